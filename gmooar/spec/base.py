@@ -1,0 +1,111 @@
+"""What all specs share: strictness, names, and the interfaces of a problem's and a method's spec."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic_core import PydanticCustomError
+
+from gmooar.spec import limits
+from gmooar.spec.description import Description
+
+if TYPE_CHECKING:
+    from gmooar.tables.table import Table
+
+Preset = Literal["default", "paper"]
+
+
+def invalid(cause: str) -> PydanticCustomError:
+    """A validation error whose message is `cause` alone, where a ValueError would gain a prefix."""
+    return PydanticCustomError("value_error", "{cause}", {"cause": cause})
+
+
+def _storable(text: str) -> str:
+    if "\0" in text:  # PostgreSQL refuses it
+        raise invalid("must not hold a NUL character")
+    return text
+
+
+Name = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=limits.NAME_LENGTH),
+    AfterValidator(_storable),
+]
+Seed = Annotated[int, Field(ge=0, le=limits.SEED)]
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+
+    def with_defaults(self, **defaults: Any) -> Self:
+        """A copy in which each field that is None takes the value given for it here."""
+        unset = {name for name in type(self).model_fields if getattr(self, name) is None}
+        return self.model_copy(update={name: value for name, value in defaults.items() if name in unset})
+
+
+class Training(Spec):
+    """Single values that override the preset's."""
+
+    epochs: int | None = Field(None, ge=1, le=limits.EPOCHS, description="Passes over the training rows.")
+    steps: int | None = Field(None, ge=1, le=limits.STEPS, description="Updates of the weights, in place of epochs.")
+    batch_size: int | None = Field(None, ge=2, le=limits.BATCH_SIZE, description="Rows in one step.")
+    learning_rate: float | None = Field(None, gt=0, description="How fast the weights move.")
+    vector_learning_rate: float | None = Field(
+        None, ge=0, le=10, description="How fast the reference vectors move. 0 freezes them."
+    )
+
+    @model_validator(mode="after")
+    def _one_length(self) -> Self:
+        if self.epochs is not None and self.steps is not None:
+            raise invalid("give epochs or steps, not both")
+        return self
+
+
+class Recipe(Spec):
+    """What a preset means on one problem."""
+
+    training: Training
+    solutions: int = 15
+    reference_point: list[float] | None = None
+    penalty: float
+    bandwidth: float
+
+
+class ProblemSpec(Spec):
+    """A problem as JSON. `implementation` names its `BaseProblem`, which is imported only to train or predict."""
+
+    implementation: ClassVar[str]
+    title: ClassVar[str]
+    kind: str
+
+    @abstractmethod
+    def describe(self) -> Description: ...
+
+    @abstractmethod
+    def recipe(self, preset: Preset, table: "Table | None") -> Recipe: ...
+
+    @property
+    def dataset_name(self) -> str | None:
+        """The user's table that the problem needs: an id on a server, a path elsewhere."""
+        return None
+
+    def checked(self, table: "Table | None") -> Self:
+        """The spec with its own defaults filled in. Raises InputError if it does not fit `table`."""
+        return self
+
+    def warnings(self, table: "Table | None") -> list[str]:
+        """What would train, but mislead."""
+        return []
+
+
+class MethodSpec(Spec):
+    """A method as JSON. `implementations` names its `Method` for each preset."""
+
+    implementations: ClassVar[dict[Preset, str]]
+    title: ClassVar[str]
+    adapts_vectors: ClassVar[bool] = False
+    kind: str
+
+    def checked(self, preset: Preset, recipe: Recipe, description: Description) -> Self:
+        """The spec with its own defaults filled in. Raises InputError if it cannot run on the problem."""
+        return self

@@ -1,0 +1,39 @@
+"""Asking for one model by what it must achieve, and the answer."""
+
+from typing import Annotated, Self
+
+from pydantic import BaseModel, Field, StringConstraints, model_validator
+
+from gmooar.spec import limits
+from gmooar.spec.base import Spec, invalid
+from gmooar.spec.results import Point
+
+Key = Annotated[str, StringConstraints(max_length=2 * limits.NAME_LENGTH)]
+Bound = Annotated[float, Field(ge=-1e30, le=1e30)]
+
+
+class Goal(Spec):
+    """A key is an objective's name or `<objective name>.<metric>`. With nothing to optimise, it asks for the knee."""
+
+    maximize: Key | None = None
+    minimize: Key | None = None
+    at_most: dict[Key, Bound] = {}
+    at_least: dict[Key, Bound] = {}
+    within: dict[Key, Annotated[Bound, Field(ge=0)]] = Field(
+        default={}, description="How far a measure may fall short of the best that any preference reaches."
+    )
+
+    @model_validator(mode="after")
+    def _one_aim(self) -> Self:
+        if self.maximize is not None and self.minimize is not None:
+            raise invalid("give maximize or minimize, not both")
+        return self
+
+
+class Selection(BaseModel):
+    feasible: bool = Field(description="Whether `point` meets every limit. If none does, it is the nearest.")
+    point: Point = Field(description="Chosen and scored on validation.")
+    test: Point
+    met_on_test: bool
+    rule: str
+    warnings: list[str]

@@ -1,0 +1,51 @@
+"""Records about a user's table."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from gmooar.spec import limits
+from gmooar.spec.base import Name, Spec
+
+Kind = Literal["number", "category", "date", "text"]
+Cell = bool | int | float | str | None
+Row = dict[str, Cell]
+
+
+class ReadOptions(Spec):
+    """Corrections to how a file is read. Whatever is left out is worked out from the file."""
+
+    header: bool | None = Field(None, description="Whether the table's first row names the columns.")
+    kinds: dict[Name, Kind] = Field(default={}, max_length=limits.COLUMNS, description="A kind for a column's name.")
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark, where 1.234 could mean either.")
+    day_first: bool | None = Field(None, description="Whether 01/02/2024 is the first of February.")
+    encoding: Name | None = Field(None, description="A text file's encoding, such as cp1250.")
+    sheet: Name | None = Field(None, description="A workbook's sheet. The default is the largest.")
+
+
+class Column(BaseModel):
+    name: str
+    kind: Kind
+    missing: float = Field(description="The share of cells that are missing, from 0 to 1.")
+    distinct: int
+    values: list[str] = Field(description="The values, most common first, if they are few enough to be classes.")
+    identifier: bool = Field(description="Whether the column seems to name rows rather than describe them.")
+    warnings: list[str]
+
+
+class RunLink(BaseModel):
+    id: str
+    name: str
+
+
+class Dataset(BaseModel):
+    id: str
+    name: str
+    rows: int
+    columns: list[Column]
+    warnings: list[str]
+    preview: list[Row]
+    options: ReadOptions
+    created_at: datetime
+    runs: list[RunLink] = Field(description="The newest runs that use it.")

@@ -1,0 +1,67 @@
+"""How to present a problem to people: its objectives, their metrics, and the true front if it is known."""
+
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import BaseModel
+
+if TYPE_CHECKING:
+    from gmooar.spec.results import Point
+
+
+def significant(value: float) -> str:
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.0f}" if rounded == 0 or 100 <= abs(rounded) < 1e9 else f"{rounded:#.3g}"
+
+
+class Metric(BaseModel):
+    """A figure that people read. Its `key` indexes a point's `metrics` and can be used in `select`."""
+
+    key: str
+    label: str
+    unit: Literal["percent", "points", "number"] = "number"
+    better: Literal["lower", "higher"] = "lower"
+    explanation: str = ""
+
+    def format(self, value: float) -> str:
+        """Three significant digits, with the unit."""
+        if self.unit == "number":
+            return significant(value)
+        return significant(100 * value) + ("%" if self.unit == "percent" else " points")
+
+
+class ObjectiveDescription(BaseModel):
+    name: str
+    type: Literal["function", "classification", "regression", "fairness"]
+    goal: str
+    """What more weight buys, for the end of a slider: "Most accurate"."""
+    loss: Metric
+    """The minimised value in a point's `objectives`."""
+    plotted: Metric
+    """The loss in terms that people read; lower is better."""
+    headline: Metric
+    """The figure to quote."""
+    others: list[Metric] = []
+
+
+class Description(BaseModel):
+    title: str
+    objectives: list[ObjectiveDescription]
+    inputs: Literal["none", "rows"]
+    true_front: list[list[float]] | None = None
+
+    @property
+    def objective_names(self) -> list[str]:
+        return [objective.name for objective in self.objectives]
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        """Everything that can be maximised, minimised or limited, by key."""
+        return {m.key: m for o in self.objectives for m in (o.headline, o.plotted, *o.others, o.loss)}
+
+    def measures(self, point: "Point") -> dict[str, float]:
+        """A point's value for each key of `metrics`."""
+        return point.metrics | dict(zip(self.objective_names, point.objectives, strict=True))
+
+    def plotted(self, point: "Point") -> list[float]:
+        measures = self.measures(point)
+        return [measures[objective.plotted.key] for objective in self.objectives]

@@ -1,0 +1,50 @@
+"""What stands behind one chosen model of a table."""
+
+from pydantic import BaseModel, Field
+
+from gmooar.spec.datasets import Column, Row
+from gmooar.spec.description import Metric
+from gmooar.spec.results import Point, Prediction, Split
+
+RATE = Metric(key="rate", label="Rate", unit="percent")
+
+
+class Estimate(BaseModel):
+    """A figure with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Group(BaseModel):
+    """A rate is null when the group has no row to take it over. "Positive" means the favourable outcome."""
+
+    name: str
+    rows: int
+    positives: int
+    selection_rate: Estimate | None
+    true_positive_rate: Estimate | None
+    false_positive_rate: Estimate | None
+    mean_probability: float | None = Field(description="Near `positive_share` if the model is calibrated here.")
+    positive_share: float | None
+    calibration_error: float | None = Field(description="Their mean distance within ten bands of probability.")
+
+
+class Example(BaseModel):
+    cells: Row
+    prediction: Prediction
+    baseline: Prediction = Field(description="What each objective's most accurate model says.")
+    changed: bool
+
+
+class Evidence(BaseModel):
+    split: Split
+    rows: int
+    point: Point
+    headline: dict[str, Estimate] = Field(description="By metric key, with bootstrap intervals.")
+    groups: dict[str, list[Group]] = Field(description="By fairness objective.")
+    changed: int = Field(description="How many rows' decisions differ from the most accurate model's.")
+    examples: list[Example] = Field(description="Rows of the split, the changed ones first.")
+    inputs: list[Column] = Field(description="The columns that the model reads.")
+    warnings: list[str]

@@ -1,0 +1,55 @@
+"""Specs of the methods."""
+
+from typing import ClassVar, Literal, Self
+
+from pydantic import Field
+
+from gmooar.errors import InputError
+from gmooar.spec.base import MethodSpec, Preset, Recipe
+from gmooar.spec.description import Description
+
+
+class GmooarSpec(MethodSpec):
+    implementations: ClassVar[dict[Preset, str]] = {
+        "default": "gmooar.methods.gmooar:Gmooar",
+        "paper": "gmooar.methods.gmooar_paper:PaperGmooar",
+    }
+    adapts_vectors: ClassVar[bool] = True
+    start: Literal["random", "even"] = Field("random", description="Where the reference vectors start.")
+    penalty: float | None = Field(
+        None, ge=0, description="Paper preset only: how hard a solution is pulled onto its vector (gamma)."
+    )
+
+    def checked(self, preset: Preset, recipe: Recipe, description: Description) -> Self:
+        if preset == "paper":
+            return self.with_defaults(penalty=recipe.penalty)
+        if self.penalty is not None:
+            raise InputError(("method", "penalty"), "only `preset: paper` has a penalty: choose it, or leave this out")
+        return self
+
+
+class GmooarUSpec(GmooarSpec):
+    """Moves the reference vectors until the solutions are evenly spread."""
+
+    title: ClassVar[str] = "GMOOAR, uniformity"
+    kind: Literal["gmooar-u"] = "gmooar-u"
+    kernel: Literal["riesz", "gaussian", "exponential"] | None = Field(
+        None, description="How solutions repel one another. Ours is riesz, the paper's gaussian."
+    )
+    bandwidth: float | None = Field(None, gt=0, description="The reach of the gaussian and exponential kernels (h).")
+
+    def checked(self, preset: Preset, recipe: Recipe, description: Description) -> Self:
+        spec = super().checked(preset, recipe, description)
+        spec = spec.with_defaults(kernel="gaussian" if preset == "paper" else "riesz")
+        if spec.kernel != "riesz":
+            return spec.with_defaults(bandwidth=recipe.bandwidth)
+        if spec.bandwidth is not None:
+            raise InputError(("method", "bandwidth"), "the riesz kernel has none: choose gaussian or exponential")
+        return spec
+
+
+class GmooarHvSpec(GmooarSpec):
+    """Moves the reference vectors until the solutions enclose the most hypervolume."""
+
+    title: ClassVar[str] = "GMOOAR, hypervolume"
+    kind: Literal["gmooar-hv"] = "gmooar-hv"

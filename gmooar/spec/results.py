@@ -1,0 +1,75 @@
+"""What training and a trained model give."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from gmooar.spec.description import Description
+
+Split = Literal["validation", "test"]
+Matrix = list[list[float]]
+
+Prediction = dict[str, dict[str, Any]]
+"""By objective: `{"label", "probabilities"}` or `{"value"}`."""
+
+
+class Rays(BaseModel):
+    """The reference vectors as they act in the space of objectives."""
+
+    origin: list[float] | None = Field(description="Null for a weighted sum, whose vectors pull on their solutions.")
+    directions: Matrix
+
+
+class Snapshot(BaseModel):
+    """The solutions at one step, scored on a fixed sample of the validation split. Matrices are n x m."""
+
+    seq: int
+    step: int
+    attempt: int = 1
+    progress: float
+    vectors: Matrix
+    objectives: Matrix
+    plotted: Matrix = Field(description="The objectives in terms that people read, such as the error rate.")
+    hypervolume: float
+    spread: float = Field(description="How unevenly the solutions lie: 0 when all nearest neighbours are equally far.")
+    rays: Rays | None = None
+
+
+class Point(BaseModel):
+    preference: list[float]
+    objectives: list[float]
+    metrics: dict[str, float]
+    dominated: bool = Field(description="Whether a solution of the front is at least as good on all and better on one.")
+    constant: bool = Field(False, description="Whether the model gives (nearly) every row the same answer.")
+
+
+class Front(BaseModel):
+    split: Split
+    objective_names: list[str]
+    reference_point: list[float]
+    hypervolume: float
+    hypervolume_estimated: bool
+    spread: float
+    points: list[Point]
+
+
+class Summary(BaseModel):
+    """All that is known about a trained model without running it."""
+
+    description: Description
+    validation: Front
+    test: Front
+    curve: list[Point] = Field(
+        description="Many preferences on validation, `dominated` among themselves. With two objectives they are in "
+        "order and about equally far apart."
+    )
+    notes: list[str] = Field(description="Warnings about the data and the front.")
+    rows: dict[str, int] = Field(description="The size of each split.")
+    parameters: int
+    steps: int
+    best_step: int
+    seconds: float
+    device: str
+
+    def front(self, split: Split) -> Front:
+        return {"validation": self.validation, "test": self.test}[split]

@@ -1,0 +1,76 @@
+"""A run's spec."""
+
+import operator
+from collections.abc import Mapping
+from functools import reduce
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import Field, PlainSerializer, PlainValidator
+
+from gmooar.errors import InputError
+from gmooar.spec import limits
+from gmooar.spec.base import MethodSpec, Name, Preset, ProblemSpec, Seed, Spec, Training, invalid
+from gmooar.spec.catalog import METHODS, PROBLEMS
+from gmooar.spec.methods import GmooarUSpec
+
+if TYPE_CHECKING:
+    from gmooar.tables.table import Table
+
+
+def _one_of(specs: Mapping[str, type[Spec]]) -> PlainValidator:
+    """Looks the kind up at each use, where a union would be fixed on import."""
+
+    def validate(value: Any) -> Spec:
+        if isinstance(value, tuple(specs.values())):
+            return value
+        kind = value.get("kind") if isinstance(value, dict) else None
+        if not isinstance(kind, str) or kind not in specs:
+            raise invalid(f"must be an object whose `kind` is one of {', '.join(specs)}")
+        return specs[kind].model_validate(value)
+
+    return PlainValidator(validate, json_schema_input_type=reduce(operator.or_, specs.values()))
+
+
+_AS_ITSELF = PlainSerializer(lambda spec: spec.model_dump(mode="json"), return_type=dict[str, Any])
+
+
+class RunSpec(Spec):
+    """Everything that decides a run. Only `problem` is required."""
+
+    name: Name | None = None
+    problem: Annotated[ProblemSpec, _one_of(PROBLEMS), _AS_ITSELF]
+    method: Annotated[MethodSpec, _one_of(METHODS), _AS_ITSELF] = Field(default_factory=GmooarUSpec)
+    preset: Preset = Field("default", description="The training recipe: ours, or the paper's.")
+    solutions: int | None = Field(None, ge=2, le=limits.SOLUTIONS, description="How many reference vectors to learn.")
+    seed: Seed = Field(0, description="The same seed gives the same run.")
+    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="`auto` takes a GPU when there is one.")
+    reference_point: list[Annotated[float, Field(ge=-1e30, le=1e30)]] | None = Field(
+        None, max_length=limits.OBJECTIVES, description="The worst corner from which hypervolume is measured."
+    )
+    training: Training = Training()
+
+    def checked(self, table: "Table | None" = None) -> Self:
+        """The spec with every default filled in. Raises InputError where its parts do not fit together or `table`."""
+        problem = self.problem.checked(table)
+        description, recipe = problem.describe(), problem.recipe(self.preset, table)
+        objectives = len(description.objectives)
+        if self.reference_point is not None and len(self.reference_point) != objectives:
+            cause = f"needs {objectives} numbers, one an objective, but has {len(self.reference_point)}"
+            raise InputError("reference_point", cause)
+        if description.inputs == "none":
+            for field in ("epochs", "batch_size"):
+                if getattr(self.training, field) is not None:
+                    raise InputError(("training", field), f"{problem.kind} has no data: set `steps` alone")
+        defaults = dict(recipe.training)
+        if self.training.epochs or self.training.steps:
+            defaults |= {"epochs": None, "steps": None}
+        filled = {
+            "problem": problem,
+            "method": self.method.checked(self.preset, recipe, description),
+            "training": self.training.with_defaults(**defaults),
+        }
+        return self.model_copy(update=filled).with_defaults(
+            name=description.title[: limits.NAME_LENGTH],
+            solutions=recipe.solutions,
+            reference_point=recipe.reference_point,
+        )

@@ -1,0 +1,74 @@
+"""Records that the server and its client share."""
+
+from datetime import datetime
+from typing import Generic, Literal, TypeVar
+
+from pydantic import BaseModel, Field
+
+from gmooar.spec.choice import Goal
+from gmooar.spec.results import Matrix, Point, Prediction, Snapshot
+from gmooar.spec.run import RunSpec
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+Order = Literal["newest", "oldest", "name", "hypervolume"]
+UNFINISHED: tuple[Status, ...] = ("queued", "running")
+
+T = TypeVar("T")
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
+    total: int
+
+
+class Run(BaseModel):
+    id: str
+    name: str
+    status: Status
+    progress: float
+    waiting: str | None = Field(description="Why a queued run has not started.")
+    error: str | None
+    warnings: list[str]
+    attempt: int = Field(description="How many times a worker has taken it.")
+    resumed_from_step: int | None
+    spec: RunSpec
+    objective_names: list[str]
+    hypervolume: float | None = Field(description="On validation: of the newest snapshot, and then of the front.")
+    thumbnail: Matrix | None = Field(description="The same solutions' `plotted` values.")
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+class Checked(BaseModel):
+    spec: RunSpec
+    warnings: list[str]
+
+
+class SnapshotPage(Page[Snapshot]):
+    attempt: int = Field(description="When this changes, fetch from the start.")
+    reference_point: list[float] | None
+
+
+class Predictions(BaseModel):
+    preference: list[float]
+    predictions: list[Prediction]
+
+
+class Pin(BaseModel):
+    id: str
+    name: str
+    goal: Goal | None
+    point: Point
+    test: Point
+
+
+class Worker(BaseModel):
+    name: str
+    run: str | None
+
+
+class Health(BaseModel):
+    database: Literal["ok", "down"]
+    broker: Literal["ok", "down"]
+    workers: list[Worker]

@@ -1,0 +1,151 @@
+"""Specs of problems on tables: a user's own, and the built-in ones that are fixed forms of it."""
+
+import math
+from abc import abstractmethod
+from collections import Counter
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from gmooar.spec import limits
+from gmooar.spec.base import Name, Preset, ProblemSpec, Recipe, Seed, Spec, Training, invalid
+from gmooar.spec.datasets import ReadOptions
+from gmooar.spec.description import Description
+from gmooar.spec.objectives import Classification, Fairness, Regression, TableObjective
+
+if TYPE_CHECKING:
+    from gmooar.tables.table import Table
+
+
+class SplitShares(Spec):
+    """Rows are learned from, chosen on, or reported on."""
+
+    train: float = Field(0.7, gt=0, lt=1)
+    validation: float = Field(0.1, gt=0, lt=1)
+    test: float = Field(0.2, gt=0, lt=1)
+    seed: Seed = Field(0, description="Apart from the run's seed, so that runs with different seeds share a split.")
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if not math.isclose(total := self.train + self.validation + self.test, 1, abs_tol=1e-6):
+            raise invalid(f"train, validation and test must sum to 1, not {total:g}")
+        return self
+
+
+def table_recipe(preset: Preset, training_rows: float) -> Recipe:
+    if preset == "paper":
+        training = Training(epochs=50, batch_size=256, learning_rate=0.001, vector_learning_rate=0.005)
+    else:
+        # A small table needs many passes to make enough steps; a huge one is learned in a few.
+        batch_size = min(max(2 ** round(math.log2(training_rows / 16)), 128), 1024)
+        epochs = round(min(max(700 * batch_size / training_rows, 4), 200))
+        training = Training(epochs=epochs, batch_size=batch_size, learning_rate=0.008, vector_learning_rate=0.01)
+    return Recipe(training=training, penalty=0.01, bandwidth=0.01)
+
+
+class TableSpec(ProblemSpec):
+    """Any mix of classification, regression and fairness objectives on your own table."""
+
+    implementation: ClassVar[str] = "gmooar.problems.table.problem:TableProblem"
+    title: ClassVar[str] = "Your own table"
+    kind: Literal["table"] = "table"
+    dataset: str = Field(min_length=1, max_length=4096, description="An upload's id; for `gmooar train`, a path.")
+    objectives: list[TableObjective] = Field(min_length=2, max_length=limits.OBJECTIVES)
+    ignore: list[Name] = Field(default=[], max_length=limits.COLUMNS, description="Columns that are not inputs.")
+    split: SplitShares = SplitShares()
+    read: ReadOptions | None = Field(None, description="How `gmooar train` reads the file. An upload has its own.")
+
+    @field_validator("objectives")
+    @classmethod
+    def _consistent(cls, objectives: list[TableObjective]) -> list[TableObjective]:
+        by_name = {objective.name: objective for objective in objectives}
+        for name, count in Counter(objective.name for objective in objectives).items():
+            if count > 1:
+                raise invalid(f"two objectives are named {name!r}: give each its own name")
+        for objective in objectives:
+            if not isinstance(objective, Fairness):
+                continue
+            task = by_name.get(objective.of)
+            if not isinstance(task, Classification):
+                raise invalid(f"{objective.name!r} is `of` {objective.of!r}, which is not a classification objective")
+            if task.favourable is None:
+                raise invalid(f"{task.name!r} needs `favourable`, the good outcome that {objective.name!r} compares")
+        return objectives
+
+    @property
+    def tasks(self) -> list[Classification | Regression]:
+        """The objectives that predict a column."""
+        return [objective for objective in self.objectives if not isinstance(objective, Fairness)]
+
+    @property
+    def fairness(self) -> list[Fairness]:
+        return [objective for objective in self.objectives if isinstance(objective, Fairness)]
+
+    @property
+    def dataset_name(self) -> str:
+        return self.dataset
+
+    def describe(self) -> Description:
+        def suffix(objective: TableObjective) -> str:
+            alike = self.fairness if isinstance(objective, Fairness) else self.tasks
+            return f" ({objective.name})" if len(alike) > 1 else ""
+
+        return Description(
+            title=" against ".join(objective.name for objective in self.objectives),
+            objectives=[objective.describe(suffix(objective)) for objective in self.objectives],
+            inputs="rows",
+        )
+
+    def recipe(self, preset: Preset, table: "Table | None") -> Recipe:
+        assert table is not None
+        return table_recipe(preset, len(table.frame) * self.split.train)
+
+    def checked(self, table: "Table | None") -> Self:
+        from gmooar.tables.design import design
+
+        assert table is not None
+        return self.model_copy(update=dict(design(self, table).spec))
+
+    def warnings(self, table: "Table | None") -> list[str]:
+        from gmooar.tables.advice import advice
+        from gmooar.tables.design import design
+
+        assert table is not None
+        return advice(design(self, table), table)
+
+
+class BuiltInTableSpec(ProblemSpec):
+    """A `table` problem whose data and objectives come with the package."""
+
+    implementation: ClassVar[str] = TableSpec.implementation
+    headline: ClassVar[str]
+    rows: ClassVar[int]
+    split: SplitShares = SplitShares()
+
+    @abstractmethod
+    def as_table(self) -> TableSpec: ...
+
+    def describe(self) -> Description:
+        return self.as_table().describe().model_copy(update={"title": self.headline})
+
+    def recipe(self, preset: Preset, table: "Table | None") -> Recipe:
+        return table_recipe(preset, self.rows * self.split.train)
+
+
+class AdultSpec(BuiltInTableSpec):
+    """Who earns over $50,000 in the 1994 US census: accuracy against demographic parity by sex."""
+
+    title: ClassVar[str] = "Adult"
+    headline: ClassVar[str] = "Adult: income against parity by sex"
+    rows: ClassVar[int] = 48_842
+    kind: Literal["adult"] = "adult"
+
+    def as_table(self) -> TableSpec:
+        return TableSpec(
+            dataset=self.kind,
+            split=self.split,
+            objectives=[
+                Classification(name="income", type="classification", column="income", favourable=">50K"),
+                Fairness(name="fairness", type="fairness", of="income", groups=["sex"]),
+            ],
+        )
