@@ -1,0 +1,1 @@
+"""The mathematics of fronts, as pure functions. All objectives are minimised."""

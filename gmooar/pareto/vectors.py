@@ -1,0 +1,41 @@
+"""Sets of reference vectors on the simplex, shape (vectors, objectives)."""
+
+import itertools
+import math
+
+import torch
+from torch import Tensor
+
+
+def project_to_simplex(vectors: Tensor) -> Tensor:
+    """The nearest vectors, by Euclidean distance, that have no negative weight and sum to 1."""
+    ranks = torch.arange(1, vectors.shape[1] + 1, device=vectors.device)
+    excess = (vectors.sort(dim=1, descending=True).values.cumsum(dim=1) - 1) / ranks
+    return (vectors - excess.amax(dim=1, keepdim=True)).clamp(min=0)
+
+
+def random_vectors(count: int, objectives: int, generator: torch.Generator, sharpness: float = 1) -> Tensor:
+    """Uniform on the simplex (Dirichlet(1)), on the generator's device. A `sharpness` over 1 favours the edges."""
+    draws = torch.empty(count, objectives, device=generator.device).exponential_(generator=generator) ** sharpness
+    return draws / draws.sum(dim=1, keepdim=True)
+
+
+def das_dennis(divisions: int, objectives: int) -> Tensor:
+    """Every vector whose weights are multiples of `1 / divisions`, from the first corner to the last."""
+    picks = torch.tensor(list(itertools.combinations_with_replacement(range(objectives), divisions)))
+    return torch.nn.functional.one_hot(picks, objectives).sum(dim=1) / divisions
+
+
+def even_vectors(count: int, objectives: int) -> Tensor:
+    """Das and Dennis's lattice if one has `count` vectors; else each next vector is the farthest from the others."""
+    divisions = next(h for h in itertools.count(1) if math.comb(h + objectives - 1, h) >= count)
+    if math.comb(divisions + objectives - 1, divisions) == count:
+        return das_dennis(divisions, objectives)
+    pool = random_vectors(40 * count, objectives, torch.Generator().manual_seed(0))
+    if count > objectives:
+        pool = torch.cat([torch.eye(objectives), pool])
+    chosen, nearest = [], torch.full((len(pool),), torch.inf)
+    for _ in range(count):
+        chosen.append(pool[nearest.argmax()])
+        nearest = torch.minimum(nearest, (pool - chosen[-1]).norm(dim=1))
+    return torch.stack(chosen)
