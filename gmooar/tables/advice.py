@@ -1,0 +1,79 @@
+"""Warnings about a table problem that would train, but mislead."""
+
+import pandas as pd
+
+from gmooar.spec.objectives import Classification
+from gmooar.tables.design import Design
+from gmooar.tables.reading import listed
+from gmooar.tables.table import Table
+
+FEW_ROWS = 30
+"""Below this many rows, a rate is uncertain by more than 15 points either way."""
+_SAMPLE = 10_000
+
+
+def advice(design: Design, table: Table) -> list[str]:
+    warnings = []
+    if dropped := len(table.frame) - len(design.targets):
+        warnings.append(f"{dropped:,} rows lack a label and are left out.")
+    warnings += [
+        f"{name!r} looks like an identifier, and a model can only memorise it: leave it out with `ignore`."
+        for name in design.inputs
+        if table.columns[name].identifier
+    ]
+    return warnings + _leaks(design, table) + _tiny_groups(design)
+
+
+def _leaks(design: Design, table: Table) -> list[str]:
+    rows = design.splits["train"][:_SAMPLE]
+    warnings = []
+    for name in design.inputs:
+        values = table.frame[name].loc[rows]
+        cells = _cells(values)
+        for task in design.spec.tasks:
+            labels = design.targets[task.name].loc[rows]
+            if isinstance(task, Classification):
+                leaks = _error_left(cells, labels) < 0.1
+            else:
+                leaks = values.dtype == "float64" and values.nunique() > 1 and abs(values.corr(labels)) > 0.995
+            if leaks:
+                warnings.append(
+                    f"{name!r} alone nearly gives {task.column!r} away. If it is not known at the time of the "
+                    "decision, leave it out with `ignore`."
+                )
+    return warnings
+
+
+def _cells(values: pd.Series) -> pd.Series:
+    if values.dtype == "category":
+        return values.cat.codes
+    return (values.rank(pct=True) * min(len(values) // 8, 200)).round().fillna(-1)
+
+
+def _error_left(cells: pd.Series, labels: pd.Series) -> float:
+    """Errors when each cell's usual label is learned on half the rows and tried on the rest, over a constant's."""
+    half = len(cells) // 2
+    pairs = pd.DataFrame({"cell": cells, "label": labels.cat.codes})
+    learn, check = pairs.iloc[:half], pairs.iloc[half:]
+    usual = learn.value_counts().reset_index().drop_duplicates("cell").set_index("cell").label
+    commonest = learn.label.mode()[0]
+    errors = (check.cell.map(usual).fillna(commonest) != check.label).sum()
+    return float(errors + 1) / float((check.label != commonest).sum() + 1)
+
+
+def _tiny_groups(design: Design) -> list[str]:
+    warnings = []
+    validation = design.targets.loc[design.splits["validation"]]
+    tasks = {task.name: task for task in design.spec.tasks if isinstance(task, Classification)}
+    for fairness in design.spec.fairness:
+        counted, what = validation, "rows"
+        if fairness.criterion != "demographic_parity":
+            good = tasks[fairness.of].favourable
+            counted, what = validation[validation[fairness.of] == good], f"rows labelled {good!r}"
+        sizes = counted[fairness.name].value_counts()
+        if tiny := sizes.index[sizes < FEW_ROWS].tolist():
+            warnings.append(
+                f"{fairness.name!r} rests on fewer than {FEW_ROWS} {what} in the validation split for {listed(tiny, 5)}, "
+                "so its gap is mostly chance. Merge groups, or give validation a larger share."
+            )
+    return warnings

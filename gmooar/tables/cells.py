@@ -1,0 +1,70 @@
+"""When two cells are the same category, when one is missing, and how a parsed cell is written."""
+
+import unicodedata
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+import numpy as np
+import pandas as pd
+
+from gmooar.spec.datasets import Cell, Kind
+
+SPACES = " \t\r\n\u00a0\u202f"
+
+MISSING_CATEGORY = frozenset({"", "?", "n/a", "#n/a", "nan", "null"})
+"""Not "NA" or "None": those are Namibia, and a fair answer to many questions."""
+MISSING_NUMBER = MISSING_CATEGORY | {"na", "n.a.", "none", "nat", "missing", "-", "--", "\u2013", "\u2014", ".", "\\n"}
+MISSING_NUMBER |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+
+_EPOCH = datetime(1970, 1, 1)
+
+
+def _fold(character: str) -> str:
+    """One character for one, as the `(?i)` of an exported model does."""
+    return next((folded for folded in (character.casefold(), character.lower()) if len(folded) == 1), character)
+
+
+def category_key(text: str) -> str:
+    """What a category is matched by: its text without outer spaces or letter case. "" if it is missing."""
+    text = text.strip(SPACES)
+    key = text.lower() if text.isascii() else "".join(map(_fold, unicodedata.normalize("NFC", text)))
+    return "" if key in MISSING_CATEGORY else key
+
+
+def as_text(cell: object) -> str:
+    """A typed cell as a text file would hold it: 7.0 is "7", and None is ""."""
+    if isinstance(cell, str):
+        return cell
+    if cell is None or pd.isna(cell) is True:
+        return ""
+    if isinstance(cell, float | np.floating):
+        return str(int(cell)) if cell.is_integer() and abs(cell) < 1e15 else str(cell)
+    return str(cell)
+
+
+def as_categories(cells: pd.Series) -> pd.Series:
+    """Categorical cells, each in the most common spelling of its key. Categories run from most to least common."""
+    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+    texts = [as_text(cell).strip(SPACES) for cell in distinct.tolist()]
+    spellings = pd.DataFrame({"text": texts, "key": map(category_key, texts), "count": np.bincount(codes)})
+    present = spellings[spellings.key != ""].groupby(["key", "text"], as_index=False)["count"].sum()
+    present = present.sort_values("count", ascending=False, kind="stable")
+    merged = present.groupby("key").agg(text=("text", "first"), count=("count", "sum"))
+    merged = merged.sort_values("count", ascending=False, kind="stable")
+    categories = pd.Categorical.from_codes(merged.index.get_indexer(spellings.key)[codes], merged.text.tolist())
+    return pd.Series(categories, index=cells.index)
+
+
+def spelt(cells: Iterable[object], kind: Kind) -> list[Cell]:
+    """A parsed column's cells as JSON values."""
+
+    def spell(cell: object) -> Cell:
+        if pd.isna(cell):
+            return None
+        if not isinstance(cell, float):
+            return str(cell)
+        if kind == "date":
+            return (_EPOCH + timedelta(seconds=round(cell * 86_400))).isoformat(" ").removesuffix(" 00:00:00")
+        return int(cell) if cell.is_integer() and abs(cell) < 1e15 else cell
+
+    return [spell(cell) for cell in cells]

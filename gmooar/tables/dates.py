@@ -1,0 +1,60 @@
+"""Dates as people write them, read as days since 1970."""
+
+import pandas as pd
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = r"\d{1,2}(?:st|nd|rd|th)?"
+_YEAR = r"(?:\d{4}|\d{2})"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_TIME = r"(?:(?:t|,? +)\d{1,2}:\d{2}(?::\d{2}(?:\.\d+)?)? ?(?:[ap]m)? ?(?:z|utc|gmt|[+-]\d{2}(?::?\d{2})?)?)?"
+_YEAR_LAST = r"(\d{1,2})[-/.](\d{1,2})[-/.]" + _YEAR
+_FORMS = (
+    r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}",
+    _YEAR_LAST,
+    rf"{_WEEKDAY}{_DAY}\.?[- /]?{_MONTH},?[- /]?{_YEAR}",
+    rf"{_WEEKDAY}{_MONTH}[- /]{_DAY},?[- /]{_YEAR}",
+)
+_DATE = f"(?:{'|'.join(_FORMS)}){_TIME}"
+
+
+def fits(texts: pd.Series) -> pd.Series:
+    return texts.str.fullmatch(_DATE, case=False)
+
+
+def _year_last(texts: pd.Series) -> pd.Series:
+    return texts.str.match(rf"{_YEAR_LAST}(?:\D|$)")
+
+
+def _leading_pairs(texts: pd.Series) -> pd.DataFrame:
+    return texts[_year_last(texts)].str.extract(_YEAR_LAST).astype(int)
+
+
+def orders_shown(texts: pd.Series) -> set[bool]:
+    """{True} if the cells show that days come first, {False} if months do; empty if neither, both if they clash."""
+    pairs = _leading_pairs(texts)
+    shown = {day_first for day_first, part in ((True, 0), (False, 1)) if (pairs[part] > 12).any()}
+    with_dots = texts[pairs.index].str.match(r"\d+\.").any()  # nobody writes month.day.year
+    return shown or ({True} if with_dots else set())
+
+
+def order_matters(texts: pd.Series) -> pd.Series:
+    """The cells that mean another date when day and month are swapped."""
+    pairs = _leading_pairs(texts)
+    return texts[pairs.index[pairs[0] != pairs[1]]]
+
+
+def days(moments: pd.Series) -> pd.Series:
+    moments = pd.to_datetime(moments, utc=True).dt.as_unit("ms")
+    return (moments - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1).as_unit("ms")
+
+
+def parse(texts: pd.Series, day_first: bool) -> pd.Series:
+    """NaN where a cell is no date. Times with a zone are moved to UTC."""
+    # `dayfirst` would also turn 2024-01-02 into February, so it is given only the cells that it is meant for.
+    year_last = _year_last(texts)
+    dated = fits(texts)
+    parts = [
+        days(pd.to_datetime(texts[dated & chosen], format="mixed", dayfirst=first, errors="coerce", utc=True))
+        for chosen, first in ((year_last, day_first), (~year_last, False))
+    ]
+    return pd.concat(parts).reindex(texts.index)

@@ -1,0 +1,165 @@
+"""Finds the table among a file's rows: below any title, with or without a header, past empty rows and footers."""
+
+import itertools
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from gmooar.spec import limits
+from gmooar.spec.datasets import ReadOptions
+from gmooar.tables import dates, numbers
+from gmooar.tables.cells import SPACES, as_text, category_key
+from gmooar.tables.files import Rows, check_shape, open_file, refuse
+
+_EXAMINED_ROWS = 100
+_CELLS_A_CHUNK = 500_000
+_FOOTER_ROWS = 5
+
+_Numbered = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Named columns of cells as the file had them. The index is each row's number in the file."""
+
+    frame: pd.DataFrame
+    delimiter: str | None
+    """None for a workbook or Parquet, whose numbers were stored as numbers."""
+    warnings: list[str]
+
+
+def read_grid(data: bytes, options: ReadOptions) -> Grid:
+    opened = open_file(data, options)
+    if isinstance(opened, pd.DataFrame):
+        frame = opened.set_axis(_names(list(opened.columns)), axis=1).set_axis(range(1, len(opened) + 1))
+        grid = Grid(frame, None, [])
+    else:
+        grid = _lay_out(opened, options.header)
+    if grid.frame.empty:
+        raise refuse("it has a header but no rows")
+    return grid
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip(SPACES)) for cell in cells)
+
+
+def _lay_out(source: Rows, header: bool | None) -> Grid:
+    texts = source.cells if source.delimiter else ([as_text(cell) for cell in row] for row in source.cells)
+    rows = ((number, cells) for number, cells in enumerate(texts, 1) if "".join(cells).strip(SPACES))
+    top = list(itertools.islice(rows, _EXAMINED_ROWS))
+    if not top:
+        raise refuse("it is empty")
+    check_shape(0, max(len(cells) for _, cells in top))
+    warnings = list(source.warnings)
+
+    if start := _first_table_row(top):
+        warnings.append(f"Skipped what stands above row {top[start][0]}, as a title.")
+    first, *rest = top[start:]
+    if header is None and not (header := _is_header(first[1], [cells for _, cells in rest])):
+        warnings.append("The first row looks like data, so columns are numbered. If it names them, say so.")
+    names = first[1] if header else [""] * len(first[1])
+    if header and rest and all(len(cells) == len(names) + 1 and cells[-1].strip() for _, cells in rest):
+        names = ["", *names]  # R leaves out the name of its column of row names
+
+    body = _body(itertools.chain(rest if header else [first, *rest], rows), names, source, warnings)
+    frame = _frame(body, len(names))
+    used = [i for i, name in enumerate(names) if name.strip(SPACES) or (frame[i].str.strip(SPACES) != "").any()]
+    return Grid(frame[used].set_axis(_names([names[i] for i in used]), axis=1), source.delimiter, warnings)
+
+
+def _first_table_row(top: list[_Numbered]) -> int:
+    """A title fills far fewer cells than the table's rows do, or has fewer and ends at an empty line."""
+    usual = Counter(_filled(cells) for _, cells in top[len(top) // 2 :]).most_common(1)[0][0]
+    for index, (number, cells) in enumerate(top[:-1]):
+        filled, (next_number, next_cells) = _filled(cells), top[index + 1]
+        remark = cells[0].startswith(("# ", "sep=")) and len(cells) != len(top[-1][1])
+        set_apart = filled < usual and filled < _filled(next_cells) and next_number > number + 1
+        if not (remark or set_apart or (usual > 1 and filled <= max(usual / 2, 1))):
+            return index
+    return len(top) - 1 if usual > 1 else 0
+
+
+def _is_header(first: list[str], body: list[list[str]]) -> bool:
+    """A header's cells are unlike those below: words above numbers, and words that do not come again."""
+    as_names = as_data = 0
+    for cell, *below in itertools.zip_longest(first, *body, fillvalue=""):
+        texts = numbers.present_texts(pd.Series([cell, *below], dtype="str"))
+        if 0 not in texts.index or len(texts) < 2:
+            continue
+        bare = numbers.bare(texts)
+        measured = numbers.fits(bare, ".") | numbers.fits(bare, ",") | dates.fits(texts)
+        if measured[1:].mean() > 0.9:
+            if not measured[0]:
+                return True
+            as_data += 1
+        elif (keys := [category_key(text) for text in texts])[0] in keys[1:]:
+            as_data += 2
+        elif len(set(keys)) < len(keys) / 2:
+            as_names += 2
+    return as_names >= as_data
+
+
+def _body(rows: Iterator[_Numbered], names: list[str], source: Rows, warnings: list[str]) -> Iterator[_Numbered]:
+    """The rows that hold data, each exactly as wide as the header."""
+    width = len(names)
+    held: list[_Numbered] = []  # rows that are a footer if nothing follows them
+    short: list[int] = []
+    number = 0
+    for number, cells in rows:
+        if cells == names:  # files joined end to end
+            continue
+        if len(cells) > width and _filled(cells[width:]):
+            raise refuse(
+                f"row {number} has {len(cells)} cells where the header has {width}: "
+                f"put quotes around any cell that holds {source.delimiter!r}"
+            )
+        fitted = cells if len(cells) == width else (cells + [""] * width)[:width]
+        if len(cells) < width:
+            short.append(number)
+        if len(held) < _FOOTER_ROWS and _may_be_footer(fitted):
+            held.append((number, fitted))
+            continue
+        yield from held
+        held.clear()
+        yield number, fitted
+    if source.ends_mid_line and short == [number] and not held:
+        raise refuse(f"it seems cut off: its last row, {number}, lacks cells. Copy it again, or remove that row")
+    if held:
+        warnings.append(f"Skipped row {held[0][0]} and what follows, as a footer: {held[0][1][0][:40]!r}.")
+    if short := sorted(set(short) - {number for number, _ in held}):
+        warnings.append(f"{len(short):,} rows, first row {short[0]}, end early. Their last cells count as missing.")
+
+
+def _may_be_footer(cells: list[str]) -> bool:
+    alone = len(cells) > 2 and not cells[-1] and not any(cells[1:])
+    return alone or cells[0].strip(SPACES).lower() in {"total", "totals", "total:", "grand total", "sum"}
+
+
+def _frame(rows: Iterator[_Numbered], width: int) -> pd.DataFrame:
+    """In chunks, because a cell is several times larger as a Python string than in a column."""
+    chunks: list[Any] = [pd.DataFrame(columns=range(width), dtype="str")]
+    count = 0
+    while chunk := list(itertools.islice(rows, max(_CELLS_A_CHUNK // width, 1))):
+        count += len(chunk)
+        check_shape(count, width)
+        row_numbers, cells = zip(*chunk, strict=True)
+        chunks.append(pd.DataFrame(list(cells), index=list(row_numbers), dtype="str"))
+    return pd.concat(chunks)
+
+
+def _names(header: list[str]) -> list[str]:
+    """Tidy names that differ in more than letter case."""
+    names: dict[str, str] = {}
+    for position, cell in enumerate(header, 1):
+        name = " ".join(unicodedata.normalize("NFC", cell.replace("\0", "")).split()) or f"column {position}"
+        if len(name) > limits.NAME_LENGTH - 10:
+            raise refuse(f"the name of column {position} is over {limits.NAME_LENGTH - 10} characters: shorten it")
+        candidates = itertools.chain([name], (f"{name} ({copy})" for copy in itertools.count(2)))
+        name = next(candidate for candidate in candidates if candidate.casefold() not in names)
+        names[name.casefold()] = name
+    return list(names.values())

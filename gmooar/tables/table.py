@@ -1,0 +1,59 @@
+"""A table whose columns each have a kind, and its stored form."""
+
+import io
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import BaseModel
+
+from gmooar.spec.datasets import Column, ReadOptions, Row
+from gmooar.tables.cells import spelt
+
+
+class Conventions(BaseModel):
+    """How a file spelt what could be read two ways. A later file's doubts are settled the same way."""
+
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
+
+
+class Profile(BaseModel):
+    format_version: Literal[1] = 1
+    columns: list[Column]
+    warnings: list[str]
+    conventions: Conventions
+    options: ReadOptions
+    sha256: str | None
+    """Of the file that was read."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Numbers and dates (as days since 1970) are floats with NaN for missing; the rest is categorical."""
+
+    frame: pd.DataFrame
+    profile: Profile
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        return {column.name: column for column in self.profile.columns}
+
+    def records(self, positions: list[int] | slice) -> list[Row]:
+        """Rows as JSON: dates as ISO text, missing cells as None."""
+        rows = self.frame.iloc[positions]
+        cells = {name: spelt(rows[name], self.columns[name].kind) for name in rows}
+        return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
+
+    def to_parquet(self) -> bytes:
+        table = pa.Table.from_pandas(self.frame, preserve_index=False)
+        buffer = io.BytesIO()
+        pq.write_table(table.replace_schema_metadata({"gmooar": self.profile.model_dump_json()}), buffer)
+        return buffer.getvalue()
+
+    @classmethod
+    def from_parquet(cls, data: bytes) -> Self:
+        table = pq.read_table(pa.BufferReader(data))
+        return cls(table.to_pandas(), Profile.model_validate_json(table.schema.metadata[b"gmooar"]))
