@@ -1,0 +1,24 @@
+"""Frees a reference vector that gradients cannot move: one stuck on another, or beyond the front's end."""
+
+import torch
+from torch import Tensor
+
+from gmooar.pareto.dominance import dominated
+from gmooar.pareto.uniformity import distances
+
+_CROWDED = 0.5
+
+
+def reseeded(vectors: Tensor, points: Tensor, candidates: Tensor, candidate_points: Tensor) -> Tensor:
+    """`vectors` with the most useless one swapped for the candidate in the widest gap, if that is clearly better.
+
+    A solution is useless when it is dominated, or has under half the room that the candidate would have.
+    Points are normalised objective values. No value is read on the host.
+    """
+    room = distances(points, points).fill_diagonal_(torch.inf).amin(dim=1)
+    room = room * ~dominated(points)
+    everything = torch.cat([points, candidate_points])
+    gap = distances(candidate_points, points).amin(dim=1) * ~dominated(candidate_points, everything)
+    (least_room, useless), (widest_gap, best) = room.min(dim=0, keepdim=True), gap.max(dim=0, keepdim=True)
+    replacement = torch.where(least_room < _CROWDED * widest_gap, candidates[best], vectors[useless])
+    return vectors.index_copy(0, useless, replacement)

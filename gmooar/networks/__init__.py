@@ -1,0 +1,1 @@
+"""Plain networks, and the conditioners that turn one into a family of solutions."""

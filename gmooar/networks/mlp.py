@@ -1,0 +1,31 @@
+"""The plain network for functions and tables."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+from torch import Tensor, nn
+
+
+class Mlp(nn.Module):
+    """An encoder, hidden linear layers each followed by an activation, and a linear head."""
+
+    def __init__(
+        self, encoder: nn.Module, widths: Sequence[int], activation: Callable[[], nn.Module], dropout: float = 0
+    ) -> None:
+        """`widths` runs from the encoder's output to the network's."""
+        super().__init__()
+        self.encoder = encoder
+        self.dropout = nn.Dropout(dropout)
+        self.hidden = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths[:-1]))
+        self.activation = activation()
+        self.head = nn.Linear(*widths[-2:])
+
+    def hidden_widths(self) -> dict[str, int]:
+        """The hidden layers' widths by module name, as a conditioner takes them."""
+        return {f"hidden.{name}": layer.weight.shape[0] for name, layer in self.hidden.named_children()}  # type: ignore[index]
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        features = self.dropout(self.encoder(inputs))
+        for layer in self.hidden:
+            features = self.activation(layer(features))
+        return self.head(features)

@@ -1,0 +1,63 @@
+"""Turns a table's numbers and category codes into features."""
+
+import itertools
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+
+class TableEncoder(nn.Module):
+    """Piecewise-linear numbers (Gorishniy et al., 2022), a flag for each missing number, and one-hot categories.
+
+    An input row holds the numbers (NaN if missing) and then the category codes (0 if unknown, else from 1).
+    Encoding each batch, not the table, keeps memory at one float a cell.
+    """
+
+    fills: Tensor
+    sources: Tensor
+    starts: Tensor
+    widths: Tensor
+    flagged: Tensor
+    offsets: Tensor
+
+    def __init__(
+        self,
+        edges: Sequence[Sequence[float]],
+        fills: Sequence[float],
+        flagged: Sequence[int],
+        categories: Sequence[int],
+        bounds: tuple[float, float],
+    ) -> None:
+        """
+        Args:
+            edges: Each number's bin edges. A bin's feature is `(x - start) / width`, held within `bounds`.
+            fills: What stands in for each number when it is missing.
+            flagged: The numbers that get a feature which says that they are missing.
+            categories: How many known categories each of the other columns has.
+        """
+        super().__init__()
+        bins = [(source, *pair) for source, cuts in enumerate(edges) for pair in itertools.pairwise(cuts)]
+        offsets = [0, *itertools.accumulate(count + 1 for count in categories)]
+        for name, values, dtype in (
+            ("fills", fills, torch.float32),
+            ("sources", [source for source, _, _ in bins], torch.int64),
+            ("starts", [start for _, start, _ in bins], torch.float32),
+            ("widths", [end - start for _, start, end in bins], torch.float32),
+            ("flagged", flagged, torch.int64),
+            ("offsets", offsets[:-1], torch.int64),
+        ):
+            self.register_buffer(name, torch.tensor(values, dtype=dtype), persistent=False)
+        self.bounds = bounds
+        self.one_hot_width = offsets[-1]
+        self.width = len(bins) + len(flagged) + self.one_hot_width
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        numbers, codes = inputs.tensor_split([len(self.fills)], dim=1)
+        missing = numbers.isnan()
+        filled = torch.where(missing, self.fills, numbers).index_select(1, self.sources)
+        pieces = filled.sub_(self.starts).div_(self.widths).clamp_(*self.bounds)
+        # Code 0 sets nothing, so that an unknown category has no effect.
+        one_hot = inputs.new_zeros(len(inputs), self.one_hot_width)
+        one_hot.scatter_(1, codes.long() + self.offsets, codes.sign())
+        return torch.cat([pieces.sub_(sum(self.bounds) / 2), missing[:, self.flagged].to(inputs.dtype), one_hot], dim=1)

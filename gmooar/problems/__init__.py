@@ -1,0 +1,1 @@
+"""Problems: data, a plain network, differentiable losses and the metrics that people read."""

@@ -1,0 +1,244 @@
+"""The table problem."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Self
+
+import numpy as np
+import pandas as pd
+import safetensors.torch
+import torch
+from pydantic import BaseModel, Field
+from torch import Tensor, nn
+
+from gmooar.errors import InputError
+from gmooar.networks.mlp import Mlp
+from gmooar.problems.base import Backbone, BaseProblem, Batch, Scores, Tuning
+from gmooar.problems.table.encoding import Encoding
+from gmooar.problems.table.heads import ClassificationHead, FairnessHead, RegressionHead, TaskHead
+from gmooar.problems.table.regularisation import (
+    PILOT_BATCH_SIZE,
+    ROWS_WITHOUT_PILOT,
+    Regularisation,
+    by_pilot,
+)
+from gmooar.spec.base import Preset
+from gmooar.spec.datasets import ReadOptions
+from gmooar.spec.objectives import Classification
+from gmooar.spec.results import Prediction, Split
+from gmooar.spec.table import BuiltInTableSpec, TableSpec
+from gmooar.tables.advice import advice
+from gmooar.tables.builtin import BUILT_IN
+from gmooar.tables.design import Design, design
+from gmooar.tables.layout import Grid
+from gmooar.tables.reading import grid_of_rows, read_inputs
+from gmooar.tables.table import Table
+
+KNOBS = dict(
+    floor=0.15,
+    trange=0.05,
+    grange=0.01,
+    rv=3,
+    every=4,
+    wd=0.5,
+    bins=None,
+    hidden=[128, 32, 16],
+    drop=0.0,
+    glr=1,
+    act=nn.ReLU,
+)
+
+
+class Fitted(BaseModel):
+    """What was learned about the table before any training."""
+
+    spec: TableSpec
+    encoding: Encoding
+    heads: list[Annotated[ClassificationHead | RegressionHead | FairnessHead, Field(discriminator="type")]]
+    rows: dict[str, int]
+    notes: list[str]
+
+
+class TableProblem(BaseProblem):
+    def __init__(
+        self, spec: TableSpec | BuiltInTableSpec, preset: Preset, fitted: Fitted, held_rows: Table, held_targets: Tensor
+    ) -> None:
+        """`held_rows` and `held_targets` hold the validation split and then the test split."""
+        self.description = spec.describe()
+        self.fitted = fitted
+        self.tasks = [head for head in fitted.heads if not isinstance(head, FairnessHead)]
+        self.fairness = [head for head in fitted.heads if isinstance(head, FairnessHead)]
+        self.held_rows = held_rows
+        self._held = Batch(fitted.encoding.tensor(held_rows.frame), held_targets)
+        self._preset = preset
+        self._train: Batch | None = None
+        self._regularisation = Regularisation(KNOBS["wd"], KNOBS["drop"])
+
+    @classmethod
+    def from_spec(cls, spec: TableSpec | BuiltInTableSpec, preset: Preset, table: Table | None) -> Self:
+        table = table or BUILT_IN[spec.kind]()
+        laid = design(spec if isinstance(spec, TableSpec) else spec.as_table(), table)
+        train, held = laid.splits["train"], np.concatenate([laid.splits["validation"], laid.splits["test"]])
+        train_rows = table.frame.iloc[train]
+        kinds = {name: table.columns[name].kind for name in laid.inputs}
+        heads, targets = _heads(laid)
+        bins = KNOBS["bins"] or min(max(round(math.sqrt(len(train)) / 4), 4), 48)
+        fitted = Fitted(
+            spec=laid.spec,
+            encoding=Encoding.fit(train_rows, kinds, None if preset == "paper" else bins),
+            heads=heads,
+            rows={name: len(rows) for name, rows in laid.splits.items()},
+            notes=advice(laid, table),
+        )
+        position = laid.targets.index.get_indexer
+        held_rows = Table(table.frame.iloc[held].reset_index(drop=True), table.profile)
+        problem = cls(spec, preset, fitted, held_rows, targets[position(held)])
+        problem._train = Batch(fitted.encoding.tensor(train_rows), targets[position(train)])
+        if preset == "default" and len(train) < ROWS_WITHOUT_PILOT:
+            problem._regularisation = problem._pilot()
+            print(problem._regularisation, end=" ")
+        return problem
+
+    @classmethod
+    def from_files(cls, spec: TableSpec | BuiltInTableSpec, preset: Preset, files: Mapping[str, bytes]) -> Self:
+        fitted = Fitted.model_validate_json(files["table.json"])
+        targets = safetensors.torch.load(files["held-out.safetensors"])["targets"]
+        return cls(spec, preset, fitted, Table.from_parquet(files["held-out.parquet"]), targets)
+
+    def to_files(self) -> dict[str, bytes]:
+        return {
+            "table.json": self.fitted.model_dump_json().encode(),
+            "held-out.parquet": self.held_rows.to_parquet(),
+            "held-out.safetensors": safetensors.torch.save({"targets": self._held.targets}),
+        }
+
+    @property
+    def rows(self) -> dict[str, int]:
+        return self.fitted.rows
+
+    @property
+    def notes(self) -> list[str]:
+        return self.fitted.notes
+
+    def tuning(self) -> Tuning:
+        heads = self.fitted.heads
+        return Tuning(
+            scalariser="weighted_sum",
+            # The fairest model of all ignores its inputs; a floor under each task's weight keeps the front off it.
+            weight_floor=[0 if isinstance(head, FairnessHead) else KNOBS["floor"] for head in heads],
+            smallest_range=[
+                KNOBS["grange"] if isinstance(h, FairnessHead) else KNOBS["trange"] * h.constant_loss for h in heads
+            ],
+            reaches_zero=[isinstance(head, FairnessHead) for head in heads],
+            random_vectors=KNOBS["rv"],
+            vector_step_every=KNOBS["every"],
+            weight_decay=self._regularisation.weight_decay,
+        )
+
+    def _constant_outputs(self) -> Tensor:
+        return torch.tensor([output for head in self.tasks for output in head.constant_outputs])
+
+    def _network(self, dropout: float) -> Mlp:
+        encoder, start = self.fitted.encoding.encoder(), self._constant_outputs()
+        network = Mlp(encoder, [encoder.width, *KNOBS["hidden"], len(start)], KNOBS["act"], dropout)
+        network.head.bias.data = start
+        return network
+
+    def backbone(self) -> Backbone:
+        if self._preset == "paper":
+            encoder = self.fitted.encoding.encoder()
+            network = Mlp(encoder, [encoder.width, 60, 25, len(self._constant_outputs())], nn.ReLU)
+            return Backbone(network, network.hidden_widths(), generator_width=20)
+        # The wide first layer is left unconditioned, so that it runs once for all vectors.
+        network = self._network(self._regularisation.dropout)
+        return Backbone(network, dict(list(network.hidden_widths().items())[1:]), generator_width=20)
+
+    def _pilot(self) -> Regularisation:
+        def loss(network: nn.Module, batch: Batch) -> Tensor:
+            outputs = network(batch.inputs)[None]
+            pairs = zip(self.fitted.heads, batch.targets.unbind(1), strict=True)
+            shares = [
+                h.loss(outputs, target) / h.constant_loss for h, target in pairs if not isinstance(h, FairnessHead)
+            ]
+            return torch.stack(shares).sum()
+
+        batches = self.batches(PILOT_BATCH_SIZE, seed=0, device=torch.device("cpu"), start=0)
+        return by_pilot(self._network, loss, batches, self.held_out("validation"))
+
+    def reference_point(self) -> list[float]:
+        """A tenth beyond the model that ignores its inputs, and the widest gap there can be."""
+        inputs, targets = self.held_out("validation")
+        losses = self.losses(self._constant_outputs().expand(1, len(inputs), -1), targets)[0].tolist()
+        return [
+            1.0 if isinstance(head, FairnessHead) else float(f"{1.1 * max(loss, head.constant_loss):.3g}")
+            for head, loss in zip(self.fitted.heads, losses, strict=True)
+        ]
+
+    def batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Batch]:
+        assert self._train is not None and batch_size
+        train = self._train.to(device)
+        per_epoch = math.ceil(len(train.inputs) / batch_size)
+        for epoch in itertools.count(start // per_epoch):
+            order = torch.from_numpy(np.random.default_rng([seed, epoch]).permutation(len(train.inputs))).to(device)
+            # Equal parts, since a group's rate over a last few rows would be noise.
+            yield from map(train.take, order.tensor_split(per_epoch)[max(start - epoch * per_epoch, 0) :])
+
+    def held_positions(self, split: Split) -> slice:
+        """Where a split lies in `held_rows`."""
+        validation = self.rows["validation"]
+        return slice(0, validation) if split == "validation" else slice(validation, None)
+
+    def held_out(self, split: Split) -> Batch:
+        return self._held.take(self.held_positions(split))
+
+    def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        pairs = zip(self.fitted.heads, targets.to(outputs.dtype).unbind(1), strict=True)
+        return torch.stack([head.loss(outputs, target) for head, target in pairs], dim=1)
+
+    def scores(self, outputs: Tensor, targets: Tensor) -> Scores:
+        objectives, metrics = [], {}
+        for head, target in zip(self.fitted.heads, targets.to(outputs.dtype).unbind(1), strict=True):
+            own = head.metrics(outputs, target)
+            objectives.append(own["gap"] if isinstance(head, FairnessHead) else head.loss(outputs, target))
+            metrics |= {f"{head.name}.{key}": value for key, value in own.items()}
+        constant = {head.name: head.is_constant(outputs) for head in self.tasks}
+        # One task that cannot be learned spoils nothing, unless its sameness is what passes for fairness.
+        useless = [torch.stack(list(constant.values())).all(dim=0), *(constant[h.of.name] for h in self.fairness)]
+        return Scores(torch.stack(objectives, dim=1), metrics, torch.stack(useless).any(dim=0))
+
+    def parse(self, grid: Grid, options: ReadOptions, loc: str) -> pd.DataFrame:
+        return read_inputs(grid, self.fitted.encoding.kinds, options, self.held_rows.profile.conventions, loc)
+
+    def encode(self, inputs: Any) -> Tensor:
+        if not inputs:
+            raise InputError("inputs", "give at least one row, as an object with a value for each column")
+        grid = grid_of_rows(inputs, self.fitted.encoding.kinds)
+        return self.fitted.encoding.tensor(self.parse(grid, ReadOptions(), "inputs"))
+
+    def decode(self, outputs: Tensor) -> list[Prediction]:
+        names = [head.name for head in self.tasks]
+        rows = zip(*(head.decode(outputs) for head in self.tasks), strict=True)
+        return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def _heads(laid: Design) -> tuple[list[TaskHead | FairnessHead], Tensor]:
+    """A head for each objective, fitted on the training rows, and the targets of all labelled rows."""
+    train = laid.targets.loc[laid.splits["train"]]
+    heads: dict[str, TaskHead | FairnessHead] = {}
+    targets: dict[str, Tensor] = {}
+    start = 0
+    for task in laid.spec.tasks:
+        head: TaskHead
+        if isinstance(task, Classification):
+            head = ClassificationHead.fit(task, start, train[task.name])
+        else:
+            head = RegressionHead.fit(task, start, train[task.name])
+        heads[task.name], targets[task.name] = head, head.target(laid.targets[task.name])
+        start += len(head.constant_outputs)
+    for fairness in laid.spec.fairness:
+        of = heads[fairness.of]
+        assert isinstance(of, ClassificationHead)
+        heads[fairness.name] = watcher = FairnessHead.fit(fairness, of, train[fairness.name])
+        targets[fairness.name] = watcher.target(laid.targets[fairness.name], laid.targets[fairness.of])
+    return [heads[name] for name in laid.targets], torch.stack([targets[name] for name in laid.targets], dim=1)

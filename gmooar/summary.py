@@ -1,0 +1,69 @@
+"""Scores a freshly trained family: its fronts, the whole learned curve, and what a reader should be told."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from gmooar.family import Family, marked, objectives_of
+from gmooar.pareto.hypervolume import hypervolume, is_estimated
+from gmooar.pareto.uniformity import spread
+from gmooar.pareto.vectors import even_vectors
+from gmooar.spec.description import Description
+from gmooar.spec.results import Front, Matrix, Point, Split
+
+_SCOUTS = 21
+_CURVE_POINTS = 81
+_SURFACE_POINTS = 231  # a Das-Dennis lattice for three objectives
+
+
+def front(family: Family, preferences: Matrix, split: Split, reference_point: list[float]) -> Front:
+    points = family.points(preferences, split)
+    objectives = objectives_of(points)
+    return Front(
+        split=split,
+        objective_names=family.problem.description.objective_names,
+        reference_point=reference_point,
+        hypervolume=hypervolume(objectives, torch.tensor(reference_point, dtype=torch.float64)),
+        hypervolume_estimated=is_estimated(*objectives.shape),
+        spread=float(spread(objectives)),
+        points=points,
+    )
+
+
+def on_simplex(vectors: torch.Tensor) -> Matrix:
+    """Float32 vectors as preferences whose sum is 1 to float64's precision."""
+    precise = vectors.detach().cpu().double()
+    return (precise / precise.sum(dim=1, keepdim=True)).tolist()
+
+
+def curve(family: Family, solutions: Sequence[Point]) -> list[Point]:
+    """Points all over the simplex, `solutions` among them, from the first objective's best end to the last's."""
+    objectives = family.problem.objectives
+    preferences = _along_curve(family) if objectives == 2 else on_simplex(even_vectors(_SURFACE_POINTS, objectives))
+    points = {tuple(point.preference): point for point in (*family.points(preferences, "validation"), *solutions)}
+    return marked([points[preference] for preference in sorted(points, reverse=True)])
+
+
+def _along_curve(family: Family) -> Matrix:
+    """Preferences that are equally far apart along the front, as measured by a first coarse pass."""
+    weights = np.linspace(0, 1, _SCOUTS)
+    scouts = objectives_of(family.points([[1 - w, w] for w in weights], "validation")).numpy()
+    scaled = scouts / np.ptp(scouts, axis=0).clip(min=1e-30)
+    # The small constant keeps a stretch in which nothing changes from being skipped altogether.
+    travelled = np.concatenate([[0], (np.linalg.norm(np.diff(scaled, axis=0), axis=1) + 0.01).cumsum()])
+    even = np.interp(np.linspace(0, travelled[-1], _CURVE_POINTS), travelled, weights).round(4)
+    return [[round(1 - weight, 4), weight] for weight in even.tolist()]
+
+
+def notes(description: Description, points: Sequence[Point], reference_point: list[float]) -> list[str]:
+    best = [point for point in points if not point.dominated]
+    if all(point.constant for point in best):
+        return [
+            "Every model on this front gives nearly everyone the same answer. Add more telling columns or, "
+            "for a rare outcome, move the objective's `threshold` towards that outcome's share."
+        ]
+    reach = np.ptp([point.objectives for point in best], axis=0)
+    if description.inputs != "none" and (reach < 0.005 * np.abs(reference_point)).all():
+        return ["These objectives barely conflict: one model is about the best at all, so the front is nearly a point."]
+    return []
