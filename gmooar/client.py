@@ -1,0 +1,179 @@
+"""The REST API from Python."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import httpx
+from pydantic import BaseModel, PrivateAttr
+
+from gmooar.errors import dotted
+from gmooar.spec.catalog import Catalog
+from gmooar.spec.choice import Goal, Selection
+from gmooar.spec.datasets import Dataset, ReadOptions, Row
+from gmooar.spec.evidence import Evidence
+from gmooar.spec.results import Front, Matrix, Point, Prediction, Split, Summary
+from gmooar.spec.service import UNFINISHED, Checked, Health, Order, Page, Pin, Predictions, Run, SnapshotPage, Status
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class ApiError(Exception):
+    """The server's refusal. `faults` maps each field at fault, such as "training.epochs", to the cause."""
+
+    def __init__(self, status: int, detail: Any) -> None:
+        self.status = status
+        if isinstance(detail, list):
+            self.faults = {dotted(fault["loc"][1:]): fault["msg"] for fault in detail}
+        else:
+            self.faults = {"": str(detail)}
+        super().__init__("; ".join(f"{field}: {cause}" if field else cause for field, cause in self.faults.items()))
+
+
+class SubmittedRun(Run):
+    _client: "Client" = PrivateAttr()
+
+    def wait(self, timeout: float | None = None) -> Run:
+        """The run once it has ended, however it ended. Raises TimeoutError after `timeout` seconds."""
+        started = time.monotonic()
+        while (run := self._client.run(self.id)).status in UNFINISHED:
+            if timeout is not None and time.monotonic() - started > timeout:
+                raise TimeoutError(f"run {self.id} is still {run.status} after {timeout:g} s")
+            time.sleep(0.2)
+        return run
+
+
+def _path(*parts: str) -> str:
+    return "".join(f"/{quote(part, safe='')}" for part in parts)
+
+
+def _form(options: ReadOptions | None) -> dict[str, str]:
+    return {"options": options.model_dump_json()} if options else {}
+
+
+class Client:
+    """A connection to a server. Every method raises ApiError when the server refuses or cannot be reached."""
+
+    def __init__(self, address: str = "http://127.0.0.1:8050") -> None:
+        self.address = address.rstrip("/")
+        # No proxy from the environment: it would come between the dashboard and its own server.
+        self._http = httpx.Client(
+            base_url=f"{self.address}/api/v1", timeout=httpx.Timeout(600, connect=10), trust_env=False
+        )
+
+    def _send(self, method: str, path: str, **request: Any) -> httpx.Response:
+        try:
+            response = self._http.request(method, path, **request)
+        except httpx.TransportError as error:
+            raise ApiError(503, f"No answer from {self.address}: is `gmooar serve` running? ({error})") from error
+        if response.is_error:
+            as_json = response.headers.get("content-type") == "application/json"
+            raise ApiError(response.status_code, response.json()["detail"] if as_json else response.text)
+        return response
+
+    def _get(self, record: type[M], path: str, **query: Any) -> M:
+        given = {name: value for name, value in query.items() if value is not None}
+        return record.model_validate_json(self._send("GET", path, params=given).content)
+
+    def _post(self, record: type[M], path: str, body: Mapping[str, Any]) -> M:
+        return record.model_validate_json(self._send("POST", path, json=body).content)
+
+    def health(self) -> Health:
+        return self._get(Health, "/health")
+
+    def catalog(self) -> Catalog:
+        return self._get(Catalog, "/catalog")
+
+    def upload(self, name: str, data: bytes, options: ReadOptions | None = None) -> Dataset:
+        response = self._send("POST", "/datasets", files={"file": (name, data)}, data=_form(options))
+        return Dataset.model_validate_json(response.content)
+
+    def datasets(self, limit: int | None = None, offset: int = 0) -> Page[Dataset]:
+        return self._get(Page[Dataset], "/datasets", limit=limit, offset=offset)
+
+    def dataset(self, dataset: str) -> Dataset:
+        return self._get(Dataset, _path("datasets", dataset))
+
+    def reread(self, dataset: str, options: ReadOptions) -> Dataset:
+        """Reads an upload's file again under other options."""
+        response = self._send("PUT", _path("datasets", dataset, "options"), json=options.model_dump())
+        return Dataset.model_validate_json(response.content)
+
+    def delete_dataset(self, dataset: str) -> None:
+        self._send("DELETE", _path("datasets", dataset))
+
+    def check(self, spec: Mapping[str, Any]) -> Checked:
+        """What `submit` would make of `spec`, with nothing queued."""
+        return self._post(Checked, "/runs/check", spec)
+
+    def submit(self, spec: Mapping[str, Any]) -> SubmittedRun:
+        run = self._post(SubmittedRun, "/runs", spec)
+        run._client = self
+        return run
+
+    def runs(
+        self,
+        status: Status | None = None,
+        search: str | None = None,
+        order: Order = "newest",
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> Page[Run]:
+        return self._get(Page[Run], "/runs", status=status, search=search, order=order, limit=limit, offset=offset)
+
+    def run(self, run: str) -> Run:
+        return self._get(Run, _path("runs", run))
+
+    def cancel(self, run: str) -> Run:
+        return self._post(Run, _path("runs", run, "cancel"), {})
+
+    def delete(self, run: str) -> None:
+        self._send("DELETE", _path("runs", run))
+
+    def log(self, run: str) -> str:
+        return self._send("GET", _path("runs", run, "log")).text
+
+    def snapshots(self, run: str, after: int | None = None) -> SnapshotPage:
+        return self._get(SnapshotPage, _path("runs", run, "snapshots"), after=after)
+
+    def summary(self, run: str) -> Summary:
+        return self._get(Summary, _path("runs", run, "summary"))
+
+    def front(self, run: str, split: Split = "validation") -> Front:
+        return self._get(Front, _path("runs", run, "front"), split=split)
+
+    def evaluate(self, run: str, preference: Sequence[float], split: Split = "validation") -> Point:
+        return self._post(Point, _path("runs", run, "evaluate"), {"preference": preference, "split": split})
+
+    def predict(self, run: str, preference: Sequence[float], inputs: Sequence[Row] | None = None) -> Predictions:
+        return self._post(Predictions, _path("runs", run, "predict"), {"preference": preference, "inputs": inputs})
+
+    def trace(self, run: str, row: Row, preferences: Matrix) -> list[Prediction]:
+        """One row's prediction at each preference."""
+        body = {"input": row, "preferences": preferences}
+        return self._post(Page[Prediction], _path("runs", run, "trace"), body).items
+
+    def select(self, run: str, **goal: Any) -> Selection:
+        """Takes the arguments of `Model.select`."""
+        return self._post(Selection, _path("runs", run, "select"), goal)
+
+    def evidence(self, run: str, preference: Sequence[float], split: Split = "test", examples: int = 10) -> Evidence:
+        body = {"preference": preference, "split": split, "examples": examples}
+        return self._post(Evidence, _path("runs", run, "evidence"), body)
+
+    def score(self, run: str, preference: Sequence[float], data: bytes, options: ReadOptions | None = None) -> bytes:
+        """A table file's rows with their predictions, as CSV."""
+        query = {"preference": ",".join(map(str, preference))}
+        path = _path("runs", run, "score")
+        return self._send("POST", path, params=query, files={"file": ("rows", data)}, data=_form(options)).content
+
+    def pin(self, run: str, name: str, preference: Sequence[float], goal: Goal | None = None) -> Pin:
+        body = {"name": name, "preference": preference, "goal": goal and goal.model_dump()}
+        return self._post(Pin, _path("runs", run, "pins"), body)
+
+    def pins(self, run: str) -> list[Pin]:
+        return self._get(Page[Pin], _path("runs", run, "pins")).items
+
+    def unpin(self, run: str, pin: str) -> None:
+        self._send("DELETE", _path("runs", run, "pins", pin))

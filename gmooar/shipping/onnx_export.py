@@ -1,0 +1,145 @@
+"""A table's model at one preference as an ONNX graph, from raw cells to predictions, in standard operators alone."""
+
+import json
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from onnx import TensorProto, helper, numpy_helper
+from torch import Tensor, nn
+
+from gmooar.errors import InputError
+from gmooar.networks.film import Film
+from gmooar.networks.mlp import Mlp
+from gmooar.networks.table_encoder import TableEncoder
+from gmooar.problems.table.encoding import CategoryInput
+from gmooar.problems.table.heads import ClassificationHead, TaskHead
+from gmooar.problems.table.problem import TableProblem
+from gmooar.tables.cells import MISSING_CATEGORY, SPACES
+
+_OPSET = 20  # the first with RegexFullMatch
+
+
+class _Graph:
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[TensorProto] = []
+
+    def add(self, operator: str, *inputs: Any, output: str | None = None, **attributes: Any) -> str:
+        """Inputs that are not names become constants. Returns the output's name."""
+        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        # No column's or objective's name starts with a space, so these cannot collide with one.
+        output = output or f" {operator} {len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, names, [output], **attributes))
+        return output
+
+    def _constant(self, value: Any) -> str:
+        array = np.asarray(value.detach() if isinstance(value, Tensor) else value)
+        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
+        self.constants.append(numpy_helper.from_array(array, f" constant {len(self.constants)}"))
+        return self.constants[-1].name
+
+
+def export(problem: TableProblem, network: nn.Module, preference: Sequence[float]) -> bytes:
+    assert isinstance(network, Film) and isinstance(network.plain, Mlp)
+    kinds = problem.fitted.encoding.kinds
+    if clashes := [head.name for head in problem.tasks if head.name in kinds]:
+        raise InputError("export", f"objective {clashes[0]!r} has an input column's name: train it under another")
+
+    graph, layers = _Graph(), _frozen_layers(network, network.plain, preference)
+    weight, bias = layers[0]
+    features = _first_layer(graph, problem, network.plain, weight, bias)
+    for weight, bias in layers[1:]:
+        features = graph.add("Gemm", graph.add("Relu", features), weight, bias, transB=1)
+
+    cell_types = {name: TensorProto.STRING if kind == "category" else TensorProto.FLOAT for name, kind in kinds.items()}
+    inputs = [helper.make_tensor_value_info(name, cell_type, ["N"]) for name, cell_type in cell_types.items()]
+    outputs = [_output(graph, head, features) for head in problem.tasks]
+    opsets = [helper.make_opsetid("", _OPSET)]
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, "gmooar", inputs, outputs, graph.constants),
+        opset_imports=opsets,
+        ir_version=helper.find_min_ir_version_for(opsets),
+        producer_name="gmooar",
+    )
+    metadata: dict[str, Any] = {"preference": list(preference), "kinds": kinds}
+    for head in problem.tasks:
+        if isinstance(head, ClassificationHead):
+            metadata[f"{head.name}.classes"] = head.classes
+            if head.favourable is not None:
+                metadata[f"{head.name}.favourable"] = head.classes[head.favourable]
+                metadata[f"{head.name}.threshold"] = head.threshold
+    helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
+    return model.SerializeToString()
+
+
+@torch.no_grad()
+def _frozen_layers(film: Film, mlp: Mlp, preference: Sequence[float]) -> list[tuple[Tensor, Tensor]]:
+    """Each linear layer's weight and bias, with the preference's scale and shift folded in."""
+    parts = [part[0] for part in film.modulations(torch.tensor([preference], dtype=torch.float64))]
+    modulations = dict(zip(film.layers, zip(parts[::2], parts[1::2], strict=True), strict=True))
+    layers = []
+    for name, layer in mlp.named_modules():
+        if isinstance(layer, nn.Linear):
+            scale, shift = modulations.get(name, (torch.ones_like(layer.bias), torch.zeros_like(layer.bias)))
+            layers.append((scale[:, None] * layer.weight, scale * layer.bias + shift))
+    return layers
+
+
+def _first_layer(graph: _Graph, problem: TableProblem, mlp: Mlp, weight: Tensor, bias: Tensor) -> str:
+    """A category picks its row of the weights, where training multiplies by a one-hot vector."""
+    encoder, encoding = mlp.encoder, problem.fitted.encoding
+    assert isinstance(encoder, TableEncoder)
+    sizes = [len(encoder.sources), len(encoder.flagged), *(len(c.keys) + 1 for c in encoding.categories)]
+    for_pieces, for_flags, *for_categories = weight.T.split(sizes)
+    terms = []
+    if encoding.numbers:
+        cells = graph.add("Concat", *(graph.add("Unsqueeze", n.name, [1]) for n in encoding.numbers), axis=1)
+        missing = graph.add("IsNaN", cells)
+        if len(for_pieces):
+            filled = graph.add("Gather", graph.add("Where", missing, encoder.fills, cells), encoder.sources, axis=1)
+            pieces = graph.add("Div", graph.add("Sub", filled, encoder.starts), encoder.widths)
+            low, high = map(float, encoder.bounds)
+            centred = graph.add("Sub", graph.add("Clip", pieces, low, high), (low + high) / 2)
+            terms.append(graph.add("MatMul", centred, for_pieces))
+        flags = weight.new_zeros(len(encoding.numbers), len(bias)).index_copy(0, encoder.flagged, for_flags)
+        terms.append(graph.add("MatMul", graph.add("Cast", missing, to=TensorProto.FLOAT), flags))
+    for category, rows in zip(encoding.categories, for_categories, strict=True):
+        terms.append(graph.add("Gather", torch.cat([0 * rows[:1], rows[1:]]), _code(graph, category)))
+    return graph.add("Add", graph.add("Sum", *terms), bias)
+
+
+def _code(graph: _Graph, category: CategoryInput) -> str:
+    """A cell's code, bit by bit: ten patterns tell a thousand categories apart, whatever their spaces and case."""
+    code = None
+    for bit in range(len(category.keys).bit_length()):
+        keys = [key for number, key in enumerate(category.keys, 1) if number >> bit & 1]
+        matches = graph.add("RegexFullMatch", category.name, pattern=_pattern(keys))
+        value = graph.add("Mul", graph.add("Cast", matches, to=TensorProto.INT64), 1 << bit)
+        code = value if code is None else graph.add("Add", code, value)
+    assert code is not None
+    return code
+
+
+def _pattern(keys: Iterable[str]) -> str:
+    def literal(text: str) -> str:
+        return "".join(c if c.isascii() and c.isalnum() else f"\\x{{{ord(c):x}}}" for c in text)
+
+    spellings = {
+        text for key in keys for text in ({key, unicodedata.normalize("NFD", key)} if key else MISSING_CATEGORY)
+    }
+    spaces = f"[{literal(SPACES)}]*"
+    return f"(?i){spaces}(?:{'|'.join(map(literal, sorted(spellings)))}){spaces}"
+
+
+def _output(graph: _Graph, head: TaskHead, outputs: str) -> onnx.ValueInfoProto:
+    if isinstance(head, ClassificationHead):
+        free = graph.add("Gather", outputs, head.start + np.arange(len(head.classes) - 1), axis=1)
+        graph.add("Softmax", graph.add("Pad", free, [0, 1, 0, 0]), output=head.name)
+        return helper.make_tensor_value_info(head.name, TensorProto.FLOAT, ["N", len(head.classes)])
+    standardised = graph.add("Gather", outputs, head.start, axis=1)
+    graph.add("Add", graph.add("Mul", standardised, head.scale), head.mean, output=head.name)
+    return helper.make_tensor_value_info(head.name, TensorProto.FLOAT, ["N"])
