@@ -1,0 +1,1 @@
+"""The REST API, with the database, files and queue behind it."""

@@ -1,0 +1,49 @@
+"""How each kind of failure is answered."""
+
+import json
+import logging
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from sqlalchemy.exc import OperationalError
+
+from gmooar.errors import InputError
+from gmooar_backend.store.database import ConflictError, NotFoundError
+
+logger = logging.getLogger(__name__)
+
+_FAULTS_SHOWN = 20
+
+
+def refusal(status: int, detail: Any) -> Response:
+    # ASCII, because a caller's field name may be text that UTF-8 cannot hold.
+    return Response(json.dumps({"detail": detail}), status, media_type="application/json")
+
+
+def add_error_handlers(app: FastAPI) -> None:
+    @app.exception_handler(RequestValidationError)
+    def invalid(_: Request, error: RequestValidationError) -> Response:
+        # Without the echoed input, which may be huge, or a NaN that JSON cannot hold.
+        faults = error.errors()[:_FAULTS_SHOWN]
+        return refusal(422, [{key: fault[key] for key in ("loc", "msg", "type")} for fault in faults])
+
+    @app.exception_handler(InputError)
+    def unfit(request: Request, error: InputError) -> Response:
+        place = "query" if error.loc[0] in request.query_params else "body"
+        return refusal(422, [{"loc": [place, *error.loc], "msg": error.cause, "type": "value_error"}])
+
+    @app.exception_handler(NotFoundError)
+    def absent(_: Request, error: NotFoundError) -> Response:
+        return refusal(404, str(error))
+
+    @app.exception_handler(ConflictError)
+    def conflict(_: Request, error: ConflictError) -> Response:
+        return refusal(409, str(error))
+
+    @app.exception_handler(OperationalError)
+    @app.exception_handler(OSError)
+    def outage(request: Request, error: Exception) -> Response:
+        logger.error("%s %s failed", request.method, request.url.path, exc_info=error)
+        part = "file store" if isinstance(error, OSError) else "database"
+        return refusal(503, f"The {part} is not available. Try again, or see the server's log.")

@@ -1,0 +1,44 @@
+"""Parameters that several routes take."""
+
+from typing import Annotated, TypeVar
+
+from fastapi import Depends, Form, Query, Request
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from gmooar.errors import InputError, explain
+from gmooar.spec import limits, preference
+from gmooar.spec.datasets import ReadOptions
+from gmooar_backend.services import Services
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+def from_json(record: type[M], text: str, field: str) -> M:
+    try:
+        return record.model_validate_json(text)
+    except ValidationError as error:
+        raise InputError(field, explain(error)) from None
+
+
+async def _services(request: Request) -> Services:
+    return request.app.state.services
+
+
+def _read_options(options: Annotated[str, Form(description="ReadOptions, as JSON.")] = "{}") -> ReadOptions:
+    return from_json(ReadOptions, options, "options")
+
+
+def _preference(text: Annotated[str, Query(alias="preference", examples=["0.7,0.3"])]) -> list[float]:
+    return preference.parse(text)
+
+
+Backend = Annotated[Services, Depends(_services)]
+Options = Annotated[ReadOptions, Depends(_read_options)]
+QueryPreference = Annotated[list[float], Depends(_preference)]
+Preference = Annotated[list[Annotated[float, Field(strict=True)]], Field(max_length=limits.OBJECTIVES)]
+Limit = Annotated[int, Query(ge=1, le=limits.SNAPSHOTS)]
+Offset = Annotated[int, Query(ge=0, le=2**31 - 1)]

@@ -1,0 +1,74 @@
+"""Questions to a trained model."""
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from gmooar.spec import limits
+from gmooar.spec.choice import Goal, Selection
+from gmooar.spec.datasets import Row
+from gmooar.spec.evidence import Evidence
+from gmooar.spec.results import Front, Point, Prediction, Split, Summary
+from gmooar.spec.service import Page, Predictions
+from gmooar_backend.routes.parameters import Backend, Body, Preference
+
+router = APIRouter(prefix="/runs/{run_id}", tags=["models"])
+
+
+class EvaluateBody(Body):
+    preference: Preference
+    split: Split = "validation"
+
+
+class PredictBody(Body):
+    preference: Preference
+    inputs: list[Row] | None = Field(None, max_length=limits.PREDICTION_ROWS)
+
+
+class TraceBody(Body):
+    input: Row
+    preferences: list[Preference] = Field(min_length=1, max_length=limits.TRACED_PREFERENCES)
+
+
+class EvidenceBody(Body):
+    preference: Preference
+    split: Split = "test"
+    examples: int = Field(10, ge=0, le=limits.PREDICTION_ROWS)
+
+
+@router.get("/summary")
+def summary(backend: Backend, run_id: str) -> Summary:
+    return backend.models.summary(run_id)
+
+
+@router.get("/front")
+def front(backend: Backend, run_id: str, split: Split = "validation") -> Front:
+    return backend.models.summary(run_id).front(split)
+
+
+@router.post("/evaluate")
+def evaluate(backend: Backend, run_id: str, body: EvaluateBody) -> Point:
+    return backend.models.get(run_id).evaluate(body.preference, body.split)
+
+
+@router.post("/predict")
+def predict(backend: Backend, run_id: str, body: PredictBody) -> Predictions:
+    model = backend.models.get(run_id)
+    preference = model.normalised(body.preference)
+    return Predictions(preference=preference, predictions=model.predict(body.inputs, preference=preference))
+
+
+@router.post("/trace")
+def trace(backend: Backend, run_id: str, body: TraceBody) -> Page[Prediction]:
+    """One row's prediction at each of many preferences."""
+    predictions = backend.models.get(run_id).trace(body.input, body.preferences)
+    return Page[Prediction](items=predictions, total=len(predictions))
+
+
+@router.post("/select")
+def select(backend: Backend, run_id: str, goal: Goal) -> Selection:
+    return backend.models.get(run_id).select(**dict(goal))
+
+
+@router.post("/evidence")
+def evidence(backend: Backend, run_id: str, body: EvidenceBody) -> Evidence:
+    return backend.models.get(run_id).evidence(body.preference, body.split, body.examples)

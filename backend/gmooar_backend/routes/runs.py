@@ -1,0 +1,68 @@
+"""Submitting and following runs."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from fastapi.responses import PlainTextResponse
+
+from gmooar.spec import limits
+from gmooar.spec.run import RunSpec
+from gmooar.spec.service import Checked, Order, Page, Run, SnapshotPage, Status
+from gmooar_backend.routes.parameters import Backend, Limit, Offset
+
+router = APIRouter(prefix="/runs", tags=["runs"])
+
+
+@router.post("", status_code=202)
+def submit(backend: Backend, spec: RunSpec) -> Run:
+    return backend.submit(spec)
+
+
+@router.post("/check")
+def check(backend: Backend, spec: RunSpec) -> Checked:
+    """The spec with its defaults, and any warnings. Nothing is queued."""
+    return backend.check(spec)
+
+
+@router.get("")
+def list_runs(
+    backend: Backend,
+    status: Status | None = None,
+    search: Annotated[str | None, Query(max_length=limits.NAME_LENGTH, pattern=r"^[^\x00]*$")] = None,
+    order: Order = "newest",
+    limit: Limit = 50,
+    offset: Offset = 0,
+) -> Page[Run]:
+    return backend.runs.page(status, search, order, limit, offset)
+
+
+@router.get("/{run_id}")
+def get_run(backend: Backend, run_id: str) -> Run:
+    return backend.runs.get(run_id)
+
+
+@router.delete("/{run_id}")
+def delete_run(backend: Backend, run_id: str) -> Run:
+    """Stops it if it runs, and removes its snapshots, pins and model."""
+    return backend.runs.delete(run_id)
+
+
+@router.post("/{run_id}/cancel")
+def cancel(backend: Backend, run_id: str) -> Run:
+    return backend.runs.cancel(run_id)
+
+
+@router.get("/{run_id}/snapshots")
+def snapshots(
+    backend: Backend,
+    run_id: str,
+    after: Annotated[int, Query(ge=-1, le=2**31 - 1)] = -1,
+    limit: Limit = limits.SNAPSHOTS,
+    offset: Offset = 0,
+) -> SnapshotPage:
+    return backend.runs.snapshots(run_id, after, limit, offset)
+
+
+@router.get("/{run_id}/log", response_class=PlainTextResponse)
+def log(backend: Backend, run_id: str) -> str:
+    return backend.runs.log(run_id)

@@ -1,0 +1,28 @@
+"""Settings, from `GMOOAR_*` environment variables. Whatever is left out lives in the home folder."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="GMOOAR_", env_ignore_empty=True)
+
+    home: Path = Path("~/.gmooar")
+    database_url: str = ""
+    broker_url: str = ""
+    storage_url: str = ""
+    lease_seconds: float = Field(30, gt=0)
+    """How long a worker may stay silent before its run goes to another."""
+
+    @model_validator(mode="after")
+    def _in_home(self) -> Self:
+        self.home = self.home.expanduser().resolve()
+        # SQLAlchemy reads % and ? in an address as its own.
+        folder = self.home.as_posix().replace("%", "%25").replace("?", "%3F")
+        self.database_url = self.database_url or f"sqlite:///{folder}/gmooar.db"
+        self.broker_url = self.broker_url or f"sqla+sqlite:///{folder}/broker.db"
+        self.storage_url = self.storage_url or str(self.home / "files")
+        return self

@@ -1,0 +1,144 @@
+"""Who owns a run.
+
+    queued --claim--> running --> succeeded | failed
+       ^                 |
+       +-- released, or died fewer than three times
+
+A claim raises the attempt number. Every later write is conditional on that number and on `running`, in the same
+transaction as its data, so nothing from a worker that was cancelled or given up on can land.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import delete, select, update
+from sqlalchemy.orm import Session
+
+from gmooar.spec.results import Snapshot, Summary
+from gmooar_backend.store.database import Database, Now
+from gmooar_backend.store.tables import DatasetRow, RunRow, SnapshotRow
+
+TRIES = 3
+FIRST_RESEND_SECONDS = 10
+_LONGEST_RESEND_SECONDS = 600
+
+
+class LeaseLostError(Exception):
+    """The run was cancelled, deleted or given to another worker."""
+
+
+def logged(line: str) -> Any:
+    """The value that adds a line to a run's log."""
+    return RunRow.log + f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC  {line.replace(chr(0), '')}\n"
+
+
+def _ended(status: str, line: str, **values: Any) -> dict[str, Any]:
+    return {"status": status, "finished_at": Now(), "log": logged(line), **values}
+
+
+def _requeued(line: str) -> dict[str, Any]:
+    return {"status": "queued", "due_at": Now(), "resends": 0, "log": logged(line)}
+
+
+def _died(deaths: int, reason: str) -> dict[str, Any]:
+    if deaths + 1 < TRIES:
+        return {**_requeued(f"{reason} It is queued again."), "deaths": deaths + 1}
+    error = f"{reason} It was tried {TRIES} times."
+    return _ended("failed", error, error=error, deaths=deaths + 1)
+
+
+@dataclass(frozen=True)
+class Lease:
+    database: Database
+    seconds: float
+    run_id: str
+    attempt: int
+    deaths: int
+    spec: dict[str, Any]
+    table_path: str | None
+
+    def _mine(self) -> tuple[Any, ...]:
+        return RunRow.id == self.run_id, RunRow.attempt == self.attempt, RunRow.status == "running"
+
+    @contextmanager
+    def _writing(self, **values: Any) -> Iterator[Session]:
+        with self.database.write() as session:
+            change = update(RunRow).where(*self._mine()).values({"due_at": Now() + self.seconds, **values})
+            if session.scalar(change.returning(RunRow.id)) is None:
+                raise LeaseLostError
+            yield session
+
+    def _write(self, **values: Any) -> None:
+        with self._writing(**values):
+            pass
+
+    def renew(self) -> None:
+        self._write()
+
+    def log(self, line: str) -> None:
+        self._write(log=logged(line))
+
+    def start(self, spec: dict[str, Any]) -> None:
+        """Stores the spec again, now with the reference point that training derived."""
+        self._write(spec=spec)
+
+    def add(self, snapshots: Sequence[Snapshot]) -> None:
+        last = snapshots[-1]
+        with self._writing(progress=last.progress, hypervolume=last.hypervolume, thumbnail=last.plotted) as session:
+            session.add_all(
+                SnapshotRow(run_id=self.run_id, seq=s.seq, content=s.model_dump() | {"attempt": self.attempt})
+                for s in snapshots
+            )
+
+    def succeed(self, model_path: str, summary: Summary) -> None:
+        line = (
+            f"Finished {summary.steps:,} steps on {summary.device}, and kept the state of step {summary.best_step:,}."
+        )
+        thumbnail = [summary.description.plotted(point) for point in summary.validation.points]
+        values = {"hypervolume": summary.validation.hypervolume, "thumbnail": thumbnail, "warnings": summary.notes}
+        self._write(**_ended("succeeded", line, model_path=model_path, **values))
+
+    def fail(self, error: str) -> None:
+        self._write(**_ended("failed", f"Failed: {error}", error=error.replace("\0", "")))
+
+    def die(self, reason: str) -> None:
+        self._write(**_died(self.deaths, reason))
+
+    def release(self) -> None:
+        """A clean shutdown, which is not a try."""
+        self._write(**_requeued("The worker shut down. It is queued again."))
+
+
+def claim(database: Database, run_id: str, worker: str, seconds: float) -> Lease | None:
+    """None unless the run is queued, so a duplicate message does no harm."""
+    values = {"status": "running", "attempt": RunRow.attempt + 1, "worker": worker, "progress": 0}
+    values |= {"started_at": Now(), "due_at": Now() + seconds, "log": logged(f"Taken by worker {worker}.")}
+    with database.write() as session:
+        change = update(RunRow).where(RunRow.id == run_id, RunRow.status == "queued").values(values)
+        row = session.scalar(change.returning(RunRow))
+        if row is None:
+            return None
+        session.execute(delete(SnapshotRow).where(SnapshotRow.run_id == run_id))
+        table_path = session.scalar(select(DatasetRow.table_path).where(DatasetRow.id == row.dataset_id))
+        return Lease(database, seconds, run_id, row.attempt, row.deaths, row.spec, table_path)
+
+
+def reap(database: Database) -> list[str]:
+    """Takes back runs whose lease has ended, and returns the queued runs whose message is due to be sent again."""
+
+    def due(session: Session, status: str) -> Sequence[RunRow]:
+        query = select(RunRow).where(RunRow.status == status, RunRow.due_at <= Now()).order_by(RunRow.created_at)
+        return session.scalars(query.with_for_update(skip_locked=True)).all()
+
+    with database.write() as session:
+        for row in due(session, "running"):
+            values = _died(row.deaths, f"Worker {row.worker} stopped answering.")
+            session.execute(update(RunRow).where(RunRow.id == row.id).values(values))
+        waiting = due(session, "queued")
+        for row in waiting:
+            row.due_at = Now() + min(FIRST_RESEND_SECONDS * 2**row.resends, _LONGEST_RESEND_SECONDS)
+            row.resends += 1
+        return [row.id for row in waiting]

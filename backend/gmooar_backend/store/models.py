@@ -1,0 +1,48 @@
+"""Trained models, from a bounded cache. Torch is imported only when one has to run."""
+
+import io
+import threading
+import zipfile
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from gmooar.spec.manifest import MANIFEST_FILE, Manifest
+from gmooar.spec.results import Summary
+from gmooar_backend.store.files import Files
+from gmooar_backend.store.runs import Runs
+
+if TYPE_CHECKING:
+    from gmooar.model import Model
+
+_CACHED = 8
+
+
+class Models:
+    """A path never gets other content, so the cache cannot go stale; whether a run exists is asked each time."""
+
+    def __init__(self, runs: Runs, files: Files) -> None:
+        self._runs = runs
+        self._files = files
+        self._manifest = lru_cache(_CACHED)(lambda path: Manifest.read(files.read(f"{path}/{MANIFEST_FILE}")))
+        self._model = lru_cache(_CACHED)(self._load)
+        self._loading = threading.Lock()
+
+    def _load(self, path: str) -> "Model":
+        with self._loading:  # torch does not survive being imported by two threads at once
+            from gmooar.model import Model
+
+        return Model.from_files(lambda name: self._files.read(f"{path}/{name}"))
+
+    def get(self, run_id: str) -> "Model":
+        return self._model(self._runs.model_path(run_id))
+
+    def summary(self, run_id: str) -> Summary:
+        return self._manifest(self._runs.model_path(run_id)).summary
+
+    def archive(self, run_id: str) -> bytes:
+        """The model's folder as a zip file."""
+        path, buffer = self._runs.model_path(run_id), io.BytesIO()
+        with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name in (MANIFEST_FILE, *self._manifest(path).files):
+                archive.writestr(name, self._files.read(f"{path}/{name}"))
+        return buffer.getvalue()

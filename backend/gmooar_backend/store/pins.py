@@ -1,0 +1,40 @@
+"""Points of a run's front that someone has named."""
+
+from sqlalchemy import select
+
+from gmooar.spec import limits
+from gmooar.spec.choice import Goal
+from gmooar.spec.results import Point
+from gmooar.spec.service import Pin
+from gmooar_backend.store.database import ConflictError, Database, NotFoundError
+from gmooar_backend.store.tables import PinRow, RunRow, fetch, new_id
+
+
+class Pins:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def create(self, run_id: str, name: str, goal: Goal | None, point: Point, test: Point) -> Pin:
+        pin = Pin(id=new_id(), name=name, goal=goal, point=point, test=test)
+        with self._database.write() as session:
+            fetch(session, RunRow, run_id, lock=True)
+            names = session.scalars(select(PinRow.name).where(PinRow.run_id == run_id)).all()
+            if name in names:
+                raise ConflictError(f"this run already has a pin with the name {name!r}: choose another")
+            if len(names) >= limits.PINS:
+                raise ConflictError(f"this run has {limits.PINS} pins, which is the limit: remove one")
+            session.add(PinRow(id=pin.id, name=name, run_id=run_id, content=pin.model_dump(exclude={"id", "name"})))
+        return pin
+
+    def of(self, run_id: str) -> list[Pin]:
+        with self._database.read() as session:
+            fetch(session, RunRow, run_id)
+            rows = session.scalars(select(PinRow).where(PinRow.run_id == run_id).order_by(PinRow.created_at))
+            return [Pin(id=row.id, name=row.name, **row.content) for row in rows]
+
+    def delete(self, run_id: str, pin_id: str) -> None:
+        with self._database.write() as session:
+            row = fetch(session, PinRow, pin_id)
+            if row.run_id != run_id:
+                raise NotFoundError("that pin belongs to another run")
+            session.delete(row)

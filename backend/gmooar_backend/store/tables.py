@@ -1,0 +1,104 @@
+"""The schema. Times are seconds since 1970, which no database turns into another zone."""
+
+import re
+import secrets
+from typing import Any, ClassVar, TypeVar
+
+from sqlalchemy import JSON, Double, ForeignKey, MetaData, Text, UniqueConstraint
+from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
+
+from gmooar_backend.store.database import NotFoundError, Now
+
+
+def new_id() -> str:
+    return secrets.token_hex(6)
+
+
+class Base(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "ix": "ix_%(column_0_label)s",
+            "uq": "uq_%(table_name)s_%(column_0_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "pk": "pk_%(table_name)s",
+        }
+    )
+    type_annotation_map: ClassVar[dict[Any, Any]] = {str: Text, float: Double, dict[str, Any]: JSON, list[Any]: JSON}
+
+
+class Identified(Base):
+    __abstract__ = True
+
+    id: Mapped[str] = mapped_column(primary_key=True, default=new_id, sort_order=-1)
+    name: Mapped[str] = mapped_column(index=True)
+    created_at: Mapped[float] = mapped_column(default=Now(), index=True)
+
+
+class DatasetRow(Identified):
+    __tablename__ = "datasets"
+
+    rows: Mapped[int]
+    profile: Mapped[dict[str, Any]]
+    preview: Mapped[list[Any]]
+    table_path: Mapped[str]
+
+
+class RunRow(Identified):
+    __tablename__ = "runs"
+
+    spec: Mapped[dict[str, Any]]
+    dataset_id: Mapped[str | None] = mapped_column(ForeignKey("datasets.id"), index=True)
+    objective_names: Mapped[list[Any]]
+    warnings: Mapped[list[Any]]
+
+    status: Mapped[str] = mapped_column(default="queued", index=True)
+    progress: Mapped[float] = mapped_column(default=0)
+    hypervolume: Mapped[float | None]
+    thumbnail: Mapped[list[Any] | None]
+    error: Mapped[str | None]
+    log: Mapped[str] = mapped_column(default="", deferred=True)
+    model_path: Mapped[str | None]
+    started_at: Mapped[float | None]
+    finished_at: Mapped[float | None]
+
+    attempt: Mapped[int] = mapped_column(default=0)
+    deaths: Mapped[int] = mapped_column(default=0)
+    """Attempts that ended without a word."""
+    worker: Mapped[str | None]
+    due_at: Mapped[float]
+    """When a running run's lease ends, or a queued run's message is sent again."""
+    resends: Mapped[int] = mapped_column(default=0)
+
+
+class SnapshotRow(Base):
+    __tablename__ = "snapshots"
+
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True)
+    seq: Mapped[int] = mapped_column(primary_key=True)
+    content: Mapped[dict[str, Any]]
+
+
+class PinRow(Identified):
+    __tablename__ = "pins"
+    __table_args__ = (UniqueConstraint("run_id", "name"),)
+
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id", ondelete="CASCADE"))
+    content: Mapped[dict[str, Any]]
+
+
+class WorkerRow(Base):
+    __tablename__ = "workers"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    expires_at: Mapped[float]
+
+
+R = TypeVar("R", bound=Identified)
+
+
+def fetch(session: Session, table: type[R], row_id: str, lock: bool = False) -> R:
+    # Whatever is no id, a NUL included, stays away from the database.
+    row = session.get(table, row_id, with_for_update=lock) if re.fullmatch("[0-9a-f]{12}", row_id) else None
+    if row is None:
+        raise NotFoundError(f"there is no {table.__tablename__.removesuffix('s')} with the id {row_id[:40]!r}")
+    return row

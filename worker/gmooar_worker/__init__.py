@@ -1,0 +1,1 @@
+"""The Celery worker, which supervises one training process at a time."""
