@@ -1,0 +1,1 @@
+"""The `gmooar` command: the only place that wires the other packages together."""

@@ -1,0 +1,3 @@
+from gmooar_cli.main import app
+
+app(prog_name="gmooar")

@@ -1,0 +1,48 @@
+"""The workers that `gmooar serve` starts for itself."""
+
+import logging
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+logger = logging.getLogger(__name__)
+
+_SHUTDOWN_SECONDS = 8
+
+
+def _start() -> "subprocess.Popen[bytes]":
+    # The pipe is the worker's lifeline; in its own session, it hears of Ctrl-C once, from us.
+    command = [sys.executable, "-P", "-m", "gmooar_cli", "worker", "--embedded"]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+
+
+@contextmanager
+def embedded_workers(count: int) -> Iterator[None]:
+    """Keeps `count` workers alive inside the block. Afterwards they hand back their runs and end."""
+    workers = [_start() for _ in range(count)]
+    stop = threading.Event()
+
+    def revive() -> None:
+        while not stop.wait(2):
+            for index, worker in enumerate(workers):
+                if worker.poll() is not None:
+                    logger.warning("A worker ended with exit code %d; starting another.", worker.returncode)
+                    worker.communicate()
+                    workers[index] = _start()
+
+    watcher = threading.Thread(target=revive, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        watcher.join()
+        for worker in workers:
+            worker.terminate()
+        for worker in workers:
+            with suppress(subprocess.TimeoutExpired):
+                worker.wait(_SHUTDOWN_SECONDS)
+            worker.kill()
+            worker.communicate()

@@ -1,0 +1,122 @@
+"""The commands and their flags. Each imports what it needs when it runs, so that `--help` answers at once."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(
+    help="Train one network, see the whole trade-off, slide to the point you want, ship it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Home = Annotated[Path | None, typer.Option(help="Where runs are kept. [default: $GMOOAR_HOME, or ~/.gmooar]")]
+ModelFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `gmooar train` wrote.")]
+Limits = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="A limit; may be repeated.")]
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    """A caller's mistake exits with 2 and any other foreseen failure with 1, neither with a traceback."""
+    from pydantic import ValidationError
+
+    from gmooar.errors import InputError, TrainingError, explain
+
+    try:
+        yield
+    except (InputError, ValidationError, TrainingError, OSError) as error:
+        typer.echo(f"Error: {explain(error)}", err=True)
+        raise typer.Exit(2 if isinstance(error, ValueError | FileNotFoundError) else 1) from None
+
+
+def _start_service(home: Path | None) -> None:
+    if home is not None:
+        os.environ["GMOOAR_HOME"] = str(home)  # so that workers inherit it
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("gmooar_worker").setLevel(logging.INFO)
+
+
+@app.command()
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any free one.")] = 8050,
+    home: Home = None,
+    workers: Annotated[int, typer.Option(min=0, help="How many runs train at once.")] = 1,
+    demo: Annotated[bool, typer.Option("--demo", help="Queue example runs if there are none.")] = False,
+) -> None:
+    """Serve the dashboard and the API, with workers to train."""
+    _start_service(home)
+    from gmooar_cli import server
+
+    with _plain_errors():
+        server.serve(host, port, workers, demo)
+
+
+@app.command()
+def worker(home: Home = None, embedded: Annotated[bool, typer.Option(hidden=True)] = False) -> None:
+    """Run one more worker for a server."""
+    from gmooar_worker.lifeline import hold_lifeline
+
+    if embedded:
+        hold_lifeline()
+    _start_service(home)
+    from gmooar_backend.settings import Settings
+    from gmooar_worker.app import work
+
+    with _plain_errors():
+        work(Settings())
+
+
+@app.command()
+def train(
+    spec: Annotated[Path, typer.Argument(help="A run's spec, as a JSON file.")],
+    out: Annotated[Path, typer.Option(help="A new or empty folder for the model.")],
+) -> None:
+    """Train with no server, print the front and save the model."""
+    from gmooar_cli import local
+
+    with _plain_errors():
+        local.train(spec, out)
+
+
+@app.command()
+def predict(
+    folder: ModelFolder,
+    preference: Annotated[str, typer.Option(help="One weight an objective, such as 0.7,0.3.")],
+    file: Annotated[Path | None, typer.Argument(help="Rows to predict. A test function needs none.")] = None,
+    read: Annotated[str, typer.Option(metavar="JSON", help='How to read the file: {"day_first": true}.')] = "{}",
+) -> None:
+    """Print a file's rows with their predictions as CSV, or a test function's decision vector as JSON."""
+    from gmooar_cli import local
+
+    with _plain_errors():
+        local.predict(folder, file, preference, read)
+
+
+@app.command()
+def ship(
+    folder: ModelFolder,
+    out: Annotated[Path, typer.Option(help="A new or empty folder for model.onnx and report.html.")],
+    preference: Annotated[str | None, typer.Option(help="Ship this one, such as 0.7,0.3, and choose nothing.")] = None,
+    maximize: Annotated[str | None, typer.Option(metavar="KEY", help="Such as income.accuracy.")] = None,
+    minimize: Annotated[str | None, typer.Option(metavar="KEY", help="Such as fairness.gap.")] = None,
+    at_most: Limits = None,
+    at_least: Limits = None,
+    within: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="How far KEY may miss its best.")
+    ] = None,
+) -> None:
+    """Choose one model of a table (by default the knee), and write its ONNX export and its report."""
+    from gmooar_cli import local
+
+    with _plain_errors():
+        goal = local.goal_of(maximize, minimize, at_most=at_most, at_least=at_least, within=within)
+        if not local.ship(folder, out, preference, goal):
+            raise typer.Exit(3)

@@ -1,0 +1,61 @@
+"""`gmooar serve`: the API, the dashboard and workers, on one port."""
+
+import contextlib
+import ipaddress
+import os
+import signal
+import socket
+
+import uvicorn
+from a2wsgi import WSGIMiddleware
+
+from gmooar.client import Client
+from gmooar.errors import InputError
+from gmooar.spec.catalog import EXAMPLES
+from gmooar.spec.run import RunSpec
+from gmooar_backend.app import create_app
+from gmooar_backend.services import Services
+from gmooar_backend.settings import Settings
+from gmooar_cli.embedded import embedded_workers
+from gmooar_dashboard.app import create_dashboard
+
+_MOST_THREADS = 8  # these networks are too small to gain from more
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise InputError("--port", f"cannot listen on {host}:{port} ({error.strerror}): try another") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms for an ACK
+    return listener
+
+
+def _address(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    own = ipaddress.ip_address(host)
+    if not own.is_loopback:
+        print("Warning: there is no sign-in, so anyone who reaches this port can read and delete everything.")
+    if own.version == 6:
+        return f"http://[{'::1' if own.is_unspecified else own}]:{port}"
+    return f"http://{'127.0.0.1' if own.is_unspecified else own}:{port}"
+
+
+def serve(host: str, port: int, workers: int, demo: bool) -> None:
+    # A share for each worker and one for the API, so that the slider stays quick while runs train.
+    share = (os.cpu_count() or 1) // (workers + 1)
+    os.environ.setdefault("OMP_NUM_THREADS", str(min(max(share, 1), _MOST_THREADS)))
+
+    listener, settings = _listen(host, port), Settings()
+    address, services = _address(listener), Services(settings)
+    if demo and services.runs.page(None, None, "newest", limit=1, offset=0).total == 0:
+        for example in EXAMPLES:
+            services.submit(RunSpec.model_validate(example))
+
+    # Uvicorn raises the signal again once it has stopped; as an exception, it lets the workers be stopped too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt), embedded_workers(workers):
+        pages = WSGIMiddleware(create_dashboard(Client(address)).server, workers=32)
+        config = uvicorn.Config(create_app(services, pages), log_level="warning", timeout_graceful_shutdown=3)  # type: ignore[arg-type]
+        print(f"gmooar is at {address}  (runs are kept in {settings.home}; Ctrl-C stops it)", flush=True)
+        uvicorn.Server(config).run([listener])

@@ -1,0 +1,1 @@
+"""The dashboard. It reaches the server through `gmooar.Client` alone."""

@@ -1,0 +1,79 @@
+"""The Dash application."""
+
+from importlib.resources import files
+
+import dash
+import dash_mantine_components as dmc
+import flask
+from dash import html
+
+from gmooar.client import ApiError, Client
+from gmooar_dashboard import api, components
+from gmooar_dashboard.pages import datasets, new_run, not_found, run, runs
+
+_THEME = {
+    "primaryColor": "ocean",
+    "primaryShade": 7,
+    "defaultRadius": "md",
+    "fontFamily": "system-ui, -apple-system, 'Segoe UI', Roboto, sans-serif",
+    "headings": {"fontWeight": "600"},
+    "colors": {
+        "ocean": [
+            *("#e8f4fb", "#cfe7f6", "#a3d1ee", "#7cc0ea", "#56b4e9"),
+            *("#2c98d4", "#1283c2", "#0072b2", "#005f96", "#004b77"),
+        ]
+    },
+}
+
+
+def _shell() -> dmc.MantineProvider:
+    links = [("Runs", "/"), ("Datasets", "/datasets"), ("New run", "/new")]
+    header = html.Header(
+        [
+            dmc.Anchor([html.Img(src="/assets/icon.svg", alt=""), "gmooar"], href="/", className="brand"),
+            html.Nav([dmc.Anchor(label, href=href) for label, href in links]),
+            dmc.ColorSchemeToggle(lightIcon="☀", darkIcon="☾", variant="default", **{"aria-label": "Light or dark"}),
+        ]
+    )
+    main = html.Main([html.Div(id="notice"), dash.page_container])
+    return dmc.MantineProvider([header, main], theme=_THEME, defaultColorScheme="auto")
+
+
+def _report(error: Exception) -> None:
+    if not isinstance(error, ApiError):
+        raise error
+    dash.set_props("notice", {"children": components.problem(str(error), withCloseButton=True)})
+
+
+def create_dashboard(client: Client) -> dash.Dash:
+    """Once in a process, because Dash keeps pages and callbacks in global tables."""
+    dash._dash_renderer._set_react_version("19.2.4")  # Mantine draws nothing on Dash's default
+    dmc.pre_render_color_scheme()
+    app = dash.Dash(
+        __name__,
+        title="gmooar",
+        update_title="",
+        use_pages=True,
+        pages_folder="",
+        include_pages_meta=False,
+        suppress_callback_exceptions=True,
+        external_scripts=["/plotly.js"],
+        on_error=_report,
+        add_log_handler=False,
+    )
+    app.index_string = app.index_string.replace("<html>", '<html lang="en">').replace(
+        "{%favicon%}", '<link rel="icon" href="/assets/icon.svg">'
+    )
+    app.server.config[api.CLIENT] = client
+
+    @app.server.get("/plotly.js")
+    def plotly_script() -> flask.Response:
+        return flask.send_file(str(files("plotly") / "package_data" / "plotly.min.js"), max_age=86_400)
+
+    dash.register_page("runs", path="/", title="Runs · gmooar", layout=runs.layout)
+    dash.register_page("new", path="/new", title="New run · gmooar", layout=new_run.layout)
+    dash.register_page("datasets", path="/datasets", title="Datasets · gmooar", layout=datasets.layout)
+    dash.register_page("run", path_template="/runs/<run_id>", title="Run · gmooar", layout=run.layout)
+    dash.register_page("not_found_404", title="Not found · gmooar", layout=not_found.layout)
+    app.layout = _shell()
+    return app

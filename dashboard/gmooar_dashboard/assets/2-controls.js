@@ -1,0 +1,72 @@
+// The controls for a preference. Each calls `onMove(weights)` when a person moves it, and follows `show(weights)`.
+(() => {
+  const { element } = gmooar;
+
+  gmooar.nearest = (points, weights) => {
+    const distances = points.map(({ preference }) => Math.hypot(...preference.map((weight, k) => weight - weights[k])));
+    return distances.indexOf(Math.min(...distances));
+  };
+
+  // Two objectives: one slider, whose steps are equal steps along the front.
+  gmooar.Slider = class {
+    constructor({ curve, goals }, onMove) {
+      this.stops = curve;
+      this.input = element("input", { type: "range", min: 0, max: curve.length - 1, "aria-label": `${goals[0]} to ${goals[1]}` });
+      this.input.oninput = () => onMove(curve[this.input.value].preference);
+      this.readout = element("span", { class: "hint" });
+      const ends = element("div", { class: "ends" }, element("span", {}, goals[0]), this.readout, element("span", {}, goals[1]));
+      this.node = element("div", {}, this.input, ends);
+    }
+
+    show(weights) {
+      this.input.value = gmooar.nearest(this.stops, weights);
+      this.readout.textContent = gmooar.spell(weights);
+      this.input.setAttribute("aria-valuetext", `weights ${this.readout.textContent}`);
+    }
+  };
+
+  // More: a slider each, kept at a sum of 1 by those that are not locked, and for three a triangle to drag in.
+  gmooar.LinkedSliders = class {
+    constructor({ names, goals, solutions }, onMove) {
+      this.rows = names.map((name, k) => {
+        const input = element("input", { type: "range", min: 0, max: 1, step: 0.01, "aria-label": `Weight on ${name}` });
+        const lock = element("input", { type: "checkbox", "aria-label": `Lock ${name}` });
+        const readout = element("span", { class: "hint" });
+        input.oninput = () => onMove(this.withWeight(k, Number(input.value)));
+        const parts = [element("span", {}, goals[k]), input, readout, element("label", { class: "hint" }, lock, "lock")];
+        return { input, lock, readout, node: element("div", { class: "weight" }, ...parts) };
+      });
+      this.node = element("div", { class: "weights" }, ...this.rows.map((row) => row.node));
+      if (names.length > 3) return;
+      this.triangle = new gmooar.Simplex(names);
+      this.triangle.show("start", solutions.map((solution) => solution.preference), 2);
+      const { node } = this.triangle;
+      node.classList.add("draggable");
+      node.onpointermove = (event) => node.hasPointerCapture(event.pointerId) && onMove(this.triangle.weightsAt(event));
+      node.onpointerdown = (event) => {
+        node.setPointerCapture(event.pointerId);
+        node.onpointermove(event);
+      };
+      this.node.prepend(node);
+    }
+
+    withWeight(moved, wanted) {
+      const free = this.weights.map((_, k) => k).filter((k) => k !== moved && !this.rows[k].lock.checked);
+      if (!free.length) return this.weights;
+      const others = free.reduce((sum, k) => sum + this.weights[k], 0);
+      const available = others + this.weights[moved];
+      const taken = Math.min(wanted, available);
+      const share = (k) => (others > 1e-9 ? this.weights[k] / others : 1 / free.length);
+      return this.weights.map((weight, k) => (k === moved ? taken : free.includes(k) ? (available - taken) * share(k) : weight));
+    }
+
+    show(weights) {
+      this.weights = weights;
+      this.triangle?.show("vectors", [weights], 7);
+      this.rows.forEach(({ input, readout }, k) => {
+        input.value = weights[k];
+        readout.textContent = weights[k].toFixed(2);
+      });
+    }
+  };
+})();

@@ -1,0 +1,73 @@
+"""The front: a plane for two objectives, a space for three, parallel axes for more.
+
+Traces start empty. The browser fills each by its `meta`, with values multiplied by the layout's `meta.scales`.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gmooar.spec.description import Description, Metric
+from gmooar_dashboard.figures.style import CHOICE, FAINT, FRONT, GRID, Figure, axis, figure, scale, title
+
+_ROLES: dict[str, dict[str, Any]] = {
+    "truth": {"name": "True front", "colour": FAINT, "width": 1.5, "size": 3},
+    "rays": {"name": "Reference vectors", "colour": CHOICE, "width": 1, "opacity": 0.55},
+    "trails": {"colour": FRONT, "width": 2, "opacity": 0.35},
+    "curve": {"name": "All that was learned", "colour": FRONT, "width": 2, "size": 4, "opacity": 0.4, "hover": True},
+    "solutions": {"name": "Solutions", "colour": FRONT, "size": 9, "hover": True},
+    "pins": {"name": "Pins", "colour": "#009e73", "size": 12, "symbol": "diamond", "hover": True},
+    "choice": {"name": "Your choice", "colour": CHOICE, "size": 17, "hover": True},
+}
+
+
+def views(description: Description, roles: Sequence[str]) -> dict[str, Figure]:
+    """The figure in terms that people read (`plotted`), and in the training losses (`objectives`)."""
+    roles = [role for role in roles if role != "truth" or description.true_front]
+    return {
+        "plotted": _front([objective.plotted for objective in description.objectives], roles),
+        "objectives": _front([objective.loss for objective in description.objectives], roles),
+    }
+
+
+def _trace(role: str, metrics: Sequence[Metric]) -> dict[str, Any]:
+    look, count = _ROLES[role], len(metrics)
+    as_line = count > 3 or "size" not in look or (count == 2 and "width" in look)
+    readings = [f"{title(metric)}: %{{{letter}:.3~r}}" for metric, letter in zip(metrics, "xyz", strict=False)]
+    hover = "<br>".join([*(readings if count <= 3 else []), "%{text}"]) + "<extra></extra>"
+    return {
+        "meta": role,
+        "type": "scatter3d" if count == 3 else "scatter",
+        "name": look.get("name", ""),
+        "showlegend": "name" in look,
+        "mode": "lines" if as_line else "markers",
+        "opacity": look.get("opacity", 1),
+        "line": {
+            "color": look["colour"],
+            "width": look.get("width", look.get("size", 0) / 5) * (2 if count == 3 else 1),
+        },
+        "marker": {
+            "color": look["colour"],
+            "size": look.get("size", 0) / (2 if count == 3 else 1),
+            "symbol": look.get("symbol", "circle"),
+        },
+        **({"hovertemplate": hover} if look.get("hover") else {"hoverinfo": "skip"}),
+    }
+
+
+def _front(metrics: Sequence[Metric], roles: Sequence[str]) -> Figure:
+    meta = {"scales": [scale(metric) for metric in metrics]}
+    if len(metrics) > 3:
+        traces = [_trace(role, metrics) for role in roles if role not in ("rays", "trails", "curve")]
+        names = axis("", tickvals=list(range(len(metrics))), ticktext=[title(m) for m in metrics], automargin=True)
+        heights = axis("From best (0) to worst (1)", range=[-0.05, 1.05], showgrid=False)
+        return figure(traces, meta=meta, xaxis=names | {"gridcolor": FAINT}, yaxis=heights)
+    traces = [_trace(role, metrics) for role in roles]
+    axes = {f"{letter}axis": axis(title(metric)) for letter, metric in zip("xyz", metrics, strict=False)}
+    if len(metrics) == 2:
+        better = {"text": "↙ better", "xref": "paper", "yref": "paper", "x": 0.01, "y": 0.01, "showarrow": False}
+        return figure(traces, meta=meta, annotations=[better], **axes)
+    scene = {
+        name: {"title": {"text": a["title"]["text"]}, "gridcolor": GRID, "zeroline": False} for name, a in axes.items()
+    }
+    scene |= {"aspectmode": "cube", "camera": {"eye": {"x": 1.75, "y": 1.05, "z": 0.75}, "center": {"z": -0.15}}}  # type: ignore[dict-item]
+    return figure(traces, meta=meta, scene=scene, margin={"l": 0, "r": 0, "t": 0, "b": 0})

@@ -1,0 +1,43 @@
+"""What all figures share. A colour is a CSS variable, so that a figure follows the light or dark theme."""
+
+import html
+from typing import Any
+
+from gmooar.spec.description import Metric
+
+Figure = dict[str, Any]
+
+FRONT, CHOICE, FAINT, GRID, INK = "var(--front)", "var(--choice)", "var(--faint)", "var(--grid)", "var(--ink)"
+SERIES = [FRONT, CHOICE, "#009e73", "#cc79a7", FAINT]
+_UNITS = {"percent": " (%)", "points": " (points)", "number": ""}
+
+
+def text(label: str) -> str:
+    """Plotly reads HTML in a label, and `%{` in a hover template."""
+    return html.escape(label, quote=False).replace("%{", "%&#123;")
+
+
+def title(metric: Metric) -> str:
+    return text(metric.label) + _UNITS[metric.unit]
+
+
+def scale(metric: Metric) -> int:
+    return 1 if metric.unit == "number" else 100
+
+
+def axis(label: str, **settings: Any) -> dict[str, Any]:
+    return {"title": {"text": label, "standoff": 8}, "gridcolor": GRID, "zeroline": False, **settings}
+
+
+def figure(traces: list[dict[str, Any]], **layout: Any) -> Figure:
+    base = {
+        "paper_bgcolor": "rgba(0,0,0,0)",
+        "plot_bgcolor": "rgba(0,0,0,0)",
+        "font": {"color": INK, "family": "system-ui, sans-serif", "size": 12},
+        "margin": {"l": 56, "r": 12, "t": 8, "b": 46},
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        "modebar": {"bgcolor": "rgba(0,0,0,0)", "color": FAINT, "activecolor": INK, "orientation": "v"},
+        "hovermode": "closest",
+        "uirevision": "kept",
+    }
+    return {"data": traces, "layout": base | layout}

@@ -1,0 +1,1 @@
+"""The parts of the New run and Datasets pages."""

@@ -1,0 +1,78 @@
+"""Uploads, their columns and warnings, and the runs that use them."""
+
+import math
+from typing import Any
+
+import dash_mantine_components as dmc
+from dash import ALL, Input, Output, callback, dcc, html, no_update
+
+from gmooar.client import ApiError
+from gmooar.spec.datasets import Dataset
+from gmooar_dashboard.api import client
+from gmooar_dashboard.components import Node, aria, card, clicked, hint, problem, table
+from gmooar_dashboard.forms import upload
+
+_PAGE_SIZE = 20
+
+
+def layout(**_query: str) -> html.Div:
+    listing = [html.Div(id="datasets-message"), html.Div(id="datasets-list")]
+    return html.Div(
+        [
+            html.H1("Datasets"),
+            upload.layout(None),
+            html.Div(card("Columns", upload.preview_slot()), id="datasets-preview", hidden=True),
+            card("Uploads", *listing, dmc.Pagination(id="datasets-page", total=1, value=1, hideWithOnePage=True)),
+        ],
+        className="stack",
+    )
+
+
+def _row(dataset: Dataset) -> list[Node]:
+    delete = dcc.ConfirmDialogProvider(
+        dmc.Button("Delete", size="compact-sm", variant="default", **aria(f"Delete {dataset.name}")),
+        id={"delete-dataset": dataset.id},
+        message=f"Delete {dataset.name} for good?",
+    )
+    actions = [dmc.Anchor("Train on it", href=f"/new?dataset={dataset.id}", size="sm"), delete]
+    runs = [dmc.Anchor(run.name, href=f"/runs/{run.id}", size="sm", display="block") for run in dataset.runs]
+    return [
+        dmc.Button(dataset.name, id={"show-dataset": dataset.id}, size="compact-sm", variant="light"),
+        f"{dataset.rows:,}",
+        f"{len(dataset.columns):,}",
+        len(dataset.warnings) or "none",
+        runs or "none",
+        dmc.Group(actions, wrap="nowrap"),
+    ]
+
+
+@callback(
+    Output("datasets-list", "children"),
+    Output("datasets-page", "total"),
+    Output("datasets-preview", "hidden"),
+    Input("datasets-page", "value"),
+    Input("dataset-id", "data"),
+)
+def _show(number: int, dataset_id: str | None) -> tuple[Node, int, bool]:
+    page = client().datasets(_PAGE_SIZE, (number - 1) * _PAGE_SIZE)
+    head = ["Name", "Rows", "Columns", "Warnings", "Runs", "Actions"]
+    listing = table("Datasets", head, map(_row, page.items)) if page.items else hint("Nothing has been uploaded yet.")
+    return listing, math.ceil(page.total / _PAGE_SIZE), dataset_id is None
+
+
+@callback(
+    Output("dataset-id", "data", allow_duplicate=True),
+    Output("datasets-message", "children"),
+    Input({"show-dataset": ALL}, "n_clicks"),
+    Input({"delete-dataset": ALL}, "submit_n_clicks"),
+    prevent_initial_call=True,
+)
+def _act(*_: list[int]) -> tuple[Any, Node]:
+    pressed = clicked()
+    if "show-dataset" in pressed:
+        return pressed["show-dataset"], None
+    try:
+        client().delete_dataset(pressed["delete-dataset"])
+    except ApiError as error:
+        return no_update, problem(f"It was not deleted, because {error}")
+    return None, None

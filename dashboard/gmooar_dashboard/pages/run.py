@@ -1,0 +1,153 @@
+"""A run's page: its heading, its three tabs, and the polling that feeds them."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import dash_mantine_components as dmc
+from dash import Input, Output, Patch, State, callback, clientside_callback, dcc, html, no_update
+
+from gmooar.client import ApiError
+from gmooar.spec.service import UNFINISHED, Run
+from gmooar_dashboard.api import client
+from gmooar_dashboard.components import Node, aria, hint, poller, problem, status_badge, waiting
+from gmooar_dashboard.pages.not_found import missing
+from gmooar_dashboard.tabs import details, explore, training
+
+_TABS = ("training", "explore", "details")
+
+
+def layout(run_id: str = "", tab: str = "", preference: str = "", **_query: str) -> html.Div:
+    try:
+        run = client().run(run_id)
+    except ApiError as error:
+        return missing(f"This run cannot be shown: {error}.")
+    if tab not in _TABS:
+        tab = "explore" if run.status == "succeeded" else "training"
+    actions = [
+        dmc.Button("Cancel", id="run-cancel", variant="default", display="none"),
+        dmc.Anchor("Clone", href=f"/new?clone={run.id}", className="button-link"),
+        dcc.ConfirmDialogProvider(
+            dmc.Button("Delete", variant="default"), id="run-delete", message="Delete this run and its model for good?"
+        ),
+    ]
+    panels = {
+        "training": training.layout(run.spec.problem.describe()),
+        "explore": html.Div(waiting("Loading the model…"), id="explore-tab"),
+        "details": html.Div(id="details-tab"),
+    }
+    tabs = [
+        dmc.TabsList([dmc.TabsTab(name.capitalize(), value=name) for name in _TABS]),
+        *(dmc.TabsPanel(panel, value=name, pt="md") for name, panel in panels.items()),
+    ]
+    return html.Div(
+        [
+            html.Div([html.H1(run.name), dmc.Group(actions, gap="xs")], className="title"),
+            html.Div(id="run-state"),
+            dmc.Tabs(tabs, id="run-tabs", value=tab, keepMountedMode="display-none"),
+            dcc.Store(id="run-id", data=run.id),
+            dcc.Store(id="run-status"),
+            dcc.Store(id="run-cursor"),
+            dcc.Store(id="run-snapshots", data=[]),
+            dcc.Store(id="run-first-preference", data=preference),
+            dcc.Location(id="run-go", refresh="callback-nav"),
+            poller("run-poll", 0.5),
+        ],
+        className="stack",
+    )
+
+
+def _time_left(run: Run) -> str:
+    if run.started_at is None or run.progress < 0.05:
+        return "getting started"
+    seconds = (datetime.now(UTC) - run.started_at).total_seconds() * (1 - run.progress) / run.progress
+    if seconds < 1:
+        return "scoring the front"
+    return f"about {seconds:.0f} s left" if seconds < 90 else f"about {seconds / 60:.0f} min left"
+
+
+def _state(run: Run) -> Node:
+    parts: list[Node] = [status_badge(run.status)]
+    if run.status == "running":
+        parts += [dmc.Progress(value=100 * run.progress, w=160, **aria("Progress"))]
+        parts += [hint(f"{run.progress:.0%}, {_time_left(run)}")]
+    elif run.status == "queued":
+        parts += [hint(run.waiting)]
+    elif run.status == "succeeded":
+        parts += [hint("Choose a model under Explore.")]
+    else:
+        parts += [hint("Clone it to change its settings and try again.")]
+    return dmc.Stack([dmc.Group(parts, gap="sm"), run.error and problem(run.error)], gap="xs")
+
+
+@callback(
+    Output("run-state", "children"),
+    Output("run-status", "data"),
+    Output("run-snapshots", "data"),
+    Output("run-cursor", "data"),
+    Output("run-poll", "max_intervals"),
+    Output("run-cancel", "display"),
+    Input("run-poll", "n_intervals"),
+    State("run-id", "data"),
+    State("run-status", "data"),
+    State("run-cursor", "data"),
+    running=[(Output("run-poll", "disabled"), True, False)],
+)
+def _follow(_: int, run_id: str, status: str | None, cursor: dict[str, int] | None) -> tuple[Any, ...]:
+    # The run first: if it has ended, the snapshots fetched after it are all of them.
+    run = client().run(run_id)
+    seq = cursor["seq"] if cursor else -1
+    page = client().snapshots(run_id, after=seq)
+    snapshots: Any = no_update
+    if cursor and cursor["attempt"] != page.attempt:
+        page, seq = client().snapshots(run_id), -1
+        snapshots = [snapshot.model_dump() for snapshot in page.items]
+    elif page.items:
+        snapshots = Patch()
+        snapshots.extend([snapshot.model_dump() for snapshot in page.items])
+    unfinished = run.status in UNFINISHED
+    return (
+        _state(run),
+        no_update if run.status == status else run.status,
+        snapshots,
+        {"attempt": page.attempt, "seq": page.items[-1].seq if page.items else seq},
+        -1 if unfinished else 0,
+        "block" if unfinished else "none",
+    )
+
+
+@callback(
+    Output("explore-tab", "children"),
+    Input("run-status", "data"),
+    State("run-id", "data"),
+    State("run-first-preference", "data"),
+    prevent_initial_call=True,
+)
+def _fill_explore(status: str, run_id: str, preference: str) -> Node:
+    if status == "succeeded":
+        return explore.layout(client().run(run_id), preference)
+    if status in UNFINISHED:
+        return waiting("You can choose a model here as soon as training ends.")
+    return hint("This run did not finish, so it has no model to explore.")
+
+
+@callback(
+    Output("details-tab", "children"), Input("run-status", "data"), State("run-id", "data"), prevent_initial_call=True
+)
+def _fill_details(_: str, run_id: str) -> Node:
+    return details.layout(client().run(run_id))
+
+
+@callback(Input("run-cancel", "n_clicks"), State("run-id", "data"), prevent_initial_call=True)
+def _cancel(_: int, run_id: str) -> None:
+    client().cancel(run_id)
+
+
+@callback(
+    Output("run-go", "href"), Input("run-delete", "submit_n_clicks"), State("run-id", "data"), prevent_initial_call=True
+)
+def _delete(_: int, run_id: str) -> str:
+    client().delete(run_id)
+    return "/"
+
+
+clientside_callback("tab => { gmooar.remember('tab', tab); }", Input("run-tabs", "value"))

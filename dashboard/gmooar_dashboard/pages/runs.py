@@ -1,0 +1,99 @@
+"""The list of runs."""
+
+import hashlib
+import math
+from typing import Any, get_args
+
+import dash_mantine_components as dmc
+from dash import ALL, Input, Output, State, callback, dcc, html
+from dash.exceptions import PreventUpdate
+
+from gmooar.spec.catalog import EXAMPLES
+from gmooar.spec.description import significant
+from gmooar.spec.run import RunSpec
+from gmooar.spec.service import Order, Run, Status
+from gmooar_dashboard.api import client
+from gmooar_dashboard.components import Node, aria, card, clicked, hint, poller, status_badge
+from gmooar_dashboard.figures.thumbnail import thumbnail
+
+_PAGE_SIZE = 20
+_ORDERS = {"newest": "Newest first", "oldest": "Oldest first", "name": "By name", "hypervolume": "By hypervolume"}
+
+
+def layout(**_query: str) -> html.Div:
+    orders = [{"value": value, "label": label} for value, label in _ORDERS.items()]
+    filters = [
+        dmc.TextInput(id="runs-search", placeholder="Search by name", debounce=250, **aria("Search by name")),
+        dmc.Select(id="runs-status", placeholder="Any status", data=get_args(Status), clearable=True, **aria("Status")),
+        dmc.Select(id="runs-order", value="newest", data=orders, allowDeselect=False, **aria("Order")),
+    ]
+    return html.Div(
+        [
+            html.Div(
+                [html.H1("Runs"), dmc.Anchor("New run", href="/new", className="button-link main")], className="title"
+            ),
+            html.Div(filters, className="fields"),
+            html.Div(id="runs-list", className="stack"),
+            dmc.Pagination(id="runs-page", total=1, value=1, hideWithOnePage=True),
+            dcc.Store(id="runs-shown"),
+            dcc.Location(id="runs-go", refresh="callback-nav"),
+            poller("runs-poll", 1),
+        ],
+        className="stack",
+    )
+
+
+def _row(run: Run) -> Node:
+    facts = f"{run.spec.problem.title} · {run.spec.method.title} · {run.created_at:%d %b %Y, %H:%M} UTC"
+    state: Node = hint(run.waiting or run.error or "")
+    if run.status == "running":
+        state = dmc.Progress(value=100 * run.progress, w=160, **aria("Progress"))
+    elif run.status == "succeeded" and run.hypervolume is not None:
+        state = hint(f"Hypervolume {significant(run.hypervolume)} on validation")
+    parts = [
+        html.Img(src=thumbnail(run.thumbnail or []), alt=""),
+        html.Div([html.Strong(run.name), hint(facts)]),
+        html.Div([status_badge(run.status), state], className="run-state"),
+    ]
+    return dmc.Anchor(parts, href=f"/runs/{run.id}", className="card run", underline="never")
+
+
+def _welcome() -> Node:
+    problems = [RunSpec.model_validate(example).problem for example in EXAMPLES]
+    buttons = [
+        dmc.Button(problem.describe().title, id={"example": index}, variant="default")
+        for index, problem in enumerate(problems)
+    ]
+    return card(
+        "No runs yet",
+        html.P("A run trains one network that holds every trade-off between your objectives. Try one now:"),
+        dmc.Group([*buttons, dmc.Anchor("or bring your own table", href="/new?kind=table")]),
+    )
+
+
+@callback(
+    Output("runs-list", "children"),
+    Output("runs-page", "total"),
+    Output("runs-shown", "data"),
+    Input("runs-search", "value"),
+    Input("runs-status", "value"),
+    Input("runs-order", "value"),
+    Input("runs-page", "value"),
+    Input("runs-poll", "n_intervals"),
+    State("runs-shown", "data"),
+    running=[(Output("runs-poll", "disabled"), True, False)],
+)
+def _show(search: str | None, status: Status | None, order: Order, number: int, _: int, shown: str) -> tuple[Any, ...]:
+    page = client().runs(status, search or None, order, _PAGE_SIZE, (number - 1) * _PAGE_SIZE)
+    if page.total and not page.items:  # a filter has left fewer pages
+        page = client().runs(status, search or None, order, _PAGE_SIZE)
+    digest = hashlib.sha256(f"{bool(search or status)}{page}".encode()).hexdigest()
+    if digest == shown:
+        raise PreventUpdate  # redrawing would take the keyboard's focus
+    nothing = hint("No run matches.") if search or status else _welcome()
+    return [_row(run) for run in page.items] or nothing, math.ceil(page.total / _PAGE_SIZE), digest
+
+
+@callback(Output("runs-go", "href"), Input({"example": ALL}, "n_clicks"), prevent_initial_call=True)
+def _start_example(_: list[int]) -> str:
+    return f"/runs/{client().submit(EXAMPLES[clicked()['example']]).id}"

@@ -1,0 +1,51 @@
+"""The Details tab."""
+
+import shlex
+
+import dash_mantine_components as dmc
+import flask
+from dash import html
+
+from gmooar.spec.description import significant
+from gmooar.spec.service import Run
+from gmooar_dashboard.api import client, run_url
+from gmooar_dashboard.components import card, cautions, download_link, hint
+
+
+def _facts(run: Run) -> dict[str, str]:
+    facts = {"Id": run.id, "Submitted": f"{run.created_at:%d %b %Y, %H:%M:%S} UTC", "Attempts": str(run.attempt)}
+    if run.status != "succeeded":
+        return facts
+    summary = client().summary(run.id)
+    facts |= {
+        "Device": summary.device,
+        "Time": f"{significant(summary.seconds)} s",
+        "Parameters": f"{summary.parameters:,}",
+        "Steps": f"{summary.steps:,}; step {summary.best_step:,} was best on validation",
+        "Reference point": ", ".join(map(significant, summary.validation.reference_point)),
+    }
+    for front in (summary.validation, summary.test):
+        estimate = " (an estimate)" if front.hypervolume_estimated else ""
+        facts[f"Hypervolume, {front.split}"] = significant(front.hypervolume) + estimate
+    return facts | {f"Rows, {split}": f"{count:,}" for split, count in summary.rows.items()}
+
+
+def layout(run: Run) -> html.Div:
+    spec = run.spec.model_dump_json(exclude_none=True)
+    command = f"curl {flask.request.host_url}api/v1/runs -H 'Content-Type: application/json' -d {shlex.quote(spec)}"
+    downloads = [download_link("Snapshots (JSON)", run_url(run.id, "snapshots"))]
+    if run.status == "succeeded":
+        downloads += [
+            download_link("Test front (JSON)", run_url(run.id, "front", split="test")),
+            download_link("Whole model (zip)", run_url(run.id, "model")),
+        ]
+    facts = html.Dl([part for name, value in _facts(run).items() for part in (html.Dt(name), html.Dd(value))])
+    copy = dmc.CopyButton("Copy", value=command, copiedChildren="Copied", variant="default", size="xs")
+    left = [
+        card("Facts", facts, *cautions(run.warnings)),
+        card("Downloads", dmc.Group(downloads, gap="xs"), hint("A table's model holds its validation and test rows.")),
+        card("Repeat this run", html.Pre(command), aside=copy),
+        card("Log", html.Pre(client().log(run.id) or "Nothing yet.")),
+    ]
+    full_spec = card("Spec", html.Pre(run.spec.model_dump_json(indent=2, exclude_none=True)))
+    return html.Div([html.Div(left, className="stack"), full_spec], className="columns")

@@ -1,0 +1,96 @@
+"""A table's evidence at the chosen preference: intervals, groups and rows."""
+
+from typing import Any
+
+import dash_mantine_components as dmc
+from dash import html
+
+from gmooar.spec.description import Description, Metric, significant
+from gmooar.spec.evidence import RATE, Estimate, Evidence, Example, Group
+from gmooar_dashboard.components import Node, aria, cautions, hint, table
+
+_GROUPS_IN_BRIEF = 4
+
+
+def _changes(found: Evidence) -> str | None:
+    if not any("label" in said for said in found.examples[0].prediction.values()):
+        return None
+    return f"{found.changed:,} of {found.rows:,} {found.split} decisions differ from the most accurate model's."
+
+
+def in_brief(found: Evidence) -> list[Node]:
+    lines = [
+        f"Selected on {found.split}: "
+        + "; ".join(
+            f"{group.name} {RATE.format(group.selection_rate.value)}" for group in groups if group.selection_rate
+        )
+        for groups in found.groups.values()
+        if len(groups) <= _GROUPS_IN_BRIEF
+    ]
+    return [html.P(line) for line in (*lines, _changes(found)) if line]
+
+
+def _estimate(metric: Metric, estimate: Estimate | None) -> Node:
+    if estimate is None:
+        return "no rows"
+    return [
+        metric.format(estimate.value),
+        html.Small(f" {metric.format(estimate.low)} to {metric.format(estimate.high)}"),
+    ]
+
+
+def _group_row(group: Group) -> list[Node]:
+    rates = (group.selection_rate, group.true_positive_rate, group.false_positive_rate)
+    calibration = (group.mean_probability, group.positive_share, group.calibration_error)
+    return [
+        group.name,
+        f"{group.rows:,}",
+        *(_estimate(RATE, rate) for rate in rates),
+        *("no rows" if value is None else RATE.format(value) for value in calibration),
+    ]
+
+
+def said(prediction: dict[str, Any]) -> Node:
+    if "value" in prediction:
+        return significant(prediction["value"])
+    return [prediction["label"], html.Small(f" {RATE.format(prediction['probabilities'][prediction['label']])}")]
+
+
+def _example_row(index: int, example: Example, columns: list[str]) -> html.Tr:
+    edit = dmc.Button(
+        "Edit", id={"edit-row": index}, size="compact-xs", variant="default", **aria(f"Edit row {index + 1}")
+    )
+    answers = [said(answer[name]) for name in example.prediction for answer in (example.prediction, example.baseline)]
+    cells = ["" if example.cells[name] is None else str(example.cells[name]) for name in columns]
+    marked = html.Td([edit, html.Span("changed", className="changed") if example.changed else None])
+    return html.Tr([marked, *(html.Td(cell) for cell in (*answers, *cells))])
+
+
+def in_full(description: Description, found: Evidence) -> list[Node]:
+    first = found.examples[0]
+    inputs = [column.name for column in found.inputs]
+    columns = [name for name in first.cells if name not in inputs] + inputs
+    answers = [f"{name}: {model}" for name in first.prediction for model in ("this model", "most accurate")]
+    parts = [
+        hint(f"Rows of the {found.split} split, the changed ones first. {_changes(found) or ''}"),
+        table(
+            "Rows", ["Row", *answers, *columns], [_example_row(*pair, columns) for pair in enumerate(found.examples)]
+        ),
+        html.H3(f"How sure the {found.split} figures are"),
+    ]
+    headlines = [objective.headline for objective in description.objectives]
+    rows = [[metric.label, _estimate(metric, found.headline[metric.key]), metric.explanation] for metric in headlines]
+    parts.append(table("Intervals", ["Measure", "Value, 95% bootstrap interval", "Meaning"], rows))
+    for name, groups in found.groups.items():
+        head = ["Group", "Rows", "Selected", "True positive rate", "False positive rate"]
+        head += ["Predicted", "Observed", "Calibration error"]
+        parts += [html.H3(f"Groups of {name}, on {found.split}"), table(name, head, map(_group_row, groups))]
+    if found.groups:
+        parts.append(
+            hint(
+                "Selected: given the good outcome. The true and false positive rates are that share among rows that do "
+                "and do not truly have it. Predicted is its mean probability and Observed how often it happened; "
+                "the calibration error is how far they differ. Small figures are 95% intervals."
+            )
+        )
+    return parts + cautions(found.warnings)

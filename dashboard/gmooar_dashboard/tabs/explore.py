@@ -1,0 +1,153 @@
+"""The Explore tab: the front, the preference, and the figures at it.
+
+assets/explore.js owns the preference. It writes to the store `explore-asked` one question at a time, and takes
+moves from the store `explore-move`. Both hold `{preference, goal}`, where `goal` is what selected it, if anything.
+"""
+
+from typing import Any
+
+import dash_mantine_components as dmc
+from dash import Input, Output, State, callback, clientside_callback, dcc, html, no_update
+
+from gmooar.client import ApiError
+from gmooar.errors import InputError
+from gmooar.spec import preference as preferences
+from gmooar.spec.description import Description, significant
+from gmooar.spec.evidence import Evidence
+from gmooar.spec.results import Point, Split, Summary
+from gmooar.spec.service import Run
+from gmooar_dashboard.api import client
+from gmooar_dashboard.components import Node, card, cautions, folded, hint
+from gmooar_dashboard.figures.front import views
+from gmooar_dashboard.tabs import choosing, evidence, pins, row_editor, shipping
+from gmooar_dashboard.tabs.points import drawn, slider_stops
+from gmooar_dashboard.tabs.training import losses_switch
+
+
+def _first_move(run: Run, summary: Summary, from_address: str) -> tuple[dict[str, Any], Node]:
+    try:
+        return {"preference": preferences.normalised(preferences.parse(from_address), run.objective_names)}, None
+    except InputError:
+        pass
+    try:
+        return choosing.chosen(run.id, {})
+    except ApiError:  # nothing is worth suggesting, and the run's warnings say why
+        return {"preference": summary.validation.points[0].preference}, None
+
+
+def layout(run: Run, preference: str) -> html.Div:
+    summary = client().summary(run.id)
+    description = summary.description
+    move, rule = _first_move(run, summary, preference)
+    setup = {
+        "views": views(description, ["truth", "curve", "solutions", "pins", "choice"]),
+        "names": description.objective_names,
+        "goals": [objective.goal for objective in description.objectives],
+        "truth": description.true_front,
+        "curve": [drawn(description, point) for point in slider_stops(summary)],
+        "solutions": [drawn(description, point) for point in summary.validation.points],
+    }
+    has_rows = description.inputs == "rows"
+    front = card(
+        "The front, on validation" if has_rows else "The front",
+        html.Div(id="explore-front", className="plot tall"),
+        hint("Lower is better on every axis, and gaining on one costs on another. Click a point to go there."),
+        aside=losses_switch("explore-losses", description),
+    )
+    typed = dmc.TextInput(id="explore-typed", label=f"Weights for {', '.join(run.objective_names)}", debounce=True)
+    side = [
+        card("What matters more?", html.Div(id="explore-control"), folded("Type a preference", typed)),
+        card(None, html.Div(id="explore-figures", className="stack", **{"aria-live": "polite"})),  # type: ignore[arg-type]
+        choosing.layout(description, rule),
+    ]
+    split = dmc.SegmentedControl(id="explore-split", data=["validation", "test"], value="validation", size="xs")
+    below = [card("Predictions at this preference", html.Div(id="explore-answer", className="stack"), aside=split)]
+    if has_rows:
+        below += [row_editor.layout(run), html.Div([shipping.layout(), pins.layout()], className="columns even")]
+    else:
+        split.display = "none"
+        below += [pins.layout()]
+    stores = [
+        dcc.Store(id="explore-setup", data=setup),
+        dcc.Store(id="explore-description", data=description.model_dump(exclude={"true_front"})),
+        dcc.Store(id="explore-move", data=move),
+        dcc.Store(id="explore-asked"),
+        dcc.Store(id="explore-reply"),
+    ]
+    top = html.Div([front, html.Div(side, className="stack")], className="columns")
+    return html.Div([*cautions(summary.notes), top, *below, *stores], className="stack")
+
+
+def _figures(description: Description, point: Point, test: Point | None, found: Evidence | None) -> list[Node]:
+    tiles = []
+    for objective in description.objectives:
+        metric = objective.headline
+        value = metric.format(description.measures(point)[metric.key])
+        splits = test and hint(f"on validation; {metric.format(description.measures(test)[metric.key])} on test")
+        tiles.append(html.Div([html.Span(metric.label), html.Strong(value), splits], **{"data-metric": metric.key}))  # type: ignore[arg-type]
+    notes = ["This model gives nearly everyone the same answer."] if point.constant else []
+    notes += ["A solution on the front beats this model on every objective."] if point.dominated and found else []
+    return [html.Div(tiles, className="tiles"), *(evidence.in_brief(found) if found else []), *cautions(notes)]
+
+
+def _decision_vector(values: list[float]) -> list[Node]:
+    bars = [
+        html.Div([html.Span(f"x{index}"), html.Meter(value=value), significant(round(value, 4))])
+        for index, value in enumerate(values, 1)
+    ]
+    return [hint("The decision vector: each variable lies between 0 and 1."), html.Div(bars, className="variables")]
+
+
+@callback(
+    Output("explore-figures", "children"),
+    Output("explore-answer", "children"),
+    Output("explore-reply", "data"),
+    Input("explore-asked", "data"),
+    Input("explore-split", "value"),
+    State("run-id", "data"),
+    State("explore-description", "data"),
+    prevent_initial_call=True,
+)
+def _answer(asked: dict[str, Any], split: Split, run_id: str, described: dict[str, Any]) -> tuple[Any, ...]:
+    description, preference = Description.model_validate(described), asked["preference"]
+    if description.inputs == "none":
+        point, test, found = client().evaluate(run_id, preference), None, None
+        answer = _decision_vector(client().predict(run_id, preference).predictions[0]["x"]["value"])
+    else:
+        found = client().evidence(run_id, preference, split, examples=8)
+        point = found.point if split == "validation" else client().evaluate(run_id, preference)
+        test = found.point if split == "test" else client().evaluate(run_id, preference, "test")
+        answer = evidence.in_full(description, found)
+    reply = {
+        "number": asked["number"],
+        "point": drawn(description, point),
+        "rows": [example.cells for example in found.examples] if found else [],
+    }
+    return _figures(description, point, test, found), answer, reply
+
+
+@callback(
+    Output("explore-move", "data", allow_duplicate=True),
+    Output("explore-typed", "error"),
+    Output("choosing-result", "children", allow_duplicate=True),
+    Input("explore-typed", "value"),
+    State("explore-setup", "data"),
+    prevent_initial_call=True,
+)
+def _typed(text: str, setup: dict[str, Any]) -> tuple[Any, ...]:
+    if not text:
+        return no_update, None, no_update
+    try:
+        return {"preference": preferences.normalised(preferences.parse(text), setup["names"])}, None, None
+    except InputError as error:
+        return no_update, error.cause, no_update
+
+
+clientside_callback(
+    "(...inputs) => { gmooar.explore(...inputs); }",
+    Input("explore-move", "data"),
+    Input("explore-reply", "data"),
+    Input("explore-losses", "checked"),
+    Input("pins-drawn", "data"),
+    State("explore-setup", "data"),
+)

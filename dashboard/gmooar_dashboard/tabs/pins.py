@@ -1,0 +1,86 @@
+"""Pinning a point under a name, and comparing pins."""
+
+from typing import Any
+
+import dash_mantine_components as dmc
+from dash import ALL, Input, Output, State, callback, ctx, dcc, html, no_update
+
+from gmooar.client import ApiError
+from gmooar.spec.choice import Goal
+from gmooar.spec.description import Description
+from gmooar.spec.service import Pin
+from gmooar_dashboard.api import client
+from gmooar_dashboard.components import Node, aria, card, clicked, hint, table
+from gmooar_dashboard.figures.style import text
+from gmooar_dashboard.tabs.choosing import chosen
+from gmooar_dashboard.tabs.points import drawn
+
+
+def layout() -> Node:
+    name = dmc.TextInput(id="pins-name", placeholder="A name for this model", flex=1, **aria("Name of the pin"))
+    return card(
+        "Pins",
+        dmc.Group([name, dmc.Button("Pin", id="pins-add", variant="default")], gap="xs", align="start"),
+        html.Div(id="pins-table"),
+        dcc.Store(id="pins-drawn", data=[]),
+    )
+
+
+def _table(description: Description, pins: list[Pin]) -> Node:
+    if not pins:
+        return hint("Pin the models that you are torn between, and compare them here.")
+    metrics = [objective.headline for objective in description.objectives]
+
+    def row(pin: Pin) -> list[Node]:
+        on_validation, on_test = description.measures(pin.point), description.measures(pin.test)
+        figures = [[m.format(on_validation[m.key]), html.Small(f" test {m.format(on_test[m.key])}")] for m in metrics]
+        remove = dmc.Button(
+            "Remove", id={"unpin": pin.id}, size="compact-xs", variant="default", **aria(f"Remove {pin.name}")
+        )
+        return [dmc.Button(pin.name, id={"go-to-pin": pin.id}, size="compact-sm", variant="light"), *figures, remove]
+
+    return table("Pins", ["Pin", *(f"{metric.label}, validation" for metric in metrics), "Remove"], map(row, pins))
+
+
+@callback(
+    Output("pins-table", "children"),
+    Output("pins-drawn", "data"),
+    Output("pins-name", "value"),
+    Output("pins-name", "error"),
+    Input("pins-add", "n_clicks"),
+    Input("pins-name", "n_submit"),
+    Input({"unpin": ALL}, "n_clicks"),
+    State("pins-name", "value"),
+    State("explore-asked", "data"),
+    State("explore-description", "data"),
+    State("run-id", "data"),
+)
+def _change(*inputs: Any) -> tuple[Any, ...]:
+    name, asked, described, run_id = inputs[3:]
+    pressed = ctx.triggered_id if ctx.triggered[0]["value"] else None
+    if isinstance(pressed, dict):
+        client().unpin(run_id, pressed["unpin"])
+    elif pressed:
+        try:
+            goal = None if asked.get("goal") is None else Goal(**asked["goal"])
+            client().pin(run_id, name or f"Pin {len(client().pins(run_id)) + 1}", asked["preference"], goal)
+        except ApiError as error:
+            return no_update, no_update, no_update, str(error)
+    description, pins = Description.model_validate(described), client().pins(run_id)
+    marks = [drawn(description, pin.point) | {"name": text(pin.name)} for pin in pins]
+    return _table(description, pins), marks, "" if isinstance(pressed, str) else no_update, None
+
+
+@callback(
+    Output("explore-move", "data", allow_duplicate=True),
+    Output("choosing-result", "children", allow_duplicate=True),
+    Input({"go-to-pin": ALL}, "n_clicks"),
+    State("run-id", "data"),
+    prevent_initial_call=True,
+)
+def _go_to(_: list[int], run_id: str) -> tuple[dict[str, Any], Node]:
+    pin_id = clicked()["go-to-pin"]
+    pin = next(pin for pin in client().pins(run_id) if pin.id == pin_id)
+    if pin.goal is None:
+        return {"preference": pin.point.preference}, None
+    return chosen(run_id, pin.goal.model_dump(exclude_defaults=True))

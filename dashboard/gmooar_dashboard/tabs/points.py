@@ -1,0 +1,29 @@
+"""A front's points as the browser takes them."""
+
+import itertools
+import math
+from typing import Any
+
+from gmooar.spec.description import Description
+from gmooar.spec.results import Point, Summary
+
+_STEPS = 40
+
+
+def drawn(description: Description, point: Point) -> dict[str, Any]:
+    return {"preference": point.preference, "objectives": point.objectives, "plotted": description.plotted(point)}
+
+
+def slider_stops(summary: Summary) -> list[Point]:
+    """The non-dominated curve. With two objectives it is thinned to equal steps, from the first objective's best end."""
+    best = [point for point in summary.curve if not point.dominated]
+    best = [point for point in best if not point.constant] or best
+    if len(summary.description.objectives) > 2:
+        return best
+    best.sort(key=lambda point: point.objectives)
+    widths = [abs(last - first) or 1 for first, last in zip(best[0].objectives, best[-1].objectives, strict=True)]
+    scaled = [[value / width for value, width in zip(point.objectives, widths, strict=True)] for point in best]
+    travelled = [0.0, *itertools.accumulate(itertools.starmap(math.dist, itertools.pairwise(scaled)))]
+    marks = [travelled[-1] * step / _STEPS for step in range(_STEPS + 1)]
+    nearest = {min(range(len(best)), key=lambda index: abs(travelled[index] - mark)) for mark in marks}
+    return [best[index] for index in sorted(nearest)]

@@ -1,0 +1,57 @@
+"""The Training tab. It is played in the browser, by assets/training.js."""
+
+import dash_mantine_components as dmc
+from dash import Input, State, clientside_callback, dcc, html
+
+from gmooar.spec.description import Description
+from gmooar_dashboard.components import card, hint
+from gmooar_dashboard.figures.front import views
+from gmooar_dashboard.figures.history import history
+
+
+def losses_switch(component_id: str, description: Description) -> dmc.Switch:
+    differ = any(objective.plotted.key != objective.loss.key for objective in description.objectives)
+    return dmc.Switch(id=component_id, label="Training losses", checked=False, display=None if differ else "none")
+
+
+def layout(description: Description) -> html.Div:
+    setup = {
+        "views": views(description, ["truth", "rays", "trails", "solutions"]),
+        "history": history(),
+        "names": description.objective_names,
+        "truth": description.true_front,
+    }
+    scored_on = "" if description.inputs == "none" else " Scored on a sample of the validation split."
+    front = card(
+        "The front, as it forms",
+        html.Div(id="training-front", className="plot tall"),
+        html.Div(id="training-player"),
+        hint(f"Each point is a solution: one model that the network can be. Lower is better on every axis.{scored_on}"),
+        aside=losses_switch("training-losses", description),
+    )
+    vectors = card(
+        "Reference vectors",
+        html.Div(id="training-vectors"),
+        hint(
+            "Each is a mix of weights that asks for one solution. They move to cover the front; rings mark their start."
+        ),
+    )
+    quality = card(
+        "Quality",
+        html.Div(
+            [html.Div(id="training-history", className="plot"), html.Div(id="training-cursor")], className="layered"
+        ),
+        hint("Hypervolume is how much of the space the solutions beat: higher is better."),
+        hint("Spread is how unevenly they lie: 0 is perfectly even."),
+    )
+    side = html.Div([vectors, quality, dcc.Store(id="training-setup", data=setup)], className="stack")
+    return html.Div([front, side], className="columns")
+
+
+clientside_callback(
+    "(...inputs) => { gmooar.training(...inputs); }",
+    Input("run-snapshots", "data"),
+    Input("run-status", "data"),
+    Input("training-losses", "checked"),
+    State("training-setup", "data"),
+)
