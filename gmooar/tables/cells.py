@@ -31,6 +31,10 @@ def category_key(text: str) -> str:
     return "" if key in MISSING_CATEGORY else key
 
 
+def _is_whole(number: float) -> bool:
+    return number.is_integer() and abs(number) < 1e15
+
+
 def as_text(cell: object) -> str:
     """A typed cell as a text file would hold it: 7.0 is "7", and None is ""."""
     if isinstance(cell, str):
@@ -38,14 +42,14 @@ def as_text(cell: object) -> str:
     if cell is None or pd.isna(cell) is True:
         return ""
     if isinstance(cell, float | np.floating):
-        return str(int(cell)) if cell.is_integer() and abs(cell) < 1e15 else str(cell)
+        return str(int(cell)) if _is_whole(float(cell)) else str(cell)
     return str(cell)
 
 
 def as_categories(cells: pd.Series) -> pd.Series:
     """Categorical cells, each in the most common spelling of its key. Categories run from most to least common."""
     codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-    texts = [as_text(cell).strip(SPACES) for cell in distinct.tolist()]
+    texts = [unicodedata.normalize("NFC", as_text(cell).strip(SPACES)) for cell in distinct.tolist()]
     spellings = pd.DataFrame({"text": texts, "key": map(category_key, texts), "count": np.bincount(codes)})
     present = spellings[spellings.key != ""].groupby(["key", "text"], as_index=False)["count"].sum()
     present = present.sort_values("count", ascending=False, kind="stable")
@@ -65,6 +69,6 @@ def spelt(cells: Iterable[object], kind: Kind) -> list[Cell]:
             return str(cell)
         if kind == "date":
             return (_EPOCH + timedelta(seconds=round(cell * 86_400))).isoformat(" ").removesuffix(" 00:00:00")
-        return int(cell) if cell.is_integer() and abs(cell) < 1e15 else cell
+        return int(cell) if _is_whole(cell) else cell
 
     return [spell(cell) for cell in cells]

@@ -15,6 +15,7 @@ _FORMS = (
     rf"{_WEEKDAY}{_MONTH}[- /]{_DAY},?[- /]{_YEAR}",
 )
 _DATE = f"(?:{'|'.join(_FORMS)}){_TIME}"
+_SERIAL_OF_1970 = 25_569
 
 
 def fits(texts: pd.Series) -> pd.Series:
@@ -49,12 +50,16 @@ def days(moments: pd.Series) -> pd.Series:
 
 
 def parse(texts: pd.Series, day_first: bool) -> pd.Series:
-    """NaN where a cell is no date. Times with a zone are moved to UTC."""
+    """NaN where a cell is no date. Times with a zone are moved to UTC.
+
+    Also reads 20240131 and a spreadsheet's 45322, which are numbers until a column is known to hold dates.
+    """
     # `dayfirst` would also turn 2024-01-02 into February, so it is given only the cells that it is meant for.
     year_last = _year_last(texts)
-    dated = fits(texts)
+    dated = fits(texts) | texts.str.fullmatch(r"[12]\d{7}")
     parts = [
         days(pd.to_datetime(texts[dated & chosen], format="mixed", dayfirst=first, errors="coerce", utc=True))
         for chosen, first in ((year_last, day_first), (~year_last, False))
     ]
-    return pd.concat(parts).reindex(texts.index)
+    serials = texts[texts.str.fullmatch(r"[3-6]\d{4}(\.\d+)?")].astype(float) - _SERIAL_OF_1970
+    return pd.concat([*parts, serials]).reindex(texts.index)

@@ -62,6 +62,8 @@ def _lay_out(source: Rows, header: bool | None) -> Grid:
     first, *rest = top[start:]
     if header is None and not (header := _is_header(first[1], [cells for _, cells in rest])):
         warnings.append("The first row looks like data, so columns are numbered. If it names them, say so.")
+    if header and rest and _is_units(rest[0][1], [cells for _, cells in rest[1:]]):
+        warnings.append(f"Skipped row {rest.pop(0)[0]}, as units or a second line of the header.")
     names = first[1] if header else [""] * len(first[1])
     if header and rest and all(len(cells) == len(names) + 1 and cells[-1].strip() for _, cells in rest):
         names = ["", *names]  # R leaves out the name of its column of row names
@@ -84,15 +86,19 @@ def _first_table_row(top: list[_Numbered]) -> int:
     return len(top) - 1 if usual > 1 else 0
 
 
+def _columns(first: list[str], body: list[list[str]]) -> Iterator[tuple[pd.Series, pd.Series]]:
+    """For each column that `first` fills: its filled cells from `first` down, and which are numbers or dates."""
+    for cells in itertools.zip_longest(first, *body, fillvalue=""):
+        texts = numbers.present_texts(pd.Series(cells, dtype="str"))
+        if 0 in texts.index and len(texts) > 1:
+            bare = numbers.bare(texts)
+            yield texts, numbers.fits(bare, ".") | numbers.fits(bare, ",") | dates.fits(texts)
+
+
 def _is_header(first: list[str], body: list[list[str]]) -> bool:
     """A header's cells are unlike those below: words above numbers, and words that do not come again."""
     as_names = as_data = 0
-    for cell, *below in itertools.zip_longest(first, *body, fillvalue=""):
-        texts = numbers.present_texts(pd.Series([cell, *below], dtype="str"))
-        if 0 not in texts.index or len(texts) < 2:
-            continue
-        bare = numbers.bare(texts)
-        measured = numbers.fits(bare, ".") | numbers.fits(bare, ",") | dates.fits(texts)
+    for texts, measured in _columns(first, body):
         if measured[1:].mean() > 0.9:
             if not measured[0]:
                 return True
@@ -102,6 +108,16 @@ def _is_header(first: list[str], body: list[list[str]]) -> bool:
         elif len(set(keys)) < len(keys) / 2:
             as_names += 2
     return as_names >= as_data
+
+
+def _is_units(first: list[str], body: list[list[str]]) -> bool:
+    """Words above columns of numbers, and nothing that could be data."""
+    above_numbers = False
+    for texts, measured in _columns(first, body):
+        if measured[0] or texts[0] in texts.iloc[1:].array:
+            return False
+        above_numbers |= bool(measured[1:].all())
+    return above_numbers and len(body) >= _FOOTER_ROWS
 
 
 def _body(rows: Iterator[_Numbered], names: list[str], source: Rows, warnings: list[str]) -> Iterator[_Numbered]:

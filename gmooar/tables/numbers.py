@@ -24,8 +24,10 @@ def present_texts(texts: pd.Series) -> pd.Series:
 
 def bare(texts: pd.Series) -> pd.Series:
     """Cells without currency signs, and with one spelling of minus and of the marks between thousands."""
+    texts = texts.where(
+        texts.str.isascii(), texts[~texts.str.isascii()].str.normalize("NFKC")
+    )  # wide digits, thin spaces
     for pattern, replacement in (
-        ("[\u00a0\u202f]", " "),
         ("\u2019", "'"),
         (rf"^'|^=?\"|\"$| ?{_CURRENCY} ?", ""),
         ("^[\u2212\u2013]", "-"),
