@@ -54,7 +54,7 @@ class Trainer:
 
         self._validation = self.problem.held_out("validation").to(self.device)
         # Sized so that all the snapshots together cost under a tenth of the training.
-        affordable = self.steps * batch_size // (len(self.method.vectors) * _SNAPSHOTS // 2)
+        affordable = self.steps * batch_size // (len(self.method.vectors) * _SNAPSHOTS // 4)
         self._sample = self._validation.take(slice(min(max(affordable, 256), 4096)))
         self._step = 0
         self._best_volume = 0.0
@@ -72,7 +72,7 @@ class Trainer:
                 self._step += 1
                 if self._step % _STEPS_A_NAN_CHECK == 0:
                     self._check_finite(loss)
-            self.method.network.eval()
+            self.method.scored_network.eval()
             scores = self._score(self._sample)
             if len(self._sample.inputs) == len(self._validation.inputs):
                 self._consider(scores.objectives)
@@ -88,7 +88,7 @@ class Trainer:
             )
 
     def _score(self, batch: Batch) -> Scores:
-        scores = score(self.problem, self.method.network, batch, self.method.vectors.detach())
+        scores = score(self.problem, self.method.scored_network, batch, self.method.vectors.detach())
         self._check_finite(scores.objectives)
         return scores
 
@@ -101,7 +101,7 @@ class Trainer:
 
     def _keep(self) -> None:
         self._best_step = self._step
-        self._best_weights = copy.deepcopy(self.method.network.state_dict())
+        self._best_weights = copy.deepcopy(self.method.scored_network.state_dict())
         self._best_vectors = self.method.vectors.detach().clone()
 
     def _snapshot(self, seq: int, scores: Scores) -> Snapshot:

@@ -34,6 +34,11 @@ class Method(ABC):
     def step(self, batch: Batch, step: int) -> Tensor:
         """Learns from one batch, with `step` counted from 0. Returns the loss, which the loop checks for NaN."""
 
+    @property
+    def scored_network(self) -> nn.Module:
+        """The network whose solutions are shown and kept."""
+        return self.network
+
     def rays(self) -> Rays | None:
         """How to draw the vectors among the solutions, if they have a meaning there."""
         return None

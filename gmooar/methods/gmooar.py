@@ -1,9 +1,10 @@
 """GMOOAR with our default recipe. docs/method.md gives the reason for each departure from the paper."""
 
+import copy
 import math
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from gmooar.methods.bilevel import Bilevel
 from gmooar.methods.normaliser import Normaliser
@@ -19,6 +20,7 @@ from gmooar.spec.run import RunSpec
 # Shares of the run.
 _WARM_UP = 0.1
 _NORMALISER_FROZEN = 0.5
+_AVERAGED_OVER = 0.08
 _RESEEDING = (0.15, 0.7)
 
 
@@ -34,6 +36,7 @@ class Gmooar(Bilevel):
         super().__init__(problem, spec, steps, reference_point)
         self.tuning = problem.tuning()
         self.normaliser = Normaliser(self.tuning.smallest_range, self.tuning.reaches_zero).to(self.device)
+        self.average = copy.deepcopy(self.network).requires_grad_(False) if self.tuning.averaged else None
         self.corners = torch.eye(problem.objectives, device=self.device)
         self.weight_floor = torch.tensor(self.tuning.weight_floor, device=self.device)
         groups = parameter_groups(self.network, self.tuning.weight_decay)
@@ -62,9 +65,17 @@ class Gmooar(Bilevel):
             reference = self.normaliser(self.reference_point)
             coverage = coverage_loss(self.options, points[: len(self.vectors)], reference, progress)
         self.descend(loss, coverage)
+        if self.average is not None:
+            share = 1 / (1 + min(step / 4, _AVERAGED_OVER * self.steps))
+            for average, weight in zip(self.average.parameters(), self.network.parameters(), strict=True):
+                average.lerp_(weight.detach(), share)
         if adapting and _RESEEDING[0] < progress < _RESEEDING[1] and step % max(self.steps // 120, 25) == 0:
             self._reseed(batch)
         return loss.detach()
+
+    @property
+    def scored_network(self) -> nn.Module:
+        return self.average or self.network
 
     def _scalarise(self, points: Tensor, weights: Tensor, progress: float) -> Tensor:
         if self.tuning.scalariser == "weighted_sum":

@@ -18,11 +18,12 @@ class Mlp(nn.Module):
         self.dropout = nn.Dropout(dropout)
         self.hidden = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths[:-1]))
         self.activation = activation()
-        self.head = nn.Linear(*widths[-2:])
+        self.head = nn.Linear(widths[-2], widths[-1])
+        self._widths = widths
 
     def hidden_widths(self) -> dict[str, int]:
         """The hidden layers' widths by module name, as a conditioner takes them."""
-        return {f"hidden.{name}": layer.weight.shape[0] for name, layer in self.hidden.named_children()}  # type: ignore[index]
+        return {f"hidden.{index}": width for index, width in enumerate(self._widths[1:-1])}
 
     def forward(self, inputs: Tensor) -> Tensor:
         features = self.dropout(self.encoder(inputs))

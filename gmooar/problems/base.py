@@ -64,6 +64,8 @@ class Tuning:
     vector_step_every: int = 1
     """The learned vectors join one step in so many, in which they are trained on and moved."""
     weight_decay: float = 0
+    averaged: bool = False
+    """Whether to keep a moving average of the weights, which takes out the noise of single batches."""
 
 
 class BaseProblem(ABC):

@@ -53,7 +53,7 @@ def export(problem: TableProblem, network: nn.Module, preference: Sequence[float
     weight, bias = layers[0]
     features = _first_layer(graph, problem, network.plain, weight, bias)
     for weight, bias in layers[1:]:
-        features = graph.add("Gemm", graph.add("Relu", features), weight, bias, transB=1)
+        features = graph.add("Gemm", _activation(graph, network.plain.activation, features), weight, bias, transB=1)
 
     cell_types = {name: TensorProto.STRING if kind == "category" else TensorProto.FLOAT for name, kind in kinds.items()}
     inputs = [helper.make_tensor_value_info(name, cell_type, ["N"]) for name, cell_type in cell_types.items()]
@@ -74,6 +74,13 @@ def export(problem: TableProblem, network: nn.Module, preference: Sequence[float
                 metadata[f"{head.name}.threshold"] = head.threshold
     helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
     return model.SerializeToString()
+
+
+def _activation(graph: _Graph, activation: nn.Module, features: str) -> str:
+    if isinstance(activation, nn.SiLU):
+        return graph.add("Mul", features, graph.add("Sigmoid", features))
+    assert isinstance(activation, nn.ReLU)
+    return graph.add("Relu", features)
 
 
 @torch.no_grad()

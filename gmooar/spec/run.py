@@ -21,7 +21,7 @@ def _one_of(specs: Mapping[str, type[Spec]]) -> PlainValidator:
     """Looks the kind up at each use, where a union would be fixed on import."""
 
     def validate(value: Any) -> Spec:
-        if isinstance(value, tuple(specs.values())):
+        if type(value) in specs.values():
             return value
         kind = value.get("kind") if isinstance(value, dict) else None
         if not isinstance(kind, str) or kind not in specs:

@@ -39,7 +39,7 @@ def table_recipe(preset: Preset, training_rows: float) -> Recipe:
         # A small table needs many passes to make enough steps; a huge one is learned in a few.
         batch_size = min(max(2 ** round(math.log2(training_rows / 16)), 128), 1024)
         epochs = round(min(max(700 * batch_size / training_rows, 4), 200))
-        training = Training(epochs=epochs, batch_size=batch_size, learning_rate=0.008, vector_learning_rate=0.01)
+        training = Training(epochs=epochs, batch_size=batch_size, learning_rate=0.008, vector_learning_rate=0.02)
     return Recipe(training=training, penalty=0.01, bandwidth=0.01)
 
 

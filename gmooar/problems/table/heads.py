@@ -16,7 +16,7 @@ from torch.nn import functional
 from gmooar.spec.objectives import Classification, Criterion, Fairness, Regression
 
 _TEMPERATURE = 0.5  # of the sigmoid that stands in for a hard decision
-_NEARLY_CONSTANT = 0.05
+_NEARLY_CONSTANT = 0.15  # of how much the labels vary
 
 
 class ClassificationHead(BaseModel):
@@ -178,27 +178,41 @@ class FairnessHead(BaseModel):
             return counts.sum(dim=-1, keepdim=True)
         return counts[..., 1:] if self.criterion == "equal_opportunity" else counts
 
-    def _gap(self, selected: Tensor, target: Tensor) -> Tensor:
+    def _rates(self, selected: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """Shape (vectors, groups, rates), and which of them have rows behind them."""
         sizes = self.compared(self.counts(torch.ones_like(selected[:1]), target))
-        return widest_gap(self.compared(self.counts(selected, target)) / sizes.clamp(min=1), sizes > 0)
+        return self.compared(self.counts(selected, target)) / sizes.clamp(min=1), sizes > 0
 
     def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
-        """The gap in hard decisions, with the gradient of soft ones.
+        """The gap in hard decisions, with a gradient that narrows it through soft ones.
 
-        The soft gap alone reaches zero in the wrong place, and training would push on past parity.
+        Hard decisions say which groups to draw together, since the soft gap reaches zero in the wrong place. Each
+        half of the batch says so for the other half: judged on its own rows, a batch's chance gap would be trained
+        away too, and the only cure for that is to give everyone the same answer.
         """
         margin = self.of.margin(outputs, self.favourable)
-        soft = (margin / _TEMPERATURE).sigmoid()
-        return self._gap(soft - soft.detach() + (margin > 0), target)
+        hard, soft = (margin > 0).to(margin.dtype), (margin / _TEMPERATURE).sigmoid()
+        halves = slice(0, None, 2), slice(1, None, 2)
+        signs = torch.stack([_widest_pair(*self._rates(hard[:, half], target[half])) for half in halves])
+        soft_rates = torch.stack([self._rates(soft[:, half], target[half])[0] for half in reversed(halves)])
+        pull = (signs * soft_rates).sum(dim=(2, 3)).mean(dim=0)
+        return widest_gap(*self._rates(hard, target)) + pull - pull.detach()
 
     def metrics(self, outputs: Tensor, target: Tensor) -> dict[str, Tensor]:
-        return {"gap": self._gap(self.selected(outputs).to(outputs.dtype), target)}
+        return {"gap": widest_gap(*self._rates(self.selected(outputs).to(outputs.dtype), target))}
 
 
 def widest_gap(rates: Tensor, known: Tensor) -> Tensor:
     """The largest difference between two groups' known rates. Both have shape (..., groups, rates)."""
     highest, lowest = rates.where(known, -2).amax(dim=-2), rates.where(known, 2).amin(dim=-2)
     return (highest - lowest).amax(dim=-1).clamp(min=0)
+
+
+def _widest_pair(rates: Tensor, known: Tensor) -> Tensor:
+    """+1 at the higher rate of `widest_gap`, -1 at the lower and 0 elsewhere. Ties share, so equal rates give 0."""
+    with torch.enable_grad():
+        rates = rates.detach().requires_grad_()
+        return torch.autograd.grad(widest_gap(rates, known).sum(), rates)[0]
 
 
 TaskHead = ClassificationHead | RegressionHead

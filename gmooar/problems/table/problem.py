@@ -18,6 +18,7 @@ from gmooar.problems.base import Backbone, BaseProblem, Batch, Scores, Tuning
 from gmooar.problems.table.encoding import Encoding
 from gmooar.problems.table.heads import ClassificationHead, FairnessHead, RegressionHead, TaskHead
 from gmooar.problems.table.regularisation import (
+    FOR_LARGE_TABLES,
     PILOT_BATCH_SIZE,
     ROWS_WITHOUT_PILOT,
     Regularisation,
@@ -35,19 +36,9 @@ from gmooar.tables.layout import Grid
 from gmooar.tables.reading import grid_of_rows, read_inputs
 from gmooar.tables.table import Table
 
-KNOBS = dict(
-    floor=0.15,
-    trange=0.05,
-    grange=0.01,
-    rv=3,
-    every=4,
-    wd=0.5,
-    bins=None,
-    hidden=[128, 32, 16],
-    drop=0.0,
-    glr=1,
-    act=nn.ReLU,
-)
+_TASK_WEIGHT_FLOOR = 0.1
+_SMALLEST_TASK_RANGE = 0.05  # of the loss of a model that ignores its inputs
+_SMALLEST_GAP_RANGE = 0.01
 
 
 class Fitted(BaseModel):
@@ -73,7 +64,7 @@ class TableProblem(BaseProblem):
         self._held = Batch(fitted.encoding.tensor(held_rows.frame), held_targets)
         self._preset = preset
         self._train: Batch | None = None
-        self._regularisation = Regularisation(KNOBS["wd"], KNOBS["drop"])
+        self._regularisation = FOR_LARGE_TABLES
 
     @classmethod
     def from_spec(cls, spec: TableSpec | BuiltInTableSpec, preset: Preset, table: Table | None) -> Self:
@@ -83,7 +74,7 @@ class TableProblem(BaseProblem):
         train_rows = table.frame.iloc[train]
         kinds = {name: table.columns[name].kind for name in laid.inputs}
         heads, targets = _heads(laid)
-        bins = KNOBS["bins"] or min(max(round(math.sqrt(len(train)) / 4), 4), 48)
+        bins = min(max(round(math.sqrt(len(train)) / 4), 4), 48)
         fitted = Fitted(
             spec=laid.spec,
             encoding=Encoding.fit(train_rows, kinds, None if preset == "paper" else bins),
@@ -97,7 +88,6 @@ class TableProblem(BaseProblem):
         problem._train = Batch(fitted.encoding.tensor(train_rows), targets[position(train)])
         if preset == "default" and len(train) < ROWS_WITHOUT_PILOT:
             problem._regularisation = problem._pilot()
-            print(problem._regularisation, end=" ")
         return problem
 
     @classmethod
@@ -126,14 +116,16 @@ class TableProblem(BaseProblem):
         return Tuning(
             scalariser="weighted_sum",
             # The fairest model of all ignores its inputs; a floor under each task's weight keeps the front off it.
-            weight_floor=[0 if isinstance(head, FairnessHead) else KNOBS["floor"] for head in heads],
+            weight_floor=[0 if isinstance(head, FairnessHead) else _TASK_WEIGHT_FLOOR for head in heads],
             smallest_range=[
-                KNOBS["grange"] if isinstance(h, FairnessHead) else KNOBS["trange"] * h.constant_loss for h in heads
+                _SMALLEST_GAP_RANGE if isinstance(head, FairnessHead) else _SMALLEST_TASK_RANGE * head.constant_loss
+                for head in heads
             ],
             reaches_zero=[isinstance(head, FairnessHead) for head in heads],
-            random_vectors=KNOBS["rv"],
-            vector_step_every=KNOBS["every"],
+            random_vectors=3,
+            vector_step_every=4,
             weight_decay=self._regularisation.weight_decay,
+            averaged=True,
         )
 
     def _constant_outputs(self) -> Tensor:
@@ -141,7 +133,8 @@ class TableProblem(BaseProblem):
 
     def _network(self, dropout: float) -> Mlp:
         encoder, start = self.fitted.encoding.encoder(), self._constant_outputs()
-        network = Mlp(encoder, [encoder.width, *KNOBS["hidden"], len(start)], KNOBS["act"], dropout)
+        narrow = min(max(2 * len(start), 32), 128)
+        network = Mlp(encoder, [encoder.width, 128, narrow, narrow, len(start)], nn.SiLU, dropout)
         network.head.bias.data = start
         return network
 
@@ -197,7 +190,8 @@ class TableProblem(BaseProblem):
         return torch.stack([head.loss(outputs, target) for head, target in pairs], dim=1)
 
     def scores(self, outputs: Tensor, targets: Tensor) -> Scores:
-        objectives, metrics = [], {}
+        objectives: list[Tensor] = []
+        metrics: dict[str, Tensor] = {}
         for head, target in zip(self.fitted.heads, targets.to(outputs.dtype).unbind(1), strict=True):
             own = head.metrics(outputs, target)
             objectives.append(own["gap"] if isinstance(head, FairnessHead) else head.loss(outputs, target))

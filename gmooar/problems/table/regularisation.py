@@ -24,7 +24,7 @@ class Regularisation(NamedTuple):
     dropout: float
 
 
-FOR_LARGE_TABLES = Regularisation(0.5, 0.05)
+FOR_LARGE_TABLES = Regularisation(0.5, 0)
 _CANDIDATES = (Regularisation(0.1, 0), Regularisation(2, 0.1), Regularisation(6, 0.3), Regularisation(15, 0.3))
 
 
