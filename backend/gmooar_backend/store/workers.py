@@ -16,7 +16,7 @@ def announce(database: Database, name: str, seconds: float) -> None:
 
 def connected(session: Session) -> list[Worker]:
     busy = session.execute(select(RunRow.worker, RunRow.id).where(RunRow.status == "running"))
-    runs = {worker: run for worker, run in busy}
+    runs = {row.worker: row.id for row in busy}
     names = session.scalars(select(WorkerRow.name).where(WorkerRow.expires_at > Now()).order_by(WorkerRow.name))
     return [Worker(name=name, run=runs.get(name)) for name in names]
 

@@ -94,7 +94,16 @@ def _ask_about_problem(kind: str, dataset_id: str | None, spec: dict[str, Any]) 
     if given.get("kind") != kind or given.get("dataset", dataset_id) != dataset_id:
         given = {}
     if kind != "table":
-        return card(entry.title, from_schema(entry.json_schema, ("problem",), given)), True, kind
+        return (
+            card(
+                None,
+                folded(
+                    f"Settings of {entry.title}", from_schema(entry.json_schema, ("problem",), given), open=bool(given)
+                ),
+            ),
+            True,
+            kind,
+        )
     if dataset_id is None:
         return (
             hint(["Drop a file above, or start from one under ", dmc.Anchor("Datasets", href="/datasets"), "."]),

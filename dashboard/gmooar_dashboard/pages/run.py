@@ -150,4 +150,5 @@ def _delete(_: int, run_id: str) -> str:
     return "/"
 
 
-clientside_callback("tab => { gmooar.remember('tab', tab); }", Input("run-tabs", "value"))
+# Also on the first status, because Dash makes no first call of a callback without an output.
+clientside_callback("tab => { gmooar.remember('tab', tab); }", Input("run-tabs", "value"), Input("run-status", "data"))

@@ -57,11 +57,13 @@ def layout(run: Run, preference: str) -> html.Div:
     typed = dmc.TextInput(id="explore-typed", label=f"Weights for {', '.join(run.objective_names)}", debounce=True)
     side = [
         card("What matters more?", html.Div(id="explore-control"), folded("Type a preference", typed)),
-        card(None, html.Div(id="explore-figures", className="stack", **{"aria-live": "polite"})),  # type: ignore[arg-type]
+        card(None, html.Div(id="explore-figures", className="stack", role="status")),
         choosing.layout(description, rule),
     ]
     split = dmc.SegmentedControl(id="explore-split", data=["validation", "test"], value="validation", size="xs")
-    below = [card("Predictions at this preference", html.Div(id="explore-answer", className="stack"), aside=split)]
+    below: list[Node] = [
+        card("Predictions at this preference", html.Div(id="explore-answer", className="stack"), aside=split)
+    ]
     if has_rows:
         below += [row_editor.layout(run), html.Div([shipping.layout(), pins.layout()], className="columns even")]
     else:
@@ -83,8 +85,10 @@ def _figures(description: Description, point: Point, test: Point | None, found: 
     for objective in description.objectives:
         metric = objective.headline
         value = metric.format(description.measures(point)[metric.key])
-        splits = test and hint(f"on validation; {metric.format(description.measures(test)[metric.key])} on test")
-        tiles.append(html.Div([html.Span(metric.label), html.Strong(value), splits], **{"data-metric": metric.key}))  # type: ignore[arg-type]
+        splits = (
+            hint(f"on validation; {metric.format(description.measures(test)[metric.key])} on test") if test else None
+        )
+        tiles.append(html.Div([html.Span(metric.label), html.Strong(value), splits]))
     notes = ["This model gives nearly everyone the same answer."] if point.constant else []
     notes += ["A solution on the front beats this model on every objective."] if point.dominated and found else []
     return [html.Div(tiles, className="tiles"), *(evidence.in_brief(found) if found else []), *cautions(notes)]
@@ -92,7 +96,7 @@ def _figures(description: Description, point: Point, test: Point | None, found: 
 
 def _decision_vector(values: list[float]) -> list[Node]:
     bars = [
-        html.Div([html.Span(f"x{index}"), html.Meter(value=value), significant(round(value, 4))])
+        html.Div([html.Span(f"x{index}"), html.Meter(value=str(value)), significant(round(value, 4))])
         for index, value in enumerate(values, 1)
     ]
     return [hint("The decision vector: each variable lies between 0 and 1."), html.Div(bars, className="variables")]

@@ -6,6 +6,7 @@ from typing import Any
 
 import dash_mantine_components as dmc
 from dash import ALL, Input, Output, State, callback, dcc, html, no_update
+from dash.dcc.express import send_bytes
 from dash.exceptions import PreventUpdate
 
 from gmooar.client import ApiError
@@ -65,4 +66,4 @@ def _score(contents: str | None, options: list[Any], name: str, asked: dict[str,
     except ApiError as error:
         return no_update, problem(str(error)), read_options.can_settle(error), no_update
     # Emptied, so that the same file can be scored again at another preference.
-    return dcc.send_bytes(scored, f"{PurePath(name).stem}-scored.csv"), hint(f"Scored {name}."), no_update, None
+    return send_bytes(scored, f"{PurePath(name).stem}-scored.csv"), hint(f"Scored {name}."), no_update, None

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: run install test quick lint
+
+run: .venv/product
+	exec $(BIN)/gmooar serve --demo
+
+install: .venv/tools
+
+test: .venv/tools
+	$(BIN)/pytest
+
+quick: .venv/tools
+	$(BIN)/pytest -m "not slow"
+
+lint: .venv/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/product: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP) --editable .
+	touch $@
+
+.venv/tools: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP) --editable ".[test]"
+	touch .venv/product $@

@@ -1,0 +1,66 @@
+import pytest
+import torch
+from hypothesis import settings
+
+from tests.support import tables
+from tests.support.programs import postgres_server
+from tests.support.server import Server
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"server", "new_database"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session")
+def loans():
+    return tables.loans()
+
+
+@pytest.fixture(scope="session")
+def loans_table(loans):
+    return tables.table_of(loans)
+
+
+@pytest.fixture(scope="session")
+def fair_model(loans_table):
+    return tables.trained({"problem": tables.problem()}, loans_table)[0]
+
+
+@pytest.fixture(scope="session")
+def mixed_model(loans_table):
+    """Two classes, three classes, a regression, and each criterion of fairness, one over sex by three age bands."""
+    objectives = [
+        tables.APPROVED,
+        tables.GRADE,
+        tables.AMOUNT,
+        tables.BY_SEX | {"name": "parity", "groups": ["sex", "age"], "bands": {"age": [35, 60]}},
+        tables.BY_SEX | {"name": "opportunity", "criterion": "equal_opportunity"},
+        tables.BY_SEX | {"name": "odds", "criterion": "equalized_odds", "of": "grade"},
+    ]
+    return tables.trained({"problem": tables.problem(objectives), "training": {"steps": 150}}, loans_table)[0]
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("home")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def loans_run(server, loans):
+    dataset = server.client.upload("loans.csv", tables.csv(loans))
+    run = server.client.submit({"name": "loans run", "problem": tables.problem(dataset=dataset.id)}).wait(180)
+    assert run.status == "succeeded", run.error
+    return run
+
+
+@pytest.fixture(scope="session")
+def new_database():
+    with postgres_server() as new_database:
+        yield new_database

@@ -1,0 +1,131 @@
+"""From a spreadsheet to a shipped model, in Chromium."""
+
+import html
+import io
+
+import onnxruntime
+import pandas as pd
+from playwright.sync_api import expect
+
+from tests.support import pages, tables
+from tests.support.server import until
+from tests.support.spellings import SPELLINGS
+
+ATTACK = "<img src=x onerror=alert(1)>"
+
+
+def drop(page, name, data):
+    script = "([name, bytes]) => { const d = new DataTransfer(); d.items.add(new File([new Uint8Array(bytes)], name)); return d }"
+    transfer = page.evaluate_handle(script, [name, list(data)])
+    page.locator(".drop").dispatch_event("drop", {"dataTransfer": transfer})
+
+
+def test_from_a_dropped_file_to_the_export_and_the_report(page, server, loans):
+    page.goto("/new")
+    drop(page, "loans.xlsx", SPELLINGS["xlsx with a title"](loans))
+    expect(page.get_by_text("3,000 rows, 11 columns")).to_be_visible()
+    pages.choose(page, "What should the model predict?", "approved")
+    pages.choose(page, "Which outcome is the good one?", "yes")
+    pages.choose(page, "Fair to whom?", "sex")
+    pages.choose(page, "Which columns should it not use?", "grade", "amount")
+    run_id = pages.train(page)
+    assert server.client.run(run_id).spec.problem.ignore == ["id", "grade", "amount"]
+
+    page.get_by_role("tab", name="Explore").click()
+    knee = pages.preference(page)
+    expect(page.get_by_text("The knee:")).to_be_visible()
+    page.get_by_label("Limit on Parity gap").fill("5")
+    page.get_by_role("button", name="Find it").click()
+    selection = server.client.select(run_id, maximize="approved.accuracy", at_most={"fairness.gap": 0.05})
+    assert pages.preference(page, after=knee) == selection.point.preference
+    expect(page.get_by_text(selection.rule)).to_be_visible()
+    pages.expect_figures(page, server.client, run_id, selection.point.preference)
+
+    page.get_by_label("Name of the pin").fill("to ship")
+    page.get_by_role("button", name="Pin", exact=True).click()
+    slider = page.get_by_role("slider", name="Most accurate to Fairest")
+    expect(page.get_by_role("button", name="to ship", exact=True)).to_be_visible()
+    slider.press("Home")
+    accurate = pages.preference(page, after=selection.point.preference)
+    expect(page.get_by_text(selection.rule)).to_be_hidden()
+    page.get_by_role("button", name="Pin", exact=True).click()
+    expect(page.get_by_role("region", name="Pins").locator("tbody tr")).to_have_count(2)
+    page.get_by_role("button", name="to ship", exact=True).click()
+    assert pages.preference(page, after=accurate) == selection.point.preference
+
+    exported = pages.download(page, page.get_by_role("link", name="Export (ONNX)").click)
+    metadata = onnxruntime.InferenceSession(exported).get_modelmeta().custom_metadata_map
+    assert metadata["preference"] == str(selection.point.preference)
+    assert selection.rule in html.unescape(
+        pages.download(page, page.get_by_role("link", name="Report (HTML)").click).decode()
+    )
+    rows = tables.csv(loans.head(30))
+    scored = pages.download(page, lambda: drop(page, "new.csv", rows))
+    assert scored == server.client.score(run_id, selection.point.preference, rows)
+    assert len(pd.read_csv(io.BytesIO(scored))) == 30
+
+
+def test_an_edited_row_is_traced_across_the_slider(page, server, loans_run):
+    page.goto(f"/runs/{loans_run.id}?preference=0,1")
+    row = server.client.evidence(loans_run.id, pages.preference(page), "validation", 8).examples[2].cells
+    page.get_by_role("button", name="Edit row 3").click()
+    income = page.get_by_role("textbox", name="income")
+    expect(income).to_have_value(str(row["income"]))
+    income.fill("lots")
+    expect(page.get_by_text("is no number")).to_be_visible()
+    income.fill("55")
+    ends = [
+        stop["preference"] for stop in page.evaluate("document.getElementById('explore-control').explorer.setup.curve")
+    ]
+    expected = [
+        p["approved"]["probabilities"]["yes"] for p in server.client.trace(loans_run.id, row | {"income": 55}, ends)
+    ]
+    drawn = (
+        "expected => document.getElementById('editor-plot').data[0].y.every((y, i) => Math.abs(y - expected[i]) < 1e-9)"
+    )
+    page.wait_for_function(drawn, arg=expected)
+
+
+def test_the_datasets_page_asks_corrects_and_refuses(page, server, loans_run):
+    page.goto("/datasets")
+    drop(page, "doubtful.csv", b"day,floor\n01/02/2024,1\n03/04/2024,2\n")
+    expect(page.get_by_text("could have its day or its month first")).to_be_visible()
+    pages.choose(page, "01/02/2024", "is 1 February")
+    expect(page.get_by_role("cell", name="2024-02-01 · 2024-04-03")).to_be_visible()
+
+    drawn = page.locator("#preview summary").element_handle()
+    pages.choose(page, "Kind of floor", "category")
+    until(lambda: server.client.datasets().items[0].columns[1].kind == "category")
+    page.wait_for_function("node => !node.isConnected", arg=drawn)
+    page.locator("#preview summary").click()
+    pages.choose(page, "The first row", "is data: there is no header")
+    expect(page.get_by_text("3 rows, 2 columns")).to_be_visible()
+
+    page.get_by_role("button", name="Delete doubtful.csv").click()
+    expect(page.get_by_role("button", name="Delete doubtful.csv")).to_have_count(0)
+    page.get_by_role("row").filter(has_text="loans run").get_by_role("button", name="Delete").click()
+    expect(page.get_by_role("alert")).to_contain_text("'loans run'")
+
+
+def test_html_in_names_and_cells_stays_text(page, server, loans):
+    label = "<b>%{x}</b>"
+    frame = loans.assign(sex=loans.sex.replace("F", ATTACK), approved=loans.approved.replace("yes", label))
+    dataset = server.client.upload(ATTACK, tables.csv(frame.rename(columns={"city": ATTACK})))
+    objectives = [tables.APPROVED | {"name": label, "favourable": label}, tables.AMOUNT | {"name": ATTACK}]
+    problem = tables.problem(objectives, dataset.id)
+    run = server.client.submit({"name": ATTACK, "problem": problem, "training": {"steps": 20}})
+    run.wait(120)
+    page.goto(f"/runs/{run.id}?preference=1,1")
+    pages.preference(page)
+    page.get_by_label("Name of the pin").fill(ATTACK)
+    page.get_by_label("Name of the pin").press("Enter")
+    expect(page.get_by_role("button", name=ATTACK, exact=True)).to_be_visible()
+    expect(page.get_by_role("heading", level=1)).to_have_text(ATTACK)
+    expect(page.get_by_role("columnheader", name=ATTACK, exact=True)).to_be_visible()
+    expect(page.get_by_role("cell", name=ATTACK, exact=True).first).to_be_visible()
+    expect(page.locator("#explore-front .xtitle")).to_have_text(f"Error rate ({label}) (%)")
+    expect(page.locator("#editor-plot .ytitle")).to_have_text(f"Probability of {label}")
+    for path in ("/", "/datasets", f"/new?clone={run.id}"):
+        page.goto(path)
+        expect(page.get_by_text(ATTACK).first).to_be_visible()
+        expect(page.locator("main img[src=x], main b")).to_have_count(0)

@@ -1,0 +1,74 @@
+import pytest
+
+from gmooar.errors import InputError
+from gmooar.pareto.choice import Chooser
+from gmooar.spec.choice import Goal
+from gmooar.spec.results import Point
+from gmooar.spec.table import AdultSpec
+
+DESCRIPTION = AdultSpec().describe()
+
+
+def point(accuracy, gap, constant=False):
+    metrics = {"accuracy": accuracy, "error_rate": 1 - accuracy, "balanced_accuracy": accuracy}
+    metrics = {f"income.{key}": value for key, value in metrics.items()} | {"fairness.gap": gap}
+    return Point(
+        preference=[gap, 1 - gap], objectives=[1 - accuracy, gap], metrics=metrics, dominated=False, constant=constant
+    )
+
+
+CURVE = [
+    point(0.87, 0.18),
+    point(0.868, 0.1),
+    point(0.865, 0.04),
+    point(0.85, 0.03),
+    point(0.82, 0.02),
+    point(0.76, 0, True),
+]
+
+
+def choose(**goal):
+    chooser = Chooser(Goal(**goal), DESCRIPTION, CURVE)
+    chosen = chooser.best(CURVE)
+    return CURVE.index(chosen), chooser.selection(chosen, chosen)
+
+
+@pytest.mark.parametrize(
+    ("goal", "expected"),
+    [
+        ({"maximize": "income.accuracy"}, 0),
+        ({"maximize": "income.accuracy", "at_most": {"fairness.gap": 0.03}}, 3),
+        ({"minimize": "income", "at_most": {"fairness": 0.1}}, 1),
+        ({"minimize": "fairness.gap", "at_least": {"income.accuracy": 0.866}}, 1),
+        ({"minimize": "fairness.gap", "within": {"income.accuracy": 0.01}}, 2),
+        ({"minimize": "fairness.gap"}, 4),
+        ({}, 2),
+    ],
+)
+def test_goals(goal, expected):
+    index, selection = choose(**goal)
+    assert (index, selection.feasible, selection.warnings) == (expected, True, [])
+
+
+def test_a_limit_that_only_a_constant_model_meets_is_not_met():
+    index, selection = choose(maximize="income.accuracy", at_most={"fairness.gap": 0.001})
+    assert (index, selection.feasible) == (4, False)
+    assert "parity gap at most 0.100 points: it has 2.00 points" in selection.warnings[0]
+
+
+def test_a_limit_missed_only_on_test_is_reported():
+    chooser = Chooser(Goal(maximize="income.accuracy", at_most={"fairness.gap": 0.03}), DESCRIPTION, CURVE)
+    selection = chooser.selection(CURVE[3], point(0.85, 0.041))
+    assert (selection.feasible, selection.met_on_test) == (True, False)
+    assert "missed on test" in selection.warnings[0]
+    assert selection.rule == "The highest accuracy with parity gap at most 3.00 points, chosen on validation."
+
+
+def test_an_unknown_key_is_refused_with_the_known_ones():
+    with pytest.raises(InputError, match=r"at_most: there is no measure 'gap'.*fairness\.gap"):
+        choose(at_most={"gap": 1})
+
+
+def test_nothing_is_suggested_when_every_model_is_constant():
+    with pytest.raises(InputError, match="same answer"):
+        Chooser(Goal(), DESCRIPTION, CURVE[-1:])

@@ -1,0 +1,62 @@
+import moocore
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from gmooar.pareto.dominance import dominated
+from gmooar.pareto.hypervolume import differentiable_hypervolume, hypervolume, is_estimated
+
+# A coarse grid, so that ties, duplicates, dominated points and points beyond the reference are all common.
+tied_points = st.tuples(st.integers(1, 10), st.integers(2, 10)).flatmap(
+    lambda shape: arrays(float, shape, elements=st.sampled_from([0, 0.25, 0.5, 1, 1.5, 2, 2.5]), fill=st.nothing())
+)
+
+
+def volume_and_gradient(points):
+    points = torch.tensor(points, dtype=torch.float64, requires_grad=True)
+    volume = differentiable_hypervolume(points, torch.full([points.shape[1]], 2.0))
+    volume.backward()
+    return volume.item(), points.grad.numpy()
+
+
+def test_worked_example():
+    volume, gradient = volume_and_gradient([[0.2, 1.0], [0.5, 0.4]])
+    assert volume == pytest.approx(2.7)
+    np.testing.assert_allclose(gradient, [[-1.0, -0.3], [-0.6, -1.5]])
+
+
+@given(tied_points)
+def test_equals_moocore_and_has_a_finite_gradient_at_ties(points):
+    expected = moocore.hypervolume(points, ref=[2.0] * points.shape[1])
+    volume, gradient = volume_and_gradient(points)
+    assert volume == pytest.approx(expected, abs=1e-9)
+    assert hypervolume(torch.tensor(points), torch.full([points.shape[1]], 2.0)) == pytest.approx(expected, abs=1e-9)
+    assert np.isfinite(gradient).all()
+
+
+@given(st.integers(0, 10_000), st.integers(1, 8), st.integers(2, 5))
+def test_gradient_equals_finite_differences_of_moocore(seed, solutions, objectives):
+    points = np.random.default_rng(seed).uniform(0, 2.2, (solutions, objectives))
+    expected = np.zeros_like(points)
+    for index in np.ndindex(points.shape):
+        step = np.zeros_like(points)
+        step[index] = 1e-7
+        above, below = (moocore.hypervolume(points + sign * step, ref=[2.0] * objectives) for sign in (1, -1))
+        expected[index] = (above - below) / 2e-7
+    np.testing.assert_allclose(volume_and_gradient(points)[1], expected, atol=1e-5)
+
+
+def test_the_estimate_for_many_solutions_and_objectives_is_close_at_any_scale():
+    scales = 10.0 ** np.arange(9)
+    points = np.random.default_rng(0).dirichlet(np.ones(9), 20) * scales
+    assert is_estimated(*points.shape)
+    expected = moocore.hypervolume(points, ref=2 * scales)
+    assert hypervolume(torch.tensor(points), torch.tensor(2 * scales)) == pytest.approx(expected, rel=0.03)
+
+
+@given(tied_points)
+def test_dominance_equals_moocore(points):
+    assert (~dominated(torch.tensor(points))).tolist() == moocore.is_nondominated(points, keep_weakly=True).tolist()

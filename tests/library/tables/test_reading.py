@@ -1,0 +1,209 @@
+import gzip
+import io
+import zipfile
+from datetime import date
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gmooar.errors import InputError
+from gmooar.spec import limits
+from gmooar.spec.datasets import ReadOptions
+from gmooar.tables.reading import read_table
+from tests.support.spellings import SPELLINGS, workbook
+from tests.support.tables import csv, loans, rows_of
+
+FRAME = loans(120)
+
+
+def read(data, **options):
+    return read_table(data.encode() if isinstance(data, str) else data, ReadOptions(**options))
+
+
+def column(cells, delimiter="\t", **options):
+    table = read(f"x{delimiter}y\n" + "".join(f"{cell}{delimiter}a\n" for cell in cells), header=True, **options)
+    return [row["x"] for row in table.records(slice(None))]
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_every_spelling_of_a_file_gives_its_values(spelling):
+    table = read(SPELLINGS[spelling](FRAME))
+    expected = [row | {"city": None if row["city"] == "?" else row["city"]} for row in rows_of(FRAME)]
+    assert table.records(slice(None)) == expected
+    kinds = {name: found.kind for name, found in table.columns.items()}
+    assert (kinds["plan"], kinds["joined"], kinds["amount"], kinds["city"]) == (
+        "category",
+        "date",
+        "number",
+        "category",
+    )
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1,234.5", "12"], [1234.5, 12]),
+        (["1.234,5", "2.000"], [1234.5, 2000]),
+        (["1 234,5", "1\u202f000"], [1234.5, 1000]),
+        (["1'234.5", "1,23,456"], [1234.5, 123456]),
+        (["$5", "-€2.5", "(3)", "4-", "\u22126"], [5, -2.5, -3, -4, -6]),
+        (["12%", "0.5 %"], [0.12, 0.005]),
+        (["1e3", "+.5", "\uff11\uff12"], [1000, 0.5, 12]),
+        (["1", "NA", "?", "#DIV/0!", "-", ""], [1, None, None, None, None, None]),
+        (["007", "7", "12"], ["007", "7", "12"]),
+        (["NA", "None", "?", "US"], ["NA", "None", None, "US"]),
+        (["1", "2", "3"] * 9 + ["more"], ["1", "2", "3"] * 9 + ["more"]),
+        (["2024-01-02T10:30:00+01:00", "2024/1/3"], ["2024-01-02 09:30:00", "2024-01-03"]),
+        (["01.02.2024", "2024-01-02"], ["2024-02-01", "2024-01-02"]),
+        (["2-Jan-24", "Tuesday, January 2nd, 2024"], ["2024-01-02", "2024-01-02"]),
+    ],
+)
+def test_cells(cells, expected):
+    assert column(cells) == expected
+
+
+@given(st.lists(st.floats(-1e9, 1e9), min_size=1, max_size=8), st.booleans())
+def test_numbers_survive_either_decimal_mark(values, with_comma):
+    texts = [f"{value:,.2f}" for value in values]
+    spelt = [text.translate(str.maketrans(".,", ",.")) for text in texts] if with_comma else texts
+    assert column(spelt, ";") == [float(text.replace(",", "")) for text in texts]
+
+
+@given(
+    st.lists(st.dates(date(1900, 1, 1), date(2100, 1, 1)), max_size=5),
+    st.sampled_from(["%d/%m/%Y", "%m-%d-%Y", "%b %d %Y"]),
+)
+def test_dates_survive_any_order_that_one_of_them_shows(days, spelling):
+    days = [*days, date(2020, 1, 31)]
+    assert column([day.strftime(spelling) for day in days]) == [day.isoformat() for day in days]
+
+
+def test_a_doubtful_number_is_refused_until_the_file_or_an_option_settles_it():
+    with pytest.raises(InputError, match=r"decimal: '1.234' in row 2, column 'x', could hold decimals or thousands"):
+        column(["1.234", "5"], ";")
+    assert column(["1.234", "5"], ";", decimal=",") == [1234, 5]
+    assert read("x;y\n1.234;0,5\n5;1\n").frame.x.tolist() == [1234, 5]
+    assert read("x;y\n1.234;0.5\n5;1\n").frame.x.tolist() == [1.234, 5]
+    with pytest.raises(InputError, match=r"'1,5' in row 2.*decimal comma, but '2.5' in row 3"):
+        column(["1,5", "2.5"])
+
+
+def test_a_doubtful_date_is_refused_until_an_option_settles_it():
+    with pytest.raises(
+        InputError, match="day_first: '01/02/2024' in row 2, column 'x', could have its day or its month"
+    ):
+        column(["01/02/2024"])
+    assert column(["01/02/2024"], day_first=True) == ["2024-02-01"]
+    with pytest.raises(InputError, match="days first in some rows and months in others"):
+        column(["13/01/2024", "01/13/2024"])
+
+
+def test_a_file_with_spaces_and_no_header_keeps_its_first_row():
+    table = read(csv(FRAME[["sex", "age", "grade", "amount"]], sep=" ", header=False))
+    assert (list(table.frame), len(table.frame)) == (["column 1", "column 2", "column 3", "column 4"], 120)
+    assert len(read(csv(FRAME), header=False).frame) == 121
+
+
+def test_a_header_of_years_is_a_header():
+    assert list(read("sex,2020,2021\n" + "F,1,2\nM,3,4\n" * 9).frame) == ["sex", "2020", "2021"]
+
+
+def test_a_kind_can_be_corrected():
+    table = read(csv(FRAME), kinds={"AGE": "category", "plan": "number"})
+    assert (table.columns["age"].kind, set(table.frame.plan)) == ("category", {7, 12})
+    assert column(["45322", "20240131"], kinds={"x": "date"}) == ["2024-01-31"] * 2
+    with pytest.raises(InputError, match="no cell of 'sex' is a number"):
+        read(csv(FRAME), kinds={"sex": "number"})
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"), [("cp1252", "Peña"), ("cp1252", "Crème"), ("cp1252", "Tromsø"), ("cp1251", "Москва")]
+)
+def test_a_few_accents_in_a_windows_file(encoding, word):
+    assert read(f"city,n\n{word},1\nRome,2\n{word},3\n".encode(encoding)).columns["city"].values[0] == word
+
+
+def test_another_encoding_or_sheet_can_be_named():
+    assert read("city,n\nŁódź,1\n".encode("cp1250"), encoding="cp1250").columns["city"].values == ["Łódź"]
+    book = workbook(FRAME, notes=FRAME.head(3))
+    assert (len(read(book).frame), len(read(book, sheet="notes").frame)) == (120, 3)
+
+
+def test_warnings():
+    frame = FRAME.assign(remark=[f"note {i // 2 if i < 20 else i}" for i in range(120)], same=1).astype(
+        {"income": object}
+    )
+    frame.loc[5, "income"] = "ask"
+    table = read(csv(frame))
+    assert [warning.split(":")[0] for warning in table.profile.warnings] == ["id", "income", "remark", "same"]
+    assert "'ask' in row 7" in table.profile.warnings[1]
+    assert table.columns["debt"].missing == pytest.approx(FRAME.debt.isna().mean())
+
+
+def test_columns_that_share_a_name_are_both_kept():
+    assert list(read("a,A,,b\n1,2,3,4\n").frame) == ["a", "A (2)", "column 3", "b"]
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"", "it is empty"),
+        (b" \n,,\n", "it is empty"),
+        (b"a,b\n", "a header but no rows"),
+        (b"a\n1\n2\n", "only one column"),
+        (bytes(range(256)) * 9, "binary file"),
+        (b'[{"a": 1, "b": 2}]', "looks like JSON"),
+        (csv(FRAME)[:-25], "cut off: its last row, 121"),
+        (b'a,b\n1,x\n2,"y\n3,z\n', "quote that opens on line 3"),
+        (b"a,b\n1,x\n2,y,z\n3,x\n4,x\n", "row 3 has 3 cells where the header has 2"),
+        (gzip.compress(csv(FRAME))[:-30], "gzip file is cut off"),
+        (workbook(FRAME)[:-100], "cut-off workbook"),
+        (FRAME.to_parquet()[:-100], "Parquet file is cut off"),
+        (pd.DataFrame({"a": [[1]], "b": [1]}).to_parquet(), "'a' holds lists"),
+        (("c," * 1001 + "\n").encode() * 3, "more than 1,000 columns"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_unfit_file_is_refused_with_its_cause(data, cause):
+    with pytest.raises(InputError, match=cause):
+        read(data)
+
+
+@pytest.mark.parametrize("spelling", ["plain", "gzip", "xlsx", "parquet"])
+@pytest.mark.parametrize(
+    ("limit", "value", "cause"),
+    [("ROWS", 119, "119 rows"), ("CELLS", 1300, "1,300 cells"), ("FILE_BYTES", 5000, "uncompressed")],
+)
+def test_limits_hold_in_every_format(monkeypatch, spelling, limit, value, cause):
+    monkeypatch.setattr(limits, limit, value)
+    with pytest.raises(InputError, match=cause):
+        read(SPELLINGS[spelling](FRAME))
+
+
+def test_size_is_measured_after_decompression(monkeypatch):
+    monkeypatch.setattr(limits, "FILE_BYTES", 100_000)
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/worksheets/sheet1.xml", " " * 200_000)
+    for data in (gzip.compress(b"a,b\n" * 50_000), packed.getvalue()):
+        assert len(data) < 2000
+        with pytest.raises(InputError, match="uncompressed"):
+            read(data)
+
+
+def test_too_many_categories_are_text_and_cannot_be_forced():
+    data = "a,b\n" + "".join(f"c{i % 1001},1\n" for i in range(5000))
+    assert read(data).columns["a"].kind == "text"
+    with pytest.raises(InputError, match="1,001 categories, and the limit is 1,000"):
+        read(data, kinds={"a": "category"})
+
+
+@given(st.text(alphabet='ab1,;"\n\r\t .-/\ufeffé', max_size=60))
+def test_no_text_crashes_the_reader(text):
+    try:
+        table = read(text)
+    except InputError:
+        return
+    assert len(table.records(slice(None))) == len(table.frame) > 0

@@ -1,0 +1,50 @@
+"""Things that a person does on the dashboard."""
+
+import re
+
+from playwright.sync_api import expect
+
+from gmooar.spec.preference import parse
+
+
+def choose(page, label, *options):
+    for option in options:
+        page.get_by_role("combobox", name=label).last.click()
+        page.get_by_role("option", name=option, exact=True).click()
+        page.keyboard.press("Escape")
+
+
+def train(page):
+    """Presses Train, and returns the run's id."""
+    page.get_by_role("button", name="Train", exact=True).click()
+    page.wait_for_url(re.compile(r"/runs/\w+"))
+    return re.search(r"/runs/(\w+)", page.url).group(1)
+
+
+def preference(page, after=None):
+    """The preference on Explore, once its exact figures are shown and it is no longer `after`."""
+    settled = """before => {
+        const explorer = document.getElementById('explore-control')?.explorer;
+        const weights = explorer?.choice.preference;
+        const moved = !before || weights?.some((weight, k) => weight !== before[k]);
+        return explorer && !explorer.awaited && moved && new URLSearchParams(location.search).get('preference');
+    }"""
+    return parse(page.wait_for_function(settled, arg=after).json_value())
+
+
+def trace(page, plot, role):
+    return page.evaluate("([id, role]) => document.getElementById(id).data.find(t => t.meta === role)", [plot, role])
+
+
+def expect_figures(page, client, run_id, weights):
+    description, point = client.summary(run_id).description, client.evaluate(run_id, weights)
+    for metric in (objective.headline for objective in description.objectives):
+        tile = page.locator(".tiles > div").filter(has=page.get_by_text(metric.label, exact=True))
+        expect(tile.locator("strong")).to_have_text(metric.format(description.measures(point)[metric.key]))
+    return point
+
+
+def download(page, click):
+    with page.expect_download() as started:
+        click()
+    return started.value.path().read_bytes()
