@@ -1,0 +1,36 @@
+"""What the benchmarks share."""
+
+import argparse
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+from gmooar.model import Model
+from gmooar.spec.results import Snapshot
+from gmooar.spec.run import RunSpec
+from gmooar.tables.table import Table
+from gmooar.training import Trainer
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    options = argparse.ArgumentParser(description=description)
+    options.add_argument("--seeds", type=int, default=5)
+    return options
+
+
+def train(spec: dict[str, Any], table: Table | None = None) -> tuple[Model, list[Snapshot]]:
+    torch.set_num_threads(1)  # the last digits depend on it
+    trainer = Trainer(RunSpec.model_validate(spec), table)
+    snapshots = list(trainer)
+    return trainer.model(), snapshots
+
+
+def print_head(*cells: str) -> None:
+    print()
+    print_row(cells)
+    print_row("---" for _ in cells)
+
+
+def print_row(cells: Iterable[object]) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
