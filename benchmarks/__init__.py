@@ -1,1 +1,1 @@
-"""Commands that print the figures in docs/results.md. Run each from the repository's root: `python -m benchmarks.NAME`."""
+"""Commands that print the figures in docs/results.md: `python -m benchmarks.NAME`, from the repository's root."""

@@ -7,13 +7,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gmooar.client import Client
+    from gmooar.client import ApiError, Client
     from gmooar.errors import InputError
     from gmooar.model import Model, load
 
-__all__ = ["Client", "InputError", "Model", "load"]
+__all__ = ["ApiError", "Client", "InputError", "Model", "load"]
 
-_MODULES = {"Client": "client", "InputError": "errors", "Model": "model", "load": "model"}
+_MODULES = {"ApiError": "client", "Client": "client", "InputError": "errors", "Model": "model", "load": "model"}
 
 
 def __getattr__(name: str) -> Any:

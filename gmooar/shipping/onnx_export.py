@@ -18,7 +18,7 @@ from gmooar.networks.table_encoder import TableEncoder
 from gmooar.problems.table.encoding import CategoryInput
 from gmooar.problems.table.heads import ClassificationHead, TaskHead
 from gmooar.problems.table.problem import TableProblem
-from gmooar.tables.cells import MISSING_CATEGORY, SPACES
+from gmooar.tables.cells import MISSING_CATEGORY, SPACES, WHOLE_NUMBER
 
 _OPSET = 20  # the first with RegexFullMatch
 
@@ -133,7 +133,8 @@ def _code(graph: _Graph, category: CategoryInput) -> str:
 
 def _pattern(keys: Iterable[str]) -> str:
     def literal(text: str) -> str:
-        return "".join(c if c.isascii() and c.isalnum() else f"\\x{{{ord(c):x}}}" for c in text)
+        escaped = "".join(c if c.isascii() and c.isalnum() else f"\\x{{{ord(c):x}}}" for c in text)
+        return escaped + (r"(?:\.0+)?" if WHOLE_NUMBER.fullmatch(text) else "")
 
     spellings = {
         text for key in keys for text in ({key, unicodedata.normalize("NFD", key)} if key else MISSING_CATEGORY)

@@ -73,7 +73,7 @@ def _tiny_groups(design: Design) -> list[str]:
         sizes = counted[fairness.name].value_counts()
         if tiny := sizes.index[sizes < FEW_ROWS].tolist():
             warnings.append(
-                f"{fairness.name!r} rests on fewer than {FEW_ROWS} {what} in the validation split for {listed(tiny, 5)}, "
+                f"{fairness.name!r} rests on fewer than {FEW_ROWS} {what} in validation for {listed(tiny, 5)}, "
                 "so its gap is mostly chance. Merge groups, or give validation a larger share."
             )
     return warnings

@@ -1,5 +1,6 @@
 """When two cells are the same category, when one is missing, and how a parsed cell is written."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -16,6 +17,8 @@ MISSING_CATEGORY = frozenset({"", "?", "n/a", "#n/a", "nan", "null"})
 MISSING_NUMBER = MISSING_CATEGORY | {"na", "n.a.", "none", "nat", "missing", "-", "--", "\u2013", "\u2014", ".", "\\n"}
 MISSING_NUMBER |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 
+WHOLE_NUMBER = re.compile(r"(-?[0-9]+)(\.0+)?")
+
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -25,8 +28,13 @@ def _fold(character: str) -> str:
 
 
 def category_key(text: str) -> str:
-    """What a category is matched by: its text without outer spaces or letter case. "" if it is missing."""
+    """What a category is matched by: its text without outer spaces, letter case or a whole number's ".0".
+
+    It is "" for a missing cell.
+    """
     text = text.strip(SPACES)
+    if whole := WHOLE_NUMBER.fullmatch(text):
+        return whole[1]
     key = text.lower() if text.isascii() else "".join(map(_fold, unicodedata.normalize("NFC", text)))
     return "" if key in MISSING_CATEGORY else key
 

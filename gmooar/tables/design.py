@@ -87,7 +87,7 @@ def _task(task: Classification | Regression, table: Table, loc: _Loc) -> tuple[C
     labels = _as_classes(table, column.name)
     if task.favourable is not None:
         classes = {category_key(label): label for label in labels.cat.categories}
-        key = category_key(task.favourable.removesuffix(".0") if column.kind == "number" else task.favourable)
+        key = category_key(task.favourable)
         if key not in classes:
             cause = f"{column.name!r} never holds {task.favourable!r}, only {listed(list(classes.values()))}"
             raise InputError((*loc, "favourable"), cause)

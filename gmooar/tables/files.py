@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import itertools
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -25,6 +26,7 @@ _FORMATS = "save it as CSV, TSV, xlsx or Parquet"
 # Western code pages cannot be told from their neighbours by a few names, so only one is a candidate.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251", "cp932"]
 _SNIFFED_LINES = 100
+_FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})([0-9]{1,9})"[^<>/]*>')
 
 
 @dataclass
@@ -87,20 +89,32 @@ def _parquet(data: bytes) -> pd.DataFrame:
         raise refuse("the Parquet file is cut off or damaged: write or copy it again") from None
 
 
+def _check_workbook(archive: zipfile.ZipFile) -> None:
+    """Before the reader allocates each sheet's whole rectangle, which one stray cell can make larger than memory."""
+    _check_size(sum(member.file_size for member in archive.infolist()))
+    for name in archive.namelist():
+        if name.startswith("xl/worksheets/"):
+            last_row, columns = b"1", {b"A"}
+            for cell in _FILLED_CELL.finditer(archive.read(name)):
+                columns.add(cell[1])
+                last_row = cell[2]
+            width = max(sum((letter - 64) * 26**place for place, letter in enumerate(c[::-1])) for c in columns)
+            check_shape(int(last_row) - 1, width)
+
+
 def _workbook(data: bytes, sheet_name: str | None) -> Rows:
     try:
-        _check_size(sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()))
+        _check_workbook(zipfile.ZipFile(io.BytesIO(data)))
         book = python_calamine.load_workbook(io.BytesIO(data))
         if sheet_name is not None and sheet_name not in book.sheet_names:
             raise InputError("sheet", f"the workbook has no {sheet_name!r}, only {', '.join(book.sheet_names)}")
         sheets = [book.get_sheet_by_name(name) for name in ([sheet_name] if sheet_name else book.sheet_names)]
-    except (zipfile.BadZipFile, python_calamine.CalamineError):
+    except (zipfile.BadZipFile, zlib.error, NotImplementedError, python_calamine.CalamineError):
         raise refuse(f"it is a cut-off workbook, or a zip file that is no workbook: {_FORMATS}") from None
     filled = [sheet for sheet in sheets if sheet.height]
     if not filled:
         raise refuse("the workbook is empty")
     sheet = max(filled, key=lambda sheet: sheet.height * sheet.width)
-    check_shape(sheet.height - 1, sheet.width)
     warnings = [f"Read {sheet.name!r}, the largest of {len(filled)} sheets; `sheet` chooses another."]
     return Rows(iter(sheet.iter_rows()), warnings=warnings if len(filled) > 1 else [])
 

@@ -133,6 +133,8 @@ class Parser:
 
     def _decimal(self, source: _Source) -> Decimal:
         shown = source.decimals_shown()
+        if self._delimiter is None and not source.texts.str.contains(",").any():
+            return "."  # stored as numbers, and so spelt by us, whatever marks the text in other columns has
         if self._options.decimal and len(shown) != 1:
             return self._options.decimal
         if len(shown) == 2:

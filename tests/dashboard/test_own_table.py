@@ -15,7 +15,11 @@ ATTACK = "<img src=x onerror=alert(1)>"
 
 
 def drop(page, name, data):
-    script = "([name, bytes]) => { const d = new DataTransfer(); d.items.add(new File([new Uint8Array(bytes)], name)); return d }"
+    script = """([name, bytes]) => {
+        const transfer = new DataTransfer();
+        transfer.items.add(new File([new Uint8Array(bytes)], name));
+        return transfer;
+    }"""
     transfer = page.evaluate_handle(script, [name, list(data)])
     page.locator(".drop").dispatch_event("drop", {"dataTransfer": transfer})
 

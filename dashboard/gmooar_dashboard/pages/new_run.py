@@ -1,4 +1,4 @@
-"""The form that starts a run. Its fields come from the catalogue's schemas, so a new problem or method needs no change here."""
+"""The form that starts a run. Its fields come from the catalogue's schemas, whatever the problem or method."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -165,7 +165,7 @@ def _submit(_: int, values: list[Any], ids: list[dict[str, str]], dataset_id: st
     spec, blocks = _spec(ids, values, dataset_id)
     paths, clear = [path_of(component_id) for component_id in ids], [None] * len(ids)
     if spec["problem"]["kind"] == "table" and len(blocks) < 2:
-        advice = "A trade-off needs two objectives: something to predict, and a group to be fair to or a second thing to predict."
+        advice = "A trade-off needs two objectives: something to predict, and either fairness or a second prediction."
         return no_update, problem(advice if dataset_id else "Drop a table first."), clear, no_update
     try:
         return f"/runs/{client().submit(spec).id}", None, clear, no_update

@@ -15,7 +15,7 @@ def drawn(description: Description, point: Point) -> dict[str, Any]:
 
 
 def slider_stops(summary: Summary) -> list[Point]:
-    """The non-dominated curve. With two objectives it is thinned to equal steps, from the first objective's best end."""
+    """The non-dominated curve. For two objectives it is thinned to equal steps, from the first one's best end."""
     best = [point for point in summary.curve if not point.dominated]
     best = [point for point in best if not point.constant] or best
     if len(summary.description.objectives) > 2:

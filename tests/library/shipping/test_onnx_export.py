@@ -57,7 +57,7 @@ def assert_export_matches(model, preference, rows, folder):
 def rows():
     rows = tables.rows_of(tables.loans(300, seed=5))
     rows += [rows[0] | {"city": city} for city in ODD_CITIES]
-    return [*rows, rows[0] | {"income": 1e9, "plan": "7"}, dict.fromkeys(rows[0])]
+    return [*rows, rows[0] | {"income": 1e9, "plan": "7"}, rows[0] | {"plan": "012.0"}, dict.fromkeys(rows[0])]
 
 
 def test_it_matches_predict_on_missing_cells_markers_and_unseen_categories(fair_model, mixed_model, rows, tmp_path):

@@ -3,6 +3,7 @@ import io
 import zipfile
 from datetime import date
 
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -53,6 +54,7 @@ def test_every_spelling_of_a_file_gives_its_values(spelling):
         (["1e3", "+.5", "\uff11\uff12"], [1000, 0.5, 12]),
         (["1", "NA", "?", "#DIV/0!", "-", ""], [1, None, None, None, None, None]),
         (["007", "7", "12"], ["007", "7", "12"]),
+        (["a", "1", "1", "1.0", "1.5"], ["a", "1", "1", "1", "1.5"]),
         (["NA", "None", "?", "US"], ["NA", "None", None, "US"]),
         (["1", "2", "3"] * 9 + ["more"], ["1", "2", "3"] * 9 + ["more"]),
         (["2024-01-02T10:30:00+01:00", "2024/1/3"], ["2024-01-02 09:30:00", "2024-01-03"]),
@@ -191,6 +193,19 @@ def test_size_is_measured_after_decompression(monkeypatch):
         assert len(data) < 2000
         with pytest.raises(InputError, match="uncompressed"):
             read(data)
+
+
+def test_one_far_cell_in_a_workbook_is_refused_before_the_sheet_is_laid_out():
+    book, data = openpyxl.Workbook(), io.BytesIO()
+    book.active["A1"] = book.active["XFD1048576"] = 1
+    book.save(data)
+    with pytest.raises(InputError, match="more than 1,000 columns"):
+        read(data.getvalue())
+
+
+def test_a_workbooks_numbers_keep_their_point_beside_text_with_commas():
+    table = read(workbook(pd.DataFrame({"stored": [1.234, 5], "typed": ["0,5", "1"]})))
+    assert table.records([0]) == [{"stored": 1.234, "typed": 0.5}]
 
 
 def test_too_many_categories_are_text_and_cannot_be_forced():

@@ -1,0 +1,49 @@
+"""The docs' examples, run as printed."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gmooar.spec.run import RunSpec
+from tests.support import tables
+
+ROOT = Path(__file__).parents[1]
+
+
+def block(page, language, server=None):
+    (code,) = re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    return code.replace("http://127.0.0.1:8050", server.address) if server else code
+
+
+def run(program, code, folder=None):
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    result = subprocess.run(
+        [*program, "-c", code], cwd=folder, env=environment, capture_output=True, text=True, timeout=400
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def test_the_readmes_curl_lines(server):
+    answer = json.loads(run(["bash", "-e"], block("README.md", "bash", server)))
+    assert answer["preference"] == [0.7, 0.3]
+    assert answer["predictions"][0]["income"]["probabilities"].keys() == {"<=50K", ">50K"}
+
+
+@pytest.mark.slow
+def test_a_table_with_no_server_and_then_its_export(loans, tmp_path):
+    (tmp_path / "loans.csv").write_bytes(tables.csv(loans[["id", "income", "debt", "age", "city", "sex", "approved"]]))
+    run(["bash", "-e"], block("docs/tables.md", "bash"), tmp_path)
+    assert len((tmp_path / "scored.csv").read_text().splitlines()) == 3001
+    assert "'yes': 0." in run([sys.executable], block("docs/tables.md", "python"), tmp_path)
+
+
+def test_the_references_spec_and_client(server):
+    assert RunSpec.model_validate_json(block("docs/reference.md", "json")).checked().training.steps == 1000
+    chosen = json.loads(run([sys.executable], block("docs/reference.md", "python", server)))
+    assert chosen == pytest.approx([0.75**0.5, 0.5], abs=0.03)
