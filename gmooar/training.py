@@ -58,6 +58,8 @@ class Trainer:
         self._sample = self._validation.take(slice(min(max(affordable, 256), 4096)))
         self._step = 0
         self._best_volume = 0.0
+        # On a small split a chance gap of 0 would otherwise keep an early, untrained state for good.
+        self._near_tie = max(self.problem.rows.get("validation", math.inf) ** -0.5, _NEAR_TIE)
         self._keep()
 
     def __iter__(self) -> Iterator[Snapshot]:
@@ -95,7 +97,7 @@ class Trainer:
     def _consider(self, objectives: Tensor) -> None:
         """Keeps this state unless an earlier one was clearly better: at a near tie, the later is more settled."""
         volume = hypervolume(objectives, self._reference)
-        if self._step > 0 and volume >= (1 - _NEAR_TIE) * self._best_volume:
+        if self._step > 0 and volume >= (1 - self._near_tie) * self._best_volume:
             self._best_volume = max(volume, self._best_volume)
             self._keep()
 

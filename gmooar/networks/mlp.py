@@ -9,13 +9,10 @@ from torch import Tensor, nn
 class Mlp(nn.Module):
     """An encoder, hidden linear layers each followed by an activation, and a linear head."""
 
-    def __init__(
-        self, encoder: nn.Module, widths: Sequence[int], activation: Callable[[], nn.Module], dropout: float = 0
-    ) -> None:
+    def __init__(self, encoder: nn.Module, widths: Sequence[int], activation: Callable[[], nn.Module]) -> None:
         """`widths` runs from the encoder's output to the network's."""
         super().__init__()
         self.encoder = encoder
-        self.dropout = nn.Dropout(dropout)
         self.hidden = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths[:-1]))
         self.activation = activation()
         self.head = nn.Linear(widths[-2], widths[-1])
@@ -26,7 +23,7 @@ class Mlp(nn.Module):
         return {f"hidden.{index}": width for index, width in enumerate(self._widths[1:-1])}
 
     def forward(self, inputs: Tensor) -> Tensor:
-        features = self.dropout(self.encoder(inputs))
+        features = self.encoder(inputs)
         for layer in self.hidden:
             features = self.activation(layer(features))
         return self.head(features)

@@ -111,8 +111,8 @@ def _is_header(first: list[str], body: list[list[str]]) -> bool:
 
 
 def _is_units(first: list[str], body: list[list[str]]) -> bool:
-    """Words above columns of numbers, and nothing that could be data."""
-    above_numbers = False
+    """Dashes alone, or words above columns of numbers, and nothing that could be data."""
+    above_numbers = not "".join(first).strip(SPACES + "-")
     for texts, measured in _columns(first, body):
         if measured[0] or texts[0] in texts.iloc[1:].array:
             return False

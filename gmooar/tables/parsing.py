@@ -133,8 +133,6 @@ class Parser:
 
     def _decimal(self, source: _Source) -> Decimal:
         shown = source.decimals_shown()
-        if self._delimiter is None and not source.texts.str.contains(",").any():
-            return "."  # stored as numbers, and so spelt by us, whatever marks the text in other columns has
         if self._options.decimal and len(shown) != 1:
             return self._options.decimal
         if len(shown) == 2:
@@ -144,15 +142,20 @@ class Parser:
                 f"{source.first_row(source.texts[comma & ~point])} has a decimal comma, but "
                 f"{source.first_row(source.texts[point & ~comma])} a decimal point: make them alike",
             )
-        if mark := (shown.pop() if shown else self.conventions.decimal):
-            return mark
+        if shown:
+            return shown.pop()
         doubtful = source.texts[source.bare.str.contains(r"\d[.,]\d{3}") & source.fits["."]]
-        # Where commas are decimal marks, files are not separated by commas.
         with_commas = doubtful.str.contains(",").any()
-        if doubtful.empty or self._delimiter in {",", None} or not (self._delimiter == ";" or with_commas):
-            return "."
-        if self._usual.decimal:
-            return self._usual.decimal
+        # A 1.234 that was stored as a number has our spelling, so commas in other columns' text do not settle it.
+        may_be_stored = self._delimiter is None and not with_commas
+        if doubtful.empty or (self.conventions.decimal and not may_be_stored):
+            return self.conventions.decimal or "."
+        if self.conventions.decimal != ",":
+            # Where commas are decimal marks, files are not separated by commas.
+            if self._delimiter in {",", None} or not (self._delimiter == ";" or with_commas):
+                return "."
+            if self._usual.decimal:
+                return self._usual.decimal
         raise InputError(
             "decimal", f"{source.first_row(doubtful)} could hold decimals or thousands: say which the decimal mark is"
         )

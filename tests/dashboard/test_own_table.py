@@ -8,7 +8,6 @@ import pandas as pd
 from playwright.sync_api import expect
 
 from tests.support import pages, tables
-from tests.support.server import until
 from tests.support.spellings import SPELLINGS
 
 ATTACK = "<img src=x onerror=alert(1)>"
@@ -97,10 +96,9 @@ def test_the_datasets_page_asks_corrects_and_refuses(page, server, loans_run):
     pages.choose(page, "01/02/2024", "is 1 February")
     expect(page.get_by_role("cell", name="2024-02-01 · 2024-04-03")).to_be_visible()
 
-    drawn = page.locator("#preview summary").element_handle()
-    pages.choose(page, "Kind of floor", "category")
-    until(lambda: server.client.datasets().items[0].columns[1].kind == "category")
-    page.wait_for_function("node => !node.isConnected", arg=drawn)
+    pages.choose(page, "Kind of floor", "text")
+    expect(page.get_by_text("floor: Free text")).to_be_visible()
+    assert server.client.datasets().items[0].columns[1].kind == "text"
     page.locator("#preview summary").click()
     pages.choose(page, "The first row", "is data: there is no header")
     expect(page.get_by_text("3 rows, 2 columns")).to_be_visible()

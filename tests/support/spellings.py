@@ -64,6 +64,7 @@ SPELLINGS = {
     "padded title": lambda frame: b"Loans,,,,,,,,,,\n,,,,,,,,,,\n" + csv(frame),
     "empty rows": lambda frame: csv(frame, lineterminator="\n\n,,,,,,,,,,\n"),
     "units": _below_header(b",k,k,years,,,,,,,EUR"),
+    "a rule below the header": _below_header(b",-,-,-,,,,,,,-"),
     "footer": lambda frame: csv(frame) + b"Total,,,,,,,,,,99999\n\nSource: the ledger\n",
     "two files joined": lambda frame: csv(frame[:50]) + csv(frame[50:]),
     "day first": _dates("%d/%m/%Y"),

@@ -18,11 +18,10 @@ from gmooar.problems.base import Backbone, BaseProblem, Batch, Scores, Tuning
 from gmooar.problems.table.encoding import Encoding
 from gmooar.problems.table.heads import ClassificationHead, FairnessHead, RegressionHead, TaskHead
 from gmooar.problems.table.regularisation import (
-    FOR_LARGE_TABLES,
     PILOT_BATCH_SIZE,
     ROWS_WITHOUT_PILOT,
-    Regularisation,
-    by_pilot,
+    WEIGHT_DECAY_WITHOUT_PILOT,
+    weight_decay_by_pilot,
 )
 from gmooar.spec.base import Preset
 from gmooar.spec.datasets import ReadOptions
@@ -64,7 +63,7 @@ class TableProblem(BaseProblem):
         self._held = Batch(fitted.encoding.tensor(held_rows.frame), held_targets)
         self._preset = preset
         self._train: Batch | None = None
-        self._regularisation = FOR_LARGE_TABLES
+        self._weight_decay = WEIGHT_DECAY_WITHOUT_PILOT
 
     @classmethod
     def from_spec(cls, spec: TableSpec | BuiltInTableSpec, preset: Preset, table: Table | None) -> Self:
@@ -87,7 +86,7 @@ class TableProblem(BaseProblem):
         problem = cls(spec, preset, fitted, held_rows, targets[position(held)])
         problem._train = Batch(fitted.encoding.tensor(train_rows), targets[position(train)])
         if preset == "default" and len(train) < ROWS_WITHOUT_PILOT:
-            problem._regularisation = problem._pilot()
+            problem._weight_decay = problem._pilot()
         return problem
 
     @classmethod
@@ -124,17 +123,17 @@ class TableProblem(BaseProblem):
             reaches_zero=[isinstance(head, FairnessHead) for head in heads],
             random_vectors=3,
             vector_step_every=4,
-            weight_decay=self._regularisation.weight_decay,
+            weight_decay=self._weight_decay,
             averaged=True,
         )
 
     def _constant_outputs(self) -> Tensor:
         return torch.tensor([output for head in self.tasks for output in head.constant_outputs])
 
-    def _network(self, dropout: float) -> Mlp:
+    def _network(self) -> Mlp:
         encoder, start = self.fitted.encoding.encoder(), self._constant_outputs()
         narrow = min(max(2 * len(start), 32), 128)
-        network = Mlp(encoder, [encoder.width, 128, narrow, narrow, len(start)], nn.SiLU, dropout)
+        network = Mlp(encoder, [encoder.width, 128, narrow, narrow, len(start)], nn.SiLU)
         network.head.bias.data = start
         return network
 
@@ -144,10 +143,10 @@ class TableProblem(BaseProblem):
             network = Mlp(encoder, [encoder.width, 60, 25, len(self._constant_outputs())], nn.ReLU)
             return Backbone(network, network.hidden_widths(), generator_width=20)
         # The wide first layer is left unconditioned, so that it runs once for all vectors.
-        network = self._network(self._regularisation.dropout)
+        network = self._network()
         return Backbone(network, dict(list(network.hidden_widths().items())[1:]), generator_width=20)
 
-    def _pilot(self) -> Regularisation:
+    def _pilot(self) -> float:
         def loss(network: nn.Module, batch: Batch) -> Tensor:
             outputs = network(batch.inputs)[None]
             pairs = zip(self.fitted.heads, batch.targets.unbind(1), strict=True)
@@ -157,7 +156,7 @@ class TableProblem(BaseProblem):
             return torch.stack(shares).sum()
 
         batches = self.batches(PILOT_BATCH_SIZE, seed=0, device=torch.device("cpu"), start=0)
-        return by_pilot(self._network, loss, batches, self.held_out("validation"))
+        return weight_decay_by_pilot(self._network, loss, batches, self.held_out("validation"))
 
     def reference_point(self) -> list[float]:
         """A tenth beyond the model that ignores its inputs, and the widest gap there can be."""

@@ -203,9 +203,11 @@ def test_one_far_cell_in_a_workbook_is_refused_before_the_sheet_is_laid_out():
         read(data.getvalue())
 
 
-def test_a_workbooks_numbers_keep_their_point_beside_text_with_commas():
-    table = read(workbook(pd.DataFrame({"stored": [1.234, 5], "typed": ["0,5", "1"]})))
-    assert table.records([0]) == [{"stored": 1.234, "typed": 0.5}]
+def test_a_workbooks_number_is_not_taken_for_thousands_beside_text_with_commas():
+    book = workbook(pd.DataFrame({"stored": [1.234, 5], "typed": ["0,5", "1"]}))
+    with pytest.raises(InputError, match="column 'stored', could hold decimals or thousands"):
+        read(book)
+    assert read(book, decimal=".").records([0]) == [{"stored": 1.234, "typed": 0.5}]
 
 
 def test_too_many_categories_are_text_and_cannot_be_forced():
