@@ -36,7 +36,7 @@ def waiting(text: str) -> html.P:
 
 
 def status_badge(status: Status) -> dmc.Badge:
-    return dmc.Badge(status, color=_STATUS_COLOURS[status], variant="dot", tt="none", size="lg", fw=500)
+    return dmc.Badge(status, color=_STATUS_COLOURS[status], variant="dot", tt="none", size="lg", fw=500, flex="none")
 
 
 def table(label: str, head: Sequence[Node], rows: Iterable[Sequence[Node] | html.Tr]) -> html.Div:

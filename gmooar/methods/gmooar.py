@@ -80,7 +80,8 @@ class Gmooar(Bilevel):
     def _scalarise(self, points: Tensor, weights: Tensor, progress: float) -> Tensor:
         if self.tuning.scalariser == "weighted_sum":
             return weighted_sum(points, weights)
-        return smooth_tchebycheff(points, weights, smoothing=0.03 * 0.1**progress)
+        # Weights shrink as objectives grow in number, and would drown in the smoothing.
+        return smooth_tchebycheff(points, weights * max(self.problem.objectives / 3, 1), smoothing=0.03 * 0.1**progress)
 
     @torch.no_grad()
     def _reseed(self, batch: Batch) -> None:

@@ -59,7 +59,8 @@ class SyntheticProblem(BaseProblem):
         return Tuning(
             scalariser="tchebycheff",
             weight_floor=[0.0] * self.objectives,
-            smallest_range=[1e-3] * self.objectives,
+            # Beyond three, most objectives start near 0 for every vector. Scaled by that range, they would stay there.
+            smallest_range=[1e-3 if self.objectives <= 3 else 0.5] * self.objectives,
             reaches_zero=[False] * self.objectives,
             random_vectors=32,
         )

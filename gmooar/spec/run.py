@@ -31,7 +31,9 @@ def _one_of(specs: Mapping[str, type[Spec]]) -> PlainValidator:
     return PlainValidator(validate, json_schema_input_type=reduce(operator.or_, specs.values()))
 
 
-_AS_ITSELF = PlainSerializer(lambda spec: spec.model_dump(mode="json"), return_type=dict[str, Any])
+_AS_ITSELF = PlainSerializer(
+    lambda spec, info: spec.model_dump(mode="json", exclude_none=info.exclude_none), return_type=dict[str, Any]
+)
 
 
 class RunSpec(Spec):

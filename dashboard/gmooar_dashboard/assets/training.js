@@ -3,7 +3,7 @@
   const { element } = gmooar;
   const SNAPSHOTS_A_SECOND = 8;
   const TRAIL = 4;
-  const SETTLED = 0.25; // the share of a run after which its points set the axes
+  const SETTLED = 0.4; // the share of a run after which its points set the axes
   const mix = (a, b, share) => (Array.isArray(a) ? a.map((item, i) => mix(item, b[i], share)) : a + (b - a) * share);
 
   class Player {
