@@ -54,7 +54,7 @@ class Trainer:
 
         self._validation = self.problem.held_out("validation").to(self.device)
         # Sized so that all the snapshots together cost under a tenth of the training.
-        affordable = self.steps * batch_size // (len(self.method.vectors) * _SNAPSHOTS // 4)
+        affordable = self.steps * batch_size // (len(self.method.vectors) * _SNAPSHOTS // 3)
         self._sample = self._validation.take(slice(min(max(affordable, 256), 4096)))
         self._step = 0
         self._best_volume = 0.0
@@ -94,9 +94,17 @@ class Trainer:
         self._check_finite(scores.objectives)
         return scores
 
+    def _volume(self, objectives: Tensor) -> float:
+        volume = hypervolume(objectives, self._reference)
+        if not math.isfinite(volume):
+            raise TrainingError(
+                "The hypervolume is too large to hold. Use larger units, or a nearer `reference_point`."
+            )
+        return volume
+
     def _consider(self, objectives: Tensor) -> None:
         """Keeps this state unless an earlier one was clearly better: at a near tie, the later is more settled."""
-        volume = hypervolume(objectives, self._reference)
+        volume = self._volume(objectives)
         if self._step > 0 and volume >= (1 - self._near_tie) * self._best_volume:
             self._best_volume = max(volume, self._best_volume)
             self._keep()
@@ -118,7 +126,7 @@ class Trainer:
             vectors=summary.on_simplex(self.method.vectors),
             objectives=scores.objectives.tolist(),
             plotted=torch.stack(plotted, dim=1).tolist(),
-            hypervolume=hypervolume(scores.objectives, self._reference),
+            hypervolume=self._volume(scores.objectives),
             spread=float(spread(scores.objectives.double())),
             rays=self.method.rays(),
         )

@@ -110,6 +110,11 @@ def test_a_loss_that_turns_nan_stops_training_with_advice():
         trained({"problem": {"kind": "dtlz2"}, "training": {"learning_rate": 1e30}})
 
 
+def test_a_hypervolume_that_json_could_not_hold_stops_training():
+    with pytest.raises(TrainingError, match="reference_point"):
+        trained({"problem": {"kind": "dtlz2", "objectives": 12}, "solutions": 2, "reference_point": [1e30] * 12})
+
+
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 def test_cuda_is_refused_without_a_gpu():
     with pytest.raises(InputError, match="device: no CUDA GPU"):
