@@ -1,5 +1,6 @@
 """The REST API from Python."""
 
+import json
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
@@ -11,7 +12,7 @@ from pydantic import BaseModel, PrivateAttr
 from gmooar.errors import dotted
 from gmooar.spec.catalog import Catalog
 from gmooar.spec.choice import Goal, Selection
-from gmooar.spec.datasets import Dataset, ReadOptions, Row
+from gmooar.spec.datasets import WARNINGS_HEADER, Dataset, ReadOptions, Row, ScoredFile
 from gmooar.spec.evidence import Evidence
 from gmooar.spec.results import Front, Matrix, Point, Prediction, Split, Summary
 from gmooar.spec.service import UNFINISHED, Checked, Health, Order, Page, Pin, Predictions, Run, SnapshotPage, Status
@@ -162,11 +163,14 @@ class Client:
         body = {"preference": preference, "split": split, "examples": examples}
         return self._post(Evidence, _path("runs", run, "evidence"), body)
 
-    def score(self, run: str, preference: Sequence[float], data: bytes, options: ReadOptions | None = None) -> bytes:
+    def score(
+        self, run: str, preference: Sequence[float], data: bytes, options: ReadOptions | None = None
+    ) -> ScoredFile:
         """A table file's rows with their predictions, as CSV."""
         query = {"preference": ",".join(map(str, preference))}
         path = _path("runs", run, "score")
-        return self._send("POST", path, params=query, files={"file": ("rows", data)}, data=_form(options)).content
+        response = self._send("POST", path, params=query, files={"file": ("rows", data)}, data=_form(options))
+        return ScoredFile(response.content, json.loads(response.headers[WARNINGS_HEADER]))
 
     def pin(self, run: str, name: str, preference: Sequence[float], goal: Goal | None = None) -> Pin:
         body = {"name": name, "preference": preference, "goal": goal and goal.model_dump()}

@@ -20,7 +20,7 @@ from gmooar.shipping.onnx_export import export
 from gmooar.shipping.report import report
 from gmooar.shipping.scored_file import scored_file
 from gmooar.spec.choice import Goal, Selection
-from gmooar.spec.datasets import ReadOptions
+from gmooar.spec.datasets import ReadOptions, ScoredFile
 from gmooar.spec.evidence import Evidence
 from gmooar.spec.manifest import MANIFEST_FILE, Manifest
 from gmooar.spec.preference import normalised, spell
@@ -112,7 +112,7 @@ class Model:
         point = self.evaluate(preference, split)
         return evidence(self._table("evidence"), self.family, self.summary.curve, point, split, examples)
 
-    def score(self, data: bytes, preference: Sequence[float], options: ReadOptions | None = None) -> bytes:
+    def score(self, data: bytes, preference: Sequence[float], options: ReadOptions | None = None) -> ScoredFile:
         """A table file's rows with their predictions, as CSV."""
         return scored_file(
             self._table("file"), self.family, data, self.normalised(preference), options or ReadOptions()

@@ -63,7 +63,10 @@ def predict(folder: Path, file: Path | None, preference: str, read: str) -> None
     elif file is None:
         raise InputError("FILE", "name a file of rows to predict")
     else:
-        sys.stdout.buffer.write(model.score(file.read_bytes(), weights, options))
+        scored = model.score(file.read_bytes(), weights, options)
+        sys.stdout.buffer.write(scored.csv)
+        for warning in scored.warnings:
+            _err.print(f"Note: {warning}")
 
 
 def goal_of(maximize: str | None, minimize: str | None, **limits: list[str] | None) -> Goal:

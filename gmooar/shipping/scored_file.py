@@ -8,7 +8,7 @@ from torch import Tensor
 from gmooar.family import Family
 from gmooar.problems.table.heads import ClassificationHead, TaskHead
 from gmooar.problems.table.problem import TableProblem
-from gmooar.spec.datasets import ReadOptions
+from gmooar.spec.datasets import ReadOptions, ScoredFile
 from gmooar.tables import numbers
 from gmooar.tables.cells import as_text, spelt
 from gmooar.tables.layout import read_grid
@@ -16,7 +16,7 @@ from gmooar.tables.layout import read_grid
 
 def scored_file(
     problem: TableProblem, family: Family, data: bytes, preference: Sequence[float], options: ReadOptions
-) -> bytes:
+) -> ScoredFile:
     encoding, learned_from = problem.fitted.encoding, problem.held_rows.profile
     grid = read_grid(data, options.with_defaults(header=learned_from.options.header))
     rows = problem.parse(grid, options, "file")
@@ -35,7 +35,7 @@ def scored_file(
     table = pd.concat([pd.DataFrame(columns), pd.DataFrame(added)], axis=1)
     table = table.apply(lambda column: column if column.dtype == "float64" else _inert(column.astype("str")))
     table.columns = pd.Index(_inert(pd.Series(table.columns, dtype="str")))
-    return table.to_csv(index=False, lineterminator="\r\n", float_format="%.10g").encode()
+    return ScoredFile(table.to_csv(index=False, lineterminator="\r\n", float_format="%.10g").encode(), grid.warnings)
 
 
 def _predicted(head: TaskHead, outputs: Tensor) -> dict[str, object]:

@@ -1,7 +1,7 @@
 """Records about a user's table."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -32,6 +32,15 @@ class Column(BaseModel):
     values: list[str] = Field(description="The values, most common first, if they are few enough to be classes.")
     identifier: bool = Field(description="Whether the column seems to name rows rather than describe them.")
     warnings: list[str]
+
+
+class ScoredFile(NamedTuple):
+    csv: bytes
+    warnings: list[str]
+    """Rows of the file that were skipped or ended early."""
+
+
+WARNINGS_HEADER = "Gmooar-Warnings"
 
 
 class RunLink(BaseModel):

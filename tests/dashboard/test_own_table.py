@@ -64,7 +64,7 @@ def test_from_a_dropped_file_to_the_export_and_the_report(page, server, loans):
     )
     rows = tables.csv(loans.head(30))
     scored = pages.download(page, lambda: drop(page, "new.csv", rows))
-    assert scored == server.client.score(run_id, selection.point.preference, rows)
+    assert scored == server.client.score(run_id, selection.point.preference, rows).csv
     assert len(pd.read_csv(io.BytesIO(scored))) == 30
 
 

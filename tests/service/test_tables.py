@@ -105,6 +105,12 @@ def test_a_trace_is_one_rows_predictions(server, loans_run, loans):
     assert traced == [pytest.approx(probabilities) for probabilities in expected]
 
 
+def test_scoring_says_which_rows_it_skipped(server, loans_run, loans):
+    data = tables.csv(loans.head(9)) + '"Källa:\r\nX-Evil: 1"\n'.encode()
+    (warning,) = server.client.score(loans_run.id, [1, 1], data).warnings
+    assert warning == "Skipped row 11 and what follows, as a footer: 'Källa:\\r\\nX-Evil: 1'."
+
+
 def test_pins(server, loans_run):
     knee = server.client.select(loans_run.id)
     pin = server.client.pin(loans_run.id, "balanced", knee.point.preference, Goal())
@@ -127,7 +133,7 @@ def test_adult_as_a_plain_csv_from_upload_to_export(server):
     assert selection.feasible
     preference = selection.point.preference
 
-    scored = pd.read_csv(io.BytesIO(server.client.score(run.id, preference, tables.csv(withheld))))
+    scored = pd.read_csv(io.BytesIO(server.client.score(run.id, preference, tables.csv(withheld)).csv))
     assert (scored["predicted income"] == scored.income).mean() >= 0.845
     assert np.ptp((scored["predicted income"] == ">50K").groupby(scored.sex).mean()) <= 0.05
 

@@ -51,4 +51,5 @@ def work(settings: Settings) -> None:
     try:
         app.Worker(hostname=name, pool_cls="solo", concurrency=1, quiet=True, **options).start()
     finally:
+        supervisor.close()
         announce(0)

@@ -47,6 +47,9 @@ class Supervisor:
                 self._spare = TrainingProcess()
         logger.info("Run %s: %s", run_id, outcome)
 
+    def close(self) -> None:
+        self._spare.kill()
+
     def _see_through(self, lease: Lease, process: TrainingProcess, folder: Path) -> str:
         try:
             if lease.table_path is not None:

@@ -1,10 +1,12 @@
-"""Files to take away. Their names hold only the run's id, so no user's text reaches a header."""
+"""Files to take away. Their names hold only the run's id, never a user's text."""
 
+import json
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response, UploadFile
 
 from gmooar.spec.choice import Goal
+from gmooar.spec.datasets import WARNINGS_HEADER
 from gmooar_backend.routes.parameters import Backend, Options, QueryPreference, from_json
 
 router = APIRouter(prefix="/runs/{run_id}", tags=["shipping"], default_response_class=Response)
@@ -35,7 +37,9 @@ def report(
 def score(backend: Backend, run_id: str, preference: QueryPreference, file: UploadFile, options: Options) -> Response:
     """The file's rows with their predictions, as CSV."""
     scored = backend.models.get(run_id).score(file.file.read(), preference, options)
-    return _download(scored, f"gmooar-{run_id}-scored.csv", "text/csv")
+    response = _download(scored.csv, f"gmooar-{run_id}-scored.csv", "text/csv")
+    response.headers[WARNINGS_HEADER] = json.dumps(scored.warnings)  # which escapes all but printable ASCII
+    return response
 
 
 @router.get("/model")

@@ -12,7 +12,7 @@ from dash.exceptions import PreventUpdate
 from gmooar.client import ApiError
 from gmooar.spec.preference import spell
 from gmooar_dashboard.api import client, run_url, uploaded_bytes
-from gmooar_dashboard.components import Node, card, download_link, drop_zone, hint, problem, waiting
+from gmooar_dashboard.components import Node, card, cautions, download_link, drop_zone, hint, problem, waiting
 from gmooar_dashboard.forms import read_options
 
 
@@ -65,5 +65,6 @@ def _score(contents: str | None, options: list[Any], name: str, asked: dict[str,
         scored = client().score(run_id, asked["preference"], uploaded_bytes(contents), read_options.chosen(options))
     except ApiError as error:
         return no_update, problem(str(error)), read_options.can_settle(error), no_update
+    said = [hint(f"Scored {name}."), *cautions(scored.warnings)]
     # Emptied, so that the same file can be scored again at another preference.
-    return send_bytes(scored, f"{PurePath(name).stem}-scored.csv"), hint(f"Scored {name}."), no_update, None
+    return send_bytes(scored.csv, f"{PurePath(name).stem}-scored.csv"), said, no_update, None

@@ -19,7 +19,9 @@ ATTACK = "<img src=x onerror=alert(1)>"
 
 
 def scored(model, data, **options):
-    return pd.read_csv(io.BytesIO(model.score(data, [1, 1], ReadOptions(**options))), dtype=str, keep_default_na=False)
+    return pd.read_csv(
+        io.BytesIO(model.score(data, [1, 1], ReadOptions(**options)).csv), dtype=str, keep_default_na=False
+    )
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
