@@ -39,7 +39,6 @@
     hear({ number, point }) {
       if (number === this.choice.number) {
         Object.assign(this, { marker: point, awaited: 0 });
-        this.node.dataset.answered = point.preference.join(",");
         clearTimeout(this.timer);
       } else if (number === this.awaited) this.ask();
     }
