@@ -12,10 +12,24 @@ from pydantic import BaseModel, PrivateAttr
 from gmooar.errors import dotted
 from gmooar.spec.catalog import Catalog
 from gmooar.spec.choice import Goal, Selection
+from gmooar.spec.comparison import Comparison
 from gmooar.spec.datasets import WARNINGS_HEADER, Dataset, ReadOptions, Row, ScoredFile
 from gmooar.spec.evidence import Evidence
+from gmooar.spec.pictures import Picture
 from gmooar.spec.results import Front, Matrix, Point, Prediction, Split, Summary
-from gmooar.spec.service import UNFINISHED, Checked, Health, Order, Page, Pin, Predictions, Run, SnapshotPage, Status
+from gmooar.spec.service import (
+    UNFINISHED,
+    Checked,
+    Health,
+    Order,
+    Page,
+    Pin,
+    Predictions,
+    Run,
+    SnapshotPage,
+    Status,
+    SubmittedSweep,
+)
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -113,6 +127,12 @@ class Client:
         run._client = self
         return run
 
+    def sweep(self, sweep: Mapping[str, Any]) -> SubmittedSweep:
+        return self._post(SubmittedSweep, "/sweeps", sweep)
+
+    def compare(self, runs: Sequence[str] = (), sweep: str | None = None, split: Split = "test") -> Comparison:
+        return self._get(Comparison, "/compare", runs=",".join(runs), sweep=sweep, split=split)
+
     def runs(
         self,
         status: Status | None = None,
@@ -120,8 +140,11 @@ class Client:
         order: Order = "newest",
         limit: int | None = None,
         offset: int = 0,
+        sweep: str | None = None,
     ) -> Page[Run]:
-        return self._get(Page[Run], "/runs", status=status, search=search, order=order, limit=limit, offset=offset)
+        return self._get(
+            Page[Run], "/runs", status=status, search=search, order=order, limit=limit, offset=offset, sweep=sweep
+        )
 
     def run(self, run: str) -> Run:
         return self._get(Run, _path("runs", run))
@@ -144,8 +167,18 @@ class Client:
     def front(self, run: str, split: Split = "validation") -> Front:
         return self._get(Front, _path("runs", run, "front"), split=split)
 
-    def evaluate(self, run: str, preference: Sequence[float], split: Split = "validation") -> Point:
-        return self._post(Point, _path("runs", run, "evaluate"), {"preference": preference, "split": split})
+    def evaluate(
+        self, run: str, preference: Sequence[float], split: Split = "validation", rows: int | None = None
+    ) -> Point:
+        return self._post(
+            Point, _path("runs", run, "evaluate"), {"preference": preference, "split": split, "rows": rows}
+        )
+
+    def pictures(
+        self, run: str, preference: Sequence[float], split: Split = "validation", count: int = 12
+    ) -> list[Picture]:
+        body = {"preference": preference, "split": split, "count": count}
+        return self._post(Page[Picture], _path("runs", run, "pictures"), body).items
 
     def predict(self, run: str, preference: Sequence[float], inputs: Sequence[Row] | None = None) -> Predictions:
         return self._post(Predictions, _path("runs", run, "predict"), {"preference": preference, "inputs": inputs})

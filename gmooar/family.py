@@ -3,30 +3,32 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from gmooar.networks.conditioner import Conditioner
 from gmooar.pareto.dominance import dominated
 from gmooar.problems.base import BaseProblem
-from gmooar.scoring import outputs_of, score
 from gmooar.spec.results import Point, Split
 
 
 class Family:
-    """Computes in float64 on the CPU, so that no answer depends on the batch, the thread count or the device."""
-
-    def __init__(self, problem: BaseProblem, network: nn.Module) -> None:
+    def __init__(self, problem: BaseProblem, network: Conditioner, device: torch.device | str = "cpu") -> None:
         self.problem = problem
-        self.network = network.to("cpu", torch.float64).eval()
+        self.network = network.to(device, problem.effort.precision).eval()
+        self._device = device
 
-    def outputs(self, inputs: Tensor, preferences: Sequence[Sequence[float]]) -> Tensor:
-        return outputs_of(self.network, inputs, torch.tensor(preferences, dtype=torch.float64))
+    def vectors(self, preferences: Sequence[Sequence[float]]) -> Tensor:
+        return torch.tensor(preferences, dtype=self.problem.effort.precision, device=self._device)
 
     def points(
-        self, preferences: Sequence[Sequence[float]], split: Split, rivals: Sequence[Point] | None = None
+        self,
+        preferences: Sequence[Sequence[float]],
+        split: Split,
+        rivals: Sequence[Point] | None = None,
+        rows: int | None = None,
     ) -> list[Point]:
-        """Scores each preference on the whole split, marked as dominated by `rivals` or else by one another."""
-        vectors = torch.tensor(preferences, dtype=torch.float64)
-        scores = score(self.problem, self.network, self.problem.held_out(split), vectors)
+        """Scores each preference on a split or `rows` of it, as dominated by `rivals` or else by one another."""
+        scores = self.problem.scores_at(self.network, self.vectors(preferences), split, rows)
         points = [
             Point(
                 preference=list(preference),

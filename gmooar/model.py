@@ -8,13 +8,16 @@ from typing import Any, Self
 import safetensors.torch
 import torch
 
+from gmooar.checkpoint import storable
 from gmooar.errors import InputError
-from gmooar.family import Family
+from gmooar.family import Family, marked
 from gmooar.methods.base import method_class
 from gmooar.pareto.choice import Chooser
 from gmooar.pareto.vectors import random_vectors
 from gmooar.problems.base import problem_class
+from gmooar.problems.pictures.problem import PictureProblem
 from gmooar.problems.table.problem import TableProblem
+from gmooar.problems.tensors import Batch
 from gmooar.shipping.evidence import evidence
 from gmooar.shipping.onnx_export import export
 from gmooar.shipping.report import report
@@ -23,6 +26,7 @@ from gmooar.spec.choice import Goal, Selection
 from gmooar.spec.datasets import ReadOptions, ScoredFile
 from gmooar.spec.evidence import Evidence
 from gmooar.spec.manifest import MANIFEST_FILE, Manifest
+from gmooar.spec.pictures import Picture
 from gmooar.spec.preference import normalised, spell
 from gmooar.spec.results import Front, Point, Prediction, Split, Summary
 from gmooar.spec.run import RunSpec
@@ -38,6 +42,7 @@ class Model:
         self.spec = spec
         self.summary = summary
         self.family = family
+        self._galleries: dict[Split, Batch] = {}
 
     def normalised(self, preference: Sequence[float]) -> list[float]:
         return normalised(preference, self.summary.description.objective_names)
@@ -46,19 +51,33 @@ class Model:
         """The solutions of the learned reference vectors."""
         return self.summary.front(split)
 
-    def evaluate(self, preference: Sequence[float], split: Split = "validation") -> Point:
-        return self.family.points([self.normalised(preference)], split, self.front(split).points)[0]
+    def evaluate(self, preference: Sequence[float], split: Split = "validation", rows: int | None = None) -> Point:
+        """The solution of any preference, on the whole split or else on a fixed sample of `rows` rows."""
+        preference, front = self.normalised(preference), self.front(split).points
+        known = [] if rows else [*front, *(self.summary.curve if split == "validation" else [])]
+        if stored := [point for point in known if point.preference == preference]:
+            return marked(stored, front)[0]
+        return self.family.points([preference], split, None if rows else front, rows)[0]
 
-    def predict(self, inputs: Any = None, *, preference: Sequence[float]) -> list[Prediction]:
-        """One prediction for each of `inputs`, which for a table are dicts from column to cell."""
-        preferences, problem = [self.normalised(preference)], self.family.problem
-        return problem.decode(self.family.outputs(problem.encode(inputs), preferences)[0])
+    def predict(self, inputs: Any = None, *, preference: Sequence[float]) -> Any:
+        """One prediction for each of `inputs`: dicts from column to cell, or from "image" to a picture's file."""
+        (vector,) = self.family.vectors([self.normalised(preference)])
+        return self.family.problem.predict_at(self.family.network, vector, inputs)
 
     def trace(self, row: Any, preferences: Sequence[Sequence[float]]) -> list[Prediction]:
         """One row's prediction at each preference."""
-        problem = self.family.problem
-        outputs = self.family.outputs(problem.encode([row]), [self.normalised(weights) for weights in preferences])
-        return problem.decode(outputs[:, 0])
+        problem, vectors = self._table("trace"), self.family.vectors([self.normalised(p) for p in preferences])
+        return problem.decode(problem.outputs(self.family.network, vectors, problem.encode([row]))[:, 0])
+
+    def pictures(self, preference: Sequence[float], split: Split = "validation", count: int = 12) -> list[Picture]:
+        """Held-out pictures with their predictions: always the same ones, chosen because the preference sways them."""
+        problem, (vector,) = self.family.problem, self.family.vectors([self.normalised(preference)])
+        if not isinstance(problem, PictureProblem):
+            raise InputError("pictures", f"the problem is {self.spec.problem.kind}, which has none")
+        if split not in self._galleries:
+            ends = self.family.vectors([self.summary.curve[end].preference for end in (0, -1)])
+            self._galleries[split] = problem.most_swayed(self.family.network, ends, split)
+        return problem.gallery(self.family.network, vector, self._galleries[split].take(slice(count)))
 
     def select(
         self,
@@ -78,7 +97,8 @@ class Model:
         goal = Goal(maximize=maximize, minimize=minimize, **limits)
         chooser = Chooser(goal, self.summary.description, self.summary.curve)
         chosen = chooser.best(self.summary.curve)
-        if self.family.problem.objectives > 2:
+        problem = self.family.problem
+        if problem.objectives > 2 and self.spec.method.continuous and problem.effort.curve_points is None:
             chosen = self._refined(chosen, chooser)
         return chooser.selection(self.evaluate(chosen.preference), self.evaluate(chosen.preference, "test"))
 
@@ -129,8 +149,9 @@ class Model:
 
     def to_files(self) -> dict[str, bytes]:
         """By name, with the manifest last: a folder that has it is complete."""
-        weights = {name: weight.float() for name, weight in self.family.network.state_dict().items()}
-        files = {_WEIGHTS_FILE: safetensors.torch.save(weights), **self.family.problem.to_files()}
+        state = self.family.network.state_dict()
+        weights = {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in state.items()}
+        files = {_WEIGHTS_FILE: storable(weights), **self.family.problem.to_files()}
         manifest = Manifest(spec=self.spec, summary=self.summary, files=list(files))
         return files | {MANIFEST_FILE: manifest.model_dump_json().encode()}
 

@@ -9,10 +9,12 @@ from gmooar.family import Family, marked, objectives_of
 from gmooar.pareto.hypervolume import hypervolume, is_estimated
 from gmooar.pareto.uniformity import spread
 from gmooar.pareto.vectors import even_vectors
-from gmooar.spec.description import Description
+from gmooar.problems.base import BaseProblem
 from gmooar.spec.results import Front, Matrix, Point, Split
+from gmooar.spec.run import RunSpec
 
 _SCOUTS = 21
+_BARELY = 0.005  # of the reference point
 _CURVE_POINTS = 81
 _SURFACE_POINTS = 231  # a Das-Dennis lattice for three objectives
 
@@ -37,11 +39,17 @@ def on_simplex(vectors: torch.Tensor) -> Matrix:
     return (precise / precise.sum(dim=1, keepdim=True)).tolist()
 
 
-def curve(family: Family, solutions: Sequence[Point]) -> list[Point]:
+def curve(family: Family, solutions: Sequence[Point], continuous: bool) -> list[Point]:
     """Points all over the simplex, `solutions` among them, from the first objective's best end to the last's."""
-    objectives = family.problem.objectives
-    preferences = _along_curve(family) if objectives == 2 else on_simplex(even_vectors(_SURFACE_POINTS, objectives))
-    points = {tuple(point.preference): point for point in (*family.points(preferences, "validation"), *solutions)}
+    objectives, count = family.problem.objectives, family.problem.effort.curve_points
+    if count is None and continuous and objectives == 2:
+        preferences = _along_curve(family)
+    elif count == 0 or not continuous:
+        preferences = []
+    else:
+        preferences = on_simplex(even_vectors(count or _SURFACE_POINTS, objectives))
+    others = family.points(preferences, "validation") if preferences else []
+    points = {tuple(point.preference): point for point in (*others, *solutions)}
     return marked([points[preference] for preference in sorted(points, reverse=True)])
 
 
@@ -56,14 +64,22 @@ def _along_curve(family: Family) -> Matrix:
     return [[round(1 - weight, 4), weight] for weight in even.tolist()]
 
 
-def notes(description: Description, points: Sequence[Point], reference_point: list[float]) -> list[str]:
-    best = [point for point in points if not point.dominated]
+def notes(spec: RunSpec, problem: BaseProblem, points: Sequence[Point]) -> list[str]:
+    assert spec.reference_point is not None
+    best, said = [point for point in points if not point.dominated], []
+    reach = np.ptp([point.objectives for point in best], axis=0)
     if all(point.constant for point in best):
-        return [
+        said.append(
             "Every model on this front gives nearly everyone the same answer. Add more telling columns or, "
             "for a rare outcome, move the objective's `threshold` towards that outcome's share."
-        ]
-    reach = np.ptp([point.objectives for point in best], axis=0)
-    if description.inputs != "none" and (reach < 0.005 * np.abs(reference_point)).all():
-        return ["These objectives barely conflict: one model is about the best at all, so the front is nearly a point."]
-    return []
+        )
+    elif problem.rows and (reach < _BARELY * np.abs(spec.reference_point)).all():
+        said.append(
+            "These objectives barely conflict: one model is about the best at all, so the front is nearly a point."
+        )
+    if not spec.method.continuous:
+        said.append(
+            f"{spec.method.title} trains {spec.solutions} separate networks and nothing between them, so a "
+            "preference is answered by the solution of the nearest vector."
+        )
+    return said

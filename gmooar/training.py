@@ -9,24 +9,24 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from gmooar import summary
+from gmooar import checkpoint, summary
+from gmooar.checkpoint import Position
+from gmooar.downloads import Report, local_copy
 from gmooar.errors import InputError, TrainingError
 from gmooar.family import Family
 from gmooar.methods.base import method_class
 from gmooar.model import Model
 from gmooar.pareto.hypervolume import hypervolume
 from gmooar.pareto.uniformity import spread
-from gmooar.problems.base import Batch, Scores, problem_class
-from gmooar.scoring import score
+from gmooar.problems.base import Scores, problem_class
+from gmooar.scoring_plan import scoring_plan
 from gmooar.spec.datasets import ReadOptions
-from gmooar.spec.results import Snapshot, Summary
+from gmooar.spec.results import Matrix, Snapshot, Summary, Values
 from gmooar.spec.run import RunSpec
 from gmooar.spec.table import TableSpec
 from gmooar.tables.reading import read_table
 from gmooar.tables.table import Table
 
-_SNAPSHOTS = 80
-_SNAPSHOTS_A_VALIDATION = 8
 _NEAR_TIE = 0.002
 _STEPS_A_NAN_CHECK = 50  # reading the loss makes a GPU wait
 
@@ -34,13 +34,17 @@ _STEPS_A_NAN_CHECK = 50  # reading the loss makes a GPU wait
 class Trainer:
     """Iterate over it to train, and call `model` for the best state so far. To cancel, stop iterating."""
 
-    def __init__(self, spec: RunSpec, table: Table | None = None) -> None:
+    def __init__(
+        self, spec: RunSpec, table: Table | None = None, on_download: Report = lambda name, share: None
+    ) -> None:
         """Without `table`, a `table` problem's `dataset` is read as a path."""
-        self._started = time.perf_counter()
         if table is None and isinstance(spec.problem, TableSpec):
             table = read_table(Path(spec.problem.dataset).read_bytes(), spec.problem.read or ReadOptions())
         spec = spec.checked(table)
         self.device = _device(spec.device)
+        for remote in spec.problem.remotes:
+            local_copy(remote, on_download)
+        self._started = time.perf_counter()
         self.problem = problem_class(spec.problem).from_spec(spec.problem, spec.preset, table)
         self.reference_point = spec.reference_point or self.problem.reference_point()
         self.spec = spec.with_defaults(reference_point=self.reference_point)
@@ -51,46 +55,79 @@ class Trainer:
         torch.manual_seed(spec.seed)
         self._reference = torch.tensor(self.reference_point, device=self.device)
         self.method = method_class(spec)(self.problem, self.spec, self.steps, self._reference)
-
-        self._validation = self.problem.held_out("validation").to(self.device)
-        # Sized so that all the snapshots together cost under a tenth of the training.
-        affordable = self.steps * batch_size // (len(self.method.vectors) * _SNAPSHOTS // 3)
-        self._sample = self._validation.take(slice(min(max(affordable, 256), 4096)))
-        self._step = 0
-        self._best_volume = 0.0
+        region = spec.method.region_of_interest
+        self._outline = region.outline(self.problem.objectives) if region else []
+        self._plan = scoring_plan(self.problem, self.steps, batch_size, len(self.method.vectors) + len(self._outline))
         # On a small split a chance gap of 0 would otherwise keep an early, untrained state for good.
-        self._near_tie = max(self.problem.rows.get("validation", math.inf) ** -0.5, _NEAR_TIE)
+        near_tie = max(self.problem.rows.get("validation", math.inf) ** -0.5, _NEAR_TIE)
+        self._near_tie = near_tie if spec.preset == "default" else 0
+        self.position = Position()
         self._keep()
 
+    @property
+    def progress(self) -> float:
+        return self.position.step / self.steps
+
     def __iter__(self) -> Iterator[Snapshot]:
+        return filter(None, self.ticks())
+
+    def ticks(self) -> Iterator[Snapshot | None]:
+        """Each snapshot, and None after each step. A checkpoint may be taken at any of them."""
         # Freeing one large block raises glibc's thresholds, so it keeps a step's memory and does not fault it in anew.
         torch.empty(31 << 20, dtype=torch.uint8)
-        batches = self.problem.batches(self.spec.training.batch_size, self.spec.seed, self.device, self._step)
-        marks = sorted({round(self.steps * index / _SNAPSHOTS) for index in range(_SNAPSHOTS + 1)})
-        for seq, mark in enumerate(marks):
+        position = self.position
+        batches = self.problem.batches(self.spec.training.batch_size, self.spec.seed, self.device, position.step)
+        for mark in self._plan.snapshots[position.snapshots :]:
             self.method.network.train()
-            while self._step < mark:
-                loss = self.method.step(next(batches), self._step)
-                self._step += 1
-                if self._step % _STEPS_A_NAN_CHECK == 0:
+            while position.step < mark:
+                started = time.perf_counter()
+                loss = self.method.step(next(batches), position.step)
+                position.step += 1
+                if position.step % _STEPS_A_NAN_CHECK == 0 or position.step == mark:
                     self._check_finite(loss)
-            self.method.scored_network.eval()
-            scores = self._score(self._sample)
-            if len(self._sample.inputs) == len(self._validation.inputs):
+                position.training_seconds += time.perf_counter() - started
+                yield None
+            scores = self._score(self.method.vectors, self._plan.sample_rows)
+            if self._plan.sample_rows is None:
                 self._consider(scores.objectives)
-            elif (len(marks) - 1 - seq) % _SNAPSHOTS_A_VALIDATION == 0:
-                self._consider(self._score(self._validation).objectives)
-            yield self._snapshot(seq, scores)
+            elif self._plan.validations == {mark}:  # with nothing to compare it to, it need not be scored
+                self._keep()
+            elif mark in self._plan.validations:
+                self.validate()
+            snapshot = self._snapshot(scores)
+            position.snapshots += 1
+            yield snapshot
+
+    def checkpoint(self) -> bytes:
+        """All that `resume` needs to go on exactly as this trainer would."""
+        tensors = checkpoint.prefixed("method", checkpoint.state_of(self.method))
+        tensors |= checkpoint.prefixed("best", self._best_weights)
+        tensors |= {"best vectors": self._best_vectors, "random": torch.get_rng_state()}
+        if self.device.type == "cuda":
+            tensors["random on cuda"] = torch.cuda.get_rng_state(self.device)
+        return checkpoint.packed(self.position.model_copy(update={"seconds": self._seconds()}), tensors)
+
+    def resume(self, data: bytes) -> None:
+        """Call it before iterating. Raises InputError, with nothing changed, if `data` is not a whole checkpoint."""
+        self.position, tensors = checkpoint.unpacked(data)
+        checkpoint.restore(self.method, checkpoint.under("method", tensors))
+        self._best_weights, self._best_vectors = checkpoint.under("best", tensors), tensors["best vectors"]
+        torch.set_rng_state(tensors["random"])
+        if self.device.type == "cuda" and "random on cuda" in tensors:
+            torch.cuda.set_rng_state(tensors["random on cuda"], self.device)
+
+    def _seconds(self) -> float:
+        return self.position.seconds + time.perf_counter() - self._started
 
     def _check_finite(self, values: Tensor) -> None:
         if not values.isfinite().all():
             raise TrainingError(
-                f"The loss became NaN or infinite by step {self._step} of {self.steps}. "
+                f"The loss became NaN or infinite by step {self.position.step} of {self.steps}. "
                 f"Try a `learning_rate` below {self.spec.training.learning_rate:g}."
             )
 
-    def _score(self, batch: Batch) -> Scores:
-        scores = score(self.problem, self.method.scored_network, batch, self.method.vectors.detach())
+    def _score(self, vectors: Tensor, rows: int | None) -> Scores:
+        scores = self.problem.scores_at(self.method.scored_network.eval(), vectors.detach(), "validation", rows)
         self._check_finite(scores.objectives)
         return scores
 
@@ -102,56 +139,70 @@ class Trainer:
             )
         return volume
 
+    def validate(self) -> None:
+        """Scores the present state on the whole validation split, and keeps it if it is the best."""
+        self._consider(self._score(self.method.vectors, None).objectives)
+
     def _consider(self, objectives: Tensor) -> None:
         """Keeps this state unless an earlier one was clearly better: at a near tie, the later is more settled."""
         volume = self._volume(objectives)
-        if self._step > 0 and volume >= (1 - self._near_tie) * self._best_volume:
-            self._best_volume = max(volume, self._best_volume)
+        if self.position.step > 0 and volume >= (1 - self._near_tie) * self.position.best_volume:
+            self.position.best_volume = max(volume, self.position.best_volume)
             self._keep()
 
     def _keep(self) -> None:
-        self._best_step = self._step
+        self.position.best_step = self.position.step
         self._best_weights = copy.deepcopy(self.method.scored_network.state_dict())
         self._best_vectors = self.method.vectors.detach().clone()
 
-    def _snapshot(self, seq: int, scores: Scores) -> Snapshot:
-        plotted = [
+    def _plotted(self, scores: Scores) -> Matrix:
+        columns = [
             scores.metrics.get(objective.plotted.key, scores.objectives[:, index])
             for index, objective in enumerate(self.problem.description.objectives)
         ]
+        return torch.stack(columns, dim=1).tolist()
+
+    def _snapshot(self, scores: Scores) -> Snapshot:
+        region = None
+        if self._outline:
+            edge = self._score(torch.tensor(self._outline, device=self.device), self._plan.sample_rows)
+            region = Values(objectives=edge.objectives.tolist(), plotted=self._plotted(edge))
         return Snapshot(
-            seq=seq,
-            step=self._step,
-            progress=self._step / self.steps,
+            seq=self.position.snapshots,
+            step=self.position.step,
+            progress=self.progress,
             vectors=summary.on_simplex(self.method.vectors),
             objectives=scores.objectives.tolist(),
-            plotted=torch.stack(plotted, dim=1).tolist(),
+            plotted=self._plotted(scores),
             hypervolume=self._volume(scores.objectives),
             spread=float(spread(scores.objectives.double())),
             rays=self.method.rays(),
+            region=region,
         )
 
     def model(self) -> Model:
         with torch.random.fork_rng([]):  # so that asking mid-run does not change the rest of it
             network = self.method.build_network(self.problem, self.spec)
         network.load_state_dict(self._best_weights)
-        family, preferences = Family(self.problem, network), summary.on_simplex(self._best_vectors)
+        family, preferences = Family(self.problem, network, self.device), summary.on_simplex(self._best_vectors)
         validation = summary.front(family, preferences, "validation", self.reference_point)
-        curve = summary.curve(family, validation.points)
+        curve = summary.curve(family, validation.points, self.spec.method.continuous)
         facts = Summary(
             description=self.problem.description,
             validation=validation,
             test=summary.front(family, preferences, "test", self.reference_point),
             curve=curve,
-            notes=self.problem.notes + summary.notes(self.problem.description, curve, self.reference_point),
+            region=family.points(self._outline, "validation", curve) if self._outline else [],
+            notes=[*self.problem.notes, *self.method.notes(), *summary.notes(self.spec, family.problem, curve)],
             rows=self.problem.rows,
             parameters=sum(weight.numel() for weight in network.parameters()),
-            steps=self._step,
-            best_step=self._best_step,
-            seconds=time.perf_counter() - self._started,
+            steps=self.position.step,
+            best_step=self.position.best_step,
+            seconds=self._seconds(),
+            training_seconds=self.position.training_seconds,
             device=torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "CPU",
         )
-        return Model(self.spec, family, facts)
+        return Model(self.spec, Family(self.problem, network), facts)
 
 
 def _device(asked: str) -> torch.device:

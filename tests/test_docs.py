@@ -37,7 +37,9 @@ def test_the_readmes_curl_lines(server):
 
 @pytest.mark.slow
 def test_a_table_with_no_server_and_then_its_export(loans, tmp_path):
-    (tmp_path / "loans.csv").write_bytes(tables.csv(loans[["id", "income", "debt", "age", "city", "sex", "approved"]]))
+    (tmp_path / "loans.csv").write_bytes(
+        tables.csv(loans[["id", "income", "debt", "age", "city", "plan", "sex", "approved"]])
+    )
     run(["bash", "-e"], block("docs/tables.md", "bash"), tmp_path)
     assert len((tmp_path / "scored.csv").read_text().splitlines()) == 3001
     assert "'yes': 0." in run([sys.executable], block("docs/tables.md", "python"), tmp_path)

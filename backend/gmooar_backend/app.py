@@ -10,7 +10,7 @@ from starlette.types import ASGIApp
 
 from gmooar_backend.body_limit import BodyLimit
 from gmooar_backend.errors import add_error_handlers
-from gmooar_backend.routes import datasets, pins, queries, runs, shipping, system
+from gmooar_backend.routes import comparing, datasets, pins, queries, runs, shipping, system
 from gmooar_backend.services import Services
 
 
@@ -31,7 +31,7 @@ def create_app(services: Services, pages: ASGIApp | None = None) -> FastAPI:
     api.state.services = services
     api.add_middleware(BodyLimit)
     add_error_handlers(api)
-    for module in (system, datasets, runs, queries, pins, shipping):
+    for module in (system, datasets, runs, queries, pins, shipping, comparing):
         api.include_router(module.router, prefix="/v1")
 
     app = FastAPI(lifespan=reaping, openapi_url=None)

@@ -16,6 +16,7 @@ class Settings(BaseSettings):
     storage_url: str = ""
     lease_seconds: float = Field(30, gt=0)
     """How long a worker may stay silent before its run goes to another."""
+    checkpoint_seconds: float = Field(30, gt=0)
 
     @model_validator(mode="after")
     def _in_home(self) -> Self:

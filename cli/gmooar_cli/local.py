@@ -4,21 +4,18 @@ import json
 import sys
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import Progress
 from rich.table import Column, Table
 
 import gmooar
 from gmooar.errors import InputError
+from gmooar.progress import Bar
 from gmooar.spec import preference as preferences
 from gmooar.spec.choice import Goal
 from gmooar.spec.datasets import ReadOptions
 from gmooar.spec.description import Description
 from gmooar.spec.results import Point
 from gmooar.spec.run import RunSpec
-
-_PLAIN = {"markup": False, "emoji": False, "highlight": False}  # users' names stay text
-_out, _err = Console(**_PLAIN), Console(stderr=True, **_PLAIN)  # type: ignore[arg-type]
+from gmooar_cli import console
 
 
 def _require_empty(folder: Path) -> None:
@@ -27,11 +24,11 @@ def _require_empty(folder: Path) -> None:
 
 
 def _show(description: Description, points: dict[str, Point], first_column: str, caption: str) -> None:
-    metrics = [objective.headline for objective in description.objectives]
+    metrics = description.quoted
     table = Table(first_column, *(Column(metric.label, justify="right") for metric in metrics), caption=caption)
     for name, point in points.items():
         table.add_row(name, *(metric.format(description.measures(point)[metric.key]) for metric in metrics))
-    _out.print(table)
+    console.out.print(table)
 
 
 def train(spec_file: Path, out: Path) -> None:
@@ -39,34 +36,35 @@ def train(spec_file: Path, out: Path) -> None:
     _require_empty(out)
     from gmooar.training import Trainer
 
-    trainer = Trainer(spec)
-    out.mkdir(parents=True, exist_ok=True)
-    with Progress(console=_err, transient=True) as progress:
-        bar = progress.add_task("Training", total=1)
-        for snapshot in trainer:
-            progress.update(bar, completed=snapshot.progress)
+    with Bar("Training") as bar:
+        trainer = Trainer(spec, on_download=bar.download)
+        out.mkdir(parents=True, exist_ok=True)
+        for _ in trainer.ticks():
+            bar.show(trainer.progress)
     model = trainer.model()
     model.save(out)
     front = model.front()
     points = {",".join(f"{w:.3f}" for w in p.preference): p for p in sorted(front.points, key=lambda p: p.objectives)}
     _show(model.summary.description, points, "Preference", f"On validation; hypervolume {front.hypervolume:.4g}")
     for note in model.summary.notes:
-        _err.print(f"Note: {note}")
-    _out.print(f"Saved to {out}")
+        console.err.print(f"Note: {note}")
+    console.out.print(f"Saved to {out}")
 
 
 def predict(folder: Path, file: Path | None, preference: str, read: str) -> None:
     weights, options = preferences.parse(preference), ReadOptions.model_validate_json(read)
     model = gmooar.load(folder)
-    if model.summary.description.inputs == "none":
+    if (inputs := model.summary.description.inputs) == "none":
         print(json.dumps(model.predict(preference=weights)))
     elif file is None:
-        raise InputError("FILE", "name a file of rows to predict")
+        raise InputError("FILE", f"name a file of {'rows' if inputs == 'rows' else 'a picture'} to predict")
+    elif inputs == "pictures":
+        print(json.dumps(model.predict([{"image": file.read_bytes()}], preference=weights)))
     else:
         scored = model.score(file.read_bytes(), weights, options)
         sys.stdout.buffer.write(scored.csv)
         for warning in scored.warnings:
-            _err.print(f"Note: {warning}")
+            console.err.print(f"Note: {warning}")
 
 
 def goal_of(maximize: str | None, minimize: str | None, **limits: list[str] | None) -> Goal:
@@ -82,15 +80,15 @@ def ship(folder: Path, out: Path, preference: str | None, goal: Goal) -> bool:
     model = gmooar.load(folder)
     selection = model.selection_at(preferences.parse(preference)) if preference else model.select(**dict(goal))
     chosen = selection.point.preference
-    _out.print(selection.rule)
+    console.out.print(selection.rule)
     points = {"validation": selection.point, "test": selection.test}
     _show(model.summary.description, points, "Split", f"Preference {preferences.spell(chosen)}")
     for warning in selection.warnings:
-        _err.print(warning)
+        console.err.print(warning)
     if selection.feasible:
         exported, report = model.export(chosen), model.report(chosen, None if preference else goal)
         out.mkdir(parents=True, exist_ok=True)
         (out / "model.onnx").write_bytes(exported)
         (out / "report.html").write_text(report, "utf-8")
-        _out.print(f"Wrote model.onnx and report.html to {out}")
+        console.out.print(f"Wrote model.onnx and report.html to {out}")
     return selection.feasible

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -90,10 +90,10 @@ def train(
 def predict(
     folder: ModelFolder,
     preference: Annotated[str, typer.Option(help="One weight an objective, such as 0.7,0.3.")],
-    file: Annotated[Path | None, typer.Argument(help="Rows to predict. A test function needs none.")] = None,
+    file: Annotated[Path | None, typer.Argument(help="Rows or a picture. A test function needs none.")] = None,
     read: Annotated[str, typer.Option(metavar="JSON", help='How to read the file: {"day_first": true}.')] = "{}",
 ) -> None:
-    """Print a file's rows with their predictions as CSV, or a test function's decision vector as JSON."""
+    """Print a file's rows with their predictions as CSV; for a picture or a test function, print JSON."""
     from gmooar_cli import local
 
     with _plain_errors():
@@ -120,3 +120,29 @@ def ship(
         goal = local.goal_of(maximize, minimize, at_most=at_most, at_least=at_least, within=within)
         if not local.ship(folder, out, preference, goal):
             raise typer.Exit(3)
+
+
+@app.command()
+def reproduce(
+    experiment: Annotated[str, typer.Argument(help="One of the paper's: figure-2 to figure-8, or table-1 to table-4.")],
+    out: Annotated[
+        Path | None, typer.Option(help="Results go here, and are not made twice. [default: results/EXPERIMENT]")
+    ] = None,
+    seeds: Annotated[int | None, typer.Option(min=1, max=50, help="[default: as many as the paper]")] = None,
+    epochs: Annotated[int | None, typer.Option(min=1, help="In place of the recipe's length.")] = None,
+    steps: Annotated[int | None, typer.Option(min=1, help="In place of the recipe's length.")] = None,
+    preset: Annotated[Literal["paper", "default"], typer.Option(help="The training recipe.")] = "paper",
+    only: Annotated[list[str] | None, typer.Option(metavar="PART", help="Such as adult; may be repeated.")] = None,
+    method: Annotated[list[str] | None, typer.Option(metavar="KIND", help="Such as cosmos; may be repeated.")] = None,
+) -> None:
+    """Run an experiment of the paper, and print our results beside the published ones. It resumes if run again."""
+    from gmooar_cli.reproduce import Budget, reproduce
+
+    with _plain_errors():
+        reproduce(
+            experiment,
+            out or Path("results", experiment),
+            Budget(seeds, epochs, steps, preset),
+            only or [],
+            method or [],
+        )

@@ -9,7 +9,7 @@ from dash import html
 
 from gmooar.client import ApiError, Client
 from gmooar_dashboard import api, components
-from gmooar_dashboard.pages import datasets, new_run, not_found, run, runs
+from gmooar_dashboard.pages import compare, datasets, new_run, not_found, run, runs
 
 _THEME = {
     "primaryColor": "ocean",
@@ -27,10 +27,15 @@ _THEME = {
 
 
 def _shell() -> dmc.MantineProvider:
-    links = [("Runs", "/"), ("Datasets", "/datasets"), ("New run", "/new")]
+    links = [("Runs", "/"), ("Compare", "/compare"), ("Datasets", "/datasets"), ("New run", "/new")]
     header = html.Header(
         [
-            dmc.Anchor([html.Img(src="/assets/icon.svg", alt=""), "gmooar"], href="/", className="brand"),
+            dmc.Anchor(
+                [html.Img(src="/assets/icon.svg", alt=""), html.Span("gmooar")],
+                href="/",
+                className="brand",
+                **components.aria("gmooar"),
+            ),
             html.Nav([dmc.Anchor(label, href=href) for label, href in links]),
             dmc.ColorSchemeToggle(lightIcon="☀", darkIcon="☾", variant="default", **{"aria-label": "Light or dark"}),
         ]
@@ -72,6 +77,7 @@ def create_dashboard(client: Client) -> dash.Dash:
 
     dash.register_page("runs", path="/", title="Runs · gmooar", layout=runs.layout)
     dash.register_page("new", path="/new", title="New run · gmooar", layout=new_run.layout)
+    dash.register_page("compare", path="/compare", title="Compare · gmooar", layout=compare.layout)
     dash.register_page("datasets", path="/datasets", title="Datasets · gmooar", layout=datasets.layout)
     dash.register_page("run", path_template="/runs/<run_id>", title="Run · gmooar", layout=run.layout)
     dash.register_page("not_found_404", title="Not found · gmooar", layout=not_found.layout)

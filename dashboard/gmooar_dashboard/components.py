@@ -31,8 +31,8 @@ def cautions(texts: Iterable[str]) -> list[html.P]:
     return [html.P(text, className="caution") for text in texts]
 
 
-def waiting(text: str) -> html.P:
-    return html.P([dmc.Loader(size="xs"), text], className="waiting", role="status")
+def waiting(text: Node) -> html.P:
+    return html.P([dmc.Loader(size="xs"), html.Span(text)], className="waiting", role="status")
 
 
 def status_badge(status: Status) -> dmc.Badge:

@@ -5,6 +5,8 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
+from gmooar.networks.film import Site
+
 
 class Mlp(nn.Module):
     """An encoder, hidden linear layers each followed by an activation, and a linear head."""
@@ -18,9 +20,8 @@ class Mlp(nn.Module):
         self.head = nn.Linear(widths[-2], widths[-1])
         self._widths = widths
 
-    def hidden_widths(self) -> dict[str, int]:
-        """The hidden layers' widths by module name, as a conditioner takes them."""
-        return {f"hidden.{index}": width for index, width in enumerate(self._widths[1:-1])}
+    def sites(self) -> dict[str, Site]:
+        return {f"hidden.{index}": Site(width) for index, width in enumerate(self._widths[1:-1])}
 
     def forward(self, inputs: Tensor) -> Tensor:
         features = self.encoder(inputs)

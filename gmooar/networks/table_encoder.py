@@ -20,6 +20,8 @@ class TableEncoder(nn.Module):
     widths: Tensor
     flagged: Tensor
     offsets: Tensor
+    means: Tensor
+    deviations: Tensor
 
     def __init__(
         self,
@@ -28,6 +30,7 @@ class TableEncoder(nn.Module):
         flagged: Sequence[int],
         categories: Sequence[int],
         bounds: tuple[float, float],
+        shares: Sequence[float] = (),
     ) -> None:
         """
         Args:
@@ -35,10 +38,11 @@ class TableEncoder(nn.Module):
             fills: What stands in for each number when it is missing.
             flagged: The numbers that get a feature which says that they are missing.
             categories: How many known categories each of the other columns has.
+            shares: How common each category is, if the one-hot features are to be standardised.
         """
         super().__init__()
         bins = [(source, *pair) for source, cuts in enumerate(edges) for pair in itertools.pairwise(cuts)]
-        offsets = [0, *itertools.accumulate(count + 1 for count in categories)]
+        offsets = [0, *itertools.accumulate(categories)]
         for name, values, dtype in (
             ("fills", fills, torch.float32),
             ("sources", [source for source, _, _ in bins], torch.int64),
@@ -46,6 +50,8 @@ class TableEncoder(nn.Module):
             ("widths", [end - start for _, start, end in bins], torch.float32),
             ("flagged", flagged, torch.int64),
             ("offsets", offsets[:-1], torch.int64),
+            ("means", shares, torch.float32),
+            ("deviations", [(share * (1 - share)) ** 0.5 or 1 for share in shares], torch.float32),
         ):
             self.register_buffer(name, torch.tensor(values, dtype=dtype), persistent=False)
         self.bounds = bounds
@@ -59,5 +65,7 @@ class TableEncoder(nn.Module):
         pieces = filled.sub_(self.starts).div_(self.widths).clamp_(*self.bounds)
         # Code 0 sets nothing, so that an unknown category has no effect.
         one_hot = inputs.new_zeros(len(inputs), self.one_hot_width)
-        one_hot.scatter_(1, codes.long() + self.offsets, codes.sign())
+        one_hot.scatter_(1, (codes.long() - 1).clamp_(min=0) + self.offsets, codes.sign())
+        if len(self.means):
+            one_hot.sub_(self.means).div_(self.deviations)
         return torch.cat([pieces.sub_(sum(self.bounds) / 2), missing[:, self.flagged].to(inputs.dtype), one_hot], dim=1)

@@ -39,3 +39,26 @@ def even_vectors(count: int, objectives: int) -> Tensor:
         chosen.append(pool[nearest.argmax()])
         nearest = torch.minimum(nearest, (pool - chosen[-1]).norm(dim=1))
     return torch.stack(chosen)
+
+
+def fixed_vectors(count: int, objectives: int) -> Tensor:
+    """What methods that do not learn their vectors use: for two objectives, even angles short of the axes."""
+    if objectives > 2:
+        return even_vectors(count, objectives)
+    angles = torch.linspace(0.1, math.pi / 2 - 0.1, count)
+    vectors = torch.stack([angles.cos(), angles.sin()], dim=1)
+    return vectors / vectors.sum(dim=1, keepdim=True)
+
+
+def project_to_region(vectors: Tensor, low: float, high: float) -> Tensor:
+    """The nearest directions whose coordinates, at length 1, all lie from `low` to `high`.
+
+    Each is `t r` clipped to that box, for the t that makes its length 1, which bisection on log t finds.
+    """
+    floored = vectors.double().clamp(min=1e-6)
+    exponents = floored.new_full((len(vectors), 1), 6.0)
+    for halvings in range(1, 33):
+        short = (floored * exponents.exp()).clamp(low, high).norm(dim=1, keepdim=True) < 1
+        exponents += (short.double() - 0.5) * 36 / 2**halvings
+    inside = (floored * exponents.exp()).clamp(low, high)
+    return (inside / inside.sum(dim=1, keepdim=True)).to(vectors.dtype)

@@ -9,25 +9,14 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
+from gmooar.networks.conditioner import Conditioner
+from gmooar.networks.film import Film
 from gmooar.spec.base import Preset, ProblemSpec
 from gmooar.spec.description import Description
-from gmooar.spec.results import Prediction, Split
+from gmooar.spec.results import Split
 
 if TYPE_CHECKING:
     from gmooar.tables.table import Table
-
-
-class Batch(NamedTuple):
-    """Rows along the first axis of both."""
-
-    inputs: Tensor
-    targets: Tensor
-
-    def to(self, device: torch.device) -> "Batch":
-        return Batch(self.inputs.to(device), self.targets.to(device))
-
-    def take(self, rows: Tensor | slice) -> "Batch":
-        return Batch(self.inputs[rows], self.targets[rows])
 
 
 class Scores(NamedTuple):
@@ -39,18 +28,9 @@ class Scores(NamedTuple):
     """Whether (nearly) every row gets the same answer."""
 
 
-class Backbone(NamedTuple):
-    """A plain network, and where and how a conditioner should act on it."""
-
-    network: nn.Module
-    layers: dict[str, int]
-    generator_width: int
-    start_at_identity: bool = True
-
-
 @dataclass(frozen=True)
 class Tuning:
-    """What was measured to suit the default preset on a kind of problem."""
+    """What was measured to suit a kind of problem."""
 
     scalariser: Literal["tchebycheff", "weighted_sum"]
     weight_floor: list[float]
@@ -61,17 +41,36 @@ class Tuning:
     """Whether each objective's ideal is known to be 0, as a gap's is."""
     random_vectors: int
     """Fresh vectors in each step, beside the corners."""
+    vectors_on: Literal["all rows", "each row", "one batch"] = "all rows"
+    """What a vector is trained on in a step. Only a small network can afford every vector on all rows."""
     vector_step_every: int = 1
-    """The learned vectors join one step in so many, in which they are trained on and moved."""
+    """The learned vectors move in one step out of so many."""
     weight_decay: float = 0
+    muon_rate: float = 0
+    """If not 0, the hidden layers' matrices follow Muon in place of AdamW, at this multiple of the learning rate."""
     averaged: bool = False
     """Whether to keep a moving average of the weights, which takes out the noise of single batches."""
+    paper_milestones: tuple[float, ...] = ()
+    """The shares of the run at which the paper's preset divides the learning rates by ten."""
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How much scoring a problem can afford."""
+
+    precision: torch.dtype = torch.float64
+    """Of a trained model. In float64, no answer depends on the batch or the thread count."""
+    fewest_snapshots: int = 80
+    fewest_sample_rows: int = 256
+    curve_points: int | None = None
+    """Preferences scored beside the solutions when training ends. None is as many as a smooth slider wants."""
+    epochs_a_validation: float | None = None
+    """None is ten validations a run, however short."""
 
 
 class BaseProblem(ABC):
-    """Network outputs have shape (vectors, rows, outputs) throughout."""
-
     description: Description
+    effort = Effort()
 
     @classmethod
     @abstractmethod
@@ -104,34 +103,40 @@ class BaseProblem(ABC):
     def tuning(self) -> Tuning: ...
 
     @abstractmethod
-    def backbone(self) -> Backbone: ...
+    def network(self) -> nn.Module:
+        """A new plain network."""
+
+    def network_to_copy(self) -> nn.Module:
+        """A new plain network for methods that hold its weights many times over."""
+        return self.network()
+
+    @abstractmethod
+    def film(self) -> Film:
+        """A new plain network, with FiLM where it suits."""
 
     @abstractmethod
     def reference_point(self) -> list[float]:
         """For hypervolume, when the spec gives none."""
 
     @abstractmethod
-    def batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Batch]:
+    def batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Any]:
         """Training batches without end, from step `start` of the order that `seed` fixes."""
 
-    @abstractmethod
-    def held_out(self, split: Split) -> Batch:
-        """In random order, so that its first rows are a sample."""
+    def probe(self, batch: Any) -> Any:
+        """As much of a batch as it takes to tell solutions apart."""
+        return batch
 
     @abstractmethod
-    def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
+    def losses_at(self, network: Conditioner, vectors: Tensor, batch: Any) -> Tensor:
         """Differentiable, shape (vectors, objectives), in the units of the reported objectives."""
 
     @abstractmethod
-    def scores(self, outputs: Tensor, targets: Tensor) -> Scores: ...
+    def scores_at(self, network: Conditioner, vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
+        """On the vectors' device, over a fixed sample of `rows` rows or else the whole split."""
 
     @abstractmethod
-    def encode(self, inputs: Any) -> Tensor:
-        """A caller's inputs as the network takes them. Raises InputError if they are unfit."""
-
-    @abstractmethod
-    def decode(self, outputs: Tensor) -> list[Prediction]:
-        """One solution's outputs, shape (rows, outputs), as predictions."""
+    def predict_at(self, network: Conditioner, vector: Tensor, inputs: Any) -> Any:
+        """Raises InputError if the caller's `inputs` are unfit."""
 
 
 def problem_class(spec: ProblemSpec) -> type[BaseProblem]:

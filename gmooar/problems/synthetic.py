@@ -8,8 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from gmooar.errors import InputError
+from gmooar.networks.film import Film, Site
 from gmooar.networks.mlp import Mlp
-from gmooar.problems.base import Backbone, BaseProblem, Batch, Scores, Tuning
+from gmooar.problems.base import Scores, Tuning
+from gmooar.problems.tensors import Batch, TensorProblem
 from gmooar.spec.base import Preset
 from gmooar.spec.results import Prediction, Split
 from gmooar.spec.synthetic import SyntheticSpec
@@ -44,7 +46,7 @@ FUNCTIONS: dict[str, Callable[[Tensor, int], Tensor]] = {"dtlz2": dtlz2, "scaled
 _NO_DATA = Batch(torch.ones(1, 1), torch.empty(1, 0))
 
 
-class SyntheticProblem(BaseProblem):
+class SyntheticProblem(TensorProblem):
     def __init__(self, spec: SyntheticSpec, preset: Preset) -> None:
         self.description = spec.describe()
         self._function = FUNCTIONS[spec.kind]
@@ -65,13 +67,16 @@ class SyntheticProblem(BaseProblem):
             random_vectors=32,
         )
 
-    def backbone(self) -> Backbone:
+    def network(self) -> Mlp:
+        width, activation = (20, nn.ReLU) if self._preset == "paper" else (64, nn.SiLU)
+        return Mlp(nn.Identity(), [1, width, width, self._variables], activation)
+
+    def film(self) -> Film:
+        network = self.network()
         if self._preset == "paper":
             # On a constant input, a linear generator on the first layer is the paper's network: the vector as input.
-            network = Mlp(nn.Identity(), [1, 20, 20, self._variables], nn.ReLU)
-            return Backbone(network, {"hidden.0": 20}, generator_width=0, start_at_identity=False)
-        network = Mlp(nn.Identity(), [1, 64, 64, self._variables], nn.SiLU)
-        return Backbone(network, network.hidden_widths(), generator_width=64, start_at_identity=False)
+            return Film(network, {"hidden.0": Site(20)}, self.objectives, generator_width=0, identity=False)
+        return Film(network, network.sites(), self.objectives, generator_width=64, identity=False)
 
     def reference_point(self) -> list[float]:
         return [2.0] * self.objectives

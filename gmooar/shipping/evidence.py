@@ -21,7 +21,9 @@ def evidence(
 ) -> Evidence:
     inputs, targets = problem.held_out(split)
     most_accurate = [_most_accurate(head, curve) for head in problem.tasks]
-    outputs, *baselines = family.outputs(inputs, [point.preference, *most_accurate]).split(1)
+    outputs, *baselines = problem.outputs(
+        family.network, family.vectors([point.preference, *most_accurate]), inputs
+    ).split(1)
 
     headline: dict[str, Estimate] = {}
     groups: dict[str, list[Group]] = {}

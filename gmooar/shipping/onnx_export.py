@@ -12,7 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
 from gmooar.errors import InputError
-from gmooar.networks.film import Film
+from gmooar.networks.conditioner import Conditioner
 from gmooar.networks.mlp import Mlp
 from gmooar.networks.table_encoder import TableEncoder
 from gmooar.problems.table.encoding import CategoryInput
@@ -43,17 +43,18 @@ class _Graph:
         return self.constants[-1].name
 
 
-def export(problem: TableProblem, network: nn.Module, preference: Sequence[float]) -> bytes:
-    assert isinstance(network, Film) and isinstance(network.plain, Mlp)
+def export(problem: TableProblem, network: Conditioner, preference: Sequence[float]) -> bytes:
+    mlp = network.frozen(torch.tensor(preference, dtype=torch.float64))
+    assert isinstance(mlp, Mlp)
     kinds = problem.fitted.encoding.kinds
     if clashes := [head.name for head in problem.tasks if head.name in kinds]:
         raise InputError("export", f"objective {clashes[0]!r} has an input column's name: train it under another")
 
-    graph, layers = _Graph(), _frozen_layers(network, network.plain, preference)
-    weight, bias = layers[0]
-    features = _first_layer(graph, problem, network.plain, weight, bias)
-    for weight, bias in layers[1:]:
-        features = graph.add("Gemm", _activation(graph, network.plain.activation, features), weight, bias, transB=1)
+    graph = _Graph()
+    first, *others = (layer for layer in mlp.modules() if isinstance(layer, nn.Linear))
+    features = _first_layer(graph, problem, mlp, first.weight.detach(), first.bias.detach())
+    for layer in others:
+        features = graph.add("Gemm", _activation(graph, mlp.activation, features), layer.weight, layer.bias, transB=1)
 
     cell_types = {name: TensorProto.STRING if kind == "category" else TensorProto.FLOAT for name, kind in kinds.items()}
     inputs = [helper.make_tensor_value_info(name, cell_type, ["N"]) for name, cell_type in cell_types.items()]
@@ -83,25 +84,17 @@ def _activation(graph: _Graph, activation: nn.Module, features: str) -> str:
     return graph.add("Relu", features)
 
 
-@torch.no_grad()
-def _frozen_layers(film: Film, mlp: Mlp, preference: Sequence[float]) -> list[tuple[Tensor, Tensor]]:
-    """Each linear layer's weight and bias, with the preference's scale and shift folded in."""
-    parts = [part[0] for part in film.modulations(torch.tensor([preference], dtype=torch.float64))]
-    modulations = dict(zip(film.layers, zip(parts[::2], parts[1::2], strict=True), strict=True))
-    layers = []
-    for name, layer in mlp.named_modules():
-        if isinstance(layer, nn.Linear):
-            scale, shift = modulations.get(name, (torch.ones_like(layer.bias), torch.zeros_like(layer.bias)))
-            layers.append((scale[:, None] * layer.weight, scale * layer.bias + shift))
-    return layers
-
-
 def _first_layer(graph: _Graph, problem: TableProblem, mlp: Mlp, weight: Tensor, bias: Tensor) -> str:
     """A category picks its row of the weights, where training multiplies by a one-hot vector."""
     encoder, encoding = mlp.encoder, problem.fitted.encoding
     assert isinstance(encoder, TableEncoder)
-    sizes = [len(encoder.sources), len(encoder.flagged), *(len(c.keys) + 1 for c in encoding.categories)]
-    for_pieces, for_flags, *for_categories = weight.T.split(sizes)
+    for_pieces, for_flags, for_one_hot = weight.T.split(
+        [len(encoder.sources), len(encoder.flagged), encoder.one_hot_width]
+    )
+    if len(encoder.means):
+        for_one_hot = for_one_hot / encoder.deviations[:, None]
+        bias = bias - encoder.means @ for_one_hot
+    for_categories = for_one_hot.split([len(category.keys) for category in encoding.categories])
     terms = []
     if encoding.numbers:
         cells = graph.add("Concat", *(graph.add("Unsqueeze", n.name, [1]) for n in encoding.numbers), axis=1)
@@ -115,7 +108,7 @@ def _first_layer(graph: _Graph, problem: TableProblem, mlp: Mlp, weight: Tensor,
         flags = weight.new_zeros(len(encoding.numbers), len(bias)).index_copy(0, encoder.flagged, for_flags)
         terms.append(graph.add("MatMul", graph.add("Cast", missing, to=TensorProto.FLOAT), flags))
     for category, rows in zip(encoding.categories, for_categories, strict=True):
-        terms.append(graph.add("Gather", torch.cat([0 * rows[:1], rows[1:]]), _code(graph, category)))
+        terms.append(graph.add("Gather", torch.cat([0 * rows[:1], rows]), _code(graph, category)))
     return graph.add("Add", graph.add("Sum", *terms), bias)
 
 

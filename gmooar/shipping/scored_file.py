@@ -9,9 +9,9 @@ from gmooar.family import Family
 from gmooar.problems.table.heads import ClassificationHead, TaskHead
 from gmooar.problems.table.problem import TableProblem
 from gmooar.spec.datasets import ReadOptions, ScoredFile
-from gmooar.tables import numbers
 from gmooar.tables.cells import as_text, spelt
 from gmooar.tables.layout import read_grid
+from gmooar.tables.writing import safe_csv
 
 
 def scored_file(
@@ -20,7 +20,7 @@ def scored_file(
     encoding, learned_from = problem.fitted.encoding, problem.held_rows.profile
     grid = read_grid(data, options.with_defaults(header=learned_from.options.header))
     rows = problem.parse(grid, options, "file")
-    outputs = family.outputs(encoding.tensor(rows), [preference])[0]
+    outputs = problem.outputs(family.network, family.vectors([preference]), encoding.tensor(rows))[0]
 
     # Numbers and dates that the model read are written as it read them, since the file's own marks may differ.
     columns = {name: grid.frame[name].astype(object).map(as_text).to_numpy() for name in grid.frame}
@@ -32,10 +32,7 @@ def scored_file(
     if unseen.any(axis=None):
         added["unseen categories in"] = unseen.dot(unseen.columns + "; ").str.removesuffix("; ").to_numpy()
 
-    table = pd.concat([pd.DataFrame(columns), pd.DataFrame(added)], axis=1)
-    table = table.apply(lambda column: column if column.dtype == "float64" else _inert(column.astype("str")))
-    table.columns = pd.Index(_inert(pd.Series(table.columns, dtype="str")))
-    return ScoredFile(table.to_csv(index=False, lineterminator="\r\n", float_format="%.10g").encode(), grid.warnings)
+    return ScoredFile(safe_csv(pd.concat([pd.DataFrame(columns), pd.DataFrame(added)], axis=1)), grid.warnings)
 
 
 def _predicted(head: TaskHead, outputs: Tensor) -> dict[str, object]:
@@ -46,9 +43,3 @@ def _predicted(head: TaskHead, outputs: Tensor) -> dict[str, object]:
         f"predicted {head.name}": [head.classes[decision] for decision in head.decisions(outputs).tolist()],
         **{f"P({head.name}: {label})": probabilities[:, index] for index, label in enumerate(head.classes)},
     }
-
-
-def _inert(cells: pd.Series) -> pd.Series:
-    """An apostrophe before whatever a spreadsheet would run as a formula."""
-    formula = cells.str.match(r"\s*[-=+@]|[\t\r]") & ~(numbers.fits(cells, ".") | numbers.fits(cells, ","))
-    return cells.where(~formula, "'" + cells)

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 from pydantic_core import PydanticCustomError
 
+from gmooar.downloads import Remote
 from gmooar.spec import limits
 from gmooar.spec.description import Description
 
 if TYPE_CHECKING:
+    from gmooar.spec.region import Region
     from gmooar.tables.table import Table
 
 Preset = Literal["default", "paper"]
@@ -69,6 +71,8 @@ class Recipe(Spec):
     reference_point: list[float] | None = None
     penalty: float
     bandwidth: float
+    concentration: list[float] | None = None
+    """Of the Dirichlet that COSMOS draws its vectors from. Without one, it trains on its fixed vectors."""
 
 
 class ProblemSpec(Spec):
@@ -76,6 +80,9 @@ class ProblemSpec(Spec):
 
     implementation: ClassVar[str]
     title: ClassVar[str]
+    remotes: ClassVar[tuple[Remote, ...]] = ()
+    """The public files that it reads."""
+    large_network: ClassVar[bool] = False
     kind: str
 
     @abstractmethod
@@ -104,7 +111,22 @@ class MethodSpec(Spec):
     implementations: ClassVar[dict[Preset, str]]
     title: ClassVar[str]
     adapts_vectors: ClassVar[bool] = False
+    continuous: ClassVar[bool] = True
+    """Whether there are solutions between those of its vectors."""
     kind: str
+
+    @classmethod
+    def why_not(cls, problem: type[ProblemSpec]) -> str | None:
+        """The reason, if it cannot run on a kind of problem."""
+        return None
+
+    @property
+    def region_of_interest(self) -> "Region | None":
+        return None
+
+    def training(self, preset: Preset, recipe: Recipe) -> Training:
+        """The defaults for the run's `training`."""
+        return recipe.training.model_copy(update={} if self.adapts_vectors else {"vector_learning_rate": None})
 
     def checked(self, preset: Preset, recipe: Recipe, description: Description) -> Self:
         """The spec with its own defaults filled in. Raises InputError if it cannot run on the problem."""

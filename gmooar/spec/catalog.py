@@ -6,9 +6,12 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, Field
 
 from gmooar.spec.base import MethodSpec, ProblemSpec, Spec
+from gmooar.spec.baselines import CosmosSpec, EpoSpec, MooSvgdSpec, PhnEpoSpec, PhnLsSpec
+from gmooar.spec.fairness_sets import AdultSpec, CompasSpec, DefaultCreditSpec
 from gmooar.spec.methods import GmooarHvSpec, GmooarUSpec
+from gmooar.spec.pictures import CelebaSpec, MultiDigitsSpec, MultiFashionMnistSpec, MultiFashionSpec, MultiMnistSpec
 from gmooar.spec.synthetic import Dtlz2Spec, Maf1Spec, ScaledDtlz2Spec
-from gmooar.spec.table import AdultSpec, TableSpec
+from gmooar.spec.table import TableSpec
 
 S = TypeVar("S", bound=Spec)
 
@@ -17,10 +20,19 @@ def _by_kind(*specs: type[S]) -> dict[str, type[S]]:
     return {spec.model_fields["kind"].default: spec for spec in specs}
 
 
-PROBLEMS: dict[str, type[ProblemSpec]] = _by_kind(AdultSpec, Dtlz2Spec, ScaledDtlz2Spec, Maf1Spec, TableSpec)
-METHODS: dict[str, type[MethodSpec]] = _by_kind(GmooarUSpec, GmooarHvSpec)
+PROBLEMS: dict[str, type[ProblemSpec]] = _by_kind(
+    *(AdultSpec, CompasSpec, DefaultCreditSpec, Dtlz2Spec, ScaledDtlz2Spec, Maf1Spec),
+    *(MultiDigitsSpec, MultiMnistSpec, MultiFashionSpec, MultiFashionMnistSpec, CelebaSpec, TableSpec),
+)
+METHODS: dict[str, type[MethodSpec]] = _by_kind(
+    GmooarUSpec, GmooarHvSpec, CosmosSpec, PhnLsSpec, PhnEpoSpec, EpoSpec, MooSvgdSpec
+)
 
-EXAMPLES: list[dict[str, Any]] = [{"problem": {"kind": "adult"}}, {"problem": {"kind": "maf1", "objectives": 3}}]
+EXAMPLES: list[dict[str, Any]] = [
+    {"problem": {"kind": "adult"}},
+    {"problem": {"kind": "maf1", "objectives": 3}},
+    {"problem": {"kind": "multi-digits"}},
+]
 
 
 class Entry(BaseModel):
@@ -32,10 +44,13 @@ class Entry(BaseModel):
 
 class ProblemEntry(Entry):
     needs_dataset: bool = Field(description="Whether it trains on an upload.")
+    downloads: list[str] = Field(description="The public files that it needs, by their place in the data folder.")
 
 
 class MethodEntry(Entry):
     adapts_vectors: bool
+    continuous: bool = Field(description="If not, a preference is answered by the solution of the nearest vector.")
+    cannot_run: dict[str, str] = Field(description="The reason, by kind of problem.")
 
 
 class Catalog(BaseModel):
@@ -48,7 +63,21 @@ def catalog() -> Catalog:
         summary = inspect.getdoc(spec) or ""
         return {"kind": kind, "title": spec.title, "summary": summary, "json_schema": spec.model_json_schema()}
 
-    return Catalog(
-        problems=[ProblemEntry(**entry(k, s), needs_dataset="dataset" in s.model_fields) for k, s in PROBLEMS.items()],
-        methods=[MethodEntry(**entry(k, s), adapts_vectors=s.adapts_vectors) for k, s in METHODS.items()],
-    )
+    problems = [
+        ProblemEntry(
+            **entry(kind, spec),
+            needs_dataset="dataset" in spec.model_fields,
+            downloads=[remote.path for remote in spec.remotes],
+        )
+        for kind, spec in PROBLEMS.items()
+    ]
+    methods = [
+        MethodEntry(
+            **entry(kind, spec),
+            adapts_vectors=spec.adapts_vectors,
+            continuous=spec.continuous,
+            cannot_run={name: reason for name, problem in PROBLEMS.items() if (reason := spec.why_not(problem))},
+        )
+        for kind, spec in METHODS.items()
+    ]
+    return Catalog(problems=problems, methods=methods)

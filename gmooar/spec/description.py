@@ -8,9 +8,9 @@ if TYPE_CHECKING:
     from gmooar.spec.results import Point
 
 
-def significant(value: float) -> str:
-    rounded = float(f"{value:.3g}")
-    return f"{rounded:,.0f}" if rounded == 0 or 100 <= abs(rounded) < 1e9 else f"{rounded:#.3g}"
+def significant(value: float, digits: int = 3) -> str:
+    rounded = float(f"{value:.{digits}g}")
+    return f"{rounded:,.0f}" if rounded == 0 or 10 ** (digits - 1) <= abs(rounded) < 1e9 else f"{rounded:#.{digits}g}"
 
 
 class Metric(BaseModel):
@@ -40,13 +40,17 @@ class ObjectiveDescription(BaseModel):
     """The loss in terms that people read; lower is better."""
     headline: Metric
     """The figure to quote."""
+    beside: Metric | None = None
+    """A figure that the headline would mislead without."""
     others: list[Metric] = []
 
 
 class Description(BaseModel):
     title: str
     objectives: list[ObjectiveDescription]
-    inputs: Literal["none", "rows"]
+    inputs: Literal["none", "rows", "pictures"]
+    quick_rows: int | None = None
+    """If a whole split takes too long to score while a slider moves, how many rows do not."""
     true_front: list[list[float]] | None = None
 
     @property
@@ -54,9 +58,14 @@ class Description(BaseModel):
         return [objective.name for objective in self.objectives]
 
     @property
+    def quoted(self) -> list[Metric]:
+        """The figures to show for a solution."""
+        return [metric for o in self.objectives for metric in (o.headline, o.beside) if metric]
+
+    @property
     def metrics(self) -> dict[str, Metric]:
         """Everything that can be maximised, minimised or limited, by key."""
-        return {m.key: m for o in self.objectives for m in (o.headline, o.plotted, *o.others, o.loss)}
+        return {m.key: m for o in self.objectives for m in (o.headline, o.plotted, o.beside, *o.others, o.loss) if m}
 
     def measures(self, point: "Point") -> dict[str, float]:
         """A point's value for each key of `metrics`."""

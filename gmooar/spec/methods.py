@@ -1,4 +1,4 @@
-"""Specs of the methods."""
+"""Specs of GMOOAR's two methods."""
 
 from typing import ClassVar, Literal, Self
 
@@ -7,6 +7,7 @@ from pydantic import Field
 from gmooar.errors import InputError
 from gmooar.spec.base import MethodSpec, Preset, Recipe
 from gmooar.spec.description import Description
+from gmooar.spec.region import Region
 
 
 class GmooarSpec(MethodSpec):
@@ -19,8 +20,15 @@ class GmooarSpec(MethodSpec):
     penalty: float | None = Field(
         None, ge=0, description="Paper preset only: how hard a solution is pulled onto its vector (gamma)."
     )
+    region: Region | None = None
+
+    @property
+    def region_of_interest(self) -> Region | None:
+        return self.region
 
     def checked(self, preset: Preset, recipe: Recipe, description: Description) -> Self:
+        if self.region is not None:
+            self.region.check(len(description.objectives))
         if preset == "paper":
             return self.with_defaults(penalty=recipe.penalty)
         if self.penalty is not None:

@@ -20,6 +20,13 @@ class Rays(BaseModel):
     directions: Matrix
 
 
+class Values(BaseModel):
+    """Some solutions' objectives, and the same in terms that people read."""
+
+    objectives: Matrix
+    plotted: Matrix
+
+
 class Snapshot(BaseModel):
     """The solutions at one step, scored on a fixed sample of the validation split. Matrices are n x m."""
 
@@ -33,6 +40,7 @@ class Snapshot(BaseModel):
     hypervolume: float
     spread: float = Field(description="How unevenly the solutions lie: 0 when all nearest neighbours are equally far.")
     rays: Rays | None = None
+    region: Values | None = Field(None, description="Of the vectors that outline the region of interest.")
 
 
 class Point(BaseModel):
@@ -63,12 +71,14 @@ class Summary(BaseModel):
         description="Many preferences on validation, `dominated` among themselves. With two objectives they are in "
         "order and about equally far apart."
     )
+    region: list[Point] = Field(description="On validation, the outline of the region of interest, if there is one.")
     notes: list[str] = Field(description="Warnings about the data and the front.")
     rows: dict[str, int] = Field(description="The size of each split.")
     parameters: int
     steps: int
     best_step: int
     seconds: float
+    training_seconds: float = Field(description="Of `seconds`, those spent on steps and not on loading or scoring.")
     device: str
 
     def front(self, split: Split) -> Front:

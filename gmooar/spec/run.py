@@ -63,7 +63,11 @@ class RunSpec(Spec):
             for field in ("epochs", "batch_size"):
                 if getattr(self.training, field) is not None:
                     raise InputError(("training", field), f"{problem.kind} has no data: set `steps` alone")
-        defaults = dict(recipe.training)
+        if reason := self.method.why_not(type(problem)):
+            raise InputError(("method", "kind"), reason)
+        if not self.method.adapts_vectors and self.training.vector_learning_rate is not None:
+            raise InputError(("training", "vector_learning_rate"), f"{self.method.title}'s vectors do not move")
+        defaults = dict(self.method.training(self.preset, recipe))
         if self.training.epochs or self.training.steps:
             defaults |= {"epochs": None, "steps": None}
         filled = {

@@ -26,18 +26,24 @@ class Run(BaseModel):
     name: str
     status: Status
     progress: float
-    waiting: str | None = Field(description="Why a queued run has not started.")
+    waiting: str | None = Field(description="Why it does not train yet: no free worker, or a download.")
     error: str | None
     warnings: list[str]
     attempt: int = Field(description="How many times a worker has taken it.")
     resumed_from_step: int | None
     spec: RunSpec
+    sweep: str | None
     objective_names: list[str]
     hypervolume: float | None = Field(description="On validation: of the newest snapshot, and then of the front.")
     thumbnail: Matrix | None = Field(description="The same solutions' `plotted` values.")
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+
+
+class SubmittedSweep(BaseModel):
+    id: str
+    runs: list[Run]
 
 
 class Checked(BaseModel):

@@ -1,7 +1,6 @@
 """Specs of problems on tables: a user's own, and the built-in ones that are fixed forms of it."""
 
 import math
-from abc import abstractmethod
 from collections import Counter
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
@@ -32,7 +31,7 @@ class SplitShares(Spec):
         return self
 
 
-def table_recipe(preset: Preset, training_rows: float) -> Recipe:
+def table_recipe(preset: Preset, training_rows: float, objectives: int) -> Recipe:
     if preset == "paper":
         training = Training(epochs=50, batch_size=256, learning_rate=0.001, vector_learning_rate=0.005)
     else:
@@ -40,7 +39,7 @@ def table_recipe(preset: Preset, training_rows: float) -> Recipe:
         batch_size = min(max(2 ** round(math.log2(training_rows / 16)), 128), 1024)
         epochs = round(min(max(700 * batch_size / training_rows, 4), 200))
         training = Training(epochs=epochs, batch_size=batch_size, learning_rate=0.008, vector_learning_rate=0.02)
-    return Recipe(training=training, penalty=0.01, bandwidth=0.01)
+    return Recipe(training=training, penalty=0.01, bandwidth=0.01, concentration=[0.5] * objectives)
 
 
 class TableSpec(ProblemSpec):
@@ -98,7 +97,7 @@ class TableSpec(ProblemSpec):
 
     def recipe(self, preset: Preset, table: "Table | None") -> Recipe:
         assert table is not None
-        return table_recipe(preset, len(table.frame) * self.split.train)
+        return table_recipe(preset, len(table.frame) * self.split.train, len(self.objectives))
 
     def checked(self, table: "Table | None") -> Self:
         from gmooar.tables.design import design
@@ -112,40 +111,3 @@ class TableSpec(ProblemSpec):
 
         assert table is not None
         return advice(design(self, table), table)
-
-
-class BuiltInTableSpec(ProblemSpec):
-    """A `table` problem whose data and objectives come with the package."""
-
-    implementation: ClassVar[str] = TableSpec.implementation
-    headline: ClassVar[str]
-    rows: ClassVar[int]
-    split: SplitShares = SplitShares()
-
-    @abstractmethod
-    def as_table(self) -> TableSpec: ...
-
-    def describe(self) -> Description:
-        return self.as_table().describe().model_copy(update={"title": self.headline})
-
-    def recipe(self, preset: Preset, table: "Table | None") -> Recipe:
-        return table_recipe(preset, self.rows * self.split.train)
-
-
-class AdultSpec(BuiltInTableSpec):
-    """Who earns over $50,000 in the 1994 US census: accuracy against demographic parity by sex."""
-
-    title: ClassVar[str] = "Adult"
-    headline: ClassVar[str] = "Adult: income against parity by sex"
-    rows: ClassVar[int] = 48_842
-    kind: Literal["adult"] = "adult"
-
-    def as_table(self) -> TableSpec:
-        return TableSpec(
-            dataset=self.kind,
-            split=self.split,
-            objectives=[
-                Classification(name="income", type="classification", column="income", favourable=">50K"),
-                Fairness(name="fairness", type="fairness", of="income", groups=["sex"]),
-            ],
-        )

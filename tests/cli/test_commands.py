@@ -6,16 +6,11 @@ import sys
 
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
 import gmooar
-from gmooar_cli.main import app
 from tests.support import tables
+from tests.support.commands import gmooar_command
 from tests.support.server import QUICK
-
-
-def gmooar_command(*arguments):
-    return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
 
 
 def train(folder, spec):

@@ -1,60 +1,23 @@
-"""What every method promises, under each preset, on each kind of problem."""
+"""GMOOAR's own promises, and the training loop's."""
 
-import itertools
-
-import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import gmooar
 from gmooar.errors import InputError, TrainingError
+from gmooar.methods.muon import Muon, orthogonalised
 from gmooar.methods.reseeding import reseeded
-from gmooar.spec.catalog import METHODS
 from gmooar.spec.run import RunSpec
 from gmooar.training import Trainer
 from tests.support import tables
 from tests.support.tables import trained
 
-PROBLEMS = {"function": {"kind": "maf1"}, "table": tables.problem([tables.APPROVED, tables.BY_SEX, tables.AMOUNT])}
-
-
-@pytest.fixture(scope="module", params=itertools.product(METHODS, ["default", "paper"], PROBLEMS), ids="-".join)
-def case(request, loans_table):
-    method, preset, problem = request.param
-    spec = {"problem": PROBLEMS[problem], "method": {"kind": method}, "preset": preset, "solutions": 6}
-    if preset == "paper" and method == "gmooar-u":
-        spec["method"]["bandwidth"] = 100 if problem == "table" else 0.2
-    spec["training"] = {"steps": 64}
-    table = loans_table if problem == "table" else None
-    return spec, table, *trained(spec, table)
-
-
-def test_snapshots_are_finite_and_their_vectors_move_on_the_simplex(case):
-    *_, snapshots = case
-    assert [snapshot.seq for snapshot in snapshots] == list(range(65))
-    assert (snapshots[0].step, snapshots[-1].progress) == (0, 1)
-    vectors, objectives = (np.array([getattr(s, field) for s in snapshots]) for field in ("vectors", "objectives"))
-    assert vectors.shape == objectives.shape == (65, 6, 3)
-    assert np.isfinite(objectives).all()
-    assert vectors.min() >= 0
-    np.testing.assert_allclose(vectors.sum(axis=2), 1, atol=1e-12)
-    assert np.abs(vectors[-1] - vectors[0]).max() > 0.01
-    assert snapshots[-1].hypervolume > snapshots[0].hypervolume
-
-
-def test_a_seed_fixes_the_run(case):
-    spec, table, model, snapshots = case
-    again, same_snapshots = trained(spec, table)
-    assert (same_snapshots, again.front()) == (snapshots, model.front())
-
-
-def test_a_saved_model_gives_each_solution_back_exactly(case, tmp_path):
-    model = case[2]
-    model.save(tmp_path)
-    loaded = gmooar.load(tmp_path)
-    for split in ("validation", "test"):
-        assert [loaded.evaluate(p.preference, split) for p in model.front(split).points] == model.front(split).points
+PROBLEMS = {
+    "function": {"kind": "maf1"},
+    "table": tables.problem([tables.APPROVED, tables.BY_SEX, tables.AMOUNT]),
+    "pictures": {"kind": "multi-digits"},
+}
 
 
 class HostReads(TorchDispatchMode):
@@ -67,11 +30,15 @@ class HostReads(TorchDispatchMode):
         return operation(*args, **(kwargs or {}))
 
 
-def test_a_step_reads_no_value_on_the_host(case):
-    trainer = Trainer(RunSpec.model_validate(case[0]), case[1])
+@pytest.mark.parametrize("problem", PROBLEMS)
+@pytest.mark.parametrize("preset", ["default", "paper"])
+@pytest.mark.parametrize("method", [{"kind": "gmooar-u", "region": {"min_angle": 10}}, {"kind": "gmooar-hv"}], ids=str)
+def test_a_step_reads_no_value_on_the_host(method, preset, problem, loans_table):
+    spec = RunSpec(problem=PROBLEMS[problem], method=method, preset=preset, solutions=6, training={"steps": 64})
+    trainer = Trainer(spec, loans_table if problem == "table" else None)
     batch = next(trainer.problem.batches(32, 0, trainer.device, 0))
     with HostReads() as reads:
-        for step in range(26):
+        for step in range(20, 33):
             loss = trainer.method.step(batch, step)
         loss.item()
     assert reads.count == 1
@@ -138,3 +105,25 @@ def test_a_newer_or_broken_model_folder_is_refused(fair_model, tmp_path):
     (tmp_path / "model.json").write_text('{"format_version": 2}')
     with pytest.raises(InputError, match="upgrade gmooar"):
         gmooar.load(tmp_path)
+
+
+@pytest.mark.parametrize("shape", [(10, 25), (50, 20)])
+def test_orthogonalising_keeps_the_singular_vectors_and_evens_the_values(shape):
+    matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0)) * torch.linspace(0.2, 5, shape[1])
+    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
+    inner = left.T @ orthogonalised(matrix) @ right.T
+    torch.testing.assert_close(inner, inner.diag().diag(), atol=1e-4, rtol=0)
+    assert 0.6 < inner.diag().min() < inner.diag().max() < 1.25
+
+
+def test_muon_follows_torchs_own_on_a_matrix():
+    torch.manual_seed(0)
+    ours, theirs = (torch.nn.Parameter(torch.ones(8, 16)) for _ in range(2))
+    optimisers = Muon([ours], 0.1), torch.optim.Muon([theirs], lr=0.1, weight_decay=0.1, momentum=0.9)
+    optimisers[0].param_groups[0]["lr"] = 0.1
+    for _ in range(5):
+        ours.grad = theirs.grad = torch.randn(8, 16)
+        for optimiser in optimisers:
+            optimiser.step()
+    assert (ours - 1).abs().max() > 0.1
+    torch.testing.assert_close(ours, theirs, atol=0.01, rtol=0)

@@ -11,8 +11,8 @@ pytestmark = pytest.mark.slow
 
 def test_the_demo_trains_survives_ctrl_c_and_answers_after_a_restart(tmp_path):
     with Server(tmp_path, "--demo") as server:
-        adult, synthetic = server.client.runs(order="oldest").items
-        assert (adult.spec.problem.kind, synthetic.spec.problem.kind) == ("adult", "maf1")
+        adult, synthetic, digits = server.client.runs(order="oldest").items
+        assert [run.spec.problem.kind for run in (adult, synthetic, digits)] == ["adult", "maf1", "multi-digits"]
         until(lambda: server.client.snapshots(synthetic.id).items, 180)
         processes = server.descendants()
         server.interrupt()
@@ -21,11 +21,11 @@ def test_the_demo_trains_survives_ctrl_c_and_answers_after_a_restart(tmp_path):
     with Server(tmp_path, "--demo") as server:
         rows = [example.cells for example in server.client.evidence(adult.id, [1, 1], examples=200).examples]
         before = server.client.predict(adult.id, [1, 1], rows)
-        until(lambda: server.client.run(synthetic.id).status == "succeeded", 180)
+        until(lambda: server.client.runs("succeeded").total == 3, 180)
         assert "The worker shut down" in server.client.log(synthetic.id)
 
     with Server(tmp_path, "--demo", "--workers", "0") as server:
-        assert [run.status for run in server.client.runs().items] == ["succeeded"] * 2
+        assert [run.status for run in server.client.runs().items] == ["succeeded"] * 3
         assert server.client.predict(adult.id, [1, 1], rows) == before
 
 

@@ -75,6 +75,8 @@ class Supervisor:
             match event:
                 case {"spec": spec}:
                     lease.start(spec)
+                case {"activity": activity}:
+                    lease.busy_with(activity)
                 case {"saved": _}:
                     self._store_model(lease, folder / MODEL_FOLDER)
                     return "succeeded"

@@ -1,6 +1,6 @@
 """The process that trains one run. It knows no database: a job comes in on a pipe, and events go out on another.
 
-Each event is a line of JSON with one key: `spec`, `snapshot`, and last `saved` or `error`.
+Each event is a line of JSON with one key: `activity`, `spec`, `snapshot`, and last `saved` or `error`.
 """
 
 import json
@@ -36,10 +36,15 @@ def main() -> None:
     folder = Path(job["folder"])
     try:
         table = Table.from_parquet((folder / TABLE_FILE).read_bytes()) if (folder / TABLE_FILE).exists() else None
-        trainer = Trainer(RunSpec.model_validate(job["spec"]), table)
+        trainer = Trainer(
+            RunSpec.model_validate(job["spec"]),
+            table,
+            lambda name, share: emit(activity=f"Downloading {name}: {share:.0%}"),
+        )
         emit(spec=trainer.spec.model_dump(mode="json"))
         for snapshot in trainer:
             emit(snapshot=snapshot.model_dump())
+        emit(activity="Scoring the front on the whole splits.")
         trainer.model().save(folder / MODEL_FOLDER)
         emit(saved=True)
     except (InputError, TrainingError) as error:

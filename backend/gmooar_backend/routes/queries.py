@@ -7,6 +7,7 @@ from gmooar.spec import limits
 from gmooar.spec.choice import Goal, Selection
 from gmooar.spec.datasets import Row
 from gmooar.spec.evidence import Evidence
+from gmooar.spec.pictures import Picture
 from gmooar.spec.results import Front, Point, Prediction, Split, Summary
 from gmooar.spec.service import Page, Predictions
 from gmooar_backend.routes.parameters import Backend, Body, Preference
@@ -17,6 +18,13 @@ router = APIRouter(prefix="/runs/{run_id}", tags=["models"])
 class EvaluateBody(Body):
     preference: Preference
     split: Split = "validation"
+    rows: int | None = Field(None, ge=2, le=limits.ROWS, description="Score only a fixed sample of so many rows.")
+
+
+class PicturesBody(Body):
+    preference: Preference
+    split: Split = "validation"
+    count: int = Field(12, ge=1, le=limits.PICTURES)
 
 
 class PredictBody(Body):
@@ -47,7 +55,14 @@ def front(backend: Backend, run_id: str, split: Split = "validation") -> Front:
 
 @router.post("/evaluate")
 def evaluate(backend: Backend, run_id: str, body: EvaluateBody) -> Point:
-    return backend.models.get(run_id).evaluate(body.preference, body.split)
+    return backend.models.get(run_id).evaluate(body.preference, body.split, body.rows)
+
+
+@router.post("/pictures")
+def pictures(backend: Backend, run_id: str, body: PicturesBody) -> Page[Picture]:
+    """Held-out pictures with their predictions: always the same ones, chosen because the preference sways them."""
+    shown = backend.models.get(run_id).pictures(body.preference, body.split, body.count)
+    return Page[Picture](items=shown, total=len(shown))
 
 
 @router.post("/predict")

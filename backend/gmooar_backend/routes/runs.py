@@ -8,7 +8,7 @@ from fastapi.responses import PlainTextResponse
 from gmooar.spec import limits
 from gmooar.spec.run import RunSpec
 from gmooar.spec.service import Checked, Order, Page, Run, SnapshotPage, Status
-from gmooar_backend.routes.parameters import Backend, Limit, Offset
+from gmooar_backend.routes.parameters import Backend, IdQuery, Limit, Offset
 
 router = APIRouter(prefix="/runs", tags=["runs"])
 
@@ -32,8 +32,9 @@ def list_runs(
     order: Order = "newest",
     limit: Limit = 50,
     offset: Offset = 0,
+    sweep: IdQuery = None,
 ) -> Page[Run]:
-    return backend.runs.page(status, search, order, limit, offset)
+    return backend.runs.page(status, search, order, limit, offset, sweep)
 
 
 @router.get("/{run_id}")

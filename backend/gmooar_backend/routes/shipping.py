@@ -12,14 +12,14 @@ from gmooar_backend.routes.parameters import Backend, Options, QueryPreference, 
 router = APIRouter(prefix="/runs/{run_id}", tags=["shipping"], default_response_class=Response)
 
 
-def _download(content: bytes | str, name: str, media_type: str = "application/octet-stream") -> Response:
+def download(content: bytes | str, name: str, media_type: str = "application/octet-stream") -> Response:
     return Response(content, media_type=media_type, headers={"Content-Disposition": f'attachment; filename="{name}"'})
 
 
 @router.get("/export")
 def export(backend: Backend, run_id: str, preference: QueryPreference, format: Literal["onnx"] = "onnx") -> Response:
     """The model frozen at one preference, with its preprocessing inside."""
-    return _download(backend.models.get(run_id).export(preference), f"gmooar-{run_id}.{format}")
+    return download(backend.models.get(run_id).export(preference), f"gmooar-{run_id}.{format}")
 
 
 @router.get("/report")
@@ -30,14 +30,14 @@ def report(
     goal: Annotated[str | None, Query(description="What `select` was asked, as JSON, to state its rule.")] = None,
 ) -> Response:
     page = backend.models.get(run_id).report(preference, from_json(Goal, goal, "goal") if goal else None)
-    return _download(page, f"gmooar-{run_id}-report.html", "text/html")
+    return download(page, f"gmooar-{run_id}-report.html", "text/html")
 
 
 @router.post("/score")
 def score(backend: Backend, run_id: str, preference: QueryPreference, file: UploadFile, options: Options) -> Response:
     """The file's rows with their predictions, as CSV."""
     scored = backend.models.get(run_id).score(file.file.read(), preference, options)
-    response = _download(scored.csv, f"gmooar-{run_id}-scored.csv", "text/csv")
+    response = download(scored.csv, f"gmooar-{run_id}-scored.csv", "text/csv")
     response.headers[WARNINGS_HEADER] = json.dumps(scored.warnings)  # which escapes all but printable ASCII
     return response
 
@@ -45,4 +45,4 @@ def score(backend: Backend, run_id: str, preference: QueryPreference, file: Uplo
 @router.get("/model")
 def model(backend: Backend, run_id: str) -> Response:
     """The whole model as a zip file. Unpacked, it opens with `gmooar predict` and `gmooar.load`."""
-    return _download(backend.models.archive(run_id), f"gmooar-{run_id}.zip", "application/zip")
+    return download(backend.models.archive(run_id), f"gmooar-{run_id}.zip", "application/zip")

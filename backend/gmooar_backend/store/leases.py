@@ -17,6 +17,7 @@ from typing import Any
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
+from gmooar.spec.comparison import Outcome
 from gmooar.spec.results import Snapshot, Summary
 from gmooar_backend.store.database import Database, Now
 from gmooar_backend.store.tables import DatasetRow, RunRow, SnapshotRow
@@ -83,7 +84,10 @@ class Lease:
 
     def start(self, spec: dict[str, Any]) -> None:
         """Stores the spec again, now with the reference point that training derived."""
-        self._write(spec=spec)
+        self._write(spec=spec, activity=None)
+
+    def busy_with(self, activity: str) -> None:
+        self._write(activity=activity)
 
     def add(self, snapshots: Sequence[Snapshot]) -> None:
         last = snapshots[-1]
@@ -99,7 +103,9 @@ class Lease:
         )
         thumbnail = [summary.description.plotted(point) for point in summary.validation.points]
         values = {"hypervolume": summary.validation.hypervolume, "thumbnail": thumbnail, "warnings": summary.notes}
-        self._write(**_ended("succeeded", line, model_path=model_path, **values))
+        self._write(
+            **_ended("succeeded", line, model_path=model_path, outcome=Outcome.of(summary).model_dump(), **values)
+        )
 
     def fail(self, error: str) -> None:
         self._write(**_ended("failed", f"Failed: {error}", error=error.replace("\0", "")))

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from gmooar.model import Model
 
 _CACHED = 8
+importing_torch = threading.Lock()
+"""Torch does not survive being imported by two threads at once."""
 
 
 class Models:
@@ -25,10 +27,9 @@ class Models:
         self._files = files
         self._manifest = lru_cache(_CACHED)(lambda path: Manifest.read(files.read(f"{path}/{MANIFEST_FILE}")))
         self._model = lru_cache(_CACHED)(self._load)
-        self._loading = threading.Lock()
 
     def _load(self, path: str) -> "Model":
-        with self._loading:  # torch does not survive being imported by two threads at once
+        with importing_torch:
             from gmooar.model import Model
 
         return Model.from_files(lambda name: self._files.read(f"{path}/{name}"))

@@ -1,17 +1,22 @@
 """Runs as callers see them. What workers do to a run is in `leases`."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import func, select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, undefer
 
+from gmooar.spec.comparison import Outcome
+from gmooar.spec.run import RunSpec
 from gmooar.spec.service import UNFINISHED, Checked, Order, Page, Run, SnapshotPage, Status
 from gmooar_backend.store import workers
-from gmooar_backend.store.database import ConflictError, Database, Now
+from gmooar_backend.store.database import ConflictError, Database, NotFoundError, Now
 from gmooar_backend.store.files import Files
 from gmooar_backend.store.leases import FIRST_RESEND_SECONDS, logged
 from gmooar_backend.store.tables import DatasetRow, RunRow, SnapshotRow, fetch
+
+if TYPE_CHECKING:
+    from gmooar.comparison import Entrant
 
 _ORDERS: dict[Order, Any] = {
     "newest": RunRow.created_at.desc(),
@@ -27,7 +32,7 @@ def _records(session: Session, rows: Sequence[RunRow]) -> list[Run]:
     return [
         Run(
             **{field: getattr(row, field) for field in stored},
-            waiting=reason if row.status == "queued" else None,
+            waiting={"queued": reason, "running": row.activity}.get(row.status),
             resumed_from_step=None,
         )
         for row in rows
@@ -39,30 +44,38 @@ class Runs:
         self._database = database
         self._files = files
 
-    def create(self, checked: Checked) -> Run:
-        spec = checked.spec
+    def create(self, specs: Sequence[Checked], sweep: str | None = None) -> list[Run]:
         with self._database.write() as session:
-            if dataset := spec.problem.dataset_name:
-                fetch(session, DatasetRow, dataset, lock=True)
-            row = RunRow(
-                name=spec.name,
-                spec=spec.model_dump(mode="json"),
-                dataset_id=dataset,
-                objective_names=spec.problem.describe().objective_names,
-                warnings=checked.warnings,
-                due_at=Now() + FIRST_RESEND_SECONDS,
-            )
-            session.add(row)
+            for dataset in {checked.spec.problem.dataset_name for checked in specs} - {None}:
+                fetch(session, DatasetRow, str(dataset), lock=True)
+            now = session.execute(select(Now())).scalar_one()
+            rows = [
+                RunRow(
+                    name=checked.spec.name,
+                    created_at=now + index * 1e-6,  # so that a sweep keeps its order
+                    spec=checked.spec.model_dump(mode="json"),
+                    dataset_id=checked.spec.problem.dataset_name,
+                    sweep=sweep,
+                    objective_names=checked.spec.problem.describe().objective_names,
+                    warnings=checked.warnings,
+                    due_at=now + FIRST_RESEND_SECONDS,
+                )
+                for index, checked in enumerate(specs)
+            ]
+            session.add_all(rows)
             session.flush()
-            return _records(session, [row])[0]
+            return _records(session, rows)
 
     def get(self, run_id: str) -> Run:
         with self._database.read() as session:
             return _records(session, [fetch(session, RunRow, run_id)])[0]
 
-    def page(self, status: Status | None, search: str | None, order: Order, limit: int, offset: int) -> Page[Run]:
+    def page(
+        self, status: Status | None, search: str | None, order: Order, limit: int, offset: int, sweep: str | None = None
+    ) -> Page[Run]:
         filters = [RunRow.status == status] if status else []
         filters += [RunRow.name.icontains(search, autoescape=True)] if search else []
+        filters += [RunRow.sweep == sweep] if sweep else []
         with self._database.read() as session:
             query = select(RunRow).where(*filters).order_by(_ORDERS[order], RunRow.id).limit(limit).offset(offset)
             total = session.execute(select(func.count()).select_from(RunRow).where(*filters)).scalar_one()
@@ -103,6 +116,23 @@ class Runs:
                     "reference_point": row.spec["reference_point"],
                 }
             )
+
+    def entrants(self, run_ids: Sequence[str], sweep: str | None) -> tuple[list["Entrant"], list[str]]:
+        """The runs to compare, and a line on each of them that will never have a front."""
+        from gmooar.comparison import Entrant
+
+        with self._database.read() as session:
+            query = select(RunRow).where(RunRow.sweep == sweep).order_by(RunRow.created_at)
+            rows = list(session.scalars(query.options(undefer(RunRow.outcome)))) if sweep else []
+            if sweep and not rows:
+                raise NotFoundError(f"there is no sweep with the id {sweep!r}")
+            rows = list(dict.fromkeys([*rows, *(fetch(session, RunRow, run_id) for run_id in run_ids)]))
+            entrants = [
+                Entrant(row.id, RunSpec.model_validate(row.spec), Outcome(**row.outcome) if row.outcome else None)
+                for row in rows
+            ]
+        ended = [row for row in rows if row.status in ("failed", "cancelled")]
+        return entrants, [f"{row.name!r} is left out. {row.error or 'It was cancelled.'}" for row in ended]
 
     def model_path(self, run_id: str) -> str:
         with self._database.read() as session:

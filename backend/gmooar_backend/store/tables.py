@@ -48,16 +48,20 @@ class RunRow(Identified):
 
     spec: Mapped[dict[str, Any]]
     dataset_id: Mapped[str | None] = mapped_column(ForeignKey("datasets.id"), index=True)
+    sweep: Mapped[str | None] = mapped_column(index=True)
     objective_names: Mapped[list[Any]]
     warnings: Mapped[list[Any]]
 
     status: Mapped[str] = mapped_column(default="queued", index=True)
     progress: Mapped[float] = mapped_column(default=0)
+    activity: Mapped[str | None]
+    """What a running run does while it does not train."""
     hypervolume: Mapped[float | None]
     thumbnail: Mapped[list[Any] | None]
     error: Mapped[str | None]
     log: Mapped[str] = mapped_column(default="", deferred=True)
     model_path: Mapped[str | None]
+    outcome: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
     started_at: Mapped[float | None]
     finished_at: Mapped[float | None]
 

@@ -60,7 +60,7 @@ gmooar.Plot = class {
     this.fill(figure);
     Object.assign(figure.layout, { width: node.clientWidth, height: node.clientHeight });
     const unwanted = ["select2d", "lasso2d", "autoScale2d", "zoomIn2d", "zoomOut2d"];
-    const config = { displaylogo: false, showSendToCloud: false, modeBarButtonsToRemove: unwanted };
+    const config = { displaylogo: false, showSendToCloud: false, modeBarButtonsToRemove: unwanted, toImageButtonOptions: { format: "svg" } };
     const first = !node.data;
     Plotly.react(node, figure.data, figure.layout, config);
     if (first && this.onClick) node.on("plotly_click", this.onClick);

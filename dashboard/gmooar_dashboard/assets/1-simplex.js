@@ -1,6 +1,6 @@
 // Reference vectors on a line (two objectives), in a triangle (three), or across one axis each (more).
 gmooar.Simplex = class {
-  constructor(names) {
+  constructor(names, region) {
     const { element } = gmooar;
     const count = names.length;
     this.corners = { 2: [[14, 26], [286, 26]], 3: [[40, 200], [260, 200], [150, 24]] }[count];
@@ -20,6 +20,20 @@ gmooar.Simplex = class {
       if (room > 1) this.node.append(element("text", { x, y, "text-anchor": anchor }, count <= 3 ? `all ${short}` : short));
     });
     this.layers = {};
+    if (region) this.node.prepend(element("path", { d: this.outlineOf(region), class: "region" }));
+  }
+
+  placeOf(vector) {
+    return [0, 1].map((d) => vector.reduce((sum, weight, k) => sum + weight * this.corners[k][d], 0));
+  }
+
+  // A stretch of the line, a patch of the triangle, or a band between the least and most weight on each axis.
+  outlineOf(region) {
+    if (this.count === 3) return `M${region.map((vector) => this.placeOf(vector)).join("L")}Z`;
+    const weights = region.flat();
+    const [least, most] = [Math.min(...weights), Math.max(...weights)];
+    if (this.count > 3) return `M14,${128 - 120 * least}H286V${128 - 120 * most}H14Z`;
+    return `M${14 + 272 * least},16H${14 + 272 * most}V36H${14 + 272 * least}Z`;
   }
 
   axis(k) {
@@ -30,7 +44,7 @@ gmooar.Simplex = class {
   show(layer, vectors, radius = 4) {
     const mark = (vector) => {
       if (!this.corners) return `M${vector.map((weight, k) => [this.axis(k), 128 - 120 * weight]).join("L")}`;
-      const [x, y] = [0, 1].map((d) => vector.reduce((sum, weight, k) => sum + weight * this.corners[k][d], 0));
+      const [x, y] = this.placeOf(vector);
       return `M${x - radius},${y}a${radius},${radius} 0 1 0 ${2 * radius},0a${radius},${radius} 0 1 0 ${-2 * radius},0`;
     };
     this.layers[layer] ??= this.node.appendChild(gmooar.element("path", { class: this.corners ? layer : `${layer} lines` }));

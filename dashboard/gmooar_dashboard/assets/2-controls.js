@@ -27,7 +27,7 @@
 
   // More: a slider each, kept at a sum of 1 by those that are not locked, and for three a triangle to drag in.
   gmooar.LinkedSliders = class {
-    constructor({ names, goals, solutions }, onMove) {
+    constructor({ names, goals, solutions, region }, onMove) {
       this.rows = names.map((name, k) => {
         const input = element("input", { type: "range", min: 0, max: 1, step: 0.01, "aria-label": `Weight on ${name}` });
         const lock = element("input", { type: "checkbox", "aria-label": `Lock ${name}` });
@@ -38,7 +38,7 @@
       });
       this.node = element("div", { class: "weights" }, ...this.rows.map((row) => row.node));
       if (names.length > 3) return;
-      this.triangle = new gmooar.Simplex(names);
+      this.triangle = new gmooar.Simplex(names, region.length ? region.map((point) => point.preference) : null);
       this.triangle.show("start", solutions.map((solution) => solution.preference), 2);
       const { node } = this.triangle;
       node.classList.add("draggable");

@@ -38,7 +38,7 @@
 
     hear({ number, point }) {
       if (number === this.choice.number) {
-        Object.assign(this, { marker: point, awaited: 0 });
+        Object.assign(this, { marker: point ?? this.marker, awaited: 0 });
         clearTimeout(this.timer);
       } else if (number === this.awaited) this.ask();
     }
@@ -46,7 +46,7 @@
     drawSoon() {
       this.frame ||= requestAnimationFrame(() => {
         this.frame = 0;
-        const { curve, solutions, truth, views } = this.setup;
+        const { curve, solutions, truth, region, views } = this.setup;
         const layer = (items) => ({
           points: items.map((item) => item[this.view]),
           labels: items.map((item) => item.name ?? `Preference: ${gmooar.spell(item.preference)}`),
@@ -54,6 +54,7 @@
         });
         const layers = {
           truth: { points: truth ?? [] },
+          region: layer(region),
           curve: layer(curve),
           solutions: layer(solutions),
           pins: layer(this.pins),

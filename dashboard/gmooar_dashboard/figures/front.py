@@ -11,6 +11,7 @@ from gmooar_dashboard.figures.style import CHOICE, FAINT, FRONT, GRID, Figure, a
 
 _ROLES: dict[str, dict[str, Any]] = {
     "truth": {"name": "True front", "colour": FAINT, "width": 1.5, "size": 3},
+    "region": {"name": "Region of interest", "colour": "#009e73", "width": 9, "opacity": 0.3},
     "rays": {"name": "Reference vectors", "colour": CHOICE, "width": 1, "opacity": 0.55},
     "trails": {"colour": FRONT, "width": 2, "opacity": 0.35},
     "curve": {"name": "All that was learned", "colour": FRONT, "width": 2, "size": 4, "opacity": 0.4, "hover": True},
@@ -20,18 +21,19 @@ _ROLES: dict[str, dict[str, Any]] = {
 }
 
 
-def views(description: Description, roles: Sequence[str]) -> dict[str, Figure]:
+def views(description: Description, roles: Sequence[str], region: bool = False) -> dict[str, Figure]:
     """The figure in terms that people read (`plotted`), and in the training losses (`objectives`)."""
-    roles = [role for role in roles if role != "truth" or description.true_front]
+    roles = ["truth"] * bool(description.true_front) + ["region"] * region + list(roles)
     return {
-        "plotted": _front([objective.plotted for objective in description.objectives], roles),
-        "objectives": _front([objective.loss for objective in description.objectives], roles),
+        "plotted": empty_front([objective.plotted for objective in description.objectives], roles),
+        "objectives": empty_front([objective.loss for objective in description.objectives], roles),
     }
 
 
 def _trace(role: str, metrics: Sequence[Metric]) -> dict[str, Any]:
     look, count = _ROLES[role], len(metrics)
     as_line = count > 3 or "size" not in look or (count == 2 and "width" in look)
+    thinning = 1 if role != "region" or count == 2 else 3 if count == 3 else 8
     readings = [f"{title(metric)}: %{{{letter}:.3~r}}" for metric, letter in zip(metrics, "xyz", strict=False)]
     hover = "<br>".join([*(readings if count <= 3 else []), "%{text}"]) + "<extra></extra>"
     return {
@@ -43,7 +45,7 @@ def _trace(role: str, metrics: Sequence[Metric]) -> dict[str, Any]:
         "opacity": look.get("opacity", 1),
         "line": {
             "color": look["colour"],
-            "width": look.get("width", look.get("size", 0) / 5) * (2 if count == 3 else 1),
+            "width": look.get("width", look.get("size", 0) / 5) * (2 if count == 3 else 1) / thinning,
         },
         "marker": {
             "color": look["colour"],
@@ -54,7 +56,7 @@ def _trace(role: str, metrics: Sequence[Metric]) -> dict[str, Any]:
     }
 
 
-def _front(metrics: Sequence[Metric], roles: Sequence[str]) -> Figure:
+def empty_front(metrics: Sequence[Metric], roles: Sequence[str]) -> Figure:
     meta = {"scales": [scale(metric) for metric in metrics]}
     if len(metrics) > 3:
         traces = [_trace(role, metrics) for role in roles if role not in ("rays", "trails", "curve")]

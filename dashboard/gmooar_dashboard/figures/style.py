@@ -1,6 +1,7 @@
 """What all figures share. A colour is a CSS variable, so that a figure follows the light or dark theme."""
 
 import html
+import json
 from typing import Any
 
 from gmooar.spec.description import Metric
@@ -10,6 +11,15 @@ Figure = dict[str, Any]
 FRONT, CHOICE, FAINT, GRID, INK = "var(--front)", "var(--choice)", "var(--faint)", "var(--grid)", "var(--ink)"
 SERIES = [FRONT, CHOICE, "#009e73", "#cc79a7", FAINT]
 _UNITS = {"percent": " (%)", "points": " (points)", "number": ""}
+_LIGHT = {FRONT: "#0072b2", CHOICE: "#d55e00", FAINT: "#8b93a3", GRID: "#e6e9ef", INK: "#1f2430"}
+
+
+def in_light_theme(figure: Figure) -> Figure:
+    """For a page that does not have the dashboard's style sheet."""
+    content = json.dumps(figure)
+    for variable, colour in _LIGHT.items():
+        content = content.replace(variable, colour)
+    return json.loads(content)
 
 
 def text(label: str) -> str:

@@ -11,6 +11,7 @@ from gmooar.spec.catalog import Entry
 from gmooar.spec.run import RunSpec
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, aria, card, cautions, clicked, folded, hint, problem
+from gmooar_dashboard.forms import sweep as sweep_form
 from gmooar_dashboard.forms import table_questions, upload
 from gmooar_dashboard.forms.fields import Path, collected, field_id, from_schema, path_of
 
@@ -32,7 +33,7 @@ def _own_choices(run_id: str) -> dict[str, Any]:
     return {k: v for k, v in spec.items() if k in bare or (v != defaults[k] and k not in derived)}
 
 
-def layout(clone: str = "", dataset: str = "", kind: str = "", **_query: str) -> html.Div:
+def layout(clone: str = "", dataset: str = "", kind: str = "", sweep: str = "", **_query: str) -> html.Div:
     catalog = client().catalog()
     given = _own_choices(clone) if clone else {}
     dataset = given.get("problem", {}).get("dataset", dataset)
@@ -65,6 +66,7 @@ def layout(clone: str = "", dataset: str = "", kind: str = "", **_query: str) ->
                     "Method and numbers", method, html.Div(id="new-method", className="stack"), numbers, id="new-fold"
                 ),
             ),
+            sweep_form.layout(catalog.methods, shown=bool(sweep)),
             html.Div(id="new-advice", className="stack"),
             html.Div(id="new-message"),
             html.Div(dmc.Button("Train", id="new-submit", size="md")),
@@ -93,6 +95,8 @@ def _ask_about_problem(kind: str, dataset_id: str | None, spec: dict[str, Any]) 
     entry, given = _entry(client().catalog().problems, kind), spec.get("problem", {})
     if given.get("kind") != kind or given.get("dataset", dataset_id) != dataset_id:
         given = {}
+    if kind != "table" and entry.json_schema["properties"].keys() == {"kind"}:
+        return None, True, kind
     if kind != "table":
         return (
             card(
@@ -114,6 +118,20 @@ def _ask_about_problem(kind: str, dataset_id: str | None, spec: dict[str, Any]) 
     return card("What to balance", *table_questions.layout(client().dataset(dataset_id), given), split), False, kind
 
 
+@callback(
+    Output(field_id("method", "kind"), "data"),
+    Output("sweep-methods", "data"),
+    Input(field_id("problem", "kind"), "value"),
+)
+def _offer_methods(problem_kind: str) -> tuple[list[dict[str, Any]], ...]:
+    choices = [
+        {"value": entry.kind, "label": reason or entry.title, "disabled": bool(reason)}
+        for entry in client().catalog().methods
+        for reason in [entry.cannot_run.get(problem_kind)]
+    ]
+    return choices, choices
+
+
 @callback(Output("new-method", "children"), Input(field_id("method", "kind"), "value"), State("new-given", "data"))
 def _ask_about_method(kind: str, spec: dict[str, Any]) -> list[Node]:
     entry = _entry(client().catalog().methods, kind)
@@ -131,7 +149,7 @@ def _spec(ids: list[dict[str, str]], values: list[Any], dataset_id: str | None) 
 
 
 def _field_at_fault(fault: str, blocks: list[str], paths: list[Path]) -> Path | None:
-    parts = fault.split(".")
+    parts = fault.removeprefix("spec.").split(".")
     if parts[:2] == ["problem", "objectives"] and len(parts) > 3:
         parts[2] = blocks[int(parts[2])]
         if parts[3] in ("classification", "regression", "fairness"):  # pydantic names the union's member
@@ -157,10 +175,16 @@ def _advise(values: list[Any], ids: list[dict[str, str]], dataset_id: str | None
     State(_FIELDS, "value"),
     State(_FIELDS, "id"),
     State("dataset-id", "data"),
+    State("sweep-methods", "value"),
+    State("sweep-seeds", "value"),
+    State({"swept": ALL}, "value"),
+    State({"swept-values": ALL}, "value"),
     running=[(Output("new-submit", "loading"), True, False)],
     prevent_initial_call=True,
 )
-def _submit(_: int, values: list[Any], ids: list[dict[str, str]], dataset_id: str | None) -> tuple[Any, ...]:
+def _submit(
+    _: int, values: list[Any], ids: list[dict[str, str]], dataset_id: str | None, *grid: Any
+) -> tuple[Any, ...]:
     clicked()
     spec, blocks = _spec(ids, values, dataset_id)
     paths, clear = [path_of(component_id) for component_id in ids], [None] * len(ids)
@@ -168,6 +192,8 @@ def _submit(_: int, values: list[Any], ids: list[dict[str, str]], dataset_id: st
         advice = "A trade-off needs two objectives: something to predict, and either fairness or a second prediction."
         return no_update, problem(advice if dataset_id else "Drop a table first."), clear, no_update
     try:
+        if sweep := sweep_form.sweep_of(spec, *grid):
+            return f"/compare?sweep={client().sweep(sweep).id}", None, clear, no_update
         return f"/runs/{client().submit(spec).id}", None, clear, no_update
     except ApiError as error:
         errors = {_field_at_fault(fault, blocks, paths): cause for fault, cause in error.faults.items()}

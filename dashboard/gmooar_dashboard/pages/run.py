@@ -26,12 +26,13 @@ def layout(run_id: str = "", tab: str = "", preference: str = "", **_query: str)
     actions = [
         dmc.Button("Cancel", id="run-cancel", variant="default", display="none"),
         dmc.Anchor("Clone", href=f"/new?clone={run.id}", className="button-link"),
+        run.sweep and dmc.Anchor("Compare its sweep", href=f"/compare?sweep={run.sweep}", className="button-link"),
         dcc.ConfirmDialogProvider(
             dmc.Button("Delete", variant="default"), id="run-delete", message="Delete this run and its model for good?"
         ),
     ]
     panels = {
-        "training": training.layout(run.spec.problem.describe()),
+        "training": training.layout(run.spec),
         "explore": html.Div(waiting("Loading the model…"), id="explore-tab"),
         "details": html.Div(id="details-tab"),
     }
@@ -60,8 +61,6 @@ def _time_left(run: Run) -> str:
     if run.started_at is None or run.progress < 0.05:
         return "getting started"
     seconds = (datetime.now(UTC) - run.started_at).total_seconds() * (1 - run.progress) / run.progress
-    if seconds < 1:
-        return "scoring the front"
     return f"about {seconds:.0f} s left" if seconds < 90 else f"about {seconds / 60:.0f} min left"
 
 
@@ -69,7 +68,7 @@ def _state(run: Run) -> Node:
     parts: list[Node] = [status_badge(run.status)]
     if run.status == "running":
         parts += [dmc.Progress(value=100 * run.progress, w=160, **aria("Progress"))]
-        parts += [hint(f"{run.progress:.0%}, {_time_left(run)}")]
+        parts += [hint(run.waiting or f"{run.progress:.0%}, {_time_left(run)}")]
     elif run.status == "queued":
         parts += [hint(run.waiting)]
     elif run.status == "succeeded":

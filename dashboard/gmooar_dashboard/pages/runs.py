@@ -5,7 +5,7 @@ import math
 from typing import Any, get_args
 
 import dash_mantine_components as dmc
-from dash import ALL, Input, Output, State, callback, dcc, html
+from dash import ALL, Input, Output, State, callback, clientside_callback, dcc, html
 from dash.exceptions import PreventUpdate
 
 from gmooar.spec.catalog import EXAMPLES
@@ -27,13 +27,15 @@ def layout(**_query: str) -> html.Div:
         dmc.Select(id="runs-status", placeholder="Any status", data=get_args(Status), clearable=True, **aria("Status")),
         dmc.Select(id="runs-order", value="newest", data=orders, allowDeselect=False, **aria("Order")),
     ]
+    actions = [
+        dmc.Button("Compare the ticked", id="runs-compare", variant="default", disabled=True),
+        dmc.Anchor("New run", href="/new", className="button-link main"),
+    ]
     return html.Div(
         [
-            html.Div(
-                [html.H1("Runs"), dmc.Anchor("New run", href="/new", className="button-link main")], className="title"
-            ),
+            html.Div([html.H1("Runs"), dmc.Group(actions, gap="xs")], className="title"),
             html.Div(filters, className="fields"),
-            html.Div(id="runs-list", className="stack"),
+            dmc.CheckboxGroup(html.Div(id="runs-list", className="stack"), id="runs-ticked", value=[]),
             dmc.Pagination(id="runs-page", total=1, value=1, hideWithOnePage=True),
             dcc.Store(id="runs-shown"),
             dcc.Location(id="runs-go", refresh="callback-nav"),
@@ -55,7 +57,8 @@ def _row(run: Run) -> Node:
         html.Div([html.Strong(run.name), hint(facts)]),
         html.Div([status_badge(run.status), state], className="run-state"),
     ]
-    return dmc.Anchor(parts, href=f"/runs/{run.id}", className="card run", underline="never")
+    link = dmc.Anchor(parts, href=f"/runs/{run.id}", className="card run", underline="never")
+    return html.Div([dmc.Checkbox(value=run.id, **aria(f"Compare {run.name}")), link], className="pickable")
 
 
 def _welcome() -> Node:
@@ -97,3 +100,13 @@ def _show(search: str | None, status: Status | None, order: Order, number: int, 
 @callback(Output("runs-go", "href"), Input({"example": ALL}, "n_clicks"), prevent_initial_call=True)
 def _start_example(_: list[int]) -> str:
     return f"/runs/{client().submit(EXAMPLES[clicked()['example']]).id}"
+
+
+clientside_callback("ticked => ticked.length < 2", Output("runs-compare", "disabled"), Input("runs-ticked", "value"))
+clientside_callback(
+    "(_, ticked) => `/compare?runs=${ticked}`",
+    Output("runs-go", "href", allow_duplicate=True),
+    Input("runs-compare", "n_clicks"),
+    State("runs-ticked", "value"),
+    prevent_initial_call=True,
+)

@@ -19,7 +19,7 @@ from gmooar.spec.service import Run
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, card, cautions, folded, hint
 from gmooar_dashboard.figures.front import views
-from gmooar_dashboard.tabs import choosing, evidence, pins, row_editor, shipping
+from gmooar_dashboard.tabs import choosing, evidence, pictures, pins, row_editor, shipping
 from gmooar_dashboard.tabs.points import drawn, slider_stops
 from gmooar_dashboard.tabs.training import losses_switch
 
@@ -40,16 +40,16 @@ def layout(run: Run, preference: str) -> html.Div:
     description = summary.description
     move, rule = _first_move(run, summary, preference)
     setup = {
-        "views": views(description, ["truth", "curve", "solutions", "pins", "choice"]),
+        "views": views(description, ["curve", "solutions", "pins", "choice"], bool(summary.region)),
+        "region": [drawn(description, point) for point in summary.region],
         "names": description.objective_names,
         "goals": [objective.goal for objective in description.objectives],
         "truth": description.true_front,
         "curve": [drawn(description, point) for point in slider_stops(summary)],
         "solutions": [drawn(description, point) for point in summary.validation.points],
     }
-    has_rows = description.inputs == "rows"
     front = card(
-        "The front, on validation" if has_rows else "The front",
+        "The front" if description.inputs == "none" else "The front, on validation",
         html.Div(id="explore-front", className="plot tall"),
         hint("Lower is better on every axis, and gaining on one costs on another. Click a point to go there."),
         aside=losses_switch("explore-losses", description),
@@ -64,8 +64,10 @@ def layout(run: Run, preference: str) -> html.Div:
     below: list[Node] = [
         card("Predictions at this preference", html.Div(id="explore-answer", className="stack"), aside=split)
     ]
-    if has_rows:
+    if description.inputs == "rows":
         below += [row_editor.layout(run), html.Div([shipping.layout(), pins.layout()], className="columns even")]
+    elif description.inputs == "pictures":
+        below += [html.Div([pictures.own_picture(), pins.layout()], className="columns even")]
     else:
         split.display = "none"
         below += [pins.layout()]
@@ -82,12 +84,11 @@ def layout(run: Run, preference: str) -> html.Div:
 
 def _figures(description: Description, point: Point, test: Point | None, found: Evidence | None) -> list[Node]:
     tiles = []
-    for objective in description.objectives:
-        metric = objective.headline
+    source = f"on {description.quick_rows} of validation" if description.quick_rows else "on validation"
+    for metric in description.quoted:
         value = metric.format(description.measures(point)[metric.key])
-        splits = (
-            hint(f"on validation; {metric.format(description.measures(test)[metric.key])} on test") if test else None
-        )
+        on_test = f"; {metric.format(description.measures(test)[metric.key])} on test" if test else ""
+        splits = None if description.inputs == "none" else hint(source + on_test)
         tiles.append(html.Div([html.Span(metric.label), html.Strong(value), splits]))
     notes = ["This model gives nearly everyone the same answer."] if point.constant else []
     notes += ["A solution on the front beats this model on every objective."] if point.dominated and found else []
@@ -117,6 +118,11 @@ def _answer(asked: dict[str, Any], split: Split, run_id: str, described: dict[st
     if description.inputs == "none":
         point, test, found = client().evaluate(run_id, preference), None, None
         answer = _decision_vector(client().predict(run_id, preference).predictions[0]["x"]["value"])
+    elif description.inputs == "pictures":
+        point, found = client().evaluate(run_id, preference, rows=description.quick_rows), None
+        # A whole test split of pictures takes seconds, so it is scored only when asked for.
+        test = client().evaluate(run_id, preference, "test", description.quick_rows) if split == "test" else None
+        answer = pictures.gallery(client().pictures(run_id, preference, split), split)
     else:
         found = client().evidence(run_id, preference, split, examples=8)
         point = found.point if split == "validation" else client().evaluate(run_id, preference)
@@ -124,7 +130,7 @@ def _answer(asked: dict[str, Any], split: Split, run_id: str, described: dict[st
         answer = evidence.in_full(description, found)
     reply = {
         "number": asked["number"],
-        "point": drawn(description, point),
+        "point": None if description.quick_rows else drawn(description, point),
         "rows": [example.cells for example in found.examples] if found else [],
     }
     return _figures(description, point, test, found), answer, reply

@@ -29,7 +29,7 @@ def layout() -> Node:
 def _table(description: Description, pins: list[Pin]) -> Node:
     if not pins:
         return hint("Pin the models that you are torn between, and compare them here.")
-    metrics = [objective.headline for objective in description.objectives]
+    metrics = description.quoted
 
     def row(pin: Pin) -> list[Node]:
         on_validation, on_test = description.measures(pin.point), description.measures(pin.test)

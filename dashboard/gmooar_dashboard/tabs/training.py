@@ -4,6 +4,7 @@ import dash_mantine_components as dmc
 from dash import Input, State, clientside_callback, dcc, html
 
 from gmooar.spec.description import Description
+from gmooar.spec.run import RunSpec
 from gmooar_dashboard.components import card, hint
 from gmooar_dashboard.figures.front import views
 from gmooar_dashboard.figures.history import history
@@ -14,9 +15,11 @@ def losses_switch(component_id: str, description: Description) -> dmc.Switch:
     return dmc.Switch(id=component_id, label="Training losses", checked=False, display=None if differ else "none")
 
 
-def layout(description: Description) -> html.Div:
+def layout(spec: RunSpec) -> html.Div:
+    description, region = spec.problem.describe(), spec.method.region_of_interest
     setup = {
-        "views": views(description, ["truth", "rays", "trails", "solutions"]),
+        "views": views(description, ["rays", "trails", "solutions"], region is not None),
+        "region": region and region.outline(len(description.objectives)),
         "history": history(),
         "names": description.objective_names,
         "truth": description.true_front,
@@ -25,16 +28,18 @@ def layout(description: Description) -> html.Div:
     front = card(
         "The front, as it forms",
         html.Div(id="training-front", className="plot tall"),
-        html.Div(id="training-player"),
+        html.Div(id="training-player", className="player"),
         hint(f"Each point is a solution: one model that the network can be. Lower is better on every axis.{scored_on}"),
         aside=losses_switch("training-losses", description),
     )
+    motion = "They move to cover the front; rings mark their start."
+    if not spec.method.adapts_vectors:
+        motion = f"{spec.method.title} does not learn them."
+    motion += " Green is the region of interest." if region else ""
     vectors = card(
         "Reference vectors",
         html.Div(id="training-vectors"),
-        hint(
-            "Each is a mix of weights that asks for one solution. They move to cover the front; rings mark their start."
-        ),
+        hint(f"Each is a mix of weights that asks for one solution. {motion}"),
     )
     quality = card(
         "Quality",

@@ -27,6 +27,7 @@ class CategoryInput(BaseModel):
     name: str
     keys: list[str]
     """Matched by `category_key`; "" stands for a missing cell."""
+    shares: list[float]
 
     def codes(self, values: pd.Series) -> np.ndarray:
         """From 1, or 0 for a category that training did not see."""
@@ -37,18 +38,18 @@ class CategoryInput(BaseModel):
 class Encoding(BaseModel):
     numbers: list[NumberInput]
     categories: list[CategoryInput]
-    bounds: tuple[float, float]
+    standardised: bool
 
     @classmethod
     def fit(cls, rows: pd.DataFrame, kinds: dict[str, Kind], bins: int | None) -> Self:
-        """With `bins` None, numbers are standardised."""
+        """With `bins` None, numbers and one-hot features are standardised."""
         measured = {name: kind for name, kind in kinds.items() if kind in ("number", "date")}
         others = [name for name in kinds if name not in measured]
         bins = bins and max(min(bins, _FEATURES_A_KIND // max(len(measured), 1)), 2)
         return cls(
             numbers=[_number(rows[name], kind, bins) for name, kind in measured.items()],
             categories=[_category(rows[name], _FEATURES_A_KIND // len(others)) for name in others],
-            bounds=(0, 1) if bins else (-100, 100),
+            standardised=bins is None,
         )
 
     @property
@@ -66,7 +67,8 @@ class Encoding(BaseModel):
             fills=[number.fill for number in self.numbers],
             flagged=[index for index, number in enumerate(self.numbers) if number.flagged],
             categories=[len(category.keys) for category in self.categories],
-            bounds=self.bounds,
+            bounds=(-100, 100) if self.standardised else (0, 1),
+            shares=[share for category in self.categories for share in category.shares if self.standardised],
         )
 
 
@@ -97,5 +99,6 @@ def _edges(present: np.ndarray, distinct: np.ndarray, bins: int) -> np.ndarray:
 
 def _category(column: pd.Series, most: int) -> CategoryInput:
     counts = column.value_counts(dropna=False)
-    common = counts[counts > 0].head(most).index
-    return CategoryInput(name=column.name, keys=["" if pd.isna(value) else category_key(value) for value in common])
+    common = counts[counts > 0].head(most)
+    keys = ["" if pd.isna(value) else category_key(value) for value in common.index]
+    return CategoryInput(name=column.name, keys=keys, shares=(common / len(column)).tolist())

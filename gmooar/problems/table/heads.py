@@ -5,7 +5,7 @@ Outputs have shape (vectors, rows, outputs), and a target (rows,).
 
 import math
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import pandas as pd
 import torch
@@ -144,6 +144,8 @@ class RegressionHead(BaseModel):
 class FairnessHead(BaseModel):
     """The gap is the highest group's rate less the lowest's. A group with no row to take a rate over is left out."""
 
+    reported: ClassVar[str] = "gap"
+    """The metric that is the objective's value."""
     type: Literal["fairness"] = "fairness"
     name: str
     of: ClassificationHead
@@ -151,7 +153,7 @@ class FairnessHead(BaseModel):
     groups: list[str]
 
     @classmethod
-    def fit(cls, spec: Fairness, of: ClassificationHead, groups: pd.Series) -> "FairnessHead":
+    def fit(cls, spec: Fairness, of: ClassificationHead, groups: pd.Series) -> Self:
         return cls(name=spec.name, of=of, criterion=spec.criterion, groups=list(groups.cat.categories))
 
     @cached_property

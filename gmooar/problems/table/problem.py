@@ -1,6 +1,5 @@
 """The table problem."""
 
-import itertools
 import math
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Self
@@ -13,8 +12,10 @@ from pydantic import BaseModel, Field
 from torch import Tensor, nn
 
 from gmooar.errors import InputError
+from gmooar.networks.film import Film
 from gmooar.networks.mlp import Mlp
-from gmooar.problems.base import Backbone, BaseProblem, Batch, Scores, Tuning
+from gmooar.problems.base import Scores, Tuning
+from gmooar.problems.table.counted import CountedHead
 from gmooar.problems.table.encoding import Encoding
 from gmooar.problems.table.heads import ClassificationHead, FairnessHead, RegressionHead, TaskHead
 from gmooar.problems.table.regularisation import (
@@ -23,13 +24,15 @@ from gmooar.problems.table.regularisation import (
     WEIGHT_DECAY_WITHOUT_PILOT,
     weight_decay_by_pilot,
 )
+from gmooar.problems.tensors import Batch, TensorProblem, shuffled_rows
 from gmooar.spec.base import Preset
 from gmooar.spec.datasets import ReadOptions
+from gmooar.spec.fairness_sets import BuiltInTableSpec
 from gmooar.spec.objectives import Classification
 from gmooar.spec.results import Prediction, Split
-from gmooar.spec.table import BuiltInTableSpec, TableSpec
+from gmooar.spec.table import TableSpec
 from gmooar.tables.advice import advice
-from gmooar.tables.builtin import BUILT_IN
+from gmooar.tables.builtin import built_in
 from gmooar.tables.design import Design, design
 from gmooar.tables.layout import Grid
 from gmooar.tables.reading import grid_of_rows, read_inputs
@@ -45,12 +48,14 @@ class Fitted(BaseModel):
 
     spec: TableSpec
     encoding: Encoding
-    heads: list[Annotated[ClassificationHead | RegressionHead | FairnessHead, Field(discriminator="type")]]
+    heads: list[
+        Annotated[ClassificationHead | RegressionHead | FairnessHead | CountedHead, Field(discriminator="type")]
+    ]
     rows: dict[str, int]
     notes: list[str]
 
 
-class TableProblem(BaseProblem):
+class TableProblem(TensorProblem):
     def __init__(
         self, spec: TableSpec | BuiltInTableSpec, preset: Preset, fitted: Fitted, held_rows: Table, held_targets: Tensor
     ) -> None:
@@ -67,19 +72,22 @@ class TableProblem(BaseProblem):
 
     @classmethod
     def from_spec(cls, spec: TableSpec | BuiltInTableSpec, preset: Preset, table: Table | None) -> Self:
-        table = table or BUILT_IN[spec.kind]()
-        laid = design(spec if isinstance(spec, TableSpec) else spec.as_table(), table)
+        if isinstance(spec, TableSpec):
+            assert table is not None
+            laid, published = design(spec, table), False
+        else:
+            (table, laid), published = built_in(spec), spec.protocol == "paper"
         train, held = laid.splits["train"], np.concatenate([laid.splits["validation"], laid.splits["test"]])
         train_rows = table.frame.iloc[train]
         kinds = {name: table.columns[name].kind for name in laid.inputs}
-        heads, targets = _heads(laid)
+        heads, targets = _heads(laid, CountedHead if published else FairnessHead)
         bins = min(max(round(math.sqrt(len(train)) / 4), 4), 48)
         fitted = Fitted(
             spec=laid.spec,
-            encoding=Encoding.fit(train_rows, kinds, None if preset == "paper" else bins),
+            encoding=Encoding.fit(table.frame if published else train_rows, kinds, None if preset == "paper" else bins),
             heads=heads,
             rows={name: len(rows) for name, rows in laid.splits.items()},
-            notes=advice(laid, table),
+            notes=spec.warnings(table) if published else advice(laid, table),
         )
         position = laid.targets.index.get_indexer
         held_rows = Table(table.frame.iloc[held].reset_index(drop=True), table.profile)
@@ -130,21 +138,21 @@ class TableProblem(BaseProblem):
     def _constant_outputs(self) -> Tensor:
         return torch.tensor([output for head in self.tasks for output in head.constant_outputs])
 
-    def _network(self) -> Mlp:
+    def network(self) -> Mlp:
         encoder, start = self.fitted.encoding.encoder(), self._constant_outputs()
+        if self._preset == "paper":
+            return Mlp(encoder, [encoder.width, 60, 25, len(start)], nn.ReLU)
         narrow = min(max(2 * len(start), 32), 128)
         network = Mlp(encoder, [encoder.width, 128, narrow, narrow, len(start)], nn.SiLU)
         network.head.bias.data = start
         return network
 
-    def backbone(self) -> Backbone:
-        if self._preset == "paper":
-            encoder = self.fitted.encoding.encoder()
-            network = Mlp(encoder, [encoder.width, 60, 25, len(self._constant_outputs())], nn.ReLU)
-            return Backbone(network, network.hidden_widths(), generator_width=20)
-        # The wide first layer is left unconditioned, so that it runs once for all vectors.
-        network = self._network()
-        return Backbone(network, dict(list(network.hidden_widths().items())[1:]), generator_width=20)
+    def film(self) -> Film:
+        network = self.network()
+        sites = network.sites()
+        if self._preset == "default":
+            del sites["hidden.0"]  # so that the wide layer runs once for all vectors
+        return Film(network, sites, self.objectives, generator_width=20)
 
     def _pilot(self) -> float:
         def loss(network: nn.Module, batch: Batch) -> Tensor:
@@ -156,7 +164,7 @@ class TableProblem(BaseProblem):
             return torch.stack(shares).sum()
 
         batches = self.batches(PILOT_BATCH_SIZE, seed=0, device=torch.device("cpu"), start=0)
-        return weight_decay_by_pilot(self._network, loss, batches, self.held_out("validation"))
+        return weight_decay_by_pilot(self.network, loss, batches, self.held_out("validation"))
 
     def reference_point(self) -> list[float]:
         """A tenth beyond the model that ignores its inputs, and the widest gap there can be."""
@@ -169,12 +177,7 @@ class TableProblem(BaseProblem):
 
     def batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Batch]:
         assert self._train is not None and batch_size
-        train = self._train.to(device)
-        per_epoch = math.ceil(len(train.inputs) / batch_size)
-        for epoch in itertools.count(start // per_epoch):
-            order = torch.from_numpy(np.random.default_rng([seed, epoch]).permutation(len(train.inputs))).to(device)
-            # Equal parts, since a group's rate over a last few rows would be noise.
-            yield from map(train.take, order.tensor_split(per_epoch)[max(start - epoch * per_epoch, 0) :])
+        return map(self._train.to(device).take, shuffled_rows(self.rows["train"], batch_size, seed, start, device))
 
     def held_positions(self, split: Split) -> slice:
         """Where a split lies in `held_rows`."""
@@ -193,7 +196,7 @@ class TableProblem(BaseProblem):
         metrics: dict[str, Tensor] = {}
         for head, target in zip(self.fitted.heads, targets.to(outputs.dtype).unbind(1), strict=True):
             own = head.metrics(outputs, target)
-            objectives.append(own["gap"] if isinstance(head, FairnessHead) else head.loss(outputs, target))
+            objectives.append(own[head.reported] if isinstance(head, FairnessHead) else head.loss(outputs, target))
             metrics |= {f"{head.name}.{key}": value for key, value in own.items()}
         constant = {head.name: head.is_constant(outputs) for head in self.tasks}
         # One task that cannot be learned spoils nothing, unless its sameness is what passes for fairness.
@@ -215,7 +218,7 @@ class TableProblem(BaseProblem):
         return [dict(zip(names, row, strict=True)) for row in rows]
 
 
-def _heads(laid: Design) -> tuple[list[TaskHead | FairnessHead], Tensor]:
+def _heads(laid: Design, fairness_head: type[FairnessHead]) -> tuple[list[TaskHead | FairnessHead], Tensor]:
     """A head for each objective, fitted on the training rows, and the targets of all labelled rows."""
     train = laid.targets.loc[laid.splits["train"]]
     heads: dict[str, TaskHead | FairnessHead] = {}
@@ -232,6 +235,6 @@ def _heads(laid: Design) -> tuple[list[TaskHead | FairnessHead], Tensor]:
     for fairness in laid.spec.fairness:
         of = heads[fairness.of]
         assert isinstance(of, ClassificationHead)
-        heads[fairness.name] = watcher = FairnessHead.fit(fairness, of, train[fairness.name])
+        heads[fairness.name] = watcher = fairness_head.fit(fairness, of, train[fairness.name])
         targets[fairness.name] = watcher.target(laid.targets[fairness.name], laid.targets[fairness.of])
     return [heads[name] for name in laid.targets], torch.stack([targets[name] for name in laid.targets], dim=1)

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor, nn
 
-from gmooar.networks.decay import parameter_groups
-from gmooar.problems.base import Batch
+from gmooar.networks.conditioner import matrices, parameter_groups
+from gmooar.problems.tensors import Batch
 
 _PILOT_STEPS = 250
 _PILOT_LEARNING_RATE = 0.008
@@ -31,7 +31,9 @@ def weight_decay_by_pilot(
     def outcome(weight_decay: float) -> float:
         torch.manual_seed(0)
         network = build()
-        optimiser = torch.optim.AdamW(parameter_groups(network, weight_decay), fused=True)
+        optimiser = torch.optim.AdamW(
+            parameter_groups(network.parameters(), matrices(network), weight_decay), fused=True
+        )
         for step in range(_PILOT_STEPS):
             for group in optimiser.param_groups:
                 group["lr"] = _PILOT_LEARNING_RATE * (1 - step / _PILOT_STEPS)

@@ -1,0 +1,45 @@
+"""Sweeps, and runs side by side."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Response
+
+from gmooar.errors import InputError
+from gmooar.spec import limits
+from gmooar.spec.comparison import Comparison
+from gmooar.spec.results import Split
+from gmooar.spec.service import SubmittedSweep
+from gmooar.spec.sweep import Sweep
+from gmooar_backend.routes.parameters import Backend, IdQuery
+from gmooar_backend.routes.shipping import download
+from gmooar_backend.store.models import importing_torch
+
+router = APIRouter(tags=["comparing"])
+
+
+@router.post("/sweeps", status_code=202)
+def submit_sweep(backend: Backend, sweep: Sweep) -> SubmittedSweep:
+    """Queues all of the grid's runs, or none."""
+    return backend.submit_sweep(sweep)
+
+
+@router.get("/compare", response_model=Comparison)
+def compare(
+    backend: Backend,
+    runs: Annotated[str, Query(max_length=13 * limits.SWEEP_RUNS, description="Ids, with commas between them.")] = "",
+    sweep: IdQuery = None,
+    split: Split = "test",
+    format: Literal["json", "csv"] = "json",
+) -> Comparison | Response:
+    """Some runs, a sweep's, or both, under one reference point."""
+    ids = [run_id.strip() for run_id in runs.split(",") if run_id.strip()]
+    if not ids and sweep is None:
+        raise InputError("runs", "name some runs, or a sweep")
+    with importing_torch:
+        from gmooar import comparison
+
+    entrants, ended = backend.runs.entrants(ids, sweep)
+    result = comparison.compare(entrants, split)
+    result.unfinished -= len(ended)
+    result.warnings += ended
+    return download(comparison.as_csv(result), "gmooar-comparison.csv", "text/csv") if format == "csv" else result

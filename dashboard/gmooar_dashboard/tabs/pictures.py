@@ -1,0 +1,53 @@
+"""Pictures with each task's label and confidence, and the user's own picture."""
+
+from typing import Any
+
+from dash import Input, Output, State, callback, html
+
+from gmooar.client import ApiError
+from gmooar.spec.evidence import RATE
+from gmooar.spec.pictures import Picture
+from gmooar.spec.results import Prediction
+from gmooar_dashboard.api import client
+from gmooar_dashboard.components import Node, card, drop_zone, hint, problem
+
+
+def _figure(image: str, description: str, prediction: Prediction, truth: dict[str, str]) -> html.Figure:
+    def verdict(task: str, label: str, probabilities: dict[str, float]) -> html.Div:
+        wrong = truth.get(task, label) != label
+        said = [html.Strong(label), html.Span(f"really {truth[task]}", className="changed") if wrong else None]
+        confidence = html.Span(RATE.format(probabilities[label]), className="confidence")
+        return html.Div([html.Small(task), html.Span(said), confidence])
+
+    verdicts = [verdict(task, **said) for task, said in prediction.items()]
+    return html.Figure([html.Img(src=image, alt=description), html.Figcaption(verdicts)], className="picture")
+
+
+def gallery(pictures: list[Picture], split: str) -> list[Node]:
+    figures = [
+        _figure(p.image, ", ".join(f"{k}: {v}" for k, v in p.labels.items()), p.prediction, p.labels) for p in pictures
+    ]
+    note = hint(f"The {split} pictures that the preference sways most, with each task's label and confidence.")
+    return [note, html.Div(figures, className="pictures")]
+
+
+def own_picture() -> Node:
+    drop = drop_zone("picture-upload", "Drop a picture, or choose one", "PNG, JPEG, WebP, GIF, BMP or TIFF")
+    return card("Your own picture", drop, html.Div(id="picture-answer", className="pictures", role="status"))
+
+
+@callback(
+    Output("picture-answer", "children"),
+    Input("picture-upload", "contents"),
+    Input("explore-asked", "data"),
+    State("run-id", "data"),
+    prevent_initial_call=True,
+)
+def _predict(contents: str | None, asked: dict[str, Any] | None, run_id: str) -> Node:
+    if not contents or not asked:
+        return None
+    try:
+        (prediction,) = client().predict(run_id, asked["preference"], [{"image": contents}]).predictions
+    except ApiError as error:
+        return problem(" ".join(error.faults.values()).capitalize() + ".")
+    return _figure(contents, "Your picture", prediction, {})

@@ -1,0 +1,28 @@
+"""COSMOS (Ruchte and Grabocka, 2021)."""
+
+from typing import Any
+
+from torch import Tensor
+
+from gmooar.methods.base import Method
+from gmooar.networks.concat import Concat
+from gmooar.pareto.scalarisers import cosine_penalised
+from gmooar.problems.base import BaseProblem
+from gmooar.spec.baselines import CosmosSpec
+from gmooar.spec.results import Rays
+from gmooar.spec.run import RunSpec
+
+
+class Cosmos(Method):
+    @staticmethod
+    def build_network(problem: BaseProblem, spec: RunSpec) -> Concat:
+        return Concat(problem.network(), problem.objectives)
+
+    def step(self, batch: Any, step: int) -> Tensor:
+        options = self.spec.method
+        assert isinstance(options, CosmosSpec) and options.penalty is not None
+        vectors = self.vectors if options.concentration is None else self.dirichlet(options.concentration, step)
+        return self.descend(cosine_penalised(self.losses(batch, vectors), vectors, options.penalty).sum(), step)
+
+    def rays(self) -> Rays:
+        return Rays(origin=[0.0] * self.problem.objectives, directions=self.vectors.tolist())

@@ -1,0 +1,49 @@
+"""Exact Pareto Optimal search (Mahapatra and Rajan, 2020)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gmooar.methods.base import Method
+from gmooar.networks.functional import Ensemble
+from gmooar.pareto.gradient_mixes import epo_mix
+from gmooar.pareto.vectors import fixed_vectors
+from gmooar.problems.base import BaseProblem
+from gmooar.spec.results import Rays
+from gmooar.spec.run import RunSpec
+
+
+def ensemble(problem: BaseProblem, spec: RunSpec) -> Ensemble:
+    assert spec.solutions
+    return Ensemble(problem.network_to_copy, fixed_vectors(spec.solutions, problem.objectives))
+
+
+class FollowsEpo(Method):
+    def __init__(self, problem: BaseProblem, spec: RunSpec, steps: int, reference_point: Tensor) -> None:
+        super().__init__(problem, spec, steps, reference_point)
+        self.unsolved_of_all = torch.zeros(2, dtype=torch.int64)
+
+    def epo_step(self, batch: Any, vectors: Tensor, step: int) -> Tensor:
+        losses = self.losses(batch, vectors)
+        jacobian = self.jacobian(losses)
+        gram = jacobian @ jacobian.mT
+        mixes, solved = epo_mix(*(tensor.detach().cpu().double().numpy() for tensor in (vectors, losses, gram)))
+        self.unsolved_of_all += torch.tensor([(~solved).sum(), len(solved)])
+        self.follow(self.problem.objectives * torch.from_numpy(mixes).to(jacobian)[:, None] @ jacobian, step)
+        return losses.detach().sum()
+
+    def rays(self) -> Rays:
+        return Rays(origin=[0.0] * self.problem.objectives, directions=(1 / self.vectors.clamp(min=1e-3)).tolist())
+
+    def notes(self) -> list[str]:
+        unsolved, programmes = self.unsolved_of_all.tolist()
+        fallback = f"{unsolved:,} of EPO's {programmes:,} linear programmes had no answer, and used the weighted sum."
+        return [fallback] if unsolved else []
+
+
+class Epo(FollowsEpo):
+    build_network = staticmethod(ensemble)
+
+    def step(self, batch: Any, step: int) -> Tensor:
+        return self.epo_step(batch, self.vectors, step)

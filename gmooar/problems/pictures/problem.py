@@ -1,0 +1,121 @@
+"""What the problems on pictures share. Inputs are pixels of shape (rows, height, width, channels)."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional
+
+from gmooar.errors import InputError
+from gmooar.networks.conditioner import Conditioner
+from gmooar.networks.convolutional import EfficientNet, LeNet
+from gmooar.networks.film import Film
+from gmooar.problems.base import Scores, Tuning
+from gmooar.problems.pictures.files import data_url, opened
+from gmooar.problems.tensors import Batch, TensorProblem
+from gmooar.spec import limits
+from gmooar.spec.pictures import Picture
+from gmooar.spec.results import Prediction, Split
+
+_PROBE_SHARE = 8
+
+
+class PictureProblem(TensorProblem):
+    classes: list[list[str]]
+    """Each task's labels. All tasks have as many; with two, the network gives only the second one's logit."""
+    paper_milestones: tuple[float, ...] = ()
+    muon_rate: float = 0
+    gallery_candidates: int
+
+    @abstractmethod
+    def network(self) -> LeNet | EfficientNet: ...
+
+    @abstractmethod
+    def fitted(self, picture: Image.Image) -> Image.Image:
+        """A caller's RGBA picture, made like those of the training set."""
+
+    def film(self) -> Film:
+        network = self.network()
+        return Film(network, network.sites(), self.objectives, generator_width=20)
+
+    def tuning(self) -> Tuning:
+        return Tuning(
+            scalariser="weighted_sum",
+            # Tasks on one picture help one another, so none is ever dropped altogether.
+            weight_floor=[0.6 / self.objectives] * self.objectives,
+            smallest_range=[1.0] * self.objectives,  # cross-entropies are on one scale already
+            reaches_zero=[False] * self.objectives,
+            random_vectors=32,
+            vectors_on="each row",
+            vector_step_every=32,
+            weight_decay=0.05,
+            muon_rate=self.muon_rate,
+            paper_milestones=self.paper_milestones,
+        )
+
+    def reference_point(self) -> list[float]:
+        return [2.0] * self.objectives
+
+    def probe(self, batch: Batch) -> Batch:
+        return batch.take(slice(max(len(batch.inputs) // _PROBE_SHARE, 2)))
+
+    def _logits(self, outputs: Tensor) -> Tensor:
+        """Shape (..., tasks, classes)."""
+        logits = outputs.unflatten(-1, (self.objectives, -1))
+        return functional.pad(logits, (1, 0)) if logits.shape[-1] == 1 else logits
+
+    def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """`targets` has shape (rows, tasks), or (vectors, rows, tasks) if each vector has rows of its own."""
+        logs = self._logits(outputs).log_softmax(dim=-1)
+        return -logs.gather(-1, targets.long().expand(logs.shape[:-1])[..., None])[..., 0].mean(dim=1)
+
+    def scores(self, outputs: Tensor, targets: Tensor) -> Scores:
+        right = (self._logits(outputs).argmax(dim=-1) == targets).double()
+        metrics = {}
+        for task, name in enumerate(self.description.objective_names):
+            labels = targets[:, task].long()
+            sizes, accuracy = labels.bincount().double(), right[..., task].mean(dim=1)
+            balanced = right[..., task] @ (1 / sizes[labels]) / sizes.count_nonzero()
+            own = {"accuracy": accuracy, "error_rate": 1 - accuracy, "balanced_accuracy": balanced}
+            metrics |= {f"{name}.{key}": value for key, value in own.items()}
+        return Scores(self.losses(outputs.double(), targets), metrics, torch.zeros(len(outputs), dtype=torch.bool))
+
+    def encode(self, inputs: Any) -> Tensor:
+        if not inputs:
+            raise InputError("inputs", 'give at least one picture, as {"image": its file in base64}')
+        if len(inputs) > limits.PICTURES:
+            raise InputError("inputs", f"{len(inputs):,} pictures are over the limit of {limits.PICTURES} at once")
+        pictures = [self.fitted(opened(row, ("inputs", index))) for index, row in enumerate(inputs)]
+        return torch.from_numpy(np.stack([np.atleast_3d(picture) for picture in pictures]))
+
+    def decode(self, outputs: Tensor) -> list[Prediction]:
+        tasks = list(zip(self.description.objective_names, self.classes, strict=True))
+        return [
+            {
+                name: {"label": labels[np.argmax(shares)], "probabilities": dict(zip(labels, shares, strict=True))}
+                for (name, labels), shares in zip(tasks, row, strict=True)
+            }
+            for row in self._logits(outputs).double().softmax(dim=-1).tolist()
+        ]
+
+    def most_swayed(self, network: Conditioner, ends: Tensor, split: Split) -> Batch:
+        """A sample of a split, first the pictures whose probabilities differ most between two vectors."""
+        inputs, targets = self.held_out(split).take(slice(self.gallery_candidates))
+        pixels = torch.cat(list(self.loaded(inputs)))
+        first, last = self._logits(self.outputs(network, ends, pixels)).softmax(dim=-1)
+        return Batch(pixels, targets).take((first - last).abs().sum(dim=(1, 2)).argsort(descending=True, stable=True))
+
+    def gallery(self, network: Conditioner, vector: Tensor, shown: Batch) -> list[Picture]:
+        predictions = self.decode(self.outputs(network, vector[None], shown.inputs)[0])
+        tasks = list(zip(self.description.objective_names, self.classes, strict=True))
+        return [
+            Picture(
+                image=data_url(pixels.numpy()),
+                labels={name: labels[label] for (name, labels), label in zip(tasks, truth, strict=True)},
+                prediction=prediction,
+            )
+            for pixels, truth, prediction in zip(shown.inputs, shown.targets.tolist(), predictions, strict=True)
+        ]

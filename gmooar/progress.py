@@ -1,0 +1,36 @@
+"""A progress bar for a terminal or a notebook."""
+
+from typing import Any, Self
+
+from tqdm.auto import tqdm
+
+_FORMAT = "{desc} {percentage:3.0f}% |{bar}| {elapsed}, {remaining} left{postfix}"
+
+
+class Bar:
+    """Shows nothing where standard error is a file or a pipe."""
+
+    def __init__(self, label: str, shown: bool = True) -> None:
+        self._label = label
+        self._bar = tqdm(
+            total=1, desc=label, bar_format=_FORMAT, leave=False, miniters=0, disable=None if shown else True
+        )
+
+    def show(self, share: float, note: str | None = None, label: str | None = None) -> None:
+        if self._bar.disable:
+            return
+        if (label := label or self._label) != self._bar.desc:
+            self._bar.set_description_str(label, refresh=False)
+            self._bar.reset()
+        if note is not None:
+            self._bar.set_postfix_str(note, refresh=False)
+        self._bar.update(share - self._bar.n)
+
+    def download(self, name: str, share: float) -> None:
+        self.show(share, label=f"Downloading {name}")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self._bar.close()

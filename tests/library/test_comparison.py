@@ -1,0 +1,94 @@
+import io
+
+import moocore
+import pandas as pd
+import pytest
+from scipy import stats
+
+from gmooar.comparison import Entrant, as_csv, compare
+from gmooar.errors import InputError
+from gmooar.spec.comparison import Outcome
+from gmooar.spec.experiments import EXPERIMENTS
+from gmooar.spec.run import RunSpec
+from gmooar.spec.sweep import Sweep
+
+DTLZ2 = {"problem": {"kind": "dtlz2"}}
+
+
+def entrant(points, **spec):
+    front = {"objectives": points, "plotted": points}
+    outcome = Outcome(fronts={"test": front}, rows={}, parameters=7, steps=10, seconds=1)
+    return Entrant("id", RunSpec.model_validate(DTLZ2 | spec).checked(), outcome)
+
+
+def test_seeds_are_grouped_under_one_reference_point_with_students_interval():
+    fronts = [[[0.1 * seed, 1], [1, 0.3]] for seed in (1, 4, 2)]
+    entrants = [entrant(front, seed=seed) for seed, front in enumerate(fronts)]
+    entrants += [entrant([[0.5, 0.5], [2.5, 0]], method={"kind": "cosmos"}, reference_point=[3, 1.5]), entrants[0]]
+    comparison = compare([*entrants, entrants[0]._replace(outcome=None)], "test")
+    ours, cosmos = comparison.variants
+    volumes = [moocore.hypervolume(front, ref=[3, 2]) for front in fronts]
+    low, high = stats.ttest_1samp(volumes, 0).confidence_interval()
+    assert comparison.reference_point == [3, 2]
+    assert (ours.hypervolume.mean, ours.hypervolume.margin) == pytest.approx(((low + high) / 2, (high - low) / 2))
+    assert (ours.label, ours.median_run.seed, cosmos.label) == ("GMOOAR, uniformity", 2, "COSMOS")
+    assert (cosmos.hypervolume.mean, cosmos.hypervolume.margin) == (4, None)
+    assert comparison.unfinished == 1 and "counted once" in comparison.warnings[0]
+    assert pd.read_csv(io.BytesIO(as_csv(comparison)))["seeds"].tolist() == [3, 1]
+
+
+def test_a_varied_setting_names_its_variants():
+    entrants = [entrant([[0, 1], [1, 0]], training={"vector_learning_rate": rate}) for rate in (0.1, 0.01)]
+    comparison = compare([*entrants, entrant([[0, 1], [1, 0]], method={"kind": "phn-ls"})], "test")
+    assert comparison.swept == ["training.vector_learning_rate"]
+    assert [variant.label for variant in comparison.variants][1:] == [
+        "GMOOAR, uniformity, vector learning rate 0.01",
+        "PHN-LS",
+    ]
+
+
+@pytest.mark.parametrize(
+    "problems",
+    [
+        ({"kind": "dtlz2"}, {"kind": "scaled-dtlz2"}),
+        ({"kind": "dtlz2"}, {"kind": "dtlz2", "objectives": 3}),
+        ({"kind": "adult"}, {"kind": "adult", "protocol": "paper"}),
+    ],
+)
+def test_runs_whose_objectives_differ_are_refused(problems):
+    with pytest.raises(InputError, match="objectives are not defined alike"):
+        compare([entrant([[0, 1], [1, 0]], problem=problem) for problem in problems], "test")
+
+
+def test_a_method_skips_the_settings_that_it_lacks():
+    spec = DTLZ2 | {"preset": "paper", "method": {"kind": "gmooar-u", "penalty": 3, "region": {"min_angle": 9}}}
+    values = {"method.bandwidth": [0.1, "0.10", 1], "training.vector_learning_rate": [0, 0.1]}
+    sweep = Sweep(spec=spec, methods=["gmooar-u", "gmooar-hv", "cosmos"], values=values)
+    variants = [variant.checked() for variant in sweep.variants()]
+    assert [variant.method.kind for variant in variants] == ["gmooar-u"] * 4 + ["gmooar-hv"] * 2 + ["cosmos"]
+    assert {variant.method.penalty for variant in variants} == {3}
+    assert sweep.member(variants[1], 4).name.endswith("(gmooar-u, bandwidth=0.1, vector_learning_rate=0.1, seed 4)")
+
+
+@pytest.mark.parametrize(
+    ("grid", "message"),
+    [
+        ({"methods": ["nsga"]}, "no method 'nsga'"),
+        ({"values": {"seed": [1]}}, "under `seeds`"),
+        ({"values": {"method.bandwith": [1]}}, "has this setting"),
+        ({"values": {"training.steps.x": [1]}}, r"training\.steps"),
+        ({"values": {"solutions": [1]}}, "solutions: .*greater than or equal to 2"),
+        ({"seeds": list(range(300)), "values": {"solutions": [2, 3]}}, "600 runs, and the limit is 500"),
+    ],
+)
+def test_a_wrong_grid_is_refused(grid, message):
+    with pytest.raises(ValueError, match=message):
+        Sweep(spec=DTLZ2, **grid).variants()
+
+
+@pytest.mark.parametrize("preset", ["paper", "default"])
+def test_each_experiment_of_the_paper_is_a_sound_sweep(preset):
+    for experiment in EXPERIMENTS.values():
+        for panel in experiment.panels:
+            assert len({spec.checked().model_dump_json() for spec in panel.sweep(1, preset).variants()}) >= 3
+            assert len(panel.published) in (0, len(panel.methods))

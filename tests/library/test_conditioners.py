@@ -1,0 +1,76 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+from torch import nn
+
+from gmooar.networks.concat import Concat
+from gmooar.networks.convolutional import LeNet
+from gmooar.networks.film import Film
+from gmooar.networks.functional import Ensemble
+from gmooar.networks.mlp import Mlp
+
+
+def conditioned(identity):
+    torch.manual_seed(0)
+    plain, inputs = Mlp(nn.Identity(), [4, 8, 8, 2], nn.SiLU), torch.randn(500, 4)
+    before = plain(inputs)
+    return Film(plain, plain.sites(), 2, 5, identity), inputs, before
+
+
+def test_it_starts_as_the_plain_network():
+    film, inputs, before = conditioned(identity=True)
+    torch.testing.assert_close(film(inputs, torch.eye(2)), before.expand(2, -1, -1))
+
+
+def test_threads_at_different_preferences_get_what_one_batch_of_them_gets():
+    film, inputs, _ = conditioned(identity=False)
+    weights = torch.linspace(0, 1, 200)
+    vectors = torch.stack([weights, 1 - weights], dim=1)
+    with ThreadPoolExecutor(8) as pool:
+        singly = torch.cat(list(pool.map(lambda vector: film(inputs, vector[None]), vectors)))
+    torch.testing.assert_close(singly, film(inputs, vectors))
+    assert not torch.allclose(singly[0], singly[-1])
+
+
+def test_many_vectors_on_pictures_equal_one_at_a_time_and_row_by_row():
+    torch.manual_seed(0)
+    plain, pixels = LeNet(5, standardised=True), 255 * torch.rand(3, 36, 36, 1)
+    film, vectors = Film(plain, plain.sites(), 2, 20, identity=False), torch.tensor([[1, 0], [0.5, 0.5], [0.1, 0.9]])
+    singly = torch.stack([film.at(vector, pixels) for vector in vectors])
+    torch.testing.assert_close(film(pixels, vectors), singly)
+    torch.testing.assert_close(film.row_by_row(pixels, vectors)[:, 0], singly[range(3), range(3)])
+    torch.testing.assert_close(film.frozen(vectors[2])(pixels), singly[2])
+    assert not torch.allclose(singly[0], singly[1])
+
+
+def test_concat_is_the_network_with_the_vector_appended_to_a_row():
+    torch.manual_seed(0)
+    concat, rows, vector = (
+        Concat(Mlp(nn.Identity(), [4, 8, 2], nn.ReLU), 2),
+        torch.randn(5, 4),
+        torch.tensor([0.3, 0.7]),
+    )
+    first, head = concat.plain.hidden[0], concat.plain.head
+    joined = nn.functional.linear(
+        torch.cat([rows, vector.expand(5, 2)], 1), torch.cat([first.weight, concat.appended.weight], 1), first.bias
+    )
+    torch.testing.assert_close(concat(rows, vector[None])[0], head(joined.relu()))
+
+
+def test_concat_is_the_network_with_channels_appended_to_a_picture():
+    torch.manual_seed(1)
+    concat, pictures = Concat(nn.Sequential(nn.Conv2d(1, 4, 5), nn.Flatten()), 2), torch.randn(3, 1, 36, 36)
+    vector, first = torch.tensor([[0.3, 0.7]]), concat.plain[0]
+    channels = nn.functional.interpolate(concat.upsampler(vector), (36, 36)).expand(3, -1, -1, -1)
+    joined = torch.conv2d(
+        torch.cat([pictures, channels], 1), torch.cat([first.weight, concat.appended.weight], 1), first.bias
+    )
+    assert channels.any()
+    torch.testing.assert_close(concat(pictures, vector)[0], joined.flatten(1))
+
+
+def test_an_ensemble_in_one_pass_equals_its_members_one_by_one():
+    ensemble, rows = Ensemble(lambda: Mlp(nn.Identity(), [4, 8, 2], nn.ReLU), torch.eye(3)), torch.randn(5, 4)
+    members = torch.stack([ensemble.frozen(vector)(rows) for vector in torch.eye(3)])
+    torch.testing.assert_close(ensemble(rows, torch.eye(3)), members)
+    assert not torch.allclose(members[0], members[1])
