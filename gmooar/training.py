@@ -146,7 +146,8 @@ class Trainer:
     def _consider(self, objectives: Tensor) -> None:
         """Keeps this state unless an earlier one was clearly better: at a near tie, the later is more settled."""
         volume = self._volume(objectives)
-        if self.position.step > 0 and volume >= (1 - self._near_tie) * self.position.best_volume:
+        good = self.method.keeps_last_state or volume >= (1 - self._near_tie) * self.position.best_volume
+        if self.position.step > 0 and good:
             self.position.best_volume = max(volume, self.position.best_volume)
             self._keep()
 

@@ -66,6 +66,11 @@ class Method(ABC):
         """The network whose solutions are shown and kept."""
         return self.network
 
+    @property
+    def keeps_last_state(self) -> bool:
+        """If not, the state with the best validation hypervolume is kept."""
+        return False
+
     def rays(self) -> Rays | None:
         """How to draw the vectors among the solutions, if they have a meaning there."""
         return None

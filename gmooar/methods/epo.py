@@ -33,6 +33,11 @@ class FollowsEpo(Method):
         self.follow(self.problem.objectives * torch.from_numpy(mixes).to(jacobian)[:, None] @ jacobian, step)
         return losses.detach().sum()
 
+    @property
+    def keeps_last_state(self) -> bool:
+        """With no data there is nothing to overfit, and hypervolume would favour solutions that miss their rays."""
+        return not self.problem.rows
+
     def rays(self) -> Rays:
         return Rays(origin=[0.0] * self.problem.objectives, directions=(1 / self.vectors.clamp(min=1e-3)).tolist())
 

@@ -53,5 +53,5 @@ class Concat(Hooked):
         first = plain.get_submodule(self.first_name)
         if not isinstance(first, nn.Linear) or first.bias is None:
             raise InputError("freeze", "COSMOS's vector can be folded only into a first `Linear` layer with a bias")
-        first.bias += self.appended(vector)
+        first.bias.add_(self.appended(vector))
         return plain

@@ -1,6 +1,7 @@
 """FiLM (Perez et al., 2018): a reference vector scales and shifts each channel of some layers."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -79,7 +80,8 @@ def foldable(layer: nn.Module) -> bool:
     return any(type(layer).forward is kind.forward for kind in (*WEIGHTED, *NORMS))
 
 
-class _Fixed(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Fixed:
     scale: Tensor
     shift: Tensor
     axis: int

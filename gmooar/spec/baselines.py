@@ -82,6 +82,11 @@ class EpoSpec(_EnsembleSpec):
     title = "EPO"
     kind: Literal["epo"] = "epo"
 
+    def training(self, preset: Preset, recipe: Recipe) -> Training:
+        # The paper has no rate for it on test functions. At a higher constant one, solutions chatter about their rays.
+        slower = {"learning_rate": 2e-4} if preset == "paper" and recipe.training.batch_size is None else {}
+        return super().training(preset, recipe).model_copy(update=slower)
+
 
 class MooSvgdSpec(_EnsembleSpec):
     """A network for each solution and no vectors: the solutions descend, and repel one another (Liu et al., 2021)."""
@@ -95,4 +100,4 @@ class MooSvgdSpec(_EnsembleSpec):
 
     def checked(self, preset: Preset, recipe: Recipe, description: Description) -> Self:
         # On noisy losses any reach at all did harm: networks that differ get little from one another's gradients.
-        return self.with_defaults(bandwidth=0.1 if description.inputs == "none" else 1e-5)
+        return self.with_defaults(bandwidth=0.015 if description.inputs == "none" else 1e-5)

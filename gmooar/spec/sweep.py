@@ -51,7 +51,7 @@ class Sweep(Spec):
 
     @model_validator(mode="after")
     def _within_limit(self) -> Self:
-        size = math.prod(len(choices) or 1 for choices in (self.methods, self.seeds, *self.values.values()))
+        size = math.prod([len(self.methods) or 1, len(self.seeds) or 1, *map(len, self.values.values())])
         if size > limits.SWEEP_RUNS:
             raise invalid(f"the grid has {size:,} runs, and the limit is {limits.SWEEP_RUNS}")
         return self

@@ -85,9 +85,10 @@ def test_svgds_gradient_is_its_formula_by_autograd():
     torch.testing.assert_close(stein_gradient(losses.detach(), jacobian, bandwidth=2), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_epos_solutions_have_equal_weighted_losses_on_dtlz2s_front(preset):
-    spec = {"problem": {"kind": "dtlz2"}, "method": {"kind": "epo"}, "preset": preset, "training": {"steps": 600}}
+    spec = {"problem": {"kind": "dtlz2"}, "method": {"kind": "epo"}, "preset": preset}
     points = trained(spec)[0].front().points
     values, vectors = (np.array([getattr(point, field) for point in points]) for field in ("objectives", "preference"))
     np.testing.assert_allclose(vectors[:, 0] * values[:, 0], vectors[:, 1] * values[:, 1], rtol=0.05)

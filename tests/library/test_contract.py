@@ -33,7 +33,7 @@ class Case(NamedTuple):
 @pytest.fixture(scope="module", autouse=True)
 def few_rows():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(MultiDigitsSpec, "pairs", {"train": 600, "validation": 24, "test": 24})
+        patch.setattr(MultiDigitsSpec, "pairs", {"train": 600, "validation": 48, "test": 24})
         patch.setattr("gmooar.problems.table.problem.ROWS_WITHOUT_PILOT", 0)
         yield
 
@@ -45,6 +45,8 @@ def case(request, loans_table):
     spec["training"] = {"steps": STEPS} if problem == "function" else {"steps": STEPS, "batch_size": 16}
     if problem == "pictures":
         spec["reference_point"] = [3, 3]  # beyond an untrained network's losses
+        if preset == "paper" and not method.startswith("phn"):
+            spec["training"] |= {"batch_size": 48, "learning_rate": 0.005}  # or so few steps teach it nothing
     if preset == "paper" and method == "gmooar-u":
         spec["method"]["bandwidth"] = 100 if problem == "table" else 0.2
     spec, table = RunSpec.model_validate(spec), loans_table if problem == "table" else None

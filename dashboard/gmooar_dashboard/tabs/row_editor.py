@@ -7,10 +7,11 @@ from dash import ALL, Input, Output, State, callback, clientside_callback, dcc, 
 
 from gmooar.client import ApiError
 from gmooar.spec.datasets import Cell, Column
+from gmooar.spec.fairness_sets import BuiltInTableSpec
 from gmooar.spec.objectives import Classification, Regression
 from gmooar.spec.results import Matrix
 from gmooar.spec.service import Run
-from gmooar.spec.table import BuiltInTableSpec, TableSpec
+from gmooar.spec.table import TableSpec
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, card, clicked, hint, problem
 from gmooar_dashboard.figures.row_trace import row_trace

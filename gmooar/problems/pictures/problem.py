@@ -74,7 +74,7 @@ class PictureProblem(TensorProblem):
 
     def scores(self, outputs: Tensor, targets: Tensor) -> Scores:
         right = (self._logits(outputs).argmax(dim=-1) == targets).double()
-        metrics = {}
+        metrics: dict[str, Tensor] = {}
         for task, name in enumerate(self.description.objective_names):
             labels = targets[:, task].long()
             sizes, accuracy = labels.bincount().double(), right[..., task].mean(dim=1)
@@ -89,7 +89,7 @@ class PictureProblem(TensorProblem):
         if len(inputs) > limits.PICTURES:
             raise InputError("inputs", f"{len(inputs):,} pictures are over the limit of {limits.PICTURES} at once")
         pictures = [self.fitted(opened(row, ("inputs", index))) for index, row in enumerate(inputs)]
-        return torch.from_numpy(np.stack([np.atleast_3d(picture) for picture in pictures]))
+        return torch.from_numpy(np.stack([np.atleast_3d(np.asarray(picture)) for picture in pictures]))
 
     def decode(self, outputs: Tensor) -> list[Prediction]:
         tasks = list(zip(self.description.objective_names, self.classes, strict=True))
