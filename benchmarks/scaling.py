@@ -17,8 +17,8 @@ import psutil
 
 from benchmarks.common import print_head, print_row, train
 from gmooar.spec.datasets import ReadOptions
-from gmooar.spec.table import AdultSpec
-from gmooar.tables.builtin import adult
+from gmooar.spec.fairness_sets import AdultSpec
+from gmooar.tables.builtin import built_in
 from gmooar.tables.reading import read_table
 from gmooar.tables.table import Table
 
@@ -51,7 +51,7 @@ def measured(work: Callable[[Path], None], folder: Path) -> tuple[float, float]:
 
 
 def main() -> None:
-    people, random = adult().frame, np.random.default_rng(0)
+    people, random = built_in(AdultSpec())[0].frame, np.random.default_rng(0)
     figures: dict[str, list[tuple[float, float]]] = {"upload": [], "training": []}
     fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
     with fresh, tempfile.TemporaryDirectory() as name:

@@ -61,6 +61,13 @@ def loans_run(server, loans):
 
 
 @pytest.fixture(scope="session")
+def digits_run(server):
+    run = server.client.submit({"problem": {"kind": "multi-digits"}, "training": {"steps": 60}}).wait(180)
+    assert run.status == "succeeded", run.error
+    return run
+
+
+@pytest.fixture(scope="session")
 def new_database():
     with postgres_server() as new_database:
         yield new_database

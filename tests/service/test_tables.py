@@ -14,7 +14,8 @@ from gmooar.client import ApiError
 from gmooar.spec import limits
 from gmooar.spec.choice import Goal
 from gmooar.spec.datasets import ReadOptions
-from gmooar.tables.builtin import adult
+from gmooar.spec.fairness_sets import AdultSpec
+from gmooar.tables.builtin import built_in
 from tests.support import tables
 from tests.support.tables import APPROVED, BY_SEX
 
@@ -122,7 +123,8 @@ def test_pins(server, loans_run):
 
 
 def test_adult_as_a_plain_csv_from_upload_to_export(server):
-    everyone = adult().frame.astype({"workclass": object, "occupation": object, "native-country": object}).fillna("?")
+    frame = built_in(AdultSpec())[0].frame
+    everyone = frame.astype({"workclass": object, "occupation": object, "native-country": object}).fillna("?")
     withheld = everyone.sample(frac=0.2, random_state=0)
     dataset = server.client.upload("adult.csv", tables.csv(everyone.drop(withheld.index)))
     objectives = [APPROVED | {"name": "income", "column": "income", "favourable": ">50K"}, BY_SEX | {"of": "income"}]

@@ -8,7 +8,9 @@
       const Control = setup.names.length === 2 ? gmooar.Slider : gmooar.LinkedSliders;
       this.control = new Control(setup, (preference) => this.moveByHand(preference));
       node.append(this.control.node);
-      this.plot = new gmooar.Plot(document.getElementById("explore-front"));
+      const front = document.getElementById("explore-front");
+      this.plot = front.plot = new gmooar.Plot(front);
+      if (setup.names.length > 3) this.brushes = new gmooar.Brushes(front, setup.names.length, () => this.drawSoon());
       // After the event: redrawing a 3-D plot from within its own click sets the click off again.
       this.plot.onClick = ({ points: [{ customdata }] }) => customdata && setTimeout(() => this.moveByHand(customdata));
     }
@@ -61,7 +63,13 @@
           choice: layer([this.marker]),
         };
         const extent = gmooar.extent(Object.values(layers).flatMap(({ points }) => points));
-        this.plot.show(views[this.view], (figure) => gmooar.fillFront(figure, layers, extent));
+        const kept = solutions.filter((solution) => this.brushes?.keeps(solution[this.view], extent) ?? true);
+        layers.solutions = layer(kept);
+        layers.faded = layer(solutions.filter((solution) => !kept.includes(solution)));
+        this.plot.show(views[this.view], (figure) => {
+          gmooar.fillFront(figure, layers, extent);
+          this.brushes?.draw(figure);
+        });
       });
     }
   }

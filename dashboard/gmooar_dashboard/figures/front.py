@@ -15,6 +15,7 @@ _ROLES: dict[str, dict[str, Any]] = {
     "rays": {"name": "Reference vectors", "colour": CHOICE, "width": 1, "opacity": 0.55},
     "trails": {"colour": FRONT, "width": 2, "opacity": 0.35},
     "curve": {"name": "All that was learned", "colour": FRONT, "width": 2, "size": 4, "opacity": 0.4, "hover": True},
+    "faded": {"colour": FAINT, "width": 1, "opacity": 0.3},
     "solutions": {"name": "Solutions", "colour": FRONT, "size": 9, "hover": True},
     "pins": {"name": "Pins", "colour": "#009e73", "size": 12, "symbol": "diamond", "hover": True},
     "choice": {"name": "Your choice", "colour": CHOICE, "size": 17, "hover": True},
@@ -63,7 +64,7 @@ def empty_front(metrics: Sequence[Metric], roles: Sequence[str]) -> Figure:
         names = axis("", tickvals=list(range(len(metrics))), ticktext=[title(m) for m in metrics], automargin=True)
         heights = axis("From best (0) to worst (1)", range=[-0.05, 1.05], showgrid=False)
         return figure(traces, meta=meta, xaxis=names | {"gridcolor": FAINT}, yaxis=heights)
-    traces = [_trace(role, metrics) for role in roles]
+    traces = [_trace(role, metrics) for role in roles if role != "faded"]
     axes = {f"{letter}axis": axis(title(metric)) for letter, metric in zip("xyz", metrics, strict=False)}
     if len(metrics) == 2:
         better = {"text": "↙ better", "xref": "paper", "yref": "paper", "x": 0.01, "y": 0.01, "showarrow": False}

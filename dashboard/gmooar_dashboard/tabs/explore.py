@@ -40,7 +40,7 @@ def layout(run: Run, preference: str) -> html.Div:
     description = summary.description
     move, rule = _first_move(run, summary, preference)
     setup = {
-        "views": views(description, ["curve", "solutions", "pins", "choice"], bool(summary.region)),
+        "views": views(description, ["curve", "faded", "solutions", "pins", "choice"], bool(summary.region)),
         "region": [drawn(description, point) for point in summary.region],
         "names": description.objective_names,
         "goals": [objective.goal for objective in description.objectives],
@@ -52,6 +52,9 @@ def layout(run: Run, preference: str) -> html.Div:
         "The front" if description.inputs == "none" else "The front, on validation",
         html.Div(id="explore-front", className="plot tall"),
         hint("Lower is better on every axis, and gaining on one costs on another. Click a point to go there."),
+        hint("Drag along an axis to keep only the solutions that cross there.")
+        if len(run.objective_names) > 3
+        else None,
         aside=losses_switch("explore-losses", description),
     )
     typed = dmc.TextInput(id="explore-typed", label=f"Weights for {', '.join(run.objective_names)}", debounce=True)

@@ -1,0 +1,38 @@
+"""Table 4 and Figure 7 in small: 15 objectives on DTLZ2, and on generated pictures in CelebA's layout."""
+
+import os
+import statistics
+import tempfile
+from pathlib import Path
+
+from benchmarks.common import parser, print_head, print_row, train
+from tests.support.faces import write_celeba
+
+METHODS = ("gmooar-u", "gmooar-hv")
+SPECS = {
+    "`dtlz2`": {"problem": {"kind": "dtlz2", "objectives": 15}},
+    "generated pictures, EfficientNet-B4": {
+        "problem": {"kind": "celeba", "tasks": "15"},
+        "training": {"steps": 64, "batch_size": 32},
+    },
+}
+
+
+def main(seeds: int) -> None:
+    print_head("15 objectives", "Method", "Steps", "Hypervolume: first snapshot", "test", "Seconds", "Over `gmooar-u`")
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["GMOOAR_DATA"] = folder
+        write_celeba(Path(folder), train=512, validation=32, test=32)
+        for name, spec in SPECS.items():
+            tries = [[train(spec | {"method": {"kind": kind}, "seed": s}) for kind in METHODS] for s in range(seeds)]
+            times = []
+            for kind, runs in zip(METHODS, zip(*tries, strict=True), strict=True):
+                first = statistics.median(snapshots[0].hypervolume for _, snapshots in runs)
+                last = statistics.median(model.summary.test.hypervolume for model, _ in runs)
+                times.append(statistics.median(model.summary.seconds for model, _ in runs))
+                figures = [f"{first:.4g}", f"{last:.5g}", f"{times[-1]:.1f}", f"{times[-1] / times[0]:.2f}"]
+                print_row([name, f"`{kind}`", runs[0][0].summary.steps, *figures])
+
+
+if __name__ == "__main__":
+    main(parser(__doc__).parse_args().seeds)
