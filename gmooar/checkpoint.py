@@ -15,6 +15,10 @@ FORMAT_VERSION = 1
 _RECORD = "record"
 
 
+class BrokenCheckpointError(InputError):
+    """Unlike one from a newer release, it will never be of use."""
+
+
 class Position(BaseModel):
     format_version: int = FORMAT_VERSION
     step: int = 0
@@ -85,7 +89,7 @@ def unpacked(data: bytes) -> tuple[Position, dict[str, Tensor]]:
         tensors = safetensors.torch.load(data)
         record = json.loads(bytes(tensors.pop(_RECORD).tolist()))
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
-        raise InputError("checkpoint", f"it is not whole ({error})") from error
+        raise BrokenCheckpointError("checkpoint", f"it is not whole ({error})") from error
     if (version := record["format_version"]) > FORMAT_VERSION:
         raise InputError(
             "checkpoint", f"it has format {version}, which is newer than this gmooar reads: upgrade gmooar"

@@ -1,6 +1,7 @@
 """The REST API from Python."""
 
 import json
+import os
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
@@ -70,11 +71,16 @@ def _form(options: ReadOptions | None) -> dict[str, str]:
 class Client:
     """A connection to a server. Every method raises ApiError when the server refuses or cannot be reached."""
 
-    def __init__(self, address: str = "http://127.0.0.1:8050") -> None:
+    def __init__(self, address: str = "http://127.0.0.1:8050", token: str | None = None) -> None:
+        """`token` defaults to $GMOOAR_TOKEN."""
         self.address = address.rstrip("/")
+        self.token = token = token or os.environ.get("GMOOAR_TOKEN")
         # No proxy from the environment: it would come between the dashboard and its own server.
         self._http = httpx.Client(
-            base_url=f"{self.address}/api/v1", timeout=httpx.Timeout(600, connect=10), trust_env=False
+            base_url=f"{self.address}/api/v1",
+            timeout=httpx.Timeout(600, connect=10),
+            trust_env=False,
+            headers={"Authorization": f"Bearer {token}"} if token else None,
         )
 
     def _send(self, method: str, path: str, **request: Any) -> httpx.Response:
@@ -84,15 +90,18 @@ class Client:
             raise ApiError(503, f"No answer from {self.address}: is `gmooar serve` running? ({error})") from error
         if response.is_error:
             as_json = response.headers.get("content-type") == "application/json"
-            raise ApiError(response.status_code, response.json()["detail"] if as_json else response.text)
+            raise ApiError(
+                response.status_code, response.json().get("detail", response.text) if as_json else response.text
+            )
         return response
 
     def _get(self, record: type[M], path: str, **query: Any) -> M:
         given = {name: value for name, value in query.items() if value is not None}
         return record.model_validate_json(self._send("GET", path, params=given).content)
 
-    def _post(self, record: type[M], path: str, body: Mapping[str, Any]) -> M:
-        return record.model_validate_json(self._send("POST", path, json=body).content)
+    def _post(self, record: type[M], path: str, body: Mapping[str, Any], idempotency_key: str | None = None) -> M:
+        headers = {"Idempotency-Key": idempotency_key} if idempotency_key else None
+        return record.model_validate_json(self._send("POST", path, json=body, headers=headers).content)
 
     def health(self) -> Health:
         return self._get(Health, "/health")
@@ -122,13 +131,20 @@ class Client:
         """What `submit` would make of `spec`, with nothing queued."""
         return self._post(Checked, "/runs/check", spec)
 
-    def submit(self, spec: Mapping[str, Any]) -> SubmittedRun:
-        run = self._post(SubmittedRun, "/runs", spec)
+    def _awaitable(self, run: SubmittedRun) -> SubmittedRun:
         run._client = self
         return run
 
-    def sweep(self, sweep: Mapping[str, Any]) -> SubmittedSweep:
-        return self._post(SubmittedSweep, "/sweeps", sweep)
+    def submit(self, spec: Mapping[str, Any], idempotency_key: str | None = None) -> SubmittedRun:
+        """A repeat with the same `idempotency_key` gives the same run."""
+        return self._awaitable(self._post(SubmittedRun, "/runs", spec, idempotency_key))
+
+    def resume(self, run: str) -> SubmittedRun:
+        """Queues a cancelled or failed run, to go on from its last checkpoint."""
+        return self._awaitable(self._post(SubmittedRun, _path("runs", run, "resume"), {}))
+
+    def sweep(self, sweep: Mapping[str, Any], idempotency_key: str | None = None) -> SubmittedSweep:
+        return self._post(SubmittedSweep, "/sweeps", sweep, idempotency_key)
 
     def compare(self, runs: Sequence[str] = (), sweep: str | None = None, split: Split = "test") -> Comparison:
         return self._get(Comparison, "/compare", runs=",".join(runs), sweep=sweep, split=split)
@@ -146,8 +162,8 @@ class Client:
             Page[Run], "/runs", status=status, search=search, order=order, limit=limit, offset=offset, sweep=sweep
         )
 
-    def run(self, run: str) -> Run:
-        return self._get(Run, _path("runs", run))
+    def run(self, run: str) -> SubmittedRun:
+        return self._awaitable(self._get(SubmittedRun, _path("runs", run)))
 
     def cancel(self, run: str) -> Run:
         return self._post(Run, _path("runs", run, "cancel"), {})

@@ -3,7 +3,7 @@ import torch
 from hypothesis import settings
 
 from tests.support import tables
-from tests.support.programs import postgres_server
+from tests.support.programs import S3, Postgres
 from tests.support.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -13,7 +13,7 @@ torch.set_num_threads(1)
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"server", "new_database"} & set(item.fixturenames):
+        if {"server", "postgres"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 
@@ -47,12 +47,26 @@ def mixed_model(loans_table):
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("home")) as server:
-        yield server
+def postgres():
+    with Postgres() as postgres:
+        yield postgres
 
 
 @pytest.fixture(scope="session")
+def s3():
+    with S3() as s3, pytest.MonkeyPatch.context() as patch:
+        for name, value in s3.environment.items():
+            patch.setenv(name, value)
+        yield s3
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("home"), checkpoint_seconds=0.5) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
 def loans_run(server, loans):
     dataset = server.client.upload("loans.csv", tables.csv(loans))
     run = server.client.submit({"name": "loans run", "problem": tables.problem(dataset=dataset.id)}).wait(180)
@@ -60,14 +74,8 @@ def loans_run(server, loans):
     return run
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def digits_run(server):
     run = server.client.submit({"problem": {"kind": "multi-digits"}, "training": {"steps": 60}}).wait(180)
     assert run.status == "succeeded", run.error
     return run
-
-
-@pytest.fixture(scope="session")
-def new_database():
-    with postgres_server() as new_database:
-        yield new_database

@@ -1,20 +1,22 @@
 """The FastAPI application."""
 
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
+from gmooar_backend import metrics
 from gmooar_backend.body_limit import BodyLimit
 from gmooar_backend.errors import add_error_handlers
+from gmooar_backend.gate import Gate
 from gmooar_backend.routes import comparing, datasets, pins, queries, runs, shipping, system
 from gmooar_backend.services import Services
 
 
-def create_app(services: Services, pages: ASGIApp | None = None) -> FastAPI:
+def create_app(services: Services, pages: ASGIApp | None = None, own_hosts: Sequence[str] = ()) -> FastAPI:
     """The API under /api/v1, and `pages` at every path outside /api."""
 
     @asynccontextmanager
@@ -29,12 +31,17 @@ def create_app(services: Services, pages: ASGIApp | None = None) -> FastAPI:
         title="gmooar", version=version("gmooar"), openapi_url="/v1/openapi.json", docs_url=None, redoc_url=None
     )
     api.state.services = services
-    api.add_middleware(BodyLimit)
+    api.state.metrics = metrics.registry(services.database)
+    api.add_middleware(metrics.Timing, metrics=api.state.metrics)
     add_error_handlers(api)
     for module in (system, datasets, runs, queries, pins, shipping, comparing):
         api.include_router(module.router, prefix="/v1")
 
     app = FastAPI(lifespan=reaping, openapi_url=None)
+    app.add_middleware(BodyLimit)
+    app.add_middleware(
+        Gate, token=services.settings.token, hosts=[*own_hosts, *services.settings.allowed_hosts.split(",")]
+    )
     app.mount("/api", api)
     if pages is not None:
         app.mount("/", pages)

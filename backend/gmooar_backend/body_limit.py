@@ -1,13 +1,24 @@
-"""Refuses a request that is too large before it is read."""
+"""Refuses a request that is too large before it is read, and JSON that is too deep before it is parsed."""
 
-from fastapi import HTTPException
-from starlette.datastructures import Headers
+import numpy as np
+from fastapi import HTTPException, Request
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gmooar.spec import limits
 from gmooar_backend.errors import refusal
 
 _FORM_OVERHEAD = 2**20
+_UPLOADS = ("/datasets", "/score", "/publish")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+
+
+def json_depth(body: bytes) -> int:
+    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = np.frombuffer(unescaped.translate(bytes.maketrans(b"{}", b"[]"), _NOT_STRUCTURE), np.uint8)
+    brackets = marks[~np.logical_xor.accumulate(marks == ord('"'))]
+    steps = (brackets == ord("[")).view(np.int8) - (brackets == ord("]")).view(np.int8)
+    return int(steps.cumsum(dtype=np.int32).max(initial=0))
 
 
 class BodyLimit:
@@ -17,9 +28,11 @@ class BodyLimit:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        headers = Headers(scope=scope)
-        is_upload = scope["path"].endswith(("/datasets", "/score"))
-        stated = limits.FILE_BYTES if is_upload else limits.JSON_BYTES
+        headers, in_api = Request(scope).headers, scope["path"].startswith("/api/")
+        is_upload = (
+            in_api and scope["path"].endswith(_UPLOADS) and "multipart/" in headers.get("content-type", "multipart/")
+        )
+        stated = limits.FILE_BYTES if is_upload else limits.JSON_BYTES if in_api else limits.PAGE_BYTES
         allowed = stated + _FORM_OVERHEAD * is_upload
         cause = f"{'file' if is_upload else 'body'}: it is larger than {stated >> 20} MiB, which is the limit"
         if int(headers.get("content-length", 0)) > allowed:
@@ -34,4 +47,20 @@ class BodyLimit:
                 raise HTTPException(413, cause)
             return message
 
-        return await self.app(scope, counted, send)
+        if is_upload or scope["method"] in ("GET", "HEAD"):
+            return await self.app(scope, counted, send)
+        try:
+            body = await Request(scope, counted).body()
+        except HTTPException:
+            return await refusal(413, cause)(scope, receive, send)
+        except ClientDisconnect:
+            return None
+        if json_depth(body) > limits.JSON_DEPTH:
+            cause = f"body: it is nested deeper than {limits.JSON_DEPTH} levels, which is the limit"
+            return await refusal(400, cause)(scope, receive, send)
+        unread: list[Message] = [{"type": "http.request", "body": body}]
+
+        async def replayed() -> Message:
+            return unread.pop() if unread else await receive()
+
+        return await self.app(scope, replayed, send)

@@ -6,10 +6,11 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from gmooar.errors import InputError
-from gmooar_backend.store.database import ConflictError, NotFoundError
+from gmooar_backend.store.database import ConflictError, NotFoundError, QueueFullError, is_outage
 
 logger = logging.getLogger(__name__)
 
@@ -41,9 +42,16 @@ def add_error_handlers(app: FastAPI) -> None:
     def conflict(_: Request, error: ConflictError) -> Response:
         return refusal(409, str(error))
 
-    @app.exception_handler(OperationalError)
+    @app.exception_handler(QueueFullError)
+    def full(_: Request, error: QueueFullError) -> Response:
+        return refusal(429, str(error))
+
+    @app.exception_handler(DBAPIError)
+    @app.exception_handler(PoolTimeoutError)
     @app.exception_handler(OSError)
     def outage(request: Request, error: Exception) -> Response:
+        if isinstance(error, DBAPIError) and not is_outage(error):
+            raise error
         logger.error("%s %s failed", request.method, request.url.path, exc_info=error)
         part = "file store" if isinstance(error, OSError) else "database"
         return refusal(503, f"The {part} is not available. Try again, or see the server's log.")

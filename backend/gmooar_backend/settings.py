@@ -17,6 +17,11 @@ class Settings(BaseSettings):
     lease_seconds: float = Field(30, gt=0)
     """How long a worker may stay silent before its run goes to another."""
     checkpoint_seconds: float = Field(30, gt=0)
+    max_queued: int = Field(2_000, ge=1)
+    token: str = Field("", pattern="^[!-~]*$", repr=False)
+    """Printable ASCII with no space, so that it fits a header."""
+    allowed_hosts: str = ""
+    """Names and addresses by which the server is reached, beside loopback's, with commas between them."""
 
     @model_validator(mode="after")
     def _in_home(self) -> Self:

@@ -1,27 +1,31 @@
 """The workers that `gmooar serve` starts for itself."""
 
 import logging
+import os
+import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from gmooar_worker.supervisor import STOP_SECONDS
+
 logger = logging.getLogger(__name__)
 
-_SHUTDOWN_SECONDS = 8
+_SHUTDOWN_SECONDS = STOP_SECONDS + 5
 
 
-def _start() -> "subprocess.Popen[bytes]":
+def _start(slot: int) -> "subprocess.Popen[bytes]":
     # The pipe is the worker's lifeline; in its own session, it hears of Ctrl-C once, from us.
-    command = [sys.executable, "-P", "-m", "gmooar_cli", "worker", "--embedded"]
+    command = [sys.executable, "-P", "-m", "gmooar_cli", "worker", "--embedded", str(slot)]
     return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
 
 
 @contextmanager
 def embedded_workers(count: int) -> Iterator[None]:
     """Keeps `count` workers alive inside the block. Afterwards they hand back their runs and end."""
-    workers = [_start() for _ in range(count)]
+    workers = [_start(slot) for slot in range(count)]
     stop = threading.Event()
 
     def revive() -> None:
@@ -30,7 +34,7 @@ def embedded_workers(count: int) -> Iterator[None]:
                 if worker.poll() is not None:
                     logger.warning("A worker ended with exit code %d; starting another.", worker.returncode)
                     worker.communicate()
-                    workers[index] = _start()
+                    workers[index] = _start(index)
 
     watcher = threading.Thread(target=revive, daemon=True)
     watcher.start()
@@ -44,5 +48,6 @@ def embedded_workers(count: int) -> Iterator[None]:
         for worker in workers:
             with suppress(subprocess.TimeoutExpired):
                 worker.wait(_SHUTDOWN_SECONDS)
-            worker.kill()
+            with suppress(ProcessLookupError):
+                os.killpg(worker.pid, signal.SIGKILL)  # its fork server too
             worker.communicate()

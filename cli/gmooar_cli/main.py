@@ -39,13 +39,15 @@ def _plain_errors() -> Iterator[None]:
 def _start_service(home: Path | None) -> None:
     if home is not None:
         os.environ["GMOOAR_HOME"] = str(home)  # so that workers inherit it
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("gmooar_worker").setLevel(logging.INFO)
 
 
 @app.command()
 def serve(
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. Any but loopback needs GMOOAR_TOKEN.")
+    ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any free one.")] = 8050,
     home: Home = None,
     workers: Annotated[int, typer.Option(min=0, help="How many runs train at once.")] = 1,
@@ -53,25 +55,66 @@ def serve(
 ) -> None:
     """Serve the dashboard and the API, with workers to train."""
     _start_service(home)
-    from gmooar_cli import server
+    from gmooar_cli import server, upkeep
 
-    with _plain_errors():
+    with _plain_errors(), upkeep.plain_database_errors():
         server.serve(host, port, workers, demo)
 
 
 @app.command()
-def worker(home: Home = None, embedded: Annotated[bool, typer.Option(hidden=True)] = False) -> None:
+def worker(
+    device: Annotated[str, typer.Option(help="cpu, or such as cuda:0. auto takes the first GPU if any.")] = "auto",
+    home: Home = None,
+    check: Annotated[bool, typer.Option("--check", help="Only exit with 0 if one is connected from here.")] = False,
+    embedded: Annotated[int | None, typer.Option(hidden=True)] = None,
+) -> None:
     """Run one more worker for a server."""
     from gmooar_worker.lifeline import hold_lifeline
 
-    if embedded:
+    if embedded is not None:
         hold_lifeline()
     _start_service(home)
     from gmooar_backend.settings import Settings
-    from gmooar_worker.app import work
+    from gmooar_cli import upkeep
+    from gmooar_worker.app import is_connected, work
 
-    with _plain_errors():
-        work(Settings())
+    with _plain_errors(), upkeep.plain_database_errors():
+        if check:
+            raise typer.Exit(0 if is_connected(Settings()) else 1)
+        work(Settings(), device, embedded or 0)
+
+
+@app.command()
+def migrate(home: Home = None) -> None:
+    """Bring the database up to date. `serve` does so too."""
+    _start_service(home)
+    from gmooar_cli.upkeep import stores
+    from gmooar_migrations import upgrade
+
+    with _plain_errors(), stores() as (database, _):
+        upgrade(database.engine)
+
+
+@app.command()
+def backup(file: Annotated[Path, typer.Argument(help="A new zip file.")], home: Home = None) -> None:
+    """Write every run, dataset, model and checkpoint to one file. The server may keep running."""
+    _start_service(home)
+    from gmooar_backend.store.backup import back_up
+    from gmooar_cli.upkeep import stores
+
+    with _plain_errors(), stores() as (database, files):
+        back_up(database, files, file)
+
+
+@app.command()
+def restore(file: Annotated[Path, typer.Argument(help="What `gmooar backup` wrote.")], home: Home = None) -> None:
+    """Fill a new home, or an empty database and file store, from a backup."""
+    _start_service(home)
+    from gmooar_backend.store import backup
+    from gmooar_cli.upkeep import stores
+
+    with _plain_errors(), stores() as (database, files):
+        backup.restore(database, files, file)
 
 
 @app.command()

@@ -22,7 +22,13 @@ from gmooar_dashboard.app import create_dashboard
 _MOST_THREADS = 8  # these networks are too small to gain from more
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def _listen(host: str, port: int, token: str) -> socket.socket:
+    try:
+        addresses = [ipaddress.ip_address(found[4][0]) for found in socket.getaddrinfo(host, port)]
+    except (OSError, UnicodeError):
+        raise InputError("--host", f"{host!r} is no address of this machine") from None
+    if not token and not all(address.is_loopback for address in addresses):
+        raise InputError("--host", f"others could reach {host}: set GMOOAR_TOKEN, or listen on 127.0.0.1")
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
@@ -34,8 +40,6 @@ def _listen(host: str, port: int) -> socket.socket:
 def _address(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     own = ipaddress.ip_address(host)
-    if not own.is_loopback:
-        print("Warning: there is no sign-in, so anyone who reaches this port can read and delete everything.")
     if own.version == 6:
         return f"http://[{'::1' if own.is_unspecified else own}]:{port}"
     return f"http://{'127.0.0.1' if own.is_unspecified else own}:{port}"
@@ -46,7 +50,8 @@ def serve(host: str, port: int, workers: int, demo: bool) -> None:
     share = (os.cpu_count() or 1) // (workers + 1)
     os.environ.setdefault("OMP_NUM_THREADS", str(min(max(share, 1), _MOST_THREADS)))
 
-    listener, settings = _listen(host, port), Settings()
+    settings = Settings()
+    listener = _listen(host, port, settings.token)
     address, services = _address(listener), Services(settings)
     if demo and services.runs.page(None, None, "newest", limit=1, offset=0).total == 0:
         for example in EXAMPLES:
@@ -55,7 +60,8 @@ def serve(host: str, port: int, workers: int, demo: bool) -> None:
     # Uvicorn raises the signal again once it has stopped; as an exception, it lets the workers be stopped too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), embedded_workers(workers):
-        pages = WSGIMiddleware(create_dashboard(Client(address)).server, workers=32)
-        config = uvicorn.Config(create_app(services, pages), log_level="warning", timeout_graceful_shutdown=3)  # type: ignore[arg-type]
-        print(f"gmooar is at {address}  (runs are kept in {settings.home}; Ctrl-C stops it)", flush=True)
+        pages = WSGIMiddleware(create_dashboard(Client(address, settings.token)).server, workers=32)
+        app = create_app(services, pages, [host, address.removeprefix("http://")])  # type: ignore[arg-type]
+        config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=3, timeout_keep_alive=75)
+        print(f"gmooar is at {address}  (files are kept in {settings.storage_url}; Ctrl-C stops it)", flush=True)
         uvicorn.Server(config).run([listener])

@@ -30,7 +30,8 @@ class Run(BaseModel):
     error: str | None
     warnings: list[str]
     attempt: int = Field(description="How many times a worker has taken it.")
-    resumed_from_step: int | None
+    resumed_from_step: int | None = Field(description="Of the checkpoint that it last went on from.")
+    worker: str | None = Field(description="The last to take it.")
     spec: RunSpec
     sweep: str | None
     objective_names: list[str]
@@ -71,10 +72,19 @@ class Pin(BaseModel):
 
 class Worker(BaseModel):
     name: str
-    run: str | None
+    device: str = Field(description="`cpu`, or such as `cuda:0`.")
+    hardware: str
+    run: str | None = Field(description="The id of the run that it trains.")
+
+    @property
+    def has_gpu(self) -> bool:
+        return self.device != "cpu"
 
 
 class Health(BaseModel):
-    database: Literal["ok", "down"]
-    broker: Literal["ok", "down"]
-    workers: list[Worker]
+    """A caller that lacks the server's token gets `status` alone."""
+
+    status: Literal["ok", "down"]
+    database: Literal["ok", "down"] | None = None
+    broker: Literal["ok", "down"] | None = None
+    workers: list[Worker] = []

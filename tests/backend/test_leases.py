@@ -1,26 +1,33 @@
 """Who owns a run, on both databases."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from sqlalchemy import update
 
+from gmooar import InputError
 from gmooar.spec.results import Snapshot
 from gmooar.spec.run import RunSpec
+from gmooar.spec.service import Worker
+from gmooar_backend.queue import celery_app
 from gmooar_backend.services import Services
 from gmooar_backend.settings import Settings
-from gmooar_backend.store import leases
+from gmooar_backend.store import leases, workers
 from gmooar_backend.store.leases import LeaseLostError
-from gmooar_backend.store.tables import Base
-from tests.support.server import QUICK
+from gmooar_backend.store.reaper import reap
+from gmooar_backend.store.tables import Base, RunRow
+from tests.support.server import QUICK, environment_with
 
 EXPIRED, LONG = -1, 1000
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
 def services(request, tmp_path):
-    url = request.getfixturevalue("new_database")() if request.param == "postgresql" else ""
+    url = request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else ""
     services = Services(Settings(home=tmp_path / "a home, 100% odd?", database_url=url))
     yield services
     services.database.engine.dispose()
@@ -51,14 +58,14 @@ def test_of_many_workers_one_claims_a_run(services, run_id):
 
 def test_a_live_lease_is_left_alone(services, run_id):
     leases.claim(services.database, run_id, "a", LONG).renew()
-    assert leases.reap(services.database) == []
+    assert reap(services.database) == []
     assert services.runs.get(run_id).status == "running"
 
 
 def test_a_worker_that_was_given_up_on_cannot_write(services, run_id):
     stale = leases.claim(services.database, run_id, "a", EXPIRED)
     stale.add([snapshot(0), snapshot(1)])
-    assert leases.reap(services.database) == [run_id]
+    assert reap(services.database) == [(run_id, "cpu")]
     leases.claim(services.database, run_id, "b", LONG).add([snapshot(0)])
     for write in (stale.renew, stale.release, lambda: stale.add([snapshot(2)]), lambda: stale.fail("late")):
         with pytest.raises(LeaseLostError):
@@ -72,14 +79,14 @@ def test_a_run_fails_at_its_third_death_and_a_clean_shutdown_is_none(services, r
     for expected in ("queued", "queued", "failed"):
         leases.claim(services.database, run_id, "a", LONG).release()
         leases.claim(services.database, run_id, "a", EXPIRED)
-        leases.reap(services.database)
+        reap(services.database)
         assert services.runs.get(run_id).status == expected
     assert services.runs.get(run_id).error == "Worker a stopped answering. It was tried 3 times."
 
 
 def test_a_message_is_sent_again_only_after_a_pause(services, run_id):
     leases.claim(services.database, run_id, "a", LONG).release()
-    assert [leases.reap(services.database) for _ in range(2)] == [[run_id], []]
+    assert [reap(services.database) for _ in range(2)] == [[(run_id, "cpu")], []]
 
 
 def test_cancel_ends_a_queued_run_and_a_running_one(services, run_id):
@@ -92,3 +99,56 @@ def test_cancel_ends_a_queued_run_and_a_running_one(services, run_id):
 
 def test_a_waiting_run_says_why(services, run_id):
     assert "No worker is connected" in services.runs.get(run_id).waiting
+
+
+def test_no_lease_ends_while_the_reaper_is_patient(services, run_id):
+    leases.claim(services.database, run_id, "a", EXPIRED)
+    reap(services.database, expire=False)
+    assert services.runs.get(run_id).status == "running"
+
+
+def test_a_claim_drops_the_snapshots_past_the_checkpoint_and_a_repeated_write_adds_none(services, run_id):
+    lease = leases.claim(services.database, run_id, "a", LONG)
+    for _ in range(2):
+        lease.add([snapshot(seq) for seq in range(4)])
+    lease.point_to_checkpoint("there", 2)
+    lease.die("It died.")
+    assert leases.claim(services.database, run_id, "b", LONG).checkpoint_path == "there"
+    assert [item.seq for item in services.runs.snapshots(run_id, -1, 500, 0).items] == [0, 1]
+
+
+def test_runs_go_to_the_queue_of_their_device_and_auto_follows_the_workers(services):
+    def queues():
+        with services.database.write() as session:
+            session.execute(update(RunRow).values(sent_at=0))
+        return {ids[message.run_id]: message.queue for message in reap(services.database)}
+
+    def in_broker():
+        with celery_app(services.settings.broker_url).connection_for_read() as connection:
+            return [connection.default_channel.queue_declare(name).message_count for name in ("cpu", "gpu")]
+
+    gpu = Worker(name="g", device="cuda:0", hardware="a GPU", run=None)
+    workers.announce(services.database, Worker(name="c", device="cpu", hardware="CPU", run=None), LONG)
+    workers.announce(services.database, gpu, LONG)
+    ids = {services.submit(RunSpec(**QUICK, device=device)).id: device for device in ("auto", "cpu", "cuda")}
+    assert in_broker() == [1, 2]
+    assert queues() == {"auto": "gpu", "cpu": "cpu", "cuda": "gpu"}
+    workers.announce(services.database, gpu, EXPIRED)
+    assert queues() == {"auto": "cpu", "cpu": "cpu"}
+
+
+def test_a_newer_database_is_refused_untouched(services, run_id):
+    with services.database.engine.begin() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(InputError, match="newer than this gmooar"):
+        Services(services.settings)
+    with services.database.engine.connect() as connection:
+        assert connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar() == "9999"
+    assert services.runs.get(run_id).status == "queued"
+
+
+def test_servers_that_start_together_migrate_once(postgres, tmp_path):
+    settings = {"home": tmp_path, "database_url": postgres.new_database()}
+    command = [sys.executable, "-m", "gmooar_cli", "migrate"]
+    started = [subprocess.Popen(command, env=environment_with(settings)) for _ in range(3)]
+    assert [process.wait(120) for process in started] == [0, 0, 0]

@@ -108,12 +108,15 @@ def test_fifteen_objectives_have_linked_sliders_and_brushes(page, server):
     def heights_on_last_axis():
         return sorted(pages.trace(page, "explore-front", "solutions")["y"][14::16])
 
+    page.locator("#explore-front").scroll_into_view_if_needed()
     every, box = heights_on_last_axis(), page.locator("#explore-front .nsewdrag").bounding_box()
     cut = (every[6] + every[7]) / 2
     page.mouse.move(box["x"] + box["width"] - 8, box["y"] + box["height"] * (1.05 - cut) / 1.1)
     page.mouse.down()
     page.mouse.move(box["x"] + box["width"] - 8, box["y"] + box["height"] - 2, steps=8)
     page.mouse.up()
-    until(lambda: heights_on_last_axis() == every[:7], 20)
+    page.screenshot(path="/tmp/brush.png")
+    print(every, cut, heights_on_last_axis())
+    until(lambda: heights_on_last_axis() == every[:7], 5)
     page.get_by_role("button", name="Clear the brushes").click()
     until(lambda: heights_on_last_axis() == every, 20)

@@ -66,5 +66,5 @@ def test_a_shown_picture_gets_the_same_answer_when_it_is_sent_back(server, digit
     for picture, answer in zip(shown, answers, strict=True):
         for task, said in picture.prediction.items():
             assert answer[task]["probabilities"] == pytest.approx(said["probabilities"], abs=0.02)
-    with pytest.raises(ApiError, match="inputs.0"):
+    with pytest.raises(ApiError, match=r"inputs\.0"):
         server.client.predict(digits_run.id, [1, 2], [{"image": "bm90IGEgcGljdHVyZQ=="}])

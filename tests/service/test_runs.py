@@ -2,8 +2,10 @@
 
 import io
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 import gmooar
 from tests.support import tables
@@ -158,7 +160,7 @@ def test_cancel_ends_the_training_process_and_a_queued_run_never_starts(server):
 
 
 def test_a_killed_training_process_is_tried_again(server):
-    run = server.started(QUICK | {"training": {"steps": 800}})
+    run = server.started(QUICK | {"training": {"steps": 2000}})
     (training,) = server.trainers()
     training.kill()
     assert (run.wait(120).status, server.client.run(run.id).attempt) == ("succeeded", 2)
@@ -169,7 +171,39 @@ def test_a_killed_training_process_is_tried_again(server):
 def test_deleting_a_run_frees_its_files(server):
     run = server.client.submit(QUICK).wait(120)
     server.client.predict(run.id, [1, 1])
-    assert (server.home / "files" / "runs" / run.id).exists()
+    assert server.files(f"runs/{run.id}")
     server.client.delete(run.id)
-    assert not (server.home / "files" / "runs" / run.id).exists()
+    assert not server.files(f"runs/{run.id}")
     assert server.http.post(f"/runs/{run.id}/predict", json={"preference": [1, 1]}).status_code == 404
+
+
+def test_a_repeated_submit_gives_the_same_run(server):
+    before = server.client.runs().total
+    with ThreadPoolExecutor(6) as pool:
+        (run_id,) = set(pool.map(lambda _: server.client.submit(QUICK, "first").id, range(6)))
+    sweeps = [server.client.sweep({"spec": QUICK, "seeds": [1, 2]}, "second") for _ in range(2)]
+    assert [run.id for run in sweeps[0].runs] == [run.id for run in sweeps[1].runs]
+    with pytest.raises(gmooar.ApiError, match=f"another request, which made the run {run_id}"):
+        server.client.submit(QUICK | {"seed": 1}, "first")
+    assert server.client.runs().total == before + 3
+
+
+def test_a_run_for_a_gpu_says_why_it_waits_and_holds_nobody_up(server):
+    if any(worker.has_gpu for worker in server.client.health().workers):
+        pytest.skip("there is a GPU")
+    waiting = server.client.submit(QUICK | {"device": "cuda"})
+    assert server.client.submit(QUICK).wait(120).status == "succeeded"
+    assert "No GPU worker is connected" in server.client.run(waiting.id).waiting
+    server.client.cancel(waiting.id)
+
+
+def test_only_a_cancelled_or_failed_run_resumes(server, run):
+    assert server.http.post(f"/runs/{run.id}/resume").status_code == 409
+
+
+def test_metrics_count_runs_workers_and_requests(server, run):
+    families = text_string_to_metric_families(server.http.get("/metrics").text)
+    samples = {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
+    assert samples["gmooar_runs", "succeeded"] == server.client.runs("succeeded").total
+    assert samples["gmooar_workers", "cpu"] + samples["gmooar_workers", "gpu"] == 1
+    assert samples["gmooar_request_seconds_count", "submit", "202"] >= 1

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.support import tables
-from tests.support.programs import redis_server
-from tests.support.server import ENDLESS, QUICK, Server, alive, until
+from gmooar import ApiError
+from tests.support.commands import gmooar_command
+from tests.support.server import QUICK, Server, alive, until
 
 pytestmark = pytest.mark.slow
 
@@ -16,7 +16,7 @@ def test_the_demo_trains_survives_ctrl_c_and_answers_after_a_restart(tmp_path):
         until(lambda: server.client.snapshots(synthetic.id).items, 180)
         processes = server.descendants()
         server.interrupt()
-        assert (server.process.returncode, len(processes), alive(processes)) == (0, 2, [])
+        assert (server.process.returncode, len(processes), alive(processes)) == (0, 4, [])
 
     with Server(tmp_path, "--demo") as server:
         rows = [example.cells for example in server.client.evidence(adult.id, [1, 1], examples=200).examples]
@@ -29,35 +29,18 @@ def test_the_demo_trains_survives_ctrl_c_and_answers_after_a_restart(tmp_path):
         assert server.client.predict(adult.id, [1, 1], rows) == before
 
 
-def test_killing_the_server_leaves_no_process_and_loses_no_run(tmp_path):
-    with Server(tmp_path, lease_seconds=3) as server:
-        run = server.started(ENDLESS)
-        processes = server.descendants()
-        server.process.kill()
-        until(lambda: not alive(processes))
-    with Server(tmp_path) as server:
-        until(lambda: server.client.run(run.id).attempt == 2)
-        assert "stopped answering" in server.client.log(run.id)
+def test_a_full_queue_refuses_more(tmp_path):
+    with Server(tmp_path, "--workers", "0", max_queued=3) as server:
+        first = server.client.submit(QUICK)
+        with pytest.raises(ApiError, match="limit of 3") as refusal:
+            server.client.sweep({"spec": QUICK, "seeds": [0, 1, 2]})
+        assert (refusal.value.status, server.client.runs().total) == (429, 1)
+        server.client.cancel(first.id)
+        assert len(server.client.sweep({"spec": QUICK, "seeds": [0, 1, 2]}).runs) == 3
 
 
-def test_a_run_is_accepted_while_the_broker_is_down(tmp_path):
-    with redis_server() as stopped:
-        pass
-    with Server(tmp_path, "--workers", "0", broker_url=stopped) as server:
-        assert server.client.health().broker == "down"
-        run = server.client.submit(QUICK)
-    with Server(tmp_path) as server:
-        until(lambda: server.client.run(run.id).status == "succeeded")
-
-
-def test_on_postgresql_and_redis(tmp_path, new_database, loans):
-    with redis_server() as broker, Server(tmp_path, database_url=new_database(), broker_url=broker) as server:
-        dataset = server.client.upload("loans.csv", tables.csv(loans))
-        run = server.client.submit({"problem": tables.problem(dataset=dataset.id), "training": {"steps": 80}}).wait(120)
-        assert (run.status, server.client.snapshots(run.id).total, server.client.health().broker) == (
-            "succeeded",
-            81,
-            "ok",
-        )
-        assert server.client.pin(run.id, "even", [1, 1]).point == server.client.evaluate(run.id, [1, 1])
-        assert [path.name for path in tmp_path.iterdir()] == ["files"]
+def test_an_address_beyond_loopback_needs_a_token(tmp_path, monkeypatch):
+    monkeypatch.setenv("GMOOAR_HOME", str(tmp_path))
+    monkeypatch.delenv("GMOOAR_TOKEN", raising=False)
+    result = gmooar_command("serve", "--host", "192.0.2.1")  # reserved, so that it could not be bound anyway
+    assert (result.exit_code, "set GMOOAR_TOKEN" in result.stderr) == (2, True)

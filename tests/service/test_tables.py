@@ -37,7 +37,7 @@ def test_a_dataset_can_be_read_again_and_deleted(server, loans):
     assert server.client.dataset(dataset.id).columns[3].kind == "category"
     assert server.client.reread(dataset.id, ReadOptions(header=False)).rows == 3001
     server.client.delete_dataset(dataset.id)
-    assert not (server.home / "files" / "datasets" / dataset.id).exists()
+    assert not server.files(f"datasets/{dataset.id}")
 
 
 def test_a_dataset_in_use_is_kept_and_its_runs_are_named(server, loans_run):

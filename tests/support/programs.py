@@ -1,13 +1,16 @@
 """Programs that tests need from the system. CI has them all; elsewhere a missing one skips its tests."""
 
 import os
+import secrets
 import shutil
+import signal
 import socket
 import subprocess
+import sys
 import tempfile
-from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 import psycopg
 import pytest
 
@@ -18,62 +21,110 @@ def program(names, package, folders=()):
     path = os.pathsep.join([*map(str, folders), os.environ["PATH"]])
     found = next(filter(None, (shutil.which(name, path=path) for name in names)), None)
     if found is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {names[0]}: `apt-get install {package}`")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {names[0]}: install {package}, as .ci/run does")
     return Path(found)
 
 
-def _free_port():
+def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
 
 
-@contextmanager
-def _running(command, **options):
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
+def succeeds(attempt, errors):
     try:
-        yield
-    finally:
-        process.send_signal(2)
-        process.wait(30)
+        attempt()
+    except errors:
+        return False
+    return True
 
 
-@contextmanager
-def redis_server():
-    port = _free_port()
-    with _running(
-        [program(["redis-server"], "redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    ):
-        yield f"redis://127.0.0.1:{port}/0"
+class _Service:
+    """A server on loopback that can be stopped and started again on the same port."""
+
+    def __init__(self):
+        self.port, self.options, self.process = free_port(), {}, None
+
+    def answers(self):
+        return succeeds(lambda: socket.create_connection(("127.0.0.1", self.port)).close(), OSError)
+
+    def start(self):
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self.process = subprocess.Popen(self.command, **quiet, **self.options)
+        until(self.answers)
+
+    def stop(self):
+        self.process.send_signal(signal.SIGINT)
+        self.process.wait(30)
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
 
 
-@contextmanager
-def postgres_server():
-    """Yields a function that makes an empty database and returns its address."""
-    initdb = program(["initdb"], "postgresql", sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))
-    port, names = _free_port(), (f"test{number}" for number in range(1000))
-    address = f"postgresql://gmooar@127.0.0.1:{port}"
+class Redis(_Service):
+    def __init__(self):
+        super().__init__()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        flags = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        self.command = [program(["redis-server"], "redis-server"), *flags]
 
-    def answers():
-        try:
-            psycopg.connect(f"{address}/postgres").close()
-        except psycopg.OperationalError:
-            return False
-        return True
 
-    def new_database():
-        with psycopg.connect(f"{address}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {(name := next(names))}")
-        return f"{address.replace('postgresql', 'postgresql+psycopg')}/{name}"
-
-    with tempfile.TemporaryDirectory() as folder:
-        options = {"cwd": folder}
+class Postgres(_Service):
+    def __init__(self):
+        super().__init__()
+        initdb = program(["initdb"], "postgresql", sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))
+        self._folder = tempfile.TemporaryDirectory()
+        self._address = f"postgresql://gmooar@127.0.0.1:{self.port}"
+        self.options = {"cwd": self._folder.name}
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root
-            options["user"] = "nobody"
-            shutil.chown(folder, "nobody")
+            self.options["user"] = "nobody"
+            shutil.chown(self._folder.name, "nobody")
         create = [initdb, "-D", "data", "-U", "gmooar", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
-        subprocess.run(create, check=True, capture_output=True, **options)
-        with _running(
-            [initdb.with_name("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", "", "-F"], **options
-        ):
-            until(answers)
-            yield new_database
+        subprocess.run(create, check=True, capture_output=True, **self.options)
+        self.command = [
+            initdb.with_name("postgres"),
+            "-D",
+            "data",
+            "-h",
+            "127.0.0.1",
+            "-p",
+            str(self.port),
+            "-k",
+            "",
+            "-F",
+        ]
+
+    def answers(self):
+        return succeeds(lambda: psycopg.connect(f"{self._address}/postgres").close(), psycopg.OperationalError)
+
+    def new_database(self, name=None):
+        name = name or f"test_{secrets.token_hex(4)}"
+        with psycopg.connect(f"{self._address}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"{self._address.replace('postgresql', 'postgresql+psycopg')}/{name}"
+
+    def __exit__(self, *_):
+        self.stop()
+        self._folder.cleanup()
+
+
+class S3(_Service):
+    def __init__(self):
+        super().__init__()
+        self.command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(self.port)]
+        self.environment = {
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.port}",
+            "AWS_ACCESS_KEY_ID": "test",
+            "AWS_SECRET_ACCESS_KEY": "test",
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "no_proxy": "127.0.0.1",
+        }
+
+    def new_bucket(self):
+        name = f"test-{secrets.token_hex(4)}"
+        httpx.put(f"http://127.0.0.1:{self.port}/{name}", trust_env=False).raise_for_status()
+        return f"s3://{name}/gmooar"

@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ import httpx
 import psutil
 
 import gmooar
+from gmooar_backend.store.files import Files
 
 QUICK = {"problem": {"kind": "dtlz2"}, "training": {"steps": 40}}
 ENDLESS = {"problem": {"kind": "dtlz2"}, "training": {"steps": 1_000_000}}
@@ -35,22 +37,69 @@ def alive(processes):
     return [process for process in processes if running(process)]
 
 
+def trainers_under(process):
+    """Training processes are the children of a worker's fork server."""
+
+    def forked(child):
+        try:
+            return "forkserver" in " ".join(child.parent().cmdline())
+        except psutil.Error:
+            return False
+
+    return list(filter(forked, alive(psutil.Process(process.pid).children(recursive=True))))
+
+
+def environment_with(settings):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("GMOOAR_")}
+    return inherited | {f"GMOOAR_{name.upper()}": str(value) for name, value in settings.items()}
+
+
+class Worker:
+    """A `gmooar worker` with a home of its own, as on another machine."""
+
+    def __init__(self, home, **settings):
+        command = [sys.executable, "-m", "gmooar_cli", "worker", "--device", "cpu", "--home", str(home)]
+        self.process = subprocess.Popen(command, env=environment_with(settings), process_group=0)
+        self.name = f"{socket.gethostname()}-{self.process.pid}"
+
+    def family(self):
+        own = psutil.Process(self.process.pid)
+        return [own, *own.children(recursive=True)]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.send_signal(signal.SIGCONT)
+        self.process.terminate()
+        self.process.wait(60)
+
+
 class Server:
     def __init__(self, home, *flags, **settings):
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("GMOOAR_")}
-        environment |= {f"GMOOAR_{name.upper()}": str(value) for name, value in settings.items()}
         command = [sys.executable, "-m", "gmooar_cli", "serve", "--port", "0", "--home", str(home), *flags]
-        self.home = home
-        self.process = subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True, process_group=0)
+        self.home, self.settings = home, settings
+        self.process = subprocess.Popen(
+            command, env=environment_with(settings), stdout=subprocess.PIPE, text=True, process_group=0
+        )
         self.address = re.search(r"http://\S+", self.process.stdout.readline()).group()
-        self.client = gmooar.Client(self.address)
+        self.client = gmooar.Client(self.address, settings.get("token"))
         self.http = httpx.Client(base_url=f"{self.address}/api/v1", timeout=120, trust_env=False)
+
+    def files(self, folder):
+        return Files(self.settings.get("storage_url") or str(self.home / "files")).under(folder)
 
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 
     def trainers(self):
-        return [process for process in alive(self.descendants()) if "gmooar_worker.trainer" in process.cmdline()]
+        return trainers_under(self.process)
+
+    def checkpointed(self, spec):
+        """A run whose first checkpoint counts, as a second is being written."""
+        run, seen = self.client.submit(spec), set()
+        until(lambda: seen.update(self.files(f"runs/{run.id}")) or len(seen) > 1)
+        return run
 
     def started(self, spec):
         """A run that has sent its first snapshot."""

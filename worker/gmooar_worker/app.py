@@ -2,17 +2,24 @@
 
 import logging
 import os
+import re
 import socket
 import threading
+import time
 from typing import Any
 
 from celery.signals import worker_shutting_down
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.exc import DBAPIError
 
-from gmooar_backend.queue import TASK, celery_app
+from gmooar.errors import InputError
+from gmooar.spec.service import Worker
+from gmooar_backend.queue import QUEUES, TASK, celery_app
 from gmooar_backend.settings import Settings
-from gmooar_backend.store import workers
+from gmooar_backend.store import leases, workers
 from gmooar_backend.store.database import Database
+from gmooar_backend.store.files import Files
+from gmooar_migrations import revision_of, revisions
+from gmooar_worker import process
 from gmooar_worker.supervisor import Supervisor
 
 logger = logging.getLogger(__name__)
@@ -20,36 +27,72 @@ logger = logging.getLogger(__name__)
 _ANNOUNCE_SECONDS = 3
 
 
-def work(settings: Settings) -> None:
-    """Trains queued runs, one at a time, until SIGTERM or Ctrl-C. A run in hand then goes back to the queue."""
-    name = f"{socket.gethostname()}-{os.getpid()}"
-    database = Database(settings.database_url)
-    supervisor = Supervisor(name, settings, database)
+def _identity(device: str, slot: int) -> Worker:
+    """With `auto`, the worker in each slot takes the GPU of that number, if there is one."""
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", device):
+        raise InputError("--device", "must be auto, cpu, or such as cuda:0")
+    process.prepare()
+    name, gpus = f"{socket.gethostname()}-{os.getpid()}", process.gpu_names()
+    index = slot if device == "auto" else int(device.partition(":")[2] or 0)
+    if device != "cpu" and index < len(gpus):
+        return Worker(name=name, device=f"cuda:{index}", hardware=gpus[index], run=None)
+    if device.startswith("cuda"):
+        raise InputError("--device", f"there is no {device}: torch sees {len(gpus)} GPUs here")
+    return Worker(name=name, device="cpu", hardware="CPU", run=None)
+
+
+def _await_schema(database: Database) -> None:
+    """Only the server migrates, so that a newer worker cannot change the schema under an older server."""
+    while True:
+        try:
+            with database.engine.connect() as connection:
+                if revision_of(connection) == revisions()[0]:
+                    return
+            logger.warning("Waiting for `gmooar serve` or `gmooar migrate` to bring the database up to date.")
+        except DBAPIError as error:
+            logger.warning("Waiting for the database: %s", error.orig)
+        time.sleep(2)
+
+
+def is_connected(settings: Settings) -> bool:
+    """Whether a worker of this machine has announced itself lately."""
+    with Database(settings.database_url).read() as session:
+        return any(w.name.rpartition("-")[0] == socket.gethostname() for w in workers.connected(session))
+
+
+def work(settings: Settings, device: str, slot: int) -> None:
+    """Trains queued runs, one at a time, until SIGTERM or Ctrl-C. A run in hand is then checkpointed and queued."""
+    worker, stopping = _identity(device, slot), threading.Event()
+    database, files = Database(settings.database_url), Files(settings.storage_url)
+    _await_schema(database)
     app = celery_app(settings.broker_url)
 
     @app.task(name=TASK)
     def train(run_id: str) -> None:
-        supervisor.take(run_id)
+        if lease := leases.claim(database, run_id, worker.name, settings.lease_seconds):
+            logger.info("Run %s: started attempt %d", run_id, lease.attempt)
+            outcome = Supervisor(lease, files, stopping).see_through(worker.device, settings.checkpoint_seconds)
+            logger.info("Run %s: %s", run_id, outcome)
 
     @worker_shutting_down.connect(weak=False)
     def stop(**_: Any) -> None:
-        supervisor.stopping.set()  # or Celery would wait for the whole run
+        stopping.set()  # or Celery would wait for the whole run
 
     def announce(seconds: float) -> None:
         try:
-            workers.announce(database, name, seconds)
-        except SQLAlchemyError as error:
-            logger.warning("Cannot reach the database: %s", error)
+            workers.announce(database, worker, seconds)
+        except DBAPIError as error:
+            logger.warning("Cannot reach the database: %s", error.orig)
 
     def keep_announcing() -> None:
-        while not supervisor.stopping.wait(_ANNOUNCE_SECONDS):
+        while not stopping.wait(_ANNOUNCE_SECONDS):
             announce(3 * _ANNOUNCE_SECONDS)
 
     announce(3 * _ANNOUNCE_SECONDS)
     threading.Thread(target=keep_announcing, daemon=True).start()
     options = {"without_mingle": True, "without_gossip": True, "without_heartbeat": True, "redirect_stdouts": False}
+    queues = list(QUEUES) if worker.has_gpu else ["cpu"]
     try:
-        app.Worker(hostname=name, pool_cls="solo", concurrency=1, quiet=True, **options).start()
+        app.Worker(hostname=worker.name, queues=queues, pool_cls="solo", concurrency=1, quiet=True, **options).start()
     finally:
-        supervisor.close()
         announce(0)

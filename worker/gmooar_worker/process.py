@@ -1,51 +1,80 @@
-"""The supervisor's handle on a training process."""
+"""The supervisor's handle on a training process.
+
+Each run gets a fresh one, so that its memory comes back. They are forked from a server that has imported torch and
+never touched CUDA, which would not survive a fork. So a run starts in milliseconds.
+"""
 
 import contextlib
 import json
-import queue
-import subprocess
-import sys
-import threading
+import multiprocessing
+import os
+import signal
+from collections.abc import Iterator
+from multiprocessing.connection import Connection, wait
 from typing import Any
 
 Event = dict[str, Any]
 
+_FORKS = multiprocessing.get_context("forkserver")
+
+
+def prepare() -> None:
+    """Call it before the first process."""
+    os.environ["PYTHONSAFEPATH"] = "1"  # keeps the working folder off the server's import path
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # or asking whether there is a GPU would start CUDA
+    # Torch's optimisers import its compiler on first use, which takes a second.
+    _FORKS.set_forkserver_preload(["gmooar_worker.trainer", "torch._dynamo"])
+
+
+def _enter(pipe: Connection, job: dict[str, Any]) -> None:
+    from gmooar_worker.trainer import main
+
+    main(pipe, job)
+
 
 class TrainingProcess:
-    """A fresh process for each run: CUDA does not survive a fork, and the run's memory comes back when it ends."""
+    def __init__(self, job: dict[str, Any]) -> None:
+        self._pipe, theirs = _FORKS.Pipe()
+        self._process = _FORKS.Process(target=_enter, args=(theirs, job))
+        self._process.start()
+        theirs.close()
 
-    def __init__(self) -> None:
-        # -P keeps the working folder off the import path; its own session keeps a terminal's Ctrl-C away from it.
-        command = [sys.executable, "-P", "-m", "gmooar_worker.trainer"]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
-        self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
-        threading.Thread(target=self._listen, daemon=True).start()
+    def events(self, seconds: float | None) -> list[Event]:
+        """Those that have come since the last call, waiting so long for the first. `exited` is the last of all."""
+        wait([self._pipe, self._process.sentinel], seconds)
+        ended, events = not self._process.is_alive(), []
+        with contextlib.suppress(EOFError, OSError):
+            while self._pipe.poll():
+                events.append(json.loads(self._pipe.recv_bytes()))
+        return [*events, {"exited": self._process.exitcode}] if ended else events
 
-    def _listen(self) -> None:
-        assert self._process.stdout is not None
-        with self._process.stdout as lines:
-            for line in lines:
-                if line.endswith(b"\n"):  # else it died while writing
-                    self._events.put(json.loads(line))
-        self._events.put({"exited": self._process.wait()})
-
-    @property
-    def alive(self) -> bool:
-        return self._process.poll() is None
-
-    def give(self, job: dict[str, Any]) -> None:
-        assert self._process.stdin is not None
-        with contextlib.suppress(BrokenPipeError):  # its death arrives as an event
-            self._process.stdin.write(json.dumps(job).encode() + b"\n")
-            self._process.stdin.flush()
-
-    def events(self) -> list[Event]:
-        """Those that have come since the last call. `exited` is the last of all."""
-        return [self._events.get() for _ in range(self._events.qsize())]
+    def ask_to_stop(self) -> None:
+        with contextlib.suppress(OSError):  # its death arrives as an event
+            self._pipe.send_bytes(b"stop")
 
     def kill(self) -> None:
+        """With its own children, such as a DataLoader's."""
+        assert self._process.pid
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
         self._process.kill()
-        self._process.wait()
-        assert self._process.stdin is not None
-        with contextlib.suppress(BrokenPipeError):
-            self._process.stdin.close()
+        self._process.join()
+        self._pipe.close()
+
+
+@contextlib.contextmanager
+def training_process(job: dict[str, Any]) -> Iterator[TrainingProcess]:
+    process = TrainingProcess(job)
+    try:
+        yield process
+    finally:
+        process.kill()
+
+
+def gpu_names() -> list[str]:
+    with training_process({}) as process:
+        while not (events := process.events(None)):
+            pass
+    if "gpus" not in events[0]:
+        raise OSError(f"a training process cannot start: {events[0]}")
+    return events[0]["gpus"]

@@ -1,100 +1,187 @@
-"""Sees one run through: claims it, stores what its training process reports, and stops that when the lease is lost."""
+"""Sees one attempt at a run through: stores what its training process reports, and stops it when the lease is lost."""
 
 import logging
 import tempfile
 import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, TypeVar
+
+from sqlalchemy.exc import DBAPIError
 
 from gmooar.spec.manifest import MANIFEST_FILE, Manifest
 from gmooar.spec.results import Snapshot
-from gmooar_backend.settings import Settings
-from gmooar_backend.store import leases
-from gmooar_backend.store.database import Database
+from gmooar_backend.store.database import is_outage
 from gmooar_backend.store.files import Files
 from gmooar_backend.store.leases import Lease, LeaseLostError
-from gmooar_worker.process import TrainingProcess
-from gmooar_worker.trainer import MODEL_FOLDER, TABLE_FILE
+from gmooar_backend.store.tables import RunRow
+from gmooar_worker.process import Event, TrainingProcess, training_process
 
 logger = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
+STOP_SECONDS = 20
+"""How long a shutdown waits for a checkpoint."""
 _TICK_SECONDS = 0.2
+_STORE_TRIES = 3
 
 
 class Supervisor:
-    def __init__(self, name: str, settings: Settings, database: Database) -> None:
-        self.stopping = threading.Event()
-        self._name = name
-        self._lease_seconds = settings.lease_seconds
-        self._database = database
-        self._files = Files(settings.storage_url)
-        self._spare = TrainingProcess()
+    def __init__(self, lease: Lease, files: Files, stopping: threading.Event) -> None:
+        self._lease = lease
+        self._files = files
+        self._stopping = stopping
+        self._path = f"runs/{lease.run_id}/attempt-{lease.attempt}"
+        self._checkpoint_path = lease.checkpoint_path
+        self._lost_checkpoints = 0
 
-    def take(self, run_id: str) -> None:
-        lease = leases.claim(self._database, run_id, self._name, self._lease_seconds)
-        if lease is None:
-            return
-        logger.info("Run %s: started attempt %d", run_id, lease.attempt)
-        process = self._spare if self._spare.alive else TrainingProcess()
+    def see_through(self, device: str, checkpoint_seconds: float) -> str:
+        """Returns how it ended, for the log."""
+        lease = self._lease
+        job = {"run": lease.run_id, "spec": lease.spec, "device": device, "checkpoint_seconds": checkpoint_seconds}
         try:
-            with tempfile.TemporaryDirectory(prefix="gmooar-") as folder:
-                outcome = self._see_through(lease, process, Path(folder))
+            try:
+                with tempfile.TemporaryDirectory(prefix="gmooar-") as folder:
+                    job |= self._fetch_into(Path(folder))
+                    with training_process(job) as process:
+                        return self._follow(process)
+            except OSError as error:
+                self._write(lease.fail, f"The file store failed: {error}. Check that it has room, then resume the run.")
+                return f"failed: {error}"
         except LeaseLostError:
-            outcome = "stopped, as it was cancelled, deleted or given to another worker"
-            self._files.remove(_attempt_path(lease))
+            return "stopped, as it was cancelled, deleted or given to another worker"
         finally:
-            process.kill()
-            if not self.stopping.is_set():
-                self._spare = TrainingProcess()
-        logger.info("Run %s: %s", run_id, outcome)
+            self._tidy()
 
-    def close(self) -> None:
-        self._spare.kill()
+    def _write(self, write: Callable[..., None], *values: Any) -> None:
+        """Waits for a database that is down, while training goes on."""
+        while True:
+            try:
+                return write(*values)
+            except DBAPIError as error:
+                if not is_outage(error):
+                    raise
+                logger.warning("Run %s: cannot reach the database: %s", self._lease.run_id, error.orig)
+                if self._stopping.wait(1):
+                    raise LeaseLostError from error
 
-    def _see_through(self, lease: Lease, process: TrainingProcess, folder: Path) -> str:
+    def _in_store(self, work: Callable[[], T], tries: int = _STORE_TRIES) -> T:
+        """Keeps the lease alive meanwhile, since a large file may take longer than it lasts."""
+        with ThreadPoolExecutor(1) as pool:
+            job = pool.submit(work)
+            while not wait([job], _TICK_SECONDS).done:
+                self._write(self._lease.renew)
+        if tries > 1 and isinstance(error := job.exception(), OSError) and not isinstance(error, FileNotFoundError):
+            time.sleep(1)
+            self._write(self._lease.renew)
+            return self._in_store(work, tries - 1)
+        return job.result()
+
+    def _fetch_into(self, folder: Path) -> dict[str, str | None]:
+        def fetched(path: str | None, name: str) -> str | None:
+            if path is not None:
+                (folder / name).touch()
+                (folder / name).write_bytes(self._in_store(lambda: self._files.read(path)))
+            return path and str(folder / name)
+
         try:
-            if lease.table_path is not None:
-                (folder / TABLE_FILE).write_bytes(self._files.read(lease.table_path))
-            process.give({"spec": lease.spec, "folder": str(folder)})
-            while not self.stopping.wait(_TICK_SECONDS):
-                if outcome := self._tick(lease, process, folder):
-                    return outcome
-        except OSError as error:
-            lease.fail(f"The file store failed: {error}. Check that it is there and has room, then submit again.")
-            return f"failed: {error}"
-        lease.release()
+            checkpoint = fetched(self._checkpoint_path, "checkpoint")
+        except FileNotFoundError:
+            checkpoint = str(folder / "checkpoint")  # empty, so it is reported as broken
+        return {"folder": str(folder), "checkpoint": checkpoint, "table": fetched(self._lease.table_path, "table")}
+
+    def _follow(self, process: TrainingProcess) -> str:
+        """Every tick writes, which renews the lease and is how a cancel is noticed."""
+        deadline = None
+        while deadline is None or time.monotonic() < deadline:
+            if deadline is None and self._stopping.is_set():
+                process.ask_to_stop()
+                deadline = time.monotonic() + STOP_SECONDS
+            time.sleep(_TICK_SECONDS)
+            if outcome := self._store(process.events(0)):
+                return outcome
+        return self._release()
+
+    def _release(self) -> str:
+        self._write(self._lease.release)
         return "queued again, as this worker is shutting down"
 
-    def _tick(self, lease: Lease, process: TrainingProcess, folder: Path) -> str | None:
-        """Every tick writes, which renews the lease and is how a cancel is noticed."""
-        events = process.events()
+    def _store(self, events: list[Event]) -> str | None:
+        lease = self._lease
+        checkpoints = [event["checkpoint"] for event in events if "checkpoint" in event]
         if snapshots := [Snapshot(**event["snapshot"]) for event in events if "snapshot" in event]:
-            lease.add(snapshots)
+            self._write(lease.add, snapshots)
         else:
-            lease.renew()
+            self._write(lease.renew)
         for event in events:
             match event:
-                case {"spec": spec}:
-                    lease.start(spec)
+                case {"started": started}:
+                    self._write(lease.start, started["spec"], started["step"])
                 case {"activity": activity}:
-                    lease.busy_with(activity)
-                case {"saved": _}:
-                    self._store_model(lease, folder / MODEL_FOLDER)
+                    self._write(lease.busy_with, activity)
+                case {"checkpoint": checkpoint}:
+                    if checkpoint is checkpoints[-1]:
+                        self._store_checkpoint(Path(checkpoint["file"]), checkpoint["snapshots"])
+                    Path(checkpoint["file"]).unlink()
+                case {"saved": folder}:
+                    self._store_model(Path(folder))
                     return "succeeded"
+                case {"stopped": _}:
+                    return self._release()
+                case {"broken checkpoint": _}:
+                    self._write(lease.give_up_checkpoint)
+                    return "queued again, as its checkpoint is broken"
                 case {"error": error}:
-                    lease.fail(error)
+                    self._write(lease.fail, error)
                     return f"failed: {error}"
                 case {"exited": code}:
-                    lease.die(f"The training process died with exit code {code}; -9 usually means too little memory.")
+                    reason = f"The training process died with exit code {code}; -9 usually means too little memory."
+                    self._write(lease.die, reason)
                     return "its training process died"
         return None
 
-    def _store_model(self, lease: Lease, folder: Path) -> None:
-        path = f"{_attempt_path(lease)}/model"
-        for file in folder.iterdir():
-            self._files.write(f"{path}/{file.name}", file.read_bytes())
-            lease.renew()
-        lease.succeed(path, Manifest.read((folder / MANIFEST_FILE).read_bytes()).summary)
+    def _store_checkpoint(self, file: Path, snapshots: int) -> None:
+        """It counts only once the database points to it, so a half-written one is never read."""
+        path, outdated = f"{self._path}/{file.name}", self._checkpoint_path
+        try:
+            self._in_store(lambda: self._files.write(path, file.read_bytes()), tries=1)
+        except OSError as error:
+            self._lost_checkpoints += 1
+            if self._lost_checkpoints == _STORE_TRIES:
+                raise
+            return self._write(self._lease.log, f"A checkpoint could not be stored: {error}.")
+        self._write(self._lease.point_to_checkpoint, path, snapshots)
+        self._checkpoint_path, self._lost_checkpoints = path, 0
+        if outdated:
+            with suppress(OSError):  # `_tidy` tries again
+                self._in_store(lambda: self._files.remove(outdated), tries=1)
+        return None
 
+    def _store_model(self, folder: Path) -> None:
+        path = f"{self._path}/model"
+        self._in_store(lambda: [self._files.write(f"{path}/{f.name}", f.read_bytes()) for f in folder.iterdir()])
+        self._write(self._lease.succeed, path, Manifest.read((folder / MANIFEST_FILE).read_bytes()).summary)
 
-def _attempt_path(lease: Lease) -> str:
-    return f"runs/{lease.run_id}/attempt-{lease.attempt}"
+    def _tidy(self) -> None:
+        """Removes what this attempt and earlier ones wrote, except what the run points to."""
+        lease = self._lease
+        try:
+            with lease.database.read() as session:
+                row = session.get(RunRow, lease.run_id)
+            if row is None:
+                return self._files.remove(f"runs/{lease.run_id}")
+            for path in self._files.under(f"runs/{lease.run_id}"):
+                attempt = int(path.split("/")[2].removeprefix("attempt-"))
+                if (
+                    attempt <= lease.attempt
+                    and path != row.checkpoint_path
+                    and path.rpartition("/")[0] != row.model_path
+                ):
+                    self._files.remove(path)
+        except (OSError, ValueError, DBAPIError) as error:
+            logger.warning("Run %s: some of its files stay until it is deleted: %s", lease.run_id, error)
+        return None

@@ -1,60 +1,101 @@
-"""The process that trains one run. It knows no database: a job comes in on a pipe, and events go out on another.
+"""The process that trains one run. It knows no database: it has a folder, and a pipe to its supervisor.
 
-Each event is a line of JSON with one key: `activity`, `spec`, `snapshot`, and last `saved` or `error`.
+Each event is JSON with one key: `activity`, `started`, `snapshot` or `checkpoint`, and last `saved`, `stopped`,
+`broken checkpoint` or `error`.
 """
 
+import contextlib
 import json
+import multiprocessing
 import os
+import shutil
+import signal
 import sys
+import threading
+import time
 import traceback
+from collections.abc import Callable
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from gmooar_worker.lifeline import hold_lifeline
+import torch
 
-TABLE_FILE = "table.parquet"
-MODEL_FOLDER = "model"
+from gmooar.checkpoint import BrokenCheckpointError
+from gmooar.errors import InputError, TrainingError
+from gmooar.spec.run import RunSpec
+from gmooar.tables.table import Table
+from gmooar.training import Trainer
+
+Emit = Callable[[str, Any], None]
 
 
-def main() -> None:
-    jobs = hold_lifeline()
-    events = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)  # so that a stray print is not taken for an event
+def _listen(pipe: Connection, stop: threading.Event, folder: str | None) -> None:
+    """The pipe closes when the supervisor dies, however it dies."""
+    with contextlib.suppress(EOFError, OSError):
+        while pipe.recv_bytes():
+            stop.set()
+    if folder:
+        shutil.rmtree(folder, ignore_errors=True)
+    os.killpg(0, signal.SIGKILL)
 
-    def emit(**event: Any) -> None:
-        print(json.dumps(event), file=events)
 
-    # Seconds of imports, paid while no run is waiting. Torch's optimisers import its compiler on first use.
-    import torch._dynamo
-
-    from gmooar.errors import InputError, TrainingError
-    from gmooar.spec.run import RunSpec
-    from gmooar.tables.table import Table
-    from gmooar.training import Trainer
-
-    job = json.loads(jobs.get())
+def _train(job: dict[str, Any], emit: Emit, stop: threading.Event) -> None:
     folder = Path(job["folder"])
+    if job["device"] == "cpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    else:
+        torch.cuda.set_device(job["device"])
+    table = Table.from_parquet(Path(job["table"]).read_bytes()) if job["table"] else None
+    spec = RunSpec.model_validate(job["spec"])
+    trainer = Trainer(spec, table, lambda name, share: emit("activity", f"Downloading {name}: {share:.0%}"))
+    if job["checkpoint"]:
+        trainer.resume(Path(job["checkpoint"]).read_bytes())
+    position, saved = trainer.position, time.monotonic()
+    emit("started", {"spec": trainer.spec.model_dump(mode="json"), "step": position.step})
+    for snapshot in trainer.ticks():
+        if snapshot:
+            emit("snapshot", snapshot.model_dump())
+        if (stopping := stop.is_set()) or time.monotonic() - saved > job["checkpoint_seconds"]:
+            file = folder / f"checkpoint-{position.step}-{position.snapshots}.safetensors"
+            file.write_bytes(trainer.checkpoint())
+            emit("checkpoint", {"file": str(file), "snapshots": position.snapshots})
+            saved = time.monotonic()
+        if stopping:
+            return emit("stopped", True)
+    emit("activity", "Scoring the front on the whole splits.")
+    trainer.model().save(folder / "model")
+    return emit("saved", str(folder / "model"))
+
+
+def main(pipe: Connection, job: dict[str, Any]) -> None:
+    """With an empty job, it names the GPUs."""
+    os.setsid()  # so that a terminal's Ctrl-C reaches the supervisor alone, which then asks for a checkpoint
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    multiprocessing.set_start_method(None, force=True)  # a user's DataLoader expects the platform's default
+    stop = threading.Event()
+    listener = threading.Thread(target=_listen, args=(pipe, stop, job.get("folder")), daemon=True)
+    listener.start()
+
+    def emit(kind: str, content: Any) -> None:
+        try:
+            pipe.send_bytes(json.dumps({kind: content}).encode())
+        except OSError:
+            listener.join()  # which tidies up, and ends this process
+
     try:
-        table = Table.from_parquet((folder / TABLE_FILE).read_bytes()) if (folder / TABLE_FILE).exists() else None
-        trainer = Trainer(
-            RunSpec.model_validate(job["spec"]),
-            table,
-            lambda name, share: emit(activity=f"Downloading {name}: {share:.0%}"),
-        )
-        emit(spec=trainer.spec.model_dump(mode="json"))
-        for snapshot in trainer:
-            emit(snapshot=snapshot.model_dump())
-        emit(activity="Scoring the front on the whole splits.")
-        trainer.model().save(folder / MODEL_FOLDER)
-        emit(saved=True)
+        if job:
+            _train(job, emit, stop)
+        else:
+            count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+            emit("gpus", [torch.cuda.get_device_name(index) for index in range(count)])
+    except BrokenCheckpointError:
+        emit("broken checkpoint", True)
     except (InputError, TrainingError) as error:
-        emit(error=str(error))
+        emit("error", str(error))
     except (MemoryError, torch.OutOfMemoryError):
-        emit(error="It ran out of memory. Lower `batch_size` or `solutions`.")
+        emit("error", "It ran out of memory. Lower `batch_size` or `solutions`.")
     except Exception as error:
-        traceback.print_exc(file=sys.stderr)
-        emit(error=f"{type(error).__name__}: {error}. The worker's log has the traceback.")
-
-
-if __name__ == "__main__":
-    main()
+        print(f"Run {job.get('run')}: {traceback.format_exc()}", file=sys.stderr)
+        emit("error", f"{type(error).__name__}: {error}. The worker's log has the traceback.")
+    listener.join()  # to tidy up if the supervisor dies before it has stored the result

@@ -10,7 +10,7 @@ from gmooar.spec.comparison import Comparison
 from gmooar.spec.results import Split
 from gmooar.spec.service import SubmittedSweep
 from gmooar.spec.sweep import Sweep
-from gmooar_backend.routes.parameters import Backend, IdQuery
+from gmooar_backend.routes.parameters import Backend, IdempotencyKey, IdQuery
 from gmooar_backend.routes.shipping import download
 from gmooar_backend.store.models import importing_torch
 
@@ -18,9 +18,9 @@ router = APIRouter(tags=["comparing"])
 
 
 @router.post("/sweeps", status_code=202)
-def submit_sweep(backend: Backend, sweep: Sweep) -> SubmittedSweep:
+def submit_sweep(backend: Backend, sweep: Sweep, idempotency_key: IdempotencyKey = None) -> SubmittedSweep:
     """Queues all of the grid's runs, or none."""
-    return backend.submit_sweep(sweep)
+    return backend.submit_sweep(sweep, idempotency_key)
 
 
 @router.get("/compare", response_model=Comparison)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, TypeVar
 
-from fastapi import Depends, Form, Query, Request
+from fastapi import Depends, Form, Header, Query, Request
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from gmooar.errors import InputError, explain
@@ -42,4 +42,8 @@ QueryPreference = Annotated[list[float], Depends(_preference)]
 Preference = Annotated[list[Annotated[float, Field(strict=True)]], Field(max_length=limits.OBJECTIVES)]
 Limit = Annotated[int, Query(ge=1, le=limits.SNAPSHOTS)]
 Offset = Annotated[int, Query(ge=0, le=2**31 - 1)]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(max_length=limits.NAME_LENGTH, pattern="^[ -~]+$", description="A repeat with the same key queues nothing."),
+]
 IdQuery = Annotated[str | None, Query(pattern="^[0-9a-f]{12}$")]

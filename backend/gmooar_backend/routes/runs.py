@@ -8,14 +8,14 @@ from fastapi.responses import PlainTextResponse
 from gmooar.spec import limits
 from gmooar.spec.run import RunSpec
 from gmooar.spec.service import Checked, Order, Page, Run, SnapshotPage, Status
-from gmooar_backend.routes.parameters import Backend, IdQuery, Limit, Offset
+from gmooar_backend.routes.parameters import Backend, IdempotencyKey, IdQuery, Limit, Offset
 
 router = APIRouter(prefix="/runs", tags=["runs"])
 
 
 @router.post("", status_code=202)
-def submit(backend: Backend, spec: RunSpec) -> Run:
-    return backend.submit(spec)
+def submit(backend: Backend, spec: RunSpec, idempotency_key: IdempotencyKey = None) -> Run:
+    return backend.submit(spec, idempotency_key)
 
 
 @router.post("/check")
@@ -51,6 +51,12 @@ def delete_run(backend: Backend, run_id: str) -> Run:
 @router.post("/{run_id}/cancel")
 def cancel(backend: Backend, run_id: str) -> Run:
     return backend.runs.cancel(run_id)
+
+
+@router.post("/{run_id}/resume")
+def resume(backend: Backend, run_id: str) -> Run:
+    """Queues a cancelled or failed run, to go on from its last checkpoint."""
+    return backend.runs.resume(run_id)
 
 
 @router.get("/{run_id}/snapshots")

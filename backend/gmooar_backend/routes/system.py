@@ -1,6 +1,7 @@
 """The server's health, and what it can train."""
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from sqlalchemy.exc import SQLAlchemyError
 
 from gmooar.spec.catalog import Catalog, catalog
@@ -11,16 +12,24 @@ from gmooar_backend.store import workers
 router = APIRouter(tags=["system"])
 
 
-@router.get("/health")
-def health(backend: Backend, response: Response) -> Health:
+@router.get("/health", response_model_exclude_unset=True)
+def health(backend: Backend, request: Request, response: Response) -> Health:
     """503 without the database. Without the broker, runs are still accepted and start when it is back."""
-    report = Health(database="ok", broker="ok" if backend.queue.declare() else "down", workers=[])
     try:
         with backend.database.read() as session:
-            report.workers = workers.connected(session)
+            report = Health(status="ok", database="ok", workers=workers.connected(session))
     except SQLAlchemyError:
-        report.database, response.status_code = "down", 503
+        report, response.status_code = Health(status="down", database="down", workers=[]), 503
+    if not request.state.signed_in:
+        return Health(status=report.status)
+    report.broker = "ok" if backend.queue.declare() else "down"
     return report
+
+
+@router.get("/metrics", response_class=Response)
+def metrics(request: Request) -> Response:
+    """For Prometheus."""
+    return Response(generate_latest(request.app.state.metrics), media_type=CONTENT_TYPE_LATEST)
 
 
 @router.get("/catalog")

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from sqlalchemy import Connection, Double, create_engine, event, make_url
+from sqlalchemy.exc import DBAPIError, OperationalError
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import Session
 from sqlalchemy.sql.expression import FunctionElement
@@ -16,6 +17,15 @@ class NotFoundError(LookupError):
 
 class ConflictError(RuntimeError):
     """The request is sound, but not in the state that things are in."""
+
+
+class QueueFullError(RuntimeError):
+    pass
+
+
+def is_outage(error: DBAPIError) -> bool:
+    """Whether the same statement may work later."""
+    return isinstance(error, OperationalError) or error.connection_invalidated
 
 
 class Now(FunctionElement[float]):
@@ -43,7 +53,9 @@ class Database:
             event.listen(self.engine, "begin", _begin_sqlite)
         else:
             timeouts = "-c lock_timeout=15s -c idle_in_transaction_session_timeout=15s"
-            self.engine = create_engine(url, pool_pre_ping=True, connect_args={"options": timeouts})
+            self.engine = create_engine(
+                url, pool_pre_ping=True, connect_args={"options": timeouts, "connect_timeout": 5}
+            )
         self._writer = self.engine.execution_options(writes=True)
 
     def read(self) -> Session:

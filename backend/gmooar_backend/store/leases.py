@@ -2,7 +2,7 @@
 
     queued --claim--> running --> succeeded | failed
        ^                 |
-       +-- released, or died fewer than three times
+       +-- released, died fewer than three times, or resumed after it failed or was cancelled
 
 A claim raises the attempt number. Every later write is conditional on that number and on `running`, in the same
 transaction as its data, so nothing from a worker that was cancelled or given up on can land.
@@ -23,8 +23,6 @@ from gmooar_backend.store.database import Database, Now
 from gmooar_backend.store.tables import DatasetRow, RunRow, SnapshotRow
 
 TRIES = 3
-FIRST_RESEND_SECONDS = 10
-_LONGEST_RESEND_SECONDS = 600
 
 
 class LeaseLostError(Exception):
@@ -40,15 +38,19 @@ def _ended(status: str, line: str, **values: Any) -> dict[str, Any]:
     return {"status": status, "finished_at": Now(), "log": logged(line), **values}
 
 
-def _requeued(line: str) -> dict[str, Any]:
-    return {"status": "queued", "due_at": Now(), "resends": 0, "log": logged(line)}
+def requeued(line: str) -> dict[str, Any]:
+    return {"status": "queued", "due_at": Now(), "resends": 0, "activity": None, "log": logged(line)}
 
 
-def _died(deaths: int, reason: str) -> dict[str, Any]:
+def died(deaths: int, reason: str) -> dict[str, Any]:
     if deaths + 1 < TRIES:
-        return {**_requeued(f"{reason} It is queued again."), "deaths": deaths + 1}
+        return {**requeued(f"{reason} It is queued again."), "deaths": deaths + 1}
     error = f"{reason} It was tried {TRIES} times."
     return _ended("failed", error, error=error, deaths=deaths + 1)
+
+
+def _drop_snapshots(session: Session, run_id: str, first: int) -> None:
+    session.execute(delete(SnapshotRow).where(SnapshotRow.run_id == run_id, SnapshotRow.seq >= first))
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class Lease:
     deaths: int
     spec: dict[str, Any]
     table_path: str | None
+    checkpoint_path: str | None
 
     def _mine(self) -> tuple[Any, ...]:
         return RunRow.id == self.run_id, RunRow.attempt == self.attempt, RunRow.status == "running"
@@ -82,9 +85,17 @@ class Lease:
     def log(self, line: str) -> None:
         self._write(log=logged(line))
 
-    def start(self, spec: dict[str, Any]) -> None:
+    def start(self, spec: dict[str, Any], step: int) -> None:
         """Stores the spec again, now with the reference point that training derived."""
-        self._write(spec=spec, activity=None)
+        resumed = {"resumed_from_step": step, "log": logged(f"Resumed from step {step:,}.")}
+        self._write(spec=spec, activity=None, **(resumed if self.checkpoint_path else {}))
+
+    def point_to_checkpoint(self, path: str, snapshots: int) -> None:
+        self._write(checkpoint_path=path, checkpoint_snapshots=snapshots)
+
+    def give_up_checkpoint(self) -> None:
+        line = "Its checkpoint is missing or not whole. It is queued again, to start from its first step."
+        self._write(**requeued(line), checkpoint_path=None, checkpoint_snapshots=0, resumed_from_step=None)
 
     def busy_with(self, activity: str) -> None:
         self._write(activity=activity)
@@ -92,6 +103,8 @@ class Lease:
     def add(self, snapshots: Sequence[Snapshot]) -> None:
         last = snapshots[-1]
         with self._writing(progress=last.progress, hypervolume=last.hypervolume, thumbnail=last.plotted) as session:
+            # They may be there already, if the answer to a commit was lost.
+            _drop_snapshots(session, self.run_id, snapshots[0].seq)
             session.add_all(
                 SnapshotRow(run_id=self.run_id, seq=s.seq, content=s.model_dump() | {"attempt": self.attempt})
                 for s in snapshots
@@ -102,7 +115,12 @@ class Lease:
             f"Finished {summary.steps:,} steps on {summary.device}, and kept the state of step {summary.best_step:,}."
         )
         thumbnail = [summary.description.plotted(point) for point in summary.validation.points]
-        values = {"hypervolume": summary.validation.hypervolume, "thumbnail": thumbnail, "warnings": summary.notes}
+        values: dict[str, Any] = {
+            "hypervolume": summary.validation.hypervolume,
+            "thumbnail": thumbnail,
+            "warnings": summary.notes,
+        }
+        values |= {"checkpoint_path": None, "progress": 1}
         self._write(
             **_ended("succeeded", line, model_path=model_path, outcome=Outcome.of(summary).model_dump(), **values)
         )
@@ -111,40 +129,24 @@ class Lease:
         self._write(**_ended("failed", f"Failed: {error}", error=error.replace("\0", "")))
 
     def die(self, reason: str) -> None:
-        self._write(**_died(self.deaths, reason))
+        self._write(**died(self.deaths, reason))
 
     def release(self) -> None:
         """A clean shutdown, which is not a try."""
-        self._write(**_requeued("The worker shut down. It is queued again."))
+        self._write(**requeued("The worker shut down. It is queued again."))
 
 
 def claim(database: Database, run_id: str, worker: str, seconds: float) -> Lease | None:
     """None unless the run is queued, so a duplicate message does no harm."""
-    values = {"status": "running", "attempt": RunRow.attempt + 1, "worker": worker, "progress": 0}
+    values: dict[str, Any] = {"status": "running", "attempt": RunRow.attempt + 1, "worker": worker, "activity": None}
     values |= {"started_at": Now(), "due_at": Now() + seconds, "log": logged(f"Taken by worker {worker}.")}
     with database.write() as session:
         change = update(RunRow).where(RunRow.id == run_id, RunRow.status == "queued").values(values)
         row = session.scalar(change.returning(RunRow))
         if row is None:
             return None
-        session.execute(delete(SnapshotRow).where(SnapshotRow.run_id == run_id))
+        _drop_snapshots(session, run_id, row.checkpoint_snapshots)
+        last = session.get(SnapshotRow, (run_id, row.checkpoint_snapshots - 1))
+        row.progress = last.content["progress"] if last else 0
         table_path = session.scalar(select(DatasetRow.table_path).where(DatasetRow.id == row.dataset_id))
-        return Lease(database, seconds, run_id, row.attempt, row.deaths, row.spec, table_path)
-
-
-def reap(database: Database) -> list[str]:
-    """Takes back runs whose lease has ended, and returns the queued runs whose message is due to be sent again."""
-
-    def due(session: Session, status: str) -> Sequence[RunRow]:
-        query = select(RunRow).where(RunRow.status == status, RunRow.due_at <= Now()).order_by(RunRow.created_at)
-        return session.scalars(query.with_for_update(skip_locked=True)).all()
-
-    with database.write() as session:
-        for row in due(session, "running"):
-            values = _died(row.deaths, f"Worker {row.worker} stopped answering.")
-            session.execute(update(RunRow).where(RunRow.id == row.id).values(values))
-        waiting = due(session, "queued")
-        for row in waiting:
-            row.due_at = Now() + min(FIRST_RESEND_SECONDS * 2**row.resends, _LONGEST_RESEND_SECONDS)
-            row.resends += 1
-        return [row.id for row in waiting]
+        return Lease(database, seconds, run_id, row.attempt, row.deaths, row.spec, table_path, row.checkpoint_path)

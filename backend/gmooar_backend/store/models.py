@@ -26,11 +26,16 @@ class Models:
         self._runs = runs
         self._files = files
         self._manifest = lru_cache(_CACHED)(lambda path: Manifest.read(files.read(f"{path}/{MANIFEST_FILE}")))
-        self._model = lru_cache(_CACHED)(self._load)
+        self._model = lru_cache(_CACHED)(self._load_in_turn)
+        self._last_loaded = lru_cache(1)(self._load)
+
+    def _load_in_turn(self, path: str) -> "Model":
+        """Requests that miss the cache together share one load, and so one model's memory."""
+        with importing_torch:
+            return self._last_loaded(path)
 
     def _load(self, path: str) -> "Model":
-        with importing_torch:
-            from gmooar.model import Model
+        from gmooar.model import Model
 
         return Model.from_files(lambda name: self._files.read(f"{path}/{name}"))
 

@@ -1,18 +1,19 @@
 """Runs as callers see them. What workers do to a run is in `leases`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session, undefer
 
 from gmooar.spec.comparison import Outcome
 from gmooar.spec.run import RunSpec
 from gmooar.spec.service import UNFINISHED, Checked, Order, Page, Run, SnapshotPage, Status
 from gmooar_backend.store import workers
-from gmooar_backend.store.database import ConflictError, Database, NotFoundError, Now
+from gmooar_backend.store.database import ConflictError, Database, NotFoundError, Now, QueueFullError
 from gmooar_backend.store.files import Files
-from gmooar_backend.store.leases import FIRST_RESEND_SECONDS, logged
+from gmooar_backend.store.leases import logged, requeued
+from gmooar_backend.store.reaper import FIRST_RESEND_SECONDS
 from gmooar_backend.store.tables import DatasetRow, RunRow, SnapshotRow, fetch
 
 if TYPE_CHECKING:
@@ -26,26 +27,52 @@ _ORDERS: dict[Order, Any] = {
 }
 
 
+class Once(NamedTuple):
+    """A request's Idempotency-Key, and a digest of its body."""
+
+    key: str
+    digest: str
+
+
 def _records(session: Session, rows: Sequence[RunRow]) -> list[Run]:
-    reason = workers.why_runs_wait(session) if any(row.status == "queued" for row in rows) else None
-    stored = Run.model_fields.keys() - {"waiting", "resumed_from_step"}
+    connected = workers.connected(session) if any(row.status == "queued" for row in rows) else []
+    stored = Run.model_fields.keys() - {"waiting"}
     return [
         Run(
             **{field: getattr(row, field) for field in stored},
-            waiting={"queued": reason, "running": row.activity}.get(row.status),
-            resumed_from_step=None,
+            waiting={"queued": workers.why_it_waits(row.device, connected), "running": row.activity}.get(row.status),
         )
         for row in rows
     ]
 
 
 class Runs:
-    def __init__(self, database: Database, files: Files) -> None:
+    def __init__(self, database: Database, files: Files, max_queued: int) -> None:
         self._database = database
         self._files = files
+        self._max_queued = max_queued
 
-    def create(self, specs: Sequence[Checked], sweep: str | None = None) -> list[Run]:
+    def _require_room(self, session: Session, count: int) -> None:
+        queued = session.execute(select(func.count()).where(RunRow.status == "queued")).scalar_one()
+        if queued + count > self._max_queued:
+            raise QueueFullError(
+                f"{queued:,} runs are queued, and {count:,} more would pass the limit of {self._max_queued:,}: "
+                "wait, cancel some, or raise GMOOAR_MAX_QUEUED"
+            )
+
+    def submitted_before(self, once: Once) -> list[Run]:
+        with self._database.read() as session:
+            row = session.scalar(select(RunRow).where(RunRow.idempotency_key == once.key))
+            if row is None:
+                return []
+            if row.request_digest != once.digest:
+                raise ConflictError(f"Idempotency-Key: it was used for another request, which made the run {row.id}")
+            members = select(RunRow).where(RunRow.sweep == row.sweep).order_by(RunRow.created_at)
+            return _records(session, session.scalars(members).all() if row.sweep else [row])
+
+    def create(self, specs: Sequence[Checked], sweep: str | None = None, once: Once | None = None) -> list[Run]:
         with self._database.write() as session:
+            self._require_room(session, len(specs))
             for dataset in {checked.spec.problem.dataset_name for checked in specs} - {None}:
                 fetch(session, DatasetRow, str(dataset), lock=True)
             now = session.execute(select(Now())).scalar_one()
@@ -58,10 +85,13 @@ class Runs:
                     sweep=sweep,
                     objective_names=checked.spec.problem.describe().objective_names,
                     warnings=checked.warnings,
+                    device=checked.spec.device,
                     due_at=now + FIRST_RESEND_SECONDS,
                 )
                 for index, checked in enumerate(specs)
             ]
+            if once:
+                rows[0].idempotency_key, rows[0].request_digest = once
             session.add_all(rows)
             session.flush()
             return _records(session, rows)
@@ -89,6 +119,16 @@ class Runs:
                 row.status, row.finished_at, row.log = "cancelled", Now(), logged("Cancelled.")
             elif row.status != "cancelled":
                 raise ConflictError(f"the run has already {row.status}")
+        return self.get(run_id)
+
+    def resume(self, run_id: str) -> Run:
+        with self._database.write() as session:
+            row = fetch(session, RunRow, run_id, lock=True)
+            if row.status not in ("cancelled", "failed"):
+                raise ConflictError(f"only a cancelled or failed run can be resumed, and its status is {row.status}")
+            self._require_room(session, 1)
+            values = requeued("Queued again on request.") | {"deaths": 0, "error": None, "finished_at": None}
+            session.execute(update(RunRow).where(RunRow.id == run_id).values(values))
         return self.get(run_id)
 
     def delete(self, run_id: str) -> Run:

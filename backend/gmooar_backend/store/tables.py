@@ -51,12 +51,16 @@ class RunRow(Identified):
     sweep: Mapped[str | None] = mapped_column(index=True)
     objective_names: Mapped[list[Any]]
     warnings: Mapped[list[Any]]
+    device: Mapped[str]
+    """As the spec asks for it."""
+    idempotency_key: Mapped[str | None] = mapped_column(unique=True)
+    request_digest: Mapped[str | None]
 
     status: Mapped[str] = mapped_column(default="queued", index=True)
     progress: Mapped[float] = mapped_column(default=0)
     activity: Mapped[str | None]
     """What a running run does while it does not train."""
-    hypervolume: Mapped[float | None]
+    hypervolume: Mapped[float | None] = mapped_column(index=True)
     thumbnail: Mapped[list[Any] | None]
     error: Mapped[str | None]
     log: Mapped[str] = mapped_column(default="", deferred=True)
@@ -71,7 +75,13 @@ class RunRow(Identified):
     worker: Mapped[str | None]
     due_at: Mapped[float]
     """When a running run's lease ends, or a queued run's message is sent again."""
+    sent_at: Mapped[float] = mapped_column(default=Now())
     resends: Mapped[int] = mapped_column(default=0)
+
+    checkpoint_path: Mapped[str | None]
+    checkpoint_snapshots: Mapped[int] = mapped_column(default=0)
+    """How many snapshots came before the checkpoint."""
+    resumed_from_step: Mapped[int | None]
 
 
 class SnapshotRow(Base):
@@ -94,6 +104,8 @@ class WorkerRow(Base):
     __tablename__ = "workers"
 
     name: Mapped[str] = mapped_column(primary_key=True)
+    device: Mapped[str]
+    hardware: Mapped[str]
     expires_at: Mapped[float]
 
 

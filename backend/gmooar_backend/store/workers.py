@@ -1,4 +1,6 @@
-"""Workers announce themselves, so that a waiting run can say why it waits."""
+"""Workers announce themselves, so that a run goes to the right queue and can say why it waits."""
+
+from collections.abc import Sequence
 
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
@@ -8,21 +10,37 @@ from gmooar_backend.store.database import Database, Now
 from gmooar_backend.store.tables import RunRow, WorkerRow
 
 
-def announce(database: Database, name: str, seconds: float) -> None:
+def announce(database: Database, worker: Worker, seconds: float) -> None:
     with database.write() as session:
-        session.execute(delete(WorkerRow).where((WorkerRow.name == name) | (WorkerRow.expires_at < Now())))
-        session.add(WorkerRow(name=name, expires_at=Now() + seconds))
+        session.merge(WorkerRow(**worker.model_dump(exclude={"run"}), expires_at=Now() + seconds))
+
+
+def forget_silent(session: Session) -> None:
+    session.execute(delete(WorkerRow).where(WorkerRow.expires_at < Now() - 3_600))
 
 
 def connected(session: Session) -> list[Worker]:
     busy = session.execute(select(RunRow.worker, RunRow.id).where(RunRow.status == "running"))
     runs = {row.worker: row.id for row in busy}
-    names = session.scalars(select(WorkerRow.name).where(WorkerRow.expires_at > Now()).order_by(WorkerRow.name))
-    return [Worker(name=name, run=runs.get(name)) for name in names]
+    rows = session.scalars(select(WorkerRow).where(WorkerRow.expires_at > Now()).order_by(WorkerRow.name))
+    return [Worker(name=row.name, device=row.device, hardware=row.hardware, run=runs.get(row.name)) for row in rows]
 
 
-def why_runs_wait(session: Session) -> str:
-    workers = connected(session)
-    if not workers:
+def queue_for(device: str, workers: Sequence[Worker]) -> str:
+    return "gpu" if device == "cuda" or (device == "auto" and any(worker.has_gpu for worker in workers)) else "cpu"
+
+
+def able(device: str, workers: Sequence[Worker]) -> list[Worker]:
+    """Those that can take a run. A GPU worker listens to both queues."""
+    return [worker for worker in workers if worker.has_gpu or queue_for(device, workers) == "cpu"]
+
+
+def why_it_waits(device: str, workers: Sequence[Worker]) -> str:
+    on_gpu, candidates = queue_for(device, workers) == "gpu", able(device, workers)
+    if not candidates and on_gpu:
+        return "No GPU worker is connected. Run `gmooar worker --device cuda:0`, or submit with `device: auto`."
+    if not candidates:
         return "No worker is connected. One may be starting; if not, run `gmooar worker`."
-    return "Every worker is busy with another run." if all(w.run for w in workers) else "A worker is about to take it."
+    if all(worker.run for worker in candidates):
+        return f"Every {'GPU ' * on_gpu}worker is busy with another run."
+    return "A worker is free, and takes it when the broker passes it on."

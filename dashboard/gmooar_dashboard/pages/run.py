@@ -25,6 +25,7 @@ def layout(run_id: str = "", tab: str = "", preference: str = "", **_query: str)
         tab = "explore" if run.status == "succeeded" else "training"
     actions = [
         dmc.Button("Cancel", id="run-cancel", variant="default", display="none"),
+        dmc.Button("Resume", id="run-resume", display="none"),
         dmc.Anchor("Clone", href=f"/new?clone={run.id}", className="button-link"),
         run.sweep and dmc.Anchor("Compare its sweep", href=f"/compare?sweep={run.sweep}", className="button-link"),
         dcc.ConfirmDialogProvider(
@@ -57,24 +58,26 @@ def layout(run_id: str = "", tab: str = "", preference: str = "", **_query: str)
     )
 
 
-def _time_left(run: Run) -> str:
-    if run.started_at is None or run.progress < 0.05:
+def _time_left(run: Run, resumed_at: float) -> str:
+    if run.started_at is None or run.progress - resumed_at < 0.05:
         return "getting started"
-    seconds = (datetime.now(UTC) - run.started_at).total_seconds() * (1 - run.progress) / run.progress
+    seconds = (datetime.now(UTC) - run.started_at).total_seconds() * (1 - run.progress) / (run.progress - resumed_at)
     return f"about {seconds:.0f} s left" if seconds < 90 else f"about {seconds / 60:.0f} min left"
 
 
-def _state(run: Run) -> Node:
+def _state(run: Run, resumed_at: float) -> Node:
     parts: list[Node] = [status_badge(run.status)]
     if run.status == "running":
         parts += [dmc.Progress(value=100 * run.progress, w=160, **aria("Progress"))]
-        parts += [hint(run.waiting or f"{run.progress:.0%}, {_time_left(run)}")]
+        parts += [hint(run.waiting or f"{run.progress:.0%}, {_time_left(run, resumed_at)}")]
     elif run.status == "queued":
         parts += [hint(run.waiting)]
     elif run.status == "succeeded":
         parts += [hint("Choose a model under Explore.")]
     else:
-        parts += [hint("Clone it to change its settings and try again.")]
+        parts += [hint("Resume it from its last checkpoint, or clone it to change its settings.")]
+    if run.resumed_from_step is not None:
+        parts += [hint(f"Resumed from step {run.resumed_from_step:,}.")]
     return dmc.Stack([dmc.Group(parts, gap="sm"), run.error and problem(run.error)], gap="xs")
 
 
@@ -85,13 +88,14 @@ def _state(run: Run) -> Node:
     Output("run-cursor", "data"),
     Output("run-poll", "max_intervals"),
     Output("run-cancel", "display"),
+    Output("run-resume", "display"),
     Input("run-poll", "n_intervals"),
     State("run-id", "data"),
     State("run-status", "data"),
     State("run-cursor", "data"),
     running=[(Output("run-poll", "disabled"), True, False)],
 )
-def _follow(_: int, run_id: str, status: str | None, cursor: dict[str, int] | None) -> tuple[Any, ...]:
+def _follow(_: int, run_id: str, status: str | None, cursor: dict[str, Any] | None) -> tuple[Any, ...]:
     # The run first: if it has ended, the snapshots fetched after it are all of them.
     run = client().run(run_id)
     seq = cursor["seq"] if cursor else -1
@@ -104,13 +108,16 @@ def _follow(_: int, run_id: str, status: str | None, cursor: dict[str, int] | No
         snapshots = Patch()
         snapshots.extend([snapshot.model_dump() for snapshot in page.items])
     unfinished = run.status in UNFINISHED
+    earlier = [snapshot.progress for snapshot in page.items if snapshot.attempt < page.attempt]
+    resumed_at = max(earlier, default=cursor["resumed_at"] if cursor and seq >= 0 else 0)
     return (
-        _state(run),
+        _state(run, resumed_at),
         no_update if run.status == status else run.status,
         snapshots,
-        {"attempt": page.attempt, "seq": page.items[-1].seq if page.items else seq},
+        {"attempt": page.attempt, "seq": page.items[-1].seq if page.items else seq, "resumed_at": resumed_at},
         -1 if unfinished else 0,
         "block" if unfinished else "none",
+        "block" if run.status in ("cancelled", "failed") else "none",
     )
 
 
@@ -139,6 +146,17 @@ def _fill_details(_: str, run_id: str) -> Node:
 @callback(Input("run-cancel", "n_clicks"), State("run-id", "data"), prevent_initial_call=True)
 def _cancel(_: int, run_id: str) -> None:
     client().cancel(run_id)
+
+
+@callback(
+    Output("run-poll", "max_intervals", allow_duplicate=True),
+    Input("run-resume", "n_clicks"),
+    State("run-id", "data"),
+    prevent_initial_call=True,
+)
+def _resume(_: int, run_id: str) -> int:
+    client().resume(run_id)
+    return -1
 
 
 @callback(

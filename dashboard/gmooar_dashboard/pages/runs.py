@@ -11,9 +11,9 @@ from dash.exceptions import PreventUpdate
 from gmooar.spec.catalog import EXAMPLES
 from gmooar.spec.description import significant
 from gmooar.spec.run import RunSpec
-from gmooar.spec.service import Order, Run, Status
+from gmooar.spec.service import Health, Order, Run, Status
 from gmooar_dashboard.api import client
-from gmooar_dashboard.components import Node, aria, card, clicked, hint, poller, status_badge
+from gmooar_dashboard.components import Node, aria, card, cautions, clicked, hint, poller, status_badge, table
 from gmooar_dashboard.figures.thumbnail import thumbnail
 
 _PAGE_SIZE = 20
@@ -37,6 +37,7 @@ def layout(**_query: str) -> html.Div:
             html.Div(filters, className="fields"),
             dmc.CheckboxGroup(html.Div(id="runs-list", className="stack"), id="runs-ticked", value=[]),
             dmc.Pagination(id="runs-page", total=1, value=1, hideWithOnePage=True),
+            html.Div(id="runs-workers"),
             dcc.Store(id="runs-shown"),
             dcc.Location(id="runs-go", refresh="callback-nav"),
             poller("runs-poll", 1),
@@ -61,6 +62,20 @@ def _row(run: Run) -> Node:
     return html.Div([dmc.Checkbox(value=run.id, **aria(f"Compare {run.name}")), link], className="pickable")
 
 
+def _workers(health: Health) -> Node:
+    rows = [
+        [
+            w.name,
+            f"{w.hardware} ({w.device})" if w.has_gpu else w.hardware,
+            dmc.Anchor(w.run, href=f"/runs/{w.run}", inherit=True) if w.run else "idle",
+        ]
+        for w in health.workers
+    ]
+    listed = table("Workers", ["Worker", "Device", "Run"], rows) if rows else hint("None is connected.")
+    broker = ["The broker does not answer. Queued runs start when it is back."] * (health.broker == "down")
+    return card("Workers", listed, *cautions(broker))
+
+
 def _welcome() -> Node:
     problems = [RunSpec.model_validate(example).problem for example in EXAMPLES]
     buttons = [
@@ -77,6 +92,7 @@ def _welcome() -> Node:
 @callback(
     Output("runs-list", "children"),
     Output("runs-page", "total"),
+    Output("runs-workers", "children"),
     Output("runs-shown", "data"),
     Input("runs-search", "value"),
     Input("runs-status", "value"),
@@ -90,11 +106,12 @@ def _show(search: str | None, status: Status | None, order: Order, number: int, 
     page = client().runs(status, search or None, order, _PAGE_SIZE, (number - 1) * _PAGE_SIZE)
     if page.total and not page.items:  # a filter has left fewer pages
         page = client().runs(status, search or None, order, _PAGE_SIZE)
-    digest = hashlib.sha256(f"{bool(search or status)}{page}".encode()).hexdigest()
+    health = client().health()
+    digest = hashlib.sha256(f"{bool(search or status)}{page}{health}".encode()).hexdigest()
     if digest == shown:
         raise PreventUpdate  # redrawing would take the keyboard's focus
     nothing = hint("No run matches.") if search or status else _welcome()
-    return [_row(run) for run in page.items] or nothing, math.ceil(page.total / _PAGE_SIZE), digest
+    return [_row(run) for run in page.items] or nothing, math.ceil(page.total / _PAGE_SIZE), _workers(health), digest
 
 
 @callback(Output("runs-go", "href"), Input({"example": ALL}, "n_clicks"), prevent_initial_call=True)

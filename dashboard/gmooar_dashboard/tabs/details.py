@@ -14,6 +14,7 @@ from gmooar_dashboard.components import card, cautions, download_link, hint
 
 def _facts(run: Run) -> dict[str, str]:
     facts = {"Id": run.id, "Submitted": f"{run.created_at:%d %b %Y, %H:%M:%S} UTC", "Attempts": str(run.attempt)}
+    facts |= {"Worker": run.worker} if run.worker else {}
     if run.status != "succeeded":
         return facts
     summary = client().summary(run.id)
@@ -33,6 +34,8 @@ def _facts(run: Run) -> dict[str, str]:
 def layout(run: Run) -> html.Div:
     spec = run.spec.model_dump_json(exclude_none=True)
     command = f"curl {flask.request.host_url}api/v1/runs -H 'Content-Type: application/json' -d {shlex.quote(spec)}"
+    if client().token:
+        command += ' -H "Authorization: Bearer $GMOOAR_TOKEN"'
     downloads = [download_link("Snapshots (JSON)", run_url(run.id, "snapshots"))]
     if run.status == "succeeded":
         downloads += [

@@ -38,10 +38,13 @@ def upgrade() -> None:
         sa.Column("sweep", sa.Text, index=True),
         sa.Column("objective_names", sa.JSON, nullable=False),
         sa.Column("warnings", sa.JSON, nullable=False),
+        sa.Column("device", sa.Text, nullable=False),
+        sa.Column("idempotency_key", sa.Text),
+        sa.Column("request_digest", sa.Text),
         sa.Column("status", sa.Text, nullable=False, index=True),
         sa.Column("progress", sa.Double, nullable=False),
         sa.Column("activity", sa.Text),
-        sa.Column("hypervolume", sa.Double),
+        sa.Column("hypervolume", sa.Double, index=True),
         sa.Column("thumbnail", sa.JSON),
         sa.Column("error", sa.Text),
         sa.Column("log", sa.Text, nullable=False),
@@ -53,7 +56,12 @@ def upgrade() -> None:
         sa.Column("deaths", sa.Integer, nullable=False),
         sa.Column("worker", sa.Text),
         sa.Column("due_at", sa.Double, nullable=False),
+        sa.Column("sent_at", sa.Double, nullable=False),
         sa.Column("resends", sa.Integer, nullable=False),
+        sa.Column("checkpoint_path", sa.Text),
+        sa.Column("checkpoint_snapshots", sa.Integer, nullable=False),
+        sa.Column("resumed_from_step", sa.Integer),
+        sa.UniqueConstraint("idempotency_key", name="uq_runs_idempotency_key"),
     )
     op.create_table(
         "snapshots",
@@ -71,6 +79,8 @@ def upgrade() -> None:
     op.create_table(
         "workers",
         sa.Column("name", sa.Text, nullable=False),
+        sa.Column("device", sa.Text, nullable=False),
+        sa.Column("hardware", sa.Text, nullable=False),
         sa.Column("expires_at", sa.Double, nullable=False),
         sa.PrimaryKeyConstraint("name", name="pk_workers"),
     )

@@ -1,0 +1,14 @@
+FROM python:3.11-slim
+
+# PyPI's torch brings its own CUDA libraries, so one image serves the API and both kinds of worker.
+COPY . /source
+RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[scaled]" \
+    && rm -r /source \
+    && useradd --create-home --uid 1000 gmooar \
+    && install --directory --owner gmooar /data
+
+USER gmooar
+WORKDIR /data
+ENV GMOOAR_HOME=/data
+EXPOSE 8050
+CMD ["gmooar", "serve", "--host", "0.0.0.0"]

@@ -1,0 +1,110 @@
+"""Everything stored, as one zip file that restores into any database and any file store.
+
+It holds `backup.json` with the schema's revision, `rows/TABLE.jsonl`, and `files/PATH` for what the rows point to.
+"""
+
+import itertools
+import json
+import zipfile
+from pathlib import Path, PurePosixPath
+
+from sqlalchemy import Connection, MetaData, Table, select, update
+
+from gmooar.errors import InputError
+from gmooar_backend.store.database import Database
+from gmooar_backend.store.files import Files
+from gmooar_backend.store.leases import requeued
+from gmooar_backend.store.tables import RunRow
+from gmooar_migrations import revision_of, revisions, upgrade
+
+_INDEX = "backup.json"
+_ROWS_AT_ONCE = 500
+_TRIES = 3
+
+
+def _tables(connection: Connection) -> dict[str, Table]:
+    """As they are in the database, parents first, so that a later release can back up an earlier one's."""
+    found = MetaData()
+    found.reflect(connection)
+    return {table.name: table for table in found.sorted_tables if table.name not in ("alembic_version", "workers")}
+
+
+def _write(database: Database, files: Files, archive: zipfile.ZipFile) -> None:
+    def copy(path: str) -> None:
+        archive.writestr(f"files/{path}", files.read(path))
+
+    with database.engine.connect() as connection:
+        if connection.dialect.name == "postgresql":
+            connection.execution_options(isolation_level="REPEATABLE READ")
+            connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+        if (revision := revision_of(connection)) is None:
+            raise InputError("database", "it holds nothing to back up: check --home or GMOOAR_DATABASE_URL")
+        tables = _tables(connection)
+        runs, datasets = tables["runs"].c, tables["datasets"].c
+        for path in connection.scalars(select(runs.checkpoint_path).where(runs.checkpoint_path.is_not(None))).all():
+            copy(path)  # first, as a running run soon replaces its checkpoint
+        for name, table in tables.items():
+            with archive.open(f"rows/{name}.jsonl", "w", force_zip64=True) as lines:
+                for row in connection.execute(select(table).execution_options(yield_per=_ROWS_AT_ONCE)).mappings():
+                    lines.write(json.dumps(dict(row)).encode() + b"\n")
+        models = connection.scalars(select(runs.model_path).where(runs.model_path.is_not(None))).all()
+        uploads = connection.execute(select(datasets.id, datasets.table_path)).all()
+    for model in models:
+        manifest = json.loads(files.read(f"{model}/model.json"))
+        for name in ("model.json", *manifest["files"]):
+            copy(f"{model}/{name}")
+    for dataset, table_path in uploads:
+        copy(table_path)
+        copy(f"datasets/{dataset}/original")
+    archive.writestr(_INDEX, json.dumps({"revision": revision}))
+
+
+def back_up(database: Database, files: Files, target: Path) -> None:
+    """Safe while runs train: the rows are those of one moment."""
+    if target.exists():
+        raise InputError("FILE", f"{target} exists: name a new file")
+    partial = target.with_name(f"{target.name}.part")
+    try:
+        for attempt in range(1, _TRIES + 1):
+            with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+                try:
+                    _write(database, files, archive)
+                    break
+                except FileNotFoundError:  # it was replaced or deleted meanwhile
+                    if attempt == _TRIES:
+                        raise
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _read(database: Database, files: Files, archive: zipfile.ZipFile) -> None:
+    revision = json.loads(archive.read(_INDEX))["revision"]
+    paths = [name.removeprefix("files/") for name in archive.namelist() if name.startswith("files/")]
+    if any(".." in PurePosixPath(path).parts for path in paths):
+        raise InputError("FILE", "it names a file outside the store")
+    if revision not in revisions():
+        raise InputError("FILE", f"its schema ({revision}) is newer than this gmooar's: upgrade gmooar")
+    with database.engine.connect() as connection:
+        used = any(connection.execute(select(table).limit(1)).first() for table in _tables(connection).values())
+        if used or revision_of(connection) not in (None, revision):
+            raise InputError("database", "it is in use: restore into a new home or an empty database")
+    for path in paths:
+        files.write(path, archive.read(f"files/{path}"))
+    upgrade(database.engine, revision)
+    with database.write() as session:
+        for name, table in _tables(session.connection()).items():
+            with archive.open(f"rows/{name}.jsonl") as lines:
+                while rows := [json.loads(line) for line in itertools.islice(lines, _ROWS_AT_ONCE)]:
+                    session.execute(table.insert(), rows)
+    upgrade(database.engine)
+    with database.write() as session:
+        session.execute(update(RunRow).where(RunRow.status == "running").values(requeued("Restored from a backup.")))
+
+
+def restore(database: Database, files: Files, source: Path) -> None:
+    try:
+        with zipfile.ZipFile(source) as archive:
+            _read(database, files, archive)
+    except (zipfile.BadZipFile, KeyError) as error:
+        raise InputError("FILE", f"{source} is not a whole backup ({error})") from error

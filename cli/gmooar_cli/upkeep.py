@@ -1,0 +1,33 @@
+"""Opens the stores for commands that run beside a server, or before one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy.exc import ArgumentError, OperationalError
+
+from gmooar.errors import InputError
+from gmooar_backend.settings import Settings
+from gmooar_backend.store.database import Database
+from gmooar_backend.store.files import Files
+
+
+@contextmanager
+def plain_database_errors() -> Iterator[None]:
+    try:
+        yield
+    except ArgumentError as error:
+        raise InputError("GMOOAR_DATABASE_URL", str(error)) from None
+    except OperationalError as error:
+        raise OSError(f"the database does not answer: {error.orig}") from None
+
+
+@contextmanager
+def stores() -> Iterator[tuple[Database, Files]]:
+    settings = Settings()
+    settings.home.mkdir(parents=True, exist_ok=True)
+    with plain_database_errors():
+        database = Database(settings.database_url)
+        try:
+            yield database, Files(settings.storage_url)
+        finally:
+            database.engine.dispose()
