@@ -8,15 +8,54 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gmooar.client import ApiError, Client
-    from gmooar.errors import InputError
+    from gmooar.errors import InputError, TrainingError
+    from gmooar.fitting import fit
+    from gmooar.methods.base import Method
     from gmooar.model import Model, load
+    from gmooar.problems.own.function import FunctionProblem
+    from gmooar.problems.own.objective import Objective
+    from gmooar.problems.own.problem import Problem
+    from gmooar.problems.own.table import TableProblem
+    from gmooar.spec.base import MethodSpec
 
-__all__ = ["ApiError", "Client", "InputError", "Model", "load"]
+__all__ = [
+    "ApiError",
+    "Client",
+    "FunctionProblem",
+    "InputError",
+    "Method",
+    "MethodSpec",
+    "Model",
+    "Objective",
+    "Problem",
+    "TableProblem",
+    "TrainingError",
+    "fit",
+    "load",
+]
 
-_MODULES = {"ApiError": "client", "Client": "client", "InputError": "errors", "Model": "model", "load": "model"}
+_MODULES = {
+    "ApiError": "client",
+    "Client": "client",
+    "FunctionProblem": "problems.own.function",
+    "InputError": "errors",
+    "Method": "methods.base",
+    "MethodSpec": "spec.base",
+    "Model": "model",
+    "Objective": "problems.own.objective",
+    "Problem": "problems.own.problem",
+    "TableProblem": "problems.own.table",
+    "TrainingError": "errors",
+    "fit": "fitting",
+    "load": "model",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'gmooar' has no attribute {name!r}")
     return getattr(importlib.import_module(f"gmooar.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -26,6 +26,8 @@ class Position(BaseModel):
     """How many have been given."""
     best_step: int = 0
     best_volume: float = 0
+    best_objectives: list[list[float]] = []
+    """Of that volume, to measure it again when the reference point grows."""
     seconds: float = 0
     training_seconds: float = 0
 

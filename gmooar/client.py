@@ -1,22 +1,28 @@
 """The REST API from Python."""
 
+import io
 import json
 import os
 import time
+import zipfile
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
 import httpx
 from pydantic import BaseModel, PrivateAttr
 
 from gmooar.errors import dotted
+from gmooar.progress import Bar
 from gmooar.spec.catalog import Catalog
 from gmooar.spec.choice import Goal, Selection
 from gmooar.spec.comparison import Comparison
 from gmooar.spec.datasets import WARNINGS_HEADER, Dataset, ReadOptions, Row, ScoredFile
 from gmooar.spec.evidence import Evidence
+from gmooar.spec.manifest import MANIFEST_FILE, Manifest
 from gmooar.spec.pictures import Picture
+from gmooar.spec.preference import spell
 from gmooar.spec.results import Front, Matrix, Point, Prediction, Split, Summary
 from gmooar.spec.service import (
     UNFINISHED,
@@ -31,6 +37,11 @@ from gmooar.spec.service import (
     Status,
     SubmittedSweep,
 )
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gmooar.model import Model
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -50,13 +61,15 @@ class ApiError(Exception):
 class SubmittedRun(Run):
     _client: "Client" = PrivateAttr()
 
-    def wait(self, timeout: float | None = None) -> Run:
+    def wait(self, timeout: float | None = None, progress: bool = True) -> "SubmittedRun":
         """The run once it has ended, however it ended. Raises TimeoutError after `timeout` seconds."""
         started = time.monotonic()
-        while (run := self._client.run(self.id)).status in UNFINISHED:
-            if timeout is not None and time.monotonic() - started > timeout:
-                raise TimeoutError(f"run {self.id} is still {run.status} after {timeout:g} s")
-            time.sleep(0.2)
+        with Bar("Training", progress) as bar:
+            while (run := self._client.run(self.id)).status in UNFINISHED:
+                if timeout is not None and time.monotonic() - started > timeout:
+                    raise TimeoutError(f"run {self.id} is still {run.status} after {timeout:g} s")
+                bar.show(run.progress, run.waiting or "")
+                time.sleep(0.2)
         return run
 
 
@@ -109,8 +122,17 @@ class Client:
     def catalog(self) -> Catalog:
         return self._get(Catalog, "/catalog")
 
-    def upload(self, name: str, data: bytes, options: ReadOptions | None = None) -> Dataset:
-        response = self._send("POST", "/datasets", files={"file": (name, data)}, data=_form(options))
+    def upload(
+        self, file: str | Path, data: "bytes | pd.DataFrame | None" = None, options: ReadOptions | None = None
+    ) -> Dataset:
+        """Uploads a table file, or else `data` under its name."""
+        if data is None:
+            data = Path(file).read_bytes()
+        elif not isinstance(data, bytes):
+            from gmooar.tables.writing import parquet
+
+            data = parquet(data)
+        response = self._send("POST", "/datasets", files={"file": (Path(file).name, data)}, data=_form(options))
         return Dataset.model_validate_json(response.content)
 
     def datasets(self, limit: int | None = None, offset: int = 0) -> Page[Dataset]:
@@ -138,6 +160,17 @@ class Client:
     def submit(self, spec: Mapping[str, Any], idempotency_key: str | None = None) -> SubmittedRun:
         """A repeat with the same `idempotency_key` gives the same run."""
         return self._awaitable(self._post(SubmittedRun, "/runs", spec, idempotency_key))
+
+    def publish(self, model: "Model | str | Path", name: str | None = None) -> SubmittedRun:
+        """Shows a model that was fitted here, or a saved one's folder, as a finished run. No code is sent."""
+        if isinstance(model, str | Path):
+            names = [MANIFEST_FILE, *Manifest.read(Path(model, MANIFEST_FILE).read_bytes()).files]
+            files = {file: Path(model, file).read_bytes() for file in names}
+        else:
+            files = model.to_files()
+        parts = [("files", part) for part in files.items()]
+        response = self._send("POST", "/runs/publish", files=parts, data={"name": name} if name else {})
+        return self._awaitable(SubmittedRun.model_validate_json(response.content))
 
     def resume(self, run: str) -> SubmittedRun:
         """Queues a cancelled or failed run, to go on from its last checkpoint."""
@@ -196,7 +229,9 @@ class Client:
         body = {"preference": preference, "split": split, "count": count}
         return self._post(Page[Picture], _path("runs", run, "pictures"), body).items
 
-    def predict(self, run: str, preference: Sequence[float], inputs: Sequence[Row] | None = None) -> Predictions:
+    def predict(
+        self, run: str, preference: Sequence[float], inputs: Sequence[Mapping[str, Any]] | None = None
+    ) -> Predictions:
         return self._post(Predictions, _path("runs", run, "predict"), {"preference": preference, "inputs": inputs})
 
     def trace(self, run: str, row: Row, preferences: Matrix) -> list[Prediction]:
@@ -216,10 +251,23 @@ class Client:
         self, run: str, preference: Sequence[float], data: bytes, options: ReadOptions | None = None
     ) -> ScoredFile:
         """A table file's rows with their predictions, as CSV."""
-        query = {"preference": ",".join(map(str, preference))}
+        query = {"preference": spell(preference)}
         path = _path("runs", run, "score")
         response = self._send("POST", path, params=query, files={"file": ("rows", data)}, data=_form(options))
         return ScoredFile(response.content, json.loads(response.headers[WARNINGS_HEADER]))
+
+    def export(self, run: str, preference: Sequence[float]) -> bytes:
+        """A table's model frozen at one preference, as ONNX."""
+        return self._send("GET", _path("runs", run, "export"), params={"preference": spell(preference)}).content
+
+    def report(self, run: str, preference: Sequence[float], goal: Goal | None = None) -> str:
+        """A table's report, as HTML. Give the `goal` that selected the preference, and it states the rule."""
+        query = {"preference": spell(preference)} | ({} if goal is None else {"goal": goal.model_dump_json()})
+        return self._send("GET", _path("runs", run, "report"), params=query).text
+
+    def download(self, run: str, folder: str | Path) -> None:
+        """Writes the whole model to a folder that `gmooar.load` opens."""
+        zipfile.ZipFile(io.BytesIO(self._send("GET", _path("runs", run, "model")).content)).extractall(folder)
 
     def pin(self, run: str, name: str, preference: Sequence[float], goal: Goal | None = None) -> Pin:
         body = {"name": name, "preference": preference, "goal": goal and goal.model_dump()}

@@ -14,11 +14,13 @@ from gmooar.spec.results import Point, Split
 class Family:
     def __init__(self, problem: BaseProblem, network: Conditioner, device: torch.device | str = "cpu") -> None:
         self.problem = problem
-        self.network = network.to(device, problem.effort.precision).eval()
+        self.network = network.to(device=device, dtype=problem.effort.precision).eval()
         self._device = device
 
     def vectors(self, preferences: Sequence[Sequence[float]]) -> Tensor:
-        return torch.tensor(preferences, dtype=self.problem.effort.precision, device=self._device)
+        return torch.tensor(
+            preferences, dtype=self.problem.effort.precision or torch.get_default_dtype(), device=self._device
+        )
 
     def points(
         self,

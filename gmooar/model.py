@@ -3,20 +3,23 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import safetensors.torch
 import torch
+from safetensors import SafetensorError
+from torch import nn
 
 from gmooar.checkpoint import storable
-from gmooar.errors import InputError
+from gmooar.errors import InputError, explain
 from gmooar.family import Family, marked
 from gmooar.methods.base import method_class
 from gmooar.pareto.choice import Chooser
 from gmooar.pareto.vectors import random_vectors
-from gmooar.problems.base import problem_class
+from gmooar.problems.base import BaseProblem, problem_class
+from gmooar.problems.own.base import OwnProblem
 from gmooar.problems.pictures.problem import PictureProblem
-from gmooar.problems.table.problem import TableProblem
+from gmooar.problems.table.problem import EncodedTable
 from gmooar.problems.tensors import Batch
 from gmooar.shipping.evidence import evidence
 from gmooar.shipping.onnx_export import export
@@ -25,24 +28,37 @@ from gmooar.shipping.scored_file import scored_file
 from gmooar.spec.choice import Goal, Selection
 from gmooar.spec.datasets import ReadOptions, ScoredFile
 from gmooar.spec.evidence import Evidence
-from gmooar.spec.manifest import MANIFEST_FILE, Manifest
+from gmooar.spec.manifest import MANIFEST_FILE, SNAPSHOTS, SNAPSHOTS_FILE, Manifest
 from gmooar.spec.pictures import Picture
 from gmooar.spec.preference import normalised, spell
-from gmooar.spec.results import Front, Point, Prediction, Split, Summary
+from gmooar.spec.results import Front, Point, Prediction, Snapshot, Split, Summary
 from gmooar.spec.run import RunSpec
 from gmooar.summary import on_simplex
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+    from gmooar.problems.own.table import TableProblem
 
 _WEIGHTS_FILE = "weights.safetensors"
 
 
 class Model:
-    """Opened by `gmooar.load`. A preference is one weight an objective, at any scale."""
+    """Made by `gmooar.fit` or `gmooar.load`. A preference is one weight an objective, at any scale."""
 
-    def __init__(self, spec: RunSpec, family: Family, summary: Summary) -> None:
+    def __init__(self, spec: RunSpec, summary: Summary, family: Family | None) -> None:
+        """Without `family` the code is not here, and the stored points are all that it knows."""
         self.spec = spec
         self.summary = summary
-        self.family = family
+        self.snapshots: list[Snapshot] = []
+        self._family = family
         self._galleries: dict[Split, Batch] = {}
+
+    @property
+    def family(self) -> Family:
+        if self._family is None:
+            raise InputError("model", f"it cannot run here. {self.spec.cannot_predict}")
+        return self._family
 
     def normalised(self, preference: Sequence[float]) -> list[float]:
         return normalised(preference, self.summary.description.objective_names)
@@ -54,15 +70,35 @@ class Model:
     def evaluate(self, preference: Sequence[float], split: Split = "validation", rows: int | None = None) -> Point:
         """The solution of any preference, on the whole split or else on a fixed sample of `rows` rows."""
         preference, front = self.normalised(preference), self.front(split).points
-        known = [] if rows else [*front, *(self.summary.curve if split == "validation" else [])]
-        if stored := [point for point in known if point.preference == preference]:
+        known = [*front, *(self.summary.curve if split == "validation" else [])]
+        if self._family is None:
+            return min(known, key=lambda point: math.dist(point.preference, preference))
+        if not rows and (stored := [point for point in known if point.preference == preference]):
             return marked(stored, front)[0]
         return self.family.points([preference], split, None if rows else front, rows)[0]
 
     def predict(self, inputs: Any = None, *, preference: Sequence[float]) -> Any:
-        """One prediction for each of `inputs`: dicts from column to cell, or from "image" to a picture's file."""
+        """The solution of a preference on some inputs.
+
+        Your own network takes and gives what it always did. A table takes a DataFrame or dicts from column to cell,
+        and pictures take dicts from "image" to a file; both give a dict a row. A function gives its decision vector.
+        """
         (vector,) = self.family.vectors([self.normalised(preference)])
         return self.family.problem.predict_at(self.family.network, vector, inputs)
+
+    def freeze(self, preference: Sequence[float]) -> nn.Module:
+        """One solution as an ordinary module in eval mode, which needs no preference."""
+        if (inputs := self.summary.description.inputs) in ("none", "rows"):
+            raise InputError(
+                "freeze", f"this model has no network of yours: use `{'export' if inputs == 'rows' else 'predict'}`"
+            )
+        return self.family.network.frozen(self.family.vectors([self.normalised(preference)])[0]).eval()
+
+    def plot(self, split: Split = "validation") -> "Figure":
+        """The front as a Plotly figure. A notebook shows it; elsewhere call its `show` or `write_html`."""
+        from gmooar.plotting import plot
+
+        return plot(self.summary, split)
 
     def trace(self, row: Any, preferences: Sequence[Sequence[float]]) -> list[Prediction]:
         """One row's prediction at each preference."""
@@ -95,10 +131,11 @@ class Model:
         """
         limits: dict[str, Any] = {"at_most": at_most or {}, "at_least": at_least or {}, "within": within or {}}
         goal = Goal(maximize=maximize, minimize=minimize, **limits)
-        chooser = Chooser(goal, self.summary.description, self.summary.curve)
-        chosen = chooser.best(self.summary.curve)
-        problem = self.family.problem
-        if problem.objectives > 2 and self.spec.method.continuous and problem.effort.curve_points is None:
+        curve = self.summary.curve if self._family else self.front().points  # only these have test figures stored
+        chooser = Chooser(goal, self.summary.description, curve)
+        chosen = chooser.best(curve)
+        cheap = self._family is not None and self._family.problem.effort.curve_points is None
+        if cheap and len(chosen.preference) > 2 and self.spec.method.continuous:
             chosen = self._refined(chosen, chooser)
         return chooser.selection(self.evaluate(chosen.preference), self.evaluate(chosen.preference, "test"))
 
@@ -122,8 +159,8 @@ class Model:
             chosen = chooser.best([chosen, *self.family.points(nearby, "validation", self.summary.curve)])
         return chosen
 
-    def _table(self, task: str) -> TableProblem:
-        if not isinstance(self.family.problem, TableProblem):
+    def _table(self, task: str) -> EncodedTable:
+        if not isinstance(self.family.problem, EncodedTable):
             raise InputError(task, f"only a table's model has this, and the problem is {self.spec.problem.kind}")
         return self.family.problem
 
@@ -150,19 +187,35 @@ class Model:
     def to_files(self) -> dict[str, bytes]:
         """By name, with the manifest last: a folder that has it is complete."""
         state = self.family.network.state_dict()
-        weights = {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in state.items()}
-        files = {_WEIGHTS_FILE: storable(weights), **self.family.problem.to_files()}
+        if self.family.problem.effort.precision is not None:  # it was trained in float32
+            state = {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in state.items()}
+        files = {_WEIGHTS_FILE: storable(state), **self.family.problem.to_files()}
+        files |= {SNAPSHOTS_FILE: SNAPSHOTS.dump_json(self.snapshots)} if self.snapshots else {}
         manifest = Manifest(spec=self.spec, summary=self.summary, files=list(files))
         return files | {MANIFEST_FILE: manifest.model_dump_json().encode()}
 
     @classmethod
-    def from_files(cls, read: Callable[[str], bytes]) -> Self:
-        manifest = Manifest.read(read(MANIFEST_FILE))
-        spec, files = manifest.spec, {name: read(name) for name in manifest.files}
-        problem = problem_class(spec.problem).from_files(spec.problem, spec.preset, files)
-        network = method_class(spec).build_network(problem, spec)
-        network.load_state_dict(safetensors.torch.load(files[_WEIGHTS_FILE]))
-        return cls(spec, Family(problem, network), manifest.summary)
+    def from_files(cls, read: Callable[[str], bytes], problem: object = None) -> Self:
+        """Raises InputError if the files are not a whole model of the problem."""
+        try:
+            manifest = Manifest.read(read(MANIFEST_FILE))
+            files = {name: read(name) for name in manifest.files}
+            own = problem if isinstance(problem, OwnProblem) else None
+            model = cls(manifest.spec, manifest.summary, _family(manifest.spec, files, own))
+            model.snapshots = SNAPSHOTS.validate_json(files.get(SNAPSHOTS_FILE, "[]"))
+        except InputError:
+            raise
+        except (
+            FileNotFoundError,
+            NotADirectoryError,
+            ValueError,
+            LookupError,
+            TypeError,
+            AssertionError,
+            SafetensorError,
+        ) as error:
+            raise InputError("model", f"it is not a whole saved model ({explain(error)[:300]})") from error
+        return model
 
     def save(self, folder: str | Path) -> None:
         """A table's model holds its validation and test rows, so guard the folder as you would the table."""
@@ -171,11 +224,25 @@ class Model:
             (Path(folder) / name).write_bytes(data)
 
 
-def load(folder: str | Path) -> Model:
-    """Opens what `Model.save` wrote. Nothing is unpickled."""
+def _family(spec: RunSpec, files: Mapping[str, bytes], problem: BaseProblem | None) -> Family | None:
+    if spec.method.cannot_predict or (problem is None and spec.problem.cannot_predict):
+        return None
+    problem = problem or problem_class(spec.problem).from_files(spec.problem, spec.preset, files)
+    if (names := spec.problem.describe().objective_names) != problem.description.objective_names:
+        raise InputError("problem", f"the model was fitted on the objectives {', '.join(names)}, in that order")
+    network = method_class(spec).build_network(problem, spec)
     try:
-        return Model.from_files(lambda name: (Path(folder) / name).read_bytes())
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, safetensors.SafetensorError) as error:
-        raise InputError("model", f"{folder} does not hold a whole saved model ({error})") from error
+        network.load_state_dict(safetensors.torch.load(files[_WEIGHTS_FILE]))
+    except RuntimeError as error:
+        raise InputError("problem", f"its network is not the one that was fitted: {str(error)[:300]}") from None
+    return Family(problem, network)
+
+
+def load(folder: str | Path, problem: "OwnProblem | TableProblem | None" = None) -> Model:
+    """Opens what `Model.save` wrote: only weights and JSON, so a problem of your own code must be given again."""
+    with torch.random.fork_rng([]):
+        model = Model.from_files(lambda name: (Path(folder) / name).read_bytes(), problem)
+    if model._family is None:
+        advice = " Pass it again: `gmooar.load(folder, problem=...)`." * (model.spec.problem.kind == "own")
+        raise InputError("problem", f"{model.spec.cannot_predict}{advice}")
+    return model

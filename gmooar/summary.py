@@ -1,5 +1,7 @@
 """Scores a freshly trained family: its fronts, the whole learned curve, and what a reader should be told."""
 
+import bisect
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,6 +17,8 @@ from gmooar.spec.run import RunSpec
 
 _SCOUTS = 21
 _BARELY = 0.005  # of the reference point
+_HALVINGS = 14
+_NARROWEST_GAP = 0.06  # of the front's extent
 _CURVE_POINTS = 81
 _SURFACE_POINTS = 231  # a Das-Dennis lattice for three objectives
 
@@ -50,7 +54,30 @@ def curve(family: Family, solutions: Sequence[Point], continuous: bool) -> list[
         preferences = on_simplex(even_vectors(count or _SURFACE_POINTS, objectives))
     others = family.points(preferences, "validation") if preferences else []
     points = {tuple(point.preference): point for point in (*others, *solutions)}
-    return marked([points[preference] for preference in sorted(points, reverse=True)])
+    ordered = marked([points[preference] for preference in sorted(points, reverse=True)])
+    return _in_pieces(family, ordered) if objectives == 2 and continuous and not family.problem.rows else ordered
+
+
+def _in_pieces(family: Family, points: list[Point]) -> list[Point]:
+    """Numbers the pieces. Two neighbours lie across a gap if halving the preferences between them never closes it."""
+    best = sorted((point for point in points if not point.dominated), key=lambda point: point.objectives)
+    widths = np.ptp([point.objectives for point in best], axis=0).clip(min=1e-30)
+
+    def apart(one: Point, other: Point) -> float:
+        return float(np.linalg.norm(np.subtract(one.objectives, other.objectives) / widths))
+
+    def across_gap(left: Point, right: Point) -> bool:
+        for _ in range(_HALVINGS):
+            if apart(left, right) < _NARROWEST_GAP:
+                return False
+            (middle,) = family.points(
+                [np.mean([left.preference, right.preference], axis=0).tolist()], "validation", best
+            )
+            left, right = (left, middle) if apart(left, middle) > apart(middle, right) else (middle, right)
+        return True
+
+    starts = [right.objectives for left, right in itertools.pairwise(best) if across_gap(left, right)]
+    return [point.model_copy(update={"piece": bisect.bisect_right(starts, point.objectives)}) for point in points]
 
 
 def _along_curve(family: Family) -> Matrix:

@@ -18,7 +18,7 @@ from gmooar.methods.base import method_class
 from gmooar.model import Model
 from gmooar.pareto.hypervolume import hypervolume
 from gmooar.pareto.uniformity import spread
-from gmooar.problems.base import Scores, problem_class
+from gmooar.problems.base import BaseProblem, Scores, problem_class
 from gmooar.scoring_plan import scoring_plan
 from gmooar.spec.datasets import ReadOptions
 from gmooar.spec.results import Matrix, Snapshot, Summary, Values
@@ -35,26 +35,34 @@ class Trainer:
     """Iterate over it to train, and call `model` for the best state so far. To cancel, stop iterating."""
 
     def __init__(
-        self, spec: RunSpec, table: Table | None = None, on_download: Report = lambda name, share: None
+        self,
+        spec: RunSpec,
+        table: Table | None = None,
+        on_download: Report = lambda name, share: None,
+        problem: BaseProblem | None = None,
     ) -> None:
-        """Without `table`, a `table` problem's `dataset` is read as a path."""
+        """Without `table`, a `table` problem's `dataset` is read as a path. A caller's own is `problem`."""
         if table is None and isinstance(spec.problem, TableSpec):
             table = read_table(Path(spec.problem.dataset).read_bytes(), spec.problem.read or ReadOptions())
         spec = spec.checked(table)
-        self.device = _device(spec.device)
         for remote in spec.problem.remotes:
             local_copy(remote, on_download)
         self._started = time.perf_counter()
-        self.problem = problem_class(spec.problem).from_spec(spec.problem, spec.preset, table)
-        self.reference_point = spec.reference_point or self.problem.reference_point()
-        self.spec = spec.with_defaults(reference_point=self.reference_point)
+        self.problem = problem or problem_class(spec.problem).from_spec(spec.problem, spec.preset, table)
+        self.device = _device("cpu" if spec.device == "auto" and not self.problem.suits_gpu else spec.device)
+        self.spec = spec if spec.reference_point else spec.with_defaults(reference_point=self.problem.reference_point())
 
         training = spec.training
-        batch_size = training.batch_size or 1
-        self.steps = training.steps or (training.epochs or 1) * math.ceil(self.problem.rows["train"] / batch_size)
+        epoch = self.problem.steps_an_epoch(training.batch_size)
+        batch_size = training.batch_size or math.ceil(self.problem.rows.get("train", 1) / epoch)
+        self.steps = training.steps or (training.epochs or 1) * epoch
         torch.manual_seed(spec.seed)
-        self._reference = torch.tensor(self.reference_point, device=self.device)
-        self.method = method_class(spec)(self.problem, self.spec, self.steps, self._reference)
+        self._reference = torch.tensor(
+            self.spec.reference_point or [-math.inf] * self.problem.objectives, device=self.device
+        )
+        self.method = method_class(spec).suited_to(self.problem.tuning())(
+            self.problem, self.spec, self.steps, self._reference
+        )
         region = spec.method.region_of_interest
         self._outline = region.outline(self.problem.objectives) if region else []
         self._plan = scoring_plan(self.problem, self.steps, batch_size, len(self.method.vectors) + len(self._outline))
@@ -129,7 +137,18 @@ class Trainer:
     def _score(self, vectors: Tensor, rows: int | None) -> Scores:
         scores = self.problem.scores_at(self.method.scored_network.eval(), vectors.detach(), "validation", rows)
         self._check_finite(scores.objectives)
+        if self.spec.reference_point is None:
+            self._grow_reference(scores.objectives)
         return scores
+
+    def _grow_reference(self, objectives: Tensor) -> None:
+        """In place, since the method shares it, and so a checkpoint holds it."""
+        best, worst = objectives.to(self._reference).aminmax(dim=0)
+        if (overtaken := worst >= self._reference).any():
+            margin = 0.1 * torch.maximum(worst.abs(), worst - best).clamp(min=1e-20)
+            self._reference.copy_(torch.where(overtaken, worst + margin, self._reference))
+            if self.position.best_objectives:
+                self.position.best_volume = self._volume(torch.tensor(self.position.best_objectives))
 
     def _volume(self, objectives: Tensor) -> float:
         volume = hypervolume(objectives, self._reference)
@@ -148,7 +167,8 @@ class Trainer:
         volume = self._volume(objectives)
         good = self.method.keeps_last_state or volume >= (1 - self._near_tie) * self.position.best_volume
         if self.position.step > 0 and good:
-            self.position.best_volume = max(volume, self.position.best_volume)
+            if volume >= self.position.best_volume:
+                self.position.best_volume, self.position.best_objectives = volume, objectives.tolist()
             self._keep()
 
     def _keep(self) -> None:
@@ -177,6 +197,7 @@ class Trainer:
             plotted=self._plotted(scores),
             hypervolume=self._volume(scores.objectives),
             spread=float(spread(scores.objectives.double())),
+            reference_point=None if self.spec.reference_point else self._reference.tolist(),
             rays=self.method.rays(),
             region=region,
         )
@@ -186,15 +207,17 @@ class Trainer:
             network = self.method.build_network(self.problem, self.spec)
         network.load_state_dict(self._best_weights)
         family, preferences = Family(self.problem, network, self.device), summary.on_simplex(self._best_vectors)
-        validation = summary.front(family, preferences, "validation", self.reference_point)
+        spec = self.spec.with_defaults(reference_point=self._reference.tolist())
+        assert spec.reference_point is not None
+        validation = summary.front(family, preferences, "validation", spec.reference_point)
         curve = summary.curve(family, validation.points, self.spec.method.continuous)
         facts = Summary(
             description=self.problem.description,
             validation=validation,
-            test=summary.front(family, preferences, "test", self.reference_point),
+            test=summary.front(family, preferences, "test", spec.reference_point),
             curve=curve,
             region=family.points(self._outline, "validation", curve) if self._outline else [],
-            notes=[*self.problem.notes, *self.method.notes(), *summary.notes(self.spec, family.problem, curve)],
+            notes=[*self.problem.notes, *self.method.notes(), *summary.notes(spec, family.problem, curve)],
             rows=self.problem.rows,
             parameters=sum(weight.numel() for weight in network.parameters()),
             steps=self.position.step,
@@ -203,7 +226,7 @@ class Trainer:
             training_seconds=self.position.training_seconds,
             device=torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "CPU",
         )
-        return Model(self.spec, Family(self.problem, network), facts)
+        return Model(spec, facts, Family(self.problem, network))
 
 
 def _device(asked: str) -> torch.device:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 
 from gmooar.errors import InputError
+from gmooar.spec.catalog import catalog
 from gmooar.spec.run import RunSpec
 from gmooar.spec.service import Checked, Run, SubmittedSweep
 from gmooar.spec.sweep import Sweep
@@ -34,14 +35,15 @@ class Services:
         """Migrates the database and declares the queue."""
         settings.home.mkdir(parents=True, exist_ok=True)
         self.settings = settings
-        self.database, files = Database(settings.database_url), Files(settings.storage_url)
+        self.database, self.files = Database(settings.database_url), Files(settings.storage_url)
+        catalog()  # loads the plug-ins now, since two threads must not import torch at once
         upgrade(self.database.engine)
         self.queue = Queue(settings.broker_url)
         self.queue.declare()
-        self.runs = Runs(self.database, files, settings.max_queued)
-        self.datasets = Datasets(self.database, files)
+        self.runs = Runs(self.database, self.files, settings.max_queued)
+        self.datasets = Datasets(self.database, self.files)
         self.pins = Pins(self.database)
-        self.models = Models(self.runs, files)
+        self.models = Models(self.runs, self.files)
 
     def check(self, spec: RunSpec) -> Checked:
         table = None

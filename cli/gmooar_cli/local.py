@@ -3,12 +3,13 @@
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
+from pydantic import TypeAdapter
 from rich.table import Column, Table
 
 import gmooar
 from gmooar.errors import InputError
-from gmooar.progress import Bar
 from gmooar.spec import preference as preferences
 from gmooar.spec.choice import Goal
 from gmooar.spec.datasets import ReadOptions
@@ -16,6 +17,8 @@ from gmooar.spec.description import Description
 from gmooar.spec.results import Point
 from gmooar.spec.run import RunSpec
 from gmooar_cli import console
+
+_ROWS = TypeAdapter(list[dict[str, Any]])
 
 
 def _require_empty(folder: Path) -> None:
@@ -34,14 +37,10 @@ def _show(description: Description, points: dict[str, Point], first_column: str,
 def train(spec_file: Path, out: Path) -> None:
     spec = RunSpec.model_validate_json(spec_file.read_text("utf-8-sig", errors="replace"))
     _require_empty(out)
-    from gmooar.training import Trainer
+    from gmooar.fitting import fit_spec
 
-    with Bar("Training") as bar:
-        trainer = Trainer(spec, on_download=bar.download)
-        out.mkdir(parents=True, exist_ok=True)
-        for _ in trainer.ticks():
-            bar.show(trainer.progress)
-    model = trainer.model()
+    out.mkdir(parents=True, exist_ok=True)  # now, in case it cannot be
+    model = fit_spec(spec, progress=True)
     model.save(out)
     front = model.front()
     points = {",".join(f"{w:.3f}" for w in p.preference): p for p in sorted(front.points, key=lambda p: p.objectives)}
@@ -56,6 +55,9 @@ def predict(folder: Path, file: Path | None, preference: str, read: str) -> None
     model = gmooar.load(folder)
     if (inputs := model.summary.description.inputs) == "none":
         print(json.dumps(model.predict(preference=weights)))
+    elif inputs == "tensors":
+        rows = file and _ROWS.validate_json(file.read_text("utf-8-sig", errors="replace"))
+        print(json.dumps(model.predict(rows, preference=weights)))
     elif file is None:
         raise InputError("FILE", f"name a file of {'rows' if inputs == 'rows' else 'a picture'} to predict")
     elif inputs == "pictures":

@@ -2,12 +2,13 @@
 
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+
+from gmooar_cli import remote
+from gmooar_cli.failures import LIMITS_NOT_MET, plain_errors
 
 app = typer.Typer(
     help="Train one network, see the whole trade-off, slide to the point you want, ship it.",
@@ -16,24 +17,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(remote.app)
 
 Home = Annotated[Path | None, typer.Option(help="Where runs are kept. [default: $GMOOAR_HOME, or ~/.gmooar]")]
 ModelFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `gmooar train` wrote.")]
 Limits = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="A limit; may be repeated.")]
-
-
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    """A caller's mistake exits with 2 and any other foreseen failure with 1, neither with a traceback."""
-    from pydantic import ValidationError
-
-    from gmooar.errors import InputError, TrainingError, explain
-
-    try:
-        yield
-    except (InputError, ValidationError, TrainingError, OSError) as error:
-        typer.echo(f"Error: {explain(error)}", err=True)
-        raise typer.Exit(2 if isinstance(error, ValueError | FileNotFoundError) else 1) from None
 
 
 def _start_service(home: Path | None) -> None:
@@ -57,7 +45,7 @@ def serve(
     _start_service(home)
     from gmooar_cli import server, upkeep
 
-    with _plain_errors(), upkeep.plain_database_errors():
+    with plain_errors(), upkeep.plain_database_errors():
         server.serve(host, port, workers, demo)
 
 
@@ -78,7 +66,7 @@ def worker(
     from gmooar_cli import upkeep
     from gmooar_worker.app import is_connected, work
 
-    with _plain_errors(), upkeep.plain_database_errors():
+    with plain_errors(), upkeep.plain_database_errors():
         if check:
             raise typer.Exit(0 if is_connected(Settings()) else 1)
         work(Settings(), device, embedded or 0)
@@ -91,7 +79,7 @@ def migrate(home: Home = None) -> None:
     from gmooar_cli.upkeep import stores
     from gmooar_migrations import upgrade
 
-    with _plain_errors(), stores() as (database, _):
+    with plain_errors(), stores() as (database, _):
         upgrade(database.engine)
 
 
@@ -102,7 +90,7 @@ def backup(file: Annotated[Path, typer.Argument(help="A new zip file.")], home: 
     from gmooar_backend.store.backup import back_up
     from gmooar_cli.upkeep import stores
 
-    with _plain_errors(), stores() as (database, files):
+    with plain_errors(), stores() as (database, files):
         back_up(database, files, file)
 
 
@@ -113,7 +101,7 @@ def restore(file: Annotated[Path, typer.Argument(help="What `gmooar backup` wrot
     from gmooar_backend.store import backup
     from gmooar_cli.upkeep import stores
 
-    with _plain_errors(), stores() as (database, files):
+    with plain_errors(), stores() as (database, files):
         backup.restore(database, files, file)
 
 
@@ -125,7 +113,7 @@ def train(
     """Train with no server, print the front and save the model."""
     from gmooar_cli import local
 
-    with _plain_errors():
+    with plain_errors():
         local.train(spec, out)
 
 
@@ -133,13 +121,15 @@ def train(
 def predict(
     folder: ModelFolder,
     preference: Annotated[str, typer.Option(help="One weight an objective, such as 0.7,0.3.")],
-    file: Annotated[Path | None, typer.Argument(help="Rows or a picture. A test function needs none.")] = None,
+    file: Annotated[
+        Path | None, typer.Argument(help="A table, a picture, or JSON rows. A function needs none.")
+    ] = None,
     read: Annotated[str, typer.Option(metavar="JSON", help='How to read the file: {"day_first": true}.')] = "{}",
 ) -> None:
     """Print a file's rows with their predictions as CSV; for a picture or a test function, print JSON."""
     from gmooar_cli import local
 
-    with _plain_errors():
+    with plain_errors():
         local.predict(folder, file, preference, read)
 
 
@@ -159,10 +149,10 @@ def ship(
     """Choose one model of a table (by default the knee), and write its ONNX export and its report."""
     from gmooar_cli import local
 
-    with _plain_errors():
+    with plain_errors():
         goal = local.goal_of(maximize, minimize, at_most=at_most, at_least=at_least, within=within)
         if not local.ship(folder, out, preference, goal):
-            raise typer.Exit(3)
+            raise typer.Exit(LIMITS_NOT_MET)
 
 
 @app.command()
@@ -181,7 +171,7 @@ def reproduce(
     """Run an experiment of the paper, and print our results beside the published ones. It resumes if run again."""
     from gmooar_cli.reproduce import Budget, reproduce
 
-    with _plain_errors():
+    with plain_errors():
         reproduce(
             experiment,
             out or Path("results", experiment),

@@ -13,7 +13,7 @@ from torch import Tensor
 from gmooar.methods.muon import Muon
 from gmooar.networks.conditioner import Conditioner, parameter_groups
 from gmooar.pareto.vectors import fixed_vectors
-from gmooar.problems.base import BaseProblem
+from gmooar.problems.base import BaseProblem, Tuning
 from gmooar.spec.results import Rays
 from gmooar.spec.run import RunSpec
 
@@ -22,7 +22,9 @@ WARM_UP = 0.1
 
 
 class Method(ABC):
-    """A checkpoint holds every attribute that is a tensor, a module, an optimiser or a generator.
+    """How a family of solutions learns: implement `build_network` and `step`.
+
+    A checkpoint holds every attribute that is a tensor, a module, an optimiser or a generator.
 
     So keep whatever changes from step to step in one of those.
     """
@@ -51,6 +53,11 @@ class Method(ABC):
             others = [weight for weight in self.weights if weight not in hidden]
             groups = parameter_groups(others, self.network.decaying(), self.tuning.weight_decay)
             self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+
+    @classmethod
+    def suited_to(cls, tuning: Tuning) -> "type[Method]":
+        """The class to train with, where a method has several forms."""
+        return cls
 
     @staticmethod
     @abstractmethod

@@ -1,25 +1,26 @@
 """GMOOAR with our default recipe. docs/method.md gives the reason for each departure from the paper."""
 
 import copy
+import pkgutil
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from gmooar.methods.base import WARM_UP
+from gmooar.methods.base import WARM_UP, Method
 from gmooar.methods.bilevel import Bilevel
-from gmooar.methods.normaliser import Normaliser
 from gmooar.methods.quality import coverage_loss
 from gmooar.methods.reseeding import reseeded
 from gmooar.networks.conditioner import Conditioner
+from gmooar.pareto.normaliser import Normaliser
 from gmooar.pareto.scalarisers import UTOPIA, smooth_tchebycheff, weighted_sum
-from gmooar.problems.base import BaseProblem
+from gmooar.problems.base import BaseProblem, Tuning
 from gmooar.problems.tensors import TensorProblem
 from gmooar.spec.results import Rays
 from gmooar.spec.run import RunSpec
 
 # Shares of the run.
-_NORMALISER_FROZEN = 0.5
+NORMALISER_FROZEN = 0.5
 _AVERAGED_OVER = 0.08
 _RESEEDING = (0.15, 0.7)
 
@@ -31,6 +32,11 @@ class Gmooar(Bilevel):
         self.average = copy.deepcopy(self.network).requires_grad_(False) if self.tuning.averaged else None
         self.corners = torch.eye(problem.objectives, device=self.device)
         self.weight_floor = torch.tensor(self.tuning.weight_floor, device=self.device)
+
+    @classmethod
+    def suited_to(cls, tuning: Tuning) -> type[Method]:
+        forms = {"one batch": "gmooar_batchwise:BatchwiseGmooar", "experts": "gmooar_experts:ExpertsGmooar"}
+        return pkgutil.resolve_name(f"gmooar.methods.{forms[tuning.vectors_on]}") if tuning.vectors_on in forms else cls
 
     def step(self, batch: Any, step: int) -> Tensor:
         loss = (self._joint_step if self.tuning.vectors_on == "all rows" else self._alternating_step)(batch, step)
@@ -44,9 +50,14 @@ class Gmooar(Bilevel):
         """Until the network tells vectors apart, their gradient is noise."""
         return self.vector_learning_rate > 0 and step / self.steps >= WARM_UP / 2
 
+    def _reference(self) -> Tensor:
+        """Normalised. One that is still growing lies beyond an untrained network, and would favour the ends."""
+        if self.spec.reference_point is None:
+            return torch.full_like(self.reference_point, 2)
+        return self.normaliser(self.reference_point)
+
     def _coverage(self, points: Tensor, step: int) -> Tensor:
-        reference = self.normaliser(self.reference_point)
-        return coverage_loss(self.options, points[: len(self.vectors)], reference, step / self.steps)
+        return coverage_loss(self.options, points[: len(self.vectors)], self._reference(), step / self.steps)
 
     def _joint_step(self, batch: Any, step: int) -> Tensor:
         """Many vectors on the same rows, so that one pass serves both levels."""
@@ -54,7 +65,7 @@ class Gmooar(Bilevel):
         fresh = self.random_vectors(self.tuning.random_vectors)
         vectors = torch.cat([self.vectors, self.corners, fresh] if with_learned else [self.corners, fresh])
         losses = self.losses(batch, vectors)
-        if progress < _NORMALISER_FROZEN:
+        if progress < NORMALISER_FROZEN:
             self.normaliser.observe(losses, weight=max(0.05, 1 / (step + 1)))
         points, adapting = self.normaliser(losses), self._adapting(step)
         loss = self._scalarise(points, vectors.detach() + self.weight_floor, progress).mean()

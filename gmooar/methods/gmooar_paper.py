@@ -14,7 +14,7 @@ _LONGEST_RANDOM_START = 0.1  # of the run, so that a short one still gets to mov
 
 class PaperGmooar(Bilevel):
     def step(self, batch: Any, step: int) -> Tensor:
-        if self.tuning.vectors_on != "all rows":
+        if self.tuning.vectors_on in ("each row", "one batch"):
             return self._round_robin(batch, step)
         losses = self.losses(batch, self.vectors)
         coverage = self._coverage(losses, step) if self.vector_learning_rate > 0 else None
@@ -22,7 +22,7 @@ class PaperGmooar(Bilevel):
 
     def _round_robin(self, batch: Any, step: int) -> Tensor:
         """Random vectors for the first epoch. Then n batches each train one vector, and the next moves them all."""
-        epoch = self.problem.rows["train"] / (self.spec.training.batch_size or 1)
+        epoch = self.problem.steps_an_epoch(self.spec.training.batch_size)
         turn = step % (len(self.vectors) + (self.vector_learning_rate > 0))
         if step < min(epoch, _LONGEST_RANDOM_START * self.steps):
             vector = self.random_vectors(1)

@@ -1,5 +1,7 @@
 """Frees a reference vector that gradients cannot move: one stuck on another, or beyond the front's end."""
 
+import moocore
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,3 +24,21 @@ def reseeded(vectors: Tensor, points: Tensor, candidates: Tensor, candidate_poin
     (least_room, useless), (widest_gap, best) = room.min(dim=0, keepdim=True), gap.max(dim=0, keepdim=True)
     replacement = torch.where(least_room < _CROWDED * widest_gap, candidates[best], vectors[useless])
     return vectors.index_copy(0, useless, replacement)
+
+
+def reseeded_by_volume(points: Tensor, solutions: int, reference: Tensor, swaps: int = 2) -> list[int]:
+    """Which `points` to keep of the first `solutions` and the candidates after them, so that a vector can cross a gap.
+
+    In each swap the candidate that adds the most hypervolume joins, and whichever then adds the least leaves.
+    """
+    values, corner = points.cpu().double().numpy(), reference.cpu().double().numpy()
+    kept = list(range(solutions))
+
+    def volume(rows: list[int]) -> float:
+        return moocore.hypervolume(values[rows], ref=corner)
+
+    for _ in range(swaps):
+        joining = solutions + int(np.argmax([volume([*kept, row]) for row in range(solutions, len(values))]))
+        options = [kept, *([*kept[:place], joining, *kept[place + 1 :]] for place in range(solutions))]
+        kept = max(options, key=volume)
+    return kept

@@ -77,6 +77,8 @@ class Film(Hooked):
 
 def foldable(layer: nn.Module) -> bool:
     """Whether scaling the layer's weight scales its output channels. A subclass may do more after that."""
+    if isinstance(layer, nn.LayerNorm | nn.RMSNorm) and len(layer.normalized_shape) > 1:
+        return False
     return any(type(layer).forward is kind.forward for kind in (*WEIGHTED, *NORMS))
 
 

@@ -32,10 +32,14 @@ class _Hook:
     def __call__(self, _layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
         current = _current.get()
         scale, shift = current.owner.terms(self.index, current.conditions, inputs, output)
-        grouped = output[None] if current.rows is None else output.unflatten(0, (-1, current.rows))
-        shift = shift.to(output.dtype)
-        changed = grouped + shift if scale is None else torch.addcmul(shift, grouped, scale.to(output.dtype))
-        return changed.flatten(0, 1)
+        if current.rows is None:
+            return _changed(output, None if scale is None else scale[0], shift[0])
+        return _changed(output.unflatten(0, (-1, current.rows)), scale, shift).flatten(0, 1)
+
+
+def _changed(output: Tensor, scale: Tensor | None, shift: Tensor) -> Tensor:
+    shift = shift.to(output.dtype)
+    return output + shift if scale is None else torch.addcmul(shift, output, scale.to(output.dtype))
 
 
 class Hooked(Conditioner):

@@ -30,7 +30,7 @@ class Limit:
 
 def _in_prose(metric: Metric) -> str:
     label = metric.label
-    return label if label[:2].isupper() else label[0].lower() + label[1:]
+    return label if label[:2].isupper() or label == metric.key else label[0].lower() + label[1:]
 
 
 class Chooser:
@@ -60,6 +60,8 @@ class Chooser:
         self.limits = [Limit(metrics[key], bound, upper=True) for key, bound in goal.at_most.items()]
         self.limits += [Limit(metrics[key], bound, upper=False) for key, bound in goal.at_least.items()]
         for key, slack in goal.within.items():
+            if metrics[key].better is None:
+                raise InputError("within", f"which way {key!r} is better is not known: use `at_least` or `at_most`")
             upper = metrics[key].better == "lower"
             self.limits.append(Limit(metrics[key], self._best[key] + (slack if upper else -slack), upper))
 

@@ -1,5 +1,6 @@
 """What the methods and the training loop need from a problem."""
 
+import math
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -41,7 +42,7 @@ class Tuning:
     """Whether each objective's ideal is known to be 0, as a gap's is."""
     random_vectors: int
     """Fresh vectors in each step, beside the corners."""
-    vectors_on: Literal["all rows", "each row", "one batch"] = "all rows"
+    vectors_on: Literal["all rows", "each row", "one batch", "experts"] = "all rows"
     """What a vector is trained on in a step. Only a small network can afford every vector on all rows."""
     vector_step_every: int = 1
     """The learned vectors move in one step out of so many."""
@@ -58,8 +59,8 @@ class Tuning:
 class Effort:
     """How much scoring a problem can afford."""
 
-    precision: torch.dtype = torch.float64
-    """Of a trained model. In float64, no answer depends on the batch or the thread count."""
+    precision: torch.dtype | None = torch.float64
+    """Of a trained model; None leaves it as it is. In float64, no answer depends on the batch or the thread count."""
     fewest_snapshots: int = 80
     fewest_sample_rows: int = 256
     curve_points: int | None = None
@@ -71,6 +72,8 @@ class Effort:
 class BaseProblem(ABC):
     description: Description
     effort = Effort()
+    suits_gpu = True
+    """If not, `device: auto` means the CPU."""
 
     @classmethod
     @abstractmethod
@@ -94,6 +97,9 @@ class BaseProblem(ABC):
         """The size of each split, if there is data."""
         return {}
 
+    def steps_an_epoch(self, batch_size: int | None) -> int:
+        return math.ceil(self.rows.get("train", 1) / (batch_size or 1))
+
     @property
     def notes(self) -> list[str]:
         """Warnings about the data."""
@@ -115,8 +121,8 @@ class BaseProblem(ABC):
         """A new plain network, with FiLM where it suits."""
 
     @abstractmethod
-    def reference_point(self) -> list[float]:
-        """For hypervolume, when the spec gives none."""
+    def reference_point(self) -> list[float] | None:
+        """For hypervolume, when the spec gives none. With None, it grows to stay beyond every solution seen."""
 
     @abstractmethod
     def batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Any]:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gmooar.family import Family
 from gmooar.problems.table.heads import ClassificationHead, FairnessHead, TaskHead
-from gmooar.problems.table.problem import TableProblem
+from gmooar.problems.table.problem import EncodedTable
 from gmooar.shipping.intervals import accuracy_interval, gap_interval, rate_interval, rmse_interval
 from gmooar.spec.evidence import Estimate, Evidence, Example, Group
 from gmooar.spec.results import Point, Split
@@ -17,7 +17,7 @@ _CALIBRATION_BANDS = 10
 
 
 def evidence(
-    problem: TableProblem, family: Family, curve: Sequence[Point], point: Point, split: Split, examples: int
+    problem: EncodedTable, family: Family, curve: Sequence[Point], point: Point, split: Split, examples: int
 ) -> Evidence:
     inputs, targets = problem.held_out(split)
     most_accurate = [_most_accurate(head, curve) for head in problem.tasks]

@@ -17,7 +17,7 @@ from gmooar.networks.mlp import Mlp
 from gmooar.networks.table_encoder import TableEncoder
 from gmooar.problems.table.encoding import CategoryInput
 from gmooar.problems.table.heads import ClassificationHead, TaskHead
-from gmooar.problems.table.problem import TableProblem
+from gmooar.problems.table.problem import EncodedTable
 from gmooar.tables.cells import MISSING_CATEGORY, SPACES, WHOLE_NUMBER
 
 _OPSET = 20  # the first with RegexFullMatch
@@ -43,7 +43,7 @@ class _Graph:
         return self.constants[-1].name
 
 
-def export(problem: TableProblem, network: Conditioner, preference: Sequence[float]) -> bytes:
+def export(problem: EncodedTable, network: Conditioner, preference: Sequence[float]) -> bytes:
     mlp = network.frozen(torch.tensor(preference, dtype=torch.float64))
     assert isinstance(mlp, Mlp)
     kinds = problem.fitted.encoding.kinds
@@ -84,7 +84,7 @@ def _activation(graph: _Graph, activation: nn.Module, features: str) -> str:
     return graph.add("Relu", features)
 
 
-def _first_layer(graph: _Graph, problem: TableProblem, mlp: Mlp, weight: Tensor, bias: Tensor) -> str:
+def _first_layer(graph: _Graph, problem: EncodedTable, mlp: Mlp, weight: Tensor, bias: Tensor) -> str:
     """A category picks its row of the weights, where training multiplies by a one-hot vector."""
     encoder, encoding = mlp.encoder, problem.fitted.encoding
     assert isinstance(encoder, TableEncoder)

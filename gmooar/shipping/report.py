@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 import jinja2
 
-from gmooar.problems.table.problem import TableProblem
+from gmooar.problems.table.problem import EncodedTable
 from gmooar.spec.choice import Selection
 from gmooar.spec.description import Description, Metric
 from gmooar.spec.evidence import RATE, Evidence
@@ -42,7 +42,7 @@ def _axes(description: Description, points: Sequence[Point]) -> list[_Axis]:
     ]
 
 
-def report(problem: TableProblem, spec: RunSpec, summary: Summary, selection: Selection, evidence: Evidence) -> str:
+def report(problem: EncodedTable, spec: RunSpec, summary: Summary, selection: Selection, evidence: Evidence) -> str:
     profile = problem.held_rows.profile
     repeatable = spec.model_dump(mode="json", exclude_none=True)
     if isinstance(spec.problem, TableSpec):

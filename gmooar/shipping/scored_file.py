@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gmooar.family import Family
 from gmooar.problems.table.heads import ClassificationHead, TaskHead
-from gmooar.problems.table.problem import TableProblem
+from gmooar.problems.table.problem import EncodedTable
 from gmooar.spec.datasets import ReadOptions, ScoredFile
 from gmooar.tables.cells import as_text, spelt
 from gmooar.tables.layout import read_grid
@@ -15,7 +15,7 @@ from gmooar.tables.writing import safe_csv
 
 
 def scored_file(
-    problem: TableProblem, family: Family, data: bytes, preference: Sequence[float], options: ReadOptions
+    problem: EncodedTable, family: Family, data: bytes, preference: Sequence[float], options: ReadOptions
 ) -> ScoredFile:
     encoding, learned_from = problem.fitted.encoding, problem.held_rows.profile
     grid = read_grid(data, options.with_defaults(header=learned_from.options.header))

@@ -69,6 +69,7 @@ class Recipe(Spec):
     training: Training
     solutions: int = 15
     reference_point: list[float] | None = None
+    start: Literal["random", "even"] = "random"
     penalty: float
     bandwidth: float
     concentration: list[float] | None = None
@@ -84,6 +85,11 @@ class ProblemSpec(Spec):
     """The public files that it reads."""
     large_network: ClassVar[bool] = False
     kind: str
+
+    @property
+    def cannot_predict(self) -> str | None:
+        """The reason, if its code is not here."""
+        return None
 
     @abstractmethod
     def describe(self) -> Description: ...
@@ -114,6 +120,11 @@ class MethodSpec(Spec):
     continuous: ClassVar[bool] = True
     """Whether there are solutions between those of its vectors."""
     kind: str
+
+    @property
+    def cannot_predict(self) -> str | None:
+        """The reason, if its code is not here."""
+        return None
 
     @classmethod
     def why_not(cls, problem: type[ProblemSpec]) -> str | None:

@@ -1,31 +1,37 @@
 """Every problem and method, by kind. Specs, the API and the dashboard's form all read these two tables."""
 
 import inspect
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, Field
 
-from gmooar.spec.base import MethodSpec, ProblemSpec, Spec
+from gmooar.spec.base import MethodSpec, ProblemSpec
 from gmooar.spec.baselines import CosmosSpec, EpoSpec, MooSvgdSpec, PhnEpoSpec, PhnLsSpec
 from gmooar.spec.fairness_sets import AdultSpec, CompasSpec, DefaultCreditSpec
+from gmooar.spec.kinds import Kinds
 from gmooar.spec.methods import GmooarHvSpec, GmooarUSpec
+from gmooar.spec.own import plugin_spec
 from gmooar.spec.pictures import CelebaSpec, MultiDigitsSpec, MultiFashionMnistSpec, MultiFashionSpec, MultiMnistSpec
 from gmooar.spec.synthetic import Dtlz2Spec, Maf1Spec, ScaledDtlz2Spec
 from gmooar.spec.table import TableSpec
 
-S = TypeVar("S", bound=Spec)
+
+def _method_spec(kind: str, spec: Any) -> type[MethodSpec]:
+    if not issubclass(spec, MethodSpec) or spec.model_fields["kind"].default != kind or not spec.title:
+        raise TypeError(f"it must be a gmooar.MethodSpec with a title, whose kind is {kind!r}")
+    return spec
 
 
-def _by_kind(*specs: type[S]) -> dict[str, type[S]]:
-    return {spec.model_fields["kind"].default: spec for spec in specs}
-
-
-PROBLEMS: dict[str, type[ProblemSpec]] = _by_kind(
+PROBLEMS = Kinds[ProblemSpec](
+    "gmooar.problems",
+    plugin_spec,
     *(AdultSpec, CompasSpec, DefaultCreditSpec, Dtlz2Spec, ScaledDtlz2Spec, Maf1Spec),
     *(MultiDigitsSpec, MultiMnistSpec, MultiFashionSpec, MultiFashionMnistSpec, CelebaSpec, TableSpec),
 )
-METHODS: dict[str, type[MethodSpec]] = _by_kind(
-    GmooarUSpec, GmooarHvSpec, CosmosSpec, PhnLsSpec, PhnEpoSpec, EpoSpec, MooSvgdSpec
+METHODS = Kinds[MethodSpec](
+    "gmooar.methods",
+    _method_spec,
+    *(GmooarUSpec, GmooarHvSpec, CosmosSpec, PhnLsSpec, PhnEpoSpec, EpoSpec, MooSvgdSpec),
 )
 
 EXAMPLES: list[dict[str, Any]] = [
@@ -66,7 +72,7 @@ def catalog() -> Catalog:
     problems = [
         ProblemEntry(
             **entry(kind, spec),
-            needs_dataset="dataset" in spec.model_fields,
+            needs_dataset=issubclass(spec, TableSpec),
             downloads=[remote.path for remote in spec.remotes],
         )
         for kind, spec in PROBLEMS.items()

@@ -19,7 +19,8 @@ class Metric(BaseModel):
     key: str
     label: str
     unit: Literal["percent", "points", "number"] = "number"
-    better: Literal["lower", "higher"] = "lower"
+    better: Literal["lower", "higher"] | None = "lower"
+    """None for a metric of the user's own."""
     explanation: str = ""
 
     def format(self, value: float) -> str:
@@ -31,7 +32,7 @@ class Metric(BaseModel):
 
 class ObjectiveDescription(BaseModel):
     name: str
-    type: Literal["function", "classification", "regression", "fairness"]
+    type: Literal["function", "loss", "classification", "regression", "fairness"]
     goal: str
     """What more weight buys, for the end of a slider: "Most accurate"."""
     loss: Metric
@@ -48,7 +49,9 @@ class ObjectiveDescription(BaseModel):
 class Description(BaseModel):
     title: str
     objectives: list[ObjectiveDescription]
-    inputs: Literal["none", "rows", "pictures"]
+    inputs: Literal["none", "rows", "pictures", "tensors"]
+    bounds: list[tuple[float, float]] | None = None
+    """Of a decision vector's variables, unless they are 0 and 1."""
     quick_rows: int | None = None
     """If a whole split takes too long to score while a slider moves, how many rows do not."""
     true_front: list[list[float]] | None = None
@@ -69,7 +72,7 @@ class Description(BaseModel):
 
     def measures(self, point: "Point") -> dict[str, float]:
         """A point's value for each key of `metrics`."""
-        return point.metrics | dict(zip(self.objective_names, point.objectives, strict=True))
+        return point.metrics | {o.loss.key: value for o, value in zip(self.objectives, point.objectives, strict=True)}
 
     def plotted(self, point: "Point") -> list[float]:
         measures = self.measures(point)

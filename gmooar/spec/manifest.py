@@ -1,23 +1,25 @@
 """The JSON file of a saved model, which can be read without torch."""
 
 import json
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, StringConstraints, TypeAdapter
 
 from gmooar.errors import InputError
-from gmooar.spec.results import Summary
-from gmooar.spec.run import RunSpec
+from gmooar.spec.results import Snapshot, Summary
+from gmooar.spec.run import StoredSpec
 
 MANIFEST_FILE = "model.json"
+SNAPSHOTS_FILE = "snapshots.json"
 FORMAT_VERSION = 1
+SNAPSHOTS = TypeAdapter(list[Snapshot])
 
 
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
-    spec: RunSpec
+    spec: StoredSpec
     summary: Summary
-    files: list[str]
+    files: list[Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9.-]{0,60}$")]]
     """The model's other files, which lie beside this one."""
 
     @classmethod

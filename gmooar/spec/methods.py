@@ -16,7 +16,7 @@ class GmooarSpec(MethodSpec):
         "paper": "gmooar.methods.gmooar_paper:PaperGmooar",
     }
     adapts_vectors: ClassVar[bool] = True
-    start: Literal["random", "even"] = Field("random", description="Where the reference vectors start.")
+    start: Literal["random", "even"] | None = Field(None, description="Where the reference vectors start.")
     penalty: float | None = Field(
         None, ge=0, description="Paper preset only: how hard a solution is pulled onto its vector (gamma)."
     )
@@ -30,10 +30,10 @@ class GmooarSpec(MethodSpec):
         if self.region is not None:
             self.region.check(len(description.objectives))
         if preset == "paper":
-            return self.with_defaults(penalty=recipe.penalty)
+            return self.with_defaults(penalty=recipe.penalty, start=recipe.start)
         if self.penalty is not None:
             raise InputError(("method", "penalty"), "only `preset: paper` has a penalty: choose it, or leave this out")
-        return self
+        return self.with_defaults(start=recipe.start)
 
 
 class GmooarUSpec(GmooarSpec):

@@ -33,4 +33,4 @@ def parse(text: str) -> list[float]:
 
 def spell(preference: Sequence[float]) -> str:
     """The inverse of `parse`, with no digit lost."""
-    return ",".join(map(repr, preference))
+    return ",".join(repr(float(weight)) for weight in preference)

@@ -39,6 +39,7 @@ class Snapshot(BaseModel):
     plotted: Matrix = Field(description="The objectives in terms that people read, such as the error rate.")
     hypervolume: float
     spread: float = Field(description="How unevenly the solutions lie: 0 when all nearest neighbours are equally far.")
+    reference_point: list[float] | None = Field(None, description="Of its hypervolume, if the run's is still growing.")
     rays: Rays | None = None
     region: Values | None = Field(None, description="Of the vectors that outline the region of interest.")
 
@@ -49,6 +50,7 @@ class Point(BaseModel):
     metrics: dict[str, float]
     dominated: bool = Field(description="Whether a solution of the front is at least as good on all and better on one.")
     constant: bool = Field(False, description="Whether the model gives (nearly) every row the same answer.")
+    piece: int = Field(0, description="On a curve with gaps, which of its pieces the point lies on.")
 
 
 class Front(BaseModel):

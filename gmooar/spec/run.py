@@ -1,34 +1,35 @@
 """A run's spec."""
 
 import operator
-from collections.abc import Mapping
 from functools import reduce
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainSerializer, PlainValidator
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator
 
 from gmooar.errors import InputError
 from gmooar.spec import limits
 from gmooar.spec.base import MethodSpec, Name, Preset, ProblemSpec, Seed, Spec, Training, invalid
 from gmooar.spec.catalog import METHODS, PROBLEMS
+from gmooar.spec.kinds import Kinds
 from gmooar.spec.methods import GmooarUSpec
+from gmooar.spec.own import AbsentMethodSpec, OwnSpec
 
 if TYPE_CHECKING:
     from gmooar.tables.table import Table
 
 
-def _one_of(specs: Mapping[str, type[Spec]]) -> PlainValidator:
+def _one_of(specs: Kinds[Any], base: type[Spec]) -> PlainValidator:
     """Looks the kind up at each use, where a union would be fixed on import."""
 
     def validate(value: Any) -> Spec:
-        if type(value) in specs.values():
+        if isinstance(value, base):
             return value
         kind = value.get("kind") if isinstance(value, dict) else None
         if not isinstance(kind, str) or kind not in specs:
             raise invalid(f"must be an object whose `kind` is one of {', '.join(specs)}")
         return specs[kind].model_validate(value)
 
-    return PlainValidator(validate, json_schema_input_type=reduce(operator.or_, specs.values()))
+    return PlainValidator(validate, json_schema_input_type=reduce(operator.or_, specs.built_in.values()))
 
 
 _AS_ITSELF = PlainSerializer(
@@ -40,8 +41,8 @@ class RunSpec(Spec):
     """Everything that decides a run. Only `problem` is required."""
 
     name: Name | None = None
-    problem: Annotated[ProblemSpec, _one_of(PROBLEMS), _AS_ITSELF]
-    method: Annotated[MethodSpec, _one_of(METHODS), _AS_ITSELF] = Field(default_factory=GmooarUSpec)
+    problem: Annotated[ProblemSpec, _one_of(PROBLEMS, ProblemSpec), _AS_ITSELF]
+    method: Annotated[MethodSpec, _one_of(METHODS, MethodSpec), _AS_ITSELF] = Field(default_factory=GmooarUSpec)
     preset: Preset = Field("default", description="The training recipe: ours, or the paper's.")
     solutions: int | None = Field(None, ge=2, le=limits.SOLUTIONS, description="How many reference vectors to learn.")
     seed: Seed = Field(0, description="The same seed gives the same run.")
@@ -50,6 +51,10 @@ class RunSpec(Spec):
         None, max_length=limits.OBJECTIVES, description="The worst corner from which hypervolume is measured."
     )
     training: Training = Training()
+
+    @property
+    def cannot_predict(self) -> str | None:
+        return self.problem.cannot_predict or self.method.cannot_predict
 
     def checked(self, table: "Table | None" = None) -> Self:
         """The spec with every default filled in. Raises InputError where its parts do not fit together or `table`."""
@@ -63,6 +68,8 @@ class RunSpec(Spec):
             for field in ("epochs", "batch_size"):
                 if getattr(self.training, field) is not None:
                     raise InputError(("training", field), f"{problem.kind} has no data: set `steps` alone")
+        if description.inputs == "tensors" and self.training.batch_size is not None:
+            raise InputError(("training", "batch_size"), "the problem's own loaders set it")
         if reason := self.method.why_not(type(problem)):
             raise InputError(("method", "kind"), reason)
         if not self.method.adapts_vectors and self.training.vector_learning_rate is not None:
@@ -80,3 +87,16 @@ class RunSpec(Spec):
             solutions=recipe.solutions,
             reference_point=recipe.reference_point,
         )
+
+
+def with_absent_parts(spec: Any) -> Any:
+    """A stored spec may name code that is not installed here. A submitted one may not."""
+    if not isinstance(spec, dict):
+        return spec
+    for part, known, absent in (("problem", PROBLEMS, OwnSpec), ("method", METHODS, AbsentMethodSpec)):
+        if isinstance(value := spec.get(part), dict) and str(value.get("kind")) not in known:
+            spec = spec | {part: absent.model_validate(value)}
+    return spec
+
+
+StoredSpec = Annotated[RunSpec, BeforeValidator(with_absent_parts)]

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from gmooar.spec.choice import Goal
 from gmooar.spec.results import Matrix, Point, Prediction, Snapshot
-from gmooar.spec.run import RunSpec
+from gmooar.spec.run import StoredSpec
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Order = Literal["newest", "oldest", "name", "hypervolume"]
@@ -32,7 +32,8 @@ class Run(BaseModel):
     attempt: int = Field(description="How many times a worker has taken it.")
     resumed_from_step: int | None = Field(description="Of the checkpoint that it last went on from.")
     worker: str | None = Field(description="The last to take it.")
-    spec: RunSpec
+    spec: StoredSpec
+    cannot_predict: str | None = Field(description="Why not, if this server lacks its problem's or its method's code.")
     sweep: str | None
     objective_names: list[str]
     hypervolume: float | None = Field(description="On validation: of the newest snapshot, and then of the front.")
@@ -48,7 +49,7 @@ class SubmittedSweep(BaseModel):
 
 
 class Checked(BaseModel):
-    spec: RunSpec
+    spec: StoredSpec
     warnings: list[str]
 
 

@@ -45,7 +45,7 @@ def table_recipe(preset: Preset, training_rows: float, objectives: int) -> Recip
 class TableSpec(ProblemSpec):
     """Any mix of classification, regression and fairness objectives on your own table."""
 
-    implementation: ClassVar[str] = "gmooar.problems.table.problem:TableProblem"
+    implementation: ClassVar[str] = "gmooar.problems.table.problem:EncodedTable"
     title: ClassVar[str] = "Your own table"
     kind: Literal["table"] = "table"
     dataset: str = Field(min_length=1, max_length=4096, description="An upload's id; for `gmooar train`, a path.")

@@ -115,8 +115,7 @@ def test_fifteen_objectives_have_linked_sliders_and_brushes(page, server):
     page.mouse.down()
     page.mouse.move(box["x"] + box["width"] - 8, box["y"] + box["height"] - 2, steps=8)
     page.mouse.up()
-    page.screenshot(path="/tmp/brush.png")
-    print(every, cut, heights_on_last_axis())
-    until(lambda: heights_on_last_axis() == every[:7], 5)
+    until(lambda: heights_on_last_axis() == every[:7], 20)
+    assert pages.preference(page) == weights
     page.get_by_role("button", name="Clear the brushes").click()
     until(lambda: heights_on_last_axis() == every, 20)

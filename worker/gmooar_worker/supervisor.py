@@ -164,7 +164,7 @@ class Supervisor:
     def _store_model(self, folder: Path) -> None:
         path = f"{self._path}/model"
         self._in_store(lambda: [self._files.write(f"{path}/{f.name}", f.read_bytes()) for f in folder.iterdir()])
-        self._write(self._lease.succeed, path, Manifest.read((folder / MANIFEST_FILE).read_bytes()).summary)
+        self._write(self._lease.succeed, path, Manifest.read((folder / MANIFEST_FILE).read_bytes()))
 
     def _tidy(self) -> None:
         """Removes what this attempt and earlier ones wrote, except what the run points to."""

@@ -23,7 +23,7 @@ import torch
 
 from gmooar.checkpoint import BrokenCheckpointError
 from gmooar.errors import InputError, TrainingError
-from gmooar.spec.run import RunSpec
+from gmooar.spec.run import RunSpec, with_absent_parts
 from gmooar.tables.table import Table
 from gmooar.training import Trainer
 
@@ -47,7 +47,9 @@ def _train(job: dict[str, Any], emit: Emit, stop: threading.Event) -> None:
     else:
         torch.cuda.set_device(job["device"])
     table = Table.from_parquet(Path(job["table"]).read_bytes()) if job["table"] else None
-    spec = RunSpec.model_validate(job["spec"])
+    spec = RunSpec.model_validate(with_absent_parts(job["spec"]))
+    if spec.cannot_predict:
+        raise TrainingError(f"{spec.cannot_predict} Install it on every worker, then resume the run.")
     trainer = Trainer(spec, table, lambda name, share: emit("activity", f"Downloading {name}: {share:.0%}"))
     if job["checkpoint"]:
         trainer.resume(Path(job["checkpoint"]).read_bytes())

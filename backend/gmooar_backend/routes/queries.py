@@ -1,11 +1,13 @@
 """Questions to a trained model."""
 
+from typing import Any
+
 from fastapi import APIRouter
 from pydantic import Field
 
 from gmooar.spec import limits
 from gmooar.spec.choice import Goal, Selection
-from gmooar.spec.datasets import Row
+from gmooar.spec.datasets import Cell, Row
 from gmooar.spec.evidence import Evidence
 from gmooar.spec.pictures import Picture
 from gmooar.spec.results import Front, Point, Prediction, Split, Summary
@@ -29,7 +31,7 @@ class PicturesBody(Body):
 
 class PredictBody(Body):
     preference: Preference
-    inputs: list[Row] | None = Field(None, max_length=limits.PREDICTION_ROWS)
+    inputs: list[dict[str, Cell | list[Any]]] | None = Field(None, max_length=limits.PREDICTION_ROWS)
 
 
 class TraceBody(Body):

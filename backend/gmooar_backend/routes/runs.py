@@ -2,13 +2,15 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Form, Query, UploadFile
 from fastapi.responses import PlainTextResponse
 
 from gmooar.spec import limits
+from gmooar.spec.base import Name
 from gmooar.spec.run import RunSpec
 from gmooar.spec.service import Checked, Order, Page, Run, SnapshotPage, Status
 from gmooar_backend.routes.parameters import Backend, IdempotencyKey, IdQuery, Limit, Offset
+from gmooar_backend.store import publishing
 
 router = APIRouter(prefix="/runs", tags=["runs"])
 
@@ -22,6 +24,13 @@ def submit(backend: Backend, spec: RunSpec, idempotency_key: IdempotencyKey = No
 def check(backend: Backend, spec: RunSpec) -> Checked:
     """The spec with its defaults, and any warnings. Nothing is queued."""
     return backend.check(spec)
+
+
+@router.post("/publish", status_code=201)
+def publish(backend: Backend, files: list[UploadFile], name: Annotated[Name | None, Form()] = None) -> Run:
+    """A saved model's files become a finished run. Only weights and JSON are read."""
+    parts = {file.filename or "": file.file.read() for file in files}
+    return backend.runs.get(publishing.publish(backend.database, backend.files, parts, name))
 
 
 @router.get("")

@@ -18,6 +18,7 @@ from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from gmooar.spec.comparison import Outcome
+from gmooar.spec.manifest import Manifest
 from gmooar.spec.results import Snapshot, Summary
 from gmooar_backend.store.database import Database, Now
 from gmooar_backend.store.tables import DatasetRow, RunRow, SnapshotRow
@@ -47,6 +48,17 @@ def died(deaths: int, reason: str) -> dict[str, Any]:
         return {**requeued(f"{reason} It is queued again."), "deaths": deaths + 1}
     error = f"{reason} It was tried {TRIES} times."
     return _ended("failed", error, error=error, deaths=deaths + 1)
+
+
+def results(summary: Summary) -> dict[str, Any]:
+    """What a finished run's row says of its model."""
+    return {
+        "progress": 1,
+        "hypervolume": summary.validation.hypervolume,
+        "thumbnail": [summary.description.plotted(point) for point in summary.validation.points],
+        "warnings": summary.notes,
+        "outcome": Outcome.of(summary).model_dump(),
+    }
 
 
 def _drop_snapshots(session: Session, run_id: str, first: int) -> None:
@@ -110,20 +122,13 @@ class Lease:
                 for s in snapshots
             )
 
-    def succeed(self, model_path: str, summary: Summary) -> None:
+    def succeed(self, model_path: str, manifest: Manifest) -> None:
+        spec, summary = manifest.spec.model_dump(mode="json"), manifest.summary
         line = (
             f"Finished {summary.steps:,} steps on {summary.device}, and kept the state of step {summary.best_step:,}."
         )
-        thumbnail = [summary.description.plotted(point) for point in summary.validation.points]
-        values: dict[str, Any] = {
-            "hypervolume": summary.validation.hypervolume,
-            "thumbnail": thumbnail,
-            "warnings": summary.notes,
-        }
-        values |= {"checkpoint_path": None, "progress": 1}
-        self._write(
-            **_ended("succeeded", line, model_path=model_path, outcome=Outcome.of(summary).model_dump(), **values)
-        )
+        values = results(summary) | {"spec": spec, "model_path": model_path, "checkpoint_path": None}
+        self._write(**_ended("succeeded", line, **values))
 
     def fail(self, error: str) -> None:
         self._write(**_ended("failed", f"Failed: {error}", error=error.replace("\0", "")))

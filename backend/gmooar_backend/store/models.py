@@ -37,7 +37,8 @@ class Models:
     def _load(self, path: str) -> "Model":
         from gmooar.model import Model
 
-        return Model.from_files(lambda name: self._files.read(f"{path}/{name}"))
+        names = (MANIFEST_FILE, *self._manifest(path).files)
+        return Model.from_files({name: self._files.read(f"{path}/{name}") for name in names}.__getitem__)
 
     def get(self, run_id: str) -> "Model":
         return self._model(self._runs.model_path(run_id))

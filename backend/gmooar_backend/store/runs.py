@@ -7,7 +7,7 @@ from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session, undefer
 
 from gmooar.spec.comparison import Outcome
-from gmooar.spec.run import RunSpec
+from gmooar.spec.run import RunSpec, with_absent_parts
 from gmooar.spec.service import UNFINISHED, Checked, Order, Page, Run, SnapshotPage, Status
 from gmooar_backend.store import workers
 from gmooar_backend.store.database import ConflictError, Database, NotFoundError, Now, QueueFullError
@@ -34,12 +34,18 @@ class Once(NamedTuple):
     digest: str
 
 
+def _spec(row: RunRow) -> RunSpec:
+    return RunSpec.model_validate(with_absent_parts(row.spec))
+
+
 def _records(session: Session, rows: Sequence[RunRow]) -> list[Run]:
     connected = workers.connected(session) if any(row.status == "queued" for row in rows) else []
-    stored = Run.model_fields.keys() - {"waiting"}
+    stored = Run.model_fields.keys() - {"waiting", "spec", "cannot_predict"}
     return [
         Run(
             **{field: getattr(row, field) for field in stored},
+            spec=(spec := _spec(row)),
+            cannot_predict=spec.cannot_predict,
             waiting={"queued": workers.why_it_waits(row.device, connected), "running": row.activity}.get(row.status),
         )
         for row in rows
@@ -167,10 +173,7 @@ class Runs:
             if sweep and not rows:
                 raise NotFoundError(f"there is no sweep with the id {sweep!r}")
             rows = list(dict.fromkeys([*rows, *(fetch(session, RunRow, run_id) for run_id in run_ids)]))
-            entrants = [
-                Entrant(row.id, RunSpec.model_validate(row.spec), Outcome(**row.outcome) if row.outcome else None)
-                for row in rows
-            ]
+            entrants = [Entrant(row.id, _spec(row), Outcome(**row.outcome) if row.outcome else None) for row in rows]
         ended = [row for row in rows if row.status in ("failed", "cancelled")]
         return entrants, [f"{row.name!r} is left out. {row.error or 'It was cancelled.'}" for row in ended]
 

@@ -10,12 +10,16 @@ gmooar.Brushes = class {
     };
     const change = (edit) => (edit(), node.plot && (node.plot.held = false), onChange());
     let start = null;
-    node.addEventListener("pointerdown", (event) => (start = event.target.matches(".nsewdrag") ? at(event) : null));
-    node.addEventListener("pointerup", () => (start = null));
-    node.addEventListener("pointermove", (event) => {
-      const { height } = event.buttons && start ? at(event) : {};
-      if (Math.abs(height - start?.height) > 0.02)
-        change(() => this.ranges.set(start.axis, [Math.min(start.height, height), Math.max(start.height, height)]));
+    const drag = (event) => {
+      const { height } = at(event);
+      this.dragged ||= Math.abs(height - start.height) > 0.02;
+      if (this.dragged) change(() => this.ranges.set(start.axis, [Math.min(start.height, height), Math.max(start.height, height)]));
+    };
+    node.addEventListener("pointerdown", (event) => {
+      if (!event.target.matches(".nsewdrag")) return;
+      [start, this.dragged] = [at(event), false];
+      addEventListener("pointermove", drag); // on the window, since Plotly covers the page during a drag
+      addEventListener("pointerup", () => removeEventListener("pointermove", drag), { once: true });
     });
     this.clear = gmooar.element("button", { type: "button", class: "button-link", hidden: "" }, "Clear the brushes");
     this.clear.onclick = () => change(() => this.ranges.clear());

@@ -12,7 +12,7 @@
       this.plot = front.plot = new gmooar.Plot(front);
       if (setup.names.length > 3) this.brushes = new gmooar.Brushes(front, setup.names.length, () => this.drawSoon());
       // After the event: redrawing a 3-D plot from within its own click sets the click off again.
-      this.plot.onClick = ({ points: [{ customdata }] }) => customdata && setTimeout(() => this.moveByHand(customdata));
+      this.plot.onClick = ({ points: [{ customdata }] }) => customdata && !this.brushes?.dragged && setTimeout(() => this.moveByHand(customdata));
     }
 
     moveByHand(preference) {
@@ -54,15 +54,17 @@
           labels: items.map((item) => item.name ?? `Preference: ${gmooar.spell(item.preference)}`),
           keys: items.map((item) => item.preference),
         });
+        const [line, afterGap] = [layer(curve), (i) => i > 0 && curve[i].piece !== curve[i - 1].piece];
         const layers = {
           truth: { points: truth ?? [] },
           region: layer(region),
-          curve: layer(curve),
+          curve: line,
           solutions: layer(solutions),
           pins: layer(this.pins),
           choice: layer([this.marker]),
         };
         const extent = gmooar.extent(Object.values(layers).flatMap(({ points }) => points));
+        for (const part in line) line[part] = line[part].flatMap((item, i) => (afterGap(i) ? [null, item] : [item]));
         const kept = solutions.filter((solution) => this.brushes?.keeps(solution[this.view], extent) ?? true);
         layers.solutions = layer(kept);
         layers.faded = layer(solutions.filter((solution) => !kept.includes(solution)));

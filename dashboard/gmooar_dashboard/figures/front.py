@@ -63,7 +63,9 @@ def empty_front(metrics: Sequence[Metric], roles: Sequence[str]) -> Figure:
         traces = [_trace(role, metrics) for role in roles if role not in ("rays", "trails", "curve")]
         names = axis("", tickvals=list(range(len(metrics))), ticktext=[title(m) for m in metrics], automargin=True)
         heights = axis("From best (0) to worst (1)", range=[-0.05, 1.05], showgrid=False)
-        return figure(traces, meta=meta, xaxis=names | {"gridcolor": FAINT}, yaxis=heights)
+        return figure(
+            traces, meta=meta, xaxis=names | {"gridcolor": FAINT, "range": [-0.3, len(metrics) - 0.7]}, yaxis=heights
+        )
     traces = [_trace(role, metrics) for role in roles if role != "faded"]
     axes = {f"{letter}axis": axis(title(metric)) for letter, metric in zip("xyz", metrics, strict=False)}
     if len(metrics) == 2:

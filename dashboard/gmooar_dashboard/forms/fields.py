@@ -68,9 +68,9 @@ def _field(schema: Schema, path: Path, value: Any) -> Node:
     }
     if "enum" in schema:
         return dmc.Select(data=schema["enum"], value=value, **common)
-    if schema["type"] == "boolean":
+    if schema.get("type") == "boolean":
         return dmc.Select(data=["true", "false"], value=None if value is None else str(value).lower(), **common)
-    if schema["type"] == "array":
+    if schema.get("type") == "array":
         return dmc.TagsInput(value=[str(item) for item in value or []], allowDuplicates=True, **common)
     # Numbers are typed as text too: the server parses them, and its message says what is wrong.
     return dmc.TextInput(value="" if value is None else str(value), **common)

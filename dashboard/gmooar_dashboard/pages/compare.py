@@ -102,8 +102,8 @@ def _table(comparison: Comparison, query: dict[str, str]) -> Node:
 
 
 def _replay(comparison: Comparison, view: str) -> tuple[Node, dict[str, Any]]:
-    variants = comparison.variants[:_REPLAYED]
-    runs = [client().snapshots(variant.median_run.id).items for variant in variants]
+    played = [(v, client().snapshots(v.median_run.id).items) for v in comparison.variants[:_REPLAYED]]
+    variants, runs = [variant for variant, run in played if run], [run for _, run in played if run]
     figure = views(comparison.description, ["trails", "solutions"], any(run[0].region for run in runs))[view]
     figure["layout"]["showlegend"] = False
     panels = [
@@ -167,7 +167,7 @@ def _show(_: int, split: Split, losses: bool, all_seeds: bool, query: dict[str, 
 clientside_callback(
     """({ figures, replay }) => {
         for (const [id, figure] of Object.entries(figures)) gmooar.showFigure(id, figure);
-        gmooar.replay(replay);
+        if (replay.runs.length) gmooar.replay(replay);
     }""",
     Input("compare-drawn", "data"),
     prevent_initial_call=True,

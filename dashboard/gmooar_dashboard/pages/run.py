@@ -26,7 +26,7 @@ def layout(run_id: str = "", tab: str = "", preference: str = "", **_query: str)
     actions = [
         dmc.Button("Cancel", id="run-cancel", variant="default", display="none"),
         dmc.Button("Resume", id="run-resume", display="none"),
-        dmc.Anchor("Clone", href=f"/new?clone={run.id}", className="button-link"),
+        None if run.cannot_predict else dmc.Anchor("Clone", href=f"/new?clone={run.id}", className="button-link"),
         run.sweep and dmc.Anchor("Compare its sweep", href=f"/compare?sweep={run.sweep}", className="button-link"),
         dcc.ConfirmDialogProvider(
             dmc.Button("Delete", variant="default"), id="run-delete", message="Delete this run and its model for good?"

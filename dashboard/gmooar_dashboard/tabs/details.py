@@ -47,7 +47,7 @@ def layout(run: Run) -> html.Div:
     left = [
         card("Facts", facts, *cautions(run.warnings)),
         card("Downloads", dmc.Group(downloads, gap="xs"), hint("A table's model holds its validation and test rows.")),
-        card("Repeat this run", html.Pre(command), aside=copy),
+        None if run.cannot_predict else card("Repeat this run", html.Pre(command), aside=copy),
         card("Log", html.Pre(client().log(run.id) or "Nothing yet.")),
     ]
     full_spec = card("Spec", html.Pre(run.spec.model_dump_json(indent=2, exclude_none=True)))

@@ -12,14 +12,14 @@ from dash import Input, Output, State, callback, clientside_callback, dcc, html,
 from gmooar.client import ApiError
 from gmooar.errors import InputError
 from gmooar.spec import preference as preferences
-from gmooar.spec.description import Description, significant
+from gmooar.spec.description import Description
 from gmooar.spec.evidence import Evidence
 from gmooar.spec.results import Point, Split, Summary
 from gmooar.spec.service import Run
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, card, cautions, folded, hint
 from gmooar_dashboard.figures.front import views
-from gmooar_dashboard.tabs import choosing, evidence, pictures, pins, row_editor, shipping
+from gmooar_dashboard.tabs import choosing, evidence, outputs, pictures, pins, row_editor, shipping
 from gmooar_dashboard.tabs.points import drawn, slider_stops
 from gmooar_dashboard.tabs.training import losses_switch
 
@@ -64,10 +64,14 @@ def layout(run: Run, preference: str) -> html.Div:
         choosing.layout(description, rule),
     ]
     split = dmc.SegmentedControl(id="explore-split", data=["validation", "test"], value="validation", size="xs")
-    below: list[Node] = [
-        card("Predictions at this preference", html.Div(id="explore-answer", className="stack"), aside=split)
-    ]
-    if description.inputs == "rows":
+    answer = html.Div(id="explore-answer", className="stack")
+    below: list[Node] = [card("Predictions at this preference", answer, aside=split)]
+    if run.cannot_predict:
+        reason = f"This server cannot run the model. {run.cannot_predict} The figures are the nearest stored point's."
+        remedy = "To predict here, install the problem on the server as a plug-in, and fit it by its kind."
+        split.display = "none"
+        below = [card("No predictions here", html.P(reason), hint(remedy), answer, aside=split), pins.layout()]
+    elif description.inputs == "rows":
         below += [row_editor.layout(run), html.Div([shipping.layout(), pins.layout()], className="columns even")]
     elif description.inputs == "pictures":
         below += [html.Div([pictures.own_picture(), pins.layout()], className="columns even")]
@@ -77,6 +81,7 @@ def layout(run: Run, preference: str) -> html.Div:
     stores = [
         dcc.Store(id="explore-setup", data=setup),
         dcc.Store(id="explore-description", data=description.model_dump(exclude={"true_front"})),
+        dcc.Store(id="explore-runs-here", data=not run.cannot_predict),
         dcc.Store(id="explore-move", data=move),
         dcc.Store(id="explore-asked"),
         dcc.Store(id="explore-reply"),
@@ -98,14 +103,6 @@ def _figures(description: Description, point: Point, test: Point | None, found: 
     return [html.Div(tiles, className="tiles"), *(evidence.in_brief(found) if found else []), *cautions(notes)]
 
 
-def _decision_vector(values: list[float]) -> list[Node]:
-    bars = [
-        html.Div([html.Span(f"x{index}"), html.Meter(value=str(value)), significant(round(value, 4))])
-        for index, value in enumerate(values, 1)
-    ]
-    return [hint("The decision vector: each variable lies between 0 and 1."), html.Div(bars, className="variables")]
-
-
 @callback(
     Output("explore-figures", "children"),
     Output("explore-answer", "children"),
@@ -114,13 +111,23 @@ def _decision_vector(values: list[float]) -> list[Node]:
     Input("explore-split", "value"),
     State("run-id", "data"),
     State("explore-description", "data"),
+    State("explore-runs-here", "data"),
     prevent_initial_call=True,
 )
-def _answer(asked: dict[str, Any], split: Split, run_id: str, described: dict[str, Any]) -> tuple[Any, ...]:
+def _answer(
+    asked: dict[str, Any], split: Split, run_id: str, described: dict[str, Any], runs_here: bool
+) -> tuple[Any, ...]:
     description, preference = Description.model_validate(described), asked["preference"]
-    if description.inputs == "none":
+    answer: list[Node] = []
+    if not runs_here:
+        description.quick_rows = None
         point, test, found = client().evaluate(run_id, preference), None, None
-        answer = _decision_vector(client().predict(run_id, preference).predictions[0]["x"]["value"])
+    elif description.inputs == "none":
+        point, test, found = client().evaluate(run_id, preference), None, None
+        answer = outputs.decision_vector(description, client().predict(run_id, preference).predictions[0]["x"]["value"])
+    elif description.inputs == "tensors":
+        point, test, found = client().evaluate(run_id, preference, rows=description.quick_rows), None, None
+        answer = outputs.network_outputs(client().predict(run_id, preference).predictions)
     elif description.inputs == "pictures":
         point, found = client().evaluate(run_id, preference, rows=description.quick_rows), None
         # A whole test split of pictures takes seconds, so it is scored only when asked for.

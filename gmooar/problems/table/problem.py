@@ -1,5 +1,6 @@
 """The table problem."""
 
+import json
 import math
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Self
@@ -55,7 +56,7 @@ class Fitted(BaseModel):
     notes: list[str]
 
 
-class TableProblem(TensorProblem):
+class EncodedTable(TensorProblem):
     def __init__(
         self, spec: TableSpec | BuiltInTableSpec, preset: Preset, fitted: Fitted, held_rows: Table, held_targets: Tensor
     ) -> None:
@@ -207,8 +208,14 @@ class TableProblem(TensorProblem):
         return read_inputs(grid, self.fitted.encoding.kinds, options, self.held_rows.profile.conventions, loc)
 
     def encode(self, inputs: Any) -> Tensor:
-        if not inputs:
+        if inputs is None or len(inputs) == 0:
             raise InputError("inputs", "give at least one row, as an object with a value for each column")
+        if isinstance(inputs, pd.DataFrame):
+            inputs = json.loads(
+                inputs.rename(columns=str).to_json(orient="records", date_format="iso", double_precision=15)
+            )
+        if any(isinstance(cell, list) for row in inputs for cell in row.values()):
+            raise InputError("inputs", "a table's cell cannot be a list")
         grid = grid_of_rows(inputs, self.fitted.encoding.kinds)
         return self.fitted.encoding.tensor(self.parse(grid, ReadOptions(), "inputs"))
 

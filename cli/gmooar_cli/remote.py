@@ -1,0 +1,135 @@
+"""The commands that talk to a server."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from gmooar_cli.failures import NOT_SUCCEEDED, plain_errors
+
+if TYPE_CHECKING:
+    from gmooar.client import Client
+    from gmooar.spec.service import Run
+
+app = typer.Typer()
+
+_LOCAL = "http://127.0.0.1:8050"
+Server = Annotated[str, typer.Option(envvar="GMOOAR_SERVER", help="Its address. Its token is $GMOOAR_TOKEN.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")]
+
+
+@contextmanager
+def _connected(address: str) -> Iterator["Client"]:
+    from gmooar.client import Client
+
+    with plain_errors():
+        yield Client(address)
+
+
+def _show(client: "Client", run: "Run", as_json: bool) -> None:
+    from gmooar_cli.console import out
+
+    if as_json:
+        print(run.model_dump_json())
+    else:
+        out.print(f"{run.id}  {run.status}  {client.address}/runs/{run.id}  {run.error or ''}".rstrip(), soft_wrap=True)
+
+
+@app.command()
+def submit(
+    spec: Annotated[Path, typer.Argument(help="A run's spec, as a JSON file. A `dataset` that is a file is uploaded.")],
+    wait: Annotated[bool, typer.Option("--wait", help="Follow it to its end; exit with 4 unless it succeeds.")] = False,
+    server: Server = _LOCAL,
+    as_json: AsJson = False,
+) -> None:
+    """Queue a run on a server."""
+    from pydantic import JsonValue, TypeAdapter
+
+    from gmooar.spec.datasets import ReadOptions
+
+    with _connected(server) as client:
+        fields = TypeAdapter(dict[str, JsonValue]).validate_json(spec.read_text("utf-8-sig", errors="replace"))
+        problem = fields.get("problem")
+        if (
+            isinstance(problem, dict)
+            and problem.get("kind") == "table"
+            and (file := Path(str(problem.get("dataset")))).is_file()
+        ):
+            problem["dataset"] = client.upload(
+                file, options=ReadOptions.model_validate(problem.pop("read", None) or {})
+            ).id
+        run = client.submit(fields)
+        _show(client, run := run.wait() if wait else run, as_json)
+    if wait and run.status != "succeeded":
+        raise typer.Exit(NOT_SUCCEEDED)
+
+
+@app.command()
+def runs(
+    status: Annotated[Literal["queued", "running", "succeeded", "failed", "cancelled"] | None, typer.Option()] = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many of the newest.")] = 50,
+    server: Server = _LOCAL,
+    as_json: AsJson = False,
+) -> None:
+    """List a server's runs."""
+    from rich.table import Table
+
+    from gmooar_cli.console import out
+
+    with _connected(server) as client:
+        page = client.runs(status, limit=limit)
+    if as_json:
+        return print(page.model_dump_json())
+    table = Table(
+        "Id", "Status", "Progress", "Hypervolume", "Name", caption=f"{len(page.items)} of {page.total}", box=None
+    )
+    for run in page.items:
+        volume = "" if run.hypervolume is None else f"{run.hypervolume:.4g}"
+        table.add_row(run.id, run.status, f"{run.progress:.0%}", volume, "".join(filter(str.isprintable, run.name)))
+    return out.print(table)
+
+
+@app.command()
+def cancel(run: RunId, server: Server = _LOCAL, as_json: AsJson = False) -> None:
+    """Stop a queued or running run."""
+    with _connected(server) as client:
+        _show(client, client.cancel(run), as_json)
+
+
+@app.command()
+def export(
+    run: RunId,
+    out: Annotated[Path, typer.Option(help="A new ONNX file; without --preference, a new folder for the whole model.")],
+    preference: Annotated[str | None, typer.Option(help="One weight an objective, such as 0.7,0.3.")] = None,
+    server: Server = _LOCAL,
+    as_json: AsJson = False,
+) -> None:
+    """Download a run's model: a table's frozen at one preference, or any as a whole."""
+    import json
+
+    from gmooar.errors import InputError
+    from gmooar.spec.preference import parse
+
+    with _connected(server) as client:
+        if out.exists():
+            raise InputError("--out", f"{out} exists: name a new one")
+        if preference is None:
+            client.download(run, out)
+        else:
+            out.write_bytes(client.export(run, parse(preference)))
+    print(json.dumps({"run": run, "path": str(out)}) if as_json else f"Wrote {out}")
+
+
+@app.command()
+def publish(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A saved model.")],
+    name: Annotated[str | None, typer.Option(help="Of the run.")] = None,
+    server: Server = _LOCAL,
+    as_json: AsJson = False,
+) -> None:
+    """Show a model that was trained here on a server, as a finished run."""
+    with _connected(server) as client:
+        _show(client, client.publish(folder, name), as_json)

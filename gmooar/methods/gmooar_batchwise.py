@@ -1,0 +1,68 @@
+"""Our recipe on a caller's network. A loss need not be a mean over rows, so a batch trains one vector."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from gmooar.methods.gmooar import NORMALISER_FROZEN, Gmooar
+from gmooar.problems.base import BaseProblem
+from gmooar.problems.own.batches import seeded
+from gmooar.spec.run import RunSpec
+
+_STATISTICS_FROZEN = 0.7
+_STEPS_A_PROBE = 8  # for each objective
+_MOVES = (4, 24)
+_STEPS_A_MOVED_VECTOR = 16
+_RANGE_OF_PROGRESS = 0.1
+
+
+class BatchwiseGmooar(Gmooar):
+    def __init__(self, problem: BaseProblem, spec: RunSpec, steps: int, reference_point: Tensor) -> None:
+        super().__init__(problem, spec, steps, reference_point)
+        self.untrained = torch.zeros_like(reference_point)
+        self._first_range = self.normaliser.smallest_range.clone()
+        self._norms = [layer for layer in self.network.modules() if isinstance(layer, _BatchNorm)]
+        moves = min(max(steps // (_STEPS_A_MOVED_VECTOR * len(self.vectors)), _MOVES[0]), _MOVES[1])
+        self._moving_steps = {round(steps * (0.2 + 0.55 * move / moves)) for move in range(moves)}
+
+    def step(self, batch: Any, step: int) -> Tensor:
+        progress = step / self.steps
+        if progress < NORMALISER_FROZEN and step % (_STEPS_A_PROBE * self.problem.objectives) == 0:
+            self._measure_ranges(batch, step)
+        if self.vector_learning_rate > 0 and step in self._moving_steps:
+            self._move(batch, step)
+        if progress >= _STATISTICS_FROZEN:
+            # A batch's own statistics undo part of its vector's effect. From here on, training sees what use will.
+            for layer in self._norms:
+                layer.eval()
+        # The ends are the hardest to learn, so they come more often.
+        pool = torch.cat([self.vectors.detach(), self.random_vectors(self.tuning.random_vectors), *[self.corners] * 3])
+        vector = pool[torch.randint(len(pool), (1,), generator=self.generator, device=self.device)]
+        points = self.normaliser(self.losses(batch, vector))
+        return self.descend(self._scalarise(points, vector + self.weight_floor, progress).sum(), step)
+
+    def _probe(self, batch: Any, vector: Tensor, step: int) -> Tensor:
+        with seeded(step, self.device):
+            return self.probed_losses(batch, vector[None])[0]
+
+    @torch.no_grad()
+    def _measure_ranges(self, batch: Any, step: int) -> None:
+        """Where objectives barely conflict, their scale is how far they have fallen."""
+        losses = torch.stack([self._probe(batch, corner, step) for corner in self.corners])
+        if step == 0:
+            self.untrained.copy_(losses[0])
+        self.normaliser.observe(losses, weight=0.2 if step else 1)
+        fallen = _RANGE_OF_PROGRESS * (self.untrained - self.normaliser.ideal).abs()
+        self.normaliser.smallest_range.copy_(torch.maximum(fallen, self._first_range))
+
+    def _move(self, batch: Any, step: int) -> None:
+        """In two passes, so that only one vector's activations are held at a time."""
+        with torch.no_grad():
+            losses = torch.stack([self._probe(batch, vector, step) for vector in self.vectors])
+        (pulls,) = torch.autograd.grad(self._coverage(self.normaliser(losses.requires_grad_()), step), losses)
+        gradients = [
+            self.vector_gradient(self._probe(batch, self.vectors[k], step) @ pulls[k]) for k in range(len(pulls))
+        ]
+        self.move_vectors(torch.stack(gradients).sum(dim=0), step)

@@ -1,0 +1,57 @@
+"""Finds where FiLM can act on any network, by watching one pass."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from gmooar.errors import InputError
+from gmooar.networks.film import NORMS, WEIGHTED, Site, foldable
+
+_WEIGHTED = (*WEIGHTED, nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d)
+_NORMS = (*NORMS, nn.InstanceNorm1d, nn.InstanceNorm2d, nn.InstanceNorm3d)
+_CHANNELS_LAST = (nn.Linear, nn.LayerNorm, nn.RMSNorm, nn.Embedding)
+
+
+def _site(layer: nn.Module, output: Tensor) -> Site:
+    inner = [part for part in layer.modules() if isinstance(part, (*_WEIGHTED, *_NORMS, nn.Embedding))]
+    last = isinstance(inner[-1], _CHANNELS_LAST) if inner else output.ndim < 4
+    axis = -1 if last else 1
+    lacks_bias = foldable(layer) and getattr(layer, "weight", None) is not None and getattr(layer, "bias", None) is None
+    return Site(output.shape[axis], axis, shifts=not lacks_bias)
+
+
+@torch.no_grad()
+def find_sites(network: nn.Module, run: Callable[[], Any], names: Sequence[str] | None) -> dict[str, Site]:
+    """The named layers, or else every linear, convolutional and normalising one that `run` calls.
+
+    A layer that feeds a norm directly is left out, since the norm would undo its FiLM.
+    """
+    layers = dict(network.named_modules())
+    if unknown := [name for name in names or [] if name not in layers]:
+        raise InputError("layers", f"the network has no {unknown[0]!r}; see its `named_modules()`")
+    watched = names or [name for name, layer in layers.items() if isinstance(layer, (*_WEIGHTED, *_NORMS))]
+    outputs: dict[str, tuple[Tensor, int]] = {}
+    normalised = set()
+
+    def note(name: str, layer: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
+        if not isinstance(output, Tensor):
+            raise InputError("layers", f"{name!r} gives a {type(output).__name__}: name a layer that gives a tensor")
+        if not names and isinstance(layer, _NORMS) and inputs:
+            # The version tells a tensor from what an in-place activation or residual has since made of it.
+            normalised.update(n for n, (t, version) in outputs.items() if t is inputs[0] and t._version == version)
+        outputs[name] = output, output._version
+
+    hooks = [layers[name].register_forward_hook(partial(note, name)) for name in watched]
+    try:
+        run()
+    finally:
+        for hook in hooks:
+            hook.remove()
+    if idle := [name for name in names or [] if name not in outputs]:
+        raise InputError("layers", f"{idle[0]!r} is never called in `forward`")
+    if not outputs:
+        raise InputError("model", "it calls no linear, convolutional or normalising layer: name some in `layers`")
+    return {name: _site(layers[name], output) for name, (output, _) in outputs.items() if name not in normalised}

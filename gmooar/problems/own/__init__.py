@@ -1,0 +1,1 @@
+"""Problems that a caller makes from a network, a function or a table."""

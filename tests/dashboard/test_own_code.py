@@ -1,0 +1,108 @@
+"""A plug-in installed with pip, and models that were fitted elsewhere."""
+
+import itertools
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+import gmooar
+from gmooar.spec.description import significant
+from tests.support import pages
+from tests.support.functions import FUNCTIONS
+from tests.support.server import Server
+
+PLUGIN = Path(__file__).parents[2] / "examples" / "plugin"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """Only the server has the plug-in. So this process is also a client that lacks it."""
+    folder = tmp_path_factory.mktemp("plugin")
+    install = ["-m", "pip", "install", "--quiet", "--no-deps", "--no-build-isolation", "--target", folder, PLUGIN]
+    subprocess.run([sys.executable, *install], check=True)
+    (folder / "broken-1.dist-info").mkdir()
+    (folder / "broken-1.dist-info" / "METADATA").write_text("Name: broken\nVersion: 1\n")
+    (folder / "broken-1.dist-info" / "entry_points.txt").write_text("[gmooar.problems]\nbroken = not_there:at_all\n")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(folder), prepend=":")
+        with Server(tmp_path_factory.mktemp("home")) as server:
+            yield server
+
+
+def test_a_plug_ins_problem_and_method_from_the_form_to_the_slider(page, server):
+    catalog = server.client.catalog()
+    assert (catalog.problems[-1].kind, catalog.methods[-1].kind) == ("noisy-digits", "random-weights")
+    page.goto("/new")
+    page.get_by_role("radio", name="Noisy digits").click()
+    page.get_by_text("Settings of Noisy digits").click()
+    page.get_by_role("textbox", name="Code").fill("3")
+    page.get_by_text("Method and numbers").click()
+    pages.choose(page, re.compile("^Method$"), "Random weights")
+    page.get_by_role("textbox", name="Concentration").fill("0.5")
+    run = server.client.run(pages.train(page)).wait(180)
+    assert (run.status, run.spec.problem.code, run.spec.method.concentration) == ("succeeded", 3, 0.5), run.error
+    assert run.spec.reference_point == server.client.front(run.id).reference_point
+
+    page.get_by_role("tab", name="Explore").click()
+    weights = pages.preference(page)
+    page.get_by_role("slider", name="Lowest naming to Lowest cleaning").press("End")
+    weights = pages.preference(page, after=weights)
+    pages.expect_figures(page, server.client, run.id, weights)
+    first = server.client.predict(run.id, weights).predictions[0]["output"]["value"][0]
+    expect(page.get_by_role("region", name="Outputs").locator("td").nth(1)).to_contain_text(significant(first))
+    assert len(server.client.predict(run.id, weights, [{"input": [0.5] * 64}]).predictions[0]["output"]["value"]) == 74
+
+
+def test_a_published_model_of_a_plug_in_predicts(server, tmp_path):
+    code = "import gmooar; m = gmooar.fit('noisy-digits', epochs=1); m.save('m'); print(m.predict(preference=[1, 2]))"
+    local = json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).replace("'", '"'))
+    run = server.client.publish(tmp_path / "m")
+    assert (run.cannot_predict, server.client.predict(run.id, [1, 2]).predictions) == (None, local)
+
+
+def test_a_published_front_in_pieces_whose_code_the_server_lacks(page, server):
+    problem = gmooar.FunctionProblem(FUNCTIONS["broken curve"], [0] * 30, [1] * 30, ["a", "b"])
+    model = gmooar.fit(problem, "gmooar-hv", steps=1000)
+    run = server.client.publish(model, "in pieces")
+    assert (server.client.front(run.id), server.client.snapshots(run.id).items) == (model.front(), model.snapshots)
+    with pytest.raises(gmooar.ApiError, match="only weights travel"):
+        server.client.predict(run.id, [1, 1])
+
+    page.goto(f"/runs/{run.id}")
+    weights = pages.preference(page)
+    expect(page.get_by_text("This server cannot run the model")).to_be_visible()
+    pages.expect_figures(page, server.client, run.id, weights)
+    line = pages.trace(page, "explore-front", "curve")["x"]
+    assert line.count(None) == 4
+    assert max(abs(b - a) for a, b in itertools.pairwise(line) if None not in (a, b)) < 0.09  # the narrowest gap
+    assert page.get_by_role("slider", name="Lowest a to Lowest b").get_attribute("max") == str(len(line) - 5)
+    pieces = [(0, 0.083), (0.182, 0.258), (0.409, 0.454), (0.618, 0.653), (0.823, 0.852)]
+    assert all(any(low - 0.02 < a < high + 0.02 for low, high in pieces) for a in line if a is not None)
+
+    page.get_by_role("tab", name="Training").click()
+    page.get_by_role("slider", name="Snapshot").fill("80")
+    assert pages.trace(page, "training-front", "solutions")["x"] == [a for a, _ in model.snapshots[-1].plotted]
+
+
+def test_what_is_no_whole_model_is_not_published(server):
+    files, before = gmooar.fit("dtlz2", steps=2).to_files(), server.client.runs().total
+    manifest = json.loads(files["model.json"])
+    for changed in (
+        {"model.json": b"[]"},
+        {"weights.safetensors": files["weights.safetensors"][:100]},
+        {"model.json": json.dumps(manifest | {"files": ["../../x"]}).encode(), "../../x": b""},
+        {"model.json": json.dumps(manifest | {"summary": manifest["summary"] | {"curve": []}}).encode()},
+        {"snapshots.json": json.dumps(json.loads(files["snapshots.json"]) * 2).encode()},
+    ):
+        assert (
+            server.http.post("/runs/publish", files=[("files", part) for part in (files | changed).items()]).status_code
+            == 422
+        )
+    assert server.client.runs().total == before
+    with pytest.raises(gmooar.ApiError, match="`kind` is one of"):
+        server.client.submit({"problem": {"kind": "own"}})

@@ -1,0 +1,176 @@
+"""A caller's unedited networks."""
+
+import copy
+import itertools
+
+import pytest
+import torch
+import torchvision
+from torch import nn
+from torch.nn.functional import cross_entropy, mse_loss
+from torch.utils.data import DataLoader, StackDataset, TensorDataset
+
+import gmooar
+from gmooar.spec.catalog import METHODS
+from gmooar.spec.own import OwnSpec
+from gmooar.spec.run import RunSpec
+from gmooar.training import Trainer
+
+
+class Transformer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embedding, self.head = nn.Embedding(9, 16), nn.Linear(16, 2)
+        self.encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(16, 2, 32, batch_first=True), 2)
+
+    def forward(self, tokens):
+        return self.head(self.encoder(self.embedding(tokens), src_key_padding_mask=tokens == 0)[:, 0])
+
+
+def mlp():
+    return nn.Sequential(nn.Linear(5, 16), nn.ReLU(inplace=True), nn.Dropout(0.1), nn.Linear(16, 2, bias=False))
+
+
+random = torch.Generator().manual_seed(0)
+NETWORKS = {
+    "mlp": (mlp, torch.randn(64, 5, generator=random)),
+    "resnet": (lambda: torchvision.models.resnet18(num_classes=2), torch.randn(16, 3, 8, 8, generator=random)),
+    "transformer": (Transformer, torch.randint(1, 9, (32, 6), generator=random) * torch.tensor([1, 1, 1, 1, 1, 0])),
+}
+OPPOSED = {
+    "first": lambda out, batch: cross_entropy(out, batch[1]),
+    "second": lambda out, batch: cross_entropy(out, 1 - batch[1]),
+}
+
+
+def problem_of(name="mlp", objectives=OPPOSED, model=None, **options):
+    make, inputs = NETWORKS[name]
+    data = TensorDataset(inputs, torch.zeros(len(inputs), dtype=torch.long))
+    return gmooar.Problem(
+        model or make, objectives, DataLoader(data, 16, shuffle=True), DataLoader(data, 24), **options
+    )
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_an_unedited_network_starts_as_itself_follows_the_preference_and_freezes(name, tmp_path):
+    make, inputs = NETWORKS[name]
+    original = make().eval()
+    before = copy.deepcopy(original.state_dict())
+    problem = problem_of(name, model=lambda: original)
+    with torch.no_grad():
+        torch.testing.assert_close(problem.film().eval().at(torch.tensor([0.9, 0.1]), inputs), original(inputs))
+
+    model = gmooar.fit(problem, solutions=3, steps=60, learning_rate=0.01 if name != "resnet" else None)
+    first, second = (model.evaluate(preference).objectives for preference in ([1, 0], [0, 1]))
+    assert first[0] < 0.8 * second[0] and second[1] < 0.8 * first[1]
+    torch.testing.assert_close(original.state_dict(), before, rtol=0, atol=0)
+
+    model.save(tmp_path)
+    predicted, plain = model.predict(inputs, preference=[0.7, 0.3]), make().eval()
+    plain.load_state_dict(model.freeze([0.7, 0.3]).state_dict())
+    for network in (model.freeze([0.7, 0.3]), plain):
+        torch.testing.assert_close(network(inputs), predicted, atol=1e-5, rtol=1e-5)
+    assert gmooar.load(tmp_path, problem=problem_of(name)).predict(inputs, preference=[7, 3]).equal(predicted)
+    with pytest.raises(gmooar.InputError, match="Pass it again"):
+        gmooar.load(tmp_path)
+
+
+def test_frozen_parameters_and_their_statistics_stay():
+    trunk = nn.Sequential(nn.Linear(5, 8), nn.BatchNorm1d(8)).requires_grad_(False)
+    model = gmooar.fit(
+        problem_of(model=lambda: nn.Sequential(trunk, nn.ReLU(), nn.Linear(8, 2))), solutions=3, steps=20
+    )
+    torch.testing.assert_close(model.family.network.plain[0].state_dict(), trunk.state_dict(), rtol=0, atol=0)
+    assert model.family.network.names == ["0.1", "2"]
+
+
+def test_named_layers():
+    model = gmooar.fit(problem_of(layers=["1"]), solutions=3, steps=20)
+    inputs = NETWORKS["mlp"][1]
+    assert model.family.network.names == ["1"]
+    torch.testing.assert_close(model.freeze([1, 0])(inputs), model.predict(inputs, preference=[1, 0]))
+    with pytest.raises(gmooar.InputError, match="layers: the network has no 'trunk'"):
+        gmooar.fit(problem_of(layers=["trunk"]))
+
+
+def test_dict_batches_a_maximised_objective_of_any_scale_and_metrics():
+    """The output's mean is wanted at 0 and at 1, so the front is known: sqrt(low) + sqrt(high) = 1."""
+    inputs = NETWORKS["mlp"][1]
+    loader = DataLoader(StackDataset(note=list(map(str, range(64))), input=inputs, one=torch.ones(64, 2)), 16, True)
+    fronts = []
+    for scale in (1, 1024):
+        objectives = {
+            "low": gmooar.Objective(
+                lambda out, _: out.square().mean(), metrics={"mean": lambda out, _: out.mean().item()}
+            ),
+            "high": gmooar.Objective(lambda out, batch, s=scale: -s * mse_loss(out, batch["one"]), maximize=True),
+        }
+        model = gmooar.fit(gmooar.Problem(mlp, objectives, loader, loader), solutions=5, steps=400, learning_rate=0.02)
+        fronts.append([value for p in model.front().points for value in (p.objectives[0], p.objectives[1] / scale)])
+    assert fronts[0] == pytest.approx(fronts[1], abs=0.02)
+    assert [low**0.5 + high**0.5 for low, high in zip(fronts[1][::2], fronts[1][1::2], strict=True)] == pytest.approx(
+        [1] * 5, abs=0.06
+    )
+    assert min(fronts[1][::2]) < 0.02 and min(fronts[1][1::2]) < 0.02
+    chosen = model.select(maximize="high", at_most={"low.mean": 0.6}).point
+    assert 0.45 < chosen.metrics["low.mean"] <= 0.6 and chosen.metrics["high"] == -chosen.objectives[1]
+    assert model.front().hypervolume > 0
+
+
+@pytest.mark.parametrize(
+    ("loss", "cause"),
+    [
+        (lambda out, batch: cross_entropy(out, batch[1], reduction="none"), r"one number, and has shape \[24\]"),
+        (lambda out, batch: (out.argmax(1) == batch[1]).float().mean(), "no gradient"),
+        (lambda out, batch: torch.ones((), requires_grad=True), "no gradient"),
+        (lambda out, batch: out.mean().item(), "must be a tensor"),
+        (lambda out, batch: out.mean() * torch.nan, "is nan"),
+    ],
+)
+def test_an_unfit_loss_is_named_before_training(loss, cause):
+    with pytest.raises(gmooar.InputError, match=rf"objectives\.odd: .*{cause}"):
+        gmooar.fit(problem_of(objectives={"first": OPPOSED["first"], "odd": loss}), steps=10**7)
+
+
+def test_ctrl_c_keeps_the_best_state_so_far():
+    calls = itertools.count()
+
+    def interrupting(out, batch):
+        if out.requires_grad and next(calls) == 150:
+            raise KeyboardInterrupt
+        return OPPOSED["second"](out, batch)
+
+    model = gmooar.fit(problem_of(objectives=OPPOSED | {"second": interrupting}), steps=2000, learning_rate=0.02)
+    assert 100 < model.summary.best_step == model.summary.steps <= 150
+    assert "interrupted" in model.summary.notes[-1]
+    assert model.evaluate([1, 0]).objectives[0] < 0.8 * model.evaluate([0, 1]).objectives[0]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_resumes_exactly(method):
+    def trainer():
+        problem = problem_of()
+        spec = RunSpec(
+            problem=OwnSpec(outline=problem.outline), method={"kind": method}, solutions=3, training={"epochs": 6}
+        )
+        return Trainer(spec, problem=problem)
+
+    unbroken = trainer()
+    for snapshot in unbroken.ticks():
+        if snapshot is None and unbroken.position.step == 10:
+            checkpoint = unbroken.checkpoint()
+    resumed = trainer()
+    resumed.resume(checkpoint)
+    assert list(resumed)[-1] == snapshot
+    assert resumed.model().front() == unbroken.model().front()
+
+
+def test_json_rows():
+    model, inputs = gmooar.fit(problem_of(), solutions=2, steps=4), NETWORKS["mlp"][1][:2]
+    answers = model.predict([{"input": row} for row in inputs.tolist()], preference=[1, 1])
+    assert [answer["output"]["value"] for answer in answers] == model.predict(
+        inputs.numpy(), preference=[1, 1]
+    ).tolist()
+    for rows, cause in (([{"x": [1]}], r"needs 'input'.*\[5\]"), ([{"input": [1, 2]}], "cannot take them")):
+        with pytest.raises(gmooar.InputError, match=cause):
+            model.predict(rows, preference=[1, 1])
