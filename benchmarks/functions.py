@@ -16,7 +16,7 @@ import gmooar
 from benchmarks.common import parser, print_head, print_row
 from tests.support.functions import FUNCTIONS, best_of, optimal_variables
 
-CASES = [(name, 1) for name in FUNCTIONS] + [("ZDT2", 1000), ("ZDT3", 1000), ("concave curve", 1000)]
+CASES = [(name, 1) for name in FUNCTIONS] + [("ZDT2", 1000), ("broken curve", 1000)]
 
 
 class ForPymoo(Problem):
@@ -30,7 +30,7 @@ class ForPymoo(Problem):
 
 def main(seeds: int) -> None:
     torch.set_num_threads(1)
-    print_head("Function", "Second objective times", "Ours", "Seconds", "NSGA-II of 15", "NSGA-II of 100, its best 15")
+    print_head("Function", "Second objective times", "Ours", "Seconds", "NSGA-II of 100, its best 15")
     for name, factor in CASES:
         plain = FUNCTIONS[name]
 
@@ -38,16 +38,15 @@ def main(seeds: int) -> None:
             return plain(x) * torch.tensor([1, factor])
 
         best = best_of(plain(optimal_variables(name)).numpy(), 15)
-        shares, times = ([], [], []), []
+        shares, times = ([], []), []
         for seed in range(seeds):
             started = time.perf_counter()
             model = gmooar.fit(gmooar.FunctionProblem(scaled, [0] * 30, [1] * 30, ["a", "b"]), "gmooar-hv", seed=seed)
             times.append(time.perf_counter() - started)
             chosen = [model.predict(preference=point.preference)[0]["x"]["value"] for point in model.front().points]
             shares[0].append(moocore.hypervolume(plain(torch.tensor(chosen).double()).numpy(), ref=[2, 2]) / best)
-            for size, own in zip((15, 100), shares[1:], strict=True):
-                found = minimize(ForPymoo(scaled), NSGA2(size), TimeBasedTermination(times[-1]), seed=seed)
-                own.append(best_of(found.F / [1, factor], 15) / best)
+            found = minimize(ForPymoo(scaled), NSGA2(100), TimeBasedTermination(times[-1]), seed=seed)
+            shares[1].append(best_of(found.F / [1, factor], 15) / best)
         ours, *rivals = (f"{statistics.median(own):.2%} ({min(own):.2%})" for own in shares)
         print_row([name, f"{factor:,}", ours, math.ceil(statistics.median(times)), *rivals])
 

@@ -32,7 +32,9 @@ class _Stack(nn.Module):
         self.head.bias.data = starts[:, None].clone()
 
     def forward(self, ones: Tensor) -> Tensor:
-        return self.head(functional.silu(self.second(functional.silu(self.first(ones)))))
+        features = functional.silu(self.second(functional.silu(self.first(ones))))
+        # Features free to grow would carry every variable to a bound together, within a few steps.
+        return self.head(functional.layer_norm(features, [_WIDTH]) / _WIDTH**0.5)
 
 
 class Experts(Film):
