@@ -66,7 +66,7 @@ def fit_spec(spec: RunSpec, progress: bool, table: Table | None = None, problem:
         try:
             for snapshot in trainer.ticks():
                 snapshots += [snapshot] if snapshot else []
-                bar.show(trainer.progress, snapshot and f"hypervolume {snapshot.hypervolume:.4g}")
+                bar.show(trainer.progress, f"hypervolume {snapshot.hypervolume:.4g}" if snapshot else None)
         except KeyboardInterrupt:
             bar.show(trainer.progress, "stopped: scoring the best state; Ctrl-C again to give up")
             trainer.validate()

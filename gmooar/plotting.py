@@ -15,7 +15,7 @@ def plot(summary: Summary, split: Split) -> go.Figure:
     labels = [html.escape(metric.label) for metric in metrics]  # Plotly reads HTML
 
     def columns(points: list[Point | None]) -> list[list[float | None]]:
-        return [[point and summary.description.measures(point)[m.key] for point in points] for m in metrics]
+        return [[summary.description.measures(point)[m.key] if point else None for point in points] for m in metrics]
 
     solutions = summary.front(split).points
     values, title = columns([*solutions]), f"{html.escape(summary.description.title)}, on {split}"

@@ -16,7 +16,9 @@ ROOT = Path(__file__).parents[1]
 
 
 def block(page, language, server=None):
-    (code,) = re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    """All of a page's code in one language."""
+    code = "\n".join(re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
+    assert code
     return code.replace("http://127.0.0.1:8050", server.address) if server else code
 
 
@@ -49,3 +51,17 @@ def test_the_references_spec_and_client(server):
     assert RunSpec.model_validate_json(block("docs/reference.md", "json")).checked().training.steps == 1000
     chosen = json.loads(run([sys.executable], block("docs/reference.md", "python", server)))
     assert chosen == pytest.approx([0.75**0.5, 0.5], abs=0.03)
+
+
+def test_the_readmes_own_model(server):
+    error, size = json.loads(run([sys.executable], block("README.md", "python", server)))
+    # Shrinking a normal of variance 3 until its mean size is 1 costs at least 0.16, by soft thresholding.
+    assert 0.8 < size <= 1 and 0.1 < error < 0.45
+    assert server.client.runs(search="error against size").total == 1
+
+
+@pytest.mark.slow
+def test_a_function_and_a_dataframe(loans, tmp_path):
+    (tmp_path / "loans.csv").write_bytes(tables.csv(loans[["id", "income", "debt", "sex", "approved"]].head(600)))
+    function, frame = run([sys.executable], block("docs/own-model.md", "python"), tmp_path).splitlines()
+    assert (json.loads(function), frame in ("yes", "no")) == (pytest.approx([0.5, 0.5], abs=0.05), True)

@@ -34,7 +34,7 @@ def find_sites(network: nn.Module, run: Callable[[], Any], names: Sequence[str] 
         raise InputError("layers", f"the network has no {unknown[0]!r}; see its `named_modules()`")
     watched = names or [name for name, layer in layers.items() if isinstance(layer, (*_WEIGHTED, *_NORMS))]
     outputs: dict[str, tuple[Tensor, int]] = {}
-    normalised = set()
+    normalised: set[str] = set()
 
     def note(name: str, layer: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
         if not isinstance(output, Tensor):

@@ -127,14 +127,12 @@ class PluginSpec(OutlinedSpec):
 
 @functools.lru_cache(2)
 def _built(spec: type[PluginSpec], settings: str) -> "OwnProblem":
-    from gmooar.problems.own.base import OwnProblem
-
     arguments = {name: value for name, value in spec(**json.loads(settings)) if name not in ("kind", "outline")}
     try:
         problem = spec.factory(**arguments)
     except Exception as error:  # a plug-in's, so it may be anything
         raise InputError("problem", f"{spec.title} could not be set up: {type(error).__name__}: {error}") from error
-    if not isinstance(problem, OwnProblem):
+    if not isinstance(getattr(problem, "outline", None), Outline):
         raise InputError("problem", f"{spec.title}'s function must return a gmooar.Problem or gmooar.FunctionProblem")
     return problem
 
@@ -145,11 +143,11 @@ def plugin_spec(kind: str, factory: Callable[..., Any]) -> type[PluginSpec]:
         name: (hints.get(name, type(given.default)), ... if given.default is given.empty else given.default)
         for name, given in inspect.signature(factory).parameters.items()
     }
+    fields["kind"] = (Literal[kind], kind)
     spec = create_model(
         f"Plugin_{kind}",
         __base__=PluginSpec,
         __doc__=inspect.getdoc(factory) or kind,
-        kind=(Literal[kind], kind),
         **fields,
     )
     spec.title, spec.factory = kind.replace("-", " ").replace("_", " ").capitalize(), staticmethod(factory)

@@ -32,7 +32,7 @@ class _Squash(torch.autograd.Function):
         return shares
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> Tensor:
         logits, shares = context.saved_tensors
         gradient, slope = gradient.nan_to_num(0, 0, 0), shares * (1 - shares)
         outward = slope * (logits.abs() < _LARGEST_LOGIT)
@@ -115,7 +115,8 @@ class FunctionProblem(OwnProblem):
         return itertools.repeat(None)
 
     def _variables(self, logits: Tensor) -> Tensor:
-        return torch.lerp(*self._bounds.to(logits), _Squash.apply(logits))
+        lower, upper = self._bounds.to(logits)
+        return lower.lerp(upper, _Squash.apply(logits))
 
     def candidates(self, network: Conditioner, vectors: Tensor) -> tuple[Tensor, Tensor]:
         """Each expert's variables and losses at each vector: shapes (vectors, experts, ...)."""
