@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --disable-pip-version-check --constraint constraints.txt
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 .PHONY: run install test quick lint
 
@@ -10,10 +11,10 @@ run: .venv/product
 install: .venv/tools
 
 test: .venv/tools
-	$(BIN)/pytest
+	$(PYTEST)
 
 quick: .venv/tools
-	$(BIN)/pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 lint: .venv/tools
 	$(BIN)/ruff check .

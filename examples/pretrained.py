@@ -1,6 +1,6 @@
-"""A frozen ResNet-18 from Hugging Face with two heads, which the preference steers through FiLM alone.
+"""A frozen ResNet-18 from Hugging Face with two heads, which the preference steers through FiLM.
 
-It needs `pip install timm`. With `--offline` the backbone has random weights.
+It needs `pip install timm`. With `--offline` the backbone has random weights, and so is trained too.
 """
 
 import sys
@@ -14,13 +14,14 @@ from torch.utils.data import DataLoader, StackDataset
 
 import gmooar
 
-backbone = timm.create_model("resnet18.a1_in1k", pretrained="--offline" not in sys.argv, num_classes=0)
+OFFLINE = "--offline" in sys.argv
+backbone = timm.create_model("resnet18.a1_in1k", pretrained=not OFFLINE, num_classes=0)
 
 
 class TwoHeads(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.backbone = backbone.requires_grad_(False)
+        self.backbone = backbone.requires_grad_(OFFLINE)
         self.digit, self.ink = nn.Linear(512, 10), nn.Linear(512, 1)
 
     def forward(self, picture: torch.Tensor) -> dict[str, torch.Tensor]:

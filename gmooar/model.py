@@ -135,7 +135,7 @@ class Model:
         chooser = Chooser(goal, self.summary.description, curve)
         chosen = chooser.best(curve)
         cheap = self._family is not None and self._family.problem.effort.curve_points is None
-        if cheap and len(chosen.preference) > 2 and self.spec.method.continuous:
+        if cheap and self.spec.method.continuous and (len(chosen.preference) > 2 or not self.summary.rows):
             chosen = self._refined(chosen, chooser)
         return chooser.selection(self.evaluate(chosen.preference), self.evaluate(chosen.preference, "test"))
 
@@ -151,9 +151,9 @@ class Model:
         return selection
 
     def _refined(self, chosen: Point, chooser: Chooser) -> Point:
-        """Looks ever nearer around the best so far, because the stored points are sparse beyond two objectives."""
+        """Looks ever nearer around the best so far, because stored points are sparse beside what a model can resolve."""
         generator = torch.Generator().manual_seed(0)
-        for reach in (0.3, 0.1, 0.03):
+        for reach in (0.3, 0.1, 0.03, 0.01):
             targets = random_vectors(24, len(chosen.preference), generator, sharpness=2)
             nearby = on_simplex(torch.tensor(chosen.preference).lerp(targets, reach))
             chosen = chooser.best([chosen, *self.family.points(nearby, "validation", self.summary.curve)])

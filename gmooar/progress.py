@@ -1,5 +1,6 @@
 """A progress bar for a terminal or a notebook."""
 
+import sys
 from typing import Any, Self
 
 from tqdm.auto import tqdm
@@ -12,8 +13,14 @@ class Bar:
 
     def __init__(self, label: str, shown: bool = True) -> None:
         self._label = label
+        in_notebook = "ipykernel" in sys.modules  # whose standard error is no terminal
         self._bar = tqdm(
-            total=1, desc=label, bar_format=_FORMAT, leave=False, miniters=0, disable=None if shown else True
+            total=1,
+            desc=label,
+            bar_format=_FORMAT,
+            leave=False,
+            miniters=0,
+            disable=(False if in_notebook else None) if shown else True,
         )
 
     def show(self, share: float, note: str | None = None, label: str | None = None) -> None:

@@ -100,7 +100,7 @@ class OwnSpec(OutlinedSpec):
     def cannot_predict(self) -> str:
         if self.kind == "own":
             return "Its network and losses are code that stayed where it was fitted, and only weights travel."
-        return f"The plug-in that has the problem {self.kind!r} is not installed here."
+        return f"The plug-in with the problem {self.kind!r} is not installed here, or takes other settings."
 
 
 class AbsentMethodSpec(MethodSpec):
@@ -110,7 +110,7 @@ class AbsentMethodSpec(MethodSpec):
 
     @property
     def cannot_predict(self) -> str:
-        return f"The plug-in that has the method {self.kind!r} is not installed here."
+        return f"The plug-in with the method {self.kind!r} is not installed here, or takes other settings."
 
 
 class PluginSpec(OutlinedSpec):

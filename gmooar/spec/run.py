@@ -4,7 +4,7 @@ import operator
 from functools import reduce
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, ValidationError
 
 from gmooar.errors import InputError
 from gmooar.spec import limits
@@ -90,12 +90,15 @@ class RunSpec(Spec):
 
 
 def with_absent_parts(spec: Any) -> Any:
-    """A stored spec may name code that is not installed here. A submitted one may not."""
+    """A stored spec may name a plug-in that is not here, or has changed since. A submitted one may not."""
     if not isinstance(spec, dict):
         return spec
     for part, known, absent in (("problem", PROBLEMS, OwnSpec), ("method", METHODS, AbsentMethodSpec)):
-        if isinstance(value := spec.get(part), dict) and str(value.get("kind")) not in known:
-            spec = spec | {part: absent.model_validate(value)}
+        if isinstance(value := spec.get(part), dict) and (kind := str(value.get("kind"))) not in known.built_in:
+            try:
+                spec = spec | {part: known[kind].model_validate(value)}
+            except (KeyError, ValidationError):
+                spec = spec | {part: absent.model_validate(value)}
     return spec
 
 

@@ -83,11 +83,9 @@ def test_pictures_follow_the_slider_and_so_does_ones_own(page, server, digits_ru
     def confidences(*predictions):
         return [RATE.format(said["probabilities"][said["label"]]) for one in predictions for said in one.values()]
 
-    page.get_by_text("Type a preference").click()
     seen = []
-    for typed in ("1, 0", "0, 1"):
-        page.get_by_label("Weights for").fill(typed)
-        page.get_by_label("Weights for").press("Enter")
+    for key in ("End", "Home"):
+        page.get_by_role("slider", name="Most accurate (top-left) to").press(key)
         weights = pages.preference(page, after=weights)
         seen.append(confidences(*(picture.prediction for picture in server.client.pictures(digits_run.id, weights))))
         expect(page.locator("#explore-answer .confidence")).to_have_text(seen[-1])

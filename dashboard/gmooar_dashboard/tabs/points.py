@@ -8,6 +8,7 @@ from gmooar.spec.description import Description
 from gmooar.spec.results import Point, Summary
 
 _STEPS = 40
+_FEWEST_STOPS = 3
 
 
 def drawn(description: Description, point: Point) -> dict[str, Any]:
@@ -20,6 +21,9 @@ def slider_stops(summary: Summary) -> list[Point]:
     best = [point for point in best if not point.constant] or best
     if len(summary.description.objectives) > 2:
         return best
+    if len(best) < _FEWEST_STOPS:  # the front is nearly a point, and the slider still has to show that
+        every = [point for point in summary.curve if not point.constant] or summary.curve
+        return every if every[0].objectives[0] <= every[-1].objectives[0] else every[::-1]
     best.sort(key=lambda point: point.objectives)
     widths = [abs(last - first) or 1 for first, last in zip(best[0].objectives, best[-1].objectives, strict=True)]
     scaled = [[value / width for value, width in zip(point.objectives, widths, strict=True)] for point in best]

@@ -181,18 +181,21 @@ class Problem(OwnProblem):
         """A network that draws random numbers gets the same ones for every vector."""
         metrics = {f"{name}.{key}": f for name, o in self._objectives.items() for key, f in o.metrics.items()}
         totals, seen = vectors.new_zeros(len(vectors), self.objectives + len(metrics), dtype=torch.float64), 0
+        counted = torch.zeros_like(totals)
         with _scoring, seeded(0, vectors.device):
             for loaded in self._loaders.get(split, self._loaders["validation"]):
                 batch, size = moved(loaded, vectors.device), batches.rows_in(loaded)
                 args, kwargs = self._call(network.plain, batch)
-                for total, vector in zip(totals, vectors, strict=True):
+                for total, count, vector in zip(totals, counted, vectors, strict=True):
                     with seeded(seen + 1, vectors.device):
                         output = network.at(vector, *args, **kwargs)
                         read = totals.new_tensor([float(metric(output, batch)) for metric in metrics.values()])
-                        total += size * torch.cat([self._values(output, batch), read])
+                        values = self._values(output, batch)
+                    total += size * torch.cat([values, read.nan_to_num(0, 0, 0)])
+                    count += size * torch.cat([torch.ones_like(values), read.isfinite()])
                 if (seen := seen + size) >= (rows or torch.inf):
                     break
-        values, read = (totals / seen).tensor_split([self.objectives], dim=1)
+        values, read = (totals / counted.clamp(min=1)).tensor_split([self.objectives], dim=1)
         return self._scores(values, dict(zip(metrics, read.unbind(1), strict=True)))
 
     @torch.no_grad()

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import sys
 
 import pytest
 import torch
@@ -174,3 +175,18 @@ def test_json_rows():
     for rows, cause in (([{"x": [1]}], r"needs 'input'.*\[5\]"), ([{"input": [1, 2]}], "cannot take them")):
         with pytest.raises(gmooar.InputError, match=cause):
             model.predict(rows, preference=[1, 1])
+
+
+def test_a_metric_skips_the_batches_where_it_is_undefined(tmp_path):
+    metrics = {"some": lambda out, _: 3 if len(out) == 24 else torch.nan, "none": lambda *_: torch.nan}
+    problem = problem_of(objectives=OPPOSED | {"first": gmooar.Objective(OPPOSED["first"], metrics=metrics)})
+    gmooar.fit(problem, solutions=2, steps=4).save(tmp_path)
+    assert gmooar.load(tmp_path, problem).front().points[0].metrics == {"first.some": 3, "first.none": 0}
+
+
+def test_a_bar_shows_in_a_notebook_and_not_in_a_pipe(capsys, monkeypatch):
+    gmooar.fit("dtlz2", steps=2)
+    assert capsys.readouterr().err == ""
+    monkeypatch.setitem(sys.modules, "ipykernel", object())
+    gmooar.fit("dtlz2", steps=2)
+    assert "Training" in capsys.readouterr().err
