@@ -1,6 +1,6 @@
 """The library's front door."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from gmooar.model import Model
@@ -59,10 +59,17 @@ def fit(
     return fit_spec(RunSpec.model_validate(spec), progress, table, own)
 
 
-def fit_spec(spec: RunSpec, progress: bool, table: Table | None = None, problem: OwnProblem | None = None) -> Model:
+def fit_spec(
+    spec: RunSpec,
+    progress: bool,
+    table: Table | None = None,
+    problem: OwnProblem | None = None,
+    on_start: Callable[[], None] = lambda: None,
+) -> Model:
     snapshots = []
     with Bar("Training", progress) as bar:
         trainer = Trainer(spec, table, bar.download, problem)
+        on_start()
         try:
             for snapshot in trainer.ticks():
                 snapshots += [snapshot] if snapshot else []

@@ -151,7 +151,7 @@ class Model:
         return selection
 
     def _refined(self, chosen: Point, chooser: Chooser) -> Point:
-        """Looks ever nearer around the best so far, because stored points are sparse beside what a model can resolve."""
+        """Looks ever nearer around the best so far, because the stored points are sparse."""
         generator = torch.Generator().manual_seed(0)
         for reach in (0.3, 0.1, 0.03, 0.01):
             targets = random_vectors(24, len(chosen.preference), generator, sharpness=2)
@@ -214,7 +214,9 @@ class Model:
             AssertionError,
             SafetensorError,
         ) as error:
-            raise InputError("model", f"it is not a whole saved model ({explain(error)[:300]})") from error
+            raise InputError(
+                "model", f"its folder does not hold a whole saved model ({explain(error)[:300]})"
+            ) from error
         return model
 
     def save(self, folder: str | Path) -> None:

@@ -39,8 +39,8 @@ def train(spec_file: Path, out: Path) -> None:
     _require_empty(out)
     from gmooar.fitting import fit_spec
 
-    out.mkdir(parents=True, exist_ok=True)  # now, in case it cannot be
-    model = fit_spec(spec, progress=True)
+    # The folder is made before training, in case it cannot be.
+    model = fit_spec(spec, progress=True, on_start=lambda: out.mkdir(parents=True, exist_ok=True))
     model.save(out)
     front = model.front()
     points = {",".join(f"{w:.3f}" for w in p.preference): p for p in sorted(front.points, key=lambda p: p.objectives)}

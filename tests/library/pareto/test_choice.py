@@ -3,8 +3,8 @@ import pytest
 from gmooar.errors import InputError
 from gmooar.pareto.choice import Chooser
 from gmooar.spec.choice import Goal
+from gmooar.spec.fairness_sets import AdultSpec
 from gmooar.spec.results import Point
-from gmooar.spec.table import AdultSpec
 
 DESCRIPTION = AdultSpec().describe()
 
