@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --disable-pip-version-check --constraint constraints.txt
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: run install test quick lint
+.PHONY: run install test quick lint bench gpu-check
 
 run: .venv/product
 	exec $(BIN)/gmooar serve --demo
@@ -21,6 +21,9 @@ lint: .venv/tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+bench: .venv/tools
+	$(BIN)/python -m benchmarks.speed $(if $(PARTS),--parts $(PARTS))
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -10,7 +10,7 @@ import moocore
 import torch
 from torch import Tensor
 
-_SUBSET_SOLUTIONS = 16  # inclusion and exclusion holds 2^n boxes
+_SUBSET_SOLUTIONS = 16  # inclusion and exclusion holds 2^n volumes
 _DIRECTIONS_IN_TRAINING = 2_048
 _DIRECTIONS_IN_REPORTS = 32_768
 
@@ -61,13 +61,41 @@ def _by_sweep(sides: Tensor) -> Tensor:
 
 
 def by_subsets(sides: Tensor) -> Tensor:
-    """Inclusion and exclusion: the signed volumes of every subset's common box. Linear in the objectives."""
+    """Inclusion and exclusion: the signed volumes of every subset's common box. Linear in the objectives.
+
+    A subset is one of the first half's joined to one of the second's, so only their volumes are ever held.
+    """
     precise = sides.double()  # thousands of terms cancel
-    boxes, signs = precise[:1], precise.new_ones(1)
-    for box in precise[1:, None]:
-        boxes = torch.cat([boxes, box, torch.minimum(boxes, box)])
-        signs = torch.cat([signs, signs[:1], -signs])
-    return (signs @ boxes.prod(dim=1)).to(sides.dtype)
+    halves = [_common_boxes(half, 1 + 2 * precise.detach().amax(dim=0)) for half in precise.tensor_split(2)]
+    (first, second), (first_signs, second_signs) = zip(*halves, strict=True)
+    with torch.no_grad():
+        volumes = -first_signs[:, None] * second_signs
+        volumes[0, 0] = 0  # the empty subset
+        for one, other in zip(first, second, strict=True):
+            volumes *= torch.minimum(one[:, None], other)
+    volume = volumes.sum()
+    if sides.requires_grad:
+        for boxes, slopes in zip((first, second), _slopes(volumes, first.detach(), second.detach()), strict=True):
+            volume = volume + (slopes * (boxes - boxes.detach())).sum()
+    return volume.to(sides.dtype)
+
+
+def _common_boxes(sides: Tensor, unbounded: Tensor) -> tuple[Tensor, Tensor]:
+    """Each subset's box, shape (objectives, subsets), and -1 to the power of its size. The empty one is first."""
+    bits = 2 ** torch.arange(len(sides) + 1, device=sides.device)
+    members = (torch.arange(2 ** len(sides), device=sides.device)[:, None] & bits) > 0
+    candidates = torch.cat([sides, unbounded[None]]).T[:, None].where(members, unbounded[:, None, None])
+    return candidates.min(dim=2).values, 1 - 2 * (members.sum(dim=1) % 2).to(sides.dtype)
+
+
+def _slopes(volumes: Tensor, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    """A volume grows with the shorter of its two halves' sides, by itself over that side."""
+    from_first, from_second, totals = [], [], volumes.sum(dim=0)
+    for one, other in zip(first, second, strict=True):
+        bound_by_first = volumes * (one[:, None] <= other)
+        from_first.append(bound_by_first.sum(dim=1))
+        from_second.append(totals - bound_by_first.sum(dim=0))
+    return torch.stack(from_first) / first.where(first > 0, 1), torch.stack(from_second) / second.where(second > 0, 1)
 
 
 def by_directions(sides: Tensor, count: int) -> Tensor:

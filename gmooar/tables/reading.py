@@ -18,14 +18,14 @@ from gmooar.tables.table import Conventions, Profile, Table
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|uuid|no|nr|number)$|^id[\W_]|^column 1$|^unnamed)|[a-z](Id|ID)$")
 
 
-def _name_key(name: str) -> str:
+def name_key(name: str) -> str:
     return " ".join(name.split()).casefold()
 
 
 def find_column(name: str, names: Iterable[str], loc: str | tuple[str | int, ...]) -> str:
     """The one of `names` that `name` means, whatever its spaces and letter case."""
-    by_key = {_name_key(candidate): candidate for candidate in names}
-    if (key := _name_key(name)) in by_key:
+    by_key = {name_key(candidate): candidate for candidate in names}
+    if (key := name_key(name)) in by_key:
         return by_key[key]
     if close := difflib.get_close_matches(key, by_key, n=1):
         raise InputError(loc, f"there is no column {name!r}: did you mean {by_key[close[0]]!r}?")
@@ -101,8 +101,8 @@ def _describe(name: str, parsed: Parsed) -> Column:
 
 def grid_of_rows(rows: Sequence[Row], names: Iterable[str]) -> Grid:
     """JSON rows as a grid of the columns in `names`. A key that only some rows lack is a missing cell."""
-    wanted = {_name_key(name): name for name in names}
-    meanings = {key: wanted.get(_name_key(key)) for key in {key for row in rows for key in row}}
+    wanted = {name_key(name): name for name in names}
+    meanings = {key: wanted.get(name_key(key)) for key in {key for row in rows for key in row}}
     columns = {name: [""] * len(rows) for name in meanings.values() if name}
     for position, row in enumerate(rows):
         for key, cell in row.items():
@@ -115,10 +115,10 @@ def read_inputs(
     grid: Grid, kinds: Mapping[str, Kind], options: ReadOptions, usual: Conventions, loc: str
 ) -> pd.DataFrame:
     """The columns in `kinds`, parsed as those kinds. Others are ignored; an absent one or a wrong cell is refused."""
-    found = {_name_key(name): name for name in grid.frame.columns}
-    if absent := [name for name in kinds if _name_key(name) not in found]:
+    found = {name_key(name): name for name in grid.frame.columns}
+    if absent := [name for name in kinds if name_key(name) not in found]:
         raise InputError(loc, f"the model needs columns that are not there: {listed(absent)}. Their cells may be empty")
-    sources = {name: found[_name_key(name)] for name in kinds}
+    sources = {name: found[name_key(name)] for name in kinds}
     parser = Parser(grid, {sources[name]: kind for name, kind in kinds.items()}, options, usual)
     columns = {name: parser.parse(source) for name, source in sources.items()}
     for name, parsed in columns.items():

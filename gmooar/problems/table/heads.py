@@ -180,10 +180,9 @@ class FairnessHead(BaseModel):
             return counts.sum(dim=-1, keepdim=True)
         return counts[..., 1:] if self.criterion == "equal_opportunity" else counts
 
-    def _rates(self, selected: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        """Shape (vectors, groups, rates), and which of them have rows behind them."""
-        sizes = self.compared(self.counts(torch.ones_like(selected[:1]), target))
-        return self.compared(self.counts(selected, target)) / sizes.clamp(min=1), sizes > 0
+    def _gap(self, selected: Tensor, sizes: Tensor) -> Tensor:
+        sizes = self.compared(sizes)
+        return widest_gap(self.compared(selected) / sizes.clamp(min=1), sizes > 0)
 
     def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
         """The gap in hard decisions, with a gradient that narrows it through soft ones.
@@ -193,15 +192,30 @@ class FairnessHead(BaseModel):
         away too, and the only cure for that is to give everyone the same answer.
         """
         margin = self.of.margin(outputs, self.favourable)
-        hard, soft = (margin > 0).to(margin.dtype), (margin / _TEMPERATURE).sigmoid()
-        halves = slice(0, None, 2), slice(1, None, 2)
-        signs = torch.stack([_widest_pair(*self._rates(hard[:, half], target[half])) for half in halves])
-        soft_rates = torch.stack([self._rates(soft[:, half], target[half])[0] for half in reversed(halves)])
-        pull = (signs * soft_rates).sum(dim=(2, 3)).mean(dim=0)
-        return widest_gap(*self._rates(hard, target)) + pull - pull.detach()
+        cells, halves = target.long() * 2, torch.arange(len(target), device=target.device) % 2
+        with torch.no_grad():
+            # The sizes are counted in the same pass, as the decisions of one more model, which selects everyone.
+            hard = functional.pad((margin > 0).to(margin.dtype), (0, 0, 0, 1), value=1)
+            by_half = hard.new_zeros(len(hard), 4 * len(self.groups)).index_add_(1, cells + halves, hard)
+            by_half = by_half.unflatten(1, (-1, 2, 2)).movedim(3, 0)
+            whole, compared = by_half.sum(dim=0), self.compared(by_half)
+            sizes = compared[:, -1:]
+            divisors = sizes.clamp(min=1)
+            signs = _widest_pair(compared[:, :-1] / divisors, sizes > 0)
+            by_cell = self._to_cells(signs.flip(0) / (2 * divisors))
+            pulls = by_cell.movedim(0, 3).flatten(1).index_select(1, cells + halves)
+        pull = (pulls * (margin / _TEMPERATURE).sigmoid()).sum(dim=1)
+        return self._gap(whole[:-1], whole[-1:]) + (pull - pull.detach())
+
+    def _to_cells(self, by_rate: Tensor) -> Tensor:
+        """The transpose of `compared`: each cell gets the value of the rate that it counts towards, or 0."""
+        if self.criterion == "equal_opportunity":
+            return functional.pad(by_rate, (1, 0))
+        return by_rate.expand(*by_rate.shape[:-1], 2)
 
     def metrics(self, outputs: Tensor, target: Tensor) -> dict[str, Tensor]:
-        return {"gap": widest_gap(*self._rates(self.selected(outputs).to(outputs.dtype), target))}
+        selected = self.selected(outputs).to(outputs.dtype)
+        return {"gap": self._gap(self.counts(selected, target), self.counts(torch.ones_like(selected[:1]), target))}
 
 
 def widest_gap(rates: Tensor, known: Tensor) -> Tensor:
@@ -212,9 +226,12 @@ def widest_gap(rates: Tensor, known: Tensor) -> Tensor:
 
 def _widest_pair(rates: Tensor, known: Tensor) -> Tensor:
     """+1 at the higher rate of `widest_gap`, -1 at the lower and 0 elsewhere. Ties share, so equal rates give 0."""
-    with torch.enable_grad():
-        rates = rates.detach().requires_grad_()
-        return torch.autograd.grad(widest_gap(rates, known).sum(), rates)[0]
+    high, low = rates.where(known, -2), rates.where(known, 2)
+    highest, lowest = high.amax(dim=-2, keepdim=True), low.amin(dim=-2, keepdim=True)
+    gaps = highest - lowest
+    top, bottom, widest = high == highest, low == lowest, gaps == gaps.amax(dim=-1, keepdim=True)
+    signs = top / top.sum(dim=-2, keepdim=True) - bottom / bottom.sum(dim=-2, keepdim=True)
+    return signs * widest / widest.sum(dim=-1, keepdim=True)
 
 
 TaskHead = ClassificationHead | RegressionHead

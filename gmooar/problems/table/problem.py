@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -25,9 +25,10 @@ from gmooar.problems.table.regularisation import (
     WEIGHT_DECAY_WITHOUT_PILOT,
     weight_decay_by_pilot,
 )
+from gmooar.problems.table.typed_rows import TypedRows
 from gmooar.problems.tensors import Batch, TensorProblem, shuffled_rows
 from gmooar.spec.base import Preset
-from gmooar.spec.datasets import ReadOptions
+from gmooar.spec.datasets import ReadOptions, Row
 from gmooar.spec.fairness_sets import BuiltInTableSpec
 from gmooar.spec.objectives import Classification
 from gmooar.spec.results import Prediction, Split
@@ -67,6 +68,7 @@ class EncodedTable(TensorProblem):
         self.fairness = [head for head in fitted.heads if isinstance(head, FairnessHead)]
         self.held_rows = held_rows
         self._held = Batch(fitted.encoding.tensor(held_rows.frame), held_targets)
+        self._typed_rows = TypedRows(fitted.encoding)
         self._preset = preset
         self._train: Batch | None = None
         self._weight_decay = WEIGHT_DECAY_WITHOUT_PILOT
@@ -216,7 +218,12 @@ class EncodedTable(TensorProblem):
             )
         if any(isinstance(cell, list) for row in inputs for cell in row.values()):
             raise InputError("inputs", "a table's cell cannot be a list")
-        grid = grid_of_rows(inputs, self.fitted.encoding.kinds)
+        typed = self._typed_rows.tensor(inputs)
+        return self.interpreted(inputs) if typed is None else typed
+
+    def interpreted(self, rows: Sequence[Row]) -> Tensor:
+        """Rows encoded as the same cells in a file would be."""
+        grid = grid_of_rows(rows, self.fitted.encoding.kinds)
         return self.fitted.encoding.tensor(self.parse(grid, ReadOptions(), "inputs"))
 
     def decode(self, outputs: Tensor) -> list[Prediction]:

@@ -1,3 +1,5 @@
+import itertools
+
 import moocore
 import numpy as np
 import pytest
@@ -47,6 +49,18 @@ def test_gradient_equals_finite_differences_of_moocore(seed, solutions, objectiv
         above, below = (moocore.hypervolume(points + sign * step, ref=[2.0] * objectives) for sign in (1, -1))
         expected[index] = (above - below) / 2e-7
     np.testing.assert_allclose(volume_and_gradient(points)[1], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("solutions", "objectives"), [(1, 4), (2, 15), (7, 15), (10, 40)])
+def test_subsets_by_halves_equal_a_plain_sum_over_subsets(solutions, objectives):
+    points = np.random.default_rng(0).uniform(0, 1.5, (solutions, objectives))
+    plain = torch.tensor(points, requires_grad=True)
+    subsets = (list(rows) for size in range(solutions) for rows in itertools.combinations(range(solutions), size + 1))
+    expected = sum(-((-1) ** len(rows)) * (2 - plain[rows]).amin(dim=0).prod() for rows in subsets)
+    expected.backward()
+    volume, gradient = volume_and_gradient(points)
+    assert volume == pytest.approx(expected.item(), rel=1e-12)
+    np.testing.assert_allclose(gradient, plain.grad, atol=1e-12 * volume)
 
 
 def test_the_estimate_for_many_solutions_and_objectives_is_close_at_any_scale():

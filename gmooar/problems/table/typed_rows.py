@@ -1,0 +1,49 @@
+"""Encodes JSON rows whose cells already have their column's type, with none of the cost of reading a table."""
+
+import math
+import re
+from collections.abc import Sequence
+from datetime import date
+
+import torch
+from torch import Tensor
+
+from gmooar.problems.table.encoding import Encoding
+from gmooar.spec.datasets import Cell, Row
+from gmooar.tables.cells import as_text, category_key
+from gmooar.tables.parsing import LARGEST_NUMBER
+from gmooar.tables.reading import name_key
+
+_ISO_DAY = re.compile(r"(19|20)[0-9]{2}-[0-9]{2}-[0-9]{2}")
+_EPOCH = date(1970, 1, 1)
+
+
+def _measure(cell: Cell, kind: str) -> float:
+    if cell is None:
+        return math.nan
+    if kind == "date" and isinstance(cell, str) and _ISO_DAY.fullmatch(cell):
+        return (date.fromisoformat(cell) - _EPOCH).days
+    if kind == "number" and not isinstance(cell, str | bool) and abs(cell) <= LARGEST_NUMBER:
+        return float(cell)
+    raise ValueError
+
+
+class TypedRows:
+    def __init__(self, encoding: Encoding) -> None:
+        self._numbers, self._names = encoding.numbers, set(encoding.kinds)
+        self._name_keys = set(map(name_key, self._names))
+        self._codes = {c.name: {key: code for code, key in enumerate(c.keys, 1)} for c in encoding.categories}
+
+    def tensor(self, rows: Sequence[Row]) -> Tensor | None:
+        """None if any name or cell has to be interpreted, or explained in a message."""
+        others = {name for row in rows for name in row} - self._names
+        if not self._name_keys.isdisjoint(map(name_key, others)):
+            return None
+        try:
+            return torch.tensor([self._encoded(row) for row in rows], dtype=torch.float32)
+        except (KeyError, TypeError, ValueError):
+            return None
+
+    def _encoded(self, row: Row) -> list[float]:
+        numbers = [_measure(row[number.name], number.kind) for number in self._numbers]
+        return numbers + [codes.get(category_key(as_text(row[name])), 0) for name, codes in self._codes.items()]

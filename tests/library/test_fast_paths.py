@@ -1,0 +1,64 @@
+"""Each shortcut beside its plain form."""
+
+import itertools
+from typing import get_args
+
+import pytest
+import torch
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from gmooar.problems.table.heads import ClassificationHead, FairnessHead, widest_gap
+from gmooar.problems.table.typed_rows import TypedRows
+from gmooar.spec.objectives import Criterion
+
+ROW = {"income": 1.234, "debt": None, "age": 40, "city": "Zürich", "plan": "007", "joined": "2021-02-03", "id": 1}
+numbers = st.none() | st.integers(-(10**20), 10**20) | st.floats(-1e30, 1e30) | st.sampled_from([1.234, 12.5, -0.0])
+spellings = ["ZÜRICH ", "Zu\u0308rich", "na", "?", "", "007", "7", 7, 12.0, True, None]
+categories = st.sampled_from(spellings) | st.text(max_size=3)
+days = st.none() | st.dates().filter(lambda day: 1900 <= day.year < 2100).map(str)
+cells = {"income": numbers, "debt": numbers, "age": numbers, "city": categories, "plan": categories, "joined": days}
+
+
+@given(st.lists(st.fixed_dictionaries(cells), min_size=1, max_size=3))
+@example([ROW])
+def test_typed_rows_are_encoded_as_a_file_would_be(fair_model, rows):
+    problem = fair_model.family.problem
+    quick = TypedRows(problem.fitted.encoding).tensor(rows)
+    torch.testing.assert_close(quick, problem.interpreted(rows), rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [{"income": "1,5"}, {"income": True}, {"age": 1e31}, {"Age ": 3}, {"joined": "2021-02-30"}, {"joined": 45322}],
+)
+def test_any_other_row_is_left_to_the_reader(fair_model, odd):
+    assert TypedRows(fair_model.family.problem.fitted.encoding).tensor([ROW, ROW | odd]) is None
+
+
+def plain_fairness_loss(head, outputs, target):
+    def rates(selected, rows):
+        sizes = head.compared(head.counts(torch.ones_like(selected[:1, rows]), target[rows]))
+        return head.compared(head.counts(selected[:, rows], target[rows])) / sizes.clamp(min=1), sizes > 0
+
+    margin = head.of.margin(outputs, head.favourable)
+    hard, soft, pull = (margin > 0).double(), (margin / 0.5).sigmoid(), 0
+    for judging, pulled in itertools.permutations([slice(0, None, 2), slice(1, None, 2)]):
+        judged, known = rates(hard, judging)
+        (signs,) = torch.autograd.grad(widest_gap(judged.requires_grad_(), known).sum(), judged)
+        pull = pull + (signs * rates(soft, pulled)[0]).sum() / 2
+    return widest_gap(*rates(hard, slice(None))), torch.autograd.grad(pull, outputs)[0]
+
+
+@given(
+    st.integers(0, 1000), st.integers(2, 60), st.integers(2, 5), st.integers(2, 3), st.sampled_from(get_args(Criterion))
+)
+def test_the_fairness_loss_equals_autograd_through_each_halfs_rates(seed, rows, groups, classes, criterion):
+    of = ClassificationHead(name="y", start=0, classes=list("abc")[:classes], shares=[], favourable=1, threshold=0.5)
+    head = FairnessHead(name="gap", of=of, criterion=criterion, groups=list("ABCDE")[:groups])
+    random = torch.Generator().manual_seed(seed)
+    outputs = torch.randn(3, rows, classes - 1, generator=random, dtype=torch.float64).requires_grad_()
+    target = torch.randint(2 * groups, (rows,), generator=random).double()
+    gaps = head.loss(outputs, target)
+    quick = gaps, torch.autograd.grad(gaps.sum(), outputs)[0]
+    torch.testing.assert_close(quick, plain_fairness_loss(head, outputs, target), rtol=0, atol=1e-7)
