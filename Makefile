@@ -25,6 +25,11 @@ lint: .venv/tools
 bench: .venv/tools
 	$(BIN)/python -m benchmarks.speed $(if $(PARTS),--parts $(PARTS))
 
+gpu-check: .venv/tools
+	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch sees no CUDA GPU here')"
+	$(BIN)/pytest tests/test_gpu.py
+	$(BIN)/python -m benchmarks.speed --parts gpu --tries 3
+
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 

@@ -28,6 +28,8 @@ def fit(
     reference_point: Sequence[float] | None = None,
     preset: Preset = "default",
     device: Literal["auto", "cpu", "cuda"] = "auto",
+    mixed_precision: bool | None = None,
+    compile: bool | None = None,
     progress: bool = True,
 ) -> Model:
     """Trains one network for the whole front. Ctrl-C ends training, and gives the best state so far.
@@ -44,10 +46,11 @@ def fit(
     elif isinstance(problem, TableProblem):
         given, table = problem.spec, problem.table
     lengths = {"epochs": epochs, "steps": steps, "batch_size": batch_size}
+    rates = {"learning_rate": learning_rate, "vector_learning_rate": vector_learning_rate}
     spec = {
         "problem": given,
         "method": {"kind": method} if isinstance(method, str) else method,
-        "training": lengths | {"learning_rate": learning_rate, "vector_learning_rate": vector_learning_rate},
+        "training": lengths | rates | {"mixed_precision": mixed_precision, "compile": compile},
         **{
             "solutions": solutions,
             "seed": seed,

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from gmooar import checkpoint, summary
+from gmooar.acceleration import accelerate
 from gmooar.checkpoint import Position
 from gmooar.downloads import Report, local_copy
 from gmooar.errors import InputError, TrainingError
@@ -63,6 +64,7 @@ class Trainer:
         self.method = method_class(spec).suited_to(self.problem.tuning())(
             self.problem, self.spec, self.steps, self._reference
         )
+        accelerate(self.method.network.plain, training, self.device)
         region = spec.method.region_of_interest
         self._outline = region.outline(self.problem.objectives) if region else []
         self._plan = scoring_plan(self.problem, self.steps, batch_size, len(self.method.vectors) + len(self._outline))

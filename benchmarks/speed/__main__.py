@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.common import print_head, print_row
 
 USUAL = ["fairlearn_grid", "steps", "service", "frames", "growth"]
-LONG = ["multi_mnist"]
+ON_REQUEST = ["multi_mnist", "gpu"]
 
 
 def main(parts: list[str], tries: int) -> None:
@@ -24,6 +24,6 @@ def main(parts: list[str], tries: int) -> None:
 
 if __name__ == "__main__":
     options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("--parts", nargs="+", choices=USUAL + LONG, default=USUAL)
+    options.add_argument("--parts", nargs="+", choices=USUAL + ON_REQUEST, default=USUAL)
     options.add_argument("--tries", type=int, default=5)
     main(**vars(options.parse_args()))

@@ -1,5 +1,6 @@
 """Our recipe on a caller's network. A loss need not be a mean over rows, so a batch trains one vector."""
 
+import copy
 from typing import Any
 
 import torch
@@ -16,12 +17,15 @@ _STEPS_A_PROBE = 8  # for each objective
 _MOVES = (4, 24)
 _STEPS_A_MOVED_VECTOR = 16
 _RANGE_OF_PROGRESS = 0.1
+_SCOUTING_STEPS = 20
+_SCOUTED_UNTIL = 0.2
 
 
 class BatchwiseGmooar(Gmooar):
     def __init__(self, problem: BaseProblem, spec: RunSpec, steps: int, reference_point: Tensor) -> None:
         super().__init__(problem, spec, steps, reference_point)
         self.untrained = torch.zeros_like(reference_point)
+        self.scouted_range = torch.zeros_like(reference_point)
         self._first_range = self.normaliser.smallest_range.clone()
         self._norms = [layer for layer in self.network.modules() if isinstance(layer, _BatchNorm)]
         moves = min(max(steps // (_STEPS_A_MOVED_VECTOR * len(self.vectors)), _MOVES[0]), _MOVES[1])
@@ -29,6 +33,8 @@ class BatchwiseGmooar(Gmooar):
 
     def step(self, batch: Any, step: int) -> Tensor:
         progress = step / self.steps
+        if step == 0:
+            self._scout(batch)
         if progress < NORMALISER_FROZEN and step % (_STEPS_A_PROBE * self.problem.objectives) == 0:
             self._measure_ranges(batch, step)
         if self.vector_learning_rate > 0 and step in self._moving_steps:
@@ -47,6 +53,24 @@ class BatchwiseGmooar(Gmooar):
         with seeded(step, self.device):
             return self.probed_losses(batch, vector[None])[0]
 
+    def _scout(self, batch: Any) -> None:
+        """How far apart each objective's values are when a copy of the network follows one objective alone.
+
+        A penalty that starts at its best shows no range. Normalised by that, it would hold every solution there.
+        """
+        ends = []
+        for corner in self.corners[:, None]:
+            scout = copy.deepcopy(self.network)
+            optimiser = torch.optim.Adam(scout.parameters(), self.learning_rate, fused=True)
+            for _ in range(min(_SCOUTING_STEPS, max(self.steps // (4 * len(self.corners)), 1))):
+                optimiser.zero_grad()
+                (self.problem.losses_at(scout, corner, batch) * corner).sum().backward()
+                optimiser.step()
+            with torch.no_grad():
+                ends.append(self.problem.losses_at(scout, corner, batch)[0])
+        best, worst = torch.stack(ends).aminmax(dim=0)
+        self.scouted_range.copy_((worst - best).nan_to_num(0, 0, 0))
+
     @torch.no_grad()
     def _measure_ranges(self, batch: Any, step: int) -> None:
         """Where objectives barely conflict, their scale is how far they have fallen."""
@@ -54,8 +78,10 @@ class BatchwiseGmooar(Gmooar):
         if step == 0:
             self.untrained.copy_(losses[0])
         self.normaliser.observe(losses, weight=0.2 if step else 1)
-        fallen = _RANGE_OF_PROGRESS * (self.untrained - self.normaliser.ideal).abs()
-        self.normaliser.smallest_range.copy_(torch.maximum(fallen, self._first_range))
+        moved = (self.untrained - self.normaliser.ideal).abs()
+        if step < _SCOUTED_UNTIL * self.steps:
+            moved = torch.maximum(moved, self.scouted_range)
+        self.normaliser.smallest_range.copy_(torch.maximum(_RANGE_OF_PROGRESS * moved, self._first_range))
 
     def _move(self, batch: Any, step: int) -> None:
         """In two passes, so that only one vector's activations are held at a time."""

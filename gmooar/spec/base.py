@@ -55,6 +55,8 @@ class Training(Spec):
     vector_learning_rate: float | None = Field(
         None, ge=0, le=10, description="How fast the reference vectors move. 0 freezes them."
     )
+    mixed_precision: bool | None = Field(None, description="Learn in bfloat16: for large networks on a GPU.")
+    compile: bool | None = Field(None, description="Learn through `torch.compile`: for small networks on a GPU.")
 
     @model_validator(mode="after")
     def _one_length(self) -> Self:
@@ -76,9 +78,15 @@ class Recipe(Spec):
     """Of the Dirichlet that COSMOS draws its vectors from. Without one, it trains on its fixed vectors."""
 
 
+def _kind_required(schema: dict[str, Any]) -> None:
+    """It has a default for Python's sake, but in JSON it is what names the class."""
+    schema["required"] = sorted({"kind", *schema.get("required", [])})
+
+
 class ProblemSpec(Spec):
     """A problem as JSON. `implementation` names its `BaseProblem`, which is imported only to train or predict."""
 
+    model_config = ConfigDict(json_schema_extra=_kind_required)
     implementation: ClassVar[str]
     title: ClassVar[str]
     remotes: ClassVar[tuple[Remote, ...]] = ()
@@ -114,6 +122,7 @@ class ProblemSpec(Spec):
 class MethodSpec(Spec):
     """A method as JSON. `implementations` names its `Method` for each preset."""
 
+    model_config = ConfigDict(json_schema_extra=_kind_required)
     implementations: ClassVar[dict[Preset, str]]
     title: ClassVar[str]
     adapts_vectors: ClassVar[bool] = False

@@ -4,7 +4,7 @@ import operator
 from functools import reduce
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, ValidationError
+from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator, ValidationError
 
 from gmooar.errors import InputError
 from gmooar.spec import limits
@@ -40,6 +40,7 @@ _AS_ITSELF = PlainSerializer(
 class RunSpec(Spec):
     """Everything that decides a run. Only `problem` is required."""
 
+    model_config = ConfigDict(json_schema_extra={"examples": [{"problem": {"kind": "adult"}}]})
     name: Name | None = None
     problem: Annotated[ProblemSpec, _one_of(PROBLEMS, ProblemSpec), _AS_ITSELF]
     method: Annotated[MethodSpec, _one_of(METHODS, MethodSpec), _AS_ITSELF] = Field(default_factory=GmooarUSpec)
@@ -74,6 +75,9 @@ class RunSpec(Spec):
             raise InputError(("method", "kind"), reason)
         if not self.method.adapts_vectors and self.training.vector_learning_rate is not None:
             raise InputError(("training", "vector_learning_rate"), f"{self.method.title}'s vectors do not move")
+        # Elsewhere a pass may be differentiated twice, which a compiled one does not survive.
+        if self.training.compile and not (self.method.adapts_vectors and description.inputs in ("pictures", "tensors")):
+            raise InputError(("training", "compile"), "it is only for GMOOAR on pictures or on your own network")
         defaults = dict(self.method.training(self.preset, recipe))
         if self.training.epochs or self.training.steps:
             defaults |= {"epochs": None, "steps": None}

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from gmooar.tables.table import Table
 
 
+LARGE_TABLE = 10_000
+"""Training rows from which a narrower network follows Muon, for fewer steps and with no pilot runs."""
+
+
 class SplitShares(Spec):
     """Rows are learned from, chosen on, or reported on."""
 
@@ -37,7 +41,8 @@ def table_recipe(preset: Preset, training_rows: float, objectives: int) -> Recip
     else:
         # A small table needs many passes to make enough steps; a huge one is learned in a few.
         batch_size = min(max(2 ** round(math.log2(training_rows / 16)), 128), 1024)
-        epochs = round(min(max(700 * batch_size / training_rows, 4), 200))
+        steps = 400 if training_rows >= LARGE_TABLE else 700
+        epochs = round(min(max(steps * batch_size / training_rows, 4), 200))
         training = Training(epochs=epochs, batch_size=batch_size, learning_rate=0.008, vector_learning_rate=0.02)
     return Recipe(training=training, penalty=0.01, bandwidth=0.01, concentration=[0.5] * objectives)
 

@@ -34,7 +34,7 @@ class Case(NamedTuple):
 def few_rows():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(MultiDigitsSpec, "pairs", {"train": 600, "validation": 48, "test": 24})
-        patch.setattr("gmooar.problems.table.problem.ROWS_WITHOUT_PILOT", 0)
+        patch.setattr("gmooar.problems.table.problem.LARGE_TABLE", 0)
         yield
 
 

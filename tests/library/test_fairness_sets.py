@@ -85,7 +85,7 @@ def test_the_papers_measure_is_a_difference_of_counts_with_the_true_gap_beside_i
 @pytest.mark.parametrize("method", ["gmooar-u", "cosmos", "phn-ls", "epo"])
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_every_conditioners_export_matches_predict(data_folder, method, preset, monkeypatch):
-    monkeypatch.setattr("gmooar.problems.table.problem.ROWS_WITHOUT_PILOT", 0)
+    monkeypatch.setattr("gmooar.problems.table.problem.LARGE_TABLE", 0)
     spec = {"problem": {"kind": "compas"}, "method": {"kind": method}, "preset": preset, "solutions": 3}
     model = trained(spec | {"training": {"steps": 20}})[0]
     rows, session = (

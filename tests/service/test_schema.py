@@ -26,7 +26,10 @@ def test_no_request_gets_a_5xx(request, tmp_path, loans, database):
             common = [f"{server.address}/api/v1/openapi.json", "--checks", "not_a_server_error", "--seed", "0"]
             common += ["--max-examples", "15", "--suppress-health-check", "all", "--generation-database", "none"]
             for config, flags in (
-                (["--config-file", "real.toml"], ["--exclude-method", "DELETE", "--phases", "coverage,fuzzing"]),
+                (
+                    ["--config-file", "real.toml"],
+                    ["--exclude-method", "DELETE", "--phases", "examples,coverage,fuzzing"],
+                ),
                 ([], ["--include-path-regex", "_id", "--phases", "fuzzing", "--max-examples", "4"]),
             ):
                 command = [Path(sys.executable).with_name("schemathesis"), *config, "run", *common, *flags]

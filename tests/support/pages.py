@@ -33,6 +33,7 @@ def preference(page, after=None):
 
 
 def trace(page, plot, role):
+    page.wait_for_function("id => !document.getElementById(id).classList.contains('sketched')", arg=plot)
     return page.evaluate("([id, role]) => document.getElementById(id).data.find(t => t.meta === role)", [plot, role])
 
 

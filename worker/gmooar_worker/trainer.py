@@ -96,7 +96,7 @@ def main(pipe: Connection, job: dict[str, Any]) -> None:
     except (InputError, TrainingError) as error:
         emit("error", str(error))
     except (MemoryError, torch.OutOfMemoryError):
-        emit("error", "It ran out of memory. Lower `batch_size` or `solutions`.")
+        emit("error", "It ran out of memory. Lower `batch_size` or `solutions` or, on a GPU, set `mixed_precision`.")
     except Exception as error:
         print(f"Run {job.get('run')}: {traceback.format_exc()}", file=sys.stderr)
         emit("error", f"{type(error).__name__}: {error}. The worker's log has the traceback.")

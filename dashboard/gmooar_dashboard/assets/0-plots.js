@@ -45,13 +45,15 @@ gmooar.Plot = class {
   }
 
   // `fill` is given a copy of the figure, in the theme's colours, to put the data in.
-  show(figure, fill = () => {}) {
+  // While `moving`, only the traces are painted, and Plotly catches up once they are at rest.
+  show(figure, fill = () => {}, moving = false) {
     Object.assign(this, { figure, fill });
-    this.draw();
+    this.draw(moving);
   }
 
-  draw() {
+  draw(moving = false) {
     const { node } = this;
+    clearTimeout(this.resting);
     if (!this.figure || this.held || !node.clientWidth) return;
     const style = getComputedStyle(document.documentElement);
     const colours = (key, value) =>
@@ -59,6 +61,14 @@ gmooar.Plot = class {
     const figure = JSON.parse(JSON.stringify(this.figure), colours);
     this.fill(figure);
     Object.assign(figure.layout, { width: node.clientWidth, height: node.clientHeight });
+    const [before, layout] = [this.layout, JSON.stringify(figure.layout)];
+    const sketched = moving && layout === before && !figure.layout.scene && Boolean(node._fullLayout?.xaxis);
+    node.classList.toggle("sketched", sketched);
+    if (sketched) {
+      this.resting = setTimeout(() => this.draw(), 300);
+      return gmooar.sketch(node, (this.canvas ??= node.appendChild(gmooar.element("canvas", { class: "sketch" }))), figure.data);
+    }
+    this.layout = layout;
     const unwanted = ["select2d", "lasso2d", "autoScale2d", "zoomIn2d", "zoomOut2d"];
     const config = { displaylogo: false, showSendToCloud: false, modeBarButtonsToRemove: unwanted, toImageButtonOptions: { format: "svg" } };
     const first = !node.data;

@@ -6,7 +6,7 @@
   const SETTLED = 0.4; // the share of a run after which its points set the axes
   const mix = (a, b, share) => (Array.isArray(a) ? a.map((item, i) => mix(item, b[i], share)) : a + (b - a) * share);
 
-  // `position` runs from 0 to `last`. `draw(position)` shows that moment, and returns the step that it is at.
+  // `position` runs from 0 to `last`. `draw(position, moving)` shows that moment, and returns the step that it is at.
   gmooar.Clock = class {
     constructor(node, draw) {
       Object.assign(this, { node, draw, position: 0, last: 0, live: false });
@@ -44,7 +44,7 @@
         // A live run is followed at its own pace: the further behind, the faster.
         const pace = this.live ? Math.max(1.5 * (this.last - this.position), 1) : TICKS_A_SECOND;
         this.position = Math.min(this.position + (pace * this.speed.value * (now - before)) / 1000, this.last);
-        this.render();
+        this.render(true);
       } else if (this.playing && visible && !this.live) {
         this.playing = false;
         this.render();
@@ -52,9 +52,9 @@
       requestAnimationFrame((next) => this.tick(next, now));
     }
 
-    render() {
+    render(moving = false) {
       this.button.textContent = this.playing ? "Pause" : "Play";
-      const step = this.draw(this.position);
+      const step = this.draw(this.position, moving);
       if (step === undefined) return;
       this.scrubber.value = Math.round(this.position);
       this.readout.textContent = `Step ${Math.round(step).toLocaleString("en")}`;

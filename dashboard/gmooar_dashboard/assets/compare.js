@@ -12,12 +12,12 @@
     gmooar.whenPresent("compare-player", (node) => {
       const steps = Math.max(...runs.map((snapshots) => snapshots.at(-1).step));
       const extent = gmooar.extent([...runs.flatMap(gmooar.settled).flatMap((snapshot) => snapshot[view]), ...(truth ?? [])]);
-      node.clock = new gmooar.Clock(node, (position) => {
+      node.clock = new gmooar.Clock(node, (position, moving) => {
         const step = (steps * position) / TICKS;
         runs.forEach((snapshots, index) => {
           const { layers } = gmooar.frame(snapshots, positionAt(snapshots, step), view, truth);
           const box = document.getElementById(`compare-replay-${index}`);
-          if (box) (box.plot ??= new gmooar.Plot(box)).show(figure, (copy) => gmooar.fillFront(copy, layers, extent));
+          if (box) (box.plot ??= new gmooar.Plot(box)).show(figure, (copy) => gmooar.fillFront(copy, layers, extent), moving);
         });
         return step;
       });

@@ -1,6 +1,8 @@
 // The Explore tab's preference. The marker moves at once along the stored curve, and exact figures follow.
 (() => {
   const PATIENCE = 5000; // ms before a question counts as lost
+  const STILL_MOVING = 100; // ms after a move
+  const BREATHER = 250; // ms between an answer and the next question in a drag, since showing one takes several frames
 
   class Explorer {
     constructor(node, setup) {
@@ -22,6 +24,7 @@
     }
 
     move({ preference, goal }) {
+      this.movedAt = performance.now();
       this.choice = { preference, goal, number: ++this.number };
       this.marker = this.setup.curve[gmooar.nearest(this.setup.curve, preference)];
       this.control.show(preference);
@@ -42,7 +45,11 @@
       if (number === this.choice.number) {
         Object.assign(this, { marker: point ?? this.marker, awaited: 0 });
         clearTimeout(this.timer);
-      } else if (number === this.awaited) this.ask();
+      } else if (number === this.awaited) {
+        clearTimeout(this.timer);
+        const dragging = performance.now() - this.movedAt < STILL_MOVING;
+        this.timer = setTimeout(() => this.node.isConnected && this.ask(), dragging ? BREATHER : 0);
+      }
     }
 
     drawSoon() {
@@ -71,7 +78,7 @@
         this.plot.show(views[this.view], (figure) => {
           gmooar.fillFront(figure, layers, extent);
           this.brushes?.draw(figure);
-        });
+        }, performance.now() - this.movedAt < STILL_MOVING);
       });
     }
   }

@@ -7,7 +7,7 @@
       this.history = new gmooar.Plot(document.getElementById("training-history"));
       this.vectors = new gmooar.Simplex(setup.names, setup.region);
       document.getElementById("training-vectors").append(this.vectors.node);
-      this.clock = new gmooar.Clock(node, (position) => this.draw(position));
+      this.clock = new gmooar.Clock(node, (...moment) => this.draw(...moment));
     }
 
     update(snapshots, status, view) {
@@ -49,11 +49,11 @@
       });
     }
 
-    draw(position) {
+    draw(position, moving) {
       if (!this.snapshots.length) return undefined;
       const { from, at, points, vectors, layers } = gmooar.frame(this.snapshots, position, this.view, this.setup.truth);
       layers.rays = { points: from.rays ? this.rays(at, from.rays.origin, points, vectors) : [] };
-      this.front.show(this.setup.views[this.view], (figure) => gmooar.fillFront(figure, layers, this.extent));
+      this.front.show(this.setup.views[this.view], (figure) => gmooar.fillFront(figure, layers, this.extent), moving);
       this.vectors.show("vectors", vectors);
       const [step, { l, r }] = [at((s) => s.step), this.setup.history.layout.margin];
       document.getElementById("training-cursor").style.left = `calc(${l}px + (100% - ${l + r}px) * ${step / this.steps})`;

@@ -19,12 +19,7 @@ from gmooar.problems.base import Scores, Tuning
 from gmooar.problems.table.counted import CountedHead
 from gmooar.problems.table.encoding import Encoding
 from gmooar.problems.table.heads import ClassificationHead, FairnessHead, RegressionHead, TaskHead
-from gmooar.problems.table.regularisation import (
-    PILOT_BATCH_SIZE,
-    ROWS_WITHOUT_PILOT,
-    WEIGHT_DECAY_WITHOUT_PILOT,
-    weight_decay_by_pilot,
-)
+from gmooar.problems.table.regularisation import PILOT_BATCH_SIZE, WEIGHT_DECAY_WITHOUT_PILOT, weight_decay_by_pilot
 from gmooar.problems.table.typed_rows import TypedRows
 from gmooar.problems.tensors import Batch, TensorProblem, shuffled_rows
 from gmooar.spec.base import Preset
@@ -32,7 +27,7 @@ from gmooar.spec.datasets import ReadOptions, Row
 from gmooar.spec.fairness_sets import BuiltInTableSpec
 from gmooar.spec.objectives import Classification
 from gmooar.spec.results import Prediction, Split
-from gmooar.spec.table import TableSpec
+from gmooar.spec.table import LARGE_TABLE, TableSpec
 from gmooar.tables.advice import advice
 from gmooar.tables.builtin import built_in
 from gmooar.tables.design import Design, design
@@ -53,6 +48,7 @@ class Fitted(BaseModel):
     heads: list[
         Annotated[ClassificationHead | RegressionHead | FairnessHead | CountedHead, Field(discriminator="type")]
     ]
+    first_width: int
     rows: dict[str, int]
     notes: list[str]
 
@@ -84,11 +80,13 @@ class EncodedTable(TensorProblem):
         train_rows = table.frame.iloc[train]
         kinds = {name: table.columns[name].kind for name in laid.inputs}
         heads, targets = _heads(laid, CountedHead if published else FairnessHead)
-        bins = min(max(round(math.sqrt(len(train)) / 4), 4), 48)
+        large = len(train) >= LARGE_TABLE
+        bins = min(max(round(math.sqrt(len(train)) / (2 if large else 4)), 4), 96)
         fitted = Fitted(
             spec=laid.spec,
             encoding=Encoding.fit(table.frame if published else train_rows, kinds, None if preset == "paper" else bins),
             heads=heads,
+            first_width=64 if large else 128,
             rows={name: len(rows) for name, rows in laid.splits.items()},
             notes=spec.warnings(table) if published else advice(laid, table),
         )
@@ -96,7 +94,7 @@ class EncodedTable(TensorProblem):
         held_rows = Table(table.frame.iloc[held].reset_index(drop=True), table.profile)
         problem = cls(spec, preset, fitted, held_rows, targets[position(held)])
         problem._train = Batch(fitted.encoding.tensor(train_rows), targets[position(train)])
-        if preset == "default" and len(train) < ROWS_WITHOUT_PILOT:
+        if preset == "default" and not large:
             problem._weight_decay = problem._pilot()
         return problem
 
@@ -135,6 +133,7 @@ class EncodedTable(TensorProblem):
             random_vectors=3,
             vector_step_every=4,
             weight_decay=self._weight_decay,
+            muon_rate=4 if self.rows["train"] >= LARGE_TABLE else 0,
             averaged=True,
         )
 
@@ -146,7 +145,9 @@ class EncodedTable(TensorProblem):
         if self._preset == "paper":
             return Mlp(encoder, [encoder.width, 60, 25, len(start)], nn.ReLU)
         narrow = min(max(2 * len(start), 32), 128)
-        network = Mlp(encoder, [encoder.width, 128, narrow, narrow, len(start)], nn.SiLU)
+        network = Mlp(
+            encoder, [encoder.width, max(self.fitted.first_width, narrow), narrow, narrow, len(start)], nn.SiLU
+        )
         network.head.bias.data = start
         return network
 

@@ -190,3 +190,18 @@ def test_a_bar_shows_in_a_notebook_and_not_in_a_pipe(capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "ipykernel", object())
     gmooar.fit("dtlz2", steps=2)
     assert "Training" in capsys.readouterr().err
+
+
+def test_a_penalty_that_starts_at_its_best_does_not_hold_every_solution_there():
+    def silent_at_first():
+        network = nn.Sequential(nn.Linear(3, 16), nn.ReLU(), nn.Linear(16, 1))
+        nn.init.zeros_(network[2].weight)
+        nn.init.zeros_(network[2].bias)
+        return network
+
+    x = torch.randn(512, 3, generator=torch.Generator().manual_seed(0))
+    loader = [(part, part.sum(dim=1, keepdim=True)) for part in x.split(32)]
+    losses = {"error": lambda out, batch: (out - batch[1]).square().mean(), "size": lambda out, _: out.square().mean()}
+    points = gmooar.fit(gmooar.Problem(silent_at_first, losses, loader, loader), steps=400).front().points
+    errors = [point.objectives[0] for point in points]
+    assert min(errors) < 0.2 and max(errors) > 2  # giving 0 costs 3

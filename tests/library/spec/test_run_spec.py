@@ -46,6 +46,11 @@ def test_a_normalised_preference_sums_to_one_and_comes_back_bit_for_bit(weights)
     assert normalised(parse(spell(once)), names) == once
 
 
+def test_compiling_is_refused_where_a_pass_is_differentiated_twice():
+    with pytest.raises(ValueError, match="only for GMOOAR on pictures"):
+        checked(problem={"kind": "dtlz2"}, training={"compile": True})
+
+
 def test_three_significant_digits():
     values = [0, 0.012345, 3, 85.97, 99.96, 12345]
     assert [significant(value) for value in values] == ["0", "0.0123", "3.00", "86.0", "100", "12,300"]
