@@ -16,9 +16,9 @@ from pydantic import BaseModel, PrivateAttr
 from gmooar.errors import dotted
 from gmooar.progress import Bar
 from gmooar.spec.catalog import Catalog
-from gmooar.spec.choice import Goal, Selection
+from gmooar.spec.choice import GoalLike, Selection
 from gmooar.spec.comparison import Comparison
-from gmooar.spec.datasets import WARNINGS_HEADER, Dataset, ReadOptions, Row, ScoredFile
+from gmooar.spec.datasets import WARNINGS_HEADER, Dataset, OptionsLike, ReadOptions, Row, ScoredFile
 from gmooar.spec.evidence import Evidence
 from gmooar.spec.manifest import MANIFEST_FILE, Manifest
 from gmooar.spec.pictures import Picture
@@ -77,8 +77,8 @@ def _path(*parts: str) -> str:
     return "".join(f"/{quote(part, safe='')}" for part in parts)
 
 
-def _form(options: ReadOptions | None) -> dict[str, str]:
-    return {"options": options.model_dump_json()} if options else {}
+def _form(options: OptionsLike | None) -> dict[str, str]:
+    return {"options": ReadOptions.model_validate(options).model_dump_json()} if options else {}
 
 
 class Client:
@@ -123,7 +123,7 @@ class Client:
         return self._get(Catalog, "/catalog")
 
     def upload(
-        self, file: str | Path, data: "bytes | pd.DataFrame | None" = None, options: ReadOptions | None = None
+        self, file: str | Path, data: "bytes | pd.DataFrame | None" = None, options: OptionsLike | None = None
     ) -> Dataset:
         """Uploads a table file, or else `data` under its name."""
         if data is None:
@@ -141,9 +141,10 @@ class Client:
     def dataset(self, dataset: str) -> Dataset:
         return self._get(Dataset, _path("datasets", dataset))
 
-    def reread(self, dataset: str, options: ReadOptions) -> Dataset:
+    def reread(self, dataset: str, options: OptionsLike) -> Dataset:
         """Reads an upload's file again under other options."""
-        response = self._send("PUT", _path("datasets", dataset, "options"), json=options.model_dump())
+        body = ReadOptions.model_validate(options).model_dump()
+        response = self._send("PUT", _path("datasets", dataset, "options"), json=body)
         return Dataset.model_validate_json(response.content)
 
     def delete_dataset(self, dataset: str) -> None:
@@ -248,7 +249,7 @@ class Client:
         return self._post(Evidence, _path("runs", run, "evidence"), body)
 
     def score(
-        self, run: str, preference: Sequence[float], data: bytes, options: ReadOptions | None = None
+        self, run: str, preference: Sequence[float], data: bytes, options: OptionsLike | None = None
     ) -> ScoredFile:
         """A table file's rows with their predictions, as CSV."""
         query = {"preference": spell(preference)}
@@ -260,17 +261,17 @@ class Client:
         """A table's model frozen at one preference, as ONNX."""
         return self._send("GET", _path("runs", run, "export"), params={"preference": spell(preference)}).content
 
-    def report(self, run: str, preference: Sequence[float], goal: Goal | None = None) -> str:
+    def report(self, run: str, preference: Sequence[float], goal: GoalLike | None = None) -> str:
         """A table's report, as HTML. Give the `goal` that selected the preference, and it states the rule."""
-        query = {"preference": spell(preference)} | ({} if goal is None else {"goal": goal.model_dump_json()})
+        query = {"preference": spell(preference)} | ({} if goal is None else {"goal": json.dumps(dict(goal))})
         return self._send("GET", _path("runs", run, "report"), params=query).text
 
     def download(self, run: str, folder: str | Path) -> None:
         """Writes the whole model to a folder that `gmooar.load` opens."""
         zipfile.ZipFile(io.BytesIO(self._send("GET", _path("runs", run, "model")).content)).extractall(folder)
 
-    def pin(self, run: str, name: str, preference: Sequence[float], goal: Goal | None = None) -> Pin:
-        body = {"name": name, "preference": preference, "goal": goal and goal.model_dump()}
+    def pin(self, run: str, name: str, preference: Sequence[float], goal: GoalLike | None = None) -> Pin:
+        body = {"name": name, "preference": preference, "goal": None if goal is None else dict(goal)}
         return self._post(Pin, _path("runs", run, "pins"), body)
 
     def pins(self, run: str) -> list[Pin]:

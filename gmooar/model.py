@@ -25,8 +25,8 @@ from gmooar.shipping.evidence import evidence
 from gmooar.shipping.onnx_export import export
 from gmooar.shipping.report import report
 from gmooar.shipping.scored_file import scored_file
-from gmooar.spec.choice import Goal, Selection
-from gmooar.spec.datasets import ReadOptions, ScoredFile
+from gmooar.spec.choice import Goal, GoalLike, Selection
+from gmooar.spec.datasets import OptionsLike, ReadOptions, ScoredFile
 from gmooar.spec.evidence import Evidence
 from gmooar.spec.manifest import MANIFEST_FILE, SNAPSHOTS, SNAPSHOTS_FILE, Manifest
 from gmooar.spec.pictures import Picture
@@ -51,16 +51,16 @@ class Model:
         self.spec = spec
         self.summary = summary
         self.snapshots: list[Snapshot] = []
-        self._family = family
+        self._loaded = family
         self._galleries: dict[Split, Batch] = {}
 
     @property
-    def family(self) -> Family:
-        if self._family is None:
+    def _family(self) -> Family:
+        if self._loaded is None:
             raise InputError("model", f"it cannot run here. {self.spec.cannot_predict}")
-        return self._family
+        return self._loaded
 
-    def normalised(self, preference: Sequence[float]) -> list[float]:
+    def _normalised(self, preference: Sequence[float]) -> list[float]:
         return normalised(preference, self.summary.description.objective_names)
 
     def front(self, split: Split = "validation") -> Front:
@@ -69,13 +69,13 @@ class Model:
 
     def evaluate(self, preference: Sequence[float], split: Split = "validation", rows: int | None = None) -> Point:
         """The solution of any preference, on the whole split or else on a fixed sample of `rows` rows."""
-        preference, front = self.normalised(preference), self.front(split).points
+        preference, front = self._normalised(preference), self.front(split).points
         known = [*front, *(self.summary.curve if split == "validation" else [])]
-        if self._family is None:
+        if self._loaded is None:
             return min(known, key=lambda point: math.dist(point.preference, preference))
         if not rows and (stored := [point for point in known if point.preference == preference]):
             return marked(stored, front)[0]
-        return self.family.points([preference], split, None if rows else front, rows)[0]
+        return self._family.points([preference], split, None if rows else front, rows)[0]
 
     def predict(self, inputs: Any = None, *, preference: Sequence[float]) -> Any:
         """The solution of a preference on some inputs.
@@ -83,8 +83,8 @@ class Model:
         Your own network takes and gives what it always did. A table takes a DataFrame or dicts from column to cell,
         and pictures take dicts from "image" to a file; both give a dict a row. A function gives its decision vector.
         """
-        (vector,) = self.family.vectors([self.normalised(preference)])
-        return self.family.problem.predict_at(self.family.network, vector, inputs)
+        (vector,) = self._family.vectors([self._normalised(preference)])
+        return self._family.problem.predict_at(self._family.network, vector, inputs)
 
     def freeze(self, preference: Sequence[float]) -> nn.Module:
         """One solution as an ordinary module in eval mode, which needs no preference."""
@@ -92,7 +92,7 @@ class Model:
             raise InputError(
                 "freeze", f"this model has no network of yours: use `{'export' if inputs == 'rows' else 'predict'}`"
             )
-        return self.family.network.frozen(self.family.vectors([self.normalised(preference)])[0]).eval()
+        return self._family.network.frozen(self._family.vectors([self._normalised(preference)])[0]).eval()
 
     def plot(self, split: Split = "validation") -> "Figure":
         """The front as a Plotly figure. A notebook shows it; elsewhere call its `show` or `write_html`."""
@@ -102,18 +102,18 @@ class Model:
 
     def trace(self, row: Any, preferences: Sequence[Sequence[float]]) -> list[Prediction]:
         """One row's prediction at each preference."""
-        problem, vectors = self._table("trace"), self.family.vectors([self.normalised(p) for p in preferences])
-        return problem.decode(problem.outputs(self.family.network, vectors, problem.encode([row]))[:, 0])
+        problem, vectors = self._table("trace"), self._family.vectors([self._normalised(p) for p in preferences])
+        return problem.decode(problem.outputs(self._family.network, vectors, problem.encode([row]))[:, 0])
 
     def pictures(self, preference: Sequence[float], split: Split = "validation", count: int = 12) -> list[Picture]:
         """Held-out pictures with their predictions: always the same ones, chosen because the preference sways them."""
-        problem, (vector,) = self.family.problem, self.family.vectors([self.normalised(preference)])
+        problem, (vector,) = self._family.problem, self._family.vectors([self._normalised(preference)])
         if not isinstance(problem, PictureProblem):
             raise InputError("pictures", f"the problem is {self.spec.problem.kind}, which has none")
         if split not in self._galleries:
-            ends = self.family.vectors([self.summary.curve[end].preference for end in (0, -1)])
-            self._galleries[split] = problem.most_swayed(self.family.network, ends, split)
-        return problem.gallery(self.family.network, vector, self._galleries[split].take(slice(count)))
+            ends = self._family.vectors([self.summary.curve[end].preference for end in (0, -1)])
+            self._galleries[split] = problem.most_swayed(self._family.network, ends, split)
+        return problem.gallery(self._family.network, vector, self._galleries[split].take(slice(count)))
 
     def select(
         self,
@@ -131,22 +131,22 @@ class Model:
         """
         limits: dict[str, Any] = {"at_most": at_most or {}, "at_least": at_least or {}, "within": within or {}}
         goal = Goal(maximize=maximize, minimize=minimize, **limits)
-        curve = self.summary.curve if self._family else self.front().points  # only these have test figures stored
+        curve = self.summary.curve if self._loaded else self.front().points  # only these have test figures stored
         chooser = Chooser(goal, self.summary.description, curve)
         chosen = chooser.best(curve)
-        cheap = self._family is not None and self._family.problem.effort.curve_points is None
+        cheap = self._loaded is not None and self._loaded.problem.effort.curve_points is None
         if cheap and self.spec.method.continuous and (len(chosen.preference) > 2 or not self.summary.rows):
             chosen = self._refined(chosen, chooser)
         return chooser.selection(self.evaluate(chosen.preference), self.evaluate(chosen.preference, "test"))
 
-    def selection_at(self, preference: Sequence[float], goal: Goal | None = None) -> Selection:
+    def selection_at(self, preference: Sequence[float], goal: GoalLike | None = None) -> Selection:
         """A preference with the rule behind it. With `goal`, it must be the preference that the goal selects."""
         if goal is None:
             point, test = self.evaluate(preference), self.evaluate(preference, "test")
             rule = "Chosen by its preference, with no rule."
             return Selection(feasible=True, point=point, test=test, met_on_test=True, rule=rule, warnings=[])
         selection = self.select(**dict(goal))
-        if math.dist(selection.point.preference, self.normalised(preference)) > 1e-9:
+        if math.dist(selection.point.preference, self._normalised(preference)) > 1e-9:
             raise InputError("goal", f"it selects the preference {spell(selection.point.preference)}, not this one")
         return selection
 
@@ -156,40 +156,44 @@ class Model:
         for reach in (0.3, 0.1, 0.03, 0.01):
             targets = random_vectors(24, len(chosen.preference), generator, sharpness=2)
             nearby = on_simplex(torch.tensor(chosen.preference).lerp(targets, reach))
-            chosen = chooser.best([chosen, *self.family.points(nearby, "validation", self.summary.curve)])
+            chosen = chooser.best([chosen, *self._family.points(nearby, "validation", self.summary.curve)])
         return chosen
 
     def _table(self, task: str) -> EncodedTable:
-        if not isinstance(self.family.problem, EncodedTable):
+        if not isinstance(self._family.problem, EncodedTable):
             raise InputError(task, f"only a table's model has this, and the problem is {self.spec.problem.kind}")
-        return self.family.problem
+        return self._family.problem
 
     def evidence(self, preference: Sequence[float], split: Split = "test", examples: int = 10) -> Evidence:
         """Rates by group, intervals, and up to `examples` rows, first those decided unlike the most accurate model."""
         point = self.evaluate(preference, split)
-        return evidence(self._table("evidence"), self.family, self.summary.curve, point, split, examples)
+        return evidence(self._table("evidence"), self._family, self.summary.curve, point, split, examples)
 
-    def score(self, data: bytes, preference: Sequence[float], options: ReadOptions | None = None) -> ScoredFile:
+    def score(self, data: bytes, preference: Sequence[float], options: OptionsLike | None = None) -> ScoredFile:
         """A table file's rows with their predictions, as CSV."""
         return scored_file(
-            self._table("file"), self.family, data, self.normalised(preference), options or ReadOptions()
+            self._table("file"),
+            self._family,
+            data,
+            self._normalised(preference),
+            ReadOptions.model_validate(options or {}),
         )
 
     def export(self, preference: Sequence[float]) -> bytes:
         """The model frozen at one preference as ONNX, with its preprocessing inside."""
-        return export(self._table("export"), self.family.network, self.normalised(preference))
+        return export(self._table("export"), self._family.network, self._normalised(preference))
 
-    def report(self, preference: Sequence[float], goal: Goal | None = None) -> str:
+    def report(self, preference: Sequence[float], goal: GoalLike | None = None) -> str:
         """A self-contained HTML page. Give the `goal` that selected the preference, and it states the rule."""
         table = self._table("report")
         return report(table, self.spec, self.summary, self.selection_at(preference, goal), self.evidence(preference))
 
     def to_files(self) -> dict[str, bytes]:
         """By name, with the manifest last: a folder that has it is complete."""
-        state = self.family.network.state_dict()
-        if self.family.problem.effort.precision is not None:  # it was trained in float32
+        state = self._family.network.state_dict()
+        if self._family.problem.effort.precision is not None:  # it was trained in float32
             state = {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in state.items()}
-        files = {_WEIGHTS_FILE: storable(state), **self.family.problem.to_files()}
+        files = {_WEIGHTS_FILE: storable(state), **self._family.problem.to_files()}
         files |= {SNAPSHOTS_FILE: SNAPSHOTS.dump_json(self.snapshots)} if self.snapshots else {}
         manifest = Manifest(spec=self.spec, summary=self.summary, files=list(files))
         return files | {MANIFEST_FILE: manifest.model_dump_json().encode()}
@@ -201,7 +205,7 @@ class Model:
             manifest = Manifest.read(read(MANIFEST_FILE))
             files = {name: read(name) for name in manifest.files}
             own = problem if isinstance(problem, OwnProblem) else None
-            model = cls(manifest.spec, manifest.summary, _family(manifest.spec, files, own))
+            model = cls(manifest.spec, manifest.summary, _loaded_family(manifest.spec, files, own))
             model.snapshots = SNAPSHOTS.validate_json(files.get(SNAPSHOTS_FILE, "[]"))
         except InputError:
             raise
@@ -226,7 +230,7 @@ class Model:
             (Path(folder) / name).write_bytes(data)
 
 
-def _family(spec: RunSpec, files: Mapping[str, bytes], problem: BaseProblem | None) -> Family | None:
+def _loaded_family(spec: RunSpec, files: Mapping[str, bytes], problem: BaseProblem | None) -> Family | None:
     if spec.method.cannot_predict or (problem is None and spec.problem.cannot_predict):
         return None
     problem = problem or problem_class(spec.problem).from_files(spec.problem, spec.preset, files)
@@ -244,7 +248,7 @@ def load(folder: str | Path, problem: "OwnProblem | TableProblem | None" = None)
     """Opens what `Model.save` wrote: only weights and JSON, so a problem of your own code must be given again."""
     with torch.random.fork_rng([]):
         model = Model.from_files(lambda name: (Path(folder) / name).read_bytes(), problem)
-    if model._family is None:
+    if model._loaded is None:
         advice = " Pass it again: `gmooar.load(folder, problem=...)`." * (model.spec.problem.kind == "own")
         raise InputError("problem", f"{model.spec.cannot_predict}{advice}")
     return model

@@ -65,3 +65,36 @@ def test_a_function_and_a_dataframe(loans, tmp_path):
     (tmp_path / "loans.csv").write_bytes(tables.csv(loans[["id", "income", "debt", "sex", "approved"]].head(600)))
     function, frame = run([sys.executable], block("docs/own-model.md", "python"), tmp_path).splitlines()
     assert (json.loads(function), frame in ("yes", "no")) == (pytest.approx([0.5, 0.5], abs=0.05), True)
+
+
+def test_the_papers_sweep(server):
+    assert len(server.client.sweep(json.loads(block("docs/paper.md", "json"))).runs) == 9
+    for run in server.client.runs(order="newest", limit=9).items:
+        server.client.delete(run.id)
+
+
+PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))]
+RUN_ABOVE = {
+    "README.md": {"bash", "python"},
+    "docs/own-model.md": {"python"},
+    "docs/paper.md": {"json"},
+    "docs/reference.md": {"json", "python"},
+    "docs/tables.md": {"bash", "python"},
+}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_every_other_block_says_what_it_needs_or_is_tested_elsewhere(page):
+    for language, code in re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE):
+        elsewhere = code.startswith(("make run", "gmooar backup"))  # test_serve.py and test_backup.py
+        assert language in {"text", *RUN_ABOVE.get(page, ())} or elsewhere or re.match("# Needs (Docker|a GPU)", code)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", (ROOT / page).read_text()):
+        path = (ROOT / page).parent / target if target else ROOT / page
+        assert path.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]

@@ -1,6 +1,7 @@
 """Asking for one model by what it must achieve, and the answer."""
 
-from typing import Annotated, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field, StringConstraints, model_validator
 
@@ -28,6 +29,9 @@ class Goal(Spec):
         if self.maximize is not None and self.minimize is not None:
             raise invalid("give maximize or minimize, not both")
         return self
+
+
+GoalLike = Goal | Mapping[str, Any]
 
 
 class Selection(BaseModel):

@@ -1,7 +1,8 @@
 """Records about a user's table."""
 
+from collections.abc import Mapping
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -22,6 +23,9 @@ class ReadOptions(Spec):
     day_first: bool | None = Field(None, description="Whether 01/02/2024 is the first of February.")
     encoding: Name | None = Field(None, description="A text file's encoding, such as cp1250.")
     sheet: Name | None = Field(None, description="A workbook's sheet. The default is the largest.")
+
+
+OptionsLike = ReadOptions | Mapping[str, Any]
 
 
 class Column(BaseModel):

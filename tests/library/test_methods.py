@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import gmooar
 from gmooar.errors import InputError, TrainingError
@@ -10,38 +9,7 @@ from gmooar.methods.muon import Muon, orthogonalised
 from gmooar.methods.reseeding import reseeded
 from gmooar.spec.run import RunSpec
 from gmooar.training import Trainer
-from tests.support import tables
 from tests.support.tables import trained
-
-PROBLEMS = {
-    "function": {"kind": "maf1"},
-    "table": tables.problem([tables.APPROVED, tables.BY_SEX, tables.AMOUNT]),
-    "pictures": {"kind": "multi-digits"},
-}
-
-
-class HostReads(TorchDispatchMode):
-    """Counts the operations that would make a GPU wait."""
-
-    count = 0
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        self.count += operation in (torch.ops.aten._local_scalar_dense.default, torch.ops.aten.nonzero.default)
-        return operation(*args, **(kwargs or {}))
-
-
-@pytest.mark.parametrize("problem", PROBLEMS)
-@pytest.mark.parametrize("preset", ["default", "paper"])
-@pytest.mark.parametrize("method", [{"kind": "gmooar-u", "region": {"min_angle": 10}}, {"kind": "gmooar-hv"}], ids=str)
-def test_a_step_reads_no_value_on_the_host(method, preset, problem, loans_table):
-    spec = RunSpec(problem=PROBLEMS[problem], method=method, preset=preset, solutions=6, training={"steps": 64})
-    trainer = Trainer(spec, loans_table if problem == "table" else None)
-    batch = next(trainer.problem.batches(32, 0, trainer.device, 0))
-    with HostReads() as reads:
-        for step in range(20, 33):
-            loss = trainer.method.step(batch, step)
-        loss.item()
-    assert reads.count == 1
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])

@@ -17,11 +17,15 @@ import pytest
 from tests.support.server import until
 
 
+def missing(what, package):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}: install {package}, as .ci/run does")
+
+
 def program(names, package, folders=()):
     path = os.pathsep.join([*map(str, folders), os.environ["PATH"]])
     found = next(filter(None, (shutil.which(name, path=path) for name in names)), None)
     if found is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {names[0]}: install {package}, as .ci/run does")
+        missing(names[0], package)
     return Path(found)
 
 

@@ -10,6 +10,7 @@ from gmooar.spec.choice import Goal, Selection
 from gmooar.spec.datasets import Cell, Row
 from gmooar.spec.evidence import Evidence
 from gmooar.spec.pictures import Picture
+from gmooar.spec.preference import normalised
 from gmooar.spec.results import Front, Point, Prediction, Split, Summary
 from gmooar.spec.service import Page, Predictions
 from gmooar_backend.routes.parameters import Backend, Body, Preference
@@ -70,7 +71,7 @@ def pictures(backend: Backend, run_id: str, body: PicturesBody) -> Page[Picture]
 @router.post("/predict")
 def predict(backend: Backend, run_id: str, body: PredictBody) -> Predictions:
     model = backend.models.get(run_id)
-    preference = model.normalised(body.preference)
+    preference = normalised(body.preference, model.summary.description.objective_names)
     return Predictions(preference=preference, predictions=model.predict(body.inputs, preference=preference))
 
 

@@ -81,14 +81,14 @@ def test_frozen_parameters_and_their_statistics_stay():
     model = gmooar.fit(
         problem_of(model=lambda: nn.Sequential(trunk, nn.ReLU(), nn.Linear(8, 2))), solutions=3, steps=20
     )
-    torch.testing.assert_close(model.family.network.plain[0].state_dict(), trunk.state_dict(), rtol=0, atol=0)
-    assert model.family.network.names == ["0.1", "2"]
+    torch.testing.assert_close(model._family.network.plain[0].state_dict(), trunk.state_dict(), rtol=0, atol=0)
+    assert model._family.network.names == ["0.1", "2"]
 
 
 def test_named_layers():
     model = gmooar.fit(problem_of(layers=["1"]), solutions=3, steps=20)
     inputs = NETWORKS["mlp"][1]
-    assert model.family.network.names == ["1"]
+    assert model._family.network.names == ["1"]
     torch.testing.assert_close(model.freeze([1, 0])(inputs), model.predict(inputs, preference=[1, 0]))
     with pytest.raises(gmooar.InputError, match="layers: the network has no 'trunk'"):
         gmooar.fit(problem_of(layers=["trunk"]))

@@ -96,7 +96,7 @@ def test_the_rmse_interval_of_a_large_split_is_near_a_full_bootstrap():
 
 @pytest.mark.parametrize("rates", [(0.3, 0.3), (0.2, 0.35)])
 def test_the_gap_interval_covers_the_true_gap_95_times_in_100(fair_model, rates):
-    (head,), random = fair_model.family.problem.fairness, np.random.default_rng(1)
+    (head,), random = fair_model._family.problem.fairness, np.random.default_rng(1)
     sizes = torch.tensor([[200.0, 0], [300, 0]], dtype=torch.float64)
     draws = [torch.tensor(random.binomial(sizes.long(), np.array(rates)[:, None])).double() for _ in range(400)]
     intervals = [gap_interval(head, selected, sizes) for selected in draws]

@@ -35,7 +35,7 @@ def assert_export_matches(model, preference, rows, folder):
             return float("nan")
         return (date.fromisoformat(value) - date(1970, 1, 1)).days if kind == "date" else value
 
-    kinds = model.family.problem.fitted.encoding.kinds
+    kinds = model._family.problem.fitted.encoding.kinds
     columns = json.dumps({name: [cell(row[name], kind) for row in rows] for name, kind in kinds.items()})
     ran = subprocess.run(
         [sys.executable, "-c", RUNNER, folder / "model.onnx"], input=columns, capture_output=True, text=True

@@ -1,0 +1,120 @@
+"""Every page under axe-core, in both themes, and the way from a spreadsheet to a shipped model with no mouse."""
+
+import re
+import sys
+from pathlib import Path
+
+import onnxruntime
+import pytest
+from playwright.sync_api import expect
+
+from tests.support import pages, tables
+from tests.support.programs import missing
+from tests.support.server import ENDLESS, QUICK, Server
+
+AXE = Path(sys.prefix) / "axe/node_modules/axe-core/axe.min.js"
+SERIOUS = """async () => (await axe.run({ resultTypes: ['violations'] })).violations
+    .filter(found => ['serious', 'critical'].includes(found.impact))
+    .flatMap(found => found.nodes.map(node => `${found.id}: ${node.html.slice(0, 200)} ${node.any[0]?.message}`))"""
+
+
+def violations(page, address, last):
+    if not AXE.exists():
+        missing("axe-core", "it from npm")
+    page.goto(address)
+    page.locator(last).first.wait_for()
+    page.evaluate(AXE.read_text("utf-8"))
+    page.evaluate("document.querySelectorAll('details').forEach(folded => folded.open = true)")
+    page.add_style_tag(content="* { transition: none !important }")  # or a colour is read halfway
+    found = []
+    for theme in ("light", "dark"):
+        page.emulate_media(color_scheme=theme)
+        page.wait_for_function("t => (document.documentElement.dataset.mantineColorScheme ?? t) === t", arg=theme)
+        found += [f"{address}, {theme}: {line}" for line in page.evaluate(SERIOUS)]
+    return found
+
+
+def test_no_page_has_a_serious_violation(page, server, loans_run, digits_run):
+    client = server.client
+    three, many = (client.submit(QUICK | {"problem": {"kind": "dtlz2", "objectives": m}}).wait() for m in (3, 15))
+    failed = client.submit(QUICK | {"training": {"steps": 60, "learning_rate": 1e30}}).wait()
+    sweep = client.sweep({"spec": QUICK, "seeds": [0, 1], "values": {"training.learning_rate": [0.01, 0.02]}})
+    client.pin(loans_run.id, "kept", [1, 1])
+    running = server.started(ENDLESS)
+    found = violations(page, "/", ".run") + violations(page, f"/runs/{running.id}", "[role=progressbar]")
+    client.cancel(running.id)
+    for address, last in (
+        ("/new", ".choice"),
+        (f"/new?dataset={loans_run.spec.problem.dataset}", ".block"),
+        ("/datasets", ".table"),
+        ("/compare", "h1"),
+        (f"/compare?sweep={sweep.id}", "#compare-replay-0 svg"),
+        (f"/runs/{loans_run.id}?tab=training", "#training-front svg"),
+        (f"/runs/{loans_run.id}", "#editor-plot svg"),
+        (f"/runs/{loans_run.id}?tab=details", "pre"),
+        (f"/runs/{digits_run.id}", ".picture"),
+        *((f"/runs/{run.id}", ".variables") for run in (three, many)),
+        (f"/runs/{failed.id}", ".alert"),
+        ("/nowhere", "h1"),
+    ):
+        found += violations(page, address, last)
+    assert not found, "\n".join(found)
+
+
+def test_nor_have_the_sign_in_page_an_empty_server_and_the_report(browser, tmp_path, fair_model):
+    (tmp_path / "report.html").write_text(fair_model.report([1, 1]), "utf-8")
+    with Server(tmp_path, "--workers", "0", token="secret") as server, browser.new_context() as context:
+        page = context.new_page()
+        found = violations(page, (tmp_path / "report.html").as_uri(), "h1") + violations(page, server.address, "form")
+        context.set_extra_http_headers({"Authorization": "Bearer secret"})
+        assert found + violations(page, server.address, "text=No runs yet") == []
+
+
+def reach(page, control):
+    """Presses Tab until `control` has the focus."""
+    expect(control).to_be_visible()
+    for _ in range(120):
+        if control.evaluate("node => node === document.activeElement"):
+            return
+        page.keyboard.press("Tab")
+    pytest.fail(f"Tab never reaches {control}")
+
+
+def press(page, role, name):
+    reach(page, page.get_by_role(role, name=name, exact=True).last)
+    page.keyboard.press("Enter")
+
+
+def answer(page, question, option):
+    reach(page, page.get_by_role("combobox", name=question).last)
+    for _ in range(15):
+        page.keyboard.press("ArrowDown")
+        if page.locator("[role=option][data-combobox-selected]:visible").all_inner_texts() == [option]:
+            page.keyboard.press("Enter")
+            return page.keyboard.press("Escape")
+    return pytest.fail(f"the arrows never reach {option}")
+
+
+def test_from_a_spreadsheet_to_the_export_by_keyboard_alone(page, server, loans, tmp_path):
+    (tmp_path / "loans.csv").write_bytes(tables.csv(loans[["income", "debt", "plan", "sex", "approved"]].head(1500)))
+    page.goto("/")
+    press(page, "link", "New run")
+    reach(page, page.locator(".drop button"))
+    with page.expect_file_chooser() as chooser:
+        page.keyboard.press("Enter")
+    chooser.value.set_files(tmp_path / "loans.csv")
+    answer(page, "What should the model predict?", "approved")
+    answer(page, "Which outcome is the good one?", "yes")
+    answer(page, "Fair to whom?", "sex")
+    press(page, "button", "Train")
+    page.wait_for_url(re.compile(r"/runs/\w+"))
+    reach(page, page.get_by_role("tab", name="Training"))
+    page.keyboard.press("ArrowRight")
+    knee = pages.preference(page)
+    reach(page, page.get_by_label("Limit on Parity gap"))
+    page.keyboard.type("3")
+    page.keyboard.press("Enter")
+    chosen = pages.preference(page, after=knee)
+    expect(page.get_by_role("link", name="Export (ONNX)")).to_have_attribute("href", re.compile(str(chosen[0])))
+    exported = pages.download(page, lambda: press(page, "link", "Export (ONNX)"))
+    assert onnxruntime.InferenceSession(exported).get_modelmeta().custom_metadata_map["preference"] == str(chosen)

@@ -1,0 +1,78 @@
+"""A small home as a release stored it. Run this module with a new name when a stored format changes."""
+
+import json
+import shutil
+import sqlite3
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import torch
+from torch import nn
+
+import gmooar
+from tests.support import tables
+from tests.support.server import Server
+
+HOMES = Path(__file__).with_name("homes")
+PREFERENCE = [0.37, 0.63]
+INPUTS = torch.linspace(-1, 1, 192).view(64, 3)
+
+
+def own_problems():
+    def network():
+        return nn.Sequential(nn.Linear(3, 8), nn.BatchNorm1d(8), nn.ReLU(), nn.Linear(8, 1))
+
+    def distances(x):
+        return torch.stack([x.square().sum(1), (x - 1).square().sum(1)], dim=1)
+
+    losses = {"up": lambda out, _: (out - 1).square().mean(), "down": lambda out, _: (out + 1).square().mean()}
+    return {
+        "network": gmooar.Problem(network, losses, [INPUTS], [INPUTS]),
+        "function": gmooar.FunctionProblem(distances, [-2, -2], [2, 2], ["near", "far"]),
+    }
+
+
+def answers(client, folder):
+    """What each finished run says at a preference that is not stored, so that its weights must run."""
+    found = {}
+    for run in client.runs("succeeded").items:
+        if problem := own_problems().get(run.name):
+            client.download(run.id, folder / run.name)
+            found[run.name] = gmooar.load(folder / run.name, problem).evaluate(PREFERENCE).objectives
+        else:
+            found[run.name] = client.evaluate(run.id, PREFERENCE).objectives
+    (table,) = client.runs(search="table").items
+    rows = tables.rows_of(tables.loans(5, seed=1))
+    said = client.predict(table.id, PREFERENCE, rows).predictions
+    return found | {"predictions": [row["approved"]["probabilities"]["yes"] for row in said]}
+
+
+def record(name, home):
+    short = {"training": {"steps": 10}, "solutions": 3}
+    with Server(home, checkpoint_seconds=0.2) as server, tempfile.TemporaryDirectory() as scratch:
+        client = server.client
+        loans = tables.problem(dataset=client.upload("loans.csv", tables.csv(tables.loans(300))).id)
+        table = client.submit({"name": "table", "problem": loans} | short).wait()
+        client.pin(table.id, "kept", PREFERENCE)
+        client.submit({"name": "pictures", "problem": {"kind": "multi-digits"}} | short).wait()
+        for method in ("cosmos", "epo"):
+            client.submit({"name": method, "problem": {"kind": "dtlz2"}, "method": {"kind": method}} | short).wait()
+        for own, problem in own_problems().items():
+            client.publish(gmooar.fit(problem, steps=10, solutions=3), own)
+        longer = {"name": "halted", "problem": loans, "solutions": 3, "training": {"steps": 600}}
+        client.cancel(server.checkpointed(longer).id)
+        expected = answers(client, Path(scratch))
+    with closing(sqlite3.connect(home / "gmooar.db")) as database:  # nothing that names this machine
+        database.executescript("UPDATE runs SET worker = NULL, log = ''; DELETE FROM workers; VACUUM")
+    for file in home.glob("broker.db*"):
+        file.unlink()
+    (home / "expected.json").write_text(json.dumps(expected))
+    shutil.make_archive(HOMES / name, "zip", home)
+
+
+if __name__ == "__main__":
+    assert not (HOMES / f"{sys.argv[1]}.zip").exists(), "a released home is never made again"
+    with tempfile.TemporaryDirectory() as folder:
+        record(sys.argv[1], Path(folder))
