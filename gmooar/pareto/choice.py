@@ -68,15 +68,16 @@ class Chooser:
     def best(self, points: Sequence[Point]) -> Point:
         """The nearest to meeting the limits, then the best by the goal, then the most balanced. Never a constant."""
 
-        def rank(point: Point) -> tuple[float, float, bool, float]:
+        def rank(point: Point) -> tuple[float, float, bool, list[float]]:
             measures = self._description.measures(point)
             excess = sum(limit.excess(measures) / self._range[limit.metric.key] for limit in self.limits)
             aim = 0.0
             if key := self._goal.minimize or self._goal.maximize:
                 aim = measures[key] if self._goal.minimize else -measures[key]
             plotted = [objective.plotted.key for objective in self._description.objectives]
-            from_ideal = sum(((measures[key] - self._best[key]) / self._range[key]) ** 2 for key in plotted)
-            return excess, aim, point.dominated, from_ideal
+            # The worst first: by plain distance, the ends of a concave front are as near as its middle.
+            shortfalls = [abs(measures[key] - self._best[key]) / self._range[key] for key in plotted]
+            return excess, aim, point.dominated, sorted(shortfalls, reverse=True)
 
         return min((point for point in points if not point.constant), key=rank)
 
@@ -108,7 +109,7 @@ class Chooser:
         if key := self._goal.minimize or self._goal.maximize:
             aim = f"The {'lowest' if self._goal.minimize else 'highest'} {_in_prose(metrics[key])}"
         else:
-            aim = "The knee: the model nearest to the best of every measure at once, each scaled to its range"
+            aim = "The knee: the model whose worst measure is nearest to its best, each scaled to its range"
         limits = " with " + " and ".join(map(str, self.limits)) if self.limits else ""
         slack = "".join(f" (near the best, {metrics[k].format(self._best[k])})" for k in self._goal.within)
         return f"{aim}{limits}{slack}, chosen on validation."

@@ -54,10 +54,10 @@ def layout(clone: str = "", dataset: str = "", kind: str = "", sweep: str = "", 
     return html.Div(
         [
             html.H1("New run"),
+            upload.layout(dataset or None),
             dmc.RadioGroup(
                 html.Div(choices, className="choices"), id=field_id("problem", "kind"), value=kind, **aria("Problem")
             ),
-            upload.layout(dataset or None),
             html.Div(card("Your table", upload.preview_slot()), id="new-preview", hidden=True),
             html.Div(id="new-problem"),
             card(
