@@ -94,6 +94,16 @@ def test_select_chooses_on_validation_and_reports_on_test(fair_model):
     assert selection.point.metrics["approved.accuracy"] == max(allowed)
 
 
+def test_the_test_rows_sway_neither_training_nor_the_choice(loans, loans_table):
+    spec = {"problem": tables.problem(), "training": {"steps": 30}}
+    changed = loans.copy()
+    changed.loc[design(RunSpec(**spec).problem, loans_table).splits["test"], "income"] *= 3
+    (one, its_snapshots), (other, snapshots) = (trained(spec, t) for t in (loans_table, tables.table_of(changed)))
+    assert [s.objectives for s in its_snapshots] == [s.objectives for s in snapshots]
+    assert (one.summary.curve, one.select().point) == (other.summary.curve, other.select().point)
+    assert one.select().test != other.select().test
+
+
 def test_select_looks_between_the_stored_points_beyond_two_objectives():
     model, _ = trained({"problem": {"kind": "dtlz2", "objectives": 3}, "training": {"steps": 400}})
     stored = min(p.objectives[0] for p in model.summary.curve if max(p.objectives[1:]) <= 0.5)

@@ -1,9 +1,11 @@
 """The token, and requests that another site makes a browser send."""
 
 import contextlib
+import hmac
 import http.client
 import json
 import re
+import time
 
 import httpx
 import pytest
@@ -59,6 +61,13 @@ def test_signing_in_gives_a_cookie_and_never_leads_elsewhere(web):
     assert (answer.status_code, answer.headers["location"]) == (303, "/elsewhere.test/")
     assert "HttpOnly" in answer.headers["set-cookie"] and TOKEN not in answer.headers["set-cookie"]
     assert web.get("/api/v1/runs").status_code == 200
+
+
+@pytest.mark.parametrize(("seconds_left", "status"), [(60, 200), (-60, 401)])
+def test_a_cookie_ends_at_its_expiry(web, seconds_left, status):
+    expiry = str(int(time.time()) + seconds_left)
+    signature = hmac.new(TOKEN.encode(), expiry.encode(), "sha256").hexdigest()
+    assert web.get("/api/v1/runs", headers={"Cookie": f"gmooar={expiry}.{signature}"}).status_code == status
 
 
 @pytest.mark.parametrize("token", [TOKEN, None])

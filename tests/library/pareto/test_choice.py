@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from gmooar.errors import InputError
@@ -72,3 +74,9 @@ def test_an_unknown_key_is_refused_with_the_known_ones():
 def test_nothing_is_suggested_when_every_model_is_constant():
     with pytest.raises(InputError, match="same answer"):
         Chooser(Goal(), DESCRIPTION, CURVE[-1:])
+
+
+def test_the_knee_of_a_concave_front_is_its_middle():
+    angles = [step * math.pi / 20 for step in range(11)]
+    curve = [point(0.9 - 0.1 * math.cos(angle), 0.2 * math.sin(angle)) for angle in angles]
+    assert Chooser(Goal(), DESCRIPTION, curve).best(curve) is curve[5]
