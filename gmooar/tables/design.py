@@ -28,7 +28,7 @@ class Design:
     targets: pd.DataFrame
     """A column for each objective: its classes, numbers or groups. Rows that lack a label are left out."""
     splits: dict[str, np.ndarray]
-    """Row positions in the table, shuffled, for "train", "validation" and "test"."""
+    """Row positions in the table, in random order, for "train", "validation" and "test"."""
 
 
 def design(spec: TableSpec, table: Table) -> Design:
@@ -148,4 +148,6 @@ def _split(targets: pd.DataFrame, shares: SplitShares) -> dict[str, np.ndarray]:
     for name, part in splits.items():
         if len(part) < 5:
             raise InputError(("problem", "split", name), f"leaves {len(part)} rows, and a split needs at least 5")
-    return {name: shuffled.index.to_numpy()[np.sort(part)] for name, part in splits.items()}
+    # A held-out split stays in the order dealt, so that its first rows, which snapshots score, are stratified too.
+    splits["train"] = np.sort(splits["train"])
+    return {name: shuffled.index.to_numpy()[part] for name, part in splits.items()}

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +7,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, log_loss, root_mean_squared_error
 
 from gmooar.errors import InputError
+from gmooar.spec.fairness_sets import AdultSpec
 from gmooar.spec.run import RunSpec
+from gmooar.tables.builtin import built_in
 from gmooar.tables.design import design
 from gmooar.training import Trainer
 from tests.support import tables
@@ -92,6 +96,14 @@ def test_select_chooses_on_validation_and_reports_on_test(fair_model):
     assert selection.point == fair_model.evaluate(selection.point.preference, "validation")
     assert selection.test == fair_model.evaluate(selection.point.preference, "test")
     assert selection.point.metrics["approved.accuracy"] == max(allowed)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_first_rows_of_a_held_out_split_are_a_fair_sample(seed):
+    table, laid = built_in(AdultSpec(split={"seed": seed}))
+    for split, column in itertools.product(("validation", "test"), ("income", "sex")):
+        first = table.frame[column].iloc[laid.splits[split][:256]].value_counts(normalize=True)
+        assert first.to_dict() == pytest.approx(table.frame[column].value_counts(normalize=True).to_dict(), abs=0.01)
 
 
 def test_the_test_rows_sway_neither_training_nor_the_choice(loans, loans_table):
