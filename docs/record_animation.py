@@ -11,7 +11,7 @@ from tests.support import pages
 from tests.support.programs import program
 from tests.support.server import Server
 
-SIZE = {"width": 1040, "height": 720}
+SIZE = {"width": 1180, "height": 860}
 
 
 def main() -> None:

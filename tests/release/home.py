@@ -7,11 +7,13 @@ import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
+from unittest import mock
 
 import torch
 from torch import nn
 
 import gmooar
+from gmooar.spec.pictures import MultiDigitsSpec
 from tests.support import tables
 from tests.support.server import Server
 
@@ -56,7 +58,9 @@ def record(name, home):
         loans = tables.problem(dataset=client.upload("loans.csv", tables.csv(tables.loans(300))).id)
         table = client.submit({"name": "table", "problem": loans} | short).wait()
         client.pin(table.id, "kept", PREFERENCE)
-        client.submit({"name": "pictures", "problem": {"kind": "multi-digits"}} | short).wait()
+        # A model holds its held-out pictures, and at full size they would be most of the home.
+        with mock.patch.object(MultiDigitsSpec, "pairs", {"train": 600, "validation": 48, "test": 24}):
+            client.publish(gmooar.fit("multi-digits", steps=10, solutions=3), "pictures")
         for method in ("cosmos", "epo"):
             client.submit({"name": method, "problem": {"kind": "dtlz2"}, "method": {"kind": method}} | short).wait()
         for own, problem in own_problems().items():

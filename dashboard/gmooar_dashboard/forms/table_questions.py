@@ -50,7 +50,7 @@ def _task_details(number: int | str, column: Column | None, given: Given) -> lis
     if column.distinct == 2:
         above = {"label": "Give it above this probability", "placeholder": "0.5"}
         more.append(dmc.TextInput(id=_id(number, "threshold"), value=str(given.get("threshold", "")), **above))
-    return [html.Div(details, className="fields"), folded("More", html.Div(more, className="fields"))]
+    return [html.Div(details, className="fields pairs"), folded("More", html.Div(more, className="fields"))]
 
 
 def _fairness_details(number: int | str, columns: list[Column], given: Given) -> list[Node]:

@@ -22,7 +22,7 @@ def in_brief(found: Evidence) -> list[Node]:
     lines = [
         f"Selected on {found.split}: "
         + "; ".join(
-            f"{group.name} {RATE.format(group.selection_rate.value)}" for group in groups if group.selection_rate
+            f"{group.name} ({RATE.format(group.selection_rate.value)})" for group in groups if group.selection_rate
         )
         for groups in found.groups.values()
         if len(groups) <= _GROUPS_IN_BRIEF
