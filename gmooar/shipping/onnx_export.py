@@ -18,7 +18,7 @@ from gmooar.networks.table_encoder import TableEncoder
 from gmooar.problems.table.encoding import CategoryInput
 from gmooar.problems.table.heads import ClassificationHead, TaskHead
 from gmooar.problems.table.problem import EncodedTable
-from gmooar.tables.cells import MISSING_CATEGORY, SPACES, WHOLE_NUMBER
+from gmooar.tables.cells import MISSING_CATEGORY, SPACES, WHOLE_NUMBER, WORD_SPACES
 
 _OPSET = 20  # the first with RegexFullMatch
 
@@ -133,7 +133,8 @@ def _pattern(keys: Iterable[str]) -> str:
         text for key in keys for text in ({key, unicodedata.normalize("NFD", key)} if key else MISSING_CATEGORY)
     }
     spaces = f"[{literal(SPACES)}]*"
-    return f"(?i){spaces}(?:{'|'.join(map(literal, sorted(spellings)))}){spaces}"
+    words = "|".join(map(literal, sorted(spellings))).replace(literal(" "), f"[{literal(WORD_SPACES)}]")
+    return f"(?i){spaces}(?:{words}){spaces}"
 
 
 def _output(graph: _Graph, head: TaskHead, outputs: str) -> onnx.ValueInfoProto:

@@ -10,7 +10,9 @@ import pandas as pd
 
 from gmooar.spec.datasets import Cell, Kind
 
-SPACES = " \t\r\n\u00a0\u202f"
+WORD_SPACES = " \u00a0\u202f"
+"""Plain and no-break, which look alike."""
+SPACES = WORD_SPACES + "\t\r\n"
 
 MISSING_CATEGORY = frozenset({"", "?", "n/a", "#n/a", "nan", "null"})
 """Not "NA" or "None": those are Namibia, and a fair answer to many questions."""
@@ -24,6 +26,8 @@ _EPOCH = datetime(1970, 1, 1)
 
 def _fold(character: str) -> str:
     """One character for one, as the `(?i)` of an exported model does."""
+    if character in WORD_SPACES:
+        return " "
     return next((folded for folded in (character.casefold(), character.lower()) if len(folded) == 1), character)
 
 

@@ -66,6 +66,8 @@ def test_cells_match_whatever_their_case_spaces_or_type(fair_model):
     first, second, third = fair_model.predict([row, typed, unseen], preference=[1, 1])
     assert first["approved"]["probabilities"] == pytest.approx(second["approved"]["probabilities"], abs=1e-13)
     assert first != third
+    plain, no_break = (fair_model.predict([row | {"city": f"New{s}York"}], preference=[1, 1]) for s in " \u00a0")
+    assert plain == no_break
 
 
 @pytest.mark.parametrize(

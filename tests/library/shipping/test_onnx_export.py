@@ -22,6 +22,7 @@ json.dump([outputs, session.get_modelmeta().custom_metadata_map], sys.stdout)
 """
 
 ODD_CITIES = ["?", "", None, " n/a ", "Atlantis", "ZÜRICH ", "Zu\u0308rich", "\u00a0são paulo", "na", "New  York", ".*"]
+ODD_CITIES += ["New\u00a0York", "São\u202fPaulo"]
 
 
 def assert_export_matches(model, preference, rows, folder):
