@@ -5,10 +5,9 @@ import tempfile
 from pathlib import Path
 
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
 from tests.support import pages
-from tests.support.programs import program
+from tests.support.programs import chromium
 from tests.support.server import Server
 
 SIZE = {"width": 1180, "height": 860}
@@ -16,10 +15,8 @@ SIZE = {"width": 1180, "height": 860}
 
 def main() -> None:
     frames: list[tuple[Image.Image, int]] = []
-    with tempfile.TemporaryDirectory() as home, Server(home) as server, sync_playwright() as playwright:
+    with tempfile.TemporaryDirectory() as home, Server(home) as server, chromium() as browser:
         run = server.client.submit({"problem": {"kind": "adult"}}).wait()
-        flags = ["--disable-background-networking", "--disable-quic"]
-        browser = playwright.chromium.launch(executable_path=program(["chromium"], "chromium"), args=flags)
         page = browser.new_page(viewport=SIZE)
 
         def keep(milliseconds: int) -> None:

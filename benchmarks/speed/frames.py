@@ -4,11 +4,11 @@ import statistics
 import tempfile
 from collections.abc import Iterator
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Page
 
 from benchmarks.speed.ratios import Ratio
 from tests.support import pages
-from tests.support.programs import program
+from tests.support.programs import chromium
 from tests.support.server import Server
 
 FRAMES_A_SECOND = """dragging => new Promise(done => {
@@ -38,10 +38,8 @@ def _rate(page: Page, tries: int, dragging: bool = False) -> float:
 
 
 def measure(tries: int) -> Iterator[Ratio]:
-    with tempfile.TemporaryDirectory() as home, Server(home) as server, sync_playwright() as playwright:
+    with tempfile.TemporaryDirectory() as home, Server(home) as server, chromium() as browser:
         run = server.client.submit({"problem": {"kind": "adult"}, "solutions": 36}).wait()
-        flags = ["--disable-background-networking", "--disable-quic"]
-        browser = playwright.chromium.launch(executable_path=program(["chromium"], "chromium"), args=flags)
         page = browser.new_page(viewport={"width": 1440, "height": 1000})
         idle = _rate(page, 1)
         page.goto(f"{server.address}/runs/{run.id}?tab=explore")

@@ -1,17 +1,15 @@
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.support.programs import program
+from tests.support.programs import chromium
 
 expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="package")
 def browser():
-    chromium = program(["chromium", "chromium-browser", "google-chrome"], "chromium")
-    with sync_playwright() as playwright:
-        flags = ["--disable-background-networking", "--disable-quic", "--enable-unsafe-swiftshader"]
-        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture

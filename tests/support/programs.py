@@ -1,5 +1,6 @@
 """Programs that tests need from the system. CI has them all; elsewhere a missing one skips its tests."""
 
+import contextlib
 import os
 import secrets
 import shutil
@@ -13,6 +14,7 @@ from pathlib import Path
 import httpx
 import psycopg
 import pytest
+from playwright.sync_api import sync_playwright
 
 from tests.support.server import until
 
@@ -27,6 +29,14 @@ def program(names, package, folders=()):
     if found is None:
         missing(names[0], package)
     return Path(found)
+
+
+@contextlib.contextmanager
+def chromium():
+    path = program(["chromium", "chromium-browser", "google-chrome"], "chromium")
+    with sync_playwright() as playwright:
+        flags = ["--disable-background-networking", "--disable-quic", "--enable-unsafe-swiftshader"]
+        yield playwright.chromium.launch(executable_path=path, args=flags)
 
 
 def free_port():
