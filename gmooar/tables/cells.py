@@ -21,7 +21,7 @@ MISSING_NUMBER |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 
 WHOLE_NUMBER = re.compile(r"(-?[0-9]+)(\.0+)?")
 
-_EPOCH = datetime(1970, 1, 1)
+EPOCH = datetime(1970, 1, 1)
 
 
 def _fold(character: str) -> str:
@@ -80,7 +80,7 @@ def spelt(cells: Iterable[object], kind: Kind) -> list[Cell]:
         if not isinstance(cell, float):
             return str(cell)
         if kind == "date":
-            return (_EPOCH + timedelta(seconds=round(cell * 86_400))).isoformat(" ").removesuffix(" 00:00:00")
+            return (EPOCH + timedelta(seconds=round(cell * 86_400))).isoformat(" ").removesuffix(" 00:00:00")
         return int(cell) if _is_whole(cell) else cell
 
     return [spell(cell) for cell in cells]

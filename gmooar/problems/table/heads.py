@@ -192,18 +192,18 @@ class FairnessHead(BaseModel):
         away too, and the only cure for that is to give everyone the same answer.
         """
         margin = self.of.margin(outputs, self.favourable)
-        cells, halves = target.long() * 2, torch.arange(len(target), device=target.device) % 2
+        half_cells = target.long() * 2 + torch.arange(len(target), device=target.device) % 2
         with torch.no_grad():
             # The sizes are counted in the same pass, as the decisions of one more model, which selects everyone.
             hard = functional.pad((margin > 0).to(margin.dtype), (0, 0, 0, 1), value=1)
-            by_half = hard.new_zeros(len(hard), 4 * len(self.groups)).index_add_(1, cells + halves, hard)
+            by_half = hard.new_zeros(len(hard), 4 * len(self.groups)).index_add_(1, half_cells, hard)
             by_half = by_half.unflatten(1, (-1, 2, 2)).movedim(3, 0)
             whole, compared = by_half.sum(dim=0), self.compared(by_half)
             sizes = compared[:, -1:]
             divisors = sizes.clamp(min=1)
             signs = _widest_pair(compared[:, :-1] / divisors, sizes > 0)
             by_cell = self._to_cells(signs.flip(0) / (2 * divisors))
-            pulls = by_cell.movedim(0, 3).flatten(1).index_select(1, cells + halves)
+            pulls = by_cell.movedim(0, 3).flatten(1).index_select(1, half_cells)
         pull = (pulls * (margin / _TEMPERATURE).sigmoid()).sum(dim=1)
         return self._gap(whole[:-1], whole[-1:]) + (pull - pull.detach())
 

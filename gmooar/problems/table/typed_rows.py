@@ -3,26 +3,25 @@
 import math
 import re
 from collections.abc import Sequence
-from datetime import date
+from datetime import datetime
 
 import torch
 from torch import Tensor
 
 from gmooar.problems.table.encoding import Encoding
 from gmooar.spec.datasets import Cell, Row
-from gmooar.tables.cells import as_text, category_key
+from gmooar.tables.cells import EPOCH, as_text, category_key
 from gmooar.tables.parsing import LARGEST_NUMBER
 from gmooar.tables.reading import name_key
 
 _ISO_DAY = re.compile(r"(19|20)[0-9]{2}-[0-9]{2}-[0-9]{2}")
-_EPOCH = date(1970, 1, 1)
 
 
 def _measure(cell: Cell, kind: str) -> float:
     if cell is None:
         return math.nan
     if kind == "date" and isinstance(cell, str) and _ISO_DAY.fullmatch(cell):
-        return (date.fromisoformat(cell) - _EPOCH).days
+        return (datetime.fromisoformat(cell) - EPOCH).days
     if kind == "number" and not isinstance(cell, str | bool) and abs(cell) <= LARGEST_NUMBER:
         return float(cell)
     raise ValueError
