@@ -10,6 +10,7 @@ from gmooar.spec.catalog import METHODS
 from gmooar.spec.run import RunSpec
 from gmooar.training import Trainer
 from tests.support import tables
+from tests.support.programs import program
 
 pytestmark = pytest.mark.slow
 
@@ -65,6 +66,8 @@ def test_a_step_moves_the_vectors_with_no_wait(loans_table, problem, method):
 
 @pytest.mark.parametrize("option", ["mixed_precision", "compile"])
 def test_an_accelerated_run_ends_near_the_plain_one(option):
+    if option == "compile":
+        program(["g++"], "g++")
     plain, fast = (list(trainer_for(None, "pictures", batch_size=120, **{option: on}))[-1] for on in (False, True))
     assert fast.hypervolume == pytest.approx(plain.hypervolume, rel=0.05)
     assert fast.objectives != plain.objectives  # or the option did nothing

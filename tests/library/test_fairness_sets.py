@@ -10,6 +10,7 @@ import torch
 from fairlearn.metrics import true_positive_rate_difference
 
 from gmooar.errors import InputError
+from gmooar.problems.table.regularisation import WEIGHT_DECAY_WITHOUT_PILOT
 from gmooar.spec.run import RunSpec
 from gmooar.training import Trainer
 from tests.support.tables import trained
@@ -85,7 +86,7 @@ def test_the_papers_measure_is_a_difference_of_counts_with_the_true_gap_beside_i
 @pytest.mark.parametrize("method", ["gmooar-u", "cosmos", "phn-ls", "epo"])
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_every_conditioners_export_matches_predict(data_folder, method, preset, monkeypatch):
-    monkeypatch.setattr("gmooar.problems.table.problem.LARGE_TABLE", 0)
+    monkeypatch.setattr("gmooar.problems.table.problem.EncodedTable._pilot", lambda _: WEIGHT_DECAY_WITHOUT_PILOT)
     spec = {"problem": {"kind": "compas"}, "method": {"kind": method}, "preset": preset, "solutions": 3}
     model = trained(spec | {"training": {"steps": 20}})[0]
     rows, session = (

@@ -63,9 +63,11 @@ def test_a_gmooar_step_stays_on_its_device_and_never_waits_for_a_value(loans_tab
     assert {tensor.device for tensor in (*losses, learner.vectors.grad)} == {ELSEWHERE}
 
 
-def test_so_does_a_step_in_a_region(loans_table):
+@pytest.mark.parametrize("preset", ["default", "paper"])
+@pytest.mark.parametrize("problem", ["three objectives", "table", "pictures"])
+def test_so_does_a_step_in_a_region(loans_table, problem, preset):
     method = {"kind": "gmooar-u", "region": {"min_angle": 25, "max_angle": 75}}
-    assert steps_elsewhere(loans_table, "three objectives", method)[0].vectors.grad.device == ELSEWHERE
+    assert steps_elsewhere(loans_table, problem, method, preset)[0].vectors.grad.device == ELSEWHERE
 
 
 def test_a_step_that_does_wait_is_caught(loans_table):
