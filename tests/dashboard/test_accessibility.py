@@ -97,6 +97,8 @@ def answer(page, question, option):
 
 def test_from_a_spreadsheet_to_the_export_by_keyboard_alone(page, server, loans, tmp_path):
     (tmp_path / "loans.csv").write_bytes(tables.csv(loans[["income", "debt", "plan", "sex", "approved"]].head(1500)))
+    # Playwright starts catching file dialogs some time after the first listener is added, and a key press is faster.
+    page.on("filechooser", lambda _: None)
     page.goto("/")
     press(page, "link", "New run")
     reach(page, page.locator(".drop button"))
