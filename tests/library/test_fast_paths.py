@@ -36,6 +36,9 @@ def test_any_other_row_is_left_to_the_reader(fair_model, odd):
     assert TypedRows(fair_model._family.problem.fitted.encoding).tensor([ROW, ROW | odd]) is None
 
 
+RARE = [0.95, 0.05]
+
+
 def plain_fairness_loss(head, outputs, target):
     def rates(selected, rows):
         sizes = head.compared(head.counts(torch.ones_like(selected[:1, rows]), target[rows]))
@@ -47,17 +50,23 @@ def plain_fairness_loss(head, outputs, target):
         judged, known = rates(hard, judging)
         (signs,) = torch.autograd.grad(widest_gap(judged.requires_grad_(), known).sum(), judged)
         pull = pull + (signs * rates(soft, pulled)[0]).sum() / 2
+    if head.of.shares == RARE:
+        good, threshold = target % 2, head.of.threshold
+        errors = 2 * (threshold * soft * (1 - good) + (1 - threshold) * (1 - soft) * good)
+        pull = 2 * pull + 1.5 * errors.mean(dim=1).sum()
     return widest_gap(*rates(hard, slice(None))), torch.autograd.grad(pull, outputs)[0]
 
 
-@given(
-    st.integers(0, 1000), st.integers(2, 60), st.integers(2, 5), st.integers(2, 3), st.sampled_from(get_args(Criterion))
+@pytest.mark.parametrize(
+    ("shares", "threshold"), [([0.6, 0.4], 0.5), ([0.9, 0.05, 0.05], 0.5), (RARE, 0.5), (RARE, 0.2)]
 )
-def test_the_fairness_loss_equals_autograd_through_each_halfs_rates(seed, rows, groups, classes, criterion):
-    of = ClassificationHead(name="y", start=0, classes=list("abc")[:classes], shares=[], favourable=1, threshold=0.5)
+@given(st.integers(0, 1000), st.integers(2, 60), st.integers(2, 5), st.sampled_from(get_args(Criterion)))
+def test_the_fairness_loss_equals_autograd_through_each_halfs_rates(shares, threshold, seed, rows, groups, criterion):
+    classes = list("abc")[: len(shares)]
+    of = ClassificationHead(name="y", start=0, classes=classes, shares=shares, favourable=1, threshold=threshold)
     head = FairnessHead(name="gap", of=of, criterion=criterion, groups=list("ABCDE")[:groups])
     random = torch.Generator().manual_seed(seed)
-    outputs = torch.randn(3, rows, classes - 1, generator=random, dtype=torch.float64).requires_grad_()
+    outputs = torch.randn(3, rows, len(classes) - 1, generator=random, dtype=torch.float64).requires_grad_()
     target = torch.randint(2 * groups, (rows,), generator=random).double()
     gaps = head.loss(outputs, target)
     quick = gaps, torch.autograd.grad(gaps.sum(), outputs)[0]

@@ -129,9 +129,9 @@ def test_select_looks_between_the_stored_points_beyond_two_objectives():
 @pytest.mark.slow
 def test_labels_split_95_to_5_give_a_useful_front():
     model, _ = trained({"problem": tables.problem()}, tables.table_of(tables.loans(12_000, approved_share=0.05)))
-    accurate = model.select(maximize="approved.accuracy").test
-    halved = [p for p in model.front("test").points if p.objectives[1] < accurate.objectives[1] / 2]
-    fair = max(halved, key=lambda point: point.metrics["approved.accuracy"])
+    accurate, fair = model.select(maximize="approved.accuracy").test, model.select(minimize="fairness.gap").test
+    assert not any(point.constant for point in model.summary.curve)
+    assert fair.metrics["fairness.gap"] < accurate.metrics["fairness.gap"] / 2
     assert min(point.metrics["approved.accuracy"] for point in (accurate, fair)) > 0.955
     assert min(point.metrics["approved.balanced_accuracy"] for point in (accurate, fair)) > 0.6
 

@@ -17,6 +17,8 @@ from gmooar.spec.objectives import Classification, Criterion, Fairness, Regressi
 
 _TEMPERATURE = 0.5  # of the sigmoid that stands in for a hard decision
 _NEARLY_CONSTANT = 0.15  # of how much the labels vary
+_RARE = 0.1  # of the rows
+_RARE_GAP_WEIGHT, _RARE_ERROR_WEIGHT = 2, 1.5
 
 
 class ClassificationHead(BaseModel):
@@ -204,8 +206,17 @@ class FairnessHead(BaseModel):
             signs = _widest_pair(compared[:, :-1] / divisors, sizes > 0)
             by_cell = self._to_cells(signs.flip(0) / (2 * divisors))
             pulls = by_cell.movedim(0, 3).flatten(1).index_select(1, half_cells)
+            if len(self.of.classes) == 2 and min(self.of.shares) < _RARE:
+                pulls = _RARE_GAP_WEIGHT * pulls + _RARE_ERROR_WEIGHT * self._errors_added(target)
         pull = (pulls * (margin / _TEMPERATURE).sigmoid()).sum(dim=1)
         return self._gap(whole[:-1], whole[-1:]) + (pull - pull.detach())
+
+    def _errors_added(self, target: Tensor) -> Tensor:
+        """What selecting each row adds to the error rate, with the two kinds of error weighed by the threshold.
+
+        Giving a rare outcome to nobody closes any gap, and costs little cross-entropy. So errors are charged for.
+        """
+        return 2 * (self.of.threshold - target % 2) / len(target)
 
     def _to_cells(self, by_rate: Tensor) -> Tensor:
         """The transpose of `compared`: each cell gets the value of the rate that it counts towards, or 0."""
