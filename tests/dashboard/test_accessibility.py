@@ -110,7 +110,8 @@ def test_from_a_spreadsheet_to_the_export_by_keyboard_alone(page, server, loans,
     answer(page, "Fair to whom?", "sex")
     press(page, "button", "Train")
     page.wait_for_url(re.compile(r"/runs/\w+"))
-    reach(page, page.get_by_role("tab", name="Training"))
+    reach(page, page.get_by_role("tab", selected=True))  # Explore, if the run ended before its page opened
+    page.keyboard.press("Home")
     page.keyboard.press("ArrowRight")
     knee = pages.preference(page)
     reach(page, page.get_by_label("Limit on Parity gap"))
