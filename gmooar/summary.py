@@ -94,15 +94,21 @@ def _along_curve(family: Family) -> Matrix:
 def notes(spec: RunSpec, problem: BaseProblem, points: Sequence[Point]) -> list[str]:
     assert spec.reference_point is not None
     best, said = [point for point in points if not point.dominated], []
-    reach = np.ptp([point.objectives for point in best], axis=0)
+    still = np.ptp([point.objectives for point in best], axis=0) < _BARELY * np.abs(spec.reference_point)
     if all(point.constant for point in best):
         said.append(
             "Every model on this front gives nearly everyone the same answer. Add more telling columns or, "
             "for a rare outcome, move the objective's `threshold` towards that outcome's share."
         )
-    elif problem.rows and (reach < _BARELY * np.abs(spec.reference_point)).all():
+    elif problem.rows and still.all():
         said.append(
             "These objectives barely conflict: one model is about the best at all, so the front is nearly a point."
+        )
+    elif problem.objectives > 3 and still.any():  # with fewer, the plot shows it
+        names = ", ".join(itertools.compress(problem.description.objective_names, still))
+        said.append(
+            f"No preference makes much difference to {names}. Either there is no conflict with the other objectives, "
+            "or training did not reach that part of the front."
         )
     if not spec.method.continuous:
         said.append(

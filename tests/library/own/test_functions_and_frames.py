@@ -32,6 +32,17 @@ def test_a_hard_and_badly_scaled_front(name, gaps):
     assert model.plot().data[0].x.count(None) == gaps
 
 
+@pytest.mark.parametrize(("highest", "named"), [(1, []), (0, ["fixed"])])
+def test_an_objective_among_many_that_no_preference_moves_is_named(highest, named):
+    def objectives(x):
+        return torch.cat([x, 1 - x.mean(dim=1, keepdim=True)], dim=1)
+
+    names = ["first", "second", "fixed", "rest"]
+    problem = gmooar.FunctionProblem(objectives, [0, 0, 0], [1, 1, highest], names)
+    notes = gmooar.fit(problem, steps=100, solutions=6).summary.notes
+    assert [name for name in names if name in " ".join(notes)] == named
+
+
 @pytest.mark.parametrize("method", ["gmooar-u", "cosmos", "epo"])
 def test_bounds_and_a_maximised_objective(method, tmp_path):
     problem = gmooar.FunctionProblem(
