@@ -36,7 +36,8 @@ def hypervolume(points: Tensor, reference: Tensor) -> float:
 def differentiable_hypervolume(points: Tensor, reference: Tensor) -> Tensor:
     """Hypervolume that autograd can follow: exact up to 3 objectives or 16 solutions, else sampled.
 
-    At a tie the gradient is one of the one-sided ones, or a mix of them.
+    At a tie the gradient is one of the one-sided ones, or a mix of them. Beyond 3 objectives the result is float64,
+    since a product of many sides, or its inverse on the way back, overflows float32.
     """
     sides = (reference - points).clamp(min=0)
     solutions, objectives = sides.shape
@@ -77,7 +78,7 @@ def by_subsets(sides: Tensor) -> Tensor:
     if sides.requires_grad:
         for boxes, slopes in zip((first, second), _slopes(volumes, first.detach(), second.detach()), strict=True):
             volume = volume + (slopes * (boxes - boxes.detach())).sum()
-    return volume.to(sides.dtype)
+    return volume
 
 
 def _common_boxes(sides: Tensor, unbounded: Tensor) -> tuple[Tensor, Tensor]:
@@ -110,7 +111,7 @@ def by_directions(sides: Tensor, count: int) -> Tensor:
         ]
     )
     orthant = math.pi ** (objectives / 2) / (2**objectives * math.gamma(objectives / 2 + 1))
-    return (orthant * (reach**objectives).mean() * scale.prod()).to(sides.dtype)
+    return orthant * (reach**objectives).mean() * scale.prod()
 
 
 @cache

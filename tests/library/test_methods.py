@@ -45,6 +45,14 @@ def test_a_loss_that_turns_nan_stops_training_with_advice():
         trained({"problem": {"kind": "dtlz2"}, "training": {"learning_rate": 1e30}})
 
 
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_training_goes_on_while_many_objectives_are_beyond_the_reference_point(preset):
+    spec = {"problem": {"kind": "scaled-dtlz2", "objectives": 15}, "method": {"kind": "gmooar-hv"}, "preset": preset}
+    reference = [0.2] * 8 + [2] * 7  # no objective can fall below 0.3
+    _, snapshots = trained(spec | {"solutions": 4, "reference_point": reference, "training": {"steps": 30}})
+    assert (snapshots[-1].step, snapshots[-1].hypervolume) == (30, 0)
+
+
 def test_a_hypervolume_that_json_could_not_hold_stops_training():
     with pytest.raises(TrainingError, match="reference_point"):
         trained({"problem": {"kind": "dtlz2", "objectives": 12}, "solutions": 2, "reference_point": [1e30] * 12})

@@ -63,6 +63,15 @@ def test_subsets_by_halves_equal_a_plain_sum_over_subsets(solutions, objectives)
     np.testing.assert_allclose(gradient, plain.grad, atol=1e-12 * volume)
 
 
+@pytest.mark.parametrize("solutions", [8, 20])
+@pytest.mark.parametrize("side", [1e-3, 20])
+def test_single_precision_points_may_have_a_volume_beyond_its_range(solutions, side):
+    points = torch.zeros(solutions, 40)
+    volume = differentiable_hypervolume(points, torch.full([40], side))
+    unit = differentiable_hypervolume(points, torch.ones(40))
+    assert volume.item() / side**40 == pytest.approx(unit.item(), rel=1e-4)
+
+
 def test_the_estimate_for_many_solutions_and_objectives_is_close_at_any_scale():
     scales = 10.0 ** np.arange(9)
     points = np.random.default_rng(0).dirichlet(np.ones(9), 20) * scales
