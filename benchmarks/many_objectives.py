@@ -13,7 +13,7 @@ SPECS = {
     "`dtlz2`": {"problem": {"kind": "dtlz2", "objectives": 15}},
     "generated pictures, EfficientNet-B4": {
         "problem": {"kind": "celeba", "tasks": "15"},
-        "training": {"steps": 64, "batch_size": 32},
+        "training": {"steps": 512, "batch_size": 32},
     },
 }
 
@@ -22,7 +22,7 @@ def main(seeds: int) -> None:
     print_head("15 objectives", "Method", "Steps", "Hypervolume: first snapshot", "test", "Seconds", "Over `gmooar-u`")
     with tempfile.TemporaryDirectory() as folder:
         os.environ["GMOOAR_DATA"] = folder
-        write_celeba(Path(folder), train=512, validation=32, test=32)
+        write_celeba(Path(folder), train=4096, validation=64, test=128)
         for name, spec in SPECS.items():
             tries = [[train(spec | {"method": {"kind": kind}, "seed": s}) for kind in METHODS] for s in range(seeds)]
             times = []

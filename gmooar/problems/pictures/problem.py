@@ -44,8 +44,9 @@ class PictureProblem(TensorProblem):
     def tuning(self) -> Tuning:
         return Tuning(
             scalariser="weighted_sum",
-            # Tasks on one picture help one another, so none is ever dropped altogether.
-            weight_floor=[0.6 / self.objectives] * self.objectives,
+            # Tasks on one picture help one another, so none is ever dropped altogether. A floor that shrank with their
+            # number would leave each task to a few rows of a batch, and EfficientNet at chance.
+            weight_floor=[0.3] * self.objectives,
             smallest_range=[1.0] * self.objectives,  # cross-entropies are on one scale already
             reaches_zero=[False] * self.objectives,
             random_vectors=32,
