@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -21,7 +22,7 @@ from gmooar.problems.own.base import OwnProblem
 from gmooar.problems.pictures.problem import PictureProblem
 from gmooar.problems.table.problem import EncodedTable
 from gmooar.problems.tensors import Batch
-from gmooar.shipping.evidence import evidence
+from gmooar.shipping.evidence import error_keys, evidence
 from gmooar.shipping.onnx_export import export
 from gmooar.shipping.report import report
 from gmooar.shipping.scored_file import scored_file
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from gmooar.problems.own.table import TableProblem
 
 _WEIGHTS_FILE = "weights.safetensors"
+_MOST_TASKS_REFINED = 4
 
 
 class Model:
@@ -167,7 +169,17 @@ class Model:
     def evidence(self, preference: Sequence[float], split: Split = "test", examples: int = 10) -> Evidence:
         """Rates by group, intervals, and up to `examples` rows, first those decided unlike the most accurate model."""
         point = self.evaluate(preference, split)
-        return evidence(self._table("evidence"), self._family, self.summary.curve, point, split, examples)
+        return evidence(self._table("evidence"), self._family, self._most_accurate, point, split, examples)
+
+    @cached_property
+    def _most_accurate(self) -> list[Point]:
+        """For each task, what `select` gives. With many tasks its search is too slow, so the stored points serve."""
+        keys, curve = error_keys(self._table("evidence")), self.summary.curve
+        if all(point.constant for point in curve):
+            return [min(curve, key=lambda point: point.metrics[key]) for key in keys]
+        if len(keys) > _MOST_TASKS_REFINED:
+            return [Chooser(Goal(minimize=key), self.summary.description, curve).best(curve) for key in keys]
+        return [self.select(minimize=key).point for key in keys]
 
     def score(self, data: bytes, preference: Sequence[float], options: OptionsLike | None = None) -> ScoredFile:
         """A table file's rows with their predictions, as CSV."""

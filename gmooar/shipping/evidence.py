@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gmooar.family import Family
-from gmooar.problems.table.heads import ClassificationHead, FairnessHead, TaskHead
+from gmooar.problems.table.heads import ClassificationHead, FairnessHead
 from gmooar.problems.table.problem import EncodedTable
 from gmooar.shipping.intervals import accuracy_interval, gap_interval, rate_interval, rmse_interval
 from gmooar.spec.evidence import Estimate, Evidence, Example, Group
@@ -17,12 +17,12 @@ _CALIBRATION_BANDS = 10
 
 
 def evidence(
-    problem: EncodedTable, family: Family, curve: Sequence[Point], point: Point, split: Split, examples: int
+    problem: EncodedTable, family: Family, most_accurate: Sequence[Point], point: Point, split: Split, examples: int
 ) -> Evidence:
+    """`most_accurate` has a point for each task."""
     inputs, targets = problem.held_out(split)
-    most_accurate = [_most_accurate(head, curve) for head in problem.tasks]
     outputs, *baselines = problem.outputs(
-        family.network, family.vectors([point.preference, *most_accurate]), inputs
+        family.network, family.vectors([each.preference for each in (point, *most_accurate)]), inputs
     ).split(1)
 
     headline: dict[str, Estimate] = {}
@@ -71,9 +71,9 @@ def evidence(
     )
 
 
-def _most_accurate(head: TaskHead, curve: Sequence[Point]) -> list[float]:
-    key = f"{head.name}.{'error_rate' if isinstance(head, ClassificationHead) else 'rmse'}"
-    return min(curve, key=lambda point: (point.constant, point.metrics[key])).preference
+def error_keys(problem: EncodedTable) -> list[str]:
+    """For each task, the measure that its most accurate model has least of."""
+    return [f"{head.name}.{'error_rate' if isinstance(head, ClassificationHead) else 'rmse'}" for head in problem.tasks]
 
 
 def _groups(head: FairnessHead, outputs: Tensor, target: Tensor, selected: Tensor, sizes: Tensor) -> list[Group]:

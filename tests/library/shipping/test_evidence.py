@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,7 @@ import torch
 from fairlearn import metrics as fair
 from scipy import stats
 
+from gmooar.model import Model
 from gmooar.shipping.intervals import gap_interval, rate_interval, rmse_interval
 from tests.support import tables
 
@@ -60,6 +63,23 @@ def test_changed_rows_are_those_that_the_most_accurate_model_decides_otherwise(f
     assert differs == [example.changed for example in found.examples] == sorted(differs, reverse=True)
     assert found.changed == sum(differs)
     assert fair_model.evidence(best.preference, "validation").changed == 0
+
+
+def test_among_equally_accurate_models_the_baseline_is_the_one_that_select_gives(fair_model):
+    summary = copy.deepcopy(fair_model.summary)
+    for point in summary.curve:
+        point.metrics.update({"approved.accuracy": 0.8, "approved.error_rate": 0.2})
+    tied = Model(fair_model.spec, summary, fair_model._family)
+    assert tied.evidence(tied.select(maximize="approved.accuracy").point.preference).changed == 0
+
+
+def test_with_many_objectives_the_baseline_is_the_one_that_select_gives(mixed_model):
+    for name in ("approved", "grade"):
+        best = mixed_model.select(maximize=f"{name}.accuracy").point.preference
+        for example in mixed_model.evidence(best).examples:
+            assert example.baseline[name]["probabilities"] == pytest.approx(
+                example.prediction[name]["probabilities"], abs=1e-5
+            )
 
 
 def test_a_group_with_12_positives_gets_a_wide_interval_and_a_warning(loans):
