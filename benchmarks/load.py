@@ -19,6 +19,8 @@ from gmooar_backend.store.tables import RunRow, new_id
 from tests.support.programs import Postgres
 from tests.support.server import ENDLESS, Server
 
+CLIENTS, MODELS, STORED, TRIES = 50, 200, 10_000, 100
+
 
 def copy_run(server: Server, run_id: str, count: int, with_files: bool = False) -> list[str]:
     ids, table = [new_id() for _ in range(count)], RunRow.__table__
@@ -39,28 +41,28 @@ def sliding(server: Server, run_id: str) -> list[object]:
         return [server.http.post(f"/runs/{run_id}/evaluate", json=body).status_code for body in bodies]
 
     training = server.started(ENDLESS)
-    with ThreadPoolExecutor(50) as pool:
-        statuses = collections.Counter(status for answers in pool.map(slide, range(50)) for status in answers)
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        statuses = collections.Counter(status for answers in pool.map(slide, range(CLIENTS)) for status in answers)
     assert server.client.cancel(training.id).attempt == 1
     return [", ".join(f"{count:,} x {status}" for status, count in statuses.items())]
 
 
 def memory(server: Server, run_id: str) -> list[object]:
     resident = []
-    for copy in copy_run(server, run_id, 200, with_files=True):
+    for copy in copy_run(server, run_id, MODELS, with_files=True):
         server.client.evaluate(copy, [0.31, 0.69])
         resident.append(psutil.Process(server.process.pid).memory_info().rss >> 20)
-    return [f"{resident[19]}, {resident[99]}, {resident[199]}"]
+    return [f"{resident[MODELS // 10 - 1]}, {resident[MODELS // 2 - 1]}, {resident[-1]}"]
 
 
 def listing(few: Server, many: Server, run_ids: list[str]) -> list[object]:
     """The two servers are asked in turn. A run's page makes the last two requests."""
-    for server, run_id, count in zip((few, many), run_ids, (100, 10_000), strict=True):
+    for server, run_id, count in zip((few, many), run_ids, (100, STORED), strict=True):
         copy_run(server, run_id, count - server.client.runs().total)
     ratios = []
     for path in ("/runs", "/runs/{}", "/runs/{}/snapshots"):
         times: tuple[list[float], ...] = ([], [])
-        for _ in range(100):
+        for _ in range(TRIES):
             for server, run_id, own in zip((few, many), run_ids, times, strict=True):
                 own.append(server.http.get(path.format(run_id)).raise_for_status().elapsed.total_seconds())
         ratios.append(f"{statistics.median(times[1]) / statistics.median(times[0]):.2f}")
@@ -70,9 +72,9 @@ def listing(few: Server, many: Server, run_ids: list[str]) -> list[object]:
 def main() -> None:
     print_head(
         "Database",
-        "Answers to 50 clients",
-        "MiB after 20, 100, 200 models",
-        "List, 10,000 over 100",
+        f"Answers to {CLIENTS} clients",
+        f"MiB after {MODELS // 10}, {MODELS // 2}, {MODELS} models",
+        f"List, {STORED:,} over 100",
         "Run",
         "Snapshots",
     )

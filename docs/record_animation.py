@@ -11,6 +11,7 @@ from tests.support.programs import chromium
 from tests.support.server import Server
 
 SIZE = {"width": 1180, "height": 860}
+OUT = Path(__file__).with_name("dashboard.gif")
 
 
 def main() -> None:
@@ -37,9 +38,7 @@ def main() -> None:
     pictures, durations = zip(*frames, strict=True)
     palette = pictures[-1].quantize(128)
     first, *others = (picture.quantize(palette=palette, dither=Image.Dither.NONE) for picture in pictures)
-    first.save(
-        Path(__file__).with_name("dashboard.gif"), save_all=True, append_images=others, duration=durations, loop=0
-    )
+    first.save(OUT, save_all=True, append_images=others, duration=durations, loop=0)
 
 
 if __name__ == "__main__":
