@@ -22,7 +22,7 @@ from gmooar.problems.own.base import OwnProblem
 from gmooar.problems.pictures.problem import PictureProblem
 from gmooar.problems.table.problem import EncodedTable
 from gmooar.problems.tensors import Batch
-from gmooar.shipping.evidence import error_keys, evidence
+from gmooar.shipping.evidence import evidence
 from gmooar.shipping.onnx_export import export
 from gmooar.shipping.report import report
 from gmooar.shipping.scored_file import scored_file
@@ -174,7 +174,8 @@ class Model:
     @cached_property
     def _most_accurate(self) -> list[Point]:
         """For each task, what `select` gives. With many tasks its search is too slow, so the stored points serve."""
-        keys, curve = error_keys(self._table("evidence")), self.summary.curve
+        plotted = {objective.name: objective.plotted.key for objective in self.summary.description.objectives}
+        keys, curve = [plotted[head.name] for head in self._table("evidence").tasks], self.summary.curve
         if all(point.constant for point in curve):
             return [min(curve, key=lambda point: point.metrics[key]) for key in keys]
         if len(keys) > _MOST_TASKS_REFINED:

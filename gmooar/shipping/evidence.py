@@ -71,11 +71,6 @@ def evidence(
     )
 
 
-def error_keys(problem: EncodedTable) -> list[str]:
-    """For each task, the measure that its most accurate model has least of."""
-    return [f"{head.name}.{'error_rate' if isinstance(head, ClassificationHead) else 'rmse'}" for head in problem.tasks]
-
-
 def _groups(head: FairnessHead, outputs: Tensor, target: Tensor, selected: Tensor, sizes: Tensor) -> list[Group]:
     probability = head.of.logits(outputs[0]).softmax(dim=-1)[:, head.favourable]
     expected = head.counts(probability[None], target)[0].sum(dim=1)
