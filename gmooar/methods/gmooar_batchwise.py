@@ -10,9 +10,11 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from gmooar.methods.gmooar import NORMALISER_FROZEN, Gmooar
 from gmooar.problems.base import BaseProblem
 from gmooar.problems.own.batches import seeded
+from gmooar.problems.own.problem import is_frozen
 from gmooar.spec.run import RunSpec
 
 _STATISTICS_FROZEN = 0.7
+_RATE_ON_FROZEN_STATISTICS = 0.3
 _STEPS_A_PROBE = 8  # for each objective
 _MOVES = (4, 24)
 _STEPS_A_MOVED_VECTOR = 16
@@ -27,7 +29,7 @@ class BatchwiseGmooar(Gmooar):
         self.untrained = torch.zeros_like(reference_point)
         self.scouted_range = torch.zeros_like(reference_point)
         self._first_range = self.normaliser.smallest_range.clone()
-        self._norms = [layer for layer in self.network.modules() if isinstance(layer, _BatchNorm)]
+        self._norms = [n for n in self.network.modules() if isinstance(n, _BatchNorm) and not is_frozen(n)]
         moves = min(max(steps // (_STEPS_A_MOVED_VECTOR * len(self.vectors)), _MOVES[0]), _MOVES[1])
         self._moving_steps = {round(steps * (0.2 + 0.55 * move / moves)) for move in range(moves)}
 
@@ -48,6 +50,11 @@ class BatchwiseGmooar(Gmooar):
         vector = pool[torch.randint(len(pool), (1,), generator=self.generator, device=self.device)]
         points = self.normaliser(self.losses(batch, vector))
         return self.descend(self._scalarise(points, vector + self.weight_floor, progress).sum(), step)
+
+    def schedule(self, step: int) -> float:
+        """Once its statistics are frozen, a batch norm no longer absorbs a large step."""
+        frozen = self._norms and step / self.steps >= _STATISTICS_FROZEN
+        return super().schedule(step) * (_RATE_ON_FROZEN_STATISTICS if frozen else 1)
 
     def _probe(self, batch: Any, vector: Tensor, step: int) -> Tensor:
         with seeded(step, self.device):

@@ -11,6 +11,7 @@ from gmooar.networks.hooked import Hooked, along
 
 NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.GroupNorm, nn.LayerNorm, nn.RMSNorm)
 WEIGHTED = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
+_SITES_AT_FULL_GAIN = 4
 
 
 class Site(NamedTuple):
@@ -26,16 +27,24 @@ class Film(Hooked):
     """The named layers give `(1 + a) x + b`, where a generator makes a and b from the vector."""
 
     def __init__(
-        self, plain: nn.Module, sites: Mapping[str, Site], objectives: int, generator_width: int, identity: bool = True
+        self,
+        plain: nn.Module,
+        sites: Mapping[str, Site],
+        objectives: int,
+        generator_width: int,
+        identity: bool = True,
+        damped: bool = False,
     ) -> None:
         """
         Args:
             sites: By the layer's name in `plain`.
             generator_width: The generator's hidden units. With 0 it is linear.
             identity: Whether to start with a = b = 0, so that the network starts as `plain`.
+            damped: Whether a and b shrink as the sites grow in number, since their effects compound through depth.
         """
         super().__init__(plain, sites)
         self.names, self.sites = list(sites), list(sites.values())
+        self.gain = min(1, _SITES_AT_FULL_GAIN / len(sites)) if damped else 1
         output = nn.Linear(generator_width or objectives, 2 * sum(site.channels for site in self.sites))
         hidden = [nn.Linear(objectives, generator_width), nn.SiLU()] if generator_width else []
         self.generator = nn.Sequential(*hidden, output)
@@ -46,7 +55,8 @@ class Film(Hooked):
     def conditions(self, vectors: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Each site's scale and shift, of shape (vectors, channels)."""
         centred = 2 * vectors.shape[1] ** 0.5 * (vectors - 1 / vectors.shape[1])
-        parts = self.generator(centred).split([site.channels for site in self.sites for _ in range(2)], dim=1)
+        terms = self.generator(centred) if self.gain == 1 else self.gain * self.generator(centred)
+        parts = terms.split([site.channels for site in self.sites for _ in range(2)], dim=1)
         return [
             (1 + scale, shift if site.shifts else torch.zeros_like(shift))
             for site, scale, shift in zip(self.sites, parts[::2], parts[1::2], strict=True)

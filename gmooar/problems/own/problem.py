@@ -43,6 +43,10 @@ def _size(loader: Iterable[Any], name: str) -> tuple[int, int]:
     return count, rows
 
 
+def is_frozen(norm: _BatchNorm) -> bool:
+    return norm.affine and not norm.weight.requires_grad
+
+
 class Problem(OwnProblem):
     """A network of your own with competing losses.
 
@@ -119,7 +123,7 @@ class Problem(OwnProblem):
             return find_sites(network, lambda: network(*args, **kwargs), self._layers)
 
     def film(self) -> Film:
-        return Film(self.network(), self._sites, self.objectives, generator_width=32)
+        return Film(self.network(), self._sites, self.objectives, generator_width=32, damped=True)
 
     def _steepness(self, name: str, output: Any, weights: list[nn.Parameter]) -> float:
         """The size of a loss's first gradient. Raises InputError if it cannot be trained on."""
@@ -171,7 +175,7 @@ class Problem(OwnProblem):
 
     def losses_at(self, network: Conditioner, vectors: Tensor, batch: Any) -> Tensor:
         for layer in network.modules():
-            if isinstance(layer, _BatchNorm) and layer.affine and not layer.weight.requires_grad:
+            if isinstance(layer, _BatchNorm) and is_frozen(layer):
                 layer.eval()  # frozen, statistics and all
         args, kwargs = self._call(network.plain, batch)
         return self._minimised(torch.stack([self._values(network.at(v, *args, **kwargs), batch) for v in vectors]))

@@ -85,6 +85,30 @@ def test_frozen_parameters_and_their_statistics_stay():
     assert model._family.network.names == ["0.1", "2"]
 
 
+@pytest.mark.parametrize("depth", [2, 4, 40])
+def test_films_effect_stops_compounding_past_four_layers(depth):
+    """Each layer is asked for 5% more. Undamped, forty of them would give seven times the output."""
+    film = problem_of(model=lambda: nn.Sequential(*[nn.Linear(5, 5, bias=False) for _ in range(depth)])).film()
+    for layer in film.plain:
+        nn.init.eye_(layer.weight)
+    nn.init.constant_(film.generator[-1].bias, 0.05)
+    vector, inputs = torch.tensor([0.9, 0.1]), NETWORKS["mlp"][1]
+    for output in (film.at(vector, inputs), film.frozen(vector)(inputs)):
+        torch.testing.assert_close(output, 1.05 ** min(depth, 4) * inputs, rtol=0.01, atol=0)
+
+
+def test_the_learning_rate_drops_only_when_live_statistics_freeze():
+    def rates(norm):
+        problem = problem_of(model=lambda: nn.Sequential(nn.Linear(5, 8), norm, nn.Linear(8, 2)))
+        spec = RunSpec(problem=OwnSpec(outline=problem.outline), solutions=2, training={"steps": 10})
+        trainer = Trainer(spec, problem=problem)
+        return torch.tensor([trainer.method.optimiser.param_groups[0]["lr"] for s in trainer.ticks() if s is None])
+
+    plain = rates(nn.ReLU())
+    assert rates(nn.BatchNorm1d(8).requires_grad_(False)).equal(plain)
+    assert (rates(nn.BatchNorm1d(8)) / plain).tolist() == pytest.approx([1] * 7 + [0.3] * 3)
+
+
 def test_named_layers():
     model = gmooar.fit(problem_of(layers=["1"]), solutions=3, steps=20)
     inputs = NETWORKS["mlp"][1]
