@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader, StackDataset
 import gmooar
 
 OFFLINE = "--offline" in sys.argv
+torch.manual_seed(0)  # `fit` seeds only what is made after it starts
 backbone = timm.create_model("resnet18.a1_in1k", pretrained=not OFFLINE, num_classes=0)
 
 

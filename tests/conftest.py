@@ -17,6 +17,12 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
 
 
+@pytest.fixture(autouse=True)
+def _seeded():
+    """Or what a test draws would depend on the tests that its worker ran before it."""
+    torch.manual_seed(0)
+
+
 @pytest.fixture(scope="session")
 def loans():
     return tables.loans()

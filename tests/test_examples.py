@@ -29,7 +29,7 @@ def test_autoencoder(tmp_path):
 
 
 def test_pretrained(tmp_path):
-    assert min(digit for digit, _ in pairs("pretrained.py", tmp_path, "--offline")) < 2  # chance is 2.3
+    assert max(digit for digit, _ in pairs("pretrained.py", tmp_path, "--offline")) < 1.5  # chance is 2.3
 
 
 def test_beam(tmp_path):
