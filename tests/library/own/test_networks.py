@@ -7,11 +7,13 @@ import sys
 import pytest
 import torch
 import torchvision
+from sklearn.datasets import load_digits
 from torch import nn
 from torch.nn.functional import cross_entropy, mse_loss
 from torch.utils.data import DataLoader, StackDataset, TensorDataset
 
 import gmooar
+from examples.autoencoder import OBJECTIVES, Autoencoder
 from gmooar.spec.catalog import METHODS
 from gmooar.spec.own import OwnSpec
 from gmooar.spec.run import RunSpec
@@ -26,6 +28,14 @@ class Transformer(nn.Module):
 
     def forward(self, tokens):
         return self.head(self.encoder(self.embedding(tokens), src_key_padding_mask=tokens == 0)[:, 0])
+
+
+class Residual(nn.Sequential):
+    def __init__(self):
+        super().__init__(nn.Linear(96, 96), nn.ReLU(), nn.Linear(96, 96))
+
+    def forward(self, features):
+        return (features + super().forward(features)).relu()
 
 
 def mlp():
@@ -229,3 +239,21 @@ def test_a_penalty_that_starts_at_its_best_does_not_hold_every_solution_there():
     points = gmooar.fit(gmooar.Problem(silent_at_first, losses, loader, loader), steps=400).front().points
     errors = [point.objectives[0] for point in points]
     assert min(errors) < 0.2 and max(errors) > 2  # giving 0 costs 3
+
+
+@pytest.mark.slow
+def test_a_deep_autoencoder_does_not_collapse_to_the_mean_picture():
+    """Its code is slow to start carrying anything, so a short look shows too little of code length's range."""
+
+    def stack(inputs, outputs):
+        return nn.Sequential(nn.Linear(inputs, 96), *[Residual() for _ in range(4)], nn.Linear(96, outputs))
+
+    def deep():
+        network = Autoencoder()
+        network.encoder, network.decoder = stack(64, 64), stack(32, 64)
+        return network
+
+    digits = torch.tensor(load_digits().data).float() / 16
+    problem = gmooar.Problem(deep, OBJECTIVES, DataLoader(digits[:1500], 64, shuffle=True), [digits[1500:]])
+    sharpest = min(point.objectives[0] for point in gmooar.fit(problem, epochs=60).front().points)
+    assert sharpest < 19  # the mean picture costs 26.6
