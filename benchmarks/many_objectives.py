@@ -9,21 +9,21 @@ from benchmarks.common import parser, print_head, print_row, train
 from tests.support.faces import write_celeba
 
 METHODS = ("gmooar-u", "gmooar-hv")
-SPECS = {
-    "`dtlz2`": {"problem": {"kind": "dtlz2", "objectives": 15}},
-    "generated pictures, EfficientNet-B4": {
-        "problem": {"kind": "celeba", "tasks": "15"},
-        "training": {"steps": 512, "batch_size": 32},
-    },
-}
 
 
-def main(seeds: int) -> None:
+def main(seeds: int, picture_steps: int) -> None:
+    specs = {
+        "`dtlz2`": {"problem": {"kind": "dtlz2", "objectives": 15}},
+        "generated pictures, EfficientNet-B4": {
+            "problem": {"kind": "celeba", "tasks": "15"},
+            "training": {"steps": picture_steps, "batch_size": 32},
+        },
+    }
     print_head("15 objectives", "Method", "Steps", "Hypervolume: first snapshot", "test", "Seconds", "Over `gmooar-u`")
     with tempfile.TemporaryDirectory() as folder:
         os.environ["GMOOAR_DATA"] = folder
         write_celeba(Path(folder), train=4096, validation=64, test=128)
-        for name, spec in SPECS.items():
+        for name, spec in specs.items():
             tries = [[train(spec | {"method": {"kind": kind}, "seed": s}) for kind in METHODS] for s in range(seeds)]
             times = []
             for kind, runs in zip(METHODS, zip(*tries, strict=True), strict=True):
@@ -35,4 +35,6 @@ def main(seeds: int) -> None:
 
 
 if __name__ == "__main__":
-    main(parser(__doc__).parse_args().seeds)
+    options = parser(__doc__)
+    options.add_argument("--picture-steps", type=int, default=512)
+    main(**vars(options.parse_args()))
