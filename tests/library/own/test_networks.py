@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader, StackDataset, TensorDataset
 
 import gmooar
 from examples.autoencoder import OBJECTIVES, Autoencoder
+from gmooar.methods.gmooar_batchwise import _SCOUTING_STEPS
 from gmooar.spec.catalog import METHODS
 from gmooar.spec.own import OwnSpec
 from gmooar.spec.run import RunSpec
@@ -168,10 +169,10 @@ def test_an_unfit_loss_is_named_before_training(loss, cause):
 
 
 def test_ctrl_c_keeps_the_best_state_so_far():
-    calls = itertools.count()
+    calls = itertools.count(-len(OPPOSED) * _SCOUTING_STEPS)  # scouting calls the losses before training does
 
     def interrupting(out, batch):
-        if out.requires_grad and next(calls) == 150:
+        if out.requires_grad and next(calls) == 110:
             raise KeyboardInterrupt
         return OPPOSED["second"](out, batch)
 
