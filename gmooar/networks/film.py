@@ -55,7 +55,7 @@ class Film(Hooked):
     def conditions(self, vectors: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Each site's scale and shift, of shape (vectors, channels)."""
         centred = 2 * vectors.shape[1] ** 0.5 * (vectors - 1 / vectors.shape[1])
-        terms = self.generator(centred) if self.gain == 1 else self.gain * self.generator(centred)
+        terms = self.gain * self.generator(centred)
         parts = terms.split([site.channels for site in self.sites for _ in range(2)], dim=1)
         return [
             (1 + scale, shift if site.shifts else torch.zeros_like(shift))
