@@ -75,7 +75,6 @@ def test_the_shortest_mix_is_as_short_as_a_general_solver_finds(seed, objectives
 
 
 def test_svgds_gradient_is_its_formula_by_autograd():
-    torch.manual_seed(0)
     jacobian, weights = torch.randn(5, 2, 7, dtype=torch.float64), torch.randn(5, 7, 1, dtype=torch.float64)
     losses = (jacobian @ weights.requires_grad_())[..., 0]
     squared = (losses[:, None] - losses).square().sum(dim=2)

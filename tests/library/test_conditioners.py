@@ -11,7 +11,6 @@ from gmooar.networks.mlp import Mlp
 
 
 def conditioned(identity):
-    torch.manual_seed(0)
     plain, inputs = Mlp(nn.Identity(), [4, 8, 8, 2], nn.SiLU), torch.randn(500, 4)
     before = plain(inputs)
     return Film(plain, plain.sites(), 2, 5, identity), inputs, before
@@ -33,7 +32,6 @@ def test_threads_at_different_preferences_get_what_one_batch_of_them_gets():
 
 
 def test_many_vectors_on_pictures_equal_one_at_a_time_and_row_by_row():
-    torch.manual_seed(0)
     plain, pixels = LeNet(5, standardised=True), 255 * torch.rand(3, 36, 36, 1)
     film, vectors = Film(plain, plain.sites(), 2, 20, identity=False), torch.tensor([[1, 0], [0.5, 0.5], [0.1, 0.9]])
     singly = torch.stack([film.at(vector, pixels) for vector in vectors])
@@ -44,7 +42,6 @@ def test_many_vectors_on_pictures_equal_one_at_a_time_and_row_by_row():
 
 
 def test_concat_is_the_network_with_the_vector_appended_to_a_row():
-    torch.manual_seed(0)
     concat, rows, vector = (
         Concat(Mlp(nn.Identity(), [4, 8, 2], nn.ReLU), 2),
         torch.randn(5, 4),

@@ -93,7 +93,6 @@ def test_orthogonalising_keeps_the_singular_vectors_and_evens_the_values(shape):
 
 
 def test_muon_follows_torchs_own_on_a_matrix():
-    torch.manual_seed(0)
     ours, theirs = (torch.nn.Parameter(torch.ones(8, 16)) for _ in range(2))
     optimisers = Muon([ours], 0.1), torch.optim.Muon([theirs], lr=0.1, weight_decay=0.1, momentum=0.9)
     optimisers[0].param_groups[0]["lr"] = 0.1
