@@ -31,6 +31,7 @@ class Run(BaseModel):
     warnings: list[str]
     attempt: int = Field(description="How many times a worker has taken it.")
     resumed_from_step: int | None = Field(description="Of the checkpoint that it last went on from.")
+    checkpoint_step: int | None = Field(None, description="Of the checkpoint that a resume would go on from.")
     worker: str | None = Field(description="The last to take it.")
     spec: StoredSpec
     cannot_predict: str | None = Field(description="Why not, if this server lacks its problem's or its method's code.")

@@ -152,3 +152,21 @@ def test_servers_that_start_together_migrate_once(postgres, tmp_path):
     command = [sys.executable, "-m", "gmooar_cli", "migrate"]
     started = [subprocess.Popen(command, env=environment_with(settings)) for _ in range(3)]
     assert [process.wait(120) for process in started] == [0, 0, 0]
+
+
+def test_a_cancelled_attempt_may_leave_a_checkpoint_until_the_run_is_resumed(services, run_id):
+    lease = leases.claim(services.database, run_id, "a", LONG)
+    lease.add([snapshot(0)])
+    assert lease.parting_seconds() == 0
+    services.runs.cancel(run_id)
+    lease.part([snapshot(1), snapshot(2)], "attempt-1/checkpoint-17-2.safetensors", 2)
+    assert (lease.parting_seconds(), services.runs.resume(run_id).checkpoint_step) == (0, 17)
+    with pytest.raises(LeaseLostError):
+        lease.part([], "attempt-1/checkpoint-18-2.safetensors", 2)
+    leases.claim(services.database, run_id, "b", LONG)
+    assert services.runs.get(run_id).resumed_from_step == 17
+    assert [item.seq for item in services.runs.snapshots(run_id, -1, 500, 0).items] == [0, 1]
+
+    services.runs.cancel(run_id)
+    with pytest.raises(LeaseLostError):
+        lease.part([], "attempt-1/checkpoint-18-2.safetensors", 2)

@@ -28,6 +28,15 @@ STOP_SECONDS = 20
 """How long a shutdown waits for a checkpoint."""
 _TICK_SECONDS = 0.2
 _STORE_TRIES = 3
+_LAST_EVENTS = {"saved", "stopped", "broken checkpoint", "error", "exited"}
+
+
+def _snapshots(events: list[Event]) -> list[Snapshot]:
+    return [Snapshot(**event["snapshot"]) for event in events if "snapshot" in event]
+
+
+def _checkpoints(events: list[Event]) -> list[dict[str, Any]]:
+    return [event["checkpoint"] for event in events if "checkpoint" in event]
 
 
 class Supervisor:
@@ -102,18 +111,36 @@ class Supervisor:
                 process.ask_to_stop()
                 deadline = time.monotonic() + STOP_SECONDS
             time.sleep(_TICK_SECONDS)
-            if outcome := self._store(process.events(0)):
-                return outcome
+            events = process.events(0)
+            try:
+                if outcome := self._store(events):
+                    return outcome
+            except LeaseLostError:
+                with suppress(OSError, DBAPIError):  # the checkpoint before still counts
+                    self._part(process, events)
+                raise
         return self._release()
+
+    def _part(self, process: TrainingProcess, events: list[Event]) -> None:
+        """If the run was cancelled, keeps its work so far. `events` are those that could not be stored."""
+        deadline = time.monotonic() + self._lease.parting_seconds() - _TICK_SECONDS
+        if time.monotonic() > deadline:
+            return
+        process.ask_to_stop()
+        while (left := deadline - time.monotonic()) > 0 and all(map(_LAST_EVENTS.isdisjoint, events)):
+            events = events + process.events(left)
+        for checkpoint in _checkpoints(events)[-1:]:
+            file = Path(checkpoint["file"])
+            self._files.write(path := f"{self._path}/{file.name}", file.read_bytes())
+            self._lease.part(_snapshots(events), path, checkpoint["snapshots"])
 
     def _release(self) -> str:
         self._write(self._lease.release)
         return "queued again, as this worker is shutting down"
 
     def _store(self, events: list[Event]) -> str | None:
-        lease = self._lease
-        checkpoints = [event["checkpoint"] for event in events if "checkpoint" in event]
-        if snapshots := [Snapshot(**event["snapshot"]) for event in events if "snapshot" in event]:
+        lease, checkpoints = self._lease, _checkpoints(events)
+        if snapshots := _snapshots(events):
             self._write(lease.add, snapshots)
         else:
             self._write(lease.renew)

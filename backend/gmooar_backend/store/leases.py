@@ -5,9 +5,11 @@
        +-- released, died fewer than three times, or resumed after it failed or was cancelled
 
 A claim raises the attempt number. Every later write is conditional on that number and on `running`, in the same
-transaction as its data, so nothing from a worker that was cancelled or given up on can land.
+transaction as its data, so nothing from a worker that was given up on can land. After a cancel, the attempt has one
+more write: a parting checkpoint, until the run is resumed.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -24,6 +26,8 @@ from gmooar_backend.store.database import Database, Now
 from gmooar_backend.store.tables import DatasetRow, RunRow, SnapshotRow
 
 TRIES = 3
+PARTING_SECONDS = 2
+"""How long the worker of a cancelled run has for a checkpoint."""
 
 
 class LeaseLostError(Exception):
@@ -41,6 +45,23 @@ def _ended(status: str, line: str, **values: Any) -> dict[str, Any]:
 
 def requeued(line: str) -> dict[str, Any]:
     return {"status": "queued", "due_at": Now(), "resends": 0, "activity": None, "log": logged(line)}
+
+
+def cancelled(status: str) -> dict[str, Any]:
+    return _ended("cancelled", "Cancelled.", due_at=Now() + PARTING_SECONDS * (status == "running"))
+
+
+def parting_seconds(database: Database, run_id: str, *conditions: Any) -> float:
+    """How much longer a cancelled run's checkpoint is waited for."""
+    query = select(RunRow.due_at - Now()).where(RunRow.id == run_id, RunRow.status == "cancelled", *conditions)
+    with database.read() as session:
+        return min(max(session.scalar(query) or 0, 0), PARTING_SECONDS)
+
+
+def checkpoint_step(path: str | None) -> int | None:
+    """The training process puts the step in the file's name."""
+    named = re.search(r"/checkpoint-(\d+)-", path or "")
+    return int(named[1]) if named else None
 
 
 def died(deaths: int, reason: str) -> dict[str, Any]:
@@ -76,19 +97,17 @@ class Lease:
     table_path: str | None
     checkpoint_path: str | None
 
-    def _mine(self) -> tuple[Any, ...]:
-        return RunRow.id == self.run_id, RunRow.attempt == self.attempt, RunRow.status == "running"
-
     @contextmanager
-    def _writing(self, **values: Any) -> Iterator[Session]:
+    def _writing(self, values: dict[str, Any], status: str = "running") -> Iterator[Session]:
+        mine = RunRow.id == self.run_id, RunRow.attempt == self.attempt, RunRow.status == status
         with self.database.write() as session:
-            change = update(RunRow).where(*self._mine()).values({"due_at": Now() + self.seconds, **values})
+            change = update(RunRow).where(*mine).values({"due_at": Now() + self.seconds, **values})
             if session.scalar(change.returning(RunRow.id)) is None:
                 raise LeaseLostError
             yield session
 
     def _write(self, **values: Any) -> None:
-        with self._writing(**values):
+        with self._writing(values):
             pass
 
     def renew(self) -> None:
@@ -99,7 +118,7 @@ class Lease:
 
     def start(self, spec: dict[str, Any], step: int) -> None:
         """Stores the spec again, now with the reference point that training derived."""
-        resumed = {"resumed_from_step": step, "log": logged(f"Resumed from step {step:,}.")}
+        resumed = {"log": logged(f"Resumed from step {step:,}.")}
         self._write(spec=spec, activity=None, **(resumed if self.checkpoint_path else {}))
 
     def point_to_checkpoint(self, path: str, snapshots: int) -> None:
@@ -113,14 +132,28 @@ class Lease:
         self._write(activity=activity)
 
     def add(self, snapshots: Sequence[Snapshot]) -> None:
-        last = snapshots[-1]
-        with self._writing(progress=last.progress, hypervolume=last.hypervolume, thumbnail=last.plotted) as session:
-            # They may be there already, if the answer to a commit was lost.
-            _drop_snapshots(session, self.run_id, snapshots[0].seq)
+        self._write_with(snapshots, {}, "running")
+
+    def _write_with(self, snapshots: Sequence[Snapshot], values: dict[str, Any], status: str) -> None:
+        for last in snapshots[-1:]:
+            values = values | {"progress": last.progress, "hypervolume": last.hypervolume, "thumbnail": last.plotted}
+        with self._writing(values, status) as session:
+            if snapshots:  # they may be there already, if the answer to a commit was lost
+                _drop_snapshots(session, self.run_id, snapshots[0].seq)
             session.add_all(
                 SnapshotRow(run_id=self.run_id, seq=s.seq, content=s.model_dump() | {"attempt": self.attempt})
                 for s in snapshots
             )
+
+    def parting_seconds(self) -> float:
+        """0 unless this attempt has just been cancelled."""
+        return parting_seconds(self.database, self.run_id, RunRow.attempt == self.attempt)
+
+    def part(self, unstored: Sequence[Snapshot], path: str, snapshots: int) -> None:
+        """Points a cancelled run to a checkpoint, together with the snapshots that led up to it."""
+        line = logged(f"Kept a checkpoint of step {checkpoint_step(path):,}.")
+        values = {"checkpoint_path": path, "checkpoint_snapshots": snapshots, "due_at": Now(), "log": line}
+        self._write_with(unstored, values, "cancelled")
 
     def succeed(self, model_path: str, manifest: Manifest) -> None:
         spec, summary = manifest.spec.model_dump(mode="json"), manifest.summary
@@ -153,5 +186,6 @@ def claim(database: Database, run_id: str, worker: str, seconds: float) -> Lease
         _drop_snapshots(session, run_id, row.checkpoint_snapshots)
         last = session.get(SnapshotRow, (run_id, row.checkpoint_snapshots - 1))
         row.progress = last.content["progress"] if last else 0
+        row.resumed_from_step = checkpoint_step(row.checkpoint_path)
         table_path = session.scalar(select(DatasetRow.table_path).where(DatasetRow.id == row.dataset_id))
         return Lease(database, seconds, run_id, row.attempt, row.deaths, row.spec, table_path, row.checkpoint_path)

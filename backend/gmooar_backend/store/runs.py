@@ -1,5 +1,6 @@
 """Runs as callers see them. What workers do to a run is in `leases`."""
 
+import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,9 +13,9 @@ from gmooar.spec.service import UNFINISHED, Checked, Order, Page, Run, SnapshotP
 from gmooar_backend.store import workers
 from gmooar_backend.store.database import ConflictError, Database, NotFoundError, Now, QueueFullError
 from gmooar_backend.store.files import Files
-from gmooar_backend.store.leases import logged, requeued
+from gmooar_backend.store.leases import PARTING_SECONDS, cancelled, checkpoint_step, parting_seconds, requeued
 from gmooar_backend.store.reaper import FIRST_RESEND_SECONDS
-from gmooar_backend.store.tables import DatasetRow, RunRow, SnapshotRow, fetch
+from gmooar_backend.store.tables import DatasetRow, RunRow, SnapshotRow, fetch, is_id
 
 if TYPE_CHECKING:
     from gmooar.comparison import Entrant
@@ -40,16 +41,21 @@ def _spec(row: RunRow) -> RunSpec:
 
 def _records(session: Session, rows: Sequence[RunRow]) -> list[Run]:
     connected = workers.connected(session) if any(row.status == "queued" for row in rows) else []
-    stored = Run.model_fields.keys() - {"waiting", "spec", "cannot_predict"}
+    stored = Run.model_fields.keys() - {"waiting", "spec", "cannot_predict", "checkpoint_step"}
     return [
         Run(
             **{field: getattr(row, field) for field in stored},
             spec=(spec := _spec(row)),
             cannot_predict=spec.cannot_predict,
+            checkpoint_step=checkpoint_step(row.checkpoint_path),
             waiting={"queued": workers.why_it_waits(row.device, connected), "running": row.activity}.get(row.status),
         )
         for row in rows
     ]
+
+
+def _cancel(session: Session, row: RunRow) -> None:
+    session.execute(update(RunRow).where(RunRow.id == row.id).values(cancelled(row.status)))
 
 
 class Runs:
@@ -118,16 +124,20 @@ class Runs:
             return Page[Run](items=_records(session, session.scalars(query).all()), total=total)
 
     def cancel(self, run_id: str) -> Run:
-        """The status is the flag: from here on the worker's writes are refused, and it stops."""
+        """The status is the flag: the worker's next write is refused, and it leaves a checkpoint and stops."""
         with self._database.write() as session:
             row = fetch(session, RunRow, run_id, lock=True)
             if row.status in UNFINISHED:
-                row.status, row.finished_at, row.log = "cancelled", Now(), logged("Cancelled.")
+                _cancel(session, row)
             elif row.status != "cancelled":
                 raise ConflictError(f"the run has already {row.status}")
         return self.get(run_id)
 
     def resume(self, run_id: str) -> Run:
+        """Waits for the checkpoint of a run that has only just been cancelled."""
+        deadline = time.monotonic() + PARTING_SECONDS
+        while is_id(run_id) and parting_seconds(self._database, run_id) and time.monotonic() < deadline:
+            time.sleep(0.05)
         with self._database.write() as session:
             row = fetch(session, RunRow, run_id, lock=True)
             if row.status not in ("cancelled", "failed"):

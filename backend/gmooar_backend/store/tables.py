@@ -14,6 +14,11 @@ def new_id() -> str:
     return secrets.token_hex(6)
 
 
+def is_id(text: str) -> bool:
+    """Whatever is no id, a NUL included, stays away from the database."""
+    return bool(re.fullmatch("[0-9a-f]{12}", text))
+
+
 class Base(DeclarativeBase):
     metadata = MetaData(
         naming_convention={
@@ -74,7 +79,7 @@ class RunRow(Identified):
     """Attempts that ended without a word."""
     worker: Mapped[str | None]
     due_at: Mapped[float]
-    """When a running run's lease ends, or a queued run's message is sent again."""
+    """When a running run's lease ends, a queued run's message is sent again, or a cancelled run's worker is done."""
     sent_at: Mapped[float] = mapped_column(default=Now())
     resends: Mapped[int] = mapped_column(default=0)
 
@@ -113,8 +118,7 @@ R = TypeVar("R", bound=Identified)
 
 
 def fetch(session: Session, table: type[R], row_id: str, lock: bool = False) -> R:
-    # Whatever is no id, a NUL included, stays away from the database.
-    row = session.get(table, row_id, with_for_update=lock) if re.fullmatch("[0-9a-f]{12}", row_id) else None
+    row = session.get(table, row_id, with_for_update=lock) if is_id(row_id) else None
     if row is None:
         raise NotFoundError(f"there is no {table.__tablename__.removesuffix('s')} with the id {row_id[:40]!r}")
     return row
