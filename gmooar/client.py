@@ -180,6 +180,13 @@ class Client:
     def sweep(self, sweep: Mapping[str, Any], idempotency_key: str | None = None) -> SubmittedSweep:
         return self._post(SubmittedSweep, "/sweeps", sweep, idempotency_key)
 
+    def cancel_sweep(self, sweep: str) -> SubmittedSweep:
+        """Cancels those of its runs that are queued or running."""
+        return self._post(SubmittedSweep, _path("sweeps", sweep, "cancel"), {})
+
+    def delete_sweep(self, sweep: str) -> None:
+        self._send("DELETE", _path("sweeps", sweep))
+
     def compare(self, runs: Sequence[str] = (), sweep: str | None = None, split: Split = "test") -> Comparison:
         return self._get(Comparison, "/compare", runs=",".join(runs), sweep=sweep, split=split)
 

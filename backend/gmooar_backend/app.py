@@ -20,11 +20,15 @@ def create_app(services: Services, pages: ASGIApp | None = None, own_hosts: Sequ
     """The API under /api/v1, and `pages` at every path outside /api."""
 
     @asynccontextmanager
-    async def reaping(_: FastAPI) -> AsyncIterator[None]:
+    async def background_work(_: FastAPI) -> AsyncIterator[None]:
         stop = threading.Event()
         threading.Thread(target=services.reap_until, args=[stop], daemon=True).start()
-        yield
-        stop.set()
+        # No daemon: an interpreter that exits in the middle of that import can crash.
+        threading.Thread(target=services.models.prepare, args=[stop]).start()
+        try:
+            yield
+        finally:
+            stop.set()
 
     # No /docs page: it would load its scripts from another host.
     api = FastAPI(
@@ -37,7 +41,7 @@ def create_app(services: Services, pages: ASGIApp | None = None, own_hosts: Sequ
     for module in (system, datasets, runs, queries, pins, shipping, comparing):
         api.include_router(module.router, prefix="/v1")
 
-    app = FastAPI(lifespan=reaping, openapi_url=None)
+    app = FastAPI(lifespan=background_work, openapi_url=None)
     app.add_middleware(BodyLimit)
     app.add_middleware(
         Gate, token=services.settings.token, hosts=[*own_hosts, *services.settings.allowed_hosts.split(",")]

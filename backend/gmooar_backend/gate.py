@@ -37,6 +37,12 @@ def _sign_in_page(target: str, message: str = "") -> Response:
     return HTMLResponse(page, 401, {"WWW-Authenticate": "Bearer"})
 
 
+def _signed_out() -> Response:
+    response = RedirectResponse("/", 303)
+    response.delete_cookie(_COOKIE, httponly=True)
+    return response
+
+
 class Gate:
     def __init__(self, app: ASGIApp, token: str, hosts: Iterable[str]) -> None:
         self.app = app
@@ -71,6 +77,8 @@ class Gate:
         path = request.scope["path"]
         if self._token and (request.method, path) == ("POST", "/sign-in"):
             return await self._sign_in(request)
+        if self._token and (request.method, path) == ("POST", "/sign-out"):
+            return _signed_out()
         request.state.signed_in = not self._token or self._has_token(request)
         if request.state.signed_in or (request.method, path) == ("GET", "/api/v1/health"):
             return None

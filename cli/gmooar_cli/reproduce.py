@@ -139,8 +139,8 @@ def reproduce(name: str, folder: Path, budget: Budget, only: Sequence[str], meth
         out.print(f"Unlike the paper, this uses {' and '.join(departures)}.")
     if not budget.as_published and any(panel.published for panel in panels):
         out.print("The published values are left out, as they are for the paper's recipe and length.")
-    if experiment.caveat:
-        out.print(experiment.caveat)
+    for caveat in experiment.caveats:
+        out.print(caveat)
 
     (folder / "runs").mkdir(parents=True, exist_ok=True)
     comparisons, figures = [], {}

@@ -43,6 +43,7 @@ class Mean(BaseModel):
 
 class ComparedRun(BaseModel):
     id: str
+    name: str = ""
     seed: int
     hypervolume: float
     spread: float
@@ -52,9 +53,10 @@ class ComparedRun(BaseModel):
 
 
 class Variant(BaseModel):
-    """Runs that differ only in their seeds."""
+    """Runs of one name that differ only in their seeds, or one published model."""
 
     label: str
+    name: str = Field("", description="Its runs', without the seed or what a sweep added.")
     method: str
     settings: dict[str, Any] = Field(description="Those that tell it from other variants of its method.")
     hypervolume: Mean

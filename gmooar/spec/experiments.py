@@ -1,9 +1,11 @@
 """The paper's experiments as sweeps, with its published hypervolumes."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gmooar.spec.base import Preset
+from gmooar.spec.run import RunSpec
 from gmooar.spec.sweep import Sweep
 
 _ALL = ("epo", "phn-epo", "phn-ls", "moo-svgd", "cosmos", "gmooar-u", "gmooar-hv")
@@ -33,6 +35,31 @@ class Panel(NamedTuple):
         grid = {"methods": methods or self.methods, "seeds": list(range(seeds)), "values": self.values}
         return Sweep.model_validate({"spec": spec, **grid})
 
+    def is_run_by(self, specs: Sequence[RunSpec]) -> bool:
+        """Whether these are its problem and its swept settings, with either its methods or the paper's preset."""
+        problem = RunSpec.model_validate({"problem": self.problem}).problem
+        if any(spec.problem != problem for spec in specs):
+            return False
+        methods = {spec.method.kind for spec in specs}
+        alike = methods == set(self.methods) or (methods < set(self.methods) and {s.preset for s in specs} == {"paper"})
+        return alike and all(len(set(map(operator.attrgetter(setting), specs))) > 1 for setting in self.values)
+
+    def departures(self, spec: RunSpec) -> list[str]:
+        """Where a run's settings are not the paper's, apart from the swept ones."""
+        if spec.preset != "paper":
+            return [f"the {spec.preset} preset"]
+        papers = self.sweep(1, methods=[spec.method.kind]).variants()[0].checked()
+        parts = (("training.", spec.training, papers.training), ("method.", spec.method, papers.method))
+        changed = [
+            (name, value)
+            for prefix, ours, theirs in parts
+            for name, value in ours
+            if value not in (None, getattr(theirs, name)) and prefix + name not in self.values
+        ]
+        changed += [("solutions", spec.solutions)] * (spec.solutions != papers.solutions)
+        changed += [("reference_point", spec.reference_point)] * (spec.reference_point != papers.reference_point)
+        return [f"{name.replace('_', ' ')} {value}" for name, value in changed]
+
 
 class Experiment(NamedTuple):
     title: str
@@ -41,7 +68,8 @@ class Experiment(NamedTuple):
     panels: Sequence[Panel]
     training_rows: int | None = None
     """Where the user brings the data: how many there are in the paper's."""
-    caveat: str | None = None
+    caveats: Sequence[str] = ()
+    """What docs/paper.md says that a reader of its results must know."""
 
 
 def _published_table(kind: str, *published: str) -> Panel:
@@ -57,6 +85,8 @@ def _ablation(name: str, setting: str, values: list[float]) -> Panel:
 
 
 _CELEBA_ROWS = 162_770
+_CELEBA_CAVEAT = "We have not run on the real CelebA, so the published values are not confirmed."
+_SVGD_CAVEAT = "MOO-SVGD's neural form is not public, so ours cannot match its published figures exactly."
 _REGIONS = [{"min_angle": low, "max_angle": high} for low, high in ((0, 90), (25, 75), (40, 65))]
 
 EXPERIMENTS = {
@@ -67,18 +97,25 @@ EXPERIMENTS = {
             Panel(f"{kind}-{objectives}", {"kind": kind, "objectives": objectives}, _CONDITIONED)
             for kind, objectives in (("dtlz2", 2), ("dtlz2", 3), ("scaled-dtlz2", 2), ("maf1", 3))
         ],
+        caveats=[
+            "Under the paper's recipe, we find that gmooar-u has less hypervolume than COSMOS on MaF1, and is less "
+            "even on DTLZ2 with two objectives."
+        ],
     ),
     "figure-3": Experiment(
         "Figure 3: regions of interest",
         1,
         [Panel("dtlz2-3", {"kind": "dtlz2", "objectives": 3}, ["gmooar-u"], values={"method.region": _REGIONS})],
-        caveat="The paper's text gives no angles, so these are ours.",
+        caveats=["The paper's text gives no angles, so these are ours."],
     ),
     "table-1": Experiment(
         "Table 1, Figures 4 and 10: overlapping pictures",
         10,
         [Panel(kind, {"kind": kind}, _ALL) for kind in ("multi-mnist", "multi-fashion", "multi-fashion-mnist")],
-        caveat="The paper's pairs are not available and ours are harder, so no published value is shown.",
+        caveats=[
+            "The paper's pairs are not available and ours are harder, so no published value is shown.",
+            _SVGD_CAVEAT,
+        ],
     ),
     "table-2": Experiment(
         "Table 2, Figure 5: accuracy and fairness",
@@ -100,6 +137,13 @@ EXPERIMENTS = {
                 *("3.114 ± 0.005", "3.123 ± 0.004", "3.123 ± 0.002"),
             ),
         ],
+        caveats=[
+            "This is the paper's preparation and measure, with their flaws. The measure compares counts of true "
+            "positives and not rates, and the data is scaled before it is split.",
+            "Most gaps between methods are about as large as those between seeds, so our runs do not confirm the "
+            "published ranking.",
+            _SVGD_CAVEAT,
+        ],
     ),
     "table-3": Experiment(
         "Table 3, Figure 6: two tasks of CelebA",
@@ -109,6 +153,7 @@ EXPERIMENTS = {
             _celeba("hard", "2.217 ± 0.002", "2.217 ± 0.002", "2.222 ± 0.006"),
         ],
         _CELEBA_ROWS,
+        [_CELEBA_CAVEAT],
     ),
     "table-4": Experiment(
         "Table 4, Figure 7: many tasks of CelebA",
@@ -120,6 +165,7 @@ EXPERIMENTS = {
             _celeba("15", "1805 ± 52", "4057 ± 47", "not run"),
         ],
         _CELEBA_ROWS,
+        [_CELEBA_CAVEAT, 'We read the paper\'s "Bags" as Bangs.'],
     ),
     "figure-8": Experiment(
         "Figure 8: the vectors' learning rate and the bandwidth",
@@ -128,7 +174,7 @@ EXPERIMENTS = {
             _ablation("vector-learning-rate", "training.vector_learning_rate", [5e-5, 5e-4, 5e-3, 5e-2, 0.5]),
             _ablation("bandwidth", "method.bandwidth", [1e-4, 1e-3, 0.01, 0.1, 1.0]),
         ],
-        caveat="The paper's text gives no grid, so these values are ours: a decade apart around its settings.",
+        caveats=["The paper's text gives no grid, so these values are ours: a decade apart around its settings."],
     ),
 }
 SHOWN_BY = {
@@ -139,3 +185,9 @@ SHOWN_BY = {
     "figure-7": "table-4",
 }
 """Figures that are drawn from a table's runs."""
+
+
+def experiment_of(specs: Sequence[RunSpec]) -> tuple[Experiment, Panel] | None:
+    """The part of the paper that these runs repeat, if any. An ablation goes before the table with its problem."""
+    found = [(e, panel) for e in EXPERIMENTS.values() for panel in e.panels if panel.is_run_by(specs)]
+    return max(found, key=lambda pair: len(pair[1].values), default=None)

@@ -1,10 +1,12 @@
 """What training and a trained model give."""
 
+import operator
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from gmooar.spec.description import Description
+from gmooar.spec.description import Description, significant
 
 Split = Literal["validation", "test"]
 Matrix = list[list[float]]
@@ -85,3 +87,19 @@ class Summary(BaseModel):
 
     def front(self, split: Split) -> Front:
         return {"validation": self.validation, "test": self.test}[split]
+
+
+def why_no_hypervolume(objectives: Matrix, reference_point: Sequence[float], names: Sequence[str]) -> str:
+    """What to say of solutions whose hypervolume is 0."""
+    if any(all(map(operator.lt, point, reference_point)) for point in objectives):
+        return "the solutions enclose too little to measure."
+    beyond = [
+        f"{name} is at best {significant(best)}, against {significant(bound)}"
+        for name, best, bound in zip(names, map(min, zip(*objectives, strict=True)), reference_point, strict=True)
+        if best >= bound
+    ]
+    detail = f" ({'; '.join(beyond[:3])})" if beyond else ""
+    return (
+        f"no solution beats the reference point on every objective{detail}. "
+        "Longer training, or a reference point further out, would give it a size."
+    )

@@ -170,3 +170,17 @@ def test_a_cancelled_attempt_may_leave_a_checkpoint_until_the_run_is_resumed(ser
     services.runs.cancel(run_id)
     with pytest.raises(LeaseLostError):
         lease.part([], "attempt-1/checkpoint-18-2.safetensors", 2)
+
+
+def test_a_search_ignores_spaces_case_and_accents_in_any_script(services):
+    names = ["Crédit  ZÜRICH", "Straße in Łódź", "ΚΌΣΜΟΣ 100%", "credit_1"]
+    for name in names:
+        services.submit(RunSpec(**QUICK, name=name))
+
+    def found(search, offset=0):
+        page = services.runs.page(None, search, "oldest", 1, offset)
+        return [run.name for run in page.items], page.total
+
+    for search, name in zip((" credit zu\u0308rich ", "STRASSE in lodz", "κοσμος", "T_"), names, strict=True):
+        assert found(search) == ([name], 1)
+    assert (found("crÉdit", 1), found("%"), found("  ")[1]) == (([names[3]], 2), ([names[2]], 1), 4)

@@ -8,9 +8,10 @@ from scipy import stats
 from gmooar.comparison import Entrant, as_csv, compare
 from gmooar.errors import InputError
 from gmooar.spec.comparison import Outcome
-from gmooar.spec.experiments import EXPERIMENTS
+from gmooar.spec.experiments import EXPERIMENTS, experiment_of
 from gmooar.spec.run import RunSpec
 from gmooar.spec.sweep import Sweep
+from tests.support import tables
 
 DTLZ2 = {"problem": {"kind": "dtlz2"}}
 
@@ -92,3 +93,42 @@ def test_each_experiment_of_the_paper_is_a_sound_sweep(preset):
         for panel in experiment.panels:
             assert len({spec.checked().model_dump_json() for spec in panel.sweep(1, preset).variants()}) >= 3
             assert len(panel.published) in (0, len(panel.methods))
+
+
+def test_runs_are_averaged_only_under_one_name_and_published_models_never():
+    front = [[0, 1], [1, 0]]
+    names = ["first (seed 0)", "first seed=1", "second", "first"]
+    entrants = [entrant(front, name=name, seed=seed)._replace(id=str(seed)) for seed, name in enumerate(names)]
+    variants = compare(entrants, "test").variants
+    assert [(v.label, [run.seed for run in v.runs]) for v in variants] == [("first", [0, 1, 3]), ("second", [2])]
+    twins = [entrants[2]._replace(id=run_id, published=True) for run_id in "ab"]
+    comparison = compare(twins, "test")
+    assert [variant.label for variant in comparison.variants] == ["second (a)", "second (b)"]
+    assert "fitted elsewhere" in comparison.warnings[0]
+
+
+def test_a_tables_objectives_are_alike_whatever_they_are_called(loans_table):
+    def of_table(*objectives):
+        spec = RunSpec(problem=tables.problem(objectives), reference_point=[2, 2]).checked(loans_table)
+        return entrant([[0, 1], [1, 0]])._replace(spec=spec)
+
+    usual = of_table(tables.APPROVED, tables.BY_SEX)
+    renamed = of_table(tables.APPROVED | {"name": "loan"}, tables.BY_SEX | {"name": "parity", "of": "loan"})
+    comparison = compare([usual, renamed], "test")
+    assert ([v.label for v in comparison.variants], comparison.warnings) == (
+        ["approved against fairness", "loan against parity"],
+        [],
+    )
+    with pytest.raises(InputError, match=r"objective 2's criterion 'demographic_parity', and .* 'equalized_odds'"):
+        compare([usual, of_table(tables.APPROVED, tables.BY_SEX | {"criterion": "equalized_odds"})], "test")
+
+
+def test_each_experiment_is_known_by_its_runs_and_no_other_runs_are():
+    for experiment in EXPERIMENTS.values():
+        for panel in experiment.panels:
+            specs = [spec.checked() for spec in panel.sweep(1).variants()]
+            assert experiment_of(specs) == (experiment, panel)
+            assert [change for spec in specs for change in panel.departures(spec)] == []
+            shorter = panel.sweep(1, training={"steps": 3}).variants()[0].checked()
+            assert panel.departures(shorter) == ["steps 3"]
+    assert experiment_of([RunSpec(**DTLZ2, seed=seed).checked() for seed in (0, 1)]) is None

@@ -159,6 +159,17 @@ def test_cancel_ends_the_training_process_and_a_queued_run_never_starts(server):
     assert (server.client.run(queued.id).attempt, server.client.run(running.id).status) == (0, "cancelled")
 
 
+def test_a_resume_right_after_a_cancel_loses_no_step(server):
+    run = server.client.submit(ENDLESS | {"training": {"steps": 20_000}})
+    until(lambda: len(server.client.snapshots(run.id).items) > 1)
+    seen = server.client.snapshots(run.id).items[-1].step
+    server.client.cancel(run.id)
+    resumed = server.client.resume(run.id)
+    assert f"Kept a checkpoint of step {resumed.checkpoint_step:,}." in server.client.log(run.id)
+    assert until(lambda: server.client.run(run.id).resumed_from_step) == resumed.checkpoint_step >= seen
+    server.client.delete(run.id)
+
+
 def test_a_killed_training_process_is_tried_again(server):
     run = server.started(QUICK | {"training": {"steps": 2000}})
     (training,) = server.trainers()

@@ -23,6 +23,18 @@ def submit_sweep(backend: Backend, sweep: Sweep, idempotency_key: IdempotencyKey
     return backend.submit_sweep(sweep, idempotency_key)
 
 
+@router.post("/sweeps/{sweep_id}/cancel")
+def cancel_sweep(backend: Backend, sweep_id: str) -> SubmittedSweep:
+    """Cancels those of its runs that are queued or running."""
+    return SubmittedSweep(id=sweep_id, runs=backend.runs.cancel_sweep(sweep_id))
+
+
+@router.delete("/sweeps/{sweep_id}")
+def delete_sweep(backend: Backend, sweep_id: str) -> SubmittedSweep:
+    """Deletes each of its runs."""
+    return SubmittedSweep(id=sweep_id, runs=backend.runs.delete_sweep(sweep_id))
+
+
 @router.get("/compare", response_model=Comparison)
 def compare(
     backend: Backend,
@@ -38,8 +50,5 @@ def compare(
     with importing_torch:
         from gmooar import comparison
 
-    entrants, ended = backend.runs.entrants(ids, sweep)
-    result = comparison.compare(entrants, split)
-    result.unfinished -= len(ended)
-    result.warnings += ended
+    result = comparison.compare(backend.runs.entrants(ids, sweep), split)
     return download(comparison.as_csv(result), "gmooar-comparison.csv", "text/csv") if format == "csv" else result

@@ -1,10 +1,14 @@
-"""Trained models, from a bounded cache. Torch is imported only when one has to run."""
+"""Trained models, from a bounded cache. Torch is imported only once there is one, or soon will be."""
 
+import importlib
 import io
 import threading
 import zipfile
+from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
+
+from sqlalchemy.exc import SQLAlchemyError
 
 from gmooar.spec.manifest import MANIFEST_FILE, Manifest
 from gmooar.spec.results import Summary
@@ -28,6 +32,16 @@ class Models:
         self._manifest = lru_cache(_CACHED)(lambda path: Manifest.read(files.read(f"{path}/{MANIFEST_FILE}")))
         self._model = lru_cache(_CACHED)(self._load_in_turn)
         self._last_loaded = lru_cache(1)(self._load)
+
+    def prepare(self, stop: threading.Event) -> None:
+        """Imports torch as soon as a run has started, so that nobody's first question waits seconds for it."""
+        while not stop.is_set():
+            with suppress(SQLAlchemyError):
+                if self._runs.any_started():
+                    with importing_torch:
+                        importlib.import_module("gmooar.model")
+                    return
+            stop.wait(1)
 
     def _load_in_turn(self, path: str) -> "Model":
         """Requests that miss the cache together share one load, and so one model's memory."""

@@ -10,7 +10,8 @@ from gmooar_backend.store.database import Database, Now
 from gmooar_backend.store.files import Files
 from gmooar_backend.store.leases import results
 from gmooar_backend.store.models import importing_torch
-from gmooar_backend.store.tables import RunRow, SnapshotRow, new_id
+from gmooar_backend.store.runs import next_ids
+from gmooar_backend.store.tables import RunRow, SnapshotRow
 
 
 def publish(database: Database, files: Files, parts: Mapping[str, bytes], name: str | None) -> str:
@@ -36,7 +37,8 @@ def publish(database: Database, files: Files, parts: Mapping[str, bytes], name: 
         whole = False
     if not whole or [snapshot.seq for snapshot in snapshots] != list(range(min(len(snapshots), limits.SNAPSHOTS))):
         raise InputError("files", "its spec, fronts and snapshots do not fit together: send what `Model.save` wrote")
-    run_id = new_id()
+    with database.read() as session:
+        (run_id,) = next_ids(session, 1, 1)
     path = f"runs/{run_id}/published/model"
     for file in (MANIFEST_FILE, *Manifest.read(parts[MANIFEST_FILE]).files):
         files.write(f"{path}/{file}", parts[file])

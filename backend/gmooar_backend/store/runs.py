@@ -1,10 +1,11 @@
 """Runs as callers see them. What workers do to a run is in `leases`."""
 
 import time
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sqlalchemy import func, select, update
+from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session, undefer
 
 from gmooar.spec.comparison import Outcome
@@ -15,7 +16,7 @@ from gmooar_backend.store.database import ConflictError, Database, NotFoundError
 from gmooar_backend.store.files import Files
 from gmooar_backend.store.leases import PARTING_SECONDS, cancelled, checkpoint_step, parting_seconds, requeued
 from gmooar_backend.store.reaper import FIRST_RESEND_SECONDS
-from gmooar_backend.store.tables import DatasetRow, RunRow, SnapshotRow, fetch, is_id
+from gmooar_backend.store.tables import DatasetRow, RunRow, SnapshotRow, fetch, is_id, new_id
 
 if TYPE_CHECKING:
     from gmooar.comparison import Entrant
@@ -26,6 +27,8 @@ _ORDERS: dict[Order, Any] = {
     "name": RunRow.name,
     "hypervolume": RunRow.hypervolume.desc().nulls_last(),
 }
+_STROKES = str.maketrans("øłđħ\u0131", "oldhi")
+"""Letters whose mark Unicode does not take apart."""
 
 
 class Once(NamedTuple):
@@ -54,6 +57,32 @@ def _records(session: Session, rows: Sequence[RunRow]) -> list[Run]:
     ]
 
 
+def _members(session: Session, sweep: str, *options: Any, lock: bool = False) -> Sequence[RunRow]:
+    query = select(RunRow).where(RunRow.sweep == sweep).order_by(RunRow.created_at).options(*options)
+    rows = session.scalars(query.with_for_update() if lock else query).all() if is_id(sweep) else []
+    if not rows:
+        raise NotFoundError(f"there is no sweep with the id {sweep[:40]!r}")
+    return rows
+
+
+def next_ids(session: Session, count: int, variants: int) -> list[str]:
+    """Ids whose last digit counts on from the newest run's, and is shared by the seeds of a sweep's variant.
+
+    The dashboard colours a run by that digit, so its colour never changes, and differs from its neighbours'.
+    """
+    newest = session.scalar(select(RunRow.id).order_by(RunRow.created_at.desc()).limit(1))
+    first = int(newest[-1], 16) + 1 if newest else 0
+    return [f"{new_id()[:-1]}{(first + index % variants) % 16:x}" for index in range(count)]
+
+
+def _search_key(text: str) -> str:
+    """Without letter case, accents or spare spaces. Neither database can do this for every script."""
+    if not text.isascii():
+        letters = unicodedata.normalize("NFKD", text.casefold())
+        text = "".join(c for c in letters if not unicodedata.combining(c)).translate(_STROKES)
+    return " ".join(text.lower().split())
+
+
 def _cancel(session: Session, row: RunRow) -> None:
     session.execute(update(RunRow).where(RunRow.id == row.id).values(cancelled(row.status)))
 
@@ -79,8 +108,7 @@ class Runs:
                 return []
             if row.request_digest != once.digest:
                 raise ConflictError(f"Idempotency-Key: it was used for another request, which made the run {row.id}")
-            members = select(RunRow).where(RunRow.sweep == row.sweep).order_by(RunRow.created_at)
-            return _records(session, session.scalars(members).all() if row.sweep else [row])
+            return _records(session, _members(session, row.sweep) if row.sweep else [row])
 
     def create(self, specs: Sequence[Checked], sweep: str | None = None, once: Once | None = None) -> list[Run]:
         with self._database.write() as session:
@@ -88,8 +116,10 @@ class Runs:
             for dataset in {checked.spec.problem.dataset_name for checked in specs} - {None}:
                 fetch(session, DatasetRow, str(dataset), lock=True)
             now = session.execute(select(Now())).scalar_one()
+            ids = next_ids(session, len(specs), sum(checked.spec.seed == specs[0].spec.seed for checked in specs))
             rows = [
                 RunRow(
+                    id=ids[index],
                     name=checked.spec.name,
                     created_at=now + index * 1e-6,  # so that a sweep keeps its order
                     spec=checked.spec.model_dump(mode="json"),
@@ -116,11 +146,16 @@ class Runs:
         self, status: Status | None, search: str | None, order: Order, limit: int, offset: int, sweep: str | None = None
     ) -> Page[Run]:
         filters = [RunRow.status == status] if status else []
-        filters += [RunRow.name.icontains(search, autoescape=True)] if search else []
         filters += [RunRow.sweep == sweep] if sweep else []
         with self._database.read() as session:
-            query = select(RunRow).where(*filters).order_by(_ORDERS[order], RunRow.id).limit(limit).offset(offset)
-            total = session.execute(select(func.count()).select_from(RunRow).where(*filters)).scalar_one()
+            query = select(RunRow).where(*filters).order_by(_ORDERS[order], RunRow.id)
+            if key := _search_key(search or ""):
+                names = session.execute(query.with_only_columns(RunRow.id, RunRow.name))
+                found = [run_id for run_id, name in names if key in _search_key(name)]
+                query, total = query.where(RunRow.id.in_(found[offset : offset + limit])), len(found)
+            else:
+                query = query.limit(limit).offset(offset)
+                total = session.execute(select(func.count()).select_from(RunRow).where(*filters)).scalar_one()
             return Page[Run](items=_records(session, session.scalars(query).all()), total=total)
 
     def cancel(self, run_id: str) -> Run:
@@ -148,12 +183,27 @@ class Runs:
         return self.get(run_id)
 
     def delete(self, run_id: str) -> Run:
+        return self._delete(lambda session: [fetch(session, RunRow, run_id, lock=True)])[0]
+
+    def _delete(self, find: Callable[[Session], Sequence[RunRow]]) -> list[Run]:
         with self._database.write() as session:
-            row = fetch(session, RunRow, run_id, lock=True)
-            (record,) = _records(session, [row])
-            session.delete(row)
-        self._files.remove(f"runs/{run_id}")
-        return record
+            records = _records(session, find(session))
+            session.execute(delete(RunRow).where(RunRow.id.in_([record.id for record in records])))
+        for record in records:
+            self._files.remove(f"runs/{record.id}")
+        return records
+
+    def cancel_sweep(self, sweep: str) -> list[Run]:
+        """In one transaction, so that no worker goes on to the next of its runs."""
+        with self._database.write() as session:
+            for row in _members(session, sweep, lock=True):
+                if row.status in UNFINISHED:
+                    _cancel(session, row)
+        with self._database.read() as session:
+            return _records(session, _members(session, sweep))
+
+    def delete_sweep(self, sweep: str) -> list[Run]:
+        return self._delete(lambda session: _members(session, sweep, lock=True))
 
     def log(self, run_id: str) -> str:
         with self._database.read() as session:
@@ -173,19 +223,26 @@ class Runs:
                 }
             )
 
-    def entrants(self, run_ids: Sequence[str], sweep: str | None) -> tuple[list["Entrant"], list[str]]:
-        """The runs to compare, and a line on each of them that will never have a front."""
+    def entrants(self, run_ids: Sequence[str], sweep: str | None) -> list["Entrant"]:
         from gmooar.comparison import Entrant
 
         with self._database.read() as session:
-            query = select(RunRow).where(RunRow.sweep == sweep).order_by(RunRow.created_at)
-            rows = list(session.scalars(query.options(undefer(RunRow.outcome)))) if sweep else []
-            if sweep and not rows:
-                raise NotFoundError(f"there is no sweep with the id {sweep!r}")
-            rows = list(dict.fromkeys([*rows, *(fetch(session, RunRow, run_id) for run_id in run_ids)]))
-            entrants = [Entrant(row.id, _spec(row), Outcome(**row.outcome) if row.outcome else None) for row in rows]
-        ended = [row for row in rows if row.status in ("failed", "cancelled")]
-        return entrants, [f"{row.name!r} is left out. {row.error or 'It was cancelled.'}" for row in ended]
+            members = _members(session, sweep, undefer(RunRow.outcome)) if sweep else []
+            return [
+                Entrant(
+                    row.id,
+                    _spec(row),
+                    Outcome(**row.outcome) if row.outcome else None,
+                    sweep=row.sweep,
+                    published=row.status == "succeeded" and row.attempt == 0,
+                    ended=(row.error or "It was cancelled.") if row.status in ("failed", "cancelled") else None,
+                )
+                for row in dict.fromkeys([*members, *(fetch(session, RunRow, run_id) for run_id in run_ids)])
+            ]
+
+    def any_started(self) -> bool:
+        with self._database.read() as session:
+            return bool(session.scalar(select(RunRow.id).where(RunRow.status.in_(("running", "succeeded"))).limit(1)))
 
     def model_path(self, run_id: str) -> str:
         with self._database.read() as session:
