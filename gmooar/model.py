@@ -144,13 +144,21 @@ class Model:
     def selection_at(self, preference: Sequence[float], goal: GoalLike | None = None) -> Selection:
         """A preference with the rule behind it. With `goal`, it must be the preference that the goal selects."""
         if goal is None:
-            point, test = self.evaluate(preference), self.evaluate(preference, "test")
+            point, test = self._on_both_splits(preference)
             rule = "Chosen by its preference, with no rule."
             return Selection(feasible=True, point=point, test=test, met_on_test=True, rule=rule, warnings=[])
         selection = self.select(**dict(goal))
         if math.dist(selection.point.preference, self._normalised(preference)) > 1e-9:
             raise InputError("goal", f"it selects the preference {spell(selection.point.preference)}, not this one")
         return selection
+
+    def _on_both_splits(self, preference: Sequence[float]) -> tuple[Point, Point]:
+        point = self.evaluate(preference)
+        if self._loaded is None and self.summary.description.inputs == "none":
+            return point, point  # a function has no splits
+        test = self.evaluate(preference, "test")
+        # Without the code, only the solutions have test figures, so the nearest of them stands for the preference.
+        return point if self._loaded else self.evaluate(test.preference), test
 
     def _refined(self, chosen: Point, chooser: Chooser) -> Point:
         """Looks ever nearer around the best so far, because the stored points are sparse."""

@@ -148,9 +148,13 @@ class Parser:
         with_commas = doubtful.str.contains(",").any()
         # A 1.234 that was stored as a number has our spelling, so commas in other columns' text do not settle it.
         may_be_stored = self._delimiter is None and not with_commas
-        if doubtful.empty or (self.conventions.decimal and not may_be_stored):
+        if self._delimiter is None and with_commas and self._usual.decimal == ",":
+            # Text in JSON or a workbook is spelt as the training file was, unless something beside it speaks against.
+            if self.conventions.decimal != "." and doubtful.str.contains(",").all():
+                return ","
+        elif doubtful.empty or (self.conventions.decimal and not may_be_stored):
             return self.conventions.decimal or "."
-        if self.conventions.decimal != ",":
+        elif self.conventions.decimal != ",":
             # Where commas are decimal marks, files are not separated by commas.
             if self._delimiter in {",", None} or not (self._delimiter == ";" or with_commas):
                 return "."

@@ -7,10 +7,12 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, log_loss, root_mean_squared_error
 
 from gmooar.errors import InputError
+from gmooar.spec.datasets import ReadOptions
 from gmooar.spec.fairness_sets import AdultSpec
 from gmooar.spec.run import RunSpec
 from gmooar.tables.builtin import built_in
 from gmooar.tables.design import design
+from gmooar.tables.reading import read_table
 from gmooar.training import Trainer
 from tests.support import tables
 from tests.support.tables import APPROVED, BY_SEX, trained
@@ -158,3 +160,16 @@ def test_300_rows_do_as_well_as_boosted_trees_on_new_rows():
     kinds, columns = {"city": "category", "plan": "category"}, tables.INPUTS[:-1]
     trees = HistGradientBoostingClassifier().fit(train[columns].astype(kinds), train.approved)
     assert accuracy_score(fresh.approved, ours) >= trees.score(fresh[columns].astype(kinds), fresh.approved) - 0.01
+
+
+def test_text_in_a_row_is_read_with_the_training_files_decimal_comma(loans):
+    table = read_table(tables.csv(loans.head(300), sep=";", decimal=","), ReadOptions())
+    model, _ = tables.trained({"problem": tables.problem(), "training": {"steps": 5}}, table)
+    row = tables.rows_of(loans.head(1))[0] | {"debt": 20}
+
+    def said(**cells):
+        return model.predict([row | cells], preference=[1, 0])
+
+    assert said(income="51,796") == said(income=51.796) == said(income="51.796") != said(income=51796)
+    with pytest.raises(InputError, match="decimals or thousands"):
+        said(income="51,796", debt="20.5")
