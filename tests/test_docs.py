@@ -75,6 +75,7 @@ def test_the_papers_sweep(server):
 
 PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))]
 RUN_ABOVE = {
+    "docs/deployment.md": {"nginx"},  # in test_connection.py
     "README.md": {"bash", "python"},
     "docs/own-model.md": {"python"},
     "docs/paper.md": {"json"},

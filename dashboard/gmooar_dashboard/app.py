@@ -1,11 +1,14 @@
 """The Dash application."""
 
+import secrets
+from collections.abc import Callable
 from importlib.resources import files
+from typing import Any
 
 import dash
 import dash_mantine_components as dmc
 import flask
-from dash import html
+from dash import Input, dcc, html
 
 from gmooar.client import ApiError, Client
 from gmooar_dashboard import api, components
@@ -30,7 +33,7 @@ _THEME = {
 }
 
 
-def _shell() -> dmc.MantineProvider:
+def _shell(can_sign_out: bool) -> dmc.MantineProvider:
     links = [("Runs", "/"), ("Compare", "/compare"), ("Datasets", "/datasets"), ("New run", "/new")]
     header = html.Header(
         [
@@ -41,17 +44,25 @@ def _shell() -> dmc.MantineProvider:
                 **components.aria("gmooar"),
             ),
             html.Nav([dmc.Anchor(label, href=href) for label, href in links]),
+            html.Form(html.Button("Sign out"), action="/sign-out", method="post") if can_sign_out else None,
             dmc.ColorSchemeToggle(lightIcon="☀", darkIcon="☾", variant="default", **{"aria-label": "Light or dark"}),
         ]
     )
-    main = html.Main([html.Div(id="notice"), dash.page_container])
+    main = html.Main([dash.page_container, dcc.Store(id="navigated")])
     return dmc.MantineProvider([header, main], theme=_THEME, defaultColorScheme="auto")
 
 
-def _report(error: Exception) -> None:
-    if not isinstance(error, ApiError):
-        raise error
-    dash.set_props("notice", {"children": components.problem(str(error), withCloseButton=True)})
+def _page(layout: Callable[..., html.Div]) -> Callable[..., html.Div]:
+    """Each visit gets new elements, so that no plot keeps another's data, and its own token in the store `visit`."""
+
+    def visited(navigated: Any = None, **query: str | list[str]) -> html.Div:
+        try:
+            content = layout(**{name: value if isinstance(value, str) else value[-1] for name, value in query.items()})
+        except ApiError as error:
+            content = not_found.missing(f"This page cannot be shown: {error}.")
+        return dash.remount(html.Div([content, dcc.Store(id="visit", data=secrets.token_hex(8))]))
+
+    return visited
 
 
 def create_dashboard(client: Client) -> dash.Dash:
@@ -67,23 +78,24 @@ def create_dashboard(client: Client) -> dash.Dash:
         include_pages_meta=False,
         suppress_callback_exceptions=True,
         external_scripts=["/plotly.js"],
-        on_error=_report,
+        routing_callback_inputs={"navigated": Input("navigated", "data")},
         add_log_handler=False,
     )
     app.index_string = app.index_string.replace("<html>", '<html lang="en">').replace(
         "{%favicon%}", '<link rel="icon" href="/assets/icon.svg">'
     )
-    app.server.config[api.CLIENT] = client
+    app.server.config[api.CLIENT] = api.PagesClient(client.address, client.token)
+    api.report_failures(app.server)
 
     @app.server.get("/plotly.js")
     def plotly_script() -> flask.Response:
         return flask.send_file(str(files("plotly") / "package_data" / "plotly.min.js"), max_age=86_400)
 
-    dash.register_page("runs", path="/", title="Runs · gmooar", layout=runs.layout)
-    dash.register_page("new", path="/new", title="New run · gmooar", layout=new_run.layout)
-    dash.register_page("compare", path="/compare", title="Compare · gmooar", layout=compare.layout)
-    dash.register_page("datasets", path="/datasets", title="Datasets · gmooar", layout=datasets.layout)
-    dash.register_page("run", path_template="/runs/<run_id>", title="Run · gmooar", layout=run.layout)
-    dash.register_page("not_found_404", title="Not found · gmooar", layout=not_found.layout)
-    app.layout = _shell()
+    dash.register_page("runs", path="/", title="Runs · gmooar", layout=_page(runs.layout))
+    dash.register_page("new", path="/new", title="New run · gmooar", layout=_page(new_run.layout))
+    dash.register_page("compare", path="/compare", title="Compare · gmooar", layout=_page(compare.layout))
+    dash.register_page("datasets", path="/datasets", title="Datasets · gmooar", layout=_page(datasets.layout))
+    dash.register_page("run", path_template="/runs/<run_id>", title="Run · gmooar", layout=_page(run.layout))
+    dash.register_page("not_found_404", title="Not found · gmooar", layout=_page(not_found.layout))
+    app.layout = _shell(can_sign_out=bool(client.token))
     return app

@@ -1,5 +1,6 @@
 """Pieces that several pages use. Whatever text they are given stays text."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -50,8 +51,27 @@ def aria(label: str) -> dict[str, Any]:
     return {"aria-label": label}
 
 
-def download_link(label: str, href: str | None = None, **props: Any) -> html.A:
-    return html.A(label, href=href, download="", className="button-link", **props)
+def follows(*component_ids: str) -> dict[str, Any]:
+    """Makes an element stale whenever one of these is, as for a plot that is drawn from a store."""
+    return {"data-follows": " ".join(component_ids)}
+
+
+def file_name(title: str) -> str:
+    """The start of a download's name: the words of `title`, which any file system takes."""
+    return "-".join(re.findall(r"\w+", title.lower()))[:60].strip("-") or "gmooar"
+
+
+def names_files(title: str) -> dict[str, Any]:
+    """For the element around plots, whose downloads are then named after `title`."""
+    return {"data-file-name": file_name(title)}
+
+
+def download_link(label: str, href: str | None, name: str, **props: Any) -> html.A:
+    return html.A(label, href=href, download=name, className="button-link", **props)
+
+
+def swatch(colour: str) -> html.Span:
+    return html.Span(className="swatch", style={"background": colour})
 
 
 def drop_zone(component_id: str, title: str, detail: str) -> dcc.Upload:
@@ -68,6 +88,10 @@ def clicked() -> Any:
     if not ctx.triggered[0]["value"]:
         raise PreventUpdate
     return ctx.triggered_id
+
+
+def pagination(component_id: str, number: int) -> dmc.Pagination:
+    return dmc.Pagination(id=component_id, total=number, value=number, hideWithOnePage=True)
 
 
 def poller(component_id: str, seconds: float) -> dcc.Interval:

@@ -1,9 +1,13 @@
+import contextlib
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.programs import chromium
 
-expect.set_options(timeout=60_000)
+PATIENCE = 60_000
+VIEWPORT = {"width": 1440, "height": 1000}
+expect.set_options(timeout=PATIENCE)
 
 
 @pytest.fixture(scope="package")
@@ -12,19 +16,43 @@ def browser():
         yield browser
 
 
+@pytest.fixture(scope="module")
+def context(browser, server):
+    """A module's tests share it, since loading the scripts with an empty cache takes seconds."""
+    with browser.new_context(base_url=server.address, viewport=VIEWPORT) as context:
+        yield context
+
+
 @pytest.fixture
-def page(browser, server):
-    """A page that fails its test on a console error, a dialog from injected script, or a request to elsewhere."""
-    context = browser.new_context(base_url=server.address, viewport={"width": 1440, "height": 1000})
-    page, faults = context.new_page(), []
-    page.set_default_timeout(60_000)
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("pageerror", lambda error: faults.append(str(error)))
-    page.on(
-        "dialog",
-        lambda dialog: dialog.accept() if dialog.type == "confirm" else (faults.append("alert"), dialog.dismiss()),
-    )
-    page.on("request", lambda r: r.url.startswith((server.address, "data:", "blob:")) or faults.append(r.url))
-    yield page
-    context.close()
+def new_page(browser, context, server):
+    """Makes pages that fail their test on a console error, a dialog from injected script, or a request to elsewhere.
+
+    A `rough` one is meant to meet failed requests. With `options`, it is in a browser profile of its own.
+    """
+    faults = []
+
+    def watched(rough=False, **options):
+        address = options.get("base_url", server.address)
+        own = options and opened.enter_context(
+            browser.new_context(**options | {"base_url": address}, viewport=VIEWPORT)
+        )
+        page, tolerated = opened.enter_context((own or context).new_page()), ("Failed to load resource",) * rough
+        page.set_default_timeout(PATIENCE)
+        page.on("console", lambda m: m.type == "error" and not m.text.startswith(tolerated) and faults.append(m.text))
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on(
+            "dialog",
+            lambda dialog: dialog.accept() if dialog.type == "confirm" else (faults.append("alert"), dialog.dismiss()),
+        )
+        page.on("request", lambda r: r.url.startswith((address, "data:", "blob:")) or faults.append(r.url))
+        return page
+
+    with contextlib.ExitStack() as opened:
+        yield watched
+    context.clear_cookies()
     assert faults == []
+
+
+@pytest.fixture
+def page(new_page):
+    return new_page()

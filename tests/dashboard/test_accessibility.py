@@ -23,6 +23,7 @@ def violations(page, address, last):
         missing("axe-core", "it from npm")
     page.goto(address)
     page.locator(last).first.wait_for()
+    expect(page.locator("[aria-busy=true]")).to_have_count(0)
     page.evaluate(AXE.read_text("utf-8"))
     page.evaluate("document.querySelectorAll('details').forEach(folded => folded.open = true)")
     page.add_style_tag(content="* { transition: none !important }")  # or a colour is read halfway
@@ -40,7 +41,7 @@ def test_no_page_has_a_serious_violation(page, server, loans_run, digits_run):
     failed = client.submit(QUICK | {"training": {"steps": 60, "learning_rate": 1e30}}).wait()
     sweep = client.sweep({"spec": QUICK, "seeds": [0, 1], "values": {"training.learning_rate": [0.01, 0.02]}})
     client.pin(loans_run.id, "kept", [1, 1])
-    running = server.started(ENDLESS)
+    running = server.started(ENDLESS | {"training": {"steps": 100_000}})
     found = violations(page, "/", ".run") + violations(page, f"/runs/{running.id}", "[role=progressbar]")
     client.cancel(running.id)
     for address, last in (

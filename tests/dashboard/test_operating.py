@@ -22,8 +22,7 @@ def test_sign_in_then_pages_callbacks_and_downloads_work(browser, server):
         page = context.new_page()
         page.goto(f"{server.address}/runs/{run.id}?tab=details")
         for token in ("wrong", TOKEN):
-            page.get_by_label("Token").fill(token)
-            page.get_by_role("button", name="Sign in").click()
+            pages.sign_in(page, token)
         assert pages.download(page, page.get_by_role("link", name="Whole model").click).startswith(b"PK")
         expect(page.locator("pre", has_text="curl")).to_contain_text("Bearer $GMOOAR_TOKEN")
         page.get_by_role("link", name="Runs", exact=True).click()

@@ -8,19 +8,10 @@ import pandas as pd
 from playwright.sync_api import expect
 
 from tests.support import pages, tables
+from tests.support.pages import drop
 from tests.support.spellings import SPELLINGS
 
 ATTACK = "<img src=x onerror=alert(1)>"
-
-
-def drop(page, name, data):
-    script = """([name, bytes]) => {
-        const transfer = new DataTransfer();
-        transfer.items.add(new File([new Uint8Array(bytes)], name));
-        return transfer;
-    }"""
-    transfer = page.evaluate_handle(script, [name, list(data)])
-    page.locator(".drop").dispatch_event("drop", {"dataTransfer": transfer})
 
 
 def test_from_a_dropped_file_to_the_export_and_the_report(page, server, loans):

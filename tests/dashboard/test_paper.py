@@ -22,7 +22,7 @@ def test_figure_8_from_the_form_to_its_downloads(page, server):
     swept = {"training.vector_learning_rate": [0.0005, 0.05], "method.bandwidth": [0.01, 1]}
     for (setting, values), second in zip(swept.items(), ("", "second "), strict=True):
         pages.choose(page, f"A {second}setting to vary", setting)
-        page.get_by_role("combobox", name=f"The {second}setting's values").press_sequentially("{} {} ".format(*values))
+        page.get_by_role("textbox", name=f"The {second}setting's values").press_sequentially("{} {} ".format(*values))
     page.get_by_role("button", name="Train", exact=True).click()
     page.wait_for_url(re.compile(r"/compare\?sweep="))
     sweep = page.url.rpartition("=")[2]

@@ -83,7 +83,12 @@ def test_three_objectives(page, server):
     assert weights == pytest.approx([0.1, 0.25, 0.65])
 
     triangle = page.locator("#explore-control svg")
-    triangle.click(position={"x": triangle.bounding_box()["width"] / 2, "y": 2})
+    top = {"x": triangle.bounding_box()["width"] / 2, "y": 2}
+    triangle.click(position=top)
+    weights = pages.preference(page, after=weights)
+    assert weights == pytest.approx([0, 0.25, 0.75])
+    page.get_by_label("Lock f2").uncheck()
+    triangle.click(position=top)
     weights = pages.preference(page, after=weights)
     assert weights == [0, 0, 1]
     pages.expect_figures(page, server.client, run.id, weights)
@@ -95,7 +100,12 @@ def test_three_objectives(page, server):
     expect(page.get_by_text("needs 3 numbers")).to_be_visible()
     typed.fill("1, 1, 2")
     typed.press("Enter")
-    assert pages.preference(page, after=weights) == [0.25, 0.25, 0.5]
+    typed_weights = pages.preference(page, after=weights)
+    assert typed_weights == [0.25, 0.25, 0.5]
+    page.get_by_role("slider", name="Weight on f1").fill("0.9")
+    weights = pages.preference(page, after=typed_weights)
+    typed.press("Enter")
+    assert pages.preference(page, after=weights) == typed_weights
 
 
 def test_a_click_on_a_point_moves_the_slider_and_zoom_survives(page, server, loans_run):
@@ -133,7 +143,7 @@ def test_a_form_error_stands_at_its_field_and_a_clone_keeps_choices(page, server
     expect(objectives).to_have_value("5")
     objectives.fill("41")
     page.get_by_role("button", name="Train", exact=True).click()
-    expect(objectives).to_have_accessible_description(re.compile("less than or equal to 40"))
+    expect(objectives).to_have_accessible_description(re.compile("Type a number of at most 40"))
     objectives.fill("5")
     assert server.client.run(pages.train(page)).spec == run.spec
 

@@ -45,7 +45,37 @@ def expect_figures(page, client, run_id, weights):
     return point
 
 
-def download(page, click):
+def named_download(page, click):
     with page.expect_download() as started:
         click()
-    return started.value.path().read_bytes()
+    return started.value.suggested_filename, started.value.path().read_bytes()
+
+
+def download(page, click):
+    return named_download(page, click)[1]
+
+
+def drop(page, name, data):
+    script = """([name, bytes]) => {
+        const transfer = new DataTransfer();
+        transfer.items.add(new File([new Uint8Array(bytes)], name));
+        return transfer;
+    }"""
+    transfer = page.evaluate_handle(script, [name, list(data)])
+    page.locator(".drop").dispatch_event("drop", {"dataTransfer": transfer})
+
+
+def paste(page, field, text):
+    """All at once, as a paste arrives."""
+    field.fill("")
+    page.keyboard.insert_text(text)
+
+
+def sign_in(page, token):
+    page.get_by_label("Token").fill(token)
+    page.get_by_role("button", name="Sign in").click()
+
+
+def stale(page, selector):
+    """The elements of `selector` that are marked as not current."""
+    return page.locator(f"[aria-busy=true] {selector}, {selector}[aria-busy=true]")

@@ -125,6 +125,24 @@ class Postgres(_Service):
         self._folder.cleanup()
 
 
+class TlsProxy(_Service):
+    """nginx on loopback, with a certificate of its own and the `location` block that it is given."""
+
+    def __init__(self, folder, location):
+        super().__init__()
+        nginx, openssl = program(["nginx"], "nginx", ["/usr/sbin"]), program(["openssl"], "openssl")
+        files = ["-keyout", folder / "key.pem", "-out", folder / "cert.pem"]
+        create = [openssl, "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost", *files]
+        subprocess.run(create, check=True, capture_output=True)
+        buffers = "".join(f"{use}_temp_path {use};" for use in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+        tls = f"listen 127.0.0.1:{self.port} ssl; ssl_certificate cert.pem; ssl_certificate_key key.pem;"
+        (folder / "nginx.conf").write_text(
+            "daemon off; master_process off; pid nginx.pid; events {}"
+            f"http {{ access_log off; {buffers} server {{ {tls} {location} }} }}"
+        )
+        self.command = [nginx, "-p", folder, "-c", "nginx.conf", "-e", "error.log"]
+
+
 class S3(_Service):
     def __init__(self):
         super().__init__()

@@ -77,13 +77,22 @@ class Worker:
 
 class Server:
     def __init__(self, home, *flags, **settings):
-        command = [sys.executable, "-m", "gmooar_cli", "serve", "--port", "0", "--home", str(home), *flags]
-        self.home, self.settings = home, settings
+        self.home, self.flags, self.settings, self.port = home, flags, settings, 0
+        self.start()
+
+    def start(self):
+        """After `interrupt`, on the same port."""
+        flags = ["--port", str(self.port), "--home", str(self.home), *self.flags]
         self.process = subprocess.Popen(
-            command, env=environment_with(settings), stdout=subprocess.PIPE, text=True, process_group=0
+            [sys.executable, "-m", "gmooar_cli", "serve", *flags],
+            env=environment_with(self.settings),
+            stdout=subprocess.PIPE,
+            text=True,
+            process_group=0,
         )
         self.address = re.search(r"http://\S+", self.process.stdout.readline()).group()
-        self.client = gmooar.Client(self.address, settings.get("token"))
+        self.port = int(self.address.rpartition(":")[2])
+        self.client = gmooar.Client(self.address, self.settings.get("token"))
         self.http = httpx.Client(base_url=f"{self.address}/api/v1", timeout=120, trust_env=False)
 
     def files(self, folder):

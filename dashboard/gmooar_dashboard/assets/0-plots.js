@@ -1,33 +1,10 @@
-// Drawing that the tabs share. Dash loads the assets in the order of their names.
-window.gmooar = {};
+// Drawing that the tabs share.
 
-gmooar.remember = (name, value) => {
-  const address = new URL(location.href);
-  address.searchParams.set(name, value);
-  history.replaceState(history.state, "", address);
-};
-
-gmooar.element = (tag, attributes = {}, ...children) => {
-  const svg = ["svg", "circle", "path", "text", "g"].includes(tag);
-  const node = svg ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
-};
-
-gmooar.spell = (weights) => weights.map((weight) => weight.toFixed(2)).join(", ");
-
-// Dash can run a callback just before React has put its elements on the page.
-gmooar.whenPresent = (id, act, frames = 120) => {
-  const node = document.getElementById(id);
-  if (node) act(node);
-  else if (frames) requestAnimationFrame(() => gmooar.whenPresent(id, act, frames - 1));
-};
-
-// A Plotly plot that follows the theme and its box's size, and holds still while it is hidden or being dragged.
+// A Plotly plot that follows the theme and its box's size, keeps a person's zoom, and holds still while it is hidden
+// or being handled.
 gmooar.Plot = class {
   constructor(node) {
-    this.node = node;
+    Object.assign(this, { node, zoom: {}, resets: 0 });
     const life = new AbortController();
     const theme = new MutationObserver(() => this.draw());
     theme.observe(document.documentElement, { attributeFilter: ["data-mantine-color-scheme"] });
@@ -38,29 +15,59 @@ gmooar.Plot = class {
       Plotly.purge(node); // a page has only so many WebGL contexts
     });
     size.observe(node);
-    // An update during a drag would snap a 3-D camera back.
-    node.addEventListener("pointerdown", () => (this.held = true), true);
-    const release = () => this.held && setTimeout(() => ((this.held = false), this.draw()));
-    for (const type of ["pointerup", "pointercancel"]) addEventListener(type, release, { signal: life.signal });
+    // An update in the middle of a drag or a turn of the wheel would snap a 3-D camera back.
+    const hold = () => (clearTimeout(this.releasing), (this.held = true));
+    const release = (after) => this.held && (this.releasing = setTimeout(() => ((this.held = false), this.draw()), after));
+    node.addEventListener("pointerdown", hold, true);
+    node.addEventListener("wheel", () => this.figure?.layout.scene && hold() && release(300), { capture: true, passive: true });
+    for (const type of ["pointerup", "pointercancel"]) addEventListener(type, () => release(0), { signal: life.signal });
   }
 
   // `fill` is given a copy of the figure, in the theme's colours, to put the data in.
   // While `moving`, only the traces are painted, and Plotly catches up once they are at rest.
   show(figure, fill = () => {}, moving = false) {
+    const measures = ({ layout }) => String([layout.xaxis?.title.text, layout.yaxis?.title.text]);
+    if (this.figure && measures(figure) !== measures(this.figure)) this.resetZoom();
     Object.assign(this, { figure, fill });
     this.draw(moving);
+  }
+
+  resetZoom() {
+    Object.assign(this, { zoom: {}, resets: this.resets + 1 });
+  }
+
+  // Plotly gives up a person's view whenever the figure's own ranges change, as a live one's do.
+  keepView(layout) {
+    if (layout.scene) layout.scene.camera = this.node._fullLayout?.scene?._scene?.getCamera() ?? layout.scene.camera;
+    for (const name of ["xaxis", "yaxis"].filter((name) => layout[name])) {
+      Object.assign(layout[name], { uirevision: this.resets + 1 }, this.zoom[name] && { range: [...this.zoom[name]] });
+    }
+  }
+
+  noteZoom(change) {
+    const changed = (pattern) => Object.keys(change).filter((key) => pattern.test(key));
+    for (const key of changed(/^[xy]axis\.range\[/)) this.zoom[key.slice(0, 5)] = [...this.node.layout[key.slice(0, 5)].range];
+    if (!changed(/^[xy]axis\.(auto)?range$/).length) return;
+    this.resetZoom();
+    this.draw();
+  }
+
+  filled() {
+    const style = getComputedStyle(this.node);
+    const colours = (key, value) =>
+      key.endsWith("color") && value.startsWith?.("var(") ? style.getPropertyValue(value.slice(4, -1)) : value;
+    const figure = JSON.parse(JSON.stringify(this.figure), colours);
+    this.fill(figure);
+    this.keepView(figure.layout);
+    Object.assign(figure.layout, { width: this.node.clientWidth, height: this.node.clientHeight });
+    return figure;
   }
 
   draw(moving = false) {
     const { node } = this;
     clearTimeout(this.resting);
     if (!this.figure || this.held || !node.clientWidth) return;
-    const style = getComputedStyle(document.documentElement);
-    const colours = (key, value) =>
-      key.endsWith("color") && value.startsWith?.("var(") ? style.getPropertyValue(value.slice(4, -1)) : value;
-    const figure = JSON.parse(JSON.stringify(this.figure), colours);
-    this.fill(figure);
-    Object.assign(figure.layout, { width: node.clientWidth, height: node.clientHeight });
+    const figure = this.filled();
     const [before, layout] = [this.layout, JSON.stringify(figure.layout)];
     const sketched = moving && layout === before && !figure.layout.scene && Boolean(node._fullLayout?.xaxis);
     node.classList.toggle("sketched", sketched);
@@ -69,15 +76,28 @@ gmooar.Plot = class {
       return gmooar.sketch(node, (this.canvas ??= node.appendChild(gmooar.element("canvas", { class: "sketch" }))), figure.data);
     }
     this.layout = layout;
-    const unwanted = ["select2d", "lasso2d", "autoScale2d", "zoomIn2d", "zoomOut2d"];
-    const config = { displaylogo: false, showSendToCloud: false, modeBarButtonsToRemove: unwanted, toImageButtonOptions: { format: "svg" } };
+    const unwanted = ["toImage", "select2d", "lasso2d", "autoScale2d", "zoomIn2d", "zoomOut2d"];
+    this.buttons ??= [{ name: "save", title: "Download as SVG", icon: Plotly.Icons.camera, click: () => this.save() }];
+    const config = { displaylogo: false, showSendToCloud: false, modeBarButtonsToRemove: unwanted, modeBarButtonsToAdd: this.buttons };
     const first = !node.data;
     Plotly.react(node, figure.data, figure.layout, config);
+    if (first) node.on("plotly_relayout", (change) => this.noteZoom(change));
     if (first && this.onClick) node.on("plotly_click", this.onClick);
+  }
+
+  // In the light theme, since it is meant for a white page.
+  save() {
+    const { node } = this;
+    node.classList.add("on-paper");
+    const { data, layout } = this.filled();
+    node.classList.remove("on-paper");
+    const filename = `${node.closest("[data-file-name]").dataset.fileName}-${node.id.replace(/^compare-/, "")}`;
+    Plotly.downloadImage({ data, layout }, { format: "svg", filename, width: layout.width, height: layout.height });
   }
 };
 
-gmooar.showFigure = (id, figure) => gmooar.whenPresent(id, (node) => (node.plot ??= new gmooar.Plot(node)).show(figure));
+gmooar.plotIn = (node) => (node.plot ??= new gmooar.Plot(node));
+gmooar.showFigure = (id, figure) => gmooar.whenPresent(id, (node) => gmooar.plotIn(node).show(figure));
 
 // Each objective's [low, high] over some points.
 gmooar.extent = (points) =>

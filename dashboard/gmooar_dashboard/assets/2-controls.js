@@ -13,6 +13,8 @@
       this.stops = curve;
       this.input = element("input", { type: "range", min: 0, max: curve.length - 1, "aria-label": `${goals[0]} to ${goals[1]}` });
       this.input.oninput = () => onMove(curve[this.input.value].preference);
+      // A typed preference can leave the thumb at an end that it is only near to.
+      this.input.onkeyup = ({ key }) => ["Home", "End"].includes(key) && this.input.oninput();
       this.readout = element("span", { class: "hint" });
       const ends = element("div", { class: "ends" }, element("span", {}, goals[0]), this.readout, element("span", {}, goals[1]));
       this.node = element("div", {}, this.input, ends);
@@ -33,6 +35,7 @@
         const lock = element("input", { type: "checkbox", "aria-label": `Lock ${name}` });
         const readout = element("span", { class: "hint" });
         input.oninput = () => onMove(this.withWeight(k, Number(input.value)));
+        lock.onchange = () => (input.disabled = lock.checked);
         const parts = [element("span", {}, goals[k]), input, readout, element("label", { class: "hint" }, lock, "lock")];
         return { input, lock, readout, node: element("div", { class: "weight" }, ...parts) };
       });
@@ -42,7 +45,7 @@
       this.triangle.show("start", solutions.map((solution) => solution.preference), 2);
       const { node } = this.triangle;
       node.classList.add("draggable");
-      node.onpointermove = (event) => node.hasPointerCapture(event.pointerId) && onMove(this.triangle.weightsAt(event));
+      node.onpointermove = (event) => node.hasPointerCapture(event.pointerId) && onMove(this.towards(this.triangle.weightsAt(event)));
       node.onpointerdown = (event) => {
         node.setPointerCapture(event.pointerId);
         node.onpointermove(event);
@@ -50,8 +53,20 @@
       this.node.prepend(node);
     }
 
+    unlocked() {
+      return this.weights.map((_, k) => k).filter((k) => !this.rows[k].lock.checked);
+    }
+
+    // The place in the triangle that is nearest to `wanted`, and leaves locked weights as they are.
+    towards(wanted) {
+      const free = this.unlocked();
+      if (free.length !== 2) return free.length < 2 ? this.weights : wanted;
+      const [a, b] = free;
+      return this.withWeight(a, Math.max((this.weights[a] + this.weights[b] + wanted[a] - wanted[b]) / 2, 0));
+    }
+
     withWeight(moved, wanted) {
-      const free = this.weights.map((_, k) => k).filter((k) => k !== moved && !this.rows[k].lock.checked);
+      const free = this.unlocked().filter((k) => k !== moved);
       if (!free.length) return this.weights;
       const others = free.reduce((sum, k) => sum + this.weights[k], 0);
       const available = others + this.weights[moved];

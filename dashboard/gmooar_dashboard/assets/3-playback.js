@@ -3,35 +3,38 @@
   const { element } = gmooar;
   const TICKS_A_SECOND = 8;
   const TRAIL = 4;
-  const SETTLED = 0.4; // the share of a run after which its points set the axes
+  const SETTLED = 0.4; // the share of a run after which its points share the same axes
+  const SLACK = 0.04; // how far outside its extent a point is still within the axes' margin
+  const STILL = matchMedia("(prefers-reduced-motion: reduce)").matches;
   const mix = (a, b, share) => (Array.isArray(a) ? a.map((item, i) => mix(item, b[i], share)) : a + (b - a) * share);
 
   // `position` runs from 0 to `last`. `draw(position, moving)` shows that moment, and returns the step that it is at.
   gmooar.Clock = class {
     constructor(node, draw) {
-      Object.assign(this, { node, draw, position: 0, last: 0, live: false });
-      this.playing = !matchMedia("(prefers-reduced-motion: reduce)").matches;
+      Object.assign(this, { node, draw, position: 0, last: 0, live: false, playing: !STILL, paused: false });
       this.button = element("button", { type: "button", class: "button-link" });
       this.scrubber = element("input", { type: "range", min: 0, max: 0, value: 0, "aria-label": "Snapshot" });
       const speeds = [0.5, 1, 2, 4].map((speed) => element("option", { value: speed }, `${speed}×`));
       this.speed = element("select", { "aria-label": "Speed" }, ...speeds);
       this.speed.value = 1;
-      this.readout = element("span", { class: "hint" }, "No snapshot yet");
+      this.readout = element("span", { class: "hint" });
       node.replaceChildren(this.button, this.scrubber, this.speed, this.readout);
       this.button.onclick = () => {
-        this.playing = !this.playing;
+        Object.assign(this, { playing: !this.playing, paused: this.playing });
         if (this.playing && !this.live && this.position >= this.last) this.position = 0;
         this.render();
       };
       this.scrubber.oninput = () => {
-        Object.assign(this, { playing: false, position: Number(this.scrubber.value) });
+        Object.assign(this, { playing: false, paused: true, position: Number(this.scrubber.value) });
         this.render();
       };
       requestAnimationFrame((now) => this.tick(now, now));
     }
 
+    // It stays at the newest moment, unless it is on its way there or a person stopped it.
     extend(last, live) {
-      this.position = !this.last && !this.playing ? last : Math.min(this.position, last);
+      if (live && !this.live) Object.assign(this, { playing: !STILL, paused: false });
+      this.position = this.playing || this.paused ? Math.min(this.position, last) : last;
       Object.assign(this, { last, live });
       this.scrubber.max = last;
       this.render();
@@ -55,9 +58,8 @@
     render(moving = false) {
       this.button.textContent = this.playing ? "Pause" : "Play";
       const step = this.draw(this.position, moving);
-      if (step === undefined) return;
       this.scrubber.value = Math.round(this.position);
-      this.readout.textContent = `Step ${Math.round(step).toLocaleString("en")}`;
+      this.readout.textContent = step === undefined ? "No snapshot yet" : `Step ${Math.round(step).toLocaleString("en")}`;
       this.scrubber.setAttribute("aria-valuetext", this.readout.textContent);
     }
   };
@@ -65,8 +67,20 @@
   // The wild first steps are left out.
   gmooar.settled = (snapshots) => snapshots.filter((snapshot) => snapshot.progress >= SETTLED * snapshots.at(-1).progress);
 
+  // Each snapshot's axes: `settled`, widened in a few strides towards the start, so that each shows all its solutions.
+  gmooar.extents = (snapshots, view, settled) => {
+    let extent = settled;
+    const widened = (snapshot) =>
+      (extent = gmooar.extent(snapshot[view]).map(([least, most], k) => {
+        const [low, high] = extent[k];
+        const slack = SLACK * (high - low);
+        return [least < low - slack ? least : low, most > high + slack ? most + 0.2 * (most - low) : high];
+      }));
+    return snapshots.toReversed().map(widened).reverse();
+  };
+
   // The moment at a fractional index. `at(pick)` is any part of a snapshot, mixed between the two around it.
-  gmooar.frame = (snapshots, position, view, truth) => {
+  gmooar.frame = (snapshots, extents, position, view, truth) => {
     const index = Math.floor(position);
     const [from, to] = [snapshots[index], snapshots[index + 1] ?? snapshots[index]];
     const at = (pick) => mix(pick(from), pick(to), position - index);
@@ -78,6 +92,7 @@
       trails: { points: points.flatMap((point, i) => [...earlier.map((snapshot) => snapshot[view][i]), point, null]) },
       solutions: { points, labels: vectors.map((vector) => `Reference vector: ${gmooar.spell(vector)}`) },
     };
-    return { from, at, points, vectors, layers };
+    const extent = mix(extents[index], extents[index + 1] ?? extents[index], position - index);
+    return { from, at, points, vectors, layers, extent };
   };
 })();

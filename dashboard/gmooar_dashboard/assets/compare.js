@@ -8,22 +8,26 @@
     return next - (snapshots[next].step - step) / (snapshots[next].step - snapshots[next - 1].step);
   };
 
-  gmooar.replay = ({ runs, figure, view, truth }) =>
+  gmooar.replay = ({ runs, colours, figure, view, truth }) =>
     gmooar.whenPresent("compare-player", (node) => {
       const steps = Math.max(...runs.map((snapshots) => snapshots.at(-1).step));
-      const extent = gmooar.extent([...runs.flatMap(gmooar.settled).flatMap((snapshot) => snapshot[view]), ...(truth ?? [])]);
-      node.clock = new gmooar.Clock(node, (position, moving) => {
+      const settled = gmooar.extent([...runs.flatMap(gmooar.settled).flatMap((snapshot) => snapshot[view]), ...(truth ?? [])]);
+      const extents = runs.map((snapshots) => gmooar.extents(snapshots, view, settled));
+      const draw = (position, moving) => {
         const step = (steps * position) / TICKS;
-        runs.forEach((snapshots, index) => {
-          const { layers } = gmooar.frame(snapshots, positionAt(snapshots, step), view, truth);
-          const box = document.getElementById(`compare-replay-${index}`);
-          if (box) (box.plot ??= new gmooar.Plot(box)).show(figure, (copy) => gmooar.fillFront(copy, layers, extent), moving);
-        });
+        const frames = runs.map((snapshots, i) => gmooar.frame(snapshots, extents[i], positionAt(snapshots, step), view, truth));
+        const extent = gmooar.extent(frames.flatMap((frame) => [0, 1].map((end) => frame.extent.map((ends) => ends[end]))));
+        frames.forEach(({ layers }, index) =>
+          gmooar.whenPresent(`compare-replay-${index}`, (box) => {
+            box.style.setProperty("--front", colours[index]);
+            gmooar.plotIn(box).show(figure, (copy) => gmooar.fillFront(copy, layers, extent), moving);
+          }),
+        );
         return step;
-      });
-      node.clock.playing = false;
+      };
+      // The clock stays where it is while more runs finish.
+      node.clock ??= Object.assign(new gmooar.Clock(node, draw), { playing: false });
+      node.clock.draw = draw;
       node.clock.extend(TICKS, false);
     });
-
-  gmooar.saveSvg = (id) => Plotly.downloadImage(document.getElementById(id), { format: "svg", filename: `gmooar-${id}` });
 })();

@@ -3,33 +3,50 @@
   const PATIENCE = 5000; // ms before a question counts as lost
   const STILL_MOVING = 100; // ms after a move
   const BREATHER = 250; // ms between an answer and the next question in a drag, since showing one takes several frames
+  const NAMED_WEIGHTS = 8; // in a file's name
 
   class Explorer {
     constructor(node, setup) {
-      Object.assign(this, { node, setup, number: 0, pins: [] });
+      Object.assign(this, { node, setup, number: 0, pins: [], view: "plotted" });
       const Control = setup.names.length === 2 ? gmooar.Slider : gmooar.LinkedSliders;
       this.control = new Control(setup, (preference) => this.moveByHand(preference));
       node.append(this.control.node);
       const front = document.getElementById("explore-front");
-      this.plot = front.plot = new gmooar.Plot(front);
-      if (setup.names.length > 3) this.brushes = new gmooar.Brushes(front, setup.names.length, () => this.drawSoon());
-      // After the event: redrawing a 3-D plot from within its own click sets the click off again.
-      this.plot.onClick = ({ points: [{ customdata }] }) => customdata && !this.brushes?.dragged && setTimeout(() => this.moveByHand(customdata));
+      this.plot = gmooar.plotIn(front);
+      if (setup.names.length > 3) {
+        this.axes = new gmooar.ParallelAxes(front, setup.names.length, () => this.drawSoon(), ({ preference }) => this.moveByHand(preference));
+      } else {
+        // After the event: redrawing a 3-D plot from within its own click sets the click off again.
+        this.plot.onClick = ({ points: [{ customdata }] }) => customdata && setTimeout(() => this.moveByHand(customdata));
+      }
     }
 
     moveByHand(preference) {
       if (String(preference) === String(this.choice.preference)) return this.control.show(preference);
-      if (this.choice.goal) dash_clientside.set_props("choosing-result", { children: null });
-      this.move({ preference });
+      if (this.choice.explained) dash_clientside.set_props("choosing-result", { children: null });
+      this.move({ preference }, false);
     }
 
-    move({ preference, goal }) {
+    move({ preference, goal }, explained = true) {
       this.movedAt = performance.now();
-      this.choice = { preference, goal, number: ++this.number };
+      const label = preference.slice(0, NAMED_WEIGHTS).map((weight) => Number(weight.toFixed(3))).join("-");
+      this.choice = { preference, goal, label, explained, number: ++this.number };
       this.marker = this.setup.curve[gmooar.nearest(this.setup.curve, preference)];
       this.control.show(preference);
+      this.handOver();
+      gmooar.markStale("explore", gmooar.followers("explore-choice"));
       this.drawSoon();
       if (!this.awaited) this.ask();
+    }
+
+    // What is pinned, scored or downloaded is the choice of this moment, however far behind the figures are.
+    handOver() {
+      const { preference, goal, label } = this.choice;
+      dash_clientside.set_props("explore-choice", { data: this.choice });
+      for (const link of document.querySelectorAll("a[data-route]")) {
+        const query = new URLSearchParams({ preference, ...(goal && link.dataset.route.endsWith("report") && { goal: JSON.stringify(goal) }) });
+        Object.assign(link, { href: `${link.dataset.route}?${query}`, download: link.dataset.name.replace("{point}", label) });
+      }
     }
 
     // One question at a time, always the newest, so that answers keep coming during a drag and never out of order.
@@ -37,7 +54,7 @@
       clearTimeout(this.timer);
       this.awaited = this.choice.number;
       this.timer = setTimeout(() => this.node.isConnected && (this.choice.number > this.awaited ? this.ask() : (this.awaited = 0)), PATIENCE);
-      gmooar.remember("preference", this.choice.preference.join(","));
+      gmooar.remember({ preference: String(this.choice.preference), goal: this.choice.goal });
       dash_clientside.set_props("explore-asked", { data: this.choice });
     }
 
@@ -45,6 +62,8 @@
       if (number === this.choice.number) {
         Object.assign(this, { marker: point ?? this.marker, awaited: 0 });
         clearTimeout(this.timer);
+        gmooar.markStale("explore", []);
+        this.drawSoon();
       } else if (number === this.awaited) {
         clearTimeout(this.timer);
         const dragging = performance.now() - this.movedAt < STILL_MOVING;
@@ -52,9 +71,15 @@
       }
     }
 
+    showWith(losses, pins) {
+      Object.assign(this, { pins, view: losses ? "objectives" : "plotted" });
+      this.drawSoon();
+    }
+
     drawSoon() {
       this.frame ||= requestAnimationFrame(() => {
         this.frame = 0;
+        if (!this.choice) return;
         const { curve, solutions, truth, region, views } = this.setup;
         const layer = (items) => ({
           points: items.map((item) => item[this.view]),
@@ -72,25 +97,16 @@
         };
         const extent = gmooar.extent(Object.values(layers).flatMap(({ points }) => points));
         for (const part in line) line[part] = line[part].flatMap((item, i) => (afterGap(i) ? [null, item] : [item]));
-        const kept = solutions.filter((solution) => this.brushes?.keeps(solution[this.view], extent) ?? true);
+        const kept = this.axes?.keep(solutions, this.view, extent) ?? solutions;
         layers.solutions = layer(kept);
         layers.faded = layer(solutions.filter((solution) => !kept.includes(solution)));
         this.plot.show(views[this.view], (figure) => {
           gmooar.fillFront(figure, layers, extent);
-          this.brushes?.draw(figure);
+          this.axes?.draw(figure);
         }, performance.now() - this.movedAt < STILL_MOVING);
       });
     }
   }
 
-  gmooar.explore = (move, reply, losses, pins, setup) => {
-    const moved = dash_clientside.callback_context.triggered.some(({ prop_id }) => prop_id === "explore-move.data");
-    gmooar.whenPresent("explore-control", (node) => {
-      const explorer = (node.explorer ??= new Explorer(node, setup));
-      Object.assign(explorer, { pins, view: losses ? "objectives" : "plotted" });
-      if (moved || !explorer.choice) explorer.move(move);
-      else if (reply) explorer.hear(reply);
-      explorer.drawSoon();
-    });
-  };
+  gmooar.explore = (setup, act) => gmooar.whenPresent("explore-control", (node) => act((node.explorer ??= new Explorer(node, setup))));
 })();

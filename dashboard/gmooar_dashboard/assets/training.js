@@ -3,8 +3,8 @@
   class Player {
     constructor(node, setup) {
       Object.assign(this, { setup, snapshots: [] });
-      this.front = new gmooar.Plot(document.getElementById("training-front"));
-      this.history = new gmooar.Plot(document.getElementById("training-history"));
+      this.front = gmooar.plotIn(document.getElementById("training-front"));
+      this.history = gmooar.plotIn(document.getElementById("training-history"));
       this.vectors = new gmooar.Simplex(setup.names, setup.region);
       document.getElementById("training-vectors").append(this.vectors.node);
       this.clock = new gmooar.Clock(node, (...moment) => this.draw(...moment));
@@ -17,6 +17,11 @@
         this.fitAxes();
         this.drawHistory();
         if (this.setup.names.length <= 3) this.vectors.show("start", snapshots[0].vectors);
+      } else if (this.extent) {
+        // It has started over.
+        this.front.show(this.setup.views[view]);
+        this.history.show(this.setup.history);
+        this.vectors.show("vectors", []);
       }
       this.clock.extend(Math.max(snapshots.length - 1, 0), this.live);
     }
@@ -31,6 +36,7 @@
         return low >= from - 0.06 * (to - from) && high <= to + 0.06 * (to - from) && high - low > 0.5 * (to - from);
       };
       if (!this.live || !this.extent || !wanted.every(suits)) this.extent = wanted;
+      this.extents = gmooar.extents(this.snapshots, this.view, this.extent);
     }
 
     drawHistory() {
@@ -51,9 +57,10 @@
 
     draw(position, moving) {
       if (!this.snapshots.length) return undefined;
-      const { from, at, points, vectors, layers } = gmooar.frame(this.snapshots, position, this.view, this.setup.truth);
-      layers.rays = { points: from.rays ? this.rays(at, from.rays.origin, points, vectors) : [] };
-      this.front.show(this.setup.views[this.view], (figure) => gmooar.fillFront(figure, layers, this.extent), moving);
+      const frame = gmooar.frame(this.snapshots, this.extents, position, this.view, this.setup.truth);
+      const { from, at, vectors, layers, extent } = frame;
+      layers.rays = { points: from.rays ? this.rays(frame) : [] };
+      this.front.show(this.setup.views[this.view], (figure) => gmooar.fillFront(figure, layers, extent), moving);
       this.vectors.show("vectors", vectors);
       const [step, { l, r }] = [at((s) => s.step), this.setup.history.layout.margin];
       document.getElementById("training-cursor").style.left = `calc(${l}px + (100% - ${l + r}px) * ${step / this.steps})`;
@@ -61,12 +68,12 @@
     }
 
     // Rays from a common origin where the axes are the losses; else each vector's pull on its own solution.
-    rays(at, hasOrigin, points, vectors) {
-      const widths = this.extent.map(([low, high]) => high - low || 1);
+    rays({ from, at, points, vectors, extent }) {
+      const widths = extent.map(([low, high]) => high - low || 1);
       const onScreen = (vector) => Math.hypot(...vector.map((value, k) => value / widths[k]));
       const inLosses = this.view === "objectives" || this.setup.truth;
       return points.flatMap((point, i) => {
-        const fanned = hasOrigin && inLosses;
+        const fanned = from.rays.origin && inLosses;
         const start = fanned ? at((s) => s.rays.origin) : point;
         const direction = fanned ? at((s) => s.rays.directions[i]) : vectors[i].map((weight, k) => -weight * widths[k]);
         const length = fanned ? 1.08 * onScreen(point.map((value, k) => value - start[k])) : 0.12;

@@ -7,21 +7,14 @@ from typing import Any
 
 from gmooar.spec.comparison import Comparison, Mean, Variant
 from gmooar.spec.results import Matrix
+from gmooar_dashboard.figures import colours
 from gmooar_dashboard.figures.front import empty_front
-from gmooar_dashboard.figures.style import Figure, axis, figure, scale, text
+from gmooar_dashboard.figures.style import FAINT, Figure, axis, figure, scale, text
 
-# Colours that read on both themes, each with its own symbol for those who cannot tell them apart.
-_COLOURS = ["#2c98d4", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#8b93a3", "#8a6fd1"]
-_SYMBOLS = ["circle", "diamond", "square", "x", "cross", "circle-open", "diamond-open", "square-open"]
+_DASHES = ["solid", "dash", "dot", "dashdot", "longdash", "longdashdot"]
 
-
-def colour(index: int) -> str:
-    return _COLOURS[index % len(_COLOURS)]
-
-
-def _look(index: int, size: float) -> dict[str, Any]:
-    marker = {"color": colour(index), "symbol": _SYMBOLS[index % len(_SYMBOLS)], "size": size}
-    return {"marker": marker, "line": {"color": colour(index), "width": 1.5}}
+_Marked = tuple[float, Mean, dict[str, str]]
+"""A variant's place on the axis, its mean, and its marker."""
 
 
 def overlay(comparison: Comparison, losses: bool, all_seeds: bool = False) -> Figure:
@@ -47,6 +40,7 @@ def overlay(comparison: Comparison, losses: bool, all_seeds: bool = False) -> Fi
         return {"x": [*range(len(metrics)), None] * len(points), "y": [y for line in heights for y in (*line, None)]}
 
     result["data"] = [truth | placed(description.true_front)] if description.true_front else []
+    markers = colours.of_variants(comparison.variants)
     for index, variant, run, front in fronts:
         median = run is variant.median_run
         names = {
@@ -55,23 +49,27 @@ def overlay(comparison: Comparison, losses: bool, all_seeds: bool = False) -> Fi
             "legendgroup": str(index),
         }
         shown = {"showlegend": median, "opacity": 0.9 if median else 0.25}
-        result["data"].append(template | _look(index, 4 if len(metrics) == 3 else 8) | placed(front) | names | shown)
+        marker = markers[index] | {"size": 4 if len(metrics) == 3 else 8}
+        look = {"marker": marker, "line": {"color": marker["color"], "width": 1.5}}
+        result["data"].append(template | look | placed(front) | names | shown)
     return result
 
 
-def _means(series: Mapping[str, Sequence[tuple[float, Mean]]], across: dict[str, Any], measure: str) -> Figure:
+def _means(series: Mapping[str, Sequence[_Marked]], across: dict[str, Any], measure: str) -> Figure:
+    """A line joins several variants, so it is grey, and their markers have the colours."""
     traces = []
     for index, (name, points) in enumerate(series.items()):
-        values, means = zip(*sorted(points, key=lambda point: point[0]), strict=True)
+        values, means, markers = zip(*sorted(points, key=lambda point: point[0]), strict=True)
         traces.append(
             {
                 "name": text(name),
                 "x": values,
                 "y": [mean.mean for mean in means],
-                "error_y": {"array": [mean.margin or 0 for mean in means], "color": colour(index), "thickness": 1.2},
+                "error_y": {"array": [mean.margin or 0 for mean in means], "color": FAINT, "thickness": 1.2},
                 "mode": "lines+markers",
                 "hovertemplate": f"{measure} %{{y:.4~r}} at %{{x}}<extra>{text(name)}</extra>",
-                **_look(index, 8),
+                "line": {"color": FAINT, "width": 1.5, "dash": _DASHES[index % len(_DASHES)]},
+                "marker": {key: [marker[key] for marker in markers] for key in markers[0]} | {"size": 10},
             }
         )
     return figure(traces, xaxis=across, yaxis=axis(measure, automargin=True), showlegend=len(traces) > 1)
@@ -81,21 +79,23 @@ def against_setting(comparison: Comparison, setting: str) -> Figure:
     """Mean hypervolume with its 95% interval, in one line for each mix of the other settings."""
 
     def others(variant: Variant) -> str:
-        return ", ".join([variant.method, *(f"{k} {v}" for k, v in variant.settings.items() if k != setting)])
+        name = [variant.name] * any(other.name != variant.name for other in comparison.variants)
+        return ", ".join([*name, variant.method, *(f"{k} {v}" for k, v in variant.settings.items() if k != setting)])
 
     series = defaultdict(list)
-    for variant in comparison.variants:
+    for variant, marker in zip(comparison.variants, colours.of_variants(comparison.variants), strict=True):
         if setting in variant.settings:
-            series[others(variant)].append((variant.settings[setting], variant.hypervolume))
-    values = sorted({value for value, _ in itertools.chain(*series.values())})
+            series[others(variant)].append((variant.settings[setting], variant.hypervolume, marker))
+    values = sorted({value for value, *_ in itertools.chain(*series.values())})
     ticks = {"tickvals": values, "ticktext": [f"{value:g}" for value in values]}
     across = axis(text(setting), type="log" if 0 < 50 * values[0] <= values[-1] else "linear", **ticks)
     return _means(series, across, f"Hypervolume, {comparison.split}")
 
 
 def time_against_objectives(comparisons: Sequence[Comparison]) -> Figure:
-    series = defaultdict(list)
+    series, markers = defaultdict(list), dict[str, dict[str, str]]()
     for comparison in comparisons:
-        for variant in comparison.variants:
-            series[variant.label].append((float(len(comparison.description.objectives)), variant.seconds))
+        for variant, own in zip(comparison.variants, colours.of_variants(comparison.variants), strict=True):
+            marker = markers.setdefault(variant.label, own)
+            series[variant.label].append((float(len(comparison.description.objectives)), variant.seconds, marker))
     return _means(series, axis("Objectives"), "Seconds")

@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from gmooar.spec.description import Description, Metric
-from gmooar_dashboard.figures.style import CHOICE, FAINT, FRONT, GRID, Figure, axis, figure, scale, title
+from gmooar_dashboard.figures.style import CHOICE, FAINT, FRONT, GRID_IN_DEPTH, INK, Figure, axis, figure, scale, title
 
 _ROLES: dict[str, dict[str, Any]] = {
     "truth": {"name": "True front", "colour": FAINT, "width": 1.5, "size": 3},
     "region": {"name": "Region of interest", "colour": "#009e73", "width": 9, "opacity": 0.3},
-    "rays": {"name": "Reference vectors", "colour": CHOICE, "width": 1, "opacity": 0.55},
-    "trails": {"colour": FRONT, "width": 2, "opacity": 0.35},
-    "curve": {"name": "All that was learned", "colour": FRONT, "width": 2, "size": 4, "opacity": 0.4, "hover": True},
+    "rays": {"name": "Reference vectors", "colour": CHOICE, "width": 1, "opacity": 0.7},
+    "trails": {"colour": FRONT, "width": 2, "opacity": 0.45},
+    "curve": {"name": "Best trade-offs", "colour": FRONT, "width": 2, "size": 4, "opacity": 0.6, "hover": True},
     "faded": {"colour": FAINT, "width": 1, "opacity": 0.3},
     "solutions": {"name": "Solutions", "colour": FRONT, "size": 9, "hover": True},
-    "pins": {"name": "Pins", "colour": "#009e73", "size": 12, "symbol": "diamond", "hover": True},
+    "pins": {"name": "Pins", "colour": INK, "size": 12, "symbol": "diamond", "hover": True},
     "choice": {"name": "Your choice", "colour": CHOICE, "size": 17, "hover": True},
 }
 
@@ -72,7 +72,8 @@ def empty_front(metrics: Sequence[Metric], roles: Sequence[str]) -> Figure:
         better = {"text": "↙ better", "xref": "paper", "yref": "paper", "x": 0.01, "y": 0.01, "showarrow": False}
         return figure(traces, meta=meta, annotations=[better], **axes)
     scene = {
-        name: {"title": {"text": a["title"]["text"]}, "gridcolor": GRID, "zeroline": False} for name, a in axes.items()
+        name: {"title": {"text": a["title"]["text"]}, "gridcolor": GRID_IN_DEPTH, "zeroline": False}
+        for name, a in axes.items()
     }
     scene |= {"aspectmode": "cube", "camera": {"eye": {"x": 1.75, "y": 1.05, "z": 0.75}, "center": {"z": -0.15}}}  # type: ignore[dict-item]
     return figure(traces, meta=meta, scene=scene, margin={"l": 0, "r": 0, "t": 0, "b": 0})

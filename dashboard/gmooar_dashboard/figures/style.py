@@ -9,9 +9,11 @@ from gmooar.spec.description import Metric
 Figure = dict[str, Any]
 
 FRONT, CHOICE, FAINT, GRID, INK = "var(--front)", "var(--choice)", "var(--faint)", "var(--grid)", "var(--ink)"
-SERIES = [FRONT, CHOICE, "#009e73", "#cc79a7", FAINT]
+GRID_IN_DEPTH, CARD = "var(--grid-in-depth)", "var(--card)"
+SERIES = ["#2c98d4", "#e0661a", "#009e73", "#cc79a7", FAINT]
 _UNITS = {"percent": " (%)", "points": " (points)", "number": ""}
 _LIGHT = {FRONT: "#0072b2", CHOICE: "#d55e00", FAINT: "#8b93a3", GRID: "#e6e9ef", INK: "#1f2430"}
+_LIGHT |= {GRID_IN_DEPTH: "#c3c8d2", CARD: "#ffffff"}
 
 
 def in_light_theme(figure: Figure) -> Figure:
@@ -48,6 +50,7 @@ def figure(traces: list[dict[str, Any]], **layout: Any) -> Figure:
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
         "modebar": {"bgcolor": "rgba(0,0,0,0)", "color": FAINT, "activecolor": INK, "orientation": "v"},
         "hovermode": "closest",
+        "hoverlabel": {"bgcolor": CARD, "bordercolor": FAINT, "font": {"color": INK}},
         "uirevision": "kept",
     }
     return {"data": traces, "layout": base | layout}

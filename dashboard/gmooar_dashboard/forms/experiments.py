@@ -4,14 +4,17 @@ from typing import Any
 
 import dash_mantine_components as dmc
 from dash import Input, Output, State, callback, dcc, html, no_update
-from pydantic import ValidationError
 
 from gmooar.client import ApiError
-from gmooar.errors import explain
+from gmooar.spec import limits
 from gmooar.spec.base import Preset
 from gmooar.spec.experiments import EXPERIMENTS
-from gmooar_dashboard.api import client
+from gmooar_dashboard.api import client, once
 from gmooar_dashboard.components import Node, card, clicked, hint, problem
+from gmooar_dashboard.forms.fields import read
+from gmooar_dashboard.forms.numbers import UnreadableError
+
+_MOST = {"seeds": 50, "steps": limits.STEPS}
 
 
 def layout() -> Node:
@@ -20,13 +23,14 @@ def layout() -> Node:
         for key, experiment in EXPERIMENTS.items()
         for index, panel in enumerate(experiment.panels)
     ]
-    counts = {"min": 1, "allowDecimal": False, "placeholder": "as in the paper"}
     fields = [
         dmc.Select(
             id="experiment-preset", label="Preset", data=["paper", "default"], value="paper", allowDeselect=False
         ),
-        dmc.NumberInput(id="experiment-seeds", label="Seeds", max=50, **counts),
-        dmc.NumberInput(id="experiment-steps", label="Steps", **counts),
+        *(
+            dmc.TextInput(id=f"experiment-{name}", label=name.capitalize(), placeholder="as in the paper")
+            for name in _MOST
+        ),
     ]
     return card(
         "Rerun an experiment of the paper",
@@ -39,25 +43,39 @@ def layout() -> Node:
     )
 
 
+def _count(text: str | None, most: int) -> tuple[int | None, str | None]:
+    """The number, or what to type."""
+    try:
+        count = read(text, "integer")
+    except UnreadableError as error:
+        return None, str(error)
+    return (count, None) if count is None or 1 <= count <= most else (None, f"Type a number from 1 to {most:,}.")
+
+
 @callback(
     Output("experiment-go", "href"),
     Output("experiment-message", "children"),
+    Output("experiment-seeds", "error"),
+    Output("experiment-steps", "error"),
     Input("experiment-run", "n_clicks"),
     State("experiment-part", "value"),
     State("experiment-preset", "value"),
     State("experiment-seeds", "value"),
     State("experiment-steps", "value"),
+    State("visit", "data"),
     running=[(Output("experiment-run", "loading"), True, False)],
     prevent_initial_call=True,
 )
-def _start(_: int, part: str, preset: Preset, seeds: Any, steps: Any) -> tuple[Any, Node]:
+def _start(_: int, part: str, preset: Preset, seeds_text: str, steps_text: str, visit: str) -> tuple[Any, ...]:
     clicked()
+    (seeds, steps), errors = zip(*map(_count, (seeds_text, steps_text), _MOST.values()), strict=True)
+    if any(errors):
+        return no_update, None, *errors
     key, index = part.split()
     experiment = EXPERIMENTS[key]
+    panel = experiment.panels[int(index)]
+    sweep = panel.sweep(seeds or experiment.seeds, preset, (), {"steps": steps}).model_dump(mode="json")
     try:
-        sweep = experiment.panels[int(index)].sweep(
-            int(seeds or experiment.seeds), preset, (), {"steps": steps or None}
-        )
-        return f"/compare?sweep={client().sweep(sweep.model_dump(mode='json')).id}", None
-    except (ApiError, ValidationError) as error:
-        return no_update, problem(explain(error))
+        return f"/compare?sweep={client().sweep(sweep, once(visit, sweep)).id}", None, *errors
+    except ApiError as error:
+        return no_update, problem(str(error)), *errors

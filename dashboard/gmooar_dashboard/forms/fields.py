@@ -1,76 +1,97 @@
-"""Form fields made from JSON Schemas, and the way back from their values to a spec.
+"""Form fields, made one by one or from a JSON Schema, and the reading of what is typed in them.
 
-A field's id is `{"at": its parent's path, "field": its name}`. Both are percent-encoded, as a name may be a column's.
+A field's id is `{"at": its parent's key, "field": its name, "holds": how it is read}`.
 """
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
-from urllib.parse import quote, unquote
+import re
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, Literal
+from urllib.parse import unquote
 
 import dash_mantine_components as dmc
 from dash import html
 
 from gmooar_dashboard.components import Node
+from gmooar_dashboard.forms import numbers
+from gmooar_dashboard.forms.answers import Answers, Path, key_of
 
-Path = tuple[str, ...]
 Schema = dict[str, Any]
+Holds = Literal["text", "texts", "number", "numbers", "integer", "integers"]
+
+_READERS: dict[Holds, Callable[[str], Any]] = {
+    "text": lambda value: value,
+    "texts": lambda text: [item.strip() for item in re.split("[,;]", text) if item.strip()],
+    "number": numbers.decimal,
+    "numbers": numbers.several,
+    "integer": numbers.whole,
+    "integers": lambda text: [numbers.whole(item) for item in numbers.items(text)],
+}
 
 
-def field_id(*path: str | int) -> dict[str, str]:
-    *parents, name = (quote(str(part), safe="") for part in path)
-    return {"at": "/".join(parents), "field": name}
+def field_id(*path: str | int, holds: Holds = "text") -> dict[str, str]:
+    return {"at": key_of(*path[:-1]), "field": key_of(path[-1]), "holds": holds}
 
 
 def path_of(component_id: Mapping[str, str]) -> Path:
     return tuple(unquote(part) for part in (*component_id["at"].split("/"), component_id["field"]) if part)
 
 
-def collected(ids: Sequence[Mapping[str, str]], values: Sequence[Any]) -> dict[str, Any]:
-    """The fields that are filled in, as nested dicts."""
-    spec: dict[str, Any] = {}
-    for component_id, value in zip(ids, values, strict=True):
-        if value not in (None, "", []):
-            *parents, name = path_of(component_id)
-            branch = spec
-            for parent in parents:
-                branch = branch.setdefault(parent, {})
-            branch[name] = value
-    return spec
+def read(value: Any, holds: Holds) -> Any:
+    """None for a blank field. Raises UnreadableError."""
+    blank = not value.strip() if isinstance(value, str) else value in (None, [])
+    return None if blank else _READERS[holds](value)
 
 
-def from_schema(schema: Schema, at: Path, values: Mapping[str, Any], skip: Collection[str] = ()) -> html.Div:
-    return html.Div(_fields(schema, schema.get("$defs", {}), at, values, skip), className="fields")
+def text_field(answers: Answers, *path: str | int, holds: Holds = "text", **props: Any) -> dmc.TextInput:
+    """Numbers and lists are typed as text too: Mantine's fields for them drop what they cannot read."""
+    items = answers.listed(*path) if holds.endswith("s") else None
+    value = answers.text(*path) if items is None else ", ".join(items)
+    return dmc.TextInput(id=field_id(*path, holds=holds), value=value, **props)
 
 
-def _fields(schema: Schema, known: Schema, at: Path, values: Mapping[str, Any], skip: Collection[str]) -> list[Node]:
+def holds_of(schema: Schema) -> Holds:
+    kind = _not_null(schema).get("type")
+    if kind == "array":
+        of_lists: dict[Holds, Holds] = {"number": "numbers", "integer": "integers"}
+        return of_lists.get(holds_of(_not_null(schema).get("items", {})), "texts")
+    return kind if kind in ("number", "integer") else "text"
+
+
+def _not_null(schema: Schema) -> Schema:
+    return next(option for option in schema.get("anyOf", [schema]) if option.get("type") != "null")
+
+
+def from_schema(schema: Schema, at: Path, answers: Answers, skip: Collection[str] = ()) -> html.Div:
+    return html.Div(_fields(schema, schema.get("$defs", {}), at, answers, skip), className="fields")
+
+
+def _fields(schema: Schema, known: Schema, at: Path, answers: Answers, skip: Collection[str]) -> list[Node]:
     fields = []
     for name, outer in schema["properties"].items():
         if name == "kind" or name in skip:
             continue
-        inner = next(option for option in outer.get("anyOf", [outer]) if option.get("type") != "null")
+        inner = _not_null(outer)
         inner = known.get(inner.get("$ref", "").rpartition("/")[2], inner)
         if "properties" in inner:
-            fields += _fields(inner, known, (*at, name), values.get(name) or {}, ())
+            fields += _fields(inner, known, (*at, name), answers, ())
         else:
-            fields.append(_field(inner | outer, (*at, name), values.get(name)))
+            fields.append(_field(inner | outer, (*at, name), answers))
     return fields
 
 
-def _field(schema: Schema, path: Path, value: Any) -> Node:
+def _field(schema: Schema, path: Path, answers: Answers) -> Node:
     default = schema.get("default")
     parent = path[-2] if len(path) > 2 else ""
     common = {
-        "id": field_id(*path),
         "label": f"{parent} {path[-1]}".replace("_", " ").strip().capitalize(),
         "description": schema.get("description", "").replace("`", "") or None,
-        "placeholder": "default" if default is None else str(default),
+        "placeholder": "default"
+        if default is None
+        else ", ".join(map(str, default))
+        if isinstance(default, list)
+        else str(default),
         "inputWrapperOrder": ["label", "input", "error", "description"],
     }
-    if "enum" in schema:
-        return dmc.Select(data=schema["enum"], value=value, **common)
-    if schema.get("type") == "boolean":
-        return dmc.Select(data=["true", "false"], value=None if value is None else str(value).lower(), **common)
-    if schema.get("type") == "array":
-        return dmc.TagsInput(value=[str(item) for item in value or []], allowDuplicates=True, **common)
-    # Numbers are typed as text too: the server parses them, and its message says what is wrong.
-    return dmc.TextInput(value="" if value is None else str(value), **common)
+    if options := ["true", "false"] if schema.get("type") == "boolean" else schema.get("enum"):
+        return dmc.Select(id=field_id(*path), data=options, value=answers.choice(options, *path), **common)
+    return text_field(answers, *path, holds=holds_of(schema), **common)

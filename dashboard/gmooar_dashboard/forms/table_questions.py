@@ -1,9 +1,10 @@
 """Plain questions about a table: what to predict, which outcome is the good one, fair to whom.
 
-Each block is one objective, under the path ("problem", "objectives", its number). A blank block is left out.
+Each block is one objective, under the path ("objectives", its number). A blank block is left out.
 """
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dash_mantine_components as dmc
@@ -12,7 +13,9 @@ from dash import ALL, MATCH, Input, Output, Patch, State, callback, html
 from gmooar.spec.datasets import Column, Dataset
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, clicked, folded
-from gmooar_dashboard.forms.fields import field_id, path_of
+from gmooar_dashboard.forms.answers import Answers, Path, key_of
+from gmooar_dashboard.forms.fields import field_id, path_of, text_field
+from gmooar_dashboard.forms.mistakes import Mistakes
 
 _CLASSES_BEFORE_REGRESSION = 10
 _CRITERIA = {
@@ -21,103 +24,96 @@ _CRITERIA = {
     "equalized_odds": "The same share of its good cases, and of its bad ones, does (equalized odds)",
 }
 
-Given = Mapping[str, Any]
+_QUESTION = re.compile(r"objectives/([0-9]{1,3})/(column|groups)")
+_IGNORE = ("problem", "ignore")
 
 
-def _id(number: int | str, *name: str) -> dict[str, str]:
-    return field_id("problem", "objectives", number, *name)
+def _select(
+    answers: Answers, path: Path, labels: Mapping[str, str], default: str | None = None, **props: Any
+) -> dmc.Select:
+    options = [{"value": value, "label": label} for value, label in labels.items()]
+    value = answers.choice(list(labels), *path, default=default)
+    return dmc.Select(id=field_id(*path), data=options, value=value, allowDeselect=default is None, **props)
 
 
-def _options(labels: Mapping[Any, str]) -> list[dict[str, str]]:
-    return [{"value": value, "label": label} for value, label in labels.items()]
+def _more(fields: list[Node], answered: bool) -> Node:
+    return folded("More", html.Div(fields, className="fields"), open=answered)
 
 
-def _task_details(number: int | str, column: Column | None, given: Given) -> list[Node]:
+def _task_details(at: Path, column: Column | None, answers: Answers) -> list[Node]:
     if column is None:
         return []
     kinds = {"classification": "a class", **({"regression": "a number"} if column.kind == "number" else {})}
     guess = (
         "regression" if column.kind == "number" and column.distinct > _CLASSES_BEFORE_REGRESSION else "classification"
     )
-    kind = given.get("type", guess)
-    details = [dmc.Select(id=_id(number, "type"), label="It is", data=_options(kinds), value=kind, allowDeselect=False)]
-    more = [dmc.TextInput(id=_id(number, "name"), label="Name", value=given.get("name", ""), placeholder=column.name)]
+    details = [_select(answers, (*at, "type"), kinds, guess, label="It is")]
+    more = [text_field(answers, *at, "name", label="Name", placeholder=column.name)]
     if column.values:
         good = {"label": "Which outcome is the good one?", "placeholder": "needed for fairness"}
-        details.append(
-            dmc.Select(id=_id(number, "favourable"), data=column.values, value=given.get("favourable"), **good)
-        )
+        details.append(_select(answers, (*at, "favourable"), {value: value for value in column.values}, None, **good))
     if column.distinct == 2:
-        above = {"label": "Give it above this probability", "placeholder": "0.5"}
-        more.append(dmc.TextInput(id=_id(number, "threshold"), value=str(given.get("threshold", "")), **above))
-    return [html.Div(details, className="fields pairs"), folded("More", html.Div(more, className="fields"))]
+        above = "Give it above this probability"
+        more.append(text_field(answers, *at, "threshold", holds="number", label=above, placeholder="0.5"))
+    return [html.Div(details, className="fields pairs"), _more(more, answers.has(at, ["name", "threshold"]))]
 
 
-def _fairness_details(number: int | str, columns: list[Column], given: Given) -> list[Node]:
+def _fairness_details(at: Path, columns: list[Column], answers: Answers) -> list[Node]:
     if not columns:
         return []
     bands = [
-        dmc.TagsInput(
-            id=_id(number, "bands", column.name),
+        text_field(
+            answers,
+            *(*at, "bands", column.name),
+            holds="numbers",
             label=f"Cut {column.name} into bands at",
             placeholder="such as 25, 60; else thirds",
-            value=[f"{cut:.15g}" for cut in given.get("bands", {}).get(column.name, [])],
         )
         for column in columns
         if column.kind == "number"
     ]
-    criterion = dmc.Select(
-        id=_id(number, "criterion"),
-        label="Fair means",
-        data=_options(_CRITERIA),
-        value=given.get("criterion", "demographic_parity"),
-        allowDeselect=False,
-    )
+    criterion = _select(answers, (*at, "criterion"), _CRITERIA, "demographic_parity", label="Fair means")
     more = [
-        dmc.TextInput(id=_id(number, "name"), label="Name", value=given.get("name", ""), placeholder="fairness"),
-        dmc.TextInput(
-            id=_id(number, "of"), label="Of the decisions named", value=given.get("of", ""), placeholder="the first"
-        ),
+        text_field(answers, *at, "name", label="Name", placeholder="fairness"),
+        text_field(answers, *at, "of", label="Of the decisions named", placeholder="the first"),
     ]
-    return [criterion, *bands, folded("More", html.Div(more, className="fields"))]
+    return [criterion, *bands, _more(more, answers.has(at, ["name", "of"]))]
 
 
-def _block(number: int, dataset: Dataset, given: Given) -> html.Div:
-    columns = {column.name: column for column in dataset.columns}
-    common = {"data": [name for name, column in columns.items() if column.kind != "text"], "searchable": True}
-    if given.get("type") == "fairness":
-        groups = given.get("groups", [])
+def _block(number: int, question: str, dataset: Dataset, answers: Answers) -> html.Div:
+    at, columns = ("objectives", str(number)), {c.name: c for c in dataset.columns if c.kind != "text"}
+    common = {"id": field_id(*at, question), "data": list(columns), "searchable": True}
+    if question == "groups":
+        groups = answers.choices(list(columns), *at, question)
         about = "The model never sees these columns. With several, each mix of their values is a group."
-        question = dmc.MultiSelect(
-            id=_id(number, "groups"), label="Fair to whom?", description=about, value=groups, **common
-        )
-        details = _fairness_details(number, [columns[name] for name in groups], given)
-        role = "fairness-details"
+        field = dmc.MultiSelect(label="Fair to whom?", description=about, value=groups, **common)
+        details = _fairness_details(at, [columns[name] for name in groups], answers)
     else:
-        name = given.get("column")
-        question = dmc.Select(id=_id(number, "column"), label="What should the model predict?", value=name, **common)
-        details = _task_details(number, columns.get(name or ""), given)
-        role = "task-details"
-    slot = html.Div(details, id={"at": question.id["at"], "slot": role}, className="stack")
-    return html.Div([question, slot], className="block stack")
+        name = answers.choice(list(columns), *at, question)
+        field = dmc.Select(label="What should the model predict?", value=name, **common)
+        details = _task_details(at, columns.get(name), answers)
+    slot = html.Div(details, id={"at": key_of(*at), "slot": question}, className="stack")
+    return html.Div([field, slot], className="block stack")
 
 
-def layout(dataset: Dataset, given: Given) -> list[Node]:
-    """`given` is the problem's spec when a run is cloned, else empty."""
-    objectives = given.get("objectives", [{}, {"type": "fairness"}])
+def layout(dataset: Dataset, answers: Answers, newly_chosen: bool) -> list[Node]:
+    """A table that is `newly_chosen` has its identifiers left out, beside the columns in the answers."""
+    asked = {int(match[1]): match[2] for key in answers if (match := _QUESTION.fullmatch(key))}
     buttons = [
         dmc.Button("Predict something else too", id="questions-add-task", variant="default", size="xs"),
         dmc.Button("Add a fairness objective", id="questions-add-fairness", variant="default", size="xs"),
     ]
+    names = [column.name for column in dataset.columns]
+    identifiers = [c.name for c in dataset.columns if c.identifier] * (newly_chosen or key_of(*_IGNORE) not in answers)
     ignore = dmc.MultiSelect(
-        id=field_id("problem", "ignore"),
+        id=field_id(*_IGNORE),
         label="Which columns should it not use?",
         description="Such as identifiers, and whatever is not known when the decision is made.",
-        data=[column.name for column in dataset.columns],
-        value=given.get("ignore", [column.name for column in dataset.columns if column.identifier]),
+        data=names,
+        value=list(dict.fromkeys([*identifiers, *answers.choices(names, *_IGNORE)])),
         searchable=True,
     )
-    blocks = [_block(number, dataset, objective) for number, objective in enumerate(objectives)]
+    blocks = [_block(*block, dataset, answers) for block in sorted(({0: "column", 1: "groups"} | asked).items())]
     return [html.Div(blocks, id="questions-blocks", className="stack"), dmc.Group(buttons, gap="xs"), ignore]
 
 
@@ -140,34 +136,60 @@ def objectives_of(blocks: Mapping[str, dict[str, Any]]) -> dict[str, dict[str, A
     return objectives
 
 
-def _columns(dataset_id: str, names: list[str | None]) -> list[Column]:
-    return [column for column in client().dataset(dataset_id).columns if column.name in names]
+def mistakes_in(objectives: Mapping[str, Mapping[str, Any]], paths: Sequence[Path]) -> Mistakes:
+    """Where the blocks do not fit together. The server would refuse the same, but as a fault of the whole list."""
+    classes = {o["name"]: number for number, o in objectives.items() if o.get("type") == "classification"}
+    if len(objectives) < 2 or not any("column" in objective for objective in objectives.values()):
+        blank = [path for path in paths if _QUESTION.fullmatch(key_of(*path)) and path[1] not in objectives]
+        advice = "A trade-off needs two objectives: something to predict, and either fairness or a second prediction."
+        return dict.fromkeys(blank or [()], advice)
+    mistakes: Mistakes = {}
+    names = [objective["name"] for objective in objectives.values()]
+    for place, (number, objective) in enumerate(objectives.items()):
+        if objective["name"] in names[:place]:
+            mistakes["objectives", number, "name"] = f"Another is named {objective['name']!r} too: type another name."
+        if "groups" not in objective:
+            continue
+        if not classes:
+            mistakes["objectives", number, "groups"] = (
+                "Fairness compares decisions: predict a class too, or clear this."
+            )
+        elif (task := classes.get(objective["of"])) is None:
+            mistakes["objectives", number, "of"] = f"Type {' or '.join(classes)}, or leave this empty."
+        elif "favourable" not in objectives[task]:
+            mistakes["objectives", task, "favourable"] = "Choose the good outcome: fairness compares who gets it."
+    return mistakes
+
+
+def _columns(dataset_id: str, names: Sequence[str | None]) -> list[Column]:
+    columns = {column.name: column for column in client().dataset(dataset_id).columns}
+    return [columns[name] for name in names if name in columns]
 
 
 @callback(
-    Output({"at": MATCH, "slot": "task-details"}, "children"),
-    Input({"at": MATCH, "field": "column"}, "value"),
-    State({"at": MATCH, "field": "column"}, "id"),
+    Output({"at": MATCH, "slot": "column"}, "children"),
+    Input({"at": MATCH, "field": "column", "holds": "text"}, "value"),
+    State({"at": MATCH, "field": "column", "holds": "text"}, "id"),
     State("dataset-id", "data"),
+    State("new-answers", "data"),
     prevent_initial_call=True,
 )
-def _ask_about_task(name: str | None, component_id: dict[str, str], dataset_id: str) -> list[Node]:
-    return _task_details(path_of(component_id)[2], next(iter(_columns(dataset_id, [name])), None), {})
+def _ask_about_task(name: str | None, component_id: dict[str, str], dataset_id: str, given: dict[str, str]) -> Node:
+    at = path_of(component_id)[:-1]
+    answers = Answers(given | {key_of(*at, "type"): ""})  # that was about the other column
+    return _task_details(at, next(iter(_columns(dataset_id, [name])), None), answers)
 
 
 @callback(
-    Output({"at": MATCH, "slot": "fairness-details"}, "children"),
-    Input({"at": MATCH, "field": "groups"}, "value"),
-    State({"at": MATCH, "field": "groups"}, "id"),
-    State({"at": MATCH, "field": "criterion"}, "value", allow_optional=True),
+    Output({"at": MATCH, "slot": "groups"}, "children"),
+    Input({"at": MATCH, "field": "groups", "holds": "text"}, "value"),
+    State({"at": MATCH, "field": "groups", "holds": "text"}, "id"),
     State("dataset-id", "data"),
+    State("new-answers", "data"),
     prevent_initial_call=True,
 )
-def _ask_about_groups(
-    names: list[str | None], component_id: dict[str, str], criterion: str | None, dataset_id: str
-) -> list[Node]:
-    given = {"criterion": criterion} if criterion else {}
-    return _fairness_details(path_of(component_id)[2], _columns(dataset_id, names), given)
+def _ask_about_groups(names: list[str], component_id: dict[str, str], dataset_id: str, given: dict[str, str]) -> Node:
+    return _fairness_details(path_of(component_id)[:-1], _columns(dataset_id, names), Answers(given))
 
 
 @callback(
@@ -178,8 +200,9 @@ def _ask_about_groups(
     State("dataset-id", "data"),
     prevent_initial_call=True,
 )
-def _add_block(_task: int, _fairness: int, slots: list[Any], dataset_id: str) -> Patch:
-    given = {"type": "fairness"} if clicked() == "questions-add-fairness" else {}
+def _add_block(_task: int, _fairness: int, slots: list[dict[str, str]], dataset_id: str) -> Patch:
+    question = "groups" if clicked() == "questions-add-fairness" else "column"
+    number = max(int(slot["at"].rpartition("/")[2]) for slot in slots) + 1
     blocks = Patch()
-    blocks.append(_block(len(slots), client().dataset(dataset_id), given))
+    blocks.append(_block(number, question, client().dataset(dataset_id), Answers()))
     return blocks

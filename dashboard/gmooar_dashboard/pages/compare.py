@@ -7,17 +7,30 @@ import dash_mantine_components as dmc
 from dash import ALL, Input, Output, State, callback, clientside_callback, dcc, html, no_update
 
 from gmooar.client import ApiError
-from gmooar.spec.comparison import Comparison
-from gmooar.spec.description import significant
+from gmooar.spec import limits
 from gmooar.spec.results import Split
+from gmooar.spec.service import UNFINISHED, Run
+from gmooar_dashboard import address
 from gmooar_dashboard.api import client
-from gmooar_dashboard.components import Node, aria, card, cautions, download_link, hint, poller, problem, table, waiting
-from gmooar_dashboard.figures.comparison import against_setting, colour, overlay
-from gmooar_dashboard.figures.front import views
+from gmooar_dashboard.comparing import paper, replay, results
+from gmooar_dashboard.components import (
+    Node,
+    aria,
+    card,
+    cautions,
+    download_link,
+    file_name,
+    follows,
+    hint,
+    names_files,
+    poller,
+    problem,
+    waiting,
+)
+from gmooar_dashboard.figures.comparison import against_setting, overlay
 from gmooar_dashboard.forms import experiments
 
-_REPLAYED = 8  # a page has only so many WebGL contexts
-_REPLAYED_FIELDS = {"step", "progress", "vectors", "objectives", "plotted", "region"}
+_SPLITS = ("test", "validation")
 
 
 def _start_page(*messages: Node) -> html.Div:
@@ -33,36 +46,47 @@ def _start_page(*messages: Node) -> html.Div:
     )
 
 
-def layout(runs: str = "", sweep: str = "", **_query: str) -> html.Div:
+def _sweep_actions() -> list[Node]:
+    delete = dcc.ConfirmDialogProvider(
+        dmc.Button("Delete the sweep", variant="default"),
+        id="compare-delete",
+        message="Delete every run of this sweep, and their models, for good?",
+    )
+    return [dmc.Button("Cancel the sweep", id="compare-cancel", variant="default", display="none"), delete]
+
+
+def layout(
+    runs: str = "", sweep: str = "", split: str = "", losses: str = "", seeds: str = "", **_query: str
+) -> html.Div:
     if not (runs or sweep):
         return _start_page()
     try:
         description = client().compare(runs.split(","), sweep or None).description
     except ApiError as error:
         return _start_page(problem(f"These runs cannot be compared: {' '.join(error.faults.values())}."))
-    has_data = description.inputs != "none"
+    with_data = None if description.inputs != "none" else "none"
     options = [
-        dmc.Switch(id="compare-seeds", label="Every seed", checked=False),
-        dmc.Switch(id="compare-losses", label="Training losses", checked=True, display=None if has_data else "none"),
+        dmc.Switch(id="compare-seeds", label="Every seed", checked=seeds == "true"),
+        dmc.Switch(id="compare-losses", label="Training losses", checked=losses != "false", display=with_data),
         dmc.SegmentedControl(
-            id="compare-split",
-            data=["validation", "test"],
-            value="test",
-            size="xs",
-            display=None if has_data else "none",
+            id="compare-split", data=_SPLITS[::-1], value=address.one_of(_SPLITS, split), size="xs", display=with_data
         ),
+        dmc.Group(_sweep_actions(), gap="xs", display=None if sweep else "none"),
     ]
+    title = f"Compare: {description.title}"
     return html.Div(
         [
-            html.Div([html.H1(f"Compare: {description.title}"), dmc.Group(options)], className="title"),
+            html.Div([html.H1(title), dmc.Group(options)], className="title"),
             html.Div(id="compare-state"),
-            html.Div(id="compare-body", className="stack"),
+            html.Div(id="compare-body", className="stack", **follows("compare-state")),
             dcc.Store(id="compare-asked", data={"runs": runs, "sweep": sweep}),
-            dcc.Store(id="compare-left"),
+            dcc.Store(id="compare-ended"),
             dcc.Store(id="compare-drawn"),
+            dcc.Location(id="compare-go", refresh="callback-nav"),
             poller("compare-poll", 1.5),
         ],
         className="stack",
+        **names_files(title),
     )
 
 
@@ -71,83 +95,52 @@ def _figure_card(title: str, plot_id: str, note: str) -> Node:
     return card(title, html.Div(id=plot_id, className="plot tall"), hint(note), aside=save)
 
 
-def _table(comparison: Comparison, query: dict[str, str]) -> Node:
-    rows = [
-        [
-            [
-                html.Span(className="swatch", style={"background": colour(index)}),
-                dmc.Anchor(v.label, href=f"/runs/{v.median_run.id}", inherit=True),
-            ],
-            *(
-                len(v.runs),
-                v.hypervolume.spelt(4),
-                v.spread.spelt(),
-                f"{v.parameters:,}",
-                f"{v.steps:,}",
-                v.seconds.spelt(),
-            ),
-        ]
-        for index, v in enumerate(comparison.variants)
-    ]
-    head = ["Method", "Seeds", f"Hypervolume, {comparison.split}", "Spread", "Parameters", "Steps", "Seconds"]
-    address = "/api/v1/compare?" + urlencode(
-        {k: v for k, v in query.items() if v} | {"split": comparison.split, "format": "csv"}
+def _runs(query: dict[str, str]) -> list[Run]:
+    members = (
+        client().runs(order="oldest", limit=limits.SWEEP_RUNS, sweep=query["sweep"]).items if query["sweep"] else []
     )
-    note = (
-        "Means over seeds, ± the 95% interval. Hypervolume is how much of the space a front beats, up to the training "
-        f"losses ({', '.join(map(significant, comparison.reference_point))}): higher is better. Spread is 0 when its "
-        "solutions lie evenly."
-    )
-    return card("Results", table("Results", head, rows), hint(note), aside=download_link("CSV", address))
-
-
-def _replay(comparison: Comparison, view: str) -> tuple[Node, dict[str, Any]]:
-    played = [(v, client().snapshots(v.median_run.id).items) for v in comparison.variants[:_REPLAYED]]
-    variants, runs = [variant for variant, run in played if run], [run for _, run in played if run]
-    figure = views(comparison.description, ["trails", "solutions"], any(run[0].region for run in runs))[view]
-    figure["layout"]["showlegend"] = False
-    panels = [
-        html.Div([html.H3(variant.label), html.Div(id=f"compare-replay-{index}", className="plot")])
-        for index, variant in enumerate(variants)
-    ]
-    which = f"the first {_REPLAYED}" if len(comparison.variants) > _REPLAYED else "each"
-    note = hint(f"The median seed of {which}, at the same step and on the same axes.")
-    content = card(
-        "Replay", html.Div(id="compare-player", className="player"), html.Div(panels, className="panels"), note
-    )
-    snapshots = [[snapshot.model_dump(include=_REPLAYED_FIELDS) for snapshot in run] for run in runs]
-    return content, {"runs": snapshots, "figure": figure, "view": view, "truth": comparison.description.true_front}
+    picked = [client().run(run_id) for run_id in query["runs"].replace(",", " ").split()]
+    if not (runs := list({run.id: run for run in (*members, *picked)}.values())):
+        raise ApiError(404, "this sweep has been deleted")
+    return runs
 
 
 @callback(
     Output("compare-state", "children"),
-    Output("compare-left", "data"),
+    Output("compare-ended", "data"),
     Output("compare-poll", "max_intervals"),
+    Output("compare-cancel", "display"),
     Input("compare-poll", "n_intervals"),
     State("compare-asked", "data"),
-    State("compare-left", "data"),
+    State("compare-ended", "data"),
     running=[(Output("compare-poll", "disabled"), True, False)],
 )
-def _follow(_: int, query: dict[str, str], known: int | None) -> tuple[Node, Any, int]:
-    left = client().compare(query["runs"].split(","), query["sweep"] or None).unfinished
+def _follow(_: int, query: dict[str, str], known: dict[str, str] | None) -> tuple[Any, ...]:
+    """Until every run has succeeded: a cancelled or failed one may be resumed."""
+    runs = _runs(query)
+    ended = {run.id: run.status for run in runs if run.status not in UNFINISHED}
+    left, more = len(runs) - len(ended), any(run.status != "succeeded" for run in runs)
     state = waiting([f"{left} still to finish. ", dmc.Anchor("See the runs", href="/", inherit=True)]) if left else None
-    return state, no_update if left == known else left, -1 if left else 0
+    return state, no_update if ended == known else ended, -1 if more else 0, "block" if left else "none"
 
 
 @callback(
     Output("compare-body", "children"),
     Output("compare-drawn", "data"),
-    Input("compare-left", "data"),
+    Input("compare-ended", "data"),
     Input("compare-split", "value"),
     Input("compare-losses", "checked"),
     Input("compare-seeds", "checked"),
     State("compare-asked", "data"),
     prevent_initial_call=True,
 )
-def _show(_: int, split: Split, losses: bool, all_seeds: bool, query: dict[str, str]) -> tuple[list[Node], Any]:
-    comparison = client().compare(query["runs"].split(","), query["sweep"] or None, split)
+def _show(_: Any, split: Split, losses: bool, all_seeds: bool, query: dict[str, str]) -> tuple[list[Node], Any]:
+    comparison, runs = client().compare(query["runs"].split(","), query["sweep"] or None, split), _runs(query)
+    caveats, published = paper.beside(runs)
+    # In one box, so that the plots below keep their places, and so their zoom, when a warning comes.
+    notes = html.Div([caveats, *cautions([*comparison.warnings, *results.warnings_of(runs)])], className="stack")
     if not comparison.variants:
-        return cautions(comparison.warnings), no_update
+        return [notes], no_update
     figures = {"compare-fronts": overlay(comparison, losses, all_seeds)}
     title = "Fronts" if comparison.description.inputs == "none" else f"Fronts, on {split}"
     cards = [_figure_card(title, "compare-fronts", "Of the seed whose hypervolume is the median. Lower is better.")]
@@ -156,14 +149,33 @@ def _show(_: int, split: Split, losses: bool, all_seeds: bool, query: dict[str, 
         cards.append(
             _figure_card(f"Hypervolume by {setting}", f"compare-swept-{index}", "Means over seeds, with 95% intervals.")
         )
-    replay, played = _replay(comparison, "objectives" if losses else "plotted")
+    asked = urlencode({name: value for name, value in query.items() if value} | {"split": split, "format": "csv"})
+    name = f"{file_name(f'Compare: {comparison.description.title}')}-{split}.csv"
+    table = results.layout(comparison, published, download_link("CSV", f"/api/v1/compare?{asked}", name))
+    player, played = replay.layout(comparison, "objectives" if losses else "plotted")
     plots = html.Div(cards, className="columns even" if len(cards) > 1 else "stack")
-    return [*cautions(comparison.warnings), _table(comparison, query), plots, replay], {
-        "figures": figures,
-        "replay": played,
-    }
+    return [notes, table, plots, player], {"figures": figures, "replay": played}
 
 
+@callback(Input("compare-cancel", "n_clicks"), State("compare-asked", "data"), prevent_initial_call=True)
+def _cancel(_: int, query: dict[str, str]) -> None:
+    client().cancel_sweep(query["sweep"])
+
+
+@callback(
+    Output("compare-go", "href"),
+    Input("compare-delete", "submit_n_clicks"),
+    State("compare-asked", "data"),
+    prevent_initial_call=True,
+)
+def _delete(_: int, query: dict[str, str]) -> str:
+    client().delete_sweep(query["sweep"])
+    return "/"
+
+
+address.remember("split", "compare-split", default=_SPLITS[0])
+address.remember("losses", "compare-losses", "checked", default=True)
+address.remember("seeds", "compare-seeds", "checked", default=False)
 clientside_callback(
     """({ figures, replay }) => {
         for (const [id, figure] of Object.entries(figures)) gmooar.showFigure(id, figure);
@@ -175,7 +187,7 @@ clientside_callback(
 clientside_callback(
     """() => {
         const { triggered, triggered_id } = dash_clientside.callback_context;
-        if (triggered.length === 1 && triggered[0].value) gmooar.saveSvg(triggered_id.svg);
+        if (triggered.length === 1 && triggered[0].value) document.getElementById(triggered_id.svg).plot.save();
     }""",
     Input({"svg": ALL}, "n_clicks"),
     prevent_initial_call=True,

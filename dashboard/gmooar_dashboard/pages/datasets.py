@@ -1,6 +1,5 @@
 """Uploads, their columns and warnings, and the runs that use them."""
 
-import math
 from typing import Any
 
 import dash_mantine_components as dmc
@@ -8,21 +7,20 @@ from dash import ALL, Input, Output, callback, dcc, html, no_update
 
 from gmooar.client import ApiError
 from gmooar.spec.datasets import Dataset
-from gmooar_dashboard.api import client
-from gmooar_dashboard.components import Node, aria, card, clicked, hint, problem, table
+from gmooar_dashboard import address
+from gmooar_dashboard.api import client, paged
+from gmooar_dashboard.components import Node, aria, card, clicked, hint, pagination, problem, table
 from gmooar_dashboard.forms import upload
 
-_PAGE_SIZE = 20
 
-
-def layout(**_query: str) -> html.Div:
+def layout(page: str = "", **_query: str) -> html.Div:
     listing = [html.Div(id="datasets-message"), html.Div(id="datasets-list")]
     return html.Div(
         [
             html.H1("Datasets"),
             upload.layout(None),
             html.Div(card("Columns", upload.preview_slot()), id="datasets-preview", hidden=True),
-            card("Uploads", *listing, dmc.Pagination(id="datasets-page", total=1, value=1, hideWithOnePage=True)),
+            card("Uploads", *listing, pagination("datasets-page", address.page_number(page))),
         ],
         className="stack",
     )
@@ -54,10 +52,10 @@ def _row(dataset: Dataset) -> list[Node]:
     Input("dataset-id", "data"),
 )
 def _show(number: int, dataset_id: str | None) -> tuple[Node, int, bool]:
-    page = client().datasets(_PAGE_SIZE, (number - 1) * _PAGE_SIZE)
+    datasets, pages = paged("datasets-page", number, client().datasets)
     head = ["Name", "Rows", "Columns", "Warnings", "Runs", "Actions"]
-    listing = table("Datasets", head, map(_row, page.items)) if page.items else hint("Nothing has been uploaded yet.")
-    return listing, math.ceil(page.total / _PAGE_SIZE), dataset_id is None
+    listing = table("Datasets", head, map(_row, datasets)) if datasets else hint("Nothing has been uploaded yet.")
+    return listing, pages, dataset_id is None
 
 
 @callback(
@@ -76,3 +74,6 @@ def _act(*_: list[int]) -> tuple[Any, Node]:
     except ApiError as error:
         return no_update, problem(f"It was not deleted, because {error}")
     return None, None
+
+
+address.remember("page", "datasets-page", default=1)

@@ -1,21 +1,26 @@
 """The form that starts a run. Its fields come from the catalogue's schemas, whatever the problem or method."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import dash_mantine_components as dmc
-from dash import ALL, Input, Output, State, callback, ctx, dcc, html, no_update
+from dash import ALL, MATCH, Input, Output, State, callback, clientside_callback, ctx, dcc, html, no_update
 
 from gmooar.client import ApiError
 from gmooar.spec.catalog import Entry
 from gmooar.spec.run import RunSpec
-from gmooar_dashboard.api import client
+from gmooar_dashboard.api import client, once
 from gmooar_dashboard.components import Node, aria, card, cautions, clicked, folded, hint, problem
 from gmooar_dashboard.forms import sweep as sweep_form
 from gmooar_dashboard.forms import table_questions, upload
-from gmooar_dashboard.forms.fields import Path, collected, field_id, from_schema, path_of
+from gmooar_dashboard.forms.answers import Answers, Path
+from gmooar_dashboard.forms.fields import field_id, from_schema
+from gmooar_dashboard.forms.mistakes import Mistakes
+from gmooar_dashboard.forms.run_form import RunForm
 
-_FIELDS = {"at": ALL, "field": ALL}
+_FIELDS = {"at": ALL, "field": ALL, "holds": ALL}
+_A_FIELD = {"at": MATCH, "field": MATCH, "holds": MATCH}
 _ASKED_AS_QUESTIONS = ("dataset", "objectives", "ignore", "read")
 
 
@@ -33,12 +38,19 @@ def _own_choices(run_id: str) -> dict[str, Any]:
     return {k: v for k, v in spec.items() if k in bare or (v != defaults[k] and k not in derived)}
 
 
-def layout(clone: str = "", dataset: str = "", kind: str = "", sweep: str = "", **_query: str) -> html.Div:
+def _cloned(run_id: str) -> tuple[Answers, str]:
+    """A run's spec as answers, and its dataset."""
+    spec = _own_choices(run_id)
+    if spec["problem"]["kind"] == "table":
+        spec["objectives"] = dict(enumerate(spec["problem"].pop("objectives")))
+    return Answers.of(spec), spec["problem"].get("dataset", "")
+
+
+def layout(clone: str = "", dataset: str = "", kind: str = "", sweep: str = "", **given: str) -> html.Div:
     catalog = client().catalog()
-    given = _own_choices(clone) if clone else {}
-    dataset = given.get("problem", {}).get("dataset", dataset)
-    kinds = [entry.kind for entry in catalog.problems]
-    kind = given.get("problem", {}).get("kind", "table" if dataset else kind if kind in kinds else kinds[0])
+    answers, dataset = _cloned(clone) if clone else (Answers(given), dataset)
+    kinds, methods = [entry.kind for entry in catalog.problems], [entry.kind for entry in catalog.methods]
+    kind = answers.choice(kinds, "problem", "kind", default="table" if dataset else kind if kind in kinds else kinds[0])
     choices = [
         dmc.RadioCard([html.Strong(entry.title), hint(entry.summary)], value=entry.kind, className="choice")
         for entry in sorted(catalog.problems, key=lambda entry: not entry.needs_dataset)
@@ -47,10 +59,16 @@ def layout(clone: str = "", dataset: str = "", kind: str = "", sweep: str = "", 
         id=field_id("method", "kind"),
         label="Method",
         data=[{"value": entry.kind, "label": entry.title} for entry in catalog.methods],
-        value=given.get("method", {}).get("kind", catalog.methods[0].kind),
+        value=answers.choice(methods, "method", "kind", default=methods[0]),
         allowDeselect=False,
     )
-    numbers = from_schema(RunSpec.model_json_schema(), (), given, skip=("problem", "method"))
+    numbers = from_schema(RunSpec.model_json_schema(), (), answers, skip=("problem", "method"))
+    of_method = _entry(catalog.methods, method.value).json_schema["properties"].keys() - {"kind"}
+    answered = answers.has((), RunSpec.model_fields.keys() - {"problem", "method"}) or answers.has(
+        ("method",), of_method
+    )
+    parts = [method, html.Div(id="new-method", className="stack"), numbers]
+    settings = folded("Method and numbers", *parts, open=answered or method.value != methods[0])
     return html.Div(
         [
             html.H1("New run"),
@@ -60,17 +78,13 @@ def layout(clone: str = "", dataset: str = "", kind: str = "", sweep: str = "", 
             ),
             html.Div(card("Your table", upload.preview_slot()), id="new-preview", hidden=True),
             html.Div(id="new-problem"),
-            card(
-                None,
-                folded(
-                    "Method and numbers", method, html.Div(id="new-method", className="stack"), numbers, id="new-fold"
-                ),
-            ),
-            sweep_form.layout(catalog.methods, shown=bool(sweep)),
+            card(None, settings),
+            sweep_form.layout(answers, shown=bool(sweep)),
             html.Div(id="new-advice", className="stack"),
             html.Div(id="new-message"),
-            html.Div(dmc.Button("Train", id="new-submit", size="md")),
-            dcc.Store(id="new-given", data=given),
+            dmc.Group([dmc.Button("Train", id="new-submit", size="md"), html.Span(id="new-count", role="status")]),
+            dcc.Store(id="new-answers", data=answers),
+            dcc.Store(id="new-asked-about", data=dataset),
             dcc.Location(id="new-go", refresh="callback-nav"),
         ],
         className="stack narrow",
@@ -81,46 +95,40 @@ def _entry(entries: Sequence[Entry], kind: str) -> Entry:
     return next(entry for entry in entries if entry.kind == kind)
 
 
+def _problem_part(kind: str, dataset_id: str | None, answers: Answers, newly_chosen: bool) -> Node:
+    entry = _entry(client().catalog().problems, kind)
+    if kind != "table":
+        settings = from_schema(entry.json_schema, ("problem",), answers)
+        answered = answers.has(("problem",), entry.json_schema["properties"].keys() - {"kind"})
+        return card(None, folded(f"Settings of {entry.title}", settings, open=answered)) if settings.children else None
+    if dataset_id is None:
+        return hint(["Drop a file above, or start from one under ", dmc.Anchor("Datasets", href="/datasets"), "."])
+    shares = from_schema(entry.json_schema, ("problem",), answers, skip=_ASKED_AS_QUESTIONS)
+    split = folded("Split", shares, open=answers.has(("problem",), ["split"]))
+    return card("What to balance", *table_questions.layout(client().dataset(dataset_id), answers, newly_chosen), split)
+
+
 @callback(
     Output("new-problem", "children"),
     Output("new-preview", "hidden"),
     Output(field_id("problem", "kind"), "value"),
+    Output("new-asked-about", "data"),
     Input(field_id("problem", "kind"), "value"),
     Input("dataset-id", "data"),
-    State("new-given", "data"),
+    State("new-answers", "data"),
+    State("new-asked-about", "data"),
 )
-def _ask_about_problem(kind: str, dataset_id: str | None, spec: dict[str, Any]) -> tuple[Node, bool, str]:
+def _ask_about_problem(kind: str, dataset_id: str | None, given: dict[str, str], before: str) -> tuple[Any, ...]:
     if ctx.triggered_id == "dataset-id" and dataset_id:
         kind = "table"
-    entry, given = _entry(client().catalog().problems, kind), spec.get("problem", {})
-    if given.get("kind") != kind or given.get("dataset", dataset_id) != dataset_id:
-        given = {}
-    if kind != "table" and entry.json_schema["properties"].keys() == {"kind"}:
-        return None, True, kind
-    if kind != "table":
-        return (
-            card(
-                None,
-                folded(
-                    f"Settings of {entry.title}", from_schema(entry.json_schema, ("problem",), given), open=bool(given)
-                ),
-            ),
-            True,
-            kind,
-        )
-    if dataset_id is None:
-        return (
-            hint(["Drop a file above, or start from one under ", dmc.Anchor("Datasets", href="/datasets"), "."]),
-            True,
-            kind,
-        )
-    split = folded("Split", from_schema(entry.json_schema, ("problem",), given, skip=_ASKED_AS_QUESTIONS))
-    return card("What to balance", *table_questions.layout(client().dataset(dataset_id), given), split), False, kind
+    part = _problem_part(kind, dataset_id, Answers(given), newly_chosen=dataset_id != before)
+    has_table = kind == "table" and dataset_id is not None
+    return part, not has_table, kind, dataset_id if has_table else no_update
 
 
 @callback(
     Output(field_id("method", "kind"), "data"),
-    Output("sweep-methods", "data"),
+    Output(field_id("sweep", "methods"), "data"),
     Input(field_id("problem", "kind"), "value"),
 )
 def _offer_methods(problem_kind: str) -> tuple[list[dict[str, Any]], ...]:
@@ -132,70 +140,78 @@ def _offer_methods(problem_kind: str) -> tuple[list[dict[str, Any]], ...]:
     return choices, choices
 
 
-@callback(Output("new-method", "children"), Input(field_id("method", "kind"), "value"), State("new-given", "data"))
-def _ask_about_method(kind: str, spec: dict[str, Any]) -> list[Node]:
+@callback(Output("new-method", "children"), Input(field_id("method", "kind"), "value"), State("new-answers", "data"))
+def _ask_about_method(kind: str, given: dict[str, str]) -> list[Node]:
     entry = _entry(client().catalog().methods, kind)
-    return [hint(entry.summary), from_schema(entry.json_schema, ("method",), spec.get("method", {}))]
+    return [hint(entry.summary), from_schema(entry.json_schema, ("method",), Answers(given))]
 
 
-def _spec(ids: list[dict[str, str]], values: list[Any], dataset_id: str | None) -> tuple[dict[str, Any], list[str]]:
-    """The form's spec, and the block number of each of a table's objectives."""
-    spec = collected(ids, values)
-    if spec["problem"]["kind"] != "table":
-        return spec, []
-    objectives = table_questions.objectives_of(spec["problem"].get("objectives", {}))
-    spec["problem"] |= {"dataset": dataset_id, "objectives": list(objectives.values())}
-    return spec, list(objectives)
+@callback(
+    Output("new-advice", "children"),
+    Output("new-count", "children"),
+    Input(_FIELDS, "value"),
+    State(_FIELDS, "id"),
+    State("dataset-id", "data"),
+)
+def _advise(values: list[Any], ids: list[dict[str, str]], dataset_id: str | None) -> tuple[list[Node], str | None]:
+    form, warnings = RunForm(ids, values, dataset_id), []
+    if form.spec["problem"]["kind"] == "table" and not form.mistakes:
+        with suppress(ApiError):  # still being filled in; Train will say what is wrong
+            warnings = client().check(form.spec).warnings
+    runs = form.runs()
+    return cautions(warnings), f"This queues {runs} run{'s' * (runs != 1)}." if runs else None
 
 
-def _field_at_fault(fault: str, blocks: list[str], paths: list[Path]) -> Path | None:
-    parts = fault.removeprefix("spec.").split(".")
-    if parts[:2] == ["problem", "objectives"] and len(parts) > 3:
-        parts[2] = blocks[int(parts[2])]
-        if parts[3] in ("classification", "regression", "fairness"):  # pydantic names the union's member
-            del parts[3]
-    return next((path for path in paths if f"{'.'.join(parts)}.".startswith(f"{'.'.join(path)}.")), None)
-
-
-@callback(Output("new-advice", "children"), Input(_FIELDS, "value"), State(_FIELDS, "id"), State("dataset-id", "data"))
-def _advise(values: list[Any], ids: list[dict[str, str]], dataset_id: str | None) -> list[Node]:
-    spec, blocks = _spec(ids, values, dataset_id)
-    try:
-        return cautions(client().check(spec).warnings) if len(blocks) > 1 else []
-    except ApiError:  # still being filled in; Train will say what is wrong
-        return []
+def _summary(mistakes: Mistakes, labels: Mapping[Path, str | None]) -> Node:
+    lines = []
+    for words in dict.fromkeys(mistakes.values()):
+        named = [label for path in mistakes if mistakes[path] == words and (label := labels.get(path))]
+        lines.append(html.P([html.Strong(f"{', '.join(named)} — ") if named else None, words]))
+    return problem(lines)
 
 
 @callback(
     Output("new-go", "href"),
     Output("new-message", "children"),
     Output(_FIELDS, "error"),
-    Output("new-fold", "open"),
     Input("new-submit", "n_clicks"),
     State(_FIELDS, "value"),
     State(_FIELDS, "id"),
+    State(_FIELDS, "label"),
     State("dataset-id", "data"),
-    State("sweep-methods", "value"),
-    State("sweep-seeds", "value"),
-    State({"swept": ALL}, "value"),
-    State({"swept-values": ALL}, "value"),
+    State("visit", "data"),
     running=[(Output("new-submit", "loading"), True, False)],
     prevent_initial_call=True,
 )
 def _submit(
-    _: int, values: list[Any], ids: list[dict[str, str]], dataset_id: str | None, *grid: Any
+    _: int, values: list[Any], ids: list[dict[str, str]], labels: list[str | None], dataset_id: str | None, visit: str
 ) -> tuple[Any, ...]:
     clicked()
-    spec, blocks = _spec(ids, values, dataset_id)
-    paths, clear = [path_of(component_id) for component_id in ids], [None] * len(ids)
-    if spec["problem"]["kind"] == "table" and len(blocks) < 2:
-        advice = "A trade-off needs two objectives: something to predict, and either fairness or a second prediction."
-        return no_update, problem(advice if dataset_id else "Drop a table first."), clear, no_update
-    try:
-        if sweep := sweep_form.sweep_of(spec, *grid):
-            return f"/compare?sweep={client().sweep(sweep).id}", None, clear, no_update
-        return f"/runs/{client().submit(spec).id}", None, clear, no_update
-    except ApiError as error:
-        errors = {_field_at_fault(fault, blocks, paths): cause for fault, cause in error.faults.items()}
-        folded_away = any(path and path[0] != "problem" for path in errors)
-        return no_update, problem(str(error)), [errors.get(path) for path in paths], folded_away or no_update
+    form, clear = RunForm(ids, values, dataset_id), [None] * len(ids)
+    if not (mistakes := form.mistakes):
+        try:
+            if form.sweep:
+                return f"/compare?sweep={client().sweep(form.sweep, once(visit, form.sweep)).id}", None, clear
+            return f"/runs/{client().submit(form.spec, once(visit, form.spec)).id}", None, clear
+        except ApiError as error:
+            mistakes = form.refused(error.faults)
+    summary = _summary(mistakes, dict(zip(form.paths, labels, strict=True)))
+    return no_update, summary, [mistakes.get(path) for path in form.paths]
+
+
+clientside_callback(
+    "(...given) => gmooar.keepAnswers(...given)",
+    Output("new-answers", "data"),
+    Input(_FIELDS, "value"),
+    Input("dataset-id", "data"),
+    State(_FIELDS, "id"),
+    State("new-answers", "data"),
+)
+clientside_callback("shown => { if (shown) gmooar.showMistakes(); }", Input("new-message", "children"))
+clientside_callback(
+    "(_, error) => error ? null : dash_clientside.no_update",
+    Output(_A_FIELD, "error", allow_duplicate=True),
+    Input(_A_FIELD, "value"),
+    State(_A_FIELD, "error"),
+    prevent_initial_call=True,
+)

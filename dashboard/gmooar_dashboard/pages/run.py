@@ -7,20 +7,29 @@ import dash_mantine_components as dmc
 from dash import Input, Output, Patch, State, callback, clientside_callback, dcc, html, no_update
 
 from gmooar.client import ApiError
-from gmooar.spec.service import UNFINISHED, Run
+from gmooar.spec.results import why_no_hypervolume
+from gmooar.spec.service import UNFINISHED, Run, SnapshotPage
 from gmooar_dashboard.api import client
-from gmooar_dashboard.components import Node, aria, hint, poller, problem, status_badge, waiting
-from gmooar_dashboard.pages.not_found import missing
+from gmooar_dashboard.components import (
+    Node,
+    aria,
+    cautions,
+    follows,
+    hint,
+    names_files,
+    poller,
+    problem,
+    status_badge,
+    waiting,
+)
+from gmooar_dashboard.figures import colours
 from gmooar_dashboard.tabs import details, explore, training
 
 _TABS = ("training", "explore", "details")
 
 
-def layout(run_id: str = "", tab: str = "", preference: str = "", **_query: str) -> html.Div:
-    try:
-        run = client().run(run_id)
-    except ApiError as error:
-        return missing(f"This run cannot be shown: {error}.")
+def layout(run_id: str = "", tab: str = "", **query: str) -> html.Div:
+    run = client().run(run_id)
     if tab not in _TABS:
         tab = "explore" if run.status == "succeeded" else "training"
     actions = [
@@ -33,7 +42,7 @@ def layout(run_id: str = "", tab: str = "", preference: str = "", **_query: str)
         ),
     ]
     panels = {
-        "training": training.layout(run.spec),
+        "training": html.Div(training.layout(run.spec), **follows("run-state")),
         "explore": html.Div(waiting("Loading the model…"), id="explore-tab"),
         "details": html.Div(id="details-tab"),
     }
@@ -48,13 +57,16 @@ def layout(run_id: str = "", tab: str = "", preference: str = "", **_query: str)
             dmc.Tabs(tabs, id="run-tabs", value=tab, keepMountedMode="display-none"),
             dcc.Store(id="run-id", data=run.id),
             dcc.Store(id="run-status"),
+            dcc.Store(id="run-attempt"),
             dcc.Store(id="run-cursor"),
             dcc.Store(id="run-snapshots", data=[]),
-            dcc.Store(id="run-first-preference", data=preference),
+            dcc.Store(id="run-query", data=query),
             dcc.Location(id="run-go", refresh="callback-nav"),
             poller("run-poll", 0.5),
         ],
         className="stack",
+        style=colours.page_style(run.id),
+        **names_files(run.name),
     )
 
 
@@ -63,6 +75,18 @@ def _time_left(run: Run, resumed_at: float) -> str:
         return "getting started"
     seconds = (datetime.now(UTC) - run.started_at).total_seconds() * (1 - run.progress) / (run.progress - resumed_at)
     return f"about {seconds:.0f} s left" if seconds < 90 else f"about {seconds / 60:.0f} min left"
+
+
+def _start(step: int | None) -> str:
+    return "step 0 (no checkpoint was written)" if step is None else f"step {step:,}"
+
+
+def _why_zero(run: Run, page: SnapshotPage) -> Node:
+    last = page.items[-1]
+    if last.hypervolume or not (reference_point := last.reference_point or page.reference_point):
+        return None
+    cause = why_no_hypervolume(last.objectives, reference_point, run.objective_names)
+    return cautions([f"The newest hypervolume is 0: {cause}"])
 
 
 def _state(run: Run, resumed_at: float) -> Node:
@@ -75,27 +99,34 @@ def _state(run: Run, resumed_at: float) -> Node:
     elif run.status == "succeeded":
         parts += [hint("Choose a model under Explore.")]
     else:
-        parts += [hint("Resume it from its last checkpoint, or clone it to change its settings.")]
-    if run.resumed_from_step is not None:
-        parts += [hint(f"Resumed from step {run.resumed_from_step:,}.")]
+        parts += [hint(f"Resume it from {_start(run.checkpoint_step)}, or clone it to change its settings.")]
+    if run.status == "queued" and run.attempt:
+        parts += [hint(f"It will go on from {_start(run.checkpoint_step)}.")]
+    elif run.status in ("running", "succeeded") and run.attempt > 1:
+        parts += [hint(f"Resumed from {_start(run.resumed_from_step)}.")]
     return dmc.Stack([dmc.Group(parts, gap="sm"), run.error and problem(run.error)], gap="xs")
 
 
 @callback(
     Output("run-state", "children"),
     Output("run-status", "data"),
+    Output("run-attempt", "data"),
     Output("run-snapshots", "data"),
+    Output("training-zero", "children"),
     Output("run-cursor", "data"),
     Output("run-poll", "max_intervals"),
     Output("run-cancel", "display"),
     Output("run-resume", "display"),
+    Output("run-resume", "children"),
     Input("run-poll", "n_intervals"),
     State("run-id", "data"),
     State("run-status", "data"),
+    State("run-attempt", "data"),
     State("run-cursor", "data"),
     running=[(Output("run-poll", "disabled"), True, False)],
 )
-def _follow(_: int, run_id: str, status: str | None, cursor: dict[str, Any] | None) -> tuple[Any, ...]:
+def _follow(_: int, run_id: str, status: str | None, shown: Any, cursor: dict[str, Any] | None) -> tuple[Any, ...]:
+    """Until the run has succeeded: a cancelled or failed one may be resumed from elsewhere."""
     # The run first: if it has ended, the snapshots fetched after it are all of them.
     run = client().run(run_id)
     seq = cursor["seq"] if cursor else -1
@@ -107,17 +138,20 @@ def _follow(_: int, run_id: str, status: str | None, cursor: dict[str, Any] | No
     elif page.items:
         snapshots = Patch()
         snapshots.extend([snapshot.model_dump() for snapshot in page.items])
-    unfinished = run.status in UNFINISHED
     earlier = [snapshot.progress for snapshot in page.items if snapshot.attempt < page.attempt]
     resumed_at = max(earlier, default=cursor["resumed_at"] if cursor and seq >= 0 else 0)
+    attempt = [run.status, run.attempt, run.checkpoint_step if run.status == "cancelled" else None]
     return (
         _state(run, resumed_at),
         no_update if run.status == status else run.status,
+        no_update if attempt == shown else attempt,
         snapshots,
+        _why_zero(run, page) if page.items else no_update,
         {"attempt": page.attempt, "seq": page.items[-1].seq if page.items else seq, "resumed_at": resumed_at},
-        -1 if unfinished else 0,
-        "block" if unfinished else "none",
+        0 if run.status == "succeeded" else -1,
+        "block" if run.status in UNFINISHED else "none",
         "block" if run.status in ("cancelled", "failed") else "none",
+        f"Resume from step {run.checkpoint_step or 0:,}",
     )
 
 
@@ -125,22 +159,26 @@ def _follow(_: int, run_id: str, status: str | None, cursor: dict[str, Any] | No
     Output("explore-tab", "children"),
     Input("run-status", "data"),
     State("run-id", "data"),
-    State("run-first-preference", "data"),
+    State("run-query", "data"),
     prevent_initial_call=True,
 )
-def _fill_explore(status: str, run_id: str, preference: str) -> Node:
+def _fill_explore(status: str, run_id: str, query: dict[str, str]) -> Node:
     if status == "succeeded":
-        return explore.layout(client().run(run_id), preference)
+        return explore.layout(client().run(run_id), query)
     if status in UNFINISHED:
         return waiting("You can choose a model here as soon as training ends.")
     return hint("This run did not finish, so it has no model to explore.")
 
 
 @callback(
-    Output("details-tab", "children"), Input("run-status", "data"), State("run-id", "data"), prevent_initial_call=True
+    Output("details-tab", "children"),
+    Input("run-attempt", "data"),
+    Input("run-tabs", "value"),
+    State("run-id", "data"),
+    prevent_initial_call=True,
 )
-def _fill_details(_: str, run_id: str) -> Node:
-    return details.layout(client().run(run_id))
+def _fill_details(_: Any, tab: str, run_id: str) -> Node:
+    return details.layout(client().run(run_id)) if tab == "details" else no_update
 
 
 @callback(Input("run-cancel", "n_clicks"), State("run-id", "data"), prevent_initial_call=True)
@@ -149,14 +187,17 @@ def _cancel(_: int, run_id: str) -> None:
 
 
 @callback(
-    Output("run-poll", "max_intervals", allow_duplicate=True),
     Input("run-resume", "n_clicks"),
     State("run-id", "data"),
+    running=[(Output("run-resume", "loading"), True, False)],
     prevent_initial_call=True,
 )
-def _resume(_: int, run_id: str) -> int:
-    client().resume(run_id)
-    return -1
+def _resume(_: int, run_id: str) -> None:
+    try:
+        client().resume(run_id)
+    except ApiError:
+        if client().run(run_id).status not in UNFINISHED:  # else an earlier click has done it
+            raise
 
 
 @callback(
@@ -168,4 +209,4 @@ def _delete(_: int, run_id: str) -> str:
 
 
 # Also on the first status, because Dash makes no first call of a callback without an output.
-clientside_callback("tab => { gmooar.remember('tab', tab); }", Input("run-tabs", "value"), Input("run-status", "data"))
+clientside_callback("tab => { gmooar.remember({ tab }); }", Input("run-tabs", "value"), Input("run-status", "data"))

@@ -1,7 +1,7 @@
 """The list of runs."""
 
 import hashlib
-import math
+from functools import partial
 from typing import Any, get_args
 
 import dash_mantine_components as dmc
@@ -12,20 +12,49 @@ from gmooar.spec.catalog import EXAMPLES
 from gmooar.spec.description import significant
 from gmooar.spec.run import RunSpec
 from gmooar.spec.service import Health, Order, Run, Status
-from gmooar_dashboard.api import client
-from gmooar_dashboard.components import Node, aria, card, cautions, clicked, hint, poller, status_badge, table
+from gmooar_dashboard import address
+from gmooar_dashboard.api import client, once, paged
+from gmooar_dashboard.components import (
+    Node,
+    aria,
+    card,
+    cautions,
+    clicked,
+    hint,
+    pagination,
+    poller,
+    status_badge,
+    table,
+)
+from gmooar_dashboard.figures import colours
 from gmooar_dashboard.figures.thumbnail import thumbnail
 
-_PAGE_SIZE = 20
 _ORDERS = {"newest": "Newest first", "oldest": "Oldest first", "name": "By name", "hypervolume": "By hypervolume"}
 
 
-def layout(**_query: str) -> html.Div:
+def layout(
+    search: str = "", status: str = "", order: str = "", page: str = "", ticked: str = "", **_query: str
+) -> html.Div:
     orders = [{"value": value, "label": label} for value, label in _ORDERS.items()]
     filters = [
-        dmc.TextInput(id="runs-search", placeholder="Search by name", debounce=250, **aria("Search by name")),
-        dmc.Select(id="runs-status", placeholder="Any status", data=get_args(Status), clearable=True, **aria("Status")),
-        dmc.Select(id="runs-order", value="newest", data=orders, allowDeselect=False, **aria("Order")),
+        dmc.TextInput(
+            id="runs-search", value=search, placeholder="Search by name", debounce=250, **aria("Search by name")
+        ),
+        dmc.Select(
+            id="runs-status",
+            value=status if status in get_args(Status) else None,
+            placeholder="Any status",
+            data=get_args(Status),
+            clearable=True,
+            **aria("Status"),
+        ),
+        dmc.Select(
+            id="runs-order",
+            value=address.one_of(list(_ORDERS), order),
+            data=orders,
+            allowDeselect=False,
+            **aria("Order"),
+        ),
     ]
     actions = [
         dmc.Button("Compare the ticked", id="runs-compare", variant="default", disabled=True),
@@ -35,8 +64,10 @@ def layout(**_query: str) -> html.Div:
         [
             html.Div([html.H1("Runs"), dmc.Group(actions, gap="xs")], className="title"),
             html.Div(filters, className="fields"),
-            dmc.CheckboxGroup(html.Div(id="runs-list", className="stack"), id="runs-ticked", value=[]),
-            dmc.Pagination(id="runs-page", total=1, value=1, hideWithOnePage=True),
+            dmc.CheckboxGroup(
+                html.Div(id="runs-list", className="stack"), id="runs-ticked", value=ticked.split(",") if ticked else []
+            ),
+            pagination("runs-page", address.page_number(page)),
             html.Div(id="runs-workers"),
             dcc.Store(id="runs-shown"),
             dcc.Location(id="runs-go", refresh="callback-nav"),
@@ -51,10 +82,12 @@ def _row(run: Run) -> Node:
     state: Node = hint(run.waiting or run.error or "")
     if run.status == "running":
         state = dmc.Progress(value=100 * run.progress, w=160, **aria("Progress"))
+    elif run.status == "succeeded" and run.hypervolume == 0:
+        state = hint("Hypervolume 0: no solution beats the reference point on every objective")
     elif run.status == "succeeded" and run.hypervolume is not None:
         state = hint(f"Hypervolume {significant(run.hypervolume)} on validation")
     parts = [
-        html.Img(src=thumbnail(run.thumbnail or []), alt=""),
+        html.Img(src=thumbnail(run.thumbnail or [], colours.of_run(run.id)), alt=""),
         html.Div([html.Strong(run.name), hint(facts)]),
         html.Div([status_badge(run.status), state], className="run-state"),
     ]
@@ -103,22 +136,35 @@ def _welcome() -> Node:
     running=[(Output("runs-poll", "disabled"), True, False)],
 )
 def _show(search: str | None, status: Status | None, order: Order, number: int, _: int, shown: str) -> tuple[Any, ...]:
-    page = client().runs(status, search or None, order, _PAGE_SIZE, (number - 1) * _PAGE_SIZE)
-    if page.total and not page.items:  # a filter has left fewer pages
-        page = client().runs(status, search or None, order, _PAGE_SIZE)
+    search = (search or "").strip()
+    runs, pages = paged("runs-page", number, partial(client().runs, status, search or None, order))
     health = client().health()
-    digest = hashlib.sha256(f"{bool(search or status)}{page}{health}".encode()).hexdigest()
+    digest = hashlib.sha256(f"{bool(search or status)}{runs}{pages}{health}".encode()).hexdigest()
     if digest == shown:
         raise PreventUpdate  # redrawing would take the keyboard's focus
     nothing = hint("No run matches.") if search or status else _welcome()
-    return [_row(run) for run in page.items] or nothing, math.ceil(page.total / _PAGE_SIZE), _workers(health), digest
+    return [_row(run) for run in runs] or nothing, pages, _workers(health), digest
 
 
-@callback(Output("runs-go", "href"), Input({"example": ALL}, "n_clicks"), prevent_initial_call=True)
-def _start_example(_: list[int]) -> str:
-    return f"/runs/{client().submit(EXAMPLES[clicked()['example']]).id}"
+@callback(
+    Output("runs-go", "href"), Input({"example": ALL}, "n_clicks"), State("visit", "data"), prevent_initial_call=True
+)
+def _start_example(_: list[int], visit: str) -> str:
+    spec = EXAMPLES[clicked()["example"]]
+    return f"/runs/{client().submit(spec, once(visit, spec)).id}"
 
 
+address.remember("search", "runs-search")
+address.remember("status", "runs-status")
+address.remember("order", "runs-order", default="newest")
+address.remember("page", "runs-page", default=1)
+address.remember("ticked", "runs-ticked")
+clientside_callback(
+    "() => 1",
+    Output("runs-page", "value"),
+    [Input(f"runs-{name}", "value") for name in ("search", "status", "order")],
+    prevent_initial_call=True,
+)
 clientside_callback("ticked => ticked.length < 2", Output("runs-compare", "disabled"), Input("runs-ticked", "value"))
 clientside_callback(
     "(_, ticked) => `/compare?runs=${ticked}`",

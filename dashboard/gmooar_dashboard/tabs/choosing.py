@@ -1,39 +1,51 @@
 """Choosing a model by a limit."""
 
+import math
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import dash_mantine_components as dmc
 from dash import ALL, Input, Output, State, callback, clientside_callback, ctx, html, no_update
 
 from gmooar.client import ApiError
+from gmooar.spec import preference as preferences
+from gmooar.spec.choice import Goal
 from gmooar.spec.description import Description, Metric
+from gmooar.spec.results import Summary
+from gmooar.spec.service import Run
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, aria, card, cautions, clicked, problem
 from gmooar_dashboard.figures.style import scale
+from gmooar_dashboard.forms import numbers
+from gmooar_dashboard.forms.mistakes import in_plain_words
 
 _UNITS = {"percent": "%", "points": "points", "number": ""}
 
+Move = dict[str, Any]
 
-def _limit(index: int, metric: Metric) -> html.Div:
+
+def _limit(index: int, metric: Metric, goal: Mapping[str, Any]) -> html.Div:
     bound = "at_most" if metric.better == "lower" else "at_least"
     relations = [{"value": bound, "label": bound.replace("_", " ")}, {"value": "within", "label": "off its best by"}]
-    unit = _UNITS[metric.unit]
+    unit, relation = _UNITS[metric.unit], "within" if metric.key in goal.get("within", {}) else bound
+    limit = goal.get(relation, {}).get(metric.key)
     return html.Div(
         [
             html.Span(f"with {metric.label}"),
             dmc.Select(
                 id={"relation": index},
                 data=relations,
-                value=bound,
+                value=relation,
                 allowDeselect=False,
                 **aria(f"Rule for {metric.label}"),
             ),
-            dmc.NumberInput(
+            dmc.TextInput(
                 id={"bound": index},
+                value="" if limit is None else f"{limit * scale(metric):.12g}",
                 placeholder="any",
                 rightSection=dmc.Text(unit, size="xs"),
                 rightSectionWidth=8 * len(unit) + 8,
-                allowedDecimalSeparators=[".", ","],
                 **aria(f"Limit on {metric.label}"),
             ),
         ],
@@ -42,7 +54,9 @@ def _limit(index: int, metric: Metric) -> html.Div:
     )
 
 
-def layout(description: Description, rule: Node) -> Node:
+def layout(description: Description, goal: Mapping[str, Any], rule: Node) -> Node:
+    metrics = [objective.headline for objective in description.objectives]
+    aim = next((i for i, metric in enumerate(metrics) if metric.key in (goal.get("minimize"), goal.get("maximize"))), 0)
     aims = [{"value": str(index), "label": objective.goal} for index, objective in enumerate(description.objectives)]
     buttons = [
         dmc.Button("Find it", id="choosing-find"),
@@ -50,23 +64,53 @@ def layout(description: Description, rule: Node) -> Node:
     ]
     return card(
         "Or choose by a limit",
-        dmc.Select(id="choosing-aim", data=aims, value="0", allowDeselect=False, **aria("Aim")),
-        html.Div([_limit(index, o.headline) for index, o in enumerate(description.objectives)], className="limits"),
+        dmc.Select(id="choosing-aim", data=aims, value=str(aim), allowDeselect=False, **aria("Aim")),
+        html.Div([_limit(index, metric, goal) for index, metric in enumerate(metrics)], className="limits"),
         dmc.Group(buttons, gap="xs"),
+        html.Div(id="choosing-refusal", role="status"),
         html.Div(rule, id="choosing-result", className="stack", role="status"),
     )
 
 
-def chosen(run_id: str, goal: dict[str, Any]) -> tuple[dict[str, Any], list[Node]]:
+def chosen(run_id: str, goal: dict[str, Any]) -> tuple[Move, list[Node]]:
     """The move to the goal's model, and what to say about it."""
     selection = client().select(run_id, **goal)
     move = {"preference": selection.point.preference, "goal": goal}
     return move, [html.P(selection.rule, className="rule"), *cautions(selection.warnings)]
 
 
+def _move_in(query: Mapping[str, str], run: Run) -> tuple[Move, list[Node]]:
+    """The choice that an address holds. Raises ValueError or ApiError if it holds none of this run's."""
+    weights = None
+    if "preference" in query:
+        weights = preferences.normalised(preferences.parse(query["preference"]), run.objective_names)
+    if "goal" not in query:
+        return {"preference": weights}, []
+    move, rule = chosen(run.id, Goal.model_validate_json(query["goal"]).model_dump(exclude_defaults=True))
+    if weights and math.dist(weights, move["preference"]) > 1e-9:
+        return {"preference": weights}, cautions(["The rule in this link chooses another model, so it is left out."])
+    return move, rule
+
+
+def first_move(run: Run, summary: Summary, query: Mapping[str, str]) -> tuple[Move, list[Node]]:
+    """The choice in the address, or else the suggested one."""
+    notes = []
+    if query.keys() & {"preference", "goal"}:
+        with suppress(ValueError, ApiError):
+            return _move_in(query, run)
+        notes = cautions(["The choice in this link cannot be read or does not fit this run, so this is another."])
+    try:
+        move, rule = chosen(run.id, {})
+    except ApiError:  # nothing is worth suggesting, and the run's warnings say why
+        move, rule = {"preference": summary.validation.points[0].preference}, []
+    return move, [*notes, *rule]
+
+
 @callback(
     Output("explore-move", "data", allow_duplicate=True),
     Output("choosing-result", "children", allow_duplicate=True),
+    Output("choosing-refusal", "children"),
+    Output({"bound": ALL}, "error"),
     Input("choosing-find", "n_clicks"),
     Input("choosing-knee", "n_clicks"),
     Input({"bound": ALL}, "n_submit"),
@@ -77,21 +121,26 @@ def chosen(run_id: str, goal: dict[str, Any]) -> tuple[dict[str, Any], list[Node
     State("run-id", "data"),
     prevent_initial_call=True,
 )
-def _choose(*inputs: Any) -> tuple[Any, Node]:
+def _choose(*inputs: Any) -> tuple[Any, ...]:
     clicked()
     aim, relations, bounds, described, run_id = inputs[3:]
     metrics = [objective.headline for objective in Description.model_validate(described).objectives]
     goal: dict[str, Any] = {}
+    errors: list[str | None] = [None] * len(metrics)
     if ctx.triggered_id != "choosing-knee":
         aimed = metrics[int(aim)]
         goal["minimize" if aimed.better == "lower" else "maximize"] = aimed.key
-        for metric, relation, bound in zip(metrics, relations, bounds, strict=True):
-            if metric is not aimed and bound not in (None, "", "-", "."):
-                goal.setdefault(relation, {})[metric.key] = float(bound) / scale(metric)
+        for index, (metric, relation, text) in enumerate(zip(metrics, relations, bounds, strict=True)):
+            if metric is not aimed and text.strip():
+                try:
+                    bound = numbers.decimal(text.strip().removesuffix(_UNITS[metric.unit]))
+                    goal.setdefault(relation, {})[metric.key] = bound / scale(metric)
+                except numbers.UnreadableError as error:
+                    errors[index] = str(error)
     try:
-        return chosen(run_id, goal)
-    except ApiError as error:
-        return no_update, problem(str(error))
+        return *((no_update, no_update) if any(errors) else chosen(run_id, goal)), None, errors
+    except ApiError as error:  # the present choice stays, and so does its rule
+        return no_update, no_update, problem(" ".join(map(in_plain_words, error.faults.values()))), errors
 
 
 clientside_callback(

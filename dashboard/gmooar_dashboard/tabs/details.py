@@ -7,9 +7,10 @@ import flask
 from dash import html
 
 from gmooar.spec.description import significant
+from gmooar.spec.results import why_no_hypervolume
 from gmooar.spec.service import Run
 from gmooar_dashboard.api import client, run_url
-from gmooar_dashboard.components import card, cautions, download_link, hint
+from gmooar_dashboard.components import card, cautions, download_link, file_name, hint
 
 
 def _facts(run: Run) -> dict[str, str]:
@@ -26,21 +27,26 @@ def _facts(run: Run) -> dict[str, str]:
         "Reference point": ", ".join(map(significant, summary.validation.reference_point)),
     }
     for front in (summary.validation, summary.test):
-        estimate = " (an estimate)" if front.hypervolume_estimated else ""
-        facts[f"Hypervolume, {front.split}"] = significant(front.hypervolume) + estimate
+        remark = " (an estimate)" if front.hypervolume_estimated else ""
+        if front.hypervolume == 0:
+            objectives = [point.objectives for point in front.points]
+            remark += f": {why_no_hypervolume(objectives, front.reference_point, front.objective_names)}"
+        facts[f"Hypervolume, {front.split}"] = significant(front.hypervolume) + remark
     return facts | {f"Rows, {split}": f"{count:,}" for split, count in summary.rows.items()}
 
 
 def layout(run: Run) -> html.Div:
     spec = run.spec.model_dump_json(exclude_none=True)
-    command = f"curl {flask.request.host_url}api/v1/runs -H 'Content-Type: application/json' -d {shlex.quote(spec)}"
+    # The browser's own origin, which is https behind a proxy that talks plain HTTP to us.
+    server, name = flask.request.origin or flask.request.host_url.rstrip("/"), file_name(run.name)
+    command = f"curl {server}/api/v1/runs -H 'Content-Type: application/json' -d {shlex.quote(spec)}"
     if client().token:
         command += ' -H "Authorization: Bearer $GMOOAR_TOKEN"'
-    downloads = [download_link("Snapshots (JSON)", run_url(run.id, "snapshots"))]
+    downloads = [download_link("Snapshots (JSON)", run_url(run.id, "snapshots"), f"{name}-snapshots.json")]
     if run.status == "succeeded":
         downloads += [
-            download_link("Test front (JSON)", run_url(run.id, "front", split="test")),
-            download_link("Whole model (zip)", run_url(run.id, "model")),
+            download_link("Test front (JSON)", run_url(run.id, "front", split="test"), f"{name}-test-front.json"),
+            download_link("Whole model (zip)", run_url(run.id, "model"), f"{name}-model.zip"),
         ]
     facts = html.Dl([part for name, value in _facts(run).items() for part in (html.Dt(name), html.Dd(value))])
     copy = dmc.CopyButton("Copy", value=command, copiedChildren="Copied", variant="default", size="xs")

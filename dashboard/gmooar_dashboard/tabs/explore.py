@@ -1,45 +1,55 @@
 """The Explore tab: the front, the preference, and the figures at it.
 
-assets/explore.js owns the preference. It writes to the store `explore-asked` one question at a time, and takes
-moves from the store `explore-move`. Both hold `{preference, goal}`, where `goal` is what selected it, if anything.
+assets/explore.js owns the choice: `{preference, goal}`, where `goal` is what selected it, if anything. It takes moves
+from the store `explore-move`, keeps the present choice in `explore-choice`, and asks for its figures through
+`explore-asked`, one question at a time.
 """
 
+import math
+import operator
+from collections.abc import Mapping
 from typing import Any
 
 import dash_mantine_components as dmc
 from dash import Input, Output, State, callback, clientside_callback, dcc, html, no_update
 
-from gmooar.client import ApiError
 from gmooar.errors import InputError
 from gmooar.spec import preference as preferences
 from gmooar.spec.description import Description
 from gmooar.spec.evidence import Evidence
-from gmooar.spec.results import Point, Split, Summary
+from gmooar.spec.results import Matrix, Point, Split
 from gmooar.spec.service import Run
+from gmooar_dashboard import address
 from gmooar_dashboard.api import client
-from gmooar_dashboard.components import Node, card, cautions, folded, hint
+from gmooar_dashboard.components import Node, card, cautions, clicked, folded, follows, hint
 from gmooar_dashboard.figures.front import views
+from gmooar_dashboard.forms import numbers
 from gmooar_dashboard.tabs import choosing, evidence, outputs, pictures, pins, row_editor, shipping
-from gmooar_dashboard.tabs.points import drawn, slider_stops
+from gmooar_dashboard.tabs.points import drawn, lacks_conflict, slider_stops, spelt_weights
 from gmooar_dashboard.tabs.training import losses_switch
 
-
-def _first_move(run: Run, summary: Summary, from_address: str) -> tuple[dict[str, Any], Node]:
-    try:
-        return {"preference": preferences.normalised(preferences.parse(from_address), run.objective_names)}, None
-    except InputError:
-        pass
-    try:
-        return choosing.chosen(run.id, {})
-    except ApiError:  # nothing is worth suggesting, and the run's warnings say why
-        return {"preference": summary.validation.points[0].preference}, None
+_SPLITS = ("validation", "test")
+_NO_CONFLICT = (
+    "These objectives do not conflict in this run: one model is about the best at both, so the figures need not "
+    "follow the slider's labels. If you expected a trade-off, train for longer."
+)
 
 
-def layout(run: Run, preference: str) -> html.Div:
+def _controls(run: Run, conflict: bool) -> Node:
+    label = f"Weights for {', '.join(run.objective_names)}"
+    apply = dmc.Button("Apply", id="explore-apply", variant="subtle", size="compact-sm")
+    typed = dmc.TextInput(
+        id="explore-typed", label=label, rightSection=apply, rightSectionWidth=72, rightSectionPointerEvents="all"
+    )
+    notes = [] if conflict else cautions([_NO_CONFLICT])
+    return card("What matters more?", html.Div(id="explore-control"), *notes, folded("Type a preference", typed))
+
+
+def layout(run: Run, query: Mapping[str, str]) -> html.Div:
     summary = client().summary(run.id)
     description = summary.description
-    move, rule = _first_move(run, summary, preference)
-    setup = {
+    move, rule = choosing.first_move(run, summary, query)
+    setup: dict[str, Any] = {
         "views": views(description, ["curve", "faded", "solutions", "pins", "choice"], bool(summary.region)),
         "region": [drawn(description, point) for point in summary.region],
         "names": description.objective_names,
@@ -55,24 +65,28 @@ def layout(run: Run, preference: str) -> html.Div:
         hint("Drag along an axis to keep only the solutions that cross there.")
         if len(run.objective_names) > 3
         else None,
-        aside=losses_switch("explore-losses", description),
+        aside=losses_switch("explore-losses", description, query.get("losses") == "true"),
     )
-    typed = dmc.TextInput(id="explore-typed", label=f"Weights for {', '.join(run.objective_names)}", debounce=True)
+    current = follows("explore-choice")
     side = [
-        card("What matters more?", html.Div(id="explore-control"), folded("Type a preference", typed)),
-        card(None, html.Div(id="explore-figures", className="stack", role="status")),
-        choosing.layout(description, rule),
+        _controls(run, conflict=not lacks_conflict(summary)),
+        card(None, html.Div(id="explore-figures", className="stack", role="status"), **current),
+        choosing.layout(description, move.get("goal") or {}, rule),
     ]
-    split = dmc.SegmentedControl(id="explore-split", data=["validation", "test"], value="validation", size="xs")
+    chosen_split = address.one_of(_SPLITS, query.get("split", ""))
+    split = dmc.SegmentedControl(id="explore-split", data=list(_SPLITS), value=chosen_split, size="xs")
     answer = html.Div(id="explore-answer", className="stack")
-    below: list[Node] = [card("Predictions at this preference", answer, aside=split)]
+    below: list[Node] = [card("Predictions at this preference", answer, aside=split, **current)]
     if run.cannot_predict:
         reason = f"This server cannot run the model. {run.cannot_predict} The figures are the nearest stored point's."
         remedy = "To predict here, install the problem on the server as a plug-in, and fit it by its kind."
         split.display = "none"
-        below = [card("No predictions here", html.P(reason), hint(remedy), answer, aside=split), pins.layout()]
+        below = [
+            card("No predictions here", html.P(reason), hint(remedy), answer, aside=split),
+            pins.layout(solutions_only=description.inputs != "none"),
+        ]
     elif description.inputs == "rows":
-        below += [row_editor.layout(run), html.Div([shipping.layout(), pins.layout()], className="columns even")]
+        below += [row_editor.layout(run), html.Div([shipping.layout(run), pins.layout()], className="columns even")]
     elif description.inputs == "pictures":
         below += [html.Div([pictures.own_picture(), pins.layout()], className="columns even")]
     else:
@@ -83,6 +97,8 @@ def layout(run: Run, preference: str) -> html.Div:
         dcc.Store(id="explore-description", data=description.model_dump(exclude={"true_front"})),
         dcc.Store(id="explore-runs-here", data=not run.cannot_predict),
         dcc.Store(id="explore-move", data=move),
+        dcc.Store(id="explore-solutions", data=[solution["plotted"] for solution in setup["solutions"]]),
+        dcc.Store(id="explore-choice"),
         dcc.Store(id="explore-asked"),
         dcc.Store(id="explore-reply"),
     ]
@@ -98,9 +114,21 @@ def _figures(description: Description, point: Point, test: Point | None, found: 
         on_test = f"; {metric.format(description.measures(test)[metric.key])} on test" if test else ""
         splits = None if description.inputs == "none" else hint(source + on_test)
         tiles.append(html.Div([html.Span(metric.label), html.Strong(value), splits]))
-    notes = ["This model gives nearly everyone the same answer."] if point.constant else []
-    notes += ["A solution on the front beats this model on every objective."] if point.dominated and found else []
-    return [html.Div(tiles, className="tiles"), *(evidence.in_brief(found) if found else []), *cautions(notes)]
+    return [html.Div(tiles, className="tiles"), *(evidence.in_brief(found) if found else [])]
+
+
+def _notes(description: Description, point: Point, asked: list[float], solutions: Matrix) -> list[str]:
+    own = description.plotted(point)
+    beaten = any(all(map(operator.lt, other, own)) for other in solutions)
+    notes = {
+        f"These are the figures of the nearest stored point, at {spelt_weights(point.preference)}.": math.dist(
+            point.preference, asked
+        )
+        > 1e-9,
+        "This model gives nearly everyone the same answer.": point.constant,
+        "A solution on the front beats this model on every objective.": beaten and description.inputs == "rows",
+    }
+    return [note for note, holds in notes.items() if holds]
 
 
 @callback(
@@ -112,10 +140,11 @@ def _figures(description: Description, point: Point, test: Point | None, found: 
     State("run-id", "data"),
     State("explore-description", "data"),
     State("explore-runs-here", "data"),
+    State("explore-solutions", "data"),
     prevent_initial_call=True,
 )
 def _answer(
-    asked: dict[str, Any], split: Split, run_id: str, described: dict[str, Any], runs_here: bool
+    asked: dict[str, Any], split: Split, run_id: str, described: dict[str, Any], runs_here: bool, solutions: Matrix
 ) -> tuple[Any, ...]:
     description, preference = Description.model_validate(described), asked["preference"]
     answer: list[Node] = []
@@ -143,31 +172,50 @@ def _answer(
         "point": None if description.quick_rows else drawn(description, point),
         "rows": [example.cells for example in found.examples] if found else [],
     }
-    return _figures(description, point, test, found), answer, reply
+    notes = cautions(_notes(description, point, preference, solutions))
+    return [*_figures(description, point, test, found), *notes], answer, reply
 
 
 @callback(
     Output("explore-move", "data", allow_duplicate=True),
     Output("explore-typed", "error"),
     Output("choosing-result", "children", allow_duplicate=True),
-    Input("explore-typed", "value"),
-    State("explore-setup", "data"),
+    Input("explore-typed", "n_submit"),
+    Input("explore-apply", "n_clicks"),
+    State("explore-typed", "value"),
+    State("explore-description", "data"),
     prevent_initial_call=True,
 )
-def _typed(text: str, setup: dict[str, Any]) -> tuple[Any, ...]:
-    if not text:
-        return no_update, None, no_update
+def _typed(_submits: int, _clicks: int, text: str | None, described: dict[str, Any]) -> tuple[Any, ...]:
+    clicked()
+    names = Description.model_validate(described).objective_names
     try:
-        return {"preference": preferences.normalised(preferences.parse(text), setup["names"])}, None, None
+        # One weight is no preference, so 1,2 can only be two.
+        return {"preference": preferences.normalised(numbers.several(text or "", fewest=2), names)}, None, None
+    except numbers.UnreadableError as error:
+        return no_update, str(error), no_update
     except InputError as error:
         return no_update, error.cause, no_update
 
 
+address.remember("split", "explore-split", default=_SPLITS[0])
+address.remember("losses", "explore-losses", "checked", default=False)
+# One callback each, since Dash holds a callback back for as long as any of its inputs is being worked out.
+_SETUP = State("explore-setup", "data")
 clientside_callback(
-    "(...inputs) => { gmooar.explore(...inputs); }",
+    "(move, setup) => (gmooar.explore(setup, explorer => explorer.move(move)), true)",
+    Output("explore-control", "data-started"),  # without an output, Dash makes no first call
     Input("explore-move", "data"),
+    _SETUP,
+)
+clientside_callback(
+    "(reply, setup) => { if (reply) gmooar.explore(setup, explorer => explorer.hear(reply)); }",
     Input("explore-reply", "data"),
+    _SETUP,
+)
+clientside_callback(
+    "(losses, pins, setup) => { gmooar.explore(setup, explorer => explorer.showWith(losses, pins)); }",
     Input("explore-losses", "checked"),
     Input("pins-drawn", "data"),
-    State("explore-setup", "data"),
+    _SETUP,
 )

@@ -9,7 +9,7 @@ from gmooar.spec.evidence import RATE
 from gmooar.spec.pictures import Picture
 from gmooar.spec.results import Prediction
 from gmooar_dashboard.api import client
-from gmooar_dashboard.components import Node, card, drop_zone, hint, problem
+from gmooar_dashboard.components import Node, card, drop_zone, follows, hint, problem
 
 
 def _figure(image: str, description: str, prediction: Prediction, truth: dict[str, str]) -> html.Figure:
@@ -33,7 +33,12 @@ def gallery(pictures: list[Picture], split: str) -> list[Node]:
 
 def own_picture() -> Node:
     drop = drop_zone("picture-upload", "Drop a picture, or choose one", "PNG, JPEG, WebP, GIF, BMP or TIFF")
-    return card("Your own picture", drop, html.Div(id="picture-answer", className="pictures", role="status"))
+    return card(
+        "Your own picture",
+        drop,
+        html.Div(id="picture-answer", className="pictures", role="status"),
+        **follows("explore-choice"),
+    )
 
 
 @callback(

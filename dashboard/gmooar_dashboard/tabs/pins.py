@@ -1,9 +1,11 @@
 """Pinning a point under a name, and comparing pins."""
 
+import itertools
+import math
 from typing import Any
 
 import dash_mantine_components as dmc
-from dash import ALL, Input, Output, State, callback, ctx, dcc, html, no_update
+from dash import ALL, Input, Output, State, callback, ctx, dcc, html, no_update, set_props
 
 from gmooar.client import ApiError
 from gmooar.spec.choice import Goal
@@ -12,15 +14,19 @@ from gmooar.spec.service import Pin
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, aria, card, clicked, hint, table
 from gmooar_dashboard.figures.style import text
+from gmooar_dashboard.forms.mistakes import in_plain_words
 from gmooar_dashboard.tabs.choosing import chosen
 from gmooar_dashboard.tabs.points import drawn
 
 
-def layout() -> Node:
+def layout(solutions_only: bool = False) -> Node:
     name = dmc.TextInput(id="pins-name", placeholder="A name for this model", flex=1, **aria("Name of the pin"))
     return card(
         "Pins",
         dmc.Group([name, dmc.Button("Pin", id="pins-add", variant="default")], gap="xs", align="start"),
+        hint("A pin goes to the nearest solution, since only those have test figures here.")
+        if solutions_only
+        else None,
         html.Div(id="pins-table"),
         dcc.Store(id="pins-drawn", data=[]),
     )
@@ -33,13 +39,34 @@ def _table(description: Description, pins: list[Pin]) -> Node:
 
     def row(pin: Pin) -> list[Node]:
         on_validation, on_test = description.measures(pin.point), description.measures(pin.test)
-        figures = [[m.format(on_validation[m.key]), html.Small(f" test {m.format(on_test[m.key])}")] for m in metrics]
+        # A stored pin of a published model may hold the test figures of a neighbour.
+        tested = description.inputs != "none" and pin.test.preference == pin.point.preference
+        figures = [
+            [m.format(on_validation[m.key]), html.Small(f" test {m.format(on_test[m.key])}") if tested else None]
+            for m in metrics
+        ]
         remove = dmc.Button(
             "Remove", id={"unpin": pin.id}, size="compact-xs", variant="default", **aria(f"Remove {pin.name}")
         )
         return [dmc.Button(pin.name, id={"go-to-pin": pin.id}, size="compact-sm", variant="light"), *figures, remove]
 
-    return table("Pins", ["Pin", *(f"{metric.label}, validation" for metric in metrics), "Remove"], map(row, pins))
+    split = ", validation" * (description.inputs != "none")
+    return table("Pins", ["Pin", *(metric.label + split for metric in metrics), "Remove"], map(row, pins))
+
+
+def _add(run_id: str, name: str, choice: dict[str, Any], shown: list[str]) -> None:
+    """`shown` has the ids of the pins on the page. A twin of any other is a repeat of this click."""
+    pins, goal = client().pins(run_id), None if choice.get("goal") is None else Goal(**choice["goal"])
+    if any(
+        pin.id not in shown and pin.point.preference == choice["preference"] and name in ("", pin.name) for pin in pins
+    ):
+        return
+    taken = {pin.name for pin in pins}
+    name = name or next(free for number in itertools.count(len(pins) + 1) if (free := f"Pin {number}") not in taken)
+    pin = client().pin(run_id, name, choice["preference"], goal)
+    if math.dist(pin.point.preference, choice["preference"]) > 1e-9:
+        set_props("explore-move", {"data": {"preference": pin.point.preference}})
+        set_props("choosing-result", {"children": None})
 
 
 @callback(
@@ -51,23 +78,23 @@ def _table(description: Description, pins: list[Pin]) -> Node:
     Input("pins-name", "n_submit"),
     Input({"unpin": ALL}, "n_clicks"),
     State("pins-name", "value"),
-    State("explore-asked", "data"),
+    State("explore-choice", "data"),
+    State("pins-drawn", "data"),
     State("explore-description", "data"),
     State("run-id", "data"),
 )
 def _change(*inputs: Any) -> tuple[Any, ...]:
-    name, asked, described, run_id = inputs[3:]
+    name, choice, shown, described, run_id = inputs[3:]
     pressed = ctx.triggered_id if ctx.triggered[0]["value"] else None
     if isinstance(pressed, dict):
         client().unpin(run_id, pressed["unpin"])
     elif pressed:
         try:
-            goal = None if asked.get("goal") is None else Goal(**asked["goal"])
-            client().pin(run_id, name or f"Pin {len(client().pins(run_id)) + 1}", asked["preference"], goal)
+            _add(run_id, (name or "").strip(), choice, [pin["id"] for pin in shown])
         except ApiError as error:
-            return no_update, no_update, no_update, str(error)
+            return no_update, no_update, no_update, " ".join(map(in_plain_words, error.faults.values()))
     description, pins = Description.model_validate(described), client().pins(run_id)
-    marks = [drawn(description, pin.point) | {"name": text(pin.name)} for pin in pins]
+    marks = [drawn(description, pin.point) | {"id": pin.id, "name": text(pin.name)} for pin in pins]
     return _table(description, pins), marks, "" if isinstance(pressed, str) else no_update, None
 
 
@@ -80,7 +107,9 @@ def _change(*inputs: Any) -> tuple[Any, ...]:
 )
 def _go_to(_: list[int], run_id: str) -> tuple[dict[str, Any], Node]:
     pin_id = clicked()["go-to-pin"]
-    pin = next(pin for pin in client().pins(run_id) if pin.id == pin_id)
+    pin = next((pin for pin in client().pins(run_id) if pin.id == pin_id), None)
+    if pin is None:
+        raise ApiError(404, "that pin has been removed")
     if pin.goal is None:
         return {"preference": pin.point.preference}, None
     return chosen(run_id, pin.goal.model_dump(exclude_defaults=True))

@@ -2,31 +2,62 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from gmooar.spec.description import Description
 from gmooar.spec.results import Point, Summary
 
 _STEPS = 40
-_FEWEST_STOPS = 3
+_NEGLIGIBLE_SHARE = 0.01
 
 
 def drawn(description: Description, point: Point) -> dict[str, Any]:
     return point.model_dump(include={"preference", "objectives", "piece"}) | {"plotted": description.plotted(point)}
 
 
+def spelt_weights(preference: Sequence[float]) -> str:
+    return ", ".join(f"{weight:.2f}" for weight in preference)
+
+
+def _useful(summary: Summary) -> list[Point]:
+    return [point for point in summary.curve if not point.constant] or summary.curve
+
+
+def _unbeaten(summary: Summary) -> list[Point]:
+    """Of two objectives, by the figures that people read: each is worse than the last on one, and better on the other.
+
+    The training losses would not do: the lowest cross-entropy is often not the best accuracy.
+    """
+    plotted, best = summary.description.plotted, list[Point]()
+    for point in sorted(_useful(summary), key=plotted):
+        if not best or plotted(point)[1] < plotted(best[-1])[1]:
+            best.append(point)
+    return best
+
+
+def lacks_conflict(summary: Summary) -> bool:
+    """Whether one model is the best at both of two objectives, or within one point of it where both are shares."""
+    description = summary.description
+    if len(description.objectives) > 2:
+        return False
+    best = _unbeaten(summary)
+    spans = (abs(a - b) for a, b in zip(description.plotted(best[0]), description.plotted(best[-1]), strict=True))
+    shares = all(objective.plotted.unit != "number" for objective in description.objectives)
+    return len(best) == 1 or (shares and max(spans) < _NEGLIGIBLE_SHARE)
+
+
 def slider_stops(summary: Summary) -> list[Point]:
     """The non-dominated curve. For two objectives it is thinned to equal steps, from one end, skipping gaps."""
-    best = [point for point in summary.curve if not point.dominated]
-    best = [point for point in best if not point.constant] or best
     if len(summary.description.objectives) > 2:
-        return best
-    if len(best) < _FEWEST_STOPS:  # the front is nearly a point, and the slider still has to show that
-        every = [point for point in summary.curve if not point.constant] or summary.curve
-        return every if every[0].objectives[0] <= every[-1].objectives[0] else every[::-1]
-    best.sort(key=lambda point: point.objectives)
-    widths = [abs(last - first) or 1 for first, last in zip(best[0].objectives, best[-1].objectives, strict=True)]
-    scaled = [[value / width for value, width in zip(point.objectives, widths, strict=True)] for point in best]
+        best = [point for point in summary.curve if not point.dominated]
+        return [point for point in best if not point.constant] or best
+    if lacks_conflict(summary):  # the front is nearly a point, and the slider still has to show that
+        return _useful(summary)
+    best = _unbeaten(summary)
+    shown = [summary.description.plotted(point) for point in best]
+    widths = [abs(last - first) or 1 for first, last in zip(shown[0], shown[-1], strict=True)]
+    scaled = [[value / width for value, width in zip(values, widths, strict=True)] for values in shown]
     gaps = {index for index in range(1, len(best)) if best[index].piece != best[index - 1].piece}
     strides = (0 if index in gaps else math.dist(scaled[index - 1], scaled[index]) for index in range(1, len(best)))
     travelled = [0.0, *itertools.accumulate(strides)]

@@ -1,20 +1,25 @@
-"""Edit one row, and see its prediction across the whole slider."""
+"""Edit one row, and see its prediction at this preference and across the whole slider."""
 
+import itertools
+import math
 from typing import Any
 
 import dash_mantine_components as dmc
-from dash import ALL, Input, Output, State, callback, clientside_callback, dcc, html, no_update
+from dash import ALL, Input, Output, State, callback, clientside_callback, dcc, html
 
 from gmooar.client import ApiError
-from gmooar.spec.datasets import Cell, Column
+from gmooar.spec.datasets import Cell, Column, Kind
 from gmooar.spec.fairness_sets import BuiltInTableSpec
 from gmooar.spec.objectives import Classification, Regression
-from gmooar.spec.results import Matrix
+from gmooar.spec.results import Matrix, Prediction
 from gmooar.spec.service import Run
 from gmooar.spec.table import TableSpec
 from gmooar_dashboard.api import client
-from gmooar_dashboard.components import Node, card, clicked, hint, problem
+from gmooar_dashboard.components import Node, card, clicked, follows, hint, problem
 from gmooar_dashboard.figures.row_trace import row_trace
+from gmooar_dashboard.forms import numbers
+from gmooar_dashboard.tabs.evidence import said
+from gmooar_dashboard.tabs.points import spelt_weights
 
 _STEPS = 20
 _LINES = 5
@@ -44,15 +49,18 @@ def layout(run: Run) -> Node:
     task = dmc.SegmentedControl(
         id="editor-task", data=names, value=names[0], size="xs", display=None if names[1:] else "none"
     )
-    plot = html.Div([html.Div(id="editor-error"), html.Div(id="editor-plot", className="plot")], className="stack")
+    plot = html.Div(
+        [html.Div(id="editor-decision", role="status"), html.Div(id="editor-plot", className="plot")], className="stack"
+    )
     return card(
         "One row across the whole slider",
         hint("Change a cell, or press Edit on a row above."),
         html.Div([html.Div(fields, className="fields cells"), plot], className="columns even"),
-        dcc.Store(id="editor-columns", data=[column.name for column in found.inputs]),
+        dcc.Store(id="editor-columns", data=[(column.name, column.kind) for column in found.inputs]),
         dcc.Store(id="editor-figure"),
         aside=task,
         id="editor",
+        **follows("explore-choice"),
     )
 
 
@@ -63,52 +71,97 @@ def layout(run: Run) -> Node:
     State("editor-columns", "data"),
     prevent_initial_call=True,
 )
-def _take_row(_: list[int], reply: dict[str, Any], columns: list[str]) -> list[str]:
+def _take_row(_: list[int], reply: dict[str, Any], columns: list[tuple[str, Kind]]) -> list[str]:
     row = reply["rows"][clicked()["edit-row"]]
-    return [_text(row[name]) for name in columns]
+    return [_text(row[name]) for name, _ in columns]
 
 
-def _paths(setup: dict[str, Any]) -> tuple[dict[str, Matrix], tuple[str, str]]:
-    """The preferences along each slider, and the names of the sliders' ends."""
+def _read(text: str | None, kind: Kind) -> Cell:
+    """What is no plain number, such as $12 or a mark of a missing cell, is left to the server."""
+    try:
+        return numbers.decimal(text or "") if kind == "number" else text
+    except numbers.AmbiguousError:
+        raise
+    except numbers.UnreadableError:
+        return text
+
+
+def _with_weight(preference: list[float], moved: int, weight: float) -> list[float]:
+    """As its slider would move it: the other weights keep their proportions."""
+    others = [0 if index == moved else value + 1e-12 for index, value in enumerate(preference)]
+    return [weight if index == moved else (1 - weight) * value / sum(others) for index, value in enumerate(others)]
+
+
+def _paths(setup: dict[str, Any], preference: list[float]) -> tuple[dict[str, Matrix], list[float], tuple[str, str]]:
+    """The preferences along each slider, where `preference` lies on each, and the names of the sliders' ends."""
     names = setup["names"]
     if len(names) == 2:
-        return {"": [stop["preference"] for stop in setup["curve"]]}, (setup["goals"][0], setup["goals"][1])
-    weights = [step / _STEPS for step in range(_STEPS + 1)]
+        stops = [stop["preference"] for stop in setup["curve"]]
+        nearest = min(range(len(stops)), key=lambda index: math.dist(stops[index], preference))
+        return {"": stops}, [nearest / max(len(stops) - 1, 1)], (setup["goals"][0], setup["goals"][1])
     paths = {
-        f"Weight on {name}": [[w if other == name else (1 - w) / (len(names) - 1) for other in names] for w in weights]
-        for name in names[:_LINES]
+        f"Weight on {name}": [_with_weight(preference, index, step / _STEPS) for step in range(_STEPS + 1)]
+        for index, name in enumerate(names[:_LINES])
     }
-    return paths, ("No weight", "All of it")
+    return paths, preference[:_LINES], ("No weight", "All of it")
+
+
+def _decision(prediction: Prediction, preference: list[float]) -> Node:
+    answers = [html.Span([f"{name}: ", html.Strong(said(answer))]) for name, answer in prediction.items()]
+    return html.P([html.Span(f"At the weights {spelt_weights(preference)}"), *answers], className="rule decision")
 
 
 @callback(
     Output("editor-figure", "data"),
-    Output("editor-error", "children"),
+    Output("editor-decision", "children"),
+    Output({"cell": ALL}, "error"),
     Input({"cell": ALL}, "value"),
     Input("editor-task", "value"),
+    Input("explore-asked", "data"),
     State("editor-columns", "data"),
     State("explore-setup", "data"),
     State("run-id", "data"),
+    prevent_initial_call=True,
 )
-def _trace(cells: list[Cell], name: str, columns: list[str], setup: dict[str, Any], run_id: str) -> tuple[Any, Node]:
+def _trace(
+    cells: list[str | None],
+    name: str,
+    asked: dict[str, Any],
+    columns: list[tuple[str, Kind]],
+    setup: dict[str, Any],
+    run_id: str,
+) -> tuple[Any, ...]:
     task = next(task for task in _tasks(client().run(run_id)) if task.name == name)
-    paths, ends = _paths(setup)
-    row = dict(zip(columns, cells, strict=True))
+    row, errors = {}, list[str | None]([None] * len(cells))
+    for index, ((column, kind), text) in enumerate(zip(columns, cells, strict=True)):
+        try:
+            row[column] = _read(text, kind)
+        except numbers.AmbiguousError as error:
+            errors[index] = str(error)
+    if any(errors):
+        return None, hint("Correct the marked cell to see this row's prediction."), errors
+    preference = asked["preference"]
+    paths, places, ends = _paths(setup, preference)
     try:
-        said = {
-            path: [p[name] for p in client().trace(run_id, row, preferences)] for path, preferences in paths.items()
-        }
+        here, *others = client().trace(run_id, row, [preference, *itertools.chain(*paths.values())])
     except ApiError as error:
-        return no_update, problem(str(error))
+        return None, problem(" ".join(error.faults.values())), errors
     if isinstance(task, Regression):
-        return row_trace({path: [p["value"] for p in line] for path, line in said.items()}, ends, name, None), None
-    label = task.favourable or next(iter(said.values()))[0]["label"]
-    lines = {path: [p["probabilities"][label] for p in line] for path, line in said.items()}
-    return row_trace(lines, ends, f"Probability of {label}", task.threshold), None
+        (value, *values), measure, threshold = [p[name]["value"] for p in (here, *others)], name, None
+    else:
+        label = task.favourable or others[0][name]["label"]
+        value, *values = [p[name]["probabilities"][label] for p in (here, *others)]
+        measure, threshold = f"Probability of {label}", task.threshold
+    along = iter(values)
+    lines = {path: list(itertools.islice(along, len(preferences))) for path, preferences in paths.items()}
+    return row_trace(lines, places, value, ends, measure, threshold), _decision(here, preference), errors
 
 
 clientside_callback(
-    "figure => { if (figure) gmooar.showFigure('editor-plot', figure); }", Input("editor-figure", "data")
+    "figure => (figure && gmooar.showFigure('editor-plot', figure), !figure)",
+    Output("editor-plot", "hidden"),
+    Input("editor-figure", "data"),
+    prevent_initial_call=True,
 )
 clientside_callback(
     "clicks => { if (clicks.some(Boolean)) document.getElementById('editor').scrollIntoView({block: 'nearest'}); }",

@@ -1,6 +1,5 @@
 """Taking the chosen model of a table away."""
 
-import json
 from pathlib import PurePath
 from typing import Any
 
@@ -10,14 +9,31 @@ from dash.dcc.express import send_bytes
 from dash.exceptions import PreventUpdate
 
 from gmooar.client import ApiError
-from gmooar.spec.preference import spell
+from gmooar.spec.service import Run
 from gmooar_dashboard.api import client, run_url, uploaded_bytes
-from gmooar_dashboard.components import Node, card, cautions, download_link, drop_zone, hint, problem, waiting
+from gmooar_dashboard.components import (
+    Node,
+    card,
+    cautions,
+    download_link,
+    drop_zone,
+    file_name,
+    hint,
+    problem,
+    waiting,
+)
 from gmooar_dashboard.forms import read_options
+from gmooar_dashboard.tabs.points import spelt_weights
 
 
-def layout() -> Node:
-    links = [download_link("Export (ONNX)", id="shipping-export"), download_link("Report (HTML)", id="shipping-report")]
+def _link(label: str, run: Run, route: str, ending: str) -> Node:
+    """assets/explore.js completes its address and its file's name with the choice."""
+    parts = {"data-route": run_url(run.id, route), "data-name": f"{file_name(run.name)}-{{point}}{ending}"}
+    return download_link(label, None, "", **parts)
+
+
+def layout(run: Run) -> Node:
+    links = [_link("Export (ONNX)", run, "export", ".onnx"), _link("Report (HTML)", run, "report", "-report.html")]
     return card(
         "Ship this model",
         dmc.Group(links, gap="xs"),
@@ -31,21 +47,6 @@ def layout() -> Node:
 
 
 @callback(
-    Output("shipping-export", "href"),
-    Output("shipping-report", "href"),
-    Input("explore-asked", "data"),
-    Input("shipping-export", "id"),
-    State("run-id", "data"),
-)
-def _links(asked: dict[str, Any] | None, _: str, run_id: str) -> tuple[str, str]:
-    if asked is None:
-        raise PreventUpdate
-    preference = spell(asked["preference"])
-    goal = None if asked.get("goal") is None else json.dumps(asked["goal"])
-    return run_url(run_id, "export", preference=preference), run_url(run_id, "report", preference=preference, goal=goal)
-
-
-@callback(
     Output("shipping-scored", "data"),
     Output("shipping-message", "children"),
     Output("shipping-options", "open"),
@@ -53,18 +54,19 @@ def _links(asked: dict[str, Any] | None, _: str, run_id: str) -> tuple[str, str]
     Input("shipping-file", "contents"),
     Input({"shipping-option": ALL}, "value"),
     State("shipping-file", "filename"),
-    State("explore-asked", "data"),
+    State("explore-choice", "data"),
     State("run-id", "data"),
     running=[(Output("shipping-busy", "hidden"), False, True)],
     prevent_initial_call=True,
 )
-def _score(contents: str | None, options: list[Any], name: str, asked: dict[str, Any], run_id: str) -> tuple[Any, ...]:
+def _score(contents: str | None, options: list[Any], name: str, choice: dict[str, Any], run_id: str) -> tuple[Any, ...]:
     if contents is None:
         raise PreventUpdate
     try:
-        scored = client().score(run_id, asked["preference"], uploaded_bytes(contents), read_options.chosen(options))
+        scored = client().score(run_id, choice["preference"], uploaded_bytes(contents), read_options.chosen(options))
     except ApiError as error:
         return no_update, problem(str(error)), read_options.can_settle(error), no_update
-    said = [hint(f"Scored {name}."), *cautions(scored.warnings)]
+    said = [hint(f"Scored {name} at the weights {spelt_weights(choice['preference'])}."), *cautions(scored.warnings)]
+    saved = f"{PurePath(name).stem}-scored-by-{file_name(client().run(run_id).name)}-{choice['label']}.csv"
     # Emptied, so that the same file can be scored again at another preference.
-    return send_bytes(scored.csv, f"{PurePath(name).stem}-scored.csv"), said, no_update, None
+    return send_bytes(scored.csv, saved), said, no_update, None

@@ -10,9 +10,9 @@ from gmooar_dashboard.figures.front import views
 from gmooar_dashboard.figures.history import history
 
 
-def losses_switch(component_id: str, description: Description) -> dmc.Switch:
+def losses_switch(component_id: str, description: Description, checked: bool = False) -> dmc.Switch:
     differ = any(objective.plotted.key != objective.loss.key for objective in description.objectives)
-    return dmc.Switch(id=component_id, label="Training losses", checked=False, display=None if differ else "none")
+    return dmc.Switch(id=component_id, label="Training losses", checked=checked, display=None if differ else "none")
 
 
 def layout(spec: RunSpec) -> html.Div:
@@ -48,6 +48,7 @@ def layout(spec: RunSpec) -> html.Div:
         ),
         hint("Hypervolume is how much of the space the solutions beat: higher is better."),
         hint("Spread is how unevenly they lie: 0 is perfectly even."),
+        html.Div(id="training-zero"),
     )
     side = html.Div([vectors, quality, dcc.Store(id="training-setup", data=setup)], className="stack")
     return html.Div([front, side], className="columns")

@@ -1,0 +1,114 @@
+// Every request of every page. Left to itself, Dash drops one that fails, and the page goes on showing the last answer.
+//
+// A question is asked until it is answered, replaced by a newer one, or its page is left; meanwhile what it fills is
+// marked stale. A press, such as a click or a dropped file, is tried for a few seconds, and then a notice says so.
+(() => {
+  const PAUSES = [250, 500, 1000, 2000, 2000]; // ms between tries; a question repeats the last
+  const SLOW_POLL = 3000; // ms before what a poll fills counts as stale
+  const PATIENCE = { poll: 10_000, question: 60_000 }; // ms before silence counts as a lost connection
+  const PRESSES = ["n_clicks", "n_submit", "submit_n_clicks", "contents"];
+  const PAGE = "_pages_content";
+  const send = fetch.bind(window);
+  const calls = new Map(); // the newest of each callback on this page, unless it was answered
+
+  const showTroubles = () => {
+    const failing = [...calls.values()].find((call) => call.failure !== undefined);
+    gmooar.showConnection(failing && `Reconnecting… ${failing.failure} What is greyed out is not current.`);
+  };
+
+  const forget = (key) => {
+    if (calls.get(key)?.refused) gmooar.showNotice(null);
+    calls.delete(key);
+    gmooar.markStale(key, []);
+    showTroubles();
+  };
+
+  const sentence = (text) => text.replace(/^./, (first) => first.toUpperCase()).replace(/[^.?]$/, "$&.");
+
+  // The response, read whole, and what went wrong: a `failure` may pass, and a `refusal` will not.
+  const attempt = async (call, url, options) => {
+    let response, body;
+    try {
+      response = await send(url, { ...options, signal: call.patience && AbortSignal.timeout(call.patience) });
+      body = await response.blob();
+    } catch (error) {
+      if (error.name === "TimeoutError") call.patience *= 2; // the answer may just be slow
+      return { failure: "The server does not answer." };
+    }
+    if (response.status === 401) return location.reload(), new Promise(() => {}); // which shows the sign-in page
+    if (response.ok) {
+      const refusal = JSON.parse(response.headers.get("Gmooar-Refusal"));
+      return refusal ? { refusal } : { response: new Response(response.status === 204 ? null : body, response) };
+    }
+    const { detail } = await new Response(body).json().catch(() => ({}));
+    const cause = detail?.map?.(({ msg }) => msg).join("; ") ?? detail ?? `The server answered with error ${response.status}`;
+    return { [response.status < 500 ? "refusal" : "failure"]: sentence(cause) };
+  };
+
+  // The answer, or nothing if there will be none.
+  const request = async (call, url, options) => {
+    const { key, kind } = call;
+    const earlier = calls.get(key);
+    // The notice about a press stands until the next one.
+    if (earlier?.refused && earlier.kind === "press" && kind !== "press") earlier.refused = false;
+    calls.set(key, Object.assign(call, { failure: earlier?.failure, refused: earlier?.refused, patience: PATIENCE[kind] }));
+    const current = () => calls.get(key) === call;
+    const markStale = () => current() && gmooar.markStale(key, call.fills?.() ?? []);
+    if (kind === "poll") setTimeout(markStale, SLOW_POLL);
+    else markStale();
+    for (let tries = 0; ; tries++) {
+      const { response, refusal, failure } = await attempt(call, url, options);
+      if (!current()) return response; // Dash ignores an outdated answer, and a download outlives its page
+      if (response && call.leaves) gmooar.showNotice(null);
+      if (response) return (call.leaves ? [...calls.keys()] : [key]).forEach(forget), response;
+      markStale();
+      if (refusal || (kind === "press" && tries === PAUSES.length)) {
+        Object.assign(call, { failure: undefined, refused: true });
+        if (kind === "press") gmooar.markStale(key, []);
+        showTroubles();
+        gmooar.showNotice(refusal ? sentence(refusal) : `${failure} What you asked for may not have been done: try again.`);
+        return call.onRefusal?.();
+      }
+      call.failure = failure;
+      showTroubles();
+      await new Promise((resume) => setTimeout(resume, PAUSES[tries] ?? PAUSES.at(-1)));
+      if (!current()) return undefined;
+    }
+  };
+
+  const callOf = ({ output, outputs, inputs, changedPropIds }) => {
+    const changed = inputs.flat().filter(({ property, value }) => value && changedPropIds.some((id) => id.endsWith(`.${property}`)));
+    const by = (...properties) => changed.filter(({ property }) => properties.includes(property));
+    const single = [outputs ?? []].flat().filter(({ id }) => id);
+    const named = single.filter(({ id }) => typeof id === "string");
+    const leaves = named.some(({ id }) => id === PAGE);
+    const own = ({ id, property }) => (property.startsWith("children") && document.getElementById(id)) || [];
+    return {
+      key: JSON.stringify([output, single]),
+      kind: by(...PRESSES).length ? "press" : by("n_intervals").length ? "poll" : "question",
+      leaves,
+      fills: () => [...named.flatMap(own).map((node) => node.closest(".card") ?? node), ...named.flatMap(({ id }) => gmooar.followers(id))],
+      // Or dropping the same file again would be no change.
+      onRefusal: () => by("contents").forEach(({ id }) => dash_clientside.set_props(id, { contents: null })),
+    };
+  };
+
+  window.fetch = async (url, options) => {
+    if (!String(url).startsWith("/_dash-")) return send(url, options);
+    const call = options?.body ? callOf(JSON.parse(options.body)) : { key: url, kind: "question" };
+    return (await request(call, url, options)) ?? new Response(null, { status: 204 }); // to Dash, "no update"
+  };
+
+  // Downloads too, so that one that fails says why, and the link's own name for the file counts.
+  addEventListener("click", async (event) => {
+    const link = event.target.closest?.("a[download][href^='/']");
+    if (!link) return;
+    event.preventDefault();
+    const { href, download } = link;
+    const response = await request({ key: href, kind: "press", fills: () => [link] }, href);
+    if (!response) return;
+    const file = URL.createObjectURL(await response.blob());
+    gmooar.element("a", { href: file, download }).click();
+    setTimeout(() => URL.revokeObjectURL(file), 60_000);
+  });
+})();
