@@ -12,7 +12,7 @@ from gmooar.spec.service import Status
 
 Node = Any
 
-_STATUS_COLOURS = {"queued": "gray", "running": "ocean", "succeeded": "teal", "failed": "red", "cancelled": "gray"}
+_STATUS_COLOURS = {"queued": "gray.5", "running": "ocean", "succeeded": "teal", "failed": "red", "cancelled": "gray.5"}
 
 
 def card(title: str | None, *children: Node, aside: Node = None, **props: Any) -> html.Section:

@@ -1,5 +1,6 @@
 """The paper's experiments as sweeps, with its published hypervolumes."""
 
+import math
 import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -36,12 +37,14 @@ class Panel(NamedTuple):
         return Sweep.model_validate({"spec": spec, **grid})
 
     def is_run_by(self, specs: Sequence[RunSpec]) -> bool:
-        """Whether these are its problem and its swept settings, with either its methods or the paper's preset."""
+        """Whether these have its problem and vary what it varies, with either its methods or the paper's preset."""
         problem = RunSpec.model_validate({"problem": self.problem}).problem
         if any(spec.problem != problem for spec in specs):
             return False
         methods = {spec.method.kind for spec in specs}
         alike = methods == set(self.methods) or (methods < set(self.methods) and {s.preset for s in specs} == {"paper"})
+        variants = {spec.model_dump_json(include={"method", "training", "preset", "solutions"}) for spec in specs}
+        alike &= len(variants) <= len(methods) * math.prod(map(len, self.values.values()))
         return alike and all(len(set(map(operator.attrgetter(setting), specs))) > 1 for setting in self.values)
 
     def departures(self, spec: RunSpec) -> list[str]:
@@ -58,7 +61,7 @@ class Panel(NamedTuple):
         ]
         changed += [("solutions", spec.solutions)] * (spec.solutions != papers.solutions)
         changed += [("reference_point", spec.reference_point)] * (spec.reference_point != papers.reference_point)
-        return [f"{name.replace('_', ' ')} {value}" for name, value in changed]
+        return [f"{name.replace('_', ' ')} = {value}" for name, value in changed]
 
 
 class Experiment(NamedTuple):
@@ -138,8 +141,7 @@ EXPERIMENTS = {
             ),
         ],
         caveats=[
-            "This is the paper's preparation and measure, with their flaws. The measure compares counts of true "
-            "positives and not rates, and the data is scaled before it is split.",
+            "The data's preparation and the measure of fairness are the paper's, flaws included.",
             "Most gaps between methods are about as large as those between seeds, so our runs do not confirm the "
             "published ranking.",
             _SVGD_CAVEAT,

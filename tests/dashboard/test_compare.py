@@ -59,7 +59,7 @@ def test_a_papers_experiment_shows_the_published_values_its_warnings_and_caveats
     page.goto(f"/compare?sweep={sweep.id}")
     results = page.get_by_role("region", name="Results")
     expect(results.locator("td:nth-child(4)")).to_have_text(["3.336 ± 0.006", "3.344 ± 0.004"])
-    expect(page.get_by_text("Unlike the paper, these runs have steps 5.")).to_be_visible()
+    expect(page.get_by_text("Unlike the paper, these runs have steps = 5.")).to_be_visible()
     expect(page.get_by_text("do not confirm the published ranking")).to_be_visible()
     expect(page.get_by_text(f"Every run: {server.client.run(sweep.runs[0].id).warnings[0]}")).to_be_visible()
 

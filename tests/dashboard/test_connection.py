@@ -205,6 +205,8 @@ def test_the_pages_behind_a_tls_proxy(new_page, server, tmp_path):
         page.locator(".drop input").set_input_files(file)
         expect(page.get_by_text("20,000 rows, 11 columns")).to_be_visible()
 
+        page.set_viewport_size({"width": 390, "height": 800})
+        assert page.evaluate("document.querySelector('header').scrollWidth") <= 390
         page.get_by_role("button", name="Sign out").click()
         expect(page.get_by_role("button", name="Sign in")).to_be_visible()
         assert page.context.cookies() == []

@@ -226,7 +226,7 @@ def test_a_pin_of_a_published_model_is_one_point_and_automatic_names_never_clash
     pin = page.get_by_role("button", name="Pin", exact=True)
     pin.dblclick()
     expect(page.get_by_role("button", name="Pin 1", exact=True)).to_be_visible()
-    first = server.client.pins(run.id)[0]
+    (first,) = server.client.pins(run.id)
     assert first.point.preference == first.test.preference == pages.preference(page, after=weights)
     assert first.test.objectives == model.evaluate(first.point.preference, "test").objectives
 

@@ -130,5 +130,7 @@ def test_each_experiment_is_known_by_its_runs_and_no_other_runs_are():
             assert experiment_of(specs) == (experiment, panel)
             assert [change for spec in specs for change in panel.departures(spec)] == []
             shorter = panel.sweep(1, training={"steps": 3}).variants()[0].checked()
-            assert panel.departures(shorter) == ["steps 3"]
+            assert panel.departures(shorter) == ["steps = 3"]
+    own = Sweep(spec=DTLZ2, methods=["cosmos", "gmooar-u", "gmooar-hv"], values={"training.steps": [5, 6]})
+    assert experiment_of([spec.checked() for spec in own.variants()]) is None
     assert experiment_of([RunSpec(**DTLZ2, seed=seed).checked() for seed in (0, 1)]) is None

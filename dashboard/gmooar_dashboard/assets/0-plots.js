@@ -38,7 +38,10 @@ gmooar.Plot = class {
 
   // Plotly gives up a person's view whenever the figure's own ranges change, as a live one's do.
   keepView(layout) {
-    if (layout.scene) layout.scene.camera = this.node._fullLayout?.scene?._scene?.getCamera() ?? layout.scene.camera;
+    const camera = this.node._fullLayout?.scene?._scene?.getCamera();
+    if (layout.scene && camera) layout.scene.camera = camera;
+    // From as near as on a wide screen, a phone would cut off an axis.
+    else if (layout.scene && this.node.clientWidth < 450) for (const k of "xyz") layout.scene.camera.eye[k] *= 1.35;
     for (const name of ["xaxis", "yaxis"].filter((name) => layout[name])) {
       Object.assign(layout[name], { uirevision: this.resets + 1 }, this.zoom[name] && { range: [...this.zoom[name]] });
     }

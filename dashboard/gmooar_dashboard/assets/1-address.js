@@ -4,6 +4,7 @@
 
   // An empty value removes its name. A list or an object is written as JSON.
   gmooar.remember = (values, kept = location.search) => {
+    if (document.getElementById("_pages_content").ariaBusy) return; // the address is already the next page's
     const query = new URLSearchParams(kept);
     for (const [name, value] of Object.entries(values)) {
       if ([undefined, null, ""].includes(value)) query.delete(name);

@@ -6,6 +6,7 @@
   const PAUSES = [250, 500, 1000, 2000, 2000]; // ms between tries; a question repeats the last
   const SLOW_POLL = 3000; // ms before what a poll fills counts as stale
   const PATIENCE = { poll: 10_000, question: 60_000 }; // ms before silence counts as a lost connection
+  const SLOW_UPLOAD = 20; // bytes a ms
   const PRESSES = ["n_clicks", "n_submit", "submit_n_clicks", "contents"];
   const PAGE = "_pages_content";
   const send = fetch.bind(window);
@@ -29,7 +30,7 @@
   const attempt = async (call, url, options) => {
     let response, body;
     try {
-      response = await send(url, { ...options, signal: call.patience && AbortSignal.timeout(call.patience) });
+      response = await send(url, { ...options, signal: call.patience && AbortSignal.timeout(Math.ceil(call.patience)) });
       body = await response.blob();
     } catch (error) {
       if (error.name === "TimeoutError") call.patience *= 2; // the answer may just be slow
@@ -51,7 +52,8 @@
     const earlier = calls.get(key);
     // The notice about a press stands until the next one.
     if (earlier?.refused && earlier.kind === "press" && kind !== "press") earlier.refused = false;
-    calls.set(key, Object.assign(call, { failure: earlier?.failure, refused: earlier?.refused, patience: PATIENCE[kind] }));
+    const patience = kind in PATIENCE ? PATIENCE[kind] + (options?.body?.length ?? 0) / SLOW_UPLOAD : undefined;
+    calls.set(key, Object.assign(call, { failure: earlier?.failure, refused: earlier?.refused, patience }));
     const current = () => calls.get(key) === call;
     const markStale = () => current() && gmooar.markStale(key, call.fills?.() ?? []);
     if (kind === "poll") setTimeout(markStale, SLOW_POLL);

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from gmooar.spec.comparison import Variant
 
-_BLUE, _VERMILION, _AMBER, _BROWN = "#2c98d4", "#e0661a", "#c98a00", "#a9744f"
-_COLOURS = [_BLUE, _VERMILION, "#009e73", "#cc79a7", _AMBER, "#8a6fd1", "#8a9a1f", _BROWN]
+_VERMILION, _AMBER, _BROWN = "#e0661a", "#c98a00", "#a9744f"
+_COLOURS = ["#2c98d4", _VERMILION, "#009e73", "#cc79a7", _AMBER, "#8a6fd1", "#8a9a1f", _BROWN]
 _SYMBOLS = ["circle", "diamond", "square", "x", "cross", "circle-open", "diamond-open", "square-open"]
 
 
@@ -17,7 +17,7 @@ def of_run(run_id: str) -> str:
 def page_style(run_id: str) -> dict[str, str]:
     """Draws a page's fronts in the run's colour, and keeps the marker of a choice apart from it."""
     colour = of_run(run_id)
-    return {"--front": colour} | ({"--choice": _BLUE} if colour in (_VERMILION, _AMBER, _BROWN) else {})
+    return {"--front": colour} | ({"--choice": "var(--blue)"} if colour in (_VERMILION, _AMBER, _BROWN) else {})
 
 
 def of_variants(variants: Sequence[Variant]) -> list[dict[str, str]]:

@@ -12,6 +12,8 @@ from gmooar_dashboard.figures.front import empty_front
 from gmooar_dashboard.figures.style import FAINT, Figure, axis, figure, scale, text
 
 _DASHES = ["solid", "dash", "dot", "dashdot", "longdash", "longdashdot"]
+_OUTLINE = {"width": 1.8, "color": "rgba(0,0,0,0)"}
+"""It shows on the open symbols alone, which are otherwise too faint."""
 
 _Marked = tuple[float, Mean, dict[str, str]]
 """A variant's place on the axis, its mean, and its marker."""
@@ -49,7 +51,7 @@ def overlay(comparison: Comparison, losses: bool, all_seeds: bool = False) -> Fi
             "legendgroup": str(index),
         }
         shown = {"showlegend": median, "opacity": 0.9 if median else 0.25}
-        marker = markers[index] | {"size": 4 if len(metrics) == 3 else 8}
+        marker = markers[index] | ({"size": 4} if len(metrics) == 3 else {"size": 8, "line": _OUTLINE})
         look = {"marker": marker, "line": {"color": marker["color"], "width": 1.5}}
         result["data"].append(template | look | placed(front) | names | shown)
     return result
@@ -69,7 +71,7 @@ def _means(series: Mapping[str, Sequence[_Marked]], across: dict[str, Any], meas
                 "mode": "lines+markers",
                 "hovertemplate": f"{measure} %{{y:.4~r}} at %{{x}}<extra>{text(name)}</extra>",
                 "line": {"color": FAINT, "width": 1.5, "dash": _DASHES[index % len(_DASHES)]},
-                "marker": {key: [marker[key] for marker in markers] for key in markers[0]} | {"size": 10},
+                "marker": {key: [m[key] for m in markers] for key in markers[0]} | {"size": 10, "line": _OUTLINE},
             }
         )
     return figure(traces, xaxis=across, yaxis=axis(measure, automargin=True), showlegend=len(traces) > 1)

@@ -76,4 +76,6 @@ def empty_front(metrics: Sequence[Metric], roles: Sequence[str]) -> Figure:
         for name, a in axes.items()
     }
     scene |= {"aspectmode": "cube", "camera": {"eye": {"x": 1.75, "y": 1.05, "z": 0.75}, "center": {"z": -0.15}}}  # type: ignore[dict-item]
-    return figure(traces, meta=meta, scene=scene, margin={"l": 0, "r": 0, "t": 0, "b": 0})
+    space = figure(traces, meta=meta, scene=scene, margin={"l": 0, "r": 0, "t": 0, "b": 0})
+    space["layout"]["legend"]["itemsizing"] = "constant"
+    return space

@@ -47,7 +47,7 @@ class Answers(dict[str, str]):
         return next((option for option in options if str(option) == self.text(*path)), default)
 
     def listed(self, *path: str | int) -> list[str] | None:
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             if isinstance(items := json.loads(self.text(*path)), list):
                 return [str(item) for item in items]
         return None

@@ -42,7 +42,7 @@ def whole(text: str) -> int:
     grouped = _GROUPED.fullmatch(text)
     with suppress(UnreadableError):
         value = decimal(text.replace(grouped[1], "") if grouped else text)
-        if value.is_integer():
+        if value.is_integer() and abs(value) < 2**53:
             return int(value)
     raise UnreadableError(f"{text[:30]!r} is no whole number. Type one such as 20.")
 

@@ -58,7 +58,12 @@ def layout(answers: Answers, shown: bool) -> Node:
                 clearable=True,
             ),
             text_field(
-                answers, "sweep", row, "values", label=f"The {ordinal}setting's values", placeholder="0.001 0.01 0.1"
+                answers,
+                "sweep",
+                row,
+                "values",
+                label=f"The {ordinal}setting's values",
+                placeholder="such as 0.001 0.01 0.1",
             ),
         ]
     note = hint("Every mix trains as its own run, and the Compare page follows them.")

@@ -19,9 +19,9 @@ from gmooar_dashboard.forms.mistakes import Mistakes
 
 _CLASSES_BEFORE_REGRESSION = 10
 _CRITERIA = {
-    "demographic_parity": "The same share of each group gets the good outcome (demographic parity)",
-    "equal_opportunity": "The same share of each group's truly good cases does (equal opportunity)",
-    "equalized_odds": "The same share of its good cases, and of its bad ones, does (equalized odds)",
+    "demographic_parity": "Demographic parity: the same share of each group gets the good outcome",
+    "equal_opportunity": "Equal opportunity: the same share of each group's truly good cases gets it",
+    "equalized_odds": "Equalized odds: the same share of its good cases gets it, and of its bad ones",
 }
 
 _QUESTION = re.compile(r"objectives/([0-9]{1,3})/(column|groups)")

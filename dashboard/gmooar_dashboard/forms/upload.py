@@ -75,14 +75,21 @@ def _preview(dataset: Dataset) -> list[Node]:
             data=get_args(Kind),
             value=column.kind,
             allowDeselect=False,
-            disabled=bool(dataset.runs),
             size="xs",
             w=110,
             **aria(f"Kind of {column.name}"),
         )
         cells = [str(row[column.name])[:30] for row in dataset.preview if row[column.name] is not None]
         examples = " · ".join(list(dict.fromkeys(cells))[:_EXAMPLE_CELLS])
-        rows.append([column.name, kind, RATE.format(column.missing), f"{column.distinct:,}", examples])
+        rows.append(
+            [
+                column.name,
+                column.kind if dataset.runs else kind,
+                RATE.format(column.missing),
+                f"{column.distinct:,}",
+                examples,
+            ]
+        )
     locked = "Runs use this table, so it can no longer be read another way."
     return [
         html.P([html.Strong(dataset.name), f": {dataset.rows:,} rows, {len(dataset.columns):,} columns"]),

@@ -36,11 +36,11 @@ def _row(dataset: Dataset) -> list[Node]:
     runs = [dmc.Anchor(run.name, href=f"/runs/{run.id}", size="sm", display="block") for run in dataset.runs]
     return [
         dmc.Button(dataset.name, id={"show-dataset": dataset.id}, size="compact-sm", variant="light"),
+        dmc.Group(actions, wrap="nowrap"),
         f"{dataset.rows:,}",
         f"{len(dataset.columns):,}",
         len(dataset.warnings) or "none",
         runs or "none",
-        dmc.Group(actions, wrap="nowrap"),
     ]
 
 
@@ -53,7 +53,7 @@ def _row(dataset: Dataset) -> list[Node]:
 )
 def _show(number: int, dataset_id: str | None) -> tuple[Node, int, bool]:
     datasets, pages = paged("datasets-page", number, client().datasets)
-    head = ["Name", "Rows", "Columns", "Warnings", "Runs", "Actions"]
+    head = ["Name", "Actions", "Rows", "Columns", "Warnings", "Runs"]
     listing = table("Datasets", head, map(_row, datasets)) if datasets else hint("Nothing has been uploaded yet.")
     return listing, pages, dataset_id is None
 

@@ -45,7 +45,7 @@ def _limit(index: int, metric: Metric, goal: Mapping[str, Any]) -> html.Div:
                 value="" if limit is None else f"{limit * scale(metric):.12g}",
                 placeholder="any",
                 rightSection=dmc.Text(unit, size="xs"),
-                rightSectionWidth=8 * len(unit) + 8,
+                rightSectionWidth=7 * len(unit) + 14,
                 **aria(f"Limit on {metric.label}"),
             ),
         ],

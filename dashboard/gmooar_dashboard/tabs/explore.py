@@ -48,9 +48,12 @@ def _controls(run: Run, conflict: bool) -> Node:
 def layout(run: Run, query: Mapping[str, str]) -> html.Div:
     summary = client().summary(run.id)
     description = summary.description
+    conflict = not lacks_conflict(summary)
     move, rule = choosing.first_move(run, summary, query)
     setup: dict[str, Any] = {
-        "views": views(description, ["curve", "faded", "solutions", "pins", "choice"], bool(summary.region)),
+        "views": views(
+            description, [*["curve"] * conflict, "faded", "solutions", "pins", "choice"], bool(summary.region)
+        ),
         "region": [drawn(description, point) for point in summary.region],
         "names": description.objective_names,
         "goals": [objective.goal for objective in description.objectives],
@@ -58,10 +61,11 @@ def layout(run: Run, query: Mapping[str, str]) -> html.Div:
         "curve": [drawn(description, point) for point in slider_stops(summary)],
         "solutions": [drawn(description, point) for point in summary.validation.points],
     }
+    cost = ", and gaining on one costs on another" * conflict
     front = card(
         "The front" if description.inputs == "none" else "The front, on validation",
         html.Div(id="explore-front", className="plot tall"),
-        hint("Lower is better on every axis, and gaining on one costs on another. Click a point to go there."),
+        hint(f"Lower is better on every axis{cost}. Click a solution to go there."),
         hint("Drag along an axis to keep only the solutions that cross there.")
         if len(run.objective_names) > 3
         else None,
@@ -69,7 +73,7 @@ def layout(run: Run, query: Mapping[str, str]) -> html.Div:
     )
     current = follows("explore-choice")
     side = [
-        _controls(run, conflict=not lacks_conflict(summary)),
+        _controls(run, conflict),
         card(None, html.Div(id="explore-figures", className="stack", role="status"), **current),
         choosing.layout(description, move.get("goal") or {}, rule),
     ]

@@ -57,15 +57,19 @@ def _table(description: Description, pins: list[Pin]) -> Node:
 def _add(run_id: str, name: str, choice: dict[str, Any], shown: list[str]) -> None:
     """`shown` has the ids of the pins on the page. A twin of any other is a repeat of this click."""
     pins, goal = client().pins(run_id), None if choice.get("goal") is None else Goal(**choice["goal"])
-    if any(
-        pin.id not in shown and pin.point.preference == choice["preference"] and name in ("", pin.name) for pin in pins
-    ):
-        return
+    if unseen := [pin.point.preference for pin in pins if pin.id not in shown and name in ("", pin.name)]:
+        place = client().evaluate(run_id, choice["preference"], "test").preference  # a published model's may be another
+        if place in unseen:
+            return _go_near(choice, place)
     taken = {pin.name for pin in pins}
     name = name or next(free for number in itertools.count(len(pins) + 1) if (free := f"Pin {number}") not in taken)
-    pin = client().pin(run_id, name, choice["preference"], goal)
-    if math.dist(pin.point.preference, choice["preference"]) > 1e-9:
-        set_props("explore-move", {"data": {"preference": pin.point.preference}})
+    return _go_near(choice, client().pin(run_id, name, choice["preference"], goal).point.preference)
+
+
+def _go_near(choice: dict[str, Any], pinned: list[float]) -> None:
+    """So that the figures on the page are the pin's."""
+    if math.dist(pinned, choice["preference"]) > 1e-9:
+        set_props("explore-move", {"data": {"preference": pinned}})
         set_props("choosing-result", {"children": None})
 
 
