@@ -11,6 +11,9 @@
       const Control = setup.names.length === 2 ? gmooar.Slider : gmooar.LinkedSliders;
       this.control = new Control(setup, (preference) => this.moveByHand(preference));
       node.append(this.control.node);
+      for (const type of ["pointerdown", "click", "keydown", "drop", "change"]) {
+        node.closest("#explore-tab").addEventListener(type, () => this.handOver(), true);
+      }
       const front = document.getElementById("explore-front");
       this.plot = gmooar.plotIn(front);
       if (setup.names.length > 3) {
@@ -33,14 +36,16 @@
       this.choice = { preference, goal, label, explained, number: ++this.number };
       this.marker = this.setup.curve[gmooar.nearest(this.setup.curve, preference)];
       this.control.show(preference);
-      this.handOver();
       gmooar.markStale("explore", gmooar.followers("explore-choice"));
       this.drawSoon();
       if (!this.awaited) this.ask();
     }
 
-    // What is pinned, scored or downloaded is the choice of this moment, however far behind the figures are.
+    // What is pinned, scored or downloaded is the choice of this moment, however far behind the figures are. It is
+    // brought up to date before any press, since doing so at every step of a drag would cost frames.
     handOver() {
+      if (this.handed === this.choice) return;
+      this.handed = this.choice;
       const { preference, goal, label } = this.choice;
       dash_clientside.set_props("explore-choice", { data: this.choice });
       for (const link of document.querySelectorAll("a[data-route]")) {
@@ -54,6 +59,7 @@
       clearTimeout(this.timer);
       this.awaited = this.choice.number;
       this.timer = setTimeout(() => this.node.isConnected && (this.choice.number > this.awaited ? this.ask() : (this.awaited = 0)), PATIENCE);
+      this.handOver();
       gmooar.remember({ preference: String(this.choice.preference), goal: this.choice.goal });
       dash_clientside.set_props("explore-asked", { data: this.choice });
     }

@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 import dash_mantine_components as dmc
-from dash import ALL, Input, Output, State, callback, clientside_callback, dcc, html
+from dash import ALL, Input, Output, State, callback, clientside_callback, dcc, html, no_update
 
 from gmooar.client import ApiError
 from gmooar.spec.datasets import Cell, Column, Kind
@@ -118,6 +118,7 @@ def _decision(prediction: Prediction, preference: list[float]) -> Node:
     Input({"cell": ALL}, "value"),
     Input("editor-task", "value"),
     Input("explore-asked", "data"),
+    State({"cell": ALL}, "error"),
     State("editor-columns", "data"),
     State("explore-setup", "data"),
     State("run-id", "data"),
@@ -127,18 +128,21 @@ def _trace(
     cells: list[str | None],
     name: str,
     asked: dict[str, Any],
+    marked: list[str | None],
     columns: list[tuple[str, Kind]],
     setup: dict[str, Any],
     run_id: str,
 ) -> tuple[Any, ...]:
     task = next(task for task in _tasks(client().run(run_id)) if task.name == name)
-    row, errors = {}, list[str | None]([None] * len(cells))
+    row, mistakes = {}, {}
     for index, ((column, kind), text) in enumerate(zip(columns, cells, strict=True)):
         try:
             row[column] = _read(text, kind)
         except numbers.AmbiguousError as error:
-            errors[index] = str(error)
-    if any(errors):
+            mistakes[index] = str(error)
+    # Only where it changes: drawing every field again would make the slider stutter.
+    errors = [no_update if mistakes.get(index) == old else mistakes.get(index) for index, old in enumerate(marked)]
+    if mistakes:
         return None, hint("Correct the marked cell to see this row's prediction."), errors
     preference = asked["preference"]
     paths, places, ends = _paths(setup, preference)
