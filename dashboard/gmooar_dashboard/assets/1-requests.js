@@ -24,6 +24,11 @@
     showTroubles();
   };
 
+  const leavePage = () => {
+    for (const key of calls.keys()) forget(key);
+    gmooar.showNotice(null);
+  };
+
   const sentence = (text) => text.replace(/^./, (first) => first.toUpperCase()).replace(/[^.?]$/, "$&.");
 
   // The response, read whole, and what went wrong: a `failure` may pass, and a `refusal` will not.
@@ -36,7 +41,7 @@
       if (error.name === "TimeoutError") call.patience *= 2; // the answer may just be slow
       return { failure: "The server does not answer." };
     }
-    if (response.status === 401) return location.reload(), new Promise(() => {}); // which shows the sign-in page
+    if (response.status === 401) return new Promise(() => location.reload()); // into the sign-in page
     if (response.ok) {
       const refusal = JSON.parse(response.headers.get("Gmooar-Refusal"));
       return refusal ? { refusal } : { response: new Response(response.status === 204 ? null : body, response) };
@@ -60,9 +65,12 @@
     else markStale();
     for (let tries = 0; ; tries++) {
       const { response, refusal, failure } = await attempt(call, url, options);
-      if (!current()) return response; // Dash ignores an outdated answer, and a download outlives its page
-      if (response && call.leaves) gmooar.showNotice(null);
-      if (response) return (call.leaves ? [...calls.keys()] : [key]).forEach(forget), response;
+      if (!current()) return call.outlivesPage ? response : undefined;
+      if (response) {
+        if (call.leaves) leavePage();
+        forget(key);
+        return response;
+      }
       markStale();
       if (refusal || (kind === "press" && tries === PAUSES.length)) {
         Object.assign(call, { failure: undefined, refused: true });
@@ -107,7 +115,7 @@
     if (!link) return;
     event.preventDefault();
     const { href, download } = link;
-    const response = await request({ key: href, kind: "press", fills: () => [link] }, href);
+    const response = await request({ key: href, kind: "press", fills: () => [link], outlivesPage: true }, href);
     if (!response) return;
     const file = URL.createObjectURL(await response.blob());
     gmooar.element("a", { href: file, download }).click();
