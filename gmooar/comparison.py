@@ -86,7 +86,7 @@ def _require_same_objectives(entrants: Sequence[Entrant]) -> None:
             key = next((key for key in ours if key in theirs and ours[key] != theirs[key]), None)
             one, other = (ours[key], theirs[key]) if key else (first.problem.kind, spec.problem.kind)
             difference = f"{first.name!r} has the {key or 'kind'} {one!r}, and {spec.name!r} has {other!r}"
-            raise InputError("runs", f"their objectives are not defined alike, so cannot be compared: {difference}")
+            raise InputError("runs", f"their objectives are not defined alike: {difference}")
 
 
 def _scored(entrant: Entrant, split: Split, reference_point: list[float]) -> ComparedRun:

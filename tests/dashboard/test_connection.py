@@ -73,8 +73,10 @@ def slide(page, key):
 def test_every_live_page_rides_out_a_dropped_connection_a_500_and_a_restart(visit, server, finished):
     sweep = server.client.sweep({"spec": ENDLESS | {"name": "watched", "device": "cuda"}})  # so it stays queued
     (run,) = sweep.runs
-    addresses = (f"/runs/{run.id}", "/?search=watched", f"/compare?sweep={sweep.id}", f"/runs/{finished.id}")
+    addresses = (f"/runs/{run.id}", "/", f"/compare?sweep={sweep.id}", f"/runs/{finished.id}")
     tabs = own, listed, compared, explored = [visit(address) for address in addresses]
+    listed.get_by_label("Search by name").fill("watched")
+    expect(listed.locator(".run")).to_have_count(1)
     live = [(own, "#run-state"), (listed, ".run"), (compared, "#compare-body"), (explored, ".tiles")]
 
     def expect_status(status):
@@ -104,7 +106,8 @@ def test_every_live_page_rides_out_a_dropped_connection_a_500_and_a_restart(visi
 
 
 def test_a_connection_that_goes_silent_is_noticed(visit, server, finished):
-    page, swallowed = visit("/?search=finished"), []
+    page, swallowed = visit("/"), []
+    page.get_by_label("Search by name").fill("finished")
     expect(page.locator(".run")).to_have_count(1)
     page.route(CALLBACKS, lambda route: swallowed.append(route), times=1)
     expect(pages.stale(page, ".run")).to_have_count(1)
@@ -147,11 +150,13 @@ def test_a_press_whose_answer_is_lost_acts_once_and_one_that_never_arrives_says_
 
 
 def test_a_refusal_greys_the_figures_and_its_notice_stays_on_its_page(visit, server):
-    run = server.client.submit(QUICK).wait(120)
+    run = server.client.submit(QUICK | {"problem": {"kind": "dtlz2", "objectives": 4}}).wait(120)
     page = visit(f"/runs/{run.id}")
     pages.preference(page)
+    until(lambda: pages.trace(page, "explore-front", "choice")["opacity"] == 1)
     server.client.delete(run.id)
-    slide(page, "End")
+    page.get_by_role("slider", name="Weight on f1").fill("0.57")
+    until(lambda: pages.trace(page, "explore-front", "choice")["opacity"] < 0.5)
     expect(page.get_by_role("alert")).to_contain_text(re.compile("there is no run", re.IGNORECASE))
     expect(pages.stale(page, ".tiles")).to_have_count(1)
     page.get_by_role("link", name="Datasets").click()

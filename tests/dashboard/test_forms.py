@@ -74,21 +74,39 @@ def test_answers_outlast_another_method_kind_of_column_or_group_and_a_reload(pag
     expect(page.get_by_label("Cut age into bands at")).to_be_visible()
     expect_spec()
 
+    page.get_by_role("link", name="Clone").click()
+    pages.choose(page, "What should the model predict?", "grade")
+    expect(page.get_by_role("combobox", name="Which outcome")).to_have_value("")
+    pages.choose(page, "Which outcome is the good one?", "A")
+    pages.drop(page, "next.csv", tables.csv(loans))
+    expect(page.get_by_text("debt is read as number here. You chose text")).to_be_visible()
+    expect(page.get_by_role("combobox", name="Kind of debt")).to_have_value("number")
+    assert server.client.run(pages.train(page)).name == "grade against fairness"
 
-def test_one_click_after_a_reference_point_trains_and_a_double_click_trains_once(page, server):
+
+def test_one_click_after_a_reference_point_trains(page, server):
     page.goto("/new?kind=dtlz2")
     page.get_by_text("Method and numbers").click()
     page.get_by_label("Reference point").first.press_sequentially("3, 2.5")
     assert server.client.run(pages.train(page)).spec.reference_point == [3, 2.5]
 
-    for address, button, runs in (("/new?kind=dtlz2", "Train", 1), ("/compare", "Run it", 3)):
-        before = server.client.runs().total
-        page.goto(address)
-        page.wait_for_load_state("networkidle")
-        page.get_by_role("button", name=button, exact=True).dblclick()
-        page.wait_for_url(re.compile("/runs/|sweep="))
-        page.wait_for_timeout(500)
-        assert server.client.runs().total == before + runs
+
+@pytest.mark.parametrize(("address", "button", "runs"), [("/new?kind=dtlz2", "Train", 1), ("/compare", "Run it", 3)])
+def test_a_double_click_queues_once(page, server, address, button, runs):
+    before = server.client.runs().total
+    page.goto(address)
+    control = page.get_by_role("button", name=button, exact=True)
+    expect(control).to_be_visible()
+    # The second comes when the first has been answered, and the next page is still on its way.
+    held = []
+    page.route(
+        "**/_dash-update-component*",
+        lambda r: held.append(r) if "_pages_content" in r.request.post_data else r.fallback(),
+    )
+    for _ in range(2):
+        with page.expect_response(lambda response: "n_clicks" in (response.request.post_data or "")):
+            control.click()
+    assert server.client.runs().total == before + runs
 
 
 def test_a_mistake_opens_its_fold_marks_its_fields_and_says_what_to_type(page, server, loans):

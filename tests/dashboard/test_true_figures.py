@@ -121,6 +121,7 @@ def test_an_edited_row_follows_the_slider_and_no_comma_is_misread(page, server, 
     expect(page.locator("#editor-plot")).to_be_hidden()
 
     pages.paste(page, income, "52,5")
+    pages.choose(page, "plan", row["plan"])  # which it is already
     for key, place in (("End", 1), ("Home", 0)):
         page.get_by_role("slider", name="Most accurate to Fairest").press(key)
         weights = pages.preference(page, after=weights)
@@ -270,7 +271,7 @@ def test_parallel_axes_take_a_click_and_a_brush(new_page, server, touch):
 def test_a_hypervolume_of_zero_says_why(page, server):
     run = server.client.submit(QUICK | {"name": "boxed in", "reference_point": [-1, 2]}).wait(120)
     for address in (
-        "/?search=boxed",
+        "/",
         f"/runs/{run.id}?tab=training",
         f"/runs/{run.id}?tab=details",
         f"/compare?runs={run.id}",

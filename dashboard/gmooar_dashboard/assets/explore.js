@@ -109,6 +109,9 @@
         this.plot.show(views[this.view], (figure) => {
           gmooar.fillFront(figure, layers, extent);
           this.axes?.draw(figure);
+          // Until the exact figures come, the marker is only at the nearest stored point.
+          const exact = this.marker.preference.every((weight, k) => Math.abs(weight - this.choice.preference[k]) < 1e-9);
+          if (!exact) figure.data.find(({ meta }) => meta === "choice").opacity = 0.4;
         }, performance.now() - this.movedAt < STILL_MOVING);
       });
     }

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 
+from gmooar.client import ApiError
 from gmooar_dashboard.forms.answers import Path
 
 Mistakes = dict[Path, str]
@@ -53,3 +54,8 @@ def placed(faults: Mapping[str, str], feeds: Mapping[Path, str], filled: Collect
         for path in paths or [()]:
             mistakes[path] = f"{mistakes[path]} {words}" if mistakes.get(path, words) != words else words
     return mistakes
+
+
+def causes(error: ApiError) -> str:
+    """A refusal, for a place where it is plain which field it is about."""
+    return " ".join(map(in_plain_words, error.faults.values()))

@@ -3,6 +3,7 @@
 Each block is one objective, under the path ("objectives", its number). A blank block is left out.
 """
 
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -117,6 +118,10 @@ def layout(dataset: Dataset, answers: Answers, newly_chosen: bool) -> list[Node]
     return [html.Div(blocks, id="questions-blocks", className="stack"), dmc.Group(buttons, gap="xs"), ignore]
 
 
+def _fairness_name(count: int) -> str:
+    return "fairness" if count == 1 else f"fairness {count}"
+
+
 def objectives_of(blocks: Mapping[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
     """The blocks that are filled in, as objectives, by block number."""
     objectives = {number: dict(block) for number, block in blocks.items() if "column" in block or "groups" in block}
@@ -130,10 +135,20 @@ def objectives_of(blocks: Mapping[str, dict[str, Any]]) -> dict[str, dict[str, A
     for count, fairness in enumerate((o for o in objectives.values() if "groups" in o), 1):
         fairness |= {
             "type": "fairness",
-            "name": "fairness" if count == 1 else f"fairness {count}",
+            "name": _fairness_name(count),
             "of": first,
         } | fairness
     return objectives
+
+
+def blocks_of(objectives: Sequence[Mapping[str, Any]]) -> dict[int, dict[str, Any]]:
+    """The reverse of `objectives_of`. What nobody typed is left out, or a name would outlast a change of column."""
+    first = next((o["name"] for o in objectives if o["type"] == "classification"), None)
+    blocks, counts = {}, itertools.count(1)
+    for number, objective in enumerate(objectives):
+        implied = {"name": objective.get("column") or _fairness_name(next(counts)), "of": first, "threshold": 0.5}
+        blocks[number] = {field: value for field, value in objective.items() if implied.get(field) != value}
+    return blocks
 
 
 def mistakes_in(objectives: Mapping[str, Mapping[str, Any]], paths: Sequence[Path]) -> Mistakes:

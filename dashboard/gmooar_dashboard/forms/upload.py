@@ -13,6 +13,7 @@ from gmooar.spec.evidence import RATE
 from gmooar_dashboard.api import client, uploaded_bytes
 from gmooar_dashboard.components import Node, aria, cautions, drop_zone, hint, problem, table, waiting
 from gmooar_dashboard.forms import read_options
+from gmooar_dashboard.forms.mistakes import causes
 
 _EXAMPLE_CELLS = 4
 
@@ -35,6 +36,19 @@ def preview_slot() -> html.Div:
     return html.Div([html.Div(id="preview-message"), html.Div(id="preview", className="stack")], className="stack")
 
 
+def _lost_kinds(earlier: str | None, dataset: Dataset) -> list[str]:
+    """A form keeps its other answers for the next file, so one could take these for kept too."""
+    try:
+        chosen = client().dataset(earlier).options.kinds if earlier else {}
+    except ApiError:  # it has been deleted
+        return []
+    return [
+        f"{column.name} is read as {column.kind} here. You chose {chosen[column.name]} for the file before."
+        for column in dataset.columns
+        if chosen.get(column.name, column.kind) != column.kind
+    ]
+
+
 @callback(
     Output("dataset-id", "data", allow_duplicate=True),
     Output("upload-message", "children"),
@@ -45,10 +59,11 @@ def preview_slot() -> html.Div:
     Input("upload-file", "contents"),
     Input({"upload-option": ALL}, "value"),
     State("upload-file", "filename"),
+    State("dataset-id", "data"),
     running=[(Output("upload-busy", "hidden"), False, True)],
     prevent_initial_call=True,
 )
-def _upload(contents: str | None, options: list[Any], name: str) -> tuple[Any, ...]:
+def _upload(contents: str | None, options: list[Any], name: str, earlier: str | None) -> tuple[Any, ...]:
     if contents is None:
         raise PreventUpdate
     # Answers about one file must not carry over to the next.
@@ -64,7 +79,7 @@ def _upload(contents: str | None, options: list[Any], name: str) -> tuple[Any, .
             no_update,
             options,
         )
-    return dataset.id, None, True, False, None, options
+    return dataset.id, cautions(_lost_kinds(earlier, dataset)), True, False, None, options
 
 
 def _preview(dataset: Dataset) -> list[Node]:
@@ -90,7 +105,7 @@ def _preview(dataset: Dataset) -> list[Node]:
                 examples,
             ]
         )
-    locked = "Runs use this table, so it can no longer be read another way."
+    locked = "Runs use this table, so it can no longer be read another way. For that, upload the file again."
     return [
         html.P([html.Strong(dataset.name), f": {dataset.rows:,} rows, {len(dataset.columns):,} columns"]),
         *cautions(dataset.warnings),
@@ -125,5 +140,5 @@ def _correct(kinds: list[Kind], values: list[Any], dataset_id: str) -> tuple[Any
     try:
         client().reread(dataset_id, options)
     except ApiError as error:
-        return dataset_id, problem(str(error))
+        return dataset_id, problem(causes(error))
     return dataset_id, None

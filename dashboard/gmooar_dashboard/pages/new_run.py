@@ -42,7 +42,7 @@ def _cloned(run_id: str) -> tuple[Answers, str]:
     """A run's spec as answers, and its dataset."""
     spec = _own_choices(run_id)
     if spec["problem"]["kind"] == "table":
-        spec["objectives"] = dict(enumerate(spec["problem"].pop("objectives")))
+        spec["objectives"] = table_questions.blocks_of(spec["problem"].pop("objectives"))
     return Answers.of(spec), spec["problem"].get("dataset", "")
 
 

@@ -18,7 +18,7 @@ from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, aria, card, cautions, clicked, problem
 from gmooar_dashboard.figures.style import scale
 from gmooar_dashboard.forms import numbers
-from gmooar_dashboard.forms.mistakes import in_plain_words
+from gmooar_dashboard.forms.mistakes import causes
 
 _UNITS = {"percent": "%", "points": "points", "number": ""}
 
@@ -140,7 +140,7 @@ def _choose(*inputs: Any) -> tuple[Any, ...]:
     try:
         return *((no_update, no_update) if any(errors) else chosen(run_id, goal)), None, errors
     except ApiError as error:  # the present choice stays, and so does its rule
-        return no_update, no_update, problem(" ".join(map(in_plain_words, error.faults.values()))), errors
+        return no_update, no_update, problem(causes(error)), errors
 
 
 clientside_callback(

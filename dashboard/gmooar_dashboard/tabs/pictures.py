@@ -10,6 +10,7 @@ from gmooar.spec.pictures import Picture
 from gmooar.spec.results import Prediction
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, card, drop_zone, follows, hint, problem
+from gmooar_dashboard.forms.mistakes import causes
 
 
 def _figure(image: str, description: str, prediction: Prediction, truth: dict[str, str]) -> html.Figure:
@@ -54,5 +55,5 @@ def _predict(contents: str | None, asked: dict[str, Any] | None, run_id: str) ->
     try:
         (prediction,) = client().predict(run_id, asked["preference"], [{"image": contents}]).predictions
     except ApiError as error:
-        return problem(" ".join(error.faults.values()).capitalize() + ".")
+        return problem(causes(error))
     return _figure(contents, "Your picture", prediction, {})

@@ -14,7 +14,7 @@ from gmooar.spec.service import Pin
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, aria, card, clicked, hint, table
 from gmooar_dashboard.figures.style import text
-from gmooar_dashboard.forms.mistakes import in_plain_words
+from gmooar_dashboard.forms.mistakes import causes
 from gmooar_dashboard.tabs.choosing import chosen
 from gmooar_dashboard.tabs.points import drawn
 
@@ -96,7 +96,7 @@ def _change(*inputs: Any) -> tuple[Any, ...]:
         try:
             _add(run_id, (name or "").strip(), choice, [pin["id"] for pin in shown])
         except ApiError as error:
-            return no_update, no_update, no_update, " ".join(map(in_plain_words, error.faults.values()))
+            return no_update, no_update, no_update, causes(error)
     description, pins = Description.model_validate(described), client().pins(run_id)
     marks = [drawn(description, pin.point) | {"id": pin.id, "name": text(pin.name)} for pin in pins]
     return _table(description, pins), marks, "" if isinstance(pressed, str) else no_update, None

@@ -18,11 +18,14 @@ from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, card, clicked, follows, hint, problem
 from gmooar_dashboard.figures.row_trace import row_trace
 from gmooar_dashboard.forms import numbers
+from gmooar_dashboard.forms.mistakes import causes
 from gmooar_dashboard.tabs.evidence import said
 from gmooar_dashboard.tabs.points import spelt_weights
 
 _STEPS = 20
 _LINES = 5
+_MISSING = {"value": "?", "label": "(missing)"}
+_DATE_ADVICE = "A date could have its day or its month first. Type it as year, month and day, such as 2024-02-01."
 
 
 def _tasks(run: Run) -> list[Classification | Regression]:
@@ -38,7 +41,9 @@ def _text(cell: Cell) -> str:
 def _field(index: int, column: Column, cell: Cell) -> Node:
     common = {"id": {"cell": index}, "label": column.name, "value": _text(cell), "size": "xs", "debounce": 300}
     if column.kind == "category" and column.values:
-        return dmc.Select(data=column.values, searchable=True, clearable=False, placeholder="missing", **common)
+        return dmc.Select(
+            data=[*column.values, _MISSING], searchable=True, allowDeselect=False, placeholder="missing", **common
+        )
     return dmc.TextInput(placeholder="missing", **common)
 
 
@@ -149,7 +154,7 @@ def _trace(
     try:
         here, *others = client().trace(run_id, row, [preference, *itertools.chain(*paths.values())])
     except ApiError as error:
-        return None, problem(" ".join(error.faults.values())), errors
+        return None, problem(_DATE_ADVICE if "day_first" in error.faults else causes(error)), errors
     if isinstance(task, Regression):
         (value, *values), measure, threshold = [p[name]["value"] for p in (here, *others)], name, None
     else:

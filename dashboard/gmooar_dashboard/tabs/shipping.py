@@ -23,6 +23,7 @@ from gmooar_dashboard.components import (
     waiting,
 )
 from gmooar_dashboard.forms import read_options
+from gmooar_dashboard.forms.mistakes import causes
 from gmooar_dashboard.tabs.points import spelt_weights
 
 
@@ -65,7 +66,7 @@ def _score(contents: str | None, options: list[Any], name: str, choice: dict[str
     try:
         scored = client().score(run_id, choice["preference"], uploaded_bytes(contents), read_options.chosen(options))
     except ApiError as error:
-        return no_update, problem(str(error)), read_options.can_settle(error), no_update
+        return no_update, problem(causes(error)), read_options.can_settle(error), no_update
     said = [hint(f"Scored {name} at the weights {spelt_weights(choice['preference'])}."), *cautions(scored.warnings)]
     saved = f"{PurePath(name).stem}-scored-by-{file_name(client().run(run_id).name)}-{choice['label']}.csv"
     # Emptied, so that the same file can be scored again at another preference.
