@@ -10,16 +10,20 @@ VIEWPORT = {"width": 1440, "height": 1000}
 expect.set_options(timeout=PATIENCE)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
+    """It ends with its module, since a process can run only one Playwright at a time."""
     with chromium() as browser:
         yield browser
 
 
 @pytest.fixture(scope="module")
 def context(browser, server):
-    """A module's tests share it, since loading the scripts with an empty cache takes seconds."""
-    with browser.new_context(base_url=server.address, viewport=VIEWPORT) as context:
+    """A module's tests share it, since loading the scripts with an empty cache takes seconds.
+
+    Animating in software would take the core that trains, so a test that needs motion asks for it.
+    """
+    with browser.new_context(base_url=server.address, viewport=VIEWPORT, reduced_motion="reduce") as context:
         yield context
 
 
@@ -56,3 +60,8 @@ def new_page(browser, context, server):
 @pytest.fixture
 def page(new_page):
     return new_page()
+
+
+@pytest.fixture
+def animated(page):
+    page.emulate_media(reduced_motion="no-preference")

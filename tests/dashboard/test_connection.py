@@ -4,7 +4,6 @@ import contextlib
 import re
 from pathlib import Path
 
-import psutil
 import pytest
 from playwright.sync_api import expect
 
@@ -188,13 +187,13 @@ def test_an_ended_sign_in_leads_to_the_sign_in_page_and_back_to_what_was_there(v
 def test_the_pages_behind_a_tls_proxy(new_page, server, tmp_path):
     manual = (Path(__file__).parents[2] / "docs/deployment.md").read_text()
     location = re.search(r"```nginx\n(.*?)```", manual, re.DOTALL)[1].replace("http://127.0.0.1:8050", server.address)
-    run = server.started(ENDLESS | {"name": "Über TLS"})
+    run = server.client.submit(QUICK | {"name": "Über TLS", "device": "cuda"})  # so it stays queued
     with TlsProxy(tmp_path, location) as proxy:
         address = f"https://gmooar.localhost:{proxy.port}"  # a browser takes *.localhost for loopback
         page = new_page(rough=True, base_url=address, ignore_https_errors=True)
         page.goto(f"/runs/{run.id}?tab=details")
         pages.sign_in(page, TOKEN)
-        expect(page.get_by_text("running", exact=True)).to_be_visible()
+        expect(page.get_by_text("queued", exact=True)).to_be_visible()
         assert [(c["secure"], c["httpOnly"]) for c in page.context.cookies()] == [(True, True)]
         expect(page.locator("pre", has_text="curl")).to_contain_text(f"curl {address}/api/v1/runs")
 
@@ -203,7 +202,10 @@ def test_the_pages_behind_a_tls_proxy(new_page, server, tmp_path):
         server.client.cancel(run.id)
         expect(page.get_by_text("cancelled", exact=True)).to_be_visible()
         name, content = pages.named_download(page, page.get_by_role("link", name="Snapshots").click)
-        assert (name, content.startswith(b'{"items":[{"seq":0')) == ("über-tls-snapshots.json", True)
+        assert (name, content.decode()) == (
+            "über-tls-snapshots.json",
+            server.client.snapshots(run.id).model_dump_json(),
+        )
 
         page.get_by_role("link", name="Datasets").click()
         file = {"name": "big.csv", "mimeType": "text/csv", "buffer": tables.csv(tables.loans(20_000))}
@@ -217,10 +219,7 @@ def test_the_pages_behind_a_tls_proxy(new_page, server, tmp_path):
         assert page.context.cookies() == []
 
 
-def test_a_server_with_a_model_imports_torch_before_it_is_asked(server, finished, tmp_path):
-    def has_torch(one):
-        return any("libtorch" in part.path for part in psutil.Process(one.process.pid).memory_maps())
-
-    with Server(tmp_path, "--workers", "0") as empty, Server(server.home, "--workers", "0") as fresh:
-        until(lambda: has_torch(fresh))
-        assert empty.client.health().status == "ok" and not has_torch(empty)
+def test_a_server_with_a_model_imports_torch_before_it_is_asked(server, finished):
+    server.interrupt()
+    server.start()
+    until(server.has_torch)

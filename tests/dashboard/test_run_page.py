@@ -11,7 +11,7 @@ from tests.support import pages
 from tests.support.server import ENDLESS, QUICK, until
 
 
-def test_adult_from_the_form_to_the_slider(page, server):
+def test_adult_from_the_form_to_the_slider(page, server, animated):
     page.goto("/new")
     page.get_by_role("radio", name="Adult").click()
     run_id = pages.train(page)

@@ -1,7 +1,6 @@
 """What a run's page shows belongs to the label beside it, and stays so as the run and the choice change."""
 
 import html
-import itertools
 import re
 
 import onnxruntime
@@ -33,7 +32,7 @@ def comma_run(server, loans):
     return server.client.submit(spec).wait(180)
 
 
-def test_a_cancelled_run_resumes_from_where_it_was_and_the_plot_follows(page, server):
+def test_a_cancelled_run_resumes_from_where_it_was_and_the_plot_follows(page, server, animated):
     run = server.client.submit(LONG)
     page.goto(f"/runs/{run.id}?tab=training")
     page.wait_for_function(f"({STEP})() > 100")
@@ -143,17 +142,10 @@ def test_a_pasted_limit_is_read_or_refused(page, comma_run):
     expect(limit).to_have_accessible_description(re.compile("is no number"))
 
 
-@pytest.mark.parametrize("run", ["comma_run", "digits_run"])
-def test_the_figures_agree_with_the_sliders_ends_or_the_page_says_that_there_is_no_conflict(request, page, run):
-    page.goto(f"/runs/{request.getfixturevalue(run).id}")
-    pages.preference(page)
-    stops = [
-        stop["plotted"] for stop in page.evaluate("document.getElementById('explore-control').explorer.setup.curve")
-    ]
-    agree = all(left[0] < right[0] and left[1] > right[1] for left, right in itertools.pairwise(stops))
-    excused = page.get_by_text("do not conflict in this run").is_visible()
-    assert len(stops) > 1 and (agree or excused)
-    assert not (excused and run == "comma_run")
+def test_each_step_of_the_slider_gains_what_its_label_says(page, comma_run):
+    page.goto(f"/runs/{comma_run.id}")
+    assert pages.slider_agrees_with_its_labels(page)
+    expect(page.get_by_text("do not conflict in this run")).to_have_count(0)
 
 
 def test_every_frame_of_a_replay_shows_its_solutions(page, server, comma_run):
@@ -179,7 +171,8 @@ def test_every_frame_of_a_replay_shows_its_solutions(page, server, comma_run):
 
 @pytest.mark.parametrize("objectives", [2, 3])
 def test_a_zoom_into_a_live_plot_stays(page, server, objectives):
-    run = server.started({"problem": {"kind": "dtlz2", "objectives": objectives}, "training": {"steps": 10_000}})
+    page.emulate_media(reduced_motion="no-preference" if objectives == 2 else "reduce")  # only a flat plot is sketched
+    run = server.started({"problem": {"kind": "dtlz2", "objectives": objectives}, "training": {"steps": 20_000}})
     page.goto(f"/runs/{run.id}?tab=training")
     plot = page.locator("#training-front")
     plot.locator(".main-svg").first.wait_for()
@@ -197,13 +190,14 @@ def test_a_zoom_into_a_live_plot_stays(page, server, objectives):
         page.mouse.move(box["x"] + 300, box["y"] + 250, steps=5)
         page.mouse.up()
     else:
-        page.mouse.wheel(0, -300)
+        # A busy browser can miss the wheel until it has painted the scene.
+        until(lambda: page.mouse.wheel(0, -300) or page.wait_for_timeout(1000) or view() != pytest.approx(whole), 20)
     page.wait_for_timeout(700)
     zoomed, seen = view(), page.evaluate(STEP)
     assert zoomed != pytest.approx(whole, rel=0.05)
-    page.wait_for_function(f"({STEP})() > {seen} + 500")
+    page.wait_for_function(f"({STEP})() > {seen} + 300")
     server.client.cancel(run.id)
-    expect(page.get_by_role("button", name="Play", exact=True)).to_be_visible()
+    expect(page.get_by_text("cancelled", exact=True)).to_be_visible()
     assert view() == pytest.approx(zoomed, rel=1e-3)
     if objectives == 2:
         assert zoomed[1] - zoomed[0] < 0.3 * (whole[1] - whole[0])

@@ -37,6 +37,7 @@ def test_a_full_queue_refuses_more(tmp_path):
         assert (refusal.value.status, server.client.runs().total) == (429, 1)
         server.client.cancel(first.id)
         assert len(server.client.sweep({"spec": QUICK, "seeds": [0, 1, 2]}).runs) == 3
+        assert not server.has_torch()  # no run has started
 
 
 def test_an_address_beyond_loopback_needs_a_token(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """Things that a person does on the dashboard."""
 
+import itertools
 import re
 
 from playwright.sync_api import expect
@@ -79,3 +80,11 @@ def sign_in(page, token):
 def stale(page, selector):
     """The elements of `selector` that are marked as not current."""
     return page.locator(f"[aria-busy=true] {selector}, {selector}[aria-busy=true]")
+
+
+def slider_agrees_with_its_labels(page):
+    preference(page)
+    stops = page.evaluate("document.getElementById('explore-control').explorer.setup.curve.map(stop => stop.plotted)")
+    return len(stops) > 1 and all(
+        left[0] < right[0] and left[1] > right[1] for left, right in itertools.pairwise(stops)
+    )

@@ -101,6 +101,9 @@ class Server:
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 
+    def has_torch(self):
+        return any("libtorch" in part.path for part in psutil.Process(self.process.pid).memory_maps())
+
     def trainers(self):
         return trainers_under(self.process)
 
