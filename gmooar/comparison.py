@@ -46,15 +46,12 @@ def mean_of(values: Sequence[float]) -> Mean:
     return Mean(mean=statistics.fmean(values), deviation=deviation, margin=margin)
 
 
-def _flat(nested: dict[str, Any]) -> dict[str, Any]:
-    return pd.json_normalize(nested).to_dict("records")[0]
-
-
 def _settings(spec: RunSpec) -> dict[str, Any]:
     """By dotted path, all that makes a run's results differ, bar its seed."""
     kept = spec.model_dump(mode="json", exclude={"name", "seed", "device", "reference_point"}, exclude_none=True)
-    kept["problem"] = {k: v for k, v in kept["problem"].items() if k not in _definition_fields(spec.problem)}
-    return _flat(kept)
+    defining = _definition_fields(spec.problem)
+    kept["problem"] = {name: value for name, value in kept["problem"].items() if name not in defining}
+    return pd.json_normalize(kept).to_dict("records")[0]
 
 
 def _definition_fields(problem: ProblemSpec) -> set[str]:

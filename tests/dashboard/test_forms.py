@@ -47,9 +47,7 @@ def test_answers_outlast_another_method_kind_of_column_or_group_and_a_reload(pag
         expect(page.get_by_text(summary)).to_be_visible()
     pages.choose(page, "Kind of debt", "text")
     expect(page.get_by_text("debt: Free text")).to_be_visible()
-    expect(
-        page.get_by_text("have under 30 validation rows").or_(page.locator("#new-advice .caution")).first
-    ).to_be_visible()
+    expect(page.locator("#new-advice .caution").first).to_be_visible()
 
     def expect_spec():
         spec = server.client.run(pages.train(page)).spec

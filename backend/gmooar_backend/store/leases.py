@@ -135,7 +135,8 @@ class Lease:
         self._write_with(snapshots, {}, "running")
 
     def _write_with(self, snapshots: Sequence[Snapshot], values: dict[str, Any], status: str) -> None:
-        for last in snapshots[-1:]:
+        if snapshots:
+            last = snapshots[-1]
             values = values | {"progress": last.progress, "hypervolume": last.hypervolume, "thumbnail": last.plotted}
         with self._writing(values, status) as session:
             if snapshots:  # they may be there already, if the answer to a commit was lost

@@ -17,7 +17,8 @@ def beside(runs: Sequence[Run]) -> tuple[Node, dict[str, str]]:
     experiment, panel = found
     departures = list(dict.fromkeys(change for run in runs for change in panel.departures(run.spec)))
     finished = next((run for run in runs if run.status == "succeeded"), None)
-    if finished and experiment.training_rows not in (None, client().summary(finished.id).rows.get("train")):
+    rows = experiment.training_rows
+    if finished and rows is not None and client().summary(finished.id).rows.get("train") != rows:
         departures.append("other data")
     notes = []
     if departures:

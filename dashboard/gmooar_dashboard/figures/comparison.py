@@ -79,9 +79,10 @@ def _means(series: Mapping[str, Sequence[_Marked]], across: dict[str, Any], meas
 
 def against_setting(comparison: Comparison, setting: str) -> Figure:
     """Mean hypervolume with its 95% interval, in one line for each mix of the other settings."""
+    names_differ = len({variant.name for variant in comparison.variants}) > 1
 
     def others(variant: Variant) -> str:
-        name = [variant.name] * any(other.name != variant.name for other in comparison.variants)
+        name = [variant.name] * names_differ
         return ", ".join([*name, variant.method, *(f"{k} {v}" for k, v in variant.settings.items() if k != setting)])
 
     series = defaultdict(list)

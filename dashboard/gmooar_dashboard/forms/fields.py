@@ -17,6 +17,7 @@ from gmooar_dashboard.forms.answers import Answers, Path, key_of
 
 Schema = dict[str, Any]
 Holds = Literal["text", "texts", "number", "numbers", "integer", "integers"]
+LISTS_OF: dict[Holds, Holds] = {"number": "numbers", "integer": "integers"}
 
 _READERS: dict[Holds, Callable[[str], Any]] = {
     "text": lambda value: value,
@@ -52,8 +53,7 @@ def text_field(answers: Answers, *path: str | int, holds: Holds = "text", **prop
 def holds_of(schema: Schema) -> Holds:
     kind = _not_null(schema).get("type")
     if kind == "array":
-        of_lists: dict[Holds, Holds] = {"number": "numbers", "integer": "integers"}
-        return of_lists.get(holds_of(_not_null(schema).get("items", {})), "texts")
+        return LISTS_OF.get(holds_of(_not_null(schema).get("items", {})), "texts")
     return kind if kind in ("number", "integer") else "text"
 
 
@@ -81,15 +81,13 @@ def _fields(schema: Schema, known: Schema, at: Path, answers: Answers, skip: Col
 
 def _field(schema: Schema, path: Path, answers: Answers) -> Node:
     default = schema.get("default")
+    if isinstance(default, list):
+        default = ", ".join(map(str, default))
     parent = path[-2] if len(path) > 2 else ""
     common = {
         "label": f"{parent} {path[-1]}".replace("_", " ").strip().capitalize(),
         "description": schema.get("description", "").replace("`", "") or None,
-        "placeholder": "default"
-        if default is None
-        else ", ".join(map(str, default))
-        if isinstance(default, list)
-        else str(default),
+        "placeholder": "default" if default is None else str(default),
         "inputWrapperOrder": ["label", "input", "error", "description"],
     }
     if options := ["true", "false"] if schema.get("type") == "boolean" else schema.get("enum"):

@@ -14,12 +14,11 @@ from gmooar.spec.catalog import METHODS
 from gmooar.spec.run import RunSpec
 from gmooar_dashboard.components import Node, card, folded, hint
 from gmooar_dashboard.forms.answers import Answers, Path
-from gmooar_dashboard.forms.fields import Holds, field_id, holds_of, read, text_field
+from gmooar_dashboard.forms.fields import LISTS_OF, Holds, field_id, holds_of, read, text_field
 from gmooar_dashboard.forms.mistakes import Mistakes
 from gmooar_dashboard.forms.numbers import UnreadableError
 
 _ROWS = {"first": "", "second": "second "}
-_LISTS: dict[Holds, Holds] = {"number": "numbers", "integer": "integers"}
 
 
 @functools.cache
@@ -73,7 +72,7 @@ def layout(answers: Answers, shown: bool) -> Node:
 
 
 def _values(text: str, setting: str) -> list[Any]:
-    if holds := _LISTS.get(_settings()[setting]):
+    if holds := LISTS_OF.get(_settings()[setting]):
         return read(text, holds)
     return re.findall(r"[^\s,;]+", text.lower())
 

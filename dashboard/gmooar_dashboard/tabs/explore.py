@@ -124,11 +124,9 @@ def _figures(description: Description, point: Point, test: Point | None, found: 
 def _notes(description: Description, point: Point, asked: list[float], solutions: Matrix) -> list[str]:
     own = description.plotted(point)
     beaten = any(all(map(operator.lt, other, own)) for other in solutions)
+    elsewhere = math.dist(point.preference, asked) > 1e-9
     notes = {
-        f"These are the figures of the nearest stored point, at {spelt_weights(point.preference)}.": math.dist(
-            point.preference, asked
-        )
-        > 1e-9,
+        f"These are the figures of the nearest stored point, at {spelt_weights(point.preference)}.": elsewhere,
         "This model gives nearly everyone the same answer.": point.constant,
         "A solution on the front beats this model on every objective.": beaten and description.inputs == "rows",
     }
