@@ -3,6 +3,7 @@
 import base64
 import csv
 import io
+import itertools
 import re
 
 import pytest
@@ -34,10 +35,14 @@ def test_figure_8_from_the_form_to_its_downloads(page, server):
     assert [len(variant.runs) for variant in comparison.variants] == [2] * 4
 
     means = sorted(variant.hypervolume.mean for variant in comparison.variants)
-    for index, setting in enumerate(comparison.swept):
-        traces = page.wait_for_function("id => document.getElementById(id)?.data", arg=f"compare-swept-{index}")
-        assert [trace["x"] for trace in traces.json_value()] == [swept[setting]] * 2
-        assert sorted(y for trace in traces.json_value() for y in trace["y"]) == pytest.approx(means)
+
+    def drawn(index, axis):
+        script = "([id, axis]) => document.getElementById(id)?.data?.map(trace => trace[axis]) ?? []"
+        return page.evaluate(script, [f"compare-swept-{index}", axis])
+
+    # The plots are drawn after the table, so for a moment they hold the runs that had finished before.
+    until(lambda: all(sorted(itertools.chain(*drawn(index, "y"))) == pytest.approx(means) for index in (0, 1)))
+    assert [drawn(index, "x") for index in (0, 1)] == [[swept[setting]] * 2 for setting in comparison.swept]
 
     table = pages.download(page, page.get_by_role("link", name="CSV").click).decode("utf-8-sig")
     assert len(list(csv.DictReader(io.StringIO(table)))) == 4
@@ -47,8 +52,8 @@ def test_figure_8_from_the_form_to_its_downloads(page, server):
     page.get_by_role("slider", name="Snapshot").fill("40")
     for index, variant in enumerate(comparison.variants):
         halfway = server.client.snapshots(variant.median_run.id).items[20]
-        drawn = pages.trace(page, f"compare-replay-{index}", "solutions")
-        assert drawn["x"] == pytest.approx([first for first, _ in halfway.objectives])
+        replayed = pages.trace(page, f"compare-replay-{index}", "solutions")
+        assert replayed["x"] == pytest.approx([first for first, _ in halfway.objectives])
 
 
 def test_runs_with_other_objectives_are_refused(page, loans_run, digits_run):
