@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import random
 import time
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -37,6 +38,7 @@ from gmooar.spec.service import (
     Status,
     SubmittedSweep,
 )
+from gmooar.table_data import TableData, file_bytes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,6 +46,8 @@ if TYPE_CHECKING:
     from gmooar.model import Model
 
 M = TypeVar("M", bound=BaseModel)
+
+_PATIENCE_SECONDS = 600
 
 
 class ApiError(Exception):
@@ -91,14 +95,25 @@ class Client:
         # No proxy from the environment: it would come between the dashboard and its own server.
         self._http = httpx.Client(
             base_url=f"{self.address}/api/v1",
-            timeout=httpx.Timeout(600, connect=10),
+            timeout=httpx.Timeout(_PATIENCE_SECONDS, connect=10),
             trust_env=False,
             headers={"Authorization": f"Bearer {token}"} if token else None,
         )
 
+    def _answer(self, method: str, path: str, request: dict[str, Any]) -> httpx.Response:
+        """Asks again for as long as a busy server says so, within the time that one answer may take."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            response = self._http.request(method, path, **request)
+            pause = response.headers.get("Retry-After", "")
+            if response.status_code != 429 or not pause.isdecimal() or time.monotonic() + int(pause) > deadline:
+                return response
+            # So that those who were turned away together do not return together.
+            time.sleep(int(pause) + random.SystemRandom().random())
+
     def _send(self, method: str, path: str, **request: Any) -> httpx.Response:
         try:
-            response = self._http.request(method, path, **request)
+            response = self._answer(method, path, request)
         except httpx.TransportError as error:
             raise ApiError(503, f"No answer from {self.address}: is `gmooar serve` running? ({error})") from error
         if response.is_error:
@@ -126,13 +141,8 @@ class Client:
         self, file: str | Path, data: "bytes | pd.DataFrame | None" = None, options: OptionsLike | None = None
     ) -> Dataset:
         """Uploads a table file, or else `data` under its name."""
-        if data is None:
-            data = Path(file).read_bytes()
-        elif not isinstance(data, bytes):
-            from gmooar.tables.writing import parquet
-
-            data = parquet(data)
-        response = self._send("POST", "/datasets", files={"file": (Path(file).name, data)}, data=_form(options))
+        part = (Path(file).name, file_bytes(file if data is None else data))
+        response = self._send("POST", "/datasets", files={"file": part}, data=_form(options))
         return Dataset.model_validate_json(response.content)
 
     def datasets(self, limit: int | None = None, offset: int = 0) -> Page[Dataset]:
@@ -256,12 +266,18 @@ class Client:
         return self._post(Evidence, _path("runs", run, "evidence"), body)
 
     def score(
-        self, run: str, preference: Sequence[float], data: bytes, options: OptionsLike | None = None
+        self,
+        run: str,
+        preference: Sequence[float],
+        data: TableData,
+        options: OptionsLike | None = None,
+        *,
+        keep_format: bool = False,
     ) -> ScoredFile:
-        """A table file's rows with their predictions, as CSV."""
-        query = {"preference": spell(preference)}
-        path = _path("runs", run, "score")
-        response = self._send("POST", path, params=query, files={"file": ("rows", data)}, data=_form(options))
+        """Takes the arguments of `Model.score`."""
+        query = {"preference": spell(preference), "keep_format": keep_format}
+        path, part = _path("runs", run, "score"), ("rows", file_bytes(data))
+        response = self._send("POST", path, params=query, files={"file": part}, data=_form(options))
         return ScoredFile(response.content, json.loads(response.headers[WARNINGS_HEADER]))
 
     def export(self, run: str, preference: Sequence[float]) -> bytes:

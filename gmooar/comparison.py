@@ -20,6 +20,7 @@ from gmooar.spec.own import OutlinedSpec
 from gmooar.spec.results import Split, why_no_hypervolume
 from gmooar.spec.run import RunSpec
 from gmooar.spec.table import TableSpec
+from gmooar.spec.wording import listed
 from gmooar.tables.writing import safe_csv
 
 _DATA_FIELDS = {"dataset", "split", "ignore", "read"}
@@ -159,8 +160,7 @@ def _label_by_name(variants: list[Variant], named: bool) -> None:
 
 
 def _listed(names: Sequence[str | None]) -> str:
-    more = len(names) - _NAMES_LISTED
-    return ", ".join(map(repr, names[:_NAMES_LISTED])) + f" and {more} more" * (more > 0)
+    return listed([name or "" for name in names], _NAMES_LISTED, repr)
 
 
 def _warnings(entrants: Sequence[Entrant], comparison: Comparison) -> list[str]:

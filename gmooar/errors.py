@@ -16,6 +16,10 @@ class TrainingError(RuntimeError):
     """Training stopped, for a reason that the message gives together with what to try."""
 
 
+class UnusualInputWarning(UserWarning):
+    """Rows were answered, but are unlike those that the model learned from."""
+
+
 def dotted(loc: tuple[str | int, ...] | list[str | int]) -> str:
     return ".".join(map(str, loc))
 

@@ -1,6 +1,7 @@
 """A trained model: one network that answers for every preference."""
 
 import math
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,7 @@ from safetensors import SafetensorError
 from torch import nn
 
 from gmooar.checkpoint import storable
-from gmooar.errors import InputError, explain
+from gmooar.errors import InputError, UnusualInputWarning, explain
 from gmooar.family import Family, marked
 from gmooar.methods.base import method_class
 from gmooar.pareto.choice import Chooser
@@ -32,9 +33,10 @@ from gmooar.spec.evidence import Evidence
 from gmooar.spec.manifest import MANIFEST_FILE, SNAPSHOTS, SNAPSHOTS_FILE, Manifest
 from gmooar.spec.pictures import Picture
 from gmooar.spec.preference import normalised, spell
-from gmooar.spec.results import Front, Point, Prediction, Snapshot, Split, Summary
+from gmooar.spec.results import Front, Point, Prediction, RowPredictions, Snapshot, Split, Summary
 from gmooar.spec.run import RunSpec
 from gmooar.summary import on_simplex
+from gmooar.table_data import TableData, file_bytes
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -82,11 +84,15 @@ class Model:
     def predict(self, inputs: Any = None, *, preference: Sequence[float]) -> Any:
         """The solution of a preference on some inputs.
 
-        Your own network takes and gives what it always did. A table takes a DataFrame or dicts from column to cell,
-        and pictures take dicts from "image" to a file; both give a dict a row. A function gives its decision vector.
+        Your own network takes and gives what it always did. A table takes a DataFrame, an array in its column order,
+        or dicts from column to cell, and warns of a column that is unlike training's. Pictures take dicts from "image"
+        to a file. Both give a dict a row. A function gives its decision vector.
         """
         (vector,) = self._family.vectors([self._normalised(preference)])
-        return self._family.problem.predict_at(self._family.network, vector, inputs)
+        answer = self._family.problem.predict_at(self._family.network, vector, inputs)
+        for warning in answer.warnings if isinstance(answer, RowPredictions) else []:
+            warnings.warn(warning, UnusualInputWarning, stacklevel=2)
+        return answer
 
     def freeze(self, preference: Sequence[float]) -> nn.Module:
         """One solution as an ordinary module in eval mode, which needs no preference."""
@@ -190,15 +196,20 @@ class Model:
             return [Chooser(Goal(minimize=key), self.summary.description, curve).best(curve) for key in keys]
         return [self.select(minimize=key).point for key in keys]
 
-    def score(self, data: bytes, preference: Sequence[float], options: OptionsLike | None = None) -> ScoredFile:
-        """A table file's rows with their predictions, as CSV."""
-        return scored_file(
-            self._table("file"),
-            self._family,
-            data,
-            self._normalised(preference),
-            ReadOptions.model_validate(options or {}),
-        )
+    def score(
+        self,
+        data: TableData,
+        preference: Sequence[float],
+        options: OptionsLike | None = None,
+        *,
+        keep_format: bool = False,
+    ) -> ScoredFile:
+        """The rows of a DataFrame, a path or a file's bytes with their predictions, as comma-separated UTF-8.
+
+        With `keep_format`, a text file's cells stay as they are, and its separator and decimal mark are used.
+        """
+        table, read = self._table("file"), ReadOptions.model_validate(options or {})
+        return scored_file(table, self._family, file_bytes(data), self._normalised(preference), read, keep_format)
 
     def export(self, preference: Sequence[float]) -> bytes:
         """The model frozen at one preference as ONNX, with its preprocessing inside."""

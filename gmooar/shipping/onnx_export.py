@@ -1,8 +1,9 @@
 """A table's model at one preference as an ONNX graph, from raw cells to predictions, in standard operators alone."""
 
+import functools
 import json
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from gmooar.problems.table.problem import EncodedTable
 from gmooar.tables.cells import MISSING_CATEGORY, SPACES, WHOLE_NUMBER, WORD_SPACES
 
 _OPSET = 20  # the first with RegexFullMatch
+_BYTES_A_PATTERN = 2_000  # RE2 has a fixed budget of memory for each, and logs an error whenever it runs out
 
 
 class _Graph:
@@ -117,11 +119,25 @@ def _code(graph: _Graph, category: CategoryInput) -> str:
     code = None
     for bit in range(len(category.keys).bit_length()):
         keys = [key for number, key in enumerate(category.keys, 1) if number >> bit & 1]
-        matches = graph.add("RegexFullMatch", category.name, pattern=_pattern(keys))
+        parts = [graph.add("RegexFullMatch", category.name, pattern=_pattern(part)) for part in _in_parts(keys)]
+        matches = functools.reduce(lambda either, other: graph.add("Or", either, other), parts)
         value = graph.add("Mul", graph.add("Cast", matches, to=TensorProto.INT64), 1 << bit)
         code = value if code is None else graph.add("Add", code, value)
     assert code is not None
     return code
+
+
+def _in_parts(keys: Sequence[str]) -> Iterator[list[str]]:
+    """Sorted, since keys that start alike share the pattern's states."""
+    part: list[str] = []
+    size = 0
+    for key in sorted(keys):
+        if part and size + len(key.encode()) > _BYTES_A_PATTERN:
+            yield part
+            part, size = [], 0
+        part.append(key)
+        size += len(key.encode())
+    yield part
 
 
 def _pattern(keys: Iterable[str]) -> str:

@@ -1,5 +1,6 @@
 """A file's rows with their predictions, as CSV that a spreadsheet opens safely."""
 
+import hashlib
 from collections.abc import Sequence
 
 import pandas as pd
@@ -10,36 +11,62 @@ from gmooar.problems.table.heads import ClassificationHead, TaskHead
 from gmooar.problems.table.problem import EncodedTable
 from gmooar.spec.datasets import ReadOptions, ScoredFile
 from gmooar.tables.cells import as_text, spelt
-from gmooar.tables.layout import read_grid
+from gmooar.tables.inputs import Inputs
+from gmooar.tables.layout import Grid, read_grid
 from gmooar.tables.writing import safe_csv
+
+_TO_POINTS = str.maketrans(",", ".", ".")
 
 
 def scored_file(
-    problem: EncodedTable, family: Family, data: bytes, preference: Sequence[float], options: ReadOptions
+    problem: EncodedTable,
+    family: Family,
+    data: bytes,
+    preference: Sequence[float],
+    options: ReadOptions,
+    keep_format: bool,
 ) -> ScoredFile:
     encoding, learned_from = problem.fitted.encoding, problem.held_rows.profile
-    grid = read_grid(data, options.with_defaults(header=learned_from.options.header))
-    rows = problem.parse(grid, options, "file")
-    outputs = problem.outputs(family.network, family.vectors([preference]), encoding.tensor(rows))[0]
+    if hashlib.sha256(data).hexdigest() == learned_from.sha256:  # in any other file, its own cells come first
+        options = options.with_defaults(**dict(learned_from.options))
+    grid = read_grid(data, options, learned_from.options)
+    inputs = problem.parse(grid, options, "file")
+    encoded = encoding.tensor(rows := inputs.rows)
+    outputs = problem.outputs(family.network, family.vectors([preference]), encoded)[0]
 
-    # Numbers and dates that the model read are written as it read them, since the file's own marks may differ.
-    columns = {name: grid.frame[name].astype(object).map(as_text).to_numpy() for name in grid.frame}
-    for number in encoding.numbers:
-        source = next(name for name in grid.frame if name.casefold() == number.name.casefold())
-        columns[source] = [as_text(cell) for cell in spelt(rows[number.name], number.kind)]
-    added = {name: values for head in problem.tasks for name, values in _predicted(head, outputs).items()}
+    if keep_format and grid.delimiter:
+        table, delimiter, mark = grid.frame, grid.delimiter, inputs.parser.mark
+    else:
+        table, delimiter, mark = _with_points(problem, grid, inputs), ",", "."
+    added: dict[str, object] = {}
+    for head, task in zip(problem.tasks, problem.fitted.spec.tasks, strict=True):
+        numbered = problem.held_rows.columns[task.column].kind == "number"
+        added |= _predicted(head, outputs, mark if numbered else ".")
     unseen = pd.DataFrame({c.name: (c.codes(rows[c.name]) == 0) & rows[c.name].notna() for c in encoding.categories})
     if unseen.any(axis=None):
         added["unseen categories in"] = unseen.dot(unseen.columns + "; ").str.removesuffix("; ").to_numpy()
 
-    return ScoredFile(safe_csv(pd.concat([pd.DataFrame(columns), pd.DataFrame(added)], axis=1)), grid.warnings)
+    scored = safe_csv(pd.concat([table, pd.DataFrame(added, table.index)], axis=1), delimiter, mark)
+    return ScoredFile(scored, grid.warnings + problem.unusual.warnings(encoded))
 
 
-def _predicted(head: TaskHead, outputs: Tensor) -> dict[str, object]:
+def _with_points(problem: EncodedTable, grid: Grid, inputs: Inputs) -> pd.DataFrame:
+    """Numbers and dates that the model read, as it read them. Other numbers keep every digit, and change their mark."""
+    read = {inputs.sources[number.name]: number for number in problem.fitted.encoding.numbers}
+    columns = {}
+    for name, cells in grid.frame.items():
+        values = spelt(inputs.rows[read[name].name], read[name].kind) if name in read else cells.tolist()
+        texts = pd.Series([as_text(value) for value in values], cells.index, "str")
+        commas = None if name in read else inputs.parser.written_with_commas(name)
+        columns[name] = texts if commas is None else texts.mask(commas, texts.str.translate(_TO_POINTS))
+    return pd.DataFrame(columns)
+
+
+def _predicted(head: TaskHead, outputs: Tensor, mark: str) -> dict[str, object]:
     if not isinstance(head, ClassificationHead):
         return {f"predicted {head.name}": [prediction["value"] for prediction in head.decode(outputs)]}
-    probabilities = head.logits(outputs).softmax(dim=-1).numpy()
+    probabilities, labels = head.logits(outputs).softmax(dim=-1).numpy(), [c.replace(".", mark) for c in head.classes]
     return {
-        f"predicted {head.name}": [head.classes[decision] for decision in head.decisions(outputs).tolist()],
+        f"predicted {head.name}": [labels[decision] for decision in head.decisions(outputs).tolist()],
         **{f"P({head.name}: {label})": probabilities[:, index] for index, label in enumerate(head.classes)},
     }

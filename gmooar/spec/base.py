@@ -1,7 +1,7 @@
 """What all specs share: strictness, names, and the interfaces of a problem's and a method's spec."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 from pydantic_core import PydanticCustomError
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from gmooar.tables.table import Table
 
 Preset = Literal["default", "paper"]
+Groups = dict[str, dict[str, int]]
 
 
 def invalid(cause: str) -> PydanticCustomError:
@@ -83,6 +84,14 @@ def _kind_required(schema: dict[str, Any]) -> None:
     schema["required"] = sorted({"kind", *schema.get("required", [])})
 
 
+class Review(NamedTuple):
+    """What there is to tell a person before a problem is trained."""
+
+    checked: "ProblemSpec"
+    warnings: list[str]
+    groups: Groups
+
+
 class ProblemSpec(Spec):
     """A problem as JSON. `implementation` names its `BaseProblem`, which is imported only to train or predict."""
 
@@ -117,6 +126,14 @@ class ProblemSpec(Spec):
     def warnings(self, table: "Table | None") -> list[str]:
         """What would train, but mislead."""
         return []
+
+    def batch_bytes(self, batch_size: int, preset: Preset, table: "Table | None") -> int:
+        """The least that a batch's activations take under one vector, as measured; 0 if it is not known."""
+        return 0
+
+    def review(self, table: "Table | None") -> Review:
+        checked = self.checked(table)
+        return Review(checked, checked.warnings(table), {})
 
 
 class MethodSpec(Spec):

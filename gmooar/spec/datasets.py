@@ -41,7 +41,7 @@ class Column(BaseModel):
 class ScoredFile(NamedTuple):
     csv: bytes
     warnings: list[str]
-    """Rows of the file that were skipped or ended early."""
+    """How the file was read, and columns that are blank throughout or seem to be in another unit."""
 
 
 WARNINGS_HEADER = "Gmooar-Warnings"

@@ -9,7 +9,7 @@ from gmooar.errors import InputError
 from gmooar.spec.base import Preset, ProblemSpec, Recipe
 from gmooar.spec.description import Description, Metric
 from gmooar.spec.objectives import Classification, Criterion, Fairness
-from gmooar.spec.table import SplitShares, TableSpec, table_recipe
+from gmooar.spec.table import SplitShares, TableSpec, table_batch_bytes, table_recipe
 
 if TYPE_CHECKING:
     from gmooar.tables.table import Table
@@ -62,6 +62,9 @@ class BuiltInTableSpec(ProblemSpec):
         return description.model_copy(
             update={"title": f"{self.title}, as in the paper", "objectives": [task, fairness]}
         )
+
+    def batch_bytes(self, batch_size: int, preset: Preset, table: "Table | None") -> int:
+        return table_batch_bytes(preset, self.rows * self.split.train, batch_size)
 
     def recipe(self, preset: Preset, table: "Table | None") -> Recipe:
         reference_point = [2.0, 2.0] if self.protocol == "paper" else None

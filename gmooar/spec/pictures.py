@@ -66,6 +66,9 @@ class PairsSpec(ProblemSpec):
     def describe(self) -> Description:
         return _describe(f"{self.title}: two pictures in one", ["top-left", "bottom-right"])
 
+    def batch_bytes(self, batch_size: int, preset: Preset, table: "Table | None") -> int:
+        return min(batch_size, self.pairs["train"]) * 75_000
+
     def recipe(self, preset: Preset, table: "Table | None") -> Recipe:
         training = {
             "default": Training(epochs=self.epochs, batch_size=128, learning_rate=0.008, vector_learning_rate=0.02),
@@ -171,6 +174,9 @@ class CelebaSpec(ProblemSpec):
     def describe(self) -> Description:
         subject = " against ".join(self.tasks) if len(self.tasks) <= 3 else f"{len(self.tasks)} tasks"
         return _describe(f"CelebA: {subject}", self.tasks, quick_rows=64)
+
+    def batch_bytes(self, batch_size: int, preset: Preset, table: "Table | None") -> int:
+        return batch_size * 9_000_000  # in bfloat16
 
     def recipe(self, preset: Preset, table: "Table | None") -> Recipe:
         training = {

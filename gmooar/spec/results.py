@@ -103,3 +103,9 @@ def why_no_hypervolume(objectives: Matrix, reference_point: Sequence[float], nam
         f"no solution beats the reference point on every objective{detail}. "
         "Longer training, or a reference point further out, would give it a size."
     )
+
+
+class RowPredictions(list[Prediction]):
+    """One for each row of a table."""
+
+    warnings: list[str]

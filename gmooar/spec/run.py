@@ -59,7 +59,10 @@ class RunSpec(Spec):
 
     def checked(self, table: "Table | None" = None) -> Self:
         """The spec with every default filled in. Raises InputError where its parts do not fit together or `table`."""
-        problem = self.problem.checked(table)
+        return self.completed(self.problem.checked(table), table)
+
+    def completed(self, problem: ProblemSpec, table: "Table | None") -> Self:
+        """The same, for a caller who has checked the problem already."""
         description, recipe = problem.describe(), problem.recipe(self.preset, table)
         objectives = len(description.objectives)
         if self.reference_point is not None and len(self.reference_point) != objectives:

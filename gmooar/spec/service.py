@@ -5,6 +5,7 @@ from typing import Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
+from gmooar.spec.base import Groups
 from gmooar.spec.choice import Goal
 from gmooar.spec.results import Matrix, Point, Prediction, Snapshot
 from gmooar.spec.run import StoredSpec
@@ -52,6 +53,7 @@ class SubmittedSweep(BaseModel):
 class Checked(BaseModel):
     spec: StoredSpec
     warnings: list[str]
+    groups: Groups = Field({}, description="For each fairness objective, its groups with their numbers of rows.")
 
 
 class SnapshotPage(Page[Snapshot]):
@@ -62,6 +64,7 @@ class SnapshotPage(Page[Snapshot]):
 class Predictions(BaseModel):
     preference: list[float]
     predictions: list[Prediction]
+    warnings: list[str] = Field([], description="Columns that are blank throughout, or seem to be in another unit.")
 
 
 class Pin(BaseModel):
@@ -86,7 +89,8 @@ class Worker(BaseModel):
 class Health(BaseModel):
     """A caller that lacks the server's token gets `status` alone."""
 
-    status: Literal["ok", "down"]
+    status: Literal["ok", "degraded", "down"]
     database: Literal["ok", "down"] | None = None
     broker: Literal["ok", "down"] | None = None
+    disk: Literal["ok", "full"] | None = None
     workers: list[Worker] = []

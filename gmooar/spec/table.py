@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from gmooar.spec import limits
-from gmooar.spec.base import Name, Preset, ProblemSpec, Recipe, Seed, Spec, Training, invalid
+from gmooar.spec.base import Name, Preset, ProblemSpec, Recipe, Review, Seed, Spec, Training, invalid
 from gmooar.spec.datasets import ReadOptions
 from gmooar.spec.description import Description
 from gmooar.spec.objectives import Classification, Fairness, Regression, TableObjective
@@ -23,13 +23,17 @@ LARGE_TABLE = 10_000
 class SplitShares(Spec):
     """Rows are learned from, chosen on, or reported on."""
 
-    train: float = Field(0.7, gt=0, lt=1)
+    train: float = Field(0.7, gt=0, lt=1, description="If left out, what validation and test leave.")
     validation: float = Field(0.1, gt=0, lt=1)
     test: float = Field(0.2, gt=0, lt=1)
     seed: Seed = Field(0, description="Apart from the run's seed, so that runs with different seeds share a split.")
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
+        if "train" not in self.model_fields_set:
+            self.__dict__["train"] = round(1 - self.validation - self.test, 10)  # the model is frozen
+            if self.train <= 0:
+                raise invalid(f"validation and test take {self.validation + self.test:g}, and leave nothing to train")
         if not math.isclose(total := self.train + self.validation + self.test, 1, abs_tol=1e-6):
             raise invalid(f"train, validation and test must sum to 1, not {total:g}")
         return self
@@ -45,6 +49,11 @@ def table_recipe(preset: Preset, training_rows: float, objectives: int) -> Recip
         epochs = round(min(max(steps * batch_size / training_rows, 4), 200))
         training = Training(epochs=epochs, batch_size=batch_size, learning_rate=0.008, vector_learning_rate=0.02)
     return Recipe(training=training, penalty=0.01, bandwidth=0.01, concentration=[0.5] * objectives)
+
+
+def table_batch_bytes(preset: Preset, training_rows: float, batch_size: int) -> int:
+    rows = training_rows / math.ceil(training_rows / batch_size)  # an epoch's batches are equal
+    return int(rows * (350 if preset == "paper" else 650))
 
 
 class TableSpec(ProblemSpec):
@@ -104,6 +113,10 @@ class TableSpec(ProblemSpec):
         assert table is not None
         return table_recipe(preset, len(table.frame) * self.split.train, len(self.objectives))
 
+    def batch_bytes(self, batch_size: int, preset: Preset, table: "Table | None") -> int:
+        assert table is not None
+        return table_batch_bytes(preset, len(table.frame) * self.split.train, batch_size)
+
     def checked(self, table: "Table | None") -> Self:
         from gmooar.tables.design import design
 
@@ -111,8 +124,13 @@ class TableSpec(ProblemSpec):
         return self.model_copy(update=dict(design(self, table).spec))
 
     def warnings(self, table: "Table | None") -> list[str]:
+        return self.review(table).warnings
+
+    def review(self, table: "Table | None") -> Review:
         from gmooar.tables.advice import advice
         from gmooar.tables.design import design
 
         assert table is not None
-        return advice(design(self, table), table)
+        laid = design(self, table)
+        groups = {o.name: laid.targets[o.name].value_counts(sort=False).to_dict() for o in self.fairness}
+        return Review(laid.spec, advice(laid, table), groups)

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from gmooar.spec.objectives import Classification
-from gmooar.tables.design import Design
-from gmooar.tables.reading import listed
+from gmooar.spec.wording import listed
+from gmooar.tables.design import Design, band_names, thirds
 from gmooar.tables.table import Table
 
 FEW_ROWS = 30
@@ -21,7 +21,27 @@ def advice(design: Design, table: Table) -> list[str]:
         for name in design.inputs
         if table.columns[name].identifier
     ]
-    return warnings + _leaks(design, table) + _tiny_groups(design)
+    return warnings + _leaks(design, table) + _numbers_as_groups(design, table) + _tiny_groups(design)
+
+
+def _numbers_as_groups(design: Design, table: Table) -> list[str]:
+    warnings = []
+    for fairness in design.spec.fairness:
+        for name in fairness.groups:
+            column, cuts = table.columns[name], fairness.bands.get(name)
+            if column.kind != "number" or column.distinct <= 2:
+                continue
+            if cuts is None:
+                warnings.append(
+                    f"Each of the {column.distinct} numbers in {name!r} is a group. If they are amounts and not "
+                    "codes, say with `bands` where to cut them."
+                )
+            elif cuts == thirds(table.frame[name]):  # a checked spec has them filled in
+                warnings.append(
+                    f"{name!r} is cut into thirds, as far as its values allow: {'; '.join(band_names(cuts))}. "
+                    "Choose other cuts with `bands` or, if its numbers are codes, make its kind `category`."
+                )
+    return list(dict.fromkeys(warnings))
 
 
 def _leaks(design: Design, table: Table) -> list[str]:

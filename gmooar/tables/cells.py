@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
@@ -62,12 +63,15 @@ def as_categories(cells: pd.Series) -> pd.Series:
     """Categorical cells, each in the most common spelling of its key. Categories run from most to least common."""
     codes, distinct = pd.factorize(cells, use_na_sentinel=False)
     texts = [unicodedata.normalize("NFC", as_text(cell).strip(SPACES)) for cell in distinct.tolist()]
-    spellings = pd.DataFrame({"text": texts, "key": map(category_key, texts), "count": np.bincount(codes)})
-    present = spellings[spellings.key != ""].groupby(["key", "text"], as_index=False)["count"].sum()
-    present = present.sort_values("count", ascending=False, kind="stable")
-    merged = present.groupby("key").agg(text=("text", "first"), count=("count", "sum"))
-    merged = merged.sort_values("count", ascending=False, kind="stable")
-    categories = pd.Categorical.from_codes(merged.index.get_indexer(spellings.key)[codes], merged.text.tolist())
+    keys = [category_key(text) for text in texts]
+    spellings: dict[str, dict[str, int]] = defaultdict(dict)
+    for key, text, count in sorted(zip(keys, texts, np.bincount(codes).tolist(), strict=True)):
+        if key:
+            spellings[key][text] = spellings[key].get(text, 0) + count
+    ranked = sorted(spellings, key=lambda key: -sum(spellings[key].values()))
+    ranks = {key: rank for rank, key in enumerate(ranked)}
+    labels = [max(spellings[key], key=spellings[key].__getitem__) for key in ranked]
+    categories = pd.Categorical.from_codes(np.array([ranks.get(key, -1) for key in keys], int)[codes], labels)
     return pd.Series(categories, index=cells.index)
 
 

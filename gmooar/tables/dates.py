@@ -1,5 +1,6 @@
 """Dates as people write them, read as days since 1970."""
 
+import numpy as np
 import pandas as pd
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -16,6 +17,8 @@ _FORMS = (
 )
 _DATE = f"(?:{'|'.join(_FORMS)}){_TIME}"
 _SERIAL_OF_1970 = 25_569
+BOUNDS = (-719_162, 2_932_896 + 86_399 / 86_400)
+"""The first and the last second of the years 1 to 9999."""
 
 
 def fits(texts: pd.Series) -> pd.Series:
@@ -45,8 +48,8 @@ def order_matters(texts: pd.Series) -> pd.Series:
 
 
 def days(moments: pd.Series) -> pd.Series:
-    moments = pd.to_datetime(moments, utc=True).dt.as_unit("ms")
-    return (moments - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1).as_unit("ms")
+    in_utc = pd.to_datetime(moments, utc=True).dt.tz_localize(None).to_numpy().astype("datetime64[ms]")
+    return pd.Series((in_utc - np.datetime64(0, "ms")) / np.timedelta64(1, "D"), index=moments.index)
 
 
 def parse(texts: pd.Series, day_first: bool) -> pd.Series:

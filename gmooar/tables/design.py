@@ -10,11 +10,13 @@ from gmooar.errors import InputError
 from gmooar.spec import limits
 from gmooar.spec.objectives import Classification, Fairness, Regression
 from gmooar.spec.table import SplitShares, TableSpec
+from gmooar.spec.wording import listed
 from gmooar.tables.cells import as_text, category_key, spelt
-from gmooar.tables.reading import find_column, listed
+from gmooar.tables.reading import find_column
 from gmooar.tables.table import Table
 
 _VALUES_WITHOUT_BANDS = 6
+_CODES_WITHOUT_BANDS = 20
 _MISSING_GROUP = "(missing)"
 
 _Loc = tuple[str | int, ...]
@@ -103,16 +105,16 @@ def _fairness(fairness: Fairness, table: Table, labelled: pd.Series, loc: _Loc) 
         column = table.columns[name]
         if column.kind != "number" and name in bands:
             raise InputError((*loc, "bands"), f"only numbers can be cut, and {name!r} is of kind {column.kind}")
-        if column.kind == "number" and column.distinct > _VALUES_WITHOUT_BANDS and name not in bands:
-            bands[name] = _thirds(table.frame[name])
+        if column.kind == "number" and name not in bands and not _has_few_values(table, name):
+            bands[name] = thirds(table.frame[name])
         part = _banded(table.frame[name], bands[name]) if name in bands else _as_classes(table, name)
         if _MISSING_GROUP not in part.cat.categories:
             part = part.cat.add_categories(_MISSING_GROUP)
         parts[name] = part.fillna(_MISSING_GROUP)[labelled]
     grouped = pd.DataFrame(parts).groupby(names, observed=True)
     if grouped.ngroups > limits.GROUPS:
-        cause = f"{listed(names)} make {grouped.ngroups:,} groups, and the limit is {limits.GROUPS}: merge some values"
-        raise InputError((*loc, "groups"), cause)
+        cause = f"{listed(names)} make {grouped.ngroups:,} groups, and the limit is {limits.GROUPS}"
+        raise InputError((*loc, "groups"), f"{cause}: merge some values, or cut numbers into `bands`")
     mixes = grouped.size().index.to_frame(index=False).itertuples(index=False)
     labels = [", ".join(mix) for mix in mixes]
     if len(set(labels)) < len(labels):
@@ -121,16 +123,26 @@ def _fairness(fairness: Fairness, table: Table, labelled: pd.Series, loc: _Loc) 
     return fairness.model_copy(update={"groups": names, "bands": bands}), groups
 
 
-def _thirds(values: pd.Series) -> list[float]:
+def _has_few_values(table: Table, name: str) -> bool:
+    """Whole numbers are often codes, whose order means nothing."""
+    whole = (table.frame[name].dropna() % 1 == 0).all()
+    return table.columns[name].distinct <= (_CODES_WITHOUT_BANDS if whole else _VALUES_WITHOUT_BANDS)
+
+
+def thirds(values: pd.Series) -> list[float]:
     above_least = values[values > values.min()]
     cuts = values.quantile([1 / 3, 2 / 3], interpolation="higher").clip(lower=above_least.min())
     return sorted(set(cuts.tolist()))
 
 
-def _banded(values: pd.Series, cuts: list[float]) -> pd.Series:
+def band_names(cuts: list[float]) -> list[str]:
     ends = [as_text(cut) for cut in cuts]
     between = [f"{low} to under {high}" for low, high in itertools.pairwise(ends)]
-    labels = [f"{values.name} {band}" for band in (f"under {ends[0]}", *between, f"{ends[-1]} and over")]
+    return [f"under {ends[0]}", *between, f"{ends[-1]} and over"]
+
+
+def _banded(values: pd.Series, cuts: list[float]) -> pd.Series:
+    labels = [f"{values.name} {band}" for band in band_names(cuts)]
     return pd.cut(values, [-np.inf, *cuts, np.inf], right=False, labels=labels)
 
 

@@ -5,21 +5,18 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 
 from gmooar.spec import limits
 from gmooar.spec.datasets import ReadOptions
 from gmooar.tables import dates, numbers
-from gmooar.tables.cells import SPACES, as_text, category_key
-from gmooar.tables.files import Rows, check_shape, open_file, refuse
+from gmooar.tables.cells import SPACES, category_key
+from gmooar.tables.files import open_file
+from gmooar.tables.formats.base import CELLS_A_CHUNK, Columns, NumberedRow, Rows, check_shape, refuse
 
 _EXAMINED_ROWS = 100
-_CELLS_A_CHUNK = 500_000
 _FOOTER_ROWS = 5
-
-_Numbered = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)
@@ -28,33 +25,38 @@ class Grid:
 
     frame: pd.DataFrame
     delimiter: str | None
-    """None for a workbook or Parquet, whose numbers were stored as numbers."""
+    """None where numbers were stored as numbers, as in a workbook."""
     warnings: list[str]
 
 
-def read_grid(data: bytes, options: ReadOptions) -> Grid:
-    opened = open_file(data, options)
-    if isinstance(opened, pd.DataFrame):
-        frame = opened.set_axis(_names(list(opened.columns)), axis=1).set_axis(range(1, len(opened) + 1))
-        grid = Grid(frame, None, [])
+def read_grid(data: bytes, options: ReadOptions, usual: ReadOptions | None = None) -> Grid:
+    """`usual` are the options of the file that a model learned from."""
+    usual = usual or ReadOptions()
+    opened = open_file(data, options, usual)
+    if isinstance(opened, Columns):
+        frame = opened.frame.set_axis(tidy_names(list(opened.frame.columns)), axis=1)
+        grid = Grid(frame.set_axis(range(1, len(frame) + 1)), None, opened.warnings)
     else:
-        grid = _lay_out(opened, options.header)
+        grid = _lay_out(opened, options.with_defaults(header=usual.header).header)
     if grid.frame.empty:
         raise refuse("it has a header but no rows")
     return grid
 
 
 def _filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip(SPACES)) for cell in cells)
+    return len(_filled_places(cells))
+
+
+def _filled_places(cells: list[str]) -> list[int]:
+    return [place for place, cell in enumerate(cells) if cell.strip(SPACES)]
 
 
 def _lay_out(source: Rows, header: bool | None) -> Grid:
-    texts = source.cells if source.delimiter else ([as_text(cell) for cell in row] for row in source.cells)
-    rows = ((number, cells) for number, cells in enumerate(texts, 1) if "".join(cells).strip(SPACES))
+    rows = ((number, cells) for number, cells in source.numbered if "".join(cells).strip(SPACES))
     top = list(itertools.islice(rows, _EXAMINED_ROWS))
     if not top:
         raise refuse("it is empty")
-    check_shape(0, max(len(cells) for _, cells in top))
+    check_shape(0, max(_filled(cells) for _, cells in top))
     warnings = list(source.warnings)
 
     if start := _first_table_row(top):
@@ -68,13 +70,15 @@ def _lay_out(source: Rows, header: bool | None) -> Grid:
     if header and rest and all(len(cells) == len(names) + 1 and cells[-1].strip() for _, cells in rest):
         names = ["", *names]  # R leaves out the name of its column of row names
 
-    body = _body(itertools.chain(rest if header else [first, *rest], rows), names, source, warnings)
-    frame = _frame(body, len(names))
-    used = [i for i, name in enumerate(names) if name.strip(SPACES) or (frame[i].str.strip(SPACES) != "").any()]
-    return Grid(frame[used].set_axis(_names([names[i] for i in used]), axis=1), source.delimiter, warnings)
+    data = rest if header else [first, *rest]
+    early = [names, *(cells for _, cells in data[: len(data) // 2 + 1])]
+    places = sorted({place for cells in early for place in _filled_places(cells)})
+    frame = _frame(_body(itertools.chain(data, rows), names, places[-1] + 1, source, warnings), places)
+    frame.columns = tidy_names([names[place] for place in frame.columns])
+    return Grid(frame, source.delimiter, warnings)
 
 
-def _first_table_row(top: list[_Numbered]) -> int:
+def _first_table_row(top: list[NumberedRow]) -> int:
     """A title fills far fewer cells than the table's rows do, or has fewer and ends at an empty line."""
     usual = Counter(_filled(cells) for _, cells in top[len(top) // 2 :]).most_common(1)[0][0]
     for index, (number, cells) in enumerate(top[:-1]):
@@ -89,6 +93,8 @@ def _first_table_row(top: list[_Numbered]) -> int:
 def _columns(first: list[str], body: list[list[str]]) -> Iterator[tuple[pd.Series, pd.Series]]:
     """For each column that `first` fills: its filled cells from `first` down, and which are numbers or dates."""
     for cells in itertools.zip_longest(first, *body, fillvalue=""):
+        if not cells[0]:
+            continue
         texts = numbers.present_texts(pd.Series(cells, dtype="str"))
         if 0 in texts.index and len(texts) > 1:
             bare = numbers.bare(texts)
@@ -120,10 +126,12 @@ def _is_units(first: list[str], body: list[list[str]]) -> bool:
     return above_numbers and len(body) >= _FOOTER_ROWS
 
 
-def _body(rows: Iterator[_Numbered], names: list[str], source: Rows, warnings: list[str]) -> Iterator[_Numbered]:
-    """The rows that hold data, each exactly as wide as the header."""
+def _body(
+    rows: Iterator[NumberedRow], names: list[str], span: int, source: Rows, warnings: list[str]
+) -> Iterator[NumberedRow]:
+    """The rows that hold data. `span` is the table's width without the empty columns at its end."""
     width = len(names)
-    held: list[_Numbered] = []  # rows that are a footer if nothing follows them
+    held: list[NumberedRow] = []  # rows that are a footer if nothing follows them
     short: list[int] = []
     number = 0
     for number, cells in rows:
@@ -134,42 +142,61 @@ def _body(rows: Iterator[_Numbered], names: list[str], source: Rows, warnings: l
                 f"row {number} has {len(cells)} cells where the header has {width}: "
                 f"put quotes around any cell that holds {source.delimiter!r}"
             )
-        fitted = cells if len(cells) == width else (cells + [""] * width)[:width]
-        if len(cells) < width:
+        if len(cells) < span:
             short.append(number)
-        if len(held) < _FOOTER_ROWS and _may_be_footer(fitted):
-            held.append((number, fitted))
+        if len(held) < _FOOTER_ROWS and _may_be_footer(cells, span):
+            held.append((number, cells))
             continue
         yield from held
         held.clear()
-        yield number, fitted
+        yield number, cells
     if source.ends_mid_line and short == [number] and not held:
         raise refuse(f"it seems cut off: its last row, {number}, lacks cells. Copy it again, or remove that row")
     if held:
-        warnings.append(f"Skipped row {held[0][0]} and what follows, as a footer: {held[0][1][0][:40]!r}.")
+        first, cells = held[0]
+        warnings.append(f"Skipped row {first} and what follows, as a footer: {next(filter(None, cells))[:40]!r}.")
     if short := sorted(set(short) - {number for number, _ in held}):
         warnings.append(f"{len(short):,} rows, first row {short[0]}, end early. Their last cells count as missing.")
 
 
-def _may_be_footer(cells: list[str]) -> bool:
-    alone = len(cells) > 2 and not cells[-1] and not any(cells[1:])
+def _may_be_footer(cells: list[str], span: int) -> bool:
+    """A remark in the first column, a stray cell beside the table, or totals."""
+    if not cells[0]:
+        return not any(cells[:span])
+    alone = span > 2 and not any(itertools.islice(cells, 1, None))
     return alone or cells[0].strip(SPACES).lower() in {"total", "totals", "total:", "grand total", "sum"}
 
 
-def _frame(rows: Iterator[_Numbered], width: int) -> pd.DataFrame:
-    """In chunks, because a cell is several times larger as a Python string than in a column."""
-    chunks: list[Any] = [pd.DataFrame(columns=range(width), dtype="str")]
-    count = 0
-    while chunk := list(itertools.islice(rows, max(_CELLS_A_CHUNK // width, 1))):
-        count += len(chunk)
-        check_shape(count, width)
+def _packed(rows: Iterator[NumberedRow], places: list[int]) -> Iterator[NumberedRow]:
+    """Each row's cells at `places`, which rise. It adds to their end any other place that a row fills."""
+    gapless = len(places) if places[-1] == len(places) - 1 else None
+    for number, cells in rows:
+        if len(cells) == gapless == len(places):
+            yield number, cells
+            continue
+        kept = [cells[place] if place < len(cells) else "" for place in places]
+        if len("".join(kept)) < len("".join(cells)):
+            new = sorted(set(_filled_places(cells)).difference(places))
+            places += new
+            check_shape(0, len(places))
+            kept += [cells[place] for place in new]
+        yield number, kept
+
+
+def _frame(rows: Iterator[NumberedRow], first_places: list[int]) -> pd.DataFrame:
+    """A column for each place that has a name or a cell, so that empty ones cost nothing and count to no limit."""
+    places, count = list(first_places), 0
+    packed, chunks = _packed(rows, places), [pd.DataFrame(columns=range(len(places)), dtype="str")]
+    while chunk := list(itertools.islice(packed, max(CELLS_A_CHUNK // len(places), 1))):
+        check_shape(count := count + len(chunk), len(places))
         row_numbers, cells = zip(*chunk, strict=True)
         chunks.append(pd.DataFrame(list(cells), index=list(row_numbers), dtype="str"))
-    return pd.concat(chunks)
+    frame = pd.concat(chunks).set_axis(places, axis=1)
+    return frame if places == first_places else frame.fillna("").sort_index(axis=1)
 
 
-def _names(header: list[str]) -> list[str]:
-    """Tidy names that differ in more than letter case."""
+def tidy_names(header: list[str]) -> list[str]:
+    """Names that differ in more than letter case."""
     names: dict[str, str] = {}
     for position, cell in enumerate(header, 1):
         name = " ".join(unicodedata.normalize("NFC", cell.replace("\0", "")).split()) or f"column {position}"

@@ -51,6 +51,6 @@ def parse(texts: pd.Series, decimal: str) -> pd.Series:
     return values.where(~texts.str.endswith("%"), values / 100)
 
 
-def has_leading_zeros(texts: pd.Series) -> bool:
-    """Whether cells such as 007 show the column to hold codes."""
-    return bool(texts.str.fullmatch(r"0\d+").any())
+def with_leading_zeros(texts: pd.Series) -> pd.Series:
+    """Cells such as 007 show their column to hold codes."""
+    return texts.str.fullmatch(r"0\d+")

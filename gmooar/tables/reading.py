@@ -1,15 +1,16 @@
-"""The two ways a user's rows come in: as a table to learn from, and as inputs to a trained model."""
+"""Reads a file as a table to learn from, and finds its columns by name."""
 
 import difflib
 import hashlib
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 
 import pandas as pd
 
 from gmooar.errors import InputError
 from gmooar.spec import limits
-from gmooar.spec.datasets import Column, Kind, ReadOptions, Row
+from gmooar.spec.datasets import Column, ReadOptions
+from gmooar.spec.wording import listed
 from gmooar.tables.cells import as_text, spelt
 from gmooar.tables.layout import Grid, read_grid
 from gmooar.tables.parsing import Parsed, Parser
@@ -32,13 +33,8 @@ def find_column(name: str, names: Iterable[str], loc: str | tuple[str | int, ...
     raise InputError(loc, f"there is no column {name!r}; there are {listed(list(by_key.values()))}")
 
 
-def listed(values: Sequence[str], most: int = 20) -> str:
-    more = f" and {len(values) - most:,} more" if len(values) > most else ""
-    return ", ".join(repr(value[:60]) for value in values[:most]) + more
-
-
 def read_table(data: bytes, options: ReadOptions) -> Table:
-    """Reads CSV, TSV, xlsx or Parquet, plain or gzipped. Raises InputError with what to fix."""
+    """Raises InputError with what to fix."""
     return table_of(read_grid(data, options), options, hashlib.sha256(data).hexdigest())
 
 
@@ -57,18 +53,14 @@ def table_of(grid: Grid, options: ReadOptions, sha256: str | None = None) -> Tab
     return Table(frame, profile)
 
 
-def _first_unreadable(parsed: Parsed) -> str:
-    return f"{parsed.unreadable.iloc[0].strip()[:40]!r} in row {parsed.unreadable.index[0]}"
-
-
 def _describe(name: str, parsed: Parsed) -> Column:
     kind, present = parsed.kind, parsed.values.dropna()
     counts = present.value_counts()
     if kind == "category" and len(counts) > limits.CATEGORIES:
         cause = f"{name!r} has {len(counts):,} categories, and the limit is {limits.CATEGORIES:,}: merge rare ones"
         raise InputError("kinds", cause)
-    if present.empty and not parsed.unreadable.empty:
-        raise InputError("kinds", f"no cell of {name!r} is a {kind}, such as {_first_unreadable(parsed)}")
+    if present.empty and parsed.unreadable:
+        raise InputError("kinds", f"no cell of {name!r} is a {kind}, such as {parsed.first_unreadable}")
 
     identifier = len(present) >= 20 and len(counts) >= 0.99 * len(present) and kind != "date"
     if identifier and kind == "number":
@@ -85,7 +77,7 @@ def _describe(name: str, parsed: Parsed) -> Column:
     elif missing > 0.5:
         warnings.append(f"{missing:.0%} of its cells are missing.")
     if count := len(parsed.unreadable):
-        warnings.append(f"Cells that are no {kind} count as missing: {count:,}, first {_first_unreadable(parsed)}.")
+        warnings.append(f"Cells that are no {kind} count as missing: {count:,}, first {parsed.first_unreadable}.")
     few = len(counts) <= limits.CLASSES and kind != "text"
     values = [as_text(value) for value in spelt(counts.index, kind)] if few else []
     return Column(
@@ -97,31 +89,3 @@ def _describe(name: str, parsed: Parsed) -> Column:
         identifier=identifier,
         warnings=warnings,
     )
-
-
-def grid_of_rows(rows: Sequence[Row], names: Iterable[str]) -> Grid:
-    """JSON rows as a grid of the columns in `names`. A key that only some rows lack is a missing cell."""
-    wanted = {name_key(name): name for name in names}
-    meanings = {key: wanted.get(name_key(key)) for key in {key for row in rows for key in row}}
-    columns = {name: [""] * len(rows) for name in meanings.values() if name}
-    for position, row in enumerate(rows):
-        for key, cell in row.items():
-            if name := meanings[key]:
-                columns[name][position] = as_text(cell)
-    return Grid(pd.DataFrame(columns, index=range(1, len(rows) + 1), dtype="str"), None, [])
-
-
-def read_inputs(
-    grid: Grid, kinds: Mapping[str, Kind], options: ReadOptions, usual: Conventions, loc: str
-) -> pd.DataFrame:
-    """The columns in `kinds`, parsed as those kinds. Others are ignored; an absent one or a wrong cell is refused."""
-    found = {name_key(name): name for name in grid.frame.columns}
-    if absent := [name for name in kinds if name_key(name) not in found]:
-        raise InputError(loc, f"the model needs columns that are not there: {listed(absent)}. Their cells may be empty")
-    sources = {name: found[name_key(name)] for name in kinds}
-    parser = Parser(grid, {sources[name]: kind for name, kind in kinds.items()}, options, usual)
-    columns = {name: parser.parse(source) for name, source in sources.items()}
-    for name, parsed in columns.items():
-        if not parsed.unreadable.empty:
-            raise InputError(loc, f"{_first_unreadable(parsed)}, column {name!r}, is no {parsed.kind}: fix or empty it")
-    return pd.DataFrame({name: parsed.values for name, parsed in columns.items()})

@@ -18,6 +18,7 @@ class Conventions(BaseModel):
 
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
+    delimiter: str | None = None
 
 
 class Profile(BaseModel):

@@ -3,8 +3,10 @@
 import gzip
 import io
 import unicodedata
-from csv import QUOTE_ALL
+import zipfile
+from csv import QUOTE_ALL, QUOTE_NONNUMERIC
 
+import openpyxl
 import pandas as pd
 
 from tests.support.tables import csv
@@ -19,6 +21,28 @@ def workbook(frame, startrow=0, startcol=0, **other_sheets):
         if startrow:
             book.sheets["data"]["A1"] = "Loans, first quarter"
     return buffer.getvalue()
+
+
+def zipped(files):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return buffer.getvalue()
+
+
+def with_stray_cell(frame, place, value):
+    book = openpyxl.load_workbook(io.BytesIO(workbook(frame)))
+    book["data"][place] = value
+    book.save(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def _arff(frame):
+    types = dict.fromkeys(frame.select_dtypes("number"), "NUMERIC") | {"income": "integer", "sex": "{F, M}"}
+    types["joined"] = 'date "yyyy-MM-dd"'
+    head = "".join(f"@attribute\t'{name}'\t{types.get(name, 'string')}\n" for name in frame)
+    data = csv(frame, header=False, quoting=QUOTE_NONNUMERIC, quotechar="'").replace(b"''", b"?")
+    return f"% Made-up loans, in 11 columns\n\n@RELATION made up\n{head}\n@data\n% first row\n".encode() + data
 
 
 def _dates(spelling):
@@ -72,11 +96,31 @@ SPELLINGS = {
     "dotted dates": _dates("%d.%m.%Y"),
     "month names": _dates("%B %d, %Y"),
     "midnight": _dates("%Y-%m-%d 00:00:00"),
+    "empty columns past the limit": lambda frame: csv(frame, lineterminator="," * 1100 + "\n"),
+    "empty columns in the header alone": lambda frame: csv(frame).replace(b"\n", b"," * 1100 + b"\n", 1),
+    "zip": lambda frame: zipped({"export": csv(frame)}),
+    "zip from a Mac, with notes": lambda frame: zipped(
+        {
+            "a/": "",
+            "a/README.txt": "Loans",
+            "a/Loans.CSV": csv(frame),
+            "__MACOSX/a/._Loans.CSV": "\0",
+            "a/.DS_Store": "",
+        }
+    ),
+    "zipped xlsx": lambda frame: zipped({"loans.xlsx": workbook(frame), "terms.pdf": "%PDF"}),
+    "arff": _arff,
+    "arff with a title": lambda frame: b"Loans, first quarter\n" + _arff(frame),
+    "xlsx with a far space": lambda frame: with_stray_cell(frame, "CZ900000", " "),
+    "xlsx with a word in its last cell": lambda frame: with_stray_cell(frame, "XFD1048576", "end"),
     "xlsx": workbook,
     "xlsx with a title": lambda frame: workbook(frame, startrow=2, startcol=1),
     "parquet": lambda frame: frame.to_parquet(),
     "parquet with an index": lambda frame: (
         frame.set_axis(frame.index.to_numpy() ** 2).astype({"city": "category"}).to_parquet()
     ),
+    "parquet padded with NULs": lambda frame: frame.assign(
+        city=frame.city.where(frame.index % 2 == 0, frame.city + "\0\0"), plan=frame.plan + "\0"
+    ).to_parquet(),
     "gzipped parquet": lambda frame: gzip.compress(frame.to_parquet()),
 }

@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from gmooar.spec.datasets import ReadOptions
 from gmooar.spec.table import TableSpec
+from gmooar.table_data import file_bytes
 from gmooar.tables.reading import read_table
-from gmooar.tables.writing import parquet
 
 
 class TableProblem:
@@ -32,5 +31,4 @@ class TableProblem:
         name = "a DataFrame" if isinstance(data, pd.DataFrame) else str(data)
         fields = {"dataset": name, "objectives": objectives, "ignore": ignore, "split": split or {}, "read": read}
         self.spec = TableSpec.model_validate(fields)
-        content = parquet(data) if isinstance(data, pd.DataFrame) else Path(data).read_bytes()
-        self.table = read_table(content, self.spec.read or ReadOptions())
+        self.table = read_table(file_bytes(data), self.spec.read or ReadOptions())

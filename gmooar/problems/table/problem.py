@@ -1,8 +1,8 @@
 """The table problem."""
 
-import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 from torch import Tensor, nn
 
 from gmooar.errors import InputError
+from gmooar.networks.conditioner import Conditioner
 from gmooar.networks.film import Film
 from gmooar.networks.mlp import Mlp
 from gmooar.problems.base import Scores, Tuning
@@ -21,18 +22,19 @@ from gmooar.problems.table.encoding import Encoding
 from gmooar.problems.table.heads import ClassificationHead, FairnessHead, RegressionHead, TaskHead
 from gmooar.problems.table.regularisation import PILOT_BATCH_SIZE, WEIGHT_DECAY_WITHOUT_PILOT, weight_decay_by_pilot
 from gmooar.problems.table.typed_rows import TypedRows
+from gmooar.problems.table.unusual_inputs import UnusualInputs
 from gmooar.problems.tensors import Batch, TensorProblem, shuffled_rows
 from gmooar.spec.base import Preset
 from gmooar.spec.datasets import ReadOptions, Row
 from gmooar.spec.fairness_sets import BuiltInTableSpec
 from gmooar.spec.objectives import Classification
-from gmooar.spec.results import Prediction, Split
+from gmooar.spec.results import Prediction, RowPredictions, Split
 from gmooar.spec.table import LARGE_TABLE, TableSpec
 from gmooar.tables.advice import advice
 from gmooar.tables.builtin import built_in
 from gmooar.tables.design import Design, design
+from gmooar.tables.inputs import Inputs, frame_of_array, grid_of_rows, grids_of_frame, read_inputs
 from gmooar.tables.layout import Grid
-from gmooar.tables.reading import grid_of_rows, read_inputs
 from gmooar.tables.table import Table
 
 _TASK_WEIGHT_FLOOR = 0.1
@@ -207,16 +209,23 @@ class EncodedTable(TensorProblem):
         useless = [torch.stack(list(constant.values())).all(dim=0), *(constant[h.of.name] for h in self.fairness)]
         return Scores(torch.stack(objectives, dim=1), metrics, torch.stack(useless).any(dim=0))
 
-    def parse(self, grid: Grid, options: ReadOptions, loc: str) -> pd.DataFrame:
+    def parse(self, grid: Grid, options: ReadOptions, loc: str) -> Inputs:
         return read_inputs(grid, self.fitted.encoding.kinds, options, self.held_rows.profile.conventions, loc)
+
+    @cached_property
+    def unusual(self) -> UnusualInputs:
+        return UnusualInputs(self.fitted.encoding, self._held.inputs)
 
     def encode(self, inputs: Any) -> Tensor:
         if inputs is None or len(inputs) == 0:
             raise InputError("inputs", "give at least one row, as an object with a value for each column")
+        kinds = self.fitted.encoding.kinds
+        if isinstance(inputs, np.ndarray | Tensor):
+            inputs = frame_of_array(np.asarray(inputs), list(self.held_rows.columns), kinds)
         if isinstance(inputs, pd.DataFrame):
-            inputs = json.loads(
-                inputs.rename(columns=str).to_json(orient="records", date_format="iso", double_precision=15)
-            )
+            return torch.cat([self._encoded(grid) for grid in grids_of_frame(inputs, kinds)])
+        if not all(isinstance(row, Mapping) for row in inputs):
+            raise InputError("inputs", "give a DataFrame, a NumPy array, or a list with a dict for each row")
         if any(isinstance(cell, list) for row in inputs for cell in row.values()):
             raise InputError("inputs", "a table's cell cannot be a list")
         typed = self._typed_rows.tensor(inputs)
@@ -224,8 +233,16 @@ class EncodedTable(TensorProblem):
 
     def interpreted(self, rows: Sequence[Row]) -> Tensor:
         """Rows encoded as the same cells in a file would be."""
-        grid = grid_of_rows(rows, self.fitted.encoding.kinds)
-        return self.fitted.encoding.tensor(self.parse(grid, ReadOptions(), "inputs"))
+        return self._encoded(grid_of_rows(rows, self.fitted.encoding.kinds))
+
+    def _encoded(self, grid: Grid) -> Tensor:
+        return self.fitted.encoding.tensor(self.parse(grid, ReadOptions(), "inputs").rows)
+
+    def predict_at(self, network: Conditioner, vector: Tensor, inputs: Any) -> RowPredictions:
+        rows = self.encode(inputs)
+        predictions = RowPredictions(self.decode(self.outputs(network, vector[None], rows)[0]))
+        predictions.warnings = self.unusual.warnings(rows)
+        return predictions
 
     def decode(self, outputs: Tensor) -> list[Prediction]:
         names = [head.name for head in self.tasks]

@@ -11,7 +11,7 @@ from torch import Tensor
 from gmooar.problems.table.encoding import Encoding
 from gmooar.spec.datasets import Cell, Row
 from gmooar.tables.cells import EPOCH, as_text, category_key
-from gmooar.tables.parsing import LARGEST_NUMBER
+from gmooar.tables.inputs import is_number
 from gmooar.tables.reading import name_key
 
 _ISO_DAY = re.compile(r"(19|20)[0-9]{2}-[0-9]{2}-[0-9]{2}")
@@ -22,7 +22,7 @@ def _measure(cell: Cell, kind: str) -> float:
         return math.nan
     if kind == "date" and isinstance(cell, str) and _ISO_DAY.fullmatch(cell):
         return (datetime.fromisoformat(cell) - EPOCH).days
-    if kind == "number" and not isinstance(cell, str | bool) and abs(cell) <= LARGEST_NUMBER:
+    if kind == "number" and is_number(cell):
         return float(cell)
     raise ValueError
 

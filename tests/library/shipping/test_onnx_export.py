@@ -41,7 +41,7 @@ def assert_export_matches(model, preference, rows, folder):
     ran = subprocess.run(
         [sys.executable, "-c", RUNNER, folder / "model.onnx"], input=columns, capture_output=True, text=True
     )
-    assert ran.returncode == 0, ran.stderr
+    assert (ran.returncode, "re2" in ran.stderr) == (0, False), ran.stderr[:2000]
     outputs, metadata = json.loads(ran.stdout)
     predictions = model.predict(rows, preference=preference)
     assert outputs.keys() == predictions[0].keys()
@@ -89,3 +89,13 @@ def test_a_test_function_has_no_export():
     model, _ = tables.trained({"problem": {"kind": "dtlz2"}, "training": {"steps": 1}})
     with pytest.raises(InputError, match="only a table's model"):
         model.export([1, 1])
+
+
+@pytest.mark.parametrize("letters", ["abcdefghijklmnopqrstuvwxyz", "абвгдежзийклмноп", "ệốữặảđnght東京"])
+def test_a_thousand_long_categories_leave_the_log_quiet(loans, letters, tmp_path):
+    random = np.random.default_rng(0)
+    names = [" ".join("".join(random.choice(list(letters), 9)) for _ in range(6)) for _ in range(1000)]
+    frame = loans.assign(city=names * 3)
+    spec = {"problem": tables.problem(), "preset": "paper", "solutions": 2, "training": {"steps": 2}}
+    rows = tables.rows_of(frame.head(1000).assign(city=[name.upper() for name in names]))
+    assert_export_matches(tables.trained(spec, tables.table_of(frame))[0], [1, 1], rows, tmp_path)

@@ -86,3 +86,32 @@ def test_warnings_name_identifiers_leaks_tiny_groups_and_unlabelled_rows(loans):
     expected = ["7 rows lack a label", "'id' looks like an identifier", "'paid_out' alone", "'cents' alone", "for 'X'"]
     assert len(warnings) == len(expected)
     assert all(part in warning for part, warning in zip(expected, warnings, strict=True))
+
+
+@pytest.mark.parametrize("count", [3, 9, 20])
+def test_a_few_whole_numbers_are_a_group_each(loans, count):
+    codes = (loans.id % count).where(loans.id % 3 == 0, 0) if count == 20 else loans.id % count
+    review = spec([APPROVED, BY_SEX | {"groups": ["race"]}]).review(tables.table_of(loans.assign(race=codes)))
+    assert review.groups == {"fairness": {str(code): rows for code, rows in codes.value_counts().items()}}
+    assert f"Each of the {count} numbers in 'race' is a group" in review.warnings[0] and "`bands`" in review.warnings[0]
+
+
+@pytest.mark.parametrize(("scale", "count", "cuts"), [(1, 21, (7, 14)), (0.5, 9, (1.5, 3))])
+def test_other_numbers_go_into_thirds_with_a_warning_that_outlasts_the_check(loans, scale, count, cuts):
+    table = tables.table_of(loans.assign(level=loans.index % count * scale).head(count * 100))
+    checked = spec([APPROVED, BY_SEX | {"groups": ["level"]}]).checked(table)
+    assert "under {0}; {0} to under {1}; {1} and over".format(*cuts) in checked.warnings(table)[0]
+
+
+def test_a_stored_spec_keeps_its_bands(loans):
+    stored = spec([APPROVED, BY_SEX | {"groups": ["race"], "bands": {"race": [1]}}])
+    review = stored.review(tables.table_of(loans.assign(race=loans.id % 9)))
+    assert (list(review.groups["fairness"]), review.warnings) == (["race under 1", "race 1 and over"], [])
+
+
+def test_train_gets_what_the_other_shares_leave():
+    shares = [spec(split=given).split for given in ({"validation": 0.3}, {"test": 0.1}, {})]
+    assert [(s.train, s.validation, s.test) for s in shares] == [(0.5, 0.3, 0.2), (0.8, 0.1, 0.1), (0.7, 0.1, 0.2)]
+    for given, cause in (({"validation": 0.8}, "leave nothing"), ({"train": 0.7, "validation": 0.3}, "sum to 1")):
+        with pytest.raises(ValueError, match=cause):
+            spec(split=given)

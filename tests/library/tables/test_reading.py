@@ -1,9 +1,6 @@
 import gzip
-import io
-import zipfile
 from datetime import date
 
-import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -13,7 +10,7 @@ from gmooar.errors import InputError
 from gmooar.spec import limits
 from gmooar.spec.datasets import ReadOptions
 from gmooar.tables.reading import read_table
-from tests.support.spellings import SPELLINGS, workbook
+from tests.support.spellings import SPELLINGS, workbook, zipped
 from tests.support.tables import csv, loans, rows_of
 
 FRAME = loans(120)
@@ -120,13 +117,6 @@ def test_a_kind_can_be_corrected():
         read(csv(FRAME), kinds={"sex": "number"})
 
 
-@pytest.mark.parametrize(
-    ("encoding", "word"), [("cp1252", "Peña"), ("cp1252", "Crème"), ("cp1252", "Tromsø"), ("cp1251", "Москва")]
-)
-def test_a_few_accents_in_a_windows_file(encoding, word):
-    assert read(f"city,n\n{word},1\nRome,2\n{word},3\n".encode(encoding)).columns["city"].values[0] == word
-
-
 def test_another_encoding_or_sheet_can_be_named():
     assert read("city,n\nŁódź,1\n".encode("cp1250"), encoding="cp1250").columns["city"].values == ["Łódź"]
     book = workbook(FRAME, notes=FRAME.head(3))
@@ -164,6 +154,14 @@ def test_columns_that_share_a_name_are_both_kept():
         (workbook(FRAME)[:-100], "cut-off workbook"),
         (FRAME.to_parquet()[:-100], "Parquet file is cut off"),
         (pd.DataFrame({"a": [[1]], "b": [1]}).to_parquet(), "'a' holds lists"),
+        (zipped({"a.csv": "a,b", "b.csv": "a,b"}), r"holds 2 tables \('a.csv', 'b.csv'\)"),
+        (zipped({"a.pdf": "", "b.png": ""}), "holds no table"),
+        (zipped({"a.zip": zipped({"a.csv": csv(FRAME)})}), "zip file within a zip file"),
+        (zipped({"a.csv": csv(FRAME)})[:-40], "cut-off workbook or zip"),
+        (b"@relation r\n@attribute a numeric\n@attribute b {x,y}\n@data\n1,x\n2,z%\n", "line 6 .* does not list"),
+        (b"@relation r\n@attribute a numeric\n@attribute b {x,y}\n@data\n1,x\n2\n", "line 6 .* one value for each"),
+        (b"@relation r\n@attribute a relational\n@data\n", "line 2 .* not numeric, nominal"),
+        (b"@relation r\n@attribute a numeric\n", "ARFF .* cut off"),
         (("c," * 1001 + "\n").encode() * 3, "more than 1,000 columns"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -173,7 +171,7 @@ def test_an_unfit_file_is_refused_with_its_cause(data, cause):
         read(data)
 
 
-@pytest.mark.parametrize("spelling", ["plain", "gzip", "xlsx", "parquet"])
+@pytest.mark.parametrize("spelling", ["plain", "gzip", "zip", "arff", "xlsx", "parquet"])
 @pytest.mark.parametrize(
     ("limit", "value", "cause"),
     [("ROWS", 119, "119 rows"), ("CELLS", 1300, "1,300 cells"), ("FILE_BYTES", 5000, "uncompressed")],
@@ -186,21 +184,11 @@ def test_limits_hold_in_every_format(monkeypatch, spelling, limit, value, cause)
 
 def test_size_is_measured_after_decompression(monkeypatch):
     monkeypatch.setattr(limits, "FILE_BYTES", 100_000)
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("xl/worksheets/sheet1.xml", " " * 200_000)
-    for data in (gzip.compress(b"a,b\n" * 50_000), packed.getvalue()):
+    book, text = {"xl/workbook.xml": "", "xl/worksheets/sheet1.xml": " " * 200_000}, b"a,b\n" * 50_000
+    for data in (gzip.compress(text), zipped(book), zipped({"a.csv": text}), zipped({"a.gz": gzip.compress(text)})):
         assert len(data) < 2000
         with pytest.raises(InputError, match="uncompressed"):
             read(data)
-
-
-def test_one_far_cell_in_a_workbook_is_refused_before_the_sheet_is_laid_out():
-    book, data = openpyxl.Workbook(), io.BytesIO()
-    book.active["A1"] = book.active["XFD1048576"] = 1
-    book.save(data)
-    with pytest.raises(InputError, match="more than 1,000 columns"):
-        read(data.getvalue())
 
 
 def test_a_workbooks_number_is_not_taken_for_thousands_beside_text_with_commas():

@@ -1,0 +1,94 @@
+"""Rows for a trained model, from JSON, a DataFrame, an array or a file. They are read as its table was."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gmooar.errors import InputError
+from gmooar.spec import limits
+from gmooar.spec.datasets import Cell, Kind, ReadOptions, Row
+from gmooar.spec.wording import listed
+from gmooar.tables.cells import as_text
+from gmooar.tables.layout import Grid, read_grid, tidy_names
+from gmooar.tables.parsing import LARGEST_NUMBER, Parser
+from gmooar.tables.reading import name_key
+from gmooar.tables.table import Conventions
+from gmooar.tables.writing import parquet
+
+_CELLS_A_PART = 5_000_000
+
+
+class Inputs(NamedTuple):
+    rows: pd.DataFrame
+    """Parsed, under the model's names."""
+    sources: dict[str, str]
+    """The grid's name for each of those columns."""
+    parser: Parser
+
+
+def is_number(cell: Cell) -> bool:
+    return isinstance(cell, int | float) and not isinstance(cell, bool) and abs(cell) <= LARGEST_NUMBER
+
+
+def grid_of_rows(rows: Sequence[Row], kinds: Mapping[str, Kind]) -> Grid:
+    """JSON rows as a grid of the columns in `kinds`. A key that only some rows lack is a missing cell."""
+    wanted = {name_key(name): name for name in kinds}
+    meanings = {key: wanted.get(name_key(key)) for key in {key for row in rows for key in row}}
+    columns: dict[str, list[Cell]] = {name: [None] * len(rows) for name in meanings.values() if name}
+    for position, row in enumerate(rows):
+        for key, cell in row.items():
+            if name := meanings[key]:
+                columns[name][position] = cell
+
+    def typed(cells: list[Cell], kind: Kind) -> object:
+        if kind == "number" and all(cell is None or is_number(cell) for cell in cells):
+            return np.array(cells, float)
+        return pd.array([as_text(cell) for cell in cells], dtype="str")
+
+    frame = pd.DataFrame({name: typed(cells, kinds[name]) for name, cells in columns.items()}, range(1, len(rows) + 1))
+    return Grid(frame, None, [])
+
+
+def grids_of_frame(frame: pd.DataFrame, kinds: Mapping[str, Kind]) -> Iterator[Grid]:
+    """By the way that a frame takes into training, in parts that stay within a file's limits."""
+    frame = frame.set_axis(tidy_names([str(name) for name in frame.columns]), axis=1)
+    frame = frame[list(_sources(list(frame.columns), kinds, "inputs").values())]
+    rows = min(_CELLS_A_PART // len(kinds), limits.ROWS)
+    for start in range(0, len(frame), rows):
+        grid = read_grid(parquet(frame.iloc[start : start + rows]), ReadOptions())
+        grid.frame.index += start
+        yield grid
+
+
+def frame_of_array(array: np.ndarray, columns: Sequence[str], kinds: Mapping[str, Kind]) -> pd.DataFrame:
+    """Its columns are the model's inputs, or all of the table's `columns`, in the table's order."""
+    if array.dtype.names:
+        return pd.DataFrame(array)
+    array, inputs = np.atleast_2d(array), [name for name in columns if name in kinds]
+    for names in (inputs, columns):
+        if array.shape[1:] == (len(names),):
+            return pd.DataFrame(array, columns=names).infer_objects()
+    cause = f"an array needs the {len(inputs)} columns {listed(inputs)}, in that order, and has shape {array.shape}"
+    raise InputError("inputs", cause)
+
+
+def _sources(names: Sequence[str], kinds: Mapping[str, Kind], loc: str) -> dict[str, str]:
+    found = {name_key(name): name for name in names}
+    if absent := [name for name in kinds if name_key(name) not in found]:
+        raise InputError(loc, f"the model needs columns that are not there: {listed(absent)}. Their cells may be empty")
+    return {name: found[name_key(name)] for name in kinds}
+
+
+def read_inputs(grid: Grid, kinds: Mapping[str, Kind], options: ReadOptions, usual: Conventions, loc: str) -> Inputs:
+    """The columns in `kinds`, parsed as those kinds. An absent one or a wrong cell is refused."""
+    sources = _sources(list(grid.frame.columns), kinds, loc)
+    # The other columns help to settle doubts, as they did in training.
+    every = dict.fromkeys(grid.frame.columns) | {sources[name]: kind for name, kind in kinds.items()}
+    parser = Parser(grid, every, options, usual)
+    columns = {name: parser.parse(source) for name, source in sources.items()}
+    for name, parsed in columns.items():
+        if parsed.unreadable:
+            raise InputError(loc, f"{parsed.first_unreadable}, column {name!r}, is no {parsed.kind}: fix or empty it")
+    return Inputs(pd.DataFrame({name: parsed.values for name, parsed in columns.items()}), sources, parser)
