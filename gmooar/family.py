@@ -1,10 +1,13 @@
 """A trained network as a family of solutions, one for each preference."""
 
+import copy
 from collections.abc import Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
+from gmooar.devices import CPU
 from gmooar.networks.conditioner import Conditioner
 from gmooar.pareto.dominance import dominated
 from gmooar.problems.base import BaseProblem
@@ -15,7 +18,13 @@ class Family:
     def __init__(self, problem: BaseProblem, network: Conditioner, device: torch.device | str = "cpu") -> None:
         self.problem = problem
         self.network = network.to(device=device, dtype=problem.effort.precision).eval()
-        self._device = device
+        self._device = torch.device(device)
+
+    @cached_property
+    def _at_home(self) -> "Family | None":
+        """A caller's losses may work only on a GPU, while predictions are made on the CPU."""
+        away = self._device == CPU and self.problem.home != CPU
+        return Family(self.problem, copy.deepcopy(self.network), self.problem.home) if away else None
 
     def vectors(self, preferences: Sequence[Sequence[float]]) -> Tensor:
         return torch.tensor(
@@ -30,7 +39,8 @@ class Family:
         rows: int | None = None,
     ) -> list[Point]:
         """Scores each preference on a split or `rows` of it, as dominated by `rivals` or else by one another."""
-        scores = self.problem.scores_at(self.network, self.vectors(preferences), split, rows)
+        scored = self._at_home or self
+        scores = self.problem.scores_at(scored.network, scored.vectors(preferences), split, rows)
         points = [
             Point(
                 preference=list(preference),

@@ -9,12 +9,13 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from gmooar import checkpoint, summary
+from gmooar import checkpoint, devices, summary
 from gmooar.acceleration import accelerate
 from gmooar.checkpoint import Position
 from gmooar.downloads import Report, local_copy
-from gmooar.errors import InputError, TrainingError
+from gmooar.errors import TrainingError
 from gmooar.family import Family
+from gmooar.memory import StepMemory
 from gmooar.methods.base import method_class
 from gmooar.model import Model
 from gmooar.pareto.hypervolume import hypervolume
@@ -41,6 +42,7 @@ class Trainer:
         table: Table | None = None,
         on_download: Report = lambda name, share: None,
         problem: BaseProblem | None = None,
+        cpu_only: bool = False,
     ) -> None:
         """Without `table`, a `table` problem's `dataset` is read as a path. A caller's own is `problem`."""
         if table is None and isinstance(spec.problem, TableSpec):
@@ -50,7 +52,8 @@ class Trainer:
             local_copy(remote, on_download)
         self._started = time.perf_counter()
         self.problem = problem or problem_class(spec.problem).from_spec(spec.problem, spec.preset, table)
-        self.device = _device("cpu" if spec.device == "auto" and not self.problem.suits_gpu else spec.device)
+        self.device = devices.chosen("cpu" if cpu_only and spec.device == "auto" else spec.device, self.problem)
+        StepMemory(spec, table).require(devices.memory_bytes(self.device), f"the {devices.name(self.device)}")
         self.spec = spec if spec.reference_point else spec.with_defaults(reference_point=self.problem.reference_point())
 
         training = spec.training
@@ -113,8 +116,8 @@ class Trainer:
         tensors = checkpoint.prefixed("method", checkpoint.state_of(self.method))
         tensors |= checkpoint.prefixed("best", self._best_weights)
         tensors |= {"best vectors": self._best_vectors, "random": torch.get_rng_state()}
-        if self.device.type == "cuda":
-            tensors["random on cuda"] = torch.cuda.get_rng_state(self.device)
+        if self.device != devices.CPU:
+            tensors[f"random on {self.device.type}"] = torch.get_device_module(self.device).get_rng_state(self.device)
         return checkpoint.packed(self.position.model_copy(update={"seconds": self._seconds()}), tensors)
 
     def resume(self, data: bytes) -> None:
@@ -123,8 +126,8 @@ class Trainer:
         checkpoint.restore(self.method, checkpoint.under("method", tensors))
         self._best_weights, self._best_vectors = checkpoint.under("best", tensors), tensors["best vectors"]
         torch.set_rng_state(tensors["random"])
-        if self.device.type == "cuda" and "random on cuda" in tensors:
-            torch.cuda.set_rng_state(tensors["random on cuda"], self.device)
+        if (random := tensors.get(f"random on {self.device.type}")) is not None:
+            torch.get_device_module(self.device).set_rng_state(random, self.device)
 
     def _seconds(self) -> float:
         return self.position.seconds + time.perf_counter() - self._started
@@ -145,7 +148,7 @@ class Trainer:
 
     def _grow_reference(self, objectives: Tensor) -> None:
         """In place, since the method shares it, and so a checkpoint holds it."""
-        best, worst = objectives.to(self._reference).aminmax(dim=0)
+        best, worst = objectives.to(self._reference.dtype).to(self.device).aminmax(dim=0)
         if (overtaken := worst >= self._reference).any():
             margin = 0.1 * torch.maximum(worst.abs(), worst - best).clamp(min=1e-20)
             self._reference.copy_(torch.where(overtaken, worst + margin, self._reference))
@@ -198,7 +201,7 @@ class Trainer:
             objectives=scores.objectives.tolist(),
             plotted=self._plotted(scores),
             hypervolume=self._volume(scores.objectives),
-            spread=float(spread(scores.objectives.double())),
+            spread=float(spread(devices.precise(scores.objectives))),
             reference_point=None if self.spec.reference_point else self._reference.tolist(),
             rays=self.method.rays(),
             region=region,
@@ -226,12 +229,6 @@ class Trainer:
             best_step=self.position.best_step,
             seconds=self._seconds(),
             training_seconds=self.position.training_seconds,
-            device=torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "CPU",
+            device=devices.name(self.device),
         )
         return Model(spec, facts, Family(self.problem, network))
-
-
-def _device(asked: str) -> torch.device:
-    if asked == "cuda" and not torch.cuda.is_available():
-        raise InputError("device", "no CUDA GPU is available here: use `auto` or `cpu`")
-    return torch.device("cuda" if asked != "cpu" and torch.cuda.is_available() else "cpu")

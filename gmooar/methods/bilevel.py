@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gmooar.devices import steady
 from gmooar.methods.base import Method
 from gmooar.networks.film import Film
 from gmooar.pareto.vectors import even_vectors, project_to_region, project_to_simplex, random_vectors
@@ -46,12 +47,8 @@ class Bilevel(Method):
 
     def probed_losses(self, batch: Any, vectors: Tensor) -> Tensor:
         """With dropout off and batch norm's statistics left alone, so that only the vectors differ."""
-        training = [layer for layer in self.network.modules() if layer.training]
-        self.network.eval()
-        losses = self.losses(batch, vectors)
-        for layer in training:
-            layer.training = True
-        return losses
+        with steady(self.network):
+            return self.losses(batch, vectors)
 
     def vector_gradient(self, coverage_loss: Tensor) -> Tensor:
         """Only its part along the simplex: the rest cannot move a vector, and would distort Adam's scale."""

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from gmooar.devices import precise
 from gmooar.pareto.dominance import dominated
 from gmooar.pareto.hypervolume import differentiable_hypervolume
 from gmooar.pareto.uniformity import exponential_energy, gaussian_energy, riesz_energy
@@ -16,7 +17,7 @@ def coverage_loss(spec: MethodSpec, points: Tensor, reference: Tensor, progress:
         # Dominated points add no volume and would never move, so they are scored as a second front.
         behind = torch.where(dominated(points.detach())[:, None], points, reference)
         volume = differentiable_hypervolume(points, reference) + differentiable_hypervolume(behind, reference)
-        return -volume / (reference - points.detach().amin(dim=0)).clamp(min=1e-6).double().prod()
+        return -precise(volume) / precise((reference - points.detach().amin(dim=0)).clamp(min=1e-6)).prod()
     if spec.bandwidth is None:
         # A long reach first drives enough solutions onto the front's edges; a short one then evens out neighbours.
         objectives = points.shape[1]

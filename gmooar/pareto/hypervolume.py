@@ -10,6 +10,8 @@ import moocore
 import torch
 from torch import Tensor
 
+from gmooar.devices import precise
+
 _SUBSET_SOLUTIONS = 16  # inclusion and exclusion holds 2^n volumes
 _DIRECTIONS_IN_TRAINING = 2_048
 _DIRECTIONS_IN_REPORTS = 32_768
@@ -43,6 +45,7 @@ def differentiable_hypervolume(points: Tensor, reference: Tensor) -> Tensor:
     solutions, objectives = sides.shape
     if objectives <= 3:
         return _by_sweep(sides)
+    sides = precise(sides)
     return by_subsets(sides) if solutions <= _SUBSET_SOLUTIONS else by_directions(sides, _DIRECTIONS_IN_TRAINING)
 
 

@@ -6,6 +6,8 @@ import math
 import torch
 from torch import Tensor
 
+from gmooar.devices import precise
+
 
 def project_to_simplex(vectors: Tensor) -> Tensor:
     """The nearest vectors, by Euclidean distance, that have no negative weight and sum to 1."""
@@ -55,10 +57,10 @@ def project_to_region(vectors: Tensor, low: float, high: float) -> Tensor:
 
     Each is `t r` clipped to that box, for the t that makes its length 1, which bisection on log t finds.
     """
-    floored = vectors.double().clamp(min=1e-6)
+    floored = precise(vectors).clamp(min=1e-6)
     exponents = floored.new_full((len(vectors), 1), 6.0)
     for halvings in range(1, 33):
         short = (floored * exponents.exp()).clamp(low, high).norm(dim=1, keepdim=True) < 1
         exponents += (short.double() - 0.5) * 36 / 2**halvings
     inside = (floored * exponents.exp()).clamp(low, high)
-    return (inside / inside.sum(dim=1, keepdim=True)).to(vectors.dtype)
+    return (inside / inside.sum(dim=1, keepdim=True)).to(vectors.dtype).to(vectors.device)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
+from gmooar.devices import CPU
 from gmooar.networks.conditioner import Conditioner
 from gmooar.networks.film import Film
 from gmooar.spec.base import Preset, ProblemSpec
@@ -72,8 +73,15 @@ class Effort:
 class BaseProblem(ABC):
     description: Description
     effort = Effort()
-    suits_gpu = True
-    """If not, `device: auto` means the CPU."""
+
+    @property
+    def home(self) -> torch.device:
+        """Where a trained model is scored: the CPU, unless the problem's own code cannot run there."""
+        return CPU
+
+    def suits(self, gpu: torch.device) -> bool:
+        """If not, `device: auto` means the CPU. A small network is slower on Apple's GPU than on its CPU."""
+        return gpu.type == "cuda"
 
     @classmethod
     @abstractmethod
@@ -138,7 +146,7 @@ class BaseProblem(ABC):
 
     @abstractmethod
     def scores_at(self, network: Conditioner, vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
-        """On the vectors' device, over a fixed sample of `rows` rows or else the whole split."""
+        """Computed on the vectors' device, over a fixed sample of `rows` rows or else the whole split."""
 
     @abstractmethod
     def predict_at(self, network: Conditioner, vector: Tensor, inputs: Any) -> Any:

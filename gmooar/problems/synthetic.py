@@ -17,10 +17,20 @@ from gmooar.spec.results import Prediction, Split
 from gmooar.spec.synthetic import SyntheticSpec
 
 
+def running_products(factors: Tensor) -> Tensor:
+    """Along each row. The backward of `cumprod` looks for zeros, which makes a GPU wait, so there we double a reach."""
+    if factors.is_cpu:
+        return factors.cumprod(dim=1)
+    for doublings in range((factors.shape[1] - 1).bit_length()):
+        reach = 2**doublings
+        factors = torch.cat([factors[:, :reach], factors[:, reach:] * factors[:, :-reach]], dim=1)
+    return factors
+
+
 def _shape(kept: Tensor, turned: Tensor) -> Tensor:
     """`f_1 = prod(kept)`, and each later objective swaps one factor for its `turned` and drops those after it."""
     one = torch.ones_like(kept[:, :1])
-    return (torch.cat([one, kept], dim=1).cumprod(dim=1) * torch.cat([turned, one], dim=1)).flip(1)
+    return (running_products(torch.cat([one, kept], dim=1)) * torch.cat([turned, one], dim=1)).flip(1)
 
 
 def _radius(x: Tensor, objectives: int) -> Tensor:

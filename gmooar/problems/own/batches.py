@@ -85,8 +85,9 @@ def from_arrays(inputs: Any) -> Any:
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Torch's random numbers are fixed inside, and go on outside as if nothing had happened."""
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+    on_gpu = device.type != "cpu"
+    with torch.random.fork_rng([device] * on_gpu, device_type=device.type):
         torch.default_generator.manual_seed(seed)
-        if device.type == "cuda":
-            torch.cuda.manual_seed(seed)
+        if on_gpu:
+            torch.get_device_module(device).manual_seed(seed)
         yield

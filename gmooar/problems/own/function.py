@@ -50,7 +50,6 @@ class FunctionProblem(OwnProblem):
     """
 
     effort = Effort(precision=None)
-    suits_gpu = False  # it is tiny, and the function's own constants are on the CPU
 
     def __init__(
         self,
@@ -75,6 +74,9 @@ class FunctionProblem(OwnProblem):
         self._outlined([{"name": name, "maximize": name in maximised} for name in objectives], title, bounds=bounds)
         self._function, self._bounds = function, torch.tensor(bounds).T
         self._smallest_range = self._surveyed()
+
+    def suits(self, gpu: torch.device) -> bool:
+        return False  # it is tiny, and the function's own constants are on the CPU
 
     def _spread_out(self, count: int, seed: int) -> Tensor:
         """Logits of a Latin hypercube in the box."""

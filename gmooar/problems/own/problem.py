@@ -4,6 +4,7 @@ import copy
 import functools
 import itertools
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from gmooar.devices import CPU, listed_gpu, steady, with_float64
 from gmooar.errors import InputError
 from gmooar.networks.conditioner import Conditioner
 from gmooar.networks.film import Film, Site
@@ -22,7 +24,7 @@ from gmooar.problems.own.batches import Call, moved, seeded
 from gmooar.problems.own.objective import Loss, Objective
 from gmooar.spec.results import Split
 
-_CPU = torch.device("cpu")
+_WEIGHTS_THAT_SUIT_MPS = 1_000_000
 _SHOWN_ROWS = 8
 _scoring = threading.RLock()  # it borrows the process's random state
 
@@ -35,7 +37,7 @@ def _size(loader: Iterable[Any], name: str) -> tuple[int, int]:
     if isinstance(loader, Sized) and isinstance(dataset, Sized) and isinstance(getattr(loader, "sampler", None), Sized):
         count, rows = len(loader), len(loader.sampler)  # type: ignore[attr-defined]
     else:
-        with seeded(0, _CPU):
+        with seeded(0, CPU):
             sizes = [batches.rows_in(batch) for batch in loader]
         count, rows = len(sizes), sum(sizes)
     if not count:
@@ -99,8 +101,42 @@ class Problem(OwnProblem):
 
     @functools.cached_property
     def _example(self) -> Any:
-        with seeded(0, _CPU):
-            return moved(next(iter(self._loaders["validation"])), _CPU)
+        with seeded(0, CPU):
+            return moved(next(iter(self._loaders["validation"])), CPU)
+
+    def _fault_on(self, device: torch.device) -> Exception | None:
+        """What goes wrong in one pass there and back, such as a loss that holds a tensor on another device."""
+        try:
+            with _scoring, seeded(0, device), torch.enable_grad(), steady(network := self.network().to(device)):
+                args, kwargs = self._call(network, batch := moved(self._example, device))
+                output = network(*args, **kwargs)
+                losses = [objective.loss(output, batch) for objective in self._objectives.values()]
+                for objective in self._objectives.values():
+                    for metric in objective.metrics.values():
+                        metric(output, batch)
+                weights = [weight for weight in network.parameters() if weight.requires_grad]
+                trained = [loss.sum() for loss in losses if isinstance(loss, Tensor) and loss.requires_grad]
+                if weights and trained:
+                    torch.autograd.grad(trained, weights, allow_unused=True)
+        except (RuntimeError, TypeError) as error:
+            # A validation batch may be far larger than a training one.
+            return None if isinstance(error, torch.OutOfMemoryError) else error
+        return None
+
+    @functools.cached_property
+    def home(self) -> torch.device:
+        return gpu if (gpu := listed_gpu()) and self._fault_on(CPU) and not self._fault_on(gpu) else CPU
+
+    def suits(self, gpu: torch.device) -> bool:
+        if self.home != CPU:
+            return True
+        if gpu.type == "mps":
+            with seeded(0, CPU):
+                if sum(weight.numel() for weight in self.network().parameters()) < _WEIGHTS_THAT_SUIT_MPS:
+                    return False
+        if (fault := self._fault_on(gpu)) and not self._fault_on(CPU):
+            warnings.warn(f"It trains on the CPU, since on {gpu} its first batch fails: {fault}", stacklevel=2)
+        return fault is None
 
     def _call(self, plain: nn.Module, batch: Any) -> Call:
         return batches.as_call(self._inputs(batch) if self._inputs else batches.default_inputs(plain, batch))
@@ -117,17 +153,17 @@ class Problem(OwnProblem):
 
     @functools.cached_property
     def _sites(self) -> dict[str, Site]:
-        with seeded(0, _CPU):
-            network = self.network().eval()
-            args, kwargs = self._call(network, self._example)
+        with seeded(0, self.home):
+            network = self.network().to(self.home).eval()
+            args, kwargs = self._call(network, moved(self._example, self.home))
             return find_sites(network, lambda: network(*args, **kwargs), self._layers)
 
     def film(self) -> Film:
         return Film(self.network(), self._sites, self.objectives, generator_width=32, damped=True)
 
-    def _steepness(self, name: str, output: Any, weights: list[nn.Parameter]) -> float:
+    def _steepness(self, name: str, output: Any, batch: Any, weights: list[nn.Parameter]) -> float:
         """The size of a loss's first gradient. Raises InputError if it cannot be trained on."""
-        loss, loc = self._objectives[name].loss(output, self._example), ("objectives", name)
+        loss, loc = self._objectives[name].loss(output, batch), ("objectives", name)
         if not isinstance(loss, Tensor):
             raise InputError(loc, f"its loss must be a tensor, and is a {type(loss).__name__}: leave out `.item()`")
         if loss.numel() != 1:
@@ -138,17 +174,16 @@ class Problem(OwnProblem):
         if not (gradients := [gradient for gradient in found if gradient is not None]):
             raise InputError(loc, "its loss has no gradient: make a count such as accuracy a metric of an `Objective`")
         for key, metric in self._objectives[name].metrics.items():
-            if torch.as_tensor(metric(output, self._example)).numel() != 1:
+            if torch.as_tensor(metric(output, batch)).numel() != 1:
                 raise InputError((*loc, "metrics", key), "it must be one number: take the mean")
         return float(nn.utils.get_total_norm(gradients))
 
     def tuning(self) -> Tuning:
-        with seeded(0, _CPU):
-            film = self.film().eval()
-            args, kwargs = self._call(film.plain, self._example)
-            output = film.at(torch.full([self.objectives], 1 / self.objectives), *args, **kwargs)
+        with seeded(0, self.home), steady(film := self.film().to(self.home)):
+            args, kwargs = self._call(film.plain, batch := moved(self._example, self.home))
+            output = film.at(torch.full([self.objectives], 1 / self.objectives, device=self.home), *args, **kwargs)
             weights = [weight for weight in film.parameters() if weight.requires_grad]
-            steepness = [self._steepness(name, output, weights) for name in self._objectives]
+            steepness = [self._steepness(name, output, batch, weights) for name in self._objectives]
         return Tuning(
             scalariser="weighted_sum",
             weight_floor=[0.02 / self.objectives] * self.objectives,
@@ -163,7 +198,7 @@ class Problem(OwnProblem):
         first, done = divmod(start, self.steps_an_epoch(None))
         for epoch in itertools.count(first):
             # A loader draws its order when its first batch is asked for.
-            with seeded(seed * 100_003 + epoch, _CPU):
+            with seeded(seed * 100_003 + epoch, CPU):
                 remaining = itertools.islice(self._loaders["train"], done if epoch == first else 0, None)
                 opening = list(itertools.islice(remaining, 1))
             if not opening:
@@ -184,8 +219,9 @@ class Problem(OwnProblem):
     def scores_at(self, network: Conditioner, vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         """A network that draws random numbers gets the same ones for every vector."""
         metrics = {f"{name}.{key}": f for name, o in self._objectives.items() for key, f in o.metrics.items()}
-        totals, seen = vectors.new_zeros(len(vectors), self.objectives + len(metrics), dtype=torch.float64), 0
-        counted = torch.zeros_like(totals)
+        shape = len(vectors), self.objectives + len(metrics)
+        totals = torch.zeros(shape, dtype=torch.float64, device=with_float64(vectors.device))
+        counted, seen = torch.zeros_like(totals), 0
         with _scoring, seeded(0, vectors.device):
             for loaded in self._loaders.get(split, self._loaders["validation"]):
                 batch, size = moved(loaded, vectors.device), batches.rows_in(loaded)
@@ -194,7 +230,7 @@ class Problem(OwnProblem):
                     with seeded(seen + 1, vectors.device):
                         output = network.at(vector, *args, **kwargs)
                         read = totals.new_tensor([float(metric(output, batch)) for metric in metrics.values()])
-                        values = self._values(output, batch)
+                        values = self._values(output, batch).to(totals.device)
                     total += size * torch.cat([values, read.nan_to_num(0, 0, 0)])
                     count += size * torch.cat([torch.ones_like(values), read.isfinite()])
                 if (seen := seen + size) >= (rows or torch.inf):

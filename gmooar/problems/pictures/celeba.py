@@ -81,6 +81,9 @@ class CelebaProblem(PictureProblem):
         everything, splits = Batch(torch.arange(len(labels)), labels), torch.tensor(self._files["split"].to_numpy())
         return {name: everything.take(splits == code) for code, name in enumerate(("train", "validation", "test"))}
 
+    def suits(self, gpu: torch.device) -> bool:
+        return True
+
     @property
     def rows(self) -> dict[str, int]:
         return {name: len(split.inputs) for name, split in self._splits.items()}

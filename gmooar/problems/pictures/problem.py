@@ -9,6 +9,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
+from gmooar.devices import precise, with_float64
 from gmooar.errors import InputError
 from gmooar.networks.conditioner import Conditioner
 from gmooar.networks.convolutional import EfficientNet, LeNet
@@ -74,6 +75,7 @@ class PictureProblem(TensorProblem):
         return -logs.gather(-1, targets.long().expand(logs.shape[:-1])[..., None])[..., 0].mean(dim=1)
 
     def scores(self, outputs: Tensor, targets: Tensor) -> Scores:
+        outputs, targets = precise(outputs), targets.to(with_float64(targets.device))
         right = (self._logits(outputs).argmax(dim=-1) == targets).double()
         metrics: dict[str, Tensor] = {}
         for task, name in enumerate(self.description.objective_names):
@@ -82,7 +84,7 @@ class PictureProblem(TensorProblem):
             balanced = right[..., task] @ (1 / sizes[labels]) / sizes.count_nonzero()
             own = {"accuracy": accuracy, "error_rate": 1 - accuracy, "balanced_accuracy": balanced}
             metrics |= {f"{name}.{key}": value for key, value in own.items()}
-        return Scores(self.losses(outputs.double(), targets), metrics, torch.zeros(len(outputs), dtype=torch.bool))
+        return Scores(self.losses(outputs, targets), metrics, torch.zeros(len(outputs), dtype=torch.bool))
 
     def encode(self, inputs: Any) -> Tensor:
         if not inputs:

@@ -1,0 +1,81 @@
+"""Where a run trains, and what differs between the devices."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor, nn
+
+from gmooar.errors import InputError, TrainingError
+from gmooar.memory import machine_bytes
+
+if TYPE_CHECKING:
+    from gmooar.problems.base import BaseProblem
+
+CPU, CUDA, MPS = map(torch.device, ("cpu", "cuda", "mps"))
+
+
+def cuda_name(index: int | None = None) -> str | None:
+    """None if there is no such GPU. Torch also lists one whose driver or chip is too old for it, so it is tried."""
+    if not torch.cuda.is_available() or (index or 0) >= torch.cuda.device_count():
+        return None
+    try:
+        torch.ones(1, device=CUDA if index is None else torch.device("cuda", index)).sum().item()
+        return torch.cuda.get_device_name(index)
+    except RuntimeError as error:
+        raise TrainingError(f"The GPU cannot be used: {error}") from error
+
+
+def listed_gpu() -> torch.device | None:
+    return CUDA if torch.cuda.is_available() else MPS if torch.backends.mps.is_available() else None
+
+
+def chosen(asked: str, problem: "BaseProblem") -> torch.device:
+    if asked == "auto":
+        try:
+            if (gpu := listed_gpu()) and problem.suits(gpu) and (gpu == MPS or cuda_name()):
+                return gpu
+        except TrainingError as error:
+            warnings.warn(f"It trains on the CPU. {error}", stacklevel=2)
+        return CPU
+    if asked == "cuda" and not cuda_name():
+        raise InputError("device", "no CUDA GPU is available here: use `auto` or `cpu`")
+    if asked == "cpu" and problem.home != CPU:
+        raise InputError("device", f"the problem's own code holds tensors on {problem.home}: use `auto`, or move them")
+    return torch.device(asked)
+
+
+def name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
+
+
+def memory_bytes(device: torch.device) -> int:
+    return torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else machine_bytes()
+
+
+def with_float64(device: torch.device) -> torch.device:
+    """Apple's GPUs have none."""
+    return CPU if device.type == "mps" else device
+
+
+def precise(values: Tensor) -> Tensor:
+    return values.to(with_float64(values.device)).double()
+
+
+@contextmanager
+def steady(network: nn.Module) -> Iterator[None]:
+    """Eval mode that a backward pass can go through. cuDNN's RNNs refuse one, so they only lose their dropout."""
+    modes = {layer: layer.training for layer in network.modules()}
+    dropouts = {layer: layer.dropout for layer in modes if isinstance(layer, nn.RNNBase)}
+    network.eval()
+    for recurrent in dropouts:
+        recurrent.training, recurrent.dropout = True, 0.0
+    try:
+        yield
+    finally:
+        for recurrent, dropout in dropouts.items():
+            recurrent.dropout = dropout
+        for layer, training in modes.items():
+            layer.training = training

@@ -1,0 +1,45 @@
+"""Whether a run's steps fit in memory, as far as its spec tells. It is a lower bound, so what could run is let run."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import psutil
+
+from gmooar.errors import InputError
+from gmooar.spec.baselines import EpoSpec, MooSvgdSpec
+from gmooar.spec.methods import GmooarSpec
+from gmooar.spec.run import RunSpec
+
+if TYPE_CHECKING:
+    from gmooar.tables.table import Table
+
+_WORTH_A_WARNING = 2e9
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def machine_bytes() -> int:
+    total = psutil.virtual_memory().total
+    with suppress(OSError, ValueError):
+        return min(total, int(_CONTAINER_LIMIT.read_text()))
+    return total
+
+
+class StepMemory:
+    """What the backward pass holds. `spec` is a checked one."""
+
+    def __init__(self, spec: RunSpec, table: "Table | None") -> None:
+        batch_size, method = spec.training.batch_size, spec.method
+        jointly = isinstance(method, GmooarSpec) and spec.problem.describe().inputs == "rows"
+        vectors = (spec.solutions or 1) if jointly or isinstance(method, EpoSpec | MooSvgdSpec) else 1
+        self._bytes = vectors * spec.problem.batch_bytes(batch_size, spec.preset, table) if batch_size else 0
+        self._needs = f"needs at least {self._bytes / 1e9:.1f} GB of memory"
+        self._advice = "lower `batch_size`" + " or `solutions`" * (vectors > 1)
+
+    def warnings(self) -> list[str]:
+        return [f"One step {self._needs}. If the worker lacks it, {self._advice}."] * (self._bytes > _WORTH_A_WARNING)
+
+    def require(self, available: int, holder: str) -> None:
+        if self._bytes > available:
+            cause = f"one step {self._needs}, and {holder} has {available / 1e9:.1f} GB: {self._advice}"
+            raise InputError(("training", "batch_size"), cause)
