@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --disable-pip-version-check --constraint constraints.txt
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+# The tests start hundreds of Pythons, and each would compile our code again if it could not be cached.
+PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest \
+	--numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: run install test quick lint bench gpu-check
 
@@ -21,6 +23,7 @@ lint: .venv/tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	[ "$$(uname)" != Linux ] || $(BIN)/hadolint Dockerfile
 
 bench: .venv/tools
 	$(BIN)/python -m benchmarks.speed $(if $(PARTS),--parts $(PARTS))

@@ -15,6 +15,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"server", "postgres"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+    # The library's modules are the shortest, so with them last no worker is left waiting long for another.
+    items.sort(key=lambda item: "library" in item.path.parts)
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ from unittest import mock
 import pytest
 from PIL import Image
 
-from benchmarks import adult, functions, load, many_objectives, scaling, synthetic
+from benchmarks import adult, daily_life, functions, load, many_objectives, scaling, synthetic
 from benchmarks.speed import __main__ as speed
 from benchmarks.speed import fairlearn_grid, steps
 from docs import record_animation
@@ -83,6 +83,14 @@ def test_load(monkeypatch, capsys):
         monkeypatch.setattr(load, name, size)
     load.main()
     assert [row["Answers to 3 clients"] for row in rows(capsys.readouterr().out)] == ["60 x 200"] * 2
+
+
+def test_daily_life(monkeypatch, capsys):
+    for name, size in {"EVALUATIONS": 3, "ROWS": 1000, "RUNS": 2, "IDLE_SECONDS": 0.2}.items():
+        monkeypatch.setattr(daily_life, name, size)
+    daily_life.main()
+    busy, idle = rows(capsys.readouterr().out)
+    assert (busy["Evaluations"], idle["After 2 runs"][-1]) == ("3 x 200", "%")
 
 
 def test_soak():

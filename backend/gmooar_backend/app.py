@@ -8,7 +8,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
-from gmooar_backend import metrics
+from gmooar_backend import metrics, turns
 from gmooar_backend.body_limit import BodyLimit
 from gmooar_backend.errors import add_error_handlers
 from gmooar_backend.gate import Gate
@@ -35,6 +35,7 @@ def create_app(services: Services, pages: ASGIApp | None = None, own_hosts: Sequ
         title="gmooar", version=version("gmooar"), openapi_url="/v1/openapi.json", docs_url=None, redoc_url=None
     )
     api.state.services = services
+    api.state.lanes = turns.lanes(services.settings.max_waiting)
     api.state.metrics = metrics.registry(services.database)
     api.add_middleware(metrics.Timing, metrics=api.state.metrics)
     add_error_handlers(api)

@@ -1,4 +1,6 @@
-"""Refuses a request that is too large before it is read, and JSON that is too deep before it is parsed."""
+"""Refuses a request that is too large before it is read, and JSON that is too deep or no Unicode before a route."""
+
+import json
 
 import numpy as np
 from fastapi import HTTPException, Request
@@ -10,6 +12,7 @@ from gmooar_backend.errors import refusal
 
 _FORM_OVERHEAD = 2**20
 _UPLOADS = ("/datasets", "/score", "/publish")
+_SIGNS_OF_A_SURROGATE = (b"\\ud", b"\\uD", b"\xed", b"\0")  # escaped, raw, or in UTF-16
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
@@ -19,6 +22,17 @@ def json_depth(body: bytes) -> int:
     brackets = marks[~np.logical_xor.accumulate(marks == ord('"'))]
     steps = (brackets == ord("[")).view(np.int8) - (brackets == ord("]")).view(np.int8)
     return int(steps.cumsum(dtype=np.int32).max(initial=0))
+
+
+def has_lone_surrogate(body: bytes) -> bool:
+    """Half of a character, which JSON can spell but no database, answer or table can hold."""
+    if not any(sign in body for sign in _SIGNS_OF_A_SURROGATE):
+        return False
+    try:
+        json.dumps(json.loads(body), ensure_ascii=False).encode()
+    except (ValueError, RecursionError) as error:  # any other fault is the route's to explain
+        return isinstance(error, UnicodeEncodeError)
+    return False
 
 
 class BodyLimit:
@@ -58,6 +72,9 @@ class BodyLimit:
         if json_depth(body) > limits.JSON_DEPTH:
             cause = f"body: it is nested deeper than {limits.JSON_DEPTH} levels, which is the limit"
             return await refusal(400, cause)(scope, receive, send)
+        if has_lone_surrogate(body):
+            cause = "it holds half of a character (a lone surrogate, such as \\ud83d): was a text cut short?"
+            return await refusal(422, [{"loc": ["body"], "msg": cause, "type": "value_error"}])(scope, receive, send)
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replayed() -> Message:

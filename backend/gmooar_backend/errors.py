@@ -1,5 +1,6 @@
 """How each kind of failure is answered."""
 
+import errno
 import json
 import logging
 from typing import Any
@@ -53,5 +54,7 @@ def add_error_handlers(app: FastAPI) -> None:
         if isinstance(error, DBAPIError) and not is_outage(error):
             raise error
         logger.error("%s %s failed", request.method, request.url.path, exc_info=error)
+        if request.app.state.services.disk_is_full or getattr(error, "errno", None) == errno.ENOSPC:
+            return refusal(503, "The server's disk is full. Delete runs or datasets, or make room on it.")
         part = "file store" if isinstance(error, OSError) else "database"
         return refusal(503, f"The {part} is not available. Try again, or see the server's log.")

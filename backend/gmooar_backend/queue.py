@@ -1,21 +1,53 @@
 """The queue. A message says no more than "look at run X", so it may be lost or come twice."""
 
 import logging
+import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from queue import Empty
+from typing import Any
 
 from celery import Celery
-from kombu.transport.sqlalchemy import Transport
+from kombu.connection import Connection
+from kombu.transport.sqlalchemy import Channel, Transport
+from sqlalchemy import create_engine, text
+from sqlalchemy.exc import DBAPIError
 
 TASK = "gmooar.train"
 QUEUES = ("cpu", "gpu")
 
+_ANY_WAITING = text(
+    "SELECT 1 FROM kombu_message JOIN kombu_queue ON kombu_queue.id = queue_id WHERE visible AND name = :queue LIMIT 1"
+)
+_KEEP_ONE_WAITING_A_RUN = """
+    DELETE FROM kombu_message WHERE id NOT IN (
+        SELECT min(id) FROM kombu_message WHERE visible GROUP BY queue_id, json_extract(payload, '$.headers.argsrepr')
+    )"""
+_SPARE_PAGES = 1_000
+
 logger = logging.getLogger(__name__)
 
 
+class _GlancingChannel(Channel):
+    """Kombu's own poll goes through the ORM and takes the write lock, which costs an idle worker 3% of a core."""
+
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
+        engine, _ = self._open()
+        with engine.connect() as connection:
+            if connection.execute(_ANY_WAITING, {"queue": queue}).first() is None:
+                raise Empty
+        return super()._get(queue)
+
+
 def celery_app(broker_url: str) -> Celery:
+    # Such variables are meant for another application, and Celery puts them before anything that we tell it.
+    for name in [name for name in os.environ if name.startswith("CELERY_")]:
+        del os.environ[name]
     embedded = broker_url.startswith("sqla+")
+    Transport.Channel = _GlancingChannel
     Transport.polling_interval = 0.1  # as a transport option it would reach create_engine, and crash it
-    app = Celery("gmooar", broker=broker_url, set_as_current=False)
+    app = Celery("gmooar", broker=broker_url, set_as_current=False, fixups=[])
     app.conf.update(
         task_default_queue=QUEUES[0],
         task_ignore_result=True,
@@ -36,13 +68,41 @@ class Queue:
     def __init__(self, broker_url: str) -> None:
         self._app = celery_app(broker_url)
         self._sending = threading.Lock()
+        self._file = None
+        if broker_url.startswith("sqla+sqlite"):
+            self._file = create_engine(broker_url.removeprefix("sqla+"), isolation_level="AUTOCOMMIT")
+
+    @property
+    def is_local(self) -> bool:
+        """Whether every worker must be on this machine."""
+        return self._file is not None
+
+    def prune(self) -> None:
+        """The SQLite broker keeps every message for good, and reads through them at each poll."""
+        if self._file is None:
+            return
+        try:
+            with self._sending, self._file.connect() as connection:
+                connection.exec_driver_sql(_KEEP_ONE_WAITING_A_RUN)
+                if connection.exec_driver_sql("PRAGMA freelist_count").scalar_one() > _SPARE_PAGES:
+                    connection.exec_driver_sql("VACUUM")
+        except DBAPIError as error:
+            logger.warning("The broker could not be pruned: %s", error.orig)
+
+    @contextmanager
+    def _connected(self) -> Iterator[Connection]:
+        with self._sending, self._app.connection_for_write() as connection:
+            channel = connection.ensure_connection(max_retries=0).default_channel
+            # An SQL channel never closes its session, and its pool would run dry before they are collected.
+            with channel.session if isinstance(channel, Channel) else nullcontext():
+                yield connection
 
     def declare(self) -> bool:
         """Whether the broker answers. Call it before workers start: they race to create the embedded one's tables."""
         try:
-            with self._sending, self._app.connection_for_write() as connection:
+            with self._connected() as connection:
                 for queue in QUEUES:
-                    connection.ensure_connection(max_retries=0).default_channel.queue_declare(queue, auto_delete=False)
+                    connection.default_channel.queue_declare(queue, auto_delete=False)
         except Exception as error:  # each transport raises its own driver's
             logger.warning("The broker does not answer: %s", error)
             return False
@@ -51,8 +111,8 @@ class Queue:
     def send(self, run_id: str, queue: str) -> bool:
         """Never raises: the run is already stored, and the reaper sends its message again."""
         try:
-            with self._sending, self._app.connection_for_write() as connection:
-                self._app.send_task(TASK, [run_id], queue=queue, connection=connection.ensure_connection(max_retries=0))
+            with self._connected() as connection:
+                self._app.send_task(TASK, [run_id], queue=queue, connection=connection)
         except Exception as error:
             logger.warning("Run %s: could not tell the broker: %s", run_id, error)
             return False

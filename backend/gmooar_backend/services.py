@@ -1,24 +1,29 @@
 """The parts behind the routes, put together from the settings."""
 
 import hashlib
+import itertools
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 
 from gmooar.errors import InputError
+from gmooar.memory import StepMemory, machine_bytes
+from gmooar.spec.base import ProblemSpec, Review
 from gmooar.spec.catalog import catalog
 from gmooar.spec.run import RunSpec
 from gmooar.spec.service import Checked, Run, SubmittedSweep
 from gmooar.spec.sweep import Sweep
 from gmooar.spec.table import TableSpec
+from gmooar.tables.table import Table
 from gmooar_backend.queue import Queue
 from gmooar_backend.settings import Settings
 from gmooar_backend.store import workers
 from gmooar_backend.store.database import Database, NotFoundError
 from gmooar_backend.store.datasets import Datasets
+from gmooar_backend.store.disk import is_full, making_room
 from gmooar_backend.store.files import Files
 from gmooar_backend.store.models import Models
 from gmooar_backend.store.pins import Pins
@@ -29,6 +34,9 @@ from gmooar_migrations import upgrade
 
 logger = logging.getLogger(__name__)
 
+_ASLEEP_SECONDS = 2
+_PRUNING_SECONDS = 10
+
 
 class Services:
     def __init__(self, settings: Settings) -> None:
@@ -37,7 +45,8 @@ class Services:
         self.settings = settings
         self.database, self.files = Database(settings.database_url), Files(settings.storage_url)
         catalog()  # loads the plug-ins now, since two threads must not import torch at once
-        upgrade(self.database.engine)
+        with making_room(self.database.file):
+            upgrade(self.database.engine)
         self.queue = Queue(settings.broker_url)
         self.queue.declare()
         self.runs = Runs(self.database, self.files, settings.max_queued)
@@ -45,17 +54,39 @@ class Services:
         self.pins = Pins(self.database)
         self.models = Models(self.runs, self.files)
 
+    @property
+    def disk_is_full(self) -> bool:
+        return is_full(self.database.file) or is_full(self.files.folder)
+
     def check(self, spec: RunSpec) -> Checked:
-        table = None
-        if isinstance(spec.problem, TableSpec):
-            if spec.problem.read is not None:
-                raise InputError(("problem", "read"), "an upload has its own: set them at /datasets/{id}/options")
-            try:
-                table = self.datasets.table(spec.problem.dataset)
-            except NotFoundError as error:
-                raise InputError(("problem", "dataset"), f"{error}: upload the file, and give its id") from None
-        spec = spec.checked(table)
-        return Checked(spec=spec, warnings=spec.problem.warnings(table))
+        return self._checked([spec])[0]
+
+    def _checked(self, specs: Sequence[RunSpec]) -> list[Checked]:
+        """Laying a problem over its table takes the time, and a sweep's specs mostly share one problem."""
+        with self.database.read() as session:
+            connected = workers.connected(session)
+        reviews: dict[str, Review] = {}
+        results = []
+        for given in specs:
+            table = self._table(given.problem)
+            if (key := given.problem.model_dump_json()) not in reviews:
+                reviews[key] = given.problem.review(table)
+            problem, warnings, groups = reviews[key]
+            memory = StepMemory(spec := given.completed(problem, table), table)
+            if self.queue.is_local and workers.queue_for(spec.device, connected) == "cpu":
+                memory.require(machine_bytes(), "this machine")
+            results.append(Checked(spec=spec, warnings=warnings + memory.warnings(), groups=groups))
+        return results
+
+    def _table(self, problem: ProblemSpec) -> Table | None:
+        if not isinstance(problem, TableSpec):
+            return None
+        if problem.read is not None:
+            raise InputError(("problem", "read"), "an upload has its own: set them at /datasets/{id}/options")
+        try:
+            return self.datasets.table(problem.dataset)
+        except NotFoundError as error:
+            raise InputError(("problem", "dataset"), f"{error}: upload the file, and give its id") from None
 
     def submit(self, spec: RunSpec, key: str | None = None) -> Run:
         return self._queued(spec, key, lambda: [self.check(spec)])[0]
@@ -66,7 +97,7 @@ class Services:
 
     def _members(self, sweep: Sweep) -> list[Checked]:
         try:
-            variants = [self.check(spec) for spec in sweep.variants()]
+            variants = self._checked(sweep.variants())
         except InputError as error:
             raise error if error.loc[0] == "values" else InputError(("spec", *error.loc), error.cause) from None
         return [
@@ -98,9 +129,16 @@ class Services:
                 break  # the others would each wait for the broker too
 
     def reap_until(self, stop: threading.Event) -> None:
-        """Requeues runs whose worker went silent, and sends lost messages again."""
+        """Requeues runs whose worker went silent, sends lost messages again, and drops used ones."""
         patient_until = 0.0
-        while not stop.wait(1):
+        for second in itertools.count():
+            before = time.time()  # the monotonic clock stands still while a machine sleeps
+            if stop.wait(1):
+                return
+            if time.time() - before > _ASLEEP_SECONDS:  # and so, probably, were the workers
+                patient_until = time.monotonic() + self.settings.lease_seconds
+            if second % _PRUNING_SECONDS == 0:
+                self.queue.prune()
             try:
                 self._send(reap(self.database, expire=time.monotonic() > patient_until))
             except SQLAlchemyError as error:

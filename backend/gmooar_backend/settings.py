@@ -18,6 +18,8 @@ class Settings(BaseSettings):
     """How long a worker may stay silent before its run goes to another."""
     checkpoint_seconds: float = Field(30, gt=0)
     max_queued: int = Field(2_000, ge=1)
+    max_waiting: int = Field(200, ge=0)
+    """How many heavy requests of each kind may wait for their turn."""
     token: str = Field("", pattern="^[!-~]*$", repr=False)
     """Printable ASCII with no space, so that it fits a header."""
     allowed_hosts: str = ""

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -10,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from gmooar_worker.supervisor import STOP_SECONDS
+from gmooar_worker.systems import kill_group
 
 logger = logging.getLogger(__name__)
 
@@ -44,10 +44,11 @@ def embedded_workers(count: int) -> Iterator[None]:
         stop.set()
         watcher.join()
         for worker in workers:
-            worker.terminate()
+            assert worker.stdin
+            with suppress(OSError):  # it has ended already
+                os.write(worker.stdin.fileno(), b"!")
         for worker in workers:
             with suppress(subprocess.TimeoutExpired):
                 worker.wait(_SHUTDOWN_SECONDS)
-            with suppress(ProcessLookupError):
-                os.killpg(worker.pid, signal.SIGKILL)  # its fork server too
+            kill_group(worker.pid)  # its fork server too
             worker.communicate()

@@ -50,7 +50,7 @@ def train(spec_file: Path, out: Path) -> None:
     console.out.print(f"Saved to {out}")
 
 
-def predict(folder: Path, file: Path | None, preference: str, read: str) -> None:
+def predict(folder: Path, file: Path | None, preference: str, read: str, keep_format: bool) -> None:
     weights, options = preferences.parse(preference), ReadOptions.model_validate_json(read)
     model = gmooar.load(folder)
     if (inputs := model.summary.description.inputs) == "none":
@@ -63,7 +63,7 @@ def predict(folder: Path, file: Path | None, preference: str, read: str) -> None
     elif inputs == "pictures":
         print(json.dumps(model.predict([{"image": file.read_bytes()}], preference=weights)))
     else:
-        scored = model.score(file.read_bytes(), weights, options)
+        scored = model.score(file, weights, options, keep_format=keep_format)
         sys.stdout.buffer.write(scored.csv)
         for warning in scored.warnings:
             console.err.print(f"Note: {warning}")

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from gmooar.importing import lasting_imports
 from gmooar_cli import remote
 from gmooar_cli.failures import LIMITS_NOT_MET, plain_errors
 
@@ -43,7 +44,8 @@ def serve(
 ) -> None:
     """Serve the dashboard and the API, with workers to train."""
     _start_service(home)
-    from gmooar_cli import server, upkeep
+    with lasting_imports():
+        from gmooar_cli import server, upkeep
 
     with plain_errors(), upkeep.plain_database_errors():
         server.serve(host, port, workers, demo)
@@ -62,9 +64,10 @@ def worker(
     if embedded is not None:
         hold_lifeline()
     _start_service(home)
-    from gmooar_backend.settings import Settings
-    from gmooar_cli import upkeep
-    from gmooar_worker.app import is_connected, work
+    with lasting_imports():
+        from gmooar_backend.settings import Settings
+        from gmooar_cli import upkeep
+        from gmooar_worker.app import is_connected, work
 
     with plain_errors(), upkeep.plain_database_errors():
         if check:
@@ -88,10 +91,10 @@ def backup(file: Annotated[Path, typer.Argument(help="A new zip file.")], home: 
     """Write every run, dataset, model and checkpoint to one file. The server may keep running."""
     _start_service(home)
     from gmooar_backend.store.backup import back_up
-    from gmooar_cli.upkeep import stores
+    from gmooar_cli.upkeep import stores, warn_of_lost
 
     with plain_errors(), stores() as (database, files):
-        back_up(database, files, file)
+        warn_of_lost(back_up(database, files, file))
 
 
 @app.command()
@@ -99,10 +102,10 @@ def restore(file: Annotated[Path, typer.Argument(help="What `gmooar backup` wrot
     """Fill a new home, or an empty database and file store, from a backup."""
     _start_service(home)
     from gmooar_backend.store import backup
-    from gmooar_cli.upkeep import stores
+    from gmooar_cli.upkeep import stores, warn_of_lost
 
     with plain_errors(), stores() as (database, files):
-        backup.restore(database, files, file)
+        warn_of_lost(backup.restore(database, files, file))
 
 
 @app.command()
@@ -125,12 +128,15 @@ def predict(
         Path | None, typer.Argument(help="A table, a picture, or JSON rows. A function needs none.")
     ] = None,
     read: Annotated[str, typer.Option(metavar="JSON", help='How to read the file: {"day_first": true}.')] = "{}",
+    keep_format: Annotated[
+        bool, typer.Option("--keep-format", help="Write the file's own separator and decimal mark.")
+    ] = False,
 ) -> None:
     """Print a file's rows with their predictions as CSV; for a picture or a test function, print JSON."""
     from gmooar_cli import local
 
     with plain_errors():
-        local.predict(folder, file, preference, read)
+        local.predict(folder, file, preference, read, keep_format)
 
 
 @app.command()

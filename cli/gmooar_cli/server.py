@@ -5,12 +5,13 @@ import ipaddress
 import os
 import signal
 import socket
+import warnings
 
 import uvicorn
 from a2wsgi import WSGIMiddleware
 
 from gmooar.client import Client
-from gmooar.errors import InputError
+from gmooar.errors import InputError, UnusualInputWarning
 from gmooar.spec.catalog import EXAMPLES
 from gmooar.spec.run import RunSpec
 from gmooar_backend.app import create_app
@@ -18,6 +19,7 @@ from gmooar_backend.services import Services
 from gmooar_backend.settings import Settings
 from gmooar_cli.embedded import embedded_workers
 from gmooar_dashboard.app import create_dashboard
+from gmooar_worker.systems import stop_on_hangup
 
 _MOST_THREADS = 8  # these networks are too small to gain from more
 
@@ -50,6 +52,7 @@ def serve(host: str, port: int, workers: int, demo: bool) -> None:
     share = (os.cpu_count() or 1) // (workers + 1)
     os.environ.setdefault("OMP_NUM_THREADS", str(min(max(share, 1), _MOST_THREADS)))
 
+    warnings.simplefilter("ignore", UnusualInputWarning)  # they go to the caller, not into our log
     settings = Settings()
     listener = _listen(host, port, settings.token)
     address, services = _address(listener), Services(settings)
@@ -59,6 +62,7 @@ def serve(host: str, port: int, workers: int, demo: bool) -> None:
 
     # Uvicorn raises the signal again once it has stopped; as an exception, it lets the workers be stopped too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stop_on_hangup()
     with contextlib.suppress(KeyboardInterrupt), embedded_workers(workers):
         pages = WSGIMiddleware(create_dashboard(Client(address, settings.token)).server, workers=32)
         app = create_app(services, pages, [host, address.removeprefix("http://")])  # type: ignore[arg-type]

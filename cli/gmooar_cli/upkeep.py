@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import typer
 from sqlalchemy.exc import ArgumentError, OperationalError
 
 from gmooar.errors import InputError
@@ -31,3 +32,8 @@ def stores() -> Iterator[tuple[Database, Files]]:
             yield database, Files(settings.storage_url)
         finally:
             database.engine.dispose()
+
+
+def warn_of_lost(paths: list[str]) -> None:
+    for path in paths:
+        typer.echo(f"Warning: the backup lacks {path}, which was lost from the file store.", err=True)

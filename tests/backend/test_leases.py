@@ -28,7 +28,7 @@ EXPIRED, LONG = -1, 1000
 @pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
 def services(request, tmp_path):
     url = request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else ""
-    services = Services(Settings(home=tmp_path / "a home, 100% odd?", database_url=url))
+    services = Services(Settings(home=tmp_path / "a home::100% odd? [#1]", database_url=url))
     yield services
     services.database.engine.dispose()
 
@@ -82,6 +82,31 @@ def test_a_run_fails_at_its_third_death_and_a_clean_shutdown_is_none(services, r
         reap(services.database)
         assert services.runs.get(run_id).status == expected
     assert services.runs.get(run_id).error == "Worker a stopped answering. It was tried 3 times."
+
+
+def test_an_attempt_that_left_a_later_checkpoint_is_no_try(services, run_id):
+    def status_after_dying(step=None):
+        lease = leases.claim(services.database, run_id, "a", LONG)
+        if step:
+            lease.point_to_checkpoint(f"attempt-{lease.attempt}/checkpoint-{step}-0.safetensors", 0)
+        lease.die("It died.")
+        return services.runs.get(run_id).status
+
+    steps = (None, None, 10, 20, 30, 40, 40, None, None)
+    assert [status_after_dying(step) for step in steps] == ["queued"] * 8 + ["failed"]
+
+
+def test_a_worker_takes_its_run_back_only_if_nobody_else_has_it(services, run_id):
+    lease = leases.claim(services.database, run_id, "a", EXPIRED)
+    for _ in range(5):
+        reap(services.database)
+        assert (services.runs.get(run_id).status, lease.retake()) == ("queued", True)
+    reap(services.database)
+    other = leases.claim(services.database, run_id, "b", EXPIRED)
+    reap(services.database)
+    assert not lease.retake()
+    services.runs.cancel(run_id)
+    assert not other.retake()
 
 
 def test_a_message_is_sent_again_only_after_a_pause(services, run_id):

@@ -53,10 +53,25 @@ def test_from_a_dropped_file_to_the_export_and_the_report(page, server, loans):
     assert selection.rule in html.unescape(
         pages.download(page, page.get_by_role("link", name="Report (HTML)").click).decode()
     )
-    rows = tables.csv(loans.head(30))
+    rows = tables.csv(loans.head(30).assign(income=loans.income * 1000), sep=";", decimal=",")
     scored = pages.download(page, lambda: drop(page, "new.csv", rows))
-    assert scored == server.client.score(run_id, selection.point.preference, rows).csv
-    assert len(pd.read_csv(io.BytesIO(scored))) == 30
+    assert scored == server.client.score(run_id, selection.point.preference, rows, keep_format=True).csv
+    assert pd.read_csv(io.BytesIO(scored), sep=";", decimal=",")["P(approved: yes)"].between(0, 1).sum() == 30
+    expect(page.get_by_text("'income' is typically")).to_be_visible()
+
+
+def test_the_form_shows_the_groups_before_training(page, loans):
+    frame = loans.assign(race=loans.id % 9)
+    page.goto("/new")
+    drop(page, "loans.zip", SPELLINGS["zip"](frame))
+    pages.choose(page, "What should the model predict?", "approved")
+    pages.choose(page, "Which outcome is the good one?", "yes")
+    pages.choose(page, "Fair to whom?", "race")
+    groups = page.locator(".groups li")
+    expect(groups).to_have_text([f"{code}: {(frame.race == code).sum()} rows" for code in range(9)])
+    expect(page.get_by_text("Each of the 9 numbers in 'race' is a group")).to_be_visible()
+    page.get_by_label("Cut race into bands at").press_sequentially("3 ")
+    expect(groups).to_have_text(["race under 3: 1,001 rows", "race 3 and over: 1,999 rows"])
 
 
 def test_an_edited_row_is_traced_across_the_slider(page, server, loans_run):

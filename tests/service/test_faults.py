@@ -68,9 +68,10 @@ def test_a_killed_worker(api, new_worker):
     assert assert_ends_unbroken(api.client, run.id).worker == second.name
 
 
-def test_a_worker_that_shuts_down_loses_no_step(api, new_worker):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP], ids=lambda number: number.name)
+def test_a_worker_that_shuts_down_loses_no_step(api, new_worker, number):
     worker, run = new_worker(checkpoint_seconds=1000), api.started(LONG)
-    os.killpg(worker.process.pid, signal.SIGINT)
+    os.killpg(worker.process.pid, number)
     assert worker.process.wait(60) in (0, 1)
     stopped = api.client.snapshots(run.id).items[-1].step
     assert api.client.run(run.id).status == "queued"
@@ -109,6 +110,20 @@ def test_a_frozen_worker_that_wakes_cannot_write(api, new_worker):
     assert assert_ends_unbroken(api.client, run.id).worker == second.name
     assert {s.attempt for s in api.client.snapshots(run.id).items if s.step > step} == {2}
     until(lambda: all("/attempt-2/model/" in path for path in api.files(f"runs/{run.id}")))
+
+
+def test_a_worker_that_sleeps_five_times_past_its_lease_goes_on(api, new_worker):
+    worker, run = new_worker(lease_seconds=1, checkpoint_seconds=1000), api.started(LONG)
+    family = worker.family()
+    for _ in range(5):
+        for process in family:
+            process.suspend()
+        until(lambda: api.client.run(run.id).status != "running")
+        for process in family:
+            process.resume()
+        until(lambda: api.client.run(run.id).status != "queued")
+    assert assert_ends_unbroken(api.client, run.id, resumed=False).attempt == 1
+    assert api.client.log(run.id).count("stopped answering") >= 5
 
 
 def test_redis_flushed_restarted_and_down_at_submit(api, new_worker, redis):
@@ -180,7 +195,7 @@ def test_a_half_written_checkpoint(api, new_worker, settings):
 
 
 def test_a_run_that_dies_every_time(api, new_worker):
-    worker, run = new_worker(), api.client.submit(ENDLESS)
+    worker, run = new_worker(checkpoint_seconds=1000), api.client.submit(ENDLESS)
     for attempt in (1, 2, 3):
         until(lambda: api.client.run(run.id).attempt == attempt and trainers_under(worker.process))[0].kill()  # noqa: B023
     failed = run.wait(120)

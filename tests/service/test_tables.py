@@ -3,6 +3,7 @@
 import gzip
 import http.client
 import io
+import json
 from importlib.resources import files
 
 import numpy as np
@@ -148,3 +149,26 @@ def test_adult_as_a_plain_csv_from_upload_to_export(server):
     }
     assert set(feed) == set(withheld) - {"income", "sex"}
     np.testing.assert_allclose(session.run(["income"], feed)[0][:, 1], scored["P(income: >50K)"], atol=1e-5, rtol=0)
+
+
+def test_nuls_in_parquet_and_half_a_character_in_json(server, loans, loans_run):
+    padded = (
+        loans.head(300).assign(sex=loans.sex + "\0", approved=loans.approved + "\0\0").rename(columns={"id": "id\0"})
+    )
+    dataset = server.client.upload("a.parquet", padded.to_parquet())
+    assert server.client.check({"problem": tables.problem(dataset=dataset.id)}).groups == {
+        "fairness": loans.sex.head(300).value_counts().to_dict()
+    }
+    row = tables.rows_of(loans.head(1))[0] | {"income": "50", "city": "\U0001f600\0"}
+    predicting = f"/runs/{loans_run.id}/predict"
+    assert "'city' is blank, or" in server.client.predict(loans_run.id, [1, 1], [row] * 3).warnings[0]
+    for path, body in (
+        (predicting, {"preference": [1, 1], "inputs": [row | {"city": "\ud83d"}]}),
+        (predicting, {"preference": [1, 1], "inputs": [row | {"\udc00": 1}]}),
+        (f"/runs/{loans_run.id}/select", {"minimize": "\ud83d"}),
+        ("/runs", {"problem": {"kind": "\ud83d"}}),
+    ):
+        raw = json.dumps(body, ensure_ascii=False)
+        for content in (json.dumps(body), *(raw.encode(name, "surrogatepass") for name in ("utf-8", "utf-16"))):
+            refused = server.http.post(path, content=content, headers={"content-type": "application/json"})
+            assert (refused.status_code, "lone surrogate" in refused.text) == (422, True)

@@ -76,15 +76,16 @@ class Worker:
 
 
 class Server:
-    def __init__(self, home, *flags, **settings):
-        self.home, self.flags, self.settings, self.port = home, flags, settings, 0
+    def __init__(self, home, *flags, launcher=(), **settings):
+        """A `launcher` is given the command as its last arguments, and must become it."""
+        self.home, self.flags, self.launcher, self.settings, self.port = home, flags, launcher, settings, 0
         self.start()
 
     def start(self):
         """After `interrupt`, on the same port."""
         flags = ["--port", str(self.port), "--home", str(self.home), *self.flags]
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "gmooar_cli", "serve", *flags],
+            [*self.launcher, sys.executable, "-m", "gmooar_cli", "serve", *flags],
             env=environment_with(self.settings),
             stdout=subprocess.PIPE,
             text=True,

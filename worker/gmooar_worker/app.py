@@ -8,7 +8,7 @@ import threading
 import time
 from typing import Any
 
-from celery.signals import worker_shutting_down
+from celery.signals import worker_ready, worker_shutting_down
 from sqlalchemy.exc import DBAPIError
 
 from gmooar.errors import InputError
@@ -21,6 +21,7 @@ from gmooar_backend.store.files import Files
 from gmooar_migrations import revision_of, revisions
 from gmooar_worker import process
 from gmooar_worker.supervisor import Supervisor
+from gmooar_worker.systems import stop_on_hangup
 
 logger = logging.getLogger(__name__)
 
@@ -32,12 +33,15 @@ def _identity(device: str, slot: int) -> Worker:
     if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", device):
         raise InputError("--device", "must be auto, cpu, or such as cuda:0")
     process.prepare()
-    name, gpus = f"{socket.gethostname()}-{os.getpid()}", process.gpu_names()
+    name = f"{socket.gethostname()}-{os.getpid()}"
     index = slot if device == "auto" else int(device.partition(":")[2] or 0)
-    if device != "cpu" and index < len(gpus):
-        return Worker(name=name, device=f"cuda:{index}", hardware=gpus[index], run=None)
+    found = process.look_at_gpu(None if device == "cpu" else index)
+    if found.get("gpu"):
+        return Worker(name=name, device=f"cuda:{index}", hardware=found["gpu"], run=None)
     if device.startswith("cuda"):
-        raise InputError("--device", f"there is no {device}: torch sees {len(gpus)} GPUs here")
+        raise InputError("--device", found.get("error", f"there is no {device}: torch sees no such GPU here"))
+    if "error" in found:
+        logger.warning("This worker trains on the CPU. %s", found["error"])
     return Worker(name=name, device="cpu", hardware="CPU", run=None)
 
 
@@ -61,22 +65,27 @@ def is_connected(settings: Settings) -> bool:
 
 
 def work(settings: Settings, device: str, slot: int) -> None:
-    """Trains queued runs, one at a time, until SIGTERM or Ctrl-C. A run in hand is then checkpointed and queued."""
+    """Trains queued runs, one at a time, until a signal to stop. A run in hand is then checkpointed and queued."""
     worker, stopping = _identity(device, slot), threading.Event()
     database, files = Database(settings.database_url), Files(settings.storage_url)
     _await_schema(database)
     app = celery_app(settings.broker_url)
+    job = {"device": worker.device, "cpu_only": device == "cpu", "checkpoint_seconds": settings.checkpoint_seconds}
 
     @app.task(name=TASK)
     def train(run_id: str) -> None:
         if lease := leases.claim(database, run_id, worker.name, settings.lease_seconds):
             logger.info("Run %s: started attempt %d", run_id, lease.attempt)
-            outcome = Supervisor(lease, files, stopping).see_through(worker.device, settings.checkpoint_seconds)
+            outcome = Supervisor(lease, files, stopping).see_through(job)
             logger.info("Run %s: %s", run_id, outcome)
 
     @worker_shutting_down.connect(weak=False)
     def stop(**_: Any) -> None:
         stopping.set()  # or Celery would wait for the whole run
+
+    @worker_ready.connect(weak=False)
+    def ready(**_: Any) -> None:
+        stop_on_hangup()  # only now, as Celery has a handler of its own that restarts the worker
 
     def announce(seconds: float) -> None:
         try:

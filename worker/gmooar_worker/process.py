@@ -1,32 +1,38 @@
 """The supervisor's handle on a training process.
 
 Each run gets a fresh one, so that its memory comes back. They are forked from a server that has imported torch and
-never touched CUDA, which would not survive a fork. So a run starts in milliseconds.
+never touched CUDA, which would not survive a fork. So a run starts in milliseconds. Windows cannot fork, and Apple's
+frameworks do not survive it either, so there each process is spawned, and imports torch anew.
 """
 
 import contextlib
 import json
 import multiprocessing
 import os
-import signal
+import sys
 from collections.abc import Iterator
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
+from gmooar_worker.systems import ignore_stop_signals, kill_group, lead_group
+
 Event = dict[str, Any]
 
-_FORKS = multiprocessing.get_context("forkserver")
+_CAN_FORK = "forkserver" in multiprocessing.get_all_start_methods() and sys.platform != "darwin"
+_CONTEXT = multiprocessing.get_context("forkserver") if _CAN_FORK else multiprocessing.get_context("spawn")
 
 
 def prepare() -> None:
     """Call it before the first process."""
-    os.environ["PYTHONSAFEPATH"] = "1"  # keeps the working folder off the server's import path
+    os.environ["PYTHONSAFEPATH"] = "1"  # keeps the working folder off their import path
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # or asking whether there is a GPU would start CUDA
-    # Torch's optimisers import its compiler on first use, which takes a second.
-    _FORKS.set_forkserver_preload(["gmooar_worker.trainer", "torch._dynamo"])
+    if _CAN_FORK:
+        _CONTEXT.set_forkserver_preload(["gmooar_worker.fork_server"])
 
 
 def _enter(pipe: Connection, job: dict[str, Any]) -> None:
+    lead_group()
+    ignore_stop_signals()
     from gmooar_worker.trainer import main
 
     main(pipe, job)
@@ -34,8 +40,8 @@ def _enter(pipe: Connection, job: dict[str, Any]) -> None:
 
 class TrainingProcess:
     def __init__(self, job: dict[str, Any]) -> None:
-        self._pipe, theirs = _FORKS.Pipe()
-        self._process = _FORKS.Process(target=_enter, args=(theirs, job))
+        self._pipe, theirs = _CONTEXT.Pipe()
+        self._process = _CONTEXT.Process(target=_enter, args=(theirs, job))
         self._process.start()
         theirs.close()
 
@@ -55,8 +61,7 @@ class TrainingProcess:
     def kill(self) -> None:
         """With its own children, such as a DataLoader's."""
         assert self._process.pid
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGKILL)
+        kill_group(self._process.pid)
         self._process.kill()
         self._process.join()
         self._pipe.close()
@@ -71,10 +76,17 @@ def training_process(job: dict[str, Any]) -> Iterator[TrainingProcess]:
         process.kill()
 
 
-def gpu_names() -> list[str]:
-    with training_process({}) as process:
-        while not (events := process.events(None)):
-            pass
-    if "gpus" not in events[0]:
+def look_at_gpu(index: int | None) -> Event:
+    """`{"gpu": name}`, with None if it is not there, or `{"error": why it cannot be used}`. None asks for no GPU.
+
+    It is a training process that looks, since a broken driver may crash it.
+    """
+    events: list[Event] = []
+    with training_process({"gpu": index}) as process:
+        while all("ready" in event for event in events):
+            events += process.events(None)
+    if "ready" not in events[0]:
         raise OSError(f"a training process cannot start: {events[0]}")
-    return events[0]["gpus"]
+    if "exited" in events[1]:
+        return {"error": f"The GPU cannot be used: starting it crashed, with exit code {events[1]['exited']}."}
+    return events[1]

@@ -48,10 +48,10 @@ class Supervisor:
         self._checkpoint_path = lease.checkpoint_path
         self._lost_checkpoints = 0
 
-    def see_through(self, device: str, checkpoint_seconds: float) -> str:
-        """Returns how it ended, for the log."""
+    def see_through(self, options: dict[str, Any]) -> str:
+        """Returns how it ended, for the log. `options` go to the training process."""
         lease = self._lease
-        job = {"run": lease.run_id, "spec": lease.spec, "device": device, "checkpoint_seconds": checkpoint_seconds}
+        job = {"run": lease.run_id, "spec": lease.spec, **options}
         try:
             try:
                 with tempfile.TemporaryDirectory(prefix="gmooar-") as folder:
@@ -70,7 +70,10 @@ class Supervisor:
         """Waits for a database that is down, while training goes on."""
         while True:
             try:
-                return write(*values)
+                with suppress(LeaseLostError):
+                    return write(*values)
+                if not self._lease.retake():
+                    raise LeaseLostError
             except DBAPIError as error:
                 if not is_outage(error):
                     raise

@@ -9,7 +9,6 @@ import json
 import multiprocessing
 import os
 import shutil
-import signal
 import sys
 import threading
 import time
@@ -21,11 +20,13 @@ from typing import Any
 
 import torch
 
+from gmooar import devices
 from gmooar.checkpoint import BrokenCheckpointError
 from gmooar.errors import InputError, TrainingError
 from gmooar.spec.run import RunSpec, with_absent_parts
 from gmooar.tables.table import Table
 from gmooar.training import Trainer
+from gmooar_worker.systems import kill_group
 
 Emit = Callable[[str, Any], None]
 
@@ -37,7 +38,7 @@ def _listen(pipe: Connection, stop: threading.Event, folder: str | None) -> None
             stop.set()
     if folder:
         shutil.rmtree(folder, ignore_errors=True)
-    os.killpg(0, signal.SIGKILL)
+    kill_group(os.getpid())
 
 
 def _train(job: dict[str, Any], emit: Emit, stop: threading.Event) -> None:
@@ -50,7 +51,9 @@ def _train(job: dict[str, Any], emit: Emit, stop: threading.Event) -> None:
     spec = RunSpec.model_validate(with_absent_parts(job["spec"]))
     if spec.cannot_predict:
         raise TrainingError(f"{spec.cannot_predict} Install it on every worker, then resume the run.")
-    trainer = Trainer(spec, table, lambda name, share: emit("activity", f"Downloading {name}: {share:.0%}"))
+    trainer = Trainer(
+        spec, table, lambda name, share: emit("activity", f"Downloading {name}: {share:.0%}"), cpu_only=job["cpu_only"]
+    )
     if job["checkpoint"]:
         trainer.resume(Path(job["checkpoint"]).read_bytes())
     position, saved = trainer.position, time.monotonic()
@@ -71,9 +74,7 @@ def _train(job: dict[str, Any], emit: Emit, stop: threading.Event) -> None:
 
 
 def main(pipe: Connection, job: dict[str, Any]) -> None:
-    """With an empty job, it names the GPUs."""
-    os.setsid()  # so that a terminal's Ctrl-C reaches the supervisor alone, which then asks for a checkpoint
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    """A job with no run only asks for a GPU's name."""
     multiprocessing.set_start_method(None, force=True)  # a user's DataLoader expects the platform's default
     stop = threading.Event()
     listener = threading.Thread(target=_listen, args=(pipe, stop, job.get("folder")), daemon=True)
@@ -86,11 +87,11 @@ def main(pipe: Connection, job: dict[str, Any]) -> None:
             listener.join()  # which tidies up, and ends this process
 
     try:
-        if job:
+        if "run" in job:
             _train(job, emit, stop)
         else:
-            count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-            emit("gpus", [torch.cuda.get_device_name(index) for index in range(count)])
+            emit("ready", True)
+            emit("gpu", None if job["gpu"] is None else devices.cuda_name(job["gpu"]))
     except BrokenCheckpointError:
         emit("broken checkpoint", True)
     except (InputError, TrainingError) as error:

@@ -13,11 +13,12 @@ from gmooar.spec.sweep import Sweep
 from gmooar_backend.routes.parameters import Backend, IdempotencyKey, IdQuery
 from gmooar_backend.routes.shipping import download
 from gmooar_backend.store.models import importing_torch
+from gmooar_backend.turns import COMPUTING
 
 router = APIRouter(tags=["comparing"])
 
 
-@router.post("/sweeps", status_code=202)
+@router.post("/sweeps", status_code=202, dependencies=COMPUTING)
 def submit_sweep(backend: Backend, sweep: Sweep, idempotency_key: IdempotencyKey = None) -> SubmittedSweep:
     """Queues all of the grid's runs, or none."""
     return backend.submit_sweep(sweep, idempotency_key)
@@ -35,7 +36,7 @@ def delete_sweep(backend: Backend, sweep_id: str) -> SubmittedSweep:
     return SubmittedSweep(id=sweep_id, runs=backend.runs.delete_sweep(sweep_id))
 
 
-@router.get("/compare", response_model=Comparison)
+@router.get("/compare", response_model=Comparison, dependencies=COMPUTING)
 def compare(
     backend: Backend,
     runs: Annotated[str, Query(max_length=13 * limits.SWEEP_RUNS, description="Ids, with commas between them.")] = "",

@@ -6,11 +6,12 @@ from gmooar.spec import limits
 from gmooar.spec.datasets import Dataset, ReadOptions
 from gmooar.spec.service import Page
 from gmooar_backend.routes.parameters import Backend, Limit, Offset, Options
+from gmooar_backend.turns import READING
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
 
 
-@router.post("", status_code=201)
+@router.post("", status_code=201, dependencies=READING)
 def upload(backend: Backend, file: UploadFile, options: Options) -> Dataset:
     name = "".join(filter(str.isprintable, file.filename or ""))[: limits.NAME_LENGTH] or "table"
     return backend.datasets.create(name, file.file.read(), options)
@@ -26,7 +27,7 @@ def get_dataset(backend: Backend, dataset_id: str) -> Dataset:
     return backend.datasets.get(dataset_id)
 
 
-@router.put("/{dataset_id}/options")
+@router.put("/{dataset_id}/options", dependencies=READING)
 def reread(backend: Backend, dataset_id: str, options: ReadOptions) -> Dataset:
     """Reads the file again, if no run uses it yet."""
     return backend.datasets.reread(dataset_id, options)

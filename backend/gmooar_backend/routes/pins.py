@@ -8,6 +8,7 @@ from gmooar.spec.base import Name
 from gmooar.spec.choice import Goal
 from gmooar.spec.service import Page, Pin
 from gmooar_backend.routes.parameters import Backend, Body, Limit, Offset, Preference
+from gmooar_backend.turns import COMPUTING
 
 router = APIRouter(prefix="/runs/{run_id}/pins", tags=["pins"])
 
@@ -18,7 +19,7 @@ class PinBody(Body):
     goal: Goal | None = Field(None, description="What `select` was asked, if it chose this preference.")
 
 
-@router.post("", status_code=201)
+@router.post("", status_code=201, dependencies=COMPUTING)
 def pin(backend: Backend, run_id: str, body: PinBody) -> Pin:
     selection = backend.models.get(run_id).selection_at(body.preference, body.goal)
     return backend.pins.create(run_id, body.name, body.goal, selection.point, selection.test)

@@ -11,9 +11,10 @@ from gmooar.spec.datasets import Cell, Row
 from gmooar.spec.evidence import Evidence
 from gmooar.spec.pictures import Picture
 from gmooar.spec.preference import normalised
-from gmooar.spec.results import Front, Point, Prediction, Split, Summary
+from gmooar.spec.results import Front, Point, Prediction, RowPredictions, Split, Summary
 from gmooar.spec.service import Page, Predictions
 from gmooar_backend.routes.parameters import Backend, Body, Preference
+from gmooar_backend.turns import COMPUTING
 
 router = APIRouter(prefix="/runs/{run_id}", tags=["models"])
 
@@ -56,37 +57,39 @@ def front(backend: Backend, run_id: str, split: Split = "validation") -> Front:
     return backend.models.summary(run_id).front(split)
 
 
-@router.post("/evaluate")
+@router.post("/evaluate", dependencies=COMPUTING)
 def evaluate(backend: Backend, run_id: str, body: EvaluateBody) -> Point:
     return backend.models.get(run_id).evaluate(body.preference, body.split, body.rows)
 
 
-@router.post("/pictures")
+@router.post("/pictures", dependencies=COMPUTING)
 def pictures(backend: Backend, run_id: str, body: PicturesBody) -> Page[Picture]:
     """Held-out pictures with their predictions: always the same ones, chosen because the preference sways them."""
     shown = backend.models.get(run_id).pictures(body.preference, body.split, body.count)
     return Page[Picture](items=shown, total=len(shown))
 
 
-@router.post("/predict")
+@router.post("/predict", dependencies=COMPUTING)
 def predict(backend: Backend, run_id: str, body: PredictBody) -> Predictions:
     model = backend.models.get(run_id)
     preference = normalised(body.preference, model.summary.description.objective_names)
-    return Predictions(preference=preference, predictions=model.predict(body.inputs, preference=preference))
+    answer = model.predict(body.inputs, preference=preference)
+    warnings = answer.warnings if isinstance(answer, RowPredictions) else []
+    return Predictions(preference=preference, predictions=answer, warnings=warnings)
 
 
-@router.post("/trace")
+@router.post("/trace", dependencies=COMPUTING)
 def trace(backend: Backend, run_id: str, body: TraceBody) -> Page[Prediction]:
     """One row's prediction at each of many preferences."""
     predictions = backend.models.get(run_id).trace(body.input, body.preferences)
     return Page[Prediction](items=predictions, total=len(predictions))
 
 
-@router.post("/select")
+@router.post("/select", dependencies=COMPUTING)
 def select(backend: Backend, run_id: str, goal: Goal) -> Selection:
     return backend.models.get(run_id).select(**dict(goal))
 
 
-@router.post("/evidence")
+@router.post("/evidence", dependencies=COMPUTING)
 def evidence(backend: Backend, run_id: str, body: EvidenceBody) -> Evidence:
     return backend.models.get(run_id).evidence(body.preference, body.split, body.examples)

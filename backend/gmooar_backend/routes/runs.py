@@ -11,22 +11,23 @@ from gmooar.spec.run import RunSpec
 from gmooar.spec.service import Checked, Order, Page, Run, SnapshotPage, Status
 from gmooar_backend.routes.parameters import Backend, IdempotencyKey, IdQuery, Limit, Offset
 from gmooar_backend.store import publishing
+from gmooar_backend.turns import COMPUTING, READING
 
 router = APIRouter(prefix="/runs", tags=["runs"])
 
 
-@router.post("", status_code=202)
+@router.post("", status_code=202, dependencies=COMPUTING)
 def submit(backend: Backend, spec: RunSpec, idempotency_key: IdempotencyKey = None) -> Run:
     return backend.submit(spec, idempotency_key)
 
 
-@router.post("/check")
+@router.post("/check", dependencies=COMPUTING)
 def check(backend: Backend, spec: RunSpec) -> Checked:
     """The spec with its defaults, and any warnings. Nothing is queued."""
     return backend.check(spec)
 
 
-@router.post("/publish", status_code=201)
+@router.post("/publish", status_code=201, dependencies=READING)
 def publish(backend: Backend, files: list[UploadFile], name: Annotated[Name | None, Form()] = None) -> Run:
     """A saved model's files become a finished run. Only weights and JSON are read."""
     parts = {file.filename or "": file.file.read() for file in files}

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query, Response, UploadFile
 from gmooar.spec.choice import Goal
 from gmooar.spec.datasets import WARNINGS_HEADER
 from gmooar_backend.routes.parameters import Backend, Options, QueryPreference, from_json
+from gmooar_backend.turns import COMPUTING, READING
 
 router = APIRouter(prefix="/runs/{run_id}", tags=["shipping"], default_response_class=Response)
 
@@ -16,13 +17,13 @@ def download(content: bytes | str, name: str, media_type: str = "application/oct
     return Response(content, media_type=media_type, headers={"Content-Disposition": f'attachment; filename="{name}"'})
 
 
-@router.get("/export")
+@router.get("/export", dependencies=COMPUTING)
 def export(backend: Backend, run_id: str, preference: QueryPreference, format: Literal["onnx"] = "onnx") -> Response:
     """The model frozen at one preference, with its preprocessing inside."""
     return download(backend.models.get(run_id).export(preference), f"gmooar-{run_id}.{format}")
 
 
-@router.get("/report")
+@router.get("/report", dependencies=COMPUTING)
 def report(
     backend: Backend,
     run_id: str,
@@ -33,16 +34,23 @@ def report(
     return download(page, f"gmooar-{run_id}-report.html", "text/html")
 
 
-@router.post("/score")
-def score(backend: Backend, run_id: str, preference: QueryPreference, file: UploadFile, options: Options) -> Response:
+@router.post("/score", dependencies=READING)
+def score(
+    backend: Backend,
+    run_id: str,
+    preference: QueryPreference,
+    file: UploadFile,
+    options: Options,
+    keep_format: Annotated[bool, Query(description="Write a text file's own separator and decimal mark.")] = False,
+) -> Response:
     """The file's rows with their predictions, as CSV."""
-    scored = backend.models.get(run_id).score(file.file.read(), preference, options)
+    scored = backend.models.get(run_id).score(file.file.read(), preference, options, keep_format=keep_format)
     response = download(scored.csv, f"gmooar-{run_id}-scored.csv", "text/csv")
     response.headers[WARNINGS_HEADER] = json.dumps(scored.warnings)  # which escapes all but printable ASCII
     return response
 
 
-@router.get("/model")
+@router.get("/model", dependencies=COMPUTING)
 def model(backend: Backend, run_id: str) -> Response:
     """The whole model as a zip file. Unpacked, it opens with `gmooar predict` and `gmooar.load`."""
     return download(backend.models.archive(run_id), f"gmooar-{run_id}.zip", "application/zip")

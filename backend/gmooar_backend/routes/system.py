@@ -14,15 +14,21 @@ router = APIRouter(tags=["system"])
 
 @router.get("/health", response_model_exclude_unset=True)
 def health(backend: Backend, request: Request, response: Response) -> Health:
-    """503 without the database. Without the broker, runs are still accepted and start when it is back."""
+    """503 without the database. Without the broker, runs are still accepted and start when it is back.
+
+    With a full disk it is `degraded`, and no 503: the server must stay in reach, to have something deleted.
+    """
     try:
         with backend.database.read() as session:
             report = Health(status="ok", database="ok", workers=workers.connected(session))
     except SQLAlchemyError:
         report, response.status_code = Health(status="down", database="down", workers=[]), 503
+    if full := backend.disk_is_full:
+        report.status = "degraded" if report.status == "ok" else report.status
     if not request.state.signed_in:
         return Health(status=report.status)
     report.broker = "ok" if backend.queue.declare() else "down"
+    report.disk = "full" if full else "ok"
     return report
 
 

@@ -1,6 +1,7 @@
 """Everything stored, as one zip file that restores into any database and any file store.
 
-It holds `backup.json` with the schema's revision, `rows/TABLE.jsonl`, and `files/PATH` for what the rows point to.
+It holds `backup.json` with the schema's revision and the files that were lost, `rows/TABLE.jsonl`, and
+`files/PATH` for what the rows point to.
 """
 
 import itertools
@@ -11,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from sqlalchemy import Connection, MetaData, Table, select, update
 
 from gmooar.errors import InputError
+from gmooar.spec.manifest import MANIFEST_FILE
 from gmooar_backend.store.database import Database
 from gmooar_backend.store.files import Files
 from gmooar_backend.store.leases import requeued
@@ -29,9 +31,14 @@ def _tables(connection: Connection) -> dict[str, Table]:
     return {table.name: table for table in found.sorted_tables if table.name not in ("alembic_version", "workers")}
 
 
-def _write(database: Database, files: Files, archive: zipfile.ZipFile) -> None:
+def _write(database: Database, files: Files, archive: zipfile.ZipFile) -> list[str]:
+    lost = []
+
     def copy(path: str) -> None:
-        archive.writestr(f"files/{path}", files.read(path))
+        try:
+            archive.writestr(f"files/{path}", files.read(path))
+        except FileNotFoundError:
+            lost.append(path)
 
     with database.engine.connect() as connection:
         if connection.dialect.name == "postgresql":
@@ -50,36 +57,45 @@ def _write(database: Database, files: Files, archive: zipfile.ZipFile) -> None:
         models = connection.scalars(select(runs.model_path).where(runs.model_path.is_not(None))).all()
         uploads = connection.execute(select(datasets.id, datasets.table_path)).all()
     for model in models:
-        manifest = json.loads(files.read(f"{model}/model.json"))
-        for name in ("model.json", *manifest["files"]):
-            copy(f"{model}/{name}")
+        for path in _model_files(files, model):
+            copy(path)
     for dataset, table_path in uploads:
         copy(table_path)
         copy(f"datasets/{dataset}/original")
-    archive.writestr(_INDEX, json.dumps({"revision": revision}))
+    archive.writestr(_INDEX, json.dumps({"revision": revision, "lost": lost}))
+    return lost
 
 
-def back_up(database: Database, files: Files, target: Path) -> None:
-    """Safe while runs train: the rows are those of one moment."""
+def _model_files(files: Files, model: str) -> list[str]:
+    manifest = f"{model}/{MANIFEST_FILE}"
+    try:
+        return [manifest, *(f"{model}/{name}" for name in json.loads(files.read(manifest))["files"])]
+    except (FileNotFoundError, ValueError):  # whatever is left of it
+        return list(dict.fromkeys([manifest, *files.under(model)]))
+
+
+def back_up(database: Database, files: Files, target: Path) -> list[str]:
+    """Safe while runs train: the rows are those of one moment. Returns the files that are lost from the store."""
     if target.exists():
         raise InputError("FILE", f"{target} exists: name a new file")
     partial = target.with_name(f"{target.name}.part")
+    lost: list[str] = []
     try:
-        for attempt in range(1, _TRIES + 1):
+        # A file may only have been replaced or deleted meanwhile, in which case the next try does not want it.
+        for _ in range(_TRIES):
             with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-                try:
-                    _write(database, files, archive)
-                    break
-                except FileNotFoundError:  # it was replaced or deleted meanwhile
-                    if attempt == _TRIES:
-                        raise
+                before, lost = lost, _write(database, files, archive)
+            if set(lost) <= set(before):
+                break
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+    return lost
 
 
-def _read(database: Database, files: Files, archive: zipfile.ZipFile) -> None:
-    revision = json.loads(archive.read(_INDEX))["revision"]
+def _read(database: Database, files: Files, archive: zipfile.ZipFile) -> list[str]:
+    index = json.loads(archive.read(_INDEX))
+    revision = index["revision"]
     paths = [name.removeprefix("files/") for name in archive.namelist() if name.startswith("files/")]
     if any(".." in PurePosixPath(path).parts for path in paths):
         raise InputError("FILE", "it names a file outside the store")
@@ -100,11 +116,13 @@ def _read(database: Database, files: Files, archive: zipfile.ZipFile) -> None:
     upgrade(database.engine)
     with database.write() as session:
         session.execute(update(RunRow).where(RunRow.status == "running").values(requeued("Restored from a backup.")))
+    return index.get("lost", [])
 
 
-def restore(database: Database, files: Files, source: Path) -> None:
+def restore(database: Database, files: Files, source: Path) -> list[str]:
+    """Returns the files that were lost before the backup was made."""
     try:
         with zipfile.ZipFile(source) as archive:
-            _read(database, files, archive)
+            return _read(database, files, archive)
     except (zipfile.BadZipFile, KeyError) as error:
         raise InputError("FILE", f"{source} is not a whole backup ({error})") from error

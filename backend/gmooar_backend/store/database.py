@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, Double, create_engine, event, make_url
@@ -47,7 +48,9 @@ def _postgresql_now(*_: Any, **__: Any) -> str:
 
 class Database:
     def __init__(self, url: str) -> None:
-        if make_url(url).get_backend_name() == "sqlite":
+        self.file: Path | None = None
+        if (address := make_url(url)).get_backend_name() == "sqlite":
+            self.file = Path(address.database).absolute() if address.database else None
             self.engine = create_engine(url, connect_args={"timeout": 30, "isolation_level": None}, max_overflow=-1)
             event.listen(self.engine, "connect", _configure_sqlite)
             event.listen(self.engine, "begin", _begin_sqlite)
@@ -68,7 +71,8 @@ class Database:
 
 
 def _configure_sqlite(connection: Any, _record: Any) -> None:
-    for pragma in ("journal_mode = WAL", "foreign_keys = ON"):
+    # Some builds overwrite what is deleted, which takes as much room in the log again.
+    for pragma in ("journal_mode = WAL", "foreign_keys = ON", "secure_delete = FAST"):
         connection.execute(f"PRAGMA {pragma}")
 
 

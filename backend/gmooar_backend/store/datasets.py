@@ -7,10 +7,12 @@ from sqlalchemy.orm import Session
 
 from gmooar.spec.datasets import Dataset, ReadOptions, RunLink
 from gmooar.spec.service import Page
-from gmooar.tables.reading import listed, read_table
+from gmooar.spec.wording import listed
+from gmooar.tables.reading import read_table
 from gmooar.tables.table import Table
-from gmooar_backend.store.database import ConflictError, Database
-from gmooar_backend.store.files import Files
+from gmooar_backend.store.database import ConflictError, Database, NotFoundError
+from gmooar_backend.store.disk import making_room
+from gmooar_backend.store.files import Files, pointed_to
 from gmooar_backend.store.tables import DatasetRow, RunRow, fetch, new_id
 
 _PREVIEW_ROWS = 8
@@ -40,9 +42,7 @@ class Datasets:
         self._files = files
         self._table_at = lru_cache(maxsize=1)(lambda path: Table.from_parquet(files.read(path)))
 
-    def _read(self, dataset_id: str, data: bytes, options: ReadOptions) -> dict[str, object]:
-        table = read_table(data, options)
-        path = f"datasets/{dataset_id}/{new_id()}.parquet"
+    def _stored(self, path: str, table: Table) -> dict[str, object]:
         self._files.write(path, table.to_parquet())
         return {
             "rows": len(table.frame),
@@ -52,23 +52,34 @@ class Datasets:
         }
 
     def create(self, name: str, data: bytes, options: ReadOptions) -> Dataset:
-        dataset_id = new_id()
-        row = DatasetRow(id=dataset_id, name=name, **self._read(dataset_id, data, options))
-        self._files.write(f"datasets/{dataset_id}/original", data)
-        with self._database.write() as session:
-            session.add(row)
+        table, dataset_id = read_table(data, options), new_id()
+        with self._files.removed_on_failure(folder := f"datasets/{dataset_id}"):
+            row = DatasetRow(id=dataset_id, name=name, **self._stored(f"{folder}/{new_id()}.parquet", table))
+            self._files.write(f"{folder}/original", data)
+            with self._database.write() as session:
+                session.add(row)
         return self.get(dataset_id)
 
     def reread(self, dataset_id: str, options: ReadOptions) -> Dataset:
-        advice = "Upload the file again to read it another way."
-        with self._database.read() as session:
-            _unused(session, dataset_id, advice)
-        values = self._read(dataset_id, self._files.read(f"datasets/{dataset_id}/original"), options)
-        with self._database.write() as session:
-            row = _unused(session, dataset_id, advice)
-            outdated = row.table_path
-            for field, value in values.items():
-                setattr(row, field, value)
+        advice, folder = "Upload the file again to read it another way.", f"datasets/{dataset_id}"
+
+        def original() -> str:
+            with self._database.read() as session:
+                _unused(session, dataset_id, advice)
+            return f"{folder}/original"
+
+        table = read_table(pointed_to(original, self._files.read), options)
+        try:
+            with self._files.removed_on_failure(path := f"{folder}/{new_id()}.parquet"):
+                values = self._stored(path, table)
+                with self._database.write() as session:
+                    row = _unused(session, dataset_id, advice)
+                    outdated = row.table_path
+                    for field, value in values.items():
+                        setattr(row, field, value)
+        except NotFoundError:  # it was deleted meanwhile, and our write made its folder again
+            self._files.remove(folder)
+            raise
         self._files.remove(outdated)
         return self.get(dataset_id)
 
@@ -85,11 +96,14 @@ class Datasets:
             return Page[Dataset](items=[_record(session, row) for row in rows.all()], total=total)
 
     def table(self, dataset_id: str) -> Table:
-        with self._database.read() as session:
-            path = fetch(session, DatasetRow, dataset_id).table_path
-        return self._table_at(path)
+        def path() -> str:
+            with self._database.read() as session:
+                return fetch(session, DatasetRow, dataset_id).table_path
+
+        return pointed_to(path, self._table_at)
 
     def delete(self, dataset_id: str) -> None:
-        with self._database.write() as session:
-            session.delete(_unused(session, dataset_id, "Delete them first."))
-        self._files.remove(f"datasets/{dataset_id}")
+        with making_room(self._database.file):
+            with self._database.write() as session:
+                session.delete(_unused(session, dataset_id, "Delete them first."))
+            self._files.remove(f"datasets/{dataset_id}")

@@ -1,9 +1,16 @@
 """Models, checkpoints and datasets, at any fsspec address."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
 
 import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from gmooar_backend.store.database import ConflictError
+
+T = TypeVar("T")
 
 
 @contextmanager
@@ -21,9 +28,13 @@ class Files:
     """Every method raises OSError when the store fails."""
 
     def __init__(self, url: str) -> None:
-        # Other processes write here too, so a remembered listing would be wrong.
-        self._system, root = fsspec.url_to_fs(url, use_listings_cache=False)
+        if "://" in url:
+            # Other processes write here too, so a remembered listing would be wrong.
+            self._system, root = fsspec.url_to_fs(url, use_listings_cache=False)
+        else:  # in an address, :: would chain two stores
+            self._system, root = LocalFileSystem(), Path(url).expanduser().absolute().as_posix()
         self._root = root.rstrip("/")
+        self.folder = Path(root) if isinstance(self._system, LocalFileSystem) else None
 
     @_as_os_error()
     def read(self, path: str) -> bytes:
@@ -31,8 +42,20 @@ class Files:
 
     @_as_os_error()
     def write(self, path: str, data: bytes) -> None:
-        self._system.makedirs(f"{self._root}/{path.rpartition('/')[0]}", exist_ok=True)
+        # A bucket has no folders, and asking for one would create a bucket whose name is mistyped.
+        if self.folder or self._root.startswith("/"):
+            self._system.makedirs(f"{self._root}/{path.rpartition('/')[0]}", exist_ok=True)
         self._system.pipe_file(f"{self._root}/{path}", data)
+
+    @contextmanager
+    def removed_on_failure(self, path: str) -> Iterator[None]:
+        """For files that count only once a row points to them."""
+        try:
+            yield
+        except Exception:
+            with suppress(OSError):
+                self.remove(path)
+            raise
 
     @_as_os_error()
     def under(self, folder: str) -> list[str]:
@@ -42,3 +65,14 @@ class Files:
     def remove(self, path: str) -> None:
         with suppress(FileNotFoundError):
             self._system.rm(f"{self._root}/{path}", recursive=True)
+
+
+def pointed_to(locate: Callable[[], str], read: Callable[[str], T]) -> T:
+    """Reads at the path that a row holds, which may be deleted or replaced meanwhile: `locate` then says so."""
+    path = locate()
+    while True:
+        try:
+            return read(path)
+        except FileNotFoundError:
+            if path == (path := locate()):
+                raise ConflictError(f"a file under {path} is lost from the file store: restore a backup") from None

@@ -2,11 +2,11 @@
 
     queued --claim--> running --> succeeded | failed
        ^                 |
-       +-- released, died fewer than three times, or resumed after it failed or was cancelled
+       +-- released, died fewer than three times in a row, or resumed after it failed or was cancelled
 
 A claim raises the attempt number. Every later write is conditional on that number and on `running`, in the same
 transaction as its data, so nothing from a worker that was given up on can land. After a cancel, the attempt has one
-more write: a parting checkpoint, until the run is resumed.
+more write: a parting checkpoint, until the run is resumed. A worker that wakes before another's claim takes it back.
 """
 
 import re
@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import case, delete, select, update
 from sqlalchemy.orm import Session
 
 from gmooar.spec.comparison import Outcome
@@ -64,11 +64,13 @@ def checkpoint_step(path: str | None) -> int | None:
     return int(named[1]) if named else None
 
 
-def died(deaths: int, reason: str) -> dict[str, Any]:
-    if deaths + 1 < TRIES:
-        return {**requeued(f"{reason} It is queued again."), "deaths": deaths + 1}
+def died(session: Session, row: RunRow, reason: str) -> None:
+    """An attempt that left a later checkpoint is no try, and the count starts again."""
+    progressed = (checkpoint_step(row.checkpoint_path) or 0) > (row.resumed_from_step or 0)
+    deaths = 0 if progressed else row.deaths + 1
     error = f"{reason} It was tried {TRIES} times."
-    return _ended("failed", error, error=error, deaths=deaths + 1)
+    values = requeued(f"{reason} It is queued again.") if deaths < TRIES else _ended("failed", error, error=error)
+    session.execute(update(RunRow).where(RunRow.id == row.id).values(**values, deaths=deaths))
 
 
 def results(summary: Summary) -> dict[str, Any]:
@@ -92,7 +94,6 @@ class Lease:
     seconds: float
     run_id: str
     attempt: int
-    deaths: int
     spec: dict[str, Any]
     table_path: str | None
     checkpoint_path: str | None
@@ -168,7 +169,16 @@ class Lease:
         self._write(**_ended("failed", f"Failed: {error}", error=error.replace("\0", "")))
 
     def die(self, reason: str) -> None:
-        self._write(**died(self.deaths, reason))
+        with self._writing({}) as session:
+            died(session, session.get_one(RunRow, self.run_id), reason)
+
+    def retake(self) -> bool:
+        """Whether the run was waiting for a worker since this one fell silent. It is then this one's again."""
+        unclaimed = RunRow.id == self.run_id, RunRow.attempt == self.attempt, RunRow.status == "queued"
+        line, deaths = logged("The worker is back, and goes on."), case((RunRow.deaths > 0, RunRow.deaths - 1), else_=0)
+        values = {"status": "running", "due_at": Now() + self.seconds, "log": line, "deaths": deaths}
+        with self.database.write() as session:
+            return bool(session.scalar(update(RunRow).where(*unclaimed).values(values).returning(RunRow.id)))
 
     def release(self) -> None:
         """A clean shutdown, which is not a try."""
@@ -189,4 +199,4 @@ def claim(database: Database, run_id: str, worker: str, seconds: float) -> Lease
         row.progress = last.content["progress"] if last else 0
         row.resumed_from_step = checkpoint_step(row.checkpoint_path)
         table_path = session.scalar(select(DatasetRow.table_path).where(DatasetRow.id == row.dataset_id))
-        return Lease(database, seconds, run_id, row.attempt, row.deaths, row.spec, table_path, row.checkpoint_path)
+        return Lease(database, seconds, run_id, row.attempt, row.spec, table_path, row.checkpoint_path)

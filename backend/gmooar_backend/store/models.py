@@ -4,19 +4,23 @@ import importlib
 import io
 import threading
 import zipfile
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from gmooar.importing import lasting_imports
 from gmooar.spec.manifest import MANIFEST_FILE, Manifest
 from gmooar.spec.results import Summary
-from gmooar_backend.store.files import Files
+from gmooar_backend.store.files import Files, pointed_to
 from gmooar_backend.store.runs import Runs
 
 if TYPE_CHECKING:
     from gmooar.model import Model
+
+T = TypeVar("T")
 
 _CACHED = 8
 importing_torch = threading.Lock()
@@ -38,7 +42,7 @@ class Models:
         while not stop.is_set():
             with suppress(SQLAlchemyError):
                 if self._runs.any_started():
-                    with importing_torch:
+                    with importing_torch, lasting_imports():
                         importlib.import_module("gmooar.model")
                     return
             stop.wait(1)
@@ -54,16 +58,21 @@ class Models:
         names = (MANIFEST_FILE, *self._manifest(path).files)
         return Model.from_files({name: self._files.read(f"{path}/{name}") for name in names}.__getitem__)
 
+    def _of(self, run_id: str, read: Callable[[str], T]) -> T:
+        return pointed_to(lambda: self._runs.model_path(run_id), read)
+
     def get(self, run_id: str) -> "Model":
-        return self._model(self._runs.model_path(run_id))
+        return self._of(run_id, self._model)
 
     def summary(self, run_id: str) -> Summary:
-        return self._manifest(self._runs.model_path(run_id)).summary
+        return self._of(run_id, self._manifest).summary
 
     def archive(self, run_id: str) -> bytes:
         """The model's folder as a zip file."""
-        path, buffer = self._runs.model_path(run_id), io.BytesIO()
-        with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        return self._of(run_id, self._zipped)
+
+    def _zipped(self, path: str) -> bytes:
+        with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
             for name in (MANIFEST_FILE, *self._manifest(path).files):
                 archive.writestr(name, self._files.read(f"{path}/{name}"))
         return buffer.getvalue()

@@ -28,7 +28,8 @@ def publish(database: Database, files: Files, parts: Mapping[str, bytes], name: 
         values, names = results(summary), spec.problem.describe().objective_names
         rows = [row for snapshot in snapshots for row in (*snapshot.vectors, *snapshot.objectives, *snapshot.plotted)]
         rows += [p.preference for p in (*summary.curve, *summary.validation.points, *summary.test.points)]
-        json.dumps([summary.model_dump(), [snapshot.model_dump() for snapshot in snapshots]], allow_nan=False)
+        stored = [spec.model_dump(), summary.model_dump(), [snapshot.model_dump() for snapshot in snapshots]]
+        json.dumps(stored, allow_nan=False, ensure_ascii=False).encode()
         whole = names == summary.description.objective_names and {len(row) for row in rows} == {len(names)}
         whole &= bool(
             spec.name and spec.reference_point and summary.curve and summary.test.points and summary.validation.points
@@ -40,13 +41,15 @@ def publish(database: Database, files: Files, parts: Mapping[str, bytes], name: 
     with database.read() as session:
         (run_id,) = next_ids(session, 1, 1)
     path = f"runs/{run_id}/published/model"
-    for file in (MANIFEST_FILE, *Manifest.read(parts[MANIFEST_FILE]).files):
-        files.write(f"{path}/{file}", parts[file])
-    with database.write() as session:
-        row = RunRow(id=run_id, name=spec.name, spec=spec.model_dump(mode="json"), objective_names=names, **values)
-        row.status, row.device, row.model_path, row.log = "succeeded", spec.device, path, "Published from elsewhere.\n"
-        row.due_at = row.started_at = row.finished_at = Now()
-        session.add(row)
-        session.flush()
-        session.add_all(SnapshotRow(run_id=run_id, seq=s.seq, content=s.model_dump()) for s in snapshots)
+    with files.removed_on_failure(f"runs/{run_id}"):
+        for file in (MANIFEST_FILE, *Manifest.read(parts[MANIFEST_FILE]).files):
+            files.write(f"{path}/{file}", parts[file])
+        with database.write() as session:
+            row = RunRow(id=run_id, name=spec.name, spec=spec.model_dump(mode="json"), objective_names=names, **values)
+            row.status, row.device, row.model_path = "succeeded", spec.device, path
+            row.log = "Published from elsewhere.\n"
+            row.due_at = row.started_at = row.finished_at = Now()
+            session.add(row)
+            session.flush()
+            session.add_all(SnapshotRow(run_id=run_id, seq=s.seq, content=s.model_dump()) for s in snapshots)
     return run_id

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import select, update
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from gmooar_backend.store import workers
@@ -30,8 +30,7 @@ def reap(database: Database, expire: bool = True) -> list[Message]:
     """Takes back the runs whose lease has ended, if `expire`, and returns the messages to send."""
     with database.write() as session:
         for row in _locked(session, RunRow.status == "running", RunRow.due_at <= Now()) if expire else []:
-            values = died(row.deaths, f"Worker {row.worker} stopped answering.")
-            session.execute(update(RunRow).where(RunRow.id == row.id).values(values))
+            died(session, row, f"Worker {row.worker} stopped answering.")
         workers.forget_silent(session)
         connected, queued = workers.connected(session), RunRow.status == "queued"
         rows = list(_locked(session, queued, RunRow.due_at <= Now()))

@@ -13,6 +13,7 @@ from gmooar.spec.run import RunSpec, with_absent_parts
 from gmooar.spec.service import UNFINISHED, Checked, Order, Page, Run, SnapshotPage, Status
 from gmooar_backend.store import workers
 from gmooar_backend.store.database import ConflictError, Database, NotFoundError, Now, QueueFullError
+from gmooar_backend.store.disk import making_room
 from gmooar_backend.store.files import Files
 from gmooar_backend.store.leases import PARTING_SECONDS, cancelled, checkpoint_step, parting_seconds, requeued
 from gmooar_backend.store.reaper import FIRST_RESEND_SECONDS
@@ -186,11 +187,12 @@ class Runs:
         return self._delete(lambda session: [fetch(session, RunRow, run_id, lock=True)])[0]
 
     def _delete(self, find: Callable[[Session], Sequence[RunRow]]) -> list[Run]:
-        with self._database.write() as session:
-            records = _records(session, find(session))
-            session.execute(delete(RunRow).where(RunRow.id.in_([record.id for record in records])))
-        for record in records:
-            self._files.remove(f"runs/{record.id}")
+        with making_room(self._database.file):
+            with self._database.write() as session:
+                records = _records(session, find(session))
+                session.execute(delete(RunRow).where(RunRow.id.in_([record.id for record in records])))
+            for record in records:
+                self._files.remove(f"runs/{record.id}")
         return records
 
     def cancel_sweep(self, sweep: str) -> list[Run]:

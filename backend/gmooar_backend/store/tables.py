@@ -76,7 +76,7 @@ class RunRow(Identified):
 
     attempt: Mapped[int] = mapped_column(default=0)
     deaths: Mapped[int] = mapped_column(default=0)
-    """Attempts that ended without a word."""
+    """Attempts in a row that ended without a word, and left no later checkpoint."""
     worker: Mapped[str | None]
     due_at: Mapped[float]
     """When a running run's lease ends, a queued run's message is sent again, or a cancelled run's worker is done."""

@@ -48,7 +48,7 @@
     }
     const { detail } = await new Response(body).json().catch(() => ({}));
     const cause = detail?.map?.(({ msg }) => msg).join("; ") ?? detail ?? `The server answered with error ${response.status}`;
-    return { [response.status < 500 ? "refusal" : "failure"]: sentence(cause) };
+    return { [response.status < 500 && !response.headers.has("Retry-After") ? "refusal" : "failure"]: sentence(cause) };
   };
 
   // The answer, or nothing if there will be none.

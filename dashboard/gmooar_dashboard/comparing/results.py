@@ -9,6 +9,7 @@ from dash import html
 from gmooar.spec.comparison import Comparison, Variant
 from gmooar.spec.description import significant
 from gmooar.spec.service import Run
+from gmooar.spec.wording import listed
 from gmooar_dashboard.components import Node, card, hint, swatch, table
 from gmooar_dashboard.figures import colours
 
@@ -23,9 +24,7 @@ def warnings_of(runs: Sequence[Run]) -> list[str]:
             names[warning].append(run.name)
 
     def whose(own: list[str]) -> str:
-        more = len(own) - _NAMES_LISTED
-        listed = ", ".join(own[:_NAMES_LISTED]) + f" and {more} more" * (more > 0)
-        return "Every run" if len(own) == len(runs) > 1 else listed
+        return "Every run" if len(own) == len(runs) > 1 else listed(own, _NAMES_LISTED, str)
 
     return [f"{whose(own)}: {warning}" for warning, own in names.items()]
 

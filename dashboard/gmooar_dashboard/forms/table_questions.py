@@ -11,9 +11,10 @@ from typing import Any
 import dash_mantine_components as dmc
 from dash import ALL, MATCH, Input, Output, Patch, State, callback, html
 
+from gmooar.spec.base import Groups
 from gmooar.spec.datasets import Column, Dataset
 from gmooar_dashboard.api import client
-from gmooar_dashboard.components import Node, clicked, folded
+from gmooar_dashboard.components import Node, card, clicked, folded
 from gmooar_dashboard.forms.answers import Answers, Path, key_of
 from gmooar_dashboard.forms.fields import field_id, path_of, text_field
 from gmooar_dashboard.forms.mistakes import Mistakes
@@ -68,7 +69,7 @@ def _fairness_details(at: Path, columns: list[Column], answers: Answers) -> list
             *(*at, "bands", column.name),
             holds="numbers",
             label=f"Cut {column.name} into bands at",
-            placeholder="such as 25, 60; else thirds",
+            placeholder="such as 25, 60",
         )
         for column in columns
         if column.kind == "number"
@@ -116,6 +117,14 @@ def layout(dataset: Dataset, answers: Answers, newly_chosen: bool) -> list[Node]
     )
     blocks = [_block(*block, dataset, answers) for block in sorted(({0: "column", 1: "groups"} | asked).items())]
     return [html.Div(blocks, id="questions-blocks", className="stack"), dmc.Group(buttons, gap="xs"), ignore]
+
+
+def groups_shown(groups: Groups) -> list[Node]:
+    def listing(sizes: dict[str, int]) -> Node:
+        items = [html.Li([html.Strong(group), f": {rows:,} row{'s' * (rows != 1)}"]) for group, rows in sizes.items()]
+        return html.Ul(items, className="groups")
+
+    return [card(f"The {len(sizes)} groups of {name}", listing(sizes)) for name, sizes in groups.items()]
 
 
 def _fairness_name(count: int) -> str:

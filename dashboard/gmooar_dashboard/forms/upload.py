@@ -19,7 +19,7 @@ _EXAMPLE_CELLS = 4
 
 
 def layout(dataset_id: str | None) -> html.Div:
-    formats = f"CSV, TSV, xlsx or Parquet, plain or gzipped, up to {limits.FILE_BYTES >> 20} MiB"
+    formats = f"CSV, TSV, xlsx, ARFF or Parquet, plain or zipped, up to {limits.FILE_BYTES >> 20} MiB"
     return html.Div(
         [
             drop_zone("upload-file", "Drop a table here, or choose a file", formats),

@@ -154,12 +154,13 @@ def _ask_about_method(kind: str, given: dict[str, str]) -> list[Node]:
     State("dataset-id", "data"),
 )
 def _advise(values: list[Any], ids: list[dict[str, str]], dataset_id: str | None) -> tuple[list[Node], str | None]:
-    form, warnings = RunForm(ids, values, dataset_id), []
+    form, advice = RunForm(ids, values, dataset_id), []
     if form.spec["problem"]["kind"] == "table" and not form.mistakes:
         with suppress(ApiError):  # still being filled in; Train will say what is wrong
-            warnings = client().check(form.spec).warnings
+            checked = client().check(form.spec)
+            advice = [*table_questions.groups_shown(checked.groups), *cautions(checked.warnings)]
     runs = form.runs()
-    return cautions(warnings), f"This queues {runs} run{'s' * (runs != 1)}." if runs else None
+    return advice, f"This queues {runs} run{'s' * (runs != 1)}." if runs else None
 
 
 def _summary(mistakes: Mistakes, labels: Mapping[Path, str | None]) -> Node:

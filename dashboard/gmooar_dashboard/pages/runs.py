@@ -106,7 +106,8 @@ def _workers(health: Health) -> Node:
     ]
     listed = table("Workers", ["Worker", "Device", "Run"], rows) if rows else hint("None is connected.")
     broker = ["The broker does not answer. Queued runs start when it is back."] * (health.broker == "down")
-    return card("Workers", listed, *cautions(broker))
+    disk = ["The server's disk is full, so nothing new can be kept. Delete runs or datasets."] * (health.disk == "full")
+    return card("Workers", listed, *cautions(broker + disk))
 
 
 def _welcome() -> Node:

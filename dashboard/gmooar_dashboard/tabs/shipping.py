@@ -64,7 +64,8 @@ def _score(contents: str | None, options: list[Any], name: str, choice: dict[str
     if contents is None:
         raise PreventUpdate
     try:
-        scored = client().score(run_id, choice["preference"], uploaded_bytes(contents), read_options.chosen(options))
+        data, read = uploaded_bytes(contents), read_options.chosen(options)
+        scored = client().score(run_id, choice["preference"], data, read, keep_format=True)
     except ApiError as error:
         return no_update, problem(causes(error)), read_options.can_settle(error), no_update
     said = [hint(f"Scored {name} at the weights {spelt_weights(choice['preference'])}."), *cautions(scored.warnings)]
