@@ -1,6 +1,9 @@
 """Refuses a request that is too large before it is read, and JSON that is too deep or no Unicode before a route."""
 
 import json
+import re
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from fastapi import HTTPException, Request
@@ -13,6 +16,7 @@ from gmooar_backend.errors import refusal
 _FORM_OVERHEAD = 2**20
 _UPLOADS = ("/datasets", "/score", "/publish")
 _SIGNS_OF_A_SURROGATE = (b"\\ud", b"\\uD", b"\xed", b"\0")  # escaped, raw, or in UTF-16
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
@@ -24,15 +28,24 @@ def json_depth(body: bytes) -> int:
     return int(steps.cumsum(dtype=np.int32).max(initial=0))
 
 
-def has_lone_surrogate(body: bytes) -> bool:
-    """Half of a character, which JSON can spell but no database, answer or table can hold."""
-    if not any(sign in body for sign in _SIGNS_OF_A_SURROGATE):
-        return False
-    try:
-        json.dumps(json.loads(body), ensure_ascii=False).encode()
-    except (ValueError, RecursionError) as error:  # any other fault is the route's to explain
-        return isinstance(error, UnicodeEncodeError)
-    return False
+def lone_surrogate_at(body: bytes) -> list[str | int] | None:
+    """The field, if any, with half of a character, which JSON can spell but no database, answer or table can hold."""
+    if any(sign in body for sign in _SIGNS_OF_A_SURROGATE):
+        with suppress(ValueError, RecursionError):  # any other fault is the route's to explain
+            return _first_surrogate(json.loads(body))
+    return None
+
+
+def _first_surrogate(value: object) -> list[str | int] | None:
+    if isinstance(value, str):
+        return [] if _SURROGATE.search(value) else None
+    parts: Any = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    for key, part in parts:
+        if _first_surrogate(key) is not None:
+            return []
+        if (inner := _first_surrogate(part)) is not None:
+            return [key, *inner]
+    return None
 
 
 class BodyLimit:
@@ -72,9 +85,10 @@ class BodyLimit:
         if json_depth(body) > limits.JSON_DEPTH:
             cause = f"body: it is nested deeper than {limits.JSON_DEPTH} levels, which is the limit"
             return await refusal(400, cause)(scope, receive, send)
-        if has_lone_surrogate(body):
+        if (field := lone_surrogate_at(body)) is not None:
             cause = "it holds half of a character (a lone surrogate, such as \\ud83d): was a text cut short?"
-            return await refusal(422, [{"loc": ["body"], "msg": cause, "type": "value_error"}])(scope, receive, send)
+            fault = {"loc": ["body", *field], "msg": cause, "type": "value_error"}
+            return await refusal(422, [fault])(scope, receive, send)
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replayed() -> Message:

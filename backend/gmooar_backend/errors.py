@@ -57,4 +57,5 @@ def add_error_handlers(app: FastAPI) -> None:
         if request.app.state.services.disk_is_full or getattr(error, "errno", None) == errno.ENOSPC:
             return refusal(503, "The server's disk is full. Delete runs or datasets, or make room on it.")
         part = "file store" if isinstance(error, OSError) else "database"
-        return refusal(503, f"The {part} is not available. Try again, or see the server's log.")
+        lost = ", or a file is lost from it" * isinstance(error, FileNotFoundError)
+        return refusal(503, f"The {part} is not available{lost}. Try again, or see the server's log.")

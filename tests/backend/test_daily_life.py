@@ -87,7 +87,7 @@ def test_lost_files_are_named_and_the_rest_is_backed_up(services, api, dataset, 
     for path in lost:
         services.files.remove(path)
     refused = api.post(f"/runs/{damaged[1]}/evaluate", json={"preference": [1, 1]})
-    assert (refused.status_code, "lost from the file store" in refused.text) == (409, True)
+    assert (refused.status_code, "a file is lost" in refused.text) == (503, True)
 
     for verb, home in (("backup", services.settings.home), ("restore", tmp_path / "new")):
         monkeypatch.setenv("GMOOAR_HOME", str(home))

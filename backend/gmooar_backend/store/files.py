@@ -8,8 +8,6 @@ from typing import TypeVar
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from gmooar_backend.store.database import ConflictError
-
 T = TypeVar("T")
 
 
@@ -75,4 +73,4 @@ def pointed_to(locate: Callable[[], str], read: Callable[[str], T]) -> T:
             return read(path)
         except FileNotFoundError:
             if path == (path := locate()):
-                raise ConflictError(f"a file under {path} is lost from the file store: restore a backup") from None
+                raise
