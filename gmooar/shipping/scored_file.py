@@ -13,6 +13,7 @@ from gmooar.spec.datasets import ReadOptions, ScoredFile
 from gmooar.tables.cells import as_text, spelt
 from gmooar.tables.inputs import Inputs
 from gmooar.tables.layout import Grid, read_grid
+from gmooar.tables.parsing import Parser
 from gmooar.tables.writing import safe_csv
 
 _TO_POINTS = str.maketrans(",", ".", ".")
@@ -34,10 +35,12 @@ def scored_file(
     encoded = encoding.tensor(rows := inputs.rows)
     outputs = problem.outputs(family.network, family.vectors([preference]), encoded)[0]
 
+    unread = dict.fromkeys(grid.frame.columns.difference(list(inputs.sources.values())))
+    others = Parser(grid, unread, options.with_defaults(decimal=inputs.conventions.decimal), learned_from.conventions)
     if keep_format and grid.delimiter:
-        table, delimiter, mark = grid.frame, grid.delimiter, inputs.parser.mark
+        table, delimiter, mark = grid.frame, grid.delimiter, others.mark
     else:
-        table, delimiter, mark = _with_points(problem, grid, inputs), ",", "."
+        table, delimiter, mark = _with_points(problem, grid, inputs, others), ",", "."
     added: dict[str, object] = {}
     for head, task in zip(problem.tasks, problem.fitted.spec.tasks, strict=True):
         numbered = problem.held_rows.columns[task.column].kind == "number"
@@ -50,14 +53,14 @@ def scored_file(
     return ScoredFile(scored, grid.warnings + problem.unusual.warnings(encoded))
 
 
-def _with_points(problem: EncodedTable, grid: Grid, inputs: Inputs) -> pd.DataFrame:
+def _with_points(problem: EncodedTable, grid: Grid, inputs: Inputs, others: Parser) -> pd.DataFrame:
     """Numbers and dates that the model read, as it read them. Other numbers keep every digit, and change their mark."""
     read = {inputs.sources[number.name]: number for number in problem.fitted.encoding.numbers}
     columns = {}
     for name, cells in grid.frame.items():
         values = spelt(inputs.rows[read[name].name], read[name].kind) if name in read else cells.tolist()
         texts = pd.Series([as_text(value) for value in values], cells.index, "str")
-        commas = None if name in read else inputs.parser.written_with_commas(name)
+        commas = others.written_with_commas(name)
         columns[name] = texts if commas is None else texts.mask(commas, texts.str.translate(_TO_POINTS))
     return pd.DataFrame(columns)
 

@@ -25,7 +25,7 @@ class Inputs(NamedTuple):
     """Parsed, under the model's names."""
     sources: dict[str, str]
     """The grid's name for each of those columns."""
-    parser: Parser
+    conventions: Conventions
 
 
 def is_number(cell: Cell) -> bool:
@@ -82,13 +82,11 @@ def _sources(names: Sequence[str], kinds: Mapping[str, Kind], loc: str) -> dict[
 
 
 def read_inputs(grid: Grid, kinds: Mapping[str, Kind], options: ReadOptions, usual: Conventions, loc: str) -> Inputs:
-    """The columns in `kinds`, parsed as those kinds. An absent one or a wrong cell is refused."""
+    """The columns in `kinds`, parsed as those kinds. Others have no say; an absent one or a wrong cell is refused."""
     sources = _sources(list(grid.frame.columns), kinds, loc)
-    # The other columns help to settle doubts, as they did in training.
-    every = dict.fromkeys(grid.frame.columns) | {sources[name]: kind for name, kind in kinds.items()}
-    parser = Parser(grid, every, options, usual)
+    parser = Parser(grid, {sources[name]: kind for name, kind in kinds.items()}, options, usual)
     columns = {name: parser.parse(source) for name, source in sources.items()}
     for name, parsed in columns.items():
         if parsed.unreadable:
             raise InputError(loc, f"{parsed.first_unreadable}, column {name!r}, is no {parsed.kind}: fix or empty it")
-    return Inputs(pd.DataFrame({name: parsed.values for name, parsed in columns.items()}), sources, parser)
+    return Inputs(pd.DataFrame({name: parsed.values for name, parsed in columns.items()}), sources, parser.conventions)

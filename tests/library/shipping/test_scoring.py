@@ -119,6 +119,12 @@ def test_a_scored_file_has_one_decimal_mark(mixed_model):
     assert b"." not in kept.csv
 
 
+def test_a_column_that_the_model_does_not_read_cannot_change_what_it_reads(fair_model):
+    row = NEW.head(1).assign(income=51.234, debt=20)
+    scored = table_in(fair_model.score(tables.csv(row.assign(debt="20", amount=1, rooms="1,2")), **EVEN))
+    assert scored["P(approved: yes)"].tolist() == pytest.approx(chances(fair_model.predict(row, **EVEN)))
+
+
 @pytest.mark.parametrize("separator", ["\t", " ", "|"])
 def test_other_separators_are_kept_and_a_workbook_has_none(fair_model, separator):
     expected = fair_model.score(tables.csv(NEW.fillna(1)), **EVEN)
