@@ -9,30 +9,25 @@ from contextlib import closing
 from pathlib import Path
 from unittest import mock
 
-import torch
 from torch import nn
 
 import gmooar
 from gmooar.spec.pictures import MultiDigitsSpec
-from tests.support import tables
+from tests.support import cases, tables
 from tests.support.server import Server
 
 HOMES = Path(__file__).with_name("homes")
 PREFERENCE = [0.37, 0.63]
-INPUTS = torch.linspace(-1, 1, 192).view(64, 3)
 
 
 def own_problems():
     def network():
         return nn.Sequential(nn.Linear(3, 8), nn.BatchNorm1d(8), nn.ReLU(), nn.Linear(8, 1))
 
-    def distances(x):
-        return torch.stack([x.square().sum(1), (x - 1).square().sum(1)], dim=1)
-
-    losses = {"up": lambda out, _: (out - 1).square().mean(), "down": lambda out, _: (out + 1).square().mean()}
     return {
-        "network": gmooar.Problem(network, losses, [INPUTS], [INPUTS]),
-        "function": gmooar.FunctionProblem(distances, [-2, -2], [2, 2], ["near", "far"]),
+        "network": gmooar.Problem(network, cases.OPPOSED, [cases.INPUTS], [cases.INPUTS]),
+        "deep network": cases.OWN["network"](),
+        "function": cases.OWN["function"](),
     }
 
 
