@@ -14,8 +14,8 @@ import torch
 import gmooar
 from benchmarks.common import print_head, print_row
 from examples.autoencoder import OBJECTIVES, Autoencoder
-from gmooar.downloads import local_copy
-from gmooar.spec.pictures import MultiMnistSpec
+from gmooar.machine.downloads import local_copy
+from gmooar.spec.images import MultiMnistSpec
 
 REFERENCE = [210, 110]
 BETAS = (0.05, 0.3, 1, 3, 10)
@@ -27,11 +27,11 @@ make = functools.partial(Autoencoder, 784)
 class Shuffled:
     """A loader that costs next to nothing, so that both sides' times are their own."""
 
-    def __init__(self, pictures: torch.Tensor) -> None:
-        self.pictures = pictures
+    def __init__(self, images: torch.Tensor) -> None:
+        self.images = images
 
     def __iter__(self) -> object:
-        return (self.pictures[rows] for rows in torch.randperm(len(self.pictures)).split(BATCH))
+        return (self.images[rows] for rows in torch.randperm(len(self.images)).split(BATCH))
 
 
 def mnist(part: str) -> torch.Tensor:
@@ -40,21 +40,21 @@ def mnist(part: str) -> torch.Tensor:
 
 
 @torch.no_grad()
-def losses(network: Callable[[torch.Tensor], object], pictures: torch.Tensor) -> list[float]:
+def losses(network: Callable[[torch.Tensor], object], images: torch.Tensor) -> list[float]:
     torch.manual_seed(0)
-    coded = network(pictures)
-    return [float(loss(coded, pictures)) for loss in OBJECTIVES.values()]
+    coded = network(images)
+    return [float(loss(coded, images)) for loss in OBJECTIVES.values()]
 
 
 def separate(train: Shuffled, beta: float, seed: int, scheduled: bool) -> Autoencoder:
     torch.manual_seed(seed)
-    network, steps = make(), THEIR_EPOCHS * -(-len(train.pictures) // BATCH)
+    network, steps = make(), THEIR_EPOCHS * -(-len(train.images) // BATCH)
     optimiser = torch.optim.Adam(network.parameters(), 1e-3, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, steps, pct_start=0.1) if scheduled else None
-    for pictures in (batch for _ in range(THEIR_EPOCHS) for batch in train):
-        coded = network(pictures)
+    for images in (batch for _ in range(THEIR_EPOCHS) for batch in train):
+        coded = network(images)
         optimiser.zero_grad()
-        (OBJECTIVES["reconstruction"](coded, pictures) + beta * OBJECTIVES["code length"](coded, pictures)).backward()
+        (OBJECTIVES["reconstruction"](coded, images) + beta * OBJECTIVES["code length"](coded, images)).backward()
         optimiser.step()
         schedule and schedule.step()
     return network
@@ -62,9 +62,9 @@ def separate(train: Shuffled, beta: float, seed: int, scheduled: bool) -> Autoen
 
 def main(seeds: int, epochs: int) -> None:
     torch.set_num_threads(1)
-    pictures, test = mnist("train"), mnist("t10k")
-    train, validation = Shuffled(pictures[:57_000]), pictures[57_000:].split(250)
-    separate(Shuffled(pictures[:BATCH]), 1, 0, True)  # torch's late imports
+    images, test = mnist("train"), mnist("t10k")
+    train, validation = Shuffled(images[:57_000]), images[57_000:].split(250)
+    separate(Shuffled(images[:BATCH]), 1, 0, True)  # torch's late imports
     results: dict[str, list[tuple[float, float]]] = {}
 
     def record(name: str, points: list[list[float]], seconds: float) -> None:

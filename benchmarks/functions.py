@@ -47,8 +47,8 @@ def main(seeds: int) -> None:
             shares[0].append(moocore.hypervolume(plain(torch.tensor(chosen).double()).numpy(), ref=[2, 2]) / best)
             found = minimize(ForPymoo(scaled), NSGA2(100), TimeBasedTermination(times[-1]), seed=seed)
             shares[1].append(best_of(found.F / [1, factor], 15) / best)
-        ours, *rivals = (f"{statistics.median(own):.2%} ({min(own):.2%})" for own in shares)
-        print_row([name, f"{factor:,}", ours, math.ceil(statistics.median(times)), *rivals])
+        ours, *baselines = (f"{statistics.median(own):.2%} ({min(own):.2%})" for own in shares)
+        print_row([name, f"{factor:,}", ours, math.ceil(statistics.median(times)), *baselines])
 
 
 if __name__ == "__main__":

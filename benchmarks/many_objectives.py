@@ -1,4 +1,4 @@
-"""Table 4 and Figure 7 in small: 15 objectives on DTLZ2, and on generated pictures in CelebA's layout."""
+"""Table 4 and Figure 7 in small: 15 objectives on DTLZ2, and on generated images in CelebA's layout."""
 
 import os
 import statistics
@@ -11,12 +11,12 @@ from tests.support.faces import write_celeba
 METHODS = ("gmooar-u", "gmooar-hv")
 
 
-def main(seeds: int, picture_steps: int) -> None:
+def main(seeds: int, image_steps: int) -> None:
     specs = {
         "`dtlz2`": {"problem": {"kind": "dtlz2", "objectives": 15}},
-        "generated pictures, EfficientNet-B4": {
+        "generated images, EfficientNet-B4": {
             "problem": {"kind": "celeba", "tasks": "15"},
-            "training": {"steps": picture_steps, "batch_size": 32},
+            "training": {"steps": image_steps, "batch_size": 32},
         },
     }
     print_head("15 objectives", "Method", "Steps", "Hypervolume: first snapshot", "test", "Seconds", "Over `gmooar-u`")
@@ -36,5 +36,5 @@ def main(seeds: int, picture_steps: int) -> None:
 
 if __name__ == "__main__":
     options = parser(__doc__)
-    options.add_argument("--picture-steps", type=int, default=512)
+    options.add_argument("--image-steps", type=int, default=512)
     main(**vars(options.parse_args()))

@@ -13,7 +13,7 @@ from sklearn.metrics import accuracy_score, root_mean_squared_error
 from benchmarks.common import parser, print_head, print_row, train
 from gmooar.spec.datasets import ReadOptions
 from gmooar.spec.table import TableSpec
-from gmooar.tables.design import design
+from gmooar.tables.design import design_of
 from gmooar.tables.reading import read_table
 from gmooar.tables.table import Table
 
@@ -38,9 +38,9 @@ FILES = {
 def side_by_side(table: Table, objectives: list[dict[str, Any]], seed: int) -> dict[str, tuple[float, float]]:
     spec = TableSpec.model_validate({"dataset": "file", "objectives": objectives, "split": {"seed": seed}})
     model, _ = train({"problem": spec, "seed": seed}, table)
-    laid = design(spec, table)
+    design = design_of(spec, table)
     (x_train, y_train), (x_test, y_test) = (
-        (table.frame.loc[laid.splits[split], laid.inputs], laid.targets.loc[laid.splits[split]])
+        (table.frame.loc[design.splits[split], design.inputs], design.targets.loc[design.splits[split]])
         for split in ("train", "test")
     )
     figures = {}

@@ -1,4 +1,4 @@
-"""A variational autoencoder: reconstruction against code length (the KL term), both in nats a picture."""
+"""A variational autoencoder: reconstruction against code length (the KL term), both in nats an image."""
 
 from typing import NamedTuple
 
@@ -23,17 +23,17 @@ class Autoencoder(nn.Module):
         self.encoder = nn.Sequential(nn.Linear(pixels, hidden), nn.ReLU(), nn.Linear(hidden, 2 * code))
         self.decoder = nn.Sequential(nn.Linear(code, hidden), nn.ReLU(), nn.Linear(hidden, pixels))
 
-    def forward(self, pictures: Tensor) -> Coded:
-        mean, log_variance = self.encoder(pictures).chunk(2, dim=1)
+    def forward(self, images: Tensor) -> Coded:
+        mean, log_variance = self.encoder(images).chunk(2, dim=1)
         return Coded(self.decoder(mean + torch.randn_like(mean) * (log_variance / 2).exp()), mean, log_variance)
 
 
-def reconstruction(coded: Coded, pictures: Tensor) -> Tensor:
-    return binary_cross_entropy_with_logits(coded.logits, pictures, reduction="sum") / len(pictures)
+def reconstruction(coded: Coded, images: Tensor) -> Tensor:
+    return binary_cross_entropy_with_logits(coded.logits, images, reduction="sum") / len(images)
 
 
-def code_length(coded: Coded, pictures: Tensor) -> Tensor:
-    return (coded.mean**2 + coded.log_variance.exp() - coded.log_variance - 1).sum() / (2 * len(pictures))
+def code_length(coded: Coded, images: Tensor) -> Tensor:
+    return (coded.mean**2 + coded.log_variance.exp() - coded.log_variance - 1).sum() / (2 * len(images))
 
 
 OBJECTIVES = {"reconstruction": reconstruction, "code length": code_length}

@@ -25,14 +25,14 @@ class TwoHeads(nn.Module):
         self.backbone = backbone.requires_grad_(OFFLINE)
         self.digit, self.ink = nn.Linear(512, 10), nn.Linear(512, 1)
 
-    def forward(self, picture: torch.Tensor) -> dict[str, torch.Tensor]:
-        features = self.backbone(interpolate(picture[:, None], 32, mode="bilinear").expand(-1, 3, -1, -1))
+    def forward(self, image: torch.Tensor) -> dict[str, torch.Tensor]:
+        features = self.backbone(interpolate(image[:, None], 32, mode="bilinear").expand(-1, 3, -1, -1))
         return {"digit": self.digit(features), "ink": self.ink(features)[:, 0]}
 
 
 def loader(rows: slice) -> DataLoader:
-    pictures, digits = torch.tensor(load_digits().images[rows]).float() / 8 - 1, load_digits().target[rows]
-    return DataLoader(StackDataset(picture=pictures, digit=digits, ink=pictures.mean((1, 2))), 32, shuffle=True)
+    images, digits = torch.tensor(load_digits().images[rows]).float() / 8 - 1, load_digits().target[rows]
+    return DataLoader(StackDataset(image=images, digit=digits, ink=images.mean((1, 2))), 32, shuffle=True)
 
 
 objectives = {

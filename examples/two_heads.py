@@ -13,11 +13,11 @@ class TwoHeads(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.trunk = nn.Sequential(nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 4))
-        self.label, self.picture = nn.Linear(4, 10), nn.Linear(4, 64)
+        self.label, self.image = nn.Linear(4, 10), nn.Linear(4, 64)
 
     def forward(self, pixels: torch.Tensor) -> dict[str, torch.Tensor]:
         features = self.trunk(pixels)
-        return {"label": self.label(features), "picture": self.picture(features)}
+        return {"label": self.label(features), "image": self.image(features)}
 
 
 pixels, labels = map(torch.tensor, load_digits(return_X_y=True))
@@ -30,7 +30,7 @@ if __name__ == "__main__":
         lambda out, batch: cross_entropy(out["label"], batch[1]),
         metrics={"accuracy": lambda out, batch: (out["label"].argmax(1) == batch[1]).float().mean()},
     )
-    objectives = {"naming": naming, "drawing": lambda out, batch: mse_loss(out["picture"], batch[0])}
+    objectives = {"naming": naming, "drawing": lambda out, batch: mse_loss(out["image"], batch[0])}
     model = gmooar.fit(gmooar.Problem(TwoHeads, objectives, train, validation), epochs=60)
     choice = model.select(minimize="drawing", at_least={"naming.accuracy": 0.9})
     print(choice.rule, choice.point.objectives, choice.point.metrics)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gmooar.client import ApiError, Client
     from gmooar.errors import InputError, TrainingError
-    from gmooar.fitting import fit
     from gmooar.methods.base import Method
     from gmooar.model import Model, load
     from gmooar.problems.own.function import FunctionProblem
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
     from gmooar.problems.own.problem import Problem
     from gmooar.problems.own.table import TableProblem
     from gmooar.spec.base import MethodSpec
+    from gmooar.training.fitting import fit
 
 __all__ = [
     "ApiError",
@@ -46,7 +46,7 @@ _MODULES = {
     "Problem": "problems.own.problem",
     "TableProblem": "problems.own.table",
     "TrainingError": "errors",
-    "fit": "fitting",
+    "fit": "training.fitting",
     "load": "model",
 }
 

@@ -15,14 +15,14 @@ import httpx
 from pydantic import BaseModel, PrivateAttr
 
 from gmooar.errors import dotted
-from gmooar.progress import Bar
+from gmooar.machine.progress import Bar
 from gmooar.spec.catalog import Catalog
 from gmooar.spec.choice import GoalLike, Selection
 from gmooar.spec.comparison import Comparison
 from gmooar.spec.datasets import WARNINGS_HEADER, Dataset, OptionsLike, ReadOptions, Row, ScoredFile
 from gmooar.spec.evidence import Evidence
+from gmooar.spec.images import Picture
 from gmooar.spec.manifest import MANIFEST_FILE, Manifest
-from gmooar.spec.pictures import Picture
 from gmooar.spec.preference import spell
 from gmooar.spec.results import Front, Matrix, Point, Prediction, Split, Summary
 from gmooar.spec.service import (
@@ -38,7 +38,7 @@ from gmooar.spec.service import (
     Status,
     SubmittedSweep,
 )
-from gmooar.table_data import TableData, file_bytes
+from gmooar.spec.table_data import TableData, file_bytes
 
 if TYPE_CHECKING:
     import pandas as pd

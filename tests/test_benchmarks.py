@@ -68,7 +68,7 @@ def test_adult(capsys):
 
 def test_many_objectives(two_steps, monkeypatch, capsys):
     monkeypatch.setattr(many_objectives, "write_celeba", lambda folder, **_: write_celeba(folder, 32, 4, 4))
-    many_objectives.main(1, picture_steps=2)
+    many_objectives.main(1, image_steps=2)
     assert [row["Steps"] for row in rows(capsys.readouterr().out)] == ["2"] * 4
 
 

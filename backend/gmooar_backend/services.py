@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterable, Sequence
 from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 
 from gmooar.errors import InputError
-from gmooar.memory import StepMemory, machine_bytes
+from gmooar.machine.memory import machine_bytes
 from gmooar.spec.base import ProblemSpec, Review
 from gmooar.spec.catalog import catalog
+from gmooar.spec.memory import StepMemory
 from gmooar.spec.run import RunSpec
 from gmooar.spec.service import Checked, Run, SubmittedSweep
 from gmooar.spec.sweep import Sweep

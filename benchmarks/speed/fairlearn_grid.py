@@ -19,7 +19,7 @@ from gmooar.spec.datasets import ReadOptions
 from gmooar.spec.fairness_sets import AdultSpec
 from gmooar.spec.table import TableSpec
 from gmooar.tables.builtin import built_in
-from gmooar.tables.design import design
+from gmooar.tables.design import design_of
 from gmooar.tables.reading import read_table
 from gmooar.tables.table import Table
 
@@ -40,10 +40,10 @@ class Encoded:
     """Our rows of one split, as scikit-learn takes them."""
 
     def __init__(self, table: Table, seed: int) -> None:
-        laid = design(problem(seed), table)
-        inputs = pd.get_dummies(table.frame[laid.inputs]).to_numpy(float)
+        design = design_of(problem(seed), table)
+        inputs = pd.get_dummies(table.frame[design.inputs]).to_numpy(float)
         labels, sexes = (table.frame["income"] == ">50K").to_numpy(int), table.frame["sex"].cat.codes.to_numpy()
-        self.train, self.test = ([a[laid.splits[s]] for a in (inputs, labels, sexes)] for s in ("train", "test"))
+        self.train, self.test = ([a[design.splits[s]] for a in (inputs, labels, sexes)] for s in ("train", "test"))
         self.trees = HistGradientBoostingClassifier(random_state=seed)
 
     def seconds_to_fit(self, reduction: GridSearch | ExponentiatedGradient) -> float:

@@ -1,4 +1,4 @@
-"""The cost of each method's step on pairs of pictures, and what the options for a GPU gain. Needs no download."""
+"""The cost of each method's step on pairs of images, and what the options for a GPU gain. Needs no download."""
 
 from collections.abc import Iterator
 from functools import partial

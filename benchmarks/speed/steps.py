@@ -90,7 +90,7 @@ def on_faces(tries: int, **training: float) -> Iterator[Ratio]:
         write_celeba(Path(folder), train=256, validation=8, test=8)
         frozen, plain = Stepper(FACES, vector_learning_rate=0, **training), Stepper(FACES, **training).plain()
     still, bare = in_turn(tries, lambda: frozen(2), lambda: plain(2))
-    rates = f" ({2 * frozen.batch_size / still:,.0f} and {2 * frozen.batch_size / bare:,.0f} pictures a second)"
+    rates = f" ({2 * frozen.batch_size / still:,.0f} and {2 * frozen.batch_size / bare:,.0f} images a second)"
     yield at_most(1.25, "A conditioned step of EfficientNet-B4", f"the plain network's{rates}", still / 2, bare / 2)
 
 

@@ -37,7 +37,7 @@ def _show(description: Description, points: dict[str, Point], first_column: str,
 def train(spec_file: Path, out: Path) -> None:
     spec = RunSpec.model_validate_json(spec_file.read_text("utf-8-sig", errors="replace"))
     _require_empty(out)
-    from gmooar.fitting import fit_spec
+    from gmooar.training.fitting import fit_spec
 
     # The folder is made before training, in case it cannot be.
     model = fit_spec(spec, progress=True, on_start=lambda: out.mkdir(parents=True, exist_ok=True))
@@ -59,7 +59,7 @@ def predict(folder: Path, file: Path | None, preference: str, read: str, keep_fo
         rows = file and _ROWS.validate_json(file.read_text("utf-8-sig", errors="replace"))
         print(json.dumps(model.predict(rows, preference=weights)))
     elif file is None:
-        raise InputError("FILE", f"name a file of {'rows' if inputs == 'rows' else 'a picture'} to predict")
+        raise InputError("FILE", f"name a file of {'rows' if inputs == 'rows' else 'an image'} to predict")
     elif inputs == "pictures":
         print(json.dumps(model.predict([{"image": file.read_bytes()}], preference=weights)))
     else:

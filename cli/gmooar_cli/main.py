@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from gmooar.importing import lasting_imports
+from gmooar.machine.importing import lasting_imports
 from gmooar_cli import remote
 from gmooar_cli.failures import LIMITS_NOT_MET, plain_errors
 
@@ -124,15 +124,13 @@ def train(
 def predict(
     folder: ModelFolder,
     preference: Annotated[str, typer.Option(help="One weight an objective, such as 0.7,0.3.")],
-    file: Annotated[
-        Path | None, typer.Argument(help="A table, a picture, or JSON rows. A function needs none.")
-    ] = None,
+    file: Annotated[Path | None, typer.Argument(help="A table, an image, or JSON rows. A function needs none.")] = None,
     read: Annotated[str, typer.Option(metavar="JSON", help='How to read the file: {"day_first": true}.')] = "{}",
     keep_format: Annotated[
         bool, typer.Option("--keep-format", help="Write the file's own separator and decimal mark.")
     ] = False,
 ) -> None:
-    """Print a file's rows with their predictions as CSV; for a picture or a test function, print JSON."""
+    """Print a file's rows with their predictions as CSV; for an image or a test function, print JSON."""
     from gmooar_cli import local
 
     with plain_errors():

@@ -11,9 +11,9 @@ import plotly.io
 from rich.markup import escape
 from rich.table import Column, Table
 
-from gmooar.comparison import Entrant, as_csv, compare
 from gmooar.errors import InputError
-from gmooar.progress import Bar
+from gmooar.machine.progress import Bar
+from gmooar.shipping.comparison import Entrant, as_csv, compare
 from gmooar.spec.base import Preset
 from gmooar.spec.comparison import Comparison, Outcome
 from gmooar.spec.description import significant

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gmooar.devices import steady
+from gmooar.machine.devices import steady
 from gmooar.methods.base import Method
 from gmooar.networks.film import Film
 from gmooar.pareto.vectors import even_vectors, project_to_region, project_to_simplex, random_vectors

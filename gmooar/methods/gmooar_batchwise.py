@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from gmooar.machine.devices import seeded
 from gmooar.methods.gmooar import NORMALISER_FROZEN, Gmooar
 from gmooar.problems.base import BaseProblem
-from gmooar.problems.own.batches import seeded
 from gmooar.problems.own.problem import is_frozen
 from gmooar.spec.run import RunSpec
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from gmooar.devices import precise
+from gmooar.machine.devices import precise
 from gmooar.pareto.dominance import dominated
 from gmooar.pareto.hypervolume import differentiable_hypervolume
 from gmooar.pareto.uniformity import exponential_energy, gaussian_energy, riesz_energy

@@ -9,7 +9,7 @@ from gmooar.networks.hooked import Hooked, along
 
 
 class Concat(Hooked):
-    """A row gains m numbers, and a picture m channels that two transposed convolutions make from the vector.
+    """A row gains m numbers, and an image m channels that two transposed convolutions make from the vector.
 
     The first layer is linear, so its weights for what is appended can stand in a layer of their own, whose output is
     added. That is the same function with the same parameters, and it runs once a vector and not once a row.

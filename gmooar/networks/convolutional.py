@@ -1,4 +1,4 @@
-"""The paper's networks for pictures. Both take pixels from 0 to 255, of shape (rows, height, width, channels)."""
+"""The paper's networks for images. Both take pixels from 0 to 255, of shape (rows, height, width, channels)."""
 
 from torch import Tensor, nn
 

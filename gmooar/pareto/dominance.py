@@ -8,5 +8,5 @@ def dominated(points: Tensor, by: Tensor | None = None) -> Tensor:
 
     Duplicates do not dominate one another. Stays on the tensors' device, so it can run inside a step.
     """
-    rivals = (points if by is None else by)[None]
-    return ((rivals <= points[:, None]).all(dim=2) & (rivals < points[:, None]).any(dim=2)).any(dim=1)
+    others = (points if by is None else by)[None]
+    return ((others <= points[:, None]).all(dim=2) & (others < points[:, None]).any(dim=2)).any(dim=1)

@@ -6,7 +6,7 @@ import math
 import torch
 from torch import Tensor
 
-from gmooar.devices import precise
+from gmooar.machine.devices import precise
 
 
 def project_to_simplex(vectors: Tensor) -> Tensor:
@@ -64,3 +64,9 @@ def project_to_region(vectors: Tensor, low: float, high: float) -> Tensor:
         exponents += (short.double() - 0.5) * 36 / 2**halvings
     inside = (floored * exponents.exp()).clamp(low, high)
     return (inside / inside.sum(dim=1, keepdim=True)).to(vectors.dtype).to(vectors.device)
+
+
+def on_simplex(vectors: Tensor) -> list[list[float]]:
+    """Float32 vectors as preferences whose sum is 1 to float64's precision."""
+    precise = vectors.detach().cpu().double()
+    return (precise / precise.sum(dim=1, keepdim=True)).tolist()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
-from gmooar.devices import CPU
+from gmooar.machine.devices import CPU
 from gmooar.networks.conditioner import Conditioner
 from gmooar.networks.film import Film
 from gmooar.spec.base import Preset, ProblemSpec

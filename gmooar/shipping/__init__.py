@@ -1,1 +1,1 @@
-"""What one takes away with a chosen model of a table: evidence, a report, scored rows and an ONNX file."""
+"""What one takes away: evidence, a report, scored rows, an ONNX file, and a comparison of runs."""

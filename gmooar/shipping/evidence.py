@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from gmooar.family import Family
+from gmooar.model.family import Family
 from gmooar.problems.table.heads import ClassificationHead, FairnessHead
 from gmooar.problems.table.problem import EncodedTable
 from gmooar.shipping.intervals import accuracy_interval, gap_interval, rate_interval, rmse_interval

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 from torch import Tensor
 
-from gmooar.family import Family
+from gmooar.model.family import Family
 from gmooar.problems.table.heads import ClassificationHead, TaskHead
 from gmooar.problems.table.problem import EncodedTable
 from gmooar.spec.datasets import ReadOptions, ScoredFile

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple,
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 from pydantic_core import PydanticCustomError
 
-from gmooar.downloads import Remote
+from gmooar.machine.downloads import Remote
 from gmooar.spec import limits
 from gmooar.spec.description import Description
 

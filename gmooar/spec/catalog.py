@@ -8,10 +8,10 @@ from pydantic import BaseModel, Field
 from gmooar.spec.base import MethodSpec, ProblemSpec
 from gmooar.spec.baselines import CosmosSpec, EpoSpec, MooSvgdSpec, PhnEpoSpec, PhnLsSpec
 from gmooar.spec.fairness_sets import AdultSpec, CompasSpec, DefaultCreditSpec
+from gmooar.spec.images import CelebaSpec, MultiDigitsSpec, MultiFashionMnistSpec, MultiFashionSpec, MultiMnistSpec
 from gmooar.spec.kinds import Kinds
 from gmooar.spec.methods import GmooarHvSpec, GmooarUSpec
 from gmooar.spec.own import plugin_spec
-from gmooar.spec.pictures import CelebaSpec, MultiDigitsSpec, MultiFashionMnistSpec, MultiFashionSpec, MultiMnistSpec
 from gmooar.spec.synthetic import Dtlz2Spec, Maf1Spec, ScaledDtlz2Spec
 from gmooar.spec.table import TableSpec
 

@@ -112,7 +112,7 @@ EXPERIMENTS = {
         caveats=["The paper's text gives no angles, so these are ours."],
     ),
     "table-1": Experiment(
-        "Table 1, Figures 4 and 10: overlapping pictures",
+        "Table 1, Figures 4 and 10: overlapping images",
         10,
         [Panel(kind, {"kind": kind}, _ALL) for kind in ("multi-mnist", "multi-fashion", "multi-fashion-mnist")],
         caveats=[

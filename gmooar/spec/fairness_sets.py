@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 from pydantic import Field
 
-from gmooar.downloads import Remote
 from gmooar.errors import InputError
+from gmooar.machine.downloads import Remote
 from gmooar.spec.base import Preset, ProblemSpec, Recipe
 from gmooar.spec.description import Description, Metric
 from gmooar.spec.objectives import Classification, Criterion, Fairness

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _QUICK_ROWS = 1_024
 
 
-class ObjectiveOutline(Spec):
+class ObjectiveSignature(Spec):
     name: Name
     maximize: bool = False
     metrics: list[Name] = []
@@ -47,11 +47,11 @@ class ObjectiveOutline(Spec):
         )
 
 
-class Outline(Spec):
+class Signature(Spec):
     """All that can be said of a problem without its code."""
 
     title: Name
-    objectives: list[ObjectiveOutline] = Field(min_length=2, max_length=limits.OBJECTIVES)
+    objectives: list[ObjectiveSignature] = Field(min_length=2, max_length=limits.OBJECTIVES)
     bounds: list[tuple[float, float]] | None = None
     """Of a function's variables."""
     validation_rows: int = 0
@@ -66,9 +66,10 @@ class Outline(Spec):
         )
 
 
-class OutlinedSpec(ProblemSpec):
+class SignatureSpec(ProblemSpec):
     implementation = "gmooar.problems.own.base:OwnProblem"
-    outline: SkipJsonSchema[Outline | None] = None
+    outline: SkipJsonSchema[Signature | None] = None
+    """Its signature, under the name that stored specs have for it."""
 
     def describe(self) -> Description:
         assert self.outline is not None
@@ -88,13 +89,13 @@ class OutlinedSpec(ProblemSpec):
         )
 
 
-class OwnSpec(OutlinedSpec):
+class OwnSpec(SignatureSpec):
     """A problem that was passed to `fit`, or that of a plug-in which is not installed here."""
 
     model_config = ConfigDict(extra="allow")
     title = "Your own problem"
     kind: Name = "own"
-    outline: Outline
+    outline: Signature
 
     @property
     def cannot_predict(self) -> str:
@@ -113,7 +114,7 @@ class AbsentMethodSpec(MethodSpec):
         return f"The plug-in with the method {self.kind!r} is not installed here, or takes other settings."
 
 
-class PluginSpec(OutlinedSpec):
+class PluginSpec(SignatureSpec):
     """Its fields are the arguments of the plug-in's function."""
 
     factory: ClassVar[Callable[..., Any]]
@@ -122,7 +123,7 @@ class PluginSpec(OutlinedSpec):
         return _built(type(self), self.model_dump_json(exclude={"outline"}))
 
     def checked(self, table: "Table | None") -> Self:
-        return self.model_copy(update={"outline": self.built().outline.model_copy(update={"title": self.title})})
+        return self.model_copy(update={"outline": self.built().signature.model_copy(update={"title": self.title})})
 
 
 @functools.lru_cache(2)
@@ -132,7 +133,7 @@ def _built(spec: type[PluginSpec], settings: str) -> "OwnProblem":
         problem = spec.factory(**arguments)
     except Exception as error:  # a plug-in's, so it may be anything
         raise InputError("problem", f"{spec.title} could not be set up: {type(error).__name__}: {error}") from error
-    if not isinstance(getattr(problem, "outline", None), Outline):
+    if not isinstance(getattr(problem, "signature", None), Signature):
         raise InputError("problem", f"{spec.title}'s function must return a gmooar.Problem or gmooar.FunctionProblem")
     return problem
 

@@ -9,7 +9,7 @@ from gmooar.errors import InputError
 from gmooar.spec.base import Spec
 from gmooar.spec.results import Matrix
 
-_OUTLINE_POINTS = 36
+_BOUNDARY_POINTS = 36
 
 
 class Region(Spec):
@@ -37,13 +37,13 @@ class Region(Spec):
         (low, high), length = self.box, math.hypot(*vector)
         return low - 1e-12 <= min(vector) / length and max(vector) / length <= high + 1e-12
 
-    def outline(self, objectives: int) -> Matrix:
+    def boundary(self, objectives: int) -> Matrix:
         """Vectors that mark it out: along it for two objectives, around it for three, else to and from each corner."""
         if objectives == 2:
             least = self._edge([1.0, -1.0])[1]
             return [[1 - w, w] for w in (least + (1 - 2 * least) * step / 8 for step in range(9))]
         if objectives == 3:
-            turns = [2 * math.pi * step / _OUTLINE_POINTS for step in range(_OUTLINE_POINTS + 1)]
+            turns = [2 * math.pi * step / _BOUNDARY_POINTS for step in range(_BOUNDARY_POINTS + 1)]
             return [self._edge([math.cos(turn - 2 * math.pi * k / 3) for k in range(3)]) for turn in turns]
         towards = [[(k == corner) - 1 / objectives for k in range(objectives)] for corner in range(objectives)]
         return [self._edge([sign * value for value in direction]) for sign in (1, -1) for direction in towards]

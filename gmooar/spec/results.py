@@ -43,7 +43,7 @@ class Snapshot(BaseModel):
     spread: float = Field(description="How unevenly the solutions lie: 0 when all nearest neighbours are equally far.")
     reference_point: list[float] | None = Field(None, description="Of its hypervolume, if the run's is still growing.")
     rays: Rays | None = None
-    region: Values | None = Field(None, description="Of the vectors that outline the region of interest.")
+    region: Values | None = Field(None, description="Of the vectors on the boundary of the region of interest.")
 
 
 class Point(BaseModel):
@@ -75,7 +75,7 @@ class Summary(BaseModel):
         description="Many preferences on validation, `dominated` among themselves. With two objectives they are in "
         "order and about equally far apart."
     )
-    region: list[Point] = Field(description="On validation, the outline of the region of interest, if there is one.")
+    region: list[Point] = Field(description="On validation, the boundary of the region of interest, if there is one.")
     notes: list[str] = Field(description="Warnings about the data and the front.")
     rows: dict[str, int] = Field(description="The size of each split.")
     parameters: int

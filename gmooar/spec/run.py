@@ -80,7 +80,7 @@ class RunSpec(Spec):
             raise InputError(("training", "vector_learning_rate"), f"{self.method.title}'s vectors do not move")
         # Elsewhere a pass may be differentiated twice, which a compiled one does not survive.
         if self.training.compile and not (self.method.adapts_vectors and description.inputs in ("pictures", "tensors")):
-            raise InputError(("training", "compile"), "it is only for GMOOAR on pictures or on your own network")
+            raise InputError(("training", "compile"), "it is only for GMOOAR on images or on your own network")
         defaults = dict(self.method.training(self.preset, recipe))
         if self.training.epochs or self.training.steps:
             defaults |= {"epochs": None, "steps": None}

@@ -118,19 +118,19 @@ class TableSpec(ProblemSpec):
         return table_batch_bytes(preset, len(table.frame) * self.split.train, batch_size)
 
     def checked(self, table: "Table | None") -> Self:
-        from gmooar.tables.design import design
+        from gmooar.tables.design import design_of
 
         assert table is not None
-        return self.model_copy(update=dict(design(self, table).spec))
+        return self.model_copy(update=dict(design_of(self, table).spec))
 
     def warnings(self, table: "Table | None") -> list[str]:
         return self.review(table).warnings
 
     def review(self, table: "Table | None") -> Review:
         from gmooar.tables.advice import advice
-        from gmooar.tables.design import design
+        from gmooar.tables.design import design_of
 
         assert table is not None
-        laid = design(self, table)
-        groups = {o.name: laid.targets[o.name].value_counts(sort=False).to_dict() for o in self.fairness}
-        return Review(laid.spec, advice(laid, table), groups)
+        design = design_of(self, table)
+        groups = {o.name: design.targets[o.name].value_counts(sort=False).to_dict() for o in self.fairness}
+        return Review(design.spec, advice(design, table), groups)

@@ -7,11 +7,11 @@ from importlib.resources import files
 import numpy as np
 import pandas as pd
 
-from gmooar.downloads import local_copy
 from gmooar.errors import InputError
+from gmooar.machine.downloads import local_copy
 from gmooar.spec.datasets import Kind, ReadOptions
 from gmooar.spec.fairness_sets import BuiltInTableSpec
-from gmooar.tables.design import Design, design
+from gmooar.tables.design import Design, design_of
 from gmooar.tables.layout import Grid
 from gmooar.tables.reading import table_of
 from gmooar.tables.table import Table
@@ -91,11 +91,11 @@ def built_in(spec: BuiltInTableSpec) -> tuple[Table, Design]:
     coded = ["EDUCATION", "MARRIAGE", *_CREDIT_STATUSES]
     kinds: dict[str, Kind] = {name: "category" if name in coded else "number" for name in frame.select_dtypes("number")}
     table = table_of(Grid(frame, ",", []), ReadOptions(kinds=kinds))
-    laid = design(spec.as_table(), table)
+    design = design_of(spec.as_table(), table)
     if spec.protocol == "paper":
         from sklearn.model_selection import train_test_split
 
         rest, test = train_test_split(np.arange(len(frame)), test_size=0.2, random_state=1)
         train, validation = train_test_split(rest, test_size=0.125, random_state=1)
-        laid = dataclasses.replace(laid, splits={"train": train, "validation": validation, "test": test})
-    return table, laid
+        design = dataclasses.replace(design, splits={"train": train, "validation": validation, "test": test})
+    return table, design

@@ -33,7 +33,7 @@ class Design:
     """Row positions in the table, in random order, for "train", "validation" and "test"."""
 
 
-def design(spec: TableSpec, table: Table) -> Design:
+def design_of(spec: TableSpec, table: Table) -> Design:
     locs: dict[str, _Loc] = {o.name: ("problem", "objectives", i) for i, o in enumerate(spec.objectives)}
     checked: dict[str, Classification | Regression | Fairness] = {}
     targets: dict[str, pd.Series] = {}

@@ -144,9 +144,9 @@ def test_a_mistyped_bucket_is_not_created(s3):
 def test_a_sweep_lays_each_problem_over_its_table_once(services, dataset):
     values = {"training.learning_rate": [0.001 * k for k in range(1, 21)], "problem.split.seed": [0, 1]}
     sweep = Sweep(spec={"problem": tables.problem(dataset=dataset.id)}, values=values)
-    with mock.patch.object(design, "design", wraps=design.design) as laying:
+    with mock.patch.object(design, "design_of", wraps=design.design_of) as designing:
         runs = services.submit_sweep(sweep).runs
-    assert (laying.call_count, len({run.spec.model_dump_json() for run in runs})) == (2, 40)
+    assert (designing.call_count, len({run.spec.model_dump_json() for run in runs})) == (2, 40)
 
 
 def test_a_step_too_large_for_memory_is_warned_of_or_refused(services, monkeypatch):

@@ -53,7 +53,7 @@ def test_no_page_has_a_serious_violation(page, server, loans_run, digits_run):
         (f"/runs/{loans_run.id}?tab=training", "#training-front svg"),
         (f"/runs/{loans_run.id}", "#editor-plot svg"),
         (f"/runs/{loans_run.id}?tab=details", "pre"),
-        (f"/runs/{digits_run.id}", ".picture"),
+        (f"/runs/{digits_run.id}", ".image"),
         *((f"/runs/{run.id}", ".variables") for run in (three, many)),
         (f"/runs/{failed.id}", ".alert"),
         ("/nowhere", "h1"),

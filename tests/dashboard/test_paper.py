@@ -1,4 +1,4 @@
-"""The paper's experiments in Chromium: sweeps, regions, pictures and many objectives."""
+"""The paper's experiments in Chromium: sweeps, regions, images and many objectives."""
 
 import base64
 import csv
@@ -73,17 +73,17 @@ def test_a_region_is_set_in_the_form_and_drawn_twice(page, server):
     run_id = pages.train(page)
     expect(page.get_by_text("succeeded", exact=True)).to_be_visible()
     page.get_by_role("slider", name="Snapshot").fill("40")
-    outline = server.client.snapshots(run_id).items[-1].region.plotted
-    assert pages.trace(page, "training-front", "region")["x"] == pytest.approx([first for first, _ in outline])
+    boundary = server.client.snapshots(run_id).items[-1].region.plotted
+    assert pages.trace(page, "training-front", "region")["x"] == pytest.approx([first for first, _ in boundary])
     expect(page.locator("#training-vectors .region")).to_be_visible()
 
 
-def test_pictures_follow_the_slider_and_so_does_ones_own(page, server, digits_run):
+def test_images_follow_the_slider_and_so_does_ones_own(page, server, digits_run):
     page.goto(f"/runs/{digits_run.id}?preference=0.5,0.5")
     weights = pages.preference(page)
     own = server.client.pictures(digits_run.id, weights)[0].image
     file = {"name": "mine.png", "mimeType": "image/png", "buffer": base64.b64decode(own.partition(",")[2])}
-    page.locator("#picture-upload input").set_input_files(file)
+    page.locator("#image-upload input").set_input_files(file)
 
     def confidences(*predictions):
         return [RATE.format(said["probabilities"][said["label"]]) for one in predictions for said in one.values()]
@@ -92,10 +92,10 @@ def test_pictures_follow_the_slider_and_so_does_ones_own(page, server, digits_ru
     for key in ("End", "Home"):
         page.get_by_role("slider", name="Most accurate (top-left) to").press(key)
         weights = pages.preference(page, after=weights)
-        seen.append(confidences(*(picture.prediction for picture in server.client.pictures(digits_run.id, weights))))
+        seen.append(confidences(*(image.prediction for image in server.client.pictures(digits_run.id, weights))))
         expect(page.locator("#explore-answer .confidence")).to_have_text(seen[-1])
         answer = server.client.predict(digits_run.id, weights, [{"image": own}]).predictions
-        expect(page.locator("#picture-answer .confidence")).to_have_text(confidences(*answer))
+        expect(page.locator("#image-answer .confidence")).to_have_text(confidences(*answer))
     assert seen[0] != seen[1]
 
 

@@ -9,7 +9,7 @@ from gmooar.errors import InputError
 from gmooar.methods.svgd import stein_gradient
 from gmooar.pareto.gradient_mixes import epo_mix, imbalance, shortest_mix
 from gmooar.spec.catalog import catalog
-from gmooar.spec.pictures import MultiDigitsSpec
+from gmooar.spec.images import MultiDigitsSpec
 from gmooar.spec.run import RunSpec
 from gmooar.training import Trainer
 from tests.support.tables import trained

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from gmooar.comparison import Entrant, as_csv, compare
 from gmooar.errors import InputError
+from gmooar.shipping.comparison import Entrant, as_csv, compare
 from gmooar.spec.comparison import Outcome
 from gmooar.spec.experiments import EXPERIMENTS, experiment_of
 from gmooar.spec.run import RunSpec

@@ -31,7 +31,7 @@ def test_threads_at_different_preferences_get_what_one_batch_of_them_gets():
     assert not torch.allclose(singly[0], singly[-1])
 
 
-def test_many_vectors_on_pictures_equal_one_at_a_time_and_row_by_row():
+def test_many_vectors_on_images_equal_one_at_a_time_and_row_by_row():
     plain, pixels = LeNet(5, standardised=True), 255 * torch.rand(3, 36, 36, 1)
     film, vectors = Film(plain, plain.sites(), 2, 20, identity=False), torch.tensor([[1, 0], [0.5, 0.5], [0.1, 0.9]])
     singly = torch.stack([film.at(vector, pixels) for vector in vectors])
@@ -54,16 +54,16 @@ def test_concat_is_the_network_with_the_vector_appended_to_a_row():
     torch.testing.assert_close(concat(rows, vector[None])[0], head(joined.relu()))
 
 
-def test_concat_is_the_network_with_channels_appended_to_a_picture():
+def test_concat_is_the_network_with_channels_appended_to_an_image():
     torch.manual_seed(1)
-    concat, pictures = Concat(nn.Sequential(nn.Conv2d(1, 4, 5), nn.Flatten()), 2), torch.randn(3, 1, 36, 36)
+    concat, images = Concat(nn.Sequential(nn.Conv2d(1, 4, 5), nn.Flatten()), 2), torch.randn(3, 1, 36, 36)
     vector, first = torch.tensor([[0.3, 0.7]]), concat.plain[0]
     channels = nn.functional.interpolate(concat.upsampler(vector), (36, 36)).expand(3, -1, -1, -1)
     joined = torch.conv2d(
-        torch.cat([pictures, channels], 1), torch.cat([first.weight, concat.appended.weight], 1), first.bias
+        torch.cat([images, channels], 1), torch.cat([first.weight, concat.appended.weight], 1), first.bias
     )
     assert channels.any()
-    torch.testing.assert_close(concat(pictures, vector)[0], joined.flatten(1))
+    torch.testing.assert_close(concat(images, vector)[0], joined.flatten(1))
 
 
 def test_an_ensemble_in_one_pass_equals_its_members_one_by_one():

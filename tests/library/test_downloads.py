@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from gmooar.downloads import Remote, local_copy
 from gmooar.errors import InputError
+from gmooar.machine.downloads import Remote, local_copy
 
 CONTENT = bytes(range(256)) * 4000
 CHECKSUM = f"sha256:{hashlib.sha256(CONTENT).hexdigest()}"

@@ -9,7 +9,7 @@ from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTens
 
 from gmooar.methods.base import method_class
 from gmooar.problems.base import problem_class
-from gmooar.spec.pictures import MultiDigitsSpec
+from gmooar.spec.images import MultiDigitsSpec
 from gmooar.spec.run import RunSpec
 from tests.support import tables
 

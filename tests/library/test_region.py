@@ -49,9 +49,9 @@ def test_projection_lands_inside_and_leaves_alone_what_is(objectives, below, abo
     assert_inside(projected, region.min_angle, region.max_angle)
     inside = [region.contains(vector) for vector in vectors]
     np.testing.assert_allclose(projected[inside], vectors[inside], atol=1e-4)
-    outline = region.outline(objectives)
-    assert_inside(outline, region.min_angle, region.max_angle)
-    edge = angles(outline[0])
+    boundary = region.boundary(objectives)
+    assert_inside(boundary, region.min_angle, region.max_angle)
+    edge = angles(boundary[0])
     assert min(edge.min() - region.min_angle, region.max_angle - edge.max()) < 1e-2
 
 

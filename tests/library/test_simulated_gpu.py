@@ -10,11 +10,11 @@ from torch import nn
 from torch.nn import functional
 
 import gmooar
-from gmooar import devices
-from gmooar.problems.pictures.celeba import CelebaProblem
-from gmooar.problems.pictures.pairs import PairsProblem
+from gmooar.machine import devices
+from gmooar.problems.images.celeba import CelebaProblem
+from gmooar.problems.images.pairs import PairsProblem
 from gmooar.problems.synthetic import running_products
-from gmooar.spec.pictures import CelebaSpec, MultiDigitsSpec
+from gmooar.spec.images import CelebaSpec, MultiDigitsSpec
 from gmooar.spec.run import RunSpec
 from gmooar.training import Trainer
 from tests.support import tables
@@ -147,7 +147,7 @@ def test_auto_gives_apples_gpu_a_large_network_and_no_float64(method, objectives
     assert (large.summary.device, small) == ("MPS", ["cpu", "CPU"])
 
 
-def test_faces_go_to_apples_gpu_and_pictures_are_scored_with_no_float64_there(tmp_path, monkeypatch):
+def test_faces_go_to_apples_gpu_and_images_are_scored_with_no_float64_there(tmp_path, monkeypatch):
     write_celeba(tmp_path, 2, 2, 2)
     monkeypatch.setenv("GMOOAR_DATA", str(tmp_path))
     faces = CelebaProblem.from_spec(CelebaSpec(), "default", None)

@@ -12,7 +12,7 @@ from unittest import mock
 from torch import nn
 
 import gmooar
-from gmooar.spec.pictures import MultiDigitsSpec
+from gmooar.spec.images import MultiDigitsSpec
 from tests.support import cases, tables
 from tests.support.server import Server
 
@@ -53,7 +53,7 @@ def record(name, home):
         loans = tables.problem(dataset=client.upload("loans.csv", tables.csv(tables.loans(300))).id)
         table = client.submit({"name": "table", "problem": loans} | short).wait()
         client.pin(table.id, "kept", PREFERENCE)
-        # A model holds its held-out pictures, and at full size they would be most of the home.
+        # A model holds its held-out images, and at full size they would be most of the home.
         with mock.patch.object(MultiDigitsSpec, "pairs", {"train": 600, "validation": 48, "test": 24}):
             client.publish(gmooar.fit("multi-digits", steps=10, solutions=3), "pictures")
         for method in ("cosmos", "epo"):

@@ -1,4 +1,4 @@
-"""Sweeps, comparisons and pictures over REST."""
+"""Sweeps, comparisons and images over REST."""
 
 import csv
 import io
@@ -60,11 +60,11 @@ def test_a_sweep_with_one_wrong_run_queues_none(server, grid, cause):
     assert server.client.runs().total == before
 
 
-def test_a_shown_picture_gets_the_same_answer_when_it_is_sent_back(server, digits_run):
+def test_a_shown_image_gets_the_same_answer_when_it_is_sent_back(server, digits_run):
     shown = server.client.pictures(digits_run.id, [1, 2], count=3)
-    answers = server.client.predict(digits_run.id, [1, 2], [{"image": picture.image} for picture in shown]).predictions
-    for picture, answer in zip(shown, answers, strict=True):
-        for task, said in picture.prediction.items():
+    answers = server.client.predict(digits_run.id, [1, 2], [{"image": image.image} for image in shown]).predictions
+    for image, answer in zip(shown, answers, strict=True):
+        for task, said in image.prediction.items():
             assert answer[task]["probabilities"] == pytest.approx(said["probabilities"], abs=0.02)
     with pytest.raises(ApiError, match=r"inputs\.0"):
         server.client.predict(digits_run.id, [1, 2], [{"image": "bm90IGEgcGljdHVyZQ=="}])

@@ -10,8 +10,8 @@ from torch import nn
 
 import gmooar
 from gmooar.spec.catalog import METHODS
+from gmooar.spec.images import MultiDigitsSpec
 from gmooar.spec.own import OwnSpec
-from gmooar.spec.pictures import MultiDigitsSpec
 from gmooar.spec.run import RunSpec
 from gmooar.training import Trainer
 from tests.support import tables
@@ -130,7 +130,7 @@ class Case:
         spec = _SPECS[problem] | {"method": {"kind": method}, "preset": preset, "solutions": SOLUTIONS}
         spec["training"] = {"steps": STEPS}
         if self.own:
-            spec["problem"] = OwnSpec(outline=self.own.outline)
+            spec["problem"] = OwnSpec(outline=self.own.signature)
         if problem in _TABLES:
             rows, approved_share = _TABLES[problem]
             self.table = tables.table_of(tables.loans(rows, approved_share=approved_share))

@@ -2,7 +2,7 @@
 
 import importlib
 
-from gmooar.importing import lasting_imports
+from gmooar.machine.importing import lasting_imports
 from gmooar_worker.systems import ignore_stop_signals
 
 ignore_stop_signals()  # if it ended, its training process would count as dead

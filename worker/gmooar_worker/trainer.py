@@ -20,12 +20,12 @@ from typing import Any
 
 import torch
 
-from gmooar import devices
-from gmooar.checkpoint import BrokenCheckpointError
 from gmooar.errors import InputError, TrainingError
+from gmooar.machine import devices
 from gmooar.spec.run import RunSpec, with_absent_parts
 from gmooar.tables.table import Table
 from gmooar.training import Trainer
+from gmooar.training.checkpoints import BrokenCheckpointError
 from gmooar_worker.systems import kill_group
 
 Emit = Callable[[str, Any], None]

@@ -49,7 +49,7 @@ def compare(
     if not ids and sweep is None:
         raise InputError("runs", "name some runs, or a sweep")
     with importing_torch:
-        from gmooar import comparison
+        from gmooar.shipping import comparison
 
     result = comparison.compare(backend.runs.entrants(ids, sweep), split)
     return download(comparison.as_csv(result), "gmooar-comparison.csv", "text/csv") if format == "csv" else result

@@ -9,7 +9,7 @@ from gmooar.spec import limits
 from gmooar.spec.choice import Goal, Selection
 from gmooar.spec.datasets import Cell, Row
 from gmooar.spec.evidence import Evidence
-from gmooar.spec.pictures import Picture
+from gmooar.spec.images import Picture
 from gmooar.spec.preference import normalised
 from gmooar.spec.results import Front, Point, Prediction, RowPredictions, Split, Summary
 from gmooar.spec.service import Page, Predictions
@@ -28,7 +28,7 @@ class EvaluateBody(Body):
 class PicturesBody(Body):
     preference: Preference
     split: Split = "validation"
-    count: int = Field(12, ge=1, le=limits.PICTURES)
+    count: int = Field(12, ge=1, le=limits.IMAGES)
 
 
 class PredictBody(Body):
@@ -64,7 +64,7 @@ def evaluate(backend: Backend, run_id: str, body: EvaluateBody) -> Point:
 
 @router.post("/pictures", dependencies=COMPUTING)
 def pictures(backend: Backend, run_id: str, body: PicturesBody) -> Page[Picture]:
-    """Held-out pictures with their predictions: always the same ones, chosen because the preference sways them."""
+    """Held-out images with their predictions: always the same ones, chosen because the preference sways them."""
     shown = backend.models.get(run_id).pictures(body.preference, body.split, body.count)
     return Page[Picture](items=shown, total=len(shown))
 

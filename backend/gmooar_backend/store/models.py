@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from gmooar.importing import lasting_imports
+from gmooar.machine.importing import lasting_imports
 from gmooar.spec.manifest import MANIFEST_FILE, Manifest
 from gmooar.spec.results import Summary
 from gmooar_backend.store.files import Files, pointed_to

@@ -20,7 +20,7 @@ from gmooar_backend.store.reaper import FIRST_RESEND_SECONDS
 from gmooar_backend.store.tables import DatasetRow, RunRow, SnapshotRow, fetch, is_id, new_id
 
 if TYPE_CHECKING:
-    from gmooar.comparison import Entrant
+    from gmooar.shipping.comparison import Entrant
 
 _ORDERS: dict[Order, Any] = {
     "newest": RunRow.created_at.desc(),
@@ -226,7 +226,7 @@ class Runs:
             )
 
     def entrants(self, run_ids: Sequence[str], sweep: str | None) -> list["Entrant"]:
-        from gmooar.comparison import Entrant
+        from gmooar.shipping.comparison import Entrant
 
         with self._database.read() as session:
             members = _members(session, sweep, undefer(RunRow.outcome)) if sweep else []

@@ -36,7 +36,7 @@ def layout() -> Node:
         "Rerun an experiment of the paper",
         dmc.Select(id="experiment-part", label="Experiment", data=parts, value=parts[0]["value"], allowDeselect=False),
         html.Div(fields, className="fields"),
-        hint("At full size, Figure 2 takes a minute on a CPU, Table 2 an hour or two, and the pictures need a GPU."),
+        hint("At full size, Figure 2 takes a minute on a CPU, Table 2 an hour or two, and the images need a GPU."),
         html.Div(id="experiment-message"),
         html.Div(dmc.Button("Run it", id="experiment-run")),
         dcc.Location(id="experiment-go", refresh="callback-nav"),

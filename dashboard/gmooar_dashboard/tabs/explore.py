@@ -24,7 +24,7 @@ from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, card, cautions, clicked, folded, follows, hint
 from gmooar_dashboard.figures.front import views
 from gmooar_dashboard.forms import numbers
-from gmooar_dashboard.tabs import choosing, evidence, outputs, pictures, pins, row_editor, shipping
+from gmooar_dashboard.tabs import choosing, evidence, images, outputs, pins, row_editor, shipping
 from gmooar_dashboard.tabs.points import drawn, lacks_conflict, slider_stops, spelt_weights
 from gmooar_dashboard.tabs.training import losses_switch
 
@@ -92,7 +92,7 @@ def layout(run: Run, query: Mapping[str, str]) -> html.Div:
     elif description.inputs == "rows":
         below += [row_editor.layout(run), html.Div([shipping.layout(run), pins.layout()], className="columns even")]
     elif description.inputs == "pictures":
-        below += [html.Div([pictures.own_picture(), pins.layout()], className="columns even")]
+        below += [html.Div([images.own_image(), pins.layout()], className="columns even")]
     else:
         split.display = "none"
         below += [pins.layout()]
@@ -161,9 +161,9 @@ def _answer(
         answer = outputs.network_outputs(client().predict(run_id, preference).predictions)
     elif description.inputs == "pictures":
         point, found = client().evaluate(run_id, preference, rows=description.quick_rows), None
-        # A whole test split of pictures takes seconds, so it is scored only when asked for.
+        # A whole test split of images takes seconds, so it is scored only when asked for.
         test = client().evaluate(run_id, preference, "test", description.quick_rows) if split == "test" else None
-        answer = pictures.gallery(client().pictures(run_id, preference, split), split)
+        answer = images.gallery(client().pictures(run_id, preference, split), split)
     else:
         found = client().evidence(run_id, preference, split, examples=8)
         point = found.point if split == "validation" else client().evaluate(run_id, preference)

@@ -19,7 +19,7 @@ def layout(spec: RunSpec) -> html.Div:
     description, region = spec.problem.describe(), spec.method.region_of_interest
     setup = {
         "views": views(description, ["rays", "trails", "solutions"], region is not None),
-        "region": region and region.outline(len(description.objectives)),
+        "region": region and region.boundary(len(description.objectives)),
         "history": history(),
         "names": description.objective_names,
         "truth": description.true_front,

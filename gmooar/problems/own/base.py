@@ -10,21 +10,21 @@ from torch import Tensor
 from gmooar.errors import InputError, explain
 from gmooar.problems.base import BaseProblem, Scores
 from gmooar.spec.base import Preset
-from gmooar.spec.own import Outline, PluginSpec
+from gmooar.spec.own import PluginSpec, Signature
 
 
 class OwnProblem(BaseProblem):
-    def _outlined(self, objectives: Sequence[dict[str, Any]], title: str | None, **more: Any) -> None:
+    def _set_signature(self, objectives: Sequence[dict[str, Any]], title: str | None, **more: Any) -> None:
         names = [objective["name"] for objective in objectives]
         if len(set(names)) < len(names):
             raise InputError("objectives", "two have the same name")
         title = title or " against ".join(map(str, names))[:200]
         try:
-            self.outline = Outline.model_validate({"title": title, "objectives": objectives, **more})
+            self.signature = Signature.model_validate({"title": title, "objectives": objectives, **more})
         except ValidationError as error:
             raise InputError("problem", explain(error)) from None
-        self.description = self.outline.describe()
-        self._signs = [-1.0 if objective.maximize else 1.0 for objective in self.outline.objectives]
+        self.description = self.signature.describe()
+        self._signs = [-1.0 if objective.maximize else 1.0 for objective in self.signature.objectives]
 
     @classmethod
     def from_spec(cls, spec: PluginSpec, preset: Preset, table: object) -> Self:
@@ -41,5 +41,5 @@ class OwnProblem(BaseProblem):
 
     def _scores(self, values: Tensor, metrics: dict[str, Tensor]) -> Scores:
         """`values` has the caller's signs."""
-        maximised = {o.name: values[:, k] for k, o in enumerate(self.outline.objectives) if o.maximize}
+        maximised = {o.name: values[:, k] for k, o in enumerate(self.signature.objectives) if o.maximize}
         return Scores(self._minimised(values), metrics | maximised, torch.zeros(len(values), dtype=torch.bool))

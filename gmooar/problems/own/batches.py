@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,14 +79,3 @@ def from_arrays(inputs: Any) -> Any:
         tensor = torch.as_tensor(inputs)
         return tensor.to(torch.get_default_dtype()) if tensor.is_floating_point() else tensor
     return inputs
-
-
-@contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Torch's random numbers are fixed inside, and go on outside as if nothing had happened."""
-    on_gpu = device.type != "cpu"
-    with torch.random.fork_rng([device] * on_gpu, device_type=device.type):
-        torch.default_generator.manual_seed(seed)
-        if on_gpu:
-            torch.get_device_module(device).manual_seed(seed)
-        yield

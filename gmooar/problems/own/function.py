@@ -71,7 +71,9 @@ class FunctionProblem(OwnProblem):
         maximised = {maximize} if isinstance(maximize, str) else set(maximize)
         if unknown := maximised - set(objectives):
             raise InputError("maximize", f"there is no objective {unknown.pop()!r}")
-        self._outlined([{"name": name, "maximize": name in maximised} for name in objectives], title, bounds=bounds)
+        self._set_signature(
+            [{"name": name, "maximize": name in maximised} for name in objectives], title, bounds=bounds
+        )
         self._function, self._bounds = function, torch.tensor(bounds).T
         self._smallest_range = self._surveyed()
 

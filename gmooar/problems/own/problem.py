@@ -12,15 +12,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from gmooar.devices import CPU, listed_gpu, steady, with_float64
 from gmooar.errors import InputError
+from gmooar.machine.devices import CPU, listed_gpu, seeded, steady, with_float64
 from gmooar.networks.conditioner import Conditioner
 from gmooar.networks.film import Film, Site
 from gmooar.networks.sites import find_sites
 from gmooar.problems.base import Effort, Scores, Tuning
 from gmooar.problems.own import batches
 from gmooar.problems.own.base import OwnProblem
-from gmooar.problems.own.batches import Call, moved, seeded
+from gmooar.problems.own.batches import Call, moved
 from gmooar.problems.own.objective import Loss, Objective
 from gmooar.spec.results import Split
 
@@ -83,10 +83,10 @@ class Problem(OwnProblem):
         self._objectives = {name: o if isinstance(o, Objective) else Objective(o) for name, o in objectives.items()}
         self._loaders = {"train": train, "validation": validation} | ({} if test is None else {"test": test})
         self._sizes = {name: _size(loader, name) for name, loader in self._loaders.items()}
-        outlines = [
+        signatures = [
             {"name": k, "maximize": o.maximize, "metrics": list(o.metrics)} for k, o in self._objectives.items()
         ]
-        self._outlined(outlines, title, validation_rows=self.rows["validation"])
+        self._set_signature(signatures, title, validation_rows=self.rows["validation"])
 
     @property
     def rows(self) -> dict[str, int]:

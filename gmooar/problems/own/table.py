@@ -8,7 +8,7 @@ import pandas as pd
 
 from gmooar.spec.datasets import ReadOptions
 from gmooar.spec.table import TableSpec
-from gmooar.table_data import file_bytes
+from gmooar.spec.table_data import file_bytes
 from gmooar.tables.reading import read_table
 
 

@@ -32,7 +32,7 @@ from gmooar.spec.results import Prediction, RowPredictions, Split
 from gmooar.spec.table import LARGE_TABLE, TableSpec
 from gmooar.tables.advice import advice
 from gmooar.tables.builtin import built_in
-from gmooar.tables.design import Design, design
+from gmooar.tables.design import Design, design_of
 from gmooar.tables.inputs import Inputs, frame_of_array, grid_of_rows, grids_of_frame, read_inputs
 from gmooar.tables.layout import Grid
 from gmooar.tables.table import Table
@@ -75,24 +75,24 @@ class EncodedTable(TensorProblem):
     def from_spec(cls, spec: TableSpec | BuiltInTableSpec, preset: Preset, table: Table | None) -> Self:
         if isinstance(spec, TableSpec):
             assert table is not None
-            laid, published = design(spec, table), False
+            design, published = design_of(spec, table), False
         else:
-            (table, laid), published = built_in(spec), spec.protocol == "paper"
-        train, held = laid.splits["train"], np.concatenate([laid.splits["validation"], laid.splits["test"]])
+            (table, design), published = built_in(spec), spec.protocol == "paper"
+        train, held = design.splits["train"], np.concatenate([design.splits["validation"], design.splits["test"]])
         train_rows = table.frame.iloc[train]
-        kinds = {name: table.columns[name].kind for name in laid.inputs}
-        heads, targets = _heads(laid, CountedHead if published else FairnessHead)
+        kinds = {name: table.columns[name].kind for name in design.inputs}
+        heads, targets = _heads(design, CountedHead if published else FairnessHead)
         large = len(train) >= LARGE_TABLE
         bins = min(max(round(math.sqrt(len(train)) / (2 if large else 4)), 4), 96)
         fitted = Fitted(
-            spec=laid.spec,
+            spec=design.spec,
             encoding=Encoding.fit(table.frame if published else train_rows, kinds, None if preset == "paper" else bins),
             heads=heads,
             first_width=64 if large else 128,
-            rows={name: len(rows) for name, rows in laid.splits.items()},
-            notes=spec.warnings(table) if published else advice(laid, table),
+            rows={name: len(rows) for name, rows in design.splits.items()},
+            notes=spec.warnings(table) if published else advice(design, table),
         )
-        position = laid.targets.index.get_indexer
+        position = design.targets.index.get_indexer
         held_rows = Table(table.frame.iloc[held].reset_index(drop=True), table.profile)
         problem = cls(spec, preset, fitted, held_rows, targets[position(held)])
         problem._train = Batch(fitted.encoding.tensor(train_rows), targets[position(train)])
@@ -250,23 +250,23 @@ class EncodedTable(TensorProblem):
         return [dict(zip(names, row, strict=True)) for row in rows]
 
 
-def _heads(laid: Design, fairness_head: type[FairnessHead]) -> tuple[list[TaskHead | FairnessHead], Tensor]:
+def _heads(design: Design, fairness_head: type[FairnessHead]) -> tuple[list[TaskHead | FairnessHead], Tensor]:
     """A head for each objective, fitted on the training rows, and the targets of all labelled rows."""
-    train = laid.targets.loc[laid.splits["train"]]
+    train = design.targets.loc[design.splits["train"]]
     heads: dict[str, TaskHead | FairnessHead] = {}
     targets: dict[str, Tensor] = {}
     start = 0
-    for task in laid.spec.tasks:
+    for task in design.spec.tasks:
         head: TaskHead
         if isinstance(task, Classification):
             head = ClassificationHead.fit(task, start, train[task.name])
         else:
             head = RegressionHead.fit(task, start, train[task.name])
-        heads[task.name], targets[task.name] = head, head.target(laid.targets[task.name])
+        heads[task.name], targets[task.name] = head, head.target(design.targets[task.name])
         start += len(head.constant_outputs)
-    for fairness in laid.spec.fairness:
+    for fairness in design.spec.fairness:
         of = heads[fairness.of]
         assert isinstance(of, ClassificationHead)
         heads[fairness.name] = watcher = fairness_head.fit(fairness, of, train[fairness.name])
-        targets[fairness.name] = watcher.target(laid.targets[fairness.name], laid.targets[fairness.of])
-    return [heads[name] for name in laid.targets], torch.stack([targets[name] for name in laid.targets], dim=1)
+        targets[fairness.name] = watcher.target(design.targets[fairness.name], design.targets[fairness.of])
+    return [heads[name] for name in design.targets], torch.stack([targets[name] for name in design.targets], dim=1)

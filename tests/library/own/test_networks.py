@@ -111,7 +111,7 @@ def test_films_effect_stops_compounding_past_four_layers(depth):
 def test_the_learning_rate_drops_only_when_live_statistics_freeze():
     def rates(norm):
         problem = problem_of(model=lambda: nn.Sequential(nn.Linear(5, 8), norm, nn.Linear(8, 2)))
-        spec = RunSpec(problem=OwnSpec(outline=problem.outline), solutions=2, training={"steps": 10})
+        spec = RunSpec(problem=OwnSpec(outline=problem.signature), solutions=2, training={"steps": 10})
         trainer = Trainer(spec, problem=problem)
         return torch.tensor([trainer.method.optimiser.param_groups[0]["lr"] for s in trainer.ticks() if s is None])
 
@@ -187,7 +187,7 @@ def test_every_method_resumes_exactly(method):
     def trainer():
         problem = problem_of()
         spec = RunSpec(
-            problem=OwnSpec(outline=problem.outline), method={"kind": method}, solutions=3, training={"epochs": 6}
+            problem=OwnSpec(outline=problem.signature), method={"kind": method}, solutions=3, training={"epochs": 6}
         )
         return Trainer(spec, problem=problem)
 
@@ -243,7 +243,7 @@ def test_a_penalty_that_starts_at_its_best_does_not_hold_every_solution_there():
 
 
 @pytest.mark.slow
-def test_a_deep_autoencoder_does_not_collapse_to_the_mean_picture():
+def test_a_deep_autoencoder_does_not_collapse_to_the_mean_image():
     """Its code is slow to start carrying anything, so a short look shows too little of code length's range."""
 
     def stack(inputs, outputs):
@@ -257,4 +257,4 @@ def test_a_deep_autoencoder_does_not_collapse_to_the_mean_picture():
     digits = torch.tensor(load_digits().data).float() / 16
     problem = gmooar.Problem(deep, OBJECTIVES, DataLoader(digits[:1500], 64, shuffle=True), [digits[1500:]])
     sharpest = min(point.objectives[0] for point in gmooar.fit(problem, epochs=60).front().points)
-    assert sharpest < 19  # the mean picture costs 26.6
+    assert sharpest < 19  # the mean image costs 26.6

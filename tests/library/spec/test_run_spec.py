@@ -47,7 +47,7 @@ def test_a_normalised_preference_sums_to_one_and_comes_back_bit_for_bit(weights)
 
 
 def test_compiling_is_refused_where_a_pass_is_differentiated_twice():
-    with pytest.raises(ValueError, match="only for GMOOAR on pictures"):
+    with pytest.raises(ValueError, match="only for GMOOAR on images"):
         checked(problem={"kind": "dtlz2"}, training={"compile": True})
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from gmooar.errors import InputError
 from gmooar.spec.table import TableSpec
-from gmooar.tables.design import design
+from gmooar.tables.design import design_of
 from tests.support import tables
 from tests.support.tables import AMOUNT, APPROVED, BY_SEX
 
@@ -13,31 +13,33 @@ def spec(objectives=(APPROVED, BY_SEX), **more):
 
 
 def test_the_split_is_whole_disjoint_and_stratified(loans, loans_table):
-    splits = design(spec(), loans_table).splits
+    splits = design_of(spec(), loans_table).splits
     assert {name: len(rows) for name, rows in splits.items()} == {"train": 2100, "validation": 300, "test": 600}
     assert sorted(np.concatenate(list(splits.values()))) == list(range(3000))
     everywhere, in_test = (frame.value_counts(["sex", "approved"]) for frame in (loans, loans.loc[splits["test"]]))
     assert (in_test - 0.2 * everywhere).abs().max() <= 1.5
-    assert set(design(spec(split={"seed": 1}), loans_table).splits["test"]) != set(splits["test"])
+    assert set(design_of(spec(split={"seed": 1}), loans_table).splits["test"]) != set(splits["test"])
 
 
 def test_labels_and_groups_are_no_inputs_and_names_are_found_in_any_case(loans_table):
-    laid = design(spec([APPROVED | {"column": "APPROVED", "favourable": " Yes"}, BY_SEX], ignore=["Id"]), loans_table)
-    assert laid.inputs == [*tables.INPUTS, "grade", "amount"]
-    assert (laid.spec.objectives[0].column, laid.spec.objectives[0].favourable) == ("approved", "yes")
+    design = design_of(
+        spec([APPROVED | {"column": "APPROVED", "favourable": " Yes"}, BY_SEX], ignore=["Id"]), loans_table
+    )
+    assert design.inputs == [*tables.INPUTS, "grade", "amount"]
+    assert (design.spec.objectives[0].column, design.spec.objectives[0].favourable) == ("approved", "yes")
 
 
 def test_numbers_are_cut_into_thirds_unless_bands_are_given(loans, loans_table):
-    laid = design(spec([APPROVED, BY_SEX | {"groups": ["age"]}]), loans_table)
-    assert laid.targets.fairness.value_counts(normalize=True).tolist() == pytest.approx([1 / 3] * 3, abs=0.03)
-    laid = design(spec([APPROVED, BY_SEX | {"groups": ["sex", "age"], "bands": {"age": [25, 60]}}]), loans_table)
+    design = design_of(spec([APPROVED, BY_SEX | {"groups": ["age"]}]), loans_table)
+    assert design.targets.fairness.value_counts(normalize=True).tolist() == pytest.approx([1 / 3] * 3, abs=0.03)
+    design = design_of(spec([APPROVED, BY_SEX | {"groups": ["sex", "age"], "bands": {"age": [25, 60]}}]), loans_table)
     expected = (loans.sex == "F") & (loans.age >= 25) & (loans.age < 60)
-    assert (laid.targets.fairness == "F, age 25 to under 60").equals(expected)
+    assert (design.targets.fairness == "F, age 25 to under 60").equals(expected)
 
 
 def test_a_label_may_be_a_number(loans):
     table = tables.table_of(loans.assign(approved=(loans.approved == "yes") * 1.0))
-    assert design(spec([APPROVED | {"favourable": 1}, BY_SEX]), table).spec.objectives[0].favourable == "1"
+    assert design_of(spec([APPROVED | {"favourable": 1}, BY_SEX]), table).spec.objectives[0].favourable == "1"
 
 
 @pytest.mark.parametrize(
@@ -61,7 +63,7 @@ def test_a_label_may_be_a_number(loans):
 )
 def test_what_does_not_fit_the_table_is_refused(loans_table, objectives, more, cause):
     with pytest.raises(InputError, match=cause):
-        design(spec(objectives, **more), loans_table)
+        design_of(spec(objectives, **more), loans_table)
 
 
 def test_one_class_one_group_or_too_few_rows_are_refused(loans):
@@ -71,7 +73,7 @@ def test_one_class_one_group_or_too_few_rows_are_refused(loans):
         (loans.head(40), "only 40 rows"),
     ):
         with pytest.raises(InputError, match=cause):
-            design(spec(), tables.table_of(frame))
+            design_of(spec(), tables.table_of(frame))
 
 
 def test_a_sound_problem_has_no_warning(loans_table):

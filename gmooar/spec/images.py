@@ -1,11 +1,11 @@
-"""Specs of the problems on pictures: overlapping pairs, and CelebA's faces."""
+"""Specs of the problems on images: overlapping pairs, and CelebA's faces."""
 
 import difflib
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import BaseModel, Field, StringConstraints, field_validator
 
-from gmooar.downloads import Remote
+from gmooar.machine.downloads import Remote
 from gmooar.spec import limits
 from gmooar.spec.base import Preset, ProblemSpec, Recipe, Training, invalid
 from gmooar.spec.description import Description
@@ -57,7 +57,7 @@ Source = Literal["mnist", "fashion", "digits"]
 
 
 class PairsSpec(ProblemSpec):
-    implementation: ClassVar[str] = "gmooar.problems.pictures.pairs:PairsProblem"
+    implementation: ClassVar[str] = "gmooar.problems.images.pairs:PairsProblem"
     sources: ClassVar[tuple[Source, Source]]
     pairs: ClassVar[dict[str, int]] = {"train": 108_000, "validation": 12_000, "test": 20_000}
     epochs: ClassVar[int] = 3
@@ -140,7 +140,7 @@ TASK_SETS = {
 class CelebaSpec(ProblemSpec):
     """Tell several attributes of a face at once, with EfficientNet-B4. Needs your own copy of CelebA, and a GPU."""
 
-    implementation: ClassVar[str] = "gmooar.problems.pictures.celeba:CelebaProblem"
+    implementation: ClassVar[str] = "gmooar.problems.images.celeba:CelebaProblem"
     title = "CelebA"
     large_network = True
     kind: Literal["celeba"] = "celeba"

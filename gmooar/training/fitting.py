@@ -3,15 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
+from gmooar.machine.progress import Bar
 from gmooar.model import Model
 from gmooar.problems.own.base import OwnProblem
 from gmooar.problems.own.table import TableProblem
-from gmooar.progress import Bar
 from gmooar.spec.base import MethodSpec, Preset
 from gmooar.spec.own import OwnSpec
 from gmooar.spec.run import RunSpec
 from gmooar.tables.table import Table
-from gmooar.training import Trainer
+from gmooar.training.loop import Trainer
 
 
 def fit(
@@ -42,7 +42,7 @@ def fit(
     own, table = problem if isinstance(problem, OwnProblem) else None, None
     given: Any = {"kind": problem} if isinstance(problem, str) else problem
     if own is not None:
-        given = OwnSpec(outline=own.outline)
+        given = OwnSpec(outline=own.signature)
     elif isinstance(problem, TableProblem):
         given, table = problem.spec, problem.table
     lengths = {"epochs": epochs, "steps": steps, "batch_size": batch_size}

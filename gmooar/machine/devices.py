@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from gmooar.errors import InputError, TrainingError
-from gmooar.memory import machine_bytes
+from gmooar.machine.memory import machine_bytes
 
 if TYPE_CHECKING:
     from gmooar.problems.base import BaseProblem
@@ -79,3 +79,14 @@ def steady(network: nn.Module) -> Iterator[None]:
             recurrent.dropout = dropout
         for layer, training in modes.items():
             layer.training = training
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Torch's random numbers are fixed inside, and go on outside as if nothing had happened."""
+    on_gpu = device.type != "cpu"
+    with torch.random.fork_rng([device] * on_gpu, device_type=device.type):
+        torch.default_generator.manual_seed(seed)
+        if on_gpu:
+            torch.get_device_module(device).manual_seed(seed)
+        yield

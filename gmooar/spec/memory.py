@@ -1,10 +1,6 @@
 """Whether a run's steps fit in memory, as far as its spec tells. It is a lower bound, so what could run is let run."""
 
-from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING
-
-import psutil
 
 from gmooar.errors import InputError
 from gmooar.spec.baselines import EpoSpec, MooSvgdSpec
@@ -15,14 +11,6 @@ if TYPE_CHECKING:
     from gmooar.tables.table import Table
 
 _WORTH_A_WARNING = 2e9
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-
-
-def machine_bytes() -> int:
-    total = psutil.virtual_memory().total
-    with suppress(OSError, ValueError):
-        return min(total, int(_CONTAINER_LIMIT.read_text()))
-    return total
 
 
 class StepMemory:

@@ -1,4 +1,4 @@
-"""Pictures with each task's label and confidence, and the user's own picture."""
+"""Images with each task's label and confidence, and the user's own image."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from dash import Input, Output, State, callback, html
 
 from gmooar.client import ApiError
 from gmooar.spec.evidence import RATE
-from gmooar.spec.pictures import Picture
+from gmooar.spec.images import Picture
 from gmooar.spec.results import Prediction
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, card, drop_zone, follows, hint, problem
@@ -21,30 +21,30 @@ def _figure(image: str, description: str, prediction: Prediction, truth: dict[st
         return html.Div([html.Small(task), html.Span(said), confidence])
 
     verdicts = [verdict(task, **said) for task, said in prediction.items()]
-    return html.Figure([html.Img(src=image, alt=description), html.Figcaption(verdicts)], className="picture")
+    return html.Figure([html.Img(src=image, alt=description), html.Figcaption(verdicts)], className="image")
 
 
-def gallery(pictures: list[Picture], split: str) -> list[Node]:
+def gallery(images: list[Picture], split: str) -> list[Node]:
     figures = [
-        _figure(p.image, ", ".join(f"{k}: {v}" for k, v in p.labels.items()), p.prediction, p.labels) for p in pictures
+        _figure(p.image, ", ".join(f"{k}: {v}" for k, v in p.labels.items()), p.prediction, p.labels) for p in images
     ]
-    note = hint(f"The {split} pictures that the preference sways most, with each task's label and confidence.")
-    return [note, html.Div(figures, className="pictures")]
+    note = hint(f"The {split} images that the preference sways most, with each task's label and confidence.")
+    return [note, html.Div(figures, className="images")]
 
 
-def own_picture() -> Node:
-    drop = drop_zone("picture-upload", "Drop a picture, or choose one", "PNG, JPEG, WebP, GIF, BMP or TIFF")
+def own_image() -> Node:
+    drop = drop_zone("image-upload", "Drop an image, or choose one", "PNG, JPEG, WebP, GIF, BMP or TIFF")
     return card(
-        "Your own picture",
+        "Your own image",
         drop,
-        html.Div(id="picture-answer", className="pictures", role="status"),
+        html.Div(id="image-answer", className="images", role="status"),
         **follows("explore-choice"),
     )
 
 
 @callback(
-    Output("picture-answer", "children"),
-    Input("picture-upload", "contents"),
+    Output("image-answer", "children"),
+    Input("image-upload", "contents"),
     Input("explore-asked", "data"),
     State("run-id", "data"),
     prevent_initial_call=True,
@@ -56,4 +56,4 @@ def _predict(contents: str | None, asked: dict[str, Any] | None, run_id: str) ->
         (prediction,) = client().predict(run_id, asked["preference"], [{"image": contents}]).predictions
     except ApiError as error:
         return problem(causes(error))
-    return _figure(contents, "Your picture", prediction, {})
+    return _figure(contents, "Your image", prediction, {})

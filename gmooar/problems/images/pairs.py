@@ -1,4 +1,4 @@
-"""Two small pictures that overlap, one towards the top left and one towards the bottom right."""
+"""Two small images that overlap, one towards the top left and one towards the bottom right."""
 
 import gzip
 import itertools
@@ -12,15 +12,15 @@ import torch
 from PIL import Image, ImageOps
 from torch.nn import functional
 
-from gmooar.downloads import Remote, local_copy
 from gmooar.errors import InputError
+from gmooar.machine.downloads import Remote, local_copy
 from gmooar.networks.convolutional import PAIR_SIDE, LeNet
 from gmooar.problems.base import Effort
-from gmooar.problems.pictures.files import on_background
-from gmooar.problems.pictures.problem import PictureProblem
+from gmooar.problems.images.files import on_background
+from gmooar.problems.images.problem import ImageProblem
 from gmooar.problems.tensors import Batch, shuffled_rows
 from gmooar.spec.base import Preset
-from gmooar.spec.pictures import IDX_FILES, PairsSpec, Source
+from gmooar.spec.images import IDX_FILES, PairsSpec, Source
 from gmooar.spec.results import Split
 
 _SIDE = 28
@@ -42,15 +42,15 @@ def _idx(remote: Remote) -> np.ndarray:
 
 
 def singles(source: Source) -> dict[str, Labelled]:
-    """Pictures of 28 x 28 and their labels. No picture is in two splits."""
+    """Images of 28 x 28 and their labels. No image is in two splits."""
     if source == "digits":
         from sklearn.datasets import load_digits
 
         digits = load_digits()
         order = np.random.default_rng(0).permutation(len(digits.target))
         enlarged = functional.interpolate(torch.from_numpy(digits.images[order])[:, None], (20, 16), mode="bicubic")
-        pictures = functional.pad((enlarged[:, 0] * 20 - 50).clamp(0, 255), (6, 6, 4, 4)).byte().numpy()
-        (train, test), (train_labels, test_labels) = (np.split(a, [1440]) for a in (pictures, digits.target[order]))
+        images = functional.pad((enlarged[:, 0] * 20 - 50).clamp(0, 255), (6, 6, 4, 4)).byte().numpy()
+        (train, test), (train_labels, test_labels) = (np.split(a, [1440]) for a in (images, digits.target[order]))
     else:
         train, train_labels, test, test_labels = map(_idx, IDX_FILES[source])
     cut = len(train) * 9 // 10
@@ -68,17 +68,17 @@ def paired(first: Labelled, second: Labelled, count: int, random: np.random.Gene
         right[alike] = random.integers(len(second[1]), size=alike.sum())
     canvas = np.zeros((count, PAIR_SIDE, PAIR_SIDE), np.uint8)
     insets = range(_LARGEST_INSET + 1)
-    for pictures, chosen, start in ((first[0], left, 0), (second[0], right, PAIR_SIDE - _SIDE - _LARGEST_INSET)):
+    for images, chosen, start in ((first[0], left, 0), (second[0], right, PAIR_SIDE - _SIDE - _LARGEST_INSET)):
         places = random.integers(len(insets) ** 2, size=count)
         for place, (top, side) in enumerate(itertools.product(insets, insets)):
             rows = np.flatnonzero(places == place)
             window = rows, slice(start + top, start + top + _SIDE), slice(start + side, start + side + _SIDE)
-            canvas[window] = np.maximum(canvas[window], pictures[chosen[rows]])
+            canvas[window] = np.maximum(canvas[window], images[chosen[rows]])
     labels = np.stack([first[1][left], second[1][right]], axis=1).astype(np.uint8)
     return Batch(torch.from_numpy(canvas[..., None]), torch.from_numpy(labels))
 
 
-class PairsProblem(PictureProblem):
+class PairsProblem(ImageProblem):
     effort = Effort(torch.float32, fewest_snapshots=20, fewest_sample_rows=128, curve_points=5, epochs_a_validation=5)
     rows_at_once = 512
     gallery_candidates = 256
@@ -103,7 +103,7 @@ class PairsProblem(PictureProblem):
         return cls(spec, preset, {s: Batch(held[f"{s}.inputs"], held[f"{s}.targets"]) for s in ("validation", "test")})
 
     def to_files(self) -> dict[str, bytes]:
-        """With its held-out pictures, a model can be scored where the data folder is not."""
+        """With its held-out images, a model can be scored where the data folder is not."""
         held = {f"{s}.{part}": t for s in ("validation", "test") for part, t in self._splits[s]._asdict().items()}
         return {_HELD_OUT_FILE: zlib.compress(safetensors.torch.save(held), level=1)}
 
@@ -127,9 +127,9 @@ class PairsProblem(PictureProblem):
     def held_out(self, split: Split) -> Batch:
         return self._splits[split]
 
-    def fitted(self, picture: Image.Image) -> Image.Image:
-        """Light on dark, as the training pictures are, whichever way round it was drawn."""
-        dark, light = (np.asarray(on_background(picture, colour).convert("L")) for colour in ("black", "white"))
+    def fitted(self, image: Image.Image) -> Image.Image:
+        """Light on dark, as the training images are, whichever way round it was drawn."""
+        dark, light = (np.asarray(on_background(image, colour).convert("L")) for colour in ("black", "white"))
         grey = dark if dark.std() >= light.std() else light  # a clear background must not hide the ink
         if np.median(np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])) > 127:
             grey = 255 - grey

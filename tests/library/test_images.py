@@ -8,8 +8,8 @@ from PIL import Image, ImageOps
 
 import gmooar
 from gmooar.errors import InputError
-from gmooar.problems.pictures.pairs import paired, singles
-from gmooar.spec.pictures import ATTRIBUTES, IDX_FILES, CelebaSpec, MultiFashionMnistSpec
+from gmooar.problems.images.pairs import paired, singles
+from gmooar.spec.images import ATTRIBUTES, IDX_FILES, CelebaSpec, MultiFashionMnistSpec
 from gmooar.spec.run import RunSpec
 from gmooar.training import Trainer
 from tests.support.faces import write_celeba
@@ -28,7 +28,7 @@ def test_a_pair_is_two_different_labels_each_within_four_pixels_of_its_corner():
 
 
 def test_no_digit_is_in_two_splits():
-    splits = [{picture.tobytes() for picture in pictures} for pictures, _ in singles("digits").values()]
+    splits = [{image.tobytes() for image in images} for images, _ in singles("digits").values()]
     assert sum(map(len, splits)) == len(set.union(*splits)) == 1797
 
 
@@ -59,31 +59,31 @@ def digits():
     return trained({"problem": {"kind": "multi-digits"}, "solutions": 3, "training": {"epochs": 1}})[0]
 
 
-def saved(picture, format="PNG", **options):
-    picture.save(buffer := io.BytesIO(), format, **options)
+def saved(image, format="PNG", **options):
+    image.save(buffer := io.BytesIO(), format, **options)
     return {"image": base64.b64encode(buffer.getvalue()).decode()}
 
 
-def sideways(picture):
+def sideways(image):
     exif = Image.Exif()
     exif[0x0112] = 6
-    return saved(picture.rotate(90), "JPEG", exif=exif, quality=98)
+    return saved(image.rotate(90), "JPEG", exif=exif, quality=98)
 
 
 def ink_on_glass(colour):
-    def save(picture):
-        ink = Image.new("RGBA", picture.size, colour)
-        ink.putalpha(picture)
+    def save(image):
+        ink = Image.new("RGBA", image.size, colour)
+        ink.putalpha(image)
         return saved(ink)
 
     return save
 
 
 AS_PEOPLE_SAVE = {
-    "enlarged": lambda picture: saved(picture.resize((360, 360), Image.Resampling.BICUBIC).convert("RGB")),
-    "dark on paper": lambda picture: saved(ImageOps.invert(picture).point(lambda value: 60 + value * 0.7), "BMP"),
-    "sixteen bits": lambda picture: saved(Image.fromarray(np.asarray(picture).astype(np.uint16) * 257), "TIFF"),
-    "palette": lambda picture: saved(picture.convert("P"), "GIF"),
+    "enlarged": lambda image: saved(image.resize((360, 360), Image.Resampling.BICUBIC).convert("RGB")),
+    "dark on paper": lambda image: saved(ImageOps.invert(image).point(lambda value: 60 + value * 0.7), "BMP"),
+    "sixteen bits": lambda image: saved(Image.fromarray(np.asarray(image).astype(np.uint16) * 257), "TIFF"),
+    "palette": lambda image: saved(image.convert("P"), "GIF"),
     "turned by its camera": sideways,
     "black on clear": ink_on_glass("black"),
     "white on clear": ink_on_glass("white"),
@@ -91,16 +91,16 @@ AS_PEOPLE_SAVE = {
 
 
 @pytest.mark.parametrize("save", AS_PEOPLE_SAVE.values(), ids=AS_PEOPLE_SAVE)
-def test_ones_own_picture_is_read_like_a_clean_one(digits, save):
+def test_ones_own_image_is_read_like_a_clean_one(digits, save):
     shown = digits.pictures([1, 1], "test", count=256)[-8:]
-    pictures = [Image.open(io.BytesIO(base64.b64decode(picture.image.partition(",")[2]))) for picture in shown]
-    predictions = digits.predict([save(picture) for picture in pictures], preference=[1, 1])
+    images = [Image.open(io.BytesIO(base64.b64decode(image.image.partition(",")[2]))) for image in shown]
+    predictions = digits.predict([save(image) for image in images], preference=[1, 1])
     assert [{task: said["label"] for task, said in p.items()} for p in predictions] == [p.labels for p in shown]
 
 
 def test_the_gallery_holds_still_while_its_confidences_move(digits):
     first, last = digits.pictures([1, 0]), digits.pictures([0, 1])
-    assert [picture.image for picture in first] == [picture.image for picture in last]
+    assert [image.image for image in first] == [image.image for image in last]
     assert first[0].prediction != last[0].prediction
     assert digits.front("test").points[0].metrics["top-left.accuracy"] > 0.85
 
@@ -108,15 +108,15 @@ def test_the_gallery_holds_still_while_its_confidences_move(digits):
 @pytest.mark.parametrize(
     ("inputs", "message"),
     [
-        (None, "at least one picture"),
+        (None, "at least one image"),
         ([{"age": 3}], r"inputs\.0: must be"),
-        ([{"image": "bm8="}], "not a whole picture"),
-        ([{"image": saved(Image.effect_noise((64, 64), 50))["image"][:400]}], "not a whole picture"),
+        ([{"image": "bm8="}], "not a whole image"),
+        ([{"image": saved(Image.effect_noise((64, 64), 50))["image"][:400]}], "not a whole image"),
         ([saved(Image.new("1", (8000, 8000)))], "over 50,000,000 pixels"),
         ([{"image": ""}] * 257, "limit of 256"),
     ],
 )
-def test_what_is_no_picture_is_refused(digits, inputs, message):
+def test_what_is_no_image_is_refused(digits, inputs, message):
     with pytest.raises(InputError, match=message):
         digits.predict(inputs, preference=[1, 1])
 

@@ -9,25 +9,27 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from gmooar import checkpoint, devices, summary
-from gmooar.acceleration import accelerate
-from gmooar.checkpoint import Position
-from gmooar.downloads import Report, local_copy
 from gmooar.errors import TrainingError
-from gmooar.family import Family
-from gmooar.memory import StepMemory
+from gmooar.machine import devices
+from gmooar.machine.downloads import Report, local_copy
 from gmooar.methods.base import method_class
 from gmooar.model import Model
+from gmooar.model.family import Family
 from gmooar.pareto.hypervolume import hypervolume
 from gmooar.pareto.uniformity import spread
+from gmooar.pareto.vectors import on_simplex
 from gmooar.problems.base import BaseProblem, Scores, problem_class
-from gmooar.scoring_plan import scoring_plan
 from gmooar.spec.datasets import ReadOptions
+from gmooar.spec.memory import StepMemory
 from gmooar.spec.results import Matrix, Snapshot, Summary, Values
 from gmooar.spec.run import RunSpec
 from gmooar.spec.table import TableSpec
 from gmooar.tables.reading import read_table
 from gmooar.tables.table import Table
+from gmooar.training import checkpoints, summary
+from gmooar.training.acceleration import accelerate
+from gmooar.training.checkpoints import Position
+from gmooar.training.scoring_plan import scoring_plan
 
 _NEAR_TIE = 0.002
 _STEPS_A_NAN_CHECK = 50  # reading the loss makes a GPU wait
@@ -69,8 +71,8 @@ class Trainer:
         )
         accelerate(self.method.network.plain, training, self.device)
         region = spec.method.region_of_interest
-        self._outline = region.outline(self.problem.objectives) if region else []
-        self._plan = scoring_plan(self.problem, self.steps, batch_size, len(self.method.vectors) + len(self._outline))
+        self._boundary = region.boundary(self.problem.objectives) if region else []
+        self._plan = scoring_plan(self.problem, self.steps, batch_size, len(self.method.vectors) + len(self._boundary))
         # On a small split a chance gap of 0 would otherwise keep an early, untrained state for good.
         near_tie = max(self.problem.rows.get("validation", math.inf) ** -0.5, _NEAR_TIE)
         self._near_tie = near_tie if spec.preset == "default" else 0
@@ -113,18 +115,18 @@ class Trainer:
 
     def checkpoint(self) -> bytes:
         """All that `resume` needs to go on exactly as this trainer would."""
-        tensors = checkpoint.prefixed("method", checkpoint.state_of(self.method))
-        tensors |= checkpoint.prefixed("best", self._best_weights)
+        tensors = checkpoints.prefixed("method", checkpoints.state_of(self.method))
+        tensors |= checkpoints.prefixed("best", self._best_weights)
         tensors |= {"best vectors": self._best_vectors, "random": torch.get_rng_state()}
         if self.device != devices.CPU:
             tensors[f"random on {self.device.type}"] = torch.get_device_module(self.device).get_rng_state(self.device)
-        return checkpoint.packed(self.position.model_copy(update={"seconds": self._seconds()}), tensors)
+        return checkpoints.packed(self.position.model_copy(update={"seconds": self._seconds()}), tensors)
 
     def resume(self, data: bytes) -> None:
         """Call it before iterating. Raises InputError, with nothing changed, if `data` is not a whole checkpoint."""
-        self.position, tensors = checkpoint.unpacked(data)
-        checkpoint.restore(self.method, checkpoint.under("method", tensors))
-        self._best_weights, self._best_vectors = checkpoint.under("best", tensors), tensors["best vectors"]
+        self.position, tensors = checkpoints.unpacked(data)
+        checkpoints.restore(self.method, checkpoints.under("method", tensors))
+        self._best_weights, self._best_vectors = checkpoints.under("best", tensors), tensors["best vectors"]
         torch.set_rng_state(tensors["random"])
         if (random := tensors.get(f"random on {self.device.type}")) is not None:
             torch.get_device_module(self.device).set_rng_state(random, self.device)
@@ -190,14 +192,14 @@ class Trainer:
 
     def _snapshot(self, scores: Scores) -> Snapshot:
         region = None
-        if self._outline:
-            edge = self._score(torch.tensor(self._outline, device=self.device), self._plan.sample_rows)
+        if self._boundary:
+            edge = self._score(torch.tensor(self._boundary, device=self.device), self._plan.sample_rows)
             region = Values(objectives=edge.objectives.tolist(), plotted=self._plotted(edge))
         return Snapshot(
             seq=self.position.snapshots,
             step=self.position.step,
             progress=self.progress,
-            vectors=summary.on_simplex(self.method.vectors),
+            vectors=on_simplex(self.method.vectors),
             objectives=scores.objectives.tolist(),
             plotted=self._plotted(scores),
             hypervolume=self._volume(scores.objectives),
@@ -211,7 +213,7 @@ class Trainer:
         with torch.random.fork_rng([]):  # so that asking mid-run does not change the rest of it
             network = self.method.build_network(self.problem, self.spec)
         network.load_state_dict(self._best_weights)
-        family, preferences = Family(self.problem, network, self.device), summary.on_simplex(self._best_vectors)
+        family, preferences = Family(self.problem, network, self.device), on_simplex(self._best_vectors)
         spec = self.spec.with_defaults(reference_point=self._reference.tolist())
         assert spec.reference_point is not None
         validation = summary.front(family, preferences, "validation", spec.reference_point)
@@ -221,7 +223,7 @@ class Trainer:
             validation=validation,
             test=summary.front(family, preferences, "test", spec.reference_point),
             curve=curve,
-            region=family.points(self._outline, "validation", curve) if self._outline else [],
+            region=family.points(self._boundary, "validation", curve) if self._boundary else [],
             notes=[*self.problem.notes, *self.method.notes(), *summary.notes(spec, family.problem, curve)],
             rows=self.problem.rows,
             parameters=sum(weight.numel() for weight in network.parameters()),

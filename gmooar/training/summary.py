@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from gmooar.family import Family, marked, objectives_of
+from gmooar.model.family import Family, marked, objectives_of
 from gmooar.pareto.hypervolume import hypervolume, is_estimated
 from gmooar.pareto.uniformity import spread
-from gmooar.pareto.vectors import even_vectors
+from gmooar.pareto.vectors import even_vectors, on_simplex
 from gmooar.problems.base import BaseProblem
 from gmooar.spec.results import Front, Matrix, Point, Split
 from gmooar.spec.run import RunSpec
@@ -35,12 +35,6 @@ def front(family: Family, preferences: Matrix, split: Split, reference_point: li
         spread=float(spread(objectives)),
         points=points,
     )
-
-
-def on_simplex(vectors: torch.Tensor) -> Matrix:
-    """Float32 vectors as preferences whose sum is 1 to float64's precision."""
-    precise = vectors.detach().cpu().double()
-    return (precise / precise.sum(dim=1, keepdim=True)).tolist()
 
 
 def curve(family: Family, solutions: Sequence[Point], continuous: bool) -> list[Point]:

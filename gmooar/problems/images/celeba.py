@@ -1,4 +1,4 @@
-"""CelebA (Liu et al., 2015), from the user's own copy. Pictures stay on disk, and a batch holds their numbers."""
+"""CelebA (Liu et al., 2015), from the user's own copy. Images stay on disk, and a batch holds their numbers."""
 
 import itertools
 import os
@@ -15,29 +15,29 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from gmooar.downloads import data_folder
 from gmooar.errors import InputError
+from gmooar.machine.downloads import data_folder
 from gmooar.networks.convolutional import EfficientNet
 from gmooar.problems.base import Effort
-from gmooar.problems.pictures.files import on_background
-from gmooar.problems.pictures.problem import PictureProblem
+from gmooar.problems.images.files import on_background
+from gmooar.problems.images.problem import ImageProblem
 from gmooar.problems.tensors import Batch, shuffled_rows
 from gmooar.spec.base import Preset
-from gmooar.spec.pictures import CelebaSpec
+from gmooar.spec.images import CelebaSpec
 from gmooar.spec.results import Split
 
 _SIDE = 64
-_PICTURES, _ATTRIBUTES, _PARTITION = "img_align_celeba", "list_attr_celeba.txt", "list_eval_partition.txt"
+_IMAGES, _ATTRIBUTES, _PARTITION = "img_align_celeba", "list_attr_celeba.txt", "list_eval_partition.txt"
 _READERS = min(os.cpu_count() or 1, 8)
 
 
-def _cropped(picture: Image.Image) -> Image.Image:
-    return ImageOps.fit(picture.convert("RGB"), (_SIDE, _SIDE), Image.Resampling.BILINEAR)
+def _cropped(image: Image.Image) -> Image.Image:
+    return ImageOps.fit(image.convert("RGB"), (_SIDE, _SIDE), Image.Resampling.BILINEAR)
 
 
 def _listing(folder: Path, tasks: list[str]) -> pd.DataFrame:
     """By file name: `split` as 0, 1 or 2, and each task's label as a bool."""
-    if missing := [name for name in (_PICTURES, _ATTRIBUTES, _PARTITION) if not (folder / name).exists()]:
+    if missing := [name for name in (_IMAGES, _ATTRIBUTES, _PARTITION) if not (folder / name).exists()]:
         cause = f"CelebA cannot be downloaded for you, and {folder} lacks {', '.join(missing)}"
         raise InputError("problem", f"{cause}: put your copy there, or point GMOOAR_DATA at the folder that holds it")
     try:
@@ -52,7 +52,7 @@ def _listing(folder: Path, tasks: list[str]) -> pd.DataFrame:
     return listing.assign(**{task: listing[task] == 1 for task in tasks})
 
 
-class CelebaProblem(PictureProblem):
+class CelebaProblem(ImageProblem):
     effort = Effort(torch.float32, fewest_snapshots=4, fewest_sample_rows=8, curve_points=0, epochs_a_validation=3)
     rows_at_once = 256
     gallery_candidates = 24
@@ -92,15 +92,15 @@ class CelebaProblem(PictureProblem):
         return EfficientNet(self.objectives)
 
     def _read(self, numbers: Tensor) -> Tensor:
-        pictures = []
+        images = []
         for name in self._files.index[numbers.numpy()]:
-            path = self._folder / _PICTURES / name
+            path = self._folder / _IMAGES / name
             try:
-                with Image.open(path) as picture:
-                    pictures.append(np.asarray(_cropped(picture)))
+                with Image.open(path) as image:
+                    images.append(np.asarray(_cropped(image)))
             except OSError as error:
                 raise InputError("problem", f"{path} cannot be read ({error.strerror or error})") from None
-        return torch.from_numpy(np.stack(pictures))
+        return torch.from_numpy(np.stack(images))
 
     def _streamed(self, batches: Iterable[Tensor]) -> Iterator[Tensor]:
         """Reads a few batches ahead, in threads: Pillow decodes without the interpreter's lock."""
@@ -125,5 +125,5 @@ class CelebaProblem(PictureProblem):
     def held_out(self, split: Split) -> Batch:
         return self._splits[split]
 
-    def fitted(self, picture: Image.Image) -> Image.Image:
-        return _cropped(on_background(picture, "white"))
+    def fitted(self, image: Image.Image) -> Image.Image:
+        return _cropped(on_background(image, "white"))

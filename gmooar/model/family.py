@@ -7,7 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from gmooar.devices import CPU
+from gmooar.machine.devices import CPU
 from gmooar.networks.conditioner import Conditioner
 from gmooar.pareto.dominance import dominated
 from gmooar.problems.base import BaseProblem
@@ -35,10 +35,10 @@ class Family:
         self,
         preferences: Sequence[Sequence[float]],
         split: Split,
-        rivals: Sequence[Point] | None = None,
+        others: Sequence[Point] | None = None,
         rows: int | None = None,
     ) -> list[Point]:
-        """Scores each preference on a split or `rows` of it, as dominated by `rivals` or else by one another."""
+        """Scores each preference on a split or `rows` of it, as dominated by `others` or else by one another."""
         scored = self._at_home or self
         scores = self.problem.scores_at(scored.network, scored.vectors(preferences), split, rows)
         points = [
@@ -51,7 +51,7 @@ class Family:
             )
             for index, preference in enumerate(preferences)
         ]
-        return marked(points, rivals)
+        return marked(points, others)
 
 
 def _settled(value: Tensor) -> float:
@@ -63,6 +63,6 @@ def objectives_of(points: Sequence[Point]) -> Tensor:
     return torch.tensor([point.objectives for point in points], dtype=torch.float64)
 
 
-def marked(points: Sequence[Point], rivals: Sequence[Point] | None = None) -> list[Point]:
-    beaten = dominated(objectives_of(points), objectives_of(rivals or points)).tolist()
+def marked(points: Sequence[Point], others: Sequence[Point] | None = None) -> list[Point]:
+    beaten = dominated(objectives_of(points), objectives_of(others or points)).tolist()
     return [point.model_copy(update={"dominated": flag}) for point, flag in zip(points, beaten, strict=True)]

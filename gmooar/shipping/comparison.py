@@ -16,7 +16,7 @@ from gmooar.pareto.hypervolume import hypervolume, is_estimated
 from gmooar.pareto.uniformity import spread
 from gmooar.spec.base import ProblemSpec
 from gmooar.spec.comparison import ComparedRun, Comparison, Mean, Outcome, Variant
-from gmooar.spec.own import OutlinedSpec
+from gmooar.spec.own import SignatureSpec
 from gmooar.spec.results import Split, why_no_hypervolume
 from gmooar.spec.run import RunSpec
 from gmooar.spec.table import TableSpec
@@ -56,12 +56,12 @@ def _settings(spec: RunSpec) -> dict[str, Any]:
 
 
 def _definition_fields(problem: ProblemSpec) -> set[str]:
-    return {"outline"} if isinstance(problem, OutlinedSpec) else type(problem).model_fields.keys() - _DATA_FIELDS
+    return {"outline"} if isinstance(problem, SignatureSpec) else type(problem).model_fields.keys() - _DATA_FIELDS
 
 
 def _definition(problem: ProblemSpec) -> dict[str, Any]:
     """What its objectives measure, whatever their titles. Of a user's code, the names are all that we have."""
-    if isinstance(problem, OutlinedSpec):
+    if isinstance(problem, SignatureSpec):
         return {"goals": [objective.goal for objective in problem.describe().objectives]}
     if not isinstance(problem, TableSpec):
         return problem.model_dump(mode="json", include=_definition_fields(problem))

@@ -1,4 +1,4 @@
-"""What the problems on pictures share. Inputs are pixels of shape (rows, height, width, channels)."""
+"""What the problems on images share. Inputs are pixels of shape (rows, height, width, channels)."""
 
 from abc import abstractmethod
 from typing import Any
@@ -9,22 +9,22 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
-from gmooar.devices import precise, with_float64
 from gmooar.errors import InputError
+from gmooar.machine.devices import precise, with_float64
 from gmooar.networks.conditioner import Conditioner
 from gmooar.networks.convolutional import EfficientNet, LeNet
 from gmooar.networks.film import Film
 from gmooar.problems.base import Scores, Tuning
-from gmooar.problems.pictures.files import data_url, opened
+from gmooar.problems.images.files import data_url, opened
 from gmooar.problems.tensors import Batch, TensorProblem
 from gmooar.spec import limits
-from gmooar.spec.pictures import Picture
+from gmooar.spec.images import Picture
 from gmooar.spec.results import Prediction, Split
 
 _PROBE_SHARE = 8
 
 
-class PictureProblem(TensorProblem):
+class ImageProblem(TensorProblem):
     classes: list[list[str]]
     """Each task's labels. All tasks have as many; with two, the network gives only the second one's logit."""
     paper_milestones: tuple[float, ...] = ()
@@ -35,8 +35,8 @@ class PictureProblem(TensorProblem):
     def network(self) -> LeNet | EfficientNet: ...
 
     @abstractmethod
-    def fitted(self, picture: Image.Image) -> Image.Image:
-        """A caller's RGBA picture, made like those of the training set."""
+    def fitted(self, image: Image.Image) -> Image.Image:
+        """A caller's RGBA image, made like those of the training set."""
 
     def film(self) -> Film:
         network = self.network()
@@ -45,7 +45,7 @@ class PictureProblem(TensorProblem):
     def tuning(self) -> Tuning:
         return Tuning(
             scalariser="weighted_sum",
-            # Tasks on one picture help one another, so none is ever dropped altogether. A floor that shrank with their
+            # Tasks on one image help one another, so none is ever dropped altogether. A floor that shrank with their
             # number would leave each task to a few rows of a batch, and EfficientNet at chance.
             weight_floor=[0.3] * self.objectives,
             smallest_range=[1.0] * self.objectives,  # cross-entropies are on one scale already
@@ -88,11 +88,11 @@ class PictureProblem(TensorProblem):
 
     def encode(self, inputs: Any) -> Tensor:
         if not inputs:
-            raise InputError("inputs", 'give at least one picture, as {"image": its file in base64}')
-        if len(inputs) > limits.PICTURES:
-            raise InputError("inputs", f"{len(inputs):,} pictures are over the limit of {limits.PICTURES} at once")
-        pictures = [self.fitted(opened(row, ("inputs", index))) for index, row in enumerate(inputs)]
-        return torch.from_numpy(np.stack([np.atleast_3d(np.asarray(picture)) for picture in pictures]))
+            raise InputError("inputs", 'give at least one image, as {"image": its file in base64}')
+        if len(inputs) > limits.IMAGES:
+            raise InputError("inputs", f"{len(inputs):,} images are over the limit of {limits.IMAGES} at once")
+        images = [self.fitted(opened(row, ("inputs", index))) for index, row in enumerate(inputs)]
+        return torch.from_numpy(np.stack([np.atleast_3d(np.asarray(image)) for image in images]))
 
     def decode(self, outputs: Tensor) -> list[Prediction]:
         tasks = list(zip(self.description.objective_names, self.classes, strict=True))
@@ -105,7 +105,7 @@ class PictureProblem(TensorProblem):
         ]
 
     def most_swayed(self, network: Conditioner, ends: Tensor, split: Split) -> Batch:
-        """A sample of a split, first the pictures whose probabilities differ most between two vectors."""
+        """A sample of a split, first the images whose probabilities differ most between two vectors."""
         inputs, targets = self.held_out(split).take(slice(self.gallery_candidates))
         pixels = torch.cat(list(self.loaded(inputs)))
         first, last = self._logits(self.outputs(network, ends, pixels)).softmax(dim=-1)

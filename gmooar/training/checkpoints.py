@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 
 from gmooar.errors import InputError
+from gmooar.machine.tensor_files import storable
 
 FORMAT_VERSION = 1
 _RECORD = "record"
@@ -71,14 +72,6 @@ def restore(owner: object, state: Mapping[str, Tensor]) -> None:
                 index, _, moment = key.partition("/")
                 moments[int(index)][moment] = tensor
             value.load_state_dict({"state": moments, "param_groups": value.state_dict()["param_groups"]})
-
-
-def storable(tensors: Mapping[str, Tensor]) -> bytes:
-    """Copied first, as safetensors refuses tensors that share memory or are not contiguous."""
-    copies = {
-        name: t.detach().to("cpu", memory_format=torch.contiguous_format, copy=True) for name, t in tensors.items()
-    }
-    return safetensors.torch.save(copies)
 
 
 def packed(position: Position, tensors: Mapping[str, Tensor]) -> bytes:

@@ -12,15 +12,15 @@ import torch
 from safetensors import SafetensorError
 from torch import nn
 
-from gmooar.checkpoint import storable
 from gmooar.errors import InputError, UnusualInputWarning, explain
-from gmooar.family import Family, marked
+from gmooar.machine.tensor_files import storable
 from gmooar.methods.base import method_class
+from gmooar.model.family import Family, marked
 from gmooar.pareto.choice import Chooser
-from gmooar.pareto.vectors import random_vectors
+from gmooar.pareto.vectors import on_simplex, random_vectors
 from gmooar.problems.base import BaseProblem, problem_class
+from gmooar.problems.images.problem import ImageProblem
 from gmooar.problems.own.base import OwnProblem
-from gmooar.problems.pictures.problem import PictureProblem
 from gmooar.problems.table.problem import EncodedTable
 from gmooar.problems.tensors import Batch
 from gmooar.shipping.evidence import evidence
@@ -30,13 +30,12 @@ from gmooar.shipping.scored_file import scored_file
 from gmooar.spec.choice import Goal, GoalLike, Selection
 from gmooar.spec.datasets import OptionsLike, ReadOptions, ScoredFile
 from gmooar.spec.evidence import Evidence
+from gmooar.spec.images import Picture
 from gmooar.spec.manifest import MANIFEST_FILE, SNAPSHOTS, SNAPSHOTS_FILE, Manifest
-from gmooar.spec.pictures import Picture
 from gmooar.spec.preference import normalised, spell
 from gmooar.spec.results import Front, Point, Prediction, RowPredictions, Snapshot, Split, Summary
 from gmooar.spec.run import RunSpec
-from gmooar.summary import on_simplex
-from gmooar.table_data import TableData, file_bytes
+from gmooar.spec.table_data import TableData, file_bytes
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -85,7 +84,7 @@ class Model:
         """The solution of a preference on some inputs.
 
         Your own network takes and gives what it always did. A table takes a DataFrame, an array in its column order,
-        or dicts from column to cell, and warns of a column that is unlike training's. Pictures take dicts from "image"
+        or dicts from column to cell, and warns of a column that is unlike training's. Images take dicts from "image"
         to a file. Both give a dict a row. A function gives its decision vector.
         """
         (vector,) = self._family.vectors([self._normalised(preference)])
@@ -104,7 +103,7 @@ class Model:
 
     def plot(self, split: Split = "validation") -> "Figure":
         """The front as a Plotly figure. A notebook shows it; elsewhere call its `show` or `write_html`."""
-        from gmooar.plotting import plot
+        from gmooar.model.plotting import plot
 
         return plot(self.summary, split)
 
@@ -114,9 +113,9 @@ class Model:
         return problem.decode(problem.outputs(self._family.network, vectors, problem.encode([row]))[:, 0])
 
     def pictures(self, preference: Sequence[float], split: Split = "validation", count: int = 12) -> list[Picture]:
-        """Held-out pictures with their predictions: always the same ones, chosen because the preference sways them."""
+        """Held-out images with their predictions: always the same ones, chosen because the preference sways them."""
         problem, (vector,) = self._family.problem, self._family.vectors([self._normalised(preference)])
-        if not isinstance(problem, PictureProblem):
+        if not isinstance(problem, ImageProblem):
             raise InputError("pictures", f"the problem is {self.spec.problem.kind}, which has none")
         if split not in self._galleries:
             ends = self._family.vectors([self.summary.curve[end].preference for end in (0, -1)])

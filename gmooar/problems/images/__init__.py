@@ -1,0 +1,1 @@
+"""Several classification tasks on one image."""
