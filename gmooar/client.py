@@ -222,6 +222,10 @@ class Client:
     def delete(self, run: str) -> None:
         self._send("DELETE", _path("runs", run))
 
+    def recipe(self, run: str) -> dict[str, Any] | None:
+        """For people to read: its keys may differ between releases. None until training starts."""
+        return self._send("GET", _path("runs", run, "recipe")).json()
+
     def log(self, run: str) -> str:
         return self._send("GET", _path("runs", run, "log")).text
 

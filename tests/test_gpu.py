@@ -19,19 +19,23 @@ DEVICE = "cuda" if GPU else "cpu"
 PROBLEMS = {"function": {"kind": "maf1"}, "table": tables.problem(), "pictures": {"kind": "multi-digits"}}
 
 
-def trainer_for(table, problem, method="gmooar-u", steps=60, **training):
+def trainer_for(table, problem, method="gmooar-u", steps=60, checkpoint=None, **training):
     spec = {"problem": PROBLEMS[problem], "method": {"kind": method}, "device": DEVICE, "solutions": 4}
     spec |= {"reference_point": [3, 3]} if problem == "pictures" else {}
-    return Trainer(RunSpec(**spec, training={"steps": steps, **training}), table if problem == "table" else None)
+    return Trainer(
+        RunSpec(**spec, training={"steps": steps, **training}),
+        table if problem == "table" else None,
+        checkpoint=checkpoint,
+    )
 
 
 @pytest.mark.parametrize("problem", PROBLEMS)
 @pytest.mark.parametrize("method", list(METHODS) if GPU else ["gmooar-hv"])
 def test_a_run_learns_resumes_and_opens_on_a_cpu(loans_table, tmp_path, problem, method):
-    broken, resumed = (trainer_for(loans_table, problem, method) for _ in range(2))
+    broken = trainer_for(loans_table, problem, method)
     snapshots = iter(broken)
     first, _ = next(snapshots), next(snapshots)
-    resumed.resume(broken.checkpoint())
+    resumed = trainer_for(loans_table, problem, method, checkpoint=broken.checkpoint())
     assert max(snapshot.hypervolume for snapshot in resumed) > first.hypervolume
     resumed.model().save(tmp_path)
     model = gmooar.load(tmp_path)

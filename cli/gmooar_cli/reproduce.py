@@ -59,9 +59,9 @@ def _entrant(spec: RunSpec, folder: Path, label: str) -> Entrant:
     finished, checkpoint = folder / f"{key}.json", folder / f"{key}.checkpoint"
     if not finished.exists():
         with Bar(label) as bar:
-            trainer = Trainer(spec, on_download=bar.download)
-            if checkpoint.exists():
-                trainer.resume(checkpoint.read_bytes())
+            kept = checkpoint.read_bytes() if checkpoint.exists() else None
+            trainer = Trainer(spec, on_download=bar.download, checkpoint=kept)
+            if kept:
                 out.print(f"{label}: resumed from step {trainer.position.step:,}")
             interval, saved = Settings().checkpoint_seconds, time.monotonic()
             for _ in trainer.ticks():

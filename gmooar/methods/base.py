@@ -1,39 +1,38 @@
 """What the training loop and a trained model need from a method, and what all methods share."""
 
-import math
-import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from gmooar.conditioners.base import Conditioner
+from gmooar.conditioners.catalog import conditioned
 from gmooar.methods.muon import Muon
-from gmooar.networks.conditioner import Conditioner, parameter_groups
+from gmooar.networks.weights import parameter_groups
 from gmooar.pareto.vectors import fixed_vectors
-from gmooar.problems.base import BaseProblem, Tuning
+from gmooar.problems.base import BaseProblem
+from gmooar.spec.recipe import Recipe, Tuning
 from gmooar.spec.results import Rays
-from gmooar.spec.run import RunSpec
+from gmooar.spec.run import ResolvedSpec
 
-WARM_UP = 0.1
-"""The share of a run over which the default preset's learning rates rise."""
+State = dict[str, Tensor | nn.Module | torch.optim.Optimizer | torch.Generator]
 
 
 class Method(ABC):
     """How a family of solutions learns: implement `build_network` and `step`.
 
-    A checkpoint holds every attribute that is a tensor, a module, an optimiser or a generator.
-
-    So keep whatever changes from step to step in one of those.
+    Keep whatever changes from step to step in a tensor, a module, an optimiser or a generator: see `named_state`.
     """
 
-    def __init__(self, problem: BaseProblem, spec: RunSpec, steps: int, reference_point: Tensor) -> None:
+    def __init__(self, problem: BaseProblem, spec: ResolvedSpec, steps: int, reference_point: Tensor) -> None:
         """`spec` has its defaults filled in. Training runs on the device of `reference_point`."""
-        assert spec.solutions and spec.training.learning_rate
+        assert spec.solutions and spec.training.learning_rate and isinstance(spec.recipe, Recipe)
+        self._recipe = spec.recipe
         self.problem = problem
-        self.tuning = problem.tuning()
+        self.tuning = spec.recipe.tuning
         self.spec = spec
         self.steps = steps
         self.reference_point = reference_point
@@ -45,28 +44,34 @@ class Method(ABC):
         self.learning_rate = spec.training.learning_rate
         self.optimiser: torch.optim.Optimizer
         self.muon = None
-        if spec.preset == "paper":
-            self.optimiser = torch.optim.Adam(self.weights, fused=True)
+        chosen = self._recipe.optimiser
+        if chosen.kind == "adam":
+            self.optimiser = torch.optim.Adam(self.weights, betas=chosen.betas, fused=True)
         else:
-            hidden = dict.fromkeys(self.network.hidden_matrices() if self.tuning.muon_rate else [])
-            self.muon = Muon(list(hidden), self.tuning.weight_decay) if hidden else None
+            hidden = dict.fromkeys(self.network.hidden_matrices() if chosen.muon_rate else [])
+            self.muon = Muon(list(hidden), chosen.weight_decay, chosen.muon_momentum) if hidden else None
             others = [weight for weight in self.weights if weight not in hidden]
-            groups = parameter_groups(others, self.network.decaying(), self.tuning.weight_decay)
-            self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+            groups = parameter_groups(others, self.network.decaying(), chosen.weight_decay)
+            self.optimiser = torch.optim.AdamW(groups, betas=chosen.betas, fused=True)
 
     @classmethod
     def suited_to(cls, tuning: Tuning) -> "type[Method]":
-        """The class to train with, where a method has several forms."""
+        """The class to train with, where a plug-in's method has several forms."""
         return cls
 
     @staticmethod
     @abstractmethod
-    def build_network(problem: BaseProblem, spec: RunSpec) -> Conditioner:
+    def build_network(problem: BaseProblem, spec: ResolvedSpec) -> Conditioner:
         """Untrained."""
 
     @abstractmethod
     def step(self, batch: Any, step: int) -> Tensor:
         """Learns from one batch, with `step` counted from 0. Returns the loss, which the loop checks for NaN."""
+
+    def named_state(self) -> State:
+        """What a checkpoint holds, by name: unless you name it, every attribute that is of such a type."""
+        kinds = Tensor, nn.Module, torch.optim.Optimizer, torch.Generator
+        return {name: value for name, value in vars(self).items() if isinstance(value, kinds)}
 
     @property
     def scored_network(self) -> Conditioner:
@@ -90,13 +95,8 @@ class Method(ABC):
         return self.problem.losses_at(self.network, vectors, batch)
 
     def schedule(self, step: int) -> float:
-        """The factor on the learning rates: the paper's drops, or our rise in a line and fall on a half cosine."""
-        progress = step / self.steps
-        if self.spec.preset == "paper":
-            return 0.1 ** sum(progress >= milestone for milestone in self.tuning.paper_milestones)
-        if progress < WARM_UP:
-            return 0.04 + 0.96 * progress / WARM_UP
-        return (1 + math.cos(math.pi * (progress - WARM_UP) / (1 - WARM_UP))) / 2
+        """The factor on the learning rates."""
+        return self._recipe.schedule.at(step / self.steps)
 
     def descend(self, loss: Tensor, step: int) -> Tensor:
         """One step of the weights, and of nothing else, down `loss`."""
@@ -114,7 +114,7 @@ class Method(ABC):
         self._update(step)
 
     def _update(self, step: int) -> None:
-        for optimiser, factor in ((self.optimiser, 1), (self.muon, self.tuning.muon_rate)):
+        for optimiser, factor in ((self.optimiser, 1), (self.muon, self._recipe.optimiser.muon_rate)):
             if optimiser is not None:
                 for group in optimiser.param_groups:
                     group["lr"] = factor * self.learning_rate * self.schedule(step)
@@ -135,5 +135,13 @@ class Method(ABC):
         return torch.tensor(drawn, dtype=torch.float32, device=self.device)
 
 
-def method_class(spec: RunSpec) -> type[Method]:
-    return pkgutil.resolve_name(spec.method.implementations[spec.preset])
+class BuiltInMethod(Method):
+    """Its conditioner is the recipe's, and its state has names of its own, which no renaming in the code changes."""
+
+    @staticmethod
+    def build_network(problem: BaseProblem, spec: ResolvedSpec) -> Conditioner:
+        return conditioned(problem.network, spec.recipe.conditioner)
+
+    def named_state(self) -> State:
+        state: State = {"network": self.network, "vectors": self.vectors, "optimiser": self.optimiser}
+        return state | {"reference_point": self.reference_point} | ({"muon": self.muon} if self.muon else {})

@@ -4,20 +4,13 @@ from typing import Any
 
 from torch import Tensor
 
-from gmooar.methods.base import Method
-from gmooar.networks.concat import Concat
+from gmooar.methods.base import BuiltInMethod
 from gmooar.pareto.scalarisers import cosine_penalised
-from gmooar.problems.base import BaseProblem
 from gmooar.spec.baselines import CosmosSpec
 from gmooar.spec.results import Rays
-from gmooar.spec.run import RunSpec
 
 
-class Cosmos(Method):
-    @staticmethod
-    def build_network(problem: BaseProblem, spec: RunSpec) -> Concat:
-        return Concat(problem.network(), problem.objectives)
-
+class Cosmos(BuiltInMethod):
     def step(self, batch: Any, step: int) -> Tensor:
         options = self.spec.method
         assert isinstance(options, CosmosSpec) and options.penalty is not None

@@ -5,26 +5,27 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gmooar.methods.base import Method
-from gmooar.networks.functional import Ensemble
+from gmooar.methods.base import BuiltInMethod, State
 from gmooar.pareto.gradient_mixes import epo_mix
-from gmooar.pareto.vectors import fixed_vectors
 from gmooar.problems.base import BaseProblem
 from gmooar.spec.results import Rays
-from gmooar.spec.run import RunSpec
+from gmooar.spec.run import ResolvedSpec
 
 
-def ensemble(problem: BaseProblem, spec: RunSpec) -> Ensemble:
-    assert spec.solutions
-    return Ensemble(problem.network_to_copy, fixed_vectors(spec.solutions, problem.objectives))
-
-
-class FollowsEpo(Method):
-    def __init__(self, problem: BaseProblem, spec: RunSpec, steps: int, reference_point: Tensor) -> None:
+class Epo(BuiltInMethod):
+    def __init__(self, problem: BaseProblem, spec: ResolvedSpec, steps: int, reference_point: Tensor) -> None:
         super().__init__(problem, spec, steps, reference_point)
         self.unsolved_of_all = torch.zeros(2, dtype=torch.int64)
 
-    def epo_step(self, batch: Any, vectors: Tensor, step: int) -> Tensor:
+    def named_state(self) -> State:
+        return super().named_state() | {"unsolved_of_all": self.unsolved_of_all}
+
+    def drawn(self, step: int) -> Tensor:
+        """The vectors that a step trains on."""
+        return self.vectors
+
+    def step(self, batch: Any, step: int) -> Tensor:
+        vectors = self.drawn(step)
         losses = self.losses(batch, vectors)
         jacobian = self.jacobian(losses)
         gram = jacobian @ jacobian.mT
@@ -45,10 +46,3 @@ class FollowsEpo(Method):
         unsolved, programmes = self.unsolved_of_all.tolist()
         fallback = f"{unsolved:,} of EPO's {programmes:,} linear programmes had no answer, and used the weighted sum."
         return [fallback] if unsolved else []
-
-
-class Epo(FollowsEpo):
-    build_network = staticmethod(ensemble)
-
-    def step(self, batch: Any, step: int) -> Tensor:
-        return self.epo_step(batch, self.vectors, step)

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-_MOMENTUM = 0.9
 _QUINTIC = (3.4445, -4.775, 2.0315)
 _ITERATIONS = 5
 
@@ -26,14 +25,14 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 class Muon(torch.optim.Optimizer):
     """Steps each weight matrix along its orthogonalised momentum, so that rare directions learn as fast as common."""
 
-    def __init__(self, matrices: Iterable[nn.Parameter], weight_decay: float) -> None:
-        super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
+    def __init__(self, matrices: Iterable[nn.Parameter], weight_decay: float, momentum: float) -> None:
+        super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay, "momentum": momentum})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for weight in (weight for weight in group["params"] if weight.grad is not None):
                 momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-                ahead = weight.grad.lerp(momentum.lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM)
+                ahead = weight.grad.lerp(momentum.lerp_(weight.grad, 1 - group["momentum"]), group["momentum"])
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
                 weight.sub_(orthogonalised(ahead.flatten(1)).reshape(weight.shape), alpha=group["lr"])

@@ -7,19 +7,16 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from gmooar.methods.base import Method
-from gmooar.methods.epo import ensemble
-from gmooar.networks.functional import Ensemble
+from gmooar.conditioners.ensemble import Ensemble
+from gmooar.methods.base import BuiltInMethod, State
 from gmooar.pareto.gradient_mixes import shortest_mix
 from gmooar.problems.base import BaseProblem
 from gmooar.spec.baselines import MooSvgdSpec
-from gmooar.spec.run import RunSpec
-
-_REPULSION = 0.5
+from gmooar.spec.run import ResolvedSpec
 
 
-def stein_gradient(losses: Tensor, jacobian: Tensor, bandwidth: float) -> Tensor:
-    """`(sum_j K_ij g_j + 0.5 d(sum K)/d(theta_i)) / n`, where `K_ij = exp(-|f_i - f_j|^2 / s)`.
+def stein_gradient(losses: Tensor, jacobian: Tensor, bandwidth: float, repulsion: float) -> Tensor:
+    """`(sum_j K_ij g_j + repulsion d(sum K)/d(theta_i)) / n`, where `K_ij = exp(-|f_i - f_j|^2 / s)`.
 
     g_j is the shortest mix of network j's gradients, and s is `bandwidth` times the median squared distance over
     log n. Shapes: `losses` (networks, objectives), `jacobian` (networks, objectives, weights).
@@ -29,25 +26,30 @@ def stein_gradient(losses: Tensor, jacobian: Tensor, bandwidth: float) -> Tensor
     reach = (bandwidth * torch.pdist(losses).square().median() / math.log(len(losses))).clamp(min=1e-12)
     kernel = (-differences.square().sum(dim=2) / reach).exp()
     crowding = -4 * (kernel[..., None] * differences).sum(dim=1) / reach  # d(sum K)/d(f_i)
-    descent, repulsion = (torch.stack([mixes, crowding], dim=1) @ jacobian).unbind(1)
-    return (kernel @ descent + _REPULSION * repulsion) / len(losses)
+    descent, apart = (torch.stack([mixes, crowding], dim=1) @ jacobian).unbind(1)
+    return (kernel @ descent + repulsion * apart) / len(losses)
 
 
-class MooSvgd(Method):
+class MooSvgd(BuiltInMethod):
     """Its networks know no vectors. Each is matched to one by its recent losses, so that a preference can find it."""
 
     network: Ensemble
-    build_network = staticmethod(ensemble)
 
-    def __init__(self, problem: BaseProblem, spec: RunSpec, steps: int, reference_point: Tensor) -> None:
+    def __init__(self, problem: BaseProblem, spec: ResolvedSpec, steps: int, reference_point: Tensor) -> None:
         super().__init__(problem, spec, steps, reference_point)
         self.recent_losses = torch.zeros_like(self.vectors)
 
+    def named_state(self) -> State:
+        return super().named_state() | {"recent_losses": self.recent_losses}
+
     def step(self, batch: Any, step: int) -> Tensor:
         assert isinstance(self.spec.method, MooSvgdSpec) and self.spec.method.bandwidth
-        losses = self.losses(batch, self.vectors)
-        self.follow(stein_gradient(losses.detach(), self.jacobian(losses), self.spec.method.bandwidth), step)
-        self.recent_losses.lerp_(losses.detach(), max(0.05, 1 / (step + 1)))
+        losses, chosen = self.losses(batch, self.vectors), self._recipe.method
+        self.follow(
+            stein_gradient(losses.detach(), self.jacobian(losses), self.spec.method.bandwidth, chosen["repulsion"]),
+            step,
+        )
+        self.recent_losses.lerp_(losses.detach(), max(chosen["least_weight"], 1 / (step + 1)))
         self._match()
         return losses.detach().sum()
 

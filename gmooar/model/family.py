@@ -7,29 +7,31 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from gmooar.conditioners.base import Conditioner
 from gmooar.machine.devices import CPU
-from gmooar.networks.conditioner import Conditioner
 from gmooar.pareto.dominance import dominated
 from gmooar.problems.base import BaseProblem
+from gmooar.spec.recipe import ModelRecipe
 from gmooar.spec.results import Point, Split
 
 
 class Family:
-    def __init__(self, problem: BaseProblem, network: Conditioner, device: torch.device | str = "cpu") -> None:
-        self.problem = problem
-        self.network = network.to(device=device, dtype=problem.effort.precision).eval()
+    def __init__(
+        self, problem: BaseProblem, network: Conditioner, recipe: ModelRecipe, device: torch.device | str = "cpu"
+    ) -> None:
+        self.problem, self.recipe = problem, recipe
+        self._precision = getattr(torch, recipe.precision) if recipe.precision else None
+        self.network = network.to(device=device, dtype=self._precision).eval()
         self._device = torch.device(device)
 
     @cached_property
     def _at_home(self) -> "Family | None":
         """A caller's losses may work only on a GPU, while predictions are made on the CPU."""
         away = self._device == CPU and self.problem.home != CPU
-        return Family(self.problem, copy.deepcopy(self.network), self.problem.home) if away else None
+        return Family(self.problem, copy.deepcopy(self.network), self.recipe, self.problem.home) if away else None
 
     def vectors(self, preferences: Sequence[Sequence[float]]) -> Tensor:
-        return torch.tensor(
-            preferences, dtype=self.problem.effort.precision or torch.get_default_dtype(), device=self._device
-        )
+        return torch.tensor(preferences, dtype=self._precision or torch.get_default_dtype(), device=self._device)
 
     def points(
         self,

@@ -1,1 +1,1 @@
-"""Plain networks, and the conditioners that turn one into a family of solutions."""
+"""Plain networks, and what can be said of any network's layers and weights."""

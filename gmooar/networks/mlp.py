@@ -2,10 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import Annotated, Literal
 
+from pydantic import Field
 from torch import Tensor, nn
 
-from gmooar.networks.film import Site
+from gmooar.networks.layers import Layer
+from gmooar.spec.base import Spec
+
+
+class MlpShape(Spec):
+    widths: list[Annotated[int, Field(ge=1, le=1024)]] = Field(min_length=1, max_length=8)
+    """Of the hidden layers."""
+    activation: Literal["relu", "silu"]
+
+    def built(self, encoder: nn.Module, inputs: int, outputs: int) -> "Mlp":
+        return Mlp(encoder, [inputs, *self.widths, outputs], {"relu": nn.ReLU, "silu": nn.SiLU}[self.activation])
 
 
 class Mlp(nn.Module):
@@ -20,8 +32,8 @@ class Mlp(nn.Module):
         self.head = nn.Linear(widths[-2], widths[-1])
         self._widths = widths
 
-    def sites(self) -> dict[str, Site]:
-        return {f"hidden.{index}": Site(width) for index, width in enumerate(self._widths[1:-1])}
+    def layers(self) -> list[Layer]:
+        return [Layer(name=f"hidden.{index}", channels=width) for index, width in enumerate(self._widths[1:-1])]
 
     def forward(self, inputs: Tensor) -> Tensor:
         features = self.encoder(inputs)

@@ -3,10 +3,6 @@
 import torch
 from torch import Tensor
 
-UTOPIA = 0.1
-"""How far below the ideal point, in normalised units, Tchebycheff's rays start."""
-_AUGMENTATION = 0.01
-
 
 def weighted_sum(losses: Tensor, weights: Tensor) -> Tensor:
     """`r . f`, the paper's Eq. 3. It reaches only the convex parts of a front."""
@@ -18,10 +14,10 @@ def cosine_penalised(losses: Tensor, weights: Tensor, penalty: float) -> Tensor:
     return weighted_sum(losses, weights) - penalty * torch.cosine_similarity(weights, losses, dim=1)
 
 
-def smooth_tchebycheff(losses: Tensor, weights: Tensor, smoothing: float) -> Tensor:
-    """`mu logsumexp(r (u + 0.1) / mu)` with mu = `smoothing`, for losses u normalised to about [0, 1].
+def smooth_tchebycheff(losses: Tensor, weights: Tensor, smoothing: float, utopia: float, augmentation: float) -> Tensor:
+    """`mu logsumexp(r (u + utopia) / mu)` with mu = `smoothing`, for losses u normalised to about [0, 1].
 
-    Its minimum lies on the ray along `1 / r` from `u = -0.1`, on concave fronts too. A trace of the plain sum is
+    Its minimum lies on the ray along `1 / r` from `u = -utopia`, on concave fronts too. A trace of the plain sum is
     added, or an objective with no weight would be left worse than it need be.
     """
-    return smoothing * (weights * (losses + UTOPIA) / smoothing).logsumexp(dim=1) + _AUGMENTATION * losses.mean(dim=1)
+    return smoothing * (weights * (losses + utopia) / smoothing).logsumexp(dim=1) + augmentation * losses.mean(dim=1)

@@ -1,23 +1,23 @@
-"""What the methods and the training loop need from a problem."""
+"""What a problem gives: data, a plain network, losses, scores, and facts about itself."""
 
+import copy
 import math
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 import torch
 from torch import Tensor, nn
 
 from gmooar.machine.devices import CPU
-from gmooar.networks.conditioner import Conditioner
-from gmooar.networks.film import Film
-from gmooar.spec.base import Preset, ProblemSpec
+from gmooar.networks.layers import Layer
+from gmooar.spec.base import ProblemSpec, Spec
 from gmooar.spec.description import Description
 from gmooar.spec.results import Split
 
 if TYPE_CHECKING:
+    from gmooar.conditioners.base import Conditioner
     from gmooar.tables.table import Table
 
 
@@ -30,49 +30,20 @@ class Scores(NamedTuple):
     """Whether (nearly) every row gets the same answer."""
 
 
-@dataclass(frozen=True)
-class Tuning:
-    """What was measured to suit a kind of problem."""
+class Source(Protocol):
+    """A problem's data, before the recipe has said what network to give it."""
 
-    scalariser: Literal["tchebycheff", "weighted_sum"]
-    weight_floor: list[float]
-    """Added to each objective's weight in the loss."""
-    smallest_range: list[float]
-    """Differences below this are noise, which normalising must not blow up."""
-    reaches_zero: list[bool]
-    """Whether each objective's ideal is known to be 0, as a gap's is."""
-    random_vectors: int
-    """Fresh vectors in each step, beside the corners."""
-    vectors_on: Literal["all rows", "each row", "one batch", "experts"] = "all rows"
-    """What a vector is trained on in a step. Only a small network can afford every vector on all rows."""
-    vector_step_every: int = 1
-    """The learned vectors move in one step out of so many."""
-    weight_decay: float = 0
-    muon_rate: float = 0
-    """If not 0, the hidden layers' matrices follow Muon in place of AdamW, at this multiple of the learning rate."""
-    averaged: bool = False
-    """Whether to keep a moving average of the weights, which takes out the noise of single batches."""
-    paper_milestones: tuple[float, ...] = ()
-    """The shares of the run at which the paper's preset divides the learning rates by ten."""
+    @property
+    def rows(self) -> dict[str, int]: ...
 
-
-@dataclass(frozen=True)
-class Effort:
-    """How much scoring a problem can afford."""
-
-    precision: torch.dtype | None = torch.float64
-    """Of a trained model; None leaves it as it is. In float64, no answer depends on the batch or the thread count."""
-    fewest_snapshots: int = 80
-    fewest_sample_rows: int = 256
-    curve_points: int | None = None
-    """Preferences scored beside the solutions when training ends. None is as many as a smooth slider wants."""
-    epochs_a_validation: float | None = None
-    """None is ten validations a run, however short."""
+    def configured(self, settings: Mapping[str, Any]) -> "BaseProblem": ...
 
 
 class BaseProblem(ABC):
+    Settings: ClassVar[type[Spec]] = Spec
+    """What it takes from the recipe."""
+    settings: Any
     description: Description
-    effort = Effort()
 
     @property
     def home(self) -> torch.device:
@@ -85,13 +56,19 @@ class BaseProblem(ABC):
 
     @classmethod
     @abstractmethod
-    def from_spec(cls, spec: Any, preset: Preset, table: "Table | None") -> Self:
-        """The problem, ready to train on."""
+    def from_spec(cls, spec: Any, table: "Table | None") -> Source:
+        """All that training needs."""
 
     @classmethod
-    def from_files(cls, spec: Any, preset: Preset, files: Mapping[str, bytes]) -> Self:
-        """The problem as far as a trained model needs it, from what `to_files` gave."""
-        return cls.from_spec(spec, preset, None)
+    def from_files(cls, spec: Any, files: Mapping[str, bytes]) -> Source:
+        """As much as a trained model needs, from what `to_files` gave."""
+        return cls.from_spec(spec, None)
+
+    def configured(self, settings: Mapping[str, Any]) -> Self:
+        """A copy, since a caller may fit one problem many times."""
+        configured = copy.copy(self)
+        configured.settings = self.Settings.model_validate(settings)
+        return configured
 
     def to_files(self) -> dict[str, bytes]:
         return {}
@@ -113,20 +90,24 @@ class BaseProblem(ABC):
         """Warnings about the data."""
         return []
 
-    @abstractmethod
-    def tuning(self) -> Tuning: ...
+    @property
+    def ideal_is_zero(self) -> list[bool]:
+        """Whether each objective's best value is known to be 0, as a gap's is."""
+        return [False] * self.objectives
+
+    def loss_scales(self, family: Callable[[], "Conditioner"]) -> list[float]:
+        """How large each objective is before training. `family` makes an untrained one, to measure it on."""
+        return [1.0] * self.objectives
 
     @abstractmethod
     def network(self) -> nn.Module:
         """A new plain network."""
 
-    def network_to_copy(self) -> nn.Module:
-        """A new plain network for methods that hold its weights many times over."""
-        return self.network()
-
-    @abstractmethod
-    def film(self) -> Film:
-        """A new plain network, with FiLM where it suits."""
+    def layers(self) -> list[Layer]:
+        """Those of the plain network whose outputs may be changed."""
+        with torch.random.fork_rng([]):
+            network: Any = self.network()
+        return network.layers()
 
     @abstractmethod
     def reference_point(self) -> list[float] | None:
@@ -136,20 +117,24 @@ class BaseProblem(ABC):
     def batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Any]:
         """Training batches without end, from step `start` of the order that `seed` fixes."""
 
-    def probe(self, batch: Any) -> Any:
-        """As much of a batch as it takes to tell solutions apart."""
-        return batch
-
     @abstractmethod
-    def losses_at(self, network: Conditioner, vectors: Tensor, batch: Any) -> Tensor:
+    def losses_at(self, network: "Conditioner", vectors: Tensor, batch: Any) -> Tensor:
         """Differentiable, shape (vectors, objectives), in the units of the reported objectives."""
 
+    def row_losses_at(self, network: "Conditioner", vectors: Tensor, batch: Any) -> Tensor:
+        """Each row under its own vector, shape (rows, objectives). Only where losses are means over rows."""
+        raise NotImplementedError
+
+    def expert_losses_at(self, network: "Conditioner", vectors: Tensor) -> Tensor:
+        """Shape (vectors, experts, objectives). Only where there is no data, so that rows can stand for experts."""
+        raise NotImplementedError
+
     @abstractmethod
-    def scores_at(self, network: Conditioner, vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
+    def scores_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         """Computed on the vectors' device, over a fixed sample of `rows` rows or else the whole split."""
 
     @abstractmethod
-    def predict_at(self, network: Conditioner, vector: Tensor, inputs: Any) -> Any:
+    def predict_at(self, network: "Conditioner", vector: Tensor, inputs: Any) -> Any:
         """Raises InputError if the caller's `inputs` are unfit."""
 
 

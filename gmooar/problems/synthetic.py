@@ -8,11 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from gmooar.errors import InputError
-from gmooar.networks.film import Film, Site
-from gmooar.networks.mlp import Mlp
-from gmooar.problems.base import Scores, Tuning
+from gmooar.networks.mlp import Mlp, MlpShape
+from gmooar.problems.base import Scores
 from gmooar.problems.tensors import Batch, TensorProblem
-from gmooar.spec.base import Preset
 from gmooar.spec.results import Prediction, Split
 from gmooar.spec.synthetic import SyntheticSpec
 
@@ -57,36 +55,20 @@ _NO_DATA = Batch(torch.ones(1, 1), torch.empty(1, 0))
 
 
 class SyntheticProblem(TensorProblem):
-    def __init__(self, spec: SyntheticSpec, preset: Preset) -> None:
+    Settings = MlpShape
+    settings: MlpShape
+
+    def __init__(self, spec: SyntheticSpec) -> None:
         self.description = spec.describe()
         self._function = FUNCTIONS[spec.kind]
         self._variables = max(30, spec.objectives + 9)
-        self._preset = preset
 
     @classmethod
-    def from_spec(cls, spec: SyntheticSpec, preset: Preset, table: object) -> Self:
-        return cls(spec, preset)
-
-    def tuning(self) -> Tuning:
-        return Tuning(
-            scalariser="tchebycheff",
-            weight_floor=[0.0] * self.objectives,
-            # Beyond three, most objectives start near 0 for every vector. Scaled by that range, they would stay there.
-            smallest_range=[1e-3 if self.objectives <= 3 else 0.5] * self.objectives,
-            reaches_zero=[False] * self.objectives,
-            random_vectors=32,
-        )
+    def from_spec(cls, spec: SyntheticSpec, table: object) -> Self:
+        return cls(spec)
 
     def network(self) -> Mlp:
-        width, activation = (20, nn.ReLU) if self._preset == "paper" else (64, nn.SiLU)
-        return Mlp(nn.Identity(), [1, width, width, self._variables], activation)
-
-    def film(self) -> Film:
-        network = self.network()
-        if self._preset == "paper":
-            # On a constant input, a linear generator on the first layer is the paper's network: the vector as input.
-            return Film(network, {"hidden.0": Site(20)}, self.objectives, generator_width=0, identity=False)
-        return Film(network, network.sites(), self.objectives, generator_width=64, identity=False)
+        return self.settings.built(nn.Identity(), 1, self._variables)
 
     def reference_point(self) -> list[float]:
         return [2.0] * self.objectives

@@ -4,15 +4,17 @@ import itertools
 import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gmooar.networks.conditioner import Conditioner
 from gmooar.problems.base import BaseProblem, Scores
 from gmooar.spec.results import Prediction, Split
+
+if TYPE_CHECKING:
+    from gmooar.conditioners.base import Conditioner
 
 _OUTPUTS_HELD = 1_000_000
 
@@ -68,15 +70,15 @@ class TensorProblem(BaseProblem):
         """One solution's outputs, shape (rows, outputs), as predictions."""
 
     @torch.no_grad()
-    def outputs(self, network: Conditioner, vectors: Tensor, inputs: Tensor) -> Tensor:
+    def outputs(self, network: "Conditioner", vectors: Tensor, inputs: Tensor) -> Tensor:
         """Computed on the device and in the precision of `vectors`."""
         pieces = inputs.split(max(self.rows_at_once // len(vectors), 1))
         return torch.cat([network(piece.to(vectors), vectors) for piece in pieces], dim=1)
 
-    def losses_at(self, network: Conditioner, vectors: Tensor, batch: Batch) -> Tensor:
+    def losses_at(self, network: "Conditioner", vectors: Tensor, batch: Batch) -> Tensor:
         return self.losses(network(batch.inputs, vectors), batch.targets)
 
-    def scores_at(self, network: Conditioner, vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
+    def scores_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         inputs, targets = self.held_out(split).take(slice(rows))
         parts = [
             self.scores(
@@ -91,5 +93,5 @@ class TensorProblem(BaseProblem):
             constant=torch.cat([part.constant for part in parts]),
         )
 
-    def predict_at(self, network: Conditioner, vector: Tensor, inputs: Any) -> list[Prediction]:
+    def predict_at(self, network: "Conditioner", vector: Tensor, inputs: Any) -> list[Prediction]:
         return self.decode(self.outputs(network, vector[None], self.encode(inputs))[0])

@@ -12,12 +12,11 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
+from gmooar.conditioners.base import Conditioner
 from gmooar.errors import InputError
-from gmooar.networks.conditioner import Conditioner
 from gmooar.networks.mlp import Mlp
 from gmooar.networks.table_encoder import TableEncoder
 from gmooar.problems.table.encoding import CategoryInput
-from gmooar.problems.table.heads import ClassificationHead, TaskHead
 from gmooar.problems.table.problem import EncodedTable
 from gmooar.tables.cells import MISSING_CATEGORY, SPACES, WHOLE_NUMBER, WORD_SPACES
 
@@ -25,7 +24,7 @@ _OPSET = 20  # the first with RegexFullMatch
 _BYTES_A_PATTERN = 2_000  # RE2 has a fixed budget of memory for each, and logs an error whenever it runs out
 
 
-class _Graph:
+class Graph:
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
@@ -49,10 +48,10 @@ def export(problem: EncodedTable, network: Conditioner, preference: Sequence[flo
     mlp = network.frozen(torch.tensor(preference, dtype=torch.float64))
     assert isinstance(mlp, Mlp)
     kinds = problem.fitted.encoding.kinds
-    if clashes := [head.name for head in problem.tasks if head.name in kinds]:
+    if clashes := [task.name for task in problem.tasks if task.name in kinds]:
         raise InputError("export", f"objective {clashes[0]!r} has an input column's name: train it under another")
 
-    graph = _Graph()
+    graph = Graph()
     first, *others = (layer for layer in mlp.modules() if isinstance(layer, nn.Linear))
     features = _first_layer(graph, problem, mlp, first.weight.detach(), first.bias.detach())
     for layer in others:
@@ -60,7 +59,10 @@ def export(problem: EncodedTable, network: Conditioner, preference: Sequence[flo
 
     cell_types = {name: TensorProto.STRING if kind == "category" else TensorProto.FLOAT for name, kind in kinds.items()}
     inputs = [helper.make_tensor_value_info(name, cell_type, ["N"]) for name, cell_type in cell_types.items()]
-    outputs = [_output(graph, head, features) for head in problem.tasks]
+    outputs = [
+        helper.make_tensor_value_info(task.name, TensorProto.FLOAT, ["N", *task.export(graph, features)])
+        for task in problem.tasks
+    ]
     opsets = [helper.make_opsetid("", _OPSET)]
     model = helper.make_model(
         helper.make_graph(graph.nodes, "gmooar", inputs, outputs, graph.constants),
@@ -69,24 +71,19 @@ def export(problem: EncodedTable, network: Conditioner, preference: Sequence[flo
         producer_name="gmooar",
     )
     metadata: dict[str, Any] = {"preference": list(preference), "kinds": kinds}
-    for head in problem.tasks:
-        if isinstance(head, ClassificationHead):
-            metadata[f"{head.name}.classes"] = head.classes
-            if head.favourable is not None:
-                metadata[f"{head.name}.favourable"] = head.classes[head.favourable]
-                metadata[f"{head.name}.threshold"] = head.threshold
+    metadata |= {f"{task.name}.{key}": value for task in problem.tasks for key, value in task.metadata.items()}
     helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
     return model.SerializeToString()
 
 
-def _activation(graph: _Graph, activation: nn.Module, features: str) -> str:
+def _activation(graph: Graph, activation: nn.Module, features: str) -> str:
     if isinstance(activation, nn.SiLU):
         return graph.add("Mul", features, graph.add("Sigmoid", features))
     assert isinstance(activation, nn.ReLU)
     return graph.add("Relu", features)
 
 
-def _first_layer(graph: _Graph, problem: EncodedTable, mlp: Mlp, weight: Tensor, bias: Tensor) -> str:
+def _first_layer(graph: Graph, problem: EncodedTable, mlp: Mlp, weight: Tensor, bias: Tensor) -> str:
     """A category picks its row of the weights, where training multiplies by a one-hot vector."""
     encoder, encoding = mlp.encoder, problem.fitted.encoding
     assert isinstance(encoder, TableEncoder)
@@ -114,7 +111,7 @@ def _first_layer(graph: _Graph, problem: EncodedTable, mlp: Mlp, weight: Tensor,
     return graph.add("Add", graph.add("Sum", *terms), bias)
 
 
-def _code(graph: _Graph, category: CategoryInput) -> str:
+def _code(graph: Graph, category: CategoryInput) -> str:
     """A cell's code, bit by bit: ten patterns tell a thousand categories apart, whatever their spaces and case."""
     code = None
     for bit in range(len(category.keys).bit_length()):
@@ -151,13 +148,3 @@ def _pattern(keys: Iterable[str]) -> str:
     spaces = f"[{literal(SPACES)}]*"
     words = "|".join(map(literal, sorted(spellings))).replace(literal(" "), f"[{literal(WORD_SPACES)}]")
     return f"(?i){spaces}(?:{words}){spaces}"
-
-
-def _output(graph: _Graph, head: TaskHead, outputs: str) -> onnx.ValueInfoProto:
-    if isinstance(head, ClassificationHead):
-        free = graph.add("Gather", outputs, head.start + np.arange(len(head.classes) - 1), axis=1)
-        graph.add("Softmax", graph.add("Pad", free, [0, 1, 0, 0]), output=head.name)
-        return helper.make_tensor_value_info(head.name, TensorProto.FLOAT, ["N", len(head.classes)])
-    standardised = graph.add("Gather", outputs, head.start, axis=1)
-    graph.add("Add", graph.add("Mul", standardised, head.scale), head.mean, output=head.name)
-    return helper.make_tensor_value_info(head.name, TensorProto.FLOAT, ["N"])

@@ -51,6 +51,8 @@ def report(problem: EncodedTable, spec: RunSpec, summary: Summary, selection: Se
     return _TEMPLATES.get_template("report.html").render(
         spec=spec,
         table=problem.fitted.spec,
+        decides=any(task.decides for task in problem.tasks),
+        group_columns=[name for objective in problem.fitted.spec.objectives for name in objective.grouping],
         profile=profile,
         summary=summary,
         description=summary.description,

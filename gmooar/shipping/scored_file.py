@@ -2,12 +2,10 @@
 
 import hashlib
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import pandas as pd
-from torch import Tensor
 
-from gmooar.model.family import Family
-from gmooar.problems.table.heads import ClassificationHead, TaskHead
 from gmooar.problems.table.problem import EncodedTable
 from gmooar.spec.datasets import ReadOptions, ScoredFile
 from gmooar.tables.cells import as_text, spelt
@@ -16,12 +14,15 @@ from gmooar.tables.layout import Grid, read_grid
 from gmooar.tables.parsing import Parser
 from gmooar.tables.writing import safe_csv
 
+if TYPE_CHECKING:
+    from gmooar.model.family import Family
+
 _TO_POINTS = str.maketrans(",", ".", ".")
 
 
 def scored_file(
     problem: EncodedTable,
-    family: Family,
+    family: "Family",
     data: bytes,
     preference: Sequence[float],
     options: ReadOptions,
@@ -42,9 +43,9 @@ def scored_file(
     else:
         table, delimiter, mark = _with_points(problem, grid, inputs, others), ",", "."
     added: dict[str, object] = {}
-    for head, task in zip(problem.tasks, problem.fitted.spec.tasks, strict=True):
-        numbered = problem.held_rows.columns[task.column].kind == "number"
-        added |= _predicted(head, outputs, mark if numbered else ".")
+    for task, spec in zip(problem.tasks, problem.fitted.spec.tasks, strict=True):
+        numbered = problem.held_rows.columns[spec.column].kind == "number"
+        added |= task.columns(outputs, mark if numbered else ".")
     unseen = pd.DataFrame({c.name: (c.codes(rows[c.name]) == 0) & rows[c.name].notna() for c in encoding.categories})
     if unseen.any(axis=None):
         added["unseen categories in"] = unseen.dot(unseen.columns + "; ").str.removesuffix("; ").to_numpy()
@@ -63,13 +64,3 @@ def _with_points(problem: EncodedTable, grid: Grid, inputs: Inputs, others: Pars
         commas = others.written_with_commas(name)
         columns[name] = texts if commas is None else texts.mask(commas, texts.str.translate(_TO_POINTS))
     return pd.DataFrame(columns)
-
-
-def _predicted(head: TaskHead, outputs: Tensor, mark: str) -> dict[str, object]:
-    if not isinstance(head, ClassificationHead):
-        return {f"predicted {head.name}": [prediction["value"] for prediction in head.decode(outputs)]}
-    probabilities, labels = head.logits(outputs).softmax(dim=-1).numpy(), [c.replace(".", mark) for c in head.classes]
-    return {
-        f"predicted {head.name}": [labels[decision] for decision in head.decisions(outputs).tolist()],
-        **{f"P({head.name}: {label})": probabilities[:, index] for index, label in enumerate(head.classes)},
-    }

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from gmooar.tables.table import Table
 
 Preset = Literal["default", "paper"]
+Domain = Literal["test function", "table", "images", "network", "function"]
 Groups = dict[str, dict[str, int]]
 
 
@@ -66,17 +67,21 @@ class Training(Spec):
         return self
 
 
-class Recipe(Spec):
-    """What a preset means on one problem."""
+class SpecDefaults(Spec):
+    """What fills in a spec. A method's spec gets it as `recipe`, so plug-ins rely on its fields."""
 
     training: Training
-    solutions: int = 15
+    solutions: int
     reference_point: list[float] | None = None
-    start: Literal["random", "even"] = "random"
+    start: Literal["random", "even"]
     penalty: float
     bandwidth: float
     concentration: list[float] | None = None
     """Of the Dirichlet that COSMOS draws its vectors from. Without one, it trains on its fixed vectors."""
+    kernel: Literal["riesz", "gaussian", "exponential"]
+    row_bytes: int = 0
+    """The least that a row's activations take under one vector, as measured; 0 if it is not known."""
+    vectors_share_a_batch: bool = False
 
 
 def _kind_required(schema: dict[str, Any]) -> None:
@@ -111,8 +116,13 @@ class ProblemSpec(Spec):
     @abstractmethod
     def describe(self) -> Description: ...
 
+    @property
     @abstractmethod
-    def recipe(self, preset: Preset, table: "Table | None") -> Recipe: ...
+    def domain(self) -> Domain: ...
+
+    def training_rows(self, table: "Table | None") -> float:
+        """Roughly, before the data is loaded; 0 if that cannot be said."""
+        return 0
 
     @property
     def dataset_name(self) -> str | None:
@@ -126,10 +136,6 @@ class ProblemSpec(Spec):
     def warnings(self, table: "Table | None") -> list[str]:
         """What would train, but mislead."""
         return []
-
-    def batch_bytes(self, batch_size: int, preset: Preset, table: "Table | None") -> int:
-        """The least that a batch's activations take under one vector, as measured; 0 if it is not known."""
-        return 0
 
     def review(self, table: "Table | None") -> Review:
         checked = self.checked(table)
@@ -161,10 +167,10 @@ class MethodSpec(Spec):
     def region_of_interest(self) -> "Region | None":
         return None
 
-    def training(self, preset: Preset, recipe: Recipe) -> Training:
+    def training(self, preset: Preset, recipe: SpecDefaults) -> Training:
         """The defaults for the run's `training`."""
         return recipe.training.model_copy(update={} if self.adapts_vectors else {"vector_learning_rate": None})
 
-    def checked(self, preset: Preset, recipe: Recipe, description: Description) -> Self:
+    def checked(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
         """The spec with its own defaults filled in. Raises InputError if it cannot run on the problem."""
         return self

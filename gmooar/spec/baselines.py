@@ -6,7 +6,7 @@ from pydantic import Field
 
 from gmooar.errors import InputError
 from gmooar.spec import limits
-from gmooar.spec.base import MethodSpec, Preset, ProblemSpec, Recipe, Training
+from gmooar.spec.base import MethodSpec, Preset, ProblemSpec, SpecDefaults
 from gmooar.spec.description import Description
 
 
@@ -27,7 +27,7 @@ class CosmosSpec(MethodSpec):
         description="Of the Dirichlet that vectors are drawn from: one an objective.",
     )
 
-    def checked(self, preset: Preset, recipe: Recipe, description: Description) -> Self:
+    def checked(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
         if self.concentration is not None and len(self.concentration) != len(description.objectives):
             cause = f"needs {len(description.objectives)} numbers, one an objective, but has {len(self.concentration)}"
             raise InputError(("method", "concentration"), cause)
@@ -46,12 +46,6 @@ class _ManyCopiesSpec(MethodSpec):
 
 class _PhnSpec(_ManyCopiesSpec):
     copies = "a hypernetwork a hundred times the network's size"
-
-    def training(self, preset: Preset, recipe: Recipe) -> Training:
-        assert recipe.training.learning_rate
-        # A step on the hypernetwork moves each generated weight through a hundred of its own.
-        rate = 1e-4 if preset == "paper" else recipe.training.learning_rate / 10
-        return super().training(preset, recipe).model_copy(update={"learning_rate": rate})
 
 
 class PhnLsSpec(_PhnSpec):
@@ -82,11 +76,6 @@ class EpoSpec(_EnsembleSpec):
     title = "EPO"
     kind: Literal["epo"] = "epo"
 
-    def training(self, preset: Preset, recipe: Recipe) -> Training:
-        # The paper has no rate for it on test functions. At a higher constant one, solutions chatter about their rays.
-        slower = {"learning_rate": 2e-4} if preset == "paper" and recipe.training.batch_size is None else {}
-        return super().training(preset, recipe).model_copy(update=slower)
-
 
 class MooSvgdSpec(_EnsembleSpec):
     """A network for each solution and no vectors: the solutions descend, and repel one another (Liu et al., 2021)."""
@@ -98,6 +87,5 @@ class MooSvgdSpec(_EnsembleSpec):
         None, gt=0, description="The kernel's reach, as a multiple of the median squared distance over log n."
     )
 
-    def checked(self, preset: Preset, recipe: Recipe, description: Description) -> Self:
-        # On noisy losses any reach at all did harm: networks that differ get little from one another's gradients.
-        return self.with_defaults(bandwidth=0.015 if description.inputs == "none" else 1e-5)
+    def checked(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
+        return self.with_defaults(bandwidth=recipe.bandwidth)

@@ -32,7 +32,7 @@ class Metric(BaseModel):
 
 class ObjectiveDescription(BaseModel):
     name: str
-    type: Literal["function", "loss", "classification", "regression", "fairness"]
+    type: Literal["function", "loss", "classification", "regression", "fairness"] | str
     goal: str
     """What more weight buys, for the end of a slider: "Most accurate"."""
     loss: Metric

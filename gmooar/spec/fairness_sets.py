@@ -6,10 +6,11 @@ from pydantic import Field
 
 from gmooar.errors import InputError
 from gmooar.machine.downloads import Remote
-from gmooar.spec.base import Preset, ProblemSpec, Recipe
+from gmooar.spec.base import Domain, ProblemSpec
 from gmooar.spec.description import Description, Metric
-from gmooar.spec.objectives import Classification, Criterion, Fairness
-from gmooar.spec.table import SplitShares, TableSpec, table_batch_bytes, table_recipe
+from gmooar.spec.objectives.classification import Classification
+from gmooar.spec.objectives.fairness import Criterion, Fairness
+from gmooar.spec.table import SplitShares, TableSpec
 
 if TYPE_CHECKING:
     from gmooar.tables.table import Table
@@ -32,7 +33,6 @@ class BuiltInTableSpec(ProblemSpec):
     """The class that the paper counts."""
     criterion: ClassVar[Criterion]
     paper_flaw: ClassVar[str | None] = None
-    concentration: ClassVar[list[float]] = [0.5, 0.5]
 
     protocol: Literal["default", "paper"] = Field(
         "default", description="`paper` is the published data, split and measure, flaws included."
@@ -63,13 +63,12 @@ class BuiltInTableSpec(ProblemSpec):
             update={"title": f"{self.title}, as in the paper", "objectives": [task, fairness]}
         )
 
-    def batch_bytes(self, batch_size: int, preset: Preset, table: "Table | None") -> int:
-        return table_batch_bytes(preset, self.rows * self.split.train, batch_size)
+    @property
+    def domain(self) -> Domain:
+        return "table"
 
-    def recipe(self, preset: Preset, table: "Table | None") -> Recipe:
-        reference_point = [2.0, 2.0] if self.protocol == "paper" else None
-        recipe = table_recipe(preset, self.rows * self.split.train, objectives=2)
-        return recipe.model_copy(update={"concentration": self.concentration, "reference_point": reference_point})
+    def training_rows(self, table: "Table | None") -> float:
+        return self.rows * self.split.train
 
     def checked(self, table: "Table | None") -> Self:
         if self.protocol == "paper" and self.split != SplitShares():
@@ -123,7 +122,6 @@ class DefaultCreditSpec(BuiltInTableSpec):
     rows = 30_000
     label, favourable, positive, criterion = "default", "no", "yes", "equal_opportunity"
     paper_flaw = "it keeps the row's ID as an input"
-    concentration = [0.1, 0.5]
     remotes = (
         Remote(
             "default/data.csv",

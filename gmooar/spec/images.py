@@ -7,9 +7,9 @@ from pydantic import BaseModel, Field, StringConstraints, field_validator
 
 from gmooar.machine.downloads import Remote
 from gmooar.spec import limits
-from gmooar.spec.base import Preset, ProblemSpec, Recipe, Training, invalid
+from gmooar.spec.base import Domain, ProblemSpec, invalid
 from gmooar.spec.description import Description
-from gmooar.spec.objectives import Classification
+from gmooar.spec.objectives.classification import Classification
 from gmooar.spec.results import Prediction
 
 if TYPE_CHECKING:
@@ -60,27 +60,16 @@ class PairsSpec(ProblemSpec):
     implementation: ClassVar[str] = "gmooar.problems.images.pairs:PairsProblem"
     sources: ClassVar[tuple[Source, Source]]
     pairs: ClassVar[dict[str, int]] = {"train": 108_000, "validation": 12_000, "test": 20_000}
-    epochs: ClassVar[int] = 3
-    penalty: ClassVar[float] = 2
 
     def describe(self) -> Description:
         return _describe(f"{self.title}: two pictures in one", ["top-left", "bottom-right"])
 
-    def batch_bytes(self, batch_size: int, preset: Preset, table: "Table | None") -> int:
-        return min(batch_size, self.pairs["train"]) * 75_000
+    @property
+    def domain(self) -> Domain:
+        return "images"
 
-    def recipe(self, preset: Preset, table: "Table | None") -> Recipe:
-        training = {
-            "default": Training(epochs=self.epochs, batch_size=128, learning_rate=0.008, vector_learning_rate=0.02),
-            "paper": Training(epochs=50, batch_size=256, learning_rate=0.001, vector_learning_rate=0.005),
-        }
-        return Recipe(
-            training=training[preset],
-            reference_point=[2.0, 2.0],
-            penalty=self.penalty,
-            bandwidth=0.01,
-            concentration=[1.2, 1.2],
-        )
+    def training_rows(self, table: "Table | None") -> float:
+        return self.pairs["train"]
 
 
 class MultiDigitsSpec(PairsSpec):
@@ -89,7 +78,6 @@ class MultiDigitsSpec(PairsSpec):
     title = "Multi-Digits"
     sources = ("digits", "digits")
     pairs = {"train": 18_000, "validation": 1_000, "test": 2_000}
-    epochs = 2
     kind: Literal["multi-digits"] = "multi-digits"
 
 
@@ -117,7 +105,6 @@ class MultiFashionMnistSpec(PairsSpec):
     title = "Multi-Fashion+MNIST"
     sources = ("mnist", "fashion")
     remotes = IDX_FILES["mnist"] + IDX_FILES["fashion"]
-    penalty = 8
     kind: Literal["multi-fashion-mnist"] = "multi-fashion-mnist"
 
 
@@ -175,18 +162,6 @@ class CelebaSpec(ProblemSpec):
         subject = " against ".join(self.tasks) if len(self.tasks) <= 3 else f"{len(self.tasks)} tasks"
         return _describe(f"CelebA: {subject}", self.tasks, quick_rows=64)
 
-    def batch_bytes(self, batch_size: int, preset: Preset, table: "Table | None") -> int:
-        return batch_size * 9_000_000  # in bfloat16
-
-    def recipe(self, preset: Preset, table: "Table | None") -> Recipe:
-        training = {
-            "default": Training(epochs=10, batch_size=128, learning_rate=0.002, vector_learning_rate=0.02),
-            "paper": Training(epochs=30, batch_size=32, learning_rate=0.001, vector_learning_rate=0.005),
-        }
-        return Recipe(
-            training=training[preset],
-            reference_point=[2.0] * len(self.tasks),
-            penalty=3,
-            bandwidth=0.01,
-            concentration=[1.0] * len(self.tasks),
-        )
+    @property
+    def domain(self) -> Domain:
+        return "images"

@@ -1,7 +1,7 @@
 """The JSON file of a saved model, which can be read without torch."""
 
 import json
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, StringConstraints, TypeAdapter
 
@@ -11,13 +11,15 @@ from gmooar.spec.run import StoredSpec
 
 MANIFEST_FILE = "model.json"
 SNAPSHOTS_FILE = "snapshots.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SNAPSHOTS = TypeAdapter(list[Snapshot])
 
 
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     spec: StoredSpec
+    recipe: dict[str, Any] | None = None
+    """Format 1 has none."""
     summary: Summary
     files: list[Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9.-]{0,60}$")]]
     """The model's other files, which lie beside this one."""

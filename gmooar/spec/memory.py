@@ -1,10 +1,10 @@
 """Whether a run's steps fit in memory, as far as its spec tells. It is a lower bound, so what could run is let run."""
 
+import math
 from typing import TYPE_CHECKING
 
 from gmooar.errors import InputError
-from gmooar.spec.baselines import EpoSpec, MooSvgdSpec
-from gmooar.spec.methods import GmooarSpec
+from gmooar.spec.defaults import spec_defaults
 from gmooar.spec.run import RunSpec
 
 if TYPE_CHECKING:
@@ -17,10 +17,11 @@ class StepMemory:
     """What the backward pass holds. `spec` is a checked one."""
 
     def __init__(self, spec: RunSpec, table: "Table | None") -> None:
-        batch_size, method = spec.training.batch_size, spec.method
-        jointly = isinstance(method, GmooarSpec) and spec.problem.describe().inputs == "rows"
-        vectors = (spec.solutions or 1) if jointly or isinstance(method, EpoSpec | MooSvgdSpec) else 1
-        self._bytes = vectors * spec.problem.batch_bytes(batch_size, spec.preset, table) if batch_size else 0
+        batch_size, rows = spec.training.batch_size or 0, spec.problem.training_rows(table)
+        known = spec_defaults(spec.situation(rows, len(spec.problem.describe().objectives)))
+        vectors = (spec.solutions or 1) if known.vectors_share_a_batch else 1
+        in_batch = rows / math.ceil(rows / batch_size) if rows and batch_size else batch_size  # an epoch's are equal
+        self._bytes = vectors * int(in_batch * known.row_bytes)
         self._needs = f"needs at least {self._bytes / 1e9:.1f} GB of memory"
         self._advice = "lower `batch_size`" + " or `solutions`" * (vectors > 1)
 

@@ -5,16 +5,13 @@ from typing import ClassVar, Literal, Self
 from pydantic import Field
 
 from gmooar.errors import InputError
-from gmooar.spec.base import MethodSpec, Preset, Recipe
+from gmooar.spec.base import MethodSpec, Preset, SpecDefaults
 from gmooar.spec.description import Description
 from gmooar.spec.region import Region
 
 
 class GmooarSpec(MethodSpec):
-    implementations: ClassVar[dict[Preset, str]] = {
-        "default": "gmooar.methods.gmooar:Gmooar",
-        "paper": "gmooar.methods.gmooar_paper:PaperGmooar",
-    }
+    implementations = dict.fromkeys(("default", "paper"), "gmooar.methods.gmooar.method:Gmooar")
     adapts_vectors: ClassVar[bool] = True
     start: Literal["random", "even"] | None = Field(None, description="Where the reference vectors start.")
     penalty: float | None = Field(
@@ -26,7 +23,7 @@ class GmooarSpec(MethodSpec):
     def region_of_interest(self) -> Region | None:
         return self.region
 
-    def checked(self, preset: Preset, recipe: Recipe, description: Description) -> Self:
+    def checked(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
         if self.region is not None:
             self.region.check(len(description.objectives))
         if preset == "paper":
@@ -46,9 +43,9 @@ class GmooarUSpec(GmooarSpec):
     )
     bandwidth: float | None = Field(None, gt=0, description="The reach of the gaussian and exponential kernels (h).")
 
-    def checked(self, preset: Preset, recipe: Recipe, description: Description) -> Self:
+    def checked(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
         spec = super().checked(preset, recipe, description)
-        spec = spec.with_defaults(kernel="gaussian" if preset == "paper" else "riesz")
+        spec = spec.with_defaults(kernel=recipe.kernel)
         if spec.kernel != "riesz":
             return spec.with_defaults(bandwidth=recipe.bandwidth)
         if spec.bandwidth is not None:

@@ -12,7 +12,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from gmooar.errors import InputError
 from gmooar.spec import limits
-from gmooar.spec.base import MethodSpec, Name, Preset, ProblemSpec, Recipe, Spec, Training
+from gmooar.spec.base import Domain, MethodSpec, Name, ProblemSpec, Spec
 from gmooar.spec.description import Description, Metric, ObjectiveDescription
 
 if TYPE_CHECKING:
@@ -75,18 +75,9 @@ class SignatureSpec(ProblemSpec):
         assert self.outline is not None
         return self.outline.describe()
 
-    def recipe(self, preset: Preset, table: "Table | None") -> Recipe:
-        assert self.outline is not None
-        if self.outline.bounds:
-            training = Training(steps=2000, learning_rate=0.015, vector_learning_rate=0.01)
-            return Recipe(training=training, penalty=5, bandwidth=0.02)
-        return Recipe(
-            training=Training(epochs=10, learning_rate=0.003, vector_learning_rate=0.03),
-            start="even",
-            penalty=0.01,
-            bandwidth=0.01,
-            concentration=[1.0] * len(self.outline.objectives),
-        )
+    @property
+    def domain(self) -> Domain:
+        return "function" if self.outline and self.outline.bounds else "network"
 
 
 class OwnSpec(SignatureSpec):

@@ -10,9 +10,12 @@ from gmooar.errors import InputError
 from gmooar.spec import limits
 from gmooar.spec.base import MethodSpec, Name, Preset, ProblemSpec, Seed, Spec, Training, invalid
 from gmooar.spec.catalog import METHODS, PROBLEMS
+from gmooar.spec.defaults import Rules, Situation, spec_defaults
+from gmooar.spec.fairness_sets import BuiltInTableSpec
 from gmooar.spec.kinds import Kinds
 from gmooar.spec.methods import GmooarUSpec
 from gmooar.spec.own import AbsentMethodSpec, OwnSpec
+from gmooar.spec.recipe import ModelRecipe
 
 if TYPE_CHECKING:
     from gmooar.tables.table import Table
@@ -57,14 +60,23 @@ class RunSpec(Spec):
     def cannot_predict(self) -> str | None:
         return self.problem.cannot_predict or self.method.cannot_predict
 
-    def checked(self, table: "Table | None" = None) -> Self:
-        """The spec with every default filled in. Raises InputError where its parts do not fit together or `table`."""
-        return self.completed(self.problem.checked(table), table)
+    def situation(self, rows: float, objectives: int) -> Situation:
+        problem, method = self.problem, self.method.kind if self.method.kind in METHODS.built_in else "plug-in"
+        protocol = problem.protocol if isinstance(problem, BuiltInTableSpec) else "default"
+        return Situation(problem.domain, problem.kind, protocol, self.preset, method, objectives, rows)
 
-    def completed(self, problem: ProblemSpec, table: "Table | None") -> Self:
+    def resolved(self, recipe: ModelRecipe) -> "ResolvedSpec":
+        return ResolvedSpec.model_construct(**dict(self), recipe=recipe)
+
+    def checked(self, table: "Table | None" = None, rules: Rules | None = None) -> Self:
+        """The spec with every default filled in. Raises InputError where its parts do not fit together or `table`."""
+        return self.completed(self.problem.checked(table), table, rules)
+
+    def completed(self, problem: ProblemSpec, table: "Table | None", rules: Rules | None = None) -> Self:
         """The same, for a caller who has checked the problem already."""
-        description, recipe = problem.describe(), problem.recipe(self.preset, table)
-        objectives = len(description.objectives)
+        objectives = len((description := problem.describe()).objectives)
+        situation = self.model_copy(update={"problem": problem}).situation(problem.training_rows(table), objectives)
+        recipe = spec_defaults(situation, rules)
         if self.reference_point is not None and len(self.reference_point) != objectives:
             cause = f"needs {objectives} numbers, one an objective, but has {len(self.reference_point)}"
             raise InputError("reference_point", cause)
@@ -94,6 +106,12 @@ class RunSpec(Spec):
             solutions=recipe.solutions,
             reference_point=recipe.reference_point,
         )
+
+
+class ResolvedSpec(RunSpec):
+    """What a method is given: the checked spec, and the recipe that was resolved from it."""
+
+    recipe: ModelRecipe = Field(exclude=True)
 
 
 def with_absent_parts(spec: Any) -> Any:

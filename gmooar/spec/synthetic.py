@@ -1,16 +1,13 @@
 """Specs of the paper's test functions."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
 from gmooar.spec import limits
-from gmooar.spec.base import Preset, ProblemSpec, Recipe, Training
+from gmooar.spec.base import Domain, ProblemSpec
 from gmooar.spec.description import Description, Metric, ObjectiveDescription
-
-if TYPE_CHECKING:
-    from gmooar.tables.table import Table
 
 
 class SyntheticSpec(ProblemSpec):
@@ -37,18 +34,9 @@ class SyntheticSpec(ProblemSpec):
             true_front=[self._onto_front(shares) for shares in grids.get(self.objectives, [])] or None,
         )
 
-    def recipe(self, preset: Preset, table: "Table | None") -> Recipe:
-        training = {
-            "default": Training(steps=2000, learning_rate=0.015, vector_learning_rate=0.01),
-            "paper": Training(steps=5000, learning_rate=0.01, vector_learning_rate=0.005),
-        }
-        return Recipe(
-            training=training[preset],
-            solutions=36 if self.objectives == 3 else 15,
-            reference_point=[2.0] * self.objectives,
-            penalty=5,
-            bandwidth=0.02,
-        )
+    @property
+    def domain(self) -> Domain:
+        return "test function"
 
 
 def _onto_sphere(shares: list[float]) -> list[float]:

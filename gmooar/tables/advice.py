@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from gmooar.spec.objectives import Classification
 from gmooar.spec.wording import listed
-from gmooar.tables.design import Design, band_names, thirds
+from gmooar.tables.design import Design
 from gmooar.tables.table import Table
+from gmooar.tables.targets import band_names, thirds
 
 FEW_ROWS = 30
 """Below this many rows, a rate is uncertain by more than 15 points either way."""
@@ -26,9 +26,9 @@ def advice(design: Design, table: Table) -> list[str]:
 
 def _numbers_as_groups(design: Design, table: Table) -> list[str]:
     warnings = []
-    for fairness in design.spec.fairness:
-        for name in fairness.groups:
-            column, cuts = table.columns[name], fairness.bands.get(name)
+    for objective in design.spec.objectives:
+        for name, cuts in objective.grouping.items():
+            column = table.columns[name]
             if column.kind != "number" or column.distinct <= 2:
                 continue
             if cuts is None:
@@ -52,7 +52,7 @@ def _leaks(design: Design, table: Table) -> list[str]:
         cells = _cells(values)
         for task in design.spec.tasks:
             labels = design.targets[task.name].loc[rows]
-            if isinstance(task, Classification):
+            if labels.dtype == "category":
                 leaks = _error_left(cells, labels) < 0.1
             else:
                 leaks = values.dtype == "float64" and values.nunique() > 1 and abs(values.corr(labels)) > 0.995
@@ -84,16 +84,13 @@ def _error_left(cells: pd.Series, labels: pd.Series) -> float:
 def _tiny_groups(design: Design) -> list[str]:
     warnings = []
     validation = design.targets.loc[design.splits["validation"]]
-    tasks = {task.name: task for task in design.spec.tasks if isinstance(task, Classification)}
-    for fairness in design.spec.fairness:
-        counted, what = validation, "rows"
-        if fairness.criterion != "demographic_parity":
-            good = tasks[fairness.of].favourable
-            counted, what = validation[validation[fairness.of] == good], f"rows labelled {good!r}"
-        sizes = counted[fairness.name].value_counts()
+    by_name = {objective.name: objective for objective in design.spec.objectives}
+    for objective in (objective for objective in by_name.values() if objective.grouping):
+        counted, what = objective.counted(validation, by_name)
+        sizes = counted[objective.name].value_counts()
         if tiny := sizes.index[sizes < FEW_ROWS].tolist():
             warnings.append(
-                f"{fairness.name!r} rests on fewer than {FEW_ROWS} {what} in validation for {listed(tiny, 5)}, "
+                f"{objective.name!r} rests on fewer than {FEW_ROWS} {what} in validation for {listed(tiny, 5)}, "
                 "so its gap is mostly chance. Merge groups, or give validation a larger share."
             )
     return warnings

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
 
 import safetensors.torch
 import torch
@@ -11,8 +12,12 @@ from torch import Tensor, nn
 
 from gmooar.errors import InputError
 from gmooar.machine.tensor_files import storable
+from gmooar.methods.base import State
+from gmooar.recipes import format_1
+from gmooar.spec.recipe import Recipe
+from gmooar.training.frozen_weights import Reference
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _RECORD = "record"
 
 
@@ -21,7 +26,6 @@ class BrokenCheckpointError(InputError):
 
 
 class Position(BaseModel):
-    format_version: int = FORMAT_VERSION
     step: int = 0
     snapshots: int = 0
     """How many have been given."""
@@ -33,6 +37,16 @@ class Position(BaseModel):
     training_seconds: float = 0
 
 
+class Record(BaseModel):
+    format_version: int = FORMAT_VERSION
+    position: Position
+    spec: dict[str, Any] | None = None
+    """The fields of the spec that have defaults, as the run began with them. Format 1 has none, and no recipe."""
+    recipe: Recipe | None = None
+    frozen: dict[str, Reference] = {}
+    """The tensors that are left out, by name."""
+
+
 def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {name.removeprefix(f"{prefix}/"): t for name, t in tensors.items() if name.startswith(f"{prefix}/")}
 
@@ -41,24 +55,23 @@ def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {f"{prefix}/{name}": tensor for name, tensor in tensors.items()}
 
 
-def state_of(owner: object) -> dict[str, Tensor]:
-    """The tensors in those of its attributes that are tensors, modules, optimisers or generators."""
+def tensors_of(named: State) -> dict[str, Tensor]:
     state: dict[str, Tensor] = {}
-    for name, value in vars(owner).items():
+    for name, value in named.items():
         if isinstance(value, Tensor | torch.Generator):
             state[name] = value if isinstance(value, Tensor) else value.get_state()
         elif isinstance(value, nn.Module):
             state |= prefixed(name, value.state_dict())
-        elif isinstance(value, torch.optim.Optimizer):
+        else:
             for index, moments in value.state_dict()["state"].items():
                 state |= prefixed(f"{name}/{index}", moments)
     return state
 
 
 @torch.no_grad()
-def restore(owner: object, state: Mapping[str, Tensor]) -> None:
-    """The inverse of `state_of`, in place."""
-    for name, value in vars(owner).items():
+def restore(named: State, state: Mapping[str, Tensor]) -> None:
+    """The inverse of `tensors_of`, in place."""
+    for name, value in named.items():
         if isinstance(value, Tensor):
             value.copy_(state[name])
         elif isinstance(value, torch.Generator):
@@ -66,7 +79,7 @@ def restore(owner: object, state: Mapping[str, Tensor]) -> None:
                 value.set_state(state[name])
         elif isinstance(value, nn.Module):
             value.load_state_dict(under(name, state))
-        elif isinstance(value, torch.optim.Optimizer):
+        else:
             moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
             for key, tensor in under(name, state).items():
                 index, _, moment = key.partition("/")
@@ -74,19 +87,26 @@ def restore(owner: object, state: Mapping[str, Tensor]) -> None:
             value.load_state_dict({"state": moments, "param_groups": value.state_dict()["param_groups"]})
 
 
-def packed(position: Position, tensors: Mapping[str, Tensor]) -> bytes:
-    record = torch.tensor(list(position.model_dump_json().encode()), dtype=torch.uint8)
-    return storable({**tensors, _RECORD: record})
+class Checkpoint(NamedTuple):
+    record: Record
+    tensors: dict[str, Tensor]
 
+    def packed(self) -> bytes:
+        record = torch.frombuffer(bytearray(self.record.model_dump_json().encode()), dtype=torch.uint8)
+        return storable({**self.tensors, _RECORD: record})
 
-def unpacked(data: bytes) -> tuple[Position, dict[str, Tensor]]:
-    try:
-        tensors = safetensors.torch.load(data)
-        record = json.loads(bytes(tensors.pop(_RECORD).tolist()))
-    except (safetensors.SafetensorError, KeyError, ValueError) as error:
-        raise BrokenCheckpointError("checkpoint", f"it is not whole ({error})") from error
-    if (version := record["format_version"]) > FORMAT_VERSION:
-        raise InputError(
-            "checkpoint", f"it has format {version}, which is newer than this gmooar reads: upgrade gmooar"
-        )
-    return Position(**record), tensors
+    @classmethod
+    def read(cls, data: bytes) -> Self:
+        try:
+            tensors = safetensors.torch.load(data)
+            record = json.loads(tensors.pop(_RECORD).numpy().tobytes())
+        except (safetensors.SafetensorError, KeyError, ValueError) as error:
+            raise BrokenCheckpointError("checkpoint", "it is missing or not whole") from error
+        if (version := record["format_version"]) > FORMAT_VERSION:
+            raise InputError(
+                "checkpoint", f"it has format {version}, which is newer than this gmooar reads: upgrade gmooar"
+            )
+        if version == 1:
+            tensors |= prefixed("method", format_1.method_state(under("method", tensors)))
+            return cls(Record(position=Position(**record)), tensors)
+        return cls(Record.model_validate(record), tensors)

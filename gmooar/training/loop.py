@@ -12,7 +12,7 @@ from torch import Tensor
 from gmooar.errors import TrainingError
 from gmooar.machine import devices
 from gmooar.machine.downloads import Report, local_copy
-from gmooar.methods.base import method_class
+from gmooar.methods.plugins import new_method
 from gmooar.model import Model
 from gmooar.model.family import Family
 from gmooar.pareto.hypervolume import hypervolume
@@ -28,10 +28,11 @@ from gmooar.tables.reading import read_table
 from gmooar.tables.table import Table
 from gmooar.training import checkpoints, summary
 from gmooar.training.acceleration import accelerate
-from gmooar.training.checkpoints import Position
+from gmooar.training.checkpoints import BrokenCheckpointError, Checkpoint, Position, Record
+from gmooar.training.frozen_weights import FrozenWeights
 from gmooar.training.scoring_plan import scoring_plan
+from gmooar.training.starting import checked, filled_in, resolved
 
-_NEAR_TIE = 0.002
 _STEPS_A_NAN_CHECK = 50  # reading the loss makes a GPU wait
 
 
@@ -45,15 +46,21 @@ class Trainer:
         on_download: Report = lambda name, share: None,
         problem: BaseProblem | None = None,
         cpu_only: bool = False,
+        checkpoint: bytes | None = None,
     ) -> None:
-        """Without `table`, a `table` problem's `dataset` is read as a path. A caller's own is `problem`."""
+        """Without `table`, a `table` problem's `dataset` is read as a path. A caller's own is `problem`.
+
+        With `checkpoint`, it goes on exactly as the trainer that wrote it would have.
+        """
+        saved = None if checkpoint is None else Checkpoint.read(checkpoint)
         if table is None and isinstance(spec.problem, TableSpec):
             table = read_table(Path(spec.problem.dataset).read_bytes(), spec.problem.read or ReadOptions())
-        spec = spec.checked(table)
+        spec = checked(spec, table, saved)
         for remote in spec.problem.remotes:
             local_copy(remote, on_download)
         self._started = time.perf_counter()
-        self.problem = problem or problem_class(spec.problem).from_spec(spec.problem, spec.preset, table)
+        source = problem or problem_class(spec.problem).from_spec(spec.problem, table)
+        self.problem, self.recipe = resolved(spec, source, saved)
         self.device = devices.chosen("cpu" if cpu_only and spec.device == "auto" else spec.device, self.problem)
         StepMemory(spec, table).require(devices.memory_bytes(self.device), f"the {devices.name(self.device)}")
         self.spec = spec if spec.reference_point else spec.with_defaults(reference_point=self.problem.reference_point())
@@ -66,18 +73,18 @@ class Trainer:
         self._reference = torch.tensor(
             self.spec.reference_point or [-math.inf] * self.problem.objectives, device=self.device
         )
-        self.method = method_class(spec).suited_to(self.problem.tuning())(
-            self.problem, self.spec, self.steps, self._reference
-        )
+        self.method = new_method(self.problem, self.spec.resolved(self.recipe), self.steps, self._reference)
         accelerate(self.method.network.plain, training, self.device)
         region = spec.method.region_of_interest
         self._boundary = region.boundary(self.problem.objectives) if region else []
-        self._plan = scoring_plan(self.problem, self.steps, batch_size, len(self.method.vectors) + len(self._boundary))
-        # On a small split a chance gap of 0 would otherwise keep an early, untrained state for good.
-        near_tie = max(self.problem.rows.get("validation", math.inf) ** -0.5, _NEAR_TIE)
-        self._near_tie = near_tie if spec.preset == "default" else 0
+        scored = len(self.method.vectors) + len(self._boundary)
+        self._plan = scoring_plan(self.recipe.scoring, self.problem.rows, self.steps, batch_size, scored)
         self.position = Position()
-        self._keep()
+        self._frozen = FrozenWeights(self.method.network)
+        if saved is None:
+            self._keep()
+        else:
+            self._resume(saved)
 
     @property
     def progress(self) -> float:
@@ -114,18 +121,24 @@ class Trainer:
             yield snapshot
 
     def checkpoint(self) -> bytes:
-        """All that `resume` needs to go on exactly as this trainer would."""
-        tensors = checkpoints.prefixed("method", checkpoints.state_of(self.method))
+        tensors = checkpoints.prefixed("method", checkpoints.tensors_of(self.method.named_state()))
         tensors |= checkpoints.prefixed("best", self._best_weights)
         tensors |= {"best vectors": self._best_vectors, "random": torch.get_rng_state()}
         if self.device != devices.CPU:
             tensors[f"random on {self.device.type}"] = torch.get_device_module(self.device).get_rng_state(self.device)
-        return checkpoints.packed(self.position.model_copy(update={"seconds": self._seconds()}), tensors)
+        position, frozen = (
+            self.position.model_copy(update={"seconds": self._seconds()}),
+            self._frozen.references(tensors),
+        )
+        record = Record(position=position, spec=filled_in(self.spec), recipe=self.recipe, frozen=frozen)
+        return Checkpoint(record, {name: tensor for name, tensor in tensors.items() if name not in frozen}).packed()
 
-    def resume(self, data: bytes) -> None:
-        """Call it before iterating. Raises InputError, with nothing changed, if `data` is not a whole checkpoint."""
-        self.position, tensors = checkpoints.unpacked(data)
-        checkpoints.restore(self.method, checkpoints.under("method", tensors))
+    def _resume(self, saved: Checkpoint) -> None:
+        self.position, frozen = saved.record.position, saved.record.frozen
+        if changed := [reference.weight for reference in frozen.values() if not self._frozen.has(reference)]:
+            raise BrokenCheckpointError("checkpoint", f"the frozen weight {changed[0]!r} is not what it was")
+        tensors = saved.tensors | {name: self._frozen.tensor(reference) for name, reference in frozen.items()}
+        checkpoints.restore(self.method.named_state(), checkpoints.under("method", tensors))
         self._best_weights, self._best_vectors = checkpoints.under("best", tensors), tensors["best vectors"]
         torch.set_rng_state(tensors["random"])
         if (random := tensors.get(f"random on {self.device.type}")) is not None:
@@ -172,7 +185,7 @@ class Trainer:
     def _consider(self, objectives: Tensor) -> None:
         """Keeps this state unless an earlier one was clearly better: at a near tie, the later is more settled."""
         volume = self._volume(objectives)
-        good = self.method.keeps_last_state or volume >= (1 - self._near_tie) * self.position.best_volume
+        good = self.method.keeps_last_state or volume >= (1 - self._plan.near_tie) * self.position.best_volume
         if self.position.step > 0 and good:
             if volume >= self.position.best_volume:
                 self.position.best_volume, self.position.best_objectives = volume, objectives.tolist()
@@ -211,13 +224,13 @@ class Trainer:
 
     def model(self) -> Model:
         with torch.random.fork_rng([]):  # so that asking mid-run does not change the rest of it
-            network = self.method.build_network(self.problem, self.spec)
+            network = self.method.build_network(self.method.problem, self.method.spec)
         network.load_state_dict(self._best_weights)
-        family, preferences = Family(self.problem, network, self.device), on_simplex(self._best_vectors)
+        family, preferences = Family(self.problem, network, self.recipe, self.device), on_simplex(self._best_vectors)
         spec = self.spec.with_defaults(reference_point=self._reference.tolist())
         assert spec.reference_point is not None
         validation = summary.front(family, preferences, "validation", spec.reference_point)
-        curve = summary.curve(family, validation.points, self.spec.method.continuous)
+        curve = summary.curve(family, validation.points, self.spec.method.continuous, self.recipe.scoring.curve_points)
         facts = Summary(
             description=self.problem.description,
             validation=validation,
@@ -233,4 +246,4 @@ class Trainer:
             training_seconds=self.position.training_seconds,
             device=devices.name(self.device),
         )
-        return Model(spec, facts, Family(self.problem, network))
+        return Model(spec, facts, Family(self.problem, network, self.recipe))

@@ -15,7 +15,7 @@ from gmooar.problems.base import BaseProblem
 from gmooar.spec.results import Front, Matrix, Point, Split
 from gmooar.spec.run import RunSpec
 
-_SCOUTS = 21
+_COARSE_POINTS = 21
 _BARELY = 0.005  # of the reference point
 _HALVINGS = 14
 _NARROWEST_GAP = 0.06  # of the front's extent
@@ -37,9 +37,9 @@ def front(family: Family, preferences: Matrix, split: Split, reference_point: li
     )
 
 
-def curve(family: Family, solutions: Sequence[Point], continuous: bool) -> list[Point]:
+def curve(family: Family, solutions: Sequence[Point], continuous: bool, count: int | None) -> list[Point]:
     """Points all over the simplex, `solutions` among them, from the first objective's best end to the last's."""
-    objectives, count = family.problem.objectives, family.problem.effort.curve_points
+    objectives = family.problem.objectives
     if count is None and continuous and objectives == 2:
         preferences = _along_curve(family)
     elif count == 0 or not continuous:
@@ -76,9 +76,9 @@ def _in_pieces(family: Family, points: list[Point]) -> list[Point]:
 
 def _along_curve(family: Family) -> Matrix:
     """Preferences that are equally far apart along the front, as measured by a first coarse pass."""
-    weights = np.linspace(0, 1, _SCOUTS)
-    scouts = objectives_of(family.points([[1 - w, w] for w in weights], "validation")).numpy()
-    scaled = scouts / np.ptp(scouts, axis=0).clip(min=1e-30)
+    weights = np.linspace(0, 1, _COARSE_POINTS)
+    coarse = objectives_of(family.points([[1 - w, w] for w in weights], "validation")).numpy()
+    scaled = coarse / np.ptp(coarse, axis=0).clip(min=1e-30)
     # The small constant keeps a stretch in which nothing changes from being skipped altogether.
     travelled = np.concatenate([[0], (np.linalg.norm(np.diff(scaled, axis=0), axis=1) + 0.01).cumsum()])
     even = np.interp(np.linspace(0, travelled[-1], _CURVE_POINTS), travelled, weights).round(4)

@@ -81,7 +81,7 @@ def test_svgds_gradient_is_its_formula_by_autograd():
     kernel = (-squared / (2 * torch.pdist(losses.detach()).square().median() / np.log(5))).exp()
     shortest = (torch.from_numpy(shortest_mix((jacobian @ jacobian.mT).numpy()))[:, None] @ jacobian)[:, 0]
     expected = (kernel @ shortest + 0.5 * torch.autograd.grad(kernel.sum(), weights)[0][..., 0]) / 5
-    torch.testing.assert_close(stein_gradient(losses.detach(), jacobian, bandwidth=2), expected)
+    torch.testing.assert_close(stein_gradient(losses.detach(), jacobian, bandwidth=2, repulsion=0.5), expected)
 
 
 @pytest.mark.slow

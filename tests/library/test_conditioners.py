@@ -3,26 +3,33 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 from torch import nn
 
-from gmooar.networks.concat import Concat
+from gmooar.conditioners.catalog import conditioned
 from gmooar.networks.convolutional import LeNet
-from gmooar.networks.film import Film
-from gmooar.networks.functional import Ensemble
 from gmooar.networks.mlp import Mlp
 
 
-def conditioned(identity):
+def film_on(plain, starts_as_plain):
+    config = {"generator_width": 5, "input_scale": 2, "starts_as_plain": starts_as_plain, "layers": plain.layers()}
+    return conditioned(lambda: plain, {"kind": "film", "objectives": 2, **config})
+
+
+def concat_on(plain):
+    return conditioned(lambda: plain, {"kind": "concat", "objectives": 2})
+
+
+def on_rows(starts_as_plain):
     plain, inputs = Mlp(nn.Identity(), [4, 8, 8, 2], nn.SiLU), torch.randn(500, 4)
     before = plain(inputs)
-    return Film(plain, plain.sites(), 2, 5, identity), inputs, before
+    return film_on(plain, starts_as_plain), inputs, before
 
 
 def test_it_starts_as_the_plain_network():
-    film, inputs, before = conditioned(identity=True)
+    film, inputs, before = on_rows(starts_as_plain=True)
     torch.testing.assert_close(film(inputs, torch.eye(2)), before.expand(2, -1, -1))
 
 
 def test_threads_at_different_preferences_get_what_one_batch_of_them_gets():
-    film, inputs, _ = conditioned(identity=False)
+    film, inputs, _ = on_rows(starts_as_plain=False)
     weights = torch.linspace(0, 1, 200)
     vectors = torch.stack([weights, 1 - weights], dim=1)
     with ThreadPoolExecutor(8) as pool:
@@ -32,8 +39,8 @@ def test_threads_at_different_preferences_get_what_one_batch_of_them_gets():
 
 
 def test_many_vectors_on_images_equal_one_at_a_time_and_row_by_row():
-    plain, pixels = LeNet(5, standardised=True), 255 * torch.rand(3, 36, 36, 1)
-    film, vectors = Film(plain, plain.sites(), 2, 20, identity=False), torch.tensor([[1, 0], [0.5, 0.5], [0.1, 0.9]])
+    plain, pixels = LeNet(5, 50, 90), 255 * torch.rand(3, 36, 36, 1)
+    film, vectors = film_on(plain, starts_as_plain=False), torch.tensor([[1, 0], [0.5, 0.5], [0.1, 0.9]])
     singly = torch.stack([film.at(vector, pixels) for vector in vectors])
     torch.testing.assert_close(film(pixels, vectors), singly)
     torch.testing.assert_close(film.row_by_row(pixels, vectors)[:, 0], singly[range(3), range(3)])
@@ -43,7 +50,7 @@ def test_many_vectors_on_images_equal_one_at_a_time_and_row_by_row():
 
 def test_concat_is_the_network_with_the_vector_appended_to_a_row():
     concat, rows, vector = (
-        Concat(Mlp(nn.Identity(), [4, 8, 2], nn.ReLU), 2),
+        concat_on(Mlp(nn.Identity(), [4, 8, 2], nn.ReLU)),
         torch.randn(5, 4),
         torch.tensor([0.3, 0.7]),
     )
@@ -56,7 +63,7 @@ def test_concat_is_the_network_with_the_vector_appended_to_a_row():
 
 def test_concat_is_the_network_with_channels_appended_to_an_image():
     torch.manual_seed(1)
-    concat, images = Concat(nn.Sequential(nn.Conv2d(1, 4, 5), nn.Flatten()), 2), torch.randn(3, 1, 36, 36)
+    concat, images = concat_on(nn.Sequential(nn.Conv2d(1, 4, 5), nn.Flatten())), torch.randn(3, 1, 36, 36)
     vector, first = torch.tensor([[0.3, 0.7]]), concat.plain[0]
     channels = nn.functional.interpolate(concat.upsampler(vector), (36, 36)).expand(3, -1, -1, -1)
     joined = torch.conv2d(
@@ -67,7 +74,8 @@ def test_concat_is_the_network_with_channels_appended_to_an_image():
 
 
 def test_an_ensemble_in_one_pass_equals_its_members_one_by_one():
-    ensemble, rows = Ensemble(lambda: Mlp(nn.Identity(), [4, 8, 2], nn.ReLU), torch.eye(3)), torch.randn(5, 4)
+    config = {"kind": "ensemble", "objectives": 3, "solutions": 3}
+    ensemble, rows = conditioned(lambda: Mlp(nn.Identity(), [4, 8, 2], nn.ReLU), config), torch.randn(5, 4)
     members = torch.stack([ensemble.frozen(vector)(rows) for vector in torch.eye(3)])
     torch.testing.assert_close(ensemble(rows, torch.eye(3)), members)
     assert not torch.allclose(members[0], members[1])

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 import torch
 
-from tests.release.pinned import RESULTS, TOLERANCE, pinned
+from tests.release.pinned import RESULTS, pinned, tolerance
 from tests.support.cases import CASES, INTERRUPTED_AT, SOLUTIONS, Case
+from tests.support.rules import every_default_changed
 
 PINNED = json.loads(RESULTS.read_text())
 
@@ -24,7 +25,7 @@ def _noise(case):
 
 
 def test_a_seeded_run_gives_the_pinned_result(case):
-    assert pinned(case) == pytest.approx(PINNED[case.name], **TOLERANCE)
+    assert pinned(case) == pytest.approx(PINNED[case.name], **tolerance(case))
 
 
 def test_snapshots_are_finite_and_only_learned_vectors_move(case):
@@ -45,14 +46,17 @@ def test_a_seed_fixes_the_run(case):
     assert list(again) == case.snapshots[:5]
 
 
-def test_a_resumed_run_equals_an_unbroken_one(case):
+def test_a_resumed_run_equals_an_unbroken_one_whatever_the_defaults_have_become(case):
     torch.manual_seed(99)
-    trainer = case.trainer(case.checkpoint)
-    assert list(trainer) == [snapshot for snapshot in case.snapshots if snapshot.step >= INTERRUPTED_AT]
-    assert trainer.model().front("test") == case.model.front("test")
+    with every_default_changed():
+        trainer = case.trainer(case.checkpoint)
+        assert list(trainer) == [snapshot for snapshot in case.snapshots if snapshot.step >= INTERRUPTED_AT]
+        assert trainer.model().front("test") == case.model.front("test")
+    assert trainer.spec == case.checked
 
 
-def test_a_saved_model_gives_each_solution_back(case, tmp_path):
+@every_default_changed()
+def test_a_saved_model_gives_each_solution_back_whatever_the_defaults_have_become(case, tmp_path):
     case.model.save(tmp_path)
     loaded, exact = case.load(tmp_path), case.own is None and case.kind != "images"
     for split in ("validation", "test"):

@@ -10,9 +10,9 @@ import torch
 from fairlearn.metrics import true_positive_rate_difference
 
 from gmooar.errors import InputError
-from gmooar.problems.table.regularisation import WEIGHT_DECAY_WITHOUT_PILOT
 from gmooar.spec.run import RunSpec
 from gmooar.training import Trainer
+from tests.support.rules import with_rule
 from tests.support.tables import trained
 
 ROWS = 600
@@ -83,10 +83,15 @@ def test_the_papers_measure_is_a_difference_of_counts_with_the_true_gap_beside_i
     assert [metric.label for metric in adult.summary.description.quoted][1:] == ["Count difference", "Opportunity gap"]
 
 
+def test_its_report_gives_the_count_difference_on_test(adult):
+    point, metric = adult.evaluate([1, 1], "test"), adult.summary.description.objectives[1].headline
+    assert f"{metric.format(point.objectives[1])} <small>(no interval)" in adult.report([1, 1])
+
+
 @pytest.mark.parametrize("method", ["gmooar-u", "cosmos", "phn-ls", "epo"])
 @pytest.mark.parametrize("preset", ["default", "paper"])
-def test_every_conditioners_export_matches_predict(data_folder, method, preset, monkeypatch):
-    monkeypatch.setattr("gmooar.problems.table.problem.EncodedTable._pilot", lambda _: WEIGHT_DECAY_WITHOUT_PILOT)
+@with_rule({"pilot": None})
+def test_every_conditioners_export_matches_predict(data_folder, method, preset):
     spec = {"problem": {"kind": "compas"}, "method": {"kind": method}, "preset": preset, "solutions": 3}
     model = trained(spec | {"training": {"steps": 20}})[0]
     rows, session = (

@@ -7,11 +7,13 @@ import pytest
 import torch
 from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTensorMode
 
-from gmooar.methods.base import method_class
+from gmooar.methods.plugins import new_method
 from gmooar.problems.base import problem_class
 from gmooar.spec.images import MultiDigitsSpec
 from gmooar.spec.run import RunSpec
+from gmooar.training.starting import resolved
 from tests.support import tables
+from tests.support.rules import all_tables_large
 
 # Autograd refuses a fake `cuda` where there is no driver, so `meta` stands for it.
 ELSEWHERE = torch.device("meta")
@@ -41,14 +43,15 @@ def stand_ins(monkeypatch):
     monkeypatch.setattr(importlib.import_module("torch.optim.adam"), "_device_dtype_check_for_fused", id)
     monkeypatch.setattr(torch.Tensor, "exponential_", lambda tensor, generator: tensor)  # on meta it takes none
     monkeypatch.setattr(MultiDigitsSpec, "pairs", {"train": 256, "validation": 8, "test": 8})
-    monkeypatch.setattr("gmooar.problems.table.problem.LARGE_TABLE", 0)
+    with all_tables_large():
+        yield
 
 
 def steps_elsewhere(table, problem, method, preset="default"):
     spec = RunSpec(problem=PROBLEMS[problem], method=method, preset=preset, solutions=4).checked(table)
-    built = problem_class(spec.problem).from_spec(spec.problem, preset, table)
+    built, recipe = resolved(spec, problem_class(spec.problem).from_spec(spec.problem, table), None)
     reference = torch.tensor(built.reference_point(), device=ELSEWHERE)
-    learner = method_class(spec).suited_to(built.tuning())(built, spec, 2000, reference)
+    learner = new_method(built, spec.resolved(recipe), 2000, reference)
     batches = built.batches(spec.training.batch_size, 0, ELSEWHERE, 0)
     steps = [(next(batches), step) for step in MOVING_AND_RESEEDING]
     with FakeTensorMode(allow_non_fake_inputs=True):

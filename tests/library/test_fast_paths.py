@@ -8,9 +8,11 @@ import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from gmooar.problems.table.heads import ClassificationHead, FairnessHead, widest_gap
+from gmooar.pareto.intervals import widest_gap
+from gmooar.problems.table.objectives.classification import ClassificationObjective
+from gmooar.problems.table.objectives.fairness import FairnessObjective, Surrogate
 from gmooar.problems.table.typed_rows import TypedRows
-from gmooar.spec.objectives import Criterion
+from gmooar.spec.objectives.fairness import Criterion
 
 ROW = {"income": 1.234, "debt": None, "age": 40, "city": "Zürich", "plan": "007", "joined": "2021-02-03", "id": 1}
 numbers = st.none() | st.integers(-(10**20), 10**20) | st.floats(-1e30, 1e30) | st.sampled_from([1.234, 12.5, -0.0])
@@ -37,6 +39,7 @@ def test_any_other_row_is_left_to_the_reader(fair_model, odd):
 
 
 RARE = [0.95, 0.05]
+SURROGATE = Surrogate(temperature=0.5, rare_share=0.1, rare_gap_weight=2, rare_error_weight=1.5)
 
 
 def plain_fairness_loss(head, outputs, target):
@@ -45,16 +48,16 @@ def plain_fairness_loss(head, outputs, target):
         return head.compared(head.counts(selected[:, rows], target[rows])) / sizes.clamp(min=1), sizes > 0
 
     margin = head.of.margin(outputs, head.favourable)
-    hard, soft, pull = (margin > 0).double(), (margin / 0.5).sigmoid(), 0
-    for judging, pulled in itertools.permutations([slice(0, None, 2), slice(1, None, 2)]):
+    hard, soft, soft_gap = (margin > 0).double(), (margin / 0.5).sigmoid(), 0
+    for judging, trained in itertools.permutations([slice(0, None, 2), slice(1, None, 2)]):
         judged, known = rates(hard, judging)
         (signs,) = torch.autograd.grad(widest_gap(judged.requires_grad_(), known).sum(), judged)
-        pull = pull + (signs * rates(soft, pulled)[0]).sum() / 2
+        soft_gap = soft_gap + (signs * rates(soft, trained)[0]).sum() / 2
     if head.of.shares == RARE:
         good, threshold = target % 2, head.of.threshold
         errors = 2 * (threshold * soft * (1 - good) + (1 - threshold) * (1 - soft) * good)
-        pull = 2 * pull + 1.5 * errors.mean(dim=1).sum()
-    return widest_gap(*rates(hard, slice(None))), torch.autograd.grad(pull, outputs)[0]
+        soft_gap = 2 * soft_gap + 1.5 * errors.mean(dim=1).sum()
+    return widest_gap(*rates(hard, slice(None))), torch.autograd.grad(soft_gap, outputs)[0]
 
 
 @pytest.mark.parametrize(
@@ -63,8 +66,8 @@ def plain_fairness_loss(head, outputs, target):
 @given(st.integers(0, 1000), st.integers(2, 60), st.integers(2, 5), st.sampled_from(get_args(Criterion)))
 def test_the_fairness_loss_equals_autograd_through_each_halfs_rates(shares, threshold, seed, rows, groups, criterion):
     classes = list("abc")[: len(shares)]
-    of = ClassificationHead(name="y", start=0, classes=classes, shares=shares, favourable=1, threshold=threshold)
-    head = FairnessHead(name="gap", of=of, criterion=criterion, groups=list("ABCDE")[:groups])
+    of = ClassificationObjective(name="y", start=0, classes=classes, shares=shares, favourable=1, threshold=threshold)
+    head = FairnessObjective(name="gap", of=of, criterion=criterion, groups=list("ABCDE")[:groups], surrogate=SURROGATE)
     random = torch.Generator().manual_seed(seed)
     outputs = torch.randn(3, rows, len(classes) - 1, generator=random, dtype=torch.float64).requires_grad_()
     target = torch.randint(2 * groups, (rows,), generator=random).double()

@@ -5,8 +5,8 @@ import torch
 
 import gmooar
 from gmooar.errors import InputError, TrainingError
+from gmooar.methods.gmooar.reseeding import reseeded
 from gmooar.methods.muon import Muon, orthogonalised
-from gmooar.methods.reseeding import reseeded
 from gmooar.spec.run import RunSpec
 from gmooar.training import Trainer
 from tests.support.tables import trained
@@ -68,7 +68,7 @@ def test_cuda_is_refused_without_a_gpu():
 def test_only_a_crowded_or_dominated_vector_is_reseeded(third, moved):
     points = torch.tensor([[0.0, 1], [1, 0], third])
     candidates = torch.tensor([[0.1, 0.9], [0.6, 0.4]])
-    result = reseeded(points, points, candidates, candidates)
+    result = reseeded(points, points, candidates, candidates, crowded=0.5)
     assert ([0.6, 0.4] in result.double().round(decimals=3).tolist()) == moved
     assert (result != points).any(dim=1).sum() == moved
 
@@ -78,7 +78,7 @@ def test_a_newer_or_broken_model_folder_is_refused(fair_model, tmp_path):
     (tmp_path / "weights.safetensors").write_bytes(b"cut")
     with pytest.raises(InputError, match="does not hold a whole saved model"):
         gmooar.load(tmp_path)
-    (tmp_path / "model.json").write_text('{"format_version": 2}')
+    (tmp_path / "model.json").write_text('{"format_version": 3}')
     with pytest.raises(InputError, match="upgrade gmooar"):
         gmooar.load(tmp_path)
 
@@ -94,7 +94,7 @@ def test_orthogonalising_keeps_the_singular_vectors_and_evens_the_values(shape):
 
 def test_muon_follows_torchs_own_on_a_matrix():
     ours, theirs = (torch.nn.Parameter(torch.ones(8, 16)) for _ in range(2))
-    optimisers = Muon([ours], 0.1), torch.optim.Muon([theirs], lr=0.1, weight_decay=0.1, momentum=0.9)
+    optimisers = Muon([ours], 0.1, 0.9), torch.optim.Muon([theirs], lr=0.1, weight_decay=0.1, momentum=0.9)
     optimisers[0].param_groups[0]["lr"] = 0.1
     for _ in range(5):
         ours.grad = theirs.grad = torch.randn(8, 16)

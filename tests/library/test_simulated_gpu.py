@@ -19,6 +19,7 @@ from gmooar.spec.run import RunSpec
 from gmooar.training import Trainer
 from tests.support import tables
 from tests.support.faces import write_celeba
+from tests.support.rules import all_tables_large, with_rule
 from tests.support.simulated_gpu import simulated_gpu
 
 PROBLEMS = {
@@ -32,7 +33,8 @@ PROBLEMS = {
 @pytest.fixture(autouse=True)
 def _small(monkeypatch):
     monkeypatch.setattr(MultiDigitsSpec, "pairs", {"train": 128, "validation": 8, "test": 8})
-    monkeypatch.setattr("gmooar.problems.table.problem.LARGE_TABLE", 0)
+    with all_tables_large():
+        yield
 
 
 class Reader(nn.Module):
@@ -96,9 +98,9 @@ def test_no_step_waits_for_the_gpu(loans_table, problem, method):
 def test_a_run_on_the_gpu_resumes_and_ends_as_on_the_cpu(loans_table, problem, method):
     spec = RunSpec(problem=PROBLEMS[problem], method={"kind": method}, solutions=3, training={"steps": 3})
     with simulated_gpu():
-        broken, resumed = Trainer(spec, loans_table), Trainer(spec, loans_table)
+        broken = Trainer(spec, loans_table)
         list(zip(range(2), broken, strict=False))
-        resumed.resume(broken.checkpoint())
+        resumed = Trainer(spec, loans_table, checkpoint=broken.checkpoint())
         list(resumed)
         model = resumed.model()
     assert model.summary.device == "Simulated"
@@ -150,11 +152,10 @@ def test_auto_gives_apples_gpu_a_large_network_and_no_float64(method, objectives
 def test_faces_go_to_apples_gpu_and_images_are_scored_with_no_float64_there(tmp_path, monkeypatch):
     write_celeba(tmp_path, 2, 2, 2)
     monkeypatch.setenv("GMOOAR_DATA", str(tmp_path))
-    faces = CelebaProblem.from_spec(CelebaSpec(), "default", None)
+    faces = CelebaProblem.from_spec(CelebaSpec(), None)
     monkeypatch.setattr(PairsProblem, "suits", CelebaProblem.suits)  # the same code, on a far smaller network
-    monkeypatch.setattr(PairsProblem, "effort", CelebaProblem.effort)
     spec = RunSpec(problem=PROBLEMS["pictures"], solutions=2, training={"steps": 2})
-    with simulated_gpu("mps"):
+    with simulated_gpu("mps"), with_rule({"scoring": {"snapshots": [4, 80], "curve_points": 0}}):
         assert devices.chosen("auto", faces) == devices.MPS
         assert tables.trained(spec)[0].summary.device == "MPS"
         assert Trainer(spec, cpu_only=True).device == devices.CPU

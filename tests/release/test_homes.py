@@ -1,15 +1,35 @@
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
-from tests.release.home import HOMES, PREFERENCE, answers
+import gmooar
+from gmooar.spec.manifest import FORMAT_VERSION
+from tests.release.home import HOMES, PREFERENCE, answers, own_problems
+from tests.support.rules import every_default_changed
 from tests.support.server import Server
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.parametrize("stored", sorted(HOMES.iterdir()), ids=lambda path: path.stem)
 
 
-@pytest.mark.parametrize("stored", sorted(HOMES.iterdir()), ids=lambda path: path.stem)
+@every_default_changed()
+def test_its_models_say_the_same_under_other_defaults_and_once_saved_again(stored, tmp_path):
+    shutil.unpack_archive(stored, tmp_path)
+    expected = json.loads((tmp_path / "expected.json").read_text())
+    with closing(sqlite3.connect(tmp_path / "gmooar.db")) as database:
+        folders = dict(database.execute("SELECT name, model_path FROM runs WHERE status = 'succeeded'"))
+    assert folders.keys() == expected.keys() - {"predictions"}
+    for name, folder in folders.items():
+        problem = own_problems().get(name)
+        gmooar.load(tmp_path / "files" / folder, problem).save(tmp_path / name)
+        assert json.loads((tmp_path / name / "model.json").read_text())["format_version"] == FORMAT_VERSION
+        for each in (tmp_path / "files" / folder, tmp_path / name):
+            assert gmooar.load(each, problem).evaluate(PREFERENCE).objectives == pytest.approx(expected[name], rel=1e-5)
+
+
+@pytest.mark.slow
 def test_a_released_home_opens_whole(stored, tmp_path):
     shutil.unpack_archive(stored, tmp_path / "home")
     expected = json.loads((tmp_path / "home" / "expected.json").read_text())
@@ -26,3 +46,5 @@ def test_a_released_home_opens_whole(stored, tmp_path):
 
         resumed = client.resume(halted.id).wait(120)
         assert (resumed.status, resumed.resumed_from_step > 0) == ("succeeded", True)
+        assert client.recipe(resumed.id)["problem"]["network"]["widths"] == [128, 32, 32]
+        assert (client.recipe(table.id) is None) == stored.name.startswith("1")

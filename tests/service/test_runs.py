@@ -89,7 +89,7 @@ def test_the_downloaded_model_answers_as_the_server_does(server, loans_run, loan
         ('{"problem": {"kind": "table", "dataset": "/etc/passwd"}}', "problem.objectives", "required"),
         (f'{{{DTLZ2}, "sede": 1}}', "sede", "not permitted"),
         (f'{{{DTLZ2}, "name": "a\\u0000"}}', "name", "NUL"),
-        (f'{{{DTLZ2}, "name": "\\ud800"}}', "name", "valid string"),
+        (f'{{{DTLZ2}, "name": "\\ud800"}}', "name", "half of a character"),
         (f'{{{DTLZ2}, "seed": 2147483648}}', "seed", "2147483647"),
         (f'{{{DTLZ2}, "reference_point": [2]}}', "reference_point", "needs 2 numbers"),
         (f'{{{DTLZ2}, "training": {{"learning_rate": NaN}}}}', "training.learning_rate", "finite"),

@@ -15,6 +15,7 @@ from gmooar.spec.own import OwnSpec
 from gmooar.spec.run import RunSpec
 from gmooar.training import Trainer
 from tests.support import tables
+from tests.support.rules import all_tables_large
 
 STEPS, SOLUTIONS, INTERRUPTED_AT = 40, 4, 27
 INPUTS = torch.linspace(-1, 1, 192).view(64, 3)
@@ -77,7 +78,7 @@ class OwnOptimiser(gmooar.Method):
         vectors = self.drawn()
         losses = self.losses(batch, vectors)
         self.typical.lerp_(losses.detach().mean(dim=0), 0.5)
-        loss = (vectors * losses / self.typical.clamp(min=0.1)).mean()
+        loss = (vectors * losses).sum(dim=1).mean() / self.typical.mean().clamp(min=0.1)
         self.momentum.zero_grad()
         loss.backward()
         self.momentum.step()
@@ -114,10 +115,9 @@ CASES = [
 
 @contextlib.contextmanager
 def few_rows(large_tables=True):
-    """A table that counts as large needs no pilot runs."""
     with (
         mock.patch.object(MultiDigitsSpec, "pairs", {"train": 600, "validation": 48, "test": 24}),
-        mock.patch("gmooar.problems.table.problem.LARGE_TABLE", 0 if large_tables else 10_000),
+        all_tables_large() if large_tables else contextlib.nullcontext(),
     ):
         yield
 
@@ -138,7 +138,7 @@ class Case:
             spec["training"] |= {"batch_size": 16}
         if problem == "images" and preset == "paper" and not method.startswith("phn"):
             spec["training"] |= {"batch_size": 48, "learning_rate": 0.005}  # or so few steps teach it nothing
-        if problem == "network" and method in ("epo", "moo-svgd", "own-optimiser"):
+        if problem == "network" and method in ("epo", "moo-svgd"):
             spec["training"] |= {"learning_rate": 0.03}
         if problem == "region":
             spec["method"]["region"] = _REGION
@@ -150,10 +150,7 @@ class Case:
 
     def trainer(self, checkpoint=None):
         with few_rows(large_tables=self.kind != "small table"):
-            trainer = Trainer(self.spec, self.table, problem=self.own)
-        if checkpoint:
-            trainer.resume(checkpoint)
-        return trainer
+            return Trainer(self.spec, self.table, problem=self.own, checkpoint=checkpoint)
 
     def load(self, folder):
         with mock.patch.object(METHODS, "_plugged_in", {"own-optimiser": OwnOptimiserSpec}):
@@ -165,7 +162,7 @@ class Case:
             self.snapshots += [snapshot] if snapshot else []
             if snapshot is None and trainer.position.step == INTERRUPTED_AT:
                 self.checkpoint = trainer.checkpoint()
-        self.model = trainer.model()
+        self.checked, self.model = trainer.spec, trainer.model()
         return self
 
 

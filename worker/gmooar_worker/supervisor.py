@@ -150,7 +150,7 @@ class Supervisor:
         for event in events:
             match event:
                 case {"started": started}:
-                    self._write(lease.start, started["spec"], started["step"])
+                    self._write(lease.start, started["spec"], started["recipe"], started["step"])
                 case {"activity": activity}:
                     self._write(lease.busy_with, activity)
                 case {"checkpoint": checkpoint}:
@@ -162,8 +162,8 @@ class Supervisor:
                     return "succeeded"
                 case {"stopped": _}:
                     return self._release()
-                case {"broken checkpoint": _}:
-                    self._write(lease.give_up_checkpoint)
+                case {"broken checkpoint": cause}:
+                    self._write(lease.give_up_checkpoint, cause)
                     return "queued again, as its checkpoint is broken"
                 case {"error": error}:
                     self._write(lease.fail, error)

@@ -52,12 +52,17 @@ def _train(job: dict[str, Any], emit: Emit, stop: threading.Event) -> None:
     if spec.cannot_predict:
         raise TrainingError(f"{spec.cannot_predict} Install it on every worker, then resume the run.")
     trainer = Trainer(
-        spec, table, lambda name, share: emit("activity", f"Downloading {name}: {share:.0%}"), cpu_only=job["cpu_only"]
+        spec,
+        table,
+        lambda name, share: emit("activity", f"Downloading {name}: {share:.0%}"),
+        cpu_only=job["cpu_only"],
+        checkpoint=Path(job["checkpoint"]).read_bytes() if job["checkpoint"] else None,
     )
-    if job["checkpoint"]:
-        trainer.resume(Path(job["checkpoint"]).read_bytes())
     position, saved = trainer.position, time.monotonic()
-    emit("started", {"spec": trainer.spec.model_dump(mode="json"), "step": position.step})
+    emit(
+        "started",
+        {"spec": trainer.spec.model_dump(mode="json"), "recipe": trainer.recipe.stored(), "step": position.step},
+    )
     for snapshot in trainer.ticks():
         if snapshot:
             emit("snapshot", snapshot.model_dump())
@@ -92,8 +97,8 @@ def main(pipe: Connection, job: dict[str, Any]) -> None:
         else:
             emit("ready", True)
             emit("gpu", None if job["gpu"] is None else devices.cuda_name(job["gpu"]))
-    except BrokenCheckpointError:
-        emit("broken checkpoint", True)
+    except BrokenCheckpointError as error:
+        emit("broken checkpoint", error.cause)
     except (InputError, TrainingError) as error:
         emit("error", str(error))
     except (MemoryError, torch.OutOfMemoryError):

@@ -1,6 +1,6 @@
 """Submitting and following runs."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Query, UploadFile
 from fastapi.responses import PlainTextResponse
@@ -78,6 +78,12 @@ def snapshots(
     offset: Offset = 0,
 ) -> SnapshotPage:
     return backend.runs.snapshots(run_id, after, limit, offset)
+
+
+@router.get("/{run_id}/recipe")
+def recipe(backend: Backend, run_id: str) -> dict[str, Any] | None:
+    """Every number and choice that the spec does not hold. Null until training starts, and for a run of format 1."""
+    return backend.runs.recipe(run_id)
 
 
 @router.get("/{run_id}/log", response_class=PlainTextResponse)

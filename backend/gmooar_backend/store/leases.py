@@ -117,16 +117,16 @@ class Lease:
     def log(self, line: str) -> None:
         self._write(log=logged(line))
 
-    def start(self, spec: dict[str, Any], step: int) -> None:
+    def start(self, spec: dict[str, Any], recipe: dict[str, Any], step: int) -> None:
         """Stores the spec again, now with the reference point that training derived."""
         resumed = {"log": logged(f"Resumed from step {step:,}.")}
-        self._write(spec=spec, activity=None, **(resumed if self.checkpoint_path else {}))
+        self._write(spec=spec, recipe=recipe, activity=None, **(resumed if self.checkpoint_path else {}))
 
     def point_to_checkpoint(self, path: str, snapshots: int) -> None:
         self._write(checkpoint_path=path, checkpoint_snapshots=snapshots)
 
-    def give_up_checkpoint(self) -> None:
-        line = "Its checkpoint is missing or not whole. It is queued again, to start from its first step."
+    def give_up_checkpoint(self, cause: str) -> None:
+        line = f"Its checkpoint is of no use, as {cause}. It is queued again, to start from its first step."
         self._write(**requeued(line), checkpoint_path=None, checkpoint_snapshots=0, resumed_from_step=None)
 
     def busy_with(self, activity: str) -> None:

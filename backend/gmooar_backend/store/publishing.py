@@ -19,6 +19,7 @@ def publish(database: Database, files: Files, parts: Mapping[str, bytes], name: 
         from gmooar.model import Model
 
         model = Model.from_files(parts.__getitem__)
+    manifest = Manifest.read(parts[MANIFEST_FILE])
     spec, summary, snapshots = (
         model.spec.model_copy(update={"name": name or model.spec.name}),
         model.summary,
@@ -29,7 +30,7 @@ def publish(database: Database, files: Files, parts: Mapping[str, bytes], name: 
         rows = [row for snapshot in snapshots for row in (*snapshot.vectors, *snapshot.objectives, *snapshot.plotted)]
         rows += [p.preference for p in (*summary.curve, *summary.validation.points, *summary.test.points)]
         stored = [spec.model_dump(), summary.model_dump(), [snapshot.model_dump() for snapshot in snapshots]]
-        json.dumps(stored, allow_nan=False, ensure_ascii=False).encode()
+        json.dumps([*stored, manifest.recipe], allow_nan=False, ensure_ascii=False).encode()
         whole = names == summary.description.objective_names and {len(row) for row in rows} == {len(names)}
         whole &= bool(
             spec.name and spec.reference_point and summary.curve and summary.test.points and summary.validation.points
@@ -42,11 +43,12 @@ def publish(database: Database, files: Files, parts: Mapping[str, bytes], name: 
         (run_id,) = next_ids(session, 1, 1)
     path = f"runs/{run_id}/published/model"
     with files.removed_on_failure(f"runs/{run_id}"):
-        for file in (MANIFEST_FILE, *Manifest.read(parts[MANIFEST_FILE]).files):
+        for file in (MANIFEST_FILE, *manifest.files):
             files.write(f"{path}/{file}", parts[file])
         with database.write() as session:
             row = RunRow(id=run_id, name=spec.name, spec=spec.model_dump(mode="json"), objective_names=names, **values)
             row.status, row.device, row.model_path = "succeeded", spec.device, path
+            row.recipe = manifest.recipe
             row.log = "Published from elsewhere.\n"
             row.due_at = row.started_at = row.finished_at = Now()
             session.add(row)

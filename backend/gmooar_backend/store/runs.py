@@ -207,6 +207,10 @@ class Runs:
     def delete_sweep(self, sweep: str) -> list[Run]:
         return self._delete(lambda session: _members(session, sweep, lock=True))
 
+    def recipe(self, run_id: str) -> dict[str, Any] | None:
+        with self._database.read() as session:
+            return fetch(session, RunRow, run_id).recipe
+
     def log(self, run_id: str) -> str:
         with self._database.read() as session:
             return fetch(session, RunRow, run_id).log

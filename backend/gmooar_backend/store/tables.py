@@ -52,6 +52,8 @@ class RunRow(Identified):
     __tablename__ = "runs"
 
     spec: Mapped[dict[str, Any]]
+    recipe: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
+    """Null until training starts, and for a run that ended in format 1."""
     dataset_id: Mapped[str | None] = mapped_column(ForeignKey("datasets.id"), index=True)
     sweep: Mapped[str | None] = mapped_column(index=True)
     objective_names: Mapped[list[Any]]

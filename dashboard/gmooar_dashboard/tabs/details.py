@@ -1,6 +1,9 @@
 """The Details tab."""
 
+import json
 import shlex
+from collections.abc import Iterator
+from typing import Any
 
 import dash_mantine_components as dmc
 import flask
@@ -10,7 +13,7 @@ from gmooar.spec.description import significant
 from gmooar.spec.results import why_no_hypervolume
 from gmooar.spec.service import Run
 from gmooar_dashboard.api import client, run_url
-from gmooar_dashboard.components import card, cautions, download_link, file_name, hint
+from gmooar_dashboard.components import Node, card, cautions, download_link, file_name, hint
 
 
 def _facts(run: Run) -> dict[str, str]:
@@ -35,6 +38,25 @@ def _facts(run: Run) -> dict[str, str]:
     return facts | {f"Rows, {split}": f"{count:,}" for split, count in summary.rows.items()}
 
 
+def _lines(settings: dict[str, Any], indent: str = "") -> Iterator[str]:
+    for name, value in settings.items():
+        if isinstance(value, dict):
+            yield from (f"{indent}{name}:", *_lines(value, indent + "  ")) if value else ()
+        elif isinstance(value, list) and value and isinstance(value[0], dict):
+            yield from (f"{indent}{name}:", *(f"{indent}  {json.dumps(item, ensure_ascii=False)}" for item in value))
+        elif value is not None:
+            yield f"{indent}{name}: {json.dumps(value, ensure_ascii=False)}"
+
+
+def _recipe(run: Run) -> Node:
+    if recipe := client().recipe(run.id):
+        said = hint("Every other number and choice. They are stored with the run, so no upgrade changes them.")
+        return card("Recipe", said, html.Pre("\n".join(_lines(recipe)), id="recipe"))
+    if run.status == "succeeded":
+        return card("Recipe", hint("This model has format 1, which stores none. It keeps to that format's defaults."))
+    return card("Recipe", hint("It is resolved when training starts."))
+
+
 def layout(run: Run) -> html.Div:
     spec = run.spec.model_dump_json(exclude_none=True)
     # The browser's own origin, which is https behind a proxy that talks plain HTTP to us.
@@ -57,4 +79,6 @@ def layout(run: Run) -> html.Div:
         card("Log", html.Pre(client().log(run.id) or "Nothing yet.")),
     ]
     full_spec = card("Spec", html.Pre(run.spec.model_dump_json(indent=2, exclude_none=True)))
-    return html.Div([html.Div(left, className="stack"), full_spec], className="columns")
+    return html.Div(
+        [html.Div(left, className="stack"), html.Div([full_spec, _recipe(run)], className="stack")], className="columns"
+    )

@@ -10,7 +10,7 @@ from dash import ALL, Input, Output, State, callback, clientside_callback, dcc, 
 from gmooar.client import ApiError
 from gmooar.spec.datasets import Cell, Column, Kind
 from gmooar.spec.fairness_sets import BuiltInTableSpec
-from gmooar.spec.objectives import Classification, Regression
+from gmooar.spec.objectives.base import TaskSpec
 from gmooar.spec.results import Matrix, Prediction
 from gmooar.spec.service import Run
 from gmooar.spec.table import TableSpec
@@ -28,7 +28,7 @@ _MISSING = {"value": "?", "label": "(missing)"}
 _DATE_ADVICE = "A date could have its day or its month first. Type it as year, month and day, such as 2024-02-01."
 
 
-def _tasks(run: Run) -> list[Classification | Regression]:
+def _tasks(run: Run) -> list[TaskSpec]:
     spec = run.spec.problem.as_table() if isinstance(run.spec.problem, BuiltInTableSpec) else run.spec.problem
     assert isinstance(spec, TableSpec)
     return spec.tasks
@@ -155,12 +155,7 @@ def _trace(
         here, *others = client().trace(run_id, row, [preference, *itertools.chain(*paths.values())])
     except ApiError as error:
         return None, problem(_DATE_ADVICE if "day_first" in error.faults else causes(error)), errors
-    if isinstance(task, Regression):
-        (value, *values), measure, threshold = [p[name]["value"] for p in (here, *others)], name, None
-    else:
-        label = task.favourable or others[0][name]["label"]
-        value, *values = [p[name]["probabilities"][label] for p in (here, *others)]
-        measure, threshold = f"Probability of {label}", task.threshold
+    (value, *values), measure, threshold = task.trace([prediction[name] for prediction in (here, *others)])
     along = iter(values)
     lines = {path: list(itertools.islice(along, len(preferences))) for path, preferences in paths.items()}
     return row_trace(lines, places, value, ends, measure, threshold), _decision(here, preference), errors

@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
@@ -18,11 +18,9 @@ from torch import Tensor
 from gmooar.errors import InputError
 from gmooar.machine.downloads import data_folder
 from gmooar.networks.convolutional import EfficientNet
-from gmooar.problems.base import Effort
 from gmooar.problems.images.files import on_background
 from gmooar.problems.images.problem import ImageProblem
 from gmooar.problems.tensors import Batch, shuffled_rows
-from gmooar.spec.base import Preset
 from gmooar.spec.images import CelebaSpec
 from gmooar.spec.results import Split
 
@@ -53,7 +51,6 @@ def _listing(folder: Path, tasks: list[str]) -> pd.DataFrame:
 
 
 class CelebaProblem(ImageProblem):
-    effort = Effort(torch.float32, fewest_snapshots=4, fewest_sample_rows=8, curve_points=0, epochs_a_validation=3)
     rows_at_once = 256
     gallery_candidates = 24
 
@@ -63,12 +60,8 @@ class CelebaProblem(ImageProblem):
         self._folder = data_folder() / "celeba"
 
     @classmethod
-    def from_spec(cls, spec: CelebaSpec, preset: Preset, table: object) -> Self:
-        return cls(spec)
-
-    @classmethod
-    def from_files(cls, spec: CelebaSpec, preset: Preset, files: Mapping[str, bytes]) -> Self:
-        """No face is stored with the model. It predicts anywhere, but is scored only where the data is."""
+    def from_spec(cls, spec: CelebaSpec, table: object) -> Self:
+        """No face is stored with a model. It predicts anywhere, but is scored only where the data is."""
         return cls(spec)
 
     @cached_property

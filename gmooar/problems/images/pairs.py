@@ -10,16 +10,16 @@ import numpy as np
 import safetensors.torch
 import torch
 from PIL import Image, ImageOps
+from pydantic import Field
 from torch.nn import functional
 
 from gmooar.errors import InputError
 from gmooar.machine.downloads import Remote, local_copy
 from gmooar.networks.convolutional import PAIR_SIDE, LeNet
-from gmooar.problems.base import Effort
 from gmooar.problems.images.files import on_background
 from gmooar.problems.images.problem import ImageProblem
 from gmooar.problems.tensors import Batch, shuffled_rows
-from gmooar.spec.base import Preset
+from gmooar.spec.base import Spec
 from gmooar.spec.images import IDX_FILES, PairsSpec, Source
 from gmooar.spec.results import Split
 
@@ -78,29 +78,33 @@ def paired(first: Labelled, second: Labelled, count: int, random: np.random.Gene
     return Batch(torch.from_numpy(canvas[..., None]), torch.from_numpy(labels))
 
 
+class LeNetShape(Spec):
+    first_kernel: int = Field(ge=1, le=15)
+    pixel_offset: float
+    pixel_scale: float = Field(gt=0)
+
+
 class PairsProblem(ImageProblem):
-    effort = Effort(torch.float32, fewest_snapshots=20, fewest_sample_rows=128, curve_points=5, epochs_a_validation=5)
+    Settings = LeNetShape
     rows_at_once = 512
     gallery_candidates = 256
-    muon_rate = 9
-    paper_milestones = (0.4, 0.8)
 
-    def __init__(self, spec: PairsSpec, preset: Preset, splits: dict[str, Batch]) -> None:
+    def __init__(self, spec: PairsSpec, splits: dict[str, Batch]) -> None:
         self.description = spec.describe()
         self.classes = [_CLOTHES if source == "fashion" else list("0123456789") for source in spec.sources]
-        self._pairs, self._preset, self._splits = spec.pairs, preset, splits
+        self._pairs, self._splits = spec.pairs, splits
 
     @classmethod
-    def from_spec(cls, spec: PairsSpec, preset: Preset, table: object) -> Self:
+    def from_spec(cls, spec: PairsSpec, table: object) -> Self:
         """The pairs are the same for every seed, so that runs can be compared."""
         sources, random = {source: singles(source) for source in set(spec.sources)}, np.random.default_rng(0)
         first, second = (sources[source] for source in spec.sources)
-        return cls(spec, preset, {name: paired(first[name], second[name], n, random) for name, n in spec.pairs.items()})
+        return cls(spec, {name: paired(first[name], second[name], n, random) for name, n in spec.pairs.items()})
 
     @classmethod
-    def from_files(cls, spec: PairsSpec, preset: Preset, files: Mapping[str, bytes]) -> Self:
+    def from_files(cls, spec: PairsSpec, files: Mapping[str, bytes]) -> Self:
         held = safetensors.torch.load(zlib.decompress(files[_HELD_OUT_FILE]))
-        return cls(spec, preset, {s: Batch(held[f"{s}.inputs"], held[f"{s}.targets"]) for s in ("validation", "test")})
+        return cls(spec, {s: Batch(held[f"{s}.inputs"], held[f"{s}.targets"]) for s in ("validation", "test")})
 
     def to_files(self) -> dict[str, bytes]:
         """With its held-out images, a model can be scored where the data folder is not."""
@@ -112,10 +116,7 @@ class PairsProblem(ImageProblem):
         return self._pairs
 
     def network(self) -> LeNet:
-        return LeNet(first_kernel=5, standardised=self._preset == "default")
-
-    def network_to_copy(self) -> LeNet:
-        return LeNet(first_kernel=9, standardised=False) if self._preset == "paper" else self.network()
+        return LeNet(**dict(self.settings))
 
     def batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Batch]:
         assert batch_size

@@ -1,7 +1,7 @@
 """What the problems on images share. Inputs are pixels of shape (rows, height, width, channels)."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -11,24 +11,21 @@ from torch.nn import functional
 
 from gmooar.errors import InputError
 from gmooar.machine.devices import precise, with_float64
-from gmooar.networks.conditioner import Conditioner
 from gmooar.networks.convolutional import EfficientNet, LeNet
-from gmooar.networks.film import Film
-from gmooar.problems.base import Scores, Tuning
+from gmooar.problems.base import Scores
 from gmooar.problems.images.files import data_url, opened
 from gmooar.problems.tensors import Batch, TensorProblem
 from gmooar.spec import limits
 from gmooar.spec.images import Picture
 from gmooar.spec.results import Prediction, Split
 
-_PROBE_SHARE = 8
+if TYPE_CHECKING:
+    from gmooar.conditioners.base import Conditioner
 
 
 class ImageProblem(TensorProblem):
     classes: list[list[str]]
     """Each task's labels. All tasks have as many; with two, the network gives only the second one's logit."""
-    paper_milestones: tuple[float, ...] = ()
-    muon_rate: float = 0
     gallery_candidates: int
 
     @abstractmethod
@@ -38,31 +35,8 @@ class ImageProblem(TensorProblem):
     def fitted(self, image: Image.Image) -> Image.Image:
         """A caller's RGBA image, made like those of the training set."""
 
-    def film(self) -> Film:
-        network = self.network()
-        return Film(network, network.sites(), self.objectives, generator_width=20)
-
-    def tuning(self) -> Tuning:
-        return Tuning(
-            scalariser="weighted_sum",
-            # Tasks on one image help one another, so none is ever dropped altogether. A floor that shrank with their
-            # number would leave each task to a few rows of a batch, and EfficientNet at chance.
-            weight_floor=[0.3] * self.objectives,
-            smallest_range=[1.0] * self.objectives,  # cross-entropies are on one scale already
-            reaches_zero=[False] * self.objectives,
-            random_vectors=32,
-            vectors_on="each row",
-            vector_step_every=32,
-            weight_decay=0.05,
-            muon_rate=self.muon_rate,
-            paper_milestones=self.paper_milestones,
-        )
-
     def reference_point(self) -> list[float]:
         return [2.0] * self.objectives
-
-    def probe(self, batch: Batch) -> Batch:
-        return batch.take(slice(max(len(batch.inputs) // _PROBE_SHARE, 2)))
 
     def _logits(self, outputs: Tensor) -> Tensor:
         """Shape (..., tasks, classes)."""
@@ -73,6 +47,9 @@ class ImageProblem(TensorProblem):
         """`targets` has shape (rows, tasks), or (vectors, rows, tasks) if each vector has rows of its own."""
         logs = self._logits(outputs).log_softmax(dim=-1)
         return -logs.gather(-1, targets.long().expand(logs.shape[:-1])[..., None])[..., 0].mean(dim=1)
+
+    def row_losses_at(self, network: "Conditioner", vectors: Tensor, batch: Batch) -> Tensor:
+        return self.losses(network.row_by_row(batch.inputs, vectors), batch.targets[:, None])
 
     def scores(self, outputs: Tensor, targets: Tensor) -> Scores:
         outputs, targets = precise(outputs), targets.to(with_float64(targets.device))
@@ -104,14 +81,14 @@ class ImageProblem(TensorProblem):
             for row in self._logits(outputs).double().softmax(dim=-1).tolist()
         ]
 
-    def most_swayed(self, network: Conditioner, ends: Tensor, split: Split) -> Batch:
+    def most_swayed(self, network: "Conditioner", ends: Tensor, split: Split) -> Batch:
         """A sample of a split, first the images whose probabilities differ most between two vectors."""
         inputs, targets = self.held_out(split).take(slice(self.gallery_candidates))
         pixels = torch.cat(list(self.loaded(inputs)))
         first, last = self._logits(self.outputs(network, ends, pixels)).softmax(dim=-1)
         return Batch(pixels, targets).take((first - last).abs().sum(dim=(1, 2)).argsort(descending=True, stable=True))
 
-    def gallery(self, network: Conditioner, vector: Tensor, shown: Batch) -> list[Picture]:
+    def gallery(self, network: "Conditioner", vector: Tensor, shown: Batch) -> list[Picture]:
         predictions = self.decode(self.outputs(network, vector[None], shown.inputs)[0])
         tasks = list(zip(self.description.objective_names, self.classes, strict=True))
         return [

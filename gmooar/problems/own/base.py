@@ -9,7 +9,6 @@ from torch import Tensor
 
 from gmooar.errors import InputError, explain
 from gmooar.problems.base import BaseProblem, Scores
-from gmooar.spec.base import Preset
 from gmooar.spec.own import PluginSpec, Signature
 
 
@@ -27,7 +26,7 @@ class OwnProblem(BaseProblem):
         self._signs = [-1.0 if objective.maximize else 1.0 for objective in self.signature.objectives]
 
     @classmethod
-    def from_spec(cls, spec: PluginSpec, preset: Preset, table: object) -> Self:
+    def from_spec(cls, spec: PluginSpec, table: object) -> Self:
         problem = spec.built()
         assert isinstance(problem, cls)
         problem.description = spec.describe()

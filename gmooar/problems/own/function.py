@@ -2,41 +2,45 @@
 
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
-from scipy.stats import qmc
 from torch import Tensor, nn
 
 from gmooar.errors import InputError
-from gmooar.networks.conditioner import Conditioner
-from gmooar.networks.experts import Experts
-from gmooar.networks.mlp import Mlp
-from gmooar.pareto.scalarisers import smooth_tchebycheff
-from gmooar.problems.base import Effort, Scores, Tuning
+from gmooar.networks.mlp import Mlp, MlpShape
+from gmooar.pareto.latin_hypercube import spread_logits
+from gmooar.problems.base import Scores
 from gmooar.problems.own.base import OwnProblem
 from gmooar.spec.results import Prediction, Split
 
-_EXPERTS = 16
-_LARGEST_LOGIT = 15
-_INWARD_SLOPE = 1e-3
+if TYPE_CHECKING:
+    from gmooar.conditioners.base import Conditioner
+
+
+class FunctionSettings(MlpShape):
+    largest_logit: float
+    inward_slope: float
 
 
 class _Squash(torch.autograd.Function):
     """A sigmoid that stays just off 0 and 1, where roots have no gradient, and that can always be pulled back."""
 
     @staticmethod
-    def forward(context: Any, logits: Tensor) -> Tensor:
-        shares = logits.clamp(-_LARGEST_LOGIT, _LARGEST_LOGIT).sigmoid()
+    def forward(context: Any, logits: Tensor, settings: FunctionSettings) -> Tensor:
+        context.settings = settings
+        shares = logits.clamp(-settings.largest_logit, settings.largest_logit).sigmoid()
         context.save_for_backward(logits, shares)
         return shares
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         logits, shares = context.saved_tensors
         gradient, slope = gradient.nan_to_num(0, 0, 0), shares * (1 - shares)
-        outward = slope * (logits.abs() < _LARGEST_LOGIT)
-        return gradient * torch.where(gradient * logits > 0, slope.clamp(min=_INWARD_SLOPE), outward)
+        outward = slope * (logits.abs() < context.settings.largest_logit)
+        return gradient * torch.where(
+            gradient * logits > 0, slope.clamp(min=context.settings.inward_slope), outward
+        ), None
 
 
 class FunctionProblem(OwnProblem):
@@ -49,7 +53,8 @@ class FunctionProblem(OwnProblem):
         title: For the dashboard.
     """
 
-    effort = Effort(precision=None)
+    Settings = FunctionSettings
+    settings: FunctionSettings
 
     def __init__(
         self,
@@ -75,18 +80,15 @@ class FunctionProblem(OwnProblem):
             [{"name": name, "maximize": name in maximised} for name in objectives], title, bounds=bounds
         )
         self._function, self._bounds = function, torch.tensor(bounds).T
-        self._smallest_range = self._surveyed()
+        self._spreads = self._surveyed()
 
     def suits(self, gpu: torch.device) -> bool:
         return False  # it is tiny, and the function's own constants are on the CPU
 
-    def _spread_out(self, count: int, seed: int) -> Tensor:
-        """Logits of a Latin hypercube in the box."""
-        return torch.tensor(qmc.LatinHypercube(self._bounds.shape[1], rng=seed).random(count)).float().logit(0.01)
-
     def _surveyed(self) -> list[float]:
         """Each objective's spread over the box. Raises InputError if the function is unfit."""
-        variables = self._variables(self._spread_out(64, seed=0)).requires_grad_()
+        lower, upper = self._bounds.float()
+        variables = lower.lerp(upper, spread_logits(64, len(lower), seed=0).sigmoid()).requires_grad_()
         values = self._function(variables)
         if not isinstance(values, Tensor) or values.shape != (64, self.objectives):
             given = list(values.shape) if isinstance(values, Tensor) else f"a {type(values).__name__}"
@@ -99,53 +101,40 @@ class FunctionProblem(OwnProblem):
         first, third = values.detach().float().quantile(torch.tensor([0.25, 0.75]), dim=0)
         return torch.where(third > first, third - first, values.detach().float().std(dim=0)).clamp(min=1e-20).tolist()
 
-    def tuning(self) -> Tuning:
-        return Tuning(
-            scalariser="tchebycheff",
-            weight_floor=[0.0] * self.objectives,
-            smallest_range=self._smallest_range,
-            reaches_zero=[False] * self.objectives,
-            random_vectors=16,
-            vectors_on="experts",
-        )
+    def loss_scales(self, family: Callable[[], "Conditioner"]) -> list[float]:
+        return self._spreads
 
     def network(self) -> Mlp:
-        return Mlp(nn.Identity(), [1, 64, 64, self._bounds.shape[1]], nn.SiLU)
-
-    def film(self) -> Experts:
-        return Experts(self._spread_out(_EXPERTS, int(torch.randint(2**31, ()))), self._smallest_range)
+        return self.settings.built(nn.Identity(), 1, self._bounds.shape[1])
 
     def batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[None]:
         return itertools.repeat(None)
 
-    def _variables(self, logits: Tensor) -> Tensor:
-        lower, upper = self._bounds.to(logits)
-        return lower.lerp(upper, _Squash.apply(logits))
-
-    def candidates(self, network: Conditioner, vectors: Tensor) -> tuple[Tensor, Tensor]:
+    def _candidates(self, network: "Conditioner", vectors: Tensor) -> tuple[Tensor, Tensor]:
         """Each expert's variables and losses at each vector: shapes (vectors, experts, ...)."""
-        ones = vectors.new_ones(network.count if isinstance(network, Experts) else 1, 1)
-        variables = self._variables(network(ones, vectors))
+        logits = network(vectors.new_ones(getattr(network, "experts", 1), 1), vectors)
+        lower, upper = self._bounds.to(logits)
+        variables = lower.lerp(upper, _Squash.apply(logits, self.settings))
         losses = self._minimised(self._function(variables.flatten(0, 1)).to(vectors.dtype))
         return variables, losses.unflatten(0, variables.shape[:2])
 
-    def best(self, network: Conditioner, vectors: Tensor, losses: Tensor) -> tuple[Tensor, Tensor]:
-        """The index into `candidates` of the expert that answers each vector."""
-        points = network.normaliser(losses.detach()) if isinstance(network, Experts) else losses.detach()
-        ranks = smooth_tchebycheff(points.mT, vectors.detach()[..., None], smoothing=1e-3)
-        return torch.arange(len(vectors), device=vectors.device), ranks.argmin(dim=1)
+    def _solutions(self, network: Any, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        variables, losses = self._candidates(network, vectors)
+        best = network.best(vectors, losses) if losses.shape[1] > 1 else (slice(None), 0)
+        return variables[best], losses[best]
 
-    def losses_at(self, network: Conditioner, vectors: Tensor, batch: None) -> Tensor:
-        _, losses = self.candidates(network, vectors)
-        return losses[self.best(network, vectors, losses)]
+    def expert_losses_at(self, network: "Conditioner", vectors: Tensor) -> Tensor:
+        return self._candidates(network, vectors)[1]
+
+    def losses_at(self, network: "Conditioner", vectors: Tensor, batch: None) -> Tensor:
+        return self._solutions(network, vectors)[1]
 
     @torch.no_grad()
-    def scores_at(self, network: Conditioner, vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
+    def scores_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         return self._scores(self._minimised(self.losses_at(network, vectors, None)).double(), {})
 
     @torch.no_grad()
-    def predict_at(self, network: Conditioner, vector: Tensor, inputs: Any) -> list[Prediction]:
+    def predict_at(self, network: "Conditioner", vector: Tensor, inputs: Any) -> list[Prediction]:
         if inputs is not None and len(inputs):
             raise InputError("inputs", "this problem has none: leave them out to get its decision vector")
-        variables, losses = self.candidates(network, vector[None])
-        return [{"x": {"value": variables[self.best(network, vector[None], losses)][0].tolist()}}]
+        return [{"x": {"value": self._solutions(network, vector[None])[0][0].tolist()}}]

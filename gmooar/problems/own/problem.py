@@ -6,23 +6,24 @@ import itertools
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from gmooar.errors import InputError
 from gmooar.machine.devices import CPU, listed_gpu, seeded, steady, with_float64
-from gmooar.networks.conditioner import Conditioner
-from gmooar.networks.film import Film, Site
-from gmooar.networks.sites import find_sites
-from gmooar.problems.base import Effort, Scores, Tuning
+from gmooar.networks.layers import Layer, find_layers
+from gmooar.networks.weights import batch_norms
+from gmooar.problems.base import Scores
 from gmooar.problems.own import batches
 from gmooar.problems.own.base import OwnProblem
 from gmooar.problems.own.batches import Call, moved
 from gmooar.problems.own.objective import Loss, Objective
 from gmooar.spec.results import Split
+
+if TYPE_CHECKING:
+    from gmooar.conditioners.base import Conditioner
 
 _WEIGHTS_THAT_SUIT_MPS = 1_000_000
 _SHOWN_ROWS = 8
@@ -45,10 +46,6 @@ def _size(loader: Iterable[Any], name: str) -> tuple[int, int]:
     return count, rows
 
 
-def is_frozen(norm: _BatchNorm) -> bool:
-    return norm.affine and not norm.weight.requires_grad
-
-
 class Problem(OwnProblem):
     """A network of your own with competing losses.
 
@@ -62,10 +59,6 @@ class Problem(OwnProblem):
             default a tuple's first item, and a dict's entries that `forward` names.
         title: For the dashboard.
     """
-
-    effort = Effort(
-        precision=None, fewest_snapshots=20, fewest_sample_rows=128, curve_points=11, epochs_a_validation=10
-    )
 
     def __init__(
         self,
@@ -87,6 +80,10 @@ class Problem(OwnProblem):
             {"name": k, "maximize": o.maximize, "metrics": list(o.metrics)} for k, o in self._objectives.items()
         ]
         self._set_signature(signatures, title, validation_rows=self.rows["validation"])
+
+    def configured(self, settings: Mapping[str, Any]) -> Self:
+        """It has no settings, and a copy would probe the network anew."""
+        return self
 
     @property
     def rows(self) -> dict[str, int]:
@@ -152,14 +149,14 @@ class Problem(OwnProblem):
         return network
 
     @functools.cached_property
-    def _sites(self) -> dict[str, Site]:
+    def _found_layers(self) -> list[Layer]:
         with seeded(0, self.home):
             network = self.network().to(self.home).eval()
             args, kwargs = self._call(network, moved(self._example, self.home))
-            return find_sites(network, lambda: network(*args, **kwargs), self._layers)
+            return find_layers(network, lambda: network(*args, **kwargs), self._layers)
 
-    def film(self) -> Film:
-        return Film(self.network(), self._sites, self.objectives, generator_width=32, damped=True)
+    def layers(self) -> list[Layer]:
+        return self._found_layers
 
     def _steepness(self, name: str, output: Any, batch: Any, weights: list[nn.Parameter]) -> float:
         """The size of a loss's first gradient. Raises InputError if it cannot be trained on."""
@@ -178,21 +175,13 @@ class Problem(OwnProblem):
                 raise InputError((*loc, "metrics", key), "it must be one number: take the mean")
         return float(nn.utils.get_total_norm(gradients))
 
-    def tuning(self) -> Tuning:
-        with seeded(0, self.home), steady(film := self.film().to(self.home)):
-            args, kwargs = self._call(film.plain, batch := moved(self._example, self.home))
-            output = film.at(torch.full([self.objectives], 1 / self.objectives, device=self.home), *args, **kwargs)
-            weights = [weight for weight in film.parameters() if weight.requires_grad]
-            steepness = [self._steepness(name, output, batch, weights) for name in self._objectives]
-        return Tuning(
-            scalariser="weighted_sum",
-            weight_floor=[0.02 / self.objectives] * self.objectives,
-            # Until the corners have drawn apart, only its gradient tells an objective's scale.
-            smallest_range=[0.1 * size or 1e-6 for size in steepness],
-            reaches_zero=[False] * self.objectives,
-            random_vectors=15,
-            vectors_on="one batch",
-        )
+    def loss_scales(self, family: Callable[[], "Conditioner"]) -> list[float]:
+        """Before training, only its gradient tells an objective's scale."""
+        with seeded(0, self.home), steady(network := family().to(self.home)):
+            args, kwargs = self._call(network.plain, batch := moved(self._example, self.home))
+            output = network.at(torch.full([self.objectives], 1 / self.objectives, device=self.home), *args, **kwargs)
+            weights = [weight for weight in network.parameters() if weight.requires_grad]
+            return [self._steepness(name, output, batch, weights) for name in self._objectives]
 
     def batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Any]:
         first, done = divmod(start, self.steps_an_epoch(None))
@@ -208,15 +197,14 @@ class Problem(OwnProblem):
     def _values(self, output: Any, batch: Any) -> Tensor:
         return torch.stack([o.loss(output, batch).reshape(()).float() for o in self._objectives.values()])
 
-    def losses_at(self, network: Conditioner, vectors: Tensor, batch: Any) -> Tensor:
-        for layer in network.modules():
-            if isinstance(layer, _BatchNorm) and is_frozen(layer):
-                layer.eval()  # frozen, statistics and all
+    def losses_at(self, network: "Conditioner", vectors: Tensor, batch: Any) -> Tensor:
+        for norm in batch_norms(network, frozen=True):
+            norm.eval()  # frozen, statistics and all
         args, kwargs = self._call(network.plain, batch)
         return self._minimised(torch.stack([self._values(network.at(v, *args, **kwargs), batch) for v in vectors]))
 
     @torch.no_grad()
-    def scores_at(self, network: Conditioner, vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
+    def scores_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         """A network that draws random numbers gets the same ones for every vector."""
         metrics = {f"{name}.{key}": f for name, o in self._objectives.items() for key, f in o.metrics.items()}
         shape = len(vectors), self.objectives + len(metrics)
@@ -239,7 +227,7 @@ class Problem(OwnProblem):
         return self._scores(values, dict(zip(metrics, read.unbind(1), strict=True)))
 
     @torch.no_grad()
-    def predict_at(self, network: Conditioner, vector: Tensor, inputs: Any) -> Any:
+    def predict_at(self, network: "Conditioner", vector: Tensor, inputs: Any) -> Any:
         """What the network gives. For JSON rows, or none, which means validation's first, it is given as JSON."""
         if inputs is not None and not (isinstance(inputs, list) and all(isinstance(row, Mapping) for row in inputs)):
             given = batches.default_inputs(network.plain, inputs) if isinstance(inputs, Mapping) else inputs

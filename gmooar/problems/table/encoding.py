@@ -12,8 +12,6 @@ from gmooar.networks.table_encoder import TableEncoder
 from gmooar.spec.datasets import Kind
 from gmooar.tables.cells import category_key
 
-_FEATURES_A_KIND = 4_000  # shared by all number columns, and likewise by all category columns
-
 
 class NumberInput(BaseModel):
     name: str
@@ -41,14 +39,14 @@ class Encoding(BaseModel):
     standardised: bool
 
     @classmethod
-    def fit(cls, rows: pd.DataFrame, kinds: dict[str, Kind], bins: int | None) -> Self:
+    def fit(cls, rows: pd.DataFrame, kinds: dict[str, Kind], bins: int | None, features_a_kind: int) -> Self:
         """With `bins` None, numbers and one-hot features are standardised."""
         measured = {name: kind for name, kind in kinds.items() if kind in ("number", "date")}
         others = [name for name in kinds if name not in measured]
-        bins = bins and max(min(bins, _FEATURES_A_KIND // max(len(measured), 1)), 2)
+        bins = bins and max(min(bins, features_a_kind // max(len(measured), 1)), 2)
         return cls(
             numbers=[_number(rows[name], kind, bins) for name, kind in measured.items()],
-            categories=[_category(rows[name], _FEATURES_A_KIND // len(others)) for name in others],
+            categories=[_category(rows[name], features_a_kind // len(others)) for name in others],
             standardised=bins is None,
         )
 

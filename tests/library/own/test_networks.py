@@ -14,7 +14,6 @@ from torch.utils.data import DataLoader, StackDataset, TensorDataset
 
 import gmooar
 from examples.autoencoder import OBJECTIVES, Autoencoder
-from gmooar.methods.gmooar_batchwise import _SCOUTING_STEPS
 from gmooar.spec.catalog import METHODS
 from gmooar.spec.own import OwnSpec
 from gmooar.spec.run import RunSpec
@@ -63,6 +62,14 @@ def problem_of(name="mlp", objectives=OPPOSED, model=None, **options):
     )
 
 
+def trainer_of(problem):
+    return Trainer(RunSpec(problem=OwnSpec(outline=problem.signature)), problem=problem)
+
+
+def untrained(problem):
+    return trainer_of(problem).method.network
+
+
 @pytest.mark.parametrize("name", NETWORKS)
 def test_an_unedited_network_starts_as_itself_follows_the_preference_and_freezes(name, tmp_path):
     make, inputs = NETWORKS[name]
@@ -70,7 +77,7 @@ def test_an_unedited_network_starts_as_itself_follows_the_preference_and_freezes
     before = copy.deepcopy(original.state_dict())
     problem = problem_of(name, model=lambda: original)
     with torch.no_grad():
-        torch.testing.assert_close(problem.film().eval().at(torch.tensor([0.9, 0.1]), inputs), original(inputs))
+        torch.testing.assert_close(untrained(problem).eval().at(torch.tensor([0.9, 0.1]), inputs), original(inputs))
 
     model = gmooar.fit(problem, solutions=3, steps=60, learning_rate=0.01 if name != "resnet" else None)
     first, second = (model.evaluate(preference).objectives for preference in ([1, 0], [0, 1]))
@@ -93,13 +100,13 @@ def test_frozen_parameters_and_their_statistics_stay():
         problem_of(model=lambda: nn.Sequential(trunk, nn.ReLU(), nn.Linear(8, 2))), solutions=3, steps=20
     )
     torch.testing.assert_close(model._family.network.plain[0].state_dict(), trunk.state_dict(), rtol=0, atol=0)
-    assert model._family.network.names == ["0.1", "2"]
+    assert [layer.name for layer in model._family.network.layers] == ["0.1", "2"]
 
 
 @pytest.mark.parametrize("depth", [2, 4, 40])
 def test_films_effect_stops_compounding_past_four_layers(depth):
     """Each layer is asked for 5% more. Undamped, forty of them would give seven times the output."""
-    film = problem_of(model=lambda: nn.Sequential(*[nn.Linear(5, 5, bias=False) for _ in range(depth)])).film()
+    film = untrained(problem_of(model=lambda: nn.Sequential(*[nn.Linear(5, 5, bias=False) for _ in range(depth)])))
     for layer in film.plain:
         nn.init.eye_(layer.weight)
     nn.init.constant_(film.generator[-1].bias, 0.05)
@@ -123,7 +130,7 @@ def test_the_learning_rate_drops_only_when_live_statistics_freeze():
 def test_named_layers():
     model = gmooar.fit(problem_of(layers=["1"]), solutions=3, steps=20)
     inputs = NETWORKS["mlp"][1]
-    assert model._family.network.names == ["1"]
+    assert [layer.name for layer in model._family.network.layers] == ["1"]
     torch.testing.assert_close(model.freeze([1, 0])(inputs), model.predict(inputs, preference=[1, 0]))
     with pytest.raises(gmooar.InputError, match="layers: the network has no 'trunk'"):
         gmooar.fit(problem_of(layers=["trunk"]))
@@ -169,7 +176,8 @@ def test_an_unfit_loss_is_named_before_training(loss, cause):
 
 
 def test_ctrl_c_keeps_the_best_state_so_far():
-    calls = itertools.count(-len(OPPOSED) * _SCOUTING_STEPS)  # scouting calls the losses before training does
+    scouting = trainer_of(problem_of()).recipe.method["normalisation"]["scouting"]["steps"]
+    calls = itertools.count(-len(OPPOSED) * scouting)  # scouting calls the losses before training does
 
     def interrupting(out, batch):
         if out.requires_grad and next(calls) == 110:
@@ -184,19 +192,18 @@ def test_ctrl_c_keeps_the_best_state_so_far():
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_resumes_exactly(method):
-    def trainer():
+    def trainer(checkpoint=None):
         problem = problem_of()
         spec = RunSpec(
             problem=OwnSpec(outline=problem.signature), method={"kind": method}, solutions=3, training={"epochs": 6}
         )
-        return Trainer(spec, problem=problem)
+        return Trainer(spec, problem=problem, checkpoint=checkpoint)
 
     unbroken = trainer()
     for snapshot in unbroken.ticks():
         if snapshot is None and unbroken.position.step == 10:
             checkpoint = unbroken.checkpoint()
-    resumed = trainer()
-    resumed.resume(checkpoint)
+    resumed = trainer(checkpoint)
     assert list(resumed)[-1] == snapshot
     assert resumed.model().front() == unbroken.model().front()
 

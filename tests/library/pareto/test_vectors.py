@@ -59,4 +59,4 @@ def test_the_cosine_term_rewards_lying_along_the_vector():
 def test_tchebycheff_finds_the_middle_of_a_concave_front():
     angles = torch.linspace(0, torch.pi / 2, 101)
     arc = torch.stack([angles.cos(), angles.sin()], dim=1)
-    assert smooth_tchebycheff(arc, torch.tensor([[0.5, 0.5]]), 0.003).argmin() == 50
+    assert smooth_tchebycheff(arc, torch.tensor([[0.5, 0.5]]), 0.003, 0.1, 0.01).argmin() == 50

@@ -8,7 +8,7 @@ from fairlearn import metrics as fair
 from scipy import stats
 
 from gmooar.model import Model
-from gmooar.shipping.intervals import gap_interval, rate_interval, rmse_interval
+from gmooar.pareto.intervals import gap_interval, rate_interval, rmse_interval
 from tests.support import tables
 
 PREFERENCE = [3, 3, 1, 1, 1, 1]
@@ -115,9 +115,9 @@ def test_the_rmse_interval_of_a_large_split_is_near_a_full_bootstrap():
 
 
 @pytest.mark.parametrize("rates", [(0.3, 0.3), (0.2, 0.35)])
-def test_the_gap_interval_covers_the_true_gap_95_times_in_100(fair_model, rates):
-    (head,), random = fair_model._family.problem.fairness, np.random.default_rng(1)
+def test_the_gap_interval_covers_the_true_gap_95_times_in_100(rates):
+    random = np.random.default_rng(1)
     sizes = torch.tensor([[200.0, 0], [300, 0]], dtype=torch.float64)
     draws = [torch.tensor(random.binomial(sizes.long(), np.array(rates)[:, None])).double() for _ in range(400)]
-    intervals = [gap_interval(head, selected, sizes) for selected in draws]
+    intervals = [gap_interval(selected[:, :1], sizes[:, :1]) for selected in draws]
     assert 0.92 <= np.mean([interval.low <= rates[1] - rates[0] <= interval.high for interval in intervals]) <= 0.98

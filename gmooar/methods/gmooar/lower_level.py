@@ -1,0 +1,62 @@
+"""The loss that the weights step down."""
+
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from gmooar.conditioners.experts import Experts
+from gmooar.spec.base import Spec
+
+if TYPE_CHECKING:
+    from gmooar.methods.gmooar.method import Gmooar
+
+
+class Pass(NamedTuple):
+    loss: Tensor
+    points: Tensor
+    """Each vector's normalised losses."""
+    experts: Tensor | None = None
+    """Which one answered each vector."""
+
+
+class Scalarised(Spec):
+    kind: Literal["scalarised"]
+
+    def of(self, run: "Gmooar", batch: Any, vectors: Tensor, step: int) -> Pass:
+        parts = run.parts
+        losses = parts.sampler.losses(run, batch, vectors)
+        parts.normalisation.observe(run, losses, step)
+        points = run.normaliser(losses)
+        values = parts.scalariser.values(run, points, vectors.detach() + run.weight_floor, step / run.steps)
+        return Pass(parts.scalariser.total(values), points)
+
+    def after_step(self, run: "Gmooar", experts: Tensor | None, step: int) -> None:
+        pass
+
+
+class BestExpert(Spec):
+    """Every expert trains on every vector, and the best one answers."""
+
+    kind: Literal["best_expert"]
+    restarts: list[float]
+
+    def of(self, run: "Gmooar", batch: Any, vectors: Tensor, step: int) -> Pass:
+        assert isinstance(run.network, Experts)
+        parts, progress = run.parts, step / run.steps
+        losses = run.problem.expert_losses_at(run.network, vectors)
+        best = run.network.best(vectors, losses)
+        parts.normalisation.observe(run, losses[best], step)
+        points = run.normaliser(losses)
+        weights = (vectors.detach() + run.weight_floor).repeat_interleave(run.network.experts, dim=0)
+        shifted = parts.normalisation.for_training(points.flatten(0, 1), progress)
+        values = parts.scalariser.values(run, shifted, weights, progress).view(len(vectors), -1)
+        # The best counts twice, or it would be dragged off the piece that it alone has.
+        return Pass(values.mean() + values[best].mean(), points[best], best[1])
+
+    def after_step(self, run: "Gmooar", experts: Tensor | None, step: int) -> None:
+        """Before the ideal point is known, all may slide to one end. Those that start anew go elsewhere."""
+        if step in {round(share * run.steps) for share in self.restarts}:
+            assert isinstance(run.network, Experts) and experts is not None
+            wins = torch.bincount(experts, minlength=run.network.experts)
+            run.network.restart(wins.argsort(stable=True)[: len(wins) // 2], run.learned.generator)

@@ -1,0 +1,36 @@
+"""GMOOAR's part of a recipe."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from gmooar.methods.gmooar.lower_level import BestExpert, Scalarised
+from gmooar.methods.gmooar.normalisation import Annealed, NoNormalisation, Probed, Running
+from gmooar.methods.gmooar.reseeding import ByCrowding, ByVolume
+from gmooar.methods.gmooar.sampling import Joint, Learned, PerBatch, PerRow, RoundRobin
+from gmooar.methods.gmooar.scalarisation import CosinePenalised, Tchebycheff, WeightedSum
+from gmooar.methods.gmooar.settling import FrozenStatistics, WeightAverage
+from gmooar.methods.gmooar.vectors import VectorSettings
+from gmooar.spec.base import Spec
+
+_BY_KIND = Field(discriminator="kind")
+
+
+class PerObjective(Spec):
+    weight_floor: list[float]
+    """Added to each objective's weight in the loss."""
+    smallest_range: list[float]
+    """Differences below this are noise, which normalising must not blow up."""
+    ideal_is_zero: list[bool]
+
+
+class Parts(Spec):
+    sampler: Annotated[Learned | Joint | PerRow | PerBatch | RoundRobin, _BY_KIND]
+    normalisation: Annotated[NoNormalisation | Running | Annealed | Probed, _BY_KIND]
+    scalariser: Annotated[WeightedSum | Tchebycheff | CosinePenalised, _BY_KIND]
+    loss: Annotated[Scalarised | BestExpert, _BY_KIND]
+    vectors: VectorSettings
+    per_objective: PerObjective
+    reseeding: Annotated[ByCrowding | ByVolume, _BY_KIND] | None = None
+    average: WeightAverage | None = None
+    frozen_statistics: FrozenStatistics | None = None

@@ -1,0 +1,138 @@
+"""Which vectors a batch trains, and when and on what the learned ones move."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import torch
+from torch import Tensor
+
+from gmooar.methods.gmooar.probing import probed, probed_singly
+from gmooar.spec.base import Spec
+
+if TYPE_CHECKING:
+    from gmooar.methods.gmooar.method import Gmooar
+
+
+class Sampler(Spec):
+    shares_pass: ClassVar[bool] = False
+    """Whether the learned vectors lead its draw when they move, so that one pass serves both levels."""
+    one_level_a_batch: ClassVar[bool] = False
+
+    @abstractmethod
+    def draw(self, run: "Gmooar", batch: Any, step: int) -> Tensor: ...
+
+    @abstractmethod
+    def moves_vectors(self, run: "Gmooar", step: int) -> bool: ...
+
+    def losses(self, run: "Gmooar", batch: Any, vectors: Tensor) -> Tensor:
+        return run.losses(batch, vectors)
+
+    def coverage_gradient(self, run: "Gmooar", batch: Any, step: int) -> Tensor:
+        """From a pass of its own."""
+        return run.learned.gradient(run.coverage(run.normaliser(probed(run, batch, run.vectors)), step))
+
+
+class Learned(Sampler):
+    """As the paper prints it: every learned vector on every batch, and no other."""
+
+    shares_pass = True
+    kind: Literal["learned"]
+
+    def draw(self, run: "Gmooar", batch: Any, step: int) -> Tensor:
+        return run.vectors
+
+    def moves_vectors(self, run: "Gmooar", step: int) -> bool:
+        return True
+
+
+class RoundRobin(Sampler):
+    """Random vectors for the first epoch. Then n batches each train one vector, and the next moves them all."""
+
+    one_level_a_batch = True
+    kind: Literal["round_robin"]
+    longest_random_start: float
+    """So that a short run still gets to move its vectors."""
+
+    def _turn(self, run: "Gmooar", step: int) -> int | None:
+        epoch = run.problem.steps_an_epoch(run.spec.training.batch_size)
+        if step < min(epoch, self.longest_random_start * run.steps):
+            return None
+        return step % (len(run.vectors) + run.learned.are_free(step / run.steps))
+
+    def draw(self, run: "Gmooar", batch: Any, step: int) -> Tensor:
+        turn = self._turn(run, step)
+        return run.learned.random(1) if turn is None else run.vectors.detach()[turn, None]
+
+    def moves_vectors(self, run: "Gmooar", step: int) -> bool:
+        return self._turn(run, step) == len(run.vectors)
+
+
+class _Periodic(Sampler):
+    random_vectors: int
+    """Fresh ones in each step, beside the corners."""
+    learned_every: int
+
+    def moves_vectors(self, run: "Gmooar", step: int) -> bool:
+        return step % self.learned_every == 0
+
+
+class Joint(_Periodic):
+    """Many vectors on the same rows, which only a small network can afford."""
+
+    shares_pass = True
+    kind: Literal["joint"]
+
+    def draw(self, run: "Gmooar", batch: Any, step: int) -> Tensor:
+        learned = [run.vectors] if self.moves_vectors(run, step) else []
+        return torch.cat([*learned, run.learned.corners, run.learned.random(self.random_vectors)])
+
+
+class PerRow(_Periodic):
+    """Each row has its own vector, at the cost of one plain pass. Now and then, all vectors see a few rows and move."""
+
+    kind: Literal["per_row"]
+    probe_divisor: int
+
+    def draw(self, run: "Gmooar", batch: Any, step: int) -> Tensor:
+        pool = torch.cat([run.vectors.detach(), run.learned.corners, run.learned.random(self.random_vectors)])
+        return run.learned.picked(pool, len(batch.inputs))
+
+    def losses(self, run: "Gmooar", batch: Any, vectors: Tensor) -> Tensor:
+        return run.problem.row_losses_at(run.network, vectors, batch)
+
+    def coverage_gradient(self, run: "Gmooar", batch: Any, step: int) -> Tensor:
+        few = batch.take(slice(max(len(batch.inputs) // self.probe_divisor, 2)))
+        return super().coverage_gradient(run, few, step)
+
+
+class PerBatch(Sampler):
+    """A batch trains one vector, for losses that need not be means over rows."""
+
+    kind: Literal["per_batch"]
+    random_vectors: int
+    corner_repeats: int
+    moves: tuple[int, int]
+    """The fewest and the most in a run."""
+    steps_a_moved_vector: int
+    first_move: float
+    moves_over: float
+
+    def draw(self, run: "Gmooar", batch: Any, step: int) -> Tensor:
+        corners = [run.learned.corners] * self.corner_repeats
+        pool = torch.cat([run.vectors.detach(), run.learned.random(self.random_vectors), *corners])
+        return run.learned.picked(pool, 1)
+
+    def moves_vectors(self, run: "Gmooar", step: int) -> bool:
+        moves = min(max(run.steps // (self.steps_a_moved_vector * len(run.vectors)), self.moves[0]), self.moves[1])
+        return any(step == round(run.steps * (self.first_move + self.moves_over * k / moves)) for k in range(moves))
+
+    def coverage_gradient(self, run: "Gmooar", batch: Any, step: int) -> Tensor:
+        """By the chain rule, in two passes, so that only one vector's activations are held at a time."""
+        with torch.no_grad():
+            losses = probed_singly(run, batch, run.vectors, step)
+        (by_losses,) = torch.autograd.grad(run.coverage(run.normaliser(losses.requires_grad_()), step), losses)
+        gradients = [
+            run.learned.gradient(probed_singly(run, batch, run.vectors[k, None], step)[0] @ by_losses[k])
+            for k in range(len(by_losses))
+        ]
+        return torch.stack(gradients).sum(dim=0)

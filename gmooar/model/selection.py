@@ -1,0 +1,83 @@
+"""Finds points of a trained family: by preference, or by a goal. Preferences here sum to 1."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+
+from gmooar.errors import InputError
+from gmooar.model.family import Family, marked
+from gmooar.pareto.choice import Chooser
+from gmooar.pareto.vectors import on_simplex, random_vectors
+from gmooar.spec.choice import Goal, Selection
+from gmooar.spec.preference import spell
+from gmooar.spec.results import Point, Split, Summary
+
+_MOST_TASKS_REFINED = 4
+
+
+class Selector:
+    def __init__(self, summary: Summary, family: Family | None, continuous: bool) -> None:
+        """Without `family`, the stored points are all that it knows."""
+        self._summary, self._family, self._continuous = summary, family, continuous
+        self._most_accurate: dict[tuple[str, ...], list[Point]] = {}
+
+    def evaluate(self, preference: list[float], split: Split = "validation", rows: int | None = None) -> Point:
+        front = self._summary.front(split).points
+        known = [*front, *(self._summary.curve if split == "validation" else [])]
+        if self._family is None:
+            return min(known, key=lambda point: math.dist(point.preference, preference))
+        if not rows and (stored := [point for point in known if point.preference == preference]):
+            return marked(stored, front)[0]
+        return self._family.points([preference], split, None if rows else front, rows)[0]
+
+    def select(self, goal: Goal) -> Selection:
+        summary, family = self._summary, self._family
+        curve = summary.curve if family else summary.validation.points  # only these have test figures stored
+        chooser = Chooser(goal, summary.description, curve)
+        chosen = chooser.best(curve)
+        sparse = len(chosen.preference) > 2 or not summary.rows
+        if family and family.recipe.cheap_to_score and self._continuous and sparse:
+            chosen = self._refined(family, chosen, chooser)
+        return chooser.selection(self.evaluate(chosen.preference), self.evaluate(chosen.preference, "test"))
+
+    def _refined(self, family: Family, chosen: Point, chooser: Chooser) -> Point:
+        """Looks ever nearer around the best so far."""
+        generator = torch.Generator().manual_seed(0)
+        for reach in (0.3, 0.1, 0.03, 0.01):
+            targets = random_vectors(24, len(chosen.preference), generator, sharpness=2)
+            nearby = on_simplex(torch.tensor(chosen.preference).lerp(targets, reach))
+            chosen = chooser.best([chosen, *family.points(nearby, "validation", self._summary.curve)])
+        return chosen
+
+    def selection_at(self, preference: list[float], by_goal: Selection | None) -> Selection:
+        if by_goal is None:
+            point, test = self._on_both_splits(preference)
+            rule = "Chosen by its preference, with no rule."
+            return Selection(feasible=True, point=point, test=test, met_on_test=True, rule=rule, warnings=[])
+        if math.dist(by_goal.point.preference, preference) > 1e-9:
+            raise InputError("goal", f"it selects the preference {spell(by_goal.point.preference)}, not this one")
+        return by_goal
+
+    def _on_both_splits(self, preference: list[float]) -> tuple[Point, Point]:
+        point = self.evaluate(preference)
+        if self._family is None and self._summary.description.inputs == "none":
+            return point, point  # a function has no splits
+        test = self.evaluate(preference, "test")
+        # Without the code, only the solutions have test figures, so the nearest of them stands for the preference.
+        return point if self._family else self.evaluate(test.preference), test
+
+    def most_accurate(self, tasks: tuple[str, ...]) -> list[Point]:
+        if tasks not in self._most_accurate:
+            plotted = {objective.name: objective.plotted.key for objective in self._summary.description.objectives}
+            self._most_accurate[tasks] = self._lowest([plotted[task] for task in tasks])
+        return self._most_accurate[tasks]
+
+    def _lowest(self, keys: Sequence[str]) -> list[Point]:
+        """For each measure, what `select` gives. With many, its search is too slow, so the stored points serve."""
+        curve, description = self._summary.curve, self._summary.description
+        if all(point.constant for point in curve):
+            return [min(curve, key=lambda point: description.measures(point)[key]) for key in keys]
+        if len(keys) > _MOST_TASKS_REFINED:
+            return [Chooser(Goal(minimize=key), description, curve).best(curve) for key in keys]
+        return [self.select(Goal(minimize=key)).point for key in keys]

@@ -1,0 +1,10 @@
+"""Points all over a box."""
+
+import torch
+from scipy.stats import qmc
+from torch import Tensor
+
+
+def spread_logits(count: int, dimensions: int, seed: int) -> Tensor:
+    """The logits of a Latin hypercube."""
+    return torch.tensor(qmc.LatinHypercube(dimensions, rng=seed).random(count)).float().logit(0.01)

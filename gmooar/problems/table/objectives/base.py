@@ -1,0 +1,131 @@
+"""What a table needs of an objective. Outputs have shape (vectors, rows, outputs), and a target (rows,)."""
+
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+import pandas as pd
+from pydantic import BaseModel
+from torch import Tensor
+
+from gmooar.spec.evidence import Estimate, Group
+from gmooar.spec.objectives.base import ObjectiveSpec
+from gmooar.spec.results import Point, Split
+
+if TYPE_CHECKING:
+    from gmooar.shipping.onnx_export import Graph
+
+NEARLY_CONSTANT = 0.15  # of how much the labels vary
+
+
+class Fitting(NamedTuple):
+    """What an objective is fitted on."""
+
+    targets: pd.DataFrame
+    """Of the training rows, with a column for each objective."""
+    tasks: Mapping[str, "Task"]
+    """Those fitted so far, by name. Tasks are fitted first."""
+    settings: Mapping[str, Any]
+    """What the recipe has for its type."""
+
+    @property
+    def next_output(self) -> int:
+        return sum(len(task.constant_outputs) for task in self.tasks.values())
+
+
+class Findings(NamedTuple):
+    """An objective's part of the evidence."""
+
+    estimates: dict[str, Estimate]
+    """By metric."""
+    groups: list[Group] | None = None
+    warnings: tuple[str, ...] = ()
+
+
+class TableObjective(BaseModel, ABC):
+    """Its fields are what it learned from the training rows, and are stored with the model."""
+
+    ideal_is_zero: ClassVar[bool] = False
+    type: str
+    name: str
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, spec: Any, fitting: Fitting) -> Self: ...
+
+    @abstractmethod
+    def target(self, targets: pd.DataFrame) -> Tensor:
+        """One float32 a row, from a frame with a column for each objective."""
+
+    @abstractmethod
+    def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
+        """Differentiable, shape (vectors,)."""
+
+    @abstractmethod
+    def metrics(self, outputs: Tensor, target: Tensor) -> dict[str, Tensor]:
+        """Those that its spec describes, by what follows its name in their keys."""
+
+    @abstractmethod
+    def evidence(self, outputs: Tensor, target: Tensor, point: Point, split: Split) -> Findings:
+        """For one vector, whose figures are `point`."""
+
+    def value(self, outputs: Tensor, target: Tensor, metrics: Mapping[str, Tensor]) -> Tensor:
+        """What is reported as the objective."""
+        return self.loss(outputs, target)
+
+    @property
+    def loss_scale(self) -> float:
+        """How large its values are when nothing has been learned."""
+        return 1.0
+
+    def reference(self, constant_loss: float) -> float:
+        """Its coordinate of the reference point: a tenth beyond the model that ignores its inputs."""
+        return float(f"{1.1 * max(constant_loss, self.loss_scale):.3g}")
+
+    @property
+    def met_by_constant(self) -> list[str]:
+        """The tasks that would satisfy it by giving everyone the same answer."""
+        return []
+
+
+class Task(TableObjective):
+    """An objective with outputs of its own, which predict a column."""
+
+    decides: ClassVar[bool] = False
+    """Whether its answers are decisions, so that two models agree on a row or do not."""
+    start: int
+    """Its first output."""
+
+    @property
+    @abstractmethod
+    def constant_outputs(self) -> list[float]:
+        """The outputs of the best model that ignores its inputs."""
+
+    @abstractmethod
+    def is_constant(self, outputs: Tensor) -> Tensor:
+        """Whether each vector gives nearly every row the same answer."""
+
+    @abstractmethod
+    def decode(self, outputs: Tensor) -> list[dict[str, Any]]:
+        """One vector's outputs, shape (rows, outputs), as a prediction a row."""
+
+    @abstractmethod
+    def export(self, graph: "Graph", outputs: str) -> list[int]:
+        """Adds the nodes that make an output with its name, and returns the shape of one row of that."""
+
+    def decisions(self, outputs: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What a user of the export needs to read its output."""
+        return {}
+
+    def columns(self, outputs: Tensor, mark: str) -> dict[str, object]:
+        """What it adds to a scored file. `mark` is the decimal mark for labels."""
+        return {f"predicted {self.name}": [prediction["value"] for prediction in self.decode(outputs)]}
+
+
+def objective_class(spec: type[ObjectiveSpec]) -> type[TableObjective]:
+    return pkgutil.resolve_name(spec.implementation)

@@ -1,0 +1,43 @@
+"""What a table problem takes from the recipe."""
+
+import math
+from typing import Any, Self
+
+from pydantic import Field
+
+from gmooar.networks.mlp import MlpShape
+from gmooar.spec.base import Spec
+
+
+class TableNetwork(MlpShape):
+    starts_constant: bool = False
+    """Whether it starts as the best model that ignores its inputs."""
+    units_an_output: int = 0
+    most_units_for_outputs: int = Field(0, le=1024)
+
+    def widened_for(self, outputs: int) -> Self:
+        needed = min(self.units_an_output * outputs, self.most_units_for_outputs)
+        return self.model_copy(update={"widths": [max(width, needed) for width in self.widths]})
+
+
+class Bins(Spec):
+    root_divisor: float
+    fewest: int
+    most: int
+
+    def for_rows(self, rows: int) -> int:
+        return min(max(round(math.sqrt(rows) / self.root_divisor), self.fewest), self.most)
+
+
+class EncodingSettings(Spec):
+    features_a_kind: int
+    """Shared by all number columns, and likewise by all category columns."""
+    bins: Bins | None = None
+    """Without them, numbers and one-hot features are standardised."""
+
+
+class TableSettings(Spec):
+    network: TableNetwork
+    encoding: EncodingSettings
+    objectives: dict[str, dict[str, Any]] = {}
+    """By type."""

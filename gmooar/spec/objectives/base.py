@@ -1,0 +1,69 @@
+"""What the specs of a table's objectives share."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+from gmooar.spec.base import Name, Spec
+from gmooar.spec.description import ObjectiveDescription
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gmooar.tables.targets import TargetColumns
+
+
+class ObjectiveSpec(Spec):
+    """An objective as JSON. `implementation` names its `TableObjective`, which is imported only to train or predict."""
+
+    implementation: ClassVar[str]
+    name: Name
+    type: str
+
+    @abstractmethod
+    def describe(self, suffix: str) -> ObjectiveDescription:
+        """`suffix` ends each label, to tell it from those of similar objectives."""
+
+    @abstractmethod
+    def targets(self, columns: "TargetColumns") -> "tuple[Self, pd.Series]":
+        """The spec, spelt as the table spells things, and each row's class, number or group. Raises InputError."""
+
+    def check_among(self, objectives: Mapping[str, "ObjectiveSpec"]) -> None:
+        """Raises a validation error if it does not fit the problem's objectives, which are by name."""
+
+    @property
+    def grouping(self) -> dict[str, list[float] | None]:
+        """The columns whose values make its groups, each with its cuts if it has any."""
+        return {}
+
+    @property
+    def reserved(self) -> list[str]:
+        """The columns that it keeps from being inputs."""
+        return list(self.grouping)
+
+    def counted(self, targets: "pd.DataFrame", objectives: Mapping[str, "ObjectiveSpec"]) -> "tuple[pd.DataFrame, str]":
+        """The rows that its groups are compared on, and what to call them."""
+        return targets, "rows"
+
+
+class Trace(NamedTuple):
+    """One row's predictions as a line."""
+
+    values: list[float]
+    measure: str
+    threshold: float | None = None
+    """If it has one, the values are probabilities."""
+
+
+class TaskSpec(ObjectiveSpec):
+    """An objective that predicts a column."""
+
+    column: Name
+
+    @property
+    def reserved(self) -> list[str]:
+        return [self.column]
+
+    def trace(self, predictions: Sequence[Mapping[str, Any]]) -> Trace:
+        """`predictions` starts with that of the chosen preference, and goes on with those of a path."""
+        return Trace([prediction["value"] for prediction in predictions], self.name)

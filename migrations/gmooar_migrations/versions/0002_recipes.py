@@ -1,0 +1,11 @@
+"""A run's recipe."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    op.add_column("runs", sa.Column("recipe", sa.JSON))

@@ -1,0 +1,91 @@
+"""A conditioner that the library has never seen takes one class and one line."""
+
+import copy
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from torch import nn
+from torch.func import functional_call
+
+import gmooar
+from gmooar.conditioners.base import Conditioner, ConditionerConfig
+from gmooar.conditioners.catalog import CONDITIONERS
+from tests.support import tables
+from tests.support.cases import Case, outcome
+from tests.support.rules import with_rule
+
+
+class BiasesConfig(ConditionerConfig):
+    gain: float
+
+
+class Biases(Conditioner):
+    """Each objective has an offset for every bias, and a vector mixes them."""
+
+    Config = BiasesConfig
+
+    def __init__(self, network, config):
+        super().__init__()
+        self.plain, self.gain = network(), config.gain
+        self.names = [name for name, _ in self.plain.named_parameters() if name.endswith("bias")]
+        sizes = [len(self.plain.get_parameter(name)) for name in self.names]
+        self.offsets = nn.ParameterList(torch.zeros(config.objectives, size) for size in sizes)
+
+    def biases(self, vector):
+        pairs = zip(self.names, self.offsets, strict=True)
+        return {name: self.plain.get_parameter(name) + self.gain * vector @ offsets for name, offsets in pairs}
+
+    def at(self, vector, /, *args, **kwargs):
+        return functional_call(self.plain, self.biases(vector), args, kwargs)
+
+    def forward(self, inputs, vectors):
+        return torch.stack([self.at(vector, inputs) for vector in vectors])
+
+    def frozen(self, vector):
+        plain = copy.deepcopy(self.plain)
+        plain.load_state_dict(self.biases(vector), strict=False)
+        return plain
+
+    def decaying(self):
+        return []
+
+
+@pytest.fixture(autouse=True)
+def _registered(monkeypatch):
+    monkeypatch.setitem(CONDITIONERS, "biases", Biases)
+
+
+def trained(kind):
+    with with_rule({"conditioner": {"kind": "biases", "gain": 3}}):
+        return Case("gmooar-u", "default", kind).run()
+
+
+@pytest.mark.parametrize("kind", ["test function", "images", "network"])
+def test_it_learns_resumes_and_opens_by_its_stored_configuration(kind, tmp_path):
+    case = trained(kind)
+    assert case.snapshots[-1].hypervolume > case.snapshots[0].hypervolume
+    assert case.snapshots[-1].vectors != case.snapshots[0].vectors
+
+    resumed = case.trainer(case.checkpoint)
+    list(resumed)
+    assert isinstance(resumed.method.network, Biases)
+    assert outcome(resumed.model()) == outcome(case.model)
+
+    case.model.save(tmp_path)
+    assert outcome(gmooar.load(tmp_path, case.own)) == pytest.approx(outcome(case.model), rel=1e-6)
+
+
+def test_a_tables_export_is_what_it_predicts(loans):
+    model, rows = trained("rare outcome").model, tables.rows_of(loans.head(20).assign(joined=None))
+    session = onnxruntime.InferenceSession(model.export([3, 7]))
+    types = {entry.name: np.float32 if "float" in entry.type else object for entry in session.get_inputs()}
+    (exported,) = session.run(None, {name: np.array([row[name] for row in rows], kind) for name, kind in types.items()})
+
+    def predicted(preference):
+        with pytest.warns(UserWarning, match="joined"):
+            return [list(p["approved"]["probabilities"].values()) for p in model.predict(rows, preference=preference)]
+
+    np.testing.assert_allclose(exported, predicted([3, 7]), atol=1e-5)
+    assert not np.allclose(exported, predicted([1, 0]), atol=1e-3)

@@ -1,0 +1,129 @@
+"""Defaults are read once, above the recipe, and a run keeps what it read."""
+
+import ast
+import json
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torch
+from torch import nn
+
+import gmooar
+from gmooar.methods.gmooar.method import Gmooar
+from gmooar.spec.defaults import Situation, defaults
+from gmooar.spec.objectives import OBJECTIVES
+from gmooar.spec.own import OwnSpec
+from gmooar.spec.run import RunSpec
+from gmooar.training import Trainer
+from gmooar.training.checkpoints import BrokenCheckpointError
+from tests.support.cases import INPUTS, OPPOSED, Case, outcome
+from tests.support.rules import every_default_changed
+
+LIBRARY = Path(gmooar.__file__).parent
+
+
+def files_with(matches):
+    sources = {str(file.relative_to(LIBRARY)): ast.parse(file.read_text("utf-8")) for file in LIBRARY.rglob("*.py")}
+    return {name for name, tree in sources.items() if any(map(matches, ast.walk(tree)))}
+
+
+def test_nothing_below_the_recipe_asks_for_the_preset():
+    asking = files_with(lambda node: "preset" in (getattr(node, "attr", None), getattr(node, "id", None)))
+    # `fit` takes it as an argument, and a plug-in names a class for each.
+    assert {name for name in asking if not name.startswith("spec")} == {"training/fitting.py", "methods/plugins.py"}
+
+
+def test_only_an_objectives_own_files_ask_for_its_type():
+    names = {spec.__name__ for spec in OBJECTIVES.values()}
+    names |= {spec.implementation.rpartition(":")[2] for spec in OBJECTIVES.values()}
+
+    def switches(node):
+        if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "isinstance":
+            return any(getattr(part, "id", None) in names for part in ast.walk(node.args[1]))
+        return isinstance(node, ast.Compare) and any(
+            getattr(part, "value", None) in [*OBJECTIVES] for part in ast.walk(node)
+        )
+
+    assert files_with(switches) == {"spec/objectives/fairness.py"}  # which must be `of` a classification
+
+
+def test_later_rules_win_and_a_kind_replaces():
+    rules = [
+        {"a": {"kind": "x", "size": 1, "depth": 1}, "b": {"kind": "x", "size": 1}},
+        {"when": {"method": ["epo", "phn-*"], "from_rows": 5}, "a": {"size": 2}, "b": {"kind": "y"}},
+        {"when": {"below_rows": 5}, "a": {"depth": 9}},
+    ]
+    situation = Situation("table", "adult", "default", "default", "phn-ls", objectives=2, rows=5)
+    assert defaults(situation, rules) == {"a": {"kind": "x", "size": 2, "depth": 1}, "b": {"kind": "y"}}
+    assert defaults(situation._replace(rows=4), rules)["a"] == {"kind": "x", "size": 1, "depth": 9}
+
+
+@pytest.mark.parametrize("kind", ["test function", "table", "images", "network", "function"])
+def test_changed_defaults_do_change_a_new_run(kind):
+    """Or the tests that they change no stored one would prove nothing."""
+    case = Case("gmooar-u", "default", kind)
+    with every_default_changed():
+        changed = case.trainer()
+    usual = case.trainer()
+    for part in ("conditioner", "optimiser", "schedule", "scoring", "method"):
+        assert getattr(changed.recipe, part) != getattr(usual.recipe, part)
+    assert list(zip(range(2), changed, strict=False))[1] != list(zip(range(2), usual, strict=False))[1]
+
+
+def test_a_plug_ins_spec_gets_the_preset_and_the_first_releases_fields():
+    training = {"epochs": None, "steps": 5000, "batch_size": None, "learning_rate": 0.01, "vector_learning_rate": 0.005}
+    training |= {"mixed_precision": None, "compile": None}
+    given = Case("own-optimiser", "paper", "test function").trainer().spec.method.given
+    assert given == ["paper", training, 36, [2, 2, 2], "random", 5, 0.02, None]
+
+
+def test_an_attribute_of_a_built_in_method_is_no_part_of_a_checkpoint():
+    trainer = Case("gmooar-u", "default", "test function").trainer()
+    assert isinstance(trainer.method, Gmooar)
+    before = safetensors.torch.load(trainer.checkpoint()).keys()
+    trainer.method.cached = torch.ones(3)
+    trainer.method.floor = vars(trainer.method).pop("weight_floor")
+    assert safetensors.torch.load(trainer.checkpoint()).keys() == before
+
+
+@pytest.mark.parametrize("change", [{"generator_width": 10**9}, {"kind": "os.system"}, {"layers": []}, {"extra": 1}])
+def test_a_model_with_an_unfit_conditioner_is_refused(fair_model, change):
+    files = fair_model.to_files()
+    manifest = json.loads(files["model.json"])
+    manifest["recipe"]["conditioner"] |= change
+    with pytest.raises(gmooar.InputError, match="does not hold a whole saved model"):
+        gmooar.Model.from_files((files | {"model.json": json.dumps(manifest).encode()}).__getitem__)
+
+
+def on_backbone(backbone, checkpoint=None):
+    problem = gmooar.Problem(lambda: nn.Sequential(backbone, nn.Linear(700, 1)), OPPOSED, [INPUTS], [INPUTS])
+    spec = RunSpec(problem=OwnSpec(outline=problem.signature), solutions=2, training={"steps": 8})
+    return Trainer(spec, problem=problem, checkpoint=checkpoint)
+
+
+def test_a_checkpoint_refers_to_frozen_weights_and_a_model_holds_them_once():
+    backbone = nn.Sequential(nn.Linear(3, 700), nn.Tanh(), *(nn.Linear(700, 700) for _ in range(3))).requires_grad_(
+        False
+    )
+    frozen = sum(weight.nbytes for weight in backbone.parameters())
+    unbroken = on_backbone(backbone)
+    checkpoint = next(unbroken.checkpoint() for _ in unbroken.ticks() if unbroken.position.step == 5)
+    assert not [name for name in safetensors.torch.load(checkpoint) if "plain.0." in name]
+
+    resumed = on_backbone(backbone, checkpoint)
+    assert list(resumed) == list(unbroken)
+    assert outcome(resumed.model()) == outcome(unbroken.model())
+    assert frozen < len(resumed.model().to_files()["weights.safetensors"]) < 1.2 * frozen
+
+    backbone[2].weight[3, 4] += 1e-3
+    with pytest.raises(BrokenCheckpointError, match=r"'plain\.0\.2\.weight' is not what it was"):
+        on_backbone(backbone, checkpoint)
+
+
+def test_a_frozen_weight_that_training_has_changed_is_stored():
+    backbone = nn.Sequential(nn.Linear(3, 700), nn.Linear(700, 700)).requires_grad_(False)
+    trainer = on_backbone(backbone)
+    trainer.method.network.plain[0][1].bias.data += 1
+    resumed = on_backbone(backbone, trainer.checkpoint())
+    assert resumed.method.network.plain[0][1].bias.equal(backbone[1].bias + 1)
