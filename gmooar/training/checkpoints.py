@@ -78,7 +78,8 @@ def restore(named: State, state: Mapping[str, Tensor]) -> None:
             if state[name].shape == value.get_state().shape:  # else it was written on another kind of device
                 value.set_state(state[name])
         elif isinstance(value, nn.Module):
-            value.load_state_dict(under(name, state))
+            # Format 1 holds a normaliser for images, which was never used.
+            value.load_state_dict(under(name, state), strict=bool(value.state_dict()))
         else:
             moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
             for key, tensor in under(name, state).items():

@@ -65,7 +65,7 @@ def record(name, home):
         expected = answers(client, Path(scratch))
     with closing(sqlite3.connect(home / "gmooar.db")) as database:  # nothing that names this machine
         database.executescript("UPDATE runs SET worker = NULL, log = ''; DELETE FROM workers; VACUUM")
-    for file in home.glob("broker.db*"):
+    for file in (*home.glob("broker.db*"), *home.glob("*-reserve")):
         file.unlink()
     (home / "expected.json").write_text(json.dumps(expected))
     shutil.make_archive(HOMES / name, "zip", home)

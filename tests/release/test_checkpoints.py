@@ -3,19 +3,20 @@ import zipfile
 
 import pytest
 
-from tests.release.pinned import CHECKPOINTS, tolerance
+from tests.release.pinned import CHECKPOINTED, CHECKPOINTS, tolerance
 from tests.support.cases import INTERRUPTED_AT, Case, outcome
 from tests.support.rules import every_default_changed
 
-STORED = [file for archive in sorted(CHECKPOINTS.iterdir()) for file in zipfile.Path(archive).glob("*.safetensors")]
+STORED = [(archive, case) for archive in sorted(CHECKPOINTS.iterdir()) for case in CHECKPOINTED]
 
 
-@pytest.mark.parametrize("file", STORED, ids=lambda file: f"{file.parent.stem}: {file.stem}")
+@pytest.mark.parametrize(("stored", "case"), STORED, ids=[f"{file.stem}-{'-'.join(case)}" for file, case in STORED])
 @every_default_changed()
-def test_a_released_checkpoint_ends_as_it_did_in_its_release(file):
-    case = Case(*file.stem.split(", "))
-    trainer = case.trainer(file.read_bytes())
+def test_a_released_checkpoint_ends_as_it_did_in_its_release(stored, case):
+    case = Case(*case)
+    with zipfile.ZipFile(stored) as archive:
+        checkpoint, expected = archive.read(f"{case.name}.safetensors"), json.loads(archive.read(f"{case.name}.json"))
+    trainer = case.trainer(checkpoint)
     assert trainer.position.step == INTERRUPTED_AT
     list(trainer)
-    expected = json.loads((file.parent / f"{file.stem}.json").read_text())
     assert outcome(trainer.model()) == pytest.approx(expected, **tolerance(case))

@@ -4,9 +4,15 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from sqlalchemy import select, text
 
 import gmooar
 from gmooar.spec.manifest import FORMAT_VERSION
+from gmooar_backend.store.backup import back_up, restore
+from gmooar_backend.store.database import Database
+from gmooar_backend.store.files import Files
+from gmooar_backend.store.tables import RunRow
+from gmooar_migrations import revision_of, revisions
 from tests.release.home import HOMES, PREFERENCE, answers, own_problems
 from tests.support.rules import every_default_changed
 from tests.support.server import Server
@@ -48,3 +54,16 @@ def test_a_released_home_opens_whole(stored, tmp_path):
         assert (resumed.status, resumed.resumed_from_step > 0) == ("succeeded", True)
         assert client.recipe(resumed.id)["problem"]["network"]["widths"] == [128, 32, 32]
         assert (client.recipe(table.id) is None) == stored.name.startswith("1")
+
+
+def test_its_rows_are_migrated_whole_on_postgresql(stored, tmp_path, postgres):
+    shutil.unpack_archive(stored, tmp_path)
+    files, query = Files(str(tmp_path / "files")), text("SELECT id, name, status, model_path FROM runs ORDER BY id")
+    old, new = Database(f"sqlite:///{tmp_path / 'gmooar.db'}"), Database(postgres.new_database())
+    back_up(old, files, tmp_path / "backup.zip")
+    restore(new, files, tmp_path / "backup.zip")
+    with old.read() as before, new.read() as after:
+        assert after.execute(query).all() == before.execute(query).all() != []
+        assert revision_of(after.connection()) == revisions()[0]
+        recipes = after.scalars(select(RunRow.recipe)).all()
+    assert {recipe is None for recipe in recipes} == {stored.name.startswith("1")}

@@ -1,6 +1,7 @@
 """Runs over REST, against a real server and worker."""
 
 import io
+import json
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -26,6 +27,13 @@ def test_a_run_has_its_fields_and_a_filled_spec(server, run):
     assert (body["spec"]["solutions"], body["spec"]["training"]["steps"]) == (15, 40)
     assert run.created_at <= run.started_at <= run.finished_at
     assert body["hypervolume"] == server.client.front(run.id).hypervolume
+
+
+def test_a_runs_recipe_is_the_one_in_its_model(server, run, tmp_path):
+    server.client.download(run.id, tmp_path)
+    recipe = server.client.recipe(run.id)
+    assert recipe == json.loads((tmp_path / "model.json").read_text())["recipe"]
+    assert (recipe["conditioner"]["kind"], recipe["method"]["sampler"]["kind"]) == ("film", "joint")
 
 
 def test_snapshots_can_be_followed_and_paged(server, run):

@@ -76,8 +76,9 @@ def test_an_unedited_network_starts_as_itself_follows_the_preference_and_freezes
     original = make().eval()
     before = copy.deepcopy(original.state_dict())
     problem = problem_of(name, model=lambda: original)
+    film = untrained(problem).eval()
     with torch.no_grad():
-        torch.testing.assert_close(untrained(problem).eval().at(torch.tensor([0.9, 0.1]), inputs), original(inputs))
+        torch.testing.assert_close(film.at(torch.tensor([0.9, 0.1]), inputs), original(inputs))
 
     model = gmooar.fit(problem, solutions=3, steps=60, learning_rate=0.01 if name != "resnet" else None)
     first, second = (model.evaluate(preference).objectives for preference in ([1, 0], [0, 1]))

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gmooar.spec.defaults import spec_defaults
 from gmooar.spec.description import significant
 from gmooar.spec.preference import normalised, parse, spell
 from gmooar.spec.run import RunSpec
-from gmooar.spec.table import table_recipe
 
 
 def checked(**spec):
@@ -34,7 +34,7 @@ def test_steps_replace_the_default_epochs_and_zero_is_not_unset():
 
 @pytest.mark.parametrize("rows", [300, 3_000, 50_000, 1_000_000])
 def test_a_table_of_any_size_gets_enough_steps_and_no_more_than_it_needs(rows):
-    training = table_recipe("default", 0.7 * rows, objectives=2).training
+    training = spec_defaults(checked(problem={"kind": "adult"}).situation(0.7 * rows, objectives=2)).training
     assert 300 <= training.epochs * 0.7 * rows / training.batch_size <= 3000
 
 
