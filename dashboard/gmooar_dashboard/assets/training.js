@@ -67,7 +67,7 @@
       return step;
     }
 
-    // Rays from a common origin where the axes are the losses; else each vector's pull on its own solution.
+    // Rays from a common origin where the axes are the losses; else each vector as an arrow at its solution.
     rays({ from, at, points, vectors, extent }) {
       const widths = extent.map(([low, high]) => high - low || 1);
       const onScreen = (vector) => Math.hypot(...vector.map((value, k) => value / widths[k]));
