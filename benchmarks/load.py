@@ -20,6 +20,7 @@ from tests.support.programs import Postgres
 from tests.support.server import ENDLESS, Server
 
 CLIENTS, MODELS, STORED, TRIES = 50, 200, 10_000, 100
+SPEC = {"problem": {"kind": "adult"}, "training": {"steps": 80}}
 
 
 def copy_run(server: Server, run_id: str, count: int, with_files: bool = False) -> list[str]:
@@ -78,14 +79,13 @@ def main() -> None:
         "Run",
         "Snapshots",
     )
-    spec = {"problem": {"kind": "adult"}, "training": {"steps": 80}}
     with Postgres() as postgres, tempfile.TemporaryDirectory() as folder:
         for name, url in (("SQLite", str), ("PostgreSQL", postgres.new_database)):
             with (
                 Server(Path(folder, name, "few"), database_url=url()) as few,
                 Server(Path(folder, name, "many"), database_url=url()) as many,
             ):
-                ids = [server.client.submit(spec).wait().id for server in (few, many)]
+                ids = [server.client.submit(SPEC).wait().id for server in (few, many)]
                 print_row([name, *sliding(many, ids[1]), *memory(many, ids[1]), *listing(few, many, ids)])
 
 

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -29,9 +30,9 @@ def upload(folder: Path) -> None:
     (folder / "table.parquet").write_bytes(read_table((folder / "table.csv").read_bytes(), ReadOptions()).to_parquet())
 
 
-def training(folder: Path) -> None:
+def training(folder: Path, **overrides: int) -> None:
     table = Table.from_parquet((folder / "table.parquet").read_bytes())
-    train({"problem": AdultSpec().as_table()}, table)[0].save(folder / "model")
+    train({"problem": AdultSpec().as_table(), "training": overrides}, table)[0].save(folder / "model")
 
 
 def measured(work: Callable[[Path], None], folder: Path) -> tuple[float, float]:
@@ -50,7 +51,7 @@ def measured(work: Callable[[Path], None], folder: Path) -> tuple[float, float]:
     return time.perf_counter() - started, (max(resident) - resident[0]) / 2**20
 
 
-def main() -> None:
+def main(**overrides: int) -> None:
     people, random = built_in(AdultSpec())[0].frame, np.random.default_rng(0)
     figures: dict[str, list[tuple[float, float]]] = {"upload": [], "training": []}
     fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
@@ -58,8 +59,8 @@ def main() -> None:
         for size in SIZES:
             rows = people.sample(size, replace=True, random_state=0).assign(fnlwgt=random.integers(10**7, size=size))
             rows.to_csv(Path(name) / "table.csv", index=False)
-            for work in (upload, training):
-                figures[work.__name__].append(fresh.submit(measured, work, Path(name)).result())
+            for work_name, work in {"upload": upload, "training": partial(training, **overrides)}.items():
+                figures[work_name].append(fresh.submit(measured, work, Path(name)).result())
     print_head("Work", *(f"{size:,} rows" for size in SIZES), "Ratio")
     for work_name, (small, large) in figures.items():
         for index, (what, unit) in enumerate((("time", "s"), ("peak memory", "MiB"))):

@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.common import print_head, print_row, train
+from gmooar_backend.store.leases import TRIES
 from tests.support.programs import S3, Postgres, Redis
 from tests.support.server import Server, Worker, alive, trainers_under, until
 
@@ -30,21 +31,27 @@ def main(runs: int, seed: int) -> None:
         settings |= {"lease_seconds": 8, "checkpoint_seconds": 0.2}
         client = stack.enter_context(Server(home, "--workers", "0", **settings)).client
         workers = [stack.enter_context(Worker(home, **settings)) for _ in range(4)]
-        ids = [client.submit(SPEC).id for _ in range(runs)]
         until(lambda: len(client.health().workers) == 4)
-        started = time.monotonic()
-        while client.runs("queued").total + client.runs("running").total and time.monotonic() - started < 10 * runs:
-            time.sleep(chance.uniform(2, 5))
+        ids, started = [client.submit(SPEC).id for _ in range(runs)], time.monotonic()
+        until(lambda: client.runs("queued").total < runs)
+        while (
+            client.runs("queued").total + client.runs("running").total and time.monotonic() - started < 60 + 10 * runs
+        ):
+            # A run on its last try is spared, so that a failure is a fault of ours and not of the dice.
+            spared = {run.worker for run in client.runs("running").items if run.attempt >= TRIES}
             index, whole = chance.randrange(4), chance.random() < 0.3
             processes.update(process for worker in workers for process in worker.family())
-            if whole:
+            if whole and workers[index].name not in spared:
                 workers[index].process.kill()
                 workers[index] = stack.enter_context(Worker(home, **settings))
                 kills["workers"] += 1
-            elif training := [process for worker in workers for process in trainers_under(worker.process)]:
+            elif training := [
+                p for worker in workers if worker.name not in spared for p in trainers_under(worker.process)
+            ]:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     training[index % len(training)].kill()
                     kills["training processes"] += 1
+            time.sleep(chance.uniform(2, 5) if kills else 0.05)
         seconds, ended = time.monotonic() - started, [client.run(run_id) for run_id in ids]
         done = [run.id for run in ended if run.status == "succeeded"]
         faults = {

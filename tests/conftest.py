@@ -13,7 +13,7 @@ torch.set_num_threads(1)
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"server", "postgres"} & set(item.fixturenames):
+        if {"server", "postgres", "browser"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
     # The library's modules are the shortest, so with them last no worker is left waiting long for another.
     items.sort(key=lambda item: "library" in item.path.parts)
@@ -68,10 +68,17 @@ def s3():
         yield s3
 
 
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
+@pytest.fixture(scope="session")
+def shared_server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("home"), checkpoint_seconds=0.5) as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def server(shared_server):
+    """Emptied after each module, since starting one takes longer than most tests."""
+    yield shared_server
+    shared_server.empty()
 
 
 @pytest.fixture(scope="module")

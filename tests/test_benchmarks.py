@@ -1,6 +1,5 @@
-"""The docs' measuring commands, at a small size. Each must print a whole table; no time is judged."""
+"""The docs' measuring commands, at a small size. Their figures are checked against the runs; no time is judged."""
 
-import functools
 import os
 import re
 import subprocess
@@ -8,16 +7,20 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
 from PIL import Image
+from pymoo.indicators.hv import HV
 
 from benchmarks import adult, daily_life, functions, load, many_objectives, scaling, synthetic
 from benchmarks.speed import __main__ as speed
-from benchmarks.speed import fairlearn_grid, steps
+from benchmarks.speed import fairlearn_grid, frames, service, steps
 from docs import record_animation
 from gmooar.training import Trainer
 from tests.support.faces import write_celeba
+from tests.support.functions import FUNCTIONS, best_of, optimal_variables
 from tests.support.programs import Postgres, Redis
+from tests.support.server import QUICK
 
 pytestmark = pytest.mark.slow
 
@@ -30,14 +33,39 @@ def one_seed(monkeypatch):
 
 
 @pytest.fixture
-def two_steps(monkeypatch):
-    start = Trainer.__init__
+def shortened(monkeypatch):
+    """Call it with a number of steps. The list that it returns collects every model that is trained."""
+    start, finish, models = Trainer.__init__, Trainer.model, []
 
-    def briefly(self, spec, *arguments, **options):
-        training = spec.training.model_copy(update={"steps": 2, "epochs": None})
-        start(self, spec.model_copy(update={"training": training}), *arguments, **options)
+    def shorten(steps):
+        def briefly(self, spec, *arguments, **options):
+            training = spec.training.model_copy(update={"steps": steps, "epochs": None})
+            start(self, spec.model_copy(update={"training": training}), *arguments, **options)
 
-    monkeypatch.setattr(Trainer, "__init__", briefly)
+        monkeypatch.setattr(Trainer, "__init__", briefly)
+        monkeypatch.setattr(Trainer, "model", lambda self: models.append(finish(self)) or models[-1])
+        return models
+
+    return shorten
+
+
+def numbers(cell):
+    """Percentages as shares, and milliseconds as seconds."""
+    found = re.findall(r"([+-]?\d[\d,]*\.?\d*(?:e[+-]\d+)?)(%| ms)?", cell)
+    return [float(text.replace(",", "")) / {"": 1, "%": 100, " ms": 1000}[unit] for text, unit in found]
+
+
+def assert_adds_up(row):
+    """A row of the speed table: its ratio is that of its two figures, and its verdict is its target's."""
+    ratio, ours, theirs = numbers(row["Measured"])
+    ours, theirs = (theirs, ours) if "faster" in row["Measured"] else (ours, theirs)
+    if "points" in row["Measured"]:
+        assert ratio == pytest.approx(100 * (ours - theirs), abs=0.02)
+    else:
+        assert ratio == pytest.approx(ours / theirs, rel=0.03, abs=0.051) and ours > 0
+    for target in numbers(row["Target"]):
+        if abs(ratio - target) > 0.051:  # or rounding could hide the side
+            assert (row["Met"] == "yes") == (ratio < target if "at most" in row["Target"] else ratio > target)
 
 
 def rows(printed):
@@ -46,18 +74,41 @@ def rows(printed):
     found = []
     for table in re.findall(r"(?:^\|.*\n)+", printed, re.MULTILINE):
         head, _, *body = (line[2:-2].split(" | ") for line in table.splitlines())
+        head = [f"{name} again" if name in head[:place] else name for place, name in enumerate(head)]
         found += [dict(zip(head, row, strict=True)) for row in body]
     return found
 
 
-@pytest.mark.parametrize(
-    ("command", "count"),
-    [(synthetic.main, 9), (functools.partial(functions.main, 1), len(functions.CASES))],
-    ids=["synthetic", "functions"],
-)
-def test_quality(command, count, two_steps, capsys):
-    command()
-    assert len(rows(capsys.readouterr().out)) == count
+def test_synthetic(shortened, capsys):
+    """It computes the objectives apart from the solver, so they must agree with each run's own."""
+    models = shortened(2)
+    synthetic.main()
+    table, best = rows(capsys.readouterr().out), list(synthetic.BEST_KNOWN.values())
+    assert len(table) == 9
+    cells = [
+        (row["`gmooar-u` hypervolume"], row["spread"], row["`gmooar-hv` hypervolume"], row["spread again"])
+        for row in table[:4]
+    ]
+    cells = [pair for row in cells for pair in (row[:2], row[2:])] + [
+        (row["Hypervolume"], row["Spread"]) for row in table[4:7]
+    ]
+    bests = [*np.repeat(best, 2), *best[3:] * 3]
+    for (volume, spread), model, known in zip(cells, [*models[:8], models[6], *models[8:]], bests, strict=True):
+        assert numbers(volume)[0] == pytest.approx(model.front().hypervolume / known, abs=1e-4)
+        assert numbers(spread)[0] == pytest.approx(model.front().spread, abs=1e-3)
+    for row, model in zip(table[7:], (models[0], models[4]), strict=True):
+        distances = np.linalg.norm([point.objectives for point in model.front().points], axis=1) - 1
+        assert numbers(row["Learned vectors"]) == pytest.approx([distances.mean(), distances.max()], rel=0.05)
+
+
+def test_functions(shortened, capsys):
+    models = shortened(40)
+    functions.main(1)
+    for row, model, (name, factor) in zip(rows(capsys.readouterr().out), models, functions.CASES, strict=True):
+        front = np.array([point.objectives for point in model.front().points]) / [1, factor]
+        best = best_of(FUNCTIONS[name](optimal_variables(name)).numpy(), 15)
+        assert numbers(row["Ours"])[0] == pytest.approx(HV([2, 2])(front) / best, abs=2e-4)
+        assert 0 < numbers(row["Ours"])[0] < 1.001 and 0 <= numbers(row["NSGA-II of 100, its best 15"])[0] < 1.001
 
 
 def test_adult(capsys):
@@ -66,23 +117,38 @@ def test_adult(capsys):
     assert float(row["Best accuracy"]) >= 0.862
 
 
-def test_many_objectives(two_steps, monkeypatch, capsys):
+def test_many_objectives(shortened, monkeypatch, capsys):
     monkeypatch.setattr(many_objectives, "write_celeba", lambda folder, **_: write_celeba(folder, 32, 4, 4))
+    models = shortened(2)
     many_objectives.main(1, image_steps=2)
-    assert [row["Steps"] for row in rows(capsys.readouterr().out)] == ["2"] * 4
+    table = rows(capsys.readouterr().out)
+    assert [row["Steps"] for row in table] == ["2"] * 4
+    for row, model, first in zip(table, models, np.repeat(models[::2], 2), strict=True):
+        assert row["Method"] == f"`{model.spec.method.kind}`"
+        assert float(row["test"]) == pytest.approx(model.front("test").hypervolume, rel=1e-4)
+        assert float(row["Over `gmooar-u`"]) == pytest.approx(model.summary.seconds / first.summary.seconds, abs=0.01)
 
 
 def test_scaling(monkeypatch, capsys):
-    monkeypatch.setattr(scaling, "SIZES", (1000, 2000))
-    scaling.main()
-    assert len(rows(capsys.readouterr().out)) == 4
+    monkeypatch.setattr(scaling, "SIZES", (1000, 20_000))
+    scaling.main(steps=2)
+    table = rows(capsys.readouterr().out)
+    assert len(table) == 4
+    for row in table:
+        (small,), (large,), (ratio,) = (numbers(row[column]) for column in ("1,000 rows", "20,000 rows", "Ratio"))
+        assert ratio == pytest.approx(large / small, rel=0.02, abs=0.06)
+        assert ratio > 1 or row["Work"] != "upload, peak memory"
 
 
 def test_load(monkeypatch, capsys):
-    for name, size in {"CLIENTS": 3, "MODELS": 10, "STORED": 200, "TRIES": 2}.items():
+    for name, size in {"CLIENTS": 3, "MODELS": 10, "STORED": 200, "TRIES": 2, "SPEC": QUICK}.items():
         monkeypatch.setattr(load, name, size)
     load.main()
-    assert [row["Answers to 3 clients"] for row in rows(capsys.readouterr().out)] == ["60 x 200"] * 2
+    table = rows(capsys.readouterr().out)
+    assert [row["Answers to 3 clients"] for row in table] == ["60 x 200"] * 2
+    for row in table:
+        first, _, last = numbers(row["MiB after 1, 5, 10 models"].replace(",", ""))
+        assert 100 < first < 4000 and last < 1.2 * first
 
 
 def test_daily_life(monkeypatch, capsys):
@@ -91,34 +157,52 @@ def test_daily_life(monkeypatch, capsys):
     daily_life.main()
     busy, idle = rows(capsys.readouterr().out)
     assert (busy["Evaluations"], idle["After 2 runs"][-1]) == ("3 x 200", "%")
+    assert float(busy["Meanwhile: median, ms"]) <= float(busy["Worst, ms"]) and 0 < float(idle["Broker, MB"]) < 5
 
 
 def test_soak():
-    """With so few runs, the kills may use up one's tries or its time, which the exit status must then tell."""
     with Postgres(), Redis():  # skips where they are missing
         pass
     command = [sys.executable, "-m", "benchmarks.soak", "--runs", "4"]
     result = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True, timeout=600)
     assert result.stdout, result.stderr
     (row,) = rows(result.stdout)
-    assert [row[fault] for fault in ("Finished twice", "With a gap", "On another front", "Processes left")] == ["0"] * 4
-    assert result.returncode == (row["Not succeeded"] != "0")
+    faults = ("Not succeeded", "Finished twice", "With a gap", "On another front", "Processes left")
+    assert ([row[fault] for fault in faults], result.returncode) == (["0"] * 5, 0)
+    assert sum(int(count) for what, count in row.items() if what.startswith("Killed")) > 0
 
 
-@pytest.mark.parametrize(("part", "count"), [("fairlearn_grid", 6), ("growth", 2)])
-def test_speed_of_runs(part, count, two_steps, monkeypatch, capsys):
+def test_speed_beside_fairlearn(shortened, monkeypatch, capsys):
     people = fairlearn_grid.uploaded().frame.head(300)
     monkeypatch.setattr(fairlearn_grid, "built_in", lambda spec: [mock.Mock(frame=people)])
-    speed.main([part], 1)
-    assert len(rows(capsys.readouterr().out)) == count
+    models = shortened(2)
+    speed.main(["fairlearn_grid"], 1)
+    *table, _ = rows(capsys.readouterr().out)
+    for row in table:
+        assert_adds_up(row)
+    measures = [point.metrics for point in models[0].front("test").points]
+    for row, gap in zip(table[1:], fairlearn_grid.GAPS, strict=True):
+        best = max((each["income.accuracy"] for each in measures if each["fairness.gap"] <= gap), default=0)
+        assert numbers(row["Measured"])[1] == pytest.approx(best, abs=1e-4)
+    assert numbers(table[-1]["Measured"])[2] > 0.7
 
 
-@pytest.mark.parametrize(("part", "count"), [("steps", 5), ("service", 3), ("frames", 2)])
-def test_speed_of_parts(part, count, monkeypatch, capsys):
+@pytest.mark.parametrize(("part", "count"), [("growth", 2), ("steps", 5), ("service", 3), ("frames", 2)])
+def test_speed_of_parts(part, count, shortened, monkeypatch, capsys):
     monkeypatch.setattr(steps, "CYCLE", 2)
     monkeypatch.setattr(steps, "write_celeba", lambda folder, **_: write_celeba(folder, 64, 4, 4))
+    monkeypatch.setitem(service.ADULT, "training", {"steps": 2})
+    monkeypatch.setitem(frames.SPEC, "training", {"steps": 10})
+    if part == "growth":
+        shortened(2)
     speed.main([part], 1)
-    assert len(rows(capsys.readouterr().out)) == count
+    table = rows(capsys.readouterr().out)
+    assert len(table) == count
+    for row in table:
+        if row["Beside"]:
+            assert_adds_up(row)
+        else:
+            assert (row["Met"] == "yes") == (numbers(row["Measured"]) <= numbers(row["Target"]))
 
 
 def test_the_readmes_animation(monkeypatch, tmp_path):

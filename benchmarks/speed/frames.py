@@ -11,6 +11,7 @@ from tests.support import pages
 from tests.support.programs import chromium
 from tests.support.server import Server
 
+SPEC = {"problem": {"kind": "adult"}, "solutions": 36}
 FRAMES_A_SECOND = """dragging => new Promise(done => {
     const slider = document.querySelector('#explore-control input');
     let frames = 0, start;
@@ -39,7 +40,7 @@ def _rate(page: Page, tries: int, dragging: bool = False) -> float:
 
 def measure(tries: int) -> Iterator[Ratio]:
     with tempfile.TemporaryDirectory() as home, Server(home) as server, chromium() as browser:
-        run = server.client.submit({"problem": {"kind": "adult"}, "solutions": 36}).wait()
+        run = server.client.submit(SPEC).wait()
         page = browser.new_page(viewport={"width": 1440, "height": 1000})
         idle = _rate(page, 1)
         page.goto(f"{server.address}/runs/{run.id}?tab=explore")

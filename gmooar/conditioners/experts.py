@@ -74,7 +74,7 @@ class Experts(Film):
             **config.model_dump(include={"objectives", "generator_width", "input_scale"}),
         )
         super().__init__(lambda: _Stack(starts, config.width), film)
-        self.experts, self.ranking = config.count, dict(config.ranking)
+        self.rows_a_vector, self.ranking = config.count, dict(config.ranking)
         self.normaliser = Normaliser(config.loss_scales, [False] * config.objectives)
 
     def best(self, vectors: Tensor, losses: Tensor) -> tuple[Tensor, Tensor]:

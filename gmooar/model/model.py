@@ -17,7 +17,6 @@ from gmooar.problems.own.base import OwnProblem
 from gmooar.problems.table.problem import EncodedTable
 from gmooar.problems.tensors import Batch
 from gmooar.shipping.evidence import evidence
-from gmooar.shipping.onnx_export import export
 from gmooar.shipping.report import report
 from gmooar.shipping.scored_file import scored_file
 from gmooar.spec.choice import Goal, GoalLike, Selection
@@ -157,6 +156,8 @@ class Model:
 
     def export(self, preference: Sequence[float]) -> bytes:
         """The model frozen at one preference as ONNX, with its preprocessing inside."""
+        from gmooar.shipping.onnx_export import export
+
         return export(self._table("export"), self._family.network, self._normalised(preference))
 
     def report(self, preference: Sequence[float], goal: GoalLike | None = None) -> str:

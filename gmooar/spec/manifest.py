@@ -3,9 +3,11 @@
 import json
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, StringConstraints, TypeAdapter
+from pydantic import BaseModel, StringConstraints, TypeAdapter, field_validator
 
 from gmooar.errors import InputError
+from gmooar.spec import limits
+from gmooar.spec.base import invalid
 from gmooar.spec.results import Snapshot, Summary
 from gmooar.spec.run import StoredSpec
 
@@ -23,6 +25,19 @@ class Manifest(BaseModel):
     summary: Summary
     files: list[Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9.-]{0,60}$")]]
     """The model's other files, which lie beside this one."""
+
+    @field_validator("recipe")
+    @classmethod
+    def _shallow(cls, recipe: dict[str, Any] | None) -> dict[str, Any] | None:
+        level: list[Any] = [recipe]
+        for _ in range(limits.JSON_DEPTH):
+            containers = (
+                each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)
+            )
+            level = [item for container in containers for item in container]
+        if level:
+            raise invalid(f"it is nested over {limits.JSON_DEPTH} deep")
+        return recipe
 
     @classmethod
     def read(cls, data: bytes) -> Self:

@@ -18,7 +18,9 @@ Prediction = dict[str, dict[str, Any]]
 class Rays(BaseModel):
     """The reference vectors as they act in the space of objectives."""
 
-    origin: list[float] | None = Field(description="Null for a weighted sum, whose vectors are drawn at their solutions.")
+    origin: list[float] | None = Field(
+        description="Null for a weighted sum, whose vectors are drawn at their solutions."
+    )
     directions: Matrix
 
 

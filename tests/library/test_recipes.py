@@ -87,11 +87,18 @@ def test_an_attribute_of_a_built_in_method_is_no_part_of_a_checkpoint():
     assert safetensors.torch.load(trainer.checkpoint()).keys() == before
 
 
-@pytest.mark.parametrize("change", [{"generator_width": 10**9}, {"kind": "os.system"}, {"layers": []}, {"extra": 1}])
-def test_a_model_with_an_unfit_conditioner_is_refused(fair_model, change):
+@pytest.mark.parametrize(
+    ("part", "change"),
+    [
+        *(("conditioner", change) for change in ({"generator_width": 10**9}, {"kind": "os.system"}, {"layers": []})),
+        ("problem", {"network": {"widths": [10**9], "activation": "relu"}}),
+        ("method", {"deep": json.loads("[" * 300 + "]" * 300)}),
+    ],
+)
+def test_a_model_with_an_unfit_recipe_is_refused(fair_model, part, change):
     files = fair_model.to_files()
     manifest = json.loads(files["model.json"])
-    manifest["recipe"]["conditioner"] |= change
+    manifest["recipe"][part] |= change
     with pytest.raises(gmooar.InputError, match="does not hold a whole saved model"):
         gmooar.Model.from_files((files | {"model.json": json.dumps(manifest).encode()}).__getitem__)
 

@@ -7,11 +7,11 @@ from tests.support.server import Server
 @pytest.fixture(scope="module", params=["embedded", "scaled"])
 def server(request, tmp_path_factory):
     """Each service test runs on SQLite with a folder, and on PostgreSQL, Redis and S3."""
-    home = tmp_path_factory.mktemp("home")
     if request.param == "embedded":
-        with Server(home) as server:
-            yield server
+        yield (server := request.getfixturevalue("shared_server"))
+        server.empty()
         return
+    home = tmp_path_factory.mktemp("home")
     database, store = request.getfixturevalue("postgres").new_database(), request.getfixturevalue("s3").new_bucket()
     with Redis() as redis, Server(home, database_url=database, broker_url=redis.url, storage_url=store) as server:
         yield server

@@ -36,7 +36,7 @@ def test_from_sqlite_to_postgresql_and_back(tmp_path, monkeypatch, postgres, s3,
         dataset = server.client.upload("loans.csv", tables.csv(loans))
         run = server.client.submit({"problem": tables.problem(dataset=dataset.id), "training": {"steps": 40}}).wait(120)
         server.client.pin(run.id, "even", [1, 1])
-        before, running = state(server.client), server.checkpointed(LONG)
+        before, running = state(server.client), server.checkpointed(LONG | {"training": {"steps": 2000}})
         assert command(monkeypatch, first, "backup", tmp_path / "1.zip").exit_code == 0
 
     for settings, arguments in ((scaled, "restore 1.zip"), (scaled, "backup 2.zip"), (last, "restore 2.zip")):

@@ -36,13 +36,13 @@ def api(settings, tmp_path_factory):
         yield api
 
 
-@pytest.fixture
-def new_worker(api, settings, tmp_path):
+@contextlib.contextmanager
+def workers(api, settings, home):
     """Whatever a test did to its workers, none of their processes outlives it."""
     processes = []
 
     def start(**changed):
-        worker = stack.enter_context(Worker(tmp_path / "unused", **settings | changed))
+        worker = stack.enter_context(Worker(home / "unused", **settings | changed))
         until(lambda: worker.name in [connected.name for connected in api.client.health().workers])
         processes.extend(worker.family())
         return worker
@@ -52,11 +52,10 @@ def new_worker(api, settings, tmp_path):
     until(lambda: not alive(processes))
 
 
-def test_a_killed_training_process(api, new_worker):
-    worker, run = new_worker(), api.checkpointed(LONG)
-    trainers_under(worker.process)[0].kill()
-    assert assert_ends_unbroken(api.client, run.id).attempt == 2
-    until(lambda: all("/attempt-2/model/" in path for path in api.files(f"runs/{run.id}")))
+@pytest.fixture
+def new_worker(api, settings, tmp_path):
+    with workers(api, settings, tmp_path) as start:
+        yield start
 
 
 def test_a_killed_worker(api, new_worker):
@@ -77,14 +76,6 @@ def test_a_worker_that_shuts_down_loses_no_step(api, new_worker, number):
     assert api.client.run(run.id).status == "queued"
     new_worker()
     assert assert_ends_unbroken(api.client, run.id).resumed_from_step >= stopped
-
-
-def test_a_killed_api(api, new_worker, settings, tmp_path):
-    new_worker()
-    with Server(tmp_path, "--workers", "0", **settings) as second:
-        run = second.started(LONG)
-        second.process.kill()
-    assert assert_ends_unbroken(api.client, run.id, resumed=False).attempt == 1
 
 
 def test_all_of_serve_killed(tmp_path):
@@ -113,7 +104,10 @@ def test_a_frozen_worker_that_wakes_cannot_write(api, new_worker):
 
 
 def test_a_worker_that_sleeps_five_times_past_its_lease_goes_on(api, new_worker):
-    worker, run = new_worker(lease_seconds=1, checkpoint_seconds=1000), api.started(LONG)
+    worker, run = (
+        new_worker(lease_seconds=1, checkpoint_seconds=1000),
+        api.started(LONG | {"training": {"steps": 3000}}),
+    )
     family = worker.family()
     for _ in range(5):
         for process in family:
@@ -145,28 +139,6 @@ def test_redis_flushed_restarted_and_down_at_submit(api, new_worker, redis):
     assert unannounced.wait(120).status == "succeeded"
 
 
-def test_postgresql_down_for_longer_than_a_lease(api, new_worker, postgres):
-    new_worker()
-    run = api.started(LONG)
-    postgres.stop()
-    try:
-        assert [api.http.get(path).status_code for path in ("/health", f"/runs/{run.id}")] == [503, 503]
-        time.sleep(PACE["lease_seconds"] + 1)
-    finally:
-        postgres.start()
-    assert assert_ends_unbroken(api.client, run.id, resumed=False).attempt == 1
-
-
-def test_a_duplicate_message(api, new_worker, redis):
-    new_worker(), new_worker()
-    run = api.client.submit(QUICK)
-    assert all(Queue(redis.url).send(run.id, "cpu") for _ in range(4))
-    run.wait(120)
-    assert Queue(redis.url).send(run.id, "cpu")
-    api.client.submit(QUICK).wait(120)
-    assert (api.client.run(run.id).attempt, api.client.log(run.id).count("Finished")) == (1, 1)
-
-
 @pytest.mark.parametrize("spec", [QUICK, ENDLESS], ids=["the model", "checkpoints"])
 def test_a_store_that_refuses_writes(tmp_path, spec):
     (tmp_path / "files").write_text("a file, where a folder should be")
@@ -179,21 +151,6 @@ def test_a_store_that_refuses_writes(tmp_path, spec):
         assert until(lambda: server.files(f"runs/{failed.id}/attempt-2"))
 
 
-def test_a_half_written_checkpoint(api, new_worker, settings):
-    new_worker()
-    files = Files(settings["storage_url"])
-    for pointed_to in (False, True):
-        run = api.checkpointed(LONG)
-        api.client.cancel(run.id)
-        api.client.submit(QUICK).wait(120)  # so the worker has let go of it
-        (path,) = api.files(f"runs/{run.id}")
-        whole = files.read(path)
-        files.write(path if pointed_to else path.replace("checkpoint-", "checkpoint-9"), whole[: len(whole) // 2])
-        api.client.resume(run.id)
-        assert_ends_unbroken(api.client, run.id, resumed=not pointed_to)
-        assert ("not whole" in api.client.log(run.id)) == pointed_to
-
-
 def test_a_run_that_dies_every_time(api, new_worker):
     worker, run = new_worker(checkpoint_seconds=1000), api.client.submit(ENDLESS)
     for attempt in (1, 2, 3):
@@ -201,3 +158,55 @@ def test_a_run_that_dies_every_time(api, new_worker):
     failed = run.wait(120)
     assert (failed.status, failed.attempt) == ("failed", 3)
     assert "exit code -9" in failed.error and "tried 3 times" in failed.error
+
+
+class TestFaultsThatAWorkerOutlives:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def worker(api, settings, tmp_path_factory):
+        with workers(api, settings, tmp_path_factory.mktemp("worker")) as start:
+            yield start()
+
+    def test_a_killed_training_process(self, api, worker):
+        run = api.checkpointed(LONG)
+        trainers_under(worker.process)[0].kill()
+        assert assert_ends_unbroken(api.client, run.id).attempt == 2
+        until(lambda: all("/attempt-2/model/" in path for path in api.files(f"runs/{run.id}")))
+
+    def test_a_killed_api(self, api, worker, settings, tmp_path):
+        with Server(tmp_path, "--workers", "0", **settings) as second:
+            run = second.started(LONG)
+            second.process.kill()
+        assert assert_ends_unbroken(api.client, run.id, resumed=False).attempt == 1
+
+    def test_a_half_written_checkpoint(self, api, worker, settings):
+        files = Files(settings["storage_url"])
+        for pointed_to in (False, True):
+            run = api.checkpointed(LONG)
+            api.client.cancel(run.id)
+            api.client.submit(QUICK).wait(120)  # so the worker has let go of it
+            (path,) = api.files(f"runs/{run.id}")
+            whole = files.read(path)
+            files.write(path if pointed_to else path.replace("checkpoint-", "checkpoint-9"), whole[: len(whole) // 2])
+            api.client.resume(run.id)
+            assert_ends_unbroken(api.client, run.id, resumed=not pointed_to)
+            assert ("not whole" in api.client.log(run.id)) == pointed_to
+
+    def test_a_duplicate_message(self, api, worker, new_worker, redis):
+        new_worker()
+        run = api.client.submit(QUICK)
+        assert all(Queue(redis.url).send(run.id, "cpu") for _ in range(4))
+        run.wait(120)
+        assert Queue(redis.url).send(run.id, "cpu")
+        api.client.submit(QUICK).wait(120)
+        assert (api.client.run(run.id).attempt, api.client.log(run.id).count("Finished")) == (1, 1)
+
+    def test_postgresql_down_for_longer_than_a_lease(self, api, worker, postgres):
+        run = api.started(LONG)
+        postgres.stop()
+        try:
+            assert [api.http.get(path).status_code for path in ("/health", f"/runs/{run.id}")] == [503, 503]
+            time.sleep(PACE["lease_seconds"] + 1)
+        finally:
+            postgres.start()
+        assert assert_ends_unbroken(api.client, run.id, resumed=False).attempt == 1

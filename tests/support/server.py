@@ -120,6 +120,14 @@ class Server:
         until(lambda: self.client.snapshots(run.id).items)
         return run
 
+    def empty(self):
+        while runs := self.client.runs().items:
+            for run in runs:
+                self.client.delete(run.id)
+        while datasets := self.client.datasets().items:
+            for dataset in datasets:
+                self.client.delete_dataset(dataset.id)
+
     def interrupt(self):
         """Ctrl-C, which a terminal sends to the whole process group."""
         if self.process.poll() is None:

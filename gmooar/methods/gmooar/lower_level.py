@@ -48,7 +48,7 @@ class BestExpert(Spec):
         best = run.network.best(vectors, losses)
         parts.normalisation.observe(run, losses[best], step)
         points = run.normaliser(losses)
-        weights = (vectors.detach() + run.weight_floor).repeat_interleave(run.network.experts, dim=0)
+        weights = (vectors.detach() + run.weight_floor).repeat_interleave(run.network.rows_a_vector, dim=0)
         shifted = parts.normalisation.for_training(points.flatten(0, 1), progress)
         values = parts.scalariser.values(run, shifted, weights, progress).view(len(vectors), -1)
         # The best counts twice, or it would be dragged off the piece that it alone has.
@@ -58,5 +58,5 @@ class BestExpert(Spec):
         """Before the ideal point is known, all may slide to one end. Those that start anew go elsewhere."""
         if step in {round(share * run.steps) for share in self.restarts}:
             assert isinstance(run.network, Experts) and experts is not None
-            wins = torch.bincount(experts, minlength=run.network.experts)
+            wins = torch.bincount(experts, minlength=run.network.rows_a_vector)
             run.network.restart(wins.argsort(stable=True)[: len(wins) // 2], run.learned.generator)

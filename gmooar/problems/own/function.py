@@ -112,7 +112,7 @@ class FunctionProblem(OwnProblem):
 
     def _candidates(self, network: "Conditioner", vectors: Tensor) -> tuple[Tensor, Tensor]:
         """Each expert's variables and losses at each vector: shapes (vectors, experts, ...)."""
-        logits = network(vectors.new_ones(getattr(network, "experts", 1), 1), vectors)
+        logits = network(vectors.new_ones(getattr(network, "rows_a_vector", 1), 1), vectors)
         lower, upper = self._bounds.to(logits)
         variables = lower.lerp(upper, _Squash.apply(logits, self.settings))
         losses = self._minimised(self._function(variables.flatten(0, 1)).to(vectors.dtype))
