@@ -39,7 +39,9 @@ class Selector:
         sparse = len(chosen.preference) > 2 or not summary.rows
         if family and family.recipe.cheap_to_score and self._continuous and sparse:
             chosen = self._refined(family, chosen, chooser)
-        return chooser.selection(self.evaluate(chosen.preference), self.evaluate(chosen.preference, "test"))
+        return chooser.selection(
+            self.evaluate(chosen.preference), lambda point: self.evaluate(point.preference, "test")
+        )
 
     def _refined(self, family: Family, chosen: Point, chooser: Chooser) -> Point:
         """Looks ever nearer around the best so far."""

@@ -1,6 +1,6 @@
 """Chooses one point by a goal: the best of one measure under limits on others, or the knee."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,23 +47,30 @@ class Chooser:
             raise InputError(
                 "select",
                 "every model on this front gives nearly everyone the same answer, so none is suggested. "
-                "Add more telling columns or, for a rare outcome, move the objective's `threshold`",
+                "Add more telling columns or, for a rare outcome, set the objective's `threshold` near the share "
+                "of rows that have the favourable one",
             )
         self._goal, self._description = goal, description
         front = [description.measures(point) for point in [p for p in useful if not p.dominated] or useful]
         everywhere = [description.measures(point) for point in useful]
-        self._best = {
-            key: (max if metric.better == "higher" else min)(measures[key] for measures in everywhere)
+        self._best_points = {
+            key: useful[(np.argmax if metric.better == "higher" else np.argmin)([each[key] for each in everywhere])]
             for key, metric in metrics.items()
         }
+        self._best = {key: description.measures(point)[key] for key, point in self._best_points.items()}
         self._range = {key: float(np.ptp([measures[key] for measures in front])) or 1.0 for key in metrics}
-        self.limits = [Limit(metrics[key], bound, upper=True) for key, bound in goal.at_most.items()]
-        self.limits += [Limit(metrics[key], bound, upper=False) for key, bound in goal.at_least.items()]
+        if unknown := [key for key in goal.within if metrics[key].better is None]:
+            raise InputError("within", f"which way {unknown[0]!r} is better is not known: use `at_least` or `at_most`")
+        self.limits = self._limits(self._best)
+
+    def _limits(self, best: Mapping[str, float]) -> list[Limit]:
+        goal, metrics = self._goal, self._description.metrics
+        limits = [Limit(metrics[key], bound, upper=True) for key, bound in goal.at_most.items()]
+        limits += [Limit(metrics[key], bound, upper=False) for key, bound in goal.at_least.items()]
         for key, slack in goal.within.items():
-            if metrics[key].better is None:
-                raise InputError("within", f"which way {key!r} is better is not known: use `at_least` or `at_most`")
             upper = metrics[key].better == "lower"
-            self.limits.append(Limit(metrics[key], self._best[key] + (slack if upper else -slack), upper))
+            limits.append(Limit(metrics[key], best[key] + (slack if upper else -slack), upper))
+        return limits
 
     def best(self, points: Sequence[Point]) -> Point:
         """The nearest to meeting the limits, then the best by the goal, then the most balanced. Never a constant."""
@@ -81,9 +88,13 @@ class Chooser:
 
         return min((point for point in points if not point.constant), key=rank)
 
-    def selection(self, point: Point, test: Point) -> Selection:
-        missed, missed_on_test = self._missed(point), self._missed(test)
-        warnings = [f"No model meets the limits, and this is the nearest. You asked for {miss}." for miss in missed]
+    def selection(self, point: Point, on_test: Callable[[Point], Point]) -> Selection:
+        """On test, `within` is measured from what validation's best model scores there: a split moves all alike."""
+        test, measures = on_test(point), self._description.measures
+        best_on_test = {key: measures(on_test(self._best_points[key]))[key] for key in self._goal.within}
+        missed, missed_on_test = self._missed(point, self.limits), self._missed(test, self._limits(best_on_test))
+        warnings = self._mistaken_units()
+        warnings += [f"No model meets the limits, and this is the nearest. You asked for {miss}." for miss in missed]
         if not missed:
             warnings += [f"Met on validation, but missed on test. You asked for {miss}." for miss in missed_on_test]
         return Selection(
@@ -95,12 +106,24 @@ class Chooser:
             warnings=warnings,
         )
 
-    def _missed(self, point: Point) -> list[str]:
+    def _mistaken_units(self) -> list[str]:
+        """A share lies between 0 and 1, so a limit of 3 was surely meant in hundredths."""
+        goal, metrics = self._goal, self._description.metrics
+        beyond = [(key, value) for key, value in (*goal.at_most.items(), *goal.within.items()) if value >= 1]
+        beyond += [(key, value) for key, value in goal.at_least.items() if value > 1]
+        return [
+            f"{value:g} for {key} means {metrics[key].format(value)}. "
+            f"In a goal, {metrics[key].format(value / 100)} is written {value / 100:g}."
+            for key, value in beyond
+            if metrics[key].unit != "number"
+        ]
+
+    def _missed(self, point: Point, limits: Sequence[Limit]) -> list[str]:
         """Each limit that `point` oversteps, with the value that it has instead."""
         measures = self._description.measures(point)
         return [
             f"{limit}: it has {limit.metric.format(measures[limit.metric.key])}"
-            for limit in self.limits
+            for limit in limits
             if limit.excess(measures)
         ]
 

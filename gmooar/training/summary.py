@@ -92,7 +92,7 @@ def notes(spec: RunSpec, problem: BaseProblem, points: Sequence[Point]) -> list[
     if all(point.constant for point in best):
         said.append(
             "Every model on this front gives nearly everyone the same answer. Add more telling columns or, "
-            "for a rare outcome, move the objective's `threshold` towards that outcome's share."
+            "for a rare outcome, set the objective's `threshold` near the share of rows that have the favourable one."
         )
     elif problem.rows and still.all():
         said.append(

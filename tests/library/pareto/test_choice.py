@@ -32,7 +32,7 @@ CURVE = [
 def choose(**goal):
     chooser = Chooser(Goal(**goal), DESCRIPTION, CURVE)
     chosen = chooser.best(CURVE)
-    return CURVE.index(chosen), chooser.selection(chosen, chosen)
+    return CURVE.index(chosen), chooser.selection(chosen, lambda point: point)
 
 
 @pytest.mark.parametrize(
@@ -60,10 +60,39 @@ def test_a_limit_that_only_a_constant_model_meets_is_not_met():
 
 def test_a_limit_missed_only_on_test_is_reported():
     chooser = Chooser(Goal(maximize="income.accuracy", at_most={"fairness.gap": 0.03}), DESCRIPTION, CURVE)
-    selection = chooser.selection(CURVE[3], point(0.85, 0.041))
+    selection = chooser.selection(CURVE[3], lambda _: point(0.85, 0.041))
     assert (selection.feasible, selection.met_on_test) == (True, False)
     assert "missed on test" in selection.warnings[0]
     assert selection.rule == "The highest accuracy with parity gap at most 3.00 points, chosen on validation."
+
+
+@pytest.mark.parametrize(("further_loss", "met"), [(0, True), (0.006, False)])
+def test_within_is_judged_on_test_beside_the_best_model_there(further_loss, met):
+    """Every model is two points worse on this test split, which is no miss."""
+
+    def on_test(seen):
+        accuracy = seen.metrics["income.accuracy"] - 0.02 - further_loss * (seen is CURVE[2])
+        return point(accuracy, seen.metrics["fairness.gap"])
+
+    chooser = Chooser(Goal(minimize="fairness.gap", within={"income.accuracy": 0.01}), DESCRIPTION, CURVE)
+    selection = chooser.selection(chooser.best(CURVE), on_test)
+    assert (selection.met_on_test, selection.warnings == []) == (met, met)
+
+
+@pytest.mark.parametrize(
+    ("limit", "warning"),
+    [
+        (
+            {"at_most": {"fairness.gap": 3}},
+            "3 for fairness.gap means 300 points. In a goal, 3.00 points is written 0.03.",
+        ),
+        ({"at_least": {"income.accuracy": 85}}, "In a goal, 85.0% is written 0.85."),
+        ({"within": {"income.accuracy": 1}}, "In a goal, 1.00% is written 0.01."),
+    ],
+)
+def test_a_share_that_is_given_in_hundredths_is_pointed_out(limit, warning):
+    assert choose(**limit)[1].warnings[0].endswith(warning)
+    assert choose(at_most={"income": 3})[1].warnings == []
 
 
 def test_an_unknown_key_is_refused_with_the_known_ones():
