@@ -69,9 +69,9 @@ def predict(folder: Path, file: Path | None, preference: str, read: str, keep_fo
             console.err.print(f"Note: {warning}")
 
 
-def goal_of(maximize: str | None, minimize: str | None, **limits: list[str] | None) -> Goal:
+def goal_of(maximize: str | None, minimize: str | None, confidence: float | None, **limits: list[str] | None) -> Goal:
     parsed = {field: dict(pair.rpartition("=")[::2] for pair in pairs or []) for field, pairs in limits.items()}
-    return Goal.model_validate({"maximize": maximize, "minimize": minimize, **parsed})
+    return Goal.model_validate({"maximize": maximize, "minimize": minimize, "confidence": confidence, **parsed})
 
 
 def ship(folder: Path, out: Path, preference: str | None, goal: Goal) -> bool:
@@ -83,6 +83,8 @@ def ship(folder: Path, out: Path, preference: str | None, goal: Goal) -> bool:
     selection = model.selection_at(preferences.parse(preference)) if preference else model.select(**dict(goal))
     chosen = selection.point.preference
     console.out.print(selection.rule)
+    if selection.guarantee:
+        console.out.print(selection.guarantee)
     points = {"validation": selection.point, "test": selection.test}
     _show(model.summary.description, points, "Split", f"Preference {preferences.spell(chosen)}")
     for warning in selection.warnings:

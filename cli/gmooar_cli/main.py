@@ -149,12 +149,15 @@ def ship(
     within: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="How far KEY may miss its best.")
     ] = None,
+    confidence: Annotated[
+        float | None, typer.Option(help="Such as 0.9: ship only if the limits hold on new rows with this probability.")
+    ] = None,
 ) -> None:
     """Choose one model of a table (by default the knee), and write its ONNX export and its report."""
     from gmooar_cli import local
 
     with plain_errors():
-        goal = local.goal_of(maximize, minimize, at_most=at_most, at_least=at_least, within=within)
+        goal = local.goal_of(maximize, minimize, confidence, at_most=at_most, at_least=at_least, within=within)
         if not local.ship(folder, out, preference, goal):
             raise typer.Exit(LIMITS_NOT_MET)
 

@@ -17,8 +17,8 @@ NewNetwork = Callable[[], nn.Module]
 class ConditionerConfig(Spec):
     """All that decides a conditioner but its weights.
 
-    The rules give each field its value, except `objectives`, `solutions`, `layers` and `loss_scales`: a field with one
-    of those names is filled in from the run.
+    The rules give each field its value, except `objectives`, `solutions`, `layers`, `loss_scales` and
+    `fairness_objective`: a field with one of those names is filled in from the run.
     """
 
     objectives: int = Field(ge=2, le=limits.OBJECTIVES)

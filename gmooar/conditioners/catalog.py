@@ -9,6 +9,7 @@ from gmooar.conditioners.ensemble import Ensemble
 from gmooar.conditioners.experts import Experts
 from gmooar.conditioners.film import Film
 from gmooar.conditioners.hypernetwork import Hypernetwork
+from gmooar.conditioners.multipliers import Multipliers
 
 CONDITIONERS: dict[str, type[Conditioner]] = {
     "film": Film,
@@ -16,6 +17,7 @@ CONDITIONERS: dict[str, type[Conditioner]] = {
     "hypernetwork": Hypernetwork,
     "ensemble": Ensemble,
     "experts": Experts,
+    "multipliers": Multipliers,
 }
 
 

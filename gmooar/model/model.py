@@ -113,14 +113,16 @@ class Model:
         at_most: Mapping[str, float] | None = None,
         at_least: Mapping[str, float] | None = None,
         within: Mapping[str, float] | None = None,
+        confidence: float | None = None,
     ) -> Selection:
         """The best of one measure under limits on others or, with no measure, the knee. Chosen on validation.
 
         A key is an objective's name or `<objective name>.<metric>`. `within` limits how far a measure may fall
-        short of its best.
+        short of its best. With `confidence`, such as 0.9, `feasible` means that the limits hold on new rows with that
+        probability.
         """
         limits: dict[str, Any] = {"at_most": at_most or {}, "at_least": at_least or {}, "within": within or {}}
-        return self._selector.select(Goal(maximize=maximize, minimize=minimize, **limits))
+        return self._selector.select(Goal(maximize=maximize, minimize=minimize, confidence=confidence, **limits))
 
     def selection_at(self, preference: Sequence[float], goal: GoalLike | None = None) -> Selection:
         """A preference with the rule behind it. With `goal`, it must be the preference that the goal selects."""
@@ -137,7 +139,7 @@ class Model:
         """Rates by group, intervals, and up to `examples` rows, first those decided unlike the most accurate model."""
         point, table = self.evaluate(preference, split), self._table("evidence")
         most_accurate = self._selector.most_accurate(tuple(task.name for task in table.tasks))
-        return evidence(table, self._family, most_accurate, point, split, examples)
+        return evidence(table, self._family, most_accurate, point, self.summary.curve, split, examples)
 
     def score(
         self,

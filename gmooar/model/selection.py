@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
+from typing import get_args
 
 import torch
 
 from gmooar.errors import InputError
 from gmooar.model.family import Family, marked
+from gmooar.model.guarantee import Guarantor
 from gmooar.pareto.choice import Chooser
 from gmooar.pareto.vectors import on_simplex, random_vectors
 from gmooar.spec.choice import Goal, Selection
@@ -14,12 +17,15 @@ from gmooar.spec.preference import spell
 from gmooar.spec.results import Point, Split, Summary
 
 _MOST_TASKS_REFINED = 4
+_REMEDY = " For a limit that holds on new rows, give the goal a `confidence`."
+_BY_CHANCE = " The test rows are a sample too, so this can happen by chance. A higher `confidence` makes it rarer."
 
 
 class Selector:
     def __init__(self, summary: Summary, family: Family | None, continuous: bool) -> None:
         """Without `family`, the stored points are all that it knows."""
         self._summary, self._family, self._continuous = summary, family, continuous
+        self._guarantor = Guarantor(summary, family)
         self._most_accurate: dict[tuple[str, ...], list[Point]] = {}
 
     def evaluate(self, preference: list[float], split: Split = "validation", rows: int | None = None) -> Point:
@@ -35,13 +41,33 @@ class Selector:
         summary, family = self._summary, self._family
         curve = summary.curve if family else summary.validation.points  # only these have test figures stored
         chooser = Chooser(goal, summary.description, curve)
+        obstacle = self._guarantor.why_not(goal, chooser.limits) if goal.confidence and chooser.limits else None
+        if goal.confidence and chooser.limits and not obstacle:
+            answer = partial(self._answer, chooser, _BY_CHANCE)
+            return self._guarantor.selection(goal.confidence, chooser, answer)
         chosen = chooser.best(curve)
         sparse = len(chosen.preference) > 2 or not summary.rows
         if family and family.recipe.cheap_to_score and self._continuous and sparse:
             chosen = self._refined(family, chosen, chooser)
-        return chooser.selection(
-            self.evaluate(chosen.preference), lambda point: self.evaluate(point.preference, "test")
-        )
+        selection = self._answer(chooser, _REMEDY * (summary.description.inputs == "rows" and not obstacle), chosen)
+        if obstacle:
+            selection.feasible = False
+            selection.warnings.insert(0, f"Nothing is promised about new rows: {obstacle}.")
+        return selection
+
+    def _answer(self, chooser: Chooser, after_a_miss: str, chosen: Point) -> Selection:
+        point = self.evaluate(chosen.preference)
+        selection = chooser.selection(point, lambda other: self.evaluate(other.preference, "test"), after_a_miss)
+        selection.warnings += self._cautions(point)
+        return selection
+
+    def _cautions(self, point: Point) -> list[str]:
+        if (family := self._family) is None:
+            return []
+        (vector,), curve = family.vectors([point.preference]), self._summary.curve
+        return [
+            said for split in get_args(Split) for said in family.problem.cautions(family.network, vector, curve, split)
+        ]
 
     def _refined(self, family: Family, chosen: Point, chooser: Chooser) -> Point:
         """Looks ever nearer around the best so far."""
@@ -56,7 +82,9 @@ class Selector:
         if by_goal is None:
             point, test = self._on_both_splits(preference)
             rule = "Chosen by its preference, with no rule."
-            return Selection(feasible=True, point=point, test=test, met_on_test=True, rule=rule, warnings=[])
+            return Selection(
+                feasible=True, point=point, test=test, met_on_test=True, rule=rule, warnings=self._cautions(point)
+            )
         if math.dist(by_goal.point.preference, preference) > 1e-9:
             raise InputError("goal", f"it selects the preference {spell(by_goal.point.preference)}, not this one")
         return by_goal

@@ -88,7 +88,7 @@ class Chooser:
 
         return min((point for point in points if not point.constant), key=rank)
 
-    def selection(self, point: Point, on_test: Callable[[Point], Point]) -> Selection:
+    def selection(self, point: Point, on_test: Callable[[Point], Point], after_a_miss: str = "") -> Selection:
         """On test, `within` is measured from what validation's best model scores there: a split moves all alike."""
         test, measures = on_test(point), self._description.measures
         best_on_test = {key: measures(on_test(self._best_points[key]))[key] for key in self._goal.within}
@@ -96,7 +96,9 @@ class Chooser:
         warnings = self._mistaken_units()
         warnings += [f"No model meets the limits, and this is the nearest. You asked for {miss}." for miss in missed]
         if not missed:
-            warnings += [f"Met on validation, but missed on test. You asked for {miss}." for miss in missed_on_test]
+            warnings += [
+                f"Met on validation, but missed on test. You asked for {miss}.{after_a_miss}" for miss in missed_on_test
+            ]
         return Selection(
             feasible=not missed,
             point=point,

@@ -15,6 +15,15 @@ def spread(points: Tensor) -> Tensor:
     return nearest.std(correction=0) / nearest.mean()
 
 
+def evenly_along(line: Tensor, points: Tensor, count: int) -> Tensor:
+    """`count` places on `line` that are equally far apart on the curve through `points`, which has one for each."""
+    strides = points.diff(dim=0).norm(dim=1) + 1e-6  # where nothing changes, they spread evenly on the line
+    travelled = strides.cumsum(0)
+    marks = torch.linspace(0, 1, count, device=line.device) * travelled[-1]
+    stride = torch.searchsorted(travelled, marks).clamp(max=len(strides) - 1)
+    return line[stride + 1].lerp(line[stride], ((travelled[stride] - marks) / strides[stride])[:, None])
+
+
 def _pair_distances(points: Tensor) -> Tensor:
     first, second = torch.triu_indices(len(points), len(points), offset=1, device=points.device)
     return distances(points, points)[first, second]

@@ -4,8 +4,8 @@ import copy
 import math
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 import torch
 from torch import Tensor, nn
@@ -14,10 +14,11 @@ from gmooar.machine.devices import CPU
 from gmooar.networks.layers import Layer
 from gmooar.spec.base import ProblemSpec, Spec
 from gmooar.spec.description import Description
-from gmooar.spec.results import Split
+from gmooar.spec.results import Point, Split
 
 if TYPE_CHECKING:
     from gmooar.conditioners.base import Conditioner
+    from gmooar.pareto.bounds import Tally
     from gmooar.tables.table import Table
 
 
@@ -28,6 +29,18 @@ class Scores(NamedTuple):
     metrics: dict[str, Tensor]
     constant: Tensor
     """Whether (nearly) every row gets the same answer."""
+
+
+class PathSearch(NamedTuple):
+    """How to find a path of multipliers."""
+
+    rows: int
+    rows_at_end: int
+    levels: int
+    errors_past: float
+    most_past: float
+    knots: int
+    curve: Literal["plotted", "objectives"]
 
 
 class Source(Protocol):
@@ -82,6 +95,15 @@ class BaseProblem(ABC):
         """The size of each split, if there is data."""
         return {}
 
+    @property
+    def steering_rows(self) -> int | None:
+        """If given, only so many validation rows may steer a run, which leaves the others fit to certify a limit."""
+        return None
+
+    @property
+    def certifying_rows(self) -> int:
+        return 0 if self.steering_rows is None else self.rows["validation"] - self.steering_rows
+
     def steps_an_epoch(self, batch_size: int | None) -> int:
         return math.ceil(self.rows.get("train", 1) / (batch_size or 1))
 
@@ -129,9 +151,29 @@ class BaseProblem(ABC):
         """Shape (vectors, experts, objectives). Only where there is no data, so that rows can stand for experts."""
         raise NotImplementedError
 
+    def plain_loss(self, network: nn.Module, batch: Any) -> Tensor:
+        """What a plain network learns by. Only where that needs no vector."""
+        raise NotImplementedError
+
+    def multiplier_path(self, network: nn.Module, search: PathSearch) -> tuple[Tensor, Tensor]:
+        """Multipliers at even weights, and where their solutions lie. Only where they give the whole front."""
+        raise NotImplementedError
+
     @abstractmethod
     def scores_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         """Computed on the vectors' device, over a fixed sample of `rows` rows or else the whole split."""
+
+    def training_scores(self, network: "Conditioner", vectors: Tensor, rows: int) -> Scores:
+        """On a fixed sample of the training rows. Only where there are `steering_rows`."""
+        raise NotImplementedError
+
+    def tallies(self, network: "Conditioner", vectors: Tensor, rows: slice) -> dict[str, "Tally"]:
+        """The counts behind each measure that has a bound, by its key, on some of the validation rows."""
+        return {}
+
+    def cautions(self, network: "Conditioner", vector: Tensor, curve: Sequence[Point], split: Split) -> list[str]:
+        """How a solution's figures on a split flatter it, if they do. `curve` has the other solutions."""
+        return []
 
     @abstractmethod
     def predict_at(self, network: "Conditioner", vector: Tensor, inputs: Any) -> Any:

@@ -79,7 +79,10 @@ class TensorProblem(BaseProblem):
         return self.losses(network(batch.inputs, vectors), batch.targets)
 
     def scores_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
-        inputs, targets = self.held_out(split).take(slice(rows))
+        return self.scores_on(network, vectors, self.held_out(split).take(slice(rows)))
+
+    def scores_on(self, network: "Conditioner", vectors: Tensor, rows: Batch) -> Scores:
+        inputs, targets = rows
         parts = [
             self.scores(
                 torch.cat([self.outputs(network, group, piece) for piece in self.loaded(inputs)], dim=1),

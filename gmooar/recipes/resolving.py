@@ -10,15 +10,23 @@ from gmooar.recipes.pilot import Pilot
 from gmooar.spec.defaults import Rules, defaults
 from gmooar.spec.recipe import ModelRecipe, Recipe, Tuning
 from gmooar.spec.run import RunSpec
+from gmooar.tables.table import Table
 
 _VECTORS_ON = {"joint": "all rows", "per_row": "each row", "per_batch": "one batch"}
 
 
 class Resolver:
-    def __init__(self, spec: RunSpec, source: Source, rows: Mapping[str, int], rules: Rules | None = None) -> None:
+    def __init__(
+        self,
+        spec: RunSpec,
+        source: Source,
+        rows: Mapping[str, int],
+        rules: Rules | None = None,
+        table: Table | None = None,
+    ) -> None:
         """`spec` is a checked one, and `rows` is by split. `rules` are an earlier release's, or else today's."""
         self._spec, self._rules = spec, rules
-        self._situation = spec.situation(rows.get("train", 0), len(spec.problem.describe().objectives))
+        self._situation = spec.situation(rows.get("train", 0), len(spec.problem.describe().objectives), table)
         self._chosen = self._defaults()
         self.problem = source.configured(self._chosen.get("problem", {}))
 
@@ -57,6 +65,7 @@ class Resolver:
             "solutions": lambda: self._spec.solutions,
             "layers": lambda: self.problem.layers()[among.get("start") : among.get("stop")],
             "loss_scales": lambda: self._loss_scales,
+            "fairness_objective": lambda: self.problem.ideal_is_zero.index(True),
         }
         config = CONDITIONERS[chosen["kind"]].Config
         given = chosen | {name: fact() for name, fact in facts.items() if name in config.model_fields}
@@ -75,7 +84,7 @@ class Resolver:
         return method | {"per_objective": {"smallest_range": ranges, "weight_floor": floors, "ideal_is_zero": zero}}
 
     def _tuning(self, optimiser: dict[str, Any]) -> Tuning:
-        ours = self._defaults(method="gmooar-u", preset="default")
+        ours = self._defaults(method="gmooar-u", preset="default", fair_decision=False)
         parts, optimiser = self._method(ours["method"]), ours["optimiser"] | optimiser
         sampler, each = parts["sampler"], parts["per_objective"]
         return Tuning(

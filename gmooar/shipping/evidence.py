@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import torch
 
 from gmooar.problems.table.problem import EncodedTable
-from gmooar.spec.evidence import Estimate, Evidence, Example, Group
+from gmooar.spec.evidence import CutOff, Estimate, Evidence, Example, Group
 from gmooar.spec.results import Point, Split
 
 if TYPE_CHECKING:
@@ -14,7 +14,13 @@ if TYPE_CHECKING:
 
 
 def evidence(
-    problem: EncodedTable, family: "Family", most_accurate: Sequence[Point], point: Point, split: Split, examples: int
+    problem: EncodedTable,
+    family: "Family",
+    most_accurate: Sequence[Point],
+    point: Point,
+    curve: Sequence[Point],
+    split: Split,
+    examples: int,
 ) -> Evidence:
     """`most_accurate` has a point for each task."""
     inputs, targets = problem.held_out(split)
@@ -24,11 +30,13 @@ def evidence(
 
     headline: dict[str, Estimate] = {}
     groups: dict[str, list[Group]] = {}
-    warnings: list[str] = []
+    cut_offs: dict[str, list[CutOff]] = {}
+    warnings = problem.cautions(family.network, family.vectors([point.preference])[0], curve, split)
     for objective, target in zip(problem.fitted.heads, targets.double().unbind(1), strict=True):
         found = objective.evidence(outputs, target, point, split)
         headline |= {f"{objective.name}.{metric}": estimate for metric, estimate in found.estimates.items()}
         groups |= {} if found.groups is None else {objective.name: found.groups}
+        cut_offs |= {} if found.cut_offs is None else {objective.name: found.cut_offs}
         warnings += found.warnings
     if point.constant:
         warnings.insert(0, "This model gives nearly everyone the same answer.")
@@ -46,6 +54,7 @@ def evidence(
         point=point,
         headline=headline,
         groups=groups,
+        cut_offs=cut_offs,
         changed=int(changed.sum()),
         examples=[
             Example(

@@ -15,9 +15,11 @@ from torch import Tensor, nn
 from gmooar.conditioners.base import Conditioner
 from gmooar.errors import InputError
 from gmooar.networks.mlp import Mlp
+from gmooar.networks.shifted import FixedShift
 from gmooar.networks.table_encoder import TableEncoder
 from gmooar.problems.table.encoding import CategoryInput
 from gmooar.problems.table.problem import EncodedTable
+from gmooar.shipping.onnx_shift import shifted_logit
 from gmooar.tables.cells import MISSING_CATEGORY, SPACES, WHOLE_NUMBER, WORD_SPACES
 
 _OPSET = 20  # the first with RegexFullMatch
@@ -45,7 +47,8 @@ class Graph:
 
 
 def export(problem: EncodedTable, network: Conditioner, preference: Sequence[float]) -> bytes:
-    mlp = network.frozen(torch.tensor(preference, dtype=torch.float64))
+    solution = network.frozen(torch.tensor(preference, dtype=torch.float64))
+    mlp = solution.classifier.mlp if isinstance(solution, FixedShift) else solution
     assert isinstance(mlp, Mlp)
     kinds = problem.fitted.encoding.kinds
     if clashes := [task.name for task in problem.tasks if task.name in kinds]:
@@ -53,9 +56,13 @@ def export(problem: EncodedTable, network: Conditioner, preference: Sequence[flo
 
     graph = Graph()
     first, *others = (layer for layer in mlp.modules() if isinstance(layer, nn.Linear))
-    features = _first_layer(graph, problem, mlp, first.weight.detach(), first.bias.detach())
+    codes = [_code(graph, category) for category in problem.fitted.encoding.categories]
+    features = _first_layer(graph, problem, mlp, first, codes)
     for layer in others:
         features = graph.add("Gemm", _activation(graph, mlp.activation, features), layer.weight, layer.bias, transB=1)
+    if isinstance(solution, FixedShift):
+        numbers = [number.name for number in problem.fitted.encoding.numbers]
+        features = shifted_logit(graph, solution, features, numbers, codes)
 
     cell_types = {name: TensorProto.STRING if kind == "category" else TensorProto.FLOAT for name, kind in kinds.items()}
     inputs = [helper.make_tensor_value_info(name, cell_type, ["N"]) for name, cell_type in cell_types.items()]
@@ -83,10 +90,11 @@ def _activation(graph: Graph, activation: nn.Module, features: str) -> str:
     return graph.add("Relu", features)
 
 
-def _first_layer(graph: Graph, problem: EncodedTable, mlp: Mlp, weight: Tensor, bias: Tensor) -> str:
+def _first_layer(graph: Graph, problem: EncodedTable, mlp: Mlp, layer: nn.Linear, codes: Sequence[str]) -> str:
     """A category picks its row of the weights, where training multiplies by a one-hot vector."""
     encoder, encoding = mlp.encoder, problem.fitted.encoding
     assert isinstance(encoder, TableEncoder)
+    weight, bias = layer.weight.detach(), layer.bias.detach()
     for_pieces, for_flags, for_one_hot = weight.T.split(
         [len(encoder.sources), len(encoder.flagged), encoder.one_hot_width]
     )
@@ -106,8 +114,8 @@ def _first_layer(graph: Graph, problem: EncodedTable, mlp: Mlp, weight: Tensor, 
             terms.append(graph.add("MatMul", centred, for_pieces))
         flags = weight.new_zeros(len(encoding.numbers), len(bias)).index_copy(0, encoder.flagged, for_flags)
         terms.append(graph.add("MatMul", graph.add("Cast", missing, to=TensorProto.FLOAT), flags))
-    for category, rows in zip(encoding.categories, for_categories, strict=True):
-        terms.append(graph.add("Gather", torch.cat([0 * rows[:1], rows]), _code(graph, category)))
+    for code, rows in zip(codes, for_categories, strict=True):
+        terms.append(graph.add("Gather", torch.cat([0 * rows[:1], rows]), code))
     return graph.add("Add", graph.add("Sum", *terms), bias)
 
 

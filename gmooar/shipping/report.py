@@ -10,7 +10,7 @@ import jinja2
 from gmooar.problems.table.problem import EncodedTable
 from gmooar.spec.choice import Selection
 from gmooar.spec.description import Description, Metric
-from gmooar.spec.evidence import RATE, Evidence
+from gmooar.spec.evidence import GAP, RATE, Evidence
 from gmooar.spec.preference import spell
 from gmooar.spec.results import Point, Summary
 from gmooar.spec.run import RunSpec
@@ -61,6 +61,8 @@ def report(problem: EncodedTable, spec: RunSpec, summary: Summary, selection: Se
         curve=curve,
         axes=_axes(summary.description, [*curve, *summary.test.points, selection.point, selection.test]),
         rate=RATE,
+        gap=GAP,
+        estimates_groups=problem.fitted.forest is not None,
         spec_json=json.dumps(repeatable, indent=2, ensure_ascii=False),
         preference=spell(selection.point.preference),
         version=version("gmooar"),

@@ -124,6 +124,10 @@ class ProblemSpec(Spec):
         """Roughly, before the data is loaded; 0 if that cannot be said."""
         return 0
 
+    def is_fair_decision(self, table: "Table | None") -> bool:
+        """Whether it is one yes-or-no decision against one gap between groups."""
+        return False
+
     @property
     def dataset_name(self) -> str | None:
         """The user's table that the problem needs: an id on a server, a path elsewhere."""

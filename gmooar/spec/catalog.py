@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from gmooar.spec.base import MethodSpec, ProblemSpec
 from gmooar.spec.baselines import CosmosSpec, EpoSpec, MooSvgdSpec, PhnEpoSpec, PhnLsSpec
-from gmooar.spec.fairness_sets import AdultSpec, CompasSpec, DefaultCreditSpec
+from gmooar.spec.fairness_sets import AdultByAgeSpec, AdultSpec, CompasSpec, DefaultCreditSpec
 from gmooar.spec.images import CelebaSpec, MultiDigitsSpec, MultiFashionMnistSpec, MultiFashionSpec, MultiMnistSpec
 from gmooar.spec.kinds import Kinds
 from gmooar.spec.methods import GmooarHvSpec, GmooarUSpec
@@ -25,7 +25,7 @@ def _method_spec(kind: str, spec: Any) -> type[MethodSpec]:
 PROBLEMS = Kinds[ProblemSpec](
     "gmooar.problems",
     plugin_spec,
-    *(AdultSpec, CompasSpec, DefaultCreditSpec, Dtlz2Spec, ScaledDtlz2Spec, Maf1Spec),
+    *(AdultSpec, AdultByAgeSpec, CompasSpec, DefaultCreditSpec, Dtlz2Spec, ScaledDtlz2Spec, Maf1Spec),
     *(MultiDigitsSpec, MultiMnistSpec, MultiFashionSpec, MultiFashionMnistSpec, CelebaSpec, TableSpec),
 )
 METHODS = Kinds[MethodSpec](
@@ -37,7 +37,7 @@ METHODS = Kinds[MethodSpec](
 EXAMPLES: list[dict[str, Any]] = [
     {"problem": {"kind": "adult"}},
     {"problem": {"kind": "maf1", "objectives": 3}},
-    {"problem": {"kind": "multi-digits"}},
+    {"problem": {"kind": "adult-by-age"}},
 ]
 
 

@@ -23,6 +23,9 @@ class Goal(Spec):
     within: dict[Key, Annotated[Bound, Field(ge=0)]] = Field(
         default={}, description="How far a measure may fall short of the best that any preference reaches."
     )
+    confidence: float | None = Field(
+        None, ge=0.5, le=0.999, description="If given, the limits must hold in the population with this probability."
+    )
 
     @model_validator(mode="after")
     def _one_aim(self) -> Self:
@@ -35,9 +38,19 @@ GoalLike = Goal | Mapping[str, Any]
 
 
 class Selection(BaseModel):
-    feasible: bool = Field(description="Whether `point` meets every limit. If none does, it is the nearest.")
+    feasible: bool = Field(
+        description="Whether `point` meets every limit: on validation or, with `confidence`, in the population. "
+        "If none does, it is the nearest."
+    )
     point: Point = Field(description="Chosen and scored on validation.")
     test: Point
     met_on_test: bool
     rule: str
     warnings: list[str]
+    bounds: dict[str, float] = Field({}, description="With `confidence`, each limited key's bound at `point`.")
+    band: dict[str, list[float]] = Field({}, description="The same at each point of the model's curve.")
+    guarantee: str | None = Field(None, description="What is promised, and on what assumption, if anything is.")
+
+
+def percent(confidence: float) -> str:
+    return f"{100 * confidence:g}%"

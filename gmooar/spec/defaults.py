@@ -24,19 +24,23 @@ class Situation(NamedTuple):
     method: str
     objectives: int
     rows: float
+    fair_decision: bool = False
+    """Whether it is one yes-or-no decision against one gap."""
 
     def meets(self, condition: str, wanted: Any) -> bool:
         if condition.startswith("from_"):
             return getattr(self, condition.removeprefix("from_")) >= wanted
         if condition.startswith("below_"):
             return getattr(self, condition.removeprefix("below_")) < wanted
+        if isinstance(wanted, bool):
+            return getattr(self, condition) == wanted
         patterns = [wanted] if isinstance(wanted, str) else wanted
         return any(fnmatchcase(getattr(self, condition), pattern) for pattern in patterns)
 
 
 def _merged(earlier: Any, later: Any) -> Any:
     if not isinstance(later, Mapping):
-        return later
+        return None if later is False and isinstance(earlier, dict) else later
     kept = earlier if isinstance(earlier, dict) and "kind" not in later else {}
     return kept | {key: _merged(kept.get(key), value) for key, value in later.items()}
 

@@ -20,7 +20,7 @@ class Metric(BaseModel):
     label: str
     unit: Literal["percent", "points", "number"] = "number"
     better: Literal["lower", "higher"] | None = "lower"
-    """None for a metric of the user's own."""
+    """None where neither way is, or it is not known."""
     explanation: str = ""
 
     def format(self, value: float) -> str:
@@ -45,6 +45,10 @@ class ObjectiveDescription(BaseModel):
     """A figure that the headline would mislead without."""
     others: list[Metric] = []
 
+    @property
+    def metrics(self) -> list[Metric]:
+        return [metric for metric in (self.headline, self.plotted, self.beside, *self.others, self.loss) if metric]
+
 
 class Description(BaseModel):
     title: str
@@ -63,12 +67,12 @@ class Description(BaseModel):
     @property
     def quoted(self) -> list[Metric]:
         """The figures to show for a solution."""
-        return [metric for o in self.objectives for metric in (o.headline, o.beside) if metric]
+        return list({m.key: m for o in self.objectives for m in (o.headline, o.beside) if m}.values())
 
     @property
     def metrics(self) -> dict[str, Metric]:
         """Everything that can be maximised, minimised or limited, by key."""
-        return {m.key: m for o in self.objectives for m in (o.headline, o.plotted, o.beside, *o.others, o.loss) if m}
+        return {metric.key: metric for objective in self.objectives for metric in objective.metrics}
 
     def measures(self, point: "Point") -> dict[str, float]:
         """A point's value for each key of `metrics`."""

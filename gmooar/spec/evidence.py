@@ -7,6 +7,7 @@ from gmooar.spec.description import Metric
 from gmooar.spec.results import Point, Prediction, Split
 
 RATE = Metric(key="rate", label="Rate", unit="percent")
+GAP = Metric(key="gap", label="Gap", unit="points")
 
 
 class Estimate(BaseModel):
@@ -31,6 +32,13 @@ class Group(BaseModel):
     calibration_error: float | None = Field(description="Their mean distance within ten bands of probability.")
 
 
+class CutOff(BaseModel):
+    """The same ranking of the rows, cut elsewhere."""
+
+    selection_rate: float
+    gap: float
+
+
 class Example(BaseModel):
     cells: Row
     prediction: Prediction
@@ -44,6 +52,7 @@ class Evidence(BaseModel):
     point: Point
     headline: dict[str, Estimate] = Field(description="By metric key, with bootstrap intervals.")
     groups: dict[str, list[Group]] = Field(description="By fairness objective.")
+    cut_offs: dict[str, list[CutOff]] = Field({}, description="By fairness objective, at each tenth of the rows.")
     changed: int = Field(description="How many rows' decisions differ from the most accurate model's.")
     examples: list[Example] = Field(description="Rows of the split, the changed ones first.")
     inputs: list[Column] = Field(description="The columns that the model reads.")

@@ -1,4 +1,4 @@
-"""Specs of the built-in tables: fixed forms of the `table` problem, each a label against fairness by sex."""
+"""Specs of the built-in tables: fixed forms of the `table` problem, each a label against one gap."""
 
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
@@ -33,6 +33,8 @@ class BuiltInTableSpec(ProblemSpec):
     """The class that the paper counts."""
     criterion: ClassVar[Criterion]
     paper_flaw: ClassVar[str | None] = None
+    group: ClassVar[str] = "sex"
+    bands: ClassVar[dict[str, list[float]]] = {}
 
     protocol: Literal["default", "paper"] = Field(
         "default", description="`paper` is the published data, split and measure, flaws included."
@@ -48,7 +50,14 @@ class BuiltInTableSpec(ProblemSpec):
             split=self.split,
             objectives=[
                 Classification(name=self.label, type="classification", column=self.label, favourable=favourable),
-                Fairness(name="fairness", type="fairness", of=self.label, criterion=criterion, groups=["sex"]),
+                Fairness(
+                    name="fairness",
+                    type="fairness",
+                    of=self.label,
+                    criterion=criterion,
+                    groups=[self.group],
+                    bands=self.bands,
+                ),
             ],
         )
 
@@ -69,6 +78,9 @@ class BuiltInTableSpec(ProblemSpec):
 
     def training_rows(self, table: "Table | None") -> float:
         return self.rows * self.split.train
+
+    def is_fair_decision(self, table: "Table | None") -> bool:
+        return self.protocol == "default"
 
     def checked(self, table: "Table | None") -> Self:
         if self.protocol == "paper" and self.split != SplitShares():
@@ -93,6 +105,18 @@ class AdultSpec(BuiltInTableSpec):
     rows = 48_842
     label, favourable, positive, criterion = "income", ">50K", ">50K", "demographic_parity"
     kind: Literal["adult"] = "adult"
+
+
+class AdultByAgeSpec(BuiltInTableSpec):
+    """Who earns over $50,000 in the 1994 US census: accuracy against equal opportunity in three bands of age."""
+
+    title = "Adult by age"
+    headline = "Adult: income against equal opportunity by age"
+    rows = AdultSpec.rows
+    label, favourable, positive, criterion = "income", ">50K", ">50K", "equal_opportunity"
+    group, bands = "age", {"age": [35, 50]}
+    kind: Literal["adult-by-age"] = "adult-by-age"
+    protocol: Literal["default"] = "default"
 
 
 class CompasSpec(BuiltInTableSpec):

@@ -18,7 +18,7 @@ class StepMemory:
 
     def __init__(self, spec: RunSpec, table: "Table | None") -> None:
         batch_size, rows = spec.training.batch_size or 0, spec.problem.training_rows(table)
-        known = spec_defaults(spec.situation(rows, len(spec.problem.describe().objectives)))
+        known = spec_defaults(spec.situation(rows, len(spec.problem.describe().objectives), table))
         vectors = (spec.solutions or 1) if known.vectors_share_a_batch else 1
         in_batch = rows / math.ceil(rows / batch_size) if rows and batch_size else batch_size  # an epoch's are equal
         self._bytes = vectors * int(in_batch * known.row_bytes)

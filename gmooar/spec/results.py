@@ -80,6 +80,7 @@ class Summary(BaseModel):
     region: list[Point] = Field(description="On validation, the boundary of the region of interest, if there is one.")
     notes: list[str] = Field(description="Warnings about the data and the front.")
     rows: dict[str, int] = Field(description="The size of each split.")
+    certifying_rows: int = Field(0, description="The validation rows that had no part in training, for `confidence`.")
     parameters: int
     steps: int
     best_step: int

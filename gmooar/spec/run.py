@@ -60,10 +60,11 @@ class RunSpec(Spec):
     def cannot_predict(self) -> str | None:
         return self.problem.cannot_predict or self.method.cannot_predict
 
-    def situation(self, rows: float, objectives: int) -> Situation:
+    def situation(self, rows: float, objectives: int, table: "Table | None" = None) -> Situation:
         problem, method = self.problem, self.method.kind if self.method.kind in METHODS.built_in else "plug-in"
         protocol = problem.protocol if isinstance(problem, BuiltInTableSpec) else "default"
-        return Situation(problem.domain, problem.kind, protocol, self.preset, method, objectives, rows)
+        fair_decision = problem.is_fair_decision(table)
+        return Situation(problem.domain, problem.kind, protocol, self.preset, method, objectives, rows, fair_decision)
 
     def resolved(self, recipe: ModelRecipe) -> "ResolvedSpec":
         return ResolvedSpec.model_construct(**dict(self), recipe=recipe)
@@ -75,8 +76,8 @@ class RunSpec(Spec):
     def completed(self, problem: ProblemSpec, table: "Table | None", rules: Rules | None = None) -> Self:
         """The same, for a caller who has checked the problem already."""
         objectives = len((description := problem.describe()).objectives)
-        situation = self.model_copy(update={"problem": problem}).situation(problem.training_rows(table), objectives)
-        recipe = spec_defaults(situation, rules)
+        rows = problem.training_rows(table)
+        recipe = spec_defaults(self.model_copy(update={"problem": problem}).situation(rows, objectives, table), rules)
         if self.reference_point is not None and len(self.reference_point) != objectives:
             cause = f"needs {objectives} numbers, one an objective, but has {len(self.reference_point)}"
             raise InputError("reference_point", cause)

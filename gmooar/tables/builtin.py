@@ -73,6 +73,7 @@ def _default_credit(spec: BuiltInTableSpec) -> pd.DataFrame:
 
 _FRAMES: dict[str, Callable[[BuiltInTableSpec], pd.DataFrame]] = {
     "adult": _adult,
+    "adult-by-age": _adult,
     "compas": _compas,
     "default-credit": _default_credit,
 }

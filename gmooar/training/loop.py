@@ -60,7 +60,7 @@ class Trainer:
             local_copy(remote, on_download)
         self._started = time.perf_counter()
         source = problem or problem_class(spec.problem).from_spec(spec.problem, table)
-        self.problem, self.recipe = resolved(spec, source, saved)
+        self.problem, self.recipe = resolved(spec, source, table, saved)
         self.device = devices.chosen("cpu" if cpu_only and spec.device == "auto" else spec.device, self.problem)
         StepMemory(spec, table).require(devices.memory_bytes(self.device), f"the {devices.name(self.device)}")
         self.spec = spec if spec.reference_point else spec.with_defaults(reference_point=self.problem.reference_point())
@@ -78,7 +78,9 @@ class Trainer:
         region = spec.method.region_of_interest
         self._boundary = region.boundary(self.problem.objectives) if region else []
         scored = len(self.method.vectors) + len(self._boundary)
-        self._plan = scoring_plan(self.recipe.scoring, self.problem.rows, self.steps, batch_size, scored)
+        self._plan = scoring_plan(
+            self.recipe.scoring, self.problem.rows, self.steps, batch_size, scored, self.problem.steering_rows
+        )
         self.position = Position()
         self._frozen = FrozenWeights(self.method.network)
         if saved is None:
@@ -110,7 +112,7 @@ class Trainer:
                 position.training_seconds += time.perf_counter() - started
                 yield None
             scores = self._score(self.method.vectors, self._plan.sample_rows)
-            if self._plan.sample_rows is None:
+            if self._plan.sample_rows is None and self.problem.steering_rows is None:
                 self._consider(scores.objectives)
             elif self._plan.validations == {mark}:  # with nothing to compare it to, it need not be scored
                 self._keep()
@@ -179,8 +181,8 @@ class Trainer:
         return volume
 
     def validate(self) -> None:
-        """Scores the present state on the whole validation split, and keeps it if it is the best."""
-        self._consider(self._score(self.method.vectors, None).objectives)
+        """Scores the present state on all the rows that may steer the run, and keeps it if it is the best."""
+        self._consider(self._score(self.method.vectors, self.problem.steering_rows).objectives)
 
     def _consider(self, objectives: Tensor) -> None:
         """Keeps this state unless an earlier one was clearly better: at a near tie, the later is more settled."""
@@ -239,6 +241,7 @@ class Trainer:
             region=family.points(self._boundary, "validation", curve) if self._boundary else [],
             notes=[*self.problem.notes, *self.method.notes(), *summary.notes(spec, family.problem, curve)],
             rows=self.problem.rows,
+            certifying_rows=self.problem.certifying_rows,
             parameters=sum(weight.numel() for weight in network.parameters()),
             steps=self.position.step,
             best_step=self.position.best_step,

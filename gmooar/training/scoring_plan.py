@@ -11,13 +11,15 @@ class ScoringPlan(NamedTuple):
     snapshots: list[int]
     """The steps after which one is taken, from 0."""
     validations: set[int]
-    """Those of them at which the whole split is scored."""
+    """Those of them at which the state may be kept."""
     sample_rows: int | None
     """None if the sample is the whole split."""
     near_tie: float
 
 
-def scoring_plan(scoring: Scoring, rows: Mapping[str, int], steps: int, batch_size: int, vectors: int) -> ScoringPlan:
+def scoring_plan(
+    scoring: Scoring, rows: Mapping[str, int], steps: int, batch_size: int, vectors: int, steering_rows: int | None
+) -> ScoringPlan:
     (fewest, most), (fewest_rows, most_rows) = scoring.snapshots, scoring.sample_rows
     affordable = scoring.scored_a_trained_row * steps * batch_size / vectors
     sample = min(max(int(affordable / most), fewest_rows), most_rows)
@@ -29,5 +31,6 @@ def scoring_plan(scoring: Scoring, rows: Mapping[str, int], steps: int, batch_si
         validations = min(max(int(epochs / scoring.epochs_a_validation), 1), validations)
     chosen = {snapshots[round((len(snapshots) - 1) * turn / validations)] for turn in range(1, validations + 1)}
     # On a small split a chance gap of 0 would otherwise keep an early, untrained state for good.
-    near_tie = 0 if scoring.near_tie is None else max(rows.get("validation", math.inf) ** -0.5, scoring.near_tie)
+    judged_on = steering_rows or rows.get("validation") or math.inf
+    near_tie = 0 if scoring.near_tie is None else max(judged_on**-0.5, scoring.near_tie)
     return ScoringPlan(snapshots, chosen, sample if sample < rows.get("validation", 0) else None, near_tie)

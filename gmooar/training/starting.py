@@ -24,8 +24,10 @@ def checked(spec: RunSpec, table: Table | None, saved: Checkpoint | None) -> Run
     return spec.model_copy(update=parts).checked(table).model_copy(update=filled | parts)
 
 
-def resolved(spec: RunSpec, source: Source, saved: Checkpoint | None) -> tuple[BaseProblem, Recipe]:
+def resolved(
+    spec: RunSpec, source: Source, table: Table | None, saved: Checkpoint | None
+) -> tuple[BaseProblem, Recipe]:
     if saved is not None and (recipe := saved.record.recipe) is not None:
         return source.configured(recipe.problem), recipe
-    resolver = Resolver(spec, source, source.rows, None if saved is None else format_1.RULES)
+    resolver = Resolver(spec, source, source.rows, None if saved is None else format_1.RULES, table)
     return resolver.problem, resolver.recipe()

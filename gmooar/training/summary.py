@@ -16,6 +16,7 @@ from gmooar.spec.results import Front, Matrix, Point, Split
 from gmooar.spec.run import RunSpec
 
 _COARSE_POINTS = 21
+_COARSE_ROWS = 4_096
 _BARELY = 0.005  # of the reference point
 _HALVINGS = 14
 _NARROWEST_GAP = 0.06  # of the front's extent
@@ -77,7 +78,12 @@ def _in_pieces(family: Family, points: list[Point]) -> list[Point]:
 def _along_curve(family: Family) -> Matrix:
     """Preferences that are equally far apart along the front, as measured by a first coarse pass."""
     weights = np.linspace(0, 1, _COARSE_POINTS)
-    coarse = objectives_of(family.points([[1 - w, w] for w in weights], "validation")).numpy()
+    preferences = [[1 - weight, weight] for weight in weights]
+    if family.problem.steering_rows is None:
+        coarse = objectives_of(family.points(preferences, "validation")).numpy()
+    else:  # the rows that certify a limit must have no say in which preferences are tried
+        scores = family.problem.training_scores(family.network, family.vectors(preferences), _COARSE_ROWS)
+        coarse = scores.objectives.cpu().numpy()
     scaled = coarse / np.ptp(coarse, axis=0).clip(min=1e-30)
     # The small constant keeps a stretch in which nothing changes from being skipped altogether.
     travelled = np.concatenate([[0], (np.linalg.norm(np.diff(scaled, axis=0), axis=1) + 0.01).cumsum()])

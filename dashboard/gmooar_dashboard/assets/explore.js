@@ -30,7 +30,8 @@
       this.move({ preference }, false);
     }
 
-    move({ preference, goal }, explained = true) {
+    move({ preference, goal, band = [] }, explained = true) {
+      this.band = band;
       this.movedAt = performance.now();
       const label = preference.slice(0, NAMED_WEIGHTS).map((weight) => Number(weight.toFixed(3))).join("-");
       this.choice = { preference, goal, label, explained, number: ++this.number };
@@ -96,6 +97,7 @@
         const layers = {
           truth: { points: truth ?? [] },
           region: layer(region),
+          band: { points: this.view === "plotted" ? this.band : [] },
           curve: line,
           solutions: layer(solutions),
           pins: layer(this.pins),

@@ -12,6 +12,7 @@ from gmooar_dashboard.figures.style import CHOICE, FAINT, FRONT, GRID_IN_DEPTH, 
 _ROLES: dict[str, dict[str, Any]] = {
     "truth": {"name": "True front", "colour": FAINT, "width": 1.5, "size": 3},
     "region": {"name": "Region of interest", "colour": "#009e73", "width": 9, "opacity": 0.3},
+    "band": {"name": "Up to the confidence bound", "colour": FRONT, "width": 0, "opacity": 0.18, "filled": True},
     "rays": {"name": "Reference vectors", "colour": CHOICE, "width": 1, "opacity": 0.7},
     "trails": {"colour": FRONT, "width": 2, "opacity": 0.45},
     "curve": {"name": "Best trade-offs", "colour": FRONT, "width": 2, "size": 4, "opacity": 0.6, "hover": True},
@@ -53,6 +54,7 @@ def _trace(role: str, metrics: Sequence[Metric]) -> dict[str, Any]:
             "size": look.get("size", 0) / (2 if count == 3 else 1),
             "symbol": look.get("symbol", "circle"),
         },
+        **({"fill": "toself", "fillcolor": look["colour"]} if look.get("filled") else {}),
         **({"hovertemplate": hover} if look.get("hover") else {"hoverinfo": "skip"}),
     }
 

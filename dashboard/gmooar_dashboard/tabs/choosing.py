@@ -10,7 +10,7 @@ from dash import ALL, Input, Output, State, callback, clientside_callback, ctx, 
 
 from gmooar.client import ApiError
 from gmooar.spec import preference as preferences
-from gmooar.spec.choice import Goal
+from gmooar.spec.choice import Goal, percent
 from gmooar.spec.description import Description, Metric
 from gmooar.spec.results import Summary
 from gmooar.spec.service import Run
@@ -19,8 +19,12 @@ from gmooar_dashboard.components import Node, aria, card, cautions, clicked, pro
 from gmooar_dashboard.figures.style import scale
 from gmooar_dashboard.forms import numbers
 from gmooar_dashboard.forms.mistakes import causes
+from gmooar_dashboard.tabs.points import band
 
 _UNITS = {"percent": "%", "points": "points", "number": ""}
+_USUAL_CONFIDENCE = 0.9
+_CONFIDENCES = (0, 0.8, _USUAL_CONFIDENCE, 0.95, 0.99)
+_NO_PROMISE = "Hold on the validation rows alone"
 
 Move = dict[str, Any]
 
@@ -54,7 +58,21 @@ def _limit(index: int, metric: Metric, goal: Mapping[str, Any]) -> html.Div:
     )
 
 
-def layout(description: Description, goal: Mapping[str, Any], rule: Node) -> Node:
+def _confidence(summary: Summary, goal: Mapping[str, Any]) -> html.Div:
+    limited = any(goal.get(relation) for relation in ("at_most", "at_least", "within"))
+    chosen = goal.get("confidence", 0 if limited or not summary.certifying_rows else _USUAL_CONFIDENCE)
+    options = [
+        {"value": str(each), "label": f"Hold on new rows, with {percent(each)} confidence" if each else _NO_PROMISE}
+        for each in sorted({*_CONFIDENCES, chosen})
+    ]
+    select = dmc.Select(
+        id="choosing-confidence", data=options, value=str(chosen), allowDeselect=False, **aria("Confidence")
+    )
+    return html.Div(select, hidden=summary.description.inputs != "rows")
+
+
+def layout(summary: Summary, goal: Mapping[str, Any], rule: Node) -> Node:
+    description = summary.description
     metrics = [objective.headline for objective in description.objectives]
     aim = next((i for i, metric in enumerate(metrics) if metric.key in (goal.get("minimize"), goal.get("maximize"))), 0)
     aims = [{"value": str(index), "label": objective.goal} for index, objective in enumerate(description.objectives)]
@@ -66,6 +84,7 @@ def layout(description: Description, goal: Mapping[str, Any], rule: Node) -> Nod
         "Or choose by a limit",
         dmc.Select(id="choosing-aim", data=aims, value=str(aim), allowDeselect=False, **aria("Aim")),
         html.Div([_limit(index, metric, goal) for index, metric in enumerate(metrics)], className="limits"),
+        _confidence(summary, goal),
         dmc.Group(buttons, gap="xs"),
         html.Div(id="choosing-refusal", role="status"),
         html.Div(rule, id="choosing-result", className="stack", role="status"),
@@ -76,7 +95,10 @@ def chosen(run_id: str, goal: dict[str, Any]) -> tuple[Move, list[Node]]:
     """The move to the goal's model, and what to say about it."""
     selection = client().select(run_id, **goal)
     move = {"preference": selection.point.preference, "goal": goal}
-    return move, [html.P(selection.rule, className="rule"), *cautions(selection.warnings)]
+    if selection.band:
+        move["band"] = band(client().summary(run_id), selection.band)
+    promise = [html.P(selection.guarantee, className="guarantee")] if selection.guarantee else []
+    return move, [html.P(selection.rule, className="rule"), *promise, *cautions(selection.warnings)]
 
 
 def _move_in(query: Mapping[str, str], run: Run) -> tuple[Move, list[Node]]:
@@ -117,13 +139,14 @@ def first_move(run: Run, summary: Summary, query: Mapping[str, str]) -> tuple[Mo
     State("choosing-aim", "value"),
     State({"relation": ALL}, "value"),
     State({"bound": ALL}, "value"),
+    State("choosing-confidence", "value"),
     State("explore-description", "data"),
     State("run-id", "data"),
     prevent_initial_call=True,
 )
 def _choose(*inputs: Any) -> tuple[Any, ...]:
     clicked()
-    aim, relations, bounds, described, run_id = inputs[3:]
+    aim, relations, bounds, confidence, described, run_id = inputs[3:]
     metrics = [objective.headline for objective in Description.model_validate(described).objectives]
     goal: dict[str, Any] = {}
     errors: list[str | None] = [None] * len(metrics)
@@ -137,6 +160,8 @@ def _choose(*inputs: Any) -> tuple[Any, ...]:
                     goal.setdefault(relation, {})[metric.key] = bound / scale(metric)
                 except numbers.UnreadableError as error:
                     errors[index] = str(error)
+        if float(confidence) and goal.keys() & {"at_most", "at_least"}:
+            goal["confidence"] = float(confidence)
     try:
         return *((no_update, no_update) if any(errors) else chosen(run_id, goal)), None, errors
     except ApiError as error:  # the present choice stays, and so does its rule

@@ -6,7 +6,7 @@ import dash_mantine_components as dmc
 from dash import html
 
 from gmooar.spec.description import Description, Metric, significant
-from gmooar.spec.evidence import RATE, Estimate, Evidence, Example, Group
+from gmooar.spec.evidence import GAP, RATE, CutOff, Estimate, Evidence, Example, Group
 from gmooar_dashboard.components import Node, aria, cautions, hint, table
 
 _GROUPS_IN_BRIEF = 4
@@ -66,6 +66,14 @@ def _example_row(index: int, example: Example, columns: list[str]) -> html.Tr:
     return html.Tr([marked, *(html.Td(cell) for cell in (*answers, *cells))])
 
 
+def _cut_offs(name: str, cuts: list[CutOff]) -> list[Node]:
+    head = ["If it selected", *(RATE.format(cut.selection_rate) for cut in cuts)]
+    return [
+        table(f"{name} at other cut-offs", head, [["Its gap would be", *(GAP.format(cut.gap) for cut in cuts)]]),
+        hint("The same ranking of the rows, cut elsewhere. A gap that is small at one cut-off need not be at another."),
+    ]
+
+
 def in_full(description: Description, found: Evidence) -> list[Node]:
     first = found.examples[0]
     inputs = [column.name for column in found.inputs]
@@ -78,13 +86,14 @@ def in_full(description: Description, found: Evidence) -> list[Node]:
         ),
         html.H3(f"How sure the {found.split} figures are"),
     ]
-    headlines = [objective.headline for objective in description.objectives]
+    headlines = [metric for metric in description.quoted if metric.key in found.headline]
     rows = [[metric.label, _estimate(metric, found.headline[metric.key]), metric.explanation] for metric in headlines]
     parts.append(table("Intervals", ["Measure", "Value, 95% bootstrap interval", "Meaning"], rows))
     for name, groups in found.groups.items():
         head = ["Group", "Rows", "Selected", "True positive rate", "False positive rate"]
         head += ["Predicted", "Observed", "Calibration error"]
         parts += [html.H3(f"Groups of {name}, on {found.split}"), table(name, head, map(_group_row, groups))]
+        parts += _cut_offs(name, found.cut_offs[name])
     if found.groups:
         parts.append(
             hint(

@@ -1,8 +1,8 @@
 """The Explore tab: the front, the preference, and the figures at it.
 
 assets/explore.js owns the choice: `{preference, goal}`, where `goal` is what selected it, if anything. It takes moves
-from the store `explore-move`, keeps the present choice in `explore-choice`, and asks for its figures through
-`explore-asked`, one question at a time.
+from the store `explore-move`, each with the `band` of its goal's bounds if it has one. It keeps the present choice in
+`explore-choice`, and asks for its figures through `explore-asked`, one question at a time.
 """
 
 import math
@@ -49,10 +49,13 @@ def layout(run: Run, query: Mapping[str, str]) -> html.Div:
     summary = client().summary(run.id)
     description = summary.description
     conflict = not lacks_conflict(summary)
+    banded = bool(summary.certifying_rows) and len(description.objectives) == 2
     move, rule = choosing.first_move(run, summary, query)
     setup: dict[str, Any] = {
         "views": views(
-            description, [*["curve"] * conflict, "faded", "solutions", "pins", "choice"], bool(summary.region)
+            description,
+            [*["band"] * banded, *["curve"] * conflict, "faded", "solutions", "pins", "choice"],
+            bool(summary.region),
         ),
         "region": [drawn(description, point) for point in summary.region],
         "names": description.objective_names,
@@ -75,7 +78,7 @@ def layout(run: Run, query: Mapping[str, str]) -> html.Div:
     side = [
         _controls(run, conflict),
         card(None, html.Div(id="explore-figures", className="stack", role="status"), **current),
-        choosing.layout(description, move.get("goal") or {}, rule),
+        choosing.layout(summary, move.get("goal") or {}, rule),
     ]
     chosen_split = address.one_of(_SPLITS, query.get("split", ""))
     split = dmc.SegmentedControl(id="explore-split", data=list(_SPLITS), value=chosen_split, size="xs")

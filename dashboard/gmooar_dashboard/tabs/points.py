@@ -2,11 +2,11 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gmooar.spec.description import Description
-from gmooar.spec.results import Point, Summary
+from gmooar.spec.results import Matrix, Point, Summary
 
 _STEPS = 40
 _NEGLIGIBLE_SHARE = 0.01
@@ -64,3 +64,19 @@ def slider_stops(summary: Summary) -> list[Point]:
     marks = [travelled[-1] * step / _STEPS for step in range(_STEPS + 1)]
     nearest = {min(range(len(best)), key=lambda index: abs(travelled[index] - mark)) for mark in marks}
     return [best[index] for index in sorted(nearest | gaps | {index - 1 for index in gaps})]
+
+
+def band(summary: Summary, bounds: Mapping[str, Sequence[float]]) -> Matrix:
+    """The outline of the area between a two-objective curve and its bounds, in the plot's terms."""
+    objectives = summary.description.objectives
+    if len(objectives) > 2:
+        return []
+    kept = [index for index, point in enumerate(summary.curve) if not point.constant]
+    measured = [summary.description.plotted(summary.curve[index]) for index in kept]
+    bounded = [list(values) for values in measured]
+    for axis, objective in enumerate(objectives):
+        if (values := bounds.get(objective.headline.key)) is not None:
+            mirrored = objective.headline.key != objective.plotted.key  # accuracy, drawn as the error rate
+            for index, place in zip(kept, bounded, strict=True):
+                place[axis] = 1 - values[index] if mirrored else values[index]
+    return [*measured, *reversed(bounded)] if bounded != measured else []

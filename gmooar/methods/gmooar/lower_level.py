@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 
 from gmooar.conditioners.experts import Experts
+from gmooar.conditioners.multipliers import Multipliers
+from gmooar.problems.base import PathSearch
 from gmooar.spec.base import Spec
 
 if TYPE_CHECKING:
@@ -14,8 +16,8 @@ if TYPE_CHECKING:
 
 class Pass(NamedTuple):
     loss: Tensor
-    points: Tensor
-    """Each vector's normalised losses."""
+    points: Tensor | None = None
+    """Each vector's normalised losses, if the pass took them."""
     experts: Tensor | None = None
     """Which one answered each vector."""
 
@@ -60,3 +62,31 @@ class BestExpert(Spec):
             assert isinstance(run.network, Experts) and experts is not None
             wins = torch.bincount(experts, minlength=run.network.rows_a_vector)
             run.network.restart(wins.argsort(stable=True)[: len(wins) // 2], run.learned.generator)
+
+
+class OnPath(Spec):
+    """The weights learn what no vector changes. Each vector's multipliers are then solved for, and not stepped to."""
+
+    kind: Literal["on_path"]
+    searches: int
+    rows: tuple[int, int]
+    """Searched on during the run, and at its end. So are `levels`."""
+    levels: tuple[int, int]
+    errors_past: float
+    most_past: float
+    curve: Literal["plotted", "objectives"]
+    """Which one the vectors are to cover."""
+
+    def of(self, run: "Gmooar", batch: Any, vectors: Tensor, step: int) -> Pass:
+        return Pass(run.problem.plain_loss(run.network.plain, batch))
+
+    def after_step(self, run: "Gmooar", experts: Tensor | None, step: int) -> None:
+        if step + 1 in {round(run.steps * turn / self.searches) for turn in range(1, self.searches + 1)}:
+            network, last = run.network, step + 1 == run.steps
+            assert isinstance(network, Multipliers)
+            past = self.errors_past, self.most_past
+            search = PathSearch(self.rows[last], self.rows[1], self.levels[last], *past, len(network.path), self.curve)
+            path, curve = run.problem.multiplier_path(network.plain, search)
+            network.path.copy_(path)
+            network.curve.copy_(curve)
+            run.parts.normalisation.observe(run, network.curve, step)

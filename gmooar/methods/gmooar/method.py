@@ -53,7 +53,7 @@ class Gmooar(BuiltInMethod):
         loss, points, experts = parts.loss.of(self, batch, vectors, step)
         # The upper level, on the same pass. Neither level touches the other's gradient.
         sharing = moving and parts.sampler.shares_pass
-        gradient = self.learned.gradient(self.coverage(points, step)) if sharing else None
+        gradient = self.learned.gradient(self.coverage(points, step)) if sharing and points is not None else None
         loss = self.descend(loss, step)
         if gradient is not None:
             self.learned.move(gradient, rate)
@@ -79,6 +79,8 @@ class Gmooar(BuiltInMethod):
             with torch.no_grad():
                 self.learned.place(parts.reseeding.reseeded(self, batch))
         parts.loss.after_step(self, experts, step)
+        if step + 1 == self.steps and self.learned.are_free(step / self.steps):
+            parts.sampler.finish(self)
         if parts.average and self.average is not None:
             parts.average.update(self.average, self.network, step, self.steps)
 

@@ -1,5 +1,8 @@
 """Which vectors a batch trains, and when and on what the learned ones move."""
 
+from gmooar.conditioners.multipliers import Multipliers
+from gmooar.pareto.uniformity import evenly_along
+from gmooar.spec.methods import GmooarUSpec
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -11,6 +14,8 @@ from gmooar.spec.base import Spec
 
 if TYPE_CHECKING:
     from gmooar.methods.gmooar.method import Gmooar
+
+_LINE_POINTS = 193
 
 
 class Sampler(Spec):
@@ -31,6 +36,9 @@ class Sampler(Spec):
         """From a pass of its own."""
         return run.learned.gradient(run.coverage(run.normaliser(probed(run, batch, run.vectors)), step))
 
+    def finish(self, run: "Gmooar") -> None:
+        """After the last step, if the vectors are free."""
+
 
 class Learned(Sampler):
     """As the paper prints it: every learned vector on every batch, and no other."""
@@ -43,6 +51,41 @@ class Learned(Sampler):
 
     def moves_vectors(self, run: "Gmooar", step: int) -> bool:
         return True
+
+
+class AlongCurve(Sampler):
+    """Where the conditioner knows its whole curve, the vectors need no batch, and so meet none of its noise."""
+
+    kind: Literal["along_curve"]
+
+    def draw(self, run: "Gmooar", batch: Any, step: int) -> Tensor:
+        return run.vectors.detach()
+
+    def moves_vectors(self, run: "Gmooar", step: int) -> bool:
+        return True
+
+    def coverage_gradient(self, run: "Gmooar", batch: Any, step: int) -> Tensor:
+        if (places := self._even_places(run)) is not None:
+            return run.vectors.detach() - places
+        return run.learned.gradient(run.coverage(self._points(run, run.vectors), step))
+
+    def finish(self, run: "Gmooar") -> None:
+        """The last step's curve is the most exact, and no step is left to follow it."""
+        if (places := self._even_places(run)) is not None:
+            run.learned.place(places)
+
+    def _points(self, run: "Gmooar", vectors: Tensor) -> Tensor:
+        assert isinstance(run.network, Multipliers)
+        return run.normaliser(run.network.between_knots(run.network.curve, vectors))
+
+    def _even_places(self, run: "Gmooar") -> Tensor | None:
+        """Each vector's, if uniformity is the aim. Repulsion would take thousands of steps to find them."""
+        if not isinstance(run.options, GmooarUSpec) or run.options.bandwidth is not None:
+            return None
+        ends = run.learned.gathered(run.learned.corners)
+        line = ends[0].lerp(ends[1], torch.linspace(0, 1, _LINE_POINTS, device=run.device)[:, None])
+        places = evenly_along(line, self._points(run, line), len(run.vectors))
+        return places[run.vectors[:, 1].argsort(stable=True).argsort()]
 
 
 class RoundRobin(Sampler):

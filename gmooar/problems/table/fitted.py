@@ -4,6 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, SerializeAsAny
 
+from gmooar.networks.trees import Forest
 from gmooar.problems.table.encoding import Encoding
 from gmooar.problems.table.objectives.base import Fitting, TableObjective, Task, objective_class
 from gmooar.problems.table.objectives.counted import CountedFairness
@@ -33,6 +34,7 @@ class Fitted(BaseModel):
     """The objectives, in the spec's order."""
     rows: dict[str, int]
     notes: list[str]
+    forest: Forest | None = None
 
     @classmethod
     def fit(cls, spec: TableSpec | BuiltInTableSpec, table: Table, design: Design, settings: TableSettings) -> Self:

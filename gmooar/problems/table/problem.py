@@ -1,5 +1,6 @@
 """The table problem."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -11,17 +12,20 @@ import torch
 from torch import Tensor, nn
 
 from gmooar.errors import InputError
-from gmooar.networks.mlp import Mlp
-from gmooar.problems.base import Scores
+from gmooar.networks.shifted import ShiftedClassifier
+from gmooar.pareto.bounds import Tally
+from gmooar.problems.base import PathSearch, Scores
+from gmooar.problems.table.fair_decision import FairDecision
 from gmooar.problems.table.fitted import Fitted
 from gmooar.problems.table.objectives.base import Task
+from gmooar.problems.table.objectives.fairness import FairnessObjective
 from gmooar.problems.table.settings import TableSettings
 from gmooar.problems.table.typed_rows import TypedRows
 from gmooar.problems.table.unusual_inputs import UnusualInputs
 from gmooar.problems.tensors import Batch, TensorProblem, shuffled_rows
 from gmooar.spec.datasets import ReadOptions, Row
 from gmooar.spec.fairness_sets import BuiltInTableSpec
-from gmooar.spec.results import Prediction, RowPredictions, Split
+from gmooar.spec.results import Point, Prediction, RowPredictions, Split
 from gmooar.spec.table import TableSpec
 from gmooar.tables.builtin import built_in
 from gmooar.tables.design import Design, design_of
@@ -31,6 +35,8 @@ from gmooar.tables.table import Table
 
 if TYPE_CHECKING:
     from gmooar.conditioners.base import Conditioner
+
+_ROWS_TALLIED = 2_048
 
 
 class EncodedTable(TensorProblem):
@@ -92,18 +98,44 @@ class EncodedTable(TensorProblem):
     def _constant_outputs(self) -> Tensor:
         return torch.tensor([output for task in self.tasks for output in task.constant_outputs])
 
-    def network(self) -> Mlp:
-        encoder, start = self.fitted.encoding.encoder(), self._constant_outputs()
-        shape = self.settings.network
+    @property
+    def steering_rows(self) -> int | None:
+        return self.settings.steering.of(self.rows["validation"]) if self.settings.steering else None
+
+    @property
+    def rows_at_once(self) -> int:  # type: ignore[override]
+        """A shifted classifier runs once for all vectors."""
+        return TensorProblem.rows_at_once * (1 if self.fitted.forest is None else 16)
+
+    @cached_property
+    def _fair_decision(self) -> FairDecision:
+        (found,) = (FairDecision(o, i) for i, o in enumerate(self.fitted.heads) if isinstance(o, FairnessObjective))
+        return found
+
+    def network(self) -> nn.Module:
+        encoder, start, shape = self.fitted.encoding.encoder(), self._constant_outputs(), self.settings.network
+        if (forest := self.fitted.forest) and (boosting := self.settings.boosting):
+            outputs = self._fair_decision.outputs
+            mlp = shape.widened_for(outputs).built(encoder, encoder.width, outputs)
+            return self._fair_decision.network(mlp, forest, boosting.share)
         network = shape.widened_for(len(start)).built(encoder, encoder.width, len(start))
         if shape.starts_constant:
             network.head.bias.data = start
         return network
 
-    def task_loss(self, network: nn.Module, batch: Batch) -> Tensor:
-        """A plain network's, with each task's as a share of its scale."""
+    def plain_loss(self, network: nn.Module, batch: Batch) -> Tensor:
+        """Each task's as a share of its scale."""
+        if self.fitted.forest:
+            return self._fair_decision.loss(network(batch.inputs), batch.targets)
         outputs, pairs = network(batch.inputs)[None], zip(self.fitted.heads, batch.targets.unbind(1), strict=True)
         return torch.stack([o.loss(outputs, target) / o.loss_scale for o, target in pairs if isinstance(o, Task)]).sum()
+
+    def multiplier_path(self, network: nn.Module, search: PathSearch) -> tuple[Tensor, Tensor]:
+        assert isinstance(network, ShiftedClassifier)
+        rows = self.train.take(slice(search.rows))
+        # A sample goes as far past the gap's closing as all rows will, so that the curve does not jump at the end.
+        errors_past = search.errors_past * math.sqrt(len(rows.inputs) / min(self.rows["train"], search.rows_at_end))
+        return self._fair_decision.path(network, rows, search._replace(errors_past=errors_past))
 
     def reference_point(self) -> list[float]:
         inputs, targets = self.held_out("validation")
@@ -111,8 +143,17 @@ class EncodedTable(TensorProblem):
         return [objective.reference(loss) for objective, loss in zip(self.fitted.heads, losses, strict=True)]
 
     def batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Batch]:
-        assert self._train is not None and batch_size
-        return map(self._train.to(device).take, shuffled_rows(self.rows["train"], batch_size, seed, start, device))
+        assert batch_size
+        return map(self.train.to(device).take, shuffled_rows(self.rows["train"], batch_size, seed, start, device))
+
+    @property
+    def train(self) -> Batch:
+        """In random order. A saved model has none."""
+        assert self._train is not None
+        return self._train
+
+    def training_scores(self, network: "Conditioner", vectors: Tensor, rows: int) -> Scores:
+        return self.scores_on(network, vectors, self.train.take(slice(rows)))
 
     def held_positions(self, split: Split) -> slice:
         """Where a split lies in `held_rows`."""
@@ -138,6 +179,26 @@ class EncodedTable(TensorProblem):
         useless = [torch.stack(list(constant.values())).all(dim=0)]
         useless += [constant[name] for objective in self.fitted.heads for name in objective.met_by_constant]
         return Scores(torch.stack(objectives, dim=1), metrics, torch.stack(useless).any(dim=0))
+
+    def tallies(self, network: "Conditioner", vectors: Tensor, rows: slice) -> dict[str, Tally]:
+        inputs, targets = self.held_out("validation").take(rows)
+        found: dict[str, Tally] = {}
+        for piece, labels in zip(inputs.split(_ROWS_TALLIED), targets.double().split(_ROWS_TALLIED), strict=True):
+            outputs = self.outputs(network, vectors, piece)
+            for objective, target in zip(self.fitted.heads, labels.unbind(1), strict=True):
+                own = objective.tallies(outputs, target)
+                found |= {key: found[key] + tally if key in found else tally for key, tally in own.items()}
+        return found
+
+    def cautions(self, network: "Conditioner", vector: Tensor, curve: Sequence[Point], split: Split) -> list[str]:
+        (inputs, targets), said = self.held_out(split), []
+        for objective, target in zip(self.fitted.heads, targets.double().unbind(1), strict=True):
+            for name in objective.met_by_constant:
+                task = self.description.objective_names.index(name)
+                unconstrained = vector.new_tensor(min(curve, key=lambda point: point.objectives[task]).preference)
+                outputs = self.outputs(network, torch.stack([vector, unconstrained]), inputs)
+                said += objective.cautions(outputs, target, split)
+        return said
 
     def parse(self, grid: Grid, options: ReadOptions, loc: str) -> Inputs:
         return read_inputs(grid, self.fitted.encoding.kinds, options, self.held_rows.profile.conventions, loc)
@@ -193,10 +254,16 @@ class DesignedTable(NamedTuple):
 
     def configured(self, settings: Mapping[str, Any]) -> EncodedTable:
         spec, table, design = self
-        fitted = Fitted.fit(spec, table, design, TableSettings.model_validate(settings))
+        chosen = TableSettings.model_validate(settings)
+        fitted = Fitted.fit(spec, table, design, chosen)
         targets = torch.stack([objective.target(design.targets) for objective in fitted.heads], dim=1)
         train, held = design.splits["train"], np.concatenate([design.splits["validation"], design.splits["test"]])
         position = design.targets.index.get_indexer
         held_rows = Table(table.frame.iloc[held].reset_index(drop=True), table.profile)
         learned = Batch(fitted.encoding.tensor(table.frame.iloc[train]), targets[position(train)])
+        if chosen.boosting:
+            (task,) = (index for index, objective in enumerate(fitted.heads) if isinstance(objective, Task))
+            fitted.forest = chosen.boosting.fit(
+                fitted.encoding, learned.inputs.numpy(), learned.targets[:, task].numpy()
+            )
         return EncodedTable(spec, fitted, held_rows, targets[position(held)], learned).configured(settings)

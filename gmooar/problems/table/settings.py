@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import Field
 
 from gmooar.networks.mlp import MlpShape
+from gmooar.problems.table.boosting import Boosting
 from gmooar.spec.base import Spec
 
 
@@ -36,8 +37,20 @@ class EncodingSettings(Spec):
     """Without them, numbers and one-hot features are standardised."""
 
 
+class Steering(Spec):
+    share: float = Field(gt=0, lt=1)
+    most: int = Field(ge=2)
+
+    def of(self, rows: int) -> int:
+        return min(max(round(self.share * rows), 2), self.most)
+
+
 class TableSettings(Spec):
     network: TableNetwork
     encoding: EncodingSettings
     objectives: dict[str, dict[str, Any]] = {}
     """By type."""
+    boosting: Boosting | None = None
+    """If given, the network is a `ShiftedClassifier`."""
+    steering: Steering | None = None
+    """The validation rows that choose the best state. Without it, all do."""

@@ -19,6 +19,12 @@ if TYPE_CHECKING:
 Label = Annotated[Name, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)]
 
 
+def selection_rate(task: str, suffix: str) -> Metric:
+    explanation = "The share of all rows that gets the good outcome. Near 0 or 100%, any gap is small."
+    label = f"Selection rate{suffix}"
+    return Metric(key=f"{task}.selection_rate", label=label, unit="percent", better=None, explanation=explanation)
+
+
 class Classification(TaskSpec):
     """Predict which class a row belongs to."""
 

@@ -9,7 +9,7 @@ from gmooar.spec import limits
 from gmooar.spec.base import Name, invalid
 from gmooar.spec.description import Metric, ObjectiveDescription
 from gmooar.spec.objectives.base import ObjectiveSpec
-from gmooar.spec.objectives.classification import Classification
+from gmooar.spec.objectives.classification import Classification, selection_rate
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,8 +53,9 @@ class Fairness(ObjectiveSpec):
         label, explanation = CRITERIA[self.criterion]
         gap = Metric(key=f"{self.name}.gap", label=label + suffix, unit="points", explanation=explanation)
         loss = gap.model_copy(update={"key": self.name})
+        rate = selection_rate(self.of, suffix and f" ({self.of})")
         return ObjectiveDescription(
-            name=self.name, type=self.type, goal=f"Fairest{suffix}", loss=loss, plotted=gap, headline=gap
+            name=self.name, type=self.type, goal=f"Fairest{suffix}", loss=loss, plotted=gap, headline=gap, beside=rate
         )
 
     def targets(self, columns: "TargetColumns") -> "tuple[Self, pd.Series]":

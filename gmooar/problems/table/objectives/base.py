@@ -9,7 +9,8 @@ import pandas as pd
 from pydantic import BaseModel
 from torch import Tensor
 
-from gmooar.spec.evidence import Estimate, Group
+from gmooar.pareto.bounds import Tally
+from gmooar.spec.evidence import CutOff, Estimate, Group
 from gmooar.spec.objectives.base import ObjectiveSpec
 from gmooar.spec.results import Point, Split
 
@@ -41,6 +42,7 @@ class Findings(NamedTuple):
     """By metric."""
     groups: list[Group] | None = None
     warnings: tuple[str, ...] = ()
+    cut_offs: list[CutOff] | None = None
 
 
 class TableObjective(BaseModel, ABC):
@@ -73,6 +75,14 @@ class TableObjective(BaseModel, ABC):
     def value(self, outputs: Tensor, target: Tensor, metrics: Mapping[str, Tensor]) -> Tensor:
         """What is reported as the objective."""
         return self.loss(outputs, target)
+
+    def tallies(self, outputs: Tensor, target: Tensor) -> dict[str, Tally]:
+        """The counts behind those of its measures that can have a bound, by their whole keys."""
+        return {}
+
+    def cautions(self, outputs: Tensor, target: Tensor, split: Split) -> list[str]:
+        """For two vectors: a chosen one, and the best at a task of `met_by_constant`."""
+        return []
 
     @property
     def loss_scale(self) -> float:

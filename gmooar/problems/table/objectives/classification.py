@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from gmooar.pareto.bounds import MeanRate, Tally
 from gmooar.pareto.intervals import accuracy_interval
 from gmooar.problems.table.objectives.base import NEARLY_CONSTANT, Findings, Fitting, Task
 from gmooar.spec.objectives.classification import Classification
@@ -77,11 +78,28 @@ class ClassificationObjective(Task):
 
     def metrics(self, outputs: Tensor, target: Tensor) -> dict[str, Tensor]:
         labels = target.long()
-        right = (self.decisions(outputs) == labels).to(outputs.dtype)
+        decisions = self.decisions(outputs)
+        right = (decisions == labels).to(outputs.dtype)
         sizes = labels.bincount(minlength=len(self.classes)).to(outputs.dtype)
         accuracy = right.mean(dim=1)
         balanced = right @ (1 / sizes[labels]) / sizes.count_nonzero()
-        return {"accuracy": accuracy, "error_rate": 1 - accuracy, "balanced_accuracy": balanced}
+        metrics = {"accuracy": accuracy, "error_rate": 1 - accuracy, "balanced_accuracy": balanced}
+        if self.favourable is not None:
+            metrics["selection_rate"] = (decisions == self.favourable).to(outputs.dtype).mean(dim=1)
+        return metrics
+
+    def tallies(self, outputs: Tensor, target: Tensor) -> dict[str, Tally]:
+        labels, decisions, rows = target.long(), self.decisions(outputs), np.array([len(target)])
+        right = decisions.new_zeros(len(outputs), len(self.classes)).index_add(1, labels, (decisions == labels).long())
+        total = right.sum(dim=1, keepdim=True).numpy()
+        tallies = {
+            "accuracy": MeanRate(total, rows),
+            "error_rate": MeanRate(rows - total, rows),
+            "balanced_accuracy": MeanRate(right.numpy(), labels.bincount(minlength=len(self.classes)).numpy()),
+        }
+        if self.favourable is not None:
+            tallies["selection_rate"] = MeanRate((decisions == self.favourable).sum(dim=1, keepdim=True).numpy(), rows)
+        return {f"{self.name}.{metric}": tally for metric, tally in tallies.items()}
 
     def is_constant(self, outputs: Tensor) -> Tensor:
         decisions = self.decisions(outputs)
@@ -119,4 +137,8 @@ class ClassificationObjective(Task):
         return {"classes": self.classes, "favourable": self.classes[self.favourable], "threshold": self.threshold}
 
     def evidence(self, outputs: Tensor, target: Tensor, point: Point, split: Split) -> Findings:
-        return Findings({"accuracy": accuracy_interval(point.metrics[f"{self.name}.accuracy"], len(target))})
+        metrics = self.metrics(outputs, target)
+        shares = {"accuracy": point.metrics[f"{self.name}.accuracy"]}
+        if self.favourable is not None:  # an older model's stored points lack it
+            shares["selection_rate"] = float(metrics["selection_rate"])
+        return Findings({metric: accuracy_interval(share, len(target)) for metric, share in shares.items()})

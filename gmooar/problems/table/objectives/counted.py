@@ -10,6 +10,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from gmooar.pareto.bounds import Tally
 from gmooar.problems.table.objectives.fairness import FairnessObjective
 
 _ROWS_A_BATCH = 256
@@ -33,3 +34,6 @@ class CountedFairness(FairnessObjective):
 
     def value(self, outputs: Tensor, target: Tensor, metrics: Mapping[str, Tensor]) -> Tensor:
         return metrics["count_difference"]
+
+    def tallies(self, outputs: Tensor, target: Tensor) -> dict[str, Tally]:
+        return {key: tally for key, tally in super().tallies(outputs, target).items() if key != self.name}

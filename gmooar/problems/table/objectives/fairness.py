@@ -1,6 +1,7 @@
 """The gap between groups in a classification's decisions."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Literal, Self
 
@@ -10,16 +11,20 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
+from gmooar.pareto.bounds import RateGap, Tally
 from gmooar.pareto.intervals import gap_interval, rate_interval, widest_gap
 from gmooar.problems.table.objectives.base import Findings, Fitting, TableObjective
 from gmooar.problems.table.objectives.classification import ClassificationObjective
 from gmooar.spec.base import Spec
-from gmooar.spec.evidence import Group
+from gmooar.spec.evidence import GAP, RATE, CutOff, Group
 from gmooar.spec.objectives.fairness import Criterion, Fairness
 from gmooar.spec.results import Point, Split
 from gmooar.tables.advice import FEW_ROWS
 
 _CALIBRATION_BANDS = 10
+_CUT_OFFS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+_SQUEEZED = 2 / 3  # of how often the most accurate model makes its rarer decision
+_WORTH_A_CAUTION = 0.02
 
 
 class Surrogate(Spec):
@@ -96,7 +101,7 @@ class FairnessObjective(TableObjective):
             sizes = compared[:, -1:]
             divisors = sizes.clamp(min=1)
             signs = _widest_pair(compared[:, :-1] / divisors, sizes > 0)
-            by_cell = self._to_cells(signs.flip(0) / (2 * divisors))
+            by_cell = self.to_cells(signs.flip(0) / (2 * divisors))
             slopes = by_cell.movedim(0, 3).flatten(1).index_select(1, half_cells)
             if len(self.of.classes) == 2 and min(self.of.shares) < surrogate.rare_share:
                 slopes = surrogate.rare_gap_weight * slopes + surrogate.rare_error_weight * self._errors_added(target)
@@ -110,15 +115,44 @@ class FairnessObjective(TableObjective):
         """
         return 2 * (self.of.threshold - target % 2) / len(target)
 
-    def _to_cells(self, by_rate: Tensor) -> Tensor:
+    def to_cells(self, by_rate: Tensor) -> Tensor:
         """The transpose of `compared`: each cell gets the value of the rate that it counts towards, or 0."""
         if self.criterion == "equal_opportunity":
             return functional.pad(by_rate, (1, 0))
         return by_rate.expand(*by_rate.shape[:-1], 2)
 
     def metrics(self, outputs: Tensor, target: Tensor) -> dict[str, Tensor]:
-        selected = self.selected(outputs).to(outputs.dtype)
-        return {"gap": self._gap(self.counts(selected, target), self.counts(torch.ones_like(selected[:1]), target))}
+        return {"gap": self._gap_in(self.selected(outputs).to(outputs.dtype), target)}
+
+    def _gap_in(self, selected: Tensor, target: Tensor) -> Tensor:
+        return self._gap(self.counts(selected, target), self.counts(torch.ones_like(selected[:1]), target))
+
+    def tallies(self, outputs: Tensor, target: Tensor) -> dict[str, Tally]:
+        selected, everyone = self.selected(outputs).double(), torch.ones_like(target)[None]
+        hits, sizes = (self.compared(self.counts(rows, target)).numpy() for rows in (selected, everyone))
+        return dict.fromkeys([self.name, f"{self.name}.gap"], RateGap(hits, sizes[0]))
+
+    def _at_rates(self, outputs: Tensor, target: Tensor, rates: Sequence[float]) -> list[CutOff]:
+        """The first vector's ranking, cut so as to select about these shares of the rows."""
+        margins = self.of.margin(outputs[0], self.favourable)
+        ranked = functional.pad(margins.sort(descending=True).values, (0, 1), value=-math.inf)
+        selected = (margins > ranked[[round(rate * len(margins)) for rate in rates], None]).double()
+        pairs = zip(selected.mean(dim=1).tolist(), self._gap_in(selected, target).tolist(), strict=True)
+        return [CutOff(selection_rate=rate, gap=gap) for rate, gap in pairs]
+
+    def cautions(self, outputs: Tensor, target: Tensor, split: Split) -> list[str]:
+        selected = self.selected(outputs).double()
+        (rate, usual_rate), (gap, usual_gap) = selected.mean(dim=1).tolist(), self._gap_in(selected, target).tolist()
+        (recut,), closed = self._at_rates(outputs, target, [usual_rate]), usual_gap - gap
+        squeezed = min(rate, 1 - rate) < _SQUEEZED * min(usual_rate, 1 - usual_rate)
+        if not (squeezed and closed > _WORTH_A_CAUTION and recut.gap - gap > closed / 2):
+            return []
+        return [
+            f"On {split}, this model narrows the gap of {self.name!r} mainly by giving "
+            f"{self.of.classes[self.favourable]!r} to nearly {'everyone' if rate > 0.5 else 'no one'}: it selects "
+            f"{RATE.format(rate)}, and the most accurate one {RATE.format(usual_rate)}. If it selected that share, its "
+            f"gap would be {GAP.format(recut.gap)}, not {GAP.format(gap)}."
+        ]
 
     def value(self, outputs: Tensor, target: Tensor, metrics: Mapping[str, Tensor]) -> Tensor:
         return metrics["gap"]
@@ -140,7 +174,8 @@ class FairnessObjective(TableObjective):
             for group in groups
             if min(group.positives, group.rows - group.positives) < FEW_ROWS
         )
-        return Findings({"gap": gap_interval(self.compared(selected), self.compared(sizes))}, groups, warnings)
+        gap = gap_interval(self.compared(selected), self.compared(sizes))
+        return Findings({"gap": gap}, groups, warnings, self._at_rates(outputs, target, _CUT_OFFS))
 
     def _groups(self, outputs: Tensor, target: Tensor, selected: Tensor, sizes: Tensor) -> list[Group]:
         probability = self.of.logits(outputs[0]).softmax(dim=-1)[:, self.favourable]

@@ -1,0 +1,24 @@
+"""Our runs on a draw, and their decisions on the rows that were not uploaded."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from benchmarks.common import train
+from benchmarks.fairness.populations import Draw
+from gmooar.model import Model
+from gmooar.spec.results import Point
+
+
+def fitted(draw: Draw, criterion: str = "demographic_parity", validation: float = 0.1, **spec: Any) -> Model:
+    problem = draw.population.spec(criterion, validation=validation)
+    return train({"problem": problem, "seed": draw.seed, **spec}, draw.table)[0]
+
+
+def selected(model: Model, points: Sequence[Point], draw: Draw) -> np.ndarray:
+    """Shape (points, other rows). `predict` would read the rows anew for each point."""
+    family, table = model._family, model._table("benchmark")
+    rows = table.encode(draw.population.inputs.iloc[draw.others])
+    outputs = table.outputs(family.network, family.vectors([point.preference for point in points]), rows)
+    return (table.tasks[0].decisions(outputs) == 1).numpy()

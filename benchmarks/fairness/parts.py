@@ -1,0 +1,90 @@
+"""Each part prints one table."""
+
+import statistics
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import torch
+
+from benchmarks.common import print_head, print_row
+from benchmarks.fairness.ours import fitted, selected
+from benchmarks.fairness.populations import Draw
+from benchmarks.fairness.rival import PostProcessing
+from benchmarks.speed.ratios import timed
+from gmooar.model import Model
+from gmooar.pareto.uniformity import spread
+from gmooar.tables.design import design_of
+
+GAPS = (0.01, 0.03, 0.05, 1)
+LIMIT, CONFIDENCE = 0.05, 0.9
+Draws = dict[str, Sequence[Draw]]
+
+
+def _truth(decisions: np.ndarray, draw: Draw, criterion: str) -> list[float]:
+    """The smallest gap, and the best accuracy within each of `GAPS` or else NaN. Constant models do not count."""
+    population, rows = draw.population, draw.others
+    rates, share = decisions.mean(axis=1), population.good.mean()
+    decisions = decisions[np.minimum(rates, 1 - rates) > 0.15 * min(share, 1 - share)]
+    accuracies, gaps = population.accuracies(decisions, rows), population.gaps(decisions, rows, criterion)
+    return [gaps.min(), *(accuracies[gaps <= gap].max() if gaps.min() <= gap else np.nan for gap in GAPS)]
+
+
+def _side_by_side(draw: Draw, criterion: str) -> tuple[list[float], list[float], float]:
+    training_rows = draw.uploaded[design_of(draw.population.spec(criterion), draw.table).splits["train"]]
+    model, our_seconds = timed(partial(fitted, draw, criterion))
+    rival, its_seconds = timed(partial(PostProcessing, draw.population, criterion, training_rows, draw.seed))
+    ours, theirs = selected(model, model.summary.curve, draw), rival.front(draw.others)
+    return _truth(ours, draw, criterion), _truth(theirs, draw, criterion), our_seconds / its_seconds
+
+
+def _accuracies(ours: np.ndarray, theirs: np.ndarray) -> str:
+    """Over the draws in which both get there."""
+    both = ~np.isnan(ours + theirs)
+    reached = "" if both.all() else f" (reached in {np.isfinite(ours).sum()}, {np.isfinite(theirs).sum()})"
+    return (f"{100 * ours[both].mean():.2f}, {100 * theirs[both].mean():.2f}" if both.any() else "none") + reached
+
+
+def fronts(draws: Draws, criteria: Sequence[str]) -> None:
+    print_head("Ours, the rival's", "Smallest gap", *(f"Accuracy at {gap}" for gap in GAPS[:-1]), "At any", "Our time")
+    for criterion in criteria:
+        for name, own in draws.items():
+            ours, theirs, ratios = map(np.array, zip(*(_side_by_side(draw, criterion) for draw in own), strict=True))
+            smallest = f"{ours[:, 0].mean():.4f}, {theirs[:, 0].mean():.4f}"
+            accuracies = map(_accuracies, ours.T[1:], theirs.T[1:])
+            print_row(
+                [f"{name}, {criterion.replace('_', ' ')}", smallest, *accuracies, f"{np.median(ratios):.1f} times"]
+            )
+
+
+def limits(draws: Draws) -> None:
+    print_head(
+        "Table", "Draws", "Broken with no `confidence`", "Answered with it", "Of which broken", "Cost, in points"
+    )
+    for name, own in draws.items():
+        broken, answers = 0, []
+        for draw in own:
+            model, population = fitted(draw, validation=0.3), draw.population
+            select = partial(model.select, maximize=population.aim, at_most={"fair.gap": LIMIT})
+            usual, certified = select(), select(confidence=CONFIDENCE)
+            decisions = selected(model, [usual.point, certified.point], draw)
+            gaps = population.gaps(decisions, draw.others, "demographic_parity")
+            broken += usual.feasible and gaps[0] > LIMIT
+            if certified.feasible:
+                answers.append((gaps[1] > LIMIT, np.subtract(*population.accuracies(decisions, draw.others))))
+        cost = f"{100 * statistics.mean(cost for _, cost in answers):.2f}" if answers else "none"
+        print_row([name, len(own), broken, len(answers), sum(broke for broke, _ in answers), cost])
+
+
+def _spread_and_volume(model: Model) -> tuple[float, float]:
+    front = model.front("test")
+    shown = np.array([model.summary.description.plotted(point) for point in front.points])
+    return float(spread(torch.from_numpy(shown / np.ptp(shown, axis=0)))), front.hypervolume
+
+
+def vectors(draws: Draws) -> None:
+    print_head("Table", "Spread: adapted", "frozen", "Hypervolume: adapted", "frozen")
+    frozen = {"method": {"kind": "gmooar-u", "start": "even"}, "training": {"vector_learning_rate": 0}}
+    for name, own in draws.items():
+        figures = np.mean([[_spread_and_volume(fitted(draw, **spec)) for spec in ({}, frozen)] for draw in own], axis=0)
+        print_row([name, *(f"{value:.2f}" for value in figures[:, 0]), *(f"{value:.4f}" for value in figures[:, 1])])
