@@ -59,7 +59,7 @@ def idle(server: Server) -> None:
     time.sleep(IDLE_SECONDS / 4)
     used = share_of_a_core(server)
     print_head("Share of a core, new", f"After {RUNS:,} runs", "Broker, MB")
-    print_row([f"{new:.1%}", f"{used:.1%}", f"{(server.home / 'broker.db').stat().st_size / 1e6:.1f}"])
+    print_row([f"{new:.1%}", f"{used:.1%}", f"{(server.home / 'broker.db').stat().st_size / 1e6:.3g}"])
 
 
 def main() -> None:

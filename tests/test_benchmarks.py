@@ -102,7 +102,7 @@ def test_synthetic(shortened, capsys):
 
 
 def test_functions(shortened, capsys):
-    models = shortened(40)
+    models = shortened(150)
     functions.main(1)
     for row, model, (name, factor) in zip(rows(capsys.readouterr().out), models, functions.CASES, strict=True):
         front = np.array([point.objectives for point in model.front().points]) / [1, factor]

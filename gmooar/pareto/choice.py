@@ -38,7 +38,7 @@ class Chooser:
 
     def __init__(self, goal: Goal, description: Description, curve: Sequence[Point]) -> None:
         metrics = description.metrics
-        for field, value in goal:
+        for field, value in goal.model_dump(exclude={"confidence"}).items():
             for key in [value] if isinstance(value, str) else value or []:
                 if key not in metrics:
                     raise InputError(field, f"there is no measure {key!r}; there are {', '.join(metrics)}")

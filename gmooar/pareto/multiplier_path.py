@@ -34,19 +34,22 @@ class GapCloser:
         # Chasing a small group's chance gap would cost accuracy and gain nothing. The two largest get no slack.
         noise = 0.5 / np.sqrt(self._divisors)
         self._slack = 2 * (noise - 2 * np.sort(noise, axis=0)[1]).clip(min=0)
-        self._inverse_curvature = self._preconditioner()
+        near, sizes = np.exp(-np.abs(benefit) / (np.abs(benefit).mean() + 1e-9)), self._divisors.ravel()
+        curvature = (self._expected.T * (near / near.mean())) @ self._expected / np.outer(sizes, sizes)
+        self._curvature = curvature + np.diag(_RIDGE / sizes)
 
     def _counts(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self._member, values, self._expected.shape[1] + 1)[:-1].reshape(self._shape)
 
-    def _preconditioner(self) -> np.ndarray:
-        """Newton's, among directions that sum to 0 for each rate. Any other would move all groups' rates alike."""
-        near = np.exp(-np.abs(self._benefit) / (np.abs(self._benefit).mean() + 1e-9))
-        sizes = self._divisors.ravel()
-        curvature = (self._expected.T * (near / near.mean())) @ self._expected / np.outer(sizes, sizes)
-        inverse = np.linalg.inv(curvature + np.diag(_RIDGE / sizes)) * np.outer(self._known, self._known)
-        sums = np.tile(np.eye(self._shape[1]), self._shape[0])
-        return inverse - inverse @ sums.T @ np.linalg.pinv(sums @ inverse @ sums.T) @ sums @ inverse
+    def _direction(self, excess: np.ndarray, moving: np.ndarray) -> np.ndarray:
+        """Newton's, among those that sum to 0 for each rate. Any other would move all groups' rates alike."""
+        (free,) = np.nonzero(moving.ravel())
+        sums = np.tile(np.eye(self._shape[1]), self._shape[0])[:, free]
+        solved = np.linalg.solve(self._curvature[np.ix_(free, free)], np.column_stack([excess.ravel()[free], sums.T]))
+        step, alike = solved[:, 0], solved[:, 1:]
+        direction = np.zeros(excess.size)
+        direction[free] = step - alike @ np.linalg.pinv(sums @ alike) @ sums @ step
+        return direction.reshape(self._shape)
 
     def _margins(self, multipliers: np.ndarray) -> np.ndarray:
         return self._benefit - self._expected @ (multipliers / self._divisors).ravel()
@@ -86,7 +89,7 @@ class GapCloser:
             if best[1] <= gap + tolerance:
                 break
             excess = self._excess(rates, gap)
-            direction = (self._inverse_curvature @ excess.ravel()).reshape(self._shape)
+            direction = self._direction(excess, moving=(excess != 0) | (multipliers != 0))
             if (distance := self._distance(margins, direction, (direction * excess).sum())) is None:
                 break
             multipliers = multipliers + distance * direction

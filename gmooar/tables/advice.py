@@ -1,5 +1,6 @@
 """Warnings about a table problem that would train, but mislead."""
 
+import numpy as np
 import pandas as pd
 
 from gmooar.spec.wording import listed
@@ -73,12 +74,12 @@ def _cells(values: pd.Series) -> pd.Series:
 def _error_left(cells: pd.Series, labels: pd.Series) -> float:
     """Errors when each cell's usual label is learned on half the rows and tried on the rest, over a constant's."""
     half = len(cells) // 2
-    pairs = pd.DataFrame({"cell": cells, "label": labels.cat.codes})
-    learn, check = pairs.iloc[:half], pairs.iloc[half:]
-    usual = learn.value_counts().reset_index().drop_duplicates("cell").set_index("cell").label
-    commonest = learn.label.mode()[0]
-    errors = (check.cell.map(usual).fillna(commonest) != check.label).sum()
-    return float(errors + 1) / float((check.label != commonest).sum() + 1)
+    places, codes = pd.factorize(cells)[0], labels.cat.codes.to_numpy()
+    counts = np.zeros((places.max() + 1, len(labels.cat.categories)), int)
+    np.add.at(counts, (places[:half], codes[:half]), 1)
+    commonest = counts.sum(axis=0).argmax()
+    usual = np.where(counts.any(axis=1), counts.argmax(axis=1), commonest)
+    return float((usual[places[half:]] != codes[half:]).sum() + 1) / float((codes[half:] != commonest).sum() + 1)
 
 
 def _tiny_groups(design: Design) -> list[str]:

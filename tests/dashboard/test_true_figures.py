@@ -44,7 +44,7 @@ def test_a_cancelled_run_resumes_from_where_it_was_and_the_plot_follows(page, se
 
     resume.dblclick()
     expect(page.get_by_text(f"Resumed from step {step:,}.").first).to_be_visible()
-    page.wait_for_function(f"({STEP})() === 3000")
+    page.wait_for_function(f"({STEP})() === {LONG['training']['steps']}")
     assert assert_ends_unbroken(server.client, run.id).resumed_from_step == step
     expect(page.get_by_role("alert")).to_have_count(0)
 

@@ -1,16 +1,16 @@
 """Which vectors a batch trains, and when and on what the learned ones move."""
 
-from gmooar.conditioners.multipliers import Multipliers
-from gmooar.pareto.uniformity import evenly_along
-from gmooar.spec.methods import GmooarUSpec
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
 
+from gmooar.conditioners.multipliers import Multipliers
 from gmooar.methods.gmooar.probing import probed, probed_singly
+from gmooar.pareto.uniformity import evenly_along
 from gmooar.spec.base import Spec
+from gmooar.spec.methods import GmooarUSpec
 
 if TYPE_CHECKING:
     from gmooar.methods.gmooar.method import Gmooar
@@ -57,12 +57,13 @@ class AlongCurve(Sampler):
     """Where the conditioner knows its whole curve, the vectors need no batch, and so meet none of its noise."""
 
     kind: Literal["along_curve"]
+    learned_every: int
 
     def draw(self, run: "Gmooar", batch: Any, step: int) -> Tensor:
         return run.vectors.detach()
 
     def moves_vectors(self, run: "Gmooar", step: int) -> bool:
-        return True
+        return step % self.learned_every == 0
 
     def coverage_gradient(self, run: "Gmooar", batch: Any, step: int) -> Tensor:
         if (places := self._even_places(run)) is not None:

@@ -1,0 +1,141 @@
+"""Goals with a `confidence`, on trained models."""
+
+import html
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy import stats
+
+import gmooar
+from gmooar.problems.table.problem import EncodedTable
+from gmooar.spec.run import RunSpec
+from gmooar.training import Trainer
+from tests.support import tables
+
+GOAL = {"maximize": "approved.accuracy", "at_most": {"fairness.gap": 0.08}}
+
+
+@pytest.fixture(scope="module")
+def model():
+    problem = tables.problem(split={"validation": 0.4})
+    return tables.trained({"problem": problem}, tables.table_of(tables.loans(8000)))[0]
+
+
+def test_the_bound_is_that_of_the_certifying_rows_and_holds_for_others(model):
+    usual, sure = model.select(**GOAL), model.select(**GOAL, confidence=0.9)
+    assert (usual.bounds, usual.guarantee) == ({}, None)
+    assert sure.feasible and sure.point.metrics["fairness.gap"] < sure.bounds["fairness.gap"] <= 0.08
+    assert (
+        sure.band["fairness.gap"][[p.preference for p in model.summary.curve].index(sure.point.preference)]
+        == sure.bounds["fairness.gap"]
+    )
+
+    def rates(frame):
+        said = model.predict(frame[tables.INPUTS], preference=sure.point.preference)
+        selected = np.array([row["approved"]["label"] == "yes" for row in said])
+        return [selected[frame["sex"] == sex] for sex in "MF"]
+
+    rows = model.summary.rows["validation"]
+    assert model.summary.certifying_rows == rows - 500
+    held = model._family.problem.held_rows
+    men, women = rates(pd.DataFrame(held.records(list(range(500, rows)))))
+    error = np.sqrt(men.var() / len(men) + women.var() / len(women))
+    assert sure.bounds["fairness.gap"] == pytest.approx(
+        men.mean() - women.mean() + stats.norm.isf(0.09) * error, abs=1e-3
+    )
+    men, women = rates(tables.loans(20_000, seed=5))
+    assert abs(men.mean() - women.mean()) < 0.08
+
+
+def test_more_confidence_costs_more_and_a_saved_model_promises_the_same(model, tmp_path):
+    gaps = [model.select(**GOAL, confidence=each).point.metrics["fairness.gap"] for each in (0.6, 0.9, 0.999)]
+    assert gaps[0] > gaps[1] > gaps[2]
+    model.save(tmp_path)
+    assert gmooar.load(tmp_path).select(**GOAL, confidence=0.9) == model.select(**GOAL, confidence=0.9)
+
+
+def test_every_limit_gets_a_bound_on_its_own_side(model):
+    at_least = {"approved.accuracy": 0.7, "approved.balanced_accuracy": 0.7, "approved.selection_rate": 0.2}
+    at_most = {"fairness": 0.15, "approved.error_rate": 0.3}
+    sure = model.select(minimize="fairness.gap", at_least=at_least, at_most=at_most, confidence=0.9)
+    measures = model.summary.description.measures(sure.point)
+    assert sure.feasible and sure.bounds.keys() == at_least.keys() | at_most.keys()
+    assert all(limit <= sure.bounds[key] < measures[key] for key, limit in at_least.items())
+    assert all(limit >= sure.bounds[key] > measures[key] for key, limit in at_most.items())
+
+
+def test_with_too_few_rows_it_says_how_many_it_would_take(fair_model):
+    goal = GOAL | {"at_most": {"fairness.gap": 0.05}}
+    assert fair_model.select(**goal).feasible
+    unsure = fair_model.select(**goal, confidence=0.9)
+    assert not unsure.feasible and unsure.guarantee is None and unsure.bounds["fairness.gap"] > 0.05
+    needed = re.search(r"about ([\d,]+) validation rows, and there are 300", unsure.warnings[0])[1]
+    assert 600 < int(needed.replace(",", "")) < 6000
+    hopeless = fair_model.select(at_least={"approved.accuracy": 0.999}, confidence=0.9)
+    assert not hopeless.feasible and "More rows alone would not help" in hopeless.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("limits", "cause"),
+    [
+        ({"at_most": {"approved": 5}}, "approved has no upper bound"),
+        ({"at_least": {"fairness.gap": 0.01}}, "fairness.gap has no lower bound"),
+        ({"within": {"approved.accuracy": 0.05}}, "`within` is measured from a best value"),
+    ],
+)
+def test_where_no_bound_is_valid_nothing_is_promised(model, limits, cause):
+    usual, unsure = model.select(**limits), model.select(**limits, confidence=0.9)
+    assert usual.feasible and not unsure.feasible and (unsure.bounds, unsure.guarantee) == ({}, None)
+    assert unsure.point == usual.point and cause in unsure.warnings[0]
+
+
+def test_a_run_that_every_validation_row_steered_promises_nothing(loans_table):
+    paper, _ = tables.trained({"problem": tables.problem(), "preset": "paper", "training": {"steps": 60}}, loans_table)
+    unsure = paper.select(at_most={"fairness.gap": 0.9}, confidence=0.9)
+    assert not unsure.feasible and "validation rows steered its training" in unsure.warnings[0]
+
+
+def test_more_than_two_objectives_have_bounds_too(mixed_model):
+    sure = mixed_model.select(minimize="amount.rmse", at_least={"approved.accuracy": 0.6}, confidence=0.9)
+    assert sure.feasible and 0.6 <= sure.bounds["approved.accuracy"] < sure.point.metrics["approved.accuracy"] - 0.04
+
+
+@pytest.mark.parametrize(
+    "objectives", [(tables.APPROVED, tables.BY_SEX), (tables.GRADE, tables.BY_SEX | {"of": "grade"})]
+)
+def test_the_certifying_rows_have_no_say_in_the_model_or_its_curve(loans_table, objectives, monkeypatch):
+    def outcome():
+        trainer = Trainer(RunSpec(problem=tables.problem(objectives), training={"steps": 60}), loans_table)
+        list(trainer)
+        model = trainer.model()
+        return trainer.recipe, model.to_files()["weights.safetensors"], [p.preference for p in model.summary.curve]
+
+    before, held_out = outcome(), EncodedTable.held_out
+
+    def spoilt(self, split):
+        """With other inputs, any figure that these rows give is another."""
+        rows = held_out(self, split)
+        inputs = torch.cat([rows.inputs[: self.steering_rows], rows.inputs[self.steering_rows :].flip(0)])
+        return rows._replace(inputs=inputs)
+
+    monkeypatch.setattr(EncodedTable, "held_out", spoilt)
+    assert outcome() == before
+
+
+def test_the_report_states_the_guarantee_and_its_assumption(model):
+    goal = GOAL | {"confidence": 0.9}
+    page = html.unescape(model.report(model.select(**goal).point.preference, goal))
+    assert "With 90% confidence, this model has parity gap at most 8.00 points on new rows" in page
+    assert "new ones come from the same population" in page and "Selection rate" in page and "If it selected" in page
+    assert "confidence, this model" not in model.report(model.select(**GOAL).point.preference, GOAL)
+
+
+def test_a_miss_on_test_names_the_remedy(fair_model):
+    gaps = [(p.metrics["fairness.gap"], fair_model.evaluate(p.preference, "test")) for p in fair_model.front().points]
+    limits = [gap for gap, test in gaps if test.metrics["fairness.gap"] > gap]
+    answers = [fair_model.select(maximize="approved.accuracy", at_most={"fairness.gap": limit}) for limit in limits]
+    missed = [answer for answer in answers if not answer.met_on_test]
+    assert missed and all(answer.feasible and "`confidence`" in answer.warnings[0] for answer in missed)
