@@ -13,10 +13,13 @@ from PIL import Image
 from pymoo.indicators.hv import HV
 
 from benchmarks import adult, daily_life, functions, load, many_objectives, scaling, synthetic
+from benchmarks.fairness import __main__ as fairness
+from benchmarks.fairness.populations import Draw, Population
 from benchmarks.speed import __main__ as speed
 from benchmarks.speed import fairlearn_grid, frames, service, steps
 from docs import record_animation
 from gmooar.training import Trainer
+from tests.support import tables
 from tests.support.faces import write_celeba
 from tests.support.functions import FUNCTIONS, best_of, optimal_variables
 from tests.support.programs import Postgres, Redis
@@ -210,3 +213,47 @@ def test_the_readmes_animation(monkeypatch, tmp_path):
     record_animation.main()
     with Image.open(record_animation.OUT) as animation:
         assert animation.n_frames > 20
+
+
+@pytest.fixture
+def made_up_population(monkeypatch):
+    people = tables.loans(9000)
+    inputs, good = people[["income", "debt", "age"]], (people["approved"] == "yes").to_numpy()
+    known = Population(inputs, good, (people["sex"] == "M").to_numpy(int))
+    monkeypatch.setattr(fairness, "population", lambda name, data: known)
+
+    def run(part, *options):
+        arguments = [part, "unused", "--tables", "Adult", "--draws", "1", "--rows", "4000", *options]
+        monkeypatch.setattr(sys, "argv", ["benchmark", *arguments])
+        fairness.main()
+        return people.iloc[Draw(known, 0, 4000).others]
+
+    return run
+
+
+def test_fair_fronts(made_up_population, shortened, capsys):
+    models = shortened(100)
+    others = made_up_population("fronts", "--criteria", "demographic_parity", "equalized_odds")
+    parity, odds = rows(capsys.readouterr().out)
+    ours, theirs = numbers(parity["At any"])
+    said = models[0].predict(others, preference=[1, 0])
+    accuracy = np.mean([row["y"]["label"] == "1" for row in said] == (others["approved"] == "yes"))
+    assert 100 * accuracy - 0.01 <= ours < 100 * accuracy + 0.5 and abs(ours - theirs) < 2
+    assert max(numbers(parity["Smallest gap"])) < 0.01 and numbers(parity["Accuracy at 0.01"])[1] < theirs - 2
+    assert max(numbers(odds["Smallest gap"])) < 0.1
+
+
+def test_fair_limits_and_vectors(made_up_population, shortened, capsys):
+    models = shortened(100)
+    others = made_up_population("limits")
+    made_up_population("vectors")
+    limits, vectors = rows(capsys.readouterr().out)
+    sure = models[0].select(maximize="y.accuracy", at_most={"fair.gap": 0.05}, confidence=0.9)
+    selected = [row["y"]["label"] == "1" for row in models[0].predict(others, preference=sure.point.preference)]
+    gap = np.ptp(others.assign(selected=selected).groupby("sex")["selected"].mean())
+    assert [limits["Answered with it"], limits["Of which broken"]] == [
+        str(int(sure.feasible)),
+        str(int(sure.feasible and gap > 0.05)),
+    ]
+    volumes = [float(vectors[column]) for column in ("Hypervolume: adapted", "frozen again")]
+    assert volumes == pytest.approx([model.front("test").hypervolume for model in models[1:]], abs=1e-4)

@@ -18,7 +18,7 @@ from gmooar.spec.results import Point, Split, Summary
 
 _MOST_TASKS_REFINED = 4
 _REMEDY = " For a limit that holds on new rows, give the goal a `confidence`."
-_BY_CHANCE = " The test rows are a sample too, so this can happen by chance. A higher `confidence` makes it rarer."
+_BY_CHANCE = " The test rows are a sample too, so their figure varies by chance."
 
 
 class Selector:

@@ -7,6 +7,7 @@ import numpy as np
 _RIDGE = 0.01  # of what the curvature would be if every row's group were known
 _TRIES_A_LEVEL = 4
 _CENTRES = 33
+_MOST_TIMES_PAST = 2  # the way to the closing
 
 
 class Knots(NamedTuple):
@@ -101,7 +102,7 @@ class GapCloser:
     def knots(self, levels: int, errors_past: float, most_past: float) -> Knots:
         """These rows' gap closes where the population's may not, so the path goes on.
 
-        It does so by `errors_past` standard errors, but at most by the share `most_past` of the way it has come.
+        It does so by `errors_past` standard errors, but at most to a reversed gap of `most_past`.
         """
         first = self._rates(self._benefit)
         found, widest = [(np.zeros(self._shape), self._gap(first))], self._gap(first)
@@ -112,8 +113,8 @@ class GapCloser:
         margins = self._margins(last)
         rates = self._rates(margins)
         come, error = (last * (first - rates)).sum(), np.sqrt((last**2 * rates * (1 - rates) / self._divisors).sum())
-        share = min(errors_past * error / come, most_past) if come > 0 else 0
-        past = last * (1 + min(self._distance(margins, last, share * come) or 0, 1))
+        share = min(errors_past * error / come, most_past / (widest - left), _MOST_TIMES_PAST) if come > 0 else 0
+        past = last * (1 + min(self._distance(margins, last, share * come) or 0, _MOST_TIMES_PAST))
         multipliers, gaps = zip(*found, (past, left - share * (widest - left)), strict=True)
         return Knots(np.stack(multipliers) / self._divisors, np.array(gaps), _weights(np.stack(multipliers)))
 

@@ -12,8 +12,6 @@ from gmooar.spec.datasets import ReadOptions
 from gmooar.spec.description import Description
 from gmooar.spec.objectives import AnyObjective
 from gmooar.spec.objectives.base import ObjectiveSpec, TaskSpec
-from gmooar.spec.objectives.classification import Classification
-from gmooar.spec.objectives.fairness import Fairness
 
 if TYPE_CHECKING:
     from gmooar.tables.table import Table
@@ -94,9 +92,9 @@ class TableSpec(ProblemSpec):
         return len(table.frame) * self.split.train
 
     def is_fair_decision(self, table: "Table | None") -> bool:
-        if table is None or {type(o) for o in self.objectives} != {Classification, Fairness}:
+        if table is None or len(self.objectives) > 2 or not any(each.compares_rates for each in self.secondary):
             return False
-        return len(self.objectives) == 2 and table.columns[self.tasks[0].column].distinct == 2
+        return table.columns[self.tasks[0].column].distinct == 2
 
     def checked(self, table: "Table | None") -> Self:
         from gmooar.tables.design import design_of

@@ -55,6 +55,29 @@ def test_ship_writes_the_chosen_model_or_nothing(folder, tmp_path):
     assert chosen.rule in (tmp_path / "out" / "report.html").read_text()
 
 
+def test_ship_with_a_confidence_writes_only_what_it_can_promise(folder, tmp_path):
+    ship = [
+        "ship",
+        folder / "model",
+        "--out",
+        tmp_path / "out",
+        "--maximize",
+        "approved.accuracy",
+        "--confidence",
+        "0.9",
+    ]
+    unsure = gmooar_command(*ship, "--at-most", "[/fair].gap=0.03")
+    assert (
+        unsure.exit_code,
+        "nothing is promised" in " ".join(unsure.stderr.split()),
+        (tmp_path / "out").exists(),
+    ) == (3, True, False)
+    sure = gmooar_command(*ship, "--at-most", "[/fair].gap=0.3")
+    assert sure.exit_code == 0 and "With 90% confidence" in sure.stdout
+    assert "With 90% confidence" in (tmp_path / "out" / "report.html").read_text()
+    assert gmooar_command(*ship[:-1], "90").exit_code == 2
+
+
 @pytest.mark.parametrize(
     ("spec", "message"),
     [

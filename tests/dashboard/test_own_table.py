@@ -28,9 +28,11 @@ def test_from_a_dropped_file_to_the_export_and_the_report(page, server, loans):
     page.get_by_role("tab", name="Explore").click()
     knee = pages.preference(page)
     expect(page.get_by_text("The knee:")).to_be_visible()
-    page.get_by_label("Limit on Parity gap").fill("5")
+    page.get_by_label("Limit on Parity gap").fill("15")
     page.get_by_role("button", name="Find it").click()
-    selection = server.client.select(run_id, maximize="approved.accuracy", at_most={"fairness.gap": 0.05})
+    selection = server.client.select(
+        run_id, maximize="approved.accuracy", at_most={"fairness.gap": 0.15}, confidence=0.9
+    )
     assert pages.preference(page, after=knee) == selection.point.preference
     expect(page.get_by_text(selection.rule)).to_be_visible()
     pages.expect_figures(page, server.client, run_id, selection.point.preference)

@@ -57,6 +57,7 @@ def test_a_choice_by_a_limit_survives_a_reload_back_and_a_link(page, new_page, s
     page.goto(f"/runs/{comma_run.id}?preference=1,0")
     weights = pages.preference(page)
     page.get_by_label("Limit on Parity gap").fill(str(limit))
+    pages.choose(page, "Confidence", "Hold on the validation rows alone")
     page.get_by_role("button", name="Find it").click()
     pages.preference(page, after=weights)
 
@@ -64,6 +65,7 @@ def test_a_choice_by_a_limit_survives_a_reload_back_and_a_link(page, new_page, s
         assert pages.preference(page) == selection.point.preference
         expect(page.locator("#choosing-result p")).to_have_text([selection.rule, *selection.warnings])
         expect(page.get_by_label("Limit on Parity gap")).to_have_value(str(limit))
+        expect(page.get_by_role("combobox", name="Confidence")).to_have_value("Hold on the validation rows alone")
         report = html.unescape(pages.download(page, page.get_by_role("link", name="Report (HTML)").click).decode())
         assert selection.rule in report and selection.warnings[0] in report
 
@@ -79,6 +81,33 @@ def test_a_choice_by_a_limit_survives_a_reload_back_and_a_link(page, new_page, s
 
     shared.goto(f"/runs/{comma_run.id}?preference=1,2,3")
     expect(shared.get_by_text("The choice in this link cannot be read")).to_be_visible()
+
+
+def test_a_limit_is_certified_by_default_with_its_band_and_guarantee(page, server, comma_run):
+    goal = {"maximize": "approved.accuracy", "at_most": {"fairness.gap": 0.15}, "confidence": 0.9}
+    selection = server.client.select(comma_run.id, **goal)
+    page.goto(f"/runs/{comma_run.id}?preference=1,0")
+    weights = pages.preference(page)
+    page.get_by_label("Limit on Parity gap").fill("15")
+    page.get_by_role("button", name="Find it").click()
+    assert selection.feasible and pages.preference(page, after=weights) == selection.point.preference
+
+    page.reload()
+    pages.preference(page)
+    expect(page.locator(".guarantee")).to_have_text(selection.guarantee)
+    rate = RATE.format(selection.point.metrics["approved.selection_rate"])
+    expect(page.locator(".tiles > div", has_text="Selection rate").locator("strong")).to_have_text(rate)
+    expect(page.get_by_text("Its gap would be")).to_be_visible()
+    page.wait_for_function("document.getElementById('explore-front').data.find(t => t.meta === 'band').y.length")
+    band = pages.trace(page, "explore-front", "band")["y"]
+    assert band[: len(band) // 2 - 1 : -1] == pytest.approx([100 * bound for bound in selection.band["fairness.gap"]])
+    report = html.unescape(pages.download(page, page.get_by_role("link", name="Report (HTML)").click).decode())
+    assert selection.guarantee in report
+
+    page.get_by_label("Limit on Parity gap").fill("3")
+    page.get_by_role("button", name="Find it").click()
+    expect(page.get_by_text(re.compile(r"nothing is promised. It would take about [\d,]+ validation"))).to_be_visible()
+    expect(page.locator(".guarantee")).to_have_count(0)
 
 
 def test_what_is_taken_away_is_the_sliders_point_even_while_its_figures_lag(page, server, comma_run):

@@ -21,6 +21,7 @@ PROBLEMS = {
     "three objectives": {"kind": "maf1"},
     "fifteen objectives": {"kind": "dtlz2", "objectives": 15},
     "table": tables.problem([tables.APPROVED, tables.GRADE, tables.BY_SEX, tables.AMOUNT]),
+    "fair decision": tables.problem(),
     "pictures": {"kind": "multi-digits"},
 }
 MOVING_AND_RESEEDING = [0, 800, 804]
@@ -49,7 +50,7 @@ def stand_ins(monkeypatch):
 
 def steps_elsewhere(table, problem, method, preset="default"):
     spec = RunSpec(problem=PROBLEMS[problem], method=method, preset=preset, solutions=4).checked(table)
-    built, recipe = resolved(spec, problem_class(spec.problem).from_spec(spec.problem, table), None)
+    built, recipe = resolved(spec, problem_class(spec.problem).from_spec(spec.problem, table), table, None)
     reference = torch.tensor(built.reference_point(), device=ELSEWHERE)
     learner = new_method(built, spec.resolved(recipe), 2000, reference)
     batches = built.batches(spec.training.batch_size, 0, ELSEWHERE, 0)
@@ -67,7 +68,7 @@ def test_a_gmooar_step_stays_on_its_device_and_never_waits_for_a_value(loans_tab
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
-@pytest.mark.parametrize("problem", ["three objectives", "table", "pictures"])
+@pytest.mark.parametrize("problem", ["three objectives", "table", "fair decision", "pictures"])
 def test_so_does_a_step_in_a_region(loans_table, problem, preset):
     method = {"kind": "gmooar-u", "region": {"min_angle": 25, "max_angle": 75}}
     assert steps_elsewhere(loans_table, problem, method, preset)[0].vectors.grad.device == ELSEWHERE

@@ -172,6 +172,6 @@ def test_a_driver_that_is_too_old_leaves_auto_on_the_cpu(monkeypatch):
 
 
 def test_a_step_that_cannot_fit_the_gpu_is_refused_before_it_is_tried():
-    spec = RunSpec(problem={"kind": "adult"}, solutions=200, training={"batch_size": 65_536})
+    spec = RunSpec(problem={"kind": "adult", "protocol": "paper"}, solutions=200, training={"batch_size": 65_536})
     with simulated_gpu(memory=2e9), pytest.raises(gmooar.InputError, match=r"at least 4.4 GB.*has 2.0 GB"):
         Trainer(spec)

@@ -132,10 +132,12 @@ def test_select_looks_between_the_stored_points_beyond_two_objectives():
 def test_labels_split_95_to_5_give_a_useful_front():
     model, _ = trained({"problem": tables.problem()}, tables.table_of(tables.loans(12_000, approved_share=0.05)))
     accurate, fair = model.select(maximize="approved.accuracy").test, model.select(minimize="fairness.gap").test
+    closed = model.evaluate([1, 2], "test")  # validation's chance gap may put `fair` past this
     assert not any(point.constant for point in model.summary.curve)
     assert fair.metrics["fairness.gap"] < accurate.metrics["fairness.gap"] / 2
-    assert min(point.metrics["approved.accuracy"] for point in (accurate, fair)) > 0.955
-    assert min(point.metrics["approved.balanced_accuracy"] for point in (accurate, fair)) > 0.6
+    assert closed.metrics["fairness.gap"] < accurate.metrics["fairness.gap"] / 10
+    assert min(point.metrics["approved.accuracy"] for point in (accurate, closed)) > 0.955
+    assert min(point.metrics["approved.balanced_accuracy"] for point in (accurate, closed, fair)) > 0.6
 
 
 @pytest.mark.slow

@@ -11,8 +11,8 @@ pytestmark = pytest.mark.slow
 
 def test_the_demo_trains_survives_ctrl_c_and_answers_after_a_restart(tmp_path):
     with Server(tmp_path, "--demo") as server:
-        adult, synthetic, digits = server.client.runs(order="oldest").items
-        assert [run.spec.problem.kind for run in (adult, synthetic, digits)] == ["adult", "maf1", "multi-digits"]
+        adult, synthetic, by_age = server.client.runs(order="oldest").items
+        assert [run.spec.problem.kind for run in (adult, synthetic, by_age)] == ["adult", "maf1", "adult-by-age"]
         until(lambda: server.client.snapshots(synthetic.id).items, 180)
         processes = server.descendants()
         server.interrupt()

@@ -22,6 +22,7 @@ from gmooar_dashboard.forms.mistakes import causes
 from gmooar_dashboard.tabs.points import band
 
 _UNITS = {"percent": "%", "points": "points", "number": ""}
+_RELATIONS = ("at_most", "at_least", "within")
 _USUAL_CONFIDENCE = 0.9
 _CONFIDENCES = (0, 0.8, _USUAL_CONFIDENCE, 0.95, 0.99)
 _NO_PROMISE = "Hold on the validation rows alone"
@@ -59,7 +60,7 @@ def _limit(index: int, metric: Metric, goal: Mapping[str, Any]) -> html.Div:
 
 
 def _confidence(summary: Summary, goal: Mapping[str, Any]) -> html.Div:
-    limited = any(goal.get(relation) for relation in ("at_most", "at_least", "within"))
+    limited = any(goal.get(relation) for relation in _RELATIONS)
     chosen = goal.get("confidence", 0 if limited or not summary.certifying_rows else _USUAL_CONFIDENCE)
     options = [
         {"value": str(each), "label": f"Hold on new rows, with {percent(each)} confidence" if each else _NO_PROMISE}
@@ -160,7 +161,7 @@ def _choose(*inputs: Any) -> tuple[Any, ...]:
                     goal.setdefault(relation, {})[metric.key] = bound / scale(metric)
                 except numbers.UnreadableError as error:
                     errors[index] = str(error)
-        if float(confidence) and goal.keys() & {"at_most", "at_least"}:
+        if float(confidence) and goal.keys() & set(_RELATIONS):
             goal["confidence"] = float(confidence)
     try:
         return *((no_update, no_update) if any(errors) else chosen(run_id, goal)), None, errors

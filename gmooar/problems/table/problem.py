@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,6 @@ from gmooar.problems.base import PathSearch, Scores
 from gmooar.problems.table.fair_decision import FairDecision
 from gmooar.problems.table.fitted import Fitted
 from gmooar.problems.table.objectives.base import Task
-from gmooar.problems.table.objectives.fairness import FairnessObjective
 from gmooar.problems.table.settings import TableSettings
 from gmooar.problems.table.typed_rows import TypedRows
 from gmooar.problems.table.unusual_inputs import UnusualInputs
@@ -35,6 +34,7 @@ from gmooar.tables.table import Table
 
 if TYPE_CHECKING:
     from gmooar.conditioners.base import Conditioner
+    from gmooar.problems.table.objectives.fairness import FairnessObjective
 
 _ROWS_TALLIED = 2_048
 
@@ -109,8 +109,8 @@ class EncodedTable(TensorProblem):
 
     @cached_property
     def _fair_decision(self) -> FairDecision:
-        (found,) = (FairDecision(o, i) for i, o in enumerate(self.fitted.heads) if isinstance(o, FairnessObjective))
-        return found
+        place = self.ideal_is_zero.index(True)
+        return FairDecision(cast("FairnessObjective", self.fitted.heads[place]), place)
 
     def network(self) -> nn.Module:
         encoder, start, shape = self.fitted.encoding.encoder(), self._constant_outputs(), self.settings.network

@@ -17,6 +17,8 @@ class ObjectiveSpec(Spec):
     """An objective as JSON. `implementation` names its `TableObjective`, which is imported only to train or predict."""
 
     implementation: ClassVar[str]
+    compares_rates: ClassVar[bool] = False
+    """Whether it is a gap between groups' rates of one decision, which multipliers can close."""
     name: Name
     type: str
 

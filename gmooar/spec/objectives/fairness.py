@@ -32,6 +32,7 @@ class Fairness(ObjectiveSpec):
     """Keep a classification's decisions alike across groups."""
 
     implementation = "gmooar.problems.table.objectives.fairness:FairnessObjective"
+    compares_rates = True
     type: Literal["fairness"]
     of: Name = Field(description="The name of the classification objective whose decisions are compared.")
     criterion: Criterion = "demographic_parity"

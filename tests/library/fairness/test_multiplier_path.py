@@ -28,7 +28,9 @@ def best_benefit(benefit, chances, gap):
     """Of any decisions whose expected rates lie within `gap`."""
     expected, count = (chances / chances.sum(axis=0)).T, chances.shape[1]
     pairs = [expected[one] - expected[other] for one in range(count) for other in range(count) if one != other]
-    return -optimize.linprog(-benefit, pairs, [gap] * len(pairs), bounds=(0, 1)).fun
+    return -optimize.linprog(
+        -benefit, pairs, [gap] * len(pairs), bounds=(0, 1), method="highs-ipm", options={"presolve": False}
+    ).fun
 
 
 @pytest.mark.parametrize("shares", [[0.7, 0.3], [0.3, 0.25, 0.2, 0.15, 0.1]])
@@ -45,11 +47,13 @@ def test_each_knot_closes_more_of_the_gap_at_nearly_the_least_cost(shares):
         assert best - own @ benefit < 0.05 * whole_cost
 
 
-def test_the_path_ends_two_standard_errors_past_the_closing():
+def test_the_path_ends_two_standard_errors_past_the_closing_unless_that_is_too_far():
     benefit, chances, groups = people([0.7, 0.3])
     knots = GapCloser(benefit, chances[..., None], groups).knots(24, errors_past=2, most_past=0.25)
     (_, closed, past), sizes = rates(decisions(benefit, chances, knots)[[0, -2, -1]], groups), np.bincount(groups)
     assert past[0] - past[1] == pytest.approx(2 * np.sqrt((closed * (1 - closed) / sizes).sum()), rel=0.15)
+    short = GapCloser(benefit, chances[..., None], groups).knots(24, errors_past=2, most_past=0.01)
+    assert -np.diff(rates(decisions(benefit, chances, short), groups)[-1]) == pytest.approx([0.01], abs=0.003)
 
 
 def test_a_tiny_groups_chance_gap_is_not_paid_for():

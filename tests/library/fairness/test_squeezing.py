@@ -15,14 +15,14 @@ def squeezed(fair_model):
 
     def squeeze(push):
         family = model._family
-        family.network.path.copy_(torch.linspace(0, push, len(family.network.path))[:, None, None])
+        family.network.path.copy_(push * (1 - torch.logspace(0, -3, len(family.network.path)))[:, None, None])
         model.summary.curve = family.points([[1 - weight, weight] for weight in np.linspace(0, 1, 21)], "validation")
         return model
 
     return squeeze
 
 
-@pytest.mark.parametrize(("push", "who"), [(-0.499, "everyone"), (0.495, "no one")])
+@pytest.mark.parametrize(("push", "who"), [(-0.5, "everyone"), (0.5, "no one")])
 def test_squeezing_is_named_on_both_splits_wherever_the_choice_is_shown(squeezed, push, who):
     model = squeezed(push)
     chosen = model.select(minimize="fairness.gap")

@@ -12,7 +12,7 @@ DESCRIPTION = AdultSpec().describe()
 
 
 def point(accuracy, gap, constant=False):
-    metrics = {"accuracy": accuracy, "error_rate": 1 - accuracy, "balanced_accuracy": accuracy}
+    metrics = {"accuracy": accuracy, "error_rate": 1 - accuracy, "balanced_accuracy": accuracy, "selection_rate": 0.2}
     metrics = {f"income.{key}": value for key, value in metrics.items()} | {"fairness.gap": gap}
     return Point(
         preference=[gap, 1 - gap], objectives=[1 - accuracy, gap], metrics=metrics, dominated=False, constant=constant

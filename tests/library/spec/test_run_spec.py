@@ -33,9 +33,11 @@ def test_steps_replace_the_default_epochs_and_zero_is_not_unset():
 
 
 @pytest.mark.parametrize("rows", [300, 3_000, 50_000, 1_000_000])
-def test_a_table_of_any_size_gets_enough_steps_and_no_more_than_it_needs(rows):
-    training = spec_defaults(checked(problem={"kind": "adult"}).situation(0.7 * rows, objectives=2)).training
-    assert 300 <= training.epochs * 0.7 * rows / training.batch_size <= 3000
+@pytest.mark.parametrize(("fair_decision", "fewest", "most"), [(False, 300, 3000), (True, 60, 1500)])
+def test_a_table_of_any_size_gets_enough_steps_and_no_more_than_it_needs(rows, fair_decision, fewest, most):
+    situation = checked(problem={"kind": "adult"}).situation(0.7 * rows, objectives=2)
+    training = spec_defaults(situation._replace(fair_decision=fair_decision)).training
+    assert fewest <= training.epochs * 0.7 * rows / training.batch_size <= most
 
 
 @given(st.lists(st.floats(0, 1e308), min_size=2, max_size=6).filter(any))
