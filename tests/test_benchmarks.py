@@ -236,9 +236,9 @@ def test_fair_fronts(made_up_population, shortened, capsys):
     others = made_up_population("fronts", "--criteria", "demographic_parity", "equalized_odds")
     parity, odds = rows(capsys.readouterr().out)
     ours, theirs = numbers(parity["At any"])
-    said = models[0].predict(others, preference=[1, 0])
-    accuracy = np.mean([row["y"]["label"] == "1" for row in said] == (others["approved"] == "yes"))
-    assert 100 * accuracy - 0.01 <= ours < 100 * accuracy + 0.5 and abs(ours - theirs) < 2
+    said = (models[0].predict(others, preference=point.preference) for point in models[0].summary.curve[:40])
+    best = max(np.mean([row["y"]["label"] == "1" for row in own] == (others["approved"] == "yes")) for own in said)
+    assert ours == pytest.approx(100 * best, abs=0.01) and abs(ours - theirs) < 2
     assert max(numbers(parity["Smallest gap"])) < 0.01 and numbers(parity["Accuracy at 0.01"])[1] < theirs - 2
     assert max(numbers(odds["Smallest gap"])) < 0.1
 

@@ -23,7 +23,7 @@ class Multipliers(Conditioner):
     plain: ShiftedClassifier
     path: Tensor
     curve: Tensor
-    """Where each knot's solution lay when the path was found."""
+    """Where each knot's solution lay when the path was found. Until then it is a straight line."""
 
     def __init__(self, network: NewNetwork, config: MultipliersConfig) -> None:
         super().__init__()
@@ -31,7 +31,8 @@ class Multipliers(Conditioner):
         assert isinstance(plain, ShiftedClassifier)
         self.plain, self._fairness = plain, config.fairness_objective
         self.register_buffer("path", torch.zeros(config.knots, 2, plain.mlp.head.out_features // 2))
-        self.register_buffer("curve", torch.zeros(config.knots, config.objectives))
+        weights = torch.linspace(0, 1, config.knots)
+        self.register_buffer("curve", torch.stack([weights, 1 - weights][:: 1 if self._fairness else -1], dim=1))
 
     def between_knots(self, values: Tensor, vectors: Tensor) -> Tensor:
         place = vectors[:, self._fairness] * (len(values) - 1)

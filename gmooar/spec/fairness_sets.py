@@ -108,12 +108,12 @@ class AdultSpec(BuiltInTableSpec):
 
 
 class AdultByAgeSpec(BuiltInTableSpec):
-    """Who earns over $50,000 in the 1994 US census: accuracy against equal opportunity in three bands of age."""
+    """Who earns over $50,000 in the 1994 US census: accuracy against demographic parity in three bands of age."""
 
-    title = "Adult by age"
-    headline = "Adult: income against equal opportunity by age"
+    title = "Income by age"
+    headline = "Adult: income against parity by age"
     rows = AdultSpec.rows
-    label, favourable, positive, criterion = "income", ">50K", ">50K", "equal_opportunity"
+    label, favourable, positive, criterion = "income", ">50K", ">50K", "demographic_parity"
     group, bands = "age", {"age": [35, 50]}
     kind: Literal["adult-by-age"] = "adult-by-age"
     protocol: Literal["default"] = "default"

@@ -52,8 +52,14 @@ def test_a_released_home_opens_whole(stored, tmp_path):
 
         resumed = client.resume(halted.id).wait(120)
         assert (resumed.status, resumed.resumed_from_step > 0) == ("succeeded", True)
-        assert client.recipe(resumed.id)["problem"]["network"]["widths"] == [128, 32, 32]
-        assert (client.recipe(table.id) is None) == stored.name.startswith("1")
+        first_format = stored.name.startswith("1")
+        assert client.recipe(resumed.id)["problem"]["network"]["widths"] == (
+            [128, 32, 32] if first_format else [64, 32]
+        )
+        assert (client.recipe(table.id) is None) == first_format
+        sure = client.select(resumed.id, at_least={"approved.accuracy": 0.3}, confidence=0.9)
+        assert (sure.feasible, bool(sure.bounds)) == (not first_format,) * 2
+        assert "Its gap would be" in client.report(table.id, PREFERENCE)
 
 
 def test_its_rows_are_migrated_whole_on_postgresql(stored, tmp_path, postgres):

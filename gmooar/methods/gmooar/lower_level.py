@@ -82,7 +82,7 @@ class OnPath(Spec):
 
     def after_step(self, run: "Gmooar", experts: Tensor | None, step: int) -> None:
         if step + 1 in {round(run.steps * turn / self.searches) for turn in range(1, self.searches + 1)}:
-            network, last = run.network, step + 1 == run.steps
+            network, last = run.scored_network, step + 1 == run.steps
             assert isinstance(network, Multipliers)
             past = self.errors_past, self.most_past
             search = PathSearch(self.rows[last], self.rows[1], self.levels[last], *past, len(network.path), self.curve)

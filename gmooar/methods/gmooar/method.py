@@ -78,11 +78,11 @@ class Gmooar(BuiltInMethod):
         if parts.reseeding and self.learned.are_free(step / self.steps) and parts.reseeding.is_due(step, self.steps):
             with torch.no_grad():
                 self.learned.place(parts.reseeding.reseeded(self, batch))
+        if parts.average and self.average is not None:
+            parts.average.update(self.average, self.network, step, self.steps)
         parts.loss.after_step(self, experts, step)
         if step + 1 == self.steps and self.learned.are_free(step / self.steps):
             parts.sampler.finish(self)
-        if parts.average and self.average is not None:
-            parts.average.update(self.average, self.network, step, self.steps)
 
     def _statistics_are_frozen(self, step: int) -> bool:
         frozen = self.parts.frozen_statistics

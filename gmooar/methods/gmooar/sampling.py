@@ -76,8 +76,9 @@ class AlongCurve(Sampler):
             run.learned.place(places)
 
     def _points(self, run: "Gmooar", vectors: Tensor) -> Tensor:
-        assert isinstance(run.network, Multipliers)
-        return run.normaliser(run.network.between_knots(run.network.curve, vectors))
+        network = run.scored_network
+        assert isinstance(network, Multipliers)
+        return run.normaliser(network.between_knots(network.curve, vectors))
 
     def _even_places(self, run: "Gmooar") -> Tensor | None:
         """Each vector's, if uniformity is the aim. Repulsion would take thousands of steps to find them."""

@@ -1,5 +1,6 @@
 """Fits the trees whose logit a network's is averaged with. They follow steps and spikes that it would smooth over."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,10 @@ class Boosting(Spec):
             codes = values[:, column].astype(int)
             ranks.append(self._ranks(codes, labels, len(category.keys) + 1))
             values[:, column] = ranks[-1][codes]
+        listed = [own.tolist() for own in ranks]
+        if labels.min() == labels.max():  # scikit-learn would call its one class the first
+            leaf = (2 * float(labels[0]) - 1) * math.log(2 * len(labels) + 1)
+            return Forest(start=0, trees=[Tree(splits=[], leaves=[leaf])], ranks=listed)
         booster = HistGradientBoostingClassifier(
             max_iter=self.trees,
             max_leaf_nodes=self.leaves,
@@ -52,7 +57,7 @@ class Boosting(Spec):
             booster.fit(values, labels)
         # scikit-learn has no public way to read these trees. A test holds ours to its own predictions.
         trees = [_tree(predictor.nodes) for (predictor,) in booster._predictors]
-        return Forest(start=booster._baseline_prediction.item(), trees=trees, ranks=[r.tolist() for r in ranks])
+        return Forest(start=booster._baseline_prediction.item(), trees=trees, ranks=listed)
 
     def _ranks(self, codes: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
         """Each category's share of the label, drawn towards the overall one."""

@@ -61,3 +61,9 @@ def test_rows_beyond_the_most_cells_are_not_boosted(boosters):
     random = np.random.default_rng(0)
     fitted(pd.DataFrame(random.normal(size=(900, 3)), columns=list("abc")), random.random(900) < 0.5, most_cells=600)
     assert boosters[0][1].shape == (200, 3)
+
+
+@pytest.mark.parametrize("label", [False, True])
+def test_rows_of_one_class_alone_give_that_class(label):
+    layer, inputs = fitted(pd.DataFrame({"x": np.arange(50.0)}), np.full(50, label))
+    assert ((layer(inputs) > 0) == label).all()
