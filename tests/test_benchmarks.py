@@ -255,5 +255,5 @@ def test_fair_limits_and_vectors(made_up_population, shortened, capsys):
         str(int(sure.feasible)),
         str(int(sure.feasible and gap > 0.05)),
     ]
-    volumes = [float(vectors[column]) for column in ("Hypervolume: adapted", "frozen again")]
+    volumes = numbers(vectors["Hypervolume on test"])
     assert volumes == pytest.approx([model.front("test").hypervolume for model in models[1:]], abs=1e-4)

@@ -76,15 +76,22 @@ def limits(draws: Draws) -> None:
         print_row([name, len(own), broken, len(answers), sum(broke for broke, _ in answers), cost])
 
 
-def _spread_and_volume(model: Model) -> tuple[float, float]:
-    front = model.front("test")
-    shown = np.array([model.summary.description.plotted(point) for point in front.points])
-    return float(spread(torch.from_numpy(shown / np.ptp(shown, axis=0)))), front.hypervolume
+def _spread(shown: np.ndarray) -> float:
+    return float(spread(torch.from_numpy(shown / np.ptp(shown, axis=0))))
+
+
+def _coverage(model: Model, draw: Draw) -> tuple[float, float, float]:
+    """The spread on test and on the other rows, and the hypervolume on test."""
+    front, population = model.front("test"), draw.population
+    decisions = selected(model, front.points, draw)
+    errors = (decisions != population.good[draw.others]).mean(axis=1)
+    true = np.column_stack([errors, population.gaps(decisions, draw.others, "demographic_parity")])
+    return _spread(np.array([*map(model.summary.description.plotted, front.points)])), _spread(true), front.hypervolume
 
 
 def vectors(draws: Draws) -> None:
-    print_head("Table", "Spread: adapted", "frozen", "Hypervolume: adapted", "frozen")
+    print_head("Adapted, frozen", "Spread on test", "Spread on the other rows", "Hypervolume on test")
     frozen = {"method": {"kind": "gmooar-u", "start": "even"}, "training": {"vector_learning_rate": 0}}
     for name, own in draws.items():
-        figures = np.mean([[_spread_and_volume(fitted(draw, **spec)) for spec in ({}, frozen)] for draw in own], axis=0)
-        print_row([name, *(f"{value:.2f}" for value in figures[:, 0]), *(f"{value:.4f}" for value in figures[:, 1])])
+        *spreads, volumes = np.mean([[_coverage(fitted(d, **spec), d) for spec in ({}, frozen)] for d in own], axis=0).T
+        print_row([name, *("{:.2f}, {:.2f}".format(*pair) for pair in spreads), "{:.4f}, {:.4f}".format(*volumes)])

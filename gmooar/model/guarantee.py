@@ -98,4 +98,4 @@ class Guarantor:
             )
         if any((tally.sizes == 0).any() for tally in self._tallies[1].values()):
             return f"{said} A group or a class has no validation row to measure: merge it with another, or add rows."
-        return f"{said} More rows alone would not help: loosen the limits."
+        return f"{said} None meets them even as measured: loosen them, or add rows if {rows:,} for validation are few."

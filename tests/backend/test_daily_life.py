@@ -150,11 +150,12 @@ def test_a_sweep_lays_each_problem_over_its_table_once(services, dataset):
 
 
 def test_a_step_too_large_for_memory_is_warned_of_or_refused(services, monkeypatch):
-    large = RunSpec(problem={"kind": "adult"}, solutions=200, training={"batch_size": 65_536})
+    large = RunSpec(problem={"kind": "adult", "protocol": "paper"}, solutions=200, training={"batch_size": 65_536})
     monkeypatch.setattr("gmooar_backend.services.machine_bytes", lambda: 4e9)
     with pytest.raises(InputError, match=r"at least 4.4 GB .* has 4.0 GB: lower `batch_size` or `solutions`"):
         services.submit(large)
-    (warning,) = services.submit(large.model_copy(update={"device": "cuda"})).warnings
+    warnings = services.submit(large.model_copy(update={"device": "cuda"})).warnings
+    (warning,) = set(warnings) - set(large.problem.warnings(None))
     assert "at least 4.4 GB" in warning
     assert services.check(RunSpec(problem={"kind": "adult"}, solutions=200)).warnings == []
 

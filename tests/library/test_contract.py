@@ -12,9 +12,14 @@ from tests.support.cases import CASES, INTERRUPTED_AT, SOLUTIONS, Case
 from tests.support.rules import every_default_changed
 
 PINNED = json.loads(RESULTS.read_text())
+EVERYDAY = ("gmooar-u", "default")
 
 
-@pytest.fixture(scope="module", params=CASES, ids="-".join)
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(case, marks=[pytest.mark.slow] * (case[:2] != EVERYDAY)) for case in CASES],
+    ids="-".join,
+)
 def case(request):
     return Case(*request.param).run()
 

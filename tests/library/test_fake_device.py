@@ -15,6 +15,8 @@ from gmooar.training.starting import resolved
 from tests.support import tables
 from tests.support.rules import all_tables_large
 
+pytestmark = pytest.mark.slow
+
 # Autograd refuses a fake `cuda` where there is no driver, so `meta` stands for it.
 ELSEWHERE = torch.device("meta")
 PROBLEMS = {

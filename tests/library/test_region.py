@@ -12,6 +12,8 @@ from gmooar.spec.region import Region
 from gmooar.spec.run import RunSpec
 from tests.support.tables import trained
 
+pytestmark = pytest.mark.slow
+
 
 def angles(vectors):
     vectors = np.asarray(vectors, dtype=float)

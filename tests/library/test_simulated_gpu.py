@@ -22,6 +22,8 @@ from tests.support.faces import write_celeba
 from tests.support.rules import all_tables_large, with_rule
 from tests.support.simulated_gpu import simulated_gpu
 
+pytestmark = pytest.mark.slow
+
 PROBLEMS = {
     "function": {"kind": "maf1"},
     "many objectives": {"kind": "dtlz2", "objectives": 6},

@@ -53,6 +53,7 @@ def run():
     return fitted(people(12_000, 0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("criterion", "group", "options", "smallest"),
     [

@@ -75,7 +75,7 @@ def test_with_too_few_rows_it_says_how_many_it_would_take(fair_model):
     needed = re.search(r"about ([\d,]+) validation rows, and there are 300", unsure.warnings[0])[1]
     assert 600 < int(needed.replace(",", "")) < 6000
     hopeless = fair_model.select(at_least={"approved.accuracy": 0.999}, confidence=0.9)
-    assert not hopeless.feasible and "More rows alone would not help" in hopeless.warnings[0]
+    assert not hopeless.feasible and "None meets them even as measured" in hopeless.warnings[0]
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,7 @@ def untrained(problem):
     return trainer_of(problem).method.network
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NETWORKS)
 def test_an_unedited_network_starts_as_itself_follows_the_preference_and_freezes(name, tmp_path):
     make, inputs = NETWORKS[name]
