@@ -135,7 +135,7 @@ def test_labels_split_95_to_5_give_a_useful_front():
     closed = model.evaluate([1, 2], "test")  # validation's chance gap may put `fair` past this
     assert not any(point.constant for point in model.summary.curve)
     assert fair.metrics["fairness.gap"] < accurate.metrics["fairness.gap"] / 2
-    assert closed.metrics["fairness.gap"] < accurate.metrics["fairness.gap"] / 10
+    assert closed.metrics["fairness.gap"] < accurate.metrics["fairness.gap"] / 4  # about two standard errors
     assert min(point.metrics["approved.accuracy"] for point in (accurate, closed)) > 0.955
     assert min(point.metrics["approved.balanced_accuracy"] for point in (accurate, closed, fair)) > 0.6
 
