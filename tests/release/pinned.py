@@ -8,9 +8,13 @@ import json
 import sys
 import zipfile
 from pathlib import Path
+from unittest import mock
 
+import safetensors.torch
 import torch
 
+from gmooar.recipes import format_1
+from gmooar.spec import defaults
 from tests.support.cases import CASES, Case, outcome
 
 RESULTS = Path(__file__).with_name("results.json")
@@ -25,6 +29,32 @@ CHECKPOINTED = [
     ("phn-epo", "paper", "network"),
     *(("own-optimiser", "default", kind) for kind in ("small table", "network")),
 ]
+
+
+# These would take megabytes. Their recipes are format 1's, so a seeded run makes their large tensors again.
+LARGE = [
+    *(("gmooar-u", "default", kind) for kind in ("test function", "images", "function")),
+    ("gmooar-hv", "paper", "function"),
+    ("phn-epo", "paper", "network"),
+]
+_MOST_BYTES_KEPT = 6_000
+
+
+def thinned(checkpoint):
+    """Large tensors keep their names and shapes, and hold zeros."""
+    tensors = safetensors.torch.load(checkpoint).items()
+    return safetensors.torch.save(
+        {name: t if t.nbytes <= _MOST_BYTES_KEPT else t.new_zeros(t.shape) for name, t in tensors}
+    )
+
+
+def refilled(checkpoint, case):
+    with mock.patch.object(defaults, "RULES", format_1.RULES):
+        made = safetensors.torch.load(Case(*case).run().checkpoint)
+    tensors = safetensors.torch.load(checkpoint).items()
+    return safetensors.torch.save(
+        {name: t if t.nbytes <= _MOST_BYTES_KEPT else t.copy_(made[name]) for name, t in tensors}
+    )
 
 
 def tolerance(case):
@@ -54,8 +84,9 @@ def record_results():
 def record_checkpoints(name):
     CHECKPOINTS.mkdir(exist_ok=True)
     with zipfile.ZipFile(CHECKPOINTS / f"{name}.zip", "x", zipfile.ZIP_DEFLATED) as archive:
-        for run in (Case(*case).run() for case in CHECKPOINTED):
-            archive.writestr(f"{run.name}.safetensors", run.checkpoint)
+        for case in CHECKPOINTED:
+            run = Case(*case).run()
+            archive.writestr(f"{run.name}.safetensors", thinned(run.checkpoint) if case in LARGE else run.checkpoint)
             archive.writestr(f"{run.name}.json", json.dumps(_rounded(outcome(run.model))))
 
 
