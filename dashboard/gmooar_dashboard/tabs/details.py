@@ -26,7 +26,7 @@ def _facts(run: Run) -> dict[str, str]:
         "Device": summary.device,
         "Time": f"{significant(summary.seconds)} s",
         "Parameters": f"{summary.parameters:,}",
-        "Steps": f"{summary.steps:,}; step {summary.best_step:,} was best on validation",
+        "Steps": f"{summary.steps:,}; the state of step {summary.best_step:,} was kept",
         "Reference point": ", ".join(map(significant, summary.validation.reference_point)),
     }
     for front in (summary.validation, summary.test):
