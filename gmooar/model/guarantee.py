@@ -24,9 +24,8 @@ class Guarantor:
     def _tallies(self) -> tuple[dict[str, Tally], dict[str, Tally]]:
         """By key: the curve's ends on the steering rows, and all its points on the other validation rows."""
         family, curve = self._family, self._summary.curve
-        if family is None or (steering := family.problem.steering_rows) is None:
-            return {}, {}
-        vectors = family.vectors([point.preference for point in curve])
+        assert family is not None
+        vectors, steering = family.vectors([point.preference for point in curve]), family.problem.steering_rows
         return (
             family.problem.tallies(family.network, vectors[[0, -1]], slice(steering)),
             family.problem.tallies(family.network, vectors, slice(steering, None)),

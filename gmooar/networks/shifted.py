@@ -2,7 +2,7 @@
 
 It estimates each row's chance of every cell, which is a group with a label, and each cell has a multiplier: what it
 costs to select one of its rows. A row is selected if its expected gain is above its expected cost. For any limit on a
-gap between rates, the most accurate classifier has this form (Menon and Williamson, 2018).
+gap between rates, the most accurate classifier has this form.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Boosted trees as a fixed layer. Each column rules out some leaves of every tree (Lucchese et al., 2015)."""
+"""Boosted trees as a fixed layer. Each column rules out some leaves of every tree."""
 
 import itertools
 

@@ -1,7 +1,7 @@
 """One-sided confidence bounds on measures that are made of rates.
 
-Each rate gets Clopper and Pearson's exact limit, and independent rates' margins add in quadrature (Zou and Donner,
-2008). A rate over no rows can be anything.
+Each rate gets Clopper and Pearson's exact limit, and independent rates' margins add in quadrature.
+A rate over no rows can be anything.
 """
 
 from abc import ABC, abstractmethod

@@ -1,4 +1,4 @@
-"""Which models meet some limits in the population, with one risk for the whole search (Angelopoulos et al., 2021).
+"""Which models meet some limits in the population, with one risk for the whole search (Learn then Test).
 
 Along a curve, each claim is tested from the end where it is safest, up to the first model that fails. A wrong model
 passes only if the first wrong one on the way does, so the number of models costs nothing, and nor does that of claims.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
 import numpy as np
@@ -191,13 +191,18 @@ class EncodedTable(TensorProblem):
         return found
 
     def cautions(self, network: "Conditioner", vector: Tensor, curve: Sequence[Point], split: Split) -> list[str]:
-        (inputs, targets), said = self.held_out(split), []
+        inputs, targets = self.held_out(split)
+
+        @cache
+        def beside_the_best_at(task: str) -> Tensor:
+            index = self.description.objective_names.index(task)
+            best = vector.new_tensor(min(curve, key=lambda point: point.objectives[index]).preference)
+            return self.outputs(network, torch.stack([vector, best]), inputs)
+
+        said = []
         for objective, target in zip(self.fitted.heads, targets.double().unbind(1), strict=True):
-            for name in objective.met_by_constant:
-                task = self.description.objective_names.index(name)
-                unconstrained = vector.new_tensor(min(curve, key=lambda point: point.objectives[task]).preference)
-                outputs = self.outputs(network, torch.stack([vector, unconstrained]), inputs)
-                said += objective.cautions(outputs, target, split)
+            for task in objective.met_by_constant:
+                said += objective.cautions(beside_the_best_at(task), target, split)
         return said
 
     def parse(self, grid: Grid, options: ReadOptions, loc: str) -> Inputs:

@@ -137,8 +137,7 @@ class ClassificationObjective(Task):
         return {"classes": self.classes, "favourable": self.classes[self.favourable], "threshold": self.threshold}
 
     def evidence(self, outputs: Tensor, target: Tensor, point: Point, split: Split) -> Findings:
-        metrics = self.metrics(outputs, target)
         shares = {"accuracy": point.metrics[f"{self.name}.accuracy"]}
         if self.favourable is not None:  # an older model's stored points lack it
-            shares["selection_rate"] = float(metrics["selection_rate"])
+            shares["selection_rate"] = float((self.decisions(outputs) == self.favourable).double().mean())
         return Findings({metric: accuracy_interval(share, len(target)) for metric, share in shares.items()})

@@ -143,9 +143,11 @@ class FairnessObjective(TableObjective):
     def cautions(self, outputs: Tensor, target: Tensor, split: Split) -> list[str]:
         selected = self.selected(outputs).double()
         (rate, usual_rate), (gap, usual_gap) = selected.mean(dim=1).tolist(), self._gap_in(selected, target).tolist()
-        (recut,), closed = self._at_rates(outputs, target, [usual_rate]), usual_gap - gap
-        squeezed = min(rate, 1 - rate) < _SQUEEZED * min(usual_rate, 1 - usual_rate)
-        if not (squeezed and closed > _WORTH_A_CAUTION and recut.gap - gap > closed / 2):
+        squeezed, closed = min(rate, 1 - rate) < _SQUEEZED * min(usual_rate, 1 - usual_rate), usual_gap - gap
+        if not squeezed or closed <= _WORTH_A_CAUTION:
+            return []
+        (recut,) = self._at_rates(outputs, target, [usual_rate])
+        if recut.gap - gap <= closed / 2:
             return []
         return [
             f"On {split}, this model narrows the gap of {self.name!r} mainly by giving "
