@@ -24,7 +24,8 @@ from gmooar.spec.evidence import Evidence
 from gmooar.spec.images import Picture
 from gmooar.spec.manifest import MANIFEST_FILE, Manifest
 from gmooar.spec.preference import spell
-from gmooar.spec.results import Front, Matrix, Point, Prediction, Split, Summary
+from gmooar.spec.results import Front, Matrix, Point, Prediction, RowOutputs, Snapshot, Split, Summary
+from gmooar.spec.run import RunSpec
 from gmooar.spec.service import (
     UNFINISHED,
     Checked,
@@ -179,9 +180,18 @@ class Client:
             files = {file: Path(model, file).read_bytes() for file in names}
         else:
             files = model.to_files()
-        parts = [("files", part) for part in files.items()]
-        response = self._send("POST", "/runs/publish", files=parts, data={"name": name} if name else {})
+        return self._publish(files, {"name": name} if name else {})
+
+    def _publish(self, files: Mapping[str, bytes], form: dict[str, str]) -> SubmittedRun:
+        response = self._send("POST", "/runs/publish", files=[("files", part) for part in files.items()], data=form)
         return self._awaitable(SubmittedRun.model_validate_json(response.content))
+
+    def _start_live(self, spec: RunSpec, recipe: dict[str, Any]) -> Run:
+        return self._post(Run, "/runs/live", {"spec": spec.model_dump(mode="json"), "recipe": recipe})
+
+    def _report_live(self, run: str, snapshots: Sequence[Snapshot], error: str | None) -> Run:
+        body = {"snapshots": [snapshot.model_dump() for snapshot in snapshots], "error": error}
+        return self._post(Run, _path("runs", run, "live"), body)
 
     def resume(self, run: str) -> SubmittedRun:
         """Queues a cancelled or failed run, to go on from its last checkpoint."""
@@ -256,6 +266,10 @@ class Client:
     ) -> Predictions:
         return self._post(Predictions, _path("runs", run, "predict"), {"preference": preference, "inputs": inputs})
 
+    def outputs(self, run: str, preference: Sequence[float]) -> list[RowOutputs]:
+        """In brief, what your own network gives for the first validation rows."""
+        return self._post(Page[RowOutputs], _path("runs", run, "outputs"), {"preference": preference}).items
+
     def trace(self, run: str, row: Row, preferences: Matrix) -> list[Prediction]:
         """One row's prediction at each preference."""
         body = {"input": row, "preferences": preferences}
@@ -285,11 +299,11 @@ class Client:
         return ScoredFile(response.content, json.loads(response.headers[WARNINGS_HEADER]))
 
     def export(self, run: str, preference: Sequence[float]) -> bytes:
-        """A table's model frozen at one preference, as ONNX."""
+        """A table's model or your own network, frozen at one preference, as ONNX."""
         return self._send("GET", _path("runs", run, "export"), params={"preference": spell(preference)}).content
 
     def report(self, run: str, preference: Sequence[float], goal: GoalLike | None = None) -> str:
-        """A table's report, as HTML. Give the `goal` that selected the preference, and it states the rule."""
+        """As HTML. Give the `goal` that selected the preference, and it states the rule."""
         query = {"preference": spell(preference)} | ({} if goal is None else {"goal": json.dumps(dict(goal))})
         return self._send("GET", _path("runs", run, "report"), params=query).text
 

@@ -20,6 +20,10 @@ class UnusualInputWarning(UserWarning):
     """Rows were answered, but are unlike those that the model learned from."""
 
 
+class NotInStateDictWarning(UserWarning):
+    """A frozen module is right as it stands, but saving its weights in the usual way would lose part of it."""
+
+
 def dotted(loc: tuple[str | int, ...] | list[str | int]) -> str:
     return ".".join(map(str, loc))
 

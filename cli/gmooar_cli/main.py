@@ -153,7 +153,7 @@ def ship(
         float | None, typer.Option(help="Such as 0.9: ship only if the limits hold on new rows with this probability.")
     ] = None,
 ) -> None:
-    """Choose one model of a table (by default the knee), and write its ONNX export and its report."""
+    """Choose one model (by default the knee), and write its ONNX export and its report."""
     from gmooar_cli import local
 
     with plain_errors():

@@ -1,24 +1,28 @@
 """What all conditioners share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from gmooar.networks.weights import swapping
 from gmooar.spec import limits
 from gmooar.spec.base import Spec
 
 NewNetwork = Callable[[], nn.Module]
+Solution = Callable[[], AbstractContextManager[object]]
+"""Gives a context in which the plain network is one member of the family. It may be entered many times."""
 
 
 class ConditionerConfig(Spec):
     """All that decides a conditioner but its weights.
 
-    The rules give each field its value, except `objectives`, `solutions`, `layers`, `loss_scales` and
-    `fairness_objective`: a field with one of those names is filled in from the run.
+    The rules give each field its value, except `objectives`, `solutions`, `layers`, `weights`,
+    `rank`, `loss_scales` and `fairness_objective`: a field with one of those names is filled in from the run.
     """
 
     objectives: int = Field(ge=2, le=limits.OBJECTIVES)
@@ -34,16 +38,24 @@ class Conditioner(nn.Module, ABC):
     plain: nn.Module
 
     @abstractmethod
-    def forward(self, inputs: Tensor, vectors: Tensor) -> Tensor:
-        """Every vector on every row: shape (vectors, rows, outputs)."""
+    def solution(self, vector: Tensor) -> Solution: ...
 
-    @abstractmethod
     def at(self, vector: Tensor, /, *args: Any, **kwargs: Any) -> Any:
         """Calls the plain network as one solution, whatever it takes and gives."""
+        with swapping, self.solution(vector)():
+            return self.plain(*args, **kwargs)
+
+    def forward(self, inputs: Tensor, vectors: Tensor) -> Tensor:
+        """Every vector on every row: shape (vectors, rows, outputs)."""
+        return torch.stack([self.at(vector, inputs) for vector in vectors])
 
     @abstractmethod
     def frozen(self, vector: Tensor) -> nn.Module:
         """One solution, as a network that needs no vector."""
+
+    def frozen_forms(self, vector: Tensor) -> Iterator[nn.Module]:
+        """`frozen`, and then what to fall back on where a network's own code makes that wrong."""
+        yield self.frozen(vector)
 
     @abstractmethod
     def decaying(self) -> list[nn.Parameter]:

@@ -9,10 +9,12 @@ from gmooar.conditioners.ensemble import Ensemble
 from gmooar.conditioners.experts import Experts
 from gmooar.conditioners.film import Film
 from gmooar.conditioners.hypernetwork import Hypernetwork
+from gmooar.conditioners.low_rank import LowRank
 from gmooar.conditioners.multipliers import Multipliers
 
 CONDITIONERS: dict[str, type[Conditioner]] = {
     "film": Film,
+    "low-rank": LowRank,
     "concat": Concat,
     "hypernetwork": Hypernetwork,
     "ensemble": Ensemble,

@@ -1,7 +1,8 @@
 """FiLM (Perez et al., 2018): a reference vector scales and shifts each channel of some layers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from pydantic import Field
@@ -10,7 +11,8 @@ from torch import Tensor, nn
 from gmooar.conditioners.base import ConditionerConfig, NewNetwork
 from gmooar.conditioners.hooked import Hooked, along
 from gmooar.errors import InputError
-from gmooar.networks.layers import Layer, foldable
+from gmooar.networks.layers import Layer, foldable, output_axis, tied_layers
+from gmooar.networks.weights import owner_of
 
 _MOST_GENERATOR_WEIGHTS = 250_000_000
 
@@ -32,7 +34,7 @@ class Film(Hooked):
     Config: ClassVar[type[ConditionerConfig]] = FilmConfig
 
     def __init__(self, network: NewNetwork, config: FilmConfig) -> None:
-        super().__init__(network(), [layer.name for layer in config.layers])
+        super().__init__(network(), [None if layer.in_weights else layer.name for layer in config.layers])
         self.layers, self.input_scale, width = config.layers, config.input_scale, config.generator_width
         self.gain = min(1, (config.layers_at_full_gain or len(self.layers)) / len(self.layers))
         terms = 2 * sum(layer.channels for layer in self.layers)
@@ -48,7 +50,7 @@ class Film(Hooked):
     def conditions(self, vectors: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Each layer's scale and shift, of shape (vectors, channels)."""
         centred = self.input_scale * vectors.shape[1] ** 0.5 * (vectors - 1 / vectors.shape[1])
-        terms = self.gain * self.generator(centred)
+        terms = self.gain * self.generator(centred.to(next(self.generator.parameters()).dtype))
         parts = terms.split([layer.channels for layer in self.layers for _ in range(2)], dim=1)
         return [
             (1 + scale, shift if layer.shifts else torch.zeros_like(shift))
@@ -61,21 +63,48 @@ class Film(Hooked):
         (scale, shift), axis = conditions[index], self.layers[index].axis
         return along(scale, axis, output.ndim), along(shift, axis, output.ndim)
 
-    @torch.no_grad()
-    def frozen(self, vector: Tensor) -> nn.Module:
-        """Where a layer has weights to fold the scale and shift into, the result is built exactly as `plain` is."""
-        plain = self.unhooked()
-        for steered, (scale, shift) in zip(self.layers, self.conditions(vector[None]), strict=True):
-            layer = plain.get_submodule(steered.name)
-            weight, bias = getattr(layer, "weight", None), getattr(layer, "bias", None)
-            if isinstance(weight, nn.Parameter) and foldable(layer) and (bias is not None or not steered.shifts):
-                # New parameters, since the old ones may be tied to another layer's.
-                layer.weight = nn.Parameter(weight * along(scale, 0, weight.ndim)[0], weight.requires_grad)
+    def _folded(self, conditions: list[tuple[Tensor, Tensor]], folds: list[bool]) -> dict[str, Tensor]:
+        weights = {}
+        for steered, (scale, shift), fold in zip(self.layers, conditions, folds, strict=True):
+            if fold:
+                layer: Any = self.plain.get_submodule(steered.name)
+                weight, bias = layer.weight, getattr(layer, "bias", None)
+                prefix = f"{steered.name}." if steered.name else ""
+                weights[f"{prefix}weight"] = (weight * along(scale, output_axis(layer), weight.ndim)[0]).to(
+                    weight.dtype
+                )
                 if bias is not None:
-                    layer.bias = nn.Parameter(bias * scale[0] + shift[0], bias.requires_grad)
-            else:
-                layer.register_forward_hook(_Fixed(scale, shift, steered.axis))
+                    weights[f"{prefix}bias"] = (bias * scale[0] + shift[0]).to(bias.dtype)
+        return weights
+
+    def weights(self, conditions: list[tuple[Tensor, Tensor]]) -> dict[str, Tensor]:
+        return self._folded(conditions, [layer.in_weights for layer in self.layers])
+
+    @torch.no_grad()
+    def _frozen(self, vector: Tensor, folds: list[bool]) -> nn.Module:
+        plain, conditions = self.unhooked(), self.conditions(vector[None])
+        for name, weight in self._folded(conditions, folds).items():
+            getattr(*owner_of(plain, name)).copy_(weight)
+        for steered, (scale, shift), fold in zip(self.layers, conditions, folds, strict=True):
+            if not fold:
+                plain.get_submodule(steered.name).register_forward_hook(_Fixed(scale, shift, steered.axis))
         return plain
+
+    def frozen(self, vector: Tensor) -> nn.Module:
+        """A layer with no weights of its own to fold the scale and shift into keeps a hook."""
+        tied = tied_layers(self.plain)
+
+        def folds(steered: Layer) -> bool:
+            layer = self.plain.get_submodule(steered.name)
+            takes_shift = getattr(layer, "bias", None) is not None or not steered.shifts
+            return steered.in_weights or (foldable(layer) and layer not in tied and takes_shift)
+
+        return self._frozen(vector, [folds(steered) for steered in self.layers])
+
+    def frozen_forms(self, vector: Tensor) -> Iterator[nn.Module]:
+        """Folding is wrong where other code reads a hooked layer's weight."""
+        yield self.frozen(vector)
+        yield self._frozen(vector, [layer.in_weights for layer in self.layers])
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,20 +1,17 @@
 """Conditioners that give each solution a whole set of weights, as one flat vector."""
 
-import copy
-import threading
 from abc import abstractmethod
-from collections import defaultdict
-from typing import Any
+from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call, vmap
+from torch.func import vmap
 
-from gmooar.conditioners.base import Conditioner
+from gmooar.conditioners.base import Conditioner, Solution
 from gmooar.errors import InputError
+from gmooar.networks.weights import copied, names_of, owner_of, swapped, swapping, without_nested_tensors
 
 _MOST_PARAMETERS = 100_000_000
-_swapping = threading.Lock()  # functional_call puts the weights into the shared module while it runs
 
 
 def flat_weights(network: nn.Module) -> Tensor:
@@ -27,10 +24,8 @@ class Functional(Conditioner):
         super().__init__()
         if any(getattr(layer, "track_running_stats", False) for layer in plain.modules()):
             raise InputError("method", "its solutions cannot share batch norm's statistics: choose GMOOAR or COSMOS")
-        names: dict[nn.Parameter, list[str]] = defaultdict(list)  # tied weights have several
-        for name, weight in plain.named_parameters(remove_duplicate=False):
-            if weight.requires_grad:
-                names[weight].append(name)
+        without_nested_tensors(plain)  # as its stored models were trained
+        names = {weight: aliases for weight, aliases in names_of(plain).items() if weight.requires_grad}
         self.size = sum(weight.numel() for weight in names)
         if copies * self.size > _MOST_PARAMETERS:
             cause = f"it would hold {copies} times the network's {self.size:,} weights, and the limit is"
@@ -38,9 +33,9 @@ class Functional(Conditioner):
         self._names, self._shapes = list(names.values()), [weight.shape for weight in names]
         for weight, aliases in names.items():
             for name in aliases:  # placeholders, which are neither counted, trained nor saved
-                owner, _, attribute = name.rpartition(".")
-                plain.get_submodule(owner)._parameters.pop(attribute, None)
-                plain.get_submodule(owner).register_buffer(attribute, weight.detach(), persistent=False)
+                layer, attribute = owner_of(plain, name)
+                layer._parameters.pop(attribute, None)
+                layer.register_buffer(attribute, weight.detach(), persistent=False)
         self.plain = plain
 
     @abstractmethod
@@ -49,12 +44,12 @@ class Functional(Conditioner):
 
     def _named(self, flat: Tensor) -> dict[str, Tensor]:
         parts = flat.split([shape.numel() for shape in self._shapes])
-        layout = zip(self._names, self._shapes, parts, strict=True)
-        return {name: part.view(shape) for aliases, shape, part in layout for name in aliases}
+        shaped = (part.view(shape) for part, shape in zip(parts, self._shapes, strict=True))
+        return {name: part for aliases, part in zip(self._names, shaped, strict=True) for name in aliases}
 
-    def _call(self, flat: Tensor, /, *args: Any, **kwargs: Any) -> Any:
-        with _swapping:
-            return functional_call(self.plain, self._named(flat), args, kwargs, tie_weights=False)
+    def _call(self, flat: Tensor, inputs: Tensor) -> Tensor:
+        with swapping, swapped(self.plain, self._named(flat)):
+            return self.plain(inputs)
 
     def forward(self, inputs: Tensor, vectors: Tensor) -> Tensor:
         weights = self.weights_of(vectors)
@@ -63,14 +58,14 @@ class Functional(Conditioner):
             return torch.stack([self._call(flat, inputs) for flat in weights])
         return vmap(self._call, in_dims=(0, None))(weights, inputs)
 
-    def at(self, vector: Tensor, /, *args: Any, **kwargs: Any) -> Any:
-        return self._call(self.weights_of(vector[None])[0], *args, **kwargs)
+    def solution(self, vector: Tensor) -> Solution:
+        return partial(swapped, self.plain, self._named(self.weights_of(vector[None])[0]))
 
     @torch.no_grad()
     def frozen(self, vector: Tensor) -> nn.Module:
-        with _swapping:
-            plain = copy.deepcopy(self.plain)
-        for name, weight in self._named(self.weights_of(vector[None])[0]).items():
-            owner, _, attribute = name.rpartition(".")
-            setattr(plain.get_submodule(owner), attribute, nn.Parameter(weight.clone()))
+        plain, weights = copied(self.plain), self._named(self.weights_of(vector[None])[0])
+        for aliases in self._names:
+            weight = nn.Parameter(weights[aliases[0]].clone())
+            for name in aliases:
+                setattr(*owner_of(plain, name), weight)
         return plain

@@ -1,17 +1,18 @@
 """Conditioners that leave the plain network's code alone, and change some layers' outputs through hooks."""
 
-import copy
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from gmooar.conditioners.base import Conditioner
-from gmooar.networks.weights import matrices
+from gmooar.conditioners.base import Conditioner, Solution
+from gmooar.networks.weights import copied, matrices, swapped, without_nested_tensors
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,16 @@ def _changed(output: Tensor, scale: Tensor | None, shift: Tensor) -> Tensor:
 class Hooked(Conditioner):
     """Layers before the first hooked one do not depend on the vector, and run once for all vectors."""
 
-    def __init__(self, plain: nn.Module, layers: Iterable[str]) -> None:
+    def __init__(self, plain: nn.Module, layers: Iterable[str | None]) -> None:
+        """None stands for a layer that `weights` changes, and that needs no hook."""
         super().__init__()
-        self.plain = plain
+        self.plain, self._only_hooks = plain, True
         for index, name in enumerate(layers):
-            plain.get_submodule(name).register_forward_hook(_Hook(index))
+            if name is None:
+                self._only_hooks = False
+            else:
+                plain.get_submodule(name).register_forward_hook(_Hook(index))
+                without_nested_tensors(plain)
 
     @abstractmethod
     def conditions(self, vectors: Tensor) -> Any:
@@ -62,29 +68,42 @@ class Hooked(Conditioner):
     ) -> tuple[Tensor | None, Tensor]:
         """A hooked layer's scale and shift, each of which broadcasts to (vectors, *output.shape)."""
 
-    def _run(self, vectors: Tensor, rows: int | None, /, *args: Any, **kwargs: Any) -> Any:
-        token = _current.set(_Pass(self, self.conditions(vectors), rows))
+    def weights(self, conditions: Any) -> dict[str, Tensor]:
+        """Those of one vector that stand in for the plain network's."""
+        return {}
+
+    @contextmanager
+    def _during(self, current: _Pass, weights: dict[str, Tensor]) -> Iterator[None]:
+        token = _current.set(current)
         try:
-            return self.plain(*args, **kwargs)
+            with swapped(self.plain, weights):
+                yield
         finally:
             _current.reset(token)
 
+    def _run(self, inputs: Tensor, vectors: Tensor, rows: int) -> Tensor:
+        with self._during(_Pass(self, self.conditions(vectors), rows), {}):
+            return self.plain(inputs)
+
     def forward(self, inputs: Tensor, vectors: Tensor) -> Tensor:
-        return self._run(vectors, len(inputs), inputs).unflatten(0, (len(vectors), -1))
+        if not self._only_hooks:
+            return super().forward(inputs, vectors)
+        return self._run(inputs, vectors, len(inputs)).unflatten(0, (len(vectors), -1))
 
     def row_by_row(self, inputs: Tensor, vectors: Tensor) -> Tensor:
-        """At the cost of one plain pass."""
-        return self._run(vectors, 1, inputs)[:, None]
+        """With hooks alone, at the cost of one plain pass."""
+        return self._run(inputs, vectors, 1)[:, None] if self._only_hooks else super().row_by_row(inputs, vectors)
 
-    def at(self, vector: Tensor, /, *args: Any, **kwargs: Any) -> Any:
-        return self._run(vector[None], None, *args, **kwargs)
+    def solution(self, vector: Tensor) -> Solution:
+        conditions = self.conditions(vector[None])
+        return partial(self._during, _Pass(self, conditions, None), self.weights(conditions))
 
     def decaying(self) -> list[nn.Parameter]:
         return matrices(self.plain)
 
     def unhooked(self) -> nn.Module:
         """A copy of the plain network as it would be with no conditioner."""
-        plain = copy.deepcopy(self.plain)
+        plain = copied(self.plain)
         for layer in plain.modules():
             for key in [key for key, hook in layer._forward_hooks.items() if isinstance(hook, _Hook)]:
                 del layer._forward_hooks[key]

@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from gmooar.conditioners.base import Conditioner, ConditionerConfig, NewNetwork
+from gmooar.conditioners.base import Conditioner, ConditionerConfig, NewNetwork, Solution
 from gmooar.networks.shifted import FixedShift, ShiftedClassifier
 from gmooar.networks.weights import matrices
 
@@ -41,6 +41,9 @@ class Multipliers(Conditioner):
 
     def forward(self, inputs: Tensor, vectors: Tensor) -> Tensor:
         return self.plain.shifted(*self.plain.beliefs(inputs), self.between_knots(self.path, vectors))
+
+    def solution(self, vector: Tensor) -> Solution:
+        raise NotImplementedError("the shift follows the plain network, and is no part of it")
 
     def at(self, vector: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
         return self(*args, vector[None], **kwargs)[0]

@@ -84,9 +84,24 @@ def steady(network: nn.Module) -> Iterator[None]:
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Torch's random numbers are fixed inside, and go on outside as if nothing had happened."""
-    on_gpu = device.type != "cpu"
-    with torch.random.fork_rng([device] * on_gpu, device_type=device.type):
-        torch.default_generator.manual_seed(seed)
-        if on_gpu:
-            torch.get_device_module(device).manual_seed(seed)
+    with torch.random.fork_rng([device] * (device.type != "cpu"), device_type=device.type):
+        seed_now(seed, device)
         yield
+
+
+def seed_now(seed: int, device: torch.device) -> None:
+    """The CPU and one device, where `torch.manual_seed` takes them all."""
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cpu":
+        torch.get_device_module(device).manual_seed(seed)
+
+
+def random_state(device: torch.device) -> Tensor:
+    return torch.get_rng_state() if device.type == "cpu" else torch.get_device_module(device).get_rng_state(device)
+
+
+def set_random_state(device: torch.device, state: Tensor) -> None:
+    if device.type == "cpu":
+        torch.set_rng_state(state)
+    else:
+        torch.get_device_module(device).set_rng_state(state, device)

@@ -1,7 +1,7 @@
 """What the training loop and a trained model need from a method, and what all methods share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from gmooar.conditioners.base import Conditioner
 from gmooar.conditioners.catalog import conditioned
-from gmooar.methods.muon import Muon
-from gmooar.networks.weights import parameter_groups
+from gmooar.methods.optimisers import Accumulator, OwnParts, OwnSchedule, optimisers, own_optimiser
+from gmooar.networks.weights import laid_out_as
 from gmooar.pareto.vectors import fixed_vectors
 from gmooar.problems.base import BaseProblem
 from gmooar.spec.recipe import Recipe, Tuning
@@ -42,17 +42,10 @@ class Method(ABC):
         """The n solutions' reference vectors, on the simplex."""
         self.weights = [weight for weight in self.network.parameters() if weight.requires_grad]
         self.learning_rate = spec.training.learning_rate
-        self.optimiser: torch.optim.Optimizer
-        self.muon = None
-        chosen = self._recipe.optimiser
-        if chosen.kind == "adam":
-            self.optimiser = torch.optim.Adam(self.weights, betas=chosen.betas, fused=True)
-        else:
-            hidden = dict.fromkeys(self.network.hidden_matrices() if chosen.muon_rate else [])
-            self.muon = Muon(list(hidden), chosen.weight_decay, chosen.muon_momentum) if hidden else None
-            others = [weight for weight in self.weights if weight not in hidden]
-            groups = parameter_groups(others, self.network.decaying(), chosen.weight_decay)
-            self.optimiser = torch.optim.AdamW(groups, betas=chosen.betas, fused=True)
+        self.optimiser, self.muon = optimisers(self._recipe.optimiser, self.network, self.weights)
+        self._accumulator = Accumulator(spec.training.gradient_accumulation_steps or 1)
+        self._own_rates: Callable[[int], list[float]] | None = None
+        self._own_schedule = False
 
     @classmethod
     def suited_to(cls, tuning: Tuning) -> "type[Method]":
@@ -96,29 +89,46 @@ class Method(ABC):
 
     def schedule(self, step: int) -> float:
         """The factor on the learning rates."""
-        return self._recipe.schedule.at(step / self.steps)
+        return self._recipe.schedule.at(step / self.steps) * self._slowdown(step)
+
+    def _slowdown(self, step: int) -> float:
+        """What the method asks for, whatever the schedule."""
+        return 1
 
     def descend(self, loss: Tensor, step: int) -> Tensor:
         """One step of the weights, and of nothing else, down `loss`."""
+        self._differentiate(loss)
+        self._update(step)
+        return loss.detach()
+
+    def _differentiate(self, loss: Tensor) -> None:
         for weight in self.weights:
             weight.grad = None
         loss.backward(inputs=self.weights)
-        self._update(step)
-        return loss.detach()
 
     def follow(self, gradient: Tensor, step: int) -> None:
         """One step of the weights, on a gradient that holds all of them in a row."""
         parts = gradient.flatten().split([weight.numel() for weight in self.weights])
         for weight, part in zip(self.weights, parts, strict=True):
-            weight.grad = part.view_as(weight)
+            weight.grad = laid_out_as(weight, part.view(weight.shape))
         self._update(step)
 
     def _update(self, step: int) -> None:
-        for optimiser, factor in ((self.optimiser, 1), (self.muon, self._recipe.optimiser.muon_rate)):
-            if optimiser is not None:
-                for group in optimiser.param_groups:
-                    group["lr"] = factor * self.learning_rate * self.schedule(step)
-                optimiser.step()
+        self._accumulator.add(self.weights)
+        if not self._accumulator.at_last:
+            return
+        if longest := self._recipe.optimiser.max_grad_norm:
+            nn.utils.clip_grad_norm_(self.weights, longest, foreach=self.device.type != "mps")
+        factor = self._slowdown(step) if self._own_schedule else self.schedule(step)
+        rates = self._own_rates(step) if self._own_rates else [self.learning_rate] * len(self.optimiser.param_groups)
+        for group, rate in zip(self.optimiser.param_groups, rates, strict=True):
+            group["lr"] = rate * factor
+        self.optimiser.step()
+        if self.muon is not None:
+            self.muon.param_groups[0]["lr"] = (
+                self._recipe.optimiser.muon_rate * self.learning_rate * self.schedule(step)
+            )
+            self.muon.step()
 
     def jacobian(self, losses: Tensor) -> Tensor:
         """Each objective's gradient, shape (vectors, objectives, weights). Two vectors must share no weight."""
@@ -145,3 +155,28 @@ class BuiltInMethod(Method):
     def named_state(self) -> State:
         state: State = {"network": self.network, "vectors": self.vectors, "optimiser": self.optimiser}
         return state | {"reference_point": self.reference_point} | ({"muon": self.muon} if self.muon else {})
+
+
+def adopt(method: Method, own: OwnParts) -> None:
+    """A caller's optimiser keeps the ratios between its groups' rates."""
+    if own == OwnParts():
+        return
+    if own.optimiser is not None:
+        method.optimiser, method.muon = own_optimiser(own.optimiser, method.weights), None
+    groups = method.optimiser.param_groups
+    rates = [method.learning_rate * group["lr"] / groups[0]["lr"] for group in groups]
+    for group, rate in zip(groups, rates, strict=True):
+        group["lr"] = rate
+    method._own_schedule = own.scheduler is not None
+    method._own_rates = (
+        (lambda _: rates) if own.scheduler is None else OwnSchedule(own.scheduler, method.optimiser).rates
+    )
+
+
+def learn(method: Method, batches: Iterator[Any], step: int) -> Tensor:
+    """One step, on as many batches as make one."""
+    losses = []
+    for index in range(method._accumulator.batches):
+        method._accumulator.batch = index
+        losses.append(method.step(next(batches), step))
+    return sum(losses[1:], losses[0])

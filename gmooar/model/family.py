@@ -1,6 +1,6 @@
 """A trained network as a family of solutions, one for each preference."""
 
-import copy
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from gmooar.conditioners.base import Conditioner
 from gmooar.machine.devices import CPU
+from gmooar.networks.weights import copied
 from gmooar.pareto.dominance import dominated
 from gmooar.problems.base import BaseProblem
 from gmooar.spec.recipe import ModelRecipe
@@ -20,18 +21,18 @@ class Family:
         self, problem: BaseProblem, network: Conditioner, recipe: ModelRecipe, device: torch.device | str = "cpu"
     ) -> None:
         self.problem, self.recipe = problem, recipe
-        self._precision = getattr(torch, recipe.precision) if recipe.precision else None
-        self.network = network.to(device=device, dtype=self._precision).eval()
+        self.precision = getattr(torch, recipe.precision) if recipe.precision else None
+        self.network = network.to(device=device, dtype=self.precision).eval()
         self._device = torch.device(device)
 
     @cached_property
     def _at_home(self) -> "Family | None":
         """A caller's losses may work only on a GPU, while predictions are made on the CPU."""
         away = self._device == CPU and self.problem.home != CPU
-        return Family(self.problem, copy.deepcopy(self.network), self.recipe, self.problem.home) if away else None
+        return Family(self.problem, copied(self.network), self.recipe, self.problem.home) if away else None
 
     def vectors(self, preferences: Sequence[Sequence[float]]) -> Tensor:
-        return torch.tensor(preferences, dtype=self._precision or torch.get_default_dtype(), device=self._device)
+        return torch.tensor(preferences, dtype=self.precision or torch.get_default_dtype(), device=self._device)
 
     def points(
         self,
@@ -58,7 +59,7 @@ class Family:
 
 def _settled(value: Tensor) -> float:
     """Drops the last digits, which depend on the order of summation."""
-    return float(f"{value:.10g}")
+    return math.nan if value.isnan() else float(f"{value:.10g}")  # the one NaN, so that equal points compare equal
 
 
 def objectives_of(points: Sequence[Point]) -> Tensor:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from gmooar.errors import InputError, UnusualInputWarning
 from gmooar.model import storage
@@ -14,17 +14,20 @@ from gmooar.model.family import Family
 from gmooar.model.selection import Selector
 from gmooar.problems.images.problem import ImageProblem
 from gmooar.problems.own.base import OwnProblem
+from gmooar.problems.own.measures import WithLosses, network_in
+from gmooar.problems.own.problem import Problem
 from gmooar.problems.table.problem import EncodedTable
 from gmooar.problems.tensors import Batch
+from gmooar.shipping import freezing
 from gmooar.shipping.evidence import evidence
-from gmooar.shipping.report import report
+from gmooar.shipping.report import network_report, table_report
 from gmooar.shipping.scored_file import scored_file
 from gmooar.spec.choice import Goal, GoalLike, Selection
 from gmooar.spec.datasets import OptionsLike, ReadOptions, ScoredFile
 from gmooar.spec.evidence import Evidence
 from gmooar.spec.images import Picture
 from gmooar.spec.preference import normalised
-from gmooar.spec.results import Front, Point, Prediction, RowPredictions, Snapshot, Split, Summary
+from gmooar.spec.results import Front, Output, Point, Prediction, RowOutputs, RowPredictions, Snapshot, Split, Summary
 from gmooar.spec.run import RunSpec
 from gmooar.spec.table_data import TableData, file_bytes
 
@@ -32,6 +35,15 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
     from gmooar.problems.own.table import TableProblem
+
+_OR_OWN = " or your own network"
+_SHOWN_NUMBERS = 6
+
+
+def _in_brief(values: Tensor) -> Output:
+    numbers = values.flatten().double()
+    first = numbers[:_SHOWN_NUMBERS].nan_to_num(*[torch.nan] * 3).tolist()  # JSON has no infinity
+    return Output(shape=list(values.shape), first=first, largest_at=int(numbers.argmax()))
 
 
 class Model:
@@ -55,6 +67,9 @@ class Model:
     def _normalised(self, preference: Sequence[float]) -> list[float]:
         return normalised(preference, self.summary.description.objective_names)
 
+    def _vector(self, preference: Sequence[float]) -> Tensor:
+        return self._family.vectors([self._normalised(preference)])[0]
+
     def front(self, split: Split = "validation") -> Front:
         """The solutions of the learned reference vectors."""
         return self.summary.front(split)
@@ -70,19 +85,37 @@ class Model:
         or dicts from column to cell, and warns of a column that is unlike training's. Images take dicts from "image"
         to a file. Both give a dict a row. A function gives its decision vector.
         """
-        (vector,) = self._family.vectors([self._normalised(preference)])
-        answer = self._family.problem.predict_at(self._family.network, vector, inputs)
+        answer = self._family.problem.predict_at(self._family.network, self._vector(preference), inputs)
         for warning in answer.warnings if isinstance(answer, RowPredictions) else []:
             warnings.warn(warning, UnusualInputWarning, stacklevel=2)
         return answer
 
     def freeze(self, preference: Sequence[float]) -> nn.Module:
-        """One solution as an ordinary module in eval mode, which needs no preference."""
+        """One solution as an ordinary module in eval mode, which needs no preference.
+
+        Your own network is checked against `predict`, and again after its `state_dict` is loaded into a new instance.
+        It raises InputError if the first check fails, and warns if the second does.
+        """
         if (inputs := self.summary.description.inputs) in ("none", "rows"):
             raise InputError(
                 "freeze", f"this model has no network of yours: use `{'export' if inputs == 'rows' else 'predict'}`"
             )
-        return self._family.network.frozen(self._family.vectors([self._normalised(preference)])[0]).eval()
+        problem, network, vector = self._family.problem, self._family.network, self._vector(preference)
+        return (
+            freezing.freeze(problem, network, vector) if isinstance(problem, Problem) else network.frozen(vector).eval()
+        )
+
+    def freeze_losses(self, preference: Sequence[float]) -> dict[str, nn.Module]:
+        """By objective, the losses whose own parameters trained, as they are at a preference."""
+        problem = self._own_network("freeze_losses")
+        plain = freezing.frozen(problem, self._family.network, self._vector(preference))
+        places = problem.learning_losses.items()
+        return {name: plain.losses[place] for name, place in places} if isinstance(plain, WithLosses) else {}
+
+    def outputs(self, preference: Sequence[float]) -> list[RowOutputs]:
+        """In brief, what your own network gives for the first validation rows."""
+        rows = self._own_network("outputs").row_outputs(self._family.network, self._vector(preference))
+        return [{name: _in_brief(values) for name, values in row.items() if values.numel()} for row in rows]
 
     def plot(self, split: Split = "validation") -> "Figure":
         """The front as a Plotly figure. A notebook shows it; elsewhere call its `show` or `write_html`."""
@@ -97,7 +130,7 @@ class Model:
 
     def pictures(self, preference: Sequence[float], split: Split = "validation", count: int = 12) -> list[Picture]:
         """Held-out images with their predictions: always the same ones, chosen because the preference sways them."""
-        problem, (vector,) = self._family.problem, self._family.vectors([self._normalised(preference)])
+        problem, vector = self._family.problem, self._vector(preference)
         if not isinstance(problem, ImageProblem):
             raise InputError("pictures", f"the problem is {self.spec.problem.kind}, which has none")
         if split not in self._galleries:
@@ -130,9 +163,16 @@ class Model:
             self._normalised(preference), None if goal is None else self.select(**dict(goal))
         )
 
-    def _table(self, task: str) -> EncodedTable:
+    def _table(self, task: str, others: str = "") -> EncodedTable:
         if not isinstance(self._family.problem, EncodedTable):
-            raise InputError(task, f"only a table's model has this, and the problem is {self.spec.problem.kind}")
+            raise InputError(
+                task, f"only a table's model{others} has this, and the problem is {self.spec.problem.kind}"
+            )
+        return self._family.problem
+
+    def _own_network(self, task: str) -> Problem:
+        if not isinstance(self._family.problem, Problem):
+            raise InputError(task, f"only your own network has this, and the problem is {self.spec.problem.kind}")
         return self._family.problem
 
     def evidence(self, preference: Sequence[float], split: Split = "test", examples: int = 10) -> Evidence:
@@ -157,15 +197,26 @@ class Model:
         return scored_file(table, self._family, file_bytes(data), self._normalised(preference), read, keep_format)
 
     def export(self, preference: Sequence[float]) -> bytes:
-        """The model frozen at one preference as ONNX, with its preprocessing inside."""
-        from gmooar.shipping.onnx_export import export
+        """The model frozen at one preference as ONNX.
 
-        return export(self._table("export"), self._family.network, self._normalised(preference))
+        A table's has its preprocessing inside. Your own network's is checked against `predict`.
+        """
+        from gmooar.shipping import onnx_export
+
+        problem, network = self._family.problem, self._family.network
+        if not isinstance(problem, Problem):
+            return onnx_export.export(self._table("export", _OR_OWN), network, self._normalised(preference))
+        from gmooar.shipping import onnx_network
+
+        plain = network_in(freezing.frozen(problem, network, self._vector(preference)))
+        return onnx_network.export(problem, plain, self._normalised(preference))
 
     def report(self, preference: Sequence[float], goal: GoalLike | None = None) -> str:
         """A self-contained HTML page. Give the `goal` that selected the preference, and it states the rule."""
-        table = self._table("report")
-        return report(table, self.spec, self.summary, self.selection_at(preference, goal), self.evidence(preference))
+        if self.summary.description.inputs == "tensors":
+            return network_report(self._loaded, self.spec, self.summary, self.selection_at(preference, goal))
+        table, selection = self._table("report", _OR_OWN), self.selection_at(preference, goal)
+        return table_report(table, self.spec, self.summary, selection, self.evidence(preference))
 
     def to_files(self) -> dict[str, bytes]:
         """By name, with the manifest last: a folder that has it is complete."""
@@ -188,8 +239,7 @@ class Model:
 
 def load(folder: str | Path, problem: "OwnProblem | TableProblem | None" = None) -> Model:
     """Opens what `Model.save` wrote: only weights and JSON, so a problem of your own code must be given again."""
-    with torch.random.fork_rng([]):
-        model = Model.from_files(lambda name: (Path(folder) / name).read_bytes(), problem)
+    model = Model.from_files(lambda name: (Path(folder) / name).read_bytes(), problem)
     if model._loaded is None:
         advice = " Pass it again: `gmooar.load(folder, problem=...)`." * (model.spec.problem.kind == "own")
         raise InputError("problem", f"{model.spec.cannot_predict}{advice}")

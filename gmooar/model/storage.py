@@ -6,14 +6,17 @@ import safetensors.torch
 from safetensors import SafetensorError
 
 from gmooar.errors import InputError, explain
+from gmooar.machine.devices import CPU, seeded
 from gmooar.machine.tensor_files import storable
 from gmooar.methods.plugins import new_network
 from gmooar.model.family import Family
+from gmooar.networks.weights import swapping
 from gmooar.problems.base import Source, problem_class
 from gmooar.problems.own.base import OwnProblem
 from gmooar.recipes import format_1
 from gmooar.recipes.resolving import Resolver
 from gmooar.spec.manifest import MANIFEST_FILE, SNAPSHOTS, SNAPSHOTS_FILE, Manifest
+from gmooar.spec.own import Signature
 from gmooar.spec.recipe import ModelRecipe
 from gmooar.spec.results import Snapshot, Summary
 from gmooar.spec.run import RunSpec
@@ -31,7 +34,8 @@ _NOT_WHOLE = (
 
 
 def to_files(spec: RunSpec, summary: Summary, family: Family, snapshots: list[Snapshot]) -> dict[str, bytes]:
-    state = family.network.state_dict()
+    with swapping:
+        state = family.network.state_dict()
     if family.recipe.precision is not None:  # it was trained in float32
         state = {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in state.items()}
     files = {_WEIGHTS_FILE: storable(state), **family.problem.to_files()}
@@ -44,7 +48,8 @@ def from_files(read: Callable[[str], bytes], problem: object) -> tuple[Manifest,
     try:
         manifest = Manifest.read(read(MANIFEST_FILE))
         files = {name: read(name) for name in manifest.files}
-        family = _family(manifest, files, problem if isinstance(problem, OwnProblem) else None)
+        with seeded(manifest.spec.seed, CPU):  # what a network draws at random and does not save comes out the same
+            family = _family(manifest, files, problem if isinstance(problem, OwnProblem) else None)
         return manifest, family, SNAPSHOTS.validate_json(files.get(SNAPSHOTS_FILE, "[]"))
     except InputError:
         raise
@@ -62,6 +67,13 @@ def _family(manifest: Manifest, files: Mapping[str, bytes], own: OwnProblem | No
         if source.description.objective_names != fitted_on.objective_names:
             names = ", ".join(fitted_on.objective_names)
             raise InputError("problem", f"the model was fitted on the objectives {names}, in that order")
+        if (
+            isinstance(fitted := getattr(spec.problem, "outline", None), Signature)
+            and fitted.constrained > source.signature.constrained
+        ):
+            raise InputError(
+                "problem", "the model was fitted with `constraints`, and needs them to give feasible designs"
+            )
         if source.description.inputs != fitted_on.inputs:
             raise InputError("problem", "the model was fitted on another kind of problem")
     if manifest.format_version == 1:

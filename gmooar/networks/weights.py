@@ -1,10 +1,92 @@
-"""Which of a network's weights are trained, and how."""
+"""Which of a network's weights are trained, and how, and how others stand in for them."""
 
-from collections.abc import Iterable
-from typing import Any
+import copy
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
+
+T = TypeVar("T")
+
+swapping = threading.RLock()
+"""Held by whoever runs or copies a network whose weights may be swapped, since threads share it."""
+
+
+def names_of(network: nn.Module) -> dict[nn.Parameter, list[str]]:
+    """A tied weight has several."""
+    names: dict[nn.Parameter, list[str]] = defaultdict(list)
+    for name, weight in network.named_parameters(remove_duplicate=False):
+        names[weight].append(name)
+    return names
+
+
+def owner_of(network: nn.Module, weight: str) -> tuple[nn.Module, str]:
+    """The layer that holds a weight, and its name there."""
+    *path, attribute = weight.split(".")
+    layer: Any = network
+    for name in path:  # several times as fast as `get_submodule`, and done for each weight in each step
+        layer = layer._modules[name]
+    return layer, attribute
+
+
+@contextmanager
+def swapped(network: nn.Module, weights: Mapping[str, Tensor]) -> Iterator[None]:
+    """Inside, these are the network's parameters of those names, for `forward` and `parameters()` alike."""
+    places: list[tuple[dict[str, Any], str]] = [
+        (layer._parameters, key) for layer, key in (owner_of(network, name) for name in weights)
+    ]
+    before = [held.get(key) for held, key in places]
+    try:
+        for (held, key), weight in zip(places, weights.values(), strict=True):
+            held[key] = weight
+        yield
+    finally:
+        for (held, key), own in zip(places, before, strict=True):
+            if own is None:
+                held.pop(key, None)
+            else:
+                held[key] = own
+
+
+def copied(modules: T) -> T:
+    """A deep copy of a module or a list of them. Weight norm and pruning leave attributes that `deepcopy` refuses."""
+    every = nn.ModuleList(modules if isinstance(modules, list) else [modules]).modules()  # type: ignore[list-item]
+    with swapping:
+        computed = (t for layer in every for t in vars(layer).values() if isinstance(t, Tensor) and not t.is_leaf)
+        return copy.deepcopy(modules, {id(tensor): tensor.detach().clone() for tensor in computed})
+
+
+def laid_out_as(weight: Tensor, values: Tensor) -> Tensor:
+    """A fused optimiser walks its tensors in memory order, and does not check that the orders agree."""
+    return values if values.stride() == weight.stride() else torch.empty_like(weight, dtype=values.dtype).copy_(values)
+
+
+def has_adapters(network: nn.Module) -> bool:
+    """PEFT saves only the weights that it trains, so a change to any other would be lost."""
+    return any("peft_config" in vars(layer) for layer in network.modules())
+
+
+def steerable(network: nn.Module, within: Iterable[str] | None = None) -> list[str]:
+    """The weights that train and, unless adapters stand for them, frozen layers' matrices. `within` names modules."""
+    frozen_too, prefixes = not has_adapters(network), tuple(f"{name}." if name else "" for name in within or [""])
+    return [
+        names[0]
+        for weight, names in names_of(network).items()
+        if weight.is_floating_point() and weight.numel() and any(name.startswith(prefixes) for name in names)
+        if weight.requires_grad or (frozen_too and weight.ndim > 1 and "weight" in names[0].rpartition(".")[2])
+    ]
+
+
+def without_nested_tensors(network: nn.Module) -> None:
+    """Hooks cannot work on those."""
+    for layer in network.modules():
+        if isinstance(layer, nn.TransformerEncoder):
+            layer.use_nested_tensor = False
 
 
 def batch_norms(network: nn.Module, frozen: bool) -> list[nn.Module]:

@@ -1,5 +1,6 @@
 """Chooses one point by a goal: the best of one measure under limits on others, or the knee."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -20,9 +21,9 @@ class Limit:
     upper: bool
 
     def excess(self, measures: dict[str, float]) -> float:
-        """How far the limit is overstepped; 0 when it is met."""
+        """How far the limit is overstepped; 0 when it is met. A measure that has no value meets none."""
         over = (measures[self.metric.key] - self.bound) * (1 if self.upper else -1)
-        return over if over > _ROUNDING * abs(self.bound) else 0.0
+        return math.inf if math.isnan(over) else over if over > _ROUNDING * abs(self.bound) else 0.0
 
     def __str__(self) -> str:
         return f"{_in_prose(self.metric)} at {'most' if self.upper else 'least'} {self.metric.format(self.bound)}"
@@ -31,6 +32,10 @@ class Limit:
 def _in_prose(metric: Metric) -> str:
     label = metric.label
     return label if label[:2].isupper() or label == metric.key else label[0].lower() + label[1:]
+
+
+def _cost(value: float, higher_is_better: bool) -> float:
+    return math.inf if math.isnan(value) else -value if higher_is_better else value
 
 
 class Chooser:
@@ -54,11 +59,14 @@ class Chooser:
         front = [description.measures(point) for point in [p for p in useful if not p.dominated] or useful]
         everywhere = [description.measures(point) for point in useful]
         self._best_points = {
-            key: useful[(np.argmax if metric.better == "higher" else np.argmin)([each[key] for each in everywhere])]
+            key: useful[np.argmin([_cost(each[key], metric.better == "higher") for each in everywhere])]
             for key, metric in metrics.items()
         }
         self._best = {key: description.measures(point)[key] for key, point in self._best_points.items()}
-        self._range = {key: float(np.ptp([measures[key] for measures in front])) or 1.0 for key in metrics}
+        defined = {key: [each[key] for each in front if not math.isnan(each[key])] or [0] for key in metrics}
+        self._range = {key: max(values) - min(values) or 1.0 for key, values in defined.items()}
+        if (aim := goal.minimize or goal.maximize) and math.isnan(self._best[aim]):
+            raise InputError("minimize" if goal.minimize else "maximize", f"{aim!r} has no value for any model")
         if unknown := [key for key in goal.within if metrics[key].better is None]:
             raise InputError("within", f"which way {unknown[0]!r} is better is not known: use `at_least` or `at_most`")
         self.limits = self._limits(self._best)
@@ -78,9 +86,8 @@ class Chooser:
         def rank(point: Point) -> tuple[float, float, bool, list[float]]:
             measures = self._description.measures(point)
             excess = sum(limit.excess(measures) / self._range[limit.metric.key] for limit in self.limits)
-            aim = 0.0
-            if key := self._goal.minimize or self._goal.maximize:
-                aim = measures[key] if self._goal.minimize else -measures[key]
+            key = self._goal.minimize or self._goal.maximize
+            aim = _cost(measures[key], bool(self._goal.maximize)) if key else 0
             plotted = [objective.plotted.key for objective in self._description.objectives]
             # The worst first: by plain distance, the ends of a concave front are as near as its middle.
             shortfalls = [abs(measures[key] - self._best[key]) / self._range[key] for key in plotted]

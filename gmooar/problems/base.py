@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from gmooar.machine.devices import CPU
 from gmooar.networks.layers import Layer
+from gmooar.networks.weights import steerable
 from gmooar.spec.base import ProblemSpec, Spec
 from gmooar.spec.description import Description
 from gmooar.spec.results import Point, Split
@@ -104,8 +105,14 @@ class BaseProblem(ABC):
     def certifying_rows(self) -> int:
         return 0 if self.steering_rows is None else self.rows["validation"] - self.steering_rows
 
-    def steps_an_epoch(self, batch_size: int | None) -> int:
+    def steps_an_epoch(self, batch_size: int | None) -> int | None:
+        """None if the training data has no end."""
         return math.ceil(self.rows.get("train", 1) / (batch_size or 1))
+
+    @property
+    def rows_a_batch(self) -> int:
+        """Where the spec has no batch size."""
+        return math.ceil(self.rows.get("train", 1) / (self.steps_an_epoch(None) or 1))
 
     @property
     def notes(self) -> list[str]:
@@ -130,6 +137,11 @@ class BaseProblem(ABC):
         with torch.random.fork_rng([]):
             network: Any = self.network()
         return network.layers()
+
+    def steered_weights(self) -> list[str]:
+        """Those of the plain network that may differ between solutions, by name."""
+        with torch.random.fork_rng([]):
+            return steerable(self.network())
 
     @abstractmethod
     def reference_point(self) -> list[float] | None:

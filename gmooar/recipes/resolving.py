@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+import torch
+
 from gmooar.conditioners.catalog import CONDITIONERS, conditioned
 from gmooar.problems.base import Source
 from gmooar.recipes.pilot import Pilot
@@ -31,10 +33,21 @@ class Resolver:
         self.problem = source.configured(self._chosen.get("problem", {}))
 
     def recipe(self) -> Recipe:
-        chosen = {key: value for key, value in self._chosen.items() if key not in ("spec", "pilot")}
+        chosen = {key: value for key, value in self._chosen.items() if key not in ("spec", "pilot", "schedulers")}
         self._loss_scales  # noqa: B018 (measuring them refuses losses that no method could train on)
-        if pilot := self._chosen.get("pilot"):
+        training = self._spec.training
+        if training.optimizer:
+            chosen["optimiser"] = chosen["optimiser"] | {"kind": training.optimizer, "muon_rate": 0}
+        if training.max_grad_norm:
+            chosen["optimiser"] = chosen["optimiser"] | {"max_grad_norm": training.max_grad_norm}
+        if training.scheduler:
+            chosen["schedule"] = self._chosen["schedulers"][training.scheduler]
+        if training.weight_decay is not None:
+            chosen["optimiser"] = chosen["optimiser"] | {"weight_decay": training.weight_decay}
+        elif pilot := self._chosen.get("pilot"):
             chosen["optimiser"] = chosen["optimiser"] | {"weight_decay": Pilot(**pilot).weight_decay(self.problem)}
+        if training.learning_rate is None:
+            chosen["learning_rate"] = self._learning_rate(**self._chosen["spec"]["learning_rate_by_size"])
         chosen["method"] = self._method(chosen.get("method", {}))
         return Recipe.model_validate(chosen | self._for_model(chosen["optimiser"]))
 
@@ -42,6 +55,12 @@ class Resolver:
         """As much as can be had with no training data."""
         chosen = {key: value for key, value in self._chosen.items() if key in ModelRecipe.model_fields}
         return ModelRecipe.model_validate(chosen | self._for_model(self._chosen["optimiser"]))
+
+    def _learning_rate(self, most: float, up_to_weights: int, least: float) -> float:
+        """A layer bears a rate in inverse proportion to its width, whose square is about its size."""
+        with torch.random.fork_rng([]):
+            weights = sum(weight.numel() for weight in self.problem.network().parameters())
+        return float(f"{max(most * min(up_to_weights / weights, 1) ** 0.5, least):.2g}")
 
     def _defaults(self, **otherwise: Any) -> dict[str, Any]:
         return defaults(self._situation._replace(**otherwise), self._rules)
@@ -64,6 +83,8 @@ class Resolver:
             "objectives": lambda: self.problem.objectives,
             "solutions": lambda: self._spec.solutions,
             "layers": lambda: self.problem.layers()[among.get("start") : among.get("stop")],
+            "weights": self.problem.steered_weights,
+            "rank": lambda: self._spec.rank,
             "loss_scales": lambda: self._loss_scales,
             "fairness_objective": lambda: self.problem.ideal_is_zero.index(True),
         }

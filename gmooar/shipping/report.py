@@ -4,10 +4,15 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 
+from gmooar.errors import InputError
+from gmooar.problems.own.measures import network_in
+from gmooar.problems.own.problem import Problem
 from gmooar.problems.table.problem import EncodedTable
+from gmooar.shipping import freezing
 from gmooar.spec.choice import Selection
 from gmooar.spec.description import Description, Metric
 from gmooar.spec.evidence import GAP, RATE, Evidence
@@ -16,8 +21,11 @@ from gmooar.spec.results import Point, Summary
 from gmooar.spec.run import RunSpec
 from gmooar.spec.table import TableSpec
 
+if TYPE_CHECKING:
+    from gmooar.model.family import Family
+
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("gmooar.shipping", "."), autoescape=True, undefined=jinja2.StrictUndefined
+    loader=jinja2.PackageLoader("gmooar.shipping", "reports"), autoescape=True, undefined=jinja2.StrictUndefined
 )
 
 
@@ -42,28 +50,65 @@ def _axes(description: Description, points: Sequence[Point]) -> list[_Axis]:
     ]
 
 
-def report(problem: EncodedTable, spec: RunSpec, summary: Summary, selection: Selection, evidence: Evidence) -> str:
+def _page(template: str, spec: RunSpec, summary: Summary, selection: Selection, repeatable: Any, **more: Any) -> str:
+    curve = [point for point in summary.curve if not point.dominated]
+    return _TEMPLATES.get_template(template).render(
+        spec=spec,
+        summary=summary,
+        description=summary.description,
+        selection=selection,
+        curve=curve,
+        axes=_axes(summary.description, [*curve, *summary.test.points, selection.point, selection.test]),
+        spec_json=json.dumps(repeatable, indent=2, ensure_ascii=False),
+        preference=spell(selection.point.preference),
+        version=version("gmooar"),
+        **more,
+    )
+
+
+def table_report(
+    problem: EncodedTable, spec: RunSpec, summary: Summary, selection: Selection, evidence: Evidence
+) -> str:
     profile = problem.held_rows.profile
     repeatable = spec.model_dump(mode="json", exclude_none=True)
     if isinstance(spec.problem, TableSpec):
         repeatable["problem"] |= {"dataset": "table.csv", "read": profile.options.model_dump(exclude_defaults=True)}
-    curve = [point for point in summary.curve if not point.dominated]
-    return _TEMPLATES.get_template("report.html").render(
-        spec=spec,
+    return _page(
+        "table.html",
+        spec,
+        summary,
+        selection,
+        repeatable,
         table=problem.fitted.spec,
         decides=any(task.decides for task in problem.tasks),
         group_columns=[name for objective in problem.fitted.spec.objectives for name in objective.grouping],
         profile=profile,
-        summary=summary,
-        description=summary.description,
-        selection=selection,
         evidence=evidence,
-        curve=curve,
-        axes=_axes(summary.description, [*curve, *summary.test.points, selection.point, selection.test]),
         rate=RATE,
         gap=GAP,
         estimates_groups=problem.fitted.forest is not None,
-        spec_json=json.dumps(repeatable, indent=2, ensure_ascii=False),
-        preference=spell(selection.point.preference),
-        version=version("gmooar"),
     )
+
+
+def _checked(family: "Family | None", preference: list[float]) -> dict[str, Any]:
+    if family is None:
+        return {"network": None, "fault": "The network's code is not here, so nothing that would ship was checked."}
+    problem = family.problem
+    assert isinstance(problem, Problem)
+    try:
+        network = network_in(freezing.frozen(problem, family.network, family.vectors([preference])[0]))
+    except InputError as error:
+        return {"network": None, "fault": f"It cannot be frozen: {error.cause}."}
+    return {
+        "network": type(network).__name__,
+        "parameters": sum(weight.numel() for weight in network.parameters()),
+        "fault": freezing.what_saving_loses(problem, family.network, network),
+    }
+
+
+def network_report(family: "Family | None", spec: RunSpec, summary: Summary, selection: Selection) -> str:
+    repeatable = spec.model_dump(mode="json", exclude_none=True)
+    repeatable["problem"].pop("outline", None)
+    negated = [o.loss.key for o in summary.description.objectives if o.loss.key != o.headline.key]
+    checks = _checked(family, selection.point.preference)
+    return _page("network.html", spec, summary, selection, repeatable, negated=negated, **checks)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 Preset = Literal["default", "paper"]
 Domain = Literal["test function", "table", "images", "network", "function"]
+Conditioning = Literal["low-rank", "film"]
 Groups = dict[str, dict[str, int]]
 
 
@@ -59,6 +60,15 @@ class Training(Spec):
     )
     mixed_precision: bool | None = Field(None, description="Learn in bfloat16: for large networks on a GPU.")
     compile: bool | None = Field(None, description="Learn through `torch.compile`: for small networks on a GPU.")
+    optimizer: Literal["adamw", "adam", "sgd"] | None = Field(None, description="`sgd` has a momentum of 0.9.")
+    weight_decay: float | None = Field(None, ge=0, description="On the plain network's matrices.")
+    scheduler: Literal["cosine", "linear", "constant"] | None = Field(
+        None, description="How the learning rate falls. `cosine` and `linear` warm up for a tenth of the run."
+    )
+    max_grad_norm: float | None = Field(None, gt=0, description="A longer gradient is cut to this length.")
+    gradient_accumulation_steps: int | None = Field(
+        None, ge=1, le=limits.ACCUMULATED_BATCHES, description="The batches whose mean gradient makes one step."
+    )
 
     @model_validator(mode="after")
     def _one_length(self) -> Self:
@@ -82,6 +92,9 @@ class SpecDefaults(Spec):
     row_bytes: int = 0
     """The least that a row's activations take under one vector, as measured; 0 if it is not known."""
     vectors_share_a_batch: bool = False
+    conditioning: Conditioning | None = None
+    """None where there is no choice."""
+    rank: int | None = None
 
 
 def _kind_required(schema: dict[str, Any]) -> None:
@@ -129,6 +142,11 @@ class ProblemSpec(Spec):
         return False
 
     @property
+    def names_layers(self) -> bool:
+        """Whether a caller chose the layers that the preference steers."""
+        return False
+
+    @property
     def dataset_name(self) -> str | None:
         """The user's table that the problem needs: an id on a server, a path elsewhere."""
         return None
@@ -169,6 +187,10 @@ class MethodSpec(Spec):
 
     @property
     def region_of_interest(self) -> "Region | None":
+        return None
+
+    @property
+    def chosen_scalariser(self) -> str | None:
         return None
 
     def training(self, preset: Preset, recipe: SpecDefaults) -> Training:

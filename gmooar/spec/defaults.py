@@ -26,6 +26,10 @@ class Situation(NamedTuple):
     rows: float
     fair_decision: bool = False
     """Whether it is one yes-or-no decision against one gap."""
+    names_layers: bool = False
+    conditioning: str = ""
+    scalariser: str = ""
+    optimizer: str = ""
 
     def meets(self, condition: str, wanted: Any) -> bool:
         if condition.startswith("from_"):
@@ -65,6 +69,8 @@ def spec_defaults(situation: Situation, rules: Rules | None = None) -> SpecDefau
     if length := chosen.pop("length", None):
         chosen["training"] |= _length(situation.rows, **length)
     chosen["training"]["learning_rate"] /= chosen.pop("learning_rate_divisor", 1)
+    if chosen.pop("learning_rate_by_size", None):  # which is known only once the network is made
+        chosen["training"]["learning_rate"] = None
     for name in ("reference_point", "concentration"):
         if isinstance(chosen.get(name), int | float):
             chosen[name] = [chosen[name]] * situation.objectives

@@ -1,5 +1,6 @@
 """How to present a problem to people: its objectives, their metrics, and the true front if it is known."""
 
+import math
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel
@@ -9,6 +10,8 @@ if TYPE_CHECKING:
 
 
 def significant(value: float, digits: int = 3) -> str:
+    if math.isnan(value):
+        return "no value"
     rounded = float(f"{value:.{digits}g}")
     return f"{rounded:,.0f}" if rounded == 0 or 10 ** (digits - 1) <= abs(rounded) < 1e9 else f"{rounded:#.{digits}g}"
 
@@ -25,6 +28,8 @@ class Metric(BaseModel):
 
     def format(self, value: float) -> str:
         """Three significant digits, with the unit."""
+        if math.isnan(value):
+            return significant(value)
         if self.unit == "number":
             return significant(value)
         return significant(100 * value) + ("%" if self.unit == "percent" else " points")

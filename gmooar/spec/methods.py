@@ -18,6 +18,13 @@ class GmooarSpec(MethodSpec):
         None, ge=0, description="Paper preset only: how hard a solution is pulled onto its vector (gamma)."
     )
     region: Region | None = None
+    scalariser: Literal["weighted-sum", "tchebycheff"] | None = Field(
+        None, description="Your own network only: `tchebycheff` also reaches the concave parts of a front."
+    )
+
+    @property
+    def chosen_scalariser(self) -> str | None:
+        return self.scalariser
 
     @property
     def region_of_interest(self) -> Region | None:
@@ -26,6 +33,10 @@ class GmooarSpec(MethodSpec):
     def checked(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
         if self.region is not None:
             self.region.check(len(description.objectives))
+        if self.scalariser is not None and (preset == "paper" or description.inputs != "tensors"):
+            raise InputError(
+                ("method", "scalariser"), "it is a choice only on your own network, under `preset: default`"
+            )
         if preset == "paper":
             return self.with_defaults(penalty=recipe.penalty, start=recipe.start)
         if self.penalty is not None:

@@ -54,7 +54,9 @@ class Signature(Spec):
     objectives: list[ObjectiveSignature] = Field(min_length=2, max_length=limits.OBJECTIVES)
     bounds: list[tuple[float, float]] | None = None
     """Of a function's variables."""
+    constrained: bool = False
     validation_rows: int = 0
+    names_layers: bool = False
 
     def describe(self) -> Description:
         return Description(
@@ -78,6 +80,10 @@ class SignatureSpec(ProblemSpec):
     @property
     def domain(self) -> Domain:
         return "function" if self.outline and self.outline.bounds else "network"
+
+    @property
+    def names_layers(self) -> bool:
+        return bool(self.outline and self.outline.names_layers)
 
 
 class OwnSpec(SignatureSpec):

@@ -27,24 +27,28 @@ class Tuning:
 
 
 class Optimiser(Spec):
-    kind: Literal["adam", "adamw"]
+    kind: Literal["adam", "adamw", "sgd"]
     betas: tuple[float, float]
+    """The first is SGD's momentum."""
     weight_decay: float = 0
     muon_rate: float = 0
     """If not 0, the hidden layers' matrices follow Muon, at this multiple of the learning rate."""
     muon_momentum: float = 0
+    max_grad_norm: float | None = None
 
 
-class CosineSchedule(Spec):
-    """A rise in a line from `start`, then a fall to 0 on a half cosine."""
+class FallingSchedule(Spec):
+    """A rise in a line from `start`, then a fall to 0 on a half cosine or in a line."""
 
-    kind: Literal["cosine"]
+    kind: Literal["cosine", "linear"]
     warm_up: float
     start: float
 
     def at(self, progress: float) -> float:
         if progress < self.warm_up:
             return self.start + (1 - self.start) * progress / self.warm_up
+        if self.kind == "linear":
+            return (1 - progress) / (1 - self.warm_up)
         return (1 + math.cos(math.pi * (progress - self.warm_up) / (1 - self.warm_up))) / 2
 
 
@@ -94,7 +98,9 @@ class ModelRecipe(Spec):
 class Recipe(ModelRecipe):
     model_config = ConfigDict(extra="forbid")
     optimiser: Optimiser
-    schedule: Annotated[CosineSchedule | StepSchedule, Field(discriminator="kind")]
+    schedule: Annotated[FallingSchedule | StepSchedule, Field(discriminator="kind")]
     scoring: Scoring
+    learning_rate: float | None = None
+    """Where the spec has none, since it depends on the network."""
     method: dict[str, Any] = {}
     """What a built-in method is made of."""

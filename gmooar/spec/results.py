@@ -1,10 +1,11 @@
 """What training and a trained model give."""
 
+import math
 import operator
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer
 
 from gmooar.spec.description import Description, significant
 
@@ -13,6 +14,23 @@ Matrix = list[list[float]]
 
 Prediction = dict[str, dict[str, Any]]
 """By objective: `{"label", "probabilities"}` or `{"value"}`."""
+
+_MaybeUndefined = Annotated[
+    float,
+    BeforeValidator(lambda value: math.nan if value is None else value, json_schema_input_type=float | None),
+    PlainSerializer(lambda value: None if math.isnan(value) else value, return_type=float | None),
+]
+
+
+class Output(BaseModel):
+    """What a network gives for one row, in brief."""
+
+    shape: list[int]
+    first: list[_MaybeUndefined] = Field(description="Its first few numbers.")
+    largest_at: int = Field(description="Counted through all of its numbers.")
+
+
+RowOutputs = dict[str, Output]
 
 
 class Rays(BaseModel):
@@ -51,7 +69,7 @@ class Snapshot(BaseModel):
 class Point(BaseModel):
     preference: list[float]
     objectives: list[float]
-    metrics: dict[str, float]
+    metrics: dict[str, _MaybeUndefined] = Field(description="Null, or NaN in Python, where one is not defined.")
     dominated: bool = Field(description="Whether a solution of the front is at least as good on all and better on one.")
     constant: bool = Field(False, description="Whether the model gives (nearly) every row the same answer.")
     piece: int = Field(0, description="On a curve with gaps, which of its pieces the point lies on.")

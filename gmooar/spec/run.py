@@ -8,13 +8,24 @@ from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, PlainV
 
 from gmooar.errors import InputError
 from gmooar.spec import limits
-from gmooar.spec.base import MethodSpec, Name, Preset, ProblemSpec, Seed, Spec, Training, invalid
+from gmooar.spec.base import (
+    Conditioning,
+    MethodSpec,
+    Name,
+    Preset,
+    ProblemSpec,
+    Seed,
+    Spec,
+    SpecDefaults,
+    Training,
+    invalid,
+)
 from gmooar.spec.catalog import METHODS, PROBLEMS
 from gmooar.spec.defaults import Rules, Situation, spec_defaults
 from gmooar.spec.fairness_sets import BuiltInTableSpec
 from gmooar.spec.kinds import Kinds
 from gmooar.spec.methods import GmooarUSpec
-from gmooar.spec.own import AbsentMethodSpec, OwnSpec
+from gmooar.spec.own import AbsentMethodSpec, OwnSpec, SignatureSpec
 from gmooar.spec.recipe import ModelRecipe
 
 if TYPE_CHECKING:
@@ -35,6 +46,8 @@ def _one_of(specs: Kinds[Any], base: type[Spec]) -> PlainValidator:
     return PlainValidator(validate, json_schema_input_type=reduce(operator.or_, specs.built_in.values()))
 
 
+STEPS_ITSELF = "a plug-in's method takes its own steps, and might ignore it"
+
 _AS_ITSELF = PlainSerializer(
     lambda spec, info: spec.model_dump(mode="json", exclude_none=info.exclude_none), return_type=dict[str, Any]
 )
@@ -54,6 +67,10 @@ class RunSpec(Spec):
     reference_point: list[Annotated[float, Field(ge=-1e30, le=1e30)]] | None = Field(
         None, max_length=limits.OBJECTIVES, description="The worst corner from which hypervolume is measured."
     )
+    conditioning: Conditioning | None = Field(
+        None, description="Your own network only: how the preference changes it. `film` scales and shifts channels."
+    )
+    rank: int | None = Field(None, ge=1, le=limits.RANK, description="Of each objective's `low-rank` update.")
     training: Training = Training()
 
     @property
@@ -63,8 +80,9 @@ class RunSpec(Spec):
     def situation(self, rows: float, objectives: int, table: "Table | None" = None) -> Situation:
         problem, method = self.problem, self.method.kind if self.method.kind in METHODS.built_in else "plug-in"
         protocol = problem.protocol if isinstance(problem, BuiltInTableSpec) else "default"
-        fair_decision = problem.is_fair_decision(table)
-        return Situation(problem.domain, problem.kind, protocol, self.preset, method, objectives, rows, fair_decision)
+        usual = problem.domain, problem.kind, protocol, self.preset, method, objectives, rows
+        chosen = self.conditioning or "", self.method.chosen_scalariser or "", self.training.optimizer or ""
+        return Situation(*usual, problem.is_fair_decision(table), problem.names_layers, *chosen)
 
     def resolved(self, recipe: ModelRecipe) -> "ResolvedSpec":
         return ResolvedSpec.model_construct(**dict(self), recipe=recipe)
@@ -94,6 +112,7 @@ class RunSpec(Spec):
         # Elsewhere a pass may be differentiated twice, which a compiled one does not survive.
         if self.training.compile and not (self.method.adapts_vectors and description.inputs in ("pictures", "tensors")):
             raise InputError(("training", "compile"), "it is only for GMOOAR on images or on your own network")
+        self._check_controls(description.inputs != "none")
         defaults = dict(self.method.training(self.preset, recipe))
         if self.training.epochs or self.training.steps:
             defaults |= {"epochs": None, "steps": None}
@@ -101,12 +120,30 @@ class RunSpec(Spec):
             "problem": problem,
             "method": self.method.checked(self.preset, recipe, description),
             "training": self.training.with_defaults(**defaults),
+            **self._conditioning(recipe),
         }
         return self.model_copy(update=filled).with_defaults(
             name=description.title[: limits.NAME_LENGTH],
             solutions=recipe.solutions,
             reference_point=recipe.reference_point,
         )
+
+    def _check_controls(self, has_data: bool) -> None:
+        if self.training.gradient_accumulation_steps and not has_data:
+            raise InputError(("training", "gradient_accumulation_steps"), f"{self.problem.kind} has no batches")
+        controls = ("optimizer", "weight_decay", "scheduler", "max_grad_norm", "gradient_accumulation_steps")
+        given = [field for field in controls if getattr(self.training, field) is not None]
+        if given and self.method.kind not in METHODS.built_in:
+            raise InputError(("training", given[0]), STEPS_ITSELF)
+
+    def _conditioning(self, defaults: SpecDefaults) -> dict[str, Any]:
+        chosen = self.conditioning or ("low-rank" if self.rank else defaults.conditioning)
+        if chosen and not defaults.conditioning:
+            cause = "it is a choice only on your own network, for GMOOAR or a plug-in's method"
+            raise InputError("conditioning" if self.conditioning else "rank", cause)
+        if self.rank and chosen != "low-rank":
+            raise InputError("rank", "only `low-rank` conditioning has one")
+        return {"conditioning": chosen, "rank": self.rank or defaults.rank if chosen == "low-rank" else None}
 
 
 class ResolvedSpec(RunSpec):
@@ -125,6 +162,10 @@ def with_absent_parts(spec: Any) -> Any:
                 spec = spec | {part: known[kind].model_validate(value)}
             except (KeyError, ValidationError):
                 spec = spec | {part: absent.model_validate(value)}
+    problem, method = spec.get("problem"), spec.get("method")
+    steered = isinstance(method, dict) and str(method.get("kind")).startswith("gmooar-")
+    if "conditioning" not in spec and steered and isinstance(problem, SignatureSpec) and problem.domain == "network":
+        return spec | {"conditioning": "film"}  # it was stored when there was no other
     return spec
 
 

@@ -36,6 +36,7 @@ class Run(BaseModel):
     worker: str | None = Field(description="The last to take it.")
     spec: StoredSpec
     cannot_predict: str | None = Field(description="Why not, if this server lacks its problem's or its method's code.")
+    from_script: bool = Field(False, description="Whether it was trained elsewhere, or still is, and not by a worker.")
     sweep: str | None
     objective_names: list[str]
     hypervolume: float | None = Field(description="On validation: of the newest snapshot, and then of the front.")

@@ -23,6 +23,8 @@ def _applies(setting: str, kind: str) -> bool:
     part, _, name = setting.partition(".")
     if part == "method":
         return name.partition(".")[0] in METHODS[kind].model_fields
+    if setting in ("conditioning", "rank"):
+        return METHODS[kind].adapts_vectors or kind not in METHODS.built_in
     return setting != "training.vector_learning_rate" or METHODS[kind].adapts_vectors
 
 
@@ -80,7 +82,7 @@ class Sweep(Spec):
                 raise InputError(("values", setting), f"none of {', '.join(kinds)} has this setting")
         base, specs = self.spec.model_dump(mode="json", exclude_none=True), []
         for kind in kinds:
-            own = base | {
+            own = {name: value for name, value in base.items() if name == "method" or _applies(name, kind)} | {
                 part: {name: value for name, value in base[part].items() if _applies(f"{part}.{name}", kind)}
                 for part in ("method", "training")
             }

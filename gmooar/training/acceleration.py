@@ -1,5 +1,6 @@
 """What a run may switch on for a GPU. Both act on the plain network, and only while it learns."""
 
+import functools
 from types import MethodType
 from typing import Any
 
@@ -18,6 +19,7 @@ def accelerate(plain: nn.Module, training: Training, device: torch.device) -> No
     # "reduce-overhead" replays CUDA graphs, which is what a small network needs.
     fast = torch.compile(usual, mode="reduce-overhead") if training.compile else usual
 
+    @functools.wraps(usual)
     def forward(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         if not (self.training and torch.is_grad_enabled()):
             return usual(self, *args, **kwargs)

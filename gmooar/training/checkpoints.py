@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 import safetensors.torch
@@ -13,12 +13,15 @@ from torch import Tensor, nn
 from gmooar.errors import InputError
 from gmooar.machine.tensor_files import storable
 from gmooar.methods.base import State
+from gmooar.networks.weights import laid_out_as
 from gmooar.recipes import format_1
 from gmooar.spec.recipe import Recipe
+from gmooar.spec.results import Snapshot
 from gmooar.training.frozen_weights import Reference
 
 FORMAT_VERSION = 2
 _RECORD = "record"
+_AS_JSON = " as JSON"
 
 
 class BrokenCheckpointError(InputError):
@@ -37,6 +40,16 @@ class Position(BaseModel):
     training_seconds: float = 0
 
 
+class Script(BaseModel):
+    """What a script needs in order to go on, which a server keeps in its database."""
+
+    asked: dict[str, Any]
+    """The arguments of `fit` that decide the run."""
+    snapshots: list[Snapshot]
+    witness: list[float]
+    """One solution's objectives, which other losses or other data would not give."""
+
+
 class Record(BaseModel):
     format_version: int = FORMAT_VERSION
     position: Position
@@ -45,6 +58,7 @@ class Record(BaseModel):
     recipe: Recipe | None = None
     frozen: dict[str, Reference] = {}
     """The tensors that are left out, by name."""
+    script: Script | None = None
 
 
 def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -53,6 +67,38 @@ def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {f"{prefix}/{name}": tensor for name, tensor in tensors.items()}
+
+
+def _stored(moments: Mapping[str, Any]) -> Iterator[tuple[str, Tensor]]:
+    """A caller's optimiser may count in plain numbers."""
+    for name, moment in moments.items():
+        try:
+            yield (name, moment) if isinstance(moment, Tensor) else (name + _AS_JSON, _encoded(json.dumps(moment)))
+        except TypeError:
+            raise InputError(
+                "optimizer", f"a checkpoint holds tensors and numbers, and its {name!r} is neither"
+            ) from None
+
+
+def _encoded(text: str) -> Tensor:
+    return torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
+
+
+def _decoded(tensor: Tensor) -> Any:
+    return json.loads(tensor.numpy().tobytes())
+
+
+def _restore_moments(optimiser: torch.optim.Optimizer, stored: Mapping[str, Tensor]) -> None:
+    weights = [weight for group in optimiser.param_groups for weight in group["params"]]
+    moments: dict[int, dict[str, Any]] = defaultdict(dict)
+    for key, tensor in stored.items():
+        index, _, name = key.partition("/")
+        if name.endswith(_AS_JSON):
+            moments[int(index)][name.removesuffix(_AS_JSON)] = _decoded(tensor)
+        else:
+            weight = weights[int(index)]
+            moments[int(index)][name] = laid_out_as(weight, tensor) if tensor.shape == weight.shape else tensor
+    optimiser.load_state_dict({"state": moments, "param_groups": optimiser.state_dict()["param_groups"]})
 
 
 def tensors_of(named: State) -> dict[str, Tensor]:
@@ -64,7 +110,7 @@ def tensors_of(named: State) -> dict[str, Tensor]:
             state |= prefixed(name, value.state_dict())
         else:
             for index, moments in value.state_dict()["state"].items():
-                state |= prefixed(f"{name}/{index}", moments)
+                state |= prefixed(f"{name}/{index}", dict(_stored(moments)))
     return state
 
 
@@ -81,11 +127,7 @@ def restore(named: State, state: Mapping[str, Tensor]) -> None:
             # Format 1 holds a normaliser for images, which was never used.
             value.load_state_dict(under(name, state), strict=bool(value.state_dict()))
         else:
-            moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
-            for key, tensor in under(name, state).items():
-                index, _, moment = key.partition("/")
-                moments[int(index)][moment] = tensor
-            value.load_state_dict({"state": moments, "param_groups": value.state_dict()["param_groups"]})
+            _restore_moments(value, under(name, state))
 
 
 class Checkpoint(NamedTuple):
@@ -93,14 +135,13 @@ class Checkpoint(NamedTuple):
     tensors: dict[str, Tensor]
 
     def packed(self) -> bytes:
-        record = torch.frombuffer(bytearray(self.record.model_dump_json().encode()), dtype=torch.uint8)
-        return storable({**self.tensors, _RECORD: record})
+        return storable({**self.tensors, _RECORD: _encoded(self.record.model_dump_json())})
 
     @classmethod
     def read(cls, data: bytes) -> Self:
         try:
             tensors = safetensors.torch.load(data)
-            record = json.loads(tensors.pop(_RECORD).numpy().tobytes())
+            record = _decoded(tensors.pop(_RECORD))
         except (safetensors.SafetensorError, KeyError, ValueError) as error:
             raise BrokenCheckpointError("checkpoint", "it is missing or not whole") from error
         if (version := record["format_version"]) > FORMAT_VERSION:

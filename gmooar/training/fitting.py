@@ -1,17 +1,41 @@
 """The library's front door."""
 
+import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+import numpy as np
+import torch
+
+from gmooar.errors import InputError
+from gmooar.machine import devices
 from gmooar.machine.progress import Bar
+from gmooar.methods.optimisers import NewOptimiser, NewScheduler, OwnParts, own_learning_rate
 from gmooar.model import Model
 from gmooar.problems.own.base import OwnProblem
 from gmooar.problems.own.table import TableProblem
-from gmooar.spec.base import MethodSpec, Preset
+from gmooar.spec.base import Conditioning, MethodSpec, Preset
+from gmooar.spec.catalog import METHODS
 from gmooar.spec.own import OwnSpec
-from gmooar.spec.run import RunSpec
+from gmooar.spec.results import Snapshot
+from gmooar.spec.run import STEPS_ITSELF, RunSpec
 from gmooar.tables.table import Table
+from gmooar.training.checkpoint_folder import CheckpointFolder
 from gmooar.training.loop import Trainer
+
+if TYPE_CHECKING:
+    from gmooar.client import Client
+    from gmooar.training.live import LiveView
+
+
+class Followers(NamedTuple):
+    """Those who get a run's snapshots."""
+
+    checkpoint: str | os.PathLike[str] | None = None
+    callback: Callable[[Snapshot], object] | None = None
+    live: "Client | str | bool" = False
 
 
 def fit(
@@ -30,13 +54,30 @@ def fit(
     device: Literal["auto", "cpu", "cuda"] = "auto",
     mixed_precision: bool | None = None,
     compile: bool | None = None,
+    conditioning: Conditioning | None = None,
+    rank: int | None = None,
+    optimizer: str | NewOptimiser | None = None,
+    weight_decay: float | None = None,
+    scheduler: str | NewScheduler | None = None,
+    max_grad_norm: float | None = None,
+    gradient_accumulation_steps: int | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    callback: Callable[[Snapshot], object] | None = None,
+    live: "Client | str | bool" = False,
     progress: bool = True,
 ) -> Model:
     """Trains one network for the whole front. Ctrl-C ends training, and gives the best state so far.
 
     Args:
         problem: A `Problem`, `FunctionProblem` or `TableProblem`; or, as in a run's spec, a kind such as "adult" or a
-            dict with one. The other arguments are those of a run's spec too.
+            dict with one. The arguments that are not listed here are those of a run's spec too.
+        optimizer: "adamw", "adam" or "sgd"; or a function from a list of parameters to an optimiser, whose learning
+            rate stands unless `learning_rate` is given.
+        scheduler: "cosine", "linear" or "constant"; or a function from the optimiser to a scheduler, which is stepped
+            after each update.
+        checkpoint: A folder. If it holds this run, training goes on from there.
+        callback: Is given each snapshot. If it returns True, training ends with the best state so far.
+        live: A `Client` or a server's address, or True for this machine's. Its dashboard shows the run as it trains.
         progress: Whether to show a bar in a terminal or a notebook.
     """
     own, table = problem if isinstance(problem, OwnProblem) else None, None
@@ -45,21 +86,44 @@ def fit(
         given = OwnSpec(outline=own.signature)
     elif isinstance(problem, TableProblem):
         given, table = problem.spec, problem.table
-    lengths = {"epochs": epochs, "steps": steps, "batch_size": batch_size}
-    rates = {"learning_rate": learning_rate, "vector_learning_rate": vector_learning_rate}
-    spec = {
-        "problem": given,
-        "method": {"kind": method} if isinstance(method, str) else method,
-        "training": lengths | rates | {"mixed_precision": mixed_precision, "compile": compile},
-        **{
+    parts = OwnParts(
+        None if isinstance(optimizer, str) else optimizer, None if isinstance(scheduler, str) else scheduler
+    )
+    if parts.optimiser is not None:
+        if weight_decay is not None:
+            raise InputError("weight_decay", "an optimizer of your own takes it itself")
+        learning_rate = learning_rate or own_learning_rate(parts.optimiser)
+    training = {
+        "epochs": epochs,
+        "steps": steps,
+        "batch_size": batch_size,
+        "learning_rate": learning_rate,
+        "vector_learning_rate": vector_learning_rate,
+        "mixed_precision": mixed_precision,
+        "compile": compile,
+        "optimizer": optimizer if parts.optimiser is None else None,
+        "weight_decay": weight_decay,
+        "scheduler": scheduler if parts.scheduler is None else None,
+        "max_grad_norm": max_grad_norm,
+        "gradient_accumulation_steps": gradient_accumulation_steps,
+    }
+    spec = RunSpec.model_validate(
+        {
+            "problem": given,
+            "method": {"kind": method} if isinstance(method, str) else method,
+            "training": training,
             "solutions": solutions,
             "seed": seed,
             "reference_point": reference_point,
             "preset": preset,
             "device": device,
-        },
-    }
-    return fit_spec(RunSpec.model_validate(spec), progress, table, own)
+            "conditioning": conditioning,
+            "rank": rank,
+        }
+    )
+    if parts != OwnParts() and spec.method.kind not in METHODS.built_in:
+        raise InputError("optimizer" if parts.optimiser else "scheduler", STEPS_ITSELF)
+    return fit_spec(spec, progress, table, own, own=parts, followers=Followers(checkpoint, callback, live))
 
 
 def fit_spec(
@@ -68,20 +132,79 @@ def fit_spec(
     table: Table | None = None,
     problem: OwnProblem | None = None,
     on_start: Callable[[], None] = lambda: None,
+    own: OwnParts = OwnParts(),  # noqa: B008 (a tuple)
+    followers: Followers = Followers(),  # noqa: B008
 ) -> Model:
-    snapshots = []
-    with Bar("Training", progress) as bar:
-        trainer = Trainer(spec, table, bar.download, problem)
+    """The caller's random numbers go on afterwards as if nothing had happened."""
+    in_code = [name for name, part in zip(("optimizer", "scheduler"), own, strict=True) if part is not None]
+    asked = spec.model_dump(mode="json", exclude={"device"}) | {"own parts": in_code}
+    folder = None if followers.checkpoint is None else CheckpointFolder(followers.checkpoint, asked)
+    with Bar("Training", progress) as bar, torch.random.fork_rng([]), ExitStack() as stack:
+        trainer = Trainer(spec, table, bar.download, problem, checkpoint=folder.read() if folder else None, own=own)
+        stack.callback(devices.set_random_state, trainer.device, trainer.random_before)
+        snapshots = folder.earlier_snapshots(trainer) if folder else []
+        view = stack.enter_context(_shown(followers.live, trainer, snapshots, progress)) if followers.live else None
         on_start()
-        try:
-            for snapshot in trainer.ticks():
-                snapshots += [snapshot] if snapshot else []
-                bar.show(trainer.progress, f"hypervolume {snapshot.hypervolume:.4g}" if snapshot else None)
-        except KeyboardInterrupt:
-            bar.show(trainer.progress, "stopped: scoring the best state; Ctrl-C again to give up")
-            trainer.validate()
+        ending = _train(trainer, snapshots, bar, folder, followers.callback, view)
         model = trainer.model()
-    if trainer.position.step < trainer.steps:
-        model.summary.notes.append(f"It was interrupted after {trainer.position.step:,} of {trainer.steps:,} steps.")
-    model.snapshots = snapshots
+        model.snapshots = snapshots
+        if in_code:
+            model.summary.notes.append(
+                f"Its script gave its own {' and '.join(in_code)}, which its spec does not hold."
+            )
+        if trainer.position.step < trainer.steps:
+            model.summary.notes.append(f"It was {ending} after {trainer.position.step:,} of {trainer.steps:,} steps.")
+        if view:
+            view.finish(model)
     return model
+
+
+def _shown(live: "Client | str | bool", trainer: Trainer, snapshots: list[Snapshot], say: bool) -> "LiveView":
+    from gmooar.client import Client
+    from gmooar.training.live import LiveView
+
+    client = Client(live) if isinstance(live, str) else Client() if isinstance(live, bool) else live
+    view = LiveView(client, trainer, snapshots)
+    if say:
+        print(f"Watch it at {view.address}", file=sys.stderr)
+    return view
+
+
+def _stops(callback: Callable[[Snapshot], object], snapshot: Snapshot, device: torch.device) -> bool:
+    """Only a truth value counts, since a logger's `write` returns a number. Its random numbers are not the run's."""
+    with devices.seeded(snapshot.seq, device):
+        answer = callback(snapshot)
+    is_truth = isinstance(answer, bool | np.bool_) or getattr(answer, "dtype", None) is torch.bool
+    return is_truth and bool(answer)
+
+
+def _train(
+    trainer: Trainer,
+    snapshots: list[Snapshot],
+    bar: Bar,
+    folder: CheckpointFolder | None,
+    callback: Callable[[Snapshot], object] | None,
+    view: "LiveView | None",
+) -> str | None:
+    """Adds to `snapshots`. Returns what ended it early."""
+    ending = None
+    try:
+        for snapshot in trainer.ticks():
+            snapshots += [snapshot] if snapshot else []
+            bar.show(trainer.progress, f"hypervolume {snapshot.hypervolume:.4g}" if snapshot else None)
+            if folder and folder.is_due(snapshot is not None):
+                folder.write(trainer, snapshots)
+            if snapshot and callback and _stops(callback, snapshot, trainer.device):
+                ending = "stopped by its callback"
+            elif view and view.cancelled:
+                ending = "cancelled in the dashboard"
+            if ending:
+                break
+        if folder:
+            folder.write(trainer, snapshots)
+    except KeyboardInterrupt:  # perhaps in mid-step, so the last checkpoint stays
+        bar.show(trainer.progress, "stopped: scoring the best state; Ctrl-C again to give up")
+        ending = "interrupted"
+    if ending:
+        trainer.validate()
+    return ending

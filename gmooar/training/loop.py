@@ -4,14 +4,18 @@ import copy
 import math
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from gmooar.errors import TrainingError
+from gmooar.conditioners.base import Conditioner
+from gmooar.errors import InputError, TrainingError
 from gmooar.machine import devices
 from gmooar.machine.downloads import Report, local_copy
+from gmooar.methods.base import adopt, learn
+from gmooar.methods.optimisers import OwnParts
 from gmooar.methods.plugins import new_method
 from gmooar.model import Model
 from gmooar.model.family import Family
@@ -19,6 +23,7 @@ from gmooar.pareto.hypervolume import hypervolume
 from gmooar.pareto.uniformity import spread
 from gmooar.pareto.vectors import on_simplex
 from gmooar.problems.base import BaseProblem, Scores, problem_class
+from gmooar.spec import limits
 from gmooar.spec.datasets import ReadOptions
 from gmooar.spec.memory import StepMemory
 from gmooar.spec.results import Matrix, Snapshot, Summary, Values
@@ -28,12 +33,14 @@ from gmooar.tables.reading import read_table
 from gmooar.tables.table import Table
 from gmooar.training import checkpoints, summary
 from gmooar.training.acceleration import accelerate
-from gmooar.training.checkpoints import BrokenCheckpointError, Checkpoint, Position, Record
+from gmooar.training.checkpoints import BrokenCheckpointError, Checkpoint, Position, Record, Script
+from gmooar.training.conflict import flat_front_note
 from gmooar.training.frozen_weights import FrozenWeights
 from gmooar.training.scoring_plan import scoring_plan
 from gmooar.training.starting import checked, filled_in, resolved
 
 _STEPS_A_NAN_CHECK = 50  # reading the loss makes a GPU wait
+_WITNESS_ROWS = 256
 
 
 class Trainer:
@@ -47,6 +54,7 @@ class Trainer:
         problem: BaseProblem | None = None,
         cpu_only: bool = False,
         checkpoint: bytes | None = None,
+        own: OwnParts | None = None,
     ) -> None:
         """Without `table`, a `table` problem's `dataset` is read as a path. A caller's own is `problem`.
 
@@ -60,20 +68,27 @@ class Trainer:
             local_copy(remote, on_download)
         self._started = time.perf_counter()
         source = problem or problem_class(spec.problem).from_spec(spec.problem, table)
-        self.problem, self.recipe = resolved(spec, source, table, saved)
+        with devices.seeded(spec.seed, devices.CPU):
+            self.problem, self.recipe = resolved(spec, source, table, saved)
+        spec = spec.model_copy(
+            update={"training": spec.training.with_defaults(learning_rate=self.recipe.learning_rate)}
+        )
         self.device = devices.chosen("cpu" if cpu_only and spec.device == "auto" else spec.device, self.problem)
         StepMemory(spec, table).require(devices.memory_bytes(self.device), f"the {devices.name(self.device)}")
         self.spec = spec if spec.reference_point else spec.with_defaults(reference_point=self.problem.reference_point())
 
         training = spec.training
-        epoch = self.problem.steps_an_epoch(training.batch_size)
-        batch_size = training.batch_size or math.ceil(self.problem.rows.get("train", 1) / epoch)
-        self.steps = training.steps or (training.epochs or 1) * epoch
-        torch.manual_seed(spec.seed)
+        self._batches_a_step = training.gradient_accumulation_steps or 1
+        self.steps = training.steps or (training.epochs or 1) * math.ceil(self._epoch() / self._batches_a_step)
+        batch_size = (training.batch_size or self.problem.rows_a_batch) * self._batches_a_step
+        self.random_before = devices.random_state(self.device)
+        """The caller's, on the run's device."""
+        devices.seed_now(spec.seed, self.device)
         self._reference = torch.tensor(
             self.spec.reference_point or [-math.inf] * self.problem.objectives, device=self.device
         )
         self.method = new_method(self.problem, self.spec.resolved(self.recipe), self.steps, self._reference)
+        adopt(self.method, own or OwnParts())
         accelerate(self.method.network.plain, training, self.device)
         region = spec.method.region_of_interest
         self._boundary = region.boundary(self.problem.objectives) if region else []
@@ -88,6 +103,12 @@ class Trainer:
         else:
             self._resume(saved)
 
+    def _epoch(self) -> int:
+        if (batches := self.problem.steps_an_epoch(self.spec.training.batch_size)) is None:
+            cause = f"it has no length, and does not end within {limits.UNSIZED_BATCHES:,} batches"
+            raise InputError("train", f"{cause}: give `steps` in place of epochs, or give its dataset a `__len__`")
+        return batches
+
     @property
     def progress(self) -> float:
         return self.position.step / self.steps
@@ -99,13 +120,13 @@ class Trainer:
         """Each snapshot, and None after each step. A checkpoint may be taken at any of them."""
         # Freeing one large block raises glibc's thresholds, so it keeps a step's memory and does not fault it in anew.
         torch.empty(31 << 20, dtype=torch.uint8)
-        position = self.position
-        batches = self.problem.batches(self.spec.training.batch_size, self.spec.seed, self.device, position.step)
+        position, start = self.position, self.position.step * self._batches_a_step
+        batches = self.problem.batches(self.spec.training.batch_size, self.spec.seed, self.device, start)
         for mark in self._plan.snapshots[position.snapshots :]:
             self.method.network.train()
             while position.step < mark:
                 started = time.perf_counter()
-                loss = self.method.step(next(batches), position.step)
+                loss = learn(self.method, batches, position.step)
                 position.step += 1
                 if position.step % _STEPS_A_NAN_CHECK == 0 or position.step == mark:
                     self._check_finite(loss)
@@ -122,17 +143,23 @@ class Trainer:
             position.snapshots += 1
             yield snapshot
 
-    def checkpoint(self) -> bytes:
+    def witness(self) -> list[float]:
+        """The first solution's objectives. Taking them changes nothing in the run."""
+        with devices.steady(network := self.method.scored_network):
+            scores = self.problem.scores_at(network, self.method.vectors.detach()[:1], "validation", _WITNESS_ROWS)
+        return scores.objectives[0].tolist()
+
+    def checkpoint(self, script: Script | None = None) -> bytes:
         tensors = checkpoints.prefixed("method", checkpoints.tensors_of(self.method.named_state()))
         tensors |= checkpoints.prefixed("best", self._best_weights)
         tensors |= {"best vectors": self._best_vectors, "random": torch.get_rng_state()}
         if self.device != devices.CPU:
-            tensors[f"random on {self.device.type}"] = torch.get_device_module(self.device).get_rng_state(self.device)
+            tensors[f"random on {self.device.type}"] = devices.random_state(self.device)
         position, frozen = (
             self.position.model_copy(update={"seconds": self._seconds()}),
             self._frozen.references(tensors),
         )
-        record = Record(position=position, spec=filled_in(self.spec), recipe=self.recipe, frozen=frozen)
+        record = Record(position=position, spec=filled_in(self.spec), recipe=self.recipe, frozen=frozen, script=script)
         return Checkpoint(record, {name: tensor for name, tensor in tensors.items() if name not in frozen}).packed()
 
     def _resume(self, saved: Checkpoint) -> None:
@@ -140,11 +167,14 @@ class Trainer:
         if changed := [reference.weight for reference in frozen.values() if not self._frozen.has(reference)]:
             raise BrokenCheckpointError("checkpoint", f"the frozen weight {changed[0]!r} is not what it was")
         tensors = saved.tensors | {name: self._frozen.tensor(reference) for name, reference in frozen.items()}
-        checkpoints.restore(self.method.named_state(), checkpoints.under("method", tensors))
+        try:
+            checkpoints.restore(self.method.named_state(), checkpoints.under("method", tensors))
+        except RuntimeError as error:
+            raise BrokenCheckpointError("checkpoint", f"it is of another network ({str(error)[:300]})") from error
         self._best_weights, self._best_vectors = checkpoints.under("best", tensors), tensors["best vectors"]
         torch.set_rng_state(tensors["random"])
         if (random := tensors.get(f"random on {self.device.type}")) is not None:
-            torch.get_device_module(self.device).set_rng_state(random, self.device)
+            devices.set_random_state(self.device, random)
 
     def _seconds(self) -> float:
         return self.position.seconds + time.perf_counter() - self._started
@@ -224,22 +254,29 @@ class Trainer:
             region=region,
         )
 
+    def _untrained(self) -> Conditioner:
+        with devices.seeded(self.spec.seed, devices.CPU):  # as it was first made, and with no effect on the run
+            return self.method.build_network(self.method.problem, self.method.spec)
+
     def model(self) -> Model:
-        with torch.random.fork_rng([]):  # so that asking mid-run does not change the rest of it
-            network = self.method.build_network(self.method.problem, self.method.spec)
+        network = self._untrained()
         network.load_state_dict(self._best_weights)
         family, preferences = Family(self.problem, network, self.recipe, self.device), on_simplex(self._best_vectors)
         spec = self.spec.with_defaults(reference_point=self._reference.tolist())
         assert spec.reference_point is not None
         validation = summary.front(family, preferences, "validation", spec.reference_point)
         curve = summary.curve(family, validation.points, self.spec.method.continuous, self.recipe.scoring.curve_points)
+        notes = [*self.problem.notes, *self.method.notes()]
+        notes += summary.notes(
+            spec, self.problem, curve, partial(flat_front_note, family, self._untrained, spec, self.position.step)
+        )
         facts = Summary(
             description=self.problem.description,
             validation=validation,
             test=summary.front(family, preferences, "test", spec.reference_point),
             curve=curve,
             region=family.points(self._boundary, "validation", curve) if self._boundary else [],
-            notes=[*self.problem.notes, *self.method.notes(), *summary.notes(spec, family.problem, curve)],
+            notes=notes,
             rows=self.problem.rows,
             certifying_rows=self.problem.certifying_rows,
             parameters=sum(weight.numel() for weight in network.parameters()),

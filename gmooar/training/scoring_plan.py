@@ -27,7 +27,7 @@ def scoring_plan(
     snapshots = sorted({round(steps * index / count) for index in range(count + 1)})
     validations = scoring.validations
     if scoring.epochs_a_validation is not None:
-        epochs = steps * batch_size / rows["train"]
+        epochs = steps * batch_size / rows.get("train", math.inf)
         validations = min(max(int(epochs / scoring.epochs_a_validation), 1), validations)
     chosen = {snapshots[round((len(snapshots) - 1) * turn / validations)] for turn in range(1, validations + 1)}
     # On a small split a chance gap of 0 would otherwise keep an early, untrained state for good.

@@ -11,17 +11,19 @@ from gmooar.spec.run import RunSpec
 from gmooar.tables.table import Table
 from gmooar.training.checkpoints import Checkpoint
 
+_STEERING = dict.fromkeys(["conditioning", "rank"])
+
 
 def filled_in(spec: RunSpec) -> dict[str, Any]:
     """The fields that have defaults."""
-    return spec.model_dump(mode="json", include={"method", "training", "solutions", "reference_point"})
+    return spec.model_dump(mode="json", include={"method", "training", "solutions", "reference_point", *_STEERING})
 
 
 def checked(spec: RunSpec, table: Table | None, saved: Checkpoint | None) -> RunSpec:
     if saved is None or (filled := saved.record.spec) is None:
         return spec.checked(table, None if saved is None else format_1.RULES)
     parts = {"method": type(spec.method).model_validate(filled["method"]), "training": Training(**filled["training"])}
-    return spec.model_copy(update=parts).checked(table).model_copy(update=filled | parts)
+    return spec.model_copy(update=parts).checked(table).model_copy(update=_STEERING | filled | parts)
 
 
 def resolved(

@@ -2,7 +2,7 @@
 
 import bisect
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -91,7 +91,8 @@ def _along_curve(family: Family) -> Matrix:
     return [[round(1 - weight, 4), weight] for weight in even.tolist()]
 
 
-def notes(spec: RunSpec, problem: BaseProblem, points: Sequence[Point]) -> list[str]:
+def notes(spec: RunSpec, problem: BaseProblem, points: Sequence[Point], flat: Callable[[], str]) -> list[str]:
+    """`flat` says why a front is nearly a point."""
     assert spec.reference_point is not None
     best, said = [point for point in points if not point.dominated], []
     still = np.ptp([point.objectives for point in best], axis=0) < _BARELY * np.abs(spec.reference_point)
@@ -101,9 +102,7 @@ def notes(spec: RunSpec, problem: BaseProblem, points: Sequence[Point]) -> list[
             "for a rare outcome, set the objective's `threshold` near the share of rows that have the favourable one."
         )
     elif problem.rows and still.all():
-        said.append(
-            "These objectives barely conflict: one model is about the best at all, so the front is nearly a point."
-        )
+        said.append(flat())
     elif problem.objectives > 3 and still.any():  # with fewer, the plot shows it
         names = ", ".join(itertools.compress(problem.description.objective_names, still))
         said.append(

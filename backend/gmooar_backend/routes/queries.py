@@ -11,7 +11,7 @@ from gmooar.spec.datasets import Cell, Row
 from gmooar.spec.evidence import Evidence
 from gmooar.spec.images import Picture
 from gmooar.spec.preference import normalised
-from gmooar.spec.results import Front, Point, Prediction, RowPredictions, Split, Summary
+from gmooar.spec.results import Front, Point, Prediction, RowOutputs, RowPredictions, Split, Summary
 from gmooar.spec.service import Page, Predictions
 from gmooar_backend.routes.parameters import Backend, Body, Preference
 from gmooar_backend.turns import COMPUTING
@@ -34,6 +34,10 @@ class PicturesBody(Body):
 class PredictBody(Body):
     preference: Preference
     inputs: list[dict[str, Cell | list[Any]]] | None = Field(None, max_length=limits.PREDICTION_ROWS)
+
+
+class OutputsBody(Body):
+    preference: Preference
 
 
 class TraceBody(Body):
@@ -76,6 +80,13 @@ def predict(backend: Backend, run_id: str, body: PredictBody) -> Predictions:
     answer = model.predict(body.inputs, preference=preference)
     warnings = answer.warnings if isinstance(answer, RowPredictions) else []
     return Predictions(preference=preference, predictions=answer, warnings=warnings)
+
+
+@router.post("/outputs", dependencies=COMPUTING)
+def outputs(backend: Backend, run_id: str, body: OutputsBody) -> Page[RowOutputs]:
+    """In brief, what your own network gives for the first validation rows."""
+    rows = backend.models.get(run_id).outputs(body.preference)
+    return Page[RowOutputs](items=rows, total=len(rows))
 
 
 @router.post("/trace", dependencies=COMPUTING)

@@ -4,16 +4,28 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Query, UploadFile
 from fastapi.responses import PlainTextResponse
+from pydantic import Field
 
 from gmooar.spec import limits
 from gmooar.spec.base import Name
-from gmooar.spec.run import RunSpec
+from gmooar.spec.results import Snapshot
+from gmooar.spec.run import RunSpec, StoredSpec
 from gmooar.spec.service import Checked, Order, Page, Run, SnapshotPage, Status
-from gmooar_backend.routes.parameters import Backend, IdempotencyKey, IdQuery, Limit, Offset
-from gmooar_backend.store import publishing
+from gmooar_backend.routes.parameters import Backend, Body, IdempotencyKey, IdQuery, Limit, Offset
+from gmooar_backend.store import live, publishing
 from gmooar_backend.turns import COMPUTING, READING
 
 router = APIRouter(prefix="/runs", tags=["runs"])
+
+
+class LiveStart(Body):
+    spec: StoredSpec
+    recipe: dict[str, Any]
+
+
+class LiveReport(Body):
+    snapshots: list[Snapshot] = Field([], max_length=limits.SNAPSHOTS)
+    error: str | None = Field(None, max_length=limits.ERROR_LENGTH, description="What ended the script.")
 
 
 @router.post("", status_code=202, dependencies=COMPUTING)
@@ -28,10 +40,29 @@ def check(backend: Backend, spec: RunSpec) -> Checked:
 
 
 @router.post("/publish", status_code=201, dependencies=READING)
-def publish(backend: Backend, files: list[UploadFile], name: Annotated[Name | None, Form()] = None) -> Run:
+def publish(
+    backend: Backend,
+    files: list[UploadFile],
+    name: Annotated[Name | None, Form()] = None,
+    run: Annotated[str | None, Form(description="A live run, which this model ends.")] = None,
+) -> Run:
     """A saved model's files become a finished run. Only weights and JSON are read."""
     parts = {file.filename or "": file.file.read() for file in files}
-    return backend.runs.get(publishing.publish(backend.database, backend.files, parts, name))
+    lease = live.lease_of(backend.database, run, backend.settings.lease_seconds) if run else None
+    return backend.runs.get(publishing.publish(backend.database, backend.files, parts, name, lease))
+
+
+@router.post("/live", status_code=201)
+def start_live(backend: Backend, body: LiveStart) -> Run:
+    """Shows a run that a script trains. It fails if the script then makes no report for as long as a lease."""
+    return backend.runs.get(live.start(backend.database, body.spec, body.recipe, backend.settings.lease_seconds))
+
+
+@router.post("/{run_id}/live")
+def report_live(backend: Backend, run_id: str, body: LiveReport) -> Run:
+    """A script's newest snapshots, if it has any. The answer's status tells it of a cancel."""
+    live.report(backend.database, run_id, body.snapshots, body.error, backend.settings.lease_seconds)
+    return backend.runs.get(run_id)
 
 
 @router.get("")

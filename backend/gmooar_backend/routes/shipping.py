@@ -19,7 +19,7 @@ def download(content: bytes | str, name: str, media_type: str = "application/oct
 
 @router.get("/export", dependencies=COMPUTING)
 def export(backend: Backend, run_id: str, preference: QueryPreference, format: Literal["onnx"] = "onnx") -> Response:
-    """The model frozen at one preference, with its preprocessing inside."""
+    """The model frozen at one preference: a table's with its preprocessing inside, or your own network."""
     return download(backend.models.get(run_id).export(preference), f"gmooar-{run_id}.{format}")
 
 

@@ -66,6 +66,12 @@ def checkpoint_step(path: str | None) -> int | None:
 
 def died(session: Session, row: RunRow, reason: str) -> None:
     """An attempt that left a later checkpoint is no try, and the count starts again."""
+    if row.from_script:
+        error = "Its script stopped answering."
+        session.execute(
+            update(RunRow).where(RunRow.id == row.id).values(_ended("failed", error, error=error, deaths=1))
+        )
+        return
     progressed = (checkpoint_step(row.checkpoint_path) or 0) > (row.resumed_from_step or 0)
     deaths = 0 if progressed else row.deaths + 1
     error = f"{reason} It was tried {TRIES} times."
@@ -143,7 +149,7 @@ class Lease:
             if snapshots:  # they may be there already, if the answer to a commit was lost
                 _drop_snapshots(session, self.run_id, snapshots[0].seq)
             session.add_all(
-                SnapshotRow(run_id=self.run_id, seq=s.seq, content=s.model_dump() | {"attempt": self.attempt})
+                SnapshotRow(run_id=self.run_id, seq=s.seq, content=s.model_dump() | {"attempt": self.attempt or 1})
                 for s in snapshots
             )
 

@@ -1,20 +1,22 @@
 """Takes in a model that was fitted elsewhere, as a finished run."""
 
-import json
 from collections.abc import Mapping
 
 from gmooar.errors import InputError
-from gmooar.spec import limits
 from gmooar.spec.manifest import MANIFEST_FILE, Manifest
-from gmooar_backend.store.database import Database, Now
+from gmooar.spec.results import Snapshot
+from gmooar.spec.run import RunSpec, with_absent_parts
+from gmooar_backend.store.database import ConflictError, Database, Now
 from gmooar_backend.store.files import Files
-from gmooar_backend.store.leases import results
+from gmooar_backend.store.leases import Lease, LeaseLostError, results
+from gmooar_backend.store.live import are_whole, is_storable
 from gmooar_backend.store.models import importing_torch
 from gmooar_backend.store.runs import next_ids
-from gmooar_backend.store.tables import RunRow, SnapshotRow
+from gmooar_backend.store.tables import RunRow, SnapshotRow, new_id
 
 
-def publish(database: Database, files: Files, parts: Mapping[str, bytes], name: str | None) -> str:
+def publish(database: Database, files: Files, parts: Mapping[str, bytes], name: str | None, live: Lease | None) -> str:
+    """With `live`, it ends the run that has shown its training."""
     with importing_torch:
         from gmooar.model import Model
 
@@ -27,24 +29,25 @@ def publish(database: Database, files: Files, parts: Mapping[str, bytes], name: 
     )
     try:
         values, names = results(summary), spec.problem.describe().objective_names
-        rows = [row for snapshot in snapshots for row in (*snapshot.vectors, *snapshot.objectives, *snapshot.plotted)]
-        rows += [p.preference for p in (*summary.curve, *summary.validation.points, *summary.test.points)]
-        stored = [spec.model_dump(), summary.model_dump(), [snapshot.model_dump() for snapshot in snapshots]]
-        json.dumps([*stored, manifest.recipe], allow_nan=False, ensure_ascii=False).encode()
-        whole = names == summary.description.objective_names and {len(row) for row in rows} == {len(names)}
+        points = (*summary.curve, *summary.validation.points, *summary.test.points)
+        whole = names == summary.description.objective_names and {len(p.preference) for p in points} == {len(names)}
+        whole &= are_whole(snapshots, len(names)) and is_storable(
+            [spec.model_dump(), summary.model_dump(), manifest.recipe]
+        )
         whole &= bool(
             spec.name and spec.reference_point and summary.curve and summary.test.points and summary.validation.points
         )
     except (LookupError, ValueError, AssertionError):
         whole = False
-    if not whole or [snapshot.seq for snapshot in snapshots] != list(range(min(len(snapshots), limits.SNAPSHOTS))):
+    if not whole:
         raise InputError("files", "its spec, fronts and snapshots do not fit together: send what `Model.save` wrote")
+    if live is not None:
+        return _finish(live, files, parts, manifest, snapshots)
     with database.read() as session:
         (run_id,) = next_ids(session, 1, 1)
     path = f"runs/{run_id}/published/model"
     with files.removed_on_failure(f"runs/{run_id}"):
-        for file in (MANIFEST_FILE, *manifest.files):
-            files.write(f"{path}/{file}", parts[file])
+        _write(files, path, parts, manifest)
         with database.write() as session:
             row = RunRow(id=run_id, name=spec.name, spec=spec.model_dump(mode="json"), objective_names=names, **values)
             row.status, row.device, row.model_path = "succeeded", spec.device, path
@@ -55,3 +58,25 @@ def publish(database: Database, files: Files, parts: Mapping[str, bytes], name: 
             session.flush()
             session.add_all(SnapshotRow(run_id=run_id, seq=s.seq, content=s.model_dump()) for s in snapshots)
     return run_id
+
+
+def _write(files: Files, path: str, parts: Mapping[str, bytes], manifest: Manifest) -> None:
+    for file in (MANIFEST_FILE, *manifest.files):
+        files.write(f"{path}/{file}", parts[file])
+
+
+def _finish(
+    live: Lease, files: Files, parts: Mapping[str, bytes], manifest: Manifest, snapshots: list[Snapshot]
+) -> str:
+    started = RunSpec.model_validate(with_absent_parts(live.spec))
+    if started.problem.describe().objective_names != manifest.summary.description.objective_names:
+        raise InputError("run", "its objectives are not this model's")
+    folder = f"runs/{live.run_id}/published-{new_id()}"  # its own, so that a repeat cannot touch the first one's files
+    try:
+        with files.removed_on_failure(folder):
+            _write(files, f"{folder}/model", parts, manifest)
+            live.add(snapshots)
+            live.succeed(f"{folder}/model", manifest)
+    except LeaseLostError:
+        raise ConflictError("the run has ended: publish the model as a new one") from None
+    return live.run_id

@@ -176,6 +176,8 @@ class Runs:
             time.sleep(0.05)
         with self._database.write() as session:
             row = fetch(session, RunRow, run_id, lock=True)
+            if row.from_script:
+                raise ConflictError("a script trains it, and no worker can: run the script again")
             if row.status not in ("cancelled", "failed"):
                 raise ConflictError(f"only a cancelled or failed run can be resumed, and its status is {row.status}")
             self._require_room(session, 1)
@@ -240,7 +242,7 @@ class Runs:
                     _spec(row),
                     Outcome(**row.outcome) if row.outcome else None,
                     sweep=row.sweep,
-                    published=row.status == "succeeded" and row.attempt == 0,
+                    published=row.from_script,
                     ended=(row.error or "It was cancelled.") if row.status in ("failed", "cancelled") else None,
                 )
                 for row in dict.fromkeys([*members, *(fetch(session, RunRow, run_id) for run_id in run_ids)])

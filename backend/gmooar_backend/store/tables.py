@@ -90,6 +90,11 @@ class RunRow(Identified):
     """How many snapshots came before the checkpoint."""
     resumed_from_step: Mapped[int | None]
 
+    @property
+    def from_script(self) -> bool:
+        """Whether it was trained elsewhere, or still is: it has started, and no worker has taken it."""
+        return self.attempt == 0 and self.started_at is not None
+
 
 class SnapshotRow(Base):
     __tablename__ = "snapshots"

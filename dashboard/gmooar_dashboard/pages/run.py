@@ -98,6 +98,8 @@ def _state(run: Run, resumed_at: float) -> Node:
         parts += [hint(run.waiting)]
     elif run.status == "succeeded":
         parts += [hint("Choose a model under Explore.")]
+    elif run.from_script:
+        parts += [hint("To go on, run its script again. With a checkpoint, it starts where it stopped.")]
     else:
         parts += [hint(f"Resume it from {_start(run.checkpoint_step)}, or clone it to change its settings.")]
     if run.status == "queued" and run.attempt:
@@ -150,7 +152,7 @@ def _follow(_: int, run_id: str, status: str | None, shown: Any, cursor: dict[st
         {"attempt": page.attempt, "seq": page.items[-1].seq if page.items else seq, "resumed_at": resumed_at},
         0 if run.status == "succeeded" else -1,
         "block" if run.status in UNFINISHED else "none",
-        "block" if run.status in ("cancelled", "failed") else "none",
+        "block" if run.status in ("cancelled", "failed") and not run.from_script else "none",
         f"Resume from step {run.checkpoint_step or 0:,}",
     )
 

@@ -30,8 +30,8 @@ from gmooar_dashboard.tabs.training import losses_switch
 
 _SPLITS = ("validation", "test")
 _NO_CONFLICT = (
-    "These objectives do not conflict in this run: one model is about the best at both, so the figures need not "
-    "follow the slider's labels. If you expected a trade-off, train for longer."
+    "This run found no trade-off: one of its models is about its best at both objectives, so the figures need not "
+    "follow the slider's labels. If you expected one, train for longer."
 )
 
 
@@ -98,7 +98,10 @@ def layout(run: Run, query: Mapping[str, str]) -> html.Div:
         below += [html.Div([images.own_image(), pins.layout()], className="columns even")]
     else:
         split.display = "none"
-        below += [pins.layout()]
+        ships = description.inputs == "tensors"
+        below += [
+            html.Div([shipping.of_network(run), pins.layout()], className="columns even") if ships else pins.layout()
+        ]
     stores = [
         dcc.Store(id="explore-setup", data=setup),
         dcc.Store(id="explore-description", data=description.model_dump(exclude={"true_front"})),
@@ -161,7 +164,7 @@ def _answer(
         answer = outputs.decision_vector(description, client().predict(run_id, preference).predictions[0]["x"]["value"])
     elif description.inputs == "tensors":
         point, test, found = client().evaluate(run_id, preference, rows=description.quick_rows), None, None
-        answer = outputs.network_outputs(client().predict(run_id, preference).predictions)
+        answer = outputs.network_outputs(client().outputs(run_id, preference))
     elif description.inputs == "pictures":
         point, found = client().evaluate(run_id, preference, rows=description.quick_rows), None
         # A whole test split of images takes seconds, so it is scored only when asked for.

@@ -1,14 +1,12 @@
 """Predictions that are bare numbers: a function's decision vector, and the outputs of a user's own network."""
 
-from typing import Any
+import math
 
 from dash import html
 
 from gmooar.spec.description import Description, significant
-from gmooar.spec.results import Prediction
+from gmooar.spec.results import Output, RowOutputs
 from gmooar_dashboard.components import Node, hint, table
-
-_SHOWN_VALUES = 6
 
 
 def decision_vector(description: Description, values: list[float]) -> list[Node]:
@@ -26,21 +24,13 @@ def decision_vector(description: Description, values: list[float]) -> list[Node]
     return [hint("The decision vector: each bar spans its variable's bounds."), html.Div(bars, className="variables")]
 
 
-def _flat(value: Any) -> list[float]:
-    return [number for item in value for number in _flat(item)] if isinstance(value, list) else [value or 0]
-
-
-def _in_brief(value: Any) -> str:
-    numbers = _flat(value)
-    shown = ", ".join(map(significant, numbers[:_SHOWN_VALUES]))
-    if len(numbers) <= _SHOWN_VALUES:
+def _in_brief(output: Output) -> str:
+    shown, count = ", ".join(map(significant, output.first)), math.prod(output.shape)
+    if count == len(output.first):
         return shown
-    return f"{shown}, … ({len(numbers):,} numbers; the largest is at {numbers.index(max(numbers))})"
+    return f"{shown}, … ({count:,} numbers; the largest is at {output.largest_at})"
 
 
-def network_outputs(predictions: list[Prediction]) -> list[Node]:
-    rows = [[index, *(_in_brief(part["value"]) for part in row.values())] for index, row in enumerate(predictions, 1)]
-    return [
-        hint("The network's outputs on the first validation rows."),
-        table("Outputs", ["Row", *predictions[0]], rows),
-    ]
+def network_outputs(rows: list[RowOutputs]) -> list[Node]:
+    cells = [[index, *map(_in_brief, row.values())] for index, row in enumerate(rows, 1)]
+    return [hint("The network's outputs on the first validation rows."), table("Outputs", ["Row", *rows[0]], cells)]

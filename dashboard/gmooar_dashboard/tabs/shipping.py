@@ -1,4 +1,4 @@
-"""Taking the chosen model of a table away."""
+"""Taking the chosen model away."""
 
 from pathlib import PurePath
 from typing import Any
@@ -33,11 +33,20 @@ def _link(label: str, run: Run, route: str, ending: str) -> Node:
     return download_link(label, None, "", **parts)
 
 
-def layout(run: Run) -> Node:
+def _links(run: Run) -> Node:
     links = [_link("Export (ONNX)", run, "export", ".onnx"), _link("Report (HTML)", run, "report", "-report.html")]
+    return dmc.Group(links, gap="xs")
+
+
+def of_network(run: Run) -> Node:
+    said = "The export is checked against the predictions here, which can take a minute. The report holds the choice."
+    return card("Ship this model", _links(run), hint(said))
+
+
+def layout(run: Run) -> Node:
     return card(
         "Ship this model",
-        dmc.Group(links, gap="xs"),
+        _links(run),
         hint("The export runs anywhere that ONNX does, on raw cells. The report holds the choice and its evidence."),
         drop_zone("shipping-file", "Score a file", "Drop rows here, and get them back with predictions."),
         html.Div(waiting("Scoring…"), id="shipping-busy", hidden=True),

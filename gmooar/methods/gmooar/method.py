@@ -29,7 +29,12 @@ class Gmooar(BuiltInMethod):
         self.weight_floor = torch.tensor(self.parts.per_objective.weight_floor, device=self.device)
         self.smallest_range = torch.tensor(self.parts.per_objective.smallest_range, device=self.device)
         self.normaliser = self.parts.normalisation.normaliser(self).to(self.device)
+        for name in self.parts.scalariser.normaliser_buffers():
+            self.normaliser.register_buffer(name, torch.zeros(problem.objectives, device=self.device))
         self.average = self.parts.average.start(self.network) if self.parts.average else None
+        self.usual_lengths = (
+            levelling.start(problem.objectives, self.device) if (levelling := self.parts.levelling) else None
+        )
         self._norms = batch_norms(self.network, frozen=False)
 
     def step(self, batch: Any, step: int) -> Tensor:
@@ -40,11 +45,14 @@ class Gmooar(BuiltInMethod):
         """
         parts, progress, rate = self.parts, step / self.steps, self.schedule(step)
         moving = self.learned.are_free(progress) and parts.sampler.moves_vectors(self, step)
-        self._prepare(batch, step)
+        first, last = self._accumulator.batch == 0, self._accumulator.at_last
+        if first:
+            self._prepare(batch, step)
 
         # The upper level, with a pass of its own: the vectors step down Q, which measures coverage (Eqs. 6 and 7).
         if moving and not parts.sampler.shares_pass:
-            self.learned.move(parts.sampler.coverage_gradient(self, batch, step), rate)
+            if first:
+                self.learned.move(parts.sampler.coverage_gradient(self, batch, step), rate)
             if parts.sampler.one_level_a_batch:
                 return self.vectors.detach().sum()
 
@@ -52,14 +60,21 @@ class Gmooar(BuiltInMethod):
         vectors = parts.sampler.draw(self, batch, step)
         loss, points, experts = parts.loss.of(self, batch, vectors, step)
         # The upper level, on the same pass. Neither level touches the other's gradient.
-        sharing = moving and parts.sampler.shares_pass
+        sharing = moving and last and parts.sampler.shares_pass
         gradient = self.learned.gradient(self.coverage(points, step)) if sharing and points is not None else None
-        loss = self.descend(loss, step)
+        self._differentiate(loss)
+        if parts.levelling and self.usual_lengths is not None:
+            parts.levelling.level(self.usual_lengths, self.weights, vectors.detach()[0])
+        self._update(step)
         if gradient is not None:
             self.learned.move(gradient, rate)
 
-        self._tidy(batch, experts, step)
-        return loss
+        if last:
+            self._tidy(batch, experts, step)
+        return loss.detach()
+
+    def batches_seen(self, step: int) -> int:
+        return step * self._accumulator.batches + self._accumulator.batch
 
     def coverage(self, points: Tensor, step: int) -> Tensor:
         """Q of the learned vectors' normalised losses, which lead `points`."""
@@ -69,6 +84,7 @@ class Gmooar(BuiltInMethod):
 
     def _prepare(self, batch: Any, step: int) -> None:
         self.parts.normalisation.prepare(self, batch, step)
+        self.parts.scalariser.prepare(self, batch, step)
         if self._statistics_are_frozen(step):
             for norm in self._norms:
                 norm.eval()
@@ -88,13 +104,14 @@ class Gmooar(BuiltInMethod):
         frozen = self.parts.frozen_statistics
         return bool(frozen and self._norms and step / self.steps >= frozen.start)
 
-    def schedule(self, step: int) -> float:
+    def _slowdown(self, step: int) -> float:
         frozen = self.parts.frozen_statistics
-        return super().schedule(step) * (frozen.rate if frozen and self._statistics_are_frozen(step) else 1)
+        return frozen.rate if frozen and self._statistics_are_frozen(step) else 1
 
     def named_state(self) -> State:
         own: State = {"vector_optimiser": self.learned.optimiser, "generator": self.learned.generator}
         own |= {"normaliser": self.normaliser} | ({} if self.average is None else {"average": self.average})
+        own |= {} if self.usual_lengths is None else {"usual_lengths": self.usual_lengths}
         return super().named_state() | own
 
     @property

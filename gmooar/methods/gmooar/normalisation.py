@@ -1,12 +1,12 @@
 """How losses of any scale are brought to about [0, 1]."""
 
-import copy
 from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 from torch import Tensor, nn
 
 from gmooar.methods.gmooar.probing import probed_singly
+from gmooar.networks.weights import copied
 from gmooar.pareto.normaliser import Normaliser
 from gmooar.spec.base import Spec
 
@@ -107,7 +107,7 @@ class Probed(_Estimated):
     weight: float
     steps_a_probe: int
     range_of_progress: float
-    scouting: Scouting
+    scouting: Scouting | None = None
 
     def normaliser(self, run: "Gmooar") -> Any:
         normaliser = super().normaliser(run)
@@ -116,22 +116,22 @@ class Probed(_Estimated):
         return normaliser
 
     def prepare(self, run: "Gmooar", batch: Any, step: int) -> None:
-        if step == 0:
-            self._scout(run, batch)
+        if step == 0 and self.scouting:
+            self._scout(run, batch, self.scouting)
         if step / run.steps < self.until and step % (self.steps_a_probe * run.problem.objectives) == 0:
             self._measure(run, batch, step)
 
-    def _scout(self, run: "Gmooar", batch: Any) -> None:
+    def _scout(self, run: "Gmooar", batch: Any, scouting: Scouting) -> None:
         """How far apart each objective's values are when a copy of the network follows one objective alone.
 
         A penalty that starts at its best shows no range. Normalised by that, it would hold every solution there.
         """
-        affordable = int(self.scouting.most_of_run * run.steps) // run.problem.objectives
+        affordable = int(scouting.most_of_run * run.steps) // run.problem.objectives
         ends = []
         for corner in run.learned.corners[:, None]:
-            scout = copy.deepcopy(run.network)
+            scout = copied(run.network)
             optimiser = torch.optim.Adam(scout.parameters(), run.learning_rate, fused=True)
-            for _ in range(min(self.scouting.steps, max(affordable, 1))):
+            for _ in range(min(scouting.steps, max(affordable, 1))):
                 optimiser.zero_grad()
                 (run.problem.losses_at(scout, corner, batch) * corner).sum().backward()
                 optimiser.step()
@@ -148,6 +148,6 @@ class Probed(_Estimated):
             normaliser.untrained.copy_(losses[0])
         normaliser.observe(losses, weight=self.weight if step else 1)
         moved = (normaliser.untrained - normaliser.ideal).abs()
-        if step < self.scouting.counts_until * run.steps:
+        if self.scouting and step < self.scouting.counts_until * run.steps:
             moved = torch.maximum(moved, normaliser.scouted_range)
         normaliser.smallest_range.copy_(torch.maximum(self.range_of_progress * moved, run.smallest_range))

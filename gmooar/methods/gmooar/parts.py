@@ -4,11 +4,12 @@ from typing import Annotated
 
 from pydantic import Field
 
+from gmooar.methods.gmooar.levelling import Levelling
 from gmooar.methods.gmooar.lower_level import BestExpert, OnPath, Scalarised
 from gmooar.methods.gmooar.normalisation import Annealed, NoNormalisation, Probed, Running
 from gmooar.methods.gmooar.reseeding import ByCrowding, ByVolume
 from gmooar.methods.gmooar.sampling import AlongCurve, Joint, Learned, PerBatch, PerRow, RoundRobin
-from gmooar.methods.gmooar.scalarisation import CosinePenalised, Tchebycheff, WeightedSum
+from gmooar.methods.gmooar.scalarisation import BalancedSum, CosinePenalised, Tchebycheff, WeightedSum
 from gmooar.methods.gmooar.settling import FrozenStatistics, WeightAverage
 from gmooar.methods.gmooar.vectors import VectorSettings
 from gmooar.spec.base import Spec
@@ -27,10 +28,11 @@ class PerObjective(Spec):
 class Parts(Spec):
     sampler: Annotated[Learned | AlongCurve | Joint | PerRow | PerBatch | RoundRobin, _BY_KIND]
     normalisation: Annotated[NoNormalisation | Running | Annealed | Probed, _BY_KIND]
-    scalariser: Annotated[WeightedSum | Tchebycheff | CosinePenalised, _BY_KIND]
+    scalariser: Annotated[WeightedSum | BalancedSum | Tchebycheff | CosinePenalised, _BY_KIND]
     loss: Annotated[Scalarised | BestExpert | OnPath, _BY_KIND]
     vectors: VectorSettings
     per_objective: PerObjective
     reseeding: Annotated[ByCrowding | ByVolume, _BY_KIND] | None = None
     average: WeightAverage | None = None
     frozen_statistics: FrozenStatistics | None = None
+    levelling: Levelling | None = None

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gmooar.methods.gmooar.method import Gmooar
 
 _LINE_POINTS = 193
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 class Sampler(Spec):
@@ -100,7 +101,7 @@ class RoundRobin(Sampler):
 
     def _turn(self, run: "Gmooar", step: int) -> int | None:
         epoch = run.problem.steps_an_epoch(run.spec.training.batch_size)
-        if step < min(epoch, self.longest_random_start * run.steps):
+        if step < min(epoch or run.steps, self.longest_random_start * run.steps):
             return None
         return step % (len(run.vectors) + run.learned.are_free(step / run.steps))
 
@@ -155,7 +156,10 @@ class PerBatch(Sampler):
 
     kind: Literal["per_batch"]
     random_vectors: int
-    corner_repeats: int
+    corner_repeats: int = 0
+    """How many times each corner is among those picked from."""
+    corner_share: float = 0
+    """Of the batches, those that train a corner in turn."""
     moves: tuple[int, int]
     """The fewest and the most in a run."""
     steps_a_moved_vector: int
@@ -163,6 +167,9 @@ class PerBatch(Sampler):
     moves_over: float
 
     def draw(self, run: "Gmooar", batch: Any, step: int) -> Tensor:
+        # Steps of the golden ratio leave no corner out for long, and fall into no rhythm with the batches.
+        if (turn := run.batches_seen(step) * _GOLDEN_RATIO % 1) < self.corner_share:
+            return run.learned.corners[int(turn / self.corner_share * run.problem.objectives), None]
         corners = [run.learned.corners] * self.corner_repeats
         pool = torch.cat([run.vectors.detach(), run.learned.random(self.random_vectors), *corners])
         return run.learned.picked(pool, 1)

@@ -1,10 +1,12 @@
 """How a vector makes one loss of the objectives, and where that puts its solution."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
+from gmooar.methods.gmooar.probing import probed_singly
 from gmooar.pareto.scalarisers import cosine_penalised, smooth_tchebycheff, weighted_sum
 from gmooar.spec.base import Spec
 from gmooar.spec.results import Rays
@@ -14,6 +16,13 @@ if TYPE_CHECKING:
 
 
 class Scalariser(Spec):
+    def normaliser_buffers(self) -> list[str]:
+        """What it keeps from step to step, one number an objective."""
+        return []
+
+    def prepare(self, run: "Gmooar", batch: Any, step: int) -> None:
+        """Before a step."""
+
     @abstractmethod
     def values(self, run: "Gmooar", points: Tensor, weights: Tensor, progress: float) -> Tensor:
         """One a vector."""
@@ -33,6 +42,47 @@ class WeightedSum(Scalariser):
 
     def rays(self, run: "Gmooar", weights: Tensor) -> Rays:
         return Rays(origin=None, directions=(-weights * run.normaliser.range).tolist())
+
+
+class BalancedSum(Scalariser):
+    """A weighted sum in which equal weights pull equally hard: each objective is divided by its gradient's length.
+
+    Ranges would not do, as a front that has not opened has none. The length is taken at the vector that neglects the
+    objective. Where it is favoured, a penalty's gradient vanishes, and dividing by that would hold all solutions there.
+    """
+
+    kind: Literal["balanced_sum"]
+    until: float
+    steps_a_probe: int
+    """For each objective. Early on they are closer, as the lengths then change fast."""
+    weight: float
+
+    def normaliser_buffers(self) -> list[str]:
+        return ["steepness"]
+
+    def prepare(self, run: "Gmooar", batch: Any, step: int) -> None:
+        every = self.steps_a_probe * run.problem.objectives
+        early = step < every and step.bit_count() <= 1 and (step == 0 or step >= run.problem.objectives)
+        if step / run.steps < self.until and (early or step % every == 0):
+            lengths = torch.stack([self._length(run, batch, corner, step) for corner in run.learned.corners])
+            known = run.normaliser.steepness
+            # A batch may say nothing about an objective, and a penalty may start at its best.
+            lengths = torch.where(lengths > 0, lengths, torch.where(known > 0, known, run.smallest_range))
+            known.lerp_(lengths, 1 if early else self.weight)
+
+    def _length(self, run: "Gmooar", batch: Any, corner: Tensor, step: int) -> Tensor:
+        elsewhere = (1 - corner) / (len(corner) - 1)
+        loss = probed_singly(run, batch, elsewhere[None], step)[0] @ corner
+        found = torch.autograd.grad(loss, run.weights, allow_unused=True)
+        return nn.utils.get_total_norm([gradient for gradient in found if gradient is not None]).nan_to_num(0, 0, 0)
+
+    def values(self, run: "Gmooar", points: Tensor, weights: Tensor, progress: float) -> Tensor:
+        return weighted_sum(points, weights * run.normaliser.range / run.normaliser.steepness)
+
+    def rays(self, run: "Gmooar", weights: Tensor) -> Rays:
+        scale, steepness = run.normaliser.range, run.normaliser.steepness
+        pulls = weights * torch.where(steepness > 0, scale / steepness, 1)
+        return Rays(origin=None, directions=(-pulls / pulls.sum(dim=1, keepdim=True) * scale).tolist())
 
 
 class Tchebycheff(Scalariser):

@@ -1,28 +1,38 @@
-"""A caller's batches: where their tensors are, and which of them the network takes."""
+"""A caller's batches and outputs: where their tensors are."""
 
-import inspect
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+import copy
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.distributions import Distribution
+from torch.nn.utils.rnn import PackedSequence
 
-from gmooar.errors import InputError
 
-
-class Call(NamedTuple):
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
+def _is_record(value: Any) -> bool:
+    return dataclasses.is_dataclass(value) and not isinstance(value, type)
 
 
 def mapped(change: Callable[[Any], Any], value: Any) -> Any:
-    """`value` with each tensor changed, and anything else that can move between devices, such as a graph."""
+    """`value` with each tensor changed, and anything else that can move between devices, such as a graph.
+
+    Containers are new, and keep their class and their attributes.
+    """
     if isinstance(value, Mapping):
-        return {key: mapped(change, item) for key, item in value.items()}
-    if isinstance(value, tuple | list):
+        changed = copy.copy(value) if isinstance(value, MutableMapping) else {}
+        for key, item in list(value.items()):
+            changed[key] = mapped(change, item)
+        return changed
+    if isinstance(value, tuple | list) and not isinstance(value, PackedSequence):
         items = [mapped(change, item) for item in value]
         return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+    if _is_record(value):
+        record = copy.copy(value)
+        for field in dataclasses.fields(value):
+            object.__setattr__(record, field.name, mapped(change, getattr(value, field.name)))
+        return record
     return change(value) if hasattr(value, "to") else value
 
 
@@ -30,52 +40,22 @@ def moved(value: Any, device: torch.device) -> Any:
     return mapped(lambda item: item.to(device), value)
 
 
+def _parts(value: Any) -> list[tuple[Any, Any]]:
+    if isinstance(value, Mapping):
+        return list(value.items())
+    if isinstance(value, tuple | list):
+        return list(zip(getattr(value, "_fields", range(len(value))), value, strict=True))
+    if _is_record(value):
+        return [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
+    return list(vars(value).items()) if isinstance(value, Distribution) else []
+
+
 def named_tensors(value: Any, name: str = "") -> Iterator[tuple[str, Tensor]]:
     if isinstance(value, Tensor):
         yield name or "output", value
-    elif isinstance(value, Mapping | tuple | list):
-        keys = value if isinstance(value, Mapping) else getattr(value, "_fields", range(len(value)))
-        for key, item in zip(keys, value.values() if isinstance(value, Mapping) else value, strict=True):
-            yield from named_tensors(
-                item, f"{name}.{key}" if name else f"output {key}" if isinstance(key, int) else key
-            )
+    for key, item in _parts(value):
+        yield from named_tensors(item, f"{name}.{key}" if name else f"output {key}" if isinstance(key, int) else key)
 
 
 def rows_in(batch: Any) -> int:
     return next((len(tensor) for _, tensor in named_tensors(batch) if tensor.ndim), 1)
-
-
-def as_call(inputs: Any) -> Call:
-    if isinstance(inputs, Mapping):
-        return Call((), dict(inputs))
-    return Call(inputs if isinstance(inputs, tuple) else (inputs,), {})
-
-
-def default_inputs(network: nn.Module, batch: Any) -> Any:
-    """A sequence's first item. Of a dict, the entries that `forward` names, or else the first."""
-    if isinstance(batch, Mapping):
-        wanted = inspect.signature(network.forward).parameters
-        return {key: value for key, value in batch.items() if key in wanted} or (next(iter(batch.values())),)
-    return (batch[0] if isinstance(batch, tuple | list) else batch,)
-
-
-def from_rows(rows: list[Mapping[str, Any]], network: nn.Module, example: Call) -> Call:
-    """JSON rows, by the names of `forward`'s arguments, as tensors of the types in `example`."""
-    names = inspect.signature(network.forward).parameters
-    tensors = {}
-    for name, like in (dict(zip(names, example.args, strict=False)) | example.kwargs).items():
-        try:
-            tensors[name] = torch.tensor([row[name] for row in rows], dtype=like.dtype)
-            if tensors[name].ndim != like.ndim or not tensors[name].isfinite().all():
-                raise ValueError
-        except (KeyError, TypeError, ValueError, RuntimeError, AttributeError, OverflowError):
-            shape = list(getattr(like, "shape", [0])[1:])
-            raise InputError("inputs", f"each row needs {name!r}: finite numbers, in a shape such as {shape}") from None
-    return Call((), tensors)
-
-
-def from_arrays(inputs: Any) -> Any:
-    if isinstance(inputs, np.ndarray | list):
-        tensor = torch.as_tensor(inputs)
-        return tensor.to(torch.get_default_dtype()) if tensor.is_floating_point() else tensor
-    return inputs

@@ -12,15 +12,21 @@ from gmooar.networks.mlp import Mlp, MlpShape
 from gmooar.pareto.latin_hypercube import spread_logits
 from gmooar.problems.base import Scores
 from gmooar.problems.own.base import OwnProblem
+from gmooar.problems.own.constraints import Constraints
 from gmooar.spec.results import Prediction, Split
 
 if TYPE_CHECKING:
     from gmooar.conditioners.base import Conditioner
 
+_SURVEYED = 64
+_EDGE = 3e-7
+
 
 class FunctionSettings(MlpShape):
     largest_logit: float
     inward_slope: float
+    penalty: float = 0
+    """On a design's distance outside the constraints, in each objective's spreads."""
 
 
 class _Squash(torch.autograd.Function):
@@ -50,6 +56,8 @@ class FunctionProblem(OwnProblem):
         function: Takes float32 of shape (rows, variables) and gives (rows, objectives), by torch's operations.
         lower: Each variable's least value, as `upper` is its greatest.
         objectives: Their names. They are minimised, except those also in `maximize`.
+        constraints: Takes what `function` takes and gives (rows, constraints). A design is feasible where every
+            column is at most 0, and the model gives no other.
         title: For the dashboard.
     """
 
@@ -64,6 +72,7 @@ class FunctionProblem(OwnProblem):
         objectives: Sequence[str],
         *,
         maximize: Collection[str] = (),
+        constraints: Callable[[Tensor], Tensor] | None = None,
         title: str | None = None,
     ) -> None:
         if len(lower) != len(upper) or not len(lower):
@@ -77,27 +86,35 @@ class FunctionProblem(OwnProblem):
         if unknown := maximised - set(objectives):
             raise InputError("maximize", f"there is no objective {unknown.pop()!r}")
         self._set_signature(
-            [{"name": name, "maximize": name in maximised} for name in objectives], title, bounds=bounds
+            [{"name": name, "maximize": name in maximised} for name in objectives],
+            title,
+            bounds=bounds,
+            constrained=constraints is not None,
         )
         self._function, self._bounds = function, torch.tensor(bounds).T
+        self._constraints = None if constraints is None else Constraints(constraints, self._bounds, _EDGE)
         self._spreads = self._surveyed()
 
     def suits(self, gpu: torch.device) -> bool:
         return False  # it is tiny, and the function's own constants are on the CPU
 
     def _surveyed(self) -> list[float]:
-        """Each objective's spread over the box. Raises InputError if the function is unfit."""
+        """Each objective's spread over the box, or its feasible part. Raises InputError if the function is unfit."""
         lower, upper = self._bounds.float()
-        variables = lower.lerp(upper, spread_logits(64, len(lower), seed=0).sigmoid()).requires_grad_()
-        values = self._function(variables)
-        if not isinstance(values, Tensor) or values.shape != (64, self.objectives):
+        shares = spread_logits(_SURVEYED, len(lower), seed=0).sigmoid()
+        if self._constraints is not None:
+            shares = self._constraints.anchors[torch.arange(_SURVEYED) % len(self._constraints.anchors)]
+        values = self._function(variables := lower.lerp(upper, shares).requires_grad_())
+        if not isinstance(values, Tensor) or values.shape != (_SURVEYED, self.objectives):
             given = list(values.shape) if isinstance(values, Tensor) else f"a {type(values).__name__}"
-            raise InputError("function", f"for 64 rows it must give a tensor of [64, {self.objectives}], not {given}")
+            wanted = f"a tensor of [{_SURVEYED}, {self.objectives}]"
+            raise InputError("function", f"for {_SURVEYED} rows it must give {wanted}, not {given}")
         for name, column in zip(self.description.objective_names, values.unbind(1), strict=True):
             if not column.isfinite().all():
                 raise InputError(("objectives", name), "it is not finite everywhere within the bounds")
             if not (column.requires_grad and torch.autograd.grad(column.sum(), variables, retain_graph=True)[0].any()):
                 raise InputError(("objectives", name), "it has no gradient: compute it by torch's operations")
+        self._worst = self._minimised(values.detach()).amax(dim=0)
         first, third = values.detach().float().quantile(torch.tensor([0.25, 0.75]), dim=0)
         return torch.where(third > first, third - first, values.detach().float().std(dim=0)).clamp(min=1e-20).tolist()
 
@@ -110,16 +127,26 @@ class FunctionProblem(OwnProblem):
     def batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[None]:
         return itertools.repeat(None)
 
-    def _candidates(self, network: "Conditioner", vectors: Tensor) -> tuple[Tensor, Tensor]:
+    def _candidates(self, network: "Conditioner", vectors: Tensor, feasible: bool = False) -> tuple[Tensor, Tensor]:
         """Each expert's variables and losses at each vector: shapes (vectors, experts, ...)."""
         logits = network(vectors.new_ones(getattr(network, "rows_a_vector", 1), 1), vectors)
-        lower, upper = self._bounds.to(logits)
-        variables = lower.lerp(upper, _Squash.apply(logits, self.settings))
-        losses = self._minimised(self._function(variables.flatten(0, 1)).to(vectors.dtype))
-        return variables, losses.unflatten(0, variables.shape[:2])
+        shares, outside = _Squash.apply(logits, self.settings).flatten(0, 1), None
+        if self._constraints is not None and feasible:
+            shares = self._constraints.repaired(shares)
+        elif self._constraints is not None:
+            shares, outside = self._constraints.drawn_in(shares)
+        variables = torch.lerp(*self._bounds.to(logits), shares)
+        losses = self._minimised(self._function(variables).to(vectors.dtype))
+        if outside is not None:  # an objective need not be defined there
+            spreads = losses.new_tensor(self._spreads)
+            losses = (
+                torch.where(losses.isfinite(), losses, self._worst.to(losses))
+                + self.settings.penalty * outside[:, None] * spreads
+            )
+        return variables.unflatten(0, logits.shape[:2]), losses.unflatten(0, logits.shape[:2])
 
-    def _solutions(self, network: Any, vectors: Tensor) -> tuple[Tensor, Tensor]:
-        variables, losses = self._candidates(network, vectors)
+    def _solutions(self, network: Any, vectors: Tensor, feasible: bool = False) -> tuple[Tensor, Tensor]:
+        variables, losses = self._candidates(network, vectors, feasible)
         best = network.best(vectors, losses) if losses.shape[1] > 1 else (slice(None), 0)
         return variables[best], losses[best]
 
@@ -131,10 +158,10 @@ class FunctionProblem(OwnProblem):
 
     @torch.no_grad()
     def scores_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
-        return self._scores(self._minimised(self.losses_at(network, vectors, None)).double(), {})
+        return self._scores(self._minimised(self._solutions(network, vectors, feasible=True)[1]).double(), {})
 
     @torch.no_grad()
     def predict_at(self, network: "Conditioner", vector: Tensor, inputs: Any) -> list[Prediction]:
         if inputs is not None and len(inputs):
             raise InputError("inputs", "this problem has none: leave them out to get its decision vector")
-        return [{"x": {"value": self._solutions(network, vector[None])[0][0].tolist()}}]
+        return [{"x": {"value": self._solutions(network, vector[None], feasible=True)[0][0].tolist()}}]

@@ -1,12 +1,12 @@
 """One objective of a caller's network."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from torch import Tensor
 
-Loss = Callable[[Any, Any], Tensor]
+Loss = Callable[..., Tensor]
 
 
 @dataclass(frozen=True)
@@ -15,11 +15,17 @@ class Objective:
 
     Args:
         loss: `loss(output, batch)` gives one differentiable number: the mean over the batch, at any scale.
+            `loss(output, batch, network)` also gets the network at the present preference, to call or to read weights
+            from. If the loss is an `nn.Module` or a method of one, a copy of its parameters trains too.
         maximize: Whether higher is better.
         metrics: Functions like `loss` that need no gradient, for people to read and for `select`.
+        train: With `validation`, and `test` if there is one: loaders of its own, in place of the problem's.
     """
 
     loss: Loss
     _: KW_ONLY
     maximize: bool = False
-    metrics: Mapping[str, Callable[[Any, Any], Tensor | float]] = field(default_factory=dict)
+    metrics: Mapping[str, Callable[..., Tensor | float]] = field(default_factory=dict)
+    train: Iterable[Any] | None = None
+    validation: Iterable[Any] | None = None
+    test: Iterable[Any] | None = None

@@ -1,0 +1,132 @@
+"""A caller's loader, read so that a seed fixes its order and whatever it draws at random."""
+
+import functools
+import itertools
+import random
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from gmooar.errors import InputError
+from gmooar.machine.devices import CPU
+from gmooar.problems.own.batches import moved, rows_in
+from gmooar.spec import limits
+
+_COUNTED_AT_ONCE = 200
+_END = object()
+
+
+class Size(NamedTuple):
+    batches: int
+    rows: int
+
+
+class _Source(NamedTuple):
+    """Of random numbers."""
+
+    get: Callable[[], Any]
+    set: Callable[[Any], Any]
+    seeded: Callable[[int], Any]
+
+
+def _of_torch(generator: torch.Generator, offset: int = 0) -> _Source:
+    def seeded(seed: int) -> torch.Tensor:
+        return torch.Generator(generator.device).manual_seed((seed + offset) % 2**64).get_state()
+
+    return _Source(generator.get_state, generator.set_state, seeded)
+
+
+_GLOBAL = [
+    _of_torch(torch.default_generator),
+    _Source(np.random.get_state, np.random.set_state, lambda seed: np.random.RandomState(seed % 2**32).get_state()),
+    _Source(random.getstate, random.setstate, lambda seed: random.Random(seed).getstate()),
+]
+
+
+class Loader:
+    def __init__(self, batches: Iterable[Any], loc: tuple[str, ...]) -> None:
+        """`loc` ends in the split. Only training's may be endless, so a long stream of it is not read through yet."""
+        if isinstance(batches, Iterator):
+            raise InputError(loc, "an iterator can be read only once: pass a DataLoader or a list of batches")
+        self._batches, self._loc, self._counted = batches, loc, False
+        self.size = self._stated_size() or self._size_within(_COUNTED_AT_ONCE)
+        """None while its end has not been seen."""
+        if loc[-1] != "train" and not self.counted():
+            raise InputError(loc, f"it has no length, and does not end within {limits.UNSIZED_BATCHES:,} batches")
+        if self.size and not self.size.batches:
+            raise InputError(loc, "it has no batch")
+
+    def _length(self) -> int | None:
+        with suppress(TypeError):  # as a DataLoader over a stream says that it has none
+            return len(self._batches) if isinstance(self._batches, Sized) else None
+        return None
+
+    def _stated_size(self) -> Size | None:
+        dataset, sampler = (getattr(self._batches, name, None) for name in ("dataset", "sampler"))
+        if isinstance(dataset, Sized) and isinstance(sampler, Sized) and (length := self._length()) is not None:
+            return Size(length, len(sampler))
+        return self._size_within(len(self._batches)) if isinstance(self._batches, list | tuple) else None
+
+    def _size_within(self, most: int) -> Size | None:
+        sizes = [rows_in(batch) for batch in itertools.islice(self.read(), most + 1)]
+        return Size(len(sizes), sum(sizes)) if len(sizes) <= most else None
+
+    def counted(self) -> Size | None:
+        """None if it seems endless. A stream's stated length is only an estimate."""
+        if self.size is None and not self._counted:
+            self.size = self._size_within(max(limits.UNSIZED_BATCHES, 2 * (self._length() or 0)))
+            self._counted = True
+        return self.size
+
+    @functools.cached_property
+    def example(self) -> Any:
+        return moved(next(self.read()), CPU)
+
+    def _sources(self) -> list[_Source]:
+        holders = [self._batches, getattr(self._batches, "sampler", None)]
+        holders += [getattr(getattr(self._batches, "batch_sampler", None), "sampler", None)]
+        own = dict.fromkeys(getattr(holder, "generator", None) for holder in holders)
+        return _GLOBAL + [_of_torch(g, g.initial_seed()) for g in own if isinstance(g, torch.Generator)]
+
+    def read(self, seed: int = 0) -> Iterator[Any]:
+        """One pass. It has random numbers of its own, so that no step changes them and a pass can be replayed."""
+        if isinstance(self._batches, list | tuple):
+            yield from self._batches
+            return
+        sources, remaining = self._sources(), None
+        states = [source.seeded(seed) for source in sources]
+        while True:
+            outside = _exchanged(sources, states)
+            try:
+                remaining = iter(self._batches) if remaining is None else remaining
+                batch = next(remaining, _END)
+            finally:
+                states = _exchanged(sources, outside)
+            if batch is _END:
+                return
+            yield batch
+
+    def repeated(self, seed: int, start: int) -> Iterator[Any]:
+        """Pass after pass, from batch `start`. Those before it in its pass are read again, and dropped."""
+        if getattr(self._batches, "persistent_workers", False):
+            next(self.read())  # starting them takes a random number, which only their first pass would lack
+        first, done = divmod(start, self.size.batches) if self.size else (0, start)
+        return itertools.islice(self._passes(seed, first), done, None)
+
+    def _passes(self, seed: int, first: int) -> Iterator[Any]:
+        for epoch in itertools.count(first):
+            batch = _END
+            for batch in self.read(seed * 100_003 + epoch):
+                yield batch
+            if batch is _END:
+                raise InputError(self._loc, f"it has no batch in epoch {epoch + 1}")
+
+
+def _exchanged(sources: list[_Source], states: list[Any]) -> list[Any]:
+    before = [source.get() for source in sources]
+    for source, state in zip(sources, states, strict=True):
+        source.set(state)
+    return before
