@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from gmooar.conditioners.base import ConditionerConfig, NewNetwork
-from gmooar.conditioners.hooked import Hooked, along
+from gmooar.conditioners.hooked import Hooked, along, changed
 from gmooar.errors import InputError
 from gmooar.networks.layers import Layer, foldable, output_axis, tied_layers
 from gmooar.networks.weights import owner_of
@@ -115,4 +115,4 @@ class _Fixed:
 
     def __call__(self, _layer: nn.Module, _inputs: object, output: Tensor) -> Tensor:
         scale, shift = (along(term.to(output), self.axis, output.ndim)[0] for term in (self.scale, self.shift))
-        return output * scale + shift
+        return changed(output, scale, shift)

@@ -35,11 +35,11 @@ class _Hook:
         current = _current.get()
         scale, shift = current.owner.terms(self.index, current.conditions, inputs, output)
         if current.rows is None:
-            return _changed(output, None if scale is None else scale[0], shift[0])
-        return _changed(output.unflatten(0, (-1, current.rows)), scale, shift).flatten(0, 1)
+            return changed(output, None if scale is None else scale[0], shift[0])
+        return changed(output.unflatten(0, (-1, current.rows)), scale, shift).flatten(0, 1)
 
 
-def _changed(output: Tensor, scale: Tensor | None, shift: Tensor) -> Tensor:
+def changed(output: Tensor, scale: Tensor | None, shift: Tensor) -> Tensor:
     shift = shift.to(output.dtype)
     return output + shift if scale is None else torch.addcmul(shift, output, scale.to(output.dtype))
 

@@ -92,7 +92,7 @@ def what_saving_loses(problem: Problem, family: Conditioner, network: nn.Module)
     if has_adapters(network) and _changes_what_is_frozen(network, family):
         return (
             "The preference changes base weights, which `state_dict` holds and PEFT's `save_pretrained` does not. "
-            f"Call `merge_and_unload` first. Otherwise: {_LOW_RANK}"
+            'Call `merge_and_unload` first, or fit with `conditioning="low-rank"`, which changes the adapters alone.'
         )
     return None
 

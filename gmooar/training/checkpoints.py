@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 import safetensors.torch
@@ -152,3 +153,14 @@ class Checkpoint(NamedTuple):
             tensors |= prefixed("method", format_1.method_state(under("method", tensors)))
             return cls(Record(position=Position(**record)), tensors)
         return cls(Record.model_validate(record), tensors)
+
+
+@contextmanager
+def of_this_network(saved: Checkpoint | None) -> Iterator[None]:
+    """Inside, a layer that is missing or has another shape means that the problem's code has changed."""
+    try:
+        yield
+    except (RuntimeError, AttributeError) as error:
+        if saved is None or not any(sign in str(error) for sign in ("state_dict", "has no attribute")):
+            raise
+        raise BrokenCheckpointError("checkpoint", f"it is of another network ({str(error)[:300]})") from error

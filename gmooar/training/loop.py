@@ -87,7 +87,8 @@ class Trainer:
         self._reference = torch.tensor(
             self.spec.reference_point or [-math.inf] * self.problem.objectives, device=self.device
         )
-        self.method = new_method(self.problem, self.spec.resolved(self.recipe), self.steps, self._reference)
+        with checkpoints.of_this_network(saved):
+            self.method = new_method(self.problem, self.spec.resolved(self.recipe), self.steps, self._reference)
         adopt(self.method, own or OwnParts())
         accelerate(self.method.network.plain, training, self.device)
         region = spec.method.region_of_interest
@@ -167,10 +168,8 @@ class Trainer:
         if changed := [reference.weight for reference in frozen.values() if not self._frozen.has(reference)]:
             raise BrokenCheckpointError("checkpoint", f"the frozen weight {changed[0]!r} is not what it was")
         tensors = saved.tensors | {name: self._frozen.tensor(reference) for name, reference in frozen.items()}
-        try:
+        with checkpoints.of_this_network(saved):
             checkpoints.restore(self.method.named_state(), checkpoints.under("method", tensors))
-        except RuntimeError as error:
-            raise BrokenCheckpointError("checkpoint", f"it is of another network ({str(error)[:300]})") from error
         self._best_weights, self._best_vectors = checkpoints.under("best", tensors), tensors["best vectors"]
         torch.set_rng_state(tensors["random"])
         if (random := tensors.get(f"random on {self.device.type}")) is not None:

@@ -15,7 +15,9 @@ from gmooar_backend.store.runs import next_ids
 from gmooar_backend.store.tables import RunRow, SnapshotRow, new_id
 
 
-def publish(database: Database, files: Files, parts: Mapping[str, bytes], name: str | None, live: Lease | None) -> str:
+def publish(
+    database: Database, files: Files, parts: Mapping[str, bytes], name: str | None, live: Lease | None = None
+) -> str:
     """With `live`, it ends the run that has shown its training."""
     with importing_torch:
         from gmooar.model import Model

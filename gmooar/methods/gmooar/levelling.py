@@ -13,6 +13,8 @@ class Levelling(Spec):
     """
 
     weight: float
+    most_boost: float
+    """Over the steepest vector's. A penalty that has been met has no gradient left, and must not push on."""
     longest: float
     """Of a levelled gradient, for a corner that had come to rest and is then disturbed."""
 
@@ -28,5 +30,6 @@ class Levelling(Spec):
         shares = torch.cat([vector - least, len(vector) * least]) * (length > 0)
         log_length = length.clamp(min=1e-30).log()
         usual.lerp_(torch.stack([log_length, torch.ones_like(length)])[:, None], self.weight * shares)
-        expected = (shares @ (usual[0] / usual[1].clamp(min=1e-30))).exp()
+        logs = torch.where(usual[1] > 0, usual[0] / usual[1], log_length)
+        expected = torch.maximum((shares @ logs).exp(), logs.amax().exp() / self.most_boost)
         torch._foreach_div_(gradients, torch.maximum(expected, length / self.longest))

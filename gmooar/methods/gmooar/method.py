@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from gmooar.conditioners.base import Conditioner
+from gmooar.machine.devices import steady
 from gmooar.methods.base import BuiltInMethod, State
 from gmooar.methods.gmooar.coverage import coverage_loss
 from gmooar.methods.gmooar.parts import Parts
@@ -52,7 +53,8 @@ class Gmooar(BuiltInMethod):
         # The upper level, with a pass of its own: the vectors step down Q, which measures coverage (Eqs. 6 and 7).
         if moving and not parts.sampler.shares_pass:
             if first:
-                self.learned.move(parts.sampler.coverage_gradient(self, batch, step), rate)
+                with steady(self.network):  # through the backward pass too, which may run layers again
+                    self.learned.move(parts.sampler.coverage_gradient(self, batch, step), rate)
             if parts.sampler.one_level_a_batch:
                 return self.vectors.detach().sum()
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import torch
 from torch import Tensor, nn
 
-from gmooar.methods.gmooar.probing import probed_singly
+from gmooar.machine.devices import seeded, steady
 from gmooar.pareto.scalarisers import cosine_penalised, smooth_tchebycheff, weighted_sum
 from gmooar.spec.base import Spec
 from gmooar.spec.results import Rays
@@ -52,6 +52,8 @@ class BalancedSum(Scalariser):
     """
 
     kind: Literal["balanced_sum"]
+    only_rises_until: float
+    """A penalty can hold all solutions at its best before the other objectives have learned to resist it."""
     until: float
     steps_a_probe: int
     """For each objective. Early on they are closer, as the lengths then change fast."""
@@ -68,12 +70,13 @@ class BalancedSum(Scalariser):
             known = run.normaliser.steepness
             # A batch may say nothing about an objective, and a penalty may start at its best.
             lengths = torch.where(lengths > 0, lengths, torch.where(known > 0, known, run.smallest_range))
-            known.lerp_(lengths, 1 if early else self.weight)
+            rising = step / run.steps < self.only_rises_until
+            known.copy_(torch.maximum(known, lengths) if rising else known.lerp(lengths, self.weight))
 
     def _length(self, run: "Gmooar", batch: Any, corner: Tensor, step: int) -> Tensor:
         elsewhere = (1 - corner) / (len(corner) - 1)
-        loss = probed_singly(run, batch, elsewhere[None], step)[0] @ corner
-        found = torch.autograd.grad(loss, run.weights, allow_unused=True)
+        with seeded(step, run.device), steady(run.network):
+            found = torch.autograd.grad(run.losses(batch, elsewhere[None])[0] @ corner, run.weights, allow_unused=True)
         return nn.utils.get_total_norm([gradient for gradient in found if gradient is not None]).nan_to_num(0, 0, 0)
 
     def values(self, run: "Gmooar", points: Tensor, weights: Tensor, progress: float) -> Tensor:

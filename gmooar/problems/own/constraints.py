@@ -12,6 +12,12 @@ _SURVEYED = 1_024
 _MARGIN = 2e-6  # of the box, so that a design stays feasible when it is checked in another precision
 _STEPS = 24
 _DAMPING = 1e-6
+_LEFT_OUTSIDE = 10  # where a boundary bends, a step falls short, and the objectives there are better than any true ones
+
+
+def _capped(distances: Tensor) -> Tensor:
+    """The box is no wider. The gradient stays, or a design where a constraint is nearly flat would never leave."""
+    return distances.detach().clamp(-1, 1) + (distances - distances.detach()).nan_to_num(0)
 
 
 class Constraints:
@@ -54,11 +60,11 @@ class Constraints:
             (slopes,) = torch.autograd.grad(own.sum(), copies)
         return slopes.nan_to_num(0, 0, 0).unflatten(0, (-1, self._count))
 
-    def _distances(self, shares: Tensor) -> tuple[Tensor, Tensor]:
-        """How far past each boundary the designs lie, to first order, and the boundaries' normals."""
+    def _distances(self, shares: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """How far past each boundary the designs lie, to first order; the boundaries' normals; and their steepness."""
         slopes = self._slopes(shares)
         lengths = slopes.norm(dim=2).clamp(min=1e-20)
-        return (self._values(shares) / lengths).clamp(-1, 1), slopes / lengths[..., None]
+        return _capped(self._values(shares) / lengths), slopes / lengths[..., None], lengths
 
     def _stepped(self, shares: Tensor, distances: Tensor, normals: Tensor, active: Tensor) -> Tensor:
         """The shortest step that closes the active distances, with no help from a variable that is at its bound."""
@@ -75,19 +81,21 @@ class Constraints:
         return moved.clamp(self._edge, 1 - self._edge)
 
     def drawn_in(self, shares: Tensor) -> tuple[Tensor, Tensor]:
-        """For training: the designs after one step to feasibility, and how far outside they were.
+        """For training: the designs after one step to feasibility, and how far outside they were, and still are.
 
         Through the step, an objective's gradient runs along the boundary, whatever its scale.
         """
-        distances, normals = self._distances(shares)
-        return self._stepped(shares, distances, normals, distances > 0), distances.relu().sum(dim=1)
+        distances, normals, lengths = self._distances(shares)
+        stepped = self._stepped(shares, distances, normals, distances > 0)
+        left = _capped(self._values(stepped) / lengths)
+        return stepped, (distances.relu() + _LEFT_OUTSIDE * left.relu()).sum(dim=1)
 
     @torch.no_grad()
     def _projected(self, shares: Tensor) -> tuple[Tensor, Tensor]:
         """By Newton's steps, and whether each arrived."""
         active = torch.zeros(len(shares), self._count, dtype=torch.bool, device=shares.device)
         for step in range(_STEPS):
-            distances, normals = self._distances(shares)
+            distances, normals, _ = self._distances(shares)
             near = (distances > 0) | ((distances > -_MARGIN / 2) & normals.any(dim=2))
             if not near.any():
                 break

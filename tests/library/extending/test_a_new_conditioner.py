@@ -1,17 +1,18 @@
 """A conditioner that the library has never seen takes one class and one line."""
 
 import copy
+from functools import partial
 
 import numpy as np
 import onnxruntime
 import pytest
 import torch
 from torch import nn
-from torch.func import functional_call
 
 import gmooar
 from gmooar.conditioners.base import Conditioner, ConditionerConfig
 from gmooar.conditioners.catalog import CONDITIONERS
+from gmooar.networks.weights import swapped
 from tests.support import tables
 from tests.support.cases import Case, outcome
 from tests.support.rules import with_rule
@@ -37,11 +38,8 @@ class Biases(Conditioner):
         pairs = zip(self.names, self.offsets, strict=True)
         return {name: self.plain.get_parameter(name) + self.gain * vector @ offsets for name, offsets in pairs}
 
-    def at(self, vector, /, *args, **kwargs):
-        return functional_call(self.plain, self.biases(vector), args, kwargs)
-
-    def forward(self, inputs, vectors):
-        return torch.stack([self.at(vector, inputs) for vector in vectors])
+    def solution(self, vector):
+        return partial(swapped, self.plain, self.biases(vector))
 
     def frozen(self, vector):
         plain = copy.deepcopy(self.plain)

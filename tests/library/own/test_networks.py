@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import math
 import sys
 
 import pytest
@@ -14,6 +15,7 @@ from torch.utils.data import DataLoader, StackDataset, TensorDataset
 
 import gmooar
 from examples.autoencoder import OBJECTIVES, Autoencoder
+from gmooar.errors import NotInStateDictWarning
 from gmooar.spec.catalog import METHODS
 from gmooar.spec.own import OwnSpec
 from gmooar.spec.run import RunSpec
@@ -62,26 +64,28 @@ def problem_of(name="mlp", objectives=OPPOSED, model=None, **options):
     )
 
 
-def trainer_of(problem):
-    return Trainer(RunSpec(problem=OwnSpec(outline=problem.signature)), problem=problem)
+def trainer_of(problem, **spec):
+    return Trainer(RunSpec(problem=OwnSpec(outline=problem.signature), **spec), problem=problem)
 
 
-def untrained(problem):
-    return trainer_of(problem).method.network
+def untrained(problem, conditioning="film"):
+    return trainer_of(problem, conditioning=conditioning).method.network
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("conditioning", ["low-rank", "film"])
 @pytest.mark.parametrize("name", NETWORKS)
-def test_an_unedited_network_starts_as_itself_follows_the_preference_and_freezes(name, tmp_path):
+def test_an_unedited_network_starts_as_itself_follows_the_preference_and_freezes(name, conditioning, tmp_path):
     make, inputs = NETWORKS[name]
     original = make().eval()
     before = copy.deepcopy(original.state_dict())
     problem = problem_of(name, model=lambda: original)
-    film = untrained(problem).eval()
+    family = untrained(problem, conditioning).eval()
     with torch.no_grad():
-        torch.testing.assert_close(film.at(torch.tensor([0.9, 0.1]), inputs), original(inputs))
+        torch.testing.assert_close(family.at(torch.tensor([0.9, 0.1]), inputs), original(inputs))
 
-    model = gmooar.fit(problem, solutions=3, steps=60, learning_rate=0.01 if name != "resnet" else None)
+    rate = 0.01 if name != "resnet" else None
+    model = gmooar.fit(problem, solutions=3, steps=60, learning_rate=rate, conditioning=conditioning)
     first, second = (model.evaluate(preference).objectives for preference in ([1, 0], [0, 1]))
     assert first[0] < 0.8 * second[0] and second[1] < 0.8 * first[1]
     torch.testing.assert_close(original.state_dict(), before, rtol=0, atol=0)
@@ -96,13 +100,14 @@ def test_an_unedited_network_starts_as_itself_follows_the_preference_and_freezes
         gmooar.load(tmp_path)
 
 
-def test_frozen_parameters_and_their_statistics_stay():
+@pytest.mark.parametrize("conditioning", ["low-rank", "film"])
+def test_frozen_parameters_and_their_statistics_stay(conditioning):
     trunk = nn.Sequential(nn.Linear(5, 8), nn.BatchNorm1d(8)).requires_grad_(False)
-    model = gmooar.fit(
-        problem_of(model=lambda: nn.Sequential(trunk, nn.ReLU(), nn.Linear(8, 2))), solutions=3, steps=20
-    )
-    torch.testing.assert_close(model._family.network.plain[0].state_dict(), trunk.state_dict(), rtol=0, atol=0)
-    assert [layer.name for layer in model._family.network.layers] == ["0.1", "2"]
+    problem = problem_of(model=lambda: nn.Sequential(trunk, nn.ReLU(), nn.Linear(8, 2)))
+    family = gmooar.fit(problem, solutions=3, steps=20, conditioning=conditioning)._family
+    torch.testing.assert_close(family.network.plain[0].state_dict(), trunk.state_dict(), rtol=0, atol=0)
+    steered = family.recipe.conditioner.get("weights") or [layer.name for layer in family.network.layers]
+    assert steered == {"film": ["0.1", "2"], "low-rank": ["0.0.weight", "2.weight", "2.bias"]}[conditioning]
 
 
 @pytest.mark.parametrize("depth", [2, 4, 40])
@@ -133,7 +138,9 @@ def test_named_layers():
     model = gmooar.fit(problem_of(layers=["1"]), solutions=3, steps=20)
     inputs = NETWORKS["mlp"][1]
     assert [layer.name for layer in model._family.network.layers] == ["1"]
-    torch.testing.assert_close(model.freeze([1, 0])(inputs), model.predict(inputs, preference=[1, 0]))
+    with pytest.warns(NotInStateDictWarning, match="hook on '1'.*`state_dict` does not hold.*low-rank"):
+        frozen = model.freeze([1, 0])
+    torch.testing.assert_close(frozen(inputs), model.predict(inputs, preference=[1, 0]))
     with pytest.raises(gmooar.InputError, match="layers: the network has no 'trunk'"):
         gmooar.fit(problem_of(layers=["trunk"]))
 
@@ -178,11 +185,10 @@ def test_an_unfit_loss_is_named_before_training(loss, cause):
 
 
 def test_ctrl_c_keeps_the_best_state_so_far():
-    scouting = trainer_of(problem_of()).recipe.method["normalisation"]["scouting"]["steps"]
-    calls = itertools.count(-len(OPPOSED) * scouting)  # scouting calls the losses before training does
+    calls = itertools.count()
 
     def interrupting(out, batch):
-        if out.requires_grad and next(calls) == 110:
+        if out.requires_grad and next(calls) == 140:  # some are probes, and no steps
             raise KeyboardInterrupt
         return OPPOSED["second"](out, batch)
 
@@ -221,11 +227,22 @@ def test_json_rows():
             model.predict(rows, preference=[1, 1])
 
 
-def test_a_metric_skips_the_batches_where_it_is_undefined(tmp_path):
+def test_a_metric_skips_the_batches_where_it_is_undefined_and_meets_no_limit_if_that_is_all(tmp_path):
     metrics = {"some": lambda out, _: 3 if len(out) == 24 else torch.nan, "none": lambda *_: torch.nan}
+    metrics["above"] = lambda out, _: margin if (margin := (out[:, 0] - out[:, 1]).mean()) > 0 else torch.nan
     problem = problem_of(objectives=OPPOSED | {"first": gmooar.Objective(OPPOSED["first"], metrics=metrics)})
-    gmooar.fit(problem, solutions=2, steps=4).save(tmp_path)
-    assert gmooar.load(tmp_path, problem).front().points[0].metrics == {"first.some": 3, "first.none": 0}
+    gmooar.fit(problem, solutions=4, steps=60).save(tmp_path)
+    assert "NaN" not in (tmp_path / "model.json").read_text()
+    model = gmooar.load(tmp_path, problem)
+    found = model.evaluate([0, 1]).metrics
+    assert found == pytest.approx({"first.some": 3, "first.none": math.nan, "first.above": math.nan}, nan_ok=True)
+    for limit in ("at_most", "at_least"):
+        selection = model.select(minimize="first", **{limit: {"first.none": 0}})
+        assert not (selection.feasible or selection.met_on_test) and "it has no value" in selection.warnings[0]
+    for goal in ({"minimize": "second", "at_most": {"first.above": 1e9}}, {"minimize": "first.above"}):
+        assert model.select(**goal).point.metrics["first.above"] > 0
+    with pytest.raises(gmooar.InputError, match="no value for any model"):
+        model.select(maximize="first.none")
 
 
 def test_a_bar_shows_in_a_notebook_and_not_in_a_pipe(capsys, monkeypatch):
