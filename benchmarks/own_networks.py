@@ -3,6 +3,7 @@
 import argparse
 import gzip
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -21,6 +22,8 @@ from gmooar.spec.images import MultiFashionSpec
 REFERENCE = [1, 0.04]
 WEIGHTS = [(1, 0), (0.75, 5), (0.5, 10), (0.25, 15), (0, 20)]
 """Even steps, with the squared error brought to the cross-entropy's scale."""
+RATES = 0.02, 0.003
+"""The separate runs' peak: the best of 0.003, 0.01 and 0.02 on validation, and a usual one."""
 BATCH = 128
 OBJECTIVES = {
     "class": lambda out, batch: cross_entropy(out[0], batch[1]),
@@ -58,18 +61,16 @@ class Attending(nn.Module):
         return self.encoder(self.strips(images.view(-1, 7, 28)) + self.places).mean(dim=1)
 
 
-def convolutional(norm: Callable[[int], nn.Module] = nn.Identity) -> TwoHeads:
-    blocks = [
-        (nn.Conv2d(inputs, outputs, 3, 2, 1), norm(outputs), nn.ReLU()) for inputs, outputs in ((1, 16), (16, 32))
-    ]
-    return TwoHeads(nn.Sequential(*blocks[0], *blocks[1], nn.Flatten()), 512)
+def convolutional() -> TwoHeads:
+    return TwoHeads(
+        nn.Sequential(nn.Conv2d(1, 16, 3, 2, 1), nn.ReLU(), nn.Conv2d(16, 32, 3, 2, 1), nn.ReLU(), nn.Flatten()), 512
+    )
 
 
 NETWORKS = {
     "CNN": convolutional,
     "LSTM": lambda: TwoHeads(Recurrent(), 48),
     "transformer": lambda: TwoHeads(Attending(), 32),
-    "CNN with batch norm": lambda: convolutional(nn.BatchNorm2d),
 }
 
 
@@ -140,16 +141,21 @@ def within(seconds: float, epochs: int, fit: Callable[[int], gmooar.Model]) -> t
     return *result, epochs
 
 
-def one_seed(name: str, data: Data, seed: int, epochs: int, rate: float, lengths: dict) -> dict[str, tuple]:
+def one_seed(name: str, data: Data, seed: int, epochs: int, lengths: dict[str, int]) -> dict[str, tuple]:
     """By row of the table, the test losses and the seconds. `lengths` keeps the epochs that last fitted a time."""
-    networks, theirs = timed(lambda: [separate(name, data.train, w, epochs, rate, seed) for w in WEIGHTS])
-    results = {"five runs": ([losses(network, data.test) for network in networks], theirs)}
+    results = {}
+    for rate in RATES:
+        networks, seconds = timed(
+            lambda rate=rate: [separate(name, data.train, w, epochs, rate, seed) for w in WEIGHTS]
+        )
+        results[f"five runs at {rate}"] = [losses(network, data.test) for network in networks], seconds
+    theirs = next(iter(results.values()))[1]
     problem = gmooar.Problem(NETWORKS[name], OBJECTIVES, data.train, data.validation)
     for conditioning, share in (("low-rank", 1), ("low-rank", 0.5), ("film", 1), ("film", 0.5)):
         row = f"{conditioning}, in {'their time' if share == 1 else 'half'}"
         model, seconds, lengths[row] = within(
             share * theirs,
-            lengths.get(row, round(3 * share * epochs)),
+            lengths.get(row, round((3.2 * share - 0.3) * epochs)),
             lambda epochs, kind=conditioning: gmooar.fit(problem, conditioning=kind, epochs=epochs, seed=seed),
         )
         results[row] = [losses(model.freeze(p.preference), data.test) for p in model.front().points], seconds
@@ -160,14 +166,14 @@ def one_seed(name: str, data: Data, seed: int, epochs: int, rate: float, lengths
     return results
 
 
-def main(networks: list[str], seeds: int, rows: int, epochs: int, learning_rate: float) -> None:
+def main(networks: list[str], seeds: int, rows: int, epochs: int) -> None:
     torch.set_num_threads(1)
     data = fashion(rows)
     gmooar.fit(gmooar.Problem(convolutional, OBJECTIVES, data.train, data.validation[:1]), steps=2)  # late imports
     print_head("Network", "Trained as", "Cross-entropy", "Squared error", f"Hypervolume at {REFERENCE}", "CPU time")
     for name in networks:
         lengths: dict[str, int] = {}
-        runs = [one_seed(name, data, seed, epochs, learning_rate, lengths) for seed in range(seeds)]
+        runs = [one_seed(name, data, seed, epochs, lengths) for seed in range(seeds)]
         first = None
         for row in runs[0]:
             each = [
@@ -179,6 +185,7 @@ def main(networks: list[str], seeds: int, rows: int, epochs: int, learning_rate:
             )
             print_row([name, row, *cells])
             first = first or means
+        print(f"Epochs that fitted: {lengths}", file=sys.stderr)
 
 
 if __name__ == "__main__":
@@ -187,5 +194,4 @@ if __name__ == "__main__":
     options.add_argument("--seeds", type=int, default=3)
     options.add_argument("--rows", type=int, default=12_800)
     options.add_argument("--epochs", type=int, default=10, help="Of each separate run.")
-    options.add_argument("--learning-rate", type=float, default=0.01, help="The separate runs' peak.")
     main(**vars(options.parse_args()))

@@ -1,4 +1,4 @@
-"""A frozen ResNet-18 from Hugging Face with two heads, which the preference steers through FiLM.
+"""A frozen ResNet-18 from Hugging Face with two heads, which the preference steers.
 
 It needs `pip install timm`. With `--offline` the backbone has random weights, and so is trained too.
 """

@@ -9,17 +9,28 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from pymoo.indicators.hv import HV
 
-from benchmarks import adult, daily_life, functions, load, many_objectives, scaling, synthetic
+from benchmarks import (
+    adult,
+    constraints,
+    daily_life,
+    functions,
+    load,
+    many_objectives,
+    own_networks,
+    scaling,
+    synthetic,
+)
 from benchmarks.fairness import __main__ as fairness
 from benchmarks.fairness.populations import Draw, Population
 from benchmarks.speed import __main__ as speed
 from benchmarks.speed import fairlearn_grid, frames, service, steps
 from docs import record_animation
 from gmooar.training import Trainer
-from tests.support import tables
+from tests.support import constrained, tables
 from tests.support.faces import write_celeba
 from tests.support.functions import FUNCTIONS, best_of, optimal_variables
 from tests.support.programs import Postgres, Redis
@@ -112,6 +123,26 @@ def test_functions(shortened, capsys):
         best = best_of(FUNCTIONS[name](optimal_variables(name)).numpy(), 15)
         assert numbers(row["Ours"])[0] == pytest.approx(HV([2, 2])(front) / best, abs=2e-4)
         assert 0 < numbers(row["Ours"])[0] < 1.001 and 0 <= numbers(row["NSGA-II of 100, its best 15"])[0] < 1.001
+
+
+def test_constraints(shortened, monkeypatch, capsys):
+    monkeypatch.setattr(constrained, "PROBLEMS", {"bnh": constrained.PROBLEMS["bnh"]})
+    shortened(60)
+    constraints.main(1)
+    (row,) = rows(capsys.readouterr().out)
+    assert row["Infeasible"] == "0" and 0.5 < numbers(row["Our curve, of their 100"])[0] < 1.01
+
+
+def test_own_networks(monkeypatch, capsys):
+    images, labels = torch.rand(128, 1, 14, 14), torch.arange(128) % 10
+    data = own_networks.Data(own_networks.Rows(images, labels), [(images[:8], labels[:8])], (images, labels))
+    monkeypatch.setattr(own_networks, "fashion", lambda _: data)
+    monkeypatch.setattr(own_networks, "REFERENCE", [9, 9])
+    own_networks.main(["LSTM"], seeds=1, rows=128, epochs=1)
+    theirs, *others = rows(capsys.readouterr().out)
+    alone = own_networks.separate("LSTM", data.train, (1, 0), 1, 0.02, seed=0)
+    assert float(theirs["Cross-entropy"]) == pytest.approx(own_networks.losses(alone, data.test)[0], rel=0.01)
+    assert len(others) == 7 and all(0.8 < numbers(row["Cross-entropy"])[0] < 1.2 for row in others)
 
 
 def test_adult(capsys):

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gmooar.conditioners.base import ConditionerConfig, NewNetwork
+from gmooar.conditioners.base import ConditionerConfig, NewNetwork, Solution
 from gmooar.conditioners.hooked import Hooked, along
 from gmooar.errors import InputError
 
@@ -48,6 +48,14 @@ class Concat(Hooked):
         if isinstance(self.appended, nn.Linear):
             return None, along(self.appended(conditions), -1, output.ndim)
         return None, self.appended(functional.interpolate(conditions, inputs[0].shape[-2:]))[:, None]
+
+    def solution(self, vector: Tensor) -> Solution:
+        """Where it can be, the vector is put into the bias, so that a loss on the weights is the frozen network's."""
+        first = self.plain.get_submodule(self.first_name)
+        if not isinstance(first, nn.Linear) or first.bias is None:
+            return super().solution(vector)
+        bias = {f"{self.first_name}.bias".lstrip("."): first.bias + self.appended(vector).to(first.bias.dtype)}
+        return self._solution(torch.zeros_like(vector[None]), bias)
 
     @torch.no_grad()
     def frozen(self, vector: Tensor) -> nn.Module:

@@ -96,7 +96,10 @@ class Hooked(Conditioner):
 
     def solution(self, vector: Tensor) -> Solution:
         conditions = self.conditions(vector[None])
-        return partial(self._during, _Pass(self, conditions, None), self.weights(conditions))
+        return self._solution(conditions, self.weights(conditions))
+
+    def _solution(self, conditions: Any, weights: dict[str, Tensor]) -> Solution:
+        return partial(self._during, _Pass(self, conditions, None), weights)
 
     def decaying(self) -> list[nn.Parameter]:
         return matrices(self.plain)

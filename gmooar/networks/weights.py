@@ -3,8 +3,8 @@
 import copy
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import torch
@@ -80,6 +80,21 @@ def steerable(network: nn.Module, within: Iterable[str] | None = None) -> list[s
         if weight.is_floating_point() and weight.numel() and any(name.startswith(prefixes) for name in names)
         if weight.requires_grad or (frozen_too and weight.ndim > 1 and "weight" in names[0].rpartition(".")[2])
     ]
+
+
+@torch.no_grad()
+def self_updated(network: nn.Module, run: Callable[[], object]) -> set[str]:
+    """The weights that a training pass writes to, as a codebook's moving average does. It spoils the network.
+
+    Such a write would be lost in a weight that only stands in for the real one.
+    """
+    for weight in network.train().parameters():
+        if weight.is_floating_point():
+            weight.add_(torch.rand_like(weight), alpha=0.01)  # or an average of equal weights would not move
+    before = {name: weight.clone() for name, weight in network.named_parameters()}
+    with suppress(RuntimeError, ValueError):  # as from batch norm, on a batch of one row
+        run()
+    return {name for name, weight in network.named_parameters() if not weight.equal(before.get(name, weight))}
 
 
 def without_nested_tensors(network: nn.Module) -> None:

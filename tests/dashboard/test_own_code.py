@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import onnxruntime
 import pytest
 from playwright.sync_api import expect
 
@@ -56,6 +58,16 @@ def test_a_plug_ins_problem_and_method_from_the_form_to_the_slider(page, server)
     first = server.client.predict(run.id, weights).predictions[0]["output"]["value"][0]
     expect(page.get_by_role("region", name="Outputs").locator("td").nth(1)).to_contain_text(significant(first))
     assert len(server.client.predict(run.id, weights, [{"input": [0.5] * 64}]).predictions[0]["output"]["value"]) == 74
+
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Export (ONNX)").click()
+    (exported,) = onnxruntime.InferenceSession(download.value.path()).run(None, {"input": np.full((1, 64), 0.5, "f")})
+    (predicted,) = server.client.predict(run.id, weights, [{"input": [0.5] * 64}]).predictions
+    np.testing.assert_allclose(exported[0], predicted["output"]["value"], atol=1e-4)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Report (HTML)").click()
+    assert "so does a new instance" in Path(download.value.path()).read_text()
+    assert len(server.http.post(f"/runs/{run.id}/outputs", json={"preference": weights}).content) < 2_000
 
 
 def test_a_published_model_of_a_plug_in_predicts(server, tmp_path):

@@ -101,7 +101,7 @@ def test_images_follow_the_slider_and_so_does_ones_own(page, server, digits_run)
 
 def test_the_digits_figures_agree_with_the_sliders_labels_or_the_page_says_that_they_need_not(page, digits_run):
     page.goto(f"/runs/{digits_run.id}")
-    assert pages.slider_agrees_with_its_labels(page) or page.get_by_text("do not conflict in this run").is_visible()
+    assert pages.slider_agrees_with_its_labels(page) or page.get_by_text("This run found no trade-off").is_visible()
 
 
 def test_fifteen_objectives_have_linked_sliders_and_brushes(page, server):

@@ -174,7 +174,7 @@ def test_a_pasted_limit_is_read_or_refused(page, comma_run):
 def test_each_step_of_the_slider_gains_what_its_label_says(page, comma_run):
     page.goto(f"/runs/{comma_run.id}")
     assert pages.slider_agrees_with_its_labels(page)
-    expect(page.get_by_text("do not conflict in this run")).to_have_count(0)
+    expect(page.get_by_text("This run found no trade-off")).to_have_count(0)
 
 
 def test_every_frame_of_a_replay_shows_its_solutions(page, server, comma_run):

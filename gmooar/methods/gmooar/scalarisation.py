@@ -70,8 +70,8 @@ class BalancedSum(Scalariser):
             known = run.normaliser.steepness
             # A batch may say nothing about an objective, and a penalty may start at its best.
             lengths = torch.where(lengths > 0, lengths, torch.where(known > 0, known, run.smallest_range))
-            rising = step / run.steps < self.only_rises_until
-            known.copy_(torch.maximum(known, lengths) if rising else known.lerp(lengths, self.weight))
+            rising = step == 0 or step / run.steps < self.only_rises_until
+            known.copy_(torch.maximum(known, lengths) if rising else known * (lengths / known) ** self.weight)
 
     def _length(self, run: "Gmooar", batch: Any, corner: Tensor, step: int) -> Tensor:
         elsewhere = (1 - corner) / (len(corner) - 1)

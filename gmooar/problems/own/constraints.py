@@ -46,7 +46,8 @@ class Constraints:
         """Feasible designs from all over the box."""
 
     def _variables(self, shares: Tensor) -> Tensor:
-        return torch.lerp(*self._bounds.to(shares), shares)
+        lower, upper = self._bounds.to(shares)
+        return lower.lerp(upper, shares)
 
     def _values(self, shares: Tensor) -> Tensor:
         """One that is not defined is not met."""

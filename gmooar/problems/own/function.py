@@ -135,7 +135,8 @@ class FunctionProblem(OwnProblem):
             shares = self._constraints.repaired(shares)
         elif self._constraints is not None:
             shares, outside = self._constraints.drawn_in(shares)
-        variables = torch.lerp(*self._bounds.to(logits), shares)
+        lower, upper = self._bounds.to(logits)
+        variables = lower.lerp(upper, shares)
         losses = self._minimised(self._function(variables).to(vectors.dtype))
         if outside is not None:  # an objective need not be defined there
             spreads = losses.new_tensor(self._spreads)

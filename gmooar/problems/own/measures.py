@@ -1,8 +1,8 @@
 """Calls a caller's losses and metrics, some of which take the network, or have weights of their own."""
 
 import inspect
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
@@ -43,6 +43,24 @@ class _KeepingGraph(TorchFunctionMode):
         return func(*args, **(kwargs or {}) | ({"retain_graph": True} if goes_back else {}))
 
 
+@contextmanager
+def _modes_kept(network: nn.Module) -> Iterator[None]:
+    """An attack's `eval()` is undone by `train()`, which must not start dropout and statistics while it is scored."""
+    modes = {layer: layer.training for layer in network.modules()}
+
+    def train(mode: bool = True) -> nn.Module:
+        for layer, was in modes.items():
+            layer.training = mode and was
+        return network
+
+    vars(network)["train"] = train
+    try:
+        yield
+    finally:
+        del vars(network)["train"]
+        train()
+
+
 def _third_argument(function: Callable[..., Any]) -> inspect.Parameter | None:
     with suppress(ValueError, TypeError):  # some built-in functions have no signature
         arguments = inspect.signature(function.forward if isinstance(function, nn.Module) else function).parameters
@@ -70,8 +88,9 @@ class Measure:
             function = module if isinstance(function, nn.Module) else getattr(module, function.__name__)
         if self._third is None:
             return function(output, batch)
+        network = network_in(plain)
         # A compiled pass cannot be differentiated twice.
-        with torch.enable_grad(), _KeepingGraph(), torch.compiler.set_stance("force_eager"):
+        with torch.enable_grad(), _modes_kept(network), _KeepingGraph(), torch.compiler.set_stance("force_eager"):
             if self._third.kind is self._third.KEYWORD_ONLY:
-                return function(output, batch, **{self._third.name: network_in(plain)})
-            return function(output, batch, network_in(plain))
+                return function(output, batch, **{self._third.name: network})
+            return function(output, batch, network)

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from gmooar.errors import InputError
 from gmooar.machine.devices import CPU, listed_gpu, seeded, steady
-from gmooar.networks.layers import Layer, find_layers
-from gmooar.networks.weights import batch_norms, steerable, swapping, without_nested_tensors
+from gmooar.networks.layers import Layer
+from gmooar.networks.weights import batch_norms, swapping
 from gmooar.problems.base import Scores
 from gmooar.problems.own.base import OwnProblem
 from gmooar.problems.own.batches import mapped, moved, named_tensors, rows_in
@@ -24,6 +24,7 @@ from gmooar.problems.own.measures import learns, module_of
 from gmooar.problems.own.measuring import Measurer
 from gmooar.problems.own.objective import Loss, Objective
 from gmooar.problems.own.recomputing import running
+from gmooar.problems.own.steering import Steering
 from gmooar.spec.base import Spec
 from gmooar.spec.results import Split
 
@@ -191,36 +192,24 @@ class Problem(OwnProblem):
             warnings.warn(f"It trains on the CPU, since on {gpu} its first batch fails: {fault}", stacklevel=2)
         return fault is None
 
-    def _named_layers(self) -> list[str] | None:
-        known = dict(self._factory.original.named_modules())
-        if unknown := [name for name in self._layers or [] if name not in known]:
-            raise InputError("layers", f"the network has no {unknown[0]!r}; see its `named_modules()`")
-        return [f"network.{name}".rstrip(".") if self._learning else name for name in self._layers or []] or None
+    @cached_property
+    def _steering(self) -> Steering:
+        def run(plain: nn.Module) -> None:
+            with torch.set_grad_enabled(self.needs_gradients), seeded(0, self.home):
+                for feed in self._feeds:
+                    self._measurer.output(plain, feed.example(self.home))
+
+        return Steering(lambda: self._probe().to(self.home), run, self._layers)
 
     @cached_property
     def _found_layers(self) -> list[Layer]:
-        def run() -> None:
-            for feed in self._feeds:
-                self._measurer.output(plain, feed.example(self.home))
-
-        plain = self._probe().to(self.home).eval()
-        without_nested_tensors(plain)
-        with torch.set_grad_enabled(self.needs_gradients), seeded(0, self.home):
-            return find_layers(plain, run, self._named_layers(), self.settings.film_in_weights)
+        return self._steering.layers(self.settings.film_in_weights)
 
     def layers(self) -> list[Layer]:
         return self._found_layers
 
     def steered_weights(self) -> list[str]:
-        plain, layers = self._probe(), self._named_layers()
-        names = steerable(plain, layers)
-        if self._learning:  # what a loss has frozen is its standard
-            names = [name for name in names if name.startswith("network.") or plain.get_parameter(name).requires_grad]
-        if layers and not names:
-            raise InputError("layers", 'they have no weights to update: name others, or use `conditioning="film"`')
-        if not names:
-            raise InputError("model", "it has no weights that may change")
-        return names
+        return self._steering.weights
 
     def loss_scales(self, family: Callable[[], "Conditioner"]) -> list[float]:
         """Before training, only its gradient tells an objective's scale. Raises InputError if one is unfit."""

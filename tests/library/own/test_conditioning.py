@@ -1,5 +1,7 @@
 """Low-rank conditioning, who gets it, and how far the front then reaches."""
 
+import copy
+
 import pytest
 import torch
 from torch import nn
@@ -54,6 +56,28 @@ def test_a_preference_for_each_row_equals_the_merged_weights(make, inputs, in_on
     found, wanted = (torch.autograd.grad(out.sin().sum(), list(family.parameters())) for out in (by_row, merged))
     torch.testing.assert_close(found, wanted)
     assert (len(passes) == 1) == in_one_pass
+
+
+class Followed(nn.Module):
+    """Its second layer is a moving average of its first, as in BYOL."""
+
+    def __init__(self):
+        super().__init__()
+        self.leader = nn.Linear(8, 2)
+        self.follower = copy.deepcopy(self.leader).requires_grad_(False)
+
+    def forward(self, rows):
+        if self.training:
+            self.follower.weight.data.lerp_(self.leader.weight.data, 0.1)
+        return self.leader(rows) + 0 * self.follower(rows)
+
+
+@pytest.mark.parametrize("conditioning", ["low-rank", "film"])
+def test_weights_that_the_network_writes_to_itself_keep_what_it_writes(conditioning):
+    start = Followed()
+    model = gmooar.fit(gmooar.Problem(start, APART, [ROWS], [ROWS]), conditioning=conditioning, solutions=2, steps=40)
+    first, last = (model.freeze(preference).follower.weight for preference in ([1, 0], [0, 1]))
+    assert first.equal(last) and not first.equal(start.follower.weight)
 
 
 def problem_of(**options):

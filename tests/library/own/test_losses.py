@@ -12,7 +12,12 @@ X = torch.randn(96, 3, generator=random)
 Y = (X[:, 0] + 0.3 * X[:, 1] > 0).long()
 BATCHES = list(zip(X.split(40), Y.split(40), strict=True))
 PREFERENCE = [0.7, 0.3]
-WAYS = {"low-rank": {}, "film": {"conditioning": "film"}, "hypernetwork": {"method": "phn-ls"}}
+WAYS = {
+    "low-rank": {},
+    "film": {"conditioning": "film"},
+    "hypernetwork": {"method": "phn-ls"},
+    "concat": {"method": "cosmos"},
+}
 
 
 def mlp():
@@ -63,6 +68,22 @@ def test_a_loss_that_takes_the_network(loss, way):
         [by_hand(model.freeze(PREFERENCE), same)] * 2, rel=1e-5
     )
     assert model.evaluate([0, 1]).objectives[1] < model.evaluate([1, 0]).objectives[1]
+
+
+def test_an_attack_that_switches_modes_does_not_train_the_network_while_it_is_scored():
+    def attack(out, batch, network):
+        network.eval()
+        x = batch[0].clone().requires_grad_()
+        (slope,) = torch.autograd.grad(task(network(x), batch), x)
+        network.train()
+        return task(network(batch[0] + 0.5 * slope.sign()), batch)
+
+    def make():
+        return nn.Sequential(nn.Linear(3, 16), nn.BatchNorm1d(16), nn.Dropout(), nn.Linear(16, 2))
+
+    model = gmooar.fit(gmooar.Problem(make, {"task": task, "attack": attack}, BATCHES, BATCHES), solutions=2, steps=20)
+    wanted = by_hand(model.freeze(PREFERENCE), adversarial)
+    assert [model.evaluate(PREFERENCE).objectives[1] for _ in range(2)] == pytest.approx([wanted] * 2, rel=1e-5)
 
 
 class Penalised(nn.Sequential):
