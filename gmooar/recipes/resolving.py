@@ -105,7 +105,8 @@ class Resolver:
         return method | {"per_objective": {"smallest_range": ranges, "weight_floor": floors, "ideal_is_zero": zero}}
 
     def _tuning(self, optimiser: dict[str, Any]) -> Tuning:
-        ours = self._defaults(method="gmooar-u", preset="default", fair_decision=False)
+        """In the first release's terms, which have no multipliers and no balanced sum."""
+        ours = self._defaults(method="gmooar-u", preset="default", fair_decision=False, scalariser="by range")
         parts, optimiser = self._method(ours["method"]), ours["optimiser"] | optimiser
         sampler, each = parts["sampler"], parts["per_objective"]
         return Tuning(

@@ -189,10 +189,6 @@ class MethodSpec(Spec):
     def region_of_interest(self) -> "Region | None":
         return None
 
-    @property
-    def chosen_scalariser(self) -> str | None:
-        return None
-
     def training(self, preset: Preset, recipe: SpecDefaults) -> Training:
         """The defaults for the run's `training`."""
         return recipe.training.model_copy(update={} if self.adapts_vectors else {"vector_learning_rate": None})

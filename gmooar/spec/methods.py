@@ -23,10 +23,6 @@ class GmooarSpec(MethodSpec):
     )
 
     @property
-    def chosen_scalariser(self) -> str | None:
-        return self.scalariser
-
-    @property
     def region_of_interest(self) -> Region | None:
         return self.region
 

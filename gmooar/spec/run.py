@@ -24,7 +24,7 @@ from gmooar.spec.catalog import METHODS, PROBLEMS
 from gmooar.spec.defaults import Rules, Situation, spec_defaults
 from gmooar.spec.fairness_sets import BuiltInTableSpec
 from gmooar.spec.kinds import Kinds
-from gmooar.spec.methods import GmooarUSpec
+from gmooar.spec.methods import GmooarSpec, GmooarUSpec
 from gmooar.spec.own import AbsentMethodSpec, OwnSpec, SignatureSpec
 from gmooar.spec.recipe import ModelRecipe
 
@@ -81,7 +81,8 @@ class RunSpec(Spec):
         problem, method = self.problem, self.method.kind if self.method.kind in METHODS.built_in else "plug-in"
         protocol = problem.protocol if isinstance(problem, BuiltInTableSpec) else "default"
         usual = problem.domain, problem.kind, protocol, self.preset, method, objectives, rows
-        chosen = self.conditioning or "", self.method.chosen_scalariser or "", self.training.optimizer or ""
+        scalariser = self.method.scalariser if isinstance(self.method, GmooarSpec) else None
+        chosen = self.conditioning or "", scalariser or "", self.training.optimizer or ""
         return Situation(*usual, problem.is_fair_decision(table), problem.names_layers, *chosen)
 
     def resolved(self, recipe: ModelRecipe) -> "ResolvedSpec":
