@@ -125,9 +125,7 @@ class Method(ABC):
             group["lr"] = rate * factor
         self.optimiser.step()
         if self.muon is not None:
-            self.muon.param_groups[0]["lr"] = (
-                self._recipe.optimiser.muon_rate * self.learning_rate * self.schedule(step)
-            )
+            self.muon.param_groups[0]["lr"] = self._recipe.optimiser.muon_rate * rates[0] * factor
             self.muon.step()
 
     def jacobian(self, losses: Tensor) -> Tensor:

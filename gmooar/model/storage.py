@@ -48,7 +48,8 @@ def from_files(read: Callable[[str], bytes], problem: object) -> tuple[Manifest,
     try:
         manifest = Manifest.read(read(MANIFEST_FILE))
         files = {name: read(name) for name in manifest.files}
-        with seeded(manifest.spec.seed, CPU):  # what a network draws at random and does not save comes out the same
+        # What a network draws at random and does not save comes out the same.
+        with swapping, seeded(manifest.spec.seed, CPU):
             family = _family(manifest, files, problem if isinstance(problem, OwnProblem) else None)
         return manifest, family, SNAPSHOTS.validate_json(files.get(SNAPSHOTS_FILE, "[]"))
     except InputError:

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -33,6 +33,15 @@ if TYPE_CHECKING:
 
 _WEIGHTS_THAT_SUIT_MPS = 1_000_000
 _SHOWN_ROWS = 8
+T = TypeVar("T")
+
+
+class _remembered(cached_property[T]):
+    """Python 3.11 takes a lock of its own for a cached property, so ours must always be taken first."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> T:  # type: ignore[override]
+        with swapping:
+            return super().__get__(instance, owner)
 
 
 class NetworkSettings(Spec):
@@ -108,7 +117,7 @@ class Problem(OwnProblem):
             notes.append(f"There is no test loader{whose}, so the test figures repeat validation's.")
         return notes + self._cautions
 
-    @cached_property
+    @_remembered
     def _learning(self) -> list[nn.Module]:
         modules = dict.fromkeys(module_of(objective.loss) for objective in self._objectives.values())
         return [module for module in modules if module is not None and self.settings.trains_losses and learns(module)]
@@ -118,11 +127,11 @@ class Problem(OwnProblem):
         """By objective, its loss's place in `WithLosses`."""
         return {name: loss.place for name, loss in self._measurer.losses.items() if loss.place is not None}
 
-    @cached_property
+    @_remembered
     def _factory(self) -> Factory:
         return Factory(self._model, self._learning)
 
-    @cached_property
+    @_remembered
     def caller(self) -> Caller:
         def works(call: Call) -> bool:
             try:
@@ -134,7 +143,7 @@ class Problem(OwnProblem):
 
         return Caller(self._factory.original, self._inputs, self._feeds[0].example(CPU), works)
 
-    @cached_property
+    @_remembered
     def _measurer(self) -> Measurer:
         return Measurer(self._objectives, self._feeds, self._learning, self.caller)
 
@@ -174,11 +183,11 @@ class Problem(OwnProblem):
             return None if isinstance(error, torch.OutOfMemoryError) else error
         return None
 
-    @cached_property
+    @_remembered
     def home(self) -> torch.device:
         return gpu if (gpu := listed_gpu()) and self._fault_on(CPU) and not self._fault_on(gpu) else CPU
 
-    @cached_property
+    @_remembered
     def needs_gradients(self) -> bool:
         """Whether even scoring does, as where the network or a loss differentiates by the input."""
         return self._fault_on(self.home, gradients=False) is not None
@@ -192,7 +201,7 @@ class Problem(OwnProblem):
             warnings.warn(f"It trains on the CPU, since on {gpu} its first batch fails: {fault}", stacklevel=2)
         return fault is None
 
-    @cached_property
+    @_remembered
     def _steering(self) -> Steering:
         def run(plain: nn.Module) -> None:
             with torch.set_grad_enabled(self.needs_gradients), seeded(0, self.home):
@@ -201,7 +210,7 @@ class Problem(OwnProblem):
 
         return Steering(lambda: self._probe().to(self.home), run, self._layers)
 
-    @cached_property
+    @_remembered
     def _found_layers(self) -> list[Layer]:
         return self._steering.layers(self.settings.film_in_weights)
 
