@@ -2,10 +2,11 @@
 
 import argparse
 import gzip
+import itertools
 import statistics
-import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import moocore
@@ -24,6 +25,8 @@ WEIGHTS = [(1, 0), (0.75, 5), (0.5, 10), (0.25, 15), (0, 20)]
 """Even steps, with the squared error brought to the cross-entropy's scale."""
 RATES = 0.02, 0.003
 """The separate runs' peak: the best of 0.003, 0.01 and 0.02 on validation, and a usual one."""
+LENGTHS = 2.8, 1.3
+"""Our epochs over each of theirs, which take about their time in all, and half of it."""
 BATCH = 128
 OBJECTIVES = {
     "class": lambda out, batch: cross_entropy(out[0], batch[1]),
@@ -134,30 +137,19 @@ def timed(work: Callable[[], object]) -> tuple[object, float]:
     return work(), time.process_time() - started
 
 
-def within(seconds: float, epochs: int, fit: Callable[[int], gmooar.Model]) -> tuple[gmooar.Model, float, int]:
-    """The first run that keeps to the time, from `epochs` down."""
-    while (result := timed(lambda epochs=epochs: fit(epochs)))[1] > seconds and epochs > 1:
-        epochs = max(min(int(0.98 * epochs * seconds / result[1]), epochs - 1), 1)
-    return *result, epochs
-
-
-def one_seed(name: str, data: Data, seed: int, epochs: int, lengths: dict[str, int]) -> dict[str, tuple]:
-    """By row of the table, the test losses and the seconds. `lengths` keeps the epochs that last fitted a time."""
+def one_seed(name: str, data: Data, seed: int, epochs: int) -> dict[str, tuple]:
+    """By row of the table, the test losses and the seconds."""
     results = {}
     for rate in RATES:
         networks, seconds = timed(
             lambda rate=rate: [separate(name, data.train, w, epochs, rate, seed) for w in WEIGHTS]
         )
         results[f"five runs at {rate}"] = [losses(network, data.test) for network in networks], seconds
-    theirs = next(iter(results.values()))[1]
     problem = gmooar.Problem(NETWORKS[name], OBJECTIVES, data.train, data.validation)
-    for conditioning, share in (("low-rank", 1), ("low-rank", 0.5), ("film", 1), ("film", 0.5)):
-        row = f"{conditioning}, in {'their time' if share == 1 else 'half'}"
-        model, seconds, lengths[row] = within(
-            share * theirs,
-            lengths.get(row, round((3.2 * share - 0.3) * epochs)),
-            lambda epochs, kind=conditioning: gmooar.fit(problem, conditioning=kind, epochs=epochs, seed=seed),
-        )
+    for conditioning, length in itertools.product(("low-rank", "film"), LENGTHS):
+        longer = round(length * epochs)
+        row = f"{conditioning}, {longer} epochs"
+        model, seconds = timed(partial(gmooar.fit, problem, conditioning=conditioning, epochs=longer, seed=seed))
         results[row] = [losses(model.freeze(p.preference), data.test) for p in model.front().points], seconds
         if conditioning == "low-rank":
             chosen = [min(model.summary.curve, key=lambda p, w=w: np.dot(w, p.objectives)) for w in WEIGHTS]
@@ -172,8 +164,7 @@ def main(networks: list[str], seeds: int, rows: int, epochs: int) -> None:
     gmooar.fit(gmooar.Problem(convolutional, OBJECTIVES, data.train, data.validation[:1]), steps=2)  # late imports
     print_head("Network", "Trained as", "Cross-entropy", "Squared error", f"Hypervolume at {REFERENCE}", "CPU time")
     for name in networks:
-        lengths: dict[str, int] = {}
-        runs = [one_seed(name, data, seed, epochs, lengths) for seed in range(seeds)]
+        runs = [one_seed(name, data, seed, epochs) for seed in range(seeds)]
         first = None
         for row in runs[0]:
             each = [
@@ -185,7 +176,6 @@ def main(networks: list[str], seeds: int, rows: int, epochs: int) -> None:
             )
             print_row([name, row, *cells])
             first = first or means
-        print(f"Epochs that fitted: {lengths}", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ class _Factors(nn.Module):
         self.down = nn.Parameter(torch.randn(config.objectives * self.rank, inputs, dtype=dtype) / inputs**0.5)
 
     def _mix(self, vectors: Tensor) -> Tensor:
-        return vectors.to(self.up.dtype).repeat_interleave(self.rank, dim=-1)
+        return vectors[..., None].expand(*vectors.shape, self.rank).flatten(-2).to(self.up.dtype)
 
     def merged(self, weight: Tensor, vector: Tensor) -> Tensor:
         up, down = self.up * self._mix(vector), self.down

@@ -97,6 +97,11 @@ class BaseProblem(ABC):
         return {}
 
     @property
+    def has_test(self) -> bool:
+        """If not, the test figures repeat validation's."""
+        return True
+
+    @property
     def steering_rows(self) -> int | None:
         """If given, only so many validation rows may steer a run, which leaves the others fit to certify a limit."""
         return None

@@ -265,6 +265,9 @@ class Trainer:
         assert spec.reference_point is not None
         validation = summary.front(family, preferences, "validation", spec.reference_point)
         curve = summary.curve(family, validation.points, self.spec.method.continuous, self.recipe.scoring.curve_points)
+        test = validation.model_copy(update={"split": "test"})
+        if self.problem.has_test:
+            test = summary.front(family, preferences, "test", spec.reference_point)
         notes = [*self.problem.notes, *self.method.notes()]
         notes += summary.notes(
             spec, self.problem, curve, partial(flat_front_note, family, self._untrained, spec, self.position.step)
@@ -272,7 +275,7 @@ class Trainer:
         facts = Summary(
             description=self.problem.description,
             validation=validation,
-            test=summary.front(family, preferences, "test", spec.reference_point),
+            test=test,
             curve=curve,
             region=family.points(self._boundary, "validation", curve) if self._boundary else [],
             notes=notes,

@@ -101,6 +101,10 @@ class Problem(OwnProblem):
     def rows(self) -> dict[str, int]:
         return {split: loader.size.rows for split, loader in self._loaders.items() if loader.size}
 
+    @property
+    def has_test(self) -> bool:
+        return any("test" in feed.loaders for feed in self._feeds)
+
     def steps_an_epoch(self, batch_size: int | None) -> int | None:
         return size.batches if (size := self._loaders["train"].counted()) else None
 
