@@ -23,10 +23,6 @@ from gmooar.spec.images import MultiFashionSpec
 REFERENCE = [1, 0.04]
 WEIGHTS = [(1, 0), (0.75, 5), (0.5, 10), (0.25, 15), (0, 20)]
 """Even steps, with the squared error brought to the cross-entropy's scale."""
-RATES = 0.02, 0.003
-"""The separate runs' peak: the best of 0.003, 0.01 and 0.02 on validation, and a usual one."""
-LENGTHS = 2.8, 1.3
-"""Our epochs over each of theirs, which take about their time in all, and half of it."""
 BATCH = 128
 OBJECTIVES = {
     "class": lambda out, batch: cross_entropy(out[0], batch[1]),
@@ -137,17 +133,23 @@ def timed(work: Callable[[], object]) -> tuple[object, float]:
     return work(), time.process_time() - started
 
 
-def one_seed(name: str, data: Data, seed: int, epochs: int) -> dict[str, tuple]:
+class Plan(NamedTuple):
+    epochs: int
+    rates: list[float]
+    our_epochs: list[int]
+    conditionings: list[str]
+
+
+def one_seed(name: str, data: Data, seed: int, plan: Plan) -> dict[str, tuple]:
     """By row of the table, the test losses and the seconds."""
     results = {}
-    for rate in RATES:
+    for rate in plan.rates:
         networks, seconds = timed(
-            lambda rate=rate: [separate(name, data.train, w, epochs, rate, seed) for w in WEIGHTS]
+            lambda rate=rate: [separate(name, data.train, w, plan.epochs, rate, seed) for w in WEIGHTS]
         )
         results[f"five runs at {rate}"] = [losses(network, data.test) for network in networks], seconds
     problem = gmooar.Problem(NETWORKS[name], OBJECTIVES, data.train, data.validation)
-    for conditioning, length in itertools.product(("low-rank", "film"), LENGTHS):
-        longer = round(length * epochs)
+    for conditioning, longer in itertools.product(plan.conditionings, plan.our_epochs):
         row = f"{conditioning}, {longer} epochs"
         model, seconds = timed(partial(gmooar.fit, problem, conditioning=conditioning, epochs=longer, seed=seed))
         results[row] = [losses(model.freeze(p.preference), data.test) for p in model.front().points], seconds
@@ -158,13 +160,13 @@ def one_seed(name: str, data: Data, seed: int, epochs: int) -> dict[str, tuple]:
     return results
 
 
-def main(networks: list[str], seeds: int, rows: int, epochs: int) -> None:
+def main(networks: list[str], seeds: int, rows: int, **plan: object) -> None:
     torch.set_num_threads(1)
     data = fashion(rows)
     gmooar.fit(gmooar.Problem(convolutional, OBJECTIVES, data.train, data.validation[:1]), steps=2)  # late imports
     print_head("Network", "Trained as", "Cross-entropy", "Squared error", f"Hypervolume at {REFERENCE}", "CPU time")
     for name in networks:
-        runs = [one_seed(name, data, seed, epochs) for seed in range(seeds)]
+        runs = [one_seed(name, data, seed, Plan(**plan)) for seed in range(seeds)]
         first = None
         for row in runs[0]:
             each = [
@@ -184,4 +186,7 @@ if __name__ == "__main__":
     options.add_argument("--seeds", type=int, default=3)
     options.add_argument("--rows", type=int, default=12_800)
     options.add_argument("--epochs", type=int, default=10, help="Of each separate run.")
+    options.add_argument("--our-epochs", nargs="+", type=int, default=[21, 11], help="To fit their time, and half.")
+    options.add_argument("--rates", nargs="+", type=float, default=[0.02], help="The separate runs' peak.")
+    options.add_argument("--conditionings", nargs="+", default=["low-rank"])
     main(**vars(options.parse_args()))

@@ -138,7 +138,8 @@ def test_own_networks(monkeypatch, capsys):
     data = own_networks.Data(own_networks.Rows(images, labels), [(images[:8], labels[:8])], (images, labels))
     monkeypatch.setattr(own_networks, "fashion", lambda _: data)
     monkeypatch.setattr(own_networks, "REFERENCE", [9, 9])
-    own_networks.main(["LSTM"], seeds=1, rows=128, epochs=1)
+    plan = {"epochs": 1, "rates": [0.02, 0.003], "our_epochs": [2, 1], "conditionings": ["low-rank", "film"]}
+    own_networks.main(["LSTM"], seeds=1, rows=128, **plan)
     theirs, *others = rows(capsys.readouterr().out)
     alone = own_networks.separate("LSTM", data.train, (1, 0), 1, 0.02, seed=0)
     assert float(theirs["Cross-entropy"]) == pytest.approx(own_networks.losses(alone, data.test)[0], rel=0.01)

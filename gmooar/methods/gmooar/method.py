@@ -33,9 +33,8 @@ class Gmooar(BuiltInMethod):
         for name in self.parts.scalariser.normaliser_buffers():
             self.normaliser.register_buffer(name, torch.zeros(problem.objectives, device=self.device))
         self.average = self.parts.average.start(self.network) if self.parts.average else None
-        self.usual_lengths = (
-            levelling.start(problem.objectives, self.device) if (levelling := self.parts.levelling) else None
-        )
+        levelling = self.parts.levelling
+        self.usual_lengths = levelling.start(problem.objectives, self.device) if levelling else None
         self._norms = batch_norms(self.network, frozen=False)
 
     def step(self, batch: Any, step: int) -> Tensor:
