@@ -67,7 +67,11 @@ class Training(Spec):
     )
     max_grad_norm: float | None = Field(None, gt=0, description="A longer gradient is cut to this length.")
     gradient_accumulation_steps: int | None = Field(
-        None, ge=1, le=limits.ACCUMULATED_BATCHES, description="The batches whose mean gradient makes one step."
+        None,
+        ge=1,
+        le=limits.ACCUMULATED_BATCHES,
+        description="The batches whose mean gradient makes one step.",
+        json_schema_extra={"label": "Accumulated batches"},
     )
 
     @model_validator(mode="after")

@@ -85,7 +85,7 @@ def _field(schema: Schema, path: Path, answers: Answers) -> Node:
         default = ", ".join(map(str, default))
     parent = path[-2] if len(path) > 2 else ""
     common = {
-        "label": f"{parent} {path[-1]}".replace("_", " ").strip().capitalize(),
+        "label": schema.get("label") or f"{parent} {path[-1]}".replace("_", " ").strip().capitalize(),
         "description": schema.get("description", "").replace("`", "") or None,
         "placeholder": "default" if default is None else str(default),
         "inputWrapperOrder": ["label", "input", "error", "description"],
