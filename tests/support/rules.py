@@ -23,7 +23,10 @@ def all_tables_large():
 
 def _changed(value):
     if isinstance(value, dict):
-        return {key: item if key == "when" else _changed(item) for key, item in value.items()}
+        return {
+            key: item if key == "when" or (key, item) == ("scouting", False) else _changed(item)
+            for key, item in value.items()
+        }
     if isinstance(value, list):
         return [_changed(item) for item in value]
     if isinstance(value, str):

@@ -106,6 +106,8 @@ class Probed(_Estimated):
     kind: Literal["probed"]
     weight: float
     steps_a_probe: int
+    fewest_probes: int | None = None
+    """With stale ranges, a short run's solutions would lie beyond the reference point, and no vector would move."""
     range_of_progress: float
     scouting: Scouting | None = None
 
@@ -118,7 +120,10 @@ class Probed(_Estimated):
     def prepare(self, run: "Gmooar", batch: Any, step: int) -> None:
         if step == 0 and self.scouting:
             self._scout(run, batch, self.scouting)
-        if step / run.steps < self.until and step % (self.steps_a_probe * run.problem.objectives) == 0:
+        every = self.steps_a_probe * run.problem.objectives
+        if self.fewest_probes:
+            every = min(every, max(run.steps // self.fewest_probes, 1))
+        if step / run.steps < self.until and step % every == 0:
             self._measure(run, batch, step)
 
     def _scout(self, run: "Gmooar", batch: Any, scouting: Scouting) -> None:
