@@ -52,7 +52,7 @@ def measured(work: Callable[[Path], None], folder: Path) -> tuple[float, float]:
 
 
 def main(**overrides: int) -> None:
-    people, random = built_in(AdultSpec())[0].frame, np.random.default_rng(0)
+    people, random = built_in(AdultSpec()).table.frame, np.random.default_rng(0)
     figures: dict[str, list[tuple[float, float]]] = {"upload": [], "training": []}
     fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
     with fresh, tempfile.TemporaryDirectory() as name:

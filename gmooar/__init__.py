@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gmooar.client import ApiError, Client
     from gmooar.errors import InputError, TrainingError
+    from gmooar.estimator import ParetoClassifier
     from gmooar.methods.base import Method
     from gmooar.model import Model, load
     from gmooar.problems.own.function import FunctionProblem
@@ -27,6 +28,7 @@ __all__ = [
     "MethodSpec",
     "Model",
     "Objective",
+    "ParetoClassifier",
     "Problem",
     "TableProblem",
     "TrainingError",
@@ -43,6 +45,7 @@ _MODULES = {
     "MethodSpec": "spec.base",
     "Model": "model",
     "Objective": "problems.own.objective",
+    "ParetoClassifier": "estimator",
     "Problem": "problems.own.problem",
     "TableProblem": "problems.own.table",
     "TrainingError": "errors",

@@ -1,5 +1,6 @@
 """The REST API from Python."""
 
+import copy
 import io
 import json
 import os
@@ -16,11 +17,14 @@ from pydantic import BaseModel, PrivateAttr
 
 from gmooar.errors import dotted
 from gmooar.machine.progress import Bar
+from gmooar.spec import thresholds
+from gmooar.spec.audit import Audit
 from gmooar.spec.catalog import Catalog
 from gmooar.spec.choice import GoalLike, Selection
 from gmooar.spec.comparison import Comparison
 from gmooar.spec.datasets import WARNINGS_HEADER, Dataset, OptionsLike, ReadOptions, Row, ScoredFile
 from gmooar.spec.evidence import Evidence
+from gmooar.spec.explanations import Importances, RowReasons
 from gmooar.spec.images import Picture
 from gmooar.spec.manifest import MANIFEST_FILE, Manifest
 from gmooar.spec.preference import spell
@@ -86,6 +90,11 @@ def _form(options: OptionsLike | None) -> dict[str, str]:
     return {"options": ReadOptions.model_validate(options).model_dump_json()} if options else {}
 
 
+def _chosen(preference: Sequence[float] | None, goal: GoalLike | None) -> dict[str, str]:
+    query = {} if preference is None else {"preference": spell(preference)}
+    return query | ({} if goal is None else {"goal": json.dumps(dict(goal))})
+
+
 class Client:
     """A connection to a server. Every method raises ApiError when the server refuses or cannot be reached."""
 
@@ -100,6 +109,13 @@ class Client:
             trust_env=False,
             headers={"Authorization": f"Bearer {token}"} if token else None,
         )
+        self._moved: list[str] = []
+
+    def with_threshold(self, threshold: thresholds.Thresholds) -> "Client":
+        """The same connection, whose questions go to a model with its cut-off moved, as by `Model.with_threshold`."""
+        moved = copy.copy(self)
+        moved._moved = thresholds.spell(threshold)
+        return moved
 
     def _answer(self, method: str, path: str, request: dict[str, Any]) -> httpx.Response:
         """Asks again for as long as a busy server says so, within the time that one answer may take."""
@@ -113,6 +129,8 @@ class Client:
             time.sleep(int(pause) + random.SystemRandom().random())
 
     def _send(self, method: str, path: str, **request: Any) -> httpx.Response:
+        if self._moved:
+            request["params"] = request.get("params", {}) | {"threshold": self._moved}
         try:
             response = self._answer(method, path, request)
         except httpx.TransportError as error:
@@ -283,6 +301,30 @@ class Client:
         body = {"preference": preference, "split": split, "examples": examples}
         return self._post(Evidence, _path("runs", run, "evidence"), body)
 
+    def importances(self, run: str, preference: Sequence[float]) -> Importances:
+        return self._post(Importances, _path("runs", run, "importances"), {"preference": preference})
+
+    def reasons(self, run: str, preference: Sequence[float], inputs: Sequence[Row]) -> list[RowReasons]:
+        body = {"preference": preference, "inputs": inputs}
+        return self._post(Page[RowReasons], _path("runs", run, "reasons"), body).items
+
+    def audit(
+        self,
+        run: str,
+        data: TableData,
+        preference: Sequence[float] | None = None,
+        goal: GoalLike | None = None,
+        options: OptionsLike | None = None,
+    ) -> Audit:
+        """Takes the arguments of `Model.audit`."""
+        response = self._send_rows(_path("runs", run, "audit"), _chosen(preference, goal), data, options)
+        return Audit.model_validate_json(response.content)
+
+    def _send_rows(
+        self, path: str, query: dict[str, Any], data: TableData, options: OptionsLike | None
+    ) -> httpx.Response:
+        return self._send("POST", path, params=query, files={"file": ("rows", file_bytes(data))}, data=_form(options))
+
     def score(
         self,
         run: str,
@@ -291,11 +333,11 @@ class Client:
         options: OptionsLike | None = None,
         *,
         keep_format: bool = False,
+        reasons: int = 0,
     ) -> ScoredFile:
         """Takes the arguments of `Model.score`."""
-        query = {"preference": spell(preference), "keep_format": keep_format}
-        path, part = _path("runs", run, "score"), ("rows", file_bytes(data))
-        response = self._send("POST", path, params=query, files={"file": part}, data=_form(options))
+        query = {"preference": spell(preference), "keep_format": keep_format, "reasons": reasons}
+        response = self._send_rows(_path("runs", run, "score"), query, data, options)
         return ScoredFile(response.content, json.loads(response.headers[WARNINGS_HEADER]))
 
     def export(self, run: str, preference: Sequence[float]) -> bytes:
@@ -304,8 +346,7 @@ class Client:
 
     def report(self, run: str, preference: Sequence[float], goal: GoalLike | None = None) -> str:
         """As HTML. Give the `goal` that selected the preference, and it states the rule."""
-        query = {"preference": spell(preference)} | ({} if goal is None else {"goal": json.dumps(dict(goal))})
-        return self._send("GET", _path("runs", run, "report"), params=query).text
+        return self._send("GET", _path("runs", run, "report"), params=_chosen(preference, goal)).text
 
     def download(self, run: str, folder: str | Path) -> None:
         """Writes the whole model to a folder that `gmooar.load` opens."""

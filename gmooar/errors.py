@@ -20,6 +20,10 @@ class UnusualInputWarning(UserWarning):
     """Rows were answered, but are unlike those that the model learned from."""
 
 
+class LimitNotMetWarning(UserWarning):
+    """No model meets an estimator's goal, and it answers as the nearest."""
+
+
 class NotInStateDictWarning(UserWarning):
     """A frozen module is right as it stands, but saving its weights in the usual way would lose part of it."""
 

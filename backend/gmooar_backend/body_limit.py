@@ -14,7 +14,7 @@ from gmooar.spec import limits
 from gmooar_backend.errors import refusal
 
 _FORM_OVERHEAD = 2**20
-_UPLOADS = ("/datasets", "/score", "/publish")
+_UPLOADS = ("/datasets", "/score", "/audit", "/publish")
 _SIGNS_OF_A_SURROGATE = (b"\\ud", b"\\uD", b"\xed", b"\0")  # escaped, raw, or in UTF-16
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))

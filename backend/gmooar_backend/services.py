@@ -6,6 +6,8 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import TypeVar
 
 from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 
@@ -35,8 +37,17 @@ from gmooar_migrations import upgrade
 
 logger = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 _ASLEEP_SECONDS = 2
 _PRUNING_SECONDS = 10
+
+
+def _uploaded(read: Callable[[str], T], dataset_id: str, field: str) -> T:
+    try:
+        return read(dataset_id)
+    except NotFoundError as error:
+        raise InputError(("problem", field), f"{error}: upload the file, and give its id") from None
 
 
 class Services:
@@ -84,10 +95,10 @@ class Services:
             return None
         if problem.read is not None:
             raise InputError(("problem", "read"), "an upload has its own: set them at /datasets/{id}/options")
-        try:
-            return self.datasets.table(problem.dataset)
-        except NotFoundError as error:
-            raise InputError(("problem", "dataset"), f"{error}: upload the file, and give its id") from None
+        table = _uploaded(self.datasets.table, problem.dataset, "dataset")
+        if problem.test_dataset is None:
+            return table
+        return replace(table, test_file=_uploaded(self.datasets.file, problem.test_dataset, "test_dataset"))
 
     def submit(self, spec: RunSpec, key: str | None = None) -> Run:
         return self._queued(spec, key, lambda: [self.check(spec)])[0]

@@ -98,7 +98,7 @@ def _population(frame: pd.DataFrame, label: str, good: object, group: str, thres
 
 def population(name: str, data: Path) -> Population:
     if name == "Adult":
-        return _population(built_in(AdultSpec())[0].frame, "income", ">50K", "sex")
+        return _population(built_in(AdultSpec()).table.frame, "income", ">50K", "sex")
     if name == "mortgages":
         loans = pd.read_csv(data / "hmda/hmda_train_preprocessed.zip").dropna(subset="black")
         return _population(loans.drop(columns=["row_id", *_DEMOGRAPHICS]), "high_priced", 0, "black", threshold=0.9)

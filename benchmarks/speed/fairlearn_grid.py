@@ -29,7 +29,7 @@ Front = list[tuple[float, float]]
 
 
 def uploaded() -> Table:
-    return read_table(built_in(AdultSpec())[0].frame.to_csv(index=False).encode(), ReadOptions())
+    return read_table(built_in(AdultSpec()).table.frame.to_csv(index=False).encode(), ReadOptions())
 
 
 def problem(seed: int) -> TableSpec:

@@ -11,6 +11,7 @@ from rich.table import Column, Table
 import gmooar
 from gmooar.errors import InputError
 from gmooar.spec import preference as preferences
+from gmooar.spec import thresholds
 from gmooar.spec.choice import Goal
 from gmooar.spec.datasets import ReadOptions
 from gmooar.spec.description import Description
@@ -50,9 +51,22 @@ def train(spec_file: Path, out: Path) -> None:
     console.out.print(f"Saved to {out}")
 
 
-def predict(folder: Path, file: Path | None, preference: str, read: str, keep_format: bool) -> None:
-    weights, options = preferences.parse(preference), ReadOptions.model_validate_json(read)
+def opened(folder: Path, moved: list[str] | None) -> "gmooar.Model":
     model = gmooar.load(folder)
+    return model.with_threshold(thresholds.parse(moved)) if moved else model
+
+
+def predict(
+    folder: Path,
+    moved: list[str] | None,
+    file: Path | None,
+    preference: str,
+    read: str,
+    keep_format: bool,
+    reasons: int,
+) -> None:
+    weights, options = preferences.parse(preference), ReadOptions.model_validate_json(read)
+    model = opened(folder, moved)
     if (inputs := model.summary.description.inputs) == "none":
         print(json.dumps(model.predict(preference=weights)))
     elif inputs == "tensors":
@@ -63,7 +77,7 @@ def predict(folder: Path, file: Path | None, preference: str, read: str, keep_fo
     elif inputs == "pictures":
         print(json.dumps(model.predict([{"image": file.read_bytes()}], preference=weights)))
     else:
-        scored = model.score(file, weights, options, keep_format=keep_format)
+        scored = model.score(file, weights, options, keep_format=keep_format, reasons=reasons)
         sys.stdout.buffer.write(scored.csv)
         for warning in scored.warnings:
             console.err.print(f"Note: {warning}")
@@ -74,12 +88,12 @@ def goal_of(maximize: str | None, minimize: str | None, confidence: float | None
     return Goal.model_validate({"maximize": maximize, "minimize": minimize, "confidence": confidence, **parsed})
 
 
-def ship(folder: Path, out: Path, preference: str | None, goal: Goal) -> bool:
+def ship(folder: Path, moved: list[str] | None, out: Path, preference: str | None, goal: Goal) -> bool:
     """Whether the limits can be met. If not, nothing is written."""
     if preference is not None and goal != Goal():
         raise InputError("--preference", "give a preference or a goal, not both")
     _require_empty(out)
-    model = gmooar.load(folder)
+    model = opened(folder, moved)
     selection = model.selection_at(preferences.parse(preference)) if preference else model.select(**dict(goal))
     chosen = selection.point.preference
     console.out.print(selection.rule)

@@ -23,6 +23,10 @@ app.add_typer(remote.app)
 Home = Annotated[Path | None, typer.Option(help="Where runs are kept. [default: $GMOOAR_HOME, or ~/.gmooar]")]
 ModelFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `gmooar train` wrote.")]
 Limits = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="A limit; may be repeated.")]
+Within = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="How far KEY may miss its best.")]
+Maximize = Annotated[str | None, typer.Option(metavar="KEY", help="Such as income.accuracy.")]
+Minimize = Annotated[str | None, typer.Option(metavar="KEY", help="Such as fairness.gap.")]
+Read = Annotated[str, typer.Option(metavar="JSON", help='How to read the file: {"day_first": true}.')]
 
 
 def _start_service(home: Path | None) -> None:
@@ -125,16 +129,18 @@ def predict(
     folder: ModelFolder,
     preference: Annotated[str, typer.Option(help="One weight an objective, such as 0.7,0.3.")],
     file: Annotated[Path | None, typer.Argument(help="A table, an image, or JSON rows. A function needs none.")] = None,
-    read: Annotated[str, typer.Option(metavar="JSON", help='How to read the file: {"day_first": true}.')] = "{}",
+    read: Read = "{}",
     keep_format: Annotated[
         bool, typer.Option("--keep-format", help="Write the file's own separator and decimal mark.")
     ] = False,
+    reasons: Annotated[int, typer.Option(help="Add so many of each row's main reasons.")] = 0,
+    threshold: remote.Threshold = None,
 ) -> None:
     """Print a file's rows with their predictions as CSV; for an image or a test function, print JSON."""
     from gmooar_cli import local
 
     with plain_errors():
-        local.predict(folder, file, preference, read, keep_format)
+        local.predict(folder, threshold, file, preference, read, keep_format, reasons)
 
 
 @app.command()
@@ -142,23 +148,48 @@ def ship(
     folder: ModelFolder,
     out: Annotated[Path, typer.Option(help="A new or empty folder for model.onnx and report.html.")],
     preference: Annotated[str | None, typer.Option(help="Ship this one, such as 0.7,0.3, and choose nothing.")] = None,
-    maximize: Annotated[str | None, typer.Option(metavar="KEY", help="Such as income.accuracy.")] = None,
-    minimize: Annotated[str | None, typer.Option(metavar="KEY", help="Such as fairness.gap.")] = None,
+    maximize: Maximize = None,
+    minimize: Minimize = None,
     at_most: Limits = None,
     at_least: Limits = None,
-    within: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="How far KEY may miss its best.")
-    ] = None,
+    within: Within = None,
     confidence: Annotated[
         float | None, typer.Option(help="Such as 0.9: ship only if the limits hold on new rows with this probability.")
     ] = None,
+    threshold: remote.Threshold = None,
 ) -> None:
     """Choose one model (by default the knee), and write its ONNX export and its report."""
     from gmooar_cli import local
 
     with plain_errors():
         goal = local.goal_of(maximize, minimize, confidence, at_most=at_most, at_least=at_least, within=within)
-        if not local.ship(folder, out, preference, goal):
+        if not local.ship(folder, threshold, out, preference, goal):
+            raise typer.Exit(LIMITS_NOT_MET)
+
+
+@app.command()
+def audit(
+    folder: ModelFolder,
+    file: Annotated[Path, typer.Argument(help="A later table, with or without labels.")],
+    preference: Annotated[str | None, typer.Option(help="The model that was shipped. [default: the goal's]")] = None,
+    maximize: Maximize = None,
+    minimize: Minimize = None,
+    at_most: Limits = None,
+    at_least: Limits = None,
+    within: Within = None,
+    confidence: Annotated[
+        float | None, typer.Option(help="As it was given to `ship`, to select the same model.")
+    ] = None,
+    threshold: remote.Threshold = None,
+    read: Read = "{}",
+    as_json: remote.AsJson = False,
+) -> None:
+    """Check a model on a later file: its figures, its limits and each column's drift. Exit with 3 on a broken limit."""
+    from gmooar_cli import auditing, local
+
+    with plain_errors():
+        goal = local.goal_of(maximize, minimize, confidence, at_most=at_most, at_least=at_least, within=within)
+        if auditing.audit(local.opened(folder, threshold), file, preference, goal, read, as_json).holds is False:
             raise typer.Exit(LIMITS_NOT_MET)
 
 

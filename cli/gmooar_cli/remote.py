@@ -18,6 +18,9 @@ app = typer.Typer()
 _LOCAL = "http://127.0.0.1:8050"
 Server = Annotated[str, typer.Option(envvar="GMOOAR_SERVER", help="Its address. Its token is $GMOOAR_TOKEN.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Threshold = Annotated[
+    list[str] | None, typer.Option(metavar="[NAME=]VALUE", help="Move a classification's cut-off; may be repeated.")
+]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")]
 
 
@@ -40,7 +43,7 @@ def _show(client: "Client", run: "Run", as_json: bool) -> None:
 
 @app.command()
 def submit(
-    spec: Annotated[Path, typer.Argument(help="A run's spec, as a JSON file. A `dataset` that is a file is uploaded.")],
+    spec: Annotated[Path, typer.Argument(help="A run's spec, as a JSON file. A dataset that is a file is uploaded.")],
     wait: Annotated[bool, typer.Option("--wait", help="Follow it to its end; exit with 4 unless it succeeds.")] = False,
     server: Server = _LOCAL,
     as_json: AsJson = False,
@@ -53,14 +56,10 @@ def submit(
     with _connected(server) as client:
         fields = TypeAdapter(dict[str, JsonValue]).validate_json(spec.read_text("utf-8-sig", errors="replace"))
         problem = fields.get("problem")
-        if (
-            isinstance(problem, dict)
-            and problem.get("kind") == "table"
-            and (file := Path(str(problem.get("dataset")))).is_file()
-        ):
-            problem["dataset"] = client.upload(
-                file, options=ReadOptions.model_validate(problem.pop("read", None) or {})
-            ).id
+        if isinstance(problem, dict) and problem.get("kind") == "table":
+            files = [field for field in ("dataset", "test_dataset") if Path(str(problem.get(field))).is_file()]
+            options = ReadOptions.model_validate(problem.pop("read", None) or {}) if files else None
+            problem |= {field: client.upload(str(problem[field]), options=options).id for field in files}
         run = client.submit(fields)
         _show(client, run := run.wait() if wait else run, as_json)
     if wait and run.status != "succeeded":
@@ -106,20 +105,24 @@ def export(
     preference: Annotated[str | None, typer.Option(help="One weight an objective, such as 0.7,0.3.")] = None,
     server: Server = _LOCAL,
     as_json: AsJson = False,
+    threshold: Threshold = None,
 ) -> None:
     """Download a run's model: a table's frozen at one preference, or any as a whole."""
     import json
 
     from gmooar.errors import InputError
+    from gmooar.spec import thresholds
     from gmooar.spec.preference import parse
 
     with _connected(server) as client:
         if out.exists():
             raise InputError("--out", f"{out} exists: name a new one")
+        if preference is None and threshold:
+            raise InputError("--threshold", "it moves the cut-off of one export: give a --preference too")
         if preference is None:
             client.download(run, out)
         else:
-            out.write_bytes(client.export(run, parse(preference)))
+            out.write_bytes(client.with_threshold(thresholds.parse(threshold or [])).export(run, parse(preference)))
     print(json.dumps({"run": run, "path": str(out)}) if as_json else f"Wrote {out}")
 
 

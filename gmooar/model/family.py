@@ -11,9 +11,11 @@ from gmooar.conditioners.base import Conditioner
 from gmooar.machine.devices import CPU
 from gmooar.networks.weights import copied
 from gmooar.pareto.dominance import dominated
-from gmooar.problems.base import BaseProblem
+from gmooar.pareto.hypervolume import hypervolume, is_estimated
+from gmooar.pareto.uniformity import spread
+from gmooar.problems.base import BaseProblem, Scores
 from gmooar.spec.recipe import ModelRecipe
-from gmooar.spec.results import Point, Split
+from gmooar.spec.results import Challenger, Front, Matrix, Point, Split
 
 
 class Family:
@@ -43,8 +45,11 @@ class Family:
     ) -> list[Point]:
         """Scores each preference on a split or `rows` of it, as dominated by `others` or else by one another."""
         scored = self._at_home or self
-        scores = self.problem.scores_at(scored.network, scored.vectors(preferences), split, rows)
-        points = [
+        scores = self.problem.figures_at(scored.network, scored.vectors(preferences), split, rows)
+        return marked(self.as_points(preferences, scores), others)
+
+    def as_points(self, preferences: Sequence[Sequence[float]], scores: Scores) -> list[Point]:
+        return [
             Point(
                 preference=list(preference),
                 objectives=[_settled(value) for value in scores.objectives[index]],
@@ -54,7 +59,30 @@ class Family:
             )
             for index, preference in enumerate(preferences)
         ]
-        return marked(points, others)
+
+    def front(self, preferences: Matrix, split: Split, reference_point: list[float]) -> Front:
+        points = self.points(preferences, split)
+        objectives = objectives_of(points)
+        return Front(
+            split=split,
+            objective_names=self.problem.description.objective_names,
+            reference_point=reference_point,
+            hypervolume=hypervolume(objectives, torch.tensor(reference_point, dtype=torch.float64)),
+            hypervolume_estimated=is_estimated(*objectives.shape),
+            spread=float(spread(objectives)),
+            points=points,
+        )
+
+    def challengers(self, validation: Front, test: Front) -> list[Challenger]:
+        """Each is `dominated` if a solution of the split's front beats it."""
+        chosen_on, tested_on = (
+            {
+                name: marked(self.as_points([[]], scores), front.points)[0]
+                for name, scores in self.problem.challengers(front.split).items()
+            }
+            for front in (validation, test)
+        )
+        return [Challenger(name=name, validation=point, test=tested_on[name]) for name, point in chosen_on.items()]
 
 
 def _settled(value: Tensor) -> float:

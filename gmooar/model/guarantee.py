@@ -9,6 +9,7 @@ from gmooar.model.family import Family
 from gmooar.pareto.bounds import Tally
 from gmooar.pareto.certifying import Claims, certified, factor_needed
 from gmooar.pareto.choice import Chooser, Limit
+from gmooar.problems.table.problem import EncodedTable
 from gmooar.spec.choice import Goal, Selection, percent
 from gmooar.spec.description import significant
 from gmooar.spec.results import Point, Summary
@@ -84,8 +85,16 @@ class Guarantor:
             f"With {percent(confidence)} confidence, this model has {' and '.join(map(str, limits))} on new rows "
             f"(bound: {found}). That allows for the search over the curve, and rests on "
             f"{self._summary.certifying_rows:,} validation rows that had no part in training. It assumes that the "
-            "table's rows are independent, and that new ones come from the same population."
+            f"table's {self._independent} are independent, and that new ones come from the same population."
+            + " It also assumes that the cut-off was not moved to suit these rows."
+            * bool(self._summary.thresholds)
         )
+
+    @property
+    def _independent(self) -> str:
+        problem = self._family and self._family.problem
+        assert isinstance(problem, EncodedTable)
+        return f"values of {group!r}" if (group := problem.fitted.spec.split.group) else "rows"
 
     def _shortfall(self, confidence: float, factor: float | None) -> str:
         said = f"No model is shown to meet the limits with {percent(confidence)} confidence, so nothing is promised."

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,7 +12,9 @@ from torch import Tensor, nn
 from gmooar.errors import InputError, UnusualInputWarning
 from gmooar.model import storage
 from gmooar.model.family import Family
+from gmooar.model.recutting import recut
 from gmooar.model.selection import Selector
+from gmooar.pareto.choice import Chooser
 from gmooar.problems.images.problem import ImageProblem
 from gmooar.problems.own.base import OwnProblem
 from gmooar.problems.own.measures import WithLosses, network_in
@@ -19,17 +22,24 @@ from gmooar.problems.own.problem import Problem
 from gmooar.problems.table.problem import EncodedTable
 from gmooar.problems.tensors import Batch
 from gmooar.shipping import freezing
+from gmooar.shipping.audit import audit
 from gmooar.shipping.evidence import evidence
-from gmooar.shipping.report import network_report, table_report
+from gmooar.shipping.explanations import Explainer
+from gmooar.shipping.report import Dossier, network_report, table_report
 from gmooar.shipping.scored_file import scored_file
+from gmooar.spec import limits
+from gmooar.spec.audit import Audit
 from gmooar.spec.choice import Goal, GoalLike, Selection
 from gmooar.spec.datasets import OptionsLike, ReadOptions, ScoredFile
 from gmooar.spec.evidence import Evidence
+from gmooar.spec.explanations import Importances, RowReasons
 from gmooar.spec.images import Picture
 from gmooar.spec.preference import normalised
 from gmooar.spec.results import Front, Output, Point, Prediction, RowOutputs, RowPredictions, Snapshot, Split, Summary
 from gmooar.spec.run import RunSpec
 from gmooar.spec.table_data import TableData, file_bytes
+from gmooar.spec.thresholds import Thresholds
+from gmooar.tables.table import TableFile
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -44,6 +54,10 @@ def _in_brief(values: Tensor) -> Output:
     numbers = values.flatten().double()
     first = numbers[:_SHOWN_NUMBERS].nan_to_num(*[torch.nan] * 3).tolist()  # JSON has no infinity
     return Output(shape=list(values.shape), first=first, largest_at=int(numbers.argmax()))
+
+
+def _file(data: TableData, options: OptionsLike | None) -> TableFile:
+    return TableFile(file_bytes(data), ReadOptions.model_validate(options or {}))
 
 
 class Model:
@@ -154,8 +168,27 @@ class Model:
         short of its best. With `confidence`, such as 0.9, `feasible` means that the limits hold on new rows with that
         probability.
         """
-        limits: dict[str, Any] = {"at_most": at_most or {}, "at_least": at_least or {}, "within": within or {}}
-        return self._selector.select(Goal(maximize=maximize, minimize=minimize, confidence=confidence, **limits))
+        bounds: dict[str, Any] = {"at_most": at_most or {}, "at_least": at_least or {}, "within": within or {}}
+        goal = Goal(maximize=maximize, minimize=minimize, confidence=confidence, **bounds)
+        return self._knowing(goal)._selector.select(goal)
+
+    def _knowing(self, goal: Goal) -> "Model":
+        """An earlier release's stored points lack the measures that came later."""
+        known = self.summary.description
+        return self if goal.measures <= known.metrics.keys() or known.inputs != "rows" else self._rescored
+
+    @cached_property
+    def _rescored(self) -> "Model":
+        return self.with_threshold({})
+
+    def with_threshold(self, threshold: Thresholds) -> "Model":
+        """The same network with a classification's cut-off moved: a number, or one for each objective's name.
+
+        Its figures, bounds, predictions, export and report all follow.
+        """
+        model = Model(self.spec, *recut(self._table("threshold"), self._family, self.summary, threshold))
+        model.snapshots = self.snapshots
+        return model
 
     def selection_at(self, preference: Sequence[float], goal: GoalLike | None = None) -> Selection:
         """A preference with the rule behind it. With `goal`, it must be the preference that the goal selects."""
@@ -178,8 +211,44 @@ class Model:
     def evidence(self, preference: Sequence[float], split: Split = "test", examples: int = 10) -> Evidence:
         """Rates by group, intervals, and up to `examples` rows, first those decided unlike the most accurate model."""
         point, table = self.evaluate(preference, split), self._table("evidence")
-        most_accurate = self._selector.most_accurate(tuple(task.name for task in table.tasks))
-        return evidence(table, self._family, most_accurate, point, self.summary.curve, split, examples)
+        return evidence(table, self._family, self._most_accurate(table), point, self.summary.curve, split, examples)
+
+    def _most_accurate(self, table: EncodedTable) -> list[Point]:
+        return self._selector.most_accurate(tuple(task.name for task in table.tasks))
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self._table("explanation"), self._family, self.summary.curve)
+
+    def importances(self, preference: Sequence[float]) -> Importances:
+        """How much each column matters at a preference, to the most accurate model, and along the curve."""
+        return self._explainer.importances(
+            self._normalised(preference), self._most_accurate(self._table("importances"))
+        )
+
+    def reasons(self, inputs: Any, *, preference: Sequence[float]) -> list[RowReasons]:
+        """For rows as `predict` takes them, how far each column moves each task's score from the baseline."""
+        return self._explainer.reasons(self._normalised(preference), self._table("reasons").encode(inputs))
+
+    def audit(
+        self,
+        data: TableData,
+        preference: Sequence[float] | None = None,
+        goal: GoalLike | None = None,
+        options: OptionsLike | None = None,
+    ) -> Audit:
+        """A later file's evidence and drift, and whether the limits of `goal` hold in it.
+
+        Without `preference`, the model is the one that `goal` selects. Without labels, it gives what needs none.
+        """
+        table, asked = self._table("audit"), Goal.model_validate(dict(goal or {}))
+        if preference is None and goal is None:
+            raise InputError("preference", "say which model to audit: give its preference, or the goal that selects it")
+        chosen = self.select(**dict(asked)).point.preference if preference is None else preference
+        known = self._knowing(asked).summary
+        checked = Chooser(asked, known.description, known.curve).limits if asked.limited else []
+        (on_test,) = self._family.points([self._normalised(chosen)], "test")
+        return audit(table, self._family, _file(data, options), on_test, self._most_accurate(table), checked)
 
     def score(
         self,
@@ -188,13 +257,18 @@ class Model:
         options: OptionsLike | None = None,
         *,
         keep_format: bool = False,
+        reasons: int = 0,
     ) -> ScoredFile:
         """The rows of a DataFrame, a path or a file's bytes with their predictions, as comma-separated UTF-8.
 
         With `keep_format`, a text file's cells stay as they are, and its separator and decimal mark are used.
+        With `reasons`, each row gets so many of its main ones.
         """
-        table, read = self._table("file"), ReadOptions.model_validate(options or {})
-        return scored_file(table, self._family, file_bytes(data), self._normalised(preference), read, keep_format)
+        table, chosen = self._table("file"), self._normalised(preference)
+        if not 0 <= reasons <= limits.REASONS:
+            raise InputError("reasons", f"give a number from 0 to {limits.REASONS}")
+        why = partial(self._explainer.file_columns, chosen, reasons=reasons) if reasons else None
+        return scored_file(table, self._family, _file(data, options), chosen, keep_format, why)
 
     def export(self, preference: Sequence[float]) -> bytes:
         """The model frozen at one preference as ONNX.
@@ -216,7 +290,10 @@ class Model:
         if self.summary.description.inputs == "tensors":
             return network_report(self._loaded, self.spec, self.summary, self.selection_at(preference, goal))
         table, selection = self._table("report", _OR_OWN), self.selection_at(preference, goal)
-        return table_report(table, self.spec, self.summary, selection, self.evidence(preference))
+        asked, (best, *others) = Goal.model_validate(dict(goal or {})), self._most_accurate(table)
+        on_test = None if others else self.evaluate(best.preference, "test")
+        dossier = Dossier(selection, asked, self.evidence(preference), self.importances(preference), on_test)
+        return table_report(table, self.spec, self._knowing(asked).summary, dossier)
 
     def to_files(self) -> dict[str, bytes]:
         """By name, with the manifest last: a folder that has it is complete."""

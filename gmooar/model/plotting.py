@@ -7,7 +7,7 @@ import plotly.graph_objects as go
 
 from gmooar.spec.results import Point, Split, Summary
 
-_COLOUR = "#0072b2"
+_COLOUR, _CHALLENGERS = "#0072b2", "#1f2430"
 
 
 def plot(summary: Summary, split: Split) -> go.Figure:
@@ -27,6 +27,10 @@ def plot(summary: Summary, split: Split) -> go.Figure:
     dots: dict[str, Any] = {"name": "Solutions", "mode": "markers", "text": texts, "marker": {"color": _COLOUR}}
     dots |= dict(zip("xyz", values, strict=False))
     titles = {f"{letter}axis_title": label for letter, label in zip("xyz", labels, strict=False)}
+    for challenger, symbol in zip(summary.challengers, ("diamond", "square"), strict=False):
+        mark = {"name": challenger.name, "mode": "markers", "marker": {"color": _CHALLENGERS, "symbol": symbol}}
+        add = figure.add_scatter3d if len(metrics) == 3 else figure.add_scatter
+        add(**mark, **dict(zip("xyz", columns([getattr(challenger, split)]), strict=False)))
     if len(metrics) == 3:
         return figure.add_scatter3d(**dots).update_scenes(**titles)
     if split == "validation":

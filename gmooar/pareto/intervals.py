@@ -1,16 +1,20 @@
 """95% intervals. They cover the luck of which rows were held out, not that of training."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from gmooar.pareto.bounds import RateRatio
 from gmooar.spec.evidence import Estimate
 
 _RESAMPLES = 1_000
 _ROWS_RESAMPLED = 2_000
 _Z = 1.959964
+FAR = 1e30
+"""Beyond any group's figure."""
 
 
 def _random() -> np.random.Generator:
@@ -27,37 +31,56 @@ def rate_interval(hits: float, rows: float) -> Estimate | None:
     return Estimate(value=rate, low=max(centre - reach, 0), high=min(centre + reach, 1))
 
 
-def accuracy_interval(accuracy: float, rows: int) -> Estimate:
+def accuracy_interval(accuracy: float, rows: float) -> Estimate:
     """Resampling rows that are each right or wrong is drawing from a binomial."""
-    low, high = np.quantile(_random().binomial(rows, accuracy, _RESAMPLES) / rows, [0.025, 0.975])
+    drawn = max(round(rows), 1)
+    low, high = np.quantile(_random().binomial(drawn, accuracy, _RESAMPLES) / drawn, [0.025, 0.975])
     return Estimate(value=accuracy, low=low, high=high)
 
 
-def rmse_interval(squared_errors: Tensor) -> Estimate:
-    """A large split is resampled in part, and the scatter scaled down to that of the whole."""
-    errors = squared_errors.numpy()
-    drawn = min(len(errors), _ROWS_RESAMPLED)
-    scatter = _random().choice(errors, (_RESAMPLES, drawn)).mean(axis=1) - errors.mean()
-    ends = errors.mean() + np.quantile(scatter, [0.025, 0.975]) * math.sqrt(drawn / len(errors))
-    low, high = np.sqrt(ends.clip(min=0))
-    return Estimate(value=math.sqrt(errors.mean()), low=low, high=high)
+def mean_interval(mean: float, pulls: np.ndarray, lowest: float = -math.inf, highest: float = math.inf) -> Estimate:
+    """`pulls` are how far each row draws the mean, were it the only row.
+
+    A large split is resampled in part, and the scatter scaled down to that of the whole.
+    """
+    drawn = min(len(pulls), _ROWS_RESAMPLED)
+    scatter = _random().choice(pulls, (_RESAMPLES, drawn)).mean(axis=1) - pulls.mean()
+    low, high = (mean + np.quantile(scatter, [0.025, 0.975]) * math.sqrt(drawn / len(pulls))).clip(lowest, highest)
+    return Estimate(value=mean, low=low, high=high)
+
+
+def root_of(mean: Estimate) -> Estimate:
+    return Estimate(**{end: math.sqrt(max(value, 0)) for end, value in mean})
+
+
+def ratio_interval(ratio: float, tally: RateRatio) -> Estimate:
+    """The lowest of many ratios is low by chance, so at its upper end they share the risk."""
+    low, high = tally.ends(0.025, upper=False).min(), tally.ends(0.025 / tally.parts.size, upper=True).min()
+    return Estimate(value=ratio, low=min(low, ratio), high=max(high, ratio))
 
 
 def widest_gap(rates: Tensor, known: Tensor) -> Tensor:
     """The largest difference between two groups' known rates. Both have shape (..., groups, rates)."""
-    highest, lowest = rates.where(known, -2).amax(dim=-2), rates.where(known, 2).amin(dim=-2)
+    highest, lowest = rates.where(known, -FAR).amax(dim=-2), rates.where(known, FAR).amin(dim=-2)
     return (highest - lowest).amax(dim=-1).clamp(min=0)
 
 
-def gap_interval(selected: Tensor, sizes: Tensor) -> Estimate:
+def gap_interval(rates: Tensor, rows: Tensor) -> Estimate:
     """Resamples within each group, and bounds how far any two groups' difference strays.
 
     Percentiles of the resampled gap itself would never reach 0, even between groups that are treated alike.
-    `selected` and `sizes` are counts of shape (groups, rates).
+    Both arguments have shape (groups, rates).
     """
-    known, divisors = sizes > 0, sizes.clamp(min=1)
-    gap = float(widest_gap(selected / divisors, known))
-    smoothed = (selected + 0.5) / (sizes + 1)  # so that a rate of 0 or 1 can stray too
-    drawn = _random().binomial(sizes.long().numpy(), smoothed.numpy(), (_RESAMPLES, *sizes.shape))
-    reach = float(widest_gap(torch.from_numpy(drawn) / divisors - smoothed, known).quantile(0.95))
+    known, sizes = rows > 0, rows.round().clamp(min=1)
+    gap = float(widest_gap(rates, known))
+    smoothed = (rates * sizes + 0.5) / (sizes + 1)  # so that a rate of 0 or 1 can stray too
+    drawn = _random().binomial((sizes * known).long().numpy(), smoothed.numpy(), (_RESAMPLES, *sizes.shape))
+    reach = float(widest_gap(torch.from_numpy(drawn) / sizes - smoothed, known).quantile(0.95))
     return Estimate(value=gap, low=max(gap - reach, 0), high=min(gap + reach, 1))
+
+
+def range_interval(estimates: Sequence[Estimate]) -> Estimate:
+    """Likewise for the highest of some independent means less the lowest, each drawn from a normal distribution."""
+    values, errors = np.array([(each.value, (each.high - each.low) / (2 * _Z)) for each in estimates]).T
+    reach = np.quantile(np.ptp(_random().normal(0, errors, (_RESAMPLES, len(errors))), axis=1), 0.95)
+    return Estimate(value=np.ptp(values), low=max(np.ptp(values) - reach, 0), high=np.ptp(values) + reach)

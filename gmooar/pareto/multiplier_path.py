@@ -25,22 +25,27 @@ class GapCloser:
     Rates are counted in the rows' true groups, so the estimate of a row's group need not be calibrated.
     """
 
-    def __init__(self, benefit: np.ndarray, expected: np.ndarray, member: np.ndarray) -> None:
+    def __init__(
+        self, benefit: np.ndarray, expected: np.ndarray, member: np.ndarray, weights: np.ndarray | None = None
+    ) -> None:
         """`expected` has shape (rows, groups, rates). `member` indexes its last two axes, flattened, or is -1."""
+        self._weights = np.ones(len(benefit)) if weights is None else weights / weights.mean()
         self._shape, self._benefit = expected.shape[1:], benefit
         self._expected = expected.reshape(len(benefit), -1)
         self._member = member % (self._expected.shape[1] + 1)
         self._sizes = self._counts(np.ones(len(benefit)))
-        self._known, self._divisors = self._sizes > 0, self._sizes.clip(min=1)
+        self._known, self._divisors = self._sizes > 0, np.where(self._sizes > 0, self._sizes, 1)
+        self._rows = (self._sizes**2 / self._counts(self._weights).clip(min=1e-300)).clip(min=1)  # Kish's count
         # Chasing a small group's chance gap would cost accuracy and gain nothing. The two largest get no slack.
-        noise = 0.5 / np.sqrt(self._divisors)
+        noise = 0.5 / np.sqrt(self._rows)
         self._slack = 2 * (noise - 2 * np.sort(noise, axis=0)[1]).clip(min=0)
         near, sizes = np.exp(-np.abs(benefit) / (np.abs(benefit).mean() + 1e-9)), self._divisors.ravel()
+        near *= self._weights
         curvature = (self._expected.T * (near / near.mean())) @ self._expected / np.outer(sizes, sizes)
         self._curvature = curvature + np.diag(_RIDGE / sizes)
 
     def _counts(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self._member, values, self._expected.shape[1] + 1)[:-1].reshape(self._shape)
+        return np.bincount(self._member, values * self._weights, self._expected.shape[1] + 1)[:-1].reshape(self._shape)
 
     def _direction(self, excess: np.ndarray, moving: np.ndarray) -> np.ndarray:
         """Newton's, among those that sum to 0 for each rate. Any other would move all groups' rates alike."""
@@ -77,7 +82,8 @@ class GapCloser:
         (flipping,) = np.nonzero(margins * speeds > 0)
         distances = margins[flipping] / speeds[flipping]
         order = distances.argsort()
-        fallen = (np.append(by_row, 0)[self._member[flipping]] * np.sign(speeds[flipping]))[order].cumsum()
+        falls = np.append(by_row, 0)[self._member[flipping]] * self._weights[flipping]
+        fallen = (falls * np.sign(speeds[flipping]))[order].cumsum()
         (enough,) = np.nonzero(fallen >= fall)
         return float(distances[order[enough[0] : enough[0] + 2]].mean()) if len(enough) else None
 
@@ -112,7 +118,7 @@ class GapCloser:
         last, left = found[-1]
         margins = self._margins(last)
         rates = self._rates(margins)
-        come, error = (last * (first - rates)).sum(), np.sqrt((last**2 * rates * (1 - rates) / self._divisors).sum())
+        come, error = (last * (first - rates)).sum(), np.sqrt((last**2 * rates * (1 - rates) / self._rows).sum())
         share = min(errors_past * error / come, most_past / (widest - left), _MOST_TIMES_PAST) if come > 0 else 0
         past = last * (1 + min(self._distance(margins, last, share * come) or 0, _MOST_TIMES_PAST))
         multipliers, gaps = zip(*found, (past, left - share * (widest - left)), strict=True)

@@ -180,6 +180,14 @@ class BaseProblem(ABC):
     def scores_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         """Computed on the vectors' device, over a fixed sample of `rows` rows or else the whole split."""
 
+    def figures_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
+        """The same, with any metrics that only a trained model needs."""
+        return self.scores_at(network, vectors, split, rows)
+
+    def challengers(self, split: Split) -> dict[str, Scores]:
+        """By name, how the usual models for such a problem do, having learned from the same rows."""
+        return {}
+
     def training_scores(self, network: "Conditioner", vectors: Tensor, rows: int) -> Scores:
         """On a fixed sample of the training rows. Only where there are `steering_rows`."""
         raise NotImplementedError

@@ -3,7 +3,7 @@
 import itertools
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -81,10 +81,16 @@ class TensorProblem(BaseProblem):
     def scores_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         return self.scores_on(network, vectors, self.held_out(split).take(slice(rows)))
 
-    def scores_on(self, network: "Conditioner", vectors: Tensor, rows: Batch) -> Scores:
+    def scores_on(
+        self,
+        network: "Conditioner",
+        vectors: Tensor,
+        rows: Batch,
+        scores: Callable[[Tensor, Tensor], Scores] | None = None,
+    ) -> Scores:
         inputs, targets = rows
         parts = [
-            self.scores(
+            (scores or self.scores)(
                 torch.cat([self.outputs(network, group, piece) for piece in self.loaded(inputs)], dim=1),
                 targets.to(vectors.device),
             )

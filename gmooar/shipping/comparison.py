@@ -23,7 +23,7 @@ from gmooar.spec.table import TableSpec
 from gmooar.spec.wording import listed
 from gmooar.tables.writing import safe_csv
 
-_DATA_FIELDS = {"dataset", "split", "ignore", "read"}
+_DATA_FIELDS = {"dataset", "test_dataset", "split", "ignore", "read", "weights", "partial_labels"}
 _SEED_IN_NAME = re.compile(r" \([^()]*seed \d+\)$|[ ,_-]*(?<![a-z])seed[ =_-]?\d+", re.IGNORECASE)
 _NAMES_LISTED = 3
 

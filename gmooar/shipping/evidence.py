@@ -1,16 +1,27 @@
 """How one model treats each group, how sure its figures are, and whose decisions it changes."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
+from gmooar.problems.table.objectives.base import Task
 from gmooar.problems.table.problem import EncodedTable
-from gmooar.spec.evidence import CutOff, Estimate, Evidence, Example, Group
+from gmooar.problems.tensors import Batch
+from gmooar.spec.evidence import Evidence, Example, RowsEvidence
 from gmooar.spec.results import Point, Split
+from gmooar.tables.table import Table
 
 if TYPE_CHECKING:
     from gmooar.model.family import Family
+
+
+class Rows(NamedTuple):
+    name: str
+    """As in "40 test rows"."""
+    table: Table
+    batch: Batch
 
 
 def evidence(
@@ -23,23 +34,41 @@ def evidence(
     examples: int,
 ) -> Evidence:
     """`most_accurate` has a point for each task."""
-    inputs, targets = problem.held_out(split)
-    outputs, *baselines = problem.outputs(
-        family.network, family.vectors([each.preference for each in (point, *most_accurate)]), inputs
-    ).split(1)
+    table = Table(problem.held_rows.frame.iloc[problem.held_positions(split)], problem.held_rows.profile)
+    rows = Rows(split, table, problem.held_out(split))
+    found, _ = evidence_on(rows, problem, family, point.preference, most_accurate, examples)
+    found.warnings[point.constant : point.constant] = problem.cautions(
+        family.network, family.vectors([point.preference])[0], curve, split
+    )
+    return Evidence(**dict(found), split=split, point=point)
 
-    headline: dict[str, Estimate] = {}
-    groups: dict[str, list[Group]] = {}
-    cut_offs: dict[str, list[CutOff]] = {}
-    warnings = problem.cautions(family.network, family.vectors([point.preference])[0], curve, split)
-    for objective, target in zip(problem.fitted.heads, targets.double().unbind(1), strict=True):
-        found = objective.evidence(outputs, target, point, split)
-        headline |= {f"{objective.name}.{metric}": estimate for metric, estimate in found.estimates.items()}
-        groups |= {} if found.groups is None else {objective.name: found.groups}
-        cut_offs |= {} if found.cut_offs is None else {objective.name: found.cut_offs}
+
+def evidence_on(
+    rows: Rows,
+    problem: EncodedTable,
+    family: "Family",
+    preference: Sequence[float],
+    most_accurate: Sequence[Point],
+    examples: int,
+) -> tuple[RowsEvidence, Point]:
+    inputs, targets = rows.batch
+    vectors = family.vectors([preference, *(each.preference for each in most_accurate)])
+    outputs, *baselines = problem.outputs(family.network, vectors, inputs).split(1)
+    (point,) = family.as_points([preference], problem.scores(outputs, targets, further=True))
+    metrics = {key: value for key, value in point.metrics.items() if not math.isnan(value)}
+
+    parts: dict[str, dict[str, Any]] = {"headline": {}, "groups": {}, "regression_groups": {}, "cut_offs": {}}
+    warnings = ["This model gives nearly everyone the same answer."] * point.constant
+    for objective, target in problem.fitted.paired(targets.double()):
+        if not (isinstance(objective, Task) or target.counted.any()):  # a later file may lack its columns
+            continue
+        found = objective.evidence(outputs, target, _own(metrics, objective.name), rows.name)
+        for metric, estimate in found.estimates.items():
+            key = f"{objective.name}.{metric}"
+            parts["headline"][key] = estimate.model_copy(update={"value": metrics[key]})
+        for part in parts.keys() - {"headline"}:
+            parts[part] |= {} if (own := getattr(found, part)) is None else {objective.name: own}
         warnings += found.warnings
-    if point.constant:
-        warnings.insert(0, "This model gives nearly everyone the same answer.")
 
     changed = torch.zeros(len(inputs), dtype=torch.bool)
     for task, baseline in zip(problem.tasks, baselines, strict=True):
@@ -47,24 +76,21 @@ def evidence(
             changed |= task.decisions(outputs)[0] != task.decisions(baseline)[0]
     shown = changed.argsort(descending=True, stable=True)[:examples]
     before = [task.decode(baseline[0, shown]) for task, baseline in zip(problem.tasks, baselines, strict=True)]
-    cells = problem.held_rows.records((shown + problem.held_positions(split).start).tolist())
-    return Evidence(
-        split=split,
-        rows=len(inputs),
-        point=point,
-        headline=headline,
-        groups=groups,
-        cut_offs=cut_offs,
-        changed=int(changed.sum()),
-        examples=[
-            Example(
-                cells=cells[index],
-                prediction=prediction,
-                baseline={task.name: said[index] for task, said in zip(problem.tasks, before, strict=True)},
-                changed=bool(changed[shown[index]]),
-            )
-            for index, prediction in enumerate(problem.decode(outputs[0, shown]))
-        ],
-        inputs=[column for name, column in problem.held_rows.columns.items() if name in problem.fitted.encoding.kinds],
-        warnings=warnings,
-    )
+    cells = rows.table.records(shown.tolist())
+    listed = [
+        Example(
+            cells=cells[index],
+            prediction=prediction,
+            baseline={task.name: said[index] for task, said in zip(problem.tasks, before, strict=True)},
+            changed=bool(changed[shown[index]]),
+        )
+        for index, prediction in enumerate(problem.decode(outputs[0, shown]))
+    ]
+    read = [column for name, column in problem.held_rows.columns.items() if name in problem.fitted.encoding.kinds]
+    return RowsEvidence(
+        rows=len(inputs), changed=int(changed.sum()), examples=listed, inputs=read, warnings=warnings, **parts
+    ), point
+
+
+def _own(metrics: Mapping[str, float], objective: str) -> dict[str, float]:
+    return {key.rpartition(".")[2]: value for key, value in metrics.items() if key.rpartition(".")[0] == objective}

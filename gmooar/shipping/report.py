@@ -1,10 +1,11 @@
 """One self-contained HTML page that says what was chosen, why, and on what evidence."""
 
 import json
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
 
@@ -13,9 +14,10 @@ from gmooar.problems.own.measures import network_in
 from gmooar.problems.own.problem import Problem
 from gmooar.problems.table.problem import EncodedTable
 from gmooar.shipping import freezing
-from gmooar.spec.choice import Selection
+from gmooar.spec.choice import Goal, Selection
 from gmooar.spec.description import Description, Metric
-from gmooar.spec.evidence import GAP, RATE, Evidence
+from gmooar.spec.evidence import AMOUNT, GAP, RATE, Evidence
+from gmooar.spec.explanations import Importances
 from gmooar.spec.preference import spell
 from gmooar.spec.results import Point, Summary
 from gmooar.spec.run import RunSpec
@@ -52,42 +54,67 @@ def _axes(description: Description, points: Sequence[Point]) -> list[_Axis]:
 
 def _page(template: str, spec: RunSpec, summary: Summary, selection: Selection, repeatable: Any, **more: Any) -> str:
     curve = [point for point in summary.curve if not point.dominated]
+    challengers = [point for each in summary.challengers for point in (each.validation, each.test)]
     return _TEMPLATES.get_template(template).render(
         spec=spec,
         summary=summary,
         description=summary.description,
         selection=selection,
         curve=curve,
-        axes=_axes(summary.description, [*curve, *summary.test.points, selection.point, selection.test]),
+        axes=_axes(summary.description, [*curve, *summary.test.points, *challengers, selection.point, selection.test]),
         spec_json=json.dumps(repeatable, indent=2, ensure_ascii=False),
-        preference=spell(selection.point.preference),
         version=version("gmooar"),
         **more,
     )
 
 
-def table_report(
-    problem: EncodedTable, spec: RunSpec, summary: Summary, selection: Selection, evidence: Evidence
-) -> str:
-    profile = problem.held_rows.profile
+class Dossier(NamedTuple):
+    """What a table's report says of its chosen model."""
+
+    selection: Selection
+    goal: Goal
+    evidence: Evidence
+    importances: Importances
+    most_accurate: Point | None
+    """On test, where one task says which that is."""
+
+
+def table_report(problem: EncodedTable, spec: RunSpec, summary: Summary, found: Dossier) -> str:
+    profile, table, (selection, goal, *_) = problem.held_rows.profile, problem.fitted.spec, found
     repeatable = spec.model_dump(mode="json", exclude_none=True)
     if isinstance(spec.problem, TableSpec):
         repeatable["problem"] |= {"dataset": "table.csv", "read": profile.options.model_dump(exclude_defaults=True)}
+        repeatable["problem"] |= {"test_dataset": "test.csv"} if table.test_dataset else {}
+    chosen = ["--preference", spell(selection.point.preference), *_flags("threshold", summary.thresholds)]
+    limits = [*_flags("at-most", goal.at_most), *_flags("at-least", goal.at_least), *_flags("within", goal.within)]
     return _page(
         "table.html",
         spec,
         summary,
         selection,
         repeatable,
-        table=problem.fitted.spec,
+        table=table,
+        limited=goal.limited,
         decides=any(task.decides for task in problem.tasks),
-        group_columns=[name for objective in problem.fitted.spec.objectives for name in objective.grouping],
+        favourable={task.name: task.metadata["favourable"] for task in problem.tasks if "favourable" in task.metadata},
+        thresholds=problem.thresholds,
+        group_titles={o.name: f"{o.name}: by {' and '.join(o.grouping)}" for o in table.objectives},
+        periods=problem.fitted.periods,
         profile=profile,
-        evidence=evidence,
+        evidence=found.evidence,
+        importances=found.importances,
+        most_accurate=found.most_accurate,
         rate=RATE,
         gap=GAP,
+        amount=AMOUNT,
         estimates_groups=problem.fitted.forest is not None,
+        ship_command=shlex.join(["gmooar", "ship", "model", *chosen, "--out", "shipped"]),
+        audit_command=shlex.join(["gmooar", "audit", "model", "later.csv", *chosen, *limits]),
     )
+
+
+def _flags(name: str, values: Mapping[str, float]) -> list[str]:
+    return [f"--{name}={key}={value!r}" for key, value in values.items()]
 
 
 def _checked(family: "Family | None", preference: list[float]) -> dict[str, Any]:

@@ -1,17 +1,19 @@
 """A file's rows with their predictions, as CSV that a spreadsheet opens safely."""
 
-import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import pandas as pd
+from torch import Tensor
 
 from gmooar.problems.table.problem import EncodedTable
-from gmooar.spec.datasets import ReadOptions, ScoredFile
+from gmooar.spec.datasets import ScoredFile
+from gmooar.tables.appending import later_grid
 from gmooar.tables.cells import as_text, spelt
 from gmooar.tables.inputs import Inputs
-from gmooar.tables.layout import Grid, read_grid
+from gmooar.tables.layout import Grid
 from gmooar.tables.parsing import Parser
+from gmooar.tables.table import TableFile
 from gmooar.tables.writing import safe_csv
 
 if TYPE_CHECKING:
@@ -23,15 +25,14 @@ _TO_POINTS = str.maketrans(",", ".", ".")
 def scored_file(
     problem: EncodedTable,
     family: "Family",
-    data: bytes,
+    file: TableFile,
     preference: Sequence[float],
-    options: ReadOptions,
     keep_format: bool,
+    reasons: Callable[[Tensor], dict[str, object]] | None,
 ) -> ScoredFile:
+    """`reasons` gives further columns for the encoded rows."""
     encoding, learned_from = problem.fitted.encoding, problem.held_rows.profile
-    if hashlib.sha256(data).hexdigest() == learned_from.sha256:  # in any other file, its own cells come first
-        options = options.with_defaults(**dict(learned_from.options))
-    grid = read_grid(data, options, learned_from.options)
+    grid, options = later_grid(file, learned_from)
     inputs = problem.parse(grid, options, "file")
     encoded = encoding.tensor(rows := inputs.rows)
     outputs = problem.outputs(family.network, family.vectors([preference]), encoded)[0]
@@ -46,6 +47,7 @@ def scored_file(
     for task, spec in zip(problem.tasks, problem.fitted.spec.tasks, strict=True):
         numbered = problem.held_rows.columns[spec.column].kind == "number"
         added |= task.columns(outputs, mark if numbered else ".")
+    added |= reasons(encoded) if reasons else {}
     unseen = pd.DataFrame({c.name: (c.codes(rows[c.name]) == 0) & rows[c.name].notna() for c in encoding.categories})
     if unseen.any(axis=None):
         added["unseen categories in"] = unseen.dot(unseen.columns + "; ").str.removesuffix("; ").to_numpy()

@@ -155,6 +155,10 @@ class ProblemSpec(Spec):
         """The user's table that the problem needs: an id on a server, a path elsewhere."""
         return None
 
+    @property
+    def test_dataset_name(self) -> str | None:
+        return None
+
     def checked(self, table: "Table | None") -> Self:
         """The spec with its own defaults filled in. Raises InputError if it does not fit `table`."""
         return self

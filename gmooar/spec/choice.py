@@ -33,6 +33,14 @@ class Goal(Spec):
             raise invalid("give maximize or minimize, not both")
         return self
 
+    @property
+    def limited(self) -> bool:
+        return bool(self.at_most or self.at_least or self.within)
+
+    @property
+    def measures(self) -> set[str]:
+        return {key for key in (self.maximize, self.minimize, *self.at_most, *self.at_least, *self.within) if key}
+
 
 GoalLike = Goal | Mapping[str, Any]
 

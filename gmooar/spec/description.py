@@ -75,6 +75,11 @@ class Description(BaseModel):
         return list({m.key: m for o in self.objectives for m in (o.headline, o.beside) if m}.values())
 
     @property
+    def reported(self) -> list[Metric]:
+        """Those, and every other figure that does not repeat one of them."""
+        return list({m.key: m for o in self.objectives for m in (o.headline, o.beside, *o.others) if m}.values())
+
+    @property
     def metrics(self) -> dict[str, Metric]:
         """Everything that can be maximised, minimised or limited, by key."""
         return {metric.key: metric for objective in self.objectives for metric in objective.metrics}

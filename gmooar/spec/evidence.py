@@ -8,6 +8,7 @@ from gmooar.spec.results import Point, Prediction, Split
 
 RATE = Metric(key="rate", label="Rate", unit="percent")
 GAP = Metric(key="gap", label="Gap", unit="points")
+AMOUNT = Metric(key="amount", label="Amount")
 
 
 class Estimate(BaseModel):
@@ -32,6 +33,16 @@ class Group(BaseModel):
     calibration_error: float | None = Field(description="Their mean distance within ten bands of probability.")
 
 
+class RegressionGroup(BaseModel):
+    """In the units of the predicted column. A figure is null when the group has no row to take it over."""
+
+    name: str
+    rows: int
+    mean_prediction: Estimate | None
+    mean_label: float | None
+    rmse: Estimate | None
+
+
 class CutOff(BaseModel):
     """The same ranking of the rows, cut elsewhere."""
 
@@ -46,14 +57,18 @@ class Example(BaseModel):
     changed: bool
 
 
-class Evidence(BaseModel):
-    split: Split
+class RowsEvidence(BaseModel):
     rows: int
-    point: Point
-    headline: dict[str, Estimate] = Field(description="By metric key, with bootstrap intervals.")
+    headline: dict[str, Estimate] = Field(description="By metric key, with 95% intervals.")
     groups: dict[str, list[Group]] = Field(description="By fairness objective.")
+    regression_groups: dict[str, list[RegressionGroup]] = Field({}, description="The same, `of` a regression.")
     cut_offs: dict[str, list[CutOff]] = Field({}, description="By fairness objective, at each tenth of the rows.")
     changed: int = Field(description="How many rows' decisions differ from the most accurate model's.")
-    examples: list[Example] = Field(description="Rows of the split, the changed ones first.")
+    examples: list[Example] = Field(description="Some of the rows, the changed ones first.")
     inputs: list[Column] = Field(description="The columns that the model reads.")
     warnings: list[str]
+
+
+class Evidence(RowsEvidence):
+    split: Split
+    point: Point

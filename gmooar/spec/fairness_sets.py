@@ -10,7 +10,7 @@ from gmooar.spec.base import Domain, ProblemSpec
 from gmooar.spec.description import Description, Metric
 from gmooar.spec.objectives.classification import Classification
 from gmooar.spec.objectives.fairness import Criterion, Fairness
-from gmooar.spec.table import SplitShares, TableSpec
+from gmooar.spec.table import SplitShares, TableSpec, TableSplit
 
 if TYPE_CHECKING:
     from gmooar.tables.table import Table
@@ -47,7 +47,7 @@ class BuiltInTableSpec(ProblemSpec):
         criterion: Criterion = "equal_opportunity" if published else self.criterion
         return TableSpec(
             dataset=self.kind,
-            split=self.split,
+            split=TableSplit(**dict(self.split)),
             objectives=[
                 Classification(name=self.label, type="classification", column=self.label, favourable=favourable),
                 Fairness(

@@ -85,6 +85,20 @@ class Front(BaseModel):
     points: list[Point]
 
 
+class Challenger(BaseModel):
+    """A usual model that learned from the same rows and aims at the tasks alone. Its points have no preference."""
+
+    name: str
+    validation: Point
+    test: Point
+
+
+ALL_CONSTANT = (
+    "Every model on this front gives nearly everyone the same answer. Add more telling columns or, "
+    "for a rare outcome, set the objective's `threshold` near the share of rows that have the favourable one."
+)
+
+
 class Summary(BaseModel):
     """All that is known about a trained model without running it."""
 
@@ -105,6 +119,8 @@ class Summary(BaseModel):
     seconds: float
     training_seconds: float = Field(description="Of `seconds`, those spent on steps and not on loading or scoring.")
     device: str
+    challengers: list[Challenger] = []
+    thresholds: dict[str, float] = Field({}, description="The cut-offs that were moved after training, by objective.")
 
     def front(self, split: Split) -> Front:
         return {"validation": self.validation, "test": self.test}[split]

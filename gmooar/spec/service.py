@@ -74,6 +74,7 @@ class Pin(BaseModel):
     goal: Goal | None
     point: Point
     test: Point
+    thresholds: dict[str, float] = Field({}, description="The cut-offs that were moved, by objective.")
 
 
 class Worker(BaseModel):

@@ -36,6 +36,13 @@ class SplitShares(Spec):
         return self
 
 
+class TableSplit(SplitShares):
+    """Rows are learned from, chosen on, or reported on. They are dealt at random, unless a column says how."""
+
+    time: Name | None = Field(None, description="A column of dates or numbers: train on the earliest, test the latest.")
+    group: Name | None = Field(None, description="A column, such as a customer's id, whose rows stay in one split.")
+
+
 class TableSpec(ProblemSpec):
     """Any mix of classification, regression and fairness objectives on your own table."""
 
@@ -45,8 +52,13 @@ class TableSpec(ProblemSpec):
     dataset: str = Field(min_length=1, max_length=4096, description="An upload's id; for `gmooar train`, a path.")
     objectives: list[AnyObjective] = Field(min_length=2, max_length=limits.OBJECTIVES)
     ignore: list[Name] = Field(default=[], max_length=limits.COLUMNS, description="Columns that are not inputs.")
-    split: SplitShares = SplitShares()
+    split: TableSplit = TableSplit()
     read: ReadOptions | None = Field(None, description="How `gmooar train` reads the file. An upload has its own.")
+    test_dataset: str | None = Field(
+        None, min_length=1, max_length=4096, description="As `dataset`. Its rows are the test split, and no others are."
+    )
+    weights: Name | None = Field(None, description="A column of sample weights, for training, figures and bounds.")
+    partial_labels: bool = Field(False, description="Whether a row that lacks one task's label trains the others.")
 
     @field_validator("objectives")
     @classmethod
@@ -55,9 +67,7 @@ class TableSpec(ProblemSpec):
         for name, count in Counter(objective.name for objective in objectives).items():
             if count > 1:
                 raise invalid(f"two objectives are named {name!r}: give each its own name")
-        for objective in objectives:
-            objective.check_among(by_name)
-        return objectives
+        return [objective.among(by_name) for objective in objectives]
 
     @property
     def tasks(self) -> list[TaskSpec]:
@@ -69,8 +79,20 @@ class TableSpec(ProblemSpec):
         return [objective for objective in self.objectives if not isinstance(objective, TaskSpec)]
 
     @property
+    def roles(self) -> dict[str, str]:
+        """What each column that is no input is for."""
+        roles = {self.split.time: "orders the split", self.split.group: "keeps rows together", self.weights: "weights"}
+        roles |= {name: "defines groups" for objective in self.secondary for name in objective.reserved}
+        roles |= {name: "predicted" for task in self.tasks for name in task.reserved}
+        return {name: role for name, role in roles.items() if name}
+
+    @property
     def dataset_name(self) -> str:
         return self.dataset
+
+    @property
+    def test_dataset_name(self) -> str | None:
+        return self.test_dataset
 
     def describe(self) -> Description:
         def suffix(objective: ObjectiveSpec) -> str:
@@ -89,7 +111,7 @@ class TableSpec(ProblemSpec):
 
     def training_rows(self, table: "Table | None") -> float:
         assert table is not None
-        return len(table.frame) * self.split.train
+        return len(table.frame) * self.split.train / (1 - self.split.test if self.test_dataset else 1)
 
     def is_fair_decision(self, table: "Table | None") -> bool:
         if table is None or len(self.objectives) > 2 or not any(each.compares_rates for each in self.secondary):
@@ -114,4 +136,4 @@ class TableSpec(ProblemSpec):
         groups = {
             o.name: design.targets[o.name].value_counts(sort=False).to_dict() for o in self.objectives if o.grouping
         }
-        return Review(design.spec, advice(design, table), groups)
+        return Review(design.spec, advice(design), groups)

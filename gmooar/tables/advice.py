@@ -1,28 +1,45 @@
 """Warnings about a table problem that would train, but mislead."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
 from gmooar.spec.wording import listed
 from gmooar.tables.design import Design
 from gmooar.tables.table import Table
-from gmooar.tables.targets import band_names, thirds
+from gmooar.tables.targets import TargetColumns, band_names, thirds
 
 FEW_ROWS = 30
 """Below this many rows, a rate is uncertain by more than 15 points either way."""
 _SAMPLE = 10_000
+_PROXY = 0.75  # halfway from chance to certainty
 
 
-def advice(design: Design, table: Table) -> list[str]:
-    warnings = []
-    if dropped := len(table.frame) - len(design.targets):
-        warnings.append(f"{dropped:,} rows lack a label and are left out.")
-    warnings += [
+def advice(design: Design) -> list[str]:
+    table, validation = design.table, design.targets.loc[design.splits["validation"]]
+    warnings = design.notes + [
         f"{name!r} looks like an identifier, and a model can only memorise it: leave it out with `ignore`."
         for name in design.inputs
         if table.columns[name].identifier
     ]
-    return warnings + _leaks(design, table) + _numbers_as_groups(design, table) + _tiny_groups(design)
+    sample = table.frame.loc[design.splits["train"][:_SAMPLE], design.inputs]
+    cells = {name: _cells(values) for name, values in sample.items()}
+    warnings += _leaks(design, sample, cells) + _proxies(design, sample.index, cells) + _overlap_in_time(design)
+    warnings += _numbers_as_groups(design, table) + _tiny_groups(design, validation)
+    return warnings + [said for objective in design.spec.objectives for said in objective.advice(validation)]
+
+
+def _overlap_in_time(design: Design) -> list[str]:
+    if not (time := design.spec.split.time):
+        return []
+    train, test = (design.table.frame[time].iloc[design.splits[name]] for name in ("train", "test"))
+    if not (later := (train >= test.min()).sum()):
+        return []
+    cause = (
+        "the test file starts earlier" if design.spec.test_dataset else "a customer goes where their first row falls"
+    )
+    return [f"By {time!r}, {later:,} training rows are no earlier than the first test row, since {cause}."]
 
 
 def _numbers_as_groups(design: Design, table: Table) -> list[str]:
@@ -45,16 +62,14 @@ def _numbers_as_groups(design: Design, table: Table) -> list[str]:
     return list(dict.fromkeys(warnings))
 
 
-def _leaks(design: Design, table: Table) -> list[str]:
-    rows = design.splits["train"][:_SAMPLE]
+def _leaks(design: Design, sample: pd.DataFrame, cells: Mapping[str, np.ndarray]) -> list[str]:
     warnings = []
-    for name in design.inputs:
-        values = table.frame[name].loc[rows]
-        cells = _cells(values)
+    labels_by_task = design.targets.loc[sample.index]
+    for name, values in sample.items():
         for task in design.spec.tasks:
-            labels = design.targets[task.name].loc[rows]
+            labels = labels_by_task[task.name]
             if labels.dtype == "category":
-                leaks = _error_left(cells, labels) < 0.1
+                leaks = _error_left(cells[name][labels.notna()], labels.dropna()) < 0.1
             else:
                 leaks = values.dtype == "float64" and values.nunique() > 1 and abs(values.corr(labels)) > 0.995
             if leaks:
@@ -65,26 +80,56 @@ def _leaks(design: Design, table: Table) -> list[str]:
     return warnings
 
 
-def _cells(values: pd.Series) -> pd.Series:
-    if values.dtype == "category":
-        return values.cat.codes
-    return (values.rank(pct=True) * min(len(values) // 8, 200)).round().fillna(-1)
-
-
-def _error_left(cells: pd.Series, labels: pd.Series) -> float:
-    """Errors when each cell's usual label is learned on half the rows and tried on the rest, over a constant's."""
-    half = len(cells) // 2
-    places, codes = pd.factorize(cells)[0], labels.cat.codes.to_numpy()
-    counts = np.zeros((places.max() + 1, len(labels.cat.categories)), int)
-    np.add.at(counts, (places[:half], codes[:half]), 1)
-    commonest = counts.sum(axis=0).argmax()
-    usual = np.where(counts.any(axis=1), counts.argmax(axis=1), commonest)
-    return float((usual[places[half:]] != codes[half:]).sum() + 1) / float((codes[half:] != commonest).sum() + 1)
-
-
-def _tiny_groups(design: Design) -> list[str]:
+def _proxies(design: Design, rows: pd.Index, cells: Mapping[str, np.ndarray]) -> list[str]:
+    columns = TargetColumns(design.table, (), pd.Series(design.table.frame.index.isin(rows)))
     warnings = []
-    validation = design.targets.loc[design.splits["validation"]]
+    for column, cuts in {name: cuts for each in design.spec.objectives for name, cuts in each.grouping.items()}.items():
+        groups = columns.groups([column], {column: cuts} if cuts else {})[2].loc[rows]
+        told = {name: _told_apart(own, groups) for name, own in cells.items()}
+        if proxies := sorted((name for name in told if told[name]), key=lambda name: -told[name]):
+            warnings.append(
+                f"{listed(proxies, 5)} can stand in for {column!r}: {proxies[0]!r} alone tells a group from the others "
+                f"with a balanced accuracy of {told[proxies[0]]:.0%}. The model may use such a proxy, though it never "
+                f"sees {column!r}. If that is not allowed, leave it out with `ignore`."
+            )
+    return warnings
+
+
+def _cells(values: pd.Series) -> np.ndarray:
+    if values.dtype != "category":
+        values = (values.rank(pct=True) * min(len(values) // 8, 200)).round()
+    return pd.factorize(values, use_na_sentinel=False)[0]
+
+
+def _by_half(cells: np.ndarray, labels: pd.Series) -> np.ndarray:
+    """How many rows have each cell and label, in each half of the rows: shape (2, cells, labels)."""
+    counts = np.zeros((2, cells.max(initial=0) + 1, len(labels.cat.categories)), int)
+    np.add.at(counts, ((np.arange(len(cells)) >= len(cells) // 2).astype(int), cells, labels.cat.codes.to_numpy()), 1)
+    return counts
+
+
+def _error_left(cells: np.ndarray, labels: pd.Series) -> float:
+    """Errors when each cell's usual label is learned on half the rows and tried on the rest, over a constant's."""
+    learned, tried = _by_half(cells, labels)
+    commonest = learned.sum(axis=0).argmax()
+    usual = np.where(learned.any(axis=1), learned.argmax(axis=1), commonest)
+    right = tried[np.arange(len(usual)), usual].sum()
+    return float(tried.sum() - right + 1) / float(tried.sum() - tried[:, commonest].sum() + 1)
+
+
+def _told_apart(cells: np.ndarray, groups: pd.Series) -> float:
+    """Likewise, the best balanced accuracy at telling one group from the rest; 0 unless it is surely a proxy's."""
+    members = _by_half(cells, groups)
+    others = members.sum(axis=2, keepdims=True) - members
+    sizes = [each.sum(axis=1, keepdims=True).clip(min=1) for each in (members, others)]
+    learned, tried = members / sizes[0] - others / sizes[1]
+    accuracy = 0.5 + (tried * (learned > 0)).sum(axis=0) / 2
+    chance = np.sqrt(1 / sizes[0][1, 0] + 1 / sizes[1][1, 0]) / 2  # two standard errors, at most
+    return float(accuracy[accuracy - chance >= _PROXY].max(initial=0))
+
+
+def _tiny_groups(design: Design, validation: pd.DataFrame) -> list[str]:
+    warnings = []
     by_name = {objective.name: objective for objective in design.spec.objectives}
     for objective in (objective for objective in by_name.values() if objective.grouping):
         counted, what = objective.counted(validation, by_name)

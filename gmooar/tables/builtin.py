@@ -14,7 +14,6 @@ from gmooar.spec.fairness_sets import BuiltInTableSpec
 from gmooar.tables.design import Design, design_of
 from gmooar.tables.layout import Grid
 from gmooar.tables.reading import table_of
-from gmooar.tables.table import Table
 
 _ADULT_COLUMNS = [
     *("age", "workclass", "fnlwgt", "education", "education-num", "marital-status", "occupation", "relationship"),
@@ -79,7 +78,7 @@ _FRAMES: dict[str, Callable[[BuiltInTableSpec], pd.DataFrame]] = {
 }
 
 
-def built_in(spec: BuiltInTableSpec) -> tuple[Table, Design]:
+def built_in(spec: BuiltInTableSpec) -> Design:
     try:
         frame = _FRAMES[spec.kind](spec).reset_index(drop=True)
     except InputError:
@@ -99,4 +98,4 @@ def built_in(spec: BuiltInTableSpec) -> tuple[Table, Design]:
         rest, test = train_test_split(np.arange(len(frame)), test_size=0.2, random_state=1)
         train, validation = train_test_split(rest, test_size=0.125, random_state=1)
         design = dataclasses.replace(design, splits={"train": train, "validation": validation, "test": test})
-    return table, design
+    return design

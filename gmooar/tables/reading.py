@@ -4,17 +4,19 @@ import difflib
 import hashlib
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 import pandas as pd
 
 from gmooar.errors import InputError
 from gmooar.spec import limits
 from gmooar.spec.datasets import Column, ReadOptions
+from gmooar.spec.table_data import TableData, file_bytes
 from gmooar.spec.wording import listed
 from gmooar.tables.cells import as_text, spelt
 from gmooar.tables.layout import Grid, read_grid
 from gmooar.tables.parsing import Parsed, Parser
-from gmooar.tables.table import Conventions, Profile, Table
+from gmooar.tables.table import Conventions, Profile, Table, TableFile
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|uuid|no|nr|number)$|^id[\W_]|^column 1$|^unnamed)|[a-z](Id|ID)$")
 
@@ -36,6 +38,16 @@ def find_column(name: str, names: Iterable[str], loc: str | tuple[str | int, ...
 def read_table(data: bytes, options: ReadOptions) -> Table:
     """Raises InputError with what to fix."""
     return table_of(read_grid(data, options), options, hashlib.sha256(data).hexdigest())
+
+
+def read_tables(data: TableData, test_data: "TableData | None", options: ReadOptions | None) -> Table:
+    """A caller's table, with its test file if it has one."""
+    table = read_table(file_bytes(data), options or ReadOptions())
+    return (
+        table
+        if test_data is None
+        else replace(table, test_file=TableFile(file_bytes(test_data), table.profile.options))
+    )
 
 
 def table_of(grid: Grid, options: ReadOptions, sha256: str | None = None) -> Table:

@@ -2,7 +2,7 @@
 
 import io
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import pandas as pd
 import pyarrow as pa
@@ -31,12 +31,21 @@ class Profile(BaseModel):
     """Of the file that was read."""
 
 
+class TableFile(NamedTuple):
+    """A file that is yet to be read."""
+
+    data: bytes
+    options: ReadOptions
+
+
 @dataclass(frozen=True)
 class Table:
     """Numbers and dates (as days since 1970) are floats with NaN for missing; the rest is categorical."""
 
     frame: pd.DataFrame
     profile: Profile
+    test_file: TableFile | None = None
+    """It is read when the problem says which of its columns matter, and as this table's were."""
 
     @property
     def columns(self) -> dict[str, Column]:

@@ -26,7 +26,7 @@ class TargetColumns:
     loc: tuple[str | int, ...]
     """Of the objective in the spec."""
     labelled: pd.Series | None = None
-    """Which rows have every task's label, once that is known."""
+    """Which rows are used, once that is known."""
 
     def refusal(self, field: str, cause: str) -> InputError:
         return InputError((*self.loc, field), cause)
@@ -78,6 +78,13 @@ class TargetColumns:
             labels = [f"{label} ({number})" for number, label in enumerate(labels, 1)]
         rows = self.labelled.index[self.labelled]
         return names, bands, pd.Series(pd.Categorical.from_codes(grouped.ngroup(), labels), index=rows)
+
+
+def require_weights(weights: pd.Series, loc: str | tuple[str, ...]) -> None:
+    if len(wrong := weights[~(weights >= 0)]):
+        first = "blank" if pd.isna(wrong.iloc[0]) else as_text(wrong.iloc[0])
+        cause = f"{weights.name!r} is negative or blank in {len(wrong):,} of the rows, and the first is {first}"
+        raise InputError(loc, f"{cause}: give each row a weight of 0 or more")
 
 
 def _has_few_values(table: Table, name: str) -> bool:

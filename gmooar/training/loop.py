@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -24,12 +23,11 @@ from gmooar.pareto.uniformity import spread
 from gmooar.pareto.vectors import on_simplex
 from gmooar.problems.base import BaseProblem, Scores, problem_class
 from gmooar.spec import limits
-from gmooar.spec.datasets import ReadOptions
 from gmooar.spec.memory import StepMemory
 from gmooar.spec.results import Matrix, Snapshot, Summary, Values
 from gmooar.spec.run import RunSpec
 from gmooar.spec.table import TableSpec
-from gmooar.tables.reading import read_table
+from gmooar.tables.reading import read_tables
 from gmooar.tables.table import Table
 from gmooar.training import checkpoints, summary
 from gmooar.training.acceleration import accelerate
@@ -62,7 +60,7 @@ class Trainer:
         """
         saved = None if checkpoint is None else Checkpoint.read(checkpoint)
         if table is None and isinstance(spec.problem, TableSpec):
-            table = read_table(Path(spec.problem.dataset).read_bytes(), spec.problem.read or ReadOptions())
+            table = read_tables(spec.problem.dataset, spec.problem.test_dataset, spec.problem.read)
         spec = checked(spec, table, saved)
         for remote in spec.problem.remotes:
             local_copy(remote, on_download)
@@ -263,11 +261,11 @@ class Trainer:
         family, preferences = Family(self.problem, network, self.recipe, self.device), on_simplex(self._best_vectors)
         spec = self.spec.with_defaults(reference_point=self._reference.tolist())
         assert spec.reference_point is not None
-        validation = summary.front(family, preferences, "validation", spec.reference_point)
+        validation = family.front(preferences, "validation", spec.reference_point)
         curve = summary.curve(family, validation.points, self.spec.method.continuous, self.recipe.scoring.curve_points)
         test = validation.model_copy(update={"split": "test"})
         if self.problem.has_test:
-            test = summary.front(family, preferences, "test", spec.reference_point)
+            test = family.front(preferences, "test", spec.reference_point)
         notes = [*self.problem.notes, *self.method.notes()]
         notes += summary.notes(
             spec, self.problem, curve, partial(flat_front_note, family, self._untrained, spec, self.position.step)
@@ -287,5 +285,6 @@ class Trainer:
             seconds=self._seconds(),
             training_seconds=self.position.training_seconds,
             device=devices.name(self.device),
+            challengers=family.challengers(validation, test),
         )
         return Model(spec, facts, Family(self.problem, network, self.recipe))

@@ -1,18 +1,15 @@
-"""Scores a freshly trained family: its fronts, the whole learned curve, and what a reader should be told."""
+"""Scores a freshly trained family: the whole learned curve, and what a reader should be told."""
 
 import bisect
 import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import torch
 
 from gmooar.model.family import Family, marked, objectives_of
-from gmooar.pareto.hypervolume import hypervolume, is_estimated
-from gmooar.pareto.uniformity import spread
 from gmooar.pareto.vectors import even_vectors, on_simplex
 from gmooar.problems.base import BaseProblem
-from gmooar.spec.results import Front, Matrix, Point, Split
+from gmooar.spec.results import ALL_CONSTANT, Matrix, Point
 from gmooar.spec.run import RunSpec
 
 _COARSE_POINTS = 21
@@ -22,20 +19,6 @@ _HALVINGS = 14
 _NARROWEST_GAP = 0.06  # of the front's extent
 _CURVE_POINTS = 81
 _SURFACE_POINTS = 231  # a Das-Dennis lattice for three objectives
-
-
-def front(family: Family, preferences: Matrix, split: Split, reference_point: list[float]) -> Front:
-    points = family.points(preferences, split)
-    objectives = objectives_of(points)
-    return Front(
-        split=split,
-        objective_names=family.problem.description.objective_names,
-        reference_point=reference_point,
-        hypervolume=hypervolume(objectives, torch.tensor(reference_point, dtype=torch.float64)),
-        hypervolume_estimated=is_estimated(*objectives.shape),
-        spread=float(spread(objectives)),
-        points=points,
-    )
 
 
 def curve(family: Family, solutions: Sequence[Point], continuous: bool, count: int | None) -> list[Point]:
@@ -97,10 +80,7 @@ def notes(spec: RunSpec, problem: BaseProblem, points: Sequence[Point], flat: Ca
     best, said = [point for point in points if not point.dominated], []
     still = np.ptp([point.objectives for point in best], axis=0) < _BARELY * np.abs(spec.reference_point)
     if all(point.constant for point in best):
-        said.append(
-            "Every model on this front gives nearly everyone the same answer. Add more telling columns or, "
-            "for a rare outcome, set the objective's `threshold` near the share of rows that have the favourable one."
-        )
+        said.append(ALL_CONSTANT)
     elif problem.rows and still.all():
         said.append(flat())
     elif problem.objectives > 3 and still.any():  # with fewer, the plot shows it

@@ -104,7 +104,7 @@ def test_select_chooses_on_validation_and_reports_on_test(fair_model):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_first_rows_of_a_held_out_split_are_a_fair_sample(seed):
-    table, design = built_in(AdultSpec(split={"seed": seed}))
+    table = (design := built_in(AdultSpec(split={"seed": seed}))).table
     for split, column in itertools.product(("validation", "test"), ("income", "sex")):
         first = table.frame[column].iloc[design.splits[split][:256]].value_counts(normalize=True)
         assert first.to_dict() == pytest.approx(table.frame[column].value_counts(normalize=True).to_dict(), abs=0.01)

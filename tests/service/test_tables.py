@@ -124,7 +124,7 @@ def test_pins(server, loans_run):
 
 
 def test_adult_as_a_plain_csv_from_upload_to_export(server):
-    frame = built_in(AdultSpec())[0].frame
+    frame = built_in(AdultSpec()).table.frame
     everyone = frame.astype({"workclass": object, "occupation": object, "native-country": object}).fillna("?")
     withheld = everyone.sample(frac=0.2, random_state=0)
     dataset = server.client.upload("adult.csv", tables.csv(everyone.drop(withheld.index)))

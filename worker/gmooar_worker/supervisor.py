@@ -93,7 +93,7 @@ class Supervisor:
             return self._in_store(work, tries - 1)
         return job.result()
 
-    def _fetch_into(self, folder: Path) -> dict[str, str | None]:
+    def _fetch_into(self, folder: Path) -> dict[str, Any]:
         def fetched(path: str | None, name: str) -> str | None:
             if path is not None:
                 (folder / name).touch()
@@ -104,7 +104,8 @@ class Supervisor:
             checkpoint = fetched(self._checkpoint_path, "checkpoint")
         except FileNotFoundError:
             checkpoint = str(folder / "checkpoint")  # empty, so it is reported as broken
-        return {"folder": str(folder), "checkpoint": checkpoint, "table": fetched(self._lease.table_path, "table")}
+        tables = {"table": fetched(self._lease.table_path, "table"), "test": fetched(self._lease.test_path, "test")}
+        return {"folder": str(folder), "checkpoint": checkpoint, "test_options": self._lease.test_options, **tables}
 
     def _follow(self, process: TrainingProcess) -> str:
         """Every tick writes, which renews the lease and is how a cancel is noticed."""

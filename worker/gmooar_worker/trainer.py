@@ -14,6 +14,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -22,8 +23,9 @@ import torch
 
 from gmooar.errors import InputError, TrainingError
 from gmooar.machine import devices
+from gmooar.spec.datasets import ReadOptions
 from gmooar.spec.run import RunSpec, with_absent_parts
-from gmooar.tables.table import Table
+from gmooar.tables.table import Table, TableFile
 from gmooar.training import Trainer
 from gmooar.training.checkpoints import BrokenCheckpointError
 from gmooar_worker.systems import kill_group
@@ -48,6 +50,8 @@ def _train(job: dict[str, Any], emit: Emit, stop: threading.Event) -> None:
     else:
         torch.cuda.set_device(job["device"])
     table = Table.from_parquet(Path(job["table"]).read_bytes()) if job["table"] else None
+    if table and job["test"]:
+        table = replace(table, test_file=TableFile(Path(job["test"]).read_bytes(), ReadOptions(**job["test_options"])))
     spec = RunSpec.model_validate(with_absent_parts(job["spec"]))
     if spec.cannot_predict:
         raise TrainingError(f"{spec.cannot_predict} Install it on every worker, then resume the run.")

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from gmooar.errors import InputError, explain
 from gmooar.spec import limits, preference
+from gmooar.spec.choice import Goal
 from gmooar.spec.datasets import ReadOptions
 from gmooar_backend.services import Services
 
@@ -36,6 +37,23 @@ def _preference(text: Annotated[str, Query(alias="preference", examples=["0.7,0.
     return preference.parse(text)
 
 
+async def _moved(
+    threshold: Annotated[
+        list[str] | None,
+        Query(
+            max_length=limits.OBJECTIVES, description="Moves a cut-off: 0.7 or, with several, approved=0.7 for each."
+        ),
+    ] = None,
+) -> tuple[str, ...]:
+    return tuple(threshold or ())
+
+
+def _goal(goal: Annotated[str | None, Query(description="What `select` was asked, as JSON.")] = None) -> Goal | None:
+    return from_json(Goal, goal, "goal") if goal else None
+
+
+Moved = Annotated[tuple[str, ...], Depends(_moved)]
+QueryGoal = Annotated[Goal | None, Depends(_goal)]
 Backend = Annotated[Services, Depends(_services)]
 Options = Annotated[ReadOptions, Depends(_read_options)]
 QueryPreference = Annotated[list[float], Depends(_preference)]

@@ -7,7 +7,7 @@ from gmooar.spec import limits
 from gmooar.spec.base import Name
 from gmooar.spec.choice import Goal
 from gmooar.spec.service import Page, Pin
-from gmooar_backend.routes.parameters import Backend, Body, Limit, Offset, Preference
+from gmooar_backend.routes.parameters import Backend, Body, Limit, Moved, Offset, Preference
 from gmooar_backend.turns import COMPUTING
 
 router = APIRouter(prefix="/runs/{run_id}/pins", tags=["pins"])
@@ -20,9 +20,10 @@ class PinBody(Body):
 
 
 @router.post("", status_code=201, dependencies=COMPUTING)
-def pin(backend: Backend, run_id: str, body: PinBody) -> Pin:
-    selection = backend.models.get(run_id).selection_at(body.preference, body.goal)
-    return backend.pins.create(run_id, body.name, body.goal, selection.point, selection.test)
+def pin(backend: Backend, run_id: str, moved: Moved, body: PinBody) -> Pin:
+    model = backend.models.get(run_id, moved)
+    selection = model.selection_at(body.preference, body.goal)
+    return backend.pins.create(run_id, body.name, body.goal, selection, model.summary.thresholds)
 
 
 @router.get("")

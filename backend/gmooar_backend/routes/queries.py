@@ -1,20 +1,22 @@
 """Questions to a trained model."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query, UploadFile
 from pydantic import Field
 
 from gmooar.spec import limits
+from gmooar.spec.audit import Audit
 from gmooar.spec.choice import Goal, Selection
 from gmooar.spec.datasets import Cell, Row
 from gmooar.spec.evidence import Evidence
+from gmooar.spec.explanations import Importances, RowReasons
 from gmooar.spec.images import Picture
-from gmooar.spec.preference import normalised
+from gmooar.spec.preference import normalised, parse
 from gmooar.spec.results import Front, Point, Prediction, RowOutputs, RowPredictions, Split, Summary
 from gmooar.spec.service import Page, Predictions
-from gmooar_backend.routes.parameters import Backend, Body, Preference
-from gmooar_backend.turns import COMPUTING
+from gmooar_backend.routes.parameters import Backend, Body, Moved, Options, Preference, QueryGoal
+from gmooar_backend.turns import COMPUTING, READING
 
 router = APIRouter(prefix="/runs/{run_id}", tags=["models"])
 
@@ -40,6 +42,15 @@ class OutputsBody(Body):
     preference: Preference
 
 
+class ImportancesBody(Body):
+    preference: Preference
+
+
+class ReasonsBody(Body):
+    preference: Preference
+    inputs: list[Row] = Field(max_length=limits.PREDICTION_ROWS)
+
+
 class TraceBody(Body):
     input: Row
     preferences: list[Preference] = Field(min_length=1, max_length=limits.TRACED_PREFERENCES)
@@ -52,18 +63,18 @@ class EvidenceBody(Body):
 
 
 @router.get("/summary")
-def summary(backend: Backend, run_id: str) -> Summary:
-    return backend.models.summary(run_id)
+def summary(backend: Backend, run_id: str, moved: Moved) -> Summary:
+    return backend.models.summary(run_id, moved)
 
 
 @router.get("/front")
-def front(backend: Backend, run_id: str, split: Split = "validation") -> Front:
-    return backend.models.summary(run_id).front(split)
+def front(backend: Backend, run_id: str, moved: Moved, split: Split = "validation") -> Front:
+    return backend.models.summary(run_id, moved).front(split)
 
 
 @router.post("/evaluate", dependencies=COMPUTING)
-def evaluate(backend: Backend, run_id: str, body: EvaluateBody) -> Point:
-    return backend.models.get(run_id).evaluate(body.preference, body.split, body.rows)
+def evaluate(backend: Backend, run_id: str, moved: Moved, body: EvaluateBody) -> Point:
+    return backend.models.get(run_id, moved).evaluate(body.preference, body.split, body.rows)
 
 
 @router.post("/pictures", dependencies=COMPUTING)
@@ -74,8 +85,8 @@ def pictures(backend: Backend, run_id: str, body: PicturesBody) -> Page[Picture]
 
 
 @router.post("/predict", dependencies=COMPUTING)
-def predict(backend: Backend, run_id: str, body: PredictBody) -> Predictions:
-    model = backend.models.get(run_id)
+def predict(backend: Backend, run_id: str, moved: Moved, body: PredictBody) -> Predictions:
+    model = backend.models.get(run_id, moved)
     preference = normalised(body.preference, model.summary.description.objective_names)
     answer = model.predict(body.inputs, preference=preference)
     warnings = answer.warnings if isinstance(answer, RowPredictions) else []
@@ -90,17 +101,45 @@ def outputs(backend: Backend, run_id: str, body: OutputsBody) -> Page[RowOutputs
 
 
 @router.post("/trace", dependencies=COMPUTING)
-def trace(backend: Backend, run_id: str, body: TraceBody) -> Page[Prediction]:
+def trace(backend: Backend, run_id: str, moved: Moved, body: TraceBody) -> Page[Prediction]:
     """One row's prediction at each of many preferences."""
-    predictions = backend.models.get(run_id).trace(body.input, body.preferences)
+    predictions = backend.models.get(run_id, moved).trace(body.input, body.preferences)
     return Page[Prediction](items=predictions, total=len(predictions))
 
 
 @router.post("/select", dependencies=COMPUTING)
-def select(backend: Backend, run_id: str, goal: Goal) -> Selection:
-    return backend.models.get(run_id).select(**dict(goal))
+def select(backend: Backend, run_id: str, moved: Moved, goal: Goal) -> Selection:
+    return backend.models.get(run_id, moved).select(**dict(goal))
 
 
 @router.post("/evidence", dependencies=COMPUTING)
-def evidence(backend: Backend, run_id: str, body: EvidenceBody) -> Evidence:
-    return backend.models.get(run_id).evidence(body.preference, body.split, body.examples)
+def evidence(backend: Backend, run_id: str, moved: Moved, body: EvidenceBody) -> Evidence:
+    return backend.models.get(run_id, moved).evidence(body.preference, body.split, body.examples)
+
+
+@router.post("/importances", dependencies=COMPUTING)
+def importances(backend: Backend, run_id: str, moved: Moved, body: ImportancesBody) -> Importances:
+    """How much each column matters at a preference, to the most accurate model, and along the curve."""
+    return backend.models.get(run_id, moved).importances(body.preference)
+
+
+@router.post("/reasons", dependencies=COMPUTING)
+def reasons(backend: Backend, run_id: str, moved: Moved, body: ReasonsBody) -> Page[RowReasons]:
+    """How far each column moves each row's score from the baseline."""
+    rows = backend.models.get(run_id, moved).reasons(body.inputs, preference=body.preference)
+    return Page[RowReasons](items=rows, total=len(rows))
+
+
+@router.post("/audit", dependencies=READING)
+def audit(
+    backend: Backend,
+    run_id: str,
+    moved: Moved,
+    file: UploadFile,
+    options: Options,
+    goal: QueryGoal,
+    preference: Annotated[str | None, Query(description="If left out, the one that `goal` selects.")] = None,
+) -> Audit:
+    """A later file's evidence and drift, and whether the limits of `goal` hold in it."""
+    chosen = None if preference is None else parse(preference)
+    return backend.models.get(run_id, moved).audit(file.file.read(), chosen, goal, options)

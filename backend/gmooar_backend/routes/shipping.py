@@ -5,9 +5,8 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response, UploadFile
 
-from gmooar.spec.choice import Goal
 from gmooar.spec.datasets import WARNINGS_HEADER
-from gmooar_backend.routes.parameters import Backend, Options, QueryPreference, from_json
+from gmooar_backend.routes.parameters import Backend, Moved, Options, QueryGoal, QueryPreference
 from gmooar_backend.turns import COMPUTING, READING
 
 router = APIRouter(prefix="/runs/{run_id}", tags=["shipping"], default_response_class=Response)
@@ -18,19 +17,17 @@ def download(content: bytes | str, name: str, media_type: str = "application/oct
 
 
 @router.get("/export", dependencies=COMPUTING)
-def export(backend: Backend, run_id: str, preference: QueryPreference, format: Literal["onnx"] = "onnx") -> Response:
+def export(
+    backend: Backend, run_id: str, moved: Moved, preference: QueryPreference, format: Literal["onnx"] = "onnx"
+) -> Response:
     """The model frozen at one preference: a table's with its preprocessing inside, or your own network."""
-    return download(backend.models.get(run_id).export(preference), f"gmooar-{run_id}.{format}")
+    return download(backend.models.get(run_id, moved).export(preference), f"gmooar-{run_id}.{format}")
 
 
 @router.get("/report", dependencies=COMPUTING)
-def report(
-    backend: Backend,
-    run_id: str,
-    preference: QueryPreference,
-    goal: Annotated[str | None, Query(description="What `select` was asked, as JSON, to state its rule.")] = None,
-) -> Response:
-    page = backend.models.get(run_id).report(preference, from_json(Goal, goal, "goal") if goal else None)
+def report(backend: Backend, run_id: str, moved: Moved, preference: QueryPreference, goal: QueryGoal) -> Response:
+    """Given the `goal` that selected the preference, it states the rule."""
+    page = backend.models.get(run_id, moved).report(preference, goal)
     return download(page, f"gmooar-{run_id}-report.html", "text/html")
 
 
@@ -38,13 +35,17 @@ def report(
 def score(
     backend: Backend,
     run_id: str,
+    moved: Moved,
     preference: QueryPreference,
     file: UploadFile,
     options: Options,
     keep_format: Annotated[bool, Query(description="Write a text file's own separator and decimal mark.")] = False,
+    reasons: Annotated[int, Query(description="How many of each row's main reasons to add.")] = 0,
 ) -> Response:
     """The file's rows with their predictions, as CSV."""
-    scored = backend.models.get(run_id).score(file.file.read(), preference, options, keep_format=keep_format)
+    scored = backend.models.get(run_id, moved).score(
+        file.file.read(), preference, options, keep_format=keep_format, reasons=reasons
+    )
     response = download(scored.csv, f"gmooar-{run_id}-scored.csv", "text/csv")
     response.headers[WARNINGS_HEADER] = json.dumps(scored.warnings)  # which escapes all but printable ASCII
     return response

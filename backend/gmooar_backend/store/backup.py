@@ -14,6 +14,7 @@ from sqlalchemy import Connection, MetaData, Table, select, update
 from gmooar.errors import InputError
 from gmooar.spec.manifest import MANIFEST_FILE
 from gmooar_backend.store.database import Database
+from gmooar_backend.store.datasets import original_path
 from gmooar_backend.store.files import Files
 from gmooar_backend.store.leases import requeued
 from gmooar_backend.store.tables import RunRow
@@ -61,7 +62,7 @@ def _write(database: Database, files: Files, archive: zipfile.ZipFile) -> list[s
             copy(path)
     for dataset, table_path in uploads:
         copy(table_path)
-        copy(f"datasets/{dataset}/original")
+        copy(original_path(dataset))
     archive.writestr(_INDEX, json.dumps({"revision": revision, "lost": lost}))
     return lost
 

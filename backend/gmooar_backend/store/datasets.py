@@ -9,7 +9,7 @@ from gmooar.spec.datasets import Dataset, ReadOptions, RunLink
 from gmooar.spec.service import Page
 from gmooar.spec.wording import listed
 from gmooar.tables.reading import read_table
-from gmooar.tables.table import Table
+from gmooar.tables.table import Table, TableFile
 from gmooar_backend.store.database import ConflictError, Database, NotFoundError
 from gmooar_backend.store.disk import making_room
 from gmooar_backend.store.files import Files, pointed_to
@@ -19,8 +19,13 @@ _PREVIEW_ROWS = 8
 _LINKED_RUNS = 20
 
 
+def original_path(dataset_id: str) -> str:
+    return f"datasets/{dataset_id}/original"
+
+
 def _runs(session: Session, dataset_id: str) -> list[RunLink]:
-    query = select(RunRow.id, RunRow.name).where(RunRow.dataset_id == dataset_id).order_by(RunRow.created_at.desc())
+    uses = (RunRow.dataset_id == dataset_id) | (RunRow.test_dataset_id == dataset_id)
+    query = select(RunRow.id, RunRow.name).where(uses).order_by(RunRow.created_at.desc())
     return [RunLink(id=run_id, name=name) for run_id, name in session.execute(query.limit(_LINKED_RUNS))]
 
 
@@ -55,7 +60,7 @@ class Datasets:
         table, dataset_id = read_table(data, options), new_id()
         with self._files.removed_on_failure(folder := f"datasets/{dataset_id}"):
             row = DatasetRow(id=dataset_id, name=name, **self._stored(f"{folder}/{new_id()}.parquet", table))
-            self._files.write(f"{folder}/original", data)
+            self._files.write(original_path(dataset_id), data)
             with self._database.write() as session:
                 session.add(row)
         return self.get(dataset_id)
@@ -66,7 +71,7 @@ class Datasets:
         def original() -> str:
             with self._database.read() as session:
                 _unused(session, dataset_id, advice)
-            return f"{folder}/original"
+            return original_path(dataset_id)
 
         table = read_table(pointed_to(original, self._files.read), options)
         try:
@@ -101,6 +106,11 @@ class Datasets:
                 return fetch(session, DatasetRow, dataset_id).table_path
 
         return pointed_to(path, self._table_at)
+
+    def file(self, dataset_id: str) -> TableFile:
+        """As it came, to be read as another table was."""
+        data = pointed_to(lambda: original_path(self.get(dataset_id).id), self._files.read)
+        return TableFile(data, self.get(dataset_id).options)
 
     def delete(self, dataset_id: str) -> None:
         with making_room(self._database.file):

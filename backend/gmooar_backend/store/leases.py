@@ -23,6 +23,7 @@ from gmooar.spec.comparison import Outcome
 from gmooar.spec.manifest import Manifest
 from gmooar.spec.results import Snapshot, Summary
 from gmooar_backend.store.database import Database, Now
+from gmooar_backend.store.datasets import original_path
 from gmooar_backend.store.tables import DatasetRow, RunRow, SnapshotRow
 
 TRIES = 3
@@ -103,6 +104,8 @@ class Lease:
     spec: dict[str, Any]
     table_path: str | None
     checkpoint_path: str | None
+    test_path: str | None = None
+    test_options: dict[str, Any] | None = None
 
     @contextmanager
     def _writing(self, values: dict[str, Any], status: str = "running") -> Iterator[Session]:
@@ -205,4 +208,6 @@ def claim(database: Database, run_id: str, worker: str, seconds: float) -> Lease
         row.progress = last.content["progress"] if last else 0
         row.resumed_from_step = checkpoint_step(row.checkpoint_path)
         table_path = session.scalar(select(DatasetRow.table_path).where(DatasetRow.id == row.dataset_id))
-        return Lease(database, seconds, run_id, row.attempt, row.spec, table_path, row.checkpoint_path)
+        test = session.get(DatasetRow, row.test_dataset_id) if row.test_dataset_id else None
+        test_file = (original_path(test.id), test.profile["options"]) if test else (None, None)
+        return Lease(database, seconds, run_id, row.attempt, row.spec, table_path, row.checkpoint_path, *test_file)

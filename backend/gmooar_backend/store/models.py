@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 from sqlalchemy.exc import SQLAlchemyError
 
 from gmooar.machine.importing import lasting_imports
+from gmooar.spec import thresholds
 from gmooar.spec.manifest import MANIFEST_FILE, Manifest
 from gmooar.spec.results import Summary
 from gmooar_backend.store.files import Files, pointed_to
@@ -35,6 +36,7 @@ class Models:
         self._files = files
         self._manifest = lru_cache(_CACHED)(lambda path: Manifest.read(files.read(f"{path}/{MANIFEST_FILE}")))
         self._model = lru_cache(_CACHED)(self._load_in_turn)
+        self._recut = lru_cache(_CACHED)(lambda path, texts: self._model(path).with_threshold(thresholds.parse(texts)))
         self._last_loaded = lru_cache(1)(self._load)
 
     def prepare(self, stop: threading.Event) -> None:
@@ -61,11 +63,12 @@ class Models:
     def _of(self, run_id: str, read: Callable[[str], T]) -> T:
         return pointed_to(lambda: self._runs.model_path(run_id), read)
 
-    def get(self, run_id: str) -> "Model":
-        return self._of(run_id, self._model)
+    def get(self, run_id: str, moved: tuple[str, ...] = ()) -> "Model":
+        """`moved` are cut-offs, as a query spells them."""
+        return self._of(run_id, lambda path: self._recut(path, moved) if moved else self._model(path))
 
-    def summary(self, run_id: str) -> Summary:
-        return self._of(run_id, self._manifest).summary
+    def summary(self, run_id: str, moved: tuple[str, ...] = ()) -> Summary:
+        return (self.get(run_id, moved) if moved else self._of(run_id, self._manifest)).summary
 
     def archive(self, run_id: str) -> bytes:
         """The model's folder as a zip file."""

@@ -3,8 +3,7 @@
 from sqlalchemy import select
 
 from gmooar.spec import limits
-from gmooar.spec.choice import Goal
-from gmooar.spec.results import Point
+from gmooar.spec.choice import Goal, Selection
 from gmooar.spec.service import Pin
 from gmooar_backend.store.database import ConflictError, Database, NotFoundError
 from gmooar_backend.store.tables import PinRow, RunRow, fetch, new_id
@@ -14,8 +13,10 @@ class Pins:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def create(self, run_id: str, name: str, goal: Goal | None, point: Point, test: Point) -> Pin:
-        pin = Pin(id=new_id(), name=name, goal=goal, point=point, test=test)
+    def create(
+        self, run_id: str, name: str, goal: Goal | None, selection: Selection, thresholds: dict[str, float]
+    ) -> Pin:
+        pin = Pin(id=new_id(), name=name, goal=goal, point=selection.point, test=selection.test, thresholds=thresholds)
         with self._database.write() as session:
             fetch(session, RunRow, run_id, lock=True)
             names = session.scalars(select(PinRow.name).where(PinRow.run_id == run_id)).all()

@@ -114,8 +114,9 @@ class Runs:
     def create(self, specs: Sequence[Checked], sweep: str | None = None, once: Once | None = None) -> list[Run]:
         with self._database.write() as session:
             self._require_room(session, len(specs))
-            for dataset in {checked.spec.problem.dataset_name for checked in specs} - {None}:
-                fetch(session, DatasetRow, str(dataset), lock=True)
+            problems = [checked.spec.problem for checked in specs]
+            for dataset in sorted({name for p in problems for name in (p.dataset_name, p.test_dataset_name) if name}):
+                fetch(session, DatasetRow, dataset, lock=True)
             now = session.execute(select(Now())).scalar_one()
             ids = next_ids(session, len(specs), sum(checked.spec.seed == specs[0].spec.seed for checked in specs))
             rows = [
@@ -125,6 +126,7 @@ class Runs:
                     created_at=now + index * 1e-6,  # so that a sweep keeps its order
                     spec=checked.spec.model_dump(mode="json"),
                     dataset_id=checked.spec.problem.dataset_name,
+                    test_dataset_id=checked.spec.problem.test_dataset_name,
                     sweep=sweep,
                     objective_names=checked.spec.problem.describe().objective_names,
                     warnings=checked.warnings,

@@ -55,6 +55,8 @@ class RunRow(Identified):
     recipe: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
     """Null until training starts, and for a run that ended in format 1."""
     dataset_id: Mapped[str | None] = mapped_column(ForeignKey("datasets.id"), index=True)
+    test_dataset_id: Mapped[str | None] = mapped_column(index=True)
+    """No foreign key, which SQLite could add only by copying the table. A dataset's row is locked while it is taken."""
     sweep: Mapped[str | None] = mapped_column(index=True)
     objective_names: Mapped[list[Any]]
     warnings: Mapped[list[Any]]

@@ -6,17 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from gmooar.spec.datasets import ReadOptions
 from gmooar.spec.table import TableSpec
-from gmooar.spec.table_data import file_bytes
-from gmooar.tables.reading import read_table
+from gmooar.tables.reading import read_tables
 
 
 class TableProblem:
     """A DataFrame or a table file, read as an upload is.
 
     Args:
-        objectives: As in the `table` problem's spec, like `ignore`, `split` and `read`.
+        objectives: As in the `table` problem's spec, like the other arguments.
+        test_dataset: A DataFrame or a file, whose rows are the test split.
     """
 
     def __init__(
@@ -25,10 +24,17 @@ class TableProblem:
         objectives: Sequence[Mapping[str, Any]],
         *,
         ignore: Sequence[str] = (),
-        split: Mapping[str, float] | None = None,
+        split: Mapping[str, Any] | None = None,
         read: Mapping[str, Any] | None = None,
+        test_dataset: pd.DataFrame | str | PathLike[str] | None = None,
+        weights: str | None = None,
+        partial_labels: bool = False,
     ) -> None:
-        name = "a DataFrame" if isinstance(data, pd.DataFrame) else str(data)
-        fields = {"dataset": name, "objectives": objectives, "ignore": ignore, "split": split or {}, "read": read}
-        self.spec = TableSpec.model_validate(fields)
-        self.table = read_table(file_bytes(data), self.spec.read or ReadOptions())
+        fields = {"objectives": objectives, "ignore": ignore, "split": split or {}, "read": read}
+        fields |= {"dataset": _name(data), "test_dataset": _name(test_dataset)}
+        self.spec = TableSpec.model_validate(fields | {"weights": weights, "partial_labels": partial_labels})
+        self.table = read_tables(data, test_dataset, self.spec.read)
+
+
+def _name(data: object) -> Any:
+    return "a DataFrame" if isinstance(data, pd.DataFrame) else data and str(data)

@@ -26,17 +26,20 @@ class Boosting(Spec):
     """A rarer one is ranked as an unknown one is, or its rank would give its rows' labels away."""
     most_cells: int
 
-    def fit(self, encoding: Encoding, inputs: np.ndarray, labels: np.ndarray) -> Forest:
+    def fit(
+        self, encoding: Encoding, inputs: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None
+    ) -> Forest:
         """`inputs` are encoded rows in random order, and `labels` are 0 or 1."""
         from sklearn.ensemble import HistGradientBoostingClassifier
         from threadpoolctl import threadpool_limits
 
         rows = self.most_cells // inputs.shape[1]
         values, labels = np.nan_to_num(inputs[:rows].astype(float), nan=MISSING), labels[:rows]
+        weights = None if weights is None else weights[:rows]
         ranks = []
         for column, category in enumerate(encoding.categories, len(encoding.numbers)):
             codes = values[:, column].astype(int)
-            ranks.append(self._ranks(codes, labels, len(category.keys) + 1))
+            ranks.append(self._ranks(codes, labels, weights, len(category.keys) + 1))
             values[:, column] = ranks[-1][codes]
         listed = [own.tolist() for own in ranks]
         if labels.min() == labels.max():  # scikit-learn would call its one class the first
@@ -54,16 +57,17 @@ class Boosting(Spec):
             random_state=0,
         )
         with threadpool_limits(torch.get_num_threads(), "openmp"):
-            booster.fit(values, labels)
+            booster.fit(values, labels, weights)
         # scikit-learn has no public way to read these trees. A test holds ours to its own predictions.
         trees = [_tree(predictor.nodes) for (predictor,) in booster._predictors]
         return Forest(start=booster._baseline_prediction.item(), trees=trees, ranks=listed)
 
-    def _ranks(self, codes: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    def _ranks(self, codes: np.ndarray, labels: np.ndarray, weights: np.ndarray | None, count: int) -> np.ndarray:
         """Each category's share of the label, drawn towards the overall one."""
-        sizes, hits, usual = np.bincount(codes, minlength=count), np.bincount(codes, labels, count), labels.mean()
+        sizes, usual = np.bincount(codes, weights, count), np.average(labels, weights=weights)
+        hits = np.bincount(codes, labels if weights is None else labels * weights, count)
         shares = (hits + self.rows_a_category * usual) / (sizes + self.rows_a_category)
-        return np.where(sizes >= self.rows_a_category, shares, usual).astype(np.float32)
+        return np.where(np.bincount(codes, minlength=count) >= self.rows_a_category, shares, usual).astype(np.float32)
 
 
 def _tree(nodes: np.ndarray) -> Tree:

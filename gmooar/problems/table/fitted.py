@@ -1,24 +1,34 @@
 """What is learned about a table before any training. A model stores it as table.json."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any, Self
 
+import pandas as pd
+import torch
 from pydantic import BaseModel, BeforeValidator, SerializeAsAny
+from torch import Tensor
 
 from gmooar.networks.trees import Forest
 from gmooar.problems.table.encoding import Encoding
 from gmooar.problems.table.objectives.base import Fitting, TableObjective, Task, objective_class
+from gmooar.problems.table.objectives.classification import ClassificationObjective
 from gmooar.problems.table.objectives.counted import CountedFairness
+from gmooar.problems.table.objectives.fair_regression import FairRegression
 from gmooar.problems.table.objectives.fairness import FairnessObjective
+from gmooar.problems.table.objectives.target import Target
 from gmooar.problems.table.settings import TableSettings
+from gmooar.spec.datasets import Cell
 from gmooar.spec.fairness_sets import BuiltInTableSpec
 from gmooar.spec.objectives import OBJECTIVES
+from gmooar.spec.objectives.classification import Classification
 from gmooar.spec.table import TableSpec
 from gmooar.tables.advice import advice
 from gmooar.tables.design import Design
-from gmooar.tables.table import Table
+from gmooar.tables.splitting import customers
 
 _IN_THE_PAPER: dict[type[TableObjective], type[TableObjective]] = {FairnessObjective: CountedFairness}
-_UNLISTED = {objective.model_fields["type"].default: objective for objective in _IN_THE_PAPER.values()}
+_UNLISTED = {objective.model_fields["type"].default: objective for objective in (CountedFairness, FairRegression)}
 
 
 def _by_type(stored: Any) -> TableObjective:
@@ -35,11 +45,13 @@ class Fitted(BaseModel):
     rows: dict[str, int]
     notes: list[str]
     forest: Forest | None = None
+    periods: dict[str, list[Cell]] = {}
+    """With `split.time`, each split's first and last."""
 
     @classmethod
-    def fit(cls, spec: TableSpec | BuiltInTableSpec, table: Table, design: Design, settings: TableSettings) -> Self:
+    def fit(cls, spec: TableSpec | BuiltInTableSpec, design: Design, settings: TableSettings) -> Self:
         published = isinstance(spec, BuiltInTableSpec) and spec.protocol == "paper"
-        train = design.splits["train"]
+        table, train = design.table, design.splits["train"]
         bins = settings.encoding.bins.for_rows(len(train)) if settings.encoding.bins else None
         rows = table.frame if published else table.frame.iloc[train]
         kinds = {name: table.columns[name].kind for name in design.inputs}
@@ -48,17 +60,68 @@ class Fitted(BaseModel):
             encoding=Encoding.fit(rows, kinds, bins, settings.encoding.features_a_kind),
             heads=_objectives(design, settings, _IN_THE_PAPER if published else {}),
             rows={name: len(rows) for name, rows in design.splits.items()},
-            notes=spec.warnings(table) if published else advice(design, table),
+            notes=spec.warnings(table) if published else advice(design),
+            periods=design.periods,
         )
+
+    def stacked(self, targets: pd.DataFrame, rows: pd.DataFrame) -> Tensor:
+        """A column for each objective and then, unless all rows are alike, their weights and their customers'."""
+        stacked = torch.stack([objective.target(targets) for objective in self.heads], dim=1)
+        if not (self.spec.weights or self.spec.split.group or self.spec.partial_labels or stacked.isnan().any()):
+            return stacked
+        weights = clusters = _weights(self.spec, rows)
+        if self.spec.split.group:
+            clusters = weights.groupby(customers(rows[self.spec.split.group])).transform("sum")
+        return torch.cat([stacked, torch.tensor(pd.concat([weights, clusters], axis=1).to_numpy()).float()], dim=1)
+
+    def paired(self, stacked: Tensor) -> list[tuple[TableObjective, Target]]:
+        columns = stacked.unbind(1)
+        if len(columns) == len(self.heads):
+            targets = [Target(values) for values in columns]
+        else:
+            *own, weights, clusters = columns
+            targets = [Target(values.nan_to_num(0), weights * ~values.isnan(), weights, clusters) for values in own]
+        pairs = list(zip(self.heads, targets, strict=True))
+        tasks = {objective.name: target for objective, target in pairs if isinstance(objective, Task)}
+        return [(each, target if each.name in tasks else replace(target, tasks=tasks)) for each, target in pairs]
+
+    def of_tasks(self, stacked: Tensor) -> list[tuple[Task, Target]]:
+        return [(objective, target) for objective, target in self.paired(stacked) if isinstance(objective, Task)]
+
+    @property
+    def trained_thresholds(self) -> dict[str, float]:
+        return {task.name: task.threshold for task in self.spec.tasks if isinstance(task, Classification)}
+
+    def cut_at(self, thresholds: Mapping[str, float]) -> Self:
+        """With these classifications' cut-offs moved, in the objectives that judge them too."""
+
+        def moved(head: TableObjective) -> TableObjective:
+            if isinstance(head, ClassificationObjective) and head.name in thresholds:
+                return head.model_copy(update={"threshold": thresholds[head.name]})
+            return head.model_copy(
+                update={name: moved(part) for name, part in head if isinstance(part, TableObjective)}
+            )
+
+        return self.model_copy(update={"heads": [moved(head) for head in self.heads]})
+
+
+def _weights(spec: TableSpec, rows: pd.DataFrame) -> pd.Series:
+    """With a mean of 1. A file to audit may have none."""
+    weights = rows[spec.weights].fillna(1) if spec.weights else pd.Series(1.0, rows.index)
+    return weights / weights.mean()
 
 
 def _objectives(
     design: Design, settings: TableSettings, replaced: dict[type[TableObjective], type[TableObjective]]
 ) -> list[TableObjective]:
     train = design.targets.loc[design.splits["train"]]
+    weights = _weights(design.spec, design.table.frame.loc[train.index])
     fitted: dict[str, TableObjective] = {}
     for spec in (*design.spec.tasks, *design.spec.secondary):
         tasks = {name: task for name, task in fitted.items() if isinstance(task, Task)}
-        usual, fitting = objective_class(type(spec)), Fitting(train, tasks, settings.objectives.get(spec.type, {}))
+        usual, fitting = (
+            objective_class(type(spec)),
+            Fitting(train, tasks, settings.objectives.get(spec.type, {}), weights),
+        )
         fitted[spec.name] = replaced.get(usual, usual).fit(spec, fitting)
     return [fitted[spec.name] for spec in design.spec.objectives]

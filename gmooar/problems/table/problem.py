@@ -1,8 +1,9 @@
 """The table problem."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
 import numpy as np
@@ -15,9 +16,11 @@ from gmooar.errors import InputError
 from gmooar.networks.shifted import ShiftedClassifier
 from gmooar.pareto.bounds import Tally
 from gmooar.problems.base import PathSearch, Scores
+from gmooar.problems.table.challengers import challenger_names
 from gmooar.problems.table.fair_decision import FairDecision
 from gmooar.problems.table.fitted import Fitted
 from gmooar.problems.table.objectives.base import Task
+from gmooar.problems.table.objectives.target import Target
 from gmooar.problems.table.settings import TableSettings
 from gmooar.problems.table.typed_rows import TypedRows
 from gmooar.problems.table.unusual_inputs import UnusualInputs
@@ -50,35 +53,54 @@ class EncodedTable(TensorProblem):
         held_rows: Table,
         held_targets: Tensor,
         train: Batch | None = None,
+        challengers: Tensor | None = None,
     ) -> None:
         """`held_rows` and `held_targets` hold the validation split and then the test split."""
         self.description = spec.describe()
         self.fitted = fitted
-        self.tasks = [objective for objective in fitted.heads if isinstance(objective, Task)]
         self.held_rows = held_rows
         self._held = Batch(fitted.encoding.tensor(held_rows.frame), held_targets)
         self._typed_rows = TypedRows(fitted.encoding)
-        self._train = train
+        self._train, self._stored_challengers = train, challengers
 
     @classmethod
     def from_spec(cls, spec: TableSpec | BuiltInTableSpec, table: Table | None) -> "DesignedTable":
         if isinstance(spec, BuiltInTableSpec):
-            return DesignedTable(spec, *built_in(spec))
+            return DesignedTable(spec, built_in(spec))
         assert table is not None
-        return DesignedTable(spec, table, design_of(spec, table))
+        return DesignedTable(spec, design_of(spec, table))
 
     @classmethod
     def from_files(cls, spec: TableSpec | BuiltInTableSpec, files: Mapping[str, bytes]) -> Self:
         fitted = Fitted.model_validate_json(files["table.json"])
-        targets = safetensors.torch.load(files["held-out.safetensors"])["targets"]
-        return cls(spec, fitted, Table.from_parquet(files["held-out.parquet"]), targets)
+        rows, held = (
+            Table.from_parquet(files["held-out.parquet"]),
+            safetensors.torch.load(files["held-out.safetensors"]),
+        )
+        return cls(spec, fitted, rows, held["targets"], challengers=held.get("challengers"))
 
     def to_files(self) -> dict[str, bytes]:
+        challengers = {} if self._challengers is None else {"challengers": self._challengers}
         return {
             "table.json": self.fitted.model_dump_json().encode(),
             "held-out.parquet": self.held_rows.to_parquet(),
-            "held-out.safetensors": safetensors.torch.save({"targets": self._held.targets}),
+            "held-out.safetensors": safetensors.torch.save({"targets": self._held.targets, **challengers}),
         }
+
+    def refitted(self, fitted: Fitted) -> Self:
+        """The same rows, under objectives that measure them differently."""
+        other = copy.copy(self)
+        other.fitted = fitted
+        return other
+
+    @property
+    def tasks(self) -> list[Task]:
+        return [objective for objective in self.fitted.heads if isinstance(objective, Task)]
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """Of the tasks that have a cut-off."""
+        return {task.name: task.cut_off for task in self.tasks if task.cut_off is not None}
 
     @property
     def rows(self) -> dict[str, int]:
@@ -107,7 +129,7 @@ class EncodedTable(TensorProblem):
         """A shifted classifier runs once for all vectors."""
         return TensorProblem.rows_at_once * (1 if self.fitted.forest is None else 16)
 
-    @cached_property
+    @property
     def _fair_decision(self) -> FairDecision:
         place = self.ideal_is_zero.index(True)
         return FairDecision(cast("FairnessObjective", self.fitted.heads[place]), place)
@@ -117,7 +139,8 @@ class EncodedTable(TensorProblem):
         if (forest := self.fitted.forest) and (boosting := self.settings.boosting):
             outputs = self._fair_decision.outputs
             mlp = shape.widened_for(outputs).built(encoder, encoder.width, outputs)
-            return self._fair_decision.network(mlp, forest, boosting.share)
+            (threshold,) = self.fitted.trained_thresholds.values()
+            return self._fair_decision.network(mlp, forest, boosting.share, threshold)
         network = shape.widened_for(len(start)).built(encoder, encoder.width, len(start))
         if shape.starts_constant:
             network.head.bias.data = start
@@ -125,17 +148,22 @@ class EncodedTable(TensorProblem):
 
     def plain_loss(self, network: nn.Module, batch: Batch) -> Tensor:
         """Each task's as a share of its scale."""
+        outputs = network(batch.inputs)
         if self.fitted.forest:
-            return self._fair_decision.loss(network(batch.inputs), batch.targets)
-        outputs, pairs = network(batch.inputs)[None], zip(self.fitted.heads, batch.targets.unbind(1), strict=True)
-        return torch.stack([o.loss(outputs, target) / o.loss_scale for o, target in pairs if isinstance(o, Task)]).sum()
+            return self._fair_decision.loss(outputs, self._cells(batch.targets))
+        tasks = self.fitted.of_tasks(batch.targets)
+        return torch.stack([task.loss(outputs[None], target) / task.loss_scale for task, target in tasks]).sum()
+
+    def _cells(self, targets: Tensor) -> Target:
+        return self.fitted.paired(targets)[self._fair_decision.place][1]
 
     def multiplier_path(self, network: nn.Module, search: PathSearch) -> tuple[Tensor, Tensor]:
         assert isinstance(network, ShiftedClassifier)
         rows = self.train.take(slice(search.rows))
         # A sample goes as far past the gap's closing as all rows will, so that the curve does not jump at the end.
         errors_past = search.errors_past * math.sqrt(len(rows.inputs) / min(self.rows["train"], search.rows_at_end))
-        return self._fair_decision.path(network, rows, search._replace(errors_past=errors_past))
+        cells = self._cells(rows.targets.double())
+        return self._fair_decision.path(network, rows.inputs, cells, search._replace(errors_past=errors_past))
 
     def reference_point(self) -> list[float]:
         inputs, targets = self.held_out("validation")
@@ -164,17 +192,38 @@ class EncodedTable(TensorProblem):
         return self._held.take(self.held_positions(split))
 
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        pairs = zip(self.fitted.heads, targets.to(outputs.dtype).unbind(1), strict=True)
+        pairs = self.fitted.paired(targets.to(outputs.dtype))
         return torch.stack([objective.loss(outputs, target) for objective, target in pairs], dim=1)
 
-    def scores(self, outputs: Tensor, targets: Tensor) -> Scores:
+    def figures_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
+        return self.scores_on(
+            network, vectors, self.held_out(split).take(slice(rows)), partial(self.scores, further=True)
+        )
+
+    @cached_property
+    def _challengers(self) -> Tensor | None:
+        """Their outputs on the held-out rows."""
+        if self._train is None or (challengers := self.settings.challengers) is None:
+            return self._stored_challengers
+        tasks = self.fitted.of_tasks(self._train.targets)
+        return challengers.outputs(self.fitted.encoding, self._train.inputs, tasks, self._held.inputs)
+
+    def challengers(self, split: Split) -> dict[str, Scores]:
+        if self._challengers is None:
+            return {}
+        outputs, targets = self._challengers[:, self.held_positions(split)].double(), self.held_out(split).targets
+        named = zip(challenger_names(self.tasks), outputs.split(1), strict=True)
+        return {name: self.scores(own, targets, further=True) for name, own in named}
+
+    def scores(self, outputs: Tensor, targets: Tensor, further: bool = False) -> Scores:
         objectives: list[Tensor] = []
         metrics: dict[str, Tensor] = {}
-        for objective, target in zip(self.fitted.heads, targets.to(outputs.dtype).unbind(1), strict=True):
-            own = objective.metrics(outputs, target)
+        constant: dict[str, Tensor] = {}
+        for objective, target in self.fitted.paired(targets.to(outputs.dtype)):
+            own = objective.metrics(outputs, target) | (objective.further_metrics(outputs, target) if further else {})
             objectives.append(objective.value(outputs, target, own))
             metrics |= {f"{objective.name}.{key}": value for key, value in own.items()}
-        constant = {task.name: task.is_constant(outputs) for task in self.tasks}
+            constant |= {objective.name: objective.is_constant(outputs, target)} if isinstance(objective, Task) else {}
         # One task that cannot be learned spoils nothing, unless its sameness is what passes for fairness.
         useless = [torch.stack(list(constant.values())).all(dim=0)]
         useless += [constant[name] for objective in self.fitted.heads for name in objective.met_by_constant]
@@ -182,11 +231,12 @@ class EncodedTable(TensorProblem):
 
     def tallies(self, network: "Conditioner", vectors: Tensor, rows: slice) -> dict[str, Tally]:
         inputs, targets = self.held_out("validation").take(rows)
+        wholes = self.fitted.paired(self.held_out("validation").targets.double())
         found: dict[str, Tally] = {}
         for piece, labels in zip(inputs.split(_ROWS_TALLIED), targets.double().split(_ROWS_TALLIED), strict=True):
             outputs = self.outputs(network, vectors, piece)
-            for objective, target in zip(self.fitted.heads, labels.unbind(1), strict=True):
-                own = objective.tallies(outputs, target)
+            for (objective, target), (_, whole) in zip(self.fitted.paired(labels), wholes, strict=True):
+                own = objective.tallies(outputs, target, whole)
                 found |= {key: found[key] + tally if key in found else tally for key, tally in own.items()}
         return found
 
@@ -200,7 +250,7 @@ class EncodedTable(TensorProblem):
             return self.outputs(network, torch.stack([vector, best]), inputs)
 
         said = []
-        for objective, target in zip(self.fitted.heads, targets.double().unbind(1), strict=True):
+        for objective, target in self.fitted.paired(targets.double()):
             for task in objective.met_by_constant:
                 said += objective.cautions(beside_the_best_at(task), target, split)
         return said
@@ -250,7 +300,6 @@ class DesignedTable(NamedTuple):
     """A table with its split. How it is encoded depends on the recipe, which depends on the split's size."""
 
     spec: TableSpec | BuiltInTableSpec
-    table: Table
     design: Design
 
     @property
@@ -258,17 +307,15 @@ class DesignedTable(NamedTuple):
         return {name: len(rows) for name, rows in self.design.splits.items()}
 
     def configured(self, settings: Mapping[str, Any]) -> EncodedTable:
-        spec, table, design = self
+        (spec, design), table = self, self.design.table
         chosen = TableSettings.model_validate(settings)
-        fitted = Fitted.fit(spec, table, design, chosen)
-        targets = torch.stack([objective.target(design.targets) for objective in fitted.heads], dim=1)
-        train, held = design.splits["train"], np.concatenate([design.splits["validation"], design.splits["test"]])
-        position = design.targets.index.get_indexer
-        held_rows = Table(table.frame.iloc[held].reset_index(drop=True), table.profile)
-        learned = Batch(fitted.encoding.tensor(table.frame.iloc[train]), targets[position(train)])
+        fitted = Fitted.fit(spec, design, chosen)
+        rows = {name: table.frame.iloc[positions] for name, positions in design.splits.items()}
+        targets = {name: fitted.stacked(design.targets.loc[own.index], own) for name, own in rows.items()}
+        learned = Batch(fitted.encoding.tensor(rows.pop("train")), targets.pop("train"))
         if chosen.boosting:
-            (task,) = (index for index, objective in enumerate(fitted.heads) if isinstance(objective, Task))
-            fitted.forest = chosen.boosting.fit(
-                fitted.encoding, learned.inputs.numpy(), learned.targets[:, task].numpy()
-            )
-        return EncodedTable(spec, fitted, held_rows, targets[position(held)], learned).configured(settings)
+            ((_, labels),) = fitted.of_tasks(learned.targets)
+            weights = None if labels.weights is None else labels.weights.numpy()
+            fitted.forest = chosen.boosting.fit(fitted.encoding, learned.inputs.numpy(), labels.values.numpy(), weights)
+        held_rows = Table(pd.concat(rows.values(), ignore_index=True), table.profile)
+        return EncodedTable(spec, fitted, held_rows, torch.cat(list(targets.values())), learned).configured(settings)

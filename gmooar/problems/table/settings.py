@@ -7,6 +7,7 @@ from pydantic import Field
 
 from gmooar.networks.mlp import MlpShape
 from gmooar.problems.table.boosting import Boosting
+from gmooar.problems.table.challengers import Challengers
 from gmooar.spec.base import Spec
 
 
@@ -52,5 +53,6 @@ class TableSettings(Spec):
     """By type."""
     boosting: Boosting | None = None
     """If given, the network is a `ShiftedClassifier`."""
+    challengers: Challengers | None = None
     steering: Steering | None = None
     """The validation rows that choose the best state. Without it, all do."""

@@ -30,8 +30,13 @@ class ObjectiveSpec(Spec):
     def targets(self, columns: "TargetColumns") -> "tuple[Self, pd.Series]":
         """The spec, spelt as the table spells things, and each row's class, number or group. Raises InputError."""
 
-    def check_among(self, objectives: Mapping[str, "ObjectiveSpec"]) -> None:
-        """Raises a validation error if it does not fit the problem's objectives, which are by name."""
+    def among(self, objectives: Mapping[str, "ObjectiveSpec"]) -> "ObjectiveSpec":
+        """What it is beside the problem's objectives, by name. Raises a validation error if it does not fit them."""
+        return self
+
+    def advice(self, validation: "pd.DataFrame") -> list[str]:
+        """What would train, but mislead, given each objective's targets in the validation split."""
+        return []
 
     @property
     def grouping(self) -> dict[str, list[float] | None]:

@@ -9,16 +9,21 @@ from gmooar.spec import limits
 from gmooar.spec.base import Name, invalid
 from gmooar.spec.description import Metric, ObjectiveDescription
 from gmooar.spec.objectives.base import ObjectiveSpec
-from gmooar.spec.objectives.classification import Classification, selection_rate
+from gmooar.spec.objectives.classification import Classification, Label, selection_rate
+from gmooar.spec.objectives.regression import Regression
+from gmooar.spec.wording import listed
 
 if TYPE_CHECKING:
+    import builtins
+
     import pandas as pd
 
     from gmooar.tables.targets import TargetColumns
 
 Criterion = Literal["demographic_parity", "equal_opportunity", "equalized_odds"]
+AnyCriterion = Literal[Criterion, "error_parity"]
 
-CRITERIA: dict[Criterion, tuple[str, str]] = {
+CRITERIA: dict[AnyCriterion, tuple[str, str]] = {
     "demographic_parity": ("Parity gap", "How far groups differ in the share that gets the good outcome."),
     "equal_opportunity": (
         "Opportunity gap",
@@ -26,20 +31,28 @@ CRITERIA: dict[Criterion, tuple[str, str]] = {
     ),
     "equalized_odds": ("Odds gap", "How far groups differ in their true or false positive rates, whichever is more."),
 }
+REGRESSION_CRITERIA: dict[AnyCriterion, tuple[str, str]] = {
+    "demographic_parity": ("Gap in means", "How far groups differ in their mean prediction, in the column's units."),
+    "error_parity": ("Gap in errors", "How far groups differ in their RMSE, in the column's units."),
+}
 
 
 class Fairness(ObjectiveSpec):
-    """Keep a classification's decisions alike across groups."""
+    """Keep a classification's decisions, or a regression's predictions or errors, alike across groups."""
 
     implementation = "gmooar.problems.table.objectives.fairness:FairnessObjective"
     compares_rates = True
     type: Literal["fairness"]
-    of: Name = Field(description="The name of the classification objective whose decisions are compared.")
-    criterion: Criterion = "demographic_parity"
+    of: Name = Field(description="The name of the classification or regression that is compared between groups.")
+    criterion: AnyCriterion = Field("demographic_parity", description="A regression's is this or `error_parity`.")
     groups: list[Name] = Field(min_length=1, max_length=8, description="Each mix of these columns' values is a group.")
     bands: dict[Name, Annotated[list[float], Field(min_length=1, max_length=limits.GROUPS)]] = Field(
         default={},
         description="Where to cut a group column of numbers: [25, 60] gives under 25, 25 to under 60, and 60 and over.",
+    )
+    reference: Label | None = Field(None, description="The group that `ratio` divides by, in place of the highest.")
+    min_group_size: int | None = Field(
+        None, ge=1, le=limits.ROWS, description="`ratio` leaves out a group with fewer rows among those measured."
     )
 
     @field_validator("bands")
@@ -53,31 +66,69 @@ class Fairness(ObjectiveSpec):
     def describe(self, suffix: str) -> ObjectiveDescription:
         label, explanation = CRITERIA[self.criterion]
         gap = Metric(key=f"{self.name}.gap", label=label + suffix, unit="points", explanation=explanation)
-        loss = gap.model_copy(update={"key": self.name})
+        divisor = "the highest's" if self.reference is None else f"that of {self.reference!r}"
+        ratio = Metric(
+            key=f"{self.name}.ratio",
+            label=label.replace("gap", "ratio") + suffix,
+            better="higher",
+            explanation=f"The lowest group's rate over {divisor}."
+            + " The four-fifths rule asks for 0.8." * (self.criterion == "demographic_parity"),
+        )
         rate = selection_rate(self.of, suffix and f" ({self.of})")
+        return self._described(gap, suffix).model_copy(update={"beside": rate, "others": [ratio]})
+
+    def _described(self, gap: Metric, suffix: str) -> ObjectiveDescription:
+        loss = gap.model_copy(update={"key": self.name})
         return ObjectiveDescription(
-            name=self.name, type=self.type, goal=f"Fairest{suffix}", loss=loss, plotted=gap, headline=gap, beside=rate
+            name=self.name, type=self.type, goal=f"Fairest{suffix}", loss=loss, plotted=gap, headline=gap
         )
 
     def targets(self, columns: "TargetColumns") -> "tuple[Self, pd.Series]":
         names, bands, groups = columns.groups(self.groups, self.bands)
-        return self.model_copy(update={"groups": names, "bands": bands}), groups
+        reference = self.reference and columns.find_class(self.reference, groups.rename(", ".join(names)), "reference")
+        return self.model_copy(update={"groups": names, "bands": bands, "reference": reference}), groups
 
-    def _task(self, objectives: Mapping[str, ObjectiveSpec]) -> Classification:
-        if not isinstance(task := objectives.get(self.of), Classification):
-            raise invalid(f"{self.name!r} is `of` {self.of!r}, which is not a classification objective")
-        return task
-
-    def check_among(self, objectives: Mapping[str, ObjectiveSpec]) -> None:
-        if self._task(objectives).favourable is None:
+    def among(self, objectives: Mapping[str, ObjectiveSpec]) -> ObjectiveSpec:
+        if isinstance(task := objectives.get(self.of), Regression):
+            if self.reference or self.min_group_size:
+                raise invalid(f"{self.name!r} is `of` a regression, which has no ratio: leave out what sets one")
+            return self._as(RegressionFairness, REGRESSION_CRITERIA)
+        if not isinstance(task, Classification):
+            raise invalid(f"{self.name!r} is `of` {self.of!r}, which is not a classification or a regression")
+        if task.favourable is None:
             raise invalid(f"{self.of!r} needs `favourable`, the good outcome that {self.name!r} compares")
+        return self._as(Fairness, CRITERIA)
+
+    def _as(self, kind: "builtins.type[Fairness]", criteria: Mapping[AnyCriterion, object]) -> "Fairness":
+        if self.criterion not in criteria:
+            raise invalid(f"{self.name!r} is `of` {self.of!r}, so its `criterion` is one of {', '.join(criteria)}")
+        return kind.model_construct(self.model_fields_set, **dict(self))
 
     @property
     def grouping(self) -> dict[str, list[float] | None]:
         return {name: self.bands.get(name) for name in self.groups}
 
     def counted(self, targets: "pd.DataFrame", objectives: Mapping[str, ObjectiveSpec]) -> "tuple[pd.DataFrame, str]":
-        if self.criterion == "demographic_parity":
+        if self.criterion == "demographic_parity" or not isinstance(task := objectives[self.of], Classification):
             return super().counted(targets, objectives)
-        good = self._task(objectives).favourable
-        return targets[targets[self.of] == good], f"rows labelled {good!r}"
+        return targets[targets[self.of] == task.favourable], f"rows labelled {task.favourable!r}"
+
+    def advice(self, validation: "pd.DataFrame") -> list[str]:
+        sizes = validation[self.name].value_counts()
+        if not (small := sizes.index[sizes < (self.min_group_size or 0)].tolist()):
+            return []
+        return [
+            f"When a model is chosen, the ratio of {self.name!r} leaves out {listed(small, 5)}: fewer than "
+            f"{self.min_group_size:,} rows in validation."
+        ]
+
+
+class RegressionFairness(Fairness):
+    """What a fairness objective becomes when it is `of` a regression."""
+
+    implementation = "gmooar.problems.table.objectives.fair_regression:FairRegression"
+    compares_rates = False
+
+    def describe(self, suffix: str) -> ObjectiveDescription:
+        label, explanation = REGRESSION_CRITERIA[self.criterion]
+        return self._described(Metric(key=f"{self.name}.gap", label=label + suffix, explanation=explanation), suffix)

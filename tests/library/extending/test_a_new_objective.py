@@ -13,7 +13,6 @@ from pydantic import ValidationError
 import gmooar
 from gmooar.problems.table.objectives.base import Findings, TableObjective, Task
 from gmooar.spec.description import Metric, ObjectiveDescription
-from gmooar.spec.evidence import Estimate
 from gmooar.spec.objectives import OBJECTIVES
 from gmooar.spec.objectives.base import ObjectiveSpec, TaskSpec
 from tests.support import tables
@@ -64,12 +63,15 @@ class Median(Task):
         return outputs[..., self.start] * self.spread + self.centre
 
     def loss(self, outputs, target):
-        return (self.predicted(outputs) - target).abs().mean(dim=1)
+        return target.mean_loss((self.predicted(outputs) - target.values).abs())
 
     def metrics(self, outputs, target):
         return {"miss": self.loss(outputs, target)}
 
-    def is_constant(self, outputs):
+    def scores(self, outputs):
+        return self.predicted(outputs)[..., None]
+
+    def is_constant(self, outputs, target):
         return outputs[..., self.start].std(dim=1) < 0.01
 
     def decode(self, outputs):
@@ -80,10 +82,8 @@ class Median(Task):
         graph.add("Add", scaled, self.centre, output=self.name)
         return []
 
-    def evidence(self, outputs, target, point, split):
-        misses = (self.predicted(outputs)[0] - target).abs()
-        mean, reach = float(misses.mean()), float(2 * misses.std() / len(misses) ** 0.5)
-        return Findings({"miss": Estimate(value=mean, low=mean - reach, high=mean + reach)})
+    def evidence(self, outputs, target, figures, rows):
+        return Findings({"miss": target.interval((self.predicted(outputs)[0] - target.values).abs())})
 
 
 class CostSpec(ObjectiveSpec):
@@ -116,12 +116,12 @@ class Cost(TableObjective):
         return torch.tensor(targets[self.name].to_numpy(), dtype=torch.float32)
 
     def loss(self, outputs, target):
-        return (self.of.predicted(outputs).abs() * target).mean(dim=1)
+        return target.mean_loss(self.of.predicted(outputs).abs() * target.values)
 
     def metrics(self, outputs, target):
         return {"mean": self.loss(outputs, target)}
 
-    def evidence(self, outputs, target, point, split):
+    def evidence(self, outputs, target, figures, rows):
         return Findings({})
 
 

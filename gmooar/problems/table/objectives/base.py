@@ -1,18 +1,20 @@
-"""What a table needs of an objective. Outputs have shape (vectors, rows, outputs), and a target (rows,)."""
+"""What a table needs of an objective. Outputs have shape (vectors, rows, outputs)."""
 
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
+import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 from torch import Tensor
 
 from gmooar.pareto.bounds import Tally
-from gmooar.spec.evidence import CutOff, Estimate, Group
+from gmooar.problems.table.objectives.target import Target
+from gmooar.spec.evidence import CutOff, Estimate, Group, RegressionGroup
 from gmooar.spec.objectives.base import ObjectiveSpec
-from gmooar.spec.results import Point, Split
+from gmooar.spec.results import Split
 
 if TYPE_CHECKING:
     from gmooar.shipping.onnx_export import Graph
@@ -24,11 +26,16 @@ class Fitting(NamedTuple):
     """What an objective is fitted on."""
 
     targets: pd.DataFrame
-    """Of the training rows, with a column for each objective."""
+    """Of the training rows, with a column for each objective. A task's may have blanks."""
     tasks: Mapping[str, "Task"]
     """Those fitted so far, by name. Tasks are fitted first."""
     settings: Mapping[str, Any]
     """What the recipe has for its type."""
+    weights: pd.Series
+    """Of the same rows, with a mean of 1."""
+
+    def mean(self, cells: pd.Series) -> float:
+        return float(np.average(cells.dropna(), weights=self.weights[cells.notna()]))
 
     @property
     def next_output(self) -> int:
@@ -43,6 +50,7 @@ class Findings(NamedTuple):
     groups: list[Group] | None = None
     warnings: tuple[str, ...] = ()
     cut_offs: list[CutOff] | None = None
+    regression_groups: list[RegressionGroup] | None = None
 
 
 class TableObjective(BaseModel, ABC):
@@ -58,29 +66,37 @@ class TableObjective(BaseModel, ABC):
 
     @abstractmethod
     def target(self, targets: pd.DataFrame) -> Tensor:
-        """One float32 a row, from a frame with a column for each objective."""
+        """One float32 a row, or NaN if it has none, from a frame with a column for each objective."""
 
     @abstractmethod
-    def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
+    def loss(self, outputs: Tensor, target: Target) -> Tensor:
         """Differentiable, shape (vectors,)."""
 
     @abstractmethod
-    def metrics(self, outputs: Tensor, target: Tensor) -> dict[str, Tensor]:
-        """Those that its spec describes, by what follows its name in their keys."""
+    def metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
+        """Those that its spec describes, by what follows its name in their keys. Each snapshot computes them."""
+
+    def further_metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
+        """Those that only a trained model needs."""
+        return {}
+
+    def over(self, targets: pd.DataFrame) -> Self:
+        """As it measures later rows, which may have groups that training had not."""
+        return self
 
     @abstractmethod
-    def evidence(self, outputs: Tensor, target: Tensor, point: Point, split: Split) -> Findings:
-        """For one vector, whose figures are `point`."""
+    def evidence(self, outputs: Tensor, target: Target, figures: Mapping[str, float], rows: str) -> Findings:
+        """For one vector. `figures` are those of its metrics that have a value, and `rows` is such as "test"."""
 
-    def value(self, outputs: Tensor, target: Tensor, metrics: Mapping[str, Tensor]) -> Tensor:
+    def value(self, outputs: Tensor, target: Target, metrics: Mapping[str, Tensor]) -> Tensor:
         """What is reported as the objective."""
         return self.loss(outputs, target)
 
-    def tallies(self, outputs: Tensor, target: Tensor) -> dict[str, Tally]:
-        """The counts behind those of its measures that can have a bound, by their whole keys."""
+    def tallies(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, Tally]:
+        """The counts behind its measures that can have a bound, by their whole keys. The rows are some of `whole`."""
         return {}
 
-    def cautions(self, outputs: Tensor, target: Tensor, split: Split) -> list[str]:
+    def cautions(self, outputs: Tensor, target: Target, split: Split) -> list[str]:
         """For two vectors: a chosen one, and the best at a task of `met_by_constant`."""
         return []
 
@@ -113,7 +129,7 @@ class Task(TableObjective):
         """The outputs of the best model that ignores its inputs."""
 
     @abstractmethod
-    def is_constant(self, outputs: Tensor) -> Tensor:
+    def is_constant(self, outputs: Tensor, target: Target) -> Tensor:
         """Whether each vector gives nearly every row the same answer."""
 
     @abstractmethod
@@ -123,6 +139,20 @@ class Task(TableObjective):
     @abstractmethod
     def export(self, graph: "Graph", outputs: str) -> list[int]:
         """Adds the nodes that make an output with its name, and returns the shape of one row of that."""
+
+    @abstractmethod
+    def scores(self, outputs: Tensor) -> Tensor:
+        """What reasons explain, in the units that people read: shape (vectors, rows, scores)."""
+
+    @property
+    def score_names(self) -> list[str]:
+        """A row's reasons are for the highest of its scores."""
+        return [self.name]
+
+    @property
+    def cut_off(self) -> float | None:
+        """The probability above which it gives the good outcome, if it decides in that way."""
+        return None
 
     def decisions(self, outputs: Tensor) -> Tensor:
         raise NotImplementedError

@@ -1,6 +1,8 @@
 """Which class a row belongs to, by cross-entropy."""
 
 import math
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -9,11 +11,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from gmooar.errors import InputError
 from gmooar.pareto.bounds import MeanRate, Tally
 from gmooar.pareto.intervals import accuracy_interval
+from gmooar.pareto.ranking import auc, auc_pulls
 from gmooar.problems.table.objectives.base import NEARLY_CONSTANT, Findings, Fitting, Task
-from gmooar.spec.objectives.classification import Classification
-from gmooar.spec.results import Point, Split
+from gmooar.problems.table.objectives.target import Target, divisor
+from gmooar.spec.evidence import Estimate
+from gmooar.spec.objectives.classification import Classification, Costs
+from gmooar.spec.wording import listed
+from gmooar.tables.cells import category_key
 
 if TYPE_CHECKING:
     from gmooar.shipping.onnx_export import Graph
@@ -28,12 +35,13 @@ class ClassificationObjective(Task):
     shares: list[float]
     favourable: int | None
     threshold: float
+    costs: Costs | None = None
 
     @classmethod
     def fit(cls, spec: Classification, fitting: Fitting) -> Self:
         labels = fitting.targets[spec.name]
         classes = list(labels.cat.categories)
-        counts = labels.value_counts(sort=False) + 0.5
+        counts = fitting.weights.groupby(labels, observed=False).sum() + 0.5
         return cls(
             name=spec.name,
             start=fitting.next_output,
@@ -41,6 +49,7 @@ class ClassificationObjective(Task):
             shares=(counts / counts.sum()).tolist(),
             favourable=None if spec.favourable is None else classes.index(spec.favourable),
             threshold=spec.threshold,
+            costs=spec.costs,
         )
 
     @property
@@ -52,7 +61,16 @@ class ClassificationObjective(Task):
         return -sum(share * math.log(share) for share in self.shares)
 
     def target(self, targets: pd.DataFrame) -> Tensor:
-        return torch.tensor(targets[self.name].cat.codes.to_numpy(), dtype=torch.float32)
+        labels, places = targets[self.name].cat, {category_key(name): place for place, name in enumerate(self.classes)}
+        if unknown := [label for label in labels.categories if category_key(label) not in places]:
+            cause = f"{self.name!r} has the label {listed(unknown)}, and the model knows {listed(self.classes)}"
+            raise InputError("file", f"{cause}: spell them alike, or empty the cell")
+        codes = np.array([*(places[category_key(label)] for label in labels.categories), np.nan], np.float32)
+        return torch.from_numpy(codes[labels.codes])
+
+    @property
+    def cut_off(self) -> float | None:
+        return self.threshold if len(self.classes) == 2 and self.favourable is not None else None
 
     def logits(self, outputs: Tensor) -> Tensor:
         return functional.pad(outputs[..., self.start : self.start + len(self.classes) - 1], (1, 0))
@@ -69,44 +87,77 @@ class ClassificationObjective(Task):
     def decisions(self, outputs: Tensor) -> Tensor:
         return (self.margin(outputs, 1) > 0).long() if len(self.classes) == 2 else self.logits(outputs).argmax(dim=-1)
 
-    def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
+    def _surprises(self, outputs: Tensor, target: Target) -> Tensor:
         if len(self.classes) == 2:  # several times faster than a softmax over two
             logit = outputs[..., self.start]
-            return (functional.softplus(logit) - logit * target).mean(dim=1)
-        logits, labels = self.logits(outputs).transpose(1, 2), target.long().expand(len(outputs), -1)
-        return functional.cross_entropy(logits, labels, reduction="none").mean(dim=1)
+            return functional.softplus(logit) - logit * target.values
+        logits, labels = self.logits(outputs).transpose(1, 2), target.values.long().expand(len(outputs), -1)
+        return functional.cross_entropy(logits, labels, reduction="none")
 
-    def metrics(self, outputs: Tensor, target: Tensor) -> dict[str, Tensor]:
-        labels = target.long()
-        decisions = self.decisions(outputs)
+    def loss(self, outputs: Tensor, target: Target) -> Tensor:
+        return target.mean_loss(self._surprises(outputs, target))
+
+    def _by_class(self, labels: Tensor, cells: Tensor) -> Tensor:
+        return cells.new_zeros(len(cells), len(self.classes)).index_add(1, labels, cells)
+
+    def metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
+        labels, decisions = target.values.long(), self.decisions(outputs)
         right = (decisions == labels).to(outputs.dtype)
-        sizes = labels.bincount(minlength=len(self.classes)).to(outputs.dtype)
-        accuracy = right.mean(dim=1)
-        balanced = right @ (1 / sizes[labels]) / sizes.count_nonzero()
+        sizes = self._by_class(labels, target.weighed(torch.ones_like(right[:1])))[0]
+        accuracy = target.mean(right)
+        balanced = target.weighed(right) @ (1 / divisor(sizes)[labels]) / sizes.count_nonzero()
         metrics = {"accuracy": accuracy, "error_rate": 1 - accuracy, "balanced_accuracy": balanced}
         if self.favourable is not None:
-            metrics["selection_rate"] = (decisions == self.favourable).to(outputs.dtype).mean(dim=1)
+            metrics["selection_rate"] = target.everyone.mean((decisions == self.favourable).to(outputs.dtype))
         return metrics
 
-    def tallies(self, outputs: Tensor, target: Tensor) -> dict[str, Tally]:
-        labels, decisions, rows = target.long(), self.decisions(outputs), np.array([len(target)])
-        right = decisions.new_zeros(len(outputs), len(self.classes)).index_add(1, labels, (decisions == labels).long())
-        total = right.sum(dim=1, keepdim=True).numpy()
-        tallies = {
-            "accuracy": MeanRate(total, rows),
-            "error_rate": MeanRate(rows - total, rows),
-            "balanced_accuracy": MeanRate(right.numpy(), labels.bincount(minlength=len(self.classes)).numpy()),
+    def _rankings(self, outputs: Tensor, target: Target) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Each class against the rest: the rows' scores, and their weights on either side."""
+        two = len(self.classes) == 2
+        scores = self.logits(outputs) if two else self.logits(outputs).log_softmax(dim=-1)
+        for label in range(two, len(self.classes)):
+            positive = (target.values == label).to(outputs.dtype)
+            yield scores[..., label], target.weighed(positive), target.weighed(1 - positive)
+
+    def _costs(self, outputs: Tensor, target: Target, costs: Costs) -> Tensor:
+        good = self.favourable
+        assert good is not None
+        surplus = (self.decisions(outputs) == good).to(outputs.dtype) - (target.values == good).to(outputs.dtype)
+        return costs.false_positive * surplus.relu() + costs.false_negative * (-surplus).relu()
+
+    def further_metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
+        areas = torch.stack([auc(*ranking) for ranking in self._rankings(outputs, target)])
+        metrics = {"auc": areas.nanmean(dim=0), "log_loss": target.mean(self._surprises(outputs, target))}
+        return metrics | ({"cost": target.mean(self._costs(outputs, target, self.costs))} if self.costs else {})
+
+    def tallies(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, Tally]:
+        labels, decisions = target.values.long(), self.decisions(outputs)
+        sums = {
+            "accuracy": target.sums(decisions == labels),
+            "error_rate": target.sums(decisions != labels),
+            "balanced_accuracy": target.sums(decisions == labels, partial(self._by_class, labels)),
         }
         if self.favourable is not None:
-            tallies["selection_rate"] = MeanRate((decisions == self.favourable).sum(dim=1, keepdim=True).numpy(), rows)
-        return {f"{self.name}.{metric}": tally for metric, tally in tallies.items()}
+            sums["selection_rate"] = target.everyone.sums(decisions == self.favourable)
+        return {f"{self.name}.{metric}": MeanRate(*own) for metric, own in sums.items()}
 
-    def is_constant(self, outputs: Tensor) -> Tensor:
-        decisions = self.decisions(outputs)
-        counts = decisions.new_zeros(len(outputs), len(self.classes)).scatter_add_(
-            1, decisions, torch.ones_like(decisions)
-        )
-        return 1 - counts.amax(dim=1) / decisions.shape[1] <= NEARLY_CONSTANT * (1 - max(self.shares))
+    def is_constant(self, outputs: Tensor, target: Target) -> Tensor:
+        decisions, weights = self.decisions(outputs), target.everyone.weighed(torch.ones_like(outputs[..., 0]))
+        totals = weights.new_zeros(len(outputs), len(self.classes)).scatter_add_(1, decisions, weights)
+        return 1 - totals.amax(dim=1) / totals.sum(dim=1) <= NEARLY_CONSTANT * (1 - max(self.shares))
+
+    @property
+    def _explained(self) -> list[int]:
+        if self.favourable is not None:
+            return [self.favourable]
+        return list(range(len(self.classes) == 2, len(self.classes)))
+
+    def scores(self, outputs: Tensor) -> Tensor:
+        return self.logits(outputs).softmax(dim=-1)[..., self._explained]
+
+    @property
+    def score_names(self) -> list[str]:
+        return [f"Probability of {self.classes[label]}" for label in self._explained]
 
     def decode(self, outputs: Tensor) -> list[dict[str, Any]]:
         rows = zip(self.decisions(outputs).tolist(), self.logits(outputs).softmax(dim=-1).tolist(), strict=True)
@@ -136,8 +187,18 @@ class ClassificationObjective(Task):
             return {"classes": self.classes}
         return {"classes": self.classes, "favourable": self.classes[self.favourable], "threshold": self.threshold}
 
-    def evidence(self, outputs: Tensor, target: Tensor, point: Point, split: Split) -> Findings:
-        shares = {"accuracy": point.metrics[f"{self.name}.accuracy"]}
-        if self.favourable is not None:  # an older model's stored points lack it
-            shares["selection_rate"] = float((self.decisions(outputs) == self.favourable).double().mean())
-        return Findings({metric: accuracy_interval(share, len(target)) for metric, share in shares.items()})
+    def evidence(self, outputs: Tensor, target: Target, figures: Mapping[str, float], rows: str) -> Findings:
+        tallies = self.tallies(outputs, target, target)
+        estimates: dict[str, Estimate] = {
+            metric: accuracy_interval(figures[metric], tallies[f"{self.name}.{metric}"].rows.item())
+            for metric in ("accuracy", "selection_rate")
+            if metric in figures
+        }
+        if "auc" in figures:
+            pulls = torch.stack([auc_pulls(*ranking) for ranking in self._rankings(outputs, target)])
+            estimates["auc"] = target.interval(figures["auc"] + pulls[pulls.isfinite().all(dim=1)].mean(dim=0), 0, 1)
+        if "log_loss" in figures:
+            estimates["log_loss"] = target.interval(self._surprises(outputs, target)[0], 0)
+        if self.costs and "cost" in figures:
+            estimates["cost"] = target.interval(self._costs(outputs, target, self.costs)[0], 0)
+        return Findings(estimates)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from gmooar.pareto.bounds import Tally
 from gmooar.problems.table.objectives.fairness import FairnessObjective
+from gmooar.problems.table.objectives.target import Target
 
 _ROWS_A_BATCH = 256
 
@@ -19,21 +20,21 @@ _ROWS_A_BATCH = 256
 class CountedFairness(FairnessObjective):
     type: Literal["counted"] = "counted"  # type: ignore[assignment]
 
-    def _difference(self, selected: Tensor, target: Tensor) -> Tensor:
-        first, second = self.counts(selected, target)[..., 1].unbind(1)
-        return (first - second).abs() / len(target)
+    def _difference(self, selected: Tensor, cells: Tensor) -> Tensor:
+        first, second = self.counts(selected, cells)[..., 1].unbind(1)
+        return (first - second).abs() / len(cells)
 
-    def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
-        return self._difference(self.of.margin(outputs, self.favourable).sigmoid().tanh(), target)
+    def loss(self, outputs: Tensor, target: Target) -> Tensor:
+        return self._difference(self.of.margin(outputs, self.favourable).sigmoid().tanh(), target.values)
 
-    def metrics(self, outputs: Tensor, target: Tensor) -> dict[str, Tensor]:
+    def metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
         """The reported value is a mean over batches, as published."""
         selected = self.selected(outputs).to(outputs.dtype)
-        batches = map(self._difference, selected.split(_ROWS_A_BATCH, dim=1), target.split(_ROWS_A_BATCH))
+        batches = map(self._difference, selected.split(_ROWS_A_BATCH, dim=1), target.values.split(_ROWS_A_BATCH))
         return super().metrics(outputs, target) | {"count_difference": torch.stack(list(batches)).mean(dim=0)}
 
-    def value(self, outputs: Tensor, target: Tensor, metrics: Mapping[str, Tensor]) -> Tensor:
+    def value(self, outputs: Tensor, target: Target, metrics: Mapping[str, Tensor]) -> Tensor:
         return metrics["count_difference"]
 
-    def tallies(self, outputs: Tensor, target: Tensor) -> dict[str, Tally]:
-        return {key: tally for key, tally in super().tallies(outputs, target).items() if key != self.name}
+    def tallies(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, Tally]:
+        return {key: tally for key, tally in super().tallies(outputs, target, whole).items() if key != self.name}

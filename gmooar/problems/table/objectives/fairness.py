@@ -5,23 +5,26 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Literal, Self
 
+import numpy as np
 import pandas as pd
 import torch
 from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from gmooar.pareto.bounds import RateGap, Tally
-from gmooar.pareto.intervals import gap_interval, rate_interval, widest_gap
-from gmooar.problems.table.objectives.base import Findings, Fitting, TableObjective
+from gmooar.pareto.bounds import RateGap, RateRatio, Tally
+from gmooar.pareto.intervals import gap_interval, ratio_interval, widest_gap
+from gmooar.problems.table.objectives.base import Findings, Fitting
 from gmooar.problems.table.objectives.classification import ClassificationObjective
+from gmooar.problems.table.objectives.group_rates import group_rates, too_few_rows
+from gmooar.problems.table.objectives.grouped import GroupedObjective, widest_pair
+from gmooar.problems.table.objectives.target import Target, divisor
 from gmooar.spec.base import Spec
-from gmooar.spec.evidence import GAP, RATE, CutOff, Group
+from gmooar.spec.evidence import GAP, RATE, CutOff
 from gmooar.spec.objectives.fairness import Criterion, Fairness
-from gmooar.spec.results import Point, Split
-from gmooar.tables.advice import FEW_ROWS
+from gmooar.spec.results import Split
+from gmooar.spec.wording import listed
 
-_CALIBRATION_BANDS = 10
 _CUT_OFFS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _SQUEEZED = 2 / 3  # of how often the most accurate model makes its rarer decision
 _WORTH_A_CAUTION = 0.02
@@ -36,22 +39,25 @@ class Surrogate(Spec):
     rare_error_weight: float
 
 
-class FairnessObjective(TableObjective):
-    """The gap is the highest group's rate less the lowest's. A group with no row to take a rate over is left out."""
-
-    ideal_is_zero = True
+class FairnessObjective(GroupedObjective):
     type: Literal["fairness"] = "fairness"
     of: ClassificationObjective
     criterion: Criterion
-    groups: list[str]
+    reference_group: str | None = None
+    min_group_size: int | None = None
     surrogate: Surrogate | None = Field(None, exclude=True)
     """From the recipe. A saved model has no need of it."""
 
     @classmethod
     def fit(cls, spec: Fairness, fitting: Fitting) -> Self:
-        groups, surrogate = list(fitting.targets[spec.name].cat.categories), Surrogate(**fitting.settings)
         return cls(
-            name=spec.name, of=fitting.tasks[spec.of], criterion=spec.criterion, groups=groups, surrogate=surrogate
+            name=spec.name,
+            of=fitting.tasks[spec.of],
+            criterion=spec.criterion,
+            groups=list(fitting.targets[spec.name].cat.categories),
+            reference_group=spec.reference,
+            min_group_size=spec.min_group_size,
+            surrogate=Surrogate(**fitting.settings),
         )
 
     @cached_property
@@ -61,15 +67,19 @@ class FairnessObjective(TableObjective):
 
     def target(self, targets: pd.DataFrame) -> Tensor:
         """Each row's cell: twice its group's number, plus 1 if its label is the favourable one."""
-        cells = 2 * targets[self.name].cat.codes.astype(int) + (targets[self.of.name].cat.codes == self.favourable)
-        return torch.tensor(cells.to_numpy(), dtype=torch.float32)
+        groups = torch.tensor(self.group_numbers(targets).to_numpy(), dtype=torch.float32)
+        return 2 * groups + (self.of.target(targets) == self.favourable)
+
+    def _rows_compared(self, target: Target) -> Target:
+        """Parity needs no label."""
+        return target if self.criterion == "demographic_parity" else target.labelled_for(self.of.name)
 
     def selected(self, outputs: Tensor) -> Tensor:
         return self.of.decisions(outputs) == self.favourable
 
-    def counts(self, selected: Tensor, target: Tensor) -> Tensor:
+    def counts(self, selected: Tensor, cells: Tensor) -> Tensor:
         """Sums `selected`, of shape (vectors, rows), to shape (vectors, groups, 2): unfavourable labels first."""
-        totals = selected.new_zeros(len(selected), 2 * len(self.groups)).index_add(1, target.long(), selected)
+        totals = selected.new_zeros(len(selected), 2 * len(self.groups)).index_add(1, cells.long(), selected)
         return totals.unflatten(1, (-1, 2))
 
     def compared(self, counts: Tensor) -> Tensor:
@@ -80,9 +90,9 @@ class FairnessObjective(TableObjective):
 
     def _gap(self, selected: Tensor, sizes: Tensor) -> Tensor:
         sizes = self.compared(sizes)
-        return widest_gap(self.compared(selected) / sizes.clamp(min=1), sizes > 0)
+        return widest_gap(self.compared(selected) / divisor(sizes), sizes > 0)
 
-    def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
+    def loss(self, outputs: Tensor, target: Target) -> Tensor:
         """The gap in hard decisions, with a gradient that narrows it through soft ones.
 
         Hard decisions say which groups to draw together, since the soft gap reaches zero in the wrong place. Each
@@ -91,29 +101,31 @@ class FairnessObjective(TableObjective):
         """
         margin, surrogate = self.of.margin(outputs, self.favourable), self.surrogate
         assert surrogate is not None
-        half_cells = target.long() * 2 + torch.arange(len(target), device=target.device) % 2
+        target, cells = self._rows_compared(target), target.values.long()
+        half_cells = cells * 2 + torch.arange(len(cells), device=cells.device) % 2
         with torch.no_grad():
             # The sizes are counted in the same pass, as the decisions of one more model, which selects everyone.
             hard = functional.pad((margin > 0).to(margin.dtype), (0, 0, 0, 1), value=1)
-            by_half = hard.new_zeros(len(hard), 4 * len(self.groups)).index_add_(1, half_cells, hard)
+            by_half = hard.new_zeros(len(hard), 4 * len(self.groups)).index_add_(1, half_cells, target.weighed(hard))
             by_half = by_half.unflatten(1, (-1, 2, 2)).movedim(3, 0)
             whole, compared = by_half.sum(dim=0), self.compared(by_half)
             sizes = compared[:, -1:]
-            divisors = sizes.clamp(min=1)
-            signs = _widest_pair(compared[:, :-1] / divisors, sizes > 0)
+            divisors = divisor(sizes)
+            signs = widest_pair(compared[:, :-1] / divisors, sizes > 0)
             by_cell = self.to_cells(signs.flip(0) / (2 * divisors))
-            slopes = by_cell.movedim(0, 3).flatten(1).index_select(1, half_cells)
+            slopes = target.weighed(by_cell.movedim(0, 3).flatten(1).index_select(1, half_cells))
             if len(self.of.classes) == 2 and min(self.of.shares) < surrogate.rare_share:
                 slopes = surrogate.rare_gap_weight * slopes + surrogate.rare_error_weight * self._errors_added(target)
         soft_gap = (slopes * (margin / surrogate.temperature).sigmoid()).sum(dim=1)
         return self._gap(whole[:-1], whole[-1:]) + (soft_gap - soft_gap.detach())
 
-    def _errors_added(self, target: Tensor) -> Tensor:
+    def _errors_added(self, target: Target) -> Tensor:
         """What selecting each row adds to the error rate, with the two kinds of error weighed by the threshold.
 
         Giving a rare outcome to nobody closes any gap, and costs little cross-entropy. So errors are charged for.
         """
-        return 2 * (self.of.threshold - target % 2) / len(target)
+        weights = target.labelled_for(self.of.name).weighed(torch.ones_like(target.values))
+        return 2 * (self.of.threshold - target.values % 2) * weights / divisor(weights.sum())
 
     def to_cells(self, by_rate: Tensor) -> Tensor:
         """The transpose of `compared`: each cell gets the value of the rate that it counts towards, or 0."""
@@ -121,28 +133,56 @@ class FairnessObjective(TableObjective):
             return functional.pad(by_rate, (1, 0))
         return by_rate.expand(*by_rate.shape[:-1], 2)
 
-    def metrics(self, outputs: Tensor, target: Tensor) -> dict[str, Tensor]:
+    def metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
         return {"gap": self._gap_in(self.selected(outputs).to(outputs.dtype), target)}
 
-    def _gap_in(self, selected: Tensor, target: Tensor) -> Tensor:
-        return self._gap(self.counts(selected, target), self.counts(torch.ones_like(selected[:1]), target))
+    def _totals(self, selected: Tensor, target: Target) -> tuple[Tensor, Tensor]:
+        """The weight that is selected in each cell, and all of its weight."""
+        weighed = self._rows_compared(target).weighed
+        return self.counts(weighed(selected), target.values), self.counts(
+            weighed(torch.ones_like(selected[:1])), target.values
+        )
 
-    def tallies(self, outputs: Tensor, target: Tensor) -> dict[str, Tally]:
-        selected, everyone = self.selected(outputs).double(), torch.ones_like(target)[None]
-        hits, sizes = (self.compared(self.counts(rows, target)).numpy() for rows in (selected, everyone))
-        return dict.fromkeys([self.name, f"{self.name}.gap"], RateGap(hits, sizes[0]))
+    def _gap_in(self, selected: Tensor, target: Target) -> Tensor:
+        return self._gap(*self._totals(selected, target))
 
-    def _at_rates(self, outputs: Tensor, target: Tensor, rates: Sequence[float]) -> list[CutOff]:
+    def _in_ratio(self, target: Target) -> Tensor:
+        """Whether each group has rows enough."""
+        return self.counts(target.counted[None], target.values)[0].sum(dim=1) >= (self.min_group_size or 1)
+
+    def further_metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
+        """With two rates, the lower ratio. It has no value without two groups, or where the divisor is 0."""
+        hits, sizes = map(self.compared, self._totals(self.selected(outputs).to(outputs.dtype), target))
+        known = (sizes > 0) & self._in_ratio(target)[:, None]
+        rates = (hits / sizes).where(known, math.nan)
+        highest = rates.nan_to_num(0).amax(dim=1)
+        below = highest if self.reference_group is None else rates[:, self.groups.index(self.reference_group)]
+        ratios = (rates.nan_to_num(1).amin(dim=1) / below).where(known.sum(dim=1) > 1, math.nan)
+        return {"ratio": ratios.nan_to_num(1).amin(dim=1).where(~ratios.isnan().all(dim=1), math.nan)}
+
+    def tallies(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, Tally]:
+        sums = self._rows_compared(target).sums(
+            self.selected(outputs), lambda rows: self.compared(self.counts(rows, target.values))
+        )
+        tallies: dict[str, Tally] = dict.fromkeys([self.name, f"{self.name}.gap"], RateGap(*sums))
+        kept = self._in_ratio(whole).numpy()
+        below = kept & [self.reference_group in (None, name) for name in self.groups]
+        above, under = np.nonzero(np.outer(kept, below) & ~np.eye(len(kept), dtype=bool))
+        return tallies | ({f"{self.name}.ratio": RateRatio(*sums, pairs=(above, under))} if len(above) else {})
+
+    def _at_rates(self, outputs: Tensor, target: Target, rates: Sequence[float]) -> list[CutOff]:
         """The first vector's ranking, cut so as to select about these shares of the rows."""
         margins = self.of.margin(outputs[0], self.favourable)
-        ranked = functional.pad(margins.sort(descending=True).values, (0, 1), value=-math.inf)
-        selected = (margins > ranked[[round(rate * len(margins)) for rate in rates], None]).double()
-        pairs = zip(selected.mean(dim=1).tolist(), self._gap_in(selected, target).tolist(), strict=True)
+        ranked, order = margins.sort(descending=True)
+        weights = target.weighed(torch.ones_like(margins))[order]
+        ends = torch.searchsorted(weights.cumsum(0) - weights / 2, margins.new_tensor(rates) * weights.sum())
+        selected = (margins > functional.pad(ranked, (0, 1), value=-math.inf)[ends, None]).double()
+        pairs = zip(target.mean(selected).tolist(), self._gap_in(selected, target).tolist(), strict=True)
         return [CutOff(selection_rate=rate, gap=gap) for rate, gap in pairs]
 
-    def cautions(self, outputs: Tensor, target: Tensor, split: Split) -> list[str]:
+    def cautions(self, outputs: Tensor, target: Target, split: Split) -> list[str]:
         selected = self.selected(outputs).double()
-        (rate, usual_rate), (gap, usual_gap) = selected.mean(dim=1).tolist(), self._gap_in(selected, target).tolist()
+        (rate, usual_rate), (gap, usual_gap) = target.mean(selected).tolist(), self._gap_in(selected, target).tolist()
         squeezed, closed = min(rate, 1 - rate) < _SQUEEZED * min(usual_rate, 1 - usual_rate), usual_gap - gap
         if not squeezed or closed <= _WORTH_A_CAUTION:
             return []
@@ -156,9 +196,6 @@ class FairnessObjective(TableObjective):
             f"gap would be {GAP.format(recut.gap)}, not {GAP.format(gap)}."
         ]
 
-    def value(self, outputs: Tensor, target: Tensor, metrics: Mapping[str, Tensor]) -> Tensor:
-        return metrics["gap"]
-
     def reference(self, constant_loss: float) -> float:
         return 1.0  # the widest gap there can be
 
@@ -166,50 +203,20 @@ class FairnessObjective(TableObjective):
     def met_by_constant(self) -> list[str]:
         return [self.of.name]
 
-    def evidence(self, outputs: Tensor, target: Tensor, point: Point, split: Split) -> Findings:
-        selected = self.counts(self.selected(outputs).double(), target)[0]
-        sizes = self.counts(torch.ones_like(target)[None], target)[0]
-        groups, good = self._groups(outputs, target, selected, sizes), self.of.classes[self.favourable]
-        warnings = tuple(
-            f"Group {group.name!r} has {group.rows:,} {split} rows, {group.positives:,} of them labelled {good!r}: "
-            "too few for its rates to be sure."
-            for group in groups
-            if min(group.positives, group.rows - group.positives) < FEW_ROWS
+    def evidence(self, outputs: Tensor, target: Target, figures: Mapping[str, float], rows: str) -> Findings:
+        probability = self.of.scores(outputs)[0, :, 0]
+        groups = group_rates(
+            self.groups, self.selected(outputs)[0], probability, target, target.labelled_for(self.of.name)
         )
-        gap = gap_interval(self.compared(selected), self.compared(sizes))
-        return Findings({"gap": gap}, groups, warnings, self._at_rates(outputs, target, _CUT_OFFS))
-
-    def _groups(self, outputs: Tensor, target: Tensor, selected: Tensor, sizes: Tensor) -> list[Group]:
-        probability = self.of.logits(outputs[0]).softmax(dim=-1)[:, self.favourable]
-        expected = self.counts(probability[None], target)[0].sum(dim=1)
-        band = (probability * _CALIBRATION_BANDS).long().clamp(max=_CALIBRATION_BANDS - 1)
-        surplus = probability.new_zeros(len(self.groups), _CALIBRATION_BANDS)
-        surplus.index_put_((target.long() // 2, band), probability - target % 2, accumulate=True)
-        groups = []
-        for index, name in enumerate(self.groups):
-            (false_positives, true_positives), (negatives, positives) = selected[index].tolist(), sizes[index].tolist()
-            rows = negatives + positives
-            groups.append(
-                Group(
-                    name=name,
-                    rows=round(rows),
-                    positives=round(positives),
-                    selection_rate=rate_interval(false_positives + true_positives, rows),
-                    true_positive_rate=rate_interval(true_positives, positives),
-                    false_positive_rate=rate_interval(false_positives, negatives),
-                    mean_probability=float(expected[index]) / rows if rows else None,
-                    positive_share=positives / rows if rows else None,
-                    calibration_error=float(surplus[index].abs().sum()) / rows if rows else None,
-                )
-            )
-        return groups
-
-
-def _widest_pair(rates: Tensor, known: Tensor) -> Tensor:
-    """+1 at the higher rate of `widest_gap`, -1 at the lower and 0 elsewhere. Ties share, so equal rates give 0."""
-    high, low = rates.where(known, -2), rates.where(known, 2)
-    highest, lowest = high.amax(dim=-2, keepdim=True), low.amin(dim=-2, keepdim=True)
-    gaps = highest - lowest
-    top, bottom, widest = high == highest, low == lowest, gaps == gaps.amax(dim=-1, keepdim=True)
-    signs = top / top.sum(dim=-2, keepdim=True) - bottom / bottom.sum(dim=-2, keepdim=True)
-    return signs * widest / widest.sum(dim=-1, keepdim=True)
+        warnings = too_few_rows(groups, rows, self.of.classes[self.favourable])
+        if self.min_group_size and (small := [group.name for group in groups if 0 < group.rows < self.min_group_size]):
+            cause = f"fewer than {self.min_group_size:,} {rows} rows"
+            warnings.append(f"The ratio of {self.name!r} leaves out {listed(small, 5)}: {cause}.")
+        tallies = self.tallies(outputs, target, target)
+        gap, ratio = tallies[f"{self.name}.gap"], tallies.get(f"{self.name}.ratio")
+        if (gap.sizes > 0).sum(axis=0).max() < 2:  # a gap of 0 would pass for fairness
+            return Findings({}, groups, tuple(warnings))
+        estimates = {"gap": gap_interval(torch.tensor(gap.rates[0]), torch.tensor(gap.rows[0]))}
+        if isinstance(ratio, RateRatio) and "ratio" in figures:
+            estimates["ratio"] = ratio_interval(figures["ratio"], ratio)
+        return Findings(estimates, groups, tuple(warnings), self._at_rates(outputs, target, _CUT_OFFS))

@@ -1,15 +1,17 @@
 """A number, by squared error."""
 
+import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import pandas as pd
 import torch
 from torch import Tensor
 
-from gmooar.pareto.intervals import rmse_interval
+from gmooar.pareto.intervals import root_of
 from gmooar.problems.table.objectives.base import NEARLY_CONSTANT, Findings, Fitting, Task
+from gmooar.problems.table.objectives.target import Target
 from gmooar.spec.objectives.regression import Regression
-from gmooar.spec.results import Point, Split
 
 if TYPE_CHECKING:
     from gmooar.shipping.onnx_export import Graph
@@ -25,7 +27,9 @@ class RegressionObjective(Task):
     @classmethod
     def fit(cls, spec: Regression, fitting: Fitting) -> Self:
         values = fitting.targets[spec.name]
-        return cls(name=spec.name, start=fitting.next_output, mean=values.mean(), scale=values.std() or 1.0)
+        mean, rows = fitting.mean(values), values.count()
+        scale = math.sqrt(fitting.mean((values - mean) ** 2) * rows / (rows - 1)) if values.nunique() > 1 else 1.0
+        return cls(name=spec.name, start=fitting.next_output, mean=mean, scale=scale)
 
     @property
     def constant_outputs(self) -> list[float]:
@@ -38,25 +42,28 @@ class RegressionObjective(Task):
     def target(self, targets: pd.DataFrame) -> Tensor:
         return torch.tensor(((targets[self.name] - self.mean) / self.scale).to_numpy(), dtype=torch.float32)
 
-    def squared_errors(self, outputs: Tensor, target: Tensor) -> Tensor:
-        return (outputs[..., self.start] - target).square() * self.scale**2
+    def squared_errors(self, outputs: Tensor, target: Target) -> Tensor:
+        return (outputs[..., self.start] - target.values).square() * self.scale**2
 
-    def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
-        return self.squared_errors(outputs, target).mean(dim=1)
+    def loss(self, outputs: Tensor, target: Target) -> Tensor:
+        return target.mean_loss(self.squared_errors(outputs, target))
 
-    def metrics(self, outputs: Tensor, target: Tensor) -> dict[str, Tensor]:
-        return {"rmse": self.loss(outputs, target).sqrt()}
+    def metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
+        return {"rmse": target.mean(self.squared_errors(outputs, target)).sqrt()}
 
-    def is_constant(self, outputs: Tensor) -> Tensor:
+    def is_constant(self, outputs: Tensor, target: Target) -> Tensor:
         return outputs[..., self.start].std(dim=1) <= NEARLY_CONSTANT
 
+    def scores(self, outputs: Tensor) -> Tensor:
+        return outputs[..., self.start, None] * self.scale + self.mean
+
     def decode(self, outputs: Tensor) -> list[dict[str, Any]]:
-        return [{"value": value} for value in (outputs[..., self.start] * self.scale + self.mean).tolist()]
+        return [{"value": value} for value in self.scores(outputs)[..., 0].tolist()]
 
     def export(self, graph: "Graph", outputs: str) -> list[int]:
         standardised = graph.add("Gather", outputs, self.start, axis=1)
         graph.add("Add", graph.add("Mul", standardised, self.scale), self.mean, output=self.name)
         return []
 
-    def evidence(self, outputs: Tensor, target: Tensor, point: Point, split: Split) -> Findings:
-        return Findings({"rmse": rmse_interval(self.squared_errors(outputs, target)[0])})
+    def evidence(self, outputs: Tensor, target: Target, figures: Mapping[str, float], rows: str) -> Findings:
+        return Findings({"rmse": root_of(target.interval(self.squared_errors(outputs, target)[0]))} if figures else {})

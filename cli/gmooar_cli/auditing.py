@@ -1,0 +1,45 @@
+"""An audit in a terminal."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.table import Column, Table
+
+from gmooar.spec import preference as preferences
+from gmooar.spec.audit import Audit
+from gmooar.spec.choice import Goal
+from gmooar.spec.datasets import ReadOptions
+from gmooar.spec.description import Description
+from gmooar_cli import console
+
+if TYPE_CHECKING:
+    from gmooar.model import Model
+
+_DRIFTS_SHOWN = 10
+
+
+def audit(model: "Model", file: Path, preference: str | None, goal: Goal, read: str, as_json: bool) -> Audit:
+    chosen = None if preference is None else preferences.parse(preference)
+    found = model.audit(file, chosen, goal, ReadOptions.model_validate_json(read))
+    if as_json:
+        print(found.model_dump_json())
+    else:
+        _show(found, model.summary.description)
+    for warning in found.warnings:
+        console.err.print(f"Note: {warning}")
+    return found
+
+
+def _show(found: Audit, description: Description) -> None:
+    caption = f"{found.rows:,} rows, at the preference {preferences.spell(found.preference)}"
+    measures = Table("Measure", Column("Test", justify="right"), Column("This file", justify="right"), caption=caption)
+    for metric in description.reported:
+        if metric.key in found.measures and metric.key in found.on_test:
+            measures.add_row(metric.label, *(metric.format(own[metric.key]) for own in (found.on_test, found.measures)))
+    drifts = Table("Drift of", Column("PSI", justify="right"), "Level", "Largest change")
+    shown = [each for place, each in enumerate(found.drift) if place < _DRIFTS_SHOWN or each.level != "stable"]
+    for name, each in [*((f"{e.column} (score)", e) for e in found.score_drift), *((e.column, e) for e in shown)]:
+        drifts.add_row(name, f"{each.psi:.3f}", each.level, each.change)
+    console.out.print(measures, drifts)
+    for limit in found.limits:
+        console.out.print(limit.verdict)

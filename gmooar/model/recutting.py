@@ -1,0 +1,54 @@
+"""A table's model with its cut-offs moved. The network stays as it is, and every figure is worked out again."""
+
+from collections.abc import Mapping
+
+from pydantic import TypeAdapter, ValidationError
+
+from gmooar.errors import InputError
+from gmooar.model.family import Family
+from gmooar.problems.table.problem import EncodedTable
+from gmooar.spec.objectives.classification import Threshold
+from gmooar.spec.results import ALL_CONSTANT, Summary
+from gmooar.spec.thresholds import Thresholds
+from gmooar.spec.wording import listed
+
+_BY_NAME = TypeAdapter(dict[str, Threshold])
+
+
+def _by_name(problem: EncodedTable, thresholds: Thresholds) -> dict[str, float]:
+    names = list(problem.thresholds)
+    if not isinstance(thresholds, Mapping):
+        if len(names) > 1:
+            raise InputError("threshold", f"say which objective's: {listed(names)}")
+        thresholds = {(names or problem.description.objective_names)[0]: thresholds}
+    if others := [name for name in thresholds if name not in names]:
+        cause = "only a classification with two classes, one of them `favourable`, has a cut-off"
+        raise InputError("threshold", f"{cause}, and {listed(others)} is none")
+    try:
+        return _BY_NAME.validate_python(thresholds)
+    except ValidationError:
+        raise InputError("threshold", "it is a probability, from 0.001 to 0.999") from None
+
+
+def recut(problem: EncodedTable, family: Family, summary: Summary, thresholds: Thresholds) -> tuple[Summary, Family]:
+    problem = problem.refitted(problem.fitted.cut_at(_by_name(problem, thresholds)))
+    family = Family(problem, family.network, family.recipe)
+    validation, test = (
+        family.front([point.preference for point in front.points], front.split, front.reference_point)
+        for front in (summary.validation, summary.test)
+    )
+    curve = family.points([point.preference for point in summary.curve], "validation")
+    boundary = [point.preference for point in summary.region]
+    notes = [note for note in summary.notes if note != ALL_CONSTANT]
+    trained = problem.fitted.trained_thresholds
+    figures = {
+        "description": problem.description,
+        "validation": validation,
+        "test": test,
+        "curve": curve,
+        "region": family.points(boundary, "validation", curve) if boundary else [],
+        "notes": notes + [ALL_CONSTANT] * all(point.constant for point in curve),
+        "challengers": family.challengers(validation, test),
+        "thresholds": {name: now for name, now in problem.thresholds.items() if now != trained[name]},
+    }
+    return summary.model_copy(update=figures), family

@@ -1,0 +1,38 @@
+"""What the objectives that compare groups share."""
+
+from collections.abc import Mapping
+from typing import Self
+
+import pandas as pd
+from torch import Tensor
+
+from gmooar.pareto.intervals import FAR
+from gmooar.problems.table.objectives.base import TableObjective
+from gmooar.problems.table.objectives.target import Target
+
+
+class GroupedObjective(TableObjective):
+    """Its value is its metric `gap`: the highest group's figure less the lowest's, among groups that have rows."""
+
+    ideal_is_zero = True
+    groups: list[str]
+
+    def over(self, targets: pd.DataFrame) -> Self:
+        return self.model_copy(update={"groups": list(targets[self.name].cat.categories)})
+
+    def group_numbers(self, targets: pd.DataFrame) -> pd.Series:
+        groups = targets[self.name]
+        return groups.cat.codes.astype(float).where(groups.notna())
+
+    def value(self, outputs: Tensor, target: Target, metrics: Mapping[str, Tensor]) -> Tensor:
+        return metrics["gap"]
+
+
+def widest_pair(figures: Tensor, known: Tensor) -> Tensor:
+    """+1 at the higher figure of `widest_gap`, -1 at the lower and 0 elsewhere. Ties share, so equals give 0."""
+    high, low = figures.where(known, -FAR), figures.where(known, FAR)
+    highest, lowest = high.amax(dim=-2, keepdim=True), low.amin(dim=-2, keepdim=True)
+    gaps = highest - lowest
+    top, bottom, widest = high == highest, low == lowest, gaps == gaps.amax(dim=-1, keepdim=True)
+    signs = top / top.sum(dim=-2, keepdim=True) - bottom / bottom.sum(dim=-2, keepdim=True)
+    return signs * widest / widest.sum(dim=-1, keepdim=True)

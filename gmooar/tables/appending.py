@@ -1,0 +1,61 @@
+"""Another file's rows under a table's own, read as the table was: a test file, or one to audit."""
+
+import hashlib
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gmooar.errors import InputError
+from gmooar.spec.datasets import ReadOptions
+from gmooar.tables.cells import category_key
+from gmooar.tables.inputs import read_inputs
+from gmooar.tables.layout import Grid, read_grid
+from gmooar.tables.reading import name_key
+from gmooar.tables.table import Profile, Table, TableFile
+
+
+class Appended(NamedTuple):
+    table: Table
+    """With the first table's profile. A column that was not read is blank in the new rows."""
+    columns: list[str]
+    """Those that were read."""
+    warnings: list[str]
+
+
+def later_grid(file: TableFile, learned_from: Profile) -> tuple[Grid, ReadOptions]:
+    """The cells of a file that follows a table, and the options that they are to be parsed under."""
+    data, options = file
+    if hashlib.sha256(data).hexdigest() == learned_from.sha256:  # in any other file, its own cells come first
+        options = options.with_defaults(**dict(learned_from.options))
+    return read_grid(data, options, learned_from.options), options
+
+
+def appended(
+    table: Table, file: TableFile, needed: Collection[str], optional: Collection[str], loc: str | tuple[str, ...]
+) -> Appended:
+    try:
+        grid, options = later_grid(file, table.profile)
+        there = {name_key(name) for name in grid.frame.columns}
+        wanted = {*needed, *(name for name in optional if name_key(name) in there)}
+        kinds = {name: column.kind for name, column in table.columns.items() if name in wanted}
+        rows = read_inputs(grid, kinds, options, table.profile.conventions, "file").rows
+    except InputError as error:
+        raise InputError(loc, error.cause) from None
+    columns = {name: _followed(cells, rows.get(name), len(rows)) for name, cells in table.frame.items()}
+    return Appended(Table(pd.DataFrame(columns), table.profile), list(kinds), grid.warnings)
+
+
+def _followed(cells: pd.Series, later: pd.Series | None, count: int) -> np.ndarray | pd.Categorical:
+    """A category keeps the spelling that it had first."""
+    if cells.dtype != "category":
+        return np.append(cells, np.full(count, np.nan) if later is None else later)
+    labels, codes = list(cells.cat.categories), np.full(count, -1)
+    if later is not None:
+        places = {category_key(label): place for place, label in enumerate(labels)}
+        for label in later.cat.categories:
+            if places.setdefault(category_key(label), len(labels)) == len(labels):
+                labels.append(label)
+        codes = np.array([*(places[category_key(label)] for label in later.cat.categories), -1])[later.cat.codes]
+    return pd.Categorical.from_codes(np.append(cells.cat.codes, codes), labels)
