@@ -74,22 +74,22 @@ class ParetoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_consistent_length(inputs, labels, sensitive_features)
         check_classification_targets(labels)
         self.classes_, codes = np.unique(labels, return_inverse=True)
-        if len(self.classes_) < 2:
-            raise InputError("y", "it has only one class, and at least two are needed")
-        own = {_TASK: codes} | _groups(sensitive_features)
-        if sample_weight is not None:
-            own[_WEIGHT] = _check_sample_weight(sample_weight, inputs, ensure_non_negative=True)
+        weights = _check_sample_weight(sample_weight, codes, ensure_non_negative=True)
+        if len(np.unique(codes[weights > 0])) < 2:
+            raise InputError("y", "only one class has any weight, and at least two are needed")
+        # A problem has two objectives. Without groups, the second is between arbitrary halves, and gets no weight.
+        groups = (weights > 0).cumsum() % 2 if sensitive_features is None else sensitive_features
+        own = {_TASK: codes, _WEIGHT: weights} | _groups(groups)
         if taken := own.keys() & set(inputs):
             raise InputError("X", f"rename its column {taken.pop()!r}: that name is the estimator's own")
-        goal = self._goal(fair=sensitive_features is not None)
-        rows = inputs.assign(**own)
+        goal, rows = self._goal(fair=sensitive_features is not None), inputs.assign(**own)
         if sensitive_features is None and not goal.limited:  # nothing is promised, so too few rows may repeat
-            rows = pd.concat([rows] * math.ceil(limits.MIN_ROWS / np.count_nonzero(own.get(_WEIGHT, codes + 1))))
+            rows = pd.concat([rows] * math.ceil(limits.MIN_ROWS / np.count_nonzero(weights)))
 
         seed = int(check_random_state(self.random_state).randint(limits.SEED))
         self.model_ = fit(self._problem(rows, list(inputs), seed), seed=seed, steps=self.steps, progress=False)
         if sensitive_features is None and self.goal is None:
-            self.selection_ = self.model_.selection_at([1, 1])
+            self.selection_ = self.model_.selection_at([1, 0])
         else:
             self.selection_ = self.model_.select(**dict(goal))
         if not self.selection_.feasible:
@@ -134,15 +134,15 @@ class ParetoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             "criterion": self.criterion,
         }
         fairness |= {"reference": self.reference, "min_group_size": self.min_group_size}
-        weighted = _WEIGHT in rows and _WEIGHT not in inputs
-        test = max(_TEST_SHARE, _FEWEST_TEST_ROWS / (np.count_nonzero(rows[_WEIGHT]) if weighted else len(rows)))
+        test = max(_TEST_SHARE, _FEWEST_TEST_ROWS / np.count_nonzero(rows[_WEIGHT]))
         numbers = rows.drop(columns=groups).select_dtypes("number")
         return TableProblem(
             rows,
-            [task, fairness if groups else task | {"name": f"{_TASK} again"}],  # a problem has two objectives
+            [task, fairness],
+            ignore=[_WEIGHT],
             split={"validation": self.validation_fraction, "test": min(test, 0.2), "seed": seed},
             read={"kinds": dict.fromkeys(numbers, "number") | dict.fromkeys(groups, "category")},
-            weights=_WEIGHT if weighted else None,
+            weights=_WEIGHT if rows[_WEIGHT].nunique() > 1 else None,
         )
 
     def _predictions(self, X: Any) -> list[dict[str, Any]]:

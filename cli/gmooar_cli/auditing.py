@@ -20,7 +20,7 @@ _DRIFTS_SHOWN = 10
 
 def audit(model: "Model", file: Path, preference: str | None, goal: Goal, read: str, as_json: bool) -> Audit:
     chosen = None if preference is None else preferences.parse(preference)
-    found = model.audit(file, chosen, goal, ReadOptions.model_validate_json(read))
+    found = model.audit(file, chosen, None if goal == Goal() else goal, ReadOptions.model_validate_json(read))
     if as_json:
         print(found.model_dump_json())
     else:

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
@@ -42,8 +42,10 @@ def report_failures(server: flask.Flask) -> None:
     server.register_error_handler(ApiError, lambda error: ("", 204, {"Gmooar-Refusal": json.dumps(str(error)[:500])}))
 
 
-def client() -> Client:
-    return flask.current_app.config[CLIENT]
+def client(cut_offs: Mapping[str, float] | None = None) -> Client:
+    """`cut_offs` are those that a person has moved."""
+    usual = flask.current_app.config[CLIENT]
+    return usual.with_threshold(cut_offs) if cut_offs else usual
 
 
 def once(visit: str, request: Any) -> str:
@@ -63,7 +65,7 @@ def paged(pagination_id: str, number: int, fetch: Callable[[int, int], Page[T]])
 
 def run_url(run_id: str, route: str, **query: Any) -> str:
     """A download's address, which the browser fetches itself."""
-    return f"/api/v1/runs/{run_id}/{route}" + (f"?{urlencode(query)}" if query else "")
+    return f"/api/v1/runs/{run_id}/{route}" + (f"?{urlencode(query, doseq=True)}" if query else "")
 
 
 def uploaded_bytes(contents: str) -> bytes:

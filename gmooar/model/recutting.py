@@ -49,6 +49,7 @@ def recut(problem: EncodedTable, family: Family, summary: Summary, thresholds: T
         "region": family.points(boundary, "validation", curve) if boundary else [],
         "notes": notes + [ALL_CONSTANT] * all(point.constant for point in curve),
         "challengers": family.challengers(validation, test),
+        "trained_thresholds": {name: trained[name] for name in problem.thresholds},
         "thresholds": {name: now for name, now in problem.thresholds.items() if now != trained[name]},
     }
     return summary.model_copy(update=figures), family

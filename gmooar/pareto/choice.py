@@ -26,12 +26,7 @@ class Limit:
         return math.inf if math.isnan(over) else over if over > _ROUNDING * abs(self.bound) else 0.0
 
     def __str__(self) -> str:
-        return f"{_in_prose(self.metric)} at {'most' if self.upper else 'least'} {self.metric.format(self.bound)}"
-
-
-def _in_prose(metric: Metric) -> str:
-    label = metric.label
-    return label if label[:2].isupper() or label == metric.key else label[0].lower() + label[1:]
+        return f"{self.metric.in_prose} at {'most' if self.upper else 'least'} {self.metric.format(self.bound)}"
 
 
 def _cost(value: float, higher_is_better: bool) -> float:
@@ -139,7 +134,7 @@ class Chooser:
     def _rule(self) -> str:
         metrics = self._description.metrics
         if key := self._goal.minimize or self._goal.maximize:
-            aim = f"The {'lowest' if self._goal.minimize else 'highest'} {_in_prose(metrics[key])}"
+            aim = f"The {'lowest' if self._goal.minimize else 'highest'} {metrics[key].in_prose}"
         else:
             aim = "The knee: the model whose worst measure is nearest to its best, each scaled to its range"
         limits = " with " + " and ".join(map(str, self.limits)) if self.limits else ""

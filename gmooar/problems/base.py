@@ -107,6 +107,11 @@ class BaseProblem(ABC):
         return None
 
     @property
+    def too_few_labels_to_steer(self) -> bool:
+        """If so, a run keeps its last state, since the best-looking one would be the luckiest."""
+        return False
+
+    @property
     def certifying_rows(self) -> int:
         return 0 if self.steering_rows is None else self.rows["validation"] - self.steering_rows
 
@@ -123,6 +128,11 @@ class BaseProblem(ABC):
     def notes(self) -> list[str]:
         """Warnings about the data."""
         return []
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """Of the objectives that decide by a cut-off, by name."""
+        return {}
 
     @property
     def ideal_is_zero(self) -> list[bool]:

@@ -132,7 +132,11 @@ class Explainer:
             for row, explained, score, by_column, baseline in zip(rows, *lists, strict=True):
                 ranked = dict(sorted(zip(self.columns, by_column, strict=True), key=lambda pair: -abs(pair[1])))
                 row[effects.task.name] = Reasons(
-                    measure=names[explained], score=score, baseline=baseline, effects=ranked
+                    measure=names[explained],
+                    is_probability=effects.task.decides,
+                    score=score,
+                    baseline=baseline,
+                    effects=ranked,
                 )
         return rows
 

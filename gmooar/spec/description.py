@@ -26,6 +26,11 @@ class Metric(BaseModel):
     """None where neither way is, or it is not known."""
     explanation: str = ""
 
+    @property
+    def in_prose(self) -> str:
+        label = self.label
+        return label if label[:2].isupper() or label == self.key else label[0].lower() + label[1:]
+
     def format(self, value: float) -> str:
         """Three significant digits, with the unit."""
         if math.isnan(value):

@@ -55,6 +55,7 @@ class Reasons(BaseModel):
     """The effects add up to `score` less `baseline`."""
 
     measure: str
+    is_probability: bool
     score: float
     baseline: float = Field(description="The mean score of some typical rows.")
     effects: dict[str, float] = Field(description="By column, the largest in size first.")

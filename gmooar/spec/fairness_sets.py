@@ -10,7 +10,7 @@ from gmooar.spec.base import Domain, ProblemSpec
 from gmooar.spec.description import Description, Metric
 from gmooar.spec.objectives.classification import Classification
 from gmooar.spec.objectives.fairness import Criterion, Fairness
-from gmooar.spec.table import SplitShares, TableSpec, TableSplit
+from gmooar.spec.table import SplitShares, TableSpec
 
 if TYPE_CHECKING:
     from gmooar.tables.table import Table
@@ -47,7 +47,7 @@ class BuiltInTableSpec(ProblemSpec):
         criterion: Criterion = "equal_opportunity" if published else self.criterion
         return TableSpec(
             dataset=self.kind,
-            split=TableSplit(**dict(self.split)),
+            split=self.split,
             objectives=[
                 Classification(name=self.label, type="classification", column=self.label, favourable=favourable),
                 Fairness(
@@ -85,6 +85,8 @@ class BuiltInTableSpec(ProblemSpec):
     def checked(self, table: "Table | None") -> Self:
         if self.protocol == "paper" and self.split != SplitShares():
             raise InputError(("problem", "split"), "`protocol: paper` has its own split: leave this out")
+        if self.split.time or self.split.group:
+            raise InputError(("problem", "split"), "`time` and `group` name columns of your own table: leave them out")
         return self
 
     def warnings(self, table: "Table | None") -> list[str]:

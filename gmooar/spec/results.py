@@ -120,6 +120,7 @@ class Summary(BaseModel):
     training_seconds: float = Field(description="Of `seconds`, those spent on steps and not on loading or scoring.")
     device: str
     challengers: list[Challenger] = []
+    trained_thresholds: dict[str, float] = Field({}, description="Of the objectives whose cut-off can be moved.")
     thresholds: dict[str, float] = Field({}, description="The cut-offs that were moved after training, by objective.")
 
     def front(self, split: Split) -> Front:

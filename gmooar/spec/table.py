@@ -18,12 +18,14 @@ if TYPE_CHECKING:
 
 
 class SplitShares(Spec):
-    """Rows are learned from, chosen on, or reported on."""
+    """Rows are learned from, chosen on, or reported on. They are dealt at random, unless a column says how."""
 
     train: float = Field(0.7, gt=0, lt=1, description="If left out, what validation and test leave.")
     validation: float = Field(0.1, gt=0, lt=1)
     test: float = Field(0.2, gt=0, lt=1)
     seed: Seed = Field(0, description="Apart from the run's seed, so that runs with different seeds share a split.")
+    time: Name | None = Field(None, description="A column of dates or numbers: train on the earliest, test the latest.")
+    group: Name | None = Field(None, description="A column, such as a customer's id, whose rows stay in one split.")
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
@@ -36,13 +38,6 @@ class SplitShares(Spec):
         return self
 
 
-class TableSplit(SplitShares):
-    """Rows are learned from, chosen on, or reported on. They are dealt at random, unless a column says how."""
-
-    time: Name | None = Field(None, description="A column of dates or numbers: train on the earliest, test the latest.")
-    group: Name | None = Field(None, description="A column, such as a customer's id, whose rows stay in one split.")
-
-
 class TableSpec(ProblemSpec):
     """Any mix of classification, regression and fairness objectives on your own table."""
 
@@ -52,7 +47,7 @@ class TableSpec(ProblemSpec):
     dataset: str = Field(min_length=1, max_length=4096, description="An upload's id; for `gmooar train`, a path.")
     objectives: list[AnyObjective] = Field(min_length=2, max_length=limits.OBJECTIVES)
     ignore: list[Name] = Field(default=[], max_length=limits.COLUMNS, description="Columns that are not inputs.")
-    split: TableSplit = TableSplit()
+    split: SplitShares = SplitShares()
     read: ReadOptions | None = Field(None, description="How `gmooar train` reads the file. An upload has its own.")
     test_dataset: str | None = Field(
         None, min_length=1, max_length=4096, description="As `dataset`. Its rows are the test split, and no others are."

@@ -27,6 +27,11 @@ def advice(design: Design) -> list[str]:
     cells = {name: _cells(values) for name, values in sample.items()}
     warnings += _leaks(design, sample, cells) + _proxies(design, sample.index, cells) + _overlap_in_time(design)
     warnings += _numbers_as_groups(design, table) + _tiny_groups(design, validation)
+    warnings += [
+        f"Only {count:,} validation rows have a label for {task.name!r}, so its figures are mostly chance."
+        for task in design.spec.tasks
+        if (count := validation[task.name].count()) < min(FEW_ROWS, len(validation))
+    ]
     return warnings + [said for objective in design.spec.objectives for said in objective.advice(validation)]
 
 

@@ -31,7 +31,7 @@ def drift(name: str, kind: Kind, cells: pd.Series, weights: np.ndarray, earlier:
     psi = float(((after - before) * np.log(after / before)).sum())
     # By chance alone it is a chi-squared variable times this sum (Yurdakul and Naranjo, 2020).
     real = psi > (1 / rows).sum() * chdtri(max(len(before) - 1, 1), _CHANCE)
-    most = np.abs(shares[1] - shares[0]).argmax()
+    most = (np.abs(moves := shares[1] - shares[0]) + 1e-9 * (moves > 0)).argmax()  # of two alike, the one that grew
     return Drift(
         column=name,
         psi=psi,

@@ -67,7 +67,7 @@ def _require_rows(spec: TableSpec, name: str, targets: pd.DataFrame) -> None:
     counts = targets[[task.name for task in spec.tasks]].count()
     if counts.min() >= _FEWEST_ROWS:
         return
-    labelled = f" with a label for {counts.idxmin()!r}" * (counts.min() < len(targets))
+    labelled = f" with a label for {counts.idxmin()!r}" if counts.min() < len(targets) else ""
     cause = f"leaves {counts.min()} rows{labelled}, and a split needs at least {_FEWEST_ROWS}"
     if name == "test" and spec.test_dataset:
         raise InputError(("problem", "test_dataset"), cause)

@@ -214,7 +214,8 @@ class Trainer:
     def _consider(self, objectives: Tensor) -> None:
         """Keeps this state unless an earlier one was clearly better: at a near tie, the later is more settled."""
         volume = self._volume(objectives)
-        good = self.method.keeps_last_state or volume >= (1 - self._plan.near_tie) * self.position.best_volume
+        keeps_last = self.method.keeps_last_state or self.problem.too_few_labels_to_steer
+        good = keeps_last or volume >= (1 - self._plan.near_tie) * self.position.best_volume
         if self.position.step > 0 and good:
             if volume >= self.position.best_volume:
                 self.position.best_volume, self.position.best_objectives = volume, objectives.tolist()
@@ -285,6 +286,7 @@ class Trainer:
             seconds=self._seconds(),
             training_seconds=self.position.training_seconds,
             device=devices.name(self.device),
+            trained_thresholds=self.problem.thresholds,
             challengers=family.challengers(validation, test),
         )
         return Model(spec, facts, Family(self.problem, network, self.recipe))

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from gmooar.pareto.intervals import widest_gap
 from gmooar.problems.table.objectives.classification import ClassificationObjective
 from gmooar.problems.table.objectives.fairness import FairnessObjective, Surrogate
+from gmooar.problems.table.objectives.target import Target
 from gmooar.problems.table.typed_rows import TypedRows
 from gmooar.spec.objectives.fairness import Criterion
 
@@ -71,6 +72,6 @@ def test_the_fairness_loss_equals_autograd_through_each_halfs_rates(shares, thre
     random = torch.Generator().manual_seed(seed)
     outputs = torch.randn(3, rows, len(classes) - 1, generator=random, dtype=torch.float64).requires_grad_()
     target = torch.randint(2 * groups, (rows,), generator=random).double()
-    gaps = head.loss(outputs, target)
+    gaps = head.loss(outputs, Target(target))
     quick = gaps, torch.autograd.grad(gaps.sum(), outputs)[0]
     torch.testing.assert_close(quick, plain_fairness_loss(head, outputs, target), rtol=0, atol=1e-7)

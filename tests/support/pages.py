@@ -56,14 +56,14 @@ def download(page, click):
     return named_download(page, click)[1]
 
 
-def drop(page, name, data):
+def drop(page, name, data, zone=".drop"):
     script = """([name, bytes]) => {
         const transfer = new DataTransfer();
         transfer.items.add(new File([new Uint8Array(bytes)], name));
         return transfer;
     }"""
     transfer = page.evaluate_handle(script, [name, list(data)])
-    page.locator(".drop").dispatch_event("drop", {"dataTransfer": transfer})
+    page.locator(zone).first.dispatch_event("drop", {"dataTransfer": transfer})
 
 
 def paste(page, field, text):

@@ -3,6 +3,7 @@
   const PATIENCE = 5000; // ms before a question counts as lost
   const STILL_MOVING = 100; // ms after a move
   const BREATHER = 250; // ms between an answer and the next question in a drag, since showing one takes several frames
+  const SETTLED = 200; // ms of rest before what is slow to work out is asked for
   const NAMED_WEIGHTS = 8; // in a file's name
 
   class Explorer {
@@ -12,7 +13,7 @@
       this.control = new Control(setup, (preference) => this.moveByHand(preference));
       node.append(this.control.node);
       for (const type of ["pointerdown", "click", "keydown", "drop", "change"]) {
-        node.closest("#explore-tab").addEventListener(type, () => this.handOver(), true);
+        node.closest("#explore-tab").addEventListener(type, () => node.explorer === this && node.isConnected && this.handOver(), true);
       }
       const front = document.getElementById("explore-front");
       this.plot = gmooar.plotIn(front);
@@ -38,6 +39,8 @@
       this.marker = this.setup.curve[gmooar.nearest(this.setup.curve, preference)];
       this.control.show(preference);
       gmooar.markStale("explore", gmooar.followers("explore-choice"));
+      gmooar.markStale("settling", gmooar.followers("explore-settled"));
+      clearTimeout(this.settling);
       this.drawSoon();
       if (!this.awaited) this.ask();
     }
@@ -50,8 +53,10 @@
       const { preference, goal, label } = this.choice;
       dash_clientside.set_props("explore-choice", { data: this.choice });
       for (const link of document.querySelectorAll("a[data-route]")) {
-        const query = new URLSearchParams({ preference, ...(goal && link.dataset.route.endsWith("report") && { goal: JSON.stringify(goal) }) });
-        Object.assign(link, { href: `${link.dataset.route}?${query}`, download: link.dataset.name.replace("{point}", label) });
+        const { pathname, searchParams: query } = new URL(link.dataset.route, location);
+        query.set("preference", preference);
+        if (goal && pathname.endsWith("report")) query.set("goal", JSON.stringify(goal));
+        Object.assign(link, { href: `${pathname}?${query}`, download: link.dataset.name.replace("{point}", label) });
       }
     }
 
@@ -70,6 +75,7 @@
         Object.assign(this, { marker: point ?? this.marker, awaited: 0 });
         clearTimeout(this.timer);
         gmooar.markStale("explore", []);
+        if (this.settled !== this.choice) this.settling = setTimeout(() => this.settle(), SETTLED);
         this.drawSoon();
       } else if (number === this.awaited) {
         clearTimeout(this.timer);
@@ -78,8 +84,16 @@
       }
     }
 
-    showWith(losses, pins) {
-      Object.assign(this, { pins, view: losses ? "objectives" : "plotted" });
+    settle() {
+      this.settled = this.choice;
+      gmooar.markStale("settling", []);
+      if (this.node.isConnected) dash_clientside.set_props("explore-settled", { data: this.choice });
+    }
+
+    // `chosen` has the `keys` of the measures on the axes and their `figure`, unless they are the usual ones.
+    showWith(losses, pins, chosen) {
+      Object.assign(this, { pins: pins.filter((pin) => !pin.elsewhere), chosen, view: losses ? "objectives" : chosen ? "chosen" : "plotted" });
+      document.getElementById("explore-direction").hidden = this.view === "chosen";
       this.drawSoon();
     }
 
@@ -87,7 +101,11 @@
       this.frame ||= requestAnimationFrame(() => {
         this.frame = 0;
         if (!this.choice) return;
-        const { curve, solutions, truth, region, views } = this.setup;
+        // A point is left out where a chosen measure has no value.
+        const placed = (items) =>
+          this.view !== "chosen" ? items : items.filter((item) => !(item.chosen = this.chosen.keys.map((key) => item.measures[key])).includes(undefined));
+        const { truth, challengers, views } = this.setup;
+        const [curve, solutions, region] = [this.setup.curve, this.setup.solutions, this.setup.region].map(placed);
         const layer = (items) => ({
           points: items.map((item) => item[this.view]),
           labels: items.map((item) => item.name ?? `Preference: ${gmooar.spell(item.preference)}`),
@@ -100,15 +118,17 @@
           band: { points: this.view === "plotted" ? this.band : [] },
           curve: line,
           solutions: layer(solutions),
-          pins: layer(this.pins),
-          choice: layer([this.marker]),
+          pins: layer(placed(this.pins)),
+          choice: layer(placed([this.marker])),
         };
-        const extent = gmooar.extent(Object.values(layers).flatMap(({ points }) => points));
+        for (const role in challengers) layers[role] = { ...layer(placed([challengers[role]])), keys: [null] };
+        const everything = Object.values(layers).flatMap(({ points }) => points);
+        const extent = gmooar.extent(everything.length ? everything : [this.setup.names.map(() => 0)]);
         for (const part in line) line[part] = line[part].flatMap((item, i) => (afterGap(i) ? [null, item] : [item]));
         const kept = this.axes?.keep(solutions, this.view, extent) ?? solutions;
         layers.solutions = layer(kept);
         layers.faded = layer(solutions.filter((solution) => !kept.includes(solution)));
-        this.plot.show(views[this.view], (figure) => {
+        this.plot.show(views[this.view] ?? this.chosen.figure, (figure) => {
           gmooar.fillFront(figure, layers, extent);
           this.axes?.draw(figure);
           // Until the exact figures come, the marker is only at the nearest stored point.

@@ -3,7 +3,7 @@
 Traces start empty. The browser fills each by its `meta`, with values multiplied by the layout's `meta.scales`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gmooar.spec.description import Description, Metric
@@ -18,22 +18,29 @@ _ROLES: dict[str, dict[str, Any]] = {
     "curve": {"name": "Best trade-offs", "colour": FRONT, "width": 2, "size": 4, "opacity": 0.6, "hover": True},
     "faded": {"colour": FAINT, "width": 1, "opacity": 0.3},
     "solutions": {"name": "Solutions", "colour": FRONT, "size": 9, "hover": True},
+    "linear": {"colour": INK, "size": 11, "symbol": "square-open", "dash": "dot", "hover": True},
+    "trees": {"colour": INK, "size": 12, "symbol": "cross", "dash": "dash", "hover": True},
     "pins": {"name": "Pins", "colour": INK, "size": 12, "symbol": "diamond", "hover": True},
     "choice": {"name": "Your choice", "colour": CHOICE, "size": 17, "hover": True},
 }
+CHALLENGERS = ("linear", "trees")
+_ARROWS = {(False, False): "↙", (True, False): "↘", (False, True): "↖", (True, True): "↗"}
 
 
-def views(description: Description, roles: Sequence[str], region: bool = False) -> dict[str, Figure]:
+def views(
+    description: Description, roles: Sequence[str], region: bool = False, names: Mapping[str, str] | None = None
+) -> dict[str, Figure]:
     """The figure in terms that people read (`plotted`), and in the training losses (`objectives`)."""
     roles = ["truth"] * bool(description.true_front) + ["region"] * region + list(roles)
     return {
-        "plotted": empty_front([objective.plotted for objective in description.objectives], roles),
-        "objectives": empty_front([objective.loss for objective in description.objectives], roles),
+        "plotted": empty_front([objective.plotted for objective in description.objectives], roles, names),
+        "objectives": empty_front([objective.loss for objective in description.objectives], roles, names),
     }
 
 
-def _trace(role: str, metrics: Sequence[Metric]) -> dict[str, Any]:
-    look, count = _ROLES[role], len(metrics)
+def _trace(role: str, metrics: Sequence[Metric], names: Mapping[str, str] | None) -> dict[str, Any]:
+    look, count = dict(_ROLES[role]), len(metrics)
+    look |= {"name": names[role]} if names and role in names else {}
     as_line = count > 3 or "size" not in look or (count == 2 and "width" in look)
     thinning = 1 if role != "region" or count == 2 else 3 if count == 3 else 8
     readings = [f"{title(metric)}: %{{{letter}:.3~r}}" for metric, letter in zip(metrics, "xyz", strict=False)]
@@ -48,6 +55,7 @@ def _trace(role: str, metrics: Sequence[Metric]) -> dict[str, Any]:
         "line": {
             "color": look["colour"],
             "width": look.get("width", look.get("size", 0) / 5) * (2 if count == 3 else 1) / thinning,
+            "dash": look.get("dash", "solid"),
         },
         "marker": {
             "color": look["colour"],
@@ -59,20 +67,24 @@ def _trace(role: str, metrics: Sequence[Metric]) -> dict[str, Any]:
     }
 
 
-def empty_front(metrics: Sequence[Metric], roles: Sequence[str]) -> Figure:
+def empty_front(metrics: Sequence[Metric], roles: Sequence[str], legend: Mapping[str, str] | None = None) -> Figure:
+    """`legend` names the roles that have no name of their own."""
     meta = {"scales": [scale(metric) for metric in metrics]}
     if len(metrics) > 3:
-        traces = [_trace(role, metrics) for role in roles if role not in ("rays", "trails", "curve")]
+        traces = [_trace(role, metrics, legend) for role in roles if role not in ("rays", "trails", "curve")]
         names = axis("", tickvals=list(range(len(metrics))), ticktext=[title(m) for m in metrics], automargin=True)
-        heights = axis("From best (0) to worst (1)", range=[-0.05, 1.05], showgrid=False)
+        ends = "best (0) to worst (1)" if all(m.better == "lower" for m in metrics) else "lowest (0) to highest (1)"
+        heights = axis(f"From {ends}", range=[-0.05, 1.05], showgrid=False)
         return figure(
             traces, meta=meta, xaxis=names | {"gridcolor": FAINT, "range": [-0.3, len(metrics) - 0.7]}, yaxis=heights
         )
-    traces = [_trace(role, metrics) for role in roles if role != "faded"]
+    traces = [_trace(role, metrics, legend) for role in roles if role != "faded"]
     axes = {f"{letter}axis": axis(title(metric)) for letter, metric in zip("xyz", metrics, strict=False)}
     if len(metrics) == 2:
-        better = {"text": "↙ better", "xref": "paper", "yref": "paper", "x": 0.01, "y": 0.01, "showarrow": False}
-        return figure(traces, meta=meta, annotations=[better], **axes)
+        right, up = (metric.better == "higher" for metric in metrics)
+        better = {"text": f"{_ARROWS[right, up]} better", "xref": "paper", "yref": "paper", "showarrow": False}
+        better |= {"x": 0.99 if right else 0.01, "y": 0.99 if up else 0.01}
+        return figure(traces, meta=meta, annotations=[better] * all(metric.better for metric in metrics), **axes)
     scene = {
         name: {"title": {"text": a["title"]["text"]}, "gridcolor": GRID_IN_DEPTH, "zeroline": False}
         for name, a in axes.items()

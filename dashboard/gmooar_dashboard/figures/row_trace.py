@@ -6,6 +6,11 @@ from typing import Any
 from gmooar_dashboard.figures.style import CARD, CHOICE, FAINT, FRONT, SERIES, Figure, axis, figure, text
 
 
+def slider_axis(ends: Sequence[str]) -> dict[str, Any]:
+    slider = axis("", range=[-0.02, 1.02], tickvals=[0, 1], ticktext=[text(end) for end in ends], fixedrange=True)
+    return slider | {"ticklabelstandoff": 8, "automargin": True}
+
+
 def row_trace(
     lines: Mapping[str, Sequence[float]],
     places: Sequence[float],
@@ -37,7 +42,7 @@ def row_trace(
         heights |= {"range": [0, 1], "tickformat": ".0%", "hoverformat": ".1%"}
         dashes = {"color": FAINT, "dash": "dot", "width": 1}
         shapes = [{"type": "line", "x0": 0, "x1": 1, "y0": threshold, "y1": threshold, "line": dashes}]
-    slider = axis("", range=[-0.02, 1.02], tickvals=[0, 1], ticktext=[text(end) for end in ends], fixedrange=True)
-    slider |= {"ticklabelstandoff": 8, "automargin": True}
     margin = {"l": 60, "r": 40, "t": 8, "b": 30}
-    return figure(traces, showlegend=len(lines) > 1, xaxis=slider, yaxis=heights, shapes=shapes, margin=margin)
+    return figure(
+        traces, showlegend=len(lines) > 1, xaxis=slider_axis(ends), yaxis=heights, shapes=shapes, margin=margin
+    )

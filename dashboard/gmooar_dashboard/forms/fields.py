@@ -16,11 +16,12 @@ from gmooar_dashboard.forms import numbers
 from gmooar_dashboard.forms.answers import Answers, Path, key_of
 
 Schema = dict[str, Any]
-Holds = Literal["text", "texts", "number", "numbers", "integer", "integers"]
+Holds = Literal["text", "texts", "number", "numbers", "integer", "integers", "tick"]
 LISTS_OF: dict[Holds, Holds] = {"number": "numbers", "integer": "integers"}
 
 _READERS: dict[Holds, Callable[[str], Any]] = {
     "text": lambda value: value,
+    "tick": bool,
     "texts": lambda text: [item.strip() for item in re.split("[,;]", text) if item.strip()],
     "number": numbers.decimal,
     "numbers": numbers.several,
@@ -73,7 +74,7 @@ def _fields(schema: Schema, known: Schema, at: Path, answers: Answers, skip: Col
         inner = _not_null(outer)
         inner = known.get(inner.get("$ref", "").rpartition("/")[2], inner)
         if "properties" in inner:
-            fields += _fields(inner, known, (*at, name), answers, ())
+            fields += _fields(inner, known, (*at, name), answers, skip)
         else:
             fields.append(_field(inner | outer, (*at, name), answers))
     return fields

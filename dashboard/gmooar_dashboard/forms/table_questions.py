@@ -13,6 +13,7 @@ from dash import ALL, MATCH, Input, Output, Patch, State, callback, html
 
 from gmooar.spec.base import Groups
 from gmooar.spec.datasets import Column, Dataset
+from gmooar.spec.objectives.fairness import CRITERIA, REGRESSION_CRITERIA
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, card, clicked, folded
 from gmooar_dashboard.forms.answers import Answers, Path, key_of
@@ -21,9 +22,10 @@ from gmooar_dashboard.forms.mistakes import Mistakes
 
 _CLASSES_BEFORE_REGRESSION = 10
 _CRITERIA = {
-    "demographic_parity": "Demographic parity: the same share of each group gets the good outcome",
+    "demographic_parity": "Demographic parity: the same share of each group gets the good outcome, or the same mean",
     "equal_opportunity": "Equal opportunity: the same share of each group's truly good cases gets it",
     "equalized_odds": "Equalized odds: the same share of its good cases gets it, and of its bad ones",
+    "error_parity": "Error parity: a predicted number is as accurate for each group",
 }
 
 _QUESTION = re.compile(r"objectives/([0-9]{1,3})/(column|groups)")
@@ -57,7 +59,13 @@ def _task_details(at: Path, column: Column | None, answers: Answers) -> list[Nod
     if column.distinct == 2:
         above = "Give it above this probability"
         more.append(text_field(answers, *at, "threshold", holds="number", label=above, placeholder="0.5"))
-    return [html.Div(details, className="fields pairs"), _more(more, answers.has(at, ["name", "threshold"]))]
+        more += [
+            text_field(
+                answers, *at, "costs", mistake, holds="number", label=f"Cost of wrongly {act} it", placeholder="none"
+            )
+            for mistake, act in (("false_positive", "giving"), ("false_negative", "refusing"))
+        ]
+    return [html.Div(details, className="fields pairs"), _more(more, answers.has(at, ["name", "threshold", "costs"]))]
 
 
 def _fairness_details(at: Path, columns: list[Column], answers: Answers) -> list[Node]:
@@ -78,8 +86,17 @@ def _fairness_details(at: Path, columns: list[Column], answers: Answers) -> list
     more = [
         text_field(answers, *at, "name", label="Name", placeholder="fairness"),
         text_field(answers, *at, "of", label="Of the decisions named", placeholder="the first"),
+        text_field(answers, *at, "reference", label="The ratio compares with", placeholder="the highest group"),
+        text_field(
+            answers,
+            *at,
+            "min_group_size",
+            holds="integer",
+            label="Fewest rows of a group in the ratio",
+            placeholder="1",
+        ),
     ]
-    return [criterion, *bands, _more(more, answers.has(at, ["name", "of"]))]
+    return [criterion, *bands, _more(more, answers.has(at, ["name", "of", "reference", "min_group_size"]))]
 
 
 def _block(number: int, question: str, dataset: Dataset, answers: Answers) -> html.Div:
@@ -131,6 +148,11 @@ def _fairness_name(count: int) -> str:
     return "fairness" if count == 1 else f"fairness {count}"
 
 
+def _judged_first(tasks: Sequence[Mapping[str, Any]]) -> str | None:
+    """What fairness is of, unless it is told: the first classification, or else the first number."""
+    return next((task["name"] for task in sorted(tasks, key=lambda task: task.get("type") != "classification")), None)
+
+
 def objectives_of(blocks: Mapping[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
     """The blocks that are filled in, as objectives, by block number."""
     objectives = {number: dict(block) for number, block in blocks.items() if "column" in block or "groups" in block}
@@ -138,9 +160,9 @@ def objectives_of(blocks: Mapping[str, dict[str, Any]]) -> dict[str, dict[str, A
     for task in tasks:
         task.setdefault("name", task["column"])
         if task.get("type") == "regression":
-            task.pop("favourable", None)
-            task.pop("threshold", None)
-    first = next((task["name"] for task in tasks if task.get("type") == "classification"), "a class")
+            for field in ("favourable", "threshold", "costs"):
+                task.pop(field, None)
+    first = _judged_first(tasks)
     for count, fairness in enumerate((o for o in objectives.values() if "groups" in o), 1):
         fairness |= {
             "type": "fairness",
@@ -152,7 +174,7 @@ def objectives_of(blocks: Mapping[str, dict[str, Any]]) -> dict[str, dict[str, A
 
 def blocks_of(objectives: Sequence[Mapping[str, Any]]) -> dict[int, dict[str, Any]]:
     """The reverse of `objectives_of`. What nobody typed is left out, or a name would outlast a change of column."""
-    first = next((o["name"] for o in objectives if o["type"] == "classification"), None)
+    first = _judged_first([objective for objective in objectives if "column" in objective])
     blocks, counts = {}, itertools.count(1)
     for number, objective in enumerate(objectives):
         implied = {"name": objective.get("column") or _fairness_name(next(counts)), "of": first, "threshold": 0.5}
@@ -162,8 +184,8 @@ def blocks_of(objectives: Sequence[Mapping[str, Any]]) -> dict[int, dict[str, An
 
 def mistakes_in(objectives: Mapping[str, Mapping[str, Any]], paths: Sequence[Path]) -> Mistakes:
     """Where the blocks do not fit together. The server would refuse the same, but as a fault of the whole list."""
-    classes = {o["name"]: number for number, o in objectives.items() if o.get("type") == "classification"}
-    if len(objectives) < 2 or not any("column" in objective for objective in objectives.values()):
+    tasks = {o["name"]: number for number, o in objectives.items() if "column" in o}
+    if len(objectives) < 2 or not tasks:
         blank = [path for path in paths if _QUESTION.fullmatch(key_of(*path)) and path[1] not in objectives]
         advice = "A trade-off needs two objectives: something to predict, and either fairness or a second prediction."
         return dict.fromkeys(blank or [()], advice)
@@ -174,14 +196,18 @@ def mistakes_in(objectives: Mapping[str, Mapping[str, Any]], paths: Sequence[Pat
             mistakes["objectives", number, "name"] = f"Another is named {objective['name']!r} too: type another name."
         if "groups" not in objective:
             continue
-        if not classes:
-            mistakes["objectives", number, "groups"] = (
-                "Fairness compares decisions: predict a class too, or clear this."
-            )
-        elif (task := classes.get(objective["of"])) is None:
-            mistakes["objectives", number, "of"] = f"Type {' or '.join(classes)}, or leave this empty."
+        at, criterion = ("objectives", number), objective.get("criterion", "demographic_parity")
+        if (task := tasks.get(objective["of"])) is None:
+            mistakes[*at, "of"] = f"Type {' or '.join(tasks)}, or leave this empty."
+        elif objectives[task].get("type") == "regression":
+            if criterion not in REGRESSION_CRITERIA:
+                mistakes[*at, "criterion"] = "For a number, choose demographic parity or error parity."
+            for field in objective.keys() & {"reference", "min_group_size"}:
+                mistakes[*at, field] = "A number has no ratio: leave this empty."
         elif "favourable" not in objectives[task]:
             mistakes["objectives", task, "favourable"] = "Choose the good outcome: fairness compares who gets it."
+        elif criterion not in CRITERIA:
+            mistakes[*at, "criterion"] = "Error parity is for a number: choose another."
     return mistakes
 
 

@@ -12,8 +12,8 @@ from gmooar.spec.catalog import Entry
 from gmooar.spec.run import RunSpec
 from gmooar_dashboard.api import client, once
 from gmooar_dashboard.components import Node, aria, card, cautions, clicked, folded, hint, problem
+from gmooar_dashboard.forms import split_questions, table_questions, upload
 from gmooar_dashboard.forms import sweep as sweep_form
-from gmooar_dashboard.forms import table_questions, upload
 from gmooar_dashboard.forms.answers import Answers, Path
 from gmooar_dashboard.forms.fields import field_id, from_schema
 from gmooar_dashboard.forms.mistakes import Mistakes
@@ -21,7 +21,6 @@ from gmooar_dashboard.forms.run_form import RunForm
 
 _FIELDS = {"at": ALL, "field": ALL, "holds": ALL}
 _A_FIELD = {"at": MATCH, "field": MATCH, "holds": MATCH}
-_ASKED_AS_QUESTIONS = ("dataset", "objectives", "ignore", "read")
 
 
 def _own_choices(run_id: str) -> dict[str, Any]:
@@ -98,14 +97,15 @@ def _entry(entries: Sequence[Entry], kind: str) -> Entry:
 def _problem_part(kind: str, dataset_id: str | None, answers: Answers, newly_chosen: bool) -> Node:
     entry = _entry(client().catalog().problems, kind)
     if kind != "table":
-        settings = from_schema(entry.json_schema, ("problem",), answers)
+        own_columns = split_questions.COLUMNS * ("split" in entry.json_schema["properties"])
+        settings = from_schema(entry.json_schema, ("problem",), answers, skip=own_columns)
         answered = answers.has(("problem",), entry.json_schema["properties"].keys() - {"kind"})
         return card(None, folded(f"Settings of {entry.title}", settings, open=answered)) if settings.children else None
     if dataset_id is None:
         return hint(["Drop a file above, or start from one under ", dmc.Anchor("Datasets", href="/datasets"), "."])
-    shares = from_schema(entry.json_schema, ("problem",), answers, skip=_ASKED_AS_QUESTIONS)
-    split = folded("Split", shares, open=answers.has(("problem",), ["split"]))
-    return card("What to balance", *table_questions.layout(client().dataset(dataset_id), answers, newly_chosen), split)
+    dataset = client().dataset(dataset_id)
+    split = split_questions.layout(entry.json_schema, dataset, answers)
+    return card("What to balance", *table_questions.layout(dataset, answers, newly_chosen), split)
 
 
 @callback(

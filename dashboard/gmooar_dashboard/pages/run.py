@@ -160,11 +160,11 @@ def _follow(_: int, run_id: str, status: str | None, shown: Any, cursor: dict[st
 @callback(
     Output("explore-tab", "children"),
     Input("run-status", "data"),
+    Input("run-query", "data"),
     State("run-id", "data"),
-    State("run-query", "data"),
     prevent_initial_call=True,
 )
-def _fill_explore(status: str, run_id: str, query: dict[str, str]) -> Node:
+def _fill_explore(status: str, query: dict[str, str], run_id: str) -> Node:
     if status == "succeeded":
         return explore.layout(client().run(run_id), query)
     if status in UNFINISHED:

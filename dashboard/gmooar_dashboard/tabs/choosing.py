@@ -15,14 +15,15 @@ from gmooar.spec.description import Description, Metric
 from gmooar.spec.results import Summary
 from gmooar.spec.service import Run
 from gmooar_dashboard.api import client
-from gmooar_dashboard.components import Node, aria, card, cautions, clicked, problem
+from gmooar_dashboard.components import Node, aria, card, cautions, clicked, folded, problem
 from gmooar_dashboard.figures.style import scale
 from gmooar_dashboard.forms import numbers
 from gmooar_dashboard.forms.mistakes import causes
+from gmooar_dashboard.tabs.cut_offs import MOVED, Moved
 from gmooar_dashboard.tabs.points import band
 
 _UNITS = {"percent": "%", "points": "points", "number": ""}
-_RELATIONS = ("at_most", "at_least", "within")
+_RELATIONS = {"at_most": "at most", "at_least": "at least", "within": "off its best by"}
 _USUAL_CONFIDENCE = 0.9
 _CONFIDENCES = (0, 0.8, _USUAL_CONFIDENCE, 0.95, 0.99)
 _NO_PROMISE = "Hold on the validation rows alone"
@@ -30,10 +31,23 @@ _NO_PROMISE = "Hold on the validation rows alone"
 Move = dict[str, Any]
 
 
+def _measures(description: Description) -> list[Metric]:
+    """Each objective's headline, and then a table's other figures."""
+    headlines = [objective.headline for objective in description.objectives]
+    return headlines + [
+        metric for metric in description.reported if metric not in headlines and description.inputs == "rows"
+    ]
+
+
 def _limit(index: int, metric: Metric, goal: Mapping[str, Any]) -> html.Div:
-    bound = "at_most" if metric.better == "lower" else "at_least"
-    relations = [{"value": bound, "label": bound.replace("_", " ")}, {"value": "within", "label": "off its best by"}]
-    unit, relation = _UNITS[metric.unit], "within" if metric.key in goal.get("within", {}) else bound
+    offered = {"lower": ["at_most", "within"], "higher": ["at_least", "within"], None: ["at_least", "at_most"]}[
+        metric.better
+    ]
+    relations = [{"value": each, "label": _RELATIONS[each]} for each in offered]
+    unit, relation = (
+        _UNITS[metric.unit],
+        next((each for each in offered if metric.key in goal.get(each, {})), offered[0]),
+    )
     limit = goal.get(relation, {}).get(metric.key)
     return html.Div(
         [
@@ -74,9 +88,16 @@ def _confidence(summary: Summary, goal: Mapping[str, Any]) -> html.Div:
 
 def layout(summary: Summary, goal: Mapping[str, Any], rule: Node) -> Node:
     description = summary.description
-    metrics = [objective.headline for objective in description.objectives]
+    metrics, count = _measures(description), len(description.objectives)
     aim = next((i for i, metric in enumerate(metrics) if metric.key in (goal.get("minimize"), goal.get("maximize"))), 0)
     aims = [{"value": str(index), "label": objective.goal} for index, objective in enumerate(description.objectives)]
+    aims += [
+        {"value": str(index), "label": f"{'Lowest' if metric.better == 'lower' else 'Highest'} {metric.in_prose}"}
+        for index, metric in enumerate(metrics)
+        if index >= count and metric.better
+    ]
+    rows = [_limit(index, metric, goal) for index, metric in enumerate(metrics)]
+    limited = any(metric.key in goal.get(relation, {}) for metric in metrics[count:] for relation in _RELATIONS)
     buttons = [
         dmc.Button("Find it", id="choosing-find"),
         dmc.Button("Suggest one", id="choosing-knee", variant="default"),
@@ -84,7 +105,8 @@ def layout(summary: Summary, goal: Mapping[str, Any], rule: Node) -> Node:
     return card(
         "Or choose by a limit",
         dmc.Select(id="choosing-aim", data=aims, value=str(aim), allowDeselect=False, **aria("Aim")),
-        html.Div([_limit(index, metric, goal) for index, metric in enumerate(metrics)], className="limits"),
+        html.Div(rows[:count], className="limits"),
+        folded("More limits", html.Div(rows[count:], className="limits"), open=limited) if rows[count:] else None,
         _confidence(summary, goal),
         dmc.Group(buttons, gap="xs"),
         html.Div(id="choosing-refusal", role="status"),
@@ -92,24 +114,24 @@ def layout(summary: Summary, goal: Mapping[str, Any], rule: Node) -> Node:
     )
 
 
-def chosen(run_id: str, goal: dict[str, Any]) -> tuple[Move, list[Node]]:
+def chosen(run_id: str, goal: dict[str, Any], moved: Moved) -> tuple[Move, list[Node]]:
     """The move to the goal's model, and what to say about it."""
-    selection = client().select(run_id, **goal)
+    selection = client(moved).select(run_id, **goal)
     move = {"preference": selection.point.preference, "goal": goal}
     if selection.band:
-        move["band"] = band(client().summary(run_id), selection.band)
+        move["band"] = band(client(moved).summary(run_id), selection.band)
     promise = [html.P(selection.guarantee, className="guarantee")] if selection.guarantee else []
     return move, [html.P(selection.rule, className="rule"), *promise, *cautions(selection.warnings)]
 
 
-def _move_in(query: Mapping[str, str], run: Run) -> tuple[Move, list[Node]]:
+def _move_in(query: Mapping[str, str], run: Run, moved: Moved) -> tuple[Move, list[Node]]:
     """The choice that an address holds. Raises ValueError or ApiError if it holds none of this run's."""
     weights = None
     if "preference" in query:
         weights = preferences.normalised(preferences.parse(query["preference"]), run.objective_names)
     if "goal" not in query:
         return {"preference": weights}, []
-    move, rule = chosen(run.id, Goal.model_validate_json(query["goal"]).model_dump(exclude_defaults=True))
+    move, rule = chosen(run.id, Goal.model_validate_json(query["goal"]).model_dump(exclude_defaults=True), moved)
     if weights and math.dist(weights, move["preference"]) > 1e-9:
         return {"preference": weights}, cautions(["The rule in this link chooses another model, so it is left out."])
     return move, rule
@@ -120,10 +142,10 @@ def first_move(run: Run, summary: Summary, query: Mapping[str, str]) -> tuple[Mo
     notes = []
     if query.keys() & {"preference", "goal"}:
         with suppress(ValueError, ApiError):
-            return _move_in(query, run)
+            return _move_in(query, run, summary.thresholds)
         notes = cautions(["The choice in this link cannot be read or does not fit this run, so this is another."])
     try:
-        move, rule = chosen(run.id, {})
+        move, rule = chosen(run.id, {}, summary.thresholds)
     except ApiError:  # nothing is worth suggesting, and the run's warnings say why
         move, rule = {"preference": summary.validation.points[0].preference}, []
     return move, [*notes, *rule]
@@ -143,12 +165,13 @@ def first_move(run: Run, summary: Summary, query: Mapping[str, str]) -> tuple[Mo
     State("choosing-confidence", "value"),
     State("explore-description", "data"),
     State("run-id", "data"),
+    MOVED,
     prevent_initial_call=True,
 )
 def _choose(*inputs: Any) -> tuple[Any, ...]:
     clicked()
-    aim, relations, bounds, confidence, described, run_id = inputs[3:]
-    metrics = [objective.headline for objective in Description.model_validate(described).objectives]
+    aim, relations, bounds, confidence, described, run_id, moved = inputs[3:]
+    metrics = _measures(Description.model_validate(described))
     goal: dict[str, Any] = {}
     errors: list[str | None] = [None] * len(metrics)
     if ctx.triggered_id != "choosing-knee":
@@ -164,7 +187,7 @@ def _choose(*inputs: Any) -> tuple[Any, ...]:
         if float(confidence) and goal.keys() & set(_RELATIONS):
             goal["confidence"] = float(confidence)
     try:
-        return *((no_update, no_update) if any(errors) else chosen(run_id, goal)), None, errors
+        return *((no_update, no_update) if any(errors) else chosen(run_id, goal, moved)), None, errors
     except ApiError as error:  # the present choice stays, and so does its rule
         return no_update, no_update, problem(causes(error)), errors
 

@@ -1,12 +1,24 @@
 """A table's evidence at the chosen preference: intervals, groups and rows."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import dash_mantine_components as dmc
 from dash import html
 
 from gmooar.spec.description import Description, Metric, significant
-from gmooar.spec.evidence import GAP, RATE, CutOff, Estimate, Evidence, Example, Group
+from gmooar.spec.evidence import (
+    AMOUNT,
+    GAP,
+    RATE,
+    CutOff,
+    Estimate,
+    Evidence,
+    Example,
+    Group,
+    RegressionGroup,
+    RowsEvidence,
+)
 from gmooar_dashboard.components import Node, aria, cautions, hint, table
 
 _GROUPS_IN_BRIEF = 4
@@ -50,6 +62,23 @@ def _group_row(group: Group) -> list[Node]:
     ]
 
 
+def _regression_row(group: RegressionGroup) -> list[Node]:
+    label = "no rows" if group.mean_label is None else AMOUNT.format(group.mean_label)
+    return [
+        group.name,
+        f"{group.rows:,}",
+        _estimate(AMOUNT, group.mean_prediction),
+        label,
+        _estimate(AMOUNT, group.rmse),
+    ]
+
+
+def figure(metric: Metric, found: RowsEvidence, measures: Mapping[str, float]) -> Node:
+    """With its interval, if it has one."""
+    estimate = found.headline.get(metric.key)
+    return _estimate(metric, estimate) if estimate else metric.format(measures[metric.key])
+
+
 def said(prediction: dict[str, Any]) -> Node:
     if "value" in prediction:
         return significant(prediction["value"])
@@ -86,15 +115,26 @@ def in_full(description: Description, found: Evidence) -> list[Node]:
         ),
         html.H3(f"How sure the {found.split} figures are"),
     ]
-    headlines = [metric for metric in description.quoted if metric.key in found.headline]
-    rows = [[metric.label, _estimate(metric, found.headline[metric.key]), metric.explanation] for metric in headlines]
-    parts.append(table("Intervals", ["Measure", "Value, 95% bootstrap interval", "Meaning"], rows))
-    for name, groups in found.groups.items():
+    measures = description.measures(found.point)
+    rows = [[metric.label, figure(metric, found, measures), metric.explanation] for metric in description.reported]
+    parts.append(table("Intervals", ["Measure", "Value, 95% interval", "Meaning"], rows))
+    return parts + groups(found, found.split) + cautions(found.warnings)
+
+
+def groups(found: RowsEvidence, where: str) -> list[Node]:
+    parts: list[Node] = []
+    for name, numbered in found.regression_groups.items():
+        head = ["Group", "Rows", "Mean prediction", "Mean label", "RMSE"]
+        parts += [
+            html.H3(f"Groups of {name}, on {where}"),
+            table(f"{name}, on {where}", head, map(_regression_row, numbered)),
+        ]
+    for name, rated in found.groups.items():
         head = ["Group", "Rows", "Selected", "True positive rate", "False positive rate"]
         head += ["Predicted", "Observed", "Calibration error"]
-        parts += [html.H3(f"Groups of {name}, on {found.split}"), table(name, head, map(_group_row, groups))]
-        parts += _cut_offs(name, found.cut_offs[name])
-    if found.groups:
+        parts += [html.H3(f"Groups of {name}, on {where}"), table(f"{name}, on {where}", head, map(_group_row, rated))]
+        parts += _cut_offs(name, found.cut_offs[name]) if isinstance(found, Evidence) and name in found.cut_offs else []
+    if found.groups and isinstance(found, Evidence):
         parts.append(
             hint(
                 "Selected: given the good outcome. The true and false positive rates are that share among rows that do "
@@ -102,4 +142,4 @@ def in_full(description: Description, found: Evidence) -> list[Node]:
                 "the calibration error is how far they differ. Small figures are 95% intervals."
             )
         )
-    return parts + cautions(found.warnings)
+    return parts

@@ -2,7 +2,8 @@
 
 assets/explore.js owns the choice: `{preference, goal}`, where `goal` is what selected it, if anything. It takes moves
 from the store `explore-move`, each with the `band` of its goal's bounds if it has one. It keeps the present choice in
-`explore-choice`, and asks for its figures through `explore-asked`, one question at a time.
+`explore-choice`, and asks for its figures through `explore-asked`, one question at a time. What is slower to work out
+waits for `explore-settled`.
 """
 
 import math
@@ -15,16 +16,29 @@ from dash import Input, Output, State, callback, clientside_callback, dcc, html,
 
 from gmooar.errors import InputError
 from gmooar.spec import preference as preferences
+from gmooar.spec.choice import Goal
 from gmooar.spec.description import Description
 from gmooar.spec.evidence import Evidence
-from gmooar.spec.results import Matrix, Point, Split
+from gmooar.spec.results import Matrix, Point, Split, Summary
 from gmooar.spec.service import Run
 from gmooar_dashboard import address
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, card, cautions, clicked, folded, follows, hint
-from gmooar_dashboard.figures.front import views
+from gmooar_dashboard.figures.front import CHALLENGERS, views
 from gmooar_dashboard.forms import numbers
-from gmooar_dashboard.tabs import choosing, evidence, images, outputs, pins, row_editor, shipping
+from gmooar_dashboard.tabs import (
+    auditing,
+    axes,
+    choosing,
+    cut_offs,
+    evidence,
+    images,
+    outputs,
+    pins,
+    row_editor,
+    shipping,
+    why,
+)
 from gmooar_dashboard.tabs.points import drawn, lacks_conflict, slider_stops, spelt_weights
 from gmooar_dashboard.tabs.training import losses_switch
 
@@ -35,28 +49,33 @@ _NO_CONFLICT = (
 )
 
 
-def _controls(run: Run, conflict: bool) -> Node:
+def _controls(run: Run, summary: Summary, conflict: bool) -> Node:
     label = f"Weights for {', '.join(run.objective_names)}"
     apply = dmc.Button("Apply", id="explore-apply", variant="subtle", size="compact-sm")
     typed = dmc.TextInput(
         id="explore-typed", label=label, rightSection=apply, rightSectionWidth=72, rightSectionPointerEvents="all"
     )
+    cut = None if run.cannot_predict else cut_offs.layout(summary.trained_thresholds, summary.thresholds)
     notes = [] if conflict else cautions([_NO_CONFLICT])
-    return card("What matters more?", html.Div(id="explore-control"), *notes, folded("Type a preference", typed))
+    return card("What matters more?", html.Div(id="explore-control"), *notes, folded("Type a preference", typed), cut)
 
 
 def layout(run: Run, query: Mapping[str, str]) -> html.Div:
-    summary = client().summary(run.id)
-    description = summary.description
+    summary, link_notes = cut_offs.summary_in(run, query)
+    description, moved = summary.description, summary.thresholds
     conflict = not lacks_conflict(summary)
     banded = bool(summary.certifying_rows) and len(description.objectives) == 2
     move, rule = choosing.first_move(run, summary, query)
+    challengers = dict(zip(CHALLENGERS, summary.challengers, strict=False))
+    roles = [*["band"] * banded, *["curve"] * conflict, "faded", "solutions", *challengers, "pins", "choice"]
+    legend = {role: each.name for role, each in challengers.items()}
     setup: dict[str, Any] = {
-        "views": views(
-            description,
-            [*["band"] * banded, *["curve"] * conflict, "faded", "solutions", "pins", "choice"],
-            bool(summary.region),
-        ),
+        "views": views(description, roles, bool(summary.region), legend),
+        "roles": ["region"] * bool(summary.region) + [role for role in roles if role != "band"],
+        "legend": legend,
+        "challengers": {
+            role: drawn(description, each.validation) | {"name": each.name} for role, each in challengers.items()
+        },
         "region": [drawn(description, point) for point in summary.region],
         "names": description.objective_names,
         "goals": [objective.goal for objective in description.objectives],
@@ -68,15 +87,21 @@ def layout(run: Run, query: Mapping[str, str]) -> html.Div:
     front = card(
         "The front" if description.inputs == "none" else "The front, on validation",
         html.Div(id="explore-front", className="plot tall"),
-        hint(f"Lower is better on every axis{cost}. Click a solution to go there."),
+        hint(
+            [
+                html.Span(f"Lower is better on every axis{cost}. ", id="explore-direction"),
+                "Click a solution to go there.",
+            ]
+        ),
         hint("Drag along an axis to keep only the solutions that cross there.")
         if len(run.objective_names) > 3
         else None,
+        axes.layout(description, query),
         aside=losses_switch("explore-losses", description, query.get("losses") == "true"),
     )
     current = follows("explore-choice")
     side = [
-        _controls(run, conflict),
+        _controls(run, summary, conflict),
         card(None, html.Div(id="explore-figures", className="stack", role="status"), **current),
         choosing.layout(summary, move.get("goal") or {}, rule),
     ]
@@ -93,7 +118,12 @@ def layout(run: Run, query: Mapping[str, str]) -> html.Div:
             pins.layout(solutions_only=description.inputs != "none"),
         ]
     elif description.inputs == "rows":
-        below += [row_editor.layout(run), html.Div([shipping.layout(run), pins.layout()], className="columns even")]
+        below += [
+            why.layout([task.name for task in row_editor.tasks_of(run)]),
+            row_editor.layout(run, moved),
+            html.Div([shipping.layout(run, moved), pins.layout()], className="columns even"),
+            auditing.layout(),
+        ]
     elif description.inputs == "pictures":
         below += [html.Div([images.own_image(), pins.layout()], className="columns even")]
     else:
@@ -111,15 +141,20 @@ def layout(run: Run, query: Mapping[str, str]) -> html.Div:
         dcc.Store(id="explore-choice"),
         dcc.Store(id="explore-asked"),
         dcc.Store(id="explore-reply"),
+        dcc.Store(id="explore-settled"),
+        dcc.Store(id="explore-cut-offs", data=moved),
     ]
     top = html.Div([front, html.Div(side, className="stack")], className="columns")
-    return html.Div([*cautions(summary.notes), top, *below, *stores], className="stack")
+    return html.Div([*link_notes, *cautions(summary.notes), top, *below, *stores], className="stack")
 
 
-def _figures(description: Description, point: Point, test: Point | None, found: Evidence | None) -> list[Node]:
+def _figures(
+    description: Description, point: Point, test: Point | None, found: Evidence | None, goal: Goal
+) -> list[Node]:
     tiles = []
     source = f"on {description.quick_rows} of validation" if description.quick_rows else "on validation"
-    for metric in description.quoted:
+    quoted = description.quoted
+    for metric in quoted + [each for each in description.reported if each.key in goal.measures and each not in quoted]:
         value = metric.format(description.measures(point)[metric.key])
         on_test = f"; {metric.format(description.measures(test)[metric.key])} on test" if test else ""
         splits = None if description.inputs == "none" else hint(source + on_test)
@@ -149,10 +184,17 @@ def _notes(description: Description, point: Point, asked: list[float], solutions
     State("explore-description", "data"),
     State("explore-runs-here", "data"),
     State("explore-solutions", "data"),
+    cut_offs.MOVED,
     prevent_initial_call=True,
 )
 def _answer(
-    asked: dict[str, Any], split: Split, run_id: str, described: dict[str, Any], runs_here: bool, solutions: Matrix
+    asked: dict[str, Any],
+    split: Split,
+    run_id: str,
+    described: dict[str, Any],
+    runs_here: bool,
+    solutions: Matrix,
+    moved: cut_offs.Moved,
 ) -> tuple[Any, ...]:
     description, preference = Description.model_validate(described), asked["preference"]
     answer: list[Node] = []
@@ -171,9 +213,9 @@ def _answer(
         test = client().evaluate(run_id, preference, "test", description.quick_rows) if split == "test" else None
         answer = images.gallery(client().pictures(run_id, preference, split), split)
     else:
-        found = client().evidence(run_id, preference, split, examples=8)
-        point = found.point if split == "validation" else client().evaluate(run_id, preference)
-        test = found.point if split == "test" else client().evaluate(run_id, preference, "test")
+        found = client(moved).evidence(run_id, preference, split, examples=8)
+        point = found.point if split == "validation" else client(moved).evaluate(run_id, preference)
+        test = found.point if split == "test" else client(moved).evaluate(run_id, preference, "test")
         answer = evidence.in_full(description, found)
     reply = {
         "number": asked["number"],
@@ -181,7 +223,7 @@ def _answer(
         "rows": [example.cells for example in found.examples] if found else [],
     }
     notes = cautions(_notes(description, point, preference, solutions))
-    return [*_figures(description, point, test, found), *notes], answer, reply
+    return [*_figures(description, point, test, found, Goal(**asked.get("goal") or {})), *notes], answer, reply
 
 
 @callback(
@@ -222,8 +264,9 @@ clientside_callback(
     _SETUP,
 )
 clientside_callback(
-    "(losses, pins, setup) => { gmooar.explore(setup, explorer => explorer.showWith(losses, pins)); }",
+    "(losses, pins, axes, setup) => { gmooar.explore(setup, explorer => explorer.showWith(losses, pins, axes)); }",
     Input("explore-losses", "checked"),
     Input("pins-drawn", "data"),
+    Input("axes-view", "data"),
     _SETUP,
 )

@@ -16,6 +16,7 @@ from gmooar_dashboard.components import Node, aria, card, clicked, hint, table
 from gmooar_dashboard.figures.style import text
 from gmooar_dashboard.forms.mistakes import causes
 from gmooar_dashboard.tabs.choosing import chosen
+from gmooar_dashboard.tabs.cut_offs import MOVED, Moved, redrawn
 from gmooar_dashboard.tabs.points import drawn
 
 
@@ -48,13 +49,15 @@ def _table(description: Description, pins: list[Pin]) -> Node:
         remove = dmc.Button(
             "Remove", id={"unpin": pin.id}, size="compact-xs", variant="default", **aria(f"Remove {pin.name}")
         )
-        return [dmc.Button(pin.name, id={"go-to-pin": pin.id}, size="compact-sm", variant="light"), *figures, remove]
+        go = dmc.Button(pin.name, id={"go-to-pin": pin.id}, size="compact-sm", variant="light")
+        cut = ", ".join(f"{value:g}" for value in pin.thresholds.values())
+        return [[go, html.Small(f" cut at {cut}") if cut else None], *figures, remove]
 
     split = ", validation" * (description.inputs != "none")
     return table("Pins", ["Pin", *(metric.label + split for metric in metrics), "Remove"], map(row, pins))
 
 
-def _add(run_id: str, name: str, choice: dict[str, Any], shown: list[str]) -> None:
+def _add(run_id: str, name: str, choice: dict[str, Any], shown: list[str], moved: Moved) -> None:
     """`shown` has the ids of the pins on the page. A twin of any other is a repeat of this click."""
     pins, goal = client().pins(run_id), None if choice.get("goal") is None else Goal(**choice["goal"])
     if unseen := [pin.point.preference for pin in pins if pin.id not in shown and name in ("", pin.name)]:
@@ -63,7 +66,7 @@ def _add(run_id: str, name: str, choice: dict[str, Any], shown: list[str]) -> No
             return _go_near(choice, place)
     taken = {pin.name for pin in pins}
     name = name or next(free for number in itertools.count(len(pins) + 1) if (free := f"Pin {number}") not in taken)
-    return _go_near(choice, client().pin(run_id, name, choice["preference"], goal).point.preference)
+    return _go_near(choice, client(moved).pin(run_id, name, choice["preference"], goal).point.preference)
 
 
 def _go_near(choice: dict[str, Any], pinned: list[float]) -> None:
@@ -86,19 +89,23 @@ def _go_near(choice: dict[str, Any], pinned: list[float]) -> None:
     State("pins-drawn", "data"),
     State("explore-description", "data"),
     State("run-id", "data"),
+    MOVED,
 )
 def _change(*inputs: Any) -> tuple[Any, ...]:
-    name, choice, shown, described, run_id = inputs[3:]
+    name, choice, shown, described, run_id, moved = inputs[3:]
     pressed = ctx.triggered_id if ctx.triggered[0]["value"] else None
     if isinstance(pressed, dict):
         client().unpin(run_id, pressed["unpin"])
     elif pressed:
         try:
-            _add(run_id, (name or "").strip(), choice, [pin["id"] for pin in shown])
+            _add(run_id, (name or "").strip(), choice, [pin["id"] for pin in shown], moved)
         except ApiError as error:
             return no_update, no_update, no_update, causes(error)
     description, pins = Description.model_validate(described), client().pins(run_id)
-    marks = [drawn(description, pin.point) | {"id": pin.id, "name": text(pin.name)} for pin in pins]
+    marks = [
+        drawn(description, pin.point) | {"id": pin.id, "name": text(pin.name), "elsewhere": pin.thresholds != moved}
+        for pin in pins
+    ]
     return _table(description, pins), marks, "" if isinstance(pressed, str) else no_update, None
 
 
@@ -106,14 +113,20 @@ def _change(*inputs: Any) -> tuple[Any, ...]:
     Output("explore-move", "data", allow_duplicate=True),
     Output("choosing-result", "children", allow_duplicate=True),
     Input({"go-to-pin": ALL}, "n_clicks"),
+    State("axes-view", "data"),
     State("run-id", "data"),
+    MOVED,
     prevent_initial_call=True,
 )
-def _go_to(_: list[int], run_id: str) -> tuple[dict[str, Any], Node]:
+def _go_to(_: list[int], axes: dict[str, Any] | None, run_id: str, moved: Moved) -> tuple[Any, Node]:
     pin_id = clicked()["go-to-pin"]
     pin = next((pin for pin in client().pins(run_id) if pin.id == pin_id), None)
     if pin is None:
         raise ApiError(404, "that pin has been removed")
-    if pin.goal is None:
-        return {"preference": pin.point.preference}, None
-    return chosen(run_id, pin.goal.model_dump(exclude_defaults=True))
+    goal = None if pin.goal is None else pin.goal.model_dump(exclude_defaults=True)
+    if pin.thresholds != moved:
+        set_props(
+            "run-query", {"data": redrawn(pin.thresholds, {"preference": pin.point.preference, "goal": goal}, axes)}
+        )
+        return no_update, no_update
+    return ({"preference": pin.point.preference}, None) if goal is None else chosen(run_id, goal, moved)

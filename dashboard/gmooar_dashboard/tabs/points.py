@@ -5,15 +5,25 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gmooar.spec.description import Description
+from gmooar.spec.description import Description, Metric
 from gmooar.spec.results import Matrix, Point, Summary
 
 _STEPS = 40
+_MOST_AXES_CHOSEN = 8  # each point carries every measure to the browser
 _NEGLIGIBLE_SHARE = 0.01
 
 
 def drawn(description: Description, point: Point) -> dict[str, Any]:
-    return point.model_dump(include={"preference", "objectives", "piece"}) | {"plotted": description.plotted(point)}
+    measures = description.measures(point)
+    known = {m.key: measures[m.key] for m in axis_choices(description) if not math.isnan(measures.get(m.key, math.nan))}
+    shown = {"plotted": description.plotted(point), "measures": known}
+    return point.model_dump(include={"preference", "objectives", "piece"}) | shown
+
+
+def axis_choices(description: Description) -> list[Metric]:
+    if description.inputs != "rows" or len(description.objectives) > _MOST_AXES_CHOSEN:
+        return []
+    return list({m.key: m for m in (*(o.plotted for o in description.objectives), *description.reported)}.values())
 
 
 def spelt_weights(preference: Sequence[float]) -> str:

@@ -19,6 +19,8 @@ from gmooar_dashboard.components import Node, card, clicked, follows, hint, prob
 from gmooar_dashboard.figures.row_trace import row_trace
 from gmooar_dashboard.forms import numbers
 from gmooar_dashboard.forms.mistakes import causes
+from gmooar_dashboard.tabs import why
+from gmooar_dashboard.tabs.cut_offs import MOVED, Moved
 from gmooar_dashboard.tabs.evidence import said
 from gmooar_dashboard.tabs.points import spelt_weights
 
@@ -28,7 +30,7 @@ _MISSING = {"value": "?", "label": "(missing)"}
 _DATE_ADVICE = "A date could have its day or its month first. Type it as year, month and day, such as 2024-02-01."
 
 
-def _tasks(run: Run) -> list[TaskSpec]:
+def tasks_of(run: Run) -> list[TaskSpec]:
     spec = run.spec.problem.as_table() if isinstance(run.spec.problem, BuiltInTableSpec) else run.spec.problem
     assert isinstance(spec, TableSpec)
     return spec.tasks
@@ -47,20 +49,24 @@ def _field(index: int, column: Column, cell: Cell) -> Node:
     return dmc.TextInput(placeholder="missing", **common)
 
 
-def layout(run: Run) -> Node:
-    found = client().evidence(run.id, [0.0] * (len(run.objective_names) - 1) + [1.0], "validation", examples=1)
+def layout(run: Run, moved: Moved) -> Node:
+    found = client(moved).evidence(run.id, [0.0] * (len(run.objective_names) - 1) + [1.0], "validation", examples=1)
     fields = [_field(i, column, found.examples[0].cells[column.name]) for i, column in enumerate(found.inputs)]
-    names = [task.name for task in _tasks(run)]
+    names = [task.name for task in tasks_of(run)]
     task = dmc.SegmentedControl(
         id="editor-task", data=names, value=names[0], size="xs", display=None if names[1:] else "none"
     )
     plot = html.Div(
         [html.Div(id="editor-decision", role="status"), html.Div(id="editor-plot", className="plot")], className="stack"
     )
+    why_row = html.Div(id="editor-reasons", className="stack", **follows("explore-settled"))
     return card(
         "One row across the whole slider",
         hint("Change a cell, or press Edit on a row above."),
-        html.Div([html.Div(fields, className="fields cells"), plot], className="columns even"),
+        html.Div(
+            [html.Div([html.Div(fields, className="fields cells"), why_row], className="stack"), plot],
+            className="columns even",
+        ),
         dcc.Store(id="editor-columns", data=[(column.name, column.kind) for column in found.inputs]),
         dcc.Store(id="editor-figure"),
         aside=task,
@@ -127,6 +133,7 @@ def _decision(prediction: Prediction, preference: list[float]) -> Node:
     State("editor-columns", "data"),
     State("explore-setup", "data"),
     State("run-id", "data"),
+    MOVED,
     prevent_initial_call=True,
 )
 def _trace(
@@ -137,8 +144,9 @@ def _trace(
     columns: list[tuple[str, Kind]],
     setup: dict[str, Any],
     run_id: str,
+    moved: Moved,
 ) -> tuple[Any, ...]:
-    task = next(task for task in _tasks(client().run(run_id)) if task.name == name)
+    task = next(task for task in tasks_of(client().run(run_id)) if task.name == name)
     row, mistakes = {}, {}
     for index, ((column, kind), text) in enumerate(zip(columns, cells, strict=True)):
         try:
@@ -152,13 +160,35 @@ def _trace(
     preference = asked["preference"]
     paths, places, ends = _paths(setup, preference)
     try:
-        here, *others = client().trace(run_id, row, [preference, *itertools.chain(*paths.values())])
+        here, *others = client(moved).trace(run_id, row, [preference, *itertools.chain(*paths.values())])
     except ApiError as error:
         return None, problem(_DATE_ADVICE if "day_first" in error.faults else causes(error)), errors
     (value, *values), measure, threshold = task.trace([prediction[name] for prediction in (here, *others)])
-    along = iter(values)
+    along, threshold = iter(values), moved.get(name, threshold)
     lines = {path: list(itertools.islice(along, len(preferences))) for path, preferences in paths.items()}
     return row_trace(lines, places, value, ends, measure, threshold), _decision(here, preference), errors
+
+
+@callback(
+    Output("editor-reasons", "children"),
+    Input({"cell": ALL}, "value"),
+    Input("editor-task", "value"),
+    Input("explore-settled", "data"),
+    State("editor-columns", "data"),
+    State("run-id", "data"),
+    MOVED,
+    prevent_initial_call=True,
+)
+def _reasons(*inputs: Any) -> Node:
+    cells, task, settled, columns, run_id, moved = inputs
+    if settled is None:
+        return None
+    try:
+        row = {column: _read(text, kind) for (column, kind), text in zip(columns, cells, strict=True)}
+        (found,) = client(moved).reasons(run_id, settled["preference"], [row])
+    except (numbers.AmbiguousError, ApiError):  # the prediction beside it says what is wrong
+        return None
+    return why.reasons(found[task])
 
 
 clientside_callback(

@@ -9,6 +9,7 @@ from dash.dcc.express import send_bytes
 from dash.exceptions import PreventUpdate
 
 from gmooar.client import ApiError
+from gmooar.spec import thresholds
 from gmooar.spec.service import Run
 from gmooar_dashboard.api import client, run_url, uploaded_bytes
 from gmooar_dashboard.components import (
@@ -24,31 +25,42 @@ from gmooar_dashboard.components import (
 )
 from gmooar_dashboard.forms import read_options
 from gmooar_dashboard.forms.mistakes import causes
+from gmooar_dashboard.tabs.cut_offs import MOVED, Moved
 from gmooar_dashboard.tabs.points import spelt_weights
 
 
-def _link(label: str, run: Run, route: str, ending: str) -> Node:
+def _cut(moved: Moved) -> str:
+    """For a file's name."""
+    return "".join(f"-cut-{value:g}" for value in moved.values())
+
+
+def _link(label: str, run: Run, route: str, ending: str, moved: Moved) -> Node:
     """assets/explore.js completes its address and its file's name with the choice."""
-    parts = {"data-route": run_url(run.id, route), "data-name": f"{file_name(run.name)}-{{point}}{ending}"}
+    address = run_url(run.id, route, **({"threshold": thresholds.spell(moved)} if moved else {}))
+    parts = {"data-route": address, "data-name": f"{file_name(run.name)}-{{point}}{_cut(moved)}{ending}"}
     return download_link(label, None, "", **parts)
 
 
-def _links(run: Run) -> Node:
-    links = [_link("Export (ONNX)", run, "export", ".onnx"), _link("Report (HTML)", run, "report", "-report.html")]
+def _links(run: Run, moved: Moved) -> Node:
+    links = [
+        _link("Export (ONNX)", run, "export", ".onnx", moved),
+        _link("Report (HTML)", run, "report", "-report.html", moved),
+    ]
     return dmc.Group(links, gap="xs")
 
 
 def of_network(run: Run) -> Node:
     said = "The export is checked against the predictions here, which can take a minute. The report holds the choice."
-    return card("Ship this model", _links(run), hint(said))
+    return card("Ship this model", _links(run, {}), hint(said))
 
 
-def layout(run: Run) -> Node:
+def layout(run: Run, moved: Moved) -> Node:
     return card(
         "Ship this model",
-        _links(run),
+        _links(run, moved),
         hint("The export runs anywhere that ONNX does, on raw cells. The report holds the choice and its evidence."),
         drop_zone("shipping-file", "Score a file", "Drop rows here, and get them back with predictions."),
+        dmc.Checkbox(id="shipping-reasons", label="Add each row's four main reasons", checked=False, size="xs"),
         html.Div(waiting("Scoring…"), id="shipping-busy", hidden=True),
         html.Div(id="shipping-message"),
         read_options.layout("shipping"),
@@ -65,19 +77,22 @@ def layout(run: Run) -> Node:
     Input({"shipping-option": ALL}, "value"),
     State("shipping-file", "filename"),
     State("explore-choice", "data"),
+    State("shipping-reasons", "checked"),
     State("run-id", "data"),
+    MOVED,
     running=[(Output("shipping-busy", "hidden"), False, True)],
     prevent_initial_call=True,
 )
-def _score(contents: str | None, options: list[Any], name: str, choice: dict[str, Any], run_id: str) -> tuple[Any, ...]:
+def _score(*inputs: Any) -> tuple[Any, ...]:
+    contents, options, name, choice, reasons, run_id, moved = inputs
     if contents is None:
         raise PreventUpdate
     try:
         data, read = uploaded_bytes(contents), read_options.chosen(options)
-        scored = client().score(run_id, choice["preference"], data, read, keep_format=True)
+        scored = client(moved).score(run_id, choice["preference"], data, read, keep_format=True, reasons=4 * reasons)
     except ApiError as error:
         return no_update, problem(causes(error)), read_options.can_settle(error), no_update
     said = [hint(f"Scored {name} at the weights {spelt_weights(choice['preference'])}."), *cautions(scored.warnings)]
-    saved = f"{PurePath(name).stem}-scored-by-{file_name(client().run(run_id).name)}-{choice['label']}.csv"
+    saved = f"{PurePath(name).stem}-scored-by-{file_name(client().run(run_id).name)}-{choice['label']}{_cut(moved)}.csv"
     # Emptied, so that the same file can be scored again at another preference.
     return send_bytes(scored.csv, saved), said, no_update, None

@@ -10,8 +10,6 @@ from torch import Tensor
 
 from gmooar.problems.table.encoding import Encoding
 from gmooar.problems.table.objectives.base import Task
-from gmooar.problems.table.objectives.classification import ClassificationObjective
-from gmooar.problems.table.objectives.regression import RegressionObjective
 from gmooar.problems.table.objectives.target import Target
 from gmooar.spec.base import Spec
 
@@ -36,7 +34,7 @@ class Challengers(Spec):
         from sklearn.exceptions import ConvergenceWarning
         from threadpoolctl import threadpool_limits
 
-        known = all(isinstance(task, ClassificationObjective | RegressionObjective) for task, _ in tasks)
+        known = all(task.has_challengers for task, _ in tasks)
         if not known or sum(len(task.constant_outputs) for task, _ in tasks) > self.most_outputs:
             return None
         parts = []

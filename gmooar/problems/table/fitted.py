@@ -12,7 +12,6 @@ from torch import Tensor
 from gmooar.networks.trees import Forest
 from gmooar.problems.table.encoding import Encoding
 from gmooar.problems.table.objectives.base import Fitting, TableObjective, Task, objective_class
-from gmooar.problems.table.objectives.classification import ClassificationObjective
 from gmooar.problems.table.objectives.counted import CountedFairness
 from gmooar.problems.table.objectives.fair_regression import FairRegression
 from gmooar.problems.table.objectives.fairness import FairnessObjective
@@ -21,7 +20,6 @@ from gmooar.problems.table.settings import TableSettings
 from gmooar.spec.datasets import Cell
 from gmooar.spec.fairness_sets import BuiltInTableSpec
 from gmooar.spec.objectives import OBJECTIVES
-from gmooar.spec.objectives.classification import Classification
 from gmooar.spec.table import TableSpec
 from gmooar.tables.advice import advice
 from gmooar.tables.design import Design
@@ -67,7 +65,7 @@ class Fitted(BaseModel):
     def stacked(self, targets: pd.DataFrame, rows: pd.DataFrame) -> Tensor:
         """A column for each objective and then, unless all rows are alike, their weights and their customers'."""
         stacked = torch.stack([objective.target(targets) for objective in self.heads], dim=1)
-        if not (self.spec.weights or self.spec.split.group or self.spec.partial_labels or stacked.isnan().any()):
+        if not (self.spec.weights or self.spec.split.group or stacked.isnan().any()):
             return stacked
         weights = clusters = _weights(self.spec, rows)
         if self.spec.split.group:
@@ -90,19 +88,10 @@ class Fitted(BaseModel):
 
     @property
     def trained_thresholds(self) -> dict[str, float]:
-        return {task.name: task.threshold for task in self.spec.tasks if isinstance(task, Classification)}
+        return {task.name: task.cut_off for task in self.spec.tasks if task.cut_off is not None}
 
     def cut_at(self, thresholds: Mapping[str, float]) -> Self:
-        """With these classifications' cut-offs moved, in the objectives that judge them too."""
-
-        def moved(head: TableObjective) -> TableObjective:
-            if isinstance(head, ClassificationObjective) and head.name in thresholds:
-                return head.model_copy(update={"threshold": thresholds[head.name]})
-            return head.model_copy(
-                update={name: moved(part) for name, part in head if isinstance(part, TableObjective)}
-            )
-
-        return self.model_copy(update={"heads": [moved(head) for head in self.heads]})
+        return self.model_copy(update={"heads": [head.cut_at(thresholds) for head in self.heads]})
 
 
 def _weights(spec: TableSpec, rows: pd.DataFrame) -> pd.Series:

@@ -29,6 +29,7 @@ from gmooar.spec.datasets import ReadOptions, Row
 from gmooar.spec.fairness_sets import BuiltInTableSpec
 from gmooar.spec.results import Point, Prediction, RowPredictions, Split
 from gmooar.spec.table import TableSpec
+from gmooar.tables.advice import FEW_ROWS
 from gmooar.tables.builtin import built_in
 from gmooar.tables.design import Design, design_of
 from gmooar.tables.inputs import Inputs, frame_of_array, grid_of_rows, grids_of_frame, read_inputs
@@ -99,7 +100,6 @@ class EncodedTable(TensorProblem):
 
     @property
     def thresholds(self) -> dict[str, float]:
-        """Of the tasks that have a cut-off."""
         return {task.name: task.cut_off for task in self.tasks if task.cut_off is not None}
 
     @property
@@ -123,6 +123,11 @@ class EncodedTable(TensorProblem):
     @property
     def steering_rows(self) -> int | None:
         return self.settings.steering.of(self.rows["validation"]) if self.settings.steering else None
+
+    @property
+    def too_few_labels_to_steer(self) -> bool:
+        steering = self.held_out("validation").targets[: self.steering_rows]
+        return any(target.counted.sum() < min(FEW_ROWS, len(steering)) for _, target in self.fitted.of_tasks(steering))
 
     @property
     def rows_at_once(self) -> int:  # type: ignore[override]
@@ -310,12 +315,13 @@ class DesignedTable(NamedTuple):
         (spec, design), table = self, self.design.table
         chosen = TableSettings.model_validate(settings)
         fitted = Fitted.fit(spec, design, chosen)
-        rows = {name: table.frame.iloc[positions] for name, positions in design.splits.items()}
-        targets = {name: fitted.stacked(design.targets.loc[own.index], own) for name, own in rows.items()}
-        learned = Batch(fitted.encoding.tensor(rows.pop("train")), targets.pop("train"))
+        train, used = len(design.splits["train"]), np.concatenate(list(design.splits.values()))
+        rows = table.frame.iloc[used]
+        targets = fitted.stacked(design.targets.loc[used], rows)
+        learned = Batch(fitted.encoding.tensor(rows.iloc[:train]), targets[:train])
         if chosen.boosting:
             ((_, labels),) = fitted.of_tasks(learned.targets)
             weights = None if labels.weights is None else labels.weights.numpy()
             fitted.forest = chosen.boosting.fit(fitted.encoding, learned.inputs.numpy(), labels.values.numpy(), weights)
-        held_rows = Table(pd.concat(rows.values(), ignore_index=True), table.profile)
-        return EncodedTable(spec, fitted, held_rows, torch.cat(list(targets.values())), learned).configured(settings)
+        held_rows = Table(rows.iloc[train:].reset_index(drop=True), table.profile)
+        return EncodedTable(spec, fitted, held_rows, targets[train:].clone(), learned).configured(settings)

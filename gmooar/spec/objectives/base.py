@@ -71,6 +71,10 @@ class TaskSpec(ObjectiveSpec):
     def reserved(self) -> list[str]:
         return [self.column]
 
+    @property
+    def cut_off(self) -> float | None:
+        return None
+
     def trace(self, predictions: Sequence[Mapping[str, Any]]) -> Trace:
         """`predictions` starts with that of the chosen preference, and goes on with those of a path."""
         return Trace([prediction["value"] for prediction in predictions], self.name)

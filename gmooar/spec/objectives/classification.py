@@ -97,6 +97,10 @@ class Classification(TaskSpec):
         favourable = self.favourable and columns.find_class(self.favourable, labels, "favourable")
         return self.model_copy(update={"column": column.name, "favourable": favourable}), labels
 
+    @property
+    def cut_off(self) -> float:
+        return self.threshold
+
     def trace(self, predictions: Sequence[Mapping[str, Any]]) -> Trace:
         label = self.favourable or predictions[1]["label"]
         return Trace([each["probabilities"][label] for each in predictions], f"Probability of {label}", self.threshold)

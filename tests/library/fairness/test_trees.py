@@ -25,7 +25,7 @@ def fitted(frame, labels, **settings):
 def boosters(monkeypatch):
     """Each one that is fitted, with the rows that it was given."""
     seen, fit = [], HistGradientBoostingClassifier.fit
-    monkeypatch.setattr(HistGradientBoostingClassifier, "fit", lambda b, x, y: seen.append((b, x)) or fit(b, x, y))
+    monkeypatch.setattr(HistGradientBoostingClassifier, "fit", lambda b, x, *y: seen.append((b, x)) or fit(b, x, *y))
     return seen
 
 

@@ -8,7 +8,8 @@ from fairlearn import metrics as fair
 from scipy import stats
 
 from gmooar.model import Model
-from gmooar.pareto.intervals import gap_interval, rate_interval, rmse_interval
+from gmooar.pareto.intervals import gap_interval, rate_interval, root_of
+from gmooar.problems.table.objectives.target import Target
 from tests.support import tables
 
 PREFERENCE = [3, 3, 1, 1, 1, 1]
@@ -110,7 +111,7 @@ def test_the_rmse_interval_of_a_large_split_is_near_a_full_bootstrap():
     expected = np.sqrt(
         stats.bootstrap([errors], np.mean, n_resamples=1000, method="percentile", rng=0).confidence_interval
     )
-    estimate = rmse_interval(torch.tensor(errors))
+    estimate = root_of(Target(torch.zeros(8000)).interval(torch.tensor(errors)))
     assert (estimate.low, estimate.high) == pytest.approx(tuple(expected), abs=0.01)
 
 
@@ -119,5 +120,5 @@ def test_the_gap_interval_covers_the_true_gap_95_times_in_100(rates):
     random = np.random.default_rng(1)
     sizes = torch.tensor([[200.0, 0], [300, 0]], dtype=torch.float64)
     draws = [torch.tensor(random.binomial(sizes.long(), np.array(rates)[:, None])).double() for _ in range(400)]
-    intervals = [gap_interval(selected[:, :1], sizes[:, :1]) for selected in draws]
+    intervals = [gap_interval(selected[:, :1] / sizes[:, :1], sizes[:, :1]) for selected in draws]
     assert 0.92 <= np.mean([interval.low <= rates[1] - rates[0] <= interval.high for interval in intervals]) <= 0.98

@@ -77,14 +77,14 @@ def test_one_class_one_group_or_too_few_rows_are_refused(loans):
 
 
 def test_a_sound_problem_has_no_warning(loans_table):
-    assert spec([APPROVED, BY_SEX, AMOUNT]).warnings(loans_table) == []
+    assert spec([APPROVED, BY_SEX, AMOUNT], ignore=["id", "grade", "plan"]).warnings(loans_table) == []
 
 
 def test_warnings_name_identifiers_leaks_tiny_groups_and_unlabelled_rows(loans):
     frame = loans.assign(paid_out=loans.approved.where(loans.index % 40 > 0, "no"), cents=loans.amount * 100)
     frame.loc[:19, "sex"] = "X"
     frame.loc[100:106, "approved"] = None
-    warnings = spec([APPROVED, BY_SEX, AMOUNT], ignore=[]).warnings(tables.table_of(frame))
+    warnings = spec([APPROVED, BY_SEX, AMOUNT], ignore=["plan"]).warnings(tables.table_of(frame))
     expected = ["7 rows lack a label", "'id' looks like an identifier", "'paid_out' alone", "'cents' alone", "for 'X'"]
     assert len(warnings) == len(expected)
     assert all(part in warning for part, warning in zip(expected, warnings, strict=True))

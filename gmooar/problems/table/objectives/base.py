@@ -80,6 +80,11 @@ class TableObjective(BaseModel, ABC):
         """Those that only a trained model needs."""
         return {}
 
+    def cut_at(self, thresholds: Mapping[str, float]) -> Self:
+        """With these tasks' cut-offs moved, wherever it holds one of them."""
+        parts = {name: part.cut_at(thresholds) for name, part in self if isinstance(part, TableObjective)}
+        return self.model_copy(update=parts)
+
     def over(self, targets: pd.DataFrame) -> Self:
         """As it measures later rows, which may have groups that training had not."""
         return self
@@ -120,6 +125,8 @@ class Task(TableObjective):
 
     decides: ClassVar[bool] = False
     """Whether its answers are decisions, so that two models agree on a row or do not."""
+    has_challengers: ClassVar[bool] = False
+    """Whether a usual classifier or regressor, fitted to its target, does its job."""
     start: int
     """Its first output."""
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 class ClassificationObjective(Task):
     """The first class's logit is fixed at 0, so two classes need one output."""
 
-    decides = True
+    decides = has_challengers = True
     type: Literal["classification"] = "classification"
     classes: list[str]
     shares: list[float]
@@ -71,6 +71,9 @@ class ClassificationObjective(Task):
     @property
     def cut_off(self) -> float | None:
         return self.threshold if len(self.classes) == 2 and self.favourable is not None else None
+
+    def cut_at(self, thresholds: Mapping[str, float]) -> Self:
+        return self.model_copy(update={"threshold": thresholds.get(self.name, self.threshold)})
 
     def logits(self, outputs: Tensor) -> Tensor:
         return functional.pad(outputs[..., self.start : self.start + len(self.classes) - 1], (1, 0))

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 class RegressionObjective(Task):
     """Its output and target are standardised; its loss is in the column's units, squared."""
 
+    has_challengers = True
     type: Literal["regression"] = "regression"
     mean: float
     scale: float

@@ -1,0 +1,110 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import gmooar
+from gmooar.tables.drift import drift
+from tests.support import tables
+from tests.support.spellings import SPELLINGS
+
+GOAL = {"maximize": "approved.auc", "at_most": {"fairness.gap": 0.15}, "at_least": {"approved.accuracy": 0.75}}
+EVEN = [0.2, 0.8]
+
+
+@pytest.fixture(scope="module")
+def later():
+    return tables.loans(1500, seed=7)
+
+
+def test_the_test_rows_give_the_test_evidence(mixed_model):
+    table, preference = mixed_model._family.problem, [1] * 6
+    rows = pd.DataFrame(table.held_rows.records(table.held_positions("test")))
+    audit, evidence = mixed_model.audit(rows, preference), mixed_model.evidence(preference)
+    same = {"rows", "headline", "groups", "cut_offs", "changed"}
+    assert audit.model_dump(include=same) == evidence.model_dump(include=same)
+    assert audit.measures == audit.on_test and audit.holds is None
+
+
+def test_limits_hold_on_like_rows_and_break_where_the_groups_move_apart(fair_model, later):
+    found = fair_model.audit(later, EVEN, GOAL)
+    assert found.holds and {each.level for each in (*found.drift, *found.score_drift)} == {"stable"}
+    apart = fair_model.audit(later.assign(income=later.income + 25 * (later.sex == "M")), EVEN, GOAL)
+    assert apart.holds is False and apart.limits[0].verdict.startswith("Broken: parity gap at most 15.0 points")
+    assert [(each.column, each.level) for each in apart.drift if each.level != "stable"] == [("income", "major")]
+    assert apart.score_drift[0].level != "stable"
+    assert fair_model.audit(later, goal=GOAL).preference == fair_model.select(**GOAL).point.preference
+
+
+def test_without_labels_it_gives_what_needs_none(fair_model, mixed_model, later):
+    whole = fair_model.audit(later, EVEN, GOAL)
+    for rows in (later.drop(columns="approved"), later.assign(approved=None)):
+        found = fair_model.audit(rows, EVEN, GOAL)
+        known = ("approved.selection_rate", "fairness", "fairness.gap", "fairness.ratio")
+        assert found.measures == {key: whole.measures[key] for key in known}
+        assert (found.labelled, found.holds, [limit.holds for limit in found.limits]) == (False, None, [True, None])
+        assert found.groups["fairness"][0].true_positive_rate is None
+    blind = mixed_model.audit(
+        later.drop(columns=["approved", "grade", "amount"]), [1] * 6, {"at_most": {"odds.gap": 0.5}}
+    )
+    assert {key.partition(".")[0] for key in blind.measures} == {"approved", "grade", "parity"} and blind.holds is None
+
+
+@pytest.mark.parametrize("change", [lambda rows: rows.drop(columns="sex"), lambda rows: rows[rows.sex == "F"]])
+def test_a_gap_that_cannot_be_measured_does_not_pass_for_none(fair_model, later, change):
+    found = fair_model.audit(change(later), EVEN, GOAL)
+    assert (found.holds, found.limits[0].value) == (None, None) and "fairness.gap" not in found.measures
+    assert "This file cannot tell whether the model has parity gap at most 15.0 points." in found.warnings
+
+
+def test_labels_that_have_come_count_and_a_new_group_is_compared(fair_model, later):
+    rows = later.assign(approved=later.approved.where(later.id <= 500), sex=later.sex.mask(later.income < 40, "X"))
+    found, labelled = fair_model.audit(rows, EVEN, GOAL), fair_model.audit(rows.head(500), EVEN)
+    assert found.measures["approved.auc"] == labelled.measures["approved.auc"]
+    assert {group.name: group.rows for group in found.groups["fairness"]} == rows.sex.value_counts().to_dict()
+    assert found.holds is False
+
+
+def test_one_row_can_be_audited(fair_model, later):
+    assert {each.level for each in fair_model.audit(later.head(1), EVEN).drift} == {"stable"}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_file_gives_the_same_audit_however_it_was_saved(fair_model, later, spelling):
+    found, clean = (fair_model.audit(save(later.head(300)), EVEN) for save in (SPELLINGS[spelling], tables.csv))
+    assert (found.measures, found.drift) == (clean.measures, clean.drift)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda rows: rows.drop(columns="income"), "file: the model needs columns that are not there: 'income'"),
+        (lambda rows: rows.assign(approved=rows.approved.str[0]), "file: 'approved' has the label 'n', 'y'"),
+    ],
+)
+def test_a_file_that_does_not_fit_is_refused(fair_model, later, change, message):
+    with pytest.raises(gmooar.InputError, match=message):
+        fair_model.audit(change(later), EVEN)
+
+
+def test_the_index_is_the_textbooks():
+    random = np.random.default_rng(0)
+    before, after = random.normal(size=5000), random.normal(0.4, 1.2, 3000)
+    edges = [-np.inf, *np.quantile(before, np.arange(1, 10) / 10), np.inf]
+    old, new = (np.histogram(each, edges)[0] / len(each) for each in (before, after))
+    found = drift("x", "number", pd.Series(np.append(before, after)), np.ones(8000), 5000)
+    assert (found.psi, found.level) == (pytest.approx(((new - old) * np.log(new / old)).sum(), rel=0.01), "moderate")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "change"),
+    [
+        ([0.0] * 95 + [1.0] * 5, [0.0] * 60 + [1.0] * 40, "over 0: 5.0% of rows before, 40.0% now"),
+        ([1.0] * 95 + [0.0] * 5, [1.0] * 60 + [0.0] * 40, "5.0% of rows before, 40.0% now"),
+        ([1.0, 2.0] * 50, [1.0, 2.0, np.nan] * 50, "blank: 0.0% of rows before, 33.3% now"),
+        (["a", "b"] * 50, ["a", "b", "c"] * 50, "'c': 0.0% of rows before, 33.3% now"),
+    ],
+)
+def test_flags_blanks_and_new_categories_drift_too(before, after, change):
+    cells = pd.Series(before + after, dtype="category" if isinstance(before[0], str) else float)
+    found = drift("x", "number", cells, np.ones(len(cells)), len(before))
+    assert found.level == "major" and found.change.endswith(change)

@@ -1,0 +1,75 @@
+"""A model-risk review over REST: the team's own split, a moved cut-off, reasons and an audit."""
+
+import json
+
+import pytest
+
+import gmooar
+from gmooar.client import ApiError
+from tests.support import tables
+
+GOAL = {"maximize": "approved.auc", "at_most": {"fairness.gap": 0.2}}
+
+
+def test_a_worker_trains_with_weights_and_a_test_file_which_is_then_kept(server, loans):
+    frames = [frame.assign(weight=1 + frame.age / 40) for frame in (loans, tables.loans(500, seed=2))]
+    train = server.client.upload("train.csv", tables.csv(frames[0]))
+    test = server.client.upload("test.csv", tables.csv(frames[1], sep=";", decimal=","))
+    problem = tables.problem(dataset=train.id, test_dataset=test.id, weights="weight", split={"time": "joined"})
+    run = server.client.submit({"name": "own split", "problem": problem, "training": {"steps": 30}}).wait(180)
+    assert server.client.summary(run.id).rows["test"] == 500, run.error
+    audited = server.client.audit(run.id, frames[1], [1, 1])
+    assert audited.measures == pytest.approx(audited.on_test)
+    for change in (server.client.delete_dataset, lambda dataset: server.client.reread(dataset, {})):
+        with pytest.raises(ApiError, match="runs use this dataset: 'own split'"):
+            change(test.id)
+
+
+def test_what_does_not_fit_is_refused_before_anything_is_queued(server, loans):
+    dataset = server.client.upload("a.csv", tables.csv(loans.assign(weight=loans.age - 20))).id
+    other = server.client.upload("b.csv", tables.csv(loans.head(80).rename(columns={"income": "pay"}))).id
+    before = server.client.runs().total
+    for more, field, cause in [
+        ({"split": {"time": "joind"}}, ["split", "time"], "did you mean 'joined'?"),
+        ({"split": {"group": "client"}}, ["split", "group"], "there is no column 'client'"),
+        ({"weights": "weight"}, ["weights"], "give each row a weight of 0 or more"),
+        ({"test_dataset": other}, ["test_dataset"], "columns that are not there: 'income', 'weight'"),
+        ({"test_dataset": "0" * 12}, ["test_dataset"], "upload the file, and give its id"),
+    ]:
+        response = server.http.post("/runs", json={"problem": tables.problem(dataset=dataset, **more)})
+        (fault,) = response.json()["detail"]
+        assert (response.status_code, fault["loc"][2:]) == (422, field) and cause in fault["msg"]
+    assert server.client.runs().total == before
+
+
+def test_every_answer_at_a_moved_cut_off_is_the_librarys(server, loans_run, loans, tmp_path):
+    server.client.download(loans_run.id, tmp_path)
+    model, client, run = gmooar.load(tmp_path).with_threshold(0.7), server.client.with_threshold(0.7), loans_run.id
+    chosen, rows, later = model.select(**GOAL), tables.rows_of(loans.head(3)), tables.loans(400, seed=3)
+    preference = chosen.point.preference
+    assert client.select(run, **GOAL) == chosen != server.client.select(run, **GOAL)
+    assert client.summary(run) == model.summary
+    assert client.evidence(run, preference).headline == model.evidence(preference).headline
+    assert client.importances(run, preference).summary("approved") == model.importances(preference).summary("approved")
+    for over_rest, here in zip(
+        client.reasons(run, preference, rows), model.reasons(rows, preference=preference), strict=True
+    ):
+        assert over_rest["approved"].effects == pytest.approx(here["approved"].effects)
+    assert client.score(run, preference, later, reasons=2).csv.split(b"\n")[0].endswith(b"other effects (approved)\r")
+    assert client.export(run, preference) == model.export(preference) != server.client.export(run, preference)
+    assert "moved after training" in client.report(run, preference, GOAL)
+    assert client.audit(run, later, goal=GOAL).limits == model.audit(later, goal=GOAL).limits
+    assert client.pin(run, "moved", preference, GOAL).thresholds == client.pins(run)[0].thresholds == {"approved": 0.7}
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        ({}, "say which model to audit"),
+        ({"preference": "1,1", "threshold": "high"}, "give a number such as 0.7"),
+        ({"preference": "1,1", "goal": json.dumps({"at_most": {"gap": 0.1}})}, "there is no measure 'gap'"),
+    ],
+)
+def test_a_wrong_audit_gets_a_422(server, loans_run, loans, query, cause):
+    response = server.http.post(f"/runs/{loans_run.id}/audit", params=query, files={"file": tables.csv(loans.head(50))})
+    assert response.status_code == 422 and cause in response.text
