@@ -8,6 +8,7 @@ waits for `explore-settled`.
 
 import math
 import operator
+import uuid
 from collections.abc import Mapping
 from typing import Any
 
@@ -145,7 +146,10 @@ def layout(run: Run, query: Mapping[str, str]) -> html.Div:
         dcc.Store(id="explore-cut-offs", data=moved),
     ]
     top = html.Div([front, html.Div(side, className="stack")], className="columns")
-    return html.Div([*link_notes, *cautions(summary.notes), top, *below, *stores], className="stack")
+    # Under a new id, or drawing it at another cut-off would keep the old elements with their plots and controls.
+    return html.Div(
+        [*link_notes, *cautions(summary.notes), top, *below, *stores], id=f"explore-{uuid.uuid4()}", className="stack"
+    )
 
 
 def _figures(
