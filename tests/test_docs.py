@@ -47,6 +47,15 @@ def test_a_table_with_no_server_and_then_its_export(loans, tmp_path):
     assert "'yes': 0." in run([sys.executable], block("docs/tables.md", "python"), tmp_path)
 
 
+@pytest.mark.slow
+def test_a_review_and_then_the_estimator(loans, tmp_path):
+    for name, rows in (("loans.csv", loans), ("later.csv", tables.loans(500, seed=1))):
+        (tmp_path / name).write_bytes(tables.csv(rows.drop(columns=["grade", "amount"])))
+    relies, effects, verdict, accuracy = run([sys.executable], block("docs/review.md", "python"), tmp_path).splitlines()
+    assert "'plan'" in relies and "'income'" in effects and "parity ratio at least 0.800" in verdict
+    assert float(accuracy) > 0.65
+
+
 def test_the_references_spec_and_client(server):
     assert RunSpec.model_validate_json(block("docs/reference.md", "json")).checked().training.steps == 1000
     chosen = json.loads(run([sys.executable], block("docs/reference.md", "python", server)))
