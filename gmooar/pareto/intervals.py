@@ -39,13 +39,14 @@ def accuracy_interval(accuracy: float, rows: float) -> Estimate:
 
 
 def mean_interval(mean: float, pulls: np.ndarray, lowest: float = -math.inf, highest: float = math.inf) -> Estimate:
-    """`pulls` are how far each row draws the mean, were it the only row.
-
-    A large split is resampled in part, and the scatter scaled down to that of the whole.
-    """
-    drawn = min(len(pulls), _ROWS_RESAMPLED)
-    scatter = _random().choice(pulls, (_RESAMPLES, drawn)).mean(axis=1) - pulls.mean()
-    low, high = (mean + np.quantile(scatter, [0.025, 0.975]) * math.sqrt(drawn / len(pulls))).clip(lowest, highest)
+    """`pulls` are how far each row draws the mean, were it the only row. The mean of many is as good as normal."""
+    if len(pulls) > _ROWS_RESAMPLED:
+        reach = np.array([-_Z, _Z]) * pulls.std() / math.sqrt(len(pulls))
+    else:
+        reach = (
+            np.quantile(_random().choice(pulls, (_RESAMPLES, len(pulls))).mean(axis=1), [0.025, 0.975]) - pulls.mean()
+        )
+    low, high = (mean + reach).clip(lowest, highest)
     return Estimate(value=mean, low=low, high=high)
 
 

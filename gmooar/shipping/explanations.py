@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _SAMPLE_ROWS, _FEWEST_ROWS, _SWAPS = 1_024, 64, 20_000
 _PATH_POINTS = 11
 _TYPICAL_ROWS = 32
-_CELLS_AT_ONCE = 1_000_000
+_CELLS_AT_ONCE = 50_000  # few enough to stay in the processor's cache
 _FIXED_WORK = 20  # a pass costs as much as this many columns do, however few there are
 
 
@@ -88,11 +88,15 @@ class Explainer:
     def _walks(self) -> tuple[Tensor, Tensor]:
         """Typical rows, and for each the step at which each column becomes the explained row's.
 
-        The rows are picked one by one so that their features' means stay near the sample's (herding). Each is walked
-        in a random order and in its reverse, which shares what two columns do together evenly between them.
+        The rows are picked one by one so that the means of their features, and of their scores at each end of the
+        front, stay near the sample's (herding). Each is walked in a random order and in its reverse, which shares what
+        two columns do together evenly between them.
         """
-        features = self._problem.fitted.encoding.encoder()(self._sample)
-        features, picked = features - features.mean(dim=0), torch.zeros(0, dtype=torch.long)
+        ends = self._scores(self._family.vectors(np.eye(self._problem.objectives).tolist()), self._sample)
+        scores = torch.cat([own.transpose(0, 1).flatten(1) for own in ends], dim=1).float()
+        parts = [part - part.mean(dim=0) for part in (self._problem.fitted.encoding.encoder()(self._sample), scores)]
+        features = torch.cat([part / part.norm().clamp(min=1e-9) for part in parts], dim=1)
+        picked = torch.zeros(0, dtype=torch.long)
         for _ in range(_TYPICAL_ROWS):
             picked = torch.cat([picked, (features + features[picked].sum(dim=0)).square().sum(dim=1).argmin()[None]])
         steps = torch.rand(_TYPICAL_ROWS, len(self.columns), generator=_random()).argsort(dim=1)

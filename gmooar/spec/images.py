@@ -25,6 +25,8 @@ class Picture(BaseModel):
 def _describe(title: str, tasks: list[str], quick_rows: int | None = None) -> Description:
     objectives = [Classification(name=task, type="classification", column=task) for task in tasks]
     described = [objective.describe(f" ({objective.name})") for objective in objectives]
+    for each in described:  # a table's further measures are not worked out for images
+        each.others = [metric for metric in each.others if metric.key.endswith(".balanced_accuracy")]
     return Description(title=title, objectives=described, inputs="pictures", quick_rows=quick_rows)
 
 

@@ -46,6 +46,12 @@ def test_snapshots_are_finite_and_only_learned_vectors_move(case):
     assert max(snapshot.hypervolume for snapshot in snapshots[1:]) > snapshots[0].hypervolume
 
 
+def test_every_point_has_each_measure_that_is_described(case):
+    summary = case.model.summary
+    for point in (*summary.curve, *summary.test.points, *(each.test for each in summary.challengers)):
+        assert summary.description.metrics.keys() <= summary.description.measures(point).keys()
+
+
 def test_a_seed_fixes_the_run(case):
     again = itertools.islice(case.trainer(), 5)
     assert list(again) == case.snapshots[:5]

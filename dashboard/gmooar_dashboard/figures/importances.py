@@ -1,7 +1,8 @@
 """How much each column matters, from one end of the slider to the other."""
 
-import bisect
 from collections.abc import Sequence
+
+import numpy as np
 
 from gmooar.spec.explanations import Importances
 from gmooar_dashboard.figures.colours import COLOURS
@@ -9,24 +10,24 @@ from gmooar_dashboard.figures.row_trace import slider_axis
 from gmooar_dashboard.figures.style import CHOICE, Figure, axis, figure, scale, text, title
 
 
-def along_slider(found: Importances, task: str, count: int, ends: Sequence[str]) -> Figure:
+def along_slider(found: Importances, task: str, count: int, stops: Sequence[float], ends: Sequence[str]) -> Figure:
+    """`stops` are the second objective's weights at the slider's stops."""
     weights, unit = [preference[1] for preference in found.path], found.unit(task)
+    places = np.linspace(0, 1, len(stops))
     # In an order that the slider does not change, so that each column keeps its colour.
     columns = sorted(found.tasks[task], key=lambda each: (-max(each.along), each.column))[:count]
     traces = [
         {
             "name": text(each.column),
-            "x": [step / (len(weights) - 1) for step in range(len(weights))],
-            "y": [value * scale(unit) for value in each.along],
+            "x": places.tolist(),
+            "y": (np.interp(stops, weights, each.along) * scale(unit)).tolist(),
             "mode": "lines",
             "line": {"color": colour, "width": 2.5},
             "hovertemplate": f"{text(each.column)}: %{{y:.3~r}}<extra></extra>",
         }
         for each, colour in zip(columns, COLOURS, strict=False)
     ]
-    after = min(max(bisect.bisect(weights, found.preference[1]), 1), len(weights) - 1)
-    share = (found.preference[1] - weights[after - 1]) / (weights[after] - weights[after - 1])
-    place = (after - 1 + min(max(share, 0), 1)) / (len(weights) - 1)
+    place = places[np.abs(np.subtract(stops, found.preference[1])).argmin()]
     dashes = {"color": CHOICE, "dash": "dot", "width": 2}
     here = {"type": "line", "x0": place, "x1": place, "yref": "paper", "y0": 0, "y1": 1, "line": dashes}
     heights = axis(title(unit.model_copy(update={"label": "Importance"})), rangemode="tozero", fixedrange=True)

@@ -90,7 +90,8 @@ def _explain(
     if settled is None:
         return [], None
     found = client(moved).importances(run_id, settled["preference"])
-    lines = along_slider(found, task, _LINES, setup["goals"]) if len(found.path) > 1 else None
+    stops = [stop["preference"][1] for stop in setup["curve"]]
+    lines = along_slider(found, task, _LINES, stops, setup["goals"]) if found.path and stops[1:] else None
     return _columns(found, task), lines
 
 
