@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils import Tags, assert_all_finite, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
@@ -16,6 +16,8 @@ from gmooar.errors import InputError, LimitNotMetWarning
 from gmooar.problems.own.table import TableProblem
 from gmooar.spec import limits
 from gmooar.spec.choice import Goal
+from gmooar.tables.cells import as_text
+from gmooar.tables.reading import name_key
 from gmooar.training.fitting import fit
 
 _TASK, _FAIRNESS, _WEIGHT = "y", "fairness", "sample_weight"
@@ -70,7 +72,8 @@ class ParetoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None) -> Self:
         """Without `sensitive_features` there is nothing to trade, and it is a plain classifier."""
-        inputs, labels = self._inputs(X, reset=True), column_or_1d(validate_data(self, y=y, reset=False), warn=True)
+        inputs, labels = self._inputs(X, reset=True), column_or_1d(y, warn=True)
+        assert_all_finite(labels, input_name="y")
         check_consistent_length(inputs, labels, sensitive_features)
         check_classification_targets(labels)
         self.classes_, codes = np.unique(labels, return_inverse=True)
@@ -80,7 +83,7 @@ class ParetoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         # A problem has two objectives. Without groups, the second is between arbitrary halves, and gets no weight.
         groups = (weights > 0).cumsum() % 2 if sensitive_features is None else sensitive_features
         own = {_TASK: codes, _WEIGHT: weights} | _groups(groups)
-        if taken := own.keys() & set(inputs):
+        if taken := [name for name in inputs if name_key(name) in own]:
             raise InputError("X", f"rename its column {taken.pop()!r}: that name is the estimator's own")
         goal, rows = self._goal(fair=sensitive_features is not None), inputs.assign(**own)
         if sensitive_features is None and not goal.limited:  # nothing is promised, so too few rows may repeat
@@ -133,7 +136,7 @@ class ParetoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             "groups": groups,
             "criterion": self.criterion,
         }
-        fairness |= {"reference": self.reference, "min_group_size": self.min_group_size}
+        fairness |= {"reference": as_text(self.reference) or None, "min_group_size": self.min_group_size}
         test = max(_TEST_SHARE, _FEWEST_TEST_ROWS / np.count_nonzero(rows[_WEIGHT]))
         numbers = rows.drop(columns=groups).select_dtypes("number")
         return TableProblem(

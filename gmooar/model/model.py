@@ -14,7 +14,7 @@ from gmooar.model import storage
 from gmooar.model.family import Family
 from gmooar.model.recutting import recut
 from gmooar.model.selection import Selector
-from gmooar.pareto.choice import Chooser
+from gmooar.pareto.choice import Chooser, fixed_limits, mistaken_units
 from gmooar.problems.images.problem import ImageProblem
 from gmooar.problems.own.base import OwnProblem
 from gmooar.problems.own.measures import WithLosses, network_in
@@ -244,11 +244,18 @@ class Model:
         table, asked = self._table("audit"), Goal.model_validate(dict(goal or {}))
         if preference is None and goal is None:
             raise InputError("preference", "say which model to audit: give its preference, or the goal that selects it")
-        chosen = self.select(**dict(asked)).point.preference if preference is None else preference
-        known = self._knowing(asked).summary
-        checked = Chooser(asked, known.description, known.curve).limits if asked.limited else []
-        (on_test,) = self._family.points([self._normalised(chosen)], "test")
-        return audit(table, self._family, _file(data, options), on_test, self._most_accurate(table), checked)
+        known, doubts = self._knowing(asked).summary, []
+        if preference is None:
+            selection = self.select(**dict(asked))
+            preference, doubts = selection.point.preference, [] if selection.feasible else selection.warnings
+        metrics = known.description.metrics
+        checked = (
+            Chooser(asked, known.description, known.curve).limits if asked.within else fixed_limits(asked, metrics)
+        )
+        (on_test,) = self._family.points([self._normalised(preference)], "test")
+        found = audit(table, self._family, _file(data, options), on_test, self._most_accurate(table), checked)
+        found.warnings[:0] = dict.fromkeys([*mistaken_units(asked, metrics), *doubts])
+        return found
 
     def score(
         self,

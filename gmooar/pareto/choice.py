@@ -29,6 +29,28 @@ class Limit:
         return f"{self.metric.in_prose} at {'most' if self.upper else 'least'} {self.metric.format(self.bound)}"
 
 
+def fixed_limits(goal: Goal, metrics: Mapping[str, Metric]) -> list[Limit]:
+    """Those that need no curve. Raises InputError if the goal names an unknown measure anywhere."""
+    for field, value in goal.model_dump(exclude={"confidence"}).items():
+        for key in [value] if isinstance(value, str) else value or []:
+            if key not in metrics:
+                raise InputError(field, f"there is no measure {key!r}; there are {', '.join(metrics)}")
+    limits = [Limit(metrics[key], bound, upper=True) for key, bound in goal.at_most.items()]
+    return limits + [Limit(metrics[key], bound, upper=False) for key, bound in goal.at_least.items()]
+
+
+def mistaken_units(goal: Goal, metrics: Mapping[str, Metric]) -> list[str]:
+    """A share lies between 0 and 1, so a limit of 3 was surely meant in hundredths."""
+    beyond = [(key, value) for key, value in (*goal.at_most.items(), *goal.within.items()) if value >= 1]
+    beyond += [(key, value) for key, value in goal.at_least.items() if value > 1]
+    return [
+        f"{value:g} for {key} means {metrics[key].format(value)}. "
+        f"In a goal, {metrics[key].format(value / 100)} is written {value / 100:g}."
+        for key, value in beyond
+        if metrics[key].unit != "number"
+    ]
+
+
 def _cost(value: float, higher_is_better: bool) -> float:
     return math.inf if math.isnan(value) else -value if higher_is_better else value
 
@@ -38,10 +60,7 @@ class Chooser:
 
     def __init__(self, goal: Goal, description: Description, curve: Sequence[Point]) -> None:
         metrics = description.metrics
-        for field, value in goal.model_dump(exclude={"confidence"}).items():
-            for key in [value] if isinstance(value, str) else value or []:
-                if key not in metrics:
-                    raise InputError(field, f"there is no measure {key!r}; there are {', '.join(metrics)}")
+        self._fixed = fixed_limits(goal, metrics)
         useful = [point for point in curve if not point.constant]
         if not useful:
             raise InputError(
@@ -68,8 +87,7 @@ class Chooser:
 
     def _limits(self, best: Mapping[str, float]) -> list[Limit]:
         goal, metrics = self._goal, self._description.metrics
-        limits = [Limit(metrics[key], bound, upper=True) for key, bound in goal.at_most.items()]
-        limits += [Limit(metrics[key], bound, upper=False) for key, bound in goal.at_least.items()]
+        limits = list(self._fixed)
         for key, slack in goal.within.items():
             upper = metrics[key].better == "lower"
             limits.append(Limit(metrics[key], best[key] + (slack if upper else -slack), upper))
@@ -95,7 +113,7 @@ class Chooser:
         test, measures = on_test(point), self._description.measures
         best_on_test = {key: measures(on_test(self._best_points[key]))[key] for key in self._goal.within}
         missed, missed_on_test = self._missed(point, self.limits), self._missed(test, self._limits(best_on_test))
-        warnings = self._mistaken_units()
+        warnings = mistaken_units(self._goal, self._description.metrics)
         warnings += [f"No model meets the limits, and this is the nearest. You asked for {miss}." for miss in missed]
         if not missed:
             warnings += [
@@ -109,18 +127,6 @@ class Chooser:
             rule=self._rule(),
             warnings=warnings,
         )
-
-    def _mistaken_units(self) -> list[str]:
-        """A share lies between 0 and 1, so a limit of 3 was surely meant in hundredths."""
-        goal, metrics = self._goal, self._description.metrics
-        beyond = [(key, value) for key, value in (*goal.at_most.items(), *goal.within.items()) if value >= 1]
-        beyond += [(key, value) for key, value in goal.at_least.items() if value > 1]
-        return [
-            f"{value:g} for {key} means {metrics[key].format(value)}. "
-            f"In a goal, {metrics[key].format(value / 100)} is written {value / 100:g}."
-            for key, value in beyond
-            if metrics[key].unit != "number"
-        ]
 
     def _missed(self, point: Point, limits: Sequence[Limit]) -> list[str]:
         """Each limit that `point` oversteps, with the value that it has instead."""

@@ -36,8 +36,7 @@ def audit(
     limits: Sequence[Limit],
 ) -> Audit:
     spec, encoding, held = problem.fitted.spec, problem.fitted.encoding, len(problem.held_rows.frame)
-    optional = spec.roles.keys() - {spec.split.time}
-    both = appended(problem.held_rows, file, encoding.kinds, optional, "file")
+    both = appended(problem.held_rows, file, encoding.kinds, spec.measured_by, "file")
     rows = both.table.frame.iloc[held:]
     weights = _weights(spec.weights, both, held)
     targets = _targets(problem, both)
@@ -84,28 +83,26 @@ def _targets(problem: EncodedTable, both: Appended) -> pd.DataFrame:
     for objective in problem.fitted.spec.objectives:
         rows = everyone if set(objective.reserved) <= set(both.columns) else everyone & held
         try:
-            targets[objective.name] = objective.targets(TargetColumns(both.table, (), rows))[1]
+            targets[objective.name] = objective.targets(TargetColumns(both.table, (), rows, bands_settled=True))[1]
         except InputError as error:
             raise InputError("file", error.cause) from None
     return pd.DataFrame(targets, everyone.index)
 
 
 def _known(problem: EncodedTable, point: Point, found: RowsEvidence) -> dict[str, float]:
-    """Without two groups to compare, a gap is 0 and says nothing. Its objective then has no estimate."""
-    told = {key.rpartition(".")[0] for key in found.headline}
-    measures = {key: value for key, value in point.metrics.items() if key.rpartition(".")[0] in told}
-    for described, value in zip(problem.description.objectives, point.objectives, strict=True):
-        if not math.isnan(measures.get(described.plotted.key, math.nan)):
-            measures[described.name] = value
-    return {key: value for key, value in measures.items() if not math.isnan(value)}
+    """Those with an estimate. A gap among one group, or a balanced accuracy over one class, is a number but none."""
+    measures = {key: estimate.value for key, estimate in found.headline.items()}
+    pairs = zip(problem.description.objectives, point.objectives, strict=True)
+    return measures | {described.name: value for described, value in pairs if described.plotted.key in measures}
 
 
 def _checked(limit: Limit, measures: dict[str, float], found: RowsEvidence) -> LimitCheck:
     if (key := limit.metric.key) not in measures:
         verdict = f"This file cannot tell whether the model has {limit}."
-        return LimitCheck(key=key, value=None, holds=None, within_chance=False, verdict=verdict)
-    holds, estimate = not limit.excess(measures), found.headline.get(key)
-    near = estimate is not None and estimate.low < limit.bound < estimate.high
+        return LimitCheck(key=key, value=None, holds=None, within_chance=None, verdict=verdict)
+    # An objective's own name stands for one of its metrics.
+    same = (each for name, each in found.headline.items() if name.startswith(key) and each.value == measures[key])
+    holds, near = not limit.excess(measures), next((each.low < limit.bound < each.high for each in same), None)
     verdict = f"{'Holds' if holds else 'Broken'}: {limit}. It is {limit.metric.format(measures[key])}"
     verdict += ", which is within chance of the limit." if near else "."
     return LimitCheck(key=key, value=measures[key], holds=holds, within_chance=near, verdict=verdict)
@@ -120,6 +117,10 @@ def _lacking(problem: EncodedTable, both: Appended, held: int) -> list[str]:
             said.append(f"{blank:,} rows have no {name!r}, and count only in the figures that need no label.")
     if spec.weights and spec.weights not in both.columns:
         said.append(f"The file has no {spec.weights!r}, so its rows count alike.")
+    elif spec.weights and (weightless := (both.table.frame[spec.weights].iloc[held:] == 0).sum()):
+        said.append(f"{weightless:,} rows have a weight of 0, and count in no figure.")
+    if spec.split.group and spec.split.group not in both.columns:
+        said.append(f"The file has no {spec.split.group!r}, so the intervals take its rows to be independent.")
     return said
 
 

@@ -33,7 +33,7 @@ def scored_file(
     """`reasons` gives further columns for the encoded rows."""
     encoding, learned_from = problem.fitted.encoding, problem.held_rows.profile
     grid, options = later_grid(file, learned_from)
-    inputs = problem.parse(grid, options, "file")
+    inputs = problem.reader.parse(grid, options, "file")
     encoded = encoding.tensor(rows := inputs.rows)
     outputs = problem.outputs(family.network, family.vectors([preference]), encoded)[0]
 

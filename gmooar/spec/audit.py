@@ -11,7 +11,7 @@ class LimitCheck(BaseModel):
     key: str
     value: float | None = Field(description="Null if the file cannot tell, as without labels.")
     holds: bool | None
-    within_chance: bool = Field(description="Whether the limit lies inside the figure's 95% interval.")
+    within_chance: bool | None = Field(description="Whether the limit lies inside its 95% interval, if it has one.")
     verdict: str = Field(description="All of this in a sentence.")
 
 

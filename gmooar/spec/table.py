@@ -82,6 +82,12 @@ class TableSpec(ProblemSpec):
         return {name: role for name, role in roles.items() if name}
 
     @property
+    def measured_by(self) -> set[str]:
+        """The columns that figures need, beside the inputs."""
+        reserved = (name for objective in self.objectives for name in objective.reserved)
+        return {name for name in (self.weights, self.split.group, *reserved) if name}
+
+    @property
     def dataset_name(self) -> str:
         return self.dataset
 

@@ -86,7 +86,7 @@ def _leaks(design: Design, sample: pd.DataFrame, cells: Mapping[str, np.ndarray]
 
 
 def _proxies(design: Design, rows: pd.Index, cells: Mapping[str, np.ndarray]) -> list[str]:
-    columns = TargetColumns(design.table, (), pd.Series(design.table.frame.index.isin(rows)))
+    columns = TargetColumns(design.table, (), pd.Series(design.table.frame.index.isin(rows)), bands_settled=True)
     warnings = []
     for column, cuts in {name: cuts for each in design.spec.objectives for name, cuts in each.grouping.items()}.items():
         groups = columns.groups([column], {column: cuts} if cuts else {})[2].loc[rows]

@@ -20,6 +20,7 @@ from gmooar.tables.table import Table
 from gmooar.tables.targets import TargetColumns, require_weights
 
 _TEST_FILE = ("problem", "test_dataset")
+_CHANCE_REPEATS = 2
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,11 @@ def design_of(spec: TableSpec, table: Table) -> Design:
         assert table.test_file is not None
         if hashlib.sha256(table.test_file.data).hexdigest() == table.profile.sha256:
             raise InputError(_TEST_FILE, "it is the training file itself: give rows that the model does not learn from")
-        needed = [*design.inputs, *design.spec.roles]
         both = appended(
-            table, table.test_file, set(needed) - {spec.split.time}, table.columns.keys() & needed, _TEST_FILE
+            table, table.test_file, {*design.inputs, *design.spec.measured_by}, design.spec.roles, _TEST_FILE
         )
         known, design = design, _unsplit(design.spec, both.table, own_rows)
+        design.notes.extend(_repeated(design, own_rows))
         _require_known_classes(known, design)
         design.notes.extend(f"In the test file: {warning}" for warning in both.warnings)
     design.splits.update(split(design.spec, design.table.frame, design.targets, own_rows))
@@ -88,7 +89,8 @@ def _unsplit(spec: TableSpec, table: Table, own_rows: int) -> Design:
         checked[task.name], targets[task.name] = task.targets(TargetColumns(table, locs[task.name]))
     used, notes = _rows_used(spec, table.frame, pd.DataFrame(targets).notna(), own_rows)
     for other in spec.secondary:
-        checked[other.name], targets[other.name] = other.targets(TargetColumns(table, locs[other.name], used))
+        columns = TargetColumns(table, locs[other.name], used, bands_settled=len(used) > own_rows)
+        checked[other.name], targets[other.name] = other.targets(columns)
     frame = pd.DataFrame({name: targets[name] for name in locs})[used]
     for name in frame:
         if len(values := frame[name].dropna().unique()) < 2:
@@ -127,6 +129,19 @@ def _rows_used(
         cause = f"only {count} rows {state}, and training needs at least {limits.MIN_ROWS}"
         raise InputError(("problem", "dataset"), ". ".join([cause, *(notes if state == "can be used" else [])]))
     return used, notes
+
+
+def _repeated(design: Design, own_rows: int) -> list[str]:
+    """Rows may be alike by chance, as often as those of the training file are among themselves."""
+    used = design.table.frame.loc[design.targets.index, [*design.inputs, *(task.column for task in design.spec.tasks)]]
+    hashes = pd.util.hash_pandas_object(used, index=False)
+    own, test = hashes[hashes.index < own_rows], hashes[hashes.index >= own_rows]
+    if (count := test.isin(own).sum()) <= 1.5 * len(test) * own.duplicated(keep=False).mean() + _CHANCE_REPEATS:
+        return []
+    return [
+        f"{count:,} of the test file's {len(test):,} rows are in the training file too, so the test figures flatter "
+        "the model. Take them out of one file."
+    ]
 
 
 def _require_known_classes(known: Design, both: Design) -> None:

@@ -64,16 +64,22 @@ def _cut(ranks: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 
 def _require_rows(spec: TableSpec, name: str, targets: pd.DataFrame) -> None:
-    counts = targets[[task.name for task in spec.tasks]].count()
-    if counts.min() >= _FEWEST_ROWS:
+    field = "time" if spec.split.time else "group" if spec.split.group else None
+    counts, by_name = targets[[task.name for task in spec.tasks]].count(), {o.name: o for o in spec.objectives}
+    # A random split of a classification's rows has always been allowed to miss a tiny group, and gets a warning.
+    judged = [each for each in spec.objectives if field or spec.test_dataset or not each.compares_rates]
+    if counts.min() < _FEWEST_ROWS:
+        labelled = f" with a label for {counts.idxmin()!r}" if counts.min() < len(targets) else ""
+        cause = f"leaves {counts.min()} rows{labelled}, and a split needs at least {_FEWEST_ROWS}"
+    elif lacks := [said for objective in judged if (said := objective.lacking(targets, by_name))]:
+        cause = f"leaves no gap to measure, since {lacks[0]}"
+    else:
         return
-    labelled = f" with a label for {counts.idxmin()!r}" if counts.min() < len(targets) else ""
-    cause = f"leaves {counts.min()} rows{labelled}, and a split needs at least {_FEWEST_ROWS}"
     if name == "test" and spec.test_dataset:
         raise InputError(("problem", "test_dataset"), cause)
-    if field := "time" if spec.split.time else "group" if spec.split.group else None:
-        column = getattr(spec.split, field)
-        raise InputError(("problem", "split", field), f"{name} {cause}: rows with one {column!r} cannot be parted")
+    if field:
+        advice = f"change the shares, and mind that rows with one {getattr(spec.split, field)!r} cannot be parted"
+        raise InputError(("problem", "split", field), f"{name} {cause}: {advice}")
     raise InputError(("problem", "split", name), cause)
 
 

@@ -27,6 +27,8 @@ class TargetColumns:
     """Of the objective in the spec."""
     labelled: pd.Series | None = None
     """Which rows are used, once that is known."""
+    bands_settled: bool = False
+    """For later rows, whose values must not change how a column is cut."""
 
     def refusal(self, field: str, cause: str) -> InputError:
         return InputError((*self.loc, field), cause)
@@ -63,7 +65,7 @@ class TargetColumns:
             kind = self.table.columns[name].kind
             if kind != "number" and name in bands:
                 raise self.refusal("bands", f"only numbers can be cut, and {name!r} is of kind {kind}")
-            if kind == "number" and name not in bands and not _has_few_values(self.table, name):
+            if kind == "number" and name not in bands and not (self.bands_settled or _has_few_values(self.table, name)):
                 bands[name] = thirds(self.values(name))
             part = _banded(self.values(name), bands[name]) if name in bands else self.classes(name)
             if _MISSING_GROUP not in part.cat.categories:

@@ -28,7 +28,7 @@ cells = {"income": numbers, "debt": numbers, "age": numbers, "city": categories,
 def test_typed_rows_are_encoded_as_a_file_would_be(fair_model, rows):
     problem = fair_model._family.problem
     quick = TypedRows(problem.fitted.encoding).tensor(rows)
-    torch.testing.assert_close(quick, problem.interpreted(rows), rtol=0, atol=0, equal_nan=True)
+    torch.testing.assert_close(quick, problem.reader.interpreted(rows), rtol=0, atol=0, equal_nan=True)
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,10 @@ from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
 import numpy as np
-import pandas as pd
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from gmooar.errors import InputError
 from gmooar.networks.shifted import ShiftedClassifier
 from gmooar.pareto.bounds import Tally
 from gmooar.problems.base import PathSearch, Scores
@@ -21,19 +19,16 @@ from gmooar.problems.table.fair_decision import FairDecision
 from gmooar.problems.table.fitted import Fitted
 from gmooar.problems.table.objectives.base import Task
 from gmooar.problems.table.objectives.target import Target
+from gmooar.problems.table.row_reader import RowReader
 from gmooar.problems.table.settings import TableSettings
-from gmooar.problems.table.typed_rows import TypedRows
 from gmooar.problems.table.unusual_inputs import UnusualInputs
 from gmooar.problems.tensors import Batch, TensorProblem, shuffled_rows
-from gmooar.spec.datasets import ReadOptions, Row
 from gmooar.spec.fairness_sets import BuiltInTableSpec
 from gmooar.spec.results import Point, Prediction, RowPredictions, Split
 from gmooar.spec.table import TableSpec
 from gmooar.tables.advice import FEW_ROWS
 from gmooar.tables.builtin import built_in
 from gmooar.tables.design import Design, design_of
-from gmooar.tables.inputs import Inputs, frame_of_array, grid_of_rows, grids_of_frame, read_inputs
-from gmooar.tables.layout import Grid
 from gmooar.tables.table import Table
 
 if TYPE_CHECKING:
@@ -61,7 +56,7 @@ class EncodedTable(TensorProblem):
         self.fitted = fitted
         self.held_rows = held_rows
         self._held = Batch(fitted.encoding.tensor(held_rows.frame), held_targets)
-        self._typed_rows = TypedRows(fitted.encoding)
+        self.reader = RowReader(fitted.encoding, held_rows.profile)
         self._train, self._stored_challengers = train, challengers
 
     @classmethod
@@ -260,34 +255,12 @@ class EncodedTable(TensorProblem):
                 said += objective.cautions(beside_the_best_at(task), target, split)
         return said
 
-    def parse(self, grid: Grid, options: ReadOptions, loc: str) -> Inputs:
-        return read_inputs(grid, self.fitted.encoding.kinds, options, self.held_rows.profile.conventions, loc)
-
     @cached_property
     def unusual(self) -> UnusualInputs:
         return UnusualInputs(self.fitted.encoding, self._held.inputs)
 
     def encode(self, inputs: Any) -> Tensor:
-        if inputs is None or len(inputs) == 0:
-            raise InputError("inputs", "give at least one row, as an object with a value for each column")
-        kinds = self.fitted.encoding.kinds
-        if isinstance(inputs, np.ndarray | Tensor):
-            inputs = frame_of_array(np.asarray(inputs), list(self.held_rows.columns), kinds)
-        if isinstance(inputs, pd.DataFrame):
-            return torch.cat([self._encoded(grid) for grid in grids_of_frame(inputs, kinds)])
-        if not all(isinstance(row, Mapping) for row in inputs):
-            raise InputError("inputs", "give a DataFrame, a NumPy array, or a list with a dict for each row")
-        if any(isinstance(cell, list) for row in inputs for cell in row.values()):
-            raise InputError("inputs", "a table's cell cannot be a list")
-        typed = self._typed_rows.tensor(inputs)
-        return self.interpreted(inputs) if typed is None else typed
-
-    def interpreted(self, rows: Sequence[Row]) -> Tensor:
-        """Rows encoded as the same cells in a file would be."""
-        return self._encoded(grid_of_rows(rows, self.fitted.encoding.kinds))
-
-    def _encoded(self, grid: Grid) -> Tensor:
-        return self.fitted.encoding.tensor(self.parse(grid, ReadOptions(), "inputs").rows)
+        return self.reader.encode(inputs)
 
     def predict_at(self, network: "Conditioner", vector: Tensor, inputs: Any) -> RowPredictions:
         rows = self.encode(inputs)

@@ -34,6 +34,10 @@ class ObjectiveSpec(Spec):
         """What it is beside the problem's objectives, by name. Raises a validation error if it does not fit them."""
         return self
 
+    def lacking(self, targets: "pd.DataFrame", objectives: Mapping[str, "ObjectiveSpec"]) -> str | None:
+        """What these rows lack for it to be measured on them, if anything."""
+        return None
+
     def advice(self, validation: "pd.DataFrame") -> list[str]:
         """What would train, but mislead, given each objective's targets in the validation split."""
         return []

@@ -109,9 +109,18 @@ class Fairness(ObjectiveSpec):
         return {name: self.bands.get(name) for name in self.groups}
 
     def counted(self, targets: "pd.DataFrame", objectives: Mapping[str, ObjectiveSpec]) -> "tuple[pd.DataFrame, str]":
-        if self.criterion == "demographic_parity" or not isinstance(task := objectives[self.of], Classification):
+        if self.criterion == "demographic_parity":
             return super().counted(targets, objectives)
+        if not isinstance(task := objectives[self.of], Classification):
+            return targets.dropna(subset=self.of), "labelled rows"
         return targets[targets[self.of] == task.favourable], f"rows labelled {task.favourable!r}"
+
+    def lacking(self, targets: "pd.DataFrame", objectives: Mapping[str, ObjectiveSpec]) -> str | None:
+        parts = [self.counted(targets, objectives)]
+        if self.criterion == "equalized_odds":
+            parts.append((targets.drop(index=parts[0][0].index).dropna(subset=self.of), "rows with another label"))
+        few = (what for rows, what in parts if rows[self.name].nunique() < 2)
+        return next((f"fewer than two groups of {self.name!r} have {what}" for what in few), None)
 
     def advice(self, validation: "pd.DataFrame") -> list[str]:
         sizes = validation[self.name].value_counts()

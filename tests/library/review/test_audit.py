@@ -64,6 +64,41 @@ def test_labels_that_have_come_count_and_a_new_group_is_compared(fair_model, lat
     assert found.holds is False
 
 
+def test_one_class_tells_no_balanced_accuracy_and_no_odds_gap(mixed_model, later):
+    goal = {"at_least": {"approved.balanced_accuracy": 0.1}, "at_most": {"odds.gap": 0.9, "approved.error_rate": 0.9}}
+    rows = later.assign(
+        approved=later.approved.where(later.approved == "yes"), grade=later.grade.where(later.grade != "A")
+    )
+    holds = {limit.key: limit.holds for limit in mixed_model.audit(rows, [1] * 6, goal).limits}
+    assert holds == {"approved.balanced_accuracy": None, "odds.gap": None, "approved.error_rate": True}
+
+
+def test_a_limit_near_its_figure_is_within_chance_under_any_of_its_keys(fair_model, later):
+    measures = fair_model.audit(later, EVEN).measures
+    found = fair_model.audit(later, EVEN, {"at_most": {key: value + 0.001 for key, value in measures.items()}})
+    assert len(found.limits) == 10 and all(limit.holds and limit.within_chance for limit in found.limits)
+
+
+def test_a_doubtful_goal_is_named_and_a_constant_model_is_audited_too(fair_model, later):
+    assert (
+        "5 for fairness.gap means 500 points"
+        in fair_model.audit(later, EVEN, {"at_most": {"fairness.gap": 5}}).warnings[0]
+    )
+    assert "No model meets" in fair_model.audit(later, goal={"at_least": {"approved.auc": 0.9999}}).warnings[0]
+    assert fair_model.with_threshold(0.999).audit(later, EVEN, GOAL).holds is False
+
+
+def test_the_groups_stay_as_trained_whatever_the_file_holds(loans, later):
+    frame, rows = (each.assign(branch=each.id % 8, year=2020 + each.id // 8 % 5) for each in (loans, later))
+    objectives = [tables.APPROVED, tables.BY_SEX | {"groups": ["branch"]}]
+    model = gmooar.fit(gmooar.TableProblem(frame, objectives, ignore=["id", "grade"]), steps=20)
+    found = model.audit(rows.assign(branch=rows.branch.astype(float).mask(rows.id == 1, 2.5)), EVEN)
+    assert [group.name for group in found.groups["fairness"]] == [*"012", "2.5", *"34567"]
+    objectives[1]["groups"] = ["sex", "year"]
+    model = gmooar.fit(gmooar.TableProblem(frame, objectives, ignore=["id", "grade"], split={"time": "year"}), steps=20)
+    assert "fairness.gap" in model.audit(rows, EVEN).measures
+
+
 def test_one_row_can_be_audited(fair_model, later):
     assert {each.level for each in fair_model.audit(later.head(1), EVEN).drift} == {"stable"}
 

@@ -61,6 +61,7 @@ def test_it_works_in_a_pipeline_under_cross_validate(routed):
         assert demographic_parity_ratio(good, fitted.predict(inputs.iloc[rows]) == "yes", sensitive_features=sex) > 0.72
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_it_takes_a_frame_with_categories_several_groups_and_any_labels(loans):
     shuffled = loans.sample(frac=1, random_state=0)
     inputs, labels = shuffled[tables.INPUTS], np.where(shuffled.approved == "yes", -1, 7)
@@ -78,5 +79,7 @@ def test_a_goal_that_cannot_be_met_or_measured_is_not_passed_over(loans):
     inputs = loans[["income", "age"]]
     with pytest.raises(gmooar.InputError, match="pass `sensitive_features`"):
         gmooar.ParetoClassifier(GOAL).fit(inputs, loans.approved)
+    with pytest.raises(gmooar.InputError, match="rename its column 'Y'"):
+        gmooar.ParetoClassifier().fit(inputs.assign(Y=1), loans.approved, sensitive_features=loans.sex)
     with pytest.warns(LimitNotMetWarning, match="No model meets the limits"):
         gmooar.ParetoClassifier({"at_least": {"auc": 0.999}}).fit(inputs, loans.approved, sensitive_features=loans.sex)

@@ -117,12 +117,39 @@ def test_what_does_not_fit_is_refused(loans_table, more, message):
         (lambda rows: rows.assign(approved=rows.approved + "."), "holds 'no.', 'yes.', and the training file's only"),
         (lambda rows: rows.assign(income="high"), "column 'income', is no number"),
         (lambda rows: rows.assign(approved=None), "leaves 0 rows"),
+        (lambda rows: rows[rows.sex == "M"], "fewer than two groups of 'fairness' have rows"),
         (lambda rows: tables.loans(), "the training file itself"),
     ],
 )
 def test_a_test_file_that_does_not_fit_is_refused(loans, change, message):
     with pytest.raises(InputError, match=f"problem.test_dataset: .*{message}"):
         spec(test_dataset="later").checked(with_test(loans, change(tables.loans(100, seed=5))))
+
+
+def test_a_period_in_which_no_gap_can_be_measured_is_refused(loans):
+    late, odds = loans.joined > loans.joined.sort_values().iloc[2300], BY_SEX | {"criterion": "equalized_odds"}
+    for frame, fairness, cause in [
+        (loans.assign(sex=loans.sex.mask(late)), BY_SEX, "rows:"),
+        (loans.assign(approved=loans.approved.mask(late, "no")), odds, "rows labelled 'yes'"),
+        (loans.assign(approved=loans.approved.mask(late, "yes")), odds, "rows with another label"),
+    ]:
+        with pytest.raises(InputError, match=f"split.time: test leaves no gap to measure.* have {cause}"):
+            spec([APPROVED, fairness], split={"time": "joined"}).checked(tables.table_of(frame))
+
+
+def test_a_random_split_that_misses_a_tiny_group_says_that_its_gap_means_nothing(loans):
+    frame = loans.head(400).assign(sex=np.where(loans.id[:400] == 1, "F", "M"))
+    model = gmooar.fit(gmooar.TableProblem(frame, [APPROVED, BY_SEX], ignore=["id", "grade"]), steps=20)
+    assert any(
+        "the gap of 'fairness' says nothing" in each for each in model.select(at_most={"fairness.gap": 0.1}).warnings
+    )
+
+
+@pytest.mark.parametrize(("columns", "said"), [(None, True), (["city", "plan", "sex", "approved"], False)])
+def test_test_rows_that_were_learned_from_are_named_unless_rows_repeat_anyway(loans, columns, said):
+    frame = loans[columns or loans.columns]
+    warnings = spec(test_dataset="later", ignore=[]).warnings(with_test(frame, frame.tail(400)))
+    assert any("400 of the test file's 400 rows are in the training file" in each for each in warnings) == said
 
 
 def test_partial_labels_train_each_task_on_the_rows_that_have_its_label(loans):

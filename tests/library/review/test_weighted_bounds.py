@@ -1,13 +1,16 @@
 """Bounds and intervals hold as often as they say, when rows weigh unlike amounts or come in customers."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
 from scipy import stats
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from gmooar.pareto.bounds import MeanRate, RateRatio
 from gmooar.pareto.ranking import auc, auc_pulls
+from gmooar.problems.table.objectives.classification import ClassificationObjective
 from gmooar.problems.table.objectives.target import Target
 
 DRAWS = 2000
@@ -40,6 +43,24 @@ def test_a_rates_bound_is_wrong_at_most_a_tenth_of_the_time(draw):
         missed += tally.bounds(0.1, upper=True).item() < 0.2
         missed_if_plain += MeanRate(tally.rates * 400, np.array([400])).bounds(0.1, upper=True).item() < 0.2
     assert 0.03 < missed / DRAWS < 0.115 < 0.15 < missed_if_plain / DRAWS
+
+
+def test_the_balanced_accuracys_interval_is_near_a_bootstraps():
+    random = np.random.default_rng(0)
+    good, weights = random.random(1500) < 0.15, random.lognormal(0, 0.5, 1500)
+    logits = random.normal(size=1500) + 2 * good - 1.5
+    task = ClassificationObjective(
+        name="y", start=0, classes=["a", "b"], shares=[0.85, 0.15], favourable=1, threshold=0.5
+    )
+    labels = dataclasses.replace(target(weights), values=torch.tensor(good).double())
+    found = task.evidence(torch.tensor(logits)[None, :, None], labels, {"auc": 0.9}, "test").estimates[
+        "balanced_accuracy"
+    ]
+    draws = [
+        balanced_accuracy_score(good[rows], logits[rows] > 0, sample_weight=weights[rows])
+        for rows in random.integers(0, 1500, (400, 1500))
+    ]
+    assert (found.low, found.high) == pytest.approx(np.quantile(draws, [0.025, 0.975]), abs=0.006)
 
 
 def test_equal_weights_of_any_size_give_the_plain_bound():

@@ -190,14 +190,23 @@ class ClassificationObjective(Task):
             return {"classes": self.classes}
         return {"classes": self.classes, "favourable": self.classes[self.favourable], "threshold": self.threshold}
 
+    def _balanced_hits(self, outputs: Tensor, target: Target) -> Tensor:
+        """For each row, a number whose mean is the balanced accuracy, and which strays as the row draws it."""
+        labels = target.values.long()
+        right = (self.decisions(outputs) == labels).to(outputs.dtype)
+        hits, sizes = self._by_class(labels, target.weighed(torch.cat([right, torch.ones_like(right)])))
+        recalls, classes = hits / divisor(sizes), sizes.count_nonzero()
+        return (recalls.sum() + (right[0] - recalls[labels]) * sizes.sum() / divisor(sizes)[labels]) / classes
+
     def evidence(self, outputs: Tensor, target: Target, figures: Mapping[str, float], rows: str) -> Findings:
         tallies = self.tallies(outputs, target, target)
         estimates: dict[str, Estimate] = {
             metric: accuracy_interval(figures[metric], tallies[f"{self.name}.{metric}"].rows.item())
-            for metric in ("accuracy", "selection_rate")
+            for metric in ("accuracy", "error_rate", "selection_rate")
             if metric in figures
         }
-        if "auc" in figures:
+        if "auc" in figures:  # and so there are rows of two classes
+            estimates["balanced_accuracy"] = target.interval(self._balanced_hits(outputs, target), 0, 1)
             pulls = torch.stack([auc_pulls(*ranking) for ranking in self._rankings(outputs, target)])
             estimates["auc"] = target.interval(figures["auc"] + pulls[pulls.isfinite().all(dim=1)].mean(dim=0), 0, 1)
         if "log_loss" in figures:

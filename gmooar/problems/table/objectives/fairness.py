@@ -146,6 +146,11 @@ class FairnessObjective(GroupedObjective):
     def _gap_in(self, selected: Tensor, target: Target) -> Tensor:
         return self._gap(*self._totals(selected, target))
 
+    def _is_measurable(self, target: Target) -> bool:
+        """Whether each rate is known for two groups. If not, a gap of 0 would pass for fairness."""
+        sizes = self.compared(self.counts(self._rows_compared(target).counted[None], target.values))
+        return bool(((sizes > 0).sum(dim=1) > 1).all())
+
     def _in_ratio(self, target: Target) -> Tensor:
         """Whether each group has rows enough."""
         return self.counts(target.counted[None], target.values)[0].sum(dim=1) >= (self.min_group_size or 1)
@@ -182,6 +187,10 @@ class FairnessObjective(GroupedObjective):
 
     def cautions(self, outputs: Tensor, target: Target, split: Split) -> list[str]:
         selected = self.selected(outputs).double()
+        if not self._is_measurable(target):
+            return [
+                f"On {split}, fewer than two groups have rows to compare, so the gap of {self.name!r} says nothing."
+            ]
         (rate, usual_rate), (gap, usual_gap) = target.mean(selected).tolist(), self._gap_in(selected, target).tolist()
         squeezed, closed = min(rate, 1 - rate) < _SQUEEZED * min(usual_rate, 1 - usual_rate), usual_gap - gap
         if not squeezed or closed <= _WORTH_A_CAUTION:
@@ -212,10 +221,10 @@ class FairnessObjective(GroupedObjective):
         if self.min_group_size and (small := [group.name for group in groups if 0 < group.rows < self.min_group_size]):
             cause = f"fewer than {self.min_group_size:,} {rows} rows"
             warnings.append(f"The ratio of {self.name!r} leaves out {listed(small, 5)}: {cause}.")
+        if not self._is_measurable(target):
+            return Findings({}, groups, tuple(warnings))
         tallies = self.tallies(outputs, target, target)
         gap, ratio = tallies[f"{self.name}.gap"], tallies.get(f"{self.name}.ratio")
-        if (gap.sizes > 0).sum(axis=0).max() < 2:  # a gap of 0 would pass for fairness
-            return Findings({}, groups, tuple(warnings))
         estimates = {"gap": gap_interval(torch.tensor(gap.rates[0]), torch.tensor(gap.rows[0]))}
         if isinstance(ratio, RateRatio) and "ratio" in figures:
             estimates["ratio"] = ratio_interval(figures["ratio"], ratio)
