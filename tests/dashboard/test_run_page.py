@@ -27,7 +27,8 @@ def test_adult_from_the_form_to_the_slider(page, server, animated):
         "() => { const at = document.querySelector('[aria-label=Snapshot]')?.value; return at > 0 && at < 80 }"
     )
     pages.preference(page)
-    page.wait_for_function("() => document.getElementById('editor-plot').plot")
+    page.wait_for_function("() => ['editor-plot', 'why-plot'].every(id => document.getElementById(id).plot)")
+    expect(page.get_by_role("region", name="Reasons", include_hidden=True)).to_have_count(1)
     page.wait_for_load_state("networkidle")
     requests = []
     page.on("request", lambda request: requests.append(request.url))

@@ -28,6 +28,10 @@ PROBLEMS = {
     "function": {"kind": "maf1"},
     "many objectives": {"kind": "dtlz2", "objectives": 6},
     "table": tables.problem([tables.APPROVED, tables.GRADE, tables.BY_SEX, tables.AMOUNT]),
+    "weighted table": tables.problem(
+        [tables.APPROVED, tables.BY_SEX, tables.AMOUNT, tables.BY_SEX | {"name": "means", "of": "amount"}],
+        weights="age",
+    ),
     "pictures": {"kind": "multi-digits"},
 }
 
@@ -93,6 +97,7 @@ def test_no_step_waits_for_the_gpu(loans_table, problem, method):
     ("problem", "method"),
     [
         *(("table", method) for method in ("gmooar-hv", "cosmos", "phn-epo", "epo", "moo-svgd")),
+        ("weighted table", "gmooar-u"),
         ("function", "gmooar-u"),
         ("pictures", "gmooar-u"),
     ],

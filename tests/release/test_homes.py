@@ -14,6 +14,7 @@ from gmooar_backend.store.files import Files
 from gmooar_backend.store.tables import RunRow
 from gmooar_migrations import revision_of, revisions
 from tests.release.home import HOMES, PREFERENCE, answers, own_problems
+from tests.support import tables
 from tests.support.rules import every_default_changed
 from tests.support.server import Server
 
@@ -60,6 +61,10 @@ def test_a_released_home_opens_whole(stored, tmp_path):
         sure = client.select(resumed.id, at_least={"approved.accuracy": 0.3}, confidence=0.9)
         assert (sure.feasible, bool(sure.bounds)) == (not first_format,) * 2
         assert "Its gap would be" in client.report(table.id, PREFERENCE)
+        later = {"maximize": "approved.auc", "at_least": {"fairness.ratio": 0}}  # measures that it did not store
+        audited = client.with_threshold(0.4).audit(table.id, tables.loans(200, seed=2), PREFERENCE, later)
+        assert audited.holds and 0 < audited.measures["approved.auc"] <= 1
+        assert client.select(resumed.id, **later).rule.startswith("The highest AUC")
 
 
 def test_its_rows_are_migrated_whole_on_postgresql(stored, tmp_path, postgres):

@@ -99,6 +99,16 @@ def test_the_groups_stay_as_trained_whatever_the_file_holds(loans, later):
     assert "fairness.gap" in model.audit(rows, EVEN).measures
 
 
+def test_a_model_that_stored_no_auc_is_selected_by_it_all_the_same(fair_model):
+    description = fair_model.summary.description.model_copy(deep=True)
+    for objective in description.objectives:
+        objective.others = []
+    older = gmooar.Model(
+        fair_model.spec, fair_model.summary.model_copy(update={"description": description}), fair_model._family
+    )
+    assert older.select(**GOAL) == fair_model.select(**GOAL)
+
+
 def test_one_row_can_be_audited(fair_model, later):
     assert {each.level for each in fair_model.audit(later.head(1), EVEN).drift} == {"stable"}
 
