@@ -15,7 +15,7 @@ from tests.support.server import until
 def test_sixty_evaluations_that_last_until_they_are_let_go(tmp_path, fair_model, monkeypatch):
     monkeypatch.setattr("os.cpu_count", lambda: 2)
     services, let_go = Services(Settings(home=tmp_path, max_waiting=50)), threading.Event()
-    monkeypatch.setattr(services.models, "get", lambda _: let_go.wait(60) and fair_model)
+    monkeypatch.setattr(services.models, "get", lambda *_: let_go.wait(60) and fair_model)
     with TestClient(create_app(services), "http://127.0.0.1/api/v1") as api, ThreadPoolExecutor(61) as pool:
         client = gmooar.Client()
         client._http = api
