@@ -89,6 +89,7 @@ RUN_ABOVE = {
     "docs/own-model.md": {"python"},
     "docs/paper.md": {"json"},
     "docs/reference.md": {"json", "python"},
+    "docs/review.md": {"python"},
     "docs/tables.md": {"bash", "python"},
 }
 
