@@ -70,6 +70,7 @@ class Chooser:
                 "of rows that have the favourable one",
             )
         self._goal, self._description = goal, description
+        metrics = {key: metrics[key] for key in (*goal.measures, *(o.plotted.key for o in description.objectives))}
         front = [description.measures(point) for point in [p for p in useful if not p.dominated] or useful]
         everywhere = [description.measures(point) for point in useful]
         self._best_points = {
