@@ -9,6 +9,7 @@ import pandas as pd
 
 from gmooar.errors import InputError
 from gmooar.pareto.choice import Limit
+from gmooar.problems.table.fitted import row_weights
 from gmooar.problems.table.problem import EncodedTable
 from gmooar.problems.tensors import Batch
 from gmooar.shipping.evidence import Rows, evidence_on
@@ -38,7 +39,9 @@ def audit(
     spec, encoding, held = problem.fitted.spec, problem.fitted.encoding, len(problem.held_rows.frame)
     both = appended(problem.held_rows, file, encoding.kinds, spec.measured_by, "file")
     rows = both.table.frame.iloc[held:]
-    weights = _weights(spec.weights, both, held)
+    if spec.weights in both.columns:
+        _require_weight(rows[spec.weights])
+    weights = row_weights(spec, both.table.frame).to_numpy()
     targets = _targets(problem, both)
     fitted = problem.fitted.model_copy(update={"heads": [head.over(targets) for head in problem.fitted.heads]})
     batch = Batch(encoding.tensor(rows), fitted.stacked(targets.iloc[held:], rows))
@@ -65,15 +68,10 @@ def audit(
     )
 
 
-def _weights(column: str | None, both: Appended, held: int) -> np.ndarray:
-    """Of the held-out rows and the file's."""
-    if column is None:
-        return np.ones(len(both.table.frame))
-    if column in both.columns:
-        require_weights(later := both.table.frame[column].iloc[held:], "file")
-        if not later.any():
-            raise InputError("file", f"every row's {column!r} is 0: give some row a weight")
-    return both.table.frame[column].fillna(1).to_numpy()
+def _require_weight(later: pd.Series) -> None:
+    require_weights(later, "file")
+    if not later.any():
+        raise InputError("file", f"every row's {later.name!r} is 0: give some row a weight")
 
 
 def _targets(problem: EncodedTable, both: Appended) -> pd.DataFrame:

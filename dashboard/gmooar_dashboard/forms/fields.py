@@ -18,6 +18,7 @@ from gmooar_dashboard.forms.answers import Answers, Path, key_of
 Schema = dict[str, Any]
 Holds = Literal["text", "texts", "number", "numbers", "integer", "integers", "tick"]
 LISTS_OF: dict[Holds, Holds] = {"number": "numbers", "integer": "integers"}
+DESCRIPTION_BELOW = ["label", "input", "error", "description"]
 
 _READERS: dict[Holds, Callable[[str], Any]] = {
     "text": lambda value: value,
@@ -89,7 +90,7 @@ def _field(schema: Schema, path: Path, answers: Answers) -> Node:
         "label": schema.get("label") or f"{parent} {path[-1]}".replace("_", " ").strip().capitalize(),
         "description": schema.get("description", "").replace("`", "") or None,
         "placeholder": "default" if default is None else str(default),
-        "inputWrapperOrder": ["label", "input", "error", "description"],
+        "inputWrapperOrder": DESCRIPTION_BELOW,
     }
     if options := ["true", "false"] if schema.get("type") == "boolean" else schema.get("enum"):
         return dmc.Select(id=field_id(*path), data=options, value=answers.choice(options, *path), **common)

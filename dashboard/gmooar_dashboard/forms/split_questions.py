@@ -12,13 +12,12 @@ from gmooar.spec.datasets import Dataset
 from gmooar_dashboard.api import client, uploaded_bytes
 from gmooar_dashboard.components import Node, folded, problem
 from gmooar_dashboard.forms.answers import Answers, Path
-from gmooar_dashboard.forms.fields import Schema, field_id, from_schema
+from gmooar_dashboard.forms.fields import DESCRIPTION_BELOW, Schema, field_id, from_schema
 from gmooar_dashboard.forms.mistakes import causes
 
 _TEST_FILE, _PARTIAL = ("problem", "test_dataset"), ("problem", "partial_labels")
 COLUMNS = ("time", "group")
 """The fields of a split that name a column of one's own table."""
-_BELOW = ["label", "input", "error", "description"]
 
 
 def _uploads(but: str) -> list[dict[str, str]]:
@@ -29,7 +28,12 @@ def _uploads(but: str) -> list[dict[str, str]]:
 def layout(schema: Schema, dataset: Dataset, answers: Answers) -> Node:
     def column(path: Path, label: str, description: str, *kinds: str) -> dmc.Select:
         names = [each.name for each in dataset.columns if not kinds or each.kind in kinds]
-        words = {"label": label, "description": description, "placeholder": "none", "inputWrapperOrder": _BELOW}
+        words = {
+            "label": label,
+            "description": description,
+            "placeholder": "none",
+            "inputWrapperOrder": DESCRIPTION_BELOW,
+        }
         value = answers.choice(names, *path)
         return dmc.Select(
             id=field_id(*path),

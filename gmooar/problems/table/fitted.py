@@ -67,7 +67,7 @@ class Fitted(BaseModel):
         stacked = torch.stack([objective.target(targets) for objective in self.heads], dim=1)
         if not (self.spec.weights or self.spec.split.group or stacked.isnan().any()):
             return stacked
-        weights = clusters = _weights(self.spec, rows)
+        weights = clusters = row_weights(self.spec, rows)
         if self.spec.split.group:
             clusters = weights.groupby(customers(rows[self.spec.split.group])).transform("sum")
         return torch.cat([stacked, torch.tensor(pd.concat([weights, clusters], axis=1).to_numpy()).float()], dim=1)
@@ -94,7 +94,7 @@ class Fitted(BaseModel):
         return self.model_copy(update={"heads": [head.cut_at(thresholds) for head in self.heads]})
 
 
-def _weights(spec: TableSpec, rows: pd.DataFrame) -> pd.Series:
+def row_weights(spec: TableSpec, rows: pd.DataFrame) -> pd.Series:
     """With a mean of 1. A file to audit may have none."""
     weights = rows[spec.weights].fillna(1) if spec.weights else pd.Series(1.0, rows.index)
     return weights / weights.mean()
@@ -104,7 +104,7 @@ def _objectives(
     design: Design, settings: TableSettings, replaced: dict[type[TableObjective], type[TableObjective]]
 ) -> list[TableObjective]:
     train = design.targets.loc[design.splits["train"]]
-    weights = _weights(design.spec, design.table.frame.loc[train.index])
+    weights = row_weights(design.spec, design.table.frame.loc[train.index])
     fitted: dict[str, TableObjective] = {}
     for spec in (*design.spec.tasks, *design.spec.secondary):
         tasks = {name: task for name, task in fitted.items() if isinstance(task, Task)}
