@@ -29,7 +29,7 @@ def drift(name: str, kind: Kind, cells: pd.Series, weights: np.ndarray, earlier:
         :, shares.any(axis=0)
     ]
     psi = float(((after - before) * np.log(after / before)).sum())
-    # By chance alone it is a chi-squared variable times this sum (Yurdakul and Naranjo, 2020).
+    # By chance alone it is a chi-squared variable times this sum.
     real = psi > (1 / rows).sum() * chdtri(max(len(before) - 1, 1), _CHANCE)
     most = (np.abs(moves := shares[1] - shares[0]) + 1e-9 * (moves > 0)).argmax()  # of two alike, the one that grew
     return Drift(
