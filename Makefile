@@ -37,7 +37,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/product: pyproject.toml constraints.txt | $(BIN)/pip
-	$(PIP) --editable .
+	$(PIP) --editable ".[encoders]"
 	touch $@
 
 .venv/tools: pyproject.toml constraints.txt | $(BIN)/pip

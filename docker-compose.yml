@@ -13,6 +13,8 @@ x-gmooar: &gmooar
     PGPASSWORD: ${POSTGRES_PASSWORD:?choose a password for the database}
     GMOOAR_BROKER_URL: redis://redis:6379/0
     GMOOAR_TOKEN: ${GMOOAR_TOKEN:?choose a long random token}
+    GMOOAR_MODELS: ${GMOOAR_MODELS:-}
+    HF_HOME: /data/huggingface
     GMOOAR_ALLOWED_HOSTS: ${GMOOAR_ALLOWED_HOSTS:-}
     OMP_NUM_THREADS: ${OMP_NUM_THREADS:-1}
   depends_on:

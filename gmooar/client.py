@@ -159,7 +159,7 @@ class Client:
     def upload(
         self, file: str | Path, data: "bytes | pd.DataFrame | None" = None, options: OptionsLike | None = None
     ) -> Dataset:
-        """Uploads a table file, or else `data` under its name."""
+        """Uploads a table file or a folder of images, or else `data` under its name."""
         part = (Path(file).name, file_bytes(file if data is None else data))
         response = self._send("POST", "/datasets", files={"file": part}, data=_form(options))
         return Dataset.model_validate_json(response.content)
@@ -297,8 +297,16 @@ class Client:
         """Takes the arguments of `Model.select`."""
         return self._post(Selection, _path("runs", run, "select"), goal)
 
-    def evidence(self, run: str, preference: Sequence[float], split: Split = "test", examples: int = 10) -> Evidence:
-        body = {"preference": preference, "split": split, "examples": examples}
+    def evidence(
+        self,
+        run: str,
+        preference: Sequence[float],
+        split: Split = "test",
+        examples: int = 10,
+        *,
+        against: Sequence[float] | None = None,
+    ) -> Evidence:
+        body = {"preference": preference, "split": split, "examples": examples, "against": against}
         return self._post(Evidence, _path("runs", run, "evidence"), body)
 
     def importances(self, run: str, preference: Sequence[float]) -> Importances:

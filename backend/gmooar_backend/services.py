@@ -20,6 +20,7 @@ from gmooar.spec.run import RunSpec
 from gmooar.spec.service import Checked, Run, SubmittedSweep
 from gmooar.spec.sweep import Sweep
 from gmooar.spec.table import TableSpec
+from gmooar.tables.encoded_columns import encoders_of
 from gmooar.tables.table import Table
 from gmooar_backend.queue import Queue
 from gmooar_backend.settings import Settings
@@ -82,13 +83,18 @@ class Services:
         for given in specs:
             table = self._table(given.problem)
             if (key := given.problem.model_dump_json()) not in reviews:
-                reviews[key] = given.problem.review(table)
+                reviews[key] = self._with_offered_models(given.problem, table).review(table)
             problem, warnings, groups = reviews[key]
             memory = StepMemory(spec := given.completed(problem, table), table)
             if self.queue.is_local and workers.queue_for(spec.device, connected) == "cpu":
                 memory.require(machine_bytes(), "this machine")
             results.append(Checked(spec=spec, warnings=warnings + memory.warnings(), groups=groups))
         return results
+
+    def _with_offered_models(self, problem: ProblemSpec, table: Table | None) -> ProblemSpec:
+        if table is None or not isinstance(problem, TableSpec):
+            return problem
+        return problem.model_copy(update={"encoders": encoders_of(problem, table, self.settings.offered_models)})
 
     def _table(self, problem: ProblemSpec) -> Table | None:
         if not isinstance(problem, TableSpec):

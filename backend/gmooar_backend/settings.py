@@ -6,6 +6,8 @@ from typing import Self
 from pydantic import Field, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from gmooar.spec.encoders import USUAL_MODELS
+
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="GMOOAR_", env_ignore_empty=True)
@@ -24,6 +26,12 @@ class Settings(BaseSettings):
     """Printable ASCII with no space, so that it fits a header."""
     allowed_hosts: str = ""
     """Names and addresses by which the server is reached, beside loopback's, with commas between them."""
+    models: str = ",".join(USUAL_MODELS)
+    """The pretrained models that a request may name, with commas between them."""
+
+    @property
+    def offered_models(self) -> list[str]:
+        return [name.strip() for name in self.models.split(",") if name.strip()]
 
     @model_validator(mode="after")
     def _in_home(self) -> Self:

@@ -15,6 +15,7 @@ from gmooar.spec import thresholds
 from gmooar.spec.choice import Goal
 from gmooar.spec.datasets import ReadOptions
 from gmooar.spec.description import Description
+from gmooar.spec.export_example import export_example
 from gmooar.spec.results import Point
 from gmooar.spec.run import RunSpec
 from gmooar_cli import console
@@ -108,5 +109,8 @@ def ship(folder: Path, moved: list[str] | None, out: Path, preference: str | Non
         out.mkdir(parents=True, exist_ok=True)
         (out / "model.onnx").write_bytes(exported)
         (out / "report.html").write_text(report, "utf-8")
-        console.out.print(f"Wrote model.onnx and report.html to {out}")
+        if model.summary.encoders:
+            inputs = model.evidence(chosen, examples=0).inputs
+            (out / "example.py").write_text(export_example({column.name: column.kind for column in inputs}), "utf-8")
+        console.out.print(f"Wrote model.onnx{', example.py' * bool(model.summary.encoders)} and report.html to {out}")
     return selection.feasible

@@ -60,7 +60,7 @@ def _entrant(spec: RunSpec, folder: Path, label: str) -> Entrant:
     if not finished.exists():
         with Bar(label) as bar:
             kept = checkpoint.read_bytes() if checkpoint.exists() else None
-            trainer = Trainer(spec, on_download=bar.download, checkpoint=kept)
+            trainer = Trainer(spec, report=bar.prepare, checkpoint=kept)
             if kept:
                 out.print(f"{label}: resumed from step {trainer.position.step:,}")
             interval, saved = Settings().checkpoint_seconds, time.monotonic()

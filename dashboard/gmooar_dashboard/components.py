@@ -74,7 +74,7 @@ def swatch(colour: str) -> html.Span:
     return html.Span(className="swatch", style={"background": colour})
 
 
-def drop_zone(component_id: str, title: str, detail: str) -> dcc.Upload:
+def drop_zone(component_id: str | dict[str, Any], title: str, detail: str) -> dcc.Upload:
     content = html.Button([html.Strong(title), html.Span(detail)], type="button")
     return dcc.Upload(content, id=component_id, className="drop", className_active="drop over", style_active={})
 

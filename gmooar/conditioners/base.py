@@ -21,8 +21,8 @@ Solution = Callable[[], AbstractContextManager[object]]
 class ConditionerConfig(Spec):
     """All that decides a conditioner but its weights.
 
-    The rules give each field its value, except `objectives`, `solutions`, `layers`, `weights`,
-    `rank`, `loss_scales` and `fairness_objective`: a field with one of those names is filled in from the run.
+    The rules give each field its value, except `objectives`, `solutions`, `layers`, `weights`, `rank`,
+    `tunable`, `loss_scales` and `fairness_objective`: a field with one of those names is filled in from the run.
     """
 
     objectives: int = Field(ge=2, le=limits.OBJECTIVES)
@@ -36,6 +36,11 @@ class Conditioner(nn.Module, ABC):
 
     Config: ClassVar[type[ConditionerConfig]] = ConditionerConfig
     plain: nn.Module
+
+    @property
+    def costliest(self) -> nn.Module:
+        """The part that is worth compiling, or running in mixed precision."""
+        return self.plain
 
     @abstractmethod
     def solution(self, vector: Tensor) -> Solution: ...

@@ -11,6 +11,7 @@ from gmooar.conditioners.film import Film
 from gmooar.conditioners.hypernetwork import Hypernetwork
 from gmooar.conditioners.low_rank import LowRank
 from gmooar.conditioners.multipliers import Multipliers
+from gmooar.conditioners.tuned import Tuned
 
 CONDITIONERS: dict[str, type[Conditioner]] = {
     "film": Film,
@@ -20,6 +21,7 @@ CONDITIONERS: dict[str, type[Conditioner]] = {
     "ensemble": Ensemble,
     "experts": Experts,
     "multipliers": Multipliers,
+    "low-rank encoders": Tuned,
 }
 
 

@@ -25,7 +25,7 @@ class LowRankConfig(ConditionerConfig):
     """The factor on an update, times the root of the rank. Above 1, it learns faster than the shared weight."""
 
 
-class _Factors(nn.Module):
+class Factors(nn.Module):
     """A matrix's update, for all objectives side by side. It starts at 0."""
 
     def __init__(self, weight: Tensor, config: LowRankConfig) -> None:
@@ -101,7 +101,7 @@ class LowRank(Conditioner):
         self.plain = network()
         names, weights = names_of(self.plain), [self.plain.get_parameter(name) for name in config.weights]
         self._names = [names[weight] for weight in weights]
-        self.updates: Any = nn.ModuleList((_Factors if w.ndim > 1 else _Offsets)(w, config) for w in weights)
+        self.updates: Any = nn.ModuleList((Factors if w.ndim > 1 else _Offsets)(w, config) for w in weights)
         for layer in self.plain.modules():
             if isinstance(layer, nn.Embedding | nn.EmbeddingBag):
                 layer.sparse = False  # the update's gradient is dense

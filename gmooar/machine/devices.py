@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 import torch
@@ -30,6 +30,14 @@ def cuda_name(index: int | None = None) -> str | None:
 
 def listed_gpu() -> torch.device | None:
     return CUDA if torch.cuda.is_available() else MPS if torch.backends.mps.is_available() else None
+
+
+def for_encoders(asked: str) -> torch.device:
+    """They run before there is a problem to ask. `chosen` says so later, if the GPU that was asked for is unfit."""
+    with suppress(TrainingError):
+        if asked != "cpu" and (gpu := listed_gpu()) and (gpu == MPS or cuda_name()):
+            return gpu
+    return CPU
 
 
 def chosen(asked: str, problem: "BaseProblem") -> torch.device:

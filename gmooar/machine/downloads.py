@@ -8,9 +8,9 @@ from typing import NamedTuple
 from gmooar.errors import InputError
 
 Report = Callable[[str, float], None]
-"""Is told a file's name, and the share of it that has come."""
+"""Is told what is being done, such as "Downloading x", and the share of it that is done."""
 
-_TIMEOUT_SECONDS = 15
+TIMEOUT_SECONDS = 15
 
 
 class Remote(NamedTuple):
@@ -20,9 +20,16 @@ class Remote(NamedTuple):
     checksum: str
 
 
+def unreported(activity: str, share: float) -> None:
+    pass
+
+
+def home_folder() -> Path:
+    return Path(os.environ.get("GMOOAR_HOME") or "~/.gmooar").expanduser()
+
+
 def data_folder() -> Path:
-    home = Path(os.environ.get("GMOOAR_HOME") or "~/.gmooar")
-    return Path(os.environ.get("GMOOAR_DATA") or home / "data").expanduser()
+    return Path(os.environ.get("GMOOAR_DATA") or home_folder() / "data").expanduser()
 
 
 class _Bar:
@@ -42,7 +49,7 @@ class _Bar:
         self._report(self._name, 1)
 
 
-def local_copy(remote: Remote, report: Report = lambda name, share: None) -> Path:
+def local_copy(remote: Remote, report: Report = unreported) -> Path:
     """A file that is there already, gzipped or not, is taken as it is: only a download is held to the checksum."""
     path = data_folder() / remote.path
     plain = path.with_name(path.name.removesuffix(".gz"))
@@ -51,7 +58,9 @@ def local_copy(remote: Remote, report: Report = lambda name, share: None) -> Pat
     import pooch
 
     pooch.get_logger().setLevel("WARNING")
-    downloader = pooch.HTTPDownloader(_Bar(path.name, report), chunk_size=2**18, timeout=_TIMEOUT_SECONDS)
+    downloader = pooch.HTTPDownloader(
+        _Bar(f"Downloading {path.name}", report), chunk_size=2**18, timeout=TIMEOUT_SECONDS
+    )
     try:
         return Path(pooch.retrieve(remote.url, remote.checksum, path.name, path.parent, downloader=downloader))
     except (OSError, ValueError) as error:

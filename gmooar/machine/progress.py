@@ -33,8 +33,8 @@ class Bar:
             self._bar.set_postfix_str(note, refresh=False)
         self._bar.update(share - self._bar.n)
 
-    def download(self, name: str, share: float) -> None:
-        self.show(share, label=f"Downloading {name}")
+    def prepare(self, activity: str, share: float) -> None:
+        self.show(share, label=activity)
 
     def __enter__(self) -> Self:
         return self

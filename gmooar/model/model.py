@@ -96,8 +96,8 @@ class Model:
         """The solution of a preference on some inputs.
 
         Your own network takes and gives what it always did. A table takes a DataFrame, an array in its column order,
-        or dicts from column to cell, and warns of a column that is unlike training's. Images take dicts from "image"
-        to a file. Both give a dict a row. A function gives its decision vector.
+        or dicts from column to cell, and warns of a column that is unlike training's. An image cell holds a file's
+        bytes or base64, a `Path` or a Pillow image. It gives a dict a row. A function gives its decision vector.
         """
         answer = self._family.problem.predict_at(self._family.network, self._vector(preference), inputs)
         for warning in answer.warnings if isinstance(answer, RowPredictions) else []:
@@ -208,10 +208,24 @@ class Model:
             raise InputError(task, f"only your own network has this, and the problem is {self.spec.problem.kind}")
         return self._family.problem
 
-    def evidence(self, preference: Sequence[float], split: Split = "test", examples: int = 10) -> Evidence:
-        """Rates by group, intervals, and up to `examples` rows, first those decided unlike the most accurate model."""
+    def evidence(
+        self,
+        preference: Sequence[float],
+        split: Split = "test",
+        examples: int = 10,
+        *,
+        against: Sequence[float] | None = None,
+    ) -> Evidence:
+        """Rates by group, intervals, and up to `examples` rows.
+
+        First come those whose decision differs from the most accurate model's, or from the preference `against`.
+        """
         point, table = self.evaluate(preference, split), self._table("evidence")
-        return evidence(table, self._family, self._most_accurate(table), point, self.summary.curve, split, examples)
+        if against is None:
+            baselines = [each.preference for each in self._most_accurate(table)]
+        else:
+            baselines = [self._normalised(against)] * len(table.tasks)
+        return evidence(table, self._family, baselines, point, self.summary.curve, split, examples)
 
     def _most_accurate(self, table: EncodedTable) -> list[Point]:
         return self._selector.most_accurate(tuple(task.name for task in table.tasks))
@@ -280,7 +294,7 @@ class Model:
     def export(self, preference: Sequence[float]) -> bytes:
         """The model frozen at one preference as ONNX.
 
-        A table's has its preprocessing inside. Your own network's is checked against `predict`.
+        A table's has its preprocessing and encoders inside. Your own network's is checked against `predict`.
         """
         from gmooar.shipping import onnx_export
 

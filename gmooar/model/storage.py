@@ -82,9 +82,11 @@ def _family(manifest: Manifest, files: Mapping[str, bytes], own: OwnProblem | No
     else:
         recipe = ModelRecipe.model_validate(manifest.recipe)
     problem = source.configured(recipe.problem)
+    if problem.encoders != manifest.summary.encoders:  # a server checks the summary's, and would load the problem's
+        raise ValueError("its files name different encoders")
     try:
         network = new_network(problem, spec.resolved(recipe))
         network.load_state_dict(safetensors.torch.load(files[_WEIGHTS_FILE]))
     except (RuntimeError, AttributeError) as error:
         raise InputError("problem", f"its network is not the one that was fitted: {str(error)[:300]}") from None
-    return Family(problem, network, recipe)
+    return Family(problem.trained(network), network, recipe)

@@ -20,7 +20,9 @@ REACH = 1.0
 
 
 class ShiftedClassifier(nn.Module):
-    def __init__(self, mlp: Mlp, trees: TreeLayer, trees_share: float, threshold: float, favourable: int) -> None:
+    def __init__(
+        self, mlp: Mlp, trees: TreeLayer | None, trees_share: float, threshold: float, favourable: int
+    ) -> None:
         """`mlp` gives the second class's logit, and then the groups' logits given each label, unfavourable first."""
         super().__init__()
         self.mlp, self.trees = mlp, trees
@@ -35,8 +37,8 @@ class ShiftedClassifier(nn.Module):
     def beliefs(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The favourable class's logit, shape (rows,), and each group's chance given a label, (rows, 2, groups)."""
         outputs = self(inputs)
-        logit = self.sign * outputs[:, 0].lerp(self.trees(inputs), self.trees_share)
-        return logit, outputs[:, 1:].unflatten(1, (2, -1)).softmax(dim=2)
+        logit = outputs[:, 0] if self.trees is None else outputs[:, 0].lerp(self.trees(inputs), self.trees_share)
+        return self.sign * logit, outputs[:, 1:].unflatten(1, (2, -1)).softmax(dim=2)
 
     def shifted(self, logit: Tensor, groups: Tensor, multipliers: Tensor) -> Tensor:
         """The second class's logit, shape (vectors, rows, 1), for multipliers of shape (vectors, 2, groups)."""

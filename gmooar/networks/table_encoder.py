@@ -10,7 +10,8 @@ from torch import Tensor, nn
 class TableEncoder(nn.Module):
     """Piecewise-linear numbers (Gorishniy et al., 2022), a flag for each missing number, and one-hot categories.
 
-    An input row holds the numbers (NaN if missing) and then the category codes (0 if unknown, else from 1).
+    An input row holds the numbers (NaN if missing) and then the category codes (0 if unknown, else from 1), and then
+    any embeddings.
     Encoding each batch, not the table, keeps memory at one float a cell.
     """
 
@@ -22,6 +23,8 @@ class TableEncoder(nn.Module):
     offsets: Tensor
     means: Tensor
     deviations: Tensor
+    centres: Tensor
+    scales: Tensor
 
     def __init__(
         self,
@@ -31,6 +34,7 @@ class TableEncoder(nn.Module):
         categories: Sequence[int],
         bounds: tuple[float, float],
         shares: Sequence[float] = (),
+        embedded: Sequence[tuple[float, float]] = (),
     ) -> None:
         """
         Args:
@@ -39,6 +43,7 @@ class TableEncoder(nn.Module):
             flagged: The numbers that get a feature which says that they are missing.
             categories: How many known categories each of the other columns has.
             shares: How common each category is, if the one-hot features are to be standardised.
+            embedded: For each number of the embeddings, its centre and the factor on what is left.
         """
         super().__init__()
         bins = [(source, *pair) for source, cuts in enumerate(edges) for pair in itertools.pairwise(cuts)]
@@ -52,14 +57,17 @@ class TableEncoder(nn.Module):
             ("offsets", offsets[:-1], torch.int64),
             ("means", shares, torch.float32),
             ("deviations", [(share * (1 - share)) ** 0.5 or 1 for share in shares], torch.float32),
+            ("centres", [centre for centre, _ in embedded], torch.float32),
+            ("scales", [scale for _, scale in embedded], torch.float32),
         ):
             self.register_buffer(name, torch.tensor(values, dtype=dtype), persistent=False)
         self.bounds = bounds
         self.one_hot_width = offsets[-1]
-        self.width = len(bins) + len(flagged) + self.one_hot_width
+        self.width = len(bins) + len(flagged) + self.one_hot_width + len(embedded)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        numbers, codes = inputs.tensor_split([len(self.fills)], dim=1)
+        cells = len(self.fills) + len(self.offsets)
+        numbers, codes = inputs[:, :cells].detach().tensor_split([len(self.fills)], dim=1)
         missing = numbers.isnan()
         filled = torch.where(missing, self.fills, numbers).index_select(1, self.sources)
         pieces = filled.sub_(self.starts).div_(self.widths).clamp_(*self.bounds)
@@ -68,4 +76,7 @@ class TableEncoder(nn.Module):
         one_hot.scatter_(1, (codes.long() - 1).clamp_(min=0) + self.offsets, codes.sign())
         if len(self.means):
             one_hot.sub_(self.means).div_(self.deviations)
-        return torch.cat([pieces.sub_(sum(self.bounds) / 2), missing[:, self.flagged].to(inputs.dtype), one_hot], dim=1)
+        features = [pieces.sub_(sum(self.bounds) / 2), missing[:, self.flagged].to(inputs.dtype), one_hot]
+        if len(self.centres):
+            features.append((inputs[:, cells : cells + len(self.centres)] - self.centres) * self.scales)
+        return torch.cat(features, dim=1)

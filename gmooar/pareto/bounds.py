@@ -81,6 +81,17 @@ class MeanRate(Tally):
         return self.parts + (margin if upper else -margin)
 
 
+class LeastRate(Tally):
+    """`sizes` has one axis. Its parts are the rates."""
+
+    @property
+    def parts(self) -> np.ndarray:
+        return self.rates
+
+    def bounds(self, risk: float, upper: bool) -> np.ndarray | None:
+        return None if upper else self.rates - self._margins(risk, upper=False)
+
+
 class RateGap(Tally):
     """`sizes` has shape (groups, rates). Its parts are one group's rate less another's."""
 

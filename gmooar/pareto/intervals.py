@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gmooar.pareto.bounds import RateRatio
+from gmooar.pareto.bounds import LeastRate, RateRatio
 from gmooar.spec.evidence import Estimate
 
 _RESAMPLES = 1_000
@@ -29,6 +29,16 @@ def rate_interval(hits: float, rows: float) -> Estimate | None:
     centre = (rate + shrinkage / 2) / (1 + shrinkage)
     reach = math.sqrt(shrinkage * rate * (1 - rate) + shrinkage**2 / 4) / (1 + shrinkage)
     return Estimate(value=rate, low=max(centre - reach, 0), high=min(centre + reach, 1))
+
+
+def least_rate_interval(tally: LeastRate) -> Estimate:
+    """Of one model. The lowest of many rates is low by luck too, so the upper end allows for their number."""
+    present = tally.sizes > 0
+    rates, rows = tally.rates[:, present], tally.rows[:, present]
+    hits, misses = (LeastRate(each * rows, rows[0]) for each in (rates, 1 - rates))
+    low, missed = hits.bounds(0.025, upper=False), misses.bounds(0.025 / present.sum(), upper=False)
+    assert low is not None and missed is not None
+    return Estimate(value=rates.min(), low=low.min(), high=1 - missed.max())
 
 
 def accuracy_interval(accuracy: float, rows: float) -> Estimate:

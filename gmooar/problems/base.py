@@ -11,10 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from gmooar.machine.devices import CPU
+from gmooar.machine.downloads import Report
 from gmooar.networks.layers import Layer
 from gmooar.networks.weights import steerable
 from gmooar.spec.base import ProblemSpec, Spec
 from gmooar.spec.description import Description
+from gmooar.spec.encoders import UsedEncoder
 from gmooar.spec.results import Point, Split
 
 if TYPE_CHECKING:
@@ -50,6 +52,8 @@ class Source(Protocol):
     @property
     def rows(self) -> dict[str, int]: ...
 
+    def working_on(self, device: torch.device, report: Report) -> "Source": ...
+
     def configured(self, settings: Mapping[str, Any]) -> "BaseProblem": ...
 
 
@@ -77,6 +81,14 @@ class BaseProblem(ABC):
     def from_files(cls, spec: Any, files: Mapping[str, bytes]) -> Source:
         """As much as a trained model needs, from what `to_files` gave."""
         return cls.from_spec(spec, None)
+
+    def working_on(self, device: torch.device, report: Report) -> Self:
+        """If configuring it takes long, where that happens and who hears of it."""
+        return self
+
+    def trained(self, network: "Conditioner") -> "BaseProblem":
+        """As a model keeps it, once the network no longer changes."""
+        return self
 
     def configured(self, settings: Mapping[str, Any]) -> Self:
         """A copy, since a caller may fit one problem many times."""
@@ -135,6 +147,10 @@ class BaseProblem(ABC):
         return {}
 
     @property
+    def encoders(self) -> dict[str, UsedEncoder]:
+        return {}
+
+    @property
     def ideal_is_zero(self) -> list[bool]:
         """Whether each objective's best value is known to be 0, as a gap's is."""
         return [False] * self.objectives
@@ -157,6 +173,10 @@ class BaseProblem(ABC):
         """Those of the plain network that may differ between solutions, by name."""
         with torch.random.fork_rng([]):
             return steerable(self.network())
+
+    def tunable(self) -> dict[str, Any]:
+        """The encoders' matrices. Only where they are fine-tuned."""
+        raise NotImplementedError
 
     @abstractmethod
     def reference_point(self) -> list[float] | None:

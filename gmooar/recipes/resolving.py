@@ -68,7 +68,7 @@ class Resolver:
     def _for_model(self, optimiser: dict[str, Any]) -> dict[str, Any]:
         """With every field spelt out, so that a model does not rely on what a missing one means."""
         tuning = self._tuning(optimiser) if self._situation.method == "plug-in" else None
-        settings = self.problem.Settings.model_validate(self._chosen.get("problem", {})).model_dump(mode="json")
+        settings = self.problem.settings.model_dump(mode="json")
         return {"problem": settings, "conditioner": self._conditioner(self._chosen["conditioner"]), "tuning": tuning}
 
     @cached_property
@@ -84,6 +84,7 @@ class Resolver:
             "solutions": lambda: self._spec.solutions,
             "layers": lambda: self.problem.layers()[among.get("start") : among.get("stop")],
             "weights": self.problem.steered_weights,
+            "tunable": self.problem.tunable,
             "rank": lambda: self._spec.rank,
             "loss_scales": lambda: self._loss_scales,
             "fairness_objective": lambda: self.problem.ideal_is_zero.index(True),

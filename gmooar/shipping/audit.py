@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor
 
 from gmooar.errors import InputError
 from gmooar.pareto.choice import Limit
@@ -19,6 +21,7 @@ from gmooar.spec.results import Point
 from gmooar.spec.wording import listed
 from gmooar.tables.appending import Appended, appended
 from gmooar.tables.drift import drift
+from gmooar.tables.images.decoding import thumbnail
 from gmooar.tables.table import Table, TableFile
 from gmooar.tables.targets import TargetColumns, require_weights
 
@@ -44,16 +47,26 @@ def audit(
     weights = row_weights(spec, both.table.frame).to_numpy()
     targets = _targets(problem, both)
     fitted = problem.fitted.model_copy(update={"heads": [head.over(targets) for head in problem.fitted.heads]})
-    batch = Batch(encoding.tensor(rows), fitted.stacked(targets.iloc[held:], rows))
-    audited = Rows("audited", Table(rows, both.table.profile), batch)
-    found, point = evidence_on(audited, problem.refitted(fitted), family, on_test.preference, most_accurate, _EXAMPLES)
+    encoded, doubts = problem.reader.of_file(rows, both.table.images)
+    batch = Batch(encoded, fitted.stacked(targets.iloc[held:], rows))
+    audited = Rows("audited", Table(rows, both.table.profile), batch, lambda path: thumbnail(both.table.images[path]))
+    found, point = evidence_on(
+        audited,
+        problem.refitted(fitted),
+        family,
+        on_test.preference,
+        [each.preference for each in most_accurate],
+        _EXAMPLES,
+    )
 
     measures = _known(problem, point, found)
     checks = [_checked(limit, measures, found) for limit in limits]
-    found.warnings[:0] = both.warnings + _lacking(problem, both, held) + problem.unusual.warnings(batch.inputs)
+    found.warnings[:0] = both.warnings + doubts + _lacking(problem, both, held) + problem.unusual.warnings(batch.inputs)
     found.warnings += [check.verdict for check in checks if check.holds is None]
-    compared = [name for name in both.columns if name not in (spec.weights, spec.split.group)]
+    compared = [name for name in both.columns if name not in (spec.weights, spec.split.group, *problem.encoders)]
+    inputs = torch.cat([problem.held.batch.inputs, encoded])
     drifts = [drift(name, both.table.columns[name].kind, both.table.frame[name], weights, held) for name in compared]
+    drifts += _embedding_drifts(problem, inputs, weights)
     verdicts, before = {check.holds for check in checks}, problem.description.measures(on_test)
     return Audit(
         **dict(found),
@@ -64,7 +77,7 @@ def audit(
         limits=checks,
         holds=False if False in verdicts else True if verdicts == {True} else None,
         drift=sorted(drifts, key=lambda each: -each.psi),
-        score_drift=_score_drift(problem, family, on_test.preference, both.table, weights),
+        score_drift=_score_drift(problem, family, on_test.preference, inputs, weights),
     )
 
 
@@ -122,9 +135,29 @@ def _lacking(problem: EncodedTable, both: Appended, held: int) -> list[str]:
     return said
 
 
+def _embedding_drifts(problem: EncodedTable, inputs: Tensor, weights: np.ndarray) -> list[Drift]:
+    """Along the line from the held-out rows' mean to the file's. Each half of the rows draws it for the other."""
+    encoding, held, found = problem.fitted.encoding, len(problem.held_rows.frame), []
+    side, half = (
+        torch.arange(len(inputs)) >= held,
+        torch.rand(len(inputs), generator=torch.Generator().manual_seed(0)) < 0.5,
+    )
+    for place, column in enumerate(encoding.embedded, encoding.cells):
+        own = inputs[:, encoding.columns_of(inputs) == place].double()
+        own, along = own - own[:held].mean(dim=0), torch.zeros(len(own)).double()
+        for part in (half, ~half):
+            line = own[side & ~part].sum(dim=0) / (side & ~part).sum().clamp(min=1) - own[~side & ~part].mean(dim=0)
+            along[part] = own[part] @ line / (own[~side] @ line).std().clamp(min=1e-30)
+        moved = drift(column.name, "number", pd.Series(along.numpy()), weights, held)
+        distance = along[held:].mean().clamp(min=0)
+        change = f"its {column.encoder.kind}s lie {distance:.1f} standard deviations from the held-out ones"
+        found.append(moved.model_copy(update={"change": change}))
+    return found
+
+
 def _score_drift(
-    problem: EncodedTable, family: "Family", preference: Sequence[float], both: Table, weights: np.ndarray
+    problem: EncodedTable, family: "Family", preference: Sequence[float], inputs: Tensor, weights: np.ndarray
 ) -> list[Drift]:
-    outputs = problem.outputs(family.network, family.vectors([preference]), problem.fitted.encoding.tensor(both.frame))
+    outputs = problem.outputs(family.network, family.vectors([preference]), inputs)
     scores = {task.name: pd.Series(task.scores(outputs)[0].amax(dim=1).double().numpy()) for task in problem.tasks}
     return [drift(name, "number", own, weights, len(problem.held_rows.frame)) for name, own in scores.items()]

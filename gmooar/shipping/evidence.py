@@ -1,7 +1,7 @@
 """How one model treats each group, how sure its figures are, and whose decisions it changes."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -11,6 +11,7 @@ from gmooar.problems.table.problem import EncodedTable
 from gmooar.problems.tensors import Batch
 from gmooar.spec.evidence import Evidence, Example, RowsEvidence
 from gmooar.spec.results import Point, Split
+from gmooar.tables.images.decoding import data_url
 from gmooar.tables.table import Table
 
 if TYPE_CHECKING:
@@ -22,21 +23,23 @@ class Rows(NamedTuple):
     """As in "40 test rows"."""
     table: Table
     batch: Batch
+    thumbnail: Callable[[str], bytes]
+    """Of an image cell."""
 
 
 def evidence(
     problem: EncodedTable,
     family: "Family",
-    most_accurate: Sequence[Point],
+    baselines: Sequence[Sequence[float]],
     point: Point,
     curve: Sequence[Point],
     split: Split,
     examples: int,
 ) -> Evidence:
-    """`most_accurate` has a point for each task."""
+    """`baselines` has, for each task, the preference that its decisions are compared with."""
     table = Table(problem.held_rows.frame.iloc[problem.held_positions(split)], problem.held_rows.profile)
-    rows = Rows(split, table, problem.held_out(split))
-    found, _ = evidence_on(rows, problem, family, point.preference, most_accurate, examples)
+    rows = Rows(split, table, problem.held_out(split), problem.held.thumbnail)
+    found, _ = evidence_on(rows, problem, family, point.preference, baselines, examples)
     found.warnings[point.constant : point.constant] = problem.cautions(
         family.network, family.vectors([point.preference])[0], curve, split
     )
@@ -48,11 +51,11 @@ def evidence_on(
     problem: EncodedTable,
     family: "Family",
     preference: Sequence[float],
-    most_accurate: Sequence[Point],
+    compared_with: Sequence[Sequence[float]],
     examples: int,
 ) -> tuple[RowsEvidence, Point]:
     inputs, targets = rows.batch
-    vectors = family.vectors([preference, *(each.preference for each in most_accurate)])
+    vectors = family.vectors([preference, *compared_with])
     outputs, *baselines = problem.outputs(family.network, vectors, inputs).split(1)
     (point,) = family.as_points([preference], problem.scores(outputs, targets, further=True))
     metrics = {key: value for key, value in point.metrics.items() if not math.isnan(value)}
@@ -77,16 +80,19 @@ def evidence_on(
     shown = changed.argsort(descending=True, stable=True)[:examples]
     before = [task.decode(baseline[0, shown]) for task, baseline in zip(problem.tasks, baselines, strict=True)]
     cells = rows.table.records(shown.tolist())
+    pictured = [name for name, encoder in problem.encoders.items() if encoder.kind == "image"]
     listed = [
         Example(
             cells=cells[index],
             prediction=prediction,
             baseline={task.name: said[index] for task, said in zip(problem.tasks, before, strict=True)},
             changed=bool(changed[shown[index]]),
+            thumbnails={name: data_url(rows.thumbnail(str(cells[index][name]))) for name in pictured},
         )
         for index, prediction in enumerate(problem.decode(outputs[0, shown]))
     ]
-    read = [column for name, column in problem.held_rows.columns.items() if name in problem.fitted.encoding.kinds]
+    kinds, columns = problem.fitted.encoding.kinds, problem.held_rows.columns
+    read = [column.model_copy(update={"kind": kinds[name]}) for name, column in columns.items() if name in kinds]
     return RowsEvidence(
         rows=len(inputs), changed=int(changed.sum()), examples=listed, inputs=read, warnings=warnings, **parts
     ), point

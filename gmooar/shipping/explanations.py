@@ -43,6 +43,7 @@ class Explainer:
     def __init__(self, problem: EncodedTable, family: "Family", curve: Sequence[Point]) -> None:
         self._problem, self._family = problem, family
         self.columns = list(problem.fitted.encoding.kinds)
+        self._owners = problem.fitted.encoding.columns_of(problem.held.batch.inputs)
         places = np.unique(np.linspace(0, len(curve) - 1, _PATH_POINTS).round().astype(int))
         self._path = [curve[place].preference for place in places] if problem.objectives == 2 else []
 
@@ -63,7 +64,7 @@ class Explainer:
         rows = self._sample[: max(_SWAPS // len(self.columns), _FEWEST_ROWS)]
         vectors, others = self._family.vectors(preferences), rows.roll(1, 0)
         usual, swings = self._scores(vectors, rows), []
-        for column in torch.eye(len(self.columns), dtype=torch.bool):
+        for column in torch.eye(len(self.columns), dtype=torch.bool)[:, self._owners]:
             pairs = zip(self._scores(vectors, others.where(column, rows)), usual, strict=True)
             swings.append(torch.stack([(swapped - own).abs().amax(dim=2).mean(dim=1) for swapped, own in pairs]))
         return torch.stack(swings, dim=1)
@@ -105,9 +106,11 @@ class Explainer:
     def _walked(self, vector: Tensor, inputs: Tensor) -> Iterator[tuple[Tensor, Tensor, list[Tensor]]]:
         """In parts: the row of each walk, its steps, and each task's scores along it."""
         (starts, steps), count = self._walks, len(self.columns)
-        for pairs in torch.arange(len(inputs) * len(starts)).split(max(_CELLS_AT_ONCE // (count * (count + 1)), 1)):
+        for pairs in torch.arange(len(inputs) * len(starts)).split(
+            max(_CELLS_AT_ONCE // (len(self._owners) * (count + 1)), 1)
+        ):
             rows, walks = pairs // len(starts), pairs % len(starts)
-            taken = steps[walks, None] < torch.arange(count + 1)[:, None]
+            taken = steps[walks][:, None, self._owners] < torch.arange(count + 1)[:, None]
             scores = self._scores(vector, inputs[rows, None].where(taken, starts[walks, None]).flatten(0, 1))
             yield rows, steps[walks], [own.view(len(pairs), count + 1, -1) for own in scores]
 

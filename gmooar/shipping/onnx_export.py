@@ -17,16 +17,20 @@ from gmooar.errors import InputError
 from gmooar.networks.mlp import Mlp
 from gmooar.networks.shifted import FixedShift
 from gmooar.networks.table_encoder import TableEncoder
+from gmooar.problems.table.column_encoder import shared_encoder
 from gmooar.problems.table.encoding import CategoryInput
 from gmooar.problems.table.problem import EncodedTable
+from gmooar.shipping.onnx_encoder import add_encoder
 from gmooar.shipping.onnx_shift import shifted_logit
+from gmooar.spec.export_example import export_example
 from gmooar.tables.cells import MISSING_CATEGORY, SPACES, WHOLE_NUMBER, WORD_SPACES
 
-_OPSET = 20  # the first with RegexFullMatch
 _BYTES_A_PATTERN = 2_000  # RE2 has a fixed budget of memory for each, and logs an error whenever it runs out
 
 
 class Graph:
+    opset = 20  # the first with RegexFullMatch
+
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
@@ -47,7 +51,7 @@ class Graph:
 
 
 def export(problem: EncodedTable, network: Conditioner, preference: Sequence[float]) -> bytes:
-    solution = network.frozen(torch.tensor(preference, dtype=torch.float64))
+    solution = network.frozen(vector := torch.tensor(preference, dtype=torch.float64))
     mlp = solution.classifier.mlp if isinstance(solution, FixedShift) else solution
     assert isinstance(mlp, Mlp)
     kinds = problem.fitted.encoding.kinds
@@ -57,7 +61,11 @@ def export(problem: EncodedTable, network: Conditioner, preference: Sequence[flo
     graph = Graph()
     first, *others = (layer for layer in mlp.modules() if isinstance(layer, nn.Linear))
     codes = [_code(graph, category) for category in problem.fitted.encoding.categories]
-    features = _first_layer(graph, problem, mlp, first, codes)
+    encoders = {
+        name: add_encoder(graph, name, shared_encoder(used), *problem.embedder.tunings(name, vector))
+        for name, used in problem.encoders.items()
+    }
+    features = _first_layer(graph, problem, mlp, first, codes, [part.embeddings for part in encoders.values()])
     for layer in others:
         features = graph.add("Gemm", _activation(graph, mlp.activation, features), layer.weight, layer.bias, transB=1)
     if isinstance(solution, FixedShift):
@@ -65,19 +73,23 @@ def export(problem: EncodedTable, network: Conditioner, preference: Sequence[flo
         features = shifted_logit(graph, solution, features, numbers, codes)
 
     cell_types = {name: TensorProto.STRING if kind == "category" else TensorProto.FLOAT for name, kind in kinds.items()}
-    inputs = [helper.make_tensor_value_info(name, cell_type, ["N"]) for name, cell_type in cell_types.items()]
+    inputs = [
+        encoders[name].input if name in encoders else helper.make_tensor_value_info(name, cell_type, ["N"])
+        for name, cell_type in cell_types.items()
+    ]
     outputs = [
         helper.make_tensor_value_info(task.name, TensorProto.FLOAT, ["N", *task.export(graph, features)])
         for task in problem.tasks
     ]
-    opsets = [helper.make_opsetid("", _OPSET)]
+    opsets = [helper.make_opsetid("", graph.opset)]
     model = helper.make_model(
         helper.make_graph(graph.nodes, "gmooar", inputs, outputs, graph.constants),
         opset_imports=opsets,
         ir_version=helper.find_min_ir_version_for(opsets),
         producer_name="gmooar",
     )
-    metadata: dict[str, Any] = {"preference": list(preference), "kinds": kinds}
+    metadata: dict[str, Any] = {"preference": list(preference), "kinds": kinds, "example": export_example(kinds)}
+    metadata |= {f"{name}.{key}": value for name, part in encoders.items() for key, value in part.metadata.items()}
     metadata |= {f"{task.name}.{key}": value for task in problem.tasks for key, value in task.metadata.items()}
     helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
     return model.SerializeToString()
@@ -90,13 +102,15 @@ def _activation(graph: Graph, activation: nn.Module, features: str) -> str:
     return graph.add("Relu", features)
 
 
-def _first_layer(graph: Graph, problem: EncodedTable, mlp: Mlp, layer: nn.Linear, codes: Sequence[str]) -> str:
+def _first_layer(
+    graph: Graph, problem: EncodedTable, mlp: Mlp, layer: nn.Linear, codes: Sequence[str], embeddings: Sequence[str]
+) -> str:
     """A category picks its row of the weights, where training multiplies by a one-hot vector."""
     encoder, encoding = mlp.encoder, problem.fitted.encoding
     assert isinstance(encoder, TableEncoder)
     weight, bias = layer.weight.detach(), layer.bias.detach()
-    for_pieces, for_flags, for_one_hot = weight.T.split(
-        [len(encoder.sources), len(encoder.flagged), encoder.one_hot_width]
+    for_pieces, for_flags, for_one_hot, for_embeddings = weight.T.split(
+        [len(encoder.sources), len(encoder.flagged), encoder.one_hot_width, len(encoder.centres)]
     )
     if len(encoder.means):
         for_one_hot = for_one_hot / encoder.deviations[:, None]
@@ -116,6 +130,9 @@ def _first_layer(graph: Graph, problem: EncodedTable, mlp: Mlp, layer: nn.Linear
         terms.append(graph.add("MatMul", graph.add("Cast", missing, to=TensorProto.FLOAT), flags))
     for code, rows in zip(codes, for_categories, strict=True):
         terms.append(graph.add("Gather", torch.cat([0 * rows[:1], rows]), code))
+    if embeddings:
+        centred = graph.add("Sub", graph.add("Concat", *embeddings, axis=1), encoder.centres)
+        terms.append(graph.add("MatMul", centred, encoder.scales[:, None] * for_embeddings))
     return graph.add("Add", graph.add("Sum", *terms), bias)
 
 

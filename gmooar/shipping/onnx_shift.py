@@ -41,7 +41,7 @@ def shifted_logit(
     classifier, add = solution.classifier, graph.add
     share, sign, threshold = classifier.trees_share, classifier.sign, classifier.threshold
     own = add("Gather", outputs, 0, axis=1)
-    trees = _trees(graph, classifier.trees, numbers, codes, own)
+    trees = own if classifier.trees is None else _trees(graph, classifier.trees, numbers, codes, own)
     logit = add("Unsqueeze", add("Add", add("Mul", own, sign * (1 - share)), add("Mul", trees, sign * share)), [1])
 
     group_logits = add("Gather", outputs, 1 + np.arange(solution.multipliers.numel()).reshape(2, -1), axis=1)

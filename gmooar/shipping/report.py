@@ -18,6 +18,7 @@ from gmooar.spec.choice import Goal, Selection
 from gmooar.spec.description import Description, Metric
 from gmooar.spec.evidence import AMOUNT, GAP, RATE, Evidence
 from gmooar.spec.explanations import Importances
+from gmooar.spec.export_example import export_example
 from gmooar.spec.preference import spell
 from gmooar.spec.results import Point, Summary
 from gmooar.spec.run import RunSpec
@@ -83,8 +84,12 @@ def table_report(problem: EncodedTable, spec: RunSpec, summary: Summary, found: 
     profile, table, (selection, goal, *_) = problem.held_rows.profile, problem.fitted.spec, found
     repeatable = spec.model_dump(mode="json", exclude_none=True)
     if isinstance(spec.problem, TableSpec):
-        repeatable["problem"] |= {"dataset": "table.csv", "read": profile.options.model_dump(exclude_defaults=True)}
-        repeatable["problem"] |= {"test_dataset": "test.csv"} if table.test_dataset else {}
+        suffix = "zip" if "image" in problem.fitted.encoding.kinds.values() else "csv"
+        repeatable["problem"] |= {
+            "dataset": f"table.{suffix}",
+            "read": profile.options.model_dump(exclude_defaults=True),
+        }
+        repeatable["problem"] |= {"test_dataset": f"test.{suffix}"} if table.test_dataset else {}
     chosen = ["--preference", spell(selection.point.preference), *_flags("threshold", summary.thresholds)]
     limits = [*_flags("at-most", goal.at_most), *_flags("at-least", goal.at_least), *_flags("within", goal.within)]
     return _page(
@@ -107,7 +112,10 @@ def table_report(problem: EncodedTable, spec: RunSpec, summary: Summary, found: 
         rate=RATE,
         gap=GAP,
         amount=AMOUNT,
-        estimates_groups=problem.fitted.forest is not None,
+        estimates_groups=problem.settings.is_shifted,
+        has_trees=problem.fitted.forest is not None,
+        inputs=problem.fitted.encoding.kinds,
+        example=export_example(problem.fitted.encoding.kinds),
         ship_command=shlex.join(["gmooar", "ship", "model", *chosen, "--out", "shipped"]),
         audit_command=shlex.join(["gmooar", "audit", "model", "later.csv", *chosen, *limits]),
     )

@@ -34,8 +34,11 @@ def scored_file(
     encoding, learned_from = problem.fitted.encoding, problem.held_rows.profile
     grid, options = later_grid(file, learned_from)
     inputs = problem.reader.parse(grid, options, "file")
-    encoded = encoding.tensor(rows := inputs.rows)
-    outputs = problem.outputs(family.network, family.vectors([preference]), encoded)[0]
+    # A text is taken as it stands, since parsing gives it the spelling of others that differ only in letter case.
+    texts = {name: grid.frame[inputs.sources[name]] for name, kind in encoding.kinds.items() if kind == "text"}
+    rows, vectors = pd.DataFrame({**inputs.rows, **texts}), family.vectors([preference])
+    encoded, warnings = problem.reader.of_file(rows, grid.images or {}, vectors[0])
+    outputs = problem.outputs(family.network, vectors, encoded)[0]
 
     unread = dict.fromkeys(grid.frame.columns.difference(list(inputs.sources.values())))
     others = Parser(grid, unread, options.with_defaults(decimal=inputs.conventions.decimal), learned_from.conventions)
@@ -53,7 +56,7 @@ def scored_file(
         added["unseen categories in"] = unseen.dot(unseen.columns + "; ").str.removesuffix("; ").to_numpy()
 
     scored = safe_csv(pd.concat([table, pd.DataFrame(added, table.index)], axis=1), delimiter, mark)
-    return ScoredFile(scored, grid.warnings + problem.unusual.warnings(encoded))
+    return ScoredFile(scored, grid.warnings + warnings + problem.unusual.warnings(encoded))
 
 
 def _with_points(problem: EncodedTable, grid: Grid, inputs: Inputs, others: Parser) -> pd.DataFrame:

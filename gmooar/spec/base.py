@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 Preset = Literal["default", "paper"]
 Domain = Literal["test function", "table", "images", "network", "function"]
 Conditioning = Literal["low-rank", "film"]
+EncoderUse = Literal["none", "frozen", "fine-tuned"]
 Groups = dict[str, dict[str, int]]
 
 
@@ -144,6 +145,10 @@ class ProblemSpec(Spec):
     def is_fair_decision(self, table: "Table | None") -> bool:
         """Whether it is one yes-or-no decision against one gap between groups."""
         return False
+
+    @property
+    def encoder_use(self) -> EncoderUse:
+        return "none"
 
     @property
     def names_layers(self) -> bool:

@@ -62,6 +62,7 @@ class MethodEntry(Entry):
 class Catalog(BaseModel):
     problems: list[ProblemEntry]
     methods: list[MethodEntry]
+    models: list[str] = Field([], description="The pretrained models that a request may name.")
 
 
 def catalog() -> Catalog:

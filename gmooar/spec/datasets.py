@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from gmooar.spec import limits
 from gmooar.spec.base import Name, Spec
 
-Kind = Literal["number", "category", "date", "text"]
+Kind = Literal["number", "category", "date", "text", "image"]
 Cell = bool | int | float | str | None
 Row = dict[str, Cell]
 
@@ -52,6 +52,12 @@ class RunLink(BaseModel):
     name: str
 
 
+class Thumbnail(BaseModel):
+    column: str
+    file: str
+    image: str = Field(description="A data URL.")
+
+
 class Dataset(BaseModel):
     id: str
     name: str
@@ -59,6 +65,7 @@ class Dataset(BaseModel):
     columns: list[Column]
     warnings: list[str]
     preview: list[Row]
+    thumbnails: list[Thumbnail] = Field([], description="A few of its images, from all over the table.")
     options: ReadOptions
     created_at: datetime
     runs: list[RunLink] = Field(description="The newest runs that use it.")

@@ -30,6 +30,7 @@ class Situation(NamedTuple):
     conditioning: str = ""
     scalariser: str = ""
     optimizer: str = ""
+    encoders: str = "none"
 
     def meets(self, condition: str, wanted: Any) -> bool:
         if condition.startswith("from_"):

@@ -53,8 +53,9 @@ class CutOff(BaseModel):
 class Example(BaseModel):
     cells: Row
     prediction: Prediction
-    baseline: Prediction = Field(description="What each objective's most accurate model says.")
+    baseline: Prediction = Field(description="What each objective's most accurate model says, or the one `against`.")
     changed: bool
+    thumbnails: dict[str, str] = Field({}, description="By column of images, a data URL.")
 
 
 class RowsEvidence(BaseModel):
@@ -63,7 +64,7 @@ class RowsEvidence(BaseModel):
     groups: dict[str, list[Group]] = Field(description="By fairness objective.")
     regression_groups: dict[str, list[RegressionGroup]] = Field({}, description="The same, `of` a regression.")
     cut_offs: dict[str, list[CutOff]] = Field({}, description="By fairness objective, at each tenth of the rows.")
-    changed: int = Field(description="How many rows' decisions differ from the most accurate model's.")
+    changed: int = Field(description="How many rows' decisions differ from the baseline's.")
     examples: list[Example] = Field(description="Some of the rows, the changed ones first.")
     inputs: list[Column] = Field(description="The columns that the model reads.")
     warnings: list[str]

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer
 
 from gmooar.spec.description import Description, significant
+from gmooar.spec.encoders import UsedEncoder
 
 Split = Literal["validation", "test"]
 Matrix = list[list[float]]
@@ -120,6 +121,7 @@ class Summary(BaseModel):
     training_seconds: float = Field(description="Of `seconds`, those spent on steps and not on loading or scoring.")
     device: str
     challengers: list[Challenger] = []
+    encoders: dict[str, UsedEncoder] = Field({}, description="By column, the pretrained model that reads it.")
     trained_thresholds: dict[str, float] = Field({}, description="Of the objectives whose cut-off can be moved.")
     thresholds: dict[str, float] = Field({}, description="The cut-offs that were moved after training, by objective.")
 

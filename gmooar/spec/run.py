@@ -83,7 +83,7 @@ class RunSpec(Spec):
         usual = problem.domain, problem.kind, protocol, self.preset, method, objectives, rows
         scalariser = self.method.scalariser if isinstance(self.method, GmooarSpec) else None
         chosen = self.conditioning or "", scalariser or "", self.training.optimizer or ""
-        return Situation(*usual, problem.is_fair_decision(table), problem.names_layers, *chosen)
+        return Situation(*usual, problem.is_fair_decision(table), problem.names_layers, *chosen, problem.encoder_use)
 
     def resolved(self, recipe: ModelRecipe) -> "ResolvedSpec":
         return ResolvedSpec.model_construct(**dict(self), recipe=recipe)
@@ -108,6 +108,10 @@ class RunSpec(Spec):
             raise InputError(("training", "batch_size"), "the problem's own loaders set it")
         if reason := self.method.why_not(type(problem)):
             raise InputError(("method", "kind"), reason)
+        if problem.encoder_use == "fine-tuned" and not (
+            isinstance(self.method, GmooarSpec) and self.preset == "default"
+        ):
+            raise InputError(("problem", "fine_tune"), "only GMOOAR fine-tunes an encoder, with the default preset")
         if not self.method.adapts_vectors and self.training.vector_learning_rate is not None:
             raise InputError(("training", "vector_learning_rate"), f"{self.method.title}'s vectors do not move")
         # Elsewhere a pass may be differentiated twice, which a compiled one does not survive.

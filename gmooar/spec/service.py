@@ -27,7 +27,7 @@ class Run(BaseModel):
     name: str
     status: Status
     progress: float
-    waiting: str | None = Field(description="Why it does not train yet: no free worker, or a download.")
+    waiting: str | None = Field(description="Why it does not train yet: no free worker, a download, or encoding.")
     error: str | None
     warnings: list[str]
     attempt: int = Field(description="How many times a worker has taken it.")

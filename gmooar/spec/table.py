@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from gmooar.spec import limits
-from gmooar.spec.base import Domain, Name, ProblemSpec, Review, Seed, Spec, invalid
+from gmooar.spec.base import Domain, EncoderUse, Name, ProblemSpec, Review, Seed, Spec, invalid
 from gmooar.spec.datasets import ReadOptions
 from gmooar.spec.description import Description
+from gmooar.spec.encoders import ModelName
 from gmooar.spec.objectives import AnyObjective
 from gmooar.spec.objectives.base import ObjectiveSpec, TaskSpec
 
@@ -54,6 +55,19 @@ class TableSpec(ProblemSpec):
     )
     weights: Name | None = Field(None, description="A column of sample weights, for training, figures and bounds.")
     partial_labels: bool = Field(False, description="Whether a row that lacks one task's label trains the others.")
+    encoders: dict[Name, ModelName | None] = Field(
+        default={},
+        max_length=limits.ENCODERS,
+        description="The pretrained model that reads a column, or null for the default. Text is an input only if it is "
+        "named here.",
+    )
+    fine_tune: bool = Field(False, description="Whether the encoders learn too, through low-rank updates.")
+    image_size: int | None = Field(
+        None,
+        ge=limits.IMAGE_SIZE[0],
+        le=limits.IMAGE_SIZE[1],
+        description="The side in pixels that images are scaled to. The default suits the encoder and the images.",
+    )
 
     @field_validator("objectives")
     @classmethod
@@ -114,8 +128,14 @@ class TableSpec(ProblemSpec):
         assert table is not None
         return len(table.frame) * self.split.train / (1 - self.split.test if self.test_dataset else 1)
 
+    @property
+    def encoder_use(self) -> EncoderUse:
+        return "fine-tuned" if self.fine_tune else "frozen" if self.encoders else "none"
+
     def is_fair_decision(self, table: "Table | None") -> bool:
         if table is None or len(self.objectives) > 2 or not any(each.compares_rates for each in self.secondary):
+            return False
+        if self.fine_tune:  # multipliers leave the network alone, so the preference would not reach the encoder
             return False
         return table.columns[self.tasks[0].column].distinct == 2
 

@@ -1,8 +1,13 @@
 """A caller's table, however it is given, as the bytes of a file."""
 
+import io
+import zipfile
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
+
+from gmooar.errors import InputError
+from gmooar.spec import limits
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -14,7 +19,22 @@ def file_bytes(data: TableData) -> bytes:
     if isinstance(data, bytes | bytearray):
         return bytes(data)
     if isinstance(data, str | PathLike):
-        return Path(data).read_bytes()
+        return _zipped(Path(data)) if Path(data).is_dir() else Path(data).read_bytes()
     from gmooar.tables.writing import parquet
 
     return parquet(data)
+
+
+def _zipped(folder: Path) -> bytes:
+    """With no dates, so that the same files give the same bytes."""
+    files, size = [], 0
+    for path in folder.rglob("*"):
+        if path.is_file() and not any(part.startswith(".") for part in path.relative_to(folder).parts):
+            files.append(path)
+            if (size := size + path.stat().st_size) > limits.ZIP_BYTES or len(files) > limits.ZIP_FILES:
+                cause = f"the folder holds over {limits.ZIP_BYTES >> 20:,} MiB or {limits.ZIP_FILES:,} files"
+                raise InputError("file", f"{cause}, which are the limits: scale the images down, or use a sample")
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for path in sorted(files):
+            archive.writestr(zipfile.ZipInfo(path.relative_to(folder).as_posix()), path.read_bytes())
+    return buffer.getvalue()

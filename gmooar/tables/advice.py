@@ -5,25 +5,25 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from gmooar.spec.objectives.base import FEW_ROWS
 from gmooar.spec.wording import listed
 from gmooar.tables.design import Design
 from gmooar.tables.table import Table
 from gmooar.tables.targets import TargetColumns, band_names, thirds
 
-FEW_ROWS = 30
-"""Below this many rows, a rate is uncertain by more than 15 points either way."""
 _SAMPLE = 10_000
 _PROXY = 0.75  # halfway from chance to certainty
 
 
 def advice(design: Design) -> list[str]:
     table, validation = design.table, design.targets.loc[design.splits["validation"]]
+    inputs = [name for name in design.inputs if name not in design.spec.encoders]
     warnings = design.notes + [
         f"{name!r} looks like an identifier, and a model can only memorise it: leave it out with `ignore`."
-        for name in design.inputs
+        for name in inputs
         if table.columns[name].identifier
     ]
-    sample = table.frame.loc[design.splits["train"][:_SAMPLE], design.inputs]
+    sample = table.frame.loc[design.splits["train"][:_SAMPLE], inputs]
     cells = {name: _cells(values) for name, values in sample.items()}
     warnings += _leaks(design, sample, cells) + _proxies(design, sample.index, cells) + _overlap_in_time(design)
     warnings += _numbers_as_groups(design, table) + _tiny_groups(design, validation)

@@ -1,7 +1,9 @@
 """Another file's rows under a table's own, read as the table was: a test file, or one to audit."""
 
 import hashlib
-from collections.abc import Collection
+import itertools
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,9 @@ from gmooar.tables.inputs import read_inputs
 from gmooar.tables.layout import Grid, read_grid
 from gmooar.tables.reading import name_key
 from gmooar.tables.table import Profile, Table, TableFile
+
+_LATER = "./"
+"""Starts the paths of the second file's images, which may be the same as the first's. No other path starts so."""
 
 
 class Appended(NamedTuple):
@@ -43,8 +48,30 @@ def appended(
         rows = read_inputs(grid, kinds, options, table.profile.conventions, "file").rows
     except InputError as error:
         raise InputError(loc, error.cause) from None
-    columns = {name: _followed(cells, rows.get(name), len(rows)) for name, cells in table.frame.items()}
-    return Appended(Table(pd.DataFrame(columns), table.profile), list(kinds), grid.warnings)
+    columns = {}
+    for name, cells in table.frame.items():
+        if kinds.get(name) == "image":
+            later = rows[name].cat.rename_categories(_LATER.__add__)
+            columns[name] = pd.Categorical([*cells, *later])
+        else:
+            columns[name] = _followed(cells, rows.get(name), len(rows))
+    both = Table(pd.DataFrame(columns), table.profile, images=_Images(table.images, grid.images or {}))
+    return Appended(both, list(kinds), grid.warnings)
+
+
+@dataclass
+class _Images(Mapping[str, bytes]):
+    first: Mapping[str, bytes]
+    later: Mapping[str, bytes]
+
+    def __getitem__(self, path: str) -> bytes:
+        return self.later[path.removeprefix(_LATER)] if path.startswith(_LATER) else self.first[path]
+
+    def __iter__(self) -> Iterator[str]:
+        return itertools.chain(self.first, map(_LATER.__add__, self.later))
+
+    def __len__(self) -> int:
+        return len(self.first) + len(self.later)
 
 
 def _followed(cells: pd.Series, later: pd.Series | None, count: int) -> np.ndarray | pd.Categorical:

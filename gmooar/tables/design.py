@@ -14,6 +14,7 @@ from gmooar.spec.table import TableSpec
 from gmooar.spec.wording import listed
 from gmooar.tables.appending import appended
 from gmooar.tables.cells import as_text, spelt
+from gmooar.tables.encoded_columns import encoders_of
 from gmooar.tables.reading import find_column
 from gmooar.tables.splitting import split
 from gmooar.tables.table import Table
@@ -87,7 +88,8 @@ def _unsplit(spec: TableSpec, table: Table, own_rows: int) -> Design:
     targets: dict[str, pd.Series] = {}
     for task in spec.tasks:
         checked[task.name], targets[task.name] = task.targets(TargetColumns(table, locs[task.name]))
-    used, notes = _rows_used(spec, table.frame, pd.DataFrame(targets).notna(), own_rows)
+    pictured = [name for name in table.columns if table.columns[name].kind == "image" and name not in spec.ignore]
+    used, notes = _rows_used(spec, table.frame, pictured, pd.DataFrame(targets).notna(), own_rows)
     for other in spec.secondary:
         columns = TargetColumns(table, locs[other.name], used, bands_settled=len(used) > own_rows)
         checked[other.name], targets[other.name] = other.targets(columns)
@@ -99,19 +101,22 @@ def _unsplit(spec: TableSpec, table: Table, own_rows: int) -> Design:
             raise InputError((*locs[name], field), f"{cause}: at least two values are needed")
 
     spec = spec.model_copy(update={"objectives": [checked[name] for name in locs]})
-    taken = {*spec.ignore, *spec.roles}
-    inputs = [c.name for c in table.profile.columns if c.name not in taken and c.kind != "text" and c.distinct > 0]
+    spec = spec.model_copy(update={"encoders": encoders_of(spec, table)})
+    taken = {*spec.ignore, *spec.roles, *(c.name for c in table.profile.columns if c.kind == "text" or not c.distinct)}
+    inputs = [name for name in table.columns if name not in taken or name in spec.encoders]
     if not inputs:
-        raise InputError(("problem", "ignore"), "no input is left: every column is a label, a group, text or ignored")
+        cause = "every column is a label, a group, ignored, or text that `encoders` does not name"
+        raise InputError(("problem", "ignore"), f"no input is left: {cause}")
     return Design(spec, table, inputs, frame, {}, notes)
 
 
 def _rows_used(
-    spec: TableSpec, frame: pd.DataFrame, labels: pd.DataFrame, own_rows: int
+    spec: TableSpec, frame: pd.DataFrame, pictured: list[str], labels: pd.DataFrame, own_rows: int
 ) -> tuple[pd.Series, list[str]]:
-    """`labels` says which tasks each row has a label for."""
+    """`labels` says which tasks each row has a label for, and `pictured` are the columns of images."""
     own, labelled = frame.index < own_rows, labels.any(axis=1) if spec.partial_labels else labels.all(axis=1)
     unfit = {"lack a label": ~labelled}
+    unfit |= {f"have no readable image in {name!r}": frame[name].isna() for name in pictured}
     if spec.weights:
         require_weights(frame[spec.weights][labelled & own], ("problem", "weights"))
         require_weights(frame[spec.weights][labelled & ~own], _TEST_FILE)

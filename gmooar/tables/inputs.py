@@ -11,6 +11,7 @@ from gmooar.spec import limits
 from gmooar.spec.datasets import Cell, Kind, ReadOptions, Row
 from gmooar.spec.wording import listed
 from gmooar.tables.cells import as_text
+from gmooar.tables.images.columns import files_listed
 from gmooar.tables.layout import Grid, read_grid, tidy_names
 from gmooar.tables.parsing import LARGEST_NUMBER, Parser
 from gmooar.tables.reading import name_key
@@ -54,7 +55,7 @@ def grid_of_rows(rows: Sequence[Row], kinds: Mapping[str, Kind]) -> Grid:
 def grids_of_frame(frame: pd.DataFrame, kinds: Mapping[str, Kind]) -> Iterator[Grid]:
     """By the way that a frame takes into training, in parts that stay within a file's limits."""
     frame = frame.set_axis(tidy_names([str(name) for name in frame.columns]), axis=1)
-    frame = frame[list(_sources(list(frame.columns), kinds, "inputs").values())]
+    frame = frame[list(sources_of(list(frame.columns), kinds, "inputs").values())]
     rows = min(_CELLS_A_PART // len(kinds), limits.ROWS)
     for start in range(0, len(frame), rows):
         grid = read_grid(parquet(frame.iloc[start : start + rows]), ReadOptions())
@@ -74,7 +75,7 @@ def frame_of_array(array: np.ndarray, columns: Sequence[str], kinds: Mapping[str
     raise InputError("inputs", cause)
 
 
-def _sources(names: Sequence[str], kinds: Mapping[str, Kind], loc: str) -> dict[str, str]:
+def sources_of(names: Sequence[str], kinds: Mapping[str, Kind], loc: str) -> dict[str, str]:
     found = {name_key(name): name for name in names}
     if absent := [name for name in kinds if name_key(name) not in found]:
         raise InputError(loc, f"the model needs columns that are not there: {listed(absent)}. Their cells may be empty")
@@ -83,10 +84,15 @@ def _sources(names: Sequence[str], kinds: Mapping[str, Kind], loc: str) -> dict[
 
 def read_inputs(grid: Grid, kinds: Mapping[str, Kind], options: ReadOptions, usual: Conventions, loc: str) -> Inputs:
     """The columns in `kinds`, parsed as those kinds. Others have no say; an absent one or a wrong cell is refused."""
-    sources = _sources(list(grid.frame.columns), kinds, loc)
+    sources = sources_of(list(grid.frame.columns), kinds, loc)
     parser = Parser(grid, {sources[name]: kind for name, kind in kinds.items()}, options, usual)
     columns = {name: parser.parse(source) for name, source in sources.items()}
     for name, parsed in columns.items():
+        if parsed.unreadable and parsed.kind == "image":
+            absent = files_listed(list(parsed.unreadable.values()))
+            raise InputError(
+                loc, f"{name!r} names images that are not in the zip file, or in several folders: {absent}"
+            )
         if parsed.unreadable:
             raise InputError(loc, f"{parsed.first_unreadable}, column {name!r}, is no {parsed.kind}: fix or empty it")
     return Inputs(pd.DataFrame({name: parsed.values for name, parsed in columns.items()}), sources, parser.conventions)

@@ -4,16 +4,17 @@ import itertools
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
 from gmooar.spec import limits
-from gmooar.spec.datasets import ReadOptions
+from gmooar.spec.datasets import Kind, ReadOptions
 from gmooar.tables import dates, numbers
 from gmooar.tables.cells import SPACES, category_key
 from gmooar.tables.files import open_file
 from gmooar.tables.formats.base import CELLS_A_CHUNK, Columns, NumberedRow, Rows, check_shape, refuse
+from gmooar.tables.images.zipped import ZippedImages
 
 _EXAMINED_ROWS = 100
 _FOOTER_ROWS = 5
@@ -27,20 +28,23 @@ class Grid:
     delimiter: str | None
     """None where numbers were stored as numbers, as in a workbook."""
     warnings: list[str]
+    images: ZippedImages | None = None
+    kinds: dict[str, Kind] = field(default_factory=dict)
+    """Those that are known beforehand."""
 
 
 def read_grid(data: bytes, options: ReadOptions, usual: ReadOptions | None = None) -> Grid:
     """`usual` are the options of the file that a model learned from."""
     usual = usual or ReadOptions()
-    opened = open_file(data, options, usual)
+    opened, images = open_file(data, options, usual)
     if isinstance(opened, Columns):
         frame = opened.frame.set_axis(tidy_names(list(opened.frame.columns)), axis=1)
-        grid = Grid(frame.set_axis(range(1, len(frame) + 1)), None, opened.warnings)
+        grid = Grid(frame.set_axis(range(1, len(frame) + 1)), None, opened.warnings, kinds=opened.kinds)
     else:
         grid = _lay_out(opened, options.with_defaults(header=usual.header).header)
     if grid.frame.empty:
         raise refuse("it has a header but no rows")
-    return grid
+    return replace(grid, images=images)
 
 
 def _filled(cells: list[str]) -> int:

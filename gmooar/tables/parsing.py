@@ -13,6 +13,7 @@ from gmooar.spec.datasets import Kind, ReadOptions
 from gmooar.tables import dates
 from gmooar.tables.cells import as_categories, as_text
 from gmooar.tables.examining import Decimal, Source
+from gmooar.tables.images.columns import named_images
 from gmooar.tables.layout import Grid
 from gmooar.tables.table import Conventions
 
@@ -41,6 +42,7 @@ class Parser:
             usual: What to assume where neither `options` nor the file settles a doubt.
         """
         self._delimiter, self._options, self._usual = grid.delimiter, options, usual
+        self._images = grid.images
         self._sources = {name: Source(grid.frame[name]) for name in kinds}
         in_text = {name: source for name, source in self._sources.items() if source.needs_examining(kinds[name])}
         Source.examine(in_text.values())
@@ -59,6 +61,10 @@ class Parser:
         source, kind = self._sources[name], self._kinds[name]
         if kind == "number" or kind == "date":
             return self._measure(source, kind)
+        if kind == "image":
+            if self._images is None:
+                raise InputError("file", f"{name!r} names images: put them in one zip file with the table")
+            return Parsed(kind, *named_images(source.cells, self._images))
         values = as_categories(source.cells)
         distinct = len(values.cat.categories)
         free_text = distinct > limits.CATEGORIES or distinct > max(50, values.count() / 2)

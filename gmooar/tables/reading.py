@@ -3,21 +3,24 @@
 import difflib
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import replace
 
 import pandas as pd
 
 from gmooar.errors import InputError
 from gmooar.spec import limits
-from gmooar.spec.datasets import Column, ReadOptions
+from gmooar.spec.datasets import Column, Kind, ReadOptions
 from gmooar.spec.table_data import TableData, file_bytes
 from gmooar.spec.wording import listed
 from gmooar.tables.cells import as_text, spelt
+from gmooar.tables.formats.archives import unpacked
+from gmooar.tables.images.columns import broken_among, files_listed, naming_columns, previews
 from gmooar.tables.layout import Grid, read_grid
 from gmooar.tables.parsing import Parsed, Parser
 from gmooar.tables.table import Conventions, Profile, Table, TableFile
 
+_SENTENCE = 25  # characters
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|uuid|no|nr|number)$|^id[\W_]|^column 1$|^unnamed)|[a-z](Id|ID)$")
 
 
@@ -50,19 +53,59 @@ def read_tables(data: TableData, test_data: "TableData | None", options: ReadOpt
     )
 
 
+def images_in(data: bytes) -> Mapping[str, bytes]:
+    """For a stored table, from the file that it was read from."""
+    return unpacked(data).images or {}
+
+
 def table_of(grid: Grid, options: ReadOptions, sha256: str | None = None) -> Table:
     if len(grid.frame.columns) < 2:
+        if grid.kinds:
+            raise InputError(
+                "file", "the images have no labels: put each class in a folder, or add a table that names them"
+            )
         raise InputError("file", "only one column was found: separate columns by commas, semicolons or tabs")
     given = {find_column(name, grid.frame.columns, "kinds"): kind for name, kind in options.kinds.items()}
-    parser = Parser(grid, {name: given.get(name) for name in grid.frame.columns}, options, Conventions())
+    naming: dict[str, Kind] = dict.fromkeys(naming_columns(grid.frame, grid.images), "image") if grid.images else {}
+    kinds = (grid.kinds or naming) | given
+    parser = Parser(grid, {name: kinds.get(name) for name in grid.frame.columns}, options, Conventions())
     parsed = {name: parser.parse(name) for name in grid.frame.columns}
-    columns = [_describe(name, column) for name, column in parsed.items()]
+    images: Mapping[str, bytes] = grid.images or {}
+    pictured = [name for name in parsed if parsed[name].kind == "image"]
+    broken = broken_among(list(dict.fromkeys(p for name in pictured for p in parsed[name].values.dropna())), images)
+    columns = [
+        _describe_images(name, column, set(broken)) if name in pictured else _describe(name, column)
+        for name, column in parsed.items()
+    ]
     warnings = grid.warnings + [f"{column.name}: {warning}" for column in columns for warning in column.warnings]
+    if images and not pictured:
+        unread = listed(list(images), 3)
+        warnings.append(f"No column names the zip file's images ({unread}): if one does, make its kind `image`.")
     frame = pd.DataFrame({name: column.values for name, column in parsed.items()}).reset_index(drop=True)
+    frame[pictured] = frame[pictured].mask(frame[pictured].isin(broken))
     profile = Profile(
-        columns=columns, warnings=warnings, conventions=parser.conventions, options=options, sha256=sha256
+        columns=columns,
+        warnings=warnings,
+        conventions=parser.conventions,
+        options=options,
+        sha256=sha256,
+        thumbnails=[each for name in pictured[: limits.ENCODERS] for each in previews(name, frame[name], images)],
     )
-    return Table(frame, profile)
+    return Table(frame, profile, images=images)
+
+
+def _describe_images(name: str, parsed: Parsed, broken: Set[str]) -> Column:
+    named = parsed.values.dropna()
+    whole, warnings = named[~named.isin(broken)], []
+    if absent := list(dict.fromkeys(parsed.unreadable.values())):
+        warnings.append(f"Not in the zip file, or in several of its folders: {files_listed(absent)}.")
+    if unfit := sorted(broken & set(named)):
+        warnings.append(f"Broken, or not JPEG, PNG, WebP, GIF, BMP or TIFF: {files_listed(unfit)}.")
+    if whole.empty:
+        raise InputError("file", " ".join([f"{name!r} names no image that can be read.", *warnings]).rstrip("."))
+    missing = 1 - len(whole) / len(parsed.values)
+    facts = {"missing": missing, "distinct": whole.nunique(), "values": [], "identifier": False, "warnings": warnings}
+    return Column.model_validate({"name": name, "kind": "image", **facts})
 
 
 def _describe(name: str, parsed: Parsed) -> Column:
@@ -78,12 +121,15 @@ def _describe(name: str, parsed: Parsed) -> Column:
     if identifier and kind == "number":
         counts_up = present.is_monotonic_increasing or present.max() - present.min() < 1.5 * len(present)
         identifier = bool((present % 1 == 0).all() and (counts_up or _ID_NAME.search(name)))
+    elif identifier and kind == "text":  # sentences differ too
+        first = present.head(100).astype("str")
+        identifier = bool(first.str.len().mean() < _SENTENCE or not first.str.contains(" ").any())
     missing = 1 - len(present) / len(parsed.values)
     warnings = []
     if identifier:
         warnings.append("Every row has its own value, like an identifier: there is nothing to learn from it.")
     elif kind == "text":
-        warnings.append(f"Free text, with {len(counts):,} different values: it is not used as an input.")
+        warnings.append(f"Free text, with {len(counts):,} different values: it is an input only with an encoder.")
     if len(counts) < 2:
         warnings.append("It is empty." if present.empty else "It holds only one value.")
     elif missing > 0.5:

@@ -1,7 +1,8 @@
 """A table whose columns each have a kind, and its stored form."""
 
 import io
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
 import pandas as pd
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
-from gmooar.spec.datasets import Column, ReadOptions, Row
+from gmooar.spec.datasets import Column, ReadOptions, Row, Thumbnail
 from gmooar.tables.cells import spelt
 
 
@@ -29,6 +30,7 @@ class Profile(BaseModel):
     options: ReadOptions
     sha256: str | None
     """Of the file that was read."""
+    thumbnails: list[Thumbnail] = []
 
 
 class TableFile(NamedTuple):
@@ -46,6 +48,8 @@ class Table:
     profile: Profile
     test_file: TableFile | None = None
     """It is read when the problem says which of its columns matter, and as this table's were."""
+    images: Mapping[str, bytes] = field(default_factory=dict)
+    """The files that its image cells name. They are no part of its stored form."""
 
     @property
     def columns(self) -> dict[str, Column]:

@@ -34,7 +34,10 @@ class TargetColumns:
         return InputError((*self.loc, field), cause)
 
     def find(self, name: str, field: str = "column") -> Column:
-        return self.table.columns[find_column(name, self.table.columns, (*self.loc, field))]
+        column = self.table.columns[find_column(name, self.table.columns, (*self.loc, field))]
+        if column.kind == "image":
+            raise self.refusal(field, f"{column.name!r} holds images, which can only be an input")
+        return column
 
     def values(self, name: str) -> pd.Series:
         return self.table.frame[name]

@@ -10,6 +10,7 @@ from gmooar.conditioners.base import Conditioner
 from gmooar.machine.devices import seeded, steady
 from gmooar.model.family import Family
 from gmooar.networks.weights import copied
+from gmooar.problems.base import BaseProblem
 from gmooar.spec.description import significant
 from gmooar.spec.run import RunSpec
 
@@ -21,24 +22,26 @@ _RATE = 0.3  # of the run's, falling to 0
 _BETTER = 0.05
 
 
-def _alone(family: Family, spec: RunSpec, corner: Tensor, steps: int) -> Conditioner:
+def _alone(problem: BaseProblem, family: Family, spec: RunSpec, corner: Tensor, steps: int) -> Conditioner:
     """A copy that went on learning one objective, and no other."""
     network = copied(family.network).to(family.precision and torch.float32)
     weights = [weight for weight in network.parameters() if weight.requires_grad]
     optimiser = torch.optim.Adam(weights, eps=1e-12)
-    batches = family.problem.batches(spec.training.batch_size, spec.seed + 1, corner.device, 0)
+    batches = problem.batches(spec.training.batch_size, spec.seed + 1, corner.device, 0)
     with torch.enable_grad(), steady(network):
         for step, batch in enumerate(itertools.islice(batches, steps)):
             rate = _RATE * (spec.training.learning_rate or 0)
             optimiser.param_groups[0]["lr"] = rate * min((step + 1) / (0.1 * steps), 1 - step / steps)
             optimiser.zero_grad()
-            (family.problem.losses_at(network, corner[None], batch) @ corner).sum().backward(inputs=weights)
+            (problem.losses_at(network, corner[None], batch) @ corner).sum().backward(inputs=weights)
             optimiser.step()
     return network.to(family.precision)
 
 
-def flat_front_note(family: Family, untrained: Callable[[], Conditioner], spec: RunSpec, steps_taken: int) -> str:
-    problem = family.problem
+def flat_front_note(
+    problem: BaseProblem, family: Family, untrained: Callable[[], Conditioner], spec: RunSpec, steps_taken: int
+) -> str:
+    """`problem` is as training had it."""
     steps = min(int(_SHARE_OF_RUN * steps_taken / problem.objectives), _STEPS[1])
     if steps < _STEPS[0]:
         return (
@@ -60,7 +63,7 @@ def flat_front_note(family: Family, untrained: Callable[[], Conditioner], spec: 
                 "Training may have failed: try a lower `learning_rate`, or more steps."
             )
         with seeded(spec.seed, corners.device):
-            network = _alone(family, spec, corners[index].float(), steps)
+            network = _alone(problem, family, spec, corners[index].float(), steps)
         reached = problem.scores_at(network, corners[index, None], "validation", _ROWS).objectives[0, index].item()
         if reached < end - _BETTER * abs(end):
             return (

@@ -140,7 +140,7 @@ def fit_spec(
     asked = spec.model_dump(mode="json", exclude={"device"}) | {"own parts": in_code}
     folder = None if followers.checkpoint is None else CheckpointFolder(followers.checkpoint, asked)
     with Bar("Training", progress) as bar, torch.random.fork_rng([]), ExitStack() as stack:
-        trainer = Trainer(spec, table, bar.download, problem, checkpoint=folder.read() if folder else None, own=own)
+        trainer = Trainer(spec, table, bar.prepare, problem, checkpoint=folder.read() if folder else None, own=own)
         stack.callback(devices.set_random_state, trainer.device, trainer.random_before)
         snapshots = folder.earlier_snapshots(trainer) if folder else []
         view = stack.enter_context(_shown(followers.live, trainer, snapshots, progress)) if followers.live else None

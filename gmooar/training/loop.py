@@ -12,7 +12,7 @@ from torch import Tensor
 from gmooar.conditioners.base import Conditioner
 from gmooar.errors import InputError, TrainingError
 from gmooar.machine import devices
-from gmooar.machine.downloads import Report, local_copy
+from gmooar.machine.downloads import Report, local_copy, unreported
 from gmooar.methods.base import adopt, learn
 from gmooar.methods.optimisers import OwnParts
 from gmooar.methods.plugins import new_method
@@ -48,7 +48,7 @@ class Trainer:
         self,
         spec: RunSpec,
         table: Table | None = None,
-        on_download: Report = lambda name, share: None,
+        report: Report = unreported,
         problem: BaseProblem | None = None,
         cpu_only: bool = False,
         checkpoint: bytes | None = None,
@@ -63,15 +63,18 @@ class Trainer:
             table = read_tables(spec.problem.dataset, spec.problem.test_dataset, spec.problem.read)
         spec = checked(spec, table, saved)
         for remote in spec.problem.remotes:
-            local_copy(remote, on_download)
+            local_copy(remote, report)
         self._started = time.perf_counter()
         source = problem or problem_class(spec.problem).from_spec(spec.problem, table)
+        device = "cpu" if cpu_only and spec.device == "auto" else spec.device
+        if spec.problem.encoder_use != "none":
+            source = source.working_on(devices.for_encoders(device), report)
         with devices.seeded(spec.seed, devices.CPU):
             self.problem, self.recipe = resolved(spec, source, table, saved)
         spec = spec.model_copy(
             update={"training": spec.training.with_defaults(learning_rate=self.recipe.learning_rate)}
         )
-        self.device = devices.chosen("cpu" if cpu_only and spec.device == "auto" else spec.device, self.problem)
+        self.device = devices.chosen(device, self.problem)
         StepMemory(spec, table).require(devices.memory_bytes(self.device), f"the {devices.name(self.device)}")
         self.spec = spec if spec.reference_point else spec.with_defaults(reference_point=self.problem.reference_point())
 
@@ -88,7 +91,7 @@ class Trainer:
         with checkpoints.of_this_network(saved):
             self.method = new_method(self.problem, self.spec.resolved(self.recipe), self.steps, self._reference)
         adopt(self.method, own or OwnParts())
-        accelerate(self.method.network.plain, training, self.device)
+        accelerate(self.method.network.costliest, training, self.device)
         region = spec.method.region_of_interest
         self._boundary = region.boundary(self.problem.objectives) if region else []
         scored = len(self.method.vectors) + len(self._boundary)
@@ -259,7 +262,8 @@ class Trainer:
     def model(self) -> Model:
         network = self._untrained()
         network.load_state_dict(self._best_weights)
-        family, preferences = Family(self.problem, network, self.recipe, self.device), on_simplex(self._best_vectors)
+        problem = self.problem.trained(network.to(self.device))
+        family, preferences = Family(problem, network, self.recipe, self.device), on_simplex(self._best_vectors)
         spec = self.spec.with_defaults(reference_point=self._reference.tolist())
         assert spec.reference_point is not None
         validation = family.front(preferences, "validation", spec.reference_point)
@@ -269,7 +273,10 @@ class Trainer:
             test = family.front(preferences, "test", spec.reference_point)
         notes = [*self.problem.notes, *self.method.notes()]
         notes += summary.notes(
-            spec, self.problem, curve, partial(flat_front_note, family, self._untrained, spec, self.position.step)
+            spec,
+            self.problem,
+            curve,
+            partial(flat_front_note, self.problem, family, self._untrained, spec, self.position.step),
         )
         facts = Summary(
             description=self.problem.description,
@@ -288,5 +295,6 @@ class Trainer:
             device=devices.name(self.device),
             trained_thresholds=self.problem.thresholds,
             challengers=family.challengers(validation, test),
+            encoders=problem.encoders,
         )
-        return Model(spec, facts, Family(self.problem, network, self.recipe))
+        return Model(spec, facts, Family(problem, network, self.recipe))

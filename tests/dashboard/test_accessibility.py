@@ -1,38 +1,20 @@
 """Every page under axe-core, in both themes, and the way from a spreadsheet to a shipped model with no mouse."""
 
 import re
-import sys
-from pathlib import Path
 
 import onnxruntime
 import pytest
 from playwright.sync_api import expect
 
 from tests.support import pages, tables
-from tests.support.programs import missing
+from tests.support.axe import serious_violations
 from tests.support.server import ENDLESS, QUICK, Server
-
-AXE = Path(sys.prefix) / "axe/node_modules/axe-core/axe.min.js"
-SERIOUS = """async () => (await axe.run({ resultTypes: ['violations'] })).violations
-    .filter(found => ['serious', 'critical'].includes(found.impact))
-    .flatMap(found => found.nodes.map(node => `${found.id}: ${node.html.slice(0, 200)} ${node.any[0]?.message}`))"""
 
 
 def violations(page, address, last):
-    if not AXE.exists():
-        missing("axe-core", "it from npm")
     page.goto(address)
     page.locator(last).first.wait_for()
-    expect(page.locator("[aria-busy=true]")).to_have_count(0)
-    page.evaluate(AXE.read_text("utf-8"))
-    page.evaluate("document.querySelectorAll('details').forEach(folded => folded.open = true)")
-    page.add_style_tag(content="* { transition: none !important }")  # or a colour is read halfway
-    found = []
-    for theme in ("light", "dark"):
-        page.emulate_media(color_scheme=theme)
-        page.wait_for_function("t => (document.documentElement.dataset.mantineColorScheme ?? t) === t", arg=theme)
-        found += [f"{address}, {theme}: {line}" for line in page.evaluate(SERIOUS)]
-    return found
+    return [f"{address}, {line}" for line in serious_violations(page)]
 
 
 def test_no_page_has_a_serious_violation(page, server, loans_run, digits_run):

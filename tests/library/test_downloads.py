@@ -27,7 +27,7 @@ def site(tmp_path, monkeypatch):
 def test_a_download_reports_progress_and_happens_once(site, tmp_path):
     remote, reports = Remote("set/rows.csv", f"{site}/rows.csv", CHECKSUM), []
     assert local_copy(remote, lambda *report: reports.append(report)).read_bytes() == CONTENT
-    shares = [share for name, share in reports if name == "rows.csv"]
+    shares = [share for name, share in reports if name == "Downloading rows.csv"]
     assert shares == sorted(shares) and 0 < shares[0] < 0.5 and shares[-1] == 1
     (tmp_path / "rows.csv").unlink()
     assert local_copy(remote) == tmp_path / "data/set/rows.csv"

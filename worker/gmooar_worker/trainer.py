@@ -15,6 +15,7 @@ import time
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache, partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from gmooar.errors import InputError, TrainingError
 from gmooar.machine import devices
 from gmooar.spec.datasets import ReadOptions
 from gmooar.spec.run import RunSpec, with_absent_parts
+from gmooar.tables.reading import images_in
 from gmooar.tables.table import Table, TableFile
 from gmooar.training import Trainer
 from gmooar.training.checkpoints import BrokenCheckpointError
@@ -50,15 +52,18 @@ def _train(job: dict[str, Any], emit: Emit, stop: threading.Event) -> None:
     else:
         torch.cuda.set_device(job["device"])
     table = Table.from_parquet(Path(job["table"]).read_bytes()) if job["table"] else None
+    if table and job["images"]:
+        table = replace(table, images=images_in(Path(job["images"]).read_bytes()))
     if table and job["test"]:
         table = replace(table, test_file=TableFile(Path(job["test"]).read_bytes(), ReadOptions(**job["test_options"])))
     spec = RunSpec.model_validate(with_absent_parts(job["spec"]))
     if spec.cannot_predict:
         raise TrainingError(f"{spec.cannot_predict} Install it on every worker, then resume the run.")
+    say = lru_cache(1)(partial(emit, "activity"))  # each is a write to the database, so a repeat is dropped
     trainer = Trainer(
         spec,
         table,
-        lambda name, share: emit("activity", f"Downloading {name}: {share:.0%}"),
+        lambda activity, share: say(f"{activity}: {share:.0%}"),
         cpu_only=job["cpu_only"],
         checkpoint=Path(job["checkpoint"]).read_bytes() if job["checkpoint"] else None,
     )

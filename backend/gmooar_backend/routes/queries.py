@@ -60,6 +60,7 @@ class EvidenceBody(Body):
     preference: Preference
     split: Split = "test"
     examples: int = Field(10, ge=0, le=limits.PREDICTION_ROWS)
+    against: Preference | None = Field(None, description="Compare decisions with this, and not the most accurate.")
 
 
 @router.get("/summary")
@@ -114,7 +115,7 @@ def select(backend: Backend, run_id: str, moved: Moved, goal: Goal) -> Selection
 
 @router.post("/evidence", dependencies=COMPUTING)
 def evidence(backend: Backend, run_id: str, moved: Moved, body: EvidenceBody) -> Evidence:
-    return backend.models.get(run_id, moved).evidence(body.preference, body.split, body.examples)
+    return backend.models.get(run_id, moved).evidence(body.preference, body.split, body.examples, against=body.against)
 
 
 @router.post("/importances", dependencies=COMPUTING)

@@ -49,7 +49,9 @@ def publish(
     """A saved model's files become a finished run. Only weights and JSON are read."""
     parts = {file.filename or "": file.file.read() for file in files}
     lease = live.lease_of(backend.database, run, backend.settings.lease_seconds) if run else None
-    return backend.runs.get(publishing.publish(backend.database, backend.files, parts, name, lease))
+    return backend.runs.get(
+        publishing.publish(backend.database, backend.files, parts, name, backend.settings.offered_models, lease)
+    )
 
 
 @router.post("/live", status_code=201)

@@ -39,5 +39,5 @@ def metrics(request: Request) -> Response:
 
 
 @router.get("/catalog")
-def get_catalog() -> Catalog:
-    return catalog()
+def get_catalog(backend: Backend) -> Catalog:
+    return catalog().model_copy(update={"models": backend.settings.offered_models})

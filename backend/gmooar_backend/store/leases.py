@@ -106,6 +106,7 @@ class Lease:
     checkpoint_path: str | None
     test_path: str | None = None
     test_options: dict[str, Any] | None = None
+    images_path: str | None = None
 
     @contextmanager
     def _writing(self, values: dict[str, Any], status: str = "running") -> Iterator[Session]:
@@ -207,7 +208,23 @@ def claim(database: Database, run_id: str, worker: str, seconds: float) -> Lease
         last = session.get(SnapshotRow, (run_id, row.checkpoint_snapshots - 1))
         row.progress = last.content["progress"] if last else 0
         row.resumed_from_step = checkpoint_step(row.checkpoint_path)
-        table_path = session.scalar(select(DatasetRow.table_path).where(DatasetRow.id == row.dataset_id))
+        dataset = session.get(DatasetRow, row.dataset_id) if row.dataset_id else None
+        pictured = dataset and any(column["kind"] == "image" for column in dataset.profile["columns"])
+        table_path, images_path = (
+            dataset.table_path if dataset else None,
+            original_path(dataset.id) if dataset and pictured else None,
+        )
         test = session.get(DatasetRow, row.test_dataset_id) if row.test_dataset_id else None
-        test_file = (original_path(test.id), test.profile["options"]) if test else (None, None)
-        return Lease(database, seconds, run_id, row.attempt, row.spec, table_path, row.checkpoint_path, *test_file)
+        test_path, options = (original_path(test.id), test.profile["options"]) if test else (None, None)
+        return Lease(
+            database,
+            seconds,
+            run_id,
+            row.attempt,
+            row.spec,
+            table_path,
+            row.checkpoint_path,
+            test_path,
+            options,
+            images_path,
+        )

@@ -1,8 +1,9 @@
 """Takes in a model that was fitted elsewhere, as a finished run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from gmooar.errors import InputError
+from gmooar.spec.encoders import require_offered
 from gmooar.spec.manifest import MANIFEST_FILE, Manifest
 from gmooar.spec.results import Snapshot
 from gmooar.spec.run import RunSpec, with_absent_parts
@@ -16,13 +17,20 @@ from gmooar_backend.store.tables import RunRow, SnapshotRow, new_id
 
 
 def publish(
-    database: Database, files: Files, parts: Mapping[str, bytes], name: str | None, live: Lease | None = None
+    database: Database,
+    files: Files,
+    parts: Mapping[str, bytes],
+    name: str | None,
+    offered: Sequence[str],
+    live: Lease | None = None,
 ) -> str:
-    """With `live`, it ends the run that has shown its training."""
+    """With `live`, it ends the run that has shown its training. `offered` are the models that this server will load."""
     with importing_torch:
         from gmooar.model import Model
 
         model = Model.from_files(parts.__getitem__)
+    for encoder in model.summary.encoders.values():
+        require_offered(encoder.model, offered, "files")
     manifest = Manifest.read(parts[MANIFEST_FILE])
     spec, summary, snapshots = (
         model.spec.model_copy(update={"name": name or model.spec.name}),

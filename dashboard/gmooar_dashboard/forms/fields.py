@@ -52,6 +52,12 @@ def text_field(answers: Answers, *path: str | int, holds: Holds = "text", **prop
     return dmc.TextInput(id=field_id(*path, holds=holds), value=value, **props)
 
 
+def tick(answers: Answers, *path: str, label: str, default: bool = False) -> dmc.CheckboxGroup:
+    ticked = answers.text(*path) not in ("false", "[]") if answers.text(*path) else default
+    box = dmc.Checkbox(label=label, value="true")
+    return dmc.CheckboxGroup(box, id=field_id(*path, holds="tick"), value=["true"] * ticked)
+
+
 def holds_of(schema: Schema) -> Holds:
     kind = _not_null(schema).get("type")
     if kind == "array":

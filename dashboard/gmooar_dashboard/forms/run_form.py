@@ -14,7 +14,7 @@ from gmooar_dashboard.forms.fields import path_of, read
 from gmooar_dashboard.forms.mistakes import Mistakes, placed
 from gmooar_dashboard.forms.numbers import UnreadableError
 
-_UNION_MEMBER = re.compile(r"^(problem\.objectives\.\d+)\.(classification|regression|fairness)\b")
+_UNION_MEMBER = re.compile(r"^(problem\.objectives\.\d+)\.(classification|regression|fairness|recall|worst_class)\b")
 
 
 class RunForm:

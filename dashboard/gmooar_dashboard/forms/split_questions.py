@@ -12,7 +12,7 @@ from gmooar.spec.datasets import Dataset
 from gmooar_dashboard.api import client, uploaded_bytes
 from gmooar_dashboard.components import Node, folded, problem
 from gmooar_dashboard.forms.answers import Answers, Path
-from gmooar_dashboard.forms.fields import DESCRIPTION_BELOW, Schema, field_id, from_schema
+from gmooar_dashboard.forms.fields import DESCRIPTION_BELOW, Schema, field_id, from_schema, tick
 from gmooar_dashboard.forms.mistakes import causes
 
 _TEST_FILE, _PARTIAL = ("problem", "test_dataset"), ("problem", "partial_labels")
@@ -68,10 +68,8 @@ def layout(schema: Schema, dataset: Dataset, answers: Answers) -> Node:
         column(("problem", "weights"), "Weigh rows by", "In training, in every figure and in the bounds.", "number"),
         html.Div([test_file, attach]),
     ]
-    partial = dmc.CheckboxGroup(
-        dmc.Checkbox(label="A row that lacks one label still trains the other predictions", value="true"),
-        id=field_id(*_PARTIAL, holds="tick"),
-        value=[] if answers.text(*_PARTIAL) in ("false", "[]") else ["true"],
+    partial = tick(
+        answers, *_PARTIAL, label="A row that lacks one label still trains the other predictions", default=True
     )
     shares = from_schema(schema, ("problem",), answers, skip={*schema["properties"], *COLUMNS} - {"split"})
     answered = answers.has(("problem",), ["split", "weights", "test_dataset"]) or not partial.value

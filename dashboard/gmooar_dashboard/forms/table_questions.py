@@ -16,6 +16,7 @@ from gmooar.spec.datasets import Column, Dataset
 from gmooar.spec.objectives.fairness import CRITERIA, REGRESSION_CRITERIA
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, card, clicked, folded
+from gmooar_dashboard.forms import class_questions
 from gmooar_dashboard.forms.answers import Answers, Path, key_of
 from gmooar_dashboard.forms.fields import field_id, path_of, text_field
 from gmooar_dashboard.forms.mistakes import Mistakes
@@ -28,7 +29,12 @@ _CRITERIA = {
     "error_parity": "Error parity: a predicted number is as accurate for each group",
 }
 
-_QUESTION = re.compile(r"objectives/([0-9]{1,3})/(column|groups)")
+_QUESTION = re.compile(r"objectives/([0-9]{1,3})/(column|groups|favour)")
+_ADDING = {
+    "column": "Predict something else too",
+    "groups": "Add a fairness objective",
+    "favour": "Favour a class",
+}
 _IGNORE = ("problem", "ignore")
 
 
@@ -84,8 +90,7 @@ def _fairness_details(at: Path, columns: list[Column], answers: Answers) -> list
     ]
     criterion = _select(answers, (*at, "criterion"), _CRITERIA, "demographic_parity", label="Fair means")
     more = [
-        text_field(answers, *at, "name", label="Name", placeholder="fairness"),
-        text_field(answers, *at, "of", label="Of the decisions named", placeholder="the first"),
+        *_named(at, answers, "fairness"),
         text_field(answers, *at, "reference", label="The ratio compares with", placeholder="the highest group"),
         text_field(
             answers,
@@ -99,16 +104,31 @@ def _fairness_details(at: Path, columns: list[Column], answers: Answers) -> list
     return [criterion, *bands, _more(more, answers.has(at, ["name", "of", "reference", "min_group_size"]))]
 
 
+def _plain_columns(dataset: Dataset) -> dict[str, Column]:
+    return {column.name: column for column in dataset.columns if column.kind not in ("text", "image")}
+
+
+def _named(at: Path, answers: Answers, usual: str) -> list[Node]:
+    return [
+        text_field(answers, *at, "name", label="Name", placeholder=usual),
+        text_field(answers, *at, "of", label="Of the decisions named", placeholder="the first"),
+    ]
+
+
 def _block(number: int, question: str, dataset: Dataset, answers: Answers) -> html.Div:
-    at, columns = ("objectives", str(number)), {c.name: c for c in dataset.columns if c.kind != "text"}
+    at, columns = ("objectives", str(number)), _plain_columns(dataset)
     common = {"id": field_id(*at, question), "data": list(columns), "searchable": True}
     if question == "groups":
         groups = answers.choices(list(columns), *at, question)
         about = "The model never sees these columns. With several, each mix of their values is a group."
         field = dmc.MultiSelect(label="Fair to whom?", description=about, value=groups, **common)
         details = _fairness_details(at, [columns[name] for name in groups], answers)
+    elif question == "favour":
+        field = class_questions.field(at, answers)
+        details = [_more(_named(at, answers, "after the class"), answers.has(at, ["name", "of"]))]
     else:
-        name = answers.choice(list(columns), *at, question)
+        only = next(iter(columns)) if len(columns) == 1 and number == 0 else None
+        name = answers.choice(list(columns), *at, question, default=only)
         field = dmc.Select(label="What should the model predict?", value=name, **common)
         details = _task_details(at, columns.get(name), answers)
     slot = html.Div(details, id={"at": key_of(*at), "slot": question}, className="stack")
@@ -119,8 +139,8 @@ def layout(dataset: Dataset, answers: Answers, newly_chosen: bool) -> list[Node]
     """A table that is `newly_chosen` has its identifiers left out, beside the columns in the answers."""
     asked = {int(match[1]): match[2] for key in answers if (match := _QUESTION.fullmatch(key))}
     buttons = [
-        dmc.Button("Predict something else too", id="questions-add-task", variant="default", size="xs"),
-        dmc.Button("Add a fairness objective", id="questions-add-fairness", variant="default", size="xs"),
+        dmc.Button(label, id={"add-question": question}, variant="default", size="xs")
+        for question, label in _ADDING.items()
     ]
     names = [column.name for column in dataset.columns]
     identifiers = [c.name for c in dataset.columns if c.identifier] * (newly_chosen or key_of(*_IGNORE) not in answers)
@@ -132,7 +152,10 @@ def layout(dataset: Dataset, answers: Answers, newly_chosen: bool) -> list[Node]
         value=list(dict.fromkeys([*identifiers, *answers.choices(names, *_IGNORE)])),
         searchable=True,
     )
-    blocks = [_block(*block, dataset, answers) for block in sorted(({0: "column", 1: "groups"} | asked).items())]
+    asked = {0: "column", 1: "groups"} | asked
+    if len(_plain_columns(dataset)) == 1:  # a label alone has no groups
+        asked = {number: "favour" if question == "groups" else question for number, question in asked.items()}
+    blocks = [_block(*block, dataset, answers) for block in sorted(asked.items())]
     return [html.Div(blocks, id="questions-blocks", className="stack"), dmc.Group(buttons, gap="xs"), ignore]
 
 
@@ -155,7 +178,7 @@ def _judged_first(tasks: Sequence[Mapping[str, Any]]) -> str | None:
 
 def objectives_of(blocks: Mapping[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
     """The blocks that are filled in, as objectives, by block number."""
-    objectives = {number: dict(block) for number, block in blocks.items() if "column" in block or "groups" in block}
+    objectives = {number: dict(block) for number, block in blocks.items() if _ADDING.keys() & block}
     tasks = [objective for objective in objectives.values() if "column" in objective]
     for task in tasks:
         task.setdefault("name", task["column"])
@@ -169,7 +192,9 @@ def objectives_of(blocks: Mapping[str, dict[str, Any]]) -> dict[str, dict[str, A
             "name": _fairness_name(count),
             "of": first,
         } | fairness
-    return objectives
+    return {
+        n: class_questions.objective_of(each, first) if "favour" in each else each for n, each in objectives.items()
+    }
 
 
 def blocks_of(objectives: Sequence[Mapping[str, Any]]) -> dict[int, dict[str, Any]]:
@@ -177,6 +202,9 @@ def blocks_of(objectives: Sequence[Mapping[str, Any]]) -> dict[int, dict[str, An
     first = _judged_first([objective for objective in objectives if "column" in objective])
     blocks, counts = {}, itertools.count(1)
     for number, objective in enumerate(objectives):
+        if not _ADDING.keys() & objective:
+            blocks[number] = class_questions.block_of(objective, first)
+            continue
         implied = {"name": objective.get("column") or _fairness_name(next(counts)), "of": first, "threshold": 0.5}
         blocks[number] = {field: value for field, value in objective.items() if implied.get(field) != value}
     return blocks
@@ -187,18 +215,21 @@ def mistakes_in(objectives: Mapping[str, Mapping[str, Any]], paths: Sequence[Pat
     tasks = {o["name"]: number for number, o in objectives.items() if "column" in o}
     if len(objectives) < 2 or not tasks:
         blank = [path for path in paths if _QUESTION.fullmatch(key_of(*path)) and path[1] not in objectives]
-        advice = "A trade-off needs two objectives: something to predict, and either fairness or a second prediction."
+        advice = "A trade-off needs two objectives: something to predict, and fairness, a class or another prediction."
         return dict.fromkeys(blank or [()], advice)
     mistakes: Mistakes = {}
     names = [objective["name"] for objective in objectives.values()]
     for place, (number, objective) in enumerate(objectives.items()):
         if objective["name"] in names[:place]:
             mistakes["objectives", number, "name"] = f"Another is named {objective['name']!r} too: type another name."
-        if "groups" not in objective:
+        if "of" not in objective:
             continue
         at, criterion = ("objectives", number), objective.get("criterion", "demographic_parity")
         if (task := tasks.get(objective["of"])) is None:
             mistakes[*at, "of"] = f"Type {' or '.join(tasks)}, or leave this empty."
+        elif "groups" not in objective:
+            if objectives[task].get("type") == "regression":
+                mistakes[*at, "favour"] = "A number has no classes: predict a class, or leave this empty."
         elif objectives[task].get("type") == "regression":
             if criterion not in REGRESSION_CRITERIA:
                 mistakes[*at, "criterion"] = "For a number, choose demographic parity or error parity."
@@ -244,14 +275,13 @@ def _ask_about_groups(names: list[str], component_id: dict[str, str], dataset_id
 
 @callback(
     Output("questions-blocks", "children"),
-    Input("questions-add-task", "n_clicks"),
-    Input("questions-add-fairness", "n_clicks"),
+    Input({"add-question": ALL}, "n_clicks"),
     State({"at": ALL, "slot": ALL}, "id"),
     State("dataset-id", "data"),
     prevent_initial_call=True,
 )
-def _add_block(_task: int, _fairness: int, slots: list[dict[str, str]], dataset_id: str) -> Patch:
-    question = "groups" if clicked() == "questions-add-fairness" else "column"
+def _add_block(_: list[int], slots: list[dict[str, str]], dataset_id: str) -> Patch:
+    question = clicked()["add-question"]
     number = max(int(slot["at"].rpartition("/")[2]) for slot in slots) + 1
     blocks = Patch()
     blocks.append(_block(number, question, client().dataset(dataset_id), Answers()))

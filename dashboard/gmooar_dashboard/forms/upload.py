@@ -19,7 +19,8 @@ _EXAMPLE_CELLS = 4
 
 
 def layout(dataset_id: str | None) -> html.Div:
-    formats = f"CSV, TSV, xlsx, ARFF or Parquet, plain or zipped, up to {limits.FILE_BYTES >> 20} MiB"
+    formats = f"CSV, TSV, xlsx, ARFF or Parquet, plain or zipped, up to {limits.FILE_BYTES >> 20} MiB. "
+    formats += "For images, a zip with one folder a class, or with a table that names them."
     return html.Div(
         [
             drop_zone("upload-file", "Drop a table here, or choose a file", formats),
@@ -82,6 +83,14 @@ def _upload(contents: str | None, options: list[Any], name: str, earlier: str | 
     return dataset.id, cautions(_lost_kinds(earlier, dataset)), True, False, None, options
 
 
+def _thumbnails(dataset: Dataset) -> Node:
+    figures = [
+        html.Figure([html.Img(src=each.image, alt=""), html.Figcaption("/".join(each.file.split("/")[-2:]))])
+        for each in dataset.thumbnails
+    ]
+    return html.Div(figures, className="thumbnails") if figures else None
+
+
 def _preview(dataset: Dataset) -> list[Node]:
     rows = []
     for index, column in enumerate(dataset.columns):
@@ -109,6 +118,7 @@ def _preview(dataset: Dataset) -> list[Node]:
     return [
         html.P([html.Strong(dataset.name), f": {dataset.rows:,} rows, {len(dataset.columns):,} columns"]),
         *cautions(dataset.warnings),
+        _thumbnails(dataset),
         html.Div(table("Columns", ["Column", "Kind", "Missing", "Values", "First cells"], rows), className="capped"),
         hint(locked) if dataset.runs else read_options.layout("preview", dataset.options),
     ]

@@ -12,7 +12,7 @@ from gmooar.spec.catalog import Entry
 from gmooar.spec.run import RunSpec
 from gmooar_dashboard.api import client, once
 from gmooar_dashboard.components import Node, aria, card, cautions, clicked, folded, hint, problem
-from gmooar_dashboard.forms import split_questions, table_questions, upload
+from gmooar_dashboard.forms import encoder_questions, split_questions, table_questions, upload
 from gmooar_dashboard.forms import sweep as sweep_form
 from gmooar_dashboard.forms.answers import Answers, Path
 from gmooar_dashboard.forms.fields import field_id, from_schema
@@ -95,7 +95,7 @@ def _entry(entries: Sequence[Entry], kind: str) -> Entry:
 
 
 def _problem_part(kind: str, dataset_id: str | None, answers: Answers, newly_chosen: bool) -> Node:
-    entry = _entry(client().catalog().problems, kind)
+    entry = _entry((catalog := client().catalog()).problems, kind)
     if kind != "table":
         own_columns = split_questions.COLUMNS * ("split" in entry.json_schema["properties"])
         settings = from_schema(entry.json_schema, ("problem",), answers, skip=own_columns)
@@ -104,8 +104,9 @@ def _problem_part(kind: str, dataset_id: str | None, answers: Answers, newly_cho
     if dataset_id is None:
         return hint(["Drop a file above, or start from one under ", dmc.Anchor("Datasets", href="/datasets"), "."])
     dataset = client().dataset(dataset_id)
+    encoders = encoder_questions.layout(dataset, catalog.models, answers)
     split = split_questions.layout(entry.json_schema, dataset, answers)
-    return card("What to balance", *table_questions.layout(dataset, answers, newly_chosen), split)
+    return card("What to balance", *table_questions.layout(dataset, answers, newly_chosen), *encoders, split)
 
 
 @callback(

@@ -85,14 +85,21 @@ def said(prediction: dict[str, Any]) -> Node:
     return [prediction["label"], html.Small(f" {RATE.format(prediction['probabilities'][prediction['label']])}")]
 
 
+def cell(example: Example, column: str, longest: int = 60) -> Node:
+    text = "" if example.cells[column] is None else str(example.cells[column])
+    if column in example.thumbnails:
+        return html.Img(src=example.thumbnails[column], alt=text, title=text, className="thumbnail")
+    return text if len(text) <= longest else html.Span(f"{text[:longest]}…", title=text[:2000])
+
+
 def _example_row(index: int, example: Example, columns: list[str]) -> html.Tr:
     edit = dmc.Button(
         "Edit", id={"edit-row": index}, size="compact-xs", variant="default", **aria(f"Edit row {index + 1}")
     )
     answers = [said(answer[name]) for name in example.prediction for answer in (example.prediction, example.baseline)]
-    cells = ["" if example.cells[name] is None else str(example.cells[name]) for name in columns]
+    cells = [cell(example, name) for name in columns]
     marked = html.Td([edit, html.Span("changed", className="changed") if example.changed else None])
-    return html.Tr([marked, *(html.Td(cell) for cell in (*answers, *cells))])
+    return html.Tr([marked, *(html.Td(each) for each in (*answers, *cells))])
 
 
 def _cut_offs(name: str, cuts: list[CutOff]) -> list[Node]:

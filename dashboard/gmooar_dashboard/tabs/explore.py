@@ -33,6 +33,7 @@ from gmooar_dashboard.tabs import (
     choosing,
     cut_offs,
     evidence,
+    flips,
     images,
     outputs,
     pins,
@@ -119,10 +120,15 @@ def layout(run: Run, query: Mapping[str, str]) -> html.Div:
             pins.layout(solutions_only=description.inputs != "none"),
         ]
     elif description.inputs == "rows":
+        tasks, first = row_editor.tasks_of(run), row_editor.first_row(run, moved)
+        editor, reliance = row_editor.layout(run, first), why.layout([task.name for task in tasks])
+        if summary.encoders:  # what one came to try goes right under the slider
+            decides = any(task.column_of_classes for task in tasks)
+            below = [editor, flips.layout() if decides else None, *below, reliance if first.inputs[1:] else None]
+        else:
+            below += [reliance, editor]
         below += [
-            why.layout([task.name for task in row_editor.tasks_of(run)]),
-            row_editor.layout(run, moved),
-            html.Div([shipping.layout(run, moved), pins.layout()], className="columns even"),
+            html.Div([shipping.layout(run, moved, first.inputs), pins.layout()], className="columns even"),
             auditing.layout(),
         ]
     elif description.inputs == "pictures":
@@ -224,7 +230,7 @@ def _answer(
     reply = {
         "number": asked["number"],
         "point": None if description.quick_rows else drawn(description, point),
-        "rows": [example.cells for example in found.examples] if found else [],
+        "rows": [row_editor.editable(example) for example in found.examples] if found else [],
     }
     notes = cautions(_notes(description, point, preference, solutions))
     return [*_figures(description, point, test, found, Goal(**asked.get("goal") or {})), *notes], answer, reply

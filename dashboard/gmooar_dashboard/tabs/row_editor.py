@@ -5,17 +5,19 @@ import math
 from typing import Any
 
 import dash_mantine_components as dmc
-from dash import ALL, Input, Output, State, callback, clientside_callback, dcc, html, no_update
+from dash import ALL, MATCH, Input, Output, State, callback, clientside_callback, dcc, html, no_update
 
 from gmooar.client import ApiError
 from gmooar.spec.datasets import Cell, Column, Kind
+from gmooar.spec.encoders import HELD_OUT
+from gmooar.spec.evidence import Evidence, Example
 from gmooar.spec.fairness_sets import BuiltInTableSpec
 from gmooar.spec.objectives.base import TaskSpec
 from gmooar.spec.results import Matrix, Prediction
 from gmooar.spec.service import Run
 from gmooar.spec.table import TableSpec
 from gmooar_dashboard.api import client
-from gmooar_dashboard.components import Node, card, clicked, follows, hint, problem
+from gmooar_dashboard.components import Node, card, clicked, drop_zone, follows, hint, problem
 from gmooar_dashboard.figures.row_trace import row_trace
 from gmooar_dashboard.forms import numbers
 from gmooar_dashboard.forms.mistakes import causes
@@ -40,8 +42,26 @@ def _text(cell: Cell) -> str:
     return "" if cell is None else str(cell)
 
 
-def _field(index: int, column: Column, cell: Cell) -> Node:
-    common = {"id": {"cell": index}, "label": column.name, "value": _text(cell), "size": "xs", "debounce": 300}
+def editable(example: Example) -> dict[str, Any]:
+    """A held-out image goes by its name, since its thumbnail would get another answer."""
+    cells = example.cells | {name: f"{HELD_OUT}{example.cells[name]}" for name in example.thumbnails}
+    return {"cells": cells, "thumbnails": example.thumbnails}
+
+
+def _field(index: int, column: Column, row: dict[str, Any]) -> Node:
+    value = _text(row["cells"][column.name])
+    common = {"id": {"cell": index}, "label": column.name, "value": value, "size": "xs", "debounce": 300}
+    if column.kind == "image":
+        shown = html.Img(
+            id={"cell": index, "part": "shown"},
+            src=row["thumbnails"][column.name],
+            alt=column.name,
+            className="thumbnail",
+        )
+        drop = drop_zone({"cell": index, "part": "file"}, f"Drop an image as {column.name}", "JPEG, PNG or WebP")
+        return html.Div([shown, drop, html.Div(dmc.TextInput(**common), hidden=True)], className="image-cell whole-row")
+    if column.kind == "text":
+        return dmc.Textarea(placeholder="Type a sentence", rows=4, className="whole-row", **common)
     if column.kind == "category" and column.values:
         return dmc.Select(
             data=[*column.values, _MISSING], searchable=True, allowDeselect=False, placeholder="missing", **common
@@ -49,9 +69,13 @@ def _field(index: int, column: Column, cell: Cell) -> Node:
     return dmc.TextInput(placeholder="missing", **common)
 
 
-def layout(run: Run, moved: Moved) -> Node:
-    found = client(moved).evidence(run.id, [0.0] * (len(run.objective_names) - 1) + [1.0], "validation", examples=1)
-    fields = [_field(i, column, found.examples[0].cells[column.name]) for i, column in enumerate(found.inputs)]
+def first_row(run: Run, moved: Moved) -> Evidence:
+    return client(moved).evidence(run.id, [0.0] * (len(run.objective_names) - 1) + [1.0], "validation", examples=1)
+
+
+def layout(run: Run, found: Evidence) -> Node:
+    columns = sorted(found.inputs, key=lambda column: column.kind not in ("image", "text"))
+    fields = [_field(index, column, editable(found.examples[0])) for index, column in enumerate(columns)]
     names = [task.name for task in tasks_of(run)]
     task = dmc.SegmentedControl(
         id="editor-task", data=names, value=names[0], size="xs", display=None if names[1:] else "none"
@@ -67,7 +91,7 @@ def layout(run: Run, moved: Moved) -> Node:
             [html.Div([html.Div(fields, className="fields cells"), why_row], className="stack"), plot],
             className="columns even",
         ),
-        dcc.Store(id="editor-columns", data=[(column.name, column.kind) for column in found.inputs]),
+        dcc.Store(id="editor-columns", data=[(column.name, column.kind) for column in columns]),
         dcc.Store(id="editor-figure"),
         aside=task,
         id="editor",
@@ -77,14 +101,16 @@ def layout(run: Run, moved: Moved) -> Node:
 
 @callback(
     Output({"cell": ALL}, "value"),
+    Output({"cell": ALL, "part": "shown"}, "src"),
     Input({"edit-row": ALL}, "n_clicks"),
     State("explore-reply", "data"),
     State("editor-columns", "data"),
     prevent_initial_call=True,
 )
-def _take_row(_: list[int], reply: dict[str, Any], columns: list[tuple[str, Kind]]) -> list[str]:
+def _take_row(_: list[int], reply: dict[str, Any], columns: list[tuple[str, Kind]]) -> tuple[list[str], ...]:
     row = reply["rows"][clicked()["edit-row"]]
-    return [_text(row[name]) for name, _ in columns]
+    thumbnails = [row["thumbnails"][name] for name, kind in columns if kind == "image"]
+    return [_text(row["cells"][name]) for name, _ in columns], thumbnails
 
 
 def _read(text: str | None, kind: Kind) -> Cell:
@@ -200,4 +226,12 @@ clientside_callback(
 clientside_callback(
     "clicks => { if (clicks.some(Boolean)) document.getElementById('editor').scrollIntoView({block: 'nearest'}); }",
     Input({"edit-row": ALL}, "n_clicks"),
+)
+clientside_callback(
+    "file => file ? [file, file, null] : Array(3).fill(dash_clientside.no_update)",  # emptied, to take the same again
+    Output({"cell": MATCH}, "value", allow_duplicate=True),
+    Output({"cell": MATCH, "part": "shown"}, "src", allow_duplicate=True),
+    Output({"cell": MATCH, "part": "file"}, "contents"),
+    Input({"cell": MATCH, "part": "file"}, "contents"),
+    prevent_initial_call=True,
 )

@@ -10,6 +10,8 @@ from dash.exceptions import PreventUpdate
 
 from gmooar.client import ApiError
 from gmooar.spec import thresholds
+from gmooar.spec.datasets import Column
+from gmooar.spec.export_example import export_example
 from gmooar.spec.service import Run
 from gmooar_dashboard.api import client, run_url, uploaded_bytes
 from gmooar_dashboard.components import (
@@ -19,6 +21,7 @@ from gmooar_dashboard.components import (
     download_link,
     drop_zone,
     file_name,
+    folded,
     hint,
     problem,
     waiting,
@@ -54,12 +57,16 @@ def of_network(run: Run) -> Node:
     return card("Ship this model", _links(run, {}), hint(said))
 
 
-def layout(run: Run, moved: Moved) -> Node:
+def layout(run: Run, moved: Moved, inputs: list[Column]) -> Node:
+    kinds = {column.name: column.kind for column in inputs}
+    export = "on raw cells" if {"image", "text"}.isdisjoint(kinds.values()) else "with its encoders inside"
+    rows = "a zip with images" if "image" in kinds.values() else "rows"
     return card(
         "Ship this model",
         _links(run, moved),
-        hint("The export runs anywhere that ONNX does, on raw cells. The report holds the choice and its evidence."),
-        drop_zone("shipping-file", "Score a file", "Drop rows here, and get them back with predictions."),
+        hint(f"The export runs anywhere that ONNX does, {export}. The report holds the choice and its evidence."),
+        folded("Run the export from Python", html.Pre(export_example(kinds), id="shipping-example")),
+        drop_zone("shipping-file", "Score a file", f"Drop {rows} here, and get them back with predictions."),
         dmc.Checkbox(id="shipping-reasons", label="Add each row's four main reasons", checked=False, size="xs"),
         html.Div(waiting("Scoring…"), id="shipping-busy", hidden=True),
         html.Div(id="shipping-message"),

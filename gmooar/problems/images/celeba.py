@@ -18,11 +18,11 @@ from torch import Tensor
 from gmooar.errors import InputError
 from gmooar.machine.downloads import data_folder
 from gmooar.networks.convolutional import EfficientNet
-from gmooar.problems.images.files import on_background
 from gmooar.problems.images.problem import ImageProblem
 from gmooar.problems.tensors import Batch, shuffled_rows
 from gmooar.spec.images import CelebaSpec
 from gmooar.spec.results import Split
+from gmooar.tables.images.decoding import on_background
 
 _SIDE = 64
 _IMAGES, _ATTRIBUTES, _PARTITION = "img_align_celeba", "list_attr_celeba.txt", "list_eval_partition.txt"

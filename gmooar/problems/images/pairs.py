@@ -16,12 +16,12 @@ from torch.nn import functional
 from gmooar.errors import InputError
 from gmooar.machine.downloads import Remote, local_copy
 from gmooar.networks.convolutional import PAIR_SIDE, LeNet
-from gmooar.problems.images.files import on_background
 from gmooar.problems.images.problem import ImageProblem
 from gmooar.problems.tensors import Batch, shuffled_rows
 from gmooar.spec.base import Spec
 from gmooar.spec.images import IDX_FILES, PairsSpec, Source
 from gmooar.spec.results import Split
+from gmooar.tables.images.decoding import on_background
 
 _SIDE = 28
 _LARGEST_INSET = 4

@@ -13,11 +13,12 @@ from gmooar.errors import InputError
 from gmooar.machine.devices import precise, with_float64
 from gmooar.networks.convolutional import EfficientNet, LeNet
 from gmooar.problems.base import Scores
-from gmooar.problems.images.files import data_url, opened
+from gmooar.problems.images.files import opened
 from gmooar.problems.tensors import Batch, TensorProblem
 from gmooar.spec import limits
 from gmooar.spec.images import Picture
 from gmooar.spec.results import Prediction, Split
+from gmooar.tables.images.decoding import data_url, saved
 
 if TYPE_CHECKING:
     from gmooar.conditioners.base import Conditioner
@@ -93,7 +94,7 @@ class ImageProblem(TensorProblem):
         tasks = list(zip(self.description.objective_names, self.classes, strict=True))
         return [
             Picture(
-                image=data_url(pixels.numpy()),
+                image=data_url(saved(Image.fromarray(pixels.numpy().squeeze()), "PNG"), "png"),
                 labels={name: labels[label] for (name, labels), label in zip(tasks, truth, strict=True)},
                 prediction=prediction,
             )

@@ -11,7 +11,7 @@ from gmooar.tables.reading import read_tables
 
 
 class TableProblem:
-    """A DataFrame or a table file, read as an upload is.
+    """A DataFrame, a table file, or a zip file or a folder with images, read as an upload is.
 
     Args:
         objectives: As in the `table` problem's spec, like the other arguments.
@@ -29,9 +29,14 @@ class TableProblem:
         test_dataset: pd.DataFrame | str | PathLike[str] | None = None,
         weights: str | None = None,
         partial_labels: bool = False,
+        encoders: Mapping[str, str | PathLike[str] | None] | None = None,
+        fine_tune: bool = False,
+        image_size: int | None = None,
     ) -> None:
-        fields = {"objectives": objectives, "ignore": ignore, "split": split or {}, "read": read}
+        fields: dict[str, Any] = {"objectives": objectives, "ignore": ignore, "split": split or {}, "read": read}
         fields |= {"dataset": _name(data), "test_dataset": _name(test_dataset)}
+        fields |= {"encoders": {column: _name(model) for column, model in (encoders or {}).items()}}
+        fields |= {"fine_tune": fine_tune, "image_size": image_size}
         self.spec = TableSpec.model_validate(fields | {"weights": weights, "partial_labels": partial_labels})
         self.table = read_tables(data, test_dataset, self.spec.read)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from gmooar.problems.table.encoding import Encoding
 from gmooar.problems.table.objectives.base import Task
@@ -15,6 +16,7 @@ from gmooar.spec.base import Spec
 
 _MOST_CODE = 254  # scikit-learn's trees take 255 categories, and the rarest have the highest codes
 _LEAST_PROBABILITY = 1e-12
+_STRENGTHS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1)
 
 
 def challenger_names(tasks: Sequence[Task]) -> list[str]:
@@ -37,14 +39,16 @@ class Challengers(Spec):
         known = all(task.has_challengers for task, _ in tasks)
         if not known or sum(len(task.constant_outputs) for task, _ in tasks) > self.most_outputs:
             return None
-        parts = []
+        parts, fits = [], [_linear] if encoding.embedded else [_linear, _trees]  # trees are slow and weak on those
         with threadpool_limits(torch.get_num_threads()), warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             for task, target in tasks:
-                rows = target.counted.nonzero()[: self.most_cells // inputs.shape[1], 0]
+                rows: Tensor | slice = slice(most := self.most_cells // inputs.shape[1])  # which copies nothing
+                if not target.counted.all():
+                    rows = target.counted.nonzero()[:most, 0]
                 weights = None if target.weights is None else target.weights[rows].numpy()
                 learned = inputs[rows].numpy(), target.values[rows].numpy(), weights, held.numpy()
-                parts.append(np.stack([_outputs(task, *fit(task, encoding, *learned)) for fit in (_linear, _trees)]))
+                parts.append(np.stack([_outputs(task, *fit(task, encoding, *learned)) for fit in fits]))
         return torch.from_numpy(np.concatenate(parts, axis=2)).float()
 
 
@@ -58,6 +62,8 @@ def _linear(
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+    if encoding.embedded:
+        return _on_embeddings(task, encoding, inputs, labels, weights, held)
     numbers = make_pipeline(SimpleImputer(add_indicator=True, keep_empty_features=True), StandardScaler())
     features = make_column_transformer(
         (numbers, list(range(len(encoding.numbers)))), remainder=OneHotEncoder(handle_unknown="ignore")
@@ -65,6 +71,31 @@ def _linear(
     model = LogisticRegression(max_iter=300) if task.decides else Ridge()
     learned = features.fit_transform(inputs.astype(float))
     return _fitted(model, learned, labels, weights), features.transform(held.astype(float))
+
+
+def _on_embeddings(
+    task: Task, encoding: Encoding, inputs: np.ndarray, labels: np.ndarray, weights: np.ndarray | None, held: np.ndarray
+) -> tuple[Any, Any]:
+    """On the network's own features. With so many, the penalty matters, so the last fifth of the rows chooses it."""
+    from sklearn.linear_model import LogisticRegression, RidgeCV
+
+    encoder, cut = encoding.encoder(), len(inputs) * 4 // 5
+    features, held = (encoder(torch.from_numpy(rows)).numpy() for rows in (inputs, held))
+    if not task.decides:
+        return _fitted(RidgeCV(1 / np.array(_STRENGTHS)), features, labels, weights), held
+    model = LogisticRegression(max_iter=100, warm_start=True)
+
+    def surprise(strength: float) -> float:
+        fitted = _fitted(model.set_params(C=strength), features[:cut], labels[:cut], _first(weights, cut))
+        logits = functional.pad(torch.from_numpy(_outputs(task, fitted, features[cut:])), (1, 0))
+        return float(functional.cross_entropy(logits, torch.from_numpy(labels[cut:]).long()))
+
+    best = min(_STRENGTHS, key=surprise)
+    return _fitted(LogisticRegression(C=best, max_iter=300), features, labels, weights), held
+
+
+def _first(weights: np.ndarray | None, count: int) -> np.ndarray | None:
+    return None if weights is None else weights[:count]
 
 
 def _trees(

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gmooar.networks.table_encoder import TableEncoder
 from gmooar.spec.datasets import Kind
+from gmooar.spec.encoders import UsedEncoder
 from gmooar.tables.cells import category_key
 
 
@@ -33,10 +34,33 @@ class CategoryInput(BaseModel):
         return pd.Index(self.keys, dtype=object).get_indexer(keys)[values.cat.codes.to_numpy()] + 1
 
 
+class EmbeddedInput(BaseModel):
+    """An image or a text, as the numbers that its encoder gives. Its features are `(numbers - means) * scale`."""
+
+    name: str
+    encoder: UsedEncoder
+    means: list[float]
+    scale: float
+
+    @classmethod
+    def fit(cls, name: str, encoder: UsedEncoder, embeddings: Tensor, length: float) -> Self:
+        """One scale for all numbers keeps faint directions faint. A typical row's features have this `length`."""
+        variances, means = torch.var_mean(embeddings, dim=0)
+        return cls(
+            name=name, encoder=encoder, means=means.tolist(), scale=length / (float(variances.sum().sqrt()) or 1)
+        )
+
+
 class Encoding(BaseModel):
+    """An encoded row holds a float for each number and each category, which are its cells, and then its embeddings.
+
+    After fine-tuning, the embeddings follow once for each of the conditioner's knots.
+    """
+
     numbers: list[NumberInput]
     categories: list[CategoryInput]
     standardised: bool
+    embedded: list[EmbeddedInput] = []
 
     @classmethod
     def fit(cls, rows: pd.DataFrame, kinds: dict[str, Kind], bins: int | None, features_a_kind: int) -> Self:
@@ -51,13 +75,27 @@ class Encoding(BaseModel):
         )
 
     @property
-    def kinds(self) -> dict[str, Kind]:
+    def cell_kinds(self) -> dict[str, Kind]:
         return {**{n.name: n.kind for n in self.numbers}, **{c.name: "category" for c in self.categories}}
 
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        return self.cell_kinds | {each.name: each.encoder.kind for each in self.embedded}
+
+    @property
+    def cells(self) -> int:
+        return len(self.numbers) + len(self.categories)
+
+    def columns_of(self, rows: Tensor) -> Tensor:
+        """For each float of an encoded row, the place in `kinds` of the column that it comes from."""
+        once = [place for place, each in enumerate(self.embedded, self.cells) for _ in each.means]
+        return torch.tensor([*range(self.cells), *once * ((rows.shape[1] - self.cells) // max(len(once), 1))])
+
     def tensor(self, rows: pd.DataFrame) -> Tensor:
+        """Their cells alone."""
         columns = [rows[number.name].to_numpy(np.float32) for number in self.numbers]
         columns += [category.codes(rows[category.name]).astype(np.float32) for category in self.categories]
-        return torch.from_numpy(np.stack(columns, axis=1))
+        return torch.from_numpy(np.stack(columns, axis=1)) if columns else torch.zeros(len(rows), 0)
 
     def encoder(self) -> TableEncoder:
         return TableEncoder(
@@ -67,6 +105,7 @@ class Encoding(BaseModel):
             categories=[len(category.keys) for category in self.categories],
             bounds=(-100, 100) if self.standardised else (0, 1),
             shares=[share for category in self.categories for share in category.shares if self.standardised],
+            embedded=[(mean, each.scale) for each in self.embedded for mean in each.means],
         )
 
 

@@ -27,10 +27,12 @@ class FairDecision(NamedTuple):
     def outputs(self) -> int:
         return 1 + 2 * len(self.fairness.groups)
 
-    def network(self, mlp: Mlp, forest: Forest, trees_share: float, threshold: float) -> ShiftedClassifier:
+    def network(self, mlp: Mlp, forest: Forest | None, trees_share: float, threshold: float) -> ShiftedClassifier:
         task = self.fairness.of
         mlp.head.bias.data = functional.pad(torch.tensor(task.constant_outputs), (0, self.outputs - 1))
-        return ShiftedClassifier(mlp, TreeLayer(forest), trees_share, threshold, self.fairness.favourable)
+        return ShiftedClassifier(
+            mlp, TreeLayer(forest) if forest else None, trees_share, threshold, self.fairness.favourable
+        )
 
     def loss(self, outputs: Tensor, target: Target) -> Tensor:
         """The label's cross-entropy, and the group's given the label."""

@@ -52,7 +52,7 @@ class Fitted(BaseModel):
         table, train = design.table, design.splits["train"]
         bins = settings.encoding.bins.for_rows(len(train)) if settings.encoding.bins else None
         rows = table.frame if published else table.frame.iloc[train]
-        kinds = {name: table.columns[name].kind for name in design.inputs}
+        kinds = {name: table.columns[name].kind for name in design.inputs if name not in design.spec.encoders}
         return cls(
             spec=design.spec,
             encoding=Encoding.fit(rows, kinds, bins, settings.encoding.features_a_kind),

@@ -3,11 +3,10 @@
 import copy
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
-import numpy as np
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 
@@ -15,24 +14,28 @@ from gmooar.networks.shifted import ShiftedClassifier
 from gmooar.pareto.bounds import Tally
 from gmooar.problems.base import PathSearch, Scores
 from gmooar.problems.table.challengers import challenger_names
+from gmooar.problems.table.embedder import Embedder
 from gmooar.problems.table.fair_decision import FairDecision
 from gmooar.problems.table.fitted import Fitted
+from gmooar.problems.table.held_out import HeldOut
 from gmooar.problems.table.objectives.base import Task
 from gmooar.problems.table.objectives.target import Target
 from gmooar.problems.table.row_reader import RowReader
 from gmooar.problems.table.settings import TableSettings
 from gmooar.problems.table.unusual_inputs import UnusualInputs
 from gmooar.problems.tensors import Batch, TensorProblem, shuffled_rows
+from gmooar.spec.encoders import UsedEncoder
 from gmooar.spec.fairness_sets import BuiltInTableSpec
+from gmooar.spec.objectives.base import FEW_ROWS
 from gmooar.spec.results import Point, Prediction, RowPredictions, Split
 from gmooar.spec.table import TableSpec
-from gmooar.tables.advice import FEW_ROWS
 from gmooar.tables.builtin import built_in
-from gmooar.tables.design import Design, design_of
+from gmooar.tables.design import design_of
 from gmooar.tables.table import Table
 
 if TYPE_CHECKING:
     from gmooar.conditioners.base import Conditioner
+    from gmooar.problems.table.designed import DesignedTable
     from gmooar.problems.table.objectives.fairness import FairnessObjective
 
 _ROWS_TALLIED = 2_048
@@ -43,24 +46,16 @@ class EncodedTable(TensorProblem):
     settings: TableSettings
 
     def __init__(
-        self,
-        spec: TableSpec | BuiltInTableSpec,
-        fitted: Fitted,
-        held_rows: Table,
-        held_targets: Tensor,
-        train: Batch | None = None,
-        challengers: Tensor | None = None,
+        self, spec: TableSpec | BuiltInTableSpec, fitted: Fitted, held: HeldOut, train: Batch | None = None
     ) -> None:
-        """`held_rows` and `held_targets` hold the validation split and then the test split."""
         self.description = spec.describe()
-        self.fitted = fitted
-        self.held_rows = held_rows
-        self._held = Batch(fitted.encoding.tensor(held_rows.frame), held_targets)
-        self.reader = RowReader(fitted.encoding, held_rows.profile)
-        self._train, self._stored_challengers = train, challengers
+        self.fitted, self.held, self._train = fitted, held, train
+        self._tuned: Any = None
 
     @classmethod
     def from_spec(cls, spec: TableSpec | BuiltInTableSpec, table: Table | None) -> "DesignedTable":
+        from gmooar.problems.table.designed import DesignedTable  # which builds this class
+
         if isinstance(spec, BuiltInTableSpec):
             return DesignedTable(spec, built_in(spec))
         assert table is not None
@@ -69,19 +64,34 @@ class EncodedTable(TensorProblem):
     @classmethod
     def from_files(cls, spec: TableSpec | BuiltInTableSpec, files: Mapping[str, bytes]) -> Self:
         fitted = Fitted.model_validate_json(files["table.json"])
-        rows, held = (
-            Table.from_parquet(files["held-out.parquet"]),
-            safetensors.torch.load(files["held-out.safetensors"]),
-        )
-        return cls(spec, fitted, rows, held["targets"], challengers=held.get("challengers"))
+        return cls(spec, fitted, HeldOut.from_files(files, fitted.encoding))
 
     def to_files(self) -> dict[str, bytes]:
-        challengers = {} if self._challengers is None else {"challengers": self._challengers}
-        return {
-            "table.json": self.fitted.model_dump_json().encode(),
-            "held-out.parquet": self.held_rows.to_parquet(),
-            "held-out.safetensors": safetensors.torch.save({"targets": self._held.targets, **challengers}),
-        }
+        held = replace(self.held, challengers=self._challengers)
+        return {"table.json": self.fitted.model_dump_json().encode(), **held.to_files(self.fitted.encoding)}
+
+    def trained(self, network: "Conditioner") -> "EncodedTable":
+        if not self.fitted.spec.fine_tune:
+            return self
+        other = copy.copy(self)
+        other._tuned = network
+        return other
+
+    @cached_property
+    def embedder(self) -> Embedder:
+        return Embedder(self.fitted.encoding, self.held_rows.frame, self.held.batch.inputs, self._tuned)
+
+    @cached_property
+    def reader(self) -> RowReader:
+        return RowReader(self.fitted.encoding, self.held_rows.profile, self.embedder)
+
+    @property
+    def held_rows(self) -> Table:
+        return self.held.rows
+
+    @property
+    def encoders(self) -> dict[str, UsedEncoder]:
+        return {each.name: each.encoder for each in self.fitted.encoding.embedded}
 
     def refitted(self, fitted: Fitted) -> Self:
         """The same rows, under objectives that measure them differently."""
@@ -127,7 +137,7 @@ class EncodedTable(TensorProblem):
     @property
     def rows_at_once(self) -> int:  # type: ignore[override]
         """A shifted classifier runs once for all vectors."""
-        return TensorProblem.rows_at_once * (1 if self.fitted.forest is None else 16)
+        return TensorProblem.rows_at_once * (16 if self.settings.is_shifted else 1)
 
     @property
     def _fair_decision(self) -> FairDecision:
@@ -136,11 +146,12 @@ class EncodedTable(TensorProblem):
 
     def network(self) -> nn.Module:
         encoder, start, shape = self.fitted.encoding.encoder(), self._constant_outputs(), self.settings.network
-        if (forest := self.fitted.forest) and (boosting := self.settings.boosting):
+        if self.settings.is_shifted:
             outputs = self._fair_decision.outputs
             mlp = shape.widened_for(outputs).built(encoder, encoder.width, outputs)
             (threshold,) = self.fitted.trained_thresholds.values()
-            return self._fair_decision.network(mlp, forest, boosting.share, threshold)
+            share = self.settings.boosting.share if self.settings.boosting else 0
+            return self._fair_decision.network(mlp, self.fitted.forest, share, threshold)
         network = shape.widened_for(len(start)).built(encoder, encoder.width, len(start))
         if shape.starts_constant:
             network.head.bias.data = start
@@ -149,7 +160,7 @@ class EncodedTable(TensorProblem):
     def plain_loss(self, network: nn.Module, batch: Batch) -> Tensor:
         """Each task's as a share of its scale."""
         outputs = network(batch.inputs)
-        if self.fitted.forest:
+        if self.settings.is_shifted:
             return self._fair_decision.loss(outputs, self._cells(batch.targets))
         tasks = self.fitted.of_tasks(batch.targets)
         return torch.stack([task.loss(outputs[None], target) / task.loss_scale for task, target in tasks]).sum()
@@ -189,7 +200,7 @@ class EncodedTable(TensorProblem):
         return slice(0, validation) if split == "validation" else slice(validation, None)
 
     def held_out(self, split: Split) -> Batch:
-        return self._held.take(self.held_positions(split))
+        return self.held.batch.take(self.held_positions(split))
 
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
         pairs = self.fitted.paired(targets.to(outputs.dtype))
@@ -204,15 +215,15 @@ class EncodedTable(TensorProblem):
     def _challengers(self) -> Tensor | None:
         """Their outputs on the held-out rows."""
         if self._train is None or (challengers := self.settings.challengers) is None:
-            return self._stored_challengers
+            return self.held.challengers
         tasks = self.fitted.of_tasks(self._train.targets)
-        return challengers.outputs(self.fitted.encoding, self._train.inputs, tasks, self._held.inputs)
+        return challengers.outputs(self.fitted.encoding, self._train.inputs, tasks, self.held.batch.inputs)
 
     def challengers(self, split: Split) -> dict[str, Scores]:
         if self._challengers is None:
             return {}
         outputs, targets = self._challengers[:, self.held_positions(split)].double(), self.held_out(split).targets
-        named = zip(challenger_names(self.tasks), outputs.split(1), strict=True)
+        named = zip(challenger_names(self.tasks), outputs.split(1), strict=False)
         return {name: self.scores(own, targets, further=True) for name, own in named}
 
     def scores(self, outputs: Tensor, targets: Tensor, further: bool = False) -> Scores:
@@ -257,44 +268,18 @@ class EncodedTable(TensorProblem):
 
     @cached_property
     def unusual(self) -> UnusualInputs:
-        return UnusualInputs(self.fitted.encoding, self._held.inputs)
+        return UnusualInputs(self.fitted.encoding, self.held.batch.inputs)
 
     def encode(self, inputs: Any) -> Tensor:
-        return self.reader.encode(inputs)
+        return self.reader.read(inputs).encoded
 
     def predict_at(self, network: "Conditioner", vector: Tensor, inputs: Any) -> RowPredictions:
-        rows = self.encode(inputs)
+        rows, warnings = self.reader.read(inputs, vector)
         predictions = RowPredictions(self.decode(self.outputs(network, vector[None], rows)[0]))
-        predictions.warnings = self.unusual.warnings(rows)
+        predictions.warnings = self.unusual.warnings(rows) + warnings
         return predictions
 
     def decode(self, outputs: Tensor) -> list[Prediction]:
         names = [task.name for task in self.tasks]
         rows = zip(*(task.decode(outputs) for task in self.tasks), strict=True)
         return [dict(zip(names, row, strict=True)) for row in rows]
-
-
-class DesignedTable(NamedTuple):
-    """A table with its split. How it is encoded depends on the recipe, which depends on the split's size."""
-
-    spec: TableSpec | BuiltInTableSpec
-    design: Design
-
-    @property
-    def rows(self) -> dict[str, int]:
-        return {name: len(rows) for name, rows in self.design.splits.items()}
-
-    def configured(self, settings: Mapping[str, Any]) -> EncodedTable:
-        (spec, design), table = self, self.design.table
-        chosen = TableSettings.model_validate(settings)
-        fitted = Fitted.fit(spec, design, chosen)
-        train, used = len(design.splits["train"]), np.concatenate(list(design.splits.values()))
-        rows = table.frame.iloc[used]
-        targets = fitted.stacked(design.targets.loc[used], rows)
-        learned = Batch(fitted.encoding.tensor(rows.iloc[:train]), targets[:train])
-        if chosen.boosting:
-            ((_, labels),) = fitted.of_tasks(learned.targets)
-            weights = None if labels.weights is None else labels.weights.numpy()
-            fitted.forest = chosen.boosting.fit(fitted.encoding, learned.inputs.numpy(), labels.values.numpy(), weights)
-        held_rows = Table(rows.iloc[train:].reset_index(drop=True), table.profile)
-        return EncodedTable(spec, fitted, held_rows, targets[train:].clone(), learned).configured(settings)

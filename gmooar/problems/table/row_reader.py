@@ -1,7 +1,7 @@
 """A caller's rows as a trained model takes them, however they are given."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 from gmooar.errors import InputError
+from gmooar.problems.table.column_encoder import Cells
+from gmooar.problems.table.embedder import Embedder, given_cells
 from gmooar.problems.table.encoding import Encoding
 from gmooar.problems.table.typed_rows import TypedRows
 from gmooar.spec.datasets import ReadOptions, Row
@@ -17,31 +19,56 @@ from gmooar.tables.layout import Grid
 from gmooar.tables.table import Profile
 
 
+class ReadRows(NamedTuple):
+    encoded: Tensor
+    warnings: list[str]
+
+
 class RowReader:
-    def __init__(self, encoding: Encoding, learned_from: Profile) -> None:
+    def __init__(self, encoding: Encoding, learned_from: Profile, embedder: Embedder) -> None:
         self._encoding, self._learned_from, self._typed_rows = encoding, learned_from, TypedRows(encoding)
+        self._embedder = embedder
 
     def parse(self, grid: Grid, options: ReadOptions, loc: str) -> Inputs:
         return read_inputs(grid, self._encoding.kinds, options, self._learned_from.conventions, loc)
 
-    def encode(self, inputs: Any) -> Tensor:
+    def of_file(self, rows: pd.DataFrame, images: Mapping[str, bytes], vector: Tensor | None = None) -> ReadRows:
+        """Parsed rows. With `vector`, they need serve only its solution."""
+        columns = {each.name: Cells.of(rows[each.name], each.encoder.kind, images) for each in self._encoding.embedded}
+        return self._joined(self._encoding.tensor(rows), columns, vector)
+
+    def read(self, inputs: Any, vector: Tensor | None = None) -> ReadRows:
         if inputs is None or len(inputs) == 0:
             raise InputError("inputs", "give at least one row, as an object with a value for each column")
-        kinds = self._encoding.kinds
         if isinstance(inputs, np.ndarray | Tensor):
-            inputs = frame_of_array(np.asarray(inputs), [column.name for column in self._learned_from.columns], kinds)
+            names = [column.name for column in self._learned_from.columns]
+            inputs = frame_of_array(np.asarray(inputs), names, self._encoding.kinds)
+        if not isinstance(inputs, pd.DataFrame):
+            if not all(isinstance(row, Mapping) for row in inputs):
+                raise InputError("inputs", "give a DataFrame, a NumPy array, or a list with a dict for each row")
+            if any(isinstance(cell, list) for row in inputs for cell in row.values()):
+                raise InputError("inputs", "a table's cell cannot be a list")
+        columns = {each.name: given_cells(inputs, each.name, each.encoder.kind) for each in self._encoding.embedded}
+        return self._joined(self._cells(inputs), columns, vector)
+
+    def _joined(self, cells: Tensor, columns: dict[str, Cells], vector: Tensor | None) -> ReadRows:
+        if not columns:
+            return ReadRows(cells, [])
+        embeddings = self._embedder.embedded(columns, vector)
+        return ReadRows(torch.cat([cells, embeddings], dim=1), self._embedder.warnings(columns))
+
+    def _cells(self, inputs: Any) -> Tensor:
+        if not (kinds := self._encoding.cell_kinds):
+            return torch.zeros(len(inputs), 0)
         if isinstance(inputs, pd.DataFrame):
             return torch.cat([self._encoded(grid) for grid in grids_of_frame(inputs, kinds)])
-        if not all(isinstance(row, Mapping) for row in inputs):
-            raise InputError("inputs", "give a DataFrame, a NumPy array, or a list with a dict for each row")
-        if any(isinstance(cell, list) for row in inputs for cell in row.values()):
-            raise InputError("inputs", "a table's cell cannot be a list")
         typed = self._typed_rows.tensor(inputs)
         return self.interpreted(inputs) if typed is None else typed
 
     def interpreted(self, rows: Sequence[Row]) -> Tensor:
         """Rows encoded as the same cells in a file would be."""
-        return self._encoded(grid_of_rows(rows, self._encoding.kinds))
+        return self._encoded(grid_of_rows(rows, self._encoding.cell_kinds))
 
     def _encoded(self, grid: Grid) -> Tensor:
-        return self._encoding.tensor(self.parse(grid, ReadOptions(), "inputs").rows)
+        parsed = read_inputs(grid, self._encoding.cell_kinds, ReadOptions(), self._learned_from.conventions, "inputs")
+        return self._encoding.tensor(parsed.rows)

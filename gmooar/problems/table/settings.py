@@ -9,6 +9,7 @@ from gmooar.networks.mlp import MlpShape
 from gmooar.problems.table.boosting import Boosting
 from gmooar.problems.table.challengers import Challengers
 from gmooar.spec.base import Spec
+from gmooar.spec.encoders import UsedEncoder
 
 
 class TableNetwork(MlpShape):
@@ -36,6 +37,7 @@ class EncodingSettings(Spec):
     """Shared by all number columns, and likewise by all category columns."""
     bins: Bins | None = None
     """Without them, numbers and one-hot features are standardised."""
+    embedding_length: float = 1
 
 
 class Steering(Spec):
@@ -52,7 +54,14 @@ class TableSettings(Spec):
     objectives: dict[str, dict[str, Any]] = {}
     """By type."""
     boosting: Boosting | None = None
-    """If given, the network is a `ShiftedClassifier`."""
+    shifted: bool = False
+    """Whether the network is a `ShiftedClassifier` even without `boosting`."""
+    encoders: dict[str, UsedEncoder] = {}
+    """By column. No rule gives them: a run adds those that it found, and so resumes with the same."""
     challengers: Challengers | None = None
     steering: Steering | None = None
     """The validation rows that choose the best state. Without it, all do."""
+
+    @property
+    def is_shifted(self) -> bool:
+        return self.shifted or self.boosting is not None

@@ -29,7 +29,7 @@ def _measure(cell: Cell, kind: str) -> float:
 
 class TypedRows:
     def __init__(self, encoding: Encoding) -> None:
-        self._numbers, self._names = encoding.numbers, set(encoding.kinds)
+        self._numbers, self._names = encoding.numbers, set(encoding.cell_kinds)
         self._name_keys = set(map(name_key, self._names))
         self._codes = {c.name: {key: code for code, key in enumerate(c.keys, 1)} for c in encoding.categories}
 

@@ -11,7 +11,7 @@ from gmooar.spec.wording import listed
 
 _OTHER_UNIT = 30
 """Times larger or smaller: percentages for shares are beyond it, and most shifts in a population are not."""
-_CHANCE_OF_BLANKS, _CHANCE_OF_SIZES = 0.01, 0.001
+CHANCE_OF_BLANKS, _CHANCE_OF_SIZES = 0.01, 0.001
 _NAMED_COLUMNS = 10  # the warnings travel in a header
 
 
@@ -19,10 +19,10 @@ class UnusualInputs:
     """Compares encoded rows with the held-out ones. A few rows often look odd, so what chance explains is let pass."""
 
     def __init__(self, encoding: Encoding, held: Tensor) -> None:
-        self._names, self._numbers = list(encoding.kinds), len(encoding.numbers)
+        self._names, self._numbers = list(encoding.cell_kinds), len(encoding.numbers)
         self._blank_codes = torch.tensor([c.keys.index("") + 1 if "" in c.keys else 0 for c in encoding.categories])
         self._has_unit = torch.tensor([number.kind == "number" for number in encoding.numbers], dtype=torch.bool)
-        self._held = held
+        self._held = held = held[:, : encoding.cells]
         self._blank_shares = self._blank(held).float().mean(dim=0)
         self._usual_sizes = self._typical_sizes(held)
 
@@ -36,8 +36,8 @@ class UnusualInputs:
         return sizes.where((sizes > 0) & self._has_unit, math.nan).nanmedian(dim=0).values
 
     def warnings(self, rows: Tensor) -> list[str]:
-        found = {}
-        blank = self._blank(rows).all(dim=0) & (self._blank_shares ** len(rows) < _CHANCE_OF_BLANKS)
+        found, rows = {}, rows[:, : len(self._names)]
+        blank = self._blank(rows).all(dim=0) & (self._blank_shares ** len(rows) < CHANCE_OF_BLANKS)
         for column in blank.nonzero().flatten().tolist():
             what = "blank" if column < self._numbers else "blank, or a category that training never saw,"
             found[column] = f"is {what} in every row, so the predictions do without it."

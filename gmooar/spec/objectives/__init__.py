@@ -9,12 +9,15 @@ from pydantic import Field, SerializeAsAny, ValidatorFunctionWrapHandler, WrapVa
 from gmooar.spec.objectives.base import ObjectiveSpec
 from gmooar.spec.objectives.classification import Classification
 from gmooar.spec.objectives.fairness import Fairness
+from gmooar.spec.objectives.recall import Recall, WorstClass
 from gmooar.spec.objectives.regression import Regression
 
 OBJECTIVES: dict[str, type[ObjectiveSpec]] = {
     "classification": Classification,
     "regression": Regression,
     "fairness": Fairness,
+    "recall": Recall,
+    "worst_class": WorstClass,
 }
 _IN_SCHEMA = list(OBJECTIVES.values())
 

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 
     from gmooar.tables.targets import TargetColumns
 
+FEW_ROWS = 30
+"""Below this many rows, a rate is uncertain by more than 15 points either way."""
+
 
 class ObjectiveSpec(Spec):
     """An objective as JSON. `implementation` names its `TableObjective`, which is imported only to train or predict."""
@@ -41,6 +44,11 @@ class ObjectiveSpec(Spec):
     def advice(self, validation: "pd.DataFrame") -> list[str]:
         """What would train, but mislead, given each objective's targets in the validation split."""
         return []
+
+    @property
+    def column_of_classes(self) -> str | None:
+        """If it is a classification."""
+        return None
 
     @property
     def grouping(self) -> dict[str, list[float] | None]:

@@ -98,6 +98,10 @@ class Classification(TaskSpec):
         return self.model_copy(update={"column": column.name, "favourable": favourable}), labels
 
     @property
+    def column_of_classes(self) -> str:
+        return self.column
+
+    @property
     def cut_off(self) -> float:
         return self.threshold
 

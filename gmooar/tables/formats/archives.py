@@ -1,20 +1,17 @@
-"""Takes a table out of a gzip or zip file."""
+"""Takes a table out of a gzip or zip file, with the images that lie beside it."""
 
 import gzip
 import io
-import lzma
 import zipfile
 import zlib
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
-from gmooar.errors import InputError
 from gmooar.spec import limits
 from gmooar.spec.wording import listed
 from gmooar.tables.formats.base import FORMATS, check_size, refuse
-
-ZIP = b"PK\x03\x04"
-ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, OSError, EOFError, RuntimeError, ValueError)
-DAMAGED_ZIP = "it is a cut-off workbook or zip file, or a damaged one: save or copy it again"
+from gmooar.tables.formats.zips import ZIP, files_in, opened_zip, require_no_password, undamaged
+from gmooar.tables.images.zipped import ZippedImages, is_image
 
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".parquet", ".arff"}
@@ -22,22 +19,33 @@ _TEXT_SUFFIXES = {".txt", ".dat", ".data", ".asc"}
 _NOTES = ("readme", "read_me", "license", "licence", "codebook")
 
 
-def unpacked(data: bytes) -> tuple[bytes, list[str]]:
-    """The table's own bytes, and warnings. A workbook, though a zip file, is left as it is."""
-    data = _gunzipped(data)
-    if data.startswith(ZIP):
-        try:
-            archive = zipfile.ZipFile(io.BytesIO(data))
-            if _WORKBOOK_PARTS.isdisjoint(archive.namelist()):
-                member, warnings = _only_table(archive)
-                check_size(member.file_size)
-                with archive.open(member) as file:
-                    return _gunzipped(file.read(member.file_size)), warnings
-        except InputError:
-            raise
-        except ZIP_ERRORS:
-            raise refuse(DAMAGED_ZIP) from None
-    return data, []
+class Unpacked(NamedTuple):
+    table: bytes | None
+    """None if there are only images."""
+    warnings: list[str]
+    images: ZippedImages | None = None
+
+
+def unpacked(data: bytes) -> Unpacked:
+    """A workbook, though a zip file, is left as it is."""
+    if not (data := _gunzipped(data)).startswith(ZIP):
+        return Unpacked(data, [])
+    if not _WORKBOOK_PARTS.isdisjoint((archive := opened_zip(data)).namelist()):
+        return Unpacked(data, [])
+    files = files_in(archive)
+    others = [member for member in files if not is_image(member.filename)]
+    table = _only_table(others, len(files) - len(others))
+    unread = listed([member.filename for member in others if member is not table], 3)
+    if table is None:
+        return Unpacked(
+            None, [f"Read the images of the zip file, and not {unread}."] * bool(unread), ZippedImages(archive)
+        )
+    require_no_password(table)
+    check_size(table.file_size)
+    with undamaged(), archive.open(table) as file:
+        content = _gunzipped(file.read(table.file_size))
+    warnings = [f"Read {table.filename[-60:]!r} of the zip file, and not {unread}."] * bool(unread)
+    return Unpacked(content, warnings, ZippedImages(archive, table.filename) if len(others) < len(files) else None)
 
 
 def _gunzipped(data: bytes) -> bytes:
@@ -50,20 +58,19 @@ def _gunzipped(data: bytes) -> bytes:
     return data
 
 
-def _only_table(archive: zipfile.ZipFile) -> tuple[zipfile.ZipInfo, list[str]]:
-    """Publishers put notes beside a table, and a Mac hidden files."""
-    paths = {member: PurePosixPath(member.filename.lower().removesuffix(".gz")) for member in archive.infolist()}
-    files = [member for member, path in paths.items() if not member.is_dir() and not path.name.startswith((".", "~$"))]
+def _only_table(files: list[zipfile.ZipInfo], images: int) -> zipfile.ZipInfo | None:
+    """Publishers put notes beside a table. Beside many images, a text file too short to name them is a note too."""
+    paths = {member: PurePosixPath(member.filename.lower().removesuffix(".gz")) for member in files}
     candidates = [member for member in files if not paths[member].name.startswith(_NOTES)]
-    by_suffix = ([m for m in candidates if paths[m].suffix in kind] for kind in (_TABLE_SUFFIXES, _TEXT_SUFFIXES))
-    tables = files if len(files) == 1 else next(filter(None, by_suffix), [])
-    if not tables:
+    tables = [member for member in candidates if paths[member].suffix in _TABLE_SUFFIXES]
+    texts = [member for member in candidates if paths[member].suffix in _TEXT_SUFFIXES]
+    if images >= limits.MIN_ROWS:
+        texts = [member for member in texts if member.file_size > 6 * images]
+    tables = files if len(files) == 1 and not images else tables or texts
+    if not tables and not images:
         raise refuse(f"the zip file holds no table: {FORMATS}")
     if len(tables) > 1:
         names = listed([member.filename for member in tables], 5)
-        raise refuse(f"the zip file holds {len(tables):,} tables ({names}): unpack it, and give one")
-    (table,) = tables
-    if table.flag_bits & 1:
-        raise refuse("the zip file has a password: unpack it first")
-    others = [member.filename for member in files if member is not table]
-    return table, [f"Read {table.filename[-60:]!r} of the zip file, and not {listed(others, 3)}."] if others else []
+        advice = "keep one beside the images" if images else "unpack it, and give one"
+        raise refuse(f"the zip file holds {len(tables):,} tables ({names}): {advice}")
+    return tables[0] if tables else None

@@ -7,6 +7,7 @@ import pandas as pd
 
 from gmooar.errors import InputError
 from gmooar.spec import limits
+from gmooar.spec.datasets import Kind
 
 FORMATS = "save it as CSV, TSV, xlsx, ARFF or Parquet"
 CELLS_A_CHUNK = 500_000
@@ -31,6 +32,8 @@ class Columns:
 
     frame: pd.DataFrame
     warnings: list[str] = field(default_factory=list)
+    kinds: dict[str, Kind] = field(default_factory=dict)
+    """Those that are known beforehand."""
 
 
 def refuse(cause: str) -> InputError:

@@ -12,8 +12,8 @@ import python_calamine
 from gmooar.errors import InputError
 from gmooar.spec import limits
 from gmooar.tables.cells import as_text
-from gmooar.tables.formats.archives import DAMAGED_ZIP, ZIP_ERRORS
 from gmooar.tables.formats.base import FORMATS, NumberedRow, Rows, check_count, check_size, refuse
+from gmooar.tables.formats.zips import DAMAGED_ZIP, ZIP_ERRORS
 
 _TAG = re.compile(rb"<(?:\w+:)?(row|c)(?=[\s>/])([^<>]*)>")
 _PLACE = re.compile(rb"""\sr=["']([A-Z]{0,3})([0-9]{1,9})["']""")

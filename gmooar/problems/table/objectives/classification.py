@@ -90,7 +90,7 @@ class ClassificationObjective(Task):
     def decisions(self, outputs: Tensor) -> Tensor:
         return (self.margin(outputs, 1) > 0).long() if len(self.classes) == 2 else self.logits(outputs).argmax(dim=-1)
 
-    def _surprises(self, outputs: Tensor, target: Target) -> Tensor:
+    def surprises(self, outputs: Tensor, target: Target) -> Tensor:
         if len(self.classes) == 2:  # several times faster than a softmax over two
             logit = outputs[..., self.start]
             return functional.softplus(logit) - logit * target.values
@@ -98,15 +98,15 @@ class ClassificationObjective(Task):
         return functional.cross_entropy(logits, labels, reduction="none")
 
     def loss(self, outputs: Tensor, target: Target) -> Tensor:
-        return target.mean_loss(self._surprises(outputs, target))
+        return target.mean_loss(self.surprises(outputs, target))
 
-    def _by_class(self, labels: Tensor, cells: Tensor) -> Tensor:
+    def by_class(self, labels: Tensor, cells: Tensor) -> Tensor:
         return cells.new_zeros(len(cells), len(self.classes)).index_add(1, labels, cells)
 
     def metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
         labels, decisions = target.values.long(), self.decisions(outputs)
         right = (decisions == labels).to(outputs.dtype)
-        sizes = self._by_class(labels, target.weighed(torch.ones_like(right[:1])))[0]
+        sizes = self.by_class(labels, target.weighed(torch.ones_like(right[:1])))[0]
         accuracy = target.mean(right)
         balanced = target.weighed(right) @ (1 / divisor(sizes)[labels]) / sizes.count_nonzero()
         metrics = {"accuracy": accuracy, "error_rate": 1 - accuracy, "balanced_accuracy": balanced}
@@ -130,7 +130,7 @@ class ClassificationObjective(Task):
 
     def further_metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
         areas = torch.stack([auc(*ranking) for ranking in self._rankings(outputs, target)])
-        metrics = {"auc": areas.nanmean(dim=0), "log_loss": target.mean(self._surprises(outputs, target))}
+        metrics = {"auc": areas.nanmean(dim=0), "log_loss": target.mean(self.surprises(outputs, target))}
         return metrics | ({"cost": target.mean(self._costs(outputs, target, self.costs))} if self.costs else {})
 
     def tallies(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, Tally]:
@@ -138,7 +138,7 @@ class ClassificationObjective(Task):
         sums = {
             "accuracy": target.sums(decisions == labels),
             "error_rate": target.sums(decisions != labels),
-            "balanced_accuracy": target.sums(decisions == labels, partial(self._by_class, labels)),
+            "balanced_accuracy": target.sums(decisions == labels, partial(self.by_class, labels)),
         }
         if self.favourable is not None:
             sums["selection_rate"] = target.everyone.sums(decisions == self.favourable)
@@ -190,11 +190,11 @@ class ClassificationObjective(Task):
             return {"classes": self.classes}
         return {"classes": self.classes, "favourable": self.classes[self.favourable], "threshold": self.threshold}
 
-    def _balanced_hits(self, outputs: Tensor, target: Target) -> Tensor:
+    def balanced_hits(self, outputs: Tensor, target: Target) -> Tensor:
         """For each row, a number whose mean is the balanced accuracy, and which strays as the row draws it."""
         labels = target.values.long()
         right = (self.decisions(outputs) == labels).to(outputs.dtype)
-        hits, sizes = self._by_class(labels, target.weighed(torch.cat([right, torch.ones_like(right)])))
+        hits, sizes = self.by_class(labels, target.weighed(torch.cat([right, torch.ones_like(right)])))
         recalls, classes = hits / divisor(sizes), sizes.count_nonzero()
         return (recalls.sum() + (right[0] - recalls[labels]) * sizes.sum() / divisor(sizes)[labels]) / classes
 
@@ -206,11 +206,11 @@ class ClassificationObjective(Task):
             if metric in figures
         }
         if "auc" in figures:  # and so there are rows of two classes
-            estimates["balanced_accuracy"] = target.interval(self._balanced_hits(outputs, target), 0, 1)
+            estimates["balanced_accuracy"] = target.interval(self.balanced_hits(outputs, target), 0, 1)
             pulls = torch.stack([auc_pulls(*ranking) for ranking in self._rankings(outputs, target)])
             estimates["auc"] = target.interval(figures["auc"] + pulls[pulls.isfinite().all(dim=1)].mean(dim=0), 0, 1)
         if "log_loss" in figures:
-            estimates["log_loss"] = target.interval(self._surprises(outputs, target)[0], 0)
+            estimates["log_loss"] = target.interval(self.surprises(outputs, target)[0], 0)
         if self.costs and "cost" in figures:
             estimates["cost"] = target.interval(self._costs(outputs, target, self.costs)[0], 0)
         return Findings(estimates)

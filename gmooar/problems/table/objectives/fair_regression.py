@@ -13,8 +13,8 @@ from gmooar.problems.table.objectives.grouped import GroupedObjective, widest_pa
 from gmooar.problems.table.objectives.regression import RegressionObjective
 from gmooar.problems.table.objectives.target import Target, divisor
 from gmooar.spec.evidence import RegressionGroup
+from gmooar.spec.objectives.base import FEW_ROWS
 from gmooar.spec.objectives.fairness import RegressionFairness
-from gmooar.tables.advice import FEW_ROWS
 
 _LEAST_SQUARE = 1e-12  # of the labels' variance: a root has no gradient at 0
 

@@ -8,7 +8,7 @@ from gmooar.pareto.bounds import Rates
 from gmooar.pareto.intervals import rate_interval
 from gmooar.problems.table.objectives.target import Target
 from gmooar.spec.evidence import Estimate, Group
-from gmooar.tables.advice import FEW_ROWS
+from gmooar.spec.objectives.base import FEW_ROWS
 
 _CALIBRATION_BANDS = 10
 

@@ -1,0 +1,150 @@
+"""One column's pretrained encoder at work: from a cell's image or text to its embedding."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from gmooar.errors import InputError
+from gmooar.machine.downloads import Report, unreported
+from gmooar.machine.pretrained import model_files, refusal
+from gmooar.networks.encoders import Encoder, ImageEncoder, TextEncoder, load_encoder, require_libraries
+from gmooar.networks.weights import swapped, swapping
+from gmooar.spec.encoders import EncodedKind, UsedEncoder
+from gmooar.tables.cells import MISSING_CATEGORY, as_text
+from gmooar.tables.images.decoding import UnfitImageError, pixels, size_of
+
+_BLANKS = rf"(?i)\A(?:{'|'.join(map(re.escape, sorted(MISSING_CATEGORY - {''})))})\z"
+_TEXTS_AT_ONCE, _PIXELS_AT_ONCE = 16, 16 * 128 * 128
+_SIDE_STEP, _LEAST_SIDE, _MEASURED = 32, 64, 64
+
+
+class Cells(NamedTuple):
+    """A column's texts, or the names of its images."""
+
+    values: Sequence[str]
+    images: Mapping[str, bytes | str] | None = None
+
+    @classmethod
+    def of(cls, cells: pd.Series, kind: EncodedKind, images: Mapping[str, bytes]) -> Self:
+        return cls([as_text(cell) for cell in cells], images if kind == "image" else None)
+
+    def take(self, rows: Sequence[int]) -> Self:
+        return self._replace(values=[self.values[row] for row in rows])
+
+    def content(self, cell: str) -> bytes | str:
+        return cell if self.images is None else self.images[cell]
+
+
+class ColumnEncoder(NamedTuple):
+    used: UsedEncoder
+    network: Encoder
+
+    @classmethod
+    def chosen(cls, model: str, kind: EncodedKind, cells: Cells, side: int | None, report: Report) -> Self:
+        """For a new run."""
+        require_libraries()
+        files = model_files(model, None, report)
+        report(f"Loading {model}", 0)
+        network = load_encoder(model, files, kind, _BLANKS)
+        if isinstance(network, TextEncoder):
+            size, width = network.most_tokens, _width(network, network.tokens(["A text."]))
+        else:
+            sides = [side] if side else [min(_suiting(cells), network.own_side), network.own_side]
+            found = ((each, _width(network, torch.zeros(1, each, each, 4, dtype=torch.uint8))) for each in sides)
+            size, width = next(((each, width) for each, width in found if width), (0, 0))
+            if side and not width:
+                cause = f"{model} does not take images of {side} pixels: its own size is {network.own_side}"
+                raise InputError(("problem", "image_size"), cause)
+        if not width:
+            raise refusal(f"{model} gives no embedding for one {kind} alone: choose an encoder")
+        facts = {"revision": files.revision, "checksum": files.checksum(), "size": size, "width": width}
+        return cls(UsedEncoder.model_validate({"kind": kind, "model": model, **facts}), network)
+
+    @classmethod
+    def as_before(cls, used: UsedEncoder, report: Report = unreported) -> Self:
+        require_libraries()
+        files = model_files(used.model, used.revision, report)
+        if files.checksum() != used.checksum:
+            wanted = f"its revision {used.revision}" if used.revision else "the files that it had then"
+            raise refusal(
+                f"{used.model} in {files.folder} has changed since this model learned from it: restore {wanted}"
+            )
+        return cls(used, load_encoder(used.model, files, used.kind, _BLANKS))
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
+    def prepared(self, cells: Cells) -> Tensor:
+        if isinstance(self.network, TextEncoder):
+            return self.network.tokens(cells.values).to(self.device)
+
+        def prepare(cell: str) -> np.ndarray:
+            try:
+                return pixels(cells.content(cell), self.used.size)
+            except UnfitImageError as error:
+                raise InputError("inputs", f"the image {cell[-80:]!r} {error}") from None
+
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            return torch.from_numpy(np.stack(list(pool.map(prepare, cells.values)))).to(self.device)
+
+    def batches(self, cells: Cells) -> Iterator[list[int]]:
+        """Of rows. Texts of one length go together, since the longest sets a batch's cost."""
+        count = max(_PIXELS_AT_ONCE // self.used.size**2, 8) if self.used.kind == "image" else _TEXTS_AT_ONCE
+        rows = sorted(range(len(cells.values)), key=lambda row: 0 if cells.images else -len(cells.values[row]))
+        return (rows[start : start + count] for start in range(0, len(rows), count))
+
+    @torch.no_grad()
+    def embedded(self, cells: Cells, tunings: Sequence[Mapping[str, Tensor]] = ({},)) -> Tensor:
+        """Shape (rows, tunings, width), on the CPU. A tuning is the weights that stand in for the pretrained ones."""
+        found = torch.empty(len(cells.values), len(tunings), self.used.width)
+        for rows in self.batches(cells):
+            prepared = self.prepared(cells.take(rows))
+            for place, weights in enumerate(tunings):
+                with swapping, swapped(self.network, weights), _in_full_precision():
+                    found[rows, place] = self.network(prepared).cpu()
+        return found
+
+
+@lru_cache(maxsize=4)
+def _loaded(used: str) -> ColumnEncoder:
+    return ColumnEncoder.as_before(UsedEncoder.model_validate_json(used))
+
+
+def shared_encoder(used: UsedEncoder) -> ColumnEncoder:
+    """On the CPU. Models that learned from one encoder share it."""
+    return _loaded(used.model_dump_json())
+
+
+@contextmanager
+def _in_full_precision() -> Iterator[None]:
+    """A GPU's convolutions round to 10 bits by default, and its embeddings would not be those of a CPU."""
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        convolutions.fp32_precision = before
+
+
+def _width(network: ImageEncoder | TextEncoder, example: Tensor) -> int:
+    """0 if it cannot take the example."""
+    try:
+        return network(example).shape[1]
+    except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError):
+        return 0
+
+
+def _suiting(cells: Cells) -> int:
+    """Twice a typical image's side. Scaling up further costs time and shows the encoder nothing more."""
+    assert cells.images is not None
+    typical = np.median([max(size_of(cells.images[cell])) for cell in cells.values[:_MEASURED]])  # type: ignore[arg-type]
+    return max(_SIDE_STEP * round(2 * typical / _SIDE_STEP), _LEAST_SIDE)

@@ -1,0 +1,92 @@
+"""A table with its split. How it is encoded depends on the recipe, which depends on the split's size."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from gmooar.machine.devices import CPU
+from gmooar.machine.downloads import Report, unreported
+from gmooar.problems.table.column_encoder import ColumnEncoder
+from gmooar.problems.table.embedding import EncodedColumn, encoded_column, packed_thumbnails
+from gmooar.problems.table.encoding import EmbeddedInput
+from gmooar.problems.table.fine_tuning import FineTuning
+from gmooar.problems.table.fitted import Fitted
+from gmooar.problems.table.held_out import HeldOut
+from gmooar.problems.table.problem import EncodedTable
+from gmooar.problems.table.settings import TableSettings
+from gmooar.problems.tensors import Batch
+from gmooar.spec.fairness_sets import BuiltInTableSpec
+from gmooar.spec.table import TableSpec
+from gmooar.tables.design import Design
+from gmooar.tables.table import Table
+
+
+@dataclass(frozen=True)
+class DesignedTable:
+    spec: TableSpec | BuiltInTableSpec
+    design: Design
+    device: torch.device = CPU
+    report: Report = unreported
+
+    @property
+    def rows(self) -> dict[str, int]:
+        return {name: len(rows) for name, rows in self.design.splits.items()}
+
+    def working_on(self, device: torch.device, report: Report) -> Self:
+        return replace(self, device=device, report=report)
+
+    def configured(self, settings: Mapping[str, Any]) -> EncodedTable:
+        design, chosen = self.design, TableSettings.model_validate(settings)
+        fitted = Fitted.fit(self.spec, design, chosen)
+        train, used = self.rows["train"], np.concatenate(list(design.splits.values()))
+        rows = design.table.frame.iloc[used]
+        columns = {
+            name: encoded_column(design, name, rows, chosen.encoders.get(name), self.device, self.report)
+            for name in design.spec.encoders
+        }
+        every = Batch(self._inputs(fitted, rows, columns, chosen), fitted.stacked(design.targets.loc[used], rows))
+        learned = every.take(slice(train))
+        if chosen.boosting:
+            ((_, labels),) = fitted.of_tasks(learned.targets)
+            weights = None if labels.weights is None else labels.weights.numpy()
+            fitted.forest = chosen.boosting.fit(fitted.encoding, learned.inputs.numpy(), labels.values.numpy(), weights)
+        held = self._held_out(rows.iloc[train:], every.take(slice(train, None)), columns)
+        settings = {**settings, "encoders": {name: column.used for name, column in columns.items()}}
+        frozen = EncodedTable(self.spec, fitted, held, learned).configured(settings)
+        if not design.spec.fine_tune:
+            return frozen
+        encoders = {name: (ColumnEncoder.as_before(each.used), each.cells) for name, each in columns.items()}
+        return FineTuning(frozen, encoders).configured(settings)
+
+    def _inputs(
+        self, fitted: Fitted, rows: pd.DataFrame, columns: Mapping[str, EncodedColumn], chosen: TableSettings
+    ) -> Tensor:
+        """Adds the encoded columns to `fitted`. Their embeddings are most of a run's memory, so they are held once."""
+        cells = fitted.encoding.tensor(rows)
+        if not columns:
+            return cells
+        widths = [cells.shape[1], *(column.used.width for column in columns.values())]
+        inputs = torch.empty(len(rows), sum(widths))
+        first, *parts = inputs.split(widths, dim=1)
+        first.copy_(cells)
+        for (name, column), part in zip(columns.items(), parts, strict=True):
+            column.read_into(part)
+            learned, length = part[: self.rows["train"]], chosen.encoding.embedding_length
+            fitted.encoding.embedded.append(EmbeddedInput.fit(name, column.used, learned, length))
+            fitted.notes += column.notes
+        return inputs
+
+    def _held_out(self, rows: pd.DataFrame, batch: Batch, columns: Mapping[str, EncodedColumn]) -> HeldOut:
+        """A model holds nothing of the training rows, and a categorical column would list their cells."""
+        table, frame = self.design.table, rows.reset_index(drop=True)
+        for name in (name for name, column in table.columns.items() if column.kind in ("text", "image")):
+            frame[name] = frame[name].cat.remove_unused_categories()
+        paths = [path for name, column in columns.items() if column.used.kind == "image" for path in frame[name]]
+        held = Table(frame, table.profile.model_copy(update={"thumbnails": []}))
+        thumbnails = packed_thumbnails(paths, table.images) if paths else None
+        return HeldOut(held, Batch(batch.inputs, batch.targets.clone()), thumbnails=thumbnails)

@@ -1,0 +1,121 @@
+"""The embeddings of a caller's images and texts, as a trained model takes them."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import torch
+from PIL import Image
+from torch import Tensor
+
+from gmooar.errors import InputError
+from gmooar.networks.encoders import TextEncoder
+from gmooar.problems.table.column_encoder import Cells, shared_encoder
+from gmooar.problems.table.embedding import cut_texts
+from gmooar.problems.table.embedding_cache import key_of
+from gmooar.problems.table.encoding import EmbeddedInput, Encoding
+from gmooar.problems.table.unusual_inputs import CHANCE_OF_BLANKS
+from gmooar.spec.encoders import HELD_OUT, EncodedKind
+from gmooar.tables.cells import as_text, category_key
+from gmooar.tables.images.decoding import saved, upright
+from gmooar.tables.images.zipped import is_image
+from gmooar.tables.inputs import sources_of
+from gmooar.tables.reading import name_key
+
+if TYPE_CHECKING:
+    from gmooar.conditioners.tuned import Tuned
+
+
+def given_cells(inputs: Any, name: str, kind: EncodedKind) -> Cells:
+    """One column of a DataFrame, or of dicts."""
+    if isinstance(inputs, pd.DataFrame):
+        keys = {str(key): key for key in inputs.columns}
+        cells = inputs[keys[sources_of(list(keys), {name: kind}, "inputs")[name]]].tolist()
+    else:
+        sources_of([str(key) for key in {key for row in inputs for key in row}], {name: kind}, "inputs")
+        cells = [next((row[key] for key in row if name_key(str(key)) == name_key(name)), None) for row in inputs]
+    if kind == "text":
+        return Cells([as_text(cell) for cell in cells])
+    names = [cell if _is_held_out(cell) else f"{name} of row {number}" for number, cell in enumerate(cells, 1)]
+    return Cells(names, {name: _image(cell, name) for name, cell in zip(names, cells, strict=True)})
+
+
+def _is_held_out(cell: object) -> bool:
+    return isinstance(cell, str) and cell.startswith(HELD_OUT)
+
+
+def _image(cell: object, name: str) -> bytes | str:
+    """Text is never taken for a path, since it may come from a request."""
+    if isinstance(cell, PathLike):
+        return Path(cell).read_bytes()
+    if isinstance(cell, Image.Image):
+        return saved(upright(cell), "TIFF")
+    if isinstance(cell, bytes | str) and cell and (isinstance(cell, bytes) or _is_held_out(cell) or not is_image(cell)):
+        return cell
+    forms = "a file in base64 or, from Python, its bytes, a `pathlib.Path` or a Pillow image"
+    raise InputError("inputs", f"{name} needs an image: {forms}")
+
+
+class Embedder:
+    def __init__(self, encoding: Encoding, held_rows: pd.DataFrame, held: Tensor, tuned: "Tuned | None") -> None:
+        """`held` are the encoded `held_rows`. `tuned` has the updates, if the encoders were fine-tuned."""
+        self._encoding, self._held_rows, self._held, self._tuned = encoding, held_rows, held, tuned
+        self._last: dict[str, tuple[bytes, Tensor]] = {}
+
+    def embedded(self, columns: Mapping[str, Cells], vector: Tensor | None) -> Tensor:
+        """What follows the cells of encoded rows. With `vector`, they need serve only its solution."""
+        return torch.cat([self._column(e, columns[e.name], vector) for e in self._encoding.embedded], dim=2).flatten(1)
+
+    def _column(self, column: EmbeddedInput, cells: Cells, vector: Tensor | None) -> Tensor:
+        """Shape (rows, knots, width)."""
+        knots = 1 if self._tuned is None else len(self._tuned.knots)
+        found, new = torch.empty(len(cells.values), knots, column.encoder.width), []
+        for row, cell in enumerate(cells.values):
+            if cells.images is not None and cell == "":
+                raise InputError("inputs", f"{column.name!r} is blank in row {row + 1} of the data: name its image")
+            if cells.images is not None and _is_held_out(cell) and cells.images[cell] == cell:
+                found[row] = self._held_out(column, cell.removeprefix(HELD_OUT)).view(knots, -1)
+            else:
+                new.append(row)
+        if len(new) == 1:
+            found[new] = self._remembered(column, cells.take(new))
+        elif new:
+            found[new] = self._encoded(column, cells.take(new), vector)
+        return found
+
+    def _held_out(self, column: EmbeddedInput, path: str) -> Tensor:
+        if not len(rows := (self._held_rows[column.name] == path).to_numpy().nonzero()[0]):
+            raise InputError("inputs", f"no held-out row of {column.name!r} has the image {path[-80:]!r}")
+        own = self._encoding.columns_of(self._held) == list(self._encoding.kinds).index(column.name)
+        return self._held[int(rows[0]), own]
+
+    def _remembered(self, column: EmbeddedInput, cell: Cells) -> Tensor:
+        """A slider asks about one row again and again."""
+        key, last = key_of(cell.content(cell.values[0])), self._last.get(column.name)
+        if last is None or last[0] != key:
+            last = self._last[column.name] = key, self._encoded(column, cell, None)
+        return last[1]
+
+    def _encoded(self, column: EmbeddedInput, cells: Cells, vector: Tensor | None) -> Tensor:
+        return shared_encoder(column.encoder).embedded(cells, self.tunings(column.name, vector))
+
+    @torch.no_grad()
+    def tunings(self, name: str, vector: Tensor | None) -> list[dict[str, Tensor]]:
+        """The weights that stand in for a column's pretrained ones: at `vector`, or else at each knot."""
+        if (tuned := self._tuned) is None:
+            return [{}]
+        network = shared_encoder(next(each.encoder for each in self._encoding.embedded if each.name == name)).network
+        return [tuned.updated(name, network, knot) for knot in tuned.knots_of(None if vector is None else vector[None])]
+
+    def warnings(self, columns: Mapping[str, Cells]) -> list[str]:
+        said = []
+        for column in (each for each in self._encoding.embedded if each.encoder.kind == "text"):
+            network, cells = shared_encoder(column.encoder).network, columns[column.name]
+            assert isinstance(network, TextEncoder)
+            said += cut_texts(column.name, network, cells)
+            chance_of_blanks = self._held_rows[column.name].isna().mean() ** len(cells.values)
+            if chance_of_blanks < CHANCE_OF_BLANKS and not any(map(category_key, cells.values)):
+                said.append(f"{column.name!r} is blank in every row, so the predictions do without it.")
+        return said

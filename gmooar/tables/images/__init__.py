@@ -1,0 +1,1 @@
+"""Images as the cells of a column."""

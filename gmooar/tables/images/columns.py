@@ -1,0 +1,91 @@
+"""Columns of images: made from a zip file's folders, found among a table's, and checked."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from gmooar.spec import limits
+from gmooar.spec.datasets import Thumbnail
+from gmooar.spec.wording import listed
+from gmooar.tables.cells import as_text, category_key
+from gmooar.tables.formats.base import Columns, refuse
+from gmooar.tables.images import decoding
+from gmooar.tables.images.decoding import TooManyPixelsError, UnfitImageError
+from gmooar.tables.images.zipped import ZippedImages, is_image
+
+_SAMPLE = 200
+_THUMBNAILS = 8
+_NAMED = 20
+
+
+def files_listed(paths: list[str]) -> str:
+    return listed(paths, _NAMED, lambda path: repr(path[-80:]))
+
+
+def from_folders(images: ZippedImages) -> Columns:
+    """An image's label is the innermost folder that differs between images."""
+    paths = sorted(images)
+    folders = [path.split("/")[:-1] for path in paths]
+    while all(folders) and len({each[-1] for each in folders}) == 1 and len(set(map(tuple, folders))) > 1:
+        folders = [each[:-1] for each in folders]  # as in cats/images/1.jpg
+    parents = {tuple(each[:depth]) for each in set(map(tuple, folders)) for depth in range(len(each))}
+    labels = ["" if not each or tuple(each) in parents else each[-1] for each in folders]
+    warnings = []
+    if len(pooled := sorted({"/".join(each[:-1]) for each, label in zip(folders, labels, strict=True) if label})) > 1:
+        warnings.append(
+            f"Each image's label is the folder that holds it, so those under {listed(pooled, 5)} are pooled and split "
+            "anew. To keep a test set apart, upload it as a zip file of its own."
+        )
+    columns = {"image": paths} | ({"label": labels} if len(set(labels) - {""}) > 1 else {})
+    return Columns(pd.DataFrame(columns, dtype="str"), warnings, {"image": "image", "label": "category"})
+
+
+def naming_columns(frame: pd.DataFrame, images: ZippedImages) -> list[str]:
+    """Names without a suffix count only in the one column that gives each row its own: a count may look alike."""
+    spelt_out, bare = [], []
+    for name, cells in frame.iloc[:: max(len(frame) // _SAMPLE, 1)].items():
+        texts = [text for text in map(as_text, cells) if category_key(text)]
+        found = {path for text in texts if (path := images.named_by(text))}
+        if found and sum(is_image(text.strip()) for text in texts) > len(texts) / 2:
+            spelt_out.append(name)
+        elif len(found) > 0.8 * len(cells):
+            bare.append(name)
+    return spelt_out or bare * (len(bare) == 1)
+
+
+def named_images(cells: pd.Series, images: ZippedImages) -> tuple[pd.Series, dict[int, str]]:
+    """Each cell's path and, by row number, the cells that name no image or several."""
+    texts = cells.map(as_text).astype(object)
+    paths = texts.map({text: category_key(text) and images.named_by(text) for text in texts.unique()})
+    return paths.where(paths != "").astype("category"), texts[paths.isna()].to_dict()
+
+
+def broken_among(paths: list[str], images: Mapping[str, bytes]) -> list[str]:
+    """No image is decoded before all their headers have passed the limits."""
+    total = 0
+    for path in paths:
+        try:
+            total += int(np.prod(decoding.size_of(images[path])))
+        except TooManyPixelsError as error:
+            raise refuse(f"{path[-80:]!r} {error}: scale it down") from None
+        except UnfitImageError:
+            continue
+        if total > limits.ZIP_PIXELS:
+            raise refuse(
+                f"the images have over {limits.ZIP_PIXELS:,} pixels in all, which is the limit: scale them down"
+            )
+
+    def is_whole(path: str) -> bool:
+        with suppress(UnfitImageError):
+            return bool(decoding.decoded(images[path], at_least=(1, 1)))
+        return False
+
+    return [path for path in paths if not is_whole(path)]
+
+
+def previews(column: str, paths: pd.Series, images: Mapping[str, bytes]) -> list[Thumbnail]:
+    present = paths.dropna()
+    shown = dict.fromkeys(present.iloc[np.linspace(0, len(present) - 1, _THUMBNAILS).astype(int)])
+    return [Thumbnail(column=column, file=p, image=decoding.data_url(decoding.thumbnail(images[p]))) for p in shown]
