@@ -1,5 +1,6 @@
 """The docs' measuring commands, at a small size. Their figures are checked against the runs; no time is judged."""
 
+import io
 import os
 import re
 import subprocess
@@ -17,7 +18,10 @@ from benchmarks import (
     adult,
     constraints,
     daily_life,
+    encoders,
+    fashion,
     functions,
+    image_growth,
     load,
     many_objectives,
     own_networks,
@@ -29,11 +33,14 @@ from benchmarks.fairness.populations import Draw, Population
 from benchmarks.speed import __main__ as speed
 from benchmarks.speed import fairlearn_grid, frames, service, steps
 from docs import record_animation
+from gmooar.spec.datasets import ReadOptions
+from gmooar.tables.reading import read_table
 from gmooar.training import Trainer
-from tests.support import constrained, tables
+from tests.support import constrained, media, tables
 from tests.support.faces import write_celeba
 from tests.support.functions import FUNCTIONS, best_of, optimal_variables
 from tests.support.programs import Postgres, Redis
+from tests.support.rules import all_tables_large
 from tests.support.server import QUICK
 
 pytestmark = pytest.mark.slow
@@ -289,3 +296,50 @@ def test_fair_limits_and_vectors(made_up_population, shortened, capsys):
     ]
     volumes = numbers(vectors["Hypervolume on test"])
     assert volumes == pytest.approx([model.front("test").hypervolume for model in models[1:]], abs=1e-4)
+
+
+@pytest.fixture
+def few_images(monkeypatch):
+    for module in (encoders, image_growth):
+        monkeypatch.setattr(
+            module,
+            "fashion_zip",
+            lambda count: media.zipped(
+                {path.replace("oval", "Shirt"): file for path, file in media.shapes(count).items()}
+            ),
+        )
+
+
+def test_fashion_as_a_zip(monkeypatch):
+    numbers = {"train-images": np.arange(3 * 784).astype(np.uint8), "train-labels": np.array([6, 0, 6])}
+    monkeypatch.setattr(fashion, "_numbers", lambda name, header: numbers[name])
+    table = read_table(fashion.fashion_zip(3), ReadOptions())
+    assert table.frame["label"].tolist() == ["Shirt", "Shirt", "T-shirt"]
+    assert np.array_equal(
+        Image.open(io.BytesIO(table.images["fashion/T-shirt/1.png"])), numbers["train-images"][784:1568].reshape(28, 28)
+    )
+
+
+def test_encoders(few_images, shortened, monkeypatch, capsys, tmp_path):
+    models, names = shortened(4), {"review": "Review Text", "age": "Age", "price": "Rating"}
+    reviews = media.reviews(200).rename(columns=names)
+    reviews.assign(**{"Recommended IND": 1 * (reviews.pop("liked") == "yes")}).to_csv(tmp_path / "reviews.csv")
+    for part in (["frozen", "--seeds", "2"], ["fine-tuning"], ["reviews", "--file", str(tmp_path / "reviews.csv")]):
+        monkeypatch.setattr(sys, "argv", ["benchmark", "--seeds", "1", "--images", "75", *part])
+        with all_tables_large():
+            encoders.main()
+    first, second, _, tuning, _, text, _ = rows(capsys.readouterr().out)
+    assert (first["Encoded anything"], second["Encoded anything"]) == ("1", "0")
+    assert float(first["Logistic regression"]) > 0.5 and float(text["Logistic regression's"]) > 0.7
+    assert [model.spec.problem.fine_tune for model in models[2:4]] == [False, True]
+    assert float(tuning["Fine-tuned's"]) == pytest.approx(models[3].front("test").hypervolume, rel=1e-3)
+    assert [list(model.summary.encoders) for model in models[4:]] == [[], ["Review Text"]]
+
+
+def test_image_growth(few_images, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["benchmark", "--images", "60", "600", "--steps", "2"])
+    image_growth.main()
+    few, many, growth = rows(capsys.readouterr().out)
+    assert (many["Embeddings, MB"], growth["Images"]) == (f"{600 * 512 * 4 / 1e6:.0f}", "x 10")
+    more = float(many["Peak memory, MB"]) - float(few["Peak memory, MB"])
+    assert numbers(growth["Peak memory, MB"])[0] == pytest.approx(more, abs=1.01)

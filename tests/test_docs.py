@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from gmooar.spec.run import RunSpec
-from tests.support import tables
+from tests.support import media, tables
 
 ROOT = Path(__file__).parents[1]
 
@@ -56,6 +56,17 @@ def test_a_review_and_then_the_estimator(loans, tmp_path):
     assert float(accuracy) > 0.65
 
 
+@pytest.mark.slow
+def test_a_folder_of_images(tmp_path, monkeypatch):
+    monkeypatch.setenv("GMOOAR_HOME", str(tmp_path))
+    files = {path.replace("shapes", "photos"): content for path, content in media.shapes(180).items()}
+    for path, content in (files | {"photo.jpg": media.file_of(media.drawn("square", 999), "JPEG")}).items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_bytes(content)
+    assert run([sys.executable], block("docs/images-and-text.md", "python"), tmp_path) == "square\n"
+    assert (tmp_path / "model.onnx").stat().st_size > 4e7
+
+
 def test_the_references_spec_and_client(server):
     assert RunSpec.model_validate_json(block("docs/reference.md", "json")).checked().training.steps == 1000
     chosen = json.loads(run([sys.executable], block("docs/reference.md", "python", server)))
@@ -86,6 +97,7 @@ PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*
 RUN_ABOVE = {
     "docs/deployment.md": {"nginx"},  # in test_connection.py
     "README.md": {"bash", "python"},
+    "docs/images-and-text.md": {"python"},
     "docs/own-model.md": {"python"},
     "docs/paper.md": {"json"},
     "docs/reference.md": {"json", "python"},

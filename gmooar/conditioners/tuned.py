@@ -50,9 +50,10 @@ class _Updates(nn.Module):
         shared_too = LowRankConfig.model_construct(
             objectives=config.objectives + 1, weights=self.names, rank=config.encoder_rank, gain=config.gain
         )
-        self.factors: Any = nn.ModuleList(Factors(torch.empty(s, device="meta"), shared_too) for s in matrices.values())
-        for factors in self.factors:  # Adam moves every number alike, so small ones would be overwritten at once
+        every = [Factors(torch.empty(shape, device="meta"), shared_too) for shape in matrices.values()]
+        for factors in every:  # Adam moves every number alike, so small ones would be overwritten at once
             nn.init.normal_(factors.down)
+        self.factors: Any = nn.ModuleList(every)
 
     def merged(self, encoder: nn.Module, knot: Tensor) -> dict[str, Tensor]:
         """An update is in proportion to its matrix, so that one gain suits all layers and models."""

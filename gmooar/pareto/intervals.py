@@ -33,10 +33,9 @@ def rate_interval(hits: float, rows: float) -> Estimate | None:
 
 def least_rate_interval(tally: LeastRate) -> Estimate:
     """Of one model. The lowest of many rates is low by luck too, so the upper end allows for their number."""
-    present = tally.sizes > 0
-    rates, rows = tally.rates[:, present], tally.rows[:, present]
+    rates, rows = tally.rates, tally.rows
     hits, misses = (LeastRate(each * rows, rows[0]) for each in (rates, 1 - rates))
-    low, missed = hits.bounds(0.025, upper=False), misses.bounds(0.025 / present.sum(), upper=False)
+    low, missed = hits.bounds(0.025, upper=False), misses.bounds(0.025 / rates.size, upper=False)
     assert low is not None and missed is not None
     return Estimate(value=rates.min(), low=low.min(), high=1 - missed.max())
 

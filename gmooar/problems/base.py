@@ -52,7 +52,7 @@ class Source(Protocol):
     @property
     def rows(self) -> dict[str, int]: ...
 
-    def working_on(self, device: torch.device, report: Report) -> "Source": ...
+    def working_on(self, device: str, report: Report) -> "Source": ...
 
     def configured(self, settings: Mapping[str, Any]) -> "BaseProblem": ...
 
@@ -82,7 +82,7 @@ class BaseProblem(ABC):
         """As much as a trained model needs, from what `to_files` gave."""
         return cls.from_spec(spec, None)
 
-    def working_on(self, device: torch.device, report: Report) -> Self:
+    def working_on(self, device: str, report: Report) -> Self:
         """If configuring it takes long, where that happens and who hears of it."""
         return self
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, StringConstraints
 
 from gmooar.errors import InputError
+from gmooar.spec import limits
 
 EncodedKind = Literal["image", "text"]
 ModelName = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00]+$", max_length=4096)]
@@ -46,5 +47,7 @@ class UsedEncoder(BaseModel):
     model: ModelName
     revision: str | None = Field(pattern="^[0-9a-f]{40}$", description="Its commit on the hub; null for a folder.")
     checksum: str = Field(pattern="^[0-9a-f]{64}$", description="Of its weights and settings, wherever they lie.")
-    size: int = Field(ge=1, le=4096, description="An image's side in pixels, or the most tokens of a text.")
+    size: int = Field(
+        ge=1, le=limits.IMAGE_SIZE[1], description="An image's side in pixels, or the most tokens of a text."
+    )
     width: int = Field(ge=1, le=65_536, description="How many numbers it gives.")

@@ -13,7 +13,7 @@ _PREPARING = {
     "date": "np.array((np.datetime64(cell, 's') - np.datetime64(0, 's')) / np.timedelta64(1, 'D'), 'float32')",
 }
 _EIGHT_BIT = (
-    "eight_bit = lambda image: Image.fromarray(np.uint8(np.asarray(image) >> 8)) if image.mode == 'I;16' else image"
+    "eight_bit = lambda image: Image.fromarray(np.uint8(np.asarray(image) >> 8)) if 'I;16' in image.mode else image"
 )
 
 

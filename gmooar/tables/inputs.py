@@ -11,7 +11,7 @@ from gmooar.spec import limits
 from gmooar.spec.datasets import Cell, Kind, ReadOptions, Row
 from gmooar.spec.wording import listed
 from gmooar.tables.cells import as_text
-from gmooar.tables.images.columns import files_listed
+from gmooar.tables.images.columns import files_listed, require_few_pixels
 from gmooar.tables.layout import Grid, read_grid, tidy_names
 from gmooar.tables.parsing import LARGEST_NUMBER, Parser
 from gmooar.tables.reading import name_key
@@ -93,6 +93,8 @@ def read_inputs(grid: Grid, kinds: Mapping[str, Kind], options: ReadOptions, usu
             raise InputError(
                 loc, f"{name!r} names images that are not in the zip file, or in several folders: {absent}"
             )
+        if parsed.kind == "image":
+            require_few_pixels(parsed.values.cat.categories, grid.images or {})
         if parsed.unreadable:
             raise InputError(loc, f"{parsed.first_unreadable}, column {name!r}, is no {parsed.kind}: fix or empty it")
     return Inputs(pd.DataFrame({name: parsed.values for name, parsed in columns.items()}), sources, parser.conventions)

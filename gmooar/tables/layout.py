@@ -8,12 +8,16 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
+from gmooar.errors import InputError
 from gmooar.spec import limits
 from gmooar.spec.datasets import Kind, ReadOptions
 from gmooar.tables import dates, numbers
 from gmooar.tables.cells import SPACES, category_key
 from gmooar.tables.files import open_file
+from gmooar.tables.formats.archives import unpacked
 from gmooar.tables.formats.base import CELLS_A_CHUNK, Columns, NumberedRow, Rows, check_shape, refuse
+from gmooar.tables.formats.zips import ZIP
+from gmooar.tables.images.columns import from_folders, naming_columns
 from gmooar.tables.images.zipped import ZippedImages
 
 _EXAMINED_ROWS = 100
@@ -35,16 +39,36 @@ class Grid:
 
 def read_grid(data: bytes, options: ReadOptions, usual: ReadOptions | None = None) -> Grid:
     """`usual` are the options of the file that a model learned from."""
-    usual = usual or ReadOptions()
-    opened, images = open_file(data, options, usual)
-    if isinstance(opened, Columns):
-        frame = opened.frame.set_axis(tidy_names(list(opened.frame.columns)), axis=1)
-        grid = Grid(frame.set_axis(range(1, len(frame) + 1)), None, opened.warnings, kinds=opened.kinds)
-    else:
-        grid = _lay_out(opened, options.with_defaults(header=usual.header).header)
-    if grid.frame.empty:
-        raise refuse("it has a header but no rows")
-    return replace(grid, images=images)
+    table, warnings, images = unpacked(data)
+    grid = None if table is None else _table_unless_a_note(table, images, options, usual or ReadOptions())
+    if grid is None:
+        assert images is not None
+        warnings = warnings if table is None else ["Read the folders of images, as the table beside them names none."]
+        grid = _numbered(from_folders(images))
+    return replace(grid, warnings=warnings + grid.warnings, images=images)
+
+
+def _table_unless_a_note(
+    table: bytes, images: ZippedImages | None, options: ReadOptions, usual: ReadOptions
+) -> Grid | None:
+    """Beside many images, a few rows that name none of them are a note, such as a list of the classes."""
+    many = images if images and len(images) >= limits.MIN_ROWS else None
+    try:
+        opened = open_file(table, options, usual)
+        header = options.with_defaults(header=usual.header).header
+        grid = _numbered(opened) if isinstance(opened, Columns) else _lay_out(opened, header)
+        if grid.frame.empty:
+            raise refuse("it has a header but no rows")
+    except InputError:
+        if many and table.count(b"\n") < limits.MIN_ROWS and not table.startswith((ZIP, b"PAR1")):
+            return None
+        raise
+    return None if many and len(grid.frame) < limits.MIN_ROWS and not naming_columns(grid.frame, many) else grid
+
+
+def _numbered(columns: Columns) -> Grid:
+    frame = columns.frame.set_axis(tidy_names(list(columns.frame.columns)), axis=1)
+    return Grid(frame.set_axis(range(1, len(frame) + 1)), None, columns.warnings, kinds=columns.kinds)
 
 
 def _filled(cells: list[str]) -> int:

@@ -19,7 +19,7 @@ _AFRESH = "To start afresh, delete the folder or name another."
 
 def _differences(stored: Any, asked: Any, name: str = "") -> Iterator[str]:
     """A field that one of them lacks was added by a release."""
-    if isinstance(stored, Mapping) and isinstance(asked, Mapping):
+    if isinstance(stored, Mapping) and isinstance(asked, Mapping) and name != "encoders":
         for key in (key for key in stored if key in asked):
             yield from _differences(stored[key], asked[key], key)
     elif stored != asked:

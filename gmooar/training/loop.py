@@ -65,10 +65,8 @@ class Trainer:
         for remote in spec.problem.remotes:
             local_copy(remote, report)
         self._started = time.perf_counter()
-        source = problem or problem_class(spec.problem).from_spec(spec.problem, table)
         device = "cpu" if cpu_only and spec.device == "auto" else spec.device
-        if spec.problem.encoder_use != "none":
-            source = source.working_on(devices.for_encoders(device), report)
+        source = (problem or problem_class(spec.problem).from_spec(spec.problem, table)).working_on(device, report)
         with devices.seeded(spec.seed, devices.CPU):
             self.problem, self.recipe = resolved(spec, source, table, saved)
         spec = spec.model_copy(

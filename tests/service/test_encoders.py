@@ -58,6 +58,11 @@ def test_a_run_records_its_revision_and_a_published_copy_cannot_name_another_mod
     assert listed.client.recipe(run.id)["problem"]["encoders"]["image"]["revision"] == revision
     listed.client.download(run.id, tmp_path)
     assert listed.client.publish(gmooar.load(tmp_path)).status == "succeeded"
+    checksum = listed.client.summary(run.id).encoders["image"].checksum
+    for file in (tmp_path / "table.json", tmp_path / "model.json"):
+        file.write_text(file.read_text().replace(checksum, checksum[::-1]))
+    with pytest.raises(ApiError, match="another revision"):
+        listed.client.publish(tmp_path)
     for file, cause in (("table.json", "name different encoders"), ("model.json", "is not offered")):
         (tmp_path / file).write_text((tmp_path / file).read_text().replace(json.dumps(media.RESNET), '"/some/folder"'))
         with pytest.raises(ApiError, match=cause):

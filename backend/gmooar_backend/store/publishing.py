@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from gmooar.errors import InputError
+from gmooar.machine.pretrained import model_files
 from gmooar.spec.encoders import require_offered
 from gmooar.spec.manifest import MANIFEST_FILE, Manifest
 from gmooar.spec.results import Snapshot
@@ -31,6 +32,8 @@ def publish(
         model = Model.from_files(parts.__getitem__)
     for encoder in model.summary.encoders.values():
         require_offered(encoder.model, offered, "files")
+        if model_files(encoder.model).checksum() != encoder.checksum:
+            raise InputError("files", f"it learned from another revision of {encoder.model} than this server has")
     manifest = Manifest.read(parts[MANIFEST_FILE])
     spec, summary, snapshots = (
         model.spec.model_copy(update={"name": name or model.spec.name}),

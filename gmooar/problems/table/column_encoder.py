@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import NamedTuple, Self
 
@@ -71,8 +71,11 @@ class ColumnEncoder(NamedTuple):
     @classmethod
     def as_before(cls, used: UsedEncoder, report: Report = unreported) -> Self:
         require_libraries()
-        files = model_files(used.model, used.revision, report)
-        if files.checksum() != used.checksum:
+        # Today's files come first, so that a model from elsewhere cannot choose what a server fetches.
+        with suppress(InputError):
+            if (files := model_files(used.model, None, report)).checksum() == used.checksum:
+                return cls(used, load_encoder(used.model, files, used.kind, _BLANKS))
+        if (files := model_files(used.model, used.revision, report)).checksum() != used.checksum:
             wanted = f"its revision {used.revision}" if used.revision else "the files that it had then"
             raise refusal(
                 f"{used.model} in {files.folder} has changed since this model learned from it: restore {wanted}"

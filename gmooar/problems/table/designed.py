@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from gmooar.machine.devices import CPU
+from gmooar.machine.devices import for_encoders
 from gmooar.machine.downloads import Report, unreported
 from gmooar.problems.table.column_encoder import ColumnEncoder
 from gmooar.problems.table.embedding import EncodedColumn, encoded_column, packed_thumbnails
@@ -30,14 +30,14 @@ from gmooar.tables.table import Table
 class DesignedTable:
     spec: TableSpec | BuiltInTableSpec
     design: Design
-    device: torch.device = CPU
+    device: str = "cpu"
     report: Report = unreported
 
     @property
     def rows(self) -> dict[str, int]:
         return {name: len(rows) for name, rows in self.design.splits.items()}
 
-    def working_on(self, device: torch.device, report: Report) -> Self:
+    def working_on(self, device: str, report: Report) -> Self:
         return replace(self, device=device, report=report)
 
     def configured(self, settings: Mapping[str, Any]) -> EncodedTable:
@@ -46,7 +46,7 @@ class DesignedTable:
         train, used = self.rows["train"], np.concatenate(list(design.splits.values()))
         rows = design.table.frame.iloc[used]
         columns = {
-            name: encoded_column(design, name, rows, chosen.encoders.get(name), self.device, self.report)
+            name: encoded_column(design, name, rows, chosen.encoders.get(name), for_encoders(self.device), self.report)
             for name in design.spec.encoders
         }
         every = Batch(self._inputs(fitted, rows, columns, chosen), fitted.stacked(design.targets.loc[used], rows))

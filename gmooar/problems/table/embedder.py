@@ -1,5 +1,6 @@
 """The embeddings of a caller's images and texts, as a trained model takes them."""
 
+import re
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from torch import Tensor
 
 from gmooar.errors import InputError
@@ -17,15 +18,18 @@ from gmooar.problems.table.embedding import cut_texts
 from gmooar.problems.table.embedding_cache import key_of
 from gmooar.problems.table.encoding import EmbeddedInput, Encoding
 from gmooar.problems.table.unusual_inputs import CHANCE_OF_BLANKS
+from gmooar.spec import limits
 from gmooar.spec.encoders import HELD_OUT, EncodedKind
 from gmooar.tables.cells import as_text, category_key
-from gmooar.tables.images.decoding import saved, upright
+from gmooar.tables.images.decoding import saved
 from gmooar.tables.images.zipped import is_image
 from gmooar.tables.inputs import sources_of
 from gmooar.tables.reading import name_key
 
 if TYPE_CHECKING:
     from gmooar.conditioners.tuned import Tuned
+
+_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
 def given_cells(inputs: Any, name: str, kind: EncodedKind) -> Cells:
@@ -37,7 +41,9 @@ def given_cells(inputs: Any, name: str, kind: EncodedKind) -> Cells:
         sources_of([str(key) for key in {key for row in inputs for key in row}], {name: kind}, "inputs")
         cells = [next((row[key] for key in row if name_key(str(key)) == name_key(name)), None) for row in inputs]
     if kind == "text":
-        return Cells([as_text(cell) for cell in cells])
+        if any(map(_HALF_A_CHARACTER.search, texts := [as_text(cell) for cell in cells])):
+            raise InputError("inputs", f"{name!r} holds half of a character (a lone surrogate): was a text cut short?")
+        return Cells(texts)
     names = [cell if _is_held_out(cell) else f"{name} of row {number}" for number, cell in enumerate(cells, 1)]
     return Cells(names, {name: _image(cell, name) for name, cell in zip(names, cells, strict=True)})
 
@@ -51,7 +57,7 @@ def _image(cell: object, name: str) -> bytes | str:
     if isinstance(cell, PathLike):
         return Path(cell).read_bytes()
     if isinstance(cell, Image.Image):
-        return saved(upright(cell), "TIFF")
+        return saved(ImageOps.exif_transpose(cell), "TIFF")
     if isinstance(cell, bytes | str) and cell and (isinstance(cell, bytes) or _is_held_out(cell) or not is_image(cell)):
         return cell
     forms = "a file in base64 or, from Python, its bytes, a `pathlib.Path` or a Pillow image"
@@ -66,6 +72,8 @@ class Embedder:
 
     def embedded(self, columns: Mapping[str, Cells], vector: Tensor | None) -> Tensor:
         """What follows the cells of encoded rows. With `vector`, they need serve only its solution."""
+        if sum(len(cells.values) for cells in columns.values()) > limits.ENCODED_CELLS:
+            raise InputError("inputs", f"encoders read at most {limits.ENCODED_CELLS:,} cells: send the rows in parts")
         return torch.cat([self._column(e, columns[e.name], vector) for e in self._encoding.embedded], dim=2).flatten(1)
 
     def _column(self, column: EmbeddedInput, cells: Cells, vector: Tensor | None) -> Tensor:
@@ -99,7 +107,9 @@ class Embedder:
         return last[1]
 
     def _encoded(self, column: EmbeddedInput, cells: Cells, vector: Tensor | None) -> Tensor:
-        return shared_encoder(column.encoder).embedded(cells, self.tunings(column.name, vector))
+        places, distinct = pd.factorize(pd.Series(cells.values, dtype=object))
+        tunings = self.tunings(column.name, vector)
+        return shared_encoder(column.encoder).embedded(cells._replace(values=list(distinct)), tunings)[places]
 
     @torch.no_grad()
     def tunings(self, name: str, vector: Tensor | None) -> list[dict[str, Tensor]]:

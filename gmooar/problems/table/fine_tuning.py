@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 import torch
 from torch import Tensor, nn
 
+from gmooar.networks.weights import copied
 from gmooar.problems.base import Scores
 from gmooar.problems.table.column_encoder import Cells, ColumnEncoder
 from gmooar.problems.table.problem import EncodedTable
@@ -24,6 +25,12 @@ class FineTuning(EncodedTable):
         self.description, self.fitted = frozen.description, frozen.fitted
         self._train = self._numbered(frozen.train, 0)
         self.held = replace(frozen.held, batch=self._numbered(frozen.held.batch, self.rows["train"]))
+        self._start = frozen.network()
+        if warm := frozen.settings.warm_start:
+            warm.train(frozen, self._start, warm.batches(frozen.train), warm.weight_decay)
+
+    def network(self) -> nn.Module:
+        return copied(self._start)
 
     def _numbered(self, rows: Batch, start: int) -> Batch:
         numbers = torch.arange(start, start + len(rows.inputs))[:, None]

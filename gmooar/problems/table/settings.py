@@ -8,6 +8,7 @@ from pydantic import Field
 from gmooar.networks.mlp import MlpShape
 from gmooar.problems.table.boosting import Boosting
 from gmooar.problems.table.challengers import Challengers
+from gmooar.problems.table.plain_training import PlainTraining
 from gmooar.spec.base import Spec
 from gmooar.spec.encoders import UsedEncoder
 
@@ -48,6 +49,10 @@ class Steering(Spec):
         return min(max(round(self.share * rows), 2), self.most)
 
 
+class WarmStart(PlainTraining):
+    weight_decay: float
+
+
 class TableSettings(Spec):
     network: TableNetwork
     encoding: EncodingSettings
@@ -58,6 +63,8 @@ class TableSettings(Spec):
     """Whether the network is a `ShiftedClassifier` even without `boosting`."""
     encoders: dict[str, UsedEncoder] = {}
     """By column. No rule gives them: a run adds those that it found, and so resumes with the same."""
+    warm_start: WarmStart | None = None
+    """Before fine-tuning, on the frozen embeddings: a random network's gradients would spoil the encoder."""
     challengers: Challengers | None = None
     steering: Steering | None = None
     """The validation rows that choose the best state. Without it, all do."""

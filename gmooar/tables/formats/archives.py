@@ -11,7 +11,7 @@ from gmooar.spec import limits
 from gmooar.spec.wording import listed
 from gmooar.tables.formats.base import FORMATS, check_size, refuse
 from gmooar.tables.formats.zips import ZIP, files_in, opened_zip, require_no_password, undamaged
-from gmooar.tables.images.zipped import ZippedImages, is_image
+from gmooar.tables.images.zipped import ZippedImages, images_among, is_image
 
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".parquet", ".arff"}
@@ -34,7 +34,7 @@ def unpacked(data: bytes) -> Unpacked:
         return Unpacked(data, [])
     files = files_in(archive)
     others = [member for member in files if not is_image(member.filename)]
-    table = _only_table(others, len(files) - len(others))
+    table = _only_table(others, images := len(images_among(files)))
     unread = listed([member.filename for member in others if member is not table], 3)
     if table is None:
         return Unpacked(
@@ -45,7 +45,7 @@ def unpacked(data: bytes) -> Unpacked:
     with undamaged(), archive.open(table) as file:
         content = _gunzipped(file.read(table.file_size))
     warnings = [f"Read {table.filename[-60:]!r} of the zip file, and not {unread}."] * bool(unread)
-    return Unpacked(content, warnings, ZippedImages(archive, table.filename) if len(others) < len(files) else None)
+    return Unpacked(content, warnings, ZippedImages(archive, table.filename) if images else None)
 
 
 def _gunzipped(data: bytes) -> bytes:
@@ -59,13 +59,13 @@ def _gunzipped(data: bytes) -> bytes:
 
 
 def _only_table(files: list[zipfile.ZipInfo], images: int) -> zipfile.ZipInfo | None:
-    """Publishers put notes beside a table. Beside many images, a text file too short to name them is a note too."""
+    """Publishers put notes beside a table. Beside many images, several text files are all notes."""
     paths = {member: PurePosixPath(member.filename.lower().removesuffix(".gz")) for member in files}
     candidates = [member for member in files if not paths[member].name.startswith(_NOTES)]
     tables = [member for member in candidates if paths[member].suffix in _TABLE_SUFFIXES]
     texts = [member for member in candidates if paths[member].suffix in _TEXT_SUFFIXES]
-    if images >= limits.MIN_ROWS:
-        texts = [member for member in texts if member.file_size > 6 * images]
+    if images >= limits.MIN_ROWS and len(texts) > 1:
+        texts = []
     tables = files if len(files) == 1 and not images else tables or texts
     if not tables and not images:
         raise refuse(f"the zip file holds no table: {FORMATS}")

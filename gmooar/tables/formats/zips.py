@@ -44,14 +44,10 @@ def parts_of(path: str) -> list[str]:
 
 
 def files_in(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
-    """Without the hidden ones that a Mac, Windows or a notebook adds."""
-
-    def hidden(*path: str) -> bool:
-        in_hidden_folder = any(part in ("__MACOSX", ".ipynb_checkpoints", ".thumbnails") for part in path)
-        return not path or in_hidden_folder or path[-1].startswith((".", "~$")) or path[-1].lower() in _SYSTEM_FILES
-
+    """Without the hidden ones that a Mac or Windows adds."""
     files = (member for member in archive.infolist() if not member.filename.endswith(("/", "\\")))
-    return [member for member in files if not hidden(*parts_of(member.filename))]
+    names = ((member, member.filename.replace("\\", "/").rpartition("/")[2].lower()) for member in files)
+    return [member for member, name in names if not (name.startswith((".", "~$")) or name in _SYSTEM_FILES)]
 
 
 def require_no_password(member: zipfile.ZipInfo) -> None:

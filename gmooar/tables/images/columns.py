@@ -1,6 +1,7 @@
 """Columns of images: made from a zip file's folders, found among a table's, and checked."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 import numpy as np
@@ -18,28 +19,42 @@ from gmooar.tables.images.zipped import ZippedImages, is_image
 _SAMPLE = 200
 _THUMBNAILS = 8
 _NAMED = 20
+_DEPTHS_TRIED = 4
+
+Folder = tuple[str, ...]
 
 
 def files_listed(paths: list[str]) -> str:
     return listed(paths, _NAMED, lambda path: repr(path[-80:]))
 
 
+def _class_folders(folders: list[Folder]) -> dict[Folder, str]:
+    """Each with its label. They lie at the depth where most images are sorted into several folders."""
+    depths = Counter(map(len, folders))
+    levels = ({folder for folder in folders if len(folder) == depth} for depth, _ in depths.most_common(_DEPTHS_TRIED))
+    classes = next((level for level in levels if len(level) > 1), set())
+    # The innermost name that differs, as in cats/images/1.jpg.
+    differing = [place for place, names in enumerate(zip(*classes, strict=True)) if len(set(names)) > 1]
+    return {folder[: differing[-1] + 1]: folder[differing[-1]] for folder in classes}
+
+
 def from_folders(images: ZippedImages) -> Columns:
-    """An image's label is the innermost folder that differs between images."""
+    """With no `label`, unless folders part the images."""
     paths = sorted(images)
-    folders = [path.split("/")[:-1] for path in paths]
-    while all(folders) and len({each[-1] for each in folders}) == 1 and len(set(map(tuple, folders))) > 1:
-        folders = [each[:-1] for each in folders]  # as in cats/images/1.jpg
-    parents = {tuple(each[:depth]) for each in set(map(tuple, folders)) for depth in range(len(each))}
-    labels = ["" if not each or tuple(each) in parents else each[-1] for each in folders]
-    warnings = []
-    if len(pooled := sorted({"/".join(each[:-1]) for each, label in zip(folders, labels, strict=True) if label})) > 1:
+    folders = [tuple(path.split("/")[:-1]) for path in paths]
+    if not (classes := _class_folders(folders)):
+        return Columns(pd.DataFrame({"image": paths}, dtype="str"), [], {"image": "image"})
+    depth, warnings = len(next(iter(classes))), []
+    labels = [classes.get(folder[:depth], "") for folder in folders]
+    if len(pooled := sorted({"/".join(folder[:-1]) for folder in classes})) > 1:
         warnings.append(
             f"Each image's label is the folder that holds it, so those under {listed(pooled, 5)} are pooled and split "
             "anew. To keep a test set apart, upload it as a zip file of its own."
         )
-    columns = {"image": paths} | ({"label": labels} if len(set(labels) - {""}) > 1 else {})
-    return Columns(pd.DataFrame(columns, dtype="str"), warnings, {"image": "image", "label": "category"})
+    if loose := [path for path, label in zip(paths, labels, strict=True) if not label]:
+        warnings.append(f"In no class's folder, and so without a label: {files_listed(loose)}.")
+    frame = pd.DataFrame({"image": paths, "label": labels}, dtype="str")
+    return Columns(frame, warnings, {"image": "image", "label": "category"})
 
 
 def naming_columns(frame: pd.DataFrame, images: ZippedImages) -> list[str]:
@@ -58,12 +73,17 @@ def naming_columns(frame: pd.DataFrame, images: ZippedImages) -> list[str]:
 def named_images(cells: pd.Series, images: ZippedImages) -> tuple[pd.Series, dict[int, str]]:
     """Each cell's path and, by row number, the cells that name no image or several."""
     texts = cells.map(as_text).astype(object)
-    paths = texts.map({text: category_key(text) and images.named_by(text) for text in texts.unique()})
+    found = {text: category_key(text) and images.named_by(text) for text in texts.unique()}
+    claims = Counter(found.values())  # /a/1.png and /b/1.png cannot both be 1.png
+    found |= {
+        text: images.named_by(text, from_above=False) for text, path in found.items() if path and claims[path] > 1
+    }
+    paths = texts.map(found)
     return paths.where(paths != "").astype("category"), texts[paths.isna()].to_dict()
 
 
-def broken_among(paths: list[str], images: Mapping[str, bytes]) -> list[str]:
-    """No image is decoded before all their headers have passed the limits."""
+def require_few_pixels(paths: Iterable[str], images: Mapping[str, bytes]) -> None:
+    """By their headers, so before any is decoded."""
     total = 0
     for path in paths:
         try:
@@ -76,6 +96,10 @@ def broken_among(paths: list[str], images: Mapping[str, bytes]) -> list[str]:
             raise refuse(
                 f"the images have over {limits.ZIP_PIXELS:,} pixels in all, which is the limit: scale them down"
             )
+
+
+def broken_among(paths: list[str], images: Mapping[str, bytes]) -> list[str]:
+    require_few_pixels(paths, images)
 
     def is_whole(path: str) -> bool:
         with suppress(UnfitImageError):

@@ -43,8 +43,10 @@ def size_of(content: bytes) -> tuple[int, int]:
         return image.size
 
 
-def upright(image: Image.Image) -> Image.Image:
+def _upright(image: Image.Image) -> Image.Image:
     """In RGBA."""
+    if image.mode in ("I", "F"):  # nothing says which numbers are black and white
+        raise UnfitImageError("has 32 bits a pixel: save it with 8 or 16")
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I;16"):  # Pillow would clip it to 8 bits, not scale it
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
@@ -55,7 +57,7 @@ def decoded(content: bytes | str, at_least: tuple[int, int] | None = None) -> Im
     """With `at_least`, a JPEG may come out smaller than it is, and many times as fast."""
     with _opened(content) as image:
         image.draft(None, at_least)
-        return upright(image)
+        return _upright(image)
 
 
 def pixels(content: bytes | str, side: int) -> np.ndarray:

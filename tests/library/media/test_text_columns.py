@@ -108,3 +108,9 @@ def test_a_baseline_takes_frozen_text_but_does_not_fine_tune():
     assert gmooar.fit(problem(), "cosmos", steps=60, progress=False).evaluate([1, 0]).metrics["liked.auc"] > 0.75
     with pytest.raises(InputError, match="only GMOOAR fine-tunes"):
         gmooar.fit(problem(fine_tune=True), "cosmos")
+
+
+def test_a_checkpoint_without_the_text_is_another_run(tmp_path):
+    gmooar.fit(problem(encoders={}), steps=2, checkpoint=tmp_path, progress=False)
+    with pytest.raises(InputError, match="another run: its `encoders` was"):
+        gmooar.fit(problem(), steps=2, checkpoint=tmp_path)

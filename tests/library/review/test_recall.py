@@ -51,6 +51,12 @@ def test_the_figures_are_scikit_learns_in_evidence_and_in_an_audit(frame, traine
     assert all(each.low <= each.value <= each.high for each in found.headline.values())
 
 
+def test_an_audit_cannot_tell_the_worst_class_without_every_class(frame, trained):
+    rows, rare = frame
+    audit = trained[0].audit(rows[rows.grade != rare], [1, 0, 0], {"at_least": {"worst.recall": 0.3}})
+    assert audit.holds is None and any(f"no audited rows of {rare!r}" in said for said in audit.warnings)
+
+
 def test_each_objective_is_bought_with_accuracy_and_can_be_guaranteed(trained):
     model, _ = trained
     accurate, rare, even = (model.evaluate(corner, "test").metrics for corner in np.eye(3).tolist())

@@ -3,6 +3,7 @@
 import struct
 import unicodedata
 import zlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -85,12 +86,49 @@ def test_a_macs_accents_are_read_though_it_does_not_mark_them():
     assert set(table.frame["label"]) == {"circle", "square", "ovalé"}
 
 
-def test_folders_for_training_and_test_are_pooled_with_a_warning_and_notes_are_no_table():
+def test_folders_for_training_and_test_are_pooled_with_a_warning():
     files = {path.replace("shapes", "train" if n % 5 else "test"): FILES[path] for n, path in enumerate(PATHS)}
     table = read(files | {"classes.txt": "circle\nsquare\noval\n"})
     assert pairs(table) == CLEAN
     assert (
         "not 'classes.txt'" in table.profile.warnings[0] and "'test', 'train' are pooled" in table.profile.warnings[1]
+    )
+
+
+@pytest.mark.parametrize(
+    ("more", "warning"),
+    [
+        ({"shapes/oval/.cache/1.png": PNG}, None),
+        ({"preview.png": PNG}, "without a label: 'preview.png'"),
+        ({f"unlabelled/{n}.png": PNG for n in range(99)}, "without a label: 'unlabelled/0.png'"),
+        ({"about.txt": "These are some shapes. " * 60}, "Read the folders"),
+        ({"classes.csv": "id,name\n0,circle\n1,square\n2,oval\n"}, "Read the folders"),
+        ({f"boxes/{n}.txt": "0 0.5 0.5 1 1" for n in range(60)}, "and not 'boxes/0.txt'"),
+    ],
+)
+def test_what_lies_beside_the_folders_changes_no_label(more, warning):
+    table = read(FILES | more)
+    assert pairs(replace(table, frame=table.frame.dropna())) == CLEAN
+    assert [warning in said for said in table.profile.warnings[:1]] == [True] * bool(warning)
+
+
+def test_a_classs_own_subfolder_has_its_label():
+    assert pairs(read(FILES | {"shapes/oval/old/1.png": PNG})) == sorted([*CLEAN, (PNG, "oval")])
+
+
+@pytest.mark.parametrize("top", ["train/", ""])
+def test_a_folder_that_was_not_zipped_does_not_borrow_anothers_images(top):
+    rows = "".join(f"{folder}/{n}.png,x\n" for folder in ("train", "test") for n in (0, 1))
+    files = {f"{top}{n}.png": PNG for n in range(3)} | {f"{top}t.csv": f"image,label\n{rows}train/2.png,y\n"}
+    assert read(files).frame["image"].notna().tolist() == [bool(top), bool(top), False, False, True]
+
+
+def test_an_image_of_32_bit_numbers_is_not_read_as_black():
+    assert (
+        "depth.tiff"
+        in read(
+            FILES | {"shapes/oval/depth.tiff": media.file_of(Image.new("F", (9, 9), 0.5), "TIFF")}
+        ).profile.warnings[0]
     )
 
 

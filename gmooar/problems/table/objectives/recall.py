@@ -111,14 +111,12 @@ class WorstClassObjective(_OfClasses):
         return {f"{self.name}.recall": LeastRate(*sums), f"{self.name}.mean_recall": MeanRate(*sums)}
 
     def evidence(self, outputs: Tensor, target: Target, figures: Mapping[str, float], rows: str) -> Findings:
-        if "recall" not in figures:
-            return Findings({})
         tally = self.tallies(outputs, target, target)[f"{self.name}.recall"]
         assert isinstance(tally, LeastRate)
-        worst, present = least_rate_interval(tally), tally.sizes > 0
-        name = self.of.classes[int((tally.rates[0] + 2 * ~present).argmin())]
-        said = [f"On the {rows} rows, the class with the lowest recall is {name!r}."]
-        if absent := [label for label, there in zip(self.of.classes, present, strict=True) if not there]:
-            said.append(f"{self.name!r} leaves out {listed(absent, 5)}, with no {rows} rows.")
+        if absent := [label for label, size in zip(self.of.classes, tally.sizes, strict=True) if not size]:
+            unknown = f"The worst class is not known, since there are no {rows} rows of {listed(absent, 5)}."
+            return Findings({}, warnings=(unknown,))
+        worst, name = least_rate_interval(tally), self.of.classes[int(tally.rates.argmin())]
+        said = f"On the {rows} rows, the class with the lowest recall is {name!r}."
         mean = target.interval(self.of.balanced_hits(outputs, target), 0, 1)
-        return Findings({"recall": worst, "miss_rate": _missed(worst), "mean_recall": mean}, warnings=tuple(said))
+        return Findings({"recall": worst, "miss_rate": _missed(worst), "mean_recall": mean}, warnings=(said,))
