@@ -18,7 +18,7 @@ from gmooar.tables.formats.archives import unpacked
 from gmooar.tables.formats.base import CELLS_A_CHUNK, Columns, NumberedRow, Rows, check_shape, refuse
 from gmooar.tables.formats.zips import ZIP
 from gmooar.tables.images.columns import from_folders, naming_columns
-from gmooar.tables.images.zipped import ZippedImages
+from gmooar.tables.images.zipped import ZippedImages, is_image
 
 _EXAMINED_ROWS = 100
 _FOOTER_ROWS = 5
@@ -63,7 +63,10 @@ def _table_unless_a_note(
         if many and table.count(b"\n") < limits.MIN_ROWS and not table.startswith((ZIP, b"PAR1")):
             return None
         raise
-    return None if many and len(grid.frame) < limits.MIN_ROWS and not naming_columns(grid.frame, many) else grid
+    if many and len(grid.frame) < limits.MIN_ROWS:  # a class's number may be an image's name too, but for the suffix
+        cells = grid.frame[naming_columns(grid.frame, many)].to_numpy().flat
+        return grid if any(is_image(str(cell).strip(SPACES)) for cell in cells) else None
+    return grid
 
 
 def _numbered(columns: Columns) -> Grid:

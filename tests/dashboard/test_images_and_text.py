@@ -38,7 +38,7 @@ def test_images_in_folders(page, server, tmp_path):
     pages.drop(page, "new.jpg", photo, "#editor .drop")
     expect_decision(page, server.client.predict(run_id, knee, [row]).predictions[0]["label"])
     page.get_by_role("button", name="Compare with this preference").click()
-    page.get_by_role("slider").press("Home")
+    page.get_by_role("slider").press("End" if knee[0] > 0.5 else "Home")
     end = pages.preference(page, after=knee)
     (prediction,) = server.client.predict(run_id, end, [row]).predictions
     expect_decision(page, prediction["label"])

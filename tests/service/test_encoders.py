@@ -35,7 +35,7 @@ def spec(listed):
 def test_only_listed_models_may_be_named_and_never_a_path(listed, spec):
     assert listed.client.catalog().models == [ABSENT, media.RESNET]
     for name in ("facebook/dinov2-small", str(model_files(media.RESNET).folder), f"{media.RESNET}/../x", "."):
-        for ask in (listed.client.submit, lambda one: listed.client.sweep({"spec": one, "seeds": 2})):
+        for ask in (listed.client.submit, lambda one: listed.client.sweep({"spec": one, "seeds": [0, 1]})):
             with pytest.raises(ApiError, match=r"problem\.encoders\.image: .* is not offered.*GMOOAR_MODELS"):
                 ask(spec(encoders={"image": name}))
     text = {"dataset": listed.client.upload("reviews.csv", tables.csv(media.reviews())).id, "image_size": None}

@@ -58,10 +58,10 @@ def _field(index: int, column: Column, row: dict[str, Any]) -> Node:
             alt=column.name,
             className="thumbnail",
         )
-        drop = drop_zone({"cell": index, "part": "file"}, f"Drop an image as {column.name}", "JPEG, PNG or WebP")
+        drop = drop_zone({"cell": index, "part": "file"}, "Drop an image", f"JPEG, PNG or WebP, for the column {column.name}")
         return html.Div([shown, drop, html.Div(dmc.TextInput(**common), hidden=True)], className="image-cell whole-row")
     if column.kind == "text":
-        return dmc.Textarea(placeholder="Type a sentence", rows=4, className="whole-row", **common)
+        return dmc.Textarea(placeholder="Type a sentence", autosize=True, minRows=3, maxRows=8, className="whole-row", **common)
     if column.kind == "category" and column.values:
         return dmc.Select(
             data=[*column.values, _MISSING], searchable=True, allowDeselect=False, placeholder="missing", **common
@@ -86,7 +86,7 @@ def layout(run: Run, found: Evidence) -> Node:
     why_row = html.Div(id="editor-reasons", className="stack", **follows("explore-settled"))
     return card(
         "One row across the whole slider",
-        hint("Change a cell, or press Edit on a row above."),
+        hint("Change a cell, or press Edit on a held-out row."),
         html.Div(
             [html.Div([html.Div(fields, className="fields cells"), why_row], className="stack"), plot],
             className="columns even",

@@ -16,6 +16,7 @@ from gmooar.spec.base import Spec
 
 _MOST_CODE = 254  # scikit-learn's trees take 255 categories, and the rarest have the highest codes
 _LEAST_PROBABILITY = 1e-12
+_ROWS_AT_ONCE = 512
 _STRENGTHS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1)
 
 
@@ -79,8 +80,7 @@ def _on_embeddings(
     """On the network's own features. With so many, the penalty matters, so the last fifth of the rows chooses it."""
     from sklearn.linear_model import LogisticRegression, RidgeCV
 
-    encoder, cut = encoding.encoder(), len(inputs) * 4 // 5
-    features, held = (encoder(torch.from_numpy(rows)).numpy() for rows in (inputs, held))
+    features, held, cut = _features(encoding, inputs), _features(encoding, held), len(inputs) * 4 // 5
     if not task.decides:
         return _fitted(RidgeCV(1 / np.array(_STRENGTHS)), features, labels, weights), held
     model = LogisticRegression(max_iter=100, warm_start=True)
@@ -92,6 +92,15 @@ def _on_embeddings(
 
     best = min(_STRENGTHS, key=surprise)
     return _fitted(LogisticRegression(C=best, max_iter=300), features, labels, weights), held
+
+
+def _features(encoding: Encoding, inputs: np.ndarray) -> np.ndarray:
+    """In pieces, since the encoder makes two copies on the way."""
+    encoder = encoding.encoder()
+    features = torch.empty(len(inputs), encoder.width)
+    for part, rows in zip(features.split(_ROWS_AT_ONCE), torch.from_numpy(inputs).split(_ROWS_AT_ONCE), strict=True):
+        part.copy_(encoder(rows))
+    return features.numpy()
 
 
 def _first(weights: np.ndarray | None, count: int) -> np.ndarray | None:

@@ -2,12 +2,11 @@ import pytest
 
 import gmooar
 from tests.support import media
-from tests.support.rules import all_tables_large
 
 
 @pytest.fixture(scope="module", autouse=True)
 def home(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch, all_tables_large():
+    with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GMOOAR_HOME", str(folder := tmp_path_factory.mktemp("home")))
         yield folder
 

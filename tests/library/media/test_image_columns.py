@@ -25,7 +25,7 @@ PREFERENCES = ([1, 0], [0.75, 0.25], [0.5, 0.5], [0.1, 0.9])
 
 @pytest.fixture(scope="module")
 def frozen(shapes_problem):
-    return gmooar.fit(shapes_problem(), steps=120, progress=False)
+    return gmooar.fit(shapes_problem(), progress=False)
 
 
 @pytest.fixture(scope="module")

@@ -90,9 +90,7 @@ def test_folders_for_training_and_test_are_pooled_with_a_warning():
     files = {path.replace("shapes", "train" if n % 5 else "test"): FILES[path] for n, path in enumerate(PATHS)}
     table = read(files | {"classes.txt": "circle\nsquare\noval\n"})
     assert pairs(table) == CLEAN
-    assert (
-        "not 'classes.txt'" in table.profile.warnings[0] and "'test', 'train' are pooled" in table.profile.warnings[1]
-    )
+    assert "Read the folders" in table.profile.warnings[0] and "'test', 'train' are pooled" in table.profile.warnings[1]
 
 
 @pytest.mark.parametrize(
