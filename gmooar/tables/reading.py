@@ -66,9 +66,8 @@ def table_of(grid: Grid, options: ReadOptions, sha256: str | None = None) -> Tab
             )
         raise InputError("file", "only one column was found: separate columns by commas, semicolons or tabs")
     given = {find_column(name, grid.frame.columns, "kinds"): kind for name, kind in options.kinds.items()}
-    kinds = grid.kinds | given
-    if grid.images and not grid.kinds:
-        kinds = dict.fromkeys(naming_columns(grid.frame, grid.images), "image") | given
+    naming = naming_columns(grid.frame, grid.images) if grid.images and not grid.kinds else []
+    kinds: dict[str, Kind] = {**grid.kinds, **dict.fromkeys(naming, "image"), **given}
     parser = Parser(grid, {name: kinds.get(name) for name in grid.frame.columns}, options, Conventions())
     parsed = {name: parser.parse(name) for name in grid.frame.columns}
     images: Mapping[str, bytes] = grid.images or {}
