@@ -25,6 +25,7 @@ from gmooar.spec.comparison import Comparison
 from gmooar.spec.datasets import WARNINGS_HEADER, Dataset, OptionsLike, ReadOptions, Row, ScoredFile
 from gmooar.spec.evidence import Evidence
 from gmooar.spec.explanations import Importances, RowReasons
+from gmooar.spec.generation import Written
 from gmooar.spec.images import Picture
 from gmooar.spec.manifest import MANIFEST_FILE, Manifest
 from gmooar.spec.preference import spell
@@ -284,6 +285,11 @@ class Client:
     ) -> Predictions:
         return self._post(Predictions, _path("runs", run, "predict"), {"preference": preference, "inputs": inputs})
 
+    def generate(self, run: str, preference: Sequence[float], prompt: Any = "", **options: Any) -> str:
+        """Takes the arguments of `Model.generate`."""
+        body = {"preference": preference, "prompt": prompt} | {k: v for k, v in options.items() if v is not None}
+        return self._post(Written, _path("runs", run, "generate"), body).text
+
     def outputs(self, run: str, preference: Sequence[float]) -> list[RowOutputs]:
         """In brief, what your own network gives for the first validation rows."""
         return self._post(Page[RowOutputs], _path("runs", run, "outputs"), {"preference": preference}).items
@@ -349,7 +355,7 @@ class Client:
         return ScoredFile(response.content, json.loads(response.headers[WARNINGS_HEADER]))
 
     def export(self, run: str, preference: Sequence[float]) -> bytes:
-        """A table's model or your own network, frozen at one preference, as ONNX."""
+        """As `Model.export`."""
         return self._send("GET", _path("runs", run, "export"), params={"preference": spell(preference)}).content
 
     def report(self, run: str, preference: Sequence[float], goal: GoalLike | None = None) -> str:

@@ -2,7 +2,7 @@ import pytest
 import torch
 from hypothesis import settings
 
-from tests.support import tables
+from tests.support import language, tables
 from tests.support.programs import S3, Postgres
 from tests.support.server import Server
 
@@ -94,3 +94,8 @@ def digits_run(server):
     run = server.client.submit({"problem": {"kind": "multi-digits"}, "training": {"steps": 60}}).wait(180)
     assert run.status == "succeeded", run.error
     return run
+
+
+@pytest.fixture(scope="session")
+def tiny_models(tmp_path_factory):
+    return {kind: language.tiny_model(tmp_path_factory.mktemp(kind), kind) for kind in ("gpt2", "llama")}

@@ -10,14 +10,14 @@ from pathlib import Path
 import pytest
 
 from gmooar.spec.run import RunSpec
-from tests.support import media, tables
+from tests.support import language, media, tables
 
 ROOT = Path(__file__).parents[1]
 
 
-def block(page, language, server=None):
+def block(page, syntax, server=None):
     """All of a page's code in one language."""
-    code = "\n".join(re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
+    code = "\n".join(re.findall(rf"```{syntax}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
     assert code
     return code.replace("http://127.0.0.1:8050", server.address) if server else code
 
@@ -67,6 +67,15 @@ def test_a_folder_of_images(tmp_path, monkeypatch):
     assert (tmp_path / "model.onnx").stat().st_size > 4e7
 
 
+@pytest.mark.slow
+def test_a_language_model(tiny_models, tmp_path):
+    records = [{"prompt": row["prompt"], "technical": row["ships"], "plain": row["cats"]} for row in language.rows()]
+    (tmp_path / "texts.jsonl").write_bytes(language.jsonl(records))
+    code = block("docs/language-models.md", "python").replace("distilbert/distilgpt2", tiny_models["llama"])
+    assert language.share_of_cats(run([sys.executable], code, tmp_path)) > 0.5
+    assert (tmp_path / "adapter" / "adapter_config.json").exists()
+
+
 def test_the_references_spec_and_client(server):
     assert RunSpec.model_validate_json(block("docs/reference.md", "json")).checked().training.steps == 1000
     chosen = json.loads(run([sys.executable], block("docs/reference.md", "python", server)))
@@ -98,6 +107,7 @@ RUN_ABOVE = {
     "docs/deployment.md": {"nginx"},  # in test_connection.py
     "README.md": {"bash", "python"},
     "docs/images-and-text.md": {"python"},
+    "docs/language-models.md": {"python"},
     "docs/own-model.md": {"python"},
     "docs/paper.md": {"json"},
     "docs/reference.md": {"json", "python"},
@@ -108,9 +118,9 @@ RUN_ABOVE = {
 
 @pytest.mark.parametrize("page", PAGES)
 def test_every_other_block_says_what_it_needs_or_is_tested_elsewhere(page):
-    for language, code in re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE):
+    for syntax, code in re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE):
         elsewhere = code.startswith(("make run", "gmooar backup"))  # test_serve.py and test_backup.py
-        assert language in {"text", *RUN_ABOVE.get(page, ())} or elsewhere or re.match("# Needs (Docker|a GPU)", code)
+        assert syntax in {"text", *RUN_ABOVE.get(page, ())} or elsewhere or re.match("# Needs (Docker|a GPU)", code)
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -12,7 +12,7 @@ from gmooar_backend import metrics, turns
 from gmooar_backend.body_limit import BodyLimit
 from gmooar_backend.errors import add_error_handlers
 from gmooar_backend.gate import Gate
-from gmooar_backend.routes import comparing, datasets, pins, queries, runs, shipping, system
+from gmooar_backend.routes import comparing, datasets, pins, queries, runs, shipping, system, writing
 from gmooar_backend.services import Services
 
 
@@ -39,7 +39,7 @@ def create_app(services: Services, pages: ASGIApp | None = None, own_hosts: Sequ
     api.state.metrics = metrics.registry(services.database)
     api.add_middleware(metrics.Timing, metrics=api.state.metrics)
     add_error_handlers(api)
-    for module in (system, datasets, runs, queries, pins, shipping, comparing):
+    for module in (system, datasets, runs, queries, writing, pins, shipping, comparing):
         api.include_router(module.router, prefix="/v1")
 
     app = FastAPI(lifespan=background_work, openapi_url=None)

@@ -15,11 +15,13 @@ from gmooar.errors import InputError
 from gmooar.machine.memory import machine_bytes
 from gmooar.spec.base import ProblemSpec, Review
 from gmooar.spec.catalog import catalog
+from gmooar.spec.encoders import require_offered
+from gmooar.spec.language import LanguageModelSpec
 from gmooar.spec.memory import StepMemory
 from gmooar.spec.run import RunSpec
 from gmooar.spec.service import Checked, Run, SubmittedSweep
 from gmooar.spec.sweep import Sweep
-from gmooar.spec.table import TableSpec
+from gmooar.spec.table import TableSpec, UploadSpec
 from gmooar.tables.encoded_columns import encoders_of
 from gmooar.tables.table import Table
 from gmooar_backend.queue import Queue
@@ -92,19 +94,23 @@ class Services:
         return results
 
     def _with_offered_models(self, problem: ProblemSpec, table: Table | None) -> ProblemSpec:
+        if isinstance(problem, LanguageModelSpec):
+            require_offered(problem.model, self.settings.offered_models, ("problem", "model"))
         if table is None or not isinstance(problem, TableSpec):
             return problem
         return problem.model_copy(update={"encoders": encoders_of(problem, table, self.settings.offered_models)})
 
     def _table(self, problem: ProblemSpec) -> Table | None:
-        if not isinstance(problem, TableSpec):
+        if not isinstance(problem, UploadSpec):
             return None
         if problem.read is not None:
             raise InputError(("problem", "read"), "an upload has its own: set them at /datasets/{id}/options")
-        table = _uploaded(self.datasets.table, problem.dataset, "dataset")
-        if problem.test_dataset is None:
+        table = _uploaded(
+            self.datasets.verbatim if problem.verbatim else self.datasets.table, problem.dataset, "dataset"
+        )
+        if problem.test_dataset_name is None:
             return table
-        return replace(table, test_file=_uploaded(self.datasets.file, problem.test_dataset, "test_dataset"))
+        return replace(table, test_file=_uploaded(self.datasets.file, problem.test_dataset_name, "test_dataset"))
 
     def submit(self, spec: RunSpec, key: str | None = None) -> Run:
         return self._queued(spec, key, lambda: [self.check(spec)])[0]

@@ -3,11 +3,12 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import Depends, HTTPException, Request
 
 _RETRY_SECONDS = 2
+_WRITTEN_AT_ONCE, _WAITING_TO_BE_WRITTEN = 2, 8
 
 
 class Lane:
@@ -30,12 +31,15 @@ class Lane:
 
 
 def lanes(most_waiting: int) -> dict[str, Lane]:
-    """Two, so that a slider never waits for an upload. More at once would only queue for the interpreter's lock."""
+    """Apart, so that a slider never waits for an upload. More at once would only queue for the interpreter's lock."""
     at_once = min(max(os.cpu_count() or 1, 2), 4)
-    return {"computing": Lane(at_once, most_waiting), "reading": Lane(2, most_waiting)}
+    writing = Lane(_WRITTEN_AT_ONCE, min(most_waiting, _WAITING_TO_BE_WRITTEN))
+    return {"computing": Lane(at_once, most_waiting), "reading": Lane(2, most_waiting), "writing": writing}
 
 
-def _in_turn(name: str) -> list[Any]:
+def _in_turn(name: str, until_end_of: Literal["function", "request"] = "function") -> list[Any]:
+    """By default not until the answer is sent, or a slow download would keep its place."""
+
     async def turn(request: Request) -> AsyncIterator[None]:
         lane = request.app.state.lanes[name]
         await lane.enter()
@@ -46,10 +50,12 @@ def _in_turn(name: str) -> list[Any]:
         finally:
             lane.leave()
 
-    return [Depends(turn, scope="function")]  # or a slow download would keep its place
+    return [Depends(turn, scope=until_end_of)]
 
 
 COMPUTING = _in_turn("computing")
 """The `dependencies` of a route that runs a model, or lays a problem over a table."""
 READING = _in_turn("reading")
 """Those of a route that takes in a whole file."""
+WRITING = _in_turn("writing", "request")
+"""Those of a route whose answer is worked out while it is sent."""

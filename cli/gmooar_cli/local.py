@@ -73,6 +73,9 @@ def predict(
     elif inputs == "tensors":
         rows = file and _ROWS.validate_json(file.read_text("utf-8-sig", errors="replace"))
         print(json.dumps(model.predict(rows, preference=weights)))
+    elif inputs == "prompts":
+        prompt = file.read_text("utf-8-sig", errors="replace").removesuffix("\n") if file else ""
+        print(json.dumps({"text": model.generate(prompt, preference=weights)}))
     elif file is None:
         raise InputError("FILE", f"name a file of {'rows' if inputs == 'rows' else 'an image'} to predict")
     elif inputs == "pictures":
@@ -87,6 +90,21 @@ def predict(
 def goal_of(maximize: str | None, minimize: str | None, confidence: float | None, **limits: list[str] | None) -> Goal:
     parsed = {field: dict(pair.rpartition("=")[::2] for pair in pairs or []) for field, pairs in limits.items()}
     return Goal.model_validate({"maximize": maximize, "minimize": minimize, "confidence": confidence, **parsed})
+
+
+def _write_export(model: "gmooar.Model", preference: list[float], out: Path) -> str:
+    """Says what it wrote."""
+    if model.summary.base_model:
+        model.save_adapter(out, preference)
+        return "a PEFT adapter"
+    exported = model.export(preference)
+    out.mkdir(parents=True, exist_ok=True)
+    (out / "model.onnx").write_bytes(exported)
+    if not model.summary.encoders:
+        return "model.onnx"
+    inputs = model.evidence(preference, examples=0).inputs
+    (out / "example.py").write_text(export_example({column.name: column.kind for column in inputs}), "utf-8")
+    return "model.onnx, example.py"
 
 
 def ship(folder: Path, moved: list[str] | None, out: Path, preference: str | None, goal: Goal) -> bool:
@@ -105,12 +123,8 @@ def ship(folder: Path, moved: list[str] | None, out: Path, preference: str | Non
     for warning in selection.warnings:
         console.err.print(warning)
     if selection.feasible:
-        exported, report = model.export(chosen), model.report(chosen, None if preference else goal)
-        out.mkdir(parents=True, exist_ok=True)
-        (out / "model.onnx").write_bytes(exported)
+        report = model.report(chosen, None if preference else goal)
+        written = _write_export(model, chosen, out)
         (out / "report.html").write_text(report, "utf-8")
-        if model.summary.encoders:
-            inputs = model.evidence(chosen, examples=0).inputs
-            (out / "example.py").write_text(export_example({column.name: column.kind for column in inputs}), "utf-8")
-        console.out.print(f"Wrote model.onnx{', example.py' * bool(model.summary.encoders)} and report.html to {out}")
+        console.out.print(f"Wrote {written} and report.html to {out}")
     return selection.feasible

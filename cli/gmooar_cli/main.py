@@ -128,7 +128,7 @@ def train(
 def predict(
     folder: ModelFolder,
     preference: Annotated[str, typer.Option(help="One weight an objective, such as 0.7,0.3.")],
-    file: Annotated[Path | None, typer.Argument(help="A table, an image, or JSON rows. A function needs none.")] = None,
+    file: Annotated[Path | None, typer.Argument(help="A table, an image, a prompt, or JSON rows.")] = None,
     read: Read = "{}",
     keep_format: Annotated[
         bool, typer.Option("--keep-format", help="Write the file's own separator and decimal mark.")
@@ -136,7 +136,7 @@ def predict(
     reasons: Annotated[int, typer.Option(help="Add so many of each row's main reasons.")] = 0,
     threshold: remote.Threshold = None,
 ) -> None:
-    """Print a file's rows with their predictions as CSV; for an image or a test function, print JSON."""
+    """Print a file's rows with their predictions as CSV; for any other kind of model, print JSON."""
     from gmooar_cli import local
 
     with plain_errors():
@@ -146,7 +146,7 @@ def predict(
 @app.command()
 def ship(
     folder: ModelFolder,
-    out: Annotated[Path, typer.Option(help="A new or empty folder for model.onnx and report.html.")],
+    out: Annotated[Path, typer.Option(help="A new or empty folder for the export and report.html.")],
     preference: Annotated[str | None, typer.Option(help="Ship this one, such as 0.7,0.3, and choose nothing.")] = None,
     maximize: Maximize = None,
     minimize: Minimize = None,
@@ -158,7 +158,7 @@ def ship(
     ] = None,
     threshold: remote.Threshold = None,
 ) -> None:
-    """Choose one model (by default the knee), and write its ONNX export and its report."""
+    """Choose one model (by default the knee), and write its export (ONNX or an adapter) and its report."""
     from gmooar_cli import local
 
     with plain_errors():

@@ -101,7 +101,7 @@ def cancel(run: RunId, server: Server = _LOCAL, as_json: AsJson = False) -> None
 @app.command()
 def export(
     run: RunId,
-    out: Annotated[Path, typer.Option(help="A new ONNX file; without --preference, a new folder for the whole model.")],
+    out: Annotated[Path, typer.Option(help="A new file (ONNX, or an adapter's zip); without --preference, a folder.")],
     preference: Annotated[str | None, typer.Option(help="One weight an objective, such as 0.7,0.3.")] = None,
     server: Server = _LOCAL,
     as_json: AsJson = False,

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from gmooar.conditioners.adapters import Adapters
 from gmooar.conditioners.base import Conditioner, NewNetwork
 from gmooar.conditioners.concat import Concat
 from gmooar.conditioners.ensemble import Ensemble
@@ -22,6 +23,7 @@ CONDITIONERS: dict[str, type[Conditioner]] = {
     "experts": Experts,
     "multipliers": Multipliers,
     "low-rank encoders": Tuned,
+    "adapters": Adapters,
 }
 
 

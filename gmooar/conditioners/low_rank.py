@@ -1,6 +1,6 @@
 """Low-rank conditioning in weight space, `W + sum_i r_i B_i A_i`. It needs to know nothing about a layer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -15,6 +15,8 @@ from torch.utils._pytree import tree_leaves
 from gmooar.conditioners.base import Conditioner, ConditionerConfig, NewNetwork, Solution
 from gmooar.networks.weights import copied, matrices, names_of, owner_of, swapped, swapping
 from gmooar.spec import limits
+
+_MOST_WEIGHTS = 250_000_000
 
 
 class LowRankConfig(ConditionerConfig):
@@ -47,6 +49,18 @@ class Factors(nn.Module):
 
     def by_row(self, inputs: Tensor, vectors: Tensor) -> Tensor:
         return self.scale * ((inputs.to(self.down.dtype) @ self.down.T) * self._mix(vectors)) @ self.up.T
+
+
+def with_shared(shapes: Iterable[tuple[int, int]], objectives: int, rank: int, gain: float) -> list[Factors]:
+    """For frozen matrices that are held elsewhere. After the objectives' updates comes one that all share."""
+    config = LowRankConfig.model_construct(objectives=objectives + 1, weights=[], rank=rank, gain=gain)
+    return [Factors(torch.empty(shape, device="meta"), config) for shape in shapes]
+
+
+def require_few_weights(shapes: Iterable[tuple[int, int]], rank: int, objectives: int) -> None:
+    """Before `with_shared`, since a stored config can ask for any size."""
+    if sum(abs(side) for shape in shapes for side in shape) * rank * (objectives + 1) > _MOST_WEIGHTS:
+        raise ValueError(f"the low-rank updates would have over {_MOST_WEIGHTS:,} weights: lower the rank")
 
 
 class _Offsets(nn.Module):

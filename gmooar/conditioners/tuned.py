@@ -13,12 +13,10 @@ from torch.nn import functional
 
 from gmooar.conditioners.base import ConditionerConfig, NewNetwork
 from gmooar.conditioners.film import Film, FilmConfig
-from gmooar.conditioners.low_rank import Factors, LowRankConfig
+from gmooar.conditioners.low_rank import require_few_weights, with_shared
 from gmooar.networks.weights import swapped, swapping
 from gmooar.spec import limits
 from gmooar.spec.base import Spec
-
-_MOST_WEIGHTS = 250_000_000
 
 
 class Tunable(Spec):
@@ -37,9 +35,8 @@ class TunedConfig(FilmConfig):
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:
-        sides = sum(abs(side) for own in self.tunable.matrices.values() for shape in own.values() for side in shape)
-        if sides * self.encoder_rank * (self.objectives + 1) > _MOST_WEIGHTS:
-            raise ValueError(f"the encoders' updates would have over {_MOST_WEIGHTS:,} weights")
+        shapes = (shape for own in self.tunable.matrices.values() for shape in own.values())
+        require_few_weights(shapes, self.encoder_rank, self.objectives)
         return self
 
 
@@ -47,10 +44,7 @@ class _Updates(nn.Module):
     def __init__(self, matrices: dict[str, tuple[int, int]], config: TunedConfig) -> None:
         super().__init__()
         self.names = list(matrices)
-        shared_too = LowRankConfig.model_construct(
-            objectives=config.objectives + 1, weights=self.names, rank=config.encoder_rank, gain=config.gain
-        )
-        every = [Factors(torch.empty(shape, device="meta"), shared_too) for shape in matrices.values()]
+        every = with_shared(matrices.values(), config.objectives, config.encoder_rank, config.gain)
         for factors in every:  # Adam moves every number alike, so small ones would be overwritten at once
             nn.init.normal_(factors.down)
         self.factors: Any = nn.ModuleList(every)

@@ -1,9 +1,11 @@
 """A pretrained model's files: in a folder, in Hugging Face's cache, or downloaded into it. Never a pickle, or code."""
 
 import hashlib
+import importlib.util
 import io
 import json
 import re
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +19,7 @@ _WEIGHTS, _SHARDS = "model.safetensors", "model.safetensors.index.json"
 _FILES = (
     *("config.json", "preprocessor_config.json", "modules.json", "1_Pooling/config.json"),
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "vocab.txt", "vocab.json", "merges.txt"),
+    *("chat_template.jinja", "generation_config.json"),
     *(_SHARDS, "model-*.safetensors", _WEIGHTS),
 )
 
@@ -44,7 +47,23 @@ class ModelFiles(NamedTuple):
 
 
 def refusal(cause: str) -> InputError:
-    return InputError(("problem", "encoders"), cause)
+    return InputError("problem", cause)
+
+
+def require_libraries(*names: str) -> None:
+    if absent := [name for name in names if not importlib.util.find_spec(name)]:
+        raise refusal(f'pretrained models need {" and ".join(absent)}: run `pip install "gmooar[encoders]"`')
+
+
+def files_as_before(name: str, revision: str | None, checksum: str, report: Report = unreported) -> ModelFiles:
+    """Today's files come first, so that a model from elsewhere cannot choose what a server fetches."""
+    with suppress(InputError):
+        if (files := model_files(name, None, report)).checksum() == checksum:
+            return files
+    if (files := model_files(name, revision, report)).checksum() != checksum:
+        wanted = f"its revision {revision}" if revision else "the files that it had then"
+        raise refusal(f"{name} in {files.folder} has changed since this model learned from it: restore {wanted}")
+    return files
 
 
 def model_files(name: str, revision: str | None = None, report: Report = unreported) -> ModelFiles:

@@ -1,7 +1,7 @@
 """A trained model: one network that answers for every preference."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -16,16 +16,18 @@ from gmooar.model.recutting import recut
 from gmooar.model.selection import Selector
 from gmooar.pareto.choice import Chooser, fixed_limits, mistaken_units
 from gmooar.problems.images.problem import ImageProblem
+from gmooar.problems.language.problem import LanguageProblem
+from gmooar.problems.language.writing import written
 from gmooar.problems.own.base import OwnProblem
 from gmooar.problems.own.measures import WithLosses, network_in
 from gmooar.problems.own.problem import Problem
 from gmooar.problems.table.problem import EncodedTable
 from gmooar.problems.tensors import Batch
-from gmooar.shipping import freezing
+from gmooar.shipping import adapter, freezing
 from gmooar.shipping.audit import audit
 from gmooar.shipping.evidence import evidence
 from gmooar.shipping.explanations import Explainer
-from gmooar.shipping.report import Dossier, network_report, table_report
+from gmooar.shipping.report import Dossier, language_report, network_report, table_report
 from gmooar.shipping.scored_file import scored_file
 from gmooar.spec import limits
 from gmooar.spec.audit import Audit
@@ -33,11 +35,12 @@ from gmooar.spec.choice import Goal, GoalLike, Selection
 from gmooar.spec.datasets import OptionsLike, ReadOptions, ScoredFile
 from gmooar.spec.evidence import Evidence
 from gmooar.spec.explanations import Importances, RowReasons
+from gmooar.spec.generation import Request, Written
 from gmooar.spec.images import Picture
 from gmooar.spec.preference import normalised
 from gmooar.spec.results import Front, Output, Point, Prediction, RowOutputs, RowPredictions, Snapshot, Split, Summary
 from gmooar.spec.run import RunSpec
-from gmooar.spec.table_data import TableData, file_bytes
+from gmooar.spec.table_data import TableData, file_bytes, zipped
 from gmooar.spec.thresholds import Thresholds
 from gmooar.tables.table import TableFile
 
@@ -48,6 +51,7 @@ if TYPE_CHECKING:
 
 _OR_OWN = " or your own network"
 _SHOWN_NUMBERS = 6
+_IN_PLACE_OF_FREEZING = {"none": "predict", "rows": "export", "prompts": "save_adapter"}
 
 
 def _in_brief(values: Tensor) -> Output:
@@ -97,12 +101,49 @@ class Model:
 
         Your own network takes and gives what it always did. A table takes a DataFrame, an array in its column order,
         or dicts from column to cell, and warns of a column that is unlike training's. An image cell holds a file's
-        bytes or base64, a `Path` or a Pillow image. It gives a dict a row. A function gives its decision vector.
+        bytes or base64, a `Path` or a Pillow image. It gives a dict a row. A function gives its decision vector, and a
+        language model the logits of a tensor of tokens.
         """
         answer = self._family.problem.predict_at(self._family.network, self._vector(preference), inputs)
         for warning in answer.warnings if isinstance(answer, RowPredictions) else []:
             warnings.warn(warning, UnusualInputWarning, stacklevel=2)
         return answer
+
+    def generate(
+        self,
+        prompt: str | Sequence[Mapping[str, str]] = "",
+        *,
+        preference: Sequence[float],
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        seed: int | None = None,
+    ) -> str:
+        """What a language model writes after some text, or after a chat's messages.
+
+        By default it writes up to 100 tokens, at a temperature of 0.8, under the seed 0.
+        """
+        request = Request.given(prompt=prompt, max_tokens=max_tokens, temperature=temperature, seed=seed)
+        return "".join(piece.text for piece in self._writing(request, preference))
+
+    def _writing(self, request: Request, preference: Sequence[float]) -> Iterator[Written]:
+        problem = self._language_model("generate")
+        updates = problem.updates_at(self._family.network, self._vector(preference))
+        return written(problem.base, problem.format, updates, request)
+
+    def save_adapter(self, folder: str | Path, preference: Sequence[float]) -> None:
+        """A language model at one preference, as a PEFT adapter with a model card. `objectives` has one for each."""
+        for name, data in self._adapter_files(preference).items():
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, name).write_bytes(data)
+
+    def _adapter_files(self, preference: Sequence[float]) -> dict[str, bytes]:
+        problem = self._language_model("save_adapter")
+        return adapter.files(problem, self._family, self.summary, self.selection_at(preference))
+
+    def _language_model(self, task: str) -> LanguageProblem:
+        if not isinstance(self._family.problem, LanguageProblem):
+            raise InputError(task, f"only a language model has this, and the problem is {self.spec.problem.kind}")
+        return self._family.problem
 
     def freeze(self, preference: Sequence[float]) -> nn.Module:
         """One solution as an ordinary module in eval mode, which needs no preference.
@@ -110,10 +151,8 @@ class Model:
         Your own network is checked against `predict`, and again after its `state_dict` is loaded into a new instance.
         It raises InputError if the first check fails, and warns if the second does.
         """
-        if (inputs := self.summary.description.inputs) in ("none", "rows"):
-            raise InputError(
-                "freeze", f"this model has no network of yours: use `{'export' if inputs == 'rows' else 'predict'}`"
-            )
+        if instead := _IN_PLACE_OF_FREEZING.get(self.summary.description.inputs):
+            raise InputError("freeze", f"this model has no network of yours: use `{instead}`")
         problem, network, vector = self._family.problem, self._family.network, self._vector(preference)
         return (
             freezing.freeze(problem, network, vector) if isinstance(problem, Problem) else network.frozen(vector).eval()
@@ -294,8 +333,11 @@ class Model:
     def export(self, preference: Sequence[float]) -> bytes:
         """The model frozen at one preference as ONNX.
 
-        A table's has its preprocessing and encoders inside. Your own network's is checked against `predict`.
+        A table's has its preprocessing and encoders inside. Your own network's is checked against `predict`. A language
+        model's is no ONNX, but a zip file of what `save_adapter` writes.
         """
+        if self.summary.base_model:
+            return zipped(self._adapter_files(preference).items())
         from gmooar.shipping import onnx_export
 
         problem, network = self._family.problem, self._family.network
@@ -308,6 +350,8 @@ class Model:
 
     def report(self, preference: Sequence[float], goal: GoalLike | None = None) -> str:
         """A self-contained HTML page. Give the `goal` that selected the preference, and it states the rule."""
+        if self.summary.base_model:
+            return language_report(self.spec, self.summary, self.selection_at(preference, goal))
         if self.summary.description.inputs == "tensors":
             return network_report(self._loaded, self.spec, self.summary, self.selection_at(preference, goal))
         table, selection = self._table("report", _OR_OWN), self.selection_at(preference, goal)
@@ -329,7 +373,7 @@ class Model:
         return model
 
     def save(self, folder: str | Path) -> None:
-        """A table's model holds its validation and test rows, so guard the folder as you would the table."""
+        """A model of a table or of texts holds its validation and test rows, so guard the folder as you would them."""
         Path(folder).mkdir(parents=True, exist_ok=True)
         for name, data in self.to_files().items():
             (Path(folder) / name).write_bytes(data)

@@ -82,8 +82,9 @@ def _family(manifest: Manifest, files: Mapping[str, bytes], own: OwnProblem | No
     else:
         recipe = ModelRecipe.model_validate(manifest.recipe)
     problem = source.configured(recipe.problem)
-    if problem.encoders != manifest.summary.encoders:  # a server checks the summary's, and would load the problem's
-        raise ValueError("its files name different encoders")
+    # A server checks the summary's, and would load the problem's.
+    if (problem.encoders, problem.base_model) != (manifest.summary.encoders, manifest.summary.base_model):
+        raise ValueError("its files name different encoders, or base models")
     try:
         network = new_network(problem, spec.resolved(recipe))
         network.load_state_dict(safetensors.torch.load(files[_WEIGHTS_FILE]))

@@ -1,24 +1,18 @@
 """Pretrained models of transformers and timm, as networks that give one vector for an image or a text."""
 
-import importlib.util
-import threading
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gmooar.errors import InputError
 from gmooar.machine.pretrained import ModelFiles, refusal
+from gmooar.networks.loading import loading, tokenizer_in, weights_in
 from gmooar.spec.encoders import EncodedKind
 
 _MOST_TOKENS = 256
 _USUAL_SIDE = 224
-_loading = threading.Lock()
-"""transformers imports its models as they are first used, which two threads must not do at once."""
 
 
 class ImageEncoder(nn.Module):
@@ -76,26 +70,12 @@ Encoder = ImageEncoder | TextEncoder
 
 def load_encoder(name: str, files: ModelFiles, kind: EncodedKind, blanks: str) -> Encoder:
     """Frozen, and in eval mode. `blanks` is a pattern for the texts that count as empty."""
-    with _loading:
-        try:
-            is_timm = "pretrained_cfg" in files.settings("config.json")
-            if (is_timm or bool(files.settings("preprocessor_config.json"))) != (kind == "image"):
-                raise refusal(
-                    f"{name} does not read {'images' if kind == 'image' else 'text'}: choose a model that does"
-                )
-            encoder = (
-                _of_timm(files) if is_timm else _for_images(files) if kind == "image" else _for_text(files, blanks)
-            )
-        except InputError:
-            raise
-        except Exception as error:  # the libraries have no class of error in common
-            raise refusal(f"{name} cannot be loaded: {type(error).__name__}: {str(error)[:300]}") from error
+    with loading(name):
+        is_timm = "pretrained_cfg" in files.settings("config.json")
+        if (is_timm or bool(files.settings("preprocessor_config.json"))) != (kind == "image"):
+            raise refusal(f"{name} does not read {'images' if kind == 'image' else 'text'}: choose a model that does")
+        encoder = _of_timm(files) if is_timm else _for_images(files) if kind == "image" else _for_text(files, blanks)
     return encoder.eval().requires_grad_(False)
-
-
-def require_libraries() -> None:
-    if not all(map(importlib.util.find_spec, ("timm", "transformers"))):
-        raise refusal('images and text need transformers and timm: run `pip install "gmooar[encoders]"`')
 
 
 def _of_timm(files: ModelFiles) -> ImageEncoder:
@@ -105,33 +85,10 @@ def _of_timm(files: ModelFiles) -> ImageEncoder:
     return ImageEncoder(body, body.pretrained_cfg | {"side": body.pretrained_cfg["input_size"][-1]}, None)
 
 
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """It would list the weights of a head that we leave out."""
-    from transformers.utils import logging
-
-    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            logging.disable_progress_bar()
-            yield
-    finally:
-        logging.set_verbosity(level)
-        if bars:
-            logging.enable_progress_bar()
-
-
 def _of_transformers(files: ModelFiles) -> tuple[Any, bool]:
     """The model, and whether its pooler was trained."""
-    from transformers import AutoModel
-
-    safely: dict[str, Any] = {"use_safetensors": True, "trust_remote_code": False, "local_files_only": True}
-    with _quietly():
-        body, loaded = AutoModel.from_pretrained(files.folder, dtype=torch.float32, output_loading_info=True, **safely)
-    if absent := sorted(name for name in loaded["missing_keys"] if "pooler" not in name):
-        raise ValueError(f"its file lacks the weight {absent[0]}, which would be random")
-    return body, not loaded["missing_keys"]
+    body, untrained = weights_in(files, "AutoModel", torch.float32, may_lack="pooler")
+    return body, not untrained
 
 
 def _for_images(files: ModelFiles) -> ImageEncoder:
@@ -144,11 +101,8 @@ def _for_images(files: ModelFiles) -> ImageEncoder:
 
 def _for_text(files: ModelFiles, blanks: str) -> TextEncoder:
     from tokenizers import Regex, normalizers
-    from transformers import AutoTokenizer
 
-    body, _ = _of_transformers(files)
-    with _quietly():
-        given: Any = AutoTokenizer.from_pretrained(files.folder, trust_remote_code=False, local_files_only=True)
+    (body, _), given = _of_transformers(files), tokenizer_in(files)
     tokenizer = given.backend_tokenizer
     if given.pad_token_id is None or not given("").input_ids or len(given) <= len(given.all_special_ids):
         raise ValueError("it has no tokenizer of the kind that encoders such as BERT have")

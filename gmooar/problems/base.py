@@ -16,7 +16,7 @@ from gmooar.networks.layers import Layer
 from gmooar.networks.weights import steerable
 from gmooar.spec.base import ProblemSpec, Spec
 from gmooar.spec.description import Description
-from gmooar.spec.encoders import UsedEncoder
+from gmooar.spec.encoders import UsedEncoder, UsedModel
 from gmooar.spec.results import Point, Split
 
 if TYPE_CHECKING:
@@ -151,6 +151,15 @@ class BaseProblem(ABC):
         return {}
 
     @property
+    def base_model(self) -> UsedModel | None:
+        return None
+
+    @property
+    def prompts(self) -> list[str]:
+        """A few held-out ones, where a model writes."""
+        return []
+
+    @property
     def ideal_is_zero(self) -> list[bool]:
         """Whether each objective's best value is known to be 0, as a gap's is."""
         return [False] * self.objectives
@@ -175,7 +184,7 @@ class BaseProblem(ABC):
             return steerable(self.network())
 
     def tunable(self) -> dict[str, Any]:
-        """The encoders' matrices. Only where they are fine-tuned."""
+        """The matrices of pretrained models that the problem holds. Only where they are tuned."""
         raise NotImplementedError
 
     @abstractmethod

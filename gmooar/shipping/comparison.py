@@ -24,6 +24,7 @@ from gmooar.spec.wording import listed
 from gmooar.tables.writing import safe_csv
 
 _DATA_FIELDS = {"dataset", "test_dataset", "split", "ignore", "read", "weights", "partial_labels"}
+_DATA_FIELDS |= {"held_out_rows", "split_seed"}
 _SEED_IN_NAME = re.compile(r" \([^()]*seed \d+\)$|[ ,_-]*(?<![a-z])seed[ =_-]?\d+", re.IGNORECASE)
 _NAMES_LISTED = 3
 

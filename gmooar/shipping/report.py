@@ -27,7 +27,7 @@ from gmooar.spec.table import TableSpec
 if TYPE_CHECKING:
     from gmooar.model.family import Family
 
-_TEMPLATES = jinja2.Environment(
+TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("gmooar.shipping", "reports"), autoescape=True, undefined=jinja2.StrictUndefined
 )
 
@@ -56,7 +56,7 @@ def _axes(description: Description, points: Sequence[Point]) -> list[_Axis]:
 def _page(template: str, spec: RunSpec, summary: Summary, selection: Selection, repeatable: Any, **more: Any) -> str:
     curve = [point for point in summary.curve if not point.dominated]
     challengers = [point for each in summary.challengers for point in (each.validation, each.test)]
-    return _TEMPLATES.get_template(template).render(
+    return TEMPLATES.get_template(template).render(
         spec=spec,
         summary=summary,
         description=summary.description,
@@ -147,3 +147,9 @@ def network_report(family: "Family | None", spec: RunSpec, summary: Summary, sel
     negated = [o.loss.key for o in summary.description.objectives if o.loss.key != o.headline.key]
     checks = _checked(family, selection.point.preference)
     return _page("network.html", spec, summary, selection, repeatable, negated=negated, **checks)
+
+
+def language_report(spec: RunSpec, summary: Summary, selection: Selection) -> str:
+    repeatable = spec.model_dump(mode="json", exclude_none=True)
+    repeatable["problem"]["dataset"] = "texts.jsonl"
+    return _page("language.html", spec, summary, selection, repeatable, negated=[])

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from gmooar.tables.table import Table
 
 Preset = Literal["default", "paper"]
-Domain = Literal["test function", "table", "images", "network", "function"]
+Domain = Literal["test function", "table", "images", "network", "function", "language"]
 Conditioning = Literal["low-rank", "film"]
 EncoderUse = Literal["none", "frozen", "fine-tuned"]
 Groups = dict[str, dict[str, int]]
@@ -124,6 +124,9 @@ class ProblemSpec(Spec):
     remotes: ClassVar[tuple[Remote, ...]] = ()
     """The public files that it reads."""
     large_network: ClassVar[bool] = False
+    only_gmooar: ClassVar[bool] = False
+    verbatim: ClassVar[bool] = False
+    """Whether it takes its table's cells exactly as the file has them, and not parsed."""
     kind: str
 
     @property
@@ -196,7 +199,7 @@ class MethodSpec(Spec):
     @classmethod
     def why_not(cls, problem: type[ProblemSpec]) -> str | None:
         """The reason, if it cannot run on a kind of problem."""
-        return None
+        return f"{cls.title} cannot train this problem: choose GMOOAR" if problem.only_gmooar else None
 
     @property
     def region_of_interest(self) -> "Region | None":

@@ -41,7 +41,7 @@ class _ManyCopiesSpec(MethodSpec):
     def why_not(cls, problem: type[ProblemSpec]) -> str | None:
         if problem.large_network:
             return f"{cls.title} holds {cls.copies}, and {problem.title}'s network is too large for that"
-        return None
+        return super().why_not(problem)
 
 
 class _PhnSpec(_ManyCopiesSpec):

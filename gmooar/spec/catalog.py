@@ -10,10 +10,11 @@ from gmooar.spec.baselines import CosmosSpec, EpoSpec, MooSvgdSpec, PhnEpoSpec, 
 from gmooar.spec.fairness_sets import AdultByAgeSpec, AdultSpec, CompasSpec, DefaultCreditSpec
 from gmooar.spec.images import CelebaSpec, MultiDigitsSpec, MultiFashionMnistSpec, MultiFashionSpec, MultiMnistSpec
 from gmooar.spec.kinds import Kinds
+from gmooar.spec.language import LanguageModelSpec
 from gmooar.spec.methods import GmooarHvSpec, GmooarUSpec
 from gmooar.spec.own import plugin_spec
 from gmooar.spec.synthetic import Dtlz2Spec, Maf1Spec, ScaledDtlz2Spec
-from gmooar.spec.table import TableSpec
+from gmooar.spec.table import TableSpec, UploadSpec
 
 
 def _method_spec(kind: str, spec: Any) -> type[MethodSpec]:
@@ -26,7 +27,8 @@ PROBLEMS = Kinds[ProblemSpec](
     "gmooar.problems",
     plugin_spec,
     *(AdultSpec, AdultByAgeSpec, CompasSpec, DefaultCreditSpec, Dtlz2Spec, ScaledDtlz2Spec, Maf1Spec),
-    *(MultiDigitsSpec, MultiMnistSpec, MultiFashionSpec, MultiFashionMnistSpec, CelebaSpec, TableSpec),
+    *(MultiDigitsSpec, MultiMnistSpec, MultiFashionSpec, MultiFashionMnistSpec, CelebaSpec),
+    *(TableSpec, LanguageModelSpec),
 )
 METHODS = Kinds[MethodSpec](
     "gmooar.methods",
@@ -73,7 +75,7 @@ def catalog() -> Catalog:
     problems = [
         ProblemEntry(
             **entry(kind, spec),
-            needs_dataset=issubclass(spec, TableSpec),
+            needs_dataset=issubclass(spec, UploadSpec),
             downloads=[remote.path for remote in spec.remotes],
         )
         for kind, spec in PROBLEMS.items()

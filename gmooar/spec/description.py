@@ -63,7 +63,7 @@ class ObjectiveDescription(BaseModel):
 class Description(BaseModel):
     title: str
     objectives: list[ObjectiveDescription]
-    inputs: Literal["none", "rows", "pictures", "tensors"]
+    inputs: Literal["none", "rows", "pictures", "tensors", "prompts"]
     bounds: list[tuple[float, float]] | None = None
     """Of a decision vector's variables, unless they are 0 and 1."""
     quick_rows: int | None = None

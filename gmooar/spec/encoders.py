@@ -1,4 +1,4 @@
-"""The pretrained models that read a column of images or text."""
+"""Pretrained models: those that read a column of images or text, and those that write."""
 
 from collections.abc import Sequence
 from typing import Annotated, Literal
@@ -11,11 +11,13 @@ from gmooar.spec import limits
 EncodedKind = Literal["image", "text"]
 ModelName = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00]+$", max_length=4096)]
 
-USUAL_MODELS: dict[str, EncodedKind] = {
+USUAL_MODELS: dict[str, EncodedKind | Literal["language"]] = {
     "timm/resnet18.a1_in1k": "image",
     "facebook/dinov2-small": "image",
     "sentence-transformers/all-MiniLM-L6-v2": "text",
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": "text",
+    "distilbert/distilgpt2": "language",
+    "HuggingFaceTB/SmolLM2-135M-Instruct": "language",
 }
 """A server's list, unless it has its own. The first of each kind is the default."""
 
@@ -40,13 +42,16 @@ def encoded_kind(column_kind: str) -> EncodedKind:
     return "image" if column_kind == "image" else "text"
 
 
-class UsedEncoder(BaseModel):
-    """All that decides what a column's encoder gives, before any fine-tuning."""
-
-    kind: EncodedKind
+class UsedModel(BaseModel):
     model: ModelName
     revision: str | None = Field(pattern="^[0-9a-f]{40}$", description="Its commit on the hub; null for a folder.")
     checksum: str = Field(pattern="^[0-9a-f]{64}$", description="Of its weights and settings, wherever they lie.")
+
+
+class UsedEncoder(UsedModel):
+    """All that decides what a column's encoder gives, before any fine-tuning."""
+
+    kind: EncodedKind
     size: int = Field(
         ge=1, le=limits.IMAGE_SIZE[1], description="An image's side in pixels, or the most tokens of a text."
     )

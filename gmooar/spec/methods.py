@@ -5,7 +5,7 @@ from typing import ClassVar, Literal, Self
 from pydantic import Field
 
 from gmooar.errors import InputError
-from gmooar.spec.base import MethodSpec, Preset, SpecDefaults
+from gmooar.spec.base import MethodSpec, Preset, ProblemSpec, SpecDefaults
 from gmooar.spec.description import Description
 from gmooar.spec.region import Region
 
@@ -22,6 +22,10 @@ class GmooarSpec(MethodSpec):
         None, description="Your own network only: `tchebycheff` also reaches the concave parts of a front."
     )
 
+    @classmethod
+    def why_not(cls, problem: type[ProblemSpec]) -> None:
+        return None
+
     @property
     def region_of_interest(self) -> Region | None:
         return self.region
@@ -34,6 +38,8 @@ class GmooarSpec(MethodSpec):
                 ("method", "scalariser"), "it is a choice only on your own network, under `preset: default`"
             )
         if preset == "paper":
+            if description.inputs == "prompts":
+                raise InputError("preset", "the paper has no language model: choose `default`")
             return self.with_defaults(penalty=recipe.penalty, start=recipe.start)
         if self.penalty is not None:
             raise InputError(("method", "penalty"), "only `preset: paper` has a penalty: choose it, or leave this out")

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer
 
 from gmooar.spec.description import Description, significant
-from gmooar.spec.encoders import UsedEncoder
+from gmooar.spec.encoders import UsedEncoder, UsedModel
 
 Split = Literal["validation", "test"]
 Matrix = list[list[float]]
@@ -122,6 +122,8 @@ class Summary(BaseModel):
     device: str
     challengers: list[Challenger] = []
     encoders: dict[str, UsedEncoder] = Field({}, description="By column, the pretrained model that reads it.")
+    base_model: UsedModel | None = Field(None, description="The language model that its adapters change.")
+    prompts: list[str] = Field([], description="A few of a language model's held-out prompts, to try it on.")
     trained_thresholds: dict[str, float] = Field({}, description="Of the objectives whose cut-off can be moved.")
     thresholds: dict[str, float] = Field({}, description="The cut-offs that were moved after training, by objective.")
 

@@ -117,6 +117,10 @@ class RunSpec(Spec):
         # Elsewhere a pass may be differentiated twice, which a compiled one does not survive.
         if self.training.compile and not (self.method.adapts_vectors and description.inputs in ("pictures", "tensors")):
             raise InputError(("training", "compile"), "it is only for GMOOAR on images or on your own network")
+        if description.inputs == "prompts" and self.training.mixed_precision is not None:
+            raise InputError(("training", "mixed_precision"), "a language model is in bfloat16 on any GPU that has it")
+        if description.inputs == "prompts" and self.conditioning == "film":
+            raise InputError("conditioning", "a language model's adapters are `low-rank`")
         self._check_controls(description.inputs != "none")
         defaults = dict(self.method.training(self.preset, recipe))
         if self.training.epochs or self.training.steps:
@@ -144,7 +148,7 @@ class RunSpec(Spec):
     def _conditioning(self, defaults: SpecDefaults) -> dict[str, Any]:
         chosen = self.conditioning or ("low-rank" if self.rank else defaults.conditioning)
         if chosen and not defaults.conditioning:
-            cause = "it is a choice only on your own network, for GMOOAR or a plug-in's method"
+            cause = "it is a choice only on your own network or a language model, for GMOOAR or a plug-in's method"
             raise InputError("conditioning" if self.conditioning else "rank", cause)
         if self.rank and chosen != "low-rank":
             raise InputError("rank", "only `low-rank` conditioning has one")

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -39,17 +40,32 @@ class SplitShares(Spec):
         return self
 
 
-class TableSpec(ProblemSpec):
+class UploadSpec(ProblemSpec):
+    """A problem on a user's file."""
+
+    dataset: str = Field(min_length=1, max_length=4096, description="An upload's id; for `gmooar train`, a path.")
+    read: ReadOptions | None = Field(None, description="How `gmooar train` reads the file. An upload has its own.")
+
+    @property
+    def dataset_name(self) -> str:
+        return self.dataset
+
+
+def require_own_names(names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise invalid(f"two objectives are named {name!r}: give each its own name")
+
+
+class TableSpec(UploadSpec):
     """Any mix of classification, regression and fairness objectives on your own table."""
 
     implementation: ClassVar[str] = "gmooar.problems.table.problem:EncodedTable"
     title: ClassVar[str] = "Your own table"
     kind: Literal["table"] = "table"
-    dataset: str = Field(min_length=1, max_length=4096, description="An upload's id; for `gmooar train`, a path.")
     objectives: list[AnyObjective] = Field(min_length=2, max_length=limits.OBJECTIVES)
     ignore: list[Name] = Field(default=[], max_length=limits.COLUMNS, description="Columns that are not inputs.")
     split: SplitShares = SplitShares()
-    read: ReadOptions | None = Field(None, description="How `gmooar train` reads the file. An upload has its own.")
     test_dataset: str | None = Field(
         None, min_length=1, max_length=4096, description="As `dataset`. Its rows are the test split, and no others are."
     )
@@ -73,9 +89,7 @@ class TableSpec(ProblemSpec):
     @classmethod
     def _consistent(cls, objectives: list[ObjectiveSpec]) -> list[ObjectiveSpec]:
         by_name = {objective.name: objective for objective in objectives}
-        for name, count in Counter(objective.name for objective in objectives).items():
-            if count > 1:
-                raise invalid(f"two objectives are named {name!r}: give each its own name")
+        require_own_names(objective.name for objective in objectives)
         return [objective.among(by_name) for objective in objectives]
 
     @property
@@ -100,10 +114,6 @@ class TableSpec(ProblemSpec):
         """The columns that figures need, beside the inputs."""
         reserved = (name for objective in self.objectives for name in objective.reserved)
         return {name for name in (self.weights, self.split.group, *reserved) if name}
-
-    @property
-    def dataset_name(self) -> str:
-        return self.dataset
 
     @property
     def test_dataset_name(self) -> str | None:

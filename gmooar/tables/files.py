@@ -5,6 +5,7 @@ from gmooar.tables.formats.arff import is_arff, read_arff
 from gmooar.tables.formats.base import Columns, Rows
 from gmooar.tables.formats.decoding import decoded
 from gmooar.tables.formats.delimited import read_delimited
+from gmooar.tables.formats.json_lines import is_json, read_json
 from gmooar.tables.formats.parquet import read_parquet
 from gmooar.tables.formats.workbook import read_workbook
 from gmooar.tables.formats.zips import ZIP
@@ -17,6 +18,6 @@ def open_file(data: bytes, options: ReadOptions, usual: ReadOptions) -> Rows | C
     if data.startswith(ZIP):
         return read_workbook(data, options.sheet, usual.sheet)
     text, guessed = decoded(data, options.encoding, usual.encoding)
-    opened = read_arff(text) if is_arff(text) else read_delimited(text)
+    opened = read_arff(text) if is_arff(text) else read_json(text) if is_json(text) else read_delimited(text)
     opened.warnings[:0] = guessed
     return opened

@@ -10,7 +10,8 @@ import pandas as pd
 
 from gmooar.errors import InputError
 from gmooar.spec import limits
-from gmooar.spec.datasets import Column, Kind, ReadOptions
+from gmooar.spec.datasets import Column, ReadOptions
+from gmooar.spec.table import UploadSpec
 from gmooar.spec.table_data import TableData, file_bytes
 from gmooar.spec.wording import listed
 from gmooar.tables.cells import as_text, spelt
@@ -53,6 +54,21 @@ def read_tables(data: TableData, test_data: "TableData | None", options: ReadOpt
     )
 
 
+def read_verbatim(file: TableFile) -> Table:
+    """Every cell as text, with its spaces and its letter case."""
+    grid = read_grid(*file)
+    described = {"columns": [], "warnings": grid.warnings, "conventions": Conventions(), "options": file.options}
+    cells = {name: column.astype(object).map(as_text) for name, column in grid.frame.items()}
+    return Table(pd.DataFrame(cells, dtype="str"), Profile.model_validate(described | {"sha256": None}))
+
+
+def table_for(problem: UploadSpec) -> Table:
+    """From the paths that a spec names."""
+    if problem.verbatim:
+        return read_verbatim(TableFile(file_bytes(problem.dataset), problem.read or ReadOptions()))
+    return read_tables(problem.dataset, problem.test_dataset_name, problem.read)
+
+
 def images_in(data: bytes) -> Mapping[str, bytes]:
     """For a stored table, from the file that it was read from."""
     return unpacked(data).images or {}
@@ -64,7 +80,8 @@ def table_of(grid: Grid, options: ReadOptions, sha256: str | None = None) -> Tab
             raise InputError(
                 "file", "the images have no labels: put each class in a folder, or add a table that names them"
             )
-        raise InputError("file", "only one column was found: separate columns by commas, semicolons or tabs")
+        if grid.delimiter:  # elsewhere, one column is what was meant: a language model's texts
+            raise InputError("file", "only one column was found: separate columns by commas, semicolons or tabs")
     given = {find_column(name, grid.frame.columns, "kinds"): kind for name, kind in options.kinds.items()}
     naming = naming_columns(grid.frame, grid.images) if grid.images and not grid.kinds else []
     kinds: dict[str, Kind] = {**grid.kinds, **dict.fromkeys(naming, "image"), **given}

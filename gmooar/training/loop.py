@@ -26,8 +26,8 @@ from gmooar.spec import limits
 from gmooar.spec.memory import StepMemory
 from gmooar.spec.results import Matrix, Snapshot, Summary, Values
 from gmooar.spec.run import RunSpec
-from gmooar.spec.table import TableSpec
-from gmooar.tables.reading import read_tables
+from gmooar.spec.table import UploadSpec
+from gmooar.tables.reading import table_for
 from gmooar.tables.table import Table
 from gmooar.training import checkpoints, summary
 from gmooar.training.acceleration import accelerate
@@ -54,13 +54,13 @@ class Trainer:
         checkpoint: bytes | None = None,
         own: OwnParts | None = None,
     ) -> None:
-        """Without `table`, a `table` problem's `dataset` is read as a path. A caller's own is `problem`.
+        """Without `table`, a problem's `dataset` is read as a path. A caller's own is `problem`.
 
         With `checkpoint`, it goes on exactly as the trainer that wrote it would have.
         """
         saved = None if checkpoint is None else Checkpoint.read(checkpoint)
-        if table is None and isinstance(spec.problem, TableSpec):
-            table = read_tables(spec.problem.dataset, spec.problem.test_dataset, spec.problem.read)
+        if table is None and isinstance(spec.problem, UploadSpec):
+            table = table_for(spec.problem)
         spec = checked(spec, table, saved)
         for remote in spec.problem.remotes:
             local_copy(remote, report)
@@ -294,5 +294,7 @@ class Trainer:
             trained_thresholds=self.problem.thresholds,
             challengers=family.challengers(validation, test),
             encoders=problem.encoders,
+            base_model=problem.base_model,
+            prompts=problem.prompts,
         )
         return Model(spec, facts, Family(problem, network, self.recipe))

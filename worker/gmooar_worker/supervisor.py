@@ -104,7 +104,7 @@ class Supervisor:
             checkpoint = fetched(self._checkpoint_path, "checkpoint")
         except FileNotFoundError:
             checkpoint = str(folder / "checkpoint")  # empty, so it is reported as broken
-        paths = {"table": self._lease.table_path, "test": self._lease.test_path, "images": self._lease.images_path}
+        paths = {"table": self._lease.table_path, "test": self._lease.test_path, "upload": self._lease.upload_path}
         tables = {name: fetched(path, name) for name, path in paths.items()}
         return {"folder": str(folder), "checkpoint": checkpoint, "test_options": self._lease.test_options, **tables}
 

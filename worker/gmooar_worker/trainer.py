@@ -26,7 +26,7 @@ from gmooar.errors import InputError, TrainingError
 from gmooar.machine import devices
 from gmooar.spec.datasets import ReadOptions
 from gmooar.spec.run import RunSpec, with_absent_parts
-from gmooar.tables.reading import images_in
+from gmooar.tables.reading import images_in, read_verbatim
 from gmooar.tables.table import Table, TableFile
 from gmooar.training import Trainer
 from gmooar.training.checkpoints import BrokenCheckpointError
@@ -45,24 +45,30 @@ def _listen(pipe: Connection, stop: threading.Event, folder: str | None) -> None
     kill_group(os.getpid())
 
 
+def _table(job: dict[str, Any], spec: RunSpec) -> Table:
+    table = Table.from_parquet(Path(job["table"]).read_bytes())
+    if spec.problem.verbatim:
+        return read_verbatim(TableFile(Path(job["upload"]).read_bytes(), table.profile.options))
+    if job["upload"]:
+        table = replace(table, images=images_in(Path(job["upload"]).read_bytes()))
+    if job["test"]:
+        table = replace(table, test_file=TableFile(Path(job["test"]).read_bytes(), ReadOptions(**job["test_options"])))
+    return table
+
+
 def _train(job: dict[str, Any], emit: Emit, stop: threading.Event) -> None:
     folder = Path(job["folder"])
     if job["device"] == "cpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     else:
         torch.cuda.set_device(job["device"])
-    table = Table.from_parquet(Path(job["table"]).read_bytes()) if job["table"] else None
-    if table and job["images"]:
-        table = replace(table, images=images_in(Path(job["images"]).read_bytes()))
-    if table and job["test"]:
-        table = replace(table, test_file=TableFile(Path(job["test"]).read_bytes(), ReadOptions(**job["test_options"])))
     spec = RunSpec.model_validate(with_absent_parts(job["spec"]))
     if spec.cannot_predict:
         raise TrainingError(f"{spec.cannot_predict} Install it on every worker, then resume the run.")
     say = lru_cache(1)(partial(emit, "activity"))  # each is a write to the database, so a repeat is dropped
     trainer = Trainer(
         spec,
-        table,
+        _table(job, spec) if job["table"] else None,
         lambda activity, share: say(f"{activity}: {share:.0%}"),
         cpu_only=job["cpu_only"],
         checkpoint=Path(job["checkpoint"]).read_bytes() if job["checkpoint"] else None,
@@ -111,7 +117,8 @@ def main(pipe: Connection, job: dict[str, Any]) -> None:
     except (InputError, TrainingError) as error:
         emit("error", str(error))
     except (MemoryError, torch.OutOfMemoryError):
-        emit("error", "It ran out of memory. Lower `batch_size` or `solutions` or, on a GPU, set `mixed_precision`.")
+        advice = "or a language model's `max_length`; or else `solutions` or, on a GPU, set `mixed_precision`"
+        emit("error", f"It ran out of memory. Lower `batch_size`, {advice}.")
     except Exception as error:
         print(f"Run {job.get('run')}: {traceback.format_exc()}", file=sys.stderr)
         emit("error", f"{type(error).__name__}: {error}. The worker's log has the traceback.")

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response, UploadFile
 
+from gmooar.errors import InputError
 from gmooar.spec.datasets import WARNINGS_HEADER
 from gmooar_backend.routes.parameters import Backend, Moved, Options, QueryGoal, QueryPreference
 from gmooar_backend.turns import COMPUTING, READING
@@ -18,10 +19,20 @@ def download(content: bytes | str, name: str, media_type: str = "application/oct
 
 @router.get("/export", dependencies=COMPUTING)
 def export(
-    backend: Backend, run_id: str, moved: Moved, preference: QueryPreference, format: Literal["onnx"] = "onnx"
+    backend: Backend,
+    run_id: str,
+    moved: Moved,
+    preference: QueryPreference,
+    format: Annotated[
+        Literal["onnx", "peft"] | None, Query(description="By default, the one that the run has.")
+    ] = None,
 ) -> Response:
-    """The model frozen at one preference: a table's with its preprocessing inside, or your own network."""
-    return download(backend.models.get(run_id, moved).export(preference), f"gmooar-{run_id}.{format}")
+    """The model frozen at one preference: as ONNX or, for a language model, as a zip file with a PEFT adapter."""
+    model = backend.models.get(run_id, moved)
+    own, suffix = ("peft", "zip") if model.summary.base_model else ("onnx", "onnx")
+    if format not in (None, own):
+        raise InputError("format", f"this run's export has the format {own}")
+    return download(model.export(preference), f"gmooar-{run_id}.{suffix}")
 
 
 @router.get("/report", dependencies=COMPUTING)

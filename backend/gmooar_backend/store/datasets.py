@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 from gmooar.spec.datasets import Dataset, ReadOptions, RunLink
 from gmooar.spec.service import Page
 from gmooar.spec.wording import listed
-from gmooar.tables.reading import read_table
+from gmooar.tables.reading import read_table, read_verbatim
 from gmooar.tables.table import Table, TableFile
 from gmooar_backend.store.database import ConflictError, Database, NotFoundError
 from gmooar_backend.store.disk import making_room
@@ -46,6 +46,8 @@ class Datasets:
         self._database = database
         self._files = files
         self._table_at = lru_cache(maxsize=1)(lambda path: Table.from_parquet(files.read(path)))
+        # A table that is read another way gets another path.
+        self._verbatim_at = lru_cache(maxsize=1)(lambda dataset_id, _path: read_verbatim(self.file(dataset_id)))
 
     def _stored(self, path: str, table: Table) -> dict[str, object]:
         self._files.write(path, table.to_parquet())
@@ -100,12 +102,15 @@ class Datasets:
             total = session.execute(select(func.count()).select_from(DatasetRow)).scalar_one()
             return Page[Dataset](items=[_record(session, row) for row in rows.all()], total=total)
 
-    def table(self, dataset_id: str) -> Table:
-        def path() -> str:
-            with self._database.read() as session:
-                return fetch(session, DatasetRow, dataset_id).table_path
+    def _table_path(self, dataset_id: str) -> str:
+        with self._database.read() as session:
+            return fetch(session, DatasetRow, dataset_id).table_path
 
-        return pointed_to(path, self._table_at)
+    def table(self, dataset_id: str) -> Table:
+        return pointed_to(lambda: self._table_path(dataset_id), self._table_at)
+
+    def verbatim(self, dataset_id: str) -> Table:
+        return self._verbatim_at(dataset_id, self._table_path(dataset_id))
 
     def file(self, dataset_id: str) -> TableFile:
         """As it came, to be read as another table was."""

@@ -19,6 +19,8 @@ from typing import Any
 from sqlalchemy import case, delete, select, update
 from sqlalchemy.orm import Session
 
+from gmooar.spec.base import ProblemSpec
+from gmooar.spec.catalog import PROBLEMS
 from gmooar.spec.comparison import Outcome
 from gmooar.spec.manifest import Manifest
 from gmooar.spec.results import Snapshot, Summary
@@ -106,7 +108,8 @@ class Lease:
     checkpoint_path: str | None
     test_path: str | None = None
     test_options: dict[str, Any] | None = None
-    images_path: str | None = None
+    upload_path: str | None = None
+    """The file as it came, where the stored table lacks its images or its exact cells."""
 
     @contextmanager
     def _writing(self, values: dict[str, Any], status: str = "running") -> Iterator[Session]:
@@ -210,9 +213,10 @@ def claim(database: Database, run_id: str, worker: str, seconds: float) -> Lease
         row.resumed_from_step = checkpoint_step(row.checkpoint_path)
         dataset = session.get(DatasetRow, row.dataset_id) if row.dataset_id else None
         pictured = dataset and any(column["kind"] == "image" for column in dataset.profile["columns"])
-        table_path, images_path = (
+        verbatim = PROBLEMS.built_in.get(row.spec["problem"]["kind"], ProblemSpec).verbatim
+        table_path, upload_path = (
             dataset.table_path if dataset else None,
-            original_path(dataset.id) if dataset and pictured else None,
+            original_path(dataset.id) if dataset and (pictured or verbatim) else None,
         )
         test = session.get(DatasetRow, row.test_dataset_id) if row.test_dataset_id else None
         test_path, options = (original_path(test.id), test.profile["options"]) if test else (None, None)
@@ -226,5 +230,5 @@ def claim(database: Database, run_id: str, worker: str, seconds: float) -> Lease
             row.checkpoint_path,
             test_path,
             options,
-            images_path,
+            upload_path,
         )

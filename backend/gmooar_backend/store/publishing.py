@@ -30,10 +30,10 @@ def publish(
         from gmooar.model import Model
 
         model = Model.from_files(parts.__getitem__)
-    for encoder in model.summary.encoders.values():
-        require_offered(encoder.model, offered, "files")
-        if model_files(encoder.model).checksum() != encoder.checksum:
-            raise InputError("files", f"it learned from another revision of {encoder.model} than this server has")
+    for used in filter(None, (*model.summary.encoders.values(), model.summary.base_model)):
+        require_offered(used.model, offered, "files")
+        if model_files(used.model).checksum() != used.checksum:
+            raise InputError("files", f"it learned from another revision of {used.model} than this server has")
     manifest = Manifest.read(parts[MANIFEST_FILE])
     spec, summary, snapshots = (
         model.spec.model_copy(update={"name": name or model.spec.name}),

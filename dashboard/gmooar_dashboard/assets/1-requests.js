@@ -31,6 +31,11 @@
 
   const sentence = (text) => text.replace(/^./, (first) => first.toUpperCase()).replace(/[^.?]$/, "$&.");
 
+  gmooar.causeOf = async (response) => {
+    const { detail } = await response.json().catch(() => ({}));
+    return sentence(detail?.map?.(({ msg }) => msg).join("; ") ?? detail ?? `The server answered with error ${response.status}`);
+  };
+
   // The response, read whole, and what went wrong: a `failure` may pass, and a `refusal` will not.
   const attempt = async (call, url, options) => {
     let response, body;
@@ -46,9 +51,8 @@
       const refusal = JSON.parse(response.headers.get("Gmooar-Refusal"));
       return refusal ? { refusal } : { response: new Response(response.status === 204 ? null : body, response) };
     }
-    const { detail } = await new Response(body).json().catch(() => ({}));
-    const cause = detail?.map?.(({ msg }) => msg).join("; ") ?? detail ?? `The server answered with error ${response.status}`;
-    return { [response.status < 500 && !response.headers.has("Retry-After") ? "refusal" : "failure"]: sentence(cause) };
+    const cause = await gmooar.causeOf(new Response(body, response));
+    return { [response.status < 500 && !response.headers.has("Retry-After") ? "refusal" : "failure"]: cause };
   };
 
   // The answer, or nothing if there will be none.

@@ -38,6 +38,7 @@
       this.choice = { preference, goal, label, explained, number: ++this.number };
       this.marker = this.setup.curve[gmooar.nearest(this.setup.curve, preference)];
       this.control.show(preference);
+      document.getElementById("writing")?.writer?.move(preference);
       gmooar.markStale("explore", gmooar.followers("explore-choice"));
       gmooar.markStale("settling", gmooar.followers("explore-settled"));
       clearTimeout(this.settling);

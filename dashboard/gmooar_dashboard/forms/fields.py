@@ -52,6 +52,14 @@ def text_field(answers: Answers, *path: str | int, holds: Holds = "text", **prop
     return dmc.TextInput(id=field_id(*path, holds=holds), value=value, **props)
 
 
+def select(
+    answers: Answers, path: Path, labels: Mapping[str, str], default: str | None = None, **props: Any
+) -> dmc.Select:
+    options = [{"value": value, "label": label} for value, label in labels.items()]
+    value = answers.choice(list(labels), *path, default=default)
+    return dmc.Select(id=field_id(*path), data=options, value=value, allowDeselect=default is None, **props)
+
+
 def tick(answers: Answers, *path: str, label: str, default: bool = False) -> dmc.CheckboxGroup:
     ticked = answers.text(*path) not in ("false", "[]") if answers.text(*path) else default
     box = dmc.Checkbox(label=label, value="true")

@@ -8,13 +8,17 @@ from pydantic import ValidationError
 
 from gmooar.errors import InputError
 from gmooar.spec.sweep import Sweep
-from gmooar_dashboard.forms import sweep, table_questions
+from gmooar_dashboard.forms import language_questions, sweep, table_questions
 from gmooar_dashboard.forms.answers import Path
 from gmooar_dashboard.forms.fields import path_of, read
 from gmooar_dashboard.forms.mistakes import Mistakes, placed
 from gmooar_dashboard.forms.numbers import UnreadableError
 
-_UNION_MEMBER = re.compile(r"^(problem\.objectives\.\d+)\.(classification|regression|fairness|recall|worst_class)\b")
+_UNION_MEMBER = re.compile(
+    r"^(problem\.objectives\.\d+)\.(classification|regression|fairness|recall|worst_class|imitate|prefer|stay)\b"
+)
+QUESTIONS = {module.KIND: module for module in (table_questions, language_questions)}
+"""By kind, what asks for the objectives of a problem on an upload."""
 
 
 class RunForm:
@@ -28,12 +32,13 @@ class RunForm:
                 self._put(path, read(value, component_id["holds"]))
             except UnreadableError as error:
                 self.mistakes[path] = str(error)
-        blocks, self._sweep_fields = self.spec.pop("objectives", {}), self.spec.pop("sweep", {})
-        self._objectives = table_questions.objectives_of(blocks)
-        if self.spec["problem"]["kind"] == "table":
+        blocks = {kind: self.spec.pop(module.BLOCKS, {}) for kind, module in QUESTIONS.items()}
+        self._sweep_fields, self._objectives = self.spec.pop("sweep", {}), {}
+        if questions := QUESTIONS.get(kind := self.spec["problem"]["kind"]):
+            self._objectives = questions.objectives_of(blocks[kind])
             self.spec["problem"] |= {"dataset": dataset_id, "objectives": list(self._objectives.values())}
             missing: Mistakes = {(): "Drop a table first."}
-            self.mistakes |= table_questions.mistakes_in(self._objectives, self.paths) if dataset_id else missing
+            self.mistakes |= questions.mistakes_in(self._objectives, self.paths) if dataset_id else missing
         grid, mistakes = sweep.grid_of(self._sweep_fields, self.spec.get("seed", 0))
         self.sweep = grid and grid | {"spec": self.spec}
         self.mistakes |= mistakes
@@ -59,7 +64,7 @@ class RunForm:
     def _feeds(self) -> dict[Path, str]:
         places, feeds = {number: place for place, number in enumerate(self._objectives)}, {}
         for path in self.paths:
-            if path[0] != "objectives":
+            if path[0] not in (module.BLOCKS for module in QUESTIONS.values()):
                 feeds[path] = ".".join(path)
             elif path[1] in places:
                 feeds[path] = ".".join(["problem", "objectives", str(places[path[1]]), *path[2:]])

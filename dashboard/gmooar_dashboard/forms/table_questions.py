@@ -18,8 +18,11 @@ from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, card, clicked, folded
 from gmooar_dashboard.forms import class_questions
 from gmooar_dashboard.forms.answers import Answers, Path, key_of
-from gmooar_dashboard.forms.fields import field_id, path_of, text_field
+from gmooar_dashboard.forms.fields import field_id, path_of, select, text_field
 from gmooar_dashboard.forms.mistakes import Mistakes
+
+KIND = "table"
+BLOCKS = "objectives"
 
 _CLASSES_BEFORE_REGRESSION = 10
 _CRITERIA = {
@@ -38,14 +41,6 @@ _ADDING = {
 _IGNORE = ("problem", "ignore")
 
 
-def _select(
-    answers: Answers, path: Path, labels: Mapping[str, str], default: str | None = None, **props: Any
-) -> dmc.Select:
-    options = [{"value": value, "label": label} for value, label in labels.items()]
-    value = answers.choice(list(labels), *path, default=default)
-    return dmc.Select(id=field_id(*path), data=options, value=value, allowDeselect=default is None, **props)
-
-
 def _more(fields: list[Node], answered: bool) -> Node:
     return folded("More", html.Div(fields, className="fields"), open=answered)
 
@@ -57,11 +52,11 @@ def _task_details(at: Path, column: Column | None, answers: Answers) -> list[Nod
     guess = (
         "regression" if column.kind == "number" and column.distinct > _CLASSES_BEFORE_REGRESSION else "classification"
     )
-    details = [_select(answers, (*at, "type"), kinds, guess, label="It is")]
+    details = [select(answers, (*at, "type"), kinds, guess, label="It is")]
     more = [text_field(answers, *at, "name", label="Name", placeholder=column.name)]
     if column.values:
         good = {"label": "Which outcome is the good one?", "placeholder": "needed for fairness"}
-        details.append(_select(answers, (*at, "favourable"), {value: value for value in column.values}, None, **good))
+        details.append(select(answers, (*at, "favourable"), {value: value for value in column.values}, None, **good))
     if column.distinct == 2:
         above = "Give it above this probability"
         more.append(text_field(answers, *at, "threshold", holds="number", label=above, placeholder="0.5"))
@@ -88,7 +83,7 @@ def _fairness_details(at: Path, columns: list[Column], answers: Answers) -> list
         for column in columns
         if column.kind == "number"
     ]
-    criterion = _select(answers, (*at, "criterion"), _CRITERIA, "demographic_parity", label="Fair means")
+    criterion = select(answers, (*at, "criterion"), _CRITERIA, "demographic_parity", label="Fair means")
     more = [
         *_named(at, answers, "fairness"),
         text_field(answers, *at, "reference", label="The ratio compares with", placeholder="the highest group"),

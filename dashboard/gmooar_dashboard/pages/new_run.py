@@ -12,12 +12,12 @@ from gmooar.spec.catalog import Entry
 from gmooar.spec.run import RunSpec
 from gmooar_dashboard.api import client, once
 from gmooar_dashboard.components import Node, aria, card, cautions, clicked, folded, hint, problem
-from gmooar_dashboard.forms import encoder_questions, split_questions, table_questions, upload
+from gmooar_dashboard.forms import encoder_questions, language_questions, split_questions, table_questions, upload
 from gmooar_dashboard.forms import sweep as sweep_form
 from gmooar_dashboard.forms.answers import Answers, Path
 from gmooar_dashboard.forms.fields import field_id, from_schema
 from gmooar_dashboard.forms.mistakes import Mistakes
-from gmooar_dashboard.forms.run_form import RunForm
+from gmooar_dashboard.forms.run_form import QUESTIONS, RunForm
 
 _FIELDS = {"at": ALL, "field": ALL, "holds": ALL}
 _A_FIELD = {"at": MATCH, "field": MATCH, "holds": MATCH}
@@ -40,16 +40,25 @@ def _own_choices(run_id: str) -> dict[str, Any]:
 def _cloned(run_id: str) -> tuple[Answers, str]:
     """A run's spec as answers, and its dataset."""
     spec = _own_choices(run_id)
-    if spec["problem"]["kind"] == "table":
-        spec["objectives"] = table_questions.blocks_of(spec["problem"].pop("objectives"))
+    if questions := QUESTIONS.get(spec["problem"]["kind"]):
+        spec[questions.BLOCKS] = questions.blocks_of(spec["problem"].pop("objectives"))
     return Answers.of(spec), spec["problem"].get("dataset", "")
+
+
+def _kind_for(dataset_id: str, chosen: str) -> str:
+    """Of the problem, when a table has just been given."""
+    with suppress(ApiError):  # the preview says that it is gone
+        if chosen == language_questions.KIND or language_questions.holds_only_texts(client().dataset(dataset_id)):
+            return language_questions.KIND
+    return table_questions.KIND
 
 
 def layout(clone: str = "", dataset: str = "", kind: str = "", sweep: str = "", **given: str) -> html.Div:
     catalog = client().catalog()
     answers, dataset = _cloned(clone) if clone else (Answers(given), dataset)
     kinds, methods = [entry.kind for entry in catalog.problems], [entry.kind for entry in catalog.methods]
-    kind = answers.choice(kinds, "problem", "kind", default="table" if dataset else kind if kind in kinds else kinds[0])
+    usual = _kind_for(dataset, kind) if dataset else kind if kind in kinds else kinds[0]
+    kind = answers.choice(kinds, "problem", "kind", default=usual)
     choices = [
         dmc.RadioCard([html.Strong(entry.title), hint(entry.summary)], value=entry.kind, className="choice")
         for entry in sorted(catalog.problems, key=lambda entry: not entry.needs_dataset)
@@ -96,7 +105,7 @@ def _entry(entries: Sequence[Entry], kind: str) -> Entry:
 
 def _problem_part(kind: str, dataset_id: str | None, answers: Answers, newly_chosen: bool) -> Node:
     entry = _entry((catalog := client().catalog()).problems, kind)
-    if kind != "table":
+    if kind not in QUESTIONS:
         own_columns = split_questions.COLUMNS * ("split" in entry.json_schema["properties"])
         settings = from_schema(entry.json_schema, ("problem",), answers, skip=own_columns)
         answered = answers.has(("problem",), entry.json_schema["properties"].keys() - {"kind"})
@@ -104,6 +113,8 @@ def _problem_part(kind: str, dataset_id: str | None, answers: Answers, newly_cho
     if dataset_id is None:
         return hint(["Drop a file above, or start from one under ", dmc.Anchor("Datasets", href="/datasets"), "."])
     dataset = client().dataset(dataset_id)
+    if kind == language_questions.KIND:
+        return card("What to balance", *language_questions.layout(entry.json_schema, dataset, catalog.models, answers))
     encoders = encoder_questions.layout(dataset, catalog.models, answers)
     split = split_questions.layout(entry.json_schema, dataset, answers)
     return card("What to balance", *table_questions.layout(dataset, answers, newly_chosen), *encoders, split)
@@ -121,9 +132,9 @@ def _problem_part(kind: str, dataset_id: str | None, answers: Answers, newly_cho
 )
 def _ask_about_problem(kind: str, dataset_id: str | None, given: dict[str, str], before: str) -> tuple[Any, ...]:
     if ctx.triggered_id == "dataset-id" and dataset_id:
-        kind = "table"
+        kind = _kind_for(dataset_id, kind)
     part = _problem_part(kind, dataset_id, Answers(given), newly_chosen=dataset_id != before)
-    has_table = kind == "table" and dataset_id is not None
+    has_table = kind in QUESTIONS and dataset_id is not None
     return part, not has_table, kind, dataset_id if has_table else no_update
 
 
@@ -156,7 +167,7 @@ def _ask_about_method(kind: str, given: dict[str, str]) -> list[Node]:
 )
 def _advise(values: list[Any], ids: list[dict[str, str]], dataset_id: str | None) -> tuple[list[Node], str | None]:
     form, advice = RunForm(ids, values, dataset_id), []
-    if form.spec["problem"]["kind"] == "table" and not form.mistakes:
+    if form.spec["problem"]["kind"] in QUESTIONS and not form.mistakes:
         with suppress(ApiError):  # still being filled in; Train will say what is wrong
             checked = client().check(form.spec)
             advice = [*table_questions.groups_shown(checked.groups), *cautions(checked.warnings)]

@@ -32,10 +32,12 @@ Move = dict[str, Any]
 
 
 def _measures(description: Description) -> list[Metric]:
-    """Each objective's headline, and then a table's other figures."""
+    """Each objective's headline, and then a table's or a language model's other figures."""
     headlines = [objective.headline for objective in description.objectives]
     return headlines + [
-        metric for metric in description.reported if metric not in headlines and description.inputs == "rows"
+        metric
+        for metric in description.reported
+        if metric not in headlines and description.inputs in ("rows", "prompts")
     ]
 
 

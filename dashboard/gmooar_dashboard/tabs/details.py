@@ -29,6 +29,8 @@ def _facts(run: Run) -> dict[str, str]:
         "Steps": f"{summary.steps:,}; the state of step {summary.best_step:,} was kept",
         "Reference point": ", ".join(map(significant, summary.validation.reference_point)),
     }
+    for used in filter(None, (summary.base_model, *summary.encoders.values())):
+        facts[used.model] = f"revision {used.revision[:12]}" if used.revision else "from a folder"
     for front in (summary.validation, summary.test):
         remark = " (an estimate)" if front.hypervolume_estimated else ""
         if front.hypervolume == 0:
@@ -74,7 +76,7 @@ def layout(run: Run) -> html.Div:
     copy = dmc.CopyButton("Copy", value=command, copiedChildren="Copied", variant="default", size="xs")
     left = [
         card("Facts", facts, *cautions(run.warnings)),
-        card("Downloads", dmc.Group(downloads, gap="xs"), hint("A table's model holds its validation and test rows.")),
+        card("Downloads", dmc.Group(downloads, gap="xs"), hint("A model holds your validation and test rows.")),
         None if run.cannot_predict else card("Repeat this run", html.Pre(command), aside=copy),
         card("Log", html.Pre(client().log(run.id) or "Nothing yet.")),
     ]

@@ -40,6 +40,7 @@ from gmooar_dashboard.tabs import (
     row_editor,
     shipping,
     why,
+    writing,
 )
 from gmooar_dashboard.tabs.points import drawn, lacks_conflict, slider_stops, spelt_weights
 from gmooar_dashboard.tabs.training import losses_switch
@@ -131,6 +132,9 @@ def layout(run: Run, query: Mapping[str, str]) -> html.Div:
             html.Div([shipping.layout(run, moved, first.inputs), pins.layout()], className="columns even"),
             auditing.layout(),
         ]
+    elif description.inputs == "prompts":
+        shipped = html.Div([shipping.of_language_model(run), pins.layout()], className="columns even")
+        below = [writing.layout(run, summary), shipped, html.Div([answer, split], hidden=True)]
     elif description.inputs == "pictures":
         below += [html.Div([images.own_image(), pins.layout()], className="columns even")]
     else:
@@ -214,6 +218,10 @@ def _answer(
     elif description.inputs == "none":
         point, test, found = client().evaluate(run_id, preference), None, None
         answer = outputs.decision_vector(description, client().predict(run_id, preference).predictions[0]["x"]["value"])
+    elif description.inputs == "prompts":  # scoring a preference would take the time of many texts
+        stored = (each.preference for each in client().front(run_id).points)
+        nearest, found = min(stored, key=lambda each: math.dist(each, preference)), None
+        point, test = client().evaluate(run_id, nearest), client().evaluate(run_id, nearest, "test")
     elif description.inputs == "tensors":
         point, test, found = client().evaluate(run_id, preference, rows=description.quick_rows), None, None
         answer = outputs.network_outputs(client().outputs(run_id, preference))

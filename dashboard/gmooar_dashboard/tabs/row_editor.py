@@ -58,10 +58,14 @@ def _field(index: int, column: Column, row: dict[str, Any]) -> Node:
             alt=column.name,
             className="thumbnail",
         )
-        drop = drop_zone({"cell": index, "part": "file"}, "Drop an image", f"JPEG, PNG or WebP, for the column {column.name}")
+        drop = drop_zone(
+            {"cell": index, "part": "file"}, "Drop an image", f"JPEG, PNG or WebP, for the column {column.name}"
+        )
         return html.Div([shown, drop, html.Div(dmc.TextInput(**common), hidden=True)], className="image-cell whole-row")
     if column.kind == "text":
-        return dmc.Textarea(placeholder="Type a sentence", autosize=True, minRows=3, maxRows=8, className="whole-row", **common)
+        return dmc.Textarea(
+            placeholder="Type a sentence", autosize=True, minRows=3, maxRows=8, className="whole-row", **common
+        )
     if column.kind == "category" and column.values:
         return dmc.Select(
             data=[*column.values, _MISSING], searchable=True, allowDeselect=False, placeholder="missing", **common

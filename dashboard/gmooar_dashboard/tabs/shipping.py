@@ -44,9 +44,9 @@ def _link(label: str, run: Run, route: str, ending: str, moved: Moved) -> Node:
     return download_link(label, None, "", **parts)
 
 
-def _links(run: Run, moved: Moved) -> Node:
+def _links(run: Run, moved: Moved, export: str = "Export (ONNX)", ending: str = ".onnx") -> Node:
     links = [
-        _link("Export (ONNX)", run, "export", ".onnx", moved),
+        _link(export, run, "export", ending, moved),
         _link("Report (HTML)", run, "report", "-report.html", moved),
     ]
     return dmc.Group(links, gap="xs")
@@ -55,6 +55,11 @@ def _links(run: Run, moved: Moved) -> Node:
 def of_network(run: Run) -> Node:
     said = "The export is checked against the predictions here, which can take a minute. The report holds the choice."
     return card("Ship this model", _links(run, {}), hint(said))
+
+
+def of_language_model(run: Run) -> Node:
+    said = "An ordinary LoRA adapter for this preference, with a model card, and one for each objective."
+    return card("Ship this model", _links(run, {}, "Adapter (PEFT)", "-adapter.zip"), hint(said))
 
 
 def layout(run: Run, moved: Moved, inputs: list[Column]) -> Node:

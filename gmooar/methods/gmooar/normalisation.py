@@ -29,6 +29,9 @@ class Normalisation(Spec):
     def observe(self, run: "Gmooar", losses: Tensor, step: int) -> None:
         """Is shown the losses that a step trains on."""
 
+    def compare(self, run: "Gmooar", losses: Tensor) -> None:
+        """Is shown the learned vectors' losses on the same rows, if those have a pass of their own."""
+
     def reference(self, run: "Gmooar") -> Tensor:
         return run.reference_point
 
@@ -92,6 +95,22 @@ class Annealed(_FromTraining):
 
     def for_training(self, points: Tensor, progress: float) -> Tensor:
         return points + 1 - self._settled(progress)
+
+
+class AmongVectors(Normalisation):
+    """By the best and worst of the learned vectors at each move, where rows differ far more than solutions do."""
+
+    kind: Literal["among_vectors"]
+    reference_at: float
+
+    def normaliser(self, run: "Gmooar") -> Any:
+        return Normaliser(run.parts.per_objective.smallest_range, run.parts.per_objective.ideal_is_zero)
+
+    def compare(self, run: "Gmooar", losses: Tensor) -> None:
+        run.normaliser.observe(losses, weight=1)
+
+    def reference(self, run: "Gmooar") -> Tensor:
+        return torch.full_like(run.reference_point, self.reference_at)
 
 
 class Scouting(Spec):

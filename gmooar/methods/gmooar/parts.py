@@ -6,10 +6,10 @@ from pydantic import Field
 
 from gmooar.methods.gmooar.levelling import Levelling
 from gmooar.methods.gmooar.lower_level import BestExpert, OnPath, Scalarised
-from gmooar.methods.gmooar.normalisation import Annealed, NoNormalisation, Probed, Running
+from gmooar.methods.gmooar.normalisation import AmongVectors, Annealed, NoNormalisation, Probed, Running
 from gmooar.methods.gmooar.reseeding import ByCrowding, ByVolume
-from gmooar.methods.gmooar.sampling import AlongCurve, Joint, Learned, PerBatch, PerRow, RoundRobin
-from gmooar.methods.gmooar.scalarisation import BalancedSum, CosinePenalised, Tchebycheff, WeightedSum
+from gmooar.methods.gmooar.sampling import AlongCurve, Joint, Learned, PerBatch, PerRow, PerText, RoundRobin
+from gmooar.methods.gmooar.scalarisation import BalancedSum, CosinePenalised, RawSum, Tchebycheff, WeightedSum
 from gmooar.methods.gmooar.settling import FrozenStatistics, WeightAverage
 from gmooar.methods.gmooar.vectors import VectorSettings
 from gmooar.spec.base import Spec
@@ -26,9 +26,9 @@ class PerObjective(Spec):
 
 
 class Parts(Spec):
-    sampler: Annotated[Learned | AlongCurve | Joint | PerRow | PerBatch | RoundRobin, _BY_KIND]
-    normalisation: Annotated[NoNormalisation | Running | Annealed | Probed, _BY_KIND]
-    scalariser: Annotated[WeightedSum | BalancedSum | Tchebycheff | CosinePenalised, _BY_KIND]
+    sampler: Annotated[Learned | AlongCurve | Joint | PerRow | PerBatch | PerText | RoundRobin, _BY_KIND]
+    normalisation: Annotated[NoNormalisation | Running | Annealed | Probed | AmongVectors, _BY_KIND]
+    scalariser: Annotated[WeightedSum | RawSum | BalancedSum | Tchebycheff | CosinePenalised, _BY_KIND]
     loss: Annotated[Scalarised | BestExpert | OnPath, _BY_KIND]
     vectors: VectorSettings
     per_objective: PerObjective

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gmooar.methods.gmooar.method import Gmooar
 
 _LINE_POINTS = 193
+_LEAST_CHANCE = 1e-9
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
@@ -151,28 +152,14 @@ class PerRow(_Periodic):
         return super().coverage_gradient(run, few, step)
 
 
-class PerBatch(Sampler):
-    """A batch trains one vector, for losses that need not be means over rows."""
+class _Sparing(Sampler):
+    """For a network that is costly to run: the vectors move a few times, each in a pass of its own."""
 
-    kind: Literal["per_batch"]
-    random_vectors: int
-    corner_repeats: int = 0
-    """How many times each corner is among those picked from."""
-    corner_share: float = 0
-    """Of the batches, those that train a corner in turn."""
     moves: tuple[int, int]
     """The fewest and the most in a run."""
     steps_a_moved_vector: int
     first_move: float
     moves_over: float
-
-    def draw(self, run: "Gmooar", batch: Any, step: int) -> Tensor:
-        # Steps of the golden ratio leave no corner out for long, and fall into no rhythm with the batches.
-        if (turn := run.batches_seen(step) * _GOLDEN_RATIO % 1) < self.corner_share:
-            return run.learned.corners[int(turn / self.corner_share * run.problem.objectives), None]
-        corners = [run.learned.corners] * self.corner_repeats
-        pool = torch.cat([run.vectors.detach(), run.learned.random(self.random_vectors), *corners])
-        return run.learned.picked(pool, 1)
 
     def moves_vectors(self, run: "Gmooar", step: int) -> bool:
         moves = min(max(run.steps // (self.steps_a_moved_vector * len(run.vectors)), self.moves[0]), self.moves[1])
@@ -182,9 +169,60 @@ class PerBatch(Sampler):
         """By the chain rule, in two passes, so that only one vector's activations are held at a time."""
         with torch.no_grad():
             losses = probed_singly(run, batch, run.vectors, step)
+        run.parts.normalisation.compare(run, losses)
         (by_losses,) = torch.autograd.grad(run.coverage(run.normaliser(losses.requires_grad_()), step), losses)
         gradients = [
             run.learned.gradient(probed_singly(run, batch, run.vectors[k, None], step)[0] @ by_losses[k])
             for k in range(len(by_losses))
         ]
         return torch.stack(gradients).sum(dim=0)
+
+
+class PerBatch(_Sparing):
+    """A batch trains one vector, for losses that need not be means over rows."""
+
+    kind: Literal["per_batch"]
+    random_vectors: int
+    corner_repeats: int = 0
+    """How many times each corner is among those picked from."""
+    corner_share: float = 0
+    """Of the batches, those that train a corner in turn."""
+
+    def draw(self, run: "Gmooar", batch: Any, step: int) -> Tensor:
+        # Steps of the golden ratio leave no corner out for long, and fall into no rhythm with the batches.
+        if (turn := run.batches_seen(step) * _GOLDEN_RATIO % 1) < self.corner_share:
+            return run.learned.corners[int(turn / self.corner_share * run.problem.objectives), None]
+        corners = [run.learned.corners] * self.corner_repeats
+        pool = torch.cat([run.vectors.detach(), run.learned.random(self.random_vectors), *corners])
+        return run.learned.picked(pool, 1)
+
+
+class PerText(_Sparing):
+    """Each row has its own vector, a learned one or a corner, and counts for the objectives that its batch says.
+
+    A row gets a vector as often as it can teach that solution: by the vector's weight on the row's objectives, and
+    by its weight away from those that the untrained model is the best at.
+    """
+
+    kind: Literal["per_text"]
+    corner_repeats: int
+
+    def _pool(self, run: "Gmooar") -> Tensor:
+        return torch.cat([run.vectors.detach(), *[run.learned.corners] * self.corner_repeats])
+
+    def _chances(self, run: "Gmooar", batch: Any, vectors: Tensor) -> Tensor:
+        """Shape (rows, vectors), at no particular scale."""
+        learns = vectors @ (~run.normaliser.reaches_zero).to(vectors)
+        return (batch.counts > 0).to(vectors) @ (vectors + run.weight_floor).T * learns + _LEAST_CHANCE
+
+    def draw(self, run: "Gmooar", batch: Any, step: int) -> Tensor:
+        pool = self._pool(run)
+        return pool[torch.multinomial(self._chances(run, batch, pool), 1, generator=run.learned.generator)[:, 0]]
+
+    def losses(self, run: "Gmooar", batch: Any, vectors: Tensor) -> Tensor:
+        """Divided by how much likelier each row's vector was than by chance, which keeps their mean unbiased."""
+        likelier = self._chances(run, batch, vectors).diagonal() / self._chances(run, batch, self._pool(run)).mean(1)
+        return run.problem.row_losses_at(run.network, vectors, batch) / likelier[:, None]
+
+    def coverage_gradient(self, run: "Gmooar", batch: Any, step: int) -> Tensor:
+        return super().coverage_gradient(run, batch.one_of_each(), step)

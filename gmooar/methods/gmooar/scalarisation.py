@@ -44,7 +44,28 @@ class WeightedSum(Scalariser):
         return Rays(origin=None, directions=(-weights * run.normaliser.range).tolist())
 
 
-class BalancedSum(Scalariser):
+class _InOwnUnits(Scalariser):
+    """A weighted sum that does not go by the ranges."""
+
+    def _units(self, run: "Gmooar") -> Tensor:
+        return torch.ones_like(run.normaliser.range)
+
+    def values(self, run: "Gmooar", points: Tensor, weights: Tensor, progress: float) -> Tensor:
+        return weighted_sum(points, weights * run.normaliser.range / self._units(run))
+
+    def rays(self, run: "Gmooar", weights: Tensor) -> Rays:
+        scale, units = run.normaliser.range, self._units(run)
+        pulls = weights * torch.where(units > 0, scale / units, 1)
+        return Rays(origin=None, directions=(-pulls / pulls.sum(dim=1, keepdim=True) * scale).tolist())
+
+
+class RawSum(_InOwnUnits):
+    """For losses that share a unit."""
+
+    kind: Literal["raw_sum"]
+
+
+class BalancedSum(_InOwnUnits):
     """A weighted sum in which equal weights pull equally hard: each objective is divided by its gradient's length.
 
     Ranges would not do, as a front that has not opened has none. The length is taken at the vector that neglects the
@@ -79,13 +100,8 @@ class BalancedSum(Scalariser):
             found = torch.autograd.grad(run.losses(batch, elsewhere[None])[0] @ corner, run.weights, allow_unused=True)
         return nn.utils.get_total_norm([gradient for gradient in found if gradient is not None]).nan_to_num(0, 0, 0)
 
-    def values(self, run: "Gmooar", points: Tensor, weights: Tensor, progress: float) -> Tensor:
-        return weighted_sum(points, weights * run.normaliser.range / run.normaliser.steepness)
-
-    def rays(self, run: "Gmooar", weights: Tensor) -> Rays:
-        scale, steepness = run.normaliser.range, run.normaliser.steepness
-        pulls = weights * torch.where(steepness > 0, scale / steepness, 1)
-        return Rays(origin=None, directions=(-pulls / pulls.sum(dim=1, keepdim=True) * scale).tolist())
+    def _units(self, run: "Gmooar") -> Tensor:
+        return run.normaliser.steepness
 
 
 class Tchebycheff(Scalariser):

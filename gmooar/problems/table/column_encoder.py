@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import NamedTuple, Self
 
@@ -14,8 +14,8 @@ from torch import Tensor
 
 from gmooar.errors import InputError
 from gmooar.machine.downloads import Report, unreported
-from gmooar.machine.pretrained import model_files, refusal
-from gmooar.networks.encoders import Encoder, ImageEncoder, TextEncoder, load_encoder, require_libraries
+from gmooar.machine.pretrained import files_as_before, model_files, refusal, require_libraries
+from gmooar.networks.encoders import Encoder, ImageEncoder, TextEncoder, load_encoder
 from gmooar.networks.weights import swapped, swapping
 from gmooar.spec.encoders import EncodedKind, UsedEncoder
 from gmooar.tables.cells import MISSING_CATEGORY, as_text
@@ -50,7 +50,7 @@ class ColumnEncoder(NamedTuple):
     @classmethod
     def chosen(cls, model: str, kind: EncodedKind, cells: Cells, side: int | None, report: Report) -> Self:
         """For a new run."""
-        require_libraries()
+        require_libraries("timm", "transformers")
         files = model_files(model, None, report)
         report(f"Loading {model}", 0)
         network = load_encoder(model, files, kind, _BLANKS)
@@ -70,16 +70,8 @@ class ColumnEncoder(NamedTuple):
 
     @classmethod
     def as_before(cls, used: UsedEncoder, report: Report = unreported) -> Self:
-        require_libraries()
-        # Today's files come first, so that a model from elsewhere cannot choose what a server fetches.
-        with suppress(InputError):
-            if (files := model_files(used.model, None, report)).checksum() == used.checksum:
-                return cls(used, load_encoder(used.model, files, used.kind, _BLANKS))
-        if (files := model_files(used.model, used.revision, report)).checksum() != used.checksum:
-            wanted = f"its revision {used.revision}" if used.revision else "the files that it had then"
-            raise refusal(
-                f"{used.model} in {files.folder} has changed since this model learned from it: restore {wanted}"
-            )
+        require_libraries("timm", "transformers")
+        files = files_as_before(used.model, used.revision, used.checksum, report)
         return cls(used, load_encoder(used.model, files, used.kind, _BLANKS))
 
     @property

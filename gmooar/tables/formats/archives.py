@@ -14,7 +14,7 @@ from gmooar.tables.formats.zips import ZIP, files_in, opened_zip, require_no_pas
 from gmooar.tables.images.zipped import ZippedImages, images_among, is_image
 
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
-_TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".parquet", ".arff"}
+_TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".parquet", ".arff", ".jsonl", ".ndjson"}
 _TEXT_SUFFIXES = {".txt", ".dat", ".data", ".asc"}
 _NOTES = ("readme", "read_me", "license", "licence", "codebook")
 

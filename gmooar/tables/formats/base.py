@@ -9,7 +9,7 @@ from gmooar.errors import InputError
 from gmooar.spec import limits
 from gmooar.spec.datasets import Kind
 
-FORMATS = "save it as CSV, TSV, xlsx, ARFF or Parquet"
+FORMATS = "save it as CSV, TSV, xlsx, JSONL, ARFF or Parquet"
 CELLS_A_CHUNK = 500_000
 """A cell is several times larger as a Python object than in a column."""
 

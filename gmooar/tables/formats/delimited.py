@@ -18,7 +18,7 @@ def read_delimited(text: str) -> Rows:
     if not sample:
         raise refuse("it is empty")
     if sample[0].lstrip().startswith(("{", "[{", "<?xml", "<!")) or sample[0].strip() == "[":
-        raise refuse(f"it looks like JSON, XML or HTML: {FORMATS}")
+        raise refuse(f"it looks like XML, HTML or JSON that is no table: {FORMATS}")
     # The later lines, which no title or header can be among.
     dialect = clevercsv.Detector().detect("\n".join(sample[len(sample) // 3 :]), delimiters=list(",;\t| "))
     delimiter = (dialect and dialect.delimiter) or ","

@@ -1,0 +1,42 @@
+"""A language model's text."""
+
+from collections.abc import AsyncIterator, Iterator
+
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import iterate_in_threadpool, run_in_threadpool
+from fastapi.responses import JSONResponse, StreamingResponse
+from pydantic import Field
+
+from gmooar.spec import generation
+from gmooar.spec.generation import Written
+from gmooar_backend.routes.parameters import Backend, Preference
+from gmooar_backend.turns import WRITING
+
+router = APIRouter(prefix="/runs/{run_id}", tags=["models"])
+
+_LINES = "application/x-ndjson"
+
+
+class GenerateBody(generation.Request):
+    preference: Preference
+    stream: bool = Field(False, description="Whether to send each piece as it is written, as a line of JSON.")
+
+
+async def _while_wanted(pieces: Iterator[Written], request: Request) -> AsyncIterator[Written]:
+    async for piece in iterate_in_threadpool(pieces):
+        if await request.is_disconnected():
+            return
+        yield piece
+
+
+@router.post("/generate", dependencies=WRITING, response_model=Written, responses={200: {"content": {_LINES: {}}}})
+async def generate(backend: Backend, run_id: str, body: GenerateBody, request: Request) -> Response:
+    """What a language model writes after a prompt. It stops as soon as the caller leaves."""
+    started = await run_in_threadpool(lambda: backend.models.get(run_id)._writing(body, body.preference))
+    pieces = _while_wanted(started, request)
+    if body.stream:
+        lines = (f"{piece.model_dump_json()}\n" async for piece in pieces)
+        return StreamingResponse(lines, media_type=_LINES, headers={"X-Accel-Buffering": "no"})  # for nginx
+    every = [piece async for piece in pieces]
+    whole = Written(text="".join(piece.text for piece in every), ended=every[-1].ended if every else None)
+    return JSONResponse(whole.model_dump())

@@ -1,0 +1,1 @@
+"""A conditioned language model beside rewarded soups and plain LoRA, and what its slider does to the text."""

@@ -1,0 +1,1 @@
+"""A pretrained language model, tuned on a table of texts."""

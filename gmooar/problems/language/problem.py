@@ -1,0 +1,195 @@
+"""A language model's problem. Its base model is no part of the network, which is the adapters alone."""
+
+import itertools
+import json
+import math
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+import torch
+from pydantic import BaseModel
+from torch import Tensor, nn
+
+from gmooar.errors import InputError
+from gmooar.machine.devices import CPU
+from gmooar.networks.language_model import LanguageModel, Updates
+from gmooar.problems.base import BaseProblem, Scores, Source
+from gmooar.problems.language.base_model import base_model
+from gmooar.problems.language.losses import Texts
+from gmooar.problems.language.tokens import Format, Tokens
+from gmooar.problems.tensors import shuffled_rows
+from gmooar.spec.base import Spec
+from gmooar.spec.encoders import UsedModel
+from gmooar.spec.language import ImitateSpec, LanguageModelSpec, PreferSpec, StaySpec
+from gmooar.spec.results import Split
+from gmooar.tables.corpus import corpus_of
+from gmooar.tables.table import Table
+
+if TYPE_CHECKING:
+    from gmooar.conditioners.adapters import Adapters
+    from gmooar.conditioners.base import Conditioner
+
+_FACTS, _HELD_OUT = "language.json", "held-out.json"
+_SCORED_TOKENS = {"cpu": 512, "gpu": 2_048}
+"""In one pass. A token's logits take 200 kB or more."""
+
+
+class LanguageSettings(Spec):
+    base: UsedModel | None = None
+    """No rule gives it: a run adds the one that it found, and so resumes with the same."""
+
+
+class Stored(BaseModel):
+    base: UsedModel
+    chat: bool
+    rows: dict[str, int]
+    notes: list[str]
+    prompts: list[str]
+
+
+class LanguageProblem(BaseProblem):
+    Settings = LanguageSettings
+
+    def __init__(
+        self,
+        spec: LanguageModelSpec,
+        stored: Stored,
+        tokens: Mapping[str, Mapping[int, list[Tokens]]],
+        base: LanguageModel | None = None,
+    ) -> None:
+        """`tokens` are by split, and then by the objective's place."""
+        self.spec, self.stored, self._tokens, self._loaded = spec, stored, tokens, base
+        self.description = spec.describe()
+
+    @classmethod
+    def from_spec(cls, spec: LanguageModelSpec, table: Table | None) -> Source:
+        from gmooar.problems.language.tokenised import Untokenised
+
+        assert table is not None
+        return Untokenised(corpus_of(spec, table))
+
+    @classmethod
+    def from_files(cls, spec: LanguageModelSpec, files: Mapping[str, bytes]) -> Source:
+        tokens = {
+            split: {
+                int(place): [Tokens([np.array(text, np.int32) for text in texts], start) for texts, start in rows]
+                for place, rows in own.items()
+            }
+            for split, own in json.loads(files[_HELD_OUT]).items()
+        }
+        return cls(spec, Stored.model_validate_json(files[_FACTS]), tokens)
+
+    def to_files(self) -> dict[str, bytes]:
+        held_out = {split: self._tokens[split] for split in ("validation", "test")}
+        as_json = json.dumps(held_out, default=np.ndarray.tolist, separators=(",", ":"))
+        return {_FACTS: self.stored.model_dump_json().encode(), _HELD_OUT: as_json.encode()}
+
+    @cached_property
+    def base(self) -> LanguageModel:
+        """A saved model's stored figures need none."""
+        return self._loaded or base_model(self.stored.base, CPU)
+
+    @property
+    def format(self) -> Format:
+        return Format(self.base.tokenizer, self.stored.chat)
+
+    @property
+    def home(self) -> torch.device:
+        return self._loaded.device if self._loaded else CPU
+
+    def suits(self, gpu: torch.device) -> bool:
+        return True
+
+    @property
+    def rows(self) -> dict[str, int]:
+        return self.stored.rows
+
+    @property
+    def notes(self) -> list[str]:
+        return self.stored.notes
+
+    @property
+    def base_model(self) -> UsedModel:
+        return self.stored.base
+
+    @property
+    def prompts(self) -> list[str]:
+        return self.stored.prompts
+
+    @property
+    def ideal_is_zero(self) -> list[bool]:
+        return [isinstance(objective, StaySpec) for objective in self.spec.objectives]
+
+    def network(self) -> nn.Module:
+        return nn.Identity()
+
+    def tunable(self) -> dict[str, Any]:
+        return {"matrices": self.base.matrices, "at_base": self.ideal_is_zero}
+
+    def reference_point(self) -> None:
+        return None
+
+    def _share(self, batch_size: int | None) -> int:
+        """Each objective's rows in a batch."""
+        return max((batch_size or 1) // len(self._tokens["train"]), 1)
+
+    def steps_an_epoch(self, batch_size: int | None) -> int:
+        return math.ceil(max(map(len, self._tokens["train"].values())) / self._share(batch_size))
+
+    def batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Texts]:
+        train, share = self._tokens["train"], self._share(batch_size)
+        orders = [shuffled_rows(len(own), share, seed * self.objectives + p, start, CPU) for p, own in train.items()]
+        for chosen in zip(*orders, strict=True):
+            examples = [(p, train[p][row]) for p, rows in zip(train, chosen, strict=True) for row in rows.tolist()]
+            yield Texts(self.base, self.spec.objectives, examples)
+
+    def losses_at(self, network: "Conditioner", vectors: Tensor, batch: Texts) -> Tensor:
+        sums = [batch.sums(cast("Adapters", network), vector).losses.sum(dim=0) for vector in vectors[:, None]]
+        return torch.stack(sums) / batch.counts.sum(dim=0)
+
+    def row_losses_at(self, network: "Conditioner", vectors: Tensor, batch: Texts) -> Tensor:
+        return batch.sums(cast("Adapters", network), vectors).losses / batch.counts.mean(dim=0)
+
+    @torch.no_grad()
+    def scores_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
+        examples = [(place, each) for place, own in self._tokens[split].items() for each in own[:rows]]
+        totals, counts = torch.zeros(len(vectors), 3, self.objectives).double(), torch.zeros(self.objectives).double()
+        for batch in self._in_passes(examples):
+            counts += batch.counts.sum(dim=0).cpu()
+            for total, vector in zip(totals, vectors[:, None], strict=True):
+                total += torch.stack(batch.sums(cast("Adapters", network), vector)).sum(dim=1).cpu()
+        losses, hits, margins = (totals / counts).unbind(1)
+        metrics: dict[str, Tensor] = {}
+        for place, objective in enumerate(self.spec.objectives):
+            own = {"accuracy": hits[:, place]} if isinstance(objective, ImitateSpec | PreferSpec) else {}
+            own |= {"perplexity": losses[:, place].clamp(max=80).exp()} if isinstance(objective, ImitateSpec) else {}
+            own |= {"margin": margins[:, place]} if isinstance(objective, PreferSpec) else {}
+            metrics |= {f"{objective.name}.{key}": values.to(vectors) for key, values in own.items()}
+        return Scores(losses.to(vectors), metrics, torch.zeros(len(vectors), dtype=torch.bool))
+
+    def _in_passes(self, examples: list[tuple[int, Tokens]]) -> Iterator[Texts]:
+        """The longest first, so that little is padding."""
+        left = iter(sorted(examples, key=lambda each: -max(map(len, each[1].texts))))
+        most = _SCORED_TOKENS["cpu" if self.base.device == CPU else "gpu"]
+        for first in left:
+            fitting = most // (max(map(len, first[1].texts)) * len(first[1].texts))
+            yield Texts(self.base, self.spec.objectives, [first, *itertools.islice(left, max(fitting - 1, 0))])
+
+    def updates_at(self, network: "Conditioner", vector: Tensor) -> Updates:
+        """One solution's, on the base model's device."""
+
+        def update(up: Tensor, down: Tensor) -> Any:
+            return lambda inputs: inputs.to(down.dtype) @ down.T @ up.T
+
+        factors = cast("Adapters", network).adapter(vector)
+        return {name: update(*(each.to(self.base.device) for each in own)) for name, own in factors.items()}
+
+    @torch.no_grad()
+    def predict_at(self, network: "Conditioner", vector: Tensor, inputs: Any) -> Tensor:
+        if not (isinstance(inputs, Tensor) and inputs.ndim == 2 and inputs.dtype in (torch.int32, torch.int64)):
+            raise InputError(
+                "inputs", "for a language model's text, use `generate`; for logits, give a tensor of tokens"
+            )
+        return self.base.run(inputs, self.updates_at(network, vector)).logits.float().cpu()

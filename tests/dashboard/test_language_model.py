@@ -1,0 +1,93 @@
+"""From a file of texts to a slider that changes what is written, and an adapter."""
+
+import io
+import shutil
+import zipfile
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support import language, pages
+from tests.support.axe import serious_violations
+from tests.support.server import Server, until
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, tiny_models):
+    shutil.copytree(tiny_models["gpt2"], (home := tmp_path_factory.mktemp("home")) / "data/models/tiny")
+    with Server(home, models="tiny") as server:
+        yield server
+
+
+def expect_text(page, pane, text):
+    expect(page.get_by_role("region", name=pane).get_by_role("status")).to_contain_text("ended the text")
+    assert page.get_by_role("region", name=pane).locator(".written").text_content() == text
+
+
+def test_upload_train_write_slide_and_download(new_page, server):
+    page = new_page(rough=True)
+    page.goto("/new?training/learning_rate=0.01")
+    pages.drop(page, "texts.jsonl", language.jsonl(language.rows()))
+    expect(page.get_by_role("combobox", name="The texts").last).to_have_value("ships")
+    assert serious_violations(page) == []
+    run_id = pages.train(page)
+    run = server.client.run(run_id).wait(300)
+    assert run.status == "succeeded", run.error
+    assert [(each.column, each.prompt) for each in run.spec.problem.objectives] == [
+        ("cats", "prompt"),
+        ("ships", "prompt"),
+    ]
+    page.get_by_role("tab", name="Explore").click()
+    pages.preference(page)
+
+    def written(preference):
+        return server.client.generate(run_id, preference, "Tell me 7:", seed=2)
+
+    page.get_by_label("Prompt", exact=True).fill("Tell me 7:")
+    page.get_by_label("Seed").fill("2")
+    page.get_by_role("slider").press("Home")
+    cats = pages.preference(page)
+    page.get_by_role("button", name="Hold this preference").click()
+    expect_text(page, "Held", written(cats))
+
+    held_up, cancelled = [], []
+    page.route("**/generate", lambda route: held_up.append(route), times=1)
+    page.on("requestfailed", lambda request: cancelled.append(request.url))
+    page.get_by_role("slider").press("ArrowRight")
+    until(lambda: page.wait_for_timeout(20) or held_up)
+    page.get_by_role("slider").press("End")
+    ships = pages.preference(page, after=cats)
+    expect_text(page, "At the slider", written(ships))
+    expect_text(page, "Held", written(cats))
+    assert cancelled == [f"{server.address}/api/v1/runs/{run_id}/generate"]
+    assert language.share_of_cats(written(cats)) > language.share_of_cats(written(ships))
+    assert "</b>" in written(ships)  # which markup would have swallowed
+    pages.expect_figures(page, server.client, run_id, ships)
+    assert serious_violations(page) == []
+
+    page.get_by_label("Prompt", exact=True).fill("猫" * 60)
+    page.get_by_role("button", name="Write", exact=True).click()
+    expect(page.get_by_text("Nothing was written. It has 180 tokens").first).to_be_visible()
+    name, exported = pages.named_download(page, page.get_by_role("link", name="Adapter (PEFT)").click)
+    assert name.endswith("-adapter.zip") and exported == server.client.export(run_id, ships)
+    assert "adapter_model.safetensors" in zipfile.ZipFile(io.BytesIO(exported)).namelist()
+
+
+def test_pairs_are_recognised_and_a_third_objective_survives_a_clone(page, server):
+    records = [{"prompt": r["prompt"], "chosen": r["cats"], "rejected": r["ships"]} for r in language.rows()]
+    page.goto("/new?training/steps=4")
+    pages.drop(page, "pairs.jsonl", language.jsonl(records))
+    page.get_by_role("button", name="Add an objective").click()
+    expect(page.get_by_role("combobox", name="What should it do?")).to_have_count(3)
+    pages.choose(page, "What should it do?", "Write like the texts of a column")
+    page.get_by_role("button", name="Train", exact=True).click()
+    expect(page.get_by_text("Choose a column.").first).to_be_visible()
+    pages.choose(page, "The texts", "rejected")
+    first = server.client.run(pages.train(page)).wait(300)
+    found = [(each.name, each.type, each.prompt) for each in first.spec.problem.objectives]
+    assert found == [("chosen", "prefer", "prompt"), ("base", "stay", False), ("rejected", "imitate", False)]
+    page.goto(f"/new?clone={first.id}")
+    expect(page.get_by_role("combobox", name="What should it do?")).to_have_count(3)
+    second = server.client.run(pages.train(page)).wait(300)
+    assert (second.spec, second.status) == (first.spec, "succeeded")
+    assert server.client.compare([first.id, second.id]).variants
