@@ -10,7 +10,7 @@ import pandas as pd
 
 from gmooar.errors import InputError
 from gmooar.spec import limits
-from gmooar.spec.datasets import Column, ReadOptions
+from gmooar.spec.datasets import Column, Kind, ReadOptions
 from gmooar.spec.table import UploadSpec
 from gmooar.spec.table_data import TableData, file_bytes
 from gmooar.spec.wording import listed

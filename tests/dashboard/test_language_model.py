@@ -7,7 +7,7 @@ import zipfile
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import language, pages
+from tests.support import language, pages, tables
 from tests.support.axe import serious_violations
 from tests.support.server import Server, until
 
@@ -91,3 +91,9 @@ def test_pairs_are_recognised_and_a_third_objective_survives_a_clone(page, serve
     second = server.client.run(pages.train(page)).wait(300)
     assert (second.spec, second.status) == (first.spec, "succeeded")
     assert server.client.compare([first.id, second.id]).variants
+
+
+def test_a_label_named_as_in_trl_is_still_a_tables(page, loans):
+    page.goto("/new")
+    pages.drop(page, "courses.csv", tables.csv(loans.head(100).rename(columns={"approved": "completion"})))
+    expect(page.get_by_role("combobox", name="What should the model predict?")).to_be_visible()

@@ -1,3 +1,5 @@
+from unittest.mock import ANY
+
 import numpy as np
 import pytest
 import torch
@@ -103,10 +105,11 @@ def test_svgd_spreads_out_and_more_weight_gets_a_lower_loss():
 
 def test_what_cannot_run_is_in_the_catalogue_and_refused_with_the_reason():
     reasons = {method.kind: method.cannot_run for method in catalog().methods}
-    assert {kind for kind, cannot in reasons.items() if cannot} == {"phn-ls", "phn-epo", "epo", "moo-svgd"}
+    assert {kind for kind, cannot in reasons.items() if "celeba" in cannot} == {"phn-ls", "phn-epo", "epo", "moo-svgd"}
+    assert {kind for kind, cannot in reasons.items() if "language-model" not in cannot} == {"gmooar-u", "gmooar-hv"}
     with pytest.raises(InputError, match=r"method\.kind: .*too large") as refusal:
         RunSpec(problem={"kind": "celeba"}, method={"kind": "phn-ls"}).checked()
-    assert reasons["phn-ls"] == {"celeba": refusal.value.cause}
+    assert reasons["phn-ls"] == {"celeba": refusal.value.cause, "language-model": ANY}
 
 
 @pytest.mark.parametrize(

@@ -112,7 +112,7 @@ def test_the_gallery_holds_still_while_its_confidences_move(digits):
         ([{"age": 3}], r"inputs\.0: must be"),
         ([{"image": "bm8="}], "not a whole image"),
         ([{"image": saved(Image.effect_noise((64, 64), 50))["image"][:400]}], "not a whole image"),
-        ([saved(Image.new("1", (8000, 8000)))], "over 50,000,000 pixels"),
+        ([saved(Image.new("1", (9000, 9000)))], "over 80,000,000 pixels"),
         ([{"image": ""}] * 257, "limit of 256"),
     ],
 )

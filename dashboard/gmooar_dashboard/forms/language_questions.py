@@ -12,6 +12,7 @@ from dash import ALL, MATCH, Input, Output, Patch, State, callback, html
 
 from gmooar.spec.datasets import Dataset
 from gmooar.spec.encoders import USUAL_MODELS
+from gmooar.spec.limits import FEWEST_TEXTS
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, clicked, folded
 from gmooar_dashboard.forms.answers import Answers, Path, key_of
@@ -36,9 +37,11 @@ _TRL_COLUMNS = {"chosen", "completion", "messages"}
 
 
 def holds_only_texts(dataset: Dataset) -> bool:
-    """Or else is laid out as TRL's datasets are. It then has no label for a table's model to learn."""
-    kinds, names = {column.kind for column in dataset.columns}, {column.name.casefold() for column in dataset.columns}
-    return kinds == {"text"} or not _TRL_COLUMNS.isdisjoint(names)
+    """Or else is laid out as TRL's are. A column `completion` of yes and no is a label, and no sign of that."""
+    varied = {
+        c.name.casefold() for c in dataset.columns if c.kind in ("text", "category") and c.distinct >= FEWEST_TEXTS
+    }
+    return {column.kind for column in dataset.columns} == {"text"} or not _TRL_COLUMNS.isdisjoint(varied)
 
 
 def _suggested(dataset: Dataset) -> Answers:

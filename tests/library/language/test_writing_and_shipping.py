@@ -42,7 +42,8 @@ def test_at_temperature_0_it_writes_what_transformers_does(model, tmp_path):
     prompt = "<|user|>Tell me 5:<|end|><|assistant|>" if tokenizer.chat_template else "Tell me 5:"
     given = tokenizer(prompt, return_tensors="pt").input_ids
     expected = tokenizer.decode(
-        peft.generate(input_ids=given, min_new_tokens=1, max_new_tokens=20)[0, given.shape[1] :], skip_special_tokens=True
+        peft.generate(input_ids=given, min_new_tokens=1, max_new_tokens=20)[0, given.shape[1] :],
+        skip_special_tokens=True,
     )
     assert model.generate("Tell me 5:", preference=PREFERENCE, max_tokens=20, temperature=0) == expected != ""
 

@@ -32,7 +32,7 @@ def table_in(scored, **spelling):
 def as_in_training(model):
     """By row id, what the model gives the held-out rows as training encoded them."""
     problem, family = model._family.problem, model._family
-    outputs = problem.outputs(family.network, family.vectors([[0.5, 0.5]]), problem._held.inputs)[0]
+    outputs = problem.outputs(family.network, family.vectors([[0.5, 0.5]]), problem.held.batch.inputs)[0]
     return pd.Series(chances(problem.decode(outputs)), problem.held_rows.frame["id"].astype(int))
 
 
