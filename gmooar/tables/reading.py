@@ -146,7 +146,7 @@ def _describe(name: str, parsed: Parsed) -> Column:
     if identifier:
         warnings.append("Every row has its own value, like an identifier: there is nothing to learn from it.")
     elif kind == "text":
-        warnings.append(f"Free text, with {len(counts):,} different values: it is an input only with an encoder.")
+        warnings.append(f"Free text, with {len(counts):,} different values: a prediction uses it only with an encoder.")
     if len(counts) < 2:
         warnings.append("It is empty." if present.empty else "It holds only one value.")
     elif missing > 0.5:

@@ -97,3 +97,16 @@ def test_a_label_named_as_in_trl_is_still_a_tables(page, loans):
     page.goto("/new")
     pages.drop(page, "courses.csv", tables.csv(loans.head(100).rename(columns={"approved": "completion"})))
     expect(page.get_by_role("combobox", name="What should the model predict?")).to_be_visible()
+
+
+def test_the_slider_reaches_solutions_that_others_beat(page, server):
+    same = [row | {"ships": row["cats"]} for row in language.rows()]
+    problem = language.problem("tiny", server.client.upload("same.jsonl", language.jsonl(same)).id)
+    run = server.client.submit({"problem": problem, "training": {"steps": 30}}).wait(300)
+    curve = server.client.summary(run.id).curve
+    assert any(point.dominated for point in curve)
+    page.goto(f"/runs/{run.id}?tab=explore")
+    for steps, point in enumerate(curve):
+        page.get_by_role("slider").press("ArrowRight" if steps else "Home")
+        assert pages.preference(page) == point.preference
+        expect(page.get_by_text("A solution on the front beats this model")).to_have_count(int(point.dominated))

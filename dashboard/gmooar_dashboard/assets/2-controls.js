@@ -9,10 +9,10 @@
 
   // Two objectives: one slider, whose steps are equal steps along the front.
   gmooar.Slider = class {
-    constructor({ curve, goals }, onMove) {
-      this.stops = curve;
-      this.input = element("input", { type: "range", min: 0, max: curve.length - 1, "aria-label": `${goals[0]} to ${goals[1]}` });
-      this.input.oninput = () => onMove(curve[this.input.value].preference);
+    constructor({ curve, stops = curve, goals }, onMove) {
+      this.stops = stops;
+      this.input = element("input", { type: "range", min: 0, max: stops.length - 1, "aria-label": `${goals[0]} to ${goals[1]}` });
+      this.input.oninput = () => onMove(stops[this.input.value].preference);
       // A typed preference can leave the thumb at an end that it is only near to.
       this.input.onkeyup = ({ key }) => ["Home", "End"].includes(key) && this.input.oninput();
       this.readout = element("span", { class: "hint" });

@@ -36,7 +36,8 @@
       this.movedAt = performance.now();
       const label = preference.slice(0, NAMED_WEIGHTS).map((weight) => Number(weight.toFixed(3))).join("-");
       this.choice = { preference, goal, label, explained, number: ++this.number };
-      this.marker = this.setup.curve[gmooar.nearest(this.setup.curve, preference)];
+      const stops = this.setup.stops ?? this.setup.curve;
+      this.marker = stops[gmooar.nearest(stops, preference)];
       this.control.show(preference);
       document.getElementById("writing")?.writer?.move(preference);
       gmooar.markStale("explore", gmooar.followers("explore-choice"));

@@ -86,6 +86,8 @@ def layout(run: Run, query: Mapping[str, str]) -> html.Div:
         "curve": [drawn(description, point) for point in slider_stops(summary)],
         "solutions": [drawn(description, point) for point in summary.validation.points],
     }
+    if description.inputs == "prompts":  # the text goes on changing where the losses no longer do
+        setup["stops"] = [drawn(description, point) for point in summary.curve]
     cost = ", and gaining on one costs on another" * conflict
     front = card(
         "The front" if description.inputs == "none" else "The front, on validation",
@@ -180,10 +182,11 @@ def _notes(description: Description, point: Point, asked: list[float], solutions
     own = description.plotted(point)
     beaten = any(all(map(operator.lt, other, own)) for other in solutions)
     elsewhere = math.dist(point.preference, asked) > 1e-9
+    exact = description.inputs in ("rows", "prompts")
     notes = {
         f"These are the figures of the nearest stored point, at {spelt_weights(point.preference)}.": elsewhere,
         "This model gives nearly everyone the same answer.": point.constant,
-        "A solution on the front beats this model on every objective.": beaten and description.inputs == "rows",
+        "A solution on the front beats this model on every objective.": beaten and exact,
     }
     return [note for note, holds in notes.items() if holds]
 
