@@ -65,6 +65,8 @@ class SimulatedGpu(TorchFunctionMode):
             return self._moved(name, *args, **kwargs)
         if name == "_parse_to":
             return function(*args, **kwargs)
+        if str(kwargs.get("device")) == "meta":  # transformers fills in only the buffers that it finds there
+            return function(*args, **kwargs)
         if kwargs.get("device") is not None:
             there, kwargs["device"] = torch.device(kwargs["device"]).type == self.device.type, CPU
         elif there:

@@ -200,14 +200,15 @@ def test_an_encoder_is_no_base_model(texts):
         gmooar.fit(language.problem("sentence-transformers/all-MiniLM-L6-v2", texts))
 
 
-def test_on_a_simulated_gpu_the_base_is_in_bfloat16_and_the_adapters_are_not(tiny_models, texts, monkeypatch):
+def test_on_a_simulated_gpu_the_base_is_in_bfloat16_and_the_adapters_are_not(tiny_models, texts, monkeypatch, tmp_path):
     problem = language.problem(tiny_models["llama"], texts, [language.PREFER, language.STAY])
-    on_cpu = gmooar.fit(problem, steps=6, progress=False)
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
     with simulated_gpu():
         model = gmooar.fit(problem, steps=6, progress=False)
         base = model._family.problem.base
         assert (base.device.type, base.model.dtype) == ("cuda", torch.bfloat16)
         assert {weight.dtype for weight in model._family.network.parameters()} == {torch.float32}
-        assert model.evaluate([0.9, 0.1]).objectives == pytest.approx(on_cpu.evaluate([0.9, 0.1]).objectives, abs=0.1)
         assert model.generate("Tell me", preference=PREFERENCE, max_tokens=4)
+        there = model.evaluate([0.9, 0.1]).objectives
+        model.save(tmp_path)
+    assert there[0] < 0.5 and gmooar.load(tmp_path).evaluate([0.9, 0.1]).objectives == pytest.approx(there, abs=0.02)

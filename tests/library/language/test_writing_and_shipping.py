@@ -25,12 +25,13 @@ def base_of(model):
 
 
 def test_the_slider_changes_what_it_writes(imitating):
-    def share(preference):
-        texts = (imitating.generate(f"Tell me {seed}:", preference=preference, seed=seed) for seed in range(12))
+    def share(weight):
+        asked = {"preference": [1 - weight, weight], "max_tokens": 20}
+        texts = (imitating.generate(f"Tell me {seed}:", seed=seed, **asked) for seed in range(48))
         return language.share_of_cats(" ".join(texts))
 
-    cats, even, ships = map(share, ([1, 0], [1, 1], [0, 1]))
-    assert cats > 0.9 > even > 0.1 > ships
+    cats, _, even, _, ships = shares = [share(weight / 4) for weight in range(5)]
+    assert cats > 0.9 > even > 0.1 > ships and shares == sorted(shares, reverse=True)
 
 
 def test_at_temperature_0_it_writes_what_transformers_does(model, tmp_path):
