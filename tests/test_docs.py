@@ -72,8 +72,9 @@ def test_a_language_model(tiny_models, tmp_path):
     records = [{"prompt": row["prompt"], "technical": row["ships"], "plain": row["cats"]} for row in language.rows()]
     (tmp_path / "texts.jsonl").write_bytes(language.jsonl(records))
     code = block("docs/language-models.md", "python").replace("distilbert/distilgpt2", tiny_models["llama"])
-    assert language.share_of_cats(run([sys.executable], code, tmp_path)) > 0.5
-    assert (tmp_path / "adapter" / "adapter_config.json").exists()
+    assert run([sys.executable], code, tmp_path).strip()
+    (weight,) = re.findall(r"\| plain \| imitate \| (\S+)", (tmp_path / "adapter" / "README.md").read_text())
+    assert float(weight) > 0.5
 
 
 def test_the_references_spec_and_client(server):

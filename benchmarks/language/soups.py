@@ -31,7 +31,7 @@ RIVAL = {
     "imitate": {"rank": 16, "alpha": 32, "rate": 4e-3, "batch": 4},
     "prefer": {"rank": 16, "alpha": 32, "rate": 5e-4, "batch": 4},
 }
-"""The best of those tried on the validation rows of another split."""
+"""Chosen on the validation rows of another split."""
 TRAINING = {"imitate": {"steps": 70}, "prefer": {"steps": 44, "batch_size": 2}}
 
 Rows = dict[int, list[Tokens]]

@@ -34,7 +34,7 @@ def test_no_page_has_a_serious_violation(page, server, loans_run, digits_run):
         (f"/compare?sweep={sweep.id}", "#compare-replay-0 svg"),
         (f"/runs/{loans_run.id}?tab=training", "#training-front svg"),
         (f"/runs/{loans_run.id}", "#editor-plot svg"),
-        (f"/runs/{loans_run.id}?tab=details", "pre"),
+        (f"/runs/{loans_run.id}?tab=details", "#recipe"),
         (f"/runs/{digits_run.id}", ".image"),
         *((f"/runs/{run.id}", ".variables") for run in (three, many)),
         (f"/runs/{failed.id}", ".alert"),

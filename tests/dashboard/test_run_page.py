@@ -179,7 +179,7 @@ def test_no_page_is_wider_than_a_phone(page, loans_run):
         (f"/new?dataset={dataset}", ".block"),
         (f"{run}?tab=training", "#training-front svg"),
         (f"{run}?tab=explore", "#explore-answer table"),
-        (f"{run}?tab=details", "pre"),
+        (f"{run}?tab=details", "#recipe"),
     ):
         page.goto(path)
         page.locator(last).first.wait_for()
