@@ -40,6 +40,6 @@ objectives = {
     "ink": lambda out, batch: mse_loss(out["ink"], batch["ink"]),
 }
 problem = gmooar.Problem(TwoHeads, objectives, loader(slice(640)), loader(slice(640, 672)))
-model = gmooar.fit(problem, solutions=4, epochs=3)
+model = gmooar.fit(problem, solutions=4, epochs=5)
 for point in model.front().points:
     print("cross-entropy {:.3f}   squared error {:.4f}".format(*point.objectives))
