@@ -22,10 +22,10 @@ INPUTS = torch.linspace(-1, 1, 192).view(64, 3)
 OPPOSED = {"up": lambda out, _: (out - 1).square().mean(), "down": lambda out, _: (out + 1).square().mean()}
 
 
-def deep_network(norm=nn.LayerNorm):
+def deep_network(norm=nn.LayerNorm, bias=True):
     """Deep enough for FiLM's damping."""
     hidden = [layer for _ in range(5) for layer in (nn.Linear(8, 8), nn.SiLU())]
-    return nn.Sequential(nn.Linear(3, 8), norm(8), nn.Dropout(0.1), *hidden, nn.Linear(8, 1))
+    return nn.Sequential(nn.Linear(3, 8, bias), norm(8), nn.Dropout(0.1), *hidden, nn.Linear(8, 1))
 
 
 def distances(x):
@@ -35,6 +35,10 @@ def distances(x):
 OWN = {
     "network": lambda: gmooar.Problem(deep_network, OPPOSED, INPUTS.split(16), [INPUTS]),
     "batch norm": lambda: gmooar.Problem(lambda: deep_network(nn.BatchNorm1d), OPPOSED, INPUTS.split(16), [INPUTS]),
+    # Before batch norm, a bias's gradient is only rounding error, which Adam follows differently on each processor.
+    "bare batch norm": lambda: gmooar.Problem(
+        lambda: deep_network(nn.BatchNorm1d, False), OPPOSED, INPUTS.split(16), [INPUTS]
+    ),
     "function": lambda: gmooar.FunctionProblem(distances, [-2, -2], [2, 2], ["near", "far"]),
 }
 _THREE = [tables.APPROVED, tables.BY_SEX, tables.AMOUNT]
@@ -50,6 +54,7 @@ _SPECS = {
     "network": {"reference_point": [4, 4]},
     "function": {"reference_point": [20, 20]},
     "batch norm": {},
+    "bare batch norm": {},
 }
 _TABLES = {"table": (1000, 0.4), "small table": (300, 0.4), "rare outcome": (1000, 0.08)}
 
@@ -107,7 +112,9 @@ _KINDS = ["test function", "table", "images", "network", "function"]
 CASES = [
     *itertools.product(METHODS.built_in, ["default", "paper"], _KINDS),
     *itertools.product(["gmooar-u"], ["default"], ["many objectives", "small table", "rare outcome"]),
-    *itertools.product(["gmooar-hv"], ["default", "paper"], ["region", "batch norm"]),
+    *itertools.product(["gmooar-hv"], ["default", "paper"], ["region"]),
+    ("gmooar-hv", "default", "bare batch norm"),
+    ("gmooar-hv", "paper", "batch norm"),
     *itertools.product(["own-optimiser"], ["default"], ["small table", "network"]),
     ("own-optimiser", "paper", "test function"),
 ]
