@@ -1,7 +1,6 @@
 """Refuses a request that is too large before it is read, and JSON that is too deep or no Unicode before a route."""
 
 import json
-import re
 from contextlib import suppress
 from typing import Any
 
@@ -11,12 +10,12 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gmooar.spec import limits
+from gmooar.spec.wording import SURROGATE
 from gmooar_backend.errors import refusal
 
 _FORM_OVERHEAD = 2**20
 _UPLOADS = ("/datasets", "/score", "/audit", "/publish")
 _SIGNS_OF_A_SURROGATE = (b"\\ud", b"\\uD", b"\xed", b"\0")  # escaped, raw, or in UTF-16
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
@@ -38,7 +37,7 @@ def lone_surrogate_at(body: bytes) -> list[str | int] | None:
 
 def _first_surrogate(value: object) -> list[str | int] | None:
     if isinstance(value, str):
-        return [] if _SURROGATE.search(value) else None
+        return [] if SURROGATE.search(value) else None
     parts: Any = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
     for key, part in parts:
         if _first_surrogate(key) is not None:

@@ -1,6 +1,10 @@
-"""Lists within messages."""
+"""Lists within messages, and what no text may hold."""
 
+import re
 from collections.abc import Callable, Sequence
+
+SURROGATE = re.compile("[\ud800-\udfff]")
+"""Half of a character, which JSON can spell but UTF-8 cannot."""
 
 
 def _quoted(value: str) -> str:

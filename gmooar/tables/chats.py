@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gmooar.spec.wording import SURROGATE
+
 Chat = list[dict[str, str]]
 
 _CHAT = re.compile(r"""\s*\[\s*\{\s*["'](role|content|from|value)["']""")
@@ -33,7 +35,7 @@ def _read(cell: str) -> str | Chat:
         raise UnfitCellError("looks like a chat, but is no JSON list of messages: save the table as JSONL") from None
     if not all(isinstance(part, str) for turn in turns for part in turn):
         raise UnfitCellError("has a message whose `role` or `content` is no text, as with a tool's call or an image")
-    if any(re.search("[\ud800-\udfff]", part) for turn in turns for part in turn):
+    if any(SURROGATE.search(part) for turn in turns for part in turn):
         raise UnfitCellError("holds half of a character: was a text cut short?")
     return [{"role": _ROLES.get(role.lower(), role.lower()), "content": content} for role, content in turns]
 

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import dash_mantine_components as dmc
 from dash import html
 
-from gmooar_dashboard.components import Node
+from gmooar_dashboard.components import Node, folded
 from gmooar_dashboard.forms import numbers
 from gmooar_dashboard.forms.answers import Answers, Path, key_of
 
@@ -58,6 +58,10 @@ def select(
     options = [{"value": value, "label": label} for value, label in labels.items()]
     value = answers.choice(list(labels), *path, default=default)
     return dmc.Select(id=field_id(*path), data=options, value=value, allowDeselect=default is None, **props)
+
+
+def more_fields(fields: list[Node], answered: bool) -> Node:
+    return folded("More", html.Div(fields, className="fields"), open=answered)
 
 
 def tick(answers: Answers, *path: str, label: str, default: bool = False) -> dmc.CheckboxGroup:

@@ -14,9 +14,9 @@ from gmooar.spec.datasets import Dataset
 from gmooar.spec.encoders import USUAL_MODELS
 from gmooar.spec.limits import FEWEST_TEXTS
 from gmooar_dashboard.api import client
-from gmooar_dashboard.components import Node, clicked, folded
+from gmooar_dashboard.components import Node, clicked
 from gmooar_dashboard.forms.answers import Answers, Path, key_of
-from gmooar_dashboard.forms.fields import Schema, from_schema, path_of, select, text_field
+from gmooar_dashboard.forms.fields import Schema, from_schema, more_fields, path_of, select, text_field
 from gmooar_dashboard.forms.mistakes import Mistakes
 
 KIND = "language-model"
@@ -68,8 +68,7 @@ def _details(at: Path, aim: str | None, dataset: Dataset, answers: Answers) -> l
     fields += [select(answers, (*at, "prompt"), columns, label="After the prompts in", placeholder=blank or "none")]
     more = [text_field(answers, *at, "name", label="Name", placeholder="base" if blank else "after its texts")]
     more += [text_field(answers, *at, "beta", holds="number", label="Beta", placeholder="0.1")] * (aim == "prefer")
-    folds = folded("More", html.Div(more, className="fields"), open=answers.has(at, ["name", "beta"]))
-    return [html.Div(fields, className="fields"), folds]
+    return [html.Div(fields, className="fields"), more_fields(more, answers.has(at, ["name", "beta"]))]
 
 
 def _block(number: int, dataset: Dataset, answers: Answers) -> html.Div:

@@ -15,10 +15,10 @@ from gmooar.spec.base import Groups
 from gmooar.spec.datasets import Column, Dataset
 from gmooar.spec.objectives.fairness import CRITERIA, REGRESSION_CRITERIA
 from gmooar_dashboard.api import client
-from gmooar_dashboard.components import Node, card, clicked, folded
+from gmooar_dashboard.components import Node, card, clicked
 from gmooar_dashboard.forms import class_questions
 from gmooar_dashboard.forms.answers import Answers, Path, key_of
-from gmooar_dashboard.forms.fields import field_id, path_of, select, text_field
+from gmooar_dashboard.forms.fields import field_id, more_fields, path_of, select, text_field
 from gmooar_dashboard.forms.mistakes import Mistakes
 
 KIND = "table"
@@ -39,10 +39,6 @@ _ADDING = {
     "favour": "Favour a class",
 }
 _IGNORE = ("problem", "ignore")
-
-
-def _more(fields: list[Node], answered: bool) -> Node:
-    return folded("More", html.Div(fields, className="fields"), open=answered)
 
 
 def _task_details(at: Path, column: Column | None, answers: Answers) -> list[Node]:
@@ -66,7 +62,10 @@ def _task_details(at: Path, column: Column | None, answers: Answers) -> list[Nod
             )
             for mistake, act in (("false_positive", "giving"), ("false_negative", "refusing"))
         ]
-    return [html.Div(details, className="fields pairs"), _more(more, answers.has(at, ["name", "threshold", "costs"]))]
+    return [
+        html.Div(details, className="fields pairs"),
+        more_fields(more, answers.has(at, ["name", "threshold", "costs"])),
+    ]
 
 
 def _fairness_details(at: Path, columns: list[Column], answers: Answers) -> list[Node]:
@@ -96,7 +95,7 @@ def _fairness_details(at: Path, columns: list[Column], answers: Answers) -> list
             placeholder="1",
         ),
     ]
-    return [criterion, *bands, _more(more, answers.has(at, ["name", "of", "reference", "min_group_size"]))]
+    return [criterion, *bands, more_fields(more, answers.has(at, ["name", "of", "reference", "min_group_size"]))]
 
 
 def _plain_columns(dataset: Dataset) -> dict[str, Column]:
@@ -120,7 +119,7 @@ def _block(number: int, question: str, dataset: Dataset, answers: Answers) -> ht
         details = _fairness_details(at, [columns[name] for name in groups], answers)
     elif question == "favour":
         field = class_questions.field(at, answers)
-        details = [_more(_named(at, answers, "after the class"), answers.has(at, ["name", "of"]))]
+        details = [more_fields(_named(at, answers, "after the class"), answers.has(at, ["name", "of"]))]
     else:
         only = next(iter(columns)) if len(columns) == 1 and number == 0 else None
         name = answers.choice(list(columns), *at, question, default=only)

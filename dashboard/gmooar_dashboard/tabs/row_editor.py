@@ -79,7 +79,8 @@ def first_row(run: Run, moved: Moved) -> Evidence:
 
 def layout(run: Run, found: Evidence) -> Node:
     columns = sorted(found.inputs, key=lambda column: column.kind not in ("image", "text"))
-    fields = [_field(index, column, editable(found.examples[0])) for index, column in enumerate(columns)]
+    row = editable(found.examples[0])
+    fields = [_field(index, column, row) for index, column in enumerate(columns)]
     names = [task.name for task in tasks_of(run)]
     task = dmc.SegmentedControl(
         id="editor-task", data=names, value=names[0], size="xs", display=None if names[1:] else "none"

@@ -1,6 +1,5 @@
 """The embeddings of a caller's images and texts, as a trained model takes them."""
 
-import re
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -20,6 +19,7 @@ from gmooar.problems.table.encoding import EmbeddedInput, Encoding
 from gmooar.problems.table.unusual_inputs import CHANCE_OF_BLANKS
 from gmooar.spec import limits
 from gmooar.spec.encoders import HELD_OUT, EncodedKind
+from gmooar.spec.wording import SURROGATE
 from gmooar.tables.cells import as_text, category_key
 from gmooar.tables.images.decoding import saved
 from gmooar.tables.images.zipped import is_image
@@ -28,8 +28,6 @@ from gmooar.tables.reading import name_key
 
 if TYPE_CHECKING:
     from gmooar.conditioners.tuned import Tuned
-
-_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
 def given_cells(inputs: Any, name: str, kind: EncodedKind) -> Cells:
@@ -41,7 +39,7 @@ def given_cells(inputs: Any, name: str, kind: EncodedKind) -> Cells:
         sources_of([str(key) for key in {key for row in inputs for key in row}], {name: kind}, "inputs")
         cells = [next((row[key] for key in row if name_key(str(key)) == name_key(name)), None) for row in inputs]
     if kind == "text":
-        if any(map(_HALF_A_CHARACTER.search, texts := [as_text(cell) for cell in cells])):
+        if any(map(SURROGATE.search, texts := [as_text(cell) for cell in cells])):
             raise InputError("inputs", f"{name!r} holds half of a character (a lone surrogate): was a text cut short?")
         return Cells(texts)
     names = [cell if _is_held_out(cell) else f"{name} of row {number}" for number, cell in enumerate(cells, 1)]
