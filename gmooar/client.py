@@ -16,6 +16,7 @@ import httpx
 from pydantic import BaseModel, PrivateAttr
 
 from gmooar.errors import dotted
+from gmooar.machine.once import once
 from gmooar.machine.progress import Bar
 from gmooar.spec import thresholds
 from gmooar.spec.audit import Audit
@@ -194,12 +195,15 @@ class Client:
 
     def publish(self, model: "Model | str | Path", name: str | None = None) -> SubmittedRun:
         """Shows a model that was fitted here, or a saved one's folder, as a finished run. No code is sent."""
-        if isinstance(model, str | Path):
+
+        def files() -> Mapping[str, bytes]:
+            if not isinstance(model, str | Path):
+                return model.to_files()
             names = [MANIFEST_FILE, *Manifest.read(Path(model, MANIFEST_FILE).read_bytes()).files]
-            files = {file: Path(model, file).read_bytes() for file in names}
-        else:
-            files = model.to_files()
-        return self._publish(files, {"name": name} if name else {})
+            return {file: Path(model, file).read_bytes() for file in names}
+
+        run = once("publish", lambda: self._publish(files(), {"name": name} if name else {}).model_dump_json())
+        return self._awaitable(SubmittedRun.model_validate_json(run))
 
     def _publish(self, files: Mapping[str, bytes], form: dict[str, str]) -> SubmittedRun:
         response = self._send("POST", "/runs/publish", files=[("files", part) for part in files.items()], data=form)

@@ -36,6 +36,7 @@ from gmooar_backend.store.pins import Pins
 from gmooar_backend.store.reaper import Message, reap
 from gmooar_backend.store.runs import Once, Runs
 from gmooar_backend.store.tables import new_id
+from gmooar_backend.store.workers import Need
 from gmooar_migrations import upgrade
 
 logger = logging.getLogger(__name__)
@@ -88,7 +89,7 @@ class Services:
                 reviews[key] = self._with_offered_models(given.problem, table).review(table)
             problem, warnings, groups = reviews[key]
             memory = StepMemory(spec := given.completed(problem, table), table)
-            if self.queue.is_local and workers.queue_for(spec.device, connected) == "cpu":
+            if self.queue.is_local and not Need(spec.device, spec.training.processes or 1).on_gpu(connected):
                 memory.require(machine_bytes(), "this machine")
             results.append(Checked(spec=spec, warnings=warnings + memory.warnings(), groups=groups))
         return results
@@ -144,7 +145,7 @@ class Services:
             if once and (earlier := self.runs.submitted_before(once)):  # its twin came in between
                 return earlier
             raise
-        self._send(Message(run.id, workers.queue_for(run.spec.device, connected)) for run in runs)
+        self._send(Message(run.id, Need.of(run).queue(connected)) for run in runs)
         return runs
 
     def _send(self, messages: Iterable[Message]) -> None:

@@ -10,6 +10,7 @@ from rich.table import Column, Table
 
 import gmooar
 from gmooar.errors import InputError
+from gmooar.machine import once
 from gmooar.spec import preference as preferences
 from gmooar.spec import thresholds
 from gmooar.spec.choice import Goal
@@ -44,6 +45,8 @@ def train(spec_file: Path, out: Path) -> None:
     # The folder is made before training, in case it cannot be.
     model = fit_spec(spec, progress=True, on_start=lambda: out.mkdir(parents=True, exist_ok=True))
     model.save(out)
+    if not once.leads():
+        return
     front = model.front()
     points = {",".join(f"{w:.3f}" for w in p.preference): p for p in sorted(front.points, key=lambda p: p.objectives)}
     _show(model.summary.description, points, "Preference", f"On validation; hypervolume {front.hypervolume:.4g}")

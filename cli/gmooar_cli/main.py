@@ -57,7 +57,10 @@ def serve(
 
 @app.command()
 def worker(
-    device: Annotated[str, typer.Option(help="cpu, or such as cuda:0. auto takes the first GPU if any.")] = "auto",
+    device: Annotated[
+        str,
+        typer.Option(help="cpu, or such as cuda:0; cuda:0,cuda:1 can share a run. auto takes the first GPU if any."),
+    ] = "auto",
     home: Home = None,
     check: Annotated[bool, typer.Option("--check", help="Only exit with 0 if one is connected from here.")] = False,
     embedded: Annotated[int | None, typer.Option(hidden=True)] = None,

@@ -102,9 +102,7 @@ class Method(ABC):
         return loss.detach()
 
     def _differentiate(self, loss: Tensor) -> None:
-        for weight in self.weights:
-            weight.grad = None
-        loss.backward(inputs=self.weights)
+        self.problem.processes.backward(loss, self.weights)
 
     def follow(self, gradient: Tensor, step: int) -> None:
         """One step of the weights, on a gradient that holds all of them in a row."""
@@ -135,7 +133,9 @@ class Method(ABC):
             for column in losses.unbind(1)
         ]
         rows = [part.flatten() for parts in gradients for part in parts]
-        return torch.cat(rows).view(len(gradients), len(losses), -1).transpose(0, 1)
+        (whole,) = self.problem.processes.average([flat := torch.cat(rows)], [flat])
+        assert whole is not None
+        return whole.view(len(gradients), len(losses), -1).transpose(0, 1)
 
     def dirichlet(self, concentration: Sequence[float], step: int) -> Tensor:
         """One random vector, shape (1, objectives), which the seed and the step fix."""

@@ -2,27 +2,34 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
 
 from gmooar.conditioners.base import Conditioner
 from gmooar.machine.devices import CPU
+from gmooar.machine.processes import ALONE, Processes
 from gmooar.networks.weights import copied
 from gmooar.pareto.dominance import dominated
 from gmooar.pareto.hypervolume import hypervolume, is_estimated
 from gmooar.pareto.uniformity import spread
-from gmooar.problems.base import BaseProblem, Scores
+from gmooar.problems.base import BaseProblem, Scores, scored_together
 from gmooar.spec.recipe import ModelRecipe
 from gmooar.spec.results import Challenger, Front, Matrix, Point, Split
 
 
 class Family:
     def __init__(
-        self, problem: BaseProblem, network: Conditioner, recipe: ModelRecipe, device: torch.device | str = "cpu"
+        self,
+        problem: BaseProblem,
+        network: Conditioner,
+        recipe: ModelRecipe,
+        device: torch.device | str = "cpu",
+        processes: Processes = ALONE,
     ) -> None:
-        self.problem, self.recipe = problem, recipe
+        """All `processes` must then ask for the same points."""
+        self.problem, self.recipe, self._processes = problem, recipe, processes
         self.precision = getattr(torch, recipe.precision) if recipe.precision else None
         self.network = network.to(device=device, dtype=self.precision).eval()
         self._device = torch.device(device)
@@ -45,7 +52,8 @@ class Family:
     ) -> list[Point]:
         """Scores each preference on a split or `rows` of it, as dominated by `others` or else by one another."""
         scored = self._at_home or self
-        scores = self.problem.figures_at(scored.network, scored.vectors(preferences), split, rows)
+        figures = partial(self.problem.figures_at, scored.network, split=split, rows=rows)
+        scores = scored_together(self._processes, scored.vectors(preferences), figures)
         return marked(self.as_points(preferences, scores), others)
 
     def as_points(self, preferences: Sequence[Sequence[float]], scores: Scores) -> list[Point]:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from gmooar.errors import InputError, UnusualInputWarning
+from gmooar.machine.once import once
 from gmooar.model import storage
 from gmooar.model.family import Family
 from gmooar.model.recutting import recut
@@ -62,6 +63,19 @@ def _in_brief(values: Tensor) -> Output:
 
 def _file(data: TableData, options: OptionsLike | None) -> TableFile:
     return TableFile(file_bytes(data), ReadOptions.model_validate(options or {}))
+
+
+def _write(task: str, folder: Path, files: Callable[[], Mapping[str, bytes]]) -> None:
+    """Of a run's processes, only the first writes, unless another names a folder of its own."""
+
+    def write() -> str:
+        for name, data in files().items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(data)
+        return str(folder.resolve())
+
+    if once(task, write) != str(folder.resolve()):
+        write()
 
 
 class Model:
@@ -132,9 +146,7 @@ class Model:
 
     def save_adapter(self, folder: str | Path, preference: Sequence[float]) -> None:
         """A language model at one preference, as a PEFT adapter with a model card. `objectives` has one for each."""
-        for name, data in self._adapter_files(preference).items():
-            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(folder, name).write_bytes(data)
+        _write("save_adapter", Path(folder), partial(self._adapter_files, preference))
 
     def _adapter_files(self, preference: Sequence[float]) -> dict[str, bytes]:
         problem = self._language_model("save_adapter")
@@ -374,9 +386,7 @@ class Model:
 
     def save(self, folder: str | Path) -> None:
         """A model of a table or of texts holds its validation and test rows, so guard the folder as you would them."""
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        for name, data in self.to_files().items():
-            (Path(folder) / name).write_bytes(data)
+        _write("save", Path(folder), self.to_files)
 
 
 def load(folder: str | Path, problem: "OwnProblem | TableProblem | None" = None) -> Model:

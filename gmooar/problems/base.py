@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from gmooar.machine.devices import CPU
 from gmooar.machine.downloads import Report
+from gmooar.machine.processes import ALONE, Processes
 from gmooar.networks.layers import Layer
 from gmooar.networks.weights import steerable
 from gmooar.spec.base import ProblemSpec, Spec
@@ -32,6 +33,21 @@ class Scores(NamedTuple):
     metrics: dict[str, Tensor]
     constant: Tensor
     """Whether (nearly) every row gets the same answer."""
+
+
+def scored_together(processes: Processes, vectors: Tensor, score: Callable[[Tensor], Scores]) -> Scores:
+    """Each process scores some of the vectors, and all get the very same figures."""
+    if processes.count == 1:
+        return score(vectors)
+    own = score(vectors[processes.share(len(vectors))])
+    columns = [*own.objectives.unbind(1), *own.metrics.values(), own.constant]
+    shares = processes.gathered([column.tolist() for column in columns])
+    every = [
+        column.new_tensor([shares[k % processes.count][place][k // processes.count] for k in range(len(vectors))])
+        for place, column in enumerate(columns)
+    ]
+    objectives, metrics = every[: own.objectives.shape[1]], every[own.objectives.shape[1] : -1]
+    return Scores(torch.stack(objectives, dim=1), dict(zip(own.metrics, metrics, strict=True)), every[-1])
 
 
 class PathSearch(NamedTuple):
@@ -62,6 +78,10 @@ class BaseProblem(ABC):
     """What it takes from the recipe."""
     settings: Any
     description: Description
+    processes: Processes = ALONE
+    """Those that share its batches."""
+    keeps_statistics: ClassVar[bool] = False
+    """Whether a pass may write to the network's buffers, as batch norm does."""
 
     @property
     def home(self) -> torch.device:
@@ -95,6 +115,16 @@ class BaseProblem(ABC):
         configured = copy.copy(self)
         configured.settings = self.Settings.model_validate(settings)
         return configured
+
+    def shared_by(self, processes: Processes) -> Self:
+        """A copy whose losses are still the whole batch's, though each process runs its own share of the rows."""
+        shared = copy.copy(self)
+        shared.processes = processes
+        return shared
+
+    def data_sample(self) -> list[Tensor]:
+        """A few rows, which differ if the data or its split does."""
+        return []
 
     def to_files(self) -> dict[str, bytes]:
         return {}

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from gmooar.conditioners.base import Conditioner
 
 _OUTPUTS_HELD = 1_000_000
+_SAMPLED_ROWS = 256
 
 
 class Batch(NamedTuple):
@@ -76,7 +77,13 @@ class TensorProblem(BaseProblem):
         return torch.cat([network(piece.to(vectors), vectors) for piece in pieces], dim=1)
 
     def losses_at(self, network: "Conditioner", vectors: Tensor, batch: Batch) -> Tensor:
-        return self.losses(network(batch.inputs, vectors), batch.targets)
+        """The loss is taken on all processes' outputs, since a gap between groups is no mean over rows."""
+        with self.processes.own_noise():
+            outputs = self.processes.by_rows(len(batch.inputs), lambda own: network(batch.inputs[own], vectors), 1)
+        return self.losses(outputs, batch.targets)
+
+    def data_sample(self) -> list[Tensor]:
+        return list(self.held_out("validation").take(slice(_SAMPLED_ROWS)))
 
     def scores_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         return self.scores_on(network, vectors, self.held_out(split).take(slice(rows)))

@@ -74,6 +74,9 @@ class Training(Spec):
         description="The batches whose mean gradient makes one step.",
         json_schema_extra={"label": "Accumulated batches"},
     )
+    processes: int | None = Field(
+        None, ge=1, le=limits.PROCESSES, description="How many share each batch, each on a device of its own."
+    )
 
     @model_validator(mode="after")
     def _one_length(self) -> Self:

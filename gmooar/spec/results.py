@@ -120,12 +120,17 @@ class Summary(BaseModel):
     seconds: float
     training_seconds: float = Field(description="Of `seconds`, those spent on steps and not on loading or scoring.")
     device: str
+    processes: int = Field(1, description="How many trained it at its end, each on such a device.")
     challengers: list[Challenger] = []
     encoders: dict[str, UsedEncoder] = Field({}, description="By column, the pretrained model that reads it.")
     base_model: UsedModel | None = Field(None, description="The language model that its adapters change.")
     prompts: list[str] = Field([], description="A few of a language model's held-out prompts, to try it on.")
     trained_thresholds: dict[str, float] = Field({}, description="Of the objectives whose cut-off can be moved.")
     thresholds: dict[str, float] = Field({}, description="The cut-offs that were moved after training, by objective.")
+
+    @property
+    def hardware(self) -> str:
+        return self.device if self.processes == 1 else f"{self.device}, in {self.processes} processes"
 
     def front(self, split: Split) -> Front:
         return {"validation": self.validation, "test": self.test}[split]

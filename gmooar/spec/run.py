@@ -137,7 +137,16 @@ class RunSpec(Spec):
             reference_point=recipe.reference_point,
         )
 
+    def why_not_shared(self, has_data: bool) -> str | None:
+        if not has_data:
+            return f"{self.problem.describe().title} has no batches to share"
+        return (
+            None if self.method.kind in METHODS.built_in else "a plug-in's method takes its own steps, on whole batches"
+        )
+
     def _check_controls(self, has_data: bool) -> None:
+        if (self.training.processes or 1) > 1 and (reason := self.why_not_shared(has_data)):
+            raise InputError(("training", "processes"), reason)
         if self.training.gradient_accumulation_steps and not has_data:
             raise InputError(("training", "gradient_accumulation_steps"), f"{self.problem.kind} has no batches")
         controls = ("optimizer", "weight_decay", "scheduler", "max_grad_norm", "gradient_accumulation_steps")

@@ -81,6 +81,7 @@ class Worker(BaseModel):
     name: str
     device: str = Field(description="`cpu`, or such as `cuda:0`.")
     hardware: str
+    processes: int = Field(1, description="How many devices it has for one run. `device` is the first.")
     run: str | None = Field(description="The id of the run that it trains.")
 
     @property

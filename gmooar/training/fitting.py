@@ -1,9 +1,11 @@
 """The library's front door."""
 
 import os
+import signal
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ import torch
 
 from gmooar.errors import InputError
 from gmooar.machine import devices
+from gmooar.machine.launching import joined
 from gmooar.machine.progress import Bar
 from gmooar.methods.optimisers import NewOptimiser, NewScheduler, OwnParts, own_learning_rate
 from gmooar.model import Model
@@ -18,6 +21,7 @@ from gmooar.problems.own.base import OwnProblem
 from gmooar.problems.own.table import TableProblem
 from gmooar.spec.base import Conditioning, MethodSpec, Preset
 from gmooar.spec.catalog import METHODS
+from gmooar.spec.manifest import SNAPSHOTS
 from gmooar.spec.own import OwnSpec
 from gmooar.spec.results import Snapshot
 from gmooar.spec.run import STEPS_ITSELF, RunSpec
@@ -61,6 +65,7 @@ def fit(
     scheduler: str | NewScheduler | None = None,
     max_grad_norm: float | None = None,
     gradient_accumulation_steps: int | None = None,
+    processes: int | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     callback: Callable[[Snapshot], object] | None = None,
     live: "Client | str | bool" = False,
@@ -75,6 +80,7 @@ def fit(
             rate stands unless `learning_rate` is given.
         scheduler: "cosine", "linear" or "constant"; or a function from the optimiser to a scheduler, which is stepped
             after each update.
+        processes: Under `torchrun`, all that it started share the run. With 1, each trains alone.
         checkpoint: A folder. If it holds this run, training goes on from there.
         callback: Is given each snapshot. If it returns True, training ends with the best state so far.
         live: A `Client` or a server's address, or True for this machine's. Its dashboard shows the run as it trains.
@@ -106,6 +112,7 @@ def fit(
         "scheduler": scheduler if parts.scheduler is None else None,
         "max_grad_norm": max_grad_norm,
         "gradient_accumulation_steps": gradient_accumulation_steps,
+        "processes": processes,
     }
     spec = RunSpec.model_validate(
         {
@@ -137,12 +144,16 @@ def fit_spec(
 ) -> Model:
     """The caller's random numbers go on afterwards as if nothing had happened."""
     in_code = [name for name, part in zip(("optimizer", "scheduler"), own, strict=True) if part is not None]
-    asked = spec.model_dump(mode="json", exclude={"device"}) | {"own parts": in_code}
+    asked = spec.model_dump(mode="json", exclude={"device": True, "training": {"processes"}}) | {"own parts": in_code}
+    processes = joined(spec.training.processes, spec.device)
+    followers, progress = (followers, progress) if processes.leads else (Followers(), False)
     folder = None if followers.checkpoint is None else CheckpointFolder(followers.checkpoint, asked)
     with Bar("Training", progress) as bar, torch.random.fork_rng([]), ExitStack() as stack:
-        trainer = Trainer(spec, table, bar.prepare, problem, checkpoint=folder.read() if folder else None, own=own)
+        saved = processes.leaders((folder and folder.read()) or b"") or None
+        trainer = Trainer(spec, table, bar.prepare, problem, checkpoint=saved, own=own, processes=processes)
         stack.callback(devices.set_random_state, trainer.device, trainer.random_before)
-        snapshots = folder.earlier_snapshots(trainer) if folder else []
+        earlier = SNAPSHOTS.dump_json(folder.earlier_snapshots(trainer) if folder else [])
+        snapshots = SNAPSHOTS.validate_json(processes.leaders(earlier))
         view = stack.enter_context(_shown(followers.live, trainer, snapshots, progress)) if followers.live else None
         on_start()
         ending = _train(trainer, snapshots, bar, folder, followers.callback, view)
@@ -178,6 +189,22 @@ def _stops(callback: Callable[[Snapshot], object], snapshot: Snapshot, device: t
     return is_truth and bool(answer)
 
 
+@contextmanager
+def _deferred_interrupt(wanted: bool) -> Iterator[threading.Event]:
+    """The first Ctrl-C only sets the event, so that several processes can stop at the same step."""
+    interrupted, usual = threading.Event(), signal.getsignal(signal.SIGINT)
+
+    def note(*_: object) -> None:
+        interrupted.set()
+        signal.signal(signal.SIGINT, usual)
+
+    with ExitStack() as stack:
+        if wanted and usual is signal.default_int_handler and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, note)
+            stack.callback(signal.signal, signal.SIGINT, usual)
+        yield interrupted
+
+
 def _train(
     trainer: Trainer,
     snapshots: list[Snapshot],
@@ -189,20 +216,26 @@ def _train(
     """Adds to `snapshots`. Returns what ended it early."""
     ending = None
     try:
-        for snapshot in trainer.ticks():
-            snapshots += [snapshot] if snapshot else []
-            bar.show(trainer.progress, f"hypervolume {snapshot.hypervolume:.4g}" if snapshot else None)
-            if folder and folder.is_due(snapshot is not None):
-                folder.write(trainer, snapshots)
-            if snapshot and callback and _stops(callback, snapshot, trainer.device):
-                ending = "stopped by its callback"
-            elif view and view.cancelled:
-                ending = "cancelled in the dashboard"
-            if ending:
-                break
+        with _deferred_interrupt(trainer.processes.count > 1) as interrupted:
+            for snapshot in trainer.ticks():
+                snapshots += [snapshot] if snapshot else []
+                bar.show(trainer.progress, f"hypervolume {snapshot.hypervolume:.4g}" if snapshot else None)
+                if folder and folder.is_due(snapshot is not None):
+                    folder.write(trainer, snapshots)
+                if snapshot and callback and _stops(callback, snapshot, trainer.device):
+                    ending = "stopped by its callback"
+                elif view and view.cancelled:
+                    ending = "cancelled in the dashboard"
+                elif interrupted.is_set():
+                    ending = "interrupted"
+                if trainer.processes.anyone(ending is not None):
+                    ending = next(filter(None, trainer.processes.gathered(ending)))
+                    break
         if folder:
             folder.write(trainer, snapshots)
     except KeyboardInterrupt:  # perhaps in mid-step, so the last checkpoint stays
+        if trainer.processes.count > 1:
+            raise
         bar.show(trainer.progress, "stopped: scoring the best state; Ctrl-C again to give up")
         ending = "interrupted"
     if ending:

@@ -13,6 +13,7 @@ from gmooar.conditioners.base import Conditioner
 from gmooar.errors import InputError, TrainingError
 from gmooar.machine import devices
 from gmooar.machine.downloads import Report, local_copy, unreported
+from gmooar.machine.processes import ALONE, Processes
 from gmooar.methods.base import adopt, learn
 from gmooar.methods.optimisers import OwnParts
 from gmooar.methods.plugins import new_method
@@ -21,15 +22,16 @@ from gmooar.model.family import Family
 from gmooar.pareto.hypervolume import hypervolume
 from gmooar.pareto.uniformity import spread
 from gmooar.pareto.vectors import on_simplex
-from gmooar.problems.base import BaseProblem, Scores, problem_class
+from gmooar.problems.base import BaseProblem, Scores, problem_class, scored_together
 from gmooar.spec import limits
 from gmooar.spec.memory import StepMemory
+from gmooar.spec.recipe import Recipe
 from gmooar.spec.results import Matrix, Snapshot, Summary, Values
 from gmooar.spec.run import RunSpec
 from gmooar.spec.table import UploadSpec
 from gmooar.tables.reading import table_for
 from gmooar.tables.table import Table
-from gmooar.training import checkpoints, summary
+from gmooar.training import checkpoints, replicas, summary
 from gmooar.training.acceleration import accelerate
 from gmooar.training.checkpoints import BrokenCheckpointError, Checkpoint, Position, Record, Script
 from gmooar.training.conflict import flat_front_note
@@ -53,10 +55,12 @@ class Trainer:
         cpu_only: bool = False,
         checkpoint: bytes | None = None,
         own: OwnParts | None = None,
+        processes: Processes = ALONE,
     ) -> None:
         """Without `table`, a problem's `dataset` is read as a path. A caller's own is `problem`.
 
-        With `checkpoint`, it goes on exactly as the trainer that wrote it would have.
+        With `checkpoint`, it goes on exactly as the trainer that wrote it would have. With `processes`, all of
+        them must iterate it alike, and call `validate` and `model` together.
         """
         saved = None if checkpoint is None else Checkpoint.read(checkpoint)
         if table is None and isinstance(spec.problem, UploadSpec):
@@ -65,15 +69,22 @@ class Trainer:
         for remote in spec.problem.remotes:
             local_copy(remote, report)
         self._started = time.perf_counter()
+        cpu_only |= processes.count > 1 and processes.nccl is None  # as Apple's GPU cannot be shared
         device = "cpu" if cpu_only and spec.device == "auto" else spec.device
         source = (problem or problem_class(spec.problem).from_spec(spec.problem, table)).working_on(device, report)
         with devices.seeded(spec.seed, devices.CPU):
             self.problem, self.recipe = resolved(spec, source, table, saved)
+        replicas.require_one_run(processes, spec, self.problem)
+        if processes.count > 1:  # it holds what was measured, on a network that may have had no seed
+            self.recipe = Recipe.model_validate(processes.gathered(self.recipe.stored())[0])
         spec = spec.model_copy(
             update={"training": spec.training.with_defaults(learning_rate=self.recipe.learning_rate)}
         )
         self.device = devices.chosen(device, self.problem)
-        StepMemory(spec, table).require(devices.memory_bytes(self.device), f"the {devices.name(self.device)}")
+        self.processes = processes.on(self.device)
+        memory = StepMemory(spec, table, processes.count)
+        memory.require(devices.memory_bytes(self.device), f"the {devices.name(self.device)}")
+        self._shared, self._notes = replicas.shared(self.processes, spec, self.problem)
         self.spec = spec if spec.reference_point else spec.with_defaults(reference_point=self.problem.reference_point())
 
         training = spec.training
@@ -87,7 +98,7 @@ class Trainer:
             self.spec.reference_point or [-math.inf] * self.problem.objectives, device=self.device
         )
         with checkpoints.of_this_network(saved):
-            self.method = new_method(self.problem, self.spec.resolved(self.recipe), self.steps, self._reference)
+            self.method = new_method(self._shared, self.spec.resolved(self.recipe), self.steps, self._reference)
         adopt(self.method, own or OwnParts())
         accelerate(self.method.network.costliest, training, self.device)
         region = spec.method.region_of_interest
@@ -97,6 +108,7 @@ class Trainer:
             self.recipe.scoring, self.problem.rows, self.steps, batch_size, scored, self.problem.steering_rows
         )
         self.position = Position()
+        replicas.follow_leader(self.processes, self.method)
         self._frozen = FrozenWeights(self.method.network)
         if saved is None:
             self._keep()
@@ -121,17 +133,19 @@ class Trainer:
         # Freeing one large block raises glibc's thresholds, so it keeps a step's memory and does not fault it in anew.
         torch.empty(31 << 20, dtype=torch.uint8)
         position, start = self.position, self.position.step * self._batches_a_step
-        batches = self.problem.batches(self.spec.training.batch_size, self.spec.seed, self.device, start)
+        batches = self._shared.batches(self.spec.training.batch_size, self.spec.seed, self.device, start)
         for mark in self._plan.snapshots[position.snapshots :]:
             self.method.network.train()
             while position.step < mark:
                 started = time.perf_counter()
                 loss = learn(self.method, batches, position.step)
+                replicas.follow_statistics(self.method)
                 position.step += 1
                 if position.step % _STEPS_A_NAN_CHECK == 0 or position.step == mark:
                     self._check_finite(loss)
                 position.training_seconds += time.perf_counter() - started
                 yield None
+            replicas.follow_leader(self.processes, self.method)
             scores = self._score(self.method.vectors, self._plan.sample_rows)
             if self._plan.sample_rows is None and self.problem.steering_rows is None:
                 self._consider(scores.objectives)
@@ -185,7 +199,8 @@ class Trainer:
             )
 
     def _score(self, vectors: Tensor, rows: int | None) -> Scores:
-        scores = self.problem.scores_at(self.method.scored_network.eval(), vectors.detach(), "validation", rows)
+        score = partial(self.problem.scores_at, self.method.scored_network.eval(), split="validation", rows=rows)
+        scores = scored_together(self._shared.processes, vectors.detach(), score)
         self._check_finite(scores.objectives)
         if self.spec.reference_point is None:
             self._grow_reference(scores.objectives)
@@ -261,7 +276,8 @@ class Trainer:
         network = self._untrained()
         network.load_state_dict(self._best_weights)
         problem = self.problem.trained(network.to(self.device))
-        family, preferences = Family(problem, network, self.recipe, self.device), on_simplex(self._best_vectors)
+        family = Family(problem, network, self.recipe, self.device, self._shared.processes)
+        preferences = on_simplex(self._best_vectors)
         spec = self.spec.with_defaults(reference_point=self._reference.tolist())
         assert spec.reference_point is not None
         validation = family.front(preferences, "validation", spec.reference_point)
@@ -269,7 +285,7 @@ class Trainer:
         test = validation.model_copy(update={"split": "test"})
         if self.problem.has_test:
             test = family.front(preferences, "test", spec.reference_point)
-        notes = [*self.problem.notes, *self.method.notes()]
+        notes = [*self._shared.notes, *self._notes, *self.method.notes()]
         notes += summary.notes(
             spec,
             self.problem,
@@ -291,6 +307,7 @@ class Trainer:
             seconds=self._seconds(),
             training_seconds=self.position.training_seconds,
             device=devices.name(self.device),
+            processes=self.processes.count,
             trained_thresholds=self.problem.thresholds,
             challengers=family.challengers(validation, test),
             encoders=problem.encoders,

@@ -22,7 +22,8 @@ def filled_in(spec: RunSpec) -> dict[str, Any]:
 def checked(spec: RunSpec, table: Table | None, saved: Checkpoint | None) -> RunSpec:
     if saved is None or (filled := saved.record.spec) is None:
         return spec.checked(table, None if saved is None else format_1.RULES)
-    parts = {"method": type(spec.method).model_validate(filled["method"]), "training": Training(**filled["training"])}
+    training = Training(**filled["training"] | {"processes": spec.training.processes})  # any number may go on
+    parts = {"method": type(spec.method).model_validate(filled["method"]), "training": training}
     return spec.model_copy(update=parts).checked(table).model_copy(update=_STEERING | filled | parts)
 
 

@@ -57,8 +57,8 @@ def environment_with(settings):
 class Worker:
     """A `gmooar worker` with a home of its own, as on another machine."""
 
-    def __init__(self, home, **settings):
-        command = [sys.executable, "-m", "gmooar_cli", "worker", "--device", "cpu", "--home", str(home)]
+    def __init__(self, home, device="cpu", **settings):
+        command = [sys.executable, "-m", "gmooar_cli", "worker", "--device", device, "--home", str(home)]
         self.process = subprocess.Popen(command, env=environment_with(settings), process_group=0)
         self.name = f"{socket.gethostname()}-{self.process.pid}"
 

@@ -13,7 +13,7 @@ from sqlalchemy.exc import DBAPIError
 
 from gmooar.errors import InputError
 from gmooar.spec.service import Worker
-from gmooar_backend.queue import QUEUES, TASK, celery_app
+from gmooar_backend.queue import TASK, celery_app
 from gmooar_backend.settings import Settings
 from gmooar_backend.store import leases, workers
 from gmooar_backend.store.database import Database
@@ -28,21 +28,30 @@ logger = logging.getLogger(__name__)
 _ANNOUNCE_SECONDS = 3
 
 
-def _identity(device: str, slot: int) -> Worker:
-    """With `auto`, the worker in each slot takes the GPU of that number, if there is one."""
-    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", device):
-        raise InputError("--device", "must be auto, cpu, or such as cuda:0")
-    process.prepare()
-    name = f"{socket.gethostname()}-{os.getpid()}"
+def _found(device: str, slot: int) -> tuple[str, str]:
+    """A device and its hardware. With `auto`, the worker in each slot takes the GPU of that number, if there is one."""
     index = slot if device == "auto" else int(device.partition(":")[2] or 0)
     found = process.look_at_gpu(None if device == "cpu" else index)
     if found.get("gpu"):
-        return Worker(name=name, device=f"cuda:{index}", hardware=found["gpu"], run=None)
+        return f"cuda:{index}", found["gpu"]
     if device.startswith("cuda"):
         raise InputError("--device", found.get("error", f"there is no {device}: torch sees no such GPU here"))
     if "error" in found:
         logger.warning("This worker trains on the CPU. %s", found["error"])
-    return Worker(name=name, device="cpu", hardware="CPU", run=None)
+    return "cpu", "CPU"
+
+
+def _identity(named: str, slot: int) -> tuple[Worker, list[str]]:
+    """The worker, and its devices."""
+    named = ",".join(part.strip() for part in named.lower().split(","))
+    if not re.fullmatch(r"auto|cuda|cpu(,cpu)*|cuda:[0-9]+(,cuda:[0-9]+)*", named):
+        raise InputError("--device", "must be auto, cpu, or such as cuda:0; or several of a kind, as in cuda:0,cuda:1")
+    process.prepare()
+    devices, hardware = zip(*(_found(device, slot) for device in named.split(",")), strict=True)
+    if devices[0] != "cpu" and len(set(devices)) < len(devices):
+        raise InputError("--device", "it names a GPU twice, and each process needs one of its own")
+    name = f"{socket.gethostname()}-{os.getpid()}"
+    return Worker(name=name, device=devices[0], hardware=hardware[0], processes=len(devices), run=None), list(devices)
 
 
 def _await_schema(database: Database) -> None:
@@ -66,17 +75,17 @@ def is_connected(settings: Settings) -> bool:
 
 def work(settings: Settings, device: str, slot: int) -> None:
     """Trains queued runs, one at a time, until a signal to stop. A run in hand is then checkpointed and queued."""
-    worker, stopping = _identity(device, slot), threading.Event()
+    (worker, devices), stopping = _identity(device, slot), threading.Event()
     database, files = Database(settings.database_url), Files(settings.storage_url)
     _await_schema(database)
     app = celery_app(settings.broker_url)
-    job = {"device": worker.device, "cpu_only": device == "cpu", "checkpoint_seconds": settings.checkpoint_seconds}
+    job = {"cpu_only": device.strip().lower().startswith("cpu"), "checkpoint_seconds": settings.checkpoint_seconds}
 
     @app.task(name=TASK)
     def train(run_id: str) -> None:
         if lease := leases.claim(database, run_id, worker.name, settings.lease_seconds):
             logger.info("Run %s: started attempt %d", run_id, lease.attempt)
-            outcome = Supervisor(lease, files, stopping).see_through(job)
+            outcome = Supervisor(lease, files, stopping).see_through(job | {"devices": devices[: lease.processes]})
             logger.info("Run %s: %s", run_id, outcome)
 
     @worker_shutting_down.connect(weak=False)
@@ -100,7 +109,7 @@ def work(settings: Settings, device: str, slot: int) -> None:
     announce(3 * _ANNOUNCE_SECONDS)
     threading.Thread(target=keep_announcing, daemon=True).start()
     options = {"without_mingle": True, "without_gossip": True, "without_heartbeat": True, "redirect_stdouts": False}
-    queues = list(QUEUES) if worker.has_gpu else ["cpu"]
+    queues = workers.queues_of(worker)
     try:
         app.Worker(hostname=worker.name, queues=queues, pool_cls="solo", concurrency=1, quiet=True, **options).start()
     finally:

@@ -1,6 +1,6 @@
-"""The supervisor's handle on a training process.
+"""The supervisor's handle on a run's training processes.
 
-Each run gets a fresh one, so that its memory comes back. They are forked from a server that has imported torch and
+Each run gets fresh ones, so that their memory comes back. They are forked from a server that has imported torch and
 never touched CUDA, which would not survive a fork. So a run starts in milliseconds. Windows cannot fork, and Apple's
 frameworks do not survive it either, so there each process is spawned, and imports torch anew.
 """
@@ -38,42 +38,56 @@ def _enter(pipe: Connection, job: dict[str, Any]) -> None:
     main(pipe, job)
 
 
-class TrainingProcess:
+class _Process:
     def __init__(self, job: dict[str, Any]) -> None:
-        self._pipe, theirs = _CONTEXT.Pipe()
-        self._process = _CONTEXT.Process(target=_enter, args=(theirs, job))
-        self._process.start()
+        self.pipe, theirs = _CONTEXT.Pipe()
+        self.process = _CONTEXT.Process(target=_enter, args=(theirs, job))
+        self.process.start()
         theirs.close()
 
-    def events(self, seconds: float | None) -> list[Event]:
-        """Those that have come since the last call, waiting so long for the first. `exited` is the last of all."""
-        wait([self._pipe, self._process.sentinel], seconds)
-        ended, events = not self._process.is_alive(), []
+    def said(self) -> list[Event]:
+        events = []
         with contextlib.suppress(EOFError, OSError):
-            while self._pipe.poll():
-                events.append(json.loads(self._pipe.recv_bytes()))
-        return [*events, {"exited": self._process.exitcode}] if ended else events
-
-    def ask_to_stop(self) -> None:
-        with contextlib.suppress(OSError):  # its death arrives as an event
-            self._pipe.send_bytes(b"stop")
+            while self.pipe.poll():
+                events.append(json.loads(self.pipe.recv_bytes()))
+        return events
 
     def kill(self) -> None:
         """With its own children, such as a DataLoader's."""
-        assert self._process.pid
-        kill_group(self._process.pid)
-        self._process.kill()
-        self._process.join()
-        self._pipe.close()
+        assert self.process.pid
+        kill_group(self.process.pid)
+        self.process.kill()
+        self.process.join()
+        self.pipe.close()
+
+
+class TrainingProcesses:
+    """One for each of a run's devices. The first reports, and the others speak only of an error."""
+
+    def __init__(self, members: list[_Process]) -> None:
+        self._members = members
+
+    def events(self, seconds: float | None) -> list[Event]:
+        """Those that have come since the last call, waiting so long for the first. `exited` is the last of all."""
+        wait([each for member in self._members for each in (member.pipe, member.process.sentinel)], seconds)
+        codes = [member.process.exitcode for member in self._members if not member.process.is_alive()]
+        events = [event for member in self._members for event in member.said()]
+        return events + [{"exited": code} for code in codes[:1]]
+
+    def ask_to_stop(self) -> None:
+        with contextlib.suppress(OSError):  # its death arrives as an event
+            self._members[0].pipe.send_bytes(b"stop")
 
 
 @contextlib.contextmanager
-def training_process(job: dict[str, Any]) -> Iterator[TrainingProcess]:
-    process = TrainingProcess(job)
-    try:
-        yield process
-    finally:
-        process.kill()
+def training_processes(job: dict[str, Any], count: int = 1) -> Iterator[TrainingProcesses]:
+    """All end with the block."""
+    with contextlib.ExitStack() as stack:
+        members = []
+        for rank in range(count):
+            members.append(member := _Process(job | {"rank": rank}))
+            stack.callback(member.kill)
+        yield TrainingProcesses(members)
 
 
 def look_at_gpu(index: int | None) -> Event:
@@ -82,7 +96,7 @@ def look_at_gpu(index: int | None) -> Event:
     It is a training process that looks, since a broken driver may crash it.
     """
     events: list[Event] = []
-    with training_process({"gpu": index}) as process:
+    with training_processes({"gpu": index}) as process:
         while all("ready" in event for event in events):
             events += process.events(None)
     if "ready" not in events[0]:

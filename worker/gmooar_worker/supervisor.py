@@ -18,7 +18,7 @@ from gmooar_backend.store.database import is_outage
 from gmooar_backend.store.files import Files
 from gmooar_backend.store.leases import Lease, LeaseLostError
 from gmooar_backend.store.tables import RunRow
-from gmooar_worker.process import Event, TrainingProcess, training_process
+from gmooar_worker.process import Event, TrainingProcesses, training_processes
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ class Supervisor:
             try:
                 with tempfile.TemporaryDirectory(prefix="gmooar-") as folder:
                     job |= self._fetch_into(Path(folder))
-                    with training_process(job) as process:
+                    with training_processes(job, len(job["devices"])) as process:
                         return self._follow(process)
             except OSError as error:
                 self._write(lease.fail, f"The file store failed: {error}. Check that it has room, then resume the run.")
@@ -108,7 +108,7 @@ class Supervisor:
         tables = {name: fetched(path, name) for name, path in paths.items()}
         return {"folder": str(folder), "checkpoint": checkpoint, "test_options": self._lease.test_options, **tables}
 
-    def _follow(self, process: TrainingProcess) -> str:
+    def _follow(self, process: TrainingProcesses) -> str:
         """Every tick writes, which renews the lease and is how a cancel is noticed."""
         deadline = None
         while deadline is None or time.monotonic() < deadline:
@@ -126,7 +126,7 @@ class Supervisor:
                 raise
         return self._release()
 
-    def _part(self, process: TrainingProcess, events: list[Event]) -> None:
+    def _part(self, process: TrainingProcesses, events: list[Event]) -> None:
         """If the run was cancelled, keeps its work so far. `events` are those that could not be stored."""
         deadline = time.monotonic() + self._lease.parting_seconds() - _TICK_SECONDS
         if time.monotonic() > deadline:
@@ -152,7 +152,7 @@ class Supervisor:
         for event in events:
             match event:
                 case {"started": started}:
-                    self._write(lease.start, started["spec"], started["recipe"], started["step"])
+                    self._write(lease.start, started["spec"], started["recipe"], started["step"], started["processes"])
                 case {"activity": activity}:
                     self._write(lease.busy_with, activity)
                 case {"checkpoint": checkpoint}:
@@ -171,7 +171,7 @@ class Supervisor:
                     self._write(lease.fail, error)
                     return f"failed: {error}"
                 case {"exited": code}:
-                    reason = f"The training process died with exit code {code}; -9 usually means too little memory."
+                    reason = f"A training process died with exit code {code}; -9 usually means too little memory."
                     self._write(lease.die, reason)
                     return "its training process died"
         return None

@@ -1,4 +1,4 @@
-"""The process that trains one run. It knows no database: it has a folder, and a pipe to its supervisor.
+"""A process that trains one run. It knows no database: it has a folder, and a pipe to its supervisor.
 
 Each event is JSON with one key: `activity`, `started`, `snapshot` or `checkpoint`, and last `saved`, `stopped`,
 `broken checkpoint` or `error`.
@@ -23,7 +23,8 @@ from typing import Any
 import torch
 
 from gmooar.errors import InputError, TrainingError
-from gmooar.machine import devices
+from gmooar.machine import devices, launching
+from gmooar.machine.processes import ALONE, LostProcessError, Processes
 from gmooar.spec.datasets import ReadOptions
 from gmooar.spec.run import RunSpec, with_absent_parts
 from gmooar.tables.reading import images_in, read_verbatim
@@ -31,6 +32,8 @@ from gmooar.tables.table import Table, TableFile
 from gmooar.training import Trainer
 from gmooar.training.checkpoints import BrokenCheckpointError
 from gmooar_worker.systems import kill_group
+
+_LOST_SECONDS = 10
 
 Emit = Callable[[str, Any], None]
 
@@ -56,12 +59,22 @@ def _table(job: dict[str, Any], spec: RunSpec) -> Table:
     return table
 
 
-def _train(job: dict[str, Any], emit: Emit, stop: threading.Event) -> None:
-    folder = Path(job["folder"])
-    if job["device"] == "cpu":
+def _joined(job: dict[str, Any]) -> Processes:
+    device, count = job["devices"][job["rank"]], len(job["devices"])
+    if device == "cpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     else:
-        torch.cuda.set_device(job["device"])
+        torch.cuda.set_device(device)
+    if count == 1:
+        return ALONE
+    if "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(max(torch.get_num_threads() // count, 1))
+    return launching.on_loopback(Path(job["folder"], "meeting"), job["rank"], count, job["spec"]["device"])
+
+
+def _train(job: dict[str, Any], emit: Emit, stop: threading.Event) -> None:
+    folder, processes = Path(job["folder"]), _joined(job)
+    emit = emit if processes.leads else lambda kind, content: None
     spec = RunSpec.model_validate(with_absent_parts(job["spec"]))
     if spec.cannot_predict:
         raise TrainingError(f"{spec.cannot_predict} Install it on every worker, then resume the run.")
@@ -72,16 +85,16 @@ def _train(job: dict[str, Any], emit: Emit, stop: threading.Event) -> None:
         lambda activity, share: say(f"{activity}: {share:.0%}"),
         cpu_only=job["cpu_only"],
         checkpoint=Path(job["checkpoint"]).read_bytes() if job["checkpoint"] else None,
+        processes=processes,
     )
     position, saved = trainer.position, time.monotonic()
-    emit(
-        "started",
-        {"spec": trainer.spec.model_dump(mode="json"), "recipe": trainer.recipe.stored(), "step": position.step},
-    )
+    started = {"spec": trainer.spec.model_dump(mode="json"), "recipe": trainer.recipe.stored()}
+    emit("started", started | {"step": position.step, "processes": processes.count})
     for snapshot in trainer.ticks():
         if snapshot:
             emit("snapshot", snapshot.model_dump())
-        if (stopping := stop.is_set()) or time.monotonic() - saved > job["checkpoint_seconds"]:
+        stopping = processes.anyone(stop.is_set())
+        if processes.leads and (stopping or time.monotonic() - saved > job["checkpoint_seconds"]):
             file = folder / f"checkpoint-{position.step}-{position.snapshots}.safetensors"
             file.write_bytes(trainer.checkpoint())
             emit("checkpoint", {"file": str(file), "snapshots": position.snapshots})
@@ -89,7 +102,9 @@ def _train(job: dict[str, Any], emit: Emit, stop: threading.Event) -> None:
         if stopping:
             return emit("stopped", True)
     emit("activity", "Scoring the front on the whole splits.")
-    trainer.model().save(folder / "model")
+    model = trainer.model()
+    if processes.leads:
+        model.save(folder / "model")
     return emit("saved", str(folder / "model"))
 
 
@@ -112,6 +127,10 @@ def main(pipe: Connection, job: dict[str, Any]) -> None:
         else:
             emit("ready", True)
             emit("gpu", None if job["gpu"] is None else devices.cuda_name(job["gpu"]))
+    except LostProcessError as error:
+        # The supervisor hears the cause from the process that has it, and ends all. Unless that one hangs.
+        listener.join(_LOST_SECONDS)
+        sys.exit(f"Run {job['run']}: {error}")
     except BrokenCheckpointError as error:
         emit("broken checkpoint", error.cause)
     except (InputError, TrainingError) as error:

@@ -111,6 +111,10 @@ class Lease:
     upload_path: str | None = None
     """The file as it came, where the stored table lacks its images or its exact cells."""
 
+    @property
+    def processes(self) -> int:
+        return self.spec["training"].get("processes") or 1
+
     @contextmanager
     def _writing(self, values: dict[str, Any], status: str = "running") -> Iterator[Session]:
         mine = RunRow.id == self.run_id, RunRow.attempt == self.attempt, RunRow.status == status
@@ -130,9 +134,10 @@ class Lease:
     def log(self, line: str) -> None:
         self._write(log=logged(line))
 
-    def start(self, spec: dict[str, Any], recipe: dict[str, Any], step: int) -> None:
+    def start(self, spec: dict[str, Any], recipe: dict[str, Any], step: int, processes: int = 1) -> None:
         """Stores the spec again, now with the reference point that training derived."""
-        resumed = {"log": logged(f"Resumed from step {step:,}.")}
+        fewer = f", in {processes} of the {self.processes} processes that it asks for" * (processes < self.processes)
+        resumed = {"log": logged(f"Resumed from step {step:,}{fewer}.")}
         self._write(spec=spec, recipe=recipe, activity=None, **(resumed if self.checkpoint_path else {}))
 
     def point_to_checkpoint(self, path: str, snapshots: int) -> None:
@@ -173,7 +178,7 @@ class Lease:
     def succeed(self, model_path: str, manifest: Manifest) -> None:
         spec, summary = manifest.spec.model_dump(mode="json"), manifest.summary
         line = (
-            f"Finished {summary.steps:,} steps on {summary.device}, and kept the state of step {summary.best_step:,}."
+            f"Finished {summary.steps:,} steps on {summary.hardware}, and kept the state of step {summary.best_step:,}."
         )
         values = results(summary) | {"spec": spec, "model_path": model_path, "checkpoint_path": None}
         self._write(**_ended("succeeded", line, **values))

@@ -10,6 +10,7 @@ from gmooar_backend.store import workers
 from gmooar_backend.store.database import Database, Now
 from gmooar_backend.store.leases import died
 from gmooar_backend.store.tables import RunRow
+from gmooar_backend.store.workers import Need
 
 FIRST_RESEND_SECONDS = 10
 _LONGEST_RESEND_SECONDS = 600
@@ -39,10 +40,12 @@ def reap(database: Database, expire: bool = True) -> list[Message]:
             row.resends += 1
         # An idle worker beside a waiting run shows that the message was lost, or lies in a queue that nobody reads.
         now = session.execute(select(Now())).scalar_one()
-        for device in ("auto", "cpu", "cuda"):
-            if idle := sum(worker.run is None for worker in workers.able(device, connected)):
-                oldest = _locked(session, queued, RunRow.device == device, limit=idle)
+        asked = RunRow.device, RunRow.processes, RunRow.checkpoint_path.is_not(None)
+        for need in map(Need._make, session.execute(select(*asked).where(queued).distinct()).all()):
+            if idle := sum(worker.run is None for worker in need.able(connected)):
+                alike = (column == value for column, value in zip(asked, need, strict=True))
+                oldest = _locked(session, queued, *alike, limit=idle)
                 rows += [row for row in oldest if row.sent_at < now - _DELIVERY_SECONDS and row not in rows]
         for row in rows:
             row.sent_at = now
-        return [Message(row.id, workers.queue_for(row.device, connected)) for row in rows]
+        return [Message(row.id, Need.of(row).queue(connected)) for row in rows]

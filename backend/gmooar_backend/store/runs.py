@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session, undefer
 
 from gmooar.spec.comparison import Outcome
 from gmooar.spec.run import RunSpec, with_absent_parts
-from gmooar.spec.service import UNFINISHED, Checked, Order, Page, Run, SnapshotPage, Status
+from gmooar.spec.service import UNFINISHED, Checked, Order, Page, Run, SnapshotPage, Status, Worker
 from gmooar_backend.store import workers
 from gmooar_backend.store.database import ConflictError, Database, NotFoundError, Now, QueueFullError
 from gmooar_backend.store.disk import making_room
@@ -43,6 +43,12 @@ def _spec(row: RunRow) -> RunSpec:
     return RunSpec.model_validate(with_absent_parts(row.spec))
 
 
+def _waiting(row: RunRow, connected: Sequence[Worker]) -> str | None:
+    if row.status == "queued":
+        return workers.Need.of(row).why_it_waits(connected)
+    return row.activity if row.status == "running" else None
+
+
 def _records(session: Session, rows: Sequence[RunRow]) -> list[Run]:
     connected = workers.connected(session) if any(row.status == "queued" for row in rows) else []
     stored = Run.model_fields.keys() - {"waiting", "spec", "cannot_predict", "checkpoint_step"}
@@ -52,7 +58,7 @@ def _records(session: Session, rows: Sequence[RunRow]) -> list[Run]:
             spec=(spec := _spec(row)),
             cannot_predict=spec.cannot_predict,
             checkpoint_step=checkpoint_step(row.checkpoint_path),
-            waiting={"queued": workers.why_it_waits(row.device, connected), "running": row.activity}.get(row.status),
+            waiting=_waiting(row, connected),
         )
         for row in rows
     ]
@@ -131,6 +137,7 @@ class Runs:
                     objective_names=checked.spec.problem.describe().objective_names,
                     warnings=checked.warnings,
                     device=checked.spec.device,
+                    processes=checked.spec.training.processes or 1,
                     due_at=now + FIRST_RESEND_SECONDS,
                 )
                 for index, checked in enumerate(specs)

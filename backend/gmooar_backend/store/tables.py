@@ -61,7 +61,8 @@ class RunRow(Identified):
     objective_names: Mapped[list[Any]]
     warnings: Mapped[list[Any]]
     device: Mapped[str]
-    """As the spec asks for it."""
+    processes: Mapped[int] = mapped_column(server_default="1")
+    """Both as the spec asks for them."""
     idempotency_key: Mapped[str | None] = mapped_column(unique=True)
     request_digest: Mapped[str | None]
 
@@ -120,6 +121,7 @@ class WorkerRow(Base):
     name: Mapped[str] = mapped_column(primary_key=True)
     device: Mapped[str]
     hardware: Mapped[str]
+    processes: Mapped[int] = mapped_column(server_default="1")
     expires_at: Mapped[float]
 
 

@@ -99,7 +99,8 @@ def _workers(health: Health) -> Node:
     rows = [
         [
             w.name,
-            f"{w.hardware} ({w.device})" if w.has_gpu else w.hardware,
+            (f"{w.hardware} ({w.device})" if w.has_gpu else w.hardware)
+            + f", and {w.processes - 1} more" * (w.processes > 1),
             dmc.Anchor(w.run, href=f"/runs/{w.run}", inherit=True) if w.run else "idle",
         ]
         for w in health.workers

@@ -23,7 +23,7 @@ def _facts(run: Run) -> dict[str, str]:
         return facts
     summary = client().summary(run.id)
     facts |= {
-        "Device": summary.device,
+        "Device": summary.hardware,
         "Time": f"{significant(summary.seconds)} s",
         "Parameters": f"{summary.parameters:,}",
         "Steps": f"{summary.steps:,}; the state of step {summary.best_step:,} was kept",

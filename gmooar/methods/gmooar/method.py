@@ -25,7 +25,7 @@ class Gmooar(BuiltInMethod):
         super().__init__(problem, spec, steps, reference_point)
         assert isinstance(spec.method, GmooarSpec)
         self.options, self.parts = spec.method, Parts.model_validate(self._recipe.method)
-        self.learned = ReferenceVectors(spec, self.parts.vectors, problem.objectives, self.device)
+        self.learned = ReferenceVectors(spec, self.parts.vectors, problem, self.device)
         self.vectors = self.learned.vectors
         self.weight_floor = torch.tensor(self.parts.per_objective.weight_floor, device=self.device)
         self.smallest_range = torch.tensor(self.parts.per_objective.smallest_range, device=self.device)

@@ -154,10 +154,10 @@ class Probed(_Estimated):
         ends = []
         for corner in run.learned.corners[:, None]:
             scout = copied(run.network)
-            optimiser = torch.optim.Adam(scout.parameters(), run.learning_rate, fused=True)
+            weights = [weight for weight in scout.parameters() if weight.requires_grad]
+            optimiser = torch.optim.Adam(weights, run.learning_rate, fused=True)
             for _ in range(min(scouting.steps, max(affordable, 1))):
-                optimiser.zero_grad()
-                (run.problem.losses_at(scout, corner, batch) * corner).sum().backward()
+                run.problem.processes.backward((run.problem.losses_at(scout, corner, batch) * corner).sum(), weights)
                 optimiser.step()
             with torch.no_grad():
                 ends.append(run.problem.losses_at(scout, corner, batch)[0])

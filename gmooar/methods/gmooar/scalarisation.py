@@ -97,7 +97,7 @@ class BalancedSum(_InOwnUnits):
     def _length(self, run: "Gmooar", batch: Any, corner: Tensor, step: int) -> Tensor:
         elsewhere = (1 - corner) / (len(corner) - 1)
         with seeded(step, run.device), steady(run.network):
-            found = torch.autograd.grad(run.losses(batch, elsewhere[None])[0] @ corner, run.weights, allow_unused=True)
+            found = run.problem.processes.gradients(run.losses(batch, elsewhere[None])[0] @ corner, run.weights)
         return nn.utils.get_total_norm([gradient for gradient in found if gradient is not None]).nan_to_num(0, 0, 0)
 
     def _units(self, run: "Gmooar") -> Tensor:

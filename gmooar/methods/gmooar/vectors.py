@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from gmooar.pareto.vectors import even_vectors, project_to_region, project_to_simplex, random_vectors
+from gmooar.problems.base import BaseProblem
 from gmooar.spec.base import Spec
 from gmooar.spec.methods import GmooarSpec
 from gmooar.spec.run import RunSpec
@@ -17,8 +18,9 @@ class VectorSettings(Spec):
 
 
 class ReferenceVectors:
-    def __init__(self, spec: RunSpec, settings: VectorSettings, objectives: int, device: torch.device) -> None:
+    def __init__(self, spec: RunSpec, settings: VectorSettings, problem: BaseProblem, device: torch.device) -> None:
         assert isinstance(spec.method, GmooarSpec) and spec.solutions
+        self._processes, objectives = problem.processes, problem.objectives
         self._region, self._still_until = spec.method.region, settings.still_until
         self._learning_rate = spec.training.vector_learning_rate or 0
         self.corners = torch.eye(objectives, device=device)
@@ -45,7 +47,8 @@ class ReferenceVectors:
 
     def gradient(self, coverage_loss: Tensor) -> Tensor:
         """Only its part along the simplex: the rest cannot move a vector, and would distort Adam's scale."""
-        (gradient,) = torch.autograd.grad(coverage_loss, self.vectors, retain_graph=True)
+        (gradient,) = self._processes.gradients(coverage_loss, [self.vectors], keep_graph=True)
+        assert gradient is not None
         return gradient - gradient.mean(dim=1, keepdim=True)
 
     def move(self, gradient: Tensor, rate: float) -> None:

@@ -112,8 +112,12 @@ class CelebaProblem(ImageProblem):
         assert batch_size
         rows = shuffled_rows(self.rows["train"], batch_size, seed, start, torch.device("cpu"))
         to_read, labelled = itertools.tee(map(self._splits["train"].take, rows))
-        for pixels, batch in zip(self._streamed(batch.inputs for batch in to_read), labelled, strict=True):
-            yield Batch(pixels.to(device).float(), batch.targets.to(device))
+        shares = (batch.inputs[self.processes.share(len(batch.inputs))] for batch in to_read)
+        for pixels, batch in zip(self._streamed(shares), labelled, strict=True):
+            # The other processes' images are never looked at, and so are not read.
+            whole = torch.zeros(len(batch.inputs), *pixels.shape[1:], device=device)
+            whole[self.processes.share(len(whole))] = pixels.to(device)
+            yield Batch(whole, batch.targets.to(device))
 
     def held_out(self, split: Split) -> Batch:
         return self._splits[split]

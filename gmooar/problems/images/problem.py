@@ -28,6 +28,7 @@ class ImageProblem(TensorProblem):
     classes: list[list[str]]
     """Each task's labels. All tasks have as many; with two, the network gives only the second one's logit."""
     gallery_candidates: int
+    keeps_statistics = True
 
     @abstractmethod
     def network(self) -> LeNet | EfficientNet: ...
@@ -50,7 +51,11 @@ class ImageProblem(TensorProblem):
         return -logs.gather(-1, targets.long().expand(logs.shape[:-1])[..., None])[..., 0].mean(dim=1)
 
     def row_losses_at(self, network: "Conditioner", vectors: Tensor, batch: Batch) -> Tensor:
-        return self.losses(network.row_by_row(batch.inputs, vectors), batch.targets[:, None])
+        with self.processes.own_noise():
+            outputs = self.processes.by_rows(
+                len(vectors), lambda own: network.row_by_row(batch.inputs[own], vectors[own])
+            )
+        return self.losses(outputs, batch.targets[:, None])
 
     def scores(self, outputs: Tensor, targets: Tensor) -> Scores:
         outputs, targets = precise(outputs), targets.to(with_float64(targets.device))

@@ -64,6 +64,15 @@ class Texts:
         predicted = torch.zeros(len(examples)).index_add(0, rows, wanted.sum(dim=1).float())
         self.counts = (serves * torch.where(by_token, predicted[:, None], 1)).to(base.device)
         """The tokens or the pair that each example has for each objective."""
+        self._shares: dict[range, Texts] = {}
+
+    def take(self, rows: slice) -> "Texts":
+        """It is kept, with its base model's logits."""
+        if (taken := range(len(self._examples))[rows]) == range(len(self._examples)):
+            return self
+        if taken not in self._shares:
+            self._shares[taken] = Texts(self._base, self._objectives, self._examples[rows])
+        return self._shares[taken]
 
     def one_of_each(self) -> "Texts":
         return Texts(self._base, self._objectives, list(dict(self._examples).items()))

@@ -145,12 +145,20 @@ class LanguageProblem(BaseProblem):
             examples = [(p, train[p][row]) for p, rows in zip(train, chosen, strict=True) for row in rows.tolist()]
             yield Texts(self.base, self.spec.objectives, examples)
 
+    def data_sample(self) -> list[Tensor]:
+        return [torch.from_numpy(each.texts[0]) for own in self._tokens["validation"].values() for each in own[:8]]
+
     def losses_at(self, network: "Conditioner", vectors: Tensor, batch: Texts) -> Tensor:
-        sums = [batch.sums(cast("Adapters", network), vector).losses.sum(dim=0) for vector in vectors[:, None]]
-        return torch.stack(sums) / batch.counts.sum(dim=0)
+        def sums(own: slice) -> Tensor:
+            return torch.stack([batch.take(own).sums(cast("Adapters", network), v).losses for v in vectors[:, None]])
+
+        return self.processes.by_rows(len(batch.counts), sums, 1).sum(dim=1) / batch.counts.sum(dim=0)
 
     def row_losses_at(self, network: "Conditioner", vectors: Tensor, batch: Texts) -> Tensor:
-        return batch.sums(cast("Adapters", network), vectors).losses / batch.counts.mean(dim=0)
+        def sums(own: slice) -> Tensor:
+            return batch.take(own).sums(cast("Adapters", network), vectors[own]).losses
+
+        return self.processes.by_rows(len(vectors), sums) / batch.counts.mean(dim=0)
 
     @torch.no_grad()
     def scores_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:

@@ -40,7 +40,7 @@ def moved(value: Any, device: torch.device) -> Any:
     return mapped(lambda item: item.to(device), value)
 
 
-def _parts(value: Any) -> list[tuple[Any, Any]]:
+def parts_of(value: Any) -> list[tuple[Any, Any]]:
     if isinstance(value, Mapping):
         return list(value.items())
     if isinstance(value, tuple | list):
@@ -53,7 +53,7 @@ def _parts(value: Any) -> list[tuple[Any, Any]]:
 def named_tensors(value: Any, name: str = "") -> Iterator[tuple[str, Tensor]]:
     if isinstance(value, Tensor):
         yield name or "output", value
-    for key, item in _parts(value):
+    for key, item in parts_of(value):
         yield from named_tensors(item, f"{name}.{key}" if name else f"output {key}" if isinstance(key, int) else key)
 
 

@@ -1,5 +1,6 @@
 """A caller's loader, read so that a seed fixes its order and whatever it draws at random."""
 
+import copy
 import functools
 import itertools
 import random
@@ -12,6 +13,8 @@ import torch
 
 from gmooar.errors import InputError
 from gmooar.machine.devices import CPU
+from gmooar.machine.processes import Processes
+from gmooar.problems.own import sharing
 from gmooar.problems.own.batches import moved, rows_in
 from gmooar.spec import limits
 
@@ -46,12 +49,24 @@ _GLOBAL = [
 ]
 
 
+def _generators_of(batches: Iterable[Any]) -> list[torch.Generator]:
+    holders = (
+        batches,
+        getattr(batches, "sampler", None),
+        getattr(getattr(batches, "batch_sampler", None), "sampler", None),
+    )
+    own = dict.fromkeys(getattr(holder, "generator", None) for holder in holders)
+    return [generator for generator in own if isinstance(generator, torch.Generator)]
+
+
 class Loader:
     def __init__(self, batches: Iterable[Any], loc: tuple[str, ...]) -> None:
         """`loc` ends in the split. Only training's may be endless, so a long stream of it is not read through yet."""
         if isinstance(batches, Iterator):
             raise InputError(loc, "an iterator can be read only once: pass a DataLoader or a list of batches")
         self._batches, self._loc, self._counted = batches, loc, False
+        self._cut: Callable[[Any], Any] = lambda batch: batch
+        self._generators = _generators_of(batches)
         self.size = self._stated_size() or self._size_within(_COUNTED_AT_ONCE)
         """None while its end has not been seen."""
         if loc[-1] != "train" and not self.counted():
@@ -85,18 +100,34 @@ class Loader:
     def example(self) -> Any:
         return moved(next(self.read()), CPU)
 
-    def _sources(self) -> list[_Source]:
-        holders = [self._batches, getattr(self._batches, "sampler", None)]
-        holders += [getattr(getattr(self._batches, "batch_sampler", None), "sampler", None)]
-        own = dict.fromkeys(getattr(holder, "generator", None) for holder in holders)
-        return _GLOBAL + [_of_torch(g, g.initial_seed()) for g in own if isinstance(g, torch.Generator)]
+    def require_whole(self) -> None:
+        if sharing.shares_itself(self._batches):
+            raise InputError(self._loc, "`fit` shares each batch itself: leave out the `DistributedSampler`")
+
+    @property
+    def is_indexed(self) -> bool:
+        return sharing.is_indexed(self._batches)
+
+    @property
+    def can_be_cut(self) -> bool:
+        return sharing.can_be_cut(self.example)
+
+    def shared_by(self, processes: Processes) -> "Loader":
+        """It gives this process's share of each batch."""
+        shared = copy.copy(self)
+        vars(shared).pop("example", None)
+        if self.is_indexed:
+            shared._batches = sharing.with_own_rows(self._batches, processes)
+        else:
+            shared._cut = functools.partial(sharing.cut, processes=processes)
+        return shared
 
     def read(self, seed: int = 0) -> Iterator[Any]:
         """One pass. It has random numbers of its own, so that no step changes them and a pass can be replayed."""
         if isinstance(self._batches, list | tuple):
-            yield from self._batches
+            yield from map(self._cut, self._batches)
             return
-        sources, remaining = self._sources(), None
+        sources, remaining = _GLOBAL + [_of_torch(g, g.initial_seed()) for g in self._generators], None
         states = [source.seeded(seed) for source in sources]
         while True:
             outside = _exchanged(sources, states)
@@ -107,7 +138,7 @@ class Loader:
                 states = _exchanged(sources, outside)
             if batch is _END:
                 return
-            yield batch
+            yield self._cut(batch)
 
     def repeated(self, seed: int, start: int) -> Iterator[Any]:
         """Pass after pass, from batch `start`. Those before it in its pass are read again, and dropped."""

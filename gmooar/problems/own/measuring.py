@@ -1,6 +1,6 @@
 """Runs a caller's network on batches, and takes its losses and metrics."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -43,11 +43,19 @@ class Measurer:
         measures += [metric for name in feed.objectives for metric in self.metrics[name].values() if metrics]
         return [measure(plain, output, batch) for measure in measures]
 
-    def losses_at(self, network: "Conditioner", vector: Tensor, batch: Any) -> Tensor:
+    def _parts(self, batch: Any) -> Iterator[tuple[Feed, Any]]:
         """With several feeds, `batch` has one of each."""
+        return zip(self._feeds, batch if len(self._feeds) > 1 else [batch], strict=True)
+
+    def rows_behind(self, batch: Any) -> Tensor:
+        """Each loss's."""
+        rows = {name: rows_in(part) for feed, part in self._parts(batch) for name in feed.objectives}
+        return torch.tensor([rows[name] for name in self.losses])
+
+    def losses_at(self, network: "Conditioner", vector: Tensor, batch: Any) -> Tensor:
         values: dict[str, Tensor] = {}
         with running(network.solution(vector)):
-            for feed, part in zip(self._feeds, batch if len(self._feeds) > 1 else [batch], strict=True):
+            for feed, part in self._parts(batch):
                 # In new containers, since a loss may take entries out of them.
                 losses = self.measured(network.plain, feed, moved(part, vector.device), metrics=False)
                 values.update(zip(feed.objectives, losses, strict=True))

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from gmooar.errors import InputError
 from gmooar.machine.devices import CPU, listed_gpu, seeded, steady
+from gmooar.machine.processes import Processes
 from gmooar.networks.layers import Layer
 from gmooar.networks.weights import batch_norms, swapping
 from gmooar.problems.base import Scores
@@ -24,6 +25,7 @@ from gmooar.problems.own.measures import learns, module_of
 from gmooar.problems.own.measuring import Measurer
 from gmooar.problems.own.objective import Loss, Objective
 from gmooar.problems.own.recomputing import running
+from gmooar.problems.own.shared_feeds import shared_feed
 from gmooar.problems.own.steering import Steering
 from gmooar.spec.base import Spec
 from gmooar.spec.results import Split
@@ -65,6 +67,7 @@ class Problem(OwnProblem):
 
     Settings = NetworkSettings
     settings = NetworkSettings()
+    keeps_statistics = True
 
     def __init__(
         self,
@@ -239,6 +242,24 @@ class Problem(OwnProblem):
             warnings.warn(caution, stacklevel=2)
         return [scales[name] for name in self._objectives]
 
+    def data_sample(self) -> list[Tensor]:
+        for loader in (loader for feed in self._feeds for loader in feed.loaders.values()):
+            loader.require_whole()
+        examples = [feed.loaders[split].example for feed in self._feeds for split in ("train", "validation")]
+        return [tensor for _, tensor in named_tensors(examples)]
+
+    def shared_by(self, processes: Processes) -> Self:
+        """Its batches are this process's shares, and a loss is the mean of the shares' losses."""
+        shared, plain = super().shared_by(processes), self._probe().to(self.home)
+        processes.follow_leader([*plain.parameters(), *plain.buffers()])  # it may have been made with no seed
+        with running(nullcontext), steady(plain), torch.set_grad_enabled(self._scores_with_gradients):
+            found = [shared_feed(feed, processes, self._measurer, plain, self.home) for feed in self._feeds]
+        shared._feeds, cautions = [feed for feed, _ in found], [said for _, own in found for said in own]
+        for caution in cautions if processes.leads else []:
+            warnings.warn(caution, stacklevel=2)
+        shared._cautions = self._cautions + cautions
+        return shared
+
     def batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Any]:
         """Where objectives have loaders of their own, a batch is a list with one of each."""
         streams = [feed.loaders["train"].repeated(seed + 7_919 * k, start) for k, feed in enumerate(self._feeds)]
@@ -253,9 +274,13 @@ class Problem(OwnProblem):
         for norm in batch_norms(network, frozen=True):
             norm.eval()  # frozen, statistics and all
         wanted = torch.is_grad_enabled()
-        with torch.set_grad_enabled(wanted or self._scores_with_gradients):
-            values = [self._measurer.losses_at(network, vector, batch) for vector in vectors]
-        return self._minimised(torch.stack(values))
+        with torch.set_grad_enabled(wanted or self._scores_with_gradients), self.processes.own_noise():
+            values = torch.stack([self._measurer.losses_at(network, vector, batch) for vector in vectors])
+        if self.processes.count > 1:
+            rows = self._measurer.rows_behind(batch).to(values, non_blocking=True)
+            totals = self.processes.total(torch.cat([values * rows, rows[None]]))
+            values = totals[:-1] / totals[-1].detach()
+        return self._minimised(values)
 
     def scores_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         gradients = self._scores_with_gradients

@@ -73,13 +73,18 @@ class FineTuning(EncodedTable):
         tuned = cast("Tuned", network)
         knots = tuned.knots_of(vectors)
         knot = knots[int(torch.randint(len(knots), ()))]
-        embeddings = [
-            tuned.learning(encoder.network, tuned.updated(name, encoder.network, knot), encoder.prepared(cells))
-            for name, encoder, cells in self._columns(batch.inputs, vectors.device)
-        ]
-        rows = torch.cat([batch.inputs[:, :-1], *embeddings], dim=1).to(vectors.dtype)
-        own = (tuned.nearest(vectors) == knot)[:, None, None]
-        return self.losses(tuned.alike(rows, vectors).where(own, tuned.alike(rows.detach(), vectors)), batch.targets)
+
+        def outputs(share: slice) -> Tensor:
+            inputs = batch.inputs[share]
+            embeddings = [
+                tuned.learning(encoder.network, tuned.updated(name, encoder.network, knot), encoder.prepared(cells))
+                for name, encoder, cells in self._columns(inputs, vectors.device)
+            ]
+            rows = torch.cat([inputs[:, :-1], *embeddings], dim=1).to(vectors.dtype)
+            own = (tuned.nearest(vectors) == knot)[:, None, None]
+            return tuned.alike(rows, vectors).where(own, tuned.alike(rows.detach(), vectors))
+
+        return self.losses(self.processes.by_rows(len(batch.inputs), outputs, 1), batch.targets)
 
     def trained(self, network: "Conditioner") -> EncodedTable:
         """The challengers keep the frozen embeddings, and so show what fine-tuning gained."""

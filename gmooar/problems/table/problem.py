@@ -159,7 +159,7 @@ class EncodedTable(TensorProblem):
 
     def plain_loss(self, network: nn.Module, batch: Batch) -> Tensor:
         """Each task's as a share of its scale."""
-        outputs = network(batch.inputs)
+        outputs = self.processes.by_rows(len(batch.inputs), lambda own: network(batch.inputs[own]))
         if self.settings.is_shifted:
             return self._fair_decision.loss(outputs, self._cells(batch.targets))
         tasks = self.fitted.of_tasks(batch.targets)

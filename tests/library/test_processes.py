@@ -1,0 +1,129 @@
+"""`fit` under torchrun, beside the same call in one process."""
+
+import contextlib
+
+import psutil
+import pytest
+import torch
+
+import gmooar
+from gmooar.training.checkpoints import Checkpoint
+from tests.support import shared_script
+from tests.support.launching import torchrun
+from tests.support.shared_fits import FITS, fitted, of_each_process, own, prepare
+
+pytestmark = pytest.mark.slow
+
+KINDS = ["table", "network", "language model"]
+TO_THEIR_ENDS = [f"{kind}, to its end" for kind in KINDS]
+REFUSED = {
+    "other data": "process 1 has other data than process 0",
+    "another seed": "process 1 asks for another run",
+    "a DistributedSampler": "leave out the `DistributedSampler`",
+    "three processes": "it asks for 3, and 2 were started",
+}
+WARNED = {
+    "time first": "cannot tell what a row is",
+    "no data": "has no batches to share",
+    "a plug-in's method": "takes its own steps",
+    "a gap": "The loss of gap is no mean over rows",
+}
+UNLIKE_ONE = {"a gap", "dropout and batch norm", "mixed precision", "each alone", *TO_THEIR_ENDS, *REFUSED}
+"""In the last of these, a decision that falls the other way is enough to part the weights."""
+
+
+def launched(folder, llama, names, **layout):
+    prepare(folder, llama)
+    with torchrun(folder / "log", "-m", "tests.support.shared_fits", folder, "cpu", *names, **layout) as launcher:
+        assert launcher.wait(600) == 0, (folder / "log").read_text()
+    return folder
+
+
+@pytest.fixture(scope="module")
+def one_machine(tmp_path_factory, tiny_models):
+    return launched(tmp_path_factory.mktemp("machine"), tiny_models["llama"], FITS)
+
+
+@pytest.fixture(scope="module")
+def two_nodes(tmp_path_factory, tiny_models):
+    folder = tmp_path_factory.mktemp("nodes")
+    return launched(folder, tiny_models["llama"], KINDS + TO_THEIR_ENDS, nodes=2, per_node=1)
+
+
+@pytest.fixture(scope="module")
+def alone(one_machine):
+    found = {}
+
+    def fit(name):
+        with contextlib.chdir(one_machine):
+            return found.get(name) or found.setdefault(name, fitted(name))
+
+    return fit
+
+
+@pytest.mark.parametrize(
+    ("layout", "name"),
+    [("one_machine", name) for name in FITS if name not in UNLIKE_ONE] + [("two_nodes", name) for name in KINDS],
+)
+def test_two_processes_learn_the_weights_that_one_does(request, alone, layout, name):
+    (shared, _), one = of_each_process(request.getfixturevalue(layout), name), alone(name)
+    assert (shared.summary.processes, one.summary.processes) == (2, 1)
+    assert shared.summary.best_step == one.summary.best_step > 0
+    # An encoder's updates start with gradients that are mostly rounding error, and Adam scales them up.
+    torch.testing.assert_close(shared.weights, one.weights, atol=1e-3 if name == "fine-tuning" else 1e-4, rtol=0)
+    vectors = (torch.tensor(each.snapshots[-1].vectors) for each in (shared, one))
+    torch.testing.assert_close(*vectors, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("layout", ["one_machine", "two_nodes"])
+@pytest.mark.parametrize("name", TO_THEIR_ENDS)
+def test_they_end_on_the_same_front(request, alone, layout, name):
+    (shared, _), one = of_each_process(request.getfixturevalue(layout), name), alone(name)
+    assert shared.summary.test.hypervolume == pytest.approx(one.summary.test.hypervolume, rel=0.01)
+    assert one.summary.test.hypervolume > 0
+
+
+@pytest.mark.parametrize("name", [name for name in FITS if name not in {*REFUSED, "each alone"}])
+def test_every_process_has_the_same_model(one_machine, name):
+    first, second = of_each_process(one_machine, name)
+    torch.testing.assert_close(first.weights, second.weights, atol=0, rtol=0)
+    assert first.snapshots == second.snapshots
+    timeless = {"exclude": {"seconds", "training_seconds"}}
+    assert first.summary.model_dump_json(**timeless) == second.summary.model_dump_json(**timeless)
+    assert (len(first.warnings), second.warnings) == (name in WARNED, [])
+    assert all(WARNED[name] in said and said in first.summary.notes for said in first.warnings)
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_would_train_wrongly_is_refused_by_all(one_machine, name):
+    assert [REFUSED[name] in said for said in of_each_process(one_machine, name)] == [True, True]
+
+
+def test_each_may_train_alone(one_machine, alone):
+    first, second = of_each_process(one_machine, "each alone")
+    assert first.snapshots == alone("each alone").snapshots != second.snapshots
+
+
+def test_several_processes_need_torchrun():
+    with pytest.raises(gmooar.InputError, match="torchrun --nproc-per-node 2"):
+        gmooar.fit(own(), processes=2)
+
+
+def test_either_may_be_killed_or_interrupted_and_one_goes_on(tmp_path):
+    with torchrun(tmp_path / "log", "--max-restarts", 2, "-m", "tests.support.shared_script", tmp_path) as launcher:
+        assert launcher.wait(300) == 0, (tmp_path / "log").read_text()
+    said = shared_script.notes(tmp_path)
+    assert not any(psutil.pid_exists(each["pid"]) for each in said)
+    called, ended = [each for each in said if "step" in each], [each for each in said if "notes" in each]
+    assert {each["rank"] for each in called} == {0}
+    assert {each["attempt"] for each in called} == {0, 1, 2}
+    steps = [each["step"] for each in called]
+    assert len(steps) - len(set(steps)) <= 4  # a checkpoint skips a snapshot if writing it is slow
+    assert [each["steps"] for each in ended] == [sorted(set(steps))] * 2
+    assert all("It was interrupted" in each["notes"][-1] for each in ended)
+
+    stopped_at = Checkpoint.read((tmp_path / "run/checkpoint.safetensors").read_bytes()).record.position.step
+    assert max(steps) <= stopped_at < shared_script.STEPS
+    resumed, unbroken = (gmooar.fit(own(), steps=shared_script.STEPS, checkpoint=at) for at in (tmp_path / "run", None))
+    for ours, theirs in zip(resumed.snapshots, unbroken.snapshots, strict=True):
+        torch.testing.assert_close(torch.tensor(ours.objectives), torch.tensor(theirs.objectives), atol=1e-3, rtol=0)

@@ -1,0 +1,155 @@
+"""Calls of `fit` that run the same alone and under torchrun. As a script: FOLDER DEVICE NAME..."""
+
+import os
+import pickle
+import sys
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+import safetensors.torch
+import torch
+from torch import nn
+from torch.nn import functional
+from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data.distributed import DistributedSampler
+
+import gmooar
+from tests.support import cases, language, media, tables
+
+RANK = int(os.environ.get("RANK", 0))
+TASKS = {
+    "class": lambda out, batch: functional.cross_entropy(out[:, :3], batch[1]),
+    "size": lambda out, batch: functional.mse_loss(out[:, 3], batch[2]) + out[:, :3].square().mean(),
+}
+GAP = {"gap": lambda out, batch: (out[:, 3] * (batch[2] - batch[2].mean())).mean().abs()}
+
+
+def pictures(rows, seed):
+    inputs = torch.randn(rows, 1, 8, 8, generator=torch.Generator().manual_seed(seed))
+    return TensorDataset(inputs, inputs[:, 0, :3].sum(2).argmax(1), inputs[:, 0, 4].mean(1))
+
+
+def cnn(*middle):
+    return nn.Sequential(nn.Conv2d(1, 4, 3, bias=False), *middle, nn.SiLU(), nn.Flatten(), nn.Linear(144, 4))
+
+
+class RareBranch(nn.Module):
+    """Few shares reach one of its layers, and none reaches another."""
+
+    def __init__(self):
+        super().__init__()
+        self.usual, self.rare, self.unused = cnn(), nn.Linear(64, 4), nn.Linear(2, 2)
+
+    def forward(self, images):
+        rare = images[:, 0, 0, 0] > 1.6
+        outputs = self.usual(images)
+        return outputs + rare[:, None] * self.rare(images.flatten(1)) if rare.any() else outputs
+
+
+def own(model=cnn, objectives=TASKS, rows=203, read=lambda loader: loader, seed=0, **loading):
+    """Its last batch has 5 rows."""
+    train = DataLoader(pictures(rows, seed), 18, **loading or {"shuffle": True})
+    return gmooar.Problem(model, objectives, read(train), read(DataLoader(pictures(64, 1), 32)))
+
+
+def time_first():
+    class Running(nn.Linear):
+        def forward(self, steps):
+            return super().forward(steps).cumsum(0)
+
+    batches = list(torch.randn(6, 8, 4, 3, generator=torch.Generator().manual_seed(0)))
+    return gmooar.Problem(lambda: Running(3, 1), cases.OPPOSED, batches[1:], batches[:1])
+
+
+def seeded_by_rank():
+    torch.manual_seed(RANK)
+    return cnn()
+
+
+def table(objectives, **more):
+    return tables.problem(objectives, dataset="loans.csv", **more)
+
+
+def texts(objectives=language.IMITATING):
+    return language.problem("llama", "texts.jsonl", objectives)
+
+
+MIXED = [tables.APPROVED, tables.BY_SEX, tables.AMOUNT]
+SHORT = {"steps": 20, "solutions": 4}
+FITS = {
+    "table": lambda: (table(MIXED), SHORT),
+    "table, to its end": lambda: (table(MIXED), {"steps": 150}),
+    "fair decision": lambda: (table([tables.APPROVED, tables.BY_SEX]), SHORT),
+    "network": lambda: (own(), SHORT),
+    "network, to its end": lambda: (own(), {}),
+    "language model": lambda: (texts(), {"steps": 20}),
+    "language model, to its end": lambda: (texts([language.PREFER, language.STAY]), {"steps": 60}),
+    "pairs of images": lambda: (
+        "multi-digits",
+        SHORT | {"batch_size": 15, "optimizer": "sgd", "learning_rate": 0.01, "reference_point": [3, 3]},
+    ),
+    "listed batches": lambda: (own(read=lambda loader: list(loader), shuffle=False), SHORT),
+    "a last batch of one row": lambda: (own(rows=37), SHORT),
+    "accumulated and clipped": lambda: (own(), SHORT | {"gradient_accumulation_steps": 2, "max_grad_norm": 0.1}),
+    "Tchebycheff": lambda: (own(), SHORT | {"method": {"kind": "gmooar-hv", "scalariser": "tchebycheff"}}),
+    "a rare branch": lambda: (own(RareBranch), SHORT | {"weight_decay": 1}),
+    "the paper's recipe": lambda: (table(MIXED), SHORT | {"preset": "paper", "method": "gmooar-hv"}),
+    **{kind: lambda kind=kind: (own(), SHORT | {"method": kind}) for kind in ("cosmos", "phn-ls", "epo", "moo-svgd")},
+    "time first": lambda: (time_first(), SHORT),
+    "no data": lambda: (cases.OWN["function"](), SHORT),
+    "a plug-in's method": lambda: (own(), SHORT | {"method": cases.OwnOptimiserSpec()}),
+    "a gap": lambda: (own(objectives=TASKS | GAP), SHORT),
+    "dropout and batch norm": lambda: (own(lambda: cnn(nn.BatchNorm2d(4), nn.Dropout(0.2))), SHORT),
+    "a network with no seed": lambda: (own(seeded_by_rank()), SHORT),
+    "mixed precision": lambda: (own(), SHORT | {"mixed_precision": True}),
+    "fine-tuning": lambda: (
+        {"kind": "table", "dataset": "shapes.zip", "objectives": [media.LABEL, media.OVALS], "fine_tune": True},
+        {"steps": 3, "batch_size": 6, "solutions": 3},
+    ),
+    "other data": lambda: (own(seed=RANK), SHORT),
+    "another seed": lambda: (own(), SHORT | {"seed": RANK}),
+    "a DistributedSampler": lambda: (own(sampler=DistributedSampler(range(203), 2, RANK)), SHORT),
+    "three processes": lambda: (own(), SHORT | {"processes": 3}),
+    "each alone": lambda: (own(), SHORT | {"seed": RANK, "processes": 1}),
+}
+
+
+class Fitted(NamedTuple):
+    weights: dict
+    summary: object
+    snapshots: list
+    warnings: list
+
+
+def prepare(folder, llama):
+    """The files that the fits name, from inside the folder."""
+    (folder / "loans.csv").write_bytes(tables.csv(tables.loans(1000)))
+    (folder / "texts.jsonl").write_bytes(language.jsonl(language.rows()))
+    (folder / "shapes.zip").write_bytes(media.zipped(media.shapes(60)))
+    (folder / "llama").symlink_to(llama)
+
+
+def fitted(name, device="cpu"):
+    problem, options = FITS[name]()
+    with cases.few_rows(), warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always", UserWarning)
+        model = gmooar.fit(problem, device=device, **options)
+    weights = safetensors.torch.load(model.to_files()["weights.safetensors"])
+    return Fitted(weights, model.summary, model.snapshots, [str(each.message) for each in said])
+
+
+def of_each_process(folder, name, count=2):
+    return [pickle.loads((folder / f"{name}.{rank}").read_bytes()) for rank in range(count)]
+
+
+if __name__ == "__main__":
+    from tests.support import shared_fits  # so that what is pickled has its usual name
+
+    os.chdir(sys.argv[1])
+    for name in sys.argv[3:]:
+        try:
+            result = shared_fits.fitted(name, sys.argv[2])
+        except gmooar.InputError as error:
+            result = str(error)
+        Path(f"{name}.{RANK}").write_bytes(pickle.dumps(result))
