@@ -31,7 +31,7 @@ bench: .venv/tools
 gpu-check: .venv/tools
 	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch sees no CUDA GPU here')"
 	$(BIN)/pytest tests/test_gpu.py
-	$(BIN)/python -m benchmarks.speed --parts gpu --tries 3
+	$(BIN)/python -m benchmarks.speed --parts kinds gpu --tries 3
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -31,7 +31,7 @@ from benchmarks import (
 from benchmarks.fairness import __main__ as fairness
 from benchmarks.fairness.populations import Draw, Population
 from benchmarks.speed import __main__ as speed
-from benchmarks.speed import fairlearn_grid, frames, service, steps
+from benchmarks.speed import fairlearn_grid, frames, kinds, processes, service, steps
 from docs import record_animation
 from gmooar.spec.datasets import ReadOptions
 from gmooar.tables.reading import read_table
@@ -229,9 +229,11 @@ def test_speed_beside_fairlearn(shortened, monkeypatch, capsys):
     assert numbers(table[-1]["Measured"])[2] > 0.7
 
 
-@pytest.mark.parametrize(("part", "count"), [("growth", 2), ("steps", 5), ("service", 3), ("frames", 2)])
+@pytest.mark.parametrize(("part", "count"), [("growth", 2), ("steps", 5), ("service", 3), ("frames", 2), ("kinds", 12)])
 def test_speed_of_parts(part, count, shortened, monkeypatch, capsys):
     monkeypatch.setattr(steps, "CYCLE", 2)
+    monkeypatch.setattr(kinds, "STEPS", 2)
+    monkeypatch.setattr(kinds, "SIZE", {})
     monkeypatch.setattr(steps, "write_celeba", lambda folder, **_: write_celeba(folder, 64, 4, 4))
     monkeypatch.setitem(service.ADULT, "training", {"steps": 2})
     monkeypatch.setitem(frames.SPEC, "training", {"steps": 10})
@@ -245,6 +247,14 @@ def test_speed_of_parts(part, count, shortened, monkeypatch, capsys):
             assert_adds_up(row)
         else:
             assert (row["Met"] == "yes") == (numbers(row["Measured"]) <= numbers(row["Target"]))
+
+
+def test_speed_in_two_processes():
+    speed, sent, *estimates = processes.measure(1, steps=4, batch_size=4)
+    assert_adds_up({"Measured": speed.measured, "Target": speed.target, "Met": "yes" * speed.met})
+    assert numbers(sent.measured)[0] > numbers(sent.beside)[0] == 422
+    assert [each.work.split()[:2] for each in estimates] == [["**Estimate:**", "8"], ["**Estimate:**", "64"]]
+    assert processes.ring_seconds(8, 100e9, 0) == pytest.approx(2 * 7 / 8)
 
 
 def test_the_readmes_animation(monkeypatch, tmp_path):

@@ -5,60 +5,70 @@ import contextlib
 import pytest
 import torch
 
-import gmooar
 from gmooar.spec.catalog import METHODS
-from gmooar.spec.run import RunSpec
-from gmooar.training import Trainer
-from tests.support import tables
+from tests.support import kinds, shared_fits
+from tests.support.kinds import KINDS
 from tests.support.programs import program
+from tests.support.server import Server, Worker
 
 pytestmark = pytest.mark.slow
 
-GPU = torch.cuda.is_available()
-DEVICE = "cuda" if GPU else "cpu"
-PROBLEMS = {"function": {"kind": "maf1"}, "table": tables.problem(), "pictures": {"kind": "multi-digits"}}
+GPUS = torch.cuda.device_count()
+DEVICE = "cuda" if GPUS else "cpu"
+ONLY_GMOOAR = ["fine-tuned encoder", "language model"]
+NEVER_WAITING = ["test function", "table", "pairs of images"]
 
 
-def trainer_for(table, problem, method="gmooar-u", steps=60, checkpoint=None, **training):
-    spec = {"problem": PROBLEMS[problem], "method": {"kind": method}, "device": DEVICE, "solutions": 4}
-    spec |= {"reference_point": [3, 3]} if problem == "pictures" else {}
-    return Trainer(
-        RunSpec(**spec, training={"steps": steps, **training}),
-        table if problem == "table" else None,
-        checkpoint=checkpoint,
-    )
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    with kinds.inside(folder := kinds.write_files(tmp_path_factory.mktemp("kinds"))):
+        yield folder
 
 
-@pytest.mark.parametrize("problem", PROBLEMS)
-@pytest.mark.parametrize("method", list(METHODS) if GPU else ["gmooar-hv"])
-def test_a_run_learns_resumes_and_opens_on_a_cpu(loans_table, tmp_path, problem, method):
-    broken = trainer_for(loans_table, problem, method)
+def trainer_for(kind, method="gmooar-u", steps=60, checkpoint=None, **training):
+    spec = {"method": {"kind": method}, "device": DEVICE, "solutions": 4, "training": {"steps": steps, **training}}
+    spec |= {"reference_point": [3, 3]} if kind == "pairs of images" else {}
+    return kinds.trainer_for(kind, checkpoint, **spec)
+
+
+@pytest.mark.parametrize(
+    ("kind", "method"),
+    [
+        (kind, method)
+        for kind in KINDS
+        for method in (METHODS.built_in if GPUS else ["gmooar-hv"])
+        if kind not in ONLY_GMOOAR or method.startswith("gmooar")
+    ],
+)
+def test_a_run_learns_resumes_and_opens_on_a_cpu(files, tmp_path, kind, method):
+    broken = trainer_for(kind, method)
     snapshots = iter(broken)
     first, _ = next(snapshots), next(snapshots)
-    resumed = trainer_for(loans_table, problem, method, checkpoint=broken.checkpoint())
+    resumed = trainer_for(kind, method, checkpoint=broken.checkpoint())
     assert max(snapshot.hypervolume for snapshot in resumed) > first.hypervolume
     resumed.model().save(tmp_path)
-    model = gmooar.load(tmp_path)
-    point = model.front().points[0]
-    assert model.evaluate(point.preference, rows=10**6).objectives == pytest.approx(point.objectives, abs=0.01)
-    assert (model.summary.device != "CPU") == GPU
+    model = kinds.loaded(kind, tmp_path)
+    point, bfloat16 = model.front().points[0], GPUS and kind == "language model"
+    again = model.evaluate(point.preference, rows=10**6).objectives
+    assert again == pytest.approx(point.objectives, abs=0.01, rel=0.05 if bfloat16 else 1e-6)
+    assert (model.summary.device != "CPU") == bool(GPUS)
 
 
 @contextlib.contextmanager
 def refusing_to_wait():
-    if GPU:
+    if GPUS:
         torch.cuda.set_sync_debug_mode("error")
     try:
         yield
     finally:
-        if GPU:
+        if GPUS:
             torch.cuda.set_sync_debug_mode("default")
 
 
-@pytest.mark.parametrize("problem", PROBLEMS)
-@pytest.mark.parametrize("method", ["gmooar-u", "gmooar-hv"] if GPU else ["gmooar-hv"])
-def test_a_step_moves_the_vectors_with_no_wait(loans_table, problem, method):
-    trainer = trainer_for(loans_table, problem, method, steps=2000)
+@pytest.mark.parametrize("kind", NEVER_WAITING)
+@pytest.mark.parametrize("method", ["gmooar-u", "gmooar-hv"] if GPUS else ["gmooar-hv"])
+def test_a_step_moves_the_vectors_with_no_wait(files, kind, method):
+    trainer = trainer_for(kind, method, steps=2000)
     batch = next(trainer.problem.batches(trainer.spec.training.batch_size, 0, trainer.device, 0))
     for step in range(800, 810):
         trainer.method.step(batch, step)
@@ -68,16 +78,58 @@ def test_a_step_moves_the_vectors_with_no_wait(loans_table, problem, method):
     assert not torch.equal(trainer.method.vectors, before)
 
 
-@pytest.mark.parametrize("option", ["mixed_precision", "compile"])
-def test_an_accelerated_run_ends_near_the_plain_one(option):
+@pytest.mark.parametrize(
+    ("kind", "option"),
+    [
+        *((kind, "mixed_precision") for kind in ("table", "pairs of images", "own network")),
+        *((kind, "compile") for kind in ("pairs of images", "own network")[: 2 if GPUS else 1]),
+    ],
+)
+def test_an_accelerated_run_ends_near_the_plain_one(files, kind, option):
     if option == "compile":
         program(["g++"], "g++")
-    plain, fast = (list(trainer_for(None, "pictures", batch_size=120, **{option: on}))[-1] for on in (False, True))
+    size = {"batch_size": 120} if kind == "pairs of images" else {}
+    plain, fast = (list(trainer_for(kind, **size, **{option: on}))[-1] for on in (False, True))
     assert fast.hypervolume == pytest.approx(plain.hypervolume, rel=0.05)
     assert fast.objectives != plain.objectives  # or the option did nothing
 
 
+def test_an_encoder_learns_in_mixed_precision(files):
+    """So short a run of it ends by chance, so its first gradients are compared."""
+
+    def gradient(on):
+        trainer = trainer_for("fine-tuned encoder", mixed_precision=on)
+        trainer.method.step(next(trainer.problem.batches(32, 0, trainer.device, 0)), 0)
+        return torch.cat([weight.grad.flatten() for weight in trainer.method.network.updates.parameters()])
+
+    plain, fast = gradient(False), gradient(True)
+    assert 0 < (fast - plain).norm() < 0.1 * plain.norm()
+
+
 def test_a_worker_trains_on_the_device(server):
-    run = server.client.submit({"problem": PROBLEMS["pictures"], "device": DEVICE, "training": {"steps": 40}}).wait(300)
-    assert run.status == "succeeded", run.error
-    assert (server.client.summary(run.id).device != "CPU") == GPU
+    run = server.client.submit({"problem": KINDS["pairs of images"](), "device": DEVICE, "training": {"steps": 40}})
+    assert (ended := run.wait(300)).status == "succeeded", ended.error
+    assert (server.client.summary(run.id).device != "CPU") == bool(GPUS)
+
+
+if GPUS > 1:  # on the CPU, both test_processes.py do the same
+
+    def test_two_gpus_train_as_one(files):
+        names = ["table", "fair decision", "network", "pairs of images", "fine-tuning", "language model"]
+        shared_fits.launched(files, [*names, "mixed precision", "dropout and batch norm"], "cuda")
+        for name in (*names, "mixed precision", "dropout and batch norm"):
+            first, second = shared_fits.of_each_process(files, name)
+            torch.testing.assert_close(first.weights, second.weights, atol=0, rtol=0)
+            assert (first.summary.processes, first.summary.device != "CPU") == (2, True)
+            if name in names:  # a GPU's kernels, and so its rounding, depend on the batch's size
+                ours, one = (each.snapshots[-1] for each in (first, shared_fits.fitted(files, name, "cuda")))
+                torch.testing.assert_close(
+                    torch.tensor(ours.objectives), torch.tensor(one.objectives), atol=0.02, rtol=0.05
+                )
+
+    def test_a_worker_shares_a_run_between_two_gpus(tmp_path):
+        spec = {"problem": KINDS["pairs of images"](), "device": "cuda", "training": {"steps": 40, "processes": 2}}
+        with Server(tmp_path, "--workers", "0") as server, Worker(tmp_path, device="cuda:0,cuda:1"):
+            run = server.client.submit(spec).wait(300)
+            assert run.status == "succeeded", run.error
+            assert server.client.summary(run.id).processes == 2

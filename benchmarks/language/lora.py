@@ -32,9 +32,9 @@ def factors(model: Any) -> dict[str, Tensor]:
 def _log_chances(model: Any, rows: Sequence[Tokens]) -> tuple[Tensor, Tensor, Tensor]:
     """Of every token at each answer's place, with the token that is there and the text that it belongs to."""
     texts = [(torch.from_numpy(text).long(), row.start) for row in rows for text in row.texts]
-    tokens = pad_sequence([text for text, _ in texts], batch_first=True)
+    tokens = pad_sequence([text for text, _ in texts], batch_first=True).to(model.device)
     places = torch.arange(1, tokens.shape[1])
-    answer = torch.stack([(start <= places) & (places < len(text)) for text, start in texts])
+    answer = torch.stack([(start <= places) & (places < len(text)) for text, start in texts]).to(model.device)
     inner = model.get_base_model()
     hidden = inner.base_model(input_ids=tokens[:, :-1], use_cache=False).last_hidden_state
     return inner.lm_head(hidden[answer]).log_softmax(dim=1), tokens[:, 1:][answer], answer.nonzero()[:, 0]

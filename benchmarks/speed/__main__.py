@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.common import print_head, print_row
 
 USUAL = ["fairlearn_grid", "steps", "service", "frames", "growth", "processes"]
-ON_REQUEST = ["multi_mnist", "gpu"]
+ON_REQUEST = ["multi_mnist", "kinds", "gpu"]
 
 
 def main(parts: list[str], tries: int) -> None:

@@ -1,9 +1,11 @@
-"""The cost of each method's step on pairs of images, and what the options for a GPU gain. Needs no download."""
+"""The cost of each method's step on pairs of images, and what a GPU's options and a second GPU gain."""
 
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks.speed import steps
+import torch
+
+from benchmarks.speed import processes, steps
 from benchmarks.speed.ratios import Ratio, duration, in_turn
 from benchmarks.speed.steps import CYCLE, PAIRS, Stepper
 from gmooar.spec.catalog import METHODS
@@ -25,3 +27,5 @@ def measure(tries: int) -> Iterator[Ratio]:
     for mixed in (False, True):
         for ratio in steps.on_faces(tries, batch_size=32, mixed_precision=mixed):
             yield ratio._replace(work=f"{ratio.work}{', in mixed precision' * mixed}")
+    if torch.cuda.device_count() > 1:
+        yield from processes.measure(tries, batch_size=4_096, device="cuda")

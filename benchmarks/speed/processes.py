@@ -44,13 +44,15 @@ def problem(batch_size: int) -> gmooar.Problem:
     return gmooar.Problem(cnn, losses, loader(20 * batch_size, shuffle=True), loader(batch_size))
 
 
-def _member(rank: int, folder: str, steps: int, batch_size: int, tries: int) -> None:
+def _member(rank: int, folder: str, steps: int, batch_size: int, device: Any, tries: int) -> None:
     torch.set_num_threads(1)
-    processes, made, sent = on_loopback(Path(folder, "meeting"), rank, 2, "cpu"), problem(batch_size), []
+    if device == "cuda":
+        torch.cuda.set_device(rank)
+    processes, made, sent = on_loopback(Path(folder, "meeting"), rank, 2, device), problem(batch_size), []
 
     def fit(count: int, steps: int = steps) -> None:
         if processes.leads or count > 1:
-            gmooar.fit(made, steps=steps, processes=count, device="cpu", progress=False)
+            gmooar.fit(made, steps=steps, processes=count, device=device, progress=False)
         processes.anyone(False)
 
     def counted(exchange: Any) -> Any:
@@ -71,12 +73,13 @@ def ring_seconds(gpus: int, size: float, exchanges: float) -> float:
     return 2 * (gpus - 1) * (size / gpus / speed + exchanges * latency)
 
 
-def measure(tries: int, steps: int = STEPS, batch_size: int = BATCH) -> Iterator[Ratio]:
+def measure(tries: int, steps: int = STEPS, batch_size: int = BATCH, device: str = "cpu") -> Iterator[Ratio]:
     with tempfile.TemporaryDirectory() as folder:
-        torch.multiprocessing.spawn(_member, (folder, steps, batch_size, min(tries, 3)), nprocs=2)
+        torch.multiprocessing.spawn(_member, (folder, steps, batch_size, device, min(tries, 3)), nprocs=2)
         alone, shared, size, exchanges = json.loads(Path(folder, "found").read_text())
     measured = f"{alone / shared:.2f} times faster ({duration(shared)}, {duration(alone)})"
-    yield Ratio("A CNN's whole `fit` in two processes", "one", measured, f"{TARGET}", alone >= TARGET * shared)
+    verdict = (f"{TARGET}", alone >= TARGET * shared) if device == "cpu" else ()
+    yield Ratio("A CNN's whole `fit` in two processes", "one", measured, *verdict)
     weights = sum(weight.numel() for weight in cnn().parameters())
     plain = f"the plain network's {4 * weights / 1e3:,.0f} kB of weights"
     yield Ratio("what each sends, a step", plain, f"{size / 1e3:,.0f} kB, in {exchanges:.1f} exchanges")

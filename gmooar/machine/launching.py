@@ -51,7 +51,7 @@ def _leave() -> None:
 
 @functools.cache
 def _members(world: object, gpu: bool) -> Processes:
-    """Groups of our own, so that a script's may have any backend."""
+    """Groups of our own, so that a script's may have any backend. They are kept for as long as its `world`."""
     gloo, nccl = distributed.new_group(backend="gloo"), distributed.new_group(backend="nccl") if gpu else None
     once.among(distributed.distributed_c10d._get_default_store(), distributed.get_rank())
     return Processes(distributed.get_rank(), distributed.get_world_size(), gloo, nccl)

@@ -4,22 +4,22 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-import torch
 from torch import Tensor, nn
 
 from gmooar.errors import InputError, UnusualInputWarning
-from gmooar.machine.once import once
 from gmooar.model import storage
 from gmooar.model.family import Family
 from gmooar.model.recutting import recut
 from gmooar.model.selection import Selector
 from gmooar.pareto.choice import Chooser, fixed_limits, mistaken_units
+from gmooar.problems.base import BaseProblem
 from gmooar.problems.images.problem import ImageProblem
 from gmooar.problems.language.problem import LanguageProblem
 from gmooar.problems.language.writing import written
 from gmooar.problems.own.base import OwnProblem
+from gmooar.problems.own.batches import in_brief
 from gmooar.problems.own.measures import WithLosses, network_in
 from gmooar.problems.own.problem import Problem
 from gmooar.problems.table.problem import EncodedTable
@@ -39,7 +39,7 @@ from gmooar.spec.explanations import Importances, RowReasons
 from gmooar.spec.generation import Request, Written
 from gmooar.spec.images import Picture
 from gmooar.spec.preference import normalised
-from gmooar.spec.results import Front, Output, Point, Prediction, RowOutputs, RowPredictions, Snapshot, Split, Summary
+from gmooar.spec.results import Front, Point, Prediction, RowOutputs, RowPredictions, Snapshot, Split, Summary
 from gmooar.spec.run import RunSpec
 from gmooar.spec.table_data import TableData, file_bytes, zipped
 from gmooar.spec.thresholds import Thresholds
@@ -50,32 +50,18 @@ if TYPE_CHECKING:
 
     from gmooar.problems.own.table import TableProblem
 
+P = TypeVar("P", bound=BaseProblem)
 _OR_OWN = " or your own network"
-_SHOWN_NUMBERS = 6
+_OWNERS: dict[type, str] = {
+    EncodedTable: "a table's model",
+    Problem: "your own network",
+    LanguageProblem: "a language model",
+}
 _IN_PLACE_OF_FREEZING = {"none": "predict", "rows": "export", "prompts": "save_adapter"}
-
-
-def _in_brief(values: Tensor) -> Output:
-    numbers = values.flatten().double()
-    first = numbers[:_SHOWN_NUMBERS].nan_to_num(*[torch.nan] * 3).tolist()  # JSON has no infinity
-    return Output(shape=list(values.shape), first=first, largest_at=int(numbers.argmax()))
 
 
 def _file(data: TableData, options: OptionsLike | None) -> TableFile:
     return TableFile(file_bytes(data), ReadOptions.model_validate(options or {}))
-
-
-def _write(task: str, folder: Path, files: Callable[[], Mapping[str, bytes]]) -> None:
-    """Of a run's processes, only the first writes, unless another names a folder of its own."""
-
-    def write() -> str:
-        for name, data in files().items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(data)
-        return str(folder.resolve())
-
-    if once(task, write) != str(folder.resolve()):
-        write()
 
 
 class Model:
@@ -95,6 +81,13 @@ class Model:
         if self._loaded is None:
             raise InputError("model", f"it cannot run here. {self.spec.cannot_predict}")
         return self._loaded
+
+    def _problem(self, kind: type[P], task: str, others: str = "") -> P:
+        if not isinstance(problem := self._family.problem, kind):
+            raise InputError(
+                task, f"only {_OWNERS[kind]}{others} has this, and the problem is {self.spec.problem.kind}"
+            )
+        return problem
 
     def _normalised(self, preference: Sequence[float]) -> list[float]:
         return normalised(preference, self.summary.description.objective_names)
@@ -140,22 +133,17 @@ class Model:
         return "".join(piece.text for piece in self._writing(request, preference))
 
     def _writing(self, request: Request, preference: Sequence[float]) -> Iterator[Written]:
-        problem = self._language_model("generate")
+        problem = self._problem(LanguageProblem, "generate")
         updates = problem.updates_at(self._family.network, self._vector(preference))
         return written(problem.base, problem.format, updates, request)
 
     def save_adapter(self, folder: str | Path, preference: Sequence[float]) -> None:
         """A language model at one preference, as a PEFT adapter with a model card. `objectives` has one for each."""
-        _write("save_adapter", Path(folder), partial(self._adapter_files, preference))
+        storage.write("save_adapter", Path(folder), partial(self._adapter_files, preference))
 
     def _adapter_files(self, preference: Sequence[float]) -> dict[str, bytes]:
-        problem = self._language_model("save_adapter")
+        problem = self._problem(LanguageProblem, "save_adapter")
         return adapter.files(problem, self._family, self.summary, self.selection_at(preference))
-
-    def _language_model(self, task: str) -> LanguageProblem:
-        if not isinstance(self._family.problem, LanguageProblem):
-            raise InputError(task, f"only a language model has this, and the problem is {self.spec.problem.kind}")
-        return self._family.problem
 
     def freeze(self, preference: Sequence[float]) -> nn.Module:
         """One solution as an ordinary module in eval mode, which needs no preference.
@@ -172,15 +160,15 @@ class Model:
 
     def freeze_losses(self, preference: Sequence[float]) -> dict[str, nn.Module]:
         """By objective, the losses whose own parameters trained, as they are at a preference."""
-        problem = self._own_network("freeze_losses")
+        problem = self._problem(Problem, "freeze_losses")
         plain = freezing.frozen(problem, self._family.network, self._vector(preference))
         places = problem.learning_losses.items()
         return {name: plain.losses[place] for name, place in places} if isinstance(plain, WithLosses) else {}
 
     def outputs(self, preference: Sequence[float]) -> list[RowOutputs]:
         """In brief, what your own network gives for the first validation rows."""
-        rows = self._own_network("outputs").row_outputs(self._family.network, self._vector(preference))
-        return [{name: _in_brief(values) for name, values in row.items() if values.numel()} for row in rows]
+        rows = self._problem(Problem, "outputs").row_outputs(self._family.network, self._vector(preference))
+        return [{name: in_brief(values) for name, values in row.items() if values.numel()} for row in rows]
 
     def plot(self, split: Split = "validation") -> "Figure":
         """The front as a Plotly figure. A notebook shows it; elsewhere call its `show` or `write_html`."""
@@ -190,7 +178,10 @@ class Model:
 
     def trace(self, row: Any, preferences: Sequence[Sequence[float]]) -> list[Prediction]:
         """One row's prediction at each preference."""
-        problem, vectors = self._table("trace"), self._family.vectors([self._normalised(p) for p in preferences])
+        problem, vectors = (
+            self._problem(EncodedTable, "trace"),
+            self._family.vectors([self._normalised(p) for p in preferences]),
+        )
         return problem.decode(problem.outputs(self._family.network, vectors, problem.encode([row]))[:, 0])
 
     def pictures(self, preference: Sequence[float], split: Split = "validation", count: int = 12) -> list[Picture]:
@@ -237,7 +228,9 @@ class Model:
 
         Its figures, bounds, predictions, export and report all follow.
         """
-        model = Model(self.spec, *recut(self._table("threshold"), self._family, self.summary, threshold))
+        model = Model(
+            self.spec, *recut(self._problem(EncodedTable, "threshold"), self._family, self.summary, threshold)
+        )
         model.snapshots = self.snapshots
         return model
 
@@ -246,18 +239,6 @@ class Model:
         return self._selector.selection_at(
             self._normalised(preference), None if goal is None else self.select(**dict(goal))
         )
-
-    def _table(self, task: str, others: str = "") -> EncodedTable:
-        if not isinstance(self._family.problem, EncodedTable):
-            raise InputError(
-                task, f"only a table's model{others} has this, and the problem is {self.spec.problem.kind}"
-            )
-        return self._family.problem
-
-    def _own_network(self, task: str) -> Problem:
-        if not isinstance(self._family.problem, Problem):
-            raise InputError(task, f"only your own network has this, and the problem is {self.spec.problem.kind}")
-        return self._family.problem
 
     def evidence(
         self,
@@ -271,7 +252,7 @@ class Model:
 
         First come those whose decision differs from the most accurate model's, or from the preference `against`.
         """
-        point, table = self.evaluate(preference, split), self._table("evidence")
+        point, table = self.evaluate(preference, split), self._problem(EncodedTable, "evidence")
         if against is None:
             baselines = [each.preference for each in self._most_accurate(table)]
         else:
@@ -283,17 +264,19 @@ class Model:
 
     @cached_property
     def _explainer(self) -> Explainer:
-        return Explainer(self._table("explanation"), self._family, self.summary.curve)
+        return Explainer(self._problem(EncodedTable, "explanation"), self._family, self.summary.curve)
 
     def importances(self, preference: Sequence[float]) -> Importances:
         """How much each column matters at a preference, to the most accurate model, and along the curve."""
         return self._explainer.importances(
-            self._normalised(preference), self._most_accurate(self._table("importances"))
+            self._normalised(preference), self._most_accurate(self._problem(EncodedTable, "importances"))
         )
 
     def reasons(self, inputs: Any, *, preference: Sequence[float]) -> list[RowReasons]:
         """For rows as `predict` takes them, how far each column moves each task's score from the baseline."""
-        return self._explainer.reasons(self._normalised(preference), self._table("reasons").encode(inputs))
+        return self._explainer.reasons(
+            self._normalised(preference), self._problem(EncodedTable, "reasons").encode(inputs)
+        )
 
     def audit(
         self,
@@ -306,7 +289,7 @@ class Model:
 
         Without `preference`, the model is the one that `goal` selects. Without labels, it gives what needs none.
         """
-        table, asked = self._table("audit"), Goal.model_validate(dict(goal or {}))
+        table, asked = self._problem(EncodedTable, "audit"), Goal.model_validate(dict(goal or {}))
         if preference is None and goal is None:
             raise InputError("preference", "say which model to audit: give its preference, or the goal that selects it")
         known, doubts = self._knowing(asked).summary, []
@@ -336,7 +319,7 @@ class Model:
         With `keep_format`, a text file's cells stay as they are, and its separator and decimal mark are used.
         With `reasons`, each row gets so many of its main ones.
         """
-        table, chosen = self._table("file"), self._normalised(preference)
+        table, chosen = self._problem(EncodedTable, "file"), self._normalised(preference)
         if not 0 <= reasons <= limits.REASONS:
             raise InputError("reasons", f"give a number from 0 to {limits.REASONS}")
         why = partial(self._explainer.file_columns, chosen, reasons=reasons) if reasons else None
@@ -354,7 +337,9 @@ class Model:
 
         problem, network = self._family.problem, self._family.network
         if not isinstance(problem, Problem):
-            return onnx_export.export(self._table("export", _OR_OWN), network, self._normalised(preference))
+            return onnx_export.export(
+                self._problem(EncodedTable, "export", _OR_OWN), network, self._normalised(preference)
+            )
         from gmooar.shipping import onnx_network
 
         plain = network_in(freezing.frozen(problem, network, self._vector(preference)))
@@ -366,7 +351,7 @@ class Model:
             return language_report(self.spec, self.summary, self.selection_at(preference, goal))
         if self.summary.description.inputs == "tensors":
             return network_report(self._loaded, self.spec, self.summary, self.selection_at(preference, goal))
-        table, selection = self._table("report", _OR_OWN), self.selection_at(preference, goal)
+        table, selection = self._problem(EncodedTable, "report", _OR_OWN), self.selection_at(preference, goal)
         asked, (best, *others) = Goal.model_validate(dict(goal or {})), self._most_accurate(table)
         on_test = None if others else self.evaluate(best.preference, "test")
         dossier = Dossier(selection, asked, self.evidence(preference), self.importances(preference), on_test)
@@ -386,7 +371,7 @@ class Model:
 
     def save(self, folder: str | Path) -> None:
         """A model of a table or of texts holds its validation and test rows, so guard the folder as you would them."""
-        _write("save", Path(folder), self.to_files)
+        storage.write("save", Path(folder), self.to_files)
 
 
 def load(folder: str | Path, problem: "OwnProblem | TableProblem | None" = None) -> Model:

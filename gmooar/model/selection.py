@@ -17,6 +17,7 @@ from gmooar.spec.preference import spell
 from gmooar.spec.results import Point, Split, Summary
 
 _MOST_TASKS_REFINED = 4
+_POINTS_KEPT = 8
 _REMEDY = " For a limit that holds on new rows, give the goal a `confidence`."
 _BY_CHANCE = " The test rows are a sample too, so their figure varies by chance."
 
@@ -27,6 +28,7 @@ class Selector:
         self._summary, self._family, self._continuous = summary, family, continuous
         self._guarantor = Guarantor(summary, family)
         self._most_accurate: dict[tuple[str, ...], list[Point]] = {}
+        self._scored: dict[tuple[float | str, ...], Point] = {}
 
     def evaluate(self, preference: list[float], split: Split = "validation", rows: int | None = None) -> Point:
         front = self._summary.front(split).points
@@ -35,7 +37,13 @@ class Selector:
             return min(known, key=lambda point: math.dist(point.preference, preference))
         if not rows and (stored := [point for point in known if point.preference == preference]):
             return marked(stored, front)[0]
-        return self._family.points([preference], split, None if rows else front, rows)[0]
+        if rows or self._family.recipe.cheap_to_score:
+            return self._family.points([preference], split, None if rows else front, rows)[0]
+        # A choice, its report and its export each ask for the same point.
+        if (point := self._scored.get(key := (*preference, split))) is None:
+            (point,) = self._family.points([preference], split, front)
+            self._scored = dict([*self._scored.items(), (key, point)][-_POINTS_KEPT:])
+        return point.model_copy(deep=True)
 
     def select(self, goal: Goal) -> Selection:
         summary, family = self._summary, self._family

@@ -1,12 +1,14 @@
 """A model as files: weights in safetensors, and everything else in JSON."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 import safetensors.torch
 from safetensors import SafetensorError
 
 from gmooar.errors import InputError, explain
 from gmooar.machine.devices import CPU, seeded
+from gmooar.machine.once import once
 from gmooar.machine.tensor_files import storable
 from gmooar.methods.plugins import new_network
 from gmooar.model.family import Family
@@ -42,6 +44,19 @@ def to_files(spec: RunSpec, summary: Summary, family: Family, snapshots: list[Sn
     files |= {SNAPSHOTS_FILE: SNAPSHOTS.dump_json(snapshots)} if snapshots else {}
     manifest = Manifest(spec=spec, recipe=family.recipe.stored(), summary=summary, files=list(files))
     return files | {MANIFEST_FILE: manifest.model_dump_json().encode()}
+
+
+def write(task: str, folder: Path, files: Callable[[], Mapping[str, bytes]]) -> None:
+    """Of a run's processes, only the first writes, unless another names a folder of its own."""
+
+    def write_all() -> str:
+        for name, data in files().items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(data)
+        return str(folder.resolve())
+
+    if once(task, write_all) != str(folder.resolve()):
+        write_all()
 
 
 def from_files(read: Callable[[str], bytes], problem: object) -> tuple[Manifest, Family | None, list[Snapshot]]:

@@ -64,6 +64,7 @@ def tied_layers(network: nn.Module) -> set[nn.Module]:
 
 
 def _at_output(name: str, layer: nn.Module, output: Tensor) -> Layer:
+    """Its test for a missing bias is format 1's, whose recipes are worked out from it."""
     inner = [part for part in layer.modules() if isinstance(part, (*_WEIGHTED, *_NORMS, nn.Embedding))]
     last = isinstance(inner[-1], _CHANNELS_LAST) if inner else output.ndim < 4
     axis = -1 if last else 1

@@ -12,6 +12,7 @@ from gmooar.spec.description import Description
 
 if TYPE_CHECKING:
     from gmooar.spec.region import Region
+    from gmooar.spec.run import RunSpec
     from gmooar.tables.table import Table
 
 Preset = Literal["default", "paper"]
@@ -173,6 +174,9 @@ class ProblemSpec(Spec):
     def checked(self, table: "Table | None") -> Self:
         """The spec with its own defaults filled in. Raises InputError if it does not fit `table`."""
         return self
+
+    def check_run(self, run: "RunSpec") -> None:
+        """Raises InputError where the rest of a run's spec asks for what this problem cannot do."""
 
     def warnings(self, table: "Table | None") -> list[str]:
         """What would train, but mislead."""

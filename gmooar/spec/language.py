@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator
 
+from gmooar.errors import InputError
 from gmooar.spec import limits
 from gmooar.spec.base import Domain, Name, Review, Seed, Spec, invalid
 from gmooar.spec.description import Description, Metric, ObjectiveDescription
@@ -11,6 +12,7 @@ from gmooar.spec.encoders import ModelName
 from gmooar.spec.table import UploadSpec, require_own_names
 
 if TYPE_CHECKING:
+    from gmooar.spec.run import RunSpec
     from gmooar.tables.table import Table
 
 
@@ -132,6 +134,14 @@ class LanguageModelSpec(UploadSpec):
 
     def checked(self, table: "Table | None") -> Self:
         return self.model_copy(update=dict(self.review(table).checked))
+
+    def check_run(self, run: "RunSpec") -> None:
+        if run.preset == "paper":
+            raise InputError("preset", "the paper has no language model: choose `default`")
+        if run.training.mixed_precision is not None:
+            raise InputError(("training", "mixed_precision"), "a language model is in bfloat16 on any GPU that has it")
+        if run.conditioning == "film":
+            raise InputError("conditioning", "a language model's adapters are `low-rank`")
 
     def warnings(self, table: "Table | None") -> list[str]:
         return self.review(table).warnings

@@ -38,8 +38,6 @@ class GmooarSpec(MethodSpec):
                 ("method", "scalariser"), "it is a choice only on your own network, under `preset: default`"
             )
         if preset == "paper":
-            if description.inputs == "prompts":
-                raise InputError("preset", "the paper has no language model: choose `default`")
             return self.with_defaults(penalty=recipe.penalty, start=recipe.start)
         if self.penalty is not None:
             raise InputError(("method", "penalty"), "only `preset: paper` has a penalty: choose it, or leave this out")

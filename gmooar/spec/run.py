@@ -108,19 +108,12 @@ class RunSpec(Spec):
             raise InputError(("training", "batch_size"), "the problem's own loaders set it")
         if reason := self.method.why_not(type(problem)):
             raise InputError(("method", "kind"), reason)
-        if problem.encoder_use == "fine-tuned" and not (
-            isinstance(self.method, GmooarSpec) and self.preset == "default"
-        ):
-            raise InputError(("problem", "fine_tune"), "only GMOOAR fine-tunes an encoder, with the default preset")
+        problem.check_run(self)
         if not self.method.adapts_vectors and self.training.vector_learning_rate is not None:
             raise InputError(("training", "vector_learning_rate"), f"{self.method.title}'s vectors do not move")
         # Elsewhere a pass may be differentiated twice, which a compiled one does not survive.
         if self.training.compile and not (self.method.adapts_vectors and description.inputs in ("pictures", "tensors")):
             raise InputError(("training", "compile"), "it is only for GMOOAR on images or on your own network")
-        if description.inputs == "prompts" and self.training.mixed_precision is not None:
-            raise InputError(("training", "mixed_precision"), "a language model is in bfloat16 on any GPU that has it")
-        if description.inputs == "prompts" and self.conditioning == "film":
-            raise InputError("conditioning", "a language model's adapters are `low-rank`")
         self._check_controls(description.inputs != "none")
         defaults = dict(self.method.training(self.preset, recipe))
         if self.training.epochs or self.training.steps:

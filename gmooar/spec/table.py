@@ -7,15 +7,18 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from gmooar.errors import InputError
 from gmooar.spec import limits
 from gmooar.spec.base import Domain, EncoderUse, Name, ProblemSpec, Review, Seed, Spec, invalid
 from gmooar.spec.datasets import ReadOptions
 from gmooar.spec.description import Description
 from gmooar.spec.encoders import ModelName
+from gmooar.spec.methods import GmooarSpec
 from gmooar.spec.objectives import AnyObjective
 from gmooar.spec.objectives.base import ObjectiveSpec, TaskSpec
 
 if TYPE_CHECKING:
+    from gmooar.spec.run import RunSpec
     from gmooar.tables.table import Table
 
 
@@ -137,6 +140,10 @@ class TableSpec(UploadSpec):
     def training_rows(self, table: "Table | None") -> float:
         assert table is not None
         return len(table.frame) * self.split.train / (1 - self.split.test if self.test_dataset else 1)
+
+    def check_run(self, run: "RunSpec") -> None:
+        if self.encoder_use == "fine-tuned" and not (isinstance(run.method, GmooarSpec) and run.preset == "default"):
+            raise InputError(("problem", "fine_tune"), "only GMOOAR fine-tunes an encoder, with the default preset")
 
     @property
     def encoder_use(self) -> EncoderUse:

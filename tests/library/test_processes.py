@@ -1,6 +1,6 @@
 """`fit` under torchrun, beside the same call in one process."""
 
-import contextlib
+import functools
 
 import psutil
 import pytest
@@ -9,8 +9,9 @@ import torch
 import gmooar
 from gmooar.training.checkpoints import Checkpoint
 from tests.support import shared_script
+from tests.support.kinds import own, write_files
 from tests.support.launching import torchrun
-from tests.support.shared_fits import FITS, fitted, of_each_process, own, prepare
+from tests.support.shared_fits import FITS, fitted, launched, of_each_process
 
 pytestmark = pytest.mark.slow
 
@@ -29,36 +30,21 @@ WARNED = {
     "a gap": "The loss of gap is no mean over rows",
 }
 UNLIKE_ONE = {"a gap", "dropout and batch norm", "mixed precision", "each alone", *TO_THEIR_ENDS, *REFUSED}
-"""In the last of these, a decision that falls the other way is enough to part the weights."""
-
-
-def launched(folder, llama, names, **layout):
-    prepare(folder, llama)
-    with torchrun(folder / "log", "-m", "tests.support.shared_fits", folder, "cpu", *names, **layout) as launcher:
-        assert launcher.wait(600) == 0, (folder / "log").read_text()
-    return folder
 
 
 @pytest.fixture(scope="module")
-def one_machine(tmp_path_factory, tiny_models):
-    return launched(tmp_path_factory.mktemp("machine"), tiny_models["llama"], FITS)
+def one_machine(tmp_path_factory):
+    return launched(write_files(tmp_path_factory.mktemp("machine")), FITS)
 
 
 @pytest.fixture(scope="module")
-def two_nodes(tmp_path_factory, tiny_models):
-    folder = tmp_path_factory.mktemp("nodes")
-    return launched(folder, tiny_models["llama"], KINDS + TO_THEIR_ENDS, nodes=2, per_node=1)
+def two_nodes(tmp_path_factory):
+    return launched(write_files(tmp_path_factory.mktemp("nodes")), KINDS + TO_THEIR_ENDS, nodes=2, per_node=1)
 
 
 @pytest.fixture(scope="module")
 def alone(one_machine):
-    found = {}
-
-    def fit(name):
-        with contextlib.chdir(one_machine):
-            return found.get(name) or found.setdefault(name, fitted(name))
-
-    return fit
+    return functools.cache(functools.partial(fitted, one_machine))
 
 
 @pytest.mark.parametrize(
@@ -69,8 +55,7 @@ def test_two_processes_learn_the_weights_that_one_does(request, alone, layout, n
     (shared, _), one = of_each_process(request.getfixturevalue(layout), name), alone(name)
     assert (shared.summary.processes, one.summary.processes) == (2, 1)
     assert shared.summary.best_step == one.summary.best_step > 0
-    # An encoder's updates start with gradients that are mostly rounding error, and Adam scales them up.
-    torch.testing.assert_close(shared.weights, one.weights, atol=1e-3 if name == "fine-tuning" else 1e-4, rtol=0)
+    torch.testing.assert_close(shared.weights, one.weights, atol=1e-4, rtol=0)
     vectors = (torch.tensor(each.snapshots[-1].vectors) for each in (shared, one))
     torch.testing.assert_close(*vectors, atol=1e-3, rtol=0)
 

@@ -35,7 +35,7 @@ def share_of_cats(text):
     return cats / (cats + ships)
 
 
-def tiny_model(folder, kind):
+def tiny_model(folder, kind, width=32, layers=2):
     """GPT-2 has its matrices transposed, and tied embeddings. The Llama has neither, and has a chat template."""
     import tokenizers
     import transformers
@@ -46,8 +46,13 @@ def tiny_model(folder, kind):
     inner.train_from_iterator(texts, 340, special_tokens=special, show_progress=False)
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=inner._tokenizer, eos_token="<|end|>")
     tokenizer.chat_template = TEMPLATE if kind == "llama" else None
-    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "max_position_embeddings": 160}
-    sizes |= {"intermediate_size": 64, "num_key_value_heads": 1} if kind == "llama" else {}
+    sizes = {
+        "hidden_size": width,
+        "num_hidden_layers": layers,
+        "num_attention_heads": 4,
+        "max_position_embeddings": 160,
+    }
+    sizes |= {"intermediate_size": 2 * width, "num_key_value_heads": 1} if kind == "llama" else {}
     tokens = {"vocab_size": len(tokenizer), "bos_token_id": 0, "eos_token_id": 0}
     config = transformers.AutoConfig.for_model(kind, initializer_range=0.3, **sizes, **tokens)
     with torch.random.fork_rng([]):

@@ -10,6 +10,7 @@ import zipfile
 import numpy as np
 import onnx
 import pandas as pd
+import torch
 from PIL import Image, ImageDraw
 
 RESNET, MINILM = "timm/resnet18.a1_in1k", "sentence-transformers/all-MiniLM-L6-v2"
@@ -73,6 +74,18 @@ def reviews(rows=400, seed=0):
     ]
     columns = {"review": texts, "age": age, "price": random.uniform(10, 90, rows).round(2)}
     return pd.DataFrame(columns | {"shop": random.choice(["web", "town"], rows), "liked": np.where(liked, "yes", "no")})
+
+
+def tiny_vit(folder, width=16, layers=1):
+    """With random weights. It is a classifier's checkpoint, as most are, so its pooler is not in the file."""
+    from transformers import ViTConfig, ViTForImageClassification
+
+    sizes = {"hidden_size": width, "num_hidden_layers": layers, "num_attention_heads": 2, "intermediate_size": width}
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        ViTForImageClassification(ViTConfig(image_size=32, patch_size=8, **sizes)).save_pretrained(folder)
+    (folder / "preprocessor_config.json").write_text(json.dumps({"size": 32, "image_mean": [0.4] * 3}))
+    return folder
 
 
 _WITHOUT = "import sys; sys.modules.update(dict.fromkeys(['gmooar', 'torch', 'transformers', 'timm', 'pandas']))\n"

@@ -10,28 +10,15 @@ from typing import NamedTuple
 import safetensors.torch
 import torch
 from torch import nn
-from torch.nn import functional
-from torch.utils.data import DataLoader, TensorDataset
 from torch.utils.data.distributed import DistributedSampler
 
 import gmooar
-from tests.support import cases, language, media, tables
+from tests.support import cases, language, tables
+from tests.support.kinds import MIXED, TASKS, cnn, inside, own, shapes, table, texts
+from tests.support.launching import torchrun
 
 RANK = int(os.environ.get("RANK", 0))
-TASKS = {
-    "class": lambda out, batch: functional.cross_entropy(out[:, :3], batch[1]),
-    "size": lambda out, batch: functional.mse_loss(out[:, 3], batch[2]) + out[:, :3].square().mean(),
-}
 GAP = {"gap": lambda out, batch: (out[:, 3] * (batch[2] - batch[2].mean())).mean().abs()}
-
-
-def pictures(rows, seed):
-    inputs = torch.randn(rows, 1, 8, 8, generator=torch.Generator().manual_seed(seed))
-    return TensorDataset(inputs, inputs[:, 0, :3].sum(2).argmax(1), inputs[:, 0, 4].mean(1))
-
-
-def cnn(*middle):
-    return nn.Sequential(nn.Conv2d(1, 4, 3, bias=False), *middle, nn.SiLU(), nn.Flatten(), nn.Linear(144, 4))
 
 
 class RareBranch(nn.Module):
@@ -45,12 +32,6 @@ class RareBranch(nn.Module):
         rare = images[:, 0, 0, 0] > 1.6
         outputs = self.usual(images)
         return outputs + rare[:, None] * self.rare(images.flatten(1)) if rare.any() else outputs
-
-
-def own(model=cnn, objectives=TASKS, rows=203, read=lambda loader: loader, seed=0, **loading):
-    """Its last batch has 5 rows."""
-    train = DataLoader(pictures(rows, seed), 18, **loading or {"shuffle": True})
-    return gmooar.Problem(model, objectives, read(train), read(DataLoader(pictures(64, 1), 32)))
 
 
 def time_first():
@@ -67,19 +48,11 @@ def seeded_by_rank():
     return cnn()
 
 
-def table(objectives, **more):
-    return tables.problem(objectives, dataset="loans.csv", **more)
-
-
-def texts(objectives=language.IMITATING):
-    return language.problem("llama", "texts.jsonl", objectives)
-
-
-MIXED = [tables.APPROVED, tables.BY_SEX, tables.AMOUNT]
 SHORT = {"steps": 20, "solutions": 4}
 FITS = {
     "table": lambda: (table(MIXED), SHORT),
-    "table, to its end": lambda: (table(MIXED), {"steps": 150}),
+    # With three objectives the vectors' paths are chaotic, and one process is as far from itself after a nudge.
+    "table, to its end": lambda: (table([tables.APPROVED, tables.BY_SEX]), {}),
     "fair decision": lambda: (table([tables.APPROVED, tables.BY_SEX]), SHORT),
     "network": lambda: (own(), SHORT),
     "network, to its end": lambda: (own(), {}),
@@ -103,10 +76,7 @@ FITS = {
     "dropout and batch norm": lambda: (own(lambda: cnn(nn.BatchNorm2d(4), nn.Dropout(0.2))), SHORT),
     "a network with no seed": lambda: (own(seeded_by_rank()), SHORT),
     "mixed precision": lambda: (own(), SHORT | {"mixed_precision": True}),
-    "fine-tuning": lambda: (
-        {"kind": "table", "dataset": "shapes.zip", "objectives": [media.LABEL, media.OVALS], "fine_tune": True},
-        {"steps": 3, "batch_size": 6, "solutions": 3},
-    ),
+    "fine-tuning": lambda: (shapes(fine_tune=True), SHORT | {"batch_size": 7, "optimizer": "sgd"}),
     "other data": lambda: (own(seed=RANK), SHORT),
     "another seed": lambda: (own(), SHORT | {"seed": RANK}),
     "a DistributedSampler": lambda: (own(sampler=DistributedSampler(range(203), 2, RANK)), SHORT),
@@ -122,21 +92,20 @@ class Fitted(NamedTuple):
     warnings: list
 
 
-def prepare(folder, llama):
-    """The files that the fits name, from inside the folder."""
-    (folder / "loans.csv").write_bytes(tables.csv(tables.loans(1000)))
-    (folder / "texts.jsonl").write_bytes(language.jsonl(language.rows()))
-    (folder / "shapes.zip").write_bytes(media.zipped(media.shapes(60)))
-    (folder / "llama").symlink_to(llama)
-
-
-def fitted(name, device="cpu"):
+def fitted(folder, name, device="cpu"):
     problem, options = FITS[name]()
-    with cases.few_rows(), warnings.catch_warnings(record=True) as said:
+    with inside(folder), cases.few_rows(), warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always", UserWarning)
         model = gmooar.fit(problem, device=device, **options)
     weights = safetensors.torch.load(model.to_files()["weights.safetensors"])
     return Fitted(weights, model.summary, model.snapshots, [str(each.message) for each in said])
+
+
+def launched(folder, names, device="cpu", **layout):
+    """`folder` has the problems' files, and gets the results."""
+    with torchrun(folder / "log", "-m", __name__, folder, device, *names, **layout) as launcher:
+        assert launcher.wait(600) == 0, (folder / "log").read_text()
+    return folder
 
 
 def of_each_process(folder, name, count=2):
@@ -146,10 +115,9 @@ def of_each_process(folder, name, count=2):
 if __name__ == "__main__":
     from tests.support import shared_fits  # so that what is pickled has its usual name
 
-    os.chdir(sys.argv[1])
     for name in sys.argv[3:]:
         try:
-            result = shared_fits.fitted(name, sys.argv[2])
+            result = shared_fits.fitted(Path(sys.argv[1]), name, sys.argv[2])
         except gmooar.InputError as error:
             result = str(error)
-        Path(f"{name}.{RANK}").write_bytes(pickle.dumps(result))
+        Path(sys.argv[1], f"{name}.{RANK}").write_bytes(pickle.dumps(result))

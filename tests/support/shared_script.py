@@ -8,9 +8,9 @@ from pathlib import Path
 
 import gmooar
 from gmooar.machine.launching import on_loopback
-from tests.support.shared_fits import RANK, TASKS, own
+from tests.support.kinds import TASKS, own
 
-STEPS = 120
+RANK, STEPS = int(os.environ.get("RANK", 0)), 120
 
 
 def note(folder, **said):

@@ -69,16 +69,11 @@ def checkpoint_step(path: str | None) -> int | None:
 
 def died(session: Session, row: RunRow, reason: str) -> None:
     """An attempt that left a later checkpoint is no try, and the count starts again."""
-    if row.from_script:
-        error = "Its script stopped answering."
-        session.execute(
-            update(RunRow).where(RunRow.id == row.id).values(_ended("failed", error, error=error, deaths=1))
-        )
-        return
     progressed = (checkpoint_step(row.checkpoint_path) or 0) > (row.resumed_from_step or 0)
     deaths = 0 if progressed else row.deaths + 1
-    error = f"{reason} It was tried {TRIES} times."
-    values = requeued(f"{reason} It is queued again.") if deaths < TRIES else _ended("failed", error, error=error)
+    error = "Its script stopped answering." if row.from_script else f"{reason} It was tried {TRIES} times."
+    again = deaths < TRIES and not row.from_script
+    values = requeued(f"{reason} It is queued again.") if again else _ended("failed", error, error=error)
     session.execute(update(RunRow).where(RunRow.id == row.id).values(**values, deaths=deaths))
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from urllib.parse import unquote
 
 import dash_mantine_components as dmc
-from dash import html
+from dash import Patch, html
 
 from gmooar_dashboard.components import Node, folded
 from gmooar_dashboard.forms import numbers
@@ -62,6 +62,13 @@ def select(
 
 def more_fields(fields: list[Node], answered: bool) -> Node:
     return folded("More", html.Div(fields, className="fields"), open=answered)
+
+
+def appended(slots: list[dict[str, str]], block: Callable[[int], Node]) -> Patch:
+    """Adds a block, with the number after the highest of `slots`."""
+    blocks = Patch()
+    blocks.append(block(max(int(slot["at"].rpartition("/")[2]) for slot in slots) + 1))
+    return blocks
 
 
 def tick(answers: Answers, *path: str, label: str, default: bool = False) -> dmc.CheckboxGroup:

@@ -16,7 +16,7 @@ from gmooar.spec.limits import FEWEST_TEXTS
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, clicked
 from gmooar_dashboard.forms.answers import Answers, Path, key_of
-from gmooar_dashboard.forms.fields import Schema, from_schema, more_fields, path_of, select, text_field
+from gmooar_dashboard.forms.fields import Schema, appended, from_schema, more_fields, path_of, select, text_field
 from gmooar_dashboard.forms.mistakes import Mistakes
 
 KIND = "language-model"
@@ -154,7 +154,4 @@ def _ask_about_aim(aim: str | None, component_id: dict[str, str], dataset_id: st
 )
 def _add_block(_: int, slots: list[dict[str, str]], dataset_id: str) -> Patch:
     clicked()
-    number = max(int(slot["at"].rpartition("/")[2]) for slot in slots) + 1
-    blocks = Patch()
-    blocks.append(_block(number, client().dataset(dataset_id), Answers()))
-    return blocks
+    return appended(slots, lambda number: _block(number, client().dataset(dataset_id), Answers()))

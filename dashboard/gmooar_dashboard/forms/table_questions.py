@@ -18,7 +18,7 @@ from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, card, clicked
 from gmooar_dashboard.forms import class_questions
 from gmooar_dashboard.forms.answers import Answers, Path, key_of
-from gmooar_dashboard.forms.fields import field_id, more_fields, path_of, select, text_field
+from gmooar_dashboard.forms.fields import appended, field_id, more_fields, path_of, select, text_field
 from gmooar_dashboard.forms.mistakes import Mistakes
 
 KIND = "table"
@@ -276,7 +276,4 @@ def _ask_about_groups(names: list[str], component_id: dict[str, str], dataset_id
 )
 def _add_block(_: list[int], slots: list[dict[str, str]], dataset_id: str) -> Patch:
     question = clicked()["add-question"]
-    number = max(int(slot["at"].rpartition("/")[2]) for slot in slots) + 1
-    blocks = Patch()
-    blocks.append(_block(number, question, client().dataset(dataset_id), Answers()))
-    return blocks
+    return appended(slots, lambda number: _block(number, question, client().dataset(dataset_id), Answers()))

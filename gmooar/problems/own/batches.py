@@ -10,6 +10,10 @@ from torch import Tensor
 from torch.distributions import Distribution
 from torch.nn.utils.rnn import PackedSequence
 
+from gmooar.spec.results import Output
+
+_SHOWN_NUMBERS = 6
+
 
 def _is_record(value: Any) -> bool:
     return dataclasses.is_dataclass(value) and not isinstance(value, type)
@@ -59,3 +63,9 @@ def named_tensors(value: Any, name: str = "") -> Iterator[tuple[str, Tensor]]:
 
 def rows_in(batch: Any) -> int:
     return next((len(tensor) for _, tensor in named_tensors(batch) if tensor.ndim), 1)
+
+
+def in_brief(values: Tensor) -> Output:
+    numbers = values.flatten().double()
+    first = numbers[:_SHOWN_NUMBERS].nan_to_num(*[torch.nan] * 3).tolist()  # JSON has no infinity
+    return Output(shape=list(values.shape), first=first, largest_at=int(numbers.argmax()))

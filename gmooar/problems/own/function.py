@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from gmooar.conditioners.base import Conditioner
 
 _SURVEYED = 64
-_EDGE = 3e-7
+_EDGE = 3e-7  # the sigmoid at `largest_logit`, needed before there is a recipe
 
 
 class FunctionSettings(MlpShape):

@@ -23,16 +23,8 @@ ROWS = [{"image": media.file_of(media.drawn(shape, 9))} for shape in media.SHAPE
 
 @pytest.fixture
 def vit(tmp_path):
-    """A classifier's checkpoint, as most are, so its pooler is not in the file."""
-    from transformers import ViTConfig, ViTForImageClassification
-
-    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
-    ViTForImageClassification(ViTConfig(image_size=32, patch_size=8, **sizes)).save_pretrained(
-        folder := tmp_path / "vit"
-    )
-    (folder / "preprocessor_config.json").write_text(json.dumps({"size": 32, "image_mean": [0.4] * 3}))
     column_encoder._loaded.cache_clear()
-    return folder
+    return media.tiny_vit(tmp_path / "vit")
 
 
 def fitted(shapes_problem, folder, **more):

@@ -1,0 +1,110 @@
+"""GMOOAR's step on every kind of problem, beside AdamW's on the plain network and the same batches."""
+
+import itertools
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from benchmarks.language import lora
+from benchmarks.speed.ratios import Ratio, duration, in_turn
+from gmooar.conditioners.base import Conditioner, Solution
+from gmooar.networks.weights import copied
+from gmooar.training import Trainer
+from gmooar.training.acceleration import accelerate
+from tests.support import kinds
+
+STEPS = 32
+SIZE = {"width": 384, "layers": 6}
+"""Of the pretrained models, whose weights are random."""
+IN_MIXED_PRECISION = ["pairs of images", "own network", "fine-tuned encoder"]
+
+Plain = tuple[nn.Module, Callable[[Any], Tensor]]
+"""What learns, and its loss on a batch."""
+
+
+class _Unconditioned(Conditioner):
+    def __init__(self, plain: nn.Module) -> None:
+        super().__init__()
+        self.plain = plain
+
+    def solution(self, vector: Tensor) -> Solution:
+        return nullcontext
+
+    def frozen(self, vector: Tensor) -> nn.Module:
+        return self.plain
+
+    def decaying(self) -> list[nn.Parameter]:
+        return []
+
+
+def _one_solution(trainer: Trainer) -> Plain:
+    network, vector = _Unconditioned(trainer.problem.network()), trainer.method.vectors.detach()[:1]
+    accelerate(network.plain, trainer.spec.training, trainer.device)
+    return network, lambda batch: trainer.problem.losses_at(network, vector, batch).sum()
+
+
+def _classifier(trainer: Trainer) -> Plain:
+    network = trainer.problem.network()
+    return network, lambda batch: trainer.problem.plain_loss(network, batch)
+
+
+def _whole_encoder(trainer: Trainer) -> Plain:
+    problem: Any = trainer.problem
+    ((column, cells),) = problem._encoders.values()
+    encoder, head = copied(column.network).requires_grad_().train(), problem.network()
+    accelerate(encoder, trainer.spec.training, trainer.device)
+
+    def loss(batch: Any) -> Tensor:
+        embeddings = encoder(column.prepared(cells.take(batch.inputs[:, -1].long().tolist())).to(trainer.device))
+        return problem.losses(head(torch.cat([batch.inputs[:, :-1], embeddings], dim=1))[None], batch.targets).sum()
+
+    return nn.ModuleList([encoder, head]), loss
+
+
+def _plain_lora(trainer: Trainer) -> Plain:
+    model = lora.new_lora("llama", seed=0, rank=8, alpha=16)
+    model.to(trainer.problem.base.model.dtype)
+    return model, lambda batch: lora.likelihood_loss(model, [tokens for _, tokens in batch._examples])[0]
+
+
+_PLAIN = {"fair decision": _classifier, "fine-tuned encoder": _whole_encoder, "language model": _plain_lora}
+_BESIDE = {"fine-tuned encoder": "tuning all its weights", "language model": "plain LoRA's"}
+
+
+def _compared(kind: str, tries: int, **training: bool) -> Ratio:
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    trainer = kinds.trainer_for(kind, device=device, training={"steps": 10**5, **training})
+    batches = trainer.problem.batches(trainer.spec.training.batch_size, 0, trainer.device, 0)
+    batches, (network, loss) = list(itertools.islice(batches, STEPS)), _PLAIN.get(kind, _one_solution)(trainer)
+    optimiser = torch.optim.AdamW([w for w in network.to(device).parameters() if w.requires_grad], 1e-4, fused=True)
+
+    def ours(batch: Any, step: int) -> None:
+        trainer.method.step(batch, step)
+
+    def plain(batch: Any, step: int) -> None:
+        optimiser.zero_grad()
+        loss(batch).backward()
+        optimiser.step()
+
+    def run(take: Callable[[Any, int], None]) -> None:
+        for step, batch in enumerate(batches, trainer.steps // 4 + 1):
+            take(batch, step)
+        torch.get_device_module(device).synchronize()
+
+    ours(batches[0], 0)  # which measures the objectives' scales
+    in_turn(1, *(works := (lambda: run(ours), lambda: run(plain))))
+    conditioned, bare = (seconds / STEPS for seconds in in_turn(tries, *works))
+    measured = f"{conditioned / bare:.2f} times ({duration(conditioned)}, {duration(bare)})"
+    work = f"A step: {kind}{', in mixed precision' * bool(training)}"
+    return Ratio(work, _BESIDE.get(kind, "the plain network's"), measured)
+
+
+def measure(tries: int) -> Iterator[Ratio]:
+    with tempfile.TemporaryDirectory() as folder, kinds.inside(kinds.write_files(Path(folder), **SIZE)):
+        yield from (_compared(kind, tries) for kind in kinds.KINDS)
+        yield from (_compared(kind, tries, mixed_precision=True) for kind in IN_MIXED_PRECISION)

@@ -1,0 +1,23 @@
+import json
+import shutil
+
+import pytest
+
+import gmooar
+from tests.release.pretrained import KINDS, RUN, STORED, answers
+from tests.support import kinds
+from tests.support.rules import every_default_changed
+
+
+@pytest.mark.parametrize("stored", sorted(STORED.iterdir()), ids=lambda path: path.stem)
+@pytest.mark.parametrize("kind", KINDS)
+@every_default_changed()
+def test_a_released_model_says_the_same_and_its_checkpoint_ends_as_it(stored, kind, tmp_path):
+    shutil.unpack_archive(stored, tmp_path)
+    expected = json.loads((tmp_path / "expected.json").read_text())[kind]
+    with kinds.inside(tmp_path):
+        assert answers(gmooar.load(kind)) == pytest.approx(expected, rel=1e-4, abs=1e-5)
+        trainer = kinds.trainer_for(kind, (tmp_path / f"{kind}.safetensors").read_bytes(), **RUN)
+        assert trainer.position.step == 4
+        list(trainer)
+        assert answers(trainer.model()) == pytest.approx(expected, rel=1e-3, abs=1e-3)
