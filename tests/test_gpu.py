@@ -100,7 +100,8 @@ def test_an_encoder_learns_in_mixed_precision(files):
     def gradient(on):
         trainer = trainer_for("fine-tuned encoder", mixed_precision=on)
         trainer.method.step(next(trainer.problem.batches(32, 0, trainer.device, 0)), 0)
-        return torch.cat([weight.grad.flatten() for weight in trainer.method.network.updates.parameters()])
+        updates = trainer.method.network.updates.parameters()
+        return torch.cat([weight.grad.flatten() for weight in updates if weight.grad is not None])
 
     plain, fast = gradient(False), gradient(True)
     assert 0 < (fast - plain).norm() < 0.1 * plain.norm()

@@ -59,6 +59,8 @@ def test_upload_train_write_slide_and_download(new_page, server):
     ships = pages.preference(page, after=cats)
     expect_text(page, "At the slider", written(ships))
     expect_text(page, "Held", written(cats))
+    for both in (page.get_by_role("slider"), page.get_by_role("region", name="At the slider")):
+        expect(both).to_be_in_viewport()
     assert cancelled == [f"{server.address}/api/v1/runs/{run_id}/generate"]
     assert language.share_of_cats(written(cats)) > language.share_of_cats(written(ships))
     assert "</b>" in written(ships)  # which markup would have swallowed

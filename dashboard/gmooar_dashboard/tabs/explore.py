@@ -89,7 +89,7 @@ def layout(run: Run, query: Mapping[str, str]) -> html.Div:
     if description.inputs == "prompts":  # the text goes on changing where the losses no longer do
         setup["stops"] = [drawn(description, point) for point in summary.curve]
     cost = ", and gaining on one costs on another" * conflict
-    front = card(
+    front: Node = card(
         "The front" if description.inputs == "none" else "The front, on validation",
         html.Div(id="explore-front", className="plot tall"),
         hint(
@@ -136,7 +136,8 @@ def layout(run: Run, query: Mapping[str, str]) -> html.Div:
         ]
     elif description.inputs == "prompts":
         shipped = html.Div([shipping.of_language_model(run), pins.layout()], className="columns even")
-        below = [writing.layout(run, summary), shipped, html.Div([answer, split], hidden=True)]
+        front = html.Div([writing.layout(run, summary), front], className="stack")  # the text, beside its slider
+        below = [shipped, html.Div([answer, split], hidden=True)]
     elif description.inputs == "pictures":
         below += [html.Div([images.own_image(), pins.layout()], className="columns even")]
     else:
