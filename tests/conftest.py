@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 import torch
 from hypothesis import settings
@@ -9,6 +11,7 @@ from tests.support.server import Server
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+gc.set_threshold(20_000)  # each full collection walks all of torch and transformers
 
 
 def pytest_collection_modifyitems(items):

@@ -232,6 +232,7 @@ def test_speed_beside_fairlearn(shortened, monkeypatch, capsys):
 @pytest.mark.parametrize(("part", "count"), [("growth", 2), ("steps", 5), ("service", 3), ("frames", 2), ("kinds", 12)])
 def test_speed_of_parts(part, count, shortened, monkeypatch, capsys):
     monkeypatch.setattr(steps, "CYCLE", 2)
+    monkeypatch.setattr(steps, "FACES_A_BATCH", 2)
     monkeypatch.setattr(kinds, "STEPS", 2)
     monkeypatch.setattr(kinds, "SIZE", {})
     monkeypatch.setattr(steps, "write_celeba", lambda folder, **_: write_celeba(folder, 64, 4, 4))

@@ -8,6 +8,7 @@ import numpy as np
 from benchmarks.common import train
 from benchmarks.fairness.populations import Draw
 from gmooar.model import Model
+from gmooar.problems.table.problem import EncodedTable
 from gmooar.spec.results import Point
 
 
@@ -18,7 +19,7 @@ def fitted(draw: Draw, criterion: str = "demographic_parity", validation: float 
 
 def selected(model: Model, points: Sequence[Point], draw: Draw) -> np.ndarray:
     """Shape (points, other rows). `predict` would read the rows anew for each point."""
-    family, table = model._family, model._table("benchmark")
+    family, table = model._family, model._problem(EncodedTable, "benchmark")
     rows = table.encode(draw.population.inputs.iloc[draw.others])
     outputs = table.outputs(family.network, family.vectors([point.preference for point in points]), rows)
     return (table.tasks[0].decisions(outputs) == 1).numpy()

@@ -25,7 +25,7 @@ def measure(tries: int) -> Iterator[Ratio]:
     yield from _beside_first({f"`{k}`, `paper`": Stepper(paper | {"method": {"kind": k}}) for k in kinds}, tries)
     yield from _beside_first({"A step on pairs": Stepper(PAIRS), "compiled": Stepper(PAIRS, compile=True)}, tries)
     for mixed in (False, True):
-        for ratio in steps.on_faces(tries, batch_size=32, mixed_precision=mixed):
+        for ratio in steps.on_faces(tries, batch_size=steps.FACES_A_BATCH, mixed_precision=mixed):
             yield ratio._replace(work=f"{ratio.work}{', in mixed precision' * mixed}")
     if torch.cuda.device_count() > 1:
         yield from processes.measure(tries, batch_size=4_096, device="cuda")

@@ -21,6 +21,7 @@ from tests.support.tables import table_of
 
 CYCLE = 32
 """Steps in which the vectors move a whole number of times."""
+FACES_A_BATCH = 32
 PAIRS = {"problem": {"kind": "multi-digits"}}
 FACES = {"problem": {"kind": "celeba", "tasks": "15"}}
 
@@ -96,5 +97,5 @@ def on_faces(tries: int, **training: float) -> Iterator[Ratio]:
 
 def measure(tries: int) -> Iterator[Ratio]:
     yield from on_pairs(tries)
-    yield from on_faces(tries, batch_size=32)
+    yield from on_faces(tries, batch_size=FACES_A_BATCH)
     yield from on_fifteen_columns(tries)

@@ -60,6 +60,13 @@ def _buckets(tensors: Iterable[Tensor]) -> Iterator[list[Tensor]]:
                 bucket, size = [], 0
 
 
+def _can_be_written(tensor: Tensor) -> bool:
+    """A sparse or an expanded buffer cannot, and is a constant such as a graph or a mask."""
+    if tensor.layout != torch.strided:
+        return False
+    return all(stride or size < 2 for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+
+
 def _unpack(flat: Tensor, bucket: Sequence[Tensor]) -> None:
     parts = flat.split([tensor.numel() for tensor in bucket])
     torch._foreach_copy_(list(bucket), [part.view(tensor.shape) for part, tensor in zip(parts, bucket, strict=True)])
@@ -153,7 +160,7 @@ class Processes:
     @torch.no_grad()
     def follow_leader(self, tensors: Iterable[Tensor]) -> None:
         """In place."""
-        for bucket in _buckets(dict.fromkeys(tensors)) if self.count > 1 else []:
+        for bucket in _buckets(filter(_can_be_written, dict.fromkeys(tensors))) if self.count > 1 else []:
             self._broadcast(flat := torch.cat([tensor.reshape(-1) for tensor in bucket]))
             if not self.leads:
                 _unpack(flat, bucket)

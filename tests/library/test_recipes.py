@@ -74,7 +74,7 @@ def test_changed_defaults_do_change_a_new_run(kind):
 def test_a_plug_ins_spec_gets_the_preset_and_the_first_releases_fields():
     training = {"epochs": None, "steps": 5000, "batch_size": None, "learning_rate": 0.01, "vector_learning_rate": 0.005}
     training |= dict.fromkeys(["mixed_precision", "compile", "optimizer", "weight_decay", "scheduler", "max_grad_norm"])
-    training |= {"gradient_accumulation_steps": None}
+    training |= {"gradient_accumulation_steps": None, "processes": None}
     given = Case("own-optimiser", "paper", "test function").trainer().spec.method.given
     assert given == ["paper", training, 36, [2, 2, 2], "random", 5, 0.02, None]
 

@@ -4,15 +4,19 @@ from tests.support.programs import Redis
 from tests.support.server import Server
 
 
-@pytest.fixture(scope="module", params=["embedded", "scaled"])
-def server(request, tmp_path_factory):
-    """Each service test runs on SQLite with a folder, and on PostgreSQL, Redis and S3."""
-    if request.param == "embedded":
-        yield (server := request.getfixturevalue("shared_server"))
-        server.empty()
-        return
-    home = tmp_path_factory.mktemp("home")
-    database, store = request.getfixturevalue("postgres").new_database(), request.getfixturevalue("s3").new_bucket()
-    with Redis() as redis, Server(home, database_url=database, broker_url=redis.url, storage_url=store) as server:
+@pytest.fixture(scope="session")
+def scaled_server(tmp_path_factory, postgres, s3):
+    home, stores = (
+        tmp_path_factory.mktemp("home"),
+        {"database_url": postgres.new_database(), "storage_url": s3.new_bucket()},
+    )
+    with Redis() as redis, Server(home, broker_url=redis.url, **stores) as server:
         yield server
-    assert list(home.iterdir()) == []
+
+
+@pytest.fixture(scope="module", params=["embedded", "scaled"])
+def server(request):
+    """Each service test runs on SQLite with a folder, and on PostgreSQL, Redis and S3."""
+    yield (server := request.getfixturevalue("shared_server" if request.param == "embedded" else "scaled_server"))
+    server.empty()
+    assert request.param == "embedded" or list(server.home.iterdir()) == []

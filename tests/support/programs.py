@@ -33,7 +33,9 @@ def program(names, package, folders=()):
 
 @contextlib.contextmanager
 def chromium():
-    path = program(["chromium", "chromium-browser", "google-chrome"], "chromium")
+    path = program(
+        ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"], "chromium-headless-shell"
+    )
     with sync_playwright() as playwright:
         flags = ["--disable-background-networking", "--disable-quic", "--enable-unsafe-swiftshader"]
         yield playwright.chromium.launch(executable_path=path, args=flags)

@@ -34,6 +34,13 @@ class RareBranch(nn.Module):
         return outputs + rare[:, None] * self.rare(images.flatten(1)) if rare.any() else outputs
 
 
+def with_constants():
+    network = cnn()
+    network.register_buffer("mask", torch.ones(3).expand(2, 3), persistent=False)
+    network.register_buffer("graph", torch.eye(3).to_sparse(), persistent=False)
+    return network
+
+
 def time_first():
     class Running(nn.Linear):
         def forward(self, steps):
@@ -66,6 +73,8 @@ FITS = {
     "a last batch of one row": lambda: (own(rows=37), SHORT),
     "accumulated and clipped": lambda: (own(), SHORT | {"gradient_accumulation_steps": 2, "max_grad_norm": 0.1}),
     "Tchebycheff": lambda: (own(), SHORT | {"method": {"kind": "gmooar-hv", "scalariser": "tchebycheff"}}),
+    "loading in workers": lambda: (own(shuffle=True, num_workers=1, persistent_workers=True), SHORT),
+    "constant buffers": lambda: (own(with_constants), SHORT),
     "a rare branch": lambda: (own(RareBranch), SHORT | {"weight_decay": 1}),
     "the paper's recipe": lambda: (table(MIXED), SHORT | {"preset": "paper", "method": "gmooar-hv"}),
     **{kind: lambda kind=kind: (own(), SHORT | {"method": kind}) for kind in ("cosmos", "phn-ls", "epo", "moo-svgd")},
