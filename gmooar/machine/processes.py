@@ -28,6 +28,8 @@ class LostProcessError(TrainingError):
 def _exchanging() -> Iterator[None]:
     try:
         yield
+    except torch.OutOfMemoryError:
+        raise
     except RuntimeError as error:
         raise LostProcessError(f"Another of the run's processes has ended, or does not answer: {error}") from error
 

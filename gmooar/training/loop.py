@@ -225,6 +225,7 @@ class Trainer:
 
     def validate(self) -> None:
         """Scores the present state on all the rows that may steer the run, and keeps it if it is the best."""
+        replicas.follow_leader(self.processes, self.method)
         self._consider(self._score(self.method.vectors, self.problem.steering_rows).objectives)
 
     def _consider(self, objectives: Tensor) -> None:

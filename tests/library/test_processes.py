@@ -1,6 +1,7 @@
 """`fit` under torchrun, beside the same call in one process."""
 
 import functools
+import pickle
 
 import psutil
 import pytest
@@ -87,6 +88,12 @@ def test_what_would_train_wrongly_is_refused_by_all(one_machine, name):
 def test_each_may_train_alone(one_machine, alone):
     first, second = of_each_process(one_machine, "each alone")
     assert first.snapshots == alone("each alone").snapshots != second.snapshots
+
+
+def test_a_problem_can_be_sent_to_another_process():
+    batches = [torch.ones(4, 3)]
+    problem = gmooar.Problem(torch.nn.Linear(3, 3), dict.fromkeys("ab", torch.nn.MSELoss()), batches, batches)
+    assert pickle.loads(pickle.dumps(problem)).rows == {"train": 4, "validation": 4}
 
 
 def test_several_processes_need_torchrun():

@@ -13,7 +13,7 @@ import torch
 
 from gmooar.errors import InputError
 from gmooar.machine.devices import CPU
-from gmooar.machine.processes import Processes
+from gmooar.machine.processes import ALONE, Processes
 from gmooar.problems.own import sharing
 from gmooar.problems.own.batches import moved, rows_in
 from gmooar.spec import limits
@@ -65,8 +65,7 @@ class Loader:
         if isinstance(batches, Iterator):
             raise InputError(loc, "an iterator can be read only once: pass a DataLoader or a list of batches")
         self._batches, self._loc, self._counted = batches, loc, False
-        self._cut: Callable[[Any], Any] = lambda batch: batch
-        self._generators = _generators_of(batches)
+        self._generators, self._cut_among = _generators_of(batches), ALONE
         self.size = self._stated_size() or self._size_within(_COUNTED_AT_ONCE)
         """None while its end has not been seen."""
         if loc[-1] != "train" and not self.counted():
@@ -119,8 +118,11 @@ class Loader:
         if self.is_indexed:
             shared._batches = sharing.with_own_rows(self._batches, processes)
         else:
-            shared._cut = functools.partial(sharing.cut, processes=processes)
+            shared._cut_among = processes
         return shared
+
+    def _cut(self, batch: Any) -> Any:
+        return batch if self._cut_among.count == 1 else sharing.cut(batch, self._cut_among)
 
     def read(self, seed: int = 0) -> Iterator[Any]:
         """One pass. It has random numbers of its own, so that no step changes them and a pass can be replayed."""
