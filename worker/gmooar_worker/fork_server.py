@@ -5,8 +5,11 @@ import importlib
 from gmooar.machine.importing import lasting_imports
 from gmooar_worker.systems import ignore_stop_signals
 
+_ON_FIRST_USE = ("torch._dynamo", "sklearn.ensemble", "sklearn.impute", "pyarrow.pandas_compat")
+"""Torch's optimisers and a table's trees would import these in each run, which takes seconds."""
+_OURS = ("gmooar_worker.trainer", "gmooar.methods.gmooar.method", "gmooar.problems.table.designed")
+
 ignore_stop_signals()  # if it ended, its training process would count as dead
 with lasting_imports():
-    importlib.import_module("gmooar_worker.trainer")
-    importlib.import_module("torch._dynamo")  # torch's optimisers import it on first use, which takes a second
-    importlib.import_module("sklearn.ensemble")  # and so does this, for a table's trees
+    for module in (*_OURS, *_ON_FIRST_USE):
+        importlib.import_module(module)

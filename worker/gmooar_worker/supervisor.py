@@ -39,6 +39,13 @@ def _checkpoints(events: list[Event]) -> list[dict[str, Any]]:
     return [event["checkpoint"] for event in events if "checkpoint" in event]
 
 
+def _heard(process: TrainingProcesses, deadline: float, events: list[Event]) -> list[Event]:
+    """`events`, and those that follow until the deadline or the last of all."""
+    while (left := deadline - time.monotonic()) > 0 and all(map(_LAST_EVENTS.isdisjoint, events)):
+        events = events + process.events(left)
+    return events
+
+
 class Supervisor:
     def __init__(self, lease: Lease, files: Files, stopping: threading.Event) -> None:
         self._lease = lease
@@ -115,8 +122,7 @@ class Supervisor:
             if deadline is None and self._stopping.is_set():
                 process.ask_to_stop()
                 deadline = time.monotonic() + STOP_SECONDS
-            time.sleep(_TICK_SECONDS)
-            events = process.events(0)
+            events = _heard(process, time.monotonic() + _TICK_SECONDS, [])
             try:
                 if outcome := self._store(events):
                     return outcome
@@ -132,8 +138,7 @@ class Supervisor:
         if time.monotonic() > deadline:
             return
         process.ask_to_stop()
-        while (left := deadline - time.monotonic()) > 0 and all(map(_LAST_EVENTS.isdisjoint, events)):
-            events = events + process.events(left)
+        events = _heard(process, deadline, events)
         for checkpoint in _checkpoints(events)[-1:]:
             file = Path(checkpoint["file"])
             self._files.write(path := f"{self._path}/{file.name}", file.read_bytes())
