@@ -89,7 +89,7 @@ class Services:
                 reviews[key] = self._with_offered_models(given.problem, table).review(table)
             problem, warnings, groups = reviews[key]
             memory = StepMemory(spec := given.completed(problem, table), table)
-            if self.queue.is_local and not Need(spec.device, spec.training.processes or 1).on_gpu(connected):
+            if self.queue.is_local and not Need.of_new(spec).on_gpu(connected):
                 memory.require(machine_bytes(), "this machine")
             results.append(Checked(spec=spec, warnings=warnings + memory.warnings(), groups=groups))
         return results
@@ -145,7 +145,7 @@ class Services:
             if once and (earlier := self.runs.submitted_before(once)):  # its twin came in between
                 return earlier
             raise
-        self._send(Message(run.id, Need.of(run).queue(connected)) for run in runs)
+        self._send(Message(run.id, Need.of_new(run.spec).queue(connected)) for run in runs)
         return runs
 
     def _send(self, messages: Iterable[Message]) -> None:

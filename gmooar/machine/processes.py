@@ -83,9 +83,6 @@ class Processes:
     nccl: Any = None
     device: torch.device = CPU
 
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
-
     @property
     def leads(self) -> bool:
         """The first one writes, and decides whatever depends on the clock."""

@@ -152,7 +152,7 @@ class Trainer:
             elif self._plan.validations == {mark}:  # with nothing to compare it to, it need not be scored
                 self._keep()
             elif mark in self._plan.validations:
-                self.validate()
+                self._validate()
             snapshot = self._snapshot(scores)
             position.snapshots += 1
             yield snapshot
@@ -226,6 +226,9 @@ class Trainer:
     def validate(self) -> None:
         """Scores the present state on all the rows that may steer the run, and keeps it if it is the best."""
         replicas.follow_leader(self.processes, self.method)
+        self._validate()
+
+    def _validate(self) -> None:
         self._consider(self._score(self.method.vectors, self.problem.steering_rows).objectives)
 
     def _consider(self, objectives: Tensor) -> None:

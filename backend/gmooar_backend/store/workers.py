@@ -6,7 +6,8 @@ from typing import NamedTuple
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from gmooar.spec.service import Run, Worker
+from gmooar.spec.run import RunSpec
+from gmooar.spec.service import Worker
 from gmooar_backend.store.database import Database, Now
 from gmooar_backend.store.tables import RunRow, WorkerRow
 
@@ -38,10 +39,12 @@ class Need(NamedTuple):
     has_checkpoint: bool = False
 
     @classmethod
-    def of(cls, run: RunRow | Run) -> "Need":
-        if isinstance(run, Run):
-            return cls(run.spec.device, run.spec.training.processes or 1, run.checkpoint_step is not None)
-        return cls(run.device, run.processes, run.checkpoint_path is not None)
+    def of(cls, row: RunRow) -> "Need":
+        return cls(row.device, row.processes, row.checkpoint_path is not None)
+
+    @classmethod
+    def of_new(cls, spec: RunSpec) -> "Need":
+        return cls(spec.device, spec.training.processes or 1)
 
     def _terms(self, workers: Sequence[Worker]) -> tuple[bool, int]:
         """Whether it goes to a GPU, and to how many devices. A run that has begun takes fewer if it must."""

@@ -50,12 +50,7 @@ _GLOBAL = [
 
 
 def _generators_of(batches: Iterable[Any]) -> list[torch.Generator]:
-    holders = (
-        batches,
-        getattr(batches, "sampler", None),
-        getattr(getattr(batches, "batch_sampler", None), "sampler", None),
-    )
-    own = dict.fromkeys(getattr(holder, "generator", None) for holder in holders)
+    own = dict.fromkeys(getattr(holder, "generator", None) for holder in (batches, *sharing.samplers_of(batches)))
     return [generator for generator in own if isinstance(generator, torch.Generator)]
 
 

@@ -39,10 +39,11 @@ def _differences(
         own = [rows_in(share), *losses(share)]
     except Exception:  # the caller's code, given what it was not written for
         own = None
-    every = processes.gathered([own, losses(validation.example), losses(validation.example, seed=1)])
-    if any(found is None for found, _, _ in every):
+    on_whole = [losses(validation.example, seed) for seed in (0, 1)] if processes.leads else None
+    every = processes.gathered([own, on_whole])
+    if any(found is None for found, _ in every):
         return None
-    shares, (_, wholes, again) = np.array([found for found, _, _ in every]), every[0]
+    shares, (_, (wholes, again)) = np.array([found for found, _ in every]), every[0]
     means, tolerance = np.average(shares[:, 1:], axis=0, weights=shares[:, 0]), _tolerance(plain, device)
     return {
         name: (mean, whole)

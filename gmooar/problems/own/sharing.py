@@ -36,9 +36,13 @@ def is_indexed(batches: Iterable[Any]) -> bool:
     return batches.batch_sampler is not None
 
 
+def samplers_of(batches: Iterable[Any]) -> list[Any]:
+    """None in place of one that it lacks."""
+    return [getattr(holder, "sampler", None) for holder in (batches, getattr(batches, "batch_sampler", None))]
+
+
 def shares_itself(batches: Iterable[Any]) -> bool:
-    holders = batches, getattr(batches, "batch_sampler", None)
-    return any(isinstance(getattr(holder, "sampler", None), DistributedSampler) for holder in holders)
+    return any(isinstance(sampler, DistributedSampler) for sampler in samplers_of(batches))
 
 
 def with_own_rows(loader: Any, processes: Processes) -> Iterable[Any]:
