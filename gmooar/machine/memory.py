@@ -1,4 +1,4 @@
-"""How much memory this machine, or its container, has."""
+"""How much memory this machine, or its container, has, and how to tell that it has run out."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -6,6 +6,8 @@ from pathlib import Path
 import psutil
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+# Only CUDA's allocator has an error class of its own. Those of the CPU and of Apple's GPUs raise a RuntimeError.
+_ALLOCATOR_MESSAGES = ("DefaultCPUAllocator", "std::bad_alloc", "Cannot allocate memory", "out of memory")
 
 
 def machine_bytes() -> int:
@@ -13,3 +15,10 @@ def machine_bytes() -> int:
     with suppress(OSError, ValueError):
         return min(total, int(_CONTAINER_LIMIT.read_text()))
     return total
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Tells whether an error means that an allocation failed, in Python, numpy or torch, on any device."""
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return True
+    return type(error) is RuntimeError and any(message in str(error) for message in _ALLOCATOR_MESSAGES)
