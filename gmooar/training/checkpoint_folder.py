@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gmooar.errors import InputError
+from gmooar.machine.private_files import make_private_folder, open_private
 from gmooar.spec.results import Snapshot
 from gmooar.training.checkpoints import Checkpoint, Script
 from gmooar.training.loop import Trainer
@@ -28,7 +29,7 @@ def _differences(stored: Any, asked: Any, name: str = "") -> Iterator[str]:
 
 class CheckpointFolder:
     def __init__(self, folder: str | os.PathLike[str], asked: dict[str, Any]) -> None:
-        Path(folder).mkdir(parents=True, exist_ok=True)
+        make_private_folder(Path(folder))
         self._file, self._asked = Path(folder, "checkpoint.safetensors"), asked
         self._written, self._writing_seconds = time.monotonic(), 0.0
         self._script: Script | None = None
@@ -61,7 +62,7 @@ class CheckpointFolder:
     def write(self, trainer: Trainer, snapshots: list[Snapshot]) -> None:
         """Whole or not at all."""
         started, partial = time.monotonic(), self._file.with_suffix(".partial")
-        with partial.open("wb") as file:
+        with open_private(partial) as file:
             file.write(trainer.checkpoint(Script(asked=self._asked, snapshots=snapshots, witness=trainer.witness())))
             file.flush()
             os.fsync(file.fileno())
