@@ -37,6 +37,11 @@ class Position(BaseModel):
     best_volume: float = 0
     best_objectives: list[list[float]] = []
     """Of that volume, to measure it again when the reference point grows."""
+    best_is_from_sample: bool = False
+    """Whether states are still compared on a sample of the rows, as they are until a full validation is due."""
+    untrained_objectives: list[list[float]] = []
+    collapsed: bool = False
+    """Whether the state that was judged last had lost most of the best one's progress."""
     seconds: float = 0
     training_seconds: float = 0
 

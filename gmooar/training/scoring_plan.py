@@ -11,10 +11,15 @@ class ScoringPlan(NamedTuple):
     snapshots: list[int]
     """The steps after which one is taken, from 0."""
     validations: set[int]
-    """Those of them at which the state may be kept."""
+    """Those of them at which the state is scored on all the rows that may choose it."""
     sample_rows: int | None
     """None if the sample is the whole split."""
     near_tie: float
+    guard_rows: int | None
+    """Where validations are rare, every snapshot before the first is judged on this many rows.
+
+    Otherwise a short run, whose only validation is at its end, would keep its last state even after a collapse.
+    """
 
 
 def scoring_plan(
@@ -33,4 +38,9 @@ def scoring_plan(
     # On a small split a chance gap of 0 would otherwise keep an early, untrained state for good.
     judged_on = steering_rows or rows.get("validation") or math.inf
     near_tie = 0 if scoring.near_tie is None else max(judged_on**-0.5, scoring.near_tie)
-    return ScoringPlan(snapshots, chosen, sample if sample < rows.get("validation", 0) else None, near_tie)
+    sample_rows = sample if sample < rows.get("validation", 0) else None
+    always_validated = sample_rows is None and steering_rows is None
+    guard_rows = None
+    if scoring.epochs_a_validation is not None and not always_validated:
+        guard_rows = min(sample, steering_rows or sample)
+    return ScoringPlan(snapshots, chosen, sample_rows, near_tie, guard_rows)

@@ -1,0 +1,29 @@
+"""Tells a run that has collapsed from one that is merely no better.
+
+Hypervolume alone cannot. A spike in the loss pushes a growing reference point so far out that all fronts tie.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+_SHARE_OF_PROGRESS = 0.5
+
+Points = Sequence[Sequence[float]]
+
+
+def has_collapsed(untrained: Points, best: Points, present: Points, tolerance: float) -> bool:
+    """Checks whether some objective has lost most of what training had gained on it.
+
+    Args:
+        untrained: The solutions' objectives before training, shape (solutions, objectives). Empty if not known.
+        best: The same of the best state so far. Empty if there is none yet.
+        present: The same of the present state.
+        tolerance: The relative change in an objective that chance could explain.
+    """
+    if not untrained or not best:
+        return False
+    at_start, at_best, now = (np.min(points, axis=0) for points in (untrained, best, present))
+    gained, lost = at_start - at_best, now - at_best
+    chance = tolerance * np.maximum(np.abs(at_start), np.abs(at_best))
+    return bool(((gained > chance) & (lost > chance) & (lost > _SHARE_OF_PROGRESS * gained)).any())
