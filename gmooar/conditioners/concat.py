@@ -7,6 +7,12 @@ from torch.nn import functional
 from gmooar.conditioners.base import ConditionerConfig, NewNetwork, Solution
 from gmooar.conditioners.hooked import Hooked, along
 from gmooar.errors import InputError
+from gmooar.networks.weights import has_frozen_weight
+
+
+class ConcatConfig(ConditionerConfig):
+    skips_frozen: bool = False
+    """Whether the first layer is the first that trains. The vector is folded into that layer's bias."""
 
 
 class Concat(Hooked):
@@ -16,12 +22,18 @@ class Concat(Hooked):
     added. That is the same function with the same parameters, and it runs once a vector and not once a row.
     """
 
-    def __init__(self, network: NewNetwork, config: ConditionerConfig) -> None:
+    Config = ConcatConfig
+
+    def __init__(self, network: NewNetwork, config: ConcatConfig) -> None:
         plain, objectives = network(), config.objectives
         layers = ((name, layer) for name, layer in plain.named_modules() if isinstance(layer, nn.Linear | nn.Conv2d))
+        if config.skips_frozen:
+            layers = ((name, layer) for name, layer in layers if not has_frozen_weight(layer))
         name, first = next(layers, ("", None))
         if first is None:
-            raise InputError("method", "it appends to a first layer that is `Linear` or `Conv2d`, and there is none")
+            raise InputError(
+                "method", "COSMOS needs a `Linear` or `Conv2d` layer that trains, and the network has none"
+            )
         super().__init__(plain, [name])
         self.first_name = name
         self.upsampler = nn.Sequential()

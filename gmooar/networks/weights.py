@@ -71,6 +71,10 @@ def has_adapters(network: nn.Module) -> bool:
     return any("peft_config" in vars(layer) for layer in network.modules())
 
 
+def has_frozen_weight(layer: nn.Module) -> bool:
+    return not all(weight.requires_grad for weight in layer.parameters())
+
+
 def steerable(network: nn.Module, within: Iterable[str] | None = None) -> list[str]:
     """The weights that train and, unless adapters stand for them, frozen layers' matrices. `within` names modules."""
     frozen_too, prefixes = not has_adapters(network), tuple(f"{name}." if name else "" for name in within or [""])
