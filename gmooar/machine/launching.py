@@ -17,6 +17,7 @@ from torch.distributed import FileStore, PrefixStore, rendezvous  # type: ignore
 
 from gmooar.errors import InputError
 from gmooar.machine import once
+from gmooar.machine.local_gpu import select_local_gpu
 from gmooar.machine.processes import ALONE, LostProcessError, Processes
 
 _PATIENCE = timedelta(minutes=30)  # as Gloo's
@@ -33,13 +34,11 @@ def _launched() -> int:
 
 
 def _take_own_gpu() -> None:
-    """Unless the script has chosen one."""
-    place, gpus = int(os.environ.get("LOCAL_RANK", 0)), torch.cuda.device_count()
+    gpus = torch.cuda.device_count()
     if int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > gpus:
         cause = f"each process needs a GPU of its own, and this machine has {gpus}: start fewer, or use `cpu`"
         raise InputError("device", cause)
-    if torch.cuda.current_device() == 0 and place < gpus:
-        torch.cuda.set_device(place)
+    select_local_gpu()
 
 
 @atexit.register

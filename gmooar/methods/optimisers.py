@@ -103,5 +103,6 @@ class Accumulator:
         for weight in weights:
             if weight.grad is not None:
                 earlier = self._sums.get(weight)
-                self._sums[weight] = weight.grad if earlier is None else earlier.add_(weight.grad)
+                # A copy, since under CUDA graphs the next batch's pass reuses the gradient's memory.
+                self._sums[weight] = weight.grad.clone() if earlier is None else earlier.add_(weight.grad)
             weight.grad = self._sums.pop(weight) / self.batches if self.at_last and weight in self._sums else None
