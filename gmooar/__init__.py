@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gmooar.client import ApiError, Client
-    from gmooar.errors import InputError, TrainingError
+    from gmooar.errors import FitWarning, InputError, TrainingError
     from gmooar.estimator import ParetoClassifier
     from gmooar.methods.base import Method
     from gmooar.model import Model, load
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 __all__ = [
     "ApiError",
     "Client",
+    "FitWarning",
     "FunctionProblem",
     "InputError",
     "Method",
@@ -39,6 +40,7 @@ __all__ = [
 _MODULES = {
     "ApiError": "client",
     "Client": "client",
+    "FitWarning": "errors",
     "FunctionProblem": "problems.own.function",
     "InputError": "errors",
     "Method": "methods.base",

@@ -1,4 +1,7 @@
-"""The error for a caller's mistake, and the error for a run that cannot go on."""
+"""The errors and warnings that callers get."""
+
+import sys
+import warnings
 
 from pydantic import ValidationError
 
@@ -16,6 +19,18 @@ class TrainingError(RuntimeError):
     """Training stopped, for a reason that the message gives together with what to try."""
 
 
+class MissingDataError(InputError):
+    """A loaded model was asked for something that needs the rows, which were not saved with it."""
+
+    def __init__(self, task: str) -> None:
+        remedy = "give the data that it was trained on, with `gmooar.load(folder, data=...)` or `--data`"
+        super().__init__("data", f"{task} needs the validation and test rows, which the model does not hold: {remedy}")
+
+
+class FitWarning(UserWarning):
+    """Something about a run's data or its front may mislead. The model's `summary.notes` keeps the message."""
+
+
 class UnusualInputWarning(UserWarning):
     """Rows were answered, but are unlike those that the model learned from."""
 
@@ -26,6 +41,14 @@ class LimitNotMetWarning(UserWarning):
 
 class NotInStateDictWarning(UserWarning):
     """A frozen module is right as it stands, but saving its weights in the usual way would lose part of it."""
+
+
+def warn_caller(message: str, category: type[Warning]) -> None:
+    """Raises a warning that points to the first line on the stack that is outside this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "gmooar":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def dotted(loc: tuple[str | int, ...] | list[str | int]) -> str:

@@ -12,7 +12,7 @@ from sklearn.utils import Tags, assert_all_finite, check_consistent_length, chec
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from gmooar.errors import InputError, LimitNotMetWarning
+from gmooar.errors import FitWarning, InputError, LimitNotMetWarning
 from gmooar.problems.own.table import TableProblem
 from gmooar.spec import limits
 from gmooar.spec.choice import Goal
@@ -90,7 +90,10 @@ class ParetoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             rows = pd.concat([rows] * math.ceil(limits.MIN_ROWS / np.count_nonzero(weights)))
 
         seed = int(check_random_state(self.random_state).randint(limits.SEED))
-        self.model_ = fit(self._problem(rows, list(inputs), seed), seed=seed, steps=self.steps, progress=False)
+        with warnings.catch_warnings():
+            if sensitive_features is None:  # the arbitrary halves, and the front between them, are of no concern
+                warnings.filterwarnings("ignore", f".*('{_FAIRNESS}'|'sensitive feature|nearly a point)", FitWarning)
+            self.model_ = fit(self._problem(rows, list(inputs), seed), seed=seed, steps=self.steps, progress=False)
         if sensitive_features is None and self.goal is None:
             self.selection_ = self.model_.selection_at([1, 0])
         else:

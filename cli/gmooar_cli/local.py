@@ -42,16 +42,15 @@ def train(spec_file: Path, out: Path) -> None:
     _require_empty(out)
     from gmooar.training.fitting import fit_spec
 
-    # The folder is made before training, in case it cannot be.
-    model = fit_spec(spec, progress=True, on_start=lambda: out.mkdir(parents=True, exist_ok=True))
+    with console.print_warnings():
+        # The folder is made before training, in case it cannot be.
+        model = fit_spec(spec, progress=True, on_start=lambda: out.mkdir(parents=True, exist_ok=True))
     model.save(out)
     if not once.leads():
         return
     front = model.front()
     points = {",".join(f"{w:.3f}" for w in p.preference): p for p in sorted(front.points, key=lambda p: p.objectives)}
     _show(model.summary.description, points, "Preference", f"On validation; hypervolume {front.hypervolume:.4g}")
-    for note in model.summary.notes:
-        console.err.print(f"Note: {note}")
     console.out.print(f"Saved to {out}")
 
 
@@ -121,7 +120,9 @@ def ship(folder: Path, moved: list[str] | None, out: Path, preference: str | Non
     console.out.print(selection.rule)
     if selection.guarantee:
         console.out.print(selection.guarantee)
-    points = {"validation": selection.point, "test": selection.test}
+    points = {"validation": selection.point}
+    if selection.test is not None:
+        points["test"] = selection.test
     _show(model.summary.description, points, "Split", f"Preference {preferences.spell(chosen)}")
     for warning in selection.warnings:
         console.err.print(warning)

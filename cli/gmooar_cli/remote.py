@@ -41,6 +41,13 @@ def _show(client: "Client", run: "Run", as_json: bool) -> None:
         out.print(f"{run.id}  {run.status}  {client.address}/runs/{run.id}  {run.error or ''}".rstrip(), soft_wrap=True)
 
 
+def _print_notes(notes: list[str]) -> None:
+    from gmooar_cli.console import err
+
+    for note in notes:
+        err.print(f"Note: {note}")
+
+
 @app.command()
 def submit(
     spec: Annotated[Path, typer.Argument(help="A run's spec, as a JSON file. A dataset that is a file is uploaded.")],
@@ -52,6 +59,7 @@ def submit(
     from pydantic import JsonValue, TypeAdapter
 
     from gmooar.spec.datasets import ReadOptions
+    from gmooar.spec.wording import summarize_reading
 
     with _connected(server) as client:
         fields = TypeAdapter(dict[str, JsonValue]).validate_json(spec.read_text("utf-8-sig", errors="replace"))
@@ -59,9 +67,16 @@ def submit(
         if isinstance(problem, dict) and problem.get("kind") == "table":
             files = [field for field in ("dataset", "test_dataset") if Path(str(problem.get(field))).is_file()]
             options = ReadOptions.model_validate(problem.pop("read", None) or {}) if files else None
-            problem |= {field: client.upload(str(problem[field]), options=options).id for field in files}
+            for field in files:
+                dataset = client.upload(str(problem[field]), options=options)
+                _print_notes(summarize_reading(dataset.warnings))
+                problem[field] = dataset.id
         run = client.submit(fields)
-        _show(client, run := run.wait() if wait else run, as_json)
+        _print_notes(run.warnings)
+        if wait:
+            known, run = run.warnings, run.wait()
+            _print_notes([note for note in run.warnings if note not in known])
+        _show(client, run, as_json)
     if wait and run.status != "succeeded":
         raise typer.Exit(NOT_SUCCEEDED)
 

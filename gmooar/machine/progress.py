@@ -36,6 +36,10 @@ class Bar:
     def prepare(self, activity: str, share: float) -> None:
         self.show(share, label=activity)
 
+    def clear(self) -> None:
+        """Takes the bar off its line, so that a message can be printed there. The next update draws it again."""
+        self._bar.clear()
+
     def __enter__(self) -> Self:
         return self
 

@@ -35,7 +35,7 @@ def recut(problem: EncodedTable, family: Family, summary: Summary, thresholds: T
     family = Family(problem, family.network, family.recipe)
     validation, test = (
         family.front([point.preference for point in front.points], front.split, front.reference_point)
-        for front in (summary.validation, summary.test)
+        for front in summary.fronts
     )
     curve = family.points([point.preference for point in summary.curve], "validation")
     boundary = [point.preference for point in summary.region]

@@ -47,7 +47,8 @@ class Selector:
 
     def select(self, goal: Goal) -> Selection:
         summary, family = self._summary, self._family
-        curve = summary.curve if family else summary.validation.points  # only these have test figures stored
+        # Without the code, only the solutions have test figures.
+        curve = summary.curve if family or summary.test is None else summary.validation.points
         chooser = Chooser(goal, summary.description, curve)
         obstacle = self._guarantor.why_not(goal, chooser.limits) if goal.confidence and chooser.limits else None
         if goal.confidence and chooser.limits and not obstacle:
@@ -65,9 +66,12 @@ class Selector:
 
     def _answer(self, chooser: Chooser, after_a_miss: str, chosen: Point) -> Selection:
         point = self.evaluate(chosen.preference)
-        selection = chooser.selection(point, lambda other: self.evaluate(other.preference, "test"), after_a_miss)
+        selection = chooser.selection(point, None if self._summary.test is None else self._on_test, after_a_miss)
         selection.warnings += self._cautions(point)
         return selection
+
+    def _on_test(self, point: Point) -> Point:
+        return self.evaluate(point.preference, "test")
 
     def _cautions(self, point: Point) -> list[str]:
         if (family := self._family) is None:
@@ -90,15 +94,19 @@ class Selector:
         if by_goal is None:
             point, test = self._on_both_splits(preference)
             rule = "Chosen by its preference, with no rule."
+            met_on_test = None if test is None else True
+            warnings = self._cautions(point)
             return Selection(
-                feasible=True, point=point, test=test, met_on_test=True, rule=rule, warnings=self._cautions(point)
+                feasible=True, point=point, test=test, met_on_test=met_on_test, rule=rule, warnings=warnings
             )
         if math.dist(by_goal.point.preference, preference) > 1e-9:
             raise InputError("goal", f"it selects the preference {spell(by_goal.point.preference)}, not this one")
         return by_goal
 
-    def _on_both_splits(self, preference: list[float]) -> tuple[Point, Point]:
+    def _on_both_splits(self, preference: list[float]) -> tuple[Point, Point | None]:
         point = self.evaluate(preference)
+        if self._summary.test is None:
+            return point, None
         if self._family is None and self._summary.description.inputs == "none":
             return point, point  # a function has no splits
         test = self.evaluate(preference, "test")

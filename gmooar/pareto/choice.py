@@ -109,11 +109,21 @@ class Chooser:
 
         return min((point for point in points if not point.constant), key=rank)
 
-    def selection(self, point: Point, on_test: Callable[[Point], Point], after_a_miss: str = "") -> Selection:
-        """On test, `within` is measured from what validation's best model scores there: a split moves all alike."""
-        test, measures = on_test(point), self._description.measures
-        best_on_test = {key: measures(on_test(self._best_points[key]))[key] for key in self._goal.within}
-        missed, missed_on_test = self._missed(point, self.limits), self._missed(test, self._limits(best_on_test))
+    def selection(self, point: Point, on_test: Callable[[Point], Point] | None, after_a_miss: str = "") -> Selection:
+        """Checks a chosen point against the limits, on validation and on test.
+
+        On test, `within` is measured from what validation's best model scores there, since a split moves all alike.
+
+        Args:
+            point: The chosen point, with its validation figures.
+            on_test: Scores a point on test. None if there is no test data.
+            after_a_miss: Ends the warning about a limit that is met on validation and missed on test.
+        """
+        missed, test, missed_on_test = self._missed(point, self.limits), None, []
+        if on_test is not None:
+            test, measures = on_test(point), self._description.measures
+            best_on_test = {key: measures(on_test(self._best_points[key]))[key] for key in self._goal.within}
+            missed_on_test = self._missed(test, self._limits(best_on_test))
         warnings = mistaken_units(self._goal, self._description.metrics)
         warnings += [f"No model meets the limits, and this is the nearest. You asked for {miss}." for miss in missed]
         if not missed:
@@ -124,7 +134,7 @@ class Chooser:
             feasible=not missed,
             point=point,
             test=test,
-            met_on_test=not missed_on_test,
+            met_on_test=None if test is None else not missed_on_test,
             rule=self._rule(),
             warnings=warnings,
         )

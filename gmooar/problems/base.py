@@ -68,6 +68,9 @@ class Source(Protocol):
     @property
     def rows(self) -> dict[str, int]: ...
 
+    @property
+    def reading_warnings(self) -> list[str]: ...
+
     def working_on(self, device: str, report: Report) -> "Source": ...
 
     def configured(self, settings: Mapping[str, Any]) -> "BaseProblem": ...
@@ -140,7 +143,7 @@ class BaseProblem(ABC):
 
     @property
     def has_test(self) -> bool:
-        """If not, the test figures repeat validation's."""
+        """If not, a model has no test figures."""
         return True
 
     @property
@@ -168,7 +171,12 @@ class BaseProblem(ABC):
 
     @property
     def notes(self) -> list[str]:
-        """Warnings about the data."""
+        """Warnings about the data. They are stored with the model, so they quote no cell."""
+        return []
+
+    @property
+    def reading_warnings(self) -> list[str]:
+        """Warnings about how the data's files were read. They may quote cells, so they are never stored."""
         return []
 
     @property

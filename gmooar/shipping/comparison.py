@@ -191,9 +191,15 @@ def _warnings(entrants: Sequence[Entrant], comparison: Comparison) -> list[str]:
 
 
 def compare(entrants: Sequence[Entrant], split: Split) -> Comparison:
-    """Those without an outcome count as unfinished, unless they have ended."""
+    """Compares runs on a split, or on validation if some of them have no test figures.
+
+    A run without an outcome counts as unfinished, unless it has ended.
+    """
     _require_same_objectives(entrants)
     finished = [entrant for entrant in entrants if entrant.outcome is not None]
+    untested = [entrant.spec.name for entrant in entrants if entrant.outcome and split not in entrant.outcome.fronts]
+    if untested:
+        split = "validation"
     reference_point = [max(bounds) for bounds in zip(*(e.spec.reference_point or [] for e in finished), strict=True)]
     variants = _variants(finished, split, reference_point)
     numeric = (key for variant in variants for key, value in variant.settings.items() if isinstance(value, int | float))
@@ -209,7 +215,12 @@ def compare(entrants: Sequence[Entrant], split: Split) -> Comparison:
         unfinished=sum(entrant.outcome is None and not entrant.ended for entrant in entrants),
         warnings=[],
     )
-    return comparison.model_copy(update={"warnings": _warnings(entrants, comparison)})
+    if untested:
+        comparison.warnings.append(
+            f"These figures are on validation, since there is no test data for {_listed(untested)}."
+        )
+    comparison.warnings += _warnings(entrants, comparison)
+    return comparison
 
 
 def as_csv(comparison: Comparison) -> bytes:

@@ -56,13 +56,16 @@ def _axes(description: Description, points: Sequence[Point]) -> list[_Axis]:
 def _page(template: str, spec: RunSpec, summary: Summary, selection: Selection, repeatable: Any, **more: Any) -> str:
     curve = [point for point in summary.curve if not point.dominated]
     challengers = [point for each in summary.challengers for point in (each.validation, each.test)]
+    test_points = [] if summary.test is None else summary.test.points
+    chosen = [point for point in (selection.point, selection.test) if point is not None]
     return TEMPLATES.get_template(template).render(
         spec=spec,
         summary=summary,
         description=summary.description,
         selection=selection,
         curve=curve,
-        axes=_axes(summary.description, [*curve, *summary.test.points, *challengers, selection.point, selection.test]),
+        axes=_axes(summary.description, [*curve, *test_points, *challengers, *chosen]),
+        test_points=test_points,
         spec_json=json.dumps(repeatable, indent=2, ensure_ascii=False),
         version=version("gmooar"),
         **more,

@@ -51,8 +51,8 @@ class Selection(BaseModel):
         "If none does, it is the nearest."
     )
     point: Point = Field(description="Chosen and scored on validation.")
-    test: Point
-    met_on_test: bool
+    test: Point | None = Field(description="The same model on test. Null if the problem has no test data.")
+    met_on_test: bool | None = Field(description="Null if the problem has no test data.")
     rule: str
     warnings: list[str]
     bounds: dict[str, float] = Field({}, description="With `confidence`, each limited key's bound at `point`.")

@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from gmooar.spec.description import Description, significant
 from gmooar.spec.results import Matrix, Split, Summary, Values
@@ -17,6 +17,13 @@ class Outcome(BaseModel):
     steps: int
     seconds: float
 
+    @model_validator(mode="after")
+    def _drop_repeated_validation(self) -> Self:
+        """Up to format 2, a run with no test data stored its validation figures under both splits."""
+        if self.rows and "test" not in self.rows and self.fronts.get("test") == self.fronts["validation"]:
+            del self.fronts["test"]
+        return self
+
     @classmethod
     def of(cls, summary: Summary) -> Self:
         fronts = {
@@ -24,7 +31,7 @@ class Outcome(BaseModel):
                 objectives=[point.objectives for point in front.points],
                 plotted=[summary.description.plotted(point) for point in front.points],
             )
-            for front in (summary.validation, summary.test)
+            for front in summary.fronts
         }
         return cls(fronts=fronts, **summary.model_dump(include={"rows", "parameters", "steps", "seconds"}))
 

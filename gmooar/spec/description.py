@@ -75,6 +75,11 @@ class Description(BaseModel):
         return [objective.name for objective in self.objectives]
 
     @property
+    def keeps_rows(self) -> bool:
+        """Whether a model keeps its validation and test rows in memory, and so can save them."""
+        return self.inputs in ("rows", "prompts", "pictures")
+
+    @property
     def quoted(self) -> list[Metric]:
         """The figures to show for a solution."""
         return list({m.key: m for o in self.objectives for m in (o.headline, o.beside) if m}.values())

@@ -13,7 +13,7 @@ from gmooar.spec.run import StoredSpec
 
 MANIFEST_FILE = "model.json"
 SNAPSHOTS_FILE = "snapshots.json"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SNAPSHOTS = TypeAdapter(list[Snapshot])
 
 
@@ -44,4 +44,14 @@ class Manifest(BaseModel):
         content = json.loads(data)
         if (version := content["format_version"]) > FORMAT_VERSION:
             raise InputError("model", f"it has format {version}, which is newer than this gmooar reads: upgrade gmooar")
-        return cls.model_validate(content)
+        manifest = cls.model_validate(content)
+        if version < 3:
+            _drop_repeated_validation(manifest.summary)
+        return manifest
+
+
+def _drop_repeated_validation(summary: Summary) -> None:
+    """Up to format 2, a model with no test data showed validation's figures as its test figures, and had a note."""
+    notes = [note for note in summary.notes if not note.startswith("There is no test loader")]
+    if notes != summary.notes:
+        summary.notes, summary.test = notes, None

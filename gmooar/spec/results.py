@@ -3,10 +3,11 @@
 import math
 import operator
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer
 
+from gmooar.errors import InputError
 from gmooar.spec.description import Description, significant
 from gmooar.spec.encoders import UsedEncoder, UsedModel
 
@@ -105,7 +106,7 @@ class Summary(BaseModel):
 
     description: Description
     validation: Front
-    test: Front
+    test: Front | None = Field(description="Null if the problem has no test data.")
     curve: list[Point] = Field(
         description="Many preferences on validation, `dominated` among themselves. With two objectives they are in "
         "order and about equally far apart."
@@ -132,8 +133,19 @@ class Summary(BaseModel):
     def hardware(self) -> str:
         return self.device if self.processes == 1 else f"{self.device}, in {self.processes} processes"
 
+    @property
+    def fronts(self) -> list[Front]:
+        """The front on validation and, if there is test data, on test."""
+        return [self.validation] if self.test is None else [self.validation, self.test]
+
     def front(self, split: Split) -> Front:
-        return {"validation": self.validation, "test": self.test}[split]
+        """Gives the solutions' figures on a split. Raises InputError if the problem has no such split."""
+        if split not in get_args(Split):
+            raise InputError("split", f"it must be 'validation' or 'test', not {split!r}")
+        front = self.validation if split == "validation" else self.test
+        if front is None:
+            raise InputError("split", "the model has no test figures, since it was fitted without a `test` loader")
+        return front
 
 
 def why_no_hypervolume(objectives: Matrix, reference_point: Sequence[float], names: Sequence[str]) -> str:

@@ -73,7 +73,7 @@ class Pin(BaseModel):
     name: str
     goal: Goal | None
     point: Point
-    test: Point
+    test: Point | None
     thresholds: dict[str, float] = Field({}, description="The cut-offs that were moved, by objective.")
 
 

@@ -4,16 +4,17 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 import torch
 
-from gmooar.errors import InputError
+from gmooar.errors import FitWarning, InputError, warn_caller
 from gmooar.machine import devices
 from gmooar.machine.launching import joined
+from gmooar.machine.processes import Processes
 from gmooar.machine.progress import Bar
 from gmooar.methods.optimisers import NewOptimiser, NewScheduler, OwnParts, own_learning_rate
 from gmooar.model import Model
@@ -85,6 +86,9 @@ def fit(
         callback: Is given each snapshot. If it returns True, training ends with the best state so far.
         live: A `Client` or a server's address, or True for this machine's. Its dashboard shows the run as it trains.
         progress: Whether to show a bar in a terminal or a notebook.
+
+    Warns:
+        FitWarning: For each thing that may mislead: about the data before training, and about the front after it.
     """
     own, table = problem if isinstance(problem, OwnProblem) else None, None
     given: Any = {"kind": problem} if isinstance(problem, str) else problem
@@ -152,6 +156,8 @@ def fit_spec(
         saved = processes.leaders((folder and folder.read()) or b"") or None
         trainer = Trainer(spec, table, bar.prepare, problem, checkpoint=saved, own=own, processes=processes)
         stack.callback(devices.set_random_state, trainer.device, trainer.random_before)
+        bar.clear()
+        _warn([*trainer.warnings, *trainer.notes], processes)
         earlier = SNAPSHOTS.dump_json(folder.earlier_snapshots(trainer) if folder else [])
         snapshots = SNAPSHOTS.validate_json(processes.leaders(earlier))
         view = stack.enter_context(_shown(followers.live, trainer, snapshots, progress)) if followers.live else None
@@ -159,6 +165,7 @@ def fit_spec(
         ending = _train(trainer, snapshots, bar, folder, followers.callback, view)
         model = trainer.model()
         model.snapshots = snapshots
+        found_in_training = [note for note in model.summary.notes if note not in trainer.notes]
         if in_code:
             model.summary.notes.append(
                 f"Its script gave its own {' and '.join(in_code)}, which its spec does not hold."
@@ -167,7 +174,15 @@ def fit_spec(
             model.summary.notes.append(f"It was {ending} after {trainer.position.step:,} of {trainer.steps:,} steps.")
         if view:
             view.finish(model)
+    _warn(found_in_training, processes)
     return model
+
+
+def _warn(messages: Iterable[str], processes: Processes) -> None:
+    """Raises each message as a FitWarning, in process 0 alone."""
+    if processes.leads:
+        for message in messages:
+            warn_caller(message, FitWarning)
 
 
 def _shown(live: "Client | str | bool", trainer: Trainer, snapshots: list[Snapshot], say: bool) -> "LiveView":

@@ -84,7 +84,11 @@ class Trainer:
         self.processes = processes.on(self.device)
         memory = StepMemory(spec, table, processes.count)
         memory.require(devices.memory_bytes(self.device), f"the {devices.name(self.device)}")
-        self._shared, self._notes = replicas.shared(self.processes, spec, self.problem)
+        self._shared, notes_on_sharing = replicas.shared(self.processes, spec, self.problem)
+        self.notes = [*self._shared.notes, *notes_on_sharing]
+        """What is known to be doubtful before training. The model keeps these."""
+        self.warnings = [*source.reading_warnings, *memory.warnings()]
+        """Likewise, but about the files and this machine, so the model does not keep them."""
         self.spec = spec if spec.reference_point else spec.with_defaults(reference_point=self.problem.reference_point())
 
         training = spec.training
@@ -286,10 +290,8 @@ class Trainer:
         assert spec.reference_point is not None
         validation = family.front(preferences, "validation", spec.reference_point)
         curve = summary.curve(family, validation.points, self.spec.method.continuous, self.recipe.scoring.curve_points)
-        test = validation.model_copy(update={"split": "test"})
-        if self.problem.has_test:
-            test = family.front(preferences, "test", spec.reference_point)
-        notes = [*self._shared.notes, *self._notes, *self.method.notes()]
+        test = family.front(preferences, "test", spec.reference_point) if self.problem.has_test else None
+        notes = [*self.notes, *self.method.notes()]
         notes += summary.notes(
             spec,
             self.problem,
@@ -313,7 +315,7 @@ class Trainer:
             device=devices.name(self.device),
             processes=self.processes.count,
             trained_thresholds=self.problem.thresholds,
-            challengers=family.challengers(validation, test),
+            challengers=[] if test is None else family.challengers(validation, test),
             encoders=problem.encoders,
             base_model=problem.base_model,
             prompts=problem.prompts,

@@ -4,6 +4,7 @@ from sqlalchemy import select
 
 from gmooar.spec import limits
 from gmooar.spec.choice import Goal, Selection
+from gmooar.spec.comparison import Outcome
 from gmooar.spec.service import Pin
 from gmooar_backend.store.database import ConflictError, Database, NotFoundError
 from gmooar_backend.store.tables import PinRow, RunRow, fetch, new_id
@@ -29,9 +30,13 @@ class Pins:
 
     def of(self, run_id: str) -> list[Pin]:
         with self._database.read() as session:
-            fetch(session, RunRow, run_id)
+            outcome = fetch(session, RunRow, run_id).outcome
             rows = session.scalars(select(PinRow).where(PinRow.run_id == run_id).order_by(PinRow.created_at))
-            return [Pin(id=row.id, name=row.name, **row.content) for row in rows]
+            pins = [Pin(id=row.id, name=row.name, **row.content) for row in rows]
+        # An earlier release stored validation's figures as a pin's test figures where there was no test data.
+        if outcome and "test" not in Outcome(**outcome).fronts:
+            return [pin.model_copy(update={"test": None}) for pin in pins]
+        return pins
 
     def delete(self, run_id: str, pin_id: str) -> None:
         with self._database.write() as session:

@@ -42,14 +42,12 @@ def publish(
     )
     try:
         values, names = results(summary), spec.problem.describe().objective_names
-        points = (*summary.curve, *summary.validation.points, *summary.test.points)
+        points = [*summary.curve, *(point for front in summary.fronts for point in front.points)]
         whole = names == summary.description.objective_names and {len(p.preference) for p in points} == {len(names)}
         whole &= are_whole(snapshots, len(names)) and is_storable(
             [spec.model_dump(), summary.model_dump(), manifest.recipe]
         )
-        whole &= bool(
-            spec.name and spec.reference_point and summary.curve and summary.test.points and summary.validation.points
-        )
+        whole &= bool(spec.name and spec.reference_point and summary.curve and all(f.points for f in summary.fronts))
     except (LookupError, ValueError, AssertionError):
         whole = False
     if not whole:

@@ -142,7 +142,7 @@ def _show(_: Any, split: Split, losses: bool, all_seeds: bool, query: dict[str, 
     if not comparison.variants:
         return [notes], no_update
     figures = {"compare-fronts": overlay(comparison, losses, all_seeds)}
-    title = "Fronts" if comparison.description.inputs == "none" else f"Fronts, on {split}"
+    title = "Fronts" if comparison.description.inputs == "none" else f"Fronts, on {comparison.split}"
     cards = [_figure_card(title, "compare-fronts", "Of the seed whose hypervolume is the median. Lower is better.")]
     for index, setting in enumerate(comparison.swept):
         figures[f"compare-swept-{index}"] = against_setting(comparison, setting)
@@ -150,7 +150,7 @@ def _show(_: Any, split: Split, losses: bool, all_seeds: bool, query: dict[str, 
             _figure_card(f"Hypervolume by {setting}", f"compare-swept-{index}", "Means over seeds, with 95% intervals.")
         )
     asked = urlencode({name: value for name, value in query.items() if value} | {"split": split, "format": "csv"})
-    name = f"{file_name(f'Compare: {comparison.description.title}')}-{split}.csv"
+    name = f"{file_name(f'Compare: {comparison.description.title}')}-{comparison.split}.csv"
     table = results.layout(comparison, published, download_link("CSV", f"/api/v1/compare?{asked}", name))
     player, played = replay.layout(comparison, "objectives" if losses else "plotted")
     plots = html.Div(cards, className="columns even" if len(cards) > 1 else "stack")

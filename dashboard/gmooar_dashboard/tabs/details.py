@@ -10,18 +10,17 @@ import flask
 from dash import html
 
 from gmooar.spec.description import significant
-from gmooar.spec.results import why_no_hypervolume
+from gmooar.spec.results import Summary, why_no_hypervolume
 from gmooar.spec.service import Run
 from gmooar_dashboard.api import client, run_url
 from gmooar_dashboard.components import Node, card, cautions, download_link, file_name, hint
 
 
-def _facts(run: Run) -> dict[str, str]:
+def _facts(run: Run, summary: Summary | None) -> dict[str, str]:
     facts = {"Id": run.id, "Submitted": f"{run.created_at:%d %b %Y, %H:%M:%S} UTC", "Attempts": str(run.attempt)}
     facts |= {"Worker": run.worker} if run.worker else {}
-    if run.status != "succeeded":
+    if summary is None:
         return facts
-    summary = client().summary(run.id)
     facts |= {
         "Device": summary.hardware,
         "Time": f"{significant(summary.seconds)} s",
@@ -31,7 +30,7 @@ def _facts(run: Run) -> dict[str, str]:
     }
     for used in filter(None, (summary.base_model, *summary.encoders.values())):
         facts[used.model] = f"revision {used.revision[:12]}" if used.revision else "from a folder"
-    for front in (summary.validation, summary.test):
+    for front in summary.fronts:
         remark = " (an estimate)" if front.hypervolume_estimated else ""
         if front.hypervolume == 0:
             objectives = [point.objectives for point in front.points]
@@ -59,24 +58,35 @@ def _recipe(run: Run) -> Node:
     return card("Recipe", hint("It is resolved when training starts."))
 
 
+def _downloads(run: Run, summary: Summary | None) -> Node:
+    name = file_name(run.name)
+    links = [download_link("Snapshots (JSON)", run_url(run.id, "snapshots"), f"{name}-snapshots.json")]
+    remark = None
+    if summary is not None:
+        split = summary.fronts[-1].split
+        front_url = run_url(run.id, "front", split=split)
+        links.append(download_link(f"{split.capitalize()} front (JSON)", front_url, f"{name}-{split}-front.json"))
+        links.append(download_link("Whole model (zip)", run_url(run.id, "model"), f"{name}-model.zip"))
+        if summary.description.keeps_rows:
+            with_rows = run_url(run.id, "model", include_data="true")
+            links.append(download_link("Model with its rows (zip)", with_rows, f"{name}-model-with-rows.zip"))
+            remark = hint("Only the model with its rows holds any data: the validation and test rows.")
+    return card("Downloads", dmc.Group(links, gap="xs"), remark)
+
+
 def layout(run: Run) -> html.Div:
     spec = run.spec.model_dump_json(exclude_none=True)
     # The browser's own origin, which is https behind a proxy that talks plain HTTP to us.
-    server, name = flask.request.origin or flask.request.host_url.rstrip("/"), file_name(run.name)
+    server = flask.request.origin or flask.request.host_url.rstrip("/")
     command = f"curl {server}/api/v1/runs -H 'Content-Type: application/json' -d {shlex.quote(spec)}"
     if client().token:
         command += ' -H "Authorization: Bearer $GMOOAR_TOKEN"'
-    downloads = [download_link("Snapshots (JSON)", run_url(run.id, "snapshots"), f"{name}-snapshots.json")]
-    if run.status == "succeeded":
-        downloads += [
-            download_link("Test front (JSON)", run_url(run.id, "front", split="test"), f"{name}-test-front.json"),
-            download_link("Whole model (zip)", run_url(run.id, "model"), f"{name}-model.zip"),
-        ]
-    facts = html.Dl([part for name, value in _facts(run).items() for part in (html.Dt(name), html.Dd(value))])
+    summary = client().summary(run.id) if run.status == "succeeded" else None
+    facts = html.Dl([part for name, value in _facts(run, summary).items() for part in (html.Dt(name), html.Dd(value))])
     copy = dmc.CopyButton("Copy", value=command, copiedChildren="Copied", variant="default", size="xs")
     left = [
         card("Facts", facts, *cautions(run.warnings)),
-        card("Downloads", dmc.Group(downloads, gap="xs"), hint("A model holds your validation and test rows.")),
+        _downloads(run, summary),
         None if run.cannot_predict else card("Repeat this run", html.Pre(command), aside=copy),
         card("Log", html.Pre(client().log(run.id) or "Nothing yet.")),
     ]

@@ -120,7 +120,7 @@ def layout(run: Run, query: Mapping[str, str]) -> html.Div:
         split.display = "none"
         below = [
             card("No predictions here", html.P(reason), hint(remedy), answer, aside=split),
-            pins.layout(solutions_only=description.inputs != "none"),
+            pins.layout(solutions_only=description.inputs != "none" and summary.test is not None),
         ]
     elif description.inputs == "rows":
         tasks, first = row_editor.tasks_of(run), row_editor.first_row(run, moved)

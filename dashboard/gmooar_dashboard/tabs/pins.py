@@ -39,13 +39,11 @@ def _table(description: Description, pins: list[Pin]) -> Node:
     metrics = description.quoted
 
     def row(pin: Pin) -> list[Node]:
-        on_validation, on_test = description.measures(pin.point), description.measures(pin.test)
+        figures: list[list[Node]] = [[metric.format(description.measures(pin.point)[metric.key])] for metric in metrics]
         # A stored pin of a published model may hold the test figures of a neighbour.
-        tested = description.inputs != "none" and pin.test.preference == pin.point.preference
-        figures = [
-            [m.format(on_validation[m.key]), html.Small(f" test {m.format(on_test[m.key])}") if tested else None]
-            for m in metrics
-        ]
+        if description.inputs != "none" and pin.test is not None and pin.test.preference == pin.point.preference:
+            for cell, metric in zip(figures, metrics, strict=True):
+                cell.append(html.Small(f" test {metric.format(description.measures(pin.test)[metric.key])}"))
         remove = dmc.Button(
             "Remove", id={"unpin": pin.id}, size="compact-xs", variant="default", **aria(f"Remove {pin.name}")
         )
@@ -61,7 +59,9 @@ def _add(run_id: str, name: str, choice: dict[str, Any], shown: list[str], moved
     """`shown` has the ids of the pins on the page. A twin of any other is a repeat of this click."""
     pins, goal = client().pins(run_id), None if choice.get("goal") is None else Goal(**choice["goal"])
     if unseen := [pin.point.preference for pin in pins if pin.id not in shown and name in ("", pin.name)]:
-        place = client().evaluate(run_id, choice["preference"], "test").preference  # a published model's may be another
+        # A published model's pin goes to the nearest point that has figures on every split.
+        split = client().summary(run_id).fronts[-1].split
+        place = client().evaluate(run_id, choice["preference"], split).preference
         if place in unseen:
             return _go_near(choice, place)
     taken = {pin.name for pin in pins}

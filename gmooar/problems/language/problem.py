@@ -24,6 +24,7 @@ from gmooar.spec.base import Spec
 from gmooar.spec.encoders import UsedModel
 from gmooar.spec.language import ImitateSpec, LanguageModelSpec, PreferSpec, StaySpec
 from gmooar.spec.results import Split
+from gmooar.spec.wording import summarize_reading
 from gmooar.tables.corpus import corpus_of
 from gmooar.tables.table import Table
 
@@ -68,7 +69,7 @@ class LanguageProblem(BaseProblem):
         from gmooar.problems.language.tokenised import Untokenised
 
         assert table is not None
-        return Untokenised(corpus_of(spec, table))
+        return Untokenised(corpus_of(spec, table), summarize_reading(table.profile.warnings))
 
     @classmethod
     def from_files(cls, spec: LanguageModelSpec, files: Mapping[str, bytes]) -> Source:

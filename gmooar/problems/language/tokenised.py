@@ -16,6 +16,7 @@ from gmooar.tables.corpus import Corpus
 _SHOWN_PROMPTS = 8
 _SHOWN_LENGTH = 2_000
 _OPENING_WORDS = 6
+_ROWS_TO_QUOTE = 100
 
 
 def _opening(example: Example) -> str:
@@ -26,6 +27,7 @@ def _opening(example: Example) -> str:
 @dataclass(frozen=True)
 class Untokenised:
     corpus: Corpus
+    reading_warnings: list[str]
     device: str = "cpu"
     report: Report = unreported
 
@@ -79,7 +81,12 @@ class Untokenised:
                     raise InputError(("problem", "objectives", place), f"row {row} has no token to predict")
                 tokens[split][place].append(own)
                 cut += was_cut
-            sizes = " and ".join(f"{len(splits[split][place]):,} {split}" for split in ("validation", "test"))
-            was = f"{cut:,} of {len(examples):,} rows were cut to {most:,} tokens. " * bool(cut)
-            notes.append(f"{name}: {was}Its figures are means over {sizes} rows.")
+            if cut:
+                notes.append(f"{name}: {cut:,} of {len(examples):,} rows were cut to {most:,} tokens.")
+        fewest = min(len(rows) for split in ("validation", "test") for rows in splits[split].values())
+        if fewest < _ROWS_TO_QUOTE:
+            notes.append(
+                f"Some figures are means over only {fewest:,} rows. That is enough to rank preferences, but raise "
+                "`held_out_rows` before you quote one."
+            )
         return tokens, notes

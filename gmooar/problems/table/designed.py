@@ -22,6 +22,7 @@ from gmooar.problems.table.settings import TableSettings
 from gmooar.problems.tensors import Batch
 from gmooar.spec.fairness_sets import BuiltInTableSpec
 from gmooar.spec.table import TableSpec
+from gmooar.spec.wording import summarize_reading
 from gmooar.tables.design import Design
 from gmooar.tables.table import Table
 
@@ -36,6 +37,20 @@ class DesignedTable:
     @property
     def rows(self) -> dict[str, int]:
         return {name: len(rows) for name, rows in self.design.splits.items()}
+
+    @property
+    def reading_warnings(self) -> list[str]:
+        """Gathers what the reader said of the file and of the columns in use, as one message."""
+        if isinstance(self.spec, BuiltInTableSpec):
+            return []
+        used = {*self.design.inputs, *self.design.spec.measured_by}
+        about_others = {
+            f"{column.name}: {warning}"
+            for column in self.design.table.profile.columns
+            if column.name not in used or column.identifier or column.kind == "text"
+            for warning in column.warnings
+        }
+        return summarize_reading([each for each in self.design.table.profile.warnings if each not in about_others])
 
     def working_on(self, device: str, report: Report) -> Self:
         return replace(self, device=device, report=report)
