@@ -6,6 +6,8 @@ Names load on first use, so that `import gmooar` does not wait for torch.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from gmooar.machine import local_gpu as _local_gpu
+
 if TYPE_CHECKING:
     from gmooar.client import ApiError, Client
     from gmooar.errors import FitWarning, InputError, TrainingError
@@ -54,6 +56,8 @@ _MODULES = {
     "fit": "training.fitting",
     "load": "model",
 }
+
+_local_gpu.select_local_gpu_when_cuda_starts()
 
 
 def __getattr__(name: str) -> Any:

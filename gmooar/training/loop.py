@@ -34,6 +34,7 @@ from gmooar.tables.table import Table
 from gmooar.training import checkpoints, replicas, summary
 from gmooar.training.acceleration import accelerate
 from gmooar.training.checkpoints import BrokenCheckpointError, Checkpoint, Position, Record, Script
+from gmooar.training.collapse import has_collapsed
 from gmooar.training.conflict import flat_front_note
 from gmooar.training.frozen_weights import FrozenWeights
 from gmooar.training.scoring_plan import scoring_plan
@@ -41,6 +42,7 @@ from gmooar.training.starting import checked, filled_in, resolved
 
 _STEPS_A_NAN_CHECK = 50  # reading the loss makes a GPU wait
 _WITNESS_ROWS = 256
+_CLEAR_GAIN = 1.1  # in hypervolume: a state that is this much better has not collapsed, whatever one objective lost
 
 
 class Trainer:
@@ -111,7 +113,7 @@ class Trainer:
         self._plan = scoring_plan(
             self.recipe.scoring, self.problem.rows, self.steps, batch_size, scored, self.problem.steering_rows
         )
-        self.position = Position()
+        self.position = Position(best_is_from_sample=self._plan.guard_rows is not None)
         replicas.follow_leader(self.processes, self.method)
         self._frozen = FrozenWeights(self.method.network)
         if saved is None:
@@ -151,8 +153,16 @@ class Trainer:
                 yield None
             replicas.follow_leader(self.processes, self.method)
             scores = self._score(self.method.vectors, self._plan.sample_rows)
+            if position.step == 0:
+                position.untrained_objectives = scores.objectives.tolist()
             if self._plan.sample_rows is None and self.problem.steering_rows is None:
-                self._consider(scores.objectives)
+                self._consider(scores.objectives, self._plan.near_tie)
+            elif position.best_is_from_sample:
+                self._guard(scores)
+                # Full validations take over at the first one whose state is as good as any before it.
+                if position.best_step == mark and mark in self._plan.validations and mark != self.steps:
+                    position.best_is_from_sample, position.best_volume, position.best_objectives = False, 0, []
+                    self._validate()
             elif self._plan.validations == {mark}:  # with nothing to compare it to, it need not be scored
                 self._keep()
             elif mark in self._plan.validations:
@@ -228,21 +238,38 @@ class Trainer:
         return volume
 
     def validate(self) -> None:
-        """Scores the present state on all the rows that may steer the run, and keeps it if it is the best."""
+        """Scores the present state on the rows that the best one was scored on, and keeps it if it is no worse."""
         replicas.follow_leader(self.processes, self.method)
-        self._validate()
+        if self.position.best_is_from_sample:
+            self._guard()
+        else:
+            self._validate()
 
     def _validate(self) -> None:
-        self._consider(self._score(self.method.vectors, self.problem.steering_rows).objectives)
+        self._consider(self._score(self.method.vectors, self.problem.steering_rows).objectives, self._plan.near_tie)
 
-    def _consider(self, objectives: Tensor) -> None:
+    def _guard(self, snapshot_scores: Scores | None = None) -> None:
+        """Judges the present state on a sample of the rows. A snapshot's scores serve if they are of that sample."""
+        rows, scores = self._plan.guard_rows, snapshot_scores
+        assert rows is not None
+        if scores is None or rows != self._plan.sample_rows:
+            scores = self._score(self.method.vectors, rows)
+        self._consider(scores.objectives, max(self._plan.near_tie, rows**-0.5))
+
+    def _consider(self, objectives: Tensor, near_tie: float) -> None:
         """Keeps this state unless an earlier one was clearly better: at a near tie, the later is more settled."""
-        volume = self._volume(objectives)
+        position, volume = self.position, self._volume(objectives)
         keeps_last = self.method.keeps_last_state or self.problem.too_few_labels_to_steer
-        good = keeps_last or volume >= (1 - self._plan.near_tie) * self.position.best_volume
-        if self.position.step > 0 and good:
-            if volume >= self.position.best_volume:
-                self.position.best_volume, self.position.best_objectives = volume, objectives.tolist()
+        position.collapsed = (
+            not keeps_last
+            and self.spec.reference_point is None
+            and volume <= _CLEAR_GAIN * position.best_volume
+            and has_collapsed(position.untrained_objectives, position.best_objectives, objectives.tolist(), near_tie)
+        )
+        good = keeps_last or (volume >= (1 - near_tie) * position.best_volume and not position.collapsed)
+        if position.step > 0 and good:
+            if volume >= position.best_volume:
+                position.best_volume, position.best_objectives = volume, objectives.tolist()
             self._keep()
 
     def _keep(self) -> None:
