@@ -15,6 +15,7 @@ x-gmooar: &gmooar
     GMOOAR_TOKEN: ${GMOOAR_TOKEN:?choose a long random token}
     GMOOAR_MODELS: ${GMOOAR_MODELS:-}
     HF_HOME: /data/huggingface
+    HF_TOKEN: ${HF_TOKEN:-}
     GMOOAR_ALLOWED_HOSTS: ${GMOOAR_ALLOWED_HOSTS:-}
     OMP_NUM_THREADS: ${OMP_NUM_THREADS:-1}
   depends_on:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from gmooar.errors import InputError
+from gmooar.machine.memory import is_out_of_memory
 from gmooar.machine.pretrained import ModelFiles, refusal
 
 _SAFELY = {"trust_remote_code": False, "local_files_only": True}
@@ -21,9 +22,9 @@ def loading(name: str) -> Iterator[None]:
     with _in_turn:
         try:
             yield
-        except (InputError, MemoryError, torch.OutOfMemoryError):
-            raise
         except Exception as error:  # the libraries have no class of error in common
+            if isinstance(error, InputError) or is_out_of_memory(error):
+                raise
             raise refusal(f"{name} cannot be loaded: {type(error).__name__}: {str(error)[:300]}") from error
 
 
