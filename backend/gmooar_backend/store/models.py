@@ -6,11 +6,11 @@ import threading
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
 from typing import TYPE_CHECKING, TypeVar
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from gmooar.machine.caching import SharedCache
 from gmooar.machine.importing import lasting_imports
 from gmooar.spec import thresholds
 from gmooar.spec.manifest import MANIFEST_FILE, Manifest
@@ -28,16 +28,22 @@ importing_torch = threading.Lock()
 """Torch does not survive being imported by two threads at once."""
 
 
+def _run_id_in(path: str) -> str:
+    """A model's path is `runs/ID/...`."""
+    return path.split("/")[1]
+
+
 class Models:
     """A path never gets other content, so the cache cannot go stale; whether a run exists is asked each time."""
 
     def __init__(self, runs: Runs, files: Files) -> None:
         self._runs = runs
         self._files = files
-        self._manifest = lru_cache(_CACHED)(lambda path: Manifest.read(files.read(f"{path}/{MANIFEST_FILE}")))
-        self._model = lru_cache(_CACHED)(self._load_in_turn)
-        self._recut = lru_cache(_CACHED)(lambda path, texts: self._model(path).with_threshold(thresholds.parse(texts)))
-        self._last_loaded = lru_cache(1)(self._load)
+        # Each key starts with the model's path.
+        self._manifests = SharedCache[tuple[str], Manifest](_CACHED)
+        self._models = SharedCache[tuple[str], "Model"](_CACHED)
+        self._with_thresholds = SharedCache[tuple[str, frozenset[str]], "Model"](_CACHED)
+        self._caches = (self._manifests, self._models, self._with_thresholds)
 
     def prepare(self, stop: threading.Event) -> None:
         """Imports torch as soon as a run has started, so that nobody's first question waits seconds for it."""
@@ -49,13 +55,29 @@ class Models:
                     return
             stop.wait(1)
 
-    def _load_in_turn(self, path: str) -> "Model":
-        """Requests that miss the cache together share one load, and so one model's memory."""
-        with importing_torch:
-            return self._last_loaded(path)
+    def cached_runs(self) -> set[str]:
+        """List the runs of which anything is in memory."""
+        return {_run_id_in(key[0]) for cache in self._caches for key in cache.cached_keys()}
+
+    def forget(self, run_id: str) -> None:
+        """Drop all that is in memory of a run."""
+        for cache in self._caches:
+            cache.discard(lambda key: _run_id_in(key[0]) == run_id)
+
+    def _manifest(self, path: str) -> Manifest:
+        return self._manifests.get((path,), lambda: Manifest.read(self._files.read(f"{path}/{MANIFEST_FILE}")))
+
+    def _model(self, path: str) -> "Model":
+        return self._models.get((path,), lambda: self._load(path))
+
+    def _recut(self, path: str, moved: tuple[str, ...]) -> "Model":
+        parsed = thresholds.parse(moved)
+        key = (path, frozenset(thresholds.spell(parsed)))  # 0.7 and 0.70 are one threshold
+        return self._with_thresholds.get(key, lambda: self._model(path).with_threshold(parsed))
 
     def _load(self, path: str) -> "Model":
-        from gmooar.model import Model
+        with importing_torch:
+            from gmooar.model import Model
 
         names = (MANIFEST_FILE, *self._manifest(path).files)
         return Model.from_files({name: self._files.read(f"{path}/{name}") for name in names}.__getitem__)
