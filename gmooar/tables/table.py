@@ -1,6 +1,7 @@
 """A table whose columns each have a kind, and its stored form."""
 
 import io
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
@@ -50,6 +51,8 @@ class Table:
     """It is read when the problem says which of its columns matter, and as this table's were."""
     images: Mapping[str, bytes] = field(default_factory=dict)
     """The files that its image cells name. They are no part of its stored form."""
+    fingerprints: Mapping[str, str] = field(default_factory=dict)
+    """A hash of each image's pixels by its path, so that copies are known without the files."""
 
     @property
     def columns(self) -> dict[str, Column]:
@@ -64,10 +67,13 @@ class Table:
     def to_parquet(self) -> bytes:
         table = pa.Table.from_pandas(self.frame, preserve_index=False)
         buffer = io.BytesIO()
-        pq.write_table(table.replace_schema_metadata({"gmooar": self.profile.model_dump_json()}), buffer)
+        metadata = {"gmooar": self.profile.model_dump_json(), "fingerprints": json.dumps(dict(self.fingerprints))}
+        pq.write_table(table.replace_schema_metadata(metadata), buffer)
         return buffer.getvalue()
 
     @classmethod
     def from_parquet(cls, data: bytes) -> Self:
         table = pq.read_table(pa.BufferReader(data))
-        return cls(table.to_pandas(), Profile.model_validate_json(table.schema.metadata[b"gmooar"]))
+        profile = Profile.model_validate_json(table.schema.metadata[b"gmooar"])
+        fingerprints = json.loads(table.schema.metadata.get(b"fingerprints", b"{}"))
+        return cls(table.to_pandas(), profile, fingerprints=fingerprints)
