@@ -16,7 +16,7 @@ from gmooar.spec.table_data import TableData, file_bytes
 from gmooar.spec.wording import listed
 from gmooar.tables.cells import as_text, spelt
 from gmooar.tables.formats.archives import unpacked
-from gmooar.tables.images.columns import files_listed, fingerprint_images, naming_columns, previews
+from gmooar.tables.images.columns import broken_among, files_listed, naming_columns, previews
 from gmooar.tables.layout import Grid, read_grid
 from gmooar.tables.parsing import Parsed, Parser
 from gmooar.tables.table import Conventions, Profile, Table, TableFile
@@ -89,9 +89,7 @@ def table_of(grid: Grid, options: ReadOptions, sha256: str | None = None) -> Tab
     parsed = {name: parser.parse(name) for name in grid.frame.columns}
     images: Mapping[str, bytes] = grid.images or {}
     pictured = [name for name in parsed if parsed[name].kind == "image"]
-    paths = list(dict.fromkeys(path for name in pictured for path in parsed[name].values.dropna()))
-    fingerprints = fingerprint_images(paths, images)
-    broken = [path for path in paths if path not in fingerprints]
+    broken = broken_among(list(dict.fromkeys(p for name in pictured for p in parsed[name].values.dropna())), images)
     columns = [
         _describe_images(name, column, set(broken)) if name in pictured else _describe(name, column)
         for name, column in parsed.items()
@@ -110,7 +108,7 @@ def table_of(grid: Grid, options: ReadOptions, sha256: str | None = None) -> Tab
         sha256=sha256,
         thumbnails=[each for name in pictured[: limits.ENCODERS] for each in previews(name, frame[name], images)],
     )
-    return Table(frame, profile, images=images, fingerprints=fingerprints)
+    return Table(frame, profile, images=images)
 
 
 def _describe_images(name: str, parsed: Parsed, broken: Set[str]) -> Column:
