@@ -49,13 +49,14 @@ def _listen(pipe: Connection, stop: threading.Event, folder: str | None) -> None
 
 
 def _table(job: dict[str, Any], spec: RunSpec) -> Table:
-    table = Table.from_parquet(Path(job["table"]).read_bytes())
+    job |= {name: Path(job[name]).read_bytes() for name in ("table", "test", "upload") if isinstance(job[name], str)}
+    table, upload = Table.from_parquet(job.pop("table")), job.pop("upload")  # taken out, so that they can be freed
     if spec.problem.verbatim:
-        return read_verbatim(TableFile(Path(job["upload"]).read_bytes(), table.profile.options))
-    if job["upload"]:
-        table = replace(table, images=images_in(Path(job["upload"]).read_bytes()))
+        return read_verbatim(TableFile(upload, table.profile.options))
+    if upload:
+        table = replace(table, images=images_in(upload))
     if job["test"]:
-        table = replace(table, test_file=TableFile(Path(job["test"]).read_bytes(), ReadOptions(**job["test_options"])))
+        table = replace(table, test_file=TableFile(job["test"], ReadOptions(**job["test_options"])))
     return table
 
 
