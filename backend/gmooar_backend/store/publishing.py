@@ -29,10 +29,10 @@ def publish(
     with importing_torch:
         from gmooar.model import Model
 
-        model = Model.from_files(parts.__getitem__)
+    model = Model.from_files(parts.__getitem__)
     for used in filter(None, (*model.summary.encoders.values(), model.summary.base_model)):
         require_offered(used.model, offered, "files")
-        if model_files(used.model).checksum() != used.checksum:
+        if not model_files(used.model).matching(used.checksum, used.revision):
             raise InputError("files", f"it learned from another revision of {used.model} than this server has")
     manifest = Manifest.read(parts[MANIFEST_FILE])
     spec, summary, snapshots = (
