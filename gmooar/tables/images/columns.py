@@ -14,46 +14,33 @@ from gmooar.tables.cells import as_text, category_key
 from gmooar.tables.formats.base import Columns, refuse
 from gmooar.tables.images import decoding
 from gmooar.tables.images.decoding import TooManyPixelsError, UnfitImageError
+from gmooar.tables.images.folders import find_labels
 from gmooar.tables.images.zipped import ZippedImages, is_image
 
 _SAMPLE = 200
 _THUMBNAILS = 8
 _NAMED = 20
-_DEPTHS_TRIED = 4
-
-Folder = tuple[str, ...]
 
 
 def files_listed(paths: list[str]) -> str:
     return listed(paths, _NAMED, lambda path: repr(path[-80:]))
 
 
-def _class_folders(folders: list[Folder]) -> dict[Folder, str]:
-    """Each with its label. They lie at the depth where most images are sorted into several folders."""
-    depths = Counter(map(len, folders))
-    levels = ({folder for folder in folders if len(folder) == depth} for depth, _ in depths.most_common(_DEPTHS_TRIED))
-    classes = next((level for level in levels if len(level) > 1), set())
-    # The innermost name that differs, as in cats/images/1.jpg.
-    differing = [place for place, names in enumerate(zip(*classes, strict=True)) if len(set(names)) > 1]
-    return {folder[: differing[-1] + 1]: folder[differing[-1]] for folder in classes}
-
-
 def from_folders(images: ZippedImages) -> Columns:
-    """With no `label`, unless folders part the images."""
+    """Makes the columns `image` and `label`. There is no `label` unless folders sort the images into classes."""
     paths = sorted(images)
-    folders = [tuple(path.split("/")[:-1]) for path in paths]
-    if not (classes := _class_folders(folders)):
+    found = find_labels(paths)
+    if found is None:
         return Columns(pd.DataFrame({"image": paths}, dtype="str"), [], {"image": "image"})
-    depth, warnings = len(next(iter(classes))), []
-    labels = [classes.get(folder[:depth], "") for folder in folders]
-    if len(pooled := sorted({"/".join(folder[:-1]) for folder in classes})) > 1:
+    warnings = []
+    if found.subfolders:
         warnings.append(
-            f"Each image's label is the folder that holds it, so those under {listed(pooled, 5)} are pooled and split "
-            "anew. To keep a test set apart, upload it as a zip file of its own."
+            f"Each image's label is its outer folder ({listed(sorted(set(found.labels) - {''}), 3)}), and not the "
+            f"one inside ({listed(found.subfolders, 3)}). For other labels, add a table that names the images."
         )
-    if loose := [path for path, label in zip(paths, labels, strict=True) if not label]:
+    if loose := [path for path, label in zip(paths, found.labels, strict=True) if not label]:
         warnings.append(f"In no class's folder, and so without a label: {files_listed(loose)}.")
-    frame = pd.DataFrame({"image": paths, "label": labels}, dtype="str")
+    frame = pd.DataFrame({"image": paths, "label": found.labels}, dtype="str")
     return Columns(frame, warnings, {"image": "image", "label": "category"})
 
 
@@ -98,15 +85,19 @@ def require_few_pixels(paths: Iterable[str], images: Mapping[str, bytes]) -> Non
             )
 
 
-def broken_among(paths: list[str], images: Mapping[str, bytes]) -> list[str]:
+def fingerprint_images(paths: list[str], images: Mapping[str, bytes]) -> dict[str, str]:
+    """Decodes each image, and returns a hash of its pixels by its path. A broken image is left out."""
     require_few_pixels(paths, images)
-
-    def is_whole(path: str) -> bool:
+    fingerprints = {}
+    for path in paths:
         with suppress(UnfitImageError):
-            return bool(decoding.decoded(images[path], at_least=(1, 1)))
-        return False
+            fingerprints[path] = decoding.fingerprint(images[path])
+    return fingerprints
 
-    return [path for path in paths if not is_whole(path)]
+
+def broken_among(paths: list[str], images: Mapping[str, bytes]) -> list[str]:
+    whole = fingerprint_images(paths, images)
+    return [path for path in paths if path not in whole]
 
 
 def previews(column: str, paths: pd.Series, images: Mapping[str, bytes]) -> list[Thumbnail]:

@@ -1,6 +1,7 @@
 """One image file as pixels, however a camera or a program saved it."""
 
 import base64
+import hashlib
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from gmooar.spec import limits
 
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
 _THUMBNAIL = (112, 112)
+_FINGERPRINTED = (64, 64)  # a large JPEG is decoded at a fraction of its size, which still tells photos apart
 
 
 class UnfitImageError(Exception):
@@ -58,6 +60,14 @@ def decoded(content: bytes | str, at_least: tuple[int, int] | None = None) -> Im
     with _opened(content) as image:
         image.draft(None, at_least)
         return _upright(image)
+
+
+def fingerprint(content: bytes) -> str:
+    """Hashes an image's pixels, so that copies match whatever their names, metadata and lossless formats."""
+    image = decoded(content, _FINGERPRINTED)
+    digest = hashlib.sha256(repr(image.size).encode())
+    digest.update(image.tobytes())
+    return digest.hexdigest()[:24]
 
 
 def pixels(content: bytes | str, side: int) -> np.ndarray:
