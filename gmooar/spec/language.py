@@ -13,6 +13,7 @@ from gmooar.spec.table import UploadSpec, require_own_names
 
 if TYPE_CHECKING:
     from gmooar.spec.run import RunSpec
+    from gmooar.tables.corpus import TextSample
     from gmooar.tables.table import Table
 
 
@@ -131,6 +132,12 @@ class LanguageModelSpec(UploadSpec):
     def training_rows(self, table: "Table | None") -> float:
         assert table is not None
         return len(table.frame)
+
+    def sample_texts(self, table: "Table", rows: int) -> "list[TextSample]":
+        """Takes about `rows` rows from all over the table, for each objective of a checked spec that has texts."""
+        from gmooar.tables.corpus import sample_texts
+
+        return sample_texts(self, table, rows)
 
     def checked(self, table: "Table | None") -> Self:
         return self.model_copy(update=dict(self.review(table).checked))

@@ -1,7 +1,9 @@
 """A language model's examples: each objective's rows of a table, and their split."""
 
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,6 +41,41 @@ def corpus_of(spec: LanguageModelSpec, table: Table) -> Corpus:
         raise InputError(("problem", "dataset"), f"the limit is {limits.TEXTS:,} rows times objectives: use a sample")
     examples = {place: _examples(objective, place, table.frame, notes) for place, objective in own.items()}
     return Corpus(spec.model_copy(update={"objectives": objectives}), _split(spec, examples), notes)
+
+
+class TextSample(NamedTuple):
+    """Some of one objective's texts. A row gives an entry of `prompts` and of `answers` for each of its answers."""
+
+    prompts: list[str]
+    answers: list[str]
+    texts_a_row: int
+    training_rows: int
+    """Roughly, in the whole table."""
+
+
+def sample_texts(spec: LanguageModelSpec, table: Table, rows: int) -> list[TextSample]:
+    """Takes about `rows` rows from all over the table, for each objective of a checked spec that has texts."""
+    frame, samples = table.frame.iloc[:: max(len(table.frame) // rows, 1)], []
+    for objective in spec.objectives:
+        if not (columns := list(_answer_columns(objective).values())):
+            continue
+        prompts, examples = frame[objective.prompt] if objective.prompt else [""] * len(frame), []
+        for prompt, *cells in zip(prompts, *(frame[name] for name in columns), strict=True):
+            with suppress(UnfitCellError):
+                if all(cell.strip() not in ("", "[]") for cell in cells):
+                    examples.append(example_of(prompt, cells))
+        usable = len(table.frame) * len(examples) // len(frame)
+        held_out = 2 * (spec.held_out_rows or _usual_held_out(usable))
+        asked = ["\n".join(message["content"] for message in as_chat(each.prompt)) for each in examples]
+        answers = [answer for each in examples for answer in each.answers]
+        repeated = [text for text in asked for _ in columns]
+        samples.append(TextSample(repeated, answers, len(columns), max(usable - held_out, 1)))
+    return samples
+
+
+def _usual_held_out(rows: int) -> int:
+    fewest, most = _HELD_OUT_ROWS
+    return min(max(round(_HELD_OUT_SHARE * rows), fewest), most)
 
 
 def _answer_columns(objective: LanguageObjective) -> dict[str, str]:
@@ -115,9 +152,7 @@ def _families(examples: Examples) -> list[list[int]]:
 
 def _split(spec: LanguageModelSpec, examples: Examples) -> dict[str, Examples]:
     """Each held-out split takes whole families until every objective has its rows."""
-    fewest, most = _HELD_OUT_ROWS
-    usual = {place: min(max(round(_HELD_OUT_SHARE * len(own)), fewest), most) for place, own in examples.items()}
-    wanted = {place: spec.held_out_rows or count for place, count in usual.items()}
+    wanted = {place: spec.held_out_rows or _usual_held_out(len(own)) for place, own in examples.items()}
     splits: dict[str, Examples] = {name: {place: {} for place in examples} for name in ("train", "validation", "test")}
     families = _families(examples)
     for number in np.random.default_rng(spec.split_seed).permutation(len(families)):
