@@ -3,9 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, Self, cast
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from gmooar.errors import InputError
 from gmooar.spec import limits
@@ -20,6 +20,10 @@ from gmooar.spec.objectives.base import ObjectiveSpec, TaskSpec
 if TYPE_CHECKING:
     from gmooar.spec.run import RunSpec
     from gmooar.tables.table import Table
+
+DESIGN_VERSION = 2
+"""Of the rules that choose a table's inputs and split its rows. Under version 1, identifiers were inputs, rare classes
+and groups kept their names, and training could hold copies of test rows or rows of the test period."""
 
 
 class SplitShares(Spec):
@@ -68,6 +72,9 @@ class TableSpec(UploadSpec):
     kind: Literal["table"] = "table"
     objectives: list[AnyObjective] = Field(min_length=2, max_length=limits.OBJECTIVES)
     ignore: list[Name] = Field(default=[], max_length=limits.COLUMNS, description="Columns that are not inputs.")
+    include: list[Name] = Field(
+        default=[], max_length=limits.COLUMNS, description="Columns that are inputs though they look like identifiers."
+    )
     split: SplitShares = SplitShares()
     test_dataset: str | None = Field(
         None, min_length=1, max_length=4096, description="As `dataset`. Its rows are the test split, and no others are."
@@ -87,6 +94,8 @@ class TableSpec(UploadSpec):
         le=limits.IMAGE_SIZE[1],
         description="The side in pixels that images are scaled to. The default suits the encoder and the images.",
     )
+    _design_version: int = PrivateAttr(DESIGN_VERSION)
+    _training_rows: int | None = PrivateAttr(None)
 
     @field_validator("objectives")
     @classmethod
@@ -94,6 +103,22 @@ class TableSpec(UploadSpec):
         by_name = {objective.name: objective for objective in objectives}
         require_own_names(objective.name for objective in objectives)
         return [objective.among(by_name) for objective in objectives]
+
+    @property
+    def design_version(self) -> int:
+        return self._design_version
+
+    def with_design_version(self, version: int) -> Self:
+        """Returns a copy that follows an earlier release's rules, for a run that began under them."""
+        other = self.model_copy()
+        other._design_version = version
+        return other
+
+    def with_training_rows(self, rows: int) -> Self:
+        """Returns a copy that knows its training split's size, where the shares do not tell it."""
+        other = self.model_copy()
+        other._training_rows = rows
+        return other
 
     @property
     def tasks(self) -> list[TaskSpec]:
@@ -139,7 +164,15 @@ class TableSpec(UploadSpec):
 
     def training_rows(self, table: "Table | None") -> float:
         assert table is not None
+        if self._training_rows is not None:
+            return self._training_rows
         return len(table.frame) * self.split.train / (1 - self.split.test if self.test_dataset else 1)
+
+    def least_image_side(self, table: "Table", paths: list[str]) -> int:
+        """Returns the least that `image_size` may default to for some of a table's images, if the encoder allows."""
+        from gmooar.tables.images.columns import least_default_side
+
+        return least_default_side(paths, table.images)
 
     def check_run(self, run: "RunSpec") -> None:
         if self.encoder_use == "fine-tuned" and not (isinstance(run.method, GmooarSpec) and run.preset == "default"):
@@ -160,7 +193,7 @@ class TableSpec(UploadSpec):
         from gmooar.tables.design import design_of
 
         assert table is not None
-        return self.model_copy(update=dict(design_of(self, table).spec))
+        return cast(Self, design_of(self, table).spec)
 
     def warnings(self, table: "Table | None") -> list[str]:
         return self.review(table).warnings
@@ -174,4 +207,4 @@ class TableSpec(UploadSpec):
         groups = {
             o.name: design.targets[o.name].value_counts(sort=False).to_dict() for o in self.objectives if o.grouping
         }
-        return Review(design.spec, advice(design), groups)
+        return Review(design.spec, advice(design) + design.test_file_warnings, groups)

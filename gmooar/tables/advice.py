@@ -16,35 +16,30 @@ _PROXY = 0.75  # halfway from chance to certainty
 
 
 def advice(design: Design) -> list[str]:
+    """Lists what is left out or would mislead, with about one line for each kind.
+
+    A model stores these lines. So they name columns, and classes and groups as `design.targets` has them, but no cell.
+    """
     table, validation = design.table, design.targets.loc[design.splits["validation"]]
     inputs = [name for name in design.inputs if name not in design.spec.encoders]
-    warnings = design.notes + [
-        f"{name!r} looks like an identifier, and a model can only memorise it: leave it out with `ignore`."
-        for name in inputs
-        if table.columns[name].identifier
-    ]
     sample = table.frame.loc[design.splits["train"][:_SAMPLE], inputs]
     cells = {name: _cells(values) for name, values in sample.items()}
-    warnings += _leaks(design, sample, cells) + _proxies(design, sample.index, cells) + _overlap_in_time(design)
-    warnings += _numbers_as_groups(design, table) + _tiny_groups(design, validation)
-    warnings += [
-        f"Only {count:,} validation rows have a label for {task.name!r}, so its figures are mostly chance."
-        for task in design.spec.tasks
-        if (count := validation[task.name].count()) < min(FEW_ROWS, len(validation))
-    ]
-    return warnings + [said for objective in design.spec.objectives for said in objective.advice(validation)]
+    warnings = design.notes + _leaks(design, sample, cells) + _proxies(design, sample.index, cells)
+    warnings += _numbers_as_groups(design, table) + _tiny_groups(design, validation) + _few_labels(design, validation)
+    warnings += [said for objective in design.spec.objectives for said in objective.advice(validation)]
+    return list(dict.fromkeys(warnings))
 
 
-def _overlap_in_time(design: Design) -> list[str]:
-    if not (time := design.spec.split.time):
+def _few_labels(design: Design, validation: pd.DataFrame) -> list[str]:
+    counts = validation[[task.name for task in design.spec.tasks]].count()
+    few = counts[counts < min(FEW_ROWS, len(validation))]
+    if few.empty:
         return []
-    train, test = (design.table.frame[time].iloc[design.splits[name]] for name in ("train", "test"))
-    if not (later := (train >= test.min()).sum()):
-        return []
-    cause = (
-        "the test file starts earlier" if design.spec.test_dataset else "a customer goes where their first row falls"
-    )
-    return [f"By {time!r}, {later:,} training rows are no earlier than the first test row, since {cause}."]
+    if len(few) == 1:
+        rows = f"Only {few.iloc[0]:,} validation rows"
+        return [f"{rows} have a label for {few.index[0]!r}, so its figures are mostly chance."]
+    rows = f"At most {few.max():,} validation rows"
+    return [f"{rows} have a label for each of {listed(list(few.index), 5)}, so their figures are mostly chance."]
 
 
 def _numbers_as_groups(design: Design, table: Table) -> list[str]:
@@ -68,21 +63,22 @@ def _numbers_as_groups(design: Design, table: Table) -> list[str]:
 
 
 def _leaks(design: Design, sample: pd.DataFrame, cells: Mapping[str, np.ndarray]) -> list[str]:
-    warnings = []
-    labels_by_task = design.targets.loc[sample.index]
-    for name, values in sample.items():
-        for task in design.spec.tasks:
-            labels = labels_by_task[task.name]
-            if labels.dtype == "category":
-                leaks = _error_left(cells[name][labels.notna()], labels.dropna()) < 0.1
-            else:
-                leaks = values.dtype == "float64" and values.nunique() > 1 and abs(values.corr(labels)) > 0.995
-            if leaks:
-                warnings.append(
-                    f"{name!r} alone nearly gives {task.column!r} away. If it is not known at the time of the "
-                    "decision, leave it out with `ignore`."
-                )
-    return warnings
+    def gives_away(name: str, labels: pd.Series) -> bool:
+        if labels.dtype == "category":
+            return _error_left(cells[name][labels.notna()], labels.dropna()) < 0.1
+        values = sample[name]
+        return values.dtype == "float64" and values.nunique() > 1 and abs(values.corr(labels)) > 0.995
+
+    found = []
+    for task in design.spec.tasks:
+        labels = design.targets.loc[sample.index, task.name]
+        if names := [name for name in sample if gives_away(name, labels)]:
+            verb = "alone nearly gives" if len(names) == 1 else "each nearly give"
+            found.append(f"{listed(names, 5)} {verb} {task.column!r} away")
+    if not found:
+        return []
+    leaks = listed(list(dict.fromkeys(found)), 5, str)
+    return [f"{leaks}. If a column is not known at the time of the decision, leave it out with `ignore`."]
 
 
 def _proxies(design: Design, rows: pd.Index, cells: Mapping[str, np.ndarray]) -> list[str]:
@@ -134,14 +130,16 @@ def _told_apart(cells: np.ndarray, groups: pd.Series) -> float:
 
 
 def _tiny_groups(design: Design, validation: pd.DataFrame) -> list[str]:
-    warnings = []
     by_name = {objective.name: objective for objective in design.spec.objectives}
+    found = []
     for objective in (objective for objective in by_name.values() if objective.grouping):
         counted, what = objective.counted(validation, by_name)
         sizes = counted[objective.name].value_counts()
         if tiny := sizes.index[sizes < FEW_ROWS].tolist():
-            warnings.append(
-                f"{objective.name!r} rests on fewer than {FEW_ROWS} {what} in validation for {listed(tiny, 5)}, "
-                "so its gap is mostly chance. Merge groups, or give validation a larger share."
+            found.append(
+                f"{objective.name!r} rests on fewer than {FEW_ROWS} {what} in validation for {listed(tiny, 5)}"
             )
-    return warnings
+    if not found:
+        return []
+    gaps = "its gap is" if len(found) == 1 else "their gaps are"
+    return [f"{listed(found, 3, str)}, so {gaps} mostly chance. Merge groups, or give validation a larger share."]

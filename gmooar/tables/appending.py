@@ -17,7 +17,7 @@ from gmooar.tables.layout import Grid, read_grid
 from gmooar.tables.reading import name_key
 from gmooar.tables.table import Profile, Table, TableFile
 
-_LATER = "./"
+LATER_PREFIX = "./"
 """Starts the paths of the second file's images, which may be the same as the first's. No other path starts so."""
 
 
@@ -51,7 +51,7 @@ def appended(
     columns = {}
     for name, cells in table.frame.items():
         if kinds.get(name) == "image":
-            later = rows[name].cat.rename_categories(_LATER.__add__)
+            later = rows[name].cat.rename_categories(LATER_PREFIX.__add__)
             columns[name] = pd.Categorical([*cells, *later])
         else:
             columns[name] = _followed(cells, rows.get(name), len(rows))
@@ -65,10 +65,10 @@ class _Images(Mapping[str, bytes]):
     later: Mapping[str, bytes]
 
     def __getitem__(self, path: str) -> bytes:
-        return self.later[path.removeprefix(_LATER)] if path.startswith(_LATER) else self.first[path]
+        return self.later[path.removeprefix(LATER_PREFIX)] if path.startswith(LATER_PREFIX) else self.first[path]
 
     def __iter__(self) -> Iterator[str]:
-        return itertools.chain(self.first, map(_LATER.__add__, self.later))
+        return itertools.chain(self.first, map(LATER_PREFIX.__add__, self.later))
 
     def __len__(self) -> int:
         return len(self.first) + len(self.later)

@@ -91,7 +91,9 @@ def built_in(spec: BuiltInTableSpec) -> Design:
     coded = ["EDUCATION", "MARRIAGE", *_CREDIT_STATUSES]
     kinds: dict[str, Kind] = {name: "category" if name in coded else "number" for name in frame.select_dtypes("number")}
     table = table_of(Grid(frame, ",", []), ReadOptions(kinds=kinds))
-    design = design_of(spec.as_table(), table)
+    # The paper learns from every column, the credit table's ID among them.
+    included = [column.name for column in table.profile.columns if column.identifier and spec.protocol == "paper"]
+    design = design_of(spec.as_table().model_copy(update={"include": included}), table)
     if spec.protocol == "paper":
         from sklearn.model_selection import train_test_split
 

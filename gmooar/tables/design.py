@@ -1,7 +1,8 @@
 """A table problem's design: its targets, inputs, weights and split. Whatever does not fit is refused here."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -14,14 +15,17 @@ from gmooar.spec.table import TableSpec
 from gmooar.spec.wording import listed
 from gmooar.tables.appending import appended
 from gmooar.tables.cells import as_text, spelt
+from gmooar.tables.copies import find_copies, fingerprint_later_images, repeated_rows
 from gmooar.tables.encoded_columns import encoders_of
+from gmooar.tables.given_splits import given_splits, overlapping_rows
+from gmooar.tables.input_columns import choose_inputs
+from gmooar.tables.rare_values import pool_rare_values
 from gmooar.tables.reading import find_column
-from gmooar.tables.splitting import split
+from gmooar.tables.splitting import TRAIN, split
 from gmooar.tables.table import Table
 from gmooar.tables.targets import TargetColumns, require_weights
 
 _TEST_FILE = ("problem", "test_dataset")
-_CHANCE_REPEATS = 2
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,9 @@ class Design:
     splits: dict[str, np.ndarray]
     """Row positions in the table, in random order, for "train", "validation" and "test"."""
     notes: list[str]
-    """On the rows that are left out, and on how a test file was read."""
+    """On the rows, columns and rare values that are left out. A model stores them, so they quote no cell."""
+    test_file_warnings: list[str] = field(default_factory=list)
+    """On how a test file was read. They may quote its cells and file names, so no model stores them."""
 
     @property
     def periods(self) -> dict[str, list[Cell]]:
@@ -47,21 +53,58 @@ class Design:
 
 
 def design_of(spec: TableSpec, table: Table) -> Design:
+    """Lays a problem over its table. Raises InputError where the two do not fit."""
     spec, own_rows = _with_columns(spec, table), len(table.frame)
     design = _unsplit(spec, table, own_rows)
     if spec.test_dataset:
-        assert table.test_file is not None
-        if hashlib.sha256(table.test_file.data).hexdigest() == table.profile.sha256:
-            raise InputError(_TEST_FILE, "it is the training file itself: give rows that the model does not learn from")
-        both = appended(
-            table, table.test_file, {*design.inputs, *design.spec.measured_by}, design.spec.roles, _TEST_FILE
-        )
-        known, design = design, _unsplit(design.spec, both.table, own_rows)
-        design.notes.extend(_repeated(design, own_rows))
-        _require_known_classes(known, design)
-        design.notes.extend(f"In the test file: {warning}" for warning in both.warnings)
-    design.splits.update(split(design.spec, design.table.frame, design.targets, own_rows))
-    return design
+        design = _with_test_file(design)
+    design = _with_split(design, own_rows)
+    if spec.design_version == 1:
+        return design
+    targets, notes = pool_rare_values(design.spec, design.targets, design.splits["train"])
+    return replace(design, targets=targets, notes=design.notes + notes)
+
+
+def _with_test_file(known: Design) -> Design:
+    table, spec, own_rows = known.table, known.spec, len(known.table.frame)
+    assert table.test_file is not None
+    sha256 = hashlib.sha256(table.test_file.data).hexdigest()
+    if sha256 == table.profile.sha256:
+        raise InputError(_TEST_FILE, "it is the training file itself: give rows that the model does not learn from")
+    both = appended(table, table.test_file, {*known.inputs, *spec.measured_by}, spec.roles, _TEST_FILE)
+    pictured = [name for name in both.columns if table.columns[name].kind == "image"]
+    paths = [path for name in pictured for path in both.table.frame[name].iloc[own_rows:].dropna().unique()]
+    fingerprints = fingerprint_later_images(paths, both.table.images, sha256, _TEST_FILE)
+    design = _unsplit(spec, replace(both.table, fingerprints={**table.fingerprints, **fingerprints}), own_rows)
+    _require_known_classes(known, design)
+    return replace(design, test_file_warnings=[f"In the test file: {warning}" for warning in both.warnings])
+
+
+def _with_split(design: Design, own_rows: int) -> Design:
+    """Splits the rows, and leaves out those that would let one split see a later one's."""
+    spec, frame, rows = design.spec, design.table.frame, design.targets.index
+    given, notes = given_splits(spec, design.table, rows, own_rows)
+    copies = find_copies(spec, design.table)
+    unfit = overlapping_rows(spec, frame, given, copies, own_rows)
+    if spec.test_dataset and spec.design_version > 1:
+        compared = frame.loc[rows, [*design.inputs, *(task.column for task in spec.tasks)]]
+        unfit["are in the test file too"] = frame.index.isin(repeated_rows(compared, own_rows))
+    used, left_out = _leave_out(frame.index.isin(rows), unfit)
+    notes = design.notes + notes + left_out
+    _require_enough_rows(used[:own_rows].sum(), "can be used", notes)
+
+    splits = split(spec, frame, design.targets[used[rows]], given, list(copies.values()))
+    kept = np.sort(np.concatenate(list(splits.values())))
+    if late := used.sum() - len(kept):
+        shared = repr(spec.split.group) if spec.split.group else "image or text"
+        notes.append(f"{late:,} rows lie in a later split's period than their {shared} began in, and are left out.")
+    targets = design.targets.loc[kept]
+    for name in (objective.name for objective in spec.objectives if objective.grouping):
+        if targets[name].dtype == "category":
+            targets[name] = targets[name].cat.remove_unused_categories()
+    if spec.design_version > 1 and (len(kept) < len(rows) or (given[:own_rows] != TRAIN).any()):
+        spec = spec.with_training_rows(len(splits["train"]))  # a run's default length goes by it
+    return replace(design, spec=spec, targets=targets, splits=splits, notes=notes)
 
 
 def _with_columns(spec: TableSpec, table: Table) -> TableSpec:
@@ -77,9 +120,9 @@ def _with_columns(spec: TableSpec, table: Table) -> TableSpec:
     if weights and (kind := table.columns[weights].kind) != "number":
         raise InputError(("problem", "weights"), f"it needs numbers, but {weights!r} is of kind {kind}")
     ignored, parted = [found(name, "ignore") for name in spec.ignore], {"time": time, "group": group}
-    return spec.model_copy(
-        update={"ignore": ignored, "weights": weights, "split": spec.split.model_copy(update=parted)}
-    )
+    included = [found(name, "include") for name in spec.include]
+    columns = {"ignore": ignored, "include": included, "weights": weights}
+    return spec.model_copy(update=columns | {"split": spec.split.model_copy(update=parted)})
 
 
 def _unsplit(spec: TableSpec, table: Table, own_rows: int) -> Design:
@@ -96,18 +139,14 @@ def _unsplit(spec: TableSpec, table: Table, own_rows: int) -> Design:
     frame = pd.DataFrame({name: targets[name] for name in locs})[used]
     for name in frame:
         if len(values := frame[name].dropna().unique()) < 2:
-            field = "groups" if checked[name].grouping else "column"
+            at = "groups" if checked[name].grouping else "column"
             cause = f"every row with a label has {as_text(values[0])!r}" if len(values) else "no row has a label"
-            raise InputError((*locs[name], field), f"{cause}: at least two values are needed")
+            raise InputError((*locs[name], at), f"{cause}: at least two values are needed")
 
     spec = spec.model_copy(update={"objectives": [checked[name] for name in locs]})
     spec = spec.model_copy(update={"encoders": encoders_of(spec, table)})
-    taken = {*spec.ignore, *spec.roles, *(c.name for c in table.profile.columns if c.kind == "text" or not c.distinct)}
-    inputs = [name for name in table.columns if name not in taken or name in spec.encoders]
-    if not inputs:
-        cause = "every column is a label, a group, ignored, or text that `encoders` does not name"
-        raise InputError(("problem", "ignore"), f"no input is left: {cause}")
-    return Design(spec, table, inputs, frame, {}, notes)
+    inputs, unused = choose_inputs(spec, replace(table, frame=table.frame.iloc[:own_rows]))
+    return Design(spec, table, inputs, frame, {}, notes + unused)
 
 
 def _rows_used(
@@ -123,30 +162,28 @@ def _rows_used(
         unfit["have a weight of 0"] = frame[spec.weights] == 0
     if time := spec.split.time:
         unfit[f"have no {time!r}"] = frame[time].isna() & own
-    if group := spec.split.group:
-        unfit[f"share their {group!r} with the test file"] = frame[group].isin(frame[group][~own].dropna()) & own
-    used, notes = pd.Series(True, frame.index), []
+    used, notes = _leave_out(np.ones(len(frame), bool), unfit)
+    if (count := used[:own_rows].sum()) == (labels.all(axis=1) & own).sum():
+        _require_enough_rows(count, "have every label", [])
+    _require_enough_rows(count, "can be used", notes)
+    return pd.Series(used, frame.index), notes
+
+
+def _leave_out(used: np.ndarray, unfit: Mapping[str, np.ndarray | pd.Series]) -> tuple[np.ndarray, list[str]]:
+    """Returns which rows are still used, and a note for each reason in `unfit` that cost some."""
+    notes = []
     for reason, rows in unfit.items():
-        notes += [f"{count:,} rows {reason} and are left out."] if (count := (used & rows).sum()) else []
-        used &= ~rows
-    if (count := (used & own).sum()) < limits.MIN_ROWS:
-        state = "have every label" if count == (labels.all(axis=1) & own).sum() else "can be used"
-        cause = f"only {count} rows {state}, and training needs at least {limits.MIN_ROWS}"
-        raise InputError(("problem", "dataset"), ". ".join([cause, *(notes if state == "can be used" else [])]))
+        lost = used & np.asarray(rows)
+        if lost.any():
+            notes.append(f"{lost.sum():,} rows {reason} and are left out.")
+        used = used & ~lost
     return used, notes
 
 
-def _repeated(design: Design, own_rows: int) -> list[str]:
-    """Rows may be alike by chance, as often as those of the training file are among themselves."""
-    used = design.table.frame.loc[design.targets.index, [*design.inputs, *(task.column for task in design.spec.tasks)]]
-    hashes = pd.util.hash_pandas_object(used, index=False)
-    own, test = hashes[hashes.index < own_rows], hashes[hashes.index >= own_rows]
-    if (count := test.isin(own).sum()) <= 1.5 * len(test) * own.duplicated(keep=False).mean() + _CHANCE_REPEATS:
-        return []
-    return [
-        f"{count:,} of the test file's {len(test):,} rows are in the training file too, so the test figures flatter "
-        "the model. Take them out of one file."
-    ]
+def _require_enough_rows(count: int, state: str, notes: list[str]) -> None:
+    if count < limits.MIN_ROWS:
+        cause = f"only {count} rows {state}, and training needs at least {limits.MIN_ROWS}"
+        raise InputError(("problem", "dataset"), ". ".join([cause, *(note.rstrip(".") for note in notes)]))
 
 
 def _require_known_classes(known: Design, both: Design) -> None:

@@ -15,6 +15,7 @@ class TableProblem:
 
     Args:
         objectives: As in the `table` problem's spec, like the other arguments.
+        include: Columns that are inputs though they look like identifiers, which are otherwise left out.
         test_dataset: A DataFrame or a file, whose rows are the test split.
     """
 
@@ -24,6 +25,7 @@ class TableProblem:
         objectives: Sequence[Mapping[str, Any]],
         *,
         ignore: Sequence[str] = (),
+        include: Sequence[str] = (),
         split: Mapping[str, Any] | None = None,
         read: Mapping[str, Any] | None = None,
         test_dataset: pd.DataFrame | str | PathLike[str] | None = None,
@@ -36,7 +38,7 @@ class TableProblem:
         fields: dict[str, Any] = {"objectives": objectives, "ignore": ignore, "split": split or {}, "read": read}
         fields |= {"dataset": _name(data), "test_dataset": _name(test_dataset)}
         fields |= {"encoders": {column: _name(model) for column, model in (encoders or {}).items()}}
-        fields |= {"fine_tune": fine_tune, "image_size": image_size}
+        fields |= {"include": include, "fine_tune": fine_tune, "image_size": image_size}
         self.spec = TableSpec.model_validate(fields | {"weights": weights, "partial_labels": partial_labels})
         self.table = read_tables(data, test_dataset, self.spec.read)
 

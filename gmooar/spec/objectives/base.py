@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 FEW_ROWS = 30
 """Below this many rows, a rate is uncertain by more than 15 points either way."""
+OTHER = "(other)"
+"""The one class or group that stands for all those with too few training rows to be named."""
 
 
 class ObjectiveSpec(Spec):
@@ -53,6 +55,11 @@ class ObjectiveSpec(Spec):
     @property
     def grouping(self) -> dict[str, list[float] | None]:
         """The columns whose values make its groups, each with its cuts if it has any."""
+        return {}
+
+    @property
+    def named_values(self) -> dict[str, str | None]:
+        """The classes or groups that its fields name, by field."""
         return {}
 
     @property

@@ -102,6 +102,10 @@ class Classification(TaskSpec):
         return self.column
 
     @property
+    def named_values(self) -> dict[str, str | None]:
+        return {"favourable": self.favourable}
+
+    @property
     def cut_off(self) -> float:
         return self.threshold
 

@@ -108,6 +108,10 @@ class Fairness(ObjectiveSpec):
     def grouping(self) -> dict[str, list[float] | None]:
         return {name: self.bands.get(name) for name in self.groups}
 
+    @property
+    def named_values(self) -> dict[str, str | None]:
+        return {"reference": self.reference}
+
     def counted(self, targets: "pd.DataFrame", objectives: Mapping[str, ObjectiveSpec]) -> "tuple[pd.DataFrame, str]":
         if self.criterion == "demographic_parity":
             return super().counted(targets, objectives)

@@ -77,6 +77,10 @@ class Recall(_OfClasses):
         labels = self._labels(columns)
         return self._on(str(labels.name), label=columns.find_class(self.label, labels, "label")), labels
 
+    @property
+    def named_values(self) -> dict[str, str | None]:
+        return {"label": self.label}
+
     def lacking(self, targets: "pd.DataFrame", objectives: Mapping[str, ObjectiveSpec]) -> str | None:
         own = targets[self.name].dropna() == self.label
         return (

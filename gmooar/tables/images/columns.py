@@ -20,6 +20,7 @@ from gmooar.tables.images.zipped import ZippedImages, is_image
 _SAMPLE = 200
 _THUMBNAILS = 8
 _NAMED = 20
+_LEAST_SIDE = 64
 
 
 def files_listed(paths: list[str]) -> str:
@@ -98,6 +99,12 @@ def fingerprint_images(paths: list[str], images: Mapping[str, bytes]) -> dict[st
 def broken_among(paths: list[str], images: Mapping[str, bytes]) -> list[str]:
     whole = fingerprint_images(paths, images)
     return [path for path in paths if path not in whole]
+
+
+def least_default_side(paths: list[str], images: Mapping[str, bytes]) -> int:
+    """Returns twice a typical image's side, or the least side that is ever the default if the files are not at hand."""
+    sides = [max(decoding.size_of(images[path])) for path in paths if path in images]
+    return max(2 * int(np.median(sides)), _LEAST_SIDE) if sides else _LEAST_SIDE
 
 
 def previews(column: str, paths: pd.Series, images: Mapping[str, bytes]) -> list[Thumbnail]:

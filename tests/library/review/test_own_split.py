@@ -44,17 +44,20 @@ def test_no_customer_and_no_later_date_leaks_into_training(history, fields, seed
     frame, targets = history
     asked = {field: {"time": "day", "group": "customer"}[field] for field in fields}
     try:
-        splits = split(spec(split=asked | {"seed": seed}), frame, targets, len(frame))
+        splits = split(spec(split=asked | {"seed": seed}), frame, targets, np.zeros(len(frame), int))
     except InputError:
         assume(False)
-    assert sorted(np.concatenate(list(splits.values()))) == list(range(len(frame)))
+    placed = sorted(np.concatenate(list(splits.values())))
+    assert placed == (sorted(set(placed)) if len(fields) == 2 else list(range(len(frame))))
     if "group" in fields:
         train, validation, test = (set(frame.customer[splits[name]].dropna()) for name in SPLITS)
         assert not (train & validation or train & test or validation & test)
     if "time" in fields:
-        days = frame.groupby("customer").day.transform("min").fillna(frame.day) if "group" in fields else frame.day
-        train, validation, test = (days[splits[name]] for name in SPLITS)
+        train, validation, test = (frame.day[splits[name]] for name in SPLITS)
         assert train.max() < validation.min() <= validation.max() < test.min()
+        periods = np.searchsorted([validation.min(), test.min()], frame.day, side="right")
+        began = pd.Series(periods).groupby(frame.customer).transform("min").fillna(pd.Series(periods))
+        assert "group" not in fields or placed == list(frame.index[began == periods])  # no more is lost than must be
 
 
 def test_a_split_by_date_keeps_its_shares_and_its_columns_are_no_inputs(loans):
@@ -66,7 +69,9 @@ def test_a_split_by_date_keeps_its_shares_and_its_columns_are_no_inputs(loans):
     assert not frame.joined[design.splits["validation"]].is_monotonic_increasing  # its first rows are a sample
     both = spec(split={"time": "joined", "group": "customer"})
     assert "customer" not in design_of(both, table := tables.table_of(frame)).inputs
-    assert any("a customer goes where their first row falls" in warning for warning in both.warnings(table))
+    assert any(
+        "in a later split's period than their 'customer' began in" in warning for warning in both.warnings(table)
+    )
 
 
 def test_rows_that_cannot_be_placed_or_weigh_nothing_are_left_out_aloud(loans):
@@ -146,10 +151,12 @@ def test_a_random_split_that_misses_a_tiny_group_says_that_its_gap_means_nothing
 
 
 @pytest.mark.parametrize(("columns", "said"), [(None, True), (["city", "plan", "sex", "approved"], False)])
-def test_test_rows_that_were_learned_from_are_named_unless_rows_repeat_anyway(loans, columns, said):
+def test_test_rows_are_not_learned_from_unless_rows_repeat_anyway(loans, columns, said):
     frame = loans[columns or loans.columns]
-    warnings = spec(test_dataset="later", ignore=[]).warnings(with_test(frame, frame.tail(400)))
-    assert any("400 of the test file's 400 rows are in the training file" in each for each in warnings) == said
+    design = design_of(spec(test_dataset="later", ignore=[]), with_test(frame, frame.tail(400)))
+    learned = sorted([*design.splits["train"], *design.splits["validation"]])
+    assert learned == list(range(2600 if said else 3000))
+    assert ("400 rows are in the test file too and are left out." in design.notes) == said
 
 
 def test_partial_labels_train_each_task_on_the_rows_that_have_its_label(loans):

@@ -85,8 +85,8 @@ def test_warnings_name_identifiers_leaks_tiny_groups_and_unlabelled_rows(loans):
     frame.loc[:19, "sex"] = "X"
     frame.loc[100:106, "approved"] = None
     warnings = spec([APPROVED, BY_SEX, AMOUNT], ignore=["plan"]).warnings(tables.table_of(frame))
-    expected = ["7 rows lack a label", "'id' looks like an identifier", "'paid_out' alone", "'cents' alone"]
-    expected += ["'id' can stand in for 'sex'", "for 'X'"]  # the first twenty rows are that group
+    leaks = "'paid_out' alone nearly gives 'approved' away, 'cents' alone nearly gives 'amount' away"
+    expected = ["7 rows lack a label", "could only memorise: 'id'", leaks, "for 'X'"]
     assert len(warnings) == len(expected)
     assert all(part in warning for part, warning in zip(expected, warnings, strict=True))
 

@@ -86,11 +86,11 @@ def test_a_macs_accents_are_read_though_it_does_not_mark_them():
     assert set(table.frame["label"]) == {"circle", "square", "ovalé"}
 
 
-def test_folders_for_training_and_test_are_pooled_with_a_warning():
+def test_folders_for_training_and_test_change_no_label():
     files = {path.replace("shapes", "train" if n % 5 else "test"): FILES[path] for n, path in enumerate(PATHS)}
     table = read(files | {"classes.txt": "circle\nsquare\noval\n"})
     assert pairs(table) == CLEAN
-    assert "Read the folders" in table.profile.warnings[0] and "'test', 'train' are pooled" in table.profile.warnings[1]
+    assert table.profile.warnings == ["Read the folders of images, as the table beside them names none."]
 
 
 @pytest.mark.parametrize(

@@ -17,13 +17,17 @@ from gmooar.pareto.intervals import accuracy_interval
 from gmooar.pareto.ranking import auc, auc_pulls
 from gmooar.problems.table.objectives.base import NEARLY_CONSTANT, Findings, Fitting, Task
 from gmooar.problems.table.objectives.target import Target, divisor
+from gmooar.spec import limits
 from gmooar.spec.evidence import Estimate
+from gmooar.spec.objectives.base import OTHER
 from gmooar.spec.objectives.classification import Classification, Costs
 from gmooar.spec.wording import listed
 from gmooar.tables.cells import category_key
 
 if TYPE_CHECKING:
     from gmooar.shipping.onnx_export import Graph
+
+_RARE_SHARE = 0.05
 
 
 class ClassificationObjective(Task):
@@ -62,7 +66,13 @@ class ClassificationObjective(Task):
 
     def target(self, targets: pd.DataFrame) -> Tensor:
         labels, places = targets[self.name].cat, {category_key(name): place for place, name in enumerate(self.classes)}
-        if unknown := [label for label in labels.categories if category_key(label) not in places]:
+        unknown = [label for label in labels.categories if category_key(label) not in places]
+        if OTHER in self.classes:  # a rare label belongs to the pooled class, but a common one is misspelt
+            sizes = targets[self.name].value_counts()
+            rare = sizes.index[(sizes < limits.FEWEST_ROWS_NAMED) | (sizes <= _RARE_SHARE * sizes.sum())]
+            places |= {category_key(label): self.classes.index(OTHER) for label in unknown if label in rare}
+            unknown = [label for label in unknown if label not in rare]
+        if unknown:
             cause = f"{self.name!r} has the label {listed(unknown)}, and the model knows {listed(self.classes)}"
             raise InputError("file", f"{cause}: spell them alike, or empty the cell")
         codes = np.array([*(places[category_key(label)] for label in labels.categories), np.nan], np.float32)

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from typing import Self
 
+import numpy as np
 import pandas as pd
 from torch import Tensor
 
 from gmooar.pareto.intervals import FAR
 from gmooar.problems.table.objectives.base import TableObjective
 from gmooar.problems.table.objectives.target import Target
+from gmooar.spec.objectives.base import OTHER
 
 
 class GroupedObjective(TableObjective):
@@ -21,8 +23,10 @@ class GroupedObjective(TableObjective):
         return self.model_copy(update={"groups": list(targets[self.name].cat.categories)})
 
     def group_numbers(self, targets: pd.DataFrame) -> pd.Series:
-        groups = targets[self.name]
-        return groups.cat.codes.astype(float).where(groups.notna())
+        """Returns each row's place among `groups`, or NaN. A group that it does not name counts as the pooled one."""
+        groups, places = targets[self.name], {name: place for place, name in enumerate(self.groups)}
+        numbers = [places.get(name, places.get(OTHER, np.nan)) for name in groups.cat.categories]
+        return pd.Series(np.array([*numbers, np.nan])[groups.cat.codes], groups.index)
 
     def value(self, outputs: Tensor, target: Target, metrics: Mapping[str, Tensor]) -> Tensor:
         return metrics["gap"]
