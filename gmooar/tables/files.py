@@ -7,16 +7,26 @@ from gmooar.tables.formats.decoding import decoded
 from gmooar.tables.formats.delimited import read_delimited
 from gmooar.tables.formats.json_lines import is_json, read_json
 from gmooar.tables.formats.parquet import read_parquet
+from gmooar.tables.formats.statistical import read_statistical, statistical_format
 from gmooar.tables.formats.workbook import read_workbook
 from gmooar.tables.formats.zips import ZIP
 
 
-def open_file(data: bytes, options: ReadOptions, usual: ReadOptions) -> Rows | Columns:
-    """`usual` are the options of the file that a model learned from. They count only where they fit this one."""
+def open_file(data: bytes, options: ReadOptions, usual: ReadOptions, catalog: bytes | None = None) -> Rows | Columns:
+    """Read a file's cells.
+
+    Args:
+        data: The file.
+        options: How to read it.
+        usual: The options of the file that a model learned from. They count only where they fit this one.
+        catalog: A SAS file's value labels.
+    """
     if data.startswith(b"PAR1"):
         return read_parquet(data)
     if data.startswith(ZIP):
         return read_workbook(data, options.sheet, usual.sheet)
+    if statistical_format(data):
+        return read_statistical(data, options.encoding, catalog)
     text, guessed = decoded(data, options.encoding, usual.encoding)
     opened = read_arff(text) if is_arff(text) else read_json(text) if is_json(text) else read_delimited(text)
     opened.warnings[:0] = guessed

@@ -35,12 +35,19 @@ class Grid:
     images: ZippedImages | None = None
     kinds: dict[str, Kind] = field(default_factory=dict)
     """Those that are known beforehand."""
+    labelled: dict[str, dict[Kind, pd.Series]] = field(default_factory=dict)
+    """For a column with value labels: its codes under "number", and its labels under "category"."""
+
+    def cells(self, name: str, kind: Kind | None) -> pd.Series:
+        """Return a column's cells. One with value labels gives its codes or its labels, whichever suit `kind`."""
+        views = self.labelled.get(name, {})
+        return views[kind].set_axis(self.frame.index).rename(name) if kind in views else self.frame[name]
 
 
 def read_grid(data: bytes, options: ReadOptions, usual: ReadOptions | None = None) -> Grid:
     """`usual` are the options of the file that a model learned from."""
-    table, warnings, images = unpacked(data)
-    grid = None if table is None else _table_unless_a_note(table, images, options, usual or ReadOptions())
+    table, warnings, images, catalog = unpacked(data)
+    grid = None if table is None else _table_unless_a_note(table, images, options, usual or ReadOptions(), catalog)
     if grid is None:
         assert images is not None
         warnings = warnings if table is None else ["Read the folders of images, as the table beside them names none."]
@@ -49,12 +56,12 @@ def read_grid(data: bytes, options: ReadOptions, usual: ReadOptions | None = Non
 
 
 def _table_unless_a_note(
-    table: bytes, images: ZippedImages | None, options: ReadOptions, usual: ReadOptions
+    table: bytes, images: ZippedImages | None, options: ReadOptions, usual: ReadOptions, catalog: bytes | None
 ) -> Grid | None:
     """Beside many images, a few rows that name none of them are a note, such as a list of the classes."""
     many = images if images and len(images) >= limits.MIN_ROWS else None
     try:
-        opened = open_file(table, options, usual)
+        opened = open_file(table, options, usual, catalog)
         header = options.with_defaults(header=usual.header).header
         grid = _numbered(opened) if isinstance(opened, Columns) else _lay_out(opened, header)
         if grid.frame.empty:
@@ -71,7 +78,9 @@ def _table_unless_a_note(
 
 def _numbered(columns: Columns) -> Grid:
     frame = columns.frame.set_axis(tidy_names(list(columns.frame.columns)), axis=1)
-    return Grid(frame.set_axis(range(1, len(frame) + 1)), None, columns.warnings, kinds=columns.kinds)
+    tidied = dict(zip(columns.frame.columns, frame.columns, strict=True))
+    labelled = {tidied[name]: views for name, views in columns.labelled.items()}
+    return Grid(frame.set_axis(range(1, len(frame) + 1)), None, columns.warnings, None, columns.kinds, labelled)
 
 
 def _filled(cells: list[str]) -> int:

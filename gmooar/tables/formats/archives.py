@@ -15,6 +15,7 @@ from gmooar.tables.images.zipped import ZippedImages, images_among, is_image
 
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".parquet", ".arff", ".jsonl", ".ndjson"}
+_TABLE_SUFFIXES |= {".dta", ".sav", ".zsav", ".por", ".sas7bdat", ".xpt"}
 _TEXT_SUFFIXES = {".txt", ".dat", ".data", ".asc"}
 _NOTES = ("readme", "read_me", "license", "licence", "codebook")
 
@@ -24,6 +25,8 @@ class Unpacked(NamedTuple):
     """None if there are only images."""
     warnings: list[str]
     images: ZippedImages | None = None
+    catalog: bytes | None = None
+    """The value labels of a SAS file, which keeps them in a file of their own."""
 
 
 def unpacked(data: bytes) -> Unpacked:
@@ -35,17 +38,22 @@ def unpacked(data: bytes) -> Unpacked:
     files = files_in(archive)
     others = [member for member in files if not is_image(member.filename)]
     table = _only_table(others, images := len(images_among(files)))
-    unread = listed([member.filename for member in others if member is not table], 3)
+    catalog = next((member for member in others if member.filename.lower().endswith(".sas7bcat")), None)
+    unread = listed([member.filename for member in others if member not in (table, catalog)], 3)
     if table is None:
         return Unpacked(
             None, [f"Read the images of the zip file, and not {unread}."] * bool(unread), ZippedImages(archive)
         )
-    require_no_password(table)
-    check_size(table.file_size)
-    with undamaged(), archive.open(table) as file:
-        content = _gunzipped(file.read(table.file_size))
+    content, labels = _extracted(archive, table), _extracted(archive, catalog) if catalog else None
     warnings = [f"Read {table.filename[-60:]!r} of the zip file, and not {unread}."] * bool(unread)
-    return Unpacked(content, warnings, ZippedImages(archive, table.filename) if images else None)
+    return Unpacked(content, warnings, ZippedImages(archive, table.filename) if images else None, labels)
+
+
+def _extracted(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    require_no_password(member)
+    check_size(member.file_size)
+    with undamaged(), archive.open(member) as file:
+        return _gunzipped(file.read(member.file_size))
 
 
 def _gunzipped(data: bytes) -> bytes:

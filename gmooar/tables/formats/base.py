@@ -9,7 +9,7 @@ from gmooar.errors import InputError
 from gmooar.spec import limits
 from gmooar.spec.datasets import Kind
 
-FORMATS = "save it as CSV, TSV, xlsx, JSONL, ARFF or Parquet"
+FORMATS = "save it as CSV, TSV, xlsx, JSONL, ARFF or Parquet, or as a Stata, SPSS or SAS file"
 CELLS_A_CHUNK = 500_000
 """A cell is several times larger as a Python object than in a column."""
 
@@ -34,6 +34,8 @@ class Columns:
     warnings: list[str] = field(default_factory=list)
     kinds: dict[str, Kind] = field(default_factory=dict)
     """Those that are known beforehand."""
+    labelled: dict[str, dict[Kind, pd.Series]] = field(default_factory=dict)
+    """For a column with value labels: its codes under "number", and its labels under "category"."""
 
 
 def refuse(cause: str) -> InputError:
