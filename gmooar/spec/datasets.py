@@ -21,6 +21,9 @@ class ReadOptions(Spec):
     kinds: dict[Name, Kind] = Field(default={}, max_length=limits.COLUMNS, description="A kind for a column's name.")
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark, where 1.234 could mean either.")
     day_first: bool | None = Field(None, description="Whether 01/02/2024 is the first of February.")
+    first_year: int | None = Field(
+        None, ge=1000, le=9900, description="The earliest year that two digits stand for: with 1930, 29 is 2029."
+    )
     encoding: Name | None = Field(None, description="A text file's encoding, such as cp1250.")
     sheet: Name | None = Field(None, description="A workbook's sheet. The default is the largest.")
 

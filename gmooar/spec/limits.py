@@ -20,7 +20,6 @@ ROWS = 2_000_000
 MIN_ROWS = 50
 COLUMNS = 1_000
 CELLS = 100_000_000
-CATEGORIES = 1_000
 FEWEST_ROWS_NAMED = 3  # a model names no value that fewer training rows hold
 CLASSES = 100
 GROUPS = 200

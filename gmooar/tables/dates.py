@@ -7,15 +7,17 @@ _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 _YEAR = r"(?:\d{4}|\d{2})"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_TIME = r"(?:(?:t|,? +)\d{1,2}:\d{2}(?::\d{2}(?:\.\d+)?)? ?(?:[ap]m)? ?(?:z|utc|gmt|[+-]\d{2}(?::?\d{2})?)?)?"
+TIME = r"(?:(?:t|,? +)\d{1,2}:\d{2}(?::\d{2}(?:\.\d+)?)? ?(?:[ap]m)? ?(?:z|utc|gmt|[+-]\d{2}(?::?\d{2})?)?)?"
 _YEAR_LAST = r"(\d{1,2})[-/.](\d{1,2})[-/.]" + _YEAR
-_FORMS = (
-    r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}",
-    _YEAR_LAST,
-    rf"{_WEEKDAY}{_DAY}\.?[- /]?{_MONTH},?[- /]?{_YEAR}",
-    rf"{_WEEKDAY}{_MONTH}[- /]{_DAY},?[- /]{_YEAR}",
+BEFORE_YEAR = "|".join(
+    [
+        r"\d{1,2}[-/.]\d{1,2}[-/.]",
+        rf"{_WEEKDAY}{_DAY}\.?[- /]?{_MONTH},?[- /]?",
+        rf"{_WEEKDAY}{_MONTH}[- /]{_DAY},?[- /]",
+    ]
 )
-_DATE = f"(?:{'|'.join(_FORMS)}){_TIME}"
+"""The day and the month of a date that ends with its year."""
+_DATE = rf"(?:\d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}|(?:{BEFORE_YEAR}){_YEAR}){TIME}"
 _SERIAL_OF_1970 = 25_569
 BOUNDS = (-719_162, 2_932_896 + 86_399 / 86_400)
 """The first and the last second of the years 1 to 9999."""
@@ -50,6 +52,11 @@ def order_matters(texts: pd.Series) -> pd.Series:
 def days(moments: pd.Series) -> pd.Series:
     in_utc = pd.to_datetime(moments, utc=True).dt.tz_localize(None).to_numpy().astype("datetime64[ms]")
     return pd.Series((in_utc - np.datetime64(0, "ms")) / np.timedelta64(1, "D"), index=moments.index)
+
+
+def years_of(values: np.ndarray) -> np.ndarray:
+    """Return the year of each number of days since 1970."""
+    return np.floor(values).astype("datetime64[D]").astype("datetime64[Y]").astype(int) + 1970
 
 
 def parse(texts: pd.Series, day_first: bool) -> pd.Series:

@@ -1,6 +1,7 @@
 """Rows for a trained model, from JSON, a DataFrame, an array or a file. They are read as its table was."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,15 +11,16 @@ from gmooar.errors import InputError
 from gmooar.spec import limits
 from gmooar.spec.datasets import Cell, Kind, ReadOptions, Row
 from gmooar.spec.wording import listed
-from gmooar.tables.cells import as_text
+from gmooar.tables.cells import as_text, category_key
 from gmooar.tables.images.columns import files_listed, require_few_pixels
 from gmooar.tables.layout import Grid, read_grid, tidy_names
-from gmooar.tables.parsing import LARGEST_NUMBER, Parser
+from gmooar.tables.parsing import LARGEST_NUMBER, Parsed, Parser
 from gmooar.tables.reading import name_key
-from gmooar.tables.table import Conventions
+from gmooar.tables.table import ColumnConventions, Conventions
 from gmooar.tables.writing import parquet
 
 _CELLS_A_PART = 5_000_000
+_STRAY_WORDS = 20
 
 
 class Inputs(NamedTuple):
@@ -27,6 +29,7 @@ class Inputs(NamedTuple):
     sources: dict[str, str]
     """The grid's name for each of those columns."""
     conventions: Conventions
+    warnings: list[str]
 
 
 def is_number(cell: Cell) -> bool:
@@ -85,8 +88,11 @@ def sources_of(names: Sequence[str], kinds: Mapping[str, Kind], loc: str) -> dic
 def read_inputs(grid: Grid, kinds: Mapping[str, Kind], options: ReadOptions, usual: Conventions, loc: str) -> Inputs:
     """The columns in `kinds`, parsed as those kinds. Others have no say; an absent one or a wrong cell is refused."""
     sources = sources_of(list(grid.frame.columns), kinds, loc)
-    parser = Parser(grid, {sources[name]: kind for name, kind in kinds.items()}, options, usual)
+    learned = {source: usual.columns.get(name, ColumnConventions()) for name, source in sources.items()}
+    wanted = {sources[name]: kind for name, kind in kinds.items()}
+    parser = Parser(grid, wanted, options, usual.model_copy(update={"columns": learned}))
     columns = {name: parser.parse(source) for name, source in sources.items()}
+    warnings = []
     for name, parsed in columns.items():
         if parsed.unreadable and parsed.kind == "image":
             absent = files_listed(list(parsed.unreadable.values()))
@@ -96,5 +102,19 @@ def read_inputs(grid: Grid, kinds: Mapping[str, Kind], options: ReadOptions, usu
         if parsed.kind == "image":
             require_few_pixels(parsed.values.cat.categories, grid.images or {})
         if parsed.unreadable:
-            raise InputError(loc, f"{parsed.first_unreadable}, column {name!r}, is no {parsed.kind}: fix or empty it")
-    return Inputs(pd.DataFrame({name: parsed.values for name, parsed in columns.items()}), sources, parser.conventions)
+            warnings += _check_words(name, parsed, learned[sources[name]], loc)
+    rows = pd.DataFrame({name: parsed.values for name, parsed in columns.items()})
+    return Inputs(rows, sources, parser.conventions, warnings)
+
+
+def _check_words(name: str, parsed: Parsed, learned: ColumnConventions, loc: str) -> list[str]:
+    """Let the cells that are no number or date count as missing if training's did, and else refuse them."""
+    unknown = {row: text for row, text in parsed.unreadable.items() if category_key(text) not in learned.placeholders}
+    if not unknown:
+        return []
+    first = replace(parsed, unreadable=unknown).first_unreadable
+    written_another_way = len(set(unknown.values())) > max(_STRAY_WORDS, parsed.values.count())
+    if not learned.other_words or written_another_way:
+        raise InputError(loc, f"{first}, column {name!r}, is no {parsed.kind}: fix or empty it")
+    cells = f"Cells of {name!r} that are no {parsed.kind}"
+    return [f"{cells} count as missing, as in training: {len(unknown):,}, first {first}."]

@@ -2,7 +2,6 @@
 
 import difflib
 import hashlib
-import re
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import replace
 
@@ -16,13 +15,11 @@ from gmooar.spec.table_data import TableData, file_bytes
 from gmooar.spec.wording import listed
 from gmooar.tables.cells import as_text, spelt
 from gmooar.tables.formats.archives import unpacked
+from gmooar.tables.identifiers import is_identifier
 from gmooar.tables.images.columns import broken_among, files_listed, naming_columns, previews
 from gmooar.tables.layout import Grid, read_grid
 from gmooar.tables.parsing import Parsed, Parser
 from gmooar.tables.table import Conventions, Profile, Table, TableFile
-
-_SENTENCE = 25  # characters
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|uuid|no|nr|number)$|^id[\W_]|^column 1$|^unnamed)|[a-z](Id|ID)$")
 
 
 def name_key(name: str) -> str:
@@ -85,13 +82,15 @@ def table_of(grid: Grid, options: ReadOptions, sha256: str | None = None) -> Tab
     given = {find_column(name, grid.frame.columns, "kinds"): kind for name, kind in options.kinds.items()}
     naming = naming_columns(grid.frame, grid.images) if grid.images and not grid.kinds else []
     kinds: dict[str, Kind] = {**grid.kinds, **dict.fromkeys(naming, "image"), **given}
-    parser = Parser(grid, {name: kinds.get(name) for name in grid.frame.columns}, options, Conventions())
+    parser = Parser(grid, {name: kinds.get(name) for name in grid.frame.columns}, options, None)
     parsed = {name: parser.parse(name) for name in grid.frame.columns}
     images: Mapping[str, bytes] = grid.images or {}
     pictured = [name for name in parsed if parsed[name].kind == "image"]
     broken = broken_among(list(dict.fromkeys(p for name in pictured for p in parsed[name].values.dropna())), images)
     columns = [
-        _describe_images(name, column, set(broken)) if name in pictured else _describe(name, column)
+        _describe_images(name, column, set(broken))
+        if name in pictured
+        else _describe(name, column, parser.century_warnings(name))
         for name, column in parsed.items()
     ]
     warnings = grid.warnings + [f"{column.name}: {warning}" for column in columns for warning in column.warnings]
@@ -100,10 +99,12 @@ def table_of(grid: Grid, options: ReadOptions, sha256: str | None = None) -> Tab
         warnings.append(f"No column names the zip file's images ({unread}): if one does, make its kind `image`.")
     frame = pd.DataFrame({name: column.values for name, column in parsed.items()}).reset_index(drop=True)
     frame[pictured] = frame[pictured].mask(frame[pictured].isin(broken))
+    measured = {name: column for name, column in parsed.items() if column.kind in ("number", "date")}
+    learned = {name: parser.learn_conventions(name, column) for name, column in measured.items()}
     profile = Profile(
         columns=columns,
         warnings=warnings,
-        conventions=parser.conventions,
+        conventions=parser.conventions.model_copy(update={"columns": learned}),
         options=options,
         sha256=sha256,
         thumbnails=[each for name in pictured[: limits.ENCODERS] for each in previews(name, frame[name], images)],
@@ -125,24 +126,15 @@ def _describe_images(name: str, parsed: Parsed, broken: Set[str]) -> Column:
     return Column.model_validate({"name": name, "kind": "image", **facts})
 
 
-def _describe(name: str, parsed: Parsed) -> Column:
+def _describe(name: str, parsed: Parsed, guesses: list[str]) -> Column:
     kind, present = parsed.kind, parsed.values.dropna()
     counts = present.value_counts()
-    if kind == "category" and len(counts) > limits.CATEGORIES:
-        cause = f"{name!r} has {len(counts):,} categories, and the limit is {limits.CATEGORIES:,}: merge rare ones"
-        raise InputError("kinds", cause)
     if present.empty and parsed.unreadable:
         raise InputError("kinds", f"no cell of {name!r} is a {kind}, such as {parsed.first_unreadable}")
 
-    identifier = len(present) >= 20 and len(counts) >= 0.99 * len(present) and kind != "date"
-    if identifier and kind == "number":
-        counts_up = present.is_monotonic_increasing or present.max() - present.min() < 1.5 * len(present)
-        identifier = bool((present % 1 == 0).all() and (counts_up or _ID_NAME.search(name)))
-    elif identifier and kind == "text":  # sentences differ too
-        first = present.head(100).astype("str")
-        identifier = bool(first.str.len().mean() < _SENTENCE or not first.str.contains(" ").any())
+    identifier = is_identifier(name, kind, present)
     missing = 1 - len(present) / len(parsed.values)
-    warnings = []
+    warnings = list(guesses)
     if identifier:
         warnings.append("Every row has its own value, like an identifier: there is nothing to learn from it.")
     elif kind == "text":

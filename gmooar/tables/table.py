@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
@@ -15,12 +15,32 @@ from gmooar.spec.datasets import Column, ReadOptions, Row, Thumbnail
 from gmooar.tables.cells import spelt
 
 
+class ColumnConventions(BaseModel):
+    """What a column of numbers or dates showed, by which the same column of a later file is read."""
+
+    first_year: int | None = None
+    """The earliest year that two digits stand for."""
+    year_first: bool = False
+    """Whether 24-01-31 starts with its year."""
+    flag: bool = False
+    """Whether its numbers were all 0 or 1, so that False and True may stand for them."""
+    placeholders: list[str] = []
+    """The keys of words, such as "tbd", that many rows held in place of a value."""
+    other_words: bool = False
+    """Whether it held such words that are too rare to name. Any word then counts as missing."""
+
+
 class Conventions(BaseModel):
     """How a file spelt what could be read two ways. A later file's doubts are settled the same way."""
 
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
     delimiter: str | None = None
+    columns: dict[str, ColumnConventions] = {}
+
+    def limited_to(self, names: Collection[str]) -> Self:
+        """Return a copy that says nothing of other columns."""
+        return self.model_copy(update={"columns": {name: own for name, own in self.columns.items() if name in names}})
 
 
 class Profile(BaseModel):

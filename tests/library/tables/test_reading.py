@@ -200,11 +200,22 @@ def test_a_workbooks_number_is_not_taken_for_thousands_beside_text_with_commas()
     assert read(book, decimal=".").records([0]) == [{"stored": 1.234, "typed": 0.5}]
 
 
-def test_too_many_categories_are_text_and_cannot_be_forced():
-    data = "a,b\n" + "".join(f"c{i % 1001},1\n" for i in range(5000))
-    assert read(data).columns["a"].kind == "text"
-    with pytest.raises(InputError, match="1,001 categories, and the limit is 1,000"):
-        read(data, kinds={"a": "category"})
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [
+        ([f"c{i % 1001}" for i in range(5000)], "category"),
+        ([f"Acme Industrial Holdings {i % 1500} Ltd" for i in range(5000)], "category"),
+        ([f"c{i % 50 if i < 1500 else i}" for i in range(5000)], "category"),
+        ([f"c{i}" for i in range(5000)], "text"),
+        (["none" if i % 3 == 0 else f"remark {i}" for i in range(5000)], "text"),
+        ([f"It came on day {i % 1500} and it did not fit" for i in range(5000)], "text"),
+    ],
+    ids=["many", "long names", "long tail", "all different", "one stock answer", "repeated sentences"],
+)
+def test_values_that_repeat_are_categories_however_many_there_are(cells, kind):
+    data = "a,b\n" + "".join(f"{cell},1\n" for cell in cells)
+    assert read(data, header=True).columns["a"].kind == kind
+    assert read(data, header=True, kinds={"a": "category"}).columns["a"].kind == "category"
 
 
 @given(st.text(alphabet='ab1,;"\n\r\t .-/\ufeffé', max_size=60))
