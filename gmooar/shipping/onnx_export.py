@@ -18,12 +18,13 @@ from gmooar.networks.mlp import Mlp
 from gmooar.networks.shifted import FixedShift
 from gmooar.networks.table_encoder import TableEncoder
 from gmooar.problems.table.column_encoder import shared_encoder
-from gmooar.problems.table.encoding import CategoryInput
+from gmooar.problems.table.encoding import CategoryInput, NumberInput
 from gmooar.problems.table.problem import EncodedTable
 from gmooar.shipping.onnx_encoder import add_encoder
 from gmooar.shipping.onnx_shift import shifted_logit
 from gmooar.spec.export_example import export_example
 from gmooar.tables.cells import MISSING_CATEGORY, SPACES, WHOLE_NUMBER, WORD_SPACES
+from gmooar.tables.matching import shortest_spelling
 
 _BYTES_A_PATTERN = 2_000  # RE2 has a fixed budget of memory for each, and logs an error whenever it runs out
 
@@ -45,7 +46,10 @@ class Graph:
 
     def _constant(self, value: Any) -> str:
         array = np.asarray(value.detach() if isinstance(value, Tensor) else value)
-        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
+        return self.exact(array.astype(np.float32 if array.dtype.kind == "f" else np.int64))
+
+    def exact(self, array: np.ndarray) -> str:
+        """Add a constant that keeps its type, and return its name."""
         self.constants.append(numpy_helper.from_array(array, f" constant {len(self.constants)}"))
         return self.constants[-1].name
 
@@ -60,19 +64,22 @@ def export(problem: EncodedTable, network: Conditioner, preference: Sequence[flo
 
     graph = Graph()
     first, *others = (layer for layer in mlp.modules() if isinstance(layer, nn.Linear))
+    numbers = [_cell(graph, number) for number in problem.fitted.encoding.numbers]
     codes = [_code(graph, category) for category in problem.fitted.encoding.categories]
     encoders = {
         name: add_encoder(graph, name, shared_encoder(used), *problem.embedder.tunings(name, vector))
         for name, used in problem.encoders.items()
     }
-    features = _first_layer(graph, problem, mlp, first, codes, [part.embeddings for part in encoders.values()])
+    embeddings = [part.embeddings for part in encoders.values()]
+    features = _first_layer(graph, problem, mlp, first, numbers, codes, embeddings)
     for layer in others:
         features = graph.add("Gemm", _activation(graph, mlp.activation, features), layer.weight, layer.bias, transB=1)
     if isinstance(solution, FixedShift):
-        numbers = [number.name for number in problem.fitted.encoding.numbers]
         features = shifted_logit(graph, solution, features, numbers, codes)
 
     cell_types = {name: TensorProto.STRING if kind == "category" else TensorProto.FLOAT for name, kind in kinds.items()}
+    doubles = [number.name for number in problem.fitted.encoding.numbers if number.knots]
+    cell_types |= dict.fromkeys(doubles, TensorProto.DOUBLE)
     inputs = [
         encoders[name].input if name in encoders else helper.make_tensor_value_info(name, cell_type, ["N"])
         for name, cell_type in cell_types.items()
@@ -89,6 +96,7 @@ def export(problem: EncodedTable, network: Conditioner, preference: Sequence[flo
         producer_name="gmooar",
     )
     metadata: dict[str, Any] = {"preference": list(preference), "kinds": kinds, "example": export_example(kinds)}
+    metadata |= {f"{name}.dtype": "float64" for name in doubles}
     metadata |= {f"{name}.{key}": value for name, part in encoders.items() for key, value in part.metadata.items()}
     metadata |= {f"{task.name}.{key}": value for task in problem.tasks for key, value in task.metadata.items()}
     helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
@@ -103,7 +111,13 @@ def _activation(graph: Graph, activation: nn.Module, features: str) -> str:
 
 
 def _first_layer(
-    graph: Graph, problem: EncodedTable, mlp: Mlp, layer: nn.Linear, codes: Sequence[str], embeddings: Sequence[str]
+    graph: Graph,
+    problem: EncodedTable,
+    mlp: Mlp,
+    layer: nn.Linear,
+    numbers: Sequence[str],
+    codes: Sequence[str],
+    embeddings: Sequence[str],
 ) -> str:
     """A category picks its row of the weights, where training multiplies by a one-hot vector."""
     encoder, encoding = mlp.encoder, problem.fitted.encoding
@@ -118,7 +132,7 @@ def _first_layer(
     for_categories = for_one_hot.split([len(category.keys) for category in encoding.categories])
     terms = []
     if encoding.numbers:
-        cells = graph.add("Concat", *(graph.add("Unsqueeze", n.name, [1]) for n in encoding.numbers), axis=1)
+        cells = graph.add("Concat", *(graph.add("Unsqueeze", cell, [1]) for cell in numbers), axis=1)
         missing = graph.add("IsNaN", cells)
         if len(for_pieces):
             filled = graph.add("Gather", graph.add("Where", missing, encoder.fills, cells), encoder.sources, axis=1)
@@ -136,12 +150,32 @@ def _first_layer(
     return graph.add("Add", graph.add("Sum", *terms), bias)
 
 
+def _cell(graph: Graph, number: NumberInput) -> str:
+    """Mirror `NumberInput.cells`: a value's place among the knots is the sum of its way through each stretch."""
+    if not number.knots:
+        return number.name
+    knots, zero, one = np.array(number.knots), graph.exact(np.zeros(())), graph.exact(np.ones(()))
+    past = graph.add("Sub", graph.add("Unsqueeze", number.name, [1]), graph.exact(knots[:-1]))
+    ways = graph.add("Clip", graph.add("Div", past, graph.exact(np.diff(knots))), zero, one)
+    place = graph.add("Cast", graph.add("ReduceSum", ways, [1], keepdims=0), to=TensorProto.FLOAT)
+    return graph.add("Where", graph.add("IsNaN", number.name), np.nan, place)
+
+
 def _code(graph: Graph, category: CategoryInput) -> str:
     """A cell's code, bit by bit: ten patterns tell a thousand categories apart, whatever their spaces and case."""
-    code = None
+    matcher = category.matcher()
+    # The pattern of a number's every spelling takes the place of its key's. No other key has that number.
+    spellings = {place: {shortest: _number_pattern(shortest)} for shortest, place in matcher.number_places.items()}
+    for key, place in matcher.places.items():
+        if matcher.number_places.get(shortest_spelling(key) or "") != place:
+            spellings.setdefault(place, {})[key] = _key_pattern(key)
+    spaces, code = f"[{_literal(SPACES)}]*", None
     for bit in range(len(category.keys).bit_length()):
-        keys = [key for number, key in enumerate(category.keys, 1) if number >> bit & 1]
-        parts = [graph.add("RegexFullMatch", category.name, pattern=_pattern(part)) for part in _in_parts(keys)]
+        own = {
+            key: pattern for place, each in spellings.items() if place + 1 >> bit & 1 for key, pattern in each.items()
+        }
+        patterns = [f"(?i){spaces}(?:{'|'.join(own[key] for key in part)}){spaces}" for part in _in_parts(own)]
+        parts = [graph.add("RegexFullMatch", category.name, pattern=pattern) for pattern in patterns]
         matches = functools.reduce(lambda either, other: graph.add("Or", either, other), parts)
         value = graph.add("Mul", graph.add("Cast", matches, to=TensorProto.INT64), 1 << bit)
         code = value if code is None else graph.add("Add", code, value)
@@ -149,7 +183,7 @@ def _code(graph: Graph, category: CategoryInput) -> str:
     return code
 
 
-def _in_parts(keys: Sequence[str]) -> Iterator[list[str]]:
+def _in_parts(keys: Iterable[str]) -> Iterator[list[str]]:
     """Sorted, since keys that start alike share the pattern's states."""
     part: list[str] = []
     size = 0
@@ -162,14 +196,17 @@ def _in_parts(keys: Sequence[str]) -> Iterator[list[str]]:
     yield part
 
 
-def _pattern(keys: Iterable[str]) -> str:
-    def literal(text: str) -> str:
-        escaped = "".join(c if c.isascii() and c.isalnum() else f"\\x{{{ord(c):x}}}" for c in text)
-        return escaped + (r"(?:\.0+)?" if WHOLE_NUMBER.fullmatch(text) else "")
+def _literal(text: str) -> str:
+    return "".join(c if c.isascii() and c.isalnum() else f"\\x{{{ord(c):x}}}" for c in text)
 
-    spellings = {
-        text for key in keys for text in ({key, unicodedata.normalize("NFD", key)} if key else MISSING_CATEGORY)
-    }
-    spaces = f"[{literal(SPACES)}]*"
-    words = "|".join(map(literal, sorted(spellings))).replace(literal(" "), f"[{literal(WORD_SPACES)}]")
-    return f"(?i){spaces}(?:{words}){spaces}"
+
+def _key_pattern(key: str) -> str:
+    """Match the cells that have this `category_key`."""
+    spellings = sorted({key, unicodedata.normalize("NFD", key)} if key else MISSING_CATEGORY)
+    words = "|".join(map(_literal, spellings)).replace(_literal(" "), f"[{_literal(WORD_SPACES)}]")
+    return words + r"(?:\.0+)?" if WHOLE_NUMBER.fullmatch(key) else words
+
+
+def _number_pattern(shortest: str) -> str:
+    """Match the cells that have this `shortest_spelling`."""
+    return f"0*{_literal(shortest)}" + ("0*" if "." in shortest else r"(?:\.0+)?")

@@ -56,7 +56,7 @@ def scored_file(
         added["unseen categories in"] = unseen.dot(unseen.columns + "; ").str.removesuffix("; ").to_numpy()
 
     scored = safe_csv(pd.concat([table, pd.DataFrame(added, table.index)], axis=1), delimiter, mark)
-    return ScoredFile(scored, grid.warnings + warnings + problem.unusual.warnings(encoded))
+    return ScoredFile(scored, grid.warnings + inputs.warnings + warnings + problem.unusual.warnings(encoded))
 
 
 def _with_points(problem: EncodedTable, grid: Grid, inputs: Inputs, others: Parser) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import torch
 from pydantic import Field
 
 from gmooar.networks.trees import MISSING, MOST_LEAVES, Forest, Tree
+from gmooar.problems.table.binning import tree_cuts
 from gmooar.problems.table.encoding import Encoding
 from gmooar.spec.base import Spec
 
@@ -36,6 +37,11 @@ class Boosting(Spec):
         rows = self.most_cells // inputs.shape[1]
         values, labels = np.nan_to_num(inputs[:rows].astype(float), nan=MISSING), labels[:rows]
         weights = None if weights is None else weights[:rows]
+        cuts = {}
+        if encoding.rows_a_value is not None:  # scikit-learn's own thresholds lie on or between single rows' values
+            for column in range(len(encoding.numbers)):
+                cuts[column] = tree_cuts(inputs[:rows, column], encoding.rows_a_value)
+                values[:, column] = cuts[column].searchsorted(values[:, column])
         ranks = []
         for column, category in enumerate(encoding.categories, len(encoding.numbers)):
             codes = values[:, column].astype(int)
@@ -59,7 +65,7 @@ class Boosting(Spec):
         with threadpool_limits(torch.get_num_threads(), "openmp"):
             booster.fit(values, labels, weights)
         # scikit-learn has no public way to read these trees. A test holds ours to its own predictions.
-        trees = [_tree(predictor.nodes) for (predictor,) in booster._predictors]
+        trees = [_tree(predictor.nodes, cuts) for (predictor,) in booster._predictors]
         return Forest(start=booster._baseline_prediction.item(), trees=trees, ranks=listed)
 
     def _ranks(self, codes: np.ndarray, labels: np.ndarray, weights: np.ndarray | None, count: int) -> np.ndarray:
@@ -70,7 +76,8 @@ class Boosting(Spec):
         return np.where(np.bincount(codes, minlength=count) >= self.rows_a_category, shares, usual).astype(np.float32)
 
 
-def _tree(nodes: np.ndarray) -> Tree:
+def _tree(nodes: np.ndarray, cuts: dict[int, np.ndarray]) -> Tree:
+    """A column in `cuts` was given to the trees as the number of those that lie below each value."""
     listed: list[Any] = nodes[["is_leaf", "value", "feature_idx", "num_threshold", "left", "right"]].tolist()
     splits: list[tuple[int, float, int]] = []
     leaves: list[float] = []
@@ -81,6 +88,8 @@ def _tree(nodes: np.ndarray) -> Tree:
             leaves.append(value)
             return 1 << len(leaves) - 1
         on_left = leaves_under(left)
+        if column in cuts:
+            threshold = float(cuts[column][int(threshold)])
         rounded = np.float32(threshold)  # downwards, so that float32 values fall on the same side of it
         splits.append(
             (column, float(np.nextafter(rounded, -np.inf) if float(rounded) > threshold else rounded), on_left)

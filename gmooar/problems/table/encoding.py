@@ -1,5 +1,6 @@
 """How a table's input columns are encoded, as learned from the training rows alone."""
 
+from collections.abc import Callable
 from typing import Literal, Self
 
 import numpy as np
@@ -9,9 +10,11 @@ from pydantic import BaseModel
 from torch import Tensor
 
 from gmooar.networks.table_encoder import TableEncoder
+from gmooar.problems.table import binning
 from gmooar.spec.datasets import Kind
 from gmooar.spec.encoders import UsedEncoder
 from gmooar.tables.cells import category_key
+from gmooar.tables.matching import CategoryMatcher
 
 
 class NumberInput(BaseModel):
@@ -20,6 +23,17 @@ class NumberInput(BaseModel):
     edges: list[float]
     fill: float
     flagged: bool
+    knots: list[float] = []
+    """Only where float32 would merge values that the bins tell apart, such as 999999998 and 999999999.
+
+    A cell then holds a value's place among the knots, from 0, and `edges` and `fill` are such places too.
+    """
+
+    def cells(self, values: np.ndarray) -> np.ndarray:
+        """Turn float64 values, NaN where missing, into the float32 cells of encoded rows."""
+        if self.knots:
+            values = np.interp(values, self.knots, np.arange(len(self.knots)))
+        return values.astype(np.float32)
 
 
 class CategoryInput(BaseModel):
@@ -27,11 +41,26 @@ class CategoryInput(BaseModel):
     keys: list[str]
     """Matched by `category_key`; "" stands for a missing cell."""
     shares: list[float]
+    respelt: bool = False
+    """Whether 7 finds "007", and 1 finds "true"."""
+
+    def matcher(self) -> CategoryMatcher:
+        return CategoryMatcher(self.keys, self.respelt)
+
+    def code_finder(self) -> Callable[[str], int]:
+        """Return a function from a cell's text to its code, as `codes` gives it."""
+        matcher = self.matcher()
+
+        def code_of(text: str) -> int:
+            place = matcher.find(category_key(text))
+            return 0 if place is None else place + 1
+
+        return code_of
 
     def codes(self, values: pd.Series) -> np.ndarray:
-        """From 1, or 0 for a category that training did not see."""
-        keys = [*map(category_key, values.cat.categories), ""]  # a missing cell's code, -1, picks the last
-        return pd.Index(self.keys, dtype=object).get_indexer(keys)[values.cat.codes.to_numpy()] + 1
+        """From 1, or 0 for a category that training did not see, or saw too seldom to keep."""
+        texts = [*values.cat.categories, ""]  # a missing cell's code, -1, picks the last
+        return np.array(list(map(self.code_finder(), texts)))[values.cat.codes.to_numpy()]
 
 
 class EmbeddedInput(BaseModel):
@@ -61,17 +90,31 @@ class Encoding(BaseModel):
     categories: list[CategoryInput]
     standardised: bool
     embedded: list[EmbeddedInput] = []
+    rows_a_value: int | None = None
+    """How many training rows hold each value that is stored here or in the trees, if that was seen to."""
 
     @classmethod
-    def fit(cls, rows: pd.DataFrame, kinds: dict[str, Kind], bins: int | None, features_a_kind: int) -> Self:
-        """With `bins` None, numbers and one-hot features are standardised."""
+    def fit(
+        cls,
+        rows: pd.DataFrame,
+        kinds: dict[str, Kind],
+        bins: int | None,
+        features_a_kind: int,
+        rows_a_value: int | None = None,
+    ) -> Self:
+        """Learn the encoding of the columns in `kinds` from the training `rows`.
+
+        With `bins` None, numbers and one-hot features are standardised. `EncodingSettings` describes the rest.
+        """
         measured = {name: kind for name, kind in kinds.items() if kind in ("number", "date")}
         others = [name for name in kinds if name not in measured]
-        bins = bins and max(min(bins, features_a_kind // max(len(measured), 1)), 2)
+        most_bins = max(features_a_kind // max(len(measured), 1), 2)
+        bins = bins and max(min(bins, most_bins), 2)
         return cls(
-            numbers=[_number(rows[name], kind, bins) for name, kind in measured.items()],
-            categories=[_category(rows[name], features_a_kind // len(others)) for name in others],
+            numbers=[_number(rows[name], kind, bins, most_bins + 1, rows_a_value) for name, kind in measured.items()],
+            categories=_categories(rows[others], features_a_kind, rows_a_value),
             standardised=bins is None,
+            rows_a_value=rows_a_value,
         )
 
     @property
@@ -93,7 +136,7 @@ class Encoding(BaseModel):
 
     def tensor(self, rows: pd.DataFrame) -> Tensor:
         """Their cells alone."""
-        columns = [rows[number.name].to_numpy(np.float32) for number in self.numbers]
+        columns = [number.cells(rows[number.name].to_numpy(float)) for number in self.numbers]
         columns += [category.codes(rows[category.name]).astype(np.float32) for category in self.categories]
         return torch.from_numpy(np.stack(columns, axis=1)) if columns else torch.zeros(len(rows), 0)
 
@@ -109,33 +152,44 @@ class Encoding(BaseModel):
         )
 
 
-def _number(column: pd.Series, kind: Literal["number", "date"], bins: int | None) -> NumberInput:
-    present = column.dropna().to_numpy(np.float32)
-    distinct = np.unique(present)
-    if len(distinct) < 2:
-        edges = distinct[:0]
-    elif bins is None:
-        edges = np.unique(np.float32(present.mean(dtype=float) + np.array([0, present.std(dtype=float)])))
+def _number(
+    column: pd.Series, kind: Literal["number", "date"], bins: int | None, most_edges: int, rows_a_value: int | None
+) -> NumberInput:
+    present = column.dropna().to_numpy(float)
+    if rows_a_value is None:
+        edges, fill = binning.fit_on_raw_values(present, bins)
     else:
-        edges = _edges(present, distinct, bins)
-    fill = float(np.median(present)) if len(present) else 0.0
-    return NumberInput(name=column.name, kind=kind, edges=edges.tolist(), fill=fill, flagged=len(present) < len(column))
+        edges, fill = binning.fit_on_shared_values(present, bins, most_edges, rows_a_value)
+    fitted = NumberInput(name=column.name, kind=kind, edges=[], fill=0, flagged=len(present) < len(column))
+    if rows_a_value is not None and bins is not None and binning.needs_double_precision(present, edges):
+        fitted.knots = edges.tolist()
+    fitted.edges = np.unique(fitted.cells(edges)).tolist()
+    fitted.fill = float(fitted.cells(np.array([fill]))[0])
+    return fitted
 
 
-def _edges(present: np.ndarray, distinct: np.ndarray, bins: int) -> np.ndarray:
-    """Quantiles of the rows; where one value swallows many of them, quantiles of the other rows take their place."""
-    if len(distinct) <= bins + 1:
-        return distinct
-    values, counts = np.unique(present, return_counts=True)
-    weights = counts.astype(float)
-    for _ in range(10):
-        weights = np.minimum(weights, weights.sum() / bins)
-    places = np.searchsorted(weights.cumsum(), np.linspace(0, weights.sum(), bins + 1))
-    return np.unique(values[places.clip(max=len(values) - 1)])
+def _categories(rows: pd.DataFrame, features: int, rows_a_value: int | None) -> list[CategoryInput]:
+    """Each column keeps its commonest categories, up to its share of `features`."""
+    counts = {name: column.value_counts(dropna=False) for name, column in rows.items()}
+    common = {name: own[own >= (rows_a_value or 1)] for name, own in counts.items()}
+    most = features // max(len(common), 1)
+    if rows_a_value is not None:
+        most = _largest_share([len(own) for own in common.values()], features)
+    fitted = []
+    for name, own in common.items():
+        keys = ["" if pd.isna(value) else category_key(value) for value in own.index[:most]]
+        shares = (own.head(most) / len(rows)).tolist()
+        if not keys:  # the network needs a feature for each column
+            keys, shares = [""], [0.0]
+        fitted.append(CategoryInput(name=name, keys=keys, shares=shares, respelt=rows_a_value is not None))
+    return fitted
 
 
-def _category(column: pd.Series, most: int) -> CategoryInput:
-    counts = column.value_counts(dropna=False)
-    common = counts[counts > 0].head(most)
-    keys = ["" if pd.isna(value) else category_key(value) for value in common.index]
-    return CategoryInput(name=column.name, keys=keys, shares=(common / len(column)).tolist())
+def _largest_share(sizes: list[int], features: int) -> int:
+    """Find how many features one column may have, when those that need less than an even share leave the rest."""
+    for place, size in enumerate(sorted(sizes)):
+        even_share = features // (len(sizes) - place)
+        if size > even_share:
+            return even_share
+        features -= size
+    return max(sizes, default=0)

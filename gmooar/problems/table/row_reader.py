@@ -35,7 +35,7 @@ class RowReader:
     def of_file(self, rows: pd.DataFrame, images: Mapping[str, bytes], vector: Tensor | None = None) -> ReadRows:
         """Parsed rows. With `vector`, they need serve only its solution."""
         columns = {each.name: Cells.of(rows[each.name], each.encoder.kind, images) for each in self._encoding.embedded}
-        return self._joined(self._encoding.tensor(rows), columns, vector)
+        return self._joined(ReadRows(self._encoding.tensor(rows), []), columns, vector)
 
     def read(self, inputs: Any, vector: Tensor | None = None) -> ReadRows:
         if inputs is None or len(inputs) == 0:
@@ -51,24 +51,27 @@ class RowReader:
         columns = {each.name: given_cells(inputs, each.name, each.encoder.kind) for each in self._encoding.embedded}
         return self._joined(self._cells(inputs), columns, vector)
 
-    def _joined(self, cells: Tensor, columns: dict[str, Cells], vector: Tensor | None) -> ReadRows:
+    def _joined(self, cells: ReadRows, columns: dict[str, Cells], vector: Tensor | None) -> ReadRows:
         if not columns:
-            return ReadRows(cells, [])
+            return cells
         embeddings = self._embedder.embedded(columns, vector)
-        return ReadRows(torch.cat([cells, embeddings], dim=1), self._embedder.warnings(columns))
+        return ReadRows(
+            torch.cat([cells.encoded, embeddings], dim=1), cells.warnings + self._embedder.warnings(columns)
+        )
 
-    def _cells(self, inputs: Any) -> Tensor:
+    def _cells(self, inputs: Any) -> ReadRows:
         if not (kinds := self._encoding.cell_kinds):
-            return torch.zeros(len(inputs), 0)
+            return ReadRows(torch.zeros(len(inputs), 0), [])
         if isinstance(inputs, pd.DataFrame):
-            return torch.cat([self._encoded(grid) for grid in grids_of_frame(inputs, kinds)])
+            parts = [self._encoded(grid) for grid in grids_of_frame(inputs, kinds)]
+            return ReadRows(torch.cat([part.encoded for part in parts]), [w for part in parts for w in part.warnings])
         typed = self._typed_rows.tensor(inputs)
-        return self.interpreted(inputs) if typed is None else typed
+        return self._encoded(grid_of_rows(inputs, kinds)) if typed is None else ReadRows(typed, [])
 
     def interpreted(self, rows: Sequence[Row]) -> Tensor:
         """Rows encoded as the same cells in a file would be."""
-        return self._encoded(grid_of_rows(rows, self._encoding.cell_kinds))
+        return self._encoded(grid_of_rows(rows, self._encoding.cell_kinds)).encoded
 
-    def _encoded(self, grid: Grid) -> Tensor:
+    def _encoded(self, grid: Grid) -> ReadRows:
         parsed = read_inputs(grid, self._encoding.cell_kinds, ReadOptions(), self._learned_from.conventions, "inputs")
-        return self._encoding.tensor(parsed.rows)
+        return ReadRows(self._encoding.tensor(parsed.rows), parsed.warnings)

@@ -39,6 +39,11 @@ class EncodingSettings(Spec):
     bins: Bins | None = None
     """Without them, numbers and one-hot features are standardised."""
     embedding_length: float = 1
+    rows_a_value: int | None = None
+    """How many training rows must hold a category or a number for the model to store it.
+
+    None, as in the paper's protocol and in recipes before format 3, takes all values as they stand.
+    """
 
 
 class Steering(Spec):

@@ -5,12 +5,13 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from gmooar.problems.table.encoding import Encoding
 from gmooar.spec.datasets import Cell, Row
-from gmooar.tables.cells import EPOCH, as_text, category_key
+from gmooar.tables.cells import EPOCH, as_text
 from gmooar.tables.inputs import is_number
 from gmooar.tables.reading import name_key
 
@@ -31,7 +32,7 @@ class TypedRows:
     def __init__(self, encoding: Encoding) -> None:
         self._numbers, self._names = encoding.numbers, set(encoding.cell_kinds)
         self._name_keys = set(map(name_key, self._names))
-        self._codes = {c.name: {key: code for code, key in enumerate(c.keys, 1)} for c in encoding.categories}
+        self._codes = {category.name: category.code_finder() for category in encoding.categories}
 
     def tensor(self, rows: Sequence[Row]) -> Tensor | None:
         """None if any name or cell has to be interpreted, or explained in a message."""
@@ -39,10 +40,14 @@ class TypedRows:
         if not self._name_keys.isdisjoint(map(name_key, others)):
             return None
         try:
-            return torch.tensor([self._encoded(row) for row in rows], dtype=torch.float32)
+            cells = np.array([self._encoded(row) for row in rows], float)
         except (KeyError, TypeError, ValueError):
             return None
+        for place, number in enumerate(self._numbers):
+            if number.knots:
+                cells[:, place] = number.cells(cells[:, place])
+        return torch.from_numpy(cells.astype(np.float32))
 
     def _encoded(self, row: Row) -> list[float]:
         numbers = [_measure(row[number.name], number.kind) for number in self._numbers]
-        return numbers + [codes.get(category_key(as_text(row[name])), 0) for name, codes in self._codes.items()]
+        return numbers + [code_of(as_text(row[name])) for name, code_of in self._codes.items()]
