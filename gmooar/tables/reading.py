@@ -16,7 +16,7 @@ from gmooar.spec.wording import listed
 from gmooar.tables.cells import as_text, spelt
 from gmooar.tables.formats.archives import unpacked
 from gmooar.tables.identifiers import is_identifier
-from gmooar.tables.images.columns import broken_among, files_listed, naming_columns, previews
+from gmooar.tables.images.columns import files_listed, fingerprint_images, naming_columns, previews
 from gmooar.tables.layout import Grid, read_grid
 from gmooar.tables.parsing import Parsed, Parser
 from gmooar.tables.table import Conventions, Profile, Table, TableFile
@@ -86,7 +86,9 @@ def table_of(grid: Grid, options: ReadOptions, sha256: str | None = None) -> Tab
     parsed = {name: parser.parse(name) for name in grid.frame.columns}
     images: Mapping[str, bytes] = grid.images or {}
     pictured = [name for name in parsed if parsed[name].kind == "image"]
-    broken = broken_among(list(dict.fromkeys(p for name in pictured for p in parsed[name].values.dropna())), images)
+    paths = list(dict.fromkeys(path for name in pictured for path in parsed[name].values.dropna()))
+    fingerprints = fingerprint_images(paths, images)
+    broken = [path for path in paths if path not in fingerprints]
     columns = [
         _describe_images(name, column, set(broken))
         if name in pictured
@@ -109,7 +111,7 @@ def table_of(grid: Grid, options: ReadOptions, sha256: str | None = None) -> Tab
         sha256=sha256,
         thumbnails=[each for name in pictured[: limits.ENCODERS] for each in previews(name, frame[name], images)],
     )
-    return Table(frame, profile, images=images)
+    return Table(frame, profile, images=images, fingerprints=fingerprints)
 
 
 def _describe_images(name: str, parsed: Parsed, broken: Set[str]) -> Column:
