@@ -16,6 +16,7 @@ from gmooar.errors import FitWarning, InputError, LimitNotMetWarning
 from gmooar.problems.own.table import TableProblem
 from gmooar.spec import limits
 from gmooar.spec.choice import Goal
+from gmooar.spec.objectives.base import OTHER
 from gmooar.tables.cells import as_text
 from gmooar.tables.reading import name_key
 from gmooar.training.fitting import fit
@@ -146,6 +147,7 @@ class ParetoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             rows,
             [task, fairness],
             ignore=[_WEIGHT],
+            include=[name for name in inputs if name in numbers],  # a caller has chosen the columns of X
             split={"validation": self.validation_fraction, "test": min(test, 0.2), "seed": seed},
             read={"kinds": dict.fromkeys(numbers, "number") | dict.fromkeys(groups, "category")},
             weights=_WEIGHT if rows[_WEIGHT].nunique() > 1 else None,
@@ -158,11 +160,22 @@ class ParetoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> np.ndarray:
         """With two classes, the favourable one where its probability is above `threshold`."""
-        codes = [int(row["label"]) for row in self._predictions(X)]
+        rows = self._predictions(X)
+        codes = [self._pooled(row)[0] if row["label"] == OTHER else int(row["label"]) for row in rows]
         return self.classes_[codes]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return np.array([list(row["probabilities"].values()) for row in self._predictions(X)])
+        """Classes with too few training rows are learned as one, and share its probability equally."""
+        rows = self._predictions(X)
+        chances, pooled = pd.DataFrame([row["probabilities"] for row in rows]), self._pooled(rows[0])
+        found = chances.reindex(columns=map(str, range(len(self.classes_)))).to_numpy(copy=True)
+        if pooled:
+            found[:, pooled] = chances[[OTHER]] / len(pooled) if OTHER in chances else 0
+        return found
+
+    def _pooled(self, prediction: Mapping[str, Any]) -> list[int]:
+        """Returns the codes of the classes that the model does not name."""
+        return [code for code in range(len(self.classes_)) if str(code) not in prediction["probabilities"]]
 
 
 def _groups(sensitive_features: Any) -> dict[str, Any]:

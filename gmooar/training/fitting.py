@@ -23,6 +23,7 @@ from gmooar.problems.own.table import TableProblem
 from gmooar.spec.base import Conditioning, MethodSpec, Preset
 from gmooar.spec.catalog import METHODS
 from gmooar.spec.manifest import SNAPSHOTS
+from gmooar.spec.memory import explain_out_of_memory
 from gmooar.spec.own import OwnSpec
 from gmooar.spec.results import Snapshot
 from gmooar.spec.run import STEPS_ITSELF, RunSpec
@@ -153,6 +154,7 @@ def fit_spec(
     followers, progress = (followers, progress) if processes.leads else (Followers(), False)
     folder = None if followers.checkpoint is None else CheckpointFolder(followers.checkpoint, asked)
     with Bar("Training", progress) as bar, torch.random.fork_rng([]), ExitStack() as stack:
+        stack.enter_context(explain_out_of_memory(spec))
         saved = processes.leaders((folder and folder.read()) or b"") or None
         trainer = Trainer(spec, table, bar.prepare, problem, checkpoint=saved, own=own, processes=processes)
         stack.callback(devices.set_random_state, trainer.device, trainer.random_before)

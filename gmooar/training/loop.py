@@ -24,7 +24,6 @@ from gmooar.pareto.uniformity import spread
 from gmooar.pareto.vectors import on_simplex
 from gmooar.problems.base import BaseProblem, Scores, problem_class, scored_together
 from gmooar.spec import limits
-from gmooar.spec.memory import StepMemory
 from gmooar.spec.recipe import Recipe
 from gmooar.spec.results import Matrix, Snapshot, Summary, Values
 from gmooar.spec.run import RunSpec
@@ -38,7 +37,7 @@ from gmooar.training.collapse import has_collapsed
 from gmooar.training.conflict import flat_front_note
 from gmooar.training.frozen_weights import FrozenWeights
 from gmooar.training.scoring_plan import scoring_plan
-from gmooar.training.starting import checked, filled_in, resolved
+from gmooar.training.starting import checked, filled_in, require_memory, require_memory_for_pretrained, resolved
 
 _STEPS_A_NAN_CHECK = 50  # reading the loss makes a GPU wait
 _WITNESS_ROWS = 256
@@ -73,6 +72,8 @@ class Trainer:
         self._started = time.perf_counter()
         cpu_only |= processes.count > 1 and processes.nccl is None  # as Apple's GPU cannot be shared
         device = "cpu" if cpu_only and spec.device == "auto" else spec.device
+        if saved is None:
+            require_memory_for_pretrained(spec, table, device, processes.count, report)
         source = (problem or problem_class(spec.problem).from_spec(spec.problem, table)).working_on(device, report)
         with devices.seeded(spec.seed, devices.CPU):
             self.problem, self.recipe = resolved(spec, source, table, saved)
@@ -84,12 +85,11 @@ class Trainer:
         )
         self.device = devices.chosen(device, self.problem)
         self.processes = processes.on(self.device)
-        memory = StepMemory(spec, table, processes.count)
-        memory.require(devices.memory_bytes(self.device), f"the {devices.name(self.device)}")
+        memory_warnings = require_memory(spec, table, self.device, processes.count)
         self._shared, notes_on_sharing = replicas.shared(self.processes, spec, self.problem)
         self.notes = [*self._shared.notes, *notes_on_sharing]
         """What is known to be doubtful before training. The model keeps these."""
-        self.warnings = [*source.reading_warnings, *memory.warnings()]
+        self.warnings = [*source.reading_warnings, *memory_warnings]
         """Likewise, but about the files and this machine, so the model does not keep them."""
         self.spec = spec if spec.reference_point else spec.with_defaults(reference_point=self.problem.reference_point())
 

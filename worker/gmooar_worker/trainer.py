@@ -26,6 +26,7 @@ from gmooar.errors import InputError, TrainingError
 from gmooar.machine import devices, launching
 from gmooar.machine.processes import ALONE, LostProcessError, Processes
 from gmooar.spec.datasets import ReadOptions
+from gmooar.spec.memory import explain_out_of_memory
 from gmooar.spec.run import RunSpec, with_absent_parts
 from gmooar.tables.reading import images_in, read_verbatim
 from gmooar.tables.table import Table, TableFile
@@ -73,10 +74,9 @@ def _joined(job: dict[str, Any]) -> Processes:
     return launching.on_loopback(Path(job["folder"], "meeting"), job["rank"], count, job["spec"]["device"])
 
 
-def _train(job: dict[str, Any], emit: Emit, stop: threading.Event) -> None:
+def _train(job: dict[str, Any], spec: RunSpec, emit: Emit, stop: threading.Event) -> None:
     folder, processes = Path(job["folder"]), _joined(job)
     emit = emit if processes.leads else lambda kind, content: None
-    spec = RunSpec.model_validate(with_absent_parts(job["spec"]))
     if spec.cannot_predict:
         raise TrainingError(f"{spec.cannot_predict} Install it on every worker, then resume the run.")
     say = lru_cache(1)(partial(emit, "activity"))  # each is a write to the database, so a repeat is dropped
@@ -124,7 +124,9 @@ def main(pipe: Connection, job: dict[str, Any]) -> None:
 
     try:
         if "run" in job:
-            _train(job, emit, stop)
+            spec = RunSpec.model_validate(with_absent_parts(job["spec"]))
+            with explain_out_of_memory(spec):
+                _train(job, spec, emit, stop)
         else:
             emit("ready", True)
             emit("gpu", None if job["gpu"] is None else devices.cuda_name(job["gpu"]))
@@ -136,9 +138,6 @@ def main(pipe: Connection, job: dict[str, Any]) -> None:
         emit("broken checkpoint", error.cause)
     except (InputError, TrainingError) as error:
         emit("error", str(error))
-    except (MemoryError, torch.OutOfMemoryError):
-        advice = "or a language model's `max_length`; or else `solutions` or, on a GPU, set `mixed_precision`"
-        emit("error", f"It ran out of memory. Lower `batch_size`, {advice}.")
     except Exception as error:
         print(f"Run {job.get('run')}: {traceback.format_exc()}", file=sys.stderr)
         emit("error", f"{type(error).__name__}: {error}. The worker's log has the traceback.")
