@@ -55,7 +55,7 @@ class Fitted(BaseModel):
         kinds = {name: table.columns[name].kind for name in design.inputs if name not in design.spec.encoders}
         return cls(
             spec=design.spec,
-            encoding=Encoding.fit(rows, kinds, bins, settings.encoding.features_a_kind),
+            encoding=Encoding.fit(rows, kinds, bins, settings.encoding.features_a_kind, settings.encoding.rows_a_value),
             heads=_objectives(design, settings, _IN_THE_PAPER if published else {}),
             rows={name: len(rows) for name, rows in design.splits.items()},
             notes=spec.warnings(table) if published else advice(design),

@@ -21,7 +21,8 @@ class UnusualInputs:
     def __init__(self, encoding: Encoding, held: Tensor) -> None:
         self._names, self._numbers = list(encoding.cell_kinds), len(encoding.numbers)
         self._blank_codes = torch.tensor([c.keys.index("") + 1 if "" in c.keys else 0 for c in encoding.categories])
-        self._has_unit = torch.tensor([number.kind == "number" for number in encoding.numbers], dtype=torch.bool)
+        has_unit = [number.kind == "number" and not number.knots for number in encoding.numbers]
+        self._has_unit = torch.tensor(has_unit, dtype=torch.bool)
         self._held = held = held[:, : encoding.cells]
         self._blank_shares = self._blank(held).float().mean(dim=0)
         self._usual_sizes = self._typical_sizes(held)
