@@ -14,6 +14,7 @@ from gmooar.spec.datasets import ReadOptions
 from gmooar.tables.cells import category_key
 from gmooar.tables.inputs import read_inputs
 from gmooar.tables.layout import Grid, read_grid
+from gmooar.tables.matching import CategoryMatcher
 from gmooar.tables.reading import name_key
 from gmooar.tables.table import Profile, Table, TableFile
 
@@ -45,7 +46,7 @@ def appended(
         there = {name_key(name) for name in grid.frame.columns}
         wanted = {*needed, *(name for name in optional if name_key(name) in there)}
         kinds = {name: column.kind for name, column in table.columns.items() if name in wanted}
-        rows = read_inputs(grid, kinds, options, table.profile.conventions, "file").rows
+        rows, _, _, warnings = read_inputs(grid, kinds, options, table.profile.conventions, "file")
     except InputError as error:
         raise InputError(loc, error.cause) from None
     columns = {}
@@ -56,7 +57,7 @@ def appended(
         else:
             columns[name] = _followed(cells, rows.get(name), len(rows))
     both = Table(pd.DataFrame(columns), table.profile, images=_Images(table.images, grid.images or {}))
-    return Appended(both, list(kinds), grid.warnings)
+    return Appended(both, list(kinds), grid.warnings + warnings)
 
 
 @dataclass
@@ -75,14 +76,16 @@ class _Images(Mapping[str, bytes]):
 
 
 def _followed(cells: pd.Series, later: pd.Series | None, count: int) -> np.ndarray | pd.Categorical:
-    """A category keeps the spelling that it had first."""
+    """A category keeps the spelling that it had first, so 7 joins 007, and 1 joins True."""
     if cells.dtype != "category":
         return np.append(cells, np.full(count, np.nan) if later is None else later)
     labels, codes = list(cells.cat.categories), np.full(count, -1)
     if later is not None:
-        places = {category_key(label): place for place, label in enumerate(labels)}
+        matcher, places = CategoryMatcher([category_key(label) for label in labels]), []
         for label in later.cat.categories:
-            if places.setdefault(category_key(label), len(labels)) == len(labels):
+            place = matcher.find(category_key(label))
+            places.append(len(labels) if place is None else place)
+            if place is None:
                 labels.append(label)
-        codes = np.array([*(places[category_key(label)] for label in later.cat.categories), -1])[later.cat.codes]
+        codes = np.array([*places, -1])[later.cat.codes]
     return pd.Categorical.from_codes(np.append(cells.cat.codes, codes), labels)

@@ -23,6 +23,7 @@ from gmooar.spec.objectives.base import OTHER
 from gmooar.spec.objectives.classification import Classification, Costs
 from gmooar.spec.wording import listed
 from gmooar.tables.cells import category_key
+from gmooar.tables.matching import CategoryMatcher
 
 if TYPE_CHECKING:
     from gmooar.shipping.onnx_export import Graph
@@ -65,7 +66,9 @@ class ClassificationObjective(Task):
         return -sum(share * math.log(share) for share in self.shares)
 
     def target(self, targets: pd.DataFrame) -> Tensor:
-        labels, places = targets[self.name].cat, {category_key(name): place for place, name in enumerate(self.classes)}
+        labels, matcher = targets[self.name].cat, CategoryMatcher([category_key(name) for name in self.classes])
+        found = {key: matcher.find(key) for key in map(category_key, labels.categories)}
+        places = {key: place for key, place in found.items() if place is not None}
         unknown = [label for label in labels.categories if category_key(label) not in places]
         if OTHER in self.classes:  # a rare label belongs to the pooled class, but a common one is misspelt
             sizes = targets[self.name].value_counts()
