@@ -5,7 +5,8 @@ Sizes are counts of numbers. They are lower bounds, which `benchmarks/step_memor
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from gmooar.machine.pretrained import ModelFiles, local_files
@@ -13,7 +14,7 @@ from gmooar.machine.pretrained import ModelFiles, local_files
 _KEPT_A_PIXEL = 60  # by a small convolutional network
 _KEPT_A_PIXEL_BY_RESNET_FEATURE = 0.18
 _USUAL_SIDE = 224
-_CHARACTERS_A_TOKEN = 16  # more than any usual text has, so no more than this is tokenised
+_CHARACTERS_A_TOKEN = 8  # more than usual text has, so no more than this is tokenised
 
 
 class ModelSize(NamedTuple):
@@ -61,16 +62,21 @@ class ModelSize(NamedTuple):
     def count_tokens(self, texts: Sequence[str], most: int) -> list[int]:
         """Counts each text's tokens, up to `most` and the model's context. With no tokenizer file, a word is one."""
         most = self.context(most)
-        texts = [text[: most * _CHARACTERS_A_TOKEN] for text in texts]
-        counts = [len(text.split()) for text in texts]
-        with suppress(Exception):  # the library has no class of error; loading the model reports a broken file
-            from tokenizers import Tokenizer
+        starts = tuple(text[: most * _CHARACTERS_A_TOKEN] for text in texts)
+        return [min(count, most) for count in _count_tokens(self.files.folder / "tokenizer.json", starts)]
 
-            tokenizer = Tokenizer.from_file(str(self.files.folder / "tokenizer.json"))
-            tokenizer.no_padding()
-            tokenizer.enable_truncation(most)
-            counts = [len(tokenizer.encode(text).ids) for text in texts]
-        return [min(count, most) for count in counts]
+
+@lru_cache(maxsize=16)  # a sweep asks about the same texts for each of its runs
+def _count_tokens(tokenizer_file: Path, texts: tuple[str, ...]) -> list[int]:
+    try:
+        from tokenizers import Tokenizer
+
+        tokenizer = Tokenizer.from_file(str(tokenizer_file))
+    except Exception:  # the library has no class of error; loading the model reports a broken file
+        return [len(text.split()) for text in texts]
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return [len(tokenizer.encode(text).ids) for text in texts]
 
 
 def find_size(name: str) -> ModelSize | None:

@@ -54,7 +54,7 @@ def _numbers_as_groups(design: Design, table: Table) -> list[str]:
                     f"Each of the {column.distinct} numbers in {name!r} is a group. If they are amounts and not "
                     "codes, say with `bands` where to cut them."
                 )
-            elif cuts == thirds(table.frame[name]):  # a checked spec has them filled in
+            elif cuts == thirds(table.frame[name], design.spec.design_version):  # a checked spec has them filled in
                 warnings.append(
                     f"{name!r} is cut into thirds, as far as its values allow: {'; '.join(band_names(cuts))}. "
                     "Choose other cuts with `bands` or, if its numbers are codes, make its kind `category`."

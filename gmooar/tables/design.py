@@ -134,7 +134,7 @@ def _unsplit(spec: TableSpec, table: Table, own_rows: int) -> Design:
     pictured = [name for name in table.columns if table.columns[name].kind == "image" and name not in spec.ignore]
     used, notes = _rows_used(spec, table.frame, pictured, pd.DataFrame(targets).notna(), own_rows)
     for other in spec.secondary:
-        columns = TargetColumns(table, locs[other.name], used, bands_settled=len(used) > own_rows)
+        columns = TargetColumns(table, locs[other.name], used, len(used) > own_rows, spec.design_version)
         checked[other.name], targets[other.name] = other.targets(columns)
     frame = pd.DataFrame({name: targets[name] for name in locs})[used]
     for name in frame:

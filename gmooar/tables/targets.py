@@ -10,8 +10,10 @@ import pandas as pd
 from gmooar.errors import InputError
 from gmooar.spec import limits
 from gmooar.spec.datasets import Column
+from gmooar.spec.table import DESIGN_VERSION
 from gmooar.spec.wording import listed
 from gmooar.tables.cells import as_text, category_key, spelt
+from gmooar.tables.disclosure import SharedValues
 from gmooar.tables.reading import find_column
 from gmooar.tables.table import Table
 
@@ -29,6 +31,7 @@ class TargetColumns:
     """Which rows are used, once that is known."""
     bands_settled: bool = False
     """For later rows, whose values must not change how a column is cut."""
+    design_version: int = DESIGN_VERSION
 
     def refusal(self, field: str, cause: str) -> InputError:
         return InputError((*self.loc, field), cause)
@@ -69,7 +72,7 @@ class TargetColumns:
             if kind != "number" and name in bands:
                 raise self.refusal("bands", f"only numbers can be cut, and {name!r} is of kind {kind}")
             if kind == "number" and name not in bands and not (self.bands_settled or _has_few_values(self.table, name)):
-                bands[name] = thirds(self.values(name))
+                bands[name] = thirds(self.values(name), self.design_version)
             part = _banded(self.values(name), bands[name]) if name in bands else self.classes(name)
             if _MISSING_GROUP not in part.cat.categories:
                 part = part.cat.add_categories(_MISSING_GROUP)
@@ -98,10 +101,14 @@ def _has_few_values(table: Table, name: str) -> bool:
     return table.columns[name].distinct <= (_CODES_WITHOUT_BANDS if whole else _VALUES_WITHOUT_BANDS)
 
 
-def thirds(values: pd.Series) -> list[float]:
+def thirds(values: pd.Series, design_version: int) -> list[float]:
+    """Cuts numbers into thirds. The cuts name the groups, so a round number stands in for one that few rows hold."""
     above_least = values[values > values.min()]
     cuts = values.quantile([1 / 3, 2 / 3], interpolation="higher").clip(lower=above_least.min())
-    return sorted(set(cuts.tolist()))
+    if design_version == 1:
+        return sorted(set(cuts.tolist()))
+    stand_ins = SharedValues(values.dropna().to_numpy(), limits.FEWEST_ROWS_NAMED).stand_ins(cuts.to_numpy())
+    return sorted({float(f"{cut:.15g}") for cut in stand_ins})
 
 
 def band_names(cuts: list[float]) -> list[str]:

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dash_mantine_components as dmc
-from dash import ALL, MATCH, Input, Output, Patch, State, callback, html
+from dash import ALL, MATCH, Input, Output, Patch, State, callback, html, no_update
 
 from gmooar.spec.base import Groups
 from gmooar.spec.datasets import Column, Dataset
@@ -38,7 +38,7 @@ _ADDING = {
     "groups": "Add a fairness objective",
     "favour": "Favour a class",
 }
-_IGNORE = ("problem", "ignore")
+_IGNORE, _INCLUDE = ("problem", "ignore"), ("problem", "include")
 
 
 def _task_details(at: Path, column: Column | None, answers: Answers) -> list[Node]:
@@ -136,21 +136,38 @@ def layout(dataset: Dataset, answers: Answers, newly_chosen: bool) -> list[Node]
         dmc.Button(label, id={"add-question": question}, variant="default", size="xs")
         for question, label in _ADDING.items()
     ]
+    asked = {0: "column", 1: "groups"} | asked
+    if len(_plain_columns(dataset)) == 1:  # a label alone has no groups
+        asked = {number: "favour" if question == "groups" else question for number, question in asked.items()}
+    blocks = [_block(*block, dataset, answers) for block in sorted(asked.items())]
+    objectives = html.Div(blocks, id="questions-blocks", className="stack")
+    return [objectives, dmc.Group(buttons, gap="xs"), *_input_questions(dataset, answers, newly_chosen)]
+
+
+def _input_questions(dataset: Dataset, answers: Answers, newly_chosen: bool) -> list[Node]:
+    """Asks which columns are no inputs and, if the table has identifiers that could be inputs, which of those are."""
     names = [column.name for column in dataset.columns]
-    identifiers = [c.name for c in dataset.columns if c.identifier] * (newly_chosen or key_of(*_IGNORE) not in answers)
+    includable = [column.name for column in dataset.columns if column.identifier and column.kind != "text"]
+    included, ignored = answers.choices(includable, *_INCLUDE), answers.choices(names, *_IGNORE)
+    if newly_chosen or key_of(*_IGNORE) not in answers:
+        ignored = [*(column.name for column in dataset.columns if column.identifier), *ignored]
     ignore = dmc.MultiSelect(
         id=field_id(*_IGNORE),
         label="Which columns should it not use?",
         description="Such as identifiers, and whatever is not known when the decision is made.",
         data=names,
-        value=list(dict.fromkeys([*identifiers, *answers.choices(names, *_IGNORE)])),
+        value=[name for name in dict.fromkeys(ignored) if name not in included],
         searchable=True,
     )
-    asked = {0: "column", 1: "groups"} | asked
-    if len(_plain_columns(dataset)) == 1:  # a label alone has no groups
-        asked = {number: "favour" if question == "groups" else question for number, question in asked.items()}
-    blocks = [_block(*block, dataset, answers) for block in sorted(asked.items())]
-    return [html.Div(blocks, id="questions-blocks", className="stack"), dmc.Group(buttons, gap="xs"), ignore]
+    include = dmc.MultiSelect(
+        id=field_id(*_INCLUDE),
+        label="Learn from an identifier after all?",
+        description="A column in which every row has its own value is no input, unless it is chosen here.",
+        data=includable,
+        value=included,
+        searchable=True,
+    )
+    return [ignore, include] if includable else [ignore]
 
 
 def groups_shown(groups: Groups) -> list[Node]:
@@ -265,6 +282,17 @@ def _ask_about_task(name: str | None, component_id: dict[str, str], dataset_id: 
 )
 def _ask_about_groups(names: list[str], component_id: dict[str, str], dataset_id: str, given: dict[str, str]) -> Node:
     return _fairness_details(path_of(component_id)[:-1], _columns(dataset_id, names), Answers(given))
+
+
+@callback(
+    Output(field_id(*_IGNORE), "value"),
+    Input(field_id(*_INCLUDE), "value"),
+    State(field_id(*_IGNORE), "value"),
+    prevent_initial_call=True,
+)
+def _stop_ignoring(included: list[str], ignored: list[str]) -> Any:
+    kept = [name for name in ignored if name not in included]
+    return no_update if kept == ignored else kept
 
 
 @callback(

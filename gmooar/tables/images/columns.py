@@ -96,11 +96,6 @@ def fingerprint_images(paths: list[str], images: Mapping[str, bytes]) -> dict[st
     return fingerprints
 
 
-def broken_among(paths: list[str], images: Mapping[str, bytes]) -> list[str]:
-    whole = fingerprint_images(paths, images)
-    return [path for path in paths if path not in whole]
-
-
 def least_default_side(paths: list[str], images: Mapping[str, bytes]) -> int:
     """Returns twice a typical image's side, or the least side that is ever the default if the files are not at hand."""
     sides = [max(decoding.size_of(images[path])) for path in paths if path in images]

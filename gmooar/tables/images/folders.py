@@ -105,11 +105,11 @@ def _labels_of(folders: list[Folder]) -> Labels | None:
     classes = {folder[place] for folder in usual}
 
     def label_of(folder: Folder) -> str:
-        if known := [name for name in folder[place:] if name in classes]:
+        is_beside_the_others = folder[:place] == above
+        if known := [name for name in (folder[place:] if is_beside_the_others else folder) if name in classes]:
             return known[0]
         # A class may lack the subfolders that the others have.
-        is_flat_class = place < len(folder) < len(usual[0]) and folder[:place] == above
-        return folder[place] if is_flat_class else ""
+        return folder[place] if is_beside_the_others and place < len(folder) < len(usual[0]) else ""
 
     labels = {folder: label_of(folder) for folder in sizes}
     subfolders = sorted({folder[differing[-1]] for folder in usual}) if len(differing) > 1 else []

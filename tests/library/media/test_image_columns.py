@@ -153,7 +153,7 @@ def test_a_later_zip_is_scored_and_audited_by_its_own_images_though_their_names_
         model.score(media.zipped(later | {"t.csv": "image,x\nshapes/oval/2.png,1\ngone.png,2\n"}), [1, 1])
 
 
-def test_a_test_zip_is_read_apart_and_its_copies_of_training_images_are_counted(shapes_problem, tmp_path):
+def test_a_test_zip_is_read_apart_and_its_copies_of_training_images_are_not_learned(shapes_problem, tmp_path):
     later = media.shapes(60, start=3000)
     copies = {f"shapes/oval/copy {n}.png": FILES[f"shapes/oval/{3 * n + 2}.png"] for n in range(12)}
     (tmp_path / "test.zip").write_bytes(media.zipped(later | copies))
@@ -161,7 +161,8 @@ def test_a_test_zip_is_read_apart_and_its_copies_of_training_images_are_counted(
     scored = pd.read_csv(io.BytesIO(model.score(tmp_path / "test.zip", [1, 0]).csv))
     chance = [row[f"P(label: {row['label']})"] for _, row in scored.iterrows()]
     assert model.evaluate([1, 0], "test").objectives[0] == pytest.approx(-np.log(chance).mean(), abs=1e-4)
-    assert any("of the 72 test images of 'image' are in training too" in note for note in model.summary.notes)
+    assert model.summary.rows == {"train": 252, "validation": 36, "test": 72}
+    assert "12 rows share their 'image' with the test file and are left out." in model.summary.notes
 
 
 def test_the_report_names_the_encoder_and_its_revision(tuned):
