@@ -23,6 +23,7 @@ def create_app(services: Services, pages: ASGIApp | None = None, own_hosts: Sequ
     async def background_work(_: FastAPI) -> AsyncIterator[None]:
         stop = threading.Event()
         threading.Thread(target=services.reap_until, args=[stop], daemon=True).start()
+        threading.Thread(target=services.tidy_until, args=[stop], daemon=True).start()
         # No daemon: an interpreter that exits in the middle of that import can crash.
         threading.Thread(target=services.models.prepare, args=[stop]).start()
         try:
@@ -44,9 +45,8 @@ def create_app(services: Services, pages: ASGIApp | None = None, own_hosts: Sequ
 
     app = FastAPI(lifespan=background_work, openapi_url=None)
     app.add_middleware(BodyLimit)
-    app.add_middleware(
-        Gate, token=services.settings.token, hosts=[*own_hosts, *services.settings.allowed_hosts.split(",")]
-    )
+    hosts = [*own_hosts, *services.settings.allowed_hosts.split(",")]
+    app.add_middleware(Gate, token=services.settings.token, hosts=hosts, sessions=services.sessions)
     app.mount("/api", api)
     if pages is not None:
         app.mount("/", pages)

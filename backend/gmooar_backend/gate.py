@@ -2,21 +2,25 @@
 
 import hmac
 import html
-import time
+import logging
 from collections.abc import Iterable
 from importlib.resources import files
 from string import Template
 from urllib.parse import parse_qs, urlsplit
 
 from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse, RedirectResponse
+from sqlalchemy.exc import SQLAlchemyError
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gmooar_backend.errors import refusal
+from gmooar_backend.store.sessions import SESSION_SECONDS, Sessions
+
+logger = logging.getLogger(__name__)
 
 _COOKIE = "gmooar"
-_COOKIE_SECONDS = 14 * 86_400
 _FORM_BYTES = 16_384
 _SIGN_IN_PAGE = Template((files("gmooar_backend") / "sign_in.html").read_text("utf-8"))
 
@@ -37,15 +41,10 @@ def _sign_in_page(target: str, message: str = "") -> Response:
     return HTMLResponse(page, 401, {"WWW-Authenticate": "Bearer"})
 
 
-def _signed_out() -> Response:
-    response = RedirectResponse("/", 303)
-    response.delete_cookie(_COOKIE, httponly=True)
-    return response
-
-
 class Gate:
-    def __init__(self, app: ASGIApp, token: str, hosts: Iterable[str]) -> None:
+    def __init__(self, app: ASGIApp, token: str, hosts: Iterable[str], sessions: Sessions) -> None:
         self.app = app
+        self._sessions = sessions
         self._token = token
         self._hosts = {"localhost", "127.0.0.1", "::1", *filter(None, (_host_name(host.strip()) for host in hosts))}
 
@@ -55,14 +54,22 @@ class Gate:
         if scope["type"] != "http":
             return await send({"type": "websocket.close"})
 
-        async def unframed(message: Message) -> None:
+        async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update({"X-Frame-Options": "DENY", "X-Content-Type-Options": "nosniff"})
+                headers = MutableHeaders(scope=message)
+                headers.update({"X-Frame-Options": "DENY", "X-Content-Type-Options": "nosniff"})
+                # Any answer may hold rows, except the scripts and styles, which say themselves how to cache them.
+                headers.setdefault("Cache-Control", "no-store")
             await send(message)
 
         request = Request(scope, receive)
-        answer = self._foreign(request) or await self._anonymous(request)
-        return await (answer or self.app)(scope, receive, unframed)
+        try:
+            answer = self._foreign(request) or await self._anonymous(request)
+        except SQLAlchemyError as error:
+            logger.warning("A session cannot be looked up or changed: %s", error)
+            cause = "The database is not available, so no session can start, go on or end. Try again."
+            answer = refusal(503, cause)
+        return await (answer or self.app)(scope, receive, send_guarded)
 
     def _foreign(self, request: Request) -> Response | None:
         """A page elsewhere can point its own name at this machine, or post to it."""
@@ -78,8 +85,8 @@ class Gate:
         if self._token and (request.method, path) == ("POST", "/sign-in"):
             return await self._sign_in(request)
         if self._token and (request.method, path) == ("POST", "/sign-out"):
-            return _signed_out()
-        request.state.signed_in = not self._token or self._has_token(request)
+            return await self._sign_out(request)
+        request.state.signed_in = not self._token or await self._is_known(request)
         if request.state.signed_in or (request.method, path) == ("GET", "/api/v1/health"):
             return None
         if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
@@ -88,17 +95,22 @@ class Gate:
         response.headers["WWW-Authenticate"] = "Bearer"
         return response
 
-    def _cookie(self, expiry: str) -> str:
-        """It does not hold the token, and a new token ends it."""
-        return f"{expiry}.{hmac.new(self._token.encode(), expiry.encode(), 'sha256').hexdigest()}"
-
-    def _has_token(self, request: Request) -> bool:
+    async def _is_known(self, request: Request) -> bool:
+        """Whether it has the token, or the cookie of a session that has not ended."""
         scheme, _, credential = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
             return _same(credential, self._token)
-        cookie = request.cookies.get(_COOKIE, "")
-        expiry = cookie.partition(".")[0]
-        return _same(cookie, self._cookie(expiry)) and int(expiry) > time.time()
+        return _COOKIE in request.cookies and await run_in_threadpool(self._sessions.is_open, request.cookies[_COOKIE])
+
+    async def _end_session(self, request: Request) -> None:
+        if _COOKIE in request.cookies:
+            await run_in_threadpool(self._sessions.end, request.cookies[_COOKIE])
+
+    async def _sign_out(self, request: Request) -> Response:
+        await self._end_session(request)
+        response = RedirectResponse("/", 303)
+        response.delete_cookie(_COOKIE, httponly=True)
+        return response
 
     async def _sign_in(self, request: Request) -> Response:
         if int(request.headers.get("content-length", _FORM_BYTES)) >= _FORM_BYTES:
@@ -107,7 +119,8 @@ class Gate:
         target = "/" + form.get("target", "").lstrip("/\\")  # or it could name another site
         if not _same(form.get("token", "").strip(), self._token):
             return _sign_in_page(target, "That is not the token.")
-        response, value = RedirectResponse(target, 303), self._cookie(str(int(time.time()) + _COOKIE_SECONDS))
+        await self._end_session(request)  # its cookie is replaced, so no sign-out could end it later
+        response, secret = RedirectResponse(target, 303), await run_in_threadpool(self._sessions.start)
         secure = request.headers.get("origin", "").startswith("https:")
-        response.set_cookie(_COOKIE, value, _COOKIE_SECONDS, httponly=True, samesite="lax", secure=secure)
+        response.set_cookie(_COOKIE, secret, SESSION_SECONDS, httponly=True, samesite="lax", secure=secure)
         return response

@@ -5,14 +5,17 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from queue import Empty
 from typing import Any
 
 from celery import Celery
 from kombu.connection import Connection
 from kombu.transport.sqlalchemy import Channel, Transport
-from sqlalchemy import create_engine, text
+from sqlalchemy import create_engine, make_url, text
 from sqlalchemy.exc import DBAPIError
+
+from gmooar_backend.store.database import make_sqlite_private
 
 TASK = "gmooar.train"
 QUEUES = ("cpu", "gpu")
@@ -45,6 +48,8 @@ def celery_app(broker_url: str) -> Celery:
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
     embedded = broker_url.startswith("sqla+")
+    if broker_url.startswith("sqla+sqlite") and (file := make_url(broker_url.removeprefix("sqla+")).database):
+        make_sqlite_private(Path(file))
     Transport.Channel = _GlancingChannel
     Transport.polling_interval = 0.1  # as a transport option it would reach create_engine, and crash it
     app = Celery("gmooar", broker=broker_url, set_as_current=False, fixups=[])

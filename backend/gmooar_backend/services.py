@@ -1,11 +1,13 @@
 """The parts behind the routes, put together from the settings."""
 
+import gc
 import hashlib
 import itertools
 import logging
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -31,10 +33,14 @@ from gmooar_backend.store.database import Database, NotFoundError
 from gmooar_backend.store.datasets import Datasets
 from gmooar_backend.store.disk import is_full, making_room
 from gmooar_backend.store.files import Files
+from gmooar_backend.store.home import create_home
 from gmooar_backend.store.models import Models
 from gmooar_backend.store.pins import Pins
 from gmooar_backend.store.reaper import Message, reap
+from gmooar_backend.store.removals import finish_due_removals
 from gmooar_backend.store.runs import Once, Runs
+from gmooar_backend.store.scrubbing import ScrubError, vacuum_once
+from gmooar_backend.store.sessions import Sessions
 from gmooar_backend.store.tables import new_id
 from gmooar_backend.store.workers import Need
 from gmooar_migrations import upgrade
@@ -45,6 +51,7 @@ T = TypeVar("T")
 
 _ASLEEP_SECONDS = 2
 _PRUNING_SECONDS = 10
+_TIDYING_SECONDS = 2
 
 
 def _uploaded(read: Callable[[str], T], dataset_id: str, field: str) -> T:
@@ -57,18 +64,50 @@ def _uploaded(read: Callable[[str], T], dataset_id: str, field: str) -> T:
 class Services:
     def __init__(self, settings: Settings) -> None:
         """Migrates the database and declares the queue."""
-        settings.home.mkdir(parents=True, exist_ok=True)
+        create_home(settings.home)
         self.settings = settings
         self.database, self.files = Database(settings.database_url), Files(settings.storage_url)
+        self.files.restrict()
         catalog()  # loads the plug-ins now, since two threads must not import torch at once
         with making_room(self.database.file):
             upgrade(self.database.engine)
         self.queue = Queue(settings.broker_url)
         self.queue.declare()
-        self.runs = Runs(self.database, self.files, settings.max_queued)
+        self.runs = Runs(self.database, self.files, settings.max_queued, self._forget_deleted_runs)
         self.datasets = Datasets(self.database, self.files)
         self.pins = Pins(self.database)
         self.models = Models(self.runs, self.files)
+        self.sessions = Sessions(self.database, settings.token)
+        self._erase_what_was_left()
+
+    def _erase_what_was_left(self) -> None:
+        """By a server that was killed, or by an earlier release. A full disk must not keep a server from starting."""
+        try:
+            self.datasets.move_descriptions_out()
+            finish_due_removals(self.database, self.files)
+            vacuum_once(self.database)
+        except (OSError, ScrubError, SQLAlchemyError) as error:
+            logger.warning("The database may hold deleted rows until the server is started again: %s", error)
+
+    def _forget_deleted_runs(self) -> None:
+        cached = self.models.cached_runs()
+        deleted = cached - self.runs.existing(cached) if cached else set()
+        for run_id in deleted:
+            self.models.forget(run_id)
+        if deleted:
+            gc.collect()  # a model's parts refer to each other
+
+    def tidy(self) -> None:
+        """Finish the deletes that were cut short, and drop from memory what any server has deleted."""
+        self._forget_deleted_runs()
+        self.datasets.forget_deleted()
+        finish_due_removals(self.database, self.files)
+
+    def tidy_until(self, stop: threading.Event) -> None:
+        """Apart from the reaper, which must not wait for a slow file store."""
+        while not stop.wait(_TIDYING_SECONDS):
+            with suppress(SQLAlchemyError):  # the reaper logs an outage
+                self.tidy()
 
     @property
     def disk_is_full(self) -> bool:

@@ -19,6 +19,7 @@ from gmooar_backend.services import Services
 from gmooar_backend.settings import Settings
 from gmooar_cli.embedded import embedded_workers
 from gmooar_dashboard.app import create_dashboard
+from gmooar_worker.scratch import remove_abandoned_scratch
 from gmooar_worker.systems import stop_on_hangup
 
 _MOST_THREADS = 8  # these networks are too small to gain from more
@@ -56,6 +57,7 @@ def serve(host: str, port: int, workers: int, demo: bool) -> None:
     settings = Settings()
     listener = _listen(host, port, settings.token)
     address, services = _address(listener), Services(settings)
+    remove_abandoned_scratch()  # its workers would too, but it may have none
     if demo and services.runs.page(None, None, "newest", limit=1, offset=0).total == 0:
         for example in EXAMPLES:
             services.submit(RunSpec.model_validate(example))

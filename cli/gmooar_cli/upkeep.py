@@ -10,6 +10,7 @@ from gmooar.errors import InputError
 from gmooar_backend.settings import Settings
 from gmooar_backend.store.database import Database
 from gmooar_backend.store.files import Files
+from gmooar_backend.store.home import create_home
 
 
 @contextmanager
@@ -25,11 +26,13 @@ def plain_database_errors() -> Iterator[None]:
 @contextmanager
 def stores() -> Iterator[tuple[Database, Files]]:
     settings = Settings()
-    settings.home.mkdir(parents=True, exist_ok=True)
+    create_home(settings.home)
+    files = Files(settings.storage_url)
+    files.restrict()
     with plain_database_errors():
         database = Database(settings.database_url)
         try:
-            yield database, Files(settings.storage_url)
+            yield database, files
         finally:
             database.engine.dispose()
 

@@ -91,6 +91,13 @@ def create_dashboard(client: Client) -> dash.Dash:
     def plotly_script() -> flask.Response:
         return flask.send_file(str(files("plotly") / "package_data" / "plotly.min.js"), max_age=86_400)
 
+    @app.server.after_request
+    def allow_caching_scripts(response: flask.Response) -> flask.Response:
+        """The gate forbids caching an answer that says nothing of it, as Dash's scripts with an ETag do."""
+        if flask.request.path.startswith("/_dash-component-suites/"):
+            response.headers.setdefault("Cache-Control", "no-cache")
+        return response
+
     dash.register_page("runs", path="/", title="Runs · gmooar", layout=_page(runs.layout))
     dash.register_page("new", path="/new", title="New run · gmooar", layout=_page(new_run.layout))
     dash.register_page("compare", path="/compare", title="Compare · gmooar", layout=_page(compare.layout))

@@ -1,20 +1,21 @@
 """The token, and requests that another site makes a browser send."""
 
 import contextlib
-import hmac
 import http.client
 import json
 import re
-import time
 
 import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sqlalchemy import update
 
 from gmooar import ApiError, Client
 from gmooar.spec import limits
 from gmooar_backend.body_limit import json_depth
+from gmooar_backend.store.database import Database
+from gmooar_backend.store.tables import SessionRow
 from gmooar_dashboard.app import create_dashboard
 from tests.support.server import QUICK, Server
 
@@ -64,10 +65,13 @@ def test_signing_in_gives_a_cookie_and_never_leads_elsewhere(web):
 
 
 @pytest.mark.parametrize(("seconds_left", "status"), [(60, 200), (-60, 401)])
-def test_a_cookie_ends_at_its_expiry(web, seconds_left, status):
-    expiry = str(int(time.time()) + seconds_left)
-    signature = hmac.new(TOKEN.encode(), expiry.encode(), "sha256").hexdigest()
-    assert web.get("/api/v1/runs", headers={"Cookie": f"gmooar={expiry}.{signature}"}).status_code == status
+def test_a_cookie_ends_at_its_expiry(server, web, seconds_left, status):
+    web.post("/sign-in", data={"token": TOKEN})
+    database, passed = Database(f"sqlite:///{server.home}/gmooar.db"), 14 * 86_400 - seconds_left
+    with database.write() as session:
+        session.execute(update(SessionRow).values(expires_at=SessionRow.expires_at - passed))
+    database.engine.dispose()
+    assert web.get("/api/v1/runs").status_code == status
 
 
 @pytest.mark.parametrize("token", [TOKEN, None])

@@ -31,14 +31,28 @@ def program(names, package, folders=()):
     return Path(found)
 
 
-@contextlib.contextmanager
-def chromium():
+def _chromium_options():
     path = program(
         ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"], "chromium-headless-shell"
     )
+    flags = ["--disable-background-networking", "--disable-quic", "--enable-unsafe-swiftshader"]
+    return {"executable_path": path, "args": flags}
+
+
+@contextlib.contextmanager
+def chromium():
+    options = _chromium_options()
     with sync_playwright() as playwright:
-        flags = ["--disable-background-networking", "--disable-quic", "--enable-unsafe-swiftshader"]
-        yield playwright.chromium.launch(executable_path=path, args=flags)
+        yield playwright.chromium.launch(**options)
+
+
+@contextlib.contextmanager
+def chromium_profile(folder):
+    """As people run it: with a profile on disk, and with the back/forward cache, which Playwright turns off."""
+    options = _chromium_options() | {"ignore_default_args": ["--disable-back-forward-cache"]}
+    options["args"].append("--enable-bfcache")  # the headless shell has it off too
+    with sync_playwright() as playwright, playwright.chromium.launch_persistent_context(folder, **options) as profile:
+        yield profile
 
 
 def free_port():

@@ -18,14 +18,17 @@ from gmooar_backend.settings import Settings
 from gmooar_backend.store import leases, workers
 from gmooar_backend.store.database import Database
 from gmooar_backend.store.files import Files
+from gmooar_backend.store.home import secure_home
 from gmooar_migrations import revision_of, revisions
 from gmooar_worker import process
+from gmooar_worker.scratch import remove_abandoned_scratch
 from gmooar_worker.supervisor import Supervisor
 from gmooar_worker.systems import stop_on_hangup
 
 logger = logging.getLogger(__name__)
 
 _ANNOUNCE_SECONDS = 3
+_SWEEP_SECONDS = 10
 
 
 def _found(device: str, slot: int) -> tuple[str, str]:
@@ -75,6 +78,8 @@ def is_connected(settings: Settings) -> bool:
 
 def work(settings: Settings, device: str, slot: int) -> None:
     """Trains queued runs, one at a time, until a signal to stop. A run in hand is then checkpointed and queued."""
+    remove_abandoned_scratch()
+    secure_home(settings.home)
     (worker, devices), stopping = _identity(device, slot), threading.Event()
     database, files = Database(settings.database_url), Files(settings.storage_url)
     _await_schema(database)
@@ -106,8 +111,13 @@ def work(settings: Settings, device: str, slot: int) -> None:
         while not stopping.wait(_ANNOUNCE_SECONDS):
             announce(3 * _ANNOUNCE_SECONDS)
 
+    def keep_sweeping() -> None:
+        while not stopping.wait(_SWEEP_SECONDS):
+            remove_abandoned_scratch()
+
     announce(3 * _ANNOUNCE_SECONDS)
     threading.Thread(target=keep_announcing, daemon=True).start()
+    threading.Thread(target=keep_sweeping, daemon=True).start()
     options = {"without_mingle": True, "without_gossip": True, "without_heartbeat": True, "redirect_stdouts": False}
     queues = workers.queues_of(worker)
     try:

@@ -12,8 +12,10 @@ import os
 import sys
 from collections.abc import Iterator
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 from typing import Any
 
+from gmooar_worker.scratch import EMBEDDINGS
 from gmooar_worker.systems import ignore_stop_signals, kill_group, lead_group
 
 Event = dict[str, Any]
@@ -33,8 +35,11 @@ def prepare() -> None:
 def _enter(pipe: Connection, job: dict[str, Any]) -> None:
     lead_group()
     ignore_stop_signals()
+    from gmooar.problems.table.embedding_cache import CACHE_VARIABLE
     from gmooar_worker.trainer import main
 
+    if "folder" in job:  # the supervisor fills it from the file store, and stores what is added
+        os.environ[CACHE_VARIABLE] = str(Path(job["folder"], EMBEDDINGS))
     main(pipe, job)
 
 
@@ -87,6 +92,7 @@ def training_processes(job: dict[str, Any], count: int = 1) -> Iterator[Training
         for rank in range(count):
             members.append(member := _Process(job | {"rank": rank}))
             stack.callback(member.kill)
+        del job  # which may hold a large upload
         yield TrainingProcesses(members)
 
 

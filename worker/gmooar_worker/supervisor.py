@@ -1,7 +1,7 @@
 """Sees one attempt at a run through: stores what its training process reports, and stops it when the lease is lost."""
 
 import logging
-import tempfile
+import shutil
 import threading
 import time
 from collections.abc import Callable
@@ -12,13 +12,15 @@ from typing import Any, TypeVar
 
 from sqlalchemy.exc import DBAPIError
 
+from gmooar.machine.private_files import make_private_folder
 from gmooar.spec.manifest import MANIFEST_FILE, Manifest
 from gmooar.spec.results import Snapshot
 from gmooar_backend.store.database import is_outage
 from gmooar_backend.store.files import Files
 from gmooar_backend.store.leases import Lease, LeaseLostError
-from gmooar_backend.store.tables import RunRow
+from gmooar_backend.store.tables import DatasetRow, RunRow
 from gmooar_worker.process import Event, TrainingProcesses, training_processes
+from gmooar_worker.scratch import EMBEDDINGS, scratch_folder
 
 logger = logging.getLogger(__name__)
 
@@ -54,6 +56,9 @@ class Supervisor:
         self._path = f"runs/{lease.run_id}/attempt-{lease.attempt}"
         self._checkpoint_path = lease.checkpoint_path
         self._lost_checkpoints = 0
+        self._cache: Path | None = None
+        """The training processes' folder of embeddings, until they have been stored."""
+        self._stored_embeddings: set[str] = set()
 
     def see_through(self, options: dict[str, Any]) -> str:
         """Returns how it ended, for the log. `options` go to the training process."""
@@ -61,10 +66,13 @@ class Supervisor:
         job = {"run": lease.run_id, "spec": lease.spec, **options}
         try:
             try:
-                with tempfile.TemporaryDirectory(prefix="gmooar-") as folder:
-                    job |= self._fetch_into(Path(folder))
-                    with training_processes(job, len(job["devices"])) as process:
-                        return self._follow(process)
+                with scratch_folder() as folder:
+                    try:
+                        self._fetch_embeddings(folder / EMBEDDINGS)
+                        with training_processes(job | self._fetch(folder), len(job["devices"])) as process:
+                            return self._follow(process)
+                    finally:
+                        self._store_embeddings()  # if it was stopped while it encoded
             except OSError as error:
                 self._write(lease.fail, f"The file store failed: {error}. Check that it has room, then resume the run.")
                 return f"failed: {error}"
@@ -100,20 +108,50 @@ class Supervisor:
             return self._in_store(work, tries - 1)
         return job.result()
 
-    def _fetch_into(self, folder: Path) -> dict[str, Any]:
-        def fetched(path: str | None, name: str) -> str | None:
-            if path is not None:
-                (folder / name).touch()
-                (folder / name).write_bytes(self._in_store(lambda: self._files.read(path)))
-            return path and str(folder / name)
+    def _read(self, path: str) -> bytes:
+        return self._in_store(lambda: self._files.read(path))
 
-        try:
-            checkpoint = fetched(self._checkpoint_path, "checkpoint")
-        except FileNotFoundError:
-            checkpoint = str(folder / "checkpoint")  # empty, so it is reported as broken
+    def _fetch(self, folder: Path) -> dict[str, Any]:
+        """Return the job's inputs. The tables go as bytes, so that no kill can leave them on this machine's disk."""
+        checkpoint = None
+        if self._checkpoint_path:
+            (checkpoint := folder / "checkpoint").touch(mode=0o600)
+            with suppress(FileNotFoundError):  # it stays empty, and is reported as broken
+                checkpoint.write_bytes(self._read(self._checkpoint_path))
         paths = {"table": self._lease.table_path, "test": self._lease.test_path, "upload": self._lease.upload_path}
-        tables = {name: fetched(path, name) for name, path in paths.items()}
-        return {"folder": str(folder), "checkpoint": checkpoint, "test_options": self._lease.test_options, **tables}
+        return {
+            "folder": str(folder),
+            "checkpoint": str(checkpoint) if checkpoint else None,
+            "test_options": self._lease.test_options,
+            **{name: self._read(path) if path else None for name, path in paths.items()},
+        }
+
+    def _fetch_embeddings(self, cache: Path) -> None:
+        """Fill the training processes' cache with what earlier runs on the same datasets encoded, on any machine."""
+        if (stored := self._lease.embeddings_path) is None:
+            return
+        make_private_folder(cache)
+        for path in self._in_store(lambda: self._files.under(stored)):
+            self._stored_embeddings.add(name := path.rpartition("/")[2])
+            (cache / name).write_bytes(self._read(path))
+        self._cache = cache
+
+    def _store_embeddings(self) -> None:
+        """Move to the file store what this attempt encoded, once. A failure only costs a later run the time."""
+        cache, self._cache = self._cache, None
+        if cache is None:
+            return
+        try:
+            for file in cache.iterdir():
+                if file.name not in self._stored_embeddings and self._datasets_exist():
+                    self._files.write(f"{self._lease.embeddings_path}/{file.name}", file.read_bytes())
+        except (OSError, DBAPIError) as error:
+            logger.warning("Run %s: its embeddings are not kept: %s", self._lease.run_id, error)
+        shutil.rmtree(cache, ignore_errors=True)
+
+    def _datasets_exist(self) -> bool:
+        with self._lease.database.read() as session:
+            return all(session.get(DatasetRow, dataset_id) for dataset_id in self._lease.dataset_ids)
 
     def _follow(self, process: TrainingProcesses) -> str:
         """Every tick writes, which renews the lease and is how a cancel is noticed."""
@@ -152,6 +190,8 @@ class Supervisor:
         lease, checkpoints = self._lease, _checkpoints(events)
         if snapshots := _snapshots(events):
             self._write(lease.add, snapshots)
+            if self._cache:  # a snapshot shows that every process has read its embeddings
+                self._in_store(self._store_embeddings)
         else:
             self._write(lease.renew)
         for event in events:
@@ -174,7 +214,7 @@ class Supervisor:
                     return "queued again, as its checkpoint is broken"
                 case {"error": error}:
                     self._write(lease.fail, error)
-                    return f"failed: {error}"
+                    return "failed; the run's page says why"  # an error may quote a cell, and a log is never deleted
                 case {"exited": code}:
                     reason = f"A training process died with exit code {code}; -9 usually means too little memory."
                     self._write(lease.die, reason)
@@ -210,6 +250,8 @@ class Supervisor:
             with lease.database.read() as session:
                 row = session.get(RunRow, lease.run_id)
             if row is None:
+                if lease.embeddings_path and not self._datasets_exist():
+                    self._files.remove(lease.embeddings_path)
                 return self._files.remove(f"runs/{lease.run_id}")
             for path in self._files.under(f"runs/{lease.run_id}"):
                 attempt = int(path.split("/")[2].removeprefix("attempt-"))

@@ -9,27 +9,31 @@ import json
 import zipfile
 from pathlib import Path, PurePosixPath
 
-from sqlalchemy import Connection, MetaData, Table, select, update
+from sqlalchemy import Connection, MetaData, Table, inspect, select, update
 
 from gmooar.errors import InputError
+from gmooar.machine.private_files import open_private
 from gmooar.spec.manifest import MANIFEST_FILE
 from gmooar_backend.store.database import Database
 from gmooar_backend.store.datasets import original_path
 from gmooar_backend.store.files import Files
 from gmooar_backend.store.leases import requeued
-from gmooar_backend.store.tables import RunRow
+from gmooar_backend.store.removals import finish_all_removals
+from gmooar_backend.store.tables import RemovalRow, RunRow
 from gmooar_migrations import revision_of, revisions, upgrade
 
 _INDEX = "backup.json"
 _ROWS_AT_ONCE = 500
 _TRIES = 3
+_LEFT_OUT = ("alembic_version", "workers", "removals", "sessions")
+"""A restore must not bring back a session that has ended since."""
 
 
 def _tables(connection: Connection) -> dict[str, Table]:
     """As they are in the database, parents first, so that a later release can back up an earlier one's."""
     found = MetaData()
     found.reflect(connection)
-    return {table.name: table for table in found.sorted_tables if table.name not in ("alembic_version", "workers")}
+    return {table.name: table for table in found.sorted_tables if table.name not in _LEFT_OUT}
 
 
 def _write(database: Database, files: Files, archive: zipfile.ZipFile) -> list[str]:
@@ -56,13 +60,14 @@ def _write(database: Database, files: Files, archive: zipfile.ZipFile) -> list[s
                 for row in connection.execute(select(table).execution_options(yield_per=_ROWS_AT_ONCE)).mappings():
                     lines.write(json.dumps(dict(row)).encode() + b"\n")
         models = connection.scalars(select(runs.model_path).where(runs.model_path.is_not(None))).all()
-        uploads = connection.execute(select(datasets.id, datasets.table_path)).all()
+        pointers = [column for column in datasets if column.name in ("table_path", "description_path")]
+        uploads = connection.execute(select(datasets.id, *pointers)).all()
     for model in models:
         for path in _model_files(files, model):
             copy(path)
-    for dataset, table_path in uploads:
-        copy(table_path)
-        copy(original_path(dataset))
+    for dataset, *paths in uploads:
+        for path in (*filter(None, paths), original_path(dataset)):
+            copy(path)
     archive.writestr(_INDEX, json.dumps({"revision": revision, "lost": lost}))
     return lost
 
@@ -84,7 +89,10 @@ def back_up(database: Database, files: Files, target: Path) -> list[str]:
     try:
         # A file may only have been replaced or deleted meanwhile, in which case the next try does not want it.
         for _ in range(_TRIES):
-            with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            with (
+                open_private(partial) as file,
+                zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+            ):
                 before, lost = lost, _write(database, files, archive)
             if set(lost) <= set(before):
                 break
@@ -106,6 +114,9 @@ def _read(database: Database, files: Files, archive: zipfile.ZipFile) -> list[st
         used = any(connection.execute(select(table).limit(1)).first() for table in _tables(connection).values())
         if used or revision_of(connection) not in (None, revision):
             raise InputError("database", "it is in use: restore into a new home or an empty database")
+        was_emptied = inspect(connection).has_table(RemovalRow.__tablename__)
+    if was_emptied:
+        finish_all_removals(database, files)
     for path in paths:
         files.write(path, archive.read(f"files/{path}"))
     upgrade(database.engine, revision)

@@ -1,7 +1,7 @@
 """Connections and transactions, alike on SQLite and PostgreSQL."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,8 @@ from sqlalchemy.exc import DBAPIError, OperationalError
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import Session
 from sqlalchemy.sql.expression import FunctionElement
+
+from gmooar.machine.private_files import make_private_file, restrict
 
 
 class NotFoundError(LookupError):
@@ -46,18 +48,32 @@ def _postgresql_now(*_: Any, **__: Any) -> str:
     return "CAST(extract(epoch FROM clock_timestamp()) AS double precision)"
 
 
+def make_sqlite_private(file: Path | None) -> None:
+    """Make an SQLite database its owner's alone, before it is opened. SQLite gives new side files the same mode."""
+    if file is None:
+        return
+    with suppress(OSError):  # SQLite then says itself that it cannot open the file
+        make_private_file(file)
+        for suffix in ("-wal", "-shm", "-journal"):
+            restrict(file.with_name(file.name + suffix))
+
+
 class Database:
+    """Its errors leave out a statement's values, which would put people's data in the log."""
+
     def __init__(self, url: str) -> None:
         self.file: Path | None = None
         if (address := make_url(url)).get_backend_name() == "sqlite":
             self.file = Path(address.database).absolute() if address.database else None
-            self.engine = create_engine(url, connect_args={"timeout": 30, "isolation_level": None}, max_overflow=-1)
+            options = {"timeout": 30, "isolation_level": None}
+            self.engine = create_engine(url, connect_args=options, max_overflow=-1, hide_parameters=True)
+            event.listen(self.engine, "do_connect", lambda *_: make_sqlite_private(self.file))
             event.listen(self.engine, "connect", _configure_sqlite)
             event.listen(self.engine, "begin", _begin_sqlite)
         else:
             timeouts = "-c lock_timeout=15s -c idle_in_transaction_session_timeout=15s"
             self.engine = create_engine(
-                url, pool_pre_ping=True, connect_args={"options": timeouts, "connect_timeout": 5}
+                url, pool_pre_ping=True, connect_args={"options": timeouts, "connect_timeout": 5}, hide_parameters=True
             )
         self._writer = self.engine.execution_options(writes=True)
 
@@ -71,8 +87,7 @@ class Database:
 
 
 def _configure_sqlite(connection: Any, _record: Any) -> None:
-    # Some builds overwrite what is deleted, which takes as much room in the log again.
-    for pragma in ("journal_mode = WAL", "foreign_keys = ON", "secure_delete = FAST"):
+    for pragma in ("journal_mode = WAL", "foreign_keys = ON", "secure_delete = ON"):
         connection.execute(f"PRAGMA {pragma}")
 
 

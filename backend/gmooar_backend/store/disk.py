@@ -1,10 +1,12 @@
 """A disk that fills up."""
 
-import secrets
+import random
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from gmooar.machine.private_files import make_private_file
 
 _FULL_BELOW = 2**20
 _RESERVE_BYTES = 4 * 2**20
@@ -16,6 +18,11 @@ def _free_bytes(path: Path) -> int:
 
 def is_full(path: Path | None) -> bool:
     return path is not None and _free_bytes(path) < _FULL_BELOW
+
+
+def is_nearly_full(path: Path | None) -> bool:
+    """Whether there is little more room than the reserve gives."""
+    return path is not None and _free_bytes(path) < 2 * _RESERVE_BYTES
 
 
 @contextmanager
@@ -30,5 +37,8 @@ def making_room(database_file: Path | None) -> Iterator[None]:
     try:
         yield
     finally:
-        with suppress(OSError), reserve.open("ab", buffering=0) as file:  # as much of it as fits
-            file.write(secrets.token_bytes(max(_RESERVE_BYTES - file.tell(), 0)))  # zeros might be compressed
+        with suppress(OSError):  # as much of it as fits
+            make_private_file(reserve)
+            with reserve.open("ab", buffering=0) as file:
+                missing = max(_RESERVE_BYTES - file.tell(), 0)
+                file.write(random.Random(missing).randbytes(missing))  # zeros might be compressed

@@ -2,13 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TypeVar
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from gmooar.machine.private_files import make_private_folder, open_private, restrict_tree
+
 T = TypeVar("T")
+
+_OWN_FOLDERS = ("datasets", "descriptions", "embeddings", "runs")
 
 
 @contextmanager
@@ -23,7 +28,7 @@ def _as_os_error() -> Iterator[None]:
 
 
 class Files:
-    """Every method raises OSError when the store fails."""
+    """Every method raises OSError when the store fails. In a local folder, only the owner can read what is stored."""
 
     def __init__(self, url: str) -> None:
         if "://" in url:
@@ -34,14 +39,26 @@ class Files:
         self._root = root.rstrip("/")
         self.folder = Path(root) if isinstance(self._system, LocalFileSystem) else None
 
+    def restrict(self) -> None:
+        """Close to other users what an earlier release stored in a local folder, which may hold others' files too."""
+        if self.folder:
+            for name in _OWN_FOLDERS:
+                restrict_tree(self.folder / name)
+
     @_as_os_error()
     def read(self, path: str) -> bytes:
         return self._system.cat_file(f"{self._root}/{path}")
 
     @_as_os_error()
     def write(self, path: str, data: bytes) -> None:
+        if self.folder:
+            file = Path(f"{self._root}/{path}")
+            make_private_folder(file.parent)
+            with open_private(file) as opened:
+                opened.write(data)
+            return
         # A bucket has no folders, and asking for one would create a bucket whose name is mistyped.
-        if self.folder or self._root.startswith("/"):
+        if self._root.startswith("/"):
             self._system.makedirs(f"{self._root}/{path.rpartition('/')[0]}", exist_ok=True)
         self._system.pipe_file(f"{self._root}/{path}", data)
 
@@ -61,8 +78,15 @@ class Files:
 
     @_as_os_error()
     def remove(self, path: str) -> None:
-        with suppress(FileNotFoundError):
-            self._system.rm(f"{self._root}/{path}", recursive=True)
+        """Remove a file or a folder, if it exists. A `*` in the last part of `path` stands for any text."""
+        parent, _, name = f"{self._root}/{path}".rpartition("/")
+        targets = [f"{parent}/{name}"]
+        if "*" in name:  # not fsspec's own patterns, which would take the root's name for one too
+            listed = self._system.ls(parent, detail=False) if self._system.exists(parent) else []
+            targets = [each for each in listed if fnmatchcase(each.rstrip("/").rpartition("/")[2], name)]
+        for target in targets:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                self._system.rm(target, recursive=True)
 
 
 def pointed_to(locate: Callable[[], str], read: Callable[[str], T]) -> T:

@@ -25,7 +25,7 @@ from gmooar.spec.comparison import Outcome
 from gmooar.spec.manifest import Manifest
 from gmooar.spec.results import Snapshot, Summary
 from gmooar_backend.store.database import Database, Now
-from gmooar_backend.store.datasets import original_path
+from gmooar_backend.store.datasets import embeddings_path, original_path
 from gmooar_backend.store.tables import DatasetRow, RunRow, SnapshotRow
 
 TRIES = 3
@@ -105,6 +105,13 @@ class Lease:
     test_options: dict[str, Any] | None = None
     upload_path: str | None = None
     """The file as it came, where the stored table lacks its images or its exact cells."""
+    dataset_ids: tuple[str, ...] = ()
+    """Its dataset, and its test dataset."""
+
+    @property
+    def embeddings_path(self) -> str | None:
+        """The folder with the embeddings that runs on its datasets have cached, if it needs any."""
+        return embeddings_path(self.dataset_ids) if self.dataset_ids and self.spec["problem"].get("encoders") else None
 
     @property
     def processes(self) -> int:
@@ -231,4 +238,5 @@ def claim(database: Database, run_id: str, worker: str, seconds: float) -> Lease
             test_path,
             options,
             upload_path,
+            tuple(each.id for each in (dataset, test) if each),
         )

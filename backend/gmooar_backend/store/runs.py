@@ -2,10 +2,10 @@
 
 import time
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import delete, func, select, text, update
 from sqlalchemy.orm import Session, undefer
 
 from gmooar.spec.comparison import Outcome
@@ -13,10 +13,11 @@ from gmooar.spec.run import RunSpec, with_absent_parts
 from gmooar.spec.service import UNFINISHED, Checked, Order, Page, Run, SnapshotPage, Status, Worker
 from gmooar_backend.store import workers
 from gmooar_backend.store.database import ConflictError, Database, NotFoundError, Now, QueueFullError
-from gmooar_backend.store.disk import making_room
+from gmooar_backend.store.disk import is_nearly_full, making_room
 from gmooar_backend.store.files import Files
 from gmooar_backend.store.leases import PARTING_SECONDS, cancelled, checkpoint_step, parting_seconds, requeued
 from gmooar_backend.store.reaper import FIRST_RESEND_SECONDS
+from gmooar_backend.store.removals import finish_removal, note_removal
 from gmooar_backend.store.tables import DatasetRow, RunRow, SnapshotRow, fetch, is_id, new_id
 
 if TYPE_CHECKING:
@@ -94,8 +95,19 @@ def _cancel(session: Session, row: RunRow) -> None:
     session.execute(update(RunRow).where(RunRow.id == row.id).values(cancelled(row.status)))
 
 
+def _delete_snapshots_unerased(session: Session, run_ids: Sequence[str]) -> None:
+    """Erasing them would take as much room in SQLite's log as they have, and they hold nothing but figures."""
+    session.execute(text("PRAGMA secure_delete = FAST"))
+    try:
+        session.execute(delete(SnapshotRow).where(SnapshotRow.run_id.in_(run_ids)))
+    finally:
+        session.execute(text("PRAGMA secure_delete = ON"))
+
+
 class Runs:
-    def __init__(self, database: Database, files: Files, max_queued: int) -> None:
+    def __init__(self, database: Database, files: Files, max_queued: int, on_delete: Callable[[], None]) -> None:
+        """`on_delete` is called when runs have been deleted, to drop what is cached of them."""
+        self._on_delete = on_delete
         self._database = database
         self._files = files
         self._max_queued = max_queued
@@ -201,10 +213,19 @@ class Runs:
         with making_room(self._database.file):
             with self._database.write() as session:
                 records = _records(session, find(session))
-                session.execute(delete(RunRow).where(RunRow.id.in_([record.id for record in records])))
-            for record in records:
-                self._files.remove(f"runs/{record.id}")
+                ids = [record.id for record in records]
+                if is_nearly_full(self._database.file):
+                    _delete_snapshots_unerased(session, ids)
+                session.execute(delete(RunRow).where(RunRow.id.in_(ids)))
+                notes = note_removal(session, [f"runs/{run_id}" for run_id in ids])
+            self._on_delete()
+            finish_removal(self._database, self._files, notes)
         return records
+
+    def existing(self, run_ids: Collection[str]) -> set[str]:
+        """Return those of `run_ids` that have not been deleted."""
+        with self._database.read() as session:
+            return set(session.scalars(select(RunRow.id).where(RunRow.id.in_(run_ids))))
 
     def cancel_sweep(self, sweep: str) -> list[Run]:
         """In one transaction, so that no worker goes on to the next of its runs."""

@@ -44,8 +44,12 @@ class DatasetRow(Identified):
 
     rows: Mapped[int]
     profile: Mapped[dict[str, Any]]
+    """How the file is read, and its columns' kinds. It holds no cell."""
     preview: Mapped[list[Any]]
+    """Empty, unless `description_path` is null."""
     table_path: Mapped[str]
+    description_path: Mapped[str | None]
+    """The file with the whole profile and the preview. Null while they are still here, where format 2 kept them."""
 
 
 class RunRow(Identified):
@@ -123,6 +127,24 @@ class WorkerRow(Base):
     hardware: Mapped[str]
     processes: Mapped[int] = mapped_column(server_default="1")
     expires_at: Mapped[float]
+
+
+class SessionRow(Base):
+    __tablename__ = "sessions"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    expires_at: Mapped[float]
+
+
+class RemovalRow(Base):
+    __tablename__ = "removals"
+
+    id: Mapped[str] = mapped_column(primary_key=True, default=new_id)
+    path: Mapped[str | None]
+    """In the file store. Null if only the database holds something to erase."""
+    due_at: Mapped[float]
+    being_written: Mapped[bool] = mapped_column(default=False)
+    """Whether the writer of its files may still keep them."""
 
 
 R = TypeVar("R", bound=Identified)
