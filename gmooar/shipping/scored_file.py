@@ -10,7 +10,7 @@ from gmooar.problems.table.problem import EncodedTable
 from gmooar.spec.datasets import ScoredFile
 from gmooar.tables.appending import later_grid
 from gmooar.tables.cells import as_text, spelt
-from gmooar.tables.inputs import Inputs
+from gmooar.tables.inputs import Inputs, find_rows_with_images
 from gmooar.tables.layout import Grid
 from gmooar.tables.parsing import Parser
 from gmooar.tables.table import TableFile
@@ -33,9 +33,11 @@ def scored_file(
     """`reasons` gives further columns for the encoded rows."""
     encoding, learned_from = problem.fitted.encoding, problem.held_rows.profile
     grid, options = later_grid(file, learned_from)
-    inputs = problem.reader.parse(grid, options, "file")
+    usable = find_rows_with_images(grid, encoding.kinds, learned_from.conventions, "file")
+    scorable = grid.take(usable) if usable.any() and not usable.all() else grid
+    inputs = problem.reader.parse(scorable, options, "file")
     # A text is taken as it stands, since parsing gives it the spelling of others that differ only in letter case.
-    texts = {name: grid.frame[inputs.sources[name]] for name, kind in encoding.kinds.items() if kind == "text"}
+    texts = {name: scorable.frame[inputs.sources[name]] for name, kind in encoding.kinds.items() if kind == "text"}
     rows, vectors = pd.DataFrame({**inputs.rows, **texts}), family.vectors([preference])
     encoded, warnings = problem.reader.of_file(rows, grid.images or {}, vectors[0])
     outputs = problem.outputs(family.network, vectors, encoded)[0]
@@ -55,7 +57,11 @@ def scored_file(
     if unseen.any(axis=None):
         added["unseen categories in"] = unseen.dot(unseen.columns + "; ").str.removesuffix("; ").to_numpy()
 
-    scored = safe_csv(pd.concat([table, pd.DataFrame(added, table.index)], axis=1), delimiter, mark)
+    if skipped := len(grid.frame) - len(scorable.frame):
+        first = grid.frame.index[~usable][0]
+        warnings.append(f"{skipped:,} rows, first row {first}, have no readable image, and so no prediction.")
+
+    scored = safe_csv(pd.concat([table, pd.DataFrame(added, scorable.frame.index)], axis=1), delimiter, mark)
     return ScoredFile(scored, grid.warnings + inputs.warnings + warnings + problem.unusual.warnings(encoded))
 
 
@@ -64,8 +70,10 @@ def _with_points(problem: EncodedTable, grid: Grid, inputs: Inputs, others: Pars
     read = {inputs.sources[number.name]: number for number in problem.fitted.encoding.numbers}
     columns = {}
     for name, cells in grid.frame.items():
-        values = spelt(inputs.rows[read[name].name], read[name].kind) if name in read else cells.tolist()
-        texts = pd.Series([as_text(value) for value in values], cells.index, "str")
+        texts = pd.Series([as_text(cell) for cell in cells.tolist()], cells.index, "str")
+        if name in read:
+            values = spelt(inputs.rows[read[name].name], read[name].kind)
+            texts.loc[inputs.rows.index] = [as_text(value) for value in values]
         commas = others.written_with_commas(name)
         columns[name] = texts if commas is None else texts.mask(commas, texts.str.translate(_TO_POINTS))
     return pd.DataFrame(columns)

@@ -71,5 +71,8 @@ def parse(texts: pd.Series, day_first: bool) -> pd.Series:
         days(pd.to_datetime(texts[dated & chosen], format="mixed", dayfirst=first, errors="coerce", utc=True))
         for chosen, first in ((year_last, day_first), (~year_last, False))
     ]
-    serials = texts[texts.str.fullmatch(r"[3-6]\d{4}(\.\d+)?")].astype(float) - _SERIAL_OF_1970
+    is_serial = texts.str.fullmatch(r"[3-6]\d{4}(\.\d+)?")
+    if is_serial.any():  # on its own, an earlier one may as well be a number of days since 1970
+        is_serial = texts.str.fullmatch(r"[1-6]\d{4}(\.\d+)?")
+    serials = texts[is_serial].astype(float) - _SERIAL_OF_1970
     return pd.concat([*parts, serials]).reindex(texts.index)

@@ -5,8 +5,8 @@ import numpy as np
 _AIM = 5**-0.5
 """How far into an interval a round number is sought. It is irrational, so that no value of a regular grid is there."""
 _MOST_DIGITS = 8
-_MARGIN = 0.1
-"""How far the ends of a column may be rounded outwards, as a share of its range."""
+_TAIL = 0.05
+"""An end of a column is rounded outwards by up to half the width of this share of its rows."""
 
 
 class SharedValues:
@@ -38,7 +38,8 @@ class SharedValues:
         ends = self._sorted[[self._fewest - 1, -self._fewest]]
         if ends[0] == ends[1]:
             return np.zeros(0)
-        outer = ends + np.array([-_MARGIN, _MARGIN]) * (ends[1] - ends[0])
+        tail = max(round(_TAIL * len(self._sorted)), 2 * self._fewest)
+        outer = ends + (ends - self._sorted[[tail - 1, -tail]]) / 2
         rounded = self._round_numbers(np.minimum(ends, outer), np.maximum(ends, outer))
         return np.where(self.are_shared(ends), ends, rounded)
 

@@ -12,7 +12,7 @@ from gmooar.spec import limits
 from gmooar.spec.datasets import Cell, Kind, ReadOptions, Row
 from gmooar.spec.wording import listed
 from gmooar.tables.cells import as_text, category_key
-from gmooar.tables.images.columns import files_listed, require_few_pixels
+from gmooar.tables.images.columns import files_listed, fingerprint_images, named_images, require_few_pixels
 from gmooar.tables.layout import Grid, read_grid, tidy_names
 from gmooar.tables.parsing import LARGEST_NUMBER, Parsed, Parser
 from gmooar.tables.reading import name_key
@@ -83,6 +83,16 @@ def sources_of(names: Sequence[str], kinds: Mapping[str, Kind], loc: str) -> dic
     if absent := [name for name in kinds if name_key(name) not in found]:
         raise InputError(loc, f"the model needs columns that are not there: {listed(absent)}. Their cells may be empty")
     return {name: found[name_key(name)] for name in kinds}
+
+
+def find_rows_with_images(grid: Grid, kinds: Mapping[str, Kind], usual: Conventions, loc: str) -> np.ndarray:
+    """Tell which rows have a readable image in each column for which training left out the rows that had none."""
+    usable = np.ones(len(grid.frame), bool)
+    for name, source in sources_of(list(grid.frame.columns), kinds, loc).items():
+        if grid.images and name in usual.columns and usual.columns[name].lacked_images:
+            paths, _ = named_images(grid.frame[source], grid.images)
+            usable &= paths.isin(list(fingerprint_images(list(paths.cat.categories), grid.images))).to_numpy()
+    return usable
 
 
 def read_inputs(grid: Grid, kinds: Mapping[str, Kind], options: ReadOptions, usual: Conventions, loc: str) -> Inputs:

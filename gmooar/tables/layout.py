@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 
 from gmooar.errors import InputError
@@ -42,6 +43,11 @@ class Grid:
         """Return a column's cells. One with value labels gives its codes or its labels, whichever suit `kind`."""
         views = self.labelled.get(name, {})
         return views[kind].set_axis(self.frame.index).rename(name) if kind in views else self.frame[name]
+
+    def take(self, rows: np.ndarray) -> "Grid":
+        """Return the grid of the rows at which `rows` is true."""
+        labelled = {name: {kind: cells[rows] for kind, cells in own.items()} for name, own in self.labelled.items()}
+        return replace(self, frame=self.frame[rows], labelled=labelled)
 
 
 def read_grid(data: bytes, options: ReadOptions, usual: ReadOptions | None = None) -> Grid:

@@ -19,7 +19,7 @@ from gmooar.tables.identifiers import is_identifier
 from gmooar.tables.images.columns import files_listed, fingerprint_images, naming_columns, previews
 from gmooar.tables.layout import Grid, read_grid
 from gmooar.tables.parsing import Parsed, Parser
-from gmooar.tables.table import Conventions, Profile, Table, TableFile
+from gmooar.tables.table import ColumnConventions, Conventions, Profile, Table, TableFile
 
 
 def name_key(name: str) -> str:
@@ -103,6 +103,7 @@ def table_of(grid: Grid, options: ReadOptions, sha256: str | None = None) -> Tab
     frame[pictured] = frame[pictured].mask(frame[pictured].isin(broken))
     measured = {name: column for name, column in parsed.items() if column.kind in ("number", "date")}
     learned = {name: parser.learn_conventions(name, column) for name, column in measured.items()}
+    learned |= {name: ColumnConventions(lacked_images=bool(frame[name].isna().any())) for name in pictured}
     profile = Profile(
         columns=columns,
         warnings=warnings,

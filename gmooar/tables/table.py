@@ -16,7 +16,7 @@ from gmooar.tables.cells import spelt
 
 
 class ColumnConventions(BaseModel):
-    """What a column of numbers or dates showed, by which the same column of a later file is read."""
+    """What a column of numbers, dates or images showed, by which the same column of a later file is read."""
 
     first_year: int | None = None
     """The earliest year that two digits stand for."""
@@ -28,6 +28,8 @@ class ColumnConventions(BaseModel):
     """The keys of words, such as "tbd", that many rows held in place of a value."""
     other_words: bool = False
     """Whether it held such words that are too rare to name. Any word then counts as missing."""
+    lacked_images: bool = False
+    """Whether some rows had no readable image, and were left out. A scored file gives such rows no prediction."""
 
 
 class Conventions(BaseModel):

@@ -14,13 +14,14 @@ _CHOICES = {
     "header": ("The first row", {"true": "names the columns", "false": "is data: there is no header"}),
     "decimal": ("The decimal mark", {".": "is a point: 1,234.5", ",": "is a comma: 1.234,5"}),
     "day_first": ("01/02/2024", {"true": "is 1 February", "false": "is January 2"}),
+    "first_year": ("Two-digit years", {str(year): f"are {year} to {year + 99}" for year in range(1900, 2010, 10)}),
 }
 _TEXTS = {"encoding": "Encoding, such as cp1250", "sheet": "Sheet of a workbook"}
 
 
 def layout(owner: str, options: ReadOptions | None = None) -> Node:
     """The fields' ids are `{"<owner>-option": name}`, and the fold's is `<owner>-options`."""
-    given = {name: str(value).lower() if isinstance(value, bool) else value for name, value in options or ReadOptions()}
+    given = {name: str(value).lower() if isinstance(value, int) else value for name, value in options or ReadOptions()}
     common = {"placeholder": "work it out", "size": "xs"}
     fields = [
         dmc.Select(

@@ -19,7 +19,8 @@ _EXAMPLE_CELLS = 4
 
 
 def layout(dataset_id: str | None) -> html.Div:
-    formats = f"CSV, TSV, xlsx, JSONL, ARFF or Parquet, plain or zipped, up to {limits.FILE_BYTES >> 20} MiB. "
+    formats = "CSV, TSV, xlsx, JSONL, ARFF, Parquet, Stata, SPSS or SAS, plain or zipped, "
+    formats += f"up to {limits.FILE_BYTES >> 20} MiB. "
     formats += "For images, a zip with one folder a class, or with a table that names them."
     return html.Div(
         [

@@ -1,6 +1,7 @@
 """Where a column of numbers is cut: into the network's bins, and at the trees' thresholds."""
 
 import numpy as np
+import pandas as pd
 
 from gmooar.networks.trees import MISSING
 from gmooar.tables.disclosure import SharedValues
@@ -47,8 +48,9 @@ def fit_on_shared_values(
         return _standardising_edges(present.clip(*ends)), fill
     quantiles = _quantiles(shared.distinct, shared.counts, bins)
     edges = np.union1d(ends, shared.stand_ins(quantiles[1:-1]).clip(*ends))
-    further = np.concatenate([_find_codes(shared, edges), _find_gaps(shared, edges, rows_a_value)])
-    further = further[~np.isin(further, edges)][: max(most_edges - len(edges), 0)]
+    further = np.concatenate([_find_negative_codes(shared), _find_codes(shared, edges), _find_gaps(shared, edges, rows_a_value)])
+    further = pd.unique(further[~np.isin(further, edges) & (ends[0] < further) & (further < ends[1])])
+    further = further[: max(most_edges - len(edges), 0)]
     return np.union1d(edges, further), fill
 
 
@@ -56,12 +58,11 @@ def needs_double_precision(present: np.ndarray, edges: np.ndarray) -> bool:
     """Tell whether rounding to float32 would move some value a good way through its bin."""
     if len(edges) < 2:
         return False
-    values = present[(edges[0] <= present) & (present <= edges[-1])]
-    errors, widths = np.abs(values.astype(np.float32) - values), np.diff(edges)
-    # A value on an edge belongs to the bins on both sides.
-    below, above = edges.searchsorted(values, "left") - 1, edges.searchsorted(values, "right") - 1
-    narrowest = np.minimum(widths[below.clip(min=0)], widths[above.clip(max=len(widths) - 1)])
-    return bool((errors > narrowest / _STEPS_A_BIN).any())
+    rounded_edges, places = edges.astype(np.float32), np.arange(len(edges))
+    if (np.diff(rounded_edges) == 0).any():
+        return True
+    errors = np.interp(present.astype(np.float32), rounded_edges, places) - np.interp(present, edges, places)
+    return bool(np.abs(errors).max() > 1 / _STEPS_A_BIN)
 
 
 def tree_cuts(cells: np.ndarray, rows_a_value: int) -> np.ndarray:
@@ -83,6 +84,15 @@ def _quantiles(distinct: np.ndarray, counts: np.ndarray, bins: int) -> np.ndarra
         weights = np.minimum(weights, weights.sum() / bins)
     places = np.searchsorted(weights.cumsum(), np.linspace(0, weights.sum(), bins + 1))
     return np.unique(distinct[places.clip(max=len(distinct) - 1)])
+
+
+def _find_negative_codes(shared: SharedValues) -> np.ndarray:
+    """Find codes such as -9 and -8, which surveys write for kinds of missing answer, and a cut just above them."""
+    negative = shared.distinct[shared.distinct < 0]
+    if len(negative) > _MOST_CODES or (negative % 1).any():
+        return np.zeros(0)
+    codes = negative[shared.are_shared(negative)]
+    return np.append(codes, shared.cuts_above(codes[-1:]))
 
 
 def _find_codes(shared: SharedValues, edges: np.ndarray) -> np.ndarray:

@@ -43,6 +43,7 @@ def decoded(data: bytes, encoding: str | None, usual: str | None) -> tuple[str, 
         text = data.decode(encoding).removeprefix("\ufeff")
     except (LookupError, ValueError):
         raise refuse(f"it is not text in the encoding {encoding!r}: name its `encoding`, or save it as UTF-8") from None
-    if re.search("[\0\ud800-\udfff]", text):
-        raise refuse(_BINARY)
+    if stray := re.search("[\0\ud800-\udfff]", text):
+        line = text.count("\n", 0, stray.start()) + 1
+        raise refuse(f"it is a binary file, or line {line} holds a stray character, {stray[0]!r}: {FORMATS}")
     return text.rstrip("\x1a"), warnings  # DOS's end-of-file mark
