@@ -14,7 +14,7 @@ from torch.nn import functional
 from gmooar.conditioners.base import ConditionerConfig, NewNetwork
 from gmooar.conditioners.film import Film, FilmConfig
 from gmooar.conditioners.low_rank import require_few_weights, with_shared
-from gmooar.networks.weights import swapped, swapping
+from gmooar.networks.weights import swapped
 from gmooar.spec import limits
 from gmooar.spec.base import Spec
 
@@ -94,8 +94,7 @@ class Tuned(Film):
 
     def updated(self, column: str, encoder: nn.Module, knot: int) -> dict[str, Tensor]:
         """The weights that stand in for the encoder's own."""
-        with swapping:
-            return self.updates[self._columns.index(column)].merged(encoder, self.knots[knot])
+        return self.updates[self._columns.index(column)].merged(encoder, self.knots[knot])
 
     def alike(self, inputs: Tensor, vectors: Tensor) -> Tensor:
         """For rows that hold one embedding."""

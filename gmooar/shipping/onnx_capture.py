@@ -4,6 +4,7 @@ import contextlib
 import io
 import itertools
 import logging
+import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,10 +15,14 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
+from gmooar.machine.cancellation import stop_if_caller_left
 from gmooar.networks.weights import swapping
 from gmooar.shipping.freezing import difference
 
 Tensors = Mapping[str, Tensor]
+
+_exporting = threading.Lock()
+"""Torch's exporters keep their state in globals."""
 
 
 class NoGraphError(Exception):
@@ -41,6 +46,8 @@ class Capture:
     outputs: Mapping[str, str]
     """By its name in the graph, each output's name in the checks."""
     opset: int | None = None
+    is_isolated: bool = False
+    """Whether the module is a copy that draws no random numbers, so that other threads need not wait for it."""
 
     @property
     def _given(self) -> Tensors:
@@ -93,8 +100,9 @@ class Capture:
         """Tracing is many times as fast, and right only where no code branches on its input."""
         faults, ways = [], [self._exported, self._traced][:: -1 if tracing_first else 1]
         for flexible, export in itertools.product([True, *[False] * shapes_may_be_fixed], ways):
+            stop_if_caller_left()
             try:
-                with swapping, _quietly() as said:
+                with _exporting, contextlib.nullcontext() if self.is_isolated else swapping, _quietly() as said:
                     graph = export(flexible)
                 if (fault := self._fault_in(graph, flexible)) is None:
                     for node in graph.graph.node:
