@@ -9,20 +9,24 @@ from torch.func import vmap
 
 from gmooar.conditioners.base import Conditioner, Solution
 from gmooar.errors import InputError
-from gmooar.networks.weights import copied, names_of, owner_of, swapped, swapping, without_nested_tensors
+from gmooar.networks.weights import copied, frozen_norms, names_of, owner_of, swapped, swapping, without_nested_tensors
 
 _MOST_PARAMETERS = 100_000_000
 
 
 def flat_weights(network: nn.Module) -> Tensor:
-    return torch.cat([weight.detach().flatten() for weight in network.parameters() if weight.requires_grad])
+    weights = [weight.detach().flatten() for weight in network.parameters() if weight.requires_grad]
+    if not weights:
+        raise InputError("method", "nothing can train: every parameter is frozen, and only GMOOAR steers `layers`")
+    return torch.cat(weights)
 
 
 class Functional(Conditioner):
     def __init__(self, plain: nn.Module, copies: int) -> None:
         """`copies` is how many times over the conditioner will hold the plain network's weights."""
         super().__init__()
-        if any(getattr(layer, "track_running_stats", False) for layer in plain.modules()):
+        live = set(plain.modules()) - set(frozen_norms(plain))
+        if any(getattr(layer, "track_running_stats", False) for layer in live):
             raise InputError("method", "its solutions cannot share batch norm's statistics: choose GMOOAR or COSMOS")
         without_nested_tensors(plain)  # as its stored models were trained
         names = {weight: aliases for weight, aliases in names_of(plain).items() if weight.requires_grad}

@@ -48,6 +48,20 @@ class _Total(torch.autograd.Function):
         return gradient * context.count, None
 
 
+class _TotalForEach(torch.autograd.Function):
+    """Each process goes on with the sum in its own way, so the gradient is the sum of all of theirs."""
+
+    @staticmethod
+    def forward(context: Any, part: Tensor, processes: "Processes") -> Tensor:
+        context.processes, whole = processes, part.clone(memory_format=torch.contiguous_format)
+        processes._add(whole)
+        return whole
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return _TotalForEach.apply(gradient, context.processes), None
+
+
 def _buckets(tensors: Iterable[Tensor]) -> Iterator[list[Tensor]]:
     """Few exchanges, and little memory for their copies."""
     alike: dict[tuple[torch.device, torch.dtype], list[Tensor]] = defaultdict(list)
@@ -109,6 +123,10 @@ class Processes:
     def total(self, part: Tensor) -> Tensor:
         """The sum of every process's part. Whoever differentiates through it must `average` the gradients."""
         return part if self.count == 1 else _Total.apply(part, self)
+
+    def total_for_each(self, part: Tensor) -> Tensor:
+        """Like `total`, for a sum that each process then applies to its own rows. The backward pass exchanges too."""
+        return part if self.count == 1 else _TotalForEach.apply(part, self)
 
     def share(self, rows: int) -> slice:
         """This one's. If there are too few, it gets the first, which then does not count."""

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from gmooar.errors import InputError
-from gmooar.networks.weights import has_adapters
+from gmooar.networks.weights import frozen_modules, has_frozen_weight
 from gmooar.spec.base import Spec
 
 NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.GroupNorm, nn.LayerNorm, nn.RMSNorm)
@@ -85,11 +85,10 @@ def _usual_layers(network: nn.Module, in_weights: bool) -> list[str]:
     if not in_weights:
         return usual
     usual += [name for name, layer in layers.items() if _is_conv1d(layer)]
-    # A change to these would not be saved with the weights.
-    lost = tied_layers(network)
-    if has_adapters(network):
-        lost |= {layer for layer in layers.values() if not any(w.requires_grad for w in layer.parameters())}
-    return [name for name in usual if layers[name] not in lost] or usual
+    frozen = frozen_modules(network)
+    usual = [name for name in usual if layers[name] not in frozen and not has_frozen_weight(layers[name])]
+    tied = tied_layers(network)  # a change to these would not be saved with the weights
+    return [name for name in usual if layers[name] not in tied] or usual
 
 
 def find_layers(
@@ -98,7 +97,7 @@ def find_layers(
     """The named layers, or else every linear, convolutional and normalising one that `run` calls.
 
     A layer that feeds a norm directly is left out, since the norm would undo the change. With `in_weights`, a layer is
-    changed through its weights where it can be.
+    changed through its weights where it can be, and a frozen one only if it is named.
     """
     layers = dict(network.named_modules())
     watched = names or _usual_layers(network, in_weights)
@@ -122,7 +121,9 @@ def find_layers(
     if idle := [name for name in names or [] if name not in outputs]:
         raise InputError("layers", f"{idle[0]!r} is never called in `forward`")
     if not outputs:
-        raise InputError("model", "it calls no linear, convolutional or normalising layer: name some in `layers`")
+        raise InputError(
+            "model", "it calls no linear, convolutional or normalising layer that trains: name some in `layers`"
+        )
     tied, can_fold = tied_layers(network), foldable if names else _has_weight_a_channel
     return [
         _in_weights(name, layers[name])

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.modules.batchnorm import _BatchNorm, _NormBase
 
 T = TypeVar("T")
 
@@ -75,14 +75,37 @@ def has_frozen_weight(layer: nn.Module) -> bool:
     return not all(weight.requires_grad for weight in layer.parameters())
 
 
+def frozen_modules(network: nn.Module) -> set[nn.Module]:
+    """Finds the modules whose parameters are all frozen, and the layers inside them that have none."""
+    weights = list(network.parameters())
+    if weights and not any(weight.requires_grad for weight in weights):
+        return set(network.modules())
+    return {module for child in network.children() for module in frozen_modules(child)}
+
+
 def steerable(network: nn.Module, within: Iterable[str] | None = None) -> list[str]:
-    """The weights that train and, unless adapters stand for them, frozen layers' matrices. `within` names modules."""
-    frozen_too, prefixes = not has_adapters(network), tuple(f"{name}." if name else "" for name in within or [""])
+    """Names the weights that a preference may change: those that train.
+
+    Args:
+        network: A plain network.
+        within: The only modules to change, by name. A frozen one gives its own parameters and, unless adapters stand
+            for them, the matrices of the layers inside it.
+    """
+    named, adapted = set(within or []), has_adapters(network)
+    prefixes = tuple(f"{module}." if module else "" for module in named or [""])
+
+    def may_change(weight: nn.Parameter, name: str) -> bool:
+        if not name.startswith(prefixes):
+            return False
+        module, _, attribute = name.rpartition(".")
+        if weight.requires_grad or module in named:
+            return True
+        return bool(named) and not adapted and weight.ndim > 1 and "weight" in attribute
+
     return [
         names[0]
         for weight, names in names_of(network).items()
-        if weight.is_floating_point() and weight.numel() and any(name.startswith(prefixes) for name in names)
-        if weight.requires_grad or (frozen_too and weight.ndim > 1 and "weight" in names[0].rpartition(".")[2])
+        if weight.is_floating_point() and weight.numel() and any(may_change(weight, name) for name in names)
     ]
 
 
@@ -108,9 +131,16 @@ def without_nested_tensors(network: nn.Module) -> None:
             layer.use_nested_tensor = False
 
 
-def batch_norms(network: nn.Module, frozen: bool) -> list[nn.Module]:
-    norms = (layer for layer in network.modules() if isinstance(layer, _BatchNorm))
-    return [norm for norm in norms if (norm.affine and not norm.weight.requires_grad) == frozen]
+def frozen_norms(network: nn.Module) -> list[nn.Module]:
+    """Finds the batch and instance norms whose running statistics must stay as they are."""
+    frozen = frozen_modules(network)
+    norms = (layer for layer in network.modules() if isinstance(layer, _NormBase))
+    return [norm for norm in norms if norm in frozen or (norm.affine and not norm.weight.requires_grad)]
+
+
+def live_batch_norms(network: nn.Module) -> list[nn.Module]:
+    frozen = set(frozen_norms(network))
+    return [layer for layer in network.modules() if isinstance(layer, _BatchNorm) and layer not in frozen]
 
 
 def matrices(network: nn.Module) -> list[nn.Parameter]:

@@ -158,11 +158,6 @@ class ProblemSpec(Spec):
         return "none"
 
     @property
-    def names_layers(self) -> bool:
-        """Whether a caller chose the layers that the preference steers."""
-        return False
-
-    @property
     def dataset_name(self) -> str | None:
         """The user's table that the problem needs: an id on a server, a path elsewhere."""
         return None

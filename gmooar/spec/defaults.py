@@ -26,7 +26,6 @@ class Situation(NamedTuple):
     rows: float
     fair_decision: bool = False
     """Whether it is one yes-or-no decision against one gap."""
-    names_layers: bool = False
     conditioning: str = ""
     scalariser: str = ""
     optimizer: str = ""

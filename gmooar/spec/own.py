@@ -57,6 +57,7 @@ class Signature(Spec):
     constrained: bool = False
     validation_rows: int = 0
     names_layers: bool = False
+    """Unused, and held by stored specs."""
 
     def describe(self) -> Description:
         return Description(
@@ -80,10 +81,6 @@ class SignatureSpec(ProblemSpec):
     @property
     def domain(self) -> Domain:
         return "function" if self.outline and self.outline.bounds else "network"
-
-    @property
-    def names_layers(self) -> bool:
-        return bool(self.outline and self.outline.names_layers)
 
 
 class OwnSpec(SignatureSpec):

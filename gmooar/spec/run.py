@@ -83,7 +83,7 @@ class RunSpec(Spec):
         usual = problem.domain, problem.kind, protocol, self.preset, method, objectives, rows
         scalariser = self.method.scalariser if isinstance(self.method, GmooarSpec) else None
         chosen = self.conditioning or "", scalariser or "", self.training.optimizer or ""
-        return Situation(*usual, problem.is_fair_decision(table), problem.names_layers, *chosen, problem.encoder_use)
+        return Situation(*usual, problem.is_fair_decision(table), *chosen, problem.encoder_use)
 
     def resolved(self, recipe: ModelRecipe) -> "ResolvedSpec":
         return ResolvedSpec.model_construct(**dict(self), recipe=recipe)

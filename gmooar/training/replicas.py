@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import warnings
 
 import torch
 from torch import Tensor, nn
@@ -49,8 +48,6 @@ def shared(processes: Processes, spec: RunSpec, problem: BaseProblem) -> tuple[B
     if (reason := spec.why_not_shared(bool(problem.rows))) is None:
         return problem.shared_by(processes), []
     note = f"Its {processes.count} processes all did the same work, which gains no speed: {reason}."
-    if processes.leads:
-        warnings.warn(note, stacklevel=2)
     return problem, [note]
 
 
@@ -63,7 +60,7 @@ def follow_leader(processes: Processes, method: Method) -> None:
 
 
 def follow_statistics(method: Method) -> None:
-    """After a step. Batch norm keeps those of the leader's share, as under DistributedDataParallel."""
+    """After a step. Buffers that a pass writes to keep the leader's values, as under DistributedDataParallel."""
     if method.problem.processes.count > 1 and method.problem.keeps_statistics:
         stored = method.network.plain.state_dict(keep_vars=True).values()
         buffers = (each for each in stored if isinstance(each, Tensor) and not isinstance(each, nn.Parameter))

@@ -23,14 +23,20 @@ REFUSED = {
     "another seed": "process 1 asks for another run",
     "a DistributedSampler": "leave out the `DistributedSampler`",
     "three processes": "it asks for 3, and 2 were started",
+    "a gap that starts late": "The loss of 'late' turned out to be no mean over rows",
+    "batch norm in a branch": "reached different batch norm layers",
 }
 WARNED = {
     "time first": "cannot tell what a row is",
     "no data": "has no batches to share",
     "a plug-in's method": "takes its own steps",
-    "a gap": "The loss of gap is no mean over rows",
+    "a gap": "the loss of 'gap' is no mean over rows",
+    "a gap that starts at 0": "the loss of 'gap' is no mean over rows",
+    "a noisy gap, and dropout": "the loss of 'gap' is no mean over rows",
+    "a contrastive loss": "the loss of 'contrast' is no mean over rows",
+    "class weights": "the loss of 'class' is no mean over rows",
 }
-UNLIKE_ONE = {"a gap", "dropout and batch norm", "mixed precision", "each alone", *TO_THEIR_ENDS, *REFUSED}
+UNLIKE_ONE = {"a noisy mean", "dropout and batch norm", "mixed precision", "each alone", *TO_THEIR_ENDS, *REFUSED}
 
 
 @pytest.fixture(scope="module")
@@ -76,13 +82,20 @@ def test_every_process_has_the_same_model(one_machine, name):
     assert first.snapshots == second.snapshots
     timeless = {"exclude": {"seconds", "training_seconds"}}
     assert first.summary.model_dump_json(**timeless) == second.summary.model_dump_json(**timeless)
-    assert (len(first.warnings), second.warnings) == (name in WARNED, [])
-    assert all(WARNED[name] in said and said in first.summary.notes for said in first.warnings)
+    assert set(first.warnings) <= set(first.summary.notes) and second.warnings == []
+    on_sharing = [said for said in first.warnings if "gains no speed" in said]
+    assert len(on_sharing) == (name in WARNED) and all(WARNED[name] in said for said in on_sharing)
 
 
 @pytest.mark.parametrize("name", REFUSED)
 def test_what_would_train_wrongly_is_refused_by_all(one_machine, name):
     assert [REFUSED[name] in said for said in of_each_process(one_machine, name)] == [True, True]
+
+
+def test_a_metric_object_does_not_pool_the_solutions_of_several_processes(one_machine, alone):
+    shared, one = of_each_process(one_machine, "metrics")[0], alone("metrics")
+    found, wanted = ([point.metrics["class.f1"] for point in each.summary.validation.points] for each in (shared, one))
+    assert found == pytest.approx(wanted) and len(set(wanted)) > 1
 
 
 def test_each_may_train_alone(one_machine, alone):

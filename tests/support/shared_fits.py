@@ -1,5 +1,6 @@
 """Calls of `fit` that run the same alone and under torchrun. As a script: FOLDER DEVICE NAME..."""
 
+import itertools
 import os
 import pickle
 import sys
@@ -10,6 +11,8 @@ from typing import NamedTuple
 import safetensors.torch
 import torch
 from torch import nn
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 from torch.utils.data.distributed import DistributedSampler
 
 import gmooar
@@ -19,6 +22,44 @@ from tests.support.launching import torchrun
 
 RANK = int(os.environ.get("RANK", 0))
 GAP = {"gap": lambda out, batch: (out[:, 3] * (batch[2] - batch[2].mean())).mean().abs()}
+NOISY_GAP = {"gap": lambda out, batch: GAP["gap"](out + 0.1 * torch.randn_like(out), batch)}
+CONTRAST = {"contrast": lambda out, _: functional.cross_entropy(out[:, :2] @ out[:, 2:].T, torch.arange(len(out)))}
+WEIGHTED = {"class": lambda out, batch: functional.cross_entropy(out[:, :3], batch[1], torch.tensor([1.0, 2, 9]))}
+NOISY_MEAN = {"noisy": lambda out, _: torch.distributions.Normal(out, 0.1).rsample().square().mean()}
+
+
+def late_gap():
+    """Its penalty is switched on after 40 passes."""
+    passes = itertools.count()
+    return {"late": lambda out, batch: out.square().mean() + (next(passes) > 40) * 100 * GAP["gap"](out, batch)}
+
+
+def with_metrics():
+    from torchmetrics.classification import MulticlassF1Score
+
+    metrics = {"f1": (MulticlassF1Score(3), lambda out, batch: (out[:, :3], batch[1]))}
+    return TASKS | {"class": gmooar.Objective(TASKS["class"], metrics=metrics)}
+
+
+def silent_at_first():
+    network = cnn()
+    nn.init.zeros_(network[-1].weight)
+    nn.init.zeros_(network[-1].bias)
+    return network
+
+
+class Recomputed(nn.Sequential):
+    def forward(self, images):
+        return checkpoint(super().forward, images, use_reentrant=False)
+
+
+class NormInABranch(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.usual, self.norm = cnn(), nn.BatchNorm1d(4)
+
+    def forward(self, images):
+        return self.norm(self.usual(images)) if self.training and RANK else self.usual(images)
 
 
 class RareBranch(nn.Module):
@@ -82,6 +123,16 @@ FITS = {
     "no data": lambda: (cases.OWN["function"](), SHORT),
     "a plug-in's method": lambda: (own(), SHORT | {"method": cases.OwnOptimiserSpec()}),
     "a gap": lambda: (own(objectives=TASKS | GAP), SHORT),
+    "a gap that starts at 0": lambda: (own(silent_at_first, TASKS | GAP), SHORT),
+    "a noisy gap, and dropout": lambda: (own(lambda: cnn(nn.Dropout(0.2)), TASKS | NOISY_GAP), SHORT),
+    "a contrastive loss": lambda: (own(objectives=TASKS | CONTRAST), SHORT),
+    "class weights": lambda: (own(objectives=TASKS | WEIGHTED), SHORT),
+    "a noisy mean": lambda: (own(objectives=TASKS | NOISY_MEAN), SHORT),
+    "a gap that starts late": lambda: (own(objectives=TASKS | late_gap()), SHORT | {"steps": 60}),
+    "batch norm": lambda: (own(lambda: cnn(nn.BatchNorm2d(4))), SHORT),
+    "batch norm, recomputed": lambda: (own(lambda: Recomputed(*cnn(nn.BatchNorm2d(4)))), SHORT),
+    "batch norm in a branch": lambda: (own(NormInABranch), SHORT),
+    "metrics": lambda: (own(objectives=with_metrics()), SHORT),
     "dropout and batch norm": lambda: (own(lambda: cnn(nn.BatchNorm2d(4), nn.Dropout(0.2))), SHORT),
     "a network with no seed": lambda: (own(seeded_by_rank()), SHORT),
     "mixed precision": lambda: (own(), SHORT | {"mixed_precision": True}),
@@ -127,6 +178,6 @@ if __name__ == "__main__":
     for name in sys.argv[3:]:
         try:
             result = shared_fits.fitted(Path(sys.argv[1]), name, sys.argv[2])
-        except gmooar.InputError as error:
+        except (gmooar.InputError, gmooar.TrainingError) as error:
             result = str(error)
         Path(sys.argv[1], f"{name}.{RANK}").write_bytes(pickle.dumps(result))

@@ -11,7 +11,7 @@ from gmooar.methods.base import BuiltInMethod, State
 from gmooar.methods.gmooar.coverage import coverage_loss
 from gmooar.methods.gmooar.parts import Parts
 from gmooar.methods.gmooar.vectors import ReferenceVectors
-from gmooar.networks.weights import batch_norms
+from gmooar.networks.weights import live_batch_norms
 from gmooar.problems.base import BaseProblem
 from gmooar.spec.methods import GmooarSpec
 from gmooar.spec.results import Rays
@@ -35,7 +35,7 @@ class Gmooar(BuiltInMethod):
         self.average = self.parts.average.start(self.network) if self.parts.average else None
         levelling = self.parts.levelling
         self.usual_lengths = levelling.start(problem.objectives, self.device) if levelling else None
-        self._norms = batch_norms(self.network, frozen=False)
+        self._norms = live_batch_norms(self.network.plain)
 
     def step(self, batch: Any, step: int) -> Tensor:
         """The paper's Algorithm 1.

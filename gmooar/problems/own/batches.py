@@ -15,7 +15,7 @@ from gmooar.spec.results import Output
 _SHOWN_NUMBERS = 6
 
 
-def _is_record(value: Any) -> bool:
+def is_record(value: Any) -> bool:
     return dataclasses.is_dataclass(value) and not isinstance(value, type)
 
 
@@ -32,7 +32,7 @@ def mapped(change: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, tuple | list) and not isinstance(value, PackedSequence):
         items = [mapped(change, item) for item in value]
         return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
-    if _is_record(value):
+    if is_record(value):
         record = copy.copy(value)
         for field in dataclasses.fields(value):
             object.__setattr__(record, field.name, mapped(change, getattr(value, field.name)))
@@ -44,12 +44,21 @@ def moved(value: Any, device: torch.device) -> Any:
     return mapped(lambda item: item.to(device), value)
 
 
+def in_new_containers(value: Any) -> Any:
+    """Gives the same tensors in new containers, for code that may take entries out of them."""
+    return mapped(lambda item: item, value)
+
+
+def detached(value: Any) -> Any:
+    return mapped(lambda item: item.detach() if isinstance(item, Tensor) else item, value)
+
+
 def parts_of(value: Any) -> list[tuple[Any, Any]]:
     if isinstance(value, Mapping):
         return list(value.items())
     if isinstance(value, tuple | list):
         return list(zip(getattr(value, "_fields", range(len(value))), value, strict=True))
-    if _is_record(value):
+    if is_record(value):
         return [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
     return list(vars(value).items()) if isinstance(value, Distribution) else []
 

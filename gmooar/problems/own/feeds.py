@@ -15,9 +15,6 @@ class Feed(NamedTuple):
     loaders: dict[str, Loader]
     objectives: list[str]
 
-    def held_out(self, split: str) -> Loader:
-        return self.loaders.get(split, self.loaders["validation"])
-
     def example(self, device: torch.device) -> Any:
         return moved(self.loaders["validation"].example, device)
 

@@ -19,6 +19,7 @@ from gmooar.problems.own.batches import moved, rows_in
 from gmooar.spec import limits
 
 _COUNTED_AT_ONCE = 200
+_SEEDS_APART = 2_654_435_761  # between processes, so that none meets the seed of another's later epoch
 _END = object()
 
 
@@ -60,7 +61,9 @@ class Loader:
         if isinstance(batches, Iterator):
             raise InputError(loc, "an iterator can be read only once: pass a DataLoader or a list of batches")
         self._batches, self._loc, self._counted = batches, loc, False
-        self._generators, self._cut_among = _generators_of(batches), ALONE
+        self._generators, self._processes = _generators_of(batches), ALONE
+        self._own_rows: Any = None
+        """Where processes share an indexed DataLoader, a copy that loads only this one's rows."""
         self.size = self._stated_size() or self._size_within(_COUNTED_AT_ONCE)
         """None while its end has not been seen."""
         if loc[-1] != "train" and not self.counted():
@@ -102,40 +105,34 @@ class Loader:
     def is_indexed(self) -> bool:
         return sharing.is_indexed(self._batches)
 
-    @property
-    def can_be_cut(self) -> bool:
-        return sharing.can_be_cut(self.example)
-
     def shared_by(self, processes: Processes) -> "Loader":
         """It gives this process's share of each batch."""
         shared = copy.copy(self)
         vars(shared).pop("example", None)
+        shared._processes = processes
         if self.is_indexed:
-            shared._batches = sharing.with_own_rows(self._batches, processes)
-        else:
-            shared._cut_among = processes
+            loader: Any = self._batches
+            shared._own_rows = sharing.with_batch_sampler(
+                loader, sharing.SharedIndices(loader.batch_sampler, processes)
+            )
         return shared
-
-    def _cut(self, batch: Any) -> Any:
-        return batch if self._cut_among.count == 1 else sharing.cut(batch, self._cut_among)
 
     def read(self, seed: int = 0) -> Iterator[Any]:
         """One pass. It has random numbers of its own, so that no step changes them and a pass can be replayed."""
-        if isinstance(self._batches, list | tuple):
-            yield from map(self._cut, self._batches)
-            return
-        sources, remaining = _GLOBAL + [_of_torch(g, g.initial_seed()) for g in self._generators], None
-        states = [source.seeded(seed) for source in sources]
-        while True:
-            outside = _exchanged(sources, states)
-            try:
-                remaining = iter(self._batches) if remaining is None else remaining
-                batch = next(remaining, _END)
-            finally:
-                states = _exchanged(sources, outside)
-            if batch is _END:
-                return
-            yield self._cut(batch)
+        if self._own_rows is not None:
+            # All processes draw the rows in the order that one would. Each augments its own from a seed of its own.
+            self._own_rows.batch_sampler.order = self.isolate(sharing.draw_order, seed)
+            return self.isolate(lambda _: iter(self._own_rows), seed + _SEEDS_APART * self._processes.rank)
+        batches = iter(self._batches) if isinstance(self._batches, list | tuple) else self.isolate(iter, seed)
+        if self._processes.count == 1:
+            return batches
+        return (sharing.cut(batch, self._processes) for batch in batches)
+
+    def isolate(self, start: Callable[[Any], Iterator[Any]], seed: int) -> Iterator[Any]:
+        """Runs `start` on the caller's loader and iterates the result, all under random states that `seed` fixes."""
+        # The generators' seeds are read now, since inside another such pass they would be that one's.
+        sources = _GLOBAL + [_of_torch(generator, generator.initial_seed()) for generator in self._generators]
+        return _iterate_apart(functools.partial(start, self._batches), sources, seed)
 
     def repeated(self, seed: int, start: int) -> Iterator[Any]:
         """Pass after pass, from batch `start`. Those before it in its pass are read again, and dropped."""
@@ -151,6 +148,20 @@ class Loader:
                 yield batch
             if batch is _END:
                 raise InputError(self._loc, f"it has no batch in epoch {epoch + 1}")
+
+
+def _iterate_apart(start: Callable[[], Iterator[Any]], sources: list[_Source], seed: int) -> Iterator[Any]:
+    states, remaining = [source.seeded(seed) for source in sources], None
+    while True:
+        outside = _exchanged(sources, states)
+        try:
+            remaining = start() if remaining is None else remaining
+            item = next(remaining, _END)
+        finally:
+            states = _exchanged(sources, outside)
+        if item is _END:
+            return
+        yield item
 
 
 def _exchanged(sources: list[_Source], states: list[Any]) -> list[Any]:

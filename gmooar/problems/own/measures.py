@@ -80,6 +80,12 @@ class Measure:
     def takes_network(self) -> bool:
         return self._third is not None
 
+    @property
+    def fixed_parameters(self) -> list[nn.Parameter]:
+        """Those of a module that does not learn, such as a judge in eval mode."""
+        module = module_of(self._function)
+        return list(module.parameters()) if module is not None and self.place is None else []
+
     def __call__(self, plain: nn.Module, output: Any, batch: Any) -> Any:
         function = self._function
         if self.place is not None:

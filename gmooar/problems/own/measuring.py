@@ -1,21 +1,55 @@
 """Runs a caller's network on batches, and takes its losses and metrics."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 
+from gmooar.machine.cancellation import stop_if_caller_left
 from gmooar.machine.devices import seeded, with_float64
-from gmooar.problems.own.batches import moved, rows_in
+from gmooar.problems.own.batches import detached, in_new_containers, moved, rows_in
 from gmooar.problems.own.calls import Caller
 from gmooar.problems.own.feeds import Feed
+from gmooar.problems.own.joining import count_bytes
+from gmooar.problems.own.loaders import Loader
 from gmooar.problems.own.measures import Measure
+from gmooar.problems.own.metric_objects import MetricObject, is_metric_object
 from gmooar.problems.own.objective import Objective
 from gmooar.problems.own.recomputing import running
+from gmooar.problems.own.split_metrics import Metric, SplitMetrics
 
 if TYPE_CHECKING:
-    from gmooar.conditioners.base import Conditioner
+    from gmooar.conditioners.base import Conditioner, Solution
+
+_CACHED_BYTES = 256 * 2**20
+
+
+class _SplitReader:
+    """Reads a split, or its first rows, once for each solution. Batches that are small enough are loaded only once."""
+
+    def __init__(self, loader: Loader, rows: int | None) -> None:
+        assert loader.size is not None
+        self._loader, self._most_rows = loader, rows
+        self.rows = min(rows or loader.size.rows, loader.size.rows)
+        self._cached: list[Any] | None = None
+
+    def read(self, cache: bool) -> Iterator[Any]:
+        if self._cached is not None:
+            yield from self._cached
+            return
+        batches, size, seen = [], 0, 0
+        for batch in self._loader.read():
+            yield batch
+            if cache:
+                batches.append(batch)
+                size += count_bytes(batch)
+                if size > _CACHED_BYTES:
+                    batches, cache = [], False
+            seen += rows_in(batch)
+            if self._most_rows and seen >= self._most_rows:
+                break
+        self._cached = batches if cache else None
 
 
 class Measurer:
@@ -26,22 +60,44 @@ class Measurer:
     ) -> None:
         self._feeds, self.caller = feeds, caller
         self.losses = {name: Measure(objective.loss, learning) for name, objective in objectives.items()}
-        self.metrics = {
-            name: {key: Measure(metric, learning) for key, metric in objective.metrics.items()}
+        self._metrics: dict[tuple[str, str], Metric] = {
+            (name, key): MetricObject(metric, learning) if is_metric_object(metric) else Measure(metric, learning)
             for name, objective in objectives.items()
+            for key, metric in objective.metrics.items()
         }
-        every = [*self.losses.values(), *(metric for own in self.metrics.values() for metric in own.values())]
-        self.calls_network = any(measure.takes_network for measure in every)
+        calls = [*self.losses.values(), *(call for name in objectives for call in self.metric_calls(name).values())]
+        self.calls_network = any(call.takes_network for call in calls)
 
     def output(self, plain: nn.Module, batch: Any) -> Any:
         args, kwargs = self.caller(batch)
         return plain(*args, **kwargs)
 
-    def measured(self, plain: nn.Module, feed: Feed, batch: Any, metrics: bool = True) -> list[Any]:
-        """The feed's losses, and then their metrics."""
-        output, measures = self.output(plain, batch), [self.losses[name] for name in feed.objectives]
-        measures += [metric for name in feed.objectives for metric in self.metrics[name].values() if metrics]
-        return [measure(plain, output, batch) for measure in measures]
+    def losses_on(self, plain: nn.Module, feed: Feed, batch: Any) -> list[Any]:
+        output = self.output(plain, batch)
+        return [self.losses[name](plain, output, batch) for name in feed.objectives]
+
+    def metric_calls(self, objective: str) -> dict[str, Measure]:
+        """By name, the caller's function behind each metric: the metric itself, or what picks an object's arguments."""
+        return {
+            key: metric.pick if isinstance(metric, MetricObject) else metric
+            for (name, key), metric in self._metrics.items()
+            if name == objective
+        }
+
+    def try_metrics(self, plain: nn.Module, feed: Feed, batch: Any) -> None:
+        """Calls the metrics on one batch, for the errors that tell of a wrong device or of a need for gradients."""
+        metrics = [metric for (name, _), metric in self._metrics.items() if name in feed.objectives]
+        output = self.output(plain, batch) if metrics else None
+        for metric in metrics:
+            try:
+                if isinstance(metric, MetricObject):
+                    metric.pick(plain, output, batch)
+                else:
+                    metric(plain, detached(output), detached(batch))
+            except (RuntimeError, TypeError):
+                raise
+            except Exception:  # it need not be defined on so few rows
+                continue
 
     def _parts(self, batch: Any) -> Iterator[tuple[Feed, Any]]:
         """With several feeds, `batch` has one of each."""
@@ -52,43 +108,77 @@ class Measurer:
         rows = {name: rows_in(part) for feed, part in self._parts(batch) for name in feed.objectives}
         return torch.tensor([rows[name] for name in self.losses])
 
-    def losses_at(self, network: "Conditioner", vector: Tensor, batch: Any) -> Tensor:
+    def losses_at(self, plain: nn.Module, solution: "Solution", batch: Any, device: torch.device) -> Tensor:
         values: dict[str, Tensor] = {}
-        with running(network.solution(vector)):
+        with running(solution):
             for feed, part in self._parts(batch):
                 # In new containers, since a loss may take entries out of them.
-                losses = self.measured(network.plain, feed, moved(part, vector.device), metrics=False)
-                values.update(zip(feed.objectives, losses, strict=True))
+                values.update(zip(feed.objectives, self.losses_on(plain, feed, moved(part, device)), strict=True))
         return torch.stack([values[name].reshape(()).float() for name in self.losses])
 
-    def means(
+    def mean_losses(self, network: "Conditioner", vectors: Tensor, split: str, rows: int | None) -> Tensor:
+        """Gives the losses' means over a split's batches, of shape (vectors, objectives)."""
+        losses = dict[str, Tensor]()
+        for feed in self._feeds:
+            batches = _SplitReader(feed.loaders[split], rows).read(cache=False)
+            losses.update(zip(feed.objectives, self._run(network, vectors, feed, batches).unbind(1), strict=True))
+        return torch.stack([losses[name] for name in self.losses], dim=1)
+
+    def figures(
         self, network: "Conditioner", vectors: Tensor, split: str, rows: int | None
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        """The losses, of shape (vectors, objectives), and the metrics by key."""
+        """Gives the mean losses, and by key each metric's value on all those rows."""
         losses, metrics = dict[str, Tensor](), dict[str, Tensor]()
         for feed in self._feeds:
-            means = self._means(network, vectors, feed, split, rows).unbind(1)
-            keys = [f"{name}.{key}" for name in feed.objectives for key in self.metrics[name]]
-            losses.update(zip(feed.objectives, means, strict=False))
-            metrics.update(zip(keys, means[len(feed.objectives) :], strict=True))
+            reader = _SplitReader(feed.loaders[split], rows)
+            if self._metrics_of(feed):  # one solution at a time, since a metric may hold all its outputs
+                scored = [self._score_one(network, vector, feed, split, reader) for vector in vectors]
+                means = torch.cat([own_means for own_means, _ in scored])
+                metrics |= {key: means.new_tensor([values[key] for _, values in scored]) for key in scored[0][1]}
+            else:
+                means = self._run(network, vectors, feed, reader.read(cache=False))
+            losses.update(zip(feed.objectives, means.unbind(1), strict=True))
         return torch.stack([losses[name] for name in self.losses], dim=1), metrics
 
-    def _means(self, network: "Conditioner", vectors: Tensor, feed: Feed, split: str, rows: int | None) -> Tensor:
-        """A metric skips the batches on which it is not finite. Every vector meets the same random numbers."""
+    def check_metrics(self, network: "Conditioner", vector: Tensor, splits: Sequence[str]) -> None:
+        """Raises InputError if a metric cannot be computed on the whole of a split."""
+        for feed in filter(self._metrics_of, self._feeds):
+            for split in splits:
+                self._score_one(network, vector, feed, split, _SplitReader(feed.loaders[split], None), strict=True)
+
+    def _metrics_of(self, feed: Feed) -> dict[tuple[str, str], Metric]:
+        return {place: metric for place, metric in self._metrics.items() if place[0] in feed.objectives}
+
+    def _score_one(
+        self, network: "Conditioner", vector: Tensor, feed: Feed, split: str, reader: _SplitReader, strict: bool = False
+    ) -> tuple[Tensor, dict[str, float]]:
+        metrics = SplitMetrics(self._metrics_of(feed), network.plain, split, reader.rows, vector.device, strict)
+        means = self._run(network, vector[None], feed, reader.read(cache=not strict), metrics)
+        with seeded(0, vector.device), running(network.solution(vector)):
+            return means, metrics.compute()
+
+    def _run(
+        self,
+        network: "Conditioner",
+        vectors: Tensor,
+        feed: Feed,
+        batches: Iterable[Any],
+        metrics: SplitMetrics | None = None,
+    ) -> Tensor:
+        """Gives the feed's mean losses, and shows `metrics` each output. Every vector meets the same random numbers."""
         device, seen = vectors.device, 0
-        total = count = torch.zeros((), dtype=torch.float64, device=with_float64(device))
-        for loaded in feed.held_out(split).read():
-            batch, size, found = moved(loaded, device), rows_in(loaded), []
+        total = torch.zeros((), dtype=torch.float64, device=with_float64(device))
+        for loaded in batches:
+            stop_if_caller_left()
+            on_device, size, found = moved(loaded, device), rows_in(loaded), []
             for vector in vectors:
+                batch = in_new_containers(on_device)
                 with seeded(seen + 1, device), running(network.solution(vector)):
-                    measured = self.measured(network.plain, feed, moved(batch, device))
-                numbers = [
-                    v.detach().to(total.device) if isinstance(v, Tensor) else total.new_tensor(v) for v in measured
-                ]
-                found.append(torch.stack([number.reshape(()).double() for number in numbers]))
-            counted = (values := torch.stack(found)).isfinite()
-            counted[:, : len(feed.objectives)] = True
-            total, count = total + size * values.where(counted, 0), count + size * counted
-            if (seen := seen + size) >= (rows or torch.inf):
-                break
-        return total / count
+                    output = self.output(network.plain, batch)
+                    if metrics is not None:
+                        with seeded(seen + 1, device):  # so that the losses draw what they would without it
+                            metrics.add(output, batch)
+                    losses = [self.losses[name](network.plain, output, batch) for name in feed.objectives]
+                found.append(torch.stack([loss.detach().to(total.device).reshape(()).double() for loss in losses]))
+            total, seen = total + size * torch.stack(found), seen + size
+        return total / seen

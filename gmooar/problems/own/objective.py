@@ -18,14 +18,16 @@ class Objective:
             `loss(output, batch, network)` also gets the network at the present preference, to call or to read weights
             from. If the loss is an `nn.Module` or a method of one, a copy of its parameters trains too.
         maximize: Whether higher is better.
-        metrics: Functions like `loss` that need no gradient, for people to read and for `select`.
+        metrics: By name, figures for people to read and for `select`. A function like `loss` needs no gradient, and
+            gets the whole split as one batch. A torchmetrics object is updated with `(output, target)`, or with what
+            `pick(output, batch)` returns if you pass `(metric, pick)`.
         train: With `validation`, and `test` if there is one: loaders of its own, in place of the problem's.
     """
 
     loss: Loss
     _: KW_ONLY
     maximize: bool = False
-    metrics: Mapping[str, Callable[..., Tensor | float]] = field(default_factory=dict)
+    metrics: Mapping[str, Any] = field(default_factory=dict)
     train: Iterable[Any] | None = None
     validation: Iterable[Any] | None = None
     test: Iterable[Any] | None = None

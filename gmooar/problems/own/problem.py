@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -13,19 +13,20 @@ from gmooar.errors import InputError
 from gmooar.machine.devices import CPU, listed_gpu, seeded, steady
 from gmooar.machine.processes import Processes
 from gmooar.networks.layers import Layer
-from gmooar.networks.weights import batch_norms, swapping
+from gmooar.networks.weights import swapping
 from gmooar.problems.base import Scores
 from gmooar.problems.own.base import OwnProblem
-from gmooar.problems.own.batches import mapped, moved, named_tensors, rows_in
+from gmooar.problems.own.batches import detached, moved, named_tensors, rows_in
 from gmooar.problems.own.calls import Call, Caller
 from gmooar.problems.own.checking import Inspector
+from gmooar.problems.own.eval_mode import find_fixed_modules, keep_in_eval_mode
 from gmooar.problems.own.factory import Factory
 from gmooar.problems.own.feeds import feeds
 from gmooar.problems.own.measures import learns, module_of
 from gmooar.problems.own.measuring import Measurer
 from gmooar.problems.own.objective import Loss, Objective
 from gmooar.problems.own.recomputing import running
-from gmooar.problems.own.shared_feeds import shared_feed
+from gmooar.problems.own.shared_feeds import SharedFeeds
 from gmooar.problems.own.steering import Steering
 from gmooar.spec.base import Spec
 from gmooar.spec.results import Split
@@ -56,10 +57,11 @@ class Problem(OwnProblem):
     """A network of your own with competing losses.
 
     Args:
-        model: Makes the `nn.Module`, which is not edited. Parameters that it freezes do not train.
+        model: Makes the `nn.Module`, which is not edited. Parameters that it freezes do not change.
         objectives: By name, `loss(output, batch)`, `loss(output, batch, network)` or an `Objective`.
         train: A DataLoader or a list of batches, like `validation`, which chooses, and `test`, which reports.
-        layers: The modules that the preference steers, named as in `named_modules()`. By default, all.
+        layers: The modules that the preference steers, named as in `named_modules()`, frozen or not. By default,
+            all that train.
         inputs: Picks the network's input from a batch: a tensor, a tuple of arguments, or a dict of keywords. By
             default a tuple's first item, and a dict's entries that `forward` names.
         title: For the dashboard.
@@ -68,6 +70,7 @@ class Problem(OwnProblem):
     Settings = NetworkSettings
     settings = NetworkSettings()
     keeps_statistics = True
+    _sharing: SharedFeeds | None = None
 
     def __init__(
         self,
@@ -89,7 +92,7 @@ class Problem(OwnProblem):
         signatures = [
             {"name": k, "maximize": o.maximize, "metrics": list(o.metrics)} for k, o in self._objectives.items()
         ]
-        self._set_signature(signatures, title, validation_rows=self.rows["validation"], names_layers=bool(layers))
+        self._set_signature(signatures, title, validation_rows=self.rows["validation"])
 
     def configured(self, settings: Mapping[str, Any]) -> Self:
         """Makes the network now, from the present random state, and forgets what an earlier one showed."""
@@ -106,7 +109,7 @@ class Problem(OwnProblem):
 
     @property
     def has_test(self) -> bool:
-        return any("test" in feed.loaders for feed in self._feeds)
+        return all("test" in feed.loaders for feed in self._feeds)
 
     def steps_an_epoch(self, batch_size: int | None) -> int | None:
         return size.batches if (size := self._loaders["train"].counted()) else None
@@ -118,11 +121,12 @@ class Problem(OwnProblem):
     @property
     def notes(self) -> list[str]:
         untested = [name for feed in self._feeds if "test" not in feed.loaders for name in feed.objectives]
-        notes = [f"The loss of {name} has parameters, which trained with the network." for name in self.learning_losses]
-        if untested:
-            whose = "" if len(untested) == self.objectives else f" for {', '.join(untested)}"
-            notes.append(f"There is no test loader{whose}, so the test figures repeat validation's.")
-        return notes + self._cautions
+        if 0 < len(untested) < self.objectives:
+            return [
+                f"There is no test loader for {', '.join(untested)}, so there are no test figures.",
+                *self._cautions,
+            ]
+        return list(self._cautions)
 
     @_remembered
     def _learning(self) -> list[nn.Module]:
@@ -180,7 +184,9 @@ class Problem(OwnProblem):
         try:
             with running(nullcontext), seeded(0, device), steady(plain := self._probe().to(device)):
                 with torch.set_grad_enabled(gradients):
-                    values = [v for f in self._feeds for v in self._measurer.measured(plain, f, f.example(device))]
+                    values = [v for f in self._feeds for v in self._measurer.losses_on(plain, f, f.example(device))]
+                    for feed in self._feeds:
+                        self._measurer.try_metrics(plain, feed, feed.example(device))
                 weights = [weight for weight in plain.parameters() if weight.requires_grad]
                 trained = [value.sum() for value in values if isinstance(value, Tensor) and value.requires_grad]
                 if gradients and weights and trained:
@@ -218,6 +224,18 @@ class Problem(OwnProblem):
         return Steering(lambda: self._probe().to(self.home), run, self._layers)
 
     @_remembered
+    def _fixed_modules(self) -> list[str]:
+        """The names of those that stay in eval mode while the rest trains."""
+        plain = self._probe()
+
+        def compute_losses() -> list[Tensor]:
+            plain.to(self.home)
+            with running(nullcontext), seeded(0, self.home), steady(plain):
+                return [v for f in self._feeds for v in self._measurer.losses_on(plain, f, f.example(self.home))]
+
+        return find_fixed_modules(plain, compute_losses)
+
+    @_remembered
     def _found_layers(self) -> list[Layer]:
         return self._steering.layers(self.settings.film_in_weights)
 
@@ -229,18 +247,27 @@ class Problem(OwnProblem):
 
     def loss_scales(self, family: Callable[[], "Conditioner"]) -> list[float]:
         """Before training, only its gradient tells an objective's scale. Raises InputError if one is unfit."""
+        self._require_trainable()
         with torch.random.fork_rng([]):
             network, scales = family().to(self.home), dict[str, float]()
-        inspector = Inspector(self._measurer, network, self._factory.original)
+        inspector = Inspector(self._measurer, network, self._factory.original, self._learning)
         vector = torch.full([self.objectives], 1 / self.objectives, device=self.home)
         with seeded(0, self.home), steady(network), running(network.solution(vector)):
             for feed in self._feeds:
                 output = self._measurer.output(network.plain, batch := feed.example(self.home))
                 scales |= {name: inspector.steepness(name, output, batch) for name in feed.objectives}
-        self._cautions = inspector.cautions
-        for caution in self._cautions:
-            warnings.warn(caution, stacklevel=2)
+        with self._scoring(network.eval()):
+            self._measurer.check_metrics(network, vector, ["validation", "test"] if self.has_test else ["validation"])
         return [scales[name] for name in self._objectives]
+
+    def _require_trainable(self) -> None:
+        trains = any(weight.requires_grad for weight in self._factory.original.parameters())
+        if not (trains or self._learning or self._layers):
+            raise InputError(
+                "model",
+                "nothing can train, since no parameter has `requires_grad=True`: unfreeze some, or name in `layers` "
+                "the frozen modules that the preference may change",
+            )
 
     def data_sample(self) -> list[Tensor]:
         for loader in (loader for feed in self._feeds for loader in feed.loaders.values()):
@@ -249,15 +276,10 @@ class Problem(OwnProblem):
         return [tensor for _, tensor in named_tensors(examples)]
 
     def shared_by(self, processes: Processes) -> Self:
-        """Its batches are this process's shares, and a loss is the mean of the shares' losses."""
+        """Its batches are this process's shares wherever that leaves the losses as they are, and else whole."""
         shared, plain = super().shared_by(processes), self._probe().to(self.home)
-        processes.follow_leader([*plain.parameters(), *plain.buffers()])  # it may have been made with no seed
-        with running(nullcontext), steady(plain), torch.set_grad_enabled(self._scores_with_gradients):
-            found = [shared_feed(feed, processes, self._measurer, plain, self.home) for feed in self._feeds]
-        shared._feeds, cautions = [feed for feed, _ in found], [said for _, own in found for said in own]
-        for caution in cautions if processes.leads else []:
-            warnings.warn(caution, stacklevel=2)
-        shared._cautions = self._cautions + cautions
+        shared._sharing = SharedFeeds(self._feeds, processes, self._measurer, self._scores_with_gradients)
+        shared._feeds, shared._cautions = shared._sharing.decide(plain, self.home)
         return shared
 
     def batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Any]:
@@ -271,27 +293,34 @@ class Problem(OwnProblem):
         return self._measurer.calls_network or self.needs_gradients
 
     def losses_at(self, network: "Conditioner", vectors: Tensor, batch: Any) -> Tensor:
-        for norm in batch_norms(network, frozen=True):
-            norm.eval()  # frozen, statistics and all
+        keep_in_eval_mode(network.plain, self._fixed_modules)
         wanted = torch.is_grad_enabled()
-        with torch.set_grad_enabled(wanted or self._scores_with_gradients), self.processes.own_noise():
-            values = torch.stack([self._measurer.losses_at(network, vector, batch) for vector in vectors])
-        if self.processes.count > 1:
-            rows = self._measurer.rows_behind(batch).to(values, non_blocking=True)
-            totals = self.processes.total(torch.cat([values * rows, rows[None]]))
-            values = totals[:-1] / totals[-1].detach()
+        with torch.set_grad_enabled(wanted or self._scores_with_gradients):
+            if self._sharing is not None:
+                return self._minimised(self._sharing.losses_at(network, vectors, batch))
+            solutions = map(network.solution, vectors)
+            values = torch.stack([self._measurer.losses_at(network.plain, s, batch, vectors.device) for s in solutions])
         return self._minimised(values)
 
-    def scores_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
+    @contextmanager
+    def _scoring(self, network: "Conditioner") -> Iterator[None]:
         gradients = self._scores_with_gradients
         with swapping, torch.set_grad_enabled(gradients), steady(network) if gradients else nullcontext():
-            return self._scores(*self._measurer.means(network, vectors, split, rows))
+            yield
+
+    def scores_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
+        with self._scoring(network):
+            return self._scores(self._measurer.mean_losses(network, vectors, split, rows), {})
+
+    def figures_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
+        with self._scoring(network):
+            return self._scores(*self._measurer.figures(network, vectors, split, rows))
 
     def called(self, network: Callable[..., Any], call: Call) -> Any:
         """As a trained model calls a network."""
         with torch.set_grad_enabled(gradients := self.needs_gradients):
             output = network(*call.args, **call.kwargs)
-        return mapped(lambda part: part.detach() if isinstance(part, Tensor) else part, output) if gradients else output
+        return detached(output) if gradients else output
 
     def predict_at(self, network: "Conditioner", vector: Tensor, inputs: Any) -> Any:
         """What the network gives. For JSON rows, or none, which means validation's first, it is given as JSON."""

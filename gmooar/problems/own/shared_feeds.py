@@ -1,71 +1,147 @@
-"""Tries sharing on the first validation batch, since a caller's loss need not be a mean over rows."""
+"""A caller's losses under several processes. They are always those that one process would have.
 
-import math
+A batch is shared only if its losses are means over rows. Otherwise every process runs the whole of it.
+"""
 
-import numpy as np
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
-from gmooar.machine.devices import CPU, seeded
+from gmooar.errors import TrainingError
+from gmooar.machine.devices import seeded, steady
 from gmooar.machine.processes import Processes
-from gmooar.problems.own.batches import moved, rows_in
+from gmooar.networks.weights import copied
 from gmooar.problems.own.feeds import Feed
 from gmooar.problems.own.measuring import Measurer
-from gmooar.spec.description import significant
+from gmooar.problems.own.recomputing import running
+from gmooar.problems.own.shared_batch_norm import SharedBatchNorm
+from gmooar.problems.own.sharing_trial import Sample, compare, rounding_tolerance, take_samples
 from gmooar.spec.wording import listed
 
-_ROUNDINGS = 100
-_LOOSEST = 0.02
-_ON_A_GPU = 1e-3  # whose kernels depend on the batch's size
+if TYPE_CHECKING:
+    from gmooar.conditioners.base import Conditioner, Solution
+
+_DISTURBANCE = 0.3  # of a weight's size
+_LEAST_WEIGHT_SIZE = 0.1
+_DISTURBED_ROUNDING = 10  # times the usual, since random weights amplify it
+_PASSES_A_CHECK = 25
+_TOLERANCE_IN_TRAINING = 0.02  # loose, since a false alarm would end the run
+_NEGLIGIBLE = 1e-3  # of a loss's size before training
 
 
-def _tolerance(plain: nn.Module, device: torch.device) -> float:
-    rounding = max(torch.finfo(w.dtype).eps for w in (torch.ones(()), *plain.parameters()) if w.is_floating_point())
-    return min(max(_ROUNDINGS * rounding, _ON_A_GPU * (device != CPU)), _LOOSEST)
+class SharedFeeds:
+    """Decides which feeds the processes share, and then takes the whole batch's losses. All must make the same calls.
+
+    Args:
+        feeds: The problem's, with whole batches.
+        processes: At least two.
+        measurer: The problem's.
+        needs_gradients: Whether the losses need them even to be scored.
+    """
+
+    def __init__(self, feeds: Sequence[Feed], processes: Processes, measurer: Measurer, needs_gradients: bool) -> None:
+        self._feeds, self._processes, self._measurer = feeds, processes, measurer
+        self._needs_gradients = needs_gradients
+        self._shared: list[tuple[Feed, list[Sample]]] = []
+        self._first_scales: dict[str, float] = {}
+        self._passes = 0
+
+    def decide(self, plain: nn.Module, device: torch.device) -> tuple[list[Feed], list[str]]:
+        """Gives the feeds that this process trains on, and a note for each that is not shared."""
+        feeds, notes = [], []
+        for feed in self._feeds:
+            samples, own_obstacle = self._try_sharing(feed, plain, device)
+            if obstacle := next(filter(None, self._processes.gathered(own_obstacle)), None):
+                whose = f" for {listed(feed.objectives, 5)}" if len(self._feeds) > 1 else ""
+                notes.append(f"Every process runs the whole of each batch{whose}, which gains no speed: {obstacle}.")
+                feeds.append(feed)
+            else:
+                self._shared.append((feed, samples))
+                train = feed.loaders["train"].shared_by(self._processes)
+                feeds.append(feed._replace(loaders=feed.loaders | {"train": train}))
+        return feeds, notes
+
+    def _try_sharing(self, feed: Feed, plain: nn.Module, device: torch.device) -> tuple[list[Sample], str | None]:
+        """Gives the samples that it tried, and why the feed cannot be shared, if it cannot."""
+        train, tolerance = feed.loaders["train"], rounding_tolerance(plain, device)
+        with running(nullcontext), steady(plain), torch.set_grad_enabled(self._needs_gradients):
+            try:
+                samples = take_samples(train, self._processes.count)
+                found = [each for sample in samples for each in compare(self._measurer, plain, feed, sample, device)]
+            except Exception:  # the caller's code, given what it was not written for
+                return [], "its code fails on part of a batch"
+            changed = {each.objective for each in found if each.differs(tolerance)}
+            self._first_scales |= {each.objective: each.scale for each in found}
+            # An untrained network may hide a difference: with a last layer of zeros, every gap is 0.
+            with suppress(Exception), seeded(0, device):  # a loss need not be defined for random weights
+                disturbed = _disturb(copied(plain))
+                for sample in samples:
+                    found = compare(self._measurer, disturbed, feed, sample, device)
+                    changed |= {each.objective for each in found if each.differs(_DISTURBED_ROUNDING * tolerance)}
+        if samples and not changed:
+            return samples, None
+        if not samples and train.is_indexed:
+            return [], "its batches have too few rows"
+        if not samples:
+            return [], "it cannot tell what a row is. Give it a DataLoader over a dataset with an index"
+        cause = f"the loss of {listed([name for name in feed.objectives if name in changed], 5)} is no mean over rows"
+        # Only a DataLoader says what a row is. Elsewhere, a loss that changes may mean that the first axis is time.
+        return [], cause if train.is_indexed else f"{cause}, or it cannot tell what a row is"
+
+    def losses_at(self, network: "Conditioner", vectors: Tensor, batch: Any) -> Tensor:
+        """Gives the whole batch's losses, of shape (vectors, objectives), from this process's part of it."""
+        values = []
+        if self._shared:
+            self._passes += 1
+            if self._passes % _PASSES_A_CHECK == 0:
+                self._require_means(network, vectors[0].detach())
+        norms = [layer for layer in network.plain.modules() if isinstance(layer, _BatchNorm)]
+        norms = [norm for norm in norms if norm.training and norm.track_running_stats]
+        statistics = SharedBatchNorm(norms, self._processes) if norms and self._shared else None
+        # Where all run the same rows, they also draw the random numbers that one process would.
+        with self._processes.own_noise() if self._shared else nullcontext():
+            for vector in vectors:
+                solution = partial(_with_statistics, network.solution(vector), statistics)
+                values.append(self._measurer.losses_at(network.plain, solution, batch, vectors.device))
+        if statistics is not None:
+            statistics.end_pass()
+        own = torch.stack(values)
+        rows = self._measurer.rows_behind(batch).to(own, non_blocking=True)
+        totals = self._processes.total(torch.cat([own * rows, rows[None]]))
+        return totals[:-1] / totals[-1].detach()
+
+    def _require_means(self, network: "Conditioner", vector: Tensor) -> None:
+        """Ends the run if a loss has stopped being a mean over rows, as a penalty does that starts out inactive."""
+        changed = []
+        with torch.set_grad_enabled(self._needs_gradients), steady(network), running(network.solution(vector)):
+            for feed, samples in self._shared:
+                sample = samples[self._passes // _PASSES_A_CHECK % len(samples)]
+                for each in compare(self._measurer, network.plain, feed, sample, vector.device):
+                    floor = _NEGLIGIBLE * self._first_scales[each.objective]
+                    if each._replace(scale=max(each.scale, floor)).differs(_TOLERANCE_IN_TRAINING):
+                        changed.append(each.objective)
+        if changed := next(filter(None, self._processes.gathered(changed)), []):
+            raise TrainingError(
+                f"The loss of {listed(changed, 5)} turned out to be no mean over rows, so sharing its batches would "
+                "change it. Train with `processes=1`."
+            )
 
 
-def _differences(
-    feed: Feed, processes: Processes, measurer: Measurer, plain: nn.Module, device: torch.device
-) -> dict[str, tuple[float, float]] | None:
-    """By objective, the shares' mean loss and the whole's, where they differ. None if a share cannot be run."""
-
-    def losses(batch: object, seed: int = 0) -> list[float]:
-        with seeded(seed, device):
-            return [loss.item() for loss in measurer.measured(plain, feed, moved(batch, device), metrics=False)]
-
-    validation = feed.loaders["validation"]
-    share = validation.shared_by(processes).example
-    try:
-        own = [rows_in(share), *losses(share)]
-    except Exception:  # the caller's code, given what it was not written for
-        own = None
-    on_whole = [losses(validation.example, seed) for seed in (0, 1)] if processes.leads else None
-    every = processes.gathered([own, on_whole])
-    if any(found is None for found, _ in every):
-        return None
-    shares, (_, (wholes, again)) = np.array([found for found, _ in every]), every[0]
-    means, tolerance = np.average(shares[:, 1:], axis=0, weights=shares[:, 0]), _tolerance(plain, device)
-    return {
-        name: (mean, whole)
-        for name, mean, whole, other in zip(feed.objectives, means, wholes, again, strict=True)
-        if whole == other and not math.isclose(mean, whole, rel_tol=tolerance)  # a random loss tells nothing
-    }
+@contextmanager
+def _with_statistics(solution: "Solution", statistics: SharedBatchNorm | None) -> Iterator[None]:
+    with solution(), statistics or nullcontext():
+        yield
 
 
-def shared_feed(
-    feed: Feed, processes: Processes, measurer: Measurer, plain: nn.Module, device: torch.device
-) -> tuple[Feed, list[str]]:
-    """The feed that this process trains on, and what its caller must be told."""
-    train, differences = feed.loaders["train"], _differences(feed, processes, measurer, plain, device)
-    # Only a DataLoader says what a row is. Elsewhere, a loss that changes may mean that the first axis is time.
-    if differences is None or not (train.is_indexed or (train.can_be_cut and not differences)):
-        cause = "its code fails on part of a batch" if differences is None else "it cannot tell what a row is"
-        advice = "" if train.is_indexed else " Give it a DataLoader over a dataset with an index."
-        whose = listed(feed.objectives, 5)
-        return feed, [f"Every process runs the whole of each batch for {whose}, which gains no speed: {cause}.{advice}"]
-    return feed._replace(loaders=feed.loaders | {"train": train.shared_by(processes)}), [
-        f"The loss of {name} is no mean over rows. On the first validation batch it is {significant(whole)}, and its "
-        f"mean over {processes.count} processes' shares is {significant(mean)}. Training follows that mean, as with a "
-        "smaller batch. The figures are those of whole batches."
-        for name, (mean, whole) in differences.items()
-    ]
+@torch.no_grad()
+def _disturb(plain: nn.Module) -> nn.Module:
+    for weight in plain.parameters():
+        if weight.requires_grad and weight.is_floating_point():
+            size = float(weight.square().mean().sqrt()) or _LEAST_WEIGHT_SIZE
+            weight.add_(torch.randn_like(weight), alpha=_DISTURBANCE * size)
+    return plain

@@ -1,9 +1,10 @@
 """One process's share of a caller's batches. A batch that is too small is run whole by all, which comes to the same."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset
 from torch.utils.data.distributed import DistributedSampler
@@ -11,22 +12,34 @@ from torch.utils.data.distributed import DistributedSampler
 from gmooar.machine.processes import Processes
 from gmooar.problems.own.batches import mapped, named_tensors, parts_of, rows_in
 
-_FEWEST_ROWS = 2  # batch norm fails on one
+FEWEST_ROWS = 2  # code that calls `squeeze()` fails on one
 
 
 def share_of(rows: int, processes: Processes) -> slice:
-    return processes.share(rows) if rows >= _FEWEST_ROWS * processes.count else slice(None)
+    return processes.share(rows) if rows >= FEWEST_ROWS * processes.count else slice(None)
 
 
-class _SharedIndices:
-    def __init__(self, batches: Any, processes: Processes) -> None:
-        self._batches, self._processes = batches, processes
+class SharedIndices:
+    """A batch sampler that gives this process's share of the batches in `order`, which is set before each pass."""
+
+    def __init__(self, whole: Any, processes: Processes) -> None:
+        self._whole, self._processes = whole, processes
+        self.order: Iterable[Any] = ()
 
     def __len__(self) -> int:
-        return len(self._batches)
+        return len(self._whole)
 
     def __iter__(self) -> Iterator[list[Any]]:
-        return (rows[share_of(len(rows), self._processes)] for rows in map(list, self._batches))
+        for rows in map(list, self.order):
+            yield rows[share_of(len(rows), self._processes)]
+
+
+def draw_order(loader: Any) -> Iterator[Any]:
+    """Starts a pass over a DataLoader's row numbers, drawing the random numbers that a pass over it would."""
+    order = iter(loader.batch_sampler)
+    if not loader.persistent_workers:  # the workers' seed, which persistent ones take only once
+        torch.empty((), dtype=torch.int64).random_(generator=loader.generator)
+    return order
 
 
 def is_indexed(batches: Iterable[Any]) -> bool:
@@ -45,10 +58,10 @@ def shares_itself(batches: Iterable[Any]) -> bool:
     return any(isinstance(sampler, DistributedSampler) for sampler in samplers_of(batches))
 
 
-def with_own_rows(loader: Any, processes: Processes) -> Iterable[Any]:
+def with_batch_sampler(loader: Any, batch_sampler: Iterable[Any], **changes: Any) -> Iterable[Any]:
     own = copy.copy(loader)
     # A DataLoader refuses a new sampler once it is made.
-    vars(own).update(batch_sampler=_SharedIndices(loader.batch_sampler, processes), _iterator=None)
+    vars(own).update(batch_sampler=batch_sampler, _iterator=None, **changes)
     return own
 
 
@@ -67,6 +80,9 @@ def can_be_cut(batch: Any) -> bool:
     return fits(batch)
 
 
+def take_rows(batch: Any, rows: slice | Sequence[int]) -> Any:
+    return mapped(lambda part: part[rows].contiguous() if isinstance(part, Tensor) and part.ndim else part, batch)
+
+
 def cut(batch: Any, processes: Processes) -> Any:
-    own = share_of(rows_in(batch), processes) if can_be_cut(batch) else slice(None)
-    return mapped(lambda part: part[own].contiguous() if isinstance(part, Tensor) and part.ndim else part, batch)
+    return take_rows(batch, share_of(rows_in(batch), processes) if can_be_cut(batch) else slice(None))

@@ -41,8 +41,6 @@ class Steering:
     def weights(self) -> list[str]:
         plain = self._copy()
         names = steerable(plain, self._named(plain))
-        if isinstance(plain, WithLosses):  # what a loss has frozen is its standard
-            names = [name for name in names if name.startswith("network.") or plain.get_parameter(name).requires_grad]
         busy = self._self_updated(plain)
         if names := [name for name in names if name not in busy]:
             return names

@@ -93,8 +93,8 @@ def problem_of(**options):
         (None, {"preset": "paper"}, "film", None),
         (None, {"preset": "paper", "conditioning": "low-rank"}, "low-rank", 8),
         (None, {"method": OwnOptimiserSpec()}, "film", None),
-        (["2"], {}, "film", None),
-        (["2"], {"conditioning": "low-rank"}, "low-rank", 8),
+        (["2"], {}, "low-rank", 8),
+        (["2"], {"conditioning": "film"}, "film", None),
     ],
 )
 def test_who_gets_which_conditioning(layers, options, kind, rank):

@@ -1,5 +1,7 @@
 """Each kind of loss has the value that a hand-written loop gives for the frozen network."""
 
+import functools
+
 import pytest
 import torch
 from torch import nn
@@ -143,15 +145,57 @@ def test_a_loss_with_parameters_trains_a_copy_of_them_which_is_saved(way, tmp_pa
     assert network.state_dict().keys() == mlp().state_dict().keys()
     assert point.objectives[1] == pytest.approx(by_hand(network, lambda out, b, _: trained(out, b)), rel=1e-5)
     assert point.metrics["tight.mean"] == pytest.approx(trained.centres.mean().item())
-    assert "The loss of tight has parameters" in model.summary.notes[0]
 
 
-@pytest.mark.parametrize("given", [lambda loss: loss.eval(), lambda loss: lambda out, batch: loss(out, batch)])
-def test_parameters_that_will_not_train_are_warned_of(given):
-    problem = gmooar.Problem(mlp, {"task": task, "tight": given(Centres())}, BATCHES, BATCHES)
-    with pytest.warns(UserWarning, match="tight uses parameters that do not train.*nn.Module"):
-        model = gmooar.fit(problem, solutions=2, steps=2)
-    assert model.freeze_losses(PREFERENCE) == {} and "do not train" in " ".join(model.summary.notes)
+def closure_over(module):
+    return lambda out, batch: module(out, batch)
+
+
+def scaled_by(scale):
+    return lambda out, batch: task(out * scale, batch)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        closure_over(Centres()),
+        functools.partial(Centres()),
+        scaled_by(nn.Parameter(torch.ones(2))),
+        scaled_by(torch.ones((), requires_grad=True)),
+    ],
+)
+def test_a_loss_that_closes_over_trainable_parameters_is_refused(loss):
+    with pytest.raises(gmooar.InputError, match=r"objectives\.odd: .*never train.*nn\.Module.*requires_grad_\(False\)"):
+        gmooar.fit(gmooar.Problem(mlp, {"task": task, "odd": loss}, BATCHES, BATCHES), steps=2)
+
+
+def test_a_metric_that_closes_over_a_learning_loss_is_refused():
+    loss = Centres()
+    tight = gmooar.Objective(loss, metrics={"stale": closure_over(loss)})
+    with pytest.raises(gmooar.InputError, match=r"tight\.metrics\.stale: .*a method of that loss"):
+        gmooar.fit(gmooar.Problem(mlp, {"task": task, "tight": tight}, BATCHES, BATCHES), steps=2)
+
+
+def test_tensors_that_are_not_meant_to_train_are_accepted():
+    grid, judge, unused = torch.randn(8, 3, requires_grad=True), Centres().eval(), Centres()
+
+    def on_grid(out, batch, network):
+        return torch.autograd.grad(network(grid).sum(), grid, create_graph=True)[0].square().mean()
+
+    def fresh(out, batch):
+        return task(out + nn.Parameter(torch.zeros(2)), batch)
+
+    objectives = {
+        "grid": on_grid,
+        "judge": judge,
+        "frozen": closure_over(Centres().requires_grad_(False)),
+        "detached": lambda out, batch: task(out, batch) * unused(out, batch).detach(),
+        "fresh": fresh,
+    }
+    model = gmooar.fit(gmooar.Problem(mlp, objectives, BATCHES, BATCHES), solutions=5, steps=10)
+    wanted = by_hand(model.freeze([1] * 5), lambda out, batch, _: judge(out, batch))
+    assert model.evaluate([1] * 5).objectives[1] == pytest.approx(wanted, rel=1e-5)
+    assert model.freeze_losses([1] * 5) == {} and (judge.centres == 1.5).all()
 
 
 def test_a_closure_over_the_network_is_refused_with_the_way_named():
@@ -181,12 +225,14 @@ def test_a_loss_with_its_own_loaders():
         return task(out, batch)
 
     objectives = {"opposite": gmooar.Objective(opposite, train=train, validation=validation, test=test), "task": task}
-    model = gmooar.fit(gmooar.Problem(mlp, objectives, BATCHES, BATCHES), solutions=3, epochs=30)
+    model = gmooar.fit(gmooar.Problem(mlp, objectives, BATCHES, BATCHES, BATCHES), solutions=3, epochs=30)
     assert seen == {train[0][1].data_ptr(), validation[0][1].data_ptr()}  # the second, to check it before training
     for split, own in (("validation", validation), ("test", test)):
         wanted = [by_hand(model.freeze(PREFERENCE), lambda o, b, _: task(o, b), batches) for batches in (own, BATCHES)]
         assert model.evaluate(PREFERENCE, split).objectives == pytest.approx(wanted, rel=1e-5)
-    assert model.summary.steps == 90 and "no test loader for task," in model.summary.notes[0]
+    assert model.summary.steps == 90
+    with pytest.warns(gmooar.FitWarning, match="no test loader for task, so there are no test figures"):
+        assert gmooar.fit(gmooar.Problem(mlp, objectives, BATCHES, BATCHES), solutions=2, steps=2).summary.test is None
     assert model.evaluate([1, 0]).objectives[0] < 0.4 and model.evaluate([0, 1]).objectives[1] < 0.4
     with pytest.raises(gmooar.InputError, match=r"objectives\.a\.validation: loaders come as"):
         gmooar.Problem(mlp, {"a": gmooar.Objective(task, train=train), "b": task}, BATCHES, BATCHES)

@@ -107,7 +107,7 @@ def test_frozen_parameters_and_their_statistics_stay(conditioning):
     family = gmooar.fit(problem, solutions=3, steps=20, conditioning=conditioning)._family
     torch.testing.assert_close(family.network.plain[0].state_dict(), trunk.state_dict(), rtol=0, atol=0)
     steered = family.recipe.conditioner.get("weights") or [layer.name for layer in family.network.layers]
-    assert steered == {"film": ["0.1", "2"], "low-rank": ["0.0.weight", "2.weight", "2.bias"]}[conditioning]
+    assert steered == {"film": ["2"], "low-rank": ["2.weight", "2.bias"]}[conditioning]
 
 
 @pytest.mark.parametrize("depth", [2, 4, 40])
@@ -135,7 +135,7 @@ def test_the_learning_rate_drops_only_when_live_statistics_freeze():
 
 
 def test_named_layers():
-    model = gmooar.fit(problem_of(layers=["1"]), solutions=3, steps=20)
+    model = gmooar.fit(problem_of(layers=["1"]), solutions=3, steps=20, conditioning="film")
     inputs = NETWORKS["mlp"][1]
     assert [layer.name for layer in model._family.network.layers] == ["1"]
     with pytest.warns(NotInStateDictWarning, match="hook on '1'.*`state_dict` does not hold.*low-rank"):
@@ -227,8 +227,8 @@ def test_json_rows():
             model.predict(rows, preference=[1, 1])
 
 
-def test_a_metric_skips_the_batches_where_it_is_undefined_and_meets_no_limit_if_that_is_all(tmp_path):
-    metrics = {"some": lambda out, _: 3 if len(out) == 24 else torch.nan, "none": lambda *_: torch.nan}
+def test_a_metric_that_is_undefined_meets_no_limit(tmp_path):
+    metrics = {"some": lambda out, _: 3 if len(out) == 64 else torch.nan, "none": lambda *_: torch.nan}
     metrics["above"] = lambda out, _: margin if (margin := (out[:, 0] - out[:, 1]).mean()) > 0 else torch.nan
     problem = problem_of(objectives=OPPOSED | {"first": gmooar.Objective(OPPOSED["first"], metrics=metrics)})
     gmooar.fit(problem, solutions=4, steps=60).save(tmp_path)

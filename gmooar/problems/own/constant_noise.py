@@ -1,0 +1,43 @@
+"""Replaces torch's random draws by constants, so that a row meets the same noise wherever it is in a batch."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+_DRAW = 0.6  # for a standard normal or uniform number
+
+
+class ConstantNoise(TorchFunctionMode):
+    """Covers the draws that are made row by row. Others, such as a permutation of the rows, stay random."""
+
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        if name in ("dropout", "dropout1d", "dropout2d", "dropout3d"):
+            return args[0]
+        result = func(*args, **kwargs)
+        with torch.no_grad():
+            if name in (
+                "rand",
+                "rand_like",
+                "randn",
+                "randn_like",
+                "normal_",
+                "exponential_",
+                "bernoulli",
+                "bernoulli_",
+            ):
+                result.fill_(1 if name.startswith("bernoulli") else _DRAW)
+            elif name == "uniform_":
+                low, high = (*args[1:], *(kwargs.get("from", 0), kwargs.get("to", 1))[len(args) - 1 :])
+                result.fill_(low + _DRAW * (high - low))
+            elif name == "normal":
+                mean, deviation = (*args, *(kwargs.get("mean", 0), kwargs.get("std", 1))[len(args) :])[:2]
+                result.copy_(mean + _DRAW * deviation)
+            elif name in ("randint", "randint_like"):
+                # The highest, so that row numbers drawn up to the batch's size still show that they depend on it.
+                bounds = [value for value in args if isinstance(value, int | Tensor)]
+                result.fill_(int(kwargs["high"] if "high" in kwargs else bounds[-1]) - 1)
+        return result
