@@ -1,10 +1,12 @@
 """The REST API from Python."""
 
 import copy
+import hashlib
 import io
 import json
 import os
 import random
+import sys
 import time
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -15,6 +17,7 @@ from urllib.parse import quote
 import httpx
 from pydantic import BaseModel, PrivateAttr
 
+import gmooar
 from gmooar.errors import dotted
 from gmooar.machine.once import once
 from gmooar.machine.progress import Bar
@@ -29,6 +32,7 @@ from gmooar.spec.explanations import Importances, RowReasons
 from gmooar.spec.generation import Written
 from gmooar.spec.images import Picture
 from gmooar.spec.manifest import MANIFEST_FILE, Manifest
+from gmooar.spec.model_folder import read_model, write_model
 from gmooar.spec.preference import spell
 from gmooar.spec.results import Front, Matrix, Point, Prediction, RowOutputs, Snapshot, Split, Summary
 from gmooar.spec.run import RunSpec
@@ -95,6 +99,18 @@ def _form(options: OptionsLike | None) -> dict[str, str]:
 def _chosen(preference: Sequence[float] | None, goal: GoalLike | None) -> dict[str, str]:
     query = {} if preference is None else {"preference": spell(preference)}
     return query | ({} if goal is None else {"goal": json.dumps(dict(goal))})
+
+
+def _open_to_publish(
+    folder: Path, data: "TableData | None", test_data: "TableData | None"
+) -> "Model | dict[str, bytes]":
+    """Loads a saved model with its rows. One that has none, such as your own network, is sent as its files are."""
+    files = read_model(folder)
+    manifest = Manifest.read(files[MANIFEST_FILE])
+    if not manifest.summary.description.keeps_rows:
+        return files
+    data, test_data = manifest.choose_data(data, test_data)
+    return gmooar.load(folder, data=data, test_data=test_data)
 
 
 class Client:
@@ -193,19 +209,48 @@ class Client:
         """A repeat with the same `idempotency_key` gives the same run."""
         return self._awaitable(self._post(SubmittedRun, "/runs", spec, idempotency_key))
 
-    def publish(self, model: "Model | str | Path", name: str | None = None) -> SubmittedRun:
-        """Shows a model that was fitted here, or a saved one's folder, as a finished run. No code is sent."""
+    def publish(
+        self,
+        model: "Model | str | Path",
+        name: str | None = None,
+        *,
+        data: "TableData | None" = None,
+        test_data: "TableData | None" = None,
+    ) -> SubmittedRun:
+        """Shows a model that was fitted here as a finished run.
 
-        def files() -> Mapping[str, bytes]:
-            if not isinstance(model, str | Path):
-                return model.to_files()
-            names = [MANIFEST_FILE, *Manifest.read(Path(model, MANIFEST_FILE).read_bytes()).files]
-            return {file: Path(model, file).read_bytes() for file in names}
+        No code is sent. The server's pages need a table's or a language model's validation and test rows, so those
+        are sent in the columns that the model uses, and a line on standard error says so.
 
-        run = once("publish", lambda: self._publish(files(), {"name": name} if name else {}).model_dump_json())
+        Args:
+            model: A model, or a saved one's folder.
+            name: Of the run.
+            data: For a folder without its rows, as in `gmooar.load`. The default is the file that training read.
+            test_data: Likewise.
+        """
+        source = _open_to_publish(Path(model), data, test_data) if isinstance(model, str | Path) else model
+        identity = (
+            hashlib.sha256(source[MANIFEST_FILE]).hexdigest() if isinstance(source, dict) else source._fingerprint()
+        )
+        form = {"name": name} if name else {}
+        run = once(
+            f"publish/{identity}/{self.address}/{name}",
+            lambda: self._publish(source, form).model_dump_json(),
+            lambda earlier, _: self._exists(json.loads(earlier)["id"]),
+        )
         return self._awaitable(SubmittedRun.model_validate_json(run))
 
-    def _publish(self, files: Mapping[str, bytes], form: dict[str, str]) -> SubmittedRun:
+    def _exists(self, run: str) -> bool:
+        try:
+            self.run(run)
+        except ApiError:
+            return False
+        return True
+
+    def _publish(self, model: "Model | dict[str, bytes]", form: dict[str, str]) -> SubmittedRun:
+        files = model if isinstance(model, dict) else model.to_files(include_data=True)
+        if not isinstance(model, dict) and (rows := model._family.problem.describe_saved_rows()):
+            print(f"Sending {self.address} the model and, for its pages, {rows}.", file=sys.stderr)
         response = self._send("POST", "/runs/publish", files=[("files", part) for part in files.items()], data=form)
         return self._awaitable(SubmittedRun.model_validate_json(response.content))
 
@@ -366,9 +411,12 @@ class Client:
         """As HTML. Give the `goal` that selected the preference, and it states the rule."""
         return self._send("GET", _path("runs", run, "report"), params=_chosen(preference, goal)).text
 
-    def download(self, run: str, folder: str | Path) -> None:
-        """Writes the whole model to a folder that `gmooar.load` opens."""
-        zipfile.ZipFile(io.BytesIO(self._send("GET", _path("runs", run, "model")).content)).extractall(folder)
+    def download(self, run: str, folder: str | Path, *, include_data: bool = False) -> None:
+        """Saves a run's whole model to a folder, as `Model.save` does."""
+        response = self._send("GET", _path("runs", run, "model"), params={"include_data": include_data})
+        archive = zipfile.ZipFile(io.BytesIO(response.content))
+        names = [*Manifest.read(archive.read(MANIFEST_FILE)).files, MANIFEST_FILE]
+        write_model(Path(folder), {name: archive.read(name) for name in names}, private=include_data)
 
     def pin(self, run: str, name: str, preference: Sequence[float], goal: GoalLike | None = None) -> Pin:
         body = {"name": name, "preference": preference, "goal": None if goal is None else dict(goal)}

@@ -27,6 +27,13 @@ class MissingDataError(InputError):
         super().__init__("data", f"{task} needs the validation and test rows, which the model does not hold: {remedy}")
 
 
+class WrongDataError(InputError):
+    """The data that was given to a loaded model is not what the model was trained on."""
+
+    def __init__(self, difference: str) -> None:
+        super().__init__("data", f"this is not the data that the model was trained on: {difference}")
+
+
 class FitWarning(UserWarning):
     """Something about a run's data or its front may mislead. The model's `summary.notes` keeps the message."""
 

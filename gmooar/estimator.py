@@ -13,6 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from gmooar.errors import FitWarning, InputError, LimitNotMetWarning
+from gmooar.model import Model
 from gmooar.problems.own.table import TableProblem
 from gmooar.spec import limits
 from gmooar.spec.choice import Goal
@@ -70,6 +71,18 @@ class ParetoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the model as `save` writes it, without the rows that it learned from."""
+        state = dict(super().__getstate__())
+        if "model_" in state:
+            state["model_"] = state["model_"].to_files()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if isinstance(files := state.get("model_"), dict):
+            self.model_ = Model.from_files(files.__getitem__)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None) -> Self:
         """Without `sensitive_features` there is nothing to trade, and it is a plain classifier."""

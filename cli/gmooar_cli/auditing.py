@@ -34,8 +34,9 @@ def _show(found: Audit, description: Description) -> None:
     caption = f"{found.rows:,} rows, at the preference {preferences.spell(found.preference)}"
     measures = Table("Measure", Column("Test", justify="right"), Column("This file", justify="right"), caption=caption)
     for metric in description.reported:
-        if metric.key in found.measures and metric.key in found.on_test:
-            measures.add_row(metric.label, *(metric.format(own[metric.key]) for own in (found.on_test, found.measures)))
+        if metric.key in found.measures:
+            on_test = metric.format(found.on_test[metric.key]) if metric.key in found.on_test else ""
+            measures.add_row(metric.label, on_test, metric.format(found.measures[metric.key]))
     drifts = Table("Drift of", Column("PSI", justify="right"), "Level", "Largest change")
     shown = [each for place, each in enumerate(found.drift) if place < _DRIFTS_SHOWN or each.level != "stable"]
     for name, each in [*((f"{e.column} (score)", e) for e in found.score_drift), *((e.column, e) for e in shown)]:

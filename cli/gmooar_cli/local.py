@@ -3,13 +3,13 @@
 import json
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from pydantic import TypeAdapter
 from rich.table import Column, Table
 
 import gmooar
-from gmooar.errors import InputError
+from gmooar.errors import InputError, WrongDataError
 from gmooar.machine import once
 from gmooar.spec import preference as preferences
 from gmooar.spec import thresholds
@@ -17,6 +17,7 @@ from gmooar.spec.choice import Goal
 from gmooar.spec.datasets import ReadOptions
 from gmooar.spec.description import Description
 from gmooar.spec.export_example import export_example
+from gmooar.spec.model_folder import read_manifest
 from gmooar.spec.results import Point
 from gmooar.spec.run import RunSpec
 from gmooar_cli import console
@@ -37,7 +38,7 @@ def _show(description: Description, points: dict[str, Point], first_column: str,
     console.out.print(table)
 
 
-def train(spec_file: Path, out: Path) -> None:
+def train(spec_file: Path, out: Path, include_data: bool) -> None:
     spec = RunSpec.model_validate_json(spec_file.read_text("utf-8-sig", errors="replace"))
     _require_empty(out)
     from gmooar.training.fitting import fit_spec
@@ -45,7 +46,7 @@ def train(spec_file: Path, out: Path) -> None:
     with console.print_warnings():
         # The folder is made before training, in case it cannot be.
         model = fit_spec(spec, progress=True, on_start=lambda: out.mkdir(parents=True, exist_ok=True))
-    model.save(out)
+    model.save(out, include_data=include_data)
     if not once.leads():
         return
     front = model.front()
@@ -54,14 +55,40 @@ def train(spec_file: Path, out: Path) -> None:
     console.out.print(f"Saved to {out}")
 
 
-def opened(folder: Path, moved: list[str] | None) -> "gmooar.Model":
-    model = gmooar.load(folder)
-    return model.with_threshold(thresholds.parse(moved)) if moved else model
+class SavedModel(NamedTuple):
+    """A model's folder, with the flags that say how to open it."""
+
+    folder: Path
+    moved: list[str] | None
+    data: Path | None
+    test_data: Path | None
+
+    def load(self, rows: Literal["unused", "wanted", "needed"]) -> "gmooar.Model":
+        """Opens the model. Unless `rows` are unused, it takes them from the data that it was trained on.
+
+        Where they are only wanted, and the file that training read has changed, it goes on without them.
+        """
+        if rows == "unused":
+            model = gmooar.load(self.folder, data=self.data, test_data=self.test_data)
+        else:
+            model = self._load_with_rows(needed=rows == "needed")
+        return model.with_threshold(thresholds.parse(self.moved)) if self.moved else model
+
+    def _load_with_rows(self, needed: bool) -> "gmooar.Model":
+        data, test_data = read_manifest(self.folder).choose_data(self.data, self.test_data)
+        try:
+            return gmooar.load(self.folder, data=data, test_data=test_data)
+        except WrongDataError:
+            if self.data or self.test_data:
+                raise
+            if needed:
+                raise InputError("--data", f"{data} has changed since training: give a copy from that time") from None
+            console.err.print(f"Note: {data} has changed since training, so the model's rows are not used.")
+            return gmooar.load(self.folder)
 
 
 def predict(
-    folder: Path,
-    moved: list[str] | None,
+    saved: SavedModel,
     file: Path | None,
     preference: str,
     read: str,
@@ -69,7 +96,7 @@ def predict(
     reasons: int,
 ) -> None:
     weights, options = preferences.parse(preference), ReadOptions.model_validate_json(read)
-    model = opened(folder, moved)
+    model = saved.load(rows="needed" if reasons else "unused")
     if (inputs := model.summary.description.inputs) == "none":
         print(json.dumps(model.predict(preference=weights)))
     elif inputs == "tensors":
@@ -109,12 +136,12 @@ def _write_export(model: "gmooar.Model", preference: list[float], out: Path) -> 
     return "model.onnx, example.py"
 
 
-def ship(folder: Path, moved: list[str] | None, out: Path, preference: str | None, goal: Goal) -> bool:
+def ship(saved: SavedModel, out: Path, preference: str | None, goal: Goal) -> bool:
     """Whether the limits can be met. If not, nothing is written."""
     if preference is not None and goal != Goal():
         raise InputError("--preference", "give a preference or a goal, not both")
     _require_empty(out)
-    model = opened(folder, moved)
+    model = saved.load(rows="needed")
     selection = model.selection_at(preferences.parse(preference)) if preference else model.select(**dict(goal))
     chosen = selection.point.preference
     console.out.print(selection.rule)

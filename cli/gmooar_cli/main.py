@@ -119,12 +119,13 @@ def restore(file: Annotated[Path, typer.Argument(help="What `gmooar backup` wrot
 def train(
     spec: Annotated[Path, typer.Argument(help="A run's spec, as a JSON file.")],
     out: Annotated[Path, typer.Option(help="A new or empty folder for the model.")],
+    include_data: remote.IncludeData = False,
 ) -> None:
     """Train with no server, print the front and save the model."""
     from gmooar_cli import local
 
     with plain_errors():
-        local.train(spec, out)
+        local.train(spec, out, include_data)
 
 
 @app.command()
@@ -138,12 +139,15 @@ def predict(
     ] = False,
     reasons: Annotated[int, typer.Option(help="Add so many of each row's main reasons.")] = 0,
     threshold: remote.Threshold = None,
+    data: remote.Data = None,
+    test_data: remote.TestData = None,
 ) -> None:
     """Print a file's rows with their predictions as CSV; for any other kind of model, print JSON."""
     from gmooar_cli import local
 
     with plain_errors():
-        local.predict(folder, threshold, file, preference, read, keep_format, reasons)
+        saved = local.SavedModel(folder, threshold, data, test_data)
+        local.predict(saved, file, preference, read, keep_format, reasons)
 
 
 @app.command()
@@ -160,13 +164,15 @@ def ship(
         float | None, typer.Option(help="Such as 0.9: ship only if the limits hold on new rows with this probability.")
     ] = None,
     threshold: remote.Threshold = None,
+    data: remote.Data = None,
+    test_data: remote.TestData = None,
 ) -> None:
     """Choose one model (by default the knee), and write its export (ONNX or an adapter) and its report."""
     from gmooar_cli import local
 
     with plain_errors():
         goal = local.goal_of(maximize, minimize, confidence, at_most=at_most, at_least=at_least, within=within)
-        if not local.ship(folder, threshold, out, preference, goal):
+        if not local.ship(local.SavedModel(folder, threshold, data, test_data), out, preference, goal):
             raise typer.Exit(LIMITS_NOT_MET)
 
 
@@ -186,13 +192,16 @@ def audit(
     threshold: remote.Threshold = None,
     read: Read = "{}",
     as_json: remote.AsJson = False,
+    data: remote.Data = None,
+    test_data: remote.TestData = None,
 ) -> None:
     """Check a model on a later file: its figures, its limits and each column's drift. Exit with 3 on a broken limit."""
     from gmooar_cli import auditing, local
 
     with plain_errors():
         goal = local.goal_of(maximize, minimize, confidence, at_most=at_most, at_least=at_least, within=within)
-        if auditing.audit(local.opened(folder, threshold), file, preference, goal, read, as_json).holds is False:
+        model = local.SavedModel(folder, threshold, data, test_data).load(rows="wanted")
+        if auditing.audit(model, file, preference, goal, read, as_json).holds is False:
             raise typer.Exit(LIMITS_NOT_MET)
 
 

@@ -21,6 +21,14 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Threshold = Annotated[
     list[str] | None, typer.Option(metavar="[NAME=]VALUE", help="Move a classification's cut-off; may be repeated.")
 ]
+Data = Annotated[
+    Path | None,
+    typer.Option(
+        help="The data that the model was trained on, for what needs its rows. [default: the file that `train` read]"
+    ),
+]
+TestData = Annotated[Path | None, typer.Option(help="Likewise, its `test_dataset`.")]
+IncludeData = Annotated[bool, typer.Option("--include-data", help="Save the validation and test rows with the model.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")]
 
 
@@ -121,6 +129,7 @@ def export(
     server: Server = _LOCAL,
     as_json: AsJson = False,
     threshold: Threshold = None,
+    include_data: IncludeData = False,
 ) -> None:
     """Download a run's model: a table's frozen at one preference, or any as a whole."""
     import json
@@ -134,8 +143,10 @@ def export(
             raise InputError("--out", f"{out} exists: name a new one")
         if preference is None and threshold:
             raise InputError("--threshold", "it moves the cut-off of one export: give a --preference too")
+        if preference is not None and include_data:
+            raise InputError("--include-data", "an export at one preference holds no rows: leave out --preference")
         if preference is None:
-            client.download(run, out)
+            client.download(run, out, include_data=include_data)
         else:
             out.write_bytes(client.with_threshold(thresholds.parse(threshold or [])).export(run, parse(preference)))
     print(json.dumps({"run": run, "path": str(out)}) if as_json else f"Wrote {out}")
@@ -147,7 +158,9 @@ def publish(
     name: Annotated[str | None, typer.Option(help="Of the run.")] = None,
     server: Server = _LOCAL,
     as_json: AsJson = False,
+    data: Data = None,
+    test_data: TestData = None,
 ) -> None:
-    """Show a model that was trained here on a server, as a finished run."""
+    """Show a model that was trained here on a server, as a finished run. Its validation and test rows go with it."""
     with _connected(server) as client:
-        _show(client, client.publish(folder, name), as_json)
+        _show(client, client.publish(folder, name, data=data, test_data=test_data), as_json)

@@ -1,37 +1,52 @@
-"""What a script does once, though all the processes of its run ask for it. It needs no torch."""
+"""Does a piece of work once, though every process of a shared run asks for it. It needs no torch."""
 
+import itertools
 import json
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from gmooar.errors import TrainingError
-
 _store: Any = None
 _rank = 0
-_turns: Counter[str] = Counter()
+_last_turns: dict[str, int] = {}
 
 
 def among(store: Any, rank: int) -> None:
+    """Sets the key-value store that the run's processes share, and this process's rank."""
     global _store, _rank
     _store, _rank = store, rank
 
 
 def leads() -> bool:
+    """Says whether this is process 0, or the only process."""
     return _rank == 0
 
 
-def once(task: str, work: Callable[[], str]) -> str:
-    """The leader works, and the others wait for its answer. It never waits for them, as it may be the only caller."""
+def once(key: str, work: Callable[[], str], is_valid: Callable[[str, bool], bool]) -> str:
+    """Runs `work` in the first process that asks for it, and gives the others its result.
+
+    Calls are matched by `key` and never by their order, so any of the processes may leave a call out. If `work` fails,
+    the next process that asks runs it itself.
+
+    Args:
+        key: Names the work and everything that its result depends on.
+        work: Does the work, and returns its result.
+        is_valid: Says whether an earlier result still answers this call. It also gets whether this process has had
+            that result before.
+    """
     if _store is None:
         return work()
-    _turns[task] += 1
-    key, answer = f"gmooar/{task}/{_turns[task]}", None
-    if leads():
-        try:
-            return (answer := work())
-        finally:
-            _store.set(key, json.dumps(answer))
-    if (answer := json.loads(_store.get(key))) is None:
-        raise TrainingError(f"`{task}` failed in the first process, whose error says why.")
-    return str(answer)
+    last_turn = _last_turns.get(key, -1)
+    for turn in itertools.count(max(last_turn, 0)):
+        _last_turns[key] = turn
+        entry = f"gmooar/{key}/{turn}"
+        result = None
+        if _store.add(f"{entry}/callers", 1) == 1:
+            try:
+                result = work()
+                return result
+            finally:
+                _store.set(entry, json.dumps(result))
+        result = json.loads(_store.get(entry))
+        if result is not None and is_valid(result, turn == last_turn):
+            return str(result)
+    raise AssertionError("the count has no end")

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from gmooar.conditioners.base import Conditioner
+from gmooar.machine.caching import shared_property
 from gmooar.machine.devices import CPU
 from gmooar.machine.processes import ALONE, Processes
 from gmooar.networks.weights import copied
@@ -34,7 +35,7 @@ class Family:
         self.network = network.to(device=device, dtype=self.precision).eval()
         self._device = torch.device(device)
 
-    @cached_property
+    @shared_property
     def _at_home(self) -> "Family | None":
         """A caller's losses may work only on a GPU, while predictions are made on the CPU."""
         away = self._device == CPU and self.problem.home != CPU

@@ -1,11 +1,12 @@
 """Answers a goal that has a `confidence`: the best model whose limits hold in the population."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
+from gmooar.machine.caching import shared_property
 from gmooar.model.family import Family
+from gmooar.model.stored_figures import StoredFigures, count_tallies
 from gmooar.pareto.bounds import Tally
 from gmooar.pareto.certifying import Claims, certified, factor_needed
 from gmooar.pareto.choice import Chooser, Limit
@@ -18,19 +19,14 @@ _RISK_OF_NO_MATTER = 0.5
 
 
 class Guarantor:
-    def __init__(self, summary: Summary, family: Family | None) -> None:
-        self._summary, self._family = summary, family
+    def __init__(self, summary: Summary, family: Family | None, stored: StoredFigures | None) -> None:
+        self._summary, self._family, self._stored = summary, family, stored
 
-    @cached_property
+    @shared_property
     def _tallies(self) -> tuple[dict[str, Tally], dict[str, Tally]]:
         """By key: the curve's ends on the steering rows, and all its points on the other validation rows."""
-        family, curve = self._family, self._summary.curve
-        assert family is not None
-        vectors, steering = family.vectors([point.preference for point in curve]), family.problem.steering_rows
-        return (
-            family.problem.tallies(family.network, vectors[[0, -1]], slice(steering)),
-            family.problem.tallies(family.network, vectors, slice(steering, None)),
-        )
+        assert self._family is not None
+        return self._stored.get_tallies() if self._stored else count_tallies(self._family, self._summary.curve)
 
     def why_not(self, goal: Goal, limits: list[Limit]) -> str | None:
         """Why no bound is valid for a goal, if so."""

@@ -1,18 +1,23 @@
 """A trained model: one network that answers for every preference."""
 
+import hashlib
+import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from torch import Tensor, nn
 
-from gmooar.errors import InputError, UnusualInputWarning
+from gmooar.errors import InputError, MissingDataError, UnusualInputWarning
+from gmooar.machine.caching import shared_property
 from gmooar.model import storage
 from gmooar.model.family import Family
 from gmooar.model.recutting import recut
 from gmooar.model.selection import Selector
+from gmooar.model.stored_figures import StoredFigures
 from gmooar.pareto.choice import Chooser, fixed_limits, mistaken_units
 from gmooar.problems.base import BaseProblem
 from gmooar.problems.images.problem import ImageProblem
@@ -25,7 +30,7 @@ from gmooar.problems.own.problem import Problem
 from gmooar.problems.table.problem import EncodedTable
 from gmooar.problems.tensors import Batch
 from gmooar.shipping import adapter, freezing
-from gmooar.shipping.audit import audit
+from gmooar.shipping.audit import Baseline, audit
 from gmooar.shipping.evidence import evidence
 from gmooar.shipping.explanations import Explainer
 from gmooar.shipping.report import Dossier, language_report, network_report, table_report
@@ -38,9 +43,12 @@ from gmooar.spec.evidence import Evidence
 from gmooar.spec.explanations import Importances, RowReasons
 from gmooar.spec.generation import Request, Written
 from gmooar.spec.images import Picture
+from gmooar.spec.manifest import MANIFEST_FILE, Manifest
+from gmooar.spec.model_folder import read_model, write_model, write_once
 from gmooar.spec.preference import normalised
 from gmooar.spec.results import Front, Point, Prediction, RowOutputs, RowPredictions, Snapshot, Split, Summary
 from gmooar.spec.run import RunSpec
+from gmooar.spec.table import UploadSpec
 from gmooar.spec.table_data import TableData, file_bytes, zipped
 from gmooar.spec.thresholds import Thresholds
 from gmooar.tables.table import TableFile
@@ -67,13 +75,21 @@ def _file(data: TableData, options: OptionsLike | None) -> TableFile:
 class Model:
     """Made by `gmooar.fit` or `gmooar.load`. A preference is one weight an objective, at any scale."""
 
-    def __init__(self, spec: RunSpec, summary: Summary, family: Family | None) -> None:
-        """Without `family` the code is not here, and the stored points are all that it knows."""
+    def __init__(
+        self, spec: RunSpec, summary: Summary, family: Family | None, figures: StoredFigures | None = None
+    ) -> None:
+        """Without `family` the code is not here, and the stored points are all that it knows.
+
+        A table's model that was saved without its rows has `figures` in their place.
+        """
         self.spec = spec
         self.summary = summary
         self.snapshots: list[Snapshot] = []
-        self._loaded = family
-        self._selector = Selector(summary, family, spec.method.continuous)
+        self._data_paths: list[str] = []
+        self._as_saved: Model | None = None
+        """If its cut-off was moved without its rows, the model that still has figures."""
+        self._loaded, self._figures = family, figures
+        self._selector = Selector(summary, family, spec.method.continuous, figures)
         self._galleries: dict[Split, Batch] = {}
 
     @property
@@ -88,6 +104,17 @@ class Model:
                 task, f"only {_OWNERS[kind]}{others} has this, and the problem is {self.spec.problem.kind}"
             )
         return problem
+
+    def _table_with_rows(self, task: str, others: str = "") -> EncodedTable:
+        table = self._problem(EncodedTable, task, others)
+        if not table.has_rows:
+            raise MissingDataError(f"`{task}`")
+        return table
+
+    @property
+    def has_data(self) -> bool:
+        """Whether it holds its validation and test rows, which a loaded model does only if it was given them."""
+        return self._loaded is not None and self._loaded.problem.has_rows
 
     def _normalised(self, preference: Sequence[float]) -> list[float]:
         return normalised(preference, self.summary.description.objective_names)
@@ -138,12 +165,23 @@ class Model:
         return written(problem.base, problem.format, updates, request)
 
     def save_adapter(self, folder: str | Path, preference: Sequence[float]) -> None:
-        """A language model at one preference, as a PEFT adapter with a model card. `objectives` has one for each."""
-        storage.write("save_adapter", Path(folder), partial(self._adapter_files, preference))
+        """Saves a language model at one preference, as a PEFT adapter with a model card.
+
+        Its subfolder `objectives` has an adapter for each objective. An earlier adapter in the folder is replaced as
+        one step, and no other file is touched.
+        """
+
+        def write() -> dict[str, bytes]:
+            files = self._adapter_files(preference)
+            adapter.write_adapter(Path(folder), files)
+            return files
+
+        write_once(Path(folder), f"{self._fingerprint()}/adapter at {self._normalised(preference)}", write)
 
     def _adapter_files(self, preference: Sequence[float]) -> dict[str, bytes]:
-        problem = self._problem(LanguageProblem, "save_adapter")
-        return adapter.files(problem, self._family, self.summary, self.selection_at(preference))
+        problem, chosen = self._problem(LanguageProblem, "save_adapter"), self._normalised(preference)
+        selection = self.selection_at(self._selector.find_scorable(chosen))
+        return adapter.files(problem, self._family, self.summary, chosen, selection)
 
     def freeze(self, preference: Sequence[float]) -> nn.Module:
         """One solution as an ordinary module in eval mode, which needs no preference.
@@ -217,21 +255,26 @@ class Model:
     def _knowing(self, goal: Goal) -> "Model":
         """An earlier release's stored points lack the measures that came later."""
         known = self.summary.description
-        return self if goal.measures <= known.metrics.keys() or known.inputs != "rows" else self._rescored
+        lacks_some = known.inputs == "rows" and not goal.measures <= known.metrics.keys()
+        return self._rescored if lacks_some and self.has_data else self
 
-    @cached_property
+    @shared_property
     def _rescored(self) -> "Model":
         return self.with_threshold({})
 
     def with_threshold(self, threshold: Thresholds) -> "Model":
         """The same network with a classification's cut-off moved: a number, or one for each objective's name.
 
-        Its figures, bounds, predictions, export and report all follow.
+        Its predictions and export follow, and so do its figures, bounds and report if it holds its rows.
         """
-        model = Model(
-            self.spec, *recut(self._problem(EncodedTable, "threshold"), self._family, self.summary, threshold)
-        )
-        model.snapshots = self.snapshots
+        model = self._derive(*recut(self._problem(EncodedTable, "threshold"), self._family, self.summary, threshold))
+        if not self.has_data:
+            model._as_saved = self._as_saved or self
+        return model
+
+    def _derive(self, summary: Summary, family: Family) -> "Model":
+        model = Model(self.spec, summary, family)
+        model.snapshots, model._data_paths = self.snapshots, self._data_paths
         return model
 
     def selection_at(self, preference: Sequence[float], goal: GoalLike | None = None) -> Selection:
@@ -252,7 +295,7 @@ class Model:
 
         First come those whose decision differs from the most accurate model's, or from the preference `against`.
         """
-        point, table = self.evaluate(preference, split), self._problem(EncodedTable, "evidence")
+        table, point = self._table_with_rows("evidence"), self.evaluate(preference, split)
         if against is None:
             baselines = [each.preference for each in self._most_accurate(table)]
         else:
@@ -262,21 +305,19 @@ class Model:
     def _most_accurate(self, table: EncodedTable) -> list[Point]:
         return self._selector.most_accurate(tuple(task.name for task in table.tasks))
 
-    @cached_property
+    @shared_property
     def _explainer(self) -> Explainer:
-        return Explainer(self._problem(EncodedTable, "explanation"), self._family, self.summary.curve)
+        return Explainer(self._table_with_rows("reasons"), self._family, self.summary.curve)
 
     def importances(self, preference: Sequence[float]) -> Importances:
         """How much each column matters at a preference, to the most accurate model, and along the curve."""
-        return self._explainer.importances(
-            self._normalised(preference), self._most_accurate(self._problem(EncodedTable, "importances"))
-        )
+        most_accurate = self._most_accurate(self._table_with_rows("importances"))
+        return self._explainer.importances(self._normalised(preference), most_accurate)
 
     def reasons(self, inputs: Any, *, preference: Sequence[float]) -> list[RowReasons]:
         """For rows as `predict` takes them, how far each column moves each task's score from the baseline."""
-        return self._explainer.reasons(
-            self._normalised(preference), self._problem(EncodedTable, "reasons").encode(inputs)
-        )
+        rows = self._table_with_rows("reasons").encode(inputs)
+        return self._explainer.reasons(self._normalised(preference), rows)
 
     def audit(
         self,
@@ -297,13 +338,27 @@ class Model:
             selection = self.select(**dict(asked))
             preference, doubts = selection.point.preference, [] if selection.feasible else selection.warnings
         metrics = known.description.metrics
+        if asked.within and not known.curve:
+            raise MissingDataError("`within` at a moved cut-off")
         checked = (
             Chooser(asked, known.description, known.curve).limits if asked.within else fixed_limits(asked, metrics)
         )
-        (on_test,) = self._family.points([self._normalised(preference)], "test")
-        found = audit(table, self._family, _file(data, options), on_test, self._most_accurate(table), checked)
+        chosen = self._normalised(preference)
+        scored = self._as_saved or self
+        baseline, most_accurate = scored._baseline(table, chosen), scored._most_accurate(table)
+        if scored is not self:
+            baseline = baseline._replace(on_test=None)
+        found = audit(table, self._family, _file(data, options), chosen, baseline, most_accurate, checked)
         found.warnings[:0] = dict.fromkeys([*mistaken_units(asked, metrics), *doubts])
         return found
+
+    def _baseline(self, table: EncodedTable, preference: list[float]) -> Baseline:
+        if self._figures is not None:
+            nearest = min(self._figures.points, key=lambda point: math.dist(point.test.preference, preference))
+            return Baseline(nearest.test.preference, nearest.test, nearest.scores)
+        (on_test,) = self._family.points([preference], "test")
+        outputs = table.outputs(self._family.network, self._family.vectors([preference]), table.held.batch.inputs)
+        return Baseline(preference, on_test, table.compute_score_histograms(outputs))
 
     def score(
         self,
@@ -351,33 +406,96 @@ class Model:
             return language_report(self.spec, self.summary, self.selection_at(preference, goal))
         if self.summary.description.inputs == "tensors":
             return network_report(self._loaded, self.spec, self.summary, self.selection_at(preference, goal))
-        table, selection = self._problem(EncodedTable, "report", _OR_OWN), self.selection_at(preference, goal)
+        table, selection = self._table_with_rows("report", _OR_OWN), self.selection_at(preference, goal)
         asked, (best, *others) = Goal.model_validate(dict(goal or {})), self._most_accurate(table)
         on_test = None if others else self.evaluate(best.preference, "test")
         dossier = Dossier(selection, asked, self.evidence(preference), self.importances(preference), on_test)
         return table_report(table, self.spec, self._knowing(asked).summary, dossier)
 
-    def to_files(self) -> dict[str, bytes]:
-        """By name, with the manifest last: a folder that has it is complete."""
-        return storage.to_files(self.spec, self.summary, self._family, self.snapshots)
+    def to_files(self, *, include_data: bool = False) -> dict[str, bytes]:
+        """Gives the files that `save` writes, by name."""
+        return self._make_files(include_data, data_paths=[])
+
+    def _make_files(self, include_data: bool, data_paths: list[str]) -> dict[str, bytes]:
+        if include_data and not self._family.problem.has_rows:
+            raise MissingDataError("saving or publishing it with its data")
+        contents = storage.Contents(self.spec, self.summary, self._family, self.snapshots, self._figures, data_paths)
+        return storage.to_files(contents, include_data)
 
     @classmethod
     def from_files(cls, read: Callable[[str], bytes], problem: object = None) -> Self:
-        """Raises InputError if the files are not a whole model of the problem."""
-        manifest, family, snapshots = storage.from_files(read, problem)
-        model = cls(manifest.spec, manifest.summary, family)
-        model.snapshots = snapshots
+        """Opens a model whose files `read` gives by name. Raises InputError unless they are a whole model."""
+
+        def read_files() -> dict[str, bytes]:
+            return {name: read(name) for name in (MANIFEST_FILE, *Manifest.read(read(MANIFEST_FILE)).files)}
+
+        return cls._from_contents(storage.from_files(read_files, problem))
+
+    @classmethod
+    def _from_contents(cls, contents: storage.Contents) -> Self:
+        model = cls(contents.spec, contents.summary, contents.family, contents.figures)
+        model.snapshots, model._data_paths = contents.snapshots, contents.data_paths
         return model
 
-    def save(self, folder: str | Path) -> None:
-        """A model of a table or of texts holds its validation and test rows, so guard the folder as you would them."""
-        storage.write("save", Path(folder), self.to_files)
+    def save(self, folder: str | Path, *, include_data: bool = False) -> None:
+        """Saves the model as weights and JSON, which `gmooar.load` opens.
+
+        An earlier model in the folder is replaced as one step, and no other file is touched.
+
+        Args:
+            folder: It is made if it does not exist.
+            include_data: Whether to save the validation and test rows too, in the columns that the model uses. Only
+                their owner can then read the files.
+
+        Raises:
+            InputError: If it would overwrite a file that is not a saved model's.
+        """
+
+        def write() -> dict[str, bytes]:
+            files = self._make_files(include_data, self._data_paths)
+            write_model(Path(folder), files, private=include_data)
+            return files
+
+        write_once(Path(folder), f"{self._fingerprint()}/{include_data=}", write)
+
+    def _fingerprint(self) -> str:
+        """Identifies the model, in the same way in every process that shared its run."""
+        figures = self.summary.model_dump_json(exclude={"seconds", "training_seconds", "device"})
+        return hashlib.sha256((self.spec.model_dump_json() + figures).encode()).hexdigest()
+
+    def _with_data(self, data: "TableData | None", test_data: "TableData | None") -> "Model":
+        problem = self._family.problem.with_data(self.spec.problem, data, test_data)
+        summary = self.summary.model_copy(update={"prompts": problem.prompts})
+        return self._derive(summary, Family(problem, self._family.network, self._family.recipe))
 
 
-def load(folder: str | Path, problem: "OwnProblem | TableProblem | None" = None) -> Model:
-    """Opens what `Model.save` wrote: only weights and JSON, so a problem of your own code must be given again."""
-    model = Model.from_files(lambda name: (Path(folder) / name).read_bytes(), problem)
+def load(
+    folder: str | Path,
+    problem: "OwnProblem | TableProblem | None" = None,
+    *,
+    data: "TableData | None" = None,
+    test_data: "TableData | None" = None,
+) -> Model:
+    """Opens what `Model.save` wrote.
+
+    Args:
+        folder: The saved model.
+        problem: A `Problem` or `FunctionProblem` of your own code, since only weights and JSON are saved.
+        data: For a table or a language model, the file, folder or DataFrame that it was trained on. The model takes its
+            validation and test rows from that, for the methods that need them.
+        test_data: Likewise, its `test_dataset`.
+
+    Raises:
+        InputError: If the folder holds no whole model, or the problem or the data is not the model's own.
+    """
+    model = Model._from_contents(storage.from_files(partial(read_model, Path(folder)), problem))
     if model._loaded is None:
-        advice = " Pass it again: `gmooar.load(folder, problem=...)`." * (model.spec.problem.kind == "own")
+        advice = " Pass it again: `gmooar.load(folder, problem=...)`." if model.spec.problem.kind == "own" else ""
         raise InputError("problem", f"{model.spec.cannot_predict}{advice}")
+    if model.has_data:
+        return model
+    if isinstance(model.spec.problem, UploadSpec):
+        return model if data is None else model._with_data(data, test_data)
+    with suppress(InputError):  # a built-in table is public, but may not be on this machine
+        return model._with_data(None, None)
     return model

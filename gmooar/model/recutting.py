@@ -1,6 +1,8 @@
 """A table's model with its cut-offs moved. The network stays as it is, and every figure is worked out again."""
 
+import math
 from collections.abc import Mapping
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -31,8 +33,18 @@ def _by_name(problem: EncodedTable, thresholds: Thresholds) -> dict[str, float]:
 
 
 def recut(problem: EncodedTable, family: Family, summary: Summary, thresholds: Thresholds) -> tuple[Summary, Family]:
+    """Moves some cut-offs. Without the rows nothing can be scored again, so the summary then has no points."""
     problem = problem.refitted(problem.fitted.cut_at(_by_name(problem, thresholds)))
     family = Family(problem, family.network, family.recipe)
+    trained = problem.fitted.trained_thresholds
+    update: dict[str, Any] = _score_again(family, summary) if problem.has_rows else _drop_figures(summary)
+    update["description"] = problem.description
+    update["trained_thresholds"] = {name: trained[name] for name in problem.thresholds}
+    update["thresholds"] = {name: now for name, now in problem.thresholds.items() if now != trained[name]}
+    return summary.model_copy(update=update), family
+
+
+def _score_again(family: Family, summary: Summary) -> dict[str, Any]:
     validation, test = (
         family.front([point.preference for point in front.points], front.split, front.reference_point)
         for front in summary.fronts
@@ -40,16 +52,19 @@ def recut(problem: EncodedTable, family: Family, summary: Summary, thresholds: T
     curve = family.points([point.preference for point in summary.curve], "validation")
     boundary = [point.preference for point in summary.region]
     notes = [note for note in summary.notes if note != ALL_CONSTANT]
-    trained = problem.fitted.trained_thresholds
-    figures = {
-        "description": problem.description,
+    if all(point.constant for point in curve):
+        notes.append(ALL_CONSTANT)
+    return {
         "validation": validation,
         "test": test,
         "curve": curve,
         "region": family.points(boundary, "validation", curve) if boundary else [],
-        "notes": notes + [ALL_CONSTANT] * all(point.constant for point in curve),
+        "notes": notes,
         "challengers": family.challengers(validation, test),
-        "trained_thresholds": {name: trained[name] for name in problem.thresholds},
-        "thresholds": {name: now for name, now in problem.thresholds.items() if now != trained[name]},
     }
-    return summary.model_copy(update=figures), family
+
+
+def _drop_figures(summary: Summary) -> dict[str, Any]:
+    unknown = {"points": [], "hypervolume": math.nan, "spread": math.nan}
+    fronts = {front.split: front.model_copy(update=unknown) for front in summary.fronts}
+    return {**fronts, "curve": [], "region": [], "challengers": []}

@@ -7,9 +7,10 @@ from typing import get_args
 
 import torch
 
-from gmooar.errors import InputError
+from gmooar.errors import InputError, MissingDataError
 from gmooar.model.family import Family, marked
 from gmooar.model.guarantee import Guarantor
+from gmooar.model.stored_figures import StoredFigures
 from gmooar.pareto.choice import Chooser
 from gmooar.pareto.vectors import on_simplex, random_vectors
 from gmooar.spec.choice import Goal, Selection
@@ -20,23 +21,30 @@ _MOST_TASKS_REFINED = 4
 _POINTS_KEPT = 8
 _REMEDY = " For a limit that holds on new rows, give the goal a `confidence`."
 _BY_CHANCE = " The test rows are a sample too, so their figure varies by chance."
+_STORED_POINTS_ONLY = (
+    "The model does not hold its rows, so this is the best of its stored points. With them, `select` also looks "
+    "between those points, and may choose another."
+)
 
 
 class Selector:
-    def __init__(self, summary: Summary, family: Family | None, continuous: bool) -> None:
-        """Without `family`, the stored points are all that it knows."""
+    def __init__(self, summary: Summary, family: Family | None, continuous: bool, stored: StoredFigures | None) -> None:
+        """Without `family`, the summary's points are all that it knows. Without the rows, it knows `stored` too."""
         self._summary, self._family, self._continuous = summary, family, continuous
-        self._guarantor = Guarantor(summary, family)
+        self._guarantor = Guarantor(summary, family, stored)
+        self._stored = {tuple(each.test.preference): each for each in stored.points} if stored else {}
         self._most_accurate: dict[tuple[str, ...], list[Point]] = {}
         self._scored: dict[tuple[float | str, ...], Point] = {}
 
     def evaluate(self, preference: list[float], split: Split = "validation", rows: int | None = None) -> Point:
         front = self._summary.front(split).points
-        known = [*front, *(self._summary.curve if split == "validation" else [])]
+        known = [*front, *(self._summary.curve if split == "validation" else (s.test for s in self._stored.values()))]
         if self._family is None:
             return min(known, key=lambda point: math.dist(point.preference, preference))
         if not rows and (stored := [point for point in known if point.preference == preference]):
             return marked(stored, front)[0]
+        if not self._family.problem.has_rows:
+            raise MissingDataError("scoring a preference that is not on the stored curve")
         if rows or self._family.recipe.cheap_to_score:
             return self._family.points([preference], split, None if rows else front, rows)[0]
         # A choice, its report and its export each ask for the same point.
@@ -48,7 +56,8 @@ class Selector:
     def select(self, goal: Goal) -> Selection:
         summary, family = self._summary, self._family
         # Without the code, only the solutions have test figures.
-        curve = summary.curve if family or summary.test is None else summary.validation.points
+        solutions = summary.front("validation").points
+        curve = summary.curve if family or summary.test is None else solutions
         chooser = Chooser(goal, summary.description, curve)
         obstacle = self._guarantor.why_not(goal, chooser.limits) if goal.confidence and chooser.limits else None
         if goal.confidence and chooser.limits and not obstacle:
@@ -56,9 +65,12 @@ class Selector:
             return self._guarantor.selection(goal.confidence, chooser, answer)
         chosen = chooser.best(curve)
         sparse = len(chosen.preference) > 2 or not summary.rows
-        if family and family.recipe.cheap_to_score and self._continuous and sparse:
+        searches_between = family is not None and family.recipe.cheap_to_score and self._continuous and sparse
+        if family and searches_between and family.problem.has_rows:
             chosen = self._refined(family, chosen, chooser)
         selection = self._answer(chooser, _REMEDY * (summary.description.inputs == "rows" and not obstacle), chosen)
+        if family and searches_between and not family.problem.has_rows:
+            selection.warnings.append(_STORED_POINTS_ONLY)
         if obstacle:
             selection.feasible = False
             selection.warnings.insert(0, f"Nothing is promised about new rows: {obstacle}.")
@@ -76,6 +88,8 @@ class Selector:
     def _cautions(self, point: Point) -> list[str]:
         if (family := self._family) is None:
             return []
+        if stored := self._stored.get(tuple(point.preference)):
+            return stored.warnings
         (vector,), curve = family.vectors([point.preference]), self._summary.curve
         return [
             said for split in get_args(Split) for said in family.problem.cautions(family.network, vector, curve, split)
@@ -112,6 +126,13 @@ class Selector:
         test = self.evaluate(preference, "test")
         # Without the code, only the solutions have test figures, so the nearest of them stands for the preference.
         return point if self._family else self.evaluate(test.preference), test
+
+    def find_scorable(self, preference: list[float]) -> list[float]:
+        """Gives the preference itself or, without the rows, the nearest one whose figures are stored."""
+        if self._family is not None and self._family.problem.has_rows:
+            return preference
+        stored = [*self._stored, *(point.preference for point in self._summary.validation.points)]
+        return list(min(stored, key=lambda other: math.dist(other, preference)))
 
     def most_accurate(self, tasks: tuple[str, ...]) -> list[Point]:
         if tasks not in self._most_accurate:

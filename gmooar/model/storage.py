@@ -1,20 +1,21 @@
 """A model as files: weights in safetensors, and everything else in JSON."""
 
 from collections.abc import Callable, Mapping
-from pathlib import Path
+from typing import NamedTuple
 
 import safetensors.torch
 from safetensors import SafetensorError
 
-from gmooar.errors import InputError, explain
+from gmooar.errors import InputError, MissingDataError, explain
 from gmooar.machine.devices import CPU, seeded
-from gmooar.machine.once import once
 from gmooar.machine.tensor_files import storable
 from gmooar.methods.plugins import new_network
 from gmooar.model.family import Family
+from gmooar.model.stored_figures import StoredFigures
 from gmooar.networks.weights import swapping
 from gmooar.problems.base import Source, problem_class
 from gmooar.problems.own.base import OwnProblem
+from gmooar.problems.table.problem import EncodedTable
 from gmooar.recipes import format_1
 from gmooar.recipes.resolving import Resolver
 from gmooar.spec.manifest import MANIFEST_FILE, SNAPSHOTS, SNAPSHOTS_FILE, Manifest
@@ -23,7 +24,7 @@ from gmooar.spec.recipe import ModelRecipe
 from gmooar.spec.results import Snapshot, Summary
 from gmooar.spec.run import RunSpec
 
-_WEIGHTS_FILE = "weights.safetensors"
+_WEIGHTS_FILE, _FIGURES_FILE = "weights.safetensors", "figures.json"
 _NOT_WHOLE = (
     FileNotFoundError,
     NotADirectoryError,
@@ -35,38 +36,54 @@ _NOT_WHOLE = (
 )
 
 
-def to_files(spec: RunSpec, summary: Summary, family: Family, snapshots: list[Snapshot]) -> dict[str, bytes]:
+class Contents(NamedTuple):
+    """What a saved model holds."""
+
+    spec: RunSpec
+    summary: Summary
+    family: Family | None
+    """None if its code is not here."""
+    snapshots: list[Snapshot]
+    figures: StoredFigures | None
+    """Of a table's model without its rows."""
+    data_paths: list[str]
+
+
+def to_files(contents: Contents, include_data: bool) -> dict[str, bytes]:
+    """Gives a model's files by name. Only with `include_data` do they hold any of its data."""
+    spec, summary, family, snapshots, figures, data_paths = contents
+    assert family is not None
     with swapping:
         state = family.network.state_dict()
     if family.recipe.precision is not None:  # it was trained in float32
         state = {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in state.items()}
-    files = {_WEIGHTS_FILE: storable(state), **family.problem.to_files()}
-    files |= {SNAPSHOTS_FILE: SNAPSHOTS.dump_json(snapshots)} if snapshots else {}
-    manifest = Manifest(spec=spec, recipe=family.recipe.stored(), summary=summary, files=list(files))
+    files = {_WEIGHTS_FILE: storable(state), **family.problem.to_files(include_data)}
+    if snapshots:
+        files[SNAPSHOTS_FILE] = SNAPSHOTS.dump_json(snapshots)
+    if not include_data:
+        summary = summary.model_copy(update={"prompts": []})
+        if isinstance(family.problem, EncodedTable):
+            if not summary.curve:
+                raise MissingDataError("saving it with a moved cut-off")
+            figures = figures or StoredFigures.compute(family.problem, family, summary)
+            files[_FIGURES_FILE] = figures.model_dump_json().encode()
+    recipe = family.recipe.stored()
+    manifest = Manifest(spec=spec, recipe=recipe, summary=summary, files=list(files), data_paths=data_paths)
     return files | {MANIFEST_FILE: manifest.model_dump_json().encode()}
 
 
-def write(task: str, folder: Path, files: Callable[[], Mapping[str, bytes]]) -> None:
-    """Of a run's processes, only the first writes, unless another names a folder of its own."""
-
-    def write_all() -> str:
-        for name, data in files().items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(data)
-        return str(folder.resolve())
-
-    if once(task, write_all) != str(folder.resolve()):
-        write_all()
-
-
-def from_files(read: Callable[[str], bytes], problem: object) -> tuple[Manifest, Family | None, list[Snapshot]]:
+def from_files(read_files: Callable[[], Mapping[str, bytes]], problem: object) -> Contents:
+    """Opens the files that `read_files` gives. Raises InputError if they are not a whole model of the problem."""
     try:
-        manifest = Manifest.read(read(MANIFEST_FILE))
-        files = {name: read(name) for name in manifest.files}
-        # What a network draws at random and does not save comes out the same.
-        with swapping, seeded(manifest.spec.seed, CPU):
-            family = _family(manifest, files, problem if isinstance(problem, OwnProblem) else None)
-        return manifest, family, SNAPSHOTS.validate_json(files.get(SNAPSHOTS_FILE, "[]"))
+        files = read_files()
+        manifest = Manifest.read(files[MANIFEST_FILE])
+        files = {name: files[name] for name in manifest.files}
+        family = _family(manifest, files, problem if isinstance(problem, OwnProblem) else None)
+        figures = None
+        if family is not None and isinstance(family.problem, EncodedTable) and not family.problem.has_rows:
+            figures = StoredFigures.model_validate_json(files[_FIGURES_FILE])
+        snapshots = SNAPSHOTS.validate_json(files.get(SNAPSHOTS_FILE, "[]"))
+        return Contents(manifest.spec, manifest.summary, family, snapshots, figures, manifest.data_paths)
     except InputError:
         raise
     except _NOT_WHOLE as error:
@@ -92,6 +109,13 @@ def _family(manifest: Manifest, files: Mapping[str, bytes], own: OwnProblem | No
             )
         if source.description.inputs != fitted_on.inputs:
             raise InputError("problem", "the model was fitted on another kind of problem")
+    # What a network draws at random and does not save comes out the same.
+    with swapping, seeded(spec.seed, CPU):
+        return _build_family(manifest, source, files[_WEIGHTS_FILE])
+
+
+def _build_family(manifest: Manifest, source: Source, weights: bytes) -> Family:
+    spec = manifest.spec
     if manifest.format_version == 1:
         recipe = Resolver(spec, source, manifest.summary.rows, format_1.RULES).model_recipe()
     else:
@@ -102,7 +126,7 @@ def _family(manifest: Manifest, files: Mapping[str, bytes], own: OwnProblem | No
         raise ValueError("its files name different encoders, or base models")
     try:
         network = new_network(problem, spec.resolved(recipe))
-        network.load_state_dict(safetensors.torch.load(files[_WEIGHTS_FILE]))
+        network.load_state_dict(safetensors.torch.load(weights))
     except (RuntimeError, AttributeError) as error:
         raise InputError("problem", f"its network is not the one that was fitted: {str(error)[:300]}") from None
     return Family(problem.trained(network), network, recipe)

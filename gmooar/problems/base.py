@@ -23,6 +23,7 @@ from gmooar.spec.results import Point, Split
 if TYPE_CHECKING:
     from gmooar.conditioners.base import Conditioner
     from gmooar.pareto.bounds import Tally
+    from gmooar.spec.table_data import TableData
     from gmooar.tables.table import Table
 
 
@@ -129,8 +130,22 @@ class BaseProblem(ABC):
         """A few rows, which differ if the data or its split does."""
         return []
 
-    def to_files(self) -> dict[str, bytes]:
+    def to_files(self, include_data: bool) -> dict[str, bytes]:
+        """Gives what a saved model needs of it. Only with `include_data` may that hold any of its data."""
         return {}
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether it can be scored. A problem that was saved without its data cannot, until it gets that back."""
+        return True
+
+    def with_data(self, spec: Any, data: "TableData | None", test_data: "TableData | None") -> "BaseProblem":
+        """Gives a copy with the rows that it was saved without. Raises InputError unless the data is its own."""
+        raise NotImplementedError
+
+    def describe_saved_rows(self) -> str | None:
+        """Says in words which of a user's data `to_files` holds with `include_data`, if any."""
+        return None
 
     @property
     def objectives(self) -> int:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gmooar.machine.cancellation import stop_if_caller_left
 from gmooar.problems.base import BaseProblem, Scores
 from gmooar.spec.results import Prediction, Split
 
@@ -73,8 +74,11 @@ class TensorProblem(BaseProblem):
     @torch.no_grad()
     def outputs(self, network: "Conditioner", vectors: Tensor, inputs: Tensor) -> Tensor:
         """Computed on the device and in the precision of `vectors`."""
-        pieces = inputs.split(max(self.rows_at_once // len(vectors), 1))
-        return torch.cat([network(piece.to(vectors), vectors) for piece in pieces], dim=1)
+        outputs = []
+        for piece in inputs.split(max(self.rows_at_once // len(vectors), 1)):
+            stop_if_caller_left()
+            outputs.append(network(piece.to(vectors), vectors))
+        return torch.cat(outputs, dim=1)
 
     def losses_at(self, network: "Conditioner", vectors: Tensor, batch: Batch) -> Tensor:
         """The loss is taken on all processes' outputs, since a gap between groups is no mean over rows."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,9 @@ from torch import Tensor
 from gmooar.errors import InputError
 from gmooar.pareto.choice import Limit
 from gmooar.problems.table.fitted import row_weights
+from gmooar.problems.table.objectives.grouped import GroupedObjective
 from gmooar.problems.table.problem import EncodedTable
+from gmooar.problems.table.statistics import get_weights, make_empty_table
 from gmooar.problems.tensors import Batch
 from gmooar.shipping.evidence import Rows, evidence_on
 from gmooar.spec.audit import Audit, Drift, LimitCheck
@@ -20,9 +22,10 @@ from gmooar.spec.evidence import RowsEvidence
 from gmooar.spec.results import Point
 from gmooar.spec.wording import listed
 from gmooar.tables.appending import Appended, appended
-from gmooar.tables.drift import drift
+from gmooar.tables.cells import category_key
+from gmooar.tables.drift import Histogram, compute_histogram, measure_drift
 from gmooar.tables.images.decoding import thumbnail
-from gmooar.tables.table import Table, TableFile
+from gmooar.tables.table import TableFile
 from gmooar.tables.targets import TargetColumns, require_weights
 
 if TYPE_CHECKING:
@@ -31,53 +34,76 @@ if TYPE_CHECKING:
 _EXAMPLES = 10
 
 
+class Baseline(NamedTuple):
+    """What a later file is compared with: a solution on the held-out rows.
+
+    Attributes:
+        preference: The audited one or, without the rows, the nearest that was stored.
+        on_test: Its test figures. None if the cut-off was moved without the rows.
+        scores: By task, the histogram of its scores.
+    """
+
+    preference: list[float]
+    on_test: Point | None
+    scores: dict[str, Histogram]
+
+
 def audit(
     problem: EncodedTable,
     family: "Family",
     file: TableFile,
-    on_test: Point,
+    preference: list[float],
+    baseline: Baseline,
     most_accurate: Sequence[Point],
     limits: Sequence[Limit],
 ) -> Audit:
-    spec, encoding, held = problem.fitted.spec, problem.fitted.encoding, len(problem.held_rows.frame)
-    both = appended(problem.held_rows, file, encoding.kinds, spec.measured_by, "file")
-    rows = both.table.frame.iloc[held:]
-    if spec.weights in both.columns:
+    """Measures a solution on a later file, checks its limits there, and measures each column's drift."""
+    spec, encoding = problem.fitted.spec, problem.fitted.encoding
+    no_rows = make_empty_table(problem.statistics.profile, {*encoding.kinds, *spec.measured_by})
+    later = appended(no_rows, file, encoding.kinds, spec.measured_by, "file")
+    rows = later.table.frame
+    if spec.weights in later.columns:
         _require_weight(rows[spec.weights])
-    weights = row_weights(spec, both.table.frame).to_numpy()
-    targets = _targets(problem, both)
+    weights = row_weights(spec, rows).to_numpy()
+    targets = _targets(problem, later)
     fitted = problem.fitted.model_copy(update={"heads": [head.over(targets) for head in problem.fitted.heads]})
-    encoded, doubts = problem.reader.of_file(rows, both.table.images)
-    batch = Batch(encoded, fitted.stacked(targets.iloc[held:], rows))
-    audited = Rows("audited", Table(rows, both.table.profile), batch, lambda path: thumbnail(both.table.images[path]))
+    encoded, doubts = problem.reader.of_file(rows, later.table.images)
+    batch = Batch(encoded, fitted.stacked(targets, rows))
+    audited = Rows("audited", later.table, batch, lambda path: thumbnail(later.table.images[path]))
     found, point = evidence_on(
         audited,
         problem.refitted(fitted),
         family,
-        on_test.preference,
+        preference,
         [each.preference for each in most_accurate],
         _EXAMPLES,
     )
 
     measures = _known(problem, point, found)
     checks = [_checked(limit, measures, found) for limit in limits]
-    found.warnings[:0] = both.warnings + doubts + _lacking(problem, both, held) + problem.unusual.warnings(batch.inputs)
+    found.warnings[:0] = later.warnings + doubts + _lacking(problem, later) + problem.unusual.warnings(encoded)
     found.warnings += [check.verdict for check in checks if check.holds is None]
-    compared = [name for name in both.columns if name not in (spec.weights, spec.split.group, *problem.encoders)]
-    inputs = torch.cat([problem.held.batch.inputs, encoded])
-    drifts = [drift(name, both.table.columns[name].kind, both.table.frame[name], weights, held) for name in compared]
-    drifts += _embedding_drifts(problem, inputs, weights)
-    verdicts, before = {check.holds for check in checks}, problem.description.measures(on_test)
+    found.warnings += _list_what_needs_rows(problem, preference, baseline)
+    histograms = problem.statistics.histograms
+    drifts = [
+        measure_drift(name, histograms[name], rows[name], weights) for name in later.columns if name in histograms
+    ]
+    if problem.has_rows:
+        drifts += _embedding_drifts(problem, encoded, weights)
+    # Both sides are scored by one solution, or a difference in preference would pass for drift.
+    scores = problem.compute_scores(problem.outputs(family.network, family.vectors([baseline.preference]), encoded))
+    verdicts = {check.holds for check in checks}
+    before = {} if baseline.on_test is None else problem.description.measures(baseline.on_test)
     return Audit(
         **dict(found),
-        preference=on_test.preference,
-        labelled=bool(targets[[task.name for task in spec.tasks]].iloc[held:].notna().any(axis=None)),
+        preference=preference,
+        labelled=bool(targets[[task.name for task in spec.tasks]].notna().any(axis=None)),
         measures=measures,
         on_test={key: value for key, value in before.items() if not math.isnan(value)},
         limits=checks,
         holds=False if False in verdicts else True if verdicts == {True} else None,
         drift=sorted(drifts, key=lambda each: -each.psi),
-        score_drift=_score_drift(problem, family, on_test.preference, inputs, weights),
+        score_drift=[measure_drift(name, baseline.scores[name], own, weights) for name, own in scores.items()],
     )
 
 
@@ -87,17 +113,54 @@ def _require_weight(later: pd.Series) -> None:
         raise InputError("file", f"every row's {later.name!r} is 0: give some row a weight")
 
 
-def _targets(problem: EncodedTable, both: Appended) -> pd.DataFrame:
-    """Of the held-out rows and the file's. A row of the file has none for an objective whose columns it lacks."""
-    everyone = pd.Series(True, both.table.frame.index)
-    held, targets = everyone.index < len(problem.held_rows.frame), {}
-    for objective in problem.fitted.spec.objectives:
-        rows = everyone if set(objective.reserved) <= set(both.columns) else everyone & held
+def _list_what_needs_rows(problem: EncodedTable, preference: list[float], baseline: Baseline) -> list[str]:
+    if problem.has_rows:
+        return []
+    warnings = []
+    if baseline.on_test is None:
+        warnings.append("The test figures are left out: at a moved cut-off, they need the model's rows.")
+    if baseline.preference != preference:
+        nearest = ", ".join(f"{weight:.4g}" for weight in baseline.preference)
+        warnings.append(
+            "The model does not hold its rows, so any test figures and the drift of the scores are those of the "
+            f"nearest stored preference, {nearest}."
+        )
+    if problem.encoders:
+        warnings.append(f"The drift of {listed(list(problem.encoders))} is left out: it needs the model's rows.")
+    return warnings
+
+
+class _LaterColumns(TargetColumns):
+    """A later file's columns, which need not hold the favourable class or the reference group."""
+
+    def find_class(self, label: str, labels: pd.Series, field: str) -> str:
+        return label
+
+
+def _targets(problem: EncodedTable, later: Appended) -> pd.DataFrame:
+    """Gives each row's target for each objective. It has none for an objective whose columns the file lacks."""
+    everyone, targets = pd.Series(True, later.table.frame.index), {}
+    for objective, head in zip(problem.fitted.spec.objectives, problem.fitted.heads, strict=True):
         try:
-            targets[objective.name] = objective.targets(TargetColumns(both.table, (), rows, bands_settled=True))[1]
+            values = objective.targets(_LaterColumns(later.table, (), everyone, bands_settled=True))[1]
         except InputError as error:
             raise InputError("file", error.cause) from None
+        if not set(objective.reserved) <= set(later.columns):
+            values = values.mask(everyone)
+        targets[objective.name] = _after_known(values, head.groups) if isinstance(head, GroupedObjective) else values
     return pd.DataFrame(targets, everyone.index)
+
+
+def _after_known(groups: pd.Series, known: Sequence[str]) -> pd.Series:
+    """Numbers some rows' groups so that the model's own come first, as it spells them, and any new ones follow."""
+
+    def key(group: str) -> tuple[str, ...]:
+        return tuple(map(category_key, group.split(", ")))
+
+    spellings = {key(group): group for group in known}
+    present = groups.cat.remove_unused_categories()
+    present = present.cat.rename_categories(lambda group: spellings.get(key(group), group))
+    return present.cat.set_categories(list(dict.fromkeys([*known, *present.cat.categories])))
 
 
 def _known(problem: EncodedTable, point: Point, found: RowsEvidence) -> dict[str, float]:
@@ -119,45 +182,37 @@ def _checked(limit: Limit, measures: dict[str, float], found: RowsEvidence) -> L
     return LimitCheck(key=key, value=measures[key], holds=holds, within_chance=near, verdict=verdict)
 
 
-def _lacking(problem: EncodedTable, both: Appended, held: int) -> list[str]:
-    spec, said = problem.fitted.spec, []
-    if absent := [name for each in spec.objectives for name in each.reserved if name not in both.columns]:
+def _lacking(problem: EncodedTable, later: Appended) -> list[str]:
+    spec, rows, said = problem.fitted.spec, later.table.frame, []
+    if absent := [name for each in spec.objectives for name in each.reserved if name not in later.columns]:
         said.append(f"The file has no {listed(list(dict.fromkeys(absent)))}, so the figures that need it are left out.")
-    for name in {task.column for task in spec.tasks}.intersection(both.columns):
-        if blank := both.table.frame[name].iloc[held:].isna().sum():
+    for name in {task.column for task in spec.tasks}.intersection(later.columns):
+        if blank := rows[name].isna().sum():
             said.append(f"{blank:,} rows have no {name!r}, and count only in the figures that need no label.")
-    if spec.weights and spec.weights not in both.columns:
+    if spec.weights and spec.weights not in later.columns:
         said.append(f"The file has no {spec.weights!r}, so its rows count alike.")
-    elif spec.weights and (weightless := (both.table.frame[spec.weights].iloc[held:] == 0).sum()):
+    elif spec.weights and (weightless := (rows[spec.weights] == 0).sum()):
         said.append(f"{weightless:,} rows have a weight of 0, and count in no figure.")
-    if spec.split.group and spec.split.group not in both.columns:
+    if spec.split.group and spec.split.group not in later.columns:
         said.append(f"The file has no {spec.split.group!r}, so the intervals take its rows to be independent.")
     return said
 
 
-def _embedding_drifts(problem: EncodedTable, inputs: Tensor, weights: np.ndarray) -> list[Drift]:
+def _embedding_drifts(problem: EncodedTable, encoded: Tensor, weights: np.ndarray) -> list[Drift]:
     """Along the line from the held-out rows' mean to the file's. Each half of the rows draws it for the other."""
     encoding, held, found = problem.fitted.encoding, len(problem.held_rows.frame), []
-    side, half = (
-        torch.arange(len(inputs)) >= held,
-        torch.rand(len(inputs), generator=torch.Generator().manual_seed(0)) < 0.5,
-    )
+    inputs = torch.cat([problem.held.batch.inputs, encoded])
+    side = torch.arange(len(inputs)) >= held
+    half = torch.rand(len(inputs), generator=torch.Generator().manual_seed(0)) < 0.5
     for place, column in enumerate(encoding.embedded, encoding.cells):
         own = inputs[:, encoding.columns_of(inputs) == place].double()
         own, along = own - own[:held].mean(dim=0), torch.zeros(len(own)).double()
         for part in (half, ~half):
             line = own[side & ~part].sum(dim=0) / (side & ~part).sum().clamp(min=1) - own[~side & ~part].mean(dim=0)
             along[part] = own[part] @ line / (own[~side] @ line).std().clamp(min=1e-30)
-        moved = drift(column.name, "number", pd.Series(along.numpy()), weights, held)
+        before = compute_histogram("number", pd.Series(along[:held].numpy()), get_weights(problem.fitted, problem.held))
+        moved = measure_drift(column.name, before, pd.Series(along[held:].numpy()), weights)
         distance = along[held:].mean().clamp(min=0)
         change = f"its {column.encoder.kind}s lie {distance:.1f} standard deviations from the held-out ones"
         found.append(moved.model_copy(update={"change": change}))
     return found
-
-
-def _score_drift(
-    problem: EncodedTable, family: "Family", preference: Sequence[float], inputs: Tensor, weights: np.ndarray
-) -> list[Drift]:
-    outputs = problem.outputs(family.network, family.vectors([preference]), inputs)
-    scores = {task.name: pd.Series(task.scores(outputs)[0].amax(dim=1).double().numpy()) for task in problem.tasks}
-    return [drift(name, "number", own, weights, len(problem.held_rows.frame)) for name, own in scores.items()]

@@ -91,7 +91,7 @@ def evidence_on(
         )
         for index, prediction in enumerate(problem.decode(outputs[0, shown]))
     ]
-    kinds, columns = problem.fitted.encoding.kinds, problem.held_rows.columns
+    kinds, columns = problem.fitted.encoding.kinds, rows.table.columns
     read = [column.model_copy(update={"kind": kinds[name]}) for name, column in columns.items() if name in kinds]
     return RowsEvidence(
         rows=len(inputs), changed=int(changed.sum()), examples=listed, inputs=read, warnings=warnings, **parts

@@ -1,7 +1,6 @@
 """Why a table's model answers as it does. It is asked about mixed rows, so trees and networks are treated alike."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gmooar.errors import InputError
+from gmooar.machine.caching import shared_property
 from gmooar.problems.table.objectives.base import Task
 from gmooar.problems.table.problem import EncodedTable
 from gmooar.spec import limits
@@ -47,7 +47,7 @@ class Explainer:
         places = np.unique(np.linspace(0, len(curve) - 1, _PATH_POINTS).round().astype(int))
         self._path = [curve[place].preference for place in places] if problem.objectives == 2 else []
 
-    @cached_property
+    @shared_property
     def _sample(self) -> Tensor:
         """Validation rows in random order, each drawn about as often as its weight says."""
         inputs, targets = self._problem.held_out("validation")
@@ -69,7 +69,7 @@ class Explainer:
             swings.append(torch.stack([(swapped - own).abs().amax(dim=2).mean(dim=1) for swapped, own in pairs]))
         return torch.stack(swings, dim=1)
 
-    @cached_property
+    @shared_property
     def _along_path(self) -> Tensor:
         return self._swings(self._path) if self._path else torch.zeros(len(self._problem.tasks), len(self.columns), 0)
 
@@ -85,7 +85,7 @@ class Explainer:
         probabilities = [task.name for task in self._problem.tasks if task.decides]
         return Importances(preference=preference, path=self._path, tasks=tasks, probabilities=probabilities)
 
-    @cached_property
+    @shared_property
     def _walks(self) -> tuple[Tensor, Tensor]:
         """Typical rows, and for each the step at which each column becomes the explained row's.
 

@@ -1,6 +1,7 @@
 """The JSON file of a saved model, which can be read without torch."""
 
 import json
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, StringConstraints, TypeAdapter, field_validator
@@ -10,6 +11,8 @@ from gmooar.spec import limits
 from gmooar.spec.base import invalid
 from gmooar.spec.results import Snapshot, Summary
 from gmooar.spec.run import StoredSpec
+from gmooar.spec.table import UploadSpec
+from gmooar.spec.table_data import TableData
 
 MANIFEST_FILE = "model.json"
 SNAPSHOTS_FILE = "snapshots.json"
@@ -25,6 +28,8 @@ class Manifest(BaseModel):
     summary: Summary
     files: list[Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9.-]{0,60}$")]]
     """The model's other files, which lie beside this one."""
+    data_paths: list[str] = []
+    """Where training read its data and then its test file, if it read files. The commands look there for the rows."""
 
     @field_validator("recipe")
     @classmethod
@@ -38,6 +43,20 @@ class Manifest(BaseModel):
         if level:
             raise invalid(f"it is nested over {limits.JSON_DEPTH} deep")
         return recipe
+
+    def choose_data(
+        self, data: "TableData | None", test_data: "TableData | None"
+    ) -> tuple["TableData | None", "TableData | None"]:
+        """Fills in, for the data and the test data that a caller left out, the files that training read."""
+        return (self._find_file(0) if data is None else data, self._find_file(1) if test_data is None else test_data)
+
+    def _find_file(self, place: int) -> Path | None:
+        """Looks where the file was, and then where the spec names it from the working directory."""
+        if place >= len(self.data_paths) or not isinstance(self.spec.problem, UploadSpec):
+            return None
+        named = (self.spec.problem.dataset, self.spec.problem.test_dataset_name)[place]
+        paths = (Path(name) for name in (self.data_paths[place], named) if name)
+        return next((path for path in paths if path.is_file() or path.is_dir()), None)
 
     @classmethod
     def read(cls, data: bytes) -> Self:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer
 
-from gmooar.errors import InputError
+from gmooar.errors import InputError, MissingDataError
 from gmooar.spec.description import Description, significant
 from gmooar.spec.encoders import UsedEncoder, UsedModel
 
@@ -145,6 +145,8 @@ class Summary(BaseModel):
         front = self.validation if split == "validation" else self.test
         if front is None:
             raise InputError("split", "the model has no test figures, since it was fitted without a `test` loader")
+        if not front.points:
+            raise MissingDataError("a figure at a moved cut-off")
         return front
 
 

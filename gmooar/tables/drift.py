@@ -1,63 +1,135 @@
-"""How far a column's values have moved between two sets of rows."""
+"""How far a column's values have moved between two sets of rows.
+
+The earlier rows are kept only as a histogram, which gives away no cell of a row.
+"""
 
 import itertools
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
+from pydantic import BaseModel
 
+from gmooar.spec import limits
 from gmooar.spec.audit import Drift
 from gmooar.spec.datasets import Kind
 from gmooar.spec.description import significant
-from gmooar.tables.cells import spelt
+from gmooar.tables.cells import category_key, spelt
 
 _BANDS, _CATEGORIES = 10, 20
 _MODERATE, _MAJOR = 0.1, 0.25
 _CHANCE = 0.01
 
 
-def drift(name: str, kind: Kind, cells: pd.Series, weights: np.ndarray, earlier: int) -> Drift:
-    """The first `earlier` of the cells against the others."""
+class Histogram(BaseModel):
+    """A column's distribution over some rows.
+
+    Attributes:
+        kind: The column's kind.
+        rows: The effective number of rows, given their weights.
+        categories: For a column of categories, those that may be named, commonest first.
+        cuts: For numbers and dates, the upper ends of about ten bands of equal size.
+        frequent: The cuts that are so common as to have a band of their own.
+        shares: Of the rows in each bin. The last bin holds the blank cells.
+    """
+
+    kind: Kind
+    rows: float
+    categories: list[str] = []
+    cuts: list[float] = []
+    frequent: list[float] = []
+    shares: list[float] = []
+
+
+def compute_histogram(kind: Kind, cells: pd.Series, weights: np.ndarray, named: Collection[str] = ()) -> Histogram:
+    """Summarizes a column. Of its categories, only those in `named` appear by name."""
+    histogram = Histogram(kind=kind, rows=_count_effective_rows(weights))
+    if cells.dtype == "category":
+        counts = cells.value_counts()
+        histogram.categories = [label for label in counts.index[counts > 0] if label in named]
+    else:
+        histogram.cuts, histogram.frequent = _find_cuts(cells.dropna().to_numpy())
+    histogram.shares = _compute_shares(histogram, cells, weights).tolist()
+    return histogram
+
+
+def measure_drift(name: str, before: Histogram, cells: pd.Series, weights: np.ndarray) -> Drift:
+    """Gives the population stability index of a column's later cells, against the histogram of its earlier ones."""
     from scipy.special import chdtri
 
-    bins, labels = _categories(cells, earlier) if cells.dtype == "category" else _bands(cells, kind, earlier)
-    bins, labels = np.where(cells.isna(), len(labels), bins), [*labels, "blank"]
-    sides = slice(earlier), slice(earlier, None)
-    rows = np.array([weights[side].sum() ** 2 / (weights[side] ** 2).sum() for side in sides])
-    shares = np.array([np.bincount(bins[side], weights[side], len(labels)) / weights[side].sum() for side in sides])
+    if cells.dtype == "category":
+        before = _keep_commonest(before, cells)
+        labels = [*map(repr, before.categories), "other categories", "blank"]
+    else:
+        labels = [*_label_bands(before), "blank"]
+    rows = np.array([before.rows, _count_effective_rows(weights)])
+    shares = np.array([before.shares, _compute_shares(before, cells, weights)])
     # An empty bin counts as half a row, or the index would be infinite.
-    before, after = np.where(shares > 0, shares, np.minimum(0.5 / rows[:, None], shares.max(axis=0)))[
-        :, shares.any(axis=0)
-    ]
-    psi = float(((after - before) * np.log(after / before)).sum())
+    floors = np.minimum(0.5 / rows[:, None], shares.max(axis=0))
+    earlier, later = np.where(shares > 0, shares, floors)[:, shares.any(axis=0)]
+    psi = float(((later - earlier) * np.log(later / earlier)).sum())
     # By chance alone it is a chi-squared variable times this sum.
-    real = psi > (1 / rows).sum() * chdtri(max(len(before) - 1, 1), _CHANCE)
-    most = (np.abs(moves := shares[1] - shares[0]) + 1e-9 * (moves > 0)).argmax()  # of two alike, the one that grew
+    is_real = psi > (1 / rows).sum() * chdtri(max(len(earlier) - 1, 1), _CHANCE)
+    moves = shares[1] - shares[0]
+    most = (np.abs(moves) + 1e-9 * (moves > 0)).argmax()  # of two alike, the one that grew
     return Drift(
         column=name,
         psi=psi,
-        level="stable" if psi < _MODERATE or not real else "moderate" if psi < _MAJOR else "major",
+        level="stable" if psi < _MODERATE or not is_real else "moderate" if psi < _MAJOR else "major",
         change=f"{labels[most]}: {shares[0, most]:.1%} of rows before, {shares[1, most]:.1%} now",
     )
 
 
-def _categories(cells: pd.Series, earlier: int) -> tuple[np.ndarray, list[str]]:
-    """The commonest on each side, so that a new category is named."""
-    sides = (side.value_counts() for side in (cells.iloc[:earlier], cells.iloc[earlier:]))
-    named = list(dict.fromkeys(label for counts in sides for label in counts.index[counts > 0][:_CATEGORIES]))
-    return pd.Index(named).get_indexer(cells) % (len(named) + 1), [*map(repr, named), "other categories"]
+def _count_effective_rows(weights: np.ndarray) -> float:
+    return float(weights.sum() ** 2 / (weights**2).sum())
 
 
-def _bands(cells: pd.Series, kind: Kind, earlier: int) -> tuple[np.ndarray, list[str]]:
-    """Tenths of the earlier rows. A value that fills more than one has a band of its own."""
-    present = cells.iloc[:earlier].dropna().to_numpy()
-    if not len(present):
-        return np.zeros(len(cells), int), ["not blank"]
-    cuts, repeats = np.unique(np.quantile(present, np.arange(1, _BANDS) / _BANDS, method="lower"), return_counts=True)
-    ends = [str(each) for each in spelt(cuts, kind)] if kind == "date" else [significant(cut, 4) for cut in cuts]
-    bins = 2 * np.searchsorted(cuts, cells)
-    own_band = np.isin(cells, cuts[repeats > 1])
-    labels = [f"up to {ends[0]}", *(f"over {low}, up to {high}" for low, high in itertools.pairwise(ends))]
-    return bins + own_band, [
-        *itertools.chain(*zip(labels, (f"exactly {end}" for end in ends), strict=True)),
-        f"over {ends[-1]}",
-    ]
+def _find_cuts(values: np.ndarray) -> tuple[list[float], list[float]]:
+    """Finds the tenths of some values, and those of them that fill more than one band."""
+    if not len(values):
+        return [], []
+    distinct, counts = np.unique(values, return_counts=True)
+    tenths = np.quantile(values, np.arange(1, _BANDS) / _BANDS, method="lower")
+    places, repeats = np.unique(distinct.searchsorted(tenths), return_counts=True)
+    is_shared = counts[places] >= limits.FEWEST_ROWS_NAMED
+    # Halfway to the next value parts the rows in the same way, and is no row's own.
+    halfway = (distinct[places] + np.append(distinct, np.nan)[places + 1]) / 2
+    cuts = np.where(is_shared, distinct[places], halfway)
+    return cuts[~np.isnan(cuts)].tolist(), cuts[is_shared & (repeats > 1)].tolist()
+
+
+def _compute_shares(histogram: Histogram, cells: pd.Series, weights: np.ndarray) -> np.ndarray:
+    if cells.dtype == "category":
+        other = len(histogram.categories)
+        places = {category_key(label): place for place, label in enumerate(histogram.categories)}
+        by_code = [places.get(category_key(label), other) for label in cells.cat.categories]
+        bins, blank = np.array([*by_code, other])[cells.cat.codes], other + 1
+    else:
+        bins = 2 * np.searchsorted(histogram.cuts, cells) + np.isin(cells, histogram.frequent)
+        blank = 2 * len(histogram.cuts) + 1
+    return np.bincount(np.where(cells.isna(), blank, bins), weights, blank + 1) / weights.sum()
+
+
+def _keep_commonest(before: Histogram, later: pd.Series) -> Histogram:
+    """Narrows a histogram to the commonest categories on each side, so that a new one is named too."""
+    counts = later.value_counts()
+    named: dict[str, str] = {}
+    for label in [*before.categories[:_CATEGORIES], *counts.index[counts > 0][:_CATEGORIES]]:
+        named.setdefault(category_key(label), label)
+    *by_category, other, blank = before.shares
+    known = dict(zip(map(category_key, before.categories), by_category, strict=True))
+    other += sum(share for key, share in known.items() if key not in named)
+    shares = [*(known.get(key, 0) for key in named), other, blank]
+    return before.model_copy(update={"categories": list(named.values()), "shares": shares})
+
+
+def _label_bands(histogram: Histogram) -> list[str]:
+    if not histogram.cuts:
+        return ["not blank"]
+    if histogram.kind == "date":
+        ends = [str(day).partition(" ")[0] for day in spelt(histogram.cuts, "date")]
+    else:
+        ends = [significant(cut, 4) for cut in histogram.cuts]
+    bands = [f"up to {ends[0]}", *(f"over {low}, up to {high}" for low, high in itertools.pairwise(ends))]
+    labels = [label for band, end in zip(bands, ends, strict=True) for label in (band, f"exactly {end}")]
+    return [*labels, f"over {ends[-1]}"]

@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ from gmooar.spec.memory import explain_out_of_memory
 from gmooar.spec.own import OwnSpec
 from gmooar.spec.results import Snapshot
 from gmooar.spec.run import STEPS_ITSELF, RunSpec
+from gmooar.spec.table import UploadSpec
 from gmooar.tables.table import Table
 from gmooar.training.checkpoint_folder import CheckpointFolder
 from gmooar.training.loop import Trainer
@@ -166,7 +168,7 @@ def fit_spec(
         on_start()
         ending = _train(trainer, snapshots, bar, folder, followers.callback, view)
         model = trainer.model()
-        model.snapshots = snapshots
+        model.snapshots, model._data_paths = snapshots, _locate_data(spec)
         found_in_training = [note for note in model.summary.notes if note not in trainer.notes]
         if in_code:
             model.summary.notes.append(
@@ -178,6 +180,14 @@ def fit_spec(
             view.finish(model)
     _warn(found_in_training, processes)
     return model
+
+
+def _locate_data(spec: RunSpec) -> list[str]:
+    """Gives the absolute paths of the files that a run reads, or none if it was given a DataFrame."""
+    if not isinstance(spec.problem, UploadSpec):
+        return []
+    paths = [Path(name) for name in (spec.problem.dataset, spec.problem.test_dataset_name) if name]
+    return [str(path.resolve()) for path in paths] if all(path.exists() for path in paths) else []
 
 
 def _warn(messages: Iterable[str], processes: Processes) -> None:

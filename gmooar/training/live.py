@@ -48,7 +48,7 @@ class LiveView:
     def finish(self, model: Model) -> None:
         try:
             if not self.cancelled:
-                self._client._publish(model.to_files(), {"run": self._run})
+                self._client._publish(model, {"run": self._run})
         except ApiError as error:
             self._report(f"Its script finished, but its model was refused: {error}")
             warnings.warn(f"The model is trained, but {self.address} does not show it: {error}", stacklevel=4)

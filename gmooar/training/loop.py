@@ -319,12 +319,14 @@ class Trainer:
         curve = summary.curve(family, validation.points, self.spec.method.continuous, self.recipe.scoring.curve_points)
         test = family.front(preferences, "test", spec.reference_point) if self.problem.has_test else None
         notes = [*self.notes, *self.method.notes()]
-        notes += summary.notes(
-            spec,
-            self.problem,
-            curve,
-            partial(flat_front_note, self.problem, family, self._untrained, spec, self.position.step),
-        )
+        if self.position.collapsed:
+            notes.append(
+                f"Training got much worse after step {self.position.best_step:,}, so the model is that step's. "
+                f"A `learning_rate` below {spec.training.learning_rate:g} may give a better one."
+            )
+        else:  # after a collapse, the reference point is too far out to say whether the front is flat
+            flat = partial(flat_front_note, self.problem, family, self._untrained, spec, self.position.step)
+            notes += summary.notes(spec, self.problem, curve, flat)
         facts = Summary(
             description=self.problem.description,
             validation=validation,

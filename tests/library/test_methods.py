@@ -78,7 +78,7 @@ def test_a_newer_or_broken_model_folder_is_refused(fair_model, tmp_path):
     (tmp_path / "weights.safetensors").write_bytes(b"cut")
     with pytest.raises(InputError, match="does not hold a whole saved model"):
         gmooar.load(tmp_path)
-    (tmp_path / "model.json").write_text('{"format_version": 3}')
+    (tmp_path / "model.json").write_text('{"format_version": 99}')
     with pytest.raises(InputError, match="upgrade gmooar"):
         gmooar.load(tmp_path)
 

@@ -30,7 +30,7 @@ def test_its_models_say_the_same_under_other_defaults_and_once_saved_again(store
     assert folders.keys() == expected.keys() - {"predictions"}
     for name, folder in folders.items():
         problem = own_problems().get(name)
-        gmooar.load(tmp_path / "files" / folder, problem).save(tmp_path / name)
+        gmooar.load(tmp_path / "files" / folder, problem).save(tmp_path / name, include_data=True)
         assert json.loads((tmp_path / name / "model.json").read_text())["format_version"] == FORMAT_VERSION
         for each in (tmp_path / "files" / folder, tmp_path / name):
             assert gmooar.load(each, problem).evaluate(PREFERENCE).objectives == pytest.approx(expected[name], rel=1e-5)

@@ -66,12 +66,12 @@ def test_a_script_saves_shows_and_publishes_once(shared_server, tmp_path):
         for script in scripts:
             assert script.wait(180) == 0
         first, second = sorted(shared_script.notes(tmp_path), key=lambda said: said["rank"])
-        assert (first["wrote"], second["wrote"]) == (["alone", "model", "own-0"], ["own-1"])
-        assert (first["refused"], second["refused"]) == ("FileNotFoundError", "TrainingError")
+        assert sorted(first["wrote"] + second["wrote"]) == ["alone", "model", "own-0", "own-1", "second alone"]
+        assert first["refused"] == second["refused"] == "FileNotFoundError"
         assert 20 <= first["steps"] == second["steps"] < 40
-        published, live = shared_server.client.runs().items
+        published, alone, live = shared_server.client.runs().items
         assert first["run"] == second["run"] == published.id
-        assert (published.name, live.status) == ("published", "succeeded")
+        assert (published.name, alone.name, live.status) == ("published", "alone", "succeeded")
     finally:
         for script in alive(scripts):
             script.kill()

@@ -46,19 +46,23 @@ def mortal(folder):
 def shown(folder, address):
     on_loopback(folder / "meeting", RANK, 2, "cpu")
     writes = []
-    sys.addaudithook(lambda event, args: event == "open" and args[1] == "w" and writes.append(str(args[0])))
+    sys.addaudithook(lambda event, args: event == "open" and args[1] == "x" and writes.append(str(args[0])))
     model = gmooar.fit(own(), steps=40, live=address, callback=lambda snapshot: snapshot.step >= 20)
+    other, client = gmooar.fit(own(), steps=5), gmooar.Client(address)
+    if RANK == 0:  # calls that the other process leaves out, which must not answer its later ones
+        other.save(folder / "alone")
+        client.publish(other, "alone")
     model.save(folder / "model")
     loaded = gmooar.load(folder / "model", own())
     model.save(folder / f"own-{RANK}")
-    run = gmooar.Client(address).publish(model, "published")
+    run = client.publish(model, "published")
     try:
-        gmooar.Client(address).publish(folder / "missing")
-    except (FileNotFoundError, gmooar.TrainingError) as error:
+        client.publish(folder / "missing")
+    except FileNotFoundError as error:
         refused = type(error).__name__
-    if RANK == 0:
-        model.save(folder / "alone")
-    wrote = sorted({Path(path).parent.name for path in writes if path.startswith(str(folder))})
+    if RANK == 1:
+        other.save(folder / "second alone")
+    wrote = sorted(Path(path).parent.parent.name for path in writes if path.endswith("model.json"))
     note(folder, run=run.id, steps=loaded.summary.steps, wrote=wrote, refused=refused)
 
 

@@ -50,7 +50,6 @@ def _listen(pipe: Connection, stop: threading.Event, folder: str | None) -> None
 
 
 def _table(job: dict[str, Any], spec: RunSpec) -> Table:
-    job |= {name: Path(job[name]).read_bytes() for name in ("table", "test", "upload") if isinstance(job[name], str)}
     table, upload = Table.from_parquet(job.pop("table")), job.pop("upload")  # taken out, so that they can be freed
     if spec.problem.verbatim:
         return read_verbatim(TableFile(upload, table.profile.options))
@@ -105,7 +104,7 @@ def _train(job: dict[str, Any], spec: RunSpec, emit: Emit, stop: threading.Event
     emit("activity", "Scoring the front on the whole splits.")
     model = trainer.model()
     if processes.leads:
-        model.save(folder / "model")
+        model.save(folder / "model", include_data=True)
     return emit("saved", str(folder / "model"))
 
 

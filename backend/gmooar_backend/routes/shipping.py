@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Response, UploadFile
 
 from gmooar.errors import InputError
 from gmooar.spec.datasets import WARNINGS_HEADER
+from gmooar.spec.table_data import zipped
 from gmooar_backend.routes.parameters import Backend, Moved, Options, QueryGoal, QueryPreference
 from gmooar_backend.turns import COMPUTING, READING
 
@@ -63,6 +64,16 @@ def score(
 
 
 @router.get("/model", dependencies=COMPUTING)
-def model(backend: Backend, run_id: str) -> Response:
+def model(
+    backend: Backend,
+    run_id: str,
+    include_data: Annotated[
+        bool, Query(description="Add the validation and test rows, in the columns in use.")
+    ] = False,
+) -> Response:
     """The whole model as a zip file. Unpacked, it opens with `gmooar predict` and `gmooar.load`."""
-    return download(backend.models.archive(run_id), f"gmooar-{run_id}.zip", "application/zip")
+    if backend.models.summary(run_id).description.keeps_rows:
+        archive = zipped(backend.models.get(run_id).to_files(include_data=include_data).items())
+    else:
+        archive = backend.models.archive(run_id)
+    return download(archive, f"gmooar-{run_id}.zip", "application/zip")

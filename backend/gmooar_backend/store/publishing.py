@@ -13,6 +13,7 @@ from gmooar_backend.store.files import Files
 from gmooar_backend.store.leases import Lease, LeaseLostError, results
 from gmooar_backend.store.live import are_whole, is_storable
 from gmooar_backend.store.models import importing_torch
+from gmooar_backend.store.removals import removed_unless_kept
 from gmooar_backend.store.runs import next_ids
 from gmooar_backend.store.tables import RunRow, SnapshotRow, new_id
 
@@ -30,6 +31,8 @@ def publish(
         from gmooar.model import Model
 
     model = Model.from_files(parts.__getitem__)
+    if model.summary.description.keeps_rows and not model.spec.cannot_predict and not model.has_data:
+        raise InputError("files", "the server's pages need the model's rows: save it with `include_data=True`")
     for used in filter(None, (*model.summary.encoders.values(), model.summary.base_model)):
         require_offered(used.model, offered, "files")
         if not model_files(used.model).matching(used.checksum, used.revision):
@@ -57,7 +60,7 @@ def publish(
     with database.read() as session:
         (run_id,) = next_ids(session, 1, 1)
     path = f"runs/{run_id}/published/model"
-    with files.removed_on_failure(f"runs/{run_id}"):
+    with removed_unless_kept(database, files, f"runs/{run_id}") as keep:
         _write(files, path, parts, manifest)
         with database.write() as session:
             row = RunRow(id=run_id, name=spec.name, spec=spec.model_dump(mode="json"), objective_names=names, **values)
@@ -65,6 +68,7 @@ def publish(
             row.recipe = manifest.recipe
             row.log = "Published from elsewhere.\n"
             row.due_at = row.started_at = row.finished_at = Now()
+            keep(session)
             session.add(row)
             session.flush()
             session.add_all(SnapshotRow(run_id=run_id, seq=s.seq, content=s.model_dump()) for s in snapshots)

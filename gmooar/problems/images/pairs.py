@@ -4,6 +4,7 @@ import gzip
 import itertools
 import zlib
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -89,31 +90,44 @@ class PairsProblem(ImageProblem):
     rows_at_once = 512
     gallery_candidates = 256
 
-    def __init__(self, spec: PairsSpec, splits: dict[str, Batch]) -> None:
+    def __init__(self, spec: PairsSpec, held_out: dict[str, Batch] | None = None) -> None:
         self.description = spec.describe()
         self.classes = [_CLOTHES if source == "fashion" else list("0123456789") for source in spec.sources]
-        self._pairs, self._splits = spec.pairs, splits
+        self._spec, self._held_out = spec, held_out
 
     @classmethod
     def from_spec(cls, spec: PairsSpec, table: object) -> Self:
-        """The pairs are the same for every seed, so that runs can be compared."""
-        sources, random = {source: singles(source) for source in set(spec.sources)}, np.random.default_rng(0)
-        first, second = (sources[source] for source in spec.sources)
-        return cls(spec, {name: paired(first[name], second[name], n, random) for name, n in spec.pairs.items()})
+        problem = cls(spec)
+        problem._splits  # noqa: B018 (made now, so that the problem's copies share them)
+        return problem
 
     @classmethod
     def from_files(cls, spec: PairsSpec, files: Mapping[str, bytes]) -> Self:
+        """Without its held-out images, a model makes them again when it is first scored."""
+        if _HELD_OUT_FILE not in files:
+            return cls(spec)
         held = safetensors.torch.load(zlib.decompress(files[_HELD_OUT_FILE]))
         return cls(spec, {s: Batch(held[f"{s}.inputs"], held[f"{s}.targets"]) for s in ("validation", "test")})
 
-    def to_files(self) -> dict[str, bytes]:
+    @cached_property
+    def _splits(self) -> dict[str, Batch]:
+        """The pairs are the same for every seed, so that runs can be compared."""
+        if self._held_out is not None:
+            return self._held_out
+        sources, random = {source: singles(source) for source in set(self._spec.sources)}, np.random.default_rng(0)
+        first, second = (sources[source] for source in self._spec.sources)
+        return {name: paired(first[name], second[name], count, random) for name, count in self._spec.pairs.items()}
+
+    def to_files(self, include_data: bool) -> dict[str, bytes]:
         """With its held-out images, a model can be scored where the data folder is not."""
+        if not include_data:
+            return {}
         held = {f"{s}.{part}": t for s in ("validation", "test") for part, t in self._splits[s]._asdict().items()}
         return {_HELD_OUT_FILE: zlib.compress(safetensors.torch.save(held), level=1)}
 
     @property
     def rows(self) -> dict[str, int]:
-        return self._pairs
+        return self._spec.pairs
 
     def network(self) -> LeNet:
         return LeNet(**dict(self.settings))

@@ -1,18 +1,20 @@
 """A language model's problem. Its base model is no part of the network, which is the adapters alone."""
 
+import hashlib
 import itertools
 import json
 import math
 from collections.abc import Iterator, Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, cast, get_args
 
 import numpy as np
 import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
 
-from gmooar.errors import InputError
+from gmooar.errors import InputError, MissingDataError, WrongDataError
+from gmooar.machine.caching import shared_property
+from gmooar.machine.cancellation import stop_if_caller_left
 from gmooar.machine.devices import CPU
 from gmooar.networks.language_model import LanguageModel, Updates
 from gmooar.problems.base import BaseProblem, Scores, Source
@@ -21,12 +23,15 @@ from gmooar.problems.language.losses import Texts
 from gmooar.problems.language.tokens import Format, Tokens
 from gmooar.problems.tensors import shuffled_rows
 from gmooar.spec.base import Spec
+from gmooar.spec.datasets import ReadOptions
 from gmooar.spec.encoders import UsedModel
 from gmooar.spec.language import ImitateSpec, LanguageModelSpec, PreferSpec, StaySpec
 from gmooar.spec.results import Split
+from gmooar.spec.table_data import TableData, file_bytes
 from gmooar.spec.wording import summarize_reading
 from gmooar.tables.corpus import corpus_of
-from gmooar.tables.table import Table
+from gmooar.tables.reading import read_verbatim
+from gmooar.tables.table import Table, TableFile
 
 if TYPE_CHECKING:
     from gmooar.conditioners.adapters import Adapters
@@ -48,6 +53,8 @@ class Stored(BaseModel):
     rows: dict[str, int]
     notes: list[str]
     prompts: list[str]
+    checksum: str | None = None
+    """Of the held-out tokens, in a model that is saved without them."""
 
 
 class LanguageProblem(BaseProblem):
@@ -78,16 +85,50 @@ class LanguageProblem(BaseProblem):
                 int(place): [Tokens([np.array(text, np.int32) for text in texts], start) for texts, start in rows]
                 for place, rows in own.items()
             }
-            for split, own in json.loads(files[_HELD_OUT]).items()
+            for split, own in json.loads(files.get(_HELD_OUT, "{}")).items()
         }
         return cls(spec, Stored.model_validate_json(files[_FACTS]), tokens)
 
-    def to_files(self) -> dict[str, bytes]:
-        held_out = {split: self._tokens[split] for split in ("validation", "test")}
-        as_json = json.dumps(held_out, default=np.ndarray.tolist, separators=(",", ":"))
-        return {_FACTS: self.stored.model_dump_json().encode(), _HELD_OUT: as_json.encode()}
+    def to_files(self, include_data: bool) -> dict[str, bytes]:
+        if include_data:
+            return {_FACTS: self.stored.model_dump_json().encode(), _HELD_OUT: self._dump_held_out()}
+        facts = self.stored.model_copy(update={"prompts": [], "checksum": self._checksum})
+        return {_FACTS: facts.model_dump_json().encode()}
 
-    @cached_property
+    def _dump_held_out(self) -> bytes:
+        held_out = {split: self._get_held_out(split) for split in get_args(Split)}
+        return json.dumps(held_out, default=np.ndarray.tolist, separators=(",", ":")).encode()
+
+    def _get_held_out(self, split: Split) -> Mapping[int, list[Tokens]]:
+        if not self.has_rows:
+            raise MissingDataError("this")
+        return self._tokens[split]
+
+    @property
+    def _checksum(self) -> str | None:
+        return hashlib.sha256(self._dump_held_out()).hexdigest() if self.has_rows else self.stored.checksum
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(self._tokens)
+
+    def describe_saved_rows(self) -> str:
+        return f"the prompts and texts of {self.rows['validation'] + self.rows['test']:,} validation and test rows"
+
+    def with_data(
+        self, spec: LanguageModelSpec, data: "TableData | None", test_data: "TableData | None"
+    ) -> BaseProblem:
+        assert data is not None
+        try:
+            source = self.from_spec(spec, read_verbatim(TableFile(file_bytes(data), spec.read or ReadOptions())))
+        except InputError as error:
+            raise WrongDataError(error.cause) from None
+        problem = source.configured({"base": self.stored.base})
+        if not isinstance(problem, LanguageProblem) or problem._checksum != self._checksum:
+            raise WrongDataError("its texts differ, or its rows are in another order")
+        return problem
+
+    @shared_property
     def base(self) -> LanguageModel:
         """A saved model's stored figures need none."""
         return self._loaded or base_model(self.stored.base, CPU)
@@ -163,11 +204,12 @@ class LanguageProblem(BaseProblem):
 
     @torch.no_grad()
     def scores_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
-        examples = [(place, each) for place, own in self._tokens[split].items() for each in own[:rows]]
+        examples = [(place, each) for place, own in self._get_held_out(split).items() for each in own[:rows]]
         totals, counts = torch.zeros(len(vectors), 3, self.objectives).double(), torch.zeros(self.objectives).double()
         for batch in self._in_passes(examples):
             counts += batch.counts.sum(dim=0).cpu()
             for total, vector in zip(totals, vectors[:, None], strict=True):
+                stop_if_caller_left()
                 total += torch.stack(batch.sums(cast("Adapters", network), vector)).sum(dim=1).cpu()
         losses, hits, margins = (totals / counts).unbind(1)
         metrics: dict[str, Tensor] = {}

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -15,8 +14,8 @@ from gmooar.problems.table.column_encoder import ColumnEncoder
 from gmooar.problems.table.embedding import EncodedColumn, encoded_column, packed_thumbnails
 from gmooar.problems.table.encoding import EmbeddedInput
 from gmooar.problems.table.fine_tuning import FineTuning
-from gmooar.problems.table.fitted import Fitted
-from gmooar.problems.table.held_out import HeldOut
+from gmooar.problems.table.fitted import Fitted, hash_images
+from gmooar.problems.table.held_out import HeldOut, list_images, list_used_rows, make_table
 from gmooar.problems.table.problem import EncodedTable
 from gmooar.problems.table.settings import TableSettings
 from gmooar.problems.tensors import Batch
@@ -24,7 +23,6 @@ from gmooar.spec.fairness_sets import BuiltInTableSpec
 from gmooar.spec.table import TableSpec
 from gmooar.spec.wording import summarize_reading
 from gmooar.tables.design import Design
-from gmooar.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,8 @@ class DesignedTable:
             if column.name not in used or column.identifier or column.kind == "text"
             for warning in column.warnings
         }
-        return summarize_reading([each for each in self.design.table.profile.warnings if each not in about_others])
+        warnings = [each for each in self.design.table.profile.warnings if each not in about_others]
+        return summarize_reading(warnings + self.design.test_file_warnings)
 
     def working_on(self, device: str, report: Report) -> Self:
         return replace(self, device=device, report=report)
@@ -58,7 +57,7 @@ class DesignedTable:
     def configured(self, settings: Mapping[str, Any]) -> EncodedTable:
         design, chosen = self.design, TableSettings.model_validate(settings)
         fitted = Fitted.fit(self.spec, design, chosen)
-        train, used = self.rows["train"], np.concatenate(list(design.splits.values()))
+        train, used = self.rows["train"], list_used_rows(design)
         rows = design.table.frame.iloc[used]
         columns = {
             name: encoded_column(design, name, rows, chosen.encoders.get(name), for_encoders(self.device), self.report)
@@ -70,7 +69,7 @@ class DesignedTable:
             ((_, labels),) = fitted.of_tasks(learned.targets)
             weights = None if labels.weights is None else labels.weights.numpy()
             fitted.forest = chosen.boosting.fit(fitted.encoding, learned.inputs.numpy(), labels.values.numpy(), weights)
-        held = self._held_out(rows.iloc[train:], every.take(slice(train, None)), columns)
+        held = self._held_out(fitted, rows.iloc[train:], every.take(slice(train, None)))
         settings = {**settings, "encoders": {name: column.used for name, column in columns.items()}}
         frozen = EncodedTable(self.spec, fitted, held, learned).configured(settings)
         if not design.spec.fine_tune:
@@ -96,12 +95,11 @@ class DesignedTable:
             fitted.notes += column.notes
         return inputs
 
-    def _held_out(self, rows: pd.DataFrame, batch: Batch, columns: Mapping[str, EncodedColumn]) -> HeldOut:
-        """A model holds nothing of the training rows, and a categorical column would list their cells."""
-        table, frame = self.design.table, rows.reset_index(drop=True)
-        for name in (name for name, column in table.columns.items() if column.kind in ("text", "image")):
-            frame[name] = frame[name].cat.remove_unused_categories()
-        paths = [path for name, column in columns.items() if column.used.kind == "image" for path in frame[name]]
-        held = Table(frame, table.profile.model_copy(update={"thumbnails": []}))
-        thumbnails = packed_thumbnails(paths, table.images) if paths else None
-        return HeldOut(held, Batch(batch.inputs, batch.targets.clone()), thumbnails=thumbnails)
+    def _held_out(self, fitted: Fitted, rows: pd.DataFrame, batch: Batch) -> HeldOut:
+        """Adds the checksum of their images to `fitted`."""
+        files = self.design.table.images
+        table, thumbnails = make_table(rows, self.design.table.profile), None
+        if images := list_images(fitted, rows):
+            fitted.images_checksum = hash_images(images, files)
+            thumbnails = packed_thumbnails(images, files)
+        return HeldOut(table, Batch(batch.inputs, batch.targets.clone()), thumbnails=thumbnails)

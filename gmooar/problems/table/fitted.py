@@ -1,6 +1,7 @@
 """What is learned about a table before any training. A model stores it as table.json."""
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Annotated, Any, Self
 
@@ -17,13 +18,17 @@ from gmooar.problems.table.objectives.fair_regression import FairRegression
 from gmooar.problems.table.objectives.fairness import FairnessObjective
 from gmooar.problems.table.objectives.target import Target
 from gmooar.problems.table.settings import TableSettings
+from gmooar.spec import limits
 from gmooar.spec.datasets import Cell
+from gmooar.spec.description import significant
 from gmooar.spec.fairness_sets import BuiltInTableSpec
 from gmooar.spec.objectives import OBJECTIVES
 from gmooar.spec.table import TableSpec
 from gmooar.tables.advice import advice
+from gmooar.tables.cells import category_key, spelt
 from gmooar.tables.design import Design
 from gmooar.tables.splitting import customers
+from gmooar.tables.table import Profile
 
 _IN_THE_PAPER: dict[type[TableObjective], type[TableObjective]] = {FairnessObjective: CountedFairness}
 _UNLISTED = {objective.model_fields["type"].default: objective for objective in (CountedFairness, FairRegression)}
@@ -45,6 +50,10 @@ class Fitted(BaseModel):
     forest: Forest | None = None
     periods: dict[str, list[Cell]] = {}
     """With `split.time`, each split's first and last."""
+    design_version: int = 1
+    """Of the rules that split its rows, so that they can be split in the same way again."""
+    images_checksum: str | None = None
+    """Of the held-out rows' image files, if there are any. Format 2 stored none."""
 
     @classmethod
     def fit(cls, spec: TableSpec | BuiltInTableSpec, design: Design, settings: TableSettings) -> Self:
@@ -59,7 +68,8 @@ class Fitted(BaseModel):
             heads=_objectives(design, settings, _IN_THE_PAPER if published else {}),
             rows={name: len(rows) for name, rows in design.splits.items()},
             notes=spec.warnings(table) if published else advice(design),
-            periods=design.periods,
+            periods=_describe_periods(design),
+            design_version=design.spec.design_version,
         )
 
     def stacked(self, targets: pd.DataFrame, rows: pd.DataFrame) -> Tensor:
@@ -87,11 +97,64 @@ class Fitted(BaseModel):
         return [(objective, target) for objective, target in self.paired(stacked) if isinstance(objective, Task)]
 
     @property
+    def columns_in_use(self) -> set[str]:
+        """The inputs, labels and group columns."""
+        return {*self.encoding.kinds, *(name for objective in self.spec.objectives for name in objective.reserved)}
+
+    def filter_known(self, column: str, cells: pd.Series) -> set[str]:
+        """Gives those of a column's categories that the model names anyway: as an input, a class or a group."""
+        if cells.dtype != "category":
+            return set()
+        keys = {key for category in self.encoding.categories if category.name == column for key in category.keys}
+        for spec, head in zip(self.spec.objectives, self.heads, strict=True):
+            if column in spec.reserved:
+                names = [*getattr(head, "classes", ()), *getattr(head, "groups", ())]
+                # A group's name joins the values of its columns.
+                keys |= {category_key(part) for name in names for part in (name, *name.split(", "))}
+        return {label for label in cells.cat.categories if category_key(label) in keys}
+
+    def strip_profile(self, profile: Profile, values: Mapping[str, Collection[str]]) -> Profile:
+        """Takes from a table's profile all that quotes its cells, except for `values`, which are by column."""
+        columns = [
+            column.model_copy(
+                update={"values": [v for v in column.values if v in values.get(column.name, ())], "warnings": []}
+            )
+            for column in profile.columns
+        ]
+        conventions = profile.conventions.limited_to(self.columns_in_use | self.spec.measured_by)
+        return profile.model_copy(
+            update={"columns": columns, "conventions": conventions, "warnings": [], "thumbnails": []}
+        )
+
+    @property
     def trained_thresholds(self) -> dict[str, float]:
         return {task.name: task.cut_off for task in self.spec.tasks if task.cut_off is not None}
 
     def cut_at(self, thresholds: Mapping[str, float]) -> Self:
         return self.model_copy(update={"heads": [head.cut_at(thresholds) for head in self.heads]})
+
+
+def _describe_periods(design: Design) -> dict[str, list[Cell]]:
+    """Gives each split's first and last time. One that few rows share is cut to its month, or to three digits."""
+    if not (column := design.spec.split.time):
+        return {}
+    times, kind = design.table.frame[column], design.table.columns[column].kind
+
+    def describe(time: float) -> Cell:
+        (exact,) = spelt([time], kind)
+        if exact is None or (times == time).sum() >= limits.FEWEST_ROWS_NAMED:
+            return exact
+        return str(exact)[: len("2000-01")] if kind == "date" else f"about {significant(time)}"
+
+    return {name: [*map(describe, times.iloc[rows].agg(["min", "max"]))] for name, rows in design.splits.items()}
+
+
+def hash_images(paths: Iterable[str], images: Mapping[str, bytes]) -> str:
+    """Gives one checksum of some image files."""
+    checksum = hashlib.sha256()
+    for path in paths:
+        checksum.update(images[path])
+    return checksum.hexdigest()
 
 
 def row_weights(spec: TableSpec, rows: pd.DataFrame) -> pd.Series:

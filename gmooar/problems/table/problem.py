@@ -4,12 +4,15 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self, cast
 
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from gmooar.errors import MissingDataError
+from gmooar.machine.caching import shared_property
 from gmooar.networks.shifted import ShiftedClassifier
 from gmooar.pareto.bounds import Tally
 from gmooar.problems.base import PathSearch, Scores
@@ -22,15 +25,19 @@ from gmooar.problems.table.objectives.base import Task
 from gmooar.problems.table.objectives.target import Target
 from gmooar.problems.table.row_reader import RowReader
 from gmooar.problems.table.settings import TableSettings
-from gmooar.problems.table.unusual_inputs import UnusualInputs
+from gmooar.problems.table.statistics import RowStatistics, get_weights, make_empty_table
+from gmooar.problems.table.unusual_inputs import UnusualInputs, UsualInputs
 from gmooar.problems.tensors import Batch, TensorProblem, shuffled_rows
 from gmooar.spec.encoders import UsedEncoder
 from gmooar.spec.fairness_sets import BuiltInTableSpec
 from gmooar.spec.objectives.base import FEW_ROWS
 from gmooar.spec.results import Point, Prediction, RowPredictions, Split
 from gmooar.spec.table import TableSpec
+from gmooar.spec.table_data import TableData
+from gmooar.spec.wording import listed
 from gmooar.tables.builtin import built_in
 from gmooar.tables.design import design_of
+from gmooar.tables.drift import Histogram, compute_histogram
 from gmooar.tables.table import Table
 
 if TYPE_CHECKING:
@@ -39,17 +46,20 @@ if TYPE_CHECKING:
     from gmooar.problems.table.objectives.fairness import FairnessObjective
 
 _ROWS_TALLIED = 2_048
+_FITTED_FILE, _STATISTICS_FILE = "table.json", "statistics.json"
 
 
 class EncodedTable(TensorProblem):
     Settings = TableSettings
     settings: TableSettings
+    _refit_challengers: Callable[[], Tensor | None] | None = None
 
     def __init__(
-        self, spec: TableSpec | BuiltInTableSpec, fitted: Fitted, held: HeldOut, train: Batch | None = None
+        self, spec: TableSpec | BuiltInTableSpec, fitted: Fitted, held: HeldOut | None, train: Batch | None = None
     ) -> None:
+        """A model that was saved without its rows has no `held`, and its `statistics` stand in for them."""
         self.description = spec.describe()
-        self.fitted, self.held, self._train = fitted, held, train
+        self.fitted, self._held, self._train = fitted, held, train
         self._tuned: Any = None
 
     @classmethod
@@ -63,12 +73,54 @@ class EncodedTable(TensorProblem):
 
     @classmethod
     def from_files(cls, spec: TableSpec | BuiltInTableSpec, files: Mapping[str, bytes]) -> Self:
-        fitted = Fitted.model_validate_json(files["table.json"])
-        return cls(spec, fitted, HeldOut.from_files(files, fitted.encoding))
+        fitted = Fitted.model_validate_json(files[_FITTED_FILE])
+        problem = cls(spec, fitted, HeldOut.from_files(files, fitted.encoding))
+        if not problem.has_rows:
+            problem.statistics = RowStatistics.model_validate_json(files[_STATISTICS_FILE])
+        return problem
 
-    def to_files(self) -> dict[str, bytes]:
-        held = replace(self.held, challengers=self._challengers)
-        return {"table.json": self.fitted.model_dump_json().encode(), **held.to_files(self.fitted.encoding)}
+    def to_files(self, include_data: bool) -> dict[str, bytes]:
+        files = {_FITTED_FILE: self.fitted.model_dump_json().encode()}
+        if include_data:
+            return files | replace(self.held, challengers=self._challengers).to_files(self.fitted)
+        return files | {_STATISTICS_FILE: self.statistics.model_dump_json().encode()}
+
+    def describe_saved_rows(self) -> str:
+        columns = [name for name in self.held.rows.frame if name in self.fitted.columns_in_use]
+        return f"{len(self.held.rows.frame):,} validation and test rows, with the columns {listed(columns)}"
+
+    @property
+    def has_rows(self) -> bool:
+        return self._held is not None
+
+    @property
+    def held(self) -> HeldOut:
+        """The validation and test rows. Raises MissingDataError if the model was loaded without them."""
+        if self._held is None:
+            raise MissingDataError("this")
+        return self._held
+
+    @held.setter
+    def held(self, held: HeldOut) -> None:
+        self._held = held
+
+    @shared_property
+    def statistics(self) -> RowStatistics:
+        return RowStatistics.compute(self.fitted, self.held)
+
+    def with_data(
+        self, spec: TableSpec | BuiltInTableSpec, data: "TableData | None", test_data: "TableData | None"
+    ) -> "EncodedTable":
+        from gmooar.problems.table.restoring import design_again, restore_rows  # which needs this class
+
+        return restore_rows(self, design_again(self, spec, data, test_data))
+
+    def with_rows(self, held: HeldOut, refit_challengers: Callable[[], Tensor | None]) -> "EncodedTable":
+        """Gives a copy that holds the validation and test rows."""
+        problem = EncodedTable(self.fitted.spec, self.fitted, held)
+        problem.description, problem.settings, problem._tuned = self.description, self.settings, self._tuned
+        problem._refit_challengers = refit_challengers
+        return problem
 
     def trained(self, network: "Conditioner") -> "EncodedTable":
         if not self.fitted.spec.fine_tune:
@@ -77,17 +129,21 @@ class EncodedTable(TensorProblem):
         other._tuned = network
         return other
 
-    @cached_property
+    @shared_property
     def embedder(self) -> Embedder:
-        return Embedder(self.fitted.encoding, self.held_rows.frame, self.held.batch.inputs, self._tuned)
+        inputs = self.held.batch.inputs if self.has_rows else torch.zeros(0, 0)
+        return Embedder(self.fitted.encoding, self.held_rows.frame, inputs, self._tuned)
 
-    @cached_property
+    @shared_property
     def reader(self) -> RowReader:
         return RowReader(self.fitted.encoding, self.held_rows.profile, self.embedder)
 
     @property
     def held_rows(self) -> Table:
-        return self.held.rows
+        """The held-out rows as a table, which is empty if the model was loaded without them."""
+        return (
+            self.held.rows if self.has_rows else make_empty_table(self.statistics.profile, self.fitted.columns_in_use)
+        )
 
     @property
     def encoders(self) -> dict[str, UsedEncoder]:
@@ -211,9 +267,11 @@ class EncodedTable(TensorProblem):
             network, vectors, self.held_out(split).take(slice(rows)), partial(self.scores, further=True)
         )
 
-    @cached_property
+    @shared_property
     def _challengers(self) -> Tensor | None:
         """Their outputs on the held-out rows."""
+        if self._refit_challengers is not None:
+            return self._refit_challengers()
         if self._train is None or (challengers := self.settings.challengers) is None:
             return self.held.challengers
         tasks = self.fitted.of_tasks(self._train.targets)
@@ -252,23 +310,49 @@ class EncodedTable(TensorProblem):
         return found
 
     def cautions(self, network: "Conditioner", vector: Tensor, curve: Sequence[Point], split: Split) -> list[str]:
-        inputs, targets = self.held_out(split)
+        if not any(objective.met_by_constant for objective in self.fitted.heads):
+            return []
+        inputs = self.held_out(split).inputs
+        best = self.run_best_at_tasks(network, vector, curve, inputs)
+        return self.find_cautions(self.outputs(network, vector[None], inputs), best, split)
 
-        @cache
-        def beside_the_best_at(task: str) -> Tensor:
+    def run_best_at_tasks(
+        self, network: "Conditioner", like: Tensor, curve: Sequence[Point], inputs: Tensor
+    ) -> dict[str, Tensor]:
+        """Gives the outputs of the curve's best point at each task that a constant answer could pass for fair."""
+        outputs = {}
+        for task in {task for objective in self.fitted.heads for task in objective.met_by_constant}:
             index = self.description.objective_names.index(task)
-            best = vector.new_tensor(min(curve, key=lambda point: point.objectives[index]).preference)
-            return self.outputs(network, torch.stack([vector, best]), inputs)
+            best = min(curve, key=lambda point: point.objectives[index])
+            outputs[task] = self.outputs(network, like.new_tensor([best.preference]), inputs)
+        return outputs
 
-        said = []
-        for objective, target in self.fitted.paired(targets.double()):
-            for task in objective.met_by_constant:
-                said += objective.cautions(beside_the_best_at(task), target, split)
-        return said
+    def find_cautions(self, outputs: Tensor, best: Mapping[str, Tensor], split: Split) -> list[str]:
+        """Says how one solution's outputs on a split flatter it. `best` is from `run_best_at_tasks`, on that split."""
+        return [
+            caution
+            for objective, target in self.fitted.paired(self.held_out(split).targets.double())
+            for task in objective.met_by_constant
+            for caution in objective.cautions(torch.cat([outputs, best[task]]), target, split)
+        ]
 
-    @cached_property
+    def compute_scores(self, outputs: Tensor) -> dict[str, pd.Series]:
+        """Gives each task's score for each row, from one solution's outputs."""
+        return {task.name: pd.Series(task.scores(outputs)[0].amax(dim=1).double().numpy()) for task in self.tasks}
+
+    def compute_score_histograms(self, outputs: Tensor) -> dict[str, Histogram]:
+        """Summarizes each task's scores, from one solution's outputs on all the held-out rows."""
+        weights = get_weights(self.fitted, self.held)
+        return {name: compute_histogram("number", own, weights) for name, own in self.compute_scores(outputs).items()}
+
+    @shared_property
     def unusual(self) -> UnusualInputs:
-        return UnusualInputs(self.fitted.encoding, self.held.batch.inputs)
+        usual = (
+            UsualInputs.fit(self.fitted.encoding, self.held.batch.inputs)
+            if self.has_rows
+            else self.statistics.usual_inputs
+        )
+        return UnusualInputs(self.fitted.encoding, usual)
 
     def encode(self, inputs: Any) -> Tensor:
         return self.reader.read(inputs).encoded

@@ -3,12 +3,17 @@ import pandas as pd
 import pytest
 
 import gmooar
-from gmooar.tables.drift import drift
+from gmooar.tables.drift import compute_histogram, measure_drift
 from tests.support import tables
 from tests.support.spellings import SPELLINGS
 
 GOAL = {"maximize": "approved.auc", "at_most": {"fairness.gap": 0.15}, "at_least": {"approved.accuracy": 0.75}}
 EVEN = [0.2, 0.8]
+
+
+def drift(before, after):
+    histogram = compute_histogram("number", before, np.ones(len(before)), set(before))
+    return measure_drift("x", histogram, after, np.ones(len(after)))
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +98,7 @@ def test_the_groups_stay_as_trained_whatever_the_file_holds(loans, later):
     objectives = [tables.APPROVED, tables.BY_SEX | {"groups": ["branch"]}]
     model = gmooar.fit(gmooar.TableProblem(frame, objectives, ignore=["id", "grade"]), steps=20)
     found = model.audit(rows.assign(branch=rows.branch.astype(float).mask(rows.id == 1, 2.5)), EVEN)
-    assert [group.name for group in found.groups["fairness"]] == [*"012", "2.5", *"34567"]
+    assert [group.name for group in found.groups["fairness"]] == [*"01234567", "2.5"]
     objectives[1]["groups"] = ["sex", "year"]
     model = gmooar.fit(gmooar.TableProblem(frame, objectives, ignore=["id", "grade"], split={"time": "year"}), steps=20)
     assert "fairness.gap" in model.audit(rows, EVEN).measures
@@ -136,7 +141,7 @@ def test_the_index_is_the_textbooks():
     before, after = random.normal(size=5000), random.normal(0.4, 1.2, 3000)
     edges = [-np.inf, *np.quantile(before, np.arange(1, 10) / 10), np.inf]
     old, new = (np.histogram(each, edges)[0] / len(each) for each in (before, after))
-    found = drift("x", "number", pd.Series(np.append(before, after)), np.ones(8000), 5000)
+    found = drift(pd.Series(before), pd.Series(after))
     assert (found.psi, found.level) == (pytest.approx(((new - old) * np.log(new / old)).sum(), rel=0.01), "moderate")
 
 
@@ -151,5 +156,5 @@ def test_the_index_is_the_textbooks():
 )
 def test_flags_blanks_and_new_categories_drift_too(before, after, change):
     cells = pd.Series(before + after, dtype="category" if isinstance(before[0], str) else float)
-    found = drift("x", "number", cells, np.ones(len(cells)), len(before))
+    found = drift(cells[: len(before)], cells[len(before) :])
     assert found.level == "major" and found.change.endswith(change)
