@@ -1,17 +1,21 @@
 """Files of Stata, SPSS and SAS, with their value labels."""
 
 import io
+import json
 import re
+import subprocess
+import sys
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from gmooar.errors import InputError
 from gmooar.spec import limits
 from gmooar.tables.cells import as_text
-from gmooar.tables.formats.base import Columns, check_shape, check_size, refuse
+from gmooar.tables.formats.base import FORMATS, Columns, check_shape, check_size, refuse
 
+_SCRIPT = Path(__file__).with_name("readstat_process.py")
+_MOST_SECONDS = 600
 _SIGNATURES = {
     ("Stata", "read_dta"): rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00",
     ("SPSS", "read_sav"): rb"\$FL[23]",
@@ -37,42 +41,26 @@ def read_statistical(data: bytes, encoding: str | None, catalog: bytes | None = 
     Raises:
         InputError: If the file is damaged or past a limit.
     """
-    import pyreadstat
-
     found = statistical_format(data)
     assert found is not None
     program, reader = found
-    read = getattr(pyreadstat, reader)
-    options = {"encoding": encoding} if encoding and reader != "read_por" else {}
+    request: dict[str, object] = {"reader": reader, "encoding": encoding, "length": len(data)}
+    request |= {"rows": limits.ROWS, "columns": limits.COLUMNS, "cells": limits.CELLS, "bytes": limits.FILE_BYTES}
+    command = [sys.executable, "-P", str(_SCRIPT), json.dumps(request)]
     try:
-        _, about = read(io.BytesIO(data), metadataonly=True, **options)
-        columns = max(len(about.column_names), 1)
-        check_shape(about.number_rows or 0, columns)
-        # These files may be compressed, and not all state their length. One row too many shows that a limit is passed.
-        text_bytes = sum(about.variable_storage_width[name] for name in _stored_as("string", about))
-        most_rows = min(limits.ROWS, limits.CELLS // columns, limits.FILE_BYTES // max(text_bytes, 1))
-        check_size((about.number_rows or 0) * text_bytes)
-        frame, about = read(io.BytesIO(data), row_limit=most_rows + 1, dates_as_pandas_datetime=True, **options)
-        check_shape(*frame.shape)
-        check_size(len(frame) * text_bytes)
-        label_sets = pyreadstat.read_sas7bcat(io.BytesIO(catalog))[1].value_labels if catalog else about.value_labels
-    except InputError:
-        raise
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError) as error:
-        cause = f"the {program} file cannot be read ({str(error)[:100]})"
-        raise refuse(f"{cause}: copy it again or, if its letters are the trouble, name its `encoding`") from None
-
-    for name in _stored_as("float", about):
-        if frame[name].dtype == "float64":  # 47.1 in single precision would become 47.099998
-            frame[name] = frame[name].to_numpy(np.float32).astype(str).astype(float)
-    for name in frame.columns[frame.dtypes == "object"]:  # times of day, for one
-        frame[name] = frame[name].map(as_text).astype("str")
-    labels = {name: label_sets[key] for name, key in about.variable_to_label.items() if key in label_sets}
-    return _with_labels(frame, labels)
-
-
-def _stored_as(storage: str, about: Any) -> list[str]:
-    return [name for name, stored in about.readstat_variable_types.items() if stored == storage]
+        ran = subprocess.run(command, input=data + (catalog or b""), capture_output=True, timeout=_MOST_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise refuse(f"the {program} file was not read in {_MOST_SECONDS} s, and may be damaged: {FORMATS}") from None
+    line, _, table = ran.stdout.partition(b"\n")
+    last_words = ran.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    facts = {"error": last_words or "it is damaged"} if ran.returncode else json.loads(line)
+    if "error" in facts:
+        cause = f"the {program} file cannot be read ({facts['error'][:100]})"
+        raise refuse(f"{cause}: copy it again or, if its letters are the trouble, name its `encoding`")
+    check_shape(facts["rows"], facts["columns"])
+    check_size(facts["rows"] * facts["text_bytes"])
+    labels = {name: dict(pairs) for name, pairs in facts["labels"].items()}
+    return _with_labels(pd.read_parquet(io.BytesIO(table)), labels)
 
 
 def _with_labels(frame: pd.DataFrame, labels: dict[str, dict[Any, str]]) -> Columns:

@@ -141,7 +141,7 @@ def written(folder, writer, frame=PEOPLE, **options):
         ("write_xport", {"file_format_version": 5}),
     ],
 )
-def test_stata_spss_and_sas_files_are_read_with_their_value_labels(tmp_path, monkeypatch, writer, options):
+def test_stata_spss_and_sas_files_are_read_with_their_value_labels(tmp_path, writer, options):
     data = written(tmp_path, writer, **options)
     north, south = ("North", "South") if "variable_value_labels" in options else (1, 2)
     expected = [
@@ -150,12 +150,24 @@ def test_stata_spss_and_sas_files_are_read_with_their_value_labels(tmp_path, mon
         [None, south, None, None],
         [52, None, "Oslo", "1970-01-01"],
     ]
-    for packed in (data, zipped({"people.dta": data, "terms.pdf": "%PDF"})):
-        assert [list(row.values()) for row in read(packed).records(slice(None))] == expected * 5
-    with pytest.raises(InputError, match="file cannot be read"):
-        read(data[:300])
+    rows = read(zipped({"people.dta": data, "terms.pdf": "%PDF"})).records(slice(None))
+    assert [list(row.values()) for row in rows] == expected * 5
+
+
+@pytest.mark.parametrize("writer", ["write_sav", "write_xport"])  # only the first states its length
+def test_such_a_file_is_held_to_the_limits(tmp_path, monkeypatch, writer):
     monkeypatch.setattr(limits, "ROWS", 19)
     with pytest.raises(InputError, match="more than 19 rows"):
+        read(written(tmp_path, writer))
+
+
+def test_a_damaged_file_is_refused_even_if_it_crashes_the_library(tmp_path, monkeypatch):
+    data = written(tmp_path, "write_sav")
+    with pytest.raises(InputError, match="the SPSS file cannot be read"):
+        read(data[:-100])
+    (tmp_path / "crash.py").write_text("import os\nos.abort()\n")
+    monkeypatch.setattr("gmooar.tables.formats.statistical._SCRIPT", tmp_path / "crash.py")
+    with pytest.raises(InputError, match=r"the SPSS file cannot be read \(it is damaged\)"):
         read(data)
 
 

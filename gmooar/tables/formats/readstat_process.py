@@ -1,0 +1,57 @@
+"""A script that reads one Stata, SPSS or SAS file with pyreadstat.
+
+It runs in a process of its own, since a damaged file can crash that library's C code. Its argument is a request as
+JSON, and its input is the file, followed by any SAS catalog. It writes a line of JSON and then, unless that line has
+an `error` or a size past the request's limits, the table as Parquet.
+"""
+
+import io
+import json
+import sys
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyreadstat
+
+
+def read_file(request: dict[str, Any], data: bytes, catalog: bytes) -> tuple[dict[str, Any], pd.DataFrame | None]:
+    """Return the table's size and value labels, and the table itself unless it is too large."""
+    read = getattr(pyreadstat, request["reader"])
+    options = {"encoding": request["encoding"]} if request["encoding"] and request["reader"] != "read_por" else {}
+    _, about = read(io.BytesIO(data), metadataonly=True, **options)
+    types, columns = about.readstat_variable_types, len(about.column_names)
+    text_bytes = sum(about.variable_storage_width[name] for name in types if types[name] == "string")
+    facts = {"rows": about.number_rows or 0, "columns": columns, "text_bytes": text_bytes}
+    most_rows = min(request["rows"], request["cells"] // max(columns, 1), request["bytes"] // max(text_bytes, 1))
+    if facts["rows"] > most_rows or columns > request["columns"]:
+        return facts, None
+    # Not every format states its length. One row too many shows that a limit is passed.
+    frame, about = read(io.BytesIO(data), row_limit=most_rows + 1, dates_as_pandas_datetime=True, **options)
+    for name, cells in frame.items():
+        if types[name] == "float" and cells.dtype == "float64":  # 47.1 in single precision would become 47.099998
+            frame[name] = cells.to_numpy(np.float32).astype(str).astype(float)
+        elif cells.dtype == "object":  # times of day, for one
+            frame[name] = cells.astype("str")
+    label_sets = pyreadstat.read_sas7bcat(io.BytesIO(catalog))[1].value_labels if catalog else about.value_labels
+    labels = {}
+    for name, key in about.variable_to_label.items():
+        own = label_sets.get(key) or label_sets.get(key.rstrip(".0123456789"))  # SAS adds a width to the name
+        if own:
+            labels[name] = list(own.items())
+    return facts | {"rows": len(frame), "labels": labels}, frame
+
+
+def main() -> None:
+    request = json.loads(sys.argv[1])
+    try:
+        facts, frame = read_file(request, sys.stdin.buffer.read(request["length"]), sys.stdin.buffer.read())
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError) as error:
+        facts, frame = {"error": str(error)}, None
+    sys.stdout.buffer.write(json.dumps(facts).encode() + b"\n")
+    if frame is not None:
+        sys.stdout.buffer.write(frame.to_parquet(index=False))
+
+
+if __name__ == "__main__":
+    main()
