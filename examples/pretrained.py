@@ -1,4 +1,4 @@
-"""A frozen ResNet-18 from Hugging Face with two heads, which the preference steers.
+"""A frozen ResNet-18 from Hugging Face with two heads. The preference steers it through low-rank updates.
 
 It needs `pip install timm`. With `--offline` the backbone has random weights, and so is trained too.
 """
@@ -39,7 +39,8 @@ objectives = {
     "digit": lambda out, batch: cross_entropy(out["digit"], batch["digit"]),
     "ink": lambda out, batch: mse_loss(out["ink"], batch["ink"]),
 }
-problem = gmooar.Problem(TwoHeads, objectives, loader(slice(640)), loader(slice(640, 672)))
+steered = ["backbone", "digit", "ink"]  # a frozen part follows the preference only if it is named
+problem = gmooar.Problem(TwoHeads, objectives, loader(slice(640)), loader(slice(640, 672)), layers=steered)
 model = gmooar.fit(problem, solutions=4, epochs=5)
 for point in model.front().points:
     print("cross-entropy {:.3f}   squared error {:.4f}".format(*point.objectives))

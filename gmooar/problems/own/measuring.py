@@ -1,6 +1,6 @@
 """Runs a caller's network on batches, and takes its losses and metrics."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -17,12 +17,15 @@ from gmooar.problems.own.measures import Measure
 from gmooar.problems.own.metric_objects import MetricObject, is_metric_object
 from gmooar.problems.own.objective import Objective
 from gmooar.problems.own.recomputing import running
+from gmooar.problems.own.split_losses import SplitLosses, needs_whole_split
 from gmooar.problems.own.split_metrics import Metric, SplitMetrics
+from gmooar.spec import limits
 
 if TYPE_CHECKING:
     from gmooar.conditioners.base import Conditioner, Solution
 
 _CACHED_BYTES = 256 * 2**20
+_TRIAL_ROWS = 64
 
 
 class _SplitReader:
@@ -124,20 +127,44 @@ class Measurer:
             losses.update(zip(feed.objectives, self._run(network, vectors, feed, batches).unbind(1), strict=True))
         return torch.stack([losses[name] for name in self.losses], dim=1)
 
+    def find_whole_split_losses(self, plain: nn.Module, device: torch.device, tolerance: float) -> set[str]:
+        """Names the objectives whose figures should be taken on a whole split, from a trial on its first batches."""
+        names = set()
+        for feed in self._feeds:
+            held_out = (loader for split, loader in feed.loaders.items() if split != "train")
+            loader = next((each for each in held_out if each.size and each.size.batches > 1), None)
+            tried = [name for name in feed.objectives if not self.losses[name].takes_network]
+            if loader is None or not tried:
+                continue
+            pairs, rows, size = list[Any](), 0, 0
+            for loaded in loader.read():
+                batch = moved(loaded, device)
+                pairs.append(detached((self.output(plain, batch), batch)))
+                rows, size = rows + rows_in(batch), size + count_bytes(pairs[-1][0])
+                if size > limits.METRIC_BYTES_WITH_NETWORK or (len(pairs) > 1 and rows >= _TRIAL_ROWS):
+                    break
+            if size <= limits.METRIC_BYTES_WITH_NETWORK:
+                names |= {n for n in tried if needs_whole_split(self.losses[n], plain, pairs, device, tolerance)}
+        return names
+
     def figures(
-        self, network: "Conditioner", vectors: Tensor, split: str, rows: int | None
+        self, network: "Conditioner", vectors: Tensor, split: str, rows: int | None, on_whole: Collection[str]
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        """Gives the mean losses, and by key each metric's value on all those rows."""
+        """Gives the losses, and by key each metric's value on all those rows.
+
+        A loss is its mean over the batches, unless `on_whole` names it.
+        """
         losses, metrics = dict[str, Tensor](), dict[str, Tensor]()
         for feed in self._feeds:
             reader = _SplitReader(feed.loaders[split], rows)
-            if self._metrics_of(feed):  # one solution at a time, since a metric may hold all its outputs
-                scored = [self._score_one(network, vector, feed, split, reader) for vector in vectors]
-                means = torch.cat([own_means for own_means, _ in scored])
-                metrics |= {key: means.new_tensor([values[key] for _, values in scored]) for key in scored[0][1]}
+            whole = [name for name in feed.objectives if name in on_whole]
+            if whole or self._metrics_of(feed):  # one solution at a time, since all its outputs may be held
+                scored = [self._score_one(network, vector, feed, split, reader, whole) for vector in vectors]
+                values = torch.stack([own for own, _ in scored])
+                metrics |= {key: values.new_tensor([own[key] for _, own in scored]) for key in scored[0][1]}
             else:
-                means = self._run(network, vectors, feed, reader.read(cache=False))
-            losses.update(zip(feed.objectives, means.unbind(1), strict=True))
+                values = self._run(network, vectors, feed, reader.read(cache=False))
+            losses.update(zip(feed.objectives, values.unbind(1), strict=True))
         return torch.stack([losses[name] for name in self.losses], dim=1), metrics
 
     def check_metrics(self, network: "Conditioner", vector: Tensor, splits: Sequence[str]) -> None:
@@ -150,12 +177,23 @@ class Measurer:
         return {place: metric for place, metric in self._metrics.items() if place[0] in feed.objectives}
 
     def _score_one(
-        self, network: "Conditioner", vector: Tensor, feed: Feed, split: str, reader: _SplitReader, strict: bool = False
+        self,
+        network: "Conditioner",
+        vector: Tensor,
+        feed: Feed,
+        split: str,
+        reader: _SplitReader,
+        on_whole: Sequence[str] = (),
+        strict: bool = False,
     ) -> tuple[Tensor, dict[str, float]]:
-        metrics = SplitMetrics(self._metrics_of(feed), network.plain, split, reader.rows, vector.device, strict)
-        means = self._run(network, vector[None], feed, reader.read(cache=not strict), metrics)
-        with seeded(0, vector.device), running(network.solution(vector)):
-            return means, metrics.compute()
+        plain, device = network.plain, vector.device
+        metrics = SplitMetrics(self._metrics_of(feed), plain, split, reader.rows, device, strict)
+        whole = SplitLosses({name: self.losses[name] for name in on_whole}, plain, reader.rows, device)
+        (losses,) = self._run(network, vector[None], feed, reader.read(cache=not strict), [metrics, whole])
+        with seeded(0, device), running(network.solution(vector)):
+            for name, value in whole.compute().items():
+                losses[feed.objectives.index(name)] = value
+            return losses, metrics.compute()
 
     def _run(
         self,
@@ -163,9 +201,9 @@ class Measurer:
         vectors: Tensor,
         feed: Feed,
         batches: Iterable[Any],
-        metrics: SplitMetrics | None = None,
+        collectors: Sequence[SplitMetrics | SplitLosses] = (),
     ) -> Tensor:
-        """Gives the feed's mean losses, and shows `metrics` each output. Every vector meets the same random numbers."""
+        """Gives the mean losses, and shows `collectors` each output. Every vector meets the same random numbers."""
         device, seen = vectors.device, 0
         total = torch.zeros((), dtype=torch.float64, device=with_float64(device))
         for loaded in batches:
@@ -175,9 +213,9 @@ class Measurer:
                 batch = in_new_containers(on_device)
                 with seeded(seen + 1, device), running(network.solution(vector)):
                     output = self.output(network.plain, batch)
-                    if metrics is not None:
+                    for collector in collectors:
                         with seeded(seen + 1, device):  # so that the losses draw what they would without it
-                            metrics.add(output, batch)
+                            collector.add(output, batch)
                     losses = [self.losses[name](network.plain, output, batch) for name in feed.objectives]
                 found.append(torch.stack([loss.detach().to(total.device).reshape(()).double() for loss in losses]))
             total, seen = total + size * torch.stack(found), seen + size

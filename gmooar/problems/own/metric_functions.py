@@ -89,7 +89,7 @@ class HeldSplit:
         self._metrics, self._plain, self._expected_rows, self._device = metrics, plain, rows, device
         self._pairs: list[Any] = []
         self._rows: list[int] = []
-        self._bytes = 0
+        self._added_rows = self._bytes = 0
         self._unread: set[int] = set()
         """The places among a pair's `_items` of large tensors that no metric reads, such as the input images."""
         self._item_count = 0
@@ -104,6 +104,7 @@ class HeldSplit:
     def add(self, output: Any, batch: Any) -> None:
         pair = detached((output, batch))
         self._rows.append(count_rows(batch))
+        self._added_rows += self._rows[-1]
         if len(self._rows) == 1:
             self._find_what_is_read(pair)
         for key, values in self._per_batch.items():
@@ -142,10 +143,15 @@ class HeldSplit:
         places = iter(range(self._item_count))
         return mapped(lambda item: item.to("meta") if next(places) in self._unread else item, pair)
 
+    @property
+    def expected_bytes(self) -> float:
+        """What the whole split will take, at the rate of the batches so far."""
+        return self._bytes * max(self._expected_rows / max(self._added_rows, 1), 1)
+
     def require_room(self, key: str) -> None:
         """Raises CannotJoinError if the split is, or at this rate will be, more than a metric may be given at once."""
         limit = limits.METRIC_BYTES_WITH_NETWORK if self._metrics[key].takes_network else limits.METRIC_BYTES
-        size = self._bytes * max(self._expected_rows / max(sum(self._rows), 1), 1)
+        size = self.expected_bytes
         is_one_batch = len(self._rows) == 1 and self._rows[0] >= self._expected_rows
         if size > limit and key not in self._per_batch and not is_one_batch:
             raise CannotJoinError(f"it reads {size / 2**20:,.0f} MiB, and the limit is {limit / 2**20:,.0f} MiB")

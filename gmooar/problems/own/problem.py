@@ -27,6 +27,7 @@ from gmooar.problems.own.measuring import Measurer
 from gmooar.problems.own.objective import Loss, Objective
 from gmooar.problems.own.recomputing import running
 from gmooar.problems.own.shared_feeds import SharedFeeds
+from gmooar.problems.own.sharing_trial import disturb, rounding_tolerance
 from gmooar.problems.own.steering import Steering
 from gmooar.spec.base import Spec
 from gmooar.spec.results import Split
@@ -236,6 +237,13 @@ class Problem(OwnProblem):
         return find_fixed_modules(plain, compute_losses)
 
     @_remembered
+    def _whole_split_losses(self) -> set[str]:
+        plain = self._probe().to(self.home)
+        with running(nullcontext), seeded(0, self.home), steady(plain), torch.set_grad_enabled(self.needs_gradients):
+            tolerance = rounding_tolerance(plain, self.home)
+            return self._measurer.find_whole_split_losses(disturb(plain), self.home, tolerance)
+
+    @_remembered
     def _found_layers(self) -> list[Layer]:
         return self._steering.layers(self.settings.film_in_weights)
 
@@ -246,7 +254,7 @@ class Problem(OwnProblem):
         return self._steering.weights
 
     def loss_scales(self, family: Callable[[], "Conditioner"]) -> list[float]:
-        """Before training, only its gradient tells an objective's scale. Raises InputError if one is unfit."""
+        """Before training, only its gradient tells an objective's scale. Raises InputError if anything is unfit."""
         self._require_trainable()
         with torch.random.fork_rng([]):
             network, scales = family().to(self.home), dict[str, float]()
@@ -314,7 +322,7 @@ class Problem(OwnProblem):
 
     def figures_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         with self._scoring(network):
-            return self._scores(*self._measurer.figures(network, vectors, split, rows))
+            return self._scores(*self._measurer.figures(network, vectors, split, rows, self._whole_split_losses))
 
     def called(self, network: Callable[..., Any], call: Call) -> Any:
         """As a trained model calls a network."""

@@ -20,14 +20,12 @@ from gmooar.problems.own.feeds import Feed
 from gmooar.problems.own.measuring import Measurer
 from gmooar.problems.own.recomputing import running
 from gmooar.problems.own.shared_batch_norm import SharedBatchNorm
-from gmooar.problems.own.sharing_trial import Sample, compare, rounding_tolerance, take_samples
+from gmooar.problems.own.sharing_trial import Sample, compare, disturb, rounding_tolerance, take_samples
 from gmooar.spec.wording import listed
 
 if TYPE_CHECKING:
     from gmooar.conditioners.base import Conditioner, Solution
 
-_DISTURBANCE = 0.3  # of a weight's size
-_LEAST_WEIGHT_SIZE = 0.1
 _DISTURBED_ROUNDING = 10  # times the usual, since random weights amplify it
 _PASSES_A_CHECK = 25
 _TOLERANCE_IN_TRAINING = 0.02  # loose, since a false alarm would end the run
@@ -77,9 +75,8 @@ class SharedFeeds:
                 return [], "its code fails on part of a batch"
             changed = {each.objective for each in found if each.differs(tolerance)}
             self._first_scales |= {each.objective: each.scale for each in found}
-            # An untrained network may hide a difference: with a last layer of zeros, every gap is 0.
             with suppress(Exception), seeded(0, device):  # a loss need not be defined for random weights
-                disturbed = _disturb(copied(plain))
+                disturbed = disturb(copied(plain))
                 for sample in samples:
                     found = compare(self._measurer, disturbed, feed, sample, device)
                     changed |= {each.objective for each in found if each.differs(_DISTURBED_ROUNDING * tolerance)}
@@ -136,12 +133,3 @@ class SharedFeeds:
 def _with_statistics(solution: "Solution", statistics: SharedBatchNorm | None) -> Iterator[None]:
     with solution(), statistics or nullcontext():
         yield
-
-
-@torch.no_grad()
-def _disturb(plain: nn.Module) -> nn.Module:
-    for weight in plain.parameters():
-        if weight.requires_grad and weight.is_floating_point():
-            size = float(weight.square().mean().sqrt()) or _LEAST_WEIGHT_SIZE
-            weight.add_(torch.randn_like(weight), alpha=_DISTURBANCE * size)
-    return plain

@@ -21,6 +21,8 @@ _ROWS = 32  # or a share's, if that is more: a whole batch may not fit on one de
 _ROUNDINGS = 100
 _LOOSEST = 0.02
 _ON_A_GPU = 1e-3  # whose kernels depend on the batch's size
+_DISTURBANCE = 0.3  # of a weight's size
+_LEAST_WEIGHT_SIZE = 0.1
 
 
 class Sample(NamedTuple):
@@ -49,6 +51,16 @@ class Comparison(NamedTuple):
 def rounding_tolerance(plain: nn.Module, device: torch.device) -> float:
     rounding = max(torch.finfo(w.dtype).eps for w in (torch.ones(()), *plain.parameters()) if w.is_floating_point())
     return min(max(_ROUNDINGS * rounding, 0 if device == CPU else _ON_A_GPU), _LOOSEST)
+
+
+@torch.no_grad()
+def disturb(plain: nn.Module) -> nn.Module:
+    """Adds noise to the weights that train, in place. With a last layer of zeros, every gap would be 0."""
+    for weight in plain.parameters():
+        if weight.requires_grad and weight.is_floating_point():
+            size = float(weight.square().mean().sqrt()) or _LEAST_WEIGHT_SIZE
+            weight.add_(torch.randn_like(weight), alpha=_DISTURBANCE * size)
+    return plain
 
 
 def _choose_rows(rows: int, processes: int) -> list[list[int]]:

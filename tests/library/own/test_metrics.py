@@ -72,6 +72,22 @@ def test_f1_and_auc_are_the_whole_splits_at_any_batch_size(batch_size):
     assert truth["f1"] > 0.5 and selection.feasible and selection.met_on_test and not given.update_called
 
 
+@pytest.mark.parametrize("batch_size", [1, 7])
+def test_a_loss_is_reported_on_the_whole_split_unless_it_grows_with_the_rows(batch_size):
+    on_whole = {
+        "gap": lambda out, batch: (out[:, 0] * (batch[1] - batch[1].float().mean())).mean().abs(),
+        "root": lambda out, _: out.square().mean().sqrt(),
+    }
+    by_batch = {"sum": lambda out, _: out.square().sum(), "pairs": lambda out, _: (out - out.T + 1).abs().mean()}
+    loader = DataLoader(TensorDataset(X, Y), batch_size)
+    problem = gmooar.Problem(lambda: nn.Linear(3, 1), on_whole | by_batch, [(X, Y)], loader)
+    model, even = gmooar.fit(problem, solutions=4, steps=4), [1] * 4
+    network = model.freeze(even).requires_grad_(False)
+    wanted = [loss(network(X), (X, Y)) for loss in on_whole.values()]
+    wanted += [sum(len(x) * loss(network(x), None) for x, _ in loader) / 60 for loss in by_batch.values()]
+    assert model.evaluate(even).objectives == pytest.approx(list(map(float, wanted)), rel=1e-4)
+
+
 @dataclasses.dataclass
 class Answer:
     scores: torch.Tensor
