@@ -1,10 +1,8 @@
 """Tables of images and text: frozen encoders beside logistic regression, what text adds, and what fine-tuning does.
 
-Each model is chosen on validation and scored on test. Embeddings are cached in a folder that starts empty.
+Each model is chosen on validation and scored on test. The cache of embeddings starts empty.
 """
 
-import os
-import tempfile
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -110,12 +108,10 @@ def main() -> None:
         table = read_tables(arguments.file, None, None)
     else:
         table = read_table(fashion_zip(arguments.images), ReadOptions())
-    with tempfile.TemporaryDirectory() as home:
-        os.environ["GMOOAR_HOME"] = home
-        if arguments.part == "reviews":
-            reviews(table, seeds)
-        else:
-            (frozen if arguments.part == "frozen" else fine_tuning)(table, seeds, arguments.steps)
+    if arguments.part == "reviews":
+        reviews(table, seeds)
+    else:
+        (frozen if arguments.part == "frozen" else fine_tuning)(table, seeds, arguments.steps)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ Each size runs in a new process with an empty cache.
 
 import argparse
 import multiprocessing
-import os
 import resource
 import tempfile
 import time
@@ -29,7 +28,6 @@ def _run(folder: Path, steps: int | None) -> Cost:
 
     import gmooar
 
-    os.environ["GMOOAR_HOME"] = str(folder)
     torch.set_num_threads(1)
     started = time.process_time()
     problem = gmooar.TableProblem(folder / "images.zip", [LABEL, SHIRTS])

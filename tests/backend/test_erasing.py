@@ -20,6 +20,7 @@ from gmooar_backend.services import Services
 from gmooar_backend.settings import Settings
 from gmooar_backend.store import publishing
 from gmooar_backend.store.backup import back_up, restore
+from gmooar_backend.store.files import Files
 from gmooar_backend.store.tables import DatasetRow, RunRow
 from tests.release.home import HOMES
 from tests.support import tables
@@ -124,10 +125,8 @@ def test_postgresql_never_gets_a_row_and_its_tables_keep_no_deleted_label(start,
     run = submit(services, dataset := services.datasets.create("loans", upload, ReadOptions()))
     assert dataset.preview[0]["holder"] == CELL
     log, folder = flushed_files()
-    assert (find_planted(folder, [CELL, LABEL]), any(CELL.encode() in f.read_bytes() for f in log.glob("0*"))) == (
-        {LABEL},
-        False,
-    )
+    assert find_planted(folder, [CELL, LABEL]) == {LABEL}
+    assert not any(CELL.encode() in segment.read_bytes() for segment in log.glob("0*"))
     services.runs.delete(run.id)
     services.datasets.delete(dataset.id)
     assert locate_planted(flushed_files()[1], [CELL, LABEL]) == {}
@@ -206,6 +205,17 @@ def test_a_delete_does_not_take_what_is_restored_after_it(services, upload, tmp_
     restore(services.database, services.files, tmp_path / "backup.zip")
     tidy_an_hour_later(services)
     assert (services.datasets.get(dataset.id), services.datasets.file(dataset.id).data) == (dataset, upload)
+
+
+@pytest.mark.slow
+def test_a_bucket_loses_the_embeddings_of_a_deleted_dataset_and_no_others(start, s3, upload):
+    services = start(storage_url=(bucket := s3.new_bucket()))
+    gone, kept = (services.datasets.create("loans", upload, ReadOptions()).id for _ in range(2))
+    for folder in (gone, f"{gone}-{kept}", f"{kept}-{gone}", kept):
+        services.files.write(f"embeddings/{folder}/a.embeddings", b"numbers")
+    services.datasets.delete(gone)
+    left = [path.rpartition("/")[0] for path in Files(bucket).under("")]
+    assert set(left) == {f"{folder}/{kept}" for folder in ("datasets", "descriptions", "embeddings")}
 
 
 def test_every_server_drops_deleted_rows_from_its_memory(start, upload, fair_model):

@@ -36,7 +36,6 @@ def record(name, folder):
                     Path(f"{kind}.safetensors").write_bytes(trainer.checkpoint())
             (model := trainer.model()).save(kind)
             expected[kind] = answers(model)
-    shutil.rmtree(folder / "embeddings")
     (folder / "loans.csv").unlink()
     (folder / "expected.json").write_text(json.dumps(expected))
     shutil.make_archive(STORED / name, "zip", folder)

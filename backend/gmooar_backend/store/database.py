@@ -53,6 +53,7 @@ def make_sqlite_private(file: Path | None) -> None:
     if file is None:
         return
     with suppress(OSError):  # SQLite then says itself that it cannot open the file
+        file = file.resolve()  # the side files lie beside a link's target
         make_private_file(file)
         for suffix in ("-wal", "-shm", "-journal"):
             restrict(file.with_name(file.name + suffix))
