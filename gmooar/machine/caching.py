@@ -72,7 +72,7 @@ class SharedCache(Generic[K, V]):
             for key in list(filter(is_unwanted, self._values)):
                 del self._values[key]
 
-    def clear(self) -> None:
+    def cache_clear(self) -> None:
         self.discard(lambda _: True)
 
 

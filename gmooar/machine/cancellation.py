@@ -1,21 +1,21 @@
 """Stopping long work when whoever asked for it has left."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 
 class CallerLeftError(Exception):
     """The work was stopped, since nobody waits for its result."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Caller:
     """What a request's work and the server that watches it know of each other."""
 
-    left: threading.Event = field(default_factory=threading.Event)
+    has_left: bool = False
+    is_answered: bool = False
     runs_a_model: bool = False
     """Whether the work has got as far as a call of `stop_if_caller_left`."""
 
@@ -38,5 +38,5 @@ def stop_if_caller_left() -> None:
     caller = _current.get()
     if caller is not None:
         caller.runs_a_model = True
-        if caller.left.is_set():
+        if caller.has_left:
             raise CallerLeftError

@@ -11,6 +11,7 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 from gmooar.errors import InputError
 from gmooar.machine.downloads import TIMEOUT_SECONDS, Report, data_folder, unreported
@@ -286,6 +287,10 @@ def _progress_bar(name: str, report: Report) -> Any:
     from tqdm import tqdm
 
     class Reporting(tqdm):  # type: ignore[misc]
+        _instances: WeakSet[Any] = (
+            WeakSet()
+        )  # its own, or bars that the hub leaves open would push ours down the screen
+
         def __init__(self, *items: Any, **settings: Any) -> None:
             super().__init__(*items, **settings | {"file": io.StringIO(), "disable": False})
 

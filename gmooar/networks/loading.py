@@ -60,3 +60,8 @@ def weights_in(files: ModelFiles, kind: str, dtype: torch.dtype, may_lack: str |
 def tokenizer_in(files: ModelFiles) -> Any:
     with _quietly() as transformers:
         return transformers.AutoTokenizer.from_pretrained(files.folder, **_SAFELY)
+
+
+def image_processor_in(files: ModelFiles) -> Any:
+    with _quietly() as transformers:
+        return transformers.AutoImageProcessor.from_pretrained(files.folder, **_SAFELY)

@@ -9,8 +9,7 @@ from onnx import TensorProto, compose, helper
 from torch import Tensor, nn
 
 from gmooar.errors import InputError
-from gmooar.networks.encoders import TextEncoder
-from gmooar.networks.weights import copied
+from gmooar.networks.encoders import TextEncoder, with_weights
 from gmooar.problems.table.column_encoder import ColumnEncoder
 from gmooar.shipping.onnx_capture import Capture, NoGraphError
 
@@ -38,15 +37,14 @@ class _Alone(nn.Module):
 
 
 def _captured(encoder: ColumnEncoder, tuning: Mapping[str, Tensor], opset: int) -> onnx.ModelProto:
-    network, side = copied(encoder.network), encoder.used.size
-    network.load_state_dict(tuning, strict=False)
+    network, side = with_weights(encoder.network, tuning), encoder.used.size
     if isinstance(network, TextEncoder):
         examples = [network.tokens(texts) for texts in _TEXTS]
     else:
         random = torch.Generator().manual_seed(0)
         examples = [torch.randint(256, (rows, side, side, 4), generator=random, dtype=torch.uint8) for rows in (2, 1)]
     checks = [({"prepared": example}, {"embeddings": network(example)}) for example in examples]
-    capture = Capture(_Alone(network).eval(), checks, {"embeddings": "embeddings"}, opset)
+    capture = Capture(_Alone(network).eval(), checks, {"embeddings": "embeddings"}, opset, is_isolated=True)
     try:
         return capture.first_to_pass(shapes_may_be_fixed=False, tracing_first=True).graph
     except NoGraphError as fault:
@@ -66,7 +64,8 @@ def add_encoder(graph: "Graph", column: str, encoder: ColumnEncoder, tuning: Map
     metadata: dict[str, Any] = {"encoder": encoder.used.model, "revision": encoder.used.revision}
     if isinstance(encoder.network, TextEncoder):
         given = helper.make_tensor_value_info(column, TensorProto.INT64, ["N", f"tokens of {column}"])
-        return EncoderPart(given, f"{prefix}embeddings", metadata | {"tokenizer": encoder.network.tokenizer.to_str()})
+        metadata |= {"tokenizer": encoder.network.tokenizer.to_str(), "prompt": encoder.network.prompt}
+        return EncoderPart(given, f"{prefix}embeddings", metadata)
     side = encoder.used.size
     given = helper.make_tensor_value_info(column, TensorProto.UINT8, ["N", side, side, 4])
     return EncoderPart(given, f"{prefix}embeddings", metadata | {"size": [side, side]})

@@ -7,10 +7,10 @@ from gmooar.spec.datasets import Kind
 _PLACEHOLDERS: dict[Kind, object] = {"image": "photo.jpg", "text": "A sentence.", "category": ""}
 _PREPARING = {
     "image": "np.asarray(eight_bit(ImageOps.exif_transpose(Image.open(cell))).convert('RGBA').resize(about[name + '.size'], Image.BICUBIC))",  # noqa: E501
-    "text": "np.int64(Tokenizer.from_str(about[name + '.tokenizer']).encode(cell).ids)",
+    "text": "np.int64(Tokenizer.from_str(about[name + '.tokenizer']).encode(about[name + '.prompt'] + cell).ids)",
     "category": "np.array(cell, object)",
-    "number": "np.array(cell, 'float32')",
-    "date": "np.array((np.datetime64(cell, 's') - np.datetime64(0, 's')) / np.timedelta64(1, 'D'), 'float32')",
+    "number": "np.array(cell, about.get(name + '.dtype', 'float32'))",
+    "date": "np.array((np.datetime64(cell, 's') - np.datetime64(0, 's')) / np.timedelta64(1, 'D'), about.get(name + '.dtype', 'float32'))",  # noqa: E501
 }
 _EIGHT_BIT = (
     "eight_bit = lambda image: Image.fromarray(np.uint8(np.asarray(image) >> 8)) if 'I;16' in image.mode else image"

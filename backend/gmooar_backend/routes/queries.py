@@ -16,7 +16,7 @@ from gmooar.spec.preference import normalised, parse
 from gmooar.spec.results import Front, Point, Prediction, RowOutputs, RowPredictions, Split, Summary
 from gmooar.spec.service import Page, Predictions
 from gmooar_backend.routes.parameters import Backend, Body, Moved, Options, Preference, QueryGoal
-from gmooar_backend.turns import COMPUTING, READING
+from gmooar_backend.turns import COMPUTING, EXPLORING, IF_THRESHOLD_MOVED, READING
 
 router = APIRouter(prefix="/runs/{run_id}", tags=["models"])
 
@@ -63,22 +63,22 @@ class EvidenceBody(Body):
     against: Preference | None = Field(None, description="Compare decisions with this, and not the most accurate.")
 
 
-@router.get("/summary")
+@router.get("/summary", dependencies=IF_THRESHOLD_MOVED)
 def summary(backend: Backend, run_id: str, moved: Moved) -> Summary:
     return backend.models.summary(run_id, moved)
 
 
-@router.get("/front")
+@router.get("/front", dependencies=IF_THRESHOLD_MOVED)
 def front(backend: Backend, run_id: str, moved: Moved, split: Split = "validation") -> Front:
     return backend.models.summary(run_id, moved).front(split)
 
 
-@router.post("/evaluate", dependencies=COMPUTING)
+@router.post("/evaluate", dependencies=EXPLORING)
 def evaluate(backend: Backend, run_id: str, moved: Moved, body: EvaluateBody) -> Point:
     return backend.models.get(run_id, moved).evaluate(body.preference, body.split, body.rows)
 
 
-@router.post("/pictures", dependencies=COMPUTING)
+@router.post("/pictures", dependencies=EXPLORING)
 def pictures(backend: Backend, run_id: str, body: PicturesBody) -> Page[Picture]:
     """Held-out images with their predictions: always the same ones, chosen because the preference sways them."""
     shown = backend.models.get(run_id).pictures(body.preference, body.split, body.count)
@@ -94,31 +94,31 @@ def predict(backend: Backend, run_id: str, moved: Moved, body: PredictBody) -> P
     return Predictions(preference=preference, predictions=answer, warnings=warnings)
 
 
-@router.post("/outputs", dependencies=COMPUTING)
+@router.post("/outputs", dependencies=EXPLORING)
 def outputs(backend: Backend, run_id: str, body: OutputsBody) -> Page[RowOutputs]:
     """In brief, what your own network gives for the first validation rows."""
     rows = backend.models.get(run_id).outputs(body.preference)
     return Page[RowOutputs](items=rows, total=len(rows))
 
 
-@router.post("/trace", dependencies=COMPUTING)
+@router.post("/trace", dependencies=EXPLORING)
 def trace(backend: Backend, run_id: str, moved: Moved, body: TraceBody) -> Page[Prediction]:
     """One row's prediction at each of many preferences."""
     predictions = backend.models.get(run_id, moved).trace(body.input, body.preferences)
     return Page[Prediction](items=predictions, total=len(predictions))
 
 
-@router.post("/select", dependencies=COMPUTING)
+@router.post("/select", dependencies=EXPLORING)
 def select(backend: Backend, run_id: str, moved: Moved, goal: Goal) -> Selection:
     return backend.models.get(run_id, moved).select(**dict(goal))
 
 
-@router.post("/evidence", dependencies=COMPUTING)
+@router.post("/evidence", dependencies=EXPLORING)
 def evidence(backend: Backend, run_id: str, moved: Moved, body: EvidenceBody) -> Evidence:
     return backend.models.get(run_id, moved).evidence(body.preference, body.split, body.examples, against=body.against)
 
 
-@router.post("/importances", dependencies=COMPUTING)
+@router.post("/importances", dependencies=EXPLORING)
 def importances(backend: Backend, run_id: str, moved: Moved, body: ImportancesBody) -> Importances:
     """How much each column matters at a preference, to the most accurate model, and along the curve."""
     return backend.models.get(run_id, moved).importances(body.preference)

@@ -1,17 +1,17 @@
 """A process holds one copy of a base model on a device, however many runs and models use it."""
 
-import threading
 from weakref import WeakValueDictionary
 
 import torch
 
+from gmooar.machine.caching import KeyedLock
 from gmooar.machine.downloads import Report, unreported
 from gmooar.machine.pretrained import ModelFiles, files_as_before, model_files, require_libraries
 from gmooar.networks.language_model import LanguageModel
 from gmooar.spec.encoders import UsedModel
 
-_held: WeakValueDictionary[tuple[str, torch.device], LanguageModel] = WeakValueDictionary()
-_in_turn = threading.Lock()
+_held: WeakValueDictionary[tuple[str, str, torch.device], LanguageModel] = WeakValueDictionary()
+_loading = KeyedLock()
 
 
 def as_it_is_today(name: str, report: Report) -> tuple[UsedModel, ModelFiles]:
@@ -23,10 +23,11 @@ def base_model(
     used: UsedModel, device: torch.device, report: Report = unreported, files: ModelFiles | None = None
 ) -> LanguageModel:
     """`files` are those of `used`, if they have been found already."""
-    with _in_turn:
-        if (model := _held.get((used.checksum, device))) is None:
+    key = (used.model, used.checksum, device)  # with the name, since two models could share a checksum in format 2
+    with _loading.holding(key):
+        if (model := _held.get(key)) is None:
             require_libraries("transformers")
             files = files or files_as_before(used.model, used.revision, used.checksum, report)
             report(f"Loading {used.model}", 0)
-            _held[used.checksum, device] = model = LanguageModel(used.model, files, device)
+            _held[key] = model = LanguageModel(used.model, files, device)
         return model

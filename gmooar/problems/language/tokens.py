@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jinja2
 import numpy as np
 
+from gmooar.networks.long_texts import shorten
 from gmooar.tables.chats import Chat, Example, UnfitCellError, as_chat
 
 PLAIN_TEMPLATE = (
@@ -57,8 +58,38 @@ class Format(NamedTuple):
         tokens, end = self.tokenizer.encode(prompt + space + answer, verbose=False), self.tokenizer.eos_token_id
         return tokens + [end] * (tokens[-1] != end)
 
+    def _count_tokens(self, text: str) -> int:
+        return len(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
+    def _shorten_chat(self, chat: Chat, most: int) -> Chat:
+        """Keep the end of each message, and leave out the turns that lie before the last `most` tokens."""
+        kept: Chat = []
+        tokens = 0
+        for message in reversed(chat):
+            content = shorten(message["content"], most, self._count_tokens, keep_end=True)
+            kept.append({**message, "content": content})
+            tokens += self._count_tokens(content)
+            if tokens > 2 * most and message["role"] == "user":  # templates want a chat to start with the user
+                break
+        return kept[::-1]
+
+    def _shorten(self, example: Example, most: int) -> Example:
+        """Drop text that `example` would cut anyway, so that a huge cell is not tokenised whole."""
+        if isinstance(example.prompt, str):
+            prompt: str | Chat = shorten(example.prompt, most, self._count_tokens, keep_end=True)
+        else:
+            prompt = self._shorten_chat(example.prompt, most)
+        shared = ""
+        if not prompt and len(example.answers) > 1:  # such a pair has its prompt in what its texts share
+            letters = takewhile(lambda pair: pair[0] == pair[1], zip(*example.answers, strict=False))
+            shared = example.answers[0][: sum(1 for _ in letters)]
+        start = shorten(shared, most, self._count_tokens, keep_end=True)
+        answers = (start + shorten(answer[len(shared) :], most, self._count_tokens) for answer in example.answers)
+        return Example(prompt, tuple(answers))
+
     def example(self, example: Example, most: int) -> tuple[Tokens, bool]:
         """And whether it was cut. A long prompt loses its start, down to half of `most`, and then an answer its end."""
+        example = self._shorten(example, most)
         texts = [self._whole(example.prompt, answer) for answer in example.answers]
         # Tokens can merge across the prompt's end. A pair with no prompt has it in what its texts share.
         given = [self.prompt(example.prompt)] if example.prompt or len(texts) == 1 else []

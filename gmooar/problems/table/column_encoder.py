@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,15 +12,16 @@ import torch
 from torch import Tensor
 
 from gmooar.errors import InputError
+from gmooar.machine.caching import SharedCache
+from gmooar.machine.cancellation import stop_if_caller_left
 from gmooar.machine.downloads import Report, unreported
 from gmooar.machine.pretrained import files_as_before, model_files, refusal, require_libraries
-from gmooar.networks.encoders import Encoder, ImageEncoder, TextEncoder, load_encoder
-from gmooar.networks.weights import swapped, swapping
+from gmooar.networks.encoders import Encoder, ImageEncoder, TextEncoder, load_encoder, with_weights
 from gmooar.spec.encoders import EncodedKind, UsedEncoder
 from gmooar.tables.cells import MISSING_CATEGORY, as_text
 from gmooar.tables.images.decoding import UnfitImageError, pixels, size_of
 
-_BLANKS = rf"(?i)\A(?:{'|'.join(map(re.escape, sorted(MISSING_CATEGORY - {''})))})\z"
+_BLANKS = "|".join(map(re.escape, sorted(MISSING_CATEGORY - {""})))
 _TEXTS_AT_ONCE, _PIXELS_AT_ONCE = 16, 16 * 128 * 128
 _SIDE_STEP, _LEAST_SIDE, _MEASURED = 32, 64, 64
 
@@ -65,6 +65,8 @@ class ColumnEncoder(NamedTuple):
                 raise InputError(("problem", "image_size"), cause)
         if not width:
             raise refusal(f"{model} gives no embedding for one {kind} alone: choose an encoder")
+        if _is_random(network, size):
+            raise refusal(f"{model} gives another embedding each time that it reads the same {kind}: choose another")
         facts = {"revision": files.revision, "checksum": files.checksum(), "size": size, "width": width}
         return cls(UsedEncoder.model_validate({"kind": kind, "model": model, **facts}), network)
 
@@ -101,27 +103,30 @@ class ColumnEncoder(NamedTuple):
     def embedded(self, cells: Cells, tunings: Sequence[Mapping[str, Tensor]] = ({},)) -> Tensor:
         """Shape (rows, tunings, width), on the CPU. A tuning is the weights that stand in for the pretrained ones."""
         found = torch.empty(len(cells.values), len(tunings), self.used.width)
+        networks = [with_weights(self.network, weights) if weights else self.network for weights in tunings]
         for rows in self.batches(cells):
             prepared = self.prepared(cells.take(rows))
-            for place, weights in enumerate(tunings):
-                with swapping, swapped(self.network, weights), _in_full_precision():
-                    found[rows, place] = self.network(prepared).cpu()
+            for place, network in enumerate(networks):
+                stop_if_caller_left()
+                with _in_full_precision(self.device):
+                    found[rows, place] = network(prepared).cpu()
         return found
 
 
-@lru_cache(maxsize=4)
-def _loaded(used: str) -> ColumnEncoder:
-    return ColumnEncoder.as_before(UsedEncoder.model_validate_json(used))
+_loaded = SharedCache[str, ColumnEncoder](4)
 
 
 def shared_encoder(used: UsedEncoder) -> ColumnEncoder:
     """On the CPU. Models that learned from one encoder share it."""
-    return _loaded(used.model_dump_json())
+    return _loaded.get(used.model_dump_json(), lambda: ColumnEncoder.as_before(used))
 
 
 @contextmanager
-def _in_full_precision() -> Iterator[None]:
+def _in_full_precision(device: torch.device) -> Iterator[None]:
     """A GPU's convolutions round to 10 bits by default, and its embeddings would not be those of a CPU."""
+    if device.type == "cpu":  # where a server's threads run encoders, and must not race for the process's setting
+        yield
+        return
     convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
     before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
     try:
@@ -136,6 +141,15 @@ def _width(network: ImageEncoder | TextEncoder, example: Tensor) -> int:
         return network(example).shape[1]
     except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError):
         return 0
+
+
+def _is_random(network: Encoder, size: int) -> bool:
+    """Tell whether two passes over one example differ, as when a model masks or samples in eval mode."""
+    if isinstance(network, TextEncoder):
+        example = network.tokens(["A text that is read twice, and must give the same numbers."])
+    else:
+        example = torch.randint(256, (1, size, size, 4), generator=torch.Generator().manual_seed(0), dtype=torch.uint8)
+    return not torch.allclose(network(example), network(example), rtol=1e-4, atol=1e-5, equal_nan=True)
 
 
 def _suiting(cells: Cells) -> int:

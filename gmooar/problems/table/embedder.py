@@ -20,7 +20,7 @@ from gmooar.problems.table.unusual_inputs import CHANCE_OF_BLANKS
 from gmooar.spec import limits
 from gmooar.spec.encoders import HELD_OUT, EncodedKind
 from gmooar.spec.wording import SURROGATE
-from gmooar.tables.cells import as_text, category_key
+from gmooar.tables.cells import MISSING_CATEGORY, SPACES, as_text, category_key
 from gmooar.tables.images.decoding import saved
 from gmooar.tables.images.zipped import is_image
 from gmooar.tables.inputs import sources_of
@@ -50,12 +50,20 @@ def _is_held_out(cell: object) -> bool:
     return isinstance(cell, str) and cell.startswith(HELD_OUT)
 
 
+def _is_blank(text: str) -> bool:
+    """The length is looked at first, since `category_key` goes through every character."""
+    return len(text.strip(SPACES)) <= max(map(len, MISSING_CATEGORY)) and not category_key(text)
+
+
 def _image(cell: object, name: str) -> bytes | str:
     """Text is never taken for a path, since it may come from a request."""
     if isinstance(cell, PathLike):
         return Path(cell).read_bytes()
     if isinstance(cell, Image.Image):
-        return saved(ImageOps.exif_transpose(cell), "TIFF")
+        image = ImageOps.exif_transpose(cell)
+        # TIFF holds every depth, but not a transparent colour or palette entry. 16 bits would be clipped in RGBA.
+        is_deep = image.mode.startswith(("I", "F"))
+        return saved(image.convert("RGBA") if image.has_transparency_data and not is_deep else image, "TIFF")
     if isinstance(cell, bytes | str) and cell and (isinstance(cell, bytes) or _is_held_out(cell) or not is_image(cell)):
         return cell
     forms = "a file in base64 or, from Python, its bytes, a `pathlib.Path` or a Pillow image"
@@ -63,8 +71,24 @@ def _image(cell: object, name: str) -> bytes | str:
 
 
 class Embedder:
-    def __init__(self, encoding: Encoding, held_rows: pd.DataFrame, held: Tensor, tuned: "Tuned | None") -> None:
-        """`held` are the encoded `held_rows`. `tuned` has the updates, if the encoders were fine-tuned."""
+    def __init__(
+        self,
+        encoding: Encoding,
+        held_rows: pd.DataFrame,
+        held: Tensor,
+        tuned: "Tuned | None",
+        blank_shares: Mapping[str, float] | None = None,
+    ) -> None:
+        """Prepare to embed a trained model's columns.
+
+        Args:
+            encoding: Names the columns and their encoders.
+            held_rows: The validation and test rows. A model that was loaded without them has none.
+            held: The same rows, encoded.
+            tuned: Has the updates, if the encoders were fine-tuned.
+            blank_shares: By column, the share of blank cells in the table that the model learned from.
+        """
+        self._blank_shares = held_rows.isna().mean() if blank_shares is None else blank_shares
         self._encoding, self._held_rows, self._held, self._tuned = encoding, held_rows, held, tuned
         self._last: dict[str, tuple[bytes, Tensor]] = {}
 
@@ -92,6 +116,9 @@ class Embedder:
         return found
 
     def _held_out(self, column: EmbeddedInput, path: str) -> Tensor:
+        if not len(self._held):
+            cause = f"{HELD_OUT!r} names a held-out image, and this model was loaded without its rows"
+            raise InputError("inputs", f"{cause}: give the image itself, or load the model with `data`")
         if not len(rows := (self._held_rows[column.name] == path).to_numpy().nonzero()[0]):
             raise InputError("inputs", f"no held-out row of {column.name!r} has the image {path[-80:]!r}")
         own = self._encoding.columns_of(self._held) == list(self._encoding.kinds).index(column.name)
@@ -123,7 +150,7 @@ class Embedder:
             network, cells = shared_encoder(column.encoder).network, columns[column.name]
             assert isinstance(network, TextEncoder)
             said += cut_texts(column.name, network, cells)
-            chance_of_blanks = self._held_rows[column.name].isna().mean() ** len(cells.values)
-            if chance_of_blanks < CHANCE_OF_BLANKS and not any(map(category_key, cells.values)):
+            chance_of_blanks = self._blank_shares[column.name] ** len(cells.values)
+            if chance_of_blanks < CHANCE_OF_BLANKS and all(map(_is_blank, cells.values)):
                 said.append(f"{column.name!r} is blank in every row, so the predictions do without it.")
         return said
