@@ -287,9 +287,8 @@ def _progress_bar(name: str, report: Report) -> Any:
     from tqdm import tqdm
 
     class Reporting(tqdm):  # type: ignore[misc]
-        _instances: WeakSet[Any] = (
-            WeakSet()
-        )  # its own, or bars that the hub leaves open would push ours down the screen
+        # Its own set, or bars that the hub leaves open would push ours down the screen.
+        _instances: WeakSet[Any] = WeakSet()
 
         def __init__(self, *items: Any, **settings: Any) -> None:
             super().__init__(*items, **settings | {"file": io.StringIO(), "disable": False})

@@ -66,5 +66,5 @@ def _score_again(family: Family, summary: Summary) -> dict[str, Any]:
 
 def _drop_figures(summary: Summary) -> dict[str, Any]:
     unknown = {"points": [], "hypervolume": math.nan, "spread": math.nan}
-    fronts = {front.split: front.model_copy(update=unknown) for front in summary.fronts}
+    fronts: dict[str, Any] = {front.split: front.model_copy(update=unknown) for front in summary.fronts}
     return {**fronts, "curve": [], "region": [], "challengers": []}

@@ -9,12 +9,11 @@ import pandas as pd
 
 from gmooar.errors import InputError
 from gmooar.spec import limits
-from gmooar.spec.datasets import Cell
 from gmooar.spec.objectives.base import ObjectiveSpec
 from gmooar.spec.table import TableSpec
 from gmooar.spec.wording import listed
 from gmooar.tables.appending import appended
-from gmooar.tables.cells import as_text, spelt
+from gmooar.tables.cells import as_text
 from gmooar.tables.copies import find_copies, fingerprint_later_images, repeated_rows
 from gmooar.tables.encoded_columns import encoders_of
 from gmooar.tables.given_splits import given_splits, overlapping_rows
@@ -43,13 +42,6 @@ class Design:
     """On the rows, columns and rare values that are left out. A model stores them, so they quote no cell."""
     test_file_warnings: list[str] = field(default_factory=list)
     """On how a test file was read. They may quote its cells and file names, so no model stores them."""
-
-    @property
-    def periods(self) -> dict[str, list[Cell]]:
-        if not (time := self.spec.split.time):
-            return {}
-        times, kind = self.table.frame[time], self.table.columns[time].kind
-        return {name: spelt(times.iloc[rows].agg(["min", "max"]), kind) for name, rows in self.splits.items()}
 
 
 def design_of(spec: TableSpec, table: Table) -> Design:

@@ -21,7 +21,8 @@ def given_splits(spec: TableSpec, table: Table, used: pd.Index, own_rows: int) -
     Returns:
         For each row VALIDATION, TEST, or else TRAIN; and notes on whatever a user might not expect.
     """
-    given, notes = np.where(np.arange(len(table.frame)) < own_rows, TRAIN, TEST), []
+    given = np.where(np.arange(len(table.frame)) < own_rows, TRAIN, TEST)
+    notes: list[str] = []
     folders = _splits_by_folder(spec, table, own_rows)
     if folders is None:
         return given, notes

@@ -48,7 +48,7 @@ def dataset(services, loans):
 
 
 def published(services, model):
-    return publishing.publish(services.database, services.files, model.to_files(), None, offered=[])
+    return publishing.publish(services.database, services.files, model.to_files(include_data=True), None, offered=[])
 
 
 def before_first(owner, name, happening):

@@ -65,7 +65,7 @@ def submit(services, dataset):
 
 
 def publish(services, model):
-    return publishing.publish(services.database, services.files, model.to_files(), None, offered=[])
+    return publishing.publish(services.database, services.files, model.to_files(include_data=True), None, offered=[])
 
 
 def tidy_an_hour_later(services):

@@ -48,7 +48,8 @@ def test_snapshots_are_finite_and_only_learned_vectors_move(case):
 
 def test_every_point_has_each_measure_that_is_described(case):
     summary = case.model.summary
-    for point in (*summary.curve, *summary.test.points, *(each.test for each in summary.challengers)):
+    fronts = (point for front in summary.fronts for point in front.points)
+    for point in (*summary.curve, *fronts, *(each.test for each in summary.challengers)):
         assert summary.description.metrics.keys() <= summary.description.measures(point).keys()
 
 
@@ -68,7 +69,7 @@ def test_a_resumed_run_equals_an_unbroken_one_whatever_the_defaults_have_become(
 
 @every_default_changed()
 def test_a_saved_model_gives_each_solution_back_whatever_the_defaults_have_become(case, tmp_path):
-    case.model.save(tmp_path)
+    case.model.save(tmp_path, include_data=True)
     loaded, exact = case.load(tmp_path), case.own is None and case.kind != "images"
     for split in ("validation", "test"):
         for point in case.model.front(split).points:

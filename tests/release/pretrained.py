@@ -34,7 +34,7 @@ def record(name, folder):
             for _ in trainer.ticks():
                 if trainer.position.step == 4:
                     Path(f"{kind}.safetensors").write_bytes(trainer.checkpoint())
-            (model := trainer.model()).save(kind)
+            (model := trainer.model()).save(kind, include_data=True)
             expected[kind] = answers(model)
     (folder / "loans.csv").unlink()
     (folder / "expected.json").write_text(json.dumps(expected))

@@ -71,7 +71,9 @@ def _python():
     for name in gmooar.__all__:
         value, full = getattr(gmooar, name), f"gmooar.{name}"
         yield from (
-            [full] if value in (gmooar.Model, gmooar.MethodSpec, gmooar.TrainingError) else _arguments(full, value)
+            [full]
+            if value in (gmooar.Model, gmooar.MethodSpec, gmooar.TrainingError, gmooar.FitWarning)
+            else _arguments(full, value)
         )
         for member in vars(value) if inspect.isclass(value) and value not in PROBLEMS else ():
             if not member.startswith(("_", "model_")):

@@ -115,7 +115,9 @@ def test_nothing_is_left_after_a_delete(server, disk, capfd):
         tested = succeeded(server, table_run(people, test_dataset=later.id))
         succeeded(server, {"problem": language.problem("tiny-gpt", chats.id), "training": {"steps": 4}})
         client.pin(run.id, "even", [1, 1])
-        client.predict(run.id, [1, 1], [CELLS | {"photo": base64.b64encode(media.file_of(media.drawn("oval", 0))).decode()}])
+        client.predict(
+            run.id, [1, 1], [CELLS | {"photo": base64.b64encode(media.file_of(media.drawn("oval", 0))).decode()}]
+        )
         assert find_planted(folder, planted) == planted
         kept = [folder / "server", *(folder / "server").rglob("*")]
         open_to_others = [path for path in kept if stat.S_IMODE(path.stat().st_mode) & 0o077]

@@ -31,10 +31,12 @@ class ConstantNoise(TorchFunctionMode):
             ):
                 result.fill_(1 if name.startswith("bernoulli") else _DRAW)
             elif name == "uniform_":
-                low, high = (*args[1:], *(kwargs.get("from", 0), kwargs.get("to", 1))[len(args) - 1 :])
+                low = args[1] if len(args) > 1 else kwargs.get("from", 0)
+                high = args[2] if len(args) > 2 else kwargs.get("to", 1)
                 result.fill_(low + _DRAW * (high - low))
             elif name == "normal":
-                mean, deviation = (*args, *(kwargs.get("mean", 0), kwargs.get("std", 1))[len(args) :])[:2]
+                mean = args[0] if args else kwargs.get("mean", 0)
+                deviation = args[1] if len(args) > 1 else kwargs.get("std", 1)
                 result.copy_(mean + _DRAW * deviation)
             elif name in ("randint", "randint_like"):
                 # The highest, so that row numbers drawn up to the batch's size still show that they depend on it.

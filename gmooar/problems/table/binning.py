@@ -48,7 +48,9 @@ def fit_on_shared_values(
         return _standardising_edges(present.clip(*ends)), fill
     quantiles = _quantiles(shared.distinct, shared.counts, bins)
     edges = np.union1d(ends, shared.stand_ins(quantiles[1:-1]).clip(*ends))
-    further = np.concatenate([_find_negative_codes(shared), _find_codes(shared, edges), _find_gaps(shared, edges, rows_a_value)])
+    further = np.concatenate(
+        [_find_negative_codes(shared), _find_codes(shared, edges), _find_gaps(shared, edges, rows_a_value)]
+    )
     further = pd.unique(further[~np.isin(further, edges) & (ends[0] < further) & (further < ends[1])])
     further = further[: max(most_edges - len(edges), 0)]
     return np.union1d(edges, further), fill

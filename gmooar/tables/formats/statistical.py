@@ -53,7 +53,7 @@ def read_statistical(data: bytes, encoding: str | None, catalog: bytes | None = 
         raise refuse(f"the {program} file was not read in {_MOST_SECONDS} s, and may be damaged: {FORMATS}") from None
     line, _, table = ran.stdout.partition(b"\n")
     last_words = ran.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-    facts = {"error": last_words or "it is damaged"} if ran.returncode else json.loads(line)
+    facts: dict[str, Any] = {"error": last_words or "it is damaged"} if ran.returncode else json.loads(line)
     if "error" in facts:
         cause = f"the {program} file cannot be read ({facts['error'][:100]})"
         raise refuse(f"{cause}: copy it again or, if its letters are the trouble, name its `encoding`")

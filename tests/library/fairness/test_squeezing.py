@@ -11,7 +11,7 @@ from gmooar.model import Model
 @pytest.fixture
 def squeezed(fair_model):
     """Call it with a push: weight on fairness then moves everyone's score alike, and changes no ranking."""
-    model = Model.from_files(fair_model.to_files().__getitem__)
+    model = Model.from_files(fair_model.to_files(include_data=True).__getitem__)
 
     def squeeze(push):
         family = model._family

@@ -65,7 +65,8 @@ def test_a_split_by_date_keeps_its_shares_and_its_columns_are_no_inputs(loans):
     design = design_of(spec(split={"time": "Joined"}, weights="WEIGHT", ignore=["id"]), tables.table_of(frame))
     assert [len(rows) for rows in design.splits.values()] == pytest.approx([2100, 300, 600], abs=5)
     assert not {"joined", "weight"} & set(design.inputs)
-    assert design.periods["train"][1] < design.periods["validation"][0] < design.periods["test"][0]
+    train, validation, test = (design.table.frame[design.spec.split.time].iloc[rows] for rows in design.splits.values())
+    assert train.max() < validation.min() < test.min()
     assert not frame.joined[design.splits["validation"]].is_monotonic_increasing  # its first rows are a sample
     both = spec(split={"time": "joined", "group": "customer"})
     assert "customer" not in design_of(both, table := tables.table_of(frame)).inputs
