@@ -42,7 +42,7 @@ if __name__ == "__main__":
     options.add_argument("--steps", type=int, default=100)
     arguments = options.parse_args()
     tuned = trained(arguments.file, Path(), arguments.model, arguments.steps)
-    tuned.save("plain_language")
+    tuned.save("plain_language", include_data=True)  # the texts are public, and a dashboard shows some
     print(prompt := tuned.summary.prompts[0])
     for plain in (0, 0.5, 1):
         print(f"{plain:.0%} plain:{tuned.generate(prompt, preference=[1 - plain, plain], max_tokens=64)!r}")

@@ -45,8 +45,9 @@ def create_app(services: Services, pages: ASGIApp | None = None, own_hosts: Sequ
 
     app = FastAPI(lifespan=background_work, openapi_url=None)
     app.add_middleware(BodyLimit)
-    hosts = [*own_hosts, *services.settings.allowed_hosts.split(",")]
-    app.add_middleware(Gate, token=services.settings.token, hosts=hosts, sessions=services.sessions)
+    settings = services.settings
+    hosts = [*own_hosts, *settings.allowed_hosts.split(",")]
+    app.add_middleware(Gate, settings.token, hosts, services.sessions, own_user_only=settings.is_personal)
     app.mount("/api", api)
     if pages is not None:
         app.mount("/", pages)

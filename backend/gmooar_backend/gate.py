@@ -1,4 +1,4 @@
-"""Who may come in: a known `Host`, no write from another site, and the token if there is one."""
+"""Who may come in: a known `Host`, no write from another site, and the token or else this machine's user."""
 
 import hmac
 import html
@@ -16,6 +16,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gmooar_backend.errors import refusal
+from gmooar_backend.socket_owner import is_another_user
 from gmooar_backend.store.sessions import SESSION_SECONDS, Sessions
 
 logger = logging.getLogger(__name__)
@@ -42,10 +43,11 @@ def _sign_in_page(target: str, message: str = "") -> Response:
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, token: str, hosts: Iterable[str], sessions: Sessions) -> None:
+    def __init__(self, app: ASGIApp, token: str, hosts: Iterable[str], sessions: Sessions, own_user_only: bool) -> None:
         self.app = app
         self._sessions = sessions
         self._token = token
+        self._own_user_only = own_user_only
         self._hosts = {"localhost", "127.0.0.1", "::1", *filter(None, (_host_name(host.strip()) for host in hosts))}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -86,14 +88,22 @@ class Gate:
             return await self._sign_in(request)
         if self._token and (request.method, path) == ("POST", "/sign-out"):
             return await self._sign_out(request)
-        request.state.signed_in = not self._token or await self._is_known(request)
+        is_stranger = self._own_user_only and self._is_from_another_user(request)
+        request.state.signed_in = await self._is_known(request) if self._token else not is_stranger
         if request.state.signed_in or (request.method, path) == ("GET", "/api/v1/health"):
             return None
+        if is_stranger:
+            return refusal(403, "This server is another user's. To share it, start it with GMOOAR_TOKEN set.")
         if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
             return _sign_in_page("/" if path == "/sign-in" else f"{path}?{request.url.query}".removesuffix("?"))
         response = refusal(401, "Authorization: give the server's GMOOAR_TOKEN as a bearer token, or sign in.")
         response.headers["WWW-Authenticate"] = "Bearer"
         return response
+
+    @staticmethod
+    def _is_from_another_user(request: Request) -> bool:
+        client, server = request.scope.get("client"), request.scope.get("server")
+        return bool(client and server and is_another_user(client, server))
 
     async def _is_known(self, request: Request) -> bool:
         """Whether it has the token, or the cookie of a session that has not ended."""

@@ -33,6 +33,11 @@ class Settings(BaseSettings):
     def offered_models(self) -> list[str]:
         return [name.strip() for name in self.models.split(",") if name.strip()]
 
+    @property
+    def is_personal(self) -> bool:
+        """Whether nothing opens the server to other people, so that it should answer its own user alone."""
+        return not self.token and not self.allowed_hosts
+
     @model_validator(mode="after")
     def _in_home(self) -> Self:
         self.home = self.home.expanduser().resolve()

@@ -68,7 +68,13 @@ def serve(host: str, port: int, workers: int, demo: bool) -> None:
     with contextlib.suppress(KeyboardInterrupt), embedded_workers(workers):
         pages = WSGIMiddleware(create_dashboard(Client(address, settings.token)).server, workers=32)
         app = create_app(services, pages, [host, address.removeprefix("http://")])  # type: ignore[arg-type]
-        config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=3, timeout_keep_alive=75)
+        config = uvicorn.Config(
+            app,
+            log_level="warning",
+            timeout_graceful_shutdown=3,
+            timeout_keep_alive=75,
+            proxy_headers=not settings.is_personal,  # or another user could hide their connection behind a header
+        )
         kept = f"runs are kept in {settings.home}; " if settings.database_url.startswith("sqlite") else ""
         print(f"gmooar is at {address}  ({kept}Ctrl-C stops it)", flush=True)
         uvicorn.Server(config).run([listener])

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from gmooar.machine.cancellation import stop_if_caller_left
 from gmooar.networks.weights import swapping
 from gmooar.shipping.freezing import difference
+from gmooar.shipping.value_reads import SourceLine
 
 Tensors = Mapping[str, Tensor]
 
@@ -33,8 +34,8 @@ class Captured(NamedTuple):
     graph: onnx.ModelProto
     flexible: bool
     """Whether it takes other shapes than the first check's."""
-    branches: bool
-    """Whether it was traced through code that may branch on its input."""
+    frozen_lines: set[SourceLine]
+    """If it was traced, the lines where a tensor or its size became a constant."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,8 @@ class Capture:
                 if (fault := self._fault_in(graph, flexible)) is None:
                     for node in graph.graph.node:
                         del node.metadata_props[:]  # they hold stack traces, with the paths of this machine's files
-                    return Captured(graph, flexible, any(each.category.__name__ == "TracerWarning" for each in said))
+                    frozen = [each for each in said if each.category.__name__ == "TracerWarning"]
+                    return Captured(graph, flexible, {SourceLine(each.filename, each.lineno) for each in frozen})
                 faults.append(f"in ONNX Runtime {fault}")
             except Exception as error:  # the exporters and the runtime have no class of error in common
                 cause = error.__cause__ or error

@@ -5,6 +5,7 @@ import itertools
 import json
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 
 import onnx
 from torch import Tensor, nn
@@ -15,11 +16,12 @@ from gmooar.problems.own.calls import Call
 from gmooar.problems.own.problem import Problem
 from gmooar.shipping.freezing import difference, outputs_of
 from gmooar.shipping.onnx_capture import Capture, NoGraphError
+from gmooar.shipping.value_reads import SourceLine, find_value_reads
 
 _CHECKED_BATCHES = 4
 _FIXED_SHAPE = "The export takes only inputs of the first validation batch's shape: the network's code fixes it."
 _TRACED = (
-    "The export was traced, so where the network's code branches on its input, it holds the first validation batch's "
+    "The export was traced, so where the network's code branches on a shape, it holds the first validation batch's "
     f"branch. It was checked on up to {_CHECKED_BATCHES} batches."
 )
 
@@ -53,12 +55,27 @@ def _capture(problem: Problem, network: nn.Module) -> Capture:
     return Capture(_Flat(network, example).eval(), checks, outputs)
 
 
+def _require_no_frozen_value(capture: Capture, frozen_lines: set[SourceLine]) -> None:
+    """Refuses a trace that is right on the checked batches, but would be wrong on inputs that take another branch."""
+    inputs = [tensor.clone() for tensor in capture.checks[0][0].values()]
+    if reads := frozen_lines & find_value_reads(capture.module, inputs):
+        line = min(reads)
+        cause = f"line {line.number} of {Path(line.file).name} reads a value that depends on the input"
+        raise InputError(
+            "export", f"{cause}, and ONNX would hold one batch's. Use `torch.where` or `torch.cond` there, or `freeze`"
+        )
+
+
 def export(problem: Problem, network: nn.Module, preference: Sequence[float]) -> bytes:
+    capture = _capture(problem, network)
     try:
-        graph, flexible, branches = _capture(problem, network).first_to_pass(shapes_may_be_fixed=True)
+        graph, flexible, frozen_lines = capture.first_to_pass(shapes_may_be_fixed=True)
     except NoGraphError as fault:
         raise InputError("export", f"torch cannot write this network as ONNX ({fault}): use `freeze`") from None
-    limits = [_FIXED_SHAPE] * (not flexible) + [_TRACED] * branches
+    limits = [] if flexible else [_FIXED_SHAPE]
+    if frozen_lines:
+        _require_no_frozen_value(capture, frozen_lines)
+        limits.append(_TRACED)
     onnx.helper.set_model_props(graph, {"preference": json.dumps(list(preference)), "limits": json.dumps(limits)})
     for limit in limits:
         warnings.warn(limit, stacklevel=3)

@@ -20,9 +20,10 @@ from gmooar.spec.recipe import Recipe
 from gmooar.spec.results import Snapshot
 from gmooar.training.frozen_weights import Reference
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _RECORD = "record"
 _AS_JSON = " as JSON"
+_GROUP = "group"
 
 
 class BrokenCheckpointError(InputError):
@@ -99,12 +100,26 @@ def _restore_moments(optimiser: torch.optim.Optimizer, stored: Mapping[str, Tens
     moments: dict[int, dict[str, Any]] = defaultdict(dict)
     for key, tensor in stored.items():
         index, _, name = key.partition("/")
+        if index.startswith(_GROUP):
+            continue
         if name.endswith(_AS_JSON):
             moments[int(index)][name.removesuffix(_AS_JSON)] = _decoded(tensor)
         else:
             weight = weights[int(index)]
             moments[int(index)][name] = laid_out_as(weight, tensor) if tensor.shape == weight.shape else tensor
-    optimiser.load_state_dict({"state": moments, "param_groups": optimiser.state_dict()["param_groups"]})
+    groups = optimiser.state_dict()["param_groups"]
+    for index, group in enumerate(groups):
+        for name, tensor in under(f"{_GROUP} {index}", stored).items():
+            group[name.removesuffix(_AS_JSON)] = _decoded(tensor) if name.endswith(_AS_JSON) else tensor
+    optimiser.load_state_dict({"state": moments, "param_groups": groups})
+
+
+def _group_state(group: Mapping[str, Any]) -> dict[str, Any]:
+    """Picks what an optimiser may have learned in a parameter group, as Prodigy does its step size."""
+    set_by_us = ("lr", "initial_lr")
+    return {
+        key: value for key, value in group.items() if isinstance(value, int | float | Tensor) and key not in set_by_us
+    }
 
 
 def tensors_of(named: State) -> dict[str, Tensor]:
@@ -117,6 +132,9 @@ def tensors_of(named: State) -> dict[str, Tensor]:
         else:
             for index, moments in value.state_dict()["state"].items():
                 state |= prefixed(f"{name}/{index}", dict(_stored(moments)))
+            if not type(value).__module__.startswith(("torch.", "gmooar.")):  # these keep nothing there
+                for index, group in enumerate(value.param_groups):
+                    state |= prefixed(f"{name}/{_GROUP} {index}", dict(_stored(_group_state(group))))
     return state
 
 

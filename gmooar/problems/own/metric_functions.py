@@ -20,6 +20,7 @@ from gmooar.spec import limits
 _ALWAYS_HELD_BYTES = 16 * 2**20  # over the split. Smaller tensors are held even if the first batch shows no use
 _BATCHES_CHECKED = 4
 _SHAPE_QUERIES = {"__get__", "__len__", "size", "dim", "numel"}
+_INDEXING = ("__getitem__", "__setitem__", "index_", "gather", "scatter", "take", "embedding")
 
 Evaluate = Callable[[Any], float]
 """A metric's value for a pair of an output and its batch."""
@@ -46,6 +47,22 @@ class _ReadTensors(TorchFunctionMode):
         if isinstance(result, Tensor) or getattr(func, "__name__", "") not in _SHAPE_QUERIES:
             self.ids.update(id(leaf) for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Tensor))
         return result
+
+
+class _IndexedWith(TorchFunctionMode):
+    """Notes whether one of some integer tensors, or a view of one, is used as an index."""
+
+    def __init__(self, tensors: list[Tensor]) -> None:
+        super().__init__()
+        self.is_used = False
+        self._storages = {tensor.untyped_storage().data_ptr() for tensor in tensors}
+
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__name__", "").startswith(_INDEXING):
+            arguments = args if func.__name__ == "embedding" else args[1:]
+            indices = [leaf for leaf in tree_leaves((arguments, kwargs)) if isinstance(leaf, Tensor)]
+            self.is_used |= any(index.untyped_storage().data_ptr() in self._storages for index in indices)
+        return func(*args, **kwargs or {})
 
 
 def _items(pair: Any) -> list[Any]:
@@ -165,6 +182,7 @@ class HeldSplit:
         if len(self._pairs) == 1:
             return evaluate(self._pairs[0])
         self._require_rows_first(evaluate)
+        self._require_no_row_numbers(key)
         # Only the metric knows what it ignores, so the right padding is one that changes none of its values.
         for padding in PADDINGS:
             joiner = Joiner(self._rows, padding)
@@ -188,6 +206,26 @@ class HeldSplit:
                 return False
         longer = Joiner(self._rows, padding._replace(beyond_longest=True))
         return _same(on_whole, _try(evaluate, self._join(longer)))
+
+    def _require_no_row_numbers(self, key: str) -> None:
+        """Refuses a metric that follows indices into its batch, such as a graph's edges. Joining would shift the rows.
+
+        Labels serve as indices too, but then the order of the batches makes no difference.
+        """
+        output, batch = in_new_containers(self._pairs[0])
+        integers = [
+            item for item in _items(batch) if isinstance(item, Tensor) and item.dtype in (torch.int32, torch.int64)
+        ]
+        with seeded(0, self._device), _IndexedWith(integers) as indexing:
+            _try(partial(self._metrics[key], self._plain, output), batch)
+        if not indexing.is_used:
+            return
+        forwards, backwards = (
+            _try(partial(self._evaluate, key), self._join(Joiner([self._rows[index] for index in order]), order))
+            for order in ([0, 1], [1, 0])
+        )
+        if forwards is not None and backwards is not None and not _same(forwards, backwards):
+            raise CannotJoinError("it follows indices into its batch, which would point to other rows after joining")
 
     def _require_rows_first(self, evaluate: Evaluate) -> None:
         """Refuses a metric such as one of `output[-1]`, which of two joined batches sees only one in either order."""

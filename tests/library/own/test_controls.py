@@ -218,3 +218,22 @@ def test_a_built_in_problem_has_the_controls_too(tmp_path):
 def test_a_control_that_could_not_work_is_refused(options, cause):
     with pytest.raises(gmooar.InputError, match=cause):
         gmooar.fit(problem(), steps=10**7, **options)
+
+
+class SlowingDown(torch.optim.SGD):
+    """Keeps its own step size in its parameter groups, as Prodigy and D-Adaptation do."""
+
+    def step(self, closure=None):
+        for group in self.param_groups:
+            group["scale"] = 0.8 * group.get("scale", 1)
+            for weight in group["params"]:
+                if weight.grad is not None:
+                    weight.grad *= group["scale"]
+        super().step()
+
+
+def test_a_resumed_optimizer_keeps_what_it_held_in_its_groups(tmp_path):
+    options = {"solutions": 2, "steps": STEPS, "optimizer": lambda parameters: SlowingDown(parameters, 0.1)}
+    stopped = gmooar.fit(problem(), checkpoint=tmp_path, callback=lambda snapshot: snapshot.step >= 5, **options)
+    assert stopped.summary.steps < STEPS
+    assert gmooar.fit(problem(), checkpoint=tmp_path, **options).front() == gmooar.fit(problem(), **options).front()

@@ -180,6 +180,22 @@ def test_a_metric_that_no_joining_suits_is_refused_before_training():
         fit(lambda: nn.Linear(3, 1), lambda out, _: out.mean(), last, time_first, steps=10**7)
 
 
+@pytest.mark.parametrize("edges_last", [True, False])
+def test_a_metric_that_follows_a_graphs_edges_is_not_given_shifted_rows(edges_last):
+    def smoothness(out, batch):
+        sources, targets = batch[2] if edges_last else batch[2].T
+        return (out[sources] - out[targets]).abs().mean()
+
+    edges = torch.randint(20, (3, 2, 30), generator=torch.Generator().manual_seed(0))
+    graphs = list(zip(X.split(20), Y.split(20), edges if edges_last else edges.transpose(1, 2), strict=True))
+    with pytest.raises(gmooar.InputError, match=r"task\.metrics\.smooth: .*torchmetrics"):
+        fit(lambda: nn.Linear(3, 1), binary, {"smooth": smoothness}, graphs, steps=2)
+    by_label = {"true class": lambda out, batch: torch.cat([-out, out], 1)[torch.arange(len(out)), batch[1]].mean()}
+    model = fit(lambda: nn.Linear(3, 1), binary, by_label, graphs)
+    wanted = by_label["true class"](model.predict(X, preference=PREFERENCE), (X, Y))
+    assert metrics_of(model)["true class"] == pytest.approx(float(wanted), rel=1e-5)
+
+
 def test_past_the_size_limit_an_object_is_asked_for_and_works(monkeypatch):
     monkeypatch.setattr(limits, "METRIC_BYTES", 500)
     with pytest.raises(gmooar.InputError, match=r"task\.metrics\.f1: .*the limit is.*torchmetrics"):

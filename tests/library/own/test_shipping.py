@@ -4,7 +4,6 @@ import random
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
-import onnx
 import onnxruntime
 import pytest
 import torch
@@ -141,12 +140,23 @@ def test_a_branch_on_the_data_is_never_fixed_in_silence():
     def make():
         return Odd(lambda _, out: out if out.abs().max() < 50 else -out)
 
-    with pytest.warns(UserWarning, match="was traced"):
-        graph = fitted(make, ROWS).export(PREFERENCE)
-    assert "was traced" in {entry.key: entry.value for entry in onnx.load_from_string(graph).metadata_props}["limits"]
+    with pytest.raises(gmooar.InputError, match=r"line \d+ of test_shipping\.py reads a value .* `torch\.where`"):
+        fitted(make, ROWS).export(PREFERENCE)
     model = gmooar.fit(gmooar.Problem(make, APART, [ROWS], [ROWS, 1000 * ROWS]), solutions=2, steps=2)
     with pytest.raises(gmooar.InputError, match="cannot write this network"):
         model.export(PREFERENCE)
+
+
+@pytest.mark.slow
+def test_an_assertion_on_the_data_is_no_branch():
+    def checked(_, out):
+        assert out.isfinite().all()
+        return out
+
+    model = fitted(lambda: Odd(checked), ROWS)
+    assert_same(
+        run_onnx(model.export(PREFERENCE), 1000 * ROWS) / 1000, model.predict(1000 * ROWS, preference=PREFERENCE) / 1000
+    )
 
 
 @pytest.mark.slow
