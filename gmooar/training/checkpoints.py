@@ -108,8 +108,8 @@ def _restore_moments(optimiser: torch.optim.Optimizer, stored: Mapping[str, Tens
             weight = weights[int(index)]
             moments[int(index)][name] = laid_out_as(weight, tensor) if tensor.shape == weight.shape else tensor
     groups = optimiser.state_dict()["param_groups"]
-    for index, group in enumerate(groups):
-        for name, tensor in under(f"{_GROUP} {index}", stored).items():
+    for place, group in enumerate(groups):
+        for name, tensor in under(f"{_GROUP} {place}", stored).items():
             group[name.removesuffix(_AS_JSON)] = _decoded(tensor) if name.endswith(_AS_JSON) else tensor
     optimiser.load_state_dict({"state": moments, "param_groups": groups})
 
