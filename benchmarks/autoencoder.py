@@ -14,8 +14,8 @@ import torch
 import gmooar
 from benchmarks.common import print_head, print_row
 from examples.autoencoder import OBJECTIVES, Autoencoder
-from gmooar.machine.downloads import local_copy
-from gmooar.spec.images import MultiMnistSpec
+from gmooar.paper.datasets.image_specs import MultiMnistSpec
+from gmooar.runtime.downloads import local_copy
 
 REFERENCE = [210, 110]
 BETAS = (0.05, 0.3, 1, 3, 10)

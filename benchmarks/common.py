@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
-from gmooar.model import Model
-from gmooar.spec.results import Snapshot
-from gmooar.spec.run import RunSpec
-from gmooar.tables.table import Table
-from gmooar.training import Trainer
+from gmooar.core.model import Model
+from gmooar.io.table import Table
+from gmooar.schema.results import Snapshot
+from gmooar.schema.run import RunSpec
+from gmooar.training.trainer import Trainer
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:

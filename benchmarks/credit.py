@@ -9,12 +9,12 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.common import parser, print_head, print_row, train
-from gmooar.spec.datasets import ReadOptions
-from gmooar.spec.table import TableSpec
-from gmooar.spec.table_data import file_bytes
-from gmooar.tables.design import design_of
-from gmooar.tables.reading import read_table
-from gmooar.tables.table import Table
+from gmooar.io.datasets import ReadOptions
+from gmooar.io.reading import read_table
+from gmooar.io.table import Table
+from gmooar.io.table_data import file_bytes
+from gmooar.tabular.preprocessing.design import design_of
+from gmooar.tabular.spec import TableSpec
 
 OBJECTIVES = [
     {"name": "default", "type": "classification", "column": "default.payment.next.month", "favourable": "0"},

@@ -14,13 +14,13 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.common import parser, print_head, print_row
 from benchmarks.fashion import LABEL, SHIRTS, fashion_zip
-from gmooar.model import Model
-from gmooar.problems.table.problem import EncodedTable
-from gmooar.spec.datasets import ReadOptions
-from gmooar.spec.run import RunSpec
-from gmooar.tables.reading import read_table, read_tables
-from gmooar.tables.table import Table
-from gmooar.training import Trainer
+from gmooar.core.model import Model
+from gmooar.io.datasets import ReadOptions
+from gmooar.io.reading import read_table, read_tables
+from gmooar.io.table import Table
+from gmooar.schema.run import RunSpec
+from gmooar.tabular.problem import EncodedTable
+from gmooar.training.trainer import Trainer
 
 _STRENGTHS = np.logspace(-4, 2, 13)
 _FASHION = {"objectives": [LABEL, SHIRTS], "encoders": {"image": "timm/resnet18.a1_in1k"}, "image_size": 64}

@@ -7,8 +7,8 @@ import zipfile
 import numpy as np
 from PIL import Image
 
-from gmooar.machine.downloads import local_copy
-from gmooar.spec.images import MultiFashionSpec
+from gmooar.paper.datasets.image_specs import MultiFashionSpec
+from gmooar.runtime.downloads import local_copy
 
 CLASSES = ["T-shirt", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"]
 LABEL = {"name": "label", "type": "classification", "column": "label"}

@@ -17,8 +17,8 @@ from torch.nn.functional import avg_pool2d, cross_entropy, mse_loss
 
 import gmooar
 from benchmarks.common import print_head, print_row
-from gmooar.machine.downloads import local_copy
-from gmooar.spec.images import MultiFashionSpec
+from gmooar.paper.datasets.image_specs import MultiFashionSpec
+from gmooar.runtime.downloads import local_copy
 
 REFERENCE = [1, 0.04]
 WEIGHTS = [(1, 0), (0.75, 5), (0.5, 10), (0.25, 15), (0, 20)]

@@ -17,11 +17,11 @@ import numpy as np
 import psutil
 
 from benchmarks.common import print_head, print_row, train
-from gmooar.spec.datasets import ReadOptions
-from gmooar.spec.fairness_sets import AdultSpec
-from gmooar.tables.builtin import built_in
-from gmooar.tables.reading import read_table
-from gmooar.tables.table import Table
+from gmooar.io.datasets import ReadOptions
+from gmooar.io.reading import read_table
+from gmooar.io.table import Table
+from gmooar.paper.datasets.table_specs import AdultSpec
+from gmooar.paper.datasets.tables import built_in
 
 SIZES = (50_000, 500_000)
 

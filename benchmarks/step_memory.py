@@ -20,12 +20,12 @@ import psutil
 from PIL import Image
 
 from benchmarks.common import print_head, print_row
-from gmooar.spec.memory import StepMemory
-from gmooar.spec.run import RunSpec
-from gmooar.spec.table import UploadSpec
-from gmooar.spec.table_data import zipped
-from gmooar.tables.reading import table_for
-from gmooar.training import Trainer
+from gmooar.io.reading import table_for
+from gmooar.io.table_data import zipped
+from gmooar.schema.memory import StepMemory
+from gmooar.schema.run import RunSpec
+from gmooar.tabular.spec import UploadSpec
+from gmooar.training.trainer import Trainer
 
 _ROWS = 60
 _WORDS = ["the", "of", "and", "to", "in", "is", "that", "it", "was", "for"]

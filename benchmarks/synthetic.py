@@ -12,7 +12,7 @@ from pymoo.problems import get_problem
 from scipy.spatial import KDTree
 
 from benchmarks.common import parser, print_head, print_row, train
-from gmooar.model import Model
+from gmooar.core.model import Model
 
 BEST_KNOWN = {("dtlz2", 2): 3.1909, ("scaled-dtlz2", 2): 2.4936, ("dtlz2", 3): 7.3901, ("maf1", 3): 5.4289}
 

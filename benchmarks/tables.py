@@ -11,11 +11,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.metrics import accuracy_score, root_mean_squared_error
 
 from benchmarks.common import parser, print_head, print_row, train
-from gmooar.spec.datasets import ReadOptions
-from gmooar.spec.table import TableSpec
-from gmooar.tables.design import design_of
-from gmooar.tables.reading import read_table
-from gmooar.tables.table import Table
+from gmooar.io.datasets import ReadOptions
+from gmooar.io.reading import read_table
+from gmooar.io.table import Table
+from gmooar.tabular.preprocessing.design import design_of
+from gmooar.tabular.spec import TableSpec
 
 
 def _fair_by_age(name: str, column: str, favourable: str, age: str) -> list[dict[str, Any]]:

@@ -8,8 +8,8 @@ from pathlib import Path
 from PIL import Image
 from playwright.sync_api import Page, expect
 
-from gmooar.spec.fairness_sets import AdultSpec
-from gmooar.tables.builtin import built_in
+from gmooar.paper.datasets.table_specs import AdultSpec
+from gmooar.paper.datasets.tables import built_in
 from tests.support import pages
 from tests.support.programs import chromium
 from tests.support.server import Server

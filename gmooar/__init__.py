@@ -6,20 +6,20 @@ Names load on first use, so that `import gmooar` does not wait for torch.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from gmooar.machine import local_gpu as _local_gpu
+from gmooar.runtime import local_gpu as _local_gpu
 
 if TYPE_CHECKING:
+    from gmooar.api import fit
     from gmooar.client import ApiError, Client
+    from gmooar.core.method import Method
+    from gmooar.core.model import Model, load
     from gmooar.errors import FitWarning, InputError, TrainingError
     from gmooar.estimator import ParetoClassifier
-    from gmooar.methods.base import Method
-    from gmooar.model import Model, load
-    from gmooar.problems.own.function import FunctionProblem
-    from gmooar.problems.own.objective import Objective
-    from gmooar.problems.own.problem import Problem
-    from gmooar.problems.own.table import TableProblem
-    from gmooar.spec.base import MethodSpec
-    from gmooar.training.fitting import fit
+    from gmooar.function.problem import FunctionProblem
+    from gmooar.network.objective import Objective
+    from gmooar.network.problem import Problem
+    from gmooar.schema.base import MethodSpec
+    from gmooar.tabular.user_table import TableProblem
 
 __all__ = [
     "ApiError",
@@ -43,18 +43,18 @@ _MODULES = {
     "ApiError": "client",
     "Client": "client",
     "FitWarning": "errors",
-    "FunctionProblem": "problems.own.function",
+    "FunctionProblem": "function.problem",
     "InputError": "errors",
-    "Method": "methods.base",
-    "MethodSpec": "spec.base",
-    "Model": "model",
-    "Objective": "problems.own.objective",
+    "Method": "core.method",
+    "MethodSpec": "schema.base",
+    "Model": "core.model",
+    "Objective": "network.objective",
     "ParetoClassifier": "estimator",
-    "Problem": "problems.own.problem",
-    "TableProblem": "problems.own.table",
+    "Problem": "network.problem",
+    "TableProblem": "tabular.user_table",
     "TrainingError": "errors",
-    "fit": "training.fitting",
-    "load": "model",
+    "fit": "api",
+    "load": "core.model",
 }
 
 _local_gpu.select_local_gpu_when_cuda_starts()

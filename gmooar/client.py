@@ -19,24 +19,19 @@ from pydantic import BaseModel, PrivateAttr
 
 import gmooar
 from gmooar.errors import dotted
-from gmooar.machine.once import once
-from gmooar.machine.progress import Bar
-from gmooar.spec import thresholds
-from gmooar.spec.audit import Audit
-from gmooar.spec.catalog import Catalog
-from gmooar.spec.choice import GoalLike, Selection
-from gmooar.spec.comparison import Comparison
-from gmooar.spec.datasets import WARNINGS_HEADER, Dataset, OptionsLike, ReadOptions, Row, ScoredFile
-from gmooar.spec.evidence import Evidence
-from gmooar.spec.explanations import Importances, RowReasons
-from gmooar.spec.generation import Written
-from gmooar.spec.images import Picture
-from gmooar.spec.manifest import MANIFEST_FILE, Manifest
-from gmooar.spec.model_folder import read_model, write_model
-from gmooar.spec.preference import spell
-from gmooar.spec.results import Front, Matrix, Point, Prediction, RowOutputs, Snapshot, Split, Summary
-from gmooar.spec.run import RunSpec
-from gmooar.spec.service import (
+from gmooar.io.datasets import WARNINGS_HEADER, Dataset, OptionsLike, ReadOptions, Row, ScoredFile
+from gmooar.io.table_data import TableData, file_bytes
+from gmooar.language.messages import Written
+from gmooar.paper.datasets.image_specs import Picture
+from gmooar.runtime.once import once
+from gmooar.runtime.progress import Bar
+from gmooar.schema.catalog import Catalog
+from gmooar.schema.comparison import Comparison
+from gmooar.schema.goal import GoalLike, Selection
+from gmooar.schema.preference import format_preference
+from gmooar.schema.results import Front, Matrix, Point, Prediction, RowOutputs, Snapshot, Split, Summary
+from gmooar.schema.run import RunSpec
+from gmooar.schema.service import (
     UNFINISHED,
     Checked,
     Health,
@@ -49,12 +44,17 @@ from gmooar.spec.service import (
     Status,
     SubmittedSweep,
 )
-from gmooar.spec.table_data import TableData, file_bytes
+from gmooar.storage.manifest import MANIFEST_FILE, Manifest
+from gmooar.storage.model_folder import read_model, write_model
+from gmooar.tabular import thresholds
+from gmooar.tabular.results.audit import Audit
+from gmooar.tabular.results.evidence import Evidence
+from gmooar.tabular.results.explanations import Importances, RowReasons
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from gmooar.model import Model
+    from gmooar.core.model import Model
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -97,7 +97,7 @@ def _form(options: OptionsLike | None) -> dict[str, str]:
 
 
 def _chosen(preference: Sequence[float] | None, goal: GoalLike | None) -> dict[str, str]:
-    query = {} if preference is None else {"preference": spell(preference)}
+    query = {} if preference is None else {"preference": format_preference(preference)}
     return query | ({} if goal is None else {"goal": json.dumps(dict(goal))})
 
 
@@ -399,13 +399,15 @@ class Client:
         reasons: int = 0,
     ) -> ScoredFile:
         """Takes the arguments of `Model.score`."""
-        query = {"preference": spell(preference), "keep_format": keep_format, "reasons": reasons}
+        query = {"preference": format_preference(preference), "keep_format": keep_format, "reasons": reasons}
         response = self._send_rows(_path("runs", run, "score"), query, data, options)
         return ScoredFile(response.content, json.loads(response.headers[WARNINGS_HEADER]))
 
     def export(self, run: str, preference: Sequence[float]) -> bytes:
         """As `Model.export`."""
-        return self._send("GET", _path("runs", run, "export"), params={"preference": spell(preference)}).content
+        return self._send(
+            "GET", _path("runs", run, "export"), params={"preference": format_preference(preference)}
+        ).content
 
     def report(self, run: str, preference: Sequence[float], goal: GoalLike | None = None) -> str:
         """As HTML. Give the `goal` that selected the preference, and it states the rule."""

@@ -12,15 +12,15 @@ from sklearn.utils import Tags, assert_all_finite, check_consistent_length, chec
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
+from gmooar import limits
+from gmooar.api import fit
+from gmooar.core.model import Model
 from gmooar.errors import FitWarning, InputError, LimitNotMetWarning
-from gmooar.model import Model
-from gmooar.problems.own.table import TableProblem
-from gmooar.spec import limits
-from gmooar.spec.choice import Goal
-from gmooar.spec.objectives.base import OTHER
-from gmooar.tables.cells import as_text
-from gmooar.tables.reading import name_key
-from gmooar.training.fitting import fit
+from gmooar.io.cells import as_text
+from gmooar.io.reading import name_key
+from gmooar.schema.goal import Goal
+from gmooar.tabular.objective_specs.base import OTHER
+from gmooar.tabular.user_table import TableProblem
 
 _TASK, _FAIRNESS, _WEIGHT = "y", "fairness", "sample_weight"
 _OF_FAIRNESS = ("gap", "ratio")

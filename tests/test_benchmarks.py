@@ -33,9 +33,9 @@ from benchmarks.fairness.populations import Draw, Population
 from benchmarks.speed import __main__ as speed
 from benchmarks.speed import fairlearn_grid, frames, kinds, processes, service, steps
 from docs import record_animation
-from gmooar.spec.datasets import ReadOptions
-from gmooar.tables.reading import read_table
-from gmooar.training import Trainer
+from gmooar.io.datasets import ReadOptions
+from gmooar.io.reading import read_table
+from gmooar.training.trainer import Trainer
 from tests.support import constrained, media, tables
 from tests.support.faces import write_celeba
 from tests.support.functions import FUNCTIONS, best_of, optimal_variables

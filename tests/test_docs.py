@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from gmooar.spec.run import RunSpec
+from gmooar.schema.run import RunSpec
 from tests.support import language, media, tables
 
 ROOT = Path(__file__).parents[1]

@@ -9,8 +9,8 @@ from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from gmooar.spec import limits
-from gmooar.spec.wording import SURROGATE
+from gmooar import limits
+from gmooar.formatting import SURROGATE
 from gmooar_backend.errors import refusal
 
 _FORM_OVERHEAD = 2**20

@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from gmooar.spec.service import Status
+from gmooar.schema.service import Status
 from gmooar_backend.store import workers
 from gmooar_backend.store.database import Database, Now
 from gmooar_backend.store.tables import RunRow

@@ -14,18 +14,18 @@ from typing import TypeVar
 from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 
 from gmooar.errors import InputError
-from gmooar.machine.memory import machine_bytes
-from gmooar.spec.base import ProblemSpec, Review
-from gmooar.spec.catalog import catalog
-from gmooar.spec.encoders import require_offered
-from gmooar.spec.language import LanguageModelSpec
-from gmooar.spec.memory import StepMemory
-from gmooar.spec.run import RunSpec
-from gmooar.spec.service import Checked, Run, SubmittedSweep
-from gmooar.spec.sweep import Sweep
-from gmooar.spec.table import TableSpec, UploadSpec
-from gmooar.tables.encoded_columns import encoders_of
-from gmooar.tables.table import Table
+from gmooar.io.table import Table
+from gmooar.language.spec import LanguageModelSpec
+from gmooar.runtime.memory import machine_bytes
+from gmooar.schema.base import ProblemSpec, Review
+from gmooar.schema.catalog import catalog
+from gmooar.schema.memory import StepMemory
+from gmooar.schema.pretrained import require_offered
+from gmooar.schema.run import RunSpec
+from gmooar.schema.service import Checked, Run, SubmittedSweep
+from gmooar.schema.sweep import Sweep
+from gmooar.tabular.preprocessing.encoded_columns import encoders_of
+from gmooar.tabular.spec import TableSpec, UploadSpec
 from gmooar_backend.queue import Queue
 from gmooar_backend.settings import Settings
 from gmooar_backend.store import workers

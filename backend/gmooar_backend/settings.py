@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import Field, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from gmooar.spec.encoders import USUAL_MODELS
+from gmooar.schema.pretrained import USUAL_MODELS
 
 
 class Settings(BaseSettings):

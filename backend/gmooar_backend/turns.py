@@ -12,7 +12,7 @@ from typing import Any
 
 from fastapi import Depends, HTTPException, Request
 
-from gmooar.machine.cancellation import Caller, CallerLeftError, working_for
+from gmooar.runtime.cancellation import Caller, CallerLeftError, working_for
 
 _RETRY_SECONDS = 2
 _WRITTEN_AT_ONCE, _WAITING_TO_BE_WRITTEN = 2, 8

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.fairness import parts
 from benchmarks.fairness.populations import Draw, population
-from gmooar.spec.objectives.fairness import Criterion
+from gmooar.tabular.objective_specs.fairness import Criterion
 
 _DRAWS = {"fronts": 10, "limits": 50, "vectors": 5}
 _TABLES = ("Adult", "census", "mortgages", "census, five groups")

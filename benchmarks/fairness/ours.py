@@ -7,9 +7,9 @@ import numpy as np
 
 from benchmarks.common import train
 from benchmarks.fairness.populations import Draw
-from gmooar.model import Model
-from gmooar.problems.table.problem import EncodedTable
-from gmooar.spec.results import Point
+from gmooar.core.model import Model
+from gmooar.schema.results import Point
+from gmooar.tabular.problem import EncodedTable
 
 
 def fitted(draw: Draw, criterion: str = "demographic_parity", validation: float = 0.1, **spec: Any) -> Model:

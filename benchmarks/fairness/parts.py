@@ -12,9 +12,9 @@ from benchmarks.fairness.ours import fitted, selected
 from benchmarks.fairness.populations import Draw
 from benchmarks.fairness.rival import PostProcessing
 from benchmarks.speed.ratios import timed
-from gmooar.model import Model
+from gmooar.core.model import Model
 from gmooar.pareto.uniformity import spread
-from gmooar.tables.design import design_of
+from gmooar.tabular.preprocessing.design import design_of
 
 GAPS = (0.01, 0.03, 0.05, 1)
 LIMIT, CONFIDENCE = 0.05, 0.9

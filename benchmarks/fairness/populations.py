@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gmooar.spec.datasets import ReadOptions
-from gmooar.spec.fairness_sets import AdultSpec
-from gmooar.spec.table import TableSpec
-from gmooar.tables.builtin import built_in
-from gmooar.tables.reading import read_table
-from gmooar.tables.table import Table
-from gmooar.tables.writing import parquet
+from gmooar.io.datasets import ReadOptions
+from gmooar.io.reading import read_table
+from gmooar.io.table import Table
+from gmooar.io.writing import parquet
+from gmooar.paper.datasets.table_specs import AdultSpec
+from gmooar.paper.datasets.tables import built_in
+from gmooar.tabular.spec import TableSpec
 
 _DEMOGRAPHICS = [
     "asian",

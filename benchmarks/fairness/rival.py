@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from benchmarks.fairness.populations import Population
-from gmooar.pareto.multiplier_path import GapCloser
+from gmooar.tabular.postprocessing.multiplier_path import GapCloser
 
 POINTS = 95
 

@@ -17,8 +17,8 @@ import torch
 import gmooar
 from benchmarks.common import print_head, print_row
 from benchmarks.language import lora, soups, summaries
-from gmooar.spec.run import RunSpec
-from gmooar.training import Trainer
+from gmooar.schema.run import RunSpec
+from gmooar.training.trainer import Trainer
 
 _STEPS = 6
 

@@ -19,10 +19,10 @@ from transformers import AutoModelForCausalLM
 
 from benchmarks.common import parser, print_head, print_row
 from benchmarks.language import lora, summaries
-from gmooar.problems.language.tokens import Tokens
-from gmooar.shipping.adapter import lora_files
-from gmooar.spec.run import RunSpec
-from gmooar.training import Trainer
+from gmooar.language.export import lora_files
+from gmooar.language.tokens import Tokens
+from gmooar.schema.run import RunSpec
+from gmooar.training.trainer import Trainer
 
 WEIGHTS = (0, 0.25, 0.5, 0.75, 1)
 """On the second objective."""

@@ -15,13 +15,13 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from benchmarks.common import train
 from benchmarks.speed.ratios import Ratio, duration, timed
-from gmooar.spec.datasets import ReadOptions
-from gmooar.spec.fairness_sets import AdultSpec
-from gmooar.spec.table import TableSpec
-from gmooar.tables.builtin import built_in
-from gmooar.tables.design import design_of
-from gmooar.tables.reading import read_table
-from gmooar.tables.table import Table
+from gmooar.io.datasets import ReadOptions
+from gmooar.io.reading import read_table
+from gmooar.io.table import Table
+from gmooar.paper.datasets.table_specs import AdultSpec
+from gmooar.paper.datasets.tables import built_in
+from gmooar.tabular.preprocessing.design import design_of
+from gmooar.tabular.spec import TableSpec
 
 GAPS = (0.02, 0.05, 0.10, 0.15)
 Front = list[tuple[float, float]]

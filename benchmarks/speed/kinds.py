@@ -12,10 +12,10 @@ from torch import Tensor, nn
 
 from benchmarks.language import lora
 from benchmarks.speed.ratios import Ratio, duration, in_turn
-from gmooar.conditioners.base import Conditioner, Solution
-from gmooar.networks.weights import copied
-from gmooar.training import Trainer
+from gmooar.core.conditioner import Conditioner, Solution
+from gmooar.core.weights import copied
 from gmooar.training.acceleration import accelerate
+from gmooar.training.trainer import Trainer
 from tests.support import kinds
 
 STEPS = 32

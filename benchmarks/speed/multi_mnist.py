@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from benchmarks.common import train
 from benchmarks.speed.ratios import Ratio, duration
-from gmooar.spec.results import Summary
-from gmooar.spec.run import RunSpec
-from gmooar.training import Trainer
+from gmooar.schema.results import Summary
+from gmooar.schema.run import RunSpec
+from gmooar.training.trainer import Trainer
 
 PROBLEM = {"kind": "multi-mnist"}
 LEVEL = 0.02

@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import gmooar
 from benchmarks.speed.ratios import Ratio, duration, in_turn
-from gmooar.machine.launching import on_loopback
+from gmooar.runtime.launching import on_loopback
 
 STEPS, BATCH = 60, 128
 TARGET = 1.6

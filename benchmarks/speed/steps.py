@@ -13,9 +13,9 @@ import pandas as pd
 import torch
 
 from benchmarks.speed.ratios import Ratio, at_most, in_turn
-from gmooar.spec.run import RunSpec
-from gmooar.tables.table import Table
-from gmooar.training import Trainer
+from gmooar.io.table import Table
+from gmooar.schema.run import RunSpec
+from gmooar.training.trainer import Trainer
 from tests.support.faces import write_celeba
 from tests.support.tables import table_of
 

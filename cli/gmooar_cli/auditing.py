@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 
 from rich.table import Column, Table
 
-from gmooar.spec import preference as preferences
-from gmooar.spec.audit import Audit
-from gmooar.spec.choice import Goal
-from gmooar.spec.datasets import ReadOptions
-from gmooar.spec.description import Description
+from gmooar.io.datasets import ReadOptions
+from gmooar.schema import preference as preferences
+from gmooar.schema.description import Description
+from gmooar.schema.goal import Goal
+from gmooar.tabular.results.audit import Audit
 from gmooar_cli import console
 
 if TYPE_CHECKING:
-    from gmooar.model import Model
+    from gmooar.core.model import Model
 
 _DRIFTS_SHOWN = 10
 
@@ -31,7 +31,7 @@ def audit(model: "Model", file: Path, preference: str | None, goal: Goal, read: 
 
 
 def _show(found: Audit, description: Description) -> None:
-    caption = f"{found.rows:,} rows, at the preference {preferences.spell(found.preference)}"
+    caption = f"{found.rows:,} rows, at the preference {preferences.format_preference(found.preference)}"
     measures = Table("Measure", Column("Test", justify="right"), Column("This file", justify="right"), caption=caption)
     for metric in description.reported:
         if metric.key in found.measures:

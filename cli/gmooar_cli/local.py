@@ -10,16 +10,16 @@ from rich.table import Column, Table
 
 import gmooar
 from gmooar.errors import InputError, WrongDataError
-from gmooar.machine import once
-from gmooar.spec import preference as preferences
-from gmooar.spec import thresholds
-from gmooar.spec.choice import Goal
-from gmooar.spec.datasets import ReadOptions
-from gmooar.spec.description import Description
-from gmooar.spec.export_example import export_example
-from gmooar.spec.model_folder import read_manifest
-from gmooar.spec.results import Point
-from gmooar.spec.run import RunSpec
+from gmooar.io.datasets import ReadOptions
+from gmooar.runtime import once
+from gmooar.schema import preference as preferences
+from gmooar.schema.description import Description
+from gmooar.schema.goal import Goal
+from gmooar.schema.results import Point
+from gmooar.schema.run import RunSpec
+from gmooar.storage.model_folder import read_manifest
+from gmooar.tabular import thresholds
+from gmooar.tabular.export.example_script import export_example
 from gmooar_cli import console
 
 _ROWS = TypeAdapter(list[dict[str, Any]])
@@ -41,7 +41,7 @@ def _show(description: Description, points: dict[str, Point], first_column: str,
 def train(spec_file: Path, out: Path, include_data: bool) -> None:
     spec = RunSpec.model_validate_json(spec_file.read_text("utf-8-sig", errors="replace"))
     _require_empty(out)
-    from gmooar.training.fitting import fit_spec
+    from gmooar.api import fit_spec
 
     with console.print_warnings():
         # The folder is made before training, in case it cannot be.
@@ -150,7 +150,7 @@ def ship(saved: SavedModel, out: Path, preference: str | None, goal: Goal) -> bo
     points = {"validation": selection.point}
     if selection.test is not None:
         points["test"] = selection.test
-    _show(model.summary.description, points, "Split", f"Preference {preferences.spell(chosen)}")
+    _show(model.summary.description, points, "Split", f"Preference {preferences.format_preference(chosen)}")
     for warning in selection.warnings:
         console.err.print(warning)
     if selection.feasible:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from gmooar.machine.importing import lasting_imports
+from gmooar.runtime.importing import lasting_imports
 from gmooar_cli import remote
 from gmooar_cli.failures import LIMITS_NOT_MET, plain_errors
 

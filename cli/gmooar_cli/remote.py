@@ -11,7 +11,7 @@ from gmooar_cli.failures import NOT_SUCCEEDED, plain_errors
 
 if TYPE_CHECKING:
     from gmooar.client import Client
-    from gmooar.spec.service import Run
+    from gmooar.schema.service import Run
 
 app = typer.Typer()
 
@@ -66,8 +66,8 @@ def submit(
     """Queue a run on a server."""
     from pydantic import JsonValue, TypeAdapter
 
-    from gmooar.spec.datasets import ReadOptions
-    from gmooar.spec.wording import summarize_reading
+    from gmooar.formatting import summarize_reading
+    from gmooar.io.datasets import ReadOptions
 
     with _connected(server) as client:
         fields = TypeAdapter(dict[str, JsonValue]).validate_json(spec.read_text("utf-8-sig", errors="replace"))
@@ -135,8 +135,8 @@ def export(
     import json
 
     from gmooar.errors import InputError
-    from gmooar.spec import thresholds
-    from gmooar.spec.preference import parse
+    from gmooar.schema.preference import parse
+    from gmooar.tabular import thresholds
 
     with _connected(server) as client:
         if out.exists():

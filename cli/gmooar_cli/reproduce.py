@@ -11,15 +11,15 @@ import plotly.io
 from rich.markup import escape
 from rich.table import Column, Table
 
+from gmooar.comparison import Entrant, as_csv, compare
 from gmooar.errors import InputError
-from gmooar.machine.progress import Bar
-from gmooar.shipping.comparison import Entrant, as_csv, compare
-from gmooar.spec.base import Preset
-from gmooar.spec.comparison import Comparison, Outcome
-from gmooar.spec.description import significant
-from gmooar.spec.experiments import EXPERIMENTS, SHOWN_BY, Experiment, Panel
-from gmooar.spec.run import RunSpec
-from gmooar.training import Trainer
+from gmooar.paper.experiments import EXPERIMENTS, SHOWN_BY, Experiment, Panel
+from gmooar.runtime.progress import Bar
+from gmooar.schema.base import Preset
+from gmooar.schema.comparison import Comparison, Outcome
+from gmooar.schema.description import significant
+from gmooar.schema.run import RunSpec
+from gmooar.training.trainer import Trainer
 from gmooar_backend.settings import Settings
 from gmooar_cli.console import out
 from gmooar_dashboard.figures.comparison import against_setting, overlay, time_against_objectives

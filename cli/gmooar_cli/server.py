@@ -12,8 +12,8 @@ from a2wsgi import WSGIMiddleware
 
 from gmooar.client import Client
 from gmooar.errors import InputError, UnusualInputWarning
-from gmooar.spec.catalog import EXAMPLES
-from gmooar.spec.run import RunSpec
+from gmooar.schema.catalog import EXAMPLES
+from gmooar.schema.run import RunSpec
 from gmooar_backend.app import create_app
 from gmooar_backend.services import Services
 from gmooar_backend.settings import Settings

@@ -13,7 +13,7 @@ import httpx
 from dash import set_props
 
 from gmooar.client import ApiError, Client
-from gmooar.spec.service import Page
+from gmooar.schema.service import Page
 
 CLIENT = "GMOOAR_CLIENT"
 _PAGE_SIZE = 20

@@ -8,7 +8,7 @@ import dash_mantine_components as dmc
 from dash import ctx, dcc, html
 from dash.exceptions import PreventUpdate
 
-from gmooar.spec.service import Status
+from gmooar.schema.service import Status
 
 Node = Any
 

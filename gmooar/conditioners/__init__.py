@@ -1,1 +1,1 @@
-"""Conditioners: each turns a plain network into a family of solutions, and is built from a stored configuration."""
+"""FiLM and LoRA, which make a network depend on a reference vector."""

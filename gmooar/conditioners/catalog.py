@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gmooar.conditioners.adapters import Adapters
-from gmooar.conditioners.base import Conditioner, NewNetwork
-from gmooar.conditioners.concat import Concat
-from gmooar.conditioners.ensemble import Ensemble
-from gmooar.conditioners.experts import Experts
 from gmooar.conditioners.film import Film
-from gmooar.conditioners.hypernetwork import Hypernetwork
-from gmooar.conditioners.low_rank import LowRank
-from gmooar.conditioners.multipliers import Multipliers
-from gmooar.conditioners.tuned import Tuned
+from gmooar.conditioners.lora import LowRank
+from gmooar.core.conditioner import Conditioner, NewNetwork
+from gmooar.function.experts import Experts
+from gmooar.language.adapters import Adapters
+from gmooar.paper.baselines.concat import Concat
+from gmooar.paper.baselines.ensemble import Ensemble
+from gmooar.paper.baselines.hypernetwork import Hypernetwork
+from gmooar.tabular.encoders.tuned import Tuned
+from gmooar.tabular.postprocessing.multipliers import Multipliers
 
 CONDITIONERS: dict[str, type[Conditioner]] = {
     "film": Film,

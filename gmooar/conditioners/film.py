@@ -8,11 +8,11 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from gmooar.conditioners.base import ConditionerConfig, NewNetwork
 from gmooar.conditioners.hooked import Hooked, along, changed
+from gmooar.core.conditioner import ConditionerConfig, NewNetwork
+from gmooar.core.layers import Layer, foldable, output_axis, tied_layers
+from gmooar.core.weights import owner_of
 from gmooar.errors import InputError
-from gmooar.networks.layers import Layer, foldable, output_axis, tied_layers
-from gmooar.networks.weights import owner_of
 
 _MOST_GENERATOR_WEIGHTS = 250_000_000
 

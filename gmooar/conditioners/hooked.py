@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gmooar.conditioners.base import Conditioner, Solution
-from gmooar.networks.weights import copied, matrices, swapped, without_nested_tensors
+from gmooar.core.conditioner import Conditioner, Solution
+from gmooar.core.weights import copied, matrices, swapped, without_nested_tensors
 
 
 @dataclass(frozen=True)

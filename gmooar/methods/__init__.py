@@ -1,1 +1,1 @@
-"""Methods: each owns its network, optimisers, vectors and random state, and learns from one batch a step."""
+"""GMOOAR (Chen and Kwok, 2022). The algorithm is in gmooar.py."""

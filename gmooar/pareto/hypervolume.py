@@ -10,7 +10,7 @@ import moocore
 import torch
 from torch import Tensor
 
-from gmooar.machine.devices import precise
+from gmooar.runtime.devices import precise
 
 _SUBSET_SOLUTIONS = 16  # inclusion and exclusion holds 2^n volumes
 _DIRECTIONS_IN_TRAINING = 2_048

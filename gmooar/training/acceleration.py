@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
-from gmooar.spec.base import Training
+from gmooar.schema.base import Training
 
 
 def accelerate(plain: nn.Module, training: Training, device: torch.device) -> None:

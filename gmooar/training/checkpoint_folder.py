@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from gmooar.errors import InputError
-from gmooar.machine.private_files import make_private_folder, open_private
-from gmooar.spec.results import Snapshot
+from gmooar.runtime.private_files import make_private_folder, open_private
+from gmooar.schema.results import Snapshot
 from gmooar.training.checkpoints import Checkpoint, Script
-from gmooar.training.loop import Trainer
+from gmooar.training.trainer import Trainer
 
 _LONGEST_SECONDS = 60
 _SHARE_OF_TIME = 0.1

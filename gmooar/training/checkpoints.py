@@ -11,13 +11,13 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
 
+from gmooar.core.method import State
+from gmooar.core.weights import laid_out_as
 from gmooar.errors import InputError
-from gmooar.machine.tensor_files import storable
-from gmooar.methods.base import State
-from gmooar.networks.weights import laid_out_as
-from gmooar.recipes import format_1
-from gmooar.spec.recipe import Recipe
-from gmooar.spec.results import Snapshot
+from gmooar.runtime.tensor_files import storable
+from gmooar.schema.recipe import Recipe
+from gmooar.schema.results import Snapshot
+from gmooar.storage import upgrade
 from gmooar.training.frozen_weights import Reference
 
 FORMAT_VERSION = 3
@@ -173,7 +173,7 @@ class Checkpoint(NamedTuple):
                 "checkpoint", f"it has format {version}, which is newer than this gmooar reads: upgrade gmooar"
             )
         if version == 1:
-            tensors |= prefixed("method", format_1.method_state(under("method", tensors)))
+            tensors |= prefixed("method", upgrade.method_state(under("method", tensors)))
             return cls(Record(position=Position(**record)), tensors)
         return cls(Record.model_validate(record), tensors)
 

@@ -6,13 +6,13 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from gmooar.conditioners.base import Conditioner
-from gmooar.machine.devices import seeded, steady
-from gmooar.model.family import Family
-from gmooar.networks.weights import copied
-from gmooar.problems.base import BaseProblem
-from gmooar.spec.description import significant
-from gmooar.spec.run import RunSpec
+from gmooar.core.conditioned_model import ConditionedModel
+from gmooar.core.conditioner import Conditioner
+from gmooar.core.problem import BaseProblem
+from gmooar.core.weights import copied
+from gmooar.runtime.devices import eval_mode, seeded
+from gmooar.schema.description import significant
+from gmooar.schema.run import RunSpec
 
 _SHARE_OF_RUN = 0.2
 _STEPS = (20, 200)
@@ -22,13 +22,13 @@ _RATE = 0.3  # of the run's, falling to 0
 _BETTER = 0.05
 
 
-def _alone(problem: BaseProblem, family: Family, spec: RunSpec, corner: Tensor, steps: int) -> Conditioner:
+def _alone(problem: BaseProblem, family: ConditionedModel, spec: RunSpec, corner: Tensor, steps: int) -> Conditioner:
     """A copy that went on learning one objective, and no other."""
     network = copied(family.network).to(family.precision and torch.float32)
     weights = [weight for weight in network.parameters() if weight.requires_grad]
     optimiser = torch.optim.Adam(weights, eps=1e-12)
     batches = problem.batches(spec.training.batch_size, spec.seed + 1, corner.device, 0)
-    with torch.enable_grad(), steady(network):
+    with torch.enable_grad(), eval_mode(network):
         for step, batch in enumerate(itertools.islice(batches, steps)):
             rate = _RATE * (spec.training.learning_rate or 0)
             optimiser.param_groups[0]["lr"] = rate * min((step + 1) / (0.1 * steps), 1 - step / steps)
@@ -39,7 +39,11 @@ def _alone(problem: BaseProblem, family: Family, spec: RunSpec, corner: Tensor, 
 
 
 def flat_front_note(
-    problem: BaseProblem, family: Family, untrained: Callable[[], Conditioner], spec: RunSpec, steps_taken: int
+    problem: BaseProblem,
+    family: ConditionedModel,
+    untrained: Callable[[], Conditioner],
+    spec: RunSpec,
+    steps_taken: int,
 ) -> str:
     """`problem` is as training had it."""
     steps = min(int(_SHARE_OF_RUN * steps_taken / problem.objectives), _STEPS[1])

@@ -6,11 +6,11 @@ import math
 import torch
 from torch import Tensor, nn
 
+from gmooar.core.method import Method
+from gmooar.core.problem import BaseProblem
 from gmooar.errors import InputError
-from gmooar.machine.processes import Processes
-from gmooar.methods.base import Method
-from gmooar.problems.base import BaseProblem
-from gmooar.spec.run import RunSpec
+from gmooar.runtime.processes import Processes
+from gmooar.schema.run import RunSpec
 
 
 def _digest(values: Tensor) -> tuple[float, float]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from gmooar.spec.recipe import Scoring
+from gmooar.schema.recipe import Scoring
 
 
 class ScoringPlan(NamedTuple):

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from gmooar.model.family import Family, marked, objectives_of
-from gmooar.pareto.vectors import even_vectors, on_simplex
-from gmooar.problems.base import BaseProblem
-from gmooar.spec.results import ALL_CONSTANT, Matrix, Point
-from gmooar.spec.run import RunSpec
+from gmooar.core.conditioned_model import ConditionedModel, marked, objectives_of
+from gmooar.core.problem import BaseProblem
+from gmooar.pareto.simplex import even_vectors, on_simplex
+from gmooar.schema.results import ALL_CONSTANT, Matrix, Point
+from gmooar.schema.run import RunSpec
 
 _COARSE_POINTS = 21
 _COARSE_ROWS = 4_096
@@ -21,7 +21,7 @@ _CURVE_POINTS = 81
 _SURFACE_POINTS = 231  # a Das-Dennis lattice for three objectives
 
 
-def curve(family: Family, solutions: Sequence[Point], continuous: bool, count: int | None) -> list[Point]:
+def curve(family: ConditionedModel, solutions: Sequence[Point], continuous: bool, count: int | None) -> list[Point]:
     """Points all over the simplex, `solutions` among them, from the first objective's best end to the last's."""
     objectives = family.problem.objectives
     if count is None and continuous and objectives == 2:
@@ -36,7 +36,7 @@ def curve(family: Family, solutions: Sequence[Point], continuous: bool, count: i
     return _in_pieces(family, ordered) if objectives == 2 and continuous and not family.problem.rows else ordered
 
 
-def _in_pieces(family: Family, points: list[Point]) -> list[Point]:
+def _in_pieces(family: ConditionedModel, points: list[Point]) -> list[Point]:
     """Numbers the pieces. Two neighbours lie across a gap if halving the preferences between them never closes it."""
     best = sorted((point for point in points if not point.dominated), key=lambda point: point.objectives)
     widths = np.ptp([point.objectives for point in best], axis=0).clip(min=1e-30)
@@ -58,7 +58,7 @@ def _in_pieces(family: Family, points: list[Point]) -> list[Point]:
     return [point.model_copy(update={"piece": bisect.bisect_right(starts, point.objectives)}) for point in points]
 
 
-def _along_curve(family: Family) -> Matrix:
+def _along_curve(family: ConditionedModel) -> Matrix:
     """Preferences that are equally far apart along the front, as measured by a first coarse pass."""
     weights = np.linspace(0, 1, _COARSE_POINTS)
     preferences = [[1 - weight, weight] for weight in weights]

@@ -3,7 +3,7 @@
 import pytest
 from fastapi.testclient import TestClient
 
-from gmooar.spec.datasets import ReadOptions
+from gmooar.io.datasets import ReadOptions
 from gmooar_backend.app import create_app
 from gmooar_backend.services import Services
 from gmooar_backend.settings import Settings

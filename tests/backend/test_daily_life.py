@@ -14,10 +14,10 @@ from fastapi.testclient import TestClient
 from kombu.transport.sqlalchemy import Channel
 
 from gmooar import InputError
-from gmooar.spec.datasets import ReadOptions
-from gmooar.spec.run import RunSpec
-from gmooar.spec.sweep import Sweep
-from gmooar.tables import design
+from gmooar.io.datasets import ReadOptions
+from gmooar.schema.run import RunSpec
+from gmooar.schema.sweep import Sweep
+from gmooar.tabular.preprocessing import design
 from gmooar_backend.app import create_app
 from gmooar_backend.queue import celery_app
 from gmooar_backend.services import Services

@@ -14,8 +14,8 @@ import pytest
 from sqlalchemy import text, update
 from sqlalchemy.exc import DBAPIError
 
-from gmooar.spec.datasets import ReadOptions
-from gmooar.spec.run import RunSpec
+from gmooar.io.datasets import ReadOptions
+from gmooar.schema.run import RunSpec
 from gmooar_backend.services import Services
 from gmooar_backend.settings import Settings
 from gmooar_backend.store import publishing

@@ -10,9 +10,9 @@ from alembic.migration import MigrationContext
 from sqlalchemy import update
 
 from gmooar import InputError
-from gmooar.spec.results import Snapshot
-from gmooar.spec.run import RunSpec
-from gmooar.spec.service import Worker
+from gmooar.schema.results import Snapshot
+from gmooar.schema.run import RunSpec
+from gmooar.schema.service import Worker
 from gmooar_backend.queue import celery_app
 from gmooar_backend.services import Services
 from gmooar_backend.settings import Settings

@@ -8,7 +8,7 @@ import tempfile
 import pytest
 
 import gmooar
-from gmooar.spec.datasets import ReadOptions
+from gmooar.io.datasets import ReadOptions
 from gmooar_backend.services import Services
 from gmooar_backend.settings import Settings
 from tests.release.home import HOMES

@@ -12,9 +12,9 @@ import torch
 import uvicorn
 
 import gmooar
-from gmooar.machine import cancellation
-from gmooar.model import Model
-from gmooar.problems.table.column_encoder import shared_encoder
+from gmooar.core.model import Model
+from gmooar.runtime import cancellation
+from gmooar.tabular.encoders.column_encoder import shared_encoder
 from gmooar_backend.app import create_app
 from gmooar_backend.services import Services
 from gmooar_backend.settings import Settings

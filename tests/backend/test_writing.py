@@ -11,7 +11,7 @@ import pytest
 import uvicorn
 from fastapi import FastAPI
 
-from gmooar.spec.generation import Written
+from gmooar.language.messages import Written
 from gmooar_backend import turns
 from gmooar_backend.body_limit import BodyLimit
 from gmooar_backend.routes import writing

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from gmooar.training import Trainer
+from gmooar.training.trainer import Trainer
 from tests.support.commands import gmooar_command
 from tests.support.faces import write_celeba
 

@@ -5,7 +5,7 @@ import json
 
 from playwright.sync_api import expect
 
-from gmooar.spec.evidence import RATE
+from gmooar.tabular.results.evidence import RATE
 from tests.support import media, pages, tables
 from tests.support.axe import serious_violations
 

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from torch import nn
 
 import gmooar
-from gmooar.spec.results import Snapshot
+from gmooar.schema.results import Snapshot
 from tests.support import pages
 from tests.support.architectures import APART, ROWS
 from tests.support.server import QUICK, Server, until

@@ -13,7 +13,7 @@ import pytest
 from playwright.sync_api import expect
 
 import gmooar
-from gmooar.spec.description import significant
+from gmooar.schema.description import significant
 from tests.support import pages
 from tests.support.functions import FUNCTIONS
 from tests.support.server import Server

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from gmooar.spec.evidence import RATE
+from gmooar.tabular.results.evidence import RATE
 from tests.support import pages
 from tests.support.server import ENDLESS, QUICK, until
 

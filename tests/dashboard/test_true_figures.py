@@ -9,7 +9,7 @@ import torch
 from playwright.sync_api import expect
 
 import gmooar
-from gmooar.spec.evidence import RATE
+from gmooar.tabular.results.evidence import RATE
 from tests.support import pages, tables
 from tests.support.resuming import LONG, assert_ends_unbroken
 from tests.support.server import QUICK, Server, until

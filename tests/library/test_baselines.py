@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog, minimize
 
 from gmooar.errors import InputError
-from gmooar.methods.svgd import stein_gradient
-from gmooar.pareto.gradient_mixes import epo_mix, imbalance, shortest_mix
-from gmooar.spec.catalog import catalog
-from gmooar.spec.images import MultiDigitsSpec
-from gmooar.spec.run import RunSpec
-from gmooar.training import Trainer
+from gmooar.paper.baselines.gradient_mixes import epo_mix, imbalance, shortest_mix
+from gmooar.paper.baselines.svgd import stein_gradient
+from gmooar.paper.datasets.image_specs import MultiDigitsSpec
+from gmooar.schema.catalog import catalog
+from gmooar.schema.run import RunSpec
+from gmooar.training.trainer import Trainer
 from tests.support.tables import trained
 
 PARAMETERS = {"epo": 478_650, "moo-svgd": 478_650, "phn-ls": 3_243_410, "phn-epo": 3_243_410, "cosmos": 43_058}

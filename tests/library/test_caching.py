@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gmooar.machine.caching import SharedCache, shared_property
-from gmooar.machine.cancellation import Caller, CallerLeftError, stop_if_caller_left, working_for
+from gmooar.runtime.caching import SharedCache, shared_property
+from gmooar.runtime.cancellation import Caller, CallerLeftError, stop_if_caller_left, working_for
 
 PATIENCE = 20
 

@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from gmooar.comparison import Entrant, as_csv, compare
 from gmooar.errors import InputError
-from gmooar.shipping.comparison import Entrant, as_csv, compare
-from gmooar.spec.comparison import Outcome
-from gmooar.spec.experiments import EXPERIMENTS, experiment_of
-from gmooar.spec.run import RunSpec
-from gmooar.spec.sweep import Sweep
+from gmooar.paper.experiments import EXPERIMENTS, experiment_of
+from gmooar.schema.comparison import Outcome
+from gmooar.schema.run import RunSpec
+from gmooar.schema.sweep import Sweep
 from tests.support import tables
 
 DTLZ2 = {"problem": {"kind": "dtlz2"}}

@@ -4,8 +4,8 @@ import torch
 from torch import nn
 
 from gmooar.conditioners.catalog import conditioned
-from gmooar.networks.convolutional import LeNet
-from gmooar.networks.mlp import Mlp
+from gmooar.core.mlp import Mlp
+from gmooar.paper.datasets.convolutional import LeNet
 
 
 def film_on(plain, starts_as_plain):

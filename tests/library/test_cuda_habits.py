@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch import nn
 
-from gmooar.methods.optimisers import Accumulator
+from gmooar.core.optimizers import Accumulator
 
 SCRIPT = """
 from unittest import mock

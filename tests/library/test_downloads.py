@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from gmooar.errors import InputError
-from gmooar.machine.downloads import Remote, local_copy
+from gmooar.runtime.downloads import Remote, local_copy
 
 CONTENT = bytes(range(256)) * 4000
 CHECKSUM = f"sha256:{hashlib.sha256(CONTENT).hexdigest()}"

@@ -10,8 +10,8 @@ import torch
 from fairlearn.metrics import true_positive_rate_difference
 
 from gmooar.errors import InputError
-from gmooar.spec.run import RunSpec
-from gmooar.training import Trainer
+from gmooar.schema.run import RunSpec
+from gmooar.training.trainer import Trainer
 from tests.support.rules import with_rule
 from tests.support.tables import trained
 

@@ -7,11 +7,11 @@ import pytest
 import torch
 from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTensorMode
 
-from gmooar.methods.plugins import new_method
-from gmooar.problems.base import problem_class
-from gmooar.spec.images import MultiDigitsSpec
-from gmooar.spec.run import RunSpec
-from gmooar.training.starting import resolved
+from gmooar.core.plugins import new_method
+from gmooar.core.problem import problem_class
+from gmooar.paper.datasets.image_specs import MultiDigitsSpec
+from gmooar.schema.run import RunSpec
+from gmooar.training.prepare import resolved
 from tests.support import tables
 from tests.support.rules import all_tables_large
 

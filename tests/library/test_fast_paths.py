@@ -8,12 +8,12 @@ import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from gmooar.pareto.intervals import widest_gap
-from gmooar.problems.table.objectives.classification import ClassificationObjective
-from gmooar.problems.table.objectives.fairness import FairnessObjective, Surrogate
-from gmooar.problems.table.objectives.target import Target
-from gmooar.problems.table.typed_rows import TypedRows
-from gmooar.spec.objectives.fairness import Criterion
+from gmooar.tabular.analysis.intervals import widest_gap
+from gmooar.tabular.objective_specs.fairness import Criterion
+from gmooar.tabular.objectives.classification import ClassificationObjective
+from gmooar.tabular.objectives.fairness import FairnessObjective, Surrogate
+from gmooar.tabular.objectives.target import Target
+from gmooar.tabular.preprocessing.typed_rows import TypedRows
 
 ROW = {"income": 1.234, "debt": None, "age": 40, "city": "Zürich", "plan": "007", "joined": "2021-02-03", "id": 1}
 numbers = st.none() | st.integers(-(10**20), 10**20) | st.floats(-1e30, 1e30) | st.sampled_from([1.234, 12.5, -0.0])

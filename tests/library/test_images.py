@@ -8,10 +8,10 @@ from PIL import Image, ImageOps
 
 import gmooar
 from gmooar.errors import InputError
-from gmooar.problems.images.pairs import paired, singles
-from gmooar.spec.images import ATTRIBUTES, IDX_FILES, CelebaSpec, MultiFashionMnistSpec
-from gmooar.spec.run import RunSpec
-from gmooar.training import Trainer
+from gmooar.paper.datasets.image_specs import ATTRIBUTES, IDX_FILES, CelebaSpec, MultiFashionMnistSpec
+from gmooar.paper.datasets.pairs import paired, singles
+from gmooar.schema.run import RunSpec
+from gmooar.training.trainer import Trainer
 from tests.support.faces import write_celeba
 from tests.support.tables import trained
 

@@ -8,11 +8,11 @@ import torch
 
 import gmooar
 from gmooar.errors import InputError, TrainingError
-from gmooar.machine import devices
-from gmooar.spec.memory import StepMemory
-from gmooar.spec.run import RunSpec
-from gmooar.tables.reading import table_for
-from gmooar.training import Trainer
+from gmooar.io.reading import table_for
+from gmooar.runtime import devices
+from gmooar.schema.memory import StepMemory
+from gmooar.schema.run import RunSpec
+from gmooar.training.trainer import Trainer
 from tests.support import language, media
 from tests.support.cases import INPUTS, deep_network
 

@@ -4,11 +4,11 @@ import pytest
 import torch
 
 import gmooar
+from gmooar.core.muon import Muon, orthogonalised
 from gmooar.errors import InputError, TrainingError
-from gmooar.methods.gmooar.reseeding import reseeded
-from gmooar.methods.muon import Muon, orthogonalised
-from gmooar.spec.run import RunSpec
-from gmooar.training import Trainer
+from gmooar.methods.reseeding import reseeded
+from gmooar.schema.run import RunSpec
+from gmooar.training.trainer import Trainer
 from tests.support.tables import trained
 
 

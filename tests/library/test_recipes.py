@@ -10,13 +10,13 @@ import torch
 from torch import nn
 
 import gmooar
-from gmooar.methods.gmooar.method import Gmooar
-from gmooar.spec.defaults import Situation, defaults
-from gmooar.spec.objectives import OBJECTIVES
-from gmooar.spec.own import OwnSpec
-from gmooar.spec.run import RunSpec
-from gmooar.training import Trainer
+from gmooar.methods.gmooar import Gmooar
+from gmooar.schema.defaults import Situation, defaults
+from gmooar.schema.run import RunSpec
+from gmooar.schema.user_code import OwnSpec
+from gmooar.tabular.objective_specs import OBJECTIVES
 from gmooar.training.checkpoints import BrokenCheckpointError
+from gmooar.training.trainer import Trainer
 from tests.support.cases import INPUTS, OPPOSED, Case, outcome
 from tests.support.rules import every_default_changed
 

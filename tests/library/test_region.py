@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gmooar.errors import InputError
-from gmooar.pareto.vectors import project_to_region
-from gmooar.spec.region import Region
-from gmooar.spec.run import RunSpec
+from gmooar.pareto.simplex import project_to_region
+from gmooar.schema.region import Region
+from gmooar.schema.run import RunSpec
 from tests.support.tables import trained
 
 pytestmark = pytest.mark.slow

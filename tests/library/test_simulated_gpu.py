@@ -10,13 +10,13 @@ from torch import nn
 from torch.nn import functional
 
 import gmooar
-from gmooar.machine import devices
-from gmooar.problems.images.celeba import CelebaProblem
-from gmooar.problems.images.pairs import PairsProblem
-from gmooar.problems.synthetic import running_products
-from gmooar.spec.images import CelebaSpec, MultiDigitsSpec
-from gmooar.spec.run import RunSpec
-from gmooar.training import Trainer
+from gmooar.function.test_functions import running_products
+from gmooar.paper.datasets.celeba import CelebaProblem
+from gmooar.paper.datasets.image_specs import CelebaSpec, MultiDigitsSpec
+from gmooar.paper.datasets.pairs import PairsProblem
+from gmooar.runtime import devices
+from gmooar.schema.run import RunSpec
+from gmooar.training.trainer import Trainer
 from tests.support import tables
 from tests.support.faces import write_celeba
 from tests.support.rules import all_tables_large, with_rule

@@ -3,8 +3,8 @@ import pytest
 import torch
 from pymoo.problems import get_problem
 
-from gmooar.problems.synthetic import FUNCTIONS, dtlz2, maf1
-from gmooar.spec.run import RunSpec
+from gmooar.function.test_functions import FUNCTIONS, dtlz2, maf1
+from gmooar.schema.run import RunSpec
 from tests.support.tables import trained
 
 

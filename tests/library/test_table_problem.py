@@ -7,13 +7,13 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, log_loss, root_mean_squared_error
 
 from gmooar.errors import InputError
-from gmooar.spec.datasets import ReadOptions
-from gmooar.spec.fairness_sets import AdultSpec
-from gmooar.spec.run import RunSpec
-from gmooar.tables.builtin import built_in
-from gmooar.tables.design import design_of
-from gmooar.tables.reading import read_table
-from gmooar.training import Trainer
+from gmooar.io.datasets import ReadOptions
+from gmooar.io.reading import read_table
+from gmooar.paper.datasets.table_specs import AdultSpec
+from gmooar.paper.datasets.tables import built_in
+from gmooar.schema.run import RunSpec
+from gmooar.tabular.preprocessing.design import design_of
+from gmooar.training.trainer import Trainer
 from tests.support import tables
 from tests.support.tables import APPROVED, BY_SEX, trained
 

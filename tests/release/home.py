@@ -12,7 +12,7 @@ from unittest import mock
 from torch import nn
 
 import gmooar
-from gmooar.spec.images import MultiDigitsSpec
+from gmooar.paper.datasets.image_specs import MultiDigitsSpec
 from tests.support import cases, tables
 from tests.support.server import Server
 

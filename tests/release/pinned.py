@@ -13,8 +13,8 @@ from unittest import mock
 import safetensors.torch
 import torch
 
-from gmooar.recipes import format_1
-from gmooar.spec import defaults
+from gmooar.schema import defaults
+from gmooar.storage import upgrade
 from tests.support.cases import CASES, Case, outcome
 
 RESULTS = Path(__file__).with_name("results.json")
@@ -49,7 +49,7 @@ def thinned(checkpoint):
 
 
 def refilled(checkpoint, case):
-    with mock.patch.object(defaults, "RULES", format_1.RULES):
+    with mock.patch.object(defaults, "RULES", upgrade.RULES):
         made = safetensors.torch.load(Case(*case).run().checkpoint)
     tensors = safetensors.torch.load(checkpoint).items()
     return safetensors.torch.save(

@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import select, text
 
 import gmooar
-from gmooar.spec.manifest import FORMAT_VERSION
+from gmooar.storage.manifest import FORMAT_VERSION
 from gmooar_backend.store.backup import back_up, restore
 from gmooar_backend.store.database import Database
 from gmooar_backend.store.files import Files

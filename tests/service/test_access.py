@@ -11,8 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import update
 
-from gmooar import ApiError, Client
-from gmooar.spec import limits
+from gmooar import ApiError, Client, limits
 from gmooar_backend.body_limit import json_depth
 from gmooar_backend.store.database import Database
 from gmooar_backend.store.tables import SessionRow

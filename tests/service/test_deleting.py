@@ -11,8 +11,8 @@ import psutil
 import pytest
 from PIL import Image
 
-from gmooar.machine.pretrained import model_files
-from gmooar.problems.table.embedding_cache import key_of
+from gmooar.runtime.hub import model_files
+from gmooar.tabular.encoders.embedding_cache import key_of
 from tests.support import language, media, tables
 from tests.support.planted import find_planted, locate_planted
 from tests.support.server import Server, Worker, alive, until

@@ -6,7 +6,7 @@ import pytest
 
 import gmooar
 from gmooar.client import ApiError
-from gmooar.machine.pretrained import model_files
+from gmooar.runtime.hub import model_files
 from tests.support import media, tables
 from tests.support.programs import free_port
 from tests.support.server import Server

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 import gmooar
-from gmooar.spec.service import Worker as Announced
+from gmooar.schema.service import Worker as Announced
 from gmooar_backend.store.workers import Need
 from tests.support import shared_script, tables
 from tests.support.commands import gmooar_command

@@ -11,12 +11,12 @@ import onnxruntime
 import pandas as pd
 import pytest
 
+from gmooar import limits
 from gmooar.client import ApiError
-from gmooar.spec import limits
-from gmooar.spec.choice import Goal
-from gmooar.spec.datasets import ReadOptions
-from gmooar.spec.fairness_sets import AdultSpec
-from gmooar.tables.builtin import built_in
+from gmooar.io.datasets import ReadOptions
+from gmooar.paper.datasets.table_specs import AdultSpec
+from gmooar.paper.datasets.tables import built_in
+from gmooar.schema.goal import Goal
 from tests.support import tables
 from tests.support.tables import APPROVED, BY_SEX
 

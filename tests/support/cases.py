@@ -9,11 +9,11 @@ import torch
 from torch import nn
 
 import gmooar
-from gmooar.spec.catalog import METHODS
-from gmooar.spec.images import MultiDigitsSpec
-from gmooar.spec.own import OwnSpec
-from gmooar.spec.run import RunSpec
-from gmooar.training import Trainer
+from gmooar.paper.datasets.image_specs import MultiDigitsSpec
+from gmooar.schema.catalog import METHODS
+from gmooar.schema.run import RunSpec
+from gmooar.schema.user_code import OwnSpec
+from gmooar.training.trainer import Trainer
 from tests.support import tables
 from tests.support.rules import all_tables_large
 

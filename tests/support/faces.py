@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from gmooar.spec.images import ATTRIBUTES
+from gmooar.paper.datasets.image_specs import ATTRIBUTES
 
 
 def write_celeba(data_folder, train=64, validation=16, test=16):

@@ -10,9 +10,9 @@ from torch.nn import functional
 from torch.utils.data import DataLoader, TensorDataset
 
 import gmooar
-from gmooar.spec.own import OwnSpec
-from gmooar.spec.run import RunSpec
-from gmooar.training import Trainer
+from gmooar.schema.run import RunSpec
+from gmooar.schema.user_code import OwnSpec
+from gmooar.training.trainer import Trainer
 from tests.support import cases, language, media, tables
 
 MIXED = [tables.APPROVED, tables.BY_SEX, tables.AMOUNT]

@@ -5,7 +5,7 @@ import re
 
 from playwright.sync_api import expect
 
-from gmooar.spec.preference import parse
+from gmooar.schema.preference import parse
 
 
 def choose(page, label, *options):

@@ -2,7 +2,7 @@
 
 from unittest import mock
 
-from gmooar.spec import defaults
+from gmooar.schema import defaults
 
 _OTHER_WORD = {"relu": "silu", "silu": "relu", "float64": "float32", "float32": "float64", "even": "random"}
 _OTHER_WORD |= {"random": "even", "gaussian": "exponential", "riesz": "gaussian"}

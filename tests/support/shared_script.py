@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import gmooar
-from gmooar.machine.launching import on_loopback
+from gmooar.runtime.launching import on_loopback
 from tests.support.kinds import TASKS, own
 
 RANK, STEPS = int(os.environ.get("RANK", 0)), 120

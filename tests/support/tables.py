@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from gmooar.spec.datasets import ReadOptions
-from gmooar.spec.run import RunSpec
-from gmooar.tables.reading import read_table
-from gmooar.training import Trainer
+from gmooar.io.datasets import ReadOptions
+from gmooar.io.reading import read_table
+from gmooar.schema.run import RunSpec
+from gmooar.training.trainer import Trainer
 
 APPROVED = {"name": "approved", "type": "classification", "column": "approved", "favourable": "yes"}
 BY_SEX = {"name": "fairness", "type": "fairness", "of": "approved", "groups": ["sex"]}

@@ -12,7 +12,7 @@ from celery.signals import worker_ready, worker_shutting_down
 from sqlalchemy.exc import DBAPIError
 
 from gmooar.errors import InputError
-from gmooar.spec.service import Worker
+from gmooar.schema.service import Worker
 from gmooar_backend.queue import TASK, celery_app
 from gmooar_backend.settings import Settings
 from gmooar_backend.store import leases, workers

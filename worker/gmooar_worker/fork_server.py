@@ -2,12 +2,12 @@
 
 import importlib
 
-from gmooar.machine.importing import lasting_imports
+from gmooar.runtime.importing import lasting_imports
 from gmooar_worker.systems import ignore_stop_signals
 
 _ON_FIRST_USE = ("torch._dynamo", "sklearn.ensemble", "sklearn.impute", "pyarrow.pandas_compat")
 """Torch's optimisers and a table's trees would import these in each run, which takes seconds."""
-_OURS = ("gmooar_worker.trainer", "gmooar.methods.gmooar.method", "gmooar.problems.table.designed")
+_OURS = ("gmooar_worker.trainer", "gmooar.methods.gmooar", "gmooar.tabular.preprocessing.designed")
 
 ignore_stop_signals()  # if it ended, its training process would count as dead
 with lasting_imports():

@@ -35,7 +35,7 @@ def prepare() -> None:
 def _enter(pipe: Connection, job: dict[str, Any]) -> None:
     lead_group()
     ignore_stop_signals()
-    from gmooar.problems.table.embedding_cache import CACHE_VARIABLE
+    from gmooar.tabular.encoders.embedding_cache import CACHE_VARIABLE
     from gmooar_worker.trainer import main
 
     if "folder" in job:  # the supervisor fills it from the file store, and stores what is added

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from gmooar.machine.private_files import make_private_folder
+from gmooar.runtime.private_files import make_private_folder
 
 EMBEDDINGS = "embeddings"
 """The subfolder that is the training processes' cache."""

@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 
 from sqlalchemy.exc import DBAPIError
 
-from gmooar.machine.private_files import make_private_folder
-from gmooar.spec.manifest import MANIFEST_FILE, Manifest
-from gmooar.spec.results import Snapshot
+from gmooar.runtime.private_files import make_private_folder
+from gmooar.schema.results import Snapshot
+from gmooar.storage.manifest import MANIFEST_FILE, Manifest
 from gmooar_backend.store.database import is_outage
 from gmooar_backend.store.files import Files
 from gmooar_backend.store.leases import Lease, LeaseLostError

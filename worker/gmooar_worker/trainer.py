@@ -23,15 +23,15 @@ from typing import Any
 import torch
 
 from gmooar.errors import InputError, TrainingError
-from gmooar.machine import devices, launching
-from gmooar.machine.processes import ALONE, LostProcessError, Processes
-from gmooar.spec.datasets import ReadOptions
-from gmooar.spec.memory import explain_out_of_memory
-from gmooar.spec.run import RunSpec, with_absent_parts
-from gmooar.tables.reading import images_in, read_verbatim
-from gmooar.tables.table import Table, TableFile
-from gmooar.training import Trainer
+from gmooar.io.datasets import ReadOptions
+from gmooar.io.reading import images_in, read_verbatim
+from gmooar.io.table import Table, TableFile
+from gmooar.runtime import devices, launching
+from gmooar.runtime.processes import ALONE, LostProcessError, Processes
+from gmooar.schema.memory import explain_out_of_memory
+from gmooar.schema.run import RunSpec, with_absent_parts
 from gmooar.training.checkpoints import BrokenCheckpointError
+from gmooar.training.trainer import Trainer
 from gmooar_worker.systems import kill_group
 
 _LOST_SECONDS = 10

@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
+from gmooar import limits
 from gmooar.errors import InputError
-from gmooar.spec import limits
-from gmooar.spec.comparison import Comparison
-from gmooar.spec.results import Split
-from gmooar.spec.service import SubmittedSweep
-from gmooar.spec.sweep import Sweep
+from gmooar.schema.comparison import Comparison
+from gmooar.schema.results import Split
+from gmooar.schema.service import SubmittedSweep
+from gmooar.schema.sweep import Sweep
 from gmooar_backend.routes.parameters import Backend, IdempotencyKey, IdQuery
 from gmooar_backend.routes.shipping import download
 from gmooar_backend.store.models import importing_torch
@@ -49,7 +49,7 @@ def compare(
     if not ids and sweep is None:
         raise InputError("runs", "name some runs, or a sweep")
     with importing_torch:
-        from gmooar.shipping import comparison
+        from gmooar import comparison
 
     result = comparison.compare(backend.runs.entrants(ids, sweep), split)
     return download(comparison.as_csv(result), "gmooar-comparison.csv", "text/csv") if format == "csv" else result

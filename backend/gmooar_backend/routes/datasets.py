@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter, UploadFile
 
-from gmooar.spec import limits
-from gmooar.spec.datasets import Dataset, ReadOptions
-from gmooar.spec.service import Page
+from gmooar import limits
+from gmooar.io.datasets import Dataset, ReadOptions
+from gmooar.schema.service import Page
 from gmooar_backend.routes.parameters import Backend, Limit, Offset, Options
 from gmooar_backend.turns import READING
 

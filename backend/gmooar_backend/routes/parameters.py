@@ -5,10 +5,11 @@ from typing import Annotated, TypeVar
 from fastapi import Depends, Form, Header, Query, Request
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from gmooar import limits
 from gmooar.errors import InputError, explain
-from gmooar.spec import limits, preference
-from gmooar.spec.choice import Goal
-from gmooar.spec.datasets import ReadOptions
+from gmooar.io.datasets import ReadOptions
+from gmooar.schema import preference
+from gmooar.schema.goal import Goal
 from gmooar_backend.services import Services
 
 M = TypeVar("M", bound=BaseModel)

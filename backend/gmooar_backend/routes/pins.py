@@ -3,10 +3,10 @@
 from fastapi import APIRouter
 from pydantic import Field
 
-from gmooar.spec import limits
-from gmooar.spec.base import Name
-from gmooar.spec.choice import Goal
-from gmooar.spec.service import Page, Pin
+from gmooar import limits
+from gmooar.schema.base import Name
+from gmooar.schema.goal import Goal
+from gmooar.schema.service import Page, Pin
 from gmooar_backend.routes.parameters import Backend, Body, Limit, Moved, Offset, Preference
 from gmooar_backend.turns import COMPUTING
 

@@ -5,16 +5,16 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, UploadFile
 from pydantic import Field
 
-from gmooar.spec import limits
-from gmooar.spec.audit import Audit
-from gmooar.spec.choice import Goal, Selection
-from gmooar.spec.datasets import Cell, Row
-from gmooar.spec.evidence import Evidence
-from gmooar.spec.explanations import Importances, RowReasons
-from gmooar.spec.images import Picture
-from gmooar.spec.preference import normalised, parse
-from gmooar.spec.results import Front, Point, Prediction, RowOutputs, RowPredictions, Split, Summary
-from gmooar.spec.service import Page, Predictions
+from gmooar import limits
+from gmooar.io.datasets import Cell, Row
+from gmooar.paper.datasets.image_specs import Picture
+from gmooar.schema.goal import Goal, Selection
+from gmooar.schema.preference import normalised, parse
+from gmooar.schema.results import Front, Point, Prediction, RowOutputs, RowPredictions, Split, Summary
+from gmooar.schema.service import Page, Predictions
+from gmooar.tabular.results.audit import Audit
+from gmooar.tabular.results.evidence import Evidence
+from gmooar.tabular.results.explanations import Importances, RowReasons
 from gmooar_backend.routes.parameters import Backend, Body, Moved, Options, Preference, QueryGoal
 from gmooar_backend.turns import COMPUTING, EXPLORING, IF_THRESHOLD_MOVED, READING
 

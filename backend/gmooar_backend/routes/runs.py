@@ -6,11 +6,11 @@ from fastapi import APIRouter, Form, Query, UploadFile
 from fastapi.responses import PlainTextResponse
 from pydantic import Field
 
-from gmooar.spec import limits
-from gmooar.spec.base import Name
-from gmooar.spec.results import Snapshot
-from gmooar.spec.run import RunSpec, StoredSpec
-from gmooar.spec.service import Checked, Order, Page, Run, SnapshotPage, Status
+from gmooar import limits
+from gmooar.schema.base import Name
+from gmooar.schema.results import Snapshot
+from gmooar.schema.run import RunSpec, StoredSpec
+from gmooar.schema.service import Checked, Order, Page, Run, SnapshotPage, Status
 from gmooar_backend.routes.parameters import Backend, Body, IdempotencyKey, IdQuery, Limit, Offset
 from gmooar_backend.store import live, publishing
 from gmooar_backend.turns import COMPUTING, READING

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response, UploadFile
 
 from gmooar.errors import InputError
-from gmooar.spec.datasets import WARNINGS_HEADER
-from gmooar.spec.table_data import zipped
+from gmooar.io.datasets import WARNINGS_HEADER
+from gmooar.io.table_data import zipped
 from gmooar_backend.routes.parameters import Backend, Moved, Options, QueryGoal, QueryPreference
 from gmooar_backend.turns import COMPUTING, READING
 

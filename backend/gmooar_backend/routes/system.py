@@ -4,8 +4,8 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from sqlalchemy.exc import SQLAlchemyError
 
-from gmooar.spec.catalog import Catalog, catalog
-from gmooar.spec.service import Health
+from gmooar.schema.catalog import Catalog, catalog
+from gmooar.schema.service import Health
 from gmooar_backend.routes.parameters import Backend
 from gmooar_backend.store import workers
 

@@ -7,8 +7,8 @@ from fastapi.concurrency import iterate_in_threadpool, run_in_threadpool
 from fastapi.responses import JSONResponse, StreamingResponse
 from pydantic import Field
 
-from gmooar.spec import generation
-from gmooar.spec.generation import Written
+from gmooar.language import messages
+from gmooar.language.messages import Written
 from gmooar_backend.routes.parameters import Backend, Preference
 from gmooar_backend.turns import WRITING
 
@@ -17,7 +17,7 @@ router = APIRouter(prefix="/runs/{run_id}", tags=["models"])
 _LINES = "application/x-ndjson"
 
 
-class GenerateBody(generation.Request):
+class GenerateBody(messages.Request):
     preference: Preference
     stream: bool = Field(False, description="Whether to send each piece as it is written, as a line of JSON.")
 

@@ -12,8 +12,8 @@ from pathlib import Path, PurePosixPath
 from sqlalchemy import Connection, MetaData, Table, inspect, select, update
 
 from gmooar.errors import InputError
-from gmooar.machine.private_files import open_private
-from gmooar.spec.manifest import MANIFEST_FILE
+from gmooar.runtime.private_files import open_private
+from gmooar.storage.manifest import MANIFEST_FILE
 from gmooar_backend.store.database import Database
 from gmooar_backend.store.datasets import original_path
 from gmooar_backend.store.files import Files

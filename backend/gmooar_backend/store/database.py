@@ -11,7 +11,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import Session
 from sqlalchemy.sql.expression import FunctionElement
 
-from gmooar.machine.private_files import make_private_file, restrict
+from gmooar.runtime.private_files import make_private_file, restrict
 
 
 class NotFoundError(LookupError):

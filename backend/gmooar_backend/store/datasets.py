@@ -9,11 +9,11 @@ from typing import Any
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from gmooar.spec.datasets import Dataset, ReadOptions, RunLink
-from gmooar.spec.service import Page
-from gmooar.spec.wording import listed
-from gmooar.tables.reading import read_table, read_verbatim
-from gmooar.tables.table import Table, TableFile
+from gmooar.formatting import listed
+from gmooar.io.datasets import Dataset, ReadOptions, RunLink
+from gmooar.io.reading import read_table, read_verbatim
+from gmooar.io.table import Table, TableFile
+from gmooar.schema.service import Page
 from gmooar_backend.store.database import ConflictError, Database, NotFoundError, Now
 from gmooar_backend.store.disk import making_room
 from gmooar_backend.store.files import Files, pointed_to

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gmooar.machine.private_files import make_private_file
+from gmooar.runtime.private_files import make_private_file
 
 _FULL_BELOW = 2**20
 _RESERVE_BYTES = 4 * 2**20

@@ -9,7 +9,7 @@ from typing import TypeVar
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from gmooar.machine.private_files import make_private_folder, open_private, restrict_tree
+from gmooar.runtime.private_files import make_private_folder, open_private, restrict_tree
 
 T = TypeVar("T")
 

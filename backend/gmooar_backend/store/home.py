@@ -4,7 +4,7 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from gmooar.machine.private_files import make_private_folder, restrict
+from gmooar.runtime.private_files import make_private_folder, restrict
 
 
 def secure_home(home: Path) -> None:

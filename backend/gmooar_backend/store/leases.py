@@ -19,11 +19,11 @@ from typing import Any
 from sqlalchemy import case, delete, select, update
 from sqlalchemy.orm import Session
 
-from gmooar.spec.base import ProblemSpec
-from gmooar.spec.catalog import PROBLEMS
-from gmooar.spec.comparison import Outcome
-from gmooar.spec.manifest import Manifest
-from gmooar.spec.results import Snapshot, Summary
+from gmooar.schema.base import ProblemSpec
+from gmooar.schema.catalog import PROBLEMS
+from gmooar.schema.comparison import Outcome
+from gmooar.schema.results import Snapshot, Summary
+from gmooar.storage.manifest import Manifest
 from gmooar_backend.store.database import Database, Now
 from gmooar_backend.store.datasets import embeddings_path, original_path
 from gmooar_backend.store.tables import DatasetRow, RunRow, SnapshotRow

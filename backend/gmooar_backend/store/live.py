@@ -7,10 +7,10 @@ from typing import Any
 
 from sqlalchemy import func, select, update
 
+from gmooar import limits
 from gmooar.errors import InputError
-from gmooar.spec import limits
-from gmooar.spec.results import Snapshot
-from gmooar.spec.run import RunSpec
+from gmooar.schema.results import Snapshot
+from gmooar.schema.run import RunSpec
 from gmooar_backend.store.database import ConflictError, Database, Now
 from gmooar_backend.store.leases import Lease, LeaseLostError, logged
 from gmooar_backend.store.runs import next_ids

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, TypeVar
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from gmooar.machine.caching import SharedCache
-from gmooar.machine.importing import lasting_imports
-from gmooar.spec import thresholds
-from gmooar.spec.manifest import MANIFEST_FILE, Manifest
-from gmooar.spec.results import Summary
+from gmooar.runtime.caching import SharedCache
+from gmooar.runtime.importing import lasting_imports
+from gmooar.schema.results import Summary
+from gmooar.storage.manifest import MANIFEST_FILE, Manifest
+from gmooar.tabular import thresholds
 from gmooar_backend.store.files import Files, pointed_to
 from gmooar_backend.store.runs import Runs
 
 if TYPE_CHECKING:
-    from gmooar.model import Model
+    from gmooar.core.model import Model
 
 T = TypeVar("T")
 
@@ -51,7 +51,7 @@ class Models:
             with suppress(SQLAlchemyError):
                 if self._runs.any_started():
                     with importing_torch, lasting_imports():
-                        importlib.import_module("gmooar.model")
+                        importlib.import_module("gmooar.core.model")
                     return
             stop.wait(1)
 
@@ -77,7 +77,7 @@ class Models:
 
     def _load(self, path: str) -> "Model":
         with importing_torch:
-            from gmooar.model import Model
+            from gmooar.core.model import Model
 
         names = (MANIFEST_FILE, *self._manifest(path).files)
         return Model.from_files({name: self._files.read(f"{path}/{name}") for name in names}.__getitem__)

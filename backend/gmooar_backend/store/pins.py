@@ -2,10 +2,10 @@
 
 from sqlalchemy import select
 
-from gmooar.spec import limits
-from gmooar.spec.choice import Goal, Selection
-from gmooar.spec.comparison import Outcome
-from gmooar.spec.service import Pin
+from gmooar import limits
+from gmooar.schema.comparison import Outcome
+from gmooar.schema.goal import Goal, Selection
+from gmooar.schema.service import Pin
 from gmooar_backend.store.database import ConflictError, Database, NotFoundError
 from gmooar_backend.store.tables import PinRow, RunRow, fetch, new_id
 

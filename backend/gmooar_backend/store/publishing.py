@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from gmooar.errors import InputError
-from gmooar.machine.pretrained import model_files
-from gmooar.spec.encoders import require_offered
-from gmooar.spec.manifest import MANIFEST_FILE, Manifest
-from gmooar.spec.results import Snapshot
-from gmooar.spec.run import RunSpec, with_absent_parts
+from gmooar.runtime.hub import model_files
+from gmooar.schema.pretrained import require_offered
+from gmooar.schema.results import Snapshot
+from gmooar.schema.run import RunSpec, with_absent_parts
+from gmooar.storage.manifest import MANIFEST_FILE, Manifest
 from gmooar_backend.store.database import ConflictError, Database, Now
 from gmooar_backend.store.files import Files
 from gmooar_backend.store.leases import Lease, LeaseLostError, results
@@ -28,7 +28,7 @@ def publish(
 ) -> str:
     """With `live`, it ends the run that has shown its training. `offered` are the models that this server will load."""
     with importing_torch:
-        from gmooar.model import Model
+        from gmooar.core.model import Model
 
     model = Model.from_files(parts.__getitem__)
     if model.summary.description.keeps_rows and not model.spec.cannot_predict and not model.has_data:

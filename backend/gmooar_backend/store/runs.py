@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from sqlalchemy import delete, func, select, text, update
 from sqlalchemy.orm import Session, undefer
 
-from gmooar.spec.comparison import Outcome
-from gmooar.spec.run import RunSpec, with_absent_parts
-from gmooar.spec.service import UNFINISHED, Checked, Order, Page, Run, SnapshotPage, Status, Worker
+from gmooar.schema.comparison import Outcome
+from gmooar.schema.run import RunSpec, with_absent_parts
+from gmooar.schema.service import UNFINISHED, Checked, Order, Page, Run, SnapshotPage, Status, Worker
 from gmooar_backend.store import workers
 from gmooar_backend.store.database import ConflictError, Database, NotFoundError, Now, QueueFullError
 from gmooar_backend.store.disk import is_nearly_full, making_room
@@ -21,7 +21,7 @@ from gmooar_backend.store.removals import finish_removal, note_removal
 from gmooar_backend.store.tables import DatasetRow, RunRow, SnapshotRow, fetch, is_id, new_id
 
 if TYPE_CHECKING:
-    from gmooar.shipping.comparison import Entrant
+    from gmooar.comparison import Entrant
 
 _ORDERS: dict[Order, Any] = {
     "newest": RunRow.created_at.desc(),
@@ -262,7 +262,7 @@ class Runs:
             )
 
     def entrants(self, run_ids: Sequence[str], sweep: str | None) -> list["Entrant"]:
-        from gmooar.shipping.comparison import Entrant
+        from gmooar.comparison import Entrant
 
         with self._database.read() as session:
             members = _members(session, sweep, undefer(RunRow.outcome)) if sweep else []

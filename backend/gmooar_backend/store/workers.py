@@ -6,8 +6,8 @@ from typing import NamedTuple
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from gmooar.spec.run import RunSpec
-from gmooar.spec.service import Worker
+from gmooar.schema.run import RunSpec
+from gmooar.schema.service import Worker
 from gmooar_backend.store.database import Database, Now
 from gmooar_backend.store.tables import RunRow, WorkerRow
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from dash import html
 
-from gmooar.spec.experiments import experiment_of
-from gmooar.spec.service import Run
+from gmooar.paper.experiments import experiment_of
+from gmooar.schema.service import Run
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, card, cautions
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from dash import html
 
-from gmooar.spec.comparison import Comparison
+from gmooar.schema.comparison import Comparison
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, card, hint, swatch
 from gmooar_dashboard.figures import colours

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 import dash_mantine_components as dmc
 from dash import html
 
-from gmooar.spec.comparison import Comparison, Variant
-from gmooar.spec.description import significant
-from gmooar.spec.service import Run
-from gmooar.spec.wording import listed
+from gmooar.formatting import listed
+from gmooar.schema.comparison import Comparison, Variant
+from gmooar.schema.description import significant
+from gmooar.schema.service import Run
 from gmooar_dashboard.components import Node, card, hint, swatch, table
 from gmooar_dashboard.figures import colours
 

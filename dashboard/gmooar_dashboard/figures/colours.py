@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gmooar.spec.comparison import Variant
+from gmooar.schema.comparison import Variant
 
 _VERMILION, _AMBER, _BROWN = "#e0661a", "#c98a00", "#a9744f"
 COLOURS = ["#2c98d4", _VERMILION, "#009e73", "#cc79a7", _AMBER, "#8a6fd1", "#8a9a1f", _BROWN]

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gmooar.spec.comparison import Comparison, Mean, Variant
-from gmooar.spec.results import Matrix
+from gmooar.schema.comparison import Comparison, Mean, Variant
+from gmooar.schema.results import Matrix
 from gmooar_dashboard.figures import colours
 from gmooar_dashboard.figures.front import empty_front
 from gmooar_dashboard.figures.style import FAINT, Figure, axis, figure, scale, text

@@ -6,7 +6,7 @@ Traces start empty. The browser fills each by its `meta`, with values multiplied
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gmooar.spec.description import Description, Metric
+from gmooar.schema.description import Description, Metric
 from gmooar_dashboard.figures.style import CHOICE, FAINT, FRONT, GRID_IN_DEPTH, INK, Figure, axis, figure, scale, title
 
 _ROLES: dict[str, dict[str, Any]] = {

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gmooar.spec.explanations import Importances
+from gmooar.tabular.results.explanations import Importances
 from gmooar_dashboard.figures.colours import COLOURS
 from gmooar_dashboard.figures.row_trace import slider_axis
 from gmooar_dashboard.figures.style import CHOICE, Figure, axis, figure, scale, text, title

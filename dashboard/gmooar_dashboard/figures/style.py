@@ -4,7 +4,7 @@ import html
 import json
 from typing import Any
 
-from gmooar.spec.description import Metric
+from gmooar.schema.description import Metric
 
 Figure = dict[str, Any]
 

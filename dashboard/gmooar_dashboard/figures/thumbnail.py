@@ -2,7 +2,7 @@
 
 from urllib.parse import quote
 
-from gmooar.spec.results import Matrix
+from gmooar.schema.results import Matrix
 
 
 def thumbnail(points: Matrix, colour: str) -> str:

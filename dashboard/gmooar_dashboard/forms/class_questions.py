@@ -6,7 +6,7 @@ from typing import Any
 import dash_mantine_components as dmc
 from dash import ALL, Input, Output, State, callback
 
-from gmooar.spec.datasets import Dataset
+from gmooar.io.datasets import Dataset
 from gmooar_dashboard.api import client
 from gmooar_dashboard.forms.answers import Answers, Path
 from gmooar_dashboard.forms.fields import field_id

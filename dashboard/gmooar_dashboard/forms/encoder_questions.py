@@ -3,8 +3,8 @@
 import dash_mantine_components as dmc
 from dash import html
 
-from gmooar.spec.datasets import Column, Dataset
-from gmooar.spec.encoders import USUAL_MODELS, default_model
+from gmooar.io.datasets import Column, Dataset
+from gmooar.schema.pretrained import USUAL_MODELS, default_model
 from gmooar_dashboard.components import Node
 from gmooar_dashboard.forms.answers import Answers
 from gmooar_dashboard.forms.fields import DESCRIPTION_BELOW, field_id, text_field, tick

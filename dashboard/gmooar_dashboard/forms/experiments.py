@@ -5,10 +5,10 @@ from typing import Any
 import dash_mantine_components as dmc
 from dash import Input, Output, State, callback, dcc, html, no_update
 
+from gmooar import limits
 from gmooar.client import ApiError
-from gmooar.spec import limits
-from gmooar.spec.base import Preset
-from gmooar.spec.experiments import EXPERIMENTS
+from gmooar.paper.experiments import EXPERIMENTS
+from gmooar.schema.base import Preset
 from gmooar_dashboard.api import client, once
 from gmooar_dashboard.components import Node, card, clicked, hint, problem
 from gmooar_dashboard.forms.fields import read

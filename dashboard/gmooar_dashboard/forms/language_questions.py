@@ -10,9 +10,9 @@ from typing import Any
 import dash_mantine_components as dmc
 from dash import ALL, MATCH, Input, Output, Patch, State, callback, html
 
-from gmooar.spec.datasets import Dataset
-from gmooar.spec.encoders import USUAL_MODELS
-from gmooar.spec.limits import FEWEST_TEXTS
+from gmooar.io.datasets import Dataset
+from gmooar.limits import FEWEST_TEXTS
+from gmooar.schema.pretrained import USUAL_MODELS
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, clicked
 from gmooar_dashboard.forms.answers import Answers, Path, key_of

@@ -5,9 +5,9 @@ from typing import Any
 import dash_mantine_components as dmc
 from dash import html
 
+from gmooar import limits
 from gmooar.client import ApiError
-from gmooar.spec import limits
-from gmooar.spec.datasets import ReadOptions
+from gmooar.io.datasets import ReadOptions
 from gmooar_dashboard.components import Node, folded
 
 _CHOICES = {

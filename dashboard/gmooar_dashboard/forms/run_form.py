@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from gmooar.errors import InputError
-from gmooar.spec.sweep import Sweep
+from gmooar.schema.sweep import Sweep
 from gmooar_dashboard.forms import language_questions, sweep, table_questions
 from gmooar_dashboard.forms.answers import Path
 from gmooar_dashboard.forms.fields import path_of, read

@@ -6,9 +6,9 @@ import dash_mantine_components as dmc
 from dash import Input, Output, State, callback, dcc, html, no_update
 from dash.exceptions import PreventUpdate
 
+from gmooar import limits
 from gmooar.client import ApiError
-from gmooar.spec import limits
-from gmooar.spec.datasets import Dataset
+from gmooar.io.datasets import Dataset
 from gmooar_dashboard.api import client, uploaded_bytes
 from gmooar_dashboard.components import Node, folded, problem
 from gmooar_dashboard.forms.answers import Answers, Path

@@ -8,10 +8,10 @@ from typing import Any
 import dash_mantine_components as dmc
 from dash import html
 
-from gmooar.spec import limits
-from gmooar.spec.base import Training
-from gmooar.spec.catalog import METHODS
-from gmooar.spec.run import RunSpec
+from gmooar import limits
+from gmooar.schema.base import Training
+from gmooar.schema.catalog import METHODS
+from gmooar.schema.run import RunSpec
 from gmooar_dashboard.components import Node, card, folded, hint
 from gmooar_dashboard.forms.answers import Answers, Path
 from gmooar_dashboard.forms.fields import LISTS_OF, Holds, field_id, holds_of, read, text_field

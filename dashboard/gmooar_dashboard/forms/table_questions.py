@@ -11,9 +11,9 @@ from typing import Any
 import dash_mantine_components as dmc
 from dash import ALL, MATCH, Input, Output, Patch, State, callback, html, no_update
 
-from gmooar.spec.base import Groups
-from gmooar.spec.datasets import Column, Dataset
-from gmooar.spec.objectives.fairness import CRITERIA, REGRESSION_CRITERIA
+from gmooar.io.datasets import Column, Dataset
+from gmooar.schema.base import Groups
+from gmooar.tabular.objective_specs.fairness import CRITERIA, REGRESSION_CRITERIA
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, card, clicked
 from gmooar_dashboard.forms import class_questions

@@ -6,10 +6,10 @@ import dash_mantine_components as dmc
 from dash import ALL, Input, Output, State, callback, ctx, dcc, html, no_update
 from dash.exceptions import PreventUpdate
 
+from gmooar import limits
 from gmooar.client import ApiError
-from gmooar.spec import limits
-from gmooar.spec.datasets import Dataset, Kind
-from gmooar.spec.evidence import RATE
+from gmooar.io.datasets import Dataset, Kind
+from gmooar.tabular.results.evidence import RATE
 from gmooar_dashboard.api import client, uploaded_bytes
 from gmooar_dashboard.components import Node, aria, cautions, drop_zone, hint, problem, table, waiting
 from gmooar_dashboard.forms import read_options

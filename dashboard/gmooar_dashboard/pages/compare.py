@@ -6,10 +6,10 @@ from urllib.parse import urlencode
 import dash_mantine_components as dmc
 from dash import ALL, Input, Output, State, callback, clientside_callback, dcc, html, no_update
 
+from gmooar import limits
 from gmooar.client import ApiError
-from gmooar.spec import limits
-from gmooar.spec.results import Split
-from gmooar.spec.service import UNFINISHED, Run
+from gmooar.schema.results import Split
+from gmooar.schema.service import UNFINISHED, Run
 from gmooar_dashboard import address
 from gmooar_dashboard.api import client
 from gmooar_dashboard.comparing import paper, replay, results

@@ -6,7 +6,7 @@ import dash_mantine_components as dmc
 from dash import ALL, Input, Output, callback, dcc, html, no_update
 
 from gmooar.client import ApiError
-from gmooar.spec.datasets import Dataset
+from gmooar.io.datasets import Dataset
 from gmooar_dashboard import address
 from gmooar_dashboard.api import client, paged
 from gmooar_dashboard.components import Node, aria, card, clicked, hint, pagination, problem, table

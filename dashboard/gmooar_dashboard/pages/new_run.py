@@ -8,8 +8,8 @@ import dash_mantine_components as dmc
 from dash import ALL, MATCH, Input, Output, State, callback, clientside_callback, ctx, dcc, html, no_update
 
 from gmooar.client import ApiError
-from gmooar.spec.catalog import Entry
-from gmooar.spec.run import RunSpec
+from gmooar.schema.catalog import Entry
+from gmooar.schema.run import RunSpec
 from gmooar_dashboard.api import client, once
 from gmooar_dashboard.components import Node, aria, card, cautions, clicked, folded, hint, problem
 from gmooar_dashboard.forms import encoder_questions, language_questions, split_questions, table_questions, upload

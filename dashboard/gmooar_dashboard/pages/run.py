@@ -7,8 +7,8 @@ import dash_mantine_components as dmc
 from dash import Input, Output, Patch, State, callback, clientside_callback, dcc, html, no_update
 
 from gmooar.client import ApiError
-from gmooar.spec.results import why_no_hypervolume
-from gmooar.spec.service import UNFINISHED, Run, SnapshotPage
+from gmooar.schema.results import why_no_hypervolume
+from gmooar.schema.service import UNFINISHED, Run, SnapshotPage
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import (
     Node,

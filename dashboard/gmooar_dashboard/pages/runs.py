@@ -8,10 +8,10 @@ import dash_mantine_components as dmc
 from dash import ALL, Input, Output, State, callback, clientside_callback, dcc, html
 from dash.exceptions import PreventUpdate
 
-from gmooar.spec.catalog import EXAMPLES
-from gmooar.spec.description import significant
-from gmooar.spec.run import RunSpec
-from gmooar.spec.service import Health, Order, Run, Status
+from gmooar.schema.catalog import EXAMPLES
+from gmooar.schema.description import significant
+from gmooar.schema.run import RunSpec
+from gmooar.schema.service import Health, Order, Run, Status
 from gmooar_dashboard import address
 from gmooar_dashboard.api import client, once, paged
 from gmooar_dashboard.components import (

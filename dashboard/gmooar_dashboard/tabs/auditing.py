@@ -6,8 +6,8 @@ from dash import ALL, Input, Output, State, callback, html, no_update
 from dash.exceptions import PreventUpdate
 
 from gmooar.client import ApiError
-from gmooar.spec.audit import Audit
-from gmooar.spec.description import Description
+from gmooar.schema.description import Description
+from gmooar.tabular.results.audit import Audit
 from gmooar_dashboard.api import client, uploaded_bytes
 from gmooar_dashboard.components import Node, card, cautions, drop_zone, hint, problem, table, waiting
 from gmooar_dashboard.forms import read_options

@@ -8,7 +8,7 @@ from typing import Any
 import dash_mantine_components as dmc
 from dash import ALL, Input, Output, State, callback, clientside_callback, dcc, html
 
-from gmooar.spec.description import Description
+from gmooar.schema.description import Description
 from gmooar_dashboard.components import Node, folded
 from gmooar_dashboard.figures.front import empty_front
 from gmooar_dashboard.tabs.points import axis_choices

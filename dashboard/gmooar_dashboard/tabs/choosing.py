@@ -9,11 +9,11 @@ import dash_mantine_components as dmc
 from dash import ALL, Input, Output, State, callback, clientside_callback, ctx, html, no_update
 
 from gmooar.client import ApiError
-from gmooar.spec import preference as preferences
-from gmooar.spec.choice import Goal, percent
-from gmooar.spec.description import Description, Metric
-from gmooar.spec.results import Summary
-from gmooar.spec.service import Run
+from gmooar.schema import preference as preferences
+from gmooar.schema.description import Description, Metric
+from gmooar.schema.goal import Goal, percent
+from gmooar.schema.results import Summary
+from gmooar.schema.service import Run
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, aria, card, cautions, clicked, folded, problem
 from gmooar_dashboard.figures.style import scale

@@ -9,9 +9,9 @@ from dash import ALL, Input, Output, State, callback, clientside_callback, html,
 from pydantic import TypeAdapter
 
 from gmooar.client import ApiError
-from gmooar.spec import preference as preferences
-from gmooar.spec.results import Summary
-from gmooar.spec.service import Run
+from gmooar.schema import preference as preferences
+from gmooar.schema.results import Summary
+from gmooar.schema.service import Run
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, cautions, clicked, folded, hint, problem
 from gmooar_dashboard.forms import numbers
@@ -60,7 +60,7 @@ def redrawn(moved: Moved, choice: Mapping[str, Any], axes: Mapping[str, Any] | N
     """The query of the tab at other cut-offs. A goal chooses again, and else the preference stays."""
     query = {"threshold": json.dumps(moved), "axes": json.dumps(axes and axes["keys"])}
     if choice.get("goal") is None:
-        return query | {"preference": preferences.spell(choice["preference"])}
+        return query | {"preference": preferences.format_preference(choice["preference"])}
     return query | {"goal": json.dumps(choice["goal"])}
 
 

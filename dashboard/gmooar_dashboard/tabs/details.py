@@ -9,9 +9,9 @@ import dash_mantine_components as dmc
 import flask
 from dash import html
 
-from gmooar.spec.description import significant
-from gmooar.spec.results import Summary, why_no_hypervolume
-from gmooar.spec.service import Run
+from gmooar.schema.description import significant
+from gmooar.schema.results import Summary, why_no_hypervolume
+from gmooar.schema.service import Run
 from gmooar_dashboard.api import client, run_url
 from gmooar_dashboard.components import Node, card, cautions, download_link, file_name, hint
 

@@ -6,8 +6,8 @@ from typing import Any
 import dash_mantine_components as dmc
 from dash import html
 
-from gmooar.spec.description import Description, Metric, significant
-from gmooar.spec.evidence import (
+from gmooar.schema.description import Description, Metric, significant
+from gmooar.tabular.results.evidence import (
     AMOUNT,
     GAP,
     RATE,

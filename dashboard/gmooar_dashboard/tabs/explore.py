@@ -16,12 +16,12 @@ import dash_mantine_components as dmc
 from dash import Input, Output, State, callback, clientside_callback, dcc, html, no_update
 
 from gmooar.errors import InputError
-from gmooar.spec import preference as preferences
-from gmooar.spec.choice import Goal
-from gmooar.spec.description import Description
-from gmooar.spec.evidence import Evidence
-from gmooar.spec.results import Matrix, Point, Split, Summary
-from gmooar.spec.service import Run
+from gmooar.schema import preference as preferences
+from gmooar.schema.description import Description
+from gmooar.schema.goal import Goal
+from gmooar.schema.results import Matrix, Point, Split, Summary
+from gmooar.schema.service import Run
+from gmooar.tabular.results.evidence import Evidence
 from gmooar_dashboard import address
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, card, cautions, clicked, folded, follows, hint

@@ -5,9 +5,9 @@ from typing import Any
 import dash_mantine_components as dmc
 from dash import Input, Output, State, callback, dcc, html
 
-from gmooar.spec.evidence import Example
-from gmooar.spec.objectives.base import TaskSpec
-from gmooar.spec.results import Split
+from gmooar.schema.results import Split
+from gmooar.tabular.objective_specs.base import TaskSpec
+from gmooar.tabular.results.evidence import Example
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, card, clicked, follows
 from gmooar_dashboard.tabs.cut_offs import MOVED, Moved

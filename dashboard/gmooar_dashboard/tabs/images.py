@@ -5,9 +5,9 @@ from typing import Any
 from dash import Input, Output, State, callback, html
 
 from gmooar.client import ApiError
-from gmooar.spec.evidence import RATE
-from gmooar.spec.images import Picture
-from gmooar.spec.results import Prediction
+from gmooar.paper.datasets.image_specs import Picture
+from gmooar.schema.results import Prediction
+from gmooar.tabular.results.evidence import RATE
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, card, drop_zone, follows, hint, problem
 from gmooar_dashboard.forms.mistakes import causes

@@ -4,8 +4,8 @@ import math
 
 from dash import html
 
-from gmooar.spec.description import Description, significant
-from gmooar.spec.results import Output, RowOutputs
+from gmooar.schema.description import Description, significant
+from gmooar.schema.results import Output, RowOutputs
 from gmooar_dashboard.components import Node, hint, table
 
 

@@ -8,9 +8,9 @@ import dash_mantine_components as dmc
 from dash import ALL, Input, Output, State, callback, ctx, dcc, html, no_update, set_props
 
 from gmooar.client import ApiError
-from gmooar.spec.choice import Goal
-from gmooar.spec.description import Description
-from gmooar.spec.service import Pin
+from gmooar.schema.description import Description
+from gmooar.schema.goal import Goal
+from gmooar.schema.service import Pin
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, aria, card, clicked, hint, table
 from gmooar_dashboard.figures.style import text

@@ -5,8 +5,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gmooar.spec.description import Description, Metric
-from gmooar.spec.results import Matrix, Point, Summary
+from gmooar.schema.description import Description, Metric
+from gmooar.schema.results import Matrix, Point, Summary
 
 _STEPS = 40
 _MOST_AXES_CHOSEN = 8  # each point carries every measure to the browser

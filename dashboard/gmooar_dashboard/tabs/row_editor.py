@@ -8,14 +8,14 @@ import dash_mantine_components as dmc
 from dash import ALL, MATCH, Input, Output, State, callback, clientside_callback, dcc, html, no_update
 
 from gmooar.client import ApiError
-from gmooar.spec.datasets import Cell, Column, Kind
-from gmooar.spec.encoders import HELD_OUT
-from gmooar.spec.evidence import Evidence, Example
-from gmooar.spec.fairness_sets import BuiltInTableSpec
-from gmooar.spec.objectives.base import TaskSpec
-from gmooar.spec.results import Matrix, Prediction
-from gmooar.spec.service import Run
-from gmooar.spec.table import TableSpec
+from gmooar.io.datasets import Cell, Column, Kind
+from gmooar.paper.datasets.table_specs import BuiltInTableSpec
+from gmooar.schema.pretrained import HELD_OUT
+from gmooar.schema.results import Matrix, Prediction
+from gmooar.schema.service import Run
+from gmooar.tabular.objective_specs.base import TaskSpec
+from gmooar.tabular.results.evidence import Evidence, Example
+from gmooar.tabular.spec import TableSpec
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, card, clicked, drop_zone, follows, hint, problem
 from gmooar_dashboard.figures.row_trace import row_trace

@@ -9,10 +9,10 @@ from dash.dcc.express import send_bytes
 from dash.exceptions import PreventUpdate
 
 from gmooar.client import ApiError
-from gmooar.spec import thresholds
-from gmooar.spec.datasets import Column
-from gmooar.spec.export_example import export_example
-from gmooar.spec.service import Run
+from gmooar.io.datasets import Column
+from gmooar.schema.service import Run
+from gmooar.tabular import thresholds
+from gmooar.tabular.export.example_script import export_example
 from gmooar_dashboard.api import client, run_url, uploaded_bytes
 from gmooar_dashboard.components import (
     Node,

@@ -3,8 +3,8 @@
 import dash_mantine_components as dmc
 from dash import Input, State, clientside_callback, dcc, html
 
-from gmooar.spec.description import Description
-from gmooar.spec.run import RunSpec
+from gmooar.schema.description import Description
+from gmooar.schema.run import RunSpec
 from gmooar_dashboard.components import card, hint
 from gmooar_dashboard.figures.front import views
 from gmooar_dashboard.figures.history import history

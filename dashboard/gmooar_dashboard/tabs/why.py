@@ -5,8 +5,8 @@ from typing import Any
 import dash_mantine_components as dmc
 from dash import Input, Output, State, callback, clientside_callback, dcc, html
 
-from gmooar.spec.evidence import AMOUNT, GAP, RATE
-from gmooar.spec.explanations import Importances, Reasons
+from gmooar.tabular.results.evidence import AMOUNT, GAP, RATE
+from gmooar.tabular.results.explanations import Importances, Reasons
 from gmooar_dashboard.api import client
 from gmooar_dashboard.components import Node, card, follows, hint, table
 from gmooar_dashboard.figures.importances import along_slider

@@ -2,10 +2,10 @@
 
 from dash import Input, Output, clientside_callback, dcc, html
 
-from gmooar.spec import limits
-from gmooar.spec.generation import Request
-from gmooar.spec.results import Summary
-from gmooar.spec.service import Run
+from gmooar import limits
+from gmooar.language.messages import Request
+from gmooar.schema.results import Summary
+from gmooar.schema.service import Run
 from gmooar_dashboard.api import run_url
 from gmooar_dashboard.components import Node, card, hint
 

@@ -10,9 +10,9 @@ import torch
 from torch import nn
 
 import gmooar
-from gmooar.conditioners.base import Conditioner, ConditionerConfig
 from gmooar.conditioners.catalog import CONDITIONERS
-from gmooar.networks.weights import swapped
+from gmooar.core.conditioner import Conditioner, ConditionerConfig
+from gmooar.core.weights import swapped
 from tests.support import tables
 from tests.support.cases import Case, outcome
 from tests.support.rules import with_rule

@@ -11,10 +11,10 @@ import torch
 from pydantic import ValidationError
 
 import gmooar
-from gmooar.problems.table.objectives.base import Findings, TableObjective, Task
-from gmooar.spec.description import Metric, ObjectiveDescription
-from gmooar.spec.objectives import OBJECTIVES
-from gmooar.spec.objectives.base import ObjectiveSpec, TaskSpec
+from gmooar.schema.description import Metric, ObjectiveDescription
+from gmooar.tabular.objective_specs import OBJECTIVES
+from gmooar.tabular.objective_specs.base import ObjectiveSpec, TaskSpec
+from gmooar.tabular.objectives.base import Findings, TableObjective, Task
 from tests.support import tables
 from tests.support.rules import all_tables_large
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gmooar.pareto.bounds import MeanRate, RateGap
-from gmooar.pareto.certifying import Claims, certified, factor_needed
+from gmooar.tabular.analysis.bounds import MeanRate, RateGap
+from gmooar.tabular.analysis.certifying import Claims, certified, factor_needed
 
 DRAWS, RISK, MODELS = 2000, 0.1, 24
 MOST_WRONG = stats.binom.ppf(0.999, DRAWS, RISK)

@@ -10,9 +10,9 @@ import torch
 from scipy import stats
 
 import gmooar
-from gmooar.problems.table.problem import EncodedTable
-from gmooar.spec.run import RunSpec
-from gmooar.training import Trainer
+from gmooar.schema.run import RunSpec
+from gmooar.tabular.problem import EncodedTable
+from gmooar.training.trainer import Trainer
 from tests.support import tables
 
 GOAL = {"maximize": "approved.accuracy", "at_most": {"fairness.gap": 0.08}}

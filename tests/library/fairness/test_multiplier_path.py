@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import optimize, special
 
-from gmooar.pareto.multiplier_path import GapCloser
+from gmooar.tabular.postprocessing.multiplier_path import GapCloser
 
 
 def people(shares, rows=3000, seed=0):

@@ -5,7 +5,7 @@ import pytest
 import torch
 from fairlearn.metrics import demographic_parity_difference
 
-from gmooar.model import Model
+from gmooar.core.model import Model
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ import pytest
 import torch
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from gmooar.networks.trees import MOST_LEAVES, TreeLayer
-from gmooar.problems.table.boosting import Boosting
-from gmooar.problems.table.encoding import Encoding
+from gmooar.tabular.postprocessing.boosting import Boosting
+from gmooar.tabular.postprocessing.trees import MOST_LEAVES, TreeLayer
+from gmooar.tabular.preprocessing.encoding import Encoding
 
 SETTINGS = {"share": 1, "trees": 25, "leaves": MOST_LEAVES, "depth": 12, "learning_rate": 0.3, "rows_a_leaf": 2}
 SETTINGS |= {"l2": 1, "columns_a_split": 1, "rows_a_category": 20, "most_cells": 10**6}

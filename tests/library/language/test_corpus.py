@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gmooar import InputError
-from gmooar.problems.language.tokens import Format
-from gmooar.spec.datasets import ReadOptions
-from gmooar.spec.language import LanguageModelSpec
-from gmooar.tables.chats import Example
-from gmooar.tables.corpus import corpus_of
-from gmooar.tables.reading import read_table, read_verbatim
-from gmooar.tables.table import TableFile
+from gmooar.io.datasets import ReadOptions
+from gmooar.io.reading import read_table, read_verbatim
+from gmooar.io.table import TableFile
+from gmooar.language.chats import Example
+from gmooar.language.corpus import corpus_of
+from gmooar.language.spec import LanguageModelSpec
+from gmooar.language.tokens import Format
 from tests.support import language, tables
 
 IMITATE, PREFER = {"name": "a", "type": "imitate"}, {"name": "a", "type": "prefer"}

@@ -11,10 +11,10 @@ from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import gmooar
-from gmooar.networks.language_model import LanguageModel
-from gmooar.problems.language.losses import Texts
-from gmooar.spec.run import RunSpec
-from gmooar.training import Trainer
+from gmooar.language.language_model import LanguageModel
+from gmooar.language.losses import Texts
+from gmooar.schema.run import RunSpec
+from gmooar.training.trainer import Trainer
 from tests.support import language
 from tests.support.simulated_gpu import simulated_gpu
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import gmooar
-from gmooar.problems.table.embedding_cache import embedding_cache, key_of
-from gmooar.spec.encoders import UsedEncoder
+from gmooar.schema.pretrained import UsedEncoder
+from gmooar.tabular.encoders.embedding_cache import embedding_cache, key_of
 from tests.support import media
 
 ENCODER = UsedEncoder(kind="text", model="any", revision=None, checksum="ab" * 32, size=8, width=3)

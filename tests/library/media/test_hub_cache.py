@@ -14,11 +14,11 @@ import torch
 import yaml
 
 from gmooar.errors import InputError
-from gmooar.machine.downloads import unreported
-from gmooar.machine.pretrained import model_files
-from gmooar.problems.language.base_model import as_it_is_today, base_model
-from gmooar.problems.table.column_encoder import Cells, ColumnEncoder
-from gmooar.spec.encoders import UsedEncoder
+from gmooar.language.base_model import as_it_is_today, base_model
+from gmooar.runtime.downloads import unreported
+from gmooar.runtime.hub import model_files
+from gmooar.schema.pretrained import UsedEncoder
+from gmooar.tabular.encoders.column_encoder import Cells, ColumnEncoder
 from tests.support import language, sentences
 
 pytestmark = pytest.mark.slow

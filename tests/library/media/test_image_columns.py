@@ -13,9 +13,9 @@ from PIL import Image
 
 import gmooar
 from gmooar.errors import InputError
-from gmooar.networks.encoders import ImageEncoder
-from gmooar.spec.run import RunSpec
-from gmooar.training import Trainer
+from gmooar.schema.run import RunSpec
+from gmooar.tabular.encoders.networks import ImageEncoder
+from gmooar.training.trainer import Trainer
 from tests.support import media
 
 pytestmark = pytest.mark.slow

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from gmooar.machine.downloads import unreported
-from gmooar.problems.language.tokens import Format
-from gmooar.problems.table.column_encoder import Cells, ColumnEncoder
-from gmooar.tables.chats import Example
+from gmooar.language.chats import Example
+from gmooar.language.tokens import Format
+from gmooar.runtime.downloads import unreported
+from gmooar.tabular.encoders.column_encoder import Cells, ColumnEncoder
 from tests.support import language, sentences
 
 pytestmark = pytest.mark.slow

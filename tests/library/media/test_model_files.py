@@ -12,8 +12,8 @@ import torch
 
 import gmooar
 from gmooar.errors import InputError
-from gmooar.machine.pretrained import model_files
-from gmooar.problems.table import column_encoder
+from gmooar.runtime.hub import model_files
+from gmooar.tabular.encoders import column_encoder
 from tests.support import media
 from tests.support.programs import free_port
 
@@ -78,7 +78,7 @@ def test_a_weight_that_the_file_lacks_is_not_made_up(shapes_problem, vit):
 
 
 def fetched(tmp_path, **environment):
-    script = f"from gmooar.machine.pretrained import model_files; print(model_files({media.RESNET!r}, None, print))"
+    script = f"from gmooar.runtime.hub import model_files; print(model_files({media.RESNET!r}, None, print))"
     own = {"HF_HUB_CACHE": str(tmp_path / "hub"), "GMOOAR_DATA": str(tmp_path), "NO_PROXY": "127.0.0.1"}
     command = [sys.executable, "-c", script]
     return subprocess.run(command, env=os.environ | own | environment, capture_output=True, text=True, timeout=300)

@@ -11,9 +11,9 @@ from PIL import Image
 
 import gmooar
 from gmooar.errors import InputError
-from gmooar.machine.downloads import unreported
-from gmooar.problems.table.column_encoder import Cells, ColumnEncoder
-from gmooar.problems.table.embedder import given_cells
+from gmooar.runtime.downloads import unreported
+from gmooar.tabular.encoders.column_encoder import Cells, ColumnEncoder
+from gmooar.tabular.encoders.embedder import given_cells
 from tests.support import media, sentences
 from tests.support.sentences import change_json
 

@@ -7,8 +7,8 @@ import pytest
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from gmooar.machine.processes import Processes
-from gmooar.problems.own.loaders import Loader
+from gmooar.network.loaders import Loader
+from gmooar.runtime.processes import Processes
 
 
 class Augmented(Dataset):

@@ -12,7 +12,7 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
 import gmooar
-from gmooar.spec import limits
+from gmooar import limits
 from tests.support.architectures import APART, IMAGES, ROWS, TOKENS, bert, gpt2, with_lora
 from tests.support.programs import program
 

@@ -9,9 +9,9 @@ from torch.nn.functional import l1_loss, mse_loss
 
 import gmooar
 from gmooar.conditioners.catalog import conditioned
-from gmooar.networks.weights import steerable
-from gmooar.spec.own import OwnSpec
-from gmooar.spec.run import RunSpec, with_absent_parts
+from gmooar.core.weights import steerable
+from gmooar.schema.run import RunSpec, with_absent_parts
+from gmooar.schema.user_code import OwnSpec
 from tests.support.architectures import APART, ROWS, SERIES, Recurrent, TiedAutoencoder, reused
 from tests.support.cases import OwnOptimiserSpec
 

@@ -12,10 +12,10 @@ from torch import nn
 from torch.optim import lr_scheduler
 
 import gmooar
-from gmooar.pareto.scalarisers import cosine_penalised
-from gmooar.spec.own import OwnSpec
-from gmooar.spec.run import RunSpec
-from gmooar.training import Trainer
+from gmooar.pareto.scalarization import cosine_penalised
+from gmooar.schema.run import RunSpec
+from gmooar.schema.user_code import OwnSpec
+from gmooar.training.trainer import Trainer
 from tests.support.architectures import APART
 from tests.support.cases import INPUTS, OwnOptimiserSpec
 from tests.support.rules import with_rule

@@ -14,8 +14,8 @@ from torchmetrics import MeanMetric
 from torchmetrics.classification import BinaryAUROC, BinaryF1Score
 
 import gmooar
-from gmooar.problems.own import metric_functions
-from gmooar.spec import limits
+from gmooar import limits
+from gmooar.network.metrics import functions
 from tests.support.rules import with_rule
 
 random = torch.Generator().manual_seed(0)
@@ -213,7 +213,7 @@ def test_past_the_size_limit_an_object_is_asked_for_and_works(monkeypatch):
 
 def test_inputs_that_no_metric_reads_are_not_held(monkeypatch):
     monkeypatch.setattr(limits, "METRIC_BYTES", X.nbytes + 100)
-    monkeypatch.setattr(metric_functions, "_ALWAYS_HELD_BYTES", 0)
+    monkeypatch.setattr(functions, "_ALWAYS_HELD_BYTES", 0)
     model = fit_binary({"f1": f1})
     assert metrics_of(model)["f1"] == pytest.approx(f1(model.freeze(PREFERENCE)(X).detach(), (X, Y)))
 

@@ -16,10 +16,10 @@ from torch.utils.data import DataLoader, StackDataset, TensorDataset
 import gmooar
 from examples.autoencoder import OBJECTIVES, Autoencoder
 from gmooar.errors import NotInStateDictWarning
-from gmooar.spec.catalog import METHODS
-from gmooar.spec.own import OwnSpec
-from gmooar.spec.run import RunSpec
-from gmooar.training import Trainer
+from gmooar.schema.catalog import METHODS
+from gmooar.schema.run import RunSpec
+from gmooar.schema.user_code import OwnSpec
+from gmooar.training.trainer import Trainer
 
 
 class Transformer(nn.Module):

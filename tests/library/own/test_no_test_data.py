@@ -6,8 +6,8 @@ import pytest
 from torch import nn
 
 import gmooar
-from gmooar.shipping.comparison import Entrant, compare
-from gmooar.spec.comparison import Outcome
+from gmooar.comparison import Entrant, compare
+from gmooar.schema.comparison import Outcome
 from tests.support import cases
 
 

@@ -2,11 +2,11 @@ import math
 
 import pytest
 
+from gmooar.core.goals import Chooser
 from gmooar.errors import InputError
-from gmooar.pareto.choice import Chooser
-from gmooar.spec.choice import Goal
-from gmooar.spec.fairness_sets import AdultSpec
-from gmooar.spec.results import Point
+from gmooar.paper.datasets.table_specs import AdultSpec
+from gmooar.schema.goal import Goal
+from gmooar.schema.results import Point
 
 DESCRIPTION = AdultSpec().describe()
 

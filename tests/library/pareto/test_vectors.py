@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pymoo.util.ref_dirs import get_reference_directions
 
-from gmooar.pareto.scalarisers import cosine_penalised, smooth_tchebycheff
+from gmooar.pareto.scalarization import cosine_penalised, smooth_tchebycheff
+from gmooar.pareto.simplex import even_vectors, project_to_simplex
 from gmooar.pareto.uniformity import exponential_energy, gaussian_energy, riesz_energy, spread
-from gmooar.pareto.vectors import even_vectors, project_to_simplex
 
 
 @given(st.lists(st.floats(-3, 3), min_size=2, max_size=8))

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import gmooar
-from gmooar.tables.drift import compute_histogram, measure_drift
+from gmooar.tabular.analysis.drift import compute_histogram, measure_drift
 from tests.support import tables
 from tests.support.spellings import SPELLINGS
 

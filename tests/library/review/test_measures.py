@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import gmooar
-from gmooar.tables.design import design_of
+from gmooar.tabular.preprocessing.design import design_of
 from tests.support import tables
 from tests.support.tables import AMOUNT, APPROVED, BY_SEX, GRADE
 

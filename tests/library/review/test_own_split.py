@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 import gmooar
 from gmooar.errors import InputError
-from gmooar.spec.datasets import ReadOptions
-from gmooar.spec.table import TableSpec
-from gmooar.tables.design import design_of
-from gmooar.tables.splitting import split
-from gmooar.tables.table import TableFile
+from gmooar.io.datasets import ReadOptions
+from gmooar.io.table import TableFile
+from gmooar.tabular.preprocessing.design import design_of
+from gmooar.tabular.preprocessing.splitting import split
+from gmooar.tabular.spec import TableSpec
 from tests.support import tables
 from tests.support.tables import AMOUNT, APPROVED, BY_SEX
 

@@ -6,9 +6,9 @@ from pydantic import ValidationError
 from sklearn.metrics import recall_score
 
 from gmooar.errors import InputError
-from gmooar.pareto.bounds import LeastRate
-from gmooar.pareto.intervals import least_rate_interval
-from gmooar.spec.run import RunSpec
+from gmooar.schema.run import RunSpec
+from gmooar.tabular.analysis.bounds import LeastRate
+from gmooar.tabular.analysis.intervals import least_rate_interval
 from tests.support import tables
 from tests.support.rules import all_tables_large
 

@@ -8,10 +8,10 @@ import torch
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-from gmooar.pareto.bounds import MeanRate, RateRatio
-from gmooar.pareto.ranking import auc, auc_pulls
-from gmooar.problems.table.objectives.classification import ClassificationObjective
-from gmooar.problems.table.objectives.target import Target
+from gmooar.tabular.analysis.bounds import MeanRate, RateRatio
+from gmooar.tabular.analysis.ranking import auc, auc_pulls
+from gmooar.tabular.objectives.classification import ClassificationObjective
+from gmooar.tabular.objectives.target import Target
 
 DRAWS = 2000
 

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 import gmooar
-from gmooar.spec import limits
-from gmooar.spec.table import TableSpec
+from gmooar import limits
+from gmooar.tabular.spec import TableSpec
 from tests.support import tables
 from tests.support.tables import APPROVED, BY_SEX
 

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import gmooar
-from gmooar.shipping.adapter import write_adapter
-from gmooar.spec.model_folder import read_model, write_model
+from gmooar.language.export import write_adapter
+from gmooar.storage.model_folder import read_model, write_model
 from tests.support import language, tables
 
 FOREIGN = {"notes.txt": b"mine", "objectives/plot.png": b"mine too", "held-out.csv": b"also mine"}

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import gmooar
-from gmooar.tables.cells import EPOCH
+from gmooar.io.cells import EPOCH
 from tests.support import language, media, tables
 from tests.support.commands import gmooar_command
 from tests.support.planted import find_planted, locate_planted

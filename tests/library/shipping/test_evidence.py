@@ -7,9 +7,9 @@ import torch
 from fairlearn import metrics as fair
 from scipy import stats
 
-from gmooar.model import Model
-from gmooar.pareto.intervals import gap_interval, rate_interval, root_of
-from gmooar.problems.table.objectives.target import Target
+from gmooar.core.model import Model
+from gmooar.tabular.analysis.intervals import gap_interval, rate_interval, root_of
+from gmooar.tabular.objectives.target import Target
 from tests.support import tables
 
 PREFERENCE = [3, 3, 1, 1, 1, 1]

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from gmooar.errors import InputError
-from gmooar.spec.choice import Goal
-from gmooar.spec.datasets import ReadOptions
+from gmooar.io.datasets import ReadOptions
+from gmooar.schema.goal import Goal
 from tests.support import tables
 from tests.support.spellings import SPELLINGS
 

@@ -9,7 +9,7 @@ import pytest
 
 import gmooar
 from gmooar.errors import InputError
-from gmooar.tables import numbers
+from gmooar.io import numbers
 from tests.support import tables
 from tests.support.spellings import workbook
 
@@ -55,7 +55,7 @@ def test_a_frame_of_any_types_is_read_as_in_training():
 
 def test_a_frame_past_a_files_limits_is_predicted_in_parts(fair_model, monkeypatch):
     expected = fair_model.predict(NEW, **EVEN)
-    monkeypatch.setattr("gmooar.spec.limits.ROWS", 70)
+    monkeypatch.setattr("gmooar.limits.ROWS", 70)
     assert fair_model.predict(NEW, **EVEN) == expected
     with pytest.raises(InputError, match="'lots' in row 200"):
         fair_model.predict(NEW.assign(age=[*NEW.age[:-1], "lots"]), **EVEN)

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gmooar.spec.defaults import spec_defaults
-from gmooar.spec.description import significant
-from gmooar.spec.preference import normalised, parse, spell
-from gmooar.spec.run import RunSpec
+from gmooar.schema.defaults import spec_defaults
+from gmooar.schema.description import significant
+from gmooar.schema.preference import format_preference, normalised, parse
+from gmooar.schema.run import RunSpec
 
 
 def checked(**spec):
@@ -45,7 +45,7 @@ def test_a_normalised_preference_sums_to_one_and_comes_back_bit_for_bit(weights)
     names = ["f"] * len(weights)
     once = normalised(weights, names)
     assert sum(once) == pytest.approx(1)
-    assert normalised(parse(spell(once)), names) == once
+    assert normalised(parse(format_preference(once)), names) == once
 
 
 def test_compiling_is_refused_where_a_pass_is_differentiated_twice():

@@ -7,14 +7,14 @@ import pandas as pd
 import pyreadstat
 import pytest
 
+from gmooar import limits
 from gmooar.errors import InputError
-from gmooar.spec import limits
-from gmooar.spec.datasets import ReadOptions
-from gmooar.tables.cells import spelt
-from gmooar.tables.inputs import read_inputs
-from gmooar.tables.layout import read_grid
-from gmooar.tables.reading import read_table
-from gmooar.tables.table import Conventions
+from gmooar.io.cells import spelt
+from gmooar.io.datasets import ReadOptions
+from gmooar.io.inputs import read_inputs
+from gmooar.io.layout import read_grid
+from gmooar.io.reading import read_table
+from gmooar.io.table import Conventions
 from tests.support.spellings import zipped
 from tests.support.tables import csv
 
@@ -166,7 +166,7 @@ def test_a_damaged_file_is_refused_even_if_it_crashes_the_library(tmp_path, monk
     with pytest.raises(InputError, match="the SPSS file cannot be read"):
         read(data[:-100])
     (tmp_path / "crash.py").write_text("import os\nos.abort()\n")
-    monkeypatch.setattr("gmooar.tables.formats.statistical._SCRIPT", tmp_path / "crash.py")
+    monkeypatch.setattr("gmooar.io.formats.statistical._SCRIPT", tmp_path / "crash.py")
     with pytest.raises(InputError, match=r"the SPSS file cannot be read \(it is damaged\)"):
         read(data)
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from gmooar.errors import InputError
-from gmooar.spec.table import TableSpec
-from gmooar.tables.design import design_of
+from gmooar.tabular.preprocessing.design import design_of
+from gmooar.tabular.spec import TableSpec
 from tests.support import tables
 from tests.support.tables import AMOUNT, APPROVED, BY_SEX
 

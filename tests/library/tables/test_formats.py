@@ -13,8 +13,8 @@ import pytest
 from openpyxl.utils import get_column_letter
 
 from gmooar.errors import InputError
-from gmooar.spec.datasets import ReadOptions
-from gmooar.tables.reading import read_table
+from gmooar.io.datasets import ReadOptions
+from gmooar.io.reading import read_table
 from tests.support.spellings import with_stray_cell, workbook, zipped
 from tests.support.tables import csv, loans
 
@@ -110,8 +110,8 @@ def test_a_far_cell_costs_no_memory(tmp_path):
     script = """
 import pathlib, resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (10**9, 10**9))
-from gmooar.spec.datasets import ReadOptions
-from gmooar.tables.reading import read_table
+from gmooar.io.datasets import ReadOptions
+from gmooar.io.reading import read_table
 print(read_table(pathlib.Path(sys.argv[1]).read_bytes(), ReadOptions()).frame.shape)
 """
     ran = subprocess.run([sys.executable, "-c", script, tmp_path / "a.xlsx"], capture_output=True, text=True)
@@ -128,8 +128,8 @@ def test_periods_in_parquet_are_read_alike_by_a_process_that_never_made_one(tmp_
     pd.DataFrame({"month": pd.period_range("2020-01", periods=2, freq="M"), "n": [1, 2]}).to_parquet(tmp_path / "a")
     script = """
 import pathlib, sys
-from gmooar.spec.datasets import ReadOptions
-from gmooar.tables.reading import read_table
+from gmooar.io.datasets import ReadOptions
+from gmooar.io.reading import read_table
 print(read_table(pathlib.Path(sys.argv[1]).read_bytes(), ReadOptions()).columns["month"].values)
 """
     ran = subprocess.run([sys.executable, "-c", script, tmp_path / "a"], capture_output=True, text=True)

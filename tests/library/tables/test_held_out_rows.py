@@ -10,15 +10,15 @@ import pytest
 from PIL import Image
 
 from gmooar.errors import InputError
-from gmooar.spec.datasets import ReadOptions
-from gmooar.spec.run import RunSpec
-from gmooar.spec.table import TableSpec
-from gmooar.tables.design import design_of
-from gmooar.tables.images.folders import find_labels, find_splits
-from gmooar.tables.reading import read_table
-from gmooar.tables.table import Table, TableFile
-from gmooar.training import Trainer
+from gmooar.io.datasets import ReadOptions
+from gmooar.io.images.folders import find_labels, find_splits
+from gmooar.io.reading import read_table
+from gmooar.io.table import Table, TableFile
+from gmooar.schema.run import RunSpec
+from gmooar.tabular.preprocessing.design import design_of
+from gmooar.tabular.spec import TableSpec
 from gmooar.training.checkpoints import Checkpoint
+from gmooar.training.trainer import Trainer
 from tests.support import media, tables
 
 SPLITS = ("train", "validation", "test")

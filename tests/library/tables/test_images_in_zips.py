@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from gmooar import limits
 from gmooar.errors import InputError
-from gmooar.spec import limits
-from gmooar.spec.datasets import ReadOptions
-from gmooar.spec.table import TableSpec
-from gmooar.tables.design import design_of
-from gmooar.tables.images import decoding
-from gmooar.tables.reading import read_table, read_tables
+from gmooar.io.datasets import ReadOptions
+from gmooar.io.images import decoding
+from gmooar.io.reading import read_table, read_tables
+from gmooar.tabular.preprocessing.design import design_of
+from gmooar.tabular.spec import TableSpec
 from tests.support import media
 
 FILES = media.shapes(60)

@@ -9,11 +9,11 @@ import pytest
 
 import gmooar
 from gmooar.errors import InputError
-from gmooar.spec.datasets import ReadOptions
-from gmooar.spec.table import TableSpec
-from gmooar.tables.advice import advice
-from gmooar.tables.design import design_of
-from gmooar.tables.table import TableFile
+from gmooar.io.datasets import ReadOptions
+from gmooar.io.table import TableFile
+from gmooar.tabular.preprocessing.advice import advice
+from gmooar.tabular.preprocessing.design import design_of
+from gmooar.tabular.spec import TableSpec
 from tests.support import tables
 from tests.support.planted import find_planted
 from tests.support.tables import APPROVED, BY_SEX, GRADE

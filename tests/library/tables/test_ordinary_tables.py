@@ -11,8 +11,8 @@ from sklearn.metrics import roc_auc_score
 
 import gmooar
 from gmooar.errors import InputError
-from gmooar.problems.table.encoding import CategoryInput, Encoding
-from gmooar.tables.cells import as_categories
+from gmooar.io.cells import as_categories
+from gmooar.tabular.preprocessing.encoding import CategoryInput, Encoding
 from tests.support.ordinary import CODE_RATES, OBJECTIVES, customers, respelt
 from tests.support.tables import csv
 

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from onnx import numpy_helper
 
 import gmooar
-from gmooar.problems.table.binning import tree_cuts
-from gmooar.problems.table.encoding import Encoding
-from gmooar.spec.run import RunSpec
-from gmooar.tables.design import design_of
+from gmooar.schema.run import RunSpec
+from gmooar.tabular.preprocessing.binning import tree_cuts
+from gmooar.tabular.preprocessing.design import design_of
+from gmooar.tabular.preprocessing.encoding import Encoding
 from tests.support import tables
 
 pytestmark = pytest.mark.filterwarnings("ignore::gmooar.FitWarning")

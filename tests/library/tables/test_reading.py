@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gmooar import limits
 from gmooar.errors import InputError
-from gmooar.spec import limits
-from gmooar.spec.datasets import ReadOptions
-from gmooar.tables.reading import read_table
+from gmooar.io.datasets import ReadOptions
+from gmooar.io.reading import read_table
 from tests.support.spellings import SPELLINGS, workbook, zipped
 from tests.support.tables import csv, loans, rows_of
 

@@ -1,0 +1,150 @@
+"""Low-rank conditioning in weight space, `W + sum_i r_i B_i A_i`. It needs to know nothing about a layer."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
+
+from gmooar import limits
+from gmooar.core.conditioner import Conditioner, ConditionerConfig, NewNetwork, Solution
+from gmooar.core.weights import copied, matrices, names_of, owner_of, swapped, weights_lock
+
+_MOST_WEIGHTS = 250_000_000
+
+
+class LowRankConfig(ConditionerConfig):
+    weights: list[str] = Field(min_length=1)
+    """As in the network's `named_parameters()`."""
+    rank: int = Field(ge=1, le=limits.RANK)
+    gain: float = Field(gt=0)
+    """The factor on an update, times the root of the rank. Above 1, it learns faster than the shared weight."""
+
+
+class Factors(nn.Module):
+    """A matrix's update, for all objectives side by side. It starts at 0."""
+
+    def __init__(self, weight: Tensor, config: LowRankConfig) -> None:
+        super().__init__()
+        outputs, inputs = len(weight), weight[0].numel()
+        self.rank, dtype = min(config.rank, outputs, inputs), torch.promote_types(weight.dtype, torch.float32)
+        self.scale = config.gain / self.rank**0.5
+        self.up = nn.Parameter(torch.zeros(outputs, config.objectives * self.rank, dtype=dtype))
+        self.down = nn.Parameter(torch.randn(config.objectives * self.rank, inputs, dtype=dtype) / inputs**0.5)
+
+    def _mix(self, vectors: Tensor) -> Tensor:
+        return vectors[..., None].expand(*vectors.shape, self.rank).flatten(-2).to(self.up.dtype)
+
+    def merged(self, weight: Tensor, vector: Tensor) -> Tensor:
+        up, down = self.up * self._mix(vector), self.down
+        if weight.ndim == 2 and weight.dtype == up.dtype:
+            return torch.addmm(weight, up, down, alpha=self.scale)
+        return torch.add(weight, (up @ down).view(weight.shape), alpha=self.scale).to(weight.dtype)
+
+    def by_row(self, inputs: Tensor, vectors: Tensor) -> Tensor:
+        return self.scale * ((inputs.to(self.down.dtype) @ self.down.T) * self._mix(vectors)) @ self.up.T
+
+
+def with_shared(shapes: Iterable[tuple[int, int]], objectives: int, rank: int, gain: float) -> list[Factors]:
+    """For frozen matrices that are held elsewhere. After the objectives' updates comes one that all share."""
+    config = LowRankConfig.model_construct(objectives=objectives + 1, weights=[], rank=rank, gain=gain)
+    return [Factors(torch.empty(shape, device="meta"), config) for shape in shapes]
+
+
+def require_few_weights(shapes: Iterable[tuple[int, int]], rank: int, objectives: int) -> None:
+    """Before `with_shared`, since a stored config can ask for any size."""
+    if sum(abs(side) for shape in shapes for side in shape) * rank * (objectives + 1) > _MOST_WEIGHTS:
+        raise ValueError(f"the low-rank updates would have over {_MOST_WEIGHTS:,} weights: lower the rank")
+
+
+class _Offsets(nn.Module):
+    """A bias, a norm's scale or a lone number is small enough to have a whole update for each objective."""
+
+    def __init__(self, weight: Tensor, config: LowRankConfig) -> None:
+        super().__init__()
+        dtype = torch.promote_types(weight.dtype, torch.float32)
+        self.offsets = nn.Parameter(torch.zeros(weight.numel(), config.objectives, dtype=dtype))
+
+    def merged(self, weight: Tensor, vector: Tensor) -> Tensor:
+        offsets = self.offsets
+        if weight.ndim == 1 and weight.dtype == offsets.dtype:
+            return torch.addmv(weight, offsets, vector.to(offsets.dtype))
+        return (weight + (offsets @ vector.to(offsets.dtype)).view(weight.shape)).to(weight.dtype)
+
+    def by_row(self, inputs: Tensor, vectors: Tensor) -> Tensor:
+        return vectors.to(self.offsets.dtype) @ self.offsets.T
+
+
+class _NotLinearError(Exception):
+    pass
+
+
+class _RowByRow(TorchFunctionMode):
+    """Adds each row's own update to what a linear layer gives, and lets no other use of an updated weight pass."""
+
+    def __init__(self, updates: dict[int, Any], vectors: Tensor) -> None:
+        super().__init__()
+        self._updates, self._vectors = updates, vectors
+
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        output = func(*args, **kwargs or {})
+        used = [self._updates[id(leaf)] for leaf in tree_leaves((args, kwargs)) if id(leaf) in self._updates]
+        if not used or not any(isinstance(leaf, Tensor) for leaf in tree_leaves(output)):
+            return output
+        if func is not functional.linear or not args or id(args[0]) in self._updates:
+            raise _NotLinearError
+        if args[0].ndim < 2 or len(args[0]) != len(self._vectors):
+            raise _NotLinearError
+        vectors = self._vectors.view(len(self._vectors), *[1] * (args[0].ndim - 2), -1)
+        return sum((update.by_row(args[0], vectors).to(output.dtype) for update in used), output)
+
+
+class LowRank(Conditioner):
+    """Tied weights have one update between them, so they stay tied."""
+
+    Config = LowRankConfig
+
+    def __init__(self, network: NewNetwork, config: LowRankConfig) -> None:
+        super().__init__()
+        self.plain = network()
+        names, weights = names_of(self.plain), [self.plain.get_parameter(name) for name in config.weights]
+        self._names = [names[weight] for weight in weights]
+        self.updates: Any = nn.ModuleList((Factors if w.ndim > 1 else _Offsets)(w, config) for w in weights)
+        for layer in self.plain.modules():
+            if isinstance(layer, nn.Embedding | nn.EmbeddingBag):
+                layer.sparse = False  # the update's gradient is dense
+
+    @property
+    def _weights(self) -> list[Tensor]:
+        return [getattr(*owner_of(self.plain, names[0])) for names in self._names]
+
+    def _merged(self, vector: Tensor) -> list[Tensor]:
+        return [update.merged(weight, vector) for update, weight in zip(self.updates, self._weights, strict=True)]
+
+    def solution(self, vector: Tensor) -> Solution:
+        merged = zip(self._names, self._merged(vector), strict=True)
+        return partial(swapped, self.plain, {name: weight for names, weight in merged for name in names})
+
+    def row_by_row(self, inputs: Tensor, vectors: Tensor) -> Tensor:
+        """In one pass, where only linear layers have updates. Their inputs must hold the rows on the first axis."""
+        with weights_lock, suppress(_NotLinearError):
+            updates = {id(weight): update for weight, update in zip(self._weights, self.updates, strict=True)}
+            with _RowByRow(updates, vectors):
+                return self.plain(inputs)[:, None]
+        return super().row_by_row(inputs, vectors)
+
+    @torch.no_grad()
+    def frozen(self, vector: Tensor) -> nn.Module:
+        plain = copied(self.plain)
+        for names, weight in zip(self._names, self._merged(vector), strict=True):
+            plain.get_parameter(names[0]).copy_(weight)
+        return plain
+
+    def decaying(self) -> list[nn.Parameter]:
+        return matrices(self.plain)

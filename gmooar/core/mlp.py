@@ -1,0 +1,42 @@
+"""The plain network for functions and tables."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Annotated, Literal
+
+from pydantic import Field
+from torch import Tensor, nn
+
+from gmooar.core.layers import Layer
+from gmooar.schema.base import Spec
+
+
+class MlpShape(Spec):
+    widths: list[Annotated[int, Field(ge=1, le=1024)]] = Field(min_length=1, max_length=8)
+    """Of the hidden layers."""
+    activation: Literal["relu", "silu"]
+
+    def built(self, encoder: nn.Module, inputs: int, outputs: int) -> "Mlp":
+        return Mlp(encoder, [inputs, *self.widths, outputs], {"relu": nn.ReLU, "silu": nn.SiLU}[self.activation])
+
+
+class Mlp(nn.Module):
+    """An encoder, hidden linear layers each followed by an activation, and a linear head."""
+
+    def __init__(self, encoder: nn.Module, widths: Sequence[int], activation: Callable[[], nn.Module]) -> None:
+        """`widths` runs from the encoder's output to the network's."""
+        super().__init__()
+        self.encoder = encoder
+        self.hidden = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths[:-1]))
+        self.activation = activation()
+        self.head = nn.Linear(widths[-2], widths[-1])
+        self._widths = widths
+
+    def layers(self) -> list[Layer]:
+        return [Layer(name=f"hidden.{index}", channels=width) for index, width in enumerate(self._widths[1:-1])]
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        features = self.encoder(inputs)
+        for layer in self.hidden:
+            features = self.activation(layer(features))
+        return self.head(features)

@@ -1,0 +1,44 @@
+"""What problems made of a caller's code share."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import torch
+from pydantic import ValidationError
+from torch import Tensor
+
+from gmooar.core.problem import BaseProblem, Scores
+from gmooar.errors import InputError, explain
+from gmooar.schema.user_code import PluginSpec, Signature
+
+
+class OwnProblem(BaseProblem):
+    def _set_signature(self, objectives: Sequence[dict[str, Any]], title: str | None, **more: Any) -> None:
+        names = [objective["name"] for objective in objectives]
+        if len(set(names)) < len(names):
+            raise InputError("objectives", "two have the same name")
+        title = title or " against ".join(map(str, names))[:200]
+        try:
+            self.signature = Signature.model_validate({"title": title, "objectives": objectives, **more})
+        except ValidationError as error:
+            raise InputError("problem", explain(error)) from None
+        self.description = self.signature.describe()
+        self._signs = [-1.0 if objective.maximize else 1.0 for objective in self.signature.objectives]
+
+    @classmethod
+    def from_spec(cls, spec: PluginSpec, table: object) -> Self:
+        problem = spec.built()
+        assert isinstance(problem, cls)
+        problem.description = spec.describe()
+        return problem
+
+    def reference_point(self) -> None:
+        """Nothing bounds a caller's losses beforehand: an untrained network may be the best at one of them."""
+
+    def _minimised(self, values: Tensor) -> Tensor:
+        return values * values.new_tensor(self._signs) if -1 in self._signs else values
+
+    def _scores(self, values: Tensor, metrics: dict[str, Tensor]) -> Scores:
+        """`values` has the caller's signs."""
+        maximised = {o.name: values[:, k] for k, o in enumerate(self.signature.objectives) if o.maximize}
+        return Scores(self._minimised(values), metrics | maximised, torch.zeros(len(values), dtype=torch.bool))

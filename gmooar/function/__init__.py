@@ -1,0 +1,1 @@
+"""Differentiable functions of bounded variables: the user's own, and the paper's test functions."""

@@ -1,0 +1,75 @@
+"""Specs of the paper's test functions."""
+
+from abc import abstractmethod
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from gmooar import limits
+from gmooar.schema.base import Domain, ProblemSpec
+from gmooar.schema.description import Description, Metric, ObjectiveDescription
+
+
+class SyntheticSpec(ProblemSpec):
+    implementation: ClassVar[str] = "gmooar.function.test_functions:SyntheticProblem"
+    objectives: int = Field(2, ge=2, le=limits.OBJECTIVES, description="How many objectives compete.")
+
+    @abstractmethod
+    def _onto_front(self, shares: list[float]) -> list[float]:
+        """Maps the simplex onto the true front. For drawing only: the solver never sees it."""
+
+    def describe(self) -> Description:
+        metrics = [Metric(key=f"f{i}", label=f"f{i}") for i in range(1, self.objectives + 1)]
+        grids = {
+            2: [[i / 80, 1 - i / 80] for i in range(81)],
+            3: [[i / 20, j / 20, (20 - i - j) / 20] for i in range(21) for j in range(21 - i)],
+        }
+        return Description(
+            title=f"{self.title}, {self.objectives} objectives",
+            objectives=[
+                ObjectiveDescription(name=m.key, type="function", goal=f"Lowest {m.key}", loss=m, plotted=m, headline=m)
+                for m in metrics
+            ],
+            inputs="none",
+            true_front=[self._onto_front(shares) for shares in grids.get(self.objectives, [])] or None,
+        )
+
+    @property
+    def domain(self) -> Domain:
+        return "test function"
+
+
+def _onto_sphere(shares: list[float]) -> list[float]:
+    length = sum(share**2 for share in shares) ** 0.5
+    return [share / length for share in shares]
+
+
+class Dtlz2Spec(SyntheticSpec):
+    """A test function whose front is a piece of the unit sphere."""
+
+    title: ClassVar[str] = "DTLZ2"
+    kind: Literal["dtlz2"] = "dtlz2"
+
+    def _onto_front(self, shares: list[float]) -> list[float]:
+        return _onto_sphere(shares)
+
+
+class ScaledDtlz2Spec(SyntheticSpec):
+    """DTLZ2 shrunk and moved off the origin, as real losses are."""
+
+    title: ClassVar[str] = "Scaled DTLZ2"
+    kind: Literal["scaled-dtlz2"] = "scaled-dtlz2"
+
+    def _onto_front(self, shares: list[float]) -> list[float]:
+        return [0.7 * value + 0.3 for value in _onto_sphere(shares)]
+
+
+class Maf1Spec(SyntheticSpec):
+    """A test function whose front is an upside-down triangle, which many evenly spaced vectors miss."""
+
+    title: ClassVar[str] = "MaF1"
+    kind: Literal["maf1"] = "maf1"
+    objectives: int = Field(3, ge=2, le=limits.OBJECTIVES, description="How many objectives compete.")
+
+    def _onto_front(self, shares: list[float]) -> list[float]:
+        return [1 - share for share in shares]

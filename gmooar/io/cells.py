@@ -1,0 +1,90 @@
+"""When two cells are the same category, when one is missing, and how a parsed cell is written."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+import numpy as np
+import pandas as pd
+
+from gmooar.io.datasets import Cell, Kind
+
+WORD_SPACES = " \u00a0\u202f"
+"""Plain and no-break, which look alike."""
+SPACES = WORD_SPACES + "\t\r\n"
+
+MISSING_CATEGORY = frozenset({"", "?", "n/a", "#n/a", "nan", "null"})
+"""Not "NA" or "None": those are Namibia, and a fair answer to many questions."""
+MISSING_NUMBER = MISSING_CATEGORY | {"na", "n.a.", "none", "nat", "missing", "-", "--", "\u2013", "\u2014", ".", "\\n"}
+MISSING_NUMBER |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+
+WHOLE_NUMBER = re.compile(r"(-?[0-9]+)(\.0+)?")
+
+EPOCH = datetime(1970, 1, 1)
+
+
+def _fold(character: str) -> str:
+    """One character for one, as the `(?i)` of an exported model does."""
+    if character in WORD_SPACES:
+        return " "
+    return next((folded for folded in (character.casefold(), character.lower()) if len(folded) == 1), character)
+
+
+def category_key(text: str) -> str:
+    """What a category is matched by: its text without outer spaces, letter case or a whole number's ".0".
+
+    It is "" for a missing cell.
+    """
+    text = text.strip(SPACES)
+    if whole := WHOLE_NUMBER.fullmatch(text):
+        return whole[1]
+    key = text.lower() if text.isascii() else "".join(map(_fold, unicodedata.normalize("NFC", text)))
+    return "" if key in MISSING_CATEGORY else key
+
+
+def _is_whole(number: float) -> bool:
+    return number.is_integer() and abs(number) < 1e15
+
+
+def as_text(cell: object) -> str:
+    """A typed cell as a text file would hold it: 7.0 is "7", and None is ""."""
+    if isinstance(cell, str):
+        return cell
+    if cell is None or pd.isna(cell) is True:
+        return ""
+    if isinstance(cell, float | np.floating):
+        return str(int(cell)) if _is_whole(float(cell)) else str(cell)
+    return str(cell)
+
+
+def as_categories(cells: pd.Series) -> pd.Series:
+    """Categorical cells, each in the most common spelling of its key. Categories run from most to least common."""
+    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+    texts = [unicodedata.normalize("NFC", as_text(cell).strip(SPACES)) for cell in distinct.tolist()]
+    keys = [category_key(text) for text in texts]
+    spellings: dict[str, dict[str, int]] = defaultdict(dict)
+    for key, text, count in sorted(zip(keys, texts, np.bincount(codes).tolist(), strict=True)):
+        if key:
+            spellings[key][text] = spellings[key].get(text, 0) + count
+    ranked = sorted(spellings, key=lambda key: -sum(spellings[key].values()))
+    ranks = {key: rank for rank, key in enumerate(ranked)}
+    labels = [max(spellings[key], key=spellings[key].__getitem__) for key in ranked]
+    categories = pd.Categorical.from_codes(np.array([ranks.get(key, -1) for key in keys], int)[codes], labels)
+    return pd.Series(categories, index=cells.index)
+
+
+def spelt(cells: Iterable[object], kind: Kind) -> list[Cell]:
+    """A parsed column's cells as JSON values."""
+
+    def spell(cell: object) -> Cell:
+        if pd.isna(cell):
+            return None
+        if not isinstance(cell, float):
+            return str(cell)
+        if kind == "date":
+            return (EPOCH + timedelta(seconds=round(cell * 86_400))).isoformat(" ").removesuffix(" 00:00:00")
+        return int(cell) if _is_whole(cell) else cell
+
+    return [spell(cell) for cell in cells]

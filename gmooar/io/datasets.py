@@ -1,0 +1,74 @@
+"""Records about a user's table."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel, Field
+
+from gmooar import limits
+from gmooar.schema.base import Name, Spec
+
+Kind = Literal["number", "category", "date", "text", "image"]
+Cell = bool | int | float | str | None
+Row = dict[str, Cell]
+
+
+class ReadOptions(Spec):
+    """Corrections to how a file is read. Whatever is left out is worked out from the file."""
+
+    header: bool | None = Field(None, description="Whether the table's first row names the columns.")
+    kinds: dict[Name, Kind] = Field(default={}, max_length=limits.COLUMNS, description="A kind for a column's name.")
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark, where 1.234 could mean either.")
+    day_first: bool | None = Field(None, description="Whether 01/02/2024 is the first of February.")
+    first_year: int | None = Field(
+        None, ge=1000, le=9900, description="The earliest year that two digits stand for: with 1930, 29 is 2029."
+    )
+    encoding: Name | None = Field(None, description="A text file's encoding, such as cp1250.")
+    sheet: Name | None = Field(None, description="A workbook's sheet. The default is the largest.")
+
+
+OptionsLike = ReadOptions | Mapping[str, Any]
+
+
+class Column(BaseModel):
+    name: str
+    kind: Kind
+    missing: float = Field(description="The share of cells that are missing, from 0 to 1.")
+    distinct: int
+    values: list[str] = Field(description="The values, most common first, if they are few enough to be classes.")
+    identifier: bool = Field(description="Whether the column seems to name rows rather than describe them.")
+    warnings: list[str]
+
+
+class ScoredFile(NamedTuple):
+    csv: bytes
+    warnings: list[str]
+    """How the file was read, and columns that are blank throughout or seem to be in another unit."""
+
+
+WARNINGS_HEADER = "Gmooar-Warnings"
+
+
+class RunLink(BaseModel):
+    id: str
+    name: str
+
+
+class Thumbnail(BaseModel):
+    column: str
+    file: str
+    image: str = Field(description="A data URL.")
+
+
+class Dataset(BaseModel):
+    id: str
+    name: str
+    rows: int
+    columns: list[Column]
+    warnings: list[str]
+    preview: list[Row]
+    thumbnails: list[Thumbnail] = Field([], description="A few of its images, from all over the table.")
+    options: ReadOptions
+    created_at: datetime
+    runs: list[RunLink] = Field(description="The newest runs that use it.")

@@ -1,0 +1,49 @@
+"""From bytes to text."""
+
+import codecs
+import itertools
+import re
+
+import chardet
+
+from gmooar.io.formats.base import FORMATS, refuse
+
+# Western code pages cannot be told from their neighbours by a few names, so only one is a candidate.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251", "cp932"]
+_WORD_BEYOND_ASCII = re.compile(rb"(?<![@-\x7f])[@-\x7f]*+[\x80-\xff][@-\xff]*")
+_EXAMINED_WORDS = 10_000
+_BINARY = f"it is not a table but a binary file: {FORMATS}"
+
+
+def _telling_part(data: bytes) -> bytes:
+    """Among a table's digits, a few accents would count for nothing. UTF-16 and UTF-32 are told by their NULs."""
+    if b"\0" in data:
+        return data
+    words = () if data.isascii() else itertools.islice(_WORD_BEYOND_ASCII.finditer(data), _EXAMINED_WORDS)
+    return b" ".join(dict.fromkeys(word[0] for word in words))
+
+
+def _is_legacy(encoding: str) -> bool:
+    return not codecs.lookup(encoding).name.startswith(("utf", "ascii"))
+
+
+def decoded(data: bytes, encoding: str | None, usual: str | None) -> tuple[str, list[str]]:
+    """The text, and warnings. A `usual` encoding takes the place of a guess, unless the file is plainly Unicode."""
+    warnings = []
+    if encoding is None:
+        encoding = chardet.detect(_telling_part(data), include_encodings=_ENCODINGS)["encoding"]
+        if usual and (encoding is None or (_is_legacy(encoding) and _is_legacy(usual))):
+            encoding = usual
+        elif encoding is None:
+            raise refuse(_BINARY)
+        elif _is_legacy(encoding):
+            name = codecs.lookup(encoding).name
+            warnings.append(f"It is not UTF-8, and was taken for {name}. If its letters look wrong, set `encoding`.")
+    try:
+        text = data.decode(encoding).removeprefix("\ufeff")
+    except (LookupError, ValueError):
+        raise refuse(f"it is not text in the encoding {encoding!r}: name its `encoding`, or save it as UTF-8") from None
+    if stray := re.search("[\0\ud800-\udfff]", text):
+        line = text.count("\n", 0, stray.start()) + 1
+        raise refuse(f"it is a binary file, or line {line} holds a stray character, {stray[0]!r}: {FORMATS}")
+    return text.rstrip("\x1a"), warnings  # DOS's end-of-file mark

@@ -1,0 +1,55 @@
+"""CSV and its kin."""
+
+import csv
+import io
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import clevercsv
+
+from gmooar.io.formats.base import FORMATS, Rows, refuse
+
+_SNIFFED_LINES = 100
+
+
+def read_delimited(text: str) -> Rows:
+    sample = [line for line in text[:200_000].splitlines() if line.strip()][:_SNIFFED_LINES]
+    if not sample:
+        raise refuse("it is empty")
+    if sample[0].lstrip().startswith(("{", "[{", "<?xml", "<!")) or sample[0].strip() == "[":
+        raise refuse(f"it looks like XML, HTML or JSON that is no table: {FORMATS}")
+    # The later lines, which no title or header can be among.
+    dialect = clevercsv.Detector().detect("\n".join(sample[len(sample) // 3 :]), delimiters=list(",;\t| "))
+    delimiter = (dialect and dialect.delimiter) or ","
+    escape = "\\" if dialect and dialect.escapechar == "\\" else None
+    quote = "'" if dialect and dialect.quotechar == "'" else '"'
+    lines = _lines(text)
+    reader = csv.reader(
+        (line.strip() + "\n" for line in lines) if delimiter == " " else lines,
+        delimiter=delimiter,
+        quotechar=quote,
+        escapechar=escape,
+        skipinitialspace=True,
+    )
+    return Rows(enumerate(_checked(reader), 1), delimiter, ends_mid_line=not text.endswith(("\n", "\r")))
+
+
+def _lines(text: str) -> Iterator[str]:
+    # A last line of our own: if it ends up inside a cell, a quote was left open.
+    return itertools.chain(io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline=""), ["\n", "\0\n"])
+
+
+def _checked(reader: Any) -> Iterator[list[str]]:
+    start = 1
+    try:
+        for cells in reader:
+            if cells and "\0" in cells[-1]:
+                if cells == ["\0"]:
+                    return
+                break
+            yield cells
+            start = reader.line_num + 1
+    except csv.Error:
+        pass  # a cell past the reader's 128 KiB, which is what an open quote in a long file comes to
+    raise refuse(f"a quote that opens on line {start} never closes, or a cell there is over 128 KiB: is it cut off?")

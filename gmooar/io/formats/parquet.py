@@ -1,0 +1,49 @@
+"""Parquet, which is also how a caller's DataFrame comes in."""
+
+import numpy as np
+import pandas as pd
+import pandas.core.arrays.arrow.extension_types  # or periods and intervals would depend on what ran before
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gmooar.errors import InputError
+from gmooar.io.formats.base import Columns, check_shape, check_size, refuse
+from gmooar.io.formats.json_lines import as_cell
+
+
+def read_parquet(data: bytes) -> Columns:
+    try:
+        file = pq.ParquetFile(pa.BufferReader(data))
+        layout = file.metadata
+        check_shape(layout.num_rows, layout.num_columns)
+        check_size(sum(layout.row_group(group).total_byte_size for group in range(layout.num_row_groups)))
+        chats = [column.name for column in file.schema_arrow if _holds_messages(column.type)]
+        if nested := [c.name for c in file.schema_arrow if pa.types.is_nested(c.type) and c.name not in chats]:
+            raise refuse(f"column {nested[0]!r} holds lists or records: flatten it or leave it out")
+        # Text stays dictionary-encoded: a long value, repeated, would otherwise grow far past the limit.
+        table = pq.read_table(pa.BufferReader(data), read_dictionary=file.schema_arrow.names)
+        table = table.select([name for name in table.column_names if not name.startswith("__index_level_")])
+        for name in chats:
+            as_json = pa.array(map(as_cell, table[name].to_pylist()), pa.large_string())
+            table = table.set_column(table.column_names.index(name), name, as_json)
+        frame = table.to_pandas(ignore_metadata=True, date_as_object=False)
+    except InputError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, TypeError, OverflowError):
+        raise refuse("the Parquet file is cut off or damaged: write or copy it again") from None
+    return Columns(frame.apply(_without_nuls) if len(frame) else frame)
+
+
+def _holds_messages(kind: pa.DataType) -> bool:
+    if not (pa.types.is_list(kind) or pa.types.is_large_list(kind)) or not pa.types.is_struct(kind.value_type):
+        return False
+    return not {"role", "from"}.isdisjoint(field.name for field in kind.value_type)
+
+
+def _without_nuls(cells: pd.Series) -> pd.Series:
+    """Some databases pad text with them."""
+    if cells.dtype == "category" and cells.cat.categories.dtype == "str":
+        texts = cells.cat.categories.str.replace("\0", "")
+        codes, distinct = pd.factorize(texts)
+        return pd.Series(pd.Categorical.from_codes(np.append(codes, -1)[cells.cat.codes], distinct))
+    return cells

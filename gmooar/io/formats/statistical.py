@@ -1,0 +1,76 @@
+"""Files of Stata, SPSS and SAS, with their value labels."""
+
+import io
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gmooar import limits
+from gmooar.io.cells import as_text
+from gmooar.io.formats.base import FORMATS, Columns, check_shape, check_size, refuse
+
+_SCRIPT = Path(__file__).with_name("readstat_process.py")
+_MOST_SECONDS = 600
+_SIGNATURES = {
+    ("Stata", "read_dta"): rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00",
+    ("SPSS", "read_sav"): rb"\$FL[23]",
+    ("SPSS", "read_por"): rb"(?s).{0,120}ASCII SPSS PORT FILE",
+    ("SAS", "read_sas7bdat"): rb"\x00{12}\xc2\xea\x81\x60\xb3\x14\x11\xcf",
+    ("SAS", "read_xport"): rb"HEADER RECORD\*{7}LIB",
+}
+
+
+def statistical_format(data: bytes) -> tuple[str, str] | None:
+    """Return the program that wrote a file and the name of pyreadstat's reader for it, or None for any other file."""
+    return next((found for found, signature in _SIGNATURES.items() if re.match(signature, data)), None)
+
+
+def read_statistical(data: bytes, encoding: str | None, catalog: bytes | None = None) -> Columns:
+    """Read a file that has a `statistical_format`.
+
+    Args:
+        data: The file.
+        encoding: Of its text, if the file states none or the wrong one.
+        catalog: The .sas7bcat file in which SAS keeps value labels.
+
+    Raises:
+        InputError: If the file is damaged or past a limit.
+    """
+    found = statistical_format(data)
+    assert found is not None
+    program, reader = found
+    request: dict[str, object] = {"reader": reader, "encoding": encoding, "length": len(data)}
+    request |= {"rows": limits.ROWS, "columns": limits.COLUMNS, "cells": limits.CELLS, "bytes": limits.FILE_BYTES}
+    command = [sys.executable, "-P", str(_SCRIPT), json.dumps(request)]
+    try:
+        ran = subprocess.run(command, input=data + (catalog or b""), capture_output=True, timeout=_MOST_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise refuse(f"the {program} file was not read in {_MOST_SECONDS} s, and may be damaged: {FORMATS}") from None
+    line, _, table = ran.stdout.partition(b"\n")
+    last_words = ran.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    facts: dict[str, Any] = {"error": last_words or "it is damaged"} if ran.returncode else json.loads(line)
+    if "error" in facts:
+        cause = f"the {program} file cannot be read ({facts['error'][:100]})"
+        raise refuse(f"{cause}: copy it again or, if its letters are the trouble, name its `encoding`")
+    check_shape(facts["rows"], facts["columns"])
+    check_size(facts["rows"] * facts["text_bytes"])
+    labels = {name: dict(pairs) for name, pairs in facts["labels"].items()}
+    return _with_labels(pd.read_parquet(io.BytesIO(table)), labels)
+
+
+def _with_labels(frame: pd.DataFrame, labels: dict[str, dict[Any, str]]) -> Columns:
+    """Show a column's labels if every value has one. An amount with a label for 999 alone stays a number."""
+    table = Columns(frame)
+    for name, own in labels.items():
+        codes = frame[name]
+        distinct = codes.dropna().unique().tolist()
+        texts = codes.map({code: own.get(code, as_text(code)) for code in distinct}).astype("str")
+        table.labelled[name] = {"number": codes, "category": texts}
+        if all(code in own or code == "" for code in distinct):
+            frame[name] = texts
+    return table

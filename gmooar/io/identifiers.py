@@ -1,0 +1,66 @@
+"""Tells the columns that name rows from those that describe them, and categories from free text."""
+
+import re
+
+import pandas as pd
+
+from gmooar import limits
+from gmooar.io.datasets import Kind
+
+_FEWEST_ROWS = 20
+_SENTENCE_CHARACTERS, _SENTENCE_WORDS = 25, 7
+_SAMPLE = 100
+_FEW_CATEGORIES, _MANY_CATEGORIES = 50, 1_000
+_REPEATED_SHARE = 0.2
+_LONG_CODE_DIGITS = 7
+
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_ID_WORDS = {"id", "uid", "uuid", "guid", "key", "idx", "rowid", "unnamed", "identifier", "ssn", "mrn", "passport"}
+_ID_ENDINGS = {"no", "nr", "num", "number", "index", "code", "ref", "reference", "serial", "phone", "telephone"}
+_ID_ENDINGS |= {"mobile", "account", "invoice", "ticket", "barcode", "row"}
+_MEASURES = {"amount", "balance", "cost", "fee", "income", "price", "revenue", "salary", "sales", "total", "value"}
+_MEASURES |= {"age", "date", "day", "days", "hour", "hours", "minutes", "month", "months", "seconds", "week", "weeks"}
+_MEASURES |= {"duration", "time", "timestamp", "year", "years", "count", "population", "rank", "score", "volume"}
+_MEASURES |= {"area", "bytes", "depth", "distance", "dose", "height", "length", "size", "temperature", "weight"}
+
+
+def is_identifier(name: str, kind: Kind, present: pd.Series) -> bool:
+    """Tell whether a column names its rows, as row numbers and unique ids do. `present` are its filled cells."""
+    if kind == "date" or len(present) < _FEWEST_ROWS or present.nunique() < 0.99 * len(present):
+        return False
+    if kind == "number":
+        return bool((present % 1 == 0).all()) and _numbers_name_rows(name, present)
+    first = present.head(_SAMPLE).astype("str")  # sentences differ too
+    return bool(first.str.len().mean() < _SENTENCE_CHARACTERS or not first.str.contains(" ").any())
+
+
+def _numbers_name_rows(name: str, numbers: pd.Series) -> bool:
+    """Amounts may all differ too, and a file may be sorted by one, so neither is a sign."""
+    words = [word.lower() for word in _WORD.findall(name)] or [""]
+    if words[0] in _ID_WORDS or words[-1] in _ID_WORDS:
+        return True
+    if not _MEASURES.isdisjoint(words):
+        return False
+    if words[-1] in _ID_ENDINGS:
+        return True
+    # Measurements that lay so close together would repeat.
+    if numbers.max() - numbers.min() < 3 * len(numbers):
+        return True
+    # Random ids have one length and start with any digit. Amounts that spread so widely differ in length.
+    digits = numbers.head(10 * _SAMPLE).map("{:.0f}".format)
+    same_length = digits.str.len().nunique() == 1 and len(digits.iloc[0]) >= _LONG_CODE_DIGITS
+    return bool(same_length and digits.str[0].nunique() >= 8)
+
+
+def is_free_text(cells: pd.Series) -> bool:
+    """Tell whether categorical `cells` are sentences, or repeat too seldom for a model to learn from each value."""
+    counts = cells.value_counts()
+    mostly_different = len(counts) > max(_FEW_CATEGORIES, counts.sum() / 2)
+    if not mostly_different and len(counts) <= _MANY_CATEGORIES:
+        return False
+    if cells.dropna().head(10 * _SAMPLE).astype("str").str.count(" ").mean() + 1 >= _SENTENCE_WORDS:
+        return True
+    # A long tail of single values leaves the common ones worth learning, unless they are a few stock answers.
+    repeated = counts[counts >= limits.FEWEST_ROWS_NAMED]
+    long_tailed = len(repeated) >= _FEWEST_ROWS and repeated.sum() >= _REPEATED_SHARE * counts.sum()
+    return bool(mostly_different and not long_tailed)

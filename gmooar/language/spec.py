@@ -1,0 +1,161 @@
+"""The spec of a language model that is tuned for several objectives."""
+
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, field_validator
+
+from gmooar import limits
+from gmooar.errors import InputError
+from gmooar.schema.base import Domain, Name, Review, Seed, Spec, invalid
+from gmooar.schema.description import Description, Metric, ObjectiveDescription
+from gmooar.schema.pretrained import ModelName
+from gmooar.tabular.spec import UploadSpec, require_own_names
+
+if TYPE_CHECKING:
+    from gmooar.io.table import Table
+    from gmooar.language.corpus import TextSample
+    from gmooar.schema.run import RunSpec
+
+
+class _ObjectiveSpec(Spec):
+    name: Name
+    prompt: Name | Literal[False] | None = Field(
+        None, description="The column of prompts: by default `prompt`, if there is one. False for none."
+    )
+
+    def _metric(self, key: str, label: str, explanation: str) -> Metric:
+        full_key = f"{self.name}.{key}" if key else self.name
+        return Metric(key=full_key, label=f"{label} ({self.name})", explanation=explanation)
+
+    def _share(self, label: str, explanation: str) -> Metric:
+        return self._metric("accuracy", label, explanation).model_copy(update={"unit": "percent", "better": "higher"})
+
+
+class ImitateSpec(_ObjectiveSpec):
+    """Makes a column's texts likely."""
+
+    type: Literal["imitate"]
+    column: Name | None = Field(None, description="By default `completion`, `messages` or `text`.")
+
+    def describe(self) -> ObjectiveDescription:
+        loss = self._metric("", "Loss", "The negative log-likelihood of a token, in nats.")
+        perplexity = self._metric("perplexity", "Perplexity", "As unsure as among so many equally likely tokens.")
+        accuracy = self._share("Tokens guessed", "How often the likeliest token is the text's own.")
+        measures = {"loss": loss, "plotted": loss, "headline": perplexity, "others": [accuracy]}
+        return ObjectiveDescription.model_validate(measures | {"name": self.name, "type": self.type, "goal": self.goal})
+
+    @property
+    def goal(self) -> str:
+        return f"Most like {self.name}"
+
+
+class PreferSpec(_ObjectiveSpec):
+    """Direct preference optimisation (Rafailov et al., 2023)."""
+
+    type: Literal["prefer"]
+    chosen: Name = "chosen"
+    rejected: Name = "rejected"
+    beta: float = Field(0.1, gt=0, le=10, description="The higher, the smaller the change that satisfies it.")
+
+    def describe(self) -> ObjectiveDescription:
+        loss = self._metric("", "DPO loss", "The base model's is 0.693.")
+        accuracy = self._share("Pairs won", "How often the chosen text gained more likelihood than the rejected.")
+        margin = self._metric("margin", "Margin", "The mean of how much more it gained, in nats, times beta.")
+        return ObjectiveDescription(
+            name=self.name,
+            type=self.type,
+            goal=f"Most {self.name}",
+            loss=loss,
+            plotted=loss,
+            headline=loss,
+            beside=accuracy,
+            others=[margin.model_copy(update={"better": "higher"})],
+        )
+
+
+class StaySpec(_ObjectiveSpec):
+    """Keeps the model near its base."""
+
+    type: Literal["stay"]
+    column: Name | None = Field(None, description="The texts to stay near it on. By default, the other objectives'.")
+
+    def describe(self) -> ObjectiveDescription:
+        loss = self._metric("", "KL divergence", "Of the next token's distribution from the base model's, in nats.")
+        return ObjectiveDescription(
+            name=self.name, type=self.type, goal="The base model", loss=loss, plotted=loss, headline=loss
+        )
+
+
+LanguageObjective = ImitateSpec | PreferSpec | StaySpec
+
+
+class LanguageModelSpec(UploadSpec):
+    """Tune a pretrained model on your texts, and slide between what it writes."""
+
+    implementation: ClassVar[str] = "gmooar.language.problem:LanguageProblem"
+    title: ClassVar[str] = "A language model"
+    only_gmooar: ClassVar[bool] = True
+    verbatim: ClassVar[bool] = True
+    kind: Literal["language-model"] = "language-model"
+    model: ModelName = Field(description="A causal language model: one of a server's list, or elsewhere a folder too.")
+    objectives: list[Annotated[LanguageObjective, Field(discriminator="type")]] = Field(
+        min_length=2, max_length=limits.OBJECTIVES
+    )
+    max_length: int = Field(
+        256, ge=8, le=limits.TOKENS, description="A prompt and its text are cut to so many tokens together."
+    )
+    held_out_rows: int | None = Field(
+        None,
+        ge=2,
+        le=limits.TEXTS,
+        description="Of each objective, for validation and as many for test. By default 4%, from 4 to 256.",
+    )
+    split_seed: Seed = Field(0, description="Apart from the run's seed, so that runs with other seeds share a split.")
+
+    @field_validator("objectives")
+    @classmethod
+    def _consistent(cls, objectives: list[LanguageObjective]) -> list[LanguageObjective]:
+        require_own_names(objective.name for objective in objectives)
+        require_own_names(key for each in objectives for key in {m.key for m in each.describe().metrics})
+        if all(isinstance(objective, StaySpec) for objective in objectives):
+            raise invalid("the base model is the best at `stay`: add an objective of the type `imitate` or `prefer`")
+        return objectives
+
+    def describe(self) -> Description:
+        title = " against ".join(objective.name for objective in self.objectives)
+        return Description(title=title, objectives=[each.describe() for each in self.objectives], inputs="prompts")
+
+    @property
+    def domain(self) -> Domain:
+        return "language"
+
+    def training_rows(self, table: "Table | None") -> float:
+        assert table is not None
+        return len(table.frame)
+
+    def sample_texts(self, table: "Table", rows: int) -> "list[TextSample]":
+        """Takes about `rows` rows from all over the table, for each objective of a checked spec that has texts."""
+        from gmooar.language.corpus import sample_texts
+
+        return sample_texts(self, table, rows)
+
+    def checked(self, table: "Table | None") -> Self:
+        return self.model_copy(update=dict(self.review(table).checked))
+
+    def check_run(self, run: "RunSpec") -> None:
+        if run.preset == "paper":
+            raise InputError("preset", "the paper has no language model: choose `default`")
+        if run.training.mixed_precision is not None:
+            raise InputError(("training", "mixed_precision"), "a language model is in bfloat16 on any GPU that has it")
+        if run.conditioning == "film":
+            raise InputError("conditioning", "a language model's adapters are `low-rank`")
+
+    def warnings(self, table: "Table | None") -> list[str]:
+        return self.review(table).warnings
+
+    def review(self, table: "Table | None") -> Review:
+        from gmooar.language.corpus import corpus_of
+
+        assert table is not None
+        corpus = corpus_of(self, table)
+        return Review(corpus.spec, corpus.notes, {})

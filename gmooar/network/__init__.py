@@ -1,0 +1,1 @@
+"""The user's own PyTorch module, with their losses and data loaders."""

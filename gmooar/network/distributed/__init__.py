@@ -1,0 +1,1 @@
+"""Shares the user's batches among processes."""

@@ -1,0 +1,1 @@
+"""Computes the user's metrics on a whole split."""

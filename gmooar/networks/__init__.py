@@ -1,1 +1,0 @@
-"""Plain networks, and what can be said of any network's layers and weights."""

@@ -1,0 +1,1 @@
+"""What reproduces the paper: its baselines, data sets and experiments."""

@@ -1,0 +1,30 @@
+"""A network for each solution. A preference is answered by the one whose vector is nearest."""
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from gmooar import limits
+from gmooar.core.conditioner import ConditionerConfig, NewNetwork
+from gmooar.paper.baselines.functional import Functional, flat_weights
+from gmooar.pareto.simplex import fixed_vectors
+
+
+class EnsembleConfig(ConditionerConfig):
+    solutions: int = Field(ge=2, le=limits.SOLUTIONS)
+
+
+class Ensemble(Functional):
+    Config = EnsembleConfig
+    vectors: Tensor
+
+    def __init__(self, network: NewNetwork, config: EnsembleConfig) -> None:
+        super().__init__(network(), copies=config.solutions)
+        self.members = nn.Parameter(torch.stack([flat_weights(network()) for _ in range(config.solutions)]))
+        self.register_buffer("vectors", fixed_vectors(config.solutions, config.objectives))
+
+    def weights_of(self, vectors: Tensor) -> Tensor:
+        return self.members.index_select(0, (vectors[:, None] - self.vectors).square().sum(dim=2).argmin(dim=1))
+
+    def decaying(self) -> list[nn.Parameter]:
+        return [self.members]

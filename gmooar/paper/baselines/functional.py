@@ -1,0 +1,75 @@
+"""Conditioners that give each solution a whole set of weights, as one flat vector."""
+
+from abc import abstractmethod
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.func import vmap
+
+from gmooar.core.conditioner import Conditioner, Solution
+from gmooar.core.weights import copied, frozen_norms, names_of, owner_of, swapped, weights_lock, without_nested_tensors
+from gmooar.errors import InputError
+
+_MOST_PARAMETERS = 100_000_000
+
+
+def flat_weights(network: nn.Module) -> Tensor:
+    weights = [weight.detach().flatten() for weight in network.parameters() if weight.requires_grad]
+    if not weights:
+        raise InputError("method", "nothing can train: every parameter is frozen, and only GMOOAR steers `layers`")
+    return torch.cat(weights)
+
+
+class Functional(Conditioner):
+    def __init__(self, plain: nn.Module, copies: int) -> None:
+        """`copies` is how many times over the conditioner will hold the plain network's weights."""
+        super().__init__()
+        live = set(plain.modules()) - set(frozen_norms(plain))
+        if any(getattr(layer, "track_running_stats", False) for layer in live):
+            raise InputError("method", "its solutions cannot share batch norm's statistics: choose GMOOAR or COSMOS")
+        without_nested_tensors(plain)  # as its stored models were trained
+        names = {weight: aliases for weight, aliases in names_of(plain).items() if weight.requires_grad}
+        self.size = sum(weight.numel() for weight in names)
+        if copies * self.size > _MOST_PARAMETERS:
+            cause = f"it would hold {copies} times the network's {self.size:,} weights, and the limit is"
+            raise InputError("method", f"{cause} {_MOST_PARAMETERS:,} in all: choose GMOOAR or COSMOS")
+        self._names, self._shapes = list(names.values()), [weight.shape for weight in names]
+        for weight, aliases in names.items():
+            for name in aliases:  # placeholders, which are neither counted, trained nor saved
+                layer, attribute = owner_of(plain, name)
+                layer._parameters.pop(attribute, None)
+                layer.register_buffer(attribute, weight.detach(), persistent=False)
+        self.plain = plain
+
+    @abstractmethod
+    def weights_of(self, vectors: Tensor) -> Tensor:
+        """Shape (vectors, size)."""
+
+    def _named(self, flat: Tensor) -> dict[str, Tensor]:
+        parts = flat.split([shape.numel() for shape in self._shapes])
+        shaped = (part.view(shape) for part, shape in zip(parts, self._shapes, strict=True))
+        return {name: part for aliases, part in zip(self._names, shaped, strict=True) for name in aliases}
+
+    def _call(self, flat: Tensor, inputs: Tensor) -> Tensor:
+        with weights_lock, swapped(self.plain, self._named(flat)):
+            return self.plain(inputs)
+
+    def forward(self, inputs: Tensor, vectors: Tensor) -> Tensor:
+        weights = self.weights_of(vectors)
+        # Batched convolutions become grouped ones, which a CPU runs more slowly than one network after another.
+        if len(vectors) == 1 or (inputs.ndim > 2 and inputs.is_cpu):
+            return torch.stack([self._call(flat, inputs) for flat in weights])
+        return vmap(self._call, in_dims=(0, None))(weights, inputs)
+
+    def solution(self, vector: Tensor) -> Solution:
+        return partial(swapped, self.plain, self._named(self.weights_of(vector[None])[0]))
+
+    @torch.no_grad()
+    def frozen(self, vector: Tensor) -> nn.Module:
+        plain, weights = copied(self.plain), self._named(self.weights_of(vector[None])[0])
+        for aliases in self._names:
+            weight = nn.Parameter(weights[aliases[0]].clone())
+            for name in aliases:
+                setattr(*owner_of(plain, name), weight)
+        return plain

@@ -1,0 +1,20 @@
+"""The image in a caller's row."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from PIL import Image
+
+from gmooar.errors import InputError
+from gmooar.io.images.decoding import UnfitImageError, decoded
+
+
+def opened(row: Any, loc: tuple[str | int, ...]) -> Image.Image:
+    """The upright RGBA image of `{"image": ...}`, which holds a file's bytes, their base64 or a data URL."""
+    content = row.get("image") if isinstance(row, Mapping) else None
+    if not isinstance(content, str | bytes):
+        raise InputError(loc, 'must be {"image": an image\'s file in base64}')
+    try:
+        return decoded(content)
+    except UnfitImageError as error:
+        raise InputError(loc, f"the image {error}") from None

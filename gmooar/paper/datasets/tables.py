@@ -1,0 +1,103 @@
+"""The built-in tables, each as we prepare it and as the paper does."""
+
+import dataclasses
+from collections.abc import Callable
+from importlib.resources import files
+
+import numpy as np
+import pandas as pd
+
+from gmooar.errors import InputError
+from gmooar.io.datasets import Kind, ReadOptions
+from gmooar.io.layout import Grid
+from gmooar.io.reading import table_of
+from gmooar.paper.datasets.table_specs import BuiltInTableSpec
+from gmooar.runtime.downloads import local_copy
+from gmooar.tabular.preprocessing.design import Design, design_of
+
+_ADULT_COLUMNS = [
+    *("age", "workclass", "fnlwgt", "education", "education-num", "marital-status", "occupation", "relationship"),
+    *("race", "sex", "capital-gain", "capital-loss", "hours-per-week", "native-country", "income"),
+]
+_CREDIT_STATUSES = [f"PAY_{month}" for month in (0, 2, 3, 4, 5, 6)]
+_CREDIT_COLUMNS = [
+    *("ID", "LIMIT_BAL", "sex", "EDUCATION", "MARRIAGE", "AGE", *_CREDIT_STATUSES),
+    *(f"{amount}{month}" for amount in ("BILL_AMT", "PAY_AMT") for month in range(1, 7)),
+    "default",
+]
+_YES_NO = {0: "no", 1: "yes"}
+
+
+def _adult(spec: BuiltInTableSpec) -> pd.DataFrame:
+    """UCI's two files as one. The test file opens with a remark, and ends each label with a full stop."""
+    names = ["adult.data.gz", "adult.test.gz"]
+    parts = []
+    for name in reversed(names) if spec.protocol == "paper" else names:
+        with (files("gmooar") / "data" / name).open("rb") as file:
+            parts.append(
+                pd.read_csv(file, names=_ADULT_COLUMNS, comment="|", compression="gzip", skipinitialspace=True)
+            )
+    frame = pd.concat(parts, ignore_index=True)
+    frame["income"] = frame["income"].str.rstrip(".")
+    if spec.protocol == "default":
+        return frame
+    commonest = {"workclass": "Private", "occupation": "Prof-specialty", "native-country": "United-States"}
+    frame = frame.replace({column: {"?": value} for column, value in commonest.items()})
+    further = dict.fromkeys(["Assoc-acdm", "Assoc-voc", "Prof-school", "Some-college"], "Further")
+    frame["education"] = frame["education"].replace(further).mask(frame["education-num"] < 9, "School")
+    married = frame["marital-status"].isin(["Married-civ-spouse", "Married-AF-spouse"])
+    frame["marital-status"] = np.where(married, "Married", "Not married")
+    return frame
+
+
+def _compas(spec: BuiltInTableSpec) -> pd.DataFrame:
+    """ProPublica's own filter. Our inputs are only what was known at the screening, less COMPAS's own scores."""
+    frame = pd.read_csv(local_copy(spec.remotes[0]))
+    kept = frame["days_b_screening_arrest"].between(-30, 30) & (frame["is_recid"] != -1)
+    frame = frame[kept & (frame["c_charge_degree"] != "O") & frame["score_text"].notna()]
+    inputs = ["age", "race", "c_charge_degree", "priors_count", "juv_fel_count", "juv_misd_count", "juv_other_count"]
+    if spec.protocol == "paper":
+        stay = pd.to_datetime(frame["c_jail_out"]) - pd.to_datetime(frame["c_jail_in"])
+        frame = frame.assign(hours_in_jail=stay / pd.Timedelta(hours=1))
+        inputs = [*inputs[:4], "age_cat", "score_text", "days_b_screening_arrest", "decile_score", "is_recid"]
+        inputs.append("hours_in_jail")
+    return frame[[*inputs, "sex"]].assign(two_year_recid=frame["two_year_recid"].map(_YES_NO))
+
+
+def _default_credit(spec: BuiltInTableSpec) -> pd.DataFrame:
+    frame = pd.read_csv(local_copy(spec.remotes[0])).set_axis(_CREDIT_COLUMNS, axis=1)
+    frame = frame.assign(sex=frame["sex"].map({1: "Male", 2: "Female"}), default=frame["default"].map(_YES_NO))
+    return frame if spec.protocol == "paper" else frame.drop(columns="ID")
+
+
+_FRAMES: dict[str, Callable[[BuiltInTableSpec], pd.DataFrame]] = {
+    "adult": _adult,
+    "adult-by-age": _adult,
+    "compas": _compas,
+    "default-credit": _default_credit,
+}
+
+
+def built_in(spec: BuiltInTableSpec) -> Design:
+    try:
+        frame = _FRAMES[spec.kind](spec).reset_index(drop=True)
+    except InputError:
+        raise
+    except (KeyError, ValueError, OSError, EOFError) as error:
+        cause = (
+            f"{local_copy(spec.remotes[0])} is not the file at {spec.remotes[0].url} ({error}): replace or remove it"
+        )
+        raise InputError("problem", cause) from error
+    coded = ["EDUCATION", "MARRIAGE", *_CREDIT_STATUSES]
+    kinds: dict[str, Kind] = {name: "category" if name in coded else "number" for name in frame.select_dtypes("number")}
+    table = table_of(Grid(frame, ",", []), ReadOptions(kinds=kinds))
+    # The paper learns from every column, the credit table's ID among them.
+    included = [column.name for column in table.profile.columns if column.identifier and spec.protocol == "paper"]
+    design = design_of(spec.as_table().model_copy(update={"include": included}), table)
+    if spec.protocol == "paper":
+        from sklearn.model_selection import train_test_split
+
+        rest, test = train_test_split(np.arange(len(frame)), test_size=0.2, random_state=1)
+        train, validation = train_test_split(rest, test_size=0.125, random_state=1)
+        design = dataclasses.replace(design, splits={"train": train, "validation": validation, "test": test})
+    return design

@@ -1,1 +1,0 @@
-"""Problems: data, a plain network, differentiable losses and the metrics that people read."""

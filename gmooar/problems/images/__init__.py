@@ -1,1 +1,0 @@
-"""Several classification tasks on one image."""

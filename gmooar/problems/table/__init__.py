@@ -1,1 +1,0 @@
-"""Classification, regression and fairness objectives on a table."""

@@ -1,0 +1,1 @@
+"""What a run needs of the machine: devices, processes, memory, files and pretrained models."""

@@ -1,0 +1,300 @@
+"""A pretrained model's files: in a folder, in Hugging Face's cache, or downloaded into it. Never a pickle, or code."""
+
+import hashlib
+import importlib.util
+import io
+import itertools
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+from weakref import WeakSet
+
+from gmooar.errors import InputError
+from gmooar.runtime.downloads import TIMEOUT_SECONDS, Report, data_folder, unreported
+
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+WEIGHTS, _SHARDS = "model.safetensors", "model.safetensors.index.json"
+_TOKENIZER_FILES = (
+    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
+    *("vocab.txt", "vocab.json", "merges.txt", "chat_template.jinja"),
+)
+_SENTENCEPIECE_FILES = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
+_ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")  # transformers applies one that it finds
+TRANSFORMER_SETTINGS = tuple(
+    f"sentence_{family}_config.json"
+    for family in ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
+)
+"""Where sentence-transformers looks for its first module's settings, in its order."""
+
+# What the checksums of stored format 2 cover, in their order.
+_FORMAT_2_SETTINGS = (
+    *("config.json", "preprocessor_config.json", "modules.json", "1_Pooling/config.json"),
+    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "vocab.txt", "vocab.json", "merges.txt"),
+    *("chat_template.jinja", "generation_config.json"),
+)
+_FORMAT_2_WEIGHTS = (_SHARDS, "model-*.safetensors", WEIGHTS)
+
+
+class ModelFiles(NamedTuple):
+    """The folder that holds a pretrained model."""
+
+    folder: Path
+    revision: str | None
+    """Its commit on the hub, if it came from there."""
+    format_2_settings: tuple[str, ...] | None = None
+    """For a run of stored format 2, the files of settings that it saw. Its encoder must run as it did then."""
+
+    def has(self, file: str) -> bool:
+        return (self.folder / file).is_file()
+
+    def settings(self, file: str) -> Any:
+        """Read a JSON file of the model. A file that it does not have reads as empty."""
+        unseen = self.format_2_settings is not None and file in set(_FORMAT_2_SETTINGS) - set(self.format_2_settings)
+        return json.loads((self.folder / file).read_bytes()) if self.has(file) and not unseen else {}
+
+    @property
+    def is_timm(self) -> bool:
+        return "pretrained_cfg" in self.settings("config.json")
+
+    @property
+    def reads_images(self) -> bool:
+        return self.is_timm or bool(self.settings("preprocessor_config.json"))
+
+    def _weight_names(self) -> list[str]:
+        """List the files that transformers loads the weights from: one, or an index and the shards that it names."""
+        usual = _SHARDS if self.has(_SHARDS) and not self.has(WEIGHTS) else WEIGHTS
+        first = WEIGHTS if self.is_timm else self.settings("config.json").get("transformers_weights", usual)
+        if not first.endswith(".index.json"):
+            return [first]
+        return [first, *sorted(set(self.settings(first).get("weight_map", {}).values()))]
+
+    @property
+    def weight_files(self) -> list[Path]:
+        return [self.folder / name for name in self._weight_names() if not name.endswith(".index.json")]
+
+    @property
+    def has_weights(self) -> bool:
+        paths = self.weight_files
+        return bool(paths) and all(path.suffix == ".safetensors" and path.is_file() for path in paths)
+
+    def deciding_files(self) -> list[str]:
+        """List the files that decide the model's outputs if it has them. Earlier ones name later ones."""
+        if self.is_timm:
+            return ["config.json", WEIGHTS]
+        names = ["config.json", "preprocessor_config.json"]
+        if not self.reads_images:
+            names += [*_TOKENIZER_FILES, "generation_config.json", "modules.json"]
+            names += [] if self.has("tokenizer.json") else _SENTENCEPIECE_FILES
+            names += self._module_files()
+        return [*names, *filter(self.has, _ADAPTER_FILES), *self._weight_names()]
+
+    def _module_files(self) -> list[str]:
+        """List what sentence-transformers adds to a model of transformers."""
+        if not (modules := self.settings("modules.json")):
+            return []
+        names = [
+            "config_sentence_transformers.json",
+            *(list(filter(self.has, TRANSFORMER_SETTINGS)) or TRANSFORMER_SETTINGS),
+        ]
+        for folder in (module["path"] for module in modules if module["path"]):
+            names += [str(PurePosixPath(folder, file)) for file in ("config.json", WEIGHTS)]
+        return names
+
+    def _digest(self, file: str | Path) -> bytes:
+        with (self.folder / file).open("rb") as opened:
+            return hashlib.file_digest(opened, "sha256").digest()
+
+    def checksum(self) -> str:
+        """Hash the name and content of every file that decides the model's outputs."""
+        digests = {name: self._digest(name).hex() for name in self.deciding_files() if self.has(name)}
+        return hashlib.sha256(json.dumps(digests, sort_keys=True).encode()).hexdigest()
+
+    def matching(self, checksum: str, revision: str | None) -> "ModelFiles | None":
+        """Give these files as the run that stored `checksum` and `revision` saw them, or None if it saw others."""
+        if self.checksum() == checksum:
+            return self
+        digests = {name: self._digest(name) for name in _FORMAT_2_SETTINGS if self.has(name)}
+        weights = b"".join(
+            self._digest(path.name) for each in _FORMAT_2_WEIGHTS for path in sorted(self.folder.glob(each))
+        )
+        # Format 2 took a partly filled cache as it was, so its run may have seen only some of a revision's files.
+        for count in range(len(digests), 0, -1) if revision else [len(digests)]:
+            for seen in itertools.combinations(digests, count):
+                if hashlib.sha256(b"".join(digests[name] for name in seen) + weights).hexdigest() == checksum:
+                    return self._replace(format_2_settings=seen)
+        return None
+
+
+def refusal(cause: str) -> InputError:
+    return InputError("problem", cause)
+
+
+def require_libraries(*names: str) -> None:
+    if absent := [name for name in names if not importlib.util.find_spec(name)]:
+        raise refusal(f'pretrained models need {" and ".join(absent)}: run `pip install "gmooar[encoders]"`')
+
+
+def model_files(name: str, revision: str | None = None, report: Report = unreported) -> ModelFiles:
+    """Find all of a model's files, and download those that the cache lacks.
+
+    Args:
+        name: A folder, or a model of the hub, which the data folder's `models` may hold under that name.
+        revision: A commit on the hub. By default, the one in the cache or else the latest.
+        report: Is told of a download's progress.
+
+    Raises:
+        InputError: If the model cannot be had whole, or its weights are not safetensors.
+    """
+    if files := _in_folder(name):
+        return files
+    if (files := _in_cache(name, revision)) and _is_complete(name, files):
+        return files
+    return _download(name, revision, report)
+
+
+def files_as_before(name: str, revision: str | None, checksum: str, report: Report = unreported) -> ModelFiles:
+    """Find the files that a stored run learned from.
+
+    Today's files come first, so that a model from elsewhere cannot choose what a server fetches.
+
+    Raises:
+        InputError: If they cannot be had, or have changed.
+    """
+    files = _in_folder(name)
+    if files is None:
+        for cached in dict.fromkeys(filter(None, [_in_cache(name, None), _in_cache(name, revision)])):
+            if same := cached.matching(checksum, revision):
+                return same
+        format_2_files = (*_FORMAT_2_SETTINGS, *_FORMAT_2_WEIGHTS)
+        with suppress(InputError):
+            if same := _download(name, None, report, format_2_files).matching(checksum, revision):
+                return same
+        files = _download(name, revision, report, format_2_files)
+    if same := files.matching(checksum, revision):
+        return same
+    wanted = f"its revision {revision}" if revision else "the files that it had then"
+    raise refusal(f"{name} in {files.folder} has changed since this model learned from it: restore {wanted}")
+
+
+def local_files(name: str) -> ModelFiles | None:
+    """Find a model's config and weights on this machine, with no network. Its other files may not be here yet."""
+    with suppress(ImportError, OSError, ValueError):  # an InputError is a ValueError
+        return _in_folder(name) or _in_cache(name, None)
+    return None
+
+
+def _folder_by_hand(name: str) -> Path:
+    return data_folder() / "models" / name
+
+
+def _in_folder(name: str) -> ModelFiles | None:
+    """None means that the model is to be looked for on the hub."""
+    on_hub = _HUB_NAME.fullmatch(name)
+    for folder in (Path(name).expanduser(), *([_folder_by_hand(name)] if on_hub else [])):
+        if (folder / "config.json").is_file():
+            if not (files := ModelFiles(folder, None)).has_weights:
+                raise refusal(f"{folder} has no {WEIGHTS}, and other formats can hold code: save it as safetensors")
+            return files
+    if not on_hub:
+        raise refusal(f"{name!r} is neither a model's name on Hugging Face nor a folder with a config.json")
+    return None
+
+
+def _in_cache(name: str, revision: str | None) -> ModelFiles | None:
+    """Find a snapshot that has its weights. Other programs fill the cache too, each with only the files it reads."""
+    import huggingface_hub as hub
+
+    try:
+        config = hub.try_to_load_from_cache(name, "config.json", revision=revision)
+    except hub.errors.HFValidationError as error:
+        raise refusal(f"{name!r} is no model's name on Hugging Face: {error}") from None
+    if not isinstance(config, str):
+        return None
+    files = ModelFiles(Path(config).parent, Path(config).parent.name)
+    return files if files.has_weights else None
+
+
+def _is_complete(name: str, files: ModelFiles) -> bool:
+    """Tell whether the cache knows, of each deciding file that it lacks, that the hub has none either."""
+    import huggingface_hub as hub
+
+    lacking = {file for file in files.deciding_files() if not files.has(file)}
+    try:
+        return lacking.isdisjoint(file.path for file in hub.get_cached_repo_tree(name, revision=files.revision))
+    except hub.errors.CachedRepoTreeNotFoundError:
+        # The cache answers None for a file that nobody has asked the hub for.
+        return all(hub.try_to_load_from_cache(name, file, revision=files.revision) is not None for file in lacking)
+
+
+def _download(name: str, revision: str | None, report: Report, also: Sequence[str] = ()) -> ModelFiles:
+    """Fetch the deciding files that the cache lacks, and any that match the patterns `also`."""
+    import huggingface_hub as hub
+
+    report(f"Downloading {name}", 0)
+    try:
+        # Asked once and with a deadline, where a download would try again and again.
+        listed = [
+            file.rfilename for file in hub.model_info(name, revision=revision, timeout=TIMEOUT_SECONDS).siblings or []
+        ]
+        if WEIGHTS not in listed and _SHARDS not in listed:
+            raise refusal(f"{name} has no {WEIGHTS}, and other formats can hold code: choose another model")
+        if "config.json" not in listed:
+            raise refusal(f"{name} has no config.json with its weights: choose a model of transformers or timm")
+        # This also leaves the revision's list of files in the cache, by which `_is_complete` needs no network.
+        bar = _progress_bar(name, report)
+        folder = Path(hub.snapshot_download(name, revision=revision, allow_patterns="config.json", tqdm_class=bar))
+        files = ModelFiles(folder, folder.name)
+        further = [file for file in listed if any(fnmatchcase(file, pattern) for pattern in also)]
+        further += [] if WEIGHTS in listed else [_SHARDS]
+        while lacking := [
+            file for file in (*files.deciding_files(), *further) if file in listed and not files.has(file)
+        ]:
+            listed.remove(lacking[0])
+            hub.hf_hub_download(name, lacking[0], revision=files.revision, tqdm_class=bar)
+    except InputError:
+        raise
+    except Exception as error:  # the hub's, its HTTP client's and the disk's have no class in common
+        raise refusal(_explain_failed_download(name, revision, error)) from error
+    if not files.has_weights:
+        raise refusal(f"{name} lacks a safetensors file that its {_SHARDS} names: choose another model")
+    return files
+
+
+def _explain_failed_download(name: str, revision: str | None, error: Exception) -> str:
+    import huggingface_hub as hub
+
+    if isinstance(error, hub.errors.GatedRepoError):
+        return (
+            f"the model {name} is gated. Accept its licence at https://huggingface.co/{name}, and set HF_TOKEN to an "
+            "access token of that account, for the server and its workers if you use them"
+        )
+    folder = _folder_by_hand(name)
+    command = f"hf download {name} --revision {revision}" if revision else f"hf download {name}"
+    advice = f"Put its files in {folder}: on a machine with a network, `{command} --local-dir {folder}` gets them"
+    if isinstance(error, hub.errors.RepositoryNotFoundError):
+        advice = f"Check its name, and set HF_TOKEN if it is private. {advice}"
+    elif _in_cache(name, revision):
+        advice = f"The cache has its weights, but may lack settings that change its outputs. {advice}"
+    return f"the model {name} could not be downloaded ({type(error).__name__}). {advice}"
+
+
+def _progress_bar(name: str, report: Report) -> Any:
+    """Make a class of tqdm that prints nothing, and reports the progress of large files."""
+    from tqdm import tqdm
+
+    class Reporting(tqdm):  # type: ignore[misc]
+        # Its own set, or bars that the hub leaves open would push ours down the screen.
+        _instances: WeakSet[Any] = WeakSet()
+
+        def __init__(self, *items: Any, **settings: Any) -> None:
+            super().__init__(*items, **settings | {"file": io.StringIO(), "disable": False})
+
+        def display(self, *_: Any, **__: Any) -> None:
+            if (self.total or 0) > 2**20:
+                report(f"Downloading {name}", min(self.n / self.total, 1))
+
+    return Reporting

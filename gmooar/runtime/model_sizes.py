@@ -1,0 +1,97 @@
+"""How large a pretrained model is, and what a backward pass through it keeps, from its files' headers and settings.
+
+Sizes are counts of numbers. They are lower bounds, which `benchmarks/step_memory.py` compares with real peaks.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gmooar.runtime.hub import ModelFiles, local_files
+
+_KEPT_A_PIXEL = 60  # by a small convolutional network
+_KEPT_A_PIXEL_BY_RESNET_FEATURE = 0.18
+_USUAL_SIDE = 224
+_CHARACTERS_A_TOKEN = 8  # more than usual text has, so no more than this is tokenised
+
+
+class ModelSize(NamedTuple):
+    """A pretrained model that is on this machine, and is not loaded."""
+
+    files: ModelFiles
+    config: dict[str, Any]
+    weights: int
+
+    def setting(self, *names: str) -> int:
+        """Returns the first of these whole numbers that the config has, or 0. Families of models name them apart."""
+        return next((self.config[name] for name in names if isinstance(self.config.get(name), int)), 0)
+
+    @property
+    def kept_a_token(self) -> int:
+        """The activations that a transformer keeps of one token, when all its matrices take low-rank updates."""
+        width = self.setting("hidden_size", "n_embd", "d_model", "dim")
+        layers = self.setting("num_hidden_layers", "n_layer", "n_layers", "num_layers")
+        inner = self.setting("intermediate_size", "n_inner", "ffn_dim", "hidden_dim") or 4 * width
+        # A feed-forward block keeps its activation's input and output. A gated one, or GPT-2's GELU, keeps more.
+        activation = self.config.get("hidden_act") or self.config.get("activation_function")
+        inner_tensors = {"silu": 4, "gelu_new": 5}.get(str(activation), 2)
+        # Attention keeps its input, queries, keys, values and output, and each norm and the feed-forward their inputs.
+        return layers * (8 * width + inner_tensors * inner)
+
+    def kept_an_image(self, side: int) -> int:
+        """The activations that an image model keeps of one square image."""
+        if patch := self.setting("patch_size"):
+            return (side // patch) ** 2 * self.kept_a_token
+        # A convolutional network's config says little, but a ResNet's activations go by its last width.
+        is_resnet = str(self.config.get("architecture")).startswith("resnet")
+        by_features = _KEPT_A_PIXEL_BY_RESNET_FEATURE * self.setting("num_features") if is_resnet else 0
+        return int(side**2 * max(_KEPT_A_PIXEL, by_features))
+
+    @property
+    def own_side(self) -> int:
+        """The least side that it may take as its own. Only timm's configs are sure to give the real one."""
+        size = self.config.get("pretrained_cfg", {}).get("input_size")
+        return size[-1] if size else min(self.setting("image_size") or _USUAL_SIDE, _USUAL_SIDE)
+
+    def context(self, most: int) -> int:
+        """Returns how many tokens it reads of a text that is cut to `most`."""
+        return min(most, self.setting("max_position_embeddings", "n_positions") or most)
+
+    def count_tokens(self, texts: Sequence[str], most: int) -> list[int]:
+        """Counts each text's tokens, up to `most` and the model's context. With no tokenizer file, a word is one."""
+        most = self.context(most)
+        starts = tuple(text[: most * _CHARACTERS_A_TOKEN] for text in texts)
+        return [min(count, most) for count in _count_tokens(self.files.folder / "tokenizer.json", starts)]
+
+
+@lru_cache(maxsize=16)  # a sweep asks about the same texts for each of its runs
+def _count_tokens(tokenizer_file: Path, texts: tuple[str, ...]) -> list[int]:
+    try:
+        from tokenizers import Tokenizer
+
+        tokenizer = Tokenizer.from_file(str(tokenizer_file))
+    except Exception:  # the library has no class of error; loading the model reports a broken file
+        return [len(text.split()) for text in texts]
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return [len(tokenizer.encode(text).ids) for text in texts]
+
+
+def find_size(name: str) -> ModelSize | None:
+    """Reads a model's size with no network. Returns None if its files are not on this machine, or cannot be read."""
+    import safetensors
+
+    files = local_files(name)
+    if files is None:
+        return None
+    try:
+        config, weights = files.settings("config.json"), 0
+        for path in files.weight_files:
+            with safetensors.safe_open(path, "numpy") as file:
+                weights += sum(math.prod(file.get_slice(key).get_shape()) for key in file.keys())  # noqa: SIM118
+    except (OSError, ValueError, safetensors.SafetensorError):
+        return None
+    part = "vision_config" if files.reads_images else "text_config"
+    return ModelSize(files, config | (config.get(part) or {}), weights)

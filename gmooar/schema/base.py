@@ -1,0 +1,216 @@
+"""What all specs share: strictness, names, and the interfaces of a problem's and a method's spec."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic_core import PydanticCustomError
+
+from gmooar import limits
+from gmooar.runtime.downloads import Remote
+from gmooar.schema.description import Description
+
+if TYPE_CHECKING:
+    from gmooar.io.table import Table
+    from gmooar.schema.region import Region
+    from gmooar.schema.run import RunSpec
+
+Preset = Literal["default", "paper"]
+Domain = Literal["test function", "table", "images", "network", "function", "language"]
+Conditioning = Literal["low-rank", "film"]
+EncoderUse = Literal["none", "frozen", "fine-tuned"]
+Groups = dict[str, dict[str, int]]
+
+
+def invalid(cause: str) -> PydanticCustomError:
+    """A validation error whose message is `cause` alone, where a ValueError would gain a prefix."""
+    return PydanticCustomError("value_error", "{cause}", {"cause": cause})
+
+
+def _storable(text: str) -> str:
+    if "\0" in text:  # PostgreSQL refuses it
+        raise invalid("must not hold a NUL character")
+    return text
+
+
+Name = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=limits.NAME_LENGTH),
+    AfterValidator(_storable),
+]
+Seed = Annotated[int, Field(ge=0, le=limits.SEED)]
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+
+    def with_defaults(self, **defaults: Any) -> Self:
+        """A copy in which each field that is None takes the value given for it here."""
+        unset = {name for name in type(self).model_fields if getattr(self, name) is None}
+        return self.model_copy(update={name: value for name, value in defaults.items() if name in unset})
+
+
+class Training(Spec):
+    """Single values that override the preset's."""
+
+    epochs: int | None = Field(None, ge=1, le=limits.EPOCHS, description="Passes over the training rows.")
+    steps: int | None = Field(None, ge=1, le=limits.STEPS, description="Updates of the weights, in place of epochs.")
+    batch_size: int | None = Field(None, ge=2, le=limits.BATCH_SIZE, description="Rows in one step.")
+    learning_rate: float | None = Field(None, gt=0, description="How fast the weights move.")
+    vector_learning_rate: float | None = Field(
+        None, ge=0, le=10, description="How fast the reference vectors move. 0 freezes them."
+    )
+    mixed_precision: bool | None = Field(None, description="Learn in bfloat16: for large networks on a GPU.")
+    compile: bool | None = Field(None, description="Learn through `torch.compile`: for small networks on a GPU.")
+    optimizer: Literal["adamw", "adam", "sgd"] | None = Field(None, description="`sgd` has a momentum of 0.9.")
+    weight_decay: float | None = Field(None, ge=0, description="On the plain network's matrices.")
+    scheduler: Literal["cosine", "linear", "constant"] | None = Field(
+        None, description="How the learning rate falls. `cosine` and `linear` warm up for a tenth of the run."
+    )
+    max_grad_norm: float | None = Field(None, gt=0, description="A longer gradient is cut to this length.")
+    gradient_accumulation_steps: int | None = Field(
+        None,
+        ge=1,
+        le=limits.ACCUMULATED_BATCHES,
+        description="The batches whose mean gradient makes one step.",
+        json_schema_extra={"label": "Accumulated batches"},
+    )
+    processes: int | None = Field(
+        None, ge=1, le=limits.PROCESSES, description="How many share each batch, each on a device of its own."
+    )
+
+    @model_validator(mode="after")
+    def _one_length(self) -> Self:
+        if self.epochs is not None and self.steps is not None:
+            raise invalid("give epochs or steps, not both")
+        return self
+
+
+class SpecDefaults(Spec):
+    """What fills in a spec. A method's spec gets it as `recipe`, so plug-ins rely on its fields."""
+
+    training: Training
+    solutions: int
+    reference_point: list[float] | None = None
+    start: Literal["random", "even"]
+    penalty: float
+    bandwidth: float
+    concentration: list[float] | None = None
+    """Of the Dirichlet that COSMOS draws its vectors from. Without one, it trains on its fixed vectors."""
+    kernel: Literal["riesz", "gaussian", "exponential"]
+    row_bytes: int = 0
+    """The least that a row's activations take under one vector, as measured; 0 if it is not known."""
+    vectors_share_a_batch: bool = False
+    conditioning: Conditioning | None = None
+    """None where there is no choice."""
+    rank: int | None = None
+
+
+def _kind_required(schema: dict[str, Any]) -> None:
+    """It has a default for Python's sake, but in JSON it is what names the class."""
+    schema["required"] = sorted({"kind", *schema.get("required", [])})
+
+
+class Review(NamedTuple):
+    """What there is to tell a person before a problem is trained."""
+
+    checked: "ProblemSpec"
+    warnings: list[str]
+    groups: Groups
+
+
+class ProblemSpec(Spec):
+    """A problem as JSON. `implementation` names its `BaseProblem`, which is imported only to train or predict."""
+
+    model_config = ConfigDict(json_schema_extra=_kind_required)
+    implementation: ClassVar[str]
+    title: ClassVar[str]
+    remotes: ClassVar[tuple[Remote, ...]] = ()
+    """The public files that it reads."""
+    large_network: ClassVar[bool] = False
+    only_gmooar: ClassVar[bool] = False
+    verbatim: ClassVar[bool] = False
+    """Whether it takes its table's cells exactly as the file has them, and not parsed."""
+    kind: str
+
+    @property
+    def cannot_predict(self) -> str | None:
+        """The reason, if its code is not here."""
+        return None
+
+    @abstractmethod
+    def describe(self) -> Description: ...
+
+    @property
+    @abstractmethod
+    def domain(self) -> Domain: ...
+
+    def training_rows(self, table: "Table | None") -> float:
+        """Roughly, before the data is loaded; 0 if that cannot be said."""
+        return 0
+
+    def is_fair_decision(self, table: "Table | None") -> bool:
+        """Whether it is one yes-or-no decision against one gap between groups."""
+        return False
+
+    @property
+    def encoder_use(self) -> EncoderUse:
+        return "none"
+
+    @property
+    def dataset_name(self) -> str | None:
+        """The user's table that the problem needs: an id on a server, a path elsewhere."""
+        return None
+
+    @property
+    def test_dataset_name(self) -> str | None:
+        return None
+
+    def checked(self, table: "Table | None") -> Self:
+        """The spec with its own defaults filled in. Raises InputError if it does not fit `table`."""
+        return self
+
+    def check_run(self, run: "RunSpec") -> None:
+        """Raises InputError where the rest of a run's spec asks for what this problem cannot do."""
+
+    def warnings(self, table: "Table | None") -> list[str]:
+        """What would train, but mislead."""
+        return []
+
+    def review(self, table: "Table | None") -> Review:
+        checked = self.checked(table)
+        return Review(checked, checked.warnings(table), {})
+
+
+class MethodSpec(Spec):
+    """A method as JSON. `implementations` names its `Method` for each preset."""
+
+    model_config = ConfigDict(json_schema_extra=_kind_required)
+    implementations: ClassVar[dict[Preset, str]]
+    title: ClassVar[str]
+    adapts_vectors: ClassVar[bool] = False
+    continuous: ClassVar[bool] = True
+    """Whether there are solutions between those of its vectors."""
+    kind: str
+
+    @property
+    def cannot_predict(self) -> str | None:
+        """The reason, if its code is not here."""
+        return None
+
+    @classmethod
+    def why_not(cls, problem: type[ProblemSpec]) -> str | None:
+        """The reason, if it cannot run on a kind of problem."""
+        return f"{cls.title} cannot train this problem: choose GMOOAR" if problem.only_gmooar else None
+
+    @property
+    def region_of_interest(self) -> "Region | None":
+        return None
+
+    def training(self, preset: Preset, recipe: SpecDefaults) -> Training:
+        """The defaults for the run's `training`."""
+        return recipe.training.model_copy(update={} if self.adapts_vectors else {"vector_learning_rate": None})
+
+    def checked(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
+        """The spec with its own defaults filled in. Raises InputError if it cannot run on the problem."""
+        return self

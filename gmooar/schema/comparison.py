@@ -1,0 +1,88 @@
+"""Runs side by side."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from gmooar.schema.description import Description, significant
+from gmooar.schema.results import Matrix, Split, Summary, Values
+
+
+class Outcome(BaseModel):
+    """As much of a finished run as a comparison needs."""
+
+    fronts: dict[Split, Values]
+    rows: dict[str, int]
+    parameters: int
+    steps: int
+    seconds: float
+
+    @model_validator(mode="after")
+    def _drop_repeated_validation(self) -> Self:
+        """Up to format 2, a run with no test data stored its validation figures under both splits."""
+        if self.rows and "test" not in self.rows and self.fronts.get("test") == self.fronts["validation"]:
+            del self.fronts["test"]
+        return self
+
+    @classmethod
+    def of(cls, summary: Summary) -> Self:
+        fronts = {
+            front.split: Values(
+                objectives=[point.objectives for point in front.points],
+                plotted=[summary.description.plotted(point) for point in front.points],
+            )
+            for front in summary.fronts
+        }
+        return cls(fronts=fronts, **summary.model_dump(include={"rows", "parameters", "steps", "seconds"}))
+
+
+class Mean(BaseModel):
+    """Over seeds. One seed has no deviation and no interval."""
+
+    mean: float
+    deviation: float | None
+    margin: float | None = Field(description="Half the width of the 95% interval, by Student's t.")
+
+    def spelt(self, digits: int = 3) -> str:
+        mean = significant(self.mean, digits)
+        return mean if self.margin is None else f"{mean} ± {significant(self.margin, 2)}"
+
+
+class ComparedRun(BaseModel):
+    id: str
+    name: str = ""
+    seed: int
+    hypervolume: float
+    spread: float
+    seconds: float
+    objectives: Matrix
+    plotted: Matrix
+
+
+class Variant(BaseModel):
+    """Runs of one name that differ only in their seeds, or one published model."""
+
+    label: str
+    name: str = Field("", description="Its runs', without the seed or what a sweep added.")
+    method: str
+    settings: dict[str, Any] = Field(description="Those that tell it from other variants of its method.")
+    hypervolume: Mean
+    spread: Mean
+    seconds: Mean
+    parameters: int
+    steps: int
+    runs: list[ComparedRun]
+
+    @property
+    def median_run(self) -> ComparedRun:
+        return sorted(self.runs, key=lambda run: run.hypervolume)[(len(self.runs) - 1) // 2]
+
+
+class Comparison(BaseModel):
+    description: Description
+    split: Split
+    reference_point: list[float] = Field(description="Shared: the worst of the runs' own in each objective.")
+    variants: list[Variant]
+    swept: list[str] = Field(description="The settings whose values are numbers and vary.")
+    unfinished: int = Field(description="Runs that are queued or running, and so left out for now.")
+    warnings: list[str]

@@ -1,0 +1,93 @@
+"""Whether a run's steps fit in memory, as far as its spec tells. It is a lower bound, so what could run is let run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from gmooar.errors import InputError, TrainingError
+from gmooar.runtime.memory import is_out_of_memory
+from gmooar.schema.defaults import spec_defaults
+from gmooar.schema.pretrained_memory import estimate_pretrained, pretrained_models, rows_in_batch
+from gmooar.schema.run import RunSpec
+from gmooar.tabular.spec import TableSpec
+
+if TYPE_CHECKING:
+    from gmooar.io.table import Table
+
+_WORTH_A_WARNING = 2e9
+
+
+class StepMemory:
+    """What one process's backward pass holds, with the weights of any pretrained model that is on this machine.
+
+    Args:
+        spec: A checked one.
+        processes: How many share each batch. By default, as the spec says.
+        on_gpu: Whether it runs on a CUDA GPU, where a language model is in bfloat16. By default, as the spec says.
+    """
+
+    def __init__(
+        self, spec: RunSpec, table: "Table | None", processes: int | None = None, on_gpu: bool | None = None
+    ) -> None:
+        rows = spec.problem.training_rows(table)
+        known = spec_defaults(spec.situation(rows, len(spec.problem.describe().objectives), table))
+        vectors = (spec.solutions or 1) if known.vectors_share_a_batch else 1
+        pretrained = estimate_pretrained(spec, table, spec.device == "cuda" if on_gpu is None else on_gpu)
+        batch = vectors * int(rows_in_batch(rows, spec.training.batch_size or 0) * known.row_bytes)
+        self._weights = pretrained.weights
+        self.bytes = self._weights + (batch + pretrained.activations) // (processes or spec.training.processes or 1)
+        self._needs = f"needs at least {self.bytes / 1e9:.1f} GB of memory"
+        if self._weights > self.bytes / 2:
+            self._advice = "choose a smaller pretrained model, or lower `batch_size`"
+        elif pretrained.activations:
+            self._advice = _how_to_use_less(spec)
+        else:
+            self._advice = "lower `batch_size` or `solutions`" if vectors > 1 else "lower `batch_size`"
+        self._model_field = "model" if spec.problem.domain == "language" else "encoders"
+
+    def warnings(self) -> list[str]:
+        """Warns of a large step, where it is not known which machine will take it."""
+        if self.bytes <= _WORTH_A_WARNING:
+            return []
+        return [f"One step {self._needs}. If the worker lacks it, {self._advice}."]
+
+    def warnings_on(self, available: int, holder: str) -> list[str]:
+        """Warns of a step that may not fit in `available` bytes, since a real peak can be twice the estimate."""
+        if 2 * self.bytes <= available:
+            return []
+        return [f"One step {self._needs}, and {holder} has {available / 1e9:.1f} GB. If it runs out, {self._advice}."]
+
+    def require(self, available: int, holder: str) -> None:
+        """Raises InputError if a step needs more than the `available` bytes of `holder`, such as "this machine"."""
+        has = f"{holder} has {available / 1e9:.1f} GB"
+        if self._weights > available:
+            cause = f"the pretrained weights alone take {self._weights / 1e9:.1f} GB of memory, and {has}"
+            raise InputError(("problem", self._model_field), f"{cause}: choose a smaller model")
+        if self.bytes > available:
+            raise InputError(("training", "batch_size"), f"one step {self._needs}, and {has}: {self._advice}")
+
+
+def _how_to_use_less(spec: RunSpec) -> str:
+    problem = spec.problem
+    if problem.domain == "language":
+        return "lower `batch_size` or `max_length`. `gradient_accumulation_steps` makes up for a smaller batch"
+    if isinstance(problem, TableSpec) and problem.fine_tune:
+        return "lower `batch_size`, or `image_size` for images, or leave out `fine_tune`"
+    if problem.domain == "network":
+        return "lower the loaders' `batch_size`, or on a GPU set `mixed_precision`"
+    if pretrained_models(spec):
+        return "lower `batch_size` or `solutions`, use fewer rows, or choose a smaller encoder"
+    if problem.domain in ("function", "test function"):
+        return "lower `solutions`"
+    return "lower `batch_size` or `solutions`, or on a GPU set `mixed_precision`"
+
+
+@contextmanager
+def explain_out_of_memory(spec: RunSpec) -> Iterator[None]:
+    """Turns a failed allocation, on any device, into a TrainingError that says what to change in `spec`."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise TrainingError(f"The run ran out of memory. To use less, {_how_to_use_less(spec)}.") from error

@@ -1,0 +1,71 @@
+"""Specs of GMOOAR's two methods."""
+
+from typing import ClassVar, Literal, Self
+
+from pydantic import Field
+
+from gmooar.errors import InputError
+from gmooar.schema.base import MethodSpec, Preset, ProblemSpec, SpecDefaults
+from gmooar.schema.description import Description
+from gmooar.schema.region import Region
+
+
+class GmooarSpec(MethodSpec):
+    implementations = dict.fromkeys(("default", "paper"), "gmooar.methods.gmooar:Gmooar")
+    adapts_vectors: ClassVar[bool] = True
+    start: Literal["random", "even"] | None = Field(None, description="Where the reference vectors start.")
+    penalty: float | None = Field(
+        None, ge=0, description="Paper preset only: how hard a solution is pulled onto its vector (gamma)."
+    )
+    region: Region | None = None
+    scalariser: Literal["weighted-sum", "tchebycheff"] | None = Field(
+        None, description="Your own network only: `tchebycheff` also reaches the concave parts of a front."
+    )
+
+    @classmethod
+    def why_not(cls, problem: type[ProblemSpec]) -> None:
+        return None
+
+    @property
+    def region_of_interest(self) -> Region | None:
+        return self.region
+
+    def checked(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
+        if self.region is not None:
+            self.region.check(len(description.objectives))
+        if self.scalariser is not None and (preset == "paper" or description.inputs != "tensors"):
+            raise InputError(
+                ("method", "scalariser"), "it is a choice only on your own network, under `preset: default`"
+            )
+        if preset == "paper":
+            return self.with_defaults(penalty=recipe.penalty, start=recipe.start)
+        if self.penalty is not None:
+            raise InputError(("method", "penalty"), "only `preset: paper` has a penalty: choose it, or leave this out")
+        return self.with_defaults(start=recipe.start)
+
+
+class GmooarUSpec(GmooarSpec):
+    """Moves the reference vectors until the solutions are evenly spread."""
+
+    title: ClassVar[str] = "GMOOAR, uniformity"
+    kind: Literal["gmooar-u"] = "gmooar-u"
+    kernel: Literal["riesz", "gaussian", "exponential"] | None = Field(
+        None, description="How solutions repel one another. Ours is riesz, the paper's gaussian."
+    )
+    bandwidth: float | None = Field(None, gt=0, description="The reach of the gaussian and exponential kernels (h).")
+
+    def checked(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
+        spec = super().checked(preset, recipe, description)
+        spec = spec.with_defaults(kernel=recipe.kernel)
+        if spec.kernel != "riesz":
+            return spec.with_defaults(bandwidth=recipe.bandwidth)
+        if spec.bandwidth is not None:
+            raise InputError(("method", "bandwidth"), "the riesz kernel has none: choose gaussian or exponential")
+        return spec
+
+
+class GmooarHvSpec(GmooarSpec):
+    """Moves the reference vectors until the solutions enclose the most hypervolume."""
+
+    title: ClassVar[str] = "GMOOAR, hypervolume"
+    kind: Literal["gmooar-hv"] = "gmooar-hv"

@@ -1,0 +1,36 @@
+"""A preference: one weight an objective, none negative, summing to 1."""
+
+import math
+from collections.abc import Sequence
+
+from gmooar.errors import InputError
+
+
+def normalised(weights: Sequence[float], objective_names: Sequence[str]) -> list[float]:
+    """`weights` scaled to sum 1. Weights that already do come back bit for bit."""
+    if len(weights) != len(objective_names):
+        names = ", ".join(objective_names)
+        raise InputError("preference", f"needs {len(objective_names)} numbers ({names}), but has {len(weights)}")
+    if not all(map(math.isfinite, weights)):
+        raise InputError("preference", "every weight must be a finite number")
+    if min(weights) < 0:
+        raise InputError("preference", f"no weight may be negative, but one is {min(weights):g}")
+    if (largest := max(weights)) == 0:
+        raise InputError("preference", "the weights are all zero: make at least one positive")
+    if abs(sum(weights) - 1) < 1e-12:
+        return [float(weight) for weight in weights]
+    scaled = [weight / largest for weight in weights]  # so that the sum cannot overflow
+    return [weight / sum(scaled) for weight in scaled]
+
+
+def parse(text: str) -> list[float]:
+    """Reads "0.7,0.3"."""
+    try:
+        return [float(weight) for weight in text.split(",")]
+    except ValueError:
+        raise InputError("preference", "must be numbers with commas between them, such as 0.7,0.3") from None
+
+
+def format_preference(preference: Sequence[float]) -> str:
+    """The inverse of `parse`, with no digit lost."""
+    return ",".join(repr(float(weight)) for weight in preference)

@@ -1,0 +1,106 @@
+"""A run's recipe: every number and choice that its spec does not hold. It is stored, so no default can change it."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from gmooar.schema.base import Spec
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """GMOOAR's settings for a problem, in the form that a plug-in's method reads them."""
+
+    scalariser: str
+    weight_floor: list[float]
+    smallest_range: list[float]
+    reaches_zero: list[bool]
+    random_vectors: int
+    vectors_on: str
+    vector_step_every: int
+    weight_decay: float
+    muon_rate: float
+    averaged: bool
+    paper_milestones: tuple[float, ...]
+
+
+class Optimiser(Spec):
+    kind: Literal["adam", "adamw", "sgd"]
+    betas: tuple[float, float]
+    """The first is SGD's momentum."""
+    weight_decay: float = 0
+    muon_rate: float = 0
+    """If not 0, the hidden layers' matrices follow Muon, at this multiple of the learning rate."""
+    muon_momentum: float = 0
+    max_grad_norm: float | None = None
+
+
+class FallingSchedule(Spec):
+    """A rise in a line from `start`, then a fall to 0 on a half cosine or in a line."""
+
+    kind: Literal["cosine", "linear"]
+    warm_up: float
+    start: float
+
+    def at(self, progress: float) -> float:
+        if progress < self.warm_up:
+            return self.start + (1 - self.start) * progress / self.warm_up
+        if self.kind == "linear":
+            return (1 - progress) / (1 - self.warm_up)
+        return (1 + math.cos(math.pi * (progress - self.warm_up) / (1 - self.warm_up))) / 2
+
+
+class StepSchedule(Spec):
+    kind: Literal["steps"]
+    milestones: list[float]
+    factor: float
+
+    def at(self, progress: float) -> float:
+        return self.factor ** sum(progress >= milestone for milestone in self.milestones)
+
+
+class Scoring(Spec):
+    """How much scoring a run can afford. A pair is the fewest and the most."""
+
+    snapshots: tuple[int, int]
+    sample_rows: tuple[int, int]
+    scored_a_trained_row: float
+    validations: int
+    epochs_a_validation: float | None = None
+    """If given, a short run has fewer validations."""
+    curve_points: int | None = None
+    """Preferences scored beside the solutions when training ends. None is as many as a smooth slider wants."""
+    near_tie: float | None = None
+    """A later state wins within this share of the best hypervolume, or more on a small split."""
+
+
+class ModelRecipe(Spec):
+    """The part that a trained model needs. It carries the rest along unread."""
+
+    model_config = ConfigDict(extra="allow")
+    problem: dict[str, Any] = {}
+    """The problem's `Settings`."""
+    conditioner: dict[str, Any]
+    """Its `kind`, and its `Config`."""
+    precision: Literal["float32", "float64"] | None = None
+    """Of a trained model; None leaves it as it is."""
+    cheap_to_score: bool = False
+    """If so, `select` searches between the stored points."""
+    tuning: Tuning | None = None
+    """Only for a plug-in's method."""
+
+    def stored(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+
+class Recipe(ModelRecipe):
+    model_config = ConfigDict(extra="forbid")
+    optimiser: Optimiser
+    schedule: Annotated[FallingSchedule | StepSchedule, Field(discriminator="kind")]
+    scoring: Scoring
+    learning_rate: float | None = None
+    """Where the spec has none, since it depends on the network."""
+    method: dict[str, Any] = {}
+    """What a built-in method is made of."""

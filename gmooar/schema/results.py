@@ -1,0 +1,172 @@
+"""What training and a trained model give."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer
+
+from gmooar.errors import InputError, MissingDataError
+from gmooar.schema.description import Description, significant
+from gmooar.schema.pretrained import UsedEncoder, UsedModel
+
+Split = Literal["validation", "test"]
+Matrix = list[list[float]]
+
+Prediction = dict[str, dict[str, Any]]
+"""By objective: `{"label", "probabilities"}` or `{"value"}`."""
+
+_MaybeUndefined = Annotated[
+    float,
+    BeforeValidator(lambda value: math.nan if value is None else value, json_schema_input_type=float | None),
+    PlainSerializer(lambda value: None if math.isnan(value) else value, return_type=float | None),
+]
+
+
+class Output(BaseModel):
+    """What a network gives for one row, in brief."""
+
+    shape: list[int]
+    first: list[_MaybeUndefined] = Field(description="Its first few numbers.")
+    largest_at: int = Field(description="Counted through all of its numbers.")
+
+
+RowOutputs = dict[str, Output]
+
+
+class Rays(BaseModel):
+    """The reference vectors as they act in the space of objectives."""
+
+    origin: list[float] | None = Field(
+        description="Null for a weighted sum, whose vectors are drawn at their solutions."
+    )
+    directions: Matrix
+
+
+class Values(BaseModel):
+    """Some solutions' objectives, and the same in terms that people read."""
+
+    objectives: Matrix
+    plotted: Matrix
+
+
+class Snapshot(BaseModel):
+    """The solutions at one step, scored on a fixed sample of the validation split. Matrices are n x m."""
+
+    seq: int
+    step: int
+    attempt: int = 1
+    progress: float
+    vectors: Matrix
+    objectives: Matrix
+    plotted: Matrix = Field(description="The objectives in terms that people read, such as the error rate.")
+    hypervolume: float
+    spread: float = Field(description="How unevenly the solutions lie: 0 when all nearest neighbours are equally far.")
+    reference_point: list[float] | None = Field(None, description="Of its hypervolume, if the run's is still growing.")
+    rays: Rays | None = None
+    region: Values | None = Field(None, description="Of the vectors on the boundary of the region of interest.")
+
+
+class Point(BaseModel):
+    preference: list[float]
+    objectives: list[float]
+    metrics: dict[str, _MaybeUndefined] = Field(description="Null, or NaN in Python, where one is not defined.")
+    dominated: bool = Field(description="Whether a solution of the front is at least as good on all and better on one.")
+    constant: bool = Field(False, description="Whether the model gives (nearly) every row the same answer.")
+    piece: int = Field(0, description="On a curve with gaps, which of its pieces the point lies on.")
+
+
+class Front(BaseModel):
+    split: Split
+    objective_names: list[str]
+    reference_point: list[float]
+    hypervolume: float
+    hypervolume_estimated: bool
+    spread: float
+    points: list[Point]
+
+
+class Challenger(BaseModel):
+    """A usual model that learned from the same rows and aims at the tasks alone. Its points have no preference."""
+
+    name: str
+    validation: Point
+    test: Point
+
+
+ALL_CONSTANT = (
+    "Every model on this front gives nearly everyone the same answer. Add more telling columns or, "
+    "for a rare outcome, set the objective's `threshold` near the share of rows that have the favourable one."
+)
+
+
+class Summary(BaseModel):
+    """All that is known about a trained model without running it."""
+
+    description: Description
+    validation: Front
+    test: Front | None = Field(description="Null if the problem has no test data.")
+    curve: list[Point] = Field(
+        description="Many preferences on validation, `dominated` among themselves. With two objectives they are in "
+        "order and about equally far apart."
+    )
+    region: list[Point] = Field(description="On validation, the boundary of the region of interest, if there is one.")
+    notes: list[str] = Field(description="Warnings about the data and the front.")
+    rows: dict[str, int] = Field(description="The size of each split.")
+    certifying_rows: int = Field(0, description="The validation rows that had no part in training, for `confidence`.")
+    parameters: int
+    steps: int
+    best_step: int
+    seconds: float
+    training_seconds: float = Field(description="Of `seconds`, those spent on steps and not on loading or scoring.")
+    device: str
+    processes: int = Field(1, description="How many trained it at its end, each on such a device.")
+    challengers: list[Challenger] = []
+    encoders: dict[str, UsedEncoder] = Field({}, description="By column, the pretrained model that reads it.")
+    base_model: UsedModel | None = Field(None, description="The language model that its adapters change.")
+    prompts: list[str] = Field([], description="A few of a language model's held-out prompts, to try it on.")
+    trained_thresholds: dict[str, float] = Field({}, description="Of the objectives whose cut-off can be moved.")
+    thresholds: dict[str, float] = Field({}, description="The cut-offs that were moved after training, by objective.")
+
+    @property
+    def hardware(self) -> str:
+        return self.device if self.processes == 1 else f"{self.device}, in {self.processes} processes"
+
+    @property
+    def fronts(self) -> list[Front]:
+        """The front on validation and, if there is test data, on test."""
+        return [self.validation] if self.test is None else [self.validation, self.test]
+
+    def front(self, split: Split) -> Front:
+        """Gives the solutions' figures on a split. Raises InputError if the problem has no such split."""
+        if split not in get_args(Split):
+            raise InputError("split", f"it must be 'validation' or 'test', not {split!r}")
+        front = self.validation if split == "validation" else self.test
+        if front is None:
+            raise InputError("split", "the model has no test figures, since it was fitted without a `test` loader")
+        if not front.points:
+            raise MissingDataError("a figure at a moved cut-off")
+        return front
+
+
+def why_no_hypervolume(objectives: Matrix, reference_point: Sequence[float], names: Sequence[str]) -> str:
+    """What to say of solutions whose hypervolume is 0."""
+    if any(all(map(operator.lt, point, reference_point)) for point in objectives):
+        return "the solutions enclose too little to measure."
+    beyond = [
+        f"{name} is at best {significant(best)}, against {significant(bound)}"
+        for name, best, bound in zip(names, map(min, zip(*objectives, strict=True)), reference_point, strict=True)
+        if best >= bound
+    ]
+    detail = f" ({'; '.join(beyond[:3])})" if beyond else ""
+    return (
+        f"no solution beats the reference point on every objective{detail}. "
+        "Longer training, or a reference point further out, would give it a size."
+    )
+
+
+class RowPredictions(list[Prediction]):
+    """One for each row of a table."""
+
+    warnings: list[str]

@@ -1,1 +1,0 @@
-"""What a run is asked to do and what it answers, as plain records. Imports no torch."""

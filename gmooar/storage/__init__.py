@@ -1,0 +1,1 @@
+"""The formats of saved models and checkpoints, and the upgrade of earlier ones."""

@@ -1,0 +1,1 @@
+"""Classification, regression and fairness objectives on a table, which may hold images and text."""

@@ -1,0 +1,1 @@
+"""Evidence about a trained model: intervals, confidence bounds, explanations, drift and audits."""

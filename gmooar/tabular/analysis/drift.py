@@ -1,0 +1,135 @@
+"""How far a column's values have moved between two sets of rows.
+
+The earlier rows are kept only as a histogram, which gives away no cell of a row.
+"""
+
+import itertools
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from gmooar import limits
+from gmooar.io.cells import category_key, spelt
+from gmooar.io.datasets import Kind
+from gmooar.schema.description import significant
+from gmooar.tabular.results.audit import Drift
+
+_BANDS, _CATEGORIES = 10, 20
+_MODERATE, _MAJOR = 0.1, 0.25
+_CHANCE = 0.01
+
+
+class Histogram(BaseModel):
+    """A column's distribution over some rows.
+
+    Attributes:
+        kind: The column's kind.
+        rows: The effective number of rows, given their weights.
+        categories: For a column of categories, those that may be named, commonest first.
+        cuts: For numbers and dates, the upper ends of about ten bands of equal size.
+        frequent: The cuts that are so common as to have a band of their own.
+        shares: Of the rows in each bin. The last bin holds the blank cells.
+    """
+
+    kind: Kind
+    rows: float
+    categories: list[str] = []
+    cuts: list[float] = []
+    frequent: list[float] = []
+    shares: list[float] = []
+
+
+def compute_histogram(kind: Kind, cells: pd.Series, weights: np.ndarray, named: Collection[str] = ()) -> Histogram:
+    """Summarizes a column. Of its categories, only those in `named` appear by name."""
+    histogram = Histogram(kind=kind, rows=_count_effective_rows(weights))
+    if cells.dtype == "category":
+        counts = cells.value_counts()
+        histogram.categories = [label for label in counts.index[counts > 0] if label in named]
+    else:
+        histogram.cuts, histogram.frequent = _find_cuts(cells.dropna().to_numpy())
+    histogram.shares = _compute_shares(histogram, cells, weights).tolist()
+    return histogram
+
+
+def measure_drift(name: str, before: Histogram, cells: pd.Series, weights: np.ndarray) -> Drift:
+    """Gives the population stability index of a column's later cells, against the histogram of its earlier ones."""
+    from scipy.special import chdtri
+
+    if cells.dtype == "category":
+        before = _keep_commonest(before, cells)
+        labels = [*map(repr, before.categories), "other categories", "blank"]
+    else:
+        labels = [*_label_bands(before), "blank"]
+    rows = np.array([before.rows, _count_effective_rows(weights)])
+    shares = np.array([before.shares, _compute_shares(before, cells, weights)])
+    # An empty bin counts as half a row, or the index would be infinite.
+    floors = np.minimum(0.5 / rows[:, None], shares.max(axis=0))
+    earlier, later = np.where(shares > 0, shares, floors)[:, shares.any(axis=0)]
+    psi = float(((later - earlier) * np.log(later / earlier)).sum())
+    # By chance alone it is a chi-squared variable times this sum.
+    is_real = psi > (1 / rows).sum() * chdtri(max(len(earlier) - 1, 1), _CHANCE)
+    moves = shares[1] - shares[0]
+    most = (np.abs(moves) + 1e-9 * (moves > 0)).argmax()  # of two alike, the one that grew
+    return Drift(
+        column=name,
+        psi=psi,
+        level="stable" if psi < _MODERATE or not is_real else "moderate" if psi < _MAJOR else "major",
+        change=f"{labels[most]}: {shares[0, most]:.1%} of rows before, {shares[1, most]:.1%} now",
+    )
+
+
+def _count_effective_rows(weights: np.ndarray) -> float:
+    return float(weights.sum() ** 2 / (weights**2).sum())
+
+
+def _find_cuts(values: np.ndarray) -> tuple[list[float], list[float]]:
+    """Finds the tenths of some values, and those of them that fill more than one band."""
+    if not len(values):
+        return [], []
+    distinct, counts = np.unique(values, return_counts=True)
+    tenths = np.quantile(values, np.arange(1, _BANDS) / _BANDS, method="lower")
+    places, repeats = np.unique(distinct.searchsorted(tenths), return_counts=True)
+    is_shared = counts[places] >= limits.FEWEST_ROWS_NAMED
+    # Halfway to the next value parts the rows in the same way, and is no row's own.
+    halfway = (distinct[places] + np.append(distinct, np.nan)[places + 1]) / 2
+    cuts = np.where(is_shared, distinct[places], halfway)
+    return cuts[~np.isnan(cuts)].tolist(), cuts[is_shared & (repeats > 1)].tolist()
+
+
+def _compute_shares(histogram: Histogram, cells: pd.Series, weights: np.ndarray) -> np.ndarray:
+    if cells.dtype == "category":
+        other = len(histogram.categories)
+        places = {category_key(label): place for place, label in enumerate(histogram.categories)}
+        by_code = [places.get(category_key(label), other) for label in cells.cat.categories]
+        bins, blank = np.array([*by_code, other])[cells.cat.codes], other + 1
+    else:
+        bins = 2 * np.searchsorted(histogram.cuts, cells) + np.isin(cells, histogram.frequent)
+        blank = 2 * len(histogram.cuts) + 1
+    return np.bincount(np.where(cells.isna(), blank, bins), weights, blank + 1) / weights.sum()
+
+
+def _keep_commonest(before: Histogram, later: pd.Series) -> Histogram:
+    """Narrows a histogram to the commonest categories on each side, so that a new one is named too."""
+    counts = later.value_counts()
+    named: dict[str, str] = {}
+    for label in [*before.categories[:_CATEGORIES], *counts.index[counts > 0][:_CATEGORIES]]:
+        named.setdefault(category_key(label), label)
+    *by_category, other, blank = before.shares
+    known = dict(zip(map(category_key, before.categories), by_category, strict=True))
+    other += sum(share for key, share in known.items() if key not in named)
+    shares = [*(known.get(key, 0) for key in named), other, blank]
+    return before.model_copy(update={"categories": list(named.values()), "shares": shares})
+
+
+def _label_bands(histogram: Histogram) -> list[str]:
+    if not histogram.cuts:
+        return ["not blank"]
+    if histogram.kind == "date":
+        ends = [str(day).partition(" ")[0] for day in spelt(histogram.cuts, "date")]
+    else:
+        ends = [significant(cut, 4) for cut in histogram.cuts]
+    bands = [f"up to {ends[0]}", *(f"over {low}, up to {high}" for low, high in itertools.pairwise(ends))]
+    labels = [label for band, end in zip(bands, ends, strict=True) for label in (band, f"exactly {end}")]
+    return [*labels, f"over {ends[-1]}"]

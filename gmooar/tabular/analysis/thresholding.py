@@ -1,0 +1,72 @@
+"""A table's model with its cut-offs moved. The network stays as it is, and every figure is worked out again."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from gmooar.core.conditioned_model import ConditionedModel
+from gmooar.errors import InputError
+from gmooar.formatting import listed
+from gmooar.schema.results import ALL_CONSTANT, Summary
+from gmooar.tabular.objective_specs.classification import Threshold
+from gmooar.tabular.problem import EncodedTable
+from gmooar.tabular.thresholds import Thresholds
+
+_BY_NAME = TypeAdapter(dict[str, Threshold])
+
+
+def _by_name(problem: EncodedTable, thresholds: Thresholds) -> dict[str, float]:
+    names = list(problem.thresholds)
+    if not isinstance(thresholds, Mapping):
+        if len(names) > 1:
+            raise InputError("threshold", f"say which objective's: {listed(names)}")
+        thresholds = {(names or problem.description.objective_names)[0]: thresholds}
+    if others := [name for name in thresholds if name not in names]:
+        cause = "only a classification with two classes, one of them `favourable`, has a cut-off"
+        raise InputError("threshold", f"{cause}, and {listed(others)} is none")
+    try:
+        return _BY_NAME.validate_python(thresholds)
+    except ValidationError:
+        raise InputError("threshold", "it is a probability, from 0.001 to 0.999") from None
+
+
+def recut(
+    problem: EncodedTable, family: ConditionedModel, summary: Summary, thresholds: Thresholds
+) -> tuple[Summary, ConditionedModel]:
+    """Moves some cut-offs. Without the rows nothing can be scored again, so the summary then has no points."""
+    problem = problem.refitted(problem.fitted.cut_at(_by_name(problem, thresholds)))
+    family = ConditionedModel(problem, family.network, family.recipe)
+    trained = problem.fitted.trained_thresholds
+    update: dict[str, Any] = _score_again(family, summary) if problem.has_rows else _drop_figures(summary)
+    update["description"] = problem.description
+    update["trained_thresholds"] = {name: trained[name] for name in problem.thresholds}
+    update["thresholds"] = {name: now for name, now in problem.thresholds.items() if now != trained[name]}
+    return summary.model_copy(update=update), family
+
+
+def _score_again(family: ConditionedModel, summary: Summary) -> dict[str, Any]:
+    validation, test = (
+        family.front([point.preference for point in front.points], front.split, front.reference_point)
+        for front in summary.fronts
+    )
+    curve = family.points([point.preference for point in summary.curve], "validation")
+    boundary = [point.preference for point in summary.region]
+    notes = [note for note in summary.notes if note != ALL_CONSTANT]
+    if all(point.constant for point in curve):
+        notes.append(ALL_CONSTANT)
+    return {
+        "validation": validation,
+        "test": test,
+        "curve": curve,
+        "region": family.points(boundary, "validation", curve) if boundary else [],
+        "notes": notes,
+        "challengers": family.challengers(validation, test),
+    }
+
+
+def _drop_figures(summary: Summary) -> dict[str, Any]:
+    unknown = {"points": [], "hypervolume": math.nan, "spread": math.nan}
+    fronts: dict[str, Any] = {front.split: front.model_copy(update=unknown) for front in summary.fronts}
+    return {**fronts, "curve": [], "region": [], "challengers": []}

@@ -1,0 +1,1 @@
+"""Pretrained encoders for columns of images and text."""

@@ -1,0 +1,1 @@
+"""What leaves a table's model: ONNX, scored files and the report."""

@@ -1,0 +1,37 @@
+"""A script that runs a table's export on one row, with neither gmooar nor torch."""
+
+from collections.abc import Mapping
+
+from gmooar.io.datasets import Kind
+
+_PLACEHOLDERS: dict[Kind, object] = {"image": "photo.jpg", "text": "A sentence.", "category": ""}
+_PREPARING = {
+    "image": "np.asarray(eight_bit(ImageOps.exif_transpose(Image.open(cell))).convert('RGBA').resize(about[name + '.size'], Image.BICUBIC))",  # noqa: E501
+    "text": "np.int64(Tokenizer.from_str(about[name + '.tokenizer']).encode(about[name + '.prompt'] + cell).ids)",
+    "category": "np.array(cell, object)",
+    "number": "np.array(cell, about.get(name + '.dtype', 'float32'))",
+    "date": "np.array((np.datetime64(cell, 's') - np.datetime64(0, 's')) / np.timedelta64(1, 'D'), about.get(name + '.dtype', 'float32'))",  # noqa: E501
+}
+_EIGHT_BIT = (
+    "eight_bit = lambda image: Image.fromarray(np.uint8(np.asarray(image) >> 8)) if 'I;16' in image.mode else image"
+)
+
+
+def export_example(kinds: Mapping[str, Kind]) -> str:
+    """Ten lines at most. `kinds` are the inputs', by column."""
+    present = set(kinds.values())
+    packages = "onnxruntime" + " pillow" * ("image" in present) + " tokenizers" * ("text" in present)
+    ways = ", ".join(f"{kind!r}: lambda name, cell: {code}" for kind, code in _PREPARING.items() if kind in present)
+    lines = [
+        f"import json, numpy as np, onnxruntime  # pip install {packages}",
+        *["from PIL import Image, ImageOps"] * ("image" in present),
+        *["from tokenizers import Tokenizer"] * ("text" in present),
+        f"row = { ({name: _PLACEHOLDERS.get(kind) for name, kind in kinds.items()})!r}",
+        "session = onnxruntime.InferenceSession('model.onnx')",
+        "about = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}",
+        *[_EIGHT_BIT] * ("image" in present),
+        f"prepare = {{{ways}}}",
+        "outputs = session.run(None, {name: prepare[kind](name, row[name])[None] for name, kind in about['kinds'].items()})",  # noqa: E501
+        "print({task.name: (about.get(task.name + '.classes'), output[0].tolist()) for task, output in zip(session.get_outputs(), outputs)})",  # noqa: E501
+    ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,71 @@
+"""A column's pretrained encoder as a part of a table's ONNX graph."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import onnx
+import torch
+from onnx import TensorProto, compose, helper
+from torch import Tensor, nn
+
+from gmooar.core.onnx_capture import Capture, NoGraphError
+from gmooar.errors import InputError
+from gmooar.tabular.encoders.column_encoder import ColumnEncoder
+from gmooar.tabular.encoders.networks import TextEncoder, with_weights
+
+if TYPE_CHECKING:
+    from gmooar.tabular.export.onnx_graph import Graph
+
+_TEXTS = (["A first text, to trace the encoder on.", "Short."], [""], ["It is checked. " * 100, "On more.", "Rows."])
+_MOST_BYTES = 2**31 - 2**26  # protobuf holds 2 GiB
+
+
+class EncoderPart(NamedTuple):
+    input: onnx.ValueInfoProto
+    embeddings: str
+    metadata: dict[str, Any]
+    """What it takes to prepare the input."""
+
+
+class _Alone(nn.Module):
+    def __init__(self, encoder: nn.Module) -> None:
+        super().__init__()
+        self.encoder = encoder
+
+    def forward(self, *prepared: Tensor) -> Tensor:
+        return self.encoder(*prepared)
+
+
+def _captured(encoder: ColumnEncoder, tuning: Mapping[str, Tensor], opset: int) -> onnx.ModelProto:
+    network, side = with_weights(encoder.network, tuning), encoder.used.size
+    if isinstance(network, TextEncoder):
+        examples = [network.tokens(texts) for texts in _TEXTS]
+    else:
+        random = torch.Generator().manual_seed(0)
+        examples = [torch.randint(256, (rows, side, side, 4), generator=random, dtype=torch.uint8) for rows in (2, 1)]
+    checks = [({"prepared": example}, {"embeddings": network(example)}) for example in examples]
+    capture = Capture(_Alone(network).eval(), checks, {"embeddings": "embeddings"}, opset, is_isolated=True)
+    try:
+        return capture.first_to_pass(shapes_may_be_fixed=False, tracing_first=True).graph
+    except NoGraphError as fault:
+        raise InputError("export", f"torch cannot write {encoder.used.model} as ONNX ({fault})") from None
+
+
+def add_encoder(graph: "Graph", column: str, encoder: ColumnEncoder, tuning: Mapping[str, Tensor]) -> EncoderPart:
+    """`tuning` has the weights that stand in for the pretrained ones."""
+    held = sum(constant.ByteSize() for constant in graph.constants)
+    if held + sum(weight.nbytes for weight in encoder.network.parameters()) > _MOST_BYTES:
+        raise InputError("export", "its encoders take more than the 2 GiB that one ONNX file holds")
+    prefix = f" encoder {len(graph.nodes)} "
+    part = compose.add_prefix_graph(_captured(encoder, tuning, graph.opset).graph, prefix, inplace=True)
+    graph.add("Identity", column, output=f"{prefix}prepared")
+    graph.nodes += part.node
+    graph.constants += part.initializer
+    metadata: dict[str, Any] = {"encoder": encoder.used.model, "revision": encoder.used.revision}
+    if isinstance(encoder.network, TextEncoder):
+        given = helper.make_tensor_value_info(column, TensorProto.INT64, ["N", f"tokens of {column}"])
+        metadata |= {"tokenizer": encoder.network.tokenizer.to_str(), "prompt": encoder.network.prompt}
+        return EncoderPart(given, f"{prefix}embeddings", metadata)
+    side = encoder.used.size
+    given = helper.make_tensor_value_info(column, TensorProto.UINT8, ["N", side, side, 4])
+    return EncoderPart(given, f"{prefix}embeddings", metadata | {"size": [side, side]})

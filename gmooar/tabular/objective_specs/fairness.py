@@ -1,0 +1,147 @@
+"""The spec of fairness between groups."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+
+from pydantic import Field, field_validator
+
+from gmooar import limits
+from gmooar.formatting import listed
+from gmooar.schema.base import Name, invalid
+from gmooar.schema.description import Metric, ObjectiveDescription
+from gmooar.tabular.objective_specs.base import ObjectiveSpec
+from gmooar.tabular.objective_specs.classification import Classification, Label, selection_rate
+from gmooar.tabular.objective_specs.regression import Regression
+
+if TYPE_CHECKING:
+    import builtins
+
+    import pandas as pd
+
+    from gmooar.tabular.preprocessing.targets import TargetColumns
+
+Criterion = Literal["demographic_parity", "equal_opportunity", "equalized_odds"]
+AnyCriterion = Literal[Criterion, "error_parity"]
+
+CRITERIA: dict[AnyCriterion, tuple[str, str]] = {
+    "demographic_parity": ("Parity gap", "How far groups differ in the share that gets the good outcome."),
+    "equal_opportunity": (
+        "Opportunity gap",
+        "How far groups differ in the share of truly good cases that get the good outcome.",
+    ),
+    "equalized_odds": ("Odds gap", "How far groups differ in their true or false positive rates, whichever is more."),
+}
+REGRESSION_CRITERIA: dict[AnyCriterion, tuple[str, str]] = {
+    "demographic_parity": ("Gap in means", "How far groups differ in their mean prediction, in the column's units."),
+    "error_parity": ("Gap in errors", "How far groups differ in their RMSE, in the column's units."),
+}
+
+
+class Fairness(ObjectiveSpec):
+    """Keep a classification's decisions, or a regression's predictions or errors, alike across groups."""
+
+    implementation = "gmooar.tabular.objectives.fairness:FairnessObjective"
+    compares_rates = True
+    type: Literal["fairness"]
+    of: Name = Field(description="The name of the classification or regression that is compared between groups.")
+    criterion: AnyCriterion = Field("demographic_parity", description="A regression's is this or `error_parity`.")
+    groups: list[Name] = Field(min_length=1, max_length=8, description="Each mix of these columns' values is a group.")
+    bands: dict[Name, Annotated[list[float], Field(min_length=1, max_length=limits.GROUPS)]] = Field(
+        default={},
+        description="Where to cut a group column of numbers: [25, 60] gives under 25, 25 to under 60, and 60 and over.",
+    )
+    reference: Label | None = Field(None, description="The group that `ratio` divides by, in place of the highest.")
+    min_group_size: int | None = Field(
+        None, ge=1, le=limits.ROWS, description="`ratio` leaves out a group with fewer rows among those measured."
+    )
+
+    @field_validator("bands")
+    @classmethod
+    def _rising(cls, bands: dict[str, list[float]]) -> dict[str, list[float]]:
+        for column, cuts in bands.items():
+            if cuts != sorted(set(cuts)):
+                raise invalid(f"the cuts for {column!r} must rise")
+        return bands
+
+    def describe(self, suffix: str) -> ObjectiveDescription:
+        label, explanation = CRITERIA[self.criterion]
+        gap = Metric(key=f"{self.name}.gap", label=label + suffix, unit="points", explanation=explanation)
+        divisor = "the highest's" if self.reference is None else f"that of {self.reference!r}"
+        ratio = Metric(
+            key=f"{self.name}.ratio",
+            label=label.replace("gap", "ratio") + suffix,
+            better="higher",
+            explanation=f"The lowest group's rate over {divisor}."
+            + " The four-fifths rule asks for 0.8." * (self.criterion == "demographic_parity"),
+        )
+        rate = selection_rate(self.of, suffix and f" ({self.of})")
+        return self._described(gap, suffix).model_copy(update={"beside": rate, "others": [ratio]})
+
+    def _described(self, gap: Metric, suffix: str) -> ObjectiveDescription:
+        loss = gap.model_copy(update={"key": self.name})
+        return ObjectiveDescription(
+            name=self.name, type=self.type, goal=f"Fairest{suffix}", loss=loss, plotted=gap, headline=gap
+        )
+
+    def targets(self, columns: "TargetColumns") -> "tuple[Self, pd.Series]":
+        names, bands, groups = columns.groups(self.groups, self.bands)
+        reference = self.reference and columns.find_class(self.reference, groups.rename(", ".join(names)), "reference")
+        return self.model_copy(update={"groups": names, "bands": bands, "reference": reference}), groups
+
+    def among(self, objectives: Mapping[str, ObjectiveSpec]) -> ObjectiveSpec:
+        if isinstance(task := objectives.get(self.of), Regression):
+            if self.reference or self.min_group_size:
+                raise invalid(f"{self.name!r} is `of` a regression, which has no ratio: leave out what sets one")
+            return self._as(RegressionFairness, REGRESSION_CRITERIA)
+        if not isinstance(task, Classification):
+            raise invalid(f"{self.name!r} is `of` {self.of!r}, which is not a classification or a regression")
+        if task.favourable is None:
+            raise invalid(f"{self.of!r} needs `favourable`, the good outcome that {self.name!r} compares")
+        return self._as(Fairness, CRITERIA)
+
+    def _as(self, kind: "builtins.type[Fairness]", criteria: Mapping[AnyCriterion, object]) -> "Fairness":
+        if self.criterion not in criteria:
+            raise invalid(f"{self.name!r} is `of` {self.of!r}, so its `criterion` is one of {', '.join(criteria)}")
+        return kind.model_construct(self.model_fields_set, **dict(self))
+
+    @property
+    def grouping(self) -> dict[str, list[float] | None]:
+        return {name: self.bands.get(name) for name in self.groups}
+
+    @property
+    def named_values(self) -> dict[str, str | None]:
+        return {"reference": self.reference}
+
+    def counted(self, targets: "pd.DataFrame", objectives: Mapping[str, ObjectiveSpec]) -> "tuple[pd.DataFrame, str]":
+        if self.criterion == "demographic_parity":
+            return super().counted(targets, objectives)
+        if not isinstance(task := objectives[self.of], Classification):
+            return targets.dropna(subset=self.of), "labelled rows"
+        return targets[targets[self.of] == task.favourable], f"rows labelled {task.favourable!r}"
+
+    def lacking(self, targets: "pd.DataFrame", objectives: Mapping[str, ObjectiveSpec]) -> str | None:
+        parts = [self.counted(targets, objectives)]
+        if self.criterion == "equalized_odds":
+            parts.append((targets.drop(index=parts[0][0].index).dropna(subset=self.of), "rows with another label"))
+        few = (what for rows, what in parts if rows[self.name].nunique() < 2)
+        return next((f"fewer than two groups of {self.name!r} have {what}" for what in few), None)
+
+    def advice(self, validation: "pd.DataFrame") -> list[str]:
+        sizes = validation[self.name].value_counts()
+        if not (small := sizes.index[sizes < (self.min_group_size or 0)].tolist()):
+            return []
+        return [
+            f"When a model is chosen, the ratio of {self.name!r} leaves out {listed(small, 5)}: fewer than "
+            f"{self.min_group_size:,} rows in validation."
+        ]
+
+
+class RegressionFairness(Fairness):
+    """What a fairness objective becomes when it is `of` a regression."""
+
+    implementation = "gmooar.tabular.objectives.fair_regression:FairRegression"
+    compares_rates = False
+
+    def describe(self, suffix: str) -> ObjectiveDescription:
+        label, explanation = REGRESSION_CRITERIA[self.criterion]
+        return self._described(Metric(key=f"{self.name}.gap", label=label + suffix, explanation=explanation), suffix)

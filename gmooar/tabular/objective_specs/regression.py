@@ -1,0 +1,39 @@
+"""The spec of a regression."""
+
+from typing import TYPE_CHECKING, Literal, Self
+
+from gmooar.schema.description import Metric, ObjectiveDescription
+from gmooar.tabular.objective_specs.base import TaskSpec
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gmooar.tabular.preprocessing.targets import TargetColumns
+
+
+class Regression(TaskSpec):
+    """Predict a number."""
+
+    implementation = "gmooar.tabular.objectives.regression:RegressionObjective"
+    type: Literal["regression"]
+
+    def describe(self, suffix: str) -> ObjectiveDescription:
+        rmse = Metric(
+            key=f"{self.name}.rmse",
+            label=f"RMSE{suffix}",
+            explanation="Root mean squared error: the typical miss, in the column's own units.",
+        )
+        loss = Metric(key=self.name, label=f"Squared error{suffix}")
+        return ObjectiveDescription(
+            name=self.name, type=self.type, goal=f"Smallest error{suffix}", loss=loss, plotted=rmse, headline=rmse
+        )
+
+    def targets(self, columns: "TargetColumns") -> "tuple[Self, pd.Series]":
+        column = columns.find(self.column)
+        if column.kind != "number":
+            cause = f"a regression needs numbers, but {column.name!r} is of kind {column.kind}: classify it instead"
+            raise columns.refusal("column", cause)
+        values = columns.values(column.name)
+        if values.abs().max() > 1e12:  # its square must fit in float32 with room to spare
+            raise columns.refusal("column", f"{column.name!r} has values over 1e12: give it in a larger unit")
+        return self.model_copy(update={"column": column.name}), values

@@ -1,0 +1,70 @@
+"""Which of a table's columns are a model's inputs, and a note on each kind that is left out."""
+
+from gmooar.errors import InputError
+from gmooar.formatting import listed
+from gmooar.io.datasets import Column
+from gmooar.io.reading import name_key
+from gmooar.io.table import Table
+from gmooar.tabular.spec import TableSpec
+
+_INCLUDE = ("problem", "include")
+_NOTES = {
+    "identifier": "Left out, as identifiers that a model could only memorise: {}. To use one, name it in `include`.",
+    "text": "Left out, as text that no encoder reads: {}. To use one, name it in `encoders`.",
+    "empty": "Left out, as empty: {}.",
+}
+_LISTED = 10
+
+
+def choose_inputs(spec: TableSpec, table: Table) -> tuple[list[str], list[str]]:
+    """Returns the inputs, and notes on the columns that are none though the spec gives them no other use.
+
+    Args:
+        spec: With its columns spelt as the table spells them, and its encoders filled in.
+
+    Raises:
+        InputError: If `include` names a column that cannot be an input, or no input is left.
+    """
+    _require_includable(spec, table)
+    taken, inputs = {*spec.ignore, *spec.roles}, []
+    left_out: dict[str, list[str]] = {reason: [] for reason in _NOTES}
+    for name, column in table.columns.items():
+        if name in spec.encoders:
+            inputs.append(name)
+        elif name not in taken:
+            reason = _why_left_out(spec, table, column)
+            (left_out[reason] if reason else inputs).append(name)
+    notes = [_NOTES[reason].format(listed(names, _LISTED)) for reason, names in left_out.items() if names]
+    if not inputs:
+        cause = "no input is left: every column is a label, a group, ignored, or left out"
+        raise InputError(("problem", "ignore"), ". ".join([cause, *(note.rstrip(".") for note in notes)]))
+    return inputs, notes
+
+
+def _why_left_out(spec: TableSpec, table: Table, column: Column) -> str | None:
+    if not column.distinct:
+        return "empty"
+    if spec.design_version == 1:
+        return "text" if column.kind == "text" or _was_text(table, column) else None
+    if column.identifier and column.name not in spec.include:
+        return "identifier"
+    return "text" if column.kind == "text" else None
+
+
+def _was_text(table: Table, column: Column) -> bool:
+    """Tells whether the releases with design version 1 read this column of categories as free text."""
+    if column.kind != "category" or name_key(column.name) in map(name_key, table.profile.options.kinds):
+        return False
+    present = table.frame[column.name].count()
+    return column.distinct > min(1_000, max(50, present / 2))
+
+
+def _require_includable(spec: TableSpec, table: Table) -> None:
+    for name in spec.include:
+        if name in spec.ignore:
+            raise InputError(_INCLUDE, f"{name!r} cannot be an input, since `ignore` names it too")
+        if name in spec.roles:
+            raise InputError(_INCLUDE, f"{name!r} cannot be an input, since it has another use ({spec.roles[name]})")
+        if table.columns[name].kind == "text" and name not in spec.encoders:
+            cause = f"{name!r} is text: name it in `encoders`, or make its kind `category`"
+            raise InputError(_INCLUDE, cause)

@@ -1,0 +1,63 @@
+"""Pools the classes and groups that so few training rows hold that their names could point to a person."""
+
+import numpy as np
+import pandas as pd
+
+from gmooar.errors import InputError
+from gmooar.formatting import listed
+from gmooar.limits import FEWEST_ROWS_NAMED
+from gmooar.tabular.objective_specs.base import OTHER, ObjectiveSpec
+from gmooar.tabular.spec import TableSpec
+
+
+def pool_rare_values(spec: TableSpec, targets: pd.DataFrame, train: np.ndarray) -> tuple[pd.DataFrame, list[str]]:
+    """Gives all rare classes of a task, and all rare groups of an objective, the one name OTHER.
+
+    Their rows stay, so a held-out row of a class that the model cannot give still counts against it.
+
+    Args:
+        targets: A column for each objective, indexed by position in the table.
+        train: The training rows' positions.
+
+    Returns:
+        The targets, and a note if any value was pooled.
+
+    Raises:
+        InputError: If an objective names a rare value, or is left with too few values to tell apart.
+    """
+    pooled, counts = targets.copy(), []
+    for place, objective in enumerate(spec.objectives):
+        values = targets[objective.name]
+        if values.dtype != "category":
+            continue
+        sizes = values.loc[train].value_counts(sort=False)
+        named = [value for value in values.cat.categories if sizes[value] >= FEWEST_ROWS_NAMED]
+        pooled[objective.name] = _keep_only(values, named)
+        _require_named(objective, named, pooled[objective.name].nunique(), ("problem", "objectives", place))
+        rare = values.nunique() - len(named)
+        if rare and (objective.grouping or objective in spec.tasks):
+            one, several = ("group", "groups") if objective.grouping else ("class", "classes")
+            counts.append(f"{rare:,} {one if rare == 1 else several} of {objective.name!r}")
+    if not counts:
+        return pooled, []
+    rule = f"with fewer than {FEWEST_ROWS_NAMED} training rows, too few for a model to name"
+    return pooled, [f"Pooled as {OTHER!r}, {rule}: {listed(counts, 5, str)}."]
+
+
+def _keep_only(values: pd.Series, named: list[str]) -> pd.Series:
+    rare = values.notna() & ~values.isin(named)
+    if not rare.any():
+        return values.cat.set_categories(named)
+    return values.cat.set_categories(list(dict.fromkeys([*named, OTHER]))).mask(rare, OTHER)
+
+
+def _require_named(objective: ObjectiveSpec, named: list[str], left: int, loc: tuple[str | int, ...]) -> None:
+    """`left` is the number of values after pooling. A gap may compare one group with the pool; a task needs more."""
+    for field, value in objective.named_values.items():
+        if value is not None and value not in named:
+            cause = f"fewer than {FEWEST_ROWS_NAMED} training rows hold {value!r}, so no model may name it"
+            raise InputError((*loc, field), f"{cause}: add rows, or choose another")
+    if (left if objective.grouping else len(named)) < 2:
+        field, values = ("groups", "groups") if objective.grouping else ("column", "classes")
+        cause = f"fewer than two {values} of {objective.name!r} have {FEWEST_ROWS_NAMED} training rows"
+        raise InputError((*loc, field), f"{cause}: add rows, or merge rare {values}")

@@ -1,0 +1,92 @@
+"""Gives a table's model its held-out rows back, from the data that it was trained on."""
+
+from functools import partial
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from gmooar.core.tensor_problem import Batch
+from gmooar.errors import InputError, WrongDataError
+from gmooar.io.reading import read_tables
+from gmooar.io.table_data import TableData
+from gmooar.paper.datasets.table_specs import BuiltInTableSpec
+from gmooar.paper.datasets.tables import built_in
+from gmooar.tabular.encoders.column_encoder import Cells
+from gmooar.tabular.encoders.embedder import Embedder
+from gmooar.tabular.encoders.embedding import packed_thumbnails
+from gmooar.tabular.fitted import Fitted, hash_images
+from gmooar.tabular.held_out import HeldOut, list_images, list_used_rows, make_table
+from gmooar.tabular.preprocessing.design import Design, design_of
+from gmooar.tabular.problem import EncodedTable
+from gmooar.tabular.spec import TableSpec
+from gmooar.tabular.statistics import compute_checksum
+
+
+def design_again(
+    problem: EncodedTable, spec: TableSpec | BuiltInTableSpec, data: "TableData | None", test_data: "TableData | None"
+) -> Design:
+    """Reads and splits a caller's data as training did. A built-in table needs none."""
+    if isinstance(spec, BuiltInTableSpec):
+        return built_in(spec)
+    assert data is not None
+    if spec.test_dataset and test_data is None:
+        raise InputError("test_data", "the model's test rows were a file of their own: give that too")
+    try:
+        table = read_tables(data, test_data if spec.test_dataset else None, problem.held_rows.profile.options)
+        return design_of(problem.fitted.spec.with_design_version(problem.fitted.design_version), table)
+    except InputError as error:
+        raise WrongDataError(error.cause) from None
+
+
+def restore_rows(problem: EncodedTable, design: Design) -> EncodedTable:
+    """Gives a copy of a problem that holds its validation and test rows again.
+
+    Args:
+        problem: As it was loaded, without rows.
+        design: The caller's data, split as training split it.
+
+    Raises:
+        InputError: If the rows are not the ones that the model was scored on.
+    """
+    fitted, training_rows = problem.fitted, len(design.splits["train"])
+    if {name: len(rows) for name, rows in design.splits.items()} != fitted.rows:
+        used, expected = len(design.targets), sum(fitted.rows.values())
+        raise WrongDataError(f"it has {used:,} usable rows, and the model's had {expected:,}")
+    rows = design.table.frame.iloc[list_used_rows(design)]
+    for name, kind in fitted.encoding.kinds.items():
+        if name not in rows or design.table.columns[name].kind != problem.held_rows.columns[name].kind:
+            raise WrongDataError(f"it has no column {name!r} of kind {kind}")
+    targets = fitted.stacked(design.targets.loc[list_used_rows(design)], rows)
+    held_out = rows.iloc[training_rows:]
+    table = make_table(held_out, design.table.profile)
+    cells = Batch(fitted.encoding.tensor(held_out), targets[training_rows:].clone())
+    images = list_images(fitted, held_out)
+    same_images = fitted.images_checksum in (None, hash_images(images, design.table.images))
+    if compute_checksum(fitted, HeldOut(table, cells)) != problem.statistics.checksum or not same_images:
+        raise WrongDataError("its cells differ, or its rows are in another order")
+    inputs = _encode(problem.embedder, fitted, held_out, design)
+    thumbnails = packed_thumbnails(images, design.table.images) if images else None
+    refit = partial(_refit_challengers, problem, design, targets[:training_rows])
+    return problem.with_rows(HeldOut(table, Batch(inputs, cells.targets), thumbnails=thumbnails), refit)
+
+
+def _encode(embedder: Embedder, fitted: Fitted, rows: pd.DataFrame, design: Design) -> Tensor:
+    cells = fitted.encoding.tensor(rows)
+    columns = {
+        each.name: Cells.of(rows[each.name], each.encoder.kind, design.table.images)
+        for each in fitted.encoding.embedded
+    }
+    return torch.cat([cells, embedder.embedded(columns, None)], dim=1) if columns else cells
+
+
+def _refit_challengers(problem: EncodedTable, design: Design, training_targets: Tensor) -> Tensor | None:
+    """Fits the challengers again. Their outputs are not saved, since a linear model's give its inputs away."""
+    fitted, challengers = problem.fitted, problem.settings.challengers
+    if challengers is None:
+        return None
+    # They learn from the frozen encoders, even where the model's were fine-tuned.
+    frozen = Embedder(fitted.encoding, problem.held_rows.frame, torch.zeros(0, 0), None)
+    inputs = _encode(frozen, fitted, design.table.frame.iloc[list_used_rows(design)], design)
+    training, held_out = inputs.tensor_split([len(training_targets)])
+    return challengers.outputs(fitted.encoding, training, fitted.of_tasks(training_targets), held_out)

@@ -1,0 +1,210 @@
+"""Specs of problems on tables: a user's own, and the built-in ones that are fixed forms of it."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, ClassVar, Literal, Self, cast
+
+from pydantic import Field, PrivateAttr, field_validator, model_validator
+
+from gmooar import limits
+from gmooar.errors import InputError
+from gmooar.io.datasets import ReadOptions
+from gmooar.schema.base import Domain, EncoderUse, Name, ProblemSpec, Review, Seed, Spec, invalid
+from gmooar.schema.description import Description
+from gmooar.schema.methods import GmooarSpec
+from gmooar.schema.pretrained import ModelName
+from gmooar.tabular.objective_specs import AnyObjective
+from gmooar.tabular.objective_specs.base import ObjectiveSpec, TaskSpec
+
+if TYPE_CHECKING:
+    from gmooar.io.table import Table
+    from gmooar.schema.run import RunSpec
+
+DESIGN_VERSION = 2
+"""Of the rules that choose a table's inputs and split its rows. Under version 1, identifiers were inputs, rare classes
+and groups kept their names, and training could hold copies of test rows or rows of the test period."""
+
+
+class SplitShares(Spec):
+    """Rows are learned from, chosen on, or reported on. They are dealt at random, unless a column says how."""
+
+    train: float = Field(0.7, gt=0, lt=1, description="If left out, what validation and test leave.")
+    validation: float = Field(0.1, gt=0, lt=1)
+    test: float = Field(0.2, gt=0, lt=1)
+    seed: Seed = Field(0, description="Apart from the run's seed, so that runs with different seeds share a split.")
+    time: Name | None = Field(None, description="A column of dates or numbers: train on the earliest, test the latest.")
+    group: Name | None = Field(None, description="A column, such as a customer's id, whose rows stay in one split.")
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if "train" not in self.model_fields_set:
+            self.__dict__["train"] = round(1 - self.validation - self.test, 10)  # the model is frozen
+            if self.train <= 0:
+                raise invalid(f"validation and test take {self.validation + self.test:g}, and leave nothing to train")
+        if not math.isclose(total := self.train + self.validation + self.test, 1, abs_tol=1e-6):
+            raise invalid(f"train, validation and test must sum to 1, not {total:g}")
+        return self
+
+
+class UploadSpec(ProblemSpec):
+    """A problem on a user's file."""
+
+    dataset: str = Field(min_length=1, max_length=4096, description="An upload's id; for `gmooar train`, a path.")
+    read: ReadOptions | None = Field(None, description="How `gmooar train` reads the file. An upload has its own.")
+
+    @property
+    def dataset_name(self) -> str:
+        return self.dataset
+
+
+def require_own_names(names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise invalid(f"two objectives are named {name!r}: give each its own name")
+
+
+class TableSpec(UploadSpec):
+    """Any mix of classification, regression and fairness objectives on your own table."""
+
+    implementation: ClassVar[str] = "gmooar.tabular.problem:EncodedTable"
+    title: ClassVar[str] = "Your own table"
+    kind: Literal["table"] = "table"
+    objectives: list[AnyObjective] = Field(min_length=2, max_length=limits.OBJECTIVES)
+    ignore: list[Name] = Field(default=[], max_length=limits.COLUMNS, description="Columns that are not inputs.")
+    include: list[Name] = Field(
+        default=[], max_length=limits.COLUMNS, description="Columns that are inputs though they look like identifiers."
+    )
+    split: SplitShares = SplitShares()
+    test_dataset: str | None = Field(
+        None, min_length=1, max_length=4096, description="As `dataset`. Its rows are the test split, and no others are."
+    )
+    weights: Name | None = Field(None, description="A column of sample weights, for training, figures and bounds.")
+    partial_labels: bool = Field(False, description="Whether a row that lacks one task's label trains the others.")
+    encoders: dict[Name, ModelName | None] = Field(
+        default={},
+        max_length=limits.ENCODERS,
+        description="The pretrained model that reads a column, or null for the default. Text is an input only if it is "
+        "named here.",
+    )
+    fine_tune: bool = Field(False, description="Whether the encoders learn too, through low-rank updates.")
+    image_size: int | None = Field(
+        None,
+        ge=limits.IMAGE_SIZE[0],
+        le=limits.IMAGE_SIZE[1],
+        description="The side in pixels that images are scaled to. The default suits the encoder and the images.",
+    )
+    _design_version: int = PrivateAttr(DESIGN_VERSION)
+    _training_rows: int | None = PrivateAttr(None)
+
+    @field_validator("objectives")
+    @classmethod
+    def _consistent(cls, objectives: list[ObjectiveSpec]) -> list[ObjectiveSpec]:
+        by_name = {objective.name: objective for objective in objectives}
+        require_own_names(objective.name for objective in objectives)
+        return [objective.among(by_name) for objective in objectives]
+
+    @property
+    def design_version(self) -> int:
+        return self._design_version
+
+    def with_design_version(self, version: int) -> Self:
+        """Returns a copy that follows an earlier release's rules, for a run that began under them."""
+        other = self.model_copy()
+        other._design_version = version
+        return other
+
+    def with_training_rows(self, rows: int) -> Self:
+        """Returns a copy that knows its training split's size, where the shares do not tell it."""
+        other = self.model_copy()
+        other._training_rows = rows
+        return other
+
+    @property
+    def tasks(self) -> list[TaskSpec]:
+        return [objective for objective in self.objectives if isinstance(objective, TaskSpec)]
+
+    @property
+    def secondary(self) -> list[ObjectiveSpec]:
+        """The objectives that predict nothing, and judge what the tasks predict."""
+        return [objective for objective in self.objectives if not isinstance(objective, TaskSpec)]
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """What each column that is no input is for."""
+        roles = {self.split.time: "orders the split", self.split.group: "keeps rows together", self.weights: "weights"}
+        roles |= {name: "defines groups" for objective in self.secondary for name in objective.reserved}
+        roles |= {name: "predicted" for task in self.tasks for name in task.reserved}
+        return {name: role for name, role in roles.items() if name}
+
+    @property
+    def measured_by(self) -> set[str]:
+        """The columns that figures need, beside the inputs."""
+        reserved = (name for objective in self.objectives for name in objective.reserved)
+        return {name for name in (self.weights, self.split.group, *reserved) if name}
+
+    @property
+    def test_dataset_name(self) -> str | None:
+        return self.test_dataset
+
+    def describe(self) -> Description:
+        def suffix(objective: ObjectiveSpec) -> str:
+            alike = self.tasks if objective in self.tasks else self.secondary
+            return f" ({objective.name})" if len(alike) > 1 else ""
+
+        return Description(
+            title=" against ".join(objective.name for objective in self.objectives),
+            objectives=[objective.describe(suffix(objective)) for objective in self.objectives],
+            inputs="rows",
+        )
+
+    @property
+    def domain(self) -> Domain:
+        return "table"
+
+    def training_rows(self, table: "Table | None") -> float:
+        assert table is not None
+        if self._training_rows is not None:
+            return self._training_rows
+        return len(table.frame) * self.split.train / (1 - self.split.test if self.test_dataset else 1)
+
+    def least_image_side(self, table: "Table", paths: list[str]) -> int:
+        """Returns the least that `image_size` may default to for some of a table's images, if the encoder allows."""
+        from gmooar.io.images.columns import least_default_side
+
+        return least_default_side(paths, table.images)
+
+    def check_run(self, run: "RunSpec") -> None:
+        if self.encoder_use == "fine-tuned" and not (isinstance(run.method, GmooarSpec) and run.preset == "default"):
+            raise InputError(("problem", "fine_tune"), "only GMOOAR fine-tunes an encoder, with the default preset")
+
+    @property
+    def encoder_use(self) -> EncoderUse:
+        return "fine-tuned" if self.fine_tune else "frozen" if self.encoders else "none"
+
+    def is_fair_decision(self, table: "Table | None") -> bool:
+        if table is None or len(self.objectives) > 2 or not any(each.compares_rates for each in self.secondary):
+            return False
+        if self.fine_tune:  # multipliers leave the network alone, so the preference would not reach the encoder
+            return False
+        return table.columns[self.tasks[0].column].distinct == 2
+
+    def checked(self, table: "Table | None") -> Self:
+        from gmooar.tabular.preprocessing.design import design_of
+
+        assert table is not None
+        return cast(Self, design_of(self, table).spec)
+
+    def warnings(self, table: "Table | None") -> list[str]:
+        return self.review(table).warnings
+
+    def review(self, table: "Table | None") -> Review:
+        from gmooar.tabular.preprocessing.advice import advice
+        from gmooar.tabular.preprocessing.design import design_of
+
+        assert table is not None
+        design = design_of(self, table)
+        groups = {
+            o.name: design.targets[o.name].value_counts(sort=False).to_dict() for o in self.objectives if o.grouping
+        }
+        return Review(design.spec, advice(design) + design.test_file_warnings, groups)

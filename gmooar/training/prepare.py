@@ -1,0 +1,73 @@
+"""What a run follows: today's defaults if it is new, and else those that it began with."""
+
+from typing import Any
+
+import torch
+
+from gmooar.core.problem import BaseProblem, Source
+from gmooar.io.table import Table
+from gmooar.runtime import devices
+from gmooar.runtime.downloads import Report
+from gmooar.runtime.hub import model_files, require_libraries
+from gmooar.schema.base import Training
+from gmooar.schema.memory import StepMemory
+from gmooar.schema.pretrained_memory import pretrained_models
+from gmooar.schema.recipe import Recipe
+from gmooar.schema.run import RunSpec
+from gmooar.storage import upgrade
+from gmooar.tabular.spec import TableSpec
+from gmooar.training.checkpoints import Checkpoint
+from gmooar.training.resolving import Resolver
+
+_STEERING = dict.fromkeys(["conditioning", "rank"])
+_DESIGN_VERSION = "design_version"
+
+
+def filled_in(spec: RunSpec) -> dict[str, Any]:
+    """Returns what a checkpoint records of a spec: the fields that have defaults, and a table's design version."""
+    filled = spec.model_dump(mode="json", include={"method", "training", "solutions", "reference_point", *_STEERING})
+    if isinstance(spec.problem, TableSpec):
+        filled[_DESIGN_VERSION] = spec.problem.design_version
+    return filled
+
+
+def checked(spec: RunSpec, table: Table | None, saved: Checkpoint | None) -> RunSpec:
+    if saved is None:
+        return spec.checked(table)
+    filled = dict(saved.record.spec or {})
+    design_version = filled.pop(_DESIGN_VERSION, 1)
+    if isinstance(spec.problem, TableSpec):  # another split would put rows that it has learned from among the held-out
+        spec = spec.model_copy(update={"problem": spec.problem.with_design_version(design_version)})
+    if saved.record.spec is None:
+        return spec.checked(table, upgrade.RULES)
+    training = Training(**filled["training"] | {"processes": spec.training.processes})  # any number may go on
+    parts = {"method": type(spec.method).model_validate(filled["method"]), "training": training}
+    return spec.model_copy(update=parts).checked(table).model_copy(update=_STEERING | filled | parts)
+
+
+def require_memory(spec: RunSpec, table: Table | None, device: torch.device, processes: int) -> list[str]:
+    """Raises InputError if one step of a checked spec cannot fit on `device`, and returns a warning if it may not."""
+    memory = StepMemory(spec, table, processes, on_gpu=device.type == "cuda")
+    available, holder = devices.memory_bytes(device), f"the {devices.name(device)}"
+    memory.require(available, holder)
+    return memory.warnings_on(available, holder)
+
+
+def require_memory_for_pretrained(
+    spec: RunSpec, table: Table | None, device: str, processes: int, report: Report
+) -> None:
+    """Fetches a new run's pretrained models, and refuses the run before they are loaded if it cannot fit."""
+    if models := pretrained_models(spec):
+        require_libraries("transformers")
+        for model in models:
+            model_files(model, None, report)
+        require_memory(spec, table, devices.for_encoders(device), processes)
+
+
+def resolved(
+    spec: RunSpec, source: Source, table: Table | None, saved: Checkpoint | None
+) -> tuple[BaseProblem, Recipe]:
+    if saved is not None and (recipe := saved.record.recipe) is not None:
+        return source.configured(recipe.problem), recipe
+    resolver = Resolver(spec, source, source.rows, None if saved is None else upgrade.RULES, table)
+    return resolver.problem, resolver.recipe()
