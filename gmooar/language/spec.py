@@ -93,7 +93,9 @@ class LanguageModelSpec(UploadSpec):
     """Tune a pretrained model on your texts, and slide between what it writes."""
 
     implementation: ClassVar[str] = "gmooar.language.problem:LanguageProblem"
+    model_class: ClassVar[str | None] = "gmooar.language.model:TunedLanguageModel"
     title: ClassVar[str] = "A language model"
+    data_fields: ClassVar[frozenset[str]] = frozenset({"dataset", "read", "held_out_rows", "split_seed"})
     only_gmooar: ClassVar[bool] = True
     verbatim: ClassVar[bool] = True
     kind: Literal["language-model"] = "language-model"

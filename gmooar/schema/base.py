@@ -124,11 +124,15 @@ class ProblemSpec(Spec):
 
     model_config = ConfigDict(json_schema_extra=_kind_required)
     implementation: ClassVar[str]
+    model_class: ClassVar[str | None] = None
+    """Names its subclass of `Model` as "module:Name". With None, `fit` and `load` give a `Model` itself."""
     title: ClassVar[str]
     remotes: ClassVar[tuple[Remote, ...]] = ()
     """The public files that it reads."""
     large_network: ClassVar[bool] = False
     only_gmooar: ClassVar[bool] = False
+    data_fields: ClassVar[frozenset[str]] = frozenset()
+    """The fields that choose its data and its split, and leave the meaning of its objectives alone."""
     verbatim: ClassVar[bool] = False
     """Whether it takes its table's cells exactly as the file has them, and not parsed."""
     kind: str
@@ -140,6 +144,18 @@ class ProblemSpec(Spec):
 
     @abstractmethod
     def describe(self) -> Description: ...
+
+    def get_model_class(self) -> str | None:
+        """Gives `model_class`. A spec overrides this where its fields decide the class."""
+        return self.model_class
+
+    def get_definition(self) -> dict[str, Any]:
+        """Gives what the objectives measure, by a name for people. Only runs with equal definitions can be compared."""
+        return self.model_dump(mode="json", include=self.get_defining_fields())
+
+    def get_defining_fields(self) -> set[str]:
+        """Gives the fields that define the objectives. Runs that are compared may differ in the others."""
+        return type(self).model_fields.keys() - self.data_fields
 
     @property
     @abstractmethod

@@ -82,6 +82,18 @@ class SignatureSpec(ProblemSpec):
     def domain(self) -> Domain:
         return "function" if self.outline and self.outline.bounds else "network"
 
+    def get_model_class(self) -> str | None:
+        """Gives the class for a network. A function's model is a `Model` itself."""
+        return None if self.outline and self.outline.bounds else "gmooar.network.model:NetworkModel"
+
+    def get_definition(self) -> dict[str, Any]:
+        """Gives the objectives' goals, which are all that is known of a user's code."""
+        return {"goals": [objective.goal for objective in self.describe().objectives]}
+
+    def get_defining_fields(self) -> set[str]:
+        """Gives the signature's field. A plug-in's arguments count as settings."""
+        return {"outline"}
+
 
 class OwnSpec(SignatureSpec):
     """A problem that was passed to `fit`, or that of a plug-in which is not installed here."""

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, ClassVar, Literal, Self, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, cast
 
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
@@ -68,7 +68,11 @@ class TableSpec(UploadSpec):
     """Any mix of classification, regression and fairness objectives on your own table."""
 
     implementation: ClassVar[str] = "gmooar.tabular.problem:EncodedTable"
+    model_class: ClassVar[str | None] = "gmooar.tabular.model:TableModel"
     title: ClassVar[str] = "Your own table"
+    data_fields: ClassVar[frozenset[str]] = frozenset(
+        {"dataset", "test_dataset", "split", "ignore", "read", "weights", "partial_labels"}
+    )
     kind: Literal["table"] = "table"
     objectives: list[AnyObjective] = Field(min_length=2, max_length=limits.OBJECTIVES)
     ignore: list[Name] = Field(default=[], max_length=limits.COLUMNS, description="Columns that are not inputs.")
@@ -119,6 +123,17 @@ class TableSpec(UploadSpec):
         other = self.model_copy()
         other._training_rows = rows
         return other
+
+    def get_definition(self) -> dict[str, Any]:
+        """Gives every field of every objective, with places for names, so that renaming one changes nothing."""
+        places = {objective.name: place for place, objective in enumerate(self.objectives, 1)}
+        fields = {
+            f"objective {places[objective.name]}'s {field}": places[value] if field == "of" else value
+            for objective in self.objectives
+            for field, value in objective
+            if field != "name"
+        }
+        return {"kind": self.kind, "number of objectives": len(places), **fields}
 
     @property
     def tasks(self) -> list[TaskSpec]:

@@ -60,6 +60,7 @@ Source = Literal["mnist", "fashion", "digits"]
 
 class PairsSpec(ProblemSpec):
     implementation: ClassVar[str] = "gmooar.paper.datasets.pairs:PairsProblem"
+    model_class: ClassVar[str | None] = "gmooar.paper.datasets.image_model:ImageModel"
     sources: ClassVar[tuple[Source, Source]]
     pairs: ClassVar[dict[str, int]] = {"train": 108_000, "validation": 12_000, "test": 20_000}
 
@@ -130,6 +131,7 @@ class CelebaSpec(ProblemSpec):
     """Tell several attributes of a face at once, with EfficientNet-B4. Needs your own copy of CelebA, and a GPU."""
 
     implementation: ClassVar[str] = "gmooar.paper.datasets.celeba:CelebaProblem"
+    model_class: ClassVar[str | None] = "gmooar.paper.datasets.image_model:ImageModel"
     title = "CelebA"
     large_network = True
     kind: Literal["celeba"] = "celeba"

@@ -25,6 +25,8 @@ _COUNTED = Metric(
 
 class BuiltInTableSpec(ProblemSpec):
     implementation: ClassVar[str] = TableSpec.implementation
+    model_class: ClassVar[str | None] = TableSpec.model_class
+    data_fields: ClassVar[frozenset[str]] = frozenset({"split"})
     headline: ClassVar[str]
     rows: ClassVar[int]
     label: ClassVar[str]
