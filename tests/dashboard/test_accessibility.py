@@ -96,6 +96,9 @@ def test_from_a_spreadsheet_to_the_export_by_keyboard_alone(page, server, loans,
     reach(page, page.get_by_role("tab", selected=True))  # Explore, if the run ended before its page opened
     page.keyboard.press("Home")
     page.keyboard.press("ArrowRight")
+    # Training may outlast the time that a page gets to answer.
+    run = server.client.run(re.search(r"/runs/(\w+)", page.url)[1]).wait(600)
+    assert run.status == "succeeded", run.error
     knee = pages.preference(page)
     reach(page, page.get_by_label("Limit on Parity gap"))
     page.keyboard.type("3")

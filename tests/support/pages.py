@@ -26,9 +26,9 @@ def preference(page, after=None):
     """The preference on Explore, once its exact figures are shown and it is no longer `after`."""
     settled = """before => {
         const explorer = document.getElementById('explore-control')?.explorer;
-        const weights = explorer?.choice.preference;
+        const weights = explorer?.choice?.preference;
         const moved = !before || weights?.some((weight, k) => weight !== before[k]);
-        return explorer && !explorer.awaited && moved && new URLSearchParams(location.search).get('preference');
+        return weights && !explorer.awaited && moved && new URLSearchParams(location.search).get('preference');
     }"""
     return parse(page.wait_for_function(settled, arg=after).json_value())
 
