@@ -49,6 +49,7 @@ def test_upload_train_write_slide_and_download(new_page, server):
     cats = pages.preference(page)
     page.get_by_role("button", name="Hold this preference").click()
     expect_text(page, "Held", written(cats))
+    expect_text(page, "At the slider", written(cats))  # or the next move would cancel this request too
 
     held_up, cancelled = [], []
     page.route("**/generate", lambda route: held_up.append(route), times=1)

@@ -46,13 +46,15 @@
       const response = await fetch(this.address, { method: "POST", headers, body: JSON.stringify(body), signal });
       if (response.status === 401) location.reload(); // into the sign-in page
       if (!response.ok) return `Nothing was written. ${await gmooar.causeOf(response)}`;
+      // Read to the end of the response: one that is left open counts as cancelled at the next move.
+      let outcome = null;
       for await (const { text, ended } of pieces(response)) {
         if (!this.node.isConnected) this.request.abort();
         if (signal.aborted) return null;
         this.text.append(text);
-        if (ended) return ENDINGS[ended];
+        if (ended) outcome = ENDINGS[ended];
       }
-      return null;
+      return outcome;
     }
   }
 
