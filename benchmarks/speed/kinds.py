@@ -30,13 +30,13 @@ Plain = tuple[nn.Module, Callable[[Any], Tensor]]
 class _Unconditioned(Conditioner):
     def __init__(self, plain: nn.Module) -> None:
         super().__init__()
-        self.plain = plain
+        self.base_model = plain
 
     def solution(self, vector: Tensor) -> Solution:
         return nullcontext
 
     def frozen(self, vector: Tensor) -> nn.Module:
-        return self.plain
+        return self.base_model
 
     def decaying(self) -> list[nn.Parameter]:
         return []
@@ -44,7 +44,7 @@ class _Unconditioned(Conditioner):
 
 def _one_solution(trainer: Trainer) -> Plain:
     network, vector = _Unconditioned(trainer.problem.network()), trainer.method.vectors.detach()[:1]
-    accelerate(network.plain, trainer.spec.training, trainer.device)
+    accelerate(network.base_model, trainer.spec.training, trainer.device)
     return network, lambda batch: trainer.problem.losses_at(network, vector, batch).sum()
 
 

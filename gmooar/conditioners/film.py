@@ -67,7 +67,7 @@ class Film(Hooked):
         weights = {}
         for steered, (scale, shift), fold in zip(self.layers, conditions, folds, strict=True):
             if fold:
-                layer: Any = self.plain.get_submodule(steered.name)
+                layer: Any = self.base_model.get_submodule(steered.name)
                 weight, bias = layer.weight, getattr(layer, "bias", None)
                 prefix = f"{steered.name}." if steered.name else ""
                 weights[f"{prefix}weight"] = (weight * along(scale, output_axis(layer), weight.ndim)[0]).to(
@@ -82,20 +82,20 @@ class Film(Hooked):
 
     @torch.no_grad()
     def _frozen(self, vector: Tensor, folds: list[bool]) -> nn.Module:
-        plain, conditions = self.unhooked(), self.conditions(vector[None])
+        base_model, conditions = self.unhooked(), self.conditions(vector[None])
         for name, weight in self._folded(conditions, folds).items():
-            getattr(*owner_of(plain, name)).copy_(weight)
+            getattr(*owner_of(base_model, name)).copy_(weight)
         for steered, (scale, shift), fold in zip(self.layers, conditions, folds, strict=True):
             if not fold:
-                plain.get_submodule(steered.name).register_forward_hook(_Fixed(scale, shift, steered.axis))
-        return plain
+                base_model.get_submodule(steered.name).register_forward_hook(_Fixed(scale, shift, steered.axis))
+        return base_model
 
     def frozen(self, vector: Tensor) -> nn.Module:
         """A layer with no weights of its own to fold the scale and shift into keeps a hook."""
-        tied = tied_layers(self.plain)
+        tied = tied_layers(self.base_model)
 
         def folds(steered: Layer) -> bool:
-            layer = self.plain.get_submodule(steered.name)
+            layer = self.base_model.get_submodule(steered.name)
             takes_shift = getattr(layer, "bias", None) is not None or not steered.shifts
             return steered.in_weights or (foldable(layer) and layer not in tied and takes_shift)
 

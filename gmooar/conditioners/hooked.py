@@ -47,16 +47,16 @@ def changed(output: Tensor, scale: Tensor | None, shift: Tensor) -> Tensor:
 class Hooked(Conditioner):
     """Layers before the first hooked one do not depend on the vector, and run once for all vectors."""
 
-    def __init__(self, plain: nn.Module, layers: Iterable[str | None]) -> None:
+    def __init__(self, base_model: nn.Module, layers: Iterable[str | None]) -> None:
         """None stands for a layer that `weights` changes, and that needs no hook."""
         super().__init__()
-        self.plain, self._only_hooks = plain, True
+        self.base_model, self._only_hooks = base_model, True
         for index, name in enumerate(layers):
             if name is None:
                 self._only_hooks = False
             else:
-                plain.get_submodule(name).register_forward_hook(_Hook(index))
-                without_nested_tensors(plain)
+                base_model.get_submodule(name).register_forward_hook(_Hook(index))
+                without_nested_tensors(base_model)
 
     @abstractmethod
     def conditions(self, vectors: Tensor) -> Any:
@@ -76,14 +76,14 @@ class Hooked(Conditioner):
     def _during(self, current: _Pass, weights: dict[str, Tensor]) -> Iterator[None]:
         token = _current.set(current)
         try:
-            with swapped(self.plain, weights):
+            with swapped(self.base_model, weights):
                 yield
         finally:
             _current.reset(token)
 
     def _run(self, inputs: Tensor, vectors: Tensor, rows: int) -> Tensor:
         with self._during(_Pass(self, self.conditions(vectors), rows), {}):
-            return self.plain(inputs)
+            return self.base_model(inputs)
 
     def forward(self, inputs: Tensor, vectors: Tensor) -> Tensor:
         if not self._only_hooks:
@@ -102,15 +102,15 @@ class Hooked(Conditioner):
         return partial(self._during, _Pass(self, conditions, None), weights)
 
     def decaying(self) -> list[nn.Parameter]:
-        return matrices(self.plain)
+        return matrices(self.base_model)
 
     def unhooked(self) -> nn.Module:
         """A copy of the plain network as it would be with no conditioner."""
-        plain = copied(self.plain)
-        for layer in plain.modules():
+        base_model = copied(self.base_model)
+        for layer in base_model.modules():
             for key in [key for key, hook in layer._forward_hooks.items() if isinstance(hook, _Hook)]:
                 del layer._forward_hooks[key]
-        return plain
+        return base_model
 
 
 def along(values: Tensor, axis: int, dimensions: int) -> Tensor:

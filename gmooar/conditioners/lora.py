@@ -112,39 +112,39 @@ class LowRank(Conditioner):
 
     def __init__(self, network: NewNetwork, config: LowRankConfig) -> None:
         super().__init__()
-        self.plain = network()
-        names, weights = names_of(self.plain), [self.plain.get_parameter(name) for name in config.weights]
+        self.base_model = network()
+        names, weights = names_of(self.base_model), [self.base_model.get_parameter(name) for name in config.weights]
         self._names = [names[weight] for weight in weights]
         self.updates: Any = nn.ModuleList((Factors if w.ndim > 1 else _Offsets)(w, config) for w in weights)
-        for layer in self.plain.modules():
+        for layer in self.base_model.modules():
             if isinstance(layer, nn.Embedding | nn.EmbeddingBag):
                 layer.sparse = False  # the update's gradient is dense
 
     @property
     def _weights(self) -> list[Tensor]:
-        return [getattr(*owner_of(self.plain, names[0])) for names in self._names]
+        return [getattr(*owner_of(self.base_model, names[0])) for names in self._names]
 
     def _merged(self, vector: Tensor) -> list[Tensor]:
         return [update.merged(weight, vector) for update, weight in zip(self.updates, self._weights, strict=True)]
 
     def solution(self, vector: Tensor) -> Solution:
         merged = zip(self._names, self._merged(vector), strict=True)
-        return partial(swapped, self.plain, {name: weight for names, weight in merged for name in names})
+        return partial(swapped, self.base_model, {name: weight for names, weight in merged for name in names})
 
     def row_by_row(self, inputs: Tensor, vectors: Tensor) -> Tensor:
         """In one pass, where only linear layers have updates. Their inputs must hold the rows on the first axis."""
         with weights_lock, suppress(_NotLinearError):
             updates = {id(weight): update for weight, update in zip(self._weights, self.updates, strict=True)}
             with _RowByRow(updates, vectors):
-                return self.plain(inputs)[:, None]
+                return self.base_model(inputs)[:, None]
         return super().row_by_row(inputs, vectors)
 
     @torch.no_grad()
     def frozen(self, vector: Tensor) -> nn.Module:
-        plain = copied(self.plain)
+        base_model = copied(self.base_model)
         for names, weight in zip(self._names, self._merged(vector), strict=True):
-            plain.get_parameter(names[0]).copy_(weight)
-        return plain
+            base_model.get_parameter(names[0]).copy_(weight)
+        return base_model
 
     def decaying(self) -> list[nn.Parameter]:
-        return matrices(self.plain)
+        return matrices(self.base_model)

@@ -35,12 +35,12 @@ class Conditioner(nn.Module, ABC):
     """
 
     Config: ClassVar[type[ConditionerConfig]] = ConditionerConfig
-    plain: nn.Module
+    base_model: nn.Module
 
     @property
     def costliest(self) -> nn.Module:
         """The part that is worth compiling, or running in mixed precision."""
-        return self.plain
+        return self.base_model
 
     @abstractmethod
     def solution(self, vector: Tensor) -> Solution: ...
@@ -48,7 +48,7 @@ class Conditioner(nn.Module, ABC):
     def at(self, vector: Tensor, /, *args: Any, **kwargs: Any) -> Any:
         """Calls the plain network as one solution, whatever it takes and gives."""
         with weights_lock, self.solution(vector)():
-            return self.plain(*args, **kwargs)
+            return self.base_model(*args, **kwargs)
 
     def forward(self, inputs: Tensor, vectors: Tensor) -> Tensor:
         """Every vector on every row: shape (vectors, rows, outputs)."""
@@ -72,7 +72,7 @@ class Conditioner(nn.Module, ABC):
 
     def hidden_matrices(self) -> list[nn.Parameter]:
         """The weights of the plain network's linear and convolutional layers but the last, where it has its own."""
-        layers = [layer for layer in self.plain.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
+        layers = [layer for layer in self.base_model.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
         return [
             layer.weight
             for layer in layers[:-1]

@@ -85,7 +85,7 @@ class Experts(Film):
     @torch.no_grad()
     def restart(self, experts: Tensor, generator: torch.Generator) -> None:
         """Sends some experts to random places in the box."""
-        head = self.plain.get_submodule("head")
+        head = self.base_model.get_submodule("head")
         assert isinstance(head, _Layer)
         head.weight[experts] = 0
         head.bias[experts] = torch.rand(head.bias[experts].shape, generator=generator, device=experts.device).logit(

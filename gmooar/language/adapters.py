@@ -43,7 +43,7 @@ class Adapters(Conditioner):
 
     def __init__(self, network: NewNetwork, config: AdaptersConfig) -> None:
         super().__init__()
-        self.plain, self._layers = network(), list(config.tunable.matrices)
+        self.base_model, self._layers = network(), list(config.tunable.matrices)
         shapes = config.tunable.matrices.values()
         self.updates: Any = nn.ModuleList(with_shared(shapes, config.objectives, config.rank, config.gain))
         self.register_buffer("_changes", ~torch.tensor(config.tunable.at_base), False)

@@ -35,7 +35,7 @@ class Gmooar(BuiltInMethod):
         self.average = self.parts.average.start(self.network) if self.parts.average else None
         levelling = self.parts.levelling
         self.usual_lengths = levelling.start(problem.objectives, self.device) if levelling else None
-        self._norms = live_batch_norms(self.network.plain)
+        self._norms = live_batch_norms(self.network.base_model)
 
     def step(self, batch: Any, step: int) -> Tensor:
         """The paper's Algorithm 1.

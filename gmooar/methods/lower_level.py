@@ -78,7 +78,7 @@ class OnPath(Spec):
     """Which one the vectors are to cover."""
 
     def of(self, run: "Gmooar", batch: Any, vectors: Tensor, step: int) -> Pass:
-        return Pass(run.problem.plain_loss(run.network.plain, batch))
+        return Pass(run.problem.plain_loss(run.network.base_model, batch))
 
     def after_step(self, run: "Gmooar", experts: Tensor | None, step: int) -> None:
         if step + 1 in {round(run.steps * turn / self.searches) for turn in range(1, self.searches + 1)}:
@@ -86,7 +86,7 @@ class OnPath(Spec):
             assert isinstance(network, Multipliers)
             past = self.errors_past, self.most_past
             search = PathSearch(self.rows[last], self.rows[1], self.levels[last], *past, len(network.path), self.curve)
-            path, curve = run.problem.multiplier_path(network.plain, search)
+            path, curve = run.problem.multiplier_path(network.base_model, search)
             network.path.copy_(path)
             network.curve.copy_(curve)
             run.parts.normalisation.observe(run, network.curve, step)

@@ -45,7 +45,7 @@ class Inspector:
         self, measurer: Measurer, network: "Conditioner", original: nn.Module, learning: Iterable[nn.Module]
     ) -> None:
         """`original` and `learning` are the caller's network and losses, of which `network` holds copies."""
-        self._measurer, self._plain = measurer, network.plain
+        self._measurer, self._plain = measurer, network.base_model
         self._original = set(original.parameters())
         self._original_losses = {weight for module in learning for weight in module.parameters()}
         self._weights = [weight for weight in network.parameters() if weight.requires_grad]

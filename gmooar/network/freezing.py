@@ -64,7 +64,7 @@ def _hooked(network: nn.Module, fresh: nn.Module) -> list[str]:
 
 def _changes_what_is_frozen(network: nn.Module, family: Conditioner) -> bool:
     with weights_lock:
-        before = dict(network_in(family.plain).named_parameters())
+        before = dict(network_in(family.base_model).named_parameters())
     return any(not w.requires_grad and not w.equal(before.get(name, w)) for name, w in network.named_parameters())
 
 

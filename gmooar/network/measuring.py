@@ -186,7 +186,7 @@ class Measurer:
         on_whole: Sequence[str] = (),
         strict: bool = False,
     ) -> tuple[Tensor, dict[str, float]]:
-        plain, device = network.plain, vector.device
+        plain, device = network.base_model, vector.device
         metrics = SplitMetrics(self._metrics_of(feed), plain, split, reader.rows, device, strict)
         whole = SplitLosses({name: self.losses[name] for name in on_whole}, plain, reader.rows, device)
         (losses,) = self._run(network, vector[None], feed, reader.read(cache=not strict), [metrics, whole])
@@ -212,11 +212,11 @@ class Measurer:
             for vector in vectors:
                 batch = in_new_containers(on_device)
                 with seeded(seen + 1, device), running(network.solution(vector)):
-                    output = self.output(network.plain, batch)
+                    output = self.output(network.base_model, batch)
                     for collector in collectors:
                         with seeded(seen + 1, device):  # so that the losses draw what they would without it
                             collector.add(output, batch)
-                    losses = [self.losses[name](network.plain, output, batch) for name in feed.objectives]
+                    losses = [self.losses[name](network.base_model, output, batch) for name in feed.objectives]
                 found.append(torch.stack([loss.detach().to(total.device).reshape(()).double() for loss in losses]))
             total, seen = total + size * torch.stack(found), seen + size
         return total / seen

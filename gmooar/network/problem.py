@@ -262,7 +262,7 @@ class Problem(OwnProblem):
         vector = torch.full([self.objectives], 1 / self.objectives, device=self.home)
         with seeded(0, self.home), eval_mode(network), running(network.solution(vector)):
             for feed in self._feeds:
-                output = self._measurer.output(network.plain, batch := feed.example(self.home))
+                output = self._measurer.output(network.base_model, batch := feed.example(self.home))
                 scales |= {name: inspector.steepness(name, output, batch) for name in feed.objectives}
         with self._scoring(network.eval()):
             self._measurer.check_metrics(network, vector, ["validation", "test"] if self.has_test else ["validation"])
@@ -301,13 +301,15 @@ class Problem(OwnProblem):
         return self._measurer.calls_network or self.needs_gradients
 
     def losses_at(self, network: "Conditioner", vectors: Tensor, batch: Any) -> Tensor:
-        keep_in_eval_mode(network.plain, self._fixed_modules)
+        keep_in_eval_mode(network.base_model, self._fixed_modules)
         wanted = torch.is_grad_enabled()
         with torch.set_grad_enabled(wanted or self._scores_with_gradients):
             if self._sharing is not None:
                 return self._minimised(self._sharing.losses_at(network, vectors, batch))
             solutions = map(network.solution, vectors)
-            values = torch.stack([self._measurer.losses_at(network.plain, s, batch, vectors.device) for s in solutions])
+            values = torch.stack(
+                [self._measurer.losses_at(network.base_model, s, batch, vectors.device) for s in solutions]
+            )
         return self._minimised(values)
 
     @contextmanager

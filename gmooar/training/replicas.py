@@ -62,6 +62,6 @@ def follow_leader(processes: Processes, method: Method) -> None:
 def follow_statistics(method: Method) -> None:
     """After a step. Buffers that a pass writes to keep the leader's values, as under DistributedDataParallel."""
     if method.problem.processes.count > 1 and method.problem.keeps_statistics:
-        stored = method.network.plain.state_dict(keep_vars=True).values()
+        stored = method.network.base_model.state_dict(keep_vars=True).values()
         buffers = (each for each in stored if isinstance(each, Tensor) and not isinstance(each, nn.Parameter))
         method.problem.processes.follow_leader(buffers)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog, minimize
 
 from gmooar.errors import InputError
-from gmooar.paper.baselines.gradient_mixes import epo_mix, imbalance, shortest_mix
+from gmooar.paper.baselines.gradient_mixes import epo_mix, imbalance, mgda
 from gmooar.paper.baselines.svgd import stein_gradient
 from gmooar.paper.datasets.image_specs import MultiDigitsSpec
 from gmooar.schema.catalog import catalog
@@ -68,7 +68,7 @@ def test_epo_solves_its_programme_for_each_network_at_any_scale(seed, objectives
 def test_the_shortest_mix_is_as_short_as_a_general_solver_finds(seed, objectives):
     gradients = np.random.default_rng(seed).normal(size=(objectives, 4))
     gram, simplex = gradients @ gradients.T, {"type": "eq", "fun": lambda w: w.sum() - 1}
-    (mix,) = shortest_mix(gram[None])
+    (mix,) = mgda(gram[None])
     best = minimize(
         lambda w: w @ gram @ w, np.ones(objectives) / objectives, bounds=[(0, 1)] * objectives, constraints=simplex
     )
@@ -81,7 +81,7 @@ def test_svgds_gradient_is_its_formula_by_autograd():
     losses = (jacobian @ weights.requires_grad_())[..., 0]
     squared = (losses[:, None] - losses).square().sum(dim=2)
     kernel = (-squared / (2 * torch.pdist(losses.detach()).square().median() / np.log(5))).exp()
-    shortest = (torch.from_numpy(shortest_mix((jacobian @ jacobian.mT).numpy()))[:, None] @ jacobian)[:, 0]
+    shortest = (torch.from_numpy(mgda((jacobian @ jacobian.mT).numpy()))[:, None] @ jacobian)[:, 0]
     expected = (kernel @ shortest + 0.5 * torch.autograd.grad(kernel.sum(), weights)[0][..., 0]) / 5
     torch.testing.assert_close(stein_gradient(losses.detach(), jacobian, bandwidth=2, repulsion=0.5), expected)
 

@@ -54,7 +54,7 @@ def test_concat_is_the_network_with_the_vector_appended_to_a_row():
         torch.randn(5, 4),
         torch.tensor([0.3, 0.7]),
     )
-    first, head = concat.plain.hidden[0], concat.plain.head
+    first, head = concat.base_model.hidden[0], concat.base_model.head
     joined = nn.functional.linear(
         torch.cat([rows, vector.expand(5, 2)], 1), torch.cat([first.weight, concat.appended.weight], 1), first.bias
     )
@@ -64,7 +64,7 @@ def test_concat_is_the_network_with_the_vector_appended_to_a_row():
 def test_concat_is_the_network_with_channels_appended_to_an_image():
     torch.manual_seed(1)
     concat, images = concat_on(nn.Sequential(nn.Conv2d(1, 4, 5), nn.Flatten())), torch.randn(3, 1, 36, 36)
-    vector, first = torch.tensor([[0.3, 0.7]]), concat.plain[0]
+    vector, first = torch.tensor([[0.3, 0.7]]), concat.base_model[0]
     channels = nn.functional.interpolate(concat.upsampler(vector), (36, 36)).expand(3, -1, -1, -1)
     joined = torch.conv2d(
         torch.cat([images, channels], 1), torch.cat([first.weight, concat.appended.weight], 1), first.bias

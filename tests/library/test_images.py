@@ -159,7 +159,7 @@ def test_fifteen_tasks_train_by_hypervolume_on_efficientnet_b4(tmp_path, monkeyp
     assert 17_500_000 < model.summary.parameters < 17_700_000
     assert np.shape(snapshots[-1].objectives) == (15, 15) and snapshots[-1].vectors != snapshots[0].vectors
     assert not model.front().hypervolume_estimated
-    updates = trainer.method.network.plain.network.features[0][1].num_batches_tracked
+    updates = trainer.method.network.base_model.network.features[0][1].num_batches_tracked
     assert updates == steps - (preset == "paper")  # the vectors' step leaves batch norm alone
     truths = {tuple(label == "yes" for label in p.labels.values()) for p in model.pictures([1] * 15, "test")}
     assert truths == {tuple(row[:15] == 1) for row in list(labels.values())[-4:]}

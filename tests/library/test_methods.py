@@ -32,7 +32,7 @@ def test_the_best_state_is_kept_with_its_own_vectors():
     for snapshot in trainer:
         snapshots.append(snapshot)
         if snapshot.seq == 78:
-            trainer.method.network.plain.head.bias.data += 5
+            trainer.method.network.base_model.head.bias.data += 5
     model = trainer.model()
     (kept,) = [snapshot for snapshot in snapshots if snapshot.step == model.summary.best_step]
     assert kept.seq <= 78

@@ -117,7 +117,7 @@ def test_a_checkpoint_refers_to_frozen_weights_and_a_model_holds_them_once():
     frozen = sum(weight.nbytes for weight in backbone.parameters())
     unbroken = on_backbone(backbone)
     checkpoint = next(unbroken.checkpoint() for _ in unbroken.ticks() if unbroken.position.step == 5)
-    assert not [name for name in safetensors.torch.load(checkpoint) if "plain.0." in name]
+    assert not [name for name in safetensors.torch.load(checkpoint) if "base_model.0." in name]
 
     resumed = on_backbone(backbone, checkpoint)
     assert list(resumed) == list(unbroken)
@@ -132,6 +132,6 @@ def test_a_checkpoint_refers_to_frozen_weights_and_a_model_holds_them_once():
 def test_a_frozen_weight_that_training_has_changed_is_stored():
     backbone = nn.Sequential(nn.Linear(3, 700), nn.Linear(700, 700)).requires_grad_(False)
     trainer = on_backbone(backbone)
-    trainer.method.network.plain[0][1].bias.data += 1
+    trainer.method.network.base_model[0][1].bias.data += 1
     resumed = on_backbone(backbone, trainer.checkpoint())
-    assert resumed.method.network.plain[0][1].bias.equal(backbone[1].bias + 1)
+    assert resumed.method.network.base_model[0][1].bias.equal(backbone[1].bias + 1)

@@ -97,14 +97,14 @@ class SharedFeeds:
             self._passes += 1
             if self._passes % _PASSES_A_CHECK == 0:
                 self._require_means(network, vectors[0].detach())
-        norms = [layer for layer in network.plain.modules() if isinstance(layer, _BatchNorm)]
+        norms = [layer for layer in network.base_model.modules() if isinstance(layer, _BatchNorm)]
         norms = [norm for norm in norms if norm.training and norm.track_running_stats]
         statistics = SharedBatchNorm(norms, self._processes) if norms and self._shared else None
         # Where all run the same rows, they also draw the random numbers that one process would.
         with self._processes.own_noise() if self._shared else nullcontext():
             for vector in vectors:
                 solution = partial(_with_statistics, network.solution(vector), statistics)
-                values.append(self._measurer.losses_at(network.plain, solution, batch, vectors.device))
+                values.append(self._measurer.losses_at(network.base_model, solution, batch, vectors.device))
         if statistics is not None:
             statistics.end_pass()
         own = torch.stack(values)
@@ -118,7 +118,7 @@ class SharedFeeds:
         with torch.set_grad_enabled(self._needs_gradients), eval_mode(network), running(network.solution(vector)):
             for feed, samples in self._shared:
                 sample = samples[self._passes // _PASSES_A_CHECK % len(samples)]
-                for each in compare(self._measurer, network.plain, feed, sample, vector.device):
+                for each in compare(self._measurer, network.base_model, feed, sample, vector.device):
                     floor = _NEGLIGIBLE * self._first_scales[each.objective]
                     if each._replace(scale=max(each.scale, floor)).differs(_TOLERANCE_IN_TRAINING):
                         changed.append(each.objective)

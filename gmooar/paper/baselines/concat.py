@@ -25,8 +25,10 @@ class Concat(Hooked):
     Config = ConcatConfig
 
     def __init__(self, network: NewNetwork, config: ConcatConfig) -> None:
-        plain, objectives = network(), config.objectives
-        layers = ((name, layer) for name, layer in plain.named_modules() if isinstance(layer, nn.Linear | nn.Conv2d))
+        base_model, objectives = network(), config.objectives
+        layers = (
+            (name, layer) for name, layer in base_model.named_modules() if isinstance(layer, nn.Linear | nn.Conv2d)
+        )
         if config.skips_frozen:
             layers = ((name, layer) for name, layer in layers if not has_frozen_weight(layer))
         name, first = next(layers, ("", None))
@@ -34,7 +36,7 @@ class Concat(Hooked):
             raise InputError(
                 "method", "COSMOS needs a `Linear` or `Conv2d` layer that trains, and the network has none"
             )
-        super().__init__(plain, [name])
+        super().__init__(base_model, [name])
         self.first_name = name
         self.upsampler = nn.Sequential()
         self.appended: nn.Linear | nn.Conv2d
@@ -63,7 +65,7 @@ class Concat(Hooked):
 
     def solution(self, vector: Tensor) -> Solution:
         """Where it can be, the vector is put into the bias, so that a loss on the weights is the frozen network's."""
-        first = self.plain.get_submodule(self.first_name)
+        first = self.base_model.get_submodule(self.first_name)
         if not isinstance(first, nn.Linear) or first.bias is None:
             return super().solution(vector)
         bias = {f"{self.first_name}.bias".lstrip("."): first.bias + self.appended(vector).to(first.bias.dtype)}
@@ -71,9 +73,9 @@ class Concat(Hooked):
 
     @torch.no_grad()
     def frozen(self, vector: Tensor) -> nn.Module:
-        plain = self.unhooked()
-        first = plain.get_submodule(self.first_name)
+        base_model = self.unhooked()
+        first = base_model.get_submodule(self.first_name)
         if not isinstance(first, nn.Linear) or first.bias is None:
             raise InputError("freeze", "COSMOS's vector can be folded only into a first `Linear` layer with a bias")
         first.bias.add_(self.appended(vector))
-        return plain
+        return base_model

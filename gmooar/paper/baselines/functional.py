@@ -22,14 +22,14 @@ def flat_weights(network: nn.Module) -> Tensor:
 
 
 class Functional(Conditioner):
-    def __init__(self, plain: nn.Module, copies: int) -> None:
+    def __init__(self, base_model: nn.Module, copies: int) -> None:
         """`copies` is how many times over the conditioner will hold the plain network's weights."""
         super().__init__()
-        live = set(plain.modules()) - set(frozen_norms(plain))
+        live = set(base_model.modules()) - set(frozen_norms(base_model))
         if any(getattr(layer, "track_running_stats", False) for layer in live):
             raise InputError("method", "its solutions cannot share batch norm's statistics: choose GMOOAR or COSMOS")
-        without_nested_tensors(plain)  # as its stored models were trained
-        names = {weight: aliases for weight, aliases in names_of(plain).items() if weight.requires_grad}
+        without_nested_tensors(base_model)  # as its stored models were trained
+        names = {weight: aliases for weight, aliases in names_of(base_model).items() if weight.requires_grad}
         self.size = sum(weight.numel() for weight in names)
         if copies * self.size > _MOST_PARAMETERS:
             cause = f"it would hold {copies} times the network's {self.size:,} weights, and the limit is"
@@ -37,10 +37,10 @@ class Functional(Conditioner):
         self._names, self._shapes = list(names.values()), [weight.shape for weight in names]
         for weight, aliases in names.items():
             for name in aliases:  # placeholders, which are neither counted, trained nor saved
-                layer, attribute = owner_of(plain, name)
+                layer, attribute = owner_of(base_model, name)
                 layer._parameters.pop(attribute, None)
                 layer.register_buffer(attribute, weight.detach(), persistent=False)
-        self.plain = plain
+        self.base_model = base_model
 
     @abstractmethod
     def weights_of(self, vectors: Tensor) -> Tensor:
@@ -52,8 +52,8 @@ class Functional(Conditioner):
         return {name: part for aliases, part in zip(self._names, shaped, strict=True) for name in aliases}
 
     def _call(self, flat: Tensor, inputs: Tensor) -> Tensor:
-        with weights_lock, swapped(self.plain, self._named(flat)):
-            return self.plain(inputs)
+        with weights_lock, swapped(self.base_model, self._named(flat)):
+            return self.base_model(inputs)
 
     def forward(self, inputs: Tensor, vectors: Tensor) -> Tensor:
         weights = self.weights_of(vectors)
@@ -63,13 +63,13 @@ class Functional(Conditioner):
         return vmap(self._call, in_dims=(0, None))(weights, inputs)
 
     def solution(self, vector: Tensor) -> Solution:
-        return partial(swapped, self.plain, self._named(self.weights_of(vector[None])[0]))
+        return partial(swapped, self.base_model, self._named(self.weights_of(vector[None])[0]))
 
     @torch.no_grad()
     def frozen(self, vector: Tensor) -> nn.Module:
-        plain, weights = copied(self.plain), self._named(self.weights_of(vector[None])[0])
+        base_model, weights = copied(self.base_model), self._named(self.weights_of(vector[None])[0])
         for aliases in self._names:
             weight = nn.Parameter(weights[aliases[0]].clone())
             for name in aliases:
-                setattr(*owner_of(plain, name), weight)
-        return plain
+                setattr(*owner_of(base_model, name), weight)
+        return base_model

@@ -15,7 +15,7 @@ def _unit_scale(gram: np.ndarray) -> np.ndarray:
     return finite / np.abs(finite).max(axis=(1, 2), keepdims=True).clip(min=1e-300)
 
 
-def shortest_mix(gram: np.ndarray) -> np.ndarray:
+def mgda(gram: np.ndarray) -> np.ndarray:
     """The w on the simplex that minimises `w C w`: MGDA's direction, which worsens no objective."""
     values, bases = np.linalg.eigh(_unit_scale(gram))
     roots = np.sqrt(values.clip(min=0))[..., None] * bases.mT

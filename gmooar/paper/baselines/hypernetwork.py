@@ -15,8 +15,8 @@ class Hypernetwork(Functional):
     Config = HypernetworkConfig
 
     def __init__(self, network: NewNetwork, config: HypernetworkConfig) -> None:
-        start, width = flat_weights(plain := network()), config.width
-        super().__init__(plain, copies=width + 1)
+        start, width = flat_weights(base_model := network()), config.width
+        super().__init__(base_model, copies=width + 1)
         trunk = [
             layer for inputs in (config.objectives, width, width) for layer in (nn.Linear(inputs, width), nn.ReLU())
         ]

@@ -10,7 +10,7 @@ from torch import Tensor
 from gmooar.core.method import BuiltInMethod, State
 from gmooar.core.problem import BaseProblem
 from gmooar.paper.baselines.ensemble import Ensemble
-from gmooar.paper.baselines.gradient_mixes import shortest_mix
+from gmooar.paper.baselines.gradient_mixes import mgda
 from gmooar.paper.baselines.spec import MooSvgdSpec
 from gmooar.schema.run import ResolvedSpec
 
@@ -21,7 +21,7 @@ def stein_gradient(losses: Tensor, jacobian: Tensor, bandwidth: float, repulsion
     g_j is the shortest mix of network j's gradients, and s is `bandwidth` times the median squared distance over
     log n. Shapes: `losses` (networks, objectives), `jacobian` (networks, objectives, weights).
     """
-    mixes = torch.from_numpy(shortest_mix((jacobian @ jacobian.mT).cpu().double().numpy())).to(jacobian)
+    mixes = torch.from_numpy(mgda((jacobian @ jacobian.mT).cpu().double().numpy())).to(jacobian)
     differences = losses[:, None] - losses
     reach = (bandwidth * torch.pdist(losses).square().median() / math.log(len(losses))).clamp(min=1e-12)
     kernel = (-differences.square().sum(dim=2) / reach).exp()

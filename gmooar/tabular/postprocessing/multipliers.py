@@ -20,17 +20,17 @@ class MultipliersConfig(ConditionerConfig):
 
 class Multipliers(Conditioner):
     Config: ClassVar[type[ConditionerConfig]] = MultipliersConfig
-    plain: ShiftedClassifier
+    base_model: ShiftedClassifier
     path: Tensor
     curve: Tensor
     """Where each knot's solution lay when the path was found. Until then it is a straight line."""
 
     def __init__(self, network: NewNetwork, config: MultipliersConfig) -> None:
         super().__init__()
-        plain = network()
-        assert isinstance(plain, ShiftedClassifier)
-        self.plain, self._fairness = plain, config.fairness_objective
-        self.register_buffer("path", torch.zeros(config.knots, 2, plain.mlp.head.out_features // 2))
+        base_model = network()
+        assert isinstance(base_model, ShiftedClassifier)
+        self.base_model, self._fairness = base_model, config.fairness_objective
+        self.register_buffer("path", torch.zeros(config.knots, 2, base_model.mlp.head.out_features // 2))
         weights = torch.linspace(0, 1, config.knots)
         self.register_buffer("curve", torch.stack([weights, 1 - weights][:: 1 if self._fairness else -1], dim=1))
 
@@ -40,7 +40,7 @@ class Multipliers(Conditioner):
         return values[before].lerp(values[before + 1], (place - before).view(-1, *[1] * (values.ndim - 1)))
 
     def forward(self, inputs: Tensor, vectors: Tensor) -> Tensor:
-        return self.plain.shifted(*self.plain.beliefs(inputs), self.between_knots(self.path, vectors))
+        return self.base_model.shifted(*self.base_model.beliefs(inputs), self.between_knots(self.path, vectors))
 
     def solution(self, vector: Tensor) -> Solution:
         raise NotImplementedError("the shift follows the plain network, and is no part of it")
@@ -49,7 +49,7 @@ class Multipliers(Conditioner):
         return self(*args, vector[None], **kwargs)[0]
 
     def frozen(self, vector: Tensor) -> nn.Module:
-        return FixedShift(copy.deepcopy(self.plain), self.between_knots(self.path, vector[None])[0])
+        return FixedShift(copy.deepcopy(self.base_model), self.between_knots(self.path, vector[None])[0])
 
     def decaying(self) -> list[nn.Parameter]:
-        return matrices(self.plain)
+        return matrices(self.base_model)

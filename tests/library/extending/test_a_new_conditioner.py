@@ -29,20 +29,20 @@ class Biases(Conditioner):
 
     def __init__(self, network, config):
         super().__init__()
-        self.plain, self.gain = network(), config.gain
-        self.names = [name for name, _ in self.plain.named_parameters() if name.endswith("bias")]
-        sizes = [len(self.plain.get_parameter(name)) for name in self.names]
+        self.base_model, self.gain = network(), config.gain
+        self.names = [name for name, _ in self.base_model.named_parameters() if name.endswith("bias")]
+        sizes = [len(self.base_model.get_parameter(name)) for name in self.names]
         self.offsets = nn.ParameterList(torch.zeros(config.objectives, size) for size in sizes)
 
     def biases(self, vector):
         pairs = zip(self.names, self.offsets, strict=True)
-        return {name: self.plain.get_parameter(name) + self.gain * vector @ offsets for name, offsets in pairs}
+        return {name: self.base_model.get_parameter(name) + self.gain * vector @ offsets for name, offsets in pairs}
 
     def solution(self, vector):
-        return partial(swapped, self.plain, self.biases(vector))
+        return partial(swapped, self.base_model, self.biases(vector))
 
     def frozen(self, vector):
-        plain = copy.deepcopy(self.plain)
+        plain = copy.deepcopy(self.base_model)
         plain.load_state_dict(self.biases(vector), strict=False)
         return plain
 

@@ -32,7 +32,9 @@ def test_a_weight_is_the_shared_one_plus_a_weighted_sum_of_products():
     family, vector = low_rank(lambda: nn.Conv1d(4, 5, 3, bias=False)), torch.tensor([0.2, 0.3, 0.5])
     (update,) = family.updates
     products = [up @ down for up, down in zip(update.up.split(2, dim=1), update.down.split(2), strict=True)]
-    wanted = family.plain.weight + sum(r * product for r, product in zip(vector, products, strict=True)).view(5, 4, 3)
+    wanted = family.base_model.weight + sum(r * product for r, product in zip(vector, products, strict=True)).view(
+        5, 4, 3
+    )
     torch.testing.assert_close(family.frozen(vector).weight, wanted)
 
 
@@ -50,7 +52,7 @@ def test_a_weight_is_the_shared_one_plus_a_weighted_sum_of_products():
 def test_a_preference_for_each_row_equals_the_merged_weights(make, inputs, in_one_pass):
     family, vectors, passes = low_rank(make), torch.rand(len(inputs), 3).softmax(dim=1), []
     merged = torch.stack([family.at(vector, row[None]) for vector, row in zip(vectors, inputs, strict=True)])
-    family.plain.register_forward_hook(lambda *_: passes.append(None))
+    family.base_model.register_forward_hook(lambda *_: passes.append(None))
     by_row = family.row_by_row(inputs, vectors)
     torch.testing.assert_close(by_row, merged)
     found, wanted = (torch.autograd.grad(out.sin().sum(), list(family.parameters())) for out in (by_row, merged))

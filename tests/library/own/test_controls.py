@@ -56,7 +56,7 @@ def last_state(rows=16, **options):
 
 
 def decayed(network, decay):
-    matrices = [network.plain[0].weight, network.plain[2].weight]
+    matrices = [network.base_model[0].weight, network.base_model[2].weight]
     others = [weight for weight in network.parameters() if all(weight is not matrix for matrix in matrices)]
     return [{"params": matrices, "weight_decay": decay}, {"params": others, "weight_decay": 0}]
 

@@ -105,7 +105,7 @@ def test_frozen_parameters_and_their_statistics_stay(conditioning):
     trunk = nn.Sequential(nn.Linear(5, 8), nn.BatchNorm1d(8)).requires_grad_(False)
     problem = problem_of(model=lambda: nn.Sequential(trunk, nn.ReLU(), nn.Linear(8, 2)))
     family = gmooar.fit(problem, solutions=3, steps=20, conditioning=conditioning)._family
-    torch.testing.assert_close(family.network.plain[0].state_dict(), trunk.state_dict(), rtol=0, atol=0)
+    torch.testing.assert_close(family.network.base_model[0].state_dict(), trunk.state_dict(), rtol=0, atol=0)
     steered = family.recipe.conditioner.get("weights") or [layer.name for layer in family.network.layers]
     assert steered == {"film": ["2"], "low-rank": ["2.weight", "2.bias"]}[conditioning]
 
@@ -114,7 +114,7 @@ def test_frozen_parameters_and_their_statistics_stay(conditioning):
 def test_films_effect_stops_compounding_past_four_layers(depth):
     """Each layer is asked for 5% more. Undamped, forty of them would give seven times the output."""
     film = untrained(problem_of(model=lambda: nn.Sequential(*[nn.Linear(5, 5, bias=False) for _ in range(depth)])))
-    for layer in film.plain:
+    for layer in film.base_model:
         nn.init.eye_(layer.weight)
     nn.init.constant_(film.generator[-1].bias, 0.05)
     vector, inputs = torch.tensor([0.9, 0.1]), NETWORKS["mlp"][1]
