@@ -1,0 +1,40 @@
+"""The settings of the fair decision's method, which a recipe stores as its `method`."""
+
+from typing import Literal
+
+from gmooar.schema.base import Spec
+from gmooar.schema.strategies import EmaSettings, VectorSettings
+
+
+class PathSettings(Spec):
+    """How the path of multipliers is solved. A pair is for the searches during the run, and for the last one."""
+
+    searches: int
+    """How many times in a run."""
+    rows: tuple[int, int]
+    """The most training rows that a search uses."""
+    levels: tuple[int, int]
+    """How many ever smaller gaps it solves for."""
+    errors_past: float
+    """How many standard errors the path goes on after the gap has closed."""
+    most_past: float
+    """The largest reversed gap at its end."""
+    curve: Literal["plotted", "objectives"]
+    """The curve that the reference vectors cover: expected error against the gap, or the two losses."""
+
+
+class FairDecisionSettings(Spec):
+    """A classifier learns once, and each vector's multipliers are solved for."""
+
+    algorithm: Literal["fair-decision"] = "fair-decision"
+    """The name under which the registry finds the method."""
+    path: PathSettings
+    vectors: VectorSettings
+    learned_every: int
+    """The reference vectors move in one step of so many."""
+    smallest_range: list[float]
+    """For each objective. Differences below this are noise, which normalization must not blow up."""
+    ideal_is_zero: list[bool]
+    growing_reference: float
+    """The normalized stand-in for a reference point that is still growing."""
+    ema: EmaSettings
