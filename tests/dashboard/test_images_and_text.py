@@ -38,7 +38,13 @@ def test_images_in_folders(page, server, tmp_path):
     pages.drop(page, "new.jpg", photo, "#editor .drop")
     expect_decision(page, server.client.predict(run_id, knee, [row]).predictions[0]["label"])
     page.get_by_role("button", name="Compare with this preference").click()
-    page.get_by_role("slider").press("End" if knee[0] > 0.5 else "Home")
+    # Of 24 validation rows, all that flip may do so on one side of the knee.
+    stops = page.evaluate("document.getElementById('explore-control').explorer.setup.curve")
+    flips = {
+        key: server.client.evidence(run_id, stop["preference"], "validation", against=knee).changed
+        for key, stop in (("Home", stops[0]), ("End", stops[-1]))
+    }
+    page.get_by_role("slider").press(max(flips, key=flips.get))
     end = pages.preference(page, after=knee)
     (prediction,) = server.client.predict(run_id, end, [row]).predictions
     expect_decision(page, prediction["label"])
