@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import Field
 from torch import Tensor, nn
@@ -11,6 +11,9 @@ from torch import Tensor, nn
 from gmooar.core.weights import frozen_modules, has_frozen_weight
 from gmooar.errors import InputError
 from gmooar.schema.base import Spec
+from gmooar.schema.recipe import ModelRecipe
+
+RecipeT = TypeVar("RecipeT", bound=ModelRecipe)
 
 NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.GroupNorm, nn.LayerNorm, nn.RMSNorm)
 WEIGHTED = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
@@ -29,6 +32,20 @@ class Layer(Spec):
     """Off for a layer that has no bias, so that a solution can be folded into the layer as it is."""
     in_weights: bool = False
     """Whether the layer's weight and bias are changed, so that all code that reads them sees it, and not its output."""
+
+
+def name_layers(recipe: RecipeT, list_layers: Callable[[], Sequence[Layer]]) -> RecipeT:
+    """List a stored conditioner's layers one by one, where its recipe gives only a range of the problem's.
+
+    Args:
+        recipe: Its conditioner's `layers` may be a range, such as `{"start": 1}`. Otherwise nothing changes.
+        list_layers: Gives all the layers of the problem's network that can be conditioned.
+    """
+    among = recipe.conditioner.get("layers")
+    if not isinstance(among, dict):
+        return recipe
+    layers = [layer.model_dump(mode="json") for layer in list_layers()[among.get("start") : among.get("stop")]]
+    return recipe.model_copy(update={"conditioner": recipe.conditioner | {"layers": layers}})
 
 
 def _is_conv1d(layer: nn.Module) -> bool:
@@ -64,7 +81,7 @@ def tied_layers(network: nn.Module) -> set[nn.Module]:
 
 
 def _at_output(name: str, layer: nn.Module, output: Tensor) -> Layer:
-    """Its test for a missing bias is format 1's, whose recipes are worked out from it."""
+    """Stored models whose layers `name_layers` finds rely on this test for a missing bias."""
     inner = [part for part in layer.modules() if isinstance(part, (*_WEIGHTED, *_NORMS, nn.Embedding))]
     last = isinstance(inner[-1], _CHANNELS_LAST) if inner else output.ndim < 4
     axis = -1 if last else 1

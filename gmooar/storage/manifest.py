@@ -1,10 +1,11 @@
 """The JSON file of a saved model, which can be read without torch."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, StringConstraints, TypeAdapter, field_validator
+from pydantic import BaseModel, BeforeValidator, StringConstraints, TypeAdapter, field_validator
 
 from gmooar import limits
 from gmooar.errors import InputError
@@ -12,19 +13,23 @@ from gmooar.io.table_data import TableData
 from gmooar.schema.base import invalid
 from gmooar.schema.results import Snapshot, Summary
 from gmooar.schema.run import StoredSpec
-from gmooar.tabular.spec import UploadSpec
+from gmooar.storage import upgrade
+from gmooar.storage.upgrade import FORMAT_VERSION
 
 MANIFEST_FILE = "model.json"
 SNAPSHOTS_FILE = "snapshots.json"
-FORMAT_VERSION = 3
 SNAPSHOTS = TypeAdapter(list[Snapshot])
+
+UpgradedSpec = Annotated[StoredSpec, BeforeValidator(upgrade.upgrade_spec)]
+"""A spec that any release may have written."""
 
 
 class Manifest(BaseModel):
+    """What a saved model's `model.json` holds."""
+
     format_version: int = FORMAT_VERSION
     spec: StoredSpec
-    recipe: dict[str, Any] | None = None
-    """Format 1 has none."""
+    recipe: dict[str, Any]
     summary: Summary
     files: list[Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9.-]{0,60}$")]]
     """The model's other files, which lie beside this one."""
@@ -33,7 +38,7 @@ class Manifest(BaseModel):
 
     @field_validator("recipe")
     @classmethod
-    def _shallow(cls, recipe: dict[str, Any] | None) -> dict[str, Any] | None:
+    def _shallow(cls, recipe: dict[str, Any]) -> dict[str, Any]:
         level: list[Any] = [recipe]
         for _ in range(limits.JSON_DEPTH):
             containers = (
@@ -52,25 +57,44 @@ class Manifest(BaseModel):
 
     def _find_file(self, place: int) -> Path | None:
         """Looks where the file was, and then where the spec names it from the working directory."""
-        if place >= len(self.data_paths) or not isinstance(self.spec.problem, UploadSpec):
+        if place >= len(self.data_paths) or self.spec.problem.dataset_name is None:
             return None
-        named = (self.spec.problem.dataset, self.spec.problem.test_dataset_name)[place]
+        named = (self.spec.problem.dataset_name, self.spec.problem.test_dataset_name)[place]
         paths = (Path(name) for name in (self.data_paths[place], named) if name)
         return next((path for path in paths if path.is_file() or path.is_dir()), None)
 
     @classmethod
     def read(cls, data: bytes) -> Self:
+        """Read the bytes of a `model.json`, and upgrade them to the current format.
+
+        Raises:
+            InputError: If a newer release wrote them.
+            ValueError, LookupError or TypeError: If they are no manifest.
+        """
         content = json.loads(data)
-        if (version := content["format_version"]) > FORMAT_VERSION:
+        version = content["format_version"]
+        if version > FORMAT_VERSION:
             raise InputError("model", f"it has format {version}, which is newer than this gmooar reads: upgrade gmooar")
-        manifest = cls.model_validate(content)
-        if version < 3:
-            _drop_repeated_validation(manifest.summary)
-        return manifest
+        try:
+            content = upgrade.upgrade_manifest(content)
+        except AttributeError as error:
+            raise ValueError(f"the manifest is not laid out as format {version} is") from error
+        return cls.model_validate(content)
 
 
-def _drop_repeated_validation(summary: Summary) -> None:
-    """Up to format 2, a model with no test data showed validation's figures as its test figures, and had a note."""
-    notes = [note for note in summary.notes if not note.startswith("There is no test loader")]
-    if notes != summary.notes:
-        summary.notes, summary.test = notes, None
+def open_model_files(files: Mapping[str, bytes]) -> tuple[Manifest, dict[str, bytes]]:
+    """Read a saved model's files, and upgrade them to the current format.
+
+    Args:
+        files: The contents of `model.json` and of the files beside it, by name.
+
+    Returns:
+        The manifest, and the files that it lists.
+
+    Raises:
+        InputError: If a newer release wrote the files.
+        ValueError, LookupError or TypeError: If they are not a whole model.
+    """
+    manifest = Manifest.read(files[MANIFEST_FILE])
+    version = json.loads(files[MANIFEST_FILE])["format_version"]
+    return manifest, upgrade.upgrade_model_files({name: files[name] for name in manifest.files}, version)

@@ -10,7 +10,7 @@ from typing import Any
 from gmooar.errors import InputError
 from gmooar.runtime.private_files import make_private_folder, open_private
 from gmooar.schema.results import Snapshot
-from gmooar.training.checkpoints import Checkpoint, Script
+from gmooar.storage.checkpoint import Checkpoint, Script
 from gmooar.training.trainer import Trainer
 
 _LONGEST_SECONDS = 60

@@ -2,17 +2,13 @@
 
 import zlib
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from gmooar.storage.checkpoint import Reference
+
 _WORTH_A_REFERENCE = 2**20  # bytes in all. Fewer are stored, and then need not come out the same
-
-
-class Reference(NamedTuple):
-    weight: str
-    checksum: int
 
 
 def _checksum(tensor: Tensor) -> int:

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from gmooar.core.layers import name_layers
 from gmooar.core.problem import BaseProblem, Source
 from gmooar.io.table import Table
 from gmooar.runtime import devices
@@ -14,9 +15,8 @@ from gmooar.schema.memory import StepMemory
 from gmooar.schema.pretrained_memory import pretrained_models
 from gmooar.schema.recipe import Recipe
 from gmooar.schema.run import RunSpec
-from gmooar.storage import upgrade
+from gmooar.storage.checkpoint import Checkpoint
 from gmooar.tabular.spec import TableSpec
-from gmooar.training.checkpoints import Checkpoint
 from gmooar.training.resolving import Resolver
 
 _STEERING = dict.fromkeys(["conditioning", "rank"])
@@ -34,12 +34,12 @@ def filled_in(spec: RunSpec) -> dict[str, Any]:
 def checked(spec: RunSpec, table: Table | None, saved: Checkpoint | None) -> RunSpec:
     if saved is None:
         return spec.checked(table)
-    filled = dict(saved.record.spec or {})
-    design_version = filled.pop(_DESIGN_VERSION, 1)
+    filled = dict(saved.record.spec)
+    design_version = filled.pop(_DESIGN_VERSION, None)
     if isinstance(spec.problem, TableSpec):  # another split would put rows that it has learned from among the held-out
         spec = spec.model_copy(update={"problem": spec.problem.with_design_version(design_version)})
-    if saved.record.spec is None:
-        return spec.checked(table, upgrade.RULES)
+    filled = filled_in(spec) | filled
+    filled.pop(_DESIGN_VERSION, None)
     training = Training(**filled["training"] | {"processes": spec.training.processes})  # any number may go on
     parts = {"method": type(spec.method).model_validate(filled["method"]), "training": training}
     return spec.model_copy(update=parts).checked(table).model_copy(update=_STEERING | filled | parts)
@@ -67,7 +67,9 @@ def require_memory_for_pretrained(
 def resolved(
     spec: RunSpec, source: Source, table: Table | None, saved: Checkpoint | None
 ) -> tuple[BaseProblem, Recipe]:
-    if saved is not None and (recipe := saved.record.recipe) is not None:
-        return source.configured(recipe.problem), recipe
-    resolver = Resolver(spec, source, source.rows, None if saved is None else upgrade.RULES, table)
-    return resolver.problem, resolver.recipe()
+    if saved is None:
+        resolver = Resolver(spec, source, source.rows, table=table)
+        return resolver.problem, resolver.recipe()
+    recipe = saved.find_recipe(spec, source.rows.get("train", 0))
+    problem = source.configured(recipe.problem)
+    return problem, name_layers(recipe, problem.layers)

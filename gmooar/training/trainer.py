@@ -29,10 +29,10 @@ from gmooar.runtime.processes import ALONE, Processes
 from gmooar.schema.recipe import Recipe
 from gmooar.schema.results import Matrix, Snapshot, Summary, Values
 from gmooar.schema.run import RunSpec
+from gmooar.storage.checkpoint import BrokenCheckpointError, Checkpoint, Position, Record, Script, prefixed, under
 from gmooar.tabular.spec import UploadSpec
 from gmooar.training import checkpoints, replicas, summary
 from gmooar.training.acceleration import accelerate
-from gmooar.training.checkpoints import BrokenCheckpointError, Checkpoint, Position, Record, Script
 from gmooar.training.collapse import has_collapsed
 from gmooar.training.conflict import flat_front_note
 from gmooar.training.frozen_weights import FrozenWeights
@@ -178,8 +178,8 @@ class Trainer:
         return scores.objectives[0].tolist()
 
     def checkpoint(self, script: Script | None = None) -> bytes:
-        tensors = checkpoints.prefixed("method", checkpoints.tensors_of(self.method.named_state()))
-        tensors |= checkpoints.prefixed("best", self._best_weights)
+        tensors = prefixed("method", checkpoints.tensors_of(self.method.named_state()))
+        tensors |= prefixed("best", self._best_weights)
         tensors |= {"best vectors": self._best_vectors, "random": torch.get_rng_state()}
         if self.device != devices.CPU:
             tensors[f"random on {self.device.type}"] = devices.random_state(self.device)
@@ -196,8 +196,8 @@ class Trainer:
             raise BrokenCheckpointError("checkpoint", f"the frozen weight {changed[0]!r} is not what it was")
         tensors = saved.tensors | {name: self._frozen.tensor(reference) for name, reference in frozen.items()}
         with checkpoints.of_this_network(saved):
-            checkpoints.restore(self.method.named_state(), checkpoints.under("method", tensors))
-        self._best_weights, self._best_vectors = checkpoints.under("best", tensors), tensors["best vectors"]
+            checkpoints.restore(self.method.named_state(), under("method", tensors))
+        self._best_weights, self._best_vectors = under("best", tensors), tensors["best vectors"]
         torch.set_rng_state(tensors["random"])
         if (random := tensors.get(f"random on {self.device.type}")) is not None:
             devices.set_random_state(self.device, random)

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import gmooar
-from gmooar.training.checkpoints import Checkpoint
+from gmooar.storage.checkpoint import Checkpoint
 from tests.support import shared_script
 from tests.support.kinds import own, write_files
 from tests.support.launching import torchrun

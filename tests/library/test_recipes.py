@@ -14,8 +14,8 @@ from gmooar.methods.gmooar import Gmooar
 from gmooar.schema.defaults import Situation, defaults
 from gmooar.schema.run import RunSpec
 from gmooar.schema.user_code import OwnSpec
+from gmooar.storage.checkpoint import BrokenCheckpointError
 from gmooar.tabular.objective_specs import OBJECTIVES
-from gmooar.training.checkpoints import BrokenCheckpointError
 from gmooar.training.trainer import Trainer
 from tests.support.cases import INPUTS, OPPOSED, Case, outcome
 from tests.support.rules import every_default_changed

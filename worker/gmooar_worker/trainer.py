@@ -30,7 +30,7 @@ from gmooar.runtime import devices, launching
 from gmooar.runtime.processes import ALONE, LostProcessError, Processes
 from gmooar.schema.memory import explain_out_of_memory
 from gmooar.schema.run import RunSpec, with_absent_parts
-from gmooar.training.checkpoints import BrokenCheckpointError
+from gmooar.storage.checkpoint import BrokenCheckpointError
 from gmooar.training.trainer import Trainer
 from gmooar_worker.systems import kill_group
 

@@ -15,9 +15,9 @@ from gmooar.io.images.folders import find_labels, find_splits
 from gmooar.io.reading import read_table
 from gmooar.io.table import Table, TableFile
 from gmooar.schema.run import RunSpec
+from gmooar.storage.checkpoint import Checkpoint
 from gmooar.tabular.preprocessing.design import design_of
 from gmooar.tabular.spec import TableSpec
-from gmooar.training.checkpoints import Checkpoint
 from gmooar.training.trainer import Trainer
 from tests.support import media, tables
 

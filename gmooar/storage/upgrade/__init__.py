@@ -1,0 +1,120 @@
+"""Brings what earlier releases stored up to the current format, so that the rest of the code knows only that one.
+
+Each function takes stored JSON or tensors, and returns what this release would have stored. An upgraded model predicts
+what it did. An upgraded checkpoint goes on from its step and weights, with its own split and network, under today's
+training code.
+
+| Format | What it lacks, or holds otherwise |
+|---|---|
+| 1 | A recipe, which `format_1` supplies. A spec has no `conditioning`, and a checkpoint's record only its position |
+| 2 | A table's `design_version`. With no test data, validation's figures are repeated as the test's |
+"""
+
+import json
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from gmooar.storage.upgrade import format_1
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+FORMAT_VERSION = 3
+"""Of saved models and checkpoints."""
+
+Json = dict[str, Any]
+
+_TABLE_FILE = "table.json"
+_NO_TEST_NOTE = "There is no test loader"
+
+
+def upgrade_spec(spec: Any) -> Any:
+    """Upgrade a stored run spec of any format, since a server's database does not record which it has.
+
+    Args:
+        spec: The spec's JSON. Whatever is no spec is returned as it is, for validation to refuse.
+
+    Returns:
+        The JSON in the current format.
+    """
+    problem = spec.get("problem") if isinstance(spec, dict) else None
+    if not isinstance(problem, dict) or not isinstance(problem.get("outline"), dict):
+        return spec
+    outline = {key: value for key, value in problem["outline"].items() if key != "names_layers"}
+    upgraded = spec | {"problem": problem | {"outline": outline}}
+    method = spec.get("method")
+    is_gmooar = isinstance(method, dict) and str(method.get("kind")).startswith("gmooar-")
+    if is_gmooar and not outline.get("bounds"):
+        upgraded.setdefault("conditioning", "film")  # format 1 had no other
+    return upgraded
+
+
+def upgrade_manifest(manifest: Json) -> Json:
+    """Upgrade the JSON of a saved model's `model.json`.
+
+    Raises:
+        LookupError, TypeError or AttributeError: If a part of the manifest is missing or malformed.
+    """
+    version = manifest["format_version"]
+    if version == FORMAT_VERSION:
+        return manifest
+    spec, summary, recipe = upgrade_spec(manifest["spec"]), dict(manifest["summary"]), manifest.get("recipe")
+    if version == 1:
+        objectives = len(summary["description"]["objectives"])
+        recipe = format_1.build_model_recipe(format_1.Run(spec, objectives, summary["rows"].get("train", 0)))
+    notes = [note for note in summary["notes"] if not note.startswith(_NO_TEST_NOTE)]
+    if notes != summary["notes"]:
+        summary |= {"notes": notes, "test": None}
+    return manifest | {"format_version": FORMAT_VERSION, "spec": spec, "recipe": recipe, "summary": summary}
+
+
+def upgrade_model_files(files: Mapping[str, bytes], version: int) -> dict[str, bytes]:
+    """Upgrade the files that lie beside a manifest of the given format version."""
+    upgraded = dict(files)
+    if version < 3 and _TABLE_FILE in files:
+        upgraded[_TABLE_FILE] = json.dumps({"design_version": 1} | json.loads(files[_TABLE_FILE])).encode()
+    return upgraded
+
+
+def upgrade_checkpoint(record: Json, tensors: Mapping[str, "Tensor"]) -> tuple[Json, dict[str, "Tensor"]]:
+    """Upgrade a checkpoint's record and tensors.
+
+    A record of format 1 is left without a recipe, since that depends on the run's data: see `supply_recipe`.
+    """
+    version = record["format_version"]
+    if version == FORMAT_VERSION:
+        return record, dict(tensors)
+    if version == 1:
+        record, tensors = {"position": record, "spec": {}, "recipe": None}, format_1.upgrade_tensors(tensors)
+    spec = {"design_version": 1} | record["spec"]
+    return record | {"format_version": FORMAT_VERSION, "spec": spec}, dict(tensors)
+
+
+def supply_recipe(spec: Json, training_rows: int, tensors: Mapping[str, "Tensor"]) -> Json:
+    """Work out the recipe of a checkpoint that stored none.
+
+    Args:
+        spec: The JSON of the run's spec, with its defaults filled in.
+        training_rows: The size of the training split, or 0 for a problem without data.
+        tensors: The checkpoint's upgraded tensors.
+
+    Returns:
+        The recipe's JSON in the current format.
+    """
+    objectives = tensors["best vectors"].shape[1]
+    return format_1.build_recipe(format_1.Run(spec, objectives, training_rows), tensors)
+
+
+def upgrade_outcome(outcome: Json) -> Json:
+    """Upgrade what a server's database keeps of a finished run for comparisons, of any format."""
+    fronts, rows = outcome["fronts"], outcome["rows"]
+    if rows and "test" not in rows and fronts.get("test") == fronts["validation"]:
+        return outcome | {"fronts": {"validation": fronts["validation"]}}
+    return outcome
+
+
+def upgrade_pin(pin: Json, outcome: Json | None) -> Json:
+    """Upgrade a pin's JSON, of any format, given its run's upgraded outcome."""
+    if outcome is not None and "test" not in outcome["fronts"]:
+        return pin | {"test": None}
+    return pin
