@@ -49,7 +49,7 @@ class Script(BaseModel):
     asked: dict[str, Any]
     """The arguments of `fit` that decide the run."""
     snapshots: list[Snapshot]
-    witness: list[float]
+    fingerprint: list[float]
     """One solution's objectives, which other losses or other data would not give."""
 
 

@@ -49,7 +49,7 @@ class CheckpointFolder:
         """Raises InputError if the problem has changed, where a new split would put training rows in validation."""
         if self._script is None:
             return []
-        pairs = zip(self._script.witness, trainer.witness(), strict=True)
+        pairs = zip(self._script.fingerprint, trainer.witness(), strict=True)
         if not all(math.isclose(then, now, rel_tol=2e-3, abs_tol=1e-12) for then, now in pairs):
             cause = "its weights score differently now, so the losses, the network or the validation rows have changed"
             raise InputError("checkpoint", f"{cause}. A random split needs a seed. {_AFRESH}")
@@ -63,7 +63,9 @@ class CheckpointFolder:
         """Whole or not at all."""
         started, partial = time.monotonic(), self._file.with_suffix(".partial")
         with open_private(partial) as file:
-            file.write(trainer.checkpoint(Script(asked=self._asked, snapshots=snapshots, witness=trainer.witness())))
+            file.write(
+                trainer.checkpoint(Script(asked=self._asked, snapshots=snapshots, fingerprint=trainer.witness()))
+            )
             file.flush()
             os.fsync(file.fileno())
         partial.replace(self._file)

@@ -7,14 +7,14 @@ training code.
 | Format | What it lacks, or holds otherwise |
 |---|---|
 | 1 | A recipe, which `format_1` supplies. A spec has no `conditioning`, and a checkpoint's record only its position |
-| 2 | A table's `design_version`. With no test data, validation's figures are repeated as the test's |
+| 2 | A table's `design_version`. `format_2` converts its recipe and its tensors' names. With no test data, it repeats validation's figures |
 """
 
 import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from gmooar.storage.upgrade import format_1
+from gmooar.storage.upgrade import format_1, format_2
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -25,6 +25,7 @@ FORMAT_VERSION = 3
 Json = dict[str, Any]
 
 _TABLE_FILE = "table.json"
+_WEIGHTS_FILE = "weights.safetensors"
 _NO_TEST_NOTE = "There is no test loader"
 
 
@@ -58,10 +59,13 @@ def upgrade_manifest(manifest: Json) -> Json:
     version = manifest["format_version"]
     if version == FORMAT_VERSION:
         return manifest
-    spec, summary, recipe = upgrade_spec(manifest["spec"]), dict(manifest["summary"]), manifest.get("recipe")
+    spec, summary = upgrade_spec(manifest["spec"]), dict(manifest["summary"])
     if version == 1:
         objectives = len(summary["description"]["objectives"])
         recipe = format_1.build_model_recipe(format_1.Run(spec, objectives, summary["rows"].get("train", 0)))
+    else:
+        recipe = manifest["recipe"]
+    recipe = format_2.upgrade_recipe(recipe)
     notes = [note for note in summary["notes"] if not note.startswith(_NO_TEST_NOTE)]
     if notes != summary["notes"]:
         summary |= {"notes": notes, "test": None}
@@ -71,7 +75,10 @@ def upgrade_manifest(manifest: Json) -> Json:
 def upgrade_model_files(files: Mapping[str, bytes], version: int) -> dict[str, bytes]:
     """Upgrade the files that lie beside a manifest of the given format version."""
     upgraded = dict(files)
-    if version < 3 and _TABLE_FILE in files:
+    if version == FORMAT_VERSION:
+        return upgraded
+    upgraded[_WEIGHTS_FILE] = format_2.upgrade_weights(files[_WEIGHTS_FILE])
+    if _TABLE_FILE in files:
         upgraded[_TABLE_FILE] = json.dumps({"design_version": 1} | json.loads(files[_TABLE_FILE])).encode()
     return upgraded
 
@@ -85,9 +92,18 @@ def upgrade_checkpoint(record: Json, tensors: Mapping[str, "Tensor"]) -> tuple[J
     if version == FORMAT_VERSION:
         return record, dict(tensors)
     if version == 1:
-        record, tensors = {"position": record, "spec": {}, "recipe": None}, format_1.upgrade_tensors(tensors)
-    spec = {"design_version": 1} | record["spec"]
-    return record | {"format_version": FORMAT_VERSION, "spec": spec}, dict(tensors)
+        record = {"position": record, "spec": {}, "recipe": None}
+    upgraded = record | {"format_version": FORMAT_VERSION, "spec": {"design_version": 1} | record["spec"]}
+    if record["recipe"] is not None:
+        upgraded["recipe"] = format_2.upgrade_recipe(record["recipe"])
+    upgraded["frozen"] = {
+        name: [format_2.upgrade_weight_name(weight), checksum]
+        for name, (weight, checksum) in format_2.upgrade_checkpoint_names(record.get("frozen", {})).items()
+    }
+    if record.get("script") is not None:
+        upgraded["script"] = dict(record["script"])
+        upgraded["script"]["fingerprint"] = upgraded["script"].pop("witness")
+    return upgraded, format_2.upgrade_checkpoint_names(tensors)
 
 
 def supply_recipe(spec: Json, training_rows: int, tensors: Mapping[str, "Tensor"]) -> Json:
@@ -102,7 +118,7 @@ def supply_recipe(spec: Json, training_rows: int, tensors: Mapping[str, "Tensor"
         The recipe's JSON in the current format.
     """
     objectives = tensors["best vectors"].shape[1]
-    return format_1.build_recipe(format_1.Run(spec, objectives, training_rows), tensors)
+    return format_2.upgrade_recipe(format_1.build_recipe(format_1.Run(spec, objectives, training_rows), tensors))
 
 
 def upgrade_outcome(outcome: Json) -> Json:

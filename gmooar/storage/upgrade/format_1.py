@@ -70,16 +70,6 @@ def build_recipe(run: Run, tensors: Mapping[str, "Tensor"]) -> Json:
     }
 
 
-def upgrade_tensors(tensors: Mapping[str, "Tensor"]) -> dict[str, "Tensor"]:
-    """Give a checkpoint's tensors format 2's names. The old ones stay, since a plug-in's method goes by them."""
-    renamed = {
-        f"method/normaliser/{name}": tensors[f"method/{name}"]
-        for name in ("untrained", "scouted_range")
-        if f"method/{name}" in tensors
-    }
-    return renamed | dict(tensors)
-
-
 def _build_problem(run: Run) -> Json:
     match run.domain:
         case "test function" if run.is_paper:

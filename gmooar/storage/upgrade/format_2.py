@@ -1,13 +1,16 @@
-"""Converts a recipe's `method`, and the names of tensors, from formats 1 and 2.
+"""Converts format 2's recipe, and the names of its tensors, to format 3's.
 
-Those formats stored GMOOAR as a mix of parts. Each mix that a release wrote is one of today's strategies.
+Format 2 stored GMOOAR as a mix of parts. Each mix that a release wrote is one of today's strategies.
 """
 
+import json
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
-_CORNER_SHARE = 0.7  # format 1 had none, and drew corners from the pool instead
+T = TypeVar("T")
+
+_HEADER_LENGTH_BYTES = 8
 
 _WEIGHT_NAMES = [
     (r"^plain\.", "base_model."),
@@ -15,8 +18,8 @@ _WEIGHT_NAMES = [
     (r"^(updates\.\d+(?:\.factors\.\d+)?)\.down$", r"\1.lora_A"),
     (r"^(updates\.\d+(?:\.factors\.\d+)?)\.up$", r"\1.lora_B"),
 ]
-_STATE_NAMES = [
-    (r"^optimiser/", "optimizer/"),
+_SHARED_STATE_NAMES = [(r"^optimiser/", "optimizer/")]
+_GMOOAR_STATE_NAMES = [
     (r"^vector_optimiser/", "vector_optimizer/"),
     (r"^(normaliser/)?untrained$", "untrained_losses"),
     (r"^(normaliser/)?scouted_range$", "scouted_range"),
@@ -28,27 +31,57 @@ _STATE_NAMES = [
 
 
 def upgrade_weight_name(name: str) -> str:
-    """Gives today's name for an entry of a conditioner's `state_dict`."""
+    """Give today's name for an entry of a conditioner's `state_dict`."""
     for old, new in _WEIGHT_NAMES:
         name = re.sub(old, new, name)
     return name
 
 
-def upgrade_state_name(name: str, built_in: bool) -> str:
-    """Gives today's name for a tensor of a method's state.
+def upgrade_weights(file: bytes) -> bytes:
+    """Rename the tensors in a model's safetensors file. Only its header changes, so torch is not needed."""
+    header_end = _HEADER_LENGTH_BYTES + int.from_bytes(file[:_HEADER_LENGTH_BYTES], "little")
+    entries = json.loads(file[_HEADER_LENGTH_BYTES:header_end])
+    header = json.dumps({upgrade_weight_name(name): entries[name] for name in entries}).encode()
+    header += b" " * (-len(header) % 8)  # which keeps the tensors aligned
+    return len(header).to_bytes(_HEADER_LENGTH_BYTES, "little") + header + file[header_end:]
 
-    Args:
-        name: As in a checkpoint, without the leading "method/".
-        built_in: Whether the method is ours. A plug-in's own attributes keep their names.
+
+def upgrade_checkpoint_names(entries: Mapping[str, T]) -> dict[str, T]:
+    """Give today's names to a checkpoint's tensors, or to the references that stand in for some.
+
+    A checkpoint does not say whether its method is ours or a plug-in's, whose own attributes keep their names. So an
+    entry is given under both names, and the method restores those that it knows.
     """
-    for old, new in _STATE_NAMES if built_in else _STATE_NAMES[:1]:
+    upgraded = {}
+    for name, entry in entries.items():
+        section, _, inner = name.partition("/")
+        if section == "method":
+            upgraded[f"method/{_rename_state(inner, _SHARED_STATE_NAMES)}"] = entry
+            upgraded[f"method/{_rename_state(inner, _SHARED_STATE_NAMES + _GMOOAR_STATE_NAMES)}"] = entry
+        elif section == "best":
+            upgraded[f"best/{upgrade_weight_name(inner)}"] = entry
+        else:
+            upgraded[name] = entry
+    return upgraded
+
+
+def _rename_state(name: str, renamings: list[tuple[str, str]]) -> str:
+    for old, new in renamings:
         name = re.sub(old, new, name)
-    owner, _, weight = name.partition("/")
-    return f"{owner}/{upgrade_weight_name(weight)}" if owner in ("network", "ema") else name
+    owner, slash, weight = name.partition("/")
+    return owner + slash + upgrade_weight_name(weight)
 
 
-def upgrade_method_settings(parts: Mapping[str, Any]) -> dict[str, Any]:
-    """Gives today's `method` for a stored one. A baseline's or a plug-in's stays as it is."""
+def upgrade_recipe(recipe: Mapping[str, Any]) -> dict[str, Any]:
+    """Convert a recipe's JSON: a checkpoint's whole one, or the part that a model of format 1 is given."""
+    upgraded = {key: value for key, value in recipe.items() if key != "tuning"}
+    if "method" in recipe:
+        upgraded["method"] = _upgrade_method(recipe["method"])
+    return upgraded
+
+
+def _upgrade_method(parts: Mapping[str, Any]) -> dict[str, Any]:
+    """A baseline's or a plug-in's settings stay as they are."""
     if "sampler" not in parts:
         return dict(parts)
     if parts["loss"]["kind"] == "on_path":
@@ -104,7 +137,7 @@ def _upgrade_strategy(parts: Mapping[str, Any]) -> dict[str, Any]:
     if kind == "per_batch":
         return common | {
             "strategy": "per-batch",
-            "corner_share": sampler.get("corner_share", _CORNER_SHARE),
+            "corner_share": sampler["corner_share"],
             "moves": _upgrade_moves(sampler),
             "gradient_normalization": parts.get("levelling"),
             "frozen_batch_norm": parts["frozen_statistics"],
