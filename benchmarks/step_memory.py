@@ -20,11 +20,10 @@ import psutil
 from PIL import Image
 
 from benchmarks.common import print_head, print_row
-from gmooar.io.reading import table_for
 from gmooar.io.table_data import zipped
+from gmooar.schema.base import UploadSpec
 from gmooar.schema.memory import StepMemory
 from gmooar.schema.run import RunSpec
-from gmooar.tabular.spec import UploadSpec
 from gmooar.training.trainer import Trainer
 
 _ROWS = 60
@@ -72,7 +71,7 @@ def _measure(model: str) -> tuple[float, float]:
         problem = _problem(model, kind, Path(folder))
         spec = RunSpec.model_validate({"problem": problem, "training": training, "device": "cpu"})
         assert isinstance(spec.problem, UploadSpec)
-        table, before = table_for(spec.problem), psutil.Process().memory_info().rss
+        table, before = spec.problem.read_table(), psutil.Process().memory_info().rss
         trainer = Trainer(spec, table)
         steps = (tick for tick in trainer.ticks() if tick is None)
         list(itertools.islice(steps, 2))

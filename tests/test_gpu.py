@@ -5,7 +5,7 @@ import contextlib
 import pytest
 import torch
 
-from gmooar.schema.catalog import METHODS
+from gmooar.registry import METHODS
 from tests.support import kinds, shared_fits
 from tests.support.kinds import KINDS
 from tests.support.programs import program

@@ -15,17 +15,13 @@ from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 
 from gmooar.errors import InputError
 from gmooar.io.table import Table
-from gmooar.language.spec import LanguageModelSpec
 from gmooar.runtime.memory import machine_bytes
-from gmooar.schema.base import ProblemSpec, Review
+from gmooar.schema.base import ProblemSpec, Review, UploadSpec
 from gmooar.schema.catalog import catalog
 from gmooar.schema.memory import StepMemory
-from gmooar.schema.pretrained import require_offered
 from gmooar.schema.run import RunSpec
 from gmooar.schema.service import Checked, Run, SubmittedSweep
 from gmooar.schema.sweep import Sweep
-from gmooar.tabular.preprocessing.encoded_columns import encoders_of
-from gmooar.tabular.spec import TableSpec, UploadSpec
 from gmooar_backend.queue import Queue
 from gmooar_backend.settings import Settings
 from gmooar_backend.store import workers
@@ -125,20 +121,13 @@ class Services:
         for given in specs:
             table = self._table(given.problem)
             if (key := given.problem.model_dump_json()) not in reviews:
-                reviews[key] = self._with_offered_models(given.problem, table).review(table)
+                reviews[key] = given.problem.with_offered_models(self.settings.offered_models, table).review(table)
             problem, warnings, groups = reviews[key]
             memory = StepMemory(spec := given.completed(problem, table), table)
             if self.queue.is_local and not Need.of_new(spec).on_gpu(connected):
                 memory.require(machine_bytes(), "this machine")
             results.append(Checked(spec=spec, warnings=warnings + memory.warnings(), groups=groups))
         return results
-
-    def _with_offered_models(self, problem: ProblemSpec, table: Table | None) -> ProblemSpec:
-        if isinstance(problem, LanguageModelSpec):
-            require_offered(problem.model, self.settings.offered_models, ("problem", "model"))
-        if table is None or not isinstance(problem, TableSpec):
-            return problem
-        return problem.model_copy(update={"encoders": encoders_of(problem, table, self.settings.offered_models)})
 
     def _table(self, problem: ProblemSpec) -> Table | None:
         if not isinstance(problem, UploadSpec):

@@ -8,7 +8,7 @@ import torch
 from benchmarks.speed import processes, steps
 from benchmarks.speed.ratios import Ratio, duration, in_turn
 from benchmarks.speed.steps import CYCLE, PAIRS, Stepper
-from gmooar.schema.catalog import METHODS
+from gmooar.registry import METHODS
 
 
 def _beside_first(steppers: dict[str, Stepper], tries: int) -> Iterator[Ratio]:

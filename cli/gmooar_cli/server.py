@@ -12,7 +12,7 @@ from a2wsgi import WSGIMiddleware
 
 from gmooar.client import Client
 from gmooar.errors import InputError, UnusualInputWarning
-from gmooar.schema.catalog import EXAMPLES
+from gmooar.registry import EXAMPLES
 from gmooar.schema.run import RunSpec
 from gmooar_backend.app import create_app
 from gmooar_backend.services import Services

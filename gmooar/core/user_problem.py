@@ -9,7 +9,8 @@ from torch import Tensor
 
 from gmooar.core.problem import BaseProblem, Scores
 from gmooar.errors import InputError, explain
-from gmooar.schema.user_code import PluginSpec, Signature
+from gmooar.schema.plugins import PluginSpec
+from gmooar.schema.user_code import Signature
 
 
 class OwnProblem(BaseProblem):

@@ -1,4 +1,4 @@
-"""Specs of the paper's test functions."""
+"""Specs of problems with no data: a user's own function, and the paper's test functions."""
 
 from abc import abstractmethod
 from typing import ClassVar, Literal
@@ -8,6 +8,17 @@ from pydantic import Field
 from gmooar import limits
 from gmooar.schema.base import Domain, ProblemSpec
 from gmooar.schema.description import Description, Metric, ObjectiveDescription
+from gmooar.schema.user_code import UserCodeKind
+
+_MEMORY_ADVICE = "lower `solutions`"
+
+
+class FunctionSpec(UserCodeKind):
+    """What holds for every problem that is a user's function of bounded variables."""
+
+    def advise_on_memory(self) -> str:
+        """Says what to change so that a run takes less memory."""
+        return _MEMORY_ADVICE
 
 
 class SyntheticSpec(ProblemSpec):
@@ -37,6 +48,10 @@ class SyntheticSpec(ProblemSpec):
     @property
     def domain(self) -> Domain:
         return "test function"
+
+    def advise_on_memory(self) -> str:
+        """Says what to change so that a run takes less memory."""
+        return _MEMORY_ADVICE
 
 
 def _onto_sphere(shares: list[float]) -> list[float]:

@@ -7,14 +7,14 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel, Field
 
 from gmooar import limits
-from gmooar.schema.base import Name, Spec
+from gmooar.io.records import Name, StrictRecord
 
 Kind = Literal["number", "category", "date", "text", "image"]
 Cell = bool | int | float | str | None
 Row = dict[str, Cell]
 
 
-class ReadOptions(Spec):
+class ReadOptions(StrictRecord):
     """Corrections to how a file is read. Whatever is left out is worked out from the file."""
 
     header: bool | None = Field(None, description="Whether the table's first row names the columns.")

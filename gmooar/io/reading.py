@@ -19,7 +19,6 @@ from gmooar.io.layout import Grid, read_grid
 from gmooar.io.parsing import Parsed, Parser
 from gmooar.io.table import ColumnConventions, Conventions, Profile, Table, TableFile
 from gmooar.io.table_data import TableData, file_bytes
-from gmooar.tabular.spec import UploadSpec
 
 
 def name_key(name: str) -> str:
@@ -57,13 +56,6 @@ def read_verbatim(file: TableFile) -> Table:
     described = {"columns": [], "warnings": grid.warnings, "conventions": Conventions(), "options": file.options}
     cells = {name: column.astype(object).map(as_text) for name, column in grid.frame.items()}
     return Table(pd.DataFrame(cells, dtype="str"), Profile.model_validate(described | {"sha256": None}))
-
-
-def table_for(problem: UploadSpec) -> Table:
-    """From the paths that a spec names."""
-    if problem.verbatim:
-        return read_verbatim(TableFile(file_bytes(problem.dataset), problem.read or ReadOptions()))
-    return read_tables(problem.dataset, problem.test_dataset_name, problem.read)
 
 
 def images_in(data: bytes) -> Mapping[str, bytes]:
@@ -159,3 +151,7 @@ def _describe(name: str, parsed: Parsed, guesses: list[str]) -> Column:
         identifier=identifier,
         warnings=warnings,
     )
+
+
+def table_for(problem):
+    return problem.read_table()

@@ -6,14 +6,12 @@ from pydantic import Field, field_validator
 
 from gmooar import limits
 from gmooar.errors import InputError
-from gmooar.schema.base import Domain, Name, Review, Seed, Spec, invalid
+from gmooar.schema.base import Domain, Name, Review, Seed, Spec, Training, UploadSpec, invalid, require_unique_names
 from gmooar.schema.description import Description, Metric, ObjectiveDescription
-from gmooar.schema.pretrained import ModelName
-from gmooar.tabular.spec import UploadSpec, require_own_names
+from gmooar.schema.pretrained import ModelName, PretrainedBytes
 
 if TYPE_CHECKING:
     from gmooar.io.table import Table
-    from gmooar.language.corpus import TextSample
     from gmooar.schema.run import RunSpec
 
 
@@ -117,8 +115,8 @@ class LanguageModelSpec(UploadSpec):
     @field_validator("objectives")
     @classmethod
     def _consistent(cls, objectives: list[LanguageObjective]) -> list[LanguageObjective]:
-        require_own_names(objective.name for objective in objectives)
-        require_own_names(key for each in objectives for key in {m.key for m in each.describe().metrics})
+        require_unique_names(objective.name for objective in objectives)
+        require_unique_names(key for each in objectives for key in {m.key for m in each.describe().metrics})
         if all(isinstance(objective, StaySpec) for objective in objectives):
             raise invalid("the base model is the best at `stay`: add an objective of the type `imitate` or `prefer`")
         return objectives
@@ -135,11 +133,19 @@ class LanguageModelSpec(UploadSpec):
         assert table is not None
         return len(table.frame)
 
-    def sample_texts(self, table: "Table", rows: int) -> "list[TextSample]":
-        """Takes about `rows` rows from all over the table, for each objective of a checked spec that has texts."""
-        from gmooar.language.corpus import sample_texts
+    def pretrained_models(self) -> list[str]:
+        """Lists the base model."""
+        return [self.model]
 
-        return sample_texts(self, table, rows)
+    def estimate_pretrained_bytes(self, training: Training, table: "Table", on_gpu: bool) -> PretrainedBytes:
+        """Estimates the least memory that one step takes for the base model."""
+        from gmooar.language.memory import estimate_model_bytes
+
+        return estimate_model_bytes(self, table, training.batch_size or 0, on_gpu)
+
+    def advise_on_memory(self) -> str:
+        """Says what to change so that a run takes less memory."""
+        return "lower `batch_size` or `max_length`. `gradient_accumulation_steps` makes up for a smaller batch"
 
     def checked(self, table: "Table | None") -> Self:
         return self.model_copy(update=dict(self.review(table).checked))

@@ -3,16 +3,13 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
 
 from gmooar.errors import InputError, TrainingError
 from gmooar.runtime.memory import machine_bytes
-
-if TYPE_CHECKING:
-    from gmooar.core.problem import BaseProblem
 
 CPU, CUDA, MPS = map(torch.device, ("cpu", "cuda", "mps"))
 
@@ -40,7 +37,18 @@ def for_encoders(asked: str) -> torch.device:
     return CPU
 
 
-def chosen(asked: str, problem: "BaseProblem") -> torch.device:
+class DeviceNeeds(Protocol):
+    """What the choice of a device asks of a problem."""
+
+    @property
+    def home(self) -> torch.device:
+        """The device that the problem's own code holds its tensors on."""
+
+    def suits(self, gpu: torch.device) -> bool:
+        """Says whether training on `gpu` is likely to be faster than on the CPU."""
+
+
+def chosen(asked: str, problem: DeviceNeeds) -> torch.device:
     if asked == "auto":
         try:
             if (gpu := listed_gpu()) and problem.suits(gpu) and (gpu == MPS or cuda_name()):

@@ -1,14 +1,22 @@
 """What all specs share: strictness, names, and the interfaces of a problem's and a method's spec."""
 
 from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
-from pydantic_core import PydanticCustomError
+from pydantic import ConfigDict, Field, model_validator
 
 from gmooar import limits
+from gmooar.io.datasets import ReadOptions
+from gmooar.io.records import Name as Name
+from gmooar.io.records import StrictRecord
+from gmooar.io.records import invalid as invalid
+from gmooar.registry import METHODS
 from gmooar.runtime.downloads import Remote
 from gmooar.schema.description import Description
+from gmooar.schema.pretrained import PretrainedBytes, require_offered
 
 if TYPE_CHECKING:
     from gmooar.io.table import Table
@@ -20,29 +28,11 @@ Domain = Literal["test function", "table", "images", "network", "function", "lan
 Conditioning = Literal["low-rank", "film"]
 EncoderUse = Literal["none", "frozen", "fine-tuned"]
 Groups = dict[str, dict[str, int]]
-
-
-def invalid(cause: str) -> PydanticCustomError:
-    """A validation error whose message is `cause` alone, where a ValueError would gain a prefix."""
-    return PydanticCustomError("value_error", "{cause}", {"cause": cause})
-
-
-def _storable(text: str) -> str:
-    if "\0" in text:  # PostgreSQL refuses it
-        raise invalid("must not hold a NUL character")
-    return text
-
-
-Name = Annotated[
-    str,
-    StringConstraints(strip_whitespace=True, min_length=1, max_length=limits.NAME_LENGTH),
-    AfterValidator(_storable),
-]
 Seed = Annotated[int, Field(ge=0, le=limits.SEED)]
 
 
-class Spec(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+class Spec(StrictRecord):
+    """The base of specs and of a recipe's settings."""
 
     def with_defaults(self, **defaults: Any) -> Self:
         """A copy in which each field that is None takes the value given for it here."""
@@ -119,6 +109,25 @@ class Review(NamedTuple):
     groups: Groups
 
 
+@dataclass(frozen=True)
+class Capabilities:
+    """The ways in which a kind of problem changes what a run's spec may ask for, and what a method may assume.
+
+    Attributes:
+        sets_batch_size: Whether the problem makes its own batches, so that a spec cannot give their size.
+        can_compile: Whether its passes survive `torch.compile`. One that is differentiated twice does not.
+        offers_scalariser: Whether a spec may choose the method's `scalariser`.
+        may_freeze_layers: Whether some layers of its network may not train.
+        has_published_baselines: Whether the paper gives the baselines' learning rates for such problems.
+    """
+
+    sets_batch_size: bool = False
+    can_compile: bool = False
+    offers_scalariser: bool = False
+    may_freeze_layers: bool = False
+    has_published_baselines: bool = False
+
+
 class ProblemSpec(Spec):
     """A problem as JSON. `implementation` names its `BaseProblem`, which is imported only to train or predict."""
 
@@ -135,6 +144,8 @@ class ProblemSpec(Spec):
     """The fields that choose its data and its split, and leave the meaning of its objectives alone."""
     verbatim: ClassVar[bool] = False
     """Whether it takes its table's cells exactly as the file has them, and not parsed."""
+    pretrained_field: ClassVar[str] = "model"
+    """The field that names its pretrained models, if it has any."""
     kind: str
 
     @property
@@ -144,6 +155,15 @@ class ProblemSpec(Spec):
 
     @abstractmethod
     def describe(self) -> Description: ...
+
+    @property
+    def capabilities(self) -> Capabilities:
+        """What a run's spec may ask of this kind of problem."""
+        return Capabilities()
+
+    def read_table(self) -> "Table | None":
+        """Reads the user's table from the paths that the spec names, if the problem has one."""
+        return None
 
     def get_model_class(self) -> str | None:
         """Gives `model_class`. A spec overrides this where its fields decide the class."""
@@ -197,6 +217,61 @@ class ProblemSpec(Spec):
         checked = self.checked(table)
         return Review(checked, checked.warnings(table), {})
 
+    def pretrained_models(self) -> list[str]:
+        """Lists the pretrained models that a checked spec names."""
+        return []
+
+    def with_offered_models(self, offered: Sequence[str], table: "Table | None") -> Self:
+        """Gives the spec with any pretrained model that it leaves open chosen from a server's list.
+
+        Raises:
+            InputError: If the spec names a model that is not in `offered`.
+        """
+        for model in self.pretrained_models():
+            require_offered(model, offered, ("problem", self.pretrained_field))
+        return self
+
+    def estimate_pretrained_bytes(self, training: Training, table: "Table", on_gpu: bool) -> PretrainedBytes:
+        """Estimates the least memory that one step takes for the pretrained models that are on this machine."""
+        return PretrainedBytes()
+
+    def advise_on_memory(self) -> str:
+        """Says what to change so that a run takes less memory, as the end of a sentence."""
+        return "lower `batch_size` or `solutions`, or on a GPU set `mixed_precision`"
+
+
+class UploadSpec(ProblemSpec):
+    """A problem on a user's file."""
+
+    dataset: str = Field(min_length=1, max_length=4096, description="An upload's id; for `gmooar train`, a path.")
+    read: ReadOptions | None = Field(None, description="How `gmooar train` reads the file. An upload has its own.")
+
+    @property
+    def dataset_name(self) -> str:
+        """The user's table: an id on a server, a path elsewhere."""
+        return self.dataset
+
+    def read_table(self) -> "Table":
+        """Reads the table from the paths that the spec names.
+
+        Raises:
+            InputError: If a file is missing, or is no table.
+        """
+        from gmooar.io.reading import read_tables, read_verbatim
+        from gmooar.io.table import TableFile
+        from gmooar.io.table_data import file_bytes
+
+        if self.verbatim:
+            return read_verbatim(TableFile(file_bytes(self.dataset), self.read or ReadOptions()))
+        return read_tables(self.dataset, self.test_dataset_name, self.read)
+
+
+def require_unique_names(names: Iterable[str]) -> None:
+    """Raises a validation error if two objectives have the same name."""
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise invalid(f"two objectives are named {name!r}: give each its own name")
+
 
 class MethodSpec(Spec):
     """A method as JSON. `implementations` names its `Method` for each preset."""
@@ -205,6 +280,8 @@ class MethodSpec(Spec):
     implementations: ClassVar[dict[Preset, str]]
     title: ClassVar[str]
     adapts_vectors: ClassVar[bool] = False
+    has_own_conditioner: ClassVar[bool] = False
+    """Whether it replaces the problem's conditioner, so that a spec cannot choose `conditioning` or `rank`."""
     continuous: ClassVar[bool] = True
     """Whether there are solutions between those of its vectors."""
     kind: str
@@ -213,6 +290,14 @@ class MethodSpec(Spec):
     def cannot_predict(self) -> str | None:
         """The reason, if its code is not here."""
         return None
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether the method is one of ours. A plug-in's takes its own steps, whatever the recipe says."""
+        return self.kind in METHODS.built_in
+
+    def check_run(self, run: "RunSpec") -> None:
+        """Raises InputError where the method's fields do not fit the rest of a run's spec."""
 
     @classmethod
     def why_not(cls, problem: type[ProblemSpec]) -> str | None:

@@ -1,52 +1,12 @@
-"""Every problem and method, by kind. Specs, the API and the dashboard's form all read these two tables."""
+"""Describes every problem and method in the registry, for the API and the dashboard's form."""
 
 import inspect
 from typing import Any
 
 from pydantic import BaseModel, Field
 
-from gmooar.function.spec import Dtlz2Spec, Maf1Spec, ScaledDtlz2Spec
-from gmooar.language.spec import LanguageModelSpec
-from gmooar.paper.baselines.spec import CosmosSpec, EpoSpec, MooSvgdSpec, PhnEpoSpec, PhnLsSpec
-from gmooar.paper.datasets.image_specs import (
-    CelebaSpec,
-    MultiDigitsSpec,
-    MultiFashionMnistSpec,
-    MultiFashionSpec,
-    MultiMnistSpec,
-)
-from gmooar.paper.datasets.table_specs import AdultByAgeSpec, AdultSpec, CompasSpec, DefaultCreditSpec
-from gmooar.registry import Kinds
-from gmooar.schema.base import MethodSpec, ProblemSpec
-from gmooar.schema.methods import GmooarHvSpec, GmooarUSpec
-from gmooar.schema.user_code import plugin_spec
-from gmooar.tabular.spec import TableSpec, UploadSpec
-
-
-def _method_spec(kind: str, spec: Any) -> type[MethodSpec]:
-    if not issubclass(spec, MethodSpec) or spec.model_fields["kind"].default != kind or not spec.title:
-        raise TypeError(f"it must be a gmooar.MethodSpec with a title, whose kind is {kind!r}")
-    return spec
-
-
-PROBLEMS = Kinds[ProblemSpec](
-    "gmooar.problems",
-    plugin_spec,
-    *(AdultSpec, AdultByAgeSpec, CompasSpec, DefaultCreditSpec, Dtlz2Spec, ScaledDtlz2Spec, Maf1Spec),
-    *(MultiDigitsSpec, MultiMnistSpec, MultiFashionSpec, MultiFashionMnistSpec, CelebaSpec),
-    *(TableSpec, LanguageModelSpec),
-)
-METHODS = Kinds[MethodSpec](
-    "gmooar.methods",
-    _method_spec,
-    *(GmooarUSpec, GmooarHvSpec, CosmosSpec, PhnLsSpec, PhnEpoSpec, EpoSpec, MooSvgdSpec),
-)
-
-EXAMPLES: list[dict[str, Any]] = [
-    {"problem": {"kind": "adult"}},
-    {"problem": {"kind": "maf1", "objectives": 3}},
-    {"problem": {"kind": "adult-by-age"}},
-]
+from gmooar.registry import METHODS, PROBLEMS
+from gmooar.schema.base import MethodSpec, ProblemSpec, UploadSpec
 
 
 class Entry(BaseModel):

@@ -63,7 +63,8 @@ class ObjectiveDescription(BaseModel):
 class Description(BaseModel):
     title: str
     objectives: list[ObjectiveDescription]
-    inputs: Literal["none", "rows", "pictures", "tensors", "prompts"]
+    inputs: str
+    """A word for what a solution takes, such as "rows" or "prompts". It is "none" if the problem has no data."""
     bounds: list[tuple[float, float]] | None = None
     """Of a decision vector's variables, unless they are 0 and 1."""
     quick_rows: int | None = None
@@ -73,6 +74,11 @@ class Description(BaseModel):
     @property
     def objective_names(self) -> list[str]:
         return [objective.name for objective in self.objectives]
+
+    @property
+    def has_data(self) -> bool:
+        """Whether the objectives are measured on data, and so have splits and batches."""
+        return self.inputs != "none"
 
     @property
     def keeps_rows(self) -> bool:

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 from gmooar.errors import InputError, TrainingError
 from gmooar.runtime.memory import is_out_of_memory
 from gmooar.schema.defaults import spec_defaults
-from gmooar.schema.pretrained_memory import estimate_pretrained, pretrained_models, rows_in_batch
+from gmooar.schema.pretrained import PretrainedBytes, count_rows_in_batch
 from gmooar.schema.run import RunSpec
-from gmooar.tabular.spec import TableSpec
 
 if TYPE_CHECKING:
     from gmooar.io.table import Table
@@ -32,18 +31,22 @@ class StepMemory:
         rows = spec.problem.training_rows(table)
         known = spec_defaults(spec.situation(rows, len(spec.problem.describe().objectives), table))
         vectors = (spec.solutions or 1) if known.vectors_share_a_batch else 1
-        pretrained = estimate_pretrained(spec, table, spec.device == "cuda" if on_gpu is None else on_gpu)
-        batch = vectors * int(rows_in_batch(rows, spec.training.batch_size or 0) * known.row_bytes)
+        if on_gpu is None:
+            on_gpu = spec.device == "cuda"
+        pretrained = PretrainedBytes()
+        if table is not None:
+            pretrained = spec.problem.estimate_pretrained_bytes(spec.training, table, on_gpu)
+        batch = vectors * int(count_rows_in_batch(rows, spec.training.batch_size or 0) * known.row_bytes)
         self._weights = pretrained.weights
         self.bytes = self._weights + (batch + pretrained.activations) // (processes or spec.training.processes or 1)
         self._needs = f"needs at least {self.bytes / 1e9:.1f} GB of memory"
         if self._weights > self.bytes / 2:
             self._advice = "choose a smaller pretrained model, or lower `batch_size`"
         elif pretrained.activations:
-            self._advice = _how_to_use_less(spec)
+            self._advice = spec.problem.advise_on_memory()
         else:
             self._advice = "lower `batch_size` or `solutions`" if vectors > 1 else "lower `batch_size`"
-        self._model_field = "model" if spec.problem.domain == "language" else "encoders"
+        self._model_field = spec.problem.pretrained_field
 
     def warnings(self) -> list[str]:
         """Warns of a large step, where it is not known which machine will take it."""
@@ -67,21 +70,6 @@ class StepMemory:
             raise InputError(("training", "batch_size"), f"one step {self._needs}, and {has}: {self._advice}")
 
 
-def _how_to_use_less(spec: RunSpec) -> str:
-    problem = spec.problem
-    if problem.domain == "language":
-        return "lower `batch_size` or `max_length`. `gradient_accumulation_steps` makes up for a smaller batch"
-    if isinstance(problem, TableSpec) and problem.fine_tune:
-        return "lower `batch_size`, or `image_size` for images, or leave out `fine_tune`"
-    if problem.domain == "network":
-        return "lower the loaders' `batch_size`, or on a GPU set `mixed_precision`"
-    if pretrained_models(spec):
-        return "lower `batch_size` or `solutions`, use fewer rows, or choose a smaller encoder"
-    if problem.domain in ("function", "test function"):
-        return "lower `solutions`"
-    return "lower `batch_size` or `solutions`, or on a GPU set `mixed_precision`"
-
-
 @contextmanager
 def explain_out_of_memory(spec: RunSpec) -> Iterator[None]:
     """Turns a failed allocation, on any device, into a TrainingError that says what to change in `spec`."""
@@ -90,4 +78,4 @@ def explain_out_of_memory(spec: RunSpec) -> Iterator[None]:
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error):
             raise
-        raise TrainingError(f"The run ran out of memory. To use less, {_how_to_use_less(spec)}.") from error
+        raise TrainingError(f"The run ran out of memory. To use less, {spec.problem.advise_on_memory()}.") from error

@@ -8,6 +8,7 @@ from gmooar.errors import InputError
 from gmooar.schema.base import MethodSpec, Preset, ProblemSpec, SpecDefaults
 from gmooar.schema.description import Description
 from gmooar.schema.region import Region
+from gmooar.schema.run import RunSpec
 
 
 class GmooarSpec(MethodSpec):
@@ -30,13 +31,16 @@ class GmooarSpec(MethodSpec):
     def region_of_interest(self) -> Region | None:
         return self.region
 
-    def checked(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
-        if self.region is not None:
-            self.region.check(len(description.objectives))
-        if self.scalariser is not None and (preset == "paper" or description.inputs != "tensors"):
+    def check_run(self, run: RunSpec) -> None:
+        """Raises InputError if a scalariser is chosen where there is no choice."""
+        if self.scalariser is not None and (run.preset == "paper" or not run.problem.capabilities.offers_scalariser):
             raise InputError(
                 ("method", "scalariser"), "it is a choice only on your own network, under `preset: default`"
             )
+
+    def checked(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
+        if self.region is not None:
+            self.region.check(len(description.objectives))
         if preset == "paper":
             return self.with_defaults(penalty=recipe.penalty, start=recipe.start)
         if self.penalty is not None:

@@ -1,7 +1,8 @@
 """Pretrained models: those that read a column of images or text, and those that write."""
 
+import math
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, StringConstraints
 
@@ -23,6 +24,23 @@ USUAL_MODELS: dict[str, EncodedKind | Literal["language"]] = {
 
 HELD_OUT = "held-out:"
 """Before a held-out image's name, it makes a cell that a model answers as it did in its figures."""
+
+SAMPLED_ROWS = 128
+"""How many of a table's rows an estimate of memory looks at."""
+
+
+class PretrainedBytes(NamedTuple):
+    """The least memory that one step takes for a problem's pretrained models."""
+
+    weights: int = 0
+    """Each process holds all of these."""
+    activations: int = 0
+    """Of a whole batch, which processes share."""
+
+
+def count_rows_in_batch(rows: float, batch_size: int) -> float:
+    """Gives the real size of a batch. An epoch's batches are equal, so they may be smaller than `batch_size`."""
+    return rows / math.ceil(rows / batch_size) if rows and batch_size else batch_size
 
 
 def default_model(kind: EncodedKind, offered: Sequence[str] | None) -> str | None:

@@ -1,15 +1,25 @@
 """A run's spec."""
 
 import operator
+from dataclasses import dataclass
 from functools import reduce
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator, ValidationError
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetCoreSchemaHandler,
+    GetJsonSchemaHandler,
+    TypeAdapter,
+    ValidationError,
+)
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import core_schema
 
 from gmooar import limits
 from gmooar.errors import InputError
-from gmooar.paper.datasets.table_specs import BuiltInTableSpec
-from gmooar.registry import Kinds
+from gmooar.registry import DEFAULT_METHOD, EXAMPLES, METHODS, PROBLEMS, Registry
 from gmooar.schema.base import (
     Conditioning,
     MethodSpec,
@@ -22,9 +32,7 @@ from gmooar.schema.base import (
     Training,
     invalid,
 )
-from gmooar.schema.catalog import METHODS, PROBLEMS
 from gmooar.schema.defaults import Rules, Situation, spec_defaults
-from gmooar.schema.methods import GmooarSpec, GmooarUSpec
 from gmooar.schema.recipe import ModelRecipe
 from gmooar.schema.user_code import AbsentMethodSpec, OwnSpec, SignatureSpec
 
@@ -32,34 +40,46 @@ if TYPE_CHECKING:
     from gmooar.io.table import Table
 
 
-def _one_of(specs: Kinds[Any], base: type[Spec]) -> PlainValidator:
-    """Looks the kind up at each use, where a union would be fixed on import."""
-
-    def validate(value: Any) -> Spec:
-        if isinstance(value, base):
-            return value
-        kind = value.get("kind") if isinstance(value, dict) else None
-        if not isinstance(kind, str) or kind not in specs:
-            raise invalid(f"must be an object whose `kind` is one of {', '.join(specs)}")
-        return specs[kind].model_validate(value)
-
-    return PlainValidator(validate, json_schema_input_type=reduce(operator.or_, specs.built_in.values()))
-
-
 STEPS_ITSELF = "a plug-in's method takes its own steps, and might ignore it"
 
-_AS_ITSELF = PlainSerializer(
-    lambda spec, info: spec.model_dump(mode="json", exclude_none=info.exclude_none), return_type=dict[str, Any]
-)
+
+@dataclass(frozen=True, eq=False)
+class _OneOf:
+    """Marks a field that holds any spec of a registry. Unlike a union, it imports a kind only when one is named."""
+
+    specs: Registry
+    base: type[Spec]
+
+    def _validate(self, value: Any) -> Any:
+        if isinstance(value, self.base):
+            return value
+        kind = value.get("kind") if isinstance(value, dict) else None
+        if not isinstance(kind, str) or kind not in self.specs:
+            raise invalid(f"must be an object whose `kind` is one of {', '.join(self.specs)}")
+        return self.specs[kind].model_validate(value)
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> core_schema.CoreSchema:
+        as_its_own_class = core_schema.plain_serializer_function_ser_schema(
+            lambda spec, info: spec.model_dump(mode="json", exclude_none=info.exclude_none), info_arg=True
+        )
+        return core_schema.no_info_plain_validator_function(self._validate, serialization=as_its_own_class)
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
+        if handler.mode == "serialization":
+            return {"type": "object", "additionalProperties": True}
+        built_in: list[Any] = [self.specs[kind] for kind in self.specs.built_in]
+        return handler(TypeAdapter(reduce(operator.or_, built_in)).core_schema)
 
 
 class RunSpec(Spec):
     """Everything that decides a run. Only `problem` is required."""
 
-    model_config = ConfigDict(json_schema_extra={"examples": [{"problem": {"kind": "adult"}}]})
+    model_config = ConfigDict(json_schema_extra={"examples": [EXAMPLES[0]]})
     name: Name | None = None
-    problem: Annotated[ProblemSpec, _one_of(PROBLEMS, ProblemSpec), _AS_ITSELF]
-    method: Annotated[MethodSpec, _one_of(METHODS, MethodSpec), _AS_ITSELF] = Field(default_factory=GmooarUSpec)
+    problem: Annotated[ProblemSpec, _OneOf(PROBLEMS, ProblemSpec)]
+    method: Annotated[MethodSpec, _OneOf(METHODS, MethodSpec)] = Field(
+        default_factory=lambda: METHODS[DEFAULT_METHOD]()
+    )
     preset: Preset = Field("default", description="The training recipe: ours, or the paper's.")
     solutions: int | None = Field(None, ge=2, le=limits.SOLUTIONS, description="How many reference vectors to learn.")
     seed: Seed = Field(0, description="The same seed gives the same run.")
@@ -79,9 +99,9 @@ class RunSpec(Spec):
 
     def situation(self, rows: float, objectives: int, table: "Table | None" = None) -> Situation:
         problem, method = self.problem, self.method.kind if self.method.kind in METHODS.built_in else "plug-in"
-        protocol = problem.protocol if isinstance(problem, BuiltInTableSpec) else "default"
+        protocol = getattr(problem, "protocol", "default")
         usual = problem.domain, problem.kind, protocol, self.preset, method, objectives, rows
-        scalariser = self.method.scalariser if isinstance(self.method, GmooarSpec) else None
+        scalariser = getattr(self.method, "scalariser", None)
         chosen = self.conditioning or "", scalariser or "", self.training.optimizer or ""
         return Situation(*usual, problem.is_fair_decision(table), *chosen, problem.encoder_use)
 
@@ -100,11 +120,11 @@ class RunSpec(Spec):
         if self.reference_point is not None and len(self.reference_point) != objectives:
             cause = f"needs {objectives} numbers, one an objective, but has {len(self.reference_point)}"
             raise InputError("reference_point", cause)
-        if description.inputs == "none":
+        if not description.has_data:
             for field in ("epochs", "batch_size"):
                 if getattr(self.training, field) is not None:
                     raise InputError(("training", field), f"{problem.kind} has no data: set `steps` alone")
-        if description.inputs == "tensors" and self.training.batch_size is not None:
+        if problem.capabilities.sets_batch_size and self.training.batch_size is not None:
             raise InputError(("training", "batch_size"), "the problem's own loaders set it")
         if reason := self.method.why_not(type(problem)):
             raise InputError(("method", "kind"), reason)
@@ -112,9 +132,10 @@ class RunSpec(Spec):
         if not self.method.adapts_vectors and self.training.vector_learning_rate is not None:
             raise InputError(("training", "vector_learning_rate"), f"{self.method.title}'s vectors do not move")
         # Elsewhere a pass may be differentiated twice, which a compiled one does not survive.
-        if self.training.compile and not (self.method.adapts_vectors and description.inputs in ("pictures", "tensors")):
+        if self.training.compile and not (self.method.adapts_vectors and problem.capabilities.can_compile):
             raise InputError(("training", "compile"), "it is only for GMOOAR on images or on your own network")
-        self._check_controls(description.inputs != "none")
+        self._check_controls(description.has_data)
+        self.method.check_run(self.model_copy(update={"problem": problem}))
         defaults = dict(self.method.training(self.preset, recipe))
         if self.training.epochs or self.training.steps:
             defaults |= {"epochs": None, "steps": None}

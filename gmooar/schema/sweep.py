@@ -9,8 +9,8 @@ from pydantic import Field, StringConstraints, ValidationError, field_validator,
 
 from gmooar import limits
 from gmooar.errors import InputError, explain
-from gmooar.schema.base import Seed, Spec, invalid
-from gmooar.schema.catalog import METHODS
+from gmooar.registry import METHODS
+from gmooar.schema.base import MethodSpec, Seed, Spec, invalid
 from gmooar.schema.run import RunSpec
 
 Setting = Annotated[str, StringConstraints(pattern=r"^[a-z_]+(\.[a-z_]+){0,2}$", max_length=limits.NAME_LENGTH)]
@@ -20,12 +20,14 @@ _OWN_FIELDS = {"seed": "seeds", "method": "methods", "method.kind": "methods"}
 
 
 def _applies(setting: str, kind: str) -> bool:
+    """Says whether a method has a setting, which is given by its path in the spec."""
+    method: type[MethodSpec] = METHODS[kind]
     part, _, name = setting.partition(".")
     if part == "method":
-        return name.partition(".")[0] in METHODS[kind].model_fields
+        return name.partition(".")[0] in method.model_fields
     if setting in ("conditioning", "rank"):
-        return METHODS[kind].adapts_vectors or kind not in METHODS.built_in
-    return setting != "training.vector_learning_rate" or METHODS[kind].adapts_vectors
+        return not method.has_own_conditioner
+    return setting != "training.vector_learning_rate" or method.adapts_vectors
 
 
 def _with(spec: dict[str, Any], path: str, value: Any) -> dict[str, Any]:

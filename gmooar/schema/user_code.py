@@ -1,23 +1,14 @@
 """Specs of problems and methods whose code is not ours: a caller's, a plug-in's, or one that is not installed here."""
 
-import functools
-import inspect
-import json
-import typing
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal
 
-from pydantic import ConfigDict, Field, create_model
+from pydantic import ConfigDict, Field
 from pydantic.json_schema import SkipJsonSchema
 
 from gmooar import limits
-from gmooar.errors import InputError
-from gmooar.schema.base import Domain, MethodSpec, Name, ProblemSpec, Spec
+from gmooar.registry import OWN_KIND, USER_CODE_KINDS, USER_CODE_PROBLEM
+from gmooar.schema.base import Capabilities, Domain, MethodSpec, Name, ProblemSpec, Spec
 from gmooar.schema.description import Description, Metric, ObjectiveDescription
-
-if TYPE_CHECKING:
-    from gmooar.core.user_problem import OwnProblem
-    from gmooar.io.table import Table
 
 _QUICK_ROWS = 1_024
 
@@ -59,6 +50,11 @@ class Signature(Spec):
     names_layers: bool = False
     """Unused, and held by stored specs."""
 
+    @property
+    def form(self) -> str:
+        """The code's key in `USER_CODE_KINDS`."""
+        return "function" if self.bounds else "network"
+
     def describe(self) -> Description:
         return Description(
             title=self.title,
@@ -69,8 +65,26 @@ class Signature(Spec):
         )
 
 
+class UserCodeKind(ProblemSpec):
+    """The base of the specs in `USER_CODE_KINDS`, each of which answers for one form of a user's code."""
+
+    implementation: ClassVar[str] = USER_CODE_PROBLEM
+    kind: str = OWN_KIND
+    signature: Signature
+
+    def describe(self) -> Description:
+        """Describes the problem by its signature."""
+        return self.signature.describe()
+
+    @property
+    def domain(self) -> Domain:
+        return self.signature.form
+
+
 class SignatureSpec(ProblemSpec):
-    implementation = "gmooar.core.user_problem:OwnProblem"
+    """A problem that is made of a user's code. Its signature says which kind's rules hold for it."""
+
+    implementation = USER_CODE_PROBLEM
     outline: SkipJsonSchema[Signature | None] = None
     """Its signature, under the name that stored specs have for it."""
 
@@ -82,9 +96,24 @@ class SignatureSpec(ProblemSpec):
     def domain(self) -> Domain:
         return "function" if self.outline and self.outline.bounds else "network"
 
+    @property
+    def _delegate(self) -> ProblemSpec:
+        assert self.outline is not None
+        kind: type[UserCodeKind] = USER_CODE_KINDS[self.outline.form]
+        return kind(signature=self.outline)
+
+    @property
+    def capabilities(self) -> Capabilities:
+        """What a run's spec may ask of this form of code."""
+        return self._delegate.capabilities
+
+    def advise_on_memory(self) -> str:
+        """Says what to change so that a run takes less memory."""
+        return self._delegate.advise_on_memory()
+
     def get_model_class(self) -> str | None:
-        """Gives the class for a network. A function's model is a `Model` itself."""
-        return None if self.outline and self.outline.bounds else "gmooar.network.model:NetworkModel"
+        """Gives the class of a model that is trained on this form of code."""
+        return self._delegate.get_model_class()
 
     def get_definition(self) -> dict[str, Any]:
         """Gives the objectives' goals, which are all that is known of a user's code."""
@@ -100,12 +129,12 @@ class OwnSpec(SignatureSpec):
 
     model_config = ConfigDict(extra="allow")
     title = "Your own problem"
-    kind: Name = "own"
+    kind: Name = OWN_KIND
     outline: Signature
 
     @property
     def cannot_predict(self) -> str:
-        if self.kind == "own":
+        if self.kind == OWN_KIND:
             return "Its network and losses are code that stayed where it was fitted, and only weights travel."
         return f"The plug-in with the problem {self.kind!r} is not installed here, or takes other settings."
 
@@ -118,44 +147,3 @@ class AbsentMethodSpec(MethodSpec):
     @property
     def cannot_predict(self) -> str:
         return f"The plug-in with the method {self.kind!r} is not installed here, or takes other settings."
-
-
-class PluginSpec(SignatureSpec):
-    """Its fields are the arguments of the plug-in's function."""
-
-    factory: ClassVar[Callable[..., Any]]
-
-    def built(self) -> "OwnProblem":
-        return _built(type(self), self.model_dump_json(exclude={"outline"}))
-
-    def checked(self, table: "Table | None") -> Self:
-        return self.model_copy(update={"outline": self.built().signature.model_copy(update={"title": self.title})})
-
-
-@functools.lru_cache(2)
-def _built(spec: type[PluginSpec], settings: str) -> "OwnProblem":
-    arguments = {name: value for name, value in spec(**json.loads(settings)) if name not in ("kind", "outline")}
-    try:
-        problem = spec.factory(**arguments)
-    except Exception as error:  # a plug-in's, so it may be anything
-        raise InputError("problem", f"{spec.title} could not be set up: {type(error).__name__}: {error}") from error
-    if not isinstance(getattr(problem, "signature", None), Signature):
-        raise InputError("problem", f"{spec.title}'s function must return a gmooar.Problem or gmooar.FunctionProblem")
-    return problem
-
-
-def plugin_spec(kind: str, factory: Callable[..., Any]) -> type[PluginSpec]:
-    hints = typing.get_type_hints(factory, include_extras=True)
-    fields: dict[str, Any] = {
-        name: (hints.get(name, type(given.default)), ... if given.default is given.empty else given.default)
-        for name, given in inspect.signature(factory).parameters.items()
-    }
-    fields["kind"] = (Literal[kind], kind)
-    spec = create_model(
-        f"Plugin_{kind}",
-        __base__=PluginSpec,
-        __doc__=inspect.getdoc(factory) or kind,
-        **fields,
-    )
-    spec.title, spec.factory = kind.replace("-", " ").replace("_", " ").capitalize(), staticmethod(factory)
-    return spec

@@ -1,19 +1,29 @@
 """Specs of problems on tables: a user's own, and the built-in ones that are fixed forms of it."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, cast
 
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from gmooar import limits
 from gmooar.errors import InputError
-from gmooar.io.datasets import ReadOptions
-from gmooar.schema.base import Domain, EncoderUse, Name, ProblemSpec, Review, Seed, Spec, invalid
+from gmooar.schema.base import (
+    Capabilities,
+    Domain,
+    EncoderUse,
+    Name,
+    Review,
+    Seed,
+    Spec,
+    Training,
+    UploadSpec,
+    invalid,
+    require_unique_names,
+)
 from gmooar.schema.description import Description
 from gmooar.schema.methods import GmooarSpec
-from gmooar.schema.pretrained import ModelName
+from gmooar.schema.pretrained import ModelName, PretrainedBytes
 from gmooar.tabular.objective_specs import AnyObjective
 from gmooar.tabular.objective_specs.base import ObjectiveSpec, TaskSpec
 
@@ -47,23 +57,6 @@ class SplitShares(Spec):
         return self
 
 
-class UploadSpec(ProblemSpec):
-    """A problem on a user's file."""
-
-    dataset: str = Field(min_length=1, max_length=4096, description="An upload's id; for `gmooar train`, a path.")
-    read: ReadOptions | None = Field(None, description="How `gmooar train` reads the file. An upload has its own.")
-
-    @property
-    def dataset_name(self) -> str:
-        return self.dataset
-
-
-def require_own_names(names: Iterable[str]) -> None:
-    for name, count in Counter(names).items():
-        if count > 1:
-            raise invalid(f"two objectives are named {name!r}: give each its own name")
-
-
 class TableSpec(UploadSpec):
     """Any mix of classification, regression and fairness objectives on your own table."""
 
@@ -73,6 +66,7 @@ class TableSpec(UploadSpec):
     data_fields: ClassVar[frozenset[str]] = frozenset(
         {"dataset", "test_dataset", "split", "ignore", "read", "weights", "partial_labels"}
     )
+    pretrained_field: ClassVar[str] = "encoders"
     kind: Literal["table"] = "table"
     objectives: list[AnyObjective] = Field(min_length=2, max_length=limits.OBJECTIVES)
     ignore: list[Name] = Field(default=[], max_length=limits.COLUMNS, description="Columns that are not inputs.")
@@ -105,7 +99,7 @@ class TableSpec(UploadSpec):
     @classmethod
     def _consistent(cls, objectives: list[ObjectiveSpec]) -> list[ObjectiveSpec]:
         by_name = {objective.name: objective for objective in objectives}
-        require_own_names(objective.name for objective in objectives)
+        require_unique_names(objective.name for objective in objectives)
         return [objective.among(by_name) for objective in objectives]
 
     @property
@@ -183,11 +177,35 @@ class TableSpec(UploadSpec):
             return self._training_rows
         return len(table.frame) * self.split.train / (1 - self.split.test if self.test_dataset else 1)
 
-    def least_image_side(self, table: "Table", paths: list[str]) -> int:
-        """Returns the least that `image_size` may default to for some of a table's images, if the encoder allows."""
-        from gmooar.io.images.columns import least_default_side
+    @property
+    def capabilities(self) -> Capabilities:
+        """Says that the paper has run its baselines on tables."""
+        return Capabilities(has_published_baselines=True)
 
-        return least_default_side(paths, table.images)
+    def pretrained_models(self) -> list[str]:
+        """Lists the encoders that a checked spec names."""
+        return [model for model in self.encoders.values() if model]
+
+    def with_offered_models(self, offered: Sequence[str], table: "Table | None") -> Self:
+        """Gives the spec with an encoder from `offered` for each column that needs one."""
+        from gmooar.tabular.preprocessing.encoded_columns import encoders_of
+
+        assert table is not None
+        return self.model_copy(update={"encoders": encoders_of(self, table, offered)})
+
+    def estimate_pretrained_bytes(self, training: Training, table: "Table", on_gpu: bool) -> PretrainedBytes:
+        """Estimates the least memory that one step takes for the encoders."""
+        from gmooar.tabular.memory import estimate_encoder_bytes
+
+        return estimate_encoder_bytes(self, training, table)
+
+    def advise_on_memory(self) -> str:
+        """Says what to change so that a run takes less memory."""
+        if self.fine_tune:
+            return "lower `batch_size`, or `image_size` for images, or leave out `fine_tune`"
+        if self.pretrained_models():
+            return "lower `batch_size` or `solutions`, use fewer rows, or choose a smaller encoder"
+        return super().advise_on_memory()
 
     def check_run(self, run: "RunSpec") -> None:
         if self.encoder_use == "fine-tuned" and not (isinstance(run.method, GmooarSpec) and run.preset == "default"):

@@ -8,7 +8,6 @@ import torch
 
 import gmooar
 from gmooar.errors import InputError, TrainingError
-from gmooar.io.reading import table_for
 from gmooar.runtime import devices
 from gmooar.schema.memory import StepMemory
 from gmooar.schema.run import RunSpec
@@ -49,7 +48,7 @@ def kept_for_the_gradient(trainer):
 @pytest.mark.parametrize("kind", ["gpt2", "llama", "vit"])
 def test_the_estimate_is_near_what_a_step_holds(problems, kind):
     trainer = Trainer(RunSpec(problem=problems[kind], training={"batch_size": 42, "steps": 1000}, device="cpu"))
-    estimate = StepMemory(trainer.spec, table_for(trainer.spec.problem)).bytes
+    estimate = StepMemory(trainer.spec, trainer.spec.problem.read_table()).bytes
     assert 0.4 < estimate / kept_for_the_gradient(trainer) < 1.2
 
 

@@ -10,7 +10,7 @@ from torch import nn
 
 import gmooar
 from gmooar.paper.datasets.image_specs import MultiDigitsSpec
-from gmooar.schema.catalog import METHODS
+from gmooar.registry import METHODS
 from gmooar.schema.run import RunSpec
 from gmooar.schema.user_code import OwnSpec
 from gmooar.training.trainer import Trainer

@@ -19,8 +19,8 @@ from typing import Any
 from sqlalchemy import case, delete, select, update
 from sqlalchemy.orm import Session
 
+from gmooar.registry import PROBLEMS
 from gmooar.schema.base import ProblemSpec
-from gmooar.schema.catalog import PROBLEMS
 from gmooar.schema.comparison import Outcome
 from gmooar.schema.results import Snapshot, Summary
 from gmooar.storage.manifest import Manifest
@@ -220,7 +220,7 @@ def claim(database: Database, run_id: str, worker: str, seconds: float) -> Lease
         row.resumed_from_step = checkpoint_step(row.checkpoint_path)
         dataset = session.get(DatasetRow, row.dataset_id) if row.dataset_id else None
         pictured = dataset and any(column["kind"] == "image" for column in dataset.profile["columns"])
-        verbatim = PROBLEMS.built_in.get(row.spec["problem"]["kind"], ProblemSpec).verbatim
+        verbatim = dataset and PROBLEMS.get(row.spec["problem"]["kind"], ProblemSpec).verbatim
         table_path, upload_path = (
             dataset.table_path if dataset else None,
             original_path(dataset.id) if dataset and (pictured or verbatim) else None,

@@ -9,8 +9,8 @@ import dash_mantine_components as dmc
 from dash import html
 
 from gmooar import limits
+from gmooar.registry import METHODS
 from gmooar.schema.base import Training
-from gmooar.schema.catalog import METHODS
 from gmooar.schema.run import RunSpec
 from gmooar_dashboard.components import Node, card, folded, hint
 from gmooar_dashboard.forms.answers import Answers, Path

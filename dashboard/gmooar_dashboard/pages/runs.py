@@ -8,7 +8,7 @@ import dash_mantine_components as dmc
 from dash import ALL, Input, Output, State, callback, clientside_callback, dcc, html
 from dash.exceptions import PreventUpdate
 
-from gmooar.schema.catalog import EXAMPLES
+from gmooar.registry import EXAMPLES
 from gmooar.schema.description import significant
 from gmooar.schema.run import RunSpec
 from gmooar.schema.service import Health, Order, Run, Status

@@ -14,7 +14,11 @@ def _both_presets(name: str) -> dict[Preset, str]:
     return {"default": f"gmooar.paper.baselines.{name}", "paper": f"gmooar.paper.baselines.{name}"}
 
 
-class CosmosSpec(MethodSpec):
+class _BaselineSpec(MethodSpec):
+    has_own_conditioner = True
+
+
+class CosmosSpec(_BaselineSpec):
     """One network that takes the vector beside its input, trained on random vectors (Ruchte and Grabocka, 2021)."""
 
     implementations = _both_presets("cosmos:Cosmos")
@@ -34,7 +38,7 @@ class CosmosSpec(MethodSpec):
         return self.with_defaults(penalty=recipe.penalty, concentration=recipe.concentration)
 
 
-class _ManyCopiesSpec(MethodSpec):
+class _ManyCopiesSpec(_BaselineSpec):
     copies: ClassVar[str]
 
     @classmethod

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, StringConstraints, field_validator
 
 from gmooar import limits
 from gmooar.runtime.downloads import Remote
-from gmooar.schema.base import Domain, ProblemSpec, invalid
+from gmooar.schema.base import Capabilities, Domain, ProblemSpec, invalid
 from gmooar.schema.description import Description
 from gmooar.schema.results import Prediction
 from gmooar.tabular.objective_specs.classification import Classification
@@ -66,6 +66,11 @@ class PairsSpec(ProblemSpec):
 
     def describe(self) -> Description:
         return _describe(f"{self.title}: two pictures in one", ["top-left", "bottom-right"])
+
+    @property
+    def capabilities(self) -> Capabilities:
+        """Says that the network may be compiled, and that the paper has run its baselines on images."""
+        return Capabilities(can_compile=True, has_published_baselines=True)
 
     @property
     def domain(self) -> Domain:
@@ -165,6 +170,11 @@ class CelebaSpec(ProblemSpec):
     def describe(self) -> Description:
         subject = " against ".join(self.tasks) if len(self.tasks) <= 3 else f"{len(self.tasks)} tasks"
         return _describe(f"CelebA: {subject}", self.tasks, quick_rows=64)
+
+    @property
+    def capabilities(self) -> Capabilities:
+        """Says that the network may be compiled, and that the paper has run its baselines on images."""
+        return Capabilities(can_compile=True, has_published_baselines=True)
 
     @property
     def domain(self) -> Domain:

@@ -10,9 +10,9 @@ import torch
 from torch import nn
 
 import gmooar
-from gmooar.conditioners.catalog import CONDITIONERS
 from gmooar.core.conditioner import Conditioner, ConditionerConfig
 from gmooar.core.weights import swapped
+from gmooar.registry import CONDITIONERS
 from tests.support import tables
 from tests.support.cases import Case, outcome
 from tests.support.rules import with_rule
@@ -52,7 +52,7 @@ class Biases(Conditioner):
 
 @pytest.fixture(autouse=True)
 def _registered(monkeypatch):
-    monkeypatch.setitem(CONDITIONERS, "biases", Biases)
+    monkeypatch.setitem(CONDITIONERS.built_in, "biases", f"{__name__}:Biases")
 
 
 def trained(kind):

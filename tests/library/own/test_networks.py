@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader, StackDataset, TensorDataset
 import gmooar
 from examples.autoencoder import OBJECTIVES, Autoencoder
 from gmooar.errors import NotInStateDictWarning
-from gmooar.schema.catalog import METHODS
+from gmooar.registry import METHODS
 from gmooar.schema.run import RunSpec
 from gmooar.schema.user_code import OwnSpec
 from gmooar.training.trainer import Trainer

@@ -1,0 +1,32 @@
+"""The strict base of the records that users fill in, and the type of their names."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints
+from pydantic_core import PydanticCustomError
+
+from gmooar import limits
+
+
+class StrictRecord(BaseModel):
+    """An immutable record that refuses unknown fields, infinities and NaN."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+
+
+def invalid(cause: str) -> PydanticCustomError:
+    """Makes a validation error whose message is `cause` alone, where a ValueError would gain a prefix."""
+    return PydanticCustomError("value_error", "{cause}", {"cause": cause})
+
+
+def _require_storable(text: str) -> str:
+    if "\0" in text:  # PostgreSQL refuses it
+        raise invalid("must not hold a NUL character")
+    return text
+
+
+Name = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=limits.NAME_LENGTH),
+    AfterValidator(_require_storable),
+]

@@ -1,0 +1,21 @@
+"""The spec of a user's own network."""
+
+from typing import ClassVar
+
+from gmooar.schema.base import Capabilities
+from gmooar.schema.user_code import UserCodeKind
+
+
+class NetworkSpec(UserCodeKind):
+    """What holds for every problem that is made of a user's module, loaders and losses."""
+
+    model_class: ClassVar[str | None] = "gmooar.network.model:NetworkModel"
+
+    @property
+    def capabilities(self) -> Capabilities:
+        """Says that the user's loaders make the batches, and that the network may be compiled or partly frozen."""
+        return Capabilities(sets_batch_size=True, can_compile=True, offers_scalariser=True, may_freeze_layers=True)
+
+    def advise_on_memory(self) -> str:
+        """Says what to change so that a run takes less memory."""
+        return "lower the loaders' `batch_size`, or on a GPU set `mixed_precision`"

@@ -1,0 +1,100 @@
+"""Turns the objects that entry points name into specs."""
+
+import functools
+import inspect
+import json
+import typing
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
+
+from pydantic import create_model
+
+from gmooar.errors import InputError
+from gmooar.schema.base import MethodSpec, ProblemSpec
+from gmooar.schema.user_code import Signature, SignatureSpec
+
+if TYPE_CHECKING:
+    from gmooar.io.table import Table
+
+_S = TypeVar("_S", ProblemSpec, MethodSpec)
+
+
+class PluginSpec(SignatureSpec):
+    """The spec of a plug-in's function that returns a problem. Its fields are the function's arguments."""
+
+    factory: ClassVar[Callable[..., Any]]
+
+    def built(self) -> Any:
+        """Gives the problem that the plug-in's function returns for this spec's fields.
+
+        Raises:
+            InputError: If the function fails, or returns something else.
+        """
+        return _build_problem(type(self), self.model_dump_json(exclude={"outline"}))
+
+    def checked(self, table: "Table | None") -> Self:
+        """Gives a copy that holds the signature of the plug-in's problem."""
+        return self.model_copy(update={"outline": self.built().signature.model_copy(update={"title": self.title})})
+
+
+def adapt_problem(kind: str, target: Any) -> type[ProblemSpec]:
+    """Makes the spec for an entry point of `gmooar.problems`.
+
+    Args:
+        kind: The entry point's name.
+        target: A subclass of `ProblemSpec`, which adds a whole kind of problem, or a function that returns a
+            `Problem` or a `FunctionProblem`.
+
+    Raises:
+        TypeError: If a spec has no title, has another kind, or leaves a method abstract.
+    """
+    if not (isinstance(target, type) and issubclass(target, ProblemSpec)):
+        target = _make_spec_from_function(kind, target)
+    return _validate_spec_class(kind, target, ProblemSpec)
+
+
+def adapt_method(kind: str, target: Any) -> type[MethodSpec]:
+    """Checks the spec that an entry point of `gmooar.methods` names.
+
+    Args:
+        kind: The entry point's name.
+        target: A subclass of `MethodSpec`.
+
+    Raises:
+        TypeError: If `target` is no such class, has no title, or has another kind.
+    """
+    return _validate_spec_class(kind, target, MethodSpec)
+
+
+def _validate_spec_class(kind: str, spec: Any, base: type[_S]) -> type[_S]:
+    if not issubclass(spec, base) or spec.model_fields["kind"].default != kind or not getattr(spec, "title", None):
+        raise TypeError(f"the entry point must name a gmooar.{base.__name__} with a title, whose kind is {kind!r}")
+    if inspect.isabstract(spec):
+        raise TypeError(f"{spec.__name__} must implement {', '.join(sorted(spec.__abstractmethods__))}")
+    spec.model_json_schema()  # the catalogue needs it, and would fail for every kind
+    return typing.cast(type[_S], spec)
+
+
+def _make_spec_from_function(kind: str, factory: Callable[..., Any]) -> type[PluginSpec]:
+    hints = typing.get_type_hints(factory, include_extras=True)
+    fields: dict[str, Any] = {
+        name: (hints.get(name, type(given.default)), ... if given.default is given.empty else given.default)
+        for name, given in inspect.signature(factory).parameters.items()
+    }
+    fields["kind"] = (Literal[kind], kind)
+    spec = create_model(f"Plugin_{kind}", __base__=PluginSpec, __doc__=inspect.getdoc(factory) or kind, **fields)
+    spec.title = kind.replace("-", " ").replace("_", " ").capitalize()
+    spec.factory = staticmethod(factory)
+    return spec
+
+
+@functools.lru_cache(2)
+def _build_problem(spec: type[PluginSpec], settings: str) -> Any:
+    arguments = {name: value for name, value in spec(**json.loads(settings)) if name not in ("kind", "outline")}
+    try:
+        problem = spec.factory(**arguments)
+    except Exception as error:  # a plug-in's, so it may be anything
+        raise InputError("problem", f"{spec.title} could not be set up: {type(error).__name__}: {error}") from error
+    if not isinstance(getattr(problem, "signature", None), Signature):
+        raise InputError("problem", f"{spec.title}'s function must return a gmooar.Problem or gmooar.FunctionProblem")
+    return problem
