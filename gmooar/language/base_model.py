@@ -7,8 +7,9 @@ import torch
 from gmooar.language.language_model import LanguageModel
 from gmooar.runtime.caching import KeyedLock
 from gmooar.runtime.downloads import Report, unreported
-from gmooar.runtime.hub import ModelFiles, files_as_before, model_files, require_libraries
+from gmooar.runtime.hub import ModelFiles, model_files, require_libraries
 from gmooar.schema.pretrained import UsedModel
+from gmooar.storage.pretrained import find_stored_files
 
 _held: WeakValueDictionary[tuple[str, str, torch.device], LanguageModel] = WeakValueDictionary()
 _loading = KeyedLock()
@@ -23,11 +24,11 @@ def base_model(
     used: UsedModel, device: torch.device, report: Report = unreported, files: ModelFiles | None = None
 ) -> LanguageModel:
     """`files` are those of `used`, if they have been found already."""
-    key = (used.model, used.checksum, device)  # with the name, since two models could share a checksum in format 2
+    key = (used.model, used.checksum, device)  # with the name, since a stored checksum may not tell two models apart
     with _loading.holding(key):
         if (model := _held.get(key)) is None:
             require_libraries("transformers")
-            files = files or files_as_before(used.model, used.revision, used.checksum, report)
+            files = files or find_stored_files(used.model, used.revision, used.checksum, report)
             report(f"Loading {used.model}", 0)
             _held[key] = model = LanguageModel(used.model, files, device)
         return model

@@ -3,7 +3,6 @@
 import hashlib
 import importlib.util
 import io
-import itertools
 import json
 import re
 from collections.abc import Sequence
@@ -30,14 +29,6 @@ TRANSFORMER_SETTINGS = tuple(
 )
 """Where sentence-transformers looks for its first module's settings, in its order."""
 
-# What the checksums of stored format 2 cover, in their order.
-_FORMAT_2_SETTINGS = (
-    *("config.json", "preprocessor_config.json", "modules.json", "1_Pooling/config.json"),
-    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "vocab.txt", "vocab.json", "merges.txt"),
-    *("chat_template.jinja", "generation_config.json"),
-)
-_FORMAT_2_WEIGHTS = (_SHARDS, "model-*.safetensors", WEIGHTS)
-
 
 class ModelFiles(NamedTuple):
     """The folder that holds a pretrained model."""
@@ -45,16 +36,19 @@ class ModelFiles(NamedTuple):
     folder: Path
     revision: str | None
     """Its commit on the hub, if it came from there."""
-    format_2_settings: tuple[str, ...] | None = None
-    """For a run of stored format 2, the files of settings that it saw. Its encoder must run as it did then."""
+    ignored_settings: frozenset[str] = frozenset()
+    """Files that read as empty, although the folder may have them."""
+    basic_embedding: bool = False
+    """Whether an encoder takes only the simplest settings, and not all that its publisher does around the network."""
 
     def has(self, file: str) -> bool:
         return (self.folder / file).is_file()
 
     def settings(self, file: str) -> Any:
         """Read a JSON file of the model. A file that it does not have reads as empty."""
-        unseen = self.format_2_settings is not None and file in set(_FORMAT_2_SETTINGS) - set(self.format_2_settings)
-        return json.loads((self.folder / file).read_bytes()) if self.has(file) and not unseen else {}
+        if file in self.ignored_settings or not self.has(file):
+            return {}
+        return json.loads((self.folder / file).read_bytes())
 
     @property
     def is_timm(self) -> bool:
@@ -104,29 +98,15 @@ class ModelFiles(NamedTuple):
             names += [str(PurePosixPath(folder, file)) for file in ("config.json", WEIGHTS)]
         return names
 
-    def _digest(self, file: str | Path) -> bytes:
+    def hash_file(self, file: str) -> bytes:
+        """Return the SHA-256 digest of one of the model's files."""
         with (self.folder / file).open("rb") as opened:
             return hashlib.file_digest(opened, "sha256").digest()
 
     def checksum(self) -> str:
         """Hash the name and content of every file that decides the model's outputs."""
-        digests = {name: self._digest(name).hex() for name in self.deciding_files() if self.has(name)}
+        digests = {name: self.hash_file(name).hex() for name in self.deciding_files() if self.has(name)}
         return hashlib.sha256(json.dumps(digests, sort_keys=True).encode()).hexdigest()
-
-    def matching(self, checksum: str, revision: str | None) -> "ModelFiles | None":
-        """Give these files as the run that stored `checksum` and `revision` saw them, or None if it saw others."""
-        if self.checksum() == checksum:
-            return self
-        digests = {name: self._digest(name) for name in _FORMAT_2_SETTINGS if self.has(name)}
-        weights = b"".join(
-            self._digest(path.name) for each in _FORMAT_2_WEIGHTS for path in sorted(self.folder.glob(each))
-        )
-        # Format 2 took a partly filled cache as it was, so its run may have seen only some of a revision's files.
-        for count in range(len(digests), 0, -1) if revision else [len(digests)]:
-            for seen in itertools.combinations(digests, count):
-                if hashlib.sha256(b"".join(digests[name] for name in seen) + weights).hexdigest() == checksum:
-                    return self._replace(format_2_settings=seen)
-        return None
 
 
 def refusal(cause: str) -> InputError:
@@ -149,41 +129,17 @@ def model_files(name: str, revision: str | None = None, report: Report = unrepor
     Raises:
         InputError: If the model cannot be had whole, or its weights are not safetensors.
     """
-    if files := _in_folder(name):
+    if files := find_in_folder(name):
         return files
-    if (files := _in_cache(name, revision)) and _is_complete(name, files):
+    if (files := find_in_cache(name, revision)) and _is_complete(name, files):
         return files
-    return _download(name, revision, report)
-
-
-def files_as_before(name: str, revision: str | None, checksum: str, report: Report = unreported) -> ModelFiles:
-    """Find the files that a stored run learned from.
-
-    Today's files come first, so that a model from elsewhere cannot choose what a server fetches.
-
-    Raises:
-        InputError: If they cannot be had, or have changed.
-    """
-    files = _in_folder(name)
-    if files is None:
-        for cached in dict.fromkeys(filter(None, [_in_cache(name, None), _in_cache(name, revision)])):
-            if same := cached.matching(checksum, revision):
-                return same
-        format_2_files = (*_FORMAT_2_SETTINGS, *_FORMAT_2_WEIGHTS)
-        with suppress(InputError):
-            if same := _download(name, None, report, format_2_files).matching(checksum, revision):
-                return same
-        files = _download(name, revision, report, format_2_files)
-    if same := files.matching(checksum, revision):
-        return same
-    wanted = f"its revision {revision}" if revision else "the files that it had then"
-    raise refusal(f"{name} in {files.folder} has changed since this model learned from it: restore {wanted}")
+    return download(name, revision, report)
 
 
 def local_files(name: str) -> ModelFiles | None:
     """Find a model's config and weights on this machine, with no network. Its other files may not be here yet."""
     with suppress(ImportError, OSError, ValueError):  # an InputError is a ValueError
-        return _in_folder(name) or _in_cache(name, None)
+        return find_in_folder(name) or find_in_cache(name, None)
     return None
 
 
@@ -191,8 +147,12 @@ def _folder_by_hand(name: str) -> Path:
     return data_folder() / "models" / name
 
 
-def _in_folder(name: str) -> ModelFiles | None:
-    """None means that the model is to be looked for on the hub."""
+def find_in_folder(name: str) -> ModelFiles | None:
+    """Find a model in a folder. None means that it is to be looked for on the hub.
+
+    Raises:
+        InputError: If the name is neither such a folder nor one for the hub, or the weights are not safetensors.
+    """
     on_hub = _HUB_NAME.fullmatch(name)
     for folder in (Path(name).expanduser(), *([_folder_by_hand(name)] if on_hub else [])):
         if (folder / "config.json").is_file():
@@ -204,7 +164,7 @@ def _in_folder(name: str) -> ModelFiles | None:
     return None
 
 
-def _in_cache(name: str, revision: str | None) -> ModelFiles | None:
+def find_in_cache(name: str, revision: str | None) -> ModelFiles | None:
     """Find a snapshot that has its weights. Other programs fill the cache too, each with only the files it reads."""
     import huggingface_hub as hub
 
@@ -230,7 +190,7 @@ def _is_complete(name: str, files: ModelFiles) -> bool:
         return all(hub.try_to_load_from_cache(name, file, revision=files.revision) is not None for file in lacking)
 
 
-def _download(name: str, revision: str | None, report: Report, also: Sequence[str] = ()) -> ModelFiles:
+def download(name: str, revision: str | None, report: Report, also: Sequence[str] = ()) -> ModelFiles:
     """Fetch the deciding files that the cache lacks, and any that match the patterns `also`."""
     import huggingface_hub as hub
 
@@ -277,7 +237,7 @@ def _explain_failed_download(name: str, revision: str | None, error: Exception) 
     advice = f"Put its files in {folder}: on a machine with a network, `{command} --local-dir {folder}` gets them"
     if isinstance(error, hub.errors.RepositoryNotFoundError):
         advice = f"Check its name, and set HF_TOKEN if it is private. {advice}"
-    elif _in_cache(name, revision):
+    elif find_in_cache(name, revision):
         advice = f"The cache has its weights, but may lack settings that change its outputs. {advice}"
     return f"the model {name} could not be downloaded ({type(error).__name__}). {advice}"
 

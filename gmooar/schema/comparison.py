@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field
 
 from gmooar.schema.description import Description, significant
 from gmooar.schema.results import Matrix, Split, Summary, Values
@@ -16,13 +16,6 @@ class Outcome(BaseModel):
     parameters: int
     steps: int
     seconds: float
-
-    @model_validator(mode="after")
-    def _drop_repeated_validation(self) -> Self:
-        """Up to format 2, a run with no test data stored its validation figures under both splits."""
-        if self.rows and "test" not in self.rows and self.fronts.get("test") == self.fronts["validation"]:
-            del self.fronts["test"]
-        return self
 
     @classmethod
     def of(cls, summary: Summary) -> Self:

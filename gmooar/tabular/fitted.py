@@ -50,10 +50,10 @@ class Fitted(BaseModel):
     forest: Forest | None = None
     periods: dict[str, list[Cell]] = {}
     """With `split.time`, each split's first and last."""
-    design_version: int = 1
+    design_version: int
     """Of the rules that split its rows, so that they can be split in the same way again."""
     images_checksum: str | None = None
-    """Of the held-out rows' image files, if there are any. Format 2 stored none."""
+    """Of the held-out rows' image files, if any. Without it, images that are given back are not checked."""
 
     @classmethod
     def fit(cls, spec: TableSpec | BuiltInTableSpec, design: Design, settings: TableSettings) -> Self:

@@ -14,16 +14,14 @@ from gmooar.tabular.problem import EncodedTable
 
 class Pilot(PlainTraining):
     weight_decays: list[float]
-    judged_share: float | None = None
-    """Of the training rows, held back to judge on. Without it, the validation split judges."""
+    judged_share: float
+    """Of the training rows, held back to judge on."""
 
     def weight_decay(self, problem: BaseProblem) -> float:
         """The candidate with the lowest loss on rows that it did not learn from."""
         assert isinstance(problem, EncodedTable)
-        learned, judged = problem.train, problem.held_out("validation")
-        if self.judged_share:
-            held_back = math.ceil(self.judged_share * len(learned.inputs))
-            learned, judged = learned.take(slice(held_back, None)), learned.take(slice(held_back))
+        held_back = math.ceil(self.judged_share * len(problem.train.inputs))
+        learned, judged = problem.train.take(slice(held_back, None)), problem.train.take(slice(held_back))
         batches = self.batches(learned)
 
         def outcome(weight_decay: float) -> float:

@@ -1,17 +1,14 @@
 """What every method promises, under each preset, on each kind of problem."""
 
 import itertools
-import json
 
 import numpy as np
 import pytest
 import torch
 
-from tests.release.pinned import RESULTS, pinned, tolerance
 from tests.support.cases import CASES, INTERRUPTED_AT, SOLUTIONS, Case
 from tests.support.rules import every_default_changed
 
-PINNED = json.loads(RESULTS.read_text())
 EVERYDAY = ("gmooar-u", "default")
 
 
@@ -27,10 +24,6 @@ def case(request):
 def _noise(case):
     """A caller's code runs in float32, where a loss near 0 has few digits."""
     return 1e-6 if case.own else 0
-
-
-def test_a_seeded_run_gives_the_pinned_result(case):
-    assert pinned(case) == pytest.approx(PINNED[case.name], **tolerance(case))
 
 
 def test_snapshots_are_finite_and_only_learned_vectors_move(case):

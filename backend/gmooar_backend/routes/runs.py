@@ -9,8 +9,9 @@ from pydantic import Field
 from gmooar import limits
 from gmooar.schema.base import Name
 from gmooar.schema.results import Snapshot
-from gmooar.schema.run import RunSpec, StoredSpec
+from gmooar.schema.run import RunSpec
 from gmooar.schema.service import Checked, Order, Page, Run, SnapshotPage, Status
+from gmooar.storage.manifest import UpgradedSpec
 from gmooar_backend.routes.parameters import Backend, Body, IdempotencyKey, IdQuery, Limit, Offset
 from gmooar_backend.store import live, publishing
 from gmooar_backend.turns import COMPUTING, READING
@@ -19,7 +20,7 @@ router = APIRouter(prefix="/runs", tags=["runs"])
 
 
 class LiveStart(Body):
-    spec: StoredSpec
+    spec: UpgradedSpec
     recipe: dict[str, Any]
 
 

@@ -3,9 +3,9 @@
 from sqlalchemy import select
 
 from gmooar import limits
-from gmooar.schema.comparison import Outcome
 from gmooar.schema.goal import Goal, Selection
 from gmooar.schema.service import Pin
+from gmooar.storage.upgrade import upgrade_pin
 from gmooar_backend.store.database import ConflictError, Database, NotFoundError
 from gmooar_backend.store.tables import PinRow, RunRow, fetch, new_id
 
@@ -32,11 +32,7 @@ class Pins:
         with self._database.read() as session:
             outcome = fetch(session, RunRow, run_id).outcome
             rows = session.scalars(select(PinRow).where(PinRow.run_id == run_id).order_by(PinRow.created_at))
-            pins = [Pin(id=row.id, name=row.name, **row.content) for row in rows]
-        # An earlier release stored validation's figures as a pin's test figures where there was no test data.
-        if outcome and "test" not in Outcome(**outcome).fronts:
-            return [pin.model_copy(update={"test": None}) for pin in pins]
-        return pins
+            return [Pin(id=row.id, name=row.name, **upgrade_pin(row.content, outcome)) for row in rows]
 
     def delete(self, run_id: str, pin_id: str) -> None:
         with self._database.write() as session:

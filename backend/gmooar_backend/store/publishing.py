@@ -8,6 +8,7 @@ from gmooar.schema.pretrained import require_offered
 from gmooar.schema.results import Snapshot
 from gmooar.schema.run import RunSpec, with_absent_parts
 from gmooar.storage.manifest import MANIFEST_FILE, Manifest
+from gmooar.storage.pretrained import match_files
 from gmooar_backend.store.database import ConflictError, Database, Now
 from gmooar_backend.store.files import Files
 from gmooar_backend.store.leases import Lease, LeaseLostError, results
@@ -35,7 +36,7 @@ def publish(
         raise InputError("files", "the server's pages need the model's rows: save it with `include_data=True`")
     for used in filter(None, (*model.summary.encoders.values(), model.summary.base_model)):
         require_offered(used.model, offered, "files")
-        if not model_files(used.model).matching(used.checksum, used.revision):
+        if not match_files(model_files(used.model), used.checksum, used.revision):
             raise InputError("files", f"it learned from another revision of {used.model} than this server has")
     manifest = Manifest.read(parts[MANIFEST_FILE])
     spec, summary, snapshots = (

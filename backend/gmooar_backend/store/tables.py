@@ -2,11 +2,13 @@
 
 import re
 import secrets
+from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
-from sqlalchemy import JSON, Double, ForeignKey, MetaData, Text, UniqueConstraint
+from sqlalchemy import JSON, Dialect, Double, ForeignKey, MetaData, Text, TypeDecorator, UniqueConstraint
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
+from gmooar.storage.upgrade import upgrade_outcome, upgrade_spec
 from gmooar_backend.store.database import NotFoundError, Now
 
 
@@ -17,6 +19,21 @@ def new_id() -> str:
 def is_id(text: str) -> bool:
     """Whatever is no id, a NUL included, stays away from the database."""
     return bool(re.fullmatch("[0-9a-f]{12}", text))
+
+
+class UpgradedJson(TypeDecorator[dict[str, Any]]):
+    """A JSON column whose value is brought up to the current format as it is read."""
+
+    impl = JSON
+    cache_ok = True
+
+    def __init__(self, upgrade: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+        super().__init__()
+        self.upgrade = upgrade
+
+    def process_result_value(self, value: dict[str, Any] | None, dialect: Dialect) -> dict[str, Any] | None:
+        """Upgrade a value that the database gave."""
+        return None if value is None else self.upgrade(value)
 
 
 class Base(DeclarativeBase):
@@ -55,7 +72,7 @@ class DatasetRow(Identified):
 class RunRow(Identified):
     __tablename__ = "runs"
 
-    spec: Mapped[dict[str, Any]]
+    spec: Mapped[dict[str, Any]] = mapped_column(UpgradedJson(upgrade_spec))
     recipe: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
     """Null until training starts, and for a run that ended in format 1."""
     dataset_id: Mapped[str | None] = mapped_column(ForeignKey("datasets.id"), index=True)
@@ -79,7 +96,7 @@ class RunRow(Identified):
     error: Mapped[str | None]
     log: Mapped[str] = mapped_column(default="", deferred=True)
     model_path: Mapped[str | None]
-    outcome: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
+    outcome: Mapped[dict[str, Any] | None] = mapped_column(UpgradedJson(upgrade_outcome), deferred=True)
     started_at: Mapped[float | None]
     finished_at: Mapped[float | None]
 

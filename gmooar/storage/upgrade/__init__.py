@@ -4,10 +4,10 @@ Each function takes stored JSON or tensors, and returns what this release would 
 what it did. An upgraded checkpoint goes on from its step and weights, with its own split and network, under today's
 training code.
 
-| Format | What it lacks, or holds otherwise |
-|---|---|
-| 1 | A recipe, which `format_1` supplies. A spec has no `conditioning`, and a checkpoint's record only its position |
-| 2 | A table's `design_version`. `format_2` converts its recipe and its tensors' names. With no test data, it repeats validation's figures |
+- Format 1 has no recipe, which `format_1` supplies as format 2 would have held it. Its specs have no `conditioning`,
+  and a checkpoint's record is only its position.
+- Format 2 lays out GMOOAR's recipe and names tensors otherwise, which `format_2` converts. `pretrained` knows its
+  checksums. Its tables have no `design_version`, and without test data it repeats validation's figures as the test's.
 """
 
 import json

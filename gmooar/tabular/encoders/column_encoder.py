@@ -17,8 +17,9 @@ from gmooar.io.images.decoding import UnfitImageError, pixels, size_of
 from gmooar.runtime.caching import SharedCache
 from gmooar.runtime.cancellation import stop_if_caller_left
 from gmooar.runtime.downloads import Report, unreported
-from gmooar.runtime.hub import files_as_before, model_files, refusal, require_libraries
+from gmooar.runtime.hub import model_files, refusal, require_libraries
 from gmooar.schema.pretrained import EncodedKind, UsedEncoder
+from gmooar.storage.pretrained import find_stored_files
 from gmooar.tabular.encoders.networks import Encoder, ImageEncoder, TextEncoder, load_encoder, with_weights
 
 _BLANKS = "|".join(map(re.escape, sorted(MISSING_CATEGORY - {""})))
@@ -73,7 +74,7 @@ class ColumnEncoder(NamedTuple):
     @classmethod
     def as_before(cls, used: UsedEncoder, report: Report = unreported) -> Self:
         require_libraries("timm", "transformers")
-        files = files_as_before(used.model, used.revision, used.checksum, report)
+        files = find_stored_files(used.model, used.revision, used.checksum, report)
         return cls(used, load_encoder(used.model, files, used.kind, _BLANKS))
 
     @property

@@ -65,7 +65,7 @@ class TextEncoder(nn.Module):
             given: Its tokenizer, whose backend is changed to tidy, cut and pad.
             modules: What the publisher does before and after `body`.
             blanks: A pattern for the texts that count as empty.
-            hides_inner_padding: Whether a text that spells the padding token has it masked, as in stored format 2.
+            hides_inner_padding: Whether a text that spells the padding token has it masked.
         """
         from tokenizers import normalizers
 
@@ -198,10 +198,10 @@ def _for_images(files: ModelFiles) -> ImageEncoder:
     (body, pooled), given = _of_transformers(files), files.settings("preprocessor_config.json")
     if body.config.model_type == "vit_mae":
         body.config.mask_ratio = 0.0  # masking is how it was pretrained, and it masks in eval mode too
-    if files.format_2_settings is None:
-        settings = _measure_colour_scaling(image_processor_in(files))
-    else:
+    if files.basic_embedding:
         settings = {"mean": given.get("image_mean", [0.5]), "std": given.get("image_std", [0.5])}
+    else:
+        settings = _measure_colour_scaling(image_processor_in(files))
     size = given.get("crop_size") or given.get("size") or _USUAL_SIDE
     settings["side"] = size if isinstance(size, int) else size.get("height") or size["shortest_edge"]
     return ImageEncoder(getattr(body, "vision_model", body), settings, pooled)
@@ -223,10 +223,10 @@ def _measure_colour_scaling(processor: Any) -> dict[str, Any]:
 
 
 def _for_text(files: ModelFiles, blanks: str) -> TextEncoder:
-    modules, is_format_2 = read_sentence_modules(files), files.format_2_settings is not None
+    modules = read_sentence_modules(files)
     (body, _), given = _of_transformers(files), tokenizer_in(files)
     if given.pad_token_id is None or not given("").input_ids or len(given) <= len(given.all_special_ids):
         raise ValueError("it has no tokenizer of the kind that encoders such as BERT have")
-    if given.truncation_side != "right" and not is_format_2:
+    if given.truncation_side != "right" and not files.basic_embedding:
         raise ValueError("its tokenizer keeps the end of a long text, and gmooar keeps the start")
-    return TextEncoder(body, given, modules, blanks, hides_inner_padding=is_format_2)
+    return TextEncoder(body, given, modules, blanks, hides_inner_padding=files.basic_embedding)

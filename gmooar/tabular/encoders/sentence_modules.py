@@ -94,8 +94,8 @@ def read_sentence_modules(files: ModelFiles) -> SentenceModules:
         ValueError: If it has one that we do not reproduce.
     """
     modules = files.settings("modules.json")
-    if files.format_2_settings is not None:
-        return _as_in_format_2(files)
+    if files.basic_embedding:
+        return _read_basic_modules(files)
     if not modules:
         config = files.settings("config.json")
         is_causal = (config.get("architectures") or [""])[0].endswith("ForCausalLM") and config.get("is_causal", True)
@@ -125,8 +125,8 @@ def read_sentence_modules(files: ModelFiles) -> SentenceModules:
     )
 
 
-def _as_in_format_2(files: ModelFiles) -> SentenceModules:
-    """A stored model learned from embeddings that were made so, whatever the publisher meant."""
+def _read_basic_modules(files: ModelFiles) -> SentenceModules:
+    """Pool by the first token or the mean, and perhaps normalise, whatever else the publisher does."""
     first_token = files.settings("1_Pooling/config.json").get("pooling_mode_cls_token", False)
     normalised = any(module["type"].endswith("Normalize") for module in files.settings("modules.json"))
     return SentenceModules(["cls" if first_token else "mean"], [_Normalize()] if normalised else [])

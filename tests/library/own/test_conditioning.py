@@ -10,8 +10,9 @@ from torch.nn.functional import l1_loss, mse_loss
 import gmooar
 from gmooar.conditioners.catalog import conditioned
 from gmooar.core.weights import steerable
-from gmooar.schema.run import RunSpec, with_absent_parts
+from gmooar.schema.run import RunSpec
 from gmooar.schema.user_code import OwnSpec
+from gmooar.storage.upgrade import upgrade_spec
 from tests.support.architectures import APART, ROWS, SERIES, Recurrent, TiedAutoencoder, reused
 from tests.support.cases import OwnOptimiserSpec
 
@@ -109,7 +110,7 @@ def test_who_gets_which_conditioning(layers, options, kind, rank):
 
 def test_a_spec_that_was_stored_before_there_was_a_choice_keeps_film():
     stored = RunSpec(problem=OwnSpec(outline=problem_of().signature)).model_dump(exclude={"conditioning", "rank"})
-    assert RunSpec.model_validate(with_absent_parts(stored)).checked().conditioning == "film"
+    assert RunSpec.model_validate(upgrade_spec(stored)).checked().conditioning == "film"
 
 
 @pytest.mark.parametrize(

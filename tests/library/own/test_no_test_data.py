@@ -8,6 +8,7 @@ from torch import nn
 import gmooar
 from gmooar.comparison import Entrant, compare
 from gmooar.schema.comparison import Outcome
+from gmooar.storage.upgrade import upgrade_outcome
 from tests.support import cases
 
 
@@ -55,4 +56,4 @@ def test_what_format_2_stored_as_test_figures_is_dropped(untested, tmp_path):
 
     outcome = Outcome.of(untested.summary).model_dump()
     outcome["fronts"]["test"] = outcome["fronts"]["validation"]
-    assert list(Outcome(**outcome).fronts) == ["validation"]
+    assert list(Outcome(**upgrade_outcome(outcome)).fronts) == ["validation"]
