@@ -69,7 +69,7 @@ def refusing_to_wait():
 @pytest.mark.parametrize("method", ["gmooar-u", "gmooar-hv"] if GPUS else ["gmooar-hv"])
 def test_a_step_moves_the_vectors_with_no_wait(files, kind, method):
     trainer = trainer_for(kind, method, steps=2000)
-    batch = next(trainer.problem.batches(trainer.spec.training.batch_size, 0, trainer.device, 0))
+    batch = next(trainer.problem.iterate_batches(trainer.spec.training.batch_size, 0, trainer.device, 0))
     for step in range(800, 810):
         trainer.method.step(batch, step)
     before = trainer.method.vectors.detach().clone()
@@ -99,7 +99,7 @@ def test_an_encoder_learns_in_mixed_precision(files):
 
     def gradient(on):
         trainer = trainer_for("fine-tuned encoder", mixed_precision=on)
-        trainer.method.step(next(trainer.problem.batches(32, 0, trainer.device, 0)), 0)
+        trainer.method.step(next(trainer.problem.iterate_batches(32, 0, trainer.device, 0)), 0)
         updates = trainer.method.network.updates.parameters()
         return torch.cat([weight.grad.flatten() for weight in updates if weight.grad is not None])
 

@@ -43,20 +43,20 @@ class _Unconditioned(Conditioner):
 
 
 def _one_solution(trainer: Trainer) -> Plain:
-    network, vector = _Unconditioned(trainer.problem.network()), trainer.method.vectors.detach()[:1]
+    network, vector = _Unconditioned(trainer.problem.build_network()), trainer.method.vectors.detach()[:1]
     accelerate(network.base_model, trainer.spec.training, trainer.device)
-    return network, lambda batch: trainer.problem.losses_at(network, vector, batch).sum()
+    return network, lambda batch: trainer.problem.compute_losses(network, vector, batch).sum()
 
 
 def _classifier(trainer: Trainer) -> Plain:
-    network = trainer.problem.network()
+    network = trainer.problem.build_network()
     return network, lambda batch: trainer.problem.plain_loss(network, batch)
 
 
 def _whole_encoder(trainer: Trainer) -> Plain:
     problem: Any = trainer.problem
     ((column, cells),) = problem._encoders.values()
-    encoder, head = copied(column.network).requires_grad_().train(), problem.network()
+    encoder, head = copied(column.network).requires_grad_().train(), problem.build_network()
     accelerate(encoder, trainer.spec.training, trainer.device)
 
     def loss(batch: Any) -> Tensor:
@@ -79,7 +79,7 @@ _BESIDE = {"fine-tuned encoder": "tuning all its weights", "language model": "pl
 def _compared(kind: str, tries: int, **training: bool) -> Ratio:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     trainer = kinds.trainer_for(kind, device=device, training={"steps": 10**5, **training})
-    batches = trainer.problem.batches(trainer.spec.training.batch_size, 0, trainer.device, 0)
+    batches = trainer.problem.iterate_batches(trainer.spec.training.batch_size, 0, trainer.device, 0)
     batches, (network, loss) = list(itertools.islice(batches, STEPS)), _PLAIN.get(kind, _one_solution)(trainer)
     optimiser = torch.optim.AdamW([w for w in network.to(device).parameters() if w.requires_grad], 1e-4, fused=True)
 

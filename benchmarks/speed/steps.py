@@ -34,7 +34,9 @@ class Stepper:
             RunSpec.model_validate(spec | {"training": {"steps": 10**5, **training}}), table
         )
         self.batch_size = trainer.spec.training.batch_size or 1
-        self.batches = list(itertools.islice(trainer.problem.batches(self.batch_size, 0, trainer.device, 0), CYCLE))
+        self.batches = list(
+            itertools.islice(trainer.problem.iterate_batches(self.batch_size, 0, trainer.device, 0), CYCLE)
+        )
         self.first = trainer.steps // 4 // CYCLE * CYCLE + 1
 
     def _waited(self) -> None:

@@ -53,7 +53,7 @@ class ConditionedModel:
     ) -> list[Point]:
         """Scores each preference on a split or `rows` of it, as dominated by `others` or else by one another."""
         scored = self._at_home or self
-        figures = partial(self.problem.figures_at, scored.network, split=split, rows=rows)
+        figures = partial(self.problem.compute_metrics, scored.network, split=split, rows=rows)
         scores = scored_together(self._processes, scored.vectors(preferences), figures)
         return marked(self.as_points(preferences, scores), others)
 

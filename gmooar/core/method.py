@@ -85,7 +85,7 @@ class Method(ABC):
         return []
 
     def losses(self, batch: Any, vectors: Tensor) -> Tensor:
-        return self.problem.losses_at(self.network, vectors, batch)
+        return self.problem.compute_losses(self.network, vectors, batch)
 
     def schedule(self, step: int) -> float:
         """The factor on the learning rates."""
@@ -148,7 +148,7 @@ class BuiltInMethod(Method):
 
     @staticmethod
     def build_network(problem: BaseProblem, spec: ResolvedSpec) -> Conditioner:
-        return conditioned(problem.network, spec.recipe.conditioner)
+        return conditioned(problem.build_network, spec.recipe.conditioner)
 
     def named_state(self) -> State:
         state: State = {"network": self.network, "vectors": self.vectors, "optimiser": self.optimiser}

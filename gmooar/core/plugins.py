@@ -18,7 +18,7 @@ def _found(problem: BaseProblem, spec: ResolvedSpec) -> tuple[type[Method], Base
     if spec.recipe.tuning is None:
         return method, problem
     shown: Any = copy.copy(problem)
-    shown.film = lambda: conditioned(problem.network, spec.recipe.conditioner)
+    shown.film = lambda: conditioned(problem.build_network, spec.recipe.conditioner)
     shown.tuning = lambda: spec.recipe.tuning
     return method, shown
 
@@ -32,6 +32,6 @@ def new_method(problem: BaseProblem, spec: ResolvedSpec, steps: int, reference_p
 def new_network(problem: BaseProblem, spec: ResolvedSpec) -> Conditioner:
     """Untrained. Only a plug-in's is built by its method."""
     if spec.recipe.tuning is None:
-        return conditioned(problem.network, spec.recipe.conditioner)
+        return conditioned(problem.build_network, spec.recipe.conditioner)
     method, shown = _found(problem, spec)
     return method.build_network(shown, spec)

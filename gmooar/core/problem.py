@@ -84,7 +84,7 @@ class BaseProblem(ABC):
     description: Description
     processes: Processes = ALONE
     """Those that share its batches."""
-    keeps_statistics: ClassVar[bool] = False
+    updates_buffers: ClassVar[bool] = False
     """Whether a pass may write to the network's buffers, as batch norm does."""
 
     @property
@@ -120,13 +120,13 @@ class BaseProblem(ABC):
         configured.settings = self.Settings.model_validate(settings)
         return configured
 
-    def shared_by(self, processes: Processes) -> Self:
+    def distribute(self, processes: Processes) -> Self:
         """A copy whose losses are still the whole batch's, though each process runs its own share of the rows."""
         shared = copy.copy(self)
         shared.processes = processes
         return shared
 
-    def data_sample(self) -> list[Tensor]:
+    def sample_data(self) -> list[Tensor]:
         """A few rows, which differ if the data or its split does."""
         return []
 
@@ -162,7 +162,7 @@ class BaseProblem(ABC):
         return True
 
     @property
-    def steering_rows(self) -> int | None:
+    def early_stopping_rows(self) -> int | None:
         """If given, only so many validation rows may steer a run, which leaves the others fit to certify a limit."""
         return None
 
@@ -173,16 +173,16 @@ class BaseProblem(ABC):
 
     @property
     def certifying_rows(self) -> int:
-        return 0 if self.steering_rows is None else self.rows["validation"] - self.steering_rows
+        return 0 if self.early_stopping_rows is None else self.rows["validation"] - self.early_stopping_rows
 
-    def steps_an_epoch(self, batch_size: int | None) -> int | None:
+    def count_batches(self, batch_size: int | None) -> int | None:
         """None if the training data has no end."""
         return math.ceil(self.rows.get("train", 1) / (batch_size or 1))
 
     @property
-    def rows_a_batch(self) -> int:
+    def rows_per_batch(self) -> int:
         """Where the spec has no batch size."""
-        return math.ceil(self.rows.get("train", 1) / (self.steps_an_epoch(None) or 1))
+        return math.ceil(self.rows.get("train", 1) / (self.count_batches(None) or 1))
 
     @property
     def notes(self) -> list[str]:
@@ -217,39 +217,39 @@ class BaseProblem(ABC):
         """Whether each objective's best value is known to be 0, as a gap's is."""
         return [False] * self.objectives
 
-    def loss_scales(self, family: Callable[[], "Conditioner"]) -> list[float]:
+    def measure_loss_scales(self, family: Callable[[], "Conditioner"]) -> list[float]:
         """How large each objective is before training. `family` makes an untrained one, to measure it on."""
         return [1.0] * self.objectives
 
     @abstractmethod
-    def network(self) -> nn.Module:
+    def build_network(self) -> nn.Module:
         """A new plain network."""
 
     def layers(self) -> list[Layer]:
         """Those of the plain network whose outputs may be changed."""
         with torch.random.fork_rng([]):
-            network: Any = self.network()
+            network: Any = self.build_network()
         return network.layers()
 
     def steered_weights(self) -> list[str]:
         """Those of the plain network that may differ between solutions, by name."""
         with torch.random.fork_rng([]):
-            return steerable(self.network())
+            return steerable(self.build_network())
 
     def tunable(self) -> dict[str, Any]:
         """The matrices of pretrained models that the problem holds. Only where they are tuned."""
         raise NotImplementedError
 
     @abstractmethod
-    def reference_point(self) -> list[float] | None:
+    def compute_reference_point(self) -> list[float] | None:
         """For hypervolume, when the spec gives none. With None, it grows to stay beyond every solution seen."""
 
     @abstractmethod
-    def batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Any]:
+    def iterate_batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Any]:
         """Training batches without end, from step `start` of the order that `seed` fixes."""
 
     @abstractmethod
-    def losses_at(self, network: "Conditioner", vectors: Tensor, batch: Any) -> Tensor:
+    def compute_losses(self, network: "Conditioner", vectors: Tensor, batch: Any) -> Tensor:
         """Differentiable, shape (vectors, objectives), in the units of the reported objectives."""
 
     def row_losses_at(self, network: "Conditioner", vectors: Tensor, batch: Any) -> Tensor:
@@ -269,19 +269,19 @@ class BaseProblem(ABC):
         raise NotImplementedError
 
     @abstractmethod
-    def scores_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
+    def evaluate(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         """Computed on the vectors' device, over a fixed sample of `rows` rows or else the whole split."""
 
-    def figures_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
+    def compute_metrics(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         """The same, with any metrics that only a trained model needs."""
-        return self.scores_at(network, vectors, split, rows)
+        return self.evaluate(network, vectors, split, rows)
 
     def challengers(self, split: Split) -> dict[str, Scores]:
         """By name, how the usual models for such a problem do, having learned from the same rows."""
         return {}
 
-    def training_scores(self, network: "Conditioner", vectors: Tensor, rows: int) -> Scores:
-        """On a fixed sample of the training rows. Only where there are `steering_rows`."""
+    def evaluate_on_training_rows(self, network: "Conditioner", vectors: Tensor, rows: int) -> Scores:
+        """On a fixed sample of the training rows. Only where there are `early_stopping_rows`."""
         raise NotImplementedError
 
     def tallies(self, network: "Conditioner", vectors: Tensor, rows: slice) -> dict[str, "Tally"]:

@@ -80,16 +80,16 @@ class TensorProblem(BaseProblem):
             outputs.append(network(piece.to(vectors), vectors))
         return torch.cat(outputs, dim=1)
 
-    def losses_at(self, network: "Conditioner", vectors: Tensor, batch: Batch) -> Tensor:
+    def compute_losses(self, network: "Conditioner", vectors: Tensor, batch: Batch) -> Tensor:
         """The loss is taken on all processes' outputs, since a gap between groups is no mean over rows."""
         with self.processes.own_noise():
             outputs = self.processes.by_rows(len(batch.inputs), lambda own: network(batch.inputs[own], vectors), 1)
         return self.losses(outputs, batch.targets)
 
-    def data_sample(self) -> list[Tensor]:
+    def sample_data(self) -> list[Tensor]:
         return list(self.held_out("validation").take(slice(_SAMPLED_ROWS)))
 
-    def scores_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
+    def evaluate(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         return self.scores_on(network, vectors, self.held_out(split).take(slice(rows)))
 
     def scores_on(

@@ -33,7 +33,7 @@ class OwnProblem(BaseProblem):
         problem.description = spec.describe()
         return problem
 
-    def reference_point(self) -> None:
+    def compute_reference_point(self) -> None:
         """Nothing bounds a caller's losses beforehand: an untrained network may be the best at one of them."""
 
     def _minimised(self, values: Tensor) -> Tensor:

@@ -118,13 +118,13 @@ class FunctionProblem(OwnProblem):
         first, third = values.detach().float().quantile(torch.tensor([0.25, 0.75]), dim=0)
         return torch.where(third > first, third - first, values.detach().float().std(dim=0)).clamp(min=1e-20).tolist()
 
-    def loss_scales(self, family: Callable[[], "Conditioner"]) -> list[float]:
+    def measure_loss_scales(self, family: Callable[[], "Conditioner"]) -> list[float]:
         return self._spreads
 
-    def network(self) -> Mlp:
+    def build_network(self) -> Mlp:
         return self.settings.built(nn.Identity(), 1, self._bounds.shape[1])
 
-    def batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[None]:
+    def iterate_batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[None]:
         return itertools.repeat(None)
 
     def _candidates(self, network: "Conditioner", vectors: Tensor, feasible: bool = False) -> tuple[Tensor, Tensor]:
@@ -154,11 +154,11 @@ class FunctionProblem(OwnProblem):
     def expert_losses_at(self, network: "Conditioner", vectors: Tensor) -> Tensor:
         return self._candidates(network, vectors)[1]
 
-    def losses_at(self, network: "Conditioner", vectors: Tensor, batch: None) -> Tensor:
+    def compute_losses(self, network: "Conditioner", vectors: Tensor, batch: None) -> Tensor:
         return self._solutions(network, vectors)[1]
 
     @torch.no_grad()
-    def scores_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
+    def evaluate(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         return self._scores(self._minimised(self._solutions(network, vectors, feasible=True)[1]).double(), {})
 
     @torch.no_grad()

@@ -67,13 +67,13 @@ class SyntheticProblem(TensorProblem):
     def from_spec(cls, spec: SyntheticSpec, table: object) -> Self:
         return cls(spec)
 
-    def network(self) -> Mlp:
+    def build_network(self) -> Mlp:
         return self.settings.built(nn.Identity(), 1, self._variables)
 
-    def reference_point(self) -> list[float]:
+    def compute_reference_point(self) -> list[float]:
         return [2.0] * self.objectives
 
-    def batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Batch]:
+    def iterate_batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Batch]:
         return itertools.repeat(_NO_DATA.to(device))
 
     def held_out(self, split: Split) -> Batch:

@@ -164,33 +164,33 @@ class LanguageProblem(BaseProblem):
     def ideal_is_zero(self) -> list[bool]:
         return [isinstance(objective, StaySpec) for objective in self.spec.objectives]
 
-    def network(self) -> nn.Module:
+    def build_network(self) -> nn.Module:
         return nn.Identity()
 
     def tunable(self) -> dict[str, Any]:
         return {"matrices": self.base.matrices, "at_base": self.ideal_is_zero}
 
-    def reference_point(self) -> None:
+    def compute_reference_point(self) -> None:
         return None
 
     def _share(self, batch_size: int | None) -> int:
         """Each objective's rows in a batch."""
         return max((batch_size or 1) // len(self._tokens["train"]), 1)
 
-    def steps_an_epoch(self, batch_size: int | None) -> int:
+    def count_batches(self, batch_size: int | None) -> int:
         return math.ceil(max(map(len, self._tokens["train"].values())) / self._share(batch_size))
 
-    def batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Texts]:
+    def iterate_batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Texts]:
         train, share = self._tokens["train"], self._share(batch_size)
         orders = [shuffled_rows(len(own), share, seed * self.objectives + p, start, CPU) for p, own in train.items()]
         for chosen in zip(*orders, strict=True):
             examples = [(p, train[p][row]) for p, rows in zip(train, chosen, strict=True) for row in rows.tolist()]
             yield Texts(self.base, self.spec.objectives, examples)
 
-    def data_sample(self) -> list[Tensor]:
+    def sample_data(self) -> list[Tensor]:
         return [torch.from_numpy(each.texts[0]) for own in self._tokens["validation"].values() for each in own[:8]]
 
-    def losses_at(self, network: "Conditioner", vectors: Tensor, batch: Texts) -> Tensor:
+    def compute_losses(self, network: "Conditioner", vectors: Tensor, batch: Texts) -> Tensor:
         def sums(own: slice) -> Tensor:
             return torch.stack([batch.take(own).sums(cast("Adapters", network), v).losses for v in vectors[:, None]])
 
@@ -203,7 +203,7 @@ class LanguageProblem(BaseProblem):
         return self.processes.by_rows(len(vectors), sums) / batch.counts.mean(dim=0)
 
     @torch.no_grad()
-    def scores_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
+    def evaluate(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         examples = [(place, each) for place, own in self._get_held_out(split).items() for each in own[:rows]]
         totals, counts = torch.zeros(len(vectors), 3, self.objectives).double(), torch.zeros(self.objectives).double()
         for batch in self._in_passes(examples):

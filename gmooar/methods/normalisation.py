@@ -157,10 +157,12 @@ class Probed(_Estimated):
             weights = [weight for weight in scout.parameters() if weight.requires_grad]
             optimiser = torch.optim.Adam(weights, run.learning_rate, fused=True)
             for _ in range(min(scouting.steps, max(affordable, 1))):
-                run.problem.processes.backward((run.problem.losses_at(scout, corner, batch) * corner).sum(), weights)
+                run.problem.processes.backward(
+                    (run.problem.compute_losses(scout, corner, batch) * corner).sum(), weights
+                )
                 optimiser.step()
             with torch.no_grad():
-                ends.append(run.problem.losses_at(scout, corner, batch)[0])
+                ends.append(run.problem.compute_losses(scout, corner, batch)[0])
         best, worst = torch.stack(ends).aminmax(dim=0)
         run.normaliser.scouted_range.copy_((worst - best).nan_to_num(0, 0, 0))
 

@@ -101,7 +101,7 @@ class RoundRobin(Sampler):
     """So that a short run still gets to move its vectors."""
 
     def _turn(self, run: "Gmooar", step: int) -> int | None:
-        epoch = run.problem.steps_an_epoch(run.spec.training.batch_size)
+        epoch = run.problem.count_batches(run.spec.training.batch_size)
         if step < min(epoch or run.steps, self.longest_random_start * run.steps):
             return None
         return step % (len(run.vectors) + run.learned.are_free(step / run.steps))

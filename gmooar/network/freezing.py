@@ -71,7 +71,7 @@ def _changes_what_is_frozen(network: nn.Module, family: Conditioner) -> bool:
 def what_saving_loses(problem: Problem, family: Conditioner, network: nn.Module) -> str | None:
     """Loads the `state_dict` into a new instance, made from other random numbers than the one that trained."""
     with seeded(2**31, CPU):
-        fresh = network_in(problem.network()).eval()
+        fresh = network_in(problem.build_network()).eval()
     if hooked := _hooked(network, fresh):
         where = repr(hooked[0]) + (f" and {len(hooked) - 1} more" if hooked[1:] else "")
         return (

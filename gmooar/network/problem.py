@@ -70,7 +70,7 @@ class Problem(OwnProblem):
 
     Settings = NetworkSettings
     settings = NetworkSettings()
-    keeps_statistics = True
+    updates_buffers = True
     _sharing: SharedFeeds | None = None
 
     def __init__(
@@ -112,12 +112,12 @@ class Problem(OwnProblem):
     def has_test(self) -> bool:
         return all("test" in feed.loaders for feed in self._feeds)
 
-    def steps_an_epoch(self, batch_size: int | None) -> int | None:
+    def count_batches(self, batch_size: int | None) -> int | None:
         return size.batches if (size := self._loaders["train"].counted()) else None
 
     @property
-    def rows_a_batch(self) -> int:
-        return super().rows_a_batch if "train" in self.rows else rows_in(self._loaders["train"].example)
+    def rows_per_batch(self) -> int:
+        return super().rows_per_batch if "train" in self.rows else rows_in(self._loaders["train"].example)
 
     @property
     def notes(self) -> list[str]:
@@ -173,7 +173,7 @@ class Problem(OwnProblem):
                 self._measurer.output(plain, self._feeds[0].example(CPU))
         return plain
 
-    def network(self) -> nn.Module:
+    def build_network(self) -> nn.Module:
         return self._ready(self._factory.new())
 
     def _probe(self) -> nn.Module:
@@ -253,7 +253,7 @@ class Problem(OwnProblem):
     def steered_weights(self) -> list[str]:
         return self._steering.weights
 
-    def loss_scales(self, family: Callable[[], "Conditioner"]) -> list[float]:
+    def measure_loss_scales(self, family: Callable[[], "Conditioner"]) -> list[float]:
         """Before training, only its gradient tells an objective's scale. Raises InputError if anything is unfit."""
         self._require_trainable()
         with torch.random.fork_rng([]):
@@ -277,20 +277,20 @@ class Problem(OwnProblem):
                 "the frozen modules that the preference may change",
             )
 
-    def data_sample(self) -> list[Tensor]:
+    def sample_data(self) -> list[Tensor]:
         for loader in (loader for feed in self._feeds for loader in feed.loaders.values()):
             loader.require_whole()
         examples = [feed.loaders[split].example for feed in self._feeds for split in ("train", "validation")]
         return [tensor for _, tensor in named_tensors(examples)]
 
-    def shared_by(self, processes: Processes) -> Self:
+    def distribute(self, processes: Processes) -> Self:
         """Its batches are this process's shares wherever that leaves the losses as they are, and else whole."""
-        shared, plain = super().shared_by(processes), self._probe().to(self.home)
+        shared, plain = super().distribute(processes), self._probe().to(self.home)
         shared._sharing = SharedFeeds(self._feeds, processes, self._measurer, self._scores_with_gradients)
         shared._feeds, shared._cautions = shared._sharing.decide(plain, self.home)
         return shared
 
-    def batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Any]:
+    def iterate_batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Any]:
         """Where objectives have loaders of their own, a batch is a list with one of each."""
         streams = [feed.loaders["train"].repeated(seed + 7_919 * k, start) for k, feed in enumerate(self._feeds)]
         for parts in zip(*streams, strict=True):
@@ -300,7 +300,7 @@ class Problem(OwnProblem):
     def _scores_with_gradients(self) -> bool:
         return self._measurer.calls_network or self.needs_gradients
 
-    def losses_at(self, network: "Conditioner", vectors: Tensor, batch: Any) -> Tensor:
+    def compute_losses(self, network: "Conditioner", vectors: Tensor, batch: Any) -> Tensor:
         keep_in_eval_mode(network.base_model, self._fixed_modules)
         wanted = torch.is_grad_enabled()
         with torch.set_grad_enabled(wanted or self._scores_with_gradients):
@@ -318,11 +318,11 @@ class Problem(OwnProblem):
         with weights_lock, torch.set_grad_enabled(gradients), eval_mode(network) if gradients else nullcontext():
             yield
 
-    def scores_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
+    def evaluate(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         with self._scoring(network):
             return self._scores(self._measurer.mean_losses(network, vectors, split, rows), {})
 
-    def figures_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
+    def compute_metrics(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         with self._scoring(network):
             return self._scores(*self._measurer.figures(network, vectors, split, rows, self._whole_split_losses))
 

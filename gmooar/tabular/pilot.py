@@ -26,7 +26,7 @@ class Pilot(PlainTraining):
 
         def outcome(weight_decay: float) -> float:
             with seeded(0, CPU):
-                network = problem.network()
+                network = problem.build_network()
             self.train(problem, network, batches, weight_decay)
             return problem.plain_loss(network, judged).item()
 

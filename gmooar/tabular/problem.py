@@ -175,19 +175,19 @@ class EncodedTable(TensorProblem):
     def ideal_is_zero(self) -> list[bool]:
         return [objective.ideal_is_zero for objective in self.fitted.heads]
 
-    def loss_scales(self, family: Callable[[], "Conditioner"]) -> list[float]:
+    def measure_loss_scales(self, family: Callable[[], "Conditioner"]) -> list[float]:
         return [objective.loss_scale for objective in self.fitted.heads]
 
     def _constant_outputs(self) -> Tensor:
         return torch.tensor([output for task in self.tasks for output in task.constant_outputs])
 
     @property
-    def steering_rows(self) -> int | None:
+    def early_stopping_rows(self) -> int | None:
         return self.settings.steering.of(self.rows["validation"]) if self.settings.steering else None
 
     @property
     def too_few_labels_to_steer(self) -> bool:
-        steering = self.held_out("validation").targets[: self.steering_rows]
+        steering = self.held_out("validation").targets[: self.early_stopping_rows]
         return any(target.counted.sum() < min(FEW_ROWS, len(steering)) for _, target in self.fitted.of_tasks(steering))
 
     @property
@@ -200,7 +200,7 @@ class EncodedTable(TensorProblem):
         place = self.ideal_is_zero.index(True)
         return FairDecision(cast("FairnessObjective", self.fitted.heads[place]), place)
 
-    def network(self) -> nn.Module:
+    def build_network(self) -> nn.Module:
         encoder, start, shape = self.fitted.encoding.encoder(), self._constant_outputs(), self.settings.network
         if self.settings.is_shifted:
             outputs = self._fair_decision.outputs
@@ -232,12 +232,12 @@ class EncodedTable(TensorProblem):
         cells = self._cells(rows.targets.double())
         return self._fair_decision.path(network, rows.inputs, cells, search._replace(errors_past=errors_past))
 
-    def reference_point(self) -> list[float]:
+    def compute_reference_point(self) -> list[float]:
         inputs, targets = self.held_out("validation")
         losses = self.losses(self._constant_outputs().expand(1, len(inputs), -1), targets)[0].tolist()
         return [objective.reference(loss) for objective, loss in zip(self.fitted.heads, losses, strict=True)]
 
-    def batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Batch]:
+    def iterate_batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Batch]:
         assert batch_size
         return map(self.train.to(device).take, shuffled_rows(self.rows["train"], batch_size, seed, start, device))
 
@@ -247,7 +247,7 @@ class EncodedTable(TensorProblem):
         assert self._train is not None
         return self._train
 
-    def training_scores(self, network: "Conditioner", vectors: Tensor, rows: int) -> Scores:
+    def evaluate_on_training_rows(self, network: "Conditioner", vectors: Tensor, rows: int) -> Scores:
         return self.scores_on(network, vectors, self.train.take(slice(rows)))
 
     def held_positions(self, split: Split) -> slice:
@@ -262,7 +262,7 @@ class EncodedTable(TensorProblem):
         pairs = self.fitted.paired(targets.to(outputs.dtype))
         return torch.stack([objective.loss(outputs, target) for objective, target in pairs], dim=1)
 
-    def figures_at(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
+    def compute_metrics(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         return self.scores_on(
             network, vectors, self.held_out(split).take(slice(rows)), partial(self.scores, further=True)
         )

@@ -27,13 +27,13 @@ def _alone(problem: BaseProblem, family: ConditionedModel, spec: RunSpec, corner
     network = copied(family.network).to(family.precision and torch.float32)
     weights = [weight for weight in network.parameters() if weight.requires_grad]
     optimiser = torch.optim.Adam(weights, eps=1e-12)
-    batches = problem.batches(spec.training.batch_size, spec.seed + 1, corner.device, 0)
+    batches = problem.iterate_batches(spec.training.batch_size, spec.seed + 1, corner.device, 0)
     with torch.enable_grad(), eval_mode(network):
         for step, batch in enumerate(itertools.islice(batches, steps)):
             rate = _RATE * (spec.training.learning_rate or 0)
             optimiser.param_groups[0]["lr"] = rate * min((step + 1) / (0.1 * steps), 1 - step / steps)
             optimiser.zero_grad()
-            (problem.losses_at(network, corner[None], batch) @ corner).sum().backward(inputs=weights)
+            (problem.compute_losses(network, corner[None], batch) @ corner).sum().backward(inputs=weights)
             optimiser.step()
     return network.to(family.precision)
 
@@ -56,7 +56,7 @@ def flat_front_note(
 
     def best(network: Conditioner) -> list[float]:
         network = network.to(corners.device, family.precision).eval()
-        return problem.scores_at(network, corners, "validation", _ROWS).objectives.amin(dim=0).tolist()
+        return problem.evaluate(network, corners, "validation", _ROWS).objectives.amin(dim=0).tolist()
 
     ends, starts = best(family.network), best(untrained())
     for index, (objective, end) in enumerate(zip(problem.description.objectives, ends, strict=True)):
@@ -68,7 +68,7 @@ def flat_front_note(
             )
         with seeded(spec.seed, corners.device):
             network = _alone(problem, family, spec, corners[index].float(), steps)
-        reached = problem.scores_at(network, corners[index, None], "validation", _ROWS).objectives[0, index].item()
+        reached = problem.evaluate(network, corners[index, None], "validation", _ROWS).objectives[0, index].item()
         if reached < end - _BETTER * abs(end):
             return (
                 f"The front is nearly a point, but it stops short: {steps} more steps on {objective.name} alone take "

@@ -30,7 +30,7 @@ def require_one_run(processes: Processes, spec: RunSpec, problem: BaseProblem) -
         return
     # A file's path may differ between machines.
     asked = spec.model_dump_json(exclude={"name": True, "problem": {"dataset", "test_dataset", "model"}})
-    own = hashlib.sha256(asked.encode()).hexdigest(), problem.rows, list(map(_digest, problem.data_sample()))
+    own = hashlib.sha256(asked.encode()).hexdigest(), problem.rows, list(map(_digest, problem.sample_data()))
     (call, rows, digests), *others = processes.gathered(own)
     for rank, (other_call, other_rows, other_digests) in enumerate(others, 1):
         if other_call != call:
@@ -46,7 +46,7 @@ def shared(processes: Processes, spec: RunSpec, problem: BaseProblem) -> tuple[B
     if processes.count == 1:
         return problem, []
     if (reason := spec.why_not_shared(bool(problem.rows))) is None:
-        return problem.shared_by(processes), []
+        return problem.distribute(processes), []
     note = f"Its {processes.count} processes all did the same work, which gains no speed: {reason}."
     return problem, [note]
 
@@ -61,7 +61,7 @@ def follow_leader(processes: Processes, method: Method) -> None:
 
 def follow_statistics(method: Method) -> None:
     """After a step. Buffers that a pass writes to keep the leader's values, as under DistributedDataParallel."""
-    if method.problem.processes.count > 1 and method.problem.keeps_statistics:
+    if method.problem.processes.count > 1 and method.problem.updates_buffers:
         stored = method.network.base_model.state_dict(keep_vars=True).values()
         buffers = (each for each in stored if isinstance(each, Tensor) and not isinstance(each, nn.Parameter))
         method.problem.processes.follow_leader(buffers)

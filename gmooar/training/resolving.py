@@ -59,7 +59,7 @@ class Resolver:
     def _learning_rate(self, most: float, up_to_weights: int, least: float) -> float:
         """A layer bears a rate in inverse proportion to its width, whose square is about its size."""
         with torch.random.fork_rng([]):
-            weights = sum(weight.numel() for weight in self.problem.network().parameters())
+            weights = sum(weight.numel() for weight in self.problem.build_network().parameters())
         return float(f"{max(most * min(up_to_weights / weights, 1) ** 0.5, least):.2g}")
 
     def _defaults(self, **otherwise: Any) -> dict[str, Any]:
@@ -75,7 +75,9 @@ class Resolver:
     def _loss_scales(self) -> list[float]:
         """On GMOOAR's conditioner, so that they are the same for every method."""
         ours = self._defaults(method="gmooar-u")["conditioner"]
-        return self.problem.loss_scales(lambda: conditioned(self.problem.network, self._conditioner(ours)))
+        return self.problem.measure_loss_scales(
+            lambda: conditioned(self.problem.build_network, self._conditioner(ours))
+        )
 
     def _conditioner(self, chosen: dict[str, Any]) -> dict[str, Any]:
         among = chosen.get("layers", {})

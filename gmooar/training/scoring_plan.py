@@ -23,7 +23,12 @@ class ScoringPlan(NamedTuple):
 
 
 def scoring_plan(
-    scoring: Scoring, rows: Mapping[str, int], steps: int, batch_size: int, vectors: int, steering_rows: int | None
+    scoring: Scoring,
+    rows: Mapping[str, int],
+    steps: int,
+    batch_size: int,
+    vectors: int,
+    early_stopping_rows: int | None,
 ) -> ScoringPlan:
     (fewest, most), (fewest_rows, most_rows) = scoring.snapshots, scoring.sample_rows
     affordable = scoring.scored_a_trained_row * steps * batch_size / vectors
@@ -36,11 +41,11 @@ def scoring_plan(
         validations = min(max(int(epochs / scoring.epochs_a_validation), 1), validations)
     chosen = {snapshots[round((len(snapshots) - 1) * turn / validations)] for turn in range(1, validations + 1)}
     # On a small split a chance gap of 0 would otherwise keep an early, untrained state for good.
-    judged_on = steering_rows or rows.get("validation") or math.inf
+    judged_on = early_stopping_rows or rows.get("validation") or math.inf
     near_tie = 0 if scoring.near_tie is None else max(judged_on**-0.5, scoring.near_tie)
     sample_rows = sample if sample < rows.get("validation", 0) else None
-    always_validated = sample_rows is None and steering_rows is None
+    always_validated = sample_rows is None and early_stopping_rows is None
     guard_rows = None
     if scoring.epochs_a_validation is not None and not always_validated:
-        guard_rows = min(sample, steering_rows or sample)
+        guard_rows = min(sample, early_stopping_rows or sample)
     return ScoringPlan(snapshots, chosen, sample_rows, near_tie, guard_rows)

@@ -62,10 +62,10 @@ def _along_curve(family: ConditionedModel) -> Matrix:
     """Preferences that are equally far apart along the front, as measured by a first coarse pass."""
     weights = np.linspace(0, 1, _COARSE_POINTS)
     preferences = [[1 - weight, weight] for weight in weights]
-    if family.problem.steering_rows is None:
+    if family.problem.early_stopping_rows is None:
         coarse = objectives_of(family.points(preferences, "validation")).numpy()
     else:  # the rows that certify a limit must have no say in which preferences are tried
-        scores = family.problem.training_scores(family.network, family.vectors(preferences), _COARSE_ROWS)
+        scores = family.problem.evaluate_on_training_rows(family.network, family.vectors(preferences), _COARSE_ROWS)
         coarse = scores.objectives.cpu().numpy()
     scaled = coarse / np.ptp(coarse, axis=0).clip(min=1e-30)
     # The small constant keeps a stretch in which nothing changes from being skipped altogether.

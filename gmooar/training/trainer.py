@@ -91,12 +91,14 @@ class Trainer:
         """What is known to be doubtful before training. The model keeps these."""
         self.warnings = [*source.reading_warnings, *memory_warnings]
         """Likewise, but about the files and this machine, so the model does not keep them."""
-        self.spec = spec if spec.reference_point else spec.with_defaults(reference_point=self.problem.reference_point())
+        self.spec = (
+            spec if spec.reference_point else spec.with_defaults(reference_point=self.problem.compute_reference_point())
+        )
 
         training = spec.training
         self._batches_a_step = training.gradient_accumulation_steps or 1
         self.steps = training.steps or (training.epochs or 1) * math.ceil(self._epoch() / self._batches_a_step)
-        batch_size = (training.batch_size or self.problem.rows_a_batch) * self._batches_a_step
+        batch_size = (training.batch_size or self.problem.rows_per_batch) * self._batches_a_step
         self.random_before = devices.random_state(self.device)
         """The caller's, on the run's device."""
         devices.seed_now(spec.seed, self.device)
@@ -111,7 +113,7 @@ class Trainer:
         self._boundary = region.boundary(self.problem.objectives) if region else []
         scored = len(self.method.vectors) + len(self._boundary)
         self._plan = scoring_plan(
-            self.recipe.scoring, self.problem.rows, self.steps, batch_size, scored, self.problem.steering_rows
+            self.recipe.scoring, self.problem.rows, self.steps, batch_size, scored, self.problem.early_stopping_rows
         )
         self.position = Position(best_is_from_sample=self._plan.guard_rows is not None)
         replicas.follow_leader(self.processes, self.method)
@@ -122,7 +124,7 @@ class Trainer:
             self._resume(saved)
 
     def _epoch(self) -> int:
-        if (batches := self.problem.steps_an_epoch(self.spec.training.batch_size)) is None:
+        if (batches := self.problem.count_batches(self.spec.training.batch_size)) is None:
             cause = f"it has no length, and does not end within {limits.UNSIZED_BATCHES:,} batches"
             raise InputError("train", f"{cause}: give `steps` in place of epochs, or give its dataset a `__len__`")
         return batches
@@ -139,7 +141,7 @@ class Trainer:
         # Freeing one large block raises glibc's thresholds, so it keeps a step's memory and does not fault it in anew.
         torch.empty(31 << 20, dtype=torch.uint8)
         position, start = self.position, self.position.step * self._batches_a_step
-        batches = self._shared.batches(self.spec.training.batch_size, self.spec.seed, self.device, start)
+        batches = self._shared.iterate_batches(self.spec.training.batch_size, self.spec.seed, self.device, start)
         for mark in self._plan.snapshots[position.snapshots :]:
             self.method.network.train()
             while position.step < mark:
@@ -155,7 +157,7 @@ class Trainer:
             scores = self._score(self.method.vectors, self._plan.sample_rows)
             if position.step == 0:
                 position.untrained_objectives = scores.objectives.tolist()
-            if self._plan.sample_rows is None and self.problem.steering_rows is None:
+            if self._plan.sample_rows is None and self.problem.early_stopping_rows is None:
                 self._consider(scores.objectives, self._plan.near_tie)
             elif position.best_is_from_sample:
                 self._guard(scores)
@@ -174,7 +176,7 @@ class Trainer:
     def witness(self) -> list[float]:
         """The first solution's objectives. Taking them changes nothing in the run."""
         with devices.eval_mode(network := self.method.scored_network):
-            scores = self.problem.scores_at(network, self.method.vectors.detach()[:1], "validation", _WITNESS_ROWS)
+            scores = self.problem.evaluate(network, self.method.vectors.detach()[:1], "validation", _WITNESS_ROWS)
         return scores.objectives[0].tolist()
 
     def checkpoint(self, script: Script | None = None) -> bytes:
@@ -213,7 +215,7 @@ class Trainer:
             )
 
     def _score(self, vectors: Tensor, rows: int | None) -> Scores:
-        score = partial(self.problem.scores_at, self.method.scored_network.eval(), split="validation", rows=rows)
+        score = partial(self.problem.evaluate, self.method.scored_network.eval(), split="validation", rows=rows)
         scores = scored_together(self._shared.processes, vectors.detach(), score)
         self._check_finite(scores.objectives)
         if self.spec.reference_point is None:
@@ -246,7 +248,9 @@ class Trainer:
             self._validate()
 
     def _validate(self) -> None:
-        self._consider(self._score(self.method.vectors, self.problem.steering_rows).objectives, self._plan.near_tie)
+        self._consider(
+            self._score(self.method.vectors, self.problem.early_stopping_rows).objectives, self._plan.near_tie
+        )
 
     def _guard(self, snapshot_scores: Scores | None = None) -> None:
         """Judges the present state on a sample of the rows. A snapshot's scores serve if they are of that sample."""

@@ -53,9 +53,9 @@ def stand_ins(monkeypatch):
 def steps_elsewhere(table, problem, method, preset="default"):
     spec = RunSpec(problem=PROBLEMS[problem], method=method, preset=preset, solutions=4).checked(table)
     built, recipe = resolved(spec, problem_class(spec.problem).from_spec(spec.problem, table), table, None)
-    reference = torch.tensor(built.reference_point(), device=ELSEWHERE)
+    reference = torch.tensor(built.compute_reference_point(), device=ELSEWHERE)
     learner = new_method(built, spec.resolved(recipe), 2000, reference)
-    batches = built.batches(spec.training.batch_size, 0, ELSEWHERE, 0)
+    batches = built.iterate_batches(spec.training.batch_size, 0, ELSEWHERE, 0)
     steps = [(next(batches), step) for step in MOVING_AND_RESEEDING]
     with FakeTensorMode(allow_non_fake_inputs=True):
         return learner, [learner.step(*step) for step in steps]

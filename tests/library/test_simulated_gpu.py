@@ -85,7 +85,7 @@ def test_no_step_waits_for_the_gpu(loans_table, problem, method):
     spec = RunSpec(problem=PROBLEMS[problem], method={"kind": method}, solutions=4, training={"steps": 2000})
     with simulated_gpu() as gpu:
         trainer = Trainer(spec, loans_table)
-        batch = next(trainer.problem.batches(trainer.spec.training.batch_size, 0, trainer.device, 0))
+        batch = next(trainer.problem.iterate_batches(trainer.spec.training.batch_size, 0, trainer.device, 0))
         trainer.method.step(batch, 768)
         gpu.waits.clear()
         for step in (0, 800, 1600):

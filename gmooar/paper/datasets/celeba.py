@@ -81,7 +81,7 @@ class CelebaProblem(ImageProblem):
     def rows(self) -> dict[str, int]:
         return {name: len(split.inputs) for name, split in self._splits.items()}
 
-    def network(self) -> EfficientNet:
+    def build_network(self) -> EfficientNet:
         return EfficientNet(self.objectives)
 
     def _read(self, numbers: Tensor) -> Tensor:
@@ -108,7 +108,7 @@ class CelebaProblem(ImageProblem):
     def loaded(self, inputs: Tensor) -> Iterator[Tensor]:
         return self._streamed(inputs.split(self.rows_at_once))
 
-    def batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Batch]:
+    def iterate_batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Batch]:
         assert batch_size
         rows = shuffled_rows(self.rows["train"], batch_size, seed, start, torch.device("cpu"))
         to_read, labelled = itertools.tee(map(self._splits["train"].take, rows))

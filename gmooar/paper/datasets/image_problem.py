@@ -28,16 +28,16 @@ class ImageProblem(TensorProblem):
     classes: list[list[str]]
     """Each task's labels. All tasks have as many; with two, the network gives only the second one's logit."""
     gallery_candidates: int
-    keeps_statistics = True
+    updates_buffers = True
 
     @abstractmethod
-    def network(self) -> LeNet | EfficientNet: ...
+    def build_network(self) -> LeNet | EfficientNet: ...
 
     @abstractmethod
     def fitted(self, image: Image.Image) -> Image.Image:
         """A caller's RGBA image, made like those of the training set."""
 
-    def reference_point(self) -> list[float]:
+    def compute_reference_point(self) -> list[float]:
         return [2.0] * self.objectives
 
     def _logits(self, outputs: Tensor) -> Tensor:

@@ -129,10 +129,10 @@ class PairsProblem(ImageProblem):
     def rows(self) -> dict[str, int]:
         return self._spec.pairs
 
-    def network(self) -> LeNet:
+    def build_network(self) -> LeNet:
         return LeNet(**dict(self.settings))
 
-    def batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Batch]:
+    def iterate_batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Batch]:
         assert batch_size
         chosen = map(
             self._splits["train"].to(device).take, shuffled_rows(self.rows["train"], batch_size, seed, start, device)

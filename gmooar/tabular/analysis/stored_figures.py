@@ -81,8 +81,8 @@ def count_tallies(family: ConditionedModel, curve: Sequence[Point]) -> tuple[Tal
     """Counts, by measure: the curve's ends on the rows that steered the run, and all its points on the others."""
     problem, vectors = family.problem, family.vectors([point.preference for point in curve])
     return (
-        problem.tallies(family.network, vectors[[0, -1]], slice(problem.steering_rows)),
-        problem.tallies(family.network, vectors, slice(problem.steering_rows, None)),
+        problem.tallies(family.network, vectors[[0, -1]], slice(problem.early_stopping_rows)),
+        problem.tallies(family.network, vectors, slice(problem.early_stopping_rows, None)),
     )
 
 

@@ -25,11 +25,11 @@ class FineTuning(EncodedTable):
         self.description, self.fitted = frozen.description, frozen.fitted
         self._train = self._numbered(frozen.train, 0)
         self.held = replace(frozen.held, batch=self._numbered(frozen.held.batch, self.rows["train"]))
-        self._start = frozen.network()
+        self._start = frozen.build_network()
         if warm := frozen.settings.warm_start:
             warm.train(frozen, self._start, warm.batches(frozen.train), warm.weight_decay)
 
-    def network(self) -> nn.Module:
+    def build_network(self) -> nn.Module:
         return copied(self._start)
 
     def _numbered(self, rows: Batch, start: int) -> Batch:
@@ -68,7 +68,7 @@ class FineTuning(EncodedTable):
         embedded = Batch(self._at_knots(network, rows.inputs, vectors), rows.targets)
         return super().scores_on(network, vectors, embedded, scores)
 
-    def losses_at(self, network: "Conditioner", vectors: Tensor, batch: Batch) -> Tensor:
+    def compute_losses(self, network: "Conditioner", vectors: Tensor, batch: Batch) -> Tensor:
         """At the cost of one pass: all vectors see one knot's embeddings, and only its own vectors change them."""
         tuned = cast("Tuned", network)
         knots = tuned.knots_of(vectors)

@@ -118,7 +118,7 @@ def test_the_certifying_rows_have_no_say_in_the_model_or_its_curve(loans_table, 
     def spoilt(self, split):
         """With other inputs, any figure that these rows give is another."""
         rows = held_out(self, split)
-        inputs = torch.cat([rows.inputs[: self.steering_rows], rows.inputs[self.steering_rows :].flip(0)])
+        inputs = torch.cat([rows.inputs[: self.early_stopping_rows], rows.inputs[self.early_stopping_rows :].flip(0)])
         return rows._replace(inputs=inputs)
 
     monkeypatch.setattr(EncodedTable, "held_out", spoilt)

@@ -77,7 +77,7 @@ def test_the_dpo_loss_and_its_tokens_are_trls(tiny_models, tmp_path, kind):
     list(trainer)
     model, every = trainer.model(), [(0, row) for own in trainer.problem._tokens.values() for row in own[0]]
     batch = Texts(trainer.problem.base, trainer.spec.problem.objectives, every)
-    ours = trainer.problem.losses_at(model._family.network, torch.tensor([PREFERENCE]), batch)[0, 0].item()
+    ours = trainer.problem.compute_losses(model._family.network, torch.tensor([PREFERENCE]), batch)[0, 0].item()
 
     settings = DPOConfig(str(tmp_path), beta=0.25, use_cpu=True, bf16=False, gradient_checkpointing=False, report_to=[])
     settings.per_device_eval_batch_size = len(records)
@@ -107,7 +107,7 @@ def test_each_row_has_its_own_preference_in_one_pass(preferring, tiny_models, te
 
 def test_drawing_vectors_by_their_weight_keeps_the_loss_unbiased(tiny_models, texts, monkeypatch):
     trainer = Trainer(RunSpec(problem=language.problem(tiny_models["gpt2"], texts)))
-    run, batch = trainer.method, next(trainer.problem.batches(4, 0, trainer.device, 0))
+    run, batch = trainer.method, next(trainer.problem.iterate_batches(4, 0, trainer.device, 0))
     run.learned.place(torch.tensor([[0.9, 0.1]] * 5))
     shares = (batch.counts > 0) / (batch.counts > 0).float().mean(dim=0)
     monkeypatch.setattr(trainer.problem, "row_losses_at", lambda _, vectors, __: shares * vectors)
