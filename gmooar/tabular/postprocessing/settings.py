@@ -3,7 +3,7 @@
 from typing import Literal
 
 from gmooar.schema.base import Spec
-from gmooar.schema.strategies import EmaSettings, VectorSettings
+from gmooar.schema.strategies import EmaSettings, PerObjective, VectorSettings
 
 
 class PathSettings(Spec):
@@ -32,9 +32,7 @@ class FairDecisionSettings(Spec):
     vectors: VectorSettings
     learned_every: int
     """The reference vectors move in one step of so many."""
-    smallest_range: list[float]
-    """For each objective. Differences below this are noise, which normalization must not blow up."""
-    ideal_is_zero: list[bool]
+    per_objective: PerObjective
     growing_reference: float
     """The normalized stand-in for a reference point that is still growing."""
     ema: EmaSettings
