@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 import gmooar
+from tests.release.checkpoint import assert_holds_stored_state
 from tests.release.pretrained import KINDS, RUN, STORED, answers
 from tests.support import kinds
 from tests.support.rules import every_default_changed
@@ -12,12 +13,15 @@ from tests.support.rules import every_default_changed
 @pytest.mark.parametrize("stored", sorted(STORED.iterdir()), ids=lambda path: path.stem)
 @pytest.mark.parametrize("kind", KINDS)
 @every_default_changed()
-def test_a_released_model_says_the_same_and_its_checkpoint_ends_as_it(stored, kind, tmp_path):
+def test_a_released_model_says_the_same_and_its_checkpoint_goes_on(stored, kind, tmp_path):
     shutil.unpack_archive(stored, tmp_path)
     expected = json.loads((tmp_path / "expected.json").read_text())[kind]
     with kinds.inside(tmp_path):
         assert answers(gmooar.load(kind)) == pytest.approx(expected, rel=1e-4, abs=1e-5)
-        trainer = kinds.trainer_for(kind, (tmp_path / f"{kind}.safetensors").read_bytes(), **RUN)
+        checkpoint = (tmp_path / f"{kind}.safetensors").read_bytes()
+        trainer = kinds.trainer_for(kind, checkpoint, **RUN)
         assert trainer.position.step == 4
+        assert_holds_stored_state(trainer, checkpoint)
         list(trainer)
-        assert answers(trainer.model()) == pytest.approx(expected, rel=1e-3, abs=1e-3)
+        # Loosely, since today's training code takes the last steps.
+        assert answers(trainer.model()) == pytest.approx(expected, rel=0.1, abs=0.02)
