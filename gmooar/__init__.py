@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from gmooar.runtime import local_gpu as _local_gpu
 
 if TYPE_CHECKING:
-    from gmooar.api import fit
+    from gmooar.api import fit, load
     from gmooar.client import ApiError, Client
     from gmooar.core.method import Method
-    from gmooar.core.model import Model, load
+    from gmooar.core.model import Model
     from gmooar.errors import FitWarning, InputError, TrainingError
     from gmooar.estimator import ParetoClassifier
     from gmooar.function.problem import FunctionProblem
@@ -54,7 +54,7 @@ _MODULES = {
     "TableProblem": "tabular.user_table",
     "TrainingError": "errors",
     "fit": "api",
-    "load": "core.model",
+    "load": "api",
 }
 
 _local_gpu.select_local_gpu_when_cuda_starts()

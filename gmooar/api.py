@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 import torch
 
-from gmooar.core.model import Model
+from gmooar.core.model import Model, load_model
 from gmooar.core.optimizers import NewOptimiser, NewScheduler, OwnParts, own_learning_rate
 from gmooar.core.user_problem import OwnProblem
 from gmooar.errors import FitWarning, InputError, warn_caller
 from gmooar.io.table import Table
+from gmooar.io.table_data import TableData
 from gmooar.runtime import devices
 from gmooar.runtime.launching import joined
 from gmooar.runtime.processes import Processes
@@ -140,6 +141,28 @@ def fit(
     return fit_spec(spec, progress, table, own, own=parts, followers=Followers(checkpoint, callback, live))
 
 
+def load(
+    folder: str | Path,
+    problem: "OwnProblem | TableProblem | None" = None,
+    *,
+    data: "TableData | None" = None,
+    test_data: "TableData | None" = None,
+) -> Model:
+    """Opens what `Model.save` wrote, as the subclass of `Model` for its kind of problem.
+
+    Args:
+        folder: The saved model.
+        problem: A `Problem` or `FunctionProblem` of your own code, since only weights and JSON are saved.
+        data: For a table or a language model, the file, folder or DataFrame that it was trained on. The model takes its
+            validation and test rows from that, for the methods that need them.
+        test_data: Likewise, its `test_dataset`.
+
+    Raises:
+        InputError: If the folder holds no whole model, or the problem or the data is not the model's own.
+    """
+    return load_model(Path(folder), problem, data, test_data)
+
+
 def fit_spec(
     spec: RunSpec,
     progress: bool,
@@ -168,7 +191,7 @@ def fit_spec(
         on_start()
         ending = _train(trainer, snapshots, bar, folder, followers.callback, view)
         model = trainer.model()
-        model.snapshots, model._data_paths = snapshots, _locate_data(spec)
+        model.snapshots, model.data_paths = snapshots, _locate_data(spec)
         found_in_training = [note for note in model.summary.notes if note not in trainer.notes]
         if in_code:
             model.summary.notes.append(

@@ -17,7 +17,6 @@ from urllib.parse import quote
 import httpx
 from pydantic import BaseModel, PrivateAttr
 
-import gmooar
 from gmooar.errors import dotted
 from gmooar.io.datasets import WARNINGS_HEADER, Dataset, OptionsLike, ReadOptions, Row, ScoredFile
 from gmooar.io.table_data import TableData, file_bytes
@@ -109,8 +108,9 @@ def _open_to_publish(
     manifest = Manifest.read(files[MANIFEST_FILE])
     if not manifest.summary.description.keeps_rows:
         return files
-    data, test_data = manifest.choose_data(data, test_data)
-    return gmooar.load(folder, data=data, test_data=test_data)
+    from gmooar.core.model import load_model  # which needs torch
+
+    return load_model(folder, None, *manifest.choose_data(data, test_data))
 
 
 class Client:
@@ -130,7 +130,7 @@ class Client:
         self._moved: list[str] = []
 
     def with_threshold(self, threshold: thresholds.Thresholds) -> "Client":
-        """The same connection, whose questions go to a model with its cut-off moved, as by `Model.with_threshold`."""
+        """The same connection, to models with their cut-off moved as by `TableModel.with_threshold`."""
         moved = copy.copy(self)
         moved._moved = thresholds.spell(threshold)
         return moved
@@ -229,9 +229,7 @@ class Client:
             test_data: Likewise.
         """
         source = _open_to_publish(Path(model), data, test_data) if isinstance(model, str | Path) else model
-        identity = (
-            hashlib.sha256(source[MANIFEST_FILE]).hexdigest() if isinstance(source, dict) else source._fingerprint()
-        )
+        identity = hashlib.sha256(source[MANIFEST_FILE]).hexdigest() if isinstance(source, dict) else source.fingerprint
         form = {"name": name} if name else {}
         run = once(
             f"publish/{identity}/{self.address}/{name}",
@@ -249,7 +247,8 @@ class Client:
 
     def _publish(self, model: "Model | dict[str, bytes]", form: dict[str, str]) -> SubmittedRun:
         files = model if isinstance(model, dict) else model.to_files(include_data=True)
-        if not isinstance(model, dict) and (rows := model._family.problem.describe_saved_rows()):
+        rows = None if isinstance(model, dict) else model.describe_saved_data()
+        if rows:
             print(f"Sending {self.address} the model and, for its pages, {rows}.", file=sys.stderr)
         response = self._send("POST", "/runs/publish", files=[("files", part) for part in files.items()], data=form)
         return self._awaitable(SubmittedRun.model_validate_json(response.content))
@@ -335,7 +334,7 @@ class Client:
         return self._post(Predictions, _path("runs", run, "predict"), {"preference": preference, "inputs": inputs})
 
     def generate(self, run: str, preference: Sequence[float], prompt: Any = "", **options: Any) -> str:
-        """Takes the arguments of `Model.generate`."""
+        """Takes the arguments of `TunedLanguageModel.generate`."""
         body = {"preference": preference, "prompt": prompt} | {k: v for k, v in options.items() if v is not None}
         return self._post(Written, _path("runs", run, "generate"), body).text
 
@@ -379,7 +378,7 @@ class Client:
         goal: GoalLike | None = None,
         options: OptionsLike | None = None,
     ) -> Audit:
-        """Takes the arguments of `Model.audit`."""
+        """Takes the arguments of `TableModel.audit`."""
         response = self._send_rows(_path("runs", run, "audit"), _chosen(preference, goal), data, options)
         return Audit.model_validate_json(response.content)
 
@@ -398,13 +397,13 @@ class Client:
         keep_format: bool = False,
         reasons: int = 0,
     ) -> ScoredFile:
-        """Takes the arguments of `Model.score`."""
+        """Takes the arguments of `TableModel.score`."""
         query = {"preference": format_preference(preference), "keep_format": keep_format, "reasons": reasons}
         response = self._send_rows(_path("runs", run, "score"), query, data, options)
         return ScoredFile(response.content, json.loads(response.headers[WARNINGS_HEADER]))
 
     def export(self, run: str, preference: Sequence[float]) -> bytes:
-        """As `Model.export`."""
+        """As `ExportableModel.export`."""
         return self._send(
             "GET", _path("runs", run, "export"), params={"preference": format_preference(preference)}
         ).content

@@ -16,15 +16,10 @@ from gmooar.formatting import listed
 from gmooar.io.writing import safe_csv
 from gmooar.pareto.hypervolume import hypervolume, is_estimated
 from gmooar.pareto.uniformity import spread
-from gmooar.schema.base import ProblemSpec
 from gmooar.schema.comparison import ComparedRun, Comparison, Mean, Outcome, Variant
 from gmooar.schema.results import Split, why_no_hypervolume
 from gmooar.schema.run import RunSpec
-from gmooar.schema.user_code import SignatureSpec
-from gmooar.tabular.spec import TableSpec
 
-_DATA_FIELDS = {"dataset", "test_dataset", "split", "ignore", "read", "weights", "partial_labels"}
-_DATA_FIELDS |= {"held_out_rows", "split_seed"}
 _SEED_IN_NAME = re.compile(r" \([^()]*seed \d+\)$|[ ,_-]*(?<![a-z])seed[ =_-]?\d+", re.IGNORECASE)
 _NAMES_LISTED = 3
 
@@ -51,36 +46,16 @@ def mean_of(values: Sequence[float]) -> Mean:
 def _settings(spec: RunSpec) -> dict[str, Any]:
     """By dotted path, all that makes a run's results differ, bar its seed."""
     kept = spec.model_dump(mode="json", exclude={"name", "seed", "device", "reference_point"}, exclude_none=True)
-    defining = _definition_fields(spec.problem)
+    defining = spec.problem.get_defining_fields()
     kept["problem"] = {name: value for name, value in kept["problem"].items() if name not in defining}
     return pd.json_normalize(kept).to_dict("records")[0]
 
 
-def _definition_fields(problem: ProblemSpec) -> set[str]:
-    return {"outline"} if isinstance(problem, SignatureSpec) else type(problem).model_fields.keys() - _DATA_FIELDS
-
-
-def _definition(problem: ProblemSpec) -> dict[str, Any]:
-    """What its objectives measure, whatever their titles. Of a user's code, the names are all that we have."""
-    if isinstance(problem, SignatureSpec):
-        return {"goals": [objective.goal for objective in problem.describe().objectives]}
-    if not isinstance(problem, TableSpec):
-        return problem.model_dump(mode="json", include=_definition_fields(problem))
-    places = {objective.name: place for place, objective in enumerate(problem.objectives, 1)}
-    defined = {
-        f"objective {places[objective.name]}'s {field}": places[value] if field == "of" else value
-        for objective in problem.objectives
-        for field, value in objective
-        if field != "name"
-    }
-    return {"kind": problem.kind, "number of objectives": len(places), **defined}
-
-
 def _require_same_objectives(entrants: Sequence[Entrant]) -> None:
     first = entrants[0].spec
-    ours = _definition(first.problem)
+    ours = first.problem.get_definition()
     for spec in (entrant.spec for entrant in entrants):
-        theirs = _definition(spec.problem)
+        theirs = spec.problem.get_definition()
         if theirs != ours:
             key = next((key for key in ours if key in theirs and ours[key] != theirs[key]), None)
             one, other = (ours[key], theirs[key]) if key else (first.problem.kind, spec.problem.kind)
@@ -168,7 +143,7 @@ def _warnings(entrants: Sequence[Entrant], comparison: Comparison) -> list[str]:
     finished, variants = [entrant for entrant in entrants if entrant.outcome is not None], comparison.variants
     counted = Counter(run.name for variant in variants for run in variant.runs)
     repeats = list(Counter(entrant.spec.name or "" for entrant in finished) - counted)
-    data = {e.spec.problem.model_dump_json(exclude=_definition_fields(e.spec.problem)) for e in finished}
+    data = {e.spec.problem.model_dump_json(exclude=e.spec.problem.get_defining_fields()) for e in finished}
     sizes = {entrant.spec.solutions or 0 for entrant in finished}
     cautions = {
         f"Some runs repeat another's name, settings and seed, and are counted once: {_listed(repeats)}.": repeats,

@@ -9,7 +9,6 @@ from benchmarks.common import train
 from benchmarks.fairness.populations import Draw
 from gmooar.core.model import Model
 from gmooar.schema.results import Point
-from gmooar.tabular.problem import EncodedTable
 
 
 def fitted(draw: Draw, criterion: str = "demographic_parity", validation: float = 0.1, **spec: Any) -> Model:
@@ -19,7 +18,7 @@ def fitted(draw: Draw, criterion: str = "demographic_parity", validation: float 
 
 def selected(model: Model, points: Sequence[Point], draw: Draw) -> np.ndarray:
     """Shape (points, other rows). `predict` would read the rows anew for each point."""
-    family, table = model._family, model._problem(EncodedTable, "benchmark")
+    family, table = model.conditioned, model.problem
     rows = table.encode(draw.population.inputs.iloc[draw.others])
     outputs = table.outputs(family.network, family.vectors([point.preference for point in points]), rows)
     return (table.tasks[0].decisions(outputs) == 1).numpy()

@@ -36,7 +36,7 @@ def repetition(text: str) -> float:
 
 
 def held_out_prompts(model: gmooar.Model) -> list[str]:
-    problem = model._family.problem
+    problem = model.problem
     rows = (row for split in ("test", "validation") for row in problem._tokens[split][1])
     return list(dict.fromkeys(problem.base.tokenizer.decode(row.texts[0][: row.start].tolist()) for row in rows))
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from rich.table import Column, Table
 
+from gmooar.core.model_kinds import require_method
 from gmooar.io.datasets import ReadOptions
 from gmooar.schema import preference as preferences
 from gmooar.schema.description import Description
@@ -14,13 +15,16 @@ from gmooar_cli import console
 
 if TYPE_CHECKING:
     from gmooar.core.model import Model
+    from gmooar.tabular.model import TableModel
 
 _DRIFTS_SHOWN = 10
 
 
 def audit(model: "Model", file: Path, preference: str | None, goal: Goal, read: str, as_json: bool) -> Audit:
+    """Audits a model on a later file, and prints what it found."""
+    table: TableModel = require_method(model, "audit")
     chosen = None if preference is None else preferences.parse(preference)
-    found = model.audit(file, chosen, None if goal == Goal() else goal, ReadOptions.model_validate_json(read))
+    found = table.audit(file, chosen, None if goal == Goal() else goal, ReadOptions.model_validate_json(read))
     if as_json:
         print(found.model_dump_json())
     else:

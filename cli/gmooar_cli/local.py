@@ -3,12 +3,12 @@
 import json
 import sys
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from pydantic import TypeAdapter
 from rich.table import Column, Table
 
 import gmooar
+from gmooar.core.model_kinds import require_method
 from gmooar.errors import InputError, WrongDataError
 from gmooar.io.datasets import ReadOptions
 from gmooar.runtime import once
@@ -19,10 +19,11 @@ from gmooar.schema.results import Point
 from gmooar.schema.run import RunSpec
 from gmooar.storage.model_folder import read_manifest
 from gmooar.tabular import thresholds
-from gmooar.tabular.export.example_script import export_example
 from gmooar_cli import console
 
-_ROWS = TypeAdapter(list[dict[str, Any]])
+if TYPE_CHECKING:
+    from gmooar.core.exportable import ExportableModel
+    from gmooar.tabular.model import TableModel
 
 
 def _require_empty(folder: Path) -> None:
@@ -72,7 +73,10 @@ class SavedModel(NamedTuple):
             model = gmooar.load(self.folder, data=self.data, test_data=self.test_data)
         else:
             model = self._load_with_rows(needed=rows == "needed")
-        return model.with_threshold(thresholds.parse(self.moved)) if self.moved else model
+        if not self.moved:
+            return model
+        table: TableModel = require_method(model, "with_threshold", "threshold")
+        return table.with_threshold(thresholds.parse(self.moved))
 
     def _load_with_rows(self, needed: bool) -> "gmooar.Model":
         data, test_data = read_manifest(self.folder).choose_data(self.data, self.test_data)
@@ -95,25 +99,18 @@ def predict(
     keep_format: bool,
     reasons: int,
 ) -> None:
+    """Prints a saved model's predictions: a scored table if it scores files, and otherwise JSON."""
     weights, options = preferences.parse(preference), ReadOptions.model_validate_json(read)
     model = saved.load(rows="needed" if reasons else "unused")
-    if (inputs := model.summary.description.inputs) == "none":
-        print(json.dumps(model.predict(preference=weights)))
-    elif inputs == "tensors":
-        rows = file and _ROWS.validate_json(file.read_text("utf-8-sig", errors="replace"))
-        print(json.dumps(model.predict(rows, preference=weights)))
-    elif inputs == "prompts":
-        prompt = file.read_text("utf-8-sig", errors="replace").removesuffix("\n") if file else ""
-        print(json.dumps({"text": model.generate(prompt, preference=weights)}))
-    elif file is None:
-        raise InputError("FILE", f"name a file of {'rows' if inputs == 'rows' else 'an image'} to predict")
-    elif inputs == "pictures":
-        print(json.dumps(model.predict([{"image": file.read_bytes()}], preference=weights)))
-    else:
-        scored = model.score(file, weights, options, keep_format=keep_format, reasons=reasons)
-        sys.stdout.buffer.write(scored.csv)
-        for warning in scored.warnings:
-            console.err.print(f"Note: {warning}")
+    if not hasattr(model, "score"):
+        print(json.dumps(model.predict_file(file, weights)))
+        return
+    if file is None:
+        raise InputError("FILE", "name a file of rows to predict")
+    scored = model.score(file, weights, options, keep_format=keep_format, reasons=reasons)
+    sys.stdout.buffer.write(scored.csv)
+    for warning in scored.warnings:
+        console.err.print(f"Note: {warning}")
 
 
 def goal_of(maximize: str | None, minimize: str | None, confidence: float | None, **limits: list[str] | None) -> Goal:
@@ -121,27 +118,12 @@ def goal_of(maximize: str | None, minimize: str | None, confidence: float | None
     return Goal.model_validate({"maximize": maximize, "minimize": minimize, "confidence": confidence, **parsed})
 
 
-def _write_export(model: "gmooar.Model", preference: list[float], out: Path) -> str:
-    """Says what it wrote."""
-    if model.summary.base_model:
-        model.save_adapter(out, preference)
-        return "a PEFT adapter"
-    exported = model.export(preference)
-    out.mkdir(parents=True, exist_ok=True)
-    (out / "model.onnx").write_bytes(exported)
-    if not model.summary.encoders:
-        return "model.onnx"
-    inputs = model.evidence(preference, examples=0).inputs
-    (out / "example.py").write_text(export_example({column.name: column.kind for column in inputs}), "utf-8")
-    return "model.onnx, example.py"
-
-
 def ship(saved: SavedModel, out: Path, preference: str | None, goal: Goal) -> bool:
     """Whether the limits can be met. If not, nothing is written."""
     if preference is not None and goal != Goal():
         raise InputError("--preference", "give a preference or a goal, not both")
     _require_empty(out)
-    model = saved.load(rows="needed")
+    model: ExportableModel = require_method(saved.load(rows="needed"), "write_export", "ship")
     selection = model.selection_at(preferences.parse(preference)) if preference else model.select(**dict(goal))
     chosen = selection.point.preference
     console.out.print(selection.rule)
@@ -155,7 +137,7 @@ def ship(saved: SavedModel, out: Path, preference: str | None, goal: Goal) -> bo
         console.err.print(warning)
     if selection.feasible:
         report = model.report(chosen, None if preference else goal)
-        written = _write_export(model, chosen, out)
+        written = model.write_export(out, chosen)
         (out / "report.html").write_text(report, "utf-8")
         console.out.print(f"Wrote {written} and report.html to {out}")
     return selection.feasible

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -56,6 +56,25 @@ def _print_notes(notes: list[str]) -> None:
         err.print(f"Note: {note}")
 
 
+def _upload_files(client: "Client", problem: dict[str, Any]) -> None:
+    """Uploads the data files that a problem's spec names, and puts the uploads' ids in their place."""
+    from gmooar.formatting import summarize_reading
+    from gmooar.io.datasets import ReadOptions
+    from gmooar.registry import PROBLEMS
+
+    kind = str(problem.get("kind"))
+    data_fields = PROBLEMS[kind].data_fields if kind in PROBLEMS else ()
+    named = [field for field in ("dataset", "test_dataset") if field in data_fields]
+    files = [field for field in named if Path(str(problem.get(field))).is_file()]
+    if not files:
+        return
+    options = ReadOptions.model_validate(problem.pop("read", None) or {})
+    for field in files:
+        dataset = client.upload(str(problem[field]), options=options)
+        _print_notes(summarize_reading(dataset.warnings))
+        problem[field] = dataset.id
+
+
 @app.command()
 def submit(
     spec: Annotated[Path, typer.Argument(help="A run's spec, as a JSON file. A dataset that is a file is uploaded.")],
@@ -66,19 +85,11 @@ def submit(
     """Queue a run on a server."""
     from pydantic import JsonValue, TypeAdapter
 
-    from gmooar.formatting import summarize_reading
-    from gmooar.io.datasets import ReadOptions
-
     with _connected(server) as client:
         fields = TypeAdapter(dict[str, JsonValue]).validate_json(spec.read_text("utf-8-sig", errors="replace"))
         problem = fields.get("problem")
-        if isinstance(problem, dict) and problem.get("kind") == "table":
-            files = [field for field in ("dataset", "test_dataset") if Path(str(problem.get(field))).is_file()]
-            options = ReadOptions.model_validate(problem.pop("read", None) or {}) if files else None
-            for field in files:
-                dataset = client.upload(str(problem[field]), options=options)
-                _print_notes(summarize_reading(dataset.warnings))
-                problem[field] = dataset.id
+        if isinstance(problem, dict):
+            _upload_files(client, problem)
         run = client.submit(fields)
         _print_notes(run.warnings)
         if wait:

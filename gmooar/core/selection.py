@@ -1,9 +1,7 @@
-"""Finds points of a trained family: by preference, or by a goal. Preferences here sum to 1."""
+"""Finds a trained model's solutions, by preference or by a goal. Preferences here sum to 1."""
 
 import math
-from collections.abc import Sequence
-from functools import partial
-from typing import get_args
+from typing import ClassVar
 
 import torch
 
@@ -14,13 +12,10 @@ from gmooar.pareto.simplex import on_simplex, random_vectors
 from gmooar.schema.goal import Goal, Selection
 from gmooar.schema.preference import format_preference
 from gmooar.schema.results import Point, Split, Summary
-from gmooar.tabular.analysis.guarantee import Guarantor
-from gmooar.tabular.analysis.stored_figures import StoredFigures
 
-_MOST_TASKS_REFINED = 4
-_POINTS_KEPT = 8
-_REMEDY = " For a limit that holds on new rows, give the goal a `confidence`."
-_BY_CHANCE = " The test rows are a sample too, so their figure varies by chance."
+_POINTS_CACHED = 8
+_SEARCH_RADII = (0.3, 0.1, 0.03, 0.01)
+_CANDIDATES_A_RADIUS = 24
 _STORED_POINTS_ONLY = (
     "The model does not hold its rows, so this is the best of its stored points. With them, `select` also looks "
     "between those points, and may choose another."
@@ -28,127 +23,146 @@ _STORED_POINTS_ONLY = (
 
 
 class Selector:
+    """Scores preferences and answers goals. A kind with confidence bounds or warnings of its own subclasses it.
+
+    Args:
+        summary: The model's stored points.
+        conditioned: The network. None if its code is not here, and the nearest stored point then answers.
+        continuous: Whether preferences between the stored ones have solutions of their own.
+        has_data: Whether the rows to score new preferences on are at hand.
+    """
+
+    _advice_after_a_miss: ClassVar[str] = ""
+    """Ends the warning about a limit that is met on validation and missed on test."""
+
     def __init__(
-        self, summary: Summary, family: ConditionedModel | None, continuous: bool, stored: StoredFigures | None
+        self, summary: Summary, conditioned: ConditionedModel | None, continuous: bool, has_data: bool
     ) -> None:
-        """Without `family`, the summary's points are all that it knows. Without the rows, it knows `stored` too."""
-        self._summary, self._family, self._continuous = summary, family, continuous
-        self._guarantor = Guarantor(summary, family, stored)
-        self._stored = {tuple(each.test.preference): each for each in stored.points} if stored else {}
-        self._most_accurate: dict[tuple[str, ...], list[Point]] = {}
-        self._scored: dict[tuple[float | str, ...], Point] = {}
+        self._summary = summary
+        self._conditioned = conditioned
+        self._continuous = continuous
+        self._has_data = has_data
+        self._cache: dict[tuple[float | str, ...], Point] = {}
 
     def evaluate(self, preference: list[float], split: Split = "validation", rows: int | None = None) -> Point:
+        """Gives a preference's figures on a split, or on a fixed sample of `rows` of its rows.
+
+        Raises:
+            MissingDataError: If they are not stored, and the rows are not at hand.
+        """
         front = self._summary.front(split).points
-        known = [*front, *(self._summary.curve if split == "validation" else (s.test for s in self._stored.values()))]
-        if self._family is None:
+        known = [*front, *self._get_stored_curve(split)]
+        if self._conditioned is None:
             return min(known, key=lambda point: math.dist(point.preference, preference))
-        if not rows and (stored := [point for point in known if point.preference == preference]):
+        stored = [point for point in known if point.preference == preference]
+        if stored and not rows:
             return marked(stored, front)[0]
-        if not self._family.problem.has_rows:
+        if not self._has_data:
             raise MissingDataError("scoring a preference that is not on the stored curve")
-        if rows or self._family.recipe.cheap_to_score:
-            return self._family.points([preference], split, None if rows else front, rows)[0]
+        if rows or self._conditioned.recipe.cheap_to_score:
+            return self._conditioned.points([preference], split, None if rows else front, rows)[0]
         # A choice, its report and its export each ask for the same point.
-        if (point := self._scored.get(key := (*preference, split))) is None:
-            (point,) = self._family.points([preference], split, front)
-            self._scored = dict([*self._scored.items(), (key, point)][-_POINTS_KEPT:])
+        key = (*preference, split)
+        point = self._cache.get(key)
+        if point is None:
+            (point,) = self._conditioned.points([preference], split, front)
+            self._cache = dict([*self._cache.items(), (key, point)][-_POINTS_CACHED:])
         return point.model_copy(deep=True)
 
     def select(self, goal: Goal) -> Selection:
-        summary, family = self._summary, self._family
-        # Without the code, only the solutions have test figures.
-        solutions = summary.front("validation").points
-        curve = summary.curve if family or summary.test is None else solutions
-        chooser = Chooser(goal, summary.description, curve)
-        obstacle = self._guarantor.why_not(goal, chooser.limits) if goal.confidence and chooser.limits else None
-        if goal.confidence and chooser.limits and not obstacle:
-            answer = partial(self._answer, chooser, _BY_CHANCE)
-            return self._guarantor.selection(goal.confidence, chooser, answer)
-        chosen = chooser.best(curve)
-        sparse = len(chosen.preference) > 2 or not summary.rows
-        searches_between = family is not None and family.recipe.cheap_to_score and self._continuous and sparse
-        if family and searches_between and family.problem.has_rows:
-            chosen = self._refined(family, chosen, chooser)
-        selection = self._answer(chooser, _REMEDY * (summary.description.inputs == "rows" and not obstacle), chosen)
-        if family and searches_between and not family.problem.has_rows:
-            selection.warnings.append(_STORED_POINTS_ONLY)
-        if obstacle:
-            selection.feasible = False
-            selection.warnings.insert(0, f"Nothing is promised about new rows: {obstacle}.")
-        return selection
-
-    def _answer(self, chooser: Chooser, after_a_miss: str, chosen: Point) -> Selection:
-        point = self.evaluate(chosen.preference)
-        selection = chooser.selection(point, None if self._summary.test is None else self._on_test, after_a_miss)
-        selection.warnings += self._cautions(point)
-        return selection
-
-    def _on_test(self, point: Point) -> Point:
-        return self.evaluate(point.preference, "test")
-
-    def _cautions(self, point: Point) -> list[str]:
-        if (family := self._family) is None:
-            return []
-        if stored := self._stored.get(tuple(point.preference)):
-            return stored.warnings
-        (vector,), curve = family.vectors([point.preference]), self._summary.curve
-        return [
-            said for split in get_args(Split) for said in family.problem.cautions(family.network, vector, curve, split)
-        ]
-
-    def _refined(self, family: ConditionedModel, chosen: Point, chooser: Chooser) -> Point:
-        """Looks ever nearer around the best so far."""
-        generator = torch.Generator().manual_seed(0)
-        for reach in (0.3, 0.1, 0.03, 0.01):
-            targets = random_vectors(24, len(chosen.preference), generator, sharpness=2)
-            nearby = on_simplex(torch.tensor(chosen.preference).lerp(targets, reach))
-            chosen = chooser.best([chosen, *family.points(nearby, "validation", self._summary.curve)])
-        return chosen
+        """Chooses the solution that best meets a goal on validation."""
+        chooser = Chooser(goal, self._summary.description, self._get_candidates())
+        if goal.confidence and chooser.limits:
+            return self._select_with_confidence(goal, chooser)
+        return self._search(chooser, self._advice_after_a_miss)
 
     def selection_at(self, preference: list[float], by_goal: Selection | None) -> Selection:
+        """Gives a preference as a selection, which is `by_goal` if there is one.
+
+        Raises:
+            InputError: If `by_goal` is at another preference.
+        """
         if by_goal is None:
-            point, test = self._on_both_splits(preference)
-            rule = "Chosen by its preference, with no rule."
-            met_on_test = None if test is None else True
-            warnings = self._cautions(point)
+            point, test = self._evaluate_both_splits(preference)
             return Selection(
-                feasible=True, point=point, test=test, met_on_test=met_on_test, rule=rule, warnings=warnings
+                feasible=True,
+                point=point,
+                test=test,
+                met_on_test=None if test is None else True,
+                rule="Chosen by its preference, with no rule.",
+                warnings=self._find_warnings(point),
             )
         if math.dist(by_goal.point.preference, preference) > 1e-9:
-            raise InputError(
-                "goal", f"it selects the preference {format_preference(by_goal.point.preference)}, not this one"
-            )
+            selected = format_preference(by_goal.point.preference)
+            raise InputError("goal", f"it selects the preference {selected}, not this one")
         return by_goal
 
-    def _on_both_splits(self, preference: list[float]) -> tuple[Point, Point | None]:
+    # What a kind of problem may override.
+
+    def _get_stored_curve(self, split: Split) -> list[Point]:
+        """Gives the points of the curve whose figures on a split are stored."""
+        return self._summary.curve if split == "validation" else []
+
+    def _find_warnings(self, point: Point) -> list[str]:
+        """Says how a solution's figures flatter it, if they do."""
+        return []
+
+    def _select_with_confidence(self, goal: Goal, chooser: Chooser) -> Selection:
+        """Answers a goal whose limits must hold on new rows."""
+        return self._select_without_guarantee(chooser, "this kind of model has no confidence bounds")
+
+    # The search.
+
+    def _select_without_guarantee(self, chooser: Chooser, reason: str) -> Selection:
+        selection = self._search(chooser, after_a_miss="")
+        selection.feasible = False
+        selection.warnings.insert(0, f"Nothing is promised about new rows: {reason}.")
+        return selection
+
+    def _get_candidates(self) -> list[Point]:
+        solutions = self._summary.front("validation").points
+        only_solutions_have_test_figures = self._conditioned is None and self._summary.test is not None
+        return solutions if only_solutions_have_test_figures else self._summary.curve
+
+    def _search(self, chooser: Chooser, after_a_miss: str) -> Selection:
+        """Takes the best stored point and, where the curve is sparse and scoring is cheap, looks around it."""
+        chosen, conditioned = chooser.best(self._get_candidates()), self._conditioned
+        is_sparse = len(chosen.preference) > 2 or not self._summary.rows
+        if conditioned is None or not (conditioned.recipe.cheap_to_score and self._continuous and is_sparse):
+            return self._make_selection(chooser, after_a_miss, chosen)
+        if self._has_data:
+            return self._make_selection(chooser, after_a_miss, self._refine(conditioned, chosen, chooser))
+        selection = self._make_selection(chooser, after_a_miss, chosen)
+        selection.warnings.append(_STORED_POINTS_ONLY)
+        return selection
+
+    def _refine(self, conditioned: ConditionedModel, chosen: Point, chooser: Chooser) -> Point:
+        """Samples preferences ever nearer to the best so far."""
+        generator = torch.Generator().manual_seed(0)
+        for radius in _SEARCH_RADII:
+            targets = random_vectors(_CANDIDATES_A_RADIUS, len(chosen.preference), generator, sharpness=2)
+            nearby = on_simplex(torch.tensor(chosen.preference).lerp(targets, radius))
+            chosen = chooser.best([chosen, *conditioned.points(nearby, "validation", self._summary.curve)])
+        return chosen
+
+    def _make_selection(self, chooser: Chooser, after_a_miss: str, chosen: Point) -> Selection:
+        point = self.evaluate(chosen.preference)
+        on_test = None if self._summary.test is None else self._evaluate_on_test
+        selection = chooser.selection(point, on_test, after_a_miss)
+        selection.warnings += self._find_warnings(point)
+        return selection
+
+    def _evaluate_on_test(self, point: Point) -> Point:
+        return self.evaluate(point.preference, "test")
+
+    def _evaluate_both_splits(self, preference: list[float]) -> tuple[Point, Point | None]:
         point = self.evaluate(preference)
         if self._summary.test is None:
             return point, None
-        if self._family is None and self._summary.description.inputs == "none":
-            return point, point  # a function has no splits
-        test = self.evaluate(preference, "test")
+        if self._conditioned is not None:
+            return point, self.evaluate(preference, "test")
+        if not self._summary.description.has_data:
+            return point, point  # without data, the splits do not differ
         # Without the code, only the solutions have test figures, so the nearest of them stands for the preference.
-        return point if self._family else self.evaluate(test.preference), test
-
-    def find_scorable(self, preference: list[float]) -> list[float]:
-        """Gives the preference itself or, without the rows, the nearest one whose figures are stored."""
-        if self._family is not None and self._family.problem.has_rows:
-            return preference
-        stored = [*self._stored, *(point.preference for point in self._summary.validation.points)]
-        return list(min(stored, key=lambda other: math.dist(other, preference)))
-
-    def most_accurate(self, tasks: tuple[str, ...]) -> list[Point]:
-        if tasks not in self._most_accurate:
-            plotted = {objective.name: objective.plotted.key for objective in self._summary.description.objectives}
-            self._most_accurate[tasks] = self._lowest([plotted[task] for task in tasks])
-        return self._most_accurate[tasks]
-
-    def _lowest(self, keys: Sequence[str]) -> list[Point]:
-        """For each measure, what `select` gives. With many, its search is too slow, so the stored points serve."""
-        curve, description = self._summary.curve, self._summary.description
-        if all(point.constant for point in curve):
-            return [min(curve, key=lambda point: description.measures(point)[key]) for key in keys]
-        if len(keys) > _MOST_TASKS_REFINED:
-            return [Chooser(Goal(minimize=key), description, curve).best(curve) for key in keys]
-        return [self.select(Goal(minimize=key)).point for key in keys]
+        test = self.evaluate(preference, "test")
+        return self.evaluate(test.preference), test

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from gmooar.core.report import TEMPLATES
+from gmooar.core.report import load_template
 from gmooar.language.adapters import Adapters
 from gmooar.language.problem import LanguageProblem
 from gmooar.language.tokens import PLAIN_TEMPLATE
@@ -90,7 +90,7 @@ def files(
         found |= {f"{folder}/{name}": data for name, data in lora_files(problem, adapters, corner).items()}
     if own_template := problem.stored.chat and not problem.base.tokenizer.chat_template:
         found[_TEMPLATE] = PLAIN_TEMPLATE.encode()
-    card = TEMPLATES.overlay(autoescape=False, trim_blocks=True).get_template("model_card.md")
+    card = load_template("gmooar.language", "model_card.md")
     facts = {"summary": summary, "selection": selection, "folders": folders, "version": version("gmooar")}
     facts["preference"] = preference
     prompting = {"chat": problem.stored.chat, "own_template": own_template}

@@ -13,7 +13,7 @@ from gmooar import limits
 from gmooar.core.conditioned_model import ConditionedModel
 from gmooar.core.conditioner import Conditioner
 from gmooar.core.method import adopt, learn
-from gmooar.core.model import Model
+from gmooar.core.model import Model, get_model_class
 from gmooar.core.optimizers import OwnParts
 from gmooar.core.plugins import new_method
 from gmooar.core.problem import BaseProblem, Scores, problem_class, scored_together
@@ -353,4 +353,4 @@ class Trainer:
             base_model=problem.base_model,
             prompts=problem.prompts,
         )
-        return Model(spec, facts, ConditionedModel(problem, network, self.recipe))
+        return get_model_class(spec)(spec, facts, ConditionedModel(problem, network, self.recipe))

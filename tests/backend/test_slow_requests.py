@@ -12,9 +12,9 @@ import torch
 import uvicorn
 
 import gmooar
-from gmooar.core.model import Model
 from gmooar.runtime import cancellation
 from gmooar.tabular.encoders.column_encoder import shared_encoder
+from gmooar.tabular.model import TableModel
 from gmooar_backend.app import create_app
 from gmooar_backend.services import Services
 from gmooar_backend.settings import Settings
@@ -165,14 +165,14 @@ def models(fair_model, tmp_path):
 
 
 def test_four_requests_for_one_threshold_compute_it_once_and_hold_up_no_other(models, monkeypatch):
-    gate, with_threshold = Gate(), Model.with_threshold
+    gate, with_threshold = Gate(), TableModel.with_threshold
 
     def slowly(model, threshold):
         if threshold == 0.7:
             gate.wait()
         return with_threshold(model, threshold)
 
-    monkeypatch.setattr(Model, "with_threshold", slowly)
+    monkeypatch.setattr(TableModel, "with_threshold", slowly)
     with ThreadPoolExecutor(5) as pool:
         try:
             asked = [pool.submit(models.get, "a", (text,)) for text in ("0.7", "0.7", "0.70", ".7")]

@@ -37,7 +37,7 @@ def endless():
     app.include_router(writing.router)
     app.add_middleware(BodyLimit)
     app.state.lanes = turns.lanes(most_waiting=0)
-    app.state.services = SimpleNamespace(models=SimpleNamespace(get=lambda _: SimpleNamespace(_writing=pieces)))
+    app.state.services = SimpleNamespace(models=SimpleNamespace(get=lambda _: SimpleNamespace(stream=pieces)))
     server = uvicorn.Server(uvicorn.Config(app, port=free_port(), log_config=None))
     (thread := threading.Thread(target=server.run)).start()
     until(lambda: server.started)

@@ -63,7 +63,7 @@ def adult():
 
 
 def test_adult_has_the_papers_inputs_split_and_scaling(adult):
-    problem = adult._family.problem
+    problem = adult.problem
     assert adult.summary.rows == {"train": 34_188, "validation": 4_885, "test": 9_769}
     assert adult.front().reference_point == [2, 2]
     features = problem.fitted.encoding.encoder()(problem.held_out("test").inputs)
@@ -72,7 +72,7 @@ def test_adult_has_the_papers_inputs_split_and_scaling(adult):
 
 
 def test_the_papers_measure_is_a_difference_of_counts_with_the_true_gap_beside_it(adult):
-    problem, point = adult._family.problem, adult.front("test").points[0]
+    problem, point = adult.problem, adult.front("test").points[0]
     rows = problem.held_rows.frame.iloc[problem.held_positions("test")].reset_index(drop=True)
     predictions = adult.predict(problem.held_rows.records(problem.held_positions("test")), preference=point.preference)
     said, truth = np.array([p["income"]["label"] == ">50K" for p in predictions]), rows["income"] == ">50K"
@@ -95,7 +95,7 @@ def test_every_conditioners_export_matches_predict(data_folder, method, preset):
     spec = {"problem": {"kind": "compas"}, "method": {"kind": method}, "preset": preset, "solutions": 3}
     model = trained(spec | {"training": {"steps": 20}})[0]
     rows, session = (
-        model._family.problem.held_rows.records(slice(20)),
+        model.problem.held_rows.records(slice(20)),
         onnxruntime.InferenceSession(model.export([3, 7])),
     )
     types = {entry.name: np.float32 if "float" in entry.type else object for entry in session.get_inputs()}

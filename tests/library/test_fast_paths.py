@@ -26,7 +26,7 @@ cells = {"income": numbers, "debt": numbers, "age": numbers, "city": categories,
 @given(st.lists(st.fixed_dictionaries(cells), min_size=1, max_size=3))
 @example([ROW])
 def test_typed_rows_are_encoded_as_a_file_would_be(fair_model, rows):
-    problem = fair_model._family.problem
+    problem = fair_model.problem
     quick = TypedRows(problem.fitted.encoding).tensor(rows)
     torch.testing.assert_close(quick, problem.reader.interpreted(rows), rtol=0, atol=0, equal_nan=True)
 
@@ -36,7 +36,7 @@ def test_typed_rows_are_encoded_as_a_file_would_be(fair_model, rows):
     [{"income": "1,5"}, {"income": True}, {"age": 1e31}, {"Age ": 3}, {"joined": "2021-02-30"}, {"joined": 45322}],
 )
 def test_any_other_row_is_left_to_the_reader(fair_model, odd):
-    assert TypedRows(fair_model._family.problem.fitted.encoding).tensor([ROW, ROW | odd]) is None
+    assert TypedRows(fair_model.problem.fitted.encoding).tensor([ROW, ROW | odd]) is None
 
 
 RARE = [0.95, 0.05]

@@ -34,7 +34,7 @@ def test_frozen_even_vectors_cover_maf1_badly():
 def test_adult():
     model, snapshots = trained({"problem": {"kind": "adult"}})
     assert model.summary.rows == {"train": 34_189, "validation": 4_885, "test": 9_768}
-    assert "sex" not in model._family.problem.fitted.encoding.kinds
+    assert "sex" not in model.problem.fitted.encoding.kinds
     points = sorted((p for p in model.front("test").points if not p.dominated), key=lambda p: p.preference[1])
     accuracies, gaps = (np.array([p.metrics[key] for p in points]) for key in ("income.accuracy", "fairness.gap"))
     assert accuracies.max() >= 0.862

@@ -1,11 +1,12 @@
 """Questions to a trained model."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from fastapi import APIRouter, Query, UploadFile
 from pydantic import Field
 
 from gmooar import limits
+from gmooar.core.model_kinds import require_method
 from gmooar.io.datasets import Cell, Row
 from gmooar.paper.datasets.image_specs import Picture
 from gmooar.schema.goal import Goal, Selection
@@ -17,6 +18,11 @@ from gmooar.tabular.results.evidence import Evidence
 from gmooar.tabular.results.explanations import Importances, RowReasons
 from gmooar_backend.routes.parameters import Backend, Body, Moved, Options, Preference, QueryGoal
 from gmooar_backend.turns import COMPUTING, EXPLORING, IF_THRESHOLD_MOVED, READING
+
+if TYPE_CHECKING:
+    from gmooar.network.model import NetworkModel
+    from gmooar.paper.datasets.image_model import ImageModel
+    from gmooar.tabular.model import TableModel
 
 router = APIRouter(prefix="/runs/{run_id}", tags=["models"])
 
@@ -81,7 +87,8 @@ def evaluate(backend: Backend, run_id: str, moved: Moved, body: EvaluateBody) ->
 @router.post("/pictures", dependencies=EXPLORING)
 def pictures(backend: Backend, run_id: str, body: PicturesBody) -> Page[Picture]:
     """Held-out images with their predictions: always the same ones, chosen because the preference sways them."""
-    shown = backend.models.get(run_id).pictures(body.preference, body.split, body.count)
+    model: ImageModel = require_method(backend.models.get(run_id), "pictures")
+    shown = model.pictures(body.preference, body.split, body.count)
     return Page[Picture](items=shown, total=len(shown))
 
 
@@ -97,14 +104,16 @@ def predict(backend: Backend, run_id: str, moved: Moved, body: PredictBody) -> P
 @router.post("/outputs", dependencies=EXPLORING)
 def outputs(backend: Backend, run_id: str, body: OutputsBody) -> Page[RowOutputs]:
     """In brief, what your own network gives for the first validation rows."""
-    rows = backend.models.get(run_id).outputs(body.preference)
+    model: NetworkModel = require_method(backend.models.get(run_id), "outputs")
+    rows = model.outputs(body.preference)
     return Page[RowOutputs](items=rows, total=len(rows))
 
 
 @router.post("/trace", dependencies=EXPLORING)
 def trace(backend: Backend, run_id: str, moved: Moved, body: TraceBody) -> Page[Prediction]:
     """One row's prediction at each of many preferences."""
-    predictions = backend.models.get(run_id, moved).trace(body.input, body.preferences)
+    model: TableModel = require_method(backend.models.get(run_id, moved), "trace")
+    predictions = model.trace(body.input, body.preferences)
     return Page[Prediction](items=predictions, total=len(predictions))
 
 
@@ -115,19 +124,22 @@ def select(backend: Backend, run_id: str, moved: Moved, goal: Goal) -> Selection
 
 @router.post("/evidence", dependencies=EXPLORING)
 def evidence(backend: Backend, run_id: str, moved: Moved, body: EvidenceBody) -> Evidence:
-    return backend.models.get(run_id, moved).evidence(body.preference, body.split, body.examples, against=body.against)
+    model: TableModel = require_method(backend.models.get(run_id, moved), "evidence")
+    return model.evidence(body.preference, body.split, body.examples, against=body.against)
 
 
 @router.post("/importances", dependencies=EXPLORING)
 def importances(backend: Backend, run_id: str, moved: Moved, body: ImportancesBody) -> Importances:
     """How much each column matters at a preference, to the most accurate model, and along the curve."""
-    return backend.models.get(run_id, moved).importances(body.preference)
+    model: TableModel = require_method(backend.models.get(run_id, moved), "importances")
+    return model.importances(body.preference)
 
 
 @router.post("/reasons", dependencies=COMPUTING)
 def reasons(backend: Backend, run_id: str, moved: Moved, body: ReasonsBody) -> Page[RowReasons]:
     """How far each column moves each row's score from the baseline."""
-    rows = backend.models.get(run_id, moved).reasons(body.inputs, preference=body.preference)
+    model: TableModel = require_method(backend.models.get(run_id, moved), "reasons")
+    rows = model.reasons(body.inputs, preference=body.preference)
     return Page[RowReasons](items=rows, total=len(rows))
 
 
@@ -143,4 +155,5 @@ def audit(
 ) -> Audit:
     """A later file's evidence and drift, and whether the limits of `goal` hold in it."""
     chosen = None if preference is None else parse(preference)
-    return backend.models.get(run_id, moved).audit(file.file.read(), chosen, goal, options)
+    model: TableModel = require_method(backend.models.get(run_id, moved), "audit")
+    return model.audit(file.file.read(), chosen, goal, options)

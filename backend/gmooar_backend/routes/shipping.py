@@ -1,15 +1,20 @@
 """Files to take away. Their names hold only the run's id, never a user's text."""
 
 import json
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from fastapi import APIRouter, Query, Response, UploadFile
 
+from gmooar.core.model_kinds import require_method
 from gmooar.errors import InputError
 from gmooar.io.datasets import WARNINGS_HEADER
 from gmooar.io.table_data import zipped
 from gmooar_backend.routes.parameters import Backend, Moved, Options, QueryGoal, QueryPreference
 from gmooar_backend.turns import COMPUTING, READING
+
+if TYPE_CHECKING:
+    from gmooar.core.exportable import ExportableModel
+    from gmooar.tabular.model import TableModel
 
 router = APIRouter(prefix="/runs/{run_id}", tags=["shipping"], default_response_class=Response)
 
@@ -29,17 +34,17 @@ def export(
     ] = None,
 ) -> Response:
     """The model frozen at one preference: as ONNX or, for a language model, as a zip file with a PEFT adapter."""
-    model = backend.models.get(run_id, moved)
-    own, suffix = ("peft", "zip") if model.summary.base_model else ("onnx", "onnx")
-    if format not in (None, own):
-        raise InputError("format", f"this run's export has the format {own}")
-    return download(model.export(preference), f"gmooar-{run_id}.{suffix}")
+    model: ExportableModel = require_method(backend.models.get(run_id, moved), "export")
+    if format not in (None, model.export_format):
+        raise InputError("format", f"this run's export has the format {model.export_format}")
+    return download(model.export(preference), f"gmooar-{run_id}.{model.export_suffix}")
 
 
 @router.get("/report", dependencies=COMPUTING)
 def report(backend: Backend, run_id: str, moved: Moved, preference: QueryPreference, goal: QueryGoal) -> Response:
     """Given the `goal` that selected the preference, it states the rule."""
-    page = backend.models.get(run_id, moved).report(preference, goal)
+    model: ExportableModel = require_method(backend.models.get(run_id, moved), "report")
+    page = model.report(preference, goal)
     return download(page, f"gmooar-{run_id}-report.html", "text/html")
 
 
@@ -55,9 +60,8 @@ def score(
     reasons: Annotated[int, Query(description="How many of each row's main reasons to add.")] = 0,
 ) -> Response:
     """The file's rows with their predictions, as CSV."""
-    scored = backend.models.get(run_id, moved).score(
-        file.file.read(), preference, options, keep_format=keep_format, reasons=reasons
-    )
+    model: TableModel = require_method(backend.models.get(run_id, moved), "score", "file")
+    scored = model.score(file.file.read(), preference, options, keep_format=keep_format, reasons=reasons)
     response = download(scored.csv, f"gmooar-{run_id}-scored.csv", "text/csv")
     response.headers[WARNINGS_HEADER] = json.dumps(scored.warnings)  # which escapes all but printable ASCII
     return response

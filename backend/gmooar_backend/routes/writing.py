@@ -1,16 +1,21 @@
 """A language model's text."""
 
 from collections.abc import AsyncIterator, Iterator
+from typing import TYPE_CHECKING
 
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import iterate_in_threadpool, run_in_threadpool
 from fastapi.responses import JSONResponse, StreamingResponse
 from pydantic import Field
 
+from gmooar.core.model_kinds import require_method
 from gmooar.language import messages
 from gmooar.language.messages import Written
 from gmooar_backend.routes.parameters import Backend, Preference
 from gmooar_backend.turns import WRITING
+
+if TYPE_CHECKING:
+    from gmooar.language.model import TunedLanguageModel
 
 router = APIRouter(prefix="/runs/{run_id}", tags=["models"])
 
@@ -32,8 +37,12 @@ async def _while_wanted(pieces: Iterator[Written], request: Request) -> AsyncIte
 @router.post("/generate", dependencies=WRITING, response_model=Written, responses={200: {"content": {_LINES: {}}}})
 async def generate(backend: Backend, run_id: str, body: GenerateBody, request: Request) -> Response:
     """What a language model writes after a prompt. It stops as soon as the caller leaves."""
-    started = await run_in_threadpool(lambda: backend.models.get(run_id)._writing(body, body.preference))
-    pieces = _while_wanted(started, request)
+
+    def start() -> Iterator[Written]:
+        model: TunedLanguageModel = require_method(backend.models.get(run_id), "stream", "generate")
+        return model.stream(body, body.preference)
+
+    pieces = _while_wanted(await run_in_threadpool(start), request)
     if body.stream:
         lines = (f"{piece.model_dump_json()}\n" async for piece in pieces)
         return StreamingResponse(lines, media_type=_LINES, headers={"X-Accel-Buffering": "no"})  # for nginx

@@ -1,6 +1,5 @@
 """Trained models, from a bounded cache. Torch is imported only once there is one, or soon will be."""
 
-import importlib
 import io
 import threading
 import zipfile
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from gmooar.core.model_kinds import import_model_classes, require_method
 from gmooar.runtime.caching import SharedCache
 from gmooar.runtime.importing import lasting_imports
 from gmooar.schema.results import Summary
@@ -20,12 +20,22 @@ from gmooar_backend.store.runs import Runs
 
 if TYPE_CHECKING:
     from gmooar.core.model import Model
+    from gmooar.tabular.model import TableModel
 
 T = TypeVar("T")
 
 _CACHED = 8
 importing_torch = threading.Lock()
 """Torch does not survive being imported by two threads at once."""
+
+
+def open_model(read: Callable[[str], bytes]) -> "Model":
+    """Open the model whose files `read` gives by name. Raises InputError unless they are a whole model."""
+    with importing_torch:
+        from gmooar.core.model import Model
+
+        import_model_classes()
+    return Model.from_files(read)
 
 
 def _run_id_in(path: str) -> str:
@@ -51,7 +61,7 @@ class Models:
             with suppress(SQLAlchemyError):
                 if self._runs.any_started():
                     with importing_torch, lasting_imports():
-                        importlib.import_module("gmooar.core.model")
+                        import_model_classes()
                     return
             stop.wait(1)
 
@@ -73,14 +83,16 @@ class Models:
     def _recut(self, path: str, moved: tuple[str, ...]) -> "Model":
         parsed = thresholds.parse(moved)
         key = (path, frozenset(thresholds.spell(parsed)))  # 0.7 and 0.70 are one threshold
-        return self._with_thresholds.get(key, lambda: self._model(path).with_threshold(parsed))
+
+        def move_threshold() -> "Model":
+            model: TableModel = require_method(self._model(path), "with_threshold", "threshold")
+            return model.with_threshold(parsed)
+
+        return self._with_thresholds.get(key, move_threshold)
 
     def _load(self, path: str) -> "Model":
-        with importing_torch:
-            from gmooar.core.model import Model
-
         names = (MANIFEST_FILE, *self._manifest(path).files)
-        return Model.from_files({name: self._files.read(f"{path}/{name}") for name in names}.__getitem__)
+        return open_model({name: self._files.read(f"{path}/{name}") for name in names}.__getitem__)
 
     def _of(self, run_id: str, read: Callable[[str], T]) -> T:
         return pointed_to(lambda: self._runs.model_path(run_id), read)

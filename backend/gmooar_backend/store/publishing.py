@@ -13,7 +13,7 @@ from gmooar_backend.store.database import ConflictError, Database, Now
 from gmooar_backend.store.files import Files
 from gmooar_backend.store.leases import Lease, LeaseLostError, results
 from gmooar_backend.store.live import are_whole, is_storable
-from gmooar_backend.store.models import importing_torch
+from gmooar_backend.store.models import open_model
 from gmooar_backend.store.removals import removed_unless_kept
 from gmooar_backend.store.runs import next_ids
 from gmooar_backend.store.tables import RunRow, SnapshotRow, new_id
@@ -28,11 +28,8 @@ def publish(
     live: Lease | None = None,
 ) -> str:
     """With `live`, it ends the run that has shown its training. `offered` are the models that this server will load."""
-    with importing_torch:
-        from gmooar.core.model import Model
-
-    model = Model.from_files(parts.__getitem__)
-    if model.summary.description.keeps_rows and not model.spec.cannot_predict and not model.has_data:
+    model = open_model(parts.__getitem__)
+    if model.can_run and not model.has_data:
         raise InputError("files", "the server's pages need the model's rows: save it with `include_data=True`")
     for used in filter(None, (*model.summary.encoders.values(), model.summary.base_model)):
         require_offered(used.model, offered, "files")

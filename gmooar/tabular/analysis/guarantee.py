@@ -30,8 +30,8 @@ class Guarantor:
 
     def why_not(self, goal: Goal, limits: list[Limit]) -> str | None:
         """Why no bound is valid for a goal, if so."""
-        if self._family is None or self._summary.description.inputs != "rows":
-            return "only a table's model has bounds"
+        if self._family is None:
+            return "the code of this model's method is not here"
         if not self._summary.certifying_rows:
             return "all of this model's validation rows steered its training. Train it again with the default preset"
         if goal.within:

@@ -146,7 +146,7 @@ def test_they_trade_off_and_can_be_selected_by(model, loans):
 
 
 def test_figures_evidence_scored_rows_and_export_agree(model):
-    table, preference = model._family.problem, [1, 3, 6]
+    table, preference = model.problem, [1, 3, 6]
     rows = table.held_rows.frame.iloc[table.held_positions("test")]
     said = np.array([each["sum"]["value"] for each in model.predict(rows, preference=preference)])
     miss, point = abs(said - rows.amount).mean(), model.evaluate(preference, "test")

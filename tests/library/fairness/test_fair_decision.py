@@ -39,7 +39,7 @@ def fitted(frame, criterion="demographic_parity", group="sex", threshold=0.5, **
 
 
 def selected(model, frame, points):
-    family = model._family
+    family = model.conditioned
     outputs = family.problem.outputs(
         family.network,
         family.vectors([point.preference for point in points]),

@@ -40,7 +40,7 @@ def test_the_bound_is_that_of_the_certifying_rows_and_holds_for_others(model):
 
     rows = model.summary.rows["validation"]
     assert model.summary.certifying_rows == rows - 500
-    held = model._family.problem.held_rows
+    held = model.problem.held_rows
     men, women = rates(pd.DataFrame(held.records(list(range(500, rows)))))
     error = np.sqrt(men.var() / len(men) + women.var() / len(women))
     assert sure.bounds["fairness.gap"] == pytest.approx(

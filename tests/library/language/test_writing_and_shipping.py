@@ -12,6 +12,7 @@ from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import gmooar
+from gmooar.core.model_kinds import require_method
 from gmooar.language.messages import Request
 from tests.support import language
 from tests.support.commands import gmooar_command
@@ -68,9 +69,9 @@ def test_threads_share_a_base_and_not_their_preferences(imitating):
 
 
 def test_a_character_of_several_tokens_is_never_sent_in_halves(imitating, monkeypatch):
-    tokens = iter([*imitating._family.problem.base.tokenizer.encode(" 猫 é🙂"), 0])
+    tokens = iter([*imitating.problem.base.tokenizer.encode(" 猫 é🙂"), 0])
     monkeypatch.setattr("gmooar.language.generation._drawn", lambda *_: next(tokens))
-    pieces = list(imitating._writing(Request(prompt="Tell 猫"), PREFERENCE))
+    pieces = list(imitating.stream(Request(prompt="Tell 猫"), PREFERENCE))
     assert [piece.text for piece in pieces if piece.text] == [*" 猫 é🙂"] and pieces[-1].ended == "finished"
 
 
@@ -84,7 +85,7 @@ def test_the_limits_of_a_request(imitating):
         imitating.generate("猫" * 60, preference=PREFERENCE)
     with pytest.raises(ValueError, match="max_tokens"):
         imitating.generate(preference=PREFERENCE, max_tokens=1025)
-    assert len(list(imitating._writing(Request(prompt="猫" * 53, temperature=5), PREFERENCE))) == 1
+    assert len(list(imitating.stream(Request(prompt="猫" * 53, temperature=5), PREFERENCE))) == 1
     with pytest.raises(gmooar.InputError, match="use `generate`"):
         imitating.predict([{"prompt": "Tell"}], preference=PREFERENCE)
 
@@ -121,8 +122,8 @@ def test_names_stay_text_in_the_card_the_folders_and_the_report(tiny_models, tex
     assert card.startswith("---\nbase_model: ") and not re.search(r"(?<!\\)(<img|\[a\])", card)
     assert model.summary.description.metrics["猫"].format(model.evaluate(PREFERENCE, "test").objectives[1]) in card
     assert "<img" not in model.report(PREFERENCE)
-    with pytest.raises(gmooar.InputError, match="save_adapter"):
-        model.freeze(PREFERENCE)
+    with pytest.raises(gmooar.InputError, match="your own network has this, and the problem is language-model"):
+        require_method(model, "freeze")
 
 
 def test_the_commands(imitating, tmp_path):

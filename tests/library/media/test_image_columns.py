@@ -45,7 +45,7 @@ def chances(predictions):
 def test_the_embeddings_are_timms_own(frozen):
     import timm
 
-    table = frozen._family.problem
+    table = frozen.problem
     body = timm.create_model(f"hf-hub:{media.RESNET}", pretrained=True, num_classes=0).eval()
     prepare = timm.data.create_transform((3, 32, 32), interpolation="bicubic", crop_pct=1.0)
     images = [prepare(Image.open(io.BytesIO(FILES[path]))) for path in table.held_rows.frame["image"]]
@@ -87,10 +87,10 @@ def test_figures_are_those_of_predicting_the_held_out_files_after_a_save(model, 
 
 def test_fine_tuning_changes_the_encoder_for_each_preference_and_leaves_the_shared_one_alone(frozen, tuned):
     row = [{"image": FILES["shapes/oval/2.png"]}, {"image": FILES["shapes/circle/0.png"]}]
-    before = frozen._family.problem.encode(row)
-    centre, *corners = tuned._family.problem.encode(row).view(2, 3, -1).unbind(1)
+    before = frozen.problem.encode(row)
+    centre, *corners = tuned.problem.encode(row).view(2, 3, -1).unbind(1)
     assert all((one - other).abs().max() > 1e-3 for one, other in itertools.combinations([before, centre, *corners], 2))
-    assert frozen._family.problem.encode(row).equal(before)
+    assert frozen.problem.encode(row).equal(before)
 
 
 def test_fine_tuning_resumes_exactly(shapes_problem):

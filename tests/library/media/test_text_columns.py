@@ -41,7 +41,7 @@ def test_text_is_an_input_only_when_asked_for_and_then_tells(model):
 def test_the_embeddings_are_the_models_published_recipe(model):
     from transformers import AutoModel, AutoTokenizer
 
-    table = model._family.problem
+    table = model.problem
     tokens = AutoTokenizer.from_pretrained(media.MINILM)(
         list(table.held_rows.frame["review"]), padding=True, return_tensors="pt"
     )

@@ -22,7 +22,7 @@ def later():
 
 
 def test_the_test_rows_give_the_test_evidence(mixed_model):
-    table, preference = mixed_model._family.problem, [1] * 6
+    table, preference = mixed_model.problem, [1] * 6
     rows = pd.DataFrame(table.held_rows.records(table.held_positions("test")))
     audit, evidence = mixed_model.audit(rows, preference), mixed_model.evidence(preference)
     same = {"rows", "headline", "groups", "cut_offs", "changed"}
@@ -108,9 +108,9 @@ def test_a_model_that_stored_no_auc_is_selected_by_it_all_the_same(fair_model):
     description = fair_model.summary.description.model_copy(deep=True)
     for objective in description.objectives:
         objective.others = []
-    older = gmooar.Model(
-        fair_model.spec, fair_model.summary.model_copy(update={"description": description}), fair_model._family
-    )
+    summary = fair_model.summary.model_copy(update={"description": description})
+    files = type(fair_model)(fair_model.spec, summary, fair_model.conditioned).to_files(include_data=True)
+    older = gmooar.Model.from_files(files.__getitem__)
     assert older.select(**GOAL) == fair_model.select(**GOAL)
 
 

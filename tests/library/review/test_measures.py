@@ -44,7 +44,7 @@ def people(rows=3000, seed=0):
 
 
 def held_out(model, split):
-    table = model._family.problem
+    table = model.problem
     return pd.DataFrame(table.held_rows.records(table.held_positions(split)))
 
 

@@ -46,11 +46,11 @@ def test_importances_find_the_signal_and_show_the_proxy_being_given_up(model):
 
 def test_reasons_are_near_exact_shapley_values(model):
     preference, rows = [1] + [0] * (len(model.spec.problem.objectives) - 1), planted(3)
-    explainer, table = model._explainer, model._family.problem
+    explainer, table = model._explainer, model.problem
     background = explainer._sample
     for row, reasons in zip(table.encode(rows), model.reasons(rows, preference=preference), strict=True):
         worth = {
-            taken: explainer._scores(model._vector(preference)[None], row.where(torch.tensor(taken), background))[
+            taken: explainer._scores(model._make_vector(preference)[None], row.where(torch.tensor(taken), background))[
                 0
             ].mean()
             for taken in itertools.product([False, True], repeat=4)
@@ -68,8 +68,8 @@ def test_a_rows_reasons_add_up_to_its_scores_difference_from_the_baseline(mixed_
     preference, rows = [3, 2, 2, 1, 1, 1], loans.head(25)
     said, found = mixed_model.predict(rows, preference=preference), mixed_model.reasons(rows, preference=preference)
     typical = mixed_model._explainer._walks[0]
-    table, vector = mixed_model._family.problem, mixed_model._vector(preference)[None]
-    usual = table.decode(table.outputs(mixed_model._family.network, vector, typical)[0])
+    table, vector = mixed_model.problem, mixed_model._make_vector(preference)[None]
+    usual = table.decode(table.outputs(mixed_model.conditioned.network, vector, typical)[0])
     for task, score in {
         "approved": lambda each: each["probabilities"]["yes"],
         "grade": lambda each: each["probabilities"]["A"],

@@ -76,7 +76,7 @@ def test_no_image_text_or_embedding_is_saved_unless_asked(tmp_path, monkeypatch)
     encoders = {"photo": media.tiny_vit(tmp_path / "vit"), "review": media.MINILM}
     problem = gmooar.TableProblem(tmp_path / "data.zip", [media.LIKED, media.BY_AGE], encoders=encoders)
     model = gmooar.fit(problem, steps=10)
-    embeddings = [row.numpy().tobytes() for row in model._family.problem.held.batch.inputs[:, -8:]]
+    embeddings = [row.numpy().tobytes() for row in model.problem.held.batch.inputs[:, -8:]]
     planted = [*reviews["photo"], *(text[-21:] for text in reviews["review"]), *embeddings]
     model.save(tmp_path / "model")
     (tmp_path / "model" / "report.html").write_text(model.report(PREFERENCE))
@@ -90,7 +90,7 @@ def test_no_prompt_or_token_is_saved_unless_asked(tiny_models, tmp_path):
     rows = [row | {"prompt": f"Tell me of case {number:03}:"} for number, row in enumerate(language.rows())]
     (tmp_path / "texts.jsonl").write_bytes(language.jsonl(rows))
     model = gmooar.fit(language.problem(tiny_models["gpt2"], tmp_path / "texts.jsonl"), steps=3)
-    tokenizer = model._family.problem.base.tokenizer
+    tokenizer = model.problem.base.tokenizer
     planted = [row["prompt"] for row in rows]
     planted += [",".join(map(str, tokenizer(prompt)["input_ids"])) for prompt in planted]
     model.save(tmp_path / "out" / "model")

@@ -7,8 +7,8 @@ import torch
 from fairlearn import metrics as fair
 from scipy import stats
 
-from gmooar.core.model import Model
 from gmooar.tabular.analysis.intervals import gap_interval, rate_interval, root_of
+from gmooar.tabular.model import TableModel
 from gmooar.tabular.objectives.target import Target
 from tests.support import tables
 
@@ -70,7 +70,7 @@ def test_among_equally_accurate_models_the_baseline_is_the_one_that_select_gives
     summary = copy.deepcopy(fair_model.summary)
     for point in summary.curve:
         point.metrics.update({"approved.accuracy": 0.8, "approved.error_rate": 0.2})
-    tied = Model(fair_model.spec, summary, fair_model._family)
+    tied = TableModel(fair_model.spec, summary, fair_model.conditioned)
     assert tied.evidence(tied.select(maximize="approved.accuracy").point.preference).changed == 0
 
 

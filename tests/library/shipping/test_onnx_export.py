@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
+from gmooar.core.model_kinds import require_method
 from gmooar.errors import InputError
 from tests.support import tables
 
@@ -36,7 +37,7 @@ def assert_export_matches(model, preference, rows, folder):
             return float("nan")
         return (date.fromisoformat(value) - date(1970, 1, 1)).days if kind == "date" else value
 
-    kinds = model._family.problem.fitted.encoding.kinds
+    kinds = model.problem.fitted.encoding.kinds
     columns = json.dumps({name: [cell(row[name], kind) for row in rows] for name, kind in kinds.items()})
     ran = subprocess.run(
         [sys.executable, "-c", RUNNER, folder / "model.onnx"], input=columns, capture_output=True, text=True
@@ -87,8 +88,8 @@ def test_a_thousand_categories(loans, tmp_path):
 
 def test_a_test_function_has_no_export():
     model, _ = tables.trained({"problem": {"kind": "dtlz2"}, "training": {"steps": 1}})
-    with pytest.raises(InputError, match="only a table's model"):
-        model.export([1, 1])
+    with pytest.raises(InputError, match="only a table's model, a language model or your own network has this"):
+        require_method(model, "export")
 
 
 @pytest.mark.parametrize("letters", ["abcdefghijklmnopqrstuvwxyz", "абвгдежзийклмноп", "ệốữặảđnght東京"])

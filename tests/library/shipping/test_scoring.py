@@ -31,7 +31,7 @@ def table_in(scored, **spelling):
 
 def as_in_training(model):
     """By row id, what the model gives the held-out rows as training encoded them."""
-    problem, family = model._family.problem, model._family
+    problem, family = model.problem, model.conditioned
     outputs = problem.outputs(family.network, family.vectors([[0.5, 0.5]]), problem.held.batch.inputs)[0]
     return pd.Series(chances(problem.decode(outputs)), problem.held_rows.frame["id"].astype(int))
 

@@ -1,0 +1,121 @@
+"""The trained model of a language model: its adapters, one for each objective."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self, cast
+
+from gmooar.core.conditioned_model import ConditionedModel
+from gmooar.core.exportable import ExportableModel
+from gmooar.core.report import load_template, render_page
+from gmooar.io.table_data import TableData, zipped
+from gmooar.language import export
+from gmooar.language.generation import written
+from gmooar.language.messages import Request, Written
+from gmooar.language.problem import LanguageProblem
+from gmooar.schema.goal import GoalLike
+from gmooar.schema.results import Summary
+from gmooar.storage.model_folder import write_once
+
+
+class TunedLanguageModel(ExportableModel):
+    """A pretrained language model with adapters that follow the preference. A solution ships as a PEFT adapter."""
+
+    kind_name = "a language model"
+    export_format = "peft"
+    export_suffix = "zip"
+
+    @property
+    def problem(self) -> LanguageProblem:
+        """The base model and the objectives, and the held-out texts if the model has them."""
+        return cast(LanguageProblem, self.conditioned.problem)
+
+    @property
+    def has_data(self) -> bool:
+        """Whether it holds its validation and test texts, which a loaded model does only if it was given them."""
+        return self.can_run and self.problem.has_rows
+
+    def generate(
+        self,
+        prompt: str | Sequence[Mapping[str, str]] = "",
+        *,
+        preference: Sequence[float],
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        seed: int | None = None,
+    ) -> str:
+        """Gives the text that the solution of a preference writes after a prompt.
+
+        Args:
+            prompt: Some text, or a chat's messages.
+            preference: One weight for each objective.
+            max_tokens: The most that it writes. The default is 100.
+            temperature: The default is 0.8. With 0, it takes the likeliest token each time.
+            seed: Of the sampling. The default is 0.
+        """
+        request = Request.given(prompt=prompt, max_tokens=max_tokens, temperature=temperature, seed=seed)
+        return "".join(piece.text for piece in self.stream(request, preference))
+
+    def stream(self, request: Request, preference: Sequence[float]) -> Iterator[Written]:
+        """Gives the pieces of `generate`'s text as they are written."""
+        problem = self.problem
+        updates = problem.updates_at(self.conditioned.network, self._make_vector(preference))
+        return written(problem.base, problem.format, updates, request)
+
+    def predict_file(self, file: Path | None, preference: Sequence[float]) -> dict[str, str]:
+        """Gives what `gmooar predict` prints as JSON: the text that follows the prompt in a file, or no prompt."""
+        prompt = "" if file is None else file.read_text("utf-8-sig", errors="replace").removesuffix("\n")
+        return {"text": self.generate(prompt, preference=preference)}
+
+    def save_adapter(self, folder: str | Path, preference: Sequence[float]) -> None:
+        """Saves the solution of a preference as a PEFT adapter with a model card.
+
+        Its subfolder `objectives` has an adapter for each objective. An earlier adapter in the folder is replaced as
+        one step, and no other file is touched.
+        """
+
+        def write() -> dict[str, bytes]:
+            files = self._make_adapter_files(preference)
+            export.write_adapter(Path(folder), files)
+            return files
+
+        write_once(Path(folder), f"{self.fingerprint}/adapter at {self._normalize(preference)}", write)
+
+    def export(self, preference: Sequence[float]) -> bytes:
+        """Gives a zip file of what `save_adapter` writes."""
+        return zipped(self._make_adapter_files(preference).items())
+
+    def write_export(self, folder: Path, preference: Sequence[float]) -> str:
+        """Writes the adapter's files to a folder, as `save_adapter` does."""
+        self.save_adapter(folder, preference)
+        return "a PEFT adapter"
+
+    def report(self, preference: Sequence[float], goal: GoalLike | None = None) -> str:
+        """Writes a self-contained HTML page. Given the `goal` that selected the preference, it states the rule."""
+        shown_spec = self.spec.model_dump(mode="json", exclude_none=True)
+        shown_spec["problem"]["dataset"] = "texts.jsonl"
+        template = load_template("gmooar.language", "report.html")
+        return render_page(template, self.spec, self.summary, self.selection_at(preference, goal), shown_spec)
+
+    def describe_saved_data(self) -> str:
+        """Says in words which texts the files hold with `include_data`."""
+        return self.problem.describe_saved_rows()
+
+    def _make_adapter_files(self, preference: Sequence[float]) -> dict[str, bytes]:
+        problem, weights = self.problem, self._normalize(preference)
+        scored = weights
+        if not self.has_data:  # the card then quotes the nearest solution whose figures are stored
+            stored = (point.preference for point in self.summary.validation.points)
+            scored = min(stored, key=lambda other: math.dist(other, weights))
+        return export.files(problem, self.conditioned, self.summary, weights, self.selection_at(scored))
+
+    def _make_saved_summary(self, include_data: bool) -> Summary:
+        return self.summary if include_data else self.summary.model_copy(update={"prompts": []})
+
+    def _restore_data(self, data: "TableData | None", test_data: "TableData | None") -> Self:
+        if data is None:
+            return self
+        spec: Any = self.spec.problem
+        problem, conditioned = self.problem.with_data(spec, data, test_data), self.conditioned
+        summary = self.summary.model_copy(update={"prompts": problem.prompts})
+        return self._derive(summary, ConditionedModel(problem, conditioned.network, conditioned.recipe))

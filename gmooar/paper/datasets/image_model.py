@@ -1,0 +1,49 @@
+"""The trained model of one of the paper's image problems."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, cast
+
+from torch import nn
+
+from gmooar.core.conditioned_model import ConditionedModel
+from gmooar.core.model import Model
+from gmooar.core.tensor_problem import Batch
+from gmooar.errors import InputError
+from gmooar.paper.datasets.image_problem import ImageProblem
+from gmooar.paper.datasets.image_specs import Picture
+from gmooar.schema.results import Split, Summary
+from gmooar.schema.run import RunSpec
+
+
+class ImageModel(Model):
+    """A model of one of the built-in image data sets, which can show its predictions on held-out images."""
+
+    kind_name = "a built-in image problem's model"
+
+    def __init__(self, spec: RunSpec, summary: Summary, conditioned: ConditionedModel | None) -> None:
+        super().__init__(spec, summary, conditioned)
+        self._galleries: dict[Split, Batch] = {}
+
+    @property
+    def problem(self) -> ImageProblem:
+        """The images and their tasks."""
+        return cast(ImageProblem, self.conditioned.problem)
+
+    def pictures(self, preference: Sequence[float], split: Split = "validation", count: int = 12) -> list[Picture]:
+        """Gives up to `count` held-out images with their predictions: always those that the preference sways most."""
+        problem, network, vector = self.problem, self.conditioned.network, self._make_vector(preference)
+        if split not in self._galleries:
+            ends = self.conditioned.vectors([self.summary.curve[end].preference for end in (0, -1)])
+            self._galleries[split] = problem.most_swayed(network, ends, split)
+        return problem.gallery(network, vector, self._galleries[split].take(slice(count)))
+
+    def freeze(self, preference: Sequence[float]) -> nn.Module:
+        """Gives the solution of a preference as an ordinary module in eval mode, which needs no preference."""
+        return self.conditioned.network.frozen(self._make_vector(preference)).eval()
+
+    def predict_file(self, file: Path | None, preference: Sequence[float]) -> Any:
+        """Gives what `gmooar predict` prints as JSON: the prediction for one image file."""
+        if file is None:
+            raise InputError("FILE", "name a file of an image to predict")
+        return self.predict([{"image": file.read_bytes()}], preference=preference)

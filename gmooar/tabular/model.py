@@ -1,0 +1,293 @@
+"""The trained model of a table."""
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, Self, cast
+
+from gmooar import limits
+from gmooar.core.conditioned_model import ConditionedModel
+from gmooar.core.exportable import ExportableModel
+from gmooar.core.goals import Chooser, Limit, fixed_limits, mistaken_units
+from gmooar.errors import InputError, MissingDataError, UnusualInputWarning
+from gmooar.io.datasets import OptionsLike, ReadOptions, ScoredFile
+from gmooar.io.table import TableFile
+from gmooar.io.table_data import TableData, file_bytes
+from gmooar.runtime.caching import shared_property
+from gmooar.schema.goal import Goal, GoalLike
+from gmooar.schema.results import Point, Prediction, RowPredictions, Split
+from gmooar.tabular.analysis.audit import Baseline, audit
+from gmooar.tabular.analysis.evidence import evidence
+from gmooar.tabular.analysis.explanations import Explainer
+from gmooar.tabular.analysis.stored_figures import StoredFigures
+from gmooar.tabular.analysis.thresholding import recut
+from gmooar.tabular.export.example_script import export_example
+from gmooar.tabular.export.scored_file import scored_file
+from gmooar.tabular.problem import EncodedTable
+from gmooar.tabular.report import Findings, render_report
+from gmooar.tabular.results.audit import Audit
+from gmooar.tabular.results.evidence import Evidence
+from gmooar.tabular.results.explanations import Importances, RowReasons
+from gmooar.tabular.selection import TableSelector
+from gmooar.tabular.thresholds import Thresholds
+
+_FIGURES_FILE = "figures.json"
+
+
+class TableModel(ExportableModel):
+    """A model of a table, which also explains, audits and moves its cut-offs.
+
+    `evidence`, `importances`, `reasons` and `report` need the validation and test rows, and raise MissingDataError
+    if the model was loaded without them.
+    """
+
+    kind_name = "a table's model"
+    _figures: StoredFigures | None = None
+    """What stands in for the rows, if it was saved without them."""
+    _as_saved: "TableModel | None" = None
+    """If its cut-off was moved without its rows, the model that still has figures."""
+
+    @property
+    def problem(self) -> EncodedTable:
+        """The table's encoding and objectives, and its held-out rows if the model has them."""
+        return cast(EncodedTable, self.conditioned.problem)
+
+    @property
+    def has_data(self) -> bool:
+        """Whether it holds its validation and test rows, which a loaded model does only if it was given them."""
+        return self.can_run and self.problem.has_rows
+
+    def predict(self, inputs: Any = None, *, preference: Sequence[float]) -> RowPredictions:
+        """Gives a dict for each row, from the solution of a preference.
+
+        Args:
+            inputs: A DataFrame, an array in the table's column order, or dicts from column to cell. An image cell holds
+                a file's bytes or base64, a `Path` or a Pillow image.
+            preference: One weight for each objective.
+
+        Warns:
+            UnusualInputWarning: For each column that is unlike training's.
+        """
+        predictions: RowPredictions = super().predict(inputs, preference=preference)
+        for warning in predictions.warnings:
+            warnings.warn(warning, UnusualInputWarning, stacklevel=2)
+        return predictions
+
+    def trace(self, row: Any, preferences: Sequence[Sequence[float]]) -> list[Prediction]:
+        """Gives one row's prediction at each preference."""
+        table, conditioned = self.problem, self.conditioned
+        vectors = conditioned.vectors([self._normalize(preference) for preference in preferences])
+        return table.decode(table.outputs(conditioned.network, vectors, table.encode([row]))[:, 0])
+
+    def score(
+        self,
+        data: TableData,
+        preference: Sequence[float],
+        options: OptionsLike | None = None,
+        *,
+        keep_format: bool = False,
+        reasons: int = 0,
+    ) -> ScoredFile:
+        """Gives a file's rows with their predictions, as comma-separated UTF-8.
+
+        Args:
+            data: A DataFrame, a path or a file's bytes.
+            preference: One weight for each objective.
+            options: How to read the file.
+            keep_format: Whether a text file's cells stay as they are, and its separator and decimal mark are used.
+            reasons: How many of each row's main reasons to add.
+        """
+        table, weights = self.problem, self._normalize(preference)
+        if not 0 <= reasons <= limits.REASONS:
+            raise InputError("reasons", f"give a number from 0 to {limits.REASONS}")
+        explain = partial(self._explainer.file_columns, weights, reasons=reasons) if reasons else None
+        return scored_file(table, self.conditioned, _open_file(data, options), weights, keep_format, explain)
+
+    def with_threshold(self, threshold: Thresholds) -> Self:
+        """Gives the same network with a classification's cut-off moved.
+
+        Its predictions and export follow, and so do its figures, bounds and report if it holds its rows.
+
+        Args:
+            threshold: A probability, or one for each objective's name.
+
+        Raises:
+            InputError: If an objective has no cut-off.
+        """
+        model = self._derive(*recut(self.problem, self.conditioned, self.summary, threshold))
+        if not self.has_data:
+            model._as_saved = self._as_saved or self
+        return model
+
+    def evidence(
+        self,
+        preference: Sequence[float],
+        split: Split = "test",
+        examples: int = 10,
+        *,
+        against: Sequence[float] | None = None,
+    ) -> Evidence:
+        """Gives a solution's rates by group, with intervals, and some example rows.
+
+        Args:
+            preference: One weight for each objective.
+            split: The rows to measure on.
+            examples: The most rows to give. First come those whose decision differs from the most accurate model's.
+            against: A preference to compare decisions with, in place of the most accurate model.
+        """
+        table, point = self._require_rows("evidence"), self.evaluate(preference, split)
+        if against is None:
+            baselines = [each.preference for each in self._find_most_accurate()]
+        else:
+            baselines = [self._normalize(against)] * len(table.tasks)
+        return evidence(table, self.conditioned, baselines, point, self.summary.curve, split, examples)
+
+    def importances(self, preference: Sequence[float]) -> Importances:
+        """Measures how much each column matters at a preference, to the most accurate model, and along the curve."""
+        self._require_rows("importances")
+        return self._explainer.importances(self._normalize(preference), self._find_most_accurate())
+
+    def reasons(self, inputs: Any, *, preference: Sequence[float]) -> list[RowReasons]:
+        """Says, for rows as `predict` takes them, how far each column moves each task's score from the baseline."""
+        rows = self._require_rows("reasons").encode(inputs)
+        return self._explainer.reasons(self._normalize(preference), rows)
+
+    def audit(
+        self,
+        data: TableData,
+        preference: Sequence[float] | None = None,
+        goal: GoalLike | None = None,
+        options: OptionsLike | None = None,
+    ) -> Audit:
+        """Measures a solution on a later file: its evidence, its drift, and whether the limits of `goal` hold.
+
+        Args:
+            data: A DataFrame, a path or a file's bytes. Without labels, the audit gives what needs none.
+            preference: The solution to audit. By default, the one that `goal` selects.
+            goal: The arguments of `select`.
+            options: How to read the file.
+
+        Raises:
+            InputError: If neither `preference` nor `goal` is given, or the file lacks a column.
+        """
+        table, asked = self.problem, Goal.model_validate(dict(goal or {}))
+        if preference is None and goal is None:
+            raise InputError("preference", "say which model to audit: give its preference, or the goal that selects it")
+        selection_warnings: list[str] = []
+        if preference is None:
+            selection = self.select(**dict(asked))
+            preference = selection.point.preference
+            selection_warnings = [] if selection.feasible else selection.warnings
+        checked, weights = self._get_limits(asked), self._normalize(preference)
+        scored = self._as_saved or self
+        baseline, most_accurate = scored._compute_baseline(table, weights), scored._find_most_accurate()
+        if scored is not self:
+            baseline = baseline._replace(on_test=None)
+        found = audit(table, self.conditioned, _open_file(data, options), weights, baseline, most_accurate, checked)
+        unit_warnings = mistaken_units(asked, self.summary.description.metrics)
+        found.warnings[:0] = dict.fromkeys([*unit_warnings, *selection_warnings])
+        return found
+
+    def export(self, preference: Sequence[float]) -> bytes:
+        """Gives the solution of a preference as ONNX, with its preprocessing and encoders inside."""
+        from gmooar.tabular.export import onnx_graph
+
+        return onnx_graph.export(self.problem, self.conditioned.network, self._normalize(preference))
+
+    def write_export(self, folder: Path, preference: Sequence[float]) -> str:
+        """Writes the export to a folder and, if images or texts must be prepared for it, a script that does so."""
+        written = super().write_export(folder, preference)
+        if not self.summary.encoders:
+            return written
+        (folder / "example.py").write_text(export_example(self.problem.fitted.encoding.kinds), "utf-8")
+        return f"{written}, example.py"
+
+    def report(self, preference: Sequence[float], goal: GoalLike | None = None) -> str:
+        """Writes a self-contained HTML page. Given the `goal` that selected the preference, it states the rule."""
+        table, selection = self._require_rows("report"), self.selection_at(preference, goal)
+        best, *others = self._find_most_accurate()
+        findings = Findings(
+            selection=selection,
+            goal=Goal.model_validate(dict(goal or {})),
+            evidence=self.evidence(preference),
+            importances=self.importances(preference),
+            most_accurate=None if others else self.evaluate(best.preference, "test"),
+        )
+        return render_report(table, self.spec, self.summary, findings)
+
+    def describe_saved_data(self) -> str:
+        """Says in words which rows and columns the files hold with `include_data`."""
+        return self.problem.describe_saved_rows()
+
+    @shared_property
+    def _selector(self) -> TableSelector:
+        continuous = self.spec.method.continuous
+        return TableSelector(self.summary, self._conditioned, continuous, self.has_data, self._figures)
+
+    @shared_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self._require_rows("reasons"), self.conditioned, self.summary.curve)
+
+    def _require_rows(self, method: str) -> EncodedTable:
+        if not self.problem.has_rows:
+            raise MissingDataError(f"`{method}`")
+        return self.problem
+
+    def _find_most_accurate(self) -> list[Point]:
+        return self._selector.find_most_accurate(tuple(task.name for task in self.problem.tasks))
+
+    def _get_limits(self, goal: Goal) -> list[Limit]:
+        if not goal.within:
+            return fixed_limits(goal, self.summary.description.metrics)
+        if not self.summary.curve:
+            raise MissingDataError("`within` at a moved cut-off")
+        return Chooser(goal, self.summary.description, self.summary.curve).limits
+
+    def _compute_baseline(self, table: EncodedTable, preference: list[float]) -> Baseline:
+        """Gives what an audit compares with: a solution's test figures and its scores' histograms."""
+        if self._figures is not None:
+            nearest = min(self._figures.points, key=lambda point: math.dist(point.test.preference, preference))
+            return Baseline(nearest.test.preference, nearest.test, nearest.scores)
+        conditioned = self.conditioned
+        (on_test,) = conditioned.points([preference], "test")
+        outputs = table.outputs(conditioned.network, conditioned.vectors([preference]), table.held.batch.inputs)
+        return Baseline(preference, on_test, table.compute_score_histograms(outputs))
+
+    def _make_extra_files(self, include_data: bool) -> dict[str, bytes]:
+        if include_data:
+            return {}
+        if not self.summary.curve:
+            raise MissingDataError("saving it with a moved cut-off")
+        figures = self._figures or StoredFigures.compute(self.problem, self.conditioned, self.summary)
+        return {_FIGURES_FILE: figures.model_dump_json().encode()}
+
+    def _finish_opening(self, files: Mapping[str, bytes]) -> Self:
+        if self.can_run and not self.has_data:
+            self._figures = StoredFigures.model_validate_json(files[_FIGURES_FILE])
+        return self._rescore_if_outdated()
+
+    def _restore_data(self, data: "TableData | None", test_data: "TableData | None") -> Self:
+        if self.spec.problem.dataset_name is None:
+            with suppress(InputError):  # a built-in table is public, but may not be on this machine
+                return self._attach_data(None, None)
+            return self
+        return self if data is None else self._attach_data(data, test_data)
+
+    def _attach_data(self, data: "TableData | None", test_data: "TableData | None") -> Self:
+        spec: Any = self.spec.problem
+        table, conditioned = self.problem.with_data(spec, data, test_data), self.conditioned
+        model = self._derive(self.summary, ConditionedModel(table, conditioned.network, conditioned.recipe))
+        return model._rescore_if_outdated()
+
+    def _rescore_if_outdated(self) -> Self:
+        """Scores the stored points again if they lack a metric that was added after the model was saved."""
+        if self.has_data and self.problem.description.metrics.keys() - self.summary.description.metrics.keys():
+            return self.with_threshold({})
+        return self
+
+
+def _open_file(data: TableData, options: OptionsLike | None) -> TableFile:
+    return TableFile(file_bytes(data), ReadOptions.model_validate(options or {}))

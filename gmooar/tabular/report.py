@@ -1,0 +1,82 @@
+"""The report on one solution of a table's model."""
+
+import shlex
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from gmooar.core.report import load_template, render_page
+from gmooar.schema.goal import Goal, Selection
+from gmooar.schema.preference import format_preference
+from gmooar.schema.results import Point, Summary
+from gmooar.schema.run import RunSpec
+from gmooar.tabular.export.example_script import export_example
+from gmooar.tabular.problem import EncodedTable
+from gmooar.tabular.results.evidence import AMOUNT, GAP, RATE, Evidence
+from gmooar.tabular.results.explanations import Importances
+from gmooar.tabular.spec import TableSpec
+
+
+class Findings(NamedTuple):
+    """What a table's report says of its chosen solution."""
+
+    selection: Selection
+    goal: Goal
+    evidence: Evidence
+    importances: Importances
+    most_accurate: Point | None
+    """On test, where one task says which that is."""
+
+
+def render_report(problem: EncodedTable, spec: RunSpec, summary: Summary, findings: Findings) -> str:
+    """Writes the page. `problem` must hold its validation and test rows."""
+    fitted, goal = problem.fitted, findings.goal
+    chosen = ["--preference", format_preference(findings.selection.point.preference)]
+    chosen += _format_flags("threshold", summary.thresholds)
+    limits = [
+        *_format_flags("at-most", goal.at_most),
+        *_format_flags("at-least", goal.at_least),
+        *_format_flags("within", goal.within),
+    ]
+    return render_page(
+        load_template("gmooar.tabular", "report.html"),
+        spec,
+        summary,
+        findings.selection,
+        _make_shown_spec(problem, spec),
+        table=fitted.spec,
+        limited=goal.limited,
+        decides=any(task.decides for task in problem.tasks),
+        favourable={task.name: task.metadata["favourable"] for task in problem.tasks if "favourable" in task.metadata},
+        thresholds=problem.thresholds,
+        group_titles={each.name: f"{each.name}: by {' and '.join(each.grouping)}" for each in fitted.spec.objectives},
+        periods=fitted.periods,
+        profile=problem.held_rows.profile,
+        evidence=findings.evidence,
+        importances=findings.importances,
+        most_accurate=findings.most_accurate,
+        rate=RATE,
+        gap=GAP,
+        amount=AMOUNT,
+        estimates_groups=problem.settings.is_shifted,
+        has_trees=fitted.forest is not None,
+        inputs=fitted.encoding.kinds,
+        example=export_example(fitted.encoding.kinds),
+        ship_command=shlex.join(["gmooar", "ship", "model", *chosen, "--out", "shipped"]),
+        audit_command=shlex.join(["gmooar", "audit", "model", "later.csv", *chosen, *limits]),
+    )
+
+
+def _make_shown_spec(problem: EncodedTable, spec: RunSpec) -> dict[str, Any]:
+    """Gives the spec with file names in place of a user's uploads and paths."""
+    shown = spec.model_dump(mode="json", exclude_none=True)
+    if isinstance(spec.problem, TableSpec):
+        suffix = "zip" if "image" in problem.fitted.encoding.kinds.values() else "csv"
+        shown["problem"]["dataset"] = f"table.{suffix}"
+        shown["problem"]["read"] = problem.held_rows.profile.options.model_dump(exclude_defaults=True)
+        if problem.fitted.spec.test_dataset:
+            shown["problem"]["test_dataset"] = f"test.{suffix}"
+    return shown
+
+
+def _format_flags(name: str, values: Mapping[str, float]) -> list[str]:
+    return [f"--{name}={key}={value!r}" for key, value in values.items()]

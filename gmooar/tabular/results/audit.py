@@ -1,0 +1,37 @@
+"""How a chosen model does on a later file."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from gmooar.tabular.results.evidence import RowsEvidence
+
+
+class LimitCheck(BaseModel):
+    key: str
+    value: float | None = Field(description="Null if the file cannot tell, as without labels.")
+    holds: bool | None
+    within_chance: bool | None = Field(description="Whether the limit lies inside its 95% interval, if it has one.")
+    verdict: str = Field(description="All of this in a sentence.")
+
+
+class Drift(BaseModel):
+    """Against the held-out rows, on which the model was chosen and tested."""
+
+    column: str
+    psi: float = Field(description="The population stability index.")
+    level: Literal["stable", "moderate", "major"] = Field(description="From 0.1 and 0.25, unless chance explains it.")
+    change: str = Field(description="The band or category whose share moved most.")
+
+
+class Audit(RowsEvidence):
+    preference: list[float]
+    labelled: bool
+    measures: dict[str, float] = Field(description="By key, those that the file can tell.")
+    on_test: dict[str, float] = Field(description="The same on the test split.")
+    limits: list[LimitCheck]
+    holds: bool | None = Field(
+        description="False if a limit is broken. Else null if one cannot be told, or none is set."
+    )
+    drift: list[Drift] = Field(description="Of each column that was read, the largest first.")
+    score_drift: list[Drift] = Field(description="Of each task's score.")
