@@ -3,6 +3,7 @@
 import contextlib
 import io
 import itertools
+import linecache
 import logging
 import threading
 import warnings
@@ -15,9 +16,8 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
+from gmooar.core.output_checks import describe_difference
 from gmooar.core.weights import weights_lock
-from gmooar.network.freezing import difference
-from gmooar.network.value_reads import SourceLine
 from gmooar.runtime.cancellation import stop_if_caller_left
 
 Tensors = Mapping[str, Tensor]
@@ -28,6 +28,18 @@ _exporting = threading.Lock()
 
 class NoGraphError(Exception):
     """Its text is the first attempt's fault."""
+
+
+class SourceLine(NamedTuple):
+    """A line of Python code."""
+
+    file: str
+    number: int
+
+    @property
+    def text(self) -> str:
+        """The line without its indentation, or "" if the source is not available."""
+        return linecache.getline(self.file, self.number).strip()
 
 
 class Captured(NamedTuple):
@@ -93,7 +105,7 @@ class Capture:
             if flexible or all(tensor.shape == self._given[name].shape for name, tensor in inputs.items()):
                 fed = {entry.name: inputs[entry.name].detach().numpy() for entry in session.get_inputs()}
                 found = map(torch.tensor, session.run(None, fed))
-                if fault := difference(dict(zip(self.outputs.values(), found, strict=True)), wanted):
+                if fault := describe_difference(dict(zip(self.outputs.values(), found, strict=True)), wanted):
                     return fault
         return None
 

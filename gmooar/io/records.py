@@ -1,6 +1,6 @@
 """The strict base of the records that users fill in, and the type of their names."""
 
-from typing import Annotated
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints
 from pydantic_core import PydanticCustomError
@@ -12,6 +12,11 @@ class StrictRecord(BaseModel):
     """An immutable record that refuses unknown fields, infinities and NaN."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+
+    def with_defaults(self, **defaults: Any) -> Self:
+        """Gives a copy in which each field that is None takes the value given for it here."""
+        unset = {name for name in type(self).model_fields if getattr(self, name) is None}
+        return self.model_copy(update={name: value for name, value in defaults.items() if name in unset})
 
 
 def invalid(cause: str) -> PydanticCustomError:

@@ -10,13 +10,14 @@ from pathlib import Path
 import onnx
 from torch import Tensor, nn
 
-from gmooar.core.onnx_capture import Capture, NoGraphError
+from gmooar.core.onnx_capture import Capture, NoGraphError, SourceLine
+from gmooar.core.output_checks import describe_difference
 from gmooar.errors import InputError
 from gmooar.network.batches import named_tensors, rows_in
 from gmooar.network.calls import Call
-from gmooar.network.freezing import difference, outputs_of
+from gmooar.network.freezing import outputs_of
 from gmooar.network.problem import Problem
-from gmooar.network.value_reads import SourceLine, find_value_reads
+from gmooar.network.value_reads import find_value_reads
 
 _CHECKED_BATCHES = 4
 _FIXED_SHAPE = "The export takes only inputs of the first validation batch's shape: the network's code fixes it."
@@ -48,7 +49,7 @@ def _capture(problem: Problem, network: nn.Module) -> Capture:
     with contextlib.suppress(RuntimeError, ValueError, IndexError):  # as where rows are not on the first axis
         checks.append(check(one_row))
     given, wanted = checks[0]
-    if difference(outputs_of(problem, network, example, seed=1), wanted):
+    if describe_difference(outputs_of(problem, network, example, seed=1), wanted):
         cause = "the network draws random numbers in eval mode, so no export could be checked against it"
         raise InputError("export", f"{cause}. Draw them only while `self.training`, or use `freeze`")
     outputs = {f"{name} output" if name in given else name: name for name in wanted}

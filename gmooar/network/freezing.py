@@ -1,14 +1,14 @@
 """One solution of a caller's network as a module of their own class, checked against what the model predicts."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from gmooar.core.conditioner import Conditioner
+from gmooar.core.output_checks import describe_difference
 from gmooar.core.weights import has_adapters, weights_lock
 from gmooar.errors import InputError, NotInStateDictWarning
 from gmooar.network.batches import named_tensors
@@ -17,7 +17,6 @@ from gmooar.network.measures import network_in
 from gmooar.network.problem import Problem
 from gmooar.runtime.devices import CPU, seeded
 
-_TOLERANCE = 1e-4  # of an output's largest number
 _LOW_RANK = 'Fit with `conditioning="low-rank"`, which changes weights alone, or ship it by `export`.'
 
 
@@ -25,19 +24,6 @@ def outputs_of(problem: Problem, network: Callable[..., Any], call: Call, seed: 
     """The network gets copies of its inputs, and fixed random numbers."""
     with weights_lock, seeded(seed, CPU):
         return dict(named_tensors(problem.called(network, call.cloned())))
-
-
-def difference(found: Mapping[str, Tensor], wanted: Mapping[str, Tensor]) -> str | None:
-    """In words, if it is more than rounding."""
-    for name, right in wanted.items():
-        if name not in found or found[name].shape != right.shape:
-            return f"its {name!r} is missing, or has another shape"
-        given, right = found[name].double(), right.double()
-        largest = right.nan_to_num(0, 0, 0).abs().max().item() if right.numel() else 0
-        allowed = _TOLERANCE * largest + 1e-7 if wanted[name].is_floating_point() else 0
-        if not torch.allclose(given, right, rtol=0, atol=allowed, equal_nan=True):
-            return f"its {name!r} is off by {(given - right).abs().nan_to_num(0).max().item():.2g}"
-    return None
 
 
 def frozen(problem: Problem, family: Conditioner, vector: Tensor) -> nn.Module:
@@ -48,7 +34,7 @@ def frozen(problem: Problem, family: Conditioner, vector: Tensor) -> nn.Module:
         raise InputError("freeze", "it cannot be checked: have `forward` give tensors, alone or in a tuple or a dict")
     with weights_lock:
         for plain in family.frozen_forms(vector):
-            if (fault := difference(outputs_of(problem, plain.eval(), call), wanted)) is None:
+            if (fault := describe_difference(outputs_of(problem, plain.eval(), call), wanted)) is None:
                 return plain
     raise InputError(
         "freeze",
@@ -81,7 +67,7 @@ def what_saving_loses(problem: Problem, family: Conditioner, network: nn.Module)
     call = next(problem.example_calls())
     try:
         fresh.load_state_dict(network.state_dict())
-        fault = difference(outputs_of(problem, fresh, call), outputs_of(problem, network, call))
+        fault = describe_difference(outputs_of(problem, fresh, call), outputs_of(problem, network, call))
     except RuntimeError as error:
         fault = f"it is refused ({str(error)[:200]})"
     if fault:

@@ -1,28 +1,17 @@
 """Finds where a network's Python code reads a value that depends on its input. A trace would freeze that value."""
 
-import linecache
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
+from gmooar.core.onnx_capture import SourceLine
+
 _READS = {"__bool__", "__int__", "__float__", "__index__", "__contains__", "item", "tolist", "numpy", "is_nonzero"}
-
-
-class SourceLine(NamedTuple):
-    """A line of Python code."""
-
-    file: str
-    number: int
-
-    @property
-    def text(self) -> str:
-        """The line without its indentation, or "" if the source is not available."""
-        return linecache.getline(self.file, self.number).strip()
 
 
 class _ValueReads(TorchFunctionMode):
