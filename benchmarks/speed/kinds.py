@@ -14,6 +14,7 @@ from benchmarks.language import lora
 from benchmarks.speed.ratios import Ratio, duration, in_turn
 from gmooar.core.conditioner import Conditioner, Solution
 from gmooar.core.weights import copied
+from gmooar.tabular.postprocessing.method import FairDecisionMethod
 from gmooar.training.acceleration import accelerate
 from gmooar.training.trainer import Trainer
 from tests.support import kinds
@@ -49,8 +50,9 @@ def _one_solution(trainer: Trainer) -> Plain:
 
 
 def _classifier(trainer: Trainer) -> Plain:
-    network = trainer.problem.build_network()
-    return network, lambda batch: trainer.problem.plain_loss(network, batch)
+    network, method = trainer.problem.build_network(), trainer.method
+    assert isinstance(method, FairDecisionMethod)
+    return network, lambda batch: method.compute_classifier_loss(network, batch)
 
 
 def _whole_encoder(trainer: Trainer) -> Plain:

@@ -1,6 +1,6 @@
 """Low-rank conditioning in weight space, `W + sum_i r_i B_i A_i`. It needs to know nothing about a layer."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -13,10 +13,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from gmooar import limits
+from gmooar.conditioners.lora_layer import LoraLayer
 from gmooar.core.conditioner import Conditioner, ConditionerConfig, NewNetwork, Solution
 from gmooar.core.weights import copied, matrices, names_of, owner_of, swapped, weights_lock
-
-_MOST_WEIGHTS = 250_000_000
 
 
 class LowRankConfig(ConditionerConfig):
@@ -27,42 +26,6 @@ class LowRankConfig(ConditionerConfig):
     """The factor on an update, times the root of the rank. Above 1, it learns faster than the shared weight."""
 
 
-class Factors(nn.Module):
-    """A matrix's update, for all objectives side by side. It starts at 0."""
-
-    def __init__(self, weight: Tensor, config: LowRankConfig) -> None:
-        super().__init__()
-        outputs, inputs = len(weight), weight[0].numel()
-        self.rank, dtype = min(config.rank, outputs, inputs), torch.promote_types(weight.dtype, torch.float32)
-        self.scale = config.gain / self.rank**0.5
-        self.up = nn.Parameter(torch.zeros(outputs, config.objectives * self.rank, dtype=dtype))
-        self.down = nn.Parameter(torch.randn(config.objectives * self.rank, inputs, dtype=dtype) / inputs**0.5)
-
-    def _mix(self, vectors: Tensor) -> Tensor:
-        return vectors[..., None].expand(*vectors.shape, self.rank).flatten(-2).to(self.up.dtype)
-
-    def merged(self, weight: Tensor, vector: Tensor) -> Tensor:
-        up, down = self.up * self._mix(vector), self.down
-        if weight.ndim == 2 and weight.dtype == up.dtype:
-            return torch.addmm(weight, up, down, alpha=self.scale)
-        return torch.add(weight, (up @ down).view(weight.shape), alpha=self.scale).to(weight.dtype)
-
-    def by_row(self, inputs: Tensor, vectors: Tensor) -> Tensor:
-        return self.scale * ((inputs.to(self.down.dtype) @ self.down.T) * self._mix(vectors)) @ self.up.T
-
-
-def with_shared(shapes: Iterable[tuple[int, int]], objectives: int, rank: int, gain: float) -> list[Factors]:
-    """For frozen matrices that are held elsewhere. After the objectives' updates comes one that all share."""
-    config = LowRankConfig.model_construct(objectives=objectives + 1, weights=[], rank=rank, gain=gain)
-    return [Factors(torch.empty(shape, device="meta"), config) for shape in shapes]
-
-
-def require_few_weights(shapes: Iterable[tuple[int, int]], rank: int, objectives: int) -> None:
-    """Before `with_shared`, since a stored config can ask for any size."""
-    if sum(abs(side) for shape in shapes for side in shape) * rank * (objectives + 1) > _MOST_WEIGHTS:
-        raise ValueError(f"the low-rank updates would have over {_MOST_WEIGHTS:,} weights: lower the rank")
-
-
 class _Offsets(nn.Module):
     """A bias, a norm's scale or a lone number is small enough to have a whole update for each objective."""
 
@@ -71,14 +34,20 @@ class _Offsets(nn.Module):
         dtype = torch.promote_types(weight.dtype, torch.float32)
         self.offsets = nn.Parameter(torch.zeros(weight.numel(), config.objectives, dtype=dtype))
 
-    def merged(self, weight: Tensor, vector: Tensor) -> Tensor:
+    def merge(self, weight: Tensor, vector: Tensor) -> Tensor:
         offsets = self.offsets
         if weight.ndim == 1 and weight.dtype == offsets.dtype:
             return torch.addmv(weight, offsets, vector.to(offsets.dtype))
         return (weight + (offsets @ vector.to(offsets.dtype)).view(weight.shape)).to(weight.dtype)
 
-    def by_row(self, inputs: Tensor, vectors: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor, vectors: Tensor) -> Tensor:
         return vectors.to(self.offsets.dtype) @ self.offsets.T
+
+
+def _build_update(weight: Tensor, config: LowRankConfig) -> nn.Module:
+    if weight.ndim > 1:
+        return LoraLayer(weight, config.objectives, config.rank, config.gain)
+    return _Offsets(weight, config)
 
 
 class _NotLinearError(Exception):
@@ -102,7 +71,7 @@ class _RowByRow(TorchFunctionMode):
         if args[0].ndim < 2 or len(args[0]) != len(self._vectors):
             raise _NotLinearError
         vectors = self._vectors.view(len(self._vectors), *[1] * (args[0].ndim - 2), -1)
-        return sum((update.by_row(args[0], vectors).to(output.dtype) for update in used), output)
+        return sum((update(args[0], vectors).to(output.dtype) for update in used), output)
 
 
 class LowRank(Conditioner):
@@ -115,7 +84,7 @@ class LowRank(Conditioner):
         self.base_model = network()
         names, weights = names_of(self.base_model), [self.base_model.get_parameter(name) for name in config.weights]
         self._names = [names[weight] for weight in weights]
-        self.updates: Any = nn.ModuleList((Factors if w.ndim > 1 else _Offsets)(w, config) for w in weights)
+        self.updates: Any = nn.ModuleList(_build_update(weight, config) for weight in weights)
         for layer in self.base_model.modules():
             if isinstance(layer, nn.Embedding | nn.EmbeddingBag):
                 layer.sparse = False  # the update's gradient is dense
@@ -125,7 +94,7 @@ class LowRank(Conditioner):
         return [getattr(*owner_of(self.base_model, names[0])) for names in self._names]
 
     def _merged(self, vector: Tensor) -> list[Tensor]:
-        return [update.merged(weight, vector) for update, weight in zip(self.updates, self._weights, strict=True)]
+        return [update.merge(weight, vector) for update, weight in zip(self.updates, self._weights, strict=True)]
 
     def solution(self, vector: Tensor) -> Solution:
         merged = zip(self._names, self._merged(vector), strict=True)

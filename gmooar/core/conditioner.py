@@ -1,7 +1,7 @@
 """What all conditioners share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from gmooar import limits
 from gmooar.core.weights import weights_lock
+from gmooar.registry import CONDITIONERS
 from gmooar.schema.base import Spec
 
 NewNetwork = Callable[[], nn.Module]
@@ -78,3 +79,19 @@ class Conditioner(nn.Module, ABC):
             for layer in layers[:-1]
             if isinstance(layer.weight, nn.Parameter) and layer.weight.requires_grad
         ]
+
+
+def build_conditioner(new_network: NewNetwork, stored: Mapping[str, Any]) -> Conditioner:
+    """Builds the untrained conditioner that a recipe describes.
+
+    Args:
+        new_network: Makes a new base model.
+        stored: The recipe's `conditioner`: its `kind` in the registry, and the fields of that kind's `Config`.
+
+    Raises:
+        KeyError: If no conditioner is of that kind.
+        pydantic.ValidationError: If the fields do not fit its `Config`.
+    """
+    conditioner_class: type[Conditioner] = CONDITIONERS[stored["kind"]]
+    config = conditioner_class.Config.model_validate({key: value for key, value in stored.items() if key != "kind"})
+    return conditioner_class(new_network, config)

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gmooar.conditioners.catalog import conditioned
-from gmooar.core.conditioner import Conditioner
+from gmooar.core.conditioner import Conditioner, build_conditioner
 from gmooar.core.optimizers import Accumulator, OwnParts, OwnSchedule, optimisers, own_optimiser
 from gmooar.core.problem import BaseProblem
-from gmooar.core.weights import laid_out_as
+from gmooar.core.weights import get_trainable_weights, laid_out_as
 from gmooar.pareto.simplex import fixed_vectors
-from gmooar.schema.recipe import Recipe, Tuning
+from gmooar.schema.algorithms import Algorithm
+from gmooar.schema.recipe import Recipe
 from gmooar.schema.results import Rays
 from gmooar.schema.run import ResolvedSpec
 
@@ -32,7 +32,6 @@ class Method(ABC):
         assert spec.solutions and spec.training.learning_rate and isinstance(spec.recipe, Recipe)
         self._recipe = spec.recipe
         self.problem = problem
-        self.tuning = spec.recipe.tuning
         self.spec = spec
         self.steps = steps
         self.reference_point = reference_point
@@ -40,17 +39,12 @@ class Method(ABC):
         self.network = self.build_network(problem, spec).to(self.device)
         self.vectors = fixed_vectors(spec.solutions, problem.objectives).to(self.device)
         """The n solutions' reference vectors, on the simplex."""
-        self.weights = [weight for weight in self.network.parameters() if weight.requires_grad]
+        self.weights = get_trainable_weights(self.network)
         self.learning_rate = spec.training.learning_rate
-        self.optimiser, self.muon = optimisers(self._recipe.optimiser, self.network, self.weights)
+        self.optimizer, self.muon = optimisers(self._recipe.optimiser, self.network, self.weights)
         self._accumulator = Accumulator(spec.training.gradient_accumulation_steps or 1)
         self._own_rates: Callable[[int], list[float]] | None = None
         self._own_schedule = False
-
-    @classmethod
-    def suited_to(cls, tuning: Tuning) -> "type[Method]":
-        """The class to train with, where a plug-in's method has several forms."""
-        return cls
 
     @staticmethod
     @abstractmethod
@@ -80,6 +74,10 @@ class Method(ABC):
         """How to draw the vectors among the solutions, if they have a meaning there."""
         return None
 
+    def describe_algorithm(self) -> Algorithm | None:
+        """Says what ran, if this method stands in for the one that the spec names."""
+        return None
+
     def notes(self) -> list[str]:
         """What a reader of the results should know about how training went."""
         return []
@@ -89,19 +87,19 @@ class Method(ABC):
 
     def schedule(self, step: int) -> float:
         """The factor on the learning rates."""
-        return self._recipe.schedule.at(step / self.steps) * self._slowdown(step)
+        return self._recipe.schedule.at(step / self.steps) * self._get_rate_factor(step)
 
-    def _slowdown(self, step: int) -> float:
+    def _get_rate_factor(self, step: int) -> float:
         """What the method asks for, whatever the schedule."""
         return 1
 
     def descend(self, loss: Tensor, step: int) -> Tensor:
         """One step of the weights, and of nothing else, down `loss`."""
-        self._differentiate(loss)
-        self._update(step)
+        self._backward(loss)
+        self._update_weights(step)
         return loss.detach()
 
-    def _differentiate(self, loss: Tensor) -> None:
+    def _backward(self, loss: Tensor) -> None:
         self.problem.processes.backward(loss, self.weights)
 
     def follow(self, gradient: Tensor, step: int) -> None:
@@ -109,19 +107,19 @@ class Method(ABC):
         parts = gradient.flatten().split([weight.numel() for weight in self.weights])
         for weight, part in zip(self.weights, parts, strict=True):
             weight.grad = laid_out_as(weight, part.view(weight.shape))
-        self._update(step)
+        self._update_weights(step)
 
-    def _update(self, step: int) -> None:
+    def _update_weights(self, step: int) -> None:
         self._accumulator.add(self.weights)
         if not self._accumulator.at_last:
             return
         if longest := self._recipe.optimiser.max_grad_norm:
             nn.utils.clip_grad_norm_(self.weights, longest, foreach=self.device.type != "mps")
-        factor = self._slowdown(step) if self._own_schedule else self.schedule(step)
-        rates = self._own_rates(step) if self._own_rates else [self.learning_rate] * len(self.optimiser.param_groups)
-        for group, rate in zip(self.optimiser.param_groups, rates, strict=True):
+        factor = self._get_rate_factor(step) if self._own_schedule else self.schedule(step)
+        rates = self._own_rates(step) if self._own_rates else [self.learning_rate] * len(self.optimizer.param_groups)
+        for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
             group["lr"] = rate * factor
-        self.optimiser.step()
+        self.optimizer.step()
         if self.muon is not None:
             self.muon.param_groups[0]["lr"] = self._recipe.optimiser.muon_rate * rates[0] * factor
             self.muon.step()
@@ -148,10 +146,10 @@ class BuiltInMethod(Method):
 
     @staticmethod
     def build_network(problem: BaseProblem, spec: ResolvedSpec) -> Conditioner:
-        return conditioned(problem.build_network, spec.recipe.conditioner)
+        return build_conditioner(problem.build_network, spec.recipe.conditioner)
 
     def named_state(self) -> State:
-        state: State = {"network": self.network, "vectors": self.vectors, "optimiser": self.optimiser}
+        state: State = {"network": self.network, "vectors": self.vectors, "optimizer": self.optimizer}
         return state | {"reference_point": self.reference_point} | ({"muon": self.muon} if self.muon else {})
 
 
@@ -160,14 +158,14 @@ def adopt(method: Method, own: OwnParts) -> None:
     if own == OwnParts():
         return
     if own.optimiser is not None:
-        method.optimiser, method.muon = own_optimiser(own.optimiser, method.weights), None
-    groups = method.optimiser.param_groups
+        method.optimizer, method.muon = own_optimiser(own.optimiser, method.weights), None
+    groups = method.optimizer.param_groups
     rates = [method.learning_rate * group["lr"] / groups[0]["lr"] for group in groups]
     for group, rate in zip(groups, rates, strict=True):
         group["lr"] = rate
     method._own_schedule = own.scheduler is not None
     method._own_rates = (
-        (lambda _: rates) if own.scheduler is None else OwnSchedule(own.scheduler, method.optimiser).rates
+        (lambda _: rates) if own.scheduler is None else OwnSchedule(own.scheduler, method.optimizer).rates
     )
 
 

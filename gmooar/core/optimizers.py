@@ -93,8 +93,18 @@ class Accumulator:
         self._sums: dict[nn.Parameter, Tensor] = {}
 
     @property
+    def at_first(self) -> bool:
+        """Whether this batch begins a step."""
+        return self.batch == 0
+
+    @property
     def at_last(self) -> bool:
+        """Whether this batch ends a step."""
         return self.batch == self.batches - 1
+
+    def count_batches(self, step: int) -> int:
+        """Counts the run's batches before this one, which belongs to `step`."""
+        return step * self.batches + self.batch
 
     def add(self, weights: list[nn.Parameter]) -> None:
         """After a step's last batch, the weights have their mean gradient."""

@@ -1,4 +1,4 @@
-"""Finds a spec's method. A plug-in names one for each preset, and sees the problem as the first release showed it."""
+"""Builds a run's method and its network, whether the method is ours or a plug-in's."""
 
 import copy
 import pkgutil
@@ -6,32 +6,43 @@ from typing import Any
 
 from torch import Tensor
 
-from gmooar.conditioners.catalog import conditioned
-from gmooar.core.conditioner import Conditioner
+from gmooar.core.conditioner import Conditioner, build_conditioner
 from gmooar.core.method import Method
 from gmooar.core.problem import BaseProblem
+from gmooar.registry import ALGORITHMS
+from gmooar.schema.recipe import Recipe
 from gmooar.schema.run import ResolvedSpec
 
 
-def _found(problem: BaseProblem, spec: ResolvedSpec) -> tuple[type[Method], BaseProblem]:
-    method = pkgutil.resolve_name(spec.method.implementations[spec.preset])
-    if spec.recipe.tuning is None:
-        return method, problem
-    shown: Any = copy.copy(problem)
-    shown.film = lambda: conditioned(problem.build_network, spec.recipe.conditioner)
-    shown.tuning = lambda: spec.recipe.tuning
-    return method, shown
-
-
 def new_method(problem: BaseProblem, spec: ResolvedSpec, steps: int, reference_point: Tensor) -> Method:
-    method, shown = _found(problem, spec)
-    suited = method.suited_to(spec.recipe.tuning) if spec.recipe.tuning else method
-    return suited(shown, spec, steps, reference_point)
+    """Builds the method that trains a run: the algorithm that its recipe names, or else the spec's method.
+
+    Args:
+        problem: What to train on.
+        spec: The run's, with its whole recipe.
+        steps: The run's length.
+        reference_point: For hypervolume, on the device to train on.
+    """
+    assert isinstance(spec.recipe, Recipe)
+    algorithm = spec.recipe.method.get("algorithm")
+    method_class: type[Method] = _find_method_class(spec) if algorithm is None else ALGORITHMS[algorithm]
+    return method_class(problem if spec.method.is_built_in else _add_film(problem, spec), spec, steps, reference_point)
 
 
 def new_network(problem: BaseProblem, spec: ResolvedSpec) -> Conditioner:
-    """Untrained. Only a plug-in's is built by its method."""
-    if spec.recipe.tuning is None:
-        return conditioned(problem.build_network, spec.recipe.conditioner)
-    method, shown = _found(problem, spec)
-    return method.build_network(shown, spec)
+    """Builds a run's untrained network: the recipe's conditioner, or what a plug-in's method builds."""
+    if spec.method.is_built_in:
+        return build_conditioner(problem.build_network, spec.recipe.conditioner)
+    return _find_method_class(spec).build_network(_add_film(problem, spec), spec)
+
+
+def _find_method_class(spec: ResolvedSpec) -> type[Method]:
+    method_class: type[Method] = pkgutil.resolve_name(spec.method.implementations[spec.preset])
+    return method_class
+
+
+def _add_film(problem: BaseProblem, spec: ResolvedSpec) -> BaseProblem:
+    """Gives a copy of the problem with `film()`, by which a plug-in's method builds the recipe's conditioner."""
+    with_film: Any = copy.copy(problem)
+    with_film.film = lambda: build_conditioner(problem.build_network, spec.recipe.conditioner)
+    return with_film

@@ -5,7 +5,7 @@ import math
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 import torch
 from torch import Tensor, nn
@@ -49,18 +49,6 @@ def scored_together(processes: Processes, vectors: Tensor, score: Callable[[Tens
     ]
     objectives, metrics = every[: own.objectives.shape[1]], every[own.objectives.shape[1] : -1]
     return Scores(torch.stack(objectives, dim=1), dict(zip(own.metrics, metrics, strict=True)), every[-1])
-
-
-class PathSearch(NamedTuple):
-    """How to find a path of multipliers."""
-
-    rows: int
-    rows_at_end: int
-    levels: int
-    errors_past: float
-    most_past: float
-    knots: int
-    curve: Literal["plotted", "objectives"]
 
 
 class Source(Protocol):
@@ -252,20 +240,8 @@ class BaseProblem(ABC):
     def compute_losses(self, network: "Conditioner", vectors: Tensor, batch: Any) -> Tensor:
         """Differentiable, shape (vectors, objectives), in the units of the reported objectives."""
 
-    def row_losses_at(self, network: "Conditioner", vectors: Tensor, batch: Any) -> Tensor:
-        """Each row under its own vector, shape (rows, objectives). Only where losses are means over rows."""
-        raise NotImplementedError
-
-    def expert_losses_at(self, network: "Conditioner", vectors: Tensor) -> Tensor:
-        """Shape (vectors, experts, objectives). Only where there is no data, so that rows can stand for experts."""
-        raise NotImplementedError
-
     def plain_loss(self, network: nn.Module, batch: Any) -> Tensor:
         """What a plain network learns by. Only where that needs no vector."""
-        raise NotImplementedError
-
-    def multiplier_path(self, network: nn.Module, search: PathSearch) -> tuple[Tensor, Tensor]:
-        """Multipliers at even weights, and where their solutions lie. Only where they give the whole front."""
         raise NotImplementedError
 
     @abstractmethod

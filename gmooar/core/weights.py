@@ -143,6 +143,11 @@ def live_batch_norms(network: nn.Module) -> list[nn.Module]:
     return [layer for layer in network.modules() if isinstance(layer, _BatchNorm) and layer not in frozen]
 
 
+def get_trainable_weights(network: nn.Module) -> list[nn.Parameter]:
+    """Lists the parameters that require a gradient, in the network's order."""
+    return [weight for weight in network.parameters() if weight.requires_grad]
+
+
 def matrices(network: nn.Module) -> list[nn.Parameter]:
     return [weight for weight in network.parameters() if weight.requires_grad and weight.ndim > 1]
 

@@ -9,7 +9,7 @@ from gmooar.conditioners.film import Film, FilmConfig
 from gmooar.core.conditioner import ConditionerConfig, NewNetwork
 from gmooar.core.layers import Layer
 from gmooar.function.latin_hypercube import spread_logits
-from gmooar.pareto.normalizer import Normaliser
+from gmooar.pareto.normalizer import Normalizer
 from gmooar.pareto.scalarization import smooth_tchebycheff
 from gmooar.schema.base import Spec
 
@@ -75,11 +75,11 @@ class Experts(Film):
         )
         super().__init__(lambda: _Stack(starts, config.width), film)
         self.rows_a_vector, self.ranking = config.count, dict(config.ranking)
-        self.normaliser = Normaliser(config.loss_scales, [False] * config.objectives)
+        self.normalizer = Normalizer(config.loss_scales, [False] * config.objectives)
 
     def best(self, vectors: Tensor, losses: Tensor) -> tuple[Tensor, Tensor]:
         """The index of the expert that answers each vector, into `losses` of shape (vectors, experts, objectives)."""
-        ranks = smooth_tchebycheff(self.normaliser(losses.detach()).mT, vectors.detach()[..., None], **self.ranking)
+        ranks = smooth_tchebycheff(self.normalizer(losses.detach()).mT, vectors.detach()[..., None], **self.ranking)
         return torch.arange(len(vectors), device=vectors.device), ranks.argmin(dim=1)
 
     @torch.no_grad()

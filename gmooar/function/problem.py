@@ -151,7 +151,7 @@ class FunctionProblem(OwnProblem):
         best = network.best(vectors, losses) if losses.shape[1] > 1 else (slice(None), 0)
         return variables[best], losses[best]
 
-    def expert_losses_at(self, network: "Conditioner", vectors: Tensor) -> Tensor:
+    def compute_expert_losses(self, network: "Conditioner", vectors: Tensor) -> Tensor:
         return self._candidates(network, vectors)[1]
 
     def compute_losses(self, network: "Conditioner", vectors: Tensor, batch: None) -> Tensor:

@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from gmooar import limits
-from gmooar.conditioners.lora import Factors, require_few_weights, with_shared
+from gmooar.conditioners.lora_layer import build_lora_layers, require_few_weights
 from gmooar.core.conditioner import Conditioner, ConditionerConfig, NewNetwork, Solution
 from gmooar.schema.base import Spec
 
@@ -45,7 +45,7 @@ class Adapters(Conditioner):
         super().__init__()
         self.base_model, self._layers = network(), list(config.tunable.matrices)
         shapes = config.tunable.matrices.values()
-        self.updates: Any = nn.ModuleList(with_shared(shapes, config.objectives, config.rank, config.gain))
+        self.updates: Any = nn.ModuleList(build_lora_layers(shapes, config.objectives, config.rank, config.gain))
         self.register_buffer("_changes", ~torch.tensor(config.tunable.at_base), False)
         self._shared_gain = min(config.tunable.at_base.count(False), config.most_shared_gain)
 
@@ -55,26 +55,20 @@ class Adapters(Conditioner):
 
     def is_base(self, vector: Tensor) -> bool:
         """Whether its solution has no update, as none has before training."""
-        return not (self._mix(vector).any() and any(update.up.any() for update in self.updates))
+        return not (self._mix(vector).any() and any(update.lora_B.any() for update in self.updates))
 
     def by_row(self, vectors: Tensor) -> dict[str, Callable[[Tensor], Tensor]]:
         """Each layer's update, with a vector for each row or one for all."""
         mix = self._mix(vectors)[:, None]
         return {
-            name: partial(update.by_row, vectors=mix) for name, update in zip(self._layers, self.updates, strict=True)
+            name: partial(update, coefficients=mix) for name, update in zip(self._layers, self.updates, strict=True)
         }
 
     @torch.no_grad()
     def adapter(self, vector: Tensor) -> dict[str, tuple[Tensor, Tensor]]:
         """By layer, the B and A of one solution, without the ranks that it gives no weight."""
-        update: Factors
-        mix, found = self._mix(vector), {}
-        kept = mix > 0 if mix.any() else torch.arange(len(mix), device=mix.device) == 0
-        for name, update in zip(self._layers, self.updates, strict=True):
-            ranks = kept.repeat_interleave(update.rank)
-            up = update.up * update.scale * mix.repeat_interleave(update.rank)
-            found[name] = up[:, ranks], update.down[ranks]
-        return found
+        mix = self._mix(vector)
+        return {name: update.extract_factors(mix) for name, update in zip(self._layers, self.updates, strict=True)}
 
     def solution(self, vector: Tensor) -> Solution:
         raise NotImplementedError("the problem runs the base model, with the updates of `by_row`")

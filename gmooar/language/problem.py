@@ -196,7 +196,7 @@ class LanguageProblem(BaseProblem):
 
         return self.processes.by_rows(len(batch.counts), sums, 1).sum(dim=1) / batch.counts.sum(dim=0)
 
-    def row_losses_at(self, network: "Conditioner", vectors: Tensor, batch: Texts) -> Tensor:
+    def compute_row_losses(self, network: "Conditioner", vectors: Tensor, batch: Texts) -> Tensor:
         def sums(own: slice) -> Tensor:
             return batch.take(own).sums(cast("Adapters", network), vectors[own]).losses
 

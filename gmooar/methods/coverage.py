@@ -7,12 +7,18 @@ from gmooar.pareto.dominance import dominated
 from gmooar.pareto.hypervolume import differentiable_hypervolume
 from gmooar.pareto.uniformity import exponential_energy, gaussian_energy, riesz_energy
 from gmooar.runtime.devices import precise
-from gmooar.schema.base import MethodSpec
-from gmooar.schema.methods import GmooarUSpec
+from gmooar.schema.methods import GmooarSpec, GmooarUSpec
 
 
-def coverage_loss(spec: MethodSpec, points: Tensor, reference: Tensor, short_reach: bool) -> Tensor:
-    """The paper's Q: lower when `points`, of shape (solutions, objectives), cover the front better."""
+def compute_coverage_loss(spec: GmooarSpec, points: Tensor, reference: Tensor, short_reach: bool) -> Tensor:
+    """Computes the paper's Q, which is lower when the solutions cover the front better.
+
+    Args:
+        spec: Chooses uniformity (Eq. 6) and its kernel, or hypervolume (Eq. 7).
+        points: The solutions' normalized losses, shape (solutions, objectives).
+        reference: The hypervolume's reference point, in the same units.
+        short_reach: Whether the Riesz energy's exponent is one more than the number of objectives.
+    """
     if not isinstance(spec, GmooarUSpec):
         # Dominated points add no volume and would never move, so they are scored as a second front.
         behind = torch.where(dominated(points.detach())[:, None], points, reference)
@@ -21,5 +27,6 @@ def coverage_loss(spec: MethodSpec, points: Tensor, reference: Tensor, short_rea
     if spec.bandwidth is None:
         # A long reach first drives enough solutions onto the front's edges; a short one then evens out neighbours.
         objectives = points.shape[1]
-        return riesz_energy(points, exponent=objectives + short_reach)
-    return (gaussian_energy if spec.kernel == "gaussian" else exponential_energy)(points, spec.bandwidth)
+        return riesz_energy(points, exponent=objectives + 1 if short_reach else objectives)
+    energy = gaussian_energy if spec.kernel == "gaussian" else exponential_energy
+    return energy(points, spec.bandwidth)

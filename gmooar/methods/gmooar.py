@@ -1,123 +1,82 @@
-"""GMOOAR's two levels: the weights learn each vector's solution, and the vectors move so that those cover the front."""
+"""GMOOAR (Chen and Kwok, 2022): the weights learn each reference vector's solution, and the vectors move so that
+those solutions cover the front.
+"""
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from gmooar.core.conditioner import Conditioner
 from gmooar.core.method import BuiltInMethod, State
 from gmooar.core.problem import BaseProblem
-from gmooar.core.weights import live_batch_norms
-from gmooar.methods.coverage import coverage_loss
-from gmooar.methods.parts import Parts
 from gmooar.methods.reference_vectors import ReferenceVectors
+from gmooar.methods.strategy import StepContext, StepStrategy
+from gmooar.registry import STEP_STRATEGIES
 from gmooar.runtime.devices import eval_mode
-from gmooar.schema.methods import GmooarSpec
 from gmooar.schema.results import Rays
 from gmooar.schema.run import ResolvedSpec
 
 
 class Gmooar(BuiltInMethod):
-    """It holds all the state. A part holds only numbers from the recipe, and is handed the method as `run`."""
+    """The paper's Algorithm 1. A step strategy, which the recipe names, fits it to a kind of problem."""
 
     def __init__(self, problem: BaseProblem, spec: ResolvedSpec, steps: int, reference_point: Tensor) -> None:
         super().__init__(problem, spec, steps, reference_point)
-        assert isinstance(spec.method, GmooarSpec)
-        self.options, self.parts = spec.method, Parts.model_validate(self._recipe.method)
-        self.learned = ReferenceVectors(spec, self.parts.vectors, problem, self.device)
-        self.vectors = self.learned.vectors
-        self.weight_floor = torch.tensor(self.parts.per_objective.weight_floor, device=self.device)
-        self.smallest_range = torch.tensor(self.parts.per_objective.smallest_range, device=self.device)
-        self.normaliser = self.parts.normalisation.normaliser(self).to(self.device)
-        for name in self.parts.scalariser.normaliser_buffers():
-            self.normaliser.register_buffer(name, torch.zeros(problem.objectives, device=self.device))
-        self.average = self.parts.average.start(self.network) if self.parts.average else None
-        levelling = self.parts.levelling
-        self.usual_lengths = levelling.start(problem.objectives, self.device) if levelling else None
-        self._norms = live_batch_norms(self.network.base_model)
+        strategy_class: type[StepStrategy] = STEP_STRATEGIES[self._recipe.method["strategy"]]
+        settings = strategy_class.Settings.model_validate(self._recipe.method)
+        self.references = ReferenceVectors(spec, settings.vectors, problem, steps, reference_point)
+        self.vectors = self.references.vectors
+        context = StepContext(problem, self.network, self.references, spec, steps, self._accumulator)
+        self.strategy = strategy_class(settings, context)
 
     def step(self, batch: Any, step: int) -> Tensor:
-        """The paper's Algorithm 1.
+        """Takes one iteration of Algorithm 1, with weights phi, reference vectors R and learning rates beta and alpha:
 
-        There, the weights step on one batch and the vectors on the next. Where one pass can serve both levels, the
-        vectors step on a batch that the weights have not seen, and the weights then use that batch too.
+            phi <- phi - beta grad_phi S(R, phi)          lower level: S is the scalarized loss (Eqs. 3 and 4)
+            R   <- proj(R - alpha grad_R Q(R, phi))       upper level: Q measures coverage (Eqs. 6 and 7)
+
+        As in the paper, R steps on a batch that the weights have not seen. The weights then use that batch too.
         """
-        parts, progress, rate = self.parts, step / self.steps, self.schedule(step)
-        moving = self.learned.are_free(progress) and parts.sampler.moves_vectors(self, step)
-        first, last = self._accumulator.batch == 0, self._accumulator.at_last
-        if first:
-            self._prepare(batch, step)
+        strategy, references = self.strategy, self.references
+        moving = references.are_free(step) and strategy.moves_vectors(step)
+        if self._accumulator.at_first:
+            strategy.begin_step(batch, step)
 
-        # The upper level, with a pass of its own: the vectors step down Q, which measures coverage (Eqs. 6 and 7).
-        if moving and not parts.sampler.shares_pass:
-            if first:
+        # The upper level, where it needs a forward pass of its own.
+        if moving and not strategy.shares_pass:
+            if self._accumulator.at_first:
                 with eval_mode(self.network):  # through the backward pass too, which may run layers again
-                    self.learned.move(parts.sampler.coverage_gradient(self, batch, step), rate)
-            if parts.sampler.one_level_a_batch:
+                    references.move(strategy.probe_coverage_gradient(batch, step), self.schedule(step))
+            if strategy.alternates_levels:
                 return self.vectors.detach().sum()
 
-        # The lower level: the weights step down the scalarised losses of some vectors (Eqs. 3 and 4).
-        vectors = parts.sampler.draw(self, batch, step)
-        loss, points, experts = parts.loss.of(self, batch, vectors, step)
-        # The upper level, on the same pass. Neither level touches the other's gradient.
-        sharing = moving and last and parts.sampler.shares_pass
-        gradient = self.learned.gradient(self.coverage(points, step)) if sharing and points is not None else None
-        self._differentiate(loss)
-        if parts.levelling and self.usual_lengths is not None:
-            parts.levelling.level(self.usual_lengths, self.weights, vectors.detach()[0])
-        self._update(step)
-        if gradient is not None:
-            self.learned.move(gradient, rate)
+        # The lower level.
+        vectors = strategy.draw_vectors(batch, step)
+        loss, points = strategy.compute_loss(batch, vectors, step)
+        coverage_gradient = None
+        if moving and strategy.shares_pass and self._accumulator.at_last:
+            coverage_gradient = strategy.compute_coverage_gradient(points, step)
+        self._backward(loss)
+        strategy.adjust_gradients(vectors)
+        self._update_weights(step)
 
-        if last:
-            self._tidy(batch, experts, step)
+        # The upper level, where the lower level's pass has served it too.
+        if coverage_gradient is not None:
+            references.move(coverage_gradient, self.schedule(step))
+
+        if self._accumulator.at_last:
+            strategy.end_step(batch, step)
         return loss.detach()
 
-    def batches_seen(self, step: int) -> int:
-        return step * self._accumulator.batches + self._accumulator.batch
-
-    def coverage(self, points: Tensor, step: int) -> Tensor:
-        """Q of the learned vectors' normalised losses, which lead `points`."""
-        short_reach = step / self.steps >= self.parts.vectors.short_reach_from
-        reference = self.parts.normalisation.reference(self)
-        return coverage_loss(self.options, points[: len(self.vectors)], reference, short_reach)
-
-    def _prepare(self, batch: Any, step: int) -> None:
-        self.parts.normalisation.prepare(self, batch, step)
-        self.parts.scalariser.prepare(self, batch, step)
-        if self._statistics_are_frozen(step):
-            for norm in self._norms:
-                norm.eval()
-
-    def _tidy(self, batch: Any, experts: Tensor | None, step: int) -> None:
-        parts = self.parts
-        if parts.reseeding and self.learned.are_free(step / self.steps) and parts.reseeding.is_due(step, self.steps):
-            with torch.no_grad():
-                self.learned.place(parts.reseeding.reseeded(self, batch))
-        if parts.average and self.average is not None:
-            parts.average.update(self.average, self.network, step, self.steps)
-        parts.loss.after_step(self, experts, step)
-        if step + 1 == self.steps and self.learned.are_free(step / self.steps):
-            parts.sampler.finish(self)
-
-    def _statistics_are_frozen(self, step: int) -> bool:
-        frozen = self.parts.frozen_statistics
-        return bool(frozen and self._norms and step / self.steps >= frozen.start)
-
-    def _slowdown(self, step: int) -> float:
-        frozen = self.parts.frozen_statistics
-        return frozen.rate if frozen and self._statistics_are_frozen(step) else 1
+    def _get_rate_factor(self, step: int) -> float:
+        return self.strategy.get_rate_factor(step)
 
     def named_state(self) -> State:
-        own: State = {"vector_optimiser": self.learned.optimiser, "generator": self.learned.generator}
-        own |= {"normaliser": self.normaliser} | ({} if self.average is None else {"average": self.average})
-        own |= {} if self.usual_lengths is None else {"usual_lengths": self.usual_lengths}
-        return super().named_state() | own
+        return super().named_state() | self.references.named_state() | self.strategy.named_state()
 
     @property
     def scored_network(self) -> Conditioner:
-        return self.network if self.average is None else self.average
+        return self.strategy.scored_network
 
     def rays(self) -> Rays:
-        return self.parts.scalariser.rays(self, self.vectors.detach() + self.weight_floor)
+        return self.strategy.compute_rays(self.strategy.compute_weights(self.vectors))

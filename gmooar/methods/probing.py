@@ -1,24 +1,58 @@
-"""Losses that are taken to compare vectors, and not to train on."""
+"""Compares vectors on a network that is too costly to run for several of them at once."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from gmooar.core.method import Method
+from gmooar.core.conditioner import Conditioner
+from gmooar.core.problem import BaseProblem
+from gmooar.methods.reference_vectors import ReferenceVectors
+from gmooar.pareto.normalizer import Normalizer
 from gmooar.runtime.devices import eval_mode, seeded
 
 
-def probed(run: Method, batch: Any, vectors: Tensor) -> Tensor:
-    """With dropout off and batch norm's statistics left alone, so that only the vectors differ."""
-    with eval_mode(run.network):
-        return run.losses(batch, vectors)
+class Prober:
+    """Runs one vector at a time on a batch, so that only one vector's activations are held.
 
+    Dropout is off, batch norm's statistics are left alone, and each vector gets the same random numbers. So the
+    losses differ only by the vectors.
+    """
 
-def probed_singly(run: Method, batch: Any, vectors: Tensor, step: int) -> Tensor:
-    """A network that draws random numbers even so gets the same ones for each vector."""
-    losses = []
-    for vector in vectors[:, None]:
-        with seeded(step, run.device):
-            losses.append(probed(run, batch, vector))
-    return torch.cat(losses)
+    def __init__(self, problem: BaseProblem, network: Conditioner, references: ReferenceVectors) -> None:
+        self._problem, self._network, self._references = problem, network, references
+
+    def compute_losses(self, batch: Any, vectors: Tensor, step: int) -> Tensor:
+        """Computes the losses, shape (vectors, objectives), with `step` as the seed."""
+        losses = []
+        for vector in vectors[:, None]:
+            with seeded(step, vectors.device), eval_mode(self._network):
+                losses.append(self._problem.compute_losses(self._network, vector, batch))
+        return torch.cat(losses)
+
+    @torch.no_grad()
+    def measure_solutions(self, batch: Any, step: int) -> Tensor:
+        """Measures the reference vectors' losses, without a graph."""
+        return self.compute_losses(batch, self._references.vectors, step)
+
+    def compute_coverage_gradient(
+        self, batch: Any, step: int, losses: Tensor, normalizer: Normalizer, reference_point: Tensor
+    ) -> Tensor:
+        """Computes the reference vectors' gradient by the chain rule, in a second pass for each.
+
+        Args:
+            batch: The rows that `losses` were measured on.
+            step: The step, and the seed.
+            losses: What `measure_solutions` gave.
+            normalizer: Maps losses to points.
+            reference_point: In the units of the points.
+        """
+        references = self._references
+        coverage = references.compute_coverage_loss(normalizer(losses.requires_grad_()), reference_point, step)
+        (slopes,) = torch.autograd.grad(coverage, losses)
+        gradients = []
+        for index, slope in enumerate(slopes):
+            own_losses = self.compute_losses(batch, references.vectors[index, None], step)[0]
+            gradients.append(references.compute_gradient(own_losses @ slope))
+            del own_losses  # or its graph would be held through the next vector's pass
+        return torch.stack(gradients).sum(dim=0)

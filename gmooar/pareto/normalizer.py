@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 
-class Normaliser(nn.Module):
+class Normalizer(nn.Module):
     """Maps each objective's running best value to 0 and its running worst to 1."""
 
     ideal: Tensor

@@ -9,7 +9,7 @@ def weighted_sum(losses: Tensor, weights: Tensor) -> Tensor:
     return (weights * losses).sum(dim=1)
 
 
-def cosine_penalised(losses: Tensor, weights: Tensor, penalty: float) -> Tensor:
+def cosine_penalized(losses: Tensor, weights: Tensor, penalty: float) -> Tensor:
     """`r . f - gamma cos(r, f)` with gamma = `penalty`: the paper's Eq. 4, whose printed sign is wrong."""
     return weighted_sum(losses, weights) - penalty * torch.cosine_similarity(weights, losses, dim=1)
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer
 
 from gmooar.errors import InputError, MissingDataError
+from gmooar.schema.algorithms import Algorithm
 from gmooar.schema.description import Description, significant
 from gmooar.schema.pretrained import UsedEncoder, UsedModel
 
@@ -115,6 +116,7 @@ class Summary(BaseModel):
     notes: list[str] = Field(description="Warnings about the data and the front.")
     rows: dict[str, int] = Field(description="The size of each split.")
     certifying_rows: int = Field(0, description="The validation rows that had no part in training, for `confidence`.")
+    algorithm: Algorithm | None = Field(None, description="What trained it. Null if that was the spec's method.")
     parameters: int
     steps: int
     best_step: int

@@ -1,7 +1,6 @@
 """The table problem."""
 
 import copy
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,7 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from gmooar.core.problem import PathSearch, Scores
+from gmooar.core.problem import Scores
 from gmooar.core.tensor_problem import Batch, TensorProblem, shuffled_rows
 from gmooar.errors import MissingDataError
 from gmooar.formatting import listed
@@ -30,9 +29,7 @@ from gmooar.tabular.fitted import Fitted
 from gmooar.tabular.held_out import HeldOut
 from gmooar.tabular.objective_specs.base import FEW_ROWS
 from gmooar.tabular.objectives.base import Task
-from gmooar.tabular.objectives.target import Target
 from gmooar.tabular.postprocessing.fair_decision import FairDecision
-from gmooar.tabular.postprocessing.shifted import ShiftedClassifier
 from gmooar.tabular.preprocessing.design import design_of
 from gmooar.tabular.preprocessing.row_reader import RowReader
 from gmooar.tabular.preprocessing.unusual_inputs import UnusualInputs, UsualInputs
@@ -196,18 +193,19 @@ class EncodedTable(TensorProblem):
         return TensorProblem.rows_at_once * (16 if self.settings.is_shifted else 1)
 
     @property
-    def _fair_decision(self) -> FairDecision:
+    def fair_decision(self) -> FairDecision:
+        """The task and the gap of a table that is one fair decision."""
         place = self.ideal_is_zero.index(True)
         return FairDecision(cast("FairnessObjective", self.fitted.heads[place]), place)
 
     def build_network(self) -> nn.Module:
         encoder, start, shape = self.fitted.encoding.encoder(), self._constant_outputs(), self.settings.network
         if self.settings.is_shifted:
-            outputs = self._fair_decision.outputs
+            outputs = self.fair_decision.outputs
             mlp = shape.widened_for(outputs).built(encoder, encoder.width, outputs)
             (threshold,) = self.fitted.trained_thresholds.values()
             share = self.settings.boosting.share if self.settings.boosting else 0
-            return self._fair_decision.network(mlp, self.fitted.forest, share, threshold)
+            return self.fair_decision.network(mlp, self.fitted.forest, share, threshold)
         network = shape.widened_for(len(start)).built(encoder, encoder.width, len(start))
         if shape.starts_constant:
             network.head.bias.data = start
@@ -216,21 +214,8 @@ class EncodedTable(TensorProblem):
     def plain_loss(self, network: nn.Module, batch: Batch) -> Tensor:
         """Each task's as a share of its scale."""
         outputs = self.processes.by_rows(len(batch.inputs), lambda own: network(batch.inputs[own]))
-        if self.settings.is_shifted:
-            return self._fair_decision.loss(outputs, self._cells(batch.targets))
         tasks = self.fitted.of_tasks(batch.targets)
         return torch.stack([task.loss(outputs[None], target) / task.loss_scale for task, target in tasks]).sum()
-
-    def _cells(self, targets: Tensor) -> Target:
-        return self.fitted.paired(targets)[self._fair_decision.place][1]
-
-    def multiplier_path(self, network: nn.Module, search: PathSearch) -> tuple[Tensor, Tensor]:
-        assert isinstance(network, ShiftedClassifier)
-        rows = self.train.take(slice(search.rows))
-        # A sample goes as far past the gap's closing as all rows will, so that the curve does not jump at the end.
-        errors_past = search.errors_past * math.sqrt(len(rows.inputs) / min(self.rows["train"], search.rows_at_end))
-        cells = self._cells(rows.targets.double())
-        return self._fair_decision.path(network, rows.inputs, cells, search._replace(errors_past=errors_past))
 
     def compute_reference_point(self) -> list[float]:
         inputs, targets = self.held_out("validation")

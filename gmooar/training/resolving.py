@@ -6,12 +6,14 @@ from typing import Any
 
 import torch
 
-from gmooar.conditioners.catalog import CONDITIONERS, conditioned
+from gmooar.core.conditioner import build_conditioner
 from gmooar.core.problem import Source
 from gmooar.io.table import Table
+from gmooar.registry import CONDITIONERS
 from gmooar.schema.defaults import Rules, defaults
 from gmooar.schema.recipe import ModelRecipe, Recipe, Tuning
 from gmooar.schema.run import RunSpec
+from gmooar.storage.upgrade.format_2 import upgrade_recipe
 from gmooar.tabular.pilot import Pilot
 
 _VECTORS_ON = {"joint": "all rows", "per_row": "each row", "per_batch": "one batch"}
@@ -48,7 +50,7 @@ class Resolver:
             chosen["optimiser"] = chosen["optimiser"] | {"weight_decay": Pilot(**pilot).weight_decay(self.problem)}
         if training.learning_rate is None:
             chosen["learning_rate"] = self._learning_rate(**self._chosen["spec"]["learning_rate_by_size"])
-        chosen["method"] = self._method(chosen.get("method", {}))
+        chosen["method"] = upgrade_recipe({"method": self._method(chosen.get("method", {}))})["method"]
         return Recipe.model_validate(chosen | self._for_model(chosen["optimiser"]))
 
     def model_recipe(self) -> ModelRecipe:
@@ -76,7 +78,7 @@ class Resolver:
         """On GMOOAR's conditioner, so that they are the same for every method."""
         ours = self._defaults(method="gmooar-u")["conditioner"]
         return self.problem.measure_loss_scales(
-            lambda: conditioned(self.problem.build_network, self._conditioner(ours))
+            lambda: build_conditioner(self.problem.build_network, self._conditioner(ours))
         )
 
     def _conditioner(self, chosen: dict[str, Any]) -> dict[str, Any]:

@@ -3,18 +3,18 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 from torch import nn
 
-from gmooar.conditioners.catalog import conditioned
+from gmooar.core.conditioner import build_conditioner
 from gmooar.core.mlp import Mlp
 from gmooar.paper.datasets.convolutional import LeNet
 
 
 def film_on(plain, starts_as_plain):
     config = {"generator_width": 5, "input_scale": 2, "starts_as_plain": starts_as_plain, "layers": plain.layers()}
-    return conditioned(lambda: plain, {"kind": "film", "objectives": 2, **config})
+    return build_conditioner(lambda: plain, {"kind": "film", "objectives": 2, **config})
 
 
 def concat_on(plain):
-    return conditioned(lambda: plain, {"kind": "concat", "objectives": 2})
+    return build_conditioner(lambda: plain, {"kind": "concat", "objectives": 2})
 
 
 def on_rows(starts_as_plain):
@@ -75,7 +75,7 @@ def test_concat_is_the_network_with_channels_appended_to_an_image():
 
 def test_an_ensemble_in_one_pass_equals_its_members_one_by_one():
     config = {"kind": "ensemble", "objectives": 3, "solutions": 3}
-    ensemble, rows = conditioned(lambda: Mlp(nn.Identity(), [4, 8, 2], nn.ReLU), config), torch.randn(5, 4)
+    ensemble, rows = build_conditioner(lambda: Mlp(nn.Identity(), [4, 8, 2], nn.ReLU), config), torch.randn(5, 4)
     members = torch.stack([ensemble.frozen(vector)(rows) for vector in torch.eye(3)])
     torch.testing.assert_close(ensemble(rows, torch.eye(3)), members)
     assert not torch.allclose(members[0], members[1])

@@ -6,7 +6,7 @@ import torch
 import gmooar
 from gmooar.core.muon import Muon, orthogonalised
 from gmooar.errors import InputError, TrainingError
-from gmooar.methods.reseeding import reseeded
+from gmooar.methods.reseeding import swap_crowded_vector
 from gmooar.schema.run import RunSpec
 from gmooar.training.trainer import Trainer
 from tests.support.tables import trained
@@ -68,7 +68,7 @@ def test_cuda_is_refused_without_a_gpu():
 def test_only_a_crowded_or_dominated_vector_is_reseeded(third, moved):
     points = torch.tensor([[0.0, 1], [1, 0], third])
     candidates = torch.tensor([[0.1, 0.9], [0.6, 0.4]])
-    result = reseeded(points, points, candidates, candidates, crowded=0.5)
+    result = swap_crowded_vector(points, points, candidates, candidates, crowded=0.5)
     assert ([0.6, 0.4] in result.double().round(decimals=3).tolist()) == moved
     assert (result != points).any(dim=1).sum() == moved
 

@@ -84,7 +84,7 @@ def test_an_attribute_of_a_built_in_method_is_no_part_of_a_checkpoint():
     assert isinstance(trainer.method, Gmooar)
     before = safetensors.torch.load(trainer.checkpoint()).keys()
     trainer.method.cached = torch.ones(3)
-    trainer.method.floor = vars(trainer.method).pop("weight_floor")
+    trainer.method.renamed = vars(trainer.method).pop("weights")[0]
     assert safetensors.torch.load(trainer.checkpoint()).keys() == before
 
 
@@ -125,7 +125,7 @@ def test_a_checkpoint_refers_to_frozen_weights_and_a_model_holds_them_once():
     assert frozen < len(resumed.model().to_files()["weights.safetensors"]) < 1.2 * frozen
 
     backbone[2].weight[3, 4] += 1e-3
-    with pytest.raises(BrokenCheckpointError, match=r"'plain\.0\.2\.weight' is not what it was"):
+    with pytest.raises(BrokenCheckpointError, match=r"'base_model\.0\.2\.weight' is not what it was"):
         on_backbone(backbone, checkpoint)
 
 

@@ -33,7 +33,7 @@ def test_a_runs_recipe_is_the_one_in_its_model(server, run, tmp_path):
     server.client.download(run.id, tmp_path)
     recipe = server.client.recipe(run.id)
     assert recipe == json.loads((tmp_path / "model.json").read_text())["recipe"]
-    assert (recipe["conditioner"]["kind"], recipe["method"]["sampler"]["kind"]) == ("film", "joint")
+    assert (recipe["conditioner"]["kind"], recipe["method"]["strategy"]) == ("film", "joint")
 
 
 def test_snapshots_can_be_followed_and_paged(server, run):

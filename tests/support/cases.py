@@ -60,27 +60,20 @@ _TABLES = {"table": (1000, 0.4), "small table": (300, 0.4), "rare outcome": (100
 
 
 class OwnOptimiser(gmooar.Method):
-    """A plug-in's method as the first release let one be written: it names no state."""
+    """A plug-in's method that names no state, so a checkpoint holds its attributes."""
 
     def __init__(self, problem, spec, steps, reference_point):
         super().__init__(problem, spec, steps, reference_point)
-        self.momentum = torch.optim.SGD(self.weights, spec.method.rate, 0.9, weight_decay=self.tuning.weight_decay / 99)
+        self.momentum = torch.optim.SGD(self.weights, spec.method.rate, 0.9, weight_decay=0.005)
         self.draws = torch.Generator().manual_seed(spec.seed)
-        self.typical = torch.tensor(problem.tuning().smallest_range)
-
-    @classmethod
-    def suited_to(cls, tuning):
-        return cls if tuning.vectors_on == "all rows" else OneVectorAtATime
+        self.typical = torch.ones(problem.objectives)
 
     @staticmethod
     def build_network(problem, spec):
         return problem.film()
 
-    def drawn(self):
-        return torch.rand(self.tuning.random_vectors, self.problem.objectives, generator=self.draws).softmax(dim=1)
-
     def step(self, batch, step):
-        vectors = self.drawn()
+        vectors = torch.rand(3, self.problem.objectives, generator=self.draws).softmax(dim=1)
         losses = self.losses(batch, vectors)
         self.typical.lerp_(losses.detach().mean(dim=0), 0.5)
         loss = (vectors * losses).sum(dim=1).mean() / self.typical.mean().clamp(min=0.1)
@@ -88,11 +81,6 @@ class OwnOptimiser(gmooar.Method):
         loss.backward()
         self.momentum.step()
         return loss.detach()
-
-
-class OneVectorAtATime(OwnOptimiser):
-    def drawn(self):
-        return super().drawn()[:1]
 
 
 class OwnOptimiserSpec(gmooar.MethodSpec):

@@ -50,7 +50,7 @@ class ImageProblem(TensorProblem):
         logs = self._logits(outputs).log_softmax(dim=-1)
         return -logs.gather(-1, targets.long().expand(logs.shape[:-1])[..., None])[..., 0].mean(dim=1)
 
-    def row_losses_at(self, network: "Conditioner", vectors: Tensor, batch: Batch) -> Tensor:
+    def compute_row_losses(self, network: "Conditioner", vectors: Tensor, batch: Batch) -> Tensor:
         with self.processes.own_noise():
             outputs = self.processes.by_rows(
                 len(vectors), lambda own: network.row_by_row(batch.inputs[own], vectors[own])

@@ -100,8 +100,7 @@ def _upgrade_fair_decision(parts: Mapping[str, Any]) -> dict[str, Any]:
         "path": _drop_kind(parts["loss"]),
         "vectors": parts["vectors"],
         "learned_every": parts["sampler"]["learned_every"],
-        "smallest_range": parts["per_objective"]["smallest_range"],
-        "ideal_is_zero": parts["per_objective"]["ideal_is_zero"],
+        "per_objective": parts["per_objective"],
         "growing_reference": parts["normalisation"]["growing_reference"],
         "ema": parts["average"],
     }

@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from gmooar import limits
 from gmooar.conditioners.film import Film, FilmConfig
-from gmooar.conditioners.lora import require_few_weights, with_shared
+from gmooar.conditioners.lora_layer import build_lora_layers, require_few_weights
 from gmooar.core.conditioner import ConditionerConfig, NewNetwork
 from gmooar.core.weights import swapped
 from gmooar.schema.base import Spec
@@ -44,9 +44,9 @@ class _Updates(nn.Module):
     def __init__(self, matrices: dict[str, tuple[int, int]], config: TunedConfig) -> None:
         super().__init__()
         self.names = list(matrices)
-        every = with_shared(matrices.values(), config.objectives, config.encoder_rank, config.gain)
+        every = build_lora_layers(matrices.values(), config.objectives, config.encoder_rank, config.gain)
         for factors in every:  # Adam moves every number alike, so small ones would be overwritten at once
-            nn.init.normal_(factors.down)
+            nn.init.normal_(factors.lora_A)
         self.factors: Any = nn.ModuleList(every)
 
     def merged(self, encoder: nn.Module, knot: Tensor) -> dict[str, Tensor]:
@@ -54,7 +54,7 @@ class _Updates(nn.Module):
         mix, merged = functional.pad(knot, (0, 1), value=1), {}
         for name, factors in zip(self.names, self.factors, strict=True):
             weight = encoder.get_parameter(name)
-            merged[name] = factors.merged(weight, mix * weight.square().mean().sqrt())
+            merged[name] = factors.merge(weight, mix * weight.square().mean().sqrt())
         return merged
 
 

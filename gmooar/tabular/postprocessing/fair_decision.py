@@ -1,6 +1,6 @@
 """One yes-or-no decision against one gap: the network that learns it, its loss, and its path of multipliers."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from gmooar.core.mlp import Mlp
-from gmooar.core.problem import PathSearch
 from gmooar.tabular.objectives.fairness import FairnessObjective
 from gmooar.tabular.objectives.target import Target
 from gmooar.tabular.postprocessing.multiplier_path import GapCloser
@@ -16,6 +15,17 @@ from gmooar.tabular.postprocessing.shifted import ShiftedClassifier
 from gmooar.tabular.postprocessing.trees import Forest, TreeLayer
 
 _ROWS_AT_ONCE = 2_048
+
+
+class PathSearch(NamedTuple):
+    """How to solve for one path of multipliers. `PathSettings` describes the fields."""
+
+    levels: int
+    errors_past: float
+    most_past: float
+    knots: int
+    """How many points of the path are stored."""
+    curve: Literal["plotted", "objectives"]
 
 
 class FairDecision(NamedTuple):

@@ -35,7 +35,7 @@ def labelled(row, answer=0):
 def test_imitation_is_transformers_loss_a_token(imitating, tmp_path):
     peft, point = exported(imitating, tmp_path), imitating.evaluate(PREFERENCE, "test")
     for place, name in enumerate(["cats", "ships"]):
-        rows = [labelled(row) for row in imitating._family.problem._tokens["test"][place]]
+        rows = [labelled(row) for row in imitating.conditioned.problem._tokens["test"][place]]
         losses = [peft(input_ids=tokens, labels=labels).loss.item() for tokens, labels in rows]
         expected = np.average(losses, weights=[(labels >= 0).sum() for _, labels in rows])
         assert point.objectives[place] == pytest.approx(expected, abs=1e-5)
@@ -44,7 +44,7 @@ def test_imitation_is_transformers_loss_a_token(imitating, tmp_path):
 
 def test_staying_is_the_divergence_from_the_base_and_0_at_its_end(preferring, tmp_path):
     peft, divergences = exported(preferring, tmp_path), []
-    for row in preferring._family.problem._tokens["test"][0]:
+    for row in preferring.conditioned.problem._tokens["test"][0]:
         for tokens, _ in (labelled(row, 0), labelled(row, 1)):
             own = torch.distributions.Categorical(logits=peft(tokens).logits[0, row.start - 1 : -1])
             with peft.disable_adapter():
@@ -77,7 +77,7 @@ def test_the_dpo_loss_and_its_tokens_are_trls(tiny_models, tmp_path, kind):
     list(trainer)
     model, every = trainer.model(), [(0, row) for own in trainer.problem._tokens.values() for row in own[0]]
     batch = Texts(trainer.problem.base, trainer.spec.problem.objectives, every)
-    ours = trainer.problem.compute_losses(model._family.network, torch.tensor([PREFERENCE]), batch)[0, 0].item()
+    ours = trainer.problem.compute_losses(model.conditioned.network, torch.tensor([PREFERENCE]), batch)[0, 0].item()
 
     settings = DPOConfig(str(tmp_path), beta=0.25, use_cpu=True, bf16=False, gradient_checkpointing=False, report_to=[])
     settings.per_device_eval_batch_size = len(records)
@@ -92,7 +92,7 @@ def test_the_dpo_loss_and_its_tokens_are_trls(tiny_models, tmp_path, kind):
 
 
 def test_each_row_has_its_own_preference_in_one_pass(preferring, tiny_models, texts):
-    problem, network = preferring._family.problem, preferring._family.network
+    problem, network = preferring.conditioned.problem, preferring.conditioned.network
     examples, vectors = (
         [(0, row) for row in problem._tokens["train"][0][:3]],
         torch.tensor([[1, 0], [0.5, 0.5], [0.2, 0.8]]),
@@ -108,13 +108,13 @@ def test_each_row_has_its_own_preference_in_one_pass(preferring, tiny_models, te
 def test_drawing_vectors_by_their_weight_keeps_the_loss_unbiased(tiny_models, texts, monkeypatch):
     trainer = Trainer(RunSpec(problem=language.problem(tiny_models["gpt2"], texts)))
     run, batch = trainer.method, next(trainer.problem.iterate_batches(4, 0, trainer.device, 0))
-    run.learned.place(torch.tensor([[0.9, 0.1]] * 5))
+    run.references.place(torch.tensor([[0.9, 0.1]] * 5))
     shares = (batch.counts > 0) / (batch.counts > 0).float().mean(dim=0)
-    monkeypatch.setattr(trainer.problem, "row_losses_at", lambda _, vectors, __: shares * vectors)
-    sampler = run.parts.sampler
-    every = (sampler.draw(run, batch, 0) for _ in range(1500))
-    drawn = torch.stack([(sampler.losses(run, batch, vectors) * vectors).mean(dim=0) for vectors in every])
-    plainly = torch.tensor([[0.9, 0.1]] * 5 + [[1, 0], [0, 1]] * sampler.corner_repeats).square().mean(dim=0)
+    monkeypatch.setattr(trainer.problem, "compute_row_losses", lambda _, vectors, __: shares * vectors)
+    strategy = run.strategy
+    every = (strategy.draw_vectors(batch, 0) for _ in range(1500))
+    drawn = torch.stack([(strategy.compute_text_losses(batch, vectors) * vectors).mean(dim=0) for vectors in every])
+    plainly = torch.tensor([[0.9, 0.1]] * 5 + [[1, 0], [0, 1]] * strategy.settings.corner_repeats).square().mean(dim=0)
     torch.testing.assert_close(drawn.mean(dim=0), plainly, atol=0.01, rtol=0)
 
 
@@ -205,9 +205,9 @@ def test_on_a_simulated_gpu_the_base_is_in_bfloat16_and_the_adapters_are_not(tin
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
     with simulated_gpu():
         model = gmooar.fit(problem, steps=6, progress=False)
-        base = model._family.problem.base
+        base = model.conditioned.problem.base
         assert (base.device.type, base.model.dtype) == ("cuda", torch.bfloat16)
-        assert {weight.dtype for weight in model._family.network.parameters()} == {torch.float32}
+        assert {weight.dtype for weight in model.conditioned.network.parameters()} == {torch.float32}
         assert model.generate("Tell me", preference=PREFERENCE, max_tokens=4)
         there = model.evaluate([0.9, 0.1]).objectives
         model.save(tmp_path)

@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn.functional import l1_loss, mse_loss
 
 import gmooar
-from gmooar.conditioners.catalog import conditioned
+from gmooar.core.conditioner import build_conditioner
 from gmooar.core.weights import steerable
 from gmooar.schema.run import RunSpec
 from gmooar.schema.user_code import OwnSpec
@@ -23,7 +23,7 @@ def mlp():
 
 def low_rank(make):
     config = {"kind": "low-rank", "objectives": 3, "weights": steerable(make()), "rank": 2, "gain": 2**0.5}
-    family = conditioned(make, config)
+    family = build_conditioner(make, config)
     for weight in family.updates.parameters():
         nn.init.normal_(weight, std=0.3)
     return family
@@ -32,7 +32,7 @@ def low_rank(make):
 def test_a_weight_is_the_shared_one_plus_a_weighted_sum_of_products():
     family, vector = low_rank(lambda: nn.Conv1d(4, 5, 3, bias=False)), torch.tensor([0.2, 0.3, 0.5])
     (update,) = family.updates
-    products = [up @ down for up, down in zip(update.up.split(2, dim=1), update.down.split(2), strict=True)]
+    products = [up @ down for up, down in zip(update.lora_B.split(2, dim=1), update.lora_A.split(2), strict=True)]
     wanted = family.base_model.weight + sum(r * product for r, product in zip(vector, products, strict=True)).view(
         5, 4, 3
     )
@@ -102,7 +102,7 @@ def problem_of(**options):
 )
 def test_who_gets_which_conditioning(layers, options, kind, rank):
     model = gmooar.fit(problem_of(layers=layers), solutions=2, steps=2, **options)
-    stored = model._family.recipe.conditioner
+    stored = model.conditioned.recipe.conditioner
     assert (model.spec.conditioning, model.spec.rank) == (stored["kind"], stored.get("rank")) == (kind, rank)
     if layers and rank:
         assert stored["weights"] == ["2.weight", "2.bias"]

@@ -12,7 +12,7 @@ from torch import nn
 from torch.optim import lr_scheduler
 
 import gmooar
-from gmooar.pareto.scalarization import cosine_penalised
+from gmooar.pareto.scalarization import cosine_penalized
 from gmooar.schema.run import RunSpec
 from gmooar.schema.user_code import OwnSpec
 from gmooar.training.trainer import Trainer
@@ -43,7 +43,7 @@ def by_hand(optimiser, scheduler=None, clip=None):
         output = network.at(vector[0], INPUTS.split(16)[step % 4])
         losses = torch.stack([loss(output, None) for loss in APART.values()])
         optimiser.zero_grad()
-        cosine_penalised(losses[None], vector, 0.01).backward()
+        cosine_penalized(losses[None], vector, 0.01).backward()
         clip and nn.utils.clip_grad_norm_(network.parameters(), clip)
         optimiser.step()
         scheduler and scheduler.step()

@@ -104,7 +104,7 @@ def test_an_unedited_network_starts_as_itself_follows_the_preference_and_freezes
 def test_frozen_parameters_and_their_statistics_stay(conditioning):
     trunk = nn.Sequential(nn.Linear(5, 8), nn.BatchNorm1d(8)).requires_grad_(False)
     problem = problem_of(model=lambda: nn.Sequential(trunk, nn.ReLU(), nn.Linear(8, 2)))
-    family = gmooar.fit(problem, solutions=3, steps=20, conditioning=conditioning)._family
+    family = gmooar.fit(problem, solutions=3, steps=20, conditioning=conditioning).conditioned
     torch.testing.assert_close(family.network.base_model[0].state_dict(), trunk.state_dict(), rtol=0, atol=0)
     steered = family.recipe.conditioner.get("weights") or [layer.name for layer in family.network.layers]
     assert steered == {"film": ["2"], "low-rank": ["2.weight", "2.bias"]}[conditioning]
@@ -127,7 +127,7 @@ def test_the_learning_rate_drops_only_when_live_statistics_freeze():
         problem = problem_of(model=lambda: nn.Sequential(nn.Linear(5, 8), norm, nn.Linear(8, 2)))
         spec = RunSpec(problem=OwnSpec(outline=problem.signature), solutions=2, training={"steps": 10})
         trainer = Trainer(spec, problem=problem)
-        return torch.tensor([trainer.method.optimiser.param_groups[0]["lr"] for s in trainer.ticks() if s is None])
+        return torch.tensor([trainer.method.optimizer.param_groups[0]["lr"] for s in trainer.ticks() if s is None])
 
     plain = rates(nn.ReLU())
     assert rates(nn.BatchNorm1d(8).requires_grad_(False)).equal(plain)
@@ -137,7 +137,7 @@ def test_the_learning_rate_drops_only_when_live_statistics_freeze():
 def test_named_layers():
     model = gmooar.fit(problem_of(layers=["1"]), solutions=3, steps=20, conditioning="film")
     inputs = NETWORKS["mlp"][1]
-    assert [layer.name for layer in model._family.network.layers] == ["1"]
+    assert [layer.name for layer in model.conditioned.network.layers] == ["1"]
     with pytest.warns(NotInStateDictWarning, match="hook on '1'.*`state_dict` does not hold.*low-rank"):
         frozen = model.freeze([1, 0])
     torch.testing.assert_close(frozen(inputs), model.predict(inputs, preference=[1, 0]))

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pymoo.util.ref_dirs import get_reference_directions
 
-from gmooar.pareto.scalarization import cosine_penalised, smooth_tchebycheff
+from gmooar.pareto.scalarization import cosine_penalized, smooth_tchebycheff
 from gmooar.pareto.simplex import even_vectors, project_to_simplex
 from gmooar.pareto.uniformity import exponential_energy, gaussian_energy, riesz_energy, spread
 
@@ -51,7 +51,7 @@ def test_energies_prefer_even_points_and_survive_duplicates(energy):
 
 def test_the_cosine_term_rewards_lying_along_the_vector():
     losses, weights = torch.tensor([[1.0, 1], [2, 0]]).double(), torch.tensor([[0.5, 0.5]]).double()
-    along, across = cosine_penalised(losses, weights, penalty=1)
+    along, across = cosine_penalized(losses, weights, penalty=1)
     assert along.item() == pytest.approx(0)
     assert across.item() == pytest.approx(1 - 0.5**0.5)
 

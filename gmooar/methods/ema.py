@@ -1,0 +1,29 @@
+"""An exponential moving average (EMA) of a network's weights, which takes out the noise of single batches."""
+
+import copy
+from typing import Generic, TypeVar
+
+from gmooar.core.conditioner import Conditioner
+from gmooar.schema.strategies import EmaSettings
+
+C = TypeVar("C", bound=Conditioner)
+
+
+class Ema(Generic[C]):
+    """Keeps the average in `network`, a copy of the one that trains.
+
+    Args:
+        trained: The network to follow.
+        settings: How far the average looks back.
+        steps: The run's length.
+    """
+
+    def __init__(self, trained: C, settings: EmaSettings, steps: int) -> None:
+        self._trained, self._settings, self._steps = trained, settings, steps
+        self.network = copy.deepcopy(trained).requires_grad_(False)
+
+    def update(self, step: int) -> None:
+        """Moves the average towards the weights that `step` has left."""
+        span = min(self._settings.over_steps_so_far * step, self._settings.over * self._steps)
+        for average, weight in zip(self.network.parameters(), self._trained.parameters(), strict=True):
+            average.lerp_(weight.detach(), 1 / (1 + span))

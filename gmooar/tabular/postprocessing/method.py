@@ -1,0 +1,132 @@
+"""The fair decision's method: one classifier learns, and Lagrange multipliers move its decisions between groups.
+
+It runs in place of GMOOAR on one two-class task against one gap. Its trees were fitted when the table was encoded.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from gmooar.core.method import BuiltInMethod, State
+from gmooar.core.problem import BaseProblem
+from gmooar.core.tensor_problem import Batch
+from gmooar.methods.ema import Ema
+from gmooar.methods.ranges import build_normalizer
+from gmooar.methods.reference_vectors import ReferenceVectors
+from gmooar.methods.scalarizing import compute_rays
+from gmooar.pareto.uniformity import evenly_along
+from gmooar.schema.algorithms import FAIR_DECISION, FAIR_DECISION_WITHOUT_TREES, Algorithm
+from gmooar.schema.methods import GmooarUSpec
+from gmooar.schema.results import Rays
+from gmooar.schema.run import ResolvedSpec
+from gmooar.schema.strategies import WeightedSum
+from gmooar.tabular.objectives.target import Target
+from gmooar.tabular.postprocessing.fair_decision import PathSearch
+from gmooar.tabular.postprocessing.multipliers import Multipliers
+from gmooar.tabular.postprocessing.settings import FairDecisionSettings
+from gmooar.tabular.problem import EncodedTable
+
+_LINE_POINTS = 193
+
+
+class FairDecisionMethod(BuiltInMethod):
+    """Trains a classifier that no vector changes, and now and then solves for the whole path of multipliers.
+
+    The reference vectors only choose points on that path. They follow its curve, and so meet no batch's noise.
+    """
+
+    problem: EncodedTable
+    network: Multipliers
+
+    def __init__(self, problem: BaseProblem, spec: ResolvedSpec, steps: int, reference_point: Tensor) -> None:
+        super().__init__(problem, spec, steps, reference_point)
+        self.settings = FairDecisionSettings.model_validate(self._recipe.method)
+        self.references = ReferenceVectors(spec, self.settings.vectors, problem, steps, reference_point)
+        self.vectors = self.references.vectors
+        self.normalizer = build_normalizer(self.settings.per_objective, self.device)
+        self.ema = Ema(self.network, self.settings.ema, steps)
+        self._decision = self.problem.fair_decision
+        searches = self.settings.path.searches
+        self._search_after = {round(steps * turn / searches) for turn in range(1, searches + 1)}
+        # With a bandwidth, or for hypervolume, the vectors follow GMOOAR's gradient instead.
+        self._spaces_evenly = isinstance(spec.method, GmooarUSpec) and spec.method.bandwidth is None
+
+    def step(self, batch: Batch, step: int) -> Tensor:
+        free = self.references.are_free(step)
+        if free and step % self.settings.learned_every == 0 and self._accumulator.at_first:
+            self.references.move(self._compute_vector_gradient(step), self.schedule(step))
+
+        loss = self.descend(self.compute_classifier_loss(self.network.base_model, batch), step)
+        if not self._accumulator.at_last:
+            return loss
+
+        self.ema.update(step)
+        ends_run = step + 1 == self.steps
+        if step + 1 in self._search_after:
+            self._solve_path(ends_run)
+        if ends_run and free and self._spaces_evenly:  # the last curve is the most exact, and no step is left
+            self.references.place(self._find_even_places())
+        return loss
+
+    def compute_classifier_loss(self, classifier: nn.Module, batch: Batch) -> Tensor:
+        """Computes the cross-entropy of the label, plus that of the group given the label."""
+        outputs = self.problem.processes.by_rows(len(batch.inputs), lambda own: classifier(batch.inputs[own]))
+        return self._decision.loss(outputs, self._get_cells(batch.targets))
+
+    def _get_cells(self, targets: Tensor) -> Target:
+        """Gives the gap's target: each row's group and label."""
+        return self.problem.fitted.paired(targets)[self._decision.place][1]
+
+    def _solve_path(self, ends_run: bool) -> None:
+        """Solves for the averaged classifier's multipliers, on more rows and levels at the run's end."""
+        settings, network = self.settings.path, self.scored_network
+        rows = self.problem.train.take(slice(settings.rows[ends_run]))
+        rows_at_end = min(self.problem.rows["train"], settings.rows[1])
+        search = PathSearch(
+            levels=settings.levels[ends_run],
+            # A sample goes as far past the gap's closing as all rows will, so that the curve does not jump at the end.
+            errors_past=settings.errors_past * math.sqrt(len(rows.inputs) / rows_at_end),
+            most_past=settings.most_past,
+            knots=len(network.path),
+            curve=settings.curve,
+        )
+        cells = self._get_cells(rows.targets.double())
+        path, curve = self._decision.path(network.base_model, rows.inputs, cells, search)
+        network.path.copy_(path)
+        network.curve.copy_(curve)
+        self.normalizer.observe(network.curve, weight=1)
+
+    def _compute_points(self, vectors: Tensor) -> Tensor:
+        """Computes where the vectors' solutions lie on the last solved curve, in normalized units."""
+        network = self.scored_network
+        return self.normalizer(network.between_knots(network.curve, vectors))
+
+    def _compute_vector_gradient(self, step: int) -> Tensor:
+        references = self.references
+        if self._spaces_evenly:
+            return self.vectors.detach() - self._find_even_places()
+        reference_point = references.normalize_reference_point(self.normalizer, self.settings.growing_reference)
+        coverage = references.compute_coverage_loss(self._compute_points(self.vectors), reference_point, step)
+        return references.compute_gradient(coverage)
+
+    def _find_even_places(self) -> Tensor:
+        """Finds each vector's place at even steps along the curve. Repulsion would take thousands of steps."""
+        first, last = self.references.shrink_to_region(self.references.corners)
+        line = first.lerp(last, torch.linspace(0, 1, _LINE_POINTS, device=self.device)[:, None])
+        places = evenly_along(line, self._compute_points(line), len(self.vectors))
+        return places[self.vectors[:, 1].argsort(stable=True).argsort()]
+
+    def named_state(self) -> State:
+        own: State = {"normalizer": self.normalizer, "ema": self.ema.network}
+        return super().named_state() | self.references.named_state() | own
+
+    @property
+    def scored_network(self) -> Multipliers:
+        return self.ema.network
+
+    def rays(self) -> Rays:
+        return compute_rays(WeightedSum(), self.vectors.detach(), self.normalizer)
+
+    def describe_algorithm(self) -> Algorithm:
+        return FAIR_DECISION_WITHOUT_TREES if self.network.base_model.trees is None else FAIR_DECISION
