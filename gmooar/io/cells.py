@@ -11,6 +11,12 @@ import pandas as pd
 
 from gmooar.io.datasets import Cell, Kind
 
+try:
+    TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
+    """The dtype of text cells: Arrow's strings, with NaN for a missing one. Only pandas 3 means that by `"str"`."""
+except TypeError:  # pandas 2.2 has the same dtype under another name
+    TEXT = pd.StringDtype("pyarrow_numpy")
+
 WORD_SPACES = " \u00a0\u202f"
 """Plain and no-break, which look alike."""
 SPACES = WORD_SPACES + "\t\r\n"

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gmooar.io import dates, numbers
-from gmooar.io.cells import as_text
+from gmooar.io.cells import TEXT, as_text
 from gmooar.io.datasets import Kind
 
 _SHARE_THAT_DECIDES = 0.9
@@ -82,11 +82,11 @@ class Source:
         size = _TEXTS_A_POOL
         for source in sources:
             source._row_codes, distinct = pd.factorize(source.cells, use_na_sentinel=False)
-            texts = distinct.fillna("") if distinct.dtype == "str" else [as_text(cell) for cell in distinct.tolist()]
+            texts = distinct.fillna("") if distinct.dtype == TEXT else [as_text(cell) for cell in distinct.tolist()]
             if (size := size + len(texts)) > _TEXTS_A_POOL:
                 groups.append({})
                 size = len(texts)
-            groups[-1][source] = pd.Series(texts, dtype="str")
+            groups[-1][source] = pd.Series(texts, dtype=TEXT)
         for group in groups:
             pool = _Pool(list(group.values()))
             for place, source in enumerate(group):

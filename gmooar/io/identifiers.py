@@ -5,6 +5,7 @@ import re
 import pandas as pd
 
 from gmooar import limits
+from gmooar.io.cells import TEXT
 from gmooar.io.datasets import Kind
 
 _FEWEST_ROWS = 20
@@ -30,7 +31,7 @@ def is_identifier(name: str, kind: Kind, present: pd.Series) -> bool:
         return False
     if kind == "number":
         return bool((present % 1 == 0).all()) and _numbers_name_rows(name, present)
-    first = present.head(_SAMPLE).astype("str")  # sentences differ too
+    first = present.head(_SAMPLE).astype(TEXT)  # sentences differ too
     return bool(first.str.len().mean() < _SENTENCE_CHARACTERS or not first.str.contains(" ").any())
 
 
@@ -58,7 +59,7 @@ def is_free_text(cells: pd.Series) -> bool:
     mostly_different = len(counts) > max(_FEW_CATEGORIES, counts.sum() / 2)
     if not mostly_different and len(counts) <= _MANY_CATEGORIES:
         return False
-    if cells.dropna().head(10 * _SAMPLE).astype("str").str.count(" ").mean() + 1 >= _SENTENCE_WORDS:
+    if cells.dropna().head(10 * _SAMPLE).astype(TEXT).str.count(" ").mean() + 1 >= _SENTENCE_WORDS:
         return True
     # A long tail of single values leaves the common ones worth learning, unless they are a few stock answers.
     repeated = counts[counts >= limits.FEWEST_ROWS_NAMED]

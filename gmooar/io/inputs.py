@@ -10,7 +10,7 @@ import pandas as pd
 from gmooar import limits
 from gmooar.errors import InputError
 from gmooar.formatting import listed
-from gmooar.io.cells import as_text, category_key
+from gmooar.io.cells import TEXT, as_text, category_key
 from gmooar.io.datasets import Cell, Kind, ReadOptions, Row
 from gmooar.io.images.columns import files_listed, fingerprint_images, named_images, require_few_pixels
 from gmooar.io.layout import Grid, read_grid, tidy_names
@@ -49,7 +49,7 @@ def grid_of_rows(rows: Sequence[Row], kinds: Mapping[str, Kind]) -> Grid:
     def typed(cells: list[Cell], kind: Kind) -> object:
         if kind == "number" and all(cell is None or is_number(cell) for cell in cells):
             return np.array(cells, float)
-        return pd.array([as_text(cell) for cell in cells], dtype="str")
+        return pd.array([as_text(cell) for cell in cells], dtype=TEXT)
 
     frame = pd.DataFrame({name: typed(cells, kinds[name]) for name, cells in columns.items()}, range(1, len(rows) + 1))
     return Grid(frame, None, [])

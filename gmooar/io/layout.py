@@ -12,7 +12,7 @@ import pandas as pd
 from gmooar import limits
 from gmooar.errors import InputError
 from gmooar.io import dates, numbers
-from gmooar.io.cells import SPACES, category_key
+from gmooar.io.cells import SPACES, TEXT, category_key
 from gmooar.io.datasets import Kind, ReadOptions
 from gmooar.io.files import open_file
 from gmooar.io.formats.archives import unpacked
@@ -141,7 +141,7 @@ def _columns(first: list[str], body: list[list[str]]) -> Iterator[tuple[pd.Serie
     for cells in itertools.zip_longest(first, *body, fillvalue=""):
         if not cells[0]:
             continue
-        texts = numbers.present_texts(pd.Series(cells, dtype="str"))
+        texts = numbers.present_texts(pd.Series(cells, dtype=TEXT))
         if 0 in texts.index and len(texts) > 1:
             bare = numbers.bare(texts)
             yield texts, numbers.fits(bare, ".") | numbers.fits(bare, ",") | dates.fits(texts)
@@ -232,11 +232,13 @@ def _packed(rows: Iterator[NumberedRow], places: list[int]) -> Iterator[Numbered
 def _frame(rows: Iterator[NumberedRow], first_places: list[int]) -> pd.DataFrame:
     """A column for each place that has a name or a cell, so that empty ones cost nothing and count to no limit."""
     places, count = list(first_places), 0
-    packed, chunks = _packed(rows, places), [pd.DataFrame(columns=range(len(places)), dtype="str")]
+    packed, chunks = _packed(rows, places), [pd.DataFrame(columns=range(len(places)), dtype=TEXT)]
     while chunk := list(itertools.islice(packed, max(CELLS_A_CHUNK // len(places), 1))):
         check_shape(count := count + len(chunk), len(places))
         row_numbers, cells = zip(*chunk, strict=True)
-        chunks.append(pd.DataFrame(list(cells), index=list(row_numbers), dtype="str"))
+        # A row that was read before a later one added a column is shorter.
+        padded = [row if len(row) == len(places) else row + [""] * (len(places) - len(row)) for row in cells]
+        chunks.append(pd.DataFrame(padded, index=list(row_numbers), dtype=TEXT))
     frame = pd.concat(chunks).set_axis(places, axis=1)
     return frame if places == first_places else frame.fillna("").sort_index(axis=1)
 

@@ -24,9 +24,8 @@ def present_texts(texts: pd.Series) -> pd.Series:
 
 def bare(texts: pd.Series) -> pd.Series:
     """Cells without currency signs, and with one spelling of minus and of the marks between thousands."""
-    texts = texts.where(
-        texts.str.isascii(), texts[~texts.str.isascii()].str.normalize("NFKC")
-    )  # wide digits, thin spaces
+    beyond_ascii = texts.str.contains(r"[^\x00-\x7f]", na=False)
+    texts = texts.where(~beyond_ascii, texts[beyond_ascii].str.normalize("NFKC"))  # wide digits, thin spaces
     for pattern, replacement in (
         ("\u2019", "'"),
         (rf"^'|^=?\"|\"$| ?{_CURRENCY} ?", ""),

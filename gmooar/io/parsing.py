@@ -11,7 +11,7 @@ import pandas as pd
 
 from gmooar.errors import InputError
 from gmooar.io import centuries, dates
-from gmooar.io.cells import as_categories, as_text, category_key
+from gmooar.io.cells import TEXT, as_categories, as_text, category_key
 from gmooar.io.datasets import Kind, ReadOptions
 from gmooar.io.examining import Decimal, Source
 from gmooar.io.identifiers import is_free_text
@@ -127,7 +127,7 @@ class Parser:
         window = window or centuries.guess_window(name, short["year"])
         years = centuries.place_years(short["year"], window)
         texts = texts.copy()
-        texts.loc[short.index] = short["before"] + years.astype("str") + short["after"]
+        texts.loc[short.index] = short["before"] + years.astype(TEXT) + short["after"]
         return _WrittenDates(texts, years, window, year_first)
 
     @property

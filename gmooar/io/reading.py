@@ -10,7 +10,7 @@ import pandas as pd
 from gmooar import limits
 from gmooar.errors import InputError
 from gmooar.formatting import listed
-from gmooar.io.cells import as_text, spelt
+from gmooar.io.cells import TEXT, as_text, spelt
 from gmooar.io.datasets import Column, Kind, ReadOptions
 from gmooar.io.formats.archives import unpacked
 from gmooar.io.identifiers import is_identifier
@@ -55,7 +55,7 @@ def read_verbatim(file: TableFile) -> Table:
     grid = read_grid(*file)
     described = {"columns": [], "warnings": grid.warnings, "conventions": Conventions(), "options": file.options}
     cells = {name: column.astype(object).map(as_text) for name, column in grid.frame.items()}
-    return Table(pd.DataFrame(cells, dtype="str"), Profile.model_validate(described | {"sha256": None}))
+    return Table(pd.DataFrame(cells, dtype=TEXT), Profile.model_validate(described | {"sha256": None}))
 
 
 def images_in(data: bytes) -> Mapping[str, bytes]:

@@ -6,12 +6,13 @@ import pandas as pd
 
 from gmooar.errors import InputError
 from gmooar.io import numbers
+from gmooar.io.cells import TEXT
 
 
 def safe_csv(table: pd.DataFrame, delimiter: str = ",", decimal: str = ".") -> bytes:
     """`decimal` is for the columns of floats."""
-    table = table.apply(lambda column: column if column.dtype == "float64" else _inert(column.astype("str")))
-    table.columns = pd.Index(_inert(pd.Series(table.columns, dtype="str")))
+    table = table.apply(lambda column: column if column.dtype == "float64" else _inert(column.astype(TEXT)))
+    table.columns = pd.Index(_inert(pd.Series(table.columns, dtype=TEXT)))
     quoting = csv.QUOTE_ALL if delimiter == " " else csv.QUOTE_MINIMAL  # or an empty cell would vanish
     spelling = {"sep": delimiter, "decimal": decimal, "quoting": quoting, "float_format": "%.10g"}
     return table.to_csv(index=False, lineterminator="\r\n", **spelling).encode()
@@ -30,10 +31,11 @@ def _storable(cells: pd.Series) -> pd.Series:
         cells = cells.sparse.to_dense()
     if cells.dtype == "category":  # or one missing cell would turn every (0, 3] into (0.0, 3.0]
         cells = cells.map(str, na_action="ignore")
-    return cells.astype("str") if cells.dtype.kind in "Oc" else cells
+    return cells.astype(TEXT) if cells.dtype.kind in "Oc" else cells
 
 
 def _inert(cells: pd.Series) -> pd.Series:
     """An apostrophe before whatever a spreadsheet would run as a formula."""
-    formula = cells.str.match(r"\s*[-=+@]|[\t\r]") & ~(numbers.fits(cells, ".") | numbers.fits(cells, ","))
+    texts = cells.fillna("")
+    formula = texts.str.match(r"(?:\s*[-=+@]|[\t\r])") & ~(numbers.fits(texts, ".") | numbers.fits(texts, ","))
     return cells.where(~formula, "'" + cells)

@@ -1,9 +1,16 @@
-"""Gradient checkpointing runs layers again during the backward pass, when their solution is no longer in place."""
+"""Gradient checkpointing runs layers again during the backward pass, when their solution is no longer in place.
 
+Torch has no public way into a `checkpoint` call that the caller's code makes. So two of its classes are replaced for
+the length of a forward pass. A network without checkpointing never reaches them, and runs on any version of torch.
+"""
+
+import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
+import torch
 from torch.utils import checkpoint
 
 from gmooar.core.weights import weights_lock
@@ -14,24 +21,61 @@ if TYPE_CHECKING:
 
 @contextmanager
 def running(solution: "Solution") -> Iterator[None]:
-    """Puts a solution in place, and has each checkpointed function put it there again.
+    """Put a solution in place, and have each checkpointed function put it there again when it is recomputed.
 
-    Torch has no public way in to a call that the caller's code makes. The reentrant form gives the same values as
-    the other, but cannot differentiate by chosen weights, so it is not used.
+    Args:
+        solution: Gives the context in which the network is one member of its family.
+
+    Raises:
+        RuntimeError: If the network uses gradient checkpointing, and this version of torch has changed how it works.
     """
+    with weights_lock, solution(), _replace_in_torch("CheckpointFunction", _NonReentrant), _bind_recomputing(solution):
+        yield
 
-    def bound(function: Callable[..., Any], args: Any, kwargs: Any, **options: Any) -> Any:
-        def again(*args: Any, **kwargs: Any) -> Any:
+
+class _NonReentrant:
+    """Treats `use_reentrant=True` as `False`, which gives the same values and can differentiate by chosen weights."""
+
+    @staticmethod
+    def apply(function: Callable[..., Any], preserve_rng_state: bool, *args: Any) -> Any:
+        return checkpoint.checkpoint(function, *args, use_reentrant=False, preserve_rng_state=preserve_rng_state)
+
+
+def _bind_recomputing(solution: "Solution") -> AbstractContextManager[None]:
+    """Wrap the function that each checkpoint keeps for the backward pass, or else refuse checkpoints."""
+    frame_class: Any = getattr(checkpoint, "_CheckpointFrame", None)
+    if not _takes_recompute_function(frame_class):
+        # Checkpointing is built on these hooks, so torch raises this message as soon as it is used.
+        return torch.autograd.graph.disable_saved_tensors_hooks(
+            f"gmooar does not support gradient checkpointing on torch {torch.__version__}, which has changed how it "
+            "works. Turn checkpointing off in the network, or upgrade gmooar."
+        )
+
+    def create_frame(recompute_fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        def recompute(*inputs: Any, **named_inputs: Any) -> Any:
             with solution():
-                return function(*args, **kwargs)
+                return recompute_fn(*inputs, **named_inputs)
 
-        options["use_reentrant"] = False
-        return usual(again, args, kwargs, **options)
+        return frame_class(recompute, *args, **kwargs)
 
-    with weights_lock, solution():
-        usual = checkpoint._checkpoint_impl
-        checkpoint._checkpoint_impl = bound
-        try:
-            yield
-        finally:
-            checkpoint._checkpoint_impl = usual
+    create_frame.__wrapped__ = frame_class  # type: ignore[attr-defined]
+    return _replace_in_torch("_CheckpointFrame", create_frame)
+
+
+def _takes_recompute_function(frame_class: Any) -> bool:
+    return frame_class is not None and _name_first_parameter(inspect.unwrap(frame_class)) == "recompute_fn"
+
+
+@cache
+def _name_first_parameter(function: Callable[..., Any]) -> str | None:
+    return next(iter(inspect.signature(function).parameters), None)
+
+
+@contextmanager
+def _replace_in_torch(name: str, replacement: object) -> Iterator[None]:
+    original = getattr(checkpoint, name, None)
+    setattr(checkpoint, name, replacement)
+    try:
+        yield
+    finally:
+        setattr(checkpoint, name, original)

@@ -9,6 +9,7 @@ import arff
 import pandas as pd
 
 from gmooar.errors import InputError
+from gmooar.io.cells import TEXT
 from gmooar.io.formats.base import CELLS_A_CHUNK, Columns, check_shape, refuse
 
 _RELATION = re.compile(r"(?i)@relation\s")
@@ -41,7 +42,7 @@ def read_arff(text: str) -> Columns:
 
     try:
         content = arff.load(lines(), return_type=arff.DENSE_GEN)
-        types = {name: "float64" if kind == "NUMERIC" else "str" for name, kind in content["attributes"]}
+        types = {name: "float64" if kind == "NUMERIC" else TEXT for name, kind in content["attributes"]}
         check_shape(0, len(types))
         chunks, count = [pd.DataFrame(columns=list(types)).astype(types)], 0
         while rows := list(itertools.islice(content["data"], CELLS_A_CHUNK // len(types))):

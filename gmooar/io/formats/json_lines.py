@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from gmooar.io.cells import TEXT
 from gmooar.io.formats.base import Columns, check_shape, refuse
 
 _REMARKS = ("#", "//", "```")
@@ -49,7 +50,7 @@ def _typed(cells: pd.Series) -> pd.Series:
     """As a text file's cells, unless all are numbers that a float holds."""
     if all(type(cell) is float or (type(cell) is int and abs(cell) < 2**53) for cell in cells.dropna()):
         return cells.astype("float64")
-    return cells.map(lambda cell: cell if isinstance(cell, str) else json.dumps(cell), na_action="ignore").astype("str")
+    return cells.map(lambda cell: cell if isinstance(cell, str) else json.dumps(cell), na_action="ignore").astype(TEXT)
 
 
 def read_json(text: str) -> Columns:

@@ -42,7 +42,7 @@ def _holds_messages(kind: pa.DataType) -> bool:
 
 def _without_nuls(cells: pd.Series) -> pd.Series:
     """Some databases pad text with them."""
-    if cells.dtype == "category" and cells.cat.categories.dtype == "str":
+    if cells.dtype == "category" and pd.api.types.is_string_dtype(cells.cat.categories):
         texts = cells.cat.categories.str.replace("\0", "")
         codes, distinct = pd.factorize(texts)
         return pd.Series(pd.Categorical.from_codes(np.append(codes, -1)[cells.cat.codes], distinct))

@@ -32,7 +32,7 @@ def read_file(request: dict[str, Any], data: bytes, catalog: bytes) -> tuple[dic
         if types[name] == "float" and cells.dtype == "float64":  # 47.1 in single precision would become 47.099998
             frame[name] = cells.to_numpy(np.float32).astype(str).astype(float)
         elif cells.dtype == "object":  # times of day, for one
-            frame[name] = cells.astype("str")
+            frame[name] = cells.astype(str).where(cells.notna())
     label_sets = pyreadstat.read_sas7bcat(io.BytesIO(catalog))[1].value_labels if catalog else about.value_labels
     labels = {}
     for name, key in about.variable_to_label.items():

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from gmooar import limits
-from gmooar.io.cells import as_text
+from gmooar.io.cells import TEXT, as_text
 from gmooar.io.formats.base import FORMATS, Columns, check_shape, check_size, refuse
 
 _SCRIPT = Path(__file__).with_name("readstat_process.py")
@@ -69,7 +69,7 @@ def _with_labels(frame: pd.DataFrame, labels: dict[str, dict[Any, str]]) -> Colu
     for name, own in labels.items():
         codes = frame[name]
         distinct = codes.dropna().unique().tolist()
-        texts = codes.map({code: own.get(code, as_text(code)) for code in distinct}).astype("str")
+        texts = codes.map({code: own.get(code, as_text(code)) for code in distinct}).astype(TEXT)
         table.labelled[name] = {"number": codes, "category": texts}
         if all(code in own or code == "" for code in distinct):
             frame[name] = texts

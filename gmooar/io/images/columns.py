@@ -9,7 +9,7 @@ import pandas as pd
 
 from gmooar import limits
 from gmooar.formatting import listed
-from gmooar.io.cells import as_text, category_key
+from gmooar.io.cells import TEXT, as_text, category_key
 from gmooar.io.datasets import Thumbnail
 from gmooar.io.formats.base import Columns, refuse
 from gmooar.io.images import decoding
@@ -32,7 +32,7 @@ def from_folders(images: ZippedImages) -> Columns:
     paths = sorted(images)
     found = find_labels(paths)
     if found is None:
-        return Columns(pd.DataFrame({"image": paths}, dtype="str"), [], {"image": "image"})
+        return Columns(pd.DataFrame({"image": paths}, dtype=TEXT), [], {"image": "image"})
     warnings = []
     if found.subfolders:
         warnings.append(
@@ -41,7 +41,7 @@ def from_folders(images: ZippedImages) -> Columns:
         )
     if loose := [path for path, label in zip(paths, found.labels, strict=True) if not label]:
         warnings.append(f"In no class's folder, and so without a label: {files_listed(loose)}.")
-    frame = pd.DataFrame({"image": paths, "label": found.labels}, dtype="str")
+    frame = pd.DataFrame({"image": paths, "label": found.labels}, dtype=TEXT)
     return Columns(frame, warnings, {"image": "image", "label": "category"})
 
 

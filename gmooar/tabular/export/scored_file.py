@@ -7,7 +7,7 @@ import pandas as pd
 from torch import Tensor
 
 from gmooar.io.appending import later_grid
-from gmooar.io.cells import as_text, spelt
+from gmooar.io.cells import TEXT, as_text, spelt
 from gmooar.io.datasets import ScoredFile
 from gmooar.io.inputs import Inputs, find_rows_with_images
 from gmooar.io.layout import Grid
@@ -70,7 +70,7 @@ def _with_points(problem: EncodedTable, grid: Grid, inputs: Inputs, others: Pars
     read = {inputs.sources[number.name]: number for number in problem.fitted.encoding.numbers}
     columns = {}
     for name, cells in grid.frame.items():
-        texts = pd.Series([as_text(cell) for cell in cells.tolist()], cells.index, "str")
+        texts = pd.Series([as_text(cell) for cell in cells.tolist()], cells.index, TEXT)
         if name in read:
             values = spelt(inputs.rows[read[name].name], read[name].kind)
             texts.loc[inputs.rows.index] = [as_text(value) for value in values]
