@@ -5,7 +5,15 @@ PIP := $(BIN)/pip install --disable-pip-version-check --constraint constraints.t
 PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest \
 	--numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: run install test quick lint bench gpu-check
+UV ?= $(BIN)/uv
+ENVIRONMENTS ?= $(CURDIR)/.venv/environments
+OLDEST_PYTHON := 3.11
+# Torch has builds for 3.15, but ONNX Runtime has none yet.
+NEWEST_PYTHON := 3.14
+# Only these files are collected, since the others import tools that those environments lack.
+COMPATIBILITY = -m compatibility $(shell grep -rl --include='test_*.py' mark.compatibility tests)
+
+.PHONY: run install test test-oldest test-newest quick lint bench gpu-check
 
 run: .venv/product
 	exec $(BIN)/gmooar serve --demo
@@ -14,6 +22,18 @@ install: .venv/tools
 
 test: .venv/tools
 	$(PYTEST)
+
+test-oldest: $(ENVIRONMENTS)/python$(OLDEST_PYTHON)/bin/python | $(UV)
+	$(UV) venv --quiet --allow-existing --python $< $(ENVIRONMENTS)/oldest
+	grep -oE '"[^" ]+>=[0-9.]+"' pyproject.toml | tr -d '"' | sed 's/>=/==/' > $(ENVIRONMENTS)/oldest.txt
+	$(UV) pip install --quiet --python $(ENVIRONMENTS)/oldest --requirement $(ENVIRONMENTS)/oldest.txt \
+		--editable ".[compatibility,encoders,scaled]"
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(ENVIRONMENTS)/oldest/bin/pytest $(COMPATIBILITY)
+
+test-newest: $(ENVIRONMENTS)/python$(NEWEST_PYTHON)/bin/python | $(UV)
+	$(UV) venv --quiet --allow-existing --python $< $(ENVIRONMENTS)/newest
+	$(UV) pip install --quiet --python $(ENVIRONMENTS)/newest --upgrade --editable ".[compatibility,encoders,scaled]"
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(ENVIRONMENTS)/newest/bin/pytest $(COMPATIBILITY)
 
 quick: .venv/tools
 	$(PYTEST) -m "not slow"
@@ -35,6 +55,15 @@ gpu-check: .venv/tools
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
+
+$(BIN)/uv: | $(BIN)/pip
+	$(PIP) uv
+
+# A Python of the version in its name: from conda-forge where micromamba is installed, or else from uv.
+$(ENVIRONMENTS)/python%/bin/python: | $(UV)
+	if command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --prefix $(ENVIRONMENTS)/python$* --channel conda-forge python=$*; \
+	else $(UV) venv --quiet --python $* $(ENVIRONMENTS)/python$*; fi
 
 .venv/product: pyproject.toml constraints.txt | $(BIN)/pip
 	$(PIP) --editable ".[encoders]"
