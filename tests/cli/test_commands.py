@@ -30,6 +30,7 @@ def folder(tmp_path_factory, loans):
     return folder
 
 
+@pytest.mark.compatibility
 def test_predict_scores_a_file(folder, loans):
     result = gmooar_command("predict", folder / "model", folder / "loans.csv", "--preference", "0.7,0.3")
     expected = gmooar.load(folder / "model").predict(tables.rows_of(loans), preference=[0.7, 0.3])

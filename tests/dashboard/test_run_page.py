@@ -109,6 +109,7 @@ def test_three_objectives(page, server):
     assert pages.preference(page, after=weights) == typed_weights
 
 
+@pytest.mark.compatibility
 def test_a_click_on_a_point_moves_the_slider_and_zoom_survives(page, server, loans_run):
     page.goto(f"/runs/{loans_run.id}?preference=0,1")
     weights = pages.preference(page)

@@ -22,6 +22,7 @@ def entrant(points, **spec):
     return Entrant("id", RunSpec.model_validate(DTLZ2 | spec).checked(), outcome)
 
 
+@pytest.mark.compatibility
 def test_seeds_are_grouped_under_one_reference_point_with_students_interval():
     fronts = [[[0.1 * seed, 1], [1, 0.3]] for seed in (1, 4, 2)]
     entrants = [entrant(front, seed=seed) for seed, front in enumerate(fronts)]

@@ -24,6 +24,7 @@ def site(tmp_path, monkeypatch):
         server.shutdown()
 
 
+@pytest.mark.compatibility
 def test_a_download_reports_progress_and_happens_once(site, tmp_path):
     remote, reports = Remote("set/rows.csv", f"{site}/rows.csv", CHECKSUM), []
     assert local_copy(remote, lambda *report: reports.append(report)).read_bytes() == CONTENT

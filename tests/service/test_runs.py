@@ -78,6 +78,7 @@ def test_health_and_catalog(server, run):
     assert "/v1/runs/{run_id}/predict" in server.http.get("/openapi.json").json()["paths"]
 
 
+@pytest.mark.compatibility
 def test_the_downloaded_model_answers_as_the_server_does(server, loans_run, loans, tmp_path):
     zipfile.ZipFile(io.BytesIO(server.http.get(f"/runs/{loans_run.id}/model").content)).extractall(tmp_path)
     rows = tables.rows_of(loans.head(20))
@@ -220,6 +221,7 @@ def test_only_a_cancelled_or_failed_run_resumes(server, run):
     assert server.http.post(f"/runs/{run.id}/resume").status_code == 409
 
 
+@pytest.mark.compatibility
 def test_metrics_count_runs_workers_and_requests(server, run):
     families = text_string_to_metric_families(server.http.get("/metrics").text)
     samples = {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}

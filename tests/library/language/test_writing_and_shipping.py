@@ -25,6 +25,7 @@ def base_of(model):
     return AutoModelForCausalLM.from_pretrained(model.spec.problem.model)
 
 
+@pytest.mark.compatibility
 def test_the_slider_changes_what_it_writes(imitating):
     def share(weight):
         asked = {"preference": [1 - weight, weight], "max_tokens": 20}

@@ -111,6 +111,7 @@ def chosen(name=NAME):
     return ColumnEncoder.chosen(str(name), "text", TEXTS, None, unreported)
 
 
+@pytest.mark.compatibility
 def test_a_cache_that_transformers_filled_is_completed_once(hub):
     model, tokens = filled_by_transformers()
     wanted = torch.nn.functional.normalize(torch.cat([model(each).last_hidden_state[:, 0] for each in tokens]))

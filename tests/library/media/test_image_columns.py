@@ -42,6 +42,7 @@ def chances(predictions):
     return np.array([list(each["label"]["probabilities"].values()) for each in predictions])
 
 
+@pytest.mark.compatibility
 def test_the_embeddings_are_timms_own(frozen):
     import timm
 

@@ -126,6 +126,7 @@ class Recomputed(nn.Module):
 
 
 @pytest.mark.parametrize("options", [{}, {"conditioning": "film"}, {"method": "cosmos"}, {"method": "epo"}])
+@pytest.mark.compatibility
 def test_gradient_checkpointing_changes_nothing(options):
     plain, *others = (
         fit(lambda kind=kind: Recomputed(kind), [ROWS], steps=12, **options).evaluate([1, 3]).objectives

@@ -136,6 +136,7 @@ def test_a_network_that_draws_random_numbers_freezes_but_has_no_export_to_check(
 
 
 @pytest.mark.slow
+@pytest.mark.compatibility
 def test_a_branch_on_the_data_is_never_fixed_in_silence():
     def make():
         return Odd(lambda _, out: out if out.abs().max() < 50 else -out)
@@ -160,6 +161,7 @@ def test_an_assertion_on_the_data_is_no_branch():
 
 
 @pytest.mark.slow
+@pytest.mark.compatibility
 def test_an_export_takes_other_lengths_and_holds_no_path_of_the_callers():
     model, shorter = fitted(gpt2, TOKENS), {name: tensor[:3, :4] for name, tensor in TOKENS.items()}
     graph = model.export(PREFERENCE)
@@ -167,6 +169,7 @@ def test_an_export_takes_other_lengths_and_holds_no_path_of_the_callers():
     assert b"site-packages" not in graph
 
 
+@pytest.mark.compatibility
 def test_the_report_has_the_choice_its_figures_and_the_check():
     names = dict(zip(["<b>up</b>", "down"], APART.values(), strict=True))
     model = gmooar.fit(gmooar.Problem(lambda: nn.Linear(8, 2), names, [ROWS], [ROWS], [2 * ROWS]), steps=40)

@@ -62,6 +62,7 @@ def test_it_works_in_a_pipeline_under_cross_validate(routed):
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.compatibility
 def test_it_takes_a_frame_with_categories_several_groups_and_any_labels(loans):
     shuffled = loans.sample(frac=1, random_state=0)
     inputs, labels = shuffled[tables.INPUTS], np.where(shuffled.approved == "yes", -1, 7)

@@ -62,6 +62,7 @@ def rows():
     return [*rows, rows[0] | {"income": 1e9, "plan": "7"}, rows[0] | {"plan": "012.0"}, dict.fromkeys(rows[0])]
 
 
+@pytest.mark.compatibility
 def test_it_matches_predict_on_missing_cells_markers_and_unseen_categories(fair_model, mixed_model, rows, tmp_path):
     assert_export_matches(fair_model, [0.3, 0.7], rows, tmp_path)
     assert_export_matches(mixed_model, [1, 2, 3, 0, 1, 0], rows, tmp_path)

@@ -18,6 +18,7 @@ from gmooar.io.reading import read_table
 from tests.support.spellings import with_stray_cell, workbook, zipped
 from tests.support.tables import csv, loans
 
+pytestmark = pytest.mark.compatibility
 FRAME = loans(60)[["income", "city", "approved"]]
 HEADERS = {
     "cp1252": [

@@ -13,6 +13,7 @@ from gmooar.io.reading import read_table
 from tests.support.spellings import SPELLINGS, workbook, zipped
 from tests.support.tables import csv, loans, rows_of
 
+pytestmark = pytest.mark.compatibility
 FRAME = loans(120)
 
 
