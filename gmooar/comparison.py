@@ -16,6 +16,7 @@ from gmooar.formatting import listed
 from gmooar.io.writing import safe_csv
 from gmooar.pareto.hypervolume import hypervolume, is_estimated
 from gmooar.pareto.uniformity import spread
+from gmooar.schema.algorithms import Algorithm
 from gmooar.schema.comparison import ComparedRun, Comparison, Mean, Outcome, Variant
 from gmooar.schema.results import Split, why_no_hypervolume
 from gmooar.schema.run import RunSpec
@@ -94,10 +95,13 @@ def _variant(
     runs, first = [_scored(entrant, split, reference_point) for entrant in group], group[0]
     assert first.outcome is not None
     named = [f"{key.rpartition('.')[2].replace('_', ' ')} {value}" for key, value in settings.items()]
+    method, algorithm = first.spec.method, first.outcome.algorithm
+    titles = [method.title] if algorithm is None else [algorithm.title, method.kind]
     return Variant(
-        label=", ".join([first.spec.method.title, *named]),
+        label=", ".join([*titles, *named]),
         name=name,
-        method=first.spec.method.kind,
+        method=method.kind,
+        algorithm=algorithm,
         settings=settings,
         parameters=first.outcome.parameters,
         steps=first.outcome.steps,
@@ -108,13 +112,15 @@ def _variant(
 
 def _variants(finished: Sequence[Entrant], split: Split, reference_point: list[float]) -> list[Variant]:
     sweep_names: dict[str, str] = {}
-    groups: dict[tuple[str, str, str], dict[int, Entrant]] = defaultdict(dict)
+    groups: dict[tuple[str, str, str, Algorithm | None], dict[int, Entrant]] = defaultdict(dict)
     for entrant in finished:
         name = _SEED_IN_NAME.sub("", entrant.spec.name or "").strip()
         name = sweep_names.setdefault(entrant.sweep, name) if entrant.sweep else name
-        key = name, json.dumps(_settings(entrant.spec)), entrant.id * entrant.published
+        assert entrant.outcome is not None
+        own_line = entrant.id if entrant.published else ""
+        key = name, json.dumps(_settings(entrant.spec)), own_line, entrant.outcome.algorithm
         groups[key].setdefault(entrant.spec.seed, entrant)  # the same seed twice is no second piece of evidence
-    everyone = [json.loads(settings) for _, settings, _ in groups]
+    everyone = [json.loads(settings) for _, settings, *_ in groups]
     variants = [
         _variant(list(group.values()), name, _telling(own, everyone), split, reference_point)
         for own, ((name, *_), group) in zip(everyone, groups.items(), strict=True)
@@ -139,6 +145,21 @@ def _listed(names: Sequence[str | None]) -> str:
     return listed([name or "" for name in names], _NAMES_LISTED, repr)
 
 
+def _warn_of_advantages(variants: Sequence[Variant]) -> list[str]:
+    """Warns where only some of the variants have an advantage, such as the fair decision's trees."""
+    advantages = {variant.label: variant.algorithm.advantage if variant.algorithm else None for variant in variants}
+    warnings = []
+    for advantage in dict.fromkeys(filter(None, advantages.values())):
+        having = [label for label, own in advantages.items() if own == advantage]
+        lacking = [label for label, own in advantages.items() if own != advantage]
+        if lacking:
+            warnings.append(
+                f"There are {advantage} in {_listed(having)}, and none in {_listed(lacking)}, so these figures compare "
+                "different models as well as methods. Under `preset: paper`, no method has them."
+            )
+    return warnings
+
+
 def _warnings(entrants: Sequence[Entrant], comparison: Comparison) -> list[str]:
     finished, variants = [entrant for entrant in entrants if entrant.outcome is not None], comparison.variants
     counted = Counter(run.name for variant in variants for run in variant.runs)
@@ -155,6 +176,7 @@ def _warnings(entrants: Sequence[Entrant], comparison: Comparison) -> list[str]:
         "Some hypervolumes are estimates.": any(is_estimated(n, len(comparison.reference_point)) for n in sizes),
     }
     warnings = [caution for caution, holds in cautions.items() if holds]
+    warnings += _warn_of_advantages(variants)
     if empty := [run for variant in variants for run in variant.runs if run.hypervolume == 0]:
         objectives = [point for run in empty for point in run.objectives]
         cause = why_no_hypervolume(objectives, comparison.reference_point, comparison.description.objective_names)

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
+from gmooar.schema.algorithms import Algorithm
 from gmooar.schema.description import Description, significant
 from gmooar.schema.results import Matrix, Split, Summary, Values
 
@@ -16,6 +17,7 @@ class Outcome(BaseModel):
     parameters: int
     steps: int
     seconds: float
+    algorithm: Algorithm | None = None
 
     @classmethod
     def of(cls, summary: Summary) -> Self:
@@ -26,7 +28,7 @@ class Outcome(BaseModel):
             )
             for front in summary.fronts
         }
-        return cls(fronts=fronts, **summary.model_dump(include={"rows", "parameters", "steps", "seconds"}))
+        return cls(fronts=fronts, **summary.model_dump(include={"rows", "parameters", "steps", "seconds", "algorithm"}))
 
 
 class Mean(BaseModel):
@@ -58,6 +60,7 @@ class Variant(BaseModel):
     label: str
     name: str = Field("", description="Its runs', without the seed or what a sweep added.")
     method: str
+    algorithm: Algorithm | None = Field(None, description="What ran. Null if that was the method itself.")
     settings: dict[str, Any] = Field(description="Those that tell it from other variants of its method.")
     hypervolume: Mean
     spread: Mean

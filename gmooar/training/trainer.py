@@ -12,7 +12,6 @@ from torch import Tensor
 from gmooar import limits
 from gmooar.core.conditioned_model import ConditionedModel
 from gmooar.core.conditioner import Conditioner
-from gmooar.core.method import adopt, learn
 from gmooar.core.model import Model, get_model_class
 from gmooar.core.optimizers import OwnParts
 from gmooar.core.plugins import new_method
@@ -107,7 +106,7 @@ class Trainer:
         )
         with checkpoints.of_this_network(saved):
             self.method = new_method(self._shared, self.spec.resolved(self.recipe), self.steps, self._reference)
-        adopt(self.method, own or OwnParts())
+        self.method.use_own_optimizer(own or OwnParts())
         accelerate(self.method.network.costliest, training, self.device)
         region = spec.method.region_of_interest
         self._boundary = region.boundary(self.problem.objectives) if region else []
@@ -146,7 +145,7 @@ class Trainer:
             self.method.network.train()
             while position.step < mark:
                 started = time.perf_counter()
-                loss = learn(self.method, batches, position.step)
+                loss = self.method.step_on_batches(batches, position.step)
                 replicas.follow_statistics(self.method)
                 position.step += 1
                 if position.step % _STEPS_A_NAN_CHECK == 0 or position.step == mark:
@@ -340,6 +339,7 @@ class Trainer:
             notes=notes,
             rows=self.problem.rows,
             certifying_rows=self.problem.certifying_rows,
+            algorithm=self.method.describe_algorithm(),
             parameters=sum(weight.numel() for weight in network.parameters()),
             steps=self.position.step,
             best_step=self.position.best_step,
