@@ -14,8 +14,7 @@ STORED += [("1", case) for case in LARGE_CASES]
 
 def as_format_1_stored_it(case):
     """Its checkpoints hold no spec. A server's database had it, with the defaults filled in and no `conditioning`."""
-    with few_rows(large_tables=False):
-        spec = case.spec.checked(case.table)
+    spec = case.spec.checked(case.table)
     stored = upgrade_spec(spec.model_dump(mode="json", exclude={"conditioning", "rank"}))
     rate = {"network": 0.003, "batch norm": 0.003, "small table": 0.008}.get(case.kind, spec.training.learning_rate)
     training = spec.training.model_copy(update={"learning_rate": rate})
@@ -29,6 +28,7 @@ def best_of_each_objective(flat_outcome):
 
 
 @pytest.mark.parametrize(("version", "named"), STORED, ids=[f"{name}-{'-'.join(case)}" for name, case in STORED])
+@few_rows(large_tables=False)
 def test_a_released_checkpoint_goes_on_from_its_step_and_weights(version, named):
     case = Case(*named)
     with zipfile.ZipFile(CHECKPOINTS / f"{version}.zip") as archive:
