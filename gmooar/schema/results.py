@@ -132,6 +132,11 @@ class Summary(BaseModel):
     thresholds: dict[str, float] = Field({}, description="The cut-offs that were moved after training, by objective.")
 
     @property
+    def pretrained_models(self) -> list[UsedModel]:
+        """The pretrained models that it runs, whose weights a saved model does not hold."""
+        return [used for used in (*self.encoders.values(), self.base_model) if used is not None]
+
+    @property
     def hardware(self) -> str:
         return self.device if self.processes == 1 else f"{self.device}, in {self.processes} processes"
 

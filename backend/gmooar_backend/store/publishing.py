@@ -31,7 +31,7 @@ def publish(
     model = open_model(parts.__getitem__)
     if model.can_run and not model.has_data:
         raise InputError("files", "the server's pages need the model's rows: save it with `include_data=True`")
-    for used in filter(None, (*model.summary.encoders.values(), model.summary.base_model)):
+    for used in model.summary.pretrained_models:
         require_offered(used.model, offered, "files")
         if not match_files(model_files(used.model), used.checksum, used.revision):
             raise InputError("files", f"it learned from another revision of {used.model} than this server has")
