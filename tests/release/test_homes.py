@@ -7,6 +7,7 @@ import pytest
 from sqlalchemy import select, text
 
 import gmooar
+from gmooar.schema.algorithms import FAIR_DECISION
 from gmooar.storage.manifest import FORMAT_VERSION
 from gmooar_backend.store.backup import back_up, restore
 from gmooar_backend.store.database import Database
@@ -58,6 +59,9 @@ def test_a_released_home_opens_whole(stored, tmp_path):
             [128, 32, 32] if first_format else [64, 32]
         )
         assert (client.recipe(table.id) is None) == first_format
+        assert client.summary(table.id).algorithm == (None if first_format else FAIR_DECISION)
+        (variant,) = client.compare([table.id]).variants
+        assert variant.algorithm == client.summary(table.id).algorithm
         sure = client.select(resumed.id, at_least={"approved.accuracy": 0.3}, confidence=0.9)
         assert (sure.feasible, bool(sure.bounds)) == (not first_format,) * 2
         assert "Its gap would be" in client.report(table.id, PREFERENCE)

@@ -30,7 +30,7 @@ class Pins:
 
     def of(self, run_id: str) -> list[Pin]:
         with self._database.read() as session:
-            outcome = fetch(session, RunRow, run_id).outcome
+            outcome = fetch(session, RunRow, run_id).read_outcome()
             rows = session.scalars(select(PinRow).where(PinRow.run_id == run_id).order_by(PinRow.created_at))
             return [Pin(id=row.id, name=row.name, **upgrade_pin(row.content, outcome)) for row in rows]
 

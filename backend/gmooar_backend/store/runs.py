@@ -265,12 +265,12 @@ class Runs:
         from gmooar.comparison import Entrant
 
         with self._database.read() as session:
-            members = _members(session, sweep, undefer(RunRow.outcome)) if sweep else []
+            members = _members(session, sweep, undefer(RunRow.outcome), undefer(RunRow.recipe)) if sweep else []
             return [
                 Entrant(
                     row.id,
                     _spec(row),
-                    Outcome(**row.outcome) if row.outcome else None,
+                    Outcome(**outcome) if (outcome := row.read_outcome()) else None,
                     sweep=row.sweep,
                     published=row.from_script,
                     ended=(row.error or "It was cancelled.") if row.status in ("failed", "cancelled") else None,

@@ -2,7 +2,6 @@
 
 import re
 import secrets
-from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
 from sqlalchemy import JSON, Dialect, Double, ForeignKey, MetaData, Text, TypeDecorator, UniqueConstraint
@@ -21,19 +20,15 @@ def is_id(text: str) -> bool:
     return bool(re.fullmatch("[0-9a-f]{12}", text))
 
 
-class UpgradedJson(TypeDecorator[dict[str, Any]]):
-    """A JSON column whose value is brought up to the current format as it is read."""
+class SpecJson(TypeDecorator[dict[str, Any]]):
+    """A column for a run's spec, which is brought up to the current format as it is read."""
 
     impl = JSON
     cache_ok = True
 
-    def __init__(self, upgrade: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
-        super().__init__()
-        self.upgrade = upgrade
-
     def process_result_value(self, value: dict[str, Any] | None, dialect: Dialect) -> dict[str, Any] | None:
-        """Upgrade a value that the database gave."""
-        return None if value is None else self.upgrade(value)
+        """Upgrade a spec that the database gave."""
+        return upgrade_spec(value)
 
 
 class Base(DeclarativeBase):
@@ -72,7 +67,7 @@ class DatasetRow(Identified):
 class RunRow(Identified):
     __tablename__ = "runs"
 
-    spec: Mapped[dict[str, Any]] = mapped_column(UpgradedJson(upgrade_spec))
+    spec: Mapped[dict[str, Any]] = mapped_column(SpecJson)
     recipe: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
     """Null until training starts, and for a run that ended in format 1."""
     dataset_id: Mapped[str | None] = mapped_column(ForeignKey("datasets.id"), index=True)
@@ -96,7 +91,7 @@ class RunRow(Identified):
     error: Mapped[str | None]
     log: Mapped[str] = mapped_column(default="", deferred=True)
     model_path: Mapped[str | None]
-    outcome: Mapped[dict[str, Any] | None] = mapped_column(UpgradedJson(upgrade_outcome), deferred=True)
+    outcome: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
     started_at: Mapped[float | None]
     finished_at: Mapped[float | None]
 
@@ -113,6 +108,10 @@ class RunRow(Identified):
     checkpoint_snapshots: Mapped[int] = mapped_column(default=0)
     """How many snapshots came before the checkpoint."""
     resumed_from_step: Mapped[int | None]
+
+    def read_outcome(self) -> dict[str, Any] | None:
+        """Return the outcome in the current format, or None if the run has not succeeded."""
+        return upgrade_outcome(self.outcome, self.recipe) if self.outcome else None
 
     @property
     def from_script(self) -> bool:

@@ -14,6 +14,7 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from gmooar.schema.algorithms import FAIR_DECISION, FAIR_DECISION_WITHOUT_TREES
 from gmooar.storage.upgrade import format_1, format_2
 
 if TYPE_CHECKING:
@@ -66,6 +67,7 @@ def upgrade_manifest(manifest: Json) -> Json:
     else:
         recipe = manifest["recipe"]
     recipe = format_2.upgrade_recipe(recipe)
+    summary["algorithm"] = _name_algorithm(recipe)
     notes = [note for note in summary["notes"] if not note.startswith(_NO_TEST_NOTE)]
     if notes != summary["notes"]:
         summary |= {"notes": notes, "test": None}
@@ -121,12 +123,27 @@ def supply_recipe(spec: Json, training_rows: int, tensors: Mapping[str, "Tensor"
     return format_2.upgrade_recipe(format_1.build_recipe(format_1.Run(spec, objectives, training_rows), tensors))
 
 
-def upgrade_outcome(outcome: Json) -> Json:
-    """Upgrade what a server's database keeps of a finished run for comparisons, of any format."""
+def upgrade_outcome(outcome: Json, recipe: Json | None) -> Json:
+    """Upgrade what a server's database keeps of a finished run for comparisons, of any format.
+
+    Args:
+        outcome: Its JSON.
+        recipe: The run's recipe as it was stored, or None for a run of format 1.
+    """
+    upgraded = dict(outcome)
+    if "algorithm" not in outcome and recipe is not None:
+        upgraded["algorithm"] = _name_algorithm(recipe)
     fronts, rows = outcome["fronts"], outcome["rows"]
     if rows and "test" not in rows and fronts.get("test") == fronts["validation"]:
-        return outcome | {"fronts": {"validation": fronts["validation"]}}
-    return outcome
+        upgraded["fronts"] = {"validation": fronts["validation"]}
+    return upgraded
+
+
+def _name_algorithm(recipe: Json) -> Json | None:
+    """Format 2 ran the fair decision under GMOOAR's name."""
+    if recipe["conditioner"]["kind"] != "multipliers":
+        return None
+    return (FAIR_DECISION if recipe["problem"].get("boosting") else FAIR_DECISION_WITHOUT_TREES).model_dump()
 
 
 def upgrade_pin(pin: Json, outcome: Json | None) -> Json:

@@ -56,4 +56,4 @@ def test_what_format_2_stored_as_test_figures_is_dropped(untested, tmp_path):
 
     outcome = Outcome.of(untested.summary).model_dump()
     outcome["fronts"]["test"] = outcome["fronts"]["validation"]
-    assert list(Outcome(**upgrade_outcome(outcome)).fronts) == ["validation"]
+    assert list(Outcome(**upgrade_outcome(outcome, None)).fronts) == ["validation"]
