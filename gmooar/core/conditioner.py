@@ -22,7 +22,7 @@ Solution = Callable[[], AbstractContextManager[object]]
 class ConditionerConfig(Spec):
     """All that decides a conditioner but its weights.
 
-    The rules give each field its value, except `objectives`, `solutions`, `layers`, `weights`, `rank`,
+    The defaults give each field its value, except `objectives`, `solutions`, `layers`, `weights`, `rank`,
     `tunable`, `loss_scales` and `fairness_objective`: a field with one of those names is filled in from the run.
     """
 

@@ -2,22 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Annotated, Literal
 
-from pydantic import Field
 from torch import Tensor, nn
 
 from gmooar.core.layers import Layer
-from gmooar.schema.base import Spec
-
-
-class MlpShape(Spec):
-    widths: list[Annotated[int, Field(ge=1, le=1024)]] = Field(min_length=1, max_length=8)
-    """Of the hidden layers."""
-    activation: Literal["relu", "silu"]
-
-    def built(self, encoder: nn.Module, inputs: int, outputs: int) -> "Mlp":
-        return Mlp(encoder, [inputs, *self.widths, outputs], {"relu": nn.ReLU, "silu": nn.SiLU}[self.activation])
+from gmooar.schema.mlp import MlpShape
 
 
 class Mlp(nn.Module):
@@ -40,3 +29,9 @@ class Mlp(nn.Module):
         for layer in self.hidden:
             features = self.activation(layer(features))
         return self.head(features)
+
+
+def build_mlp(shape: MlpShape, encoder: nn.Module, inputs: int, outputs: int) -> Mlp:
+    """Builds an untrained network of the given shape, on an encoder that gives `inputs` features."""
+    activation = {"relu": nn.ReLU, "silu": nn.SiLU}[shape.activation]
+    return Mlp(encoder, [inputs, *shape.widths, outputs], activation)

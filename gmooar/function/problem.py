@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 
-from gmooar.core.mlp import Mlp, MlpShape
+from gmooar.core.mlp import Mlp, build_mlp
 from gmooar.core.problem import Scores
 from gmooar.core.user_problem import OwnProblem
 from gmooar.errors import InputError
 from gmooar.function.constraints import Constraints
 from gmooar.function.latin_hypercube import spread_logits
+from gmooar.function.settings import FunctionSettings
 from gmooar.schema.results import Prediction, Split
 
 if TYPE_CHECKING:
@@ -20,13 +21,6 @@ if TYPE_CHECKING:
 
 _SURVEYED = 64
 _EDGE = 3e-7  # the sigmoid at `largest_logit`, needed before there is a recipe
-
-
-class FunctionSettings(MlpShape):
-    largest_logit: float
-    inward_slope: float
-    penalty: float = 0
-    """On a design's distance outside the constraints, in each objective's spreads."""
 
 
 class _Squash(torch.autograd.Function):
@@ -122,7 +116,7 @@ class FunctionProblem(OwnProblem):
         return self._spreads
 
     def build_network(self) -> Mlp:
-        return self.settings.built(nn.Identity(), 1, self._bounds.shape[1])
+        return build_mlp(self.settings, nn.Identity(), 1, self._bounds.shape[1])
 
     def iterate_batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[None]:
         return itertools.repeat(None)

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from gmooar import limits
-from gmooar.schema.base import Domain, ProblemSpec
+from gmooar.schema.base import ProblemSpec
 from gmooar.schema.description import Description, Metric, ObjectiveDescription
 from gmooar.schema.user_code import UserCodeKind
 
@@ -16,6 +16,8 @@ _MEMORY_ADVICE = "lower `solutions`"
 class FunctionSpec(UserCodeKind):
     """What holds for every problem that is a user's function of bounded variables."""
 
+    defaults_function: ClassVar[str] = "gmooar.function.defaults:choose_function_defaults"
+
     def advise_on_memory(self) -> str:
         """Says what to change so that a run takes less memory."""
         return _MEMORY_ADVICE
@@ -23,6 +25,7 @@ class FunctionSpec(UserCodeKind):
 
 class SyntheticSpec(ProblemSpec):
     implementation: ClassVar[str] = "gmooar.function.test_functions:SyntheticProblem"
+    defaults_function: ClassVar[str] = "gmooar.function.defaults:choose_test_function_defaults"
     objectives: int = Field(2, ge=2, le=limits.OBJECTIVES, description="How many objectives compete.")
 
     @abstractmethod
@@ -44,10 +47,6 @@ class SyntheticSpec(ProblemSpec):
             inputs="none",
             true_front=[self._onto_front(shares) for shares in grids.get(self.objectives, [])] or None,
         )
-
-    @property
-    def domain(self) -> Domain:
-        return "test function"
 
     def advise_on_memory(self) -> str:
         """Says what to change so that a run takes less memory."""

@@ -7,11 +7,12 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from gmooar.core.mlp import Mlp, MlpShape
+from gmooar.core.mlp import Mlp, build_mlp
 from gmooar.core.problem import Scores
 from gmooar.core.tensor_problem import Batch, TensorProblem
 from gmooar.errors import InputError
 from gmooar.function.spec import SyntheticSpec
+from gmooar.schema.mlp import MlpShape
 from gmooar.schema.results import Prediction, Split
 
 
@@ -68,7 +69,7 @@ class SyntheticProblem(TensorProblem):
         return cls(spec)
 
     def build_network(self) -> Mlp:
-        return self.settings.built(nn.Identity(), 1, self._variables)
+        return build_mlp(self.settings, nn.Identity(), 1, self._variables)
 
     def compute_reference_point(self) -> list[float]:
         return [2.0] * self.objectives

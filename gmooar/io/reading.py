@@ -151,7 +151,3 @@ def _describe(name: str, parsed: Parsed, guesses: list[str]) -> Column:
         identifier=identifier,
         warnings=warnings,
     )
-
-
-def table_for(problem):
-    return problem.read_table()

@@ -24,12 +24,12 @@ from gmooar.language.base_model import base_model
 from gmooar.language.corpus import corpus_of
 from gmooar.language.language_model import LanguageModel, Updates
 from gmooar.language.losses import Texts
+from gmooar.language.settings import LanguageSettings
 from gmooar.language.spec import ImitateSpec, LanguageModelSpec, PreferSpec, StaySpec
 from gmooar.language.tokens import Format, Tokens
 from gmooar.runtime.caching import shared_property
 from gmooar.runtime.cancellation import stop_if_caller_left
 from gmooar.runtime.devices import CPU
-from gmooar.schema.base import Spec
 from gmooar.schema.pretrained import UsedModel
 from gmooar.schema.results import Split
 
@@ -40,11 +40,6 @@ if TYPE_CHECKING:
 _FACTS, _HELD_OUT = "language.json", "held-out.json"
 _SCORED_TOKENS = {"cpu": 512, "gpu": 2_048}
 """In one pass. A token's logits take 200 kB or more."""
-
-
-class LanguageSettings(Spec):
-    base: UsedModel | None = None
-    """No rule gives it: a run adds the one that it found, and so resumes with the same."""
 
 
 class Stored(BaseModel):

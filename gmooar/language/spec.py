@@ -6,7 +6,7 @@ from pydantic import Field, field_validator
 
 from gmooar import limits
 from gmooar.errors import InputError
-from gmooar.schema.base import Domain, Name, Review, Seed, Spec, Training, UploadSpec, invalid, require_unique_names
+from gmooar.schema.base import Name, Review, Seed, Spec, Training, UploadSpec, invalid, require_unique_names
 from gmooar.schema.description import Description, Metric, ObjectiveDescription
 from gmooar.schema.pretrained import ModelName, PretrainedBytes
 
@@ -91,6 +91,7 @@ class LanguageModelSpec(UploadSpec):
     """Tune a pretrained model on your texts, and slide between what it writes."""
 
     implementation: ClassVar[str] = "gmooar.language.problem:LanguageProblem"
+    defaults_function: ClassVar[str] = "gmooar.language.defaults:choose_defaults"
     model_class: ClassVar[str | None] = "gmooar.language.model:TunedLanguageModel"
     title: ClassVar[str] = "A language model"
     data_fields: ClassVar[frozenset[str]] = frozenset({"dataset", "read", "held_out_rows", "split_seed"})
@@ -124,10 +125,6 @@ class LanguageModelSpec(UploadSpec):
     def describe(self) -> Description:
         title = " against ".join(objective.name for objective in self.objectives)
         return Description(title=title, objectives=[each.describe() for each in self.objectives], inputs="prompts")
-
-    @property
-    def domain(self) -> Domain:
-        return "language"
 
     def training_rows(self, table: "Table | None") -> float:
         assert table is not None

@@ -8,7 +8,8 @@ from gmooar.errors import InputError
 from gmooar.language.base_model import as_it_is_today, base_model
 from gmooar.language.chats import Example, UnfitCellError, as_chat
 from gmooar.language.corpus import Corpus
-from gmooar.language.problem import LanguageProblem, LanguageSettings, Stored
+from gmooar.language.problem import LanguageProblem, Stored
+from gmooar.language.settings import LanguageSettings
 from gmooar.language.tokens import Format, Tokens
 from gmooar.runtime.devices import for_encoders
 from gmooar.runtime.downloads import Report, unreported

@@ -26,10 +26,10 @@ from gmooar.network.measures import learns, module_of
 from gmooar.network.measuring import Measurer
 from gmooar.network.objective import Loss, Objective
 from gmooar.network.recomputing import running
+from gmooar.network.settings import NetworkSettings
 from gmooar.network.target_modules import Steering
 from gmooar.runtime.devices import CPU, eval_mode, listed_gpu, seeded
 from gmooar.runtime.processes import Processes
-from gmooar.schema.base import Spec
 from gmooar.schema.results import Split
 
 if TYPE_CHECKING:
@@ -46,12 +46,6 @@ class _remembered(cached_property[T]):
     def __get__(self, instance: Any, owner: Any = None) -> T:  # type: ignore[override]
         with weights_lock:
             return super().__get__(instance, owner)
-
-
-class NetworkSettings(Spec):
-    trains_losses: bool = False
-    """Whether a loss's own parameters learn."""
-    film_in_weights: bool = False
 
 
 class Problem(OwnProblem):

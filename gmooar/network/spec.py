@@ -10,6 +10,7 @@ class NetworkSpec(UserCodeKind):
     """What holds for every problem that is made of a user's module, loaders and losses."""
 
     model_class: ClassVar[str | None] = "gmooar.network.model:NetworkModel"
+    defaults_function: ClassVar[str] = "gmooar.network.defaults:choose_defaults"
 
     @property
     def capabilities(self) -> Capabilities:

@@ -1,9 +1,10 @@
 """What all specs share: strictness, names, and the interfaces of a problem's and a method's spec."""
 
+import pkgutil
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import ConfigDict, Field, model_validator
@@ -20,24 +21,18 @@ from gmooar.schema.pretrained import PretrainedBytes, require_offered
 
 if TYPE_CHECKING:
     from gmooar.io.table import Table
+    from gmooar.schema.defaults import DataFacts, Defaults
     from gmooar.schema.region import Region
     from gmooar.schema.run import RunSpec
 
 Preset = Literal["default", "paper"]
-Domain = Literal["test function", "table", "images", "network", "function", "language"]
 Conditioning = Literal["low-rank", "film"]
-EncoderUse = Literal["none", "frozen", "fine-tuned"]
 Groups = dict[str, dict[str, int]]
 Seed = Annotated[int, Field(ge=0, le=limits.SEED)]
 
 
 class Spec(StrictRecord):
     """The base of specs and of a recipe's settings."""
-
-    def with_defaults(self, **defaults: Any) -> Self:
-        """A copy in which each field that is None takes the value given for it here."""
-        unset = {name for name in type(self).model_fields if getattr(self, name) is None}
-        return self.model_copy(update={name: value for name, value in defaults.items() if name in unset})
 
 
 class Training(Spec):
@@ -77,7 +72,7 @@ class Training(Spec):
 
 
 class SpecDefaults(Spec):
-    """What fills in a spec. A method's spec gets it as `recipe`, so plug-ins rely on its fields."""
+    """What fills in the fields that a run's spec and its method's leave out."""
 
     training: Training
     solutions: int
@@ -88,9 +83,6 @@ class SpecDefaults(Spec):
     concentration: list[float] | None = None
     """Of the Dirichlet that COSMOS draws its vectors from. Without one, it trains on its fixed vectors."""
     kernel: Literal["riesz", "gaussian", "exponential"]
-    row_bytes: int = 0
-    """The least that a row's activations take under one vector, as measured; 0 if it is not known."""
-    vectors_share_a_batch: bool = False
     conditioning: Conditioning | None = None
     """None where there is no choice."""
     rank: int | None = None
@@ -133,6 +125,8 @@ class ProblemSpec(Spec):
 
     model_config = ConfigDict(json_schema_extra=_kind_required)
     implementation: ClassVar[str]
+    defaults_function: ClassVar[str]
+    """Names, as "module:name", a function from a `RunSpec` and its `DataFacts` to its `Defaults`."""
     model_class: ClassVar[str | None] = None
     """Names its subclass of `Model` as "module:Name". With None, `fit` and `load` give a `Model` itself."""
     title: ClassVar[str]
@@ -177,21 +171,22 @@ class ProblemSpec(Spec):
         """Gives the fields that define the objectives. Runs that are compared may differ in the others."""
         return type(self).model_fields.keys() - self.data_fields
 
-    @property
-    @abstractmethod
-    def domain(self) -> Domain: ...
-
     def training_rows(self, table: "Table | None") -> float:
         """Roughly, before the data is loaded; 0 if that cannot be said."""
         return 0
 
-    def is_fair_decision(self, table: "Table | None") -> bool:
-        """Whether it is one yes-or-no decision against one gap between groups."""
-        return False
+    def choose_defaults(self, run: "RunSpec", facts: "DataFacts") -> "Defaults":
+        """Gives this kind's defaults for a run, by calling the function that `defaults_function` names."""
+        defaults: Defaults = pkgutil.resolve_name(self.defaults_function)(run, facts)
+        return defaults
 
-    @property
-    def encoder_use(self) -> EncoderUse:
-        return "none"
+    def get_resume_state(self) -> dict[str, Any]:
+        """Gives what a checkpoint must record of the spec beyond its fields, as JSON."""
+        return {}
+
+    def with_resume_state(self, state: Mapping[str, Any]) -> Self:
+        """Gives the spec as it was when a run began, from a mapping that holds what `get_resume_state` gave then."""
+        return self
 
     @property
     def dataset_name(self) -> str | None:
@@ -307,6 +302,10 @@ class MethodSpec(Spec):
     @property
     def region_of_interest(self) -> "Region | None":
         return None
+
+    def adjust_defaults(self, defaults: "Defaults", run: "RunSpec") -> "Defaults":
+        """Gives the problem's defaults as this method needs them. They come with GMOOAR's settings, which go here."""
+        return replace(defaults, method=None)
 
     def training(self, preset: Preset, recipe: SpecDefaults) -> Training:
         """The defaults for the run's `training`."""

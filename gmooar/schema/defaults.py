@@ -1,77 +1,164 @@
-"""Picks a run's defaults from the rules in defaults.toml."""
+"""The record of a run's defaults, which each kind of problem fills in with a function in its `defaults.py`."""
 
 import math
-import tomllib
-from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
-from importlib.resources import files
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
-from gmooar.schema.base import Preset, SpecDefaults
+from gmooar.schema.base import Spec, SpecDefaults, Training
+from gmooar.schema.recipe import SCHEDULES, ConditionerSettings, FallingSchedule, Optimiser, Scoring, StepSchedule
 
-Rules = Sequence[Mapping[str, Any]]
+if TYPE_CHECKING:
+    from gmooar.io.table import Table
 
-RULES: Rules = tomllib.loads((files("gmooar.schema") / "defaults.toml").read_text("utf-8"))["rule"]
+_S = TypeVar("_S", bound=Spec)
+
+_SGD_LEARNING_RATE = 0.05
 
 
-class Situation(NamedTuple):
-    """All that a default may depend on."""
+def with_changes(record: _S, **changes: Any) -> _S:
+    """Copies a record with other values in some fields. Unlike `model_copy`, this validates their names and values."""
+    return type(record)(**(dict(record) | changes))
 
-    domain: str
-    problem: str
-    protocol: str
-    preset: Preset
-    method: str
-    objectives: int
+
+@dataclass(frozen=True)
+class DataFacts:
+    """What a default may depend on, beside the spec.
+
+    Attributes:
+        rows: The training rows: an estimate while a spec is checked, and the true count once the data is split.
+        objectives: How many objectives there are.
+        table: The user's table, if the problem has one.
+    """
+
     rows: float
-    fair_decision: bool = False
-    """Whether it is one yes-or-no decision against one gap."""
-    conditioning: str = ""
-    scalariser: str = ""
-    optimizer: str = ""
-    encoders: str = "none"
-
-    def meets(self, condition: str, wanted: Any) -> bool:
-        if condition.startswith("from_"):
-            return getattr(self, condition.removeprefix("from_")) >= wanted
-        if condition.startswith("below_"):
-            return getattr(self, condition.removeprefix("below_")) < wanted
-        if isinstance(wanted, bool):
-            return getattr(self, condition) == wanted
-        patterns = [wanted] if isinstance(wanted, str) else wanted
-        return any(fnmatchcase(getattr(self, condition), pattern) for pattern in patterns)
+    objectives: int
+    table: "Table | None" = None
 
 
-def _merged(earlier: Any, later: Any) -> Any:
-    if not isinstance(later, Mapping):
-        return None if later is False and isinstance(earlier, dict) else later
-    kept = earlier if isinstance(earlier, dict) and "kind" not in later else {}
-    return kept | {key: _merged(kept.get(key), value) for key, value in later.items()}
+@dataclass(frozen=True)
+class ObjectiveFacts:
+    """What is known of each objective once the problem is built, in the objectives' order.
+
+    Attributes:
+        loss_scales: How large the objective is before training.
+        ideal_is_zero: Whether its best value is known to be 0, as a gap's is.
+    """
+
+    loss_scales: list[float]
+    ideal_is_zero: list[bool]
 
 
-def defaults(situation: Situation, rules: Rules | None = None) -> dict[str, Any]:
-    """`rules` are an earlier release's, or else today's."""
-    chosen: dict[str, Any] = {}
-    for rule in rules or RULES:
-        if all(situation.meets(*condition) for condition in rule.get("when", {}).items()):
-            chosen = _merged(chosen, {key: value for key, value in rule.items() if key != "when"})
-    return chosen
+class RateBySize(Spec):
+    """A learning rate that falls from `most` to `least` as a network grows beyond `up_to_weights`."""
+
+    most: float
+    up_to_weights: int
+    least: float
+
+    def compute(self, weights: int) -> float:
+        """Gives the rate for a network of so many weights, to two significant digits.
+
+        A layer bears a rate in inverse proportion to its width, whose square is about its size.
+        """
+        rate = max(self.most * min(self.up_to_weights / weights, 1) ** 0.5, self.least)
+        return float(f"{rate:.2g}")
 
 
-def _length(rows: float, steps: int, batches_an_epoch: int, batch_size: list[int], epochs: list[int]) -> dict[str, int]:
-    """A small table needs many passes to make enough steps; a huge one is learned in a few."""
+class Pilot(Protocol):
+    """Short runs before training, which choose the weight decay."""
+
+    def choose_weight_decay(self, problem: Any) -> float:
+        """Gives the weight decay that suits a problem, which is of the kind that chose this pilot."""
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """Every value that a run takes unless its spec says otherwise.
+
+    Attributes:
+        spec: What fills in the fields that the spec leaves out. The other attributes become the recipe.
+        problem: The problem's settings, as its class's `Settings` reads them.
+        conditioner: The kind of conditioner, and its settings.
+        method: Makes the method's settings. A kind gives GMOOAR's, and any other method replaces them.
+        optimiser: How the weights step.
+        schedule: How the learning rates change.
+        scoring: How much scoring the run can afford.
+        conditioned_layers: The start and stop of the slice of the problem's layers that the conditioner changes.
+        precision: That of a trained model. None leaves it as it was trained.
+        cheap_to_score: Whether `select` may search between the stored points.
+        pilot: If given, it chooses the optimiser's weight decay.
+        learning_rate_by_size: Gives the learning rate where `spec` has none, once the network is built.
+        row_bytes: The least that a row's activations take under one vector, as measured; 0 if it is not known.
+        vectors_share_a_batch: Whether one step holds a batch's activations for all solutions at once.
+    """
+
+    spec: SpecDefaults
+    problem: Spec
+    conditioner: ConditionerSettings
+    method: Callable[[ObjectiveFacts], Spec] | None
+    optimiser: Optimiser
+    schedule: FallingSchedule | StepSchedule
+    scoring: Scoring
+    conditioned_layers: tuple[int | None, int | None] = (None, None)
+    precision: Literal["float32", "float64"] | None = None
+    cheap_to_score: bool = False
+    pilot: Pilot | None = None
+    learning_rate_by_size: RateBySize | None = None
+    row_bytes: int = 0
+    vectors_share_a_batch: bool = False
+
+    def with_spec(self, **changes: Any) -> "Defaults":
+        """Gives a copy with other values in some fields of `spec`."""
+        return replace(self, spec=with_changes(self.spec, **changes))
+
+    def with_learning_rate(self, learning_rate: float) -> "Defaults":
+        """Gives a copy with a fixed learning rate."""
+        training = with_changes(self.spec.training, learning_rate=learning_rate)
+        return replace(self.with_spec(training=training), learning_rate_by_size=None)
+
+    def with_user_choices(self, training: Training) -> "Defaults":
+        """Gives a copy that follows the optimizer, scheduler, weight decay and clipping in a spec's `training`."""
+        defaults, optimiser = self, self.optimiser
+        if training.optimizer:
+            optimiser = with_changes(optimiser, kind=training.optimizer, muon_rate=0)
+        if training.optimizer == "sgd":
+            defaults = defaults.with_learning_rate(_SGD_LEARNING_RATE)
+        if training.max_grad_norm:
+            optimiser = with_changes(optimiser, max_grad_norm=training.max_grad_norm)
+        if training.weight_decay is not None:
+            optimiser = with_changes(optimiser, weight_decay=training.weight_decay)
+            defaults = replace(defaults, pilot=None)
+        schedule = SCHEDULES[training.scheduler] if training.scheduler else self.schedule
+        return replace(defaults, optimiser=optimiser, schedule=schedule)
+
+
+def size_training(
+    rows: float,
+    *,
+    steps: int,
+    batches_an_epoch: int,
+    batch_size: tuple[int, int],
+    epochs: tuple[int, int],
+    learning_rate: float,
+    vector_learning_rate: float,
+) -> Training:
+    """Fits a run's batch size and length to its data.
+
+    A small table needs many passes to make enough steps, and a huge one is learned in a few.
+
+    Args:
+        rows: The training rows.
+        steps: About how many steps to take.
+        batches_an_epoch: About how many batches to cut the rows into. The batch size is a power of two.
+        batch_size: The least and the most.
+        epochs: The fewest and the most.
+        learning_rate: Passed on.
+        vector_learning_rate: Passed on.
+    """
+    rows = max(rows, 1)
     size = min(max(2 ** round(math.log2(rows / batches_an_epoch)), batch_size[0]), batch_size[1])
-    return {"batch_size": size, "epochs": round(min(max(steps * size / rows, epochs[0]), epochs[1]))}
-
-
-def spec_defaults(situation: Situation, rules: Rules | None = None) -> SpecDefaults:
-    chosen = defaults(situation, rules)["spec"]
-    if length := chosen.pop("length", None):
-        chosen["training"] |= _length(situation.rows, **length)
-    chosen["training"]["learning_rate"] /= chosen.pop("learning_rate_divisor", 1)
-    if chosen.pop("learning_rate_by_size", None):  # which is known only once the network is made
-        chosen["training"]["learning_rate"] = None
-    for name in ("reference_point", "concentration"):
-        if isinstance(chosen.get(name), int | float):
-            chosen[name] = [chosen[name]] * situation.objectives
-    return SpecDefaults.model_validate(chosen)
+    passes = round(min(max(steps * size / rows, epochs[0]), epochs[1]))
+    return Training(
+        epochs=passes, batch_size=size, learning_rate=learning_rate, vector_learning_rate=vector_learning_rate
+    )

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from gmooar.errors import InputError, TrainingError
 from gmooar.runtime.memory import is_out_of_memory
-from gmooar.schema.defaults import spec_defaults
 from gmooar.schema.pretrained import PretrainedBytes, count_rows_in_batch
 from gmooar.schema.run import RunSpec
 
@@ -29,7 +28,7 @@ class StepMemory:
         self, spec: RunSpec, table: "Table | None", processes: int | None = None, on_gpu: bool | None = None
     ) -> None:
         rows = spec.problem.training_rows(table)
-        known = spec_defaults(spec.situation(rows, len(spec.problem.describe().objectives), table))
+        known = spec.choose_defaults(table, rows)
         vectors = (spec.solutions or 1) if known.vectors_share_a_batch else 1
         if on_gpu is None:
             on_gpu = spec.device == "cuda"

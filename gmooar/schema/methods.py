@@ -6,6 +6,7 @@ from pydantic import Field
 
 from gmooar.errors import InputError
 from gmooar.schema.base import MethodSpec, Preset, ProblemSpec, SpecDefaults
+from gmooar.schema.defaults import Defaults
 from gmooar.schema.description import Description
 from gmooar.schema.region import Region
 from gmooar.schema.run import RunSpec
@@ -30,6 +31,10 @@ class GmooarSpec(MethodSpec):
     @property
     def region_of_interest(self) -> Region | None:
         return self.region
+
+    def adjust_defaults(self, defaults: Defaults, run: RunSpec) -> Defaults:
+        """Gives the problem's defaults unchanged, since each kind of problem chooses GMOOAR's settings."""
+        return defaults
 
     def check_run(self, run: RunSpec) -> None:
         """Raises InputError if a scalariser is chosen where there is no choice."""

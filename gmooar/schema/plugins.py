@@ -46,10 +46,14 @@ def adapt_problem(kind: str, target: Any) -> type[ProblemSpec]:
             `Problem` or a `FunctionProblem`.
 
     Raises:
-        TypeError: If a spec has no title, has another kind, or leaves a method abstract.
+        TypeError: If a spec has no title, has another kind, or lacks a part that every kind needs.
     """
     if not (isinstance(target, type) and issubclass(target, ProblemSpec)):
-        target = _make_spec_from_function(kind, target)
+        return _validate_spec_class(kind, _make_spec_from_function(kind, target), ProblemSpec)
+    if not hasattr(target, "implementation"):
+        raise TypeError(f"{target.__name__} must name its problem's class in `implementation`")
+    if not hasattr(target, "defaults_function") and target.choose_defaults is ProblemSpec.choose_defaults:
+        raise TypeError(f"{target.__name__} must name its defaults in `defaults_function`")
     return _validate_spec_class(kind, target, ProblemSpec)
 
 

@@ -1,29 +1,18 @@
 """A run's recipe: every number and choice that its spec does not hold. It is stored, so no default can change it."""
 
 import math
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import ConfigDict, Field
 
 from gmooar.schema.base import Spec
 
 
-@dataclass(frozen=True)
-class Tuning:
-    """GMOOAR's settings for a problem, in the form that a plug-in's method reads them."""
+class ConditionerSettings(Spec):
+    """The numbers that the defaults choose for a conditioner. With the problem's facts, they make its `Config`."""
 
-    scalariser: str
-    weight_floor: list[float]
-    smallest_range: list[float]
-    reaches_zero: list[bool]
-    random_vectors: int
-    vectors_on: str
-    vector_step_every: int
-    weight_decay: float
-    muon_rate: float
-    averaged: bool
-    paper_milestones: tuple[float, ...]
+    kind: ClassVar[str]
+    """The conditioner's name in the registry."""
 
 
 class Optimiser(Spec):
@@ -61,6 +50,14 @@ class StepSchedule(Spec):
         return self.factor ** sum(progress >= milestone for milestone in self.milestones)
 
 
+SCHEDULES: dict[str, FallingSchedule | StepSchedule] = {
+    "cosine": FallingSchedule(kind="cosine", warm_up=0.1, start=0.04),
+    "linear": FallingSchedule(kind="linear", warm_up=0.1, start=0.04),
+    "constant": StepSchedule(kind="steps", milestones=[], factor=1),
+}
+"""What a spec's `scheduler` stands for."""
+
+
 class Scoring(Spec):
     """How much scoring a run can afford. A pair is the fewest and the most."""
 
@@ -88,8 +85,6 @@ class ModelRecipe(Spec):
     """Of a trained model; None leaves it as it is."""
     cheap_to_score: bool = False
     """If so, `select` searches between the stored points."""
-    tuning: Tuning | None = None
-    """Only for a plug-in's method."""
 
     def stored(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

@@ -19,7 +19,7 @@ from pydantic_core import core_schema
 
 from gmooar import limits
 from gmooar.errors import InputError
-from gmooar.registry import DEFAULT_METHOD, EXAMPLES, METHODS, PROBLEMS, Registry
+from gmooar.registry import DEFAULT_METHOD, EXAMPLES, METHODS, OWN_KIND, PROBLEMS, Registry
 from gmooar.schema.base import (
     Conditioning,
     MethodSpec,
@@ -32,9 +32,10 @@ from gmooar.schema.base import (
     Training,
     invalid,
 )
-from gmooar.schema.defaults import Rules, Situation, spec_defaults
+from gmooar.schema.defaults import DataFacts, Defaults
+from gmooar.schema.description import Description
 from gmooar.schema.recipe import ModelRecipe
-from gmooar.schema.user_code import AbsentMethodSpec, OwnSpec, SignatureSpec
+from gmooar.schema.user_code import AbsentMethodSpec, AbsentProblemSpec, OwnSpec
 
 if TYPE_CHECKING:
     from gmooar.io.table import Table
@@ -97,85 +98,97 @@ class RunSpec(Spec):
     def cannot_predict(self) -> str | None:
         return self.problem.cannot_predict or self.method.cannot_predict
 
-    def situation(self, rows: float, objectives: int, table: "Table | None" = None) -> Situation:
-        problem, method = self.problem, self.method.kind if self.method.kind in METHODS.built_in else "plug-in"
-        protocol = getattr(problem, "protocol", "default")
-        usual = problem.domain, problem.kind, protocol, self.preset, method, objectives, rows
-        scalariser = getattr(self.method, "scalariser", None)
-        chosen = self.conditioning or "", scalariser or "", self.training.optimizer or ""
-        return Situation(*usual, problem.is_fair_decision(table), *chosen, problem.encoder_use)
+    def choose_defaults(self, table: "Table | None" = None, rows: float | None = None) -> Defaults:
+        """Gives the run's defaults: the problem's, changed by the spec's own choices and then by the method.
+
+        Args:
+            table: The user's table, if the problem has one.
+            rows: The training rows, once they are known. By default the problem's spec estimates them.
+        """
+        if rows is None:
+            rows = self.problem.training_rows(table)
+        facts = DataFacts(rows, len(self.problem.describe().objectives), table)
+        defaults = self.problem.choose_defaults(self, facts).with_user_choices(self.training)
+        return self.method.adjust_defaults(defaults, self)
 
     def resolved(self, recipe: ModelRecipe) -> "ResolvedSpec":
         return ResolvedSpec.model_construct(**dict(self), recipe=recipe)
 
-    def checked(self, table: "Table | None" = None, rules: Rules | None = None) -> Self:
-        """The spec with every default filled in. Raises InputError where its parts do not fit together or `table`."""
-        return self.completed(self.problem.checked(table), table, rules)
+    def checked(self, table: "Table | None" = None) -> Self:
+        """Gives the spec with every default filled in.
 
-    def completed(self, problem: ProblemSpec, table: "Table | None", rules: Rules | None = None) -> Self:
-        """The same, for a caller who has checked the problem already."""
-        objectives = len((description := problem.describe()).objectives)
-        rows = problem.training_rows(table)
-        recipe = spec_defaults(self.model_copy(update={"problem": problem}).situation(rows, objectives, table), rules)
-        if self.reference_point is not None and len(self.reference_point) != objectives:
-            cause = f"needs {objectives} numbers, one an objective, but has {len(self.reference_point)}"
-            raise InputError("reference_point", cause)
-        if not description.has_data:
-            for field in ("epochs", "batch_size"):
-                if getattr(self.training, field) is not None:
-                    raise InputError(("training", field), f"{problem.kind} has no data: set `steps` alone")
-        if problem.capabilities.sets_batch_size and self.training.batch_size is not None:
-            raise InputError(("training", "batch_size"), "the problem's own loaders set it")
-        if reason := self.method.why_not(type(problem)):
-            raise InputError(("method", "kind"), reason)
-        problem.check_run(self)
-        if not self.method.adapts_vectors and self.training.vector_learning_rate is not None:
-            raise InputError(("training", "vector_learning_rate"), f"{self.method.title}'s vectors do not move")
-        # Elsewhere a pass may be differentiated twice, which a compiled one does not survive.
-        if self.training.compile and not (self.method.adapts_vectors and problem.capabilities.can_compile):
-            raise InputError(("training", "compile"), "it is only for GMOOAR on images or on your own network")
-        self._check_controls(description.has_data)
-        self.method.check_run(self.model_copy(update={"problem": problem}))
-        defaults = dict(self.method.training(self.preset, recipe))
+        Raises:
+            InputError: If its parts do not fit together, or do not fit `table`.
+        """
+        return self.completed(self.problem.checked(table), table)
+
+    def completed(self, problem: ProblemSpec, table: "Table | None") -> Self:
+        """Does what `checked` does, for a caller who has checked `problem` against `table` already."""
+        run, description = self.model_copy(update={"problem": problem}), problem.describe()
+        run._validate_parts(description)
+        defaults = run.choose_defaults(table).spec
+        training = dict(self.method.training(self.preset, defaults))
         if self.training.epochs or self.training.steps:
-            defaults |= {"epochs": None, "steps": None}
+            training |= {"epochs": None, "steps": None}
         filled = {
-            "problem": problem,
-            "method": self.method.checked(self.preset, recipe, description),
-            "training": self.training.with_defaults(**defaults),
-            **self._conditioning(recipe),
+            "method": self.method.checked(self.preset, defaults, description),
+            "training": self.training.with_defaults(**training),
+            **self._choose_conditioning(defaults),
         }
-        return self.model_copy(update=filled).with_defaults(
+        return run.model_copy(update=filled).with_defaults(
             name=description.title[: limits.NAME_LENGTH],
-            solutions=recipe.solutions,
-            reference_point=recipe.reference_point,
+            solutions=defaults.solutions,
+            reference_point=defaults.reference_point,
         )
 
     def why_not_shared(self, has_data: bool) -> str | None:
+        """Gives the reason, if several processes cannot share the run's batches."""
         if not has_data:
             return f"{self.problem.describe().title} has no batches to share"
-        return (
-            None if self.method.kind in METHODS.built_in else "a plug-in's method takes its own steps, on whole batches"
-        )
+        return None if self.method.is_built_in else "a plug-in's method takes its own steps, on whole batches"
 
-    def _check_controls(self, has_data: bool) -> None:
+    def _validate_parts(self, description: Description) -> None:
+        """Raises InputError where the problem, the method and the other fields do not fit together."""
+        problem, method, training = self.problem, self.method, self.training
+        objectives = len(description.objectives)
+        if self.reference_point is not None and len(self.reference_point) != objectives:
+            cause = f"needs {objectives} numbers, one an objective, but has {len(self.reference_point)}"
+            raise InputError("reference_point", cause)
+        for field in ("epochs", "batch_size"):
+            if not description.has_data and getattr(training, field) is not None:
+                raise InputError(("training", field), f"{problem.kind} has no data: set `steps` alone")
+        if problem.capabilities.sets_batch_size and training.batch_size is not None:
+            raise InputError(("training", "batch_size"), "the problem's own loaders set it")
+        if reason := method.why_not(type(problem)):
+            raise InputError(("method", "kind"), reason)
+        problem.check_run(self)
+        if not method.adapts_vectors and training.vector_learning_rate is not None:
+            raise InputError(("training", "vector_learning_rate"), f"{method.title}'s vectors do not move")
+        # Elsewhere a pass may be differentiated twice, which a compiled one does not survive.
+        if training.compile and not (method.adapts_vectors and problem.capabilities.can_compile):
+            raise InputError(("training", "compile"), "it is only for GMOOAR on images or on your own network")
+        self._validate_controls(description.has_data)
+        method.check_run(self)
+
+    def _validate_controls(self, has_data: bool) -> None:
         if (self.training.processes or 1) > 1 and (reason := self.why_not_shared(has_data)):
             raise InputError(("training", "processes"), reason)
         if self.training.gradient_accumulation_steps and not has_data:
             raise InputError(("training", "gradient_accumulation_steps"), f"{self.problem.kind} has no batches")
         controls = ("optimizer", "weight_decay", "scheduler", "max_grad_norm", "gradient_accumulation_steps")
         given = [field for field in controls if getattr(self.training, field) is not None]
-        if given and self.method.kind not in METHODS.built_in:
+        if given and not self.method.is_built_in:
             raise InputError(("training", given[0]), STEPS_ITSELF)
 
-    def _conditioning(self, defaults: SpecDefaults) -> dict[str, Any]:
-        chosen = self.conditioning or ("low-rank" if self.rank else defaults.conditioning)
-        if chosen and not defaults.conditioning:
+    def _choose_conditioning(self, defaults: SpecDefaults) -> dict[str, Any]:
+        usual = None if self.method.has_own_conditioner else defaults.conditioning
+        chosen = self.conditioning or ("low-rank" if self.rank else usual)
+        if chosen and not usual:
             cause = "it is a choice only on your own network or a language model, for GMOOAR or a plug-in's method"
             raise InputError("conditioning" if self.conditioning else "rank", cause)
         if self.rank and chosen != "low-rank":
             raise InputError("rank", "only `low-rank` conditioning has one")
-        return {"conditioning": chosen, "rank": self.rank or defaults.rank if chosen == "low-rank" else None}
+        return {"conditioning": chosen, "rank": (self.rank or defaults.rank) if chosen == "low-rank" else None}
 
 
 class ResolvedSpec(RunSpec):
@@ -184,21 +197,29 @@ class ResolvedSpec(RunSpec):
     recipe: ModelRecipe = Field(exclude=True)
 
 
+def _read_stored_part(value: Any, known: Registry, stand_in: type[Spec]) -> Any:
+    if not isinstance(value, dict) or str(value.get("kind")) in known.built_in:
+        return value
+    try:
+        return known[str(value.get("kind"))].model_validate(value)
+    except (KeyError, ValidationError):
+        return stand_in.model_validate(value)
+
+
 def with_absent_parts(spec: Any) -> Any:
-    """A stored spec may name a plug-in that is not here, or has changed since. A submitted one may not."""
+    """Gives a stored spec's JSON with stand-ins for the plug-ins that are not here, or have changed since.
+
+    A submitted spec may not name such a plug-in.
+    """
     if not isinstance(spec, dict):
         return spec
-    for part, known, absent in (("problem", PROBLEMS, OwnSpec), ("method", METHODS, AbsentMethodSpec)):
-        if isinstance(value := spec.get(part), dict) and (kind := str(value.get("kind"))) not in known.built_in:
-            try:
-                spec = spec | {part: known[kind].model_validate(value)}
-            except (KeyError, ValidationError):
-                spec = spec | {part: absent.model_validate(value)}
-    problem, method = spec.get("problem"), spec.get("method")
-    steered = isinstance(method, dict) and str(method.get("kind")).startswith("gmooar-")
-    if "conditioning" not in spec and steered and isinstance(problem, SignatureSpec) and problem.domain == "network":
-        return spec | {"conditioning": "film"}  # it was stored when there was no other
-    return spec
+    read = dict(spec)
+    if isinstance(spec.get("problem"), dict):
+        is_user_code = "outline" in spec["problem"] or spec["problem"].get("kind") == OWN_KIND
+        read["problem"] = _read_stored_part(spec["problem"], PROBLEMS, OwnSpec if is_user_code else AbsentProblemSpec)
+    if "method" in spec:
+        read["method"] = _read_stored_part(spec["method"], METHODS, AbsentMethodSpec)
+    return read
 
 
 StoredSpec = Annotated[RunSpec, BeforeValidator(with_absent_parts)]

@@ -1,14 +1,18 @@
 """Specs of problems and methods whose code is not ours: a caller's, a plug-in's, or one that is not installed here."""
 
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import ConfigDict, Field
 from pydantic.json_schema import SkipJsonSchema
 
 from gmooar import limits
 from gmooar.registry import OWN_KIND, USER_CODE_KINDS, USER_CODE_PROBLEM
-from gmooar.schema.base import Capabilities, Domain, MethodSpec, Name, ProblemSpec, Spec
+from gmooar.schema.base import Capabilities, MethodSpec, Name, ProblemSpec, Spec
+from gmooar.schema.defaults import DataFacts, Defaults
 from gmooar.schema.description import Description, Metric, ObjectiveDescription
+
+if TYPE_CHECKING:
+    from gmooar.schema.run import RunSpec
 
 _QUICK_ROWS = 1_024
 
@@ -47,8 +51,6 @@ class Signature(Spec):
     """Of a function's variables."""
     constrained: bool = False
     validation_rows: int = 0
-    names_layers: bool = False
-    """Unused, and held by stored specs."""
 
     @property
     def form(self) -> str:
@@ -76,10 +78,6 @@ class UserCodeKind(ProblemSpec):
         """Describes the problem by its signature."""
         return self.signature.describe()
 
-    @property
-    def domain(self) -> Domain:
-        return self.signature.form
-
 
 class SignatureSpec(ProblemSpec):
     """A problem that is made of a user's code. Its signature says which kind's rules hold for it."""
@@ -93,10 +91,6 @@ class SignatureSpec(ProblemSpec):
         return self.outline.describe()
 
     @property
-    def domain(self) -> Domain:
-        return "function" if self.outline and self.outline.bounds else "network"
-
-    @property
     def _delegate(self) -> ProblemSpec:
         assert self.outline is not None
         kind: type[UserCodeKind] = USER_CODE_KINDS[self.outline.form]
@@ -106,6 +100,10 @@ class SignatureSpec(ProblemSpec):
     def capabilities(self) -> Capabilities:
         """What a run's spec may ask of this form of code."""
         return self._delegate.capabilities
+
+    def choose_defaults(self, run: "RunSpec", facts: DataFacts) -> Defaults:
+        """Gives the defaults of this form of code."""
+        return self._delegate.choose_defaults(run, facts)
 
     def advise_on_memory(self) -> str:
         """Says what to change so that a run takes less memory."""
@@ -136,14 +134,37 @@ class OwnSpec(SignatureSpec):
     def cannot_predict(self) -> str:
         if self.kind == OWN_KIND:
             return "Its network and losses are code that stayed where it was fitted, and only weights travel."
-        return f"The plug-in with the problem {self.kind!r} is not installed here, or takes other settings."
+        return _describe_absence("problem", self.kind)
+
+
+class AbsentProblemSpec(ProblemSpec):
+    """A stored spec of a kind that a plug-in added, where that plug-in is not installed."""
+
+    model_config = ConfigDict(extra="allow")
+    title = "A plug-in's problem"
+    kind: Name
+
+    def describe(self) -> Description:
+        """Gives a title alone, since only the plug-in knows the objectives. A finished run's summary has them."""
+        return Description(title=self.kind, objectives=[], inputs="none")
+
+    @property
+    def cannot_predict(self) -> str:
+        """The reason: its code is not here."""
+        return _describe_absence("problem", self.kind)
+
+
+def _describe_absence(part: str, kind: str) -> str:
+    return f"The plug-in with the {part} {kind!r} is not installed here, or takes other settings."
 
 
 class AbsentMethodSpec(MethodSpec):
+    """A stored spec of a plug-in's method, where that plug-in is not installed."""
+
     model_config = ConfigDict(extra="allow")
     title = "A plug-in's method"
     kind: Name
 
     @property
     def cannot_predict(self) -> str:
-        return f"The plug-in with the method {self.kind!r} is not installed here, or takes other settings."
+        return _describe_absence("method", self.kind)

@@ -8,26 +8,22 @@ import math
 
 from gmooar.core.problem import BaseProblem
 from gmooar.runtime.devices import CPU, seeded
-from gmooar.tabular.plain_training import PlainTraining
+from gmooar.tabular.plain_training import iterate_plain_batches, train_plain_network
 from gmooar.tabular.problem import EncodedTable
+from gmooar.tabular.settings import PilotSettings
 
 
-class Pilot(PlainTraining):
-    weight_decays: list[float]
-    judged_share: float
-    """Of the training rows, held back to judge on."""
+def choose_weight_decay(problem: BaseProblem, settings: PilotSettings) -> float:
+    """Gives the candidate weight decay with the lowest loss on rows that it did not learn from."""
+    assert isinstance(problem, EncodedTable)
+    held_back = math.ceil(settings.judged_share * len(problem.train.inputs))
+    learned, judged = problem.train.take(slice(held_back, None)), problem.train.take(slice(held_back))
+    batches = iterate_plain_batches(settings, learned)
 
-    def weight_decay(self, problem: BaseProblem) -> float:
-        """The candidate with the lowest loss on rows that it did not learn from."""
-        assert isinstance(problem, EncodedTable)
-        held_back = math.ceil(self.judged_share * len(problem.train.inputs))
-        learned, judged = problem.train.take(slice(held_back, None)), problem.train.take(slice(held_back))
-        batches = self.batches(learned)
+    def measure_held_back_loss(weight_decay: float) -> float:
+        with seeded(0, CPU):
+            network = problem.build_network()
+        train_plain_network(settings, problem, network, batches, weight_decay)
+        return problem.plain_loss(network, judged).item()
 
-        def outcome(weight_decay: float) -> float:
-            with seeded(0, CPU):
-                network = problem.build_network()
-            self.train(problem, network, batches, weight_decay)
-            return problem.plain_loss(network, judged).item()
-
-        return min(self.weight_decays, key=outcome)
+    return min(settings.weight_decays, key=measure_held_back_loss)

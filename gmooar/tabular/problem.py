@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from gmooar.core.mlp import build_mlp
 from gmooar.core.problem import Scores
 from gmooar.core.tensor_problem import Batch, TensorProblem, shuffled_rows
 from gmooar.errors import MissingDataError
@@ -22,7 +23,7 @@ from gmooar.runtime.caching import shared_property
 from gmooar.schema.pretrained import UsedEncoder
 from gmooar.schema.results import Point, Prediction, RowPredictions, Split
 from gmooar.tabular.analysis.bounds import Tally
-from gmooar.tabular.analysis.challengers import challenger_names
+from gmooar.tabular.analysis.challengers import challenger_names, predict_with_challengers
 from gmooar.tabular.analysis.drift import Histogram, compute_histogram
 from gmooar.tabular.encoders.embedder import Embedder
 from gmooar.tabular.fitted import Fitted
@@ -202,11 +203,11 @@ class EncodedTable(TensorProblem):
         encoder, start, shape = self.fitted.encoding.encoder(), self._constant_outputs(), self.settings.network
         if self.settings.is_shifted:
             outputs = self.fair_decision.outputs
-            mlp = shape.widened_for(outputs).built(encoder, encoder.width, outputs)
+            mlp = build_mlp(shape.widened_for(outputs), encoder, encoder.width, outputs)
             (threshold,) = self.fitted.trained_thresholds.values()
             share = self.settings.boosting.share if self.settings.boosting else 0
             return self.fair_decision.network(mlp, self.fitted.forest, share, threshold)
-        network = shape.widened_for(len(start)).built(encoder, encoder.width, len(start))
+        network = build_mlp(shape.widened_for(len(start)), encoder, encoder.width, len(start))
         if shape.starts_constant:
             network.head.bias.data = start
         return network
@@ -260,7 +261,9 @@ class EncodedTable(TensorProblem):
         if self._train is None or (challengers := self.settings.challengers) is None:
             return self.held.challengers
         tasks = self.fitted.of_tasks(self._train.targets)
-        return challengers.outputs(self.fitted.encoding, self._train.inputs, tasks, self.held.batch.inputs)
+        return predict_with_challengers(
+            challengers, self.fitted.encoding, self._train.inputs, tasks, self.held.batch.inputs
+        )
 
     def challengers(self, split: Split) -> dict[str, Scores]:
         if self._challengers is None:

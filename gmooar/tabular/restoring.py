@@ -12,6 +12,7 @@ from gmooar.io.reading import read_tables
 from gmooar.io.table_data import TableData
 from gmooar.paper.datasets.table_specs import BuiltInTableSpec
 from gmooar.paper.datasets.tables import built_in
+from gmooar.tabular.analysis.challengers import predict_with_challengers
 from gmooar.tabular.encoders.column_encoder import Cells
 from gmooar.tabular.encoders.embedder import Embedder
 from gmooar.tabular.encoders.embedding import packed_thumbnails
@@ -89,4 +90,4 @@ def _refit_challengers(problem: EncodedTable, design: Design, training_targets: 
     frozen = Embedder(fitted.encoding, problem.held_rows.frame, torch.zeros(0, 0), None)
     inputs = _encode(frozen, fitted, design.table.frame.iloc[list_used_rows(design)], design)
     training, held_out = inputs.tensor_split([len(training_targets)])
-    return challengers.outputs(fitted.encoding, training, fitted.of_tasks(training_targets), held_out)
+    return predict_with_challengers(challengers, fitted.encoding, training, fitted.of_tasks(training_targets), held_out)

@@ -1,7 +1,7 @@
 """Specs of problems on tables: a user's own, and the built-in ones that are fixed forms of it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, cast
 
 from pydantic import Field, PrivateAttr, field_validator, model_validator
@@ -10,8 +10,6 @@ from gmooar import limits
 from gmooar.errors import InputError
 from gmooar.schema.base import (
     Capabilities,
-    Domain,
-    EncoderUse,
     Name,
     Review,
     Seed,
@@ -61,6 +59,7 @@ class TableSpec(UploadSpec):
     """Any mix of classification, regression and fairness objectives on your own table."""
 
     implementation: ClassVar[str] = "gmooar.tabular.problem:EncodedTable"
+    defaults_function: ClassVar[str] = "gmooar.tabular.defaults:choose_defaults"
     model_class: ClassVar[str | None] = "gmooar.tabular.model:TableModel"
     title: ClassVar[str] = "Your own table"
     data_fields: ClassVar[frozenset[str]] = frozenset(
@@ -111,6 +110,14 @@ class TableSpec(UploadSpec):
         other = self.model_copy()
         other._design_version = version
         return other
+
+    def get_resume_state(self) -> dict[str, Any]:
+        """Gives the version of the rules that split the table."""
+        return {"design_version": self._design_version}
+
+    def with_resume_state(self, state: Mapping[str, Any]) -> Self:
+        """Gives the spec under the rules that a run began with. Another split would hold out rows that it has seen."""
+        return self.with_design_version(state["design_version"])
 
     def with_training_rows(self, rows: int) -> Self:
         """Returns a copy that knows its training split's size, where the shares do not tell it."""
@@ -167,10 +174,6 @@ class TableSpec(UploadSpec):
             inputs="rows",
         )
 
-    @property
-    def domain(self) -> Domain:
-        return "table"
-
     def training_rows(self, table: "Table | None") -> float:
         assert table is not None
         if self._training_rows is not None:
@@ -208,14 +211,11 @@ class TableSpec(UploadSpec):
         return super().advise_on_memory()
 
     def check_run(self, run: "RunSpec") -> None:
-        if self.encoder_use == "fine-tuned" and not (isinstance(run.method, GmooarSpec) and run.preset == "default"):
+        if self.fine_tune and not (isinstance(run.method, GmooarSpec) and run.preset == "default"):
             raise InputError(("problem", "fine_tune"), "only GMOOAR fine-tunes an encoder, with the default preset")
 
-    @property
-    def encoder_use(self) -> EncoderUse:
-        return "fine-tuned" if self.fine_tune else "frozen" if self.encoders else "none"
-
     def is_fair_decision(self, table: "Table | None") -> bool:
+        """Says whether the problem is one yes-or-no decision against one gap between groups."""
         if table is None or len(self.objectives) > 2 or not any(each.compares_rates for each in self.secondary):
             return False
         if self.fine_tune:  # multipliers leave the network alone, so the preference would not reach the encoder

@@ -12,34 +12,26 @@ from gmooar.runtime.downloads import Report
 from gmooar.runtime.hub import model_files, require_libraries
 from gmooar.schema.base import Training
 from gmooar.schema.memory import StepMemory
-from gmooar.schema.pretrained_memory import pretrained_models
 from gmooar.schema.recipe import Recipe
 from gmooar.schema.run import RunSpec
 from gmooar.storage.checkpoint import Checkpoint
-from gmooar.tabular.spec import TableSpec
-from gmooar.training.resolving import Resolver
+from gmooar.training.resolving import resolve_recipe
 
 _STEERING = dict.fromkeys(["conditioning", "rank"])
-_DESIGN_VERSION = "design_version"
 
 
 def filled_in(spec: RunSpec) -> dict[str, Any]:
-    """Returns what a checkpoint records of a spec: the fields that have defaults, and a table's design version."""
+    """Returns what a checkpoint records of a spec: the fields that have defaults, and the problem's own state."""
     filled = spec.model_dump(mode="json", include={"method", "training", "solutions", "reference_point", *_STEERING})
-    if isinstance(spec.problem, TableSpec):
-        filled[_DESIGN_VERSION] = spec.problem.design_version
-    return filled
+    return filled | spec.problem.get_resume_state()
 
 
 def checked(spec: RunSpec, table: Table | None, saved: Checkpoint | None) -> RunSpec:
     if saved is None:
         return spec.checked(table)
-    filled = dict(saved.record.spec)
-    design_version = filled.pop(_DESIGN_VERSION, None)
-    if isinstance(spec.problem, TableSpec):  # another split would put rows that it has learned from among the held-out
-        spec = spec.model_copy(update={"problem": spec.problem.with_design_version(design_version)})
-    filled = filled_in(spec) | filled
-    filled.pop(_DESIGN_VERSION, None)
+    filled = {name: saved.record.spec.get(name, value) for name, value in filled_in(spec).items()}
+    state = {name: filled.pop(name) for name in spec.problem.get_resume_state()}
+    spec = spec.model_copy(update={"problem": spec.problem.with_resume_state(state)})
     training = Training(**filled["training"] | {"processes": spec.training.processes})  # any number may go on
     parts = {"method": type(spec.method).model_validate(filled["method"]), "training": training}
     return spec.model_copy(update=parts).checked(table).model_copy(update=_STEERING | filled | parts)
@@ -57,7 +49,7 @@ def require_memory_for_pretrained(
     spec: RunSpec, table: Table | None, device: str, processes: int, report: Report
 ) -> None:
     """Fetches a new run's pretrained models, and refuses the run before they are loaded if it cannot fit."""
-    if models := pretrained_models(spec):
+    if models := spec.problem.pretrained_models():
         require_libraries("transformers")
         for model in models:
             model_files(model, None, report)
@@ -68,8 +60,7 @@ def resolved(
     spec: RunSpec, source: Source, table: Table | None, saved: Checkpoint | None
 ) -> tuple[BaseProblem, Recipe]:
     if saved is None:
-        resolver = Resolver(spec, source, source.rows, table=table)
-        return resolver.problem, resolver.recipe()
+        return resolve_recipe(spec, source, table)
     recipe = saved.find_recipe(spec, source.rows.get("train", 0))
     problem = source.configured(recipe.problem)
     return problem, name_layers(recipe, problem.layers)

@@ -17,7 +17,6 @@ from gmooar.core.optimizers import OwnParts
 from gmooar.core.plugins import new_method
 from gmooar.core.problem import BaseProblem, Scores, problem_class, scored_together
 from gmooar.errors import InputError, TrainingError
-from gmooar.io.reading import table_for
 from gmooar.io.table import Table
 from gmooar.pareto.hypervolume import hypervolume
 from gmooar.pareto.simplex import on_simplex
@@ -29,7 +28,6 @@ from gmooar.schema.recipe import Recipe
 from gmooar.schema.results import Matrix, Snapshot, Summary, Values
 from gmooar.schema.run import RunSpec
 from gmooar.storage.checkpoint import BrokenCheckpointError, Checkpoint, Position, Record, Script, prefixed, under
-from gmooar.tabular.spec import UploadSpec
 from gmooar.training import checkpoints, replicas, summary
 from gmooar.training.acceleration import accelerate
 from gmooar.training.collapse import has_collapsed
@@ -63,8 +61,8 @@ class Trainer:
         them must iterate it alike, and call `validate` and `model` together.
         """
         saved = None if checkpoint is None else Checkpoint.read(checkpoint)
-        if table is None and isinstance(spec.problem, UploadSpec):
-            table = table_for(spec.problem)
+        if table is None:
+            table = spec.problem.read_table()
         spec = checked(spec, table, saved)
         for remote in spec.problem.remotes:
             local_copy(remote, report)

@@ -11,7 +11,6 @@ from torch import nn
 
 import gmooar
 from gmooar.methods.gmooar import Gmooar
-from gmooar.schema.defaults import Situation, defaults
 from gmooar.schema.run import RunSpec
 from gmooar.schema.user_code import OwnSpec
 from gmooar.storage.checkpoint import BrokenCheckpointError
@@ -46,17 +45,6 @@ def test_only_an_objectives_own_files_ask_for_its_type():
         )
 
     assert files_with(switches) == {"spec/objectives/fairness.py"}  # which must be `of` a classification
-
-
-def test_later_rules_win_and_a_kind_replaces():
-    rules = [
-        {"a": {"kind": "x", "size": 1, "depth": 1}, "b": {"kind": "x", "size": 1}},
-        {"when": {"method": ["epo", "phn-*"], "from_rows": 5}, "a": {"size": 2}, "b": {"kind": "y"}},
-        {"when": {"below_rows": 5}, "a": {"depth": 9}},
-    ]
-    situation = Situation("table", "adult", "default", "default", "phn-ls", objectives=2, rows=5)
-    assert defaults(situation, rules) == {"a": {"kind": "x", "size": 2, "depth": 1}, "b": {"kind": "y"}}
-    assert defaults(situation._replace(rows=4), rules)["a"] == {"kind": "x", "size": 1, "depth": 9}
 
 
 @pytest.mark.parametrize("kind", ["test function", "table", "images", "network", "function"])

@@ -1,40 +1,77 @@
-"""Other defaults than today's. Each function gives a context in which they hold."""
+"""Other defaults than today's. Each function gives a context in which they hold, which also works as a decorator."""
 
+import contextlib
+import dataclasses
 from unittest import mock
 
-from gmooar.schema import defaults
+from pydantic import BaseModel
+
+from gmooar.schema.run import RunSpec
+from gmooar.schema.strategies import PerObjective
+from gmooar.tabular import defaults as table_defaults
 
 _OTHER_WORD = {"relu": "silu", "silu": "relu", "float64": "float32", "float32": "float64", "even": "random"}
 _OTHER_WORD |= {"random": "even", "gaussian": "exponential", "riesz": "gaussian"}
 
 
+@contextlib.contextmanager
+def _changing_defaults(change):
+    usual = RunSpec.choose_defaults
+    with mock.patch.object(RunSpec, "choose_defaults", lambda *args, **kwargs: change(usual(*args, **kwargs))):
+        yield
+
+
+def _with_fields(record, fields):
+    if dataclasses.is_dataclass(record):
+        return dataclasses.replace(record, **fields)
+    return record.model_copy(update=fields)
+
+
+def _merge(record, changes):
+    if not isinstance(changes, dict):
+        return changes
+    return _with_fields(record, {name: _merge(getattr(record, name), value) for name, value in changes.items()})
+
+
 def with_rule(rule):
-    return mock.patch.object(defaults, "RULES", [*defaults.RULES, rule])
+    """Changes some of every run's `Defaults`. A dict changes a record's fields, and any other value replaces one."""
+    return _changing_defaults(lambda defaults: _merge(defaults, rule))
 
 
 def all_tables_large():
     """A table that counts as large needs no pilot runs."""
-
-    def from_no_rows(when):
-        return {condition: 0 if condition.endswith("_rows") else value for condition, value in when.items()}
-
-    return mock.patch.object(defaults, "RULES", [r | {"when": from_no_rows(r.get("when", {}))} for r in defaults.RULES])
+    thresholds = [name for name in vars(table_defaults) if name.endswith("_ROWS")]
+    return mock.patch.multiple(table_defaults, **dict.fromkeys(thresholds, 0))
 
 
-def _changed(value):
+def _change_chosen(record, left_out):
+    """A field that has the value of one left out was not chosen, and may mean that a feature is off."""
+    values = {name: getattr(record, name) for name in left_out}
+    return _with_fields(record, {name: _change(value) for name, value in values.items() if value != left_out[name]})
+
+
+def _change(value):
+    if isinstance(value, PerObjective):  # which objectives reach 0 is a fact of the problem
+        return _with_fields(value, _change(value.model_dump(exclude={"ideal_is_zero"})))
+    if isinstance(value, BaseModel):
+        return _change_chosen(value, {name: field.default for name, field in type(value).model_fields.items()})
+    if dataclasses.is_dataclass(value):
+        return _change_chosen(value, {field.name: field.default for field in dataclasses.fields(value)})
+    if callable(value):
+        return lambda facts: _change(value(facts))
     if isinstance(value, dict):
-        return {
-            key: item if key == "when" or (key, item) == ("scouting", False) else _changed(item)
-            for key, item in value.items()
-        }
-    if isinstance(value, list):
-        return [_changed(item) for item in value]
+        return {key: _change(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(_change, value))
     if isinstance(value, str):
         return _OTHER_WORD.get(value, value)
     if isinstance(value, bool):
         return not value
-    return value + 1 if isinstance(value, int) else 0.7 * value
+    if isinstance(value, int):
+        return value + 1
+    return value if value is None else 0.7 * value
 
 
 def every_default_changed():
-    return mock.patch.object(defaults, "RULES", _changed(defaults.RULES))
+    """Gives every number, flag and word of a new run's defaults another value that can still train."""
+    return _changing_defaults(_change)

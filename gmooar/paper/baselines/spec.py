@@ -1,17 +1,32 @@
-"""Specs of the methods that the paper compares with."""
+"""Specs of the methods that the paper compares with, and how each changes a problem's defaults."""
 
+from dataclasses import replace
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field
 
 from gmooar import limits
 from gmooar.errors import InputError
+from gmooar.paper.baselines.settings import (
+    ConcatSettings,
+    EnsembleSettings,
+    HypernetworkSettings,
+    PhnSettings,
+    SvgdSettings,
+)
 from gmooar.schema.base import MethodSpec, Preset, ProblemSpec, SpecDefaults
+from gmooar.schema.defaults import Defaults
 from gmooar.schema.description import Description
+from gmooar.schema.run import RunSpec
 
 
 def _both_presets(name: str) -> dict[Preset, str]:
     return {"default": f"gmooar.paper.baselines.{name}", "paper": f"gmooar.paper.baselines.{name}"}
+
+
+def _follows_paper_rate(run: RunSpec) -> bool:
+    """The paper's rates are for Adam. SGD has one of its own."""
+    return run.preset == "paper" and run.training.optimizer != "sgd"
 
 
 class _BaselineSpec(MethodSpec):
@@ -31,6 +46,11 @@ class CosmosSpec(_BaselineSpec):
         description="Of the Dirichlet that vectors are drawn from: one an objective.",
     )
 
+    def adjust_defaults(self, defaults: Defaults, run: RunSpec) -> Defaults:
+        """Gives the defaults with a network that takes the vector as an input."""
+        conditioner = ConcatSettings(skips_frozen=run.problem.capabilities.may_freeze_layers)
+        return replace(defaults, conditioner=conditioner, method=None)
+
     def checked(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
         if self.concentration is not None and len(self.concentration) != len(description.objectives):
             cause = f"needs {len(description.objectives)} numbers, one an objective, but has {len(self.concentration)}"
@@ -38,7 +58,9 @@ class CosmosSpec(_BaselineSpec):
         return self.with_defaults(penalty=recipe.penalty, concentration=recipe.concentration)
 
 
-class _ManyCopiesSpec(_BaselineSpec):
+class ManyCopiesSpec(_BaselineSpec):
+    """A baseline that holds many times a network's weights, and so cannot train a large one."""
+
     copies: ClassVar[str]
 
     @classmethod
@@ -48,8 +70,20 @@ class _ManyCopiesSpec(_BaselineSpec):
         return super().why_not(problem)
 
 
-class _PhnSpec(_ManyCopiesSpec):
+class _PhnSpec(ManyCopiesSpec):
     copies = "a hypernetwork a hundred times the network's size"
+
+    def adjust_defaults(self, defaults: Defaults, run: RunSpec) -> Defaults:
+        """Gives the defaults with a hypernetwork, and a lower learning rate."""
+        learning_rate = defaults.spec.training.learning_rate
+        if run.preset == "default" and learning_rate:
+            # A step on the hypernetwork moves each generated weight through a hundred of its own.
+            defaults = defaults.with_learning_rate(learning_rate / 10)
+        elif _follows_paper_rate(run):
+            defaults = defaults.with_learning_rate(1e-4)
+        return replace(
+            defaults, conditioner=HypernetworkSettings(width=100), method=lambda _: PhnSettings(concentration=0.2)
+        )
 
 
 class PhnLsSpec(_PhnSpec):
@@ -68,9 +102,13 @@ class PhnEpoSpec(_PhnSpec):
     kind: Literal["phn-epo"] = "phn-epo"
 
 
-class _EnsembleSpec(_ManyCopiesSpec):
+class _EnsembleSpec(ManyCopiesSpec):
     copies = "a network for each solution"
     continuous = False
+
+    def adjust_defaults(self, defaults: Defaults, run: RunSpec) -> Defaults:
+        """Gives the defaults with a network for each solution."""
+        return replace(defaults, conditioner=EnsembleSettings(), method=None, vectors_share_a_batch=True)
 
 
 class EpoSpec(_EnsembleSpec):
@@ -79,6 +117,13 @@ class EpoSpec(_EnsembleSpec):
     implementations = _both_presets("epo:Epo")
     title = "EPO"
     kind: Literal["epo"] = "epo"
+
+    def adjust_defaults(self, defaults: Defaults, run: RunSpec) -> Defaults:
+        """Gives an ensemble's defaults, with a learning rate of our own where the paper has none."""
+        if _follows_paper_rate(run) and not run.problem.capabilities.has_published_baselines:
+            # At a higher constant rate, solutions chatter about their rays.
+            defaults = defaults.with_learning_rate(2e-4)
+        return super().adjust_defaults(defaults, run)
 
 
 class MooSvgdSpec(_EnsembleSpec):
@@ -90,6 +135,13 @@ class MooSvgdSpec(_EnsembleSpec):
     bandwidth: float | None = Field(
         None, gt=0, description="The kernel's reach, as a multiple of the median squared distance over log n."
     )
+
+    def adjust_defaults(self, defaults: Defaults, run: RunSpec) -> Defaults:
+        """Gives an ensemble's defaults, with the kernel's reach and the repulsion."""
+        # On noisy losses any reach does harm: networks that differ get little from one another's gradients.
+        bandwidth = 1e-5 if run.problem.describe().has_data else 0.015
+        ensemble = super().adjust_defaults(defaults, run).with_spec(bandwidth=bandwidth)
+        return replace(ensemble, method=lambda _: SvgdSettings(repulsion=0.5, least_weight=0.05))
 
     def checked(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
         return self.with_defaults(bandwidth=recipe.bandwidth)

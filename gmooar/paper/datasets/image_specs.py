@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, StringConstraints, field_validator
 
 from gmooar import limits
 from gmooar.runtime.downloads import Remote
-from gmooar.schema.base import Capabilities, Domain, ProblemSpec, invalid
+from gmooar.schema.base import Capabilities, ProblemSpec, invalid
 from gmooar.schema.description import Description
 from gmooar.schema.results import Prediction
 from gmooar.tabular.objective_specs.classification import Classification
@@ -60,6 +60,7 @@ Source = Literal["mnist", "fashion", "digits"]
 
 class PairsSpec(ProblemSpec):
     implementation: ClassVar[str] = "gmooar.paper.datasets.pairs:PairsProblem"
+    defaults_function: ClassVar[str] = "gmooar.paper.datasets.defaults:choose_pairs_defaults"
     model_class: ClassVar[str | None] = "gmooar.paper.datasets.image_model:ImageModel"
     sources: ClassVar[tuple[Source, Source]]
     pairs: ClassVar[dict[str, int]] = {"train": 108_000, "validation": 12_000, "test": 20_000}
@@ -71,10 +72,6 @@ class PairsSpec(ProblemSpec):
     def capabilities(self) -> Capabilities:
         """Says that the network may be compiled, and that the paper has run its baselines on images."""
         return Capabilities(can_compile=True, has_published_baselines=True)
-
-    @property
-    def domain(self) -> Domain:
-        return "images"
 
     def training_rows(self, table: "Table | None") -> float:
         return self.pairs["train"]
@@ -136,6 +133,7 @@ class CelebaSpec(ProblemSpec):
     """Tell several attributes of a face at once, with EfficientNet-B4. Needs your own copy of CelebA, and a GPU."""
 
     implementation: ClassVar[str] = "gmooar.paper.datasets.celeba:CelebaProblem"
+    defaults_function: ClassVar[str] = "gmooar.paper.datasets.defaults:choose_celeba_defaults"
     model_class: ClassVar[str | None] = "gmooar.paper.datasets.image_model:ImageModel"
     title = "CelebA"
     large_network = True
@@ -175,7 +173,3 @@ class CelebaSpec(ProblemSpec):
     def capabilities(self) -> Capabilities:
         """Says that the network may be compiled, and that the paper has run its baselines on images."""
         return Capabilities(can_compile=True, has_published_baselines=True)
-
-    @property
-    def domain(self) -> Domain:
-        return "images"

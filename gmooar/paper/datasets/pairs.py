@@ -11,7 +11,6 @@ import numpy as np
 import safetensors.torch
 import torch
 from PIL import Image, ImageOps
-from pydantic import Field
 from torch.nn import functional
 
 from gmooar.core.tensor_problem import Batch, shuffled_rows
@@ -20,8 +19,8 @@ from gmooar.io.images.decoding import on_background
 from gmooar.paper.datasets.convolutional import PAIR_SIDE, LeNet
 from gmooar.paper.datasets.image_problem import ImageProblem
 from gmooar.paper.datasets.image_specs import IDX_FILES, PairsSpec, Source
+from gmooar.paper.datasets.settings import LeNetShape
 from gmooar.runtime.downloads import Remote, local_copy
-from gmooar.schema.base import Spec
 from gmooar.schema.results import Split
 
 _SIDE = 28
@@ -77,12 +76,6 @@ def paired(first: Labelled, second: Labelled, count: int, random: np.random.Gene
             canvas[window] = np.maximum(canvas[window], images[chosen[rows]])
     labels = np.stack([first[1][left], second[1][right]], axis=1).astype(np.uint8)
     return Batch(torch.from_numpy(canvas[..., None]), torch.from_numpy(labels))
-
-
-class LeNetShape(Spec):
-    first_kernel: int = Field(ge=1, le=15)
-    pixel_offset: float
-    pixel_scale: float = Field(gt=0)
 
 
 class PairsProblem(ImageProblem):

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from gmooar.errors import InputError
 from gmooar.runtime.downloads import Remote
-from gmooar.schema.base import Domain, ProblemSpec
+from gmooar.schema.base import Capabilities, ProblemSpec
 from gmooar.schema.description import Description, Metric
 from gmooar.tabular.objective_specs.classification import Classification
 from gmooar.tabular.objective_specs.fairness import Criterion, Fairness
@@ -25,6 +25,7 @@ _COUNTED = Metric(
 
 class BuiltInTableSpec(ProblemSpec):
     implementation: ClassVar[str] = TableSpec.implementation
+    defaults_function: ClassVar[str] = "gmooar.paper.datasets.defaults:choose_built_in_table_defaults"
     model_class: ClassVar[str | None] = TableSpec.model_class
     data_fields: ClassVar[frozenset[str]] = frozenset({"split"})
     headline: ClassVar[str]
@@ -75,14 +76,12 @@ class BuiltInTableSpec(ProblemSpec):
         )
 
     @property
-    def domain(self) -> Domain:
-        return "table"
+    def capabilities(self) -> Capabilities:
+        """Says that the paper has run its baselines on tables."""
+        return Capabilities(has_published_baselines=True)
 
     def training_rows(self, table: "Table | None") -> float:
         return self.rows * self.split.train
-
-    def is_fair_decision(self, table: "Table | None") -> bool:
-        return self.protocol == "default"
 
     def checked(self, table: "Table | None") -> Self:
         if self.protocol == "paper" and self.split != SplitShares():

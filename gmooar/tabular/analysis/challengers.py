@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from gmooar.schema.base import Spec
 from gmooar.tabular.objectives.base import Task
 from gmooar.tabular.objectives.target import Target
 from gmooar.tabular.preprocessing.encoding import Encoding
+from gmooar.tabular.settings import Challengers
 
 _MOST_CODE = 254  # scikit-learn's trees take 255 categories, and the rarest have the highest codes
 _LEAST_PROBABILITY = 1e-12
@@ -25,32 +25,38 @@ def challenger_names(tasks: Sequence[Task]) -> list[str]:
     return [f"{linear.capitalize()} regression", "Boosted trees"]
 
 
-class Challengers(Spec):
-    most_cells: int
-    most_outputs: int
-    """Each takes a hundred trees."""
+def predict_with_challengers(
+    settings: Challengers, encoding: Encoding, inputs: Tensor, tasks: Sequence[tuple[Task, Target]], held: Tensor
+) -> Tensor | None:
+    """Fits the usual models, and gives their outputs as a network's would be.
 
-    def outputs(
-        self, encoding: Encoding, inputs: Tensor, tasks: Sequence[tuple[Task, Target]], held: Tensor
-    ) -> Tensor | None:
-        """On the rows `held`, as a network's would be: shape (challengers, rows, outputs). `inputs` are shuffled."""
-        from sklearn.exceptions import ConvergenceWarning
-        from threadpoolctl import threadpool_limits
+    Args:
+        settings: The largest problem to fit them on.
+        encoding: Of the rows.
+        inputs: The encoded training rows, shuffled.
+        tasks: Each task, with its training targets.
+        held: The encoded rows to predict.
 
-        known = all(task.has_challengers for task, _ in tasks)
-        if not known or sum(len(task.constant_outputs) for task, _ in tasks) > self.most_outputs:
-            return None
-        parts, fits = [], [_linear] if encoding.embedded else [_linear, _trees]  # trees are slow and weak on those
-        with threadpool_limits(torch.get_num_threads()), warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            for task, target in tasks:
-                rows: Tensor | slice = slice(most := self.most_cells // inputs.shape[1])  # which copies nothing
-                if not target.counted.all():
-                    rows = target.counted.nonzero()[:most, 0]
-                weights = None if target.weights is None else target.weights[rows].numpy()
-                learned = inputs[rows].numpy(), target.values[rows].numpy(), weights, held.numpy()
-                parts.append(np.stack([_outputs(task, *fit(task, encoding, *learned)) for fit in fits]))
-        return torch.from_numpy(np.concatenate(parts, axis=2)).float()
+    Returns:
+        Shape (challengers, rows, outputs), or None if a task has no challengers or there are too many outputs.
+    """
+    from sklearn.exceptions import ConvergenceWarning
+    from threadpoolctl import threadpool_limits
+
+    known = all(task.has_challengers for task, _ in tasks)
+    if not known or sum(len(task.constant_outputs) for task, _ in tasks) > settings.most_outputs:
+        return None
+    parts, fits = [], [_linear] if encoding.embedded else [_linear, _trees]  # trees are slow and weak on those
+    with threadpool_limits(torch.get_num_threads()), warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        for task, target in tasks:
+            rows: Tensor | slice = slice(most := settings.most_cells // inputs.shape[1])  # which copies nothing
+            if not target.counted.all():
+                rows = target.counted.nonzero()[:most, 0]
+            weights = None if target.weights is None else target.weights[rows].numpy()
+            learned = inputs[rows].numpy(), target.values[rows].numpy(), weights, held.numpy()
+            parts.append(np.stack([_outputs(task, *fit(task, encoding, *learned)) for fit in fits]))
+    return torch.from_numpy(np.concatenate(parts, axis=2)).float()
 
 
 def _linear(

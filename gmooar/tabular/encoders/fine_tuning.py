@@ -11,6 +11,7 @@ from gmooar.core.problem import Scores
 from gmooar.core.tensor_problem import Batch
 from gmooar.core.weights import copied
 from gmooar.tabular.encoders.column_encoder import Cells, ColumnEncoder
+from gmooar.tabular.plain_training import iterate_plain_batches, train_plain_network
 from gmooar.tabular.problem import EncodedTable
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ class FineTuning(EncodedTable):
         self.held = replace(frozen.held, batch=self._numbered(frozen.held.batch, self.rows["train"]))
         self._start = frozen.build_network()
         if warm := frozen.settings.warm_start:
-            warm.train(frozen, self._start, warm.batches(frozen.train), warm.weight_decay)
+            train_plain_network(warm, frozen, self._start, iterate_plain_batches(warm, frozen.train), warm.weight_decay)
 
     def build_network(self) -> nn.Module:
         return copied(self._start)

@@ -5,75 +5,71 @@ from typing import Any
 
 import numpy as np
 import torch
-from pydantic import Field
 
-from gmooar.schema.base import Spec
-from gmooar.tabular.postprocessing.trees import MISSING, MOST_LEAVES, Forest, Tree
+from gmooar.tabular.postprocessing.trees import MISSING, Forest, Tree
 from gmooar.tabular.preprocessing.binning import tree_cuts
 from gmooar.tabular.preprocessing.encoding import Encoding
+from gmooar.tabular.settings import Boosting
 
 
-class Boosting(Spec):
-    share: float = Field(ge=0, le=1)
-    """Of the averaged logit."""
-    trees: int = Field(ge=1, le=1000)
-    leaves: int = Field(ge=2, le=MOST_LEAVES)
-    depth: int
-    learning_rate: float
-    rows_a_leaf: int
-    l2: float
-    columns_a_split: float
-    rows_a_category: int
-    """A rarer one is ranked as an unknown one is, or its rank would give its rows' labels away."""
-    most_cells: int
+def fit_forest(
+    settings: Boosting, encoding: Encoding, inputs: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None
+) -> Forest:
+    """Fits boosted trees to a yes-or-no label.
 
-    def fit(
-        self, encoding: Encoding, inputs: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None
-    ) -> Forest:
-        """`inputs` are encoded rows in random order, and `labels` are 0 or 1."""
-        from sklearn.ensemble import HistGradientBoostingClassifier
-        from threadpoolctl import threadpool_limits
+    Args:
+        settings: The trees' number, size and regularization.
+        encoding: Of the rows.
+        inputs: Encoded rows, in random order.
+        labels: 0 or 1 for each row.
+        weights: Sample weights, if there are any.
+    """
+    from sklearn.ensemble import HistGradientBoostingClassifier
+    from threadpoolctl import threadpool_limits
 
-        rows = self.most_cells // inputs.shape[1]
-        values, labels = np.nan_to_num(inputs[:rows].astype(float), nan=MISSING), labels[:rows]
-        weights = None if weights is None else weights[:rows]
-        cuts = {}
-        if encoding.rows_a_value is not None:  # scikit-learn's own thresholds lie on or between single rows' values
-            for column in range(len(encoding.numbers)):
-                cuts[column] = tree_cuts(inputs[:rows, column], encoding.rows_a_value)
-                values[:, column] = cuts[column].searchsorted(values[:, column])
-        ranks = []
-        for column, category in enumerate(encoding.categories, len(encoding.numbers)):
-            codes = values[:, column].astype(int)
-            ranks.append(self._ranks(codes, labels, weights, len(category.keys) + 1))
-            values[:, column] = ranks[-1][codes]
-        listed = [own.tolist() for own in ranks]
-        if labels.min() == labels.max():  # scikit-learn would call its one class the first
-            leaf = (2 * float(labels[0]) - 1) * math.log(2 * len(labels) + 1)
-            return Forest(start=0, trees=[Tree(splits=[], leaves=[leaf])], ranks=listed)
-        booster = HistGradientBoostingClassifier(
-            max_iter=self.trees,
-            max_leaf_nodes=self.leaves,
-            max_depth=self.depth,
-            learning_rate=self.learning_rate,
-            min_samples_leaf=self.rows_a_leaf,
-            l2_regularization=self.l2,
-            max_features=self.columns_a_split,
-            early_stopping=False,
-            random_state=0,
-        )
-        with threadpool_limits(torch.get_num_threads(), "openmp"):
-            booster.fit(values, labels, weights)
-        # scikit-learn has no public way to read these trees. A test holds ours to its own predictions.
-        trees = [_tree(predictor.nodes, cuts) for (predictor,) in booster._predictors]
-        return Forest(start=booster._baseline_prediction.item(), trees=trees, ranks=listed)
+    rows = settings.most_cells // inputs.shape[1]
+    values, labels = np.nan_to_num(inputs[:rows].astype(float), nan=MISSING), labels[:rows]
+    weights = None if weights is None else weights[:rows]
+    cuts = {}
+    if encoding.rows_a_value is not None:  # scikit-learn's own thresholds lie on or between single rows' values
+        for column in range(len(encoding.numbers)):
+            cuts[column] = tree_cuts(inputs[:rows, column], encoding.rows_a_value)
+            values[:, column] = cuts[column].searchsorted(values[:, column])
+    ranks = []
+    for column, category in enumerate(encoding.categories, len(encoding.numbers)):
+        codes = values[:, column].astype(int)
+        ranks.append(_rank_categories(settings, codes, labels, weights, len(category.keys) + 1))
+        values[:, column] = ranks[-1][codes]
+    listed = [own.tolist() for own in ranks]
+    if labels.min() == labels.max():  # scikit-learn would call its one class the first
+        leaf = (2 * float(labels[0]) - 1) * math.log(2 * len(labels) + 1)
+        return Forest(start=0, trees=[Tree(splits=[], leaves=[leaf])], ranks=listed)
+    booster = HistGradientBoostingClassifier(
+        max_iter=settings.trees,
+        max_leaf_nodes=settings.leaves,
+        max_depth=settings.depth,
+        learning_rate=settings.learning_rate,
+        min_samples_leaf=settings.rows_a_leaf,
+        l2_regularization=settings.l2,
+        max_features=settings.columns_a_split,
+        early_stopping=False,
+        random_state=0,
+    )
+    with threadpool_limits(torch.get_num_threads(), "openmp"):
+        booster.fit(values, labels, weights)
+    # scikit-learn has no public way to read these trees. A test holds ours to its own predictions.
+    trees = [_tree(predictor.nodes, cuts) for (predictor,) in booster._predictors]
+    return Forest(start=booster._baseline_prediction.item(), trees=trees, ranks=listed)
 
-    def _ranks(self, codes: np.ndarray, labels: np.ndarray, weights: np.ndarray | None, count: int) -> np.ndarray:
-        """Each category's share of the label, drawn towards the overall one."""
-        sizes, usual = np.bincount(codes, weights, count), np.average(labels, weights=weights)
-        hits = np.bincount(codes, labels if weights is None else labels * weights, count)
-        shares = (hits + self.rows_a_category * usual) / (sizes + self.rows_a_category)
-        return np.where(np.bincount(codes, minlength=count) >= self.rows_a_category, shares, usual).astype(np.float32)
+
+def _rank_categories(
+    settings: Boosting, codes: np.ndarray, labels: np.ndarray, weights: np.ndarray | None, count: int
+) -> np.ndarray:
+    """Each category's share of the label, drawn towards the overall one."""
+    sizes, usual = np.bincount(codes, weights, count), np.average(labels, weights=weights)
+    hits = np.bincount(codes, labels if weights is None else labels * weights, count)
+    shares = (hits + settings.rows_a_category * usual) / (sizes + settings.rows_a_category)
+    return np.where(np.bincount(codes, minlength=count) >= settings.rows_a_category, shares, usual).astype(np.float32)
 
 
 def _tree(nodes: np.ndarray, cuts: dict[int, np.ndarray]) -> Tree:

@@ -7,7 +7,8 @@ import torch
 from pydantic import BaseModel, Field
 from torch import Tensor, nn
 
-MOST_LEAVES = 30  # a tree's leaves are the bits of one int32
+from gmooar.tabular.settings import MOST_LEAVES
+
 MISSING = float(np.finfo(np.float32).min)
 """What a missing number counts as, so that one split sets it apart."""
 _EXPONENT_BIAS = 127

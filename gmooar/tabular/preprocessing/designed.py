@@ -18,6 +18,7 @@ from gmooar.tabular.encoders.embedding import EncodedColumn, encoded_column, pac
 from gmooar.tabular.encoders.fine_tuning import FineTuning
 from gmooar.tabular.fitted import Fitted, hash_images
 from gmooar.tabular.held_out import HeldOut, list_images, list_used_rows, make_table
+from gmooar.tabular.postprocessing.boosting import fit_forest
 from gmooar.tabular.preprocessing.design import Design
 from gmooar.tabular.preprocessing.encoding import EmbeddedInput
 from gmooar.tabular.problem import EncodedTable
@@ -68,7 +69,9 @@ class DesignedTable:
         if chosen.boosting:
             ((_, labels),) = fitted.of_tasks(learned.targets)
             weights = None if labels.weights is None else labels.weights.numpy()
-            fitted.forest = chosen.boosting.fit(fitted.encoding, learned.inputs.numpy(), labels.values.numpy(), weights)
+            fitted.forest = fit_forest(
+                chosen.boosting, fitted.encoding, learned.inputs.numpy(), labels.values.numpy(), weights
+            )
         held = self._held_out(fitted, rows.iloc[train:], every.take(slice(train, None)))
         settings = {**settings, "encoders": {name: column.used for name, column in columns.items()}}
         frozen = EncodedTable(self.spec, fitted, held, learned).configured(settings)

@@ -2,6 +2,7 @@
 
 import copy
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 import onnxruntime
@@ -13,13 +14,19 @@ import gmooar
 from gmooar.core.conditioner import Conditioner, ConditionerConfig
 from gmooar.core.weights import swapped
 from gmooar.registry import CONDITIONERS
+from gmooar.schema.recipe import ConditionerSettings
 from tests.support import tables
 from tests.support.cases import Case, outcome
 from tests.support.rules import with_rule
 
 
-class BiasesConfig(ConditionerConfig):
+class BiasesSettings(ConditionerSettings):
+    kind: ClassVar[str] = "biases"
     gain: float
+
+
+class BiasesConfig(BiasesSettings, ConditionerConfig):
+    pass
 
 
 class Biases(Conditioner):
@@ -56,7 +63,7 @@ def _registered(monkeypatch):
 
 
 def trained(kind):
-    with with_rule({"conditioner": {"kind": "biases", "gain": 3}}):
+    with with_rule({"conditioner": BiasesSettings(gain=3)}):
         return Case("gmooar-u", "default", kind).run()
 
 

@@ -6,9 +6,10 @@ import pytest
 import torch
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from gmooar.tabular.postprocessing.boosting import Boosting
+from gmooar.tabular.postprocessing.boosting import fit_forest
 from gmooar.tabular.postprocessing.trees import MOST_LEAVES, TreeLayer
 from gmooar.tabular.preprocessing.encoding import Encoding
+from gmooar.tabular.settings import Boosting
 
 SETTINGS = {"share": 1, "trees": 25, "leaves": MOST_LEAVES, "depth": 12, "learning_rate": 0.3, "rows_a_leaf": 2}
 SETTINGS |= {"l2": 1, "columns_a_split": 1, "rows_a_category": 20, "most_cells": 10**6}
@@ -18,7 +19,9 @@ def fitted(frame, labels, **settings):
     kinds = {name: "category" if frame[name].dtype == "category" else "number" for name in frame}
     encoding = Encoding.fit(frame, kinds, bins=4, features_a_kind=4000)
     inputs = encoding.tensor(frame)
-    return TreeLayer(Boosting(**SETTINGS | settings).fit(encoding, inputs.numpy(), labels.astype(float))), inputs
+    return TreeLayer(
+        fit_forest(Boosting(**SETTINGS | settings), encoding, inputs.numpy(), labels.astype(float))
+    ), inputs
 
 
 @pytest.fixture

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gmooar.schema.defaults import spec_defaults
+from gmooar.schema.defaults import DataFacts
 from gmooar.schema.description import significant
 from gmooar.schema.preference import format_preference, normalised, parse
 from gmooar.schema.run import RunSpec
+from gmooar.tabular.defaults import choose_table_defaults
 
 
 def checked(**spec):
@@ -35,8 +36,8 @@ def test_steps_replace_the_default_epochs_and_zero_is_not_unset():
 @pytest.mark.parametrize("rows", [300, 3_000, 50_000, 1_000_000])
 @pytest.mark.parametrize(("fair_decision", "fewest", "most"), [(False, 300, 3000), (True, 60, 1500)])
 def test_a_table_of_any_size_gets_enough_steps_and_no_more_than_it_needs(rows, fair_decision, fewest, most):
-    situation = checked(problem={"kind": "adult"}).situation(0.7 * rows, objectives=2)
-    training = spec_defaults(situation._replace(fair_decision=fair_decision)).training
+    run, facts = checked(problem={"kind": "adult"}), DataFacts(0.7 * rows, objectives=2)
+    training = choose_table_defaults(run, facts, fair_decision).spec.training
     assert fewest <= training.epochs * 0.7 * rows / training.batch_size <= most
 
 

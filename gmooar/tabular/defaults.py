@@ -1,0 +1,230 @@
+"""The defaults of a table. docs/method.md gives the reasons, and times are shares of the run."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Literal
+
+from gmooar.methods.defaults import RUNNING_RANGES, VECTORS, reseed_by_crowding, scale_per_objective
+from gmooar.schema.base import Training
+from gmooar.schema.defaults import DataFacts, Defaults, ObjectiveFacts, size_training, with_changes
+from gmooar.schema.methods import GmooarHvSpec, GmooarSpec
+from gmooar.schema.run import RunSpec
+from gmooar.schema.strategies import EmaSettings, JointSettings, WeightedSum
+from gmooar.tabular.postprocessing.settings import FairDecisionSettings, PathSettings
+from gmooar.tabular.settings import (
+    Bins,
+    Boosting,
+    Challengers,
+    EncodingSettings,
+    MultipliersSettings,
+    PilotSettings,
+    Steering,
+    TableNetwork,
+    TableSettings,
+    TunedEncodersSettings,
+    WarmStart,
+)
+from gmooar.tabular.spec import TableSpec
+from gmooar.training.presets import FILM, choose_preset_defaults
+
+# The training rows from which a table's defaults change.
+LARGE_TABLE_ROWS = 10_000
+WEAK_DECAY_ROWS = 2_000
+STRONG_TREES_ROWS = 5_000
+FREQUENT_SEARCH_ROWS = 25_000
+
+_ENCODING = EncodingSettings(features_a_kind=4000, rows_a_value=3)
+_OBJECTIVES = {
+    "fairness": {"temperature": 0.5, "rare_share": 0.1, "rare_gap_weight": 2, "rare_error_weight": 1.5},
+    "worst_class": {"temperature": 0.5},
+}
+
+
+def choose_defaults(run: RunSpec, facts: DataFacts) -> Defaults:
+    """Gives the defaults of a run on a user's table."""
+    table = run.problem
+    assert isinstance(table, TableSpec)
+    if table.fine_tune:
+        return _choose_for_fine_tuning(run, facts)
+    fair_decision = table.is_fair_decision(facts.table)
+    return choose_table_defaults(run, facts, fair_decision, has_encoders=bool(table.encoders))
+
+
+def choose_table_defaults(run: RunSpec, facts: DataFacts, fair_decision: bool, has_encoders: bool = False) -> Defaults:
+    """Gives the defaults of a run on any table whose encoders, if it has some, stay frozen.
+
+    Args:
+        run: The run's spec.
+        facts: The table's size.
+        fair_decision: Whether the problem is one yes-or-no decision against one gap between groups. If so, and the
+            spec names GMOOAR with the default preset, the fair decision's own method runs.
+        has_encoders: Whether pretrained encoders read some of the columns.
+    """
+    encoding = with_changes(_ENCODING, embedding_length=10) if has_encoders else _ENCODING
+    if run.preset == "paper":
+        return _choose_for_paper(run, facts, encoding)
+    if fair_decision and isinstance(run.method, GmooarSpec):
+        return _choose_for_fair_decision(run, facts, has_encoders)
+    return _choose_for_any_objectives(run, facts, encoding)
+
+
+def _choose_shared(run: RunSpec, facts: DataFacts, training: Training) -> Defaults:
+    return replace(
+        choose_preset_defaults(run.preset, training).with_spec(concentration=[0.5] * facts.objectives),
+        precision="float64",  # so that no answer depends on the batch or the thread count
+        cheap_to_score=True,
+        row_bytes=350 if run.preset == "paper" else 650,
+        vectors_share_a_batch=isinstance(run.method, GmooarSpec),
+    )
+
+
+def _make_settings(widths: list[int], encoding: EncodingSettings) -> TableSettings:
+    return TableSettings(
+        network=TableNetwork(
+            widths=widths, activation="silu", starts_constant=True, units_an_output=2, most_units_for_outputs=128
+        ),
+        encoding=encoding,
+        objectives=_OBJECTIVES,
+        challengers=Challengers(most_cells=10_000_000, most_outputs=32),
+        steering=Steering(share=0.2, most=500),
+    )
+
+
+def _choose_for_paper(run: RunSpec, facts: DataFacts, encoding: EncodingSettings) -> Defaults:
+    training = Training(epochs=50, batch_size=256, learning_rate=0.001, vector_learning_rate=0.005)
+    network = TableNetwork(widths=[60, 25], activation="relu")
+    settings = TableSettings(network=network, encoding=encoding, objectives=_OBJECTIVES)
+    return replace(_choose_shared(run, facts, training), problem=settings)
+
+
+def _choose_for_any_objectives(run: RunSpec, facts: DataFacts, encoding: EncodingSettings) -> Defaults:
+    is_large = facts.rows >= LARGE_TABLE_ROWS
+    training = size_training(
+        facts.rows,
+        steps=400 if is_large else 700,
+        batches_an_epoch=16,
+        batch_size=(128, 1024),
+        epochs=(4, 200),
+        learning_rate=0.008,
+        vector_learning_rate=0.02,
+    )
+    bins = Bins(root_divisor=2 if is_large else 4, fewest=4, most=96)
+    pilot = PilotSettings(
+        weight_decays=[0.1, 1, 3, 7], steps=250, learning_rate=0.008, batch_size=128, judged_share=0.2
+    )
+    shared = _choose_shared(run, facts, training)
+    return replace(
+        shared,
+        problem=_make_settings([64, 32, 32] if is_large else [128, 32, 32], with_changes(encoding, bins=bins)),
+        conditioned_layers=(1, None),  # so that the wide layer runs once for all vectors
+        method=_choose_joint_strategy,
+        optimiser=with_changes(shared.optimiser, weight_decay=0.5, muon_rate=4 if is_large else 0),
+        pilot=None if is_large else pilot,
+    )
+
+
+def _choose_joint_strategy(facts: ObjectiveFacts) -> JointSettings:
+    return JointSettings(
+        vectors=VECTORS,
+        per_objective=scale_per_objective(
+            facts,
+            smallest_range=[0.01 if is_zero else 0.05 for is_zero in facts.ideal_is_zero],
+            weight_floor=[0 if is_zero else 0.1 for is_zero in facts.ideal_is_zero],
+        ),
+        random_vectors=3,
+        learned_every=4,
+        scalarizer=WeightedSum(),
+        ranges=RUNNING_RANGES,
+        reseeding=reseed_by_crowding(candidates=18),
+        ema=EmaSettings(over=0.08, over_steps_so_far=0.25),
+    )
+
+
+def _choose_for_fine_tuning(run: RunSpec, facts: DataFacts) -> Defaults:
+    frozen = _choose_for_any_objectives(run, facts, with_changes(_ENCODING, embedding_length=10))
+    training = size_training(
+        facts.rows,
+        steps=250,
+        batches_an_epoch=50,
+        batch_size=(32, 32),
+        epochs=(3, 6),
+        learning_rate=0.004,
+        vector_learning_rate=0.02,
+    )
+    warm_start = WarmStart(steps=300, learning_rate=0.008, batch_size=128, weight_decay=1)
+    return replace(
+        frozen.with_spec(training=training),
+        problem=with_changes(frozen.problem, warm_start=warm_start),
+        conditioner=TunedEncodersSettings(**dict(FILM), encoder_rank=8, gain=4),
+        optimiser=with_changes(frozen.optimiser, muon_rate=0),
+        scoring=with_changes(
+            frozen.scoring, snapshots=(10, 40), sample_rows=(96, 1024), curve_points=81, epochs_a_validation=5
+        ),
+        pilot=None,
+    )
+
+
+def _choose_for_fair_decision(run: RunSpec, facts: DataFacts, has_encoders: bool) -> Defaults:
+    training = size_training(
+        facts.rows,
+        steps=200,
+        batches_an_epoch=28,
+        batch_size=(64, 1024),
+        epochs=(2, 20),
+        learning_rate=0.02,
+        vector_learning_rate=0.03,
+    )
+    encoding = with_changes(_ENCODING, bins=Bins(root_divisor=10, fewest=4, most=32))
+    if has_encoders:  # trees are slow and weak on embeddings
+        settings = with_changes(_make_settings([64, 32], with_changes(encoding, embedding_length=4)), shifted=True)
+    else:
+        settings = with_changes(_make_settings([64, 32], encoding), boosting=_choose_trees(facts.rows))
+    snapshots = 80 if facts.rows >= FREQUENT_SEARCH_ROWS else 16
+    curve: Literal["plotted", "objectives"] = "objectives" if isinstance(run.method, GmooarHvSpec) else "plotted"
+    path = PathSettings(
+        searches=snapshots,  # one for each snapshot
+        rows=(2048, 65_536),
+        levels=(6, 24),
+        errors_past=2.5,
+        most_past=0.05 if facts.rows >= STRONG_TREES_ROWS else 0.03,
+        curve=curve,
+    )
+    shared = _choose_shared(run, facts, training)
+    return replace(
+        shared,
+        problem=settings,
+        conditioner=MultipliersSettings(knots=49),
+        method=partial(_choose_fair_decision_method, path=path),
+        optimiser=with_changes(shared.optimiser, weight_decay=0.1 if facts.rows >= WEAK_DECAY_ROWS else 3),
+        scoring=with_changes(shared.scoring, snapshots=(snapshots, snapshots), sample_rows=(2048, 2048), validations=1),
+        vectors_share_a_batch=False,
+    )
+
+
+def _choose_trees(rows: float) -> Boosting:
+    strong = Boosting(
+        share=0.75,
+        trees=120,
+        leaves=14,
+        depth=6,
+        learning_rate=0.15,
+        rows_a_leaf=3,
+        l2=1.5,
+        columns_a_split=0.4,
+        rows_a_category=20,
+        most_cells=10_000_000,
+    )
+    if rows >= STRONG_TREES_ROWS:
+        return strong
+    return with_changes(strong, share=0.5, trees=60, leaves=8, learning_rate=0.08, rows_a_leaf=8, l2=5)
+
+
+def _choose_fair_decision_method(facts: ObjectiveFacts, path: PathSettings) -> FairDecisionSettings:
+    return FairDecisionSettings(
+        path=path,
+        vectors=with_changes(VECTORS, betas=(0.3, 0.999)),  # a vector slows near its place, and does not swing past
+        learned_every=4,
+        per_objective=scale_per_objective(facts, smallest_range=1e-3),
+        growing_reference=2,
+        ema=EmaSettings(over=0.12, over_steps_so_far=0.3),
+    )
