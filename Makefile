@@ -48,10 +48,13 @@ lint: .venv/tools
 bench: .venv/tools
 	$(BIN)/python -m benchmarks.speed $(if $(PARTS),--parts $(PARTS))
 
-gpu-check: .venv/tools
-	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch sees no CUDA GPU here')"
-	$(BIN)/pytest tests/test_gpu.py
-	$(BIN)/python -m benchmarks.speed --parts kinds gpu --tries 3
+# In an interpreter that is already there, whose own pytest plug-ins stay out of it. Nothing is installed.
+gpu-check: export PYTHONPATH := $(CURDIR):$(subst $() ,:,$(abspath backend cli dashboard migrations worker))$(PYTHONPATH:%=:%)
+gpu-check: export PYTEST_DISABLE_PLUGIN_AUTOLOAD := 1
+gpu-check:
+	$(PYTHON) -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch sees no CUDA GPU here')"
+	$(PYTHON) -m pytest tests/test_gpu.py
+	$(PYTHON) -m benchmarks.speed --parts kinds gpu --tries 3
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -2,15 +2,17 @@
 
 import argparse
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from gmooar.core.model import Model
-from gmooar.io.table import Table
 from gmooar.schema.results import Snapshot
 from gmooar.schema.run import RunSpec
 from gmooar.training.trainer import Trainer
+
+if TYPE_CHECKING:
+    from gmooar.io.table import Table
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -19,7 +21,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return options
 
 
-def train(spec: dict[str, Any], table: Table | None = None) -> tuple[Model, list[Snapshot]]:
+def train(spec: dict[str, Any], table: "Table | None" = None) -> tuple[Model, list[Snapshot]]:
     torch.set_num_threads(1)  # the last digits depend on it
     trainer = Trainer(RunSpec.model_validate(spec), table)
     snapshots = list(trainer)

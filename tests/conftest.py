@@ -1,15 +1,18 @@
+"""Only pytest and training's own packages are imported up here, since `make gpu-check` may have no others."""
+
 import gc
+from importlib.util import find_spec
 
 import pytest
 import torch
-from hypothesis import settings
 
 from tests.support import language, tables
-from tests.support.programs import S3, Postgres
-from tests.support.server import Server
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
-settings.load_profile("seeded")
+if find_spec("hypothesis"):
+    from hypothesis import settings
+
+    settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+    settings.load_profile("seeded")
 torch.set_num_threads(1)
 gc.set_threshold(20_000)  # each full collection walks all of torch and transformers
 
@@ -59,12 +62,16 @@ def mixed_model(loans_table):
 
 @pytest.fixture(scope="session")
 def postgres():
+    from tests.support.programs import Postgres
+
     with Postgres() as postgres:
         yield postgres
 
 
 @pytest.fixture(scope="session")
 def s3():
+    from tests.support.programs import S3
+
     with S3() as s3, pytest.MonkeyPatch.context() as patch:
         for name, value in s3.environment.items():
             patch.setenv(name, value)
@@ -73,6 +80,8 @@ def s3():
 
 @pytest.fixture(scope="session")
 def shared_server(tmp_path_factory):
+    from tests.support.server import Server
+
     with Server(tmp_path_factory.mktemp("home"), checkpoint_seconds=0.5) as server:
         yield server
 

@@ -1,15 +1,17 @@
-"""What `make gpu-check` runs. With no GPU, the same tests run on the CPU, for one method."""
+"""What `make gpu-check` runs. With no GPU, the same tests run on the CPU, for one method.
+
+A test skips, by name, what the interpreter lacks, so only training's own packages are imported up here.
+"""
 
 import contextlib
+import shutil
 
 import pytest
 import torch
 
 from gmooar.registry import METHODS
-from tests.support import kinds, shared_fits
+from tests.support import kinds, packages
 from tests.support.kinds import KINDS
-from tests.support.programs import program
-from tests.support.server import Server, Worker
 
 pytestmark = pytest.mark.slow
 
@@ -25,7 +27,13 @@ def files(tmp_path_factory):
         yield folder
 
 
+def require(*modules):
+    if missing := packages.list_missing(modules):
+        pytest.skip(f"needs {missing}")
+
+
 def trainer_for(kind, method="gmooar-u", steps=60, checkpoint=None, **training):
+    require(*packages.BY_KIND[kind], *packages.BY_METHOD.get(method, []))
     spec = {"method": {"kind": method}, "device": DEVICE, "solutions": 4, "training": {"steps": steps, **training}}
     spec |= {"reference_point": [3, 3]} if kind == "pairs of images" else {}
     return kinds.trainer_for(kind, checkpoint, **spec)
@@ -56,24 +64,26 @@ def test_a_run_learns_resumes_and_opens_on_a_cpu(files, tmp_path, kind, method):
 
 @contextlib.contextmanager
 def refusing_to_wait():
-    if GPUS:
-        torch.cuda.set_sync_debug_mode("error")
+    torch.cuda.set_sync_debug_mode("error")
     try:
         yield
     finally:
-        if GPUS:
-            torch.cuda.set_sync_debug_mode("default")
+        torch.cuda.set_sync_debug_mode("default")
 
 
+ON_A_GPU = pytest.mark.skipif(not GPUS, reason="needs a CUDA GPU to wait for; a simulated one is tested elsewhere")
+
+
+@pytest.mark.parametrize("guard", [contextlib.nullcontext, pytest.param(refusing_to_wait, marks=ON_A_GPU)])
 @pytest.mark.parametrize("kind", NEVER_WAITING)
 @pytest.mark.parametrize("method", ["gmooar-u", "gmooar-hv"] if GPUS else ["gmooar-hv"])
-def test_a_step_moves_the_vectors_with_no_wait(files, kind, method):
+def test_a_step_moves_the_vectors(files, kind, method, guard):
     trainer = trainer_for(kind, method, steps=2000)
     batch = next(trainer.problem.iterate_batches(trainer.spec.training.batch_size, 0, trainer.device, 0))
     for step in range(800, 810):
         trainer.method.step(batch, step)
     before = trainer.method.vectors.detach().clone()
-    with refusing_to_wait():
+    with guard():
         trainer.method.step(batch, 1600)
     assert not torch.equal(trainer.method.vectors, before)
 
@@ -86,8 +96,8 @@ def test_a_step_moves_the_vectors_with_no_wait(files, kind, method):
     ],
 )
 def test_an_accelerated_run_ends_near_the_plain_one(files, kind, option):
-    if option == "compile":
-        program(["g++"], "g++")
+    if option == "compile" and not shutil.which("g++"):
+        pytest.skip("needs g++")
     size = {"batch_size": 120} if kind == "pairs of images" else {}
     plain, fast = (list(trainer_for(kind, **size, **{option: on}))[-1] for on in (False, True))
     assert fast.hypervolume == pytest.approx(plain.hypervolume, rel=0.05)
@@ -107,7 +117,9 @@ def test_an_encoder_learns_in_mixed_precision(files):
     assert 0 < (fast - plain).norm() < 0.1 * plain.norm()
 
 
-def test_a_worker_trains_on_the_device(server):
+def test_a_worker_trains_on_the_device(request):
+    require(*packages.SERVICE)
+    server = request.getfixturevalue("server")
     run = server.client.submit({"problem": KINDS["pairs of images"](), "device": DEVICE, "training": {"steps": 40}})
     assert (ended := run.wait(300)).status == "succeeded", ended.error
     assert (server.client.summary(run.id).device != "CPU") == bool(GPUS)
@@ -116,6 +128,9 @@ def test_a_worker_trains_on_the_device(server):
 if GPUS > 1:  # on the CPU, both test_processes.py do the same
 
     def test_two_gpus_train_as_one(files):
+        require(*packages.PRETRAINED, *packages.SERVICE)
+        from tests.support import shared_fits
+
         names = ["table", "fair decision", "network", "pairs of images", "fine-tuning", "language model"]
         shared_fits.launched(files, [*names, "mixed precision", "dropout and batch norm"], "cuda")
         for name in (*names, "mixed precision", "dropout and batch norm"):
@@ -129,6 +144,9 @@ if GPUS > 1:  # on the CPU, both test_processes.py do the same
                 )
 
     def test_a_worker_shares_a_run_between_two_gpus(tmp_path):
+        require(*packages.SERVICE)
+        from tests.support.server import Server, Worker
+
         spec = {"problem": KINDS["pairs of images"](), "device": "cuda", "training": {"steps": 40, "processes": 2}}
         with Server(tmp_path, "--workers", "0") as server, Worker(tmp_path, device="cuda:0,cuda:1"):
             run = server.client.submit(spec).wait(300)

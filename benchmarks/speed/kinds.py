@@ -1,6 +1,7 @@
 """GMOOAR's step on every kind of problem, beside AdamW's on the plain network and the same batches."""
 
 import itertools
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
@@ -10,14 +11,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from benchmarks.language import lora
 from benchmarks.speed.ratios import Ratio, duration, in_turn
 from gmooar.core.conditioner import Conditioner, Solution
 from gmooar.core.weights import copied
-from gmooar.tabular.postprocessing.method import FairDecisionMethod
 from gmooar.training.acceleration import accelerate
 from gmooar.training.trainer import Trainer
-from tests.support import kinds
+from tests.support import kinds, packages
 
 STEPS = 32
 SIZE = {"width": 384, "layers": 6}
@@ -50,6 +49,8 @@ def _one_solution(trainer: Trainer) -> Plain:
 
 
 def _classifier(trainer: Trainer) -> Plain:
+    from gmooar.tabular.postprocessing.method import FairDecisionMethod
+
     network, method = trainer.problem.build_network(), trainer.method
     assert isinstance(method, FairDecisionMethod)
     return network, lambda batch: method.compute_classifier_loss(network, batch)
@@ -69,6 +70,8 @@ def _whole_encoder(trainer: Trainer) -> Plain:
 
 
 def _plain_lora(trainer: Trainer) -> Plain:
+    from benchmarks.language import lora
+
     model = lora.new_lora("llama", seed=0, rank=8, alpha=16)
     model.to(trainer.problem.base.model.dtype)
     return model, lambda batch: lora.likelihood_loss(model, [tokens for _, tokens in batch._examples])[0]
@@ -106,7 +109,19 @@ def _compared(kind: str, tries: int, **training: bool) -> Ratio:
     return Ratio(work, _BESIDE.get(kind, "the plain network's"), measured)
 
 
+def _list_available_kinds() -> list[str]:
+    available = []
+    for kind in kinds.KINDS:
+        rival = ["peft"] if kind == "language model" else []
+        if missing := packages.list_missing(packages.BY_KIND[kind] + rival):
+            print(f"Skipped {kind}: needs {missing}", file=sys.stderr)
+        else:
+            available.append(kind)
+    return available
+
+
 def measure(tries: int) -> Iterator[Ratio]:
+    available = _list_available_kinds()
     with tempfile.TemporaryDirectory() as folder, kinds.inside(kinds.write_files(Path(folder), **SIZE)):
-        yield from (_compared(kind, tries) for kind in kinds.KINDS)
-        yield from (_compared(kind, tries, mixed_precision=True) for kind in IN_MIXED_PRECISION)
+        yield from (_compared(kind, tries) for kind in available)
+        yield from (_compared(kind, tries, mixed_precision=True) for kind in IN_MIXED_PRECISION if kind in available)

@@ -5,8 +5,8 @@ Points have shape (solutions, objectives). Duplicates, dominated points and poin
 
 import math
 from functools import cache
+from importlib.util import find_spec
 
-import moocore
 import torch
 from torch import Tensor
 
@@ -19,20 +19,54 @@ _DIRECTIONS_IN_REPORTS = 32_768
 
 def is_estimated(solutions: int, objectives: int) -> bool:
     """Whether `hypervolume` samples, because every exact way would take minutes."""
-    return not _suits_moocore(solutions, objectives) and solutions > _SUBSET_SOLUTIONS
+    return objectives > 3 and solutions > _SUBSET_SOLUTIONS and not _suits_moocore(solutions, objectives)
 
 
 def _suits_moocore(solutions: int, objectives: int) -> bool:
-    return objectives <= 5 or (objectives <= 8 and solutions <= 40)
+    return _has_moocore() and (objectives <= 5 or (objectives <= 8 and solutions <= 40))
+
+
+@cache
+def _has_moocore() -> bool:
+    """A network also trains without it, after `pip install --no-deps`."""
+    return find_spec("moocore") is not None
 
 
 def hypervolume(points: Tensor, reference: Tensor) -> float:
-    """The figure that we report."""
+    """Compute the hypervolume that is reported. It is exact unless `is_estimated` says otherwise.
+
+    Args:
+        points: Objective values, shape (solutions, objectives).
+        reference: The reference point, shape (objectives,).
+
+    Returns:
+        The volume, computed in float64.
+    """
     points, reference = points.detach().cpu().double(), reference.cpu().double()
-    if _suits_moocore(*points.shape):
+    solutions, objectives = points.shape
+    if objectives == 2:
+        return _compute_area(points, reference)
+    if _suits_moocore(solutions, objectives):
+        import moocore
+
         return float(moocore.hypervolume(points.numpy(), ref=reference.numpy()))
     sides = (reference - points).clamp(min=0)
-    return float(by_directions(sides, _DIRECTIONS_IN_REPORTS) if is_estimated(*points.shape) else by_subsets(sides))
+    if objectives == 3:
+        return float(_by_sweep(sides)) if solutions else 0.0
+    if is_estimated(solutions, objectives):
+        return float(by_directions(sides, _DIRECTIONS_IN_REPORTS))
+    return float(by_subsets(sides))
+
+
+def _compute_area(points: Tensor, reference: Tensor) -> float:
+    """Add up, from left to right, the strip that each point adds below those before it."""
+    right, top = reference.tolist()
+    area = 0.0
+    for x, y in sorted(point for point in points.tolist() if point[0] < right and point[1] < top):
+        if y < top:
+            area += (right - x) * (top - y)
+            top = y
+    return area
 
 
 def differentiable_hypervolume(points: Tensor, reference: Tensor) -> Tensor:

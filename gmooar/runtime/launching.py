@@ -10,7 +10,6 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-import psutil
 import torch
 from torch import distributed
 from torch.distributed import FileStore, PrefixStore, rendezvous  # type: ignore[attr-defined]
@@ -94,6 +93,8 @@ def joined(asked: int | None, device: str) -> Processes:
 
 def on_loopback(file: Path, rank: int, count: int, device: str) -> Processes:
     """A group of one machine's processes, which listen on no other address. They meet at `file`, which must be new."""
+    import psutil  # which a run outside the service does without
+
     interfaces = psutil.net_if_addrs().items()
     loopback = next(
         name for name, own in interfaces if any(a.family == socket.AF_INET and a.address == "127.0.0.1" for a in own)

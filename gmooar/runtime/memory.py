@@ -1,9 +1,9 @@
 """How much memory this machine, or its container, has, and how to tell that it has run out."""
 
+import os
+import sys
 from contextlib import suppress
 from pathlib import Path
-
-import psutil
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 # Only CUDA's allocator has an error class of its own. Those of the CPU and of Apple's GPUs raise a RuntimeError.
@@ -11,7 +11,12 @@ _ALLOCATOR_MESSAGES = ("DefaultCPUAllocator", "std::bad_alloc", "Cannot allocate
 
 
 def machine_bytes() -> int:
-    total = psutil.virtual_memory().total
+    """Measure the memory of this machine, or of its container if that has less."""
+    if sys.platform == "win32":
+        import psutil  # which training a network does without, elsewhere
+
+        return psutil.virtual_memory().total
+    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     with suppress(OSError, ValueError):
         return min(total, int(_CONTAINER_LIMIT.read_text()))
     return total

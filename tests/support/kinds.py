@@ -13,7 +13,7 @@ import gmooar
 from gmooar.schema.run import RunSpec
 from gmooar.schema.user_code import OwnSpec
 from gmooar.training.trainer import Trainer
-from tests.support import cases, language, media, tables
+from tests.support import cases, language, packages, tables
 
 MIXED = [tables.APPROVED, tables.BY_SEX, tables.AMOUNT]
 TASKS = {
@@ -46,6 +46,8 @@ def texts(objectives=language.IMITATING):
 
 
 def shapes(**more):
+    from tests.support import media
+
     objectives = [media.LABEL, media.OVALS]
     return {"kind": "table", "dataset": "shapes.zip", "objectives": objectives, "encoders": {"image": "vit"}, **more}
 
@@ -64,8 +66,13 @@ KINDS = {
 
 
 def write_files(folder, **size):
-    """`size` is the `width` and `layers` of its pretrained models."""
-    (folder / "loans.csv").write_bytes(tables.csv(tables.loans(1000)))
+    """Write the files of the kinds that have their packages. `size` is the pretrained models' `width` and `layers`."""
+    if not packages.list_missing(packages.TABLES):
+        (folder / "loans.csv").write_bytes(tables.csv(tables.loans(1000)))
+    if packages.list_missing(packages.PRETRAINED):
+        return folder
+    from tests.support import media
+
     (folder / "texts.jsonl").write_bytes(language.jsonl(language.rows()))
     (folder / "shapes.zip").write_bytes(media.zipped(media.shapes(90)))
     language.tiny_model(folder / "llama", "llama", **size)

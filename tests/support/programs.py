@@ -12,9 +12,7 @@ import tempfile
 from pathlib import Path
 
 import httpx
-import psycopg
 import pytest
-from playwright.sync_api import sync_playwright
 
 from tests.support.server import until
 
@@ -41,6 +39,8 @@ def _chromium_options():
 
 @contextlib.contextmanager
 def chromium():
+    from playwright.sync_api import sync_playwright
+
     options = _chromium_options()
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(**options)
@@ -49,6 +49,8 @@ def chromium():
 @contextlib.contextmanager
 def chromium_profile(folder):
     """As people run it: with a profile on disk, and with the back/forward cache, which Playwright turns off."""
+    from playwright.sync_api import sync_playwright
+
     options = _chromium_options() | {"ignore_default_args": ["--disable-back-forward-cache"]}
     options["args"].append("--enable-bfcache")  # the headless shell has it off too
     with sync_playwright() as playwright, playwright.chromium.launch_persistent_context(folder, **options) as profile:
@@ -128,9 +130,13 @@ class Postgres(_Service):
         ]
 
     def answers(self):
+        import psycopg
+
         return succeeds(lambda: psycopg.connect(f"{self._address}/postgres").close(), psycopg.OperationalError)
 
     def new_database(self, name=None):
+        import psycopg
+
         name = name or f"test_{secrets.token_hex(4)}"
         with psycopg.connect(f"{self._address}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")

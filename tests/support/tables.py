@@ -1,10 +1,7 @@
 """Made-up tables and specs for them."""
 
 import numpy as np
-import pandas as pd
 
-from gmooar.io.datasets import ReadOptions
-from gmooar.io.reading import read_table
 from gmooar.schema.run import RunSpec
 from gmooar.training.trainer import Trainer
 
@@ -17,6 +14,8 @@ INPUTS = ["income", "debt", "age", "city", "plan", "joined"]
 
 def loans(rows=3000, seed=0, approved_share=0.4):
     """Income drives approval and differs by sex, so accuracy and parity conflict."""
+    import pandas as pd  # which `make gpu-check` may lack
+
     random = np.random.default_rng(seed)
     sex = random.choice(["F", "M"], rows)
     income = random.normal(50, 10, rows) + 9 * (sex == "M")
@@ -47,6 +46,9 @@ def csv(frame, **options):
 
 
 def table_of(frame):
+    from gmooar.io.datasets import ReadOptions
+    from gmooar.io.reading import read_table
+
     return read_table(csv(frame), ReadOptions())
 
 
