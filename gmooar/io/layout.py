@@ -44,6 +44,12 @@ class Grid:
         views = self.labelled.get(name, {})
         return views[kind].set_axis(self.frame.index).rename(name) if kind in views else self.frame[name]
 
+    def renamed(self, names: dict[str, str]) -> "Grid":
+        """Return the grid with its columns renamed. `names` has every column's new name."""
+        kinds = {names[name]: kind for name, kind in self.kinds.items()}
+        labelled = {names[name]: views for name, views in self.labelled.items()}
+        return replace(self, frame=self.frame.rename(columns=names), kinds=kinds, labelled=labelled)
+
     def take(self, rows: np.ndarray) -> "Grid":
         """Return the grid of the rows at which `rows` is true."""
         labelled = {name: {kind: cells[rows] for kind, cells in own.items()} for name, own in self.labelled.items()}

@@ -1,5 +1,7 @@
 """Gives a table's model its held-out rows back, from the data that it was trained on."""
 
+import hashlib
+from dataclasses import replace
 from functools import partial
 
 import pandas as pd
@@ -8,8 +10,10 @@ from torch import Tensor
 
 from gmooar.core.tensor_problem import Batch
 from gmooar.errors import InputError, WrongDataError
-from gmooar.io.reading import read_tables
-from gmooar.io.table_data import TableData
+from gmooar.io.layout import read_grid
+from gmooar.io.reading import name_key, table_of
+from gmooar.io.table import Table, TableFile
+from gmooar.io.table_data import TableData, file_bytes
 from gmooar.paper.datasets.table_specs import BuiltInTableSpec
 from gmooar.paper.datasets.tables import built_in
 from gmooar.tabular.analysis.challengers import predict_with_challengers
@@ -34,10 +38,33 @@ def design_again(
     if spec.test_dataset and test_data is None:
         raise InputError("test_data", "the model's test rows were a file of their own: give that too")
     try:
-        table = read_tables(data, test_data if spec.test_dataset else None, problem.held_rows.profile.options)
-        return design_of(problem.fitted.spec.with_design_version(problem.fitted.design_version), table)
+        table = _read_as_in_training(file_bytes(data), problem)
+        if spec.test_dataset and test_data is not None:
+            table = replace(table, test_file=TableFile(file_bytes(test_data), table.profile.options))
+        fitted = problem.fitted
+        there = {"ignore": [name for name in fitted.spec.ignore if name in table.columns]}
+        return design_of(fitted.spec.model_copy(update=there).with_design_version(fitted.design_version), table)
     except InputError as error:
         raise WrongDataError(error.cause) from None
+
+
+def _read_as_in_training(data: bytes, problem: EncodedTable) -> Table:
+    """Reads a file with training's spelling of each column's name, and with each input's kind as it was then."""
+    profile = problem.held_rows.profile
+    grid = read_grid(data, profile.options)
+    spellings = {name_key(column.name): column.name for column in profile.columns}
+    grid = grid.renamed({name: spellings.get(name_key(name), name) for name in grid.frame})
+    present = {name_key(name) for name in grid.frame}
+    kinds = {name: kind for name, kind in profile.options.kinds.items() if name_key(name) in present}
+    checksum = hashlib.sha256(data).hexdigest()
+    table = table_of(grid, profile.options.model_copy(update={"kinds": kinds}), checksum)
+    # pandas turns codes such as 007 into numbers, and a spreadsheet does so with dates.
+    changed = {
+        column.name: column.kind
+        for column in profile.columns
+        if column.name in table.columns and table.columns[column.name].kind != column.kind
+    }
+    return table_of(grid, profile.options.model_copy(update={"kinds": kinds | changed}), checksum) if changed else table
 
 
 def restore_rows(problem: EncodedTable, design: Design) -> EncodedTable:

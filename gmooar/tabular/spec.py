@@ -240,4 +240,4 @@ class TableSpec(UploadSpec):
         groups = {
             o.name: design.targets[o.name].value_counts(sort=False).to_dict() for o in self.objectives if o.grouping
         }
-        return Review(design.spec, advice(design) + design.test_file_warnings, groups)
+        return Review(design.spec, advice(design) + design.private_warnings, groups)

@@ -19,6 +19,7 @@ from tests.support.rules import all_tables_large
 
 STEPS, SOLUTIONS, INTERRUPTED_AT = 40, 4, 27
 INPUTS = torch.linspace(-1, 1, 192).view(64, 3)
+LOADERS = INPUTS.split(16), [INPUTS], [INPUTS]
 OPPOSED = {"up": lambda out, _: (out - 1).square().mean(), "down": lambda out, _: (out + 1).square().mean()}
 
 
@@ -33,12 +34,10 @@ def distances(x):
 
 
 OWN = {
-    "network": lambda: gmooar.Problem(deep_network, OPPOSED, INPUTS.split(16), [INPUTS]),
-    "batch norm": lambda: gmooar.Problem(lambda: deep_network(nn.BatchNorm1d), OPPOSED, INPUTS.split(16), [INPUTS]),
+    "network": lambda: gmooar.Problem(deep_network, OPPOSED, *LOADERS),
+    "batch norm": lambda: gmooar.Problem(lambda: deep_network(nn.BatchNorm1d), OPPOSED, *LOADERS),
     # Before batch norm, a bias's gradient is only rounding error, which Adam follows differently on each processor.
-    "bare batch norm": lambda: gmooar.Problem(
-        lambda: deep_network(nn.BatchNorm1d, False), OPPOSED, INPUTS.split(16), [INPUTS]
-    ),
+    "bare batch norm": lambda: gmooar.Problem(lambda: deep_network(nn.BatchNorm1d, False), OPPOSED, *LOADERS),
     "function": lambda: gmooar.FunctionProblem(distances, [-2, -2], [2, 2], ["near", "far"]),
 }
 _THREE = [tables.APPROVED, tables.BY_SEX, tables.AMOUNT]

@@ -34,7 +34,8 @@ def cnn(*middle):
 def own(model=cnn, objectives=TASKS, rows=203, read=lambda loader: loader, seed=0, **loading):
     """Its last batch has 5 rows."""
     train = DataLoader(pictures(rows, seed), 18, **loading or {"shuffle": True})
-    return gmooar.Problem(model, objectives, read(train), read(DataLoader(pictures(64, 1), 32)))
+    held_out = read(DataLoader(pictures(64, 1), 32))
+    return gmooar.Problem(model, objectives, read(train), held_out, held_out)
 
 
 def table(objectives, **more):

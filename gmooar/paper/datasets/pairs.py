@@ -86,7 +86,7 @@ class PairsProblem(ImageProblem):
     def __init__(self, spec: PairsSpec, held_out: dict[str, Batch] | None = None) -> None:
         self.description = spec.describe()
         self.classes = [_CLOTHES if source == "fashion" else list("0123456789") for source in spec.sources]
-        self._spec, self._held_out = spec, held_out
+        self._spec, self._pairs, self._held_out = spec, spec.pairs, held_out
 
     @classmethod
     def from_spec(cls, spec: PairsSpec, table: object) -> Self:
@@ -109,7 +109,7 @@ class PairsProblem(ImageProblem):
             return self._held_out
         sources, random = {source: singles(source) for source in set(self._spec.sources)}, np.random.default_rng(0)
         first, second = (sources[source] for source in self._spec.sources)
-        return {name: paired(first[name], second[name], count, random) for name, count in self._spec.pairs.items()}
+        return {name: paired(first[name], second[name], count, random) for name, count in self._pairs.items()}
 
     def to_files(self, include_data: bool) -> dict[str, bytes]:
         """With its held-out images, a model can be scored where the data folder is not."""
@@ -120,7 +120,7 @@ class PairsProblem(ImageProblem):
 
     @property
     def rows(self) -> dict[str, int]:
-        return self._spec.pairs
+        return self._pairs
 
     def build_network(self) -> LeNet:
         return LeNet(**dict(self.settings))

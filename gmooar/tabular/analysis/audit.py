@@ -16,12 +16,18 @@ from gmooar.formatting import listed
 from gmooar.io.appending import Appended, appended
 from gmooar.io.cells import category_key
 from gmooar.io.images.decoding import thumbnail
+from gmooar.io.matching import CategoryMatcher
 from gmooar.io.table import TableFile
+from gmooar.limits import FEWEST_ROWS_NAMED
 from gmooar.schema.results import Point
 from gmooar.tabular.analysis.drift import Histogram, compute_histogram, measure_drift
 from gmooar.tabular.analysis.evidence import Rows, evidence_on
 from gmooar.tabular.fitted import row_weights
+from gmooar.tabular.objective_specs.base import OTHER
+from gmooar.tabular.objectives.base import TableObjective
+from gmooar.tabular.objectives.classification import ClassificationObjective
 from gmooar.tabular.objectives.grouped import GroupedObjective
+from gmooar.tabular.preprocessing.rare_values import find_strays
 from gmooar.tabular.preprocessing.targets import TargetColumns, require_weights
 from gmooar.tabular.problem import EncodedTable
 from gmooar.tabular.results.audit import Audit, Drift, LimitCheck
@@ -65,7 +71,7 @@ def audit(
     if spec.weights in later.columns:
         _require_weight(rows[spec.weights])
     weights = row_weights(spec, rows).to_numpy()
-    targets = _targets(problem, later)
+    targets, strays = _targets(problem, later)
     fitted = problem.fitted.model_copy(update={"heads": [head.over(targets) for head in problem.fitted.heads]})
     encoded, doubts = problem.reader.of_file(rows, later.table.images)
     batch = Batch(encoded, fitted.stacked(targets, rows))
@@ -81,7 +87,7 @@ def audit(
 
     measures = _known(problem, point, found)
     checks = [_checked(limit, measures, found) for limit in limits]
-    found.warnings[:0] = later.warnings + doubts + _lacking(problem, later) + problem.unusual.warnings(encoded)
+    found.warnings[:0] = later.warnings + doubts + strays + _lacking(problem, later) + problem.unusual.warnings(encoded)
     found.warnings += [check.verdict for check in checks if check.holds is None]
     found.warnings += _list_what_needs_rows(problem, preference, baseline)
     histograms = problem.statistics.histograms
@@ -137,9 +143,12 @@ class _LaterColumns(TargetColumns):
         return label
 
 
-def _targets(problem: EncodedTable, later: Appended) -> pd.DataFrame:
-    """Gives each row's target for each objective. It has none for an objective whose columns the file lacks."""
-    everyone, targets = pd.Series(True, later.table.frame.index), {}
+def _targets(problem: EncodedTable, later: Appended) -> tuple[pd.DataFrame, list[str]]:
+    """Gives each row's target for each objective, and warnings about stray values, which count as none.
+
+    No row has a target for an objective whose columns the file lacks.
+    """
+    everyone, targets, warnings = pd.Series(True, later.table.frame.index), {}, []
     for objective, head in zip(problem.fitted.spec.objectives, problem.fitted.heads, strict=True):
         try:
             values = objective.targets(_LaterColumns(later.table, (), everyone, bands_settled=True))[1]
@@ -147,8 +156,37 @@ def _targets(problem: EncodedTable, later: Appended) -> pd.DataFrame:
             raise InputError("file", error.cause) from None
         if not set(objective.reserved) <= set(later.columns):
             values = values.mask(everyone)
-        targets[objective.name] = _after_known(values, head.groups) if isinstance(head, GroupedObjective) else values
-    return pd.DataFrame(targets, everyone.index)
+        if isinstance(head, GroupedObjective):
+            values = _after_known(values, head.groups)
+        if strays := _find_strays(head, values):
+            count, columns = values.isin(strays).sum(), ", ".join(objective.reserved)
+            warnings.append(
+                f"{columns}: {count:,} rows hold {listed(strays, 5)}, which the model does not know. They are too few "
+                f"to measure, and count in no figure of {objective.name!r}."
+            )
+            values = values.cat.remove_categories(strays)
+        if isinstance(head, GroupedObjective) and OTHER in head.groups:
+            values = _pool_rare_groups(values, head.groups)
+        targets[objective.name] = values
+    return pd.DataFrame(targets, everyone.index), warnings
+
+
+def _find_strays(head: TableObjective, values: pd.Series) -> list[str]:
+    if isinstance(head, GroupedObjective):
+        return find_strays(values, head.groups)
+    if not isinstance(head, ClassificationObjective) or OTHER in head.classes:
+        return []
+    matcher = CategoryMatcher([category_key(name) for name in head.classes])
+    return find_strays(
+        values, [label for label in values.cat.categories if matcher.find(category_key(label)) is not None]
+    )
+
+
+def _pool_rare_groups(groups: pd.Series, known: Sequence[str]) -> pd.Series:
+    """Puts the new groups that hardly any rows hold into the model's pooled one, as training did."""
+    sizes = groups.value_counts(sort=False)
+    rare = sizes.index[(sizes < FEWEST_ROWS_NAMED) & ~sizes.index.isin(known)]
+    return groups.mask(groups.isin(rare), OTHER).cat.remove_categories(rare)
 
 
 def _after_known(groups: pd.Series, known: Sequence[str]) -> pd.Series:

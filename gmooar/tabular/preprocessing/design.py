@@ -19,7 +19,7 @@ from gmooar.tabular.preprocessing.copies import find_copies, fingerprint_later_i
 from gmooar.tabular.preprocessing.encoded_columns import encoders_of
 from gmooar.tabular.preprocessing.given_splits import given_splits, overlapping_rows
 from gmooar.tabular.preprocessing.input_columns import choose_inputs
-from gmooar.tabular.preprocessing.rare_values import pool_rare_values
+from gmooar.tabular.preprocessing.rare_values import find_stray_rows, pool_rare_values
 from gmooar.tabular.preprocessing.splitting import TRAIN, split
 from gmooar.tabular.preprocessing.targets import TargetColumns, require_weights
 from gmooar.tabular.spec import TableSpec
@@ -40,8 +40,8 @@ class Design:
     """Row positions in the table, in random order, for "train", "validation" and "test"."""
     notes: list[str]
     """On the rows, columns and rare values that are left out. A model stores them, so they quote no cell."""
-    test_file_warnings: list[str] = field(default_factory=list)
-    """On how a test file was read. They may quote its cells and file names, so no model stores them."""
+    private_warnings: list[str] = field(default_factory=list)
+    """On stray values, and on how a test file was read. They quote cells and file names, so no model stores them."""
 
 
 def design_of(spec: TableSpec, table: Table) -> Design:
@@ -53,8 +53,28 @@ def design_of(spec: TableSpec, table: Table) -> Design:
     design = _with_split(design, own_rows)
     if spec.design_version == 1:
         return design
+    design = _without_strays(design)
     targets, notes = pool_rare_values(design.spec, design.targets, design.splits["train"])
     return replace(design, targets=targets, notes=design.notes + notes)
+
+
+def _without_strays(design: Design) -> Design:
+    stray, warnings = find_stray_rows(design.spec, design.targets, design.splits["train"])
+    if not stray.any():
+        return design
+    splits = {name: rows[~stray[rows].to_numpy()] for name, rows in design.splits.items()}
+    if not all(len(rows) for rows in splits.values()):
+        return design
+    return replace(
+        design,
+        targets=design.targets[~stray],
+        splits=splits,
+        notes=[
+            *design.notes,
+            f"{stray.sum():,} rows have a class or group that hardly any other has, and are left out.",
+        ],
+        private_warnings=design.private_warnings + warnings,
+    )
 
 
 def _with_test_file(known: Design) -> Design:
@@ -69,7 +89,7 @@ def _with_test_file(known: Design) -> Design:
     fingerprints = fingerprint_later_images(paths, both.table.images, sha256, _TEST_FILE)
     design = _unsplit(spec, replace(both.table, fingerprints={**table.fingerprints, **fingerprints}), own_rows)
     _require_known_classes(known, design)
-    return replace(design, test_file_warnings=[f"In the test file: {warning}" for warning in both.warnings])
+    return replace(design, private_warnings=[f"In the test file: {warning}" for warning in both.warnings])
 
 
 def _with_split(design: Design, own_rows: int) -> Design:

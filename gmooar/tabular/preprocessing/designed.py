@@ -50,7 +50,7 @@ class DesignedTable:
             for warning in column.warnings
         }
         warnings = [each for each in self.design.table.profile.warnings if each not in about_others]
-        return summarize_reading(warnings + self.design.test_file_warnings)
+        return summarize_reading(warnings + self.design.private_warnings)
 
     def working_on(self, device: str, report: Report) -> Self:
         return replace(self, device=device, report=report)

@@ -1,4 +1,6 @@
-"""Pools the classes and groups that so few training rows hold that their names could point to a person."""
+"""Classes and groups that so few training rows hold that their names could point to a person."""
+
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,42 @@ from gmooar.formatting import listed
 from gmooar.limits import FEWEST_ROWS_NAMED
 from gmooar.tabular.objective_specs.base import OTHER, ObjectiveSpec
 from gmooar.tabular.spec import TableSpec
+
+_MOST_ROWS_OF_A_STRAY = 5
+_STRAY_SHARE = 0.005
+
+
+def find_strays(values: pd.Series, known: Collection[str]) -> list[str]:
+    """Finds the values of a label or group column that are most likely typos.
+
+    They are those outside `known` that a handful of rows hold, provided that all of them together fill under 0.5% of
+    the rows, or two rows. As a class or group of their own, they would decide a gap or a balanced accuracy.
+    """
+    sizes = values.value_counts(sort=False)
+    strays = sizes[~sizes.index.isin(known) & sizes.between(1, _MOST_ROWS_OF_A_STRAY)]
+    are_few = strays.sum() < max(FEWEST_ROWS_NAMED, _STRAY_SHARE * sizes.sum())
+    return list(strays.index) if are_few else []
+
+
+def find_stray_rows(spec: TableSpec, targets: pd.DataFrame, train: np.ndarray) -> tuple[pd.Series, list[str]]:
+    """Returns whether each row of `targets` has a stray class or group, and warnings that quote those values."""
+    rows, warnings = pd.Series(False, targets.index), []
+    for objective in spec.objectives:
+        values = targets[objective.name]
+        if values.dtype != "category" or not (objective.grouping or objective in spec.tasks):
+            continue
+        common = _list_common(values, train)
+        strays = find_strays(values, common)
+        if strays and len(common) + len(strays) == values.nunique():  # else there is a pool for them to join
+            rows |= values.isin(strays)
+            columns = ", ".join(objective.reserved)
+            warnings.append(f"{columns}: Too few rows hold {listed(strays, 5)}. If that is a typo, correct it.")
+    return rows, list(dict.fromkeys(warnings))
+
+
+def _list_common(values: pd.Series, train: np.ndarray) -> list[str]:
+    sizes = values.loc[train].value_counts(sort=False)
+    return [value for value in values.cat.categories if sizes[value] >= FEWEST_ROWS_NAMED]
 
 
 def pool_rare_values(spec: TableSpec, targets: pd.DataFrame, train: np.ndarray) -> tuple[pd.DataFrame, list[str]]:
@@ -30,8 +68,7 @@ def pool_rare_values(spec: TableSpec, targets: pd.DataFrame, train: np.ndarray) 
         values = targets[objective.name]
         if values.dtype != "category":
             continue
-        sizes = values.loc[train].value_counts(sort=False)
-        named = [value for value in values.cat.categories if sizes[value] >= FEWEST_ROWS_NAMED]
+        named = _list_common(values, train)
         pooled[objective.name] = _keep_only(values, named)
         _require_named(objective, named, pooled[objective.name].nunique(), ("problem", "objectives", place))
         rare = values.nunique() - len(named)

@@ -226,3 +226,15 @@ def test_the_commands_find_the_file_that_train_read(tmp_path, monkeypatch):
     assert (refused.exit_code, "--data" in refused.stderr, (tmp_path / "second").exists()) == (2, True, False)
     assert gmooar_command(*ship, "--data", tmp_path / "kept.csv").exit_code == 0
     assert (tmp_path / "second/report.html").read_text() == (tmp_path / "first/report.html").read_text()
+
+
+@pytest.mark.parametrize("saved_again", ["in capitals", "without its ignored column", "without leading zeros"])
+def test_the_data_is_recognized_as_other_programs_save_it(folder, fitted, loans, saved_again):
+    rows = loans.assign(weight=1 + loans["id"] % 3)
+    if saved_again == "in capitals":
+        rows = rows.rename(columns=str.upper)
+    elif saved_again == "without its ignored column":
+        rows = rows.drop(columns="id")
+    else:
+        rows["plan"] = rows["plan"].str.lstrip("0")
+    assert gmooar.load(folder / "model", data=rows).evaluate(OFF_THE_CURVE) == fitted.evaluate(OFF_THE_CURVE)

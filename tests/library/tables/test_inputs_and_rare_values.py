@@ -89,6 +89,28 @@ def test_no_model_or_export_names_a_rare_class_or_group(with_rare, tmp_path):
         model.audit(with_rare.replace({"grade": {"B": "B."}}), [1, 1])
 
 
+@pytest.mark.parametrize(("column", "typo"), [("sex", "Femael"), ("approved", "yes.")])
+def test_one_typo_makes_no_group_or_class(loans, column, typo):
+    frame = loans.copy()
+    frame.loc[7, column] = typo
+    with pytest.warns(gmooar.FitWarning, match=f"{column}: Too few rows hold '{typo}'"):
+        model = gmooar.fit(gmooar.TableProblem(frame, [APPROVED, BY_SEX], ignore=["id"]), steps=40)
+    assert sum(model.summary.rows.values()) == len(frame) - 1 and typo not in model.summary.model_dump_json()
+    assert model.select(at_most={"fairness.gap": 0.5}, confidence=0.9).feasible
+    moved = model.with_threshold(0.6)
+    audited, clean = (moved.audit(rows, [1, 1]) for rows in (frame, frame.drop(index=7)))
+    key = "fairness.gap" if column == "sex" else "approved.balanced_accuracy"
+    assert audited.measures[key] == pytest.approx(clean.measures[key])
+    assert any(typo in warning for warning in audited.warnings)
+
+
+def test_an_audit_pools_rare_groups_as_training_did(with_rare):
+    model = gmooar.fit(gmooar.TableProblem(with_rare, [APPROVED, BY_SEX], ignore=["id", "grade"]), steps=10)
+    audited = model.audit(with_rare, [1, 1])
+    wanted = with_rare.sex.replace(RARE, "(other)").value_counts().to_dict()
+    assert {group.name: group.rows for group in audited.groups["fairness"]} == wanted
+
+
 def test_the_thirds_of_a_group_column_are_not_cut_at_one_persons_number(loans):
     frame = loans.assign(salary=np.random.default_rng(0).uniform(2e4, 9e4, len(loans)).round(2))
     found = design(frame, [APPROVED, BY_SEX | {"groups": ["salary"]}])
@@ -129,7 +151,7 @@ def test_the_notes_that_a_model_stores_quote_no_cell(with_rare):
     spec = TableSpec(**tables.problem(objectives, test_dataset="later"))
     table = replace(tables.table_of(with_rare), test_file=test_file)
     assert find_planted(json.dumps(advice(design_of(spec, table))).encode(), [*RARE, "the registrar"]) == set()
-    assert "the registrar" in spec.warnings(table)[-1]  # whoever checks the run is still told
+    assert "the registrar" in " ".join(spec.warnings(table))  # whoever checks the run is still told
 
 
 def test_repeats_of_one_warning_are_one_line(loans):
