@@ -49,6 +49,9 @@ bench: .venv/tools
 	$(BIN)/python -m benchmarks.speed $(if $(PARTS),--parts $(PARTS))
 
 # In an interpreter that is already there, whose own pytest plug-ins stay out of it. Nothing is installed.
+ifeq ($(origin PYTHON),file)
+gpu-check: PYTHON := $(or $(wildcard $(BIN)/python),$(PYTHON))
+endif
 gpu-check: export PYTHONPATH := $(CURDIR):$(subst $() ,:,$(abspath backend cli dashboard migrations worker))$(PYTHONPATH:%=:%)
 gpu-check: export PYTEST_DISABLE_PLUGIN_AUTOLOAD := 1
 gpu-check:

@@ -3,11 +3,11 @@
 import threading
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from importlib.metadata import version
 
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
+from gmooar.runtime.version import find_version
 from gmooar_backend import metrics, turns
 from gmooar_backend.body_limit import BodyLimit
 from gmooar_backend.errors import add_error_handlers
@@ -32,9 +32,7 @@ def create_app(services: Services, pages: ASGIApp | None = None, own_hosts: Sequ
             stop.set()
 
     # No /docs page: it would load its scripts from another host.
-    api = FastAPI(
-        title="gmooar", version=version("gmooar"), openapi_url="/v1/openapi.json", docs_url=None, redoc_url=None
-    )
+    api = FastAPI(title="gmooar", version=find_version(), openapi_url="/v1/openapi.json", docs_url=None, redoc_url=None)
     api.state.services = services
     api.state.lanes = turns.lanes(services.settings.max_waiting)
     api.state.metrics = metrics.registry(services.database)

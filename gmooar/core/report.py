@@ -4,11 +4,11 @@ import functools
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import Any
 
 import jinja2
 
+from gmooar.runtime.version import find_version
 from gmooar.schema.description import Description, Metric
 from gmooar.schema.goal import Selection
 from gmooar.schema.results import Point, Summary
@@ -67,7 +67,7 @@ def render_page(
         test_points=test_points,
         hidden_measures=hidden_measures,
         spec_json=json.dumps(shown_spec, indent=2, ensure_ascii=False),
-        version=version("gmooar"),
+        version=find_version(),
         **values,
     )
 

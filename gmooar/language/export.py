@@ -4,7 +4,6 @@ import json
 import posixpath
 import re
 from collections.abc import Mapping
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -18,6 +17,7 @@ from gmooar.language.adapters import Adapters
 from gmooar.language.problem import LanguageProblem
 from gmooar.language.tokens import PLAIN_TEMPLATE
 from gmooar.runtime.folders import replace_files
+from gmooar.runtime.version import find_version
 from gmooar.schema.goal import Selection
 from gmooar.schema.results import Summary
 
@@ -91,7 +91,7 @@ def files(
     if own_template := problem.stored.chat and not problem.base.tokenizer.chat_template:
         found[_TEMPLATE] = PLAIN_TEMPLATE.encode()
     card = load_template("gmooar.language", "model_card.md")
-    facts = {"summary": summary, "selection": selection, "folders": folders, "version": version("gmooar")}
+    facts = {"summary": summary, "selection": selection, "folders": folders, "version": find_version()}
     facts["preference"] = preference
     prompting = {"chat": problem.stored.chat, "own_template": own_template}
     return found | {_CARD: card.render(facts | prompting, text=_as_text, base=problem.base_model).encode()}

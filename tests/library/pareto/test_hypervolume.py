@@ -1,4 +1,5 @@
 import itertools
+from unittest import mock
 
 import moocore
 import numpy as np
@@ -28,6 +29,15 @@ def test_worked_example():
     volume, gradient = volume_and_gradient([[0.2, 1.0], [0.5, 0.4]])
     assert volume == pytest.approx(2.7)
     np.testing.assert_allclose(gradient, [[-1.0, -0.3], [-0.6, -1.5]])
+
+
+@pytest.mark.compatibility
+@given(tied_points)
+def test_it_is_the_same_where_moocore_is_not_installed(points):
+    expected = moocore.hypervolume(points, ref=[2.0] * points.shape[1])
+    with mock.patch("gmooar.pareto.hypervolume._has_moocore", return_value=False):
+        volume = hypervolume(torch.tensor(points), torch.full([points.shape[1]], 2.0))
+    assert volume == pytest.approx(expected, abs=1e-9)
 
 
 @given(tied_points)
