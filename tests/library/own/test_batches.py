@@ -135,6 +135,16 @@ def test_gradient_checkpointing_changes_nothing(options):
     assert others == [pytest.approx(plain, rel=1e-5)] * 2
 
 
+@pytest.mark.compatibility
+def test_a_torch_that_checkpoints_in_another_way_refuses_only_networks_that_use_it(monkeypatch):
+    usual = torch.utils.checkpoint._CheckpointFrame
+    monkeypatch.setattr(torch.utils.checkpoint, "_CheckpointFrame", lambda changed, *more: usual(changed, *more))
+    fit(lambda: Recomputed(None), [ROWS])
+    for reentrant in (False, True):
+        with pytest.raises((RuntimeError, gmooar.InputError), match="does not support gradient checkpointing on torch"):
+            fit(lambda reentrant=reentrant: Recomputed(reentrant), [ROWS])
+
+
 @pytest.mark.slow
 def test_transformers_own_gradient_checkpointing_changes_nothing():
     def recomputed():
