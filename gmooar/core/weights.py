@@ -14,7 +14,11 @@ from torch.nn.modules.batchnorm import _BatchNorm, _NormBase
 T = TypeVar("T")
 
 weights_lock = threading.RLock()
-"""Held by whoever runs or copies a network whose weights may be swapped, since threads share it."""
+"""Held by whoever runs or copies a network whose weights may be swapped, since threads share it.
+
+It is one for the process, and not one for each model, because its holders also use what models share: torch's global
+random numbers, torch's gradient checkpointing while that is replaced, and the modules and loaders of a user's problem.
+"""
 
 
 def names_of(network: nn.Module) -> dict[nn.Parameter, list[str]]:
