@@ -9,6 +9,8 @@ import torch
 from gmooar.core.model import Model
 from gmooar.schema.results import Snapshot
 from gmooar.schema.run import RunSpec
+from gmooar.training.building import build_model
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 
 if TYPE_CHECKING:
@@ -23,9 +25,9 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 def train(spec: dict[str, Any], table: "Table | None" = None) -> tuple[Model, list[Snapshot]]:
     torch.set_num_threads(1)  # the last digits depend on it
-    trainer = Trainer(RunSpec.model_validate(spec), table)
+    trainer = Trainer(prepare_run(RunSpec.model_validate(spec), table))
     snapshots = list(trainer)
-    return trainer.model(), snapshots
+    return build_model(trainer), snapshots
 
 
 def print_head(*cells: str) -> None:

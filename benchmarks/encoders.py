@@ -19,7 +19,9 @@ from gmooar.io.datasets import ReadOptions
 from gmooar.io.reading import read_table, read_tables
 from gmooar.io.table import Table
 from gmooar.schema.run import RunSpec
-from gmooar.tabular.problem import EncodedTable
+from gmooar.tabular.problem import TabularProblem
+from gmooar.training.building import build_model
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 
 _STRENGTHS = np.logspace(-4, 2, 13)
@@ -31,7 +33,7 @@ _TEXT = {"Review Text": None}
 
 class Trained(NamedTuple):
     model: Model
-    problem: EncodedTable
+    problem: TabularProblem
     encoded: bool
 
     def best(self, metric: str) -> float:
@@ -43,13 +45,13 @@ class Trained(NamedTuple):
 def trained(table: Table, seed: int, fields: dict[str, Any], steps: int | None = None) -> Trained:
     problem, said = {"kind": "table", "dataset": "file", "split": {"seed": seed}, **fields}, []
     spec = RunSpec.model_validate({"problem": problem, "seed": seed, "training": {"steps": steps}})
-    trainer = Trainer(spec, table, lambda activity, _: said.append(activity))
+    trainer = Trainer(prepare_run(spec, table, lambda activity, _: said.append(activity)))
     list(trainer)
-    assert isinstance(trainer.problem, EncodedTable)
-    return Trained(trainer.model(), trainer.problem, any(activity.startswith("Encoding") for activity in said))
+    assert isinstance(trainer.problem, TabularProblem)
+    return Trained(build_model(trainer), trainer.problem, any(activity.startswith("Encoding") for activity in said))
 
 
-def regression_accuracy(problem: EncodedTable) -> float:
+def regression_accuracy(problem: TabularProblem) -> float:
     """On the same embeddings, as they are or standardised, with whichever penalty does best on validation."""
     splits = problem.train, problem.held_out("validation"), problem.held_out("test")
     train, validation, test = ((x[:, problem.fitted.encoding.cells :].numpy(), y[:, 0].numpy()) for x, y in splits)

@@ -24,6 +24,7 @@ from gmooar.io.table_data import zipped
 from gmooar.schema.base import UploadSpec
 from gmooar.schema.memory import StepMemory
 from gmooar.schema.run import RunSpec
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 
 _ROWS = 60
@@ -72,7 +73,7 @@ def _measure(model: str) -> tuple[float, float]:
         spec = RunSpec.model_validate({"problem": problem, "training": training, "device": "cpu"})
         assert isinstance(spec.problem, UploadSpec)
         table, before = spec.problem.read_table(), psutil.Process().memory_info().rss
-        trainer = Trainer(spec, table)
+        trainer = Trainer(prepare_run(spec, table))
         steps = (tick for tick in trainer.ticks() if tick is None)
         list(itertools.islice(steps, 2))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before

@@ -1,22 +1,20 @@
 """The library's front door."""
 
 import os
-import signal
 import sys
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
 import torch
 
 from gmooar.core.model import Model, load_model
 from gmooar.core.optimizers import NewOptimiser, NewScheduler, OwnParts, own_learning_rate
+from gmooar.core.problem import BaseProblem
+from gmooar.core.run_inputs import Fittable
 from gmooar.core.user_problem import OwnProblem
 from gmooar.errors import FitWarning, InputError, warn_caller
-from gmooar.io.table import Table
 from gmooar.io.table_data import TableData
 from gmooar.runtime import devices
 from gmooar.runtime.launching import joined
@@ -27,28 +25,23 @@ from gmooar.schema.catalog import METHODS
 from gmooar.schema.memory import explain_out_of_memory
 from gmooar.schema.results import Snapshot
 from gmooar.schema.run import STEPS_ITSELF, RunSpec
-from gmooar.schema.user_code import OwnSpec
 from gmooar.storage.manifest import SNAPSHOTS
-from gmooar.tabular.spec import UploadSpec
 from gmooar.tabular.user_table import TableProblem
+from gmooar.training.building import build_model
+from gmooar.training.callbacks import INTERRUPTED, CallUserFunction, ForwardSnapshots, ShowProgress, defer_interrupt
 from gmooar.training.checkpoint_folder import CheckpointFolder
+from gmooar.training.driver import Callback, train
+from gmooar.training.prepare import PreparedRun, prepare_run
 from gmooar.training.trainer import Trainer
 
 if TYPE_CHECKING:
     from gmooar.client import Client
+    from gmooar.io.table import Table
     from gmooar.live import LiveView
 
 
-class Followers(NamedTuple):
-    """Those who get a run's snapshots."""
-
-    checkpoint: str | os.PathLike[str] | None = None
-    callback: Callable[[Snapshot], object] | None = None
-    live: "Client | str | bool" = False
-
-
 def fit(
-    problem: OwnProblem | TableProblem | str | Mapping[str, Any],
+    problem: Fittable | str | Mapping[str, Any],
     method: str | Mapping[str, Any] | MethodSpec = "gmooar-u",
     *,
     solutions: int | None = None,
@@ -94,12 +87,10 @@ def fit(
     Warns:
         FitWarning: For each thing that may mislead: about the data before training, and about the front after it.
     """
-    own, table = problem if isinstance(problem, OwnProblem) else None, None
-    given: Any = {"kind": problem} if isinstance(problem, str) else problem
-    if own is not None:
-        given = OwnSpec(outline=own.signature)
-    elif isinstance(problem, TableProblem):
-        given, table = problem.spec, problem.table
+    problem_spec: Any = {"kind": problem} if isinstance(problem, str) else problem
+    table, own_problem = None, None
+    if isinstance(problem, Fittable):
+        problem_spec, table, own_problem = problem.to_run_inputs()
     parts = OwnParts(
         None if isinstance(optimizer, str) else optimizer, None if isinstance(scheduler, str) else scheduler
     )
@@ -124,7 +115,7 @@ def fit(
     }
     spec = RunSpec.model_validate(
         {
-            "problem": given,
+            "problem": problem_spec,
             "method": {"kind": method} if isinstance(method, str) else method,
             "training": training,
             "solutions": solutions,
@@ -138,7 +129,9 @@ def fit(
     )
     if parts != OwnParts() and spec.method.kind not in METHODS.built_in:
         raise InputError("optimizer" if parts.optimiser else "scheduler", STEPS_ITSELF)
-    return fit_spec(spec, progress, table, own, own=parts, followers=Followers(checkpoint, callback, live))
+    return fit_spec(
+        spec, table, own_problem, own=parts, checkpoint=checkpoint, callback=callback, live=live, progress=progress
+    )
 
 
 def load(
@@ -165,51 +158,90 @@ def load(
 
 def fit_spec(
     spec: RunSpec,
-    progress: bool,
-    table: Table | None = None,
-    problem: OwnProblem | None = None,
+    table: "Table | None" = None,
+    problem: BaseProblem | None = None,
+    *,
+    own: OwnParts | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    callback: Callable[[Snapshot], object] | None = None,
+    live: "Client | str | bool" = False,
+    progress: bool = True,
     on_start: Callable[[], None] = lambda: None,
-    own: OwnParts = OwnParts(),  # noqa: B008 (a tuple)
-    followers: Followers = Followers(),  # noqa: B008
 ) -> Model:
-    """The caller's random numbers go on afterwards as if nothing had happened."""
-    in_code = [name for name, part in zip(("optimizer", "scheduler"), own, strict=True) if part is not None]
-    asked = spec.model_dump(mode="json", exclude={"device": True, "training": {"processes"}}) | {"own parts": in_code}
+    """Train a run's spec in this process. The caller's random numbers go on afterwards as if nothing had happened.
+
+    Args:
+        spec: The run. The arguments that are not listed here are those of `fit`.
+        table: Its data, if that is already read.
+        problem: Its problem, if that is made of the caller's code.
+        own: The caller's own optimizer and scheduler.
+        on_start: Is called once the run is known to be sound, just before its first step.
+
+    Returns:
+        The model of the best state.
+    """
+    own_parts = [
+        name for name, part in zip(("optimizer", "scheduler"), own or OwnParts(), strict=True) if part is not None
+    ]
+    asked = spec.model_dump(mode="json", exclude={"device": True, "training": {"processes"}}) | {"own parts": own_parts}
     processes = joined(spec.training.processes, spec.device)
-    followers, progress = (followers, progress) if processes.leads else (Followers(), False)
-    folder = None if followers.checkpoint is None else CheckpointFolder(followers.checkpoint, asked)
+    if not processes.leads:
+        checkpoint, callback, live, progress = None, None, False, False
+    folder = None if checkpoint is None else CheckpointFolder(checkpoint, asked)
+
     with Bar("Training", progress) as bar, torch.random.fork_rng([]), ExitStack() as stack:
         stack.enter_context(explain_out_of_memory(spec))
         saved = processes.leaders((folder and folder.read()) or b"") or None
-        trainer = Trainer(spec, table, bar.prepare, problem, checkpoint=saved, own=own, processes=processes)
-        stack.callback(devices.set_random_state, trainer.device, trainer.random_before)
+        run = prepare_run(spec, table, bar.prepare, problem=problem, checkpoint=saved, processes=processes)
+        stack.callback(devices.set_random_state, run.device, devices.random_state(run.device))
+        trainer = Trainer(run, own)
         bar.clear()
-        _warn([*trainer.warnings, *trainer.notes], processes)
+        _warn([*run.warnings, *run.notes], processes)
         earlier = SNAPSHOTS.dump_json(folder.earlier_snapshots(trainer) if folder else [])
         snapshots = SNAPSHOTS.validate_json(processes.leaders(earlier))
-        view = stack.enter_context(_shown(followers.live, trainer, snapshots, progress)) if followers.live else None
+
+        callbacks = [ForwardSnapshots(snapshots.append), ShowProgress(bar)]
+        if folder is not None:
+            callbacks.append(folder.make_callback(snapshots))
+        if callback is not None:
+            callbacks.append(CallUserFunction(callback))
+        view = stack.enter_context(_open_live_view(live, run, snapshots, progress)) if live else None
+        if view is not None:
+            callbacks.append(view)
         on_start()
-        ending = _train(trainer, snapshots, bar, folder, followers.callback, view)
-        model = trainer.model()
+        stop_reason = _train_until_interrupted(trainer, callbacks, bar)
+        if stop_reason is not None:
+            trainer.validate()
+
+        model = build_model(trainer)
         model.snapshots, model.data_paths = snapshots, _locate_data(spec)
-        found_in_training = [note for note in model.summary.notes if note not in trainer.notes]
-        if in_code:
-            model.summary.notes.append(
-                f"Its script gave its own {' and '.join(in_code)}, which its spec does not hold."
-            )
-        if trainer.position.step < trainer.steps:
-            model.summary.notes.append(f"It was {ending} after {trainer.position.step:,} of {trainer.steps:,} steps.")
-        if view:
+        notes = model.summary.notes
+        found_in_training = [note for note in notes if note not in run.notes]
+        if own_parts:
+            notes.append(f"Its script gave its own {' and '.join(own_parts)}, which its spec does not hold.")
+        if trainer.position.step < run.steps:
+            notes.append(f"It was {stop_reason} after {trainer.position.step:,} of {run.steps:,} steps.")
+        if view is not None:
             view.finish(model)
     _warn(found_in_training, processes)
     return model
 
 
+def _train_until_interrupted(trainer: Trainer, callbacks: list[Callback], bar: Bar) -> str | None:
+    """Train, and return why the run stopped early, if it did. Ctrl-C is one such reason."""
+    if trainer.run.processes.count > 1:
+        with defer_interrupt() as stop_on_interrupt:
+            return train(trainer, [*callbacks, stop_on_interrupt])
+    try:
+        return train(trainer, callbacks)
+    except KeyboardInterrupt:  # perhaps in mid-step, so the last checkpoint stays
+        bar.show(trainer.progress, "stopped: scoring the best state; Ctrl-C again to give up")
+        return INTERRUPTED
+
+
 def _locate_data(spec: RunSpec) -> list[str]:
     """Gives the absolute paths of the files that a run reads, or none if it was given a DataFrame."""
-    if not isinstance(spec.problem, UploadSpec):
-        return []
-    paths = [Path(name) for name in (spec.problem.dataset, spec.problem.test_dataset_name) if name]
+    paths = [Path(name) for name in (spec.problem.dataset_name, spec.problem.test_dataset_name) if name]
     return [str(path.resolve()) for path in paths] if all(path.exists() for path in paths) else []
 
 
@@ -220,74 +252,14 @@ def _warn(messages: Iterable[str], processes: Processes) -> None:
             warn_caller(message, FitWarning)
 
 
-def _shown(live: "Client | str | bool", trainer: Trainer, snapshots: list[Snapshot], say: bool) -> "LiveView":
+def _open_live_view(
+    live: "Client | str | bool", run: PreparedRun, snapshots: list[Snapshot], announce: bool
+) -> "LiveView":
     from gmooar.client import Client
     from gmooar.live import LiveView
 
     client = Client(live) if isinstance(live, str) else Client() if isinstance(live, bool) else live
-    view = LiveView(client, trainer, snapshots)
-    if say:
+    view = LiveView(client, run, snapshots)
+    if announce:
         print(f"Watch it at {view.address}", file=sys.stderr)
     return view
-
-
-def _stops(callback: Callable[[Snapshot], object], snapshot: Snapshot, device: torch.device) -> bool:
-    """Only a truth value counts, since a logger's `write` returns a number. Its random numbers are not the run's."""
-    with devices.seeded(snapshot.seq, device):
-        answer = callback(snapshot)
-    is_truth = isinstance(answer, bool | np.bool_) or getattr(answer, "dtype", None) is torch.bool
-    return is_truth and bool(answer)
-
-
-@contextmanager
-def _deferred_interrupt(wanted: bool) -> Iterator[threading.Event]:
-    """The first Ctrl-C only sets the event, so that several processes can stop at the same step."""
-    interrupted, usual = threading.Event(), signal.getsignal(signal.SIGINT)
-
-    def note(*_: object) -> None:
-        interrupted.set()
-        signal.signal(signal.SIGINT, usual)
-
-    with ExitStack() as stack:
-        if wanted and usual is signal.default_int_handler and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGINT, note)
-            stack.callback(signal.signal, signal.SIGINT, usual)
-        yield interrupted
-
-
-def _train(
-    trainer: Trainer,
-    snapshots: list[Snapshot],
-    bar: Bar,
-    folder: CheckpointFolder | None,
-    callback: Callable[[Snapshot], object] | None,
-    view: "LiveView | None",
-) -> str | None:
-    """Adds to `snapshots`. Returns what ended it early."""
-    ending = None
-    try:
-        with _deferred_interrupt(trainer.processes.count > 1) as interrupted:
-            for snapshot in trainer.ticks():
-                snapshots += [snapshot] if snapshot else []
-                bar.show(trainer.progress, f"hypervolume {snapshot.hypervolume:.4g}" if snapshot else None)
-                if folder and folder.is_due(snapshot is not None):
-                    folder.write(trainer, snapshots)
-                if snapshot and callback and _stops(callback, snapshot, trainer.device):
-                    ending = "stopped by its callback"
-                elif view and view.cancelled:
-                    ending = "cancelled in the dashboard"
-                elif interrupted.is_set():
-                    ending = "interrupted"
-                if trainer.processes.anyone(ending is not None):
-                    ending = next(filter(None, trainer.processes.gathered(ending)))
-                    break
-        if folder:
-            folder.write(trainer, snapshots)
-    except KeyboardInterrupt:  # perhaps in mid-step, so the last checkpoint stays
-        if trainer.processes.count > 1:
-            raise
-        bar.show(trainer.progress, "stopped: scoring the best state; Ctrl-C again to give up")
-        ending = "interrupted"
-    if ending:
-        trainer.validate()
-    return ending

@@ -10,16 +10,32 @@ from gmooar import limits
 from gmooar.client import ApiError, Client
 from gmooar.core.model import Model
 from gmooar.schema.results import Snapshot
+from gmooar.training.driver import Callback
+from gmooar.training.prepare import PreparedRun
 from gmooar.training.trainer import Trainer
 
 _SECONDS_A_REPORT = 0.5
 
 
-class LiveView:
-    def __init__(self, client: Client, trainer: Trainer, snapshots: list[Snapshot]) -> None:
-        """It sends what is added to `snapshots`. An empty report tells the server that the script is alive."""
+class LiveView(Callback):
+    """Reports a run to a server from a thread, while it is entered as a context, and stops a run cancelled there.
+
+    Args:
+        client: Reaches the server.
+        run: The run to show.
+        snapshots: The run's growing list. What is added to it is sent, and an empty report says that the script lives.
+
+    Attributes:
+        address: The run's page in the dashboard.
+        cancelled: Whether someone cancelled the run there.
+
+    Raises:
+        ApiError: If the server refuses the run, or cannot be reached.
+    """
+
+    def __init__(self, client: Client, run: PreparedRun, snapshots: list[Snapshot]) -> None:
         self._client, self._snapshots, self._sent = client, snapshots, 0
-        self._run = client._start_live(trainer.spec, trainer.recipe.stored()).id
+        self._run = client._start_live(run.spec, run.recipe.stored()).id
         self.address = f"{client.address}/runs/{self._run}"
         self.cancelled = False
         self._done, self._thread = threading.Event(), threading.Thread(target=self._keep_reporting, daemon=True)
@@ -32,6 +48,9 @@ class LiveView:
         self._done.set()
         if error is not None:
             self._report(f"Its script ended with {type(error).__name__}: {error}")
+
+    def on_tick(self, trainer: Trainer, snapshot: Snapshot | None) -> str | None:
+        return "cancelled in the dashboard" if self.cancelled else None
 
     def _keep_reporting(self) -> None:
         while not self._done.wait(_SECONDS_A_REPORT):
@@ -46,6 +65,7 @@ class LiveView:
             self._sent = new[-1].seq + 1 if new else self._sent
 
     def finish(self, model: Model) -> None:
+        """Publish the trained model as the run's result. If the server refuses it, this only warns."""
         try:
             if not self.cancelled:
                 self._client._publish(model, {"run": self._run})

@@ -35,7 +35,7 @@ from benchmarks.speed import fairlearn_grid, frames, kinds, processes, service, 
 from docs import record_animation
 from gmooar.io.datasets import ReadOptions
 from gmooar.io.reading import read_table
-from gmooar.training.trainer import Trainer
+from gmooar.training import building, prepare
 from tests.support import constrained, media, tables
 from tests.support.faces import write_celeba
 from tests.support.functions import FUNCTIONS, best_of, optimal_variables
@@ -56,15 +56,19 @@ def one_seed(monkeypatch):
 @pytest.fixture
 def shortened(monkeypatch):
     """Call it with a number of steps. The list that it returns collects every model that is trained."""
-    start, finish, models = Trainer.__init__, Trainer.model, []
+    check, get_model_class, models = prepare.validate_spec, building.get_model_class, []
+
+    def make_and_collect(spec, *parts):
+        models.append(get_model_class(spec)(spec, *parts))
+        return models[-1]
 
     def shorten(steps):
-        def briefly(self, spec, *arguments, **options):
+        def briefly(spec, *arguments):
             training = spec.training.model_copy(update={"steps": steps, "epochs": None})
-            start(self, spec.model_copy(update={"training": training}), *arguments, **options)
+            return check(spec.model_copy(update={"training": training}), *arguments)
 
-        monkeypatch.setattr(Trainer, "__init__", briefly)
-        monkeypatch.setattr(Trainer, "model", lambda self: models.append(finish(self)) or models[-1])
+        monkeypatch.setattr(prepare, "validate_spec", briefly)
+        monkeypatch.setattr(building, "get_model_class", lambda spec: make_and_collect)
         return models
 
     return shorten

@@ -10,6 +10,7 @@ import pytest
 import torch
 
 from gmooar.registry import METHODS
+from gmooar.training.building import build_model
 from tests.support import kinds, packages
 from tests.support.kinds import KINDS
 
@@ -54,7 +55,7 @@ def test_a_run_learns_resumes_and_opens_on_a_cpu(files, tmp_path, kind, method):
     first, _ = next(snapshots), next(snapshots)
     resumed = trainer_for(kind, method, checkpoint=broken.checkpoint())
     assert max(snapshot.hypervolume for snapshot in resumed) > first.hypervolume
-    resumed.model().save(tmp_path)
+    build_model(resumed).save(tmp_path)
     model = kinds.loaded(kind, tmp_path)
     point, bfloat16 = model.front().points[0], GPUS and kind == "language model"
     again = model.evaluate(point.preference, rows=10**6).objectives

@@ -18,6 +18,7 @@ import gmooar
 from benchmarks.common import print_head, print_row
 from benchmarks.language import lora, soups, summaries
 from gmooar.schema.run import RunSpec
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 
 _STEPS = 6
@@ -33,7 +34,7 @@ def _ours(problem: dict[str, Any], folder: str) -> float:
 
 
 def _rows(problem: dict[str, Any]) -> soups.Rows:
-    return Trainer(RunSpec.model_validate({"problem": problem})).problem._tokens["train"]
+    return Trainer(prepare_run(RunSpec.model_validate({"problem": problem}))).problem._tokens["train"]
 
 
 def _plain(name: str, pair: str, rows: soups.Rows) -> float:

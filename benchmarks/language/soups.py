@@ -22,6 +22,7 @@ from benchmarks.language import lora, summaries
 from gmooar.language.export import lora_files
 from gmooar.language.tokens import Tokens
 from gmooar.schema.run import RunSpec
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 
 WEIGHTS = (0, 0.25, 0.5, 0.75, 1)
@@ -58,7 +59,7 @@ def scored(model: Any, pair: str, rows: Rows, settings: Sequence[Any], apply: An
 
 def conditioned(spec: dict[str, Any], pair: str, split: str, folder: Path) -> tuple[np.ndarray, float, Any]:
     """As PEFT runs its exports. With its time, and its rows."""
-    trainer = Trainer(RunSpec.model_validate(spec))
+    trainer = Trainer(prepare_run(RunSpec.model_validate(spec)))
     started = time.process_time()
     list(trainer)
     seconds, problem = time.process_time() - started, trainer.problem

@@ -97,7 +97,7 @@ def _compared(kind: str, tries: int, **training: bool) -> Ratio:
         optimiser.step()
 
     def run(take: Callable[[Any, int], None]) -> None:
-        for step, batch in enumerate(batches, trainer.steps // 4 + 1):
+        for step, batch in enumerate(batches, trainer.run.steps // 4 + 1):
             take(batch, step)
         torch.get_device_module(device).synchronize()
 

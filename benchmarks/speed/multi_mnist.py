@@ -8,6 +8,8 @@ from benchmarks.common import train
 from benchmarks.speed.ratios import Ratio, duration
 from gmooar.schema.results import Summary
 from gmooar.schema.run import RunSpec
+from gmooar.training.building import build_model
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 
 PROBLEM = {"kind": "multi-mnist"}
@@ -17,9 +19,9 @@ LEVEL = 0.02
 def published_cosmos() -> tuple[Summary, float, float]:
     """Its summary, and the epoch and the time at which its validation hypervolume came within 0.02 of its last."""
     started = time.perf_counter()
-    trainer = Trainer(RunSpec(problem=PROBLEM, method={"kind": "cosmos"}, preset="paper"))
+    trainer = Trainer(prepare_run(RunSpec(problem=PROBLEM, method={"kind": "cosmos"}, preset="paper")))
     history = [(trainer.position.best_volume, s.progress * 50, time.perf_counter() - started) for s in trainer]
-    summary = trainer.model().summary
+    summary = build_model(trainer).summary
     _, epoch, seconds = next(entry for entry in history if entry[0] >= history[-1][0] - LEVEL)
     return summary, epoch, seconds + summary.seconds - history[-1][2]
 

@@ -15,6 +15,7 @@ import torch
 from benchmarks.speed.ratios import Ratio, at_most, in_turn
 from gmooar.io.table import Table
 from gmooar.schema.run import RunSpec
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from tests.support.faces import write_celeba
 from tests.support.tables import table_of
@@ -31,13 +32,13 @@ class Stepper:
 
     def __init__(self, spec: dict[str, Any], table: Table | None = None, **training: float) -> None:
         self.trainer = trainer = Trainer(
-            RunSpec.model_validate(spec | {"training": {"steps": 10**5, **training}}), table
+            prepare_run(RunSpec.model_validate(spec | {"training": {"steps": 10**5, **training}}), table)
         )
         self.batch_size = trainer.spec.training.batch_size or 1
         self.batches = list(
             itertools.islice(trainer.problem.iterate_batches(self.batch_size, 0, trainer.device, 0), CYCLE)
         )
-        self.first = trainer.steps // 4 // CYCLE * CYCLE + 1
+        self.first = trainer.run.steps // 4 // CYCLE * CYCLE + 1
 
     def _waited(self) -> None:
         if self.trainer.device.type == "cuda":

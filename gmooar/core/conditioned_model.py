@@ -1,14 +1,15 @@
 """A trained network as a family of solutions, one for each preference."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
 from torch import Tensor
 
+from gmooar.core.capabilities import get_scoring_device
 from gmooar.core.conditioner import Conditioner
-from gmooar.core.problem import BaseProblem, Scores, scored_together
+from gmooar.core.problem import BaseProblem, Scores
 from gmooar.core.weights import copied
 from gmooar.pareto.dominance import dominated
 from gmooar.pareto.hypervolume import hypervolume, is_estimated
@@ -17,7 +18,7 @@ from gmooar.runtime.caching import shared_property
 from gmooar.runtime.devices import CPU
 from gmooar.runtime.processes import ALONE, Processes
 from gmooar.schema.recipe import ModelRecipe
-from gmooar.schema.results import Challenger, Front, Matrix, Point, Split
+from gmooar.schema.results import Front, Matrix, Point, Split
 
 
 class ConditionedModel:
@@ -38,8 +39,10 @@ class ConditionedModel:
     @shared_property
     def _at_home(self) -> "ConditionedModel | None":
         """A caller's losses may work only on a GPU, while predictions are made on the CPU."""
-        away = self._device == CPU and self.problem.home != CPU
-        return ConditionedModel(self.problem, copied(self.network), self.recipe, self.problem.home) if away else None
+        if self._device != CPU:
+            return None
+        device = get_scoring_device(self.problem)
+        return None if device == CPU else ConditionedModel(self.problem, copied(self.network), self.recipe, device)
 
     def vectors(self, preferences: Sequence[Sequence[float]]) -> Tensor:
         return torch.tensor(preferences, dtype=self.precision or torch.get_default_dtype(), device=self._device)
@@ -54,10 +57,11 @@ class ConditionedModel:
         """Scores each preference on a split or `rows` of it, as dominated by `others` or else by one another."""
         scored = self._at_home or self
         figures = partial(self.problem.compute_metrics, scored.network, split=split, rows=rows)
-        scores = scored_together(self._processes, scored.vectors(preferences), figures)
+        scores = score_across_processes(self._processes, scored.vectors(preferences), figures)
         return marked(self.as_points(preferences, scores), others)
 
-    def as_points(self, preferences: Sequence[Sequence[float]], scores: Scores) -> list[Point]:
+    @staticmethod
+    def as_points(preferences: Sequence[Sequence[float]], scores: Scores) -> list[Point]:
         return [
             Point(
                 preference=list(preference),
@@ -82,16 +86,28 @@ class ConditionedModel:
             points=points,
         )
 
-    def challengers(self, validation: Front, test: Front) -> list[Challenger]:
-        """Each is `dominated` if a solution of the split's front beats it."""
-        chosen_on, tested_on = (
-            {
-                name: marked(self.as_points([[]], scores), front.points)[0]
-                for name, scores in self.problem.challengers(front.split).items()
-            }
-            for front in (validation, test)
-        )
-        return [Challenger(name=name, validation=point, test=tested_on[name]) for name, point in chosen_on.items()]
+
+def score_across_processes(processes: Processes, vectors: Tensor, score: Callable[[Tensor], Scores]) -> Scores:
+    """Let each process score some of the vectors, and give all of them the very same scores.
+
+    Args:
+        processes: All must call this together.
+        vectors: One preference for each solution, shape (solutions, objectives).
+        score: Scores some of the vectors.
+    """
+    if processes.count == 1:
+        return score(vectors)
+    own = score(vectors[processes.share(len(vectors))])
+    own_columns = [*own.objectives.unbind(1), *own.metrics.values(), own.constant]
+    shares = processes.gathered([column.tolist() for column in own_columns])
+    # The vectors were dealt out in turn, like cards.
+    places = [divmod(index, processes.count) for index in range(len(vectors))]
+    columns = [
+        own_column.new_tensor([shares[rank][column][turn] for turn, rank in places])
+        for column, own_column in enumerate(own_columns)
+    ]
+    objectives, metrics = columns[: own.objectives.shape[1]], columns[own.objectives.shape[1] : -1]
+    return Scores(torch.stack(objectives, dim=1), dict(zip(own.metrics, metrics, strict=True)), columns[-1])
 
 
 def _settled(value: Tensor) -> float:

@@ -144,7 +144,7 @@ class Model:
             InputError: If the problem cannot take the inputs.
         """
         conditioned = self.conditioned
-        return conditioned.problem.predict_at(conditioned.network, self._make_vector(preference), inputs)
+        return conditioned.problem.predict(conditioned.network, self._make_vector(preference), inputs)
 
     def predict_file(self, file: Path | None, preference: Sequence[float]) -> Any:
         """Gives what `gmooar predict` prints as JSON. By default the file is a JSON list of rows for `predict`."""

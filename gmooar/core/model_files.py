@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 import safetensors.torch
 from safetensors import SafetensorError
 
+from gmooar.core.capabilities import finalize_problem, list_layers
 from gmooar.core.conditioned_model import ConditionedModel
 from gmooar.core.layers import name_layers
 from gmooar.core.plugins import new_network
@@ -127,14 +129,15 @@ def _require_same_problem(given: OwnProblem, fitted_on: ProblemSpec) -> None:
 def _build_network(manifest: Manifest, source: Source, weights: bytes) -> ConditionedModel:
     spec = manifest.spec
     recipe = ModelRecipe.model_validate(manifest.recipe)
-    problem = source.configured(recipe.problem)
-    recipe = name_layers(recipe, problem.layers)
-    # A server checks the summary's, and would load the problem's.
-    if (problem.encoders, problem.base_model) != (manifest.summary.encoders, manifest.summary.base_model):
+    problem = source.configure(recipe.problem)
+    recipe = name_layers(recipe, partial(list_layers, problem))
+    # A server checks the pretrained models that the summary names, and would load those that the problem names.
+    named, summary = problem.get_summary_fields(), manifest.summary
+    if (named.get("encoders", {}), named.get("base_model")) != (summary.encoders, summary.base_model):
         raise ValueError("its files name different encoders, or base models")
     try:
         network = new_network(problem, spec.resolved(recipe))
         network.load_state_dict(safetensors.torch.load(weights))
     except (RuntimeError, AttributeError) as error:
         raise InputError("problem", f"its network is not the one that was fitted: {str(error)[:300]}") from None
-    return ConditionedModel(problem.trained(network), network, recipe)
+    return ConditionedModel(finalize_problem(problem, network), network, recipe)

@@ -1,4 +1,7 @@
-"""What a problem gives: data, a plain network, losses, scores, and facts about itself."""
+"""What every kind of problem gives to training: batches, a base model, losses, scores and predictions.
+
+What only some kinds can do is in `gmooar.core.capabilities`.
+"""
 
 import copy
 import math
@@ -10,268 +13,163 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 import torch
 from torch import Tensor, nn
 
-from gmooar.core.layers import Layer
-from gmooar.core.weights import steerable
-from gmooar.runtime.devices import CPU
-from gmooar.runtime.downloads import Report
 from gmooar.runtime.processes import ALONE, Processes
 from gmooar.schema.base import ProblemSpec, Spec
 from gmooar.schema.description import Description
-from gmooar.schema.pretrained import UsedEncoder, UsedModel
-from gmooar.schema.results import Point, Split
+from gmooar.schema.results import Front, Split
 
 if TYPE_CHECKING:
     from gmooar.core.conditioner import Conditioner
     from gmooar.io.table import Table
-    from gmooar.io.table_data import TableData
-    from gmooar.tabular.analysis.bounds import Tally
 
 
 class Scores(NamedTuple):
-    """How solutions do on some rows. Solutions lie along the first axis."""
+    """How some solutions do on some rows. Solutions lie along the first axis.
+
+    Attributes:
+        objectives: The objectives' values, shape (solutions, objectives). Lower is better.
+        metrics: Further measures by `<objective name>.<metric>`, each of shape (solutions,).
+        constant: Whether a solution gives nearly every row the same answer, shape (solutions,).
+    """
 
     objectives: Tensor
     metrics: dict[str, Tensor]
     constant: Tensor
-    """Whether (nearly) every row gets the same answer."""
-
-
-def scored_together(processes: Processes, vectors: Tensor, score: Callable[[Tensor], Scores]) -> Scores:
-    """Each process scores some of the vectors, and all get the very same figures."""
-    if processes.count == 1:
-        return score(vectors)
-    own = score(vectors[processes.share(len(vectors))])
-    columns = [*own.objectives.unbind(1), *own.metrics.values(), own.constant]
-    shares = processes.gathered([column.tolist() for column in columns])
-    every = [
-        column.new_tensor([shares[k % processes.count][place][k // processes.count] for k in range(len(vectors))])
-        for place, column in enumerate(columns)
-    ]
-    objectives, metrics = every[: own.objectives.shape[1]], every[own.objectives.shape[1] : -1]
-    return Scores(torch.stack(objectives, dim=1), dict(zip(own.metrics, metrics, strict=True)), every[-1])
 
 
 class Source(Protocol):
-    """A problem's data, before the recipe has said what network to give it."""
+    """A problem's data before a recipe is chosen. A problem that needs no preprocessing is its own source."""
 
     @property
-    def rows(self) -> dict[str, int]: ...
+    def rows(self) -> dict[str, int]:
+        """The number of rows in each split, on which the defaults depend."""
 
-    @property
-    def reading_warnings(self) -> list[str]: ...
-
-    def working_on(self, device: str, report: Report) -> "Source": ...
-
-    def configured(self, settings: Mapping[str, Any]) -> "BaseProblem": ...
+    def configure(self, settings: Mapping[str, Any]) -> "BaseProblem":
+        """Build the problem under the `problem` part of a recipe."""
 
 
 class BaseProblem(ABC):
+    """The interface between one kind of problem and everything that trains or queries it.
+
+    In its methods, `network` is the conditioned network, and `vectors` has one preference or reference vector in each
+    row, shape (vectors, objectives).
+
+    Attributes:
+        Settings: The schema of the recipe's `problem` part.
+        settings: That part, once the problem is configured.
+        description: The names of the objectives and their metrics.
+        processes: The processes that share its batches.
+    """
+
     Settings: ClassVar[type[Spec]] = Spec
-    """What it takes from the recipe."""
     settings: Any
     description: Description
     processes: Processes = ALONE
-    """Those that share its batches."""
-    updates_buffers: ClassVar[bool] = False
-    """Whether a pass may write to the network's buffers, as batch norm does."""
 
     @property
-    def home(self) -> torch.device:
-        """Where a trained model is scored: the CPU, unless the problem's own code cannot run there."""
-        return CPU
+    def objectives(self) -> int:
+        """The number of objectives."""
+        return len(self.description.objectives)
 
-    def suits(self, gpu: torch.device) -> bool:
-        """If not, `device: auto` means the CPU. A small network is slower on Apple's GPU than on its CPU."""
-        return gpu.type == "cuda"
+    @property
+    def ideal_is_zero(self) -> list[bool]:
+        """Whether each objective's best value is known to be 0, as a fairness gap's is."""
+        return [False] * self.objectives
+
+    @property
+    def rows(self) -> dict[str, int]:
+        """The number of rows in each split. It is empty for a problem without data."""
+        return {}
+
+    @property
+    def notes(self) -> list[str]:
+        """Warnings about the data. They are stored with the model, so they must quote none of it."""
+        return []
 
     @classmethod
     @abstractmethod
     def from_spec(cls, spec: Any, table: "Table | None") -> Source:
-        """All that training needs."""
+        """Load all that training needs, from the problem's spec and the table that the spec names, if any."""
 
     @classmethod
     def from_files(cls, spec: Any, files: Mapping[str, bytes]) -> Source:
-        """As much as a trained model needs, from what `to_files` gave."""
+        """Load as much as a trained model needs, from the problem's spec and what `to_files` returned."""
         return cls.from_spec(spec, None)
 
-    def working_on(self, device: str, report: Report) -> Self:
-        """If configuring it takes long, where that happens and who hears of it."""
-        return self
+    def to_files(self, include_data: bool) -> dict[str, bytes]:
+        """Return the files, by name, that a saved model needs. They may hold data only with `include_data`."""
+        return {}
 
-    def trained(self, network: "Conditioner") -> "BaseProblem":
-        """As a model keeps it, once the network no longer changes."""
-        return self
-
-    def configured(self, settings: Mapping[str, Any]) -> Self:
-        """A copy, since a caller may fit one problem many times."""
+    def configure(self, settings: Mapping[str, Any]) -> Self:
+        """Return a copy under the `problem` part of a recipe, so that one problem can be fitted many times."""
         configured = copy.copy(self)
         configured.settings = self.Settings.model_validate(settings)
         return configured
 
-    def distribute(self, processes: Processes) -> Self:
-        """A copy whose losses are still the whole batch's, though each process runs its own share of the rows."""
-        shared = copy.copy(self)
-        shared.processes = processes
-        return shared
-
-    def sample_data(self) -> list[Tensor]:
-        """A few rows, which differ if the data or its split does."""
-        return []
-
-    def to_files(self, include_data: bool) -> dict[str, bytes]:
-        """Gives what a saved model needs of it. Only with `include_data` may that hold any of its data."""
-        return {}
-
-    @property
-    def has_rows(self) -> bool:
-        """Whether it can be scored. A problem that was saved without its data cannot, until it gets that back."""
-        return True
-
-    def with_data(self, spec: Any, data: "TableData | None", test_data: "TableData | None") -> "BaseProblem":
-        """Gives a copy with the rows that it was saved without. Raises InputError unless the data is its own."""
-        raise NotImplementedError
-
-    def describe_saved_rows(self) -> str | None:
-        """Says in words which of a user's data `to_files` holds with `include_data`, if any."""
-        return None
-
-    @property
-    def objectives(self) -> int:
-        return len(self.description.objectives)
-
-    @property
-    def rows(self) -> dict[str, int]:
-        """The size of each split, if there is data."""
-        return {}
-
-    @property
-    def has_test(self) -> bool:
-        """If not, a model has no test figures."""
-        return True
-
-    @property
-    def early_stopping_rows(self) -> int | None:
-        """If given, only so many validation rows may steer a run, which leaves the others fit to certify a limit."""
-        return None
-
-    @property
-    def too_few_labels_to_steer(self) -> bool:
-        """If so, a run keeps its last state, since the best-looking one would be the luckiest."""
-        return False
-
-    @property
-    def certifying_rows(self) -> int:
-        return 0 if self.early_stopping_rows is None else self.rows["validation"] - self.early_stopping_rows
-
-    def count_batches(self, batch_size: int | None) -> int | None:
-        """None if the training data has no end."""
-        return math.ceil(self.rows.get("train", 1) / (batch_size or 1))
-
-    @property
-    def rows_per_batch(self) -> int:
-        """Where the spec has no batch size."""
-        return math.ceil(self.rows.get("train", 1) / (self.count_batches(None) or 1))
-
-    @property
-    def notes(self) -> list[str]:
-        """Warnings about the data. They are stored with the model, so they quote no cell."""
-        return []
-
-    @property
-    def reading_warnings(self) -> list[str]:
-        """Warnings about how the data's files were read. They may quote cells, so they are never stored."""
-        return []
-
-    @property
-    def thresholds(self) -> dict[str, float]:
-        """Of the objectives that decide by a cut-off, by name."""
-        return {}
-
-    @property
-    def encoders(self) -> dict[str, UsedEncoder]:
-        return {}
-
-    @property
-    def base_model(self) -> UsedModel | None:
-        return None
-
-    @property
-    def prompts(self) -> list[str]:
-        """A few held-out ones, where a model writes."""
-        return []
-
-    @property
-    def ideal_is_zero(self) -> list[bool]:
-        """Whether each objective's best value is known to be 0, as a gap's is."""
-        return [False] * self.objectives
-
-    def measure_loss_scales(self, family: Callable[[], "Conditioner"]) -> list[float]:
-        """How large each objective is before training. `family` makes an untrained one, to measure it on."""
-        return [1.0] * self.objectives
-
     @abstractmethod
     def build_network(self) -> nn.Module:
-        """A new plain network."""
+        """Build a new, untrained base model, which knows nothing of preferences."""
 
-    def layers(self) -> list[Layer]:
-        """Those of the plain network whose outputs may be changed."""
-        with torch.random.fork_rng([]):
-            network: Any = self.build_network()
-        return network.layers()
+    def measure_loss_scales(self, build_conditioned: Callable[[], "Conditioner"]) -> list[float]:
+        """Return each objective's size before training. `build_conditioned` makes a network to measure it on."""
+        return [1.0] * self.objectives
 
-    def steered_weights(self) -> list[str]:
-        """Those of the plain network that may differ between solutions, by name."""
-        with torch.random.fork_rng([]):
-            return steerable(self.build_network())
-
-    def tunable(self) -> dict[str, Any]:
-        """The matrices of pretrained models that the problem holds. Only where they are tuned."""
-        raise NotImplementedError
-
-    @abstractmethod
     def compute_reference_point(self) -> list[float] | None:
-        """For hypervolume, when the spec gives none. With None, it grows to stay beyond every solution seen."""
+        """Return the default reference point for hypervolume, or None for one that grows past every solution seen."""
+        return None
+
+    def count_batches(self, batch_size: int | None) -> int | None:
+        """Return the number of training batches in one epoch, or None if the training data has no end."""
+        return math.ceil(self.rows.get("train", 1) / (batch_size or 1))
 
     @abstractmethod
     def iterate_batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Any]:
-        """Training batches without end, from step `start` of the order that `seed` fixes."""
+        """Yield training batches without end.
+
+        Args:
+            batch_size: The rows in a batch, or None if the problem decides.
+            seed: Fixes the order of the batches.
+            device: Where the batches must lie.
+            start: How many batches of that order to skip, so that a resumed run sees what an unbroken one does.
+        """
 
     @abstractmethod
     def compute_losses(self, network: "Conditioner", vectors: Tensor, batch: Any) -> Tensor:
-        """Differentiable, shape (vectors, objectives), in the units of the reported objectives."""
-
-    def plain_loss(self, network: nn.Module, batch: Any) -> Tensor:
-        """What a plain network learns by. Only where that needs no vector."""
-        raise NotImplementedError
+        """Return a batch's differentiable losses, shape (vectors, objectives), in the reported objectives' units."""
 
     @abstractmethod
     def evaluate(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
-        """Computed on the vectors' device, over a fixed sample of `rows` rows or else the whole split."""
+        """Score solutions on the vectors' device, as training does for every snapshot.
+
+        Args:
+            network: The conditioned network.
+            vectors: One preference for each solution.
+            split: The held-out rows to score on.
+            rows: The size of a fixed sample of the split, or None for all of it.
+        """
 
     def compute_metrics(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
-        """The same, with any metrics that only a trained model needs."""
+        """Score solutions as `evaluate` does, and add the metrics that are too slow to compute during training."""
         return self.evaluate(network, vectors, split, rows)
 
-    def challengers(self, split: Split) -> dict[str, Scores]:
-        """By name, how the usual models for such a problem do, having learned from the same rows."""
-        return {}
-
-    def evaluate_on_training_rows(self, network: "Conditioner", vectors: Tensor, rows: int) -> Scores:
-        """On a fixed sample of the training rows. Only where there are `early_stopping_rows`."""
-        raise NotImplementedError
-
-    def tallies(self, network: "Conditioner", vectors: Tensor, rows: slice) -> dict[str, "Tally"]:
-        """The counts behind each measure that has a bound, by its key, on some of the validation rows."""
-        return {}
-
-    def cautions(self, network: "Conditioner", vector: Tensor, curve: Sequence[Point], split: Split) -> list[str]:
-        """How a solution's figures on a split flatter it, if they do. `curve` has the other solutions."""
-        return []
-
     @abstractmethod
-    def predict_at(self, network: "Conditioner", vector: Tensor, inputs: Any) -> Any:
-        """Raises InputError if the caller's `inputs` are unfit."""
+    def predict(self, network: "Conditioner", vector: Tensor, inputs: Any) -> Any:
+        """Return one solution's predictions for a caller's inputs.
+
+        Raises:
+            InputError: If the inputs are not what this problem takes.
+        """
+
+    def get_summary_fields(self, fronts: Sequence[Front] = ()) -> dict[str, Any]:
+        """Return the fields of a model's `Summary` that only this kind of problem fills, by name.
+
+        Args:
+            fronts: The validation front, and then the test front if there is one. Without them, fields that are
+                measured against the fronts are left out.
+        """
+        return {}
 
 
 def problem_class(spec: ProblemSpec) -> type[BaseProblem]:
+    """Import the class that a problem's spec names as its implementation."""
     return pkgutil.resolve_name(spec.implementation)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gmooar.core.capabilities import Distributable
 from gmooar.core.problem import BaseProblem, Scores
 from gmooar.runtime.cancellation import stop_if_caller_left
 from gmooar.schema.results import Prediction, Split
@@ -43,7 +44,7 @@ def shuffled_rows(rows: int, batch_size: int, seed: int, start: int, device: tor
         yield from order.tensor_split(per_epoch)[max(start - epoch * per_epoch, 0) :]
 
 
-class TensorProblem(BaseProblem):
+class TensorProblem(BaseProblem, Distributable):
     """Network outputs have shape (vectors, rows, outputs) throughout."""
 
     rows_at_once = 4_096
@@ -113,5 +114,5 @@ class TensorProblem(BaseProblem):
             constant=torch.cat([part.constant for part in parts]),
         )
 
-    def predict_at(self, network: "Conditioner", vector: Tensor, inputs: Any) -> list[Prediction]:
+    def predict(self, network: "Conditioner", vector: Tensor, inputs: Any) -> list[Prediction]:
         return self.decode(self.outputs(network, vector[None], self.encode(inputs))[0])

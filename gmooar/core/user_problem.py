@@ -8,12 +8,18 @@ from pydantic import ValidationError
 from torch import Tensor
 
 from gmooar.core.problem import BaseProblem, Scores
+from gmooar.core.run_inputs import RunInputs
 from gmooar.errors import InputError, explain
 from gmooar.schema.plugins import PluginSpec
-from gmooar.schema.user_code import Signature
+from gmooar.schema.user_code import OwnSpec, Signature
 
 
 class OwnProblem(BaseProblem):
+    """A problem made of a caller's code.
+
+    Nothing bounds a caller's losses beforehand, so its reference point is one that grows.
+    """
+
     def _set_signature(self, objectives: Sequence[dict[str, Any]], title: str | None, **more: Any) -> None:
         names = [objective["name"] for objective in objectives]
         if len(set(names)) < len(names):
@@ -33,8 +39,9 @@ class OwnProblem(BaseProblem):
         problem.description = spec.describe()
         return problem
 
-    def compute_reference_point(self) -> None:
-        """Nothing bounds a caller's losses beforehand: an untrained network may be the best at one of them."""
+    def to_run_inputs(self) -> RunInputs:
+        """Return a spec that outlines this problem, and the problem itself."""
+        return RunInputs(OwnSpec(outline=self.signature), problem=self)
 
     def _minimised(self, values: Tensor) -> Tensor:
         return values * values.new_tensor(self._signs) if -1 in self._signs else values

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 
+from gmooar.core.capabilities import ChoosesDevice
 from gmooar.core.mlp import Mlp, build_mlp
 from gmooar.core.problem import Scores
 from gmooar.core.user_problem import OwnProblem
@@ -43,7 +44,7 @@ class _Squash(torch.autograd.Function):
         ), None
 
 
-class FunctionProblem(OwnProblem):
+class FunctionProblem(OwnProblem, ChoosesDevice):
     """A function whose front is wanted. It may be concave, badly scaled, or in several pieces.
 
     Args:
@@ -89,7 +90,7 @@ class FunctionProblem(OwnProblem):
         self._constraints = None if constraints is None else Constraints(constraints, self._bounds, _EDGE)
         self._spreads = self._surveyed()
 
-    def suits(self, gpu: torch.device) -> bool:
+    def runs_well_on(self, gpu: torch.device) -> bool:
         return False  # it is tiny, and the function's own constants are on the CPU
 
     def _surveyed(self) -> list[float]:
@@ -156,7 +157,7 @@ class FunctionProblem(OwnProblem):
         return self._scores(self._minimised(self._solutions(network, vectors, feasible=True)[1]).double(), {})
 
     @torch.no_grad()
-    def predict_at(self, network: "Conditioner", vector: Tensor, inputs: Any) -> list[Prediction]:
+    def predict(self, network: "Conditioner", vector: Tensor, inputs: Any) -> list[Prediction]:
         if inputs is not None and len(inputs):
             raise InputError("inputs", "this problem has none: leave them out to get its decision vector")
         return [{"x": {"value": self._solutions(network, vector[None], feasible=True)[0][0].tolist()}}]

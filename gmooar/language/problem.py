@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast, get_args
 
 import numpy as np
@@ -12,6 +12,7 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
 
+from gmooar.core.capabilities import ChoosesDevice, Distributable, SavesData, TunesPretrainedModels
 from gmooar.core.problem import BaseProblem, Scores, Source
 from gmooar.core.tensor_problem import shuffled_rows
 from gmooar.errors import InputError, MissingDataError, WrongDataError
@@ -31,7 +32,7 @@ from gmooar.runtime.caching import shared_property
 from gmooar.runtime.cancellation import stop_if_caller_left
 from gmooar.runtime.devices import CPU
 from gmooar.schema.pretrained import UsedModel
-from gmooar.schema.results import Split
+from gmooar.schema.results import Front, Split
 
 if TYPE_CHECKING:
     from gmooar.core.conditioner import Conditioner
@@ -52,7 +53,9 @@ class Stored(BaseModel):
     """Of the held-out tokens, in a model that is saved without them."""
 
 
-class LanguageProblem(BaseProblem):
+class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrainedModels, SavesData):
+    """Tokenized texts, and the frozen language model whose adapters learn from them."""
+
     Settings = LanguageSettings
 
     def __init__(
@@ -112,13 +115,13 @@ class LanguageProblem(BaseProblem):
 
     def with_data(
         self, spec: LanguageModelSpec, data: "TableData | None", test_data: "TableData | None"
-    ) -> BaseProblem:
+    ) -> "LanguageProblem":
         assert data is not None
         try:
             source = self.from_spec(spec, read_verbatim(TableFile(file_bytes(data), spec.read or ReadOptions())))
         except InputError as error:
             raise WrongDataError(error.cause) from None
-        problem = source.configured({"base": self.stored.base})
+        problem = source.configure({"base": self.stored.base})
         if not isinstance(problem, LanguageProblem) or problem._checksum != self._checksum:
             raise WrongDataError("its texts differ, or its rows are in another order")
         return problem
@@ -133,10 +136,10 @@ class LanguageProblem(BaseProblem):
         return Format(self.base.tokenizer, self.stored.chat)
 
     @property
-    def home(self) -> torch.device:
+    def scoring_device(self) -> torch.device:
         return self._loaded.device if self._loaded else CPU
 
-    def suits(self, gpu: torch.device) -> bool:
+    def runs_well_on(self, gpu: torch.device) -> bool:
         return True
 
     @property
@@ -162,11 +165,11 @@ class LanguageProblem(BaseProblem):
     def build_network(self) -> nn.Module:
         return nn.Identity()
 
-    def tunable(self) -> dict[str, Any]:
+    def describe_tunable_weights(self) -> dict[str, Any]:
         return {"matrices": self.base.matrices, "at_base": self.ideal_is_zero}
 
-    def compute_reference_point(self) -> None:
-        return None
+    def get_summary_fields(self, fronts: Sequence[Front] = ()) -> dict[str, Any]:
+        return {"base_model": self.base_model, "prompts": self.prompts}
 
     def _share(self, batch_size: int | None) -> int:
         """Each objective's rows in a batch."""
@@ -233,7 +236,7 @@ class LanguageProblem(BaseProblem):
         return {name: update(*(each.to(self.base.device) for each in own)) for name, own in factors.items()}
 
     @torch.no_grad()
-    def predict_at(self, network: "Conditioner", vector: Tensor, inputs: Any) -> Tensor:
+    def predict(self, network: "Conditioner", vector: Tensor, inputs: Any) -> Tensor:
         if not (isinstance(inputs, Tensor) and inputs.ndim == 2 and inputs.dtype in (torch.int32, torch.int64)):
             raise InputError(
                 "inputs", "for a language model's text, use `generate`; for logits, give a tensor of tokens"

@@ -36,10 +36,10 @@ class Untokenised:
     def rows(self) -> dict[str, int]:
         return {name: len(set().union(*own.values())) for name, own in self.corpus.splits.items()}
 
-    def working_on(self, device: str, report: Report) -> Self:
+    def with_device(self, device: str, report: Report) -> Self:
         return replace(self, device=device, report=report)
 
-    def configured(self, settings: Mapping[str, Any]) -> LanguageProblem:
+    def configure(self, settings: Mapping[str, Any]) -> LanguageProblem:
         spec, splits, device = self.corpus.spec, self.corpus.splits, for_encoders(self.device)
         used, files = LanguageSettings.model_validate(settings).base, None
         if used is None:
@@ -62,7 +62,7 @@ class Untokenised:
             notes=self.corpus.notes + notes,
             prompts=[prompt for prompt in openings if len(prompt) <= _SHOWN_LENGTH][:_SHOWN_PROMPTS],
         )
-        return LanguageProblem(spec, stored, tokens, base).configured({**settings, "base": used})
+        return LanguageProblem(spec, stored, tokens, base).configure({**settings, "base": used})
 
     def _tokenised(self, form: Format, most: int) -> tuple[dict[str, dict[int, list[Tokens]]], list[str]]:
         splits, notes = self.corpus.splits, []

@@ -1,5 +1,6 @@
 """A caller's network, losses and loaders."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import torch
 from torch import Tensor, nn
 
+from gmooar.core.capabilities import ChoosesDevice, ChoosesTargetModules, Distributable, HasOwnLoaders
 from gmooar.core.layers import Layer
 from gmooar.core.problem import Scores
 from gmooar.core.user_problem import OwnProblem
@@ -48,7 +50,7 @@ class _remembered(cached_property[T]):
             return super().__get__(instance, owner)
 
 
-class Problem(OwnProblem):
+class Problem(OwnProblem, Distributable, ChoosesDevice, HasOwnLoaders, ChoosesTargetModules):
     """A network of your own with competing losses.
 
     Args:
@@ -89,9 +91,9 @@ class Problem(OwnProblem):
         ]
         self._set_signature(signatures, title, validation_rows=self.rows["validation"])
 
-    def configured(self, settings: Mapping[str, Any]) -> Self:
+    def configure(self, settings: Mapping[str, Any]) -> Self:
         """Makes the network now, from the present random state, and forgets what an earlier one showed."""
-        configured = super().configured(settings)
+        configured = super().configure(settings)
         for name in [name for name in vars(configured) if isinstance(getattr(Problem, name, None), cached_property)]:
             delattr(configured, name)
         configured._cautions = []
@@ -109,9 +111,10 @@ class Problem(OwnProblem):
     def count_batches(self, batch_size: int | None) -> int | None:
         return size.batches if (size := self._loaders["train"].counted()) else None
 
-    @property
-    def rows_per_batch(self) -> int:
-        return super().rows_per_batch if "train" in self.rows else rows_in(self._loaders["train"].example)
+    def count_rows_per_batch(self) -> int:
+        if "train" not in self.rows:
+            return rows_in(self._loaders["train"].example)
+        return math.ceil(self.rows["train"] / (self.count_batches(None) or 1))
 
     @property
     def notes(self) -> list[str]:
@@ -192,16 +195,16 @@ class Problem(OwnProblem):
         return None
 
     @_remembered
-    def home(self) -> torch.device:
+    def scoring_device(self) -> torch.device:
         return gpu if (gpu := listed_gpu()) and self._fault_on(CPU) and not self._fault_on(gpu) else CPU
 
     @_remembered
     def needs_gradients(self) -> bool:
         """Whether even scoring does, as where the network or a loss differentiates by the input."""
-        return self._fault_on(self.home, gradients=False) is not None
+        return self._fault_on(self.scoring_device, gradients=False) is not None
 
-    def suits(self, gpu: torch.device) -> bool:
-        if self.home != CPU:
+    def runs_well_on(self, gpu: torch.device) -> bool:
+        if self.scoring_device != CPU:
             return True
         if gpu.type == "mps" and sum(w.numel() for w in self._probe().parameters()) < _WEIGHTS_THAT_SUIT_MPS:
             return False
@@ -212,11 +215,11 @@ class Problem(OwnProblem):
     @_remembered
     def _steering(self) -> Steering:
         def run(plain: nn.Module) -> None:
-            with torch.set_grad_enabled(self.needs_gradients), seeded(0, self.home):
+            with torch.set_grad_enabled(self.needs_gradients), seeded(0, self.scoring_device):
                 for feed in self._feeds:
-                    self._measurer.output(plain, feed.example(self.home))
+                    self._measurer.output(plain, feed.example(self.scoring_device))
 
-        return Steering(lambda: self._probe().to(self.home), run, self._layers)
+        return Steering(lambda: self._probe().to(self.scoring_device), run, self._layers)
 
     @_remembered
     def _fixed_modules(self) -> list[str]:
@@ -224,39 +227,46 @@ class Problem(OwnProblem):
         plain = self._probe()
 
         def compute_losses() -> list[Tensor]:
-            plain.to(self.home)
-            with running(nullcontext), seeded(0, self.home), eval_mode(plain):
-                return [v for f in self._feeds for v in self._measurer.losses_on(plain, f, f.example(self.home))]
+            plain.to(self.scoring_device)
+            with running(nullcontext), seeded(0, self.scoring_device), eval_mode(plain):
+                return [
+                    v for f in self._feeds for v in self._measurer.losses_on(plain, f, f.example(self.scoring_device))
+                ]
 
         return find_fixed_modules(plain, compute_losses)
 
     @_remembered
     def _whole_split_losses(self) -> set[str]:
-        plain = self._probe().to(self.home)
-        with running(nullcontext), seeded(0, self.home), eval_mode(plain), torch.set_grad_enabled(self.needs_gradients):
-            tolerance = rounding_tolerance(plain, self.home)
-            return self._measurer.find_whole_split_losses(disturb(plain), self.home, tolerance)
+        plain = self._probe().to(self.scoring_device)
+        with (
+            running(nullcontext),
+            seeded(0, self.scoring_device),
+            eval_mode(plain),
+            torch.set_grad_enabled(self.needs_gradients),
+        ):
+            tolerance = rounding_tolerance(plain, self.scoring_device)
+            return self._measurer.find_whole_split_losses(disturb(plain), self.scoring_device, tolerance)
 
     @_remembered
     def _found_layers(self) -> list[Layer]:
         return self._steering.layers(self.settings.film_in_weights)
 
-    def layers(self) -> list[Layer]:
+    def list_layers(self) -> list[Layer]:
         return self._found_layers
 
-    def steered_weights(self) -> list[str]:
+    def list_target_weights(self) -> list[str]:
         return self._steering.weights
 
     def measure_loss_scales(self, family: Callable[[], "Conditioner"]) -> list[float]:
         """Before training, only its gradient tells an objective's scale. Raises InputError if anything is unfit."""
         self._require_trainable()
         with torch.random.fork_rng([]):
-            network, scales = family().to(self.home), dict[str, float]()
+            network, scales = family().to(self.scoring_device), dict[str, float]()
         inspector = Inspector(self._measurer, network, self._factory.original, self._learning)
-        vector = torch.full([self.objectives], 1 / self.objectives, device=self.home)
-        with seeded(0, self.home), eval_mode(network), running(network.solution(vector)):
+        vector = torch.full([self.objectives], 1 / self.objectives, device=self.scoring_device)
+        with seeded(0, self.scoring_device), eval_mode(network), running(network.solution(vector)):
             for feed in self._feeds:
-                output = self._measurer.output(network.base_model, batch := feed.example(self.home))
+                output = self._measurer.output(network.base_model, batch := feed.example(self.scoring_device))
                 scales |= {name: inspector.steepness(name, output, batch) for name in feed.objectives}
         with self._scoring(network.eval()):
             self._measurer.check_metrics(network, vector, ["validation", "test"] if self.has_test else ["validation"])
@@ -279,9 +289,9 @@ class Problem(OwnProblem):
 
     def distribute(self, processes: Processes) -> Self:
         """Its batches are this process's shares wherever that leaves the losses as they are, and else whole."""
-        shared, plain = super().distribute(processes), self._probe().to(self.home)
+        shared, plain = super().distribute(processes), self._probe().to(self.scoring_device)
         shared._sharing = SharedFeeds(self._feeds, processes, self._measurer, self._scores_with_gradients)
-        shared._feeds, shared._cautions = shared._sharing.decide(plain, self.home)
+        shared._feeds, shared._cautions = shared._sharing.decide(plain, self.scoring_device)
         return shared
 
     def iterate_batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Any]:
@@ -326,7 +336,7 @@ class Problem(OwnProblem):
             output = network(*call.args, **call.kwargs)
         return detached(output) if gradients else output
 
-    def predict_at(self, network: "Conditioner", vector: Tensor, inputs: Any) -> Any:
+    def predict(self, network: "Conditioner", vector: Tensor, inputs: Any) -> Any:
         """What the network gives. For JSON rows, or none, which means validation's first, it is given as JSON."""
         if inputs is not None and not (isinstance(inputs, list) and all(isinstance(row, Mapping) for row in inputs)):
             call = self.caller.of_inputs(inputs, self._example_call)

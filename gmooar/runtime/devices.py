@@ -1,14 +1,12 @@
 """Where a run trains, and what differs between the devices."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Protocol
 
 import torch
 from torch import Tensor, nn
 
-from gmooar.errors import InputError, TrainingError
+from gmooar.errors import TrainingError
 from gmooar.runtime.memory import machine_bytes
 
 CPU, CUDA, MPS = map(torch.device, ("cpu", "cuda", "mps"))
@@ -35,32 +33,6 @@ def for_encoders(asked: str) -> torch.device:
         if asked != "cpu" and (gpu := listed_gpu()) and (gpu == MPS or cuda_name()):
             return gpu
     return CPU
-
-
-class DeviceNeeds(Protocol):
-    """What the choice of a device asks of a problem."""
-
-    @property
-    def home(self) -> torch.device:
-        """The device that the problem's own code holds its tensors on."""
-
-    def suits(self, gpu: torch.device) -> bool:
-        """Says whether training on `gpu` is likely to be faster than on the CPU."""
-
-
-def chosen(asked: str, problem: DeviceNeeds) -> torch.device:
-    if asked == "auto":
-        try:
-            if (gpu := listed_gpu()) and problem.suits(gpu) and (gpu == MPS or cuda_name()):
-                return gpu
-        except TrainingError as error:
-            warnings.warn(f"It trains on the CPU. {error}", stacklevel=2)
-        return CPU
-    if asked == "cuda" and not cuda_name():
-        raise InputError("device", "no CUDA GPU is available here: use `auto` or `cpu`")
-    if asked == "cpu" and problem.home != CPU:
-        raise InputError("device", f"the problem's own code holds tensors on {problem.home}: use `auto`, or move them")
-    return torch.device(asked)
 
 
 def name(device: torch.device) -> str:

@@ -7,37 +7,34 @@ from typing import Annotated, Any, Self
 
 import pandas as pd
 import torch
-from pydantic import BaseModel, BeforeValidator, SerializeAsAny
+from pydantic import BaseModel, BeforeValidator, SerializeAsAny, ValidationInfo
 from torch import Tensor
 
 from gmooar import limits
 from gmooar.io.cells import category_key, spelt
 from gmooar.io.datasets import Cell
 from gmooar.io.table import Profile
-from gmooar.paper.datasets.table_specs import BuiltInTableSpec
 from gmooar.schema.description import significant
 from gmooar.tabular.objective_specs import OBJECTIVES
 from gmooar.tabular.objectives.base import Fitting, TableObjective, Task, objective_class
-from gmooar.tabular.objectives.counted import CountedFairness
 from gmooar.tabular.objectives.fair_regression import FairRegression
-from gmooar.tabular.objectives.fairness import FairnessObjective
 from gmooar.tabular.objectives.target import Target
 from gmooar.tabular.postprocessing.trees import Forest
 from gmooar.tabular.preprocessing.advice import advice
 from gmooar.tabular.preprocessing.design import Design
 from gmooar.tabular.preprocessing.encoding import Encoding
 from gmooar.tabular.preprocessing.splitting import customers
+from gmooar.tabular.provided_tables import ObjectiveOverrides
 from gmooar.tabular.settings import TableSettings
 from gmooar.tabular.spec import TableSpec
 
-_IN_THE_PAPER: dict[type[TableObjective], type[TableObjective]] = {FairnessObjective: CountedFairness}
-_UNLISTED = {objective.model_fields["type"].default: objective for objective in (CountedFairness, FairRegression)}
 
-
-def _by_type(stored: Any) -> TableObjective:
+def _by_type(stored: Any, info: ValidationInfo) -> TableObjective:
+    """Read a stored objective. The context has further classes that its `type` may name."""
     if isinstance(stored, TableObjective):
         return stored
-    return (_UNLISTED.get(stored["type"]) or objective_class(OBJECTIVES[stored["type"]])).model_validate(stored)
+    unlisted = {each.model_fields["type"].default: each for each in (FairRegression, *(info.context or ()))}
+    return (unlisted.get(stored["type"]) or objective_class(OBJECTIVES[stored["type"]])).model_validate(stored)
 
 
 class Fitted(BaseModel):
@@ -56,18 +53,29 @@ class Fitted(BaseModel):
     """Of the held-out rows' image files, if any. Without it, images that are given back are not checked."""
 
     @classmethod
-    def fit(cls, spec: TableSpec | BuiltInTableSpec, design: Design, settings: TableSettings) -> Self:
-        published = isinstance(spec, BuiltInTableSpec) and spec.protocol == "paper"
+    def read(cls, data: bytes, overrides: ObjectiveOverrides) -> Self:
+        """Read table.json, of a problem whose objectives were fitted under `overrides`."""
+        return cls.model_validate_json(data, context=list(overrides.values()))
+
+    @classmethod
+    def fit(cls, design: Design, settings: TableSettings, overrides: ObjectiveOverrides) -> Self:
+        """Learn the encoding and the objectives from a design's training rows.
+
+        Args:
+            design: The table with its inputs, targets and split.
+            settings: The `problem` part of the run's recipe.
+            overrides: The objectives that the problem measures in its own way.
+        """
         table, train = design.table, design.splits["train"]
         bins = settings.encoding.bins.for_rows(len(train)) if settings.encoding.bins else None
-        rows = table.frame if published else table.frame.iloc[train]
+        rows = table.frame if design.encodes_all_rows else table.frame.iloc[train]
         kinds = {name: table.columns[name].kind for name in design.inputs if name not in design.spec.encoders}
         return cls(
             spec=design.spec,
             encoding=Encoding.fit(rows, kinds, bins, settings.encoding.features_a_kind, settings.encoding.rows_a_value),
-            heads=_objectives(design, settings, _IN_THE_PAPER if published else {}),
+            heads=_objectives(design, settings, overrides),
             rows={name: len(rows) for name, rows in design.splits.items()},
-            notes=spec.warnings(table) if published else advice(design),
+            notes=advice(design) if design.advice is None else design.advice,
             periods=_describe_periods(design),
             design_version=design.spec.design_version,
         )
@@ -163,9 +171,7 @@ def row_weights(spec: TableSpec, rows: pd.DataFrame) -> pd.Series:
     return weights / weights.mean()
 
 
-def _objectives(
-    design: Design, settings: TableSettings, replaced: dict[type[TableObjective], type[TableObjective]]
-) -> list[TableObjective]:
+def _objectives(design: Design, settings: TableSettings, overrides: ObjectiveOverrides) -> list[TableObjective]:
     train = design.targets.loc[design.splits["train"]]
     weights = row_weights(design.spec, design.table.frame.loc[train.index])
     fitted: dict[str, TableObjective] = {}
@@ -175,5 +181,5 @@ def _objectives(
             objective_class(type(spec)),
             Fitting(train, tasks, settings.objectives.get(spec.type, {}), weights),
         )
-        fitted[spec.name] = replaced.get(usual, usual).fit(spec, fitting)
+        fitted[spec.name] = overrides.get(usual, usual).fit(spec, fitting)
     return [fitted[spec.name] for spec in design.spec.objectives]

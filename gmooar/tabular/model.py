@@ -26,7 +26,7 @@ from gmooar.tabular.analysis.stored_figures import StoredFigures
 from gmooar.tabular.analysis.thresholding import recut
 from gmooar.tabular.export.example_script import export_example
 from gmooar.tabular.export.scored_file import scored_file
-from gmooar.tabular.problem import EncodedTable
+from gmooar.tabular.problem import TabularProblem
 from gmooar.tabular.report import Findings, render_report
 from gmooar.tabular.results.audit import Audit
 from gmooar.tabular.results.evidence import Evidence
@@ -51,9 +51,9 @@ class TableModel(ExportableModel):
     """If its cut-off was moved without its rows, the model that still has figures."""
 
     @property
-    def problem(self) -> EncodedTable:
+    def problem(self) -> TabularProblem:
         """The table's encoding and objectives, and its held-out rows if the model has them."""
-        return cast(EncodedTable, self.conditioned.problem)
+        return cast(TabularProblem, self.conditioned.problem)
 
     @property
     def has_data(self) -> bool:
@@ -231,7 +231,7 @@ class TableModel(ExportableModel):
     def _explainer(self) -> Explainer:
         return Explainer(self._require_rows("reasons"), self.conditioned, self.summary.curve)
 
-    def _require_rows(self, method: str) -> EncodedTable:
+    def _require_rows(self, method: str) -> TabularProblem:
         if not self.problem.has_rows:
             raise MissingDataError(f"`{method}`")
         return self.problem
@@ -246,7 +246,7 @@ class TableModel(ExportableModel):
             raise MissingDataError("`within` at a moved cut-off")
         return Chooser(goal, self.summary.description, self.summary.curve).limits
 
-    def _compute_baseline(self, table: EncodedTable, preference: list[float]) -> Baseline:
+    def _compute_baseline(self, table: TabularProblem, preference: list[float]) -> Baseline:
         """Gives what an audit compares with: a solution's test figures and its scores' histograms."""
         if self._figures is not None:
             nearest = min(self._figures.points, key=lambda point: math.dist(point.test.preference, preference))

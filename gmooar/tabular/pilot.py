@@ -9,13 +9,13 @@ import math
 from gmooar.core.problem import BaseProblem
 from gmooar.runtime.devices import CPU, seeded
 from gmooar.tabular.plain_training import iterate_plain_batches, train_plain_network
-from gmooar.tabular.problem import EncodedTable
+from gmooar.tabular.problem import TabularProblem
 from gmooar.tabular.settings import PilotSettings
 
 
 def choose_weight_decay(problem: BaseProblem, settings: PilotSettings) -> float:
     """Gives the candidate weight decay with the lowest loss on rows that it did not learn from."""
-    assert isinstance(problem, EncodedTable)
+    assert isinstance(problem, TabularProblem)
     held_back = math.ceil(settings.judged_share * len(problem.train.inputs))
     learned, judged = problem.train.take(slice(held_back, None)), problem.train.take(slice(held_back))
     batches = iterate_plain_batches(settings, learned)

@@ -10,6 +10,8 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from gmooar.core.capabilities import DependsOnWeights, ReservesValidationRows, SavesData
+from gmooar.core.conditioned_model import ConditionedModel, marked
 from gmooar.core.mlp import build_mlp
 from gmooar.core.problem import Scores
 from gmooar.core.tensor_problem import Batch, TensorProblem, shuffled_rows
@@ -17,11 +19,10 @@ from gmooar.errors import MissingDataError
 from gmooar.formatting import listed
 from gmooar.io.table import Table
 from gmooar.io.table_data import TableData
-from gmooar.paper.datasets.table_specs import BuiltInTableSpec
-from gmooar.paper.datasets.tables import built_in
 from gmooar.runtime.caching import shared_property
+from gmooar.schema.base import ProblemSpec
 from gmooar.schema.pretrained import UsedEncoder
-from gmooar.schema.results import Point, Prediction, RowPredictions, Split
+from gmooar.schema.results import Challenger, Front, Point, Prediction, RowPredictions, Split
 from gmooar.tabular.analysis.bounds import Tally
 from gmooar.tabular.analysis.challengers import challenger_names, predict_with_challengers
 from gmooar.tabular.analysis.drift import Histogram, compute_histogram
@@ -34,6 +35,7 @@ from gmooar.tabular.postprocessing.fair_decision import FairDecision
 from gmooar.tabular.preprocessing.design import design_of
 from gmooar.tabular.preprocessing.row_reader import RowReader
 from gmooar.tabular.preprocessing.unusual_inputs import UnusualInputs, UsualInputs
+from gmooar.tabular.provided_tables import ProvidesTable, get_objective_overrides
 from gmooar.tabular.settings import TableSettings
 from gmooar.tabular.spec import TableSpec
 from gmooar.tabular.statistics import RowStatistics, get_weights, make_empty_table
@@ -41,37 +43,37 @@ from gmooar.tabular.statistics import RowStatistics, get_weights, make_empty_tab
 if TYPE_CHECKING:
     from gmooar.core.conditioner import Conditioner
     from gmooar.tabular.objectives.fairness import FairnessObjective
-    from gmooar.tabular.preprocessing.designed import DesignedTable
+    from gmooar.tabular.source import TableSource
 
 _ROWS_TALLIED = 2_048
 _FITTED_FILE, _STATISTICS_FILE = "table.json", "statistics.json"
 
 
-class EncodedTable(TensorProblem):
+class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, SavesData):
+    """A table whose rows are split and encoded, with its objectives fitted to the training rows."""
+
     Settings = TableSettings
     settings: TableSettings
     _refit_challengers: Callable[[], Tensor | None] | None = None
 
-    def __init__(
-        self, spec: TableSpec | BuiltInTableSpec, fitted: Fitted, held: HeldOut | None, train: Batch | None = None
-    ) -> None:
+    def __init__(self, spec: ProblemSpec, fitted: Fitted, held: HeldOut | None, train: Batch | None = None) -> None:
         """A model that was saved without its rows has no `held`, and its `statistics` stand in for them."""
         self.description = spec.describe()
         self.fitted, self._held, self._train = fitted, held, train
         self._tuned: Any = None
 
     @classmethod
-    def from_spec(cls, spec: TableSpec | BuiltInTableSpec, table: Table | None) -> "DesignedTable":
-        from gmooar.tabular.preprocessing.designed import DesignedTable  # which builds this class
+    def from_spec(cls, spec: ProblemSpec, table: Table | None) -> "TableSource":
+        from gmooar.tabular.source import TableSource  # which builds this class
 
-        if isinstance(spec, BuiltInTableSpec):
-            return DesignedTable(spec, built_in(spec))
-        assert table is not None
-        return DesignedTable(spec, design_of(spec, table))
+        if isinstance(spec, ProvidesTable):
+            return TableSource(spec, spec.make_design())
+        assert isinstance(spec, TableSpec) and table is not None
+        return TableSource(spec, design_of(spec, table))
 
     @classmethod
-    def from_files(cls, spec: TableSpec | BuiltInTableSpec, files: Mapping[str, bytes]) -> Self:
-        fitted = Fitted.model_validate_json(files[_FITTED_FILE])
+    def from_files(cls, spec: ProblemSpec, files: Mapping[str, bytes]) -> Self:
+        fitted = Fitted.read(files[_FITTED_FILE], get_objective_overrides(spec))
         problem = cls(spec, fitted, HeldOut.from_files(files, fitted.encoding))
         if not problem.has_rows:
             problem.statistics = RowStatistics.model_validate_json(files[_STATISTICS_FILE])
@@ -106,21 +108,19 @@ class EncodedTable(TensorProblem):
     def statistics(self) -> RowStatistics:
         return RowStatistics.compute(self.fitted, self.held)
 
-    def with_data(
-        self, spec: TableSpec | BuiltInTableSpec, data: "TableData | None", test_data: "TableData | None"
-    ) -> "EncodedTable":
+    def with_data(self, spec: ProblemSpec, data: "TableData | None", test_data: "TableData | None") -> "TabularProblem":
         from gmooar.tabular.restoring import design_again, restore_rows  # which needs this class
 
         return restore_rows(self, design_again(self, spec, data, test_data))
 
-    def with_rows(self, held: HeldOut, refit_challengers: Callable[[], Tensor | None]) -> "EncodedTable":
+    def with_rows(self, held: HeldOut, refit_challengers: Callable[[], Tensor | None]) -> "TabularProblem":
         """Gives a copy that holds the validation and test rows."""
-        problem = EncodedTable(self.fitted.spec, self.fitted, held)
+        problem = TabularProblem(self.fitted.spec, self.fitted, held)
         problem.description, problem.settings, problem._tuned = self.description, self.settings, self._tuned
         problem._refit_challengers = refit_challengers
         return problem
 
-    def trained(self, network: "Conditioner") -> "EncodedTable":
+    def finalize(self, network: "Conditioner") -> "TabularProblem":
         if not self.fitted.spec.fine_tune:
             return self
         other = copy.copy(self)
@@ -146,6 +146,14 @@ class EncodedTable(TensorProblem):
     @property
     def encoders(self) -> dict[str, UsedEncoder]:
         return {each.name: each.encoder for each in self.fitted.encoding.embedded}
+
+    def get_summary_fields(self, fronts: Sequence[Front] = ()) -> dict[str, Any]:
+        fields: dict[str, Any] = {"encoders": self.encoders, "trained_thresholds": self.thresholds}
+        if self.early_stopping_rows is not None:
+            fields["certifying_rows"] = self.rows["validation"] - self.early_stopping_rows
+        if fronts:
+            fields["challengers"] = self.compare_challengers(*fronts)
+        return fields
 
     def refitted(self, fitted: Fitted) -> Self:
         """The same rows, under objectives that measure them differently."""
@@ -183,8 +191,7 @@ class EncodedTable(TensorProblem):
     def early_stopping_rows(self) -> int | None:
         return self.settings.steering.of(self.rows["validation"]) if self.settings.steering else None
 
-    @property
-    def too_few_labels_to_steer(self) -> bool:
+    def has_too_few_labels(self) -> bool:
         steering = self.held_out("validation").targets[: self.early_stopping_rows]
         return any(target.counted.sum() < min(FEW_ROWS, len(steering)) for _, target in self.fitted.of_tasks(steering))
 
@@ -265,12 +272,20 @@ class EncodedTable(TensorProblem):
             challengers, self.fitted.encoding, self._train.inputs, tasks, self.held.batch.inputs
         )
 
-    def challengers(self, split: Split) -> dict[str, Scores]:
+    def compare_challengers(self, validation: Front, test: Front) -> list[Challenger]:
+        """Score the usual models for such a table. Each is `dominated` if a solution of the split's front beats it."""
         if self._challengers is None:
-            return {}
-        outputs, targets = self._challengers[:, self.held_positions(split)].double(), self.held_out(split).targets
-        named = zip(challenger_names(self.tasks), outputs.split(1), strict=False)
-        return {name: self.scores(own, targets, further=True) for name, own in named}
+            return []
+
+        def place(outputs: Tensor, front: Front) -> Point:
+            split_outputs = outputs[:, self.held_positions(front.split)].double()
+            scores = self.scores(split_outputs, self.held_out(front.split).targets, further=True)
+            return marked(ConditionedModel.as_points([[]], scores), front.points)[0]
+
+        return [
+            Challenger(name=name, validation=place(outputs, validation), test=place(outputs, test))
+            for name, outputs in zip(challenger_names(self.tasks), self._challengers.split(1), strict=False)
+        ]
 
     def scores(self, outputs: Tensor, targets: Tensor, further: bool = False) -> Scores:
         objectives: list[Tensor] = []
@@ -345,7 +360,7 @@ class EncodedTable(TensorProblem):
     def encode(self, inputs: Any) -> Tensor:
         return self.reader.read(inputs).encoded
 
-    def predict_at(self, network: "Conditioner", vector: Tensor, inputs: Any) -> RowPredictions:
+    def predict(self, network: "Conditioner", vector: Tensor, inputs: Any) -> RowPredictions:
         rows, warnings = self.reader.read(inputs, vector)
         predictions = RowPredictions(self.decode(self.outputs(network, vector[None], rows)[0]))
         predictions.warnings = self.unusual.warnings(rows) + warnings

@@ -10,7 +10,7 @@ from gmooar.schema.preference import format_preference
 from gmooar.schema.results import Point, Summary
 from gmooar.schema.run import RunSpec
 from gmooar.tabular.export.example_script import export_example
-from gmooar.tabular.problem import EncodedTable
+from gmooar.tabular.problem import TabularProblem
 from gmooar.tabular.results.evidence import AMOUNT, GAP, RATE, Evidence
 from gmooar.tabular.results.explanations import Importances
 from gmooar.tabular.spec import TableSpec
@@ -27,7 +27,7 @@ class Findings(NamedTuple):
     """On test, where one task says which that is."""
 
 
-def render_report(problem: EncodedTable, spec: RunSpec, summary: Summary, findings: Findings) -> str:
+def render_report(problem: TabularProblem, spec: RunSpec, summary: Summary, findings: Findings) -> str:
     """Writes the page. `problem` must hold its validation and test rows."""
     fitted, goal = problem.fitted, findings.goal
     chosen = ["--preference", format_preference(findings.selection.point.preference)]
@@ -66,7 +66,7 @@ def render_report(problem: EncodedTable, spec: RunSpec, summary: Summary, findin
     )
 
 
-def _make_shown_spec(problem: EncodedTable, spec: RunSpec) -> dict[str, Any]:
+def _make_shown_spec(problem: TabularProblem, spec: RunSpec) -> dict[str, Any]:
     """Gives the spec with file names in place of a user's uploads and paths."""
     shown = spec.model_dump(mode="json", exclude_none=True)
     if isinstance(spec.problem, TableSpec):

@@ -14,8 +14,7 @@ from gmooar.io.layout import read_grid
 from gmooar.io.reading import name_key, table_of
 from gmooar.io.table import Table, TableFile
 from gmooar.io.table_data import TableData, file_bytes
-from gmooar.paper.datasets.table_specs import BuiltInTableSpec
-from gmooar.paper.datasets.tables import built_in
+from gmooar.schema.base import ProblemSpec
 from gmooar.tabular.analysis.challengers import predict_with_challengers
 from gmooar.tabular.encoders.column_encoder import Cells
 from gmooar.tabular.encoders.embedder import Embedder
@@ -23,18 +22,19 @@ from gmooar.tabular.encoders.embedding import packed_thumbnails
 from gmooar.tabular.fitted import Fitted, hash_images
 from gmooar.tabular.held_out import HeldOut, list_images, list_used_rows, make_table
 from gmooar.tabular.preprocessing.design import Design, design_of
-from gmooar.tabular.problem import EncodedTable
+from gmooar.tabular.problem import TabularProblem
+from gmooar.tabular.provided_tables import ProvidesTable
 from gmooar.tabular.spec import TableSpec
 from gmooar.tabular.statistics import compute_checksum
 
 
 def design_again(
-    problem: EncodedTable, spec: TableSpec | BuiltInTableSpec, data: "TableData | None", test_data: "TableData | None"
+    problem: TabularProblem, spec: ProblemSpec, data: "TableData | None", test_data: "TableData | None"
 ) -> Design:
-    """Reads and splits a caller's data as training did. A built-in table needs none."""
-    if isinstance(spec, BuiltInTableSpec):
-        return built_in(spec)
-    assert data is not None
+    """Reads and splits a caller's data as training did. A spec that provides its own table needs none."""
+    if isinstance(spec, ProvidesTable):
+        return spec.make_design()
+    assert isinstance(spec, TableSpec) and data is not None
     if spec.test_dataset and test_data is None:
         raise InputError("test_data", "the model's test rows were a file of their own: give that too")
     try:
@@ -48,7 +48,7 @@ def design_again(
         raise WrongDataError(error.cause) from None
 
 
-def _read_as_in_training(data: bytes, problem: EncodedTable) -> Table:
+def _read_as_in_training(data: bytes, problem: TabularProblem) -> Table:
     """Reads a file with training's spelling of each column's name, and with each input's kind as it was then."""
     profile = problem.held_rows.profile
     grid = read_grid(data, profile.options)
@@ -67,7 +67,7 @@ def _read_as_in_training(data: bytes, problem: EncodedTable) -> Table:
     return table_of(grid, profile.options.model_copy(update={"kinds": kinds | changed}), checksum) if changed else table
 
 
-def restore_rows(problem: EncodedTable, design: Design) -> EncodedTable:
+def restore_rows(problem: TabularProblem, design: Design) -> TabularProblem:
     """Gives a copy of a problem that holds its validation and test rows again.
 
     Args:
@@ -108,7 +108,7 @@ def _encode(embedder: Embedder, fitted: Fitted, rows: pd.DataFrame, design: Desi
     return torch.cat([cells, embedder.embedded(columns, None)], dim=1) if columns else cells
 
 
-def _refit_challengers(problem: EncodedTable, design: Design, training_targets: Tensor) -> Tensor | None:
+def _refit_challengers(problem: TabularProblem, design: Design, training_targets: Tensor) -> Tensor | None:
     """Fits the challengers again. Their outputs are not saved, since a linear model's give its inputs away."""
     fitted, challengers = problem.fitted, problem.settings.challengers
     if challengers is None:

@@ -11,7 +11,7 @@ from gmooar.schema.goal import Goal, Selection
 from gmooar.schema.results import Point, Split, Summary
 from gmooar.tabular.analysis.guarantee import Guarantor
 from gmooar.tabular.analysis.stored_figures import StoredFigures
-from gmooar.tabular.problem import EncodedTable
+from gmooar.tabular.problem import TabularProblem
 
 _MOST_TASKS_REFINED = 4
 _BY_CHANCE = " The test rows are a sample too, so their figure varies by chance."
@@ -68,7 +68,7 @@ class TableSelector(Selector):
         stored = self._stored.get(tuple(point.preference))
         if stored is not None:
             return stored.warnings
-        table = cast(EncodedTable, conditioned.problem)
+        table = cast(TabularProblem, conditioned.problem)
         (vector,) = conditioned.vectors([point.preference])
         return [
             warning

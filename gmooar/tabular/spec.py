@@ -58,7 +58,7 @@ class SplitShares(Spec):
 class TableSpec(UploadSpec):
     """Any mix of classification, regression and fairness objectives on your own table."""
 
-    implementation: ClassVar[str] = "gmooar.tabular.problem:EncodedTable"
+    implementation: ClassVar[str] = "gmooar.tabular.problem:TabularProblem"
     defaults_function: ClassVar[str] = "gmooar.tabular.defaults:choose_defaults"
     model_class: ClassVar[str | None] = "gmooar.tabular.model:TableModel"
     title: ClassVar[str] = "Your own table"

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from gmooar.core.run_inputs import RunInputs
 from gmooar.io.reading import read_tables
 from gmooar.tabular.spec import TableSpec
 
@@ -41,6 +42,10 @@ class TableProblem:
         fields |= {"include": include, "fine_tune": fine_tune, "image_size": image_size}
         self.spec = TableSpec.model_validate(fields | {"weights": weights, "partial_labels": partial_labels})
         self.table = read_tables(data, test_dataset, self.spec.read)
+
+    def to_run_inputs(self) -> RunInputs:
+        """Return the problem's spec, and the table that was read."""
+        return RunInputs(self.spec, self.table)
 
 
 def _name(data: object) -> Any:

@@ -2,7 +2,6 @@
 
 import math
 import os
-import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from gmooar.errors import InputError
 from gmooar.runtime.private_files import make_private_folder, open_private
 from gmooar.schema.results import Snapshot
 from gmooar.storage.checkpoint import Checkpoint, Script
+from gmooar.training.callbacks import SaveCheckpoints
 from gmooar.training.trainer import Trainer
 
 _LONGEST_SECONDS = 60
@@ -28,10 +28,16 @@ def _differences(stored: Any, asked: Any, name: str = "") -> Iterator[str]:
 
 
 class CheckpointFolder:
+    """The folder that `fit` is given as `checkpoint`.
+
+    Args:
+        folder: It is made if it does not exist.
+        asked: The arguments that decide the run, which a resumed call must repeat.
+    """
+
     def __init__(self, folder: str | os.PathLike[str], asked: dict[str, Any]) -> None:
         make_private_folder(Path(folder))
         self._file, self._asked = Path(folder, "checkpoint.safetensors"), asked
-        self._written, self._writing_seconds = time.monotonic(), 0.0
         self._script: Script | None = None
 
     def read(self) -> bytes | None:
@@ -49,25 +55,28 @@ class CheckpointFolder:
         """Raises InputError if the problem has changed, where a new split would put training rows in validation."""
         if self._script is None:
             return []
-        pairs = zip(self._script.fingerprint, trainer.witness(), strict=True)
+        pairs = zip(self._script.fingerprint, trainer.compute_fingerprint(), strict=True)
         if not all(math.isclose(then, now, rel_tol=2e-3, abs_tol=1e-12) for then, now in pairs):
             cause = "its weights score differently now, so the losses, the network or the validation rows have changed"
             raise InputError("checkpoint", f"{cause}. A random split needs a seed. {_AFRESH}")
         return self._script.snapshots
 
-    def is_due(self, at_snapshot: bool) -> bool:
-        waited = time.monotonic() - self._written
-        return (at_snapshot or waited > _LONGEST_SECONDS) and waited * _SHARE_OF_TIME >= self._writing_seconds
+    def make_callback(self, snapshots: list[Snapshot]) -> SaveCheckpoints:
+        """Return the callback that keeps the folder up to date. Each checkpoint holds `snapshots` as they then are."""
+        return SaveCheckpoints(
+            lambda trainer: self._write(trainer, snapshots),
+            _LONGEST_SECONDS,
+            at_snapshots=True,
+            at_finish=True,
+            max_time_share=_SHARE_OF_TIME,
+        )
 
-    def write(self, trainer: Trainer, snapshots: list[Snapshot]) -> None:
-        """Whole or not at all."""
-        started, partial = time.monotonic(), self._file.with_suffix(".partial")
+    def _write(self, trainer: Trainer, snapshots: list[Snapshot]) -> None:
+        """Replace the checkpoint whole, or not at all."""
+        script = Script(asked=self._asked, snapshots=snapshots, fingerprint=trainer.compute_fingerprint())
+        partial = self._file.with_suffix(".partial")
         with open_private(partial) as file:
-            file.write(
-                trainer.checkpoint(Script(asked=self._asked, snapshots=snapshots, fingerprint=trainer.witness()))
-            )
+            file.write(trainer.checkpoint(script))
             file.flush()
             os.fsync(file.fileno())
         partial.replace(self._file)
-        self._written = time.monotonic()
-        self._writing_seconds = self._written - started

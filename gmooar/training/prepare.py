@@ -1,44 +1,194 @@
-"""What a run follows: today's defaults if it is new, and else those that it began with."""
+"""Settles all about a run before its first step: its spec, its data, its recipe, its device and its memory."""
 
-from typing import Any
+import math
+import time
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import torch
 
+from gmooar import limits
+from gmooar.core.capabilities import HasOwnLoaders, PreprocessesData, list_layers
 from gmooar.core.layers import name_layers
-from gmooar.core.problem import BaseProblem, Source
-from gmooar.io.table import Table
+from gmooar.core.problem import BaseProblem, Source, problem_class
+from gmooar.errors import InputError
 from gmooar.runtime import devices
-from gmooar.runtime.downloads import Report
+from gmooar.runtime.downloads import Report, local_copy, unreported
 from gmooar.runtime.hub import model_files, require_libraries
+from gmooar.runtime.processes import ALONE, Processes
 from gmooar.schema.base import Training
 from gmooar.schema.memory import StepMemory
 from gmooar.schema.recipe import Recipe
+from gmooar.schema.results import Matrix
 from gmooar.schema.run import RunSpec
 from gmooar.storage.checkpoint import Checkpoint
+from gmooar.training import replicas
+from gmooar.training.device_choice import choose_device
 from gmooar.training.resolving import resolve_recipe
 
-_STEERING = dict.fromkeys(["conditioning", "rank"])
+if TYPE_CHECKING:
+    from gmooar.io.table import Table
+
+_CONDITIONING_FIELDS = dict.fromkeys(["conditioning", "rank"])
 
 
-def filled_in(spec: RunSpec) -> dict[str, Any]:
-    """Returns what a checkpoint records of a spec: the fields that have defaults, and the problem's own state."""
-    filled = spec.model_dump(mode="json", include={"method", "training", "solutions", "reference_point", *_STEERING})
+@dataclass(frozen=True)
+class PreparedRun:
+    """All that is settled about a run before its first step.
+
+    Attributes:
+        spec: The run's spec, validated and with its defaults filled in.
+        recipe: The resolved configuration, which the checkpoints and the model store.
+        problem: The configured problem, which scores solutions.
+        training_problem: The problem that the method trains on. It shares each batch among the processes if it can.
+        device: Where the run trains.
+        processes: Those that take part in the run.
+        steps: The number of updates of the weights.
+        rows_per_step: The rows that one update learns from.
+        notes: What is doubtful about the run before it trains. The model keeps these.
+        warnings: The same about the files and this machine, which the model does not keep.
+        checkpoint: What the run resumes from. Its trainer takes the tensors out, so only one trainer can.
+        started_at: When preparation began, by `time.perf_counter`, leaving out downloads of public data.
+    """
+
+    spec: RunSpec
+    recipe: Recipe
+    problem: BaseProblem
+    training_problem: BaseProblem
+    device: torch.device
+    processes: Processes
+    steps: int
+    rows_per_step: int
+    notes: list[str]
+    warnings: list[str]
+    checkpoint: Checkpoint | None
+    started_at: float
+
+    @property
+    def batches_per_step(self) -> int:
+        """The number of batches whose mean gradient makes one update."""
+        return self.spec.training.gradient_accumulation_steps or 1
+
+    @cached_property
+    def region_boundary(self) -> Matrix:
+        """The preferences along the edge of the method's region of interest, or none if it has no region."""
+        region = self.spec.method.region_of_interest
+        return region.boundary(self.problem.objectives) if region else []
+
+
+def prepare_run(
+    spec: RunSpec,
+    table: "Table | None" = None,
+    report: Report = unreported,
+    *,
+    problem: BaseProblem | None = None,
+    cpu_only: bool = False,
+    checkpoint: bytes | None = None,
+    processes: Processes = ALONE,
+) -> PreparedRun:
+    """Validate a spec, load its data, resolve its recipe, choose its device, and check that a step fits in memory.
+
+    Args:
+        spec: The run as it was asked for.
+        table: The problem's data. By default it is read from the paths that the spec names, if it names any.
+        report: Is told of slow work, such as a download or the encoding of a column.
+        problem: A problem made of the caller's code, which a spec cannot hold.
+        cpu_only: Whether `device: auto` means the CPU.
+        checkpoint: What `Trainer.checkpoint` returned. The run then keeps the defaults that it began with.
+        processes: Those that share the run. All must call this together.
+
+    Returns:
+        What a `Trainer` needs.
+
+    Raises:
+        InputError: If the spec does not fit its data or this machine, or the checkpoint cannot be read.
+    """
+    saved = None if checkpoint is None else Checkpoint.read(checkpoint)
+    if table is None:
+        table = spec.problem.read_table()
+    spec = validate_spec(spec, table, saved)
+    for remote in spec.problem.remotes:
+        local_copy(remote, report)
+    started_at = time.perf_counter()
+
+    cpu_only |= processes.count > 1 and processes.nccl is None  # as Apple's GPU cannot be shared
+    asked_device = "cpu" if cpu_only and spec.device == "auto" else spec.device
+    if saved is None:
+        require_memory_for_pretrained(spec, table, asked_device, processes.count, report)
+    source: Source = problem or problem_class(spec.problem).from_spec(spec.problem, table)
+    reading_warnings = []
+    if isinstance(source, PreprocessesData):
+        reading_warnings, source = source.reading_warnings, source.with_device(asked_device, report)
+
+    with devices.seeded(spec.seed, devices.CPU):
+        problem, recipe = configure_problem(spec, source, table, saved)
+    replicas.require_one_run(processes, spec, problem)
+    if processes.count > 1:  # the recipe holds what was measured, on a network that may have had no seed
+        recipe = Recipe.model_validate(processes.gathered(recipe.stored())[0])
+    spec = spec.model_copy(update={"training": spec.training.with_defaults(learning_rate=recipe.learning_rate)})
+
+    device = choose_device(asked_device, problem)
+    processes = processes.on(device)
+    memory_warnings = require_memory(spec, table, device, processes.count)
+    training_problem, notes_on_sharing = replicas.shared(processes, spec, problem)
+    if not spec.reference_point:
+        spec = spec.with_defaults(reference_point=problem.compute_reference_point())
+    return PreparedRun(
+        spec=spec,
+        recipe=recipe,
+        problem=problem,
+        training_problem=training_problem,
+        device=device,
+        processes=processes,
+        steps=_count_steps(spec.training, problem),
+        rows_per_step=_count_rows_per_step(spec.training, problem),
+        notes=[*training_problem.notes, *notes_on_sharing],
+        warnings=[*reading_warnings, *memory_warnings],
+        checkpoint=saved,
+        started_at=started_at,
+    )
+
+
+def _count_steps(training: Training, problem: BaseProblem) -> int:
+    if training.steps:
+        return training.steps
+    batches = problem.count_batches(training.batch_size)
+    if batches is None:
+        cause = f"it has no length, and does not end within {limits.UNSIZED_BATCHES:,} batches"
+        raise InputError("train", f"{cause}: give `steps` in place of epochs, or give its dataset a `__len__`")
+    return (training.epochs or 1) * math.ceil(batches / (training.gradient_accumulation_steps or 1))
+
+
+def _count_rows_per_step(training: Training, problem: BaseProblem) -> int:
+    batch_size = training.batch_size
+    if batch_size is None:
+        batch_size = problem.count_rows_per_batch() if isinstance(problem, HasOwnLoaders) else 1
+    return batch_size * (training.gradient_accumulation_steps or 1)
+
+
+def record_spec(spec: RunSpec) -> dict[str, Any]:
+    """Return what a checkpoint records of a spec: the fields that have defaults, and the problem's own state."""
+    filled = spec.model_dump(
+        mode="json", include={"method", "training", "solutions", "reference_point", *_CONDITIONING_FIELDS}
+    )
     return filled | spec.problem.get_resume_state()
 
 
-def checked(spec: RunSpec, table: Table | None, saved: Checkpoint | None) -> RunSpec:
+def validate_spec(spec: RunSpec, table: "Table | None", saved: Checkpoint | None) -> RunSpec:
+    """Validate a spec and fill in its defaults: today's for a new run, and else those that the run began with."""
     if saved is None:
         return spec.checked(table)
-    filled = {name: saved.record.spec.get(name, value) for name, value in filled_in(spec).items()}
+    filled = {name: saved.record.spec.get(name, value) for name, value in record_spec(spec).items()}
     state = {name: filled.pop(name) for name in spec.problem.get_resume_state()}
     spec = spec.model_copy(update={"problem": spec.problem.with_resume_state(state)})
     training = Training(**filled["training"] | {"processes": spec.training.processes})  # any number may go on
     parts = {"method": type(spec.method).model_validate(filled["method"]), "training": training}
-    return spec.model_copy(update=parts).checked(table).model_copy(update=_STEERING | filled | parts)
+    return spec.model_copy(update=parts).checked(table).model_copy(update=_CONDITIONING_FIELDS | filled | parts)
 
 
-def require_memory(spec: RunSpec, table: Table | None, device: torch.device, processes: int) -> list[str]:
-    """Raises InputError if one step of a checked spec cannot fit on `device`, and returns a warning if it may not."""
+def require_memory(spec: RunSpec, table: "Table | None", device: torch.device, processes: int) -> list[str]:
+    """Raise InputError if one step of a validated spec cannot fit on `device`, and return a warning if it may not."""
     memory = StepMemory(spec, table, processes, on_gpu=device.type == "cuda")
     available, holder = devices.memory_bytes(device), f"the {devices.name(device)}"
     memory.require(available, holder)
@@ -46,21 +196,23 @@ def require_memory(spec: RunSpec, table: Table | None, device: torch.device, pro
 
 
 def require_memory_for_pretrained(
-    spec: RunSpec, table: Table | None, device: str, processes: int, report: Report
+    spec: RunSpec, table: "Table | None", device: str, processes: int, report: Report
 ) -> None:
-    """Fetches a new run's pretrained models, and refuses the run before they are loaded if it cannot fit."""
-    if models := spec.problem.pretrained_models():
+    """Fetch a new run's pretrained models, and refuse the run before they are loaded if it cannot fit."""
+    models = spec.problem.pretrained_models()
+    if models:
         require_libraries("transformers")
         for model in models:
             model_files(model, None, report)
         require_memory(spec, table, devices.for_encoders(device), processes)
 
 
-def resolved(
-    spec: RunSpec, source: Source, table: Table | None, saved: Checkpoint | None
+def configure_problem(
+    spec: RunSpec, source: Source, table: "Table | None", saved: Checkpoint | None
 ) -> tuple[BaseProblem, Recipe]:
+    """Build the problem under its recipe, which is resolved now for a new run, and else is the checkpoint's."""
     if saved is None:
         return resolve_recipe(spec, source, table)
     recipe = saved.find_recipe(spec, source.rows.get("train", 0))
-    problem = source.configured(recipe.problem)
-    return problem, name_layers(recipe, problem.layers)
+    problem = source.configure(recipe.problem)
+    return problem, name_layers(recipe, partial(list_layers, problem))

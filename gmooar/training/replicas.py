@@ -6,6 +6,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from gmooar.core.capabilities import Distributable
 from gmooar.core.method import Method
 from gmooar.core.problem import BaseProblem
 from gmooar.errors import InputError
@@ -30,7 +31,8 @@ def require_one_run(processes: Processes, spec: RunSpec, problem: BaseProblem) -
         return
     # A file's path may differ between machines.
     asked = spec.model_dump_json(exclude={"name": True, "problem": {"dataset", "test_dataset", "model"}})
-    own = hashlib.sha256(asked.encode()).hexdigest(), problem.rows, list(map(_digest, problem.sample_data()))
+    sample = problem.sample_data() if isinstance(problem, Distributable) else []
+    own = hashlib.sha256(asked.encode()).hexdigest(), problem.rows, list(map(_digest, sample))
     (call, rows, digests), *others = processes.gathered(own)
     for rank, (other_call, other_rows, other_digests) in enumerate(others, 1):
         if other_call != call:
@@ -45,8 +47,10 @@ def shared(processes: Processes, spec: RunSpec, problem: BaseProblem) -> tuple[B
     """The problem that the method trains on, and what to tell of that."""
     if processes.count == 1:
         return problem, []
-    if (reason := spec.why_not_shared(bool(problem.rows))) is None:
+    reason = spec.why_not_shared(bool(problem.rows))
+    if reason is None and isinstance(problem, Distributable):
         return problem.distribute(processes), []
+    reason = reason or f"{problem.description.title} cannot share its batches"
     note = f"Its {processes.count} processes all did the same work, which gains no speed: {reason}."
     return problem, [note]
 
@@ -61,7 +65,8 @@ def follow_leader(processes: Processes, method: Method) -> None:
 
 def follow_statistics(method: Method) -> None:
     """After a step. Buffers that a pass writes to keep the leader's values, as under DistributedDataParallel."""
-    if method.problem.processes.count > 1 and method.problem.updates_buffers:
+    problem = method.problem
+    if problem.processes.count > 1 and isinstance(problem, Distributable) and problem.updates_buffers:
         stored = method.network.base_model.state_dict(keep_vars=True).values()
         buffers = (each for each in stored if isinstance(each, Tensor) and not isinstance(each, nn.Parameter))
-        method.problem.processes.follow_leader(buffers)
+        problem.processes.follow_leader(buffers)

@@ -1,20 +1,23 @@
 """Resolves a new run's recipe, once: its defaults, with the facts that only the built problem can give."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 
+from gmooar.core.capabilities import TunesPretrainedModels, list_layers, list_target_weights
 from gmooar.core.conditioner import Conditioner, build_conditioner
 from gmooar.core.problem import BaseProblem, Source
-from gmooar.io.table import Table
 from gmooar.registry import CONDITIONERS, DEFAULT_METHOD, METHODS
 from gmooar.schema.defaults import Defaults, ObjectiveFacts, with_changes
 from gmooar.schema.recipe import Recipe
 from gmooar.schema.run import RunSpec
 
+if TYPE_CHECKING:
+    from gmooar.io.table import Table
 
-def resolve_recipe(spec: RunSpec, source: Source, table: Table | None) -> tuple[BaseProblem, Recipe]:
+
+def resolve_recipe(spec: RunSpec, source: Source, table: "Table | None") -> tuple[BaseProblem, Recipe]:
     """Builds a new run's problem, and the recipe that the run stores.
 
     Every field is spelt out, so that no later change to a default can change the run or its model.
@@ -29,7 +32,7 @@ def resolve_recipe(spec: RunSpec, source: Source, table: Table | None) -> tuple[
     """
     rows = source.rows.get("train", 0)
     defaults = spec.choose_defaults(table, rows)
-    problem = source.configured(defaults.problem.model_dump(mode="json"))
+    problem = source.configure(defaults.problem.model_dump(mode="json"))
 
     def build_usual_conditioner() -> Conditioner:
         # Loss scales are measured on the default method's conditioner, so that they are the same for every method.
@@ -69,9 +72,9 @@ def _configure_conditioner(
         "objectives": lambda: problem.objectives,
         "solutions": lambda: spec.solutions,
         "rank": lambda: spec.rank,
-        "layers": lambda: problem.layers()[slice(*defaults.conditioned_layers)],
-        "weights": lambda: problem.steered_weights(),
-        "tunable": lambda: problem.tunable(),
+        "layers": lambda: list_layers(problem)[slice(*defaults.conditioned_layers)],
+        "weights": lambda: list_target_weights(problem),
+        "tunable": lambda: cast(TunesPretrainedModels, problem).describe_tunable_weights(),
         "loss_scales": lambda: loss_scales,
         "fairness_objective": lambda: problem.ideal_is_zero.index(True),
     }

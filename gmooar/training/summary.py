@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from gmooar.core.capabilities import ReservesValidationRows
 from gmooar.core.conditioned_model import ConditionedModel, marked, objectives_of
 from gmooar.core.problem import BaseProblem
 from gmooar.pareto.simplex import even_vectors, on_simplex
@@ -62,11 +63,13 @@ def _along_curve(family: ConditionedModel) -> Matrix:
     """Preferences that are equally far apart along the front, as measured by a first coarse pass."""
     weights = np.linspace(0, 1, _COARSE_POINTS)
     preferences = [[1 - weight, weight] for weight in weights]
-    if family.problem.early_stopping_rows is None:
-        coarse = objectives_of(family.points(preferences, "validation")).numpy()
-    else:  # the rows that certify a limit must have no say in which preferences are tried
-        scores = family.problem.evaluate_on_training_rows(family.network, family.vectors(preferences), _COARSE_ROWS)
+    problem = family.problem
+    if isinstance(problem, ReservesValidationRows) and problem.early_stopping_rows is not None:
+        # The rows that are reserved for confidence bounds must have no say in which preferences are tried.
+        scores = problem.evaluate_on_training_rows(family.network, family.vectors(preferences), _COARSE_ROWS)
         coarse = scores.objectives.cpu().numpy()
+    else:
+        coarse = objectives_of(family.points(preferences, "validation")).numpy()
     scaled = coarse / np.ptp(coarse, axis=0).clip(min=1e-30)
     # The small constant keeps a stretch in which nothing changes from being skipped altogether.
     travelled = np.concatenate([[0], (np.linalg.norm(np.diff(scaled, axis=0), axis=1) + 0.01).cumsum()])

@@ -13,6 +13,7 @@ from gmooar.paper.baselines.svgd import stein_gradient
 from gmooar.paper.datasets.image_specs import MultiDigitsSpec
 from gmooar.schema.catalog import catalog
 from gmooar.schema.run import RunSpec
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from tests.support.tables import trained
 
@@ -23,7 +24,7 @@ PARAMETERS |= {"gmooar-u": 43_670, "gmooar-hv": 43_670}
 @pytest.mark.parametrize(("method", "count"), PARAMETERS.items())
 def test_the_papers_parameter_counts(method, count, monkeypatch):
     monkeypatch.setattr(MultiDigitsSpec, "pairs", {"train": 10, "validation": 10, "test": 10})
-    trainer = Trainer(RunSpec(problem={"kind": "multi-digits"}, method={"kind": method}, preset="paper"))
+    trainer = Trainer(prepare_run(RunSpec(problem={"kind": "multi-digits"}, method={"kind": method}, preset="paper")))
     assert sum(weight.numel() for weight in trainer.method.network.parameters()) == count
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from gmooar.training.building import build_model
 from tests.support.cases import CASES, INTERRUPTED_AT, SOLUTIONS, Case
 from tests.support.rules import every_default_changed
 
@@ -56,7 +57,7 @@ def test_a_resumed_run_equals_an_unbroken_one_whatever_the_defaults_have_become(
     with every_default_changed():
         trainer = case.trainer(case.checkpoint)
         assert list(trainer) == [snapshot for snapshot in case.snapshots if snapshot.step >= INTERRUPTED_AT]
-        assert trainer.model().front("test") == case.model.front("test")
+        assert build_model(trainer).front("test") == case.model.front("test")
     assert trainer.spec == case.checked
 
 

@@ -11,6 +11,7 @@ from fairlearn.metrics import true_positive_rate_difference
 
 from gmooar.errors import InputError
 from gmooar.schema.run import RunSpec
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from tests.support.rules import with_rule
 from tests.support.tables import trained
@@ -37,7 +38,7 @@ def data_folder(tmp_path, monkeypatch):
 
 
 def problem_of(kind, protocol):
-    return Trainer(RunSpec(problem={"kind": kind, "protocol": protocol}, preset="paper")).problem
+    return Trainer(prepare_run(RunSpec(problem={"kind": kind, "protocol": protocol}, preset="paper"))).problem
 
 
 @pytest.mark.parametrize(("kind", "leak", "rows"), [("compas", "is_recid", ROWS - 30), ("default-credit", "ID", ROWS)])

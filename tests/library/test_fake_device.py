@@ -11,7 +11,7 @@ from gmooar.core.plugins import new_method
 from gmooar.core.problem import problem_class
 from gmooar.paper.datasets.image_specs import MultiDigitsSpec
 from gmooar.schema.run import RunSpec
-from gmooar.training.prepare import resolved
+from gmooar.training.prepare import configure_problem
 from tests.support import tables
 from tests.support.rules import all_tables_large
 
@@ -52,7 +52,7 @@ def stand_ins(monkeypatch):
 
 def steps_elsewhere(table, problem, method, preset="default"):
     spec = RunSpec(problem=PROBLEMS[problem], method=method, preset=preset, solutions=4).checked(table)
-    built, recipe = resolved(spec, problem_class(spec.problem).from_spec(spec.problem, table), table, None)
+    built, recipe = configure_problem(spec, problem_class(spec.problem).from_spec(spec.problem, table), table, None)
     reference = torch.tensor(built.compute_reference_point(), device=ELSEWHERE)
     learner = new_method(built, spec.resolved(recipe), 2000, reference)
     batches = built.iterate_batches(spec.training.batch_size, 0, ELSEWHERE, 0)

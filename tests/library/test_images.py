@@ -11,6 +11,8 @@ from gmooar.errors import InputError
 from gmooar.paper.datasets.image_specs import ATTRIBUTES, IDX_FILES, CelebaSpec, MultiFashionMnistSpec
 from gmooar.paper.datasets.pairs import paired, singles
 from gmooar.schema.run import RunSpec
+from gmooar.training.building import build_model
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from tests.support.faces import write_celeba
 from tests.support.tables import trained
@@ -45,13 +47,13 @@ def test_idx_files_are_read_from_the_data_folder(tmp_path, monkeypatch):
             (tmp_path / remote.path).write_bytes(gzip.compress(header + values.tobytes()))
     monkeypatch.setenv("GMOOAR_DATA", str(tmp_path))
     monkeypatch.setattr(MultiFashionMnistSpec, "pairs", {"train": 8, "validation": 8, "test": 8})
-    problem = Trainer(RunSpec(problem={"kind": "multi-fashion-mnist"})).problem
+    problem = Trainer(prepare_run(RunSpec(problem={"kind": "multi-fashion-mnist"}))).problem
     pixels, labels = problem.held_out("test").take(0)
     assert [classes[label] for classes, label in zip(problem.classes, labels, strict=True)] == ["1", "pullover"]
     assert pixels.unique().tolist() == [0, 1, 2]
     (tmp_path / remote.path).write_bytes(b"cut")
     with pytest.raises(InputError, match="replace or remove it"):
-        Trainer(RunSpec(problem={"kind": "multi-fashion-mnist"}))
+        Trainer(prepare_run(RunSpec(problem={"kind": "multi-fashion-mnist"})))
 
 
 @pytest.fixture(scope="module")
@@ -145,7 +147,7 @@ def test_celebas_unknown_or_repeated_task_is_refused(tasks, message):
 def test_celeba_says_what_is_missing(tmp_path, monkeypatch):
     monkeypatch.setenv("GMOOAR_DATA", str(tmp_path))
     with pytest.raises(InputError, match=rf"{tmp_path}/celeba lacks img_align_celeba, list_attr"):
-        Trainer(RunSpec(problem={"kind": "celeba"}))
+        Trainer(prepare_run(RunSpec(problem={"kind": "celeba"})))
 
 
 @pytest.mark.slow
@@ -154,8 +156,8 @@ def test_fifteen_tasks_train_by_hypervolume_on_efficientnet_b4(tmp_path, monkeyp
     labels = write_celeba(tmp_path, validation=4, test=4)
     monkeypatch.setenv("GMOOAR_DATA", str(tmp_path))
     spec = {"problem": {"kind": "celeba", "tasks": "15"}, "method": {"kind": "gmooar-hv"}, "preset": preset}
-    trainer = Trainer(RunSpec.model_validate(spec | {"training": {"steps": steps, "batch_size": 4}}))
-    snapshots, model = list(trainer), trainer.model()
+    trainer = Trainer(prepare_run(RunSpec.model_validate(spec | {"training": {"steps": steps, "batch_size": 4}})))
+    snapshots, model = list(trainer), build_model(trainer)
     assert 17_500_000 < model.summary.parameters < 17_700_000
     assert np.shape(snapshots[-1].objectives) == (15, 15) and snapshots[-1].vectors != snapshots[0].vectors
     assert not model.front().hypervolume_estimated

@@ -11,6 +11,7 @@ from gmooar.errors import InputError, TrainingError
 from gmooar.runtime import devices
 from gmooar.schema.memory import StepMemory
 from gmooar.schema.run import RunSpec
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from tests.support import language, media
 from tests.support.cases import INPUTS, deep_network
@@ -47,7 +48,9 @@ def kept_for_the_gradient(trainer):
 
 @pytest.mark.parametrize("kind", ["gpt2", "llama", "vit"])
 def test_the_estimate_is_near_what_a_step_holds(problems, kind):
-    trainer = Trainer(RunSpec(problem=problems[kind], training={"batch_size": 42, "steps": 1000}, device="cpu"))
+    trainer = Trainer(
+        prepare_run(RunSpec(problem=problems[kind], training={"batch_size": 42, "steps": 1000}, device="cpu"))
+    )
     estimate = StepMemory(trainer.spec, trainer.spec.problem.read_table()).bytes
     assert 0.4 < estimate / kept_for_the_gradient(trainer) < 1.2
 

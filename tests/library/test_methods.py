@@ -8,6 +8,8 @@ from gmooar.core.muon import Muon, orthogonalised
 from gmooar.errors import InputError, TrainingError
 from gmooar.methods.reseeding import swap_crowded_vector
 from gmooar.schema.run import RunSpec
+from gmooar.training.building import build_model
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from tests.support.tables import trained
 
@@ -27,13 +29,13 @@ def test_another_seed_gives_another_run():
 
 
 def test_the_best_state_is_kept_with_its_own_vectors():
-    trainer = Trainer(RunSpec(problem={"kind": "dtlz2"}, training={"steps": 240}))
+    trainer = Trainer(prepare_run(RunSpec(problem={"kind": "dtlz2"}, training={"steps": 240})))
     snapshots = []
     for snapshot in trainer:
         snapshots.append(snapshot)
         if snapshot.seq == 78:
             trainer.method.network.base_model.head.bias.data += 5
-    model = trainer.model()
+    model = build_model(trainer)
     (kept,) = [snapshot for snapshot in snapshots if snapshot.step == model.summary.best_step]
     assert kept.seq <= 78
     assert model.front().hypervolume == pytest.approx(max(s.hypervolume for s in snapshots), rel=0.0021)

@@ -15,6 +15,8 @@ from gmooar.schema.run import RunSpec
 from gmooar.schema.user_code import OwnSpec
 from gmooar.storage.checkpoint import BrokenCheckpointError
 from gmooar.tabular.objective_specs import OBJECTIVES
+from gmooar.training.building import build_model
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from tests.support.cases import INPUTS, OPPOSED, Case, outcome
 from tests.support.rules import every_default_changed
@@ -95,7 +97,7 @@ def test_a_model_with_an_unfit_recipe_is_refused(fair_model, part, change):
 def on_backbone(backbone, checkpoint=None):
     problem = gmooar.Problem(lambda: nn.Sequential(backbone, nn.Linear(700, 1)), OPPOSED, [INPUTS], [INPUTS])
     spec = RunSpec(problem=OwnSpec(outline=problem.signature), solutions=2, training={"steps": 8})
-    return Trainer(spec, problem=problem, checkpoint=checkpoint)
+    return Trainer(prepare_run(spec, problem=problem, checkpoint=checkpoint))
 
 
 def test_a_checkpoint_refers_to_frozen_weights_and_a_model_holds_them_once():
@@ -109,8 +111,8 @@ def test_a_checkpoint_refers_to_frozen_weights_and_a_model_holds_them_once():
 
     resumed = on_backbone(backbone, checkpoint)
     assert list(resumed) == list(unbroken)
-    assert outcome(resumed.model()) == outcome(unbroken.model())
-    assert frozen < len(resumed.model().to_files()["weights.safetensors"]) < 1.2 * frozen
+    assert outcome(build_model(resumed)) == outcome(build_model(unbroken))
+    assert frozen < len(build_model(resumed).to_files()["weights.safetensors"]) < 1.2 * frozen
 
     backbone[2].weight[3, 4] += 1e-3
     with pytest.raises(BrokenCheckpointError, match=r"'base_model\.0\.2\.weight' is not what it was"):

@@ -16,6 +16,9 @@ from gmooar.paper.datasets.image_specs import CelebaSpec, MultiDigitsSpec
 from gmooar.paper.datasets.pairs import PairsProblem
 from gmooar.runtime import devices
 from gmooar.schema.run import RunSpec
+from gmooar.training.building import build_model
+from gmooar.training.device_choice import choose_device
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from tests.support import tables
 from tests.support.faces import write_celeba
@@ -84,7 +87,7 @@ def test_the_simulation_refuses_what_a_gpu_would():
 def test_no_step_waits_for_the_gpu(loans_table, problem, method):
     spec = RunSpec(problem=PROBLEMS[problem], method={"kind": method}, solutions=4, training={"steps": 2000})
     with simulated_gpu() as gpu:
-        trainer = Trainer(spec, loans_table)
+        trainer = Trainer(prepare_run(spec, loans_table))
         batch = next(trainer.problem.iterate_batches(trainer.spec.training.batch_size, 0, trainer.device, 0))
         trainer.method.step(batch, 768)
         gpu.waits.clear()
@@ -105,11 +108,11 @@ def test_no_step_waits_for_the_gpu(loans_table, problem, method):
 def test_a_run_on_the_gpu_resumes_and_ends_as_on_the_cpu(loans_table, problem, method):
     spec = RunSpec(problem=PROBLEMS[problem], method={"kind": method}, solutions=3, training={"steps": 3})
     with simulated_gpu():
-        broken = Trainer(spec, loans_table)
+        broken = Trainer(prepare_run(spec, loans_table))
         list(zip(range(2), broken, strict=False))
-        resumed = Trainer(spec, loans_table, checkpoint=broken.checkpoint())
+        resumed = Trainer(prepare_run(spec, loans_table, checkpoint=broken.checkpoint()))
         list(resumed)
-        model = resumed.model()
+        model = build_model(resumed)
     assert model.summary.device == "Simulated"
     torch.testing.assert_close(front(model), front(tables.trained(spec, loans_table)[0]), atol=1e-4, rtol=1e-4)
 
@@ -152,7 +155,10 @@ def test_a_loss_that_holds_a_tensor_on_the_cpu_trains_there_and_says_so():
 def test_auto_gives_apples_gpu_a_large_network_and_no_float64(method, objectives):
     with simulated_gpu("mps"):
         large = gmooar.fit(own(objectives=objectives, model=lambda: Reader(10**6)), method, steps=8, solutions=3)
-        small = [Trainer(RunSpec(problem={"kind": "dtlz2"})).device.type, gmooar.fit(own(), steps=1).summary.device]
+        small = [
+            Trainer(prepare_run(RunSpec(problem={"kind": "dtlz2"}))).device.type,
+            gmooar.fit(own(), steps=1).summary.device,
+        ]
     assert (large.summary.device, small) == ("MPS", ["cpu", "CPU"])
 
 
@@ -160,12 +166,13 @@ def test_faces_go_to_apples_gpu_and_images_are_scored_with_no_float64_there(tmp_
     write_celeba(tmp_path, 2, 2, 2)
     monkeypatch.setenv("GMOOAR_DATA", str(tmp_path))
     faces = CelebaProblem.from_spec(CelebaSpec(), None)
-    monkeypatch.setattr(PairsProblem, "suits", CelebaProblem.suits)  # the same code, on a far smaller network
+    for member in ("runs_well_on", "scoring_device"):  # the same code, on a far smaller network
+        monkeypatch.setattr(PairsProblem, member, getattr(CelebaProblem, member), raising=False)
     spec = RunSpec(problem=PROBLEMS["pictures"], solutions=2, training={"steps": 2})
     with simulated_gpu("mps"), with_rule({"scoring": {"snapshots": [4, 80], "curve_points": 0}}):
-        assert devices.chosen("auto", faces) == devices.MPS
+        assert choose_device("auto", faces) == devices.MPS
         assert tables.trained(spec)[0].summary.device == "MPS"
-        assert Trainer(spec, cpu_only=True).device == devices.CPU
+        assert Trainer(prepare_run(spec, cpu_only=True)).device == devices.CPU
 
 
 def test_a_driver_that_is_too_old_leaves_auto_on_the_cpu(monkeypatch):
@@ -173,12 +180,12 @@ def test_a_driver_that_is_too_old_leaves_auto_on_the_cpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "_lazy_init", mock.Mock(side_effect=RuntimeError("driver is too old")))
     with pytest.warns(UserWarning, match="driver is too old"):
-        assert Trainer(RunSpec(problem={"kind": "dtlz2"})).device.type == "cpu"
+        assert Trainer(prepare_run(RunSpec(problem={"kind": "dtlz2"}))).device.type == "cpu"
     with pytest.raises(gmooar.TrainingError, match="driver is too old"):
-        Trainer(RunSpec(problem={"kind": "dtlz2"}, device="cuda"))
+        Trainer(prepare_run(RunSpec(problem={"kind": "dtlz2"}, device="cuda")))
 
 
 def test_a_step_that_cannot_fit_the_gpu_is_refused_before_it_is_tried():
     spec = RunSpec(problem={"kind": "adult", "protocol": "paper"}, solutions=200, training={"batch_size": 65_536})
     with simulated_gpu(memory=2e9), pytest.raises(gmooar.InputError, match=r"at least 4.4 GB.*has 2.0 GB"):
-        Trainer(spec)
+        Trainer(prepare_run(spec))

@@ -13,6 +13,7 @@ from gmooar.paper.datasets.table_specs import AdultSpec
 from gmooar.paper.datasets.tables import built_in
 from gmooar.schema.run import RunSpec
 from gmooar.tabular.preprocessing.design import design_of
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from tests.support import tables
 from tests.support.tables import APPROVED, BY_SEX, trained
@@ -89,7 +90,9 @@ def test_encodings_come_from_the_training_rows_alone(loans, loans_table):
     held_out = design_of(spec.problem, loans_table).splits["test"]
     changed = loans.copy()
     changed.loc[held_out, ["income", "city"]] = [1e6, "Atlantis"]
-    before, after = (Trainer(spec, table).problem.fitted.encoding for table in (loans_table, tables.table_of(changed)))
+    before, after = (
+        Trainer(prepare_run(spec, table)).problem.fitted.encoding for table in (loans_table, tables.table_of(changed))
+    )
     assert before == after
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 
+from gmooar.training.building import build_model
 from tests.support import kinds, media
 
 STORED = Path(__file__).with_name("pretrained")
@@ -34,7 +35,7 @@ def record(name, folder):
             for _ in trainer.ticks():
                 if trainer.position.step == 4:
                     Path(f"{kind}.safetensors").write_bytes(trainer.checkpoint())
-            (model := trainer.model()).save(kind, include_data=True)
+            (model := build_model(trainer)).save(kind, include_data=True)
             expected[kind] = answers(model)
     (folder / "loans.csv").unlink()
     (folder / "expected.json").write_text(json.dumps(expected))

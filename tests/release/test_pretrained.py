@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 import gmooar
+from gmooar.training.building import build_model
 from tests.release.checkpoint import assert_holds_stored_state
 from tests.release.pretrained import KINDS, RUN, STORED, answers
 from tests.support import kinds
@@ -24,4 +25,4 @@ def test_a_released_model_says_the_same_and_its_checkpoint_goes_on(stored, kind,
         assert_holds_stored_state(trainer, checkpoint)
         list(trainer)
         # Loosely, since today's training code takes the last steps.
-        assert answers(trainer.model()) == pytest.approx(expected, rel=0.1, abs=0.02)
+        assert answers(build_model(trainer)) == pytest.approx(expected, rel=0.1, abs=0.02)

@@ -13,6 +13,8 @@ from gmooar.paper.datasets.image_specs import MultiDigitsSpec
 from gmooar.registry import METHODS
 from gmooar.schema.run import RunSpec
 from gmooar.schema.user_code import OwnSpec
+from gmooar.training.building import build_model
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from tests.support import tables
 from tests.support.rules import all_tables_large
@@ -144,7 +146,7 @@ class Case:
 
     def trainer(self, checkpoint=None):
         with few_rows(large_tables=self.kind != "small table"):
-            return Trainer(self.spec, self.table, problem=self.own, checkpoint=checkpoint)
+            return Trainer(prepare_run(self.spec, self.table, problem=self.own, checkpoint=checkpoint))
 
     def load(self, folder):
         with mock.patch.object(METHODS, "_plugged_in", {"own-optimiser": OwnOptimiserSpec}):
@@ -156,7 +158,7 @@ class Case:
             self.snapshots += [snapshot] if snapshot else []
             if snapshot is None and trainer.position.step == INTERRUPTED_AT:
                 self.checkpoint = trainer.checkpoint()
-        self.checked, self.model = trainer.spec, trainer.model()
+        self.checked, self.model = trainer.spec, build_model(trainer)
         return self
 
 

@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader, TensorDataset
 import gmooar
 from gmooar.schema.run import RunSpec
 from gmooar.schema.user_code import OwnSpec
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from tests.support import cases, language, packages, tables
 
@@ -91,7 +92,7 @@ def trainer_for(kind, checkpoint=None, **fields):
     given = KINDS[kind]()
     made = None if isinstance(given, dict) else given
     spec = RunSpec(problem=OwnSpec(outline=made.signature) if made else given, **fields)
-    return Trainer(spec, problem=made, checkpoint=checkpoint)
+    return Trainer(prepare_run(spec, problem=made, checkpoint=checkpoint))
 
 
 def loaded(kind, folder):

@@ -3,6 +3,8 @@
 import numpy as np
 
 from gmooar.schema.run import RunSpec
+from gmooar.training.building import build_model
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 
 APPROVED = {"name": "approved", "type": "classification", "column": "approved", "favourable": "yes"}
@@ -58,9 +60,9 @@ def problem(objectives=(APPROVED, BY_SEX), dataset="loans", **more):
 
 
 def trained(spec, table=None):
-    trainer = Trainer(RunSpec.model_validate(spec), table)
+    trainer = Trainer(prepare_run(RunSpec.model_validate(spec), table))
     snapshots = list(trainer)
-    return trainer.model(), snapshots
+    return build_model(trainer), snapshots
 
 
 def rows_of(frame):

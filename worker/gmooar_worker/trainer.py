@@ -11,7 +11,6 @@ import os
 import shutil
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
@@ -31,6 +30,10 @@ from gmooar.runtime.processes import ALONE, LostProcessError, Processes
 from gmooar.schema.memory import explain_out_of_memory
 from gmooar.schema.run import RunSpec, with_absent_parts
 from gmooar.storage.checkpoint import BrokenCheckpointError
+from gmooar.training.building import build_model
+from gmooar.training.callbacks import ForwardSnapshots, SaveCheckpoints, StopOnEvent
+from gmooar.training.driver import train
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from gmooar_worker.systems import kill_group
 
@@ -73,13 +76,20 @@ def _joined(job: dict[str, Any]) -> Processes:
     return launching.on_loopback(Path(job["folder"], "meeting"), job["rank"], count, job["spec"]["device"])
 
 
+def _write_checkpoint(folder: Path, emit: Emit, trainer: Trainer) -> None:
+    position = trainer.position
+    file = folder / f"checkpoint-{position.step}-{position.snapshots}.safetensors"
+    file.write_bytes(trainer.checkpoint())
+    emit("checkpoint", {"file": str(file), "snapshots": position.snapshots})
+
+
 def _train(job: dict[str, Any], spec: RunSpec, emit: Emit, stop: threading.Event) -> None:
     folder, processes = Path(job["folder"]), _joined(job)
     emit = emit if processes.leads else lambda kind, content: None
     if spec.cannot_predict:
         raise TrainingError(f"{spec.cannot_predict} Install it on every worker, then resume the run.")
     say = lru_cache(1)(partial(emit, "activity"))  # each is a write to the database, so a repeat is dropped
-    trainer = Trainer(
+    run = prepare_run(
         spec,
         _table(job, spec) if job["table"] else None,
         lambda activity, share: say(f"{activity}: {share:.0%}"),
@@ -87,22 +97,19 @@ def _train(job: dict[str, Any], spec: RunSpec, emit: Emit, stop: threading.Event
         checkpoint=Path(job["checkpoint"]).read_bytes() if job["checkpoint"] else None,
         processes=processes,
     )
-    position, saved = trainer.position, time.monotonic()
-    started = {"spec": trainer.spec.model_dump(mode="json"), "recipe": trainer.recipe.stored()}
-    emit("started", started | {"step": position.step, "processes": processes.count})
-    for snapshot in trainer.ticks():
-        if snapshot:
-            emit("snapshot", snapshot.model_dump())
-        stopping = processes.anyone(stop.is_set())
-        if processes.leads and (stopping or time.monotonic() - saved > job["checkpoint_seconds"]):
-            file = folder / f"checkpoint-{position.step}-{position.snapshots}.safetensors"
-            file.write_bytes(trainer.checkpoint())
-            emit("checkpoint", {"file": str(file), "snapshots": position.snapshots})
-            saved = time.monotonic()
-        if stopping:
-            return emit("stopped", True)
+    trainer = Trainer(run)
+    started = {"spec": run.spec.model_dump(mode="json"), "recipe": run.recipe.stored()}
+    emit("started", started | {"step": trainer.position.step, "processes": processes.count})
+    callbacks = [
+        ForwardSnapshots(lambda snapshot: emit("snapshot", snapshot.model_dump())),
+        StopOnEvent(stop, "stopped"),
+    ]
+    if processes.leads:
+        callbacks.append(SaveCheckpoints(partial(_write_checkpoint, folder, emit), job["checkpoint_seconds"]))
+    if train(trainer, callbacks) is not None:
+        return emit("stopped", True)
     emit("activity", "Scoring the front on the whole splits.")
-    model = trainer.model()
+    model = build_model(trainer)
     if processes.leads:
         model.save(folder / "model", include_data=True)
     return emit("saved", str(folder / "model"))

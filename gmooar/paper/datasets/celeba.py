@@ -15,6 +15,7 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
+from gmooar.core.capabilities import ChoosesDevice
 from gmooar.core.tensor_problem import Batch, shuffled_rows
 from gmooar.errors import InputError
 from gmooar.io.images.decoding import on_background
@@ -50,7 +51,7 @@ def _listing(folder: Path, tasks: list[str]) -> pd.DataFrame:
     return listing.assign(**{task: listing[task] == 1 for task in tasks})
 
 
-class CelebaProblem(ImageProblem):
+class CelebaProblem(ImageProblem, ChoosesDevice):
     rows_at_once = 256
     gallery_candidates = 24
 
@@ -74,7 +75,7 @@ class CelebaProblem(ImageProblem):
         everything, splits = Batch(torch.arange(len(labels)), labels), torch.tensor(self._files["split"].to_numpy())
         return {name: everything.take(splits == code) for code, name in enumerate(("train", "validation", "test"))}
 
-    def suits(self, gpu: torch.device) -> bool:
+    def runs_well_on(self, gpu: torch.device) -> bool:
         return True
 
     @property

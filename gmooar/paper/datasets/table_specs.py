@@ -14,6 +14,8 @@ from gmooar.tabular.spec import SplitShares, TableSpec
 
 if TYPE_CHECKING:
     from gmooar.io.table import Table
+    from gmooar.tabular.preprocessing.design import Design
+    from gmooar.tabular.provided_tables import ObjectiveOverrides
 
 _COUNTED = Metric(
     key="fairness.count_difference",
@@ -63,6 +65,19 @@ class BuiltInTableSpec(ProblemSpec):
                 ),
             ],
         )
+
+    def make_design(self) -> "Design":
+        """Load the table, and choose its inputs, targets and split as the `protocol` says."""
+        from gmooar.paper.datasets.tables import built_in  # which needs pandas
+
+        return built_in(self)
+
+    def get_objective_overrides(self) -> "ObjectiveOverrides":
+        """Return the paper's own fairness measure under its protocol, and else nothing."""
+        from gmooar.paper.datasets.counted_fairness import CountedFairness  # which needs torch
+        from gmooar.tabular.objectives.fairness import FairnessObjective
+
+        return {FairnessObjective: CountedFairness} if self.protocol == "paper" else {}
 
     def describe(self) -> Description:
         description = self.as_table().describe()

@@ -99,5 +99,6 @@ def built_in(spec: BuiltInTableSpec) -> Design:
 
         rest, test = train_test_split(np.arange(len(frame)), test_size=0.2, random_state=1)
         train, validation = train_test_split(rest, test_size=0.125, random_state=1)
-        design = dataclasses.replace(design, splits={"train": train, "validation": validation, "test": test})
+        splits = {"train": train, "validation": validation, "test": test}
+        design = dataclasses.replace(design, splits=splits, encodes_all_rows=True, advice=spec.warnings(table))
     return design

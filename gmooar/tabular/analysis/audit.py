@@ -29,7 +29,7 @@ from gmooar.tabular.objectives.classification import ClassificationObjective
 from gmooar.tabular.objectives.grouped import GroupedObjective
 from gmooar.tabular.preprocessing.rare_values import find_strays
 from gmooar.tabular.preprocessing.targets import TargetColumns, require_weights
-from gmooar.tabular.problem import EncodedTable
+from gmooar.tabular.problem import TabularProblem
 from gmooar.tabular.results.audit import Audit, Drift, LimitCheck
 from gmooar.tabular.results.evidence import RowsEvidence
 from gmooar.tabular.statistics import get_weights, make_empty_table
@@ -55,7 +55,7 @@ class Baseline(NamedTuple):
 
 
 def audit(
-    problem: EncodedTable,
+    problem: TabularProblem,
     family: "ConditionedModel",
     file: TableFile,
     preference: list[float],
@@ -119,7 +119,7 @@ def _require_weight(later: pd.Series) -> None:
         raise InputError("file", f"every row's {later.name!r} is 0: give some row a weight")
 
 
-def _list_what_needs_rows(problem: EncodedTable, preference: list[float], baseline: Baseline) -> list[str]:
+def _list_what_needs_rows(problem: TabularProblem, preference: list[float], baseline: Baseline) -> list[str]:
     if problem.has_rows:
         return []
     warnings = []
@@ -143,7 +143,7 @@ class _LaterColumns(TargetColumns):
         return label
 
 
-def _targets(problem: EncodedTable, later: Appended) -> tuple[pd.DataFrame, list[str]]:
+def _targets(problem: TabularProblem, later: Appended) -> tuple[pd.DataFrame, list[str]]:
     """Gives each row's target for each objective, and warnings about stray values, which count as none.
 
     No row has a target for an objective whose columns the file lacks.
@@ -201,7 +201,7 @@ def _after_known(groups: pd.Series, known: Sequence[str]) -> pd.Series:
     return present.cat.set_categories(list(dict.fromkeys([*known, *present.cat.categories])))
 
 
-def _known(problem: EncodedTable, point: Point, found: RowsEvidence) -> dict[str, float]:
+def _known(problem: TabularProblem, point: Point, found: RowsEvidence) -> dict[str, float]:
     """Those with an estimate. A gap among one group, or a balanced accuracy over one class, is a number but none."""
     measures = {key: estimate.value for key, estimate in found.headline.items()}
     pairs = zip(problem.description.objectives, point.objectives, strict=True)
@@ -220,7 +220,7 @@ def _checked(limit: Limit, measures: dict[str, float], found: RowsEvidence) -> L
     return LimitCheck(key=key, value=measures[key], holds=holds, within_chance=near, verdict=verdict)
 
 
-def _lacking(problem: EncodedTable, later: Appended) -> list[str]:
+def _lacking(problem: TabularProblem, later: Appended) -> list[str]:
     spec, rows, said = problem.fitted.spec, later.table.frame, []
     if absent := [name for each in spec.objectives for name in each.reserved if name not in later.columns]:
         said.append(f"The file has no {listed(list(dict.fromkeys(absent)))}, so the figures that need it are left out.")
@@ -236,7 +236,7 @@ def _lacking(problem: EncodedTable, later: Appended) -> list[str]:
     return said
 
 
-def _embedding_drifts(problem: EncodedTable, encoded: Tensor, weights: np.ndarray) -> list[Drift]:
+def _embedding_drifts(problem: TabularProblem, encoded: Tensor, weights: np.ndarray) -> list[Drift]:
     """Along the line from the held-out rows' mean to the file's. Each half of the rows draws it for the other."""
     encoding, held, found = problem.fitted.encoding, len(problem.held_rows.frame), []
     inputs = torch.cat([problem.held.batch.inputs, encoded])

@@ -11,7 +11,7 @@ from gmooar.io.images.decoding import data_url
 from gmooar.io.table import Table
 from gmooar.schema.results import Point, Split
 from gmooar.tabular.objectives.base import Task
-from gmooar.tabular.problem import EncodedTable
+from gmooar.tabular.problem import TabularProblem
 from gmooar.tabular.results.evidence import Evidence, Example, RowsEvidence
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class Rows(NamedTuple):
 
 
 def evidence(
-    problem: EncodedTable,
+    problem: TabularProblem,
     family: "ConditionedModel",
     baselines: Sequence[Sequence[float]],
     point: Point,
@@ -48,7 +48,7 @@ def evidence(
 
 def evidence_on(
     rows: Rows,
-    problem: EncodedTable,
+    problem: TabularProblem,
     family: "ConditionedModel",
     preference: Sequence[float],
     compared_with: Sequence[Sequence[float]],

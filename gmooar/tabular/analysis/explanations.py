@@ -12,7 +12,7 @@ from gmooar.errors import InputError
 from gmooar.runtime.caching import shared_property
 from gmooar.schema.results import Matrix, Point
 from gmooar.tabular.objectives.base import Task
-from gmooar.tabular.problem import EncodedTable
+from gmooar.tabular.problem import TabularProblem
 from gmooar.tabular.results.explanations import Importance, Importances, Reasons, RowReasons
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Effects(NamedTuple):
 
 
 class Explainer:
-    def __init__(self, problem: EncodedTable, family: "ConditionedModel", curve: Sequence[Point]) -> None:
+    def __init__(self, problem: TabularProblem, family: "ConditionedModel", curve: Sequence[Point]) -> None:
         self._problem, self._family = problem, family
         self.columns = list(problem.fitted.encoding.kinds)
         self._owners = problem.fitted.encoding.columns_of(problem.held.batch.inputs)

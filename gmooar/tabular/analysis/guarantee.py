@@ -13,7 +13,7 @@ from gmooar.schema.results import Point, Summary
 from gmooar.tabular.analysis.bounds import Tally
 from gmooar.tabular.analysis.certifying import Claims, certified, factor_needed
 from gmooar.tabular.analysis.stored_figures import StoredFigures, count_tallies
-from gmooar.tabular.problem import EncodedTable
+from gmooar.tabular.problem import TabularProblem
 
 _RISK_OF_NO_MATTER = 0.5
 
@@ -89,7 +89,7 @@ class Guarantor:
     @property
     def _independent(self) -> str:
         problem = self._family and self._family.problem
-        assert isinstance(problem, EncodedTable)
+        assert isinstance(problem, TabularProblem)
         return f"values of {group!r}" if (group := problem.fitted.spec.split.group) else "rows"
 
     def _shortfall(self, confidence: float, factor: float | None) -> str:

@@ -11,7 +11,7 @@ from gmooar.core.conditioned_model import ConditionedModel, marked
 from gmooar.schema.results import Point, Split, Summary
 from gmooar.tabular.analysis import bounds
 from gmooar.tabular.analysis.drift import Histogram
-from gmooar.tabular.problem import EncodedTable
+from gmooar.tabular.problem import TabularProblem
 
 _OUTPUTS_AT_ONCE = 1_000_000
 
@@ -63,7 +63,7 @@ class StoredFigures(BaseModel):
     tallies: tuple[dict[str, StoredTally], dict[str, StoredTally]] = ({}, {})
 
     @classmethod
-    def compute(cls, problem: EncodedTable, family: ConditionedModel, summary: Summary) -> Self:
+    def compute(cls, problem: TabularProblem, family: ConditionedModel, summary: Summary) -> Self:
         """Scores every point of the curve on the held-out rows."""
         figures = cls(points=_score_curve(problem, family, summary))
         if summary.certifying_rows:
@@ -80,6 +80,7 @@ class StoredFigures(BaseModel):
 def count_tallies(family: ConditionedModel, curve: Sequence[Point]) -> tuple[Tallies, Tallies]:
     """Counts, by measure: the curve's ends on the rows that steered the run, and all its points on the others."""
     problem, vectors = family.problem, family.vectors([point.preference for point in curve])
+    assert isinstance(problem, TabularProblem)
     return (
         problem.tallies(family.network, vectors[[0, -1]], slice(problem.early_stopping_rows)),
         problem.tallies(family.network, vectors, slice(problem.early_stopping_rows, None)),
@@ -90,7 +91,7 @@ def _store_tallies(tallies: Tallies) -> dict[str, StoredTally]:
     return {key: StoredTally.from_tally(each) for key, each in tallies.items() if type(each) in _TALLY_TYPES.values()}
 
 
-def _score_curve(problem: EncodedTable, family: ConditionedModel, summary: Summary) -> list[StoredPoint]:
+def _score_curve(problem: TabularProblem, family: ConditionedModel, summary: Summary) -> list[StoredPoint]:
     """Runs the network once for each point, since that takes most of the time."""
     inputs = problem.held.batch.inputs
     preferences = [point.preference for point in summary.curve]

@@ -11,13 +11,13 @@ from gmooar.errors import InputError
 from gmooar.formatting import listed
 from gmooar.schema.results import ALL_CONSTANT, Summary
 from gmooar.tabular.objective_specs.classification import Threshold
-from gmooar.tabular.problem import EncodedTable
+from gmooar.tabular.problem import TabularProblem
 from gmooar.tabular.thresholds import Thresholds
 
 _BY_NAME = TypeAdapter(dict[str, Threshold])
 
 
-def _by_name(problem: EncodedTable, thresholds: Thresholds) -> dict[str, float]:
+def _by_name(problem: TabularProblem, thresholds: Thresholds) -> dict[str, float]:
     names = list(problem.thresholds)
     if not isinstance(thresholds, Mapping):
         if len(names) > 1:
@@ -33,20 +33,20 @@ def _by_name(problem: EncodedTable, thresholds: Thresholds) -> dict[str, float]:
 
 
 def recut(
-    problem: EncodedTable, family: ConditionedModel, summary: Summary, thresholds: Thresholds
+    problem: TabularProblem, family: ConditionedModel, summary: Summary, thresholds: Thresholds
 ) -> tuple[Summary, ConditionedModel]:
     """Moves some cut-offs. Without the rows nothing can be scored again, so the summary then has no points."""
     problem = problem.refitted(problem.fitted.cut_at(_by_name(problem, thresholds)))
     family = ConditionedModel(problem, family.network, family.recipe)
     trained = problem.fitted.trained_thresholds
-    update: dict[str, Any] = _score_again(family, summary) if problem.has_rows else _drop_figures(summary)
+    update: dict[str, Any] = _score_again(problem, family, summary) if problem.has_rows else _drop_figures(summary)
     update["description"] = problem.description
     update["trained_thresholds"] = {name: trained[name] for name in problem.thresholds}
     update["thresholds"] = {name: now for name, now in problem.thresholds.items() if now != trained[name]}
     return summary.model_copy(update=update), family
 
 
-def _score_again(family: ConditionedModel, summary: Summary) -> dict[str, Any]:
+def _score_again(problem: TabularProblem, family: ConditionedModel, summary: Summary) -> dict[str, Any]:
     validation, test = (
         family.front([point.preference for point in front.points], front.split, front.reference_point)
         for front in summary.fronts
@@ -62,7 +62,7 @@ def _score_again(family: ConditionedModel, summary: Summary) -> dict[str, Any]:
         "curve": curve,
         "region": family.points(boundary, "validation", curve) if boundary else [],
         "notes": notes,
-        "challengers": family.challengers(validation, test),
+        "challengers": problem.compare_challengers(validation, test),
     }
 
 

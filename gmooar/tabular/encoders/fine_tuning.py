@@ -7,20 +7,21 @@ from typing import TYPE_CHECKING, Any, cast
 import torch
 from torch import Tensor, nn
 
+from gmooar.core.capabilities import TunesPretrainedModels
 from gmooar.core.problem import Scores
 from gmooar.core.tensor_problem import Batch
 from gmooar.core.weights import copied
 from gmooar.tabular.encoders.column_encoder import Cells, ColumnEncoder
 from gmooar.tabular.plain_training import iterate_plain_batches, train_plain_network
-from gmooar.tabular.problem import EncodedTable
+from gmooar.tabular.problem import TabularProblem
 
 if TYPE_CHECKING:
     from gmooar.core.conditioner import Conditioner
     from gmooar.tabular.encoders.tuned import Tuned
 
 
-class FineTuning(EncodedTable):
-    def __init__(self, frozen: EncodedTable, encoders: Mapping[str, tuple[ColumnEncoder, Cells]]) -> None:
+class FineTuning(TabularProblem, TunesPretrainedModels):
+    def __init__(self, frozen: TabularProblem, encoders: Mapping[str, tuple[ColumnEncoder, Cells]]) -> None:
         """`encoders` have each column's cells, for the training rows and then the held-out ones."""
         self._frozen, self._encoders = frozen, encoders
         self.description, self.fitted = frozen.description, frozen.fitted
@@ -37,7 +38,7 @@ class FineTuning(EncodedTable):
         numbers = torch.arange(start, start + len(rows.inputs))[:, None]
         return Batch(torch.cat([rows.inputs[:, : self.fitted.encoding.cells], numbers], dim=1), rows.targets)
 
-    def tunable(self) -> dict[str, Any]:
+    def describe_tunable_weights(self) -> dict[str, Any]:
         def matrices(network: nn.Module) -> dict[str, tuple[int, int]]:
             layers = ((n, layer) for n, layer in network.named_modules() if isinstance(layer, nn.Linear | nn.Conv2d))
             return {f"{name}.weight": (len(layer.weight), layer.weight[0].numel()) for name, layer in layers}
@@ -87,10 +88,10 @@ class FineTuning(EncodedTable):
 
         return self.losses(self.processes.by_rows(len(batch.inputs), outputs, 1), batch.targets)
 
-    def trained(self, network: "Conditioner") -> EncodedTable:
+    def finalize(self, network: "Conditioner") -> TabularProblem:
         """The challengers keep the frozen embeddings, and so show what fine-tuning gained."""
         inputs, targets = self.held.batch
         batch = Batch(self._at_knots(network, inputs), targets)
         held = replace(self.held, batch=batch, challengers=self._frozen._challengers)
-        problem = EncodedTable(self.fitted.spec, self.fitted, held).configured(dict(self.settings))
-        return problem.trained(network)
+        problem = TabularProblem(self.fitted.spec, self.fitted, held).configure(dict(self.settings))
+        return problem.finalize(network)

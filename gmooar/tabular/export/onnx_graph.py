@@ -24,7 +24,7 @@ from gmooar.tabular.export.onnx_shift import shifted_logit
 from gmooar.tabular.postprocessing.shifted import FixedShift
 from gmooar.tabular.preprocessing.encoding import CategoryInput, NumberInput
 from gmooar.tabular.preprocessing.table_encoder import TableEncoder
-from gmooar.tabular.problem import EncodedTable
+from gmooar.tabular.problem import TabularProblem
 
 _BYTES_A_PATTERN = 2_000  # RE2 has a fixed budget of memory for each, and logs an error whenever it runs out
 
@@ -54,7 +54,7 @@ class Graph:
         return self.constants[-1].name
 
 
-def export(problem: EncodedTable, network: Conditioner, preference: Sequence[float]) -> bytes:
+def export(problem: TabularProblem, network: Conditioner, preference: Sequence[float]) -> bytes:
     solution = network.frozen(vector := torch.tensor(preference, dtype=torch.float64))
     mlp = solution.classifier.mlp if isinstance(solution, FixedShift) else solution
     assert isinstance(mlp, Mlp)
@@ -112,7 +112,7 @@ def _activation(graph: Graph, activation: nn.Module, features: str) -> str:
 
 def _first_layer(
     graph: Graph,
-    problem: EncodedTable,
+    problem: TabularProblem,
     mlp: Mlp,
     layer: nn.Linear,
     numbers: Sequence[str],

@@ -14,7 +14,7 @@ from gmooar.io.layout import Grid
 from gmooar.io.parsing import Parser
 from gmooar.io.table import TableFile
 from gmooar.io.writing import safe_csv
-from gmooar.tabular.problem import EncodedTable
+from gmooar.tabular.problem import TabularProblem
 
 if TYPE_CHECKING:
     from gmooar.core.conditioned_model import ConditionedModel
@@ -23,7 +23,7 @@ _TO_POINTS = str.maketrans(",", ".", ".")
 
 
 def scored_file(
-    problem: EncodedTable,
+    problem: TabularProblem,
     family: "ConditionedModel",
     file: TableFile,
     preference: Sequence[float],
@@ -65,7 +65,7 @@ def scored_file(
     return ScoredFile(scored, grid.warnings + inputs.warnings + warnings + problem.unusual.warnings(encoded))
 
 
-def _with_points(problem: EncodedTable, grid: Grid, inputs: Inputs, others: Parser) -> pd.DataFrame:
+def _with_points(problem: TabularProblem, grid: Grid, inputs: Inputs, others: Parser) -> pd.DataFrame:
     """Numbers and dates that the model read, as it read them. Other numbers keep every digit, and change their mark."""
     read = {inputs.sources[number.name]: number for number in problem.fitted.encoding.numbers}
     columns = {}

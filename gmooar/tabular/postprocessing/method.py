@@ -25,7 +25,7 @@ from gmooar.tabular.objectives.target import Target
 from gmooar.tabular.postprocessing.fair_decision import PathSearch
 from gmooar.tabular.postprocessing.multipliers import Multipliers
 from gmooar.tabular.postprocessing.settings import FairDecisionSettings
-from gmooar.tabular.problem import EncodedTable
+from gmooar.tabular.problem import TabularProblem
 
 _LINE_POINTS = 193
 
@@ -36,7 +36,7 @@ class FairDecisionMethod(BuiltInMethod):
     The reference vectors only choose points on that path. They follow its curve, and so meet no batch's noise.
     """
 
-    problem: EncodedTable
+    problem: TabularProblem
     network: Multipliers
 
     def __init__(self, problem: BaseProblem, spec: ResolvedSpec, steps: int, reference_point: Tensor) -> None:

@@ -42,6 +42,10 @@ class Design:
     """On the rows, columns and rare values that are left out. A model stores them, so they quote no cell."""
     private_warnings: list[str] = field(default_factory=list)
     """On stray values, and on how a test file was read. They quote cells and file names, so no model stores them."""
+    encodes_all_rows: bool = False
+    """Whether the encoding is fitted on the held-out rows too. That leaks, so it only serves to reproduce a result."""
+    advice: list[str] | None = None
+    """If given, the notes that a model stores, in place of those that would be worked out from the design."""
 
 
 def design_of(spec: TableSpec, table: Table) -> Design:

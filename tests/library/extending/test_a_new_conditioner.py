@@ -15,6 +15,7 @@ from gmooar.core.conditioner import Conditioner, ConditionerConfig
 from gmooar.core.weights import swapped
 from gmooar.registry import CONDITIONERS
 from gmooar.schema.recipe import ConditionerSettings
+from gmooar.training.building import build_model
 from tests.support import tables
 from tests.support.cases import Case, outcome
 from tests.support.rules import with_rule
@@ -76,7 +77,7 @@ def test_it_learns_resumes_and_opens_by_its_stored_configuration(kind, tmp_path)
     resumed = case.trainer(case.checkpoint)
     list(resumed)
     assert isinstance(resumed.method.network, Biases)
-    assert outcome(resumed.model()) == outcome(case.model)
+    assert outcome(build_model(resumed)) == outcome(case.model)
 
     case.model.save(tmp_path)
     assert outcome(gmooar.load(tmp_path, case.own)) == pytest.approx(outcome(case.model), rel=1e-6)

@@ -11,7 +11,9 @@ from scipy import stats
 
 import gmooar
 from gmooar.schema.run import RunSpec
-from gmooar.tabular.problem import EncodedTable
+from gmooar.tabular.problem import TabularProblem
+from gmooar.training.building import build_model
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from tests.support import tables
 
@@ -108,12 +110,12 @@ def test_more_than_two_objectives_have_bounds_too(mixed_model):
 )
 def test_the_certifying_rows_have_no_say_in_the_model_or_its_curve(loans_table, objectives, monkeypatch):
     def outcome():
-        trainer = Trainer(RunSpec(problem=tables.problem(objectives), training={"steps": 60}), loans_table)
+        trainer = Trainer(prepare_run(RunSpec(problem=tables.problem(objectives), training={"steps": 60}), loans_table))
         list(trainer)
-        model = trainer.model()
-        return trainer.recipe, model.to_files()["weights.safetensors"], [p.preference for p in model.summary.curve]
+        model = build_model(trainer)
+        return trainer.run.recipe, model.to_files()["weights.safetensors"], [p.preference for p in model.summary.curve]
 
-    before, held_out = outcome(), EncodedTable.held_out
+    before, held_out = outcome(), TabularProblem.held_out
 
     def spoilt(self, split):
         """With other inputs, any figure that these rows give is another."""
@@ -121,7 +123,7 @@ def test_the_certifying_rows_have_no_say_in_the_model_or_its_curve(loans_table, 
         inputs = torch.cat([rows.inputs[: self.early_stopping_rows], rows.inputs[self.early_stopping_rows :].flip(0)])
         return rows._replace(inputs=inputs)
 
-    monkeypatch.setattr(EncodedTable, "held_out", spoilt)
+    monkeypatch.setattr(TabularProblem, "held_out", spoilt)
     assert outcome() == before
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks.language import memory, readability, soups, summaries
+from gmooar.training.building import build_model
 from tests.support import language
 
 pytestmark = pytest.mark.slow
@@ -48,9 +49,9 @@ def test_the_example_and_its_readability(reviews, tmp_path, monkeypatch, capsys,
 @pytest.mark.parametrize("pair", list(summaries.OBJECTIVES))
 def test_the_benchmarks_own_losses_are_the_products(reviews, tmp_path, monkeypatch, capsys, pair):
     trainers = []
-    monkeypatch.setattr(soups, "Trainer", lambda spec, new=soups.Trainer: trainers.append(new(spec)) or trainers[0])
+    monkeypatch.setattr(soups, "Trainer", lambda run, new=soups.Trainer: trainers.append(new(run)) or trainers[0])
     ours, soup, fixed = printed(soups.main, [reviews, pair, "--seeds", "1", "--steps", "10"], monkeypatch, capsys)
-    model = trainers[0].model()
+    model = build_model(trainers[0])
     expected = [model.evaluate([1 - weight, weight], "test").objectives for weight in soups.WEIGHTS]
     shown = [[float(number) for number in point.split(", ")] for point in ours[-1].split("; ")]
     np.testing.assert_allclose(shown, expected, atol=6e-4)

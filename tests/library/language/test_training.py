@@ -14,6 +14,8 @@ import gmooar
 from gmooar.language.language_model import LanguageModel
 from gmooar.language.losses import Texts
 from gmooar.schema.run import RunSpec
+from gmooar.training.building import build_model
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from tests.support import language
 from tests.support.simulated_gpu import simulated_gpu
@@ -73,9 +75,11 @@ def test_the_dpo_loss_and_its_tokens_are_trls(tiny_models, tmp_path, kind):
     ]
     (file := tmp_path / "pairs.jsonl").write_bytes(language.jsonl(records))
     objectives = [{"name": "better", "type": "prefer", "beta": 0.25}, language.STAY]
-    trainer = Trainer(RunSpec(problem=language.problem(tiny_models[kind], file, objectives), training={"steps": 4}))
+    trainer = Trainer(
+        prepare_run(RunSpec(problem=language.problem(tiny_models[kind], file, objectives), training={"steps": 4}))
+    )
     list(trainer)
-    model, every = trainer.model(), [(0, row) for own in trainer.problem._tokens.values() for row in own[0]]
+    model, every = build_model(trainer), [(0, row) for own in trainer.problem._tokens.values() for row in own[0]]
     batch = Texts(trainer.problem.base, trainer.spec.problem.objectives, every)
     ours = trainer.problem.compute_losses(model.conditioned.network, torch.tensor([PREFERENCE]), batch)[0, 0].item()
 
@@ -106,7 +110,7 @@ def test_each_row_has_its_own_preference_in_one_pass(preferring, tiny_models, te
 
 
 def test_drawing_vectors_by_their_weight_keeps_the_loss_unbiased(tiny_models, texts, monkeypatch):
-    trainer = Trainer(RunSpec(problem=language.problem(tiny_models["gpt2"], texts)))
+    trainer = Trainer(prepare_run(RunSpec(problem=language.problem(tiny_models["gpt2"], texts))))
     run, batch = trainer.method, next(trainer.problem.iterate_batches(4, 0, trainer.device, 0))
     run.references.place(torch.tensor([[0.9, 0.1]] * 5))
     shares = (batch.counts > 0) / (batch.counts > 0).float().mean(dim=0)
@@ -147,13 +151,13 @@ def test_three_objectives_on_different_rows(tiny_models, tmp_path):
 def test_a_run_resumes_exactly_from_a_checkpoint_of_the_adapters_alone(tiny_models, texts):
     objectives = [language.PREFER, language.STAY]
     spec = RunSpec(problem=language.problem(tiny_models["gpt2"], texts, objectives), training={"steps": 20})
-    whole = Trainer(spec)
+    whole = Trainer(prepare_run(spec))
     for _ in whole.ticks():
         if whole.position.step == 9:
             checkpoint = whole.checkpoint()
-    resumed = Trainer(spec, checkpoint=checkpoint)
+    resumed = Trainer(prepare_run(spec, checkpoint=checkpoint))
     list(resumed)
-    assert resumed.model().front("test") == whole.model().front("test")
+    assert build_model(resumed).front("test") == build_model(whole).front("test")
     shapes = {tuple(tensor.shape) for tensor in safetensors.torch.load(checkpoint).values()}
     assert not shapes & {tuple(weight.shape) for weight in whole.problem.base.model.parameters() if weight.ndim > 1}
     gc.collect()

@@ -15,6 +15,7 @@ import gmooar
 from gmooar.errors import InputError
 from gmooar.schema.run import RunSpec
 from gmooar.tabular.encoders.networks import ImageEncoder
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from tests.support import media
 
@@ -66,7 +67,7 @@ def test_a_second_run_encodes_nothing_whatever_its_split(frozen, shapes_problem,
     rows, forward, said = [], ImageEncoder.forward, []
     monkeypatch.setattr(ImageEncoder, "forward", lambda self, pixels: rows.append(len(pixels)) or forward(self, pixels))
     for problem in (shapes_problem(split={"seed": 5}), shapes_problem(image_size=40)):
-        Trainer(RunSpec(problem=problem.spec), problem.table, lambda *report: said.append(report))
+        Trainer(prepare_run(RunSpec(problem=problem.spec), problem.table, lambda *report: said.append(report)))
         # One blank image shows how wide the embedding is.
         assert sum(rows) == (1 if problem.spec.image_size == 32 else 2 + len(FILES))
     assert said[-1] == ("Encoding 300 images of image", 1) and len({share for _, share in said}) > 2
@@ -97,12 +98,14 @@ def test_fine_tuning_changes_the_encoder_for_each_preference_and_leaves_the_shar
 def test_fine_tuning_resumes_exactly(shapes_problem):
     problem = shapes_problem(fine_tune=True)
     spec = RunSpec(problem=problem.spec, solutions=3, training={"steps": 4, "batch_size": 8})
-    whole = Trainer(spec, problem.table)
+    whole = Trainer(prepare_run(spec, problem.table))
     snapshots = iter(whole)
     list(itertools.islice(snapshots, 3))
     checkpoint = whole.checkpoint()
     rest = list(snapshots)
-    assert list(Trainer(spec, problem.table, checkpoint=checkpoint)) == rest != [] and len(checkpoint) < 3e7
+    assert (
+        list(Trainer(prepare_run(spec, problem.table, checkpoint=checkpoint))) == rest != [] and len(checkpoint) < 3e7
+    )
 
 
 def test_the_exports_example_gives_predict_for_any_kind_of_file(model, tmp_path):

@@ -15,6 +15,7 @@ import gmooar
 from gmooar.pareto.scalarization import cosine_penalized
 from gmooar.schema.run import RunSpec
 from gmooar.schema.user_code import OwnSpec
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from tests.support.architectures import APART
 from tests.support.cases import INPUTS, OwnOptimiserSpec
@@ -34,7 +35,7 @@ def problem(rows=16, objectives=APART, model=mlp):
 def by_hand(optimiser, scheduler=None, clip=None):
     """COSMOS, whose step is short enough to write out. Its untrained network is the library's."""
     spec = RunSpec(problem=OwnSpec(outline=problem().signature), method={"kind": "cosmos"})
-    method = Trainer(spec, problem=problem()).method
+    method = Trainer(prepare_run(spec, problem=problem())).method
     network = method.network
     optimiser = optimiser(network)
     scheduler = scheduler and scheduler(optimiser)

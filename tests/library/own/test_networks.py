@@ -19,6 +19,8 @@ from gmooar.errors import NotInStateDictWarning
 from gmooar.registry import METHODS
 from gmooar.schema.run import RunSpec
 from gmooar.schema.user_code import OwnSpec
+from gmooar.training.building import build_model
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 
 
@@ -65,7 +67,7 @@ def problem_of(name="mlp", objectives=OPPOSED, model=None, **options):
 
 
 def trainer_of(problem, **spec):
-    return Trainer(RunSpec(problem=OwnSpec(outline=problem.signature), **spec), problem=problem)
+    return Trainer(prepare_run(RunSpec(problem=OwnSpec(outline=problem.signature), **spec), problem=problem))
 
 
 def untrained(problem, conditioning="film"):
@@ -126,7 +128,7 @@ def test_the_learning_rate_drops_only_when_live_statistics_freeze():
     def rates(norm):
         problem = problem_of(model=lambda: nn.Sequential(nn.Linear(5, 8), norm, nn.Linear(8, 2)))
         spec = RunSpec(problem=OwnSpec(outline=problem.signature), solutions=2, training={"steps": 10})
-        trainer = Trainer(spec, problem=problem)
+        trainer = Trainer(prepare_run(spec, problem=problem))
         return torch.tensor([trainer.method.optimizer.param_groups[0]["lr"] for s in trainer.ticks() if s is None])
 
     plain = rates(nn.ReLU())
@@ -205,7 +207,7 @@ def test_every_method_resumes_exactly(method):
         spec = RunSpec(
             problem=OwnSpec(outline=problem.signature), method={"kind": method}, solutions=3, training={"epochs": 6}
         )
-        return Trainer(spec, problem=problem, checkpoint=checkpoint)
+        return Trainer(prepare_run(spec, problem=problem, checkpoint=checkpoint))
 
     unbroken = trainer()
     for snapshot in unbroken.ticks():
@@ -213,7 +215,7 @@ def test_every_method_resumes_exactly(method):
             checkpoint = unbroken.checkpoint()
     resumed = trainer(checkpoint)
     assert list(resumed)[-1] == snapshot
-    assert resumed.model().front() == unbroken.model().front()
+    assert build_model(resumed).front() == build_model(unbroken).front()
 
 
 def test_json_rows():

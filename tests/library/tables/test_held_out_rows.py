@@ -18,6 +18,7 @@ from gmooar.schema.run import RunSpec
 from gmooar.storage.checkpoint import Checkpoint
 from gmooar.tabular.preprocessing.design import design_of
 from gmooar.tabular.spec import TableSpec
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from tests.support import media, tables
 
@@ -220,11 +221,11 @@ def test_a_run_from_an_earlier_release_goes_on_with_its_split_inputs_and_groups(
         hashlib.sha256(positions.encode()).hexdigest()[:16] == "251db0ce33de6db9"
     )  # as the release with format 2 gives
 
-    saved = Checkpoint.read(Trainer(earlier, table).checkpoint())
+    saved = Checkpoint.read(Trainer(prepare_run(earlier, table)).checkpoint())
     del saved.record.spec["design_version"]
     checkpoint = saved.packed()
     for _ in range(2):  # and so does the checkpoint that this release then writes
-        trainer = Trainer(spec, table, checkpoint=checkpoint)
+        trainer = Trainer(prepare_run(spec, table, checkpoint=checkpoint))
         fitted, checkpoint = trainer.problem.fitted, trainer.checkpoint()
         assert fitted.rows == {name: len(rows) for name, rows in design.splits.items()}
         assert "id" in fitted.encoding.kinds and fitted.heads[1].groups == ["F", "M", "X"]

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from gmooar.core.tensor_problem import Batch
 from gmooar.formatting import summarize_reading
-from gmooar.paper.datasets.table_specs import BuiltInTableSpec
 from gmooar.runtime.devices import for_encoders
 from gmooar.runtime.downloads import Report, unreported
+from gmooar.schema.base import ProblemSpec
 from gmooar.tabular.encoders.column_encoder import ColumnEncoder
 from gmooar.tabular.encoders.embedding import EncodedColumn, encoded_column, packed_thumbnails
 from gmooar.tabular.encoders.fine_tuning import FineTuning
@@ -21,14 +21,23 @@ from gmooar.tabular.held_out import HeldOut, list_images, list_used_rows, make_t
 from gmooar.tabular.postprocessing.boosting import fit_forest
 from gmooar.tabular.preprocessing.design import Design
 from gmooar.tabular.preprocessing.encoding import EmbeddedInput
-from gmooar.tabular.problem import EncodedTable
+from gmooar.tabular.problem import TabularProblem
+from gmooar.tabular.provided_tables import ProvidesTable, get_objective_overrides
 from gmooar.tabular.settings import TableSettings
-from gmooar.tabular.spec import TableSpec
 
 
 @dataclass(frozen=True)
-class DesignedTable:
-    spec: TableSpec | BuiltInTableSpec
+class TableSource:
+    """A table that is split but not yet encoded.
+
+    Attributes:
+        spec: The problem's spec.
+        design: The table with its inputs, targets and split.
+        device: Where pretrained encoders run, as a run's spec names it.
+        report: Is told of their progress.
+    """
+
+    spec: ProblemSpec
     design: Design
     device: str = "cpu"
     report: Report = unreported
@@ -40,7 +49,7 @@ class DesignedTable:
     @property
     def reading_warnings(self) -> list[str]:
         """Gathers what the reader said of the file and of the columns in use, as one message."""
-        if isinstance(self.spec, BuiltInTableSpec):
+        if isinstance(self.spec, ProvidesTable):
             return []
         used = {*self.design.inputs, *self.design.spec.measured_by}
         about_others = {
@@ -52,12 +61,12 @@ class DesignedTable:
         warnings = [each for each in self.design.table.profile.warnings if each not in about_others]
         return summarize_reading(warnings + self.design.private_warnings)
 
-    def working_on(self, device: str, report: Report) -> Self:
+    def with_device(self, device: str, report: Report) -> Self:
         return replace(self, device=device, report=report)
 
-    def configured(self, settings: Mapping[str, Any]) -> EncodedTable:
+    def configure(self, settings: Mapping[str, Any]) -> TabularProblem:
         design, chosen = self.design, TableSettings.model_validate(settings)
-        fitted = Fitted.fit(self.spec, design, chosen)
+        fitted = Fitted.fit(design, chosen, get_objective_overrides(self.spec))
         train, used = self.rows["train"], list_used_rows(design)
         rows = design.table.frame.iloc[used]
         columns = {
@@ -74,11 +83,11 @@ class DesignedTable:
             )
         held = self._held_out(fitted, rows.iloc[train:], every.take(slice(train, None)))
         settings = {**settings, "encoders": {name: column.used for name, column in columns.items()}}
-        frozen = EncodedTable(self.spec, fitted, held, learned).configured(settings)
+        frozen = TabularProblem(self.spec, fitted, held, learned).configure(settings)
         if not design.spec.fine_tune:
             return frozen
         encoders = {name: (ColumnEncoder.as_before(each.used), each.cells) for name, each in columns.items()}
-        return FineTuning(frozen, encoders).configured(settings)
+        return FineTuning(frozen, encoders).configure(settings)
 
     def _inputs(
         self, fitted: Fitted, rows: pd.DataFrame, columns: Mapping[str, EncodedColumn], chosen: TableSettings

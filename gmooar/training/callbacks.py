@@ -1,0 +1,151 @@
+"""The callbacks that follow a run: its history, a progress bar, checkpoints, a user's function and stop requests."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from gmooar.runtime import devices
+from gmooar.runtime.progress import Bar
+from gmooar.schema.results import Snapshot
+from gmooar.training.driver import Callback
+from gmooar.training.trainer import Trainer
+
+INTERRUPTED = "interrupted"
+
+
+class ForwardSnapshots(Callback):
+    """Passes each snapshot on.
+
+    Args:
+        receive: Is given each snapshot, as a list's `append` can be.
+    """
+
+    def __init__(self, receive: Callable[[Snapshot], None]) -> None:
+        self._receive = receive
+
+    def on_tick(self, trainer: Trainer, snapshot: Snapshot | None) -> None:
+        if snapshot is not None:
+            self._receive(snapshot)
+
+
+class ShowProgress(Callback):
+    """Shows the run's progress and its latest hypervolume.
+
+    Args:
+        bar: The bar to move.
+    """
+
+    def __init__(self, bar: Bar) -> None:
+        self._bar = bar
+
+    def on_tick(self, trainer: Trainer, snapshot: Snapshot | None) -> None:
+        self._bar.show(trainer.progress, None if snapshot is None else f"hypervolume {snapshot.hypervolume:.4g}")
+
+
+class SaveCheckpoints(Callback):
+    """Decides when a checkpoint is written: from time to time, and when the run is stopped.
+
+    Args:
+        write: Stores a checkpoint of the trainer.
+        interval_seconds: The time after which one is due.
+        at_snapshots: Whether one is also due at every snapshot.
+        at_finish: Whether one is also written after the last step.
+        max_time_share: If given, one that is due waits until writing takes no more than this share of the time.
+    """
+
+    def __init__(
+        self,
+        write: Callable[[Trainer], None],
+        interval_seconds: float,
+        *,
+        at_snapshots: bool = False,
+        at_finish: bool = False,
+        max_time_share: float | None = None,
+    ) -> None:
+        self._write, self._interval_seconds, self._max_time_share = write, interval_seconds, max_time_share
+        self._at_snapshots, self._at_finish = at_snapshots, at_finish
+        self._written_at, self._writing_seconds = time.monotonic(), 0.0
+        self._is_saved = False
+
+    def on_tick(self, trainer: Trainer, snapshot: Snapshot | None) -> None:
+        self._is_saved = False
+        waited = time.monotonic() - self._written_at
+        is_due = waited > self._interval_seconds or (self._at_snapshots and snapshot is not None)
+        is_affordable = self._max_time_share is None or waited * self._max_time_share >= self._writing_seconds
+        if is_due and is_affordable:
+            self._save(trainer)
+
+    def on_end(self, trainer: Trainer, stop_reason: str | None) -> None:
+        if not self._is_saved and (stop_reason is not None or self._at_finish):
+            self._save(trainer)
+
+    def _save(self, trainer: Trainer) -> None:
+        started = time.monotonic()
+        self._write(trainer)
+        self._written_at, self._is_saved = time.monotonic(), True
+        self._writing_seconds = self._written_at - started
+
+
+class CallUserFunction(Callback):
+    """Calls the `callback` that a user gave to `fit`. Its random numbers are not drawn from the run's.
+
+    Args:
+        function: Is given each snapshot, and returns True to stop the run. Only a truth value counts, since a logger's
+            `write` returns a number.
+    """
+
+    def __init__(self, function: Callable[[Snapshot], object]) -> None:
+        self._function = function
+
+    def on_tick(self, trainer: Trainer, snapshot: Snapshot | None) -> str | None:
+        if snapshot is None:
+            return None
+        with devices.seeded(snapshot.seq, trainer.device):
+            answer = self._function(snapshot)
+        is_truth_value = isinstance(answer, bool | np.bool_) or getattr(answer, "dtype", None) is torch.bool
+        return "stopped by its callback" if is_truth_value and answer else None
+
+
+class StopOnEvent(Callback):
+    """Stops the run at the first tick after an event is set.
+
+    Args:
+        event: Is set by another thread, or by a signal's handler.
+        reason: Why the run then stops.
+    """
+
+    def __init__(self, event: threading.Event, reason: str) -> None:
+        self._event, self._reason = event, reason
+
+    def on_tick(self, trainer: Trainer, snapshot: Snapshot | None) -> str | None:
+        return self._reason if self._event.is_set() else None
+
+
+@contextmanager
+def defer_interrupt() -> Iterator[Callback]:
+    """Make the first Ctrl-C wait for the next tick, so that several processes can stop at the same step.
+
+    A second Ctrl-C interrupts as usual, and a handler of the caller's own is left alone.
+
+    Yields:
+        The callback that stops the run.
+    """
+    interrupted, usual_handler = threading.Event(), signal.getsignal(signal.SIGINT)
+
+    def note_interrupt(*_: object) -> None:
+        interrupted.set()
+        signal.signal(signal.SIGINT, usual_handler)
+
+    can_defer = usual_handler is signal.default_int_handler and threading.current_thread() is threading.main_thread()
+    if can_defer:
+        signal.signal(signal.SIGINT, note_interrupt)
+    try:
+        yield StopOnEvent(interrupted, INTERRUPTED)
+    finally:
+        if can_defer:
+            signal.signal(signal.SIGINT, usual_handler)
