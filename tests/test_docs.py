@@ -117,18 +117,32 @@ RUN_ABOVE = {
 }
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_every_other_block_says_what_it_needs_or_is_tested_elsewhere(page):
-    for syntax, code in re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE):
-        elsewhere = code.startswith(("make run", "gmooar backup"))  # test_serve.py and test_backup.py
-        assert syntax in {"text", *RUN_ABOVE.get(page, ())} or elsewhere or re.match("# Needs (Docker|a GPU)", code)
+def list_blocks(page):
+    """The language and the code of each fenced block, also of one that is indented or names no language."""
+    return re.findall(r"^ *```(\w*)\n(.*?)^ *```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", (ROOT / page).read_text()):
+def test_every_block_is_run_or_says_what_it_needs():
+    elsewhere = ("make run", "gmooar backup")  # test_serve.py and test_backup.py
+    to_run = {}
+    for page in PAGES:
+        for syntax, code in list_blocks(page):
+            if syntax != "text" and not code.startswith((*elsewhere, "# Needs Docker", "# Needs a GPU")):
+                to_run.setdefault(page, set()).add(syntax)
+    assert to_run == RUN_ABOVE
+
+
+def test_links_lead_somewhere():
+    links = [
+        (page, target, anchor)
+        for page in PAGES
+        for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", (ROOT / page).read_text())
+    ]
+    assert links
+    for page, target, anchor in links:
         path = (ROOT / page).parent / target if target else ROOT / page
-        assert path.exists()
+        assert path.exists(), (page, target)
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert anchor in anchors, (page, target)

@@ -1,4 +1,4 @@
-"""Pages whose requests fail, whose sign-in ends, or that are reached through a TLS proxy."""
+"""Pages behind a sign-in, whose requests fail, whose run is cancelled, or that are reached through a TLS proxy."""
 
 import contextlib
 import re
@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from tests.support import pages, tables
 from tests.support.programs import TlsProxy
+from tests.support.resuming import LONG, assert_ends_unbroken
 from tests.support.server import ENDLESS, QUICK, Server, until
 
 TOKEN = "a-token-for-the-tests"
@@ -17,7 +18,9 @@ CALLBACKS = "**/_dash-update-component*"
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("home"), token=TOKEN, allowed_hosts="gmooar.localhost") as server:
+    """It writes no checkpoint unless it is asked to."""
+    settings = {"token": TOKEN, "allowed_hosts": "gmooar.localhost", "checkpoint_seconds": 10_000}
+    with Server(tmp_path_factory.mktemp("home"), **settings) as server:
         yield server
 
 
@@ -67,6 +70,37 @@ def stopped(server):
 
 def slide(page, key):
     page.get_by_role("slider", name="Lowest f1 to Lowest f2").press(key)
+
+
+def test_sign_in_then_pages_callbacks_and_downloads_work(browser, server):
+    run = server.client.submit(QUICK).wait(120)
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.goto(f"{server.address}/runs/{run.id}?tab=details")
+        for token in ("wrong", TOKEN):
+            pages.sign_in(page, token)
+        assert pages.download(page, page.get_by_role("link", name="Whole model").click).startswith(b"PK")
+        expect(page.locator("pre", has_text="curl")).to_contain_text("Bearer $GMOOAR_TOKEN")
+        page.get_by_role("link", name="Runs", exact=True).click()
+        expect(page.get_by_role("region", name="Workers")).to_contain_text(run.worker)
+
+
+def test_a_cancelled_run_resumes_from_where_it_was_and_the_plot_follows(page, server, animated):
+    page.set_extra_http_headers({"Authorization": f"Bearer {TOKEN}"})
+    run = server.client.submit(LONG)
+    page.goto(f"/runs/{run.id}?tab=training")
+    page.wait_for_function(f"({pages.SHOWN_STEP})() > 100")
+    page.get_by_role("button", name="Cancel").click()
+    resume = page.get_by_role("button", name=re.compile("Resume from step [1-9]"))
+    step = int(re.sub(r"\D", "", resume.inner_text()))
+    assert step >= server.client.snapshots(run.id).items[-1].step > 100
+    expect(page.get_by_role("button", name="Play", exact=True)).to_be_visible()
+
+    resume.dblclick()
+    expect(page.get_by_text(f"Resumed from step {step:,}.").first).to_be_visible()
+    page.wait_for_function(f"({pages.SHOWN_STEP})() === {LONG['training']['steps']}")
+    assert assert_ends_unbroken(server.client, run.id).resumed_from_step == step
+    expect(page.get_by_role("alert")).to_have_count(0)
 
 
 def test_every_live_page_rides_out_a_dropped_connection_a_500_and_a_restart(visit, server, finished):

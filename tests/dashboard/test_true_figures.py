@@ -11,17 +11,7 @@ from playwright.sync_api import expect
 import gmooar
 from gmooar.tabular.results.evidence import RATE
 from tests.support import pages, tables
-from tests.support.resuming import LONG, assert_ends_unbroken
-from tests.support.server import QUICK, Server, until
-
-STEP = "() => Number(document.querySelector('#training-player .hint')?.textContent.replace(/\\D/g, ''))"
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    """It writes no checkpoint unless it is asked to."""
-    with Server(tmp_path_factory.mktemp("home"), checkpoint_seconds=10_000) as server:
-        yield server
+from tests.support.server import QUICK, until
 
 
 @pytest.fixture(scope="module")
@@ -30,23 +20,6 @@ def comma_run(server, loans):
     dataset = server.client.upload("kredite.csv", tables.csv(loans, sep=";", decimal=","))
     spec = {"name": "Kredite: März/1", "problem": tables.problem(dataset=dataset.id)}
     return server.client.submit(spec).wait(180)
-
-
-def test_a_cancelled_run_resumes_from_where_it_was_and_the_plot_follows(page, server, animated):
-    run = server.client.submit(LONG)
-    page.goto(f"/runs/{run.id}?tab=training")
-    page.wait_for_function(f"({STEP})() > 100")
-    page.get_by_role("button", name="Cancel").click()
-    resume = page.get_by_role("button", name=re.compile("Resume from step [1-9]"))
-    step = int(re.sub(r"\D", "", resume.inner_text()))
-    assert step >= server.client.snapshots(run.id).items[-1].step > 100
-    expect(page.get_by_role("button", name="Play", exact=True)).to_be_visible()
-
-    resume.dblclick()
-    expect(page.get_by_text(f"Resumed from step {step:,}.").first).to_be_visible()
-    page.wait_for_function(f"({STEP})() === {LONG['training']['steps']}")
-    assert assert_ends_unbroken(server.client, run.id).resumed_from_step == step
-    expect(page.get_by_role("alert")).to_have_count(0)
 
 
 def test_a_choice_by_a_limit_survives_a_reload_back_and_a_link(page, new_page, server, comma_run):
@@ -222,9 +195,9 @@ def test_a_zoom_into_a_live_plot_stays(page, server, objectives):
         # A busy browser can miss the wheel until it has painted the scene.
         until(lambda: page.mouse.wheel(0, -300) or page.wait_for_timeout(1000) or view() != pytest.approx(whole), 20)
     page.wait_for_timeout(700)
-    zoomed, seen = view(), page.evaluate(STEP)
+    zoomed, seen = view(), page.evaluate(pages.SHOWN_STEP)
     assert zoomed != pytest.approx(whole, rel=0.05)
-    page.wait_for_function(f"({STEP})() > {seen} + 300")
+    page.wait_for_function(f"({pages.SHOWN_STEP})() > {seen} + 300")
     server.client.cancel(run.id)
     expect(page.get_by_text("cancelled", exact=True)).to_be_visible()
     assert view() == pytest.approx(zoomed, rel=1e-3)

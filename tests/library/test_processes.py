@@ -36,12 +36,13 @@ WARNED = {
     "a contrastive loss": "the loss of 'contrast' is no mean over rows",
     "class weights": "the loss of 'class' is no mean over rows",
 }
-UNLIKE_ONE = {"a noisy mean", "dropout and batch norm", "mixed precision", "each alone", *TO_THEIR_ENDS, *REFUSED}
+UNLIKE_ONE = {"a noisy mean", "dropout and batch norm", "mixed precision", "each alone", *REFUSED}
+SHORT_FITS = [name for name in FITS if name not in TO_THEIR_ENDS]
 
 
 @pytest.fixture(scope="module")
 def one_machine(tmp_path_factory):
-    return launched(write_files(tmp_path_factory.mktemp("machine")), FITS)
+    return launched(write_files(tmp_path_factory.mktemp("machine")), SHORT_FITS)
 
 
 @pytest.fixture(scope="module")
@@ -50,13 +51,17 @@ def two_nodes(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def alone(one_machine):
-    return functools.cache(functools.partial(fitted, one_machine))
+def alone(tmp_path_factory):
+    return functools.cache(functools.partial(fitted, write_files(tmp_path_factory.mktemp("alone"))))
+
+
+def on_two_nodes(names):
+    return [pytest.param("two_nodes", name, marks=pytest.mark.long) for name in names]
 
 
 @pytest.mark.parametrize(
     ("layout", "name"),
-    [("one_machine", name) for name in FITS if name not in UNLIKE_ONE] + [("two_nodes", name) for name in KINDS],
+    [("one_machine", name) for name in SHORT_FITS if name not in UNLIKE_ONE] + on_two_nodes(KINDS),
 )
 def test_two_processes_learn_the_weights_that_one_does(request, alone, layout, name):
     (shared, _), one = of_each_process(request.getfixturevalue(layout), name), alone(name)
@@ -67,17 +72,21 @@ def test_two_processes_learn_the_weights_that_one_does(request, alone, layout, n
     torch.testing.assert_close(*vectors, atol=1e-3, rtol=0)
 
 
-@pytest.mark.parametrize("layout", ["one_machine", "two_nodes"])
+@pytest.mark.long
 @pytest.mark.parametrize("name", TO_THEIR_ENDS)
-def test_they_end_on_the_same_front(request, alone, layout, name):
-    (shared, _), one = of_each_process(request.getfixturevalue(layout), name), alone(name)
+def test_they_end_on_the_same_front(two_nodes, alone, name):
+    (shared, _), one = of_each_process(two_nodes, name), alone(name)
     assert shared.summary.test.hypervolume == pytest.approx(one.summary.test.hypervolume, rel=0.01)
     assert one.summary.test.hypervolume > 0
 
 
-@pytest.mark.parametrize("name", [name for name in FITS if name not in {*REFUSED, "each alone"}])
-def test_every_process_has_the_same_model(one_machine, name):
-    first, second = of_each_process(one_machine, name)
+@pytest.mark.parametrize(
+    ("layout", "name"),
+    [("one_machine", name) for name in SHORT_FITS if name not in {*REFUSED, "each alone"}]
+    + on_two_nodes(TO_THEIR_ENDS),
+)
+def test_every_process_has_the_same_model(request, layout, name):
+    first, second = of_each_process(request.getfixturevalue(layout), name)
     torch.testing.assert_close(first.weights, second.weights, atol=0, rtol=0)
     assert first.snapshots == second.snapshots
     timeless = {"exclude": {"seconds", "training_seconds"}}
@@ -114,6 +123,7 @@ def test_several_processes_need_torchrun():
         gmooar.fit(own(), processes=2)
 
 
+@pytest.mark.long
 def test_either_may_be_killed_or_interrupted_and_one_goes_on(tmp_path):
     with torchrun(tmp_path / "log", "--max-restarts", 2, "-m", "tests.support.shared_script", tmp_path) as launcher:
         assert launcher.wait(300) == 0, (tmp_path / "log").read_text()

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.tables import trained
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 BEST_KNOWN = {("dtlz2", 2): 3.1909, ("scaled-dtlz2", 2): 2.4936, ("dtlz2", 3): 7.3901, ("maf1", 3): 5.4289}
 

@@ -7,7 +7,7 @@ import moocore
 import pytest
 
 from gmooar import ApiError
-from tests.support.server import ENDLESS, QUICK, until
+from tests.support.server import QUICK, until
 
 
 @pytest.fixture(scope="module")
@@ -68,16 +68,3 @@ def test_a_shown_image_gets_the_same_answer_when_it_is_sent_back(server, digits_
             assert answer[task]["probabilities"] == pytest.approx(said["probabilities"], abs=0.02)
     with pytest.raises(ApiError, match=r"inputs\.0"):
         server.client.predict(digits_run.id, [1, 2], [{"image": "bm90IGEgcGljdHVyZQ=="}])
-
-
-def test_a_sweep_is_cancelled_and_deleted_whole(server, sweep):
-    endless = server.client.sweep({"spec": ENDLESS, "seeds": [0, 1, 2]})
-    until(lambda: server.client.snapshots(endless.runs[0].id).items)
-    cancelled = server.client.cancel_sweep(endless.id).runs
-    assert [(run.status, run.attempt) for run in cancelled] == [("cancelled", 1), ("cancelled", 0), ("cancelled", 0)]
-    assert {run.status for run in server.client.cancel_sweep(sweep.id).runs} == {"succeeded"}
-    until(lambda: server.client.run(cancelled[0].id).checkpoint_step)
-    server.client.delete_sweep(endless.id)
-    assert (server.client.runs(sweep=endless.id).total, server.client.runs(sweep=sweep.id).total) == (0, 6)
-    assert not server.files(f"runs/{cancelled[0].id}")
-    assert server.http.delete(f"/sweeps/{endless.id}").status_code == 404

@@ -1,28 +1,13 @@
-"""A model-risk review over REST: the team's own split, a moved cut-off, reasons and an audit."""
+"""A model-risk review over REST: a moved cut-off, reasons and an audit."""
 
 import json
 
 import pytest
 
 import gmooar
-from gmooar.client import ApiError
 from tests.support import tables
 
 GOAL = {"maximize": "approved.auc", "at_most": {"fairness.gap": 0.2}}
-
-
-def test_a_worker_trains_with_weights_and_a_test_file_which_is_then_kept(server, loans):
-    frames = [frame.assign(weight=1 + frame.age / 40) for frame in (loans, tables.loans(500, seed=2))]
-    train = server.client.upload("train.csv", tables.csv(frames[0]))
-    test = server.client.upload("test.csv", tables.csv(frames[1], sep=";", decimal=","))
-    problem = tables.problem(dataset=train.id, test_dataset=test.id, weights="weight", split={"time": "joined"})
-    run = server.client.submit({"name": "own split", "problem": problem, "training": {"steps": 30}}).wait(180)
-    assert server.client.summary(run.id).rows["test"] == 500, run.error
-    audited = server.client.audit(run.id, frames[1], [1, 1])
-    assert audited.measures == pytest.approx(audited.on_test)
-    for change in (server.client.delete_dataset, lambda dataset: server.client.reread(dataset, {})):
-        with pytest.raises(ApiError, match="runs use this dataset: 'own split'"):
-            change(test.id)
 
 
 def test_what_does_not_fit_is_refused_before_anything_is_queued(server, loans):

@@ -11,6 +11,7 @@ from tests.support.programs import Redis
 from tests.support.server import Server
 
 
+@pytest.mark.long
 @pytest.mark.slow
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])
 def test_no_request_gets_a_5xx(request, tmp_path, loans, database):

@@ -9,6 +9,7 @@ from tests.support.server import QUICK, Server, alive, until
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.long
 def test_the_demo_trains_survives_ctrl_c_and_answers_after_a_restart(tmp_path):
     with Server(tmp_path, "--demo") as server:
         adult, synthetic, by_age = server.client.runs(order="oldest").items

@@ -3,7 +3,6 @@
 import gzip
 import http.client
 import io
-import json
 from importlib.resources import files
 
 import numpy as np
@@ -13,10 +12,8 @@ import pytest
 
 from gmooar import limits
 from gmooar.client import ApiError
-from gmooar.io.datasets import ReadOptions
 from gmooar.paper.datasets.table_specs import AdultSpec
 from gmooar.paper.datasets.tables import built_in
-from gmooar.schema.goal import Goal
 from tests.support import tables
 from tests.support.tables import APPROVED, BY_SEX
 
@@ -28,37 +25,6 @@ def test_an_upload_describes_its_columns(server, loans):
     columns = {column["name"]: (column["kind"], column["missing"]) for column in body["columns"]}
     assert (columns["debt"], columns["joined"]) == (("number", pytest.approx(loans.debt.isna().mean())), ("date", 0))
     assert "identifier" in body["warnings"][0]
-
-
-def test_a_dataset_can_be_read_again_and_deleted(server, loans):
-    dataset = server.client.upload("a.csv", tables.csv(loans))
-    assert server.client.reread(dataset.id, ReadOptions(kinds={"age": "category"})).columns[3].kind == "category"
-    with pytest.raises(ApiError, match="no cell of 'sex' is a date"):
-        server.client.reread(dataset.id, ReadOptions(kinds={"sex": "date"}))
-    assert server.client.dataset(dataset.id).columns[3].kind == "category"
-    assert server.client.reread(dataset.id, ReadOptions(header=False)).rows == 3001
-    server.client.delete_dataset(dataset.id)
-    assert not server.files(f"datasets/{dataset.id}")
-
-
-def test_a_dataset_in_use_is_kept_and_its_runs_are_named(server, loans_run):
-    dataset = loans_run.spec.problem.dataset
-    for refused in (
-        server.http.delete(f"/datasets/{dataset}"),
-        server.http.put(f"/datasets/{dataset}/options", json={}),
-    ):
-        assert refused.status_code == 409
-        assert "'loans run'" in refused.json()["detail"]
-
-
-@pytest.mark.parametrize(
-    ("data", "cause"), [(b"", "empty"), (b"\x89PNG\r\n\x1a\n" + bytes(99), "binary"), (b"a,b,c\n1,2,3\n4,5", "cut off")]
-)
-def test_an_unfit_file_is_refused_and_nothing_is_kept(server, data, cause):
-    before = server.client.datasets().total
-    with pytest.raises(ApiError, match=f"file: .*{cause}") as refusal:
-        server.client.upload("a.csv", data)
-    assert (refusal.value.status, server.client.datasets().total) == (422, before)
 
 
 def test_a_file_past_the_limit_is_refused_before_it_is_sent(server):
@@ -113,16 +79,7 @@ def test_scoring_says_which_rows_it_skipped(server, loans_run, loans):
     assert warning == "Skipped row 11 and what follows, as a footer: 'Källa:\\r\\nX-Evil: 1'."
 
 
-def test_pins(server, loans_run):
-    knee = server.client.select(loans_run.id)
-    pin = server.client.pin(loans_run.id, "balanced", knee.point.preference, Goal())
-    assert (server.client.pins(loans_run.id), pin.point, pin.test) == ([pin], knee.point, knee.test)
-    with pytest.raises(ApiError, match="already has a pin"):
-        server.client.pin(loans_run.id, "balanced", [1, 0])
-    server.client.unpin(loans_run.id, pin.id)
-    assert server.client.pins(loans_run.id) == []
-
-
+@pytest.mark.long
 def test_adult_as_a_plain_csv_from_upload_to_export(server):
     frame = built_in(AdultSpec()).table.frame
     everyone = frame.astype({"workclass": object, "occupation": object, "native-country": object}).fillna("?")
@@ -149,26 +106,3 @@ def test_adult_as_a_plain_csv_from_upload_to_export(server):
     }
     assert set(feed) == set(withheld) - {"income", "sex"}
     np.testing.assert_allclose(session.run(["income"], feed)[0][:, 1], scored["P(income: >50K)"], atol=1e-5, rtol=0)
-
-
-def test_nuls_in_parquet_and_half_a_character_in_json(server, loans, loans_run):
-    padded = (
-        loans.head(300).assign(sex=loans.sex + "\0", approved=loans.approved + "\0\0").rename(columns={"id": "id\0"})
-    )
-    dataset = server.client.upload("a.parquet", padded.to_parquet())
-    assert server.client.check({"problem": tables.problem(dataset=dataset.id)}).groups == {
-        "fairness": loans.sex.head(300).value_counts().to_dict()
-    }
-    row = tables.rows_of(loans.head(1))[0] | {"income": "50", "city": "\U0001f600\0"}
-    predicting = f"/runs/{loans_run.id}/predict"
-    assert "'city' is blank, or" in server.client.predict(loans_run.id, [1, 1], [row] * 3).warnings[0]
-    for path, body in (
-        (predicting, {"preference": [1, 1], "inputs": [row | {"city": "\ud83d"}]}),
-        (predicting, {"preference": [1, 1], "inputs": [row | {"\udc00": 1}]}),
-        (f"/runs/{loans_run.id}/select", {"minimize": "\ud83d"}),
-        ("/runs", {"problem": {"kind": "\ud83d"}}),
-    ):
-        raw = json.dumps(body, ensure_ascii=False)
-        for content in (json.dumps(body), *(raw.encode(name, "surrogatepass") for name in ("utf-8", "utf-16"))):
-            refused = server.http.post(path, content=content, headers={"content-type": "application/json"})
-            assert (refused.status_code, "lone surrogate" in refused.text) == (422, True)

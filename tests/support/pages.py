@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 
 from gmooar.schema.preference import parse
 
+SHOWN_STEP = "() => Number(document.querySelector('#training-player .hint')?.textContent.replace(/\\D/g, ''))"
+
 
 def choose(page, label, *options):
     for option in options:
