@@ -13,7 +13,7 @@ NEWEST_PYTHON := 3.14
 # Only these files are collected, since the others import tools that those environments lack.
 COMPATIBILITY = -m compatibility $(shell grep -rl --include='test_*.py' mark.compatibility tests)
 
-.PHONY: run install test test-oldest test-newest quick lint bench gpu-check
+.PHONY: run install test test-all test-oldest test-newest lint bench gpu-check
 
 run: .venv/product
 	exec $(BIN)/gmooar serve --demo
@@ -21,7 +21,11 @@ run: .venv/product
 install: .venv/tools
 
 test: .venv/tools
+	$(PYTEST) -m "not long"
+
+test-all: .venv/tools
 	$(PYTEST)
+	$(MAKE) test-oldest test-newest
 
 test-oldest: $(ENVIRONMENTS)/python$(OLDEST_PYTHON)/bin/python | $(UV)
 	$(UV) venv --quiet --allow-existing --python $< $(ENVIRONMENTS)/oldest
@@ -34,9 +38,6 @@ test-newest: $(ENVIRONMENTS)/python$(NEWEST_PYTHON)/bin/python | $(UV)
 	$(UV) venv --quiet --allow-existing --python $< $(ENVIRONMENTS)/newest
 	$(UV) pip install --quiet --python $(ENVIRONMENTS)/newest --upgrade --editable ".[compatibility,encoders,scaled]"
 	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(ENVIRONMENTS)/newest/bin/pytest $(COMPATIBILITY)
-
-quick: .venv/tools
-	$(PYTEST) -m "not slow"
 
 lint: .venv/tools
 	$(BIN)/ruff check .

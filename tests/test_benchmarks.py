@@ -43,7 +43,7 @@ from tests.support.programs import Postgres, Redis
 from tests.support.rules import all_tables_large
 from tests.support.server import QUICK
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture(autouse=True)

@@ -123,7 +123,7 @@ def list_blocks(page):
 
 
 def test_every_block_is_run_or_says_what_it_needs():
-    elsewhere = ("make run", "gmooar backup")  # test_serve.py and test_backup.py
+    elsewhere = ("make run", "gmooar backup", "pip install torch")  # test_serve, test_backup and test_few_packages
     to_run = {}
     for page in PAGES:
         for syntax, code in list_blocks(page):

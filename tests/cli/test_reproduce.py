@@ -33,6 +33,7 @@ def test_an_interrupted_experiment_goes_on_from_its_checkpoint_to_the_same_resul
     assert results[0]["method"].tolist() == ["cosmos", "gmooar-u", "gmooar-hv"]
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_the_published_value_is_shown_only_under_the_papers_protocol(tmp_path):
     command = ["reproduce", "table-2", "--only", "adult", "--method", "cosmos", "--seeds", "1", "--out", tmp_path]
@@ -42,6 +43,7 @@ def test_the_published_value_is_shown_only_under_the_papers_protocol(tmp_path):
     assert pd.read_csv(tmp_path / "adult.csv")["hypervolume mean"].item() == pytest.approx(3.340, abs=0.01)
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_figure_7_plots_time_against_tasks_and_claims_no_celeba_score(tmp_path, monkeypatch):
     write_celeba(tmp_path, train=4, validation=2, test=2)

@@ -10,6 +10,8 @@ from tests.support import pages, tables
 from tests.support.axe import serious_violations
 from tests.support.server import ENDLESS, QUICK, Server
 
+pytestmark = pytest.mark.long
+
 
 def violations(page, address, last):
     page.goto(address)

@@ -3,6 +3,7 @@
 import re
 from urllib.parse import unquote
 
+import pytest
 from playwright.sync_api import expect
 
 import gmooar
@@ -52,6 +53,7 @@ def test_published_models_and_named_runs_each_have_a_line_and_a_colour_of_their_
     expect(page.get_by_role("alert")).to_contain_text("'a' has the kind 'own', and 'old' has 'dtlz2'")
 
 
+@pytest.mark.long
 def test_a_papers_experiment_shows_the_published_values_its_warnings_and_caveats(page, server):
     spec = {"problem": {"kind": "adult", "protocol": "paper"}, "preset": "paper", "training": {"steps": 5}}
     sweep = server.client.sweep({"spec": spec, "methods": ["cosmos", "gmooar-u"]})

@@ -12,6 +12,8 @@ from tests.support.programs import TlsProxy
 from tests.support.resuming import LONG, assert_ends_unbroken
 from tests.support.server import ENDLESS, QUICK, Server, until
 
+pytestmark = pytest.mark.long
+
 TOKEN = "a-token-for-the-tests"
 CALLBACKS = "**/_dash-update-component*"
 

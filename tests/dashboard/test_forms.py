@@ -31,6 +31,7 @@ def expect_marked(page, control, words):
     expect(page.get_by_role("alert")).not_to_contain_text(re.compile("Input should|Value error|_"))
 
 
+@pytest.mark.long
 def test_answers_outlast_another_method_kind_of_column_or_group_and_a_reload(page, server, loans):
     dataset = server.client.upload("loans.csv", tables.csv(loans))
     page.goto(f"/new?dataset={dataset.id}")
@@ -82,6 +83,19 @@ def test_answers_outlast_another_method_kind_of_column_or_group_and_a_reload(pag
     assert server.client.run(pages.train(page)).name == "grade against fairness"
 
 
+@pytest.mark.long
+def test_an_identifier_that_is_chosen_as_an_input_is_no_longer_ignored(page, server, loans):
+    dataset = server.client.upload("loans.csv", tables.csv(loans.head(300)))
+    page.goto(f"/new?dataset={dataset.id}")
+    pages.choose(page, "Learn from an identifier after all?", "id")
+    pages.choose(page, "What should the model predict?", "approved")
+    pages.choose(page, "Which outcome is the good one?", "yes")
+    pages.choose(page, "Fair to whom?", "sex")
+    problem = server.client.run(pages.train(page)).spec.problem
+    assert (problem.include, problem.ignore) == (["id"], [])
+
+
+@pytest.mark.long
 def test_one_click_after_a_reference_point_trains(page, server):
     page.goto("/new?kind=dtlz2")
     page.get_by_text("Method and numbers").click()
@@ -89,6 +103,7 @@ def test_one_click_after_a_reference_point_trains(page, server):
     assert server.client.run(pages.train(page)).spec.reference_point == [3, 2.5]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("address", "button", "runs"), [("/new?kind=dtlz2", "Train", 1), ("/compare", "Run it", 3)])
 def test_a_double_click_queues_once(page, server, address, button, runs):
     before = server.client.runs().total
@@ -141,6 +156,7 @@ def test_a_mistake_opens_its_fold_marks_its_fields_and_says_what_to_type(page, s
     assert server.client.runs().total == before
 
 
+@pytest.mark.long
 def test_a_sweep_drops_no_value_counts_its_runs_and_is_cancelled_and_deleted_whole(page, server):
     other = server.client.submit(QUICK)
     page.goto("/new?kind=dtlz2&sweep=1")
@@ -179,6 +195,7 @@ def test_a_sweep_drops_no_value_counts_its_runs_and_is_cancelled_and_deleted_who
     assert (server.client.runs(sweep=sweep).total, server.client.run(other.id).status) == (0, "queued")
 
 
+@pytest.mark.long
 def test_a_search_ignores_spaces_case_and_accents_and_survives_back(page, server):
     server.client.submit(QUICK | {"name": "Crédit à ZÜRICH"})
     server.client.submit(QUICK)
@@ -195,6 +212,7 @@ def test_a_search_ignores_spaces_case_and_accents_and_survives_back(page, server
     expect(search).to_have_value("")
 
 
+@pytest.mark.long
 def test_a_list_that_shrinks_moves_to_its_last_page(page, server):
     for number in range(21 - server.client.datasets().total):
         server.client.upload(f"table {number}.csv", b"a,b\n1,2\n3,4\n")

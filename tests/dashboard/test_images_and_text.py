@@ -3,6 +3,7 @@
 import base64
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from gmooar.tabular.results.evidence import RATE
@@ -65,6 +66,7 @@ def test_images_in_folders(page, server, tmp_path):
     expect(page.get_by_role("combobox", name="Read image with")).to_have_value(media.RESNET)
 
 
+@pytest.mark.long
 def test_a_column_of_text(page, server, tmp_path):
     frame = media.reviews()
     page.goto("/new")

@@ -76,6 +76,7 @@ def test_upload_train_write_slide_and_download(new_page, server):
     assert "adapter_model.safetensors" in zipfile.ZipFile(io.BytesIO(exported)).namelist()
 
 
+@pytest.mark.long
 def test_pairs_are_recognised_and_a_third_objective_survives_a_clone(page, server):
     records = [{"prompt": r["prompt"], "chosen": r["cats"], "rejected": r["ships"]} for r in language.rows()]
     page.goto("/new?training/steps=4")
@@ -96,12 +97,14 @@ def test_pairs_are_recognised_and_a_third_objective_survives_a_clone(page, serve
     assert server.client.compare([first.id, second.id]).variants
 
 
+@pytest.mark.long
 def test_a_label_named_as_in_trl_is_still_a_tables(page, loans):
     page.goto("/new")
     pages.drop(page, "courses.csv", tables.csv(loans.head(100).rename(columns={"approved": "completion"})))
     expect(page.get_by_role("combobox", name="What should the model predict?")).to_be_visible()
 
 
+@pytest.mark.long
 def test_the_slider_reaches_solutions_that_others_beat(page, server):
     same = [row | {"ships": row["cats"]} for row in language.rows()]
     problem = language.problem("tiny", server.client.upload("same.jsonl", language.jsonl(same)).id)

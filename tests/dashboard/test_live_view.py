@@ -13,7 +13,7 @@ from tests.support.server import QUICK, Server, until
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("home"), lease_seconds=3) as server:
+    with Server(tmp_path_factory.mktemp("home"), "--workers", "0", lease_seconds=3) as server:
         yield server
 
 

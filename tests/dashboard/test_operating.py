@@ -1,9 +1,12 @@
 """A page that stays open while its run is interrupted."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.resuming import LONG, assert_ends_unbroken
 from tests.support.server import QUICK, until
+
+pytestmark = pytest.mark.long
 
 
 def test_an_open_page_follows_a_run_across_a_kill_and_a_resume(page, server):

@@ -70,6 +70,7 @@ def test_a_plug_ins_problem_and_method_from_the_form_to_the_slider(page, server)
     assert len(server.http.post(f"/runs/{run.id}/outputs", json={"preference": weights}).content) < 2_000
 
 
+@pytest.mark.long
 def test_a_published_model_of_a_plug_in_predicts(server, tmp_path):
     code = "import gmooar; m = gmooar.fit('noisy-digits', epochs=1); m.save('m'); print(m.predict(preference=[1, 2]))"
     local = json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).replace("'", '"'))
@@ -77,6 +78,7 @@ def test_a_published_model_of_a_plug_in_predicts(server, tmp_path):
     assert (run.cannot_predict, server.client.predict(run.id, [1, 2]).predictions) == (None, local)
 
 
+@pytest.mark.long
 def test_a_published_front_in_pieces_whose_code_the_server_lacks(page, server):
     problem = gmooar.FunctionProblem(FUNCTIONS["broken curve"], [0] * 30, [1] * 30, ["a", "b"])
     model = gmooar.fit(problem, "gmooar-hv", steps=1000)

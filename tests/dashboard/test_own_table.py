@@ -5,6 +5,7 @@ import io
 
 import onnxruntime
 import pandas as pd
+import pytest
 from playwright.sync_api import expect
 
 from tests.support import pages, tables
@@ -62,6 +63,7 @@ def test_from_a_dropped_file_to_the_export_and_the_report(page, server, loans):
     expect(page.get_by_text("'income' is typically")).to_be_visible()
 
 
+@pytest.mark.long
 def test_the_form_shows_the_groups_before_training(page, loans):
     frame = loans.assign(race=loans.id % 9)
     page.goto("/new")
@@ -76,6 +78,7 @@ def test_the_form_shows_the_groups_before_training(page, loans):
     expect(groups).to_have_text(["race under 3: 1,001 rows", "race 3 and over: 1,999 rows"])
 
 
+@pytest.mark.long
 def test_an_edited_row_is_traced_across_the_slider(page, server, loans_run):
     page.goto(f"/runs/{loans_run.id}?preference=0,1")
     row = server.client.evidence(loans_run.id, pages.preference(page), "validation", 8).examples[2].cells

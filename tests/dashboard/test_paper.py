@@ -13,6 +13,8 @@ from gmooar.tabular.results.evidence import RATE
 from tests.support import pages
 from tests.support.server import QUICK, until
 
+pytestmark = pytest.mark.long
+
 
 def test_figure_8_from_the_form_to_its_downloads(page, server):
     page.goto("/new?kind=dtlz2&sweep=1")

@@ -4,9 +4,12 @@ import html
 import json
 
 import onnxruntime
+import pytest
 from playwright.sync_api import expect
 
 from tests.support import pages, tables
+
+pytestmark = pytest.mark.long
 
 
 def move_cut_off(page, value):

@@ -11,6 +11,7 @@ from tests.support import pages
 from tests.support.server import ENDLESS, QUICK, until
 
 
+@pytest.mark.long
 def test_adult_from_the_form_to_the_slider(page, server, animated):
     page.goto("/new")
     page.get_by_role("radio", name="Adult").click()
@@ -136,6 +137,7 @@ def test_a_click_on_a_point_moves_the_slider_and_zoom_survives(page, server, loa
     assert x_range() == zoomed
 
 
+@pytest.mark.long
 def test_a_form_error_stands_at_its_field_and_a_clone_keeps_choices(page, server):
     run = server.client.submit(QUICK | {"problem": {"kind": "maf1", "objectives": 5}, "seed": 7}).wait(120)
     page.goto(f"/runs/{run.id}")
@@ -171,6 +173,7 @@ def test_cancel_details_and_delete(page, server):
     expect(page.get_by_role("heading", name="Not found")).to_be_visible()
 
 
+@pytest.mark.long
 def test_no_page_is_wider_than_a_phone(page, loans_run):
     page.set_viewport_size({"width": 400, "height": 800})
     run, dataset = f"/runs/{loans_run.id}", loans_run.spec.problem.dataset

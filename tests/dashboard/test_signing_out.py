@@ -65,6 +65,7 @@ def test_back_and_the_disk_cache_hold_no_row_after_sign_out(server, dataset, tmp
     assert locate_planted(tmp_path, [CELL]) == {}
 
 
+@pytest.mark.long
 def test_nor_does_a_page_that_the_browser_kept_all_the_same(server, dataset, tmp_path):
     def ignoring_no_store(route):
         answer = route.fetch()
@@ -82,6 +83,7 @@ def test_nor_does_a_page_that_the_browser_kept_all_the_same(server, dataset, tmp
         assert page.evaluate("sessionStorage.restored") == "yes"
 
 
+@pytest.mark.long
 def test_nor_does_another_tab(server, dataset, tmp_path):
     with chromium_profile(tmp_path) as profile:
         page, other = profile.new_page(), profile.new_page()

@@ -13,6 +13,8 @@ from gmooar.tabular.results.evidence import RATE
 from tests.support import pages, tables
 from tests.support.server import QUICK, until
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def comma_run(server, loans):

@@ -1,4 +1,4 @@
-"""What every method promises, under each preset, on each kind of problem."""
+"""What every method promises, under each preset, whatever the kind of problem."""
 
 import itertools
 
@@ -10,14 +10,8 @@ from gmooar.training.building import build_model
 from tests.support.cases import CASES, INTERRUPTED_AT, SOLUTIONS, Case
 from tests.support.rules import every_default_changed
 
-EVERYDAY = ("gmooar-u", "default")
 
-
-@pytest.fixture(
-    scope="module",
-    params=[pytest.param(case, marks=[pytest.mark.slow] * (case[:2] != EVERYDAY)) for case in CASES],
-    ids="-".join,
-)
+@pytest.fixture(scope="module", params=CASES, ids="-".join)
 def case(request):
     return Case(*request.param).run()
 

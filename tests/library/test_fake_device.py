@@ -15,7 +15,7 @@ from gmooar.training.prepare import configure_problem
 from tests.support import tables
 from tests.support.rules import all_tables_large
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 # Autograd refuses a fake `cuda` where there is no driver, so `meta` stands for it.
 ELSEWHERE = torch.device("meta")

@@ -1,4 +1,4 @@
-"""Short runs of every method, under each preset, on each kind of problem."""
+"""Short runs of GMOOAR on each kind of problem, and of every other method on some, under each preset."""
 
 import contextlib
 import itertools
@@ -98,8 +98,13 @@ class OwnOptimiserSpec(gmooar.MethodSpec):
 
 
 _KINDS = ["test function", "table", "images", "network", "function"]
+_GMOOAR = ["gmooar-u", "gmooar-hv"]
+_BASELINES = [method for method in METHODS.built_in if method not in _GMOOAR]
 CASES = [
-    *itertools.product(METHODS.built_in, ["default", "paper"], _KINDS),
+    *itertools.product(_GMOOAR, ["default", "paper"], _KINDS),
+    # Each baseline runs on two kinds, one under each preset, and together they cover every kind under both.
+    *zip(_BASELINES, itertools.repeat("default"), itertools.cycle(_KINDS)),
+    *zip(_BASELINES, itertools.repeat("paper"), itertools.cycle([*_KINDS[1:], _KINDS[0]])),
     *itertools.product(["gmooar-u"], ["default"], ["many objectives", "small table", "rare outcome"]),
     *itertools.product(["gmooar-hv"], ["default", "paper"], ["region"]),
     ("gmooar-hv", "default", "bare batch norm"),

@@ -10,7 +10,7 @@ from benchmarks.language import memory, readability, soups, summaries
 from gmooar.training.building import build_model
 from tests.support import language
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture
