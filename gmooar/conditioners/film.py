@@ -9,6 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from gmooar.conditioners.hooked import Hooked, along, changed
+from gmooar.conditioners.settings import FilmSettings
 from gmooar.core.conditioner import ConditionerConfig, NewNetwork
 from gmooar.core.layers import Layer, foldable, output_axis, tied_layers
 from gmooar.core.weights import owner_of
@@ -17,15 +18,10 @@ from gmooar.errors import InputError
 _MOST_GENERATOR_WEIGHTS = 250_000_000
 
 
-class FilmConfig(ConditionerConfig):
+class FilmConfig(FilmSettings, ConditionerConfig):
+    """FiLM's settings, with the layers that it changes."""
+
     layers: list[Layer] = Field(min_length=1)
-    generator_width: int = Field(ge=0, le=1024)
-    """Its hidden units. With 0 it is linear."""
-    input_scale: float
-    """The generator reads the vector's offset from the even one, times this and the root of the objectives."""
-    starts_as_plain: bool
-    layers_at_full_gain: float | None = Field(None, gt=0)
-    """With more layers than this, a and b shrink in proportion, since their effects compound through depth."""
 
 
 class Film(Hooked):

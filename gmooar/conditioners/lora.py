@@ -14,16 +14,17 @@ from torch.utils._pytree import tree_leaves
 
 from gmooar import limits
 from gmooar.conditioners.lora_layer import LoraLayer
+from gmooar.conditioners.settings import LowRankSettings
 from gmooar.core.conditioner import Conditioner, ConditionerConfig, NewNetwork, Solution
 from gmooar.core.weights import copied, matrices, names_of, owner_of, swapped, weights_lock
 
 
-class LowRankConfig(ConditionerConfig):
+class LowRankConfig(LowRankSettings, ConditionerConfig):
+    """The updates' settings, with their rank and the weights that they change."""
+
     weights: list[str] = Field(min_length=1)
     """As in the network's `named_parameters()`."""
     rank: int = Field(ge=1, le=limits.RANK)
-    gain: float = Field(gt=0)
-    """The factor on an update, times the root of the rank. Above 1, it learns faster than the shared weight."""
 
 
 class _Offsets(nn.Module):

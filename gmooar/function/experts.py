@@ -1,7 +1,6 @@
 """Several small networks side by side, because one smooth network cannot jump between the pieces of a front."""
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -9,26 +8,15 @@ from gmooar.conditioners.film import Film, FilmConfig
 from gmooar.core.conditioner import ConditionerConfig, NewNetwork
 from gmooar.core.layers import Layer
 from gmooar.function.latin_hypercube import spread_logits
+from gmooar.function.settings import ExpertsConditionerSettings
 from gmooar.pareto.normalizer import Normalizer
 from gmooar.pareto.scalarization import smooth_tchebycheff
-from gmooar.schema.base import Spec
 
 
-class Ranking(Spec):
-    """The arguments of the smooth Tchebycheff by which an expert is the best."""
+class ExpertsConfig(ExpertsConditionerSettings, ConditionerConfig):
+    """The experts' settings, with the scales by which their designs are ranked."""
 
-    smoothing: float = Field(gt=0)
-    utopia: float
-    augmentation: float
-
-
-class ExpertsConfig(ConditionerConfig):
     loss_scales: list[float]
-    count: int = Field(ge=2, le=64)
-    width: int = Field(ge=1, le=256)
-    generator_width: int
-    input_scale: float
-    ranking: Ranking
 
 
 class _Layer(nn.Module):

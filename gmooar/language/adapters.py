@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from gmooar import limits
 from gmooar.conditioners.lora_layer import build_lora_layers, require_few_weights
 from gmooar.core.conditioner import Conditioner, ConditionerConfig, NewNetwork, Solution
+from gmooar.language.settings import AdaptersSettings
 from gmooar.schema.base import Spec
 
 
@@ -24,12 +25,11 @@ class Adaptable(Spec):
     """Whether each objective's best is the base model itself. If so, its corner has no update."""
 
 
-class AdaptersConfig(ConditionerConfig):
+class AdaptersConfig(AdaptersSettings, ConditionerConfig):
+    """The adapters' settings, with their rank and the base model's matrices."""
+
     tunable: Adaptable
     rank: int = Field(ge=1, le=limits.RANK)
-    gain: float = Field(gt=0)
-    most_shared_gain: float = Field(gt=0)
-    """The shared update learns from more rows, so it has a factor of as many objectives as share it, up to this."""
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:

@@ -8,11 +8,11 @@ from gmooar.conditioners.hooked import Hooked, along
 from gmooar.core.conditioner import ConditionerConfig, NewNetwork, Solution
 from gmooar.core.weights import has_frozen_weight
 from gmooar.errors import InputError
+from gmooar.paper.baselines.settings import ConcatSettings
 
 
-class ConcatConfig(ConditionerConfig):
-    skips_frozen: bool = False
-    """Whether the first layer is the first that trains. The vector is folded into that layer's bias."""
+class ConcatConfig(ConcatSettings, ConditionerConfig):
+    """The settings, with the number of objectives."""
 
 
 class Concat(Hooked):

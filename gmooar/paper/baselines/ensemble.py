@@ -7,10 +7,13 @@ from torch import Tensor, nn
 from gmooar import limits
 from gmooar.core.conditioner import ConditionerConfig, NewNetwork
 from gmooar.paper.baselines.functional import Functional, flat_weights
+from gmooar.paper.baselines.settings import EnsembleSettings
 from gmooar.pareto.simplex import fixed_vectors
 
 
-class EnsembleConfig(ConditionerConfig):
+class EnsembleConfig(EnsembleSettings, ConditionerConfig):
+    """The ensemble's size."""
+
     solutions: int = Field(ge=2, le=limits.SOLUTIONS)
 
 

@@ -1,14 +1,14 @@
 """A hypernetwork (Navon et al., 2021) makes every weight from the vector."""
 
-from pydantic import Field
 from torch import Tensor, nn
 
 from gmooar.core.conditioner import ConditionerConfig, NewNetwork
 from gmooar.paper.baselines.functional import Functional, flat_weights
+from gmooar.paper.baselines.settings import HypernetworkSettings
 
 
-class HypernetworkConfig(ConditionerConfig):
-    width: int = Field(ge=1, le=1024)
+class HypernetworkConfig(HypernetworkSettings, ConditionerConfig):
+    """The hypernetwork's settings, with the number of objectives."""
 
 
 class Hypernetwork(Functional):

@@ -6,12 +6,14 @@ from torch import Tensor
 
 from gmooar.core.method import BuiltInMethod
 from gmooar.paper.baselines.epo import Epo
+from gmooar.paper.baselines.settings import PhnSettings
 from gmooar.pareto.scalarization import weighted_sum
 
 
 class Phn(BuiltInMethod):
     def drawn(self, step: int) -> Tensor:
-        return self.dirichlet([self._recipe.method["concentration"]] * self.problem.objectives, step)
+        settings = PhnSettings.model_validate(self._recipe.method)
+        return self.dirichlet([settings.concentration] * self.problem.objectives, step)
 
 
 class PhnLs(Phn):

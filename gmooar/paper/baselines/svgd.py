@@ -11,6 +11,7 @@ from gmooar.core.method import BuiltInMethod, State
 from gmooar.core.problem import BaseProblem
 from gmooar.paper.baselines.ensemble import Ensemble
 from gmooar.paper.baselines.gradient_mixes import mgda
+from gmooar.paper.baselines.settings import SvgdSettings
 from gmooar.paper.baselines.spec import MooSvgdSpec
 from gmooar.schema.run import ResolvedSpec
 
@@ -44,12 +45,12 @@ class MooSvgd(BuiltInMethod):
 
     def step(self, batch: Any, step: int) -> Tensor:
         assert isinstance(self.spec.method, MooSvgdSpec) and self.spec.method.bandwidth
-        losses, chosen = self.losses(batch, self.vectors), self._recipe.method
+        losses, settings = self.losses(batch, self.vectors), SvgdSettings.model_validate(self._recipe.method)
         self.follow(
-            stein_gradient(losses.detach(), self.jacobian(losses), self.spec.method.bandwidth, chosen["repulsion"]),
+            stein_gradient(losses.detach(), self.jacobian(losses), self.spec.method.bandwidth, settings.repulsion),
             step,
         )
-        self.recent_losses.lerp_(losses.detach(), max(chosen["least_weight"], 1 / (step + 1)))
+        self.recent_losses.lerp_(losses.detach(), max(settings.least_weight, 1 / (step + 1)))
         self._match()
         return losses.detach().sum()
 

@@ -11,12 +11,12 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gmooar import limits
 from gmooar.conditioners.film import Film, FilmConfig
 from gmooar.conditioners.lora_layer import build_lora_layers, require_few_weights
 from gmooar.core.conditioner import ConditionerConfig, NewNetwork
 from gmooar.core.weights import swapped
 from gmooar.schema.base import Spec
+from gmooar.tabular.settings import TunedEncodersSettings
 
 
 class Tunable(Spec):
@@ -28,10 +28,10 @@ class Tunable(Spec):
     """By column and name, the outputs and inputs of each."""
 
 
-class TunedConfig(FilmConfig):
+class TunedConfig(TunedEncodersSettings, FilmConfig):
+    """The settings, with the network's layers and the encoders' matrices."""
+
     tunable: Tunable
-    encoder_rank: int = Field(ge=1, le=limits.RANK)
-    gain: float = Field(gt=0)
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:

@@ -10,11 +10,12 @@ from torch import Tensor, nn
 from gmooar.core.conditioner import Conditioner, ConditionerConfig, NewNetwork, Solution
 from gmooar.core.weights import matrices
 from gmooar.tabular.postprocessing.shifted import FixedShift, ShiftedClassifier
+from gmooar.tabular.settings import MultipliersSettings
 
 
-class MultipliersConfig(ConditionerConfig):
-    knots: int = Field(ge=2, le=1000)
-    """At even steps of the fairness objective's weight, from 0 to 1."""
+class MultipliersConfig(MultipliersSettings, ConditionerConfig):
+    """The multipliers' settings, with the place of the gap among the two objectives."""
+
     fairness_objective: int = Field(ge=0, le=1)
 
 
