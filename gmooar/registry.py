@@ -92,8 +92,8 @@ USER_CODE_PROBLEM = "gmooar.core.user_problem:OwnProblem"
 
 METHODS = Registry(
     {
-        "gmooar-u": "gmooar.schema.methods:GmooarUSpec",
-        "gmooar-hv": "gmooar.schema.methods:GmooarHvSpec",
+        "gmooar-u": "gmooar.methods.spec:GmooarUSpec",
+        "gmooar-hv": "gmooar.methods.spec:GmooarHvSpec",
         "cosmos": "gmooar.paper.baselines.spec:CosmosSpec",
         "phn-ls": "gmooar.paper.baselines.spec:PhnLsSpec",
         "phn-epo": "gmooar.paper.baselines.spec:PhnEpoSpec",

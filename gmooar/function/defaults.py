@@ -6,9 +6,9 @@ from functools import partial
 from gmooar.function.settings import ExpertsConditionerSettings, FunctionSettings, Ranking
 from gmooar.function.strategy_settings import AnnealedRanges, ExpertsSettings, VolumeReseeding
 from gmooar.methods.defaults import RUNNING_RANGES, VECTORS, reseed_by_crowding, scale_per_objective
+from gmooar.methods.spec import GmooarHvSpec
 from gmooar.schema.base import Training
 from gmooar.schema.defaults import DataFacts, Defaults, ObjectiveFacts, with_changes
-from gmooar.schema.methods import GmooarHvSpec
 from gmooar.schema.mlp import MlpShape
 from gmooar.schema.run import RunSpec
 from gmooar.schema.strategies import CrowdingReseeding, JointSettings, Tchebycheff

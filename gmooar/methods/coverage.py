@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
+from gmooar.methods.spec import GmooarSpec, GmooarUSpec
 from gmooar.pareto.dominance import dominated
 from gmooar.pareto.hypervolume import differentiable_hypervolume
 from gmooar.pareto.uniformity import exponential_energy, gaussian_energy, riesz_energy
 from gmooar.runtime.devices import precise
-from gmooar.schema.methods import GmooarSpec, GmooarUSpec
 
 
 def compute_coverage_loss(spec: GmooarSpec, points: Tensor, reference: Tensor, short_reach: bool) -> Tensor:

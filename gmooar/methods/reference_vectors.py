@@ -6,9 +6,9 @@ from torch import Tensor
 from gmooar.core.method import State
 from gmooar.core.problem import BaseProblem
 from gmooar.methods.coverage import compute_coverage_loss
+from gmooar.methods.spec import GmooarSpec
 from gmooar.pareto.normalizer import Normalizer
 from gmooar.pareto.simplex import even_vectors, project_to_region, project_to_simplex, random_vectors
-from gmooar.schema.methods import GmooarSpec
 from gmooar.schema.run import RunSpec
 from gmooar.schema.strategies import VectorSettings
 

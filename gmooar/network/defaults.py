@@ -5,6 +5,7 @@ from functools import partial
 
 from gmooar.conditioners.settings import LowRankSettings
 from gmooar.methods.defaults import VECTORS, choose_round_robin_strategy, scale_per_objective
+from gmooar.methods.spec import GmooarSpec
 from gmooar.network.settings import NetworkSettings
 from gmooar.network.strategy_settings import (
     BalancedSum,
@@ -16,7 +17,6 @@ from gmooar.network.strategy_settings import (
 )
 from gmooar.schema.base import Training
 from gmooar.schema.defaults import DataFacts, Defaults, ObjectiveFacts, RateBySize, with_changes
-from gmooar.schema.methods import GmooarSpec
 from gmooar.schema.run import RunSpec
 from gmooar.schema.strategies import SparseMoves, Tchebycheff
 from gmooar.training.presets import FILM, choose_preset_defaults

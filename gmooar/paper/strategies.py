@@ -4,9 +4,9 @@ from typing import Any
 
 from torch import Tensor
 
+from gmooar.methods.spec import GmooarSpec
 from gmooar.methods.strategy import StepContext, StepStrategy
 from gmooar.pareto.scalarization import cosine_penalized
-from gmooar.schema.methods import GmooarSpec
 from gmooar.schema.results import Rays
 from gmooar.schema.strategies import PaperSettings, RoundRobinSettings, StrategySettings
 

@@ -5,9 +5,9 @@ from functools import partial
 from typing import Literal
 
 from gmooar.methods.defaults import RUNNING_RANGES, VECTORS, reseed_by_crowding, scale_per_objective
+from gmooar.methods.spec import GmooarHvSpec, GmooarSpec
 from gmooar.schema.base import Training
 from gmooar.schema.defaults import DataFacts, Defaults, ObjectiveFacts, size_training, with_changes
-from gmooar.schema.methods import GmooarHvSpec, GmooarSpec
 from gmooar.schema.run import RunSpec
 from gmooar.schema.strategies import EmaSettings, JointSettings, WeightedSum
 from gmooar.tabular.postprocessing.settings import FairDecisionSettings, PathSettings

@@ -8,6 +8,7 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from gmooar import limits
 from gmooar.errors import InputError
+from gmooar.methods.spec import GmooarSpec
 from gmooar.schema.base import (
     Capabilities,
     Name,
@@ -20,7 +21,6 @@ from gmooar.schema.base import (
     require_unique_names,
 )
 from gmooar.schema.description import Description
-from gmooar.schema.methods import GmooarSpec
 from gmooar.schema.pretrained import ModelName, PretrainedBytes
 from gmooar.tabular.objective_specs import AnyObjective
 from gmooar.tabular.objective_specs.base import ObjectiveSpec, TaskSpec

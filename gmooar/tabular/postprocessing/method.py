@@ -15,9 +15,9 @@ from gmooar.methods.ema import Ema
 from gmooar.methods.ranges import build_normalizer
 from gmooar.methods.reference_vectors import ReferenceVectors
 from gmooar.methods.scalarizing import compute_rays
+from gmooar.methods.spec import GmooarUSpec
 from gmooar.pareto.uniformity import evenly_along
 from gmooar.schema.algorithms import FAIR_DECISION, FAIR_DECISION_WITHOUT_TREES, Algorithm
-from gmooar.schema.methods import GmooarUSpec
 from gmooar.schema.results import Rays
 from gmooar.schema.run import ResolvedSpec
 from gmooar.schema.strategies import WeightedSum
