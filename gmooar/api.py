@@ -13,20 +13,16 @@ from gmooar.core.model import Model, load_model
 from gmooar.core.optimizers import NewOptimiser, NewScheduler, OwnParts, own_learning_rate
 from gmooar.core.problem import BaseProblem
 from gmooar.core.run_inputs import Fittable
-from gmooar.core.user_problem import OwnProblem
 from gmooar.errors import FitWarning, InputError, warn_caller
-from gmooar.io.table_data import TableData
 from gmooar.runtime import devices
 from gmooar.runtime.launching import joined
 from gmooar.runtime.processes import Processes
 from gmooar.runtime.progress import Bar
 from gmooar.schema.base import Conditioning, MethodSpec, Preset
-from gmooar.schema.catalog import METHODS
 from gmooar.schema.memory import explain_out_of_memory
 from gmooar.schema.results import Snapshot
 from gmooar.schema.run import STEPS_ITSELF, RunSpec
 from gmooar.storage.manifest import SNAPSHOTS
-from gmooar.tabular.user_table import TableProblem
 from gmooar.training.building import build_model
 from gmooar.training.callbacks import INTERRUPTED, CallUserFunction, ForwardSnapshots, ShowProgress, defer_interrupt
 from gmooar.training.checkpoint_folder import CheckpointFolder
@@ -37,6 +33,7 @@ from gmooar.training.trainer import Trainer
 if TYPE_CHECKING:
     from gmooar.client import Client
     from gmooar.io.table import Table
+    from gmooar.io.table_data import TableData
     from gmooar.live import LiveView
 
 
@@ -127,7 +124,7 @@ def fit(
             "rank": rank,
         }
     )
-    if parts != OwnParts() and spec.method.kind not in METHODS.built_in:
+    if parts != OwnParts() and not spec.method.is_built_in:
         raise InputError("optimizer" if parts.optimiser else "scheduler", STEPS_ITSELF)
     return fit_spec(
         spec, table, own_problem, own=parts, checkpoint=checkpoint, callback=callback, live=live, progress=progress
@@ -136,7 +133,7 @@ def fit(
 
 def load(
     folder: str | Path,
-    problem: "OwnProblem | TableProblem | None" = None,
+    problem: Fittable | None = None,
     *,
     data: "TableData | None" = None,
     test_data: "TableData | None" = None,

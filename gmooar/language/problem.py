@@ -71,10 +71,10 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
 
     @classmethod
     def from_spec(cls, spec: LanguageModelSpec, table: Table | None) -> Source:
-        from gmooar.language.tokenized import Untokenised
+        from gmooar.language.tokenized import CorpusSource
 
         assert table is not None
-        return Untokenised(corpus_of(spec, table), summarize_reading(table.profile.warnings))
+        return CorpusSource(corpus_of(spec, table), summarize_reading(table.profile.warnings))
 
     @classmethod
     def from_files(cls, spec: LanguageModelSpec, files: Mapping[str, bytes]) -> Source:

@@ -26,7 +26,16 @@ def _opening(example: Example) -> str:
 
 
 @dataclass(frozen=True)
-class Untokenised:
+class CorpusSource:
+    """A corpus that is split but not yet tokenized.
+
+    Attributes:
+        corpus: The examples of each split.
+        reading_warnings: On how the file was read.
+        device: Where the base model runs, as a run's spec names it.
+        report: Is told of downloads and of tokenizing.
+    """
+
     corpus: Corpus
     reading_warnings: list[str]
     device: str = "cpu"

@@ -12,7 +12,7 @@ from gmooar.runtime.devices import CPU
 from gmooar.tabular.settings import PlainTraining
 
 if TYPE_CHECKING:
-    from gmooar.core.problem import BaseProblem
+    from gmooar.tabular.problem import TabularProblem
 
 
 def iterate_plain_batches(settings: PlainTraining, rows: Batch) -> Iterator[Batch]:
@@ -21,7 +21,11 @@ def iterate_plain_batches(settings: PlainTraining, rows: Batch) -> Iterator[Batc
 
 
 def train_plain_network(
-    settings: PlainTraining, problem: "BaseProblem", network: nn.Module, batches: Iterator[Batch], weight_decay: float
+    settings: PlainTraining,
+    problem: "TabularProblem",
+    network: nn.Module,
+    batches: Iterator[Batch],
+    weight_decay: float,
 ) -> None:
     """Trains `network` in place on the problem's tasks, with AdamW and a learning rate that falls in a line."""
     groups = parameter_groups(network.parameters(), matrices(network), weight_decay)

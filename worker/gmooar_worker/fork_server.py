@@ -7,7 +7,14 @@ from gmooar_worker.systems import ignore_stop_signals
 
 _ON_FIRST_USE = ("torch._dynamo", "sklearn.ensemble", "sklearn.impute", "pyarrow.pandas_compat")
 """Torch's optimisers and a table's trees would import these in each run, which takes seconds."""
-_OURS = ("gmooar_worker.trainer", "gmooar.methods.gmooar", "gmooar.tabular.source")
+_OURS = (
+    "gmooar_worker.trainer",
+    "gmooar.methods.gmooar",
+    "gmooar.methods.joint",
+    "gmooar.tabular.source",
+    "gmooar.tabular.model",
+    "gmooar.tabular.postprocessing.method",
+)
 
 ignore_stop_signals()  # if it ended, its training process would count as dead
 with lasting_imports():
