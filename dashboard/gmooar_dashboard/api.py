@@ -1,4 +1,4 @@
-"""The dashboard's way to the server."""
+"""The dashboard's access to the REST API."""
 
 import base64
 import hashlib
@@ -15,17 +15,20 @@ from dash import set_props
 from gmooar.client import ApiError, Client
 from gmooar.schema.service import Page
 
-CLIENT = "GMOOAR_CLIENT"
+CLIENT_KEY = "GMOOAR_CLIENT"
+"""The key of the client in Flask's config."""
 _PAGE_SIZE = 20
 
 T = TypeVar("T")
 
 
 class OutageError(Exception):
-    """The server failed. This is no ApiError, so that no page takes it for an answer."""
+    """The server failed or cannot be reached. This is no ApiError, so that no page shows it as a refusal."""
 
 
-class PagesClient(Client):
+class DashboardClient(Client):
+    """A client that raises OutageError in place of an ApiError with a 5xx status."""
+
     def _send(self, method: str, path: str, **request: Any) -> httpx.Response:
         try:
             return super()._send(method, path, **request)
@@ -36,38 +39,60 @@ class PagesClient(Client):
             raise OutageError("The server does not answer." if unreachable else str(error)) from error
 
 
-def report_failures(server: flask.Flask) -> None:
-    """As assets/1-requests.js takes them: it asks again after an outage, and shows a refusal as a notice."""
+def add_error_handlers(server: flask.Flask) -> None:
+    """Turns errors that escape a callback into the responses that assets/1-requests.js expects.
+
+    The browser retries after an outage, and shows a refusal as a notice.
+    """
     server.register_error_handler(OutageError, lambda error: ({"detail": str(error)}, 503))
     server.register_error_handler(ApiError, lambda error: ("", 204, {"Gmooar-Refusal": json.dumps(str(error)[:500])}))
 
 
-def client(cut_offs: Mapping[str, float] | None = None) -> Client:
-    """`cut_offs` are those that a person has moved."""
-    usual = flask.current_app.config[CLIENT]
-    return usual.with_threshold(cut_offs) if cut_offs else usual
+def get_client(thresholds: Mapping[str, float] | None = None) -> Client:
+    """Returns the application's client.
+
+    Args:
+        thresholds: By objective, the decision thresholds that the user has moved. Queries then apply them.
+    """
+    client = flask.current_app.config[CLIENT_KEY]
+    return client.with_threshold(thresholds) if thresholds else client
 
 
-def once(visit: str, request: Any) -> str:
-    """An idempotency key, by which a double click or a repeated request queues nothing more."""
+def make_idempotency_key(visit: str, request: Any) -> str:
+    """Makes a key by which a double click or a retried request queues nothing more.
+
+    Args:
+        visit: The token in the store `visit`, which is new on each visit to a page.
+        request: The request's JSON body.
+    """
     return f"{visit}-{hashlib.sha256(json.dumps(request).encode()).hexdigest()}"
 
 
-def paged(pagination_id: str, number: int, fetch: Callable[[int, int], Page[T]]) -> tuple[list[T], int]:
-    """A page's items, and the number of pages. If the list has shrunk, the pagination moves to its last page."""
+def fetch_page(pagination_id: str, number: int, fetch: Callable[[int, int], Page[T]]) -> tuple[list[T], int]:
+    """Fetches one page of a list. If the list has shrunk below that page, moves the pagination to the last one.
+
+    Args:
+        pagination_id: The pagination control.
+        number: The page, counted from 1.
+        fetch: Takes a limit and an offset.
+
+    Returns:
+        The page's items, and the number of pages.
+    """
     page = fetch(_PAGE_SIZE, (number - 1) * _PAGE_SIZE)
     pages = max(math.ceil(page.total / _PAGE_SIZE), 1)
     if number > pages:
         set_props(pagination_id, {"value": pages})
-        return paged(pagination_id, pages, fetch)
+        return fetch_page(pagination_id, pages, fetch)
     return page.items, pages
 
 
-def run_url(run_id: str, route: str, **query: Any) -> str:
-    """A download's address, which the browser fetches itself."""
-    return f"/api/v1/runs/{run_id}/{route}" + (f"?{urlencode(query, doseq=True)}" if query else "")
+def make_run_url(run_id: str, route: str, **query: Any) -> str:
+    """Makes the URL of one of a run's routes, for the browser to fetch directly."""
+    url = f"/api/v1/runs/{run_id}/{route}"
+    return f"{url}?{urlencode(query, doseq=True)}" if query else url
 
 
-def uploaded_bytes(contents: str) -> bytes:
-    """A `dcc.Upload`'s file, which comes as a data URL."""
+def decode_upload(contents: str) -> bytes:
+    """Decodes a `dcc.Upload`'s file, which comes as a data URL."""
     return base64.b64decode(contents.partition(",")[2])

@@ -12,7 +12,9 @@ from dash import Input, dcc, html
 
 from gmooar.client import ApiError, Client
 from gmooar_dashboard import api, components
-from gmooar_dashboard.pages import compare, datasets, new_run, not_found, run, runs
+from gmooar_dashboard.pages import datasets, new_run, not_found, runs
+from gmooar_dashboard.pages.compare import page as compare
+from gmooar_dashboard.pages.run import page as run
 
 _THEME = {
     "primaryColor": "ocean",
@@ -33,7 +35,7 @@ _THEME = {
 }
 
 
-def _shell(can_sign_out: bool) -> dmc.MantineProvider:
+def _build_shell(can_sign_out: bool) -> dmc.MantineProvider:
     links = [("Runs", "/"), ("Compare", "/compare"), ("Datasets", "/datasets"), ("New run", "/new")]
     header = html.Header(
         [
@@ -52,21 +54,26 @@ def _shell(can_sign_out: bool) -> dmc.MantineProvider:
     return dmc.MantineProvider([header, main], theme=_THEME, defaultColorScheme="auto")
 
 
-def _page(layout: Callable[..., html.Div]) -> Callable[..., html.Div]:
-    """Each visit gets new elements, so that no plot keeps another's data, and its own token in the store `visit`."""
+def _wrap_layout(layout: Callable[..., html.Div]) -> Callable[..., html.Div]:
+    """Gives each visit new elements, so that no plot keeps old data, and its own token in the store `visit`."""
 
-    def visited(navigated: Any = None, **query: str | list[str]) -> html.Div:
+    def build(navigated: Any = None, **query: str | list[str]) -> html.Div:
+        last_values = {name: value if isinstance(value, str) else value[-1] for name, value in query.items()}
         try:
-            content = layout(**{name: value if isinstance(value, str) else value[-1] for name, value in query.items()})
+            content = layout(**last_values)
         except ApiError as error:
-            content = not_found.missing(f"This page cannot be shown: {error}.")
+            content = not_found.build_message(f"This page cannot be shown: {error}.")
         return dash.remount(html.Div([content, dcc.Store(id="visit", data=secrets.token_hex(8))]))
 
-    return visited
+    return build
 
 
 def create_dashboard(client: Client) -> dash.Dash:
-    """Once in a process, because Dash keeps pages and callbacks in global tables."""
+    """Creates the application. Call this once in a process, because Dash keeps pages and callbacks in global tables.
+
+    Args:
+        client: Gives the address and token of the REST API. With a token, the pages offer Sign out.
+    """
     dash._dash_renderer._set_react_version("19.2.4")  # Mantine draws nothing on Dash's default
     dmc.pre_render_color_scheme()
     app = dash.Dash(
@@ -84,25 +91,25 @@ def create_dashboard(client: Client) -> dash.Dash:
     app.index_string = app.index_string.replace("<html>", '<html lang="en">').replace(
         "{%favicon%}", '<link rel="icon" href="/assets/icon.svg">'
     )
-    app.server.config[api.CLIENT] = api.PagesClient(client.address, client.token)
-    api.report_failures(app.server)
+    app.server.config[api.CLIENT_KEY] = api.DashboardClient(client.address, client.token)
+    api.add_error_handlers(app.server)
 
     @app.server.get("/plotly.js")
-    def plotly_script() -> flask.Response:
+    def serve_plotly() -> flask.Response:
         return flask.send_file(str(files("plotly") / "package_data" / "plotly.min.js"), max_age=86_400)
 
     @app.server.after_request
     def allow_caching_scripts(response: flask.Response) -> flask.Response:
-        """The gate forbids caching an answer that says nothing of it, as Dash's scripts with an ETag do."""
+        """Lets browsers revalidate Dash's scripts: the server marks a response without this header `no-store`."""
         if flask.request.path.startswith("/_dash-component-suites/"):
             response.headers.setdefault("Cache-Control", "no-cache")
         return response
 
-    dash.register_page("runs", path="/", title="Runs · gmooar", layout=_page(runs.layout))
-    dash.register_page("new", path="/new", title="New run · gmooar", layout=_page(new_run.layout))
-    dash.register_page("compare", path="/compare", title="Compare · gmooar", layout=_page(compare.layout))
-    dash.register_page("datasets", path="/datasets", title="Datasets · gmooar", layout=_page(datasets.layout))
-    dash.register_page("run", path_template="/runs/<run_id>", title="Run · gmooar", layout=_page(run.layout))
-    dash.register_page("not_found_404", title="Not found · gmooar", layout=_page(not_found.layout))
-    app.layout = _shell(can_sign_out=bool(client.token))
+    dash.register_page("runs", path="/", title="Runs · gmooar", layout=_wrap_layout(runs.layout))
+    dash.register_page("new", path="/new", title="New run · gmooar", layout=_wrap_layout(new_run.layout))
+    dash.register_page("compare", path="/compare", title="Compare · gmooar", layout=_wrap_layout(compare.layout))
+    dash.register_page("datasets", path="/datasets", title="Datasets · gmooar", layout=_wrap_layout(datasets.layout))
+    dash.register_page("run", path_template="/runs/<run_id>", title="Run · gmooar", layout=_wrap_layout(run.layout))
+    dash.register_page("not_found_404", title="Not found · gmooar", layout=_wrap_layout(not_found.layout))
+    app.layout = _build_shell(can_sign_out=bool(client.token))
     return app

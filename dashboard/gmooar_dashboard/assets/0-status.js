@@ -3,7 +3,7 @@
   const { element } = gmooar;
   const stale = new Map();
 
-  // An element is greyed out for as long as any owner lists it.
+  // Sets the elements that `owner` greys out. An element stays grey for as long as any owner lists it.
   gmooar.markStale = (owner, nodes) => {
     const before = stale.get(owner) ?? [];
     if (nodes.length) stale.set(owner, nodes);
@@ -12,13 +12,19 @@
     for (const node of [...before, ...nodes]) node.ariaBusy = marked.has(node) ? "true" : null;
   };
 
-  gmooar.followers = (id) => [...document.querySelectorAll(`[data-follows~="${id}"]`)];
+  // Finds the elements that name this id in `follows` of components.py.
+  gmooar.findFollowers = (id) => [...document.querySelectorAll(`[data-follows~="${id}"]`)];
 
-  const [connection, notice] = [element("div", { id: "connection", role: "status" }), element("div", { id: "notice" })];
+  const connection = element("div", { id: "connection", role: "status" });
+  const notice = element("div", { id: "notice" });
   document.body.append(element("aside", { class: "banners", "aria-label": "Notices" }, connection, notice));
 
-  gmooar.showConnection = (text = "") => connection.textContent !== text && (connection.textContent = text);
+  // Shows the banner about the connection, or hides it if there is no text.
+  gmooar.showConnection = (text = "") => {
+    if (connection.textContent !== text) connection.textContent = text;
+  };
 
+  // Shows a notice that can be closed, or removes it if there is no text.
   gmooar.showNotice = (text) => {
     if (!text) return notice.replaceChildren();
     if (notice.firstChild?.textContent === text) return undefined;

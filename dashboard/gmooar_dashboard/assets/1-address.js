@@ -2,7 +2,8 @@
 (() => {
   const LONGEST = 7000; // proxies refuse a request line of 8 KB
 
-  // An empty value removes its name. A list or an object is written as JSON.
+  // Writes `values` into the query string, on top of `kept`. An empty value removes its name, and a list or an object
+  // is written as JSON.
   gmooar.remember = (values, kept = location.search) => {
     if (document.getElementById("_pages_content").ariaBusy) return; // the address is already the next page's
     const query = new URLSearchParams(kept);

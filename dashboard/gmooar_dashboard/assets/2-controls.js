@@ -2,7 +2,8 @@
 (() => {
   const { element } = gmooar;
 
-  gmooar.nearest = (points, weights) => {
+  // Returns the index of the point whose preference is nearest to `weights`.
+  gmooar.findNearest = (points, weights) => {
     const distances = points.map(({ preference }) => Math.hypot(...preference.map((weight, k) => weight - weights[k])));
     return distances.indexOf(Math.min(...distances));
   };
@@ -21,8 +22,8 @@
     }
 
     show(weights) {
-      this.input.value = gmooar.nearest(this.stops, weights);
-      this.readout.textContent = gmooar.spell(weights);
+      this.input.value = gmooar.findNearest(this.stops, weights);
+      this.readout.textContent = gmooar.formatWeights(weights);
       this.input.setAttribute("aria-valuetext", `weights ${this.readout.textContent}`);
     }
   };
@@ -45,7 +46,7 @@
       this.triangle.show("start", solutions.map((solution) => solution.preference), 2);
       const { node } = this.triangle;
       node.classList.add("draggable");
-      node.onpointermove = (event) => node.hasPointerCapture(event.pointerId) && onMove(this.towards(this.triangle.weightsAt(event)));
+      node.onpointermove = (event) => node.hasPointerCapture(event.pointerId) && onMove(this.projectOntoLocks(this.triangle.weightsAt(event)));
       node.onpointerdown = (event) => {
         node.setPointerCapture(event.pointerId);
         node.onpointermove(event);
@@ -53,26 +54,31 @@
       this.node.prepend(node);
     }
 
-    unlocked() {
+    // Lists the indices of the weights that are not locked.
+    listUnlocked() {
       return this.weights.map((_, k) => k).filter((k) => !this.rows[k].lock.checked);
     }
 
-    // The place in the triangle that is nearest to `wanted`, and leaves locked weights as they are.
-    towards(wanted) {
-      const free = this.unlocked();
+    // Returns the weights that are nearest to `wanted` and leave the locked ones as they are.
+    projectOntoLocks(wanted) {
+      const free = this.listUnlocked();
       if (free.length !== 2) return free.length < 2 ? this.weights : wanted;
       const [a, b] = free;
       return this.withWeight(a, Math.max((this.weights[a] + this.weights[b] + wanted[a] - wanted[b]) / 2, 0));
     }
 
+    // Returns the weights with one of them set. The other unlocked ones share the rest in their old proportions.
     withWeight(moved, wanted) {
-      const free = this.unlocked().filter((k) => k !== moved);
+      const free = this.listUnlocked().filter((k) => k !== moved);
       if (!free.length) return this.weights;
       const others = free.reduce((sum, k) => sum + this.weights[k], 0);
       const available = others + this.weights[moved];
       const taken = Math.min(wanted, available);
       const share = (k) => (others > 1e-9 ? this.weights[k] / others : 1 / free.length);
-      return this.weights.map((weight, k) => (k === moved ? taken : free.includes(k) ? (available - taken) * share(k) : weight));
+      return this.weights.map((weight, k) => {
+        if (k === moved) return taken;
+        return free.includes(k) ? (available - taken) * share(k) : weight;
+      });
     }
 
     show(weights) {

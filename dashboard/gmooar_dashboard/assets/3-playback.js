@@ -1,17 +1,18 @@
 // Playing snapshots: the clock with its controls, and the frames between two snapshots. No frame makes a request.
 (() => {
   const { element } = gmooar;
-  const TICKS_A_SECOND = 8;
+  const SNAPSHOTS_PER_SECOND = 8;
   const TRAIL = 4;
-  const SETTLED = 0.4; // the share of a run after which its points share the same axes
+  const WARM_UP = 0.4; // the share of a run after which its points share the same axes
   const SLACK = 0.04; // how far outside its extent a point is still within the axes' margin
-  const STILL = matchMedia("(prefers-reduced-motion: reduce)").matches;
-  const mix = (a, b, share) => (Array.isArray(a) ? a.map((item, i) => mix(item, b[i], share)) : a + (b - a) * share);
+  const REDUCED_MOTION = matchMedia("(prefers-reduced-motion: reduce)").matches;
+  const interpolate = (a, b, share) => (Array.isArray(a) ? a.map((item, i) => interpolate(item, b[i], share)) : a + (b - a) * share);
 
-  // `position` runs from 0 to `last`. `draw(position, moving)` shows that moment, and returns the step that it is at.
+  // A player's controls and its `position`, which runs from 0 to `last`. `draw(position, moving)` shows that moment,
+  // and returns the step that it is at.
   gmooar.Clock = class {
     constructor(node, draw) {
-      Object.assign(this, { node, draw, position: 0, last: 0, live: false, playing: !STILL, paused: false });
+      Object.assign(this, { node, draw, position: 0, last: 0, live: false, playing: !REDUCED_MOTION, paused: false });
       this.button = element("button", { type: "button", class: "button-link" });
       this.scrubber = element("input", { type: "range", min: 0, max: 0, value: 0, "aria-label": "Snapshot" });
       const speeds = [0.5, 1, 2, 4].map((speed) => element("option", { value: speed }, `${speed}×`));
@@ -31,21 +32,22 @@
       requestAnimationFrame((now) => this.tick(now, now));
     }
 
-    // It stays at the newest moment, unless it is on its way there or a person stopped it.
+    // Sets the last position. The clock jumps there, unless it is playing or the user paused it.
     extend(last, live) {
-      if (live && !this.live) Object.assign(this, { playing: !STILL, paused: false });
+      if (live && !this.live) Object.assign(this, { playing: !REDUCED_MOTION, paused: false });
       this.position = this.playing || this.paused ? Math.min(this.position, last) : last;
       Object.assign(this, { last, live });
       this.scrubber.max = last;
       this.render();
     }
 
+    // Advances the position once a frame, for as long as the player is on the page.
     tick(now, before) {
       if (!this.button.isConnected) return;
       const visible = this.node.offsetParent !== null;
       if (this.playing && visible && this.position < this.last) {
         // A live run is followed at its own pace: the further behind, the faster.
-        const pace = this.live ? Math.max(1.5 * (this.last - this.position), 1) : TICKS_A_SECOND;
+        const pace = this.live ? Math.max(1.5 * (this.last - this.position), 1) : SNAPSHOTS_PER_SECOND;
         this.position = Math.min(this.position + (pace * this.speed.value * (now - before)) / 1000, this.last);
         this.render(true);
       } else if (this.playing && visible && !this.live) {
@@ -55,6 +57,7 @@
       requestAnimationFrame((next) => this.tick(next, now));
     }
 
+    // Draws the present position, and updates the controls.
     render(moving = false) {
       this.button.textContent = this.playing ? "Pause" : "Play";
       const step = this.draw(this.position, moving);
@@ -64,35 +67,41 @@
     }
   };
 
-  // The wild first steps are left out.
-  gmooar.settled = (snapshots) => snapshots.filter((snapshot) => snapshot.progress >= SETTLED * snapshots.at(-1).progress);
+  // Leaves out a run's first snapshots, whose points are far from the rest.
+  gmooar.dropWarmUp = (snapshots) => snapshots.filter((snapshot) => snapshot.progress >= WARM_UP * snapshots.at(-1).progress);
 
-  // Each snapshot's axes: `settled`, widened in a few strides towards the start, so that each shows all its solutions.
-  gmooar.extents = (snapshots, view, settled) => {
+  // Returns each snapshot's axis ranges: `settled`, widened in a few strides towards the start, so that each shows all
+  // its solutions.
+  gmooar.computeExtents = (snapshots, view, settled) => {
     let extent = settled;
-    const widened = (snapshot) =>
-      (extent = gmooar.extent(snapshot[view]).map(([least, most], k) => {
+    const widen = (snapshot) => {
+      extent = gmooar.computeExtent(snapshot[view]).map(([least, most], k) => {
         const [low, high] = extent[k];
         const slack = SLACK * (high - low);
         return [least < low - slack ? least : low, most > high + slack ? most + 0.2 * (most - low) : high];
-      }));
-    return snapshots.toReversed().map(widened).reverse();
+      });
+      return extent;
+    };
+    return snapshots.toReversed().map(widen).reverse();
   };
 
-  // The moment at a fractional index. `at(pick)` is any part of a snapshot, mixed between the two around it.
-  gmooar.frame = (snapshots, extents, position, view, truth) => {
+  // Returns the moment at a fractional index. Its `at(pick)` is any part of a snapshot, interpolated between the two
+  // around it.
+  gmooar.interpolateFrame = (snapshots, extents, position, view, truth) => {
     const index = Math.floor(position);
-    const [from, to] = [snapshots[index], snapshots[index + 1] ?? snapshots[index]];
-    const at = (pick) => mix(pick(from), pick(to), position - index);
-    const [points, vectors] = [at((s) => s[view]), at((s) => s.vectors)];
+    const from = snapshots[index];
+    const to = snapshots[index + 1] ?? from;
+    const at = (pick) => interpolate(pick(from), pick(to), position - index);
+    const points = at((snapshot) => snapshot[view]);
+    const vectors = at((snapshot) => snapshot.vectors);
     const earlier = snapshots.slice(Math.max(index - TRAIL + 1, 0), index + 1);
     const layers = {
       truth: { points: truth ?? [] },
       region: { points: from.region ? at((s) => s.region[view]) : [] },
       trails: { points: points.flatMap((point, i) => [...earlier.map((snapshot) => snapshot[view][i]), point, null]) },
-      solutions: { points, labels: vectors.map((vector) => `Reference vector: ${gmooar.spell(vector)}`) },
+      solutions: { points, labels: vectors.map((vector) => `Reference vector: ${gmooar.formatWeights(vector)}`) },
     };
-    const extent = mix(extents[index], extents[index + 1] ?? extents[index], position - index);
+    const extent = interpolate(extents[index], extents[index + 1] ?? extents[index], position - index);
     return { from, at, points, vectors, layers, extent };
   };
 })();

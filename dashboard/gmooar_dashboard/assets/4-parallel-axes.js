@@ -1,6 +1,7 @@
 // Parallel axes under a mouse or a finger. A click picks the nearest line, and a vertical drag keeps the lines that
 // cross that stretch of the nearest axis.
 gmooar.ParallelAxes = class {
+  // `onChange()` is called when a brush changes, and `onPick(solution)` when a line is clicked.
   constructor(node, count, onChange, onPick) {
     this.ranges = new Map();
     node.classList.add("parallel");
@@ -10,7 +11,11 @@ gmooar.ParallelAxes = class {
       const across = Math.min(Math.max(along(node.layout.xaxis.range, (clientX - box.left) / box.width), 0), count - 1);
       return { across, axis: Math.round(across), height: along(node.layout.yaxis.range, (box.bottom - clientY) / box.height) };
     };
-    const change = (edit) => (edit(), (node.plot.held = false), onChange());
+    const change = (edit) => {
+      edit();
+      node.plot.held = false;
+      onChange();
+    };
     // A finger on an axis brushes. Between the axes it still scrolls the page.
     const claim = (event) => {
       const place = event.target.matches(".nsewdrag") && at(event.touches[0]);
@@ -19,7 +24,8 @@ gmooar.ParallelAxes = class {
     node.addEventListener("touchstart", claim, { passive: false });
     node.addEventListener("pointerdown", (down) => {
       if (!down.target.matches(".nsewdrag")) return;
-      const [start, gesture] = [at(down), new AbortController()];
+      const start = at(down);
+      const gesture = new AbortController();
       let dragged = false;
       // On the window, since Plotly may cover the page or redraw under the pointer.
       const listen = (type, act) => addEventListener(type, act, { signal: gesture.signal });
@@ -40,7 +46,7 @@ gmooar.ParallelAxes = class {
     node.after(this.clear);
   }
 
-  // Those of `solutions` that pass the brushes. They can then be picked.
+  // Returns the solutions that pass the brushes. Only those can then be picked.
   keep(solutions, view, extent) {
     const heightsOf = (solution) => solution[view].map((value, k) => (value - extent[k][0]) / (extent[k][1] - extent[k][0] || 1));
     const passes = ({ heights }) => [...this.ranges].every(([k, [low, high]]) => low <= heights[k] && heights[k] <= high);
@@ -48,12 +54,14 @@ gmooar.ParallelAxes = class {
     return this.lines.map(({ solution }) => solution);
   }
 
+  // Returns the kept solution whose line passes nearest to a place in the plot.
   nearest({ across, height }) {
     const [left, right] = [Math.floor(across), Math.ceil(across)];
     const distances = this.lines.map(({ heights }) => Math.abs(heights[left] + (heights[right] - heights[left]) * (across - left) - height));
     return this.lines[distances.indexOf(Math.min(...distances))]?.solution;
   }
 
+  // Adds the brushes to a figure.
   draw({ layout }) {
     this.clear.hidden = !this.ranges.size;
     layout.dragmode = false;

@@ -1,6 +1,6 @@
 // The New run form. forms/answers.py reads what this keeps.
 
-// Every answer so far, also to fields that are gone for now. The address gets those of the fields on the page.
+// Returns every answer so far, also to fields that are gone for now, and writes those on the page to the query string.
 gmooar.keepAnswers = (values, dataset, ids, earlier) => {
   const text = (value) => (Array.isArray(value) ? JSON.stringify(value) : String(value ?? ""));
   const shown = Object.fromEntries(ids.map(({ at, field }, i) => [at ? `${at}/${field}` : field, text(values[i])]));
@@ -8,10 +8,10 @@ gmooar.keepAnswers = (values, dataset, ids, earlier) => {
   return { ...earlier, ...shown };
 };
 
-// Opens the folds that hide a marked field, and goes to the first.
-gmooar.showMistakes = (frames = 10) => {
+// Opens the sections that hide a field with an error, and focuses the first such field.
+gmooar.revealErrors = (frames = 10) => {
   const marked = [...document.querySelectorAll("main [aria-invalid=true]")];
-  if (!marked.length) return frames && requestAnimationFrame(() => gmooar.showMistakes(frames - 1));
+  if (!marked.length) return frames && requestAnimationFrame(() => gmooar.revealErrors(frames - 1));
   for (const fold of document.querySelectorAll("main details:has([aria-invalid=true])")) fold.open = true;
   return marked[0].focus();
 };

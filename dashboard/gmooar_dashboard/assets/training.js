@@ -1,15 +1,17 @@
 // The Training tab: the front, the vectors and the history, at the clock's moment.
 (() => {
+  // Owns the tab's three plots and their clock. `setup` comes from pages/run/training.py.
   class Player {
     constructor(node, setup) {
       Object.assign(this, { setup, snapshots: [] });
-      this.front = gmooar.plotIn(document.getElementById("training-front"));
-      this.history = gmooar.plotIn(document.getElementById("training-history"));
+      this.front = gmooar.getPlot(document.getElementById("training-front"));
+      this.history = gmooar.getPlot(document.getElementById("training-history"));
       this.vectors = new gmooar.Simplex(setup.names, setup.region);
       document.getElementById("training-vectors").append(this.vectors.node);
       this.clock = new gmooar.Clock(node, (...moment) => this.draw(...moment));
     }
 
+    // Takes all snapshots so far. `view` is "objectives" for the training losses, or "plotted".
     update(snapshots, status, view) {
       if (view !== this.view) this.extent = null;
       Object.assign(this, { snapshots, view, live: !status || ["queued", "running"].includes(status) });
@@ -26,23 +28,24 @@
       this.clock.extend(Math.max(snapshots.length - 1, 0), this.live);
     }
 
-    // During a run, the axes move only when they have become clearly wrong.
+    // Fits the axis ranges to the snapshots. During a run, they move only when they have become clearly wrong.
     fitAxes() {
       const { rays } = this.snapshots.at(-1);
-      const points = gmooar.settled(this.snapshots).flatMap((snapshot) => snapshot[this.view]);
-      const wanted = gmooar.extent([...points, ...(this.setup.truth ?? []), ...(this.setup.truth && rays?.origin ? [rays.origin] : [])]);
+      const points = gmooar.dropWarmUp(this.snapshots).flatMap((snapshot) => snapshot[this.view]);
+      const wanted = gmooar.computeExtent([...points, ...(this.setup.truth ?? []), ...(this.setup.truth && rays?.origin ? [rays.origin] : [])]);
       const suits = ([low, high], k) => {
         const [from, to] = this.extent[k];
         return low >= from - 0.06 * (to - from) && high <= to + 0.06 * (to - from) && high - low > 0.5 * (to - from);
       };
       if (!this.live || !this.extent || !wanted.every(suits)) this.extent = wanted;
-      this.extents = gmooar.extents(this.snapshots, this.view, this.extent);
+      this.extents = gmooar.computeExtents(this.snapshots, this.view, this.extent);
     }
 
+    // Plots hypervolume and spread over all snapshots.
     drawHistory() {
       const { step, progress } = this.snapshots.at(-1);
       this.steps = progress ? step / progress : 1;
-      const volumes = gmooar.settled(this.snapshots).map((snapshot) => snapshot.hypervolume);
+      const volumes = gmooar.dropWarmUp(this.snapshots).map((snapshot) => snapshot.hypervolume);
       const [low, high] = [Math.min(...volumes), Math.max(...volumes)];
       const margin = Math.max(high - low, 0.02 * high) || 1;
       this.history.show(this.setup.history, ({ data, layout }) => {
@@ -55,20 +58,23 @@
       });
     }
 
+    // Draws the moment at a fractional snapshot index, and returns its step.
     draw(position, moving) {
       if (!this.snapshots.length) return undefined;
-      const frame = gmooar.frame(this.snapshots, this.extents, position, this.view, this.setup.truth);
+      const frame = gmooar.interpolateFrame(this.snapshots, this.extents, position, this.view, this.setup.truth);
       const { from, at, vectors, layers, extent } = frame;
-      layers.rays = { points: from.rays ? this.rays(frame) : [] };
+      layers.rays = { points: from.rays ? this.computeRays(frame) : [] };
       this.front.show(this.setup.views[this.view], (figure) => gmooar.fillFront(figure, layers, extent), moving);
       this.vectors.show("vectors", vectors);
-      const [step, { l, r }] = [at((s) => s.step), this.setup.history.layout.margin];
+      const step = at((snapshot) => snapshot.step);
+      const { l, r } = this.setup.history.layout.margin;
       document.getElementById("training-cursor").style.left = `calc(${l}px + (100% - ${l + r}px) * ${step / this.steps})`;
       return step;
     }
 
-    // Rays from a common origin where the axes are the losses; else each vector as an arrow at its solution.
-    rays({ from, at, points, vectors, extent }) {
+    // Returns the reference vectors as line segments: from a common origin where the axes are the losses, and else each
+    // at its solution.
+    computeRays({ from, at, points, vectors, extent }) {
       const widths = extent.map(([low, high]) => high - low || 1);
       const onScreen = (vector) => Math.hypot(...vector.map((value, k) => value / widths[k]));
       const inLosses = this.view === "objectives" || this.setup.truth;
@@ -82,7 +88,8 @@
     }
   }
 
-  gmooar.training = (snapshots, status, losses, setup) =>
+  // Updates the tab's player, which is created at the first call.
+  gmooar.updateTraining = (snapshots, status, losses, setup) =>
     gmooar.whenPresent("training-player", (node) => {
       node.player ??= new Player(node, setup);
       node.player.update(snapshots, status, losses ? "objectives" : "plotted");

@@ -1,10 +1,13 @@
 """Hypervolume and spread over the steps of a run."""
 
-from gmooar_dashboard.figures.style import FRONT, Figure, axis, figure
+from gmooar_dashboard.figures.style import FRONT, Figure, make_axis, make_figure
 
 
-def history() -> Figure:
-    """Its side margins are fixed, so that the browser can lay a cursor over it without redrawing."""
+def make_history_figure() -> Figure:
+    """Makes the empty figure, which assets/training.js fills from snapshots.
+
+    Its side margins are fixed, so that the browser can lay a cursor over the plot without redrawing.
+    """
     traces = [
         {"meta": key, "yaxis": yaxis, "mode": "lines", "line": {"color": FRONT}, "hovertemplate": hover}
         for key, yaxis, hover in (
@@ -12,11 +15,11 @@ def history() -> Figure:
             ("spread", "y", "Spread %{y:.3~r} at step %{x}<extra></extra>"),
         )
     ]
-    return figure(
+    return make_figure(
         traces,
         showlegend=False,
         margin={"l": 64, "r": 12, "t": 8, "b": 40, "autoexpand": False},
-        xaxis=axis("Step", fixedrange=True),
-        yaxis=axis("Spread", domain=[0, 0.44], fixedrange=True, rangemode="tozero", nticks=4),
-        yaxis2=axis("Hypervolume", domain=[0.54, 1], fixedrange=True, tickformat=".3~r", nticks=4),
+        xaxis=make_axis("Step", fixedrange=True),
+        yaxis=make_axis("Spread", domain=[0, 0.44], fixedrange=True, rangemode="tozero", nticks=4),
+        yaxis2=make_axis("Hypervolume", domain=[0.54, 1], fixedrange=True, tickformat=".3~r", nticks=4),
     )

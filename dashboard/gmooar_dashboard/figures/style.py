@@ -8,41 +8,58 @@ from gmooar.schema.description import Metric
 
 Figure = dict[str, Any]
 
-FRONT, CHOICE, FAINT, GRID, INK = "var(--front)", "var(--choice)", "var(--faint)", "var(--grid)", "var(--ink)"
-GRID_IN_DEPTH, CARD = "var(--grid-in-depth)", "var(--card)"
+FRONT = "var(--front)"
+CHOICE = "var(--choice)"
+FAINT = "var(--faint)"
+GRID = "var(--grid)"
+GRID_3D = "var(--grid-in-depth)"
+INK = "var(--ink)"
+CARD = "var(--card)"
 SERIES = ["#2c98d4", "#e0661a", "#009e73", "#cc79a7", FAINT]
+
 _UNITS = {"percent": " (%)", "points": " (points)", "number": ""}
-_LIGHT = {FRONT: "#0072b2", CHOICE: "#d55e00", FAINT: "#8b93a3", GRID: "#e6e9ef", INK: "#1f2430"}
-_LIGHT |= {GRID_IN_DEPTH: "#c3c8d2", CARD: "#ffffff"}
+_LIGHT_THEME = {
+    FRONT: "#0072b2",
+    CHOICE: "#d55e00",
+    FAINT: "#8b93a3",
+    GRID: "#e6e9ef",
+    GRID_3D: "#c3c8d2",
+    INK: "#1f2430",
+    CARD: "#ffffff",
+}
 
 
-def in_light_theme(figure: Figure) -> Figure:
-    """For a page that does not have the dashboard's style sheet."""
+def apply_light_theme(figure: Figure) -> Figure:
+    """Returns a copy of a figure with fixed colours, for a page without the dashboard's style sheet."""
     content = json.dumps(figure)
-    for variable, colour in _LIGHT.items():
+    for variable, colour in _LIGHT_THEME.items():
         content = content.replace(variable, colour)
     return json.loads(content)
 
 
-def text(label: str) -> str:
-    """Plotly reads HTML in a label, and `%{` in a hover template."""
+def escape(label: str) -> str:
+    """Escapes text for Plotly, which reads HTML in a label and `%{` in a hover template."""
     return html.escape(label, quote=False).replace("%{", "%&#123;")
 
 
-def title(metric: Metric) -> str:
-    return text(metric.label) + _UNITS[metric.unit]
+def format_axis_title(metric: Metric) -> str:
+    """Formats a metric's label, escaped and with its unit."""
+    return escape(metric.label) + _UNITS[metric.unit]
 
 
-def scale(metric: Metric) -> int:
+def get_scale(metric: Metric) -> int:
+    """Returns the factor from a metric's stored value to its shown one: 100 for percentages and points, else 1."""
     return 1 if metric.unit == "number" else 100
 
 
-def axis(label: str, **settings: Any) -> dict[str, Any]:
-    return {"title": {"text": label, "standoff": 8}, "gridcolor": GRID, "zeroline": False, **settings}
+def make_axis(title: str, **settings: Any) -> dict[str, Any]:
+    """Makes a Plotly axis in the dashboard's style. `title` must already be escaped."""
+    return {"title": {"text": title, "standoff": 8}, "gridcolor": GRID, "zeroline": False, **settings}
 
 
-def figure(traces: list[dict[str, Any]], **layout: Any) -> Figure:
-    base = {
+def make_figure(traces: list[dict[str, Any]], **layout: Any) -> Figure:
+    """Makes a Plotly figure in the dashboard's style. Each key of `layout` replaces the default of that name."""
+    defaults = {
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",
         "font": {"color": INK, "family": "system-ui, sans-serif", "size": 12},
@@ -53,4 +70,4 @@ def figure(traces: list[dict[str, Any]], **layout: Any) -> Figure:
         "hoverlabel": {"bgcolor": CARD, "bordercolor": FAINT, "font": {"color": INK}},
         "uirevision": "kept",
     }
-    return {"data": traces, "layout": base | layout}
+    return {"data": traces, "layout": defaults | layout}

@@ -5,21 +5,39 @@ from urllib.parse import quote
 from gmooar.schema.results import Matrix
 
 
-def thumbnail(points: Matrix, colour: str) -> str:
-    """An SVG as a data URL: dots for two objectives, dots seen along the diagonal for three, lines for more."""
+def _to_svg(x: float, y: float) -> str:
+    """Converts a place in the unit square to the picture's coordinates."""
+    return f"{5 + 74 * x:.1f},{51 - 46 * y:.1f}"
+
+
+def _project(point: list[float]) -> list[float]:
+    """Projects a point of the unit cube along the diagonal. A point of the unit square stays as it is."""
+    if len(point) == 2:
+        return point
+    x, y, z = point
+    return [(1 + y - x) / 2, (2 + 2 * z - x - y) / 4]
+
+
+def draw_thumbnail(points: Matrix, colour: str) -> str:
+    """Draws a front as dots for two or three objectives, and as lines across parallel axes for more.
+
+    Args:
+        points: Objective values, shape (solutions, objectives). With none, the picture is empty.
+        colour: A CSS colour.
+
+    Returns:
+        An SVG as a data URL.
+    """
     ranges = [(min(column), max(column) - min(column) or 1) for column in zip(*points, strict=True)]
-    shares = [[(value - low) / width for value, (low, width) in zip(point, ranges, strict=True)] for point in points]
-
-    def at(x: float, y: float) -> str:
-        return f"{5 + 74 * x:.1f},{51 - 46 * y:.1f}"
-
+    scaled = [[(value - low) / width for value, (low, width) in zip(point, ranges, strict=True)] for point in points]
     if len(ranges) > 3:
-        strokes = ["L".join(at(i / (len(ranges) - 1), y) for i, y in enumerate(point)) for point in shares]
+        last = len(ranges) - 1
+        strokes = ["L".join(_to_svg(axis / last, y) for axis, y in enumerate(point)) for point in scaled]
+        stroke_width: float = 0.6
     else:
-        flat = [p if len(p) == 2 else [(1 + p[1] - p[0]) / 2, (2 + 2 * p[2] - p[0] - p[1]) / 4] for p in shares]
-        strokes = [f"{at(x, y)}h0" for x, y in flat]
-    path = f'<path d="M{"M".join(strokes)}" stroke-width="{0.6 if len(ranges) > 3 else 4}"/>' if points else ""
-    look = f'fill="none" stroke="{colour}" stroke-linecap="round"'
-    return "data:image/svg+xml," + quote(
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 84 56" {look}>{path}</svg>'
-    )
+        strokes = [f"{_to_svg(*_project(point))}h0" for point in scaled]
+        stroke_width = 4
+    path = f'<path d="M{"M".join(strokes)}" stroke-width="{stroke_width}"/>' if points else ""
+    style = f'fill="none" stroke="{colour}" stroke-linecap="round"'
+    svg = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 84 56" {style}>{path}</svg>'
+    return "data:image/svg+xml," + quote(svg)

@@ -1,56 +1,68 @@
-"""What the New run form was told so far. Each part is drawn from it, so drawing a part again loses nothing.
+"""The answers given so far on the New run form. Each part is built from them, so rebuilding a part loses nothing.
 
-assets/forms.js keeps it, in the store `new-answers` and in the address.
+assets/forms.js keeps them, in the store `new-answers` and in the query string.
 """
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, Self
 from urllib.parse import quote
 
 Path = tuple[str, ...]
+"""A field's place in the form's nested values, such as ("training", "epochs")."""
 
 
-def key_of(*path: str | int) -> str:
-    """Percent-encoded, as a part may be a column's name."""
+def make_key(*path: str | int) -> str:
+    """Joins a path with slashes. The parts are percent-encoded, since one may be a column's name."""
     return "/".join(quote(str(part), safe="") for part in path)
 
 
-def _flat(value: Any, path: Path) -> Iterator[tuple[str, str]]:
+def _flatten(value: Any, path: Path) -> Iterator[tuple[str, str]]:
     if isinstance(value, Mapping):
         for name, inner in value.items():
-            yield from _flat(inner, (*path, str(name)))
+            yield from _flatten(inner, (*path, str(name)))
     elif isinstance(value, list):
-        yield key_of(*path), json.dumps([str(item) for item in value])
+        yield make_key(*path), json.dumps([str(item) for item in value])
     else:
-        yield key_of(*path), str(value).lower() if isinstance(value, bool) else str(value)
+        yield make_key(*path), str(value).lower() if isinstance(value, bool) else str(value)
 
 
 class Answers(dict[str, str]):
-    """Text by the field's key. Several choices are a JSON list."""
+    """Each field's text, by its key. A field with several choices holds a JSON list.
+
+    The query string is a source of answers, so any text may be wrong or out of date.
+    """
 
     @classmethod
-    def of(cls, nested: Mapping[str, Any]) -> Self:
-        return cls(_flat(nested, ()))
+    def from_nested(cls, nested: Mapping[str, Any]) -> Self:
+        """Flattens nested values, such as a spec, into answers."""
+        return cls(_flatten(nested, ()))
 
-    def text(self, *path: str | int) -> str:
-        return self.get(key_of(*path), "")
+    def get_text(self, *path: str | int) -> str:
+        """Returns a field's text, which is empty if there is no answer."""
+        return self.get(make_key(*path), "")
 
-    def has(self, at: Path, names: Iterable[str]) -> bool:
-        """Whether one of these fields, or any below them, is filled in. Its fold then opens, or it would act unseen."""
-        starts = tuple(f"{key_of(*at, name)}/" for name in names)
-        return any(f"{key}/".startswith(starts) for key, text in self.items() if text not in ("", "[]"))
+    def get_choice(self, options: Sequence[Any], *path: str | int, default: Any = None) -> Any:
+        """Returns the option that a field names, or `default` if it names none of them."""
+        text = self.get_text(*path)
+        return next((option for option in options if str(option) == text), default)
 
-    def choice(self, options: Sequence[Any], *path: str | int, default: Any = None) -> Any:
-        """The answer, if it is still among the options."""
-        return next((option for option in options if str(option) == self.text(*path)), default)
+    def get_list(self, *path: str | int) -> list[str] | None:
+        """Returns a field's items, or None if its text is no JSON list."""
+        try:
+            items = json.loads(self.get_text(*path))
+            return [str(item) for item in items] if isinstance(items, list) else None
+        except (ValueError, RecursionError):
+            return None
 
-    def listed(self, *path: str | int) -> list[str] | None:
-        with suppress(ValueError, RecursionError):
-            if isinstance(items := json.loads(self.text(*path)), list):
-                return [str(item) for item in items]
-        return None
+    def get_choices(self, options: Sequence[str], *path: str | int) -> list[str]:
+        """Returns those of a field's items that are among the options."""
+        return [item for item in self.get_list(*path) or [] if item in options]
 
-    def choices(self, options: Sequence[str], *path: str | int) -> list[str]:
-        return [item for item in self.listed(*path) or [] if item in options]
+    def has_any(self, parent: Path, names: Iterable[str]) -> bool:
+        """Tells whether one of a parent's named fields, or any field below them, is filled in.
+
+        A collapsed section opens if so, since the answer would otherwise act unseen.
+        """
+        prefixes = tuple(f"{make_key(*parent, name)}/" for name in names)
+        return any(f"{key}/".startswith(prefixes) for key, text in self.items() if text not in ("", "[]"))

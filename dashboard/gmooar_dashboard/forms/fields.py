@@ -1,6 +1,6 @@
-"""Form fields, made one by one or from a JSON Schema, and the reading of what is typed in them.
+"""Form fields, built one by one or from a JSON Schema, and the parsing of their values.
 
-A field's id is `{"at": its parent's key, "field": its name, "holds": how it is read}`.
+A field's id is `{"at": its parent's key, "field": its name, "holds": its value type}`.
 """
 
 import re
@@ -11,112 +11,144 @@ from urllib.parse import unquote
 import dash_mantine_components as dmc
 from dash import Patch, html
 
-from gmooar_dashboard.components import Node, folded
+from gmooar_dashboard.components import Node, collapsible, make_options
 from gmooar_dashboard.forms import numbers
-from gmooar_dashboard.forms.answers import Answers, Path, key_of
+from gmooar_dashboard.forms.answers import Answers, Path, make_key
 
 Schema = dict[str, Any]
-Holds = Literal["text", "texts", "number", "numbers", "integer", "integers", "tick"]
-LISTS_OF: dict[Holds, Holds] = {"number": "numbers", "integer": "integers"}
+ValueType = Literal["text", "texts", "number", "numbers", "integer", "integers", "tick"]
+LIST_TYPES: dict[ValueType, ValueType] = {"number": "numbers", "integer": "integers"}
+"""By numeric type, the type of a list of such numbers."""
 DESCRIPTION_BELOW = ["label", "input", "error", "description"]
+"""An `inputWrapperOrder` that keeps the inputs of one row level, however long their descriptions are."""
 
-_READERS: dict[Holds, Callable[[str], Any]] = {
+_PARSERS: dict[ValueType, Callable[[str], Any]] = {
     "text": lambda value: value,
     "tick": bool,
     "texts": lambda text: [item.strip() for item in re.split("[,;]", text) if item.strip()],
-    "number": numbers.decimal,
-    "numbers": numbers.several,
-    "integer": numbers.whole,
-    "integers": lambda text: [numbers.whole(item) for item in numbers.items(text)],
+    "number": numbers.parse_decimal,
+    "numbers": numbers.parse_decimals,
+    "integer": numbers.parse_integer,
+    "integers": lambda text: [numbers.parse_integer(item) for item in numbers.split_list(text)],
 }
 
 
-def field_id(*path: str | int, holds: Holds = "text") -> dict[str, str]:
-    return {"at": key_of(*path[:-1]), "field": key_of(path[-1]), "holds": holds}
+def field_id(*path: str | int, holds: ValueType = "text") -> dict[str, str]:
+    """Returns the component id of the field at a path. A value of the type "text" is sent as it is."""
+    return {"at": make_key(*path[:-1]), "field": make_key(path[-1]), "holds": holds}
 
 
-def path_of(component_id: Mapping[str, str]) -> Path:
+def get_path(component_id: Mapping[str, str]) -> Path:
+    """Returns the path from which `field_id` made an id."""
     return tuple(unquote(part) for part in (*component_id["at"].split("/"), component_id["field"]) if part)
 
 
-def read(value: Any, holds: Holds) -> Any:
-    """None for a blank field. Raises UnreadableError."""
-    blank = not value.strip() if isinstance(value, str) else value in (None, [])
-    return None if blank else _READERS[holds](value)
+def parse_value(value: Any, value_type: ValueType) -> Any:
+    """Parses a field's value. A blank field gives None.
+
+    Raises:
+        ParseError: If the text is not of that type.
+    """
+    is_blank = not value.strip() if isinstance(value, str) else value in (None, [])
+    return None if is_blank else _PARSERS[value_type](value)
 
 
-def text_field(answers: Answers, *path: str | int, holds: Holds = "text", **props: Any) -> dmc.TextInput:
-    """Numbers and lists are typed as text too: Mantine's fields for them drop what they cannot read."""
-    items = answers.listed(*path) if holds.endswith("s") else None
-    value = answers.text(*path) if items is None else ", ".join(items)
+def text_field(answers: Answers, *path: str | int, holds: ValueType = "text", **props: Any) -> dmc.TextInput:
+    """Builds a text input. Numbers and lists use one too: Mantine's inputs for them drop what they cannot read."""
+    items = answers.get_list(*path) if holds in ("texts", "numbers", "integers") else None
+    value = answers.get_text(*path) if items is None else ", ".join(items)
     return dmc.TextInput(id=field_id(*path, holds=holds), value=value, **props)
 
 
 def select(
     answers: Answers, path: Path, labels: Mapping[str, str], default: str | None = None, **props: Any
 ) -> dmc.Select:
-    options = [{"value": value, "label": label} for value, label in labels.items()]
-    value = answers.choice(list(labels), *path, default=default)
-    return dmc.Select(id=field_id(*path), data=options, value=value, allowDeselect=default is None, **props)
+    """Builds a select from labels by value. It can be emptied only if it has no default."""
+    value = answers.get_choice(list(labels), *path, default=default)
+    return dmc.Select(
+        id=field_id(*path), data=make_options(labels), value=value, allowDeselect=default is None, **props
+    )
 
 
-def more_fields(fields: list[Node], answered: bool) -> Node:
-    return folded("More", html.Div(fields, className="fields"), open=answered)
+def checkbox(answers: Answers, *path: str, label: str, default: bool = False) -> dmc.CheckboxGroup:
+    """Builds a checkbox, as a group of one so that it has a `value` like every other field."""
+    text = answers.get_text(*path)
+    is_checked = text not in ("false", "[]") if text else default
+    box = dmc.Checkbox(label=label, value="true")
+    return dmc.CheckboxGroup(box, id=field_id(*path, holds="tick"), value=["true"] if is_checked else [])
 
 
-def appended(slots: list[dict[str, str]], block: Callable[[int], Node]) -> Patch:
-    """Adds a block, with the number after the highest of `slots`."""
+def more_fields(fields: list[Node], is_open: bool) -> Node:
+    """Builds a collapsible section of rarely needed fields."""
+    return collapsible("More", html.Div(fields, className="fields"), open=is_open)
+
+
+def append_block(slots: list[dict[str, str]], build_block: Callable[[int], Node]) -> Patch:
+    """Makes the update that adds a block of fields to a list of blocks.
+
+    Args:
+        slots: An id from each present block, whose "at" ends in the block's number.
+        build_block: Builds a block from its number, which is the next free one.
+    """
+    highest = max(int(slot["at"].rpartition("/")[2]) for slot in slots)
     blocks = Patch()
-    blocks.append(block(max(int(slot["at"].rpartition("/")[2]) for slot in slots) + 1))
+    blocks.append(build_block(highest + 1))
     return blocks
 
 
-def tick(answers: Answers, *path: str, label: str, default: bool = False) -> dmc.CheckboxGroup:
-    ticked = answers.text(*path) not in ("false", "[]") if answers.text(*path) else default
-    box = dmc.Checkbox(label=label, value="true")
-    return dmc.CheckboxGroup(box, id=field_id(*path, holds="tick"), value=["true"] * ticked)
+def get_value_type(schema: Schema) -> ValueType:
+    """Returns the value type of the field for a property's JSON Schema."""
+    schema = _drop_null(schema)
+    json_type = schema.get("type")
+    if json_type == "array":
+        return LIST_TYPES.get(get_value_type(schema.get("items", {})), "texts")
+    return json_type if json_type in ("number", "integer") else "text"
 
 
-def holds_of(schema: Schema) -> Holds:
-    kind = _not_null(schema).get("type")
-    if kind == "array":
-        return LISTS_OF.get(holds_of(_not_null(schema).get("items", {})), "texts")
-    return kind if kind in ("number", "integer") else "text"
+def build_from_schema(schema: Schema, parent: Path, answers: Answers, skip: Collection[str] = ()) -> html.Div:
+    """Builds a field for each property of a JSON Schema but `kind`. Nested objects are flattened.
+
+    Args:
+        schema: The schema of an object.
+        parent: The object's path.
+        answers: The answers so far.
+        skip: The names of properties to leave out, at any depth.
+    """
+    return html.Div(_build_fields(schema, schema.get("$defs", {}), parent, answers, skip), className="fields")
 
 
-def _not_null(schema: Schema) -> Schema:
+def _drop_null(schema: Schema) -> Schema:
     return next(option for option in schema.get("anyOf", [schema]) if option.get("type") != "null")
 
 
-def from_schema(schema: Schema, at: Path, answers: Answers, skip: Collection[str] = ()) -> html.Div:
-    return html.Div(_fields(schema, schema.get("$defs", {}), at, answers, skip), className="fields")
-
-
-def _fields(schema: Schema, known: Schema, at: Path, answers: Answers, skip: Collection[str]) -> list[Node]:
+def _build_fields(
+    schema: Schema, definitions: Schema, parent: Path, answers: Answers, skip: Collection[str]
+) -> list[Node]:
     fields = []
-    for name, outer in schema["properties"].items():
+    for name, declared in schema["properties"].items():
         if name == "kind" or name in skip:
             continue
-        inner = _not_null(outer)
-        inner = known.get(inner.get("$ref", "").rpartition("/")[2], inner)
-        if "properties" in inner:
-            fields += _fields(inner, known, (*at, name), answers, skip)
+        resolved = _drop_null(declared)
+        resolved = definitions.get(resolved.get("$ref", "").rpartition("/")[2], resolved)
+        if "properties" in resolved:
+            fields += _build_fields(resolved, definitions, (*parent, name), answers, skip)
         else:
-            fields.append(_field(inner | outer, (*at, name), answers))
+            fields.append(_build_field(resolved | declared, (*parent, name), answers))
     return fields
 
 
-def _field(schema: Schema, path: Path, answers: Answers) -> Node:
+def _build_field(schema: Schema, path: Path, answers: Answers) -> Node:
     default = schema.get("default")
     if isinstance(default, list):
         default = ", ".join(map(str, default))
-    parent = path[-2] if len(path) > 2 else ""
-    common = {
-        "label": schema.get("label") or f"{parent} {path[-1]}".replace("_", " ").strip().capitalize(),
+    name = f"{path[-2]} {path[-1]}" if len(path) > 2 else path[-1]
+    props = {
+        "label": schema.get("label") or name.replace("_", " ").strip().capitalize(),
         "description": schema.get("description", "").replace("`", "") or None,
         "placeholder": "default" if default is None else str(default),
         "inputWrapperOrder": DESCRIPTION_BELOW,
     }
-    if options := ["true", "false"] if schema.get("type") == "boolean" else schema.get("enum"):
-        return dmc.Select(id=field_id(*path), data=options, value=answers.choice(options, *path), **common)
-    return text_field(answers, *path, holds=holds_of(schema), **common)
+    options = ["true", "false"] if schema.get("type") == "boolean" else schema.get("enum")
+    if options:
+        return dmc.Select(id=field_id(*path), data=options, value=answers.get_choice(options, *path), **props)
+    return text_field(answers, *path, holds=get_value_type(schema), **props)

@@ -1,4 +1,4 @@
-"""Numbers as people type and paste them. What could mean two things is refused, with both spellings."""
+"""Parses numbers as people type and paste them. Text that could mean two things is refused, with both spellings."""
 
 import math
 import re
@@ -7,57 +7,85 @@ from contextlib import suppress
 
 _DECIMAL = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[+-]?[0-9]+)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([,. '])[0-9]{3}(\1[0-9]{3})*((?!\1)[.,][0-9]+)?")
+"""A number with thousands separators. Group 1 is the separator."""
 _AMBIGUOUS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
-_SEPARATOR = re.compile(r"\s*;\s*|,?\s+|,$")
+_LIST_SEPARATOR = re.compile(r"\s*;\s*|,?\s+|,$")
 
 
-class UnreadableError(ValueError):
-    """Its message says what to type."""
+class ParseError(ValueError):
+    """A field's text cannot be parsed. The message says what to type."""
 
 
-class AmbiguousError(UnreadableError):
-    pass
+class AmbiguousError(ParseError):
+    """A field's text can be parsed in two ways. The message gives a clear spelling of each."""
 
 
-def _tidy(text: str) -> str:
+def _normalize(text: str) -> str:
     return unicodedata.normalize("NFKC", text).replace("\u2212", "-").strip()
 
 
-def decimal(text: str) -> float:
-    """A lone point is always the decimal mark, since that is how the pages write numbers."""
-    text = _tidy(text)
+def parse_decimal(text: str) -> float:
+    """Parses a finite number, with a decimal point or comma and any thousands separators.
+
+    A lone point is always the decimal mark, since that is how the pages write numbers.
+
+    Raises:
+        AmbiguousError: For text such as "1,796".
+        ParseError: If the text is no number.
+    """
+    text = _normalize(text)
     if _AMBIGUOUS.fullmatch(text):
         raise AmbiguousError(f"{text} could mean two things. Type {text.replace(',', '.')} or {text.replace(',', '')}.")
-    plain = text
-    if not _DECIMAL.fullmatch(text) and (grouped := _GROUPED.fullmatch(text)):
-        plain = text.replace(grouped[1], "")
-    if not _DECIMAL.fullmatch(plain) or not math.isfinite(value := float(plain.replace(",", "."))):
-        raise UnreadableError(f"{text[:30]!r} is no number. Type one such as 2.5.")
-    return value
+    digits = text if _DECIMAL.fullmatch(text) else _remove_grouping(text)
+    if _DECIMAL.fullmatch(digits):
+        value = float(digits.replace(",", "."))
+        if math.isfinite(value):
+            return value
+    raise ParseError(f"{text[:30]!r} is no number. Type one such as 2.5.")
 
 
-def whole(text: str) -> int:
-    """Here 1,000 and 1.000 can only be a thousand."""
-    text = _tidy(text)
-    grouped = _GROUPED.fullmatch(text)
-    with suppress(UnreadableError):
-        value = decimal(text.replace(grouped[1], "") if grouped else text)
+def parse_integer(text: str) -> int:
+    """Parses a whole number. Here "1,000" and "1.000" can only be a thousand.
+
+    Raises:
+        ParseError: If the text is no whole number, or one too large for a browser to hold exactly.
+    """
+    text = _normalize(text)
+    with suppress(ParseError):
+        value = parse_decimal(_remove_grouping(text))
         if value.is_integer() and abs(value) < 2**53:
             return int(value)
-    raise UnreadableError(f"{text[:30]!r} is no whole number. Type one such as 20.")
+    raise ParseError(f"{text[:30]!r} is no whole number. Type one such as 20.")
 
 
-def items(text: str, fewest: int = 1) -> list[str]:
-    """The parts of a list of numbers: 1 2, 1; 2, 1, 2 or 0.1,0.2. Beside another separator, a comma is decimal."""
-    parts = [part for part in _SEPARATOR.split(_tidy(text)) if part]
+def _remove_grouping(text: str) -> str:
+    grouped = _GROUPED.fullmatch(text)
+    return text.replace(grouped[1], "") if grouped else text
+
+
+def split_list(text: str, min_count: int = 1) -> list[str]:
+    """Splits a list of numbers such as "1 2", "1; 2", "1, 2" or "0.1,0.2".
+
+    Beside another separator, a comma is a decimal mark.
+
+    Args:
+        text: The list.
+        min_count: How many numbers are needed. With two or more, "2,5" cannot be one number.
+
+    Raises:
+        AmbiguousError: If the text could be one number or several.
+    """
+    parts = [part for part in _LIST_SEPARATOR.split(_normalize(text)) if part]
     if len(parts) != 1 or "," not in parts[0]:
         return parts
     (part,) = parts
-    if _GROUPED.fullmatch(part) or (fewest < 2 and _DECIMAL.fullmatch(part)):
-        one = part.replace(",", "" if _GROUPED.fullmatch(part) else ".")
-        raise AmbiguousError(f"{part} could be one number or several. Type {one} or {part.replace(',', '; ')}.")
+    is_grouped = _GROUPED.fullmatch(part) is not None
+    if is_grouped or (min_count < 2 and _DECIMAL.fullmatch(part)):
+        as_one = part.replace(",", "" if is_grouped else ".")
+        raise AmbiguousError(f"{part} could be one number or several. Type {as_one} or {part.replace(',', '; ')}.")
     return part.split(",")
 
 
-def several(text: str, fewest: int = 1) -> list[float]:
-    return [decimal(item) for item in items(text, fewest)]
+def parse_decimals(text: str, min_count: int = 1) -> list[float]:
+    """Parses a list of numbers. The arguments and errors are those of `split_list` and `parse_decimal`."""
+    return [parse_decimal(item) for item in split_list(text, min_count)]

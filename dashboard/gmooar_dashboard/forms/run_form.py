@@ -1,4 +1,4 @@
-"""The filled-in New run form, as a request. Whatever is wrong with it is laid at a field."""
+"""Turns the filled-in New run form into a request, and the server's errors back into errors at its fields."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -6,54 +6,66 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from gmooar.client import ApiError
 from gmooar.errors import InputError
 from gmooar.schema.sweep import Sweep
-from gmooar_dashboard.forms import language_questions, sweep, table_questions
+from gmooar_dashboard.forms import sweep
 from gmooar_dashboard.forms.answers import Path
-from gmooar_dashboard.forms.fields import path_of, read
-from gmooar_dashboard.forms.mistakes import Mistakes, placed
-from gmooar_dashboard.forms.numbers import UnreadableError
-
-_UNION_MEMBER = re.compile(
-    r"^(problem\.objectives\.\d+)\.(classification|regression|fairness|recall|worst_class|imitate|prefer|stay)\b"
-)
-QUESTIONS = {module.KIND: module for module in (table_questions, language_questions)}
-"""By kind, what asks for the objectives of a problem on an upload."""
+from gmooar_dashboard.forms.base import Objectives
+from gmooar_dashboard.forms.errors import FieldErrors, assign_to_fields, list_faults
+from gmooar_dashboard.forms.fields import get_path, parse_value
+from gmooar_dashboard.forms.numbers import ParseError
+from gmooar_dashboard.forms.registry import FORMS
 
 
 class RunForm:
+    """The New run form's values, parsed.
+
+    Args:
+        ids: The ids of all fields on the page.
+        values: Their values, in the same order.
+        dataset_id: The upload, if there is one.
+
+    Attributes:
+        paths: The fields' paths, in that order.
+        spec: The run's spec as JSON. Blank fields are left out.
+        sweep: The sweep's request as JSON, or None if the form asks for one run.
+        errors: What is known to be wrong without asking the server.
+    """
+
     def __init__(self, ids: Sequence[Mapping[str, Any]], values: Sequence[Any], dataset_id: str | None) -> None:
-        self.paths = [path_of(component_id) for component_id in ids]
+        self.paths = [get_path(component_id) for component_id in ids]
         self.spec: dict[str, Any] = {}
-        self.mistakes: Mistakes = {}
+        self.errors: FieldErrors = {}
         self._filled: set[Path] = set()
         for path, component_id, value in zip(self.paths, ids, values, strict=True):
             try:
-                self._put(path, read(value, component_id["holds"]))
-            except UnreadableError as error:
-                self.mistakes[path] = str(error)
-        blocks = {kind: self.spec.pop(module.BLOCKS, {}) for kind, module in QUESTIONS.items()}
-        self._sweep_fields, self._objectives = self.spec.pop("sweep", {}), {}
-        if questions := QUESTIONS.get(kind := self.spec["problem"]["kind"]):
-            self._objectives = questions.objectives_of(blocks[kind])
+                self._set(path, parse_value(value, component_id["holds"]))
+            except ParseError as error:
+                self.errors[path] = str(error)
+
+        blocks = {kind: self.spec.pop(form.blocks_key, {}) for kind, form in FORMS.items()}
+        self._objectives: Objectives = {}
+        form = FORMS.get(self.spec["problem"]["kind"])
+        if form is not None:
+            self._objectives = form.to_objectives(blocks[form.kind])
             self.spec["problem"] |= {"dataset": dataset_id, "objectives": list(self._objectives.values())}
-            missing: Mistakes = {(): "Drop a table first."}
-            self.mistakes |= questions.mistakes_in(self._objectives, self.paths) if dataset_id else missing
-        grid, mistakes = sweep.grid_of(self._sweep_fields, self.spec.get("seed", 0))
-        self.sweep = grid and grid | {"spec": self.spec}
-        self.mistakes |= mistakes
+            if dataset_id:
+                self.errors |= form.validate(self._objectives, self.paths)
+            else:
+                self.errors[()] = "Drop a table first."
 
-    def _put(self, path: Path, value: Any) -> None:
-        if value is not None:
-            branch = self.spec
-            for parent in path[:-1]:
-                branch = branch.setdefault(parent, {})
-            branch[path[-1]] = value
-            self._filled.add(path)
+        self._sweep_values = self.spec.pop("sweep", {})
+        grid, sweep_errors = sweep.parse_grid(self._sweep_values, self.spec.get("seed", 0))
+        self.sweep = grid | {"spec": self.spec} if grid else None
+        self.errors |= sweep_errors
 
-    def runs(self) -> int | None:
-        """How many a sound sweep queues: repeats count once, and a method skips the settings that it lacks."""
-        if self.mistakes or not self.sweep:
+    def count_runs(self) -> int | None:
+        """Counts the runs that a valid sweep queues, or returns None for any other form.
+
+        Repeated values count once, and a method skips the settings that it lacks.
+        """
+        if self.errors or not self.sweep:
             return None
         try:
             grid = Sweep.model_validate(self.sweep)
@@ -61,24 +73,41 @@ class RunForm:
         except (ValidationError, InputError):
             return None
 
-    def _feeds(self) -> dict[Path, str]:
-        places, feeds = {number: place for place, number in enumerate(self._objectives)}, {}
-        for path in self.paths:
-            if path[0] not in (module.BLOCKS for module in QUESTIONS.values()):
-                feeds[path] = ".".join(path)
-            elif path[1] in places:
-                feeds[path] = ".".join(["problem", "objectives", str(places[path[1]]), *path[2:]])
-        swept = sweep.feeds(self._sweep_fields)
-        return {path: fed for path, fed in feeds.items() if fed not in swept.values()} | swept
+    def locate_errors(self, error: ApiError) -> FieldErrors:
+        """Assigns the server's refusal of this form's request to the fields at fault."""
+        faults = {self._normalize_location(location): message for location, message in list_faults(error).items()}
+        if self.sweep and error.details and "" in faults:  # the grid as a whole is invalid
+            faults["sweep"] = faults.pop("")
+        return assign_to_fields(faults, self._map_locations(), self._filled)
 
-    def refused(self, faults: Mapping[str, str]) -> Mistakes:
-        causes: dict[str, str] = {}
-        for fault, cause in faults.items():
-            if fault == "values":  # each line is a fault of one run of the grid
-                causes |= {line.partition(": ")[0]: line.partition(": ")[2] for line in cause.splitlines()}
-            else:
-                causes[re.sub(r"^(spec|values)\.", "", fault)] = cause
-        if "" in causes and causes[""].startswith("the grid has"):
-            causes["sweep"] = causes.pop("")
-        faults = {_UNION_MEMBER.sub(r"\1", fault): cause for fault, cause in causes.items()}
-        return placed(faults, self._feeds(), self._filled)
+    def _set(self, path: Path, value: Any) -> None:
+        if value is None:
+            return
+        parent = self.spec
+        for name in path[:-1]:
+            parent = parent.setdefault(name, {})
+        parent[path[-1]] = value
+        self._filled.add(path)
+
+    def _normalize_location(self, location: str) -> str:
+        """Makes a location relative to the spec, without the type that pydantic puts after an objective's index."""
+        location = re.sub(r"^(spec|values)\.", "", location)
+        for index, objective in enumerate(self._objectives.values()):
+            parent = f"problem.objectives.{index}"
+            tagged = f"{parent}.{objective.get('type')}"
+            if f"{location}.".startswith(f"{tagged}."):
+                return parent + location.removeprefix(tagged)
+        return location
+
+    def _map_locations(self) -> dict[Path, str]:
+        """Gives each field's dotted location in the spec. A swept setting belongs to the sweep's field alone."""
+        indices = {number: index for index, number in enumerate(self._objectives)}
+        block_keys = {form.blocks_key for form in FORMS.values()}
+        locations = {}
+        for path in self.paths:
+            if path[0] not in block_keys:
+                locations[path] = ".".join(path)
+            elif path[1] in indices:
+                locations[path] = ".".join(["problem", "objectives", str(indices[path[1]]), *path[2:]])
+        swept = sweep.map_locations(self._sweep_values)
+        return {path: location for path, location in locations.items() if location not in swept.values()} | swept

@@ -12,97 +12,111 @@ from gmooar import limits
 from gmooar.registry import METHODS
 from gmooar.schema.base import Training
 from gmooar.schema.run import RunSpec
-from gmooar_dashboard.components import Node, card, folded, hint
+from gmooar_dashboard.components import Node, card, collapsible, hint
 from gmooar_dashboard.forms.answers import Answers, Path
-from gmooar_dashboard.forms.fields import LISTS_OF, Holds, field_id, holds_of, read, text_field
-from gmooar_dashboard.forms.mistakes import Mistakes
-from gmooar_dashboard.forms.numbers import UnreadableError
+from gmooar_dashboard.forms.errors import FieldErrors
+from gmooar_dashboard.forms.fields import LIST_TYPES, ValueType, field_id, get_value_type, parse_value, text_field
+from gmooar_dashboard.forms.numbers import ParseError
 
-_ROWS = {"first": "", "second": "second "}
+_ROWS = {"first": "setting", "second": "second setting"}
+"""By the name of each row of fields, what its labels call the setting."""
 
 
 @functools.cache
-def _settings() -> dict[str, Holds]:
-    """Those that take a single value, and what it is."""
+def _list_settings() -> dict[str, ValueType]:
+    """Lists the settings that can be swept, which are those with a single value, with their types."""
     schemas = {f"training.{name}": schema for name, schema in Training.model_json_schema()["properties"].items()}
     for method in METHODS.values():
         for name, schema in method.model_json_schema()["properties"].items():
-            if name != "kind" and any(
-                o.get("type") in ("number", "integer", "string") for o in schema.get("anyOf", [schema])
-            ):
+            json_types = [option.get("type") for option in schema.get("anyOf", [schema])]
+            if name != "kind" and any(each in ("number", "integer", "string") for each in json_types):
                 schemas.setdefault(f"method.{name}", schema)
-    own = RunSpec.model_json_schema()["properties"]
-    return {name: holds_of(schema) for name, schema in (schemas | {k: own[k] for k in ("solutions", "preset")}).items()}
+    run_properties = RunSpec.model_json_schema()["properties"]
+    schemas |= {name: run_properties[name] for name in ("solutions", "preset")}
+    return {name: get_value_type(schema) for name, schema in schemas.items()}
 
 
-def layout(answers: Answers, shown: bool) -> Node:
+def layout(answers: Answers, is_open: bool) -> Node:
+    """Builds the sweep's card. It is collapsed, unless `is_open` is set or one of its fields is filled in."""
     fields = [
         dmc.MultiSelect(
             id=field_id("sweep", "methods"),
             label="Methods to compare",
             data=[{"value": kind, "label": method.title} for kind, method in METHODS.items()],
-            value=answers.choices(list(METHODS), "sweep", "methods"),
+            value=answers.get_choices(list(METHODS), "sweep", "methods"),
             placeholder="the one above",
         ),
         text_field(answers, "sweep", "seeds", holds="integer", label="Seeds of each", placeholder="1"),
     ]
-    for row, ordinal in _ROWS.items():
-        settings = list(_settings())
-        fields += [
-            dmc.Select(
-                id=field_id("sweep", row, "setting"),
-                label=f"A {ordinal}setting to vary",
-                data=settings,
-                value=answers.choice(settings, "sweep", row, "setting"),
-                clearable=True,
-            ),
-            text_field(
-                answers,
-                "sweep",
-                row,
-                "values",
-                label=f"The {ordinal}setting's values",
-                placeholder="such as 0.001 0.01 0.1",
-            ),
-        ]
-    note = hint("Every mix trains as its own run, and the Compare page follows them.")
-    parts = html.Div(fields, className="fields pairs")
-    opened = shown or answers.has((), ["sweep"])
-    return card(None, folded("Sweep: several methods, seeds or values", note, parts, open=opened))
+    settings = list(_list_settings())
+    for row, noun in _ROWS.items():
+        setting = dmc.Select(
+            id=field_id("sweep", row, "setting"),
+            label=f"A {noun} to vary",
+            data=settings,
+            value=answers.get_choice(settings, "sweep", row, "setting"),
+            clearable=True,
+        )
+        values = text_field(
+            answers, "sweep", row, "values", label=f"The {noun}'s values", placeholder="such as 0.001 0.01 0.1"
+        )
+        fields += [setting, values]
+    section = collapsible(
+        "Sweep: several methods, seeds or values",
+        hint("Every mix trains as its own run, and the Compare page follows them."),
+        html.Div(fields, className="fields pairs"),
+        open=is_open or answers.has_any((), ["sweep"]),
+    )
+    return card(None, section)
 
 
-def _values(text: str, setting: str) -> list[Any]:
-    if holds := LISTS_OF.get(_settings()[setting]):
-        return read(text, holds)
-    return re.findall(r"[^\s,;]+", text.lower())
+def _parse_values(text: str, setting: str) -> list[Any]:
+    list_type = LIST_TYPES.get(_list_settings()[setting])
+    values = parse_value(text, list_type) if list_type else re.findall(r"[^\s,;]+", text.lower())
+    if not values:
+        raise ParseError("Type the values to try, with spaces between them.")
+    return values
 
 
-def grid_of(given: Mapping[str, Any], first_seed: int) -> tuple[dict[str, Any] | None, Mistakes]:
-    """A sweep's fields beside its spec, or None if the form asks for one run."""
-    mistakes: Mistakes = {}
-    if not 1 <= (seeds := given.get("seeds", 1)) <= limits.SWEEP_RUNS:
-        mistakes["sweep", "seeds"], seeds = f"Type a number from 1 to {limits.SWEEP_RUNS}.", 1
+def parse_grid(given: Mapping[str, Any], first_seed: int) -> tuple[dict[str, Any] | None, FieldErrors]:
+    """Parses the card's fields.
+
+    Args:
+        given: Their values, nested by path, without the blank ones.
+        first_seed: The seed from which the sweep's seeds count up.
+
+    Returns:
+        A sweep's request without its spec, or None if the form asks for one run, and the fields' errors.
+    """
+    errors: FieldErrors = {}
+    seeds = given.get("seeds", 1)
+    if not 1 <= seeds <= limits.SWEEP_RUNS:
+        errors["sweep", "seeds"] = f"Type a number from 1 to {limits.SWEEP_RUNS}."
+        seeds = 1
     values: dict[str, list[Any]] = {}
-    for row in (row for row in _ROWS if row in given):
-        setting, text = given[row].get("setting"), given[row].get("values")
+    for row in _ROWS:
+        if row not in given:
+            continue
+        setting = given[row].get("setting")
         if setting is None:
-            mistakes["sweep", row, "setting"] = "Choose the setting that these values are for, or remove them."
+            errors["sweep", row, "setting"] = "Choose the setting that these values are for, or remove them."
         elif setting in values:
-            mistakes["sweep", row, "setting"] = "This one is varied above: put all of its values there."
+            errors["sweep", row, "setting"] = "This one is varied above: put all of its values there."
         else:
             try:
-                values[setting] = _values(text, setting) if text else []
-                if not values[setting]:
-                    raise UnreadableError("Type the values to try, with spaces between them.")
-            except UnreadableError as error:
-                mistakes["sweep", row, "values"] = str(error)
-    if not (given.get("methods") or values or seeds > 1):
-        return None, mistakes
-    grid = {"methods": given.get("methods", []), "seeds": list(range(first_seed, first_seed + seeds)), "values": values}
-    return grid, mistakes
+                values[setting] = _parse_values(given[row].get("values", ""), setting)
+            except ParseError as error:
+                values[setting] = []
+                errors["sweep", row, "values"] = str(error)
+    methods = given.get("methods", [])
+    if not (methods or values or seeds > 1):
+        return None, errors
+    return {"methods": methods, "seeds": list(range(first_seed, first_seed + seeds)), "values": values}, errors
 
 
-def feeds(given: Mapping[str, Any]) -> dict[Path, str]:
-    """The places in a run's spec that the sweep's fields fill, in place of the form's other fields."""
-    places: dict[Path, str] = {("sweep", row, "values"): given[row]["setting"] for row in _ROWS if row in given}
-    return places | ({("sweep", "methods"): "method.kind"} if "methods" in given else {})
+def map_locations(given: Mapping[str, Any]) -> dict[Path, str]:
+    """Gives the dotted locations in a run's spec that the card's fields fill, in place of the form's other fields."""
+    locations: dict[Path, str] = {("sweep", row, "values"): given[row]["setting"] for row in _ROWS if row in given}
+    if "methods" in given:
+        locations["sweep", "methods"] = "method.kind"
+    return locations

@@ -1,1 +1,1 @@
-"""One module for each address."""
+"""One module or package for each URL. Dash passes the query string to its `layout` as keyword arguments."""

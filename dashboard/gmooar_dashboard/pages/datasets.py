@@ -1,4 +1,4 @@
-"""Uploads, their columns and warnings, and the runs that use them."""
+"""The Datasets page: uploads, their columns and warnings, and the runs that use them."""
 
 from typing import Any
 
@@ -8,25 +8,26 @@ from dash import ALL, Input, Output, callback, dcc, html, no_update
 from gmooar.client import ApiError
 from gmooar.io.datasets import Dataset
 from gmooar_dashboard import address
-from gmooar_dashboard.api import client, paged
-from gmooar_dashboard.components import Node, aria, card, clicked, hint, pagination, problem, table
+from gmooar_dashboard.api import fetch_page, get_client
+from gmooar_dashboard.components import Node, aria, card, error_alert, hint, pagination, require_click, table
 from gmooar_dashboard.forms import upload
 
 
 def layout(page: str = "", **_query: str) -> html.Div:
+    """Builds the page, with the list of uploads at page number `page`."""
     listing = [html.Div(id="datasets-message"), html.Div(id="datasets-list")]
     return html.Div(
         [
             html.H1("Datasets"),
             upload.layout(None),
-            html.Div(card("Columns", upload.preview_slot()), id="datasets-preview", hidden=True),
-            card("Uploads", *listing, pagination("datasets-page", address.page_number(page))),
+            html.Div(card("Columns", upload.build_preview_slot()), id="datasets-preview", hidden=True),
+            card("Uploads", *listing, pagination("datasets-page", address.parse_page_number(page))),
         ],
         className="stack",
     )
 
 
-def _row(dataset: Dataset) -> list[Node]:
+def _build_row(dataset: Dataset) -> list[Node]:
     delete = dcc.ConfirmDialogProvider(
         dmc.Button("Delete", size="compact-sm", variant="default", **aria(f"Delete {dataset.name}")),
         id={"delete-dataset": dataset.id},
@@ -51,10 +52,10 @@ def _row(dataset: Dataset) -> list[Node]:
     Input("datasets-page", "value"),
     Input("dataset-id", "data"),
 )
-def _show(number: int, dataset_id: str | None) -> tuple[Node, int, bool]:
-    datasets, pages = paged("datasets-page", number, client().datasets)
+def _show_datasets(number: int, dataset_id: str | None) -> tuple[Node, int, bool]:
+    datasets, pages = fetch_page("datasets-page", number, get_client().datasets)
     head = ["Name", "Actions", "Rows", "Columns", "Warnings", "Runs"]
-    listing = table("Datasets", head, map(_row, datasets)) if datasets else hint("Nothing has been uploaded yet.")
+    listing = table("Datasets", head, map(_build_row, datasets)) if datasets else hint("Nothing has been uploaded yet.")
     return listing, pages, dataset_id is None
 
 
@@ -65,14 +66,14 @@ def _show(number: int, dataset_id: str | None) -> tuple[Node, int, bool]:
     Input({"delete-dataset": ALL}, "submit_n_clicks"),
     prevent_initial_call=True,
 )
-def _act(*_: list[int]) -> tuple[Any, Node]:
-    pressed = clicked()
+def _preview_or_delete(*_clicks: list[int]) -> tuple[Any, Node]:
+    pressed = require_click()
     if "show-dataset" in pressed:
         return pressed["show-dataset"], None
     try:
-        client().delete_dataset(pressed["delete-dataset"])
+        get_client().delete_dataset(pressed["delete-dataset"])
     except ApiError as error:
-        return no_update, problem(f"It was not deleted, because {error}")
+        return no_update, error_alert(f"It was not deleted, because {error}")
     return None, None
 
 

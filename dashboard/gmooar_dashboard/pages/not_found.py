@@ -1,4 +1,4 @@
-"""The page for an address that leads nowhere."""
+"""The page for a URL that leads nowhere."""
 
 import dash_mantine_components as dmc
 from dash import html
@@ -6,9 +6,11 @@ from dash import html
 from gmooar_dashboard.components import hint
 
 
-def missing(cause: str) -> html.Div:
+def build_message(cause: str) -> html.Div:
+    """Builds a Not found page that gives a cause."""
     return html.Div([html.H1("Not found"), hint(cause), dmc.Anchor("Back to the runs", href="/")], className="stack")
 
 
 def layout(**_query: str) -> html.Div:
-    return missing("There is no page at this address.")
+    """Builds the page for an unknown path."""
+    return build_message("There is no page at this address.")

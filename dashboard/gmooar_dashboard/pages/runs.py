@@ -1,4 +1,4 @@
-"""The list of runs."""
+"""The Runs page: the list of runs, and the workers."""
 
 import hashlib
 from functools import partial
@@ -13,21 +13,22 @@ from gmooar.schema.description import significant
 from gmooar.schema.run import RunSpec
 from gmooar.schema.service import Health, Order, Run, Status
 from gmooar_dashboard import address
-from gmooar_dashboard.api import client, once, paged
+from gmooar_dashboard.api import fetch_page, get_client, make_idempotency_key
 from gmooar_dashboard.components import (
     Node,
     aria,
     card,
-    cautions,
-    clicked,
     hint,
+    make_options,
     pagination,
     poller,
+    require_click,
     status_badge,
     table,
+    warning_notes,
 )
 from gmooar_dashboard.figures import colours
-from gmooar_dashboard.figures.thumbnail import thumbnail
+from gmooar_dashboard.figures.thumbnail import draw_thumbnail
 
 _ORDERS = {"newest": "Newest first", "oldest": "Oldest first", "name": "By name", "hypervolume": "By hypervolume"}
 
@@ -35,7 +36,15 @@ _ORDERS = {"newest": "Newest first", "oldest": "Oldest first", "name": "By name"
 def layout(
     search: str = "", status: str = "", order: str = "", page: str = "", ticked: str = "", **_query: str
 ) -> html.Div:
-    orders = [{"value": value, "label": label} for value, label in _ORDERS.items()]
+    """Builds the page. A callback fills in the list, and keeps it current.
+
+    Args:
+        search: Text that a run's name must contain.
+        status: The only status to list.
+        order: The sort order.
+        page: The page number.
+        ticked: The ids of the runs that are ticked for comparison, separated by commas.
+    """
     filters = [
         dmc.TextInput(
             id="runs-search", value=search, placeholder="Search by name", debounce=250, **aria("Search by name")
@@ -50,8 +59,8 @@ def layout(
         ),
         dmc.Select(
             id="runs-order",
-            value=address.one_of(list(_ORDERS), order),
-            data=orders,
+            value=address.parse_option(list(_ORDERS), order),
+            data=make_options(_ORDERS),
             allowDeselect=False,
             **aria("Order"),
         ),
@@ -67,7 +76,7 @@ def layout(
             dmc.CheckboxGroup(
                 html.Div(id="runs-list", className="stack"), id="runs-ticked", value=ticked.split(",") if ticked else []
             ),
-            pagination("runs-page", address.page_number(page)),
+            pagination("runs-page", address.parse_page_number(page)),
             html.Div(id="runs-workers"),
             dcc.Store(id="runs-shown"),
             dcc.Location(id="runs-go", refresh="callback-nav"),
@@ -77,7 +86,7 @@ def layout(
     )
 
 
-def _row(run: Run) -> Node:
+def _build_row(run: Run) -> Node:
     facts = f"{run.spec.problem.title} · {run.spec.method.title} · {run.created_at:%d %b %Y, %H:%M} UTC"
     state: Node = hint(run.waiting or run.error or "")
     if run.status == "running":
@@ -87,7 +96,7 @@ def _row(run: Run) -> Node:
     elif run.status == "succeeded" and run.hypervolume is not None:
         state = hint(f"Hypervolume {significant(run.hypervolume)} on validation")
     parts = [
-        html.Img(src=thumbnail(run.thumbnail or [], colours.of_run(run.id)), alt=""),
+        html.Img(src=draw_thumbnail(run.thumbnail or [], colours.get_run_colour(run.id)), alt=""),
         html.Div([html.Strong(run.name), hint(facts)]),
         html.Div([status_badge(run.status), state], className="run-state"),
     ]
@@ -95,23 +104,24 @@ def _row(run: Run) -> Node:
     return html.Div([dmc.Checkbox(value=run.id, **aria(f"Compare {run.name}")), link], className="pickable")
 
 
-def _workers(health: Health) -> Node:
-    rows = [
-        [
-            w.name,
-            (f"{w.hardware} ({w.device})" if w.has_gpu else w.hardware)
-            + f", and {w.processes - 1} more" * (w.processes > 1),
-            dmc.Anchor(w.run, href=f"/runs/{w.run}", inherit=True) if w.run else "idle",
-        ]
-        for w in health.workers
-    ]
-    listed = table("Workers", ["Worker", "Device", "Run"], rows) if rows else hint("None is connected.")
-    broker = ["The broker does not answer. Queued runs start when it is back."] * (health.broker == "down")
-    disk = ["The server's disk is full, so nothing new can be kept. Delete runs or datasets."] * (health.disk == "full")
-    return card("Workers", listed, *cautions(broker + disk))
+def _build_workers(health: Health) -> Node:
+    rows = []
+    for worker in health.workers:
+        device = f"{worker.hardware} ({worker.device})" if worker.has_gpu else worker.hardware
+        if worker.processes > 1:
+            device += f", and {worker.processes - 1} more"
+        activity = dmc.Anchor(worker.run, href=f"/runs/{worker.run}", inherit=True) if worker.run else "idle"
+        rows.append([worker.name, device, activity])
+    warnings = []
+    if health.broker == "down":
+        warnings.append("The broker does not answer. Queued runs start when it is back.")
+    if health.disk == "full":
+        warnings.append("The server's disk is full, so nothing new can be kept. Delete runs or datasets.")
+    listing = table("Workers", ["Worker", "Device", "Run"], rows) if rows else hint("None is connected.")
+    return card("Workers", listing, *warning_notes(warnings))
 
 
-def _welcome() -> Node:
+def _build_welcome() -> Node:
     problems = [RunSpec.model_validate(example).problem for example in EXAMPLES]
     buttons = [
         dmc.Button(problem.describe().title, id={"example": index}, variant="default")
@@ -137,23 +147,30 @@ def _welcome() -> Node:
     State("runs-shown", "data"),
     running=[(Output("runs-poll", "disabled"), True, False)],
 )
-def _show(search: str | None, status: Status | None, order: Order, number: int, _: int, shown: str) -> tuple[Any, ...]:
+def _show_runs(
+    search: str | None, status: Status | None, order: Order, number: int, _polls: int, shown_digest: str
+) -> tuple[Any, ...]:
     search = (search or "").strip()
-    runs, pages = paged("runs-page", number, partial(client().runs, status, search or None, order))
-    health = client().health()
-    digest = hashlib.sha256(f"{bool(search or status)}{runs}{pages}{health}".encode()).hexdigest()
-    if digest == shown:
+    client = get_client()
+    runs, pages = fetch_page("runs-page", number, partial(client.runs, status, search or None, order))
+    health = client.health()
+    is_filtered = bool(search or status)
+    digest = hashlib.sha256(f"{is_filtered}{runs}{pages}{health}".encode()).hexdigest()
+    if digest == shown_digest:
         raise PreventUpdate  # redrawing would take the keyboard's focus
-    nothing = hint("No run matches.") if search or status else _welcome()
-    return [_row(run) for run in runs] or nothing, pages, _workers(health), digest
+    listing: Node = [_build_row(run) for run in runs]
+    if not runs:
+        listing = hint("No run matches.") if is_filtered else _build_welcome()
+    return listing, pages, _build_workers(health), digest
 
 
 @callback(
     Output("runs-go", "href"), Input({"example": ALL}, "n_clicks"), State("visit", "data"), prevent_initial_call=True
 )
-def _start_example(_: list[int], visit: str) -> str:
-    spec = EXAMPLES[clicked()["example"]]
-    return f"/runs/{client().submit(spec, once(visit, spec)).id}"
+def _start_example(_clicks: list[int], visit: str) -> str:
+    spec = EXAMPLES[require_click()["example"]]
+    run = get_client().submit(spec, make_idempotency_key(visit, spec))
+    return f"/runs/{run.id}"
 
 
 address.remember("search", "runs-search")

@@ -1,0 +1,115 @@
+"""A front's points as the browser takes them: for the plot, and as the slider's stops."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gmooar.schema.description import Description, Metric
+from gmooar.schema.results import Matrix, Point, Summary
+from gmooar_dashboard.panels.registry import get_panel
+
+_SLIDER_STEPS = 40
+_MAX_OBJECTIVES_FOR_AXES = 8  # each point carries every metric to the browser
+_NEGLIGIBLE_SHARE = 0.01
+
+
+def serialize_point(description: Description, point: Point) -> dict[str, Any]:
+    """Converts a point to the JSON that assets/explore.js plots, with its coordinates in every view."""
+    measures = description.measures(point)
+    keys = [metric.key for metric in list_axis_metrics(description)]
+    defined = {key: measures[key] for key in keys if not math.isnan(measures.get(key, math.nan))}
+    fields = point.model_dump(include={"preference", "objectives", "piece"})
+    return fields | {"plotted": description.plotted(point), "measures": defined}
+
+
+def list_axis_metrics(description: Description) -> list[Metric]:
+    """Lists the metrics that the user can put on an axis. The list is empty where the axes are fixed."""
+    if not get_panel(description).offers_axes or len(description.objectives) > _MAX_OBJECTIVES_FOR_AXES:
+        return []
+    metrics = [objective.plotted for objective in description.objectives] + description.reported
+    return list({metric.key: metric for metric in metrics}.values())
+
+
+def _drop_constant(points: list[Point]) -> list[Point]:
+    """Leaves out the models that give every row the same answer, unless there are no others."""
+    return [point for point in points if not point.constant] or points
+
+
+def _find_non_dominated(summary: Summary) -> list[Point]:
+    """Finds a two-objective curve's non-dominated points, in the order of the first objective.
+
+    Dominance is by the plotted metrics and not the losses: the lowest cross-entropy is often not the best accuracy.
+    """
+    plotted = summary.description.plotted
+    best: list[Point] = []
+    for point in sorted(_drop_constant(summary.curve), key=plotted):
+        if not best or plotted(point)[1] < plotted(best[-1])[1]:
+            best.append(point)
+    return best
+
+
+def has_trade_off(summary: Summary) -> bool:
+    """Tells whether the objectives conflict, which more than two are always taken to do.
+
+    Two do not if one model is the best at both, or within one percentage point of that where both are shares.
+    """
+    description = summary.description
+    if len(description.objectives) > 2:
+        return True
+    best = _find_non_dominated(summary)
+    ends = zip(description.plotted(best[0]), description.plotted(best[-1]), strict=True)
+    widest_span = max(abs(first - last) for first, last in ends)
+    are_shares = all(objective.plotted.unit != "number" for objective in description.objectives)
+    is_negligible = are_shares and widest_span < _NEGLIGIBLE_SHARE
+    return len(best) > 1 and not is_negligible
+
+
+def find_slider_stops(summary: Summary) -> list[Point]:
+    """Finds the points at which the slider stops: the non-dominated part of the summary's curve.
+
+    For two objectives they are thinned to about equal steps along the front, keeping both sides of every gap.
+    """
+    if len(summary.description.objectives) > 2:
+        return _drop_constant([point for point in summary.curve if not point.dominated])
+    if not has_trade_off(summary):  # the front is nearly a point, and the slider still has to show that
+        return _drop_constant(summary.curve)
+    points = _find_non_dominated(summary)
+    plotted = [summary.description.plotted(point) for point in points]
+    spans = [abs(last - first) or 1 for first, last in zip(plotted[0], plotted[-1], strict=True)]
+    scaled = [[value / span for value, span in zip(values, spans, strict=True)] for values in plotted]
+    after_gap = {index for index in range(1, len(points)) if points[index].piece != points[index - 1].piece}
+    steps = [
+        0 if index in after_gap else math.dist(scaled[index - 1], scaled[index]) for index in range(1, len(points))
+    ]
+    arc_lengths = [0.0, *itertools.accumulate(steps)]
+    targets = [arc_lengths[-1] * step / _SLIDER_STEPS for step in range(_SLIDER_STEPS + 1)]
+    nearest = {min(range(len(points)), key=lambda index: abs(arc_lengths[index] - target)) for target in targets}
+    before_gap = {index - 1 for index in after_gap}
+    return [points[index] for index in sorted(nearest | before_gap | after_gap)]
+
+
+def outline_band(summary: Summary, bounds: Mapping[str, Sequence[float]]) -> Matrix:
+    """Outlines the area between a two-objective curve and its confidence bounds.
+
+    Args:
+        summary: Has the curve.
+        bounds: By metric, its bound at each point of the curve.
+
+    Returns:
+        A polygon in the plotted metrics. It is empty for more objectives, or if no plotted metric is bounded.
+    """
+    objectives = summary.description.objectives
+    if len(objectives) > 2:
+        return []
+    kept = [index for index, point in enumerate(summary.curve) if not point.constant]
+    measured = [summary.description.plotted(summary.curve[index]) for index in kept]
+    bounded = [list(values) for values in measured]
+    for axis, objective in enumerate(objectives):
+        values = bounds.get(objective.headline.key)
+        if values is None:
+            continue
+        is_complement = objective.headline.key != objective.plotted.key  # accuracy, drawn as the error rate
+        for index, corner in zip(kept, bounded, strict=True):
+            corner[axis] = 1 - values[index] if is_complement else values[index]
+    return [*measured, *reversed(bounded)] if bounded != measured else []

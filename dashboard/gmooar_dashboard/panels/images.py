@@ -1,0 +1,76 @@
+"""The panel for the paper's multi-task image problems."""
+
+from typing import Any
+
+from dash import Input, Output, State, callback, html
+
+from gmooar.client import ApiError
+from gmooar.paper.datasets.image_specs import Picture
+from gmooar.schema.description import Metric
+from gmooar.schema.results import Prediction
+from gmooar_dashboard.api import get_client
+from gmooar_dashboard.components import Node, card, drop_zone, error_alert, follows, hint, side_by_side
+from gmooar_dashboard.forms.errors import format_error
+from gmooar_dashboard.panels.base import Context, Evaluation, Layout, Panel, Query
+
+_CONFIDENCE = Metric(key="confidence", label="Confidence", unit="percent")
+
+
+class ImagesPanel(Panel):
+    """Shows held-out images with each task's label and confidence, and classifies the user's own image."""
+
+    def build(self, context: Context) -> Layout:
+        upload = card(
+            "Your own image",
+            drop_zone("image-upload", "Drop an image, or choose one", "PNG, JPEG, WebP, GIF, BMP or TIFF"),
+            html.Div(id="image-answer", className="images", role="status"),
+            **follows("explore-choice"),
+        )
+        return Layout([context.build_predictions_card(), side_by_side(upload, context.pins)])
+
+    def evaluate(self, query: Query) -> Evaluation:
+        client = get_client()
+        rows = query.description.quick_rows
+        validation = client.evaluate(query.run_id, query.preference, rows=rows)
+        # A whole test split of images takes seconds, so it is scored only when asked for.
+        test = client.evaluate(query.run_id, query.preference, "test", rows) if query.split == "test" else None
+        pictures = client.pictures(query.run_id, query.preference, query.split)
+        return Evaluation(validation, test, predictions=_build_gallery(pictures, query.split))
+
+
+def _build_figure(image: str, alt: str, prediction: Prediction, labels: dict[str, str]) -> html.Figure:
+    """Builds an image with each task's prediction. One that differs from the task's entry in `labels` is marked."""
+    lines = []
+    for task, result in prediction.items():
+        label = result["label"]
+        is_wrong = labels.get(task, label) != label
+        correction = html.Span(f"really {labels[task]}", className="changed") if is_wrong else None
+        confidence = html.Span(_CONFIDENCE.format(result["probabilities"][label]), className="confidence")
+        lines.append(html.Div([html.Small(task), html.Span([html.Strong(label), correction]), confidence]))
+    return html.Figure([html.Img(src=image, alt=alt), html.Figcaption(lines)], className="image")
+
+
+def _build_gallery(pictures: list[Picture], split: str) -> list[Node]:
+    figures = []
+    for picture in pictures:
+        alt = ", ".join(f"{task}: {label}" for task, label in picture.labels.items())
+        figures.append(_build_figure(picture.image, alt, picture.prediction, picture.labels))
+    note = hint(f"The {split} images that the preference sways most, with each task's label and confidence.")
+    return [note, html.Div(figures, className="images")]
+
+
+@callback(
+    Output("image-answer", "children"),
+    Input("image-upload", "contents"),
+    Input("explore-asked", "data"),
+    State("run-id", "data"),
+    prevent_initial_call=True,
+)
+def _classify_upload(contents: str | None, asked: dict[str, Any] | None, run_id: str) -> Node:
+    if not contents or not asked:
+        return None
+    try:
+        (prediction,) = get_client().predict(run_id, asked["preference"], [{"image": contents}]).predictions
+    except ApiError as error:
+        return error_alert(format_error(error))
+    return _build_figure(contents, "Your image", prediction, {})

@@ -1,0 +1,1 @@
+"""The panel for a table, with one module for each of its cards."""

@@ -1,0 +1,115 @@
+"""The card that audits the chosen model on a later file."""
+
+from typing import Any
+
+from dash import ALL, Input, Output, State, callback, html, no_update
+from dash.exceptions import PreventUpdate
+from gmooar.tabular.results.audit import Audit
+
+from gmooar.client import ApiError
+from gmooar.schema.description import Description
+from gmooar_dashboard.api import decode_upload, get_client
+from gmooar_dashboard.components import (
+    Node,
+    card,
+    drop_zone,
+    error_alert,
+    format_preference,
+    hint,
+    spinner,
+    table,
+    warning_notes,
+)
+from gmooar_dashboard.forms import read_options
+from gmooar_dashboard.forms.errors import format_error
+from gmooar_dashboard.panels.base import THRESHOLDS, Thresholds
+from gmooar_dashboard.panels.table import evidence
+
+
+def layout() -> Node:
+    """Builds the card."""
+    return card(
+        "Audit it on later rows",
+        drop_zone(
+            "audit-file", "Audit a file", "With or without labels: its figures, its limits and what has drifted."
+        ),
+        html.Div(spinner("Auditing…"), id="audit-busy", hidden=True),
+        read_options.layout("audit"),
+        html.Div(id="audit-result", className="stack", role="status"),
+    )
+
+
+def _build_verdicts(audit: Audit) -> list[Node]:
+    if not audit.limits:
+        return [hint("This choice has no limits to check. To have some checked, choose the model by a limit.")]
+    return [
+        html.P(limit.verdict, className="rule") if limit.holds else error_alert(limit.verdict)
+        for limit in audit.limits
+        if limit.holds is not None
+    ]
+
+
+def _build_measures(audit: Audit, description: Description) -> Node:
+    rows = []
+    for metric in description.reported:
+        if metric.key in audit.measures:
+            on_test = metric.format(audit.on_test[metric.key]) if metric.key in audit.on_test else ""
+            rows.append([metric.label, on_test, evidence.format_measure(metric, audit, audit.measures)])
+    return table("Audited figures", ["Measure", "On test", "In this file, 95% interval"], rows)
+
+
+def _build_drift(audit: Audit) -> Node:
+    labelled = [(f"The score of {drift.column}", drift) for drift in audit.score_drift]
+    labelled += [(drift.column, drift) for drift in audit.drift]
+    rows = []
+    for label, drift in labelled:
+        level = drift.level if drift.level == "stable" else html.Span(drift.level, className="changed")
+        rows.append([label, f"{drift.psi:.3f}", level, drift.change])
+    return html.Div(table("Drift", ["Column", "PSI", "Level", "Largest change"], rows), className="capped")
+
+
+def _build_result(name: str, audit: Audit, description: Description) -> list[Node]:
+    return [
+        html.P([html.Strong(name), f": {audit.rows:,} rows, at the weights {format_preference(audit.preference)}."]),
+        *_build_verdicts(audit),
+        *warning_notes(audit.warnings),
+        _build_measures(audit, description),
+        *evidence.build_group_tables(audit, "this file"),
+        html.H3("Drift since the held-out rows"),
+        _build_drift(audit),
+        hint("The population stability index is moderate from 0.1 and major from 0.25, unless chance explains it."),
+    ]
+
+
+@callback(
+    Output("audit-result", "children"),
+    Output("audit-options", "open"),
+    Output("audit-file", "contents"),
+    Input("audit-file", "contents"),
+    Input({"audit-option": ALL}, "value"),
+    State("audit-file", "filename"),
+    State("explore-choice", "data"),
+    State("explore-description", "data"),
+    State("run-id", "data"),
+    THRESHOLDS,
+    running=[(Output("audit-busy", "hidden"), False, True)],
+    prevent_initial_call=True,
+)
+def _audit_file(
+    contents: str | None,
+    option_values: list[Any],
+    name: str,
+    choice: dict[str, Any],
+    description_json: dict[str, Any],
+    run_id: str,
+    thresholds: Thresholds,
+) -> tuple[Any, ...]:
+    if contents is None:
+        raise PreventUpdate
+    data = decode_upload(contents)
+    options = read_options.parse(option_values)
+    try:
+        audit = get_client(thresholds).audit(run_id, data, choice["preference"], choice.get("goal"), options)
+    except ApiError as error:
+        return error_alert(format_error(error)), read_options.can_fix(error), no_update
+    return _build_result(name, audit, Description.model_validate(description_json)), no_update, None
