@@ -61,10 +61,17 @@ _PATIENCE_SECONDS = 600
 
 
 class ApiError(Exception):
-    """The server's refusal. `faults` maps each field at fault, such as "training.epochs", to the cause."""
+    """The server's refusal.
+
+    Attributes:
+        status: The HTTP status.
+        faults: The cause by field at fault, such as "training.epochs". The key "" stands for the whole request.
+        details: A 422 response's entries, each with `loc`, `msg` and `type`. Other refusals have none.
+    """
 
     def __init__(self, status: int, detail: Any) -> None:
         self.status = status
+        self.details: list[dict[str, Any]] = detail if isinstance(detail, list) else []
         if isinstance(detail, list):
             self.faults = {dotted(fault["loc"][1:]): fault["msg"] for fault in detail}
         else:

@@ -3,10 +3,12 @@
 import errno
 import json
 import logging
+from collections.abc import Mapping
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
@@ -16,6 +18,7 @@ from gmooar_backend.store.database import ConflictError, NotFoundError, QueueFul
 logger = logging.getLogger(__name__)
 
 _FAULTS_SHOWN = 20
+_CONTEXT_KEYS = ("ge", "le", "gt", "lt", "min_length", "max_length", "expected", "error")
 
 
 def refusal(status: int, detail: Any) -> Response:
@@ -23,17 +26,32 @@ def refusal(status: int, detail: Any) -> Response:
     return Response(json.dumps({"detail": detail}), status, media_type="application/json")
 
 
+def _serialize_fault(fault: Mapping[str, Any]) -> dict[str, Any]:
+    """Converts one of pydantic's errors to JSON, with the rule that was broken under `ctx`.
+
+    The echoed input is left out, since it may be huge, or a NaN that JSON cannot hold.
+    """
+    entry = {key: fault[key] for key in ("loc", "msg", "type")}
+    context = {
+        key: value if isinstance(value, int | float) else str(value)
+        for key, value in fault.get("ctx", {}).items()
+        if key in _CONTEXT_KEYS
+    }
+    return entry | {"ctx": context} if context else entry
+
+
 def add_error_handlers(app: FastAPI) -> None:
     @app.exception_handler(RequestValidationError)
     def invalid(_: Request, error: RequestValidationError) -> Response:
-        # Without the echoed input, which may be huge, or a NaN that JSON cannot hold.
-        faults = error.errors()[:_FAULTS_SHOWN]
-        return refusal(422, [{key: fault[key] for key in ("loc", "msg", "type")} for fault in faults])
+        return refusal(422, [_serialize_fault(fault) for fault in error.errors()[:_FAULTS_SHOWN]])
 
     @app.exception_handler(InputError)
     def unfit(request: Request, error: InputError) -> Response:
         place = "query" if error.loc[0] in request.query_params else "body"
-        return refusal(422, [{"loc": [place, *error.loc], "msg": error.cause, "type": "value_error"}])
+        entry: dict[str, Any] = {"loc": [place, *error.loc], "msg": error.cause, "type": "value_error"}
+        if isinstance(error.__cause__, ValidationError):  # of a spec that was derived from the request
+            entry["errors"] = [_serialize_fault(fault) for fault in error.__cause__.errors()[:_FAULTS_SHOWN]]
+        return refusal(422, [entry])
 
     @app.exception_handler(NotFoundError)
     def absent(_: Request, error: NotFoundError) -> Response:

@@ -22,8 +22,8 @@ from gmooar.schema.run import RunSpec
 from gmooar.training.trainer import Trainer
 from gmooar_backend.settings import Settings
 from gmooar_cli.console import out
-from gmooar_dashboard.figures.comparison import against_setting, overlay, time_against_objectives
-from gmooar_dashboard.figures.style import Figure, in_light_theme
+from gmooar_dashboard.figures.comparison import plot_fronts, plot_hypervolume_by_setting, plot_time_by_objectives
+from gmooar_dashboard.figures.style import Figure, apply_light_theme
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def _page(figures: dict[str, Figure]) -> str:
     parts = [
         f"<h2>{title}</h2>"
         + plotly.io.to_html(
-            in_light_theme(figure),
+            apply_light_theme(figure),
             {"showSendToCloud": False, "toImageButtonOptions": {"format": "svg"}},
             include_plotlyjs=not index,
             full_html=False,
@@ -158,12 +158,14 @@ def reproduce(name: str, folder: Path, budget: Budget, only: Sequence[str], meth
         published = dict(zip(panel.methods, panel.published, strict=False)) if budget.as_published and same_data else {}
         out.print(_table(panel, comparison, published))
         (folder / f"{panel.name}.csv").write_bytes(as_csv(comparison))
-        figures[f"{panel.name}: test fronts of the median seed"] = overlay(comparison, losses=True)
+        figures[f"{panel.name}: test fronts of the median seed"] = plot_fronts(comparison, losses=True)
         figures |= {
-            f"{panel.name}: {key}": against_setting(comparison, key) for key in comparison.swept if key in panel.values
+            f"{panel.name}: {key}": plot_hypervolume_by_setting(comparison, key)
+            for key in comparison.swept
+            if key in panel.values
         }
     if len({len(comparison.description.objectives) for comparison in comparisons}) > 2:
-        figures["Time"] = time_against_objectives(comparisons)
+        figures["Time"] = plot_time_by_objectives(comparisons)
     (folder / "figures.html").write_text(_page(figures), "utf-8")
     out.print(
         f"Hypervolume is on test, with 2 as the reference in every objective. Tables and figures.html are in {folder}"

@@ -96,5 +96,5 @@ class Sweep(Spec):
                 try:
                     specs.append(RunSpec.model_validate(spec))
                 except ValidationError as error:
-                    raise InputError("values", explain(error)) from None
+                    raise InputError("values", explain(error)) from error
         return [spec for index, spec in enumerate(specs) if spec not in specs[:index]]

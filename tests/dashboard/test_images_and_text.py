@@ -4,9 +4,9 @@ import base64
 import json
 
 import pytest
-from gmooar.tabular.results.evidence import RATE
 from playwright.sync_api import expect
 
+from gmooar.tabular.results.evidence import RATE
 from tests.support import media, pages, tables
 from tests.support.axe import serious_violations
 

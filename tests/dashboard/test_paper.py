@@ -7,9 +7,9 @@ import itertools
 import re
 
 import pytest
-from gmooar.tabular.results.evidence import RATE
 from playwright.sync_api import expect
 
+from gmooar.tabular.results.evidence import RATE
 from tests.support import pages
 from tests.support.server import QUICK, until
 

@@ -4,9 +4,9 @@ import re
 import subprocess
 
 import pytest
-from gmooar.tabular.results.evidence import RATE
 from playwright.sync_api import expect
 
+from gmooar.tabular.results.evidence import RATE
 from tests.support import pages
 from tests.support.server import ENDLESS, QUICK, until
 

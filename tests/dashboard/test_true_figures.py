@@ -6,10 +6,10 @@ import re
 import onnxruntime
 import pytest
 import torch
-from gmooar.tabular.results.evidence import RATE
 from playwright.sync_api import expect
 
 import gmooar
+from gmooar.tabular.results.evidence import RATE
 from tests.support import pages, tables
 from tests.support.server import QUICK, until
 

@@ -52,7 +52,7 @@ def list_faults(error: ApiError) -> dict[str, str]:
     """
     if not error.details:
         return dict(error.faults)
-    faults = {}
+    faults: dict[str, str] = {}
     for detail in error.details:
         if "errors" in detail:
             faults |= {dotted(inner["loc"]) or "spec": _describe(inner) for inner in detail["errors"]}

@@ -5,11 +5,11 @@ from typing import Any, get_args
 import dash_mantine_components as dmc
 from dash import ALL, Input, Output, State, callback, ctx, dcc, html, no_update
 from dash.exceptions import PreventUpdate
-from gmooar.tabular.results.evidence import RATE
 
 from gmooar import limits
 from gmooar.client import ApiError
 from gmooar.io.datasets import Column, Dataset, Kind
+from gmooar.tabular.results.evidence import RATE
 from gmooar_dashboard.api import decode_upload, get_client
 from gmooar_dashboard.components import Node, aria, drop_zone, error_alert, hint, spinner, table, warning_notes
 from gmooar_dashboard.forms import read_options

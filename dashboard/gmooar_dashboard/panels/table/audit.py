@@ -4,10 +4,10 @@ from typing import Any
 
 from dash import ALL, Input, Output, State, callback, html, no_update
 from dash.exceptions import PreventUpdate
-from gmooar.tabular.results.audit import Audit
 
 from gmooar.client import ApiError
 from gmooar.schema.description import Description
+from gmooar.tabular.results.audit import Audit
 from gmooar_dashboard.api import decode_upload, get_client
 from gmooar_dashboard.components import (
     Node,

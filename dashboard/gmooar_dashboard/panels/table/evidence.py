@@ -5,6 +5,8 @@ from typing import Any
 
 import dash_mantine_components as dmc
 from dash import html
+
+from gmooar.schema.description import Description, Metric, significant
 from gmooar.tabular.results.evidence import (
     AMOUNT,
     GAP,
@@ -17,8 +19,6 @@ from gmooar.tabular.results.evidence import (
     RegressionGroup,
     RowsEvidence,
 )
-
-from gmooar.schema.description import Description, Metric, significant
 from gmooar_dashboard.components import Node, aria, hint, table, warning_notes
 
 _MAX_GROUPS_IN_SUMMARY = 4

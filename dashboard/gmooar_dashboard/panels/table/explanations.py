@@ -4,9 +4,9 @@ from typing import Any
 
 import dash_mantine_components as dmc
 from dash import Input, Output, State, callback, clientside_callback, dcc, html
+
 from gmooar.tabular.results.evidence import AMOUNT, GAP, RATE
 from gmooar.tabular.results.explanations import Importances, Reasons
-
 from gmooar_dashboard.api import get_client
 from gmooar_dashboard.components import Node, card, follows, hint, side_by_side, table
 from gmooar_dashboard.figures.style import Figure

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from gmooar.tabular.results.explanations import Importances
 
+from gmooar.tabular.results.explanations import Importances
 from gmooar_dashboard.figures.colours import COLOURS
 from gmooar_dashboard.figures.style import (
     CARD,

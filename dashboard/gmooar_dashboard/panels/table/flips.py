@@ -4,10 +4,10 @@ from typing import Any
 
 import dash_mantine_components as dmc
 from dash import Input, Output, State, callback, dcc, html
-from gmooar.tabular.results.evidence import Example
 
 from gmooar.schema.results import Split
 from gmooar.tabular.objective_specs.base import TaskSpec
+from gmooar.tabular.results.evidence import Example
 from gmooar_dashboard.api import get_client
 from gmooar_dashboard.components import Node, card, follows, format_preference, require_click
 from gmooar_dashboard.panels.base import THRESHOLDS, Thresholds

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import dash_mantine_components as dmc
 from dash import ALL, MATCH, Input, Output, State, callback, clientside_callback, dcc, html, no_update
-from gmooar.tabular.results.evidence import Evidence, Example
 
 from gmooar.client import ApiError
 from gmooar.io.datasets import Cell, Column, Kind
@@ -15,6 +14,7 @@ from gmooar.schema.pretrained import HELD_OUT
 from gmooar.schema.results import Matrix, Prediction
 from gmooar.schema.service import Run
 from gmooar.tabular.objective_specs.base import TaskSpec
+from gmooar.tabular.results.evidence import Evidence, Example
 from gmooar.tabular.spec import TableSpec
 from gmooar_dashboard.api import get_client
 from gmooar_dashboard.components import (
