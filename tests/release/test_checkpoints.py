@@ -7,6 +7,7 @@ import pytest
 from gmooar.storage.upgrade import upgrade_spec
 from tests.release.checkpoint import CASES, CHECKPOINTS, LARGE_CASES, assert_holds_stored_state
 from tests.support.cases import INTERRUPTED_AT, SOLUTIONS, STEPS, Case, few_rows, outcome
+from tests.support.rules import every_default_changed
 
 STORED = [(archive.stem, case) for archive in sorted(CHECKPOINTS.iterdir()) for case in CASES]
 STORED += [("1", case) for case in LARGE_CASES]
@@ -35,7 +36,8 @@ def test_a_released_checkpoint_goes_on_from_its_step_and_weights(version, named)
         checkpoint, released = archive.read(f"{case.name}.safetensors"), json.loads(archive.read(f"{case.name}.json"))
     if version == "1":
         case.spec = as_format_1_stored_it(case)
-    trainer = case.trainer(checkpoint)
+    with every_default_changed():
+        trainer = case.trainer(checkpoint)
     assert trainer.position.step == INTERRUPTED_AT
     assert_holds_stored_state(trainer, checkpoint)
 

@@ -141,7 +141,7 @@ def upgrade_outcome(outcome: Json, recipe: Json | None) -> Json:
 
 def _name_algorithm(recipe: Json) -> Json | None:
     """Format 2 ran the fair decision under GMOOAR's name."""
-    if recipe["conditioner"]["kind"] != "multipliers":
+    if recipe.get("conditioner", {}).get("kind") != "multipliers":
         return None
     return (FAIR_DECISION if recipe["problem"].get("boosting") else FAIR_DECISION_WITHOUT_TREES).model_dump()
 
