@@ -79,6 +79,7 @@ class Capture:
             output_names=list(self.outputs),
             dynamic_shapes=(free,) if flexible else None,
             opset_version=self.opset,
+            dynamo=True,
             verbose=False,
         )
         assert program is not None

@@ -91,7 +91,8 @@ def hub(listening, tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "no-token"))
     monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", address)
-    monkeypatch.setattr("transformers.utils.hub._hf_api", None)  # it keeps the address that it first saw
+    # Newer versions keep the address that they first saw.
+    monkeypatch.setattr("transformers.utils.hub._hf_api", None, raising=False)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     monkeypatch.setenv("HF_TOKEN", "")  # as Compose passes it on when it is not set
     huggingface_hub.close_session()
