@@ -1,1 +1,1 @@
-"""What a run is asked to do and what it answers, as plain records. It imports no torch."""
+"""Plain records for a run's spec, recipe and results. This package imports no torch."""

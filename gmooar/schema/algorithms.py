@@ -1,10 +1,10 @@
-"""Names the algorithms that can run in place of the method that a spec asks for."""
+"""The algorithms that can run in place of the method that a spec asks for."""
 
 from pydantic import BaseModel, ConfigDict, Field
 
 
 class Algorithm(BaseModel):
-    """What trained a model, where that was not the method that its spec names."""
+    """The algorithm that trained a model, where that was not the method that its spec names."""
 
     model_config = ConfigDict(frozen=True)
     title: str

@@ -1,4 +1,4 @@
-"""What all specs share: strictness, names, and the interfaces of a problem's and a method's spec."""
+"""The base classes of specs: the training settings, and the interfaces of a problem's and a method's spec."""
 
 import pkgutil
 from abc import abstractmethod
@@ -36,7 +36,7 @@ class Spec(StrictRecord):
 
 
 class Training(Spec):
-    """Single values that override the preset's."""
+    """Training settings. Each one that is given overrides the preset's value."""
 
     epochs: int | None = Field(None, ge=1, le=limits.EPOCHS, description="Passes over the training rows.")
     steps: int | None = Field(None, ge=1, le=limits.STEPS, description="Updates of the weights, in place of epochs.")
@@ -65,14 +65,14 @@ class Training(Spec):
     )
 
     @model_validator(mode="after")
-    def _one_length(self) -> Self:
+    def _refuse_epochs_with_steps(self) -> Self:
         if self.epochs is not None and self.steps is not None:
             raise invalid("give epochs or steps, not both")
         return self
 
 
 class SpecDefaults(Spec):
-    """What fills in the fields that a run's spec and its method's leave out."""
+    """The values for the fields that a run's spec and its method's spec leave out."""
 
     training: Training
     solutions: int
@@ -81,20 +81,26 @@ class SpecDefaults(Spec):
     penalty: float
     bandwidth: float
     concentration: list[float] | None = None
-    """Of the Dirichlet that COSMOS draws its vectors from. Without one, it trains on its fixed vectors."""
+    """The parameters of the Dirichlet that COSMOS draws its vectors from. With None, it trains on fixed vectors."""
     kernel: Literal["riesz", "gaussian", "exponential"]
     conditioning: Conditioning | None = None
-    """None where there is no choice."""
+    """None if the problem offers no choice of conditioning."""
     rank: int | None = None
 
 
-def _kind_required(schema: dict[str, Any]) -> None:
-    """It has a default for Python's sake, but in JSON it is what names the class."""
+def _mark_kind_required(schema: dict[str, Any]) -> None:
+    """Mark `kind` as required in a JSON Schema. It has a default in Python, but in JSON it selects the class."""
     schema["required"] = sorted({"kind", *schema.get("required", [])})
 
 
 class Review(NamedTuple):
-    """What there is to tell a person before a problem is trained."""
+    """A validated problem, with what to tell the user before it is trained.
+
+    Attributes:
+        checked: The spec with its defaults filled in.
+        warnings: What would train, but give misleading results.
+        groups: For each fairness objective, the number of rows in each of its groups.
+    """
 
     checked: "ProblemSpec"
     warnings: list[str]
@@ -121,10 +127,11 @@ class Capabilities:
 
 
 class ProblemSpec(Spec):
-    """A problem as JSON. `implementation` names its `BaseProblem`, which is imported only to train or predict."""
+    """A problem as JSON. A subclass declares its settings as fields, and its code and traits as class variables."""
 
-    model_config = ConfigDict(json_schema_extra=_kind_required)
+    model_config = ConfigDict(json_schema_extra=_mark_kind_required)
     implementation: ClassVar[str]
+    """Names its `BaseProblem` as "module:Name". The class is imported only to train or predict."""
     defaults_function: ClassVar[str]
     """Names, as "module:name", a function from a `RunSpec` and its `DataFacts` to its `Defaults`."""
     model_class: ClassVar[str | None] = None
@@ -133,7 +140,9 @@ class ProblemSpec(Spec):
     remotes: ClassVar[tuple[Remote, ...]] = ()
     """The public files that it reads."""
     large_network: ClassVar[bool] = False
+    """Whether its network is too large for a baseline that holds many copies of the weights."""
     only_gmooar: ClassVar[bool] = False
+    """Whether no method but GMOOAR can train it."""
     data_fields: ClassVar[frozenset[str]] = frozenset()
     """The fields that choose its data and its split, and leave the meaning of its objectives alone."""
     verbatim: ClassVar[bool] = False
@@ -144,11 +153,12 @@ class ProblemSpec(Spec):
 
     @property
     def cannot_predict(self) -> str | None:
-        """The reason, if its code is not here."""
+        """The reason why a model of this problem cannot predict here, or None if the problem's code is available."""
         return None
 
     @abstractmethod
-    def describe(self) -> Description: ...
+    def describe(self) -> Description:
+        """Describe the problem's objectives, metrics and inputs, without loading its data."""
 
     @property
     def capabilities(self) -> Capabilities:
@@ -156,36 +166,41 @@ class ProblemSpec(Spec):
         return Capabilities()
 
     def read_table(self) -> "Table | None":
-        """Reads the user's table from the paths that the spec names, if the problem has one."""
+        """Read the user's table from the paths that the spec names, or return None if the problem has no table."""
         return None
 
     def get_model_class(self) -> str | None:
-        """Gives `model_class`. A spec overrides this where its fields decide the class."""
+        """Return `model_class`. A spec overrides this where its fields decide the class."""
         return self.model_class
 
     def get_definition(self) -> dict[str, Any]:
-        """Gives what the objectives measure, by a name for people. Only runs with equal definitions can be compared."""
+        """Return the values that define the objectives, by a readable name. Compared runs must agree on them."""
         return self.model_dump(mode="json", include=self.get_defining_fields())
 
     def get_defining_fields(self) -> set[str]:
-        """Gives the fields that define the objectives. Runs that are compared may differ in the others."""
+        """Return the fields that define the objectives. Runs that are compared may differ in the others."""
         return type(self).model_fields.keys() - self.data_fields
 
     def training_rows(self, table: "Table | None") -> float:
-        """Roughly, before the data is loaded; 0 if that cannot be said."""
+        """Estimate the number of training rows from the user's `table`, if any. Return 0 if it is not known."""
         return 0
 
     def choose_defaults(self, run: "RunSpec", facts: "DataFacts") -> "Defaults":
-        """Gives this kind's defaults for a run, by calling the function that `defaults_function` names."""
+        """Choose this kind's defaults, by calling the function that `defaults_function` names.
+
+        Args:
+            run: The run's spec, which holds this problem.
+            facts: What is known of the data.
+        """
         defaults: Defaults = pkgutil.resolve_name(self.defaults_function)(run, facts)
         return defaults
 
     def get_resume_state(self) -> dict[str, Any]:
-        """Gives what a checkpoint must record of the spec beyond its fields, as JSON."""
+        """Return what a checkpoint must record of the spec beyond its fields, as JSON."""
         return {}
 
     def with_resume_state(self, state: Mapping[str, Any]) -> Self:
-        """Gives the spec as it was when a run began, from a mapping that holds what `get_resume_state` gave then."""
+        """Return the spec as it was when a run began, from a `state` that holds what `get_resume_state` returned."""
         return self
 
     @property
@@ -195,29 +210,49 @@ class ProblemSpec(Spec):
 
     @property
     def test_dataset_name(self) -> str | None:
+        """The user's separate test table, if any: an id on a server, a path elsewhere."""
         return None
 
     def checked(self, table: "Table | None") -> Self:
-        """The spec with its own defaults filled in. Raises InputError if it does not fit `table`."""
+        """Validate the spec, and return it with its own defaults filled in.
+
+        Args:
+            table: The user's table, or None if the problem has none.
+
+        Raises:
+            InputError: If the spec does not fit the table.
+        """
         return self
 
     def check_run(self, run: "RunSpec") -> None:
-        """Raises InputError where the rest of a run's spec asks for what this problem cannot do."""
+        """Raise InputError if the rest of the spec `run` asks for something that this problem cannot do."""
 
     def warnings(self, table: "Table | None") -> list[str]:
-        """What would train, but mislead."""
+        """List what would train but give misleading results, given the user's `table` if there is one."""
         return []
 
     def review(self, table: "Table | None") -> Review:
-        checked = self.checked(table)
-        return Review(checked, checked.warnings(table), {})
+        """Validate the spec, fill in its defaults and collect its warnings.
+
+        Args:
+            table: The user's table, or None if the problem has none.
+
+        Raises:
+            InputError: If the spec does not fit the table.
+        """
+        spec = self.checked(table)
+        return Review(spec, spec.warnings(table), {})
 
     def pretrained_models(self) -> list[str]:
-        """Lists the pretrained models that a checked spec names."""
+        """List the pretrained models that the spec names, once its defaults are filled in."""
         return []
 
     def with_offered_models(self, offered: Sequence[str], table: "Table | None") -> Self:
-        """Gives the spec with any pretrained model that it leaves open chosen from a server's list.
+        """Return the spec with any pretrained model that it leaves open chosen from a server's list.
+
+        Args:
+            offered: The names of the models that the server allows.
+            table: The user's table, or None if the problem has none.
 
         Raises:
             InputError: If the spec names a model that is not in `offered`.
@@ -227,11 +262,17 @@ class ProblemSpec(Spec):
         return self
 
     def estimate_pretrained_bytes(self, training: Training, table: "Table", on_gpu: bool) -> PretrainedBytes:
-        """Estimates the least memory that one step takes for the pretrained models that are on this machine."""
+        """Estimate the least memory that one step takes for the pretrained models that are on this machine.
+
+        Args:
+            training: The run's training settings, with their defaults filled in.
+            table: The user's table.
+            on_gpu: Whether the run is on a CUDA GPU.
+        """
         return PretrainedBytes()
 
     def advise_on_memory(self) -> str:
-        """Says what to change so that a run takes less memory, as the end of a sentence."""
+        """Say what to change so that a run takes less memory, as the end of a sentence."""
         return "lower `batch_size` or `solutions`, or on a GPU set `mixed_precision`"
 
 
@@ -247,10 +288,10 @@ class UploadSpec(ProblemSpec):
         return self.dataset
 
     def read_table(self) -> "Table":
-        """Reads the table from the paths that the spec names.
+        """Read the table from the paths that the spec names.
 
         Raises:
-            InputError: If a file is missing, or is no table.
+            InputError: If a file is missing, or is not a table.
         """
         from gmooar.io.reading import read_tables, read_verbatim
         from gmooar.io.table import TableFile
@@ -262,7 +303,7 @@ class UploadSpec(ProblemSpec):
 
 
 def require_unique_names(names: Iterable[str]) -> None:
-    """Raises a validation error if two objectives have the same name."""
+    """Raise a validation error if two of the objectives' `names` are the same."""
     for name, count in Counter(names).items():
         if count > 1:
             raise invalid(f"two objectives are named {name!r}: give each its own name")
@@ -271,10 +312,11 @@ def require_unique_names(names: Iterable[str]) -> None:
 class MethodSpec(Spec):
     """A method as JSON. `implementations` names its `Method` for each preset."""
 
-    model_config = ConfigDict(json_schema_extra=_kind_required)
+    model_config = ConfigDict(json_schema_extra=_mark_kind_required)
     implementations: ClassVar[dict[Preset, str]]
     title: ClassVar[str]
     adapts_vectors: ClassVar[bool] = False
+    """Whether it learns its reference vectors."""
     has_own_conditioner: ClassVar[bool] = False
     """Whether it replaces the problem's conditioner, so that a spec cannot choose `conditioning` or `rank`."""
     continuous: ClassVar[bool] = True
@@ -283,34 +325,54 @@ class MethodSpec(Spec):
 
     @property
     def cannot_predict(self) -> str | None:
-        """The reason, if its code is not here."""
+        """The reason why a model of this method cannot predict here, or None if the method's code is available."""
         return None
 
     @property
     def is_built_in(self) -> bool:
-        """Whether the method is one of ours. A plug-in's takes its own steps, whatever the recipe says."""
+        """Whether the method is part of gmooar. A plug-in's method takes its own steps, whatever the recipe says."""
         return self.kind in METHODS.built_in
 
     def check_run(self, run: "RunSpec") -> None:
-        """Raises InputError where the method's fields do not fit the rest of a run's spec."""
+        """Raise InputError if the method's fields do not fit the rest of the spec `run`."""
 
     @classmethod
     def why_not(cls, problem: type[ProblemSpec]) -> str | None:
-        """The reason, if it cannot run on a kind of problem."""
+        """Return the reason why the method cannot train the kind of `problem`, or None if it can."""
         return f"{cls.title} cannot train this problem: choose GMOOAR" if problem.only_gmooar else None
 
     @property
     def region_of_interest(self) -> "Region | None":
+        """The region that confines the reference vectors, or None if they are not confined."""
         return None
 
     def adjust_defaults(self, defaults: "Defaults", run: "RunSpec") -> "Defaults":
-        """Gives the problem's defaults as this method needs them. They come with GMOOAR's settings, which go here."""
+        """Return the problem's defaults as this method needs them.
+
+        Args:
+            defaults: The problem's defaults. They include GMOOAR's settings, which this implementation removes.
+            run: The run's spec.
+        """
         return replace(defaults, method=None)
 
     def training(self, preset: Preset, recipe: SpecDefaults) -> Training:
-        """The defaults for the run's `training`."""
+        """Choose the defaults for the run's `training`.
+
+        Args:
+            preset: The run's preset.
+            recipe: The defaults that were chosen for the run's spec.
+        """
         return recipe.training.model_copy(update={} if self.adapts_vectors else {"vector_learning_rate": None})
 
     def checked(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
-        """The spec with its own defaults filled in. Raises InputError if it cannot run on the problem."""
+        """Validate the spec, and return it with its own defaults filled in.
+
+        Args:
+            preset: The run's preset.
+            recipe: The defaults that were chosen for the run's spec.
+            description: The problem's description.
+
+        Raises:
+            InputError: If the method cannot run on the problem.
+        """
         return self

@@ -1,4 +1,4 @@
-"""Runs side by side."""
+"""The records of a comparison between runs."""
 
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ from gmooar.schema.results import Matrix, Split, Summary, Values
 
 
 class Outcome(BaseModel):
-    """As much of a finished run as a comparison needs."""
+    """The part of a finished run's summary that a comparison needs."""
 
     fronts: dict[Split, Values]
     rows: dict[str, int]
@@ -21,6 +21,7 @@ class Outcome(BaseModel):
 
     @classmethod
     def of(cls, summary: Summary) -> Self:
+        """Extract the outcome from a trained model's `summary`."""
         fronts = {
             front.split: Values(
                 objectives=[point.objectives for point in front.points],
@@ -32,18 +33,21 @@ class Outcome(BaseModel):
 
 
 class Mean(BaseModel):
-    """Over seeds. One seed has no deviation and no interval."""
+    """A mean over seeds. With one seed it has no deviation and no interval."""
 
     mean: float
     deviation: float | None
     margin: float | None = Field(description="Half the width of the 95% interval, by Student's t.")
 
     def spelt(self, digits: int = 3) -> str:
+        """Format the mean to `digits` significant digits, followed by "± margin" if it has a margin."""
         mean = significant(self.mean, digits)
         return mean if self.margin is None else f"{mean} ± {significant(self.margin, 2)}"
 
 
 class ComparedRun(BaseModel):
+    """One run's front and scores in a comparison."""
+
     id: str
     name: str = ""
     seed: int
@@ -71,10 +75,13 @@ class Variant(BaseModel):
 
     @property
     def median_run(self) -> ComparedRun:
+        """The run with the median hypervolume. Of two in the middle, it is the lower."""
         return sorted(self.runs, key=lambda run: run.hypervolume)[(len(self.runs) - 1) // 2]
 
 
 class Comparison(BaseModel):
+    """Runs on one problem, grouped into variants and scored against one reference point."""
+
     description: Description
     split: Split
     reference_point: list[float] = Field(description="Shared: the worst of the runs' own in each objective.")

@@ -17,7 +17,7 @@ _SGD_LEARNING_RATE = 0.05
 
 
 def with_changes(record: _S, **changes: Any) -> _S:
-    """Copies a record with other values in some fields. Unlike `model_copy`, this validates their names and values."""
+    """Copy a `record` with `changes` to some fields. Unlike `model_copy`, this validates their names and values."""
     return type(record)(**(dict(record) | changes))
 
 
@@ -57,9 +57,9 @@ class RateBySize(Spec):
     least: float
 
     def compute(self, weights: int) -> float:
-        """Gives the rate for a network of so many weights, to two significant digits.
+        """Compute the rate for a network with this number of `weights`, to two significant digits.
 
-        A layer bears a rate in inverse proportion to its width, whose square is about its size.
+        The rate that a layer tolerates is inversely proportional to its width, which is about the root of its size.
         """
         rate = max(self.most * min(self.up_to_weights / weights, 1) ** 0.5, self.least)
         return float(f"{rate:.2g}")
@@ -69,7 +69,7 @@ class Pilot(Protocol):
     """Short runs before training, which choose the weight decay."""
 
     def choose_weight_decay(self, problem: Any) -> float:
-        """Gives the weight decay that suits a problem, which is of the kind that chose this pilot."""
+        """Choose the weight decay for a `problem`, which is of the kind whose defaults supplied this pilot."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Defaults:
         schedule: How the learning rates change.
         scoring: How much scoring the run can afford.
         conditioned_layers: The start and stop of the slice of the problem's layers that the conditioner changes.
-        precision: That of a trained model. None leaves it as it was trained.
+        precision: The dtype of a trained model. None leaves it as it was trained.
         cheap_to_score: Whether `select` may search between the stored points.
         pilot: If given, it chooses the optimiser's weight decay.
         learning_rate_by_size: Gives the learning rate where `spec` has none, once the network is built.
@@ -109,16 +109,16 @@ class Defaults:
     vectors_share_a_batch: bool = False
 
     def with_spec(self, **changes: Any) -> "Defaults":
-        """Gives a copy with other values in some fields of `spec`."""
+        """Return a copy with `changes` to some fields of `spec`."""
         return replace(self, spec=with_changes(self.spec, **changes))
 
     def with_learning_rate(self, learning_rate: float) -> "Defaults":
-        """Gives a copy with a fixed learning rate."""
+        """Return a copy with a fixed `learning_rate`, which does not depend on the network's size."""
         training = with_changes(self.spec.training, learning_rate=learning_rate)
         return replace(self.with_spec(training=training), learning_rate_by_size=None)
 
     def with_user_choices(self, training: Training) -> "Defaults":
-        """Gives a copy that follows the optimizer, scheduler, weight decay and clipping in a spec's `training`."""
+        """Return a copy that follows the optimizer, scheduler, weight decay and clipping in a spec's `training`."""
         defaults, optimiser = self, self.optimiser
         if training.optimizer:
             optimiser = with_changes(optimiser, kind=training.optimizer, muon_rate=0)
@@ -143,18 +143,18 @@ def size_training(
     learning_rate: float,
     vector_learning_rate: float,
 ) -> Training:
-    """Fits a run's batch size and length to its data.
+    """Fit a run's batch size and number of epochs to the size of its data.
 
-    A small table needs many passes to make enough steps, and a huge one is learned in a few.
+    A small table needs many epochs to make enough steps, and a huge one is learned in a few.
 
     Args:
-        rows: The training rows.
+        rows: The number of training rows.
         steps: About how many steps to take.
-        batches_an_epoch: About how many batches to cut the rows into. The batch size is a power of two.
-        batch_size: The least and the most.
-        epochs: The fewest and the most.
-        learning_rate: Passed on.
-        vector_learning_rate: Passed on.
+        batches_an_epoch: About how many batches to cut the rows into. The batch size is rounded to a power of two.
+        batch_size: The smallest and the largest batch size.
+        epochs: The fewest and the most epochs.
+        learning_rate: The weights' learning rate, which is returned unchanged.
+        vector_learning_rate: The reference vectors' learning rate, which is returned unchanged.
     """
     rows = max(rows, 1)
     size = min(max(2 ** round(math.log2(rows / batches_an_epoch)), batch_size[0]), batch_size[1])

@@ -1,6 +1,7 @@
 """How to present a problem to people: its objectives, their metrics, and the true front if it is known."""
 
 import math
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel
@@ -10,10 +11,13 @@ if TYPE_CHECKING:
 
 
 def significant(value: float, digits: int = 3) -> str:
+    """Format a `value` to `digits` significant digits. Large numbers get thousands separators, and NaN "no value"."""
     if math.isnan(value):
         return "no value"
     rounded = float(f"{value:.{digits}g}")
-    return f"{rounded:,.0f}" if rounded == 0 or 10 ** (digits - 1) <= abs(rounded) < 1e9 else f"{rounded:#.{digits}g}"
+    if rounded == 0 or 10 ** (digits - 1) <= abs(rounded) < 1e9:
+        return f"{rounded:,.0f}"
+    return f"{rounded:#.{digits}g}"
 
 
 class Metric(BaseModel):
@@ -23,16 +27,17 @@ class Metric(BaseModel):
     label: str
     unit: Literal["percent", "points", "number"] = "number"
     better: Literal["lower", "higher"] | None = "lower"
-    """None where neither way is, or it is not known."""
+    """None if neither direction is better, or the direction is not known."""
     explanation: str = ""
 
     @property
     def in_prose(self) -> str:
+        """The label for the middle of a sentence: with a lower-case initial, unless it is an acronym or the key."""
         label = self.label
         return label if label[:2].isupper() or label == self.key else label[0].lower() + label[1:]
 
     def format(self, value: float) -> str:
-        """Three significant digits, with the unit."""
+        """Format a `value` of this metric to three significant digits, with the unit."""
         if math.isnan(value):
             return significant(value)
         if self.unit == "number":
@@ -40,7 +45,15 @@ class Metric(BaseModel):
         return significant(100 * value) + ("%" if self.unit == "percent" else " points")
 
 
+def _drop_repeats(metrics: Iterable[Metric | None]) -> list[Metric]:
+    """Keep one metric for each key, and skip any None."""
+    by_key = {metric.key: metric for metric in metrics if metric}
+    return list(by_key.values())
+
+
 class ObjectiveDescription(BaseModel):
+    """One objective, with the metrics that are shown for it."""
+
     name: str
     type: Literal["function", "loss", "classification", "regression", "fairness"] | str
     goal: str
@@ -57,22 +70,26 @@ class ObjectiveDescription(BaseModel):
 
     @property
     def metrics(self) -> list[Metric]:
+        """All of the objective's metrics, with the headline first. One may appear more than once."""
         return [metric for metric in (self.headline, self.plotted, self.beside, *self.others, self.loss) if metric]
 
 
 class Description(BaseModel):
+    """A problem as it is presented: its objectives, its inputs, and its true front if that is known."""
+
     title: str
     objectives: list[ObjectiveDescription]
     inputs: str
     """A word for what a solution takes, such as "rows" or "prompts". It is "none" if the problem has no data."""
     bounds: list[tuple[float, float]] | None = None
-    """Of a decision vector's variables, unless they are 0 and 1."""
+    """The lower and upper bound of each decision variable. None means 0 and 1."""
     quick_rows: int | None = None
-    """If a whole split takes too long to score while a slider moves, how many rows do not."""
+    """How many rows to score while a slider moves, if a whole split would take too long."""
     true_front: list[list[float]] | None = None
 
     @property
     def objective_names(self) -> list[str]:
+        """The objectives' names, in order."""
         return [objective.name for objective in self.objectives]
 
     @property
@@ -87,13 +104,15 @@ class Description(BaseModel):
 
     @property
     def quoted(self) -> list[Metric]:
-        """The figures to show for a solution."""
-        return list({m.key: m for o in self.objectives for m in (o.headline, o.beside) if m}.values())
+        """The metrics to show for a solution: each objective's `headline` and `beside`."""
+        return _drop_repeats(metric for each in self.objectives for metric in (each.headline, each.beside))
 
     @property
     def reported(self) -> list[Metric]:
-        """Those, and every other figure that does not repeat one of them."""
-        return list({m.key: m for o in self.objectives for m in (o.headline, o.beside, *o.others) if m}.values())
+        """The metrics for a full report: each objective's `headline`, `beside` and `others`."""
+        return _drop_repeats(
+            metric for each in self.objectives for metric in (each.headline, each.beside, *each.others)
+        )
 
     @property
     def metrics(self) -> dict[str, Metric]:
@@ -101,9 +120,11 @@ class Description(BaseModel):
         return {metric.key: metric for objective in self.objectives for metric in objective.metrics}
 
     def measures(self, point: "Point") -> dict[str, float]:
-        """A point's value for each key of `metrics`."""
-        return point.metrics | {o.loss.key: value for o, value in zip(self.objectives, point.objectives, strict=True)}
+        """Return the value at `point` of every key of `metrics`, including the losses."""
+        loss_keys = [objective.loss.key for objective in self.objectives]
+        return point.metrics | dict(zip(loss_keys, point.objectives, strict=True))
 
     def plotted(self, point: "Point") -> list[float]:
+        """Return the value at `point` of each objective's `plotted` metric, which are its coordinates on a chart."""
         measures = self.measures(point)
         return [measures[objective.plotted.key] for objective in self.objectives]

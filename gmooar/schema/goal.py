@@ -1,4 +1,4 @@
-"""Asking for one model by what it must achieve, and the answer."""
+"""A goal, which selects one solution by what it must achieve, and the result of that selection."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
@@ -14,7 +14,10 @@ Bound = Annotated[float, Field(ge=-1e30, le=1e30)]
 
 
 class Goal(Spec):
-    """A key is an objective's name or `<objective name>.<metric>`. With nothing to optimise, it asks for the knee."""
+    """What a solution must achieve. With nothing to optimise, it asks for the knee.
+
+    A key is an objective's name or `<objective name>.<metric>`.
+    """
 
     maximize: Key | None = None
     minimize: Key | None = None
@@ -28,17 +31,19 @@ class Goal(Spec):
     )
 
     @model_validator(mode="after")
-    def _one_aim(self) -> Self:
+    def _refuse_two_aims(self) -> Self:
         if self.maximize is not None and self.minimize is not None:
             raise invalid("give maximize or minimize, not both")
         return self
 
     @property
     def limited(self) -> bool:
+        """Whether the goal sets any limit, in `at_most`, `at_least` or `within`."""
         return bool(self.at_most or self.at_least or self.within)
 
     @property
     def measures(self) -> set[str]:
+        """The keys that the goal optimises or limits."""
         return {key for key in (self.maximize, self.minimize, *self.at_most, *self.at_least, *self.within) if key}
 
 
@@ -46,6 +51,8 @@ GoalLike = Goal | Mapping[str, Any]
 
 
 class Selection(BaseModel):
+    """The solution that was chosen for a goal, and whether it meets the goal's limits."""
+
     feasible: bool = Field(
         description="Whether `point` meets every limit: on validation or, with `confidence`, in the population. "
         "If none does, it is the nearest."
@@ -61,4 +68,5 @@ class Selection(BaseModel):
 
 
 def percent(confidence: float) -> str:
+    """Format a `confidence` as a percentage, such as "95%" for 0.95."""
     return f"{100 * confidence:g}%"

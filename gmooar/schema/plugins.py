@@ -1,4 +1,4 @@
-"""Turns the objects that entry points name into specs."""
+"""Adapters that turn the objects named by plug-ins' entry points into spec classes."""
 
 import functools
 import inspect
@@ -25,7 +25,7 @@ class PluginSpec(SignatureSpec):
     factory: ClassVar[Callable[..., Any]]
 
     def built(self) -> Any:
-        """Gives the problem that the plug-in's function returns for this spec's fields.
+        """Build the problem by calling the plug-in's function with this spec's fields. The last two are cached.
 
         Raises:
             InputError: If the function fails, or returns something else.
@@ -33,12 +33,13 @@ class PluginSpec(SignatureSpec):
         return _build_problem(type(self), self.model_dump_json(exclude={"outline"}))
 
     def checked(self, table: "Table | None") -> Self:
-        """Gives a copy that holds the signature of the plug-in's problem."""
-        return self.model_copy(update={"outline": self.built().signature.model_copy(update={"title": self.title})})
+        """Return a copy that holds the signature of the plug-in's problem."""
+        signature = self.built().signature.model_copy(update={"title": self.title})
+        return self.model_copy(update={"outline": signature})
 
 
 def adapt_problem(kind: str, target: Any) -> type[ProblemSpec]:
-    """Makes the spec for an entry point of `gmooar.problems`.
+    """Make the spec class for an entry point of `gmooar.problems`.
 
     Args:
         kind: The entry point's name.
@@ -58,7 +59,7 @@ def adapt_problem(kind: str, target: Any) -> type[ProblemSpec]:
 
 
 def adapt_method(kind: str, target: Any) -> type[MethodSpec]:
-    """Checks the spec that an entry point of `gmooar.methods` names.
+    """Validate and return the spec class that an entry point of `gmooar.methods` names.
 
     Args:
         kind: The entry point's name.
@@ -75,16 +76,17 @@ def _validate_spec_class(kind: str, spec: Any, base: type[_S]) -> type[_S]:
         raise TypeError(f"the entry point must name a gmooar.{base.__name__} with a title, whose kind is {kind!r}")
     if inspect.isabstract(spec):
         raise TypeError(f"{spec.__name__} must implement {', '.join(sorted(spec.__abstractmethods__))}")
-    spec.model_json_schema()  # the catalogue needs it, and would fail for every kind
+    spec.model_json_schema()  # a failure here leaves out one plug-in, where later it would break the whole catalog
     return typing.cast(type[_S], spec)
 
 
 def _make_spec_from_function(kind: str, factory: Callable[..., Any]) -> type[PluginSpec]:
     hints = typing.get_type_hints(factory, include_extras=True)
-    fields: dict[str, Any] = {
-        name: (hints.get(name, type(given.default)), ... if given.default is given.empty else given.default)
-        for name, given in inspect.signature(factory).parameters.items()
-    }
+    fields: dict[str, Any] = {}
+    for name, parameter in inspect.signature(factory).parameters.items():
+        annotation = hints.get(name, type(parameter.default))
+        default = ... if parameter.default is parameter.empty else parameter.default  # `...` marks a required field
+        fields[name] = (annotation, default)
     fields["kind"] = (Literal[kind], kind)
     spec = create_model(f"Plugin_{kind}", __base__=PluginSpec, __doc__=inspect.getdoc(factory) or kind, **fields)
     spec.title = kind.replace("-", " ").replace("_", " ").capitalize()
@@ -97,7 +99,7 @@ def _build_problem(spec: type[PluginSpec], settings: str) -> Any:
     arguments = {name: value for name, value in spec(**json.loads(settings)) if name not in ("kind", "outline")}
     try:
         problem = spec.factory(**arguments)
-    except Exception as error:  # a plug-in's, so it may be anything
+    except Exception as error:  # a plug-in's code may raise anything
         raise InputError("problem", f"{spec.title} could not be set up: {type(error).__name__}: {error}") from error
     if not isinstance(getattr(problem, "signature", None), Signature):
         raise InputError("problem", f"{spec.title}'s function must return a gmooar.Problem or gmooar.FunctionProblem")

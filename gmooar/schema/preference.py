@@ -1,4 +1,4 @@
-"""A preference: one weight an objective, none negative, summing to 1."""
+"""Preferences, which have one non-negative weight for each objective and sum to 1."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,15 @@ from gmooar.errors import InputError
 
 
 def normalised(weights: Sequence[float], objective_names: Sequence[str]) -> list[float]:
-    """`weights` scaled to sum 1. Weights that already do come back bit for bit."""
+    """Validate a preference, and scale it to sum to 1.
+
+    Args:
+        weights: One weight for each objective. Weights that already sum to 1 are returned bit for bit.
+        objective_names: The problem's objectives.
+
+    Raises:
+        InputError: If the number of weights is wrong, one is negative or not finite, or all are zero.
+    """
     if len(weights) != len(objective_names):
         names = ", ".join(objective_names)
         raise InputError("preference", f"needs {len(objective_names)} numbers ({names}), but has {len(weights)}")
@@ -15,7 +23,8 @@ def normalised(weights: Sequence[float], objective_names: Sequence[str]) -> list
         raise InputError("preference", "every weight must be a finite number")
     if min(weights) < 0:
         raise InputError("preference", f"no weight may be negative, but one is {min(weights):g}")
-    if (largest := max(weights)) == 0:
+    largest = max(weights)
+    if largest == 0:
         raise InputError("preference", "the weights are all zero: make at least one positive")
     if abs(sum(weights) - 1) < 1e-12:
         return [float(weight) for weight in weights]
@@ -24,7 +33,11 @@ def normalised(weights: Sequence[float], objective_names: Sequence[str]) -> list
 
 
 def parse(text: str) -> list[float]:
-    """Reads "0.7,0.3"."""
+    """Parse the weights in a `text` such as "0.7,0.3".
+
+    Raises:
+        InputError: If the text is not numbers with commas between them.
+    """
     try:
         return [float(weight) for weight in text.split(",")]
     except ValueError:
@@ -32,5 +45,5 @@ def parse(text: str) -> list[float]:
 
 
 def format_preference(preference: Sequence[float]) -> str:
-    """The inverse of `parse`, with no digit lost."""
+    """Format a `preference` as the text that `parse` reads, with no digit lost."""
     return ",".join(repr(float(weight)) for weight in preference)

@@ -16,6 +16,8 @@ class ConditionerSettings(Spec):
 
 
 class Optimiser(Spec):
+    """The optimizer's settings, apart from its learning rate."""
+
     kind: Literal["adam", "adamw", "sgd"]
     betas: tuple[float, float]
     """The first is SGD's momentum."""
@@ -27,13 +29,14 @@ class Optimiser(Spec):
 
 
 class FallingSchedule(Spec):
-    """A rise in a line from `start`, then a fall to 0 on a half cosine or in a line."""
+    """A linear warm-up from the factor `start`, then a cosine or linear decay to 0. `warm_up` is a share of the run."""
 
     kind: Literal["cosine", "linear"]
     warm_up: float
     start: float
 
     def at(self, progress: float) -> float:
+        """Compute the factor on the learning rate at `progress`, the share of the run that is done."""
         if progress < self.warm_up:
             return self.start + (1 - self.start) * progress / self.warm_up
         if self.kind == "linear":
@@ -42,11 +45,14 @@ class FallingSchedule(Spec):
 
 
 class StepSchedule(Spec):
+    """A learning rate that is multiplied by `factor` at each of `milestones`, which are shares of the run."""
+
     kind: Literal["steps"]
     milestones: list[float]
     factor: float
 
     def at(self, progress: float) -> float:
+        """Compute the factor on the learning rate at `progress`, the share of the run that is done."""
         return self.factor ** sum(progress >= milestone for milestone in self.milestones)
 
 
@@ -59,7 +65,7 @@ SCHEDULES: dict[str, FallingSchedule | StepSchedule] = {
 
 
 class Scoring(Spec):
-    """How much scoring a run can afford. A pair is the fewest and the most."""
+    """How much scoring a run can afford. Each pair is a minimum and a maximum."""
 
     snapshots: tuple[int, int]
     sample_rows: tuple[int, int]
@@ -68,34 +74,37 @@ class Scoring(Spec):
     epochs_a_validation: float | None = None
     """If given, a short run has fewer validations."""
     curve_points: int | None = None
-    """Preferences scored beside the solutions when training ends. None is as many as a smooth slider wants."""
+    """How many preferences are scored beside the solutions when training ends. None is enough for a smooth slider."""
     near_tie: float | None = None
-    """A later state wins within this share of the best hypervolume, or more on a small split."""
+    """A later state is preferred if its hypervolume is within this share of the best, or further on a small split."""
 
 
 class ModelRecipe(Spec):
-    """The part that a trained model needs. It carries the rest along unread."""
+    """The part of a recipe that a trained model needs. Other fields are kept, but not read."""
 
     model_config = ConfigDict(extra="allow")
     problem: dict[str, Any] = {}
     """The problem's `Settings`."""
     conditioner: dict[str, Any]
-    """Its `kind`, and its `Config`."""
+    """The conditioner's `kind`, and the fields of its `Config`."""
     precision: Literal["float32", "float64"] | None = None
-    """Of a trained model; None leaves it as it is."""
+    """The dtype of a trained model. None leaves it as it was trained."""
     cheap_to_score: bool = False
     """If so, `select` searches between the stored points."""
 
     def stored(self) -> dict[str, Any]:
+        """Return the recipe as the JSON that is stored with a run."""
         return self.model_dump(mode="json")
 
 
 class Recipe(ModelRecipe):
+    """A run's whole recipe: what a trained model needs, and the settings of training."""
+
     model_config = ConfigDict(extra="forbid")
     optimiser: Optimiser
     schedule: Annotated[FallingSchedule | StepSchedule, Field(discriminator="kind")]
     scoring: Scoring
     learning_rate: float | None = None
-    """Where the spec has none, since it depends on the network."""
+    """The learning rate, if the spec has none because it depends on the network."""
     method: dict[str, Any] = {}
-    """What a built-in method is made of."""
+    """A built-in method's settings."""

@@ -24,7 +24,8 @@ class Region(Spec):
         return math.sin(math.radians(90 - self.max_angle)), math.sin(math.radians(90 - self.min_angle))
 
     def check(self, objectives: int) -> None:
-        even = math.degrees(math.acos(objectives**-0.5))
+        """Raise InputError if the region is empty for this number of `objectives`."""
+        even = math.degrees(math.acos(objectives**-0.5))  # the angle between the vector of equal weights and any axis
         if not self.min_angle - 1e-9 <= even <= self.max_angle + 1e-9:
             below, above = math.floor(even * 10 + 1e-6) / 10, math.ceil(even * 10 - 1e-6) / 10
             raise InputError(
@@ -34,22 +35,33 @@ class Region(Spec):
             )
 
     def contains(self, vector: Sequence[float]) -> bool:
-        (low, high), length = self.box, math.hypot(*vector)
+        """Say whether the direction of a non-zero `vector` lies in the region."""
+        low, high = self.box
+        length = math.hypot(*vector)
         return low - 1e-12 <= min(vector) / length and max(vector) / length <= high + 1e-12
 
     def boundary(self, objectives: int) -> Matrix:
-        """Vectors that mark it out: along it for two objectives, around it for three, else to and from each corner."""
+        """Compute vectors on the simplex that outline the region.
+
+        Args:
+            objectives: The number of objectives.
+
+        Returns:
+            For two objectives, points from one end of the region to the other. For three, a closed loop around it.
+            For more, its furthest points towards and away from each corner of the simplex.
+        """
         if objectives == 2:
-            least = self._edge([1.0, -1.0])[1]
-            return [[1 - w, w] for w in (least + (1 - 2 * least) * step / 8 for step in range(9))]
+            least = self._find_edge([1.0, -1.0])[1]
+            weights = [least + (1 - 2 * least) * step / 8 for step in range(9)]
+            return [[1 - weight, weight] for weight in weights]
         if objectives == 3:
             turns = [2 * math.pi * step / _BOUNDARY_POINTS for step in range(_BOUNDARY_POINTS + 1)]
-            return [self._edge([math.cos(turn - 2 * math.pi * k / 3) for k in range(3)]) for turn in turns]
+            return [self._find_edge([math.cos(turn - 2 * math.pi * k / 3) for k in range(3)]) for turn in turns]
         towards = [[(k == corner) - 1 / objectives for k in range(objectives)] for corner in range(objectives)]
-        return [self._edge([sign * value for value in direction]) for sign in (1, -1) for direction in towards]
+        return [self._find_edge([sign * value for value in direction]) for sign in (1, -1) for direction in towards]
 
-    def _edge(self, direction: list[float]) -> list[float]:
-        """The last vector inside, on the way from the even vector along `direction`, which sums to 0."""
+    def _find_edge(self, direction: list[float]) -> list[float]:
+        """Bisect for the last vector inside, going from the vector of equal weights in a `direction` that sums to 0."""
         even = 1 / len(direction)
         inside, outside = 0.0, even / -min(direction)
         for _ in range(40):

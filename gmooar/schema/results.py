@@ -1,4 +1,4 @@
-"""What training and a trained model give."""
+"""The records that training and a trained model return: snapshots, fronts and summaries."""
 
 import math
 import operator
@@ -26,7 +26,7 @@ _MaybeUndefined = Annotated[
 
 
 class Output(BaseModel):
-    """What a network gives for one row, in brief."""
+    """A short summary of one of a network's output tensors, for one row."""
 
     shape: list[int]
     first: list[_MaybeUndefined] = Field(description="Its first few numbers.")
@@ -70,6 +70,8 @@ class Snapshot(BaseModel):
 
 
 class Point(BaseModel):
+    """One solution: its preference, and its objectives and metrics on one split."""
+
     preference: list[float]
     objectives: list[float]
     metrics: dict[str, _MaybeUndefined] = Field(description="Null, or NaN in Python, where one is not defined.")
@@ -79,6 +81,8 @@ class Point(BaseModel):
 
 
 class Front(BaseModel):
+    """The solutions of the reference vectors, scored on one split."""
+
     split: Split
     objective_names: list[str]
     reference_point: list[float]
@@ -89,7 +93,7 @@ class Front(BaseModel):
 
 
 class Challenger(BaseModel):
-    """A usual model that learned from the same rows and aims at the tasks alone. Its points have no preference."""
+    """A conventional model that learned only the tasks, from the same rows. Its points have no preference."""
 
     name: str
     validation: Point
@@ -138,6 +142,7 @@ class Summary(BaseModel):
 
     @property
     def hardware(self) -> str:
+        """The device that trained the model, and the number of processes if there were several."""
         return self.device if self.processes == 1 else f"{self.device}, in {self.processes} processes"
 
     @property
@@ -146,7 +151,12 @@ class Summary(BaseModel):
         return [self.validation] if self.test is None else [self.validation, self.test]
 
     def front(self, split: Split) -> Front:
-        """Gives the solutions' figures on a split. Raises InputError if the problem has no such split."""
+        """Return the front on a `split`, which is "validation" or "test".
+
+        Raises:
+            InputError: If the problem has no such split.
+            MissingDataError: If the front has no points, because a threshold was moved without the data to score it.
+        """
         if split not in get_args(Split):
             raise InputError("split", f"it must be 'validation' or 'test', not {split!r}")
         front = self.validation if split == "validation" else self.test
@@ -158,12 +168,19 @@ class Summary(BaseModel):
 
 
 def why_no_hypervolume(objectives: Matrix, reference_point: Sequence[float], names: Sequence[str]) -> str:
-    """What to say of solutions whose hypervolume is 0."""
+    """Explain why some solutions have a hypervolume of 0, as the end of a sentence.
+
+    Args:
+        objectives: The solutions' objective values, shape (solutions, objectives).
+        reference_point: The point from which the hypervolume is measured.
+        names: The objectives' names.
+    """
     if any(all(map(operator.lt, point, reference_point)) for point in objectives):
         return "the solutions enclose too little to measure."
+    best_values = [min(column) for column in zip(*objectives, strict=True)]
     beyond = [
         f"{name} is at best {significant(best)}, against {significant(bound)}"
-        for name, best, bound in zip(names, map(min, zip(*objectives, strict=True)), reference_point, strict=True)
+        for name, best, bound in zip(names, best_values, reference_point, strict=True)
         if best >= bound
     ]
     detail = f" ({'; '.join(beyond[:3])})" if beyond else ""
@@ -174,6 +191,10 @@ def why_no_hypervolume(objectives: Matrix, reference_point: Sequence[float], nam
 
 
 class RowPredictions(list[Prediction]):
-    """One for each row of a table."""
+    """A list with one prediction for each row of a table.
+
+    Attributes:
+        warnings: What seemed wrong with the rows.
+    """
 
     warnings: list[str]

@@ -1,4 +1,4 @@
-"""A run's spec."""
+"""A run's spec: how it is validated, how its defaults are filled in, and how a stored one is read."""
 
 import operator
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ STEPS_ITSELF = "a plug-in's method takes its own steps, and might ignore it"
 
 @dataclass(frozen=True, eq=False)
 class _OneOf:
-    """Marks a field that holds any spec of a registry. Unlike a union, it imports a kind only when one is named."""
+    """An annotation for a field that holds any spec of a registry. Unlike a union, it imports only a named kind."""
 
     specs: Registry
     base: type[Spec]
@@ -96,10 +96,11 @@ class RunSpec(Spec):
 
     @property
     def cannot_predict(self) -> str | None:
+        """The reason why the run's model cannot predict here, or None if the problem's and method's code are here."""
         return self.problem.cannot_predict or self.method.cannot_predict
 
     def choose_defaults(self, table: "Table | None" = None, rows: float | None = None) -> Defaults:
-        """Gives the run's defaults: the problem's, changed by the spec's own choices and then by the method.
+        """Choose the run's defaults: the problem's, changed by the spec's own choices and then by the method.
 
         Args:
             table: The user's table, if the problem has one.
@@ -112,19 +113,32 @@ class RunSpec(Spec):
         return self.method.adjust_defaults(defaults, self)
 
     def resolved(self, recipe: ModelRecipe) -> "ResolvedSpec":
+        """Return the spec together with its `recipe`, as a method takes it."""
         return ResolvedSpec.model_construct(**dict(self), recipe=recipe)
 
     def checked(self, table: "Table | None" = None) -> Self:
-        """Gives the spec with every default filled in.
+        """Validate the spec, and return it with every default filled in.
+
+        Args:
+            table: The user's table, if the problem has one.
 
         Raises:
-            InputError: If its parts do not fit together, or do not fit `table`.
+            InputError: If the spec's parts do not fit together, or do not fit the table.
         """
         return self.completed(self.problem.checked(table), table)
 
     def completed(self, problem: ProblemSpec, table: "Table | None") -> Self:
-        """Does what `checked` does, for a caller who has checked `problem` against `table` already."""
-        run, description = self.model_copy(update={"problem": problem}), problem.describe()
+        """Validate the rest of the spec and fill in its defaults, around a problem that is validated already.
+
+        Args:
+            problem: The spec's problem, validated against the table and with its own defaults filled in.
+            table: The user's table, or None if the problem has none.
+
+        Raises:
+            InputError: If the spec's parts do not fit together.
+        """
+        run = self.model_copy(update={"problem": problem})
+        description = problem.describe()
         run._validate_parts(description)
         defaults = run.choose_defaults(table).spec
         training = dict(self.method.training(self.preset, defaults))
@@ -142,13 +156,17 @@ class RunSpec(Spec):
         )
 
     def why_not_shared(self, has_data: bool) -> str | None:
-        """Gives the reason, if several processes cannot share the run's batches."""
+        """Return the reason why several processes cannot share the run's batches, or None if they can.
+
+        Args:
+            has_data: Whether the problem has any data to make batches of.
+        """
         if not has_data:
             return f"{self.problem.describe().title} has no batches to share"
         return None if self.method.is_built_in else "a plug-in's method takes its own steps, on whole batches"
 
     def _validate_parts(self, description: Description) -> None:
-        """Raises InputError where the problem, the method and the other fields do not fit together."""
+        """Raise InputError if the problem, the method and the other fields do not fit together."""
         problem, method, training = self.problem, self.method, self.training
         objectives = len(description.objectives)
         if self.reference_point is not None and len(self.reference_point) != objectives:
@@ -159,20 +177,23 @@ class RunSpec(Spec):
                 raise InputError(("training", field), f"{problem.kind} has no data: set `steps` alone")
         if problem.capabilities.sets_batch_size and training.batch_size is not None:
             raise InputError(("training", "batch_size"), "the problem's own loaders set it")
-        if reason := method.why_not(type(problem)):
+        reason = method.why_not(type(problem))
+        if reason:
             raise InputError(("method", "kind"), reason)
         problem.check_run(self)
         if not method.adapts_vectors and training.vector_learning_rate is not None:
             raise InputError(("training", "vector_learning_rate"), f"{method.title}'s vectors do not move")
-        # Elsewhere a pass may be differentiated twice, which a compiled one does not survive.
+        # Other methods and problems may differentiate a pass twice, which `torch.compile` does not support.
         if training.compile and not (method.adapts_vectors and problem.capabilities.can_compile):
             raise InputError(("training", "compile"), "it is only for GMOOAR on images or on your own network")
         self._validate_controls(description.has_data)
         method.check_run(self)
 
     def _validate_controls(self, has_data: bool) -> None:
-        if (self.training.processes or 1) > 1 and (reason := self.why_not_shared(has_data)):
-            raise InputError(("training", "processes"), reason)
+        if (self.training.processes or 1) > 1:
+            reason = self.why_not_shared(has_data)
+            if reason:
+                raise InputError(("training", "processes"), reason)
         if self.training.gradient_accumulation_steps and not has_data:
             raise InputError(("training", "gradient_accumulation_steps"), f"{self.problem.kind} has no batches")
         controls = ("optimizer", "weight_decay", "scheduler", "max_grad_norm", "gradient_accumulation_steps")
@@ -192,7 +213,7 @@ class RunSpec(Spec):
 
 
 class ResolvedSpec(RunSpec):
-    """What a method is given: the checked spec, and the recipe that was resolved from it."""
+    """What a method is given: the spec with its defaults filled in, and the recipe that was resolved from it."""
 
     recipe: ModelRecipe = Field(exclude=True)
 
@@ -207,9 +228,12 @@ def _read_stored_part(value: Any, known: Registry, stand_in: type[Spec]) -> Any:
 
 
 def with_absent_parts(spec: Any) -> Any:
-    """Gives a stored spec's JSON with stand-ins for the plug-ins that are not here, or have changed since.
+    """Replace the plug-ins in a stored spec by placeholders, if they are not installed or have changed since.
 
-    A submitted spec may not name such a plug-in.
+    Only stored specs are read this way. A submitted spec may not name such a plug-in.
+
+    Args:
+        spec: The spec's JSON. Anything but a dict is returned as it is, for validation to refuse.
     """
     if not isinstance(spec, dict):
         return spec

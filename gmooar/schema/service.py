@@ -18,11 +18,15 @@ T = TypeVar("T")
 
 
 class Page(BaseModel, Generic[T]):
+    """One page of a list, with the length of the whole list."""
+
     items: list[T]
     total: int
 
 
 class Run(BaseModel):
+    """A run on a server: its spec, its status and its progress."""
+
     id: str
     name: str
     status: Status
@@ -47,28 +51,38 @@ class Run(BaseModel):
 
 
 class SubmittedSweep(BaseModel):
+    """A sweep's id, and the runs that were queued for it."""
+
     id: str
     runs: list[Run]
 
 
 class Checked(BaseModel):
+    """A valid spec with its defaults filled in, and the warnings about it."""
+
     spec: StoredSpec
     warnings: list[str]
     groups: Groups = Field({}, description="For each fairness objective, its groups with their numbers of rows.")
 
 
 class SnapshotPage(Page[Snapshot]):
+    """One page of a run's snapshots."""
+
     attempt: int = Field(description="When this changes, fetch from the start.")
     reference_point: list[float] | None
 
 
 class Predictions(BaseModel):
+    """One solution's predictions for some inputs."""
+
     preference: list[float]
     predictions: list[Prediction]
     warnings: list[str] = Field([], description="Columns that are blank throughout, or seem to be in another unit.")
 
 
 class Pin(BaseModel):
+    """A solution that was saved under a name, with the goal that selected it if there was one."""
+
     id: str
     name: str
     goal: Goal | None
@@ -78,6 +92,8 @@ class Pin(BaseModel):
 
 
 class Worker(BaseModel):
+    """A worker that is connected to the server, with its devices."""
+
     name: str
     device: str = Field(description="`cpu`, or such as `cuda:0`.")
     hardware: str
@@ -86,11 +102,12 @@ class Worker(BaseModel):
 
     @property
     def has_gpu(self) -> bool:
+        """Whether the worker trains on a GPU."""
         return self.device != "cpu"
 
 
 class Health(BaseModel):
-    """A caller that lacks the server's token gets `status` alone."""
+    """The state of a server and its parts. A caller that lacks the server's token gets `status` alone."""
 
     status: Literal["ok", "degraded", "down"]
     database: Literal["ok", "down"] | None = None

@@ -14,7 +14,7 @@ class VectorSettings(Spec):
     """How the reference vectors learn."""
 
     betas: tuple[float, float]
-    """Adam's."""
+    """The betas of their Adam optimizer."""
     still_until: float
     """When the vectors start to move."""
     short_reach_from: float
@@ -69,13 +69,13 @@ class Reseeding(Spec):
 
     during: tuple[float, float]
     every: int
-    """In steps."""
+    """The interval in steps."""
     most_times: int | None = None
     """If given, a long run reseeds more rarely than `every`."""
     candidates: int
 
     def is_due(self, step: int, steps: int) -> bool:
-        """Says whether to reseed after `step`, in a run of `steps` steps."""
+        """Say whether to reseed after `step`, in a run of `steps` steps."""
         every = max(steps // self.most_times, self.every) if self.most_times else self.every
         return self.during[0] < step / steps < self.during[1] and step % every == 0
 
@@ -103,19 +103,27 @@ class SparseMoves(Spec):
     count: tuple[int, int]
     """The fewest and the most moves in a run."""
     steps_a_moved_vector: int
+    """The run affords one move for this many steps per reference vector, within `count`."""
     first: float
+    """When the first move is made."""
     over: float
     """How long after the first move the others are spread."""
 
     def is_due(self, step: int, steps: int, vectors: int) -> bool:
-        """Says whether the `vectors` reference vectors move at `step`, in a run of `steps` steps."""
+        """Say whether the reference vectors move at a step.
+
+        Args:
+            step: The step, counted from 0.
+            steps: The run's length.
+            vectors: The number of reference vectors.
+        """
         fewest, most = self.count
         moves = min(max(steps // (self.steps_a_moved_vector * vectors), fewest), most)
         return any(step == round(steps * (self.first + self.over * move / moves)) for move in range(moves))
 
 
 class StrategySettings(Spec):
-    """What the settings of all strategies hold."""
+    """The settings that all strategies have."""
 
     strategy: str
     """The name under which the registry finds the strategy."""
@@ -124,13 +132,13 @@ class StrategySettings(Spec):
 
 
 class JointSettings(StrategySettings):
-    """Many vectors train on the same rows."""
+    """The settings of the strategy in which many vectors train on the same rows."""
 
     strategy: Literal["joint"] = "joint"
     random_vectors: int
-    """Fresh ones in each step, beside the corners."""
+    """How many random vectors each step draws, beside the corners of the simplex."""
     learned_every: int
-    """The reference vectors join, and move, in one step of so many."""
+    """The interval between the steps in which the reference vectors also train and move."""
     scalarizer: Scalarizer
     ranges: RunningRanges
     reseeding: CrowdingReseeding
@@ -138,15 +146,15 @@ class JointSettings(StrategySettings):
 
 
 class PerRowSettings(StrategySettings):
-    """Each row of a batch trains a vector of its own."""
+    """The settings of the strategy in which each row of a batch trains a vector of its own."""
 
     strategy: Literal["per-row"] = "per-row"
     random_vectors: int
-    """Fresh ones in each step's pool, beside the reference vectors and the corners."""
+    """How many random vectors each step's pool has, beside the reference vectors and the corners."""
     learned_every: int
-    """The reference vectors move in one step of so many."""
+    """The interval between the steps in which the reference vectors move."""
     probe_divisor: int
-    """They move on the batch's rows divided by this."""
+    """The batch size, divided by this, is the number of rows on which the reference vectors move."""
 
 
 class PaperSettings(StrategySettings):

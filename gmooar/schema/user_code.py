@@ -18,15 +18,19 @@ _QUICK_ROWS = 1_024
 
 
 class ObjectiveSignature(Spec):
+    """One objective of a user's code: its name, its direction and the names of its metrics."""
+
     name: Name
     maximize: bool = False
     metrics: list[Name] = []
 
     @property
     def loss_key(self) -> str:
+        """The key of the value that is minimised, which is the negated objective if that is to be maximised."""
         return f"{self.name}.negated" if self.maximize else self.name
 
     def describe(self, kind: Literal["function", "loss"]) -> ObjectiveDescription:
+        """Describe the objective. Its `kind` is "function" for a function's output, and "loss" for a network's."""
         own = Metric(key=self.name, label=self.name, better="higher" if self.maximize else "lower")
         loss = Metric(key=self.loss_key, label=f"{self.name}, negated") if self.maximize else own
         metrics = [Metric(key=f"{self.name}.{key}", label=f"{self.name} {key}", better=None) for key in self.metrics]
@@ -43,12 +47,12 @@ class ObjectiveSignature(Spec):
 
 
 class Signature(Spec):
-    """All that can be said of a problem without its code."""
+    """Everything that is known of a user's problem without its code."""
 
     title: Name
     objectives: list[ObjectiveSignature] = Field(min_length=2, max_length=limits.OBJECTIVES)
     bounds: list[tuple[float, float]] | None = None
-    """Of a function's variables."""
+    """The lower and upper bound of each of a function's variables. None for a network."""
     constrained: bool = False
     validation_rows: int = 0
 
@@ -58,6 +62,7 @@ class Signature(Spec):
         return "function" if self.bounds else "network"
 
     def describe(self) -> Description:
+        """Describe the problem's objectives and inputs."""
         return Description(
             title=self.title,
             objectives=[objective.describe("function" if self.bounds else "loss") for objective in self.objectives],
@@ -68,14 +73,14 @@ class Signature(Spec):
 
 
 class UserCodeKind(ProblemSpec):
-    """The base of the specs in `USER_CODE_KINDS`, each of which answers for one form of a user's code."""
+    """The base of the specs in `USER_CODE_KINDS`, each of which holds the rules for one form of a user's code."""
 
     implementation: ClassVar[str] = USER_CODE_PROBLEM
     kind: str = OWN_KIND
     signature: Signature
 
     def describe(self) -> Description:
-        """Describes the problem by its signature."""
+        """Describe the problem by its signature."""
         return self.signature.describe()
 
 
@@ -87,6 +92,7 @@ class SignatureSpec(ProblemSpec):
     """Its signature, under the name that stored specs have for it."""
 
     def describe(self) -> Description:
+        """Describe the problem by its signature, which must be filled in."""
         assert self.outline is not None
         return self.outline.describe()
 
@@ -102,23 +108,23 @@ class SignatureSpec(ProblemSpec):
         return self._delegate.capabilities
 
     def choose_defaults(self, run: "RunSpec", facts: DataFacts) -> Defaults:
-        """Gives the defaults of this form of code."""
+        """Choose the defaults of this form of code."""
         return self._delegate.choose_defaults(run, facts)
 
     def advise_on_memory(self) -> str:
-        """Says what to change so that a run takes less memory."""
+        """Say what to change so that a run of this form of code takes less memory."""
         return self._delegate.advise_on_memory()
 
     def get_model_class(self) -> str | None:
-        """Gives the class of a model that is trained on this form of code."""
+        """Return the class of a model that is trained on this form of code."""
         return self._delegate.get_model_class()
 
     def get_definition(self) -> dict[str, Any]:
-        """Gives the objectives' goals, which are all that is known of a user's code."""
+        """Return the objectives' goals, which are all that is known of a user's code."""
         return {"goals": [objective.goal for objective in self.describe().objectives]}
 
     def get_defining_fields(self) -> set[str]:
-        """Gives the signature's field. A plug-in's arguments count as settings."""
+        """Return the signature's field alone. A plug-in's arguments count as settings."""
         return {"outline"}
 
 
@@ -132,6 +138,7 @@ class OwnSpec(SignatureSpec):
 
     @property
     def cannot_predict(self) -> str:
+        """The reason why its model cannot predict here: the code was not saved, or the plug-in is missing."""
         if self.kind == OWN_KIND:
             return "Its network and losses are code that stayed where it was fitted, and only weights travel."
         return _describe_absence("problem", self.kind)
@@ -145,12 +152,12 @@ class AbsentProblemSpec(ProblemSpec):
     kind: Name
 
     def describe(self) -> Description:
-        """Gives a title alone, since only the plug-in knows the objectives. A finished run's summary has them."""
+        """Return a title alone, since only the plug-in knows the objectives. A finished run's summary has them."""
         return Description(title=self.kind, objectives=[], inputs="none")
 
     @property
     def cannot_predict(self) -> str:
-        """The reason: its code is not here."""
+        """A message that names the missing plug-in."""
         return _describe_absence("problem", self.kind)
 
 
@@ -167,4 +174,5 @@ class AbsentMethodSpec(MethodSpec):
 
     @property
     def cannot_predict(self) -> str:
+        """A message that names the missing plug-in."""
         return _describe_absence("method", self.kind)

@@ -21,7 +21,7 @@ _RECORD = "record"
 
 
 class BrokenCheckpointError(InputError):
-    """A checkpoint that will never be of use, unlike one that a newer release wrote."""
+    """A checkpoint is missing or corrupt. Unlike one that a newer release wrote, it can never be read."""
 
 
 class Position(BaseModel):
@@ -29,11 +29,11 @@ class Position(BaseModel):
 
     step: int = 0
     snapshots: int = 0
-    """How many have been given."""
+    """How many snapshots have been taken."""
     best_step: int = 0
     best_volume: float = 0
     best_objectives: list[list[float]] = []
-    """Of that volume, to measure it again when the reference point grows."""
+    """The best state's objectives, from which its hypervolume is computed again when the reference point grows."""
     best_is_from_sample: bool = False
     """Whether states are still compared on a sample of the rows, as they are until a full validation is due."""
     untrained_objectives: list[list[float]] = []
@@ -44,24 +44,29 @@ class Position(BaseModel):
 
 
 class Script(BaseModel):
-    """What a script needs in order to go on, which a server keeps in its database."""
+    """What a script needs in order to resume. A server keeps the same in its database."""
 
     asked: dict[str, Any]
     """The arguments of `fit` that decide the run."""
     snapshots: list[Snapshot]
     fingerprint: list[float]
-    """One solution's objectives, which other losses or other data would not give."""
+    """One solution's objectives, which reveal whether the losses or the data have changed since."""
 
 
 class Reference(NamedTuple):
-    """Stands in a checkpoint for a frozen weight, which the problem's own code makes again."""
+    """A placeholder for a frozen weight that a checkpoint leaves out, since the problem's own code makes it again.
+
+    Attributes:
+        weight: The weight's name in the conditioner's `state_dict`.
+        checksum: The checksum of its values.
+    """
 
     weight: str
     checksum: int
 
 
 class Record(BaseModel):
-    """All of a checkpoint that is no tensor."""
+    """Everything in a checkpoint but its tensors."""
 
     format_version: int = FORMAT_VERSION
     position: Position
@@ -75,7 +80,12 @@ class Record(BaseModel):
 
 
 class Checkpoint(NamedTuple):
-    """A run's state between two steps."""
+    """A run's state between two steps.
+
+    Attributes:
+        record: Its position, spec and recipe.
+        tensors: Its weights and the rest of its training state, by name.
+    """
 
     record: Record
     tensors: dict[str, Tensor]
@@ -88,8 +98,11 @@ class Checkpoint(NamedTuple):
     def read(cls, data: bytes) -> Self:
         """Read a checkpoint's file, and upgrade it to the current format.
 
+        Args:
+            data: The file's bytes.
+
         Raises:
-            BrokenCheckpointError: If the file is not whole.
+            BrokenCheckpointError: If the file is empty, truncated or corrupt.
             InputError: If a newer release wrote it.
         """
         try:
@@ -117,21 +130,21 @@ class Checkpoint(NamedTuple):
 
 
 def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Pick the tensors named `prefix/...`, and strip the prefix from their names."""
+    """Select the `tensors` that are named `prefix/...`, and strip the prefix from their names."""
     start = f"{prefix}/"
     return {name.removeprefix(start): tensor for name, tensor in tensors.items() if name.startswith(start)}
 
 
 def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Name each tensor `prefix/...`, which `under` undoes."""
+    """Rename each of the `tensors` to `prefix/name`, which `under` undoes."""
     return {f"{prefix}/{name}": tensor for name, tensor in tensors.items()}
 
 
 def encode_text(text: str) -> Tensor:
-    """Turn text into a tensor of its UTF-8 bytes."""
+    """Encode `text` as a tensor of its UTF-8 bytes."""
     return torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
 
 
 def decode_json(tensor: Tensor) -> Any:
-    """Parse the JSON text that `encode_text` put in a tensor."""
+    """Parse the JSON text that `encode_text` put in a `tensor`."""
     return json.loads(tensor.numpy().tobytes())

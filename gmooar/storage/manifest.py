@@ -38,13 +38,16 @@ class Manifest(BaseModel):
 
     @field_validator("recipe")
     @classmethod
-    def _shallow(cls, recipe: dict[str, Any]) -> dict[str, Any]:
+    def _validate_depth(cls, recipe: dict[str, Any]) -> dict[str, Any]:
         level: list[Any] = [recipe]
         for _ in range(limits.JSON_DEPTH):
-            containers = (
-                each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)
-            )
-            level = [item for container in containers for item in container]
+            children: list[Any] = []
+            for item in level:
+                if isinstance(item, dict):
+                    children.extend(item.values())
+                elif isinstance(item, list):
+                    children.extend(item)
+            level = children
         if level:
             raise invalid(f"it is nested over {limits.JSON_DEPTH} deep")
         return recipe
@@ -52,11 +55,23 @@ class Manifest(BaseModel):
     def choose_data(
         self, data: "TableData | None", test_data: "TableData | None"
     ) -> tuple["TableData | None", "TableData | None"]:
-        """Fills in, for the data and the test data that a caller left out, the files that training read."""
-        return (self._find_file(0) if data is None else data, self._find_file(1) if test_data is None else test_data)
+        """Choose the data to score the model on, falling back on the files that training read.
+
+        Args:
+            data: The caller's data, or None.
+            test_data: The caller's test data, or None.
+
+        Returns:
+            The data and the test data. Each is None if the caller gave none and training's file is not found.
+        """
+        if data is None:
+            data = self._find_file(0)
+        if test_data is None:
+            test_data = self._find_file(1)
+        return data, test_data
 
     def _find_file(self, place: int) -> Path | None:
-        """Looks where the file was, and then where the spec names it from the working directory."""
+        """Find the data (`place` 0) or test file (1): at its stored path, or else at the path that the spec names."""
         if place >= len(self.data_paths) or self.spec.problem.dataset_name is None:
             return None
         named = (self.spec.problem.dataset_name, self.spec.problem.test_dataset_name)[place]
@@ -65,11 +80,14 @@ class Manifest(BaseModel):
 
     @classmethod
     def read(cls, data: bytes) -> Self:
-        """Read the bytes of a `model.json`, and upgrade them to the current format.
+        """Read a `model.json`, and upgrade it to the current format.
+
+        Args:
+            data: The file's bytes.
 
         Raises:
-            InputError: If a newer release wrote them.
-            ValueError, LookupError or TypeError: If they are no manifest.
+            InputError: If a newer release wrote the file.
+            ValueError, LookupError or TypeError: If it is not a manifest.
         """
         content = json.loads(data)
         version = content["format_version"]

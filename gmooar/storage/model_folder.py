@@ -1,4 +1,4 @@
-"""Writes and reads a saved model's folder. It needs no torch, so the client can use it too."""
+"""Writing and reading a saved model's folder. This module needs no torch, so the client can use it too."""
 
 import hashlib
 import json
@@ -13,12 +13,21 @@ from gmooar.storage.manifest import MANIFEST_FILE, Manifest
 
 
 def write_model(folder: Path, files: Mapping[str, bytes], private: bool) -> None:
-    """Replaces the model in a folder as one step. With `private`, only their owner may read the files."""
+    """Replace the model in a folder atomically.
+
+    Args:
+        folder: The model's folder, which is created if it does not exist.
+        files: The contents of the model's files, by name.
+        private: Whether only their owner may read the files.
+
+    Raises:
+        InputError: If a file that is not part of a saved model would be overwritten.
+    """
     replace_files(folder, files, _list_model_files, MANIFEST_FILE, private)
 
 
 def _list_model_files(folder: Path) -> Collection[str]:
-    """Lists the files of the model that a folder holds. Another program's `model.json` is no model."""
+    """List the files of the model that a folder holds. Another program's `model.json` does not count as a model."""
     try:
         manifest = json.loads((folder / MANIFEST_FILE).read_bytes())
         if {"format_version", "spec", "summary"} <= manifest.keys():
@@ -29,7 +38,11 @@ def _list_model_files(folder: Path) -> Collection[str]:
 
 
 def read_manifest(folder: Path) -> Manifest:
-    """Reads a model's `model.json`. Raises InputError if the folder has none that can be read."""
+    """Read the `model.json` in a `folder`.
+
+    Raises:
+        InputError: If the folder has none that can be read.
+    """
     try:
         return Manifest.read(read_committed(folder, MANIFEST_FILE))
     except InputError:
@@ -39,7 +52,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def read_model(folder: Path) -> dict[str, bytes]:
-    """Reads a model's files, all from one save even while another process saves over it."""
+    """Read the files of the model in a `folder`, by name: all from one save, even while another process saves."""
     while True:
         manifest = read_committed(folder, MANIFEST_FILE)
         try:
@@ -53,26 +66,30 @@ def read_model(folder: Path) -> dict[str, bytes]:
 
 
 def write_once(folder: Path, contents: str, write: Callable[[], Mapping[str, bytes]]) -> None:
-    """Has one of a shared run's processes write a folder, while the others that ask for the same wait.
+    """Let one process of a distributed run write a folder, while the others that ask for the same wait.
 
     Args:
         folder: Where the files go.
-        contents: Identifies what is written, in the same way in every process.
-        write: Writes the files, and returns them.
+        contents: A key for what is written, which is the same in every process.
+        write: Writes the files, and returns their contents by name.
     """
 
     def work() -> str:
         return json.dumps({name: hashlib.sha256(content).hexdigest() for name, content in write().items()})
 
-    def is_valid(written: str, seen_before: bool) -> bool:
-        # Process 0 makes sure of its own disk. Another may be late, and must not undo what process 0 saved since.
-        return not (once.leads() or seen_before) or _holds(folder, json.loads(written))
+    def is_valid(checksums: str, seen_before: bool) -> bool:
+        # Rank 0 checks the files on its own disk. Another rank may be late, and must not undo a later save by rank 0.
+        if once.leads() or seen_before:
+            return _has_files(folder, json.loads(checksums))
+        return True
 
     once.once(f"write/{contents}/{os.path.realpath(folder)}", work, is_valid)
 
 
-def _holds(folder: Path, checksums: Mapping[str, str]) -> bool:
+def _has_files(folder: Path, checksums: Mapping[str, str]) -> bool:
     try:
-        return all(hashlib.sha256((folder / name).read_bytes()).hexdigest() == own for name, own in checksums.items())
+        return all(
+            hashlib.sha256((folder / name).read_bytes()).hexdigest() == checksum for name, checksum in checksums.items()
+        )
     except OSError:
         return False

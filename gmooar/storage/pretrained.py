@@ -1,4 +1,4 @@
-"""Finds the pretrained model that a saved model or a checkpoint refers to, by its name, revision and checksum."""
+"""Finding the pretrained model that a saved model or a checkpoint refers to by name, revision and checksum."""
 
 from contextlib import suppress
 
@@ -10,20 +10,20 @@ from gmooar.storage.upgrade.pretrained import HASHED_FILES, match_old_checksum
 
 
 def match_files(files: ModelFiles, checksum: str, revision: str | None) -> ModelFiles | None:
-    """Return the files as the run that stored `checksum` and `revision` saw them, or None if it saw others."""
+    """Return the `files` as the run that stored `checksum` and `revision` saw them, or None if it saw others."""
     return files if files.checksum() == checksum else match_old_checksum(files, checksum, revision)
 
 
 def find_stored_files(name: str, revision: str | None, checksum: str, report: Report = unreported) -> ModelFiles:
     """Find the files that a stored run learned from, and download them if need be.
 
-    Today's files come first, so that a model from elsewhere cannot choose what a server fetches.
+    The current revision is tried first, so that a model from elsewhere cannot choose what a server fetches.
 
     Args:
         name: A folder, or a model of the hub.
         revision: The commit on the hub that the run stored, or None for a model in a folder.
-        checksum: Of the files, as the run stored it.
-        report: Is told of a download's progress.
+        checksum: The files' checksum, as the run stored it.
+        report: A callback for a download's progress.
 
     Raises:
         InputError: If the files cannot be had, or have changed.
@@ -32,13 +32,17 @@ def find_stored_files(name: str, revision: str | None, checksum: str, report: Re
     if files is None:
         cached = [hub.find_in_cache(name, None), hub.find_in_cache(name, revision)]
         for candidate in dict.fromkeys(filter(None, cached)):
-            if same := match_files(candidate, checksum, revision):
-                return same
+            match = match_files(candidate, checksum, revision)
+            if match:
+                return match
         with suppress(InputError):
-            if same := match_files(hub.download(name, None, report, HASHED_FILES), checksum, revision):
-                return same
+            latest = hub.download(name, None, report, HASHED_FILES)
+            match = match_files(latest, checksum, revision)
+            if match:
+                return match
         files = hub.download(name, revision, report, HASHED_FILES)
-    if same := match_files(files, checksum, revision):
-        return same
+    match = match_files(files, checksum, revision)
+    if match:
+        return match
     wanted = f"its revision {revision}" if revision else "the files that it had then"
     raise hub.refusal(f"{name} in {files.folder} has changed since this model learned from it: restore {wanted}")

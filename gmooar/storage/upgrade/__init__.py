@@ -1,4 +1,4 @@
-"""Brings what earlier releases stored up to the current format, so that the rest of the code knows only that one.
+"""Upgrades of what earlier releases stored, so that the rest of the code knows only the current format.
 
 Each function takes stored JSON or tensors, and returns what this release would have stored. An upgraded model predicts
 what it did. An upgraded checkpoint goes on from its step and weights, with its own split and network, under today's
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 FORMAT_VERSION = 3
-"""Of saved models and checkpoints."""
+"""The current format of saved models and checkpoints."""
 
 Json = dict[str, Any]
 
@@ -34,7 +34,7 @@ def upgrade_spec(spec: Any) -> Any:
     """Upgrade a stored run spec of any format, since a server's database does not record which it has.
 
     Args:
-        spec: The spec's JSON. Whatever is no spec is returned as it is, for validation to refuse.
+        spec: The spec's JSON. Anything that is not a spec is returned as it is, for validation to refuse.
 
     Returns:
         The JSON in the current format.
@@ -52,7 +52,7 @@ def upgrade_spec(spec: Any) -> Any:
 
 
 def upgrade_manifest(manifest: Json) -> Json:
-    """Upgrade the JSON of a saved model's `model.json`.
+    """Upgrade the JSON of a saved model's `manifest`, as its `model.json` holds it.
 
     Raises:
         LookupError, TypeError or AttributeError: If a part of the manifest is missing or malformed.
@@ -75,7 +75,7 @@ def upgrade_manifest(manifest: Json) -> Json:
 
 
 def upgrade_model_files(files: Mapping[str, bytes], version: int) -> dict[str, bytes]:
-    """Upgrade the files that lie beside a manifest of the given format version."""
+    """Upgrade the `files`, given by name, that lie beside a manifest of format `version`."""
     upgraded = dict(files)
     if version == FORMAT_VERSION:
         return upgraded
@@ -86,9 +86,15 @@ def upgrade_model_files(files: Mapping[str, bytes], version: int) -> dict[str, b
 
 
 def upgrade_checkpoint(record: Json, tensors: Mapping[str, "Tensor"]) -> tuple[Json, dict[str, "Tensor"]]:
-    """Upgrade a checkpoint's record and tensors.
+    """Upgrade a checkpoint.
 
-    A record of format 1 is left without a recipe, since that depends on the run's data: see `supply_recipe`.
+    Args:
+        record: The JSON of its record, as it was stored.
+        tensors: Its tensors, under their stored names.
+
+    Returns:
+        Both in the current format. A record of format 1 is left without a recipe, since that depends on the run's
+        data: see `supply_recipe`.
     """
     version = record["format_version"]
     if version == FORMAT_VERSION:
@@ -140,14 +146,14 @@ def upgrade_outcome(outcome: Json, recipe: Json | None) -> Json:
 
 
 def _name_algorithm(recipe: Json) -> Json | None:
-    """Format 2 ran the fair decision under GMOOAR's name."""
+    """Return the fair decision's `Algorithm` if a recipe ran it, since format 2 reported it as GMOOAR."""
     if recipe.get("conditioner", {}).get("kind") != "multipliers":
         return None
     return (FAIR_DECISION if recipe["problem"].get("boosting") else FAIR_DECISION_WITHOUT_TREES).model_dump()
 
 
 def upgrade_pin(pin: Json, outcome: Json | None) -> Json:
-    """Upgrade a pin's JSON, of any format, given its run's upgraded outcome."""
+    """Upgrade the JSON of a `pin` of any format, given its run's upgraded `outcome` if there is one."""
     if outcome is not None and "test" not in outcome["fronts"]:
         return pin | {"test": None}
     return pin

@@ -20,7 +20,13 @@ _ENSEMBLES = ("epo", "moo-svgd")
 
 
 class Run(NamedTuple):
-    """All that a recipe of format 1 depends on."""
+    """Everything that a recipe of format 1 depends on.
+
+    Attributes:
+        spec: The JSON of the run's spec, with its defaults filled in.
+        objectives: The number of objectives.
+        training_rows: The size of the training split, or 0 for a problem without data.
+    """
 
     spec: Json
     objectives: int
@@ -50,7 +56,7 @@ class Run(NamedTuple):
 
 
 def build_model_recipe(run: Run) -> Json:
-    """Build the part of a recipe that a trained model needs."""
+    """Build the part of the recipe of a `run` that a trained model needs."""
     precision = {"test function": "float64", "table": "float64", "pairs": "float32", "celeba": "float32"}
     return {
         "problem": _build_problem(run),
@@ -61,7 +67,7 @@ def build_model_recipe(run: Run) -> Json:
 
 
 def build_recipe(run: Run, tensors: Mapping[str, "Tensor"]) -> Json:
-    """Build the whole recipe of a checkpoint, whose tensors hold what was measured when the run began."""
+    """Build the whole recipe of a `run` from its checkpoint's `tensors`, which hold what was measured at its start."""
     return build_model_recipe(run) | {
         "optimiser": _build_optimizer(run),
         "schedule": _build_schedule(run),
@@ -160,7 +166,7 @@ def _build_schedule(run: Run) -> Json:
 
 
 def _build_scoring(run: Run) -> Json:
-    """A checkpoint counts the snapshots that it has given, so they must fall on the same steps."""
+    """Build the scoring settings. A checkpoint counts the snapshots so far, so they must fall on the same steps."""
     by_domain: dict[str, Json] = {
         "pairs": {"snapshots": [20, 80], "sample_rows": [128, 4096], "curve_points": 5, "epochs_a_validation": 5},
         "celeba": {"snapshots": [4, 80], "sample_rows": [8, 4096], "curve_points": 0, "epochs_a_validation": 3},
@@ -186,7 +192,7 @@ def _build_method(run: Run, tensors: Mapping[str, "Tensor"]) -> Json:
 
 
 def _read_per_objective(run: Run, tensors: Mapping[str, "Tensor"]) -> Json:
-    if run.is_paper:  # which uses none of these
+    if run.is_paper:  # the paper's preset uses none of these values
         ones, zeros = [1] * run.objectives, [0] * run.objectives
         return {"smallest_range": ones, "weight_floor": zeros, "ideal_is_zero": [False] * run.objectives}
     # Where training changes the normalizer's smallest range, the first one is kept under another name.

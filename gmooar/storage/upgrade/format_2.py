@@ -1,4 +1,4 @@
-"""Converts format 2's recipe, and the names of its tensors, to format 3's.
+"""The conversion of format 2's recipe, and the names of its tensors, to format 3's.
 
 Format 2 stored GMOOAR as a mix of parts. Each mix that a release wrote is one of today's strategies.
 """
@@ -31,14 +31,14 @@ _GMOOAR_STATE_NAMES = [
 
 
 def upgrade_weight_name(name: str) -> str:
-    """Give today's name for an entry of a conditioner's `state_dict`."""
+    """Convert the `name` of an entry in a conditioner's `state_dict` to the current one."""
     for old, new in _WEIGHT_NAMES:
         name = re.sub(old, new, name)
     return name
 
 
 def upgrade_weights(file: bytes) -> bytes:
-    """Rename the tensors in a model's safetensors file. Only its header changes, so torch is not needed."""
+    """Rename the tensors in the bytes of a safetensors `file`. Only its header changes, so torch is not needed."""
     header_end = _HEADER_LENGTH_BYTES + int.from_bytes(file[:_HEADER_LENGTH_BYTES], "little")
     entries = json.loads(file[_HEADER_LENGTH_BYTES:header_end])
     header = json.dumps({upgrade_weight_name(name): entries[name] for name in entries}).encode()
@@ -47,10 +47,13 @@ def upgrade_weights(file: bytes) -> bytes:
 
 
 def upgrade_checkpoint_names(entries: Mapping[str, T]) -> dict[str, T]:
-    """Give today's names to a checkpoint's tensors, or to the references that stand in for some.
+    """Convert the names in a checkpoint to the current ones.
 
-    A checkpoint does not say whether its method is ours or a plug-in's, whose own attributes keep their names. So an
-    entry is given under both names, and the method restores those that it knows.
+    A checkpoint does not say whether its method is built in or a plug-in's, whose own attributes keep their names. So a
+    method's entry is returned under both names, and the method restores those that it knows.
+
+    Args:
+        entries: The checkpoint's tensors, or the references that stand in for some of them, by name.
     """
     upgraded = {}
     for name, entry in entries.items():
@@ -73,7 +76,7 @@ def _rename_state(name: str, renamings: list[tuple[str, str]]) -> str:
 
 
 def upgrade_recipe(recipe: Mapping[str, Any]) -> dict[str, Any]:
-    """Convert a recipe's JSON: a checkpoint's whole one, or the part that a model of format 1 is given."""
+    """Convert the JSON of a `recipe`: a checkpoint's whole one, or the part that a model of format 1 is given."""
     upgraded = {key: value for key, value in recipe.items() if key != "tuning"}
     if "method" in recipe:
         upgraded["method"] = _upgrade_method(recipe["method"])
@@ -81,7 +84,7 @@ def upgrade_recipe(recipe: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _upgrade_method(parts: Mapping[str, Any]) -> dict[str, Any]:
-    """A baseline's or a plug-in's settings stay as they are."""
+    """Convert GMOOAR's parts to a strategy's settings. A baseline's or a plug-in's settings stay as they are."""
     if "sampler" not in parts:
         return dict(parts)
     if parts["loss"]["kind"] == "on_path":

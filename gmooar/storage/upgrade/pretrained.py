@@ -1,4 +1,4 @@
-"""Recognises the checksum by which format 2 referred to a pretrained model's files."""
+"""The checksum by which format 2 referred to a pretrained model's files."""
 
 import hashlib
 import itertools
@@ -6,9 +6,18 @@ import itertools
 from gmooar.runtime.hub import ModelFiles
 
 _SETTINGS = (
-    *("config.json", "preprocessor_config.json", "modules.json", "1_Pooling/config.json"),
-    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "vocab.txt", "vocab.json", "merges.txt"),
-    *("chat_template.jinja", "generation_config.json"),
+    "config.json",
+    "preprocessor_config.json",
+    "modules.json",
+    "1_Pooling/config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "vocab.txt",
+    "vocab.json",
+    "merges.txt",
+    "chat_template.jinja",
+    "generation_config.json",
 )
 _WEIGHTS = ("model.safetensors.index.json", "model-*.safetensors", "model.safetensors")
 
