@@ -1,1 +1,1 @@
-"""What reproduces the paper: its baselines, data sets and experiments."""
+"""The code that reproduces the paper: its baselines, data sets and experiments."""

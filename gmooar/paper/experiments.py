@@ -9,18 +9,31 @@ from gmooar.schema.base import Preset
 from gmooar.schema.run import RunSpec
 from gmooar.schema.sweep import Sweep
 
-_ALL = ("epo", "phn-epo", "phn-ls", "moo-svgd", "cosmos", "gmooar-u", "gmooar-hv")
-_CONDITIONED = _ALL[-3:]
+_ALL_METHODS = ("epo", "phn-epo", "phn-ls", "moo-svgd", "cosmos", "gmooar-u", "gmooar-hv")
+_CONDITIONED_METHODS = _ALL_METHODS[-3:]
+
+
+def _varies(setting: str, specs: Sequence[RunSpec]) -> bool:
+    """Say whether specs differ in a setting, which is given by its dotted path."""
+    get_value = operator.attrgetter(setting)
+    return len({get_value(spec) for spec in specs}) > 1
 
 
 class Panel(NamedTuple):
-    """One sweep: a column of a table, or a part of a figure."""
+    """One sweep of an experiment: a column of a table, or a part of a figure.
+
+    Attributes:
+        name: Its name within the experiment.
+        problem: The JSON of its problem's spec.
+        methods: The kinds of the methods that it compares.
+        published: The paper's hypervolumes as "mean ± standard deviation", in the order of `methods`.
+        values: The settings that it varies, by their paths in a spec.
+    """
 
     name: str
     problem: dict[str, Any]
     methods: Sequence[str]
     published: Sequence[str] = ()
-    """Mean and standard deviation, in the order of `methods`."""
     values: Mapping[str, list[Any]] = {}
 
     def sweep(
@@ -30,6 +43,14 @@ class Panel(NamedTuple):
         methods: Sequence[str] = (),
         training: Mapping[str, int | None] | None = None,
     ) -> Sweep:
+        """Build the sweep that runs this panel.
+
+        Args:
+            seeds: How many seeds to run, from 0 upwards.
+            preset: The runs' preset.
+            methods: The kinds of the methods to run. By default, all of the panel's.
+            training: Training settings that override the preset's.
+        """
         spec: dict[str, Any] = {"problem": self.problem, "preset": preset, "training": training or {}}
         if "method.bandwidth" in self.values:
             spec["method"] = {"kind": "gmooar-u", "kernel": "gaussian"}
@@ -37,53 +58,69 @@ class Panel(NamedTuple):
         return Sweep.model_validate({"spec": spec, **grid})
 
     def is_run_by(self, specs: Sequence[RunSpec]) -> bool:
-        """Whether these have its problem and vary what it varies, with either its methods or the paper's preset."""
+        """Say whether the runs with these `specs` repeat this panel.
+
+        They must have its problem, and vary what it varies and no more. They must also have either all of its methods,
+        or some of them under the paper's preset.
+        """
         problem = RunSpec.model_validate({"problem": self.problem}).problem
         if any(spec.problem != problem for spec in specs):
             return False
         methods = {spec.method.kind for spec in specs}
-        alike = methods == set(self.methods) or (methods < set(self.methods) and {s.preset for s in specs} == {"paper"})
+        presets = {spec.preset for spec in specs}
+        if not (methods == set(self.methods) or (methods < set(self.methods) and presets == {"paper"})):
+            return False
         variants = {spec.model_dump_json(include={"method", "training", "preset", "solutions"}) for spec in specs}
-        alike &= len(variants) <= len(methods) * math.prod(map(len, self.values.values()))
-        return alike and all(len(set(map(operator.attrgetter(setting), specs))) > 1 for setting in self.values)
+        combinations = math.prod(len(choices) for choices in self.values.values())
+        if len(variants) > len(methods) * combinations:
+            return False
+        return all(_varies(setting, specs) for setting in self.values)
 
     def departures(self, spec: RunSpec) -> list[str]:
-        """Where a run's settings are not the paper's, apart from the swept ones."""
+        """List, as phrases, the settings in which a run's `spec` differs from the paper's. Swept ones do not count."""
         if spec.preset != "paper":
             return [f"the {spec.preset} preset"]
-        papers = self.sweep(1, methods=[spec.method.kind]).variants()[0].checked()
-        parts = (("training.", spec.training, papers.training), ("method.", spec.method, papers.method))
-        changed = [
-            (name, value)
-            for prefix, ours, theirs in parts
-            for name, value in ours
-            if value not in (None, getattr(theirs, name)) and prefix + name not in self.values
-        ]
-        changed += [("solutions", spec.solutions)] * (spec.solutions != papers.solutions)
-        changed += [("reference_point", spec.reference_point)] * (spec.reference_point != papers.reference_point)
+        paper_spec = self.sweep(1, methods=[spec.method.kind]).variants()[0].checked()
+        changed: list[tuple[str, Any]] = []
+        for part in ("training", "method"):
+            paper_part = getattr(paper_spec, part)
+            for name, value in getattr(spec, part):
+                if value not in (None, getattr(paper_part, name)) and f"{part}.{name}" not in self.values:
+                    changed.append((name, value))
+        if spec.solutions != paper_spec.solutions:
+            changed.append(("solutions", spec.solutions))
+        if spec.reference_point != paper_spec.reference_point:
+            changed.append(("reference_point", spec.reference_point))
         return [f"{name.replace('_', ' ')} = {value}" for name, value in changed]
 
 
 class Experiment(NamedTuple):
+    """One of the paper's tables or figures.
+
+    Attributes:
+        title: Its number in the paper, and its subject.
+        seeds: How many seeds the paper used.
+        panels: Its sweeps.
+        training_rows: If the user supplies the data, the number of training rows that the paper's has.
+        caveats: What a reader of its results must know, as docs/paper.md says too.
+    """
+
     title: str
     seeds: int
-    """As many as the paper used."""
     panels: Sequence[Panel]
     training_rows: int | None = None
-    """Where the user brings the data: how many there are in the paper's."""
     caveats: Sequence[str] = ()
-    """What docs/paper.md says that a reader of its results must know."""
 
 
-def _published_table(kind: str, *published: str) -> Panel:
-    return Panel(kind, {"kind": kind, "protocol": "paper"}, _ALL, published)
+def _make_table_panel(kind: str, *published: str) -> Panel:
+    return Panel(kind, {"kind": kind, "protocol": "paper"}, _ALL_METHODS, published)
 
 
-def _celeba(tasks: str, *published: str) -> Panel:
-    return Panel(f"celeba-{tasks}", {"kind": "celeba", "tasks": tasks}, _CONDITIONED, published)
+def _make_celeba_panel(tasks: str, *published: str) -> Panel:
+    return Panel(f"celeba-{tasks}", {"kind": "celeba", "tasks": tasks}, _CONDITIONED_METHODS, published)
 
 
-def _ablation(name: str, setting: str, values: list[float]) -> Panel:
+def _make_ablation_panel(name: str, setting: str, values: list[float]) -> Panel:
     return Panel(name, {"kind": "compas", "protocol": "paper"}, ["gmooar-u"], values={setting: values})
 
 
@@ -97,7 +134,7 @@ EXPERIMENTS = {
         "Figure 2: test functions",
         1,
         [
-            Panel(f"{kind}-{objectives}", {"kind": kind, "objectives": objectives}, _CONDITIONED)
+            Panel(f"{kind}-{objectives}", {"kind": kind, "objectives": objectives}, _CONDITIONED_METHODS)
             for kind, objectives in (("dtlz2", 2), ("dtlz2", 3), ("scaled-dtlz2", 2), ("maf1", 3))
         ],
         caveats=[
@@ -114,7 +151,7 @@ EXPERIMENTS = {
     "table-1": Experiment(
         "Table 1, Figures 4 and 10: overlapping images",
         10,
-        [Panel(kind, {"kind": kind}, _ALL) for kind in ("multi-mnist", "multi-fashion", "multi-fashion-mnist")],
+        [Panel(kind, {"kind": kind}, _ALL_METHODS) for kind in ("multi-mnist", "multi-fashion", "multi-fashion-mnist")],
         caveats=[
             "The paper's pairs are not available and ours are harder, so no published value is shown.",
             _SVGD_CAVEAT,
@@ -124,20 +161,35 @@ EXPERIMENTS = {
         "Table 2, Figure 5: accuracy and fairness",
         10,
         [
-            _published_table(
+            _make_table_panel(
                 "adult",
-                *("3.342 ± 0.001", "3.340 ± 0.006", "3.341 ± 0.008", "3.330 ± 0.008"),
-                *("3.336 ± 0.006", "3.344 ± 0.004", "3.345 ± 0.005"),
+                "3.342 ± 0.001",
+                "3.340 ± 0.006",
+                "3.341 ± 0.008",
+                "3.330 ± 0.008",
+                "3.336 ± 0.006",
+                "3.344 ± 0.004",
+                "3.345 ± 0.005",
             ),
-            _published_table(
+            _make_table_panel(
                 "compas",
-                *("3.709 ± 0.002", "3.709 ± 0.004", "3.698 ± 0.007", "3.716 ± 0.011"),
-                *("3.710 ± 0.004", "3.719 ± 0.008", "3.714 ± 0.008"),
+                "3.709 ± 0.002",
+                "3.709 ± 0.004",
+                "3.698 ± 0.007",
+                "3.716 ± 0.011",
+                "3.710 ± 0.004",
+                "3.719 ± 0.008",
+                "3.714 ± 0.008",
             ),
-            _published_table(
+            _make_table_panel(
                 "default-credit",
-                *("3.119 ± 0.001", "3.111 ± 0.005", "3.121 ± 0.003", "3.110 ± 0.005"),
-                *("3.114 ± 0.005", "3.123 ± 0.004", "3.123 ± 0.002"),
+                "3.119 ± 0.001",
+                "3.111 ± 0.005",
+                "3.121 ± 0.003",
+                "3.110 ± 0.005",
+                "3.114 ± 0.005",
+                "3.123 ± 0.004",
+                "3.123 ± 0.002",
             ),
         ],
         caveats=[
@@ -151,8 +203,8 @@ EXPERIMENTS = {
         "Table 3, Figure 6: two tasks of CelebA",
         5,
         [
-            _celeba("easy", "3.700 ± 0.005", "3.710 ± 0.005", "3.711 ± 0.005"),
-            _celeba("hard", "2.217 ± 0.002", "2.217 ± 0.002", "2.222 ± 0.006"),
+            _make_celeba_panel("easy", "3.700 ± 0.005", "3.710 ± 0.005", "3.711 ± 0.005"),
+            _make_celeba_panel("hard", "2.217 ± 0.002", "2.217 ± 0.002", "2.222 ± 0.006"),
         ],
         _CELEBA_ROWS,
         [_CELEBA_CAVEAT],
@@ -161,10 +213,10 @@ EXPERIMENTS = {
         "Table 4, Figure 7: many tasks of CelebA",
         3,
         [
-            _celeba("3", "6.925 ± 0.005", "6.953 ± 0.004", "6.967 ± 0.007"),
-            _celeba("5", "11.56 ± 0.09", "15.19 ± 0.18", "15.34 ± 0.06"),
-            _celeba("10", "118.1 ± 1.0", "215.0 ± 6.1", "217.8 ± 1.5"),
-            _celeba("15", "1805 ± 52", "4057 ± 47", "not run"),
+            _make_celeba_panel("3", "6.925 ± 0.005", "6.953 ± 0.004", "6.967 ± 0.007"),
+            _make_celeba_panel("5", "11.56 ± 0.09", "15.19 ± 0.18", "15.34 ± 0.06"),
+            _make_celeba_panel("10", "118.1 ± 1.0", "215.0 ± 6.1", "217.8 ± 1.5"),
+            _make_celeba_panel("15", "1805 ± 52", "4057 ± 47", "not run"),
         ],
         _CELEBA_ROWS,
         [_CELEBA_CAVEAT, 'We read the paper\'s "Bags" as Bangs.'],
@@ -173,8 +225,10 @@ EXPERIMENTS = {
         "Figure 8: the vectors' learning rate and the bandwidth",
         10,
         [
-            _ablation("vector-learning-rate", "training.vector_learning_rate", [5e-5, 5e-4, 5e-3, 5e-2, 0.5]),
-            _ablation("bandwidth", "method.bandwidth", [1e-4, 1e-3, 0.01, 0.1, 1.0]),
+            _make_ablation_panel(
+                "vector-learning-rate", "training.vector_learning_rate", [5e-5, 5e-4, 5e-3, 5e-2, 0.5]
+            ),
+            _make_ablation_panel("bandwidth", "method.bandwidth", [1e-4, 1e-3, 0.01, 0.1, 1.0]),
         ],
         caveats=["The paper's text gives no grid, so these values are ours: a decade apart around its settings."],
     ),
@@ -190,6 +244,14 @@ SHOWN_BY = {
 
 
 def experiment_of(specs: Sequence[RunSpec]) -> tuple[Experiment, Panel] | None:
-    """The part of the paper that these runs repeat, if any. An ablation goes before the table with its problem."""
-    found = [(e, panel) for e in EXPERIMENTS.values() for panel in e.panels if panel.is_run_by(specs)]
+    """Find the experiment and panel that the runs with these `specs` repeat, or None.
+
+    If both an ablation and a table match, the ablation is returned.
+    """
+    found = [
+        (experiment, panel)
+        for experiment in EXPERIMENTS.values()
+        for panel in experiment.panels
+        if panel.is_run_by(specs)
+    ]
     return max(found, key=lambda pair: len(pair[1].values), default=None)

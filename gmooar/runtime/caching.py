@@ -1,4 +1,4 @@
-"""Caches for threads: a value is computed once, and only those who need that value wait for it."""
+"""Thread-safe caches: a value is computed once, and only the threads that need that value wait for it."""
 
 import threading
 from collections import OrderedDict
@@ -25,7 +25,11 @@ class KeyedLock:
 
     @contextmanager
     def holding(self, key: Hashable) -> Iterator[None]:
-        """Hold the key's lock. A thread that waits for it gives up when its caller leaves."""
+        """Hold the lock for `key`, which is reentrant.
+
+        Raises:
+            CallerLeftError: If this thread's caller leaves while the thread waits for the lock.
+        """
         with self._guard:
             lock = self._locks.setdefault(key, threading.RLock())
         while not lock.acquire(timeout=_POLL_SECONDS):
@@ -37,10 +41,13 @@ class KeyedLock:
 
 
 class SharedCache(Generic[K, V]):
-    """Keeps the `size` values that were used last.
+    """A cache of the most recently used values.
 
-    Unlike `functools.lru_cache`, threads that miss together share one computation. If it fails or is cancelled, the
-    next of them takes over.
+    Unlike with `functools.lru_cache`, threads that miss together share one computation. If it fails or is cancelled,
+    the next of them takes over.
+
+    Args:
+        size: How many values to keep.
     """
 
     def __init__(self, size: int) -> None:
@@ -50,7 +57,7 @@ class SharedCache(Generic[K, V]):
         self._computing = KeyedLock()
 
     def get(self, key: K, compute: Callable[[], V]) -> V:
-        """Give the key's value, from `compute` if it is not kept."""
+        """Return the value for `key`, and call `compute` for it if it is not cached."""
         with self._computing.holding(key):
             with self._guard:
                 if key in self._values:
@@ -64,15 +71,18 @@ class SharedCache(Generic[K, V]):
             return value
 
     def cached_keys(self) -> list[K]:
+        """List the cached keys, from the least to the most recently used."""
         with self._guard:
             return list(self._values)
 
     def discard(self, is_unwanted: Callable[[K], bool]) -> None:
+        """Drop the values for whose keys `is_unwanted` returns True."""
         with self._guard:
             for key in list(filter(is_unwanted, self._values)):
                 del self._values[key]
 
     def cache_clear(self) -> None:
+        """Drop all values."""
         self.discard(lambda _: True)
 
 

@@ -1,4 +1,4 @@
-"""Stopping long work when whoever asked for it has left."""
+"""Cancellation of long work when the client that asked for it has left."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,12 +12,17 @@ class CallerLeftError(Exception):
 
 @dataclass(eq=False)
 class Caller:
-    """What a request's work and the server that watches it know of each other."""
+    """The state of one request, which its work and the server that watches it share.
+
+    Attributes:
+        has_left: Whether the client no longer waits for the answer.
+        is_answered: Whether the request has been answered.
+        runs_a_model: Whether the work has got as far as a call of `stop_if_caller_left`.
+    """
 
     has_left: bool = False
     is_answered: bool = False
     runs_a_model: bool = False
-    """Whether the work has got as far as a call of `stop_if_caller_left`."""
 
 
 _current: ContextVar[Caller | None] = ContextVar("caller", default=None)
@@ -25,7 +30,7 @@ _current: ContextVar[Caller | None] = ContextVar("caller", default=None)
 
 @contextmanager
 def working_for(caller: Caller) -> Iterator[None]:
-    """Name the caller of the work inside, which includes threads that start with a copy of this context."""
+    """Set the `caller` of the work inside, including threads that start with a copy of this context."""
     token = _current.set(caller)
     try:
         yield

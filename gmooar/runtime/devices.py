@@ -13,7 +13,19 @@ CPU, CUDA, MPS = map(torch.device, ("cpu", "cuda", "mps"))
 
 
 def cuda_name(index: int | None = None) -> str | None:
-    """None if there is no such GPU. Torch also lists one whose driver or chip is too old for it, so it is tried."""
+    """Try out a CUDA GPU, and return its name.
+
+    Torch also lists a GPU whose driver or chip is too old for it, so a small computation is run there.
+
+    Args:
+        index: The GPU's index. By default, the current GPU.
+
+    Returns:
+        The name, or None if there is no such GPU.
+
+    Raises:
+        TrainingError: If the GPU is listed but cannot be used.
+    """
     if not torch.cuda.is_available() or (index or 0) >= torch.cuda.device_count():
         return None
     try:
@@ -24,37 +36,59 @@ def cuda_name(index: int | None = None) -> str | None:
 
 
 def listed_gpu() -> torch.device | None:
-    return CUDA if torch.cuda.is_available() else MPS if torch.backends.mps.is_available() else None
+    """Return the GPU that torch reports, CUDA before MPS, or None. It is not tried out."""
+    if torch.cuda.is_available():
+        return CUDA
+    if torch.backends.mps.is_available():
+        return MPS
+    return None
 
 
 def for_encoders(asked: str) -> torch.device:
-    """They run before there is a problem to ask. `chosen` says so later, if the GPU that was asked for is unfit."""
+    """Choose the device for pretrained encoders, which run before there is a problem to choose one.
+
+    Args:
+        asked: The spec's `device`.
+
+    Returns:
+        A working GPU unless the CPU was asked for, and otherwise the CPU. A GPU that was asked for and cannot be used
+        is reported later, when the device for training is chosen.
+    """
+    if asked == "cpu":
+        return CPU
     with suppress(TrainingError):
-        if asked != "cpu" and (gpu := listed_gpu()) and (gpu == MPS or cuda_name()):
+        gpu = listed_gpu()
+        if gpu and (gpu == MPS or cuda_name()):
             return gpu
     return CPU
 
 
 def name(device: torch.device) -> str:
+    """Return the name to show for a `device`: a CUDA GPU's model, "MPS" or "CPU"."""
     return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
 
 
 def memory_bytes(device: torch.device) -> int:
+    """Measure the total memory of a `device` in bytes. For the CPU and MPS, that is the machine's memory."""
     return torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else machine_bytes()
 
 
 def with_float64(device: torch.device) -> torch.device:
-    """Apple's GPUs have none."""
+    """Return `device` if it supports float64, or the CPU for MPS, which does not."""
     return CPU if device.type == "mps" else device
 
 
 def precise(values: Tensor) -> Tensor:
+    """Convert `values` to float64, on the CPU if their device lacks that type."""
     return values.to(with_float64(values.device)).double()
 
 
 @contextmanager
 def eval_mode(network: nn.Module) -> Iterator[None]:
-    """Eval mode that a backward pass can go through. cuDNN's RNNs refuse one, so they only lose their dropout."""
+    """Put a `network` in an eval mode that allows a backward pass, and restore each layer's mode afterwards.
+
+    cuDNN's RNNs refuse a backward pass in eval mode, so they stay in training mode and only lose their dropout.
+    """
     modes = {layer: layer.training for layer in network.modules()}
     dropouts = {layer: layer.dropout for layer in modes if isinstance(layer, nn.RNNBase)}
     network.eval()
@@ -71,24 +105,27 @@ def eval_mode(network: nn.Module) -> Iterator[None]:
 
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Torch's random numbers are fixed inside, and go on outside as if nothing had happened."""
-    with torch.random.fork_rng([device] * (device.type != "cpu"), device_type=device.type):
+    """Seed torch's generators of the CPU and of `device` with `seed`, and restore their states afterwards."""
+    gpus = [] if device.type == "cpu" else [device]
+    with torch.random.fork_rng(gpus, device_type=device.type):
         seed_now(seed, device)
         yield
 
 
 def seed_now(seed: int, device: torch.device) -> None:
-    """The CPU and one device, where `torch.manual_seed` takes them all."""
+    """Seed the generators of the CPU and of one `device` with `seed`. `torch.manual_seed` would seed every GPU."""
     torch.default_generator.manual_seed(seed)
     if device.type != "cpu":
         torch.get_device_module(device).manual_seed(seed)
 
 
 def random_state(device: torch.device) -> Tensor:
+    """Return the state of the default generator of a `device`."""
     return torch.get_rng_state() if device.type == "cpu" else torch.get_device_module(device).get_rng_state(device)
 
 
 def set_random_state(device: torch.device, state: Tensor) -> None:
+    """Restore the default generator of a `device` to a `state` that `random_state` returned."""
     if device.type == "cpu":
         torch.set_rng_state(state)
     else:

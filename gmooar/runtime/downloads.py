@@ -8,27 +8,36 @@ from typing import NamedTuple
 from gmooar.errors import InputError
 
 Report = Callable[[str, float], None]
-"""Is told what is being done, such as "Downloading x", and the share of it that is done."""
+"""A progress callback. It takes the activity, such as "Downloading x", and the share of it that is done."""
 
 TIMEOUT_SECONDS = 15
 
 
 class Remote(NamedTuple):
+    """A public file that can be downloaded.
+
+    Attributes:
+        path: Where it is kept, relative to the data folder.
+        url: Where it is downloaded from.
+        checksum: Its hash, such as "sha256:..." or "md5:...".
+    """
+
     path: str
-    """Within the data folder."""
     url: str
     checksum: str
 
 
 def unreported(activity: str, share: float) -> None:
-    pass
+    """Ignore the progress `share` of an `activity`. This is the default `Report`."""
 
 
 def home_folder() -> Path:
+    """Return the folder that GMOOAR_HOME names, by default `~/.gmooar`."""
     return Path(os.environ.get("GMOOAR_HOME") or "~/.gmooar").expanduser()
 
 
 def data_folder() -> Path:
+    """Return the folder that GMOOAR_DATA names, by default `data` in the home folder."""
     return Path(os.environ.get("GMOOAR_DATA") or home_folder() / "data").expanduser()
 
 
@@ -36,7 +45,10 @@ class _Bar:
     """The progress bar that pooch expects."""
 
     def __init__(self, name: str, report: Report) -> None:
-        self.total, self._received, self._name, self._report = 0, 0, name, report
+        self.total = 0
+        self._received = 0
+        self._name = name
+        self._report = report
 
     def update(self, size: int) -> None:
         self._received += size
@@ -50,11 +62,22 @@ class _Bar:
 
 
 def local_copy(remote: Remote, report: Report = unreported) -> Path:
-    """A file that is there already, gzipped or not, is taken as it is: only a download is held to the checksum."""
+    """Return the path of a public file in the data folder, and download the file if it is not there.
+
+    A file that is there already, gzipped or not, is taken as it is. Only a download is verified against the checksum.
+
+    Args:
+        remote: The file.
+        report: A callback for the download's progress.
+
+    Raises:
+        InputError: If the download fails, or has the wrong checksum.
+    """
     path = data_folder() / remote.path
-    plain = path.with_name(path.name.removesuffix(".gz"))
-    if found := next((p for p in (plain, plain.with_name(f"{plain.name}.gz")) if p.is_file()), None):
-        return found
+    unzipped = path.with_name(path.name.removesuffix(".gz"))
+    for candidate in (unzipped, unzipped.with_name(f"{unzipped.name}.gz")):
+        if candidate.is_file():
+            return candidate
     import pooch
 
     pooch.get_logger().setLevel("WARNING")

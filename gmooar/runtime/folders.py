@@ -1,4 +1,4 @@
-"""Replaces a set of files in a folder as one step, and leaves the folder's other files alone.
+"""Atomic replacement of a set of files in a folder, which leaves the folder's other files alone.
 
 The new files are written to a hidden folder inside it. Renaming that folder commits them, and they are then moved into
 place. A process that is killed before the rename leaves the old files as they were. If it is killed afterwards,
@@ -28,12 +28,12 @@ def replace_files(
     index_name: str,
     private: bool = False,
 ) -> None:
-    """Writes `files` to a folder, in place of those that an earlier call wrote there.
+    """Write `files` to a folder, in place of those that an earlier call wrote there.
 
     Args:
-        folder: It is made if it does not exist.
+        folder: The folder, which is created if it does not exist.
         files: The contents, by their paths within the folder.
-        list_earlier_files: Gives the paths of the files that an earlier call wrote to the folder.
+        list_earlier_files: Returns the paths of the files that an earlier call wrote to the folder.
         index_name: The name of the file that a reader opens first. It is absent while the others beside it disagree.
         private: Whether only their owner may read the files.
 
@@ -42,7 +42,7 @@ def replace_files(
     """
     folder.mkdir(parents=True, exist_ok=True)
     with _lock(folder):
-        _finish(folder, index_name)
+        _finish_write(folder, index_name)
         earlier = set(list_earlier_files(folder))
         for name in files:
             if name not in earlier and os.path.lexists(folder / name):
@@ -57,11 +57,11 @@ def replace_files(
             staged.rename(folder / _COMMITTED)
         finally:
             shutil.rmtree(staged, ignore_errors=True)
-        _finish(folder, index_name)
+        _finish_write(folder, index_name)
 
 
 def read_committed(folder: Path, name: str) -> bytes:
-    """Reads a file of the last write that was committed, even if that write has not moved it into place."""
+    """Read the file `name` of the last committed write to a `folder`, even if it has not been moved into place."""
     try:
         return (folder / _COMMITTED / name).read_bytes()
     except FileNotFoundError:
@@ -82,7 +82,7 @@ def _lock(folder: Path) -> Iterator[None]:
 
 
 def _list_outdated(folder: Path, files: Mapping[str, bytes], earlier: set[str], index_name: str) -> list[str]:
-    """Lists the earlier files to delete before the new ones are moved in, with the indexes first."""
+    """List the earlier files to delete before the new ones are moved in, with the indexes first."""
     index = folder / index_name
     outdated = set(earlier)
     if index_name in earlier and index.read_bytes() == files[index_name]:
@@ -103,8 +103,8 @@ def _write_durably(path: Path, content: bytes, mode: int) -> None:
         os.fsync(file.fileno())
 
 
-def _finish(folder: Path, index_name: str) -> None:
-    """Moves a committed write's files into place. It can be repeated after a kill at any point."""
+def _finish_write(folder: Path, index_name: str) -> None:
+    """Move a committed write's files into place. It can be repeated after a kill at any point."""
     committed = folder / _COMMITTED
     if not committed.exists():
         return
@@ -123,7 +123,7 @@ def _finish(folder: Path, index_name: str) -> None:
 
 
 def _delete_within(folder: Path, name: str) -> None:
-    """Deletes a file, and the subfolders that this leaves empty."""
+    """Delete a file, and the subfolders that this leaves empty."""
     path = folder / name
     if not path.parent.resolve().is_relative_to(folder.resolve()):  # the plan may have come with a copied folder
         return

@@ -1,4 +1,7 @@
-"""A pretrained model's files: in a folder, in Hugging Face's cache, or downloaded into it. Never a pickle, or code."""
+"""A pretrained model's files: in a folder, in Hugging Face's cache, or downloaded into that cache.
+
+Pickled weights and a model's own code are never used.
+"""
 
 import hashlib
 import importlib.util
@@ -16,10 +19,17 @@ from gmooar.errors import InputError
 from gmooar.runtime.downloads import TIMEOUT_SECONDS, Report, data_folder, unreported
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
-WEIGHTS, _SHARDS = "model.safetensors", "model.safetensors.index.json"
+WEIGHTS = "model.safetensors"
+_SHARD_INDEX = "model.safetensors.index.json"
 _TOKENIZER_FILES = (
-    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
-    *("vocab.txt", "vocab.json", "merges.txt", "chat_template.jinja"),
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "vocab.txt",
+    "vocab.json",
+    "merges.txt",
+    "chat_template.jinja",
 )
 _SENTENCEPIECE_FILES = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
 _ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")  # transformers applies one that it finds
@@ -42,25 +52,28 @@ class ModelFiles(NamedTuple):
     """Whether an encoder takes only the simplest settings, and not all that its publisher does around the network."""
 
     def has(self, file: str) -> bool:
+        """Say whether the folder has a `file`, which is given by its relative path."""
         return (self.folder / file).is_file()
 
     def settings(self, file: str) -> Any:
-        """Read a JSON file of the model. A file that it does not have reads as empty."""
+        """Read a JSON `file` of the model. One that is missing or ignored reads as an empty dict."""
         if file in self.ignored_settings or not self.has(file):
             return {}
         return json.loads((self.folder / file).read_bytes())
 
     @property
     def is_timm(self) -> bool:
+        """Whether the model is one of timm's, and not of transformers."""
         return "pretrained_cfg" in self.settings("config.json")
 
     @property
     def reads_images(self) -> bool:
+        """Whether the model takes images, and not text."""
         return self.is_timm or bool(self.settings("preprocessor_config.json"))
 
-    def _weight_names(self) -> list[str]:
+    def _list_weight_names(self) -> list[str]:
         """List the files that transformers loads the weights from: one, or an index and the shards that it names."""
-        usual = _SHARDS if self.has(_SHARDS) and not self.has(WEIGHTS) else WEIGHTS
+        usual = _SHARD_INDEX if self.has(_SHARD_INDEX) and not self.has(WEIGHTS) else WEIGHTS
         first = WEIGHTS if self.is_timm else self.settings("config.json").get("transformers_weights", usual)
         if not first.endswith(".index.json"):
             return [first]
@@ -68,38 +81,44 @@ class ModelFiles(NamedTuple):
 
     @property
     def weight_files(self) -> list[Path]:
-        return [self.folder / name for name in self._weight_names() if not name.endswith(".index.json")]
+        """The paths of the files that should hold the weights. They need not exist."""
+        return [self.folder / name for name in self._list_weight_names() if not name.endswith(".index.json")]
 
     @property
     def has_weights(self) -> bool:
+        """Whether all of the weight files exist, and are safetensors."""
         paths = self.weight_files
         return bool(paths) and all(path.suffix == ".safetensors" and path.is_file() for path in paths)
 
     def deciding_files(self) -> list[str]:
-        """List the files that decide the model's outputs if it has them. Earlier ones name later ones."""
+        """List the files that decide the model's outputs, whether or not the folder has them.
+
+        Some files name others, so the list can grow as files are downloaded.
+        """
         if self.is_timm:
             return ["config.json", WEIGHTS]
         names = ["config.json", "preprocessor_config.json"]
         if not self.reads_images:
             names += [*_TOKENIZER_FILES, "generation_config.json", "modules.json"]
-            names += [] if self.has("tokenizer.json") else _SENTENCEPIECE_FILES
-            names += self._module_files()
-        return [*names, *filter(self.has, _ADAPTER_FILES), *self._weight_names()]
+            if not self.has("tokenizer.json"):
+                names += _SENTENCEPIECE_FILES
+            names += self._list_module_files()
+        return [*names, *filter(self.has, _ADAPTER_FILES), *self._list_weight_names()]
 
-    def _module_files(self) -> list[str]:
+    def _list_module_files(self) -> list[str]:
         """List what sentence-transformers adds to a model of transformers."""
-        if not (modules := self.settings("modules.json")):
+        modules = self.settings("modules.json")
+        if not modules:
             return []
-        names = [
-            "config_sentence_transformers.json",
-            *(list(filter(self.has, TRANSFORMER_SETTINGS)) or TRANSFORMER_SETTINGS),
-        ]
+        present = [file for file in TRANSFORMER_SETTINGS if self.has(file)]
+        names = ["config_sentence_transformers.json"]
+        names += present or TRANSFORMER_SETTINGS
         for folder in (module["path"] for module in modules if module["path"]):
             names += [str(PurePosixPath(folder, file)) for file in ("config.json", WEIGHTS)]
         return names
 
     def hash_file(self, file: str) -> bytes:
-        """Return the SHA-256 digest of one of the model's files."""
+        """Return the SHA-256 digest of a `file` of the model."""
         with (self.folder / file).open("rb") as opened:
             return hashlib.file_digest(opened, "sha256").digest()
 
@@ -110,11 +129,14 @@ class ModelFiles(NamedTuple):
 
 
 def refusal(cause: str) -> InputError:
+    """Make an InputError with the message `cause`, at the spec's `problem`."""
     return InputError("problem", cause)
 
 
 def require_libraries(*names: str) -> None:
-    if absent := [name for name in names if not importlib.util.find_spec(name)]:
+    """Raise InputError, with the command to install them, if any of the libraries `names` is missing."""
+    absent = [name for name in names if not importlib.util.find_spec(name)]
+    if absent:
         raise refusal(f'pretrained models need {" and ".join(absent)}: run `pip install "gmooar[encoders]"`')
 
 
@@ -124,39 +146,52 @@ def model_files(name: str, revision: str | None = None, report: Report = unrepor
     Args:
         name: A folder, or a model of the hub, which the data folder's `models` may hold under that name.
         revision: A commit on the hub. By default, the one in the cache or else the latest.
-        report: Is told of a download's progress.
+        report: A callback for a download's progress.
 
     Raises:
         InputError: If the model cannot be had whole, or its weights are not safetensors.
     """
-    if files := find_in_folder(name):
+    files = find_in_folder(name)
+    if files:
         return files
-    if (files := find_in_cache(name, revision)) and _is_complete(name, files):
+    files = find_in_cache(name, revision)
+    if files and _is_complete(name, files):
         return files
     return download(name, revision, report)
 
 
 def local_files(name: str) -> ModelFiles | None:
-    """Find a model's config and weights on this machine, with no network. Its other files may not be here yet."""
+    """Find the config and weights of the model `name` without the network, or None. Its other files may be missing."""
     with suppress(ImportError, OSError, ValueError):  # an InputError is a ValueError
         return find_in_folder(name) or find_in_cache(name, None)
     return None
 
 
-def _folder_by_hand(name: str) -> Path:
+def _get_manual_folder(name: str) -> Path:
+    """Return the folder in which a user can put the files of a hub model, in place of a download."""
     return data_folder() / "models" / name
 
 
 def find_in_folder(name: str) -> ModelFiles | None:
-    """Find a model in a folder. None means that it is to be looked for on the hub.
+    """Find a model in a folder.
+
+    Args:
+        name: A folder, or a model of the hub, which the data folder's `models` may hold under that name.
+
+    Returns:
+        The model's files, or None if it is to be looked for on the hub.
 
     Raises:
         InputError: If the name is neither such a folder nor one for the hub, or the weights are not safetensors.
     """
     on_hub = _HUB_NAME.fullmatch(name)
-    for folder in (Path(name).expanduser(), *([_folder_by_hand(name)] if on_hub else [])):
+    folders = [Path(name).expanduser()]
+    if on_hub:
+        folders.append(_get_manual_folder(name))
+    for folder in folders:
         if (folder / "config.json").is_file():
-            if not (files := ModelFiles(folder, None)).has_weights:
+            files = ModelFiles(folder, None)
+            if not files.has_weights:
                 raise refusal(f"{folder} has no {WEIGHTS}, and other formats can hold code: save it as safetensors")
             return files
     if not on_hub:
@@ -165,7 +200,20 @@ def find_in_folder(name: str) -> ModelFiles | None:
 
 
 def find_in_cache(name: str, revision: str | None) -> ModelFiles | None:
-    """Find a snapshot that has its weights. Other programs fill the cache too, each with only the files it reads."""
+    """Find a model in Hugging Face's cache.
+
+    Other programs fill the cache too, each with only the files that it reads, so some settings may be missing.
+
+    Args:
+        name: The model's name on the hub.
+        revision: A commit on the hub, or None for the main branch as the cache knows it.
+
+    Returns:
+        The cached snapshot, or None unless it has the config and the weights.
+
+    Raises:
+        InputError: If the name is not a valid one for the hub.
+    """
     import huggingface_hub as hub
 
     try:
@@ -179,7 +227,7 @@ def find_in_cache(name: str, revision: str | None) -> ModelFiles | None:
 
 
 def _is_complete(name: str, files: ModelFiles) -> bool:
-    """Tell whether the cache knows, of each deciding file that it lacks, that the hub has none either."""
+    """Say whether the cache records, for each of `deciding_files` that it lacks, that the hub lacks it too."""
     import huggingface_hub as hub
 
     lacking = {file for file in files.deciding_files() if not files.has(file)}
@@ -191,36 +239,48 @@ def _is_complete(name: str, files: ModelFiles) -> bool:
 
 
 def download(name: str, revision: str | None, report: Report, also: Sequence[str] = ()) -> ModelFiles:
-    """Fetch the deciding files that the cache lacks, and any that match the patterns `also`."""
+    """Download those of a model's `deciding_files` that Hugging Face's cache lacks.
+
+    Args:
+        name: The model's name on the hub.
+        revision: A commit on the hub, or None for the latest.
+        report: A callback for the progress.
+        also: Glob patterns for further files to download.
+
+    Raises:
+        InputError: If the download fails, or the model has no config or no safetensors weights.
+    """
     import huggingface_hub as hub
 
     report(f"Downloading {name}", 0)
     try:
-        # Asked once and with a deadline, where a download would try again and again.
-        listed = [
-            file.rfilename for file in hub.model_info(name, revision=revision, timeout=TIMEOUT_SECONDS).siblings or []
-        ]
-        if WEIGHTS not in listed and _SHARDS not in listed:
+        # This request is tried once and has a timeout, so it fails quickly where a download would keep retrying.
+        info = hub.model_info(name, revision=revision, timeout=TIMEOUT_SECONDS)
+        listed = [file.rfilename for file in info.siblings or []]
+        if WEIGHTS not in listed and _SHARD_INDEX not in listed:
             raise refusal(f"{name} has no {WEIGHTS}, and other formats can hold code: choose another model")
         if "config.json" not in listed:
             raise refusal(f"{name} has no config.json with its weights: choose a model of transformers or timm")
         # This also leaves the revision's list of files in the cache, by which `_is_complete` needs no network.
-        bar = _progress_bar(name, report)
+        bar = _make_progress_bar(name, report)
         folder = Path(hub.snapshot_download(name, revision=revision, allow_patterns="config.json", tqdm_class=bar))
         files = ModelFiles(folder, folder.name)
         further = [file for file in listed if any(fnmatchcase(file, pattern) for pattern in also)]
-        further += [] if WEIGHTS in listed else [_SHARDS]
-        while lacking := [
-            file for file in (*files.deciding_files(), *further) if file in listed and not files.has(file)
-        ]:
+        if WEIGHTS not in listed:
+            further.append(_SHARD_INDEX)
+        while True:
+            # A downloaded file may name others, so the list is made again after each one.
+            lacking = [file for file in files.deciding_files() + further if file in listed and not files.has(file)]
+            if not lacking:
+                break
             listed.remove(lacking[0])
             hub.hf_hub_download(name, lacking[0], revision=files.revision, tqdm_class=bar)
     except InputError:
         raise
-    except Exception as error:  # the hub's, its HTTP client's and the disk's have no class in common
+    except Exception as error:  # the hub, its HTTP client and the disk have no exception class in common
         raise refusal(_explain_failed_download(name, revision, error)) from error
     if not files.has_weights:
-        raise refusal(f"{name} lacks a safetensors file that its {_SHARDS} names: choose another model")
+        raise refusal(f"{name} lacks a safetensors file that its {_SHARD_INDEX} names: choose another model")
     return files
 
 
@@ -232,21 +292,21 @@ def _explain_failed_download(name: str, revision: str | None, error: Exception) 
             f"the model {name} is gated. Accept its licence at https://huggingface.co/{name}, and set HF_TOKEN to an "
             "access token of that account, for the server and its workers if you use them"
         )
-    folder = _folder_by_hand(name)
+    folder = _get_manual_folder(name)
     command = f"hf download {name} --revision {revision}" if revision else f"hf download {name}"
-    advice = f"Put its files in {folder}: on a machine with a network, `{command} --local-dir {folder}` gets them"
+    remedy = f"Put its files in {folder}: on a machine with a network, `{command} --local-dir {folder}` gets them"
     if isinstance(error, hub.errors.RepositoryNotFoundError):
-        advice = f"Check its name, and set HF_TOKEN if it is private. {advice}"
+        remedy = f"Check its name, and set HF_TOKEN if it is private. {remedy}"
     elif find_in_cache(name, revision):
-        advice = f"The cache has its weights, but may lack settings that change its outputs. {advice}"
-    return f"the model {name} could not be downloaded ({type(error).__name__}). {advice}"
+        remedy = f"The cache has its weights, but may lack settings that change its outputs. {remedy}"
+    return f"the model {name} could not be downloaded ({type(error).__name__}). {remedy}"
 
 
-def _progress_bar(name: str, report: Report) -> Any:
+def _make_progress_bar(name: str, report: Report) -> Any:
     """Make a class of tqdm that prints nothing, and reports the progress of large files."""
     from tqdm import tqdm
 
-    class Reporting(tqdm):  # type: ignore[misc]
+    class ReportingBar(tqdm):  # type: ignore[misc]
         # Its own set, or bars that the hub leaves open would push ours down the screen.
         _instances: WeakSet[Any] = WeakSet()
 
@@ -257,4 +317,4 @@ def _progress_bar(name: str, report: Report) -> Any:
             if (self.total or 0) > 2**20:
                 report(f"Downloading {name}", min(self.n / self.total, 1))
 
-    return Reporting
+    return ReportingBar

@@ -1,4 +1,4 @@
-"""Large imports in a process that lives long."""
+"""Faster imports of large libraries in a long-running process."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def lasting_imports() -> Iterator[None]:
-    """What they make is never garbage. Looking through it would take a fifth of their time, and pause us later."""
+    """Pause the garbage collector for the imports inside, and then exempt all existing objects from collection.
+
+    What imports create is never garbage. Scanning it would take a fifth of their time, and cause pauses later.
+    """
     gc.disable()
     try:
         yield

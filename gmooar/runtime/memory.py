@@ -13,7 +13,7 @@ _ALLOCATOR_MESSAGES = ("DefaultCPUAllocator", "std::bad_alloc", "Cannot allocate
 def machine_bytes() -> int:
     """Measure the memory of this machine, or of its container if that has less."""
     if sys.platform == "win32":
-        import psutil  # which training a network does without, elsewhere
+        import psutil  # imported here, since training a network does not need it on other systems
 
         return psutil.virtual_memory().total
     total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -23,7 +23,7 @@ def machine_bytes() -> int:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Tells whether an error means that an allocation failed, in Python, numpy or torch, on any device."""
+    """Say whether an `error` means that an allocation failed, in Python, numpy or torch, on any device."""
     if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
         return True
     return type(error) is RuntimeError and any(message in str(error) for message in _ALLOCATOR_MESSAGES)

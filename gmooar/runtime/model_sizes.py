@@ -1,6 +1,6 @@
 """How large a pretrained model is, and what a backward pass through it keeps, from its files' headers and settings.
 
-Sizes are counts of numbers. They are lower bounds, which `benchmarks/step_memory.py` compares with real peaks.
+Sizes count elements, not bytes. They are lower bounds, which `benchmarks/step_memory.py` compares with real peaks.
 """
 
 import math
@@ -11,21 +11,27 @@ from typing import Any, NamedTuple
 
 from gmooar.runtime.hub import ModelFiles, local_files
 
-_KEPT_A_PIXEL = 60  # by a small convolutional network
-_KEPT_A_PIXEL_BY_RESNET_FEATURE = 0.18
+_ACTIVATIONS_PER_PIXEL = 60  # of a small convolutional network
+_ACTIVATIONS_PER_PIXEL_BY_RESNET_FEATURE = 0.18
 _USUAL_SIDE = 224
-_CHARACTERS_A_TOKEN = 8  # more than usual text has, so no more than this is tokenised
+_CHARACTERS_PER_TOKEN = 8  # more than usual text has, so no more than this is tokenised
 
 
 class ModelSize(NamedTuple):
-    """A pretrained model that is on this machine, and is not loaded."""
+    """The size of a pretrained model that is on this machine, read without loading it.
+
+    Attributes:
+        files: The model's files.
+        config: Its `config.json`, with the nested vision or text config merged in.
+        weights: Its number of parameters.
+    """
 
     files: ModelFiles
     config: dict[str, Any]
     weights: int
 
     def setting(self, *names: str) -> int:
-        """Returns the first of these whole numbers that the config has, or 0. Families of models name them apart."""
+        """Return the first integer in the config under any of `names`, or 0. Model families use different names."""
         return next((self.config[name] for name in names if isinstance(self.config.get(name), int)), 0)
 
     @property
@@ -41,28 +47,34 @@ class ModelSize(NamedTuple):
         return layers * (8 * width + inner_tensors * inner)
 
     def kept_an_image(self, side: int) -> int:
-        """The activations that an image model keeps of one square image."""
-        if patch := self.setting("patch_size"):
+        """Estimate the activations that an image model keeps of one square image, which is `side` pixels wide."""
+        patch = self.setting("patch_size")
+        if patch:
             return (side // patch) ** 2 * self.kept_a_token
         # A convolutional network's config says little, but a ResNet's activations go by its last width.
         is_resnet = str(self.config.get("architecture")).startswith("resnet")
-        by_features = _KEPT_A_PIXEL_BY_RESNET_FEATURE * self.setting("num_features") if is_resnet else 0
-        return int(side**2 * max(_KEPT_A_PIXEL, by_features))
+        by_features = _ACTIVATIONS_PER_PIXEL_BY_RESNET_FEATURE * self.setting("num_features") if is_resnet else 0
+        return int(side**2 * max(_ACTIVATIONS_PER_PIXEL, by_features))
 
     @property
     def own_side(self) -> int:
-        """The least side that it may take as its own. Only timm's configs are sure to give the real one."""
+        """A lower bound on the model's native image size in pixels. Only timm's configs reliably give the real one."""
         size = self.config.get("pretrained_cfg", {}).get("input_size")
         return size[-1] if size else min(self.setting("image_size") or _USUAL_SIDE, _USUAL_SIDE)
 
     def context(self, most: int) -> int:
-        """Returns how many tokens it reads of a text that is cut to `most`."""
+        """Return how many tokens the model reads of a text that is cut to `most` tokens."""
         return min(most, self.setting("max_position_embeddings", "n_positions") or most)
 
     def count_tokens(self, texts: Sequence[str], most: int) -> list[int]:
-        """Counts each text's tokens, up to `most` and the model's context. With no tokenizer file, a word is one."""
+        """Count each text's tokens. Without a tokenizer file, each word counts as one.
+
+        Args:
+            texts: The texts.
+            most: The cap on each count. The model's context length is another.
+        """
         most = self.context(most)
-        starts = tuple(text[: most * _CHARACTERS_A_TOKEN] for text in texts)
+        starts = tuple(text[: most * _CHARACTERS_PER_TOKEN] for text in texts)
         return [min(count, most) for count in _count_tokens(self.files.folder / "tokenizer.json", starts)]
 
 
@@ -72,7 +84,7 @@ def _count_tokens(tokenizer_file: Path, texts: tuple[str, ...]) -> list[int]:
         from tokenizers import Tokenizer
 
         tokenizer = Tokenizer.from_file(str(tokenizer_file))
-    except Exception:  # the library has no class of error; loading the model reports a broken file
+    except Exception:  # the library has no exception class of its own; loading the model reports a broken file
         return [len(text.split()) for text in texts]
     tokenizer.no_padding()
     tokenizer.no_truncation()
@@ -80,7 +92,7 @@ def _count_tokens(tokenizer_file: Path, texts: tuple[str, ...]) -> list[int]:
 
 
 def find_size(name: str) -> ModelSize | None:
-    """Reads a model's size with no network. Returns None if its files are not on this machine, or cannot be read."""
+    """Read the size of the model `name` without the network. Return None if its files are missing or unreadable."""
     import safetensors
 
     files = local_files(name)

@@ -1,4 +1,4 @@
-"""Does a piece of work once, though every process of a shared run asks for it. It needs no torch."""
+"""Work that is done once, although every process of a distributed run asks for it. This module needs no torch."""
 
 import itertools
 import json
@@ -11,18 +11,18 @@ _last_turns: dict[str, int] = {}
 
 
 def among(store: Any, rank: int) -> None:
-    """Sets the key-value store that the run's processes share, and this process's rank."""
+    """Set the key-value `store` that the run's processes share, and this process's `rank`."""
     global _store, _rank
     _store, _rank = store, rank
 
 
 def leads() -> bool:
-    """Says whether this is process 0, or the only process."""
+    """Say whether this process has rank 0, or is the only one."""
     return _rank == 0
 
 
 def once(key: str, work: Callable[[], str], is_valid: Callable[[str, bool], bool]) -> str:
-    """Runs `work` in the first process that asks for it, and gives the others its result.
+    """Run `work` in the first process that asks for it, and return its result in all of them.
 
     Calls are matched by `key` and never by their order, so any of the processes may leave a call out. If `work` fails,
     the next process that asks runs it itself.

@@ -1,4 +1,4 @@
-"""Pretrained models from their files: from safetensors alone, and with none of their own code."""
+"""Loading pretrained models from their files: from safetensors alone, and without running any code that they ship."""
 
 import threading
 import warnings
@@ -12,25 +12,33 @@ from gmooar.errors import InputError
 from gmooar.runtime.hub import ModelFiles, refusal
 from gmooar.runtime.memory import is_out_of_memory
 
-_SAFELY = {"trust_remote_code": False, "local_files_only": True}
-_in_turn = threading.Lock()
+_SAFE_OPTIONS = {"trust_remote_code": False, "local_files_only": True}
+_loading_lock = threading.Lock()
 """transformers imports its models as they are first used, which two threads must not do at once."""
 
 
 @contextmanager
 def loading(name: str) -> Iterator[None]:
-    with _in_turn:
+    """Hold the lock for loading a pretrained model, and report a failure inside as an InputError.
+
+    Args:
+        name: The model's name, for the message.
+
+    Raises:
+        InputError: If the code inside raises anything but an out-of-memory error, which is passed on.
+    """
+    with _loading_lock:
         try:
             yield
-        except Exception as error:  # the libraries have no class of error in common
+        except Exception as error:  # the libraries have no exception class in common
             if isinstance(error, InputError) or is_out_of_memory(error):
                 raise
             raise refusal(f"{name} cannot be loaded: {type(error).__name__}: {str(error)[:300]}") from error
 
 
 @contextmanager
-def _quietly() -> Iterator[Any]:
-    """transformers, which would list the weights of a head that we leave out."""
+def _silence_transformers() -> Iterator[Any]:
+    """Yield the transformers module with its logging silenced. It would list the weights of a head that is left out."""
     import transformers
     from transformers.utils import logging
 
@@ -47,21 +55,37 @@ def _quietly() -> Iterator[Any]:
 
 
 def weights_in(files: ModelFiles, kind: str, dtype: torch.dtype, may_lack: str | None = None) -> tuple[Any, list[str]]:
-    """The model, as a class of transformers loads it, and the weights of the part `may_lack` that its file lacks."""
-    with _quietly() as transformers:
+    """Load a model with transformers.
+
+    Args:
+        files: The model's files.
+        kind: The name of the class of transformers that loads it, such as "AutoModel".
+        dtype: The type of its weights.
+        may_lack: Weights whose names contain this may be missing from the files.
+
+    Returns:
+        The model, and the names of the weights that were missing.
+
+    Raises:
+        ValueError: If any other weight is missing.
+    """
+    with _silence_transformers() as transformers:
         model, loaded = getattr(transformers, kind).from_pretrained(
-            files.folder, dtype=dtype, output_loading_info=True, use_safetensors=True, **_SAFELY
+            files.folder, dtype=dtype, output_loading_info=True, use_safetensors=True, **_SAFE_OPTIONS
         )
-    if absent := sorted(name for name in loaded["missing_keys"] if may_lack is None or may_lack not in name):
+    absent = sorted(name for name in loaded["missing_keys"] if may_lack is None or may_lack not in name)
+    if absent:
         raise ValueError(f"its file lacks the weight {absent[0]}, which would be random")
     return model, list(loaded["missing_keys"])
 
 
 def tokenizer_in(files: ModelFiles) -> Any:
-    with _quietly() as transformers:
-        return transformers.AutoTokenizer.from_pretrained(files.folder, **_SAFELY)
+    """Load the tokenizer from a model's `files`."""
+    with _silence_transformers() as transformers:
+        return transformers.AutoTokenizer.from_pretrained(files.folder, **_SAFE_OPTIONS)
 
 
 def image_processor_in(files: ModelFiles) -> Any:
-    with _quietly() as transformers:
-        return transformers.AutoImageProcessor.from_pretrained(files.folder, **_SAFELY)
+    """Load the image processor from a model's `files`."""
+    with _silence_transformers() as transformers:
+        return transformers.AutoImageProcessor.from_pretrained(files.folder, **_SAFE_OPTIONS)

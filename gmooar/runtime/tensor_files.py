@@ -8,8 +8,9 @@ from torch import Tensor
 
 
 def storable(tensors: Mapping[str, Tensor]) -> bytes:
-    """Copied first, as safetensors refuses tensors that share memory or are not contiguous."""
+    """Serialize `tensors` as a safetensors file. They are copied, since it refuses shared or non-contiguous ones."""
     copies = {
-        name: t.detach().to("cpu", memory_format=torch.contiguous_format, copy=True) for name, t in tensors.items()
+        name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
+        for name, tensor in tensors.items()
     }
     return safetensors.torch.save(copies)

@@ -16,10 +16,19 @@ class ConcatConfig(ConcatSettings, ConditionerConfig):
 
 
 class Concat(Hooked):
-    """A row gains m numbers, and an image m channels that two transposed convolutions make from the vector.
+    """A conditioner that appends the vector to the network's input.
 
-    The first layer is linear, so its weights for what is appended can stand in a layer of their own, whose output is
-    added. That is the same function with the same parameters, and it runs once a vector and not once a row.
+    With m objectives, a row gains m numbers. An image gains m channels, which two transposed convolutions make from the
+    vector. The first layer is linear, so its weights for the appended inputs can form a separate layer, whose output is
+    added to the first layer's. That is the same function with the same parameters, but it runs once for each vector and
+    not once for each row.
+
+    Args:
+        network: Makes the base model.
+        config: The settings, with the number of objectives.
+
+    Raises:
+        InputError: If the base model has no `Linear` or `Conv2d` layer to append to.
     """
 
     Config = ConcatConfig
@@ -52,19 +61,22 @@ class Concat(Hooked):
                 nn.ConvTranspose2d(objectives, objectives, 6, stride=2, padding=1, bias=False),
                 nn.ReLU(),
             )
-        bound = (first.weight[0].numel() + self.appended.weight[0].numel()) ** -0.5  # as in the joined layer
+        fan_in = first.weight[0].numel() + self.appended.weight[0].numel()  # as if they were one layer
+        bound = fan_in**-0.5
         nn.init.uniform_(self.appended.weight, -bound, bound)
 
     def conditions(self, vectors: Tensor) -> Tensor:
+        """Return what is appended: the vectors themselves, or for a convolution the images made from them."""
         return self.upsampler(vectors)
 
     def terms(self, index: int, conditions: Tensor, inputs: tuple[Tensor, ...], output: Tensor) -> tuple[None, Tensor]:
+        """Return no scale, and the appended inputs' contribution to the first layer's output as the shift."""
         if isinstance(self.appended, nn.Linear):
             return None, along(self.appended(conditions), -1, output.ndim)
         return None, self.appended(functional.interpolate(conditions, inputs[0].shape[-2:]))[:, None]
 
     def solution(self, vector: Tensor) -> Solution:
-        """Where it can be, the vector is put into the bias, so that a loss on the weights is the frozen network's."""
+        """Fold the vector into the first layer's bias if possible, so that a loss on the weights matches `frozen`."""
         first = self.base_model.get_submodule(self.first_name)
         if not isinstance(first, nn.Linear) or first.bias is None:
             return super().solution(vector)
@@ -73,6 +85,11 @@ class Concat(Hooked):
 
     @torch.no_grad()
     def frozen(self, vector: Tensor) -> nn.Module:
+        """Copy the base model, with the vector folded into its first layer's bias.
+
+        Raises:
+            InputError: If the first layer is not a `Linear` with a bias.
+        """
         base_model = self.unhooked()
         first = base_model.get_submodule(self.first_name)
         if not isinstance(first, nn.Linear) or first.bias is None:

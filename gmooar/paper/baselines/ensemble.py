@@ -18,6 +18,17 @@ class EnsembleConfig(EnsembleSettings, ConditionerConfig):
 
 
 class Ensemble(Functional):
+    """A conditioner with independent weights for each solution.
+
+    Args:
+        network: Makes a base model. It is called anew for each member, so that they start from different weights.
+        config: The numbers of solutions and objectives.
+
+    Attributes:
+        members: The members' flat weights, shape (solutions, size).
+        vectors: Each member's reference vector, shape (solutions, objectives).
+    """
+
     Config = EnsembleConfig
     vectors: Tensor
 
@@ -27,7 +38,10 @@ class Ensemble(Functional):
         self.register_buffer("vectors", fixed_vectors(config.solutions, config.objectives))
 
     def weights_of(self, vectors: Tensor) -> Tensor:
-        return self.members.index_select(0, (vectors[:, None] - self.vectors).square().sum(dim=2).argmin(dim=1))
+        """Select, for each vector, the member whose own vector is nearest."""
+        squared_distances = (vectors[:, None] - self.vectors).square().sum(dim=2)
+        return self.members.index_select(0, squared_distances.argmin(dim=1))
 
     def decaying(self) -> list[nn.Parameter]:
+        """Return all of the members' weights."""
         return [self.members]

@@ -15,6 +15,11 @@ _MOST_PARAMETERS = 100_000_000
 
 
 def flat_weights(network: nn.Module) -> Tensor:
+    """Concatenate the trainable weights of a `network` into one detached vector.
+
+    Raises:
+        InputError: If no weight is trainable.
+    """
     weights = [weight.detach().flatten() for weight in network.parameters() if weight.requires_grad]
     if not weights:
         raise InputError("method", "nothing can train: every parameter is frozen, and only GMOOAR steers `layers`")
@@ -22,11 +27,23 @@ def flat_weights(network: nn.Module) -> Tensor:
 
 
 class Functional(Conditioner):
+    """A conditioner that runs the base model with other weights for each vector.
+
+    Args:
+        base_model: The network. Its trainable parameters are replaced by placeholders.
+        copies: How many times over the conditioner will hold the base model's weights.
+
+    Attributes:
+        size: The number of the base model's trainable weights.
+
+    Raises:
+        InputError: If the base model updates running statistics, or the copies would have too many weights.
+    """
+
     def __init__(self, base_model: nn.Module, copies: int) -> None:
-        """`copies` is how many times over the conditioner will hold the plain network's weights."""
         super().__init__()
-        live = set(base_model.modules()) - set(frozen_norms(base_model))
-        if any(getattr(layer, "track_running_stats", False) for layer in live):
+        unfrozen = set(base_model.modules()) - set(frozen_norms(base_model))
+        if any(getattr(layer, "track_running_stats", False) for layer in unfrozen):
             raise InputError("method", "its solutions cannot share batch norm's statistics: choose GMOOAR or COSMOS")
         without_nested_tensors(base_model)  # as its stored models were trained
         names = {weight: aliases for weight, aliases in names_of(base_model).items() if weight.requires_grad}
@@ -44,18 +61,20 @@ class Functional(Conditioner):
 
     @abstractmethod
     def weights_of(self, vectors: Tensor) -> Tensor:
-        """Shape (vectors, size)."""
+        """Compute the flat weights, shape (vectors, size), for `vectors` of shape (vectors, objectives)."""
 
-    def _named(self, flat: Tensor) -> dict[str, Tensor]:
+    def _unflatten(self, flat: Tensor) -> dict[str, Tensor]:
+        """Split flat weights into the base model's tensors, by name. A tied weight appears under each of its names."""
         parts = flat.split([shape.numel() for shape in self._shapes])
         shaped = (part.view(shape) for part, shape in zip(parts, self._shapes, strict=True))
         return {name: part for aliases, part in zip(self._names, shaped, strict=True) for name in aliases}
 
     def _call(self, flat: Tensor, inputs: Tensor) -> Tensor:
-        with weights_lock, swapped(self.base_model, self._named(flat)):
+        with weights_lock, swapped(self.base_model, self._unflatten(flat)):
             return self.base_model(inputs)
 
     def forward(self, inputs: Tensor, vectors: Tensor) -> Tensor:
+        """Run every vector's weights on every row, with `vmap` where that is faster than a loop."""
         weights = self.weights_of(vectors)
         # Batched convolutions become grouped ones, which a CPU runs more slowly than one network after another.
         if len(vectors) == 1 or (inputs.ndim > 2 and inputs.is_cpu):
@@ -63,13 +82,17 @@ class Functional(Conditioner):
         return vmap(self._call, in_dims=(0, None))(weights, inputs)
 
     def solution(self, vector: Tensor) -> Solution:
-        return partial(swapped, self.base_model, self._named(self.weights_of(vector[None])[0]))
+        """Return a function whose context swaps the vector's weights into the base model."""
+        return partial(swapped, self.base_model, self._unflatten(self.weights_of(vector[None])[0]))
 
     @torch.no_grad()
     def frozen(self, vector: Tensor) -> nn.Module:
-        base_model, weights = copied(self.base_model), self._named(self.weights_of(vector[None])[0])
+        """Copy the base model, with the vector's weights as its parameters. Tied weights stay tied."""
+        base_model = copied(self.base_model)
+        weights = self._unflatten(self.weights_of(vector[None])[0])
         for aliases in self._names:
             weight = nn.Parameter(weights[aliases[0]].clone())
             for name in aliases:
-                setattr(*owner_of(base_model, name), weight)
+                layer, attribute = owner_of(base_model, name)
+                setattr(layer, attribute, weight)
         return base_model

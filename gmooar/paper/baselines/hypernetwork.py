@@ -12,19 +12,34 @@ class HypernetworkConfig(HypernetworkSettings, ConditionerConfig):
 
 
 class Hypernetwork(Functional):
+    """A conditioner in which an MLP maps the vector to all of the base model's trainable weights.
+
+    Args:
+        network: Makes the base model.
+        config: The MLP's width, and the number of objectives.
+    """
+
     Config = HypernetworkConfig
 
     def __init__(self, network: NewNetwork, config: HypernetworkConfig) -> None:
-        start, width = flat_weights(base_model := network()), config.width
+        base_model = network()
+        initial_weights = flat_weights(base_model)
+        width = config.width
         super().__init__(base_model, copies=width + 1)
-        trunk = [
-            layer for inputs in (config.objectives, width, width) for layer in (nn.Linear(inputs, width), nn.ReLU())
-        ]
-        self.trunk, self.head = nn.Sequential(*trunk[:-1]), nn.Linear(width, self.size)
-        self.head.bias.data = start  # so that each layer starts at its own scale
+        self.trunk = nn.Sequential(
+            nn.Linear(config.objectives, width),
+            nn.ReLU(),
+            nn.Linear(width, width),
+            nn.ReLU(),
+            nn.Linear(width, width),
+        )
+        self.head = nn.Linear(width, self.size)
+        self.head.bias.data = initial_weights  # so that each layer starts at its own scale
 
     def weights_of(self, vectors: Tensor) -> Tensor:
+        """Generate each vector's weights with the MLP."""
         return self.head(self.trunk(vectors))
 
     def decaying(self) -> list[nn.Parameter]:
+        """Return no weights, since decay on those that read the vector would pull all solutions together."""
         return []

@@ -33,7 +33,7 @@ class PhnSettings(Spec):
     """How a Pareto hypernetwork draws its vectors."""
 
     concentration: float
-    """Of the Dirichlet distribution."""
+    """The parameter of the symmetric Dirichlet distribution."""
 
 
 class SvgdSettings(Spec):

@@ -17,12 +17,22 @@ from gmooar.schema.run import ResolvedSpec
 
 
 def stein_gradient(losses: Tensor, jacobian: Tensor, bandwidth: float, repulsion: float) -> Tensor:
-    """`(sum_j K_ij g_j + repulsion d(sum K)/d(theta_i)) / n`, where `K_ij = exp(-|f_i - f_j|^2 / s)`.
+    """Compute MOO-SVGD's gradient for each of n networks.
 
-    g_j is the shortest mix of network j's gradients, and s is `bandwidth` times the median squared distance over
-    log n. Shapes: `losses` (networks, objectives), `jacobian` (networks, objectives, weights).
+    That of network i is `(sum_j K_ij g_j + repulsion d(sum K)/d(theta_i)) / n`, where g_j is network j's MGDA
+    direction, and `K_ij = exp(-|f_i - f_j|^2 / s)`.
+
+    Args:
+        losses: The losses f, shape (networks, objectives).
+        jacobian: Their gradients, shape (networks, objectives, weights).
+        bandwidth: s, as a multiple of the median squared distance between the networks' losses over log n.
+        repulsion: The factor on the term that pushes the networks apart.
+
+    Returns:
+        The gradients, shape (networks, weights).
     """
-    mixes = torch.from_numpy(mgda((jacobian @ jacobian.mT).cpu().double().numpy())).to(jacobian)
+    gram = jacobian @ jacobian.mT
+    mixes = torch.from_numpy(mgda(gram.cpu().double().numpy())).to(jacobian)
     differences = losses[:, None] - losses
     reach = (bandwidth * torch.pdist(losses).square().median() / math.log(len(losses))).clamp(min=1e-12)
     kernel = (-differences.square().sum(dim=2) / reach).exp()
@@ -32,7 +42,13 @@ def stein_gradient(losses: Tensor, jacobian: Tensor, bandwidth: float, repulsion
 
 
 class MooSvgd(BuiltInMethod):
-    """Its networks know no vectors. Each is matched to one by its recent losses, so that a preference can find it."""
+    """MOO-SVGD, which trains an ensemble without reference vectors. It takes `Method`'s arguments.
+
+    Each network is matched to a vector by its recent losses, so that a preference can select it.
+
+    Attributes:
+        recent_losses: A running mean of each network's losses, shape (solutions, objectives).
+    """
 
     network: Ensemble
 
@@ -41,22 +57,24 @@ class MooSvgd(BuiltInMethod):
         self.recent_losses = torch.zeros_like(self.vectors)
 
     def named_state(self) -> State:
+        """Add the running mean of the losses to the checkpoint."""
         return super().named_state() | {"recent_losses": self.recent_losses}
 
     def step(self, batch: Any, step: int) -> Tensor:
+        """Follow the Stein gradient, and then match the networks to the vectors again."""
         assert isinstance(self.spec.method, MooSvgdSpec) and self.spec.method.bandwidth
-        losses, settings = self.losses(batch, self.vectors), SvgdSettings.model_validate(self._recipe.method)
-        self.follow(
-            stein_gradient(losses.detach(), self.jacobian(losses), self.spec.method.bandwidth, settings.repulsion),
-            step,
-        )
+        losses = self.losses(batch, self.vectors)
+        settings = SvgdSettings.model_validate(self._recipe.method)
+        jacobian = self.jacobian(losses)
+        self.follow(stein_gradient(losses.detach(), jacobian, self.spec.method.bandwidth, settings.repulsion), step)
         self.recent_losses.lerp_(losses.detach(), max(settings.least_weight, 1 / (step + 1)))
-        self._match()
+        self._match_vectors()
         return losses.detach().sum()
 
-    def _match(self) -> None:
-        """The vector that weighs an objective most goes to the network that is best at it."""
+    def _match_vectors(self) -> None:
+        """Assign the vectors to the networks, so that one that weights an objective most goes to the best at it."""
         best, worst = self.recent_losses.aminmax(dim=0)
         costs = ((self.recent_losses - best) / (worst - best)).nan_to_num(0, 0, 0) @ self.vectors.T
-        self.vectors.copy_(self.vectors[linear_sum_assignment(costs.cpu().numpy())[1]])
+        _, assignment = linear_sum_assignment(costs.cpu().numpy())
+        self.vectors.copy_(self.vectors[assignment])
         self.network.vectors.copy_(self.vectors)

@@ -1,4 +1,4 @@
-"""CelebA (Liu et al., 2015), from the user's own copy. Images stay on disk, and a batch holds their numbers."""
+"""CelebA (Liu et al., 2015), from the user's own copy. Images stay on disk, and a split holds only their indices."""
 
 import itertools
 import os
@@ -26,17 +26,20 @@ from gmooar.runtime.downloads import data_folder
 from gmooar.schema.results import Split
 
 _SIDE = 64
-_IMAGES, _ATTRIBUTES, _PARTITION = "img_align_celeba", "list_attr_celeba.txt", "list_eval_partition.txt"
+_IMAGES = "img_align_celeba"
+_ATTRIBUTES = "list_attr_celeba.txt"
+_PARTITION = "list_eval_partition.txt"
 _READERS = min(os.cpu_count() or 1, 8)
 
 
-def _cropped(image: Image.Image) -> Image.Image:
+def _crop(image: Image.Image) -> Image.Image:
     return ImageOps.fit(image.convert("RGB"), (_SIDE, _SIDE), Image.Resampling.BILINEAR)
 
 
-def _listing(folder: Path, tasks: list[str]) -> pd.DataFrame:
-    """By file name: `split` as 0, 1 or 2, and each task's label as a bool."""
-    if missing := [name for name in (_IMAGES, _ATTRIBUTES, _PARTITION) if not (folder / name).exists()]:
+def _read_listing(folder: Path, tasks: list[str]) -> pd.DataFrame:
+    """Read a frame that is indexed by file name, with `split` as 0, 1 or 2, and each task's label as a bool."""
+    missing = [name for name in (_IMAGES, _ATTRIBUTES, _PARTITION) if not (folder / name).exists()]
+    if missing:
         cause = f"CelebA cannot be downloaded for you, and {folder} lacks {', '.join(missing)}"
         raise InputError("problem", f"{cause}: put your copy there, or point GMOOAR_DATA at the folder that holds it")
     try:
@@ -52,6 +55,12 @@ def _listing(folder: Path, tasks: list[str]) -> pd.DataFrame:
 
 
 class CelebaProblem(ImageProblem, ChoosesDevice):
+    """The classification of several attributes of a face, with one objective for each.
+
+    Args:
+        spec: Names the attributes.
+    """
+
     rows_at_once = 256
     gallery_candidates = 24
 
@@ -62,66 +71,74 @@ class CelebaProblem(ImageProblem, ChoosesDevice):
 
     @classmethod
     def from_spec(cls, spec: CelebaSpec, table: object) -> Self:
-        """No face is stored with a model. It predicts anywhere, but is scored only where the data is."""
+        """Build the problem without reading data. A model stores no face, so it is scored only where the data is."""
         return cls(spec)
 
     @cached_property
     def _files(self) -> pd.DataFrame:
-        return _listing(self._folder, self.description.objective_names).sample(frac=1, random_state=0)
+        return _read_listing(self._folder, self.description.objective_names).sample(frac=1, random_state=0)
 
     @cached_property
     def _splits(self) -> dict[str, Batch]:
         labels = torch.tensor(self._files.drop(columns="split").to_numpy(np.uint8))
-        everything, splits = Batch(torch.arange(len(labels)), labels), torch.tensor(self._files["split"].to_numpy())
+        everything = Batch(torch.arange(len(labels)), labels)
+        splits = torch.tensor(self._files["split"].to_numpy())
         return {name: everything.take(splits == code) for code, name in enumerate(("train", "validation", "test"))}
 
     def runs_well_on(self, gpu: torch.device) -> bool:
+        """Return True, since the network is large enough to gain from any GPU."""
         return True
 
     @property
     def rows(self) -> dict[str, int]:
+        """The number of images in each of CelebA's own splits."""
         return {name: len(split.inputs) for name, split in self._splits.items()}
 
     def build_network(self) -> EfficientNet:
+        """Build an EfficientNet-B4 with one logit for each attribute."""
         return EfficientNet(self.objectives)
 
-    def _read(self, numbers: Tensor) -> Tensor:
+    def _read(self, indices: Tensor) -> Tensor:
         images = []
-        for name in self._files.index[numbers.numpy()]:
+        for name in self._files.index[indices.numpy()]:
             path = self._folder / _IMAGES / name
             try:
                 with Image.open(path) as image:
-                    images.append(np.asarray(_cropped(image)))
+                    images.append(np.asarray(_crop(image)))
             except OSError as error:
                 raise InputError("problem", f"{path} cannot be read ({error.strerror or error})") from None
         return torch.from_numpy(np.stack(images))
 
-    def _streamed(self, batches: Iterable[Tensor]) -> Iterator[Tensor]:
-        """Reads a few batches ahead, in threads: Pillow decodes without the interpreter's lock."""
+    def _stream(self, batches: Iterable[Tensor]) -> Iterator[Tensor]:
+        """Yield the pixels of batches of indices. Threads read ahead, since Pillow decodes without the GIL."""
         with ThreadPoolExecutor(_READERS) as pool:
             ahead: deque[Future[Tensor]] = deque()
-            for numbers in batches:
-                ahead.append(pool.submit(self._read, numbers))
+            for indices in batches:
+                ahead.append(pool.submit(self._read, indices))
                 if len(ahead) > _READERS:
                     yield ahead.popleft().result()
             yield from (future.result() for future in ahead)
 
     def loaded(self, inputs: Tensor) -> Iterator[Tensor]:
-        return self._streamed(inputs.split(self.rows_at_once))
+        """Read the images whose indices are `inputs` from disk, in pieces."""
+        return self._stream(inputs.split(self.rows_at_once))
 
     def iterate_batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Batch]:
+        """Yield shuffled training batches from disk. The rows of other processes are left as zeros."""
         assert batch_size
         rows = shuffled_rows(self.rows["train"], batch_size, seed, start, torch.device("cpu"))
         to_read, labelled = itertools.tee(map(self._splits["train"].take, rows))
         shares = (batch.inputs[self.processes.share(len(batch.inputs))] for batch in to_read)
-        for pixels, batch in zip(self._streamed(shares), labelled, strict=True):
+        for pixels, batch in zip(self._stream(shares), labelled, strict=True):
             # The other processes' images are never looked at, and so are not read.
             whole = torch.zeros(len(batch.inputs), *pixels.shape[1:], device=device)
             whole[self.processes.share(len(whole))] = pixels.to(device)
             yield Batch(whole, batch.targets.to(device))
 
     def held_out(self, split: Split) -> Batch:
+        """Return the indices of a split's images, and their labels."""
         return self._splits[split]
 
     def fitted(self, image: Image.Image) -> Image.Image:
-        return _cropped(on_background(image, "white"))
+        """Put the image on white, and crop and scale it to 64 x 64."""
+        return _crop(on_background(image, "white"))

@@ -14,27 +14,32 @@ from gmooar.tabular.analysis.bounds import Tally
 from gmooar.tabular.objectives.fairness import FairnessObjective
 from gmooar.tabular.objectives.target import Target
 
-_ROWS_A_BATCH = 256
+_BATCH_SIZE = 256
 
 
 class CountedFairness(FairnessObjective):
+    """The difference between two groups' counts of true positives, divided by the number of rows."""
+
     type: Literal["counted"] = "counted"  # type: ignore[assignment]
 
-    def _difference(self, selected: Tensor, cells: Tensor) -> Tensor:
+    def _compute_difference(self, selected: Tensor, cells: Tensor) -> Tensor:
         first, second = self.counts(selected, cells)[..., 1].unbind(1)
         return (first - second).abs() / len(cells)
 
     def loss(self, outputs: Tensor, target: Target) -> Tensor:
-        return self._difference(self.of.margin(outputs, self.favourable).sigmoid().tanh(), target.values)
+        """Compute the difference with each decision relaxed to `tanh(sigmoid(margin))`."""
+        return self._compute_difference(self.of.margin(outputs, self.favourable).sigmoid().tanh(), target.values)
 
     def metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
-        """The reported value is a mean over batches, as published."""
+        """Add `count_difference`, which is a mean over batches of 256 rows, as published."""
         selected = self.selected(outputs).to(outputs.dtype)
-        batches = map(self._difference, selected.split(_ROWS_A_BATCH, dim=1), target.values.split(_ROWS_A_BATCH))
+        batches = map(self._compute_difference, selected.split(_BATCH_SIZE, dim=1), target.values.split(_BATCH_SIZE))
         return super().metrics(outputs, target) | {"count_difference": torch.stack(list(batches)).mean(dim=0)}
 
     def value(self, outputs: Tensor, target: Target, metrics: Mapping[str, Tensor]) -> Tensor:
+        """Return `count_difference` as the objective's value."""
         return metrics["count_difference"]
 
     def tallies(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, Tally]:
+        """Leave out the counts for the objective itself, which is not a gap between rates."""
         return {key: tally for key, tally in super().tallies(outputs, target, whole).items() if key != self.name}

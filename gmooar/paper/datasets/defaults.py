@@ -17,7 +17,12 @@ from gmooar.training.presets import choose_preset_defaults
 
 
 def choose_built_in_table_defaults(run: RunSpec, facts: DataFacts) -> Defaults:
-    """Gives the defaults of a run on a built-in table: a user's table's, but for what the paper published."""
+    """Choose the defaults of a run on a built-in table: those of a user's table, apart from the paper's settings.
+
+    Args:
+        run: The run's spec.
+        facts: What is known of the data.
+    """
     table = run.problem
     assert isinstance(table, BuiltInTableSpec)
     defaults = choose_table_defaults(run, facts, fair_decision=table.protocol == "default")
@@ -35,7 +40,7 @@ def choose_built_in_table_defaults(run: RunSpec, facts: DataFacts) -> Defaults:
 
 
 def choose_pairs_defaults(run: RunSpec, facts: DataFacts) -> Defaults:
-    """Gives the defaults of a run on two overlapping pictures."""
+    """Choose the defaults of a `run` on pairs of overlapping images, given the `facts` of its data."""
     if run.preset == "paper":
         training = Training(epochs=50, batch_size=256, learning_rate=0.001, vector_learning_rate=0.005)
         defaults = _choose_image_defaults(run, facts, training)
@@ -65,7 +70,7 @@ def choose_pairs_defaults(run: RunSpec, facts: DataFacts) -> Defaults:
 
 
 def choose_celeba_defaults(run: RunSpec, facts: DataFacts) -> Defaults:
-    """Gives the defaults of a run on CelebA."""
+    """Choose the defaults of a `run` on CelebA, given the `facts` of its data."""
     if run.preset == "paper":
         training = Training(epochs=30, batch_size=32, learning_rate=0.001, vector_learning_rate=0.005)
     else:

@@ -10,7 +10,15 @@ from gmooar.io.images.decoding import UnfitImageError, decoded
 
 
 def opened(row: Any, loc: tuple[str | int, ...]) -> Image.Image:
-    """The upright RGBA image of `{"image": ...}`, which holds a file's bytes, their base64 or a data URL."""
+    """Decode the image in a row, upright and in RGBA.
+
+    Args:
+        row: `{"image": ...}`, which holds a file's bytes, their base64 or a data URL.
+        loc: The row's place in the request, for an error.
+
+    Raises:
+        InputError: If the row holds no image that can be decoded.
+    """
     content = row.get("image") if isinstance(row, Mapping) else None
     if not isinstance(content, str | bytes):
         raise InputError(loc, 'must be {"image": an image\'s file in base64}')

@@ -17,7 +17,10 @@ from gmooar.schema.run import RunSpec
 
 
 class ImageModel(Model):
-    """A model of one of the built-in image data sets, which can show its predictions on held-out images."""
+    """A model of one of the built-in image data sets, which can show its predictions on held-out images.
+
+    It takes `Model`'s arguments.
+    """
 
     kind_name = "a built-in image problem's model"
 
@@ -31,7 +34,15 @@ class ImageModel(Model):
         return cast(ImageProblem, self.conditioned.problem)
 
     def pictures(self, preference: Sequence[float], split: Split = "validation", count: int = 12) -> list[Picture]:
-        """Gives up to `count` held-out images with their predictions: always those that the preference sways most."""
+        """Return held-out images with their predictions.
+
+        The images are the same for every preference: those whose predictions differ most between the front's ends.
+
+        Args:
+            preference: One weight for each objective.
+            split: The split to take the images from.
+            count: The largest number of images to return.
+        """
         problem, network, vector = self.problem, self.conditioned.network, self._make_vector(preference)
         if split not in self._galleries:
             ends = self.conditioned.vectors([self.summary.curve[end].preference for end in (0, -1)])
@@ -39,11 +50,15 @@ class ImageModel(Model):
         return problem.gallery(network, vector, self._galleries[split].take(slice(count)))
 
     def freeze(self, preference: Sequence[float]) -> nn.Module:
-        """Gives the solution of a preference as an ordinary module in eval mode, which needs no preference."""
+        """Return the solution of a `preference` as an ordinary module in eval mode, which takes only pixels."""
         return self.conditioned.network.frozen(self._make_vector(preference)).eval()
 
     def predict_file(self, file: Path | None, preference: Sequence[float]) -> Any:
-        """Gives what `gmooar predict` prints as JSON: the prediction for one image file."""
+        """Predict one image `file` at a `preference`, and return what `gmooar predict` prints as JSON.
+
+        Raises:
+            InputError: If no file is given, or it is not an image.
+        """
         if file is None:
             raise InputError("FILE", "name a file of an image to predict")
         return self.predict([{"image": file.read_bytes()}], preference=preference)

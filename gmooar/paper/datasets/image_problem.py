@@ -25,51 +25,73 @@ if TYPE_CHECKING:
 
 
 class ImageProblem(TensorProblem):
+    """Several classification tasks on one image, with a cross-entropy objective for each."""
+
     classes: list[list[str]]
     """Each task's labels. All tasks have as many; with two, the network gives only the second one's logit."""
     gallery_candidates: int
+    """How many held-out images the gallery chooses from."""
     updates_buffers = True
 
     @abstractmethod
-    def build_network(self) -> LeNet | EfficientNet: ...
+    def build_network(self) -> LeNet | EfficientNet:
+        """Build the untrained base model, which has every task's logits in one output."""
 
     @abstractmethod
     def fitted(self, image: Image.Image) -> Image.Image:
-        """A caller's RGBA image, made like those of the training set."""
+        """Convert a caller's RGBA `image` to the size and colours of the training images."""
 
     def compute_reference_point(self) -> list[float]:
+        """Return 2 for each objective."""
         return [2.0] * self.objectives
 
-    def _logits(self, outputs: Tensor) -> Tensor:
-        """Shape (..., tasks, classes)."""
+    def _split_logits(self, outputs: Tensor) -> Tensor:
+        """Reshape outputs to (..., tasks, classes). A binary task gets 0 as its first class's logit."""
         logits = outputs.unflatten(-1, (self.objectives, -1))
         return functional.pad(logits, (1, 0)) if logits.shape[-1] == 1 else logits
 
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """`targets` has shape (rows, tasks), or (vectors, rows, tasks) if each vector has rows of its own."""
-        logs = self._logits(outputs).log_softmax(dim=-1)
-        return -logs.gather(-1, targets.long().expand(logs.shape[:-1])[..., None])[..., 0].mean(dim=1)
+        """Compute each task's mean cross-entropy.
+
+        Args:
+            outputs: The logits, shape (vectors, rows, outputs).
+            targets: Class indices, shape (rows, tasks), or (vectors, rows, tasks) if each vector has rows of its own.
+
+        Returns:
+            The losses, shape (vectors, tasks).
+        """
+        log_probabilities = self._split_logits(outputs).log_softmax(dim=-1)
+        labels = targets.long().expand(log_probabilities.shape[:-1])
+        return -log_probabilities.gather(-1, labels[..., None])[..., 0].mean(dim=1)
 
     def compute_row_losses(self, network: "Conditioner", vectors: Tensor, batch: Batch) -> Tensor:
+        """Compute the losses of each row under its own vector, shape (rows, tasks)."""
         with self.processes.own_noise():
             outputs = self.processes.by_rows(
-                len(vectors), lambda own: network.row_by_row(batch.inputs[own], vectors[own])
+                len(vectors), lambda rows: network.row_by_row(batch.inputs[rows], vectors[rows])
             )
         return self.losses(outputs, batch.targets[:, None])
 
     def scores(self, outputs: Tensor, targets: Tensor) -> Scores:
+        """Compute each task's cross-entropy, accuracy, error rate and balanced accuracy, in float64."""
         outputs, targets = precise(outputs), targets.to(with_float64(targets.device))
-        right = (self._logits(outputs).argmax(dim=-1) == targets).double()
+        correct = (self._split_logits(outputs).argmax(dim=-1) == targets).double()
         metrics: dict[str, Tensor] = {}
         for task, name in enumerate(self.description.objective_names):
             labels = targets[:, task].long()
-            sizes, accuracy = labels.bincount().double(), right[..., task].mean(dim=1)
-            balanced = right[..., task] @ (1 / sizes[labels]) / sizes.count_nonzero()
-            own = {"accuracy": accuracy, "error_rate": 1 - accuracy, "balanced_accuracy": balanced}
-            metrics |= {f"{name}.{key}": value for key, value in own.items()}
+            class_sizes = labels.bincount().double()
+            accuracy = correct[..., task].mean(dim=1)
+            balanced = correct[..., task] @ (1 / class_sizes[labels]) / class_sizes.count_nonzero()
+            task_metrics = {"accuracy": accuracy, "error_rate": 1 - accuracy, "balanced_accuracy": balanced}
+            metrics |= {f"{name}.{key}": value for key, value in task_metrics.items()}
         return Scores(self.losses(outputs, targets), metrics, torch.zeros(len(outputs), dtype=torch.bool))
 
     def encode(self, inputs: Any) -> Tensor:
+        """Convert `inputs`, a list of `{"image": ...}`, to pixels.
+
+        Raises:
+            InputError: If there are no images or too many, or one cannot be decoded.
+        """
         if not inputs:
             raise InputError("inputs", 'give at least one image, as {"image": its file in base64}')
         if len(inputs) > limits.IMAGES:
@@ -78,23 +100,44 @@ class ImageProblem(TensorProblem):
         return torch.from_numpy(np.stack([np.atleast_3d(np.asarray(image)) for image in images]))
 
     def decode(self, outputs: Tensor) -> list[Prediction]:
+        """Convert one solution's logits to each task's label and probabilities, for each row."""
         tasks = list(zip(self.description.objective_names, self.classes, strict=True))
-        return [
-            {
-                name: {"label": labels[np.argmax(shares)], "probabilities": dict(zip(labels, shares, strict=True))}
-                for (name, labels), shares in zip(tasks, row, strict=True)
-            }
-            for row in self._logits(outputs).double().softmax(dim=-1).tolist()
-        ]
+        predictions = []
+        for row in self._split_logits(outputs).double().softmax(dim=-1).tolist():
+            prediction: Prediction = {}
+            for (name, labels), probabilities in zip(tasks, row, strict=True):
+                prediction[name] = {
+                    "label": labels[np.argmax(probabilities)],
+                    "probabilities": dict(zip(labels, probabilities, strict=True)),
+                }
+            predictions.append(prediction)
+        return predictions
 
     def most_swayed(self, network: "Conditioner", ends: Tensor, split: Split) -> Batch:
-        """A sample of a split, first the images whose probabilities differ most between two vectors."""
+        """Sort a sample of a split by how much its predicted probabilities differ between two vectors.
+
+        Args:
+            network: The trained conditioner.
+            ends: The two vectors, shape (2, objectives).
+            split: The split to take `gallery_candidates` images from.
+
+        Returns:
+            The images' pixels and labels, with the largest difference first.
+        """
         inputs, targets = self.held_out(split).take(slice(self.gallery_candidates))
         pixels = torch.cat(list(self.loaded(inputs)))
-        first, last = self._logits(self.outputs(network, ends, pixels)).softmax(dim=-1)
-        return Batch(pixels, targets).take((first - last).abs().sum(dim=(1, 2)).argsort(descending=True, stable=True))
+        first, last = self._split_logits(self.outputs(network, ends, pixels)).softmax(dim=-1)
+        differences = (first - last).abs().sum(dim=(1, 2))
+        return Batch(pixels, targets).take(differences.argsort(descending=True, stable=True))
 
     def gallery(self, network: "Conditioner", vector: Tensor, shown: Batch) -> list[Picture]:
+        """Return images as PNGs, each with its true labels and one solution's prediction.
+
+        Args:
+            network: The trained conditioner.
+            vector: The solution's vector, shape (objectives,).
+            shown: The images' pixels and labels.
+        """
         predictions = self.decode(self.outputs(network, vector[None], shown.inputs)[0])
         tasks = list(zip(self.description.objective_names, self.classes, strict=True))
         return [

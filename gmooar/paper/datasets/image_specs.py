@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class Picture(BaseModel):
+    """A held-out image, with its true labels and one solution's prediction."""
+
     image: str = Field(description="A PNG, as a data URL.")
     labels: dict[str, str] = Field(description="The true ones, by task.")
     prediction: Prediction
@@ -30,28 +32,33 @@ def _describe(title: str, tasks: list[str], quick_rows: int | None = None) -> De
     return Description(title=title, objectives=described, inputs="pictures", quick_rows=quick_rows)
 
 
-def _idx_files(folder: str, address: str, checksums: list[str]) -> tuple[Remote, ...]:
+def _list_idx_files(folder: str, address: str, checksums: list[str]) -> tuple[Remote, ...]:
     names = [f"{split}-{part}-ubyte.gz" for split in ("train", "t10k") for part in ("images-idx3", "labels-idx1")]
     return tuple(
-        Remote(f"{folder}/{n}", f"{address}/{n}", f"md5:{md5}") for n, md5 in zip(names, checksums, strict=True)
+        Remote(f"{folder}/{name}", f"{address}/{name}", f"md5:{md5}")
+        for name, md5 in zip(names, checksums, strict=True)
     )
 
 
 IDX_FILES = {
-    "mnist": _idx_files(
+    "mnist": _list_idx_files(
         "mnist",
         "https://ossci-datasets.s3.amazonaws.com/mnist",
         [
-            *("f68b3c2dcbeaaa9fbdd348bbdeb94873", "d53e105ee54ea40749a09fcbcd1e9432"),
-            *("9fb629c4189551a2d022fa330f9573f3", "ec29112dd5afa0611ce80d1b7f02629c"),
+            "f68b3c2dcbeaaa9fbdd348bbdeb94873",
+            "d53e105ee54ea40749a09fcbcd1e9432",
+            "9fb629c4189551a2d022fa330f9573f3",
+            "ec29112dd5afa0611ce80d1b7f02629c",
         ],
     ),
-    "fashion": _idx_files(
+    "fashion": _list_idx_files(
         "fashion-mnist",
         "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com",
         [
-            *("8d4fb7e6c68d591d4c3dfef9ec88bf0d", "25c81989df183df01b3e8a0aad5dffbe"),
-            *("bef4ecab320f06d8554ea6380940ec79", "bb300cfdad3c16e7a12a480ee83cd310"),
+            "8d4fb7e6c68d591d4c3dfef9ec88bf0d",
+            "25c81989df183df01b3e8a0aad5dffbe",
+            "bef4ecab320f06d8554ea6380940ec79",
+            "bb300cfdad3c16e7a12a480ee83cd310",
         ],
     ),
 }
@@ -59,21 +66,27 @@ Source = Literal["mnist", "fashion", "digits"]
 
 
 class PairsSpec(ProblemSpec):
+    """The base of the problems in which two overlapping images are both classified."""
+
     implementation: ClassVar[str] = "gmooar.paper.datasets.pairs:PairsProblem"
     defaults_function: ClassVar[str] = "gmooar.paper.datasets.defaults:choose_pairs_defaults"
     model_class: ClassVar[str | None] = "gmooar.paper.datasets.image_model:ImageModel"
     sources: ClassVar[tuple[Source, Source]]
+    """The data sets of the top-left and the bottom-right image."""
     pairs: ClassVar[dict[str, int]] = {"train": 108_000, "validation": 12_000, "test": 20_000}
+    """The number of pairs in each split."""
 
     def describe(self) -> Description:
+        """Describe the two tasks, one for each image."""
         return _describe(f"{self.title}: two pictures in one", ["top-left", "bottom-right"])
 
     @property
     def capabilities(self) -> Capabilities:
-        """Says that the network may be compiled, and that the paper has run its baselines on images."""
+        """The network may be compiled, and the paper has run its baselines on images."""
         return Capabilities(can_compile=True, has_published_baselines=True)
 
     def training_rows(self, table: "Table | None") -> float:
+        """Return the number of training pairs."""
         return self.pairs["train"]
 
 
@@ -114,12 +127,46 @@ class MultiFashionMnistSpec(PairsSpec):
 
 
 ATTRIBUTES = [
-    *("5_o_Clock_Shadow", "Arched_Eyebrows", "Attractive", "Bags_Under_Eyes", "Bald", "Bangs", "Big_Lips", "Big_Nose"),
-    *("Black_Hair", "Blond_Hair", "Blurry", "Brown_Hair", "Bushy_Eyebrows", "Chubby", "Double_Chin", "Eyeglasses"),
-    *("Goatee", "Gray_Hair", "Heavy_Makeup", "High_Cheekbones", "Male", "Mouth_Slightly_Open", "Mustache"),
-    *("Narrow_Eyes", "No_Beard", "Oval_Face", "Pale_Skin", "Pointy_Nose", "Receding_Hairline", "Rosy_Cheeks"),
-    *("Sideburns", "Smiling", "Straight_Hair", "Wavy_Hair", "Wearing_Earrings", "Wearing_Hat", "Wearing_Lipstick"),
-    *("Wearing_Necklace", "Wearing_Necktie", "Young"),
+    "5_o_Clock_Shadow",
+    "Arched_Eyebrows",
+    "Attractive",
+    "Bags_Under_Eyes",
+    "Bald",
+    "Bangs",
+    "Big_Lips",
+    "Big_Nose",
+    "Black_Hair",
+    "Blond_Hair",
+    "Blurry",
+    "Brown_Hair",
+    "Bushy_Eyebrows",
+    "Chubby",
+    "Double_Chin",
+    "Eyeglasses",
+    "Goatee",
+    "Gray_Hair",
+    "Heavy_Makeup",
+    "High_Cheekbones",
+    "Male",
+    "Mouth_Slightly_Open",
+    "Mustache",
+    "Narrow_Eyes",
+    "No_Beard",
+    "Oval_Face",
+    "Pale_Skin",
+    "Pointy_Nose",
+    "Receding_Hairline",
+    "Rosy_Cheeks",
+    "Sideburns",
+    "Smiling",
+    "Straight_Hair",
+    "Wavy_Hair",
+    "Wearing_Earrings",
+    "Wearing_Hat",
+    "Wearing_Lipstick",
+    "Wearing_Necklace",
+    "Wearing_Necktie",
+    "Young",
 ]
 TASK_SETS = {
     "easy": ["Goatee", "Mustache"],
@@ -146,15 +193,17 @@ class CelebaSpec(ProblemSpec):
 
     @field_validator("tasks", mode="before")
     @classmethod
-    def _named_set(cls, tasks: object) -> object:
+    def _expand_task_set(cls, tasks: object) -> object:
         name = tasks[0] if isinstance(tasks, list) and len(tasks) == 1 else tasks
-        if isinstance(name, str | int) and (key := str(name).strip().lower()) in TASK_SETS:
-            return TASK_SETS[key]
+        if isinstance(name, str | int):
+            key = str(name).strip().lower()
+            if key in TASK_SETS:
+                return TASK_SETS[key]
         return [tasks] if isinstance(tasks, str) else tasks
 
     @field_validator("tasks")
     @classmethod
-    def _known(cls, tasks: list[str]) -> list[str]:
+    def _validate_tasks(cls, tasks: list[str]) -> list[str]:
         by_key = {attribute.lower(): attribute for attribute in ATTRIBUTES}
         keys = ["_".join(task.lower().replace("'", " ").split()) for task in tasks]
         for task, key in zip(tasks, keys, strict=True):
@@ -166,10 +215,11 @@ class CelebaSpec(ProblemSpec):
         return [by_key[key] for key in keys]
 
     def describe(self) -> Description:
+        """Describe one task for each attribute."""
         subject = " against ".join(self.tasks) if len(self.tasks) <= 3 else f"{len(self.tasks)} tasks"
         return _describe(f"CelebA: {subject}", self.tasks, quick_rows=64)
 
     @property
     def capabilities(self) -> Capabilities:
-        """Says that the network may be compiled, and that the paper has run its baselines on images."""
+        """The network may be compiled, and the paper has run its baselines on images."""
         return Capabilities(can_compile=True, has_published_baselines=True)

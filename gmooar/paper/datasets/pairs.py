@@ -29,9 +29,10 @@ _HELD_OUT_FILE = "held-out.safetensors.zz"
 _CLOTHES = ["T-shirt", "trousers", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "ankle boot"]
 
 Labelled = tuple[np.ndarray, np.ndarray]
+"""Images of shape (count, 28, 28), and their labels."""
 
 
-def _idx(remote: Remote) -> np.ndarray:
+def _read_idx(remote: Remote) -> np.ndarray:
     path = local_copy(remote)
     try:
         data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
@@ -42,7 +43,11 @@ def _idx(remote: Remote) -> np.ndarray:
 
 
 def singles(source: Source) -> dict[str, Labelled]:
-    """Images of 28 x 28 and their labels. No image is in two splits."""
+    """Load the single images of a `source` and their labels, by split. No image is in two splits.
+
+    Raises:
+        InputError: If a file cannot be downloaded or read.
+    """
     if source == "digits":
         from sklearn.datasets import load_digits
 
@@ -50,9 +55,10 @@ def singles(source: Source) -> dict[str, Labelled]:
         order = np.random.default_rng(0).permutation(len(digits.target))
         enlarged = functional.interpolate(torch.from_numpy(digits.images[order])[:, None], (20, 16), mode="bicubic")
         images = functional.pad((enlarged[:, 0] * 20 - 50).clamp(0, 255), (6, 6, 4, 4)).byte().numpy()
-        (train, test), (train_labels, test_labels) = (np.split(a, [1440]) for a in (images, digits.target[order]))
+        train, test = np.split(images, [1440])
+        train_labels, test_labels = np.split(digits.target[order], [1440])
     else:
-        train, train_labels, test, test_labels = map(_idx, IDX_FILES[source])
+        train, train_labels, test, test_labels = map(_read_idx, IDX_FILES[source])
     cut = len(train) * 9 // 10
     return {
         "train": (train[:cut], train_labels[:cut]),
@@ -62,23 +68,48 @@ def singles(source: Source) -> dict[str, Labelled]:
 
 
 def paired(first: Labelled, second: Labelled, count: int, random: np.random.Generator) -> Batch:
-    """Merged by maximum, each 0 to 4 pixels in from its corner. Two from one set get different labels."""
-    left, right = (random.integers(len(labels), size=count) for _, labels in (first, second))
-    while first is second and (alike := first[1][left] == second[1][right]).any():
-        right[alike] = random.integers(len(second[1]), size=alike.sum())
+    """Draw pairs of images, and overlay each pair by the pixel-wise maximum.
+
+    Each image lies 0 to 4 pixels in from its corner.
+
+    Args:
+        first: The images for the top left, and their labels.
+        second: Those for the bottom right. If this is the same object as `first`, a pair's labels differ.
+        count: The number of pairs.
+        random: Draws the images and their places.
+
+    Returns:
+        Pixels of shape (count, 36, 36, 1), and labels of shape (count, 2).
+    """
+    first_images, first_labels = first
+    second_images, second_labels = second
+    left = random.integers(len(first_labels), size=count)
+    right = random.integers(len(second_labels), size=count)
+    if first is second:
+        alike = first_labels[left] == second_labels[right]
+        while alike.any():
+            right[alike] = random.integers(len(second_labels), size=alike.sum())
+            alike = first_labels[left] == second_labels[right]
     canvas = np.zeros((count, PAIR_SIDE, PAIR_SIDE), np.uint8)
     insets = range(_LARGEST_INSET + 1)
-    for images, chosen, start in ((first[0], left, 0), (second[0], right, PAIR_SIDE - _SIDE - _LARGEST_INSET)):
+    for images, chosen, start in ((first_images, left, 0), (second_images, right, PAIR_SIDE - _SIDE - _LARGEST_INSET)):
         places = random.integers(len(insets) ** 2, size=count)
         for place, (top, side) in enumerate(itertools.product(insets, insets)):
             rows = np.flatnonzero(places == place)
             window = rows, slice(start + top, start + top + _SIDE), slice(start + side, start + side + _SIDE)
             canvas[window] = np.maximum(canvas[window], images[chosen[rows]])
-    labels = np.stack([first[1][left], second[1][right]], axis=1).astype(np.uint8)
+    labels = np.stack([first_labels[left], second_labels[right]], axis=1).astype(np.uint8)
     return Batch(torch.from_numpy(canvas[..., None]), torch.from_numpy(labels))
 
 
 class PairsProblem(ImageProblem):
+    """The classification of both images of an overlapping pair, with one objective for each.
+
+    Args:
+        spec: Names the images' sources, and the number of pairs.
+        held_out: The validation and test pairs of a saved model. By default, all splits are made from the sources.
+    """
+
     Settings = LeNetShape
     rows_at_once = 512
     gallery_candidates = 256
@@ -90,56 +121,66 @@ class PairsProblem(ImageProblem):
 
     @classmethod
     def from_spec(cls, spec: PairsSpec, table: object) -> Self:
+        """Build the problem, and make its pairs at once."""
         problem = cls(spec)
         problem._splits  # noqa: B018 (made now, so that the problem's copies share them)
         return problem
 
     @classmethod
     def from_files(cls, spec: PairsSpec, files: Mapping[str, bytes]) -> Self:
-        """Without its held-out images, a model makes them again when it is first scored."""
+        """Restore the problem. If the files lack the held-out images, those are made again when first needed."""
         if _HELD_OUT_FILE not in files:
             return cls(spec)
         held = safetensors.torch.load(zlib.decompress(files[_HELD_OUT_FILE]))
-        return cls(spec, {s: Batch(held[f"{s}.inputs"], held[f"{s}.targets"]) for s in ("validation", "test")})
+        held_out = {split: Batch(held[f"{split}.inputs"], held[f"{split}.targets"]) for split in ("validation", "test")}
+        return cls(spec, held_out)
 
     @cached_property
     def _splits(self) -> dict[str, Batch]:
         """The pairs are the same for every seed, so that runs can be compared."""
         if self._held_out is not None:
             return self._held_out
-        sources, random = {source: singles(source) for source in set(self._spec.sources)}, np.random.default_rng(0)
+        sources = {source: singles(source) for source in set(self._spec.sources)}
+        random = np.random.default_rng(0)
         first, second = (sources[source] for source in self._spec.sources)
         return {name: paired(first[name], second[name], count, random) for name, count in self._pairs.items()}
 
     def to_files(self, include_data: bool) -> dict[str, bytes]:
-        """With its held-out images, a model can be scored where the data folder is not."""
+        """Pack the held-out images if `include_data`, so that the model can be scored without the data folder."""
         if not include_data:
             return {}
-        held = {f"{s}.{part}": t for s in ("validation", "test") for part, t in self._splits[s]._asdict().items()}
+        held = {}
+        for split in ("validation", "test"):
+            held[f"{split}.inputs"] = self._splits[split].inputs
+            held[f"{split}.targets"] = self._splits[split].targets
         return {_HELD_OUT_FILE: zlib.compress(safetensors.torch.save(held), level=1)}
 
     @property
     def rows(self) -> dict[str, int]:
+        """The number of pairs in each split."""
         return self._pairs
 
     def build_network(self) -> LeNet:
+        """Build a LeNet with the recipe's settings."""
         return LeNet(**dict(self.settings))
 
     def iterate_batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Batch]:
+        """Move the whole training split to the device, and yield shuffled batches of it."""
         assert batch_size
-        chosen = map(
-            self._splits["train"].to(device).take, shuffled_rows(self.rows["train"], batch_size, seed, start, device)
-        )
+        train = self._splits["train"].to(device)
+        chosen = map(train.take, shuffled_rows(self.rows["train"], batch_size, seed, start, device))
         return (Batch(pixels.float(), labels) for pixels, labels in chosen)
 
     def held_out(self, split: Split) -> Batch:
+        """Return a split's pixels and labels."""
         return self._splits[split]
 
     def fitted(self, image: Image.Image) -> Image.Image:
-        """Light on dark, as the training images are, whichever way round it was drawn."""
+        """Convert the image to 36 x 36 and light on dark, like the training images, even if it is dark on light."""
         dark, light = (np.asarray(on_background(image, colour).convert("L")) for colour in ("black", "white"))
         grey = dark if dark.std() >= light.std() else light  # a clear background must not hide the ink
-        if np.median(np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])) > 127:
+        border = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
+        if np.median(border) > 127:
             grey = 255 - grey
         padded = ImageOps.pad(Image.fromarray(grey), (PAIR_SIDE, PAIR_SIDE), color=int(grey.min()))
         return ImageOps.autocontrast(padded)

@@ -26,18 +26,23 @@ _COUNTED = Metric(
 
 
 class BuiltInTableSpec(ProblemSpec):
+    """The base of the built-in tables, each of which sets one classification task against one fairness gap."""
+
     implementation: ClassVar[str] = TableSpec.implementation
     defaults_function: ClassVar[str] = "gmooar.paper.datasets.defaults:choose_built_in_table_defaults"
     model_class: ClassVar[str | None] = TableSpec.model_class
     data_fields: ClassVar[frozenset[str]] = frozenset({"split"})
     headline: ClassVar[str]
+    """The title of a run under the default protocol."""
     rows: ClassVar[int]
     label: ClassVar[str]
+    """The column to predict."""
     favourable: ClassVar[str]
     positive: ClassVar[str]
     """The class that the paper counts."""
     criterion: ClassVar[Criterion]
     paper_flaw: ClassVar[str | None] = None
+    """A flaw in how the paper prepares this table, as a clause for the warning."""
     group: ClassVar[str] = "sex"
     bands: ClassVar[dict[str, list[float]]] = {}
 
@@ -47,6 +52,7 @@ class BuiltInTableSpec(ProblemSpec):
     split: SplitShares = SplitShares()
 
     def as_table(self) -> TableSpec:
+        """Build the equivalent spec of the `table` problem, with this table's task and gap."""
         published = self.protocol == "paper"
         favourable = self.positive if published else self.favourable
         criterion: Criterion = "equal_opportunity" if published else self.criterion
@@ -80,6 +86,7 @@ class BuiltInTableSpec(ProblemSpec):
         return {FairnessObjective: CountedFairness} if self.protocol == "paper" else {}
 
     def describe(self) -> Description:
+        """Describe the task and the gap. Under the paper's protocol, its count difference takes the gap's place."""
         description = self.as_table().describe()
         if self.protocol == "default":
             return description.model_copy(update={"title": self.headline})
@@ -92,13 +99,15 @@ class BuiltInTableSpec(ProblemSpec):
 
     @property
     def capabilities(self) -> Capabilities:
-        """Says that the paper has run its baselines on tables."""
+        """The paper has run its baselines on tables."""
         return Capabilities(has_published_baselines=True)
 
     def training_rows(self, table: "Table | None") -> float:
+        """Return the table's rows times the training split's share."""
         return self.rows * self.split.train
 
     def checked(self, table: "Table | None") -> Self:
+        """Refuse a split by time or group, and under the paper's protocol any split but the default."""
         if self.protocol == "paper" and self.split != SplitShares():
             raise InputError(("problem", "split"), "`protocol: paper` has its own split: leave this out")
         if self.split.time or self.split.group:
@@ -106,6 +115,7 @@ class BuiltInTableSpec(ProblemSpec):
         return self
 
     def warnings(self, table: "Table | None") -> list[str]:
+        """List the flaws of the paper's protocol, if the spec asks for it."""
         if self.protocol == "default":
             return []
         return [

@@ -16,20 +16,40 @@ from gmooar.runtime.downloads import local_copy
 from gmooar.tabular.preprocessing.design import Design, design_of
 
 _ADULT_COLUMNS = [
-    *("age", "workclass", "fnlwgt", "education", "education-num", "marital-status", "occupation", "relationship"),
-    *("race", "sex", "capital-gain", "capital-loss", "hours-per-week", "native-country", "income"),
+    "age",
+    "workclass",
+    "fnlwgt",
+    "education",
+    "education-num",
+    "marital-status",
+    "occupation",
+    "relationship",
+    "race",
+    "sex",
+    "capital-gain",
+    "capital-loss",
+    "hours-per-week",
+    "native-country",
+    "income",
 ]
 _CREDIT_STATUSES = [f"PAY_{month}" for month in (0, 2, 3, 4, 5, 6)]
+_CREDIT_AMOUNTS = [f"{amount}{month}" for amount in ("BILL_AMT", "PAY_AMT") for month in range(1, 7)]
 _CREDIT_COLUMNS = [
-    *("ID", "LIMIT_BAL", "sex", "EDUCATION", "MARRIAGE", "AGE", *_CREDIT_STATUSES),
-    *(f"{amount}{month}" for amount in ("BILL_AMT", "PAY_AMT") for month in range(1, 7)),
+    "ID",
+    "LIMIT_BAL",
+    "sex",
+    "EDUCATION",
+    "MARRIAGE",
+    "AGE",
+    *_CREDIT_STATUSES,
+    *_CREDIT_AMOUNTS,
     "default",
 ]
 _YES_NO = {0: "no", 1: "yes"}
 
 
-def _adult(spec: BuiltInTableSpec) -> pd.DataFrame:
-    """UCI's two files as one. The test file opens with a remark, and ends each label with a full stop."""
+def _read_adult(spec: BuiltInTableSpec) -> pd.DataFrame:
+    """Read UCI's two files as one. The test file opens with a comment, and ends each label with a full stop."""
     names = ["adult.data.gz", "adult.test.gz"]
     parts = []
     for name in reversed(names) if spec.protocol == "paper" else names:
@@ -50,8 +70,11 @@ def _adult(spec: BuiltInTableSpec) -> pd.DataFrame:
     return frame
 
 
-def _compas(spec: BuiltInTableSpec) -> pd.DataFrame:
-    """ProPublica's own filter. Our inputs are only what was known at the screening, less COMPAS's own scores."""
+def _read_compas(spec: BuiltInTableSpec) -> pd.DataFrame:
+    """Read COMPAS with ProPublica's filter.
+
+    The default protocol's inputs are what was known at the screening, without COMPAS's own scores.
+    """
     frame = pd.read_csv(local_copy(spec.remotes[0]))
     kept = frame["days_b_screening_arrest"].between(-30, 30) & (frame["is_recid"] != -1)
     frame = frame[kept & (frame["c_charge_degree"] != "O") & frame["score_text"].notna()]
@@ -64,23 +87,28 @@ def _compas(spec: BuiltInTableSpec) -> pd.DataFrame:
     return frame[[*inputs, "sex"]].assign(two_year_recid=frame["two_year_recid"].map(_YES_NO))
 
 
-def _default_credit(spec: BuiltInTableSpec) -> pd.DataFrame:
+def _read_default_credit(spec: BuiltInTableSpec) -> pd.DataFrame:
     frame = pd.read_csv(local_copy(spec.remotes[0])).set_axis(_CREDIT_COLUMNS, axis=1)
     frame = frame.assign(sex=frame["sex"].map({1: "Male", 2: "Female"}), default=frame["default"].map(_YES_NO))
     return frame if spec.protocol == "paper" else frame.drop(columns="ID")
 
 
-_FRAMES: dict[str, Callable[[BuiltInTableSpec], pd.DataFrame]] = {
-    "adult": _adult,
-    "adult-by-age": _adult,
-    "compas": _compas,
-    "default-credit": _default_credit,
+_READERS: dict[str, Callable[[BuiltInTableSpec], pd.DataFrame]] = {
+    "adult": _read_adult,
+    "adult-by-age": _read_adult,
+    "compas": _read_compas,
+    "default-credit": _read_default_credit,
 }
 
 
 def built_in(spec: BuiltInTableSpec) -> Design:
+    """Load the table of a `spec`, and choose its inputs, targets and split as the spec's `protocol` says.
+
+    Raises:
+        InputError: If the table's file cannot be downloaded or read.
+    """
     try:
-        frame = _FRAMES[spec.kind](spec).reset_index(drop=True)
+        frame = _READERS[spec.kind](spec).reset_index(drop=True)
     except InputError:
         raise
     except (KeyError, ValueError, OSError, EOFError) as error:
