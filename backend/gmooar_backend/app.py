@@ -17,15 +17,21 @@ from gmooar_backend.services import Services
 
 
 def create_app(services: Services, pages: ASGIApp | None = None, own_hosts: Sequence[str] = ()) -> FastAPI:
-    """The API under /api/v1, and `pages` at every path outside /api."""
+    """Build the application, with the API under /api/v1.
+
+    Args:
+        services: The stores and the queue that the routes use.
+        pages: The dashboard, which is served at every path outside /api.
+        own_hosts: Names and addresses that the server answers to, beside loopback and `GMOOAR_ALLOWED_HOSTS`.
+    """
 
     @asynccontextmanager
-    async def background_work(_: FastAPI) -> AsyncIterator[None]:
+    async def run_background_threads(_: FastAPI) -> AsyncIterator[None]:
         stop = threading.Event()
         threading.Thread(target=services.reap_until, args=[stop], daemon=True).start()
         threading.Thread(target=services.tidy_until, args=[stop], daemon=True).start()
-        # No daemon: an interpreter that exits in the middle of that import can crash.
-        threading.Thread(target=services.models.prepare, args=[stop]).start()
+        # Not a daemon, since an interpreter that exits in the middle of importing torch can crash.
+        threading.Thread(target=services.models.preload_torch, args=[stop]).start()
         try:
             yield
         finally:
@@ -35,13 +41,22 @@ def create_app(services: Services, pages: ASGIApp | None = None, own_hosts: Sequ
     api = FastAPI(title="gmooar", version=find_version(), openapi_url="/v1/openapi.json", docs_url=None, redoc_url=None)
     api.state.services = services
     api.state.lanes = turns.lanes(services.settings.max_waiting)
-    api.state.metrics = metrics.registry(services.database)
-    api.add_middleware(metrics.Timing, metrics=api.state.metrics)
+    api.state.metrics = metrics.create_registry(services.database)
+    api.add_middleware(metrics.RequestTimer, metrics=api.state.metrics)
     add_error_handlers(api)
-    for module in (system, datasets, runs, queries, writing, pins, shipping, comparing):
-        api.include_router(module.router, prefix="/v1")
+    for router in (
+        system.router,
+        datasets.router,
+        runs.router,
+        queries.router,
+        writing.router,
+        pins.router,
+        shipping.router,
+        comparing.router,
+    ):
+        api.include_router(router, prefix="/v1")
 
-    app = FastAPI(lifespan=background_work, openapi_url=None)
+    app = FastAPI(lifespan=run_background_threads, openapi_url=None)
     app.add_middleware(BodyLimit)
     settings = services.settings
     hosts = [*own_hosts, *settings.allowed_hosts.split(",")]

@@ -1,4 +1,4 @@
-"""Refuses a request that is too large before it is read, and JSON that is too deep or no Unicode before a route."""
+"""Middleware that refuses an oversized body before reading it, and JSON that is too deep or not valid Unicode."""
 
 import json
 from contextlib import suppress
@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gmooar import limits
 from gmooar.formatting import SURROGATE
-from gmooar_backend.errors import refusal
+from gmooar_backend.errors import make_error_response
 
 _FORM_OVERHEAD = 2**20
 _UPLOADS = ("/datasets", "/score", "/audit", "/publish")
@@ -20,52 +20,81 @@ _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
 def json_depth(body: bytes) -> int:
+    """Return how deeply the arrays and objects of the JSON text `body` are nested, without parsing it."""
     unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = np.frombuffer(unescaped.translate(bytes.maketrans(b"{}", b"[]"), _NOT_STRUCTURE), np.uint8)
-    brackets = marks[~np.logical_xor.accumulate(marks == ord('"'))]
+    quotes_and_brackets = unescaped.translate(bytes.maketrans(b"{}", b"[]"), _NOT_STRUCTURE)
+    marks = np.frombuffer(quotes_and_brackets, np.uint8)
+    in_string = np.logical_xor.accumulate(marks == ord('"'))
+    brackets = marks[~in_string]
     steps = (brackets == ord("[")).view(np.int8) - (brackets == ord("]")).view(np.int8)
     return int(steps.cumsum(dtype=np.int32).max(initial=0))
 
 
-def lone_surrogate_at(body: bytes) -> list[str | int] | None:
-    """The field, if any, with half of a character, which JSON can spell but no database, answer or table can hold."""
+def find_lone_surrogate(body: bytes) -> list[str | int] | None:
+    """Find a string with half of a surrogate pair, which JSON can escape but no database, response or table can hold.
+
+    Args:
+        body: A request's JSON text.
+
+    Returns:
+        The keys and indices that lead to the first such string, or None if there is none or `body` is not JSON.
+    """
     if any(sign in body for sign in _SIGNS_OF_A_SURROGATE):
-        with suppress(ValueError, RecursionError):  # any other fault is the route's to explain
-            return _first_surrogate(json.loads(body))
+        with suppress(ValueError, RecursionError):  # the route reports any other fault
+            return _find_surrogate(json.loads(body))
     return None
 
 
-def _first_surrogate(value: object) -> list[str | int] | None:
+def _find_surrogate(value: object) -> list[str | int] | None:
+    """Return the path to the first lone surrogate in `value`. For one in a key, the path ends at that key's object."""
     if isinstance(value, str):
         return [] if SURROGATE.search(value) else None
-    parts: Any = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    for key, part in parts:
-        if _first_surrogate(key) is not None:
+    if not isinstance(value, dict | list):
+        return None
+    children: Any = value.items() if isinstance(value, dict) else enumerate(value)
+    for key, child in children:
+        if _find_surrogate(key) is not None:
             return []
-        if (inner := _first_surrogate(part)) is not None:
-            return [key, *inner]
+        inner_path = _find_surrogate(child)
+        if inner_path is not None:
+            return [key, *inner_path]
     return None
+
+
+def _choose_limit(scope: Scope) -> tuple[int, bool]:
+    """Return the limit on a request's body in bytes, and whether the request uploads a file."""
+    if not scope["path"].startswith("/api/"):
+        return limits.PAGE_BYTES, False
+    may_be_multipart = "multipart/" in Request(scope).headers.get("content-type", "multipart/")
+    if may_be_multipart and scope["path"].endswith(_UPLOADS):
+        return limits.FILE_BYTES, True
+    return limits.JSON_BYTES, False
 
 
 class BodyLimit:
+    """ASGI middleware that checks a request's body before a route sees it.
+
+    A body that is too large gets a 413, JSON that is nested too deeply a 400, and a lone surrogate a 422.
+
+    Args:
+        app: The application to wrap.
+    """
+
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        headers, in_api = Request(scope).headers, scope["path"].startswith("/api/")
-        is_upload = (
-            in_api and scope["path"].endswith(_UPLOADS) and "multipart/" in headers.get("content-type", "multipart/")
-        )
-        stated = limits.FILE_BYTES if is_upload else limits.JSON_BYTES if in_api else limits.PAGE_BYTES
-        allowed = stated + _FORM_OVERHEAD * is_upload
-        cause = f"{'file' if is_upload else 'body'}: it is larger than {stated >> 20} MiB, which is the limit"
-        if int(headers.get("content-length", 0)) > allowed:
-            return await refusal(413, cause)(scope, receive, send)
+        limit, is_upload = _choose_limit(scope)
+        allowed = limit + _FORM_OVERHEAD if is_upload else limit
+        subject = "file" if is_upload else "body"
+        cause = f"{subject}: it is larger than {limit // 2**20} MiB, which is the limit"
+        if int(Request(scope).headers.get("content-length", 0)) > allowed:
+            return await make_error_response(413, cause)(scope, receive, send)
         received = 0
 
-        async def counted() -> Message:
+        async def receive_and_count() -> Message:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
@@ -74,23 +103,24 @@ class BodyLimit:
             return message
 
         if is_upload or scope["method"] in ("GET", "HEAD"):
-            return await self.app(scope, counted, send)
+            return await self.app(scope, receive_and_count, send)
         try:
-            body = await Request(scope, counted).body()
+            body = await Request(scope, receive_and_count).body()
         except HTTPException:
-            return await refusal(413, cause)(scope, receive, send)
+            return await make_error_response(413, cause)(scope, receive, send)
         except ClientDisconnect:
             return None
         if json_depth(body) > limits.JSON_DEPTH:
             cause = f"body: it is nested deeper than {limits.JSON_DEPTH} levels, which is the limit"
-            return await refusal(400, cause)(scope, receive, send)
-        if (field := lone_surrogate_at(body)) is not None:
+            return await make_error_response(400, cause)(scope, receive, send)
+        field = find_lone_surrogate(body)
+        if field is not None:
             cause = "it holds half of a character (a lone surrogate, such as \\ud83d): was a text cut short?"
             fault = {"loc": ["body", *field], "msg": cause, "type": "value_error"}
-            return await refusal(422, [fault])(scope, receive, send)
+            return await make_error_response(422, [fault])(scope, receive, send)
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
-        async def replayed() -> Message:
+        async def replay_body() -> Message:
             return unread.pop() if unread else await receive()
 
-        return await self.app(scope, replayed, send)
+        return await self.app(scope, replay_body, send)

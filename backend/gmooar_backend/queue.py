@@ -1,4 +1,4 @@
-"""The queue. A message says no more than "look at run X", so it may be lost or come twice."""
+"""The Celery queue. A message holds only a run's id, so no harm is done if it is lost or delivered twice."""
 
 import logging
 import os
@@ -23,7 +23,7 @@ QUEUES = ("cpu", "gpu")
 _ANY_WAITING = text(
     "SELECT 1 FROM kombu_message JOIN kombu_queue ON kombu_queue.id = queue_id WHERE visible AND name = :queue LIMIT 1"
 )
-_KEEP_ONE_WAITING_A_RUN = """
+_DELETE_DELIVERED_AND_DUPLICATES = """
     DELETE FROM kombu_message WHERE id NOT IN (
         SELECT min(id) FROM kombu_message WHERE visible GROUP BY queue_id, json_extract(payload, '$.headers.argsrepr')
     )"""
@@ -32,8 +32,11 @@ _SPARE_PAGES = 1_000
 logger = logging.getLogger(__name__)
 
 
-class _GlancingChannel(Channel):
-    """Kombu's own poll goes through the ORM and takes the write lock, which costs an idle worker 3% of a core."""
+class _ReadFirstChannel(Channel):
+    """An SQL channel that checks for a message with a plain read before it polls.
+
+    Kombu's own poll goes through the ORM and takes the write lock, which costs an idle worker 3% of a core.
+    """
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:
         engine, _ = self._open()
@@ -44,13 +47,19 @@ class _GlancingChannel(Channel):
 
 
 def celery_app(broker_url: str) -> Celery:
-    # Such variables are meant for another application, and Celery puts them before anything that we tell it.
+    """Create a Celery application for the broker at `broker_url`.
+
+    It also removes every `CELERY_*` variable from this process's environment.
+    """
+    # Such variables are meant for another application, and Celery would let them override our configuration.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
     embedded = broker_url.startswith("sqla+")
-    if broker_url.startswith("sqla+sqlite") and (file := make_url(broker_url.removeprefix("sqla+")).database):
-        make_sqlite_private(Path(file))
-    Transport.Channel = _GlancingChannel
+    if broker_url.startswith("sqla+sqlite"):
+        file = make_url(broker_url.removeprefix("sqla+")).database
+        if file:
+            make_sqlite_private(Path(file))
+    Transport.Channel = _ReadFirstChannel
     Transport.polling_interval = 0.1  # as a transport option it would reach create_engine, and crash it
     app = Celery("gmooar", broker=broker_url, set_as_current=False, fixups=[])
     app.conf.update(
@@ -70,53 +79,74 @@ def celery_app(broker_url: str) -> Celery:
 
 
 class Queue:
+    """The server's side of the queue, which tells workers about runs.
+
+    Args:
+        broker_url: A Celery broker's address. One that starts with `sqla+sqlite` is the embedded broker.
+    """
+
     def __init__(self, broker_url: str) -> None:
         self._app = celery_app(broker_url)
-        self._sending = threading.Lock()
-        self._file = None
+        self._send_lock = threading.Lock()
+        self._sqlite_engine = None
         if broker_url.startswith("sqla+sqlite"):
-            self._file = create_engine(broker_url.removeprefix("sqla+"), isolation_level="AUTOCOMMIT")
+            self._sqlite_engine = create_engine(broker_url.removeprefix("sqla+"), isolation_level="AUTOCOMMIT")
 
     @property
     def is_local(self) -> bool:
         """Whether every worker must be on this machine."""
-        return self._file is not None
+        return self._sqlite_engine is not None
 
     def prune(self) -> None:
-        """The SQLite broker keeps every message for good, and reads through them at each poll."""
-        if self._file is None:
+        """Delete delivered and duplicate messages from an SQLite broker.
+
+        That broker would keep every message for good, and reads through all of them at each poll.
+        """
+        if self._sqlite_engine is None:
             return
         try:
-            with self._sending, self._file.connect() as connection:
-                connection.exec_driver_sql(_KEEP_ONE_WAITING_A_RUN)
+            with self._send_lock, self._sqlite_engine.connect() as connection:
+                connection.exec_driver_sql(_DELETE_DELIVERED_AND_DUPLICATES)
                 if connection.exec_driver_sql("PRAGMA freelist_count").scalar_one() > _SPARE_PAGES:
                     connection.exec_driver_sql("VACUUM")
         except DBAPIError as error:
             logger.warning("The broker could not be pruned: %s", error.orig)
 
     @contextmanager
-    def _connected(self) -> Iterator[Connection]:
-        with self._sending, self._app.connection_for_write() as connection:
+    def _connect(self) -> Iterator[Connection]:
+        with self._send_lock, self._app.connection_for_write() as connection:
             channel = connection.ensure_connection(max_retries=0).default_channel
             # An SQL channel never closes its session, and its pool would run dry before they are collected.
             with channel.session if isinstance(channel, Channel) else nullcontext():
                 yield connection
 
     def declare(self) -> bool:
-        """Whether the broker answers. Call it before workers start: they race to create the embedded one's tables."""
+        """Create the broker's queues, and return whether the broker answers.
+
+        Call this before workers start, or they race to create the embedded broker's tables.
+        """
         try:
-            with self._connected() as connection:
+            with self._connect() as connection:
                 for queue in QUEUES:
                     connection.default_channel.queue_declare(queue, auto_delete=False)
-        except Exception as error:  # each transport raises its own driver's
+        except Exception as error:  # each transport raises its own driver's errors
             logger.warning("The broker does not answer: %s", error)
             return False
         return True
 
     def send(self, run_id: str, queue: str) -> bool:
-        """Never raises: the run is already stored, and the reaper sends its message again."""
+        """Tell the workers about a run.
+
+        Args:
+            run_id: The run's id.
+            queue: The name of the broker's queue.
+
+        Returns:
+            Whether the broker took the message. A failure is only logged, since the run is already stored and the
+            reaper sends its message again.
+        """
         try:
-            with self._connected() as connection:
+            with self._connect() as connection:
                 self._app.send_task(TASK, [run_id], queue=queue, connection=connection)
         except Exception as error:
             logger.warning("Run %s: could not tell the broker: %s", run_id, error)

@@ -1,4 +1,4 @@
-"""The parts behind the routes, put together from the settings."""
+"""The stores and the queue behind the routes, built from the settings."""
 
 import gc
 import hashlib
@@ -27,14 +27,14 @@ from gmooar_backend.settings import Settings
 from gmooar_backend.store import workers
 from gmooar_backend.store.database import Database, NotFoundError
 from gmooar_backend.store.datasets import Datasets
-from gmooar_backend.store.disk import is_full, making_room
+from gmooar_backend.store.disk import is_full, use_disk_reserve
 from gmooar_backend.store.files import Files
 from gmooar_backend.store.home import create_home
 from gmooar_backend.store.models import Models
 from gmooar_backend.store.pins import Pins
 from gmooar_backend.store.reaper import Message, reap
 from gmooar_backend.store.removals import finish_due_removals
-from gmooar_backend.store.runs import Once, Runs
+from gmooar_backend.store.runs import Idempotency, Runs
 from gmooar_backend.store.scrubbing import ScrubError, vacuum_once
 from gmooar_backend.store.sessions import Sessions
 from gmooar_backend.store.tables import new_id
@@ -50,7 +50,8 @@ _PRUNING_SECONDS = 10
 _TIDYING_SECONDS = 2
 
 
-def _uploaded(read: Callable[[str], T], dataset_id: str, field: str) -> T:
+def _read_upload(read: Callable[[str], T], dataset_id: str, field: str) -> T:
+    """Return `read(dataset_id)`. A missing dataset is reported as a mistake in the problem's `field`."""
     try:
         return read(dataset_id)
     except NotFoundError as error:
@@ -58,14 +59,28 @@ def _uploaded(read: Callable[[str], T], dataset_id: str, field: str) -> T:
 
 
 class Services:
+    """Everything that the routes use. Creating it migrates the database and declares the queue.
+
+    Attributes:
+        settings: The configuration from which the rest is built.
+        database: The database.
+        files: The file store.
+        queue: The queue that tells workers about runs.
+        runs: The stored runs.
+        datasets: The uploads.
+        pins: The named points of the runs' fronts.
+        models: The trained models.
+        sessions: The sessions of browsers that have signed in.
+    """
+
     def __init__(self, settings: Settings) -> None:
-        """Migrates the database and declares the queue."""
         create_home(settings.home)
         self.settings = settings
-        self.database, self.files = Database(settings.database_url), Files(settings.storage_url)
+        self.database = Database(settings.database_url)
+        self.files = Files(settings.storage_url)
         self.files.restrict()
         catalog()  # loads the plug-ins now, since two threads must not import torch at once
-        with making_room(self.database.file):
+        with use_disk_reserve(self.database.file):
             upgrade(self.database.engine)
         self.queue = Queue(settings.broker_url)
         self.queue.declare()
@@ -74,10 +89,13 @@ class Services:
         self.pins = Pins(self.database)
         self.models = Models(self.runs, self.files)
         self.sessions = Sessions(self.database, settings.token)
-        self._erase_what_was_left()
+        self._erase_leftovers()
 
-    def _erase_what_was_left(self) -> None:
-        """By a server that was killed, or by an earlier release. A full disk must not keep a server from starting."""
+    def _erase_leftovers(self) -> None:
+        """Erase the data that a killed server or an earlier release left behind.
+
+        A failure is only logged, since a full disk must not keep a server from starting.
+        """
         try:
             self.datasets.move_descriptions_out()
             finish_due_removals(self.database, self.files)
@@ -87,7 +105,7 @@ class Services:
 
     def _forget_deleted_runs(self) -> None:
         cached = self.models.cached_runs()
-        deleted = cached - self.runs.existing(cached) if cached else set()
+        deleted = cached - self.runs.filter_existing(cached) if cached else set()
         for run_id in deleted:
             self.models.forget(run_id)
         if deleted:
@@ -100,80 +118,132 @@ class Services:
         finish_due_removals(self.database, self.files)
 
     def tidy_until(self, stop: threading.Event) -> None:
-        """Apart from the reaper, which must not wait for a slow file store."""
+        """Call `tidy` every few seconds until `stop` is set.
+
+        This has a thread of its own, since the reaper must not wait for a slow file store.
+        """
         while not stop.wait(_TIDYING_SECONDS):
             with suppress(SQLAlchemyError):  # the reaper logs an outage
                 self.tidy()
 
     @property
     def disk_is_full(self) -> bool:
+        """Whether the local disk of the database or of the file store is full."""
         return is_full(self.database.file) or is_full(self.files.folder)
 
     def check(self, spec: RunSpec) -> Checked:
-        return self._checked([spec])[0]
+        """Validate a run's spec without queueing it.
 
-    def _checked(self, specs: Sequence[RunSpec]) -> list[Checked]:
-        """Laying a problem over its table takes the time, and a sweep's specs mostly share one problem."""
+        Args:
+            spec: The spec as the caller gave it.
+
+        Returns:
+            The spec with its defaults filled in, its warnings, and the groups of its fairness objectives.
+
+        Raises:
+            InputError: If the spec does not fit its dataset or this server.
+        """
+        return self._check_specs([spec])[0]
+
+    def _check_specs(self, specs: Sequence[RunSpec]) -> list[Checked]:
+        """Validate several specs, reviewing each distinct problem once.
+
+        Reviewing a problem against its table is the slow part, and a sweep's specs mostly share one problem.
+        """
         with self.database.read() as session:
-            connected = workers.connected(session)
+            connected = workers.list_connected(session)
         reviews: dict[str, Review] = {}
         results = []
         for given in specs:
-            table = self._table(given.problem)
-            if (key := given.problem.model_dump_json()) not in reviews:
+            table = self._load_table(given.problem)
+            key = given.problem.model_dump_json()
+            if key not in reviews:
                 reviews[key] = given.problem.with_offered_models(self.settings.offered_models, table).review(table)
             problem, warnings, groups = reviews[key]
-            memory = StepMemory(spec := given.completed(problem, table), table)
-            if self.queue.is_local and not Need.of_new(spec).on_gpu(connected):
+            spec = given.completed(problem, table)
+            memory = StepMemory(spec, table)
+            if self.queue.is_local and not Need.from_spec(spec).runs_on_gpu(connected):
                 memory.require(machine_bytes(), "this machine")
             results.append(Checked(spec=spec, warnings=warnings + memory.warnings(), groups=groups))
         return results
 
-    def _table(self, problem: ProblemSpec) -> Table | None:
+    def _load_table(self, problem: ProblemSpec) -> Table | None:
+        """Load the upload that a problem names, with its test file. Return None if the problem takes no upload."""
         if not isinstance(problem, UploadSpec):
             return None
         if problem.read is not None:
             raise InputError(("problem", "read"), "an upload has its own: set them at /datasets/{id}/options")
-        table = _uploaded(
-            self.datasets.verbatim if problem.verbatim else self.datasets.table, problem.dataset, "dataset"
-        )
+        read = self.datasets.verbatim if problem.verbatim else self.datasets.table
+        table = _read_upload(read, problem.dataset, "dataset")
         if problem.test_dataset_name is None:
             return table
-        return replace(table, test_file=_uploaded(self.datasets.file, problem.test_dataset_name, "test_dataset"))
+        test_file = _read_upload(self.datasets.file, problem.test_dataset_name, "test_dataset")
+        return replace(table, test_file=test_file)
 
     def submit(self, spec: RunSpec, key: str | None = None) -> Run:
-        return self._queued(spec, key, lambda: [self.check(spec)])[0]
+        """Validate a spec, and queue it as a run.
+
+        Args:
+            spec: The spec as the caller gave it.
+            key: An idempotency key. A repeat of the request with the same key returns the first one's run.
+
+        Raises:
+            InputError: If the spec does not fit its dataset or this server.
+            ConflictError: If the key was used for another request.
+            QueueFullError: If too many runs are queued.
+        """
+        return self._queue_runs(spec, key, lambda: [self.check(spec)])[0]
 
     def submit_sweep(self, sweep: Sweep, key: str | None = None) -> SubmittedSweep:
-        runs = self._queued(sweep, key, lambda: self._members(sweep), new_id())
+        """Queue all of a sweep's runs, or none. The errors are those of `submit`.
+
+        Args:
+            sweep: The grid of settings and seeds.
+            key: An idempotency key. A repeat of the request with the same key returns the first one's runs.
+        """
+        runs = self._queue_runs(sweep, key, lambda: self._check_sweep(sweep), new_id())
         return SubmittedSweep(id=str(runs[0].sweep), runs=runs)
 
-    def _members(self, sweep: Sweep) -> list[Checked]:
+    def _check_sweep(self, sweep: Sweep) -> list[Checked]:
+        """Validate a sweep's variants, and return one spec for each seed and variant."""
         try:
-            variants = self._checked(sweep.variants())
+            variants = self._check_specs(sweep.variants())
         except InputError as error:
-            raise error if error.loc[0] == "values" else InputError(("spec", *error.loc), error.cause) from None
+            if error.loc[0] == "values":
+                raise error from None
+            raise InputError(("spec", *error.loc), error.cause) from None
         return [
             checked.model_copy(update={"spec": sweep.member(checked.spec, seed)})
             for seed in sweep.all_seeds
             for checked in variants
         ]
 
-    def _queued(
-        self, request: RunSpec | Sweep, key: str | None, specs: Callable[[], list[Checked]], sweep_id: str | None = None
+    def _queue_runs(
+        self,
+        request: RunSpec | Sweep,
+        key: str | None,
+        check_specs: Callable[[], list[Checked]],
+        sweep_id: str | None = None,
     ) -> list[Run]:
-        once = Once(key, hashlib.sha256(request.model_dump_json().encode()).hexdigest()) if key else None
-        if once and (earlier := self.runs.submitted_before(once)):
-            return earlier
+        """Store and queue the runs that `check_specs` gives, unless a request with the same `key` already has."""
+        idempotency = None
+        if key:
+            digest = hashlib.sha256(request.model_dump_json().encode()).hexdigest()
+            idempotency = Idempotency(key, digest)
+            earlier = self.runs.find_submitted(idempotency)
+            if earlier:
+                return earlier
         with self.database.read() as session:
-            connected = workers.connected(session)
+            connected = workers.list_connected(session)
         try:
-            runs = self.runs.create(specs(), sweep_id, once)
+            runs = self.runs.create(check_specs(), sweep_id, idempotency)
         except IntegrityError:
-            if once and (earlier := self.runs.submitted_before(once)):  # its twin came in between
+            # A concurrent request with the same key may have been stored first.
+            earlier = self.runs.find_submitted(idempotency) if idempotency else []
+            if earlier:
                 return earlier
             raise
-        self._send(Message(run.id, Need.of_new(run.spec).queue(connected)) for run in runs)
+        self._send(Message(run.id, Need.from_spec(run.spec).choose_queue(connected)) for run in runs)
         return runs
 
     def _send(self, messages: Iterable[Message]) -> None:
@@ -182,19 +252,23 @@ class Services:
                 break  # the others would each wait for the broker too
 
     def reap_until(self, stop: threading.Event) -> None:
-        """Requeues runs whose worker went silent, sends lost messages again, and drops used ones."""
-        patient_until = 0.0
+        """Run the reaper once a second until `stop` is set.
+
+        It requeues the runs of silent workers, sends lost messages again, and prunes delivered ones. After this
+        machine has slept or the database was down, no lease expires until workers have had time to renew theirs.
+        """
+        grace_until = 0.0
         for second in itertools.count():
             before = time.time()  # the monotonic clock stands still while a machine sleeps
             if stop.wait(1):
                 return
-            if time.time() - before > _ASLEEP_SECONDS:  # and so, probably, were the workers
-                patient_until = time.monotonic() + self.settings.lease_seconds
+            if time.time() - before > _ASLEEP_SECONDS:  # this machine slept, and probably the workers too
+                grace_until = time.monotonic() + self.settings.lease_seconds
             if second % _PRUNING_SECONDS == 0:
                 self.queue.prune()
             try:
-                self._send(reap(self.database, expire=time.monotonic() > patient_until))
+                self._send(reap(self.database, expire=time.monotonic() > grace_until))
             except SQLAlchemyError as error:
                 logger.warning("The reaper cannot reach the database: %s", error)
                 # Workers could not renew their leases either.
-                patient_until = time.monotonic() + self.settings.lease_seconds
+                grace_until = time.monotonic() + self.settings.lease_seconds

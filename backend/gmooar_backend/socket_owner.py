@@ -16,10 +16,15 @@ _OWNER_OFFSET = _HEADER.size + 64
 
 
 def is_another_user(client: Address, server: Address) -> bool:
-    """Whether a connection comes from a user of this machine who is neither this process's nor root.
+    """Return whether a connection comes from a user of this machine other than this process's user and root.
 
-    It is false wherever the system cannot tell: on systems other than Linux, and for a client outside this network
-    namespace.
+    Args:
+        client: The host and port of the connection's remote end.
+        server: The host and port of its local end.
+
+    Returns:
+        False wherever the system cannot tell: on systems other than Linux, and for a client outside this network
+        namespace. True if the client has already closed its socket, whose owner is then unknown.
     """
     if sys.platform != "linux":
         return False
@@ -35,7 +40,9 @@ def is_another_user(client: Address, server: Address) -> bool:
 
 
 def _look_up(client: Address, server: Address) -> bytes:
-    source, destination = (ipaddress.ip_address(host) for host, _ in (client, server))
+    """Return the kernel's sock_diag answer about the client's end of a TCP connection."""
+    source = ipaddress.ip_address(client[0])
+    destination = ipaddress.ip_address(server[0])
     family = socket.AF_INET if source.version == 4 else socket.AF_INET6
     query = struct.pack("=BBxxI", family, socket.IPPROTO_TCP, _ANY)
     query += struct.pack("!HH16s16s", client[1], server[1], source.packed, destination.packed)

@@ -1,4 +1,4 @@
-"""An audit in a terminal."""
+"""`gmooar audit`: prints an audit in a terminal."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,7 +21,19 @@ _DRIFTS_SHOWN = 10
 
 
 def audit(model: "Model", file: Path, preference: str | None, goal: Goal, read: str, as_json: bool) -> Audit:
-    """Audits a model on a later file, and prints what it found."""
+    """Audit a model on a later file, and print the result.
+
+    Args:
+        model: A table's model.
+        file: The later table, with or without labels.
+        preference: Comma-separated weights, or None for those that `goal` selects.
+        goal: The limits to check, which may be empty.
+        read: The file's `ReadOptions`, as JSON.
+        as_json: Whether to print JSON in place of tables.
+
+    Returns:
+        The audit.
+    """
     table: TableModel = require_method(model, "audit")
     chosen = None if preference is None else preferences.parse(preference)
     found = table.audit(file, chosen, None if goal == Goal() else goal, ReadOptions.model_validate_json(read))
@@ -42,9 +54,11 @@ def _show(found: Audit, description: Description) -> None:
             on_test = metric.format(found.on_test[metric.key]) if metric.key in found.on_test else ""
             measures.add_row(metric.label, on_test, metric.format(found.measures[metric.key]))
     drifts = Table("Drift of", Column("PSI", justify="right"), "Level", "Largest change")
-    shown = [each for place, each in enumerate(found.drift) if place < _DRIFTS_SHOWN or each.level != "stable"]
-    for name, each in [*((f"{e.column} (score)", e) for e in found.score_drift), *((e.column, e) for e in shown)]:
-        drifts.add_row(name, f"{each.psi:.3f}", each.level, each.change)
+    for drift in found.score_drift:
+        drifts.add_row(f"{drift.column} (score)", f"{drift.psi:.3f}", drift.level, drift.change)
+    for rank, drift in enumerate(found.drift):
+        if rank < _DRIFTS_SHOWN or drift.level != "stable":
+            drifts.add_row(drift.column, f"{drift.psi:.3f}", drift.level, drift.change)
     console.out.print(measures, drifts)
     for limit in found.limits:
         console.out.print(limit.verdict)

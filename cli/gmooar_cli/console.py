@@ -1,4 +1,4 @@
-"""Where commands print. Users' names stay text, and a file or a pipe gets lines that are not wrapped early."""
+"""The consoles that commands print to. They never read users' names as markup, and give a file or a pipe wide lines."""
 
 import sys
 import warnings
@@ -13,7 +13,7 @@ err = Console(markup=False, emoji=False, highlight=False, stderr=True, soft_wrap
 
 @contextmanager
 def print_warnings() -> Iterator[None]:
-    """Prints each warning as a plain note, without Python's file and line."""
+    """Print each warning in the block as a plain note, without Python's file and line."""
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: err.print(f"Note: {message}")
         yield

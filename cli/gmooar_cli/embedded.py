@@ -17,18 +17,18 @@ _SHUTDOWN_SECONDS = STOP_SECONDS + 5
 
 
 def _start(slot: int) -> "subprocess.Popen[bytes]":
-    # The pipe is the worker's lifeline; in its own session, it hears of Ctrl-C once, from us.
+    # The worker ends when this pipe closes. It gets its own session, so that Ctrl-C reaches it only once, through us.
     command = [sys.executable, "-P", "-m", "gmooar_cli", "worker", "--embedded", str(slot)]
     return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
 
 
 @contextmanager
-def embedded_workers(count: int) -> Iterator[None]:
-    """Keeps `count` workers alive inside the block. Afterwards they hand back their runs and end."""
+def run_embedded_workers(count: int) -> Iterator[None]:
+    """Keep `count` workers running inside the block, restarting any that ends. Afterwards they requeue their runs."""
     workers = [_start(slot) for slot in range(count)]
     stop = threading.Event()
 
-    def revive() -> None:
+    def restart_dead_workers() -> None:
         while not stop.wait(2):
             for index, worker in enumerate(workers):
                 if worker.poll() is not None:
@@ -36,7 +36,7 @@ def embedded_workers(count: int) -> Iterator[None]:
                     worker.communicate()
                     workers[index] = _start(index)
 
-    watcher = threading.Thread(target=revive, daemon=True)
+    watcher = threading.Thread(target=restart_dead_workers, daemon=True)
     watcher.start()
     try:
         yield

@@ -5,12 +5,16 @@ from contextlib import contextmanager
 
 import typer
 
-FAILURE, MISTAKE, LIMITS_NOT_MET, NOT_SUCCEEDED = 1, 2, 3, 4
+# Exit codes.
+FAILURE = 1
+USAGE_ERROR = 2
+LIMITS_NOT_MET = 3
+NOT_SUCCEEDED = 4
 
 
 @contextmanager
-def plain_errors() -> Iterator[None]:
-    """A foreseen failure gets one line and an exit code, and no traceback."""
+def report_errors() -> Iterator[None]:
+    """Turn an expected error in the block into one line on standard error and an exit code, with no traceback."""
     from pydantic import ValidationError
 
     from gmooar.client import ApiError
@@ -20,5 +24,6 @@ def plain_errors() -> Iterator[None]:
         yield
     except (InputError, ValidationError, TrainingError, OSError, ApiError) as error:
         typer.echo(f"Error: {explain(error)}", err=True)
-        refused = isinstance(error, ApiError) and error.status < 500
-        raise typer.Exit(MISTAKE if refused or isinstance(error, ValueError | FileNotFoundError) else FAILURE) from None
+        is_refused = isinstance(error, ApiError) and error.status < 500
+        is_usage_error = is_refused or isinstance(error, ValueError | FileNotFoundError)
+        raise typer.Exit(USAGE_ERROR if is_usage_error else FAILURE) from None

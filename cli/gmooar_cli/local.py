@@ -33,13 +33,23 @@ def _require_empty(folder: Path) -> None:
 
 def _show(description: Description, points: dict[str, Point], first_column: str, caption: str) -> None:
     metrics = description.quoted
-    table = Table(first_column, *(Column(metric.label, justify="right") for metric in metrics), caption=caption)
+    columns = [Column(metric.label, justify="right") for metric in metrics]
+    table = Table(first_column, *columns, caption=caption)
     for name, point in points.items():
-        table.add_row(name, *(metric.format(description.measures(point)[metric.key]) for metric in metrics))
+        values = description.measures(point)
+        cells = [metric.format(values[metric.key]) for metric in metrics]
+        table.add_row(name, *cells)
     console.out.print(table)
 
 
 def train(spec_file: Path, out: Path, include_data: bool) -> None:
+    """Train a run in this process, save its model, and print its front.
+
+    Args:
+        spec_file: The run's spec, as a JSON file.
+        out: A new or empty folder for the model.
+        include_data: Whether to save the validation and test rows with the model.
+    """
     spec = RunSpec.model_validate_json(spec_file.read_text("utf-8-sig", errors="replace"))
     _require_empty(out)
     from gmooar.api import fit_spec
@@ -51,32 +61,48 @@ def train(spec_file: Path, out: Path, include_data: bool) -> None:
     if not once.leads():
         return
     front = model.front()
-    points = {",".join(f"{w:.3f}" for w in p.preference): p for p in sorted(front.points, key=lambda p: p.objectives)}
+    points = {}
+    for point in sorted(front.points, key=lambda each: each.objectives):
+        label = ",".join(f"{weight:.3f}" for weight in point.preference)
+        points[label] = point
     _show(model.summary.description, points, "Preference", f"On validation; hypervolume {front.hypervolume:.4g}")
     console.out.print(f"Saved to {out}")
 
 
 class SavedModel(NamedTuple):
-    """A model's folder, with the flags that say how to open it."""
+    """A model's folder, with the flags that say how to open it.
+
+    Attributes:
+        folder: The folder.
+        threshold_texts: The values of `--threshold`, such as "0.7" or "approved=0.7".
+        data: The data that the model was trained on, in place of the file that training read.
+        test_data: Likewise, its test data.
+    """
 
     folder: Path
-    moved: list[str] | None
+    threshold_texts: list[str] | None
     data: Path | None
     test_data: Path | None
 
     def load(self, rows: Literal["unused", "wanted", "needed"]) -> "gmooar.Model":
-        """Opens the model. Unless `rows` are unused, it takes them from the data that it was trained on.
+        """Load the model, with its thresholds moved.
 
-        Where they are only wanted, and the file that training read has changed, it goes on without them.
+        Args:
+            rows: Whether the command uses the model's held-out rows. Unless they are "unused", they are taken from the
+                data that it was trained on. If they are only "wanted", and the file that training read has changed,
+                the model is loaded without them.
+
+        Raises:
+            InputError: If the rows are "needed", and the file that training read has changed.
         """
         if rows == "unused":
             model = gmooar.load(self.folder, data=self.data, test_data=self.test_data)
         else:
             model = self._load_with_rows(needed=rows == "needed")
-        if not self.moved:
+        if not self.threshold_texts:
             return model
         table: TableModel = require_method(model, "with_threshold", "threshold")
-        return table.with_threshold(thresholds.parse(self.moved))
+        return table.with_threshold(thresholds.parse(self.threshold_texts))
 
     def _load_with_rows(self, needed: bool) -> "gmooar.Model":
         data, test_data = read_manifest(self.folder).choose_data(self.data, self.test_data)
@@ -99,8 +125,18 @@ def predict(
     keep_format: bool,
     reasons: int,
 ) -> None:
-    """Prints a saved model's predictions: a scored table if it scores files, and otherwise JSON."""
-    weights, options = preferences.parse(preference), ReadOptions.model_validate_json(read)
+    """Print a saved model's predictions: CSV if the model scores files, and otherwise JSON.
+
+    Args:
+        saved: The model.
+        file: The inputs, or None for a model that takes none.
+        preference: Comma-separated weights, one for each objective.
+        read: The file's `ReadOptions`, as JSON.
+        keep_format: Whether the CSV has the file's own separator and decimal mark.
+        reasons: How many of each row's main reasons to add.
+    """
+    weights = preferences.parse(preference)
+    options = ReadOptions.model_validate_json(read)
     model = saved.load(rows="needed" if reasons else "unused")
     if not hasattr(model, "score"):
         print(json.dumps(model.predict_file(file, weights)))
@@ -113,13 +149,41 @@ def predict(
         console.err.print(f"Note: {warning}")
 
 
-def goal_of(maximize: str | None, minimize: str | None, confidence: float | None, **limits: list[str] | None) -> Goal:
-    parsed = {field: dict(pair.rpartition("=")[::2] for pair in pairs or []) for field, pairs in limits.items()}
+def _parse_limits(pairs: list[str]) -> dict[str, str]:
+    limits = {}
+    for pair in pairs:
+        key, _, value = pair.rpartition("=")
+        limits[key] = value
+    return limits
+
+
+def parse_goal(
+    maximize: str | None, minimize: str | None, confidence: float | None, **limits: list[str] | None
+) -> Goal:
+    """Build a goal from a command's flags.
+
+    Args:
+        maximize: The key of the metric to maximize.
+        minimize: The key of the metric to minimize.
+        confidence: The probability with which the limits must hold on new rows.
+        **limits: `KEY=VALUE` texts for each of `at_most`, `at_least` and `within`.
+    """
+    parsed = {field: _parse_limits(pairs or []) for field, pairs in limits.items()}
     return Goal.model_validate({"maximize": maximize, "minimize": minimize, "confidence": confidence, **parsed})
 
 
 def ship(saved: SavedModel, out: Path, preference: str | None, goal: Goal) -> bool:
-    """Whether the limits can be met. If not, nothing is written."""
+    """Choose one preference, print its metrics, and write its export and report.
+
+    Args:
+        saved: The model.
+        out: A new or empty folder.
+        preference: Comma-separated weights, or None to choose by `goal`.
+        goal: What to choose by. It must be empty if there is a preference.
+
+    Returns:
+        Whether the goal's limits can be met. If not, nothing is written.
+    """
     if preference is not None and goal != Goal():
         raise InputError("--preference", "give a preference or a goal, not both")
     _require_empty(out)
@@ -137,7 +201,7 @@ def ship(saved: SavedModel, out: Path, preference: str | None, goal: Goal) -> bo
         console.err.print(warning)
     if selection.feasible:
         report = model.report(chosen, None if preference else goal)
-        written = model.write_export(out, chosen)
+        written_files = model.write_export(out, chosen)
         (out / "report.html").write_text(report, "utf-8")
-        console.out.print(f"Wrote {written} and report.html to {out}")
+        console.out.print(f"Wrote {written_files} and report.html to {out}")
     return selection.feasible

@@ -9,7 +9,7 @@ import typer
 
 from gmooar.runtime.importing import lasting_imports
 from gmooar_cli import remote
-from gmooar_cli.failures import LIMITS_NOT_MET, plain_errors
+from gmooar_cli.failures import LIMITS_NOT_MET, report_errors
 
 app = typer.Typer(
     help="Train one network, see the whole trade-off, slide to the point you want, ship it.",
@@ -51,7 +51,7 @@ def serve(
     with lasting_imports():
         from gmooar_cli import server, upkeep
 
-    with plain_errors(), upkeep.plain_database_errors():
+    with report_errors(), upkeep.translate_database_errors():
         server.serve(host, port, workers, demo)
 
 
@@ -76,7 +76,7 @@ def worker(
         from gmooar_cli import upkeep
         from gmooar_worker.app import is_connected, work
 
-    with plain_errors(), upkeep.plain_database_errors():
+    with report_errors(), upkeep.translate_database_errors():
         if check:
             raise typer.Exit(0 if is_connected(Settings()) else 1)
         work(Settings(), device, embedded or 0)
@@ -86,10 +86,10 @@ def worker(
 def migrate(home: Home = None) -> None:
     """Bring the database up to date. `serve` does so too."""
     _start_service(home)
-    from gmooar_cli.upkeep import stores
+    from gmooar_cli.upkeep import open_stores
     from gmooar_migrations import upgrade
 
-    with plain_errors(), stores() as (database, _):
+    with report_errors(), open_stores() as (database, _):
         upgrade(database.engine)
 
 
@@ -98,10 +98,10 @@ def backup(file: Annotated[Path, typer.Argument(help="A new zip file.")], home: 
     """Write every run, dataset, model and checkpoint to one file. The server may keep running."""
     _start_service(home)
     from gmooar_backend.store.backup import back_up
-    from gmooar_cli.upkeep import stores, warn_of_lost
+    from gmooar_cli.upkeep import open_stores, warn_of_lost_files
 
-    with plain_errors(), stores() as (database, files):
-        warn_of_lost(back_up(database, files, file))
+    with report_errors(), open_stores() as (database, files):
+        warn_of_lost_files(back_up(database, files, file))
 
 
 @app.command()
@@ -109,10 +109,10 @@ def restore(file: Annotated[Path, typer.Argument(help="What `gmooar backup` wrot
     """Fill a new home, or an empty database and file store, from a backup."""
     _start_service(home)
     from gmooar_backend.store import backup
-    from gmooar_cli.upkeep import stores, warn_of_lost
+    from gmooar_cli.upkeep import open_stores, warn_of_lost_files
 
-    with plain_errors(), stores() as (database, files):
-        warn_of_lost(backup.restore(database, files, file))
+    with report_errors(), open_stores() as (database, files):
+        warn_of_lost_files(backup.restore(database, files, file))
 
 
 @app.command()
@@ -124,7 +124,7 @@ def train(
     """Train with no server, print the front and save the model."""
     from gmooar_cli import local
 
-    with plain_errors():
+    with report_errors():
         local.train(spec, out, include_data)
 
 
@@ -145,7 +145,7 @@ def predict(
     """Print a file's rows with their predictions as CSV; for any other kind of model, print JSON."""
     from gmooar_cli import local
 
-    with plain_errors():
+    with report_errors():
         saved = local.SavedModel(folder, threshold, data, test_data)
         local.predict(saved, file, preference, read, keep_format, reasons)
 
@@ -170,8 +170,8 @@ def ship(
     """Choose one model (by default the knee), and write its export (ONNX or an adapter) and its report."""
     from gmooar_cli import local
 
-    with plain_errors():
-        goal = local.goal_of(maximize, minimize, confidence, at_most=at_most, at_least=at_least, within=within)
+    with report_errors():
+        goal = local.parse_goal(maximize, minimize, confidence, at_most=at_most, at_least=at_least, within=within)
         if not local.ship(local.SavedModel(folder, threshold, data, test_data), out, preference, goal):
             raise typer.Exit(LIMITS_NOT_MET)
 
@@ -198,8 +198,8 @@ def audit(
     """Check a model on a later file: its figures, its limits and each column's drift. Exit with 3 on a broken limit."""
     from gmooar_cli import auditing, local
 
-    with plain_errors():
-        goal = local.goal_of(maximize, minimize, confidence, at_most=at_most, at_least=at_least, within=within)
+    with report_errors():
+        goal = local.parse_goal(maximize, minimize, confidence, at_most=at_most, at_least=at_least, within=within)
         model = local.SavedModel(folder, threshold, data, test_data).load(rows="wanted")
         if auditing.audit(model, file, preference, goal, read, as_json).holds is False:
             raise typer.Exit(LIMITS_NOT_MET)
@@ -221,7 +221,7 @@ def reproduce(
     """Run an experiment of the paper, and print our results beside the published ones. It resumes if run again."""
     from gmooar_cli.reproduce import Budget, reproduce
 
-    with plain_errors():
+    with report_errors():
         reproduce(
             experiment,
             out or Path("results", experiment),

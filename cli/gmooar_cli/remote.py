@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from gmooar_cli.failures import NOT_SUCCEEDED, plain_errors
+from gmooar_cli.failures import NOT_SUCCEEDED, report_errors
 
 if TYPE_CHECKING:
     from gmooar.client import Client
@@ -33,10 +33,10 @@ RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")]
 
 
 @contextmanager
-def _connected(address: str) -> Iterator["Client"]:
+def _connect(address: str) -> Iterator["Client"]:
     from gmooar.client import Client
 
-    with plain_errors():
+    with report_errors():
         yield Client(address)
 
 
@@ -49,7 +49,7 @@ def _show(client: "Client", run: "Run", as_json: bool) -> None:
         out.print(f"{run.id}  {run.status}  {client.address}/runs/{run.id}  {run.error or ''}".rstrip(), soft_wrap=True)
 
 
-def _print_notes(notes: list[str]) -> None:
+def _print_warnings(notes: list[str]) -> None:
     from gmooar_cli.console import err
 
     for note in notes:
@@ -57,7 +57,7 @@ def _print_notes(notes: list[str]) -> None:
 
 
 def _upload_files(client: "Client", problem: dict[str, Any]) -> None:
-    """Uploads the data files that a problem's spec names, and puts the uploads' ids in their place."""
+    """Upload the data files that a problem's spec names, and put the uploads' ids in their place."""
     from gmooar.formatting import summarize_reading
     from gmooar.io.datasets import ReadOptions
     from gmooar.registry import PROBLEMS
@@ -71,7 +71,7 @@ def _upload_files(client: "Client", problem: dict[str, Any]) -> None:
     options = ReadOptions.model_validate(problem.pop("read", None) or {})
     for field in files:
         dataset = client.upload(str(problem[field]), options=options)
-        _print_notes(summarize_reading(dataset.warnings))
+        _print_warnings(summarize_reading(dataset.warnings))
         problem[field] = dataset.id
 
 
@@ -85,16 +85,17 @@ def submit(
     """Queue a run on a server."""
     from pydantic import JsonValue, TypeAdapter
 
-    with _connected(server) as client:
+    with _connect(server) as client:
         fields = TypeAdapter(dict[str, JsonValue]).validate_json(spec.read_text("utf-8-sig", errors="replace"))
         problem = fields.get("problem")
         if isinstance(problem, dict):
             _upload_files(client, problem)
         run = client.submit(fields)
-        _print_notes(run.warnings)
+        _print_warnings(run.warnings)
         if wait:
-            known, run = run.warnings, run.wait()
-            _print_notes([note for note in run.warnings if note not in known])
+            already_printed = run.warnings
+            run = run.wait()
+            _print_warnings([warning for warning in run.warnings if warning not in already_printed])
         _show(client, run, as_json)
     if wait and run.status != "succeeded":
         raise typer.Exit(NOT_SUCCEEDED)
@@ -112,23 +113,25 @@ def runs(
 
     from gmooar_cli.console import out
 
-    with _connected(server) as client:
+    with _connect(server) as client:
         page = client.runs(status, limit=limit)
     if as_json:
-        return print(page.model_dump_json())
+        print(page.model_dump_json())
+        return
     table = Table(
         "Id", "Status", "Progress", "Hypervolume", "Name", caption=f"{len(page.items)} of {page.total}", box=None
     )
     for run in page.items:
         volume = "" if run.hypervolume is None else f"{run.hypervolume:.4g}"
-        table.add_row(run.id, run.status, f"{run.progress:.0%}", volume, "".join(filter(str.isprintable, run.name)))
-    return out.print(table)
+        printable_name = "".join(filter(str.isprintable, run.name))
+        table.add_row(run.id, run.status, f"{run.progress:.0%}", volume, printable_name)
+    out.print(table)
 
 
 @app.command()
 def cancel(run: RunId, server: Server = _LOCAL, as_json: AsJson = False) -> None:
     """Stop a queued or running run."""
-    with _connected(server) as client:
+    with _connect(server) as client:
         _show(client, client.cancel(run), as_json)
 
 
@@ -149,7 +152,7 @@ def export(
     from gmooar.schema.preference import parse
     from gmooar.tabular import thresholds
 
-    with _connected(server) as client:
+    with _connect(server) as client:
         if out.exists():
             raise InputError("--out", f"{out} exists: name a new one")
         if preference is None and threshold:
@@ -159,7 +162,8 @@ def export(
         if preference is None:
             client.download(run, out, include_data=include_data)
         else:
-            out.write_bytes(client.with_threshold(thresholds.parse(threshold or [])).export(run, parse(preference)))
+            with_thresholds = client.with_threshold(thresholds.parse(threshold or []))
+            out.write_bytes(with_thresholds.export(run, parse(preference)))
     print(json.dumps({"run": run, "path": str(out)}) if as_json else f"Wrote {out}")
 
 
@@ -173,5 +177,5 @@ def publish(
     test_data: TestData = None,
 ) -> None:
     """Show a model that was trained here on a server, as a finished run. Its validation and test rows go with it."""
-    with _connected(server) as client:
+    with _connect(server) as client:
         _show(client, client.publish(folder, name, data=data, test_data=test_data), as_json)

@@ -17,7 +17,7 @@ from gmooar.schema.run import RunSpec
 from gmooar_backend.app import create_app
 from gmooar_backend.services import Services
 from gmooar_backend.settings import Settings
-from gmooar_cli.embedded import embedded_workers
+from gmooar_cli.embedded import run_embedded_workers
 from gmooar_dashboard.app import create_dashboard
 from gmooar_worker.scratch import remove_abandoned_scratch
 from gmooar_worker.systems import stop_on_hangup
@@ -26,6 +26,7 @@ _MOST_THREADS = 8  # these networks are too small to gain from more
 
 
 def _listen(host: str, port: int, token: str) -> socket.socket:
+    """Open the server's socket. Without a token, only a loopback address is allowed."""
     try:
         addresses = [ipaddress.ip_address(found[4][0]) for found in socket.getaddrinfo(host, port)]
     except (OSError, UnicodeError):
@@ -40,7 +41,8 @@ def _listen(host: str, port: int, token: str) -> socket.socket:
     return listener
 
 
-def _address(listener: socket.socket) -> str:
+def _format_address(listener: socket.socket) -> str:
+    """Return the URL at which this machine reaches `listener`."""
     host, port = listener.getsockname()[:2]
     own = ipaddress.ip_address(host)
     if own.version == 6:
@@ -49,6 +51,17 @@ def _address(listener: socket.socket) -> str:
 
 
 def serve(host: str, port: int, workers: int, demo: bool) -> None:
+    """Serve the API and the dashboard until Ctrl-C or SIGTERM.
+
+    Args:
+        host: The address to listen on.
+        port: The port, or 0 for any free one.
+        workers: How many worker processes to start.
+        demo: Whether to queue the example runs if there are no runs.
+
+    Raises:
+        InputError: If the address cannot be listened on, or others could reach it and no token is set.
+    """
     # A share for each worker and one for the API, so that the slider stays quick while runs train.
     share = (os.cpu_count() or 1) // (workers + 1)
     os.environ.setdefault("OMP_NUM_THREADS", str(min(max(share, 1), _MOST_THREADS)))
@@ -56,7 +69,8 @@ def serve(host: str, port: int, workers: int, demo: bool) -> None:
     warnings.simplefilter("ignore", UnusualInputWarning)  # they go to the caller, not into our log
     settings = Settings()
     listener = _listen(host, port, settings.token)
-    address, services = _address(listener), Services(settings)
+    address = _format_address(listener)
+    services = Services(settings)
     remove_abandoned_scratch()  # its workers would too, but it may have none
     if demo and services.runs.page(None, None, "newest", limit=1, offset=0).total == 0:
         for example in EXAMPLES:
@@ -65,7 +79,7 @@ def serve(host: str, port: int, workers: int, demo: bool) -> None:
     # Uvicorn raises the signal again once it has stopped; as an exception, it lets the workers be stopped too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     stop_on_hangup()
-    with contextlib.suppress(KeyboardInterrupt), embedded_workers(workers):
+    with contextlib.suppress(KeyboardInterrupt), run_embedded_workers(workers):
         pages = WSGIMiddleware(create_dashboard(Client(address, settings.token)).server, workers=32)
         app = create_app(services, pages, [host, address.removeprefix("http://")])  # type: ignore[arg-type]
         config = uvicorn.Config(
@@ -75,6 +89,6 @@ def serve(host: str, port: int, workers: int, demo: bool) -> None:
             timeout_keep_alive=75,
             proxy_headers=not settings.is_personal,  # or another user could hide their connection behind a header
         )
-        kept = f"runs are kept in {settings.home}; " if settings.database_url.startswith("sqlite") else ""
-        print(f"gmooar is at {address}  ({kept}Ctrl-C stops it)", flush=True)
+        home_note = f"runs are kept in {settings.home}; " if settings.database_url.startswith("sqlite") else ""
+        print(f"gmooar is at {address}  ({home_note}Ctrl-C stops it)", flush=True)
         uvicorn.Server(config).run([listener])

@@ -14,7 +14,8 @@ from gmooar_backend.store.home import create_home
 
 
 @contextmanager
-def plain_database_errors() -> Iterator[None]:
+def translate_database_errors() -> Iterator[None]:
+    """Turn a bad database address into an InputError, and an outage into an OSError, which print as one line."""
     try:
         yield
     except ArgumentError as error:
@@ -24,12 +25,13 @@ def plain_database_errors() -> Iterator[None]:
 
 
 @contextmanager
-def stores() -> Iterator[tuple[Database, Files]]:
+def open_stores() -> Iterator[tuple[Database, Files]]:
+    """Yield the database and the file store that the settings name, creating the home folder if it is missing."""
     settings = Settings()
     create_home(settings.home)
     files = Files(settings.storage_url)
     files.restrict()
-    with plain_database_errors():
+    with translate_database_errors():
         database = Database(settings.database_url)
         try:
             yield database, files
@@ -37,6 +39,7 @@ def stores() -> Iterator[tuple[Database, Files]]:
             database.engine.dispose()
 
 
-def warn_of_lost(paths: list[str]) -> None:
+def warn_of_lost_files(paths: list[str]) -> None:
+    """Print a warning for each of `paths`, which a backup lacks."""
     for path in paths:
         typer.echo(f"Warning: the backup lacks {path}, which was lost from the file store.", err=True)

@@ -1,4 +1,4 @@
-"""Imported by the fork server alone, to make it ready."""
+"""Preloads the fork server, which is the only process that imports this module."""
 
 import importlib
 
@@ -16,7 +16,7 @@ _OURS = (
     "gmooar.tabular.postprocessing.method",
 )
 
-ignore_stop_signals()  # if it ended, its training process would count as dead
+ignore_stop_signals()  # if the fork server ended, its training process would count as dead
 with lasting_imports():
     for module in (*_OURS, *_ON_FIRST_USE):
         importlib.import_module(module)

@@ -1,4 +1,4 @@
-"""Ties a process to its parent by the pipe on standard input. A byte asks it to stop, and it ends with the pipe."""
+"""Ties a process to its parent through the pipe on its standard input."""
 
 import os
 import signal
@@ -7,7 +7,8 @@ from pathlib import Path
 
 
 def hold_lifeline() -> None:
-    # Moved off standard input, where a waiting read would hang children and, on Windows, the loading of libraries.
+    """Watch standard input from a thread: a byte raises SIGTERM here, and the pipe's closing ends this process."""
+    # Move the pipe off standard input, where a blocked read would hang children and, on Windows, library loading.
     pipe = os.dup(0)
     with Path(os.devnull).open() as nothing:
         os.dup2(nothing.fileno(), 0)

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from gmooar_worker.scratch import EMBEDDINGS
-from gmooar_worker.systems import ignore_stop_signals, kill_group, lead_group
+from gmooar_worker.systems import ignore_stop_signals, kill_group, start_process_group
 
 Event = dict[str, Any]
 
@@ -25,15 +25,16 @@ _CONTEXT = multiprocessing.get_context("forkserver") if _CAN_FORK else multiproc
 
 
 def prepare() -> None:
-    """Call it before the first process."""
+    """Set up the environment and the fork server's imports. Call this before starting any training process."""
     os.environ["PYTHONSAFEPATH"] = "1"  # keeps the working folder off their import path
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # or asking whether there is a GPU would start CUDA
     if _CAN_FORK:
         _CONTEXT.set_forkserver_preload(["gmooar_worker.fork_server"])
 
 
-def _enter(pipe: Connection, job: dict[str, Any]) -> None:
-    lead_group()
+def _run_job(pipe: Connection, job: dict[str, Any]) -> None:
+    """Run a job. This is the entry point of a training process."""
+    start_process_group()
     ignore_stop_signals()
     from gmooar.tabular.encoders.embedding_cache import CACHE_VARIABLE
     from gmooar_worker.trainer import main
@@ -44,13 +45,16 @@ def _enter(pipe: Connection, job: dict[str, Any]) -> None:
 
 
 class _Process:
-    def __init__(self, job: dict[str, Any]) -> None:
-        self.pipe, theirs = _CONTEXT.Pipe()
-        self.process = _CONTEXT.Process(target=_enter, args=(theirs, job))
-        self.process.start()
-        theirs.close()
+    """One training process, and the pipe to it."""
 
-    def said(self) -> list[Event]:
+    def __init__(self, job: dict[str, Any]) -> None:
+        self.pipe, child_pipe = _CONTEXT.Pipe()
+        self.process = _CONTEXT.Process(target=_run_job, args=(child_pipe, job))
+        self.process.start()
+        child_pipe.close()
+
+    def read_events(self) -> list[Event]:
+        """Return the events that the process has sent since the last call, without waiting."""
         events = []
         with contextlib.suppress(EOFError, OSError):
             while self.pipe.poll():
@@ -58,7 +62,7 @@ class _Process:
         return events
 
     def kill(self) -> None:
-        """With its own children, such as a DataLoader's."""
+        """Kill the process and its own children, such as a DataLoader's."""
         assert self.process.pid
         kill_group(self.process.pid)
         self.process.kill()
@@ -67,44 +71,71 @@ class _Process:
 
 
 class TrainingProcesses:
-    """One for each of a run's devices. The first reports, and the others speak only of an error."""
+    """A run's processes, one for each device. The first reports progress, and the others only errors.
+
+    Args:
+        members: The started processes, by rank.
+    """
 
     def __init__(self, members: list[_Process]) -> None:
         self._members = members
 
-    def events(self, seconds: float | None) -> list[Event]:
-        """Those that have come since the last call, waiting so long for the first. `exited` is the last of all."""
-        wait([each for member in self._members for each in (member.pipe, member.process.sentinel)], seconds)
-        codes = [member.process.exitcode for member in self._members if not member.process.is_alive()]
-        events = [event for member in self._members for event in member.said()]
-        return events + [{"exited": code} for code in codes[:1]]
+    def wait_for_events(self, seconds: float | None) -> list[Event]:
+        """Return the events that have come since the last call.
+
+        Args:
+            seconds: How long to wait for the first event, or None for no limit.
+
+        Returns:
+            The events, followed by `{"exited": code}` if a process has ended.
+        """
+        wait([handle for member in self._members for handle in (member.pipe, member.process.sentinel)], seconds)
+        exit_codes = [member.process.exitcode for member in self._members if not member.process.is_alive()]
+        events = [event for member in self._members for event in member.read_events()]
+        if exit_codes:
+            events.append({"exited": exit_codes[0]})
+        return events
 
     def ask_to_stop(self) -> None:
+        """Ask the processes, through the first, to write a checkpoint and stop."""
         with contextlib.suppress(OSError):  # its death arrives as an event
             self._members[0].pipe.send_bytes(b"stop")
 
 
 @contextlib.contextmanager
-def training_processes(job: dict[str, Any], count: int = 1) -> Iterator[TrainingProcesses]:
-    """All end with the block."""
+def start_training_processes(job: dict[str, Any], count: int = 1) -> Iterator[TrainingProcesses]:
+    """Start training processes, and kill them all when the block ends.
+
+    Args:
+        job: What each process gets, with its `rank` added.
+        count: How many to start.
+    """
     with contextlib.ExitStack() as stack:
         members = []
         for rank in range(count):
-            members.append(member := _Process(job | {"rank": rank}))
+            member = _Process(job | {"rank": rank})
+            members.append(member)
             stack.callback(member.kill)
         del job  # which may hold a large upload
         yield TrainingProcesses(members)
 
 
-def look_at_gpu(index: int | None) -> Event:
-    """`{"gpu": name}`, with None if it is not there, or `{"error": why it cannot be used}`. None asks for no GPU.
+def probe_gpu(index: int | None) -> Event:
+    """Find out whether a GPU can be used. This runs in a training process, since a broken driver may crash it.
 
-    It is a training process that looks, since a broken driver may crash it.
+    Args:
+        index: The GPU's number, or None to check only that a training process starts.
+
+    Returns:
+        `{"gpu": name}`, where the name is None if there is no such GPU, or `{"error": message}` if it cannot be used.
+
+    Raises:
+        OSError: If a training process cannot start.
     """
     events: list[Event] = []
-    with training_processes({"gpu": index}) as process:
+    with start_training_processes({"gpu": index}) as process:
         while all("ready" in event for event in events):
-            events += process.events(None)
+            events += process.wait_for_events(None)
     if "ready" not in events[0]:
         raise OSError(f"a training process cannot start: {events[0]}")
     if "exited" in events[1]:

@@ -32,14 +32,14 @@ def scratch_folder() -> Iterator[Path]:
     A lock file beside it shows that it is in use. The system releases the lock however its holder dies.
     """
     folder = Path(tempfile.gettempdir(), f"gmooar-attempt-{secrets.token_hex(8)}")
-    with _removed_after(folder, wait=True):  # a sweep may take the new lock for a moment
+    with _lock_and_remove(folder, wait=True):  # a sweep may take the new lock for a moment
         make_private_folder(folder)
         yield folder
 
 
 @contextmanager
-def _removed_after(folder: Path, wait: bool) -> Iterator[None]:
-    """Hold the folder's lock, then remove both. Without `wait`, raises TimeoutError if another holds it."""
+def _lock_and_remove(folder: Path, wait: bool) -> Iterator[None]:
+    """Hold the folder's lock in the block, then remove both. Without `wait`, raise TimeoutError if the lock is held."""
     lock_file = folder.with_suffix(".lock")
     with FileLock(lock_file, blocking=wait, mode=0o600):
         try:
@@ -56,14 +56,17 @@ def remove_abandoned_scratch() -> None:
     for path in Path(tempfile.gettempdir()).glob("gmooar-*"):
         with suppress(OSError):  # it is in use, another user's, or has just gone
             if _LOCK_NAME.fullmatch(path.name):
-                with _removed_after(path.with_suffix(""), wait=False):
+                with _lock_and_remove(path.with_suffix(""), wait=False):
                     pass
             elif _is_left_by_earlier_release(path):
                 shutil.rmtree(path)
 
 
 def _is_left_by_earlier_release(folder: Path) -> bool:
-    """Those had no lock, so one counts only if it holds a table, nothing but an attempt's files, and is long idle."""
+    """Return whether a folder is an earlier release's abandoned scratch folder.
+
+    Those had no lock, so one counts only if it holds a table and nothing but an attempt's files, and is long idle.
+    """
     if not (_OLD_FOLDER_NAME.fullmatch(folder.name) and (folder / "table").is_file()):
         return False
     is_idle = time.time() - folder.stat().st_mtime > _OLD_FOLDER_IDLE_SECONDS

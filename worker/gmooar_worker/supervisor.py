@@ -1,4 +1,4 @@
-"""Sees one attempt at a run through: stores what its training process reports, and stops it when the lease is lost."""
+"""Runs one attempt at a run: stores what its training processes report, and stops them when the lease is lost."""
 
 import logging
 import shutil
@@ -19,7 +19,7 @@ from gmooar_backend.store.database import is_outage
 from gmooar_backend.store.files import Files
 from gmooar_backend.store.leases import Lease, LeaseLostError
 from gmooar_backend.store.tables import DatasetRow, RunRow
-from gmooar_worker.process import Event, TrainingProcesses, training_processes
+from gmooar_worker.process import Event, TrainingProcesses, start_training_processes
 from gmooar_worker.scratch import EMBEDDINGS, scratch_folder
 
 logger = logging.getLogger(__name__)
@@ -30,25 +30,36 @@ STOP_SECONDS = 20
 """How long a shutdown waits for a checkpoint."""
 _TICK_SECONDS = 0.2
 _STORE_TRIES = 3
-_LAST_EVENTS = {"saved", "stopped", "broken checkpoint", "error", "exited"}
+_FINAL_EVENTS = {"saved", "stopped", "broken checkpoint", "error", "exited"}
 
 
-def _snapshots(events: list[Event]) -> list[Snapshot]:
+def _extract_snapshots(events: list[Event]) -> list[Snapshot]:
     return [Snapshot(**event["snapshot"]) for event in events if "snapshot" in event]
 
 
-def _checkpoints(events: list[Event]) -> list[dict[str, Any]]:
+def _extract_checkpoints(events: list[Event]) -> list[dict[str, Any]]:
     return [event["checkpoint"] for event in events if "checkpoint" in event]
 
 
-def _heard(process: TrainingProcesses, deadline: float, events: list[Event]) -> list[Event]:
-    """`events`, and those that follow until the deadline or the last of all."""
-    while (left := deadline - time.monotonic()) > 0 and all(map(_LAST_EVENTS.isdisjoint, events)):
-        events = events + process.events(left)
+def _collect_events(process: TrainingProcesses, deadline: float, events: list[Event]) -> list[Event]:
+    """Return `wait_for_events` and those that follow, until the deadline passes or an event ends the attempt."""
+    while all(_FINAL_EVENTS.isdisjoint(event) for event in events):
+        seconds_left = deadline - time.monotonic()
+        if seconds_left <= 0:
+            break
+        events = events + process.wait_for_events(seconds_left)
     return events
 
 
 class Supervisor:
+    """The link between one attempt's training processes and the database and file store, which they never touch.
+
+    Args:
+        lease: The attempt's lease.
+        files: The file store.
+        stopping: Set when the worker is shutting down.
+    """
+
     def __init__(self, lease: Lease, files: Files, stopping: threading.Event) -> None:
         self._lease = lease
         self._files = files
@@ -56,12 +67,19 @@ class Supervisor:
         self._path = f"runs/{lease.run_id}/attempt-{lease.attempt}"
         self._checkpoint_path = lease.checkpoint_path
         self._lost_checkpoints = 0
-        self._cache: Path | None = None
+        self._embeddings_folder: Path | None = None
         """The training processes' folder of embeddings, until they have been stored."""
         self._stored_embeddings: set[str] = set()
 
-    def see_through(self, options: dict[str, Any]) -> str:
-        """Returns how it ended, for the log. `options` go to the training process."""
+    def run_attempt(self, options: dict[str, Any]) -> str:
+        """Run the attempt to its end, and remove the files that are no longer needed.
+
+        Args:
+            options: Added to the training processes' job: `devices`, `cpu_only` and `checkpoint_seconds`.
+
+        Returns:
+            How the attempt ended, for the worker's log.
+        """
         lease = self._lease
         job = {"run": lease.run_id, "spec": lease.spec, **options}
         try:
@@ -69,7 +87,7 @@ class Supervisor:
                 with scratch_folder() as folder:
                     try:
                         self._fetch_embeddings(folder / EMBEDDINGS)
-                        with training_processes(job | self._fetch(folder), len(job["devices"])) as process:
+                        with start_training_processes(job | self._fetch_inputs(folder), len(job["devices"])) as process:
                             return self._follow(process)
                     finally:
                         self._store_embeddings()  # if it was stopped while it encoded
@@ -82,7 +100,10 @@ class Supervisor:
             self._tidy()
 
     def _write(self, write: Callable[..., None], *values: Any) -> None:
-        """Waits for a database that is down, while training goes on."""
+        """Call the lease's method `write`, waiting out a database outage while training goes on.
+
+        If the run was requeued meanwhile and is still unclaimed, this takes it back and writes again.
+        """
         while True:
             try:
                 with suppress(LeaseLostError):
@@ -96,26 +117,31 @@ class Supervisor:
                 if self._stopping.wait(1):
                     raise LeaseLostError from error
 
-    def _in_store(self, work: Callable[[], T], tries: int = _STORE_TRIES) -> T:
-        """Keeps the lease alive meanwhile, since a large file may take longer than it lasts."""
+    def _call_store(self, work: Callable[[], T], tries: int = _STORE_TRIES) -> T:
+        """Run `work` on the file store in a thread, with retries, and return its result.
+
+        The lease is renewed meanwhile, since a large file may take longer than the lease lasts.
+        """
         with ThreadPoolExecutor(1) as pool:
             job = pool.submit(work)
             while not wait([job], _TICK_SECONDS).done:
                 self._write(self._lease.renew)
-        if tries > 1 and isinstance(error := job.exception(), OSError) and not isinstance(error, FileNotFoundError):
+        error = job.exception()
+        if tries > 1 and isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
             time.sleep(1)
             self._write(self._lease.renew)
-            return self._in_store(work, tries - 1)
+            return self._call_store(work, tries - 1)
         return job.result()
 
     def _read(self, path: str) -> bytes:
-        return self._in_store(lambda: self._files.read(path))
+        return self._call_store(lambda: self._files.read(path))
 
-    def _fetch(self, folder: Path) -> dict[str, Any]:
+    def _fetch_inputs(self, folder: Path) -> dict[str, Any]:
         """Return the job's inputs. The tables go as bytes, so that no kill can leave them on this machine's disk."""
         checkpoint = None
         if self._checkpoint_path:
-            (checkpoint := folder / "checkpoint").touch(mode=0o600)
+            checkpoint = folder / "checkpoint"
+            checkpoint.touch(mode=0o600)
             with suppress(FileNotFoundError):  # it stays empty, and is reported as broken
                 checkpoint.write_bytes(self._read(self._checkpoint_path))
         paths = {"table": self._lease.table_path, "test": self._lease.test_path, "upload": self._lease.upload_path}
@@ -128,17 +154,19 @@ class Supervisor:
 
     def _fetch_embeddings(self, cache: Path) -> None:
         """Fill the training processes' cache with what earlier runs on the same datasets encoded, on any machine."""
-        if (stored := self._lease.embeddings_path) is None:
+        stored = self._lease.embeddings_path
+        if stored is None:
             return
         make_private_folder(cache)
-        for path in self._in_store(lambda: self._files.under(stored)):
-            self._stored_embeddings.add(name := path.rpartition("/")[2])
+        for path in self._call_store(lambda: self._files.under(stored)):
+            name = path.rpartition("/")[2]
+            self._stored_embeddings.add(name)
             (cache / name).write_bytes(self._read(path))
-        self._cache = cache
+        self._embeddings_folder = cache
 
     def _store_embeddings(self) -> None:
         """Move to the file store what this attempt encoded, once. A failure only costs a later run the time."""
-        cache, self._cache = self._cache, None
+        cache, self._embeddings_folder = self._embeddings_folder, None
         if cache is None:
             return
         try:
@@ -154,44 +182,55 @@ class Supervisor:
             return all(session.get(DatasetRow, dataset_id) for dataset_id in self._lease.dataset_ids)
 
     def _follow(self, process: TrainingProcesses) -> str:
-        """Every tick writes, which renews the lease and is how a cancel is noticed."""
+        """Store the processes' events until the attempt ends, and return how it ended.
+
+        Every tick writes to the database, which renews the lease and is how a cancel is noticed.
+        """
         deadline = None
         while deadline is None or time.monotonic() < deadline:
             if deadline is None and self._stopping.is_set():
                 process.ask_to_stop()
                 deadline = time.monotonic() + STOP_SECONDS
-            events = _heard(process, time.monotonic() + _TICK_SECONDS, [])
+            events = _collect_events(process, time.monotonic() + _TICK_SECONDS, [])
             try:
-                if outcome := self._store(events):
+                outcome = self._store_events(events)
+                if outcome:
                     return outcome
             except LeaseLostError:
-                with suppress(OSError, DBAPIError):  # the checkpoint before still counts
-                    self._part(process, events)
+                with suppress(OSError, DBAPIError):  # the previous checkpoint still counts
+                    self._keep_parting_checkpoint(process, events)
                 raise
         return self._release()
 
-    def _part(self, process: TrainingProcesses, events: list[Event]) -> None:
-        """If the run was cancelled, keeps its work so far. `events` are those that could not be stored."""
+    def _keep_parting_checkpoint(self, process: TrainingProcesses, events: list[Event]) -> None:
+        """If the run has just been cancelled, store one more checkpoint. `wait_for_events` are those not stored yet."""
         deadline = time.monotonic() + self._lease.parting_seconds() - _TICK_SECONDS
         if time.monotonic() > deadline:
             return
         process.ask_to_stop()
-        events = _heard(process, deadline, events)
-        for checkpoint in _checkpoints(events)[-1:]:
-            file = Path(checkpoint["file"])
-            self._files.write(path := f"{self._path}/{file.name}", file.read_bytes())
-            self._lease.part(_snapshots(events), path, checkpoint["snapshots"])
+        events = _collect_events(process, deadline, events)
+        checkpoints = _extract_checkpoints(events)
+        if not checkpoints:
+            return
+        newest = checkpoints[-1]
+        file = Path(newest["file"])
+        path = f"{self._path}/{file.name}"
+        self._files.write(path, file.read_bytes())
+        self._lease.part(_extract_snapshots(events), path, newest["snapshots"])
 
     def _release(self) -> str:
         self._write(self._lease.release)
         return "queued again, as this worker is shutting down"
 
-    def _store(self, events: list[Event]) -> str | None:
-        lease, checkpoints = self._lease, _checkpoints(events)
-        if snapshots := _snapshots(events):
+    def _store_events(self, events: list[Event]) -> str | None:
+        """Store one tick's events. Return how the attempt ended, or None if it goes on."""
+        lease = self._lease
+        checkpoints = _extract_checkpoints(events)
+        snapshots = _extract_snapshots(events)
+        if snapshots:
             self._write(lease.add, snapshots)
-            if self._cache:  # a snapshot shows that every process has read its embeddings
-                self._in_store(self._store_embeddings)
+            if self._embeddings_folder:  # a snapshot shows that every process has read its embeddings
+                self._call_store(self._store_embeddings)
         else:
             self._write(lease.renew)
         for event in events:
@@ -199,7 +238,7 @@ class Supervisor:
                 case {"started": started}:
                     self._write(lease.start, started["spec"], started["recipe"], started["step"], started["processes"])
                 case {"activity": activity}:
-                    self._write(lease.busy_with, activity)
+                    self._write(lease.set_activity, activity)
                 case {"checkpoint": checkpoint}:
                     if checkpoint is checkpoints[-1]:
                         self._store_checkpoint(Path(checkpoint["file"]), checkpoint["snapshots"])
@@ -210,7 +249,7 @@ class Supervisor:
                 case {"stopped": _}:
                     return self._release()
                 case {"broken checkpoint": cause}:
-                    self._write(lease.give_up_checkpoint, cause)
+                    self._write(lease.discard_checkpoint, cause)
                     return "queued again, as its checkpoint is broken"
                 case {"error": error}:
                     self._write(lease.fail, error)
@@ -222,29 +261,39 @@ class Supervisor:
         return None
 
     def _store_checkpoint(self, file: Path, snapshots: int) -> None:
-        """It counts only once the database points to it, so a half-written one is never read."""
-        path, outdated = f"{self._path}/{file.name}", self._checkpoint_path
+        """Copy a checkpoint to the file store, point the run to it, and remove the previous one.
+
+        It counts only once the database points to it, so a half-written one is never read.
+        """
+        path = f"{self._path}/{file.name}"
+        outdated = self._checkpoint_path
         try:
-            self._in_store(lambda: self._files.write(path, file.read_bytes()), tries=1)
+            self._call_store(lambda: self._files.write(path, file.read_bytes()), tries=1)
         except OSError as error:
             self._lost_checkpoints += 1
             if self._lost_checkpoints == _STORE_TRIES:
                 raise
-            return self._write(self._lease.log, f"A checkpoint could not be stored: {error}.")
+            self._write(self._lease.log, f"A checkpoint could not be stored: {error}.")
+            return
         self._write(self._lease.point_to_checkpoint, path, snapshots)
-        self._checkpoint_path, self._lost_checkpoints = path, 0
+        self._checkpoint_path = path
+        self._lost_checkpoints = 0
         if outdated:
             with suppress(OSError):  # `_tidy` tries again
-                self._in_store(lambda: self._files.remove(outdated), tries=1)
-        return None
+                self._call_store(lambda: self._files.remove(outdated), tries=1)
 
     def _store_model(self, folder: Path) -> None:
         path = f"{self._path}/model"
-        self._in_store(lambda: [self._files.write(f"{path}/{f.name}", f.read_bytes()) for f in folder.iterdir()])
+
+        def copy_files() -> None:
+            for file in folder.iterdir():
+                self._files.write(f"{path}/{file.name}", file.read_bytes())
+
+        self._call_store(copy_files)
         self._write(self._lease.succeed, path, Manifest.read((folder / MANIFEST_FILE).read_bytes()))
 
     def _tidy(self) -> None:
-        """Removes what this attempt and earlier ones wrote, except what the run points to."""
+        """Remove what this attempt and earlier ones wrote, except what the run points to."""
         lease = self._lease
         try:
             with lease.database.read() as session:
@@ -252,15 +301,12 @@ class Supervisor:
             if row is None:
                 if lease.embeddings_path and not self._datasets_exist():
                     self._files.remove(lease.embeddings_path)
-                return self._files.remove(f"runs/{lease.run_id}")
+                self._files.remove(f"runs/{lease.run_id}")
+                return
             for path in self._files.under(f"runs/{lease.run_id}"):
                 attempt = int(path.split("/")[2].removeprefix("attempt-"))
-                if (
-                    attempt <= lease.attempt
-                    and path != row.checkpoint_path
-                    and path.rpartition("/")[0] != row.model_path
-                ):
+                is_in_use = path == row.checkpoint_path or path.rpartition("/")[0] == row.model_path
+                if attempt <= lease.attempt and not is_in_use:
                     self._files.remove(path)
         except (OSError, ValueError, DBAPIError) as error:
             logger.warning("Run %s: some of its files stay until it is deleted: %s", lease.run_id, error)
-        return None

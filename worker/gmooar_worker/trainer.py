@@ -43,7 +43,10 @@ Emit = Callable[[str, Any], None]
 
 
 def _listen(pipe: Connection, stop: threading.Event, folder: str | None) -> None:
-    """The pipe closes when the supervisor dies, however it dies."""
+    """Set `stop` when the supervisor asks. Once the pipe closes, remove `folder` and kill this process's group.
+
+    The pipe closes when the supervisor dies, however it dies.
+    """
     with contextlib.suppress(EOFError, OSError):
         while pipe.recv_bytes():
             stop.set()
@@ -52,7 +55,8 @@ def _listen(pipe: Connection, stop: threading.Event, folder: str | None) -> None
     kill_group(os.getpid())
 
 
-def _table(job: dict[str, Any], spec: RunSpec) -> Table:
+def _build_table(job: dict[str, Any], spec: RunSpec) -> Table:
+    """Build the run's table from the bytes in `job`, with its images and its test file."""
     table, upload = Table.from_parquet(job.pop("table")), job.pop("upload")  # taken out, so that they can be freed
     if spec.problem.verbatim:
         return read_verbatim(TableFile(upload, table.profile.options))
@@ -63,8 +67,10 @@ def _table(job: dict[str, Any], spec: RunSpec) -> Table:
     return table
 
 
-def _joined(job: dict[str, Any]) -> Processes:
-    device, count = job["devices"][job["rank"]], len(job["devices"])
+def _init_distributed(job: dict[str, Any]) -> Processes:
+    """Select this process's device and, if the run has several processes, connect to the others."""
+    device = job["devices"][job["rank"]]
+    count = len(job["devices"])
     if device == "cpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     else:
@@ -83,16 +89,23 @@ def _write_checkpoint(folder: Path, emit: Emit, trainer: Trainer) -> None:
     emit("checkpoint", {"file": str(file), "snapshots": position.snapshots})
 
 
+def _discard_event(kind: str, content: Any) -> None:
+    """Stand in for `emit` in the processes that report no progress."""
+
+
 def _train(job: dict[str, Any], spec: RunSpec, emit: Emit, stop: threading.Event) -> None:
-    folder, processes = Path(job["folder"]), _joined(job)
-    emit = emit if processes.leads else lambda kind, content: None
+    folder = Path(job["folder"])
+    processes = _init_distributed(job)
+    if not processes.leads:
+        emit = _discard_event
     if spec.cannot_predict:
         raise TrainingError(f"{spec.cannot_predict} Install it on every worker, then resume the run.")
-    say = lru_cache(1)(partial(emit, "activity"))  # each is a write to the database, so a repeat is dropped
+    # Each activity is a write to the database, so the cache drops one that repeats the last.
+    emit_activity = lru_cache(1)(partial(emit, "activity"))
     run = prepare_run(
         spec,
-        _table(job, spec) if job["table"] else None,
-        lambda activity, share: say(f"{activity}: {share:.0%}"),
+        _build_table(job, spec) if job["table"] else None,
+        lambda activity, share: emit_activity(f"{activity}: {share:.0%}"),
         cpu_only=job["cpu_only"],
         checkpoint=Path(job["checkpoint"]).read_bytes() if job["checkpoint"] else None,
         processes=processes,
@@ -107,16 +120,22 @@ def _train(job: dict[str, Any], spec: RunSpec, emit: Emit, stop: threading.Event
     if processes.leads:
         callbacks.append(SaveCheckpoints(partial(_write_checkpoint, folder, emit), job["checkpoint_seconds"]))
     if train(trainer, callbacks) is not None:
-        return emit("stopped", True)
+        emit("stopped", True)
+        return
     emit("activity", "Scoring the front on the whole splits.")
     model = build_model(trainer)
     if processes.leads:
         model.save(folder / "model", include_data=True)
-    return emit("saved", str(folder / "model"))
+    emit("saved", str(folder / "model"))
 
 
 def main(pipe: Connection, job: dict[str, Any]) -> None:
-    """A job with no run only asks for a GPU's name."""
+    """Carry out a job and report on it, then wait for the supervisor to end this process.
+
+    Args:
+        pipe: The connection to the supervisor, which gets the events.
+        job: A run with its inputs and devices. A job without the key "run" only asks for the name of its "gpu".
+    """
     multiprocessing.set_start_method(None, force=True)  # a user's DataLoader expects the platform's default
     stop = threading.Event()
     listener = threading.Thread(target=_listen, args=(pipe, stop, job.get("folder")), daemon=True)
@@ -137,7 +156,7 @@ def main(pipe: Connection, job: dict[str, Any]) -> None:
             emit("ready", True)
             emit("gpu", None if job["gpu"] is None else devices.cuda_name(job["gpu"]))
     except LostProcessError as error:
-        # The supervisor hears the cause from the process that has it, and ends all. Unless that one hangs.
+        # The process that failed reports the cause, and the supervisor then ends all. Exit only if that one hangs.
         listener.join(_LOST_SECONDS)
         sys.exit(f"Run {job['run']}: {error}")
     except BrokenCheckpointError as error:

@@ -1,4 +1,4 @@
-"""Sweeps, and runs side by side."""
+"""Routes for sweeps, and for comparing runs."""
 
 from typing import Annotated, Literal
 
@@ -11,32 +11,32 @@ from gmooar.schema.results import Split
 from gmooar.schema.service import SubmittedSweep
 from gmooar.schema.sweep import Sweep
 from gmooar_backend.routes.parameters import Backend, IdempotencyKey, IdQuery
-from gmooar_backend.routes.shipping import download
-from gmooar_backend.store.models import importing_torch
-from gmooar_backend.turns import COMPUTING
+from gmooar_backend.routes.shipping import make_download
+from gmooar_backend.store.models import torch_import_lock
+from gmooar_backend.turns import COMPUTE_LIMIT
 
 router = APIRouter(tags=["comparing"])
 
 
-@router.post("/sweeps", status_code=202, dependencies=COMPUTING)
+@router.post("/sweeps", status_code=202, dependencies=COMPUTE_LIMIT)
 def submit_sweep(backend: Backend, sweep: Sweep, idempotency_key: IdempotencyKey = None) -> SubmittedSweep:
-    """Queues all of the grid's runs, or none."""
+    """Queue all of the grid's runs, or none."""
     return backend.submit_sweep(sweep, idempotency_key)
 
 
 @router.post("/sweeps/{sweep_id}/cancel")
 def cancel_sweep(backend: Backend, sweep_id: str) -> SubmittedSweep:
-    """Cancels those of its runs that are queued or running."""
+    """Cancel those of a sweep's runs that are queued or running."""
     return SubmittedSweep(id=sweep_id, runs=backend.runs.cancel_sweep(sweep_id))
 
 
 @router.delete("/sweeps/{sweep_id}")
 def delete_sweep(backend: Backend, sweep_id: str) -> SubmittedSweep:
-    """Deletes each of its runs."""
+    """Delete all of a sweep's runs."""
     return SubmittedSweep(id=sweep_id, runs=backend.runs.delete_sweep(sweep_id))
 
 
-@router.get("/compare", response_model=Comparison, dependencies=COMPUTING)
+@router.get("/compare", response_model=Comparison, dependencies=COMPUTE_LIMIT)
 def compare(
     backend: Backend,
     runs: Annotated[str, Query(max_length=13 * limits.SWEEP_RUNS, description="Ids, with commas between them.")] = "",
@@ -44,12 +44,14 @@ def compare(
     split: Split = "test",
     format: Literal["json", "csv"] = "json",
 ) -> Comparison | Response:
-    """Some runs, a sweep's, or both, under one reference point."""
+    """Compare the named runs, a sweep's runs, or both, under one reference point."""
     ids = [run_id.strip() for run_id in runs.split(",") if run_id.strip()]
     if not ids and sweep is None:
         raise InputError("runs", "name some runs, or a sweep")
-    with importing_torch:
+    with torch_import_lock:
         from gmooar import comparison
 
-    result = comparison.compare(backend.runs.entrants(ids, sweep), split)
-    return download(comparison.as_csv(result), "gmooar-comparison.csv", "text/csv") if format == "csv" else result
+    result = comparison.compare(backend.runs.get_entrants(ids, sweep), split)
+    if format == "csv":
+        return make_download(comparison.as_csv(result), "gmooar-comparison.csv", "text/csv")
+    return result

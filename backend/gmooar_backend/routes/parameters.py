@@ -16,29 +16,41 @@ M = TypeVar("M", bound=BaseModel)
 
 
 class Body(BaseModel):
+    """The base of request bodies, which refuse unknown fields."""
+
     model_config = ConfigDict(extra="forbid")
 
 
-def from_json(record: type[M], text: str, field: str) -> M:
+def parse_json(model: type[M], text: str, field: str) -> M:
+    """Parse JSON that came in a form field or a query parameter.
+
+    Args:
+        model: The pydantic model to validate against.
+        text: The JSON.
+        field: The name under which an error is reported.
+
+    Raises:
+        InputError: If the text does not fit the model.
+    """
     try:
-        return record.model_validate_json(text)
+        return model.model_validate_json(text)
     except ValidationError as error:
         raise InputError(field, explain(error)) from None
 
 
-async def _services(request: Request) -> Services:
+async def _get_services(request: Request) -> Services:
     return request.app.state.services
 
 
-def _read_options(options: Annotated[str, Form(description="ReadOptions, as JSON.")] = "{}") -> ReadOptions:
-    return from_json(ReadOptions, options, "options")
+def _parse_read_options(options: Annotated[str, Form(description="ReadOptions, as JSON.")] = "{}") -> ReadOptions:
+    return parse_json(ReadOptions, options, "options")
 
 
-def _preference(text: Annotated[str, Query(alias="preference", examples=["0.7,0.3"])]) -> list[float]:
+def _parse_preference(text: Annotated[str, Query(alias="preference", examples=["0.7,0.3"])]) -> list[float]:
     return preference.parse(text)
 
 
-async def _moved(
+async def _get_thresholds(
     threshold: Annotated[
         list[str] | None,
         Query(
@@ -49,15 +61,17 @@ async def _moved(
     return tuple(threshold or ())
 
 
-def _goal(goal: Annotated[str | None, Query(description="What `select` was asked, as JSON.")] = None) -> Goal | None:
-    return from_json(Goal, goal, "goal") if goal else None
+def _parse_goal(
+    goal: Annotated[str | None, Query(description="What `select` was asked, as JSON.")] = None,
+) -> Goal | None:
+    return parse_json(Goal, goal, "goal") if goal else None
 
 
-Moved = Annotated[tuple[str, ...], Depends(_moved)]
-QueryGoal = Annotated[Goal | None, Depends(_goal)]
-Backend = Annotated[Services, Depends(_services)]
-Options = Annotated[ReadOptions, Depends(_read_options)]
-QueryPreference = Annotated[list[float], Depends(_preference)]
+QueryThresholds = Annotated[tuple[str, ...], Depends(_get_thresholds)]
+QueryGoal = Annotated[Goal | None, Depends(_parse_goal)]
+Backend = Annotated[Services, Depends(_get_services)]
+Options = Annotated[ReadOptions, Depends(_parse_read_options)]
+QueryPreference = Annotated[list[float], Depends(_parse_preference)]
 Preference = Annotated[list[Annotated[float, Field(strict=True)]], Field(max_length=limits.OBJECTIVES)]
 Limit = Annotated[int, Query(ge=1, le=limits.SNAPSHOTS)]
 Offset = Annotated[int, Query(ge=0, le=2**31 - 1)]

@@ -1,4 +1,4 @@
-"""Questions to a trained model."""
+"""Routes that query a trained model."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,8 +16,8 @@ from gmooar.schema.service import Page, Predictions
 from gmooar.tabular.results.audit import Audit
 from gmooar.tabular.results.evidence import Evidence
 from gmooar.tabular.results.explanations import Importances, RowReasons
-from gmooar_backend.routes.parameters import Backend, Body, Moved, Options, Preference, QueryGoal
-from gmooar_backend.turns import COMPUTING, EXPLORING, IF_THRESHOLD_MOVED, READING
+from gmooar_backend.routes.parameters import Backend, Body, Options, Preference, QueryGoal, QueryThresholds
+from gmooar_backend.turns import COMPUTE_LIMIT, EXPLORE_LIMIT, EXPLORE_LIMIT_IF_THRESHOLD, UPLOAD_LIMIT
 
 if TYPE_CHECKING:
     from gmooar.network.model import NetworkModel
@@ -28,132 +28,154 @@ router = APIRouter(prefix="/runs/{run_id}", tags=["models"])
 
 
 class EvaluateBody(Body):
+    """A preference to evaluate, and the rows to evaluate it on."""
+
     preference: Preference
     split: Split = "validation"
     rows: int | None = Field(None, ge=2, le=limits.ROWS, description="Score only a fixed sample of so many rows.")
 
 
 class PicturesBody(Body):
+    """A preference, and how many images of which split to classify at it."""
+
     preference: Preference
     split: Split = "validation"
     count: int = Field(12, ge=1, le=limits.IMAGES)
 
 
 class PredictBody(Body):
+    """A preference, and the rows to predict. A function takes no inputs."""
+
     preference: Preference
     inputs: list[dict[str, Cell | list[Any]]] | None = Field(None, max_length=limits.PREDICTION_ROWS)
 
 
 class OutputsBody(Body):
+    """The preference at which to run the network."""
+
     preference: Preference
 
 
 class ImportancesBody(Body):
+    """The preference at which to measure the columns' importances."""
+
     preference: Preference
 
 
 class ReasonsBody(Body):
+    """A preference, and the rows whose scores to explain."""
+
     preference: Preference
     inputs: list[Row] = Field(max_length=limits.PREDICTION_ROWS)
 
 
 class TraceBody(Body):
+    """One row, and the preferences at which to predict it."""
+
     input: Row
     preferences: list[Preference] = Field(min_length=1, max_length=limits.TRACED_PREFERENCES)
 
 
 class EvidenceBody(Body):
+    """A preference, the split to measure it on, and how many example rows to return."""
+
     preference: Preference
     split: Split = "test"
     examples: int = Field(10, ge=0, le=limits.PREDICTION_ROWS)
     against: Preference | None = Field(None, description="Compare decisions with this, and not the most accurate.")
 
 
-@router.get("/summary", dependencies=IF_THRESHOLD_MOVED)
-def summary(backend: Backend, run_id: str, moved: Moved) -> Summary:
-    return backend.models.summary(run_id, moved)
+@router.get("/summary", dependencies=EXPLORE_LIMIT_IF_THRESHOLD)
+def summary(backend: Backend, run_id: str, thresholds: QueryThresholds) -> Summary:
+    """Return a model's summary: its fronts, its curve, its metrics' names, and how it was trained."""
+    return backend.models.get_summary(run_id, thresholds)
 
 
-@router.get("/front", dependencies=IF_THRESHOLD_MOVED)
-def front(backend: Backend, run_id: str, moved: Moved, split: Split = "validation") -> Front:
-    return backend.models.summary(run_id, moved).front(split)
+@router.get("/front", dependencies=EXPLORE_LIMIT_IF_THRESHOLD)
+def front(backend: Backend, run_id: str, thresholds: QueryThresholds, split: Split = "validation") -> Front:
+    """Return the solutions as points on one split, with their hypervolume."""
+    return backend.models.get_summary(run_id, thresholds).front(split)
 
 
-@router.post("/evaluate", dependencies=EXPLORING)
-def evaluate(backend: Backend, run_id: str, moved: Moved, body: EvaluateBody) -> Point:
-    return backend.models.get(run_id, moved).evaluate(body.preference, body.split, body.rows)
+@router.post("/evaluate", dependencies=EXPLORE_LIMIT)
+def evaluate(backend: Backend, run_id: str, thresholds: QueryThresholds, body: EvaluateBody) -> Point:
+    """Compute the objectives and metrics at one preference."""
+    return backend.models.get(run_id, thresholds).evaluate(body.preference, body.split, body.rows)
 
 
-@router.post("/pictures", dependencies=EXPLORING)
+@router.post("/pictures", dependencies=EXPLORE_LIMIT)
 def pictures(backend: Backend, run_id: str, body: PicturesBody) -> Page[Picture]:
-    """Held-out images with their predictions: always the same ones, chosen because the preference sways them."""
+    """Return held-out images with their predictions: always the same ones, chosen because the preference sways them."""
     model: ImageModel = require_method(backend.models.get(run_id), "pictures")
     shown = model.pictures(body.preference, body.split, body.count)
     return Page[Picture](items=shown, total=len(shown))
 
 
-@router.post("/predict", dependencies=COMPUTING)
-def predict(backend: Backend, run_id: str, moved: Moved, body: PredictBody) -> Predictions:
-    model = backend.models.get(run_id, moved)
+@router.post("/predict", dependencies=COMPUTE_LIMIT)
+def predict(backend: Backend, run_id: str, thresholds: QueryThresholds, body: PredictBody) -> Predictions:
+    """Predict rows at one preference."""
+    model = backend.models.get(run_id, thresholds)
     preference = normalised(body.preference, model.summary.description.objective_names)
     answer = model.predict(body.inputs, preference=preference)
     warnings = answer.warnings if isinstance(answer, RowPredictions) else []
     return Predictions(preference=preference, predictions=answer, warnings=warnings)
 
 
-@router.post("/outputs", dependencies=EXPLORING)
+@router.post("/outputs", dependencies=EXPLORE_LIMIT)
 def outputs(backend: Backend, run_id: str, body: OutputsBody) -> Page[RowOutputs]:
-    """In brief, what your own network gives for the first validation rows."""
+    """Summarize your own network's outputs on the first validation rows."""
     model: NetworkModel = require_method(backend.models.get(run_id), "outputs")
     rows = model.outputs(body.preference)
     return Page[RowOutputs](items=rows, total=len(rows))
 
 
-@router.post("/trace", dependencies=EXPLORING)
-def trace(backend: Backend, run_id: str, moved: Moved, body: TraceBody) -> Page[Prediction]:
-    """One row's prediction at each of many preferences."""
-    model: TableModel = require_method(backend.models.get(run_id, moved), "trace")
+@router.post("/trace", dependencies=EXPLORE_LIMIT)
+def trace(backend: Backend, run_id: str, thresholds: QueryThresholds, body: TraceBody) -> Page[Prediction]:
+    """Predict one row at each of many preferences."""
+    model: TableModel = require_method(backend.models.get(run_id, thresholds), "trace")
     predictions = model.trace(body.input, body.preferences)
     return Page[Prediction](items=predictions, total=len(predictions))
 
 
-@router.post("/select", dependencies=EXPLORING)
-def select(backend: Backend, run_id: str, moved: Moved, goal: Goal) -> Selection:
-    return backend.models.get(run_id, moved).select(**dict(goal))
+@router.post("/select", dependencies=EXPLORE_LIMIT)
+def select(backend: Backend, run_id: str, thresholds: QueryThresholds, goal: Goal) -> Selection:
+    """Choose the preference that best meets a goal."""
+    return backend.models.get(run_id, thresholds).select(**dict(goal))
 
 
-@router.post("/evidence", dependencies=EXPLORING)
-def evidence(backend: Backend, run_id: str, moved: Moved, body: EvidenceBody) -> Evidence:
-    model: TableModel = require_method(backend.models.get(run_id, moved), "evidence")
+@router.post("/evidence", dependencies=EXPLORE_LIMIT)
+def evidence(backend: Backend, run_id: str, thresholds: QueryThresholds, body: EvidenceBody) -> Evidence:
+    """Return a table model's metrics with intervals, its groups' rates, and example rows, at one preference."""
+    model: TableModel = require_method(backend.models.get(run_id, thresholds), "evidence")
     return model.evidence(body.preference, body.split, body.examples, against=body.against)
 
 
-@router.post("/importances", dependencies=EXPLORING)
-def importances(backend: Backend, run_id: str, moved: Moved, body: ImportancesBody) -> Importances:
-    """How much each column matters at a preference, to the most accurate model, and along the curve."""
-    model: TableModel = require_method(backend.models.get(run_id, moved), "importances")
+@router.post("/importances", dependencies=EXPLORE_LIMIT)
+def importances(backend: Backend, run_id: str, thresholds: QueryThresholds, body: ImportancesBody) -> Importances:
+    """Measure how much each column matters: at a preference, to the most accurate model, and along the curve."""
+    model: TableModel = require_method(backend.models.get(run_id, thresholds), "importances")
     return model.importances(body.preference)
 
 
-@router.post("/reasons", dependencies=COMPUTING)
-def reasons(backend: Backend, run_id: str, moved: Moved, body: ReasonsBody) -> Page[RowReasons]:
-    """How far each column moves each row's score from the baseline."""
-    model: TableModel = require_method(backend.models.get(run_id, moved), "reasons")
+@router.post("/reasons", dependencies=COMPUTE_LIMIT)
+def reasons(backend: Backend, run_id: str, thresholds: QueryThresholds, body: ReasonsBody) -> Page[RowReasons]:
+    """Measure how far each column moves each row's score from the baseline."""
+    model: TableModel = require_method(backend.models.get(run_id, thresholds), "reasons")
     rows = model.reasons(body.inputs, preference=body.preference)
     return Page[RowReasons](items=rows, total=len(rows))
 
 
-@router.post("/audit", dependencies=READING)
+@router.post("/audit", dependencies=UPLOAD_LIMIT)
 def audit(
     backend: Backend,
     run_id: str,
-    moved: Moved,
+    thresholds: QueryThresholds,
     file: UploadFile,
     options: Options,
     goal: QueryGoal,
     preference: Annotated[str | None, Query(description="If left out, the one that `goal` selects.")] = None,
 ) -> Audit:
-    """A later file's evidence and drift, and whether the limits of `goal` hold in it."""
+    """Check a model on a later file: its evidence, its drift, and whether the limits of `goal` still hold."""
     chosen = None if preference is None else parse(preference)
-    model: TableModel = require_method(backend.models.get(run_id, moved), "audit")
+    model: TableModel = require_method(backend.models.get(run_id, thresholds), "audit")
     return model.audit(file.file.read(), chosen, goal, options)

@@ -1,4 +1,4 @@
-"""Files to take away. Their names hold only the run's id, never a user's text."""
+"""Routes that return files to download. A file's name holds only the run's id, never a user's text."""
 
 import json
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -9,8 +9,8 @@ from gmooar.core.model_kinds import require_method
 from gmooar.errors import InputError
 from gmooar.io.datasets import WARNINGS_HEADER
 from gmooar.io.table_data import zipped
-from gmooar_backend.routes.parameters import Backend, Moved, Options, QueryGoal, QueryPreference
-from gmooar_backend.turns import COMPUTING, READING
+from gmooar_backend.routes.parameters import Backend, Options, QueryGoal, QueryPreference, QueryThresholds
+from gmooar_backend.turns import COMPUTE_LIMIT, UPLOAD_LIMIT
 
 if TYPE_CHECKING:
     from gmooar.core.exportable import ExportableModel
@@ -19,55 +19,58 @@ if TYPE_CHECKING:
 router = APIRouter(prefix="/runs/{run_id}", tags=["shipping"], default_response_class=Response)
 
 
-def download(content: bytes | str, name: str, media_type: str = "application/octet-stream") -> Response:
+def make_download(content: bytes | str, name: str, media_type: str = "application/octet-stream") -> Response:
+    """Build a response of the type `media_type` that a browser saves as the file `name`, holding `content`."""
     return Response(content, media_type=media_type, headers={"Content-Disposition": f'attachment; filename="{name}"'})
 
 
-@router.get("/export", dependencies=COMPUTING)
+@router.get("/export", dependencies=COMPUTE_LIMIT)
 def export(
     backend: Backend,
     run_id: str,
-    moved: Moved,
+    thresholds: QueryThresholds,
     preference: QueryPreference,
     format: Annotated[
         Literal["onnx", "peft"] | None, Query(description="By default, the one that the run has.")
     ] = None,
 ) -> Response:
-    """The model frozen at one preference: as ONNX or, for a language model, as a zip file with a PEFT adapter."""
-    model: ExportableModel = require_method(backend.models.get(run_id, moved), "export")
+    """Export the model at one preference: as ONNX or, for a language model, as a zip file with a PEFT adapter."""
+    model: ExportableModel = require_method(backend.models.get(run_id, thresholds), "export")
     if format not in (None, model.export_format):
         raise InputError("format", f"this run's export has the format {model.export_format}")
-    return download(model.export(preference), f"gmooar-{run_id}.{model.export_suffix}")
+    return make_download(model.export(preference), f"gmooar-{run_id}.{model.export_suffix}")
 
 
-@router.get("/report", dependencies=COMPUTING)
-def report(backend: Backend, run_id: str, moved: Moved, preference: QueryPreference, goal: QueryGoal) -> Response:
-    """Given the `goal` that selected the preference, it states the rule."""
-    model: ExportableModel = require_method(backend.models.get(run_id, moved), "report")
+@router.get("/report", dependencies=COMPUTE_LIMIT)
+def report(
+    backend: Backend, run_id: str, thresholds: QueryThresholds, preference: QueryPreference, goal: QueryGoal
+) -> Response:
+    """Download an HTML report on one preference. Given the `goal` that selected it, the report states the rule."""
+    model: ExportableModel = require_method(backend.models.get(run_id, thresholds), "report")
     page = model.report(preference, goal)
-    return download(page, f"gmooar-{run_id}-report.html", "text/html")
+    return make_download(page, f"gmooar-{run_id}-report.html", "text/html")
 
 
-@router.post("/score", dependencies=READING)
+@router.post("/score", dependencies=UPLOAD_LIMIT)
 def score(
     backend: Backend,
     run_id: str,
-    moved: Moved,
+    thresholds: QueryThresholds,
     preference: QueryPreference,
     file: UploadFile,
     options: Options,
     keep_format: Annotated[bool, Query(description="Write a text file's own separator and decimal mark.")] = False,
     reasons: Annotated[int, Query(description="How many of each row's main reasons to add.")] = 0,
 ) -> Response:
-    """The file's rows with their predictions, as CSV."""
-    model: TableModel = require_method(backend.models.get(run_id, moved), "score", "file")
+    """Return a file's rows with their predictions, as CSV."""
+    model: TableModel = require_method(backend.models.get(run_id, thresholds), "score", "file")
     scored = model.score(file.file.read(), preference, options, keep_format=keep_format, reasons=reasons)
-    response = download(scored.csv, f"gmooar-{run_id}-scored.csv", "text/csv")
+    response = make_download(scored.csv, f"gmooar-{run_id}-scored.csv", "text/csv")
     response.headers[WARNINGS_HEADER] = json.dumps(scored.warnings)  # which escapes all but printable ASCII
     return response
 
 
-@router.get("/model", dependencies=COMPUTING)
+@router.get("/model", dependencies=COMPUTE_LIMIT)
 def model(
     backend: Backend,
     run_id: str,
@@ -75,9 +78,10 @@ def model(
         bool, Query(description="Add the validation and test rows, in the columns in use.")
     ] = False,
 ) -> Response:
-    """The whole model as a zip file. Unpacked, it opens with `gmooar predict` and `gmooar.load`."""
-    if backend.models.summary(run_id).description.keeps_rows:
-        archive = zipped(backend.models.get(run_id).to_files(include_data=include_data).items())
+    """Download the whole model as a zip file. Unpacked, it opens with `gmooar predict` and `gmooar.load`."""
+    if backend.models.get_summary(run_id).description.keeps_rows:
+        files = backend.models.get(run_id).to_files(include_data=include_data)
+        archive = zipped(files.items())
     else:
-        archive = backend.models.archive(run_id)
-    return download(archive, f"gmooar-{run_id}.zip", "application/zip")
+        archive = backend.models.make_archive(run_id)
+    return make_download(archive, f"gmooar-{run_id}.zip", "application/zip")

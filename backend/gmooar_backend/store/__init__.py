@@ -1,1 +1,1 @@
-"""Everything that is stored. The database is the truth; files count once a row points to them."""
+"""Everything that is stored. The database is the source of truth, and a file counts only once a row points to it."""

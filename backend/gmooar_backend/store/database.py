@@ -15,19 +15,23 @@ from gmooar.runtime.private_files import make_private_file, restrict
 
 
 class NotFoundError(LookupError):
+    """A run, dataset, pin or sweep that does not exist."""
+
     pass
 
 
 class ConflictError(RuntimeError):
-    """The request is sound, but not in the state that things are in."""
+    """A valid request that conflicts with the current state, such as resuming a run that has succeeded."""
 
 
 class QueueFullError(RuntimeError):
+    """A request that would queue more runs than the limit."""
+
     pass
 
 
 def is_outage(error: DBAPIError) -> bool:
-    """Whether the same statement may work later."""
+    """Return whether `error` is temporary, so that the same statement may work later."""
     return isinstance(error, OperationalError) or error.connection_invalidated
 
 
@@ -49,10 +53,13 @@ def _postgresql_now(*_: Any, **__: Any) -> str:
 
 
 def make_sqlite_private(file: Path | None) -> None:
-    """Make an SQLite database its owner's alone, before it is opened. SQLite gives new side files the same mode."""
+    """Make the SQLite database `file`, if there is one, readable by its owner alone.
+
+    Call this before the file is opened. SQLite gives new side files the same mode.
+    """
     if file is None:
         return
-    with suppress(OSError):  # SQLite then says itself that it cannot open the file
+    with suppress(OSError):  # SQLite then reports that it cannot open the file
         file = file.resolve()  # the side files lie beside a link's target
         make_private_file(file)
         for suffix in ("-wal", "-shm", "-journal"):
@@ -60,11 +67,22 @@ def make_sqlite_private(file: Path | None) -> None:
 
 
 class Database:
-    """Its errors leave out a statement's values, which would put people's data in the log."""
+    """A connection pool for SQLite or PostgreSQL.
+
+    Its errors leave out a statement's values, which would put people's data in the log.
+
+    Args:
+        url: The SQLAlchemy address.
+
+    Attributes:
+        engine: The SQLAlchemy engine.
+        file: The database's file, or None unless it is an SQLite file.
+    """
 
     def __init__(self, url: str) -> None:
         self.file: Path | None = None
-        if (address := make_url(url)).get_backend_name() == "sqlite":
+        address = make_url(url)
+        if address.get_backend_name() == "sqlite":
             self.file = Path(address.database).absolute() if address.database else None
             options = {"timeout": 30, "isolation_level": None}
             self.engine = create_engine(url, connect_args=options, max_overflow=-1, hide_parameters=True)
@@ -79,10 +97,12 @@ class Database:
         self._writer = self.engine.execution_options(writes=True)
 
     def read(self) -> Session:
+        """Open a session for reading, which commits nothing."""
         return Session(self.engine)
 
     @contextmanager
     def write(self) -> Iterator[Session]:
+        """Yield a session whose transaction commits when the block ends. On SQLite it takes the write lock at once."""
         with Session(self._writer, expire_on_commit=False) as session, session.begin():
             yield session
 

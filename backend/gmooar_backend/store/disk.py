@@ -1,4 +1,4 @@
-"""A disk that fills up."""
+"""Detection of a full disk, and a reserve of space that lets deletes work on one."""
 
 import random
 import shutil
@@ -12,27 +12,35 @@ _FULL_BELOW = 2**20
 _RESERVE_BYTES = 4 * 2**20
 
 
-def _free_bytes(path: Path) -> int:
-    return shutil.disk_usage(next(place for place in (path, *path.parents) if place.exists())).free
+def _measure_free_bytes(path: Path) -> int:
+    nearest_existing = next(place for place in (path, *path.parents) if place.exists())
+    return shutil.disk_usage(nearest_existing).free
 
 
 def is_full(path: Path | None) -> bool:
-    return path is not None and _free_bytes(path) < _FULL_BELOW
+    """Return whether the disk of `path` has less than 1 MiB free. None stands for a remote store, and gives False."""
+    return path is not None and _measure_free_bytes(path) < _FULL_BELOW
 
 
 def is_nearly_full(path: Path | None) -> bool:
-    """Whether there is little more room than the reserve gives."""
-    return path is not None and _free_bytes(path) < 2 * _RESERVE_BYTES
+    """Return whether the disk of `path` has less room than twice the reserve. None gives False."""
+    return path is not None and _measure_free_bytes(path) < 2 * _RESERVE_BYTES
 
 
 @contextmanager
-def making_room(database_file: Path | None) -> Iterator[None]:
-    """SQLite needs room even to delete. A file beside it holds some back, and gives it up within this block."""
+def use_disk_reserve(database_file: Path | None) -> Iterator[None]:
+    """Free reserved disk space for the block if the disk is almost full, and reserve it again afterwards.
+
+    SQLite needs room even to delete rows, so a file beside the database holds some back.
+
+    Args:
+        database_file: The SQLite file, or None for another database, which needs no reserve.
+    """
     if database_file is None:
         yield
         return
     reserve = database_file.with_name(f"{database_file.name}-reserve")
-    if _free_bytes(reserve) < _RESERVE_BYTES:
+    if _measure_free_bytes(reserve) < _RESERVE_BYTES:
         reserve.unlink(missing_ok=True)
     try:
         yield

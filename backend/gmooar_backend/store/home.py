@@ -8,9 +8,9 @@ from gmooar.runtime.private_files import make_private_folder, restrict
 
 
 def secure_home(home: Path) -> None:
-    """Close an existing home to other users, and remove the embeddings that an earlier release cached in it.
+    """Make the folder `home` private if it exists, and remove the embeddings that an earlier release cached in it.
 
-    Those belong to no dataset that we know of, so no delete would ever remove them.
+    Those belong to no known dataset, so no delete would ever remove them.
     """
     if not home.is_dir():
         return
@@ -25,6 +25,6 @@ def secure_home(home: Path) -> None:
 
 
 def create_home(home: Path) -> None:
-    """Create the home if it is missing, and secure it."""
+    """Create the folder `home` if it is missing, and secure it."""
     make_private_folder(home)
     secure_home(home)

@@ -1,4 +1,4 @@
-"""Trained models, from a bounded cache. Torch is imported only once there is one, or soon will be."""
+"""Trained models, behind a bounded cache. Torch is imported only once a model is needed, or soon will be."""
 
 import io
 import threading
@@ -25,26 +25,41 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _CACHED = 8
-importing_torch = threading.Lock()
+torch_import_lock = threading.Lock()
 """Torch does not survive being imported by two threads at once."""
 
 
 def open_model(read: Callable[[str], bytes]) -> "Model":
-    """Open the model whose files `read` gives by name. Raises InputError unless they are a whole model."""
-    with importing_torch:
+    """Load a model from its files.
+
+    Args:
+        read: Returns a file's content, given its name.
+
+    Raises:
+        InputError: If the files are not a complete model.
+    """
+    with torch_import_lock:
         from gmooar.core.model import Model
 
         import_model_classes()
     return Model.from_files(read)
 
 
-def _run_id_in(path: str) -> str:
-    """A model's path is `runs/ID/...`."""
+def _parse_run_id(path: str) -> str:
+    """Return the run's id in a model's path, which is `runs/ID/...`."""
     return path.split("/")[1]
 
 
 class Models:
-    """A path never gets other content, so the cache cannot go stale; whether a run exists is asked each time."""
+    """The models of finished runs, of which the last few stay in memory.
+
+    A path never gets other content, so the cache cannot go stale. The database is asked for the path each time, so
+    a request for a deleted run raises NotFoundError, and one for a run without a model raises ConflictError.
+
+    Args:
+        runs: The runs, which know their models' paths.
+        files: The file store with the models.
+    """
 
     def __init__(self, runs: Runs, files: Files) -> None:
         self._runs = runs
@@ -55,61 +70,78 @@ class Models:
         self._with_thresholds = SharedCache[tuple[str, frozenset[str]], "Model"](_CACHED)
         self._caches = (self._manifests, self._models, self._with_thresholds)
 
-    def prepare(self, stop: threading.Event) -> None:
-        """Imports torch as soon as a run has started, so that nobody's first question waits seconds for it."""
+    def preload_torch(self, stop: threading.Event) -> None:
+        """Import torch once any run has started, unless `stop` is set first, so that no query waits for it."""
         while not stop.is_set():
             with suppress(SQLAlchemyError):
                 if self._runs.any_started():
-                    with importing_torch, lasting_imports():
+                    with torch_import_lock, lasting_imports():
                         import_model_classes()
                     return
             stop.wait(1)
 
     def cached_runs(self) -> set[str]:
-        """List the runs of which anything is in memory."""
-        return {_run_id_in(key[0]) for cache in self._caches for key in cache.cached_keys()}
+        """Return the ids of the runs that have anything in memory."""
+        return {_parse_run_id(key[0]) for cache in self._caches for key in cache.cached_keys()}
 
     def forget(self, run_id: str) -> None:
-        """Drop all that is in memory of a run."""
+        """Drop everything that is cached for the run `run_id`."""
         for cache in self._caches:
-            cache.discard(lambda key: _run_id_in(key[0]) == run_id)
+            cache.discard(lambda key: _parse_run_id(key[0]) == run_id)
 
-    def _manifest(self, path: str) -> Manifest:
+    def _get_manifest(self, path: str) -> Manifest:
         return self._manifests.get((path,), lambda: Manifest.read(self._files.read(f"{path}/{MANIFEST_FILE}")))
 
-    def _model(self, path: str) -> "Model":
+    def _get_model(self, path: str) -> "Model":
         return self._models.get((path,), lambda: self._load(path))
 
-    def _recut(self, path: str, moved: tuple[str, ...]) -> "Model":
-        parsed = thresholds.parse(moved)
+    def _get_with_thresholds(self, path: str, threshold_texts: tuple[str, ...]) -> "Model":
+        parsed = thresholds.parse(threshold_texts)
         key = (path, frozenset(thresholds.spell(parsed)))  # 0.7 and 0.70 are one threshold
 
         def move_threshold() -> "Model":
-            model: TableModel = require_method(self._model(path), "with_threshold", "threshold")
+            model: TableModel = require_method(self._get_model(path), "with_threshold", "threshold")
             return model.with_threshold(parsed)
 
         return self._with_thresholds.get(key, move_threshold)
 
     def _load(self, path: str) -> "Model":
-        names = (MANIFEST_FILE, *self._manifest(path).files)
-        return open_model({name: self._files.read(f"{path}/{name}") for name in names}.__getitem__)
+        names = (MANIFEST_FILE, *self._get_manifest(path).files)
+        contents = {name: self._files.read(f"{path}/{name}") for name in names}
+        return open_model(contents.__getitem__)
 
-    def _of(self, run_id: str, read: Callable[[str], T]) -> T:
+    def _read_at_model_path(self, run_id: str, read: Callable[[str], T]) -> T:
         return pointed_to(lambda: self._runs.model_path(run_id), read)
 
-    def get(self, run_id: str, moved: tuple[str, ...] = ()) -> "Model":
-        """`moved` are cut-offs, as a query spells them."""
-        return self._of(run_id, lambda path: self._recut(path, moved) if moved else self._model(path))
+    def get(self, run_id: str, threshold_texts: tuple[str, ...] = ()) -> "Model":
+        """Return a run's model.
 
-    def summary(self, run_id: str, moved: tuple[str, ...] = ()) -> Summary:
-        return (self.get(run_id, moved) if moved else self._of(run_id, self._manifest)).summary
+        Args:
+            run_id: The run's id.
+            threshold_texts: Decision thresholds to move, as a query gives them: "0.7" or "approved=0.7".
+        """
+        if threshold_texts:
+            return self._read_at_model_path(run_id, lambda path: self._get_with_thresholds(path, threshold_texts))
+        return self._read_at_model_path(run_id, self._get_model)
 
-    def archive(self, run_id: str) -> bytes:
-        """The model's folder as a zip file."""
-        return self._of(run_id, self._zipped)
+    def get_summary(self, run_id: str, threshold_texts: tuple[str, ...] = ()) -> Summary:
+        """Return a model's summary. The weights are loaded only if a threshold is moved.
 
-    def _zipped(self, path: str) -> bytes:
-        with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-            for name in (MANIFEST_FILE, *self._manifest(path).files):
+        Args:
+            run_id: The run's id.
+            threshold_texts: Decision thresholds to move, as for `get`.
+        """
+        if threshold_texts:
+            return self.get(run_id, threshold_texts).summary
+        return self._read_at_model_path(run_id, self._get_manifest).summary
+
+    def make_archive(self, run_id: str) -> bytes:
+        """Return the stored files of the model of the run `run_id`, as a zip file."""
+        return self._read_at_model_path(run_id, self._zip)
+
+    def _zip(self, path: str) -> bytes:
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name in (MANIFEST_FILE, *self._get_manifest(path).files):
                 archive.writestr(name, self._files.read(f"{path}/{name}"))
         return buffer.getvalue()

@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from gmooar_backend.store import workers
 from gmooar_backend.store.database import Database, Now
-from gmooar_backend.store.leases import died
+from gmooar_backend.store.leases import record_death
 from gmooar_backend.store.tables import RunRow
 from gmooar_backend.store.workers import Need
 
@@ -18,34 +18,55 @@ _DELIVERY_SECONDS = 3
 
 
 class Message(NamedTuple):
+    """A message for the broker.
+
+    Attributes:
+        run_id: The run that a worker should claim.
+        queue: The name of the queue to send it to.
+    """
+
     run_id: str
     queue: str
 
 
-def _locked(session: Session, *conditions: Any, limit: int | None = None) -> Sequence[RunRow]:
+def _lock_runs(session: Session, *conditions: Any, limit: int | None = None) -> Sequence[RunRow]:
+    """Lock and return the runs that meet `conditions`, oldest first, skipping those that another server has locked."""
     query = select(RunRow).where(*conditions).order_by(RunRow.created_at).limit(limit)
     return session.scalars(query.with_for_update(skip_locked=True)).all()
 
 
 def reap(database: Database, expire: bool = True) -> list[Message]:
-    """Takes back the runs whose lease has ended, if `expire`, and returns the messages to send."""
+    """Requeue or fail the runs of silent workers, and find the queued runs whose message should be sent again.
+
+    Args:
+        database: The database.
+        expire: Whether to take back the runs whose lease has ended.
+
+    Returns:
+        The messages to send.
+    """
     with database.write() as session:
-        for row in _locked(session, RunRow.status == "running", RunRow.due_at <= Now()) if expire else []:
-            died(session, row, f"Worker {row.worker} stopped answering.")
+        if expire:
+            for row in _lock_runs(session, RunRow.status == "running", RunRow.due_at <= Now()):
+                record_death(session, row, f"Worker {row.worker} stopped answering.")
         workers.forget_silent(session)
-        connected, queued = workers.connected(session), RunRow.status == "queued"
-        rows = list(_locked(session, queued, RunRow.due_at <= Now()))
+        connected = workers.list_connected(session)
+        queued = RunRow.status == "queued"
+        rows = list(_lock_runs(session, queued, RunRow.due_at <= Now()))
         for row in rows:
-            row.due_at = Now() + min(FIRST_RESEND_SECONDS * 2 ** min(row.resends, 16), _LONGEST_RESEND_SECONDS)
+            backoff_seconds = FIRST_RESEND_SECONDS * 2 ** min(row.resends, 16)
+            row.due_at = Now() + min(backoff_seconds, _LONGEST_RESEND_SECONDS)
             row.resends += 1
         # An idle worker beside a waiting run shows that the message was lost, or lies in a queue that nobody reads.
         now = session.execute(select(Now())).scalar_one()
-        asked = RunRow.device, RunRow.processes, RunRow.checkpoint_path.is_not(None)
-        for need in map(Need._make, session.execute(select(*asked).where(queued).distinct()).all()):
-            if idle := sum(worker.run is None for worker in need.able(connected)):
-                alike = (column == value for column, value in zip(asked, need, strict=True))
-                oldest = _locked(session, queued, *alike, limit=idle)
+        columns = (RunRow.device, RunRow.processes, RunRow.checkpoint_path.is_not(None))
+        for values in session.execute(select(*columns).where(queued).distinct()).all():
+            requirement = Need._make(values)
+            idle_workers = sum(worker.run is None for worker in requirement.able(connected))
+            if idle_workers:
+                same_requirement = [column == value for column, value in zip(columns, requirement, strict=True)]
+                oldest = _lock_runs(session, queued, *same_requirement, limit=idle_workers)
                 rows += [row for row in oldest if row.sent_at < now - _DELIVERY_SECONDS and row not in rows]
         for row in rows:
             row.sent_at = now
-        return [Message(row.id, Need.of(row).queue(connected)) for row in rows]
+        return [Message(row.id, Need.from_row(row).choose_queue(connected)) for row in rows]

@@ -30,20 +30,30 @@ _MOST_RUNS_SCRUBBED_AT_ONCE = 200
 
 
 def note_removal(session: Session, paths: Sequence[str]) -> list[RemovalRow]:
-    """Note, in the transaction that deletes their rows, that `paths` must go. Pass the result to `finish_removal`.
+    """Record that paths must be removed from the file store.
 
-    Each is removed again later, in case a worker was still writing there and is killed before it tidies up.
+    Each is removed a second time later, in case a worker was still writing there and is killed before it tidies up.
+
+    Args:
+        session: The transaction that deletes the rows which point to the paths.
+        paths: The files or folders to remove.
+
+    Returns:
+        The notes to pass to `finish_removal` once the transaction has committed.
     """
-    first, second = (
-        [RemovalRow(id=new_id(), path=path, due_at=Now() + seconds) for path in paths]
-        for seconds in (_HEAD_START_SECONDS, _SECOND_PASS_SECONDS)
-    )
-    session.add_all([*first, *second])
-    return first
+    first_pass = [RemovalRow(id=new_id(), path=path, due_at=Now() + _HEAD_START_SECONDS) for path in paths]
+    second_pass = [RemovalRow(id=new_id(), path=path, due_at=Now() + _SECOND_PASS_SECONDS) for path in paths]
+    session.add_all(first_pass + second_pass)
+    return first_pass
 
 
 def finish_removal(database: Database, files: Files, notes: Sequence[RemovalRow]) -> None:
-    """Remove the files of `notes`, and erase deleted rows from the database.
+    """Remove the noted files, and erase deleted rows from the database.
+
+    Args:
+        database: The database.
+        files: The file store.
+        notes: What `note_removal` returned.
 
     Raises:
         OSError: If the store fails. The notes then stay, and a server tries again.
@@ -51,7 +61,7 @@ def finish_removal(database: Database, files: Files, notes: Sequence[RemovalRow]
     for note in notes:
         if note.path is not None:
             files.remove(note.path)
-    with suppress(ScrubError, SQLAlchemyError):  # likewise
+    with suppress(ScrubError, SQLAlchemyError):  # the notes then stay too, and a server tries again
         with database.read() as session:
             runs = session.execute(select(func.count()).select_from(RunRow)).scalar_one()
         # A scrub copies every run's row. With many runs, one scrub in the background serves many deletes.
@@ -61,7 +71,7 @@ def finish_removal(database: Database, files: Files, notes: Sequence[RemovalRow]
 
 
 def finish_due_removals(database: Database, files: Files) -> None:
-    """Carry out the removals that nobody has finished. Those that fail are logged, and fall due again."""
+    """Carry out the overdue removals of `database` in `files`. Those that fail are logged, and fall due again."""
     is_due = RemovalRow.due_at <= Now()
     with database.read() as session:
         if session.scalar(select(RemovalRow.id).where(is_due).limit(1)) is None:
@@ -89,7 +99,7 @@ def finish_due_removals(database: Database, files: Files) -> None:
 
 
 def finish_all_removals(database: Database, files: Files) -> None:
-    """Carry out every removal now, due or not, so that none can later take files that are restored to its path."""
+    """Carry out every removal of `database` in `files` now, so that none can later take files that are restored."""
     with database.read() as session:
         notes = session.execute(select(RemovalRow.id, RemovalRow.path)).all()
     for _, path in notes:
@@ -105,16 +115,22 @@ def _drop_notes(database: Database, ids: Sequence[str]) -> None:
 
 
 @contextmanager
-def removed_unless_kept(database: Database, files: Files, *paths: str) -> Iterator[Callable[[Session], None]]:
-    """Guard a block that writes files under `paths`: they go if it raises, or if its process is killed.
+def remove_unless_kept(database: Database, files: Files, *paths: str) -> Iterator[Callable[[Session], None]]:
+    """Guard a block that writes files: they are removed if the block raises, or if its process is killed.
+
+    Args:
+        database: The database.
+        files: The file store.
+        *paths: The files or folders that the block writes.
 
     Yields:
         `keep`, which the block must call in the transaction that makes a row point to the files. It raises OSError
         if this process was silent for so long that they have been removed.
     """
-    due_at, finished = Now() + _SILENT_WRITER_SECONDS, threading.Event()
+    due_at = Now() + _SILENT_WRITER_SECONDS
+    finished = threading.Event()
     notes = [RemovalRow(id=new_id(), path=path, due_at=due_at, being_written=True) for path in paths]
-    are_ours = RemovalRow.id.in_([note.id for note in notes]), RemovalRow.being_written
+    are_ours = (RemovalRow.id.in_([note.id for note in notes]), RemovalRow.being_written)
     with database.write() as session:
         session.add_all(notes)
 
@@ -124,7 +140,8 @@ def removed_unless_kept(database: Database, files: Files, *paths: str) -> Iterat
                 session.execute(update(RemovalRow).where(*are_ours).values(due_at=due_at))
 
     def keep(session: Session) -> None:
-        if len(session.scalars(delete(RemovalRow).where(*are_ours).returning(RemovalRow.id)).all()) < len(paths):
+        withdrawn = session.scalars(delete(RemovalRow).where(*are_ours).returning(RemovalRow.id)).all()
+        if len(withdrawn) < len(paths):
             raise OSError(f"{paths[0]} was given up, since this server was silent for too long while it wrote there")
 
     threading.Thread(target=postpone_while_writing, daemon=True).start()

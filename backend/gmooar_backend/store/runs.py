@@ -13,9 +13,15 @@ from gmooar.schema.run import RunSpec, with_absent_parts
 from gmooar.schema.service import UNFINISHED, Checked, Order, Page, Run, SnapshotPage, Status, Worker
 from gmooar_backend.store import workers
 from gmooar_backend.store.database import ConflictError, Database, NotFoundError, Now, QueueFullError
-from gmooar_backend.store.disk import is_nearly_full, making_room
+from gmooar_backend.store.disk import is_nearly_full, use_disk_reserve
 from gmooar_backend.store.files import Files
-from gmooar_backend.store.leases import PARTING_SECONDS, cancelled, checkpoint_step, parting_seconds, requeued
+from gmooar_backend.store.leases import (
+    PARTING_SECONDS,
+    make_cancelled_values,
+    make_requeued_values,
+    parse_checkpoint_step,
+    read_parting_seconds,
+)
 from gmooar_backend.store.reaper import FIRST_RESEND_SECONDS
 from gmooar_backend.store.removals import finish_removal, note_removal
 from gmooar_backend.store.tables import DatasetRow, RunRow, SnapshotRow, fetch, is_id, new_id
@@ -30,73 +36,93 @@ _ORDERS: dict[Order, Any] = {
     "hypervolume": RunRow.hypervolume.desc().nulls_last(),
 }
 _STROKES = str.maketrans("øłđħ\u0131", "oldhi")
-"""Letters whose mark Unicode does not take apart."""
+"""Maps to plain letters those that Unicode does not decompose into a letter and an accent."""
 
 
-class Once(NamedTuple):
-    """A request's Idempotency-Key, and a digest of its body."""
+class Idempotency(NamedTuple):
+    """What identifies a repeated request.
+
+    Attributes:
+        key: The request's Idempotency-Key.
+        digest: The SHA-256 of its body.
+    """
 
     key: str
     digest: str
 
 
-def _spec(row: RunRow) -> RunSpec:
+def _parse_spec(row: RunRow) -> RunSpec:
     return RunSpec.model_validate(with_absent_parts(row.spec))
 
 
-def _waiting(row: RunRow, connected: Sequence[Worker]) -> str | None:
+def _explain_wait(row: RunRow, connected: Sequence[Worker]) -> str | None:
+    """Say why a run is not training at the moment, or return None if it trains or has ended."""
     if row.status == "queued":
-        return workers.Need.of(row).why_it_waits(connected)
+        return workers.Need.from_row(row).why_it_waits(connected)
     return row.activity if row.status == "running" else None
 
 
-def _records(session: Session, rows: Sequence[RunRow]) -> list[Run]:
-    connected = workers.connected(session) if any(row.status == "queued" for row in rows) else []
+def _to_runs(session: Session, rows: Sequence[RunRow]) -> list[Run]:
+    connected = workers.list_connected(session) if any(row.status == "queued" for row in rows) else []
     stored = Run.model_fields.keys() - {"waiting", "spec", "cannot_predict", "checkpoint_step"}
-    return [
-        Run(
+    runs = []
+    for row in rows:
+        spec = _parse_spec(row)
+        run = Run(
             **{field: getattr(row, field) for field in stored},
-            spec=(spec := _spec(row)),
+            spec=spec,
             cannot_predict=spec.cannot_predict,
-            checkpoint_step=checkpoint_step(row.checkpoint_path),
-            waiting=_waiting(row, connected),
+            checkpoint_step=parse_checkpoint_step(row.checkpoint_path),
+            waiting=_explain_wait(row, connected),
         )
-        for row in rows
-    ]
+        runs.append(run)
+    return runs
 
 
-def _members(session: Session, sweep: str, *options: Any, lock: bool = False) -> Sequence[RunRow]:
+def _fetch_sweep(session: Session, sweep: str, *options: Any, lock: bool = False) -> Sequence[RunRow]:
+    """Return a sweep's runs in order, loaded with SQLAlchemy's `options`. Raise NotFoundError if it has none."""
     query = select(RunRow).where(RunRow.sweep == sweep).order_by(RunRow.created_at).options(*options)
-    rows = session.scalars(query.with_for_update() if lock else query).all() if is_id(sweep) else []
+    if lock:
+        query = query.with_for_update()
+    rows = session.scalars(query).all() if is_id(sweep) else []
     if not rows:
         raise NotFoundError(f"there is no sweep with the id {sweep[:40]!r}")
     return rows
 
 
-def next_ids(session: Session, count: int, variants: int) -> list[str]:
-    """Ids whose last digit counts on from the newest run's, and is shared by the seeds of a sweep's variant.
+def make_run_ids(session: Session, count: int, variants: int) -> list[str]:
+    """Make random ids for new runs, whose last hexadecimal digit counts on from the newest run's.
 
     The dashboard colours a run by that digit, so its colour never changes, and differs from its neighbours'.
+
+    Args:
+        session: An open session.
+        count: How many ids to make.
+        variants: After how many ids the digits repeat, so that the seeds of a sweep's variant share one.
     """
     newest = session.scalar(select(RunRow.id).order_by(RunRow.created_at.desc()).limit(1))
     first = int(newest[-1], 16) + 1 if newest else 0
-    return [f"{new_id()[:-1]}{(first + index % variants) % 16:x}" for index in range(count)]
+    last_digits = [(first + index % variants) % 16 for index in range(count)]
+    return [f"{new_id()[:-1]}{digit:x}" for digit in last_digits]
 
 
-def _search_key(text: str) -> str:
-    """Without letter case, accents or spare spaces. Neither database can do this for every script."""
+def _normalize_for_search(text: str) -> str:
+    """Remove letter case, accents and spare spaces. Neither database can do this for every script."""
     if not text.isascii():
         letters = unicodedata.normalize("NFKD", text.casefold())
-        text = "".join(c for c in letters if not unicodedata.combining(c)).translate(_STROKES)
+        text = "".join(letter for letter in letters if not unicodedata.combining(letter)).translate(_STROKES)
     return " ".join(text.lower().split())
 
 
 def _cancel(session: Session, row: RunRow) -> None:
-    session.execute(update(RunRow).where(RunRow.id == row.id).values(cancelled(row.status)))
+    session.execute(update(RunRow).where(RunRow.id == row.id).values(make_cancelled_values(row.status)))
 
 
 def _delete_snapshots_unerased(session: Session, run_ids: Sequence[str]) -> None:
-    """Erasing them would take as much room in SQLite's log as they have, and they hold nothing but figures."""
+    """Delete runs' snapshots from SQLite without overwriting their pages.
+
+    Overwriting would take as much room in SQLite's log as the snapshots have, and they hold nothing but metrics.
+    """
     session.execute(text("PRAGMA secure_delete = FAST"))
     try:
         session.execute(delete(SnapshotRow).where(SnapshotRow.run_id.in_(run_ids)))
@@ -105,8 +131,16 @@ def _delete_snapshots_unerased(session: Session, run_ids: Sequence[str]) -> None
 
 
 class Runs:
+    """The stored runs. A method that takes the id of one run or sweep raises NotFoundError if there is none.
+
+    Args:
+        database: The database with their rows.
+        files: The file store with their checkpoints and models.
+        max_queued: How many runs may be queued.
+        on_delete: Called when runs have been deleted, to drop what is cached of them.
+    """
+
     def __init__(self, database: Database, files: Files, max_queued: int, on_delete: Callable[[], None]) -> None:
-        """`on_delete` is called when runs have been deleted, to drop what is cached of them."""
         self._on_delete = on_delete
         self._database = database
         self._files = files
@@ -120,23 +154,45 @@ class Runs:
                 "wait, cancel some, or raise GMOOAR_MAX_QUEUED"
             )
 
-    def submitted_before(self, once: Once) -> list[Run]:
+    def find_submitted(self, idempotency: Idempotency) -> list[Run]:
+        """Return the runs that an earlier request with the key in `idempotency` made, or an empty list.
+
+        Raises:
+            ConflictError: If the key was used for a request with another body.
+        """
         with self._database.read() as session:
-            row = session.scalar(select(RunRow).where(RunRow.idempotency_key == once.key))
+            row = session.scalar(select(RunRow).where(RunRow.idempotency_key == idempotency.key))
             if row is None:
                 return []
-            if row.request_digest != once.digest:
+            if row.request_digest != idempotency.digest:
                 raise ConflictError(f"Idempotency-Key: it was used for another request, which made the run {row.id}")
-            return _records(session, _members(session, row.sweep) if row.sweep else [row])
+            return _to_runs(session, _fetch_sweep(session, row.sweep) if row.sweep else [row])
 
-    def create(self, specs: Sequence[Checked], sweep: str | None = None, once: Once | None = None) -> list[Run]:
+    def create(
+        self, specs: Sequence[Checked], sweep: str | None = None, idempotency: Idempotency | None = None
+    ) -> list[Run]:
+        """Store new runs as queued, in one transaction. The caller then tells the broker.
+
+        Args:
+            specs: The validated specs. For a sweep, all variants of one seed come before those of the next.
+            sweep: The id of their sweep, if they are one.
+            idempotency: The request's key and digest, which are stored with the first run.
+
+        Raises:
+            QueueFullError: If too many runs would be queued.
+            NotFoundError: If one of their datasets has been deleted.
+            IntegrityError: If a run already has the idempotency key.
+        """
         with self._database.write() as session:
             self._require_room(session, len(specs))
             problems = [checked.spec.problem for checked in specs]
-            for dataset in sorted({name for p in problems for name in (p.dataset_name, p.test_dataset_name) if name}):
-                fetch(session, DatasetRow, dataset, lock=True)
+            dataset_ids = {problem.dataset_name for problem in problems}
+            dataset_ids |= {problem.test_dataset_name for problem in problems}
+            for dataset_id in sorted(each for each in dataset_ids if each):
+                fetch(session, DatasetRow, dataset_id, lock=True)
             now = session.execute(select(Now())).scalar_one()
-            ids = next_ids(session, len(specs), sum(checked.spec.seed == specs[0].spec.seed for checked in specs))
+            variants = sum(checked.spec.seed == specs[0].spec.seed for checked in specs)
+            ids = make_run_ids(session, len(specs), variants)
             rows = [
                 RunRow(
                     id=ids[index],
@@ -154,34 +210,55 @@ class Runs:
                 )
                 for index, checked in enumerate(specs)
             ]
-            if once:
-                rows[0].idempotency_key, rows[0].request_digest = once
+            if idempotency:
+                rows[0].idempotency_key = idempotency.key
+                rows[0].request_digest = idempotency.digest
             session.add_all(rows)
             session.flush()
-            return _records(session, rows)
+            return _to_runs(session, rows)
 
     def get(self, run_id: str) -> Run:
+        """Return the run `run_id`."""
         with self._database.read() as session:
-            return _records(session, [fetch(session, RunRow, run_id)])[0]
+            return _to_runs(session, [fetch(session, RunRow, run_id)])[0]
 
     def page(
         self, status: Status | None, search: str | None, order: Order, limit: int, offset: int, sweep: str | None = None
     ) -> Page[Run]:
+        """Return one page of the runs that match the filters.
+
+        Args:
+            status: The status that they must have, or None for any.
+            search: Text that their names must contain, ignoring case, accents and spare spaces.
+            order: How to sort them.
+            limit: The most runs to return.
+            offset: How many to skip.
+            sweep: The sweep that they must belong to, or None for any.
+        """
         filters = [RunRow.status == status] if status else []
-        filters += [RunRow.sweep == sweep] if sweep else []
+        if sweep:
+            filters.append(RunRow.sweep == sweep)
+        key = _normalize_for_search(search or "")
         with self._database.read() as session:
             query = select(RunRow).where(*filters).order_by(_ORDERS[order], RunRow.id)
-            if key := _search_key(search or ""):
+            if key:
                 names = session.execute(query.with_only_columns(RunRow.id, RunRow.name))
-                found = [run_id for run_id, name in names if key in _search_key(name)]
-                query, total = query.where(RunRow.id.in_(found[offset : offset + limit])), len(found)
+                found = [run_id for run_id, name in names if key in _normalize_for_search(name)]
+                query = query.where(RunRow.id.in_(found[offset : offset + limit]))
+                total = len(found)
             else:
                 query = query.limit(limit).offset(offset)
                 total = session.execute(select(func.count()).select_from(RunRow).where(*filters)).scalar_one()
-            return Page[Run](items=_records(session, session.scalars(query).all()), total=total)
+            return Page[Run](items=_to_runs(session, session.scalars(query).all()), total=total)
 
     def cancel(self, run_id: str) -> Run:
-        """The status is the flag: the worker's next write is refused, and it leaves a checkpoint and stops."""
+        """Cancel the run `run_id`, and return it.
+
+        Only its status changes. Its worker's next write is then refused, so the worker leaves a checkpoint and stops.
+
+        Raises:
+            ConflictError: If the run has already succeeded or failed.
+        """
         with self._database.write() as session:
             row = fetch(session, RunRow, run_id, lock=True)
             if row.status in UNFINISHED:
@@ -191,9 +268,14 @@ class Runs:
         return self.get(run_id)
 
     def resume(self, run_id: str) -> Run:
-        """Waits for the checkpoint of a run that has only just been cancelled."""
+        """Queue the run `run_id` again, and return it. If it was only just cancelled, wait for its checkpoint first.
+
+        Raises:
+            ConflictError: If the run is neither cancelled nor failed, or a script trains it.
+            QueueFullError: If too many runs are queued.
+        """
         deadline = time.monotonic() + PARTING_SECONDS
-        while is_id(run_id) and parting_seconds(self._database, run_id) and time.monotonic() < deadline:
+        while is_id(run_id) and read_parting_seconds(self._database, run_id) and time.monotonic() < deadline:
             time.sleep(0.05)
         with self._database.write() as session:
             row = fetch(session, RunRow, run_id, lock=True)
@@ -202,17 +284,22 @@ class Runs:
             if row.status not in ("cancelled", "failed"):
                 raise ConflictError(f"only a cancelled or failed run can be resumed, and its status is {row.status}")
             self._require_room(session, 1)
-            values = requeued("Queued again on request.") | {"deaths": 0, "error": None, "finished_at": None}
+            values = make_requeued_values("Queued again on request.") | {
+                "deaths": 0,
+                "error": None,
+                "finished_at": None,
+            }
             session.execute(update(RunRow).where(RunRow.id == run_id).values(values))
         return self.get(run_id)
 
     def delete(self, run_id: str) -> Run:
+        """Delete the run `run_id` with its snapshots, pins and files, and return it as it was."""
         return self._delete(lambda session: [fetch(session, RunRow, run_id, lock=True)])[0]
 
     def _delete(self, find: Callable[[Session], Sequence[RunRow]]) -> list[Run]:
-        with making_room(self._database.file):
+        with use_disk_reserve(self._database.file):
             with self._database.write() as session:
-                records = _records(session, find(session))
+                records = _to_runs(session, find(session))
                 ids = [record.id for record in records]
                 if is_nearly_full(self._database.file):
                     _delete_snapshots_unerased(session, ids)
@@ -222,32 +309,46 @@ class Runs:
             finish_removal(self._database, self._files, notes)
         return records
 
-    def existing(self, run_ids: Collection[str]) -> set[str]:
+    def filter_existing(self, run_ids: Collection[str]) -> set[str]:
         """Return those of `run_ids` that have not been deleted."""
         with self._database.read() as session:
             return set(session.scalars(select(RunRow.id).where(RunRow.id.in_(run_ids))))
 
     def cancel_sweep(self, sweep: str) -> list[Run]:
-        """In one transaction, so that no worker goes on to the next of its runs."""
+        """Cancel the unfinished runs of `sweep`, and return all of its runs.
+
+        This is one transaction, so that no worker goes on to the sweep's next run.
+        """
         with self._database.write() as session:
-            for row in _members(session, sweep, lock=True):
+            for row in _fetch_sweep(session, sweep, lock=True):
                 if row.status in UNFINISHED:
                     _cancel(session, row)
         with self._database.read() as session:
-            return _records(session, _members(session, sweep))
+            return _to_runs(session, _fetch_sweep(session, sweep))
 
     def delete_sweep(self, sweep: str) -> list[Run]:
-        return self._delete(lambda session: _members(session, sweep, lock=True))
+        """Delete all runs of `sweep`, and return them as they were."""
+        return self._delete(lambda session: _fetch_sweep(session, sweep, lock=True))
 
-    def recipe(self, run_id: str) -> dict[str, Any] | None:
+    def get_recipe(self, run_id: str) -> dict[str, Any] | None:
+        """Return the recipe of the run `run_id`. It is None until training starts, and for a run of format 1."""
         with self._database.read() as session:
             return fetch(session, RunRow, run_id).recipe
 
-    def log(self, run_id: str) -> str:
+    def get_log(self, run_id: str) -> str:
+        """Return the log of the run `run_id`."""
         with self._database.read() as session:
             return fetch(session, RunRow, run_id).log
 
     def snapshots(self, run_id: str, after: int, limit: int, offset: int) -> SnapshotPage:
+        """Return one page of a run's snapshots, in order.
+
+        Args:
+            run_id: The run's id.
+            after: Only snapshots with a greater `seq` count.
+            limit: The most snapshots to return.
+            offset: How many to skip.
+        """
         wanted = (SnapshotRow.run_id == run_id, SnapshotRow.seq > after)
         with self._database.read() as session:
             row = fetch(session, RunRow, run_id)
@@ -261,28 +362,38 @@ class Runs:
                 }
             )
 
-    def entrants(self, run_ids: Sequence[str], sweep: str | None) -> list["Entrant"]:
+    def get_entrants(self, run_ids: Sequence[str], sweep: str | None) -> list["Entrant"]:
+        """Return the runs of `sweep`, if given, and then `run_ids`, each once and in the form that `compare` takes."""
         from gmooar.comparison import Entrant
 
         with self._database.read() as session:
-            members = _members(session, sweep, undefer(RunRow.outcome), undefer(RunRow.recipe)) if sweep else []
-            return [
-                Entrant(
+            members = _fetch_sweep(session, sweep, undefer(RunRow.outcome), undefer(RunRow.recipe)) if sweep else []
+            named = [fetch(session, RunRow, run_id) for run_id in run_ids]
+            entrants = []
+            for row in dict.fromkeys([*members, *named]):
+                outcome = row.read_outcome()
+                entrant = Entrant(
                     row.id,
-                    _spec(row),
-                    Outcome(**outcome) if (outcome := row.read_outcome()) else None,
+                    _parse_spec(row),
+                    Outcome(**outcome) if outcome else None,
                     sweep=row.sweep,
                     published=row.from_script,
                     ended=(row.error or "It was cancelled.") if row.status in ("failed", "cancelled") else None,
                 )
-                for row in dict.fromkeys([*members, *(fetch(session, RunRow, run_id) for run_id in run_ids)])
-            ]
+                entrants.append(entrant)
+            return entrants
 
     def any_started(self) -> bool:
+        """Return whether any run is running or has succeeded."""
         with self._database.read() as session:
             return bool(session.scalar(select(RunRow.id).where(RunRow.status.in_(("running", "succeeded"))).limit(1)))
 
     def model_path(self, run_id: str) -> str:
+        """Return the folder in the file store with the model of the run `run_id`.
+
+        Raises:
+            ConflictError: If the run has not succeeded.
+        """
         with self._database.read() as session:
             row = fetch(session, RunRow, run_id)
         if row.model_path is None:

@@ -10,7 +10,7 @@ from sqlalchemy.exc import DBAPIError
 from gmooar_backend.store.database import Database
 
 _TABLES = ("datasets", "runs", "pins")
-"""Those that can quote a cell, such as a class's label. Snapshots are most of a database, and hold only figures."""
+"""The tables that can quote a cell, such as a class's label. Snapshots, the bulk of a database, hold only numbers."""
 _READERS_WAIT_MS = 500
 _LOG_TRIES = 3
 _VACUUMED = 1
@@ -22,7 +22,7 @@ class ScrubError(Exception):
 
 
 def scrub(database: Database) -> None:
-    """Rewrite the tables that can quote a cell, so that no deleted row or old version of a row stays in them.
+    """Rewrite the tables of `database` that can quote a cell, so that no deleted row or old version stays in them.
 
     Raises:
         ScrubError: If it cannot be done now, as while a backup reads.
@@ -37,7 +37,7 @@ def scrub(database: Database) -> None:
 
 
 def vacuum_once(database: Database) -> None:
-    """Rewrite the whole of an SQLite file in which an earlier release freed pages without erasing them.
+    """Rewrite `database` in full if it is an SQLite file in which an earlier release freed pages without erasing them.
 
     Raises:
         ScrubError: If it cannot be done now. The next call tries again.
@@ -66,9 +66,10 @@ def _connect_sqlite(database: Database) -> Iterator[sqlite3.Connection]:
 
 
 def _scrub_sqlite(database: Database) -> None:
-    """`secure_delete` erases a freed page, but not the stale copies that moving rows leaves in pages still in use.
+    """Empty and refill each table, which frees and so erases all its pages.
 
-    Emptying a table frees all its pages. VACUUM would do too, but would hold up every writer to copy the snapshots.
+    `secure_delete` erases a freed page, but not the stale copies that moving rows leaves in pages still in use.
+    VACUUM would work too, but would hold up every writer while it copied the snapshots.
     """
     with _connect_sqlite(database) as connection:
         connection.execute("PRAGMA foreign_keys = OFF")  # or emptying the runs would delete their snapshots
@@ -84,7 +85,7 @@ def _scrub_sqlite(database: Database) -> None:
 
 
 def _empty_log(connection: sqlite3.Connection) -> None:
-    """Copy the write-ahead log into the file, and cut it to nothing: it holds earlier versions of pages."""
+    """Copy the write-ahead log into the file and truncate the log, since it holds earlier versions of pages."""
     (usual_wait,) = connection.execute("PRAGMA busy_timeout").fetchone()
     connection.execute(f"PRAGMA busy_timeout = {_READERS_WAIT_MS}")  # writers are held up meanwhile
     for _ in range(_LOG_TRIES):
@@ -97,11 +98,14 @@ def _empty_log(connection: sqlite3.Connection) -> None:
 
 
 def _scrub_postgresql(database: Database) -> None:
-    """A plain VACUUM leaves a dead row's bytes in its page. The write-ahead log is beyond a client's reach."""
+    """Rewrite each table with VACUUM FULL, since a plain VACUUM leaves a dead row's bytes in its page.
+
+    The write-ahead log is beyond a client's reach.
+    """
     with database.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
         try:
             connection.exec_driver_sql(f"SET lock_timeout = {_READERS_WAIT_MS}")  # all others queue behind us
             for table in _TABLES:
                 connection.exec_driver_sql(f"VACUUM FULL {table}")
         finally:
-            connection.invalidate()  # so that nobody else is handed it
+            connection.invalidate()  # so that the pool does not reuse it with this timeout

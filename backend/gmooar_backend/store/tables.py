@@ -12,11 +12,12 @@ from gmooar_backend.store.database import NotFoundError, Now
 
 
 def new_id() -> str:
+    """Return a random id of 12 hexadecimal digits."""
     return secrets.token_hex(6)
 
 
 def is_id(text: str) -> bool:
-    """Whatever is no id, a NUL included, stays away from the database."""
+    """Return whether `text` has the form of an id. Other text, which may hold a NUL, must not reach the database."""
     return bool(re.fullmatch("[0-9a-f]{12}", text))
 
 
@@ -27,11 +28,13 @@ class SpecJson(TypeDecorator[dict[str, Any]]):
     cache_ok = True
 
     def process_result_value(self, value: dict[str, Any] | None, dialect: Dialect) -> dict[str, Any] | None:
-        """Upgrade a spec that the database gave."""
+        """Upgrade the spec that was read from the database."""
         return upgrade_spec(value)
 
 
 class Base(DeclarativeBase):
+    """The base of all tables, which fixes the names of constraints and the types of columns."""
+
     metadata = MetaData(
         naming_convention={
             "ix": "ix_%(column_0_label)s",
@@ -44,6 +47,8 @@ class Base(DeclarativeBase):
 
 
 class Identified(Base):
+    """The base of the tables whose rows have an id, a name and a time of creation."""
+
     __abstract__ = True
 
     id: Mapped[str] = mapped_column(primary_key=True, default=new_id, sort_order=-1)
@@ -52,6 +57,8 @@ class Identified(Base):
 
 
 class DatasetRow(Identified):
+    """An uploaded dataset, whose content is in the file store."""
+
     __tablename__ = "datasets"
 
     rows: Mapped[int]
@@ -65,6 +72,8 @@ class DatasetRow(Identified):
 
 
 class RunRow(Identified):
+    """A run: what was asked for, its progress and results, its lease, and its checkpoint."""
+
     __tablename__ = "runs"
 
     spec: Mapped[dict[str, Any]] = mapped_column(SpecJson)
@@ -72,13 +81,13 @@ class RunRow(Identified):
     """Null until training starts, and for a run that ended in format 1."""
     dataset_id: Mapped[str | None] = mapped_column(ForeignKey("datasets.id"), index=True)
     test_dataset_id: Mapped[str | None] = mapped_column(index=True)
-    """No foreign key, which SQLite could add only by copying the table. A dataset's row is locked while it is taken."""
+    """Not a foreign key, which SQLite could add only by copying the table. Creating a run locks the dataset's row."""
     sweep: Mapped[str | None] = mapped_column(index=True)
     objective_names: Mapped[list[Any]]
     warnings: Mapped[list[Any]]
     device: Mapped[str]
     processes: Mapped[int] = mapped_column(server_default="1")
-    """Both as the spec asks for them."""
+    """Like `device`, as the spec asks for it."""
     idempotency_key: Mapped[str | None] = mapped_column(unique=True)
     request_digest: Mapped[str | None]
 
@@ -97,7 +106,7 @@ class RunRow(Identified):
 
     attempt: Mapped[int] = mapped_column(default=0)
     deaths: Mapped[int] = mapped_column(default=0)
-    """Attempts in a row that ended without a word, and left no later checkpoint."""
+    """How many attempts in a row crashed or fell silent, and left no later checkpoint."""
     worker: Mapped[str | None]
     due_at: Mapped[float]
     """When a running run's lease ends, a queued run's message is sent again, or a cancelled run's worker is done."""
@@ -115,11 +124,13 @@ class RunRow(Identified):
 
     @property
     def from_script(self) -> bool:
-        """Whether it was trained elsewhere, or still is: it has started, and no worker has taken it."""
+        """Whether the run is or was trained elsewhere: it has started, and no worker has taken it."""
         return self.attempt == 0 and self.started_at is not None
 
 
 class SnapshotRow(Base):
+    """One snapshot of a run's front during training, numbered from 0 by `seq`."""
+
     __tablename__ = "snapshots"
 
     run_id: Mapped[str] = mapped_column(ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True)
@@ -128,6 +139,8 @@ class SnapshotRow(Base):
 
 
 class PinRow(Identified):
+    """A named point of a run's front."""
+
     __tablename__ = "pins"
     __table_args__ = (UniqueConstraint("run_id", "name"),)
 
@@ -136,6 +149,8 @@ class PinRow(Identified):
 
 
 class WorkerRow(Base):
+    """A worker that has announced itself. It counts as connected until `expires_at`."""
+
     __tablename__ = "workers"
 
     name: Mapped[str] = mapped_column(primary_key=True)
@@ -146,6 +161,8 @@ class WorkerRow(Base):
 
 
 class SessionRow(Base):
+    """A browser's sign-in session, known by the digest of its secret."""
+
     __tablename__ = "sessions"
 
     digest: Mapped[str] = mapped_column(primary_key=True)
@@ -153,11 +170,13 @@ class SessionRow(Base):
 
 
 class RemovalRow(Base):
+    """A note that files must be removed, and deleted rows erased, once `due_at` has passed."""
+
     __tablename__ = "removals"
 
     id: Mapped[str] = mapped_column(primary_key=True, default=new_id)
     path: Mapped[str | None]
-    """In the file store. Null if only the database holds something to erase."""
+    """The path in the file store. Null if only the database holds something to erase."""
     due_at: Mapped[float]
     being_written: Mapped[bool] = mapped_column(default=False)
     """Whether the writer of its files may still keep them."""
@@ -167,6 +186,17 @@ R = TypeVar("R", bound=Identified)
 
 
 def fetch(session: Session, table: type[R], row_id: str, lock: bool = False) -> R:
+    """Return a row by its id.
+
+    Args:
+        session: An open session.
+        table: The row's class.
+        row_id: The id, which may be any text that a caller sent.
+        lock: Whether to lock the row until the transaction ends.
+
+    Raises:
+        NotFoundError: If there is no such row.
+    """
     row = session.get(table, row_id, with_for_update=lock) if is_id(row_id) else None
     if row is None:
         raise NotFoundError(f"there is no {table.__tablename__.removesuffix('s')} with the id {row_id[:40]!r}")
