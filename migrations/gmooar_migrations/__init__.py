@@ -18,12 +18,16 @@ def _config() -> Config:
 
 
 def revisions() -> list[str]:
-    """The newest first."""
+    """Return the schema revisions that this release knows, newest first."""
     return [script.revision for script in ScriptDirectory.from_config(_config()).walk_revisions()]
 
 
 def revision_of(connection: Connection) -> str | None:
-    """None for an empty database. Raises InputError for one that a later release has migrated."""
+    """Return the schema revision of the database behind `connection`, or None if it is empty.
+
+    Raises:
+        InputError: If a later release has migrated the database.
+    """
     revision = MigrationContext.configure(connection).get_current_revision()
     if revision is not None and revision not in revisions():
         cause = f"its schema ({revision}) is newer than this gmooar's ({revisions()[0]}), so it was left as it is"
@@ -32,7 +36,15 @@ def revision_of(connection: Connection) -> str | None:
 
 
 def upgrade(engine: Engine, revision: str = "head") -> None:
-    """Brings the database up to date, in one transaction. Several processes may try at once."""
+    """Migrate a database in one transaction. Several processes may try at once.
+
+    Args:
+        engine: The database's engine.
+        revision: The revision to stop at, by default the newest.
+
+    Raises:
+        InputError: If a later release has migrated the database.
+    """
     config = _config()
     with engine.execution_options(writes=True).connect() as connection:
         if engine.dialect.name == "sqlite":

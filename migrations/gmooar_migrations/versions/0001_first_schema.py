@@ -24,6 +24,7 @@ def _run_id(table: str) -> sa.schema.SchemaItem:
 
 
 def upgrade() -> None:
+    """Create the first five tables."""
     _create_identified(
         "datasets",
         sa.Column("rows", sa.Integer, nullable=False),

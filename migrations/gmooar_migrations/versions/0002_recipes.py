@@ -8,4 +8,5 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
+    """Add the column `recipe` to the runs."""
     op.add_column("runs", sa.Column("recipe", sa.JSON))

@@ -8,6 +8,7 @@ down_revision = "0004"
 
 
 def upgrade() -> None:
+    """Create the tables `sessions` and `removals`, and add the column `description_path` to the datasets."""
     op.create_table(
         "sessions",
         sa.Column("digest", sa.Text, nullable=False),
