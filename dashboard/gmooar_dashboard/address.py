@@ -10,7 +10,7 @@ T = TypeVar("T", bound=str)
 
 
 def remember(name: str, component_id: str, prop: str = "value", default: Any = None) -> None:
-    """Registers a callback that keeps a control's value in the query string.
+    """Register a callback that keeps a control's value in the query string.
 
     Args:
         name: The query parameter.
@@ -24,10 +24,10 @@ def remember(name: str, component_id: str, prop: str = "value", default: Any = N
 
 
 def parse_option(options: Sequence[T], given: str) -> T:
-    """Returns the option that a query parameter names, or else the first option."""
+    """Return the option that a query parameter names, or else the first option."""
     return next((option for option in options if option == given), options[0])
 
 
 def parse_page_number(given: str) -> int:
-    """Returns the page number in a query parameter, or 1 if the parameter holds none."""
+    """Return the page number in a query parameter, or 1 if the parameter holds none."""
     return max(int(given), 1) if given.isdecimal() and len(given) < 7 else 1

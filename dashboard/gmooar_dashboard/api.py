@@ -40,7 +40,7 @@ class DashboardClient(Client):
 
 
 def add_error_handlers(server: flask.Flask) -> None:
-    """Turns errors that escape a callback into the responses that assets/1-requests.js expects.
+    """Turn errors that escape a callback into the responses that assets/1-requests.js expects.
 
     The browser retries after an outage, and shows a refusal as a notice.
     """
@@ -49,7 +49,7 @@ def add_error_handlers(server: flask.Flask) -> None:
 
 
 def get_client(thresholds: Mapping[str, float] | None = None) -> Client:
-    """Returns the application's client.
+    """Return the application's client.
 
     Args:
         thresholds: By objective, the decision thresholds that the user has moved. Queries then apply them.
@@ -59,7 +59,7 @@ def get_client(thresholds: Mapping[str, float] | None = None) -> Client:
 
 
 def make_idempotency_key(visit: str, request: Any) -> str:
-    """Makes a key by which a double click or a retried request queues nothing more.
+    """Make a key by which a double click or a retried request queues nothing more.
 
     Args:
         visit: The token in the store `visit`, which is new on each visit to a page.
@@ -69,7 +69,7 @@ def make_idempotency_key(visit: str, request: Any) -> str:
 
 
 def fetch_page(pagination_id: str, number: int, fetch: Callable[[int, int], Page[T]]) -> tuple[list[T], int]:
-    """Fetches one page of a list. If the list has shrunk below that page, moves the pagination to the last one.
+    """Fetch one page of a list. If the list has shrunk below that page, move the pagination to the last one.
 
     Args:
         pagination_id: The pagination control.
@@ -88,11 +88,11 @@ def fetch_page(pagination_id: str, number: int, fetch: Callable[[int, int], Page
 
 
 def make_run_url(run_id: str, route: str, **query: Any) -> str:
-    """Makes the URL of one of a run's routes, for the browser to fetch directly."""
+    """Make the URL of one of a run's routes, for the browser to fetch directly."""
     url = f"/api/v1/runs/{run_id}/{route}"
     return f"{url}?{urlencode(query, doseq=True)}" if query else url
 
 
 def decode_upload(contents: str) -> bytes:
-    """Decodes a `dcc.Upload`'s file, which comes as a data URL."""
+    """Decode a `dcc.Upload`'s file, which comes as a data URL."""
     return base64.b64decode(contents.partition(",")[2])

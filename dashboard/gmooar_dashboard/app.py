@@ -55,7 +55,7 @@ def _build_shell(can_sign_out: bool) -> dmc.MantineProvider:
 
 
 def _wrap_layout(layout: Callable[..., html.Div]) -> Callable[..., html.Div]:
-    """Gives each visit new elements, so that no plot keeps old data, and its own token in the store `visit`."""
+    """Give each visit new elements, so that no plot keeps old data, and its own token in the store `visit`."""
 
     def build(navigated: Any = None, **query: str | list[str]) -> html.Div:
         last_values = {name: value if isinstance(value, str) else value[-1] for name, value in query.items()}
@@ -69,7 +69,7 @@ def _wrap_layout(layout: Callable[..., html.Div]) -> Callable[..., html.Div]:
 
 
 def create_dashboard(client: Client) -> dash.Dash:
-    """Creates the application. Call this once in a process, because Dash keeps pages and callbacks in global tables.
+    """Create the application. Call this once in a process, because Dash keeps pages and callbacks in global tables.
 
     Args:
         client: Gives the address and token of the REST API. With a token, the pages offer Sign out.
@@ -100,7 +100,7 @@ def create_dashboard(client: Client) -> dash.Dash:
 
     @app.server.after_request
     def allow_caching_scripts(response: flask.Response) -> flask.Response:
-        """Lets browsers revalidate Dash's scripts: the server marks a response without this header `no-store`."""
+        """Let browsers revalidate Dash's scripts: the server marks a response without this header `no-store`."""
         if flask.request.path.startswith("/_dash-component-suites/"):
             response.headers.setdefault("Cache-Control", "no-cache")
         return response

@@ -12,7 +12,7 @@ _SYMBOLS = ["circle", "diamond", "square", "x", "cross", "circle-open", "diamond
 
 
 def get_run_colour(run_id: str) -> str:
-    """Returns a run's colour, by the last digit of its id.
+    """Return a run's colour, by the last digit of its id.
 
     The server counts that digit up from run to run, and gives the seeds of a sweep's variant the same one.
     """
@@ -20,7 +20,7 @@ def get_run_colour(run_id: str) -> str:
 
 
 def make_page_style(run_id: str) -> dict[str, str]:
-    """Makes the CSS variables that draw a page's fronts in the run's colour, and the chosen point in another."""
+    """Make the CSS variables that draw a page's fronts in the run's colour, and the chosen point in another."""
     colour = get_run_colour(run_id)
     style = {"--front": colour}
     if colour in (_VERMILION, _AMBER, _BROWN):  # too near the chosen point's usual orange
@@ -29,7 +29,7 @@ def make_page_style(run_id: str) -> dict[str, str]:
 
 
 def assign_markers(variants: Sequence[Variant]) -> list[dict[str, str]]:
-    """Gives each variant a Plotly marker in its first run's colour.
+    """Give each variant a Plotly marker in its first run's colour.
 
     Where two would look alike, the later one takes an unused colour or, when none is left, another symbol.
     """

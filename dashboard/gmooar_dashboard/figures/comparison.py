@@ -23,7 +23,7 @@ class _SeriesPoint(NamedTuple):
 
 
 def _to_coordinates(points: Matrix, metrics: Sequence[Metric], ranges: Sequence[tuple[float, float]]) -> dict[str, Any]:
-    """Converts points to a trace's coordinates. On parallel axes, each objective is scaled to its range."""
+    """Convert points to a trace's coordinates. On parallel axes, each objective is scaled to its range."""
     if len(metrics) <= 3:
         return {
             "xyz"[axis]: [point[axis] * get_scale(metric) for point in points] for axis, metric in enumerate(metrics)
@@ -38,7 +38,7 @@ def _to_coordinates(points: Matrix, metrics: Sequence[Metric], ranges: Sequence[
 
 
 def plot_fronts(comparison: Comparison, losses: bool, all_seeds: bool = False) -> Figure:
-    """Plots the front of each variant's median seed.
+    """Plot the front of each variant's median seed.
 
     Args:
         comparison: The variants.
@@ -79,7 +79,7 @@ def plot_fronts(comparison: Comparison, losses: bool, all_seeds: bool = False) -
 
 
 def _plot_means(series: Mapping[str, Sequence[_SeriesPoint]], xaxis: dict[str, Any], measure: str) -> Figure:
-    """Plots means with their intervals. A line joins several variants, so only its markers have their colours."""
+    """Plot means with their intervals. A line joins several variants, so only its markers have their colours."""
     traces = []
     for index, (name, unsorted) in enumerate(series.items()):
         points = sorted(unsorted, key=lambda point: point.x)
@@ -100,7 +100,7 @@ def _plot_means(series: Mapping[str, Sequence[_SeriesPoint]], xaxis: dict[str, A
 
 
 def plot_hypervolume_by_setting(comparison: Comparison, setting: str) -> Figure:
-    """Plots mean hypervolume, with its 95% interval, against one of `comparison.swept`.
+    """Plot mean hypervolume, with its 95% interval, against one of `comparison.swept`.
 
     There is one line for each combination of the other settings.
     """
@@ -123,7 +123,7 @@ def plot_hypervolume_by_setting(comparison: Comparison, setting: str) -> Figure:
 
 
 def plot_time_by_objectives(comparisons: Sequence[Comparison]) -> Figure:
-    """Plots each variant's mean seconds against the number of objectives, from one comparison for each number."""
+    """Plot each variant's mean seconds against the number of objectives, from one comparison for each number."""
     series = defaultdict(list)
     markers: dict[str, dict[str, str]] = {}
     for comparison in comparisons:

@@ -43,7 +43,7 @@ _ARROWS = {(False, False): "↙", (True, False): "↘", (False, True): "↖", (T
 def make_views(
     description: Description, roles: Sequence[str], has_region: bool = False, legend: Mapping[str, str] | None = None
 ) -> dict[str, Figure]:
-    """Makes a problem's two empty figures of the front.
+    """Make a problem's two empty figures of the front.
 
     Args:
         description: The problem. If its true front is known, that gets a trace.
@@ -67,7 +67,7 @@ def make_views(
 def make_front_figure(
     metrics: Sequence[Metric], roles: Sequence[str], legend: Mapping[str, str] | None = None
 ) -> Figure:
-    """Makes an empty figure of a front.
+    """Make an empty figure of a front.
 
     Args:
         metrics: One for each axis.

@@ -4,7 +4,7 @@ from gmooar_dashboard.figures.style import FRONT, Figure, make_axis, make_figure
 
 
 def make_history_figure() -> Figure:
-    """Makes the empty figure, which assets/training.js fills from snapshots.
+    """Make the empty figure, which assets/training.js fills from snapshots.
 
     Its side margins are fixed, so that the browser can lay a cursor over the plot without redrawing.
     """

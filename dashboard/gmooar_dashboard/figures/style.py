@@ -30,7 +30,7 @@ _LIGHT_THEME = {
 
 
 def apply_light_theme(figure: Figure) -> Figure:
-    """Returns a copy of a figure with fixed colours, for a page without the dashboard's style sheet."""
+    """Return a copy of a figure with fixed colours, for a page without the dashboard's style sheet."""
     content = json.dumps(figure)
     for variable, colour in _LIGHT_THEME.items():
         content = content.replace(variable, colour)
@@ -38,27 +38,27 @@ def apply_light_theme(figure: Figure) -> Figure:
 
 
 def escape(label: str) -> str:
-    """Escapes text for Plotly, which reads HTML in a label and `%{` in a hover template."""
+    """Escape text for Plotly, which reads HTML in a label and `%{` in a hover template."""
     return html.escape(label, quote=False).replace("%{", "%&#123;")
 
 
 def format_axis_title(metric: Metric) -> str:
-    """Formats a metric's label, escaped and with its unit."""
+    """Format a metric's label, escaped and with its unit."""
     return escape(metric.label) + _UNITS[metric.unit]
 
 
 def get_scale(metric: Metric) -> int:
-    """Returns the factor from a metric's stored value to its shown one: 100 for percentages and points, else 1."""
+    """Return the factor from a metric's stored value to its shown one: 100 for percentages and points, else 1."""
     return 1 if metric.unit == "number" else 100
 
 
 def make_axis(title: str, **settings: Any) -> dict[str, Any]:
-    """Makes a Plotly axis in the dashboard's style. `title` must already be escaped."""
+    """Make a Plotly axis in the dashboard's style. `title` must already be escaped."""
     return {"title": {"text": title, "standoff": 8}, "gridcolor": GRID, "zeroline": False, **settings}
 
 
 def make_figure(traces: list[dict[str, Any]], **layout: Any) -> Figure:
-    """Makes a Plotly figure in the dashboard's style. Each key of `layout` replaces the default of that name."""
+    """Make a Plotly figure in the dashboard's style. Each key of `layout` replaces the default of that name."""
     defaults = {
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",

@@ -6,12 +6,12 @@ from gmooar.schema.results import Matrix
 
 
 def _to_svg(x: float, y: float) -> str:
-    """Converts a place in the unit square to the picture's coordinates."""
+    """Convert a place in the unit square to the picture's coordinates."""
     return f"{5 + 74 * x:.1f},{51 - 46 * y:.1f}"
 
 
 def _project(point: list[float]) -> list[float]:
-    """Projects a point of the unit cube along the diagonal. A point of the unit square stays as it is."""
+    """Project a point of the unit cube along the diagonal. A point of the unit square stays as it is."""
     if len(point) == 2:
         return point
     x, y, z = point
@@ -19,7 +19,7 @@ def _project(point: list[float]) -> list[float]:
 
 
 def draw_thumbnail(points: Matrix, colour: str) -> str:
-    """Draws a front as dots for two or three objectives, and as lines across parallel axes for more.
+    """Draw a front as dots for two or three objectives, and as lines across parallel axes for more.
 
     Args:
         points: Objective values, shape (solutions, objectives). With none, the picture is empty.

@@ -13,7 +13,7 @@ Path = tuple[str, ...]
 
 
 def make_key(*path: str | int) -> str:
-    """Joins a path with slashes. The parts are percent-encoded, since one may be a column's name."""
+    """Join a path with slashes. The parts are percent-encoded, since one may be a column's name."""
     return "/".join(quote(str(part), safe="") for part in path)
 
 
@@ -35,20 +35,26 @@ class Answers(dict[str, str]):
 
     @classmethod
     def from_nested(cls, nested: Mapping[str, Any]) -> Self:
-        """Flattens nested values, such as a spec, into answers."""
+        """Flatten nested values, such as a spec, into answers."""
         return cls(_flatten(nested, ()))
 
     def get_text(self, *path: str | int) -> str:
-        """Returns a field's text, which is empty if there is no answer."""
+        """Return a field's text, which is empty if there is no answer."""
         return self.get(make_key(*path), "")
 
     def get_choice(self, options: Sequence[Any], *path: str | int, default: Any = None) -> Any:
-        """Returns the option that a field names, or `default` if it names none of them."""
+        """Return the option that a field names.
+
+        Args:
+            options: The values to choose from, which are compared as text.
+            *path: The field's path.
+            default: What to return if the field names none of them.
+        """
         text = self.get_text(*path)
         return next((option for option in options if str(option) == text), default)
 
     def get_list(self, *path: str | int) -> list[str] | None:
-        """Returns a field's items, or None if its text is no JSON list."""
+        """Return a field's items, or None if its text is no JSON list."""
         try:
             items = json.loads(self.get_text(*path))
             return [str(item) for item in items] if isinstance(items, list) else None
@@ -56,11 +62,11 @@ class Answers(dict[str, str]):
             return None
 
     def get_choices(self, options: Sequence[str], *path: str | int) -> list[str]:
-        """Returns those of a field's items that are among the options."""
+        """Return those of a field's items that are among the options."""
         return [item for item in self.get_list(*path) or [] if item in options]
 
     def has_any(self, parent: Path, names: Iterable[str]) -> bool:
-        """Tells whether one of a parent's named fields, or any field below them, is filled in.
+        """Tell whether one of a parent's named fields, or any field below them, is filled in.
 
         A collapsed section opens if so, since the answer would otherwise act unseen.
         """

@@ -27,14 +27,14 @@ class DatasetForm(ABC):
     blocks_key: str
 
     def recognizes(self, dataset: Dataset) -> bool:
-        """Tells whether a new upload is clearly meant for this kind, and no ordinary table."""
+        """Tell whether a new upload is clearly meant for this kind, and no ordinary table."""
         return False
 
     @abstractmethod
     def build(
         self, schema: Schema, dataset: Dataset, models: list[str], answers: Answers, is_new_dataset: bool
     ) -> list[Node]:
-        """Builds the fields.
+        """Build the fields.
 
         Args:
             schema: The JSON Schema of the kind's spec.
@@ -46,15 +46,15 @@ class DatasetForm(ABC):
 
     @abstractmethod
     def to_objectives(self, blocks: Mapping[str, dict[str, Any]]) -> Objectives:
-        """Converts the blocks' values, by block number, to objectives. Blank blocks are left out."""
+        """Convert the blocks' values, by block number, to objectives. Blank blocks are left out."""
 
     @abstractmethod
     def to_blocks(self, objectives: Sequence[Mapping[str, Any]]) -> dict[int, dict[str, Any]]:
-        """Converts a spec's objectives to the blocks' values, without what `to_objectives` would fill in."""
+        """Convert a spec's objectives to the blocks' values, without what `to_objectives` would fill in."""
 
     @abstractmethod
     def validate(self, objectives: Objectives, paths: Sequence[Path]) -> FieldErrors:
-        """Finds the errors that the server would report for the whole list of objectives, and not for one field.
+        """Find the errors that the server would report for the whole list of objectives, and not for one field.
 
         Args:
             objectives: The result of `to_objectives`.

@@ -34,7 +34,7 @@ _MESSAGES = {
 
 
 def _describe(detail: Mapping[str, Any]) -> str:
-    """Words one entry of a 422 response. The server's `msg` stands where there is no template, or no value for it."""
+    """Word one entry of a 422 response. The server's `msg` stands where there is no template, or no value for it."""
     values = {
         name: int(value) if isinstance(value, float) and value.is_integer() else value
         for name, value in detail.get("ctx", {}).items()
@@ -46,7 +46,7 @@ def _describe(detail: Mapping[str, Any]) -> str:
 
 
 def list_faults(error: ApiError) -> dict[str, str]:
-    """Lists a refusal's messages by the dotted location of each field at fault, which is "" for the whole request.
+    """List a refusal's messages by the dotted location of each field at fault, which is "" for the whole request.
 
     An entry about a spec that the server derived from the request, as for a sweep, is replaced by that spec's errors.
     """
@@ -62,12 +62,12 @@ def list_faults(error: ApiError) -> dict[str, str]:
 
 
 def format_error(error: ApiError) -> str:
-    """Formats a refusal as sentences, for a place where it is clear which field they are about."""
+    """Format a refusal as sentences, for a place where it is clear which field they are about."""
     return " ".join(map(_to_sentence, list_faults(error).values()))
 
 
 def assign_to_fields(faults: Mapping[str, str], locations: Mapping[Path, str], filled: Collection[Path]) -> FieldErrors:
-    """Assigns each of the server's messages to the fields that it is about, or else to the whole form.
+    """Assign each of the server's messages to the fields that it is about, or else to the whole form.
 
     Args:
         faults: The messages, by dotted location in the request.

@@ -34,17 +34,22 @@ _PARSERS: dict[ValueType, Callable[[str], Any]] = {
 
 
 def field_id(*path: str | int, holds: ValueType = "text") -> dict[str, str]:
-    """Returns the component id of the field at a path. A value of the type "text" is sent as it is."""
+    """Return a field's component id.
+
+    Args:
+        *path: The field's path.
+        holds: The type as which its value is parsed. A value of the type "text" is sent as it is.
+    """
     return {"at": make_key(*path[:-1]), "field": make_key(path[-1]), "holds": holds}
 
 
 def get_path(component_id: Mapping[str, str]) -> Path:
-    """Returns the path from which `field_id` made an id."""
+    """Return the path from which `field_id` made an id."""
     return tuple(unquote(part) for part in (*component_id["at"].split("/"), component_id["field"]) if part)
 
 
 def parse_value(value: Any, value_type: ValueType) -> Any:
-    """Parses a field's value. A blank field gives None.
+    """Parse a field's value. A blank field gives None.
 
     Raises:
         ParseError: If the text is not of that type.
@@ -54,7 +59,14 @@ def parse_value(value: Any, value_type: ValueType) -> Any:
 
 
 def text_field(answers: Answers, *path: str | int, holds: ValueType = "text", **props: Any) -> dmc.TextInput:
-    """Builds a text input. Numbers and lists use one too: Mantine's inputs for them drop what they cannot read."""
+    """Build a text input. Numbers and lists use one too: Mantine's inputs for them drop what they cannot read.
+
+    Args:
+        answers: The answers so far, which give its value.
+        *path: The field's path.
+        holds: The type as which its value is parsed.
+        **props: Passed to `dmc.TextInput`.
+    """
     items = answers.get_list(*path) if holds in ("texts", "numbers", "integers") else None
     value = answers.get_text(*path) if items is None else ", ".join(items)
     return dmc.TextInput(id=field_id(*path, holds=holds), value=value, **props)
@@ -63,7 +75,15 @@ def text_field(answers: Answers, *path: str | int, holds: ValueType = "text", **
 def select(
     answers: Answers, path: Path, labels: Mapping[str, str], default: str | None = None, **props: Any
 ) -> dmc.Select:
-    """Builds a select from labels by value. It can be emptied only if it has no default."""
+    """Build a select.
+
+    Args:
+        answers: The answers so far, which give its value.
+        path: The field's path.
+        labels: The options' labels, by value.
+        default: The value if the answers name no option. The select can be emptied only if this is None.
+        **props: Passed to `dmc.Select`.
+    """
     value = answers.get_choice(list(labels), *path, default=default)
     return dmc.Select(
         id=field_id(*path), data=make_options(labels), value=value, allowDeselect=default is None, **props
@@ -71,7 +91,14 @@ def select(
 
 
 def checkbox(answers: Answers, *path: str, label: str, default: bool = False) -> dmc.CheckboxGroup:
-    """Builds a checkbox, as a group of one so that it has a `value` like every other field."""
+    """Build a checkbox, as a group of one so that it has a `value` like every other field.
+
+    Args:
+        answers: The answers so far, which say whether it is checked.
+        *path: The field's path.
+        label: The text beside the box.
+        default: Whether it is checked if there is no answer.
+    """
     text = answers.get_text(*path)
     is_checked = text not in ("false", "[]") if text else default
     box = dmc.Checkbox(label=label, value="true")
@@ -79,12 +106,12 @@ def checkbox(answers: Answers, *path: str, label: str, default: bool = False) ->
 
 
 def more_fields(fields: list[Node], is_open: bool) -> Node:
-    """Builds a collapsible section of rarely needed fields."""
+    """Build a collapsible section of rarely needed `fields`, which starts open if `is_open`."""
     return collapsible("More", html.Div(fields, className="fields"), open=is_open)
 
 
 def append_block(slots: list[dict[str, str]], build_block: Callable[[int], Node]) -> Patch:
-    """Makes the update that adds a block of fields to a list of blocks.
+    """Make the update that adds a block of fields to a list of blocks.
 
     Args:
         slots: An id from each present block, whose "at" ends in the block's number.
@@ -97,7 +124,7 @@ def append_block(slots: list[dict[str, str]], build_block: Callable[[int], Node]
 
 
 def get_value_type(schema: Schema) -> ValueType:
-    """Returns the value type of the field for a property's JSON Schema."""
+    """Return the value type of the field for a property's JSON Schema."""
     schema = _drop_null(schema)
     json_type = schema.get("type")
     if json_type == "array":
@@ -106,7 +133,7 @@ def get_value_type(schema: Schema) -> ValueType:
 
 
 def build_from_schema(schema: Schema, parent: Path, answers: Answers, skip: Collection[str] = ()) -> html.Div:
-    """Builds a field for each property of a JSON Schema but `kind`. Nested objects are flattened.
+    """Build a field for each property of a JSON Schema but `kind`. Nested objects are flattened.
 
     Args:
         schema: The schema of an object.

@@ -50,7 +50,7 @@ class LanguageForm(DatasetForm):
     blocks_key = _BLOCKS
 
     def recognizes(self, dataset: Dataset) -> bool:
-        """Tells whether the upload holds only texts, or has TRL's column names.
+        """Tell whether the upload holds only texts, or has TRL's column names.
 
         A column `completion` with a few values, such as yes and no, is a label and does not count.
         """
@@ -65,6 +65,7 @@ class LanguageForm(DatasetForm):
     def build(
         self, schema: Schema, dataset: Dataset, models: list[str], answers: Answers, is_new_dataset: bool
     ) -> list[Node]:
+        """Build the choice of base model and the objectives' blocks, which are suggested if no column is chosen."""
         columns = [column.name for column in dataset.columns]
         block_answers = {key: text for key, text in answers.items() if key.startswith(f"{_BLOCKS}/")}
         if not any(text in columns for text in block_answers.values()):
@@ -83,6 +84,7 @@ class LanguageForm(DatasetForm):
         ]
 
     def to_objectives(self, blocks: Mapping[str, dict[str, Any]]) -> Objectives:
+        """Convert each block that has an aim to an objective of that type, with a default name."""
         objectives = {}
         for number, block in blocks.items():
             if "aim" in block:
@@ -92,6 +94,7 @@ class LanguageForm(DatasetForm):
         return objectives
 
     def to_blocks(self, objectives: Sequence[Mapping[str, Any]]) -> dict[int, dict[str, Any]]:
+        """Convert objectives to blocks, leaving out a default name, prompt or beta."""
         blocks = {}
         for number, objective in enumerate(objectives):
             block = {"aim" if field == "type" else field: value for field, value in objective.items()}
@@ -100,6 +103,7 @@ class LanguageForm(DatasetForm):
         return blocks
 
     def validate(self, objectives: Objectives, paths: Sequence[Path]) -> FieldErrors:
+        """Check that there are two objectives, and that each has its columns unless it stays near the base model."""
         if len(objectives) < 2:
             blank = [path for path in paths if path[-1] == "aim" and path[1] not in objectives]
             return dict.fromkeys(blank or [()], "A trade-off needs two objectives.")
@@ -118,7 +122,7 @@ def _make_default_name(block: Mapping[str, Any]) -> str:
 
 
 def _suggest_blocks(dataset: Dataset) -> Answers:
-    """Suggests two objectives from the columns. If those give only one, the other is to stay near the base model."""
+    """Suggest two objectives from the columns. If those give only one, the other is to stay near the base model."""
     names = {column.name.casefold(): column.name for column in dataset.columns}
     if "chosen" in names and "rejected" in names:
         blocks = [{"aim": "prefer", "chosen": names["chosen"], "rejected": names["rejected"]}]

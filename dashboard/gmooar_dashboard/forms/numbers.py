@@ -25,7 +25,7 @@ def _normalize(text: str) -> str:
 
 
 def parse_decimal(text: str) -> float:
-    """Parses a finite number, with a decimal point or comma and any thousands separators.
+    """Parse a finite number, with a decimal point or comma and any thousands separators.
 
     A lone point is always the decimal mark, since that is how the pages write numbers.
 
@@ -45,7 +45,7 @@ def parse_decimal(text: str) -> float:
 
 
 def parse_integer(text: str) -> int:
-    """Parses a whole number. Here "1,000" and "1.000" can only be a thousand.
+    """Parse a whole number. Here "1,000" and "1.000" can only be a thousand.
 
     Raises:
         ParseError: If the text is no whole number, or one too large for a browser to hold exactly.
@@ -64,7 +64,7 @@ def _remove_grouping(text: str) -> str:
 
 
 def split_list(text: str, min_count: int = 1) -> list[str]:
-    """Splits a list of numbers such as "1 2", "1; 2", "1, 2" or "0.1,0.2".
+    """Split a list of numbers such as "1 2", "1; 2", "1, 2" or "0.1,0.2".
 
     Beside another separator, a comma is a decimal mark.
 
@@ -87,5 +87,5 @@ def split_list(text: str, min_count: int = 1) -> list[str]:
 
 
 def parse_decimals(text: str, min_count: int = 1) -> list[float]:
-    """Parses a list of numbers. The arguments and errors are those of `split_list` and `parse_decimal`."""
+    """Parse a list of numbers. The arguments and errors are those of `split_list` and `parse_decimal`."""
     return [parse_decimal(item) for item in split_list(text, min_count)]

@@ -21,7 +21,7 @@ _NAMES = [*_SELECTS, *_TEXT_INPUTS]
 
 
 def layout(prefix: str, options: ReadOptions | None = None) -> Node:
-    """Builds the fields in a collapsed section.
+    """Build the fields in a collapsed section.
 
     Args:
         prefix: The section's id is `<prefix>-options`, and a field's is `{"<prefix>-option": name}`.
@@ -41,11 +41,11 @@ def layout(prefix: str, options: ReadOptions | None = None) -> Node:
 
 
 def parse(values: list[Any], **others: Any) -> ReadOptions:
-    """Makes the options from the fields' values, in their order on the page, and from `others`, which have no field."""
+    """Make the options from the fields' values, in their order on the page, and from `others`, which have no field."""
     texts = {name: (value or "").strip()[: limits.NAME_LENGTH] for name, value in zip(_NAMES, values, strict=True)}
     return ReadOptions.model_validate({name: text for name, text in texts.items() if text} | others)
 
 
 def can_fix(error: ApiError) -> bool:
-    """Tells whether a refusal is about one of these fields."""
+    """Tell whether a refusal is about one of these fields."""
     return any(field in _NAMES for field in error.faults)

@@ -18,7 +18,7 @@ _DEFAULT_KIND = TableForm.kind
 
 
 def guess_kind(dataset_id: str, chosen: str) -> str:
-    """Guesses the kind of problem for an upload that has just been given.
+    """Guesse the kind of problem for an upload that has just been given.
 
     Args:
         dataset_id: The upload.
@@ -34,7 +34,7 @@ def guess_kind(dataset_id: str, chosen: str) -> str:
 
 
 def build_generic_form(entry: Entry, answers: Answers) -> Node:
-    """Builds a collapsed card with a field for each of a kind's settings, or returns None if it has none."""
+    """Build a collapsed card with a field for each of a kind's settings, or return None if it has none."""
     properties = entry.json_schema["properties"]
     skip = split.COLUMN_FIELDS if "split" in properties else ()  # there is no upload whose columns they could name
     fields = build_from_schema(entry.json_schema, ("problem",), answers, skip=skip)

@@ -61,7 +61,7 @@ class RunForm:
         self.errors |= sweep_errors
 
     def count_runs(self) -> int | None:
-        """Counts the runs that a valid sweep queues, or returns None for any other form.
+        """Count the runs that a valid sweep queues, or return None for any other form.
 
         Repeated values count once, and a method skips the settings that it lacks.
         """
@@ -74,7 +74,7 @@ class RunForm:
             return None
 
     def locate_errors(self, error: ApiError) -> FieldErrors:
-        """Assigns the server's refusal of this form's request to the fields at fault."""
+        """Assign the server's refusal of this form's request to the fields at fault."""
         faults = {self._normalize_location(location): message for location, message in list_faults(error).items()}
         if self.sweep and error.details and "" in faults:  # the grid as a whole is invalid
             faults["sweep"] = faults.pop("")
@@ -90,7 +90,7 @@ class RunForm:
         self._filled.add(path)
 
     def _normalize_location(self, location: str) -> str:
-        """Makes a location relative to the spec, without the type that pydantic puts after an objective's index."""
+        """Make a location relative to the spec, without the type that pydantic puts after an objective's index."""
         location = re.sub(r"^(spec|values)\.", "", location)
         for index, objective in enumerate(self._objectives.values()):
             parent = f"problem.objectives.{index}"
@@ -100,7 +100,7 @@ class RunForm:
         return location
 
     def _map_locations(self) -> dict[Path, str]:
-        """Gives each field's dotted location in the spec. A swept setting belongs to the sweep's field alone."""
+        """Give each field's dotted location in the spec. A swept setting belongs to the sweep's field alone."""
         indices = {number: index for index, number in enumerate(self._objectives)}
         block_keys = {form.blocks_key for form in FORMS.values()}
         locations = {}

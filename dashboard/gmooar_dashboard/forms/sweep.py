@@ -24,7 +24,7 @@ _ROWS = {"first": "setting", "second": "second setting"}
 
 @functools.cache
 def _list_settings() -> dict[str, ValueType]:
-    """Lists the settings that can be swept, which are those with a single value, with their types."""
+    """List the settings that can be swept, which are those with a single value, with their types."""
     schemas = {f"training.{name}": schema for name, schema in Training.model_json_schema()["properties"].items()}
     for method in METHODS.values():
         for name, schema in method.model_json_schema()["properties"].items():
@@ -37,7 +37,7 @@ def _list_settings() -> dict[str, ValueType]:
 
 
 def layout(answers: Answers, is_open: bool) -> Node:
-    """Builds the sweep's card. It is collapsed, unless `is_open` is set or one of its fields is filled in."""
+    """Build the sweep's card. It is collapsed, unless `is_open` is set or one of its fields is filled in."""
     fields = [
         dmc.MultiSelect(
             id=field_id("sweep", "methods"),
@@ -79,7 +79,7 @@ def _parse_values(text: str, setting: str) -> list[Any]:
 
 
 def parse_grid(given: Mapping[str, Any], first_seed: int) -> tuple[dict[str, Any] | None, FieldErrors]:
-    """Parses the card's fields.
+    """Parse the card's fields.
 
     Args:
         given: Their values, nested by path, without the blank ones.
@@ -115,7 +115,11 @@ def parse_grid(given: Mapping[str, Any], first_seed: int) -> tuple[dict[str, Any
 
 
 def map_locations(given: Mapping[str, Any]) -> dict[Path, str]:
-    """Gives the dotted locations in a run's spec that the card's fields fill, in place of the form's other fields."""
+    """Return the dotted locations in a run's spec that the card's fields fill, in place of the form's other fields.
+
+    Args:
+        given: The values of the card's fields, nested by their paths below "sweep".
+    """
     locations: dict[Path, str] = {("sweep", row, "values"): given[row]["setting"] for row in _ROWS if row in given}
     if "methods" in given:
         locations["sweep", "methods"] = "method.kind"

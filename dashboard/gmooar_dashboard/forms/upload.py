@@ -19,7 +19,7 @@ _EXAMPLE_CELLS = 4
 
 
 def layout(dataset_id: str | None) -> html.Div:
-    """Builds the drop zone, and the store that starts at `dataset_id`. The page also needs `build_preview_slot`."""
+    """Build the drop zone, and the store that starts at `dataset_id`. The page also needs `build_preview_slot`."""
     formats = (
         "CSV, TSV, xlsx, JSONL, ARFF, Parquet, Stata, SPSS or SAS, plain or zipped, "
         f"up to {limits.FILE_BYTES >> 20} MiB. "
@@ -38,12 +38,12 @@ def layout(dataset_id: str | None) -> html.Div:
 
 
 def build_preview_slot() -> html.Div:
-    """Builds the place where a callback shows the current upload's columns."""
+    """Build the place where a callback shows the current upload's columns."""
     return html.Div([html.Div(id="preview-message"), html.Div(id="preview", className="stack")], className="stack")
 
 
 def _warn_of_lost_kinds(previous_id: str | None, dataset: Dataset) -> list[str]:
-    """Names the columns whose kind was corrected for the previous file. The form keeps other answers, but not these."""
+    """Name the columns whose kind was corrected for the previous file. The form keeps other answers, but not these."""
     try:
         corrected = get_client().dataset(previous_id).options.kinds if previous_id else {}
     except ApiError:  # the previous upload has been deleted
@@ -133,7 +133,7 @@ def _show_preview(dataset_id: str | None) -> list[Node]:
     prevent_initial_call=True,
 )
 def _reread(kinds: list[Kind], option_values: list[Any], dataset_id: str) -> tuple[Any, Node]:
-    """Has the server read the upload again after a correction. Setting `dataset-id` anew rebuilds what shows it."""
+    """Have the server reread the upload after a correction. Setting `dataset-id` anew rebuilds what shows it."""
     if not option_values or len(ctx.triggered) != 1:  # the fields have just been built
         raise PreventUpdate
     dataset = get_client().dataset(dataset_id)

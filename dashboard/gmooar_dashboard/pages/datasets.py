@@ -14,7 +14,7 @@ from gmooar_dashboard.forms import upload
 
 
 def layout(page: str = "", **_query: str) -> html.Div:
-    """Builds the page, with the list of uploads at page number `page`."""
+    """Build the page, with the list of uploads at page number `page`."""
     listing = [html.Div(id="datasets-message"), html.Div(id="datasets-list")]
     return html.Div(
         [

@@ -36,7 +36,7 @@ _EACH_FIELD = {"at": MATCH, "field": MATCH, "holds": MATCH}
 
 
 def layout(clone: str = "", dataset: str = "", kind: str = "", sweep: str = "", **given: str) -> html.Div:
-    """Builds the page.
+    """Build the page.
 
     Args:
         clone: The id of a run whose choices fill in the form.
@@ -82,7 +82,7 @@ def layout(clone: str = "", dataset: str = "", kind: str = "", sweep: str = "", 
 
 
 def _fetch_spec_without_defaults(run_id: str) -> dict[str, Any]:
-    """Fetches a run's spec without what was filled in, so that a clone with another preset gets that one's defaults."""
+    """Fetch a run's spec without what was filled in, so that a clone with another preset gets that one's defaults."""
     client = get_client()
     spec = client.run(run_id).spec.model_dump(mode="json", exclude_none=True)
     minimal = {"problem": spec["problem"], "preset": spec["preset"], "method": {"kind": spec["method"]["kind"]}}
@@ -97,7 +97,7 @@ def _fetch_spec_without_defaults(run_id: str) -> dict[str, Any]:
 
 
 def _fetch_clone(run_id: str) -> tuple[Answers, str]:
-    """Returns a run's spec as answers, and the id of its dataset."""
+    """Return a run's spec as answers, and the id of its dataset."""
     spec = _fetch_spec_without_defaults(run_id)
     form = FORMS.get(spec["problem"]["kind"])
     if form is not None:
@@ -110,7 +110,7 @@ def _find_entry(entries: Sequence[Entry], kind: str) -> Entry:
 
 
 def _build_settings(catalog: Catalog, answers: Answers) -> Node:
-    """Builds the section with the method and the run's numbers, open if any of them was changed."""
+    """Build the section with the method and the run's numbers, open if any of them was changed."""
     methods = [entry.kind for entry in catalog.methods]
     method = answers.get_choice(methods, "method", "kind", default=methods[0])
     select = dmc.Select(
@@ -204,7 +204,7 @@ def _show_warnings(values: list[Any], ids: list[dict[str, str]], dataset_id: str
 
 
 def _build_error_summary(errors: FieldErrors, labels: Mapping[Path, str | None]) -> Node:
-    """Lists each message once, after the labels of the fields that it applies to."""
+    """List each message once, after the labels of the fields that it applies to."""
     lines = []
     for message in dict.fromkeys(errors.values()):
         paths = [path for path in errors if errors[path] == message]
@@ -214,7 +214,7 @@ def _build_error_summary(errors: FieldErrors, labels: Mapping[Path, str | None])
 
 
 def _queue(form: RunForm, visit: str) -> str:
-    """Queues the form's run or sweep, and returns the URL of its page."""
+    """Queue the form's run or sweep, and return the URL of its page."""
     if form.sweep:
         sweep = get_client().sweep(form.sweep, make_idempotency_key(visit, form.sweep))
         return f"/compare?sweep={sweep.id}"

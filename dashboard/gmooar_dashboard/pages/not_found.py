@@ -7,10 +7,10 @@ from gmooar_dashboard.components import hint
 
 
 def build_message(cause: str) -> html.Div:
-    """Builds a Not found page that gives a cause."""
+    """Build a Not found page that gives a cause."""
     return html.Div([html.H1("Not found"), hint(cause), dmc.Anchor("Back to the runs", href="/")], className="stack")
 
 
 def layout(**_query: str) -> html.Div:
-    """Builds the page for an unknown path."""
+    """Build the page for an unknown path."""
     return build_message("There is no page at this address.")

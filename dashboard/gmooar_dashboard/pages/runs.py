@@ -36,7 +36,7 @@ _ORDERS = {"newest": "Newest first", "oldest": "Oldest first", "name": "By name"
 def layout(
     search: str = "", status: str = "", order: str = "", page: str = "", ticked: str = "", **_query: str
 ) -> html.Div:
-    """Builds the page. A callback fills in the list, and keeps it current.
+    """Build the page. A callback fills in the list, and keeps it current.
 
     Args:
         search: Text that a run's name must contain.

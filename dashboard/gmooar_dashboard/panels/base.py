@@ -45,14 +45,14 @@ class Context:
     pins: Node
 
     def build_predictions_card(self, offer_split: bool = True) -> Node:
-        """Places `predictions` and `split_control` in a card. Without `offer_split`, the switch is hidden."""
+        """Place `predictions` and `split_control` in a card. Without `offer_split`, the switch is hidden."""
         if not offer_split:
             self.split_control.display = "none"
         title = "Predictions at this preference"
         return card(title, self.predictions, aside=self.split_control, **follows("explore-choice"))
 
     def hide_predictions(self) -> Node:
-        """Places `predictions` and `split_control` out of sight, for a panel that uses neither."""
+        """Place `predictions` and `split_control` out of sight, for a panel that uses neither."""
         return html.Div([self.predictions, self.split_control], hidden=True)
 
 
@@ -118,9 +118,9 @@ class Panel:
     slides_over_dominated = False
 
     def build(self, context: Context) -> Layout:
-        """Builds the panel's cards. Explore does not call this for a model that the server cannot run."""
+        """Build the panel's cards. Explore does not call this for a model that the server cannot run."""
         return Layout([context.pins, context.hide_predictions()])
 
     def evaluate(self, query: Query) -> Evaluation:
-        """Fetches what to show at a preference. This runs several times a second while the slider moves."""
+        """Fetch what to show at a preference. This runs several times a second while the slider moves."""
         return Evaluation(get_client().evaluate(query.run_id, query.preference, rows=query.description.quick_rows))

@@ -15,7 +15,7 @@ def build_download_links(
     suffix: str = "",
     query: dict[str, list[str]] | None = None,
 ) -> Node:
-    """Builds the two links. assets/explore.js completes their URLs and file names with the chosen preference.
+    """Build the two links. assets/explore.js completes their URLs and file names with the chosen preference.
 
     Args:
         run: The run.

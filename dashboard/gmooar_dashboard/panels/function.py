@@ -14,9 +14,11 @@ class FunctionPanel(Panel):
     """Shows the decision vector at the preference."""
 
     def build(self, context: Context) -> Layout:
+        """Build the card of the decision vector, which has no choice of split, and place the pins under it."""
         return Layout([context.build_predictions_card(offer_split=False), context.pins])
 
     def evaluate(self, query: Query) -> Evaluation:
+        """Fetch the objectives and the decision vector at the preference."""
         client = get_client()
         point = client.evaluate(query.run_id, query.preference)
         prediction = client.predict(query.run_id, query.preference).predictions[0]

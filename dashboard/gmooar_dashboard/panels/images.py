@@ -20,6 +20,7 @@ class ImagesPanel(Panel):
     """Shows held-out images with each task's label and confidence, and classifies the user's own image."""
 
     def build(self, context: Context) -> Layout:
+        """Build the gallery's card, and one that takes the user's own image."""
         upload = card(
             "Your own image",
             drop_zone("image-upload", "Drop an image, or choose one", "PNG, JPEG, WebP, GIF, BMP or TIFF"),
@@ -29,6 +30,7 @@ class ImagesPanel(Panel):
         return Layout([context.build_predictions_card(), side_by_side(upload, context.pins)])
 
     def evaluate(self, query: Query) -> Evaluation:
+        """Fetch the metrics and the gallery. The test split is scored only while it is the one shown."""
         client = get_client()
         rows = query.description.quick_rows
         validation = client.evaluate(query.run_id, query.preference, rows=rows)
@@ -39,7 +41,7 @@ class ImagesPanel(Panel):
 
 
 def _build_figure(image: str, alt: str, prediction: Prediction, labels: dict[str, str]) -> html.Figure:
-    """Builds an image with each task's prediction. One that differs from the task's entry in `labels` is marked."""
+    """Build an image with each task's prediction. One that differs from the task's entry in `labels` is marked."""
     lines = []
     for task, result in prediction.items():
         label = result["label"]

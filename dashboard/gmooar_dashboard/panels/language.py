@@ -26,6 +26,7 @@ class LanguagePanel(Panel):
     slides_over_dominated = True  # the text goes on changing where the losses no longer do
 
     def build(self, context: Context) -> Layout:
+        """Build the generation card above the front, and the adapter's card below it."""
         export = card(
             "Ship this model",
             build_download_links(context.run, "Adapter (PEFT)", "-adapter.zip"),
@@ -35,7 +36,7 @@ class LanguagePanel(Panel):
         return Layout(below, above_front=_build_generation_card(context))
 
     def evaluate(self, query: Query) -> Evaluation:
-        """Fetches the nearest solution's stored figures, since scoring a preference takes as long as many texts."""
+        """Fetch the nearest solution's stored figures, since scoring a preference takes as long as many texts."""
         client = get_client()
         stored = [point.preference for point in client.front(query.run_id).points]
         nearest = min(stored, key=lambda preference: math.dist(preference, query.preference))

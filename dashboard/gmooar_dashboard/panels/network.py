@@ -14,6 +14,7 @@ class NetworkPanel(Panel):
     """Shows the network's outputs on a few validation rows, and offers its export."""
 
     def build(self, context: Context) -> Layout:
+        """Build the cards of the network's outputs and of its export."""
         note = (
             "The export is checked against the predictions here, which can take a minute. The report holds the choice."
         )
@@ -21,6 +22,7 @@ class NetworkPanel(Panel):
         return Layout([context.build_predictions_card(offer_split=False), side_by_side(export, context.pins)])
 
     def evaluate(self, query: Query) -> Evaluation:
+        """Fetch the validation metrics, and the network's outputs on the first validation rows."""
         client = get_client()
         point = client.evaluate(query.run_id, query.preference, rows=query.description.quick_rows)
         return Evaluation(point, predictions=_build_outputs(client.outputs(query.run_id, query.preference)))

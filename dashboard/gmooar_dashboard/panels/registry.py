@@ -21,5 +21,5 @@ _GENERIC = Panel()
 
 
 def get_panel(description: Description) -> Panel:
-    """Returns a problem's panel, or the generic one for a kind that the dashboard does not know."""
+    """Return a problem's panel, or the generic one for a kind that the dashboard does not know."""
     return PANELS.get(description.inputs, _GENERIC)

@@ -33,7 +33,7 @@ _CRITERIA = {
 
 
 def build_blocks(dataset: Dataset, answers: Answers) -> list[Node]:
-    """Builds a task's block, a fairness block, any others that the answers have, and the buttons that add more."""
+    """Build a task's block, a fairness block, any others that the answers have, and the buttons that add more."""
     matches = filter(None, map(QUESTION_KEY.fullmatch, answers))
     questions = {0: "column", 1: "groups"} | {int(match[1]): match[2] for match in matches}
     if len(_get_plain_columns(dataset)) == 1:  # a label alone has no groups

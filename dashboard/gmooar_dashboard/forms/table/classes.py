@@ -15,7 +15,7 @@ _CLASS_PREFIX = "class:"
 
 
 def build_field(at: Path, answers: Answers) -> dmc.Select:
-    """Builds the select of the block at `at`. It offers the answered class, and a callback adds the others."""
+    """Build the select of the block at `at`. It offers the answered class, and a callback adds the others."""
     answer = answers.get_text(*at, "favour")
     options = _make_options([answer.removeprefix(_CLASS_PREFIX)] if answer.startswith(_CLASS_PREFIX) else [])
     return dmc.Select(
@@ -29,7 +29,7 @@ def build_field(at: Path, answers: Answers) -> dmc.Select:
 
 
 def to_objective(block: Mapping[str, Any], default_task: str | None) -> dict[str, Any]:
-    """Converts a block's values to a `recall` or `worst_class` objective, of `default_task` unless it names another."""
+    """Convert a block's values to a `recall` or `worst_class` objective, of `default_task` unless it names another."""
     given = {field: value for field, value in block.items() if field != "favour"}
     if block["favour"] == _WORST:
         return {"type": "worst_class", "name": "worst class", "of": default_task} | given
@@ -38,7 +38,7 @@ def to_objective(block: Mapping[str, Any], default_task: str | None) -> dict[str
 
 
 def to_block(objective: Mapping[str, Any], default_task: str | None) -> dict[str, Any]:
-    """Converts such an objective to a block's values, without what `to_objective` would fill in."""
+    """Convert such an objective to a block's values, without what `to_objective` would fill in."""
     block = {"favour": _CLASS_PREFIX + objective["label"] if "label" in objective else _WORST}
     defaults = to_objective(block, default_task)
     return block | {field: value for field, value in objective.items() if defaults.get(field) != value}

@@ -11,7 +11,13 @@ from gmooar_dashboard.forms.fields import DESCRIPTION_BELOW, checkbox, field_id,
 
 
 def layout(dataset: Dataset, models: list[str], answers: Answers) -> list[Node]:
-    """Builds the fields, which offer the server's `models`. A table without images or text gets none."""
+    """Build a choice of encoder for each column of images or text. A table without such columns gets no fields.
+
+    Args:
+        dataset: The upload.
+        models: The pretrained models that the server offers.
+        answers: The answers so far.
+    """
     fields = [_build_select(column, models, answers) for column in dataset.columns if column.kind in ("image", "text")]
     if not fields:
         return []

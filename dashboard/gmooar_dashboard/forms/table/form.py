@@ -23,6 +23,7 @@ class TableForm(DatasetForm):
     def build(
         self, schema: Schema, dataset: Dataset, models: list[str], answers: Answers, is_new_dataset: bool
     ) -> list[Node]:
+        """Build the objectives' blocks, and the fields for the inputs, the encoders and the split."""
         return [
             *build_blocks(dataset, answers),
             *inputs.layout(dataset, answers, is_new_dataset),
@@ -31,6 +32,7 @@ class TableForm(DatasetForm):
         ]
 
     def to_objectives(self, blocks: Mapping[str, dict[str, Any]]) -> Objectives:
+        """Convert blocks to tasks, fairness objectives and class objectives, filling in default names and tasks."""
         objectives = {number: dict(block) for number, block in blocks.items() if QUESTIONS.keys() & block}
         for task in objectives.values():
             if "column" not in task:
@@ -51,7 +53,7 @@ class TableForm(DatasetForm):
         return objectives
 
     def to_blocks(self, objectives: Sequence[Mapping[str, Any]]) -> dict[int, dict[str, Any]]:
-        """Converts objectives to blocks. Default names are left out, or one would outlast a change of column."""
+        """Convert objectives to blocks. Default names are left out, or one would outlast a change of column."""
         default_task = _find_default_task(objectives)
         blocks = {}
         fairness_count = 0
@@ -69,6 +71,7 @@ class TableForm(DatasetForm):
         return blocks
 
     def validate(self, objectives: Objectives, paths: Sequence[Path]) -> FieldErrors:
+        """Check that there is a task and a second objective, that names differ, and that each suits its task."""
         task_blocks = {objective["name"]: number for number, objective in objectives.items() if "column" in objective}
         if len(objectives) < 2 or not task_blocks:
             blank = [path for path in paths if QUESTION_KEY.fullmatch(make_key(*path)) and path[1] not in objectives]
@@ -96,14 +99,14 @@ def _name_fairness(count: int) -> str:
 
 
 def _find_default_task(objectives: Iterable[Mapping[str, Any]]) -> str | None:
-    """Names the task that a fairness or class objective is of by default: the first classification, if there is one."""
+    """Name the task that a fairness or class objective is of by default: the first classification, if there is one."""
     tasks = [objective for objective in objectives if "column" in objective]
     classifications = [task for task in tasks if task.get("type") == "classification"]
     return next((task["name"] for task in classifications or tasks), None)
 
 
 def _validate_against_task(objectives: Objectives, number: str, task_number: str) -> FieldErrors:
-    """Checks that the fairness or class objective of one block suits the task of another."""
+    """Check that the fairness or class objective of one block suits the task of another."""
     objective = objectives[number]
     task = objectives[task_number]
     is_regression = task.get("type") == "regression"

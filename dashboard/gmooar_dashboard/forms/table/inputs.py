@@ -15,9 +15,13 @@ _INCLUDE = ("problem", "include")
 
 
 def layout(dataset: Dataset, answers: Answers, is_new_dataset: bool) -> list[Node]:
-    """Builds the field of ignored columns and, if the table has identifiers that could be inputs, one for those.
+    """Build the field of ignored columns and, if the table has identifiers that could be inputs, one for those.
 
-    A new dataset starts with its identifiers ignored, beside the columns in the answers.
+    Args:
+        dataset: The upload.
+        answers: The answers so far.
+        is_new_dataset: Whether those answers were about another upload. A new dataset starts with its identifiers
+            ignored, beside the columns in the answers.
     """
     names = [column.name for column in dataset.columns]
     includable = [column.name for column in dataset.columns if column.identifier and column.kind != "text"]

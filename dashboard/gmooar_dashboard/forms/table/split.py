@@ -21,7 +21,13 @@ _TEST_FILE = ("problem", "test_dataset")
 
 
 def layout(schema: Schema, dataset: Dataset, answers: Answers) -> Node:
-    """Builds the section, which is collapsed unless one of its fields is changed. `schema` is the table spec's."""
+    """Build the section on the split, which is collapsed unless one of its fields is changed.
+
+    Args:
+        schema: The JSON Schema of a table's spec.
+        dataset: The upload.
+        answers: The answers so far.
+    """
 
     def select_column(path: Path, label: str, description: str, kinds: tuple[str, ...] = ()) -> dmc.Select:
         names = [column.name for column in dataset.columns if not kinds or column.kind in kinds]

@@ -18,7 +18,7 @@ _MAX_SEEDS = 50
 
 
 def layout() -> Node:
-    """Builds the card."""
+    """Build the card."""
     parts = [
         {"value": f"{key} {index}", "label": f"{experiment.title} ({panel.name})"}
         for key, experiment in EXPERIMENTS.items()
@@ -43,7 +43,7 @@ def layout() -> Node:
 
 
 def _parse_count(text: str | None, maximum: int) -> tuple[int | None, str | None]:
-    """Returns the number, which is None for a blank field, and the field's error, if any."""
+    """Return the number, which is None for a blank field, and the field's error, if any."""
     try:
         count = parse_value(text, "integer")
     except ParseError as error:

@@ -37,7 +37,7 @@ _SPLITS = ("test", "validation")
 def layout(
     runs: str = "", sweep: str = "", split: str = "", losses: str = "", seeds: str = "", **_query: str
 ) -> html.Div:
-    """Builds the page. With no runs and no sweep, it offers ways to get some.
+    """Build the page. With no runs and no sweep, it offers ways to get some.
 
     Args:
         runs: The ids of runs, separated by commas.
@@ -112,7 +112,7 @@ def _build_plot_card(title: str, plot_id: str, note: str) -> Node:
 
 
 def _build_plots(comparison: Comparison, losses: bool, all_seeds: bool) -> tuple[Node, dict[str, Figure]]:
-    """Returns the plots' cards, and the figures that the browser draws in them, by element id."""
+    """Return the plots' cards, and the figures that the browser draws in them, by element id."""
     figures = {"compare-fronts": plot_fronts(comparison, losses, all_seeds)}
     title = f"Fronts, on {comparison.split}" if comparison.description.has_data else "Fronts"
     note = "Of the seed whose hypervolume is the median. Lower is better."
@@ -152,7 +152,7 @@ def _fetch_runs(query: dict[str, str]) -> list[Run]:
     running=[(Output("compare-poll", "disabled"), True, False)],
 )
 def _poll(_polls: int, query: dict[str, str], ended_before: dict[str, str] | None) -> tuple[Any, ...]:
-    """Polls until every run has succeeded, since a cancelled or failed one may be resumed."""
+    """Poll until every run has succeeded, since a cancelled or failed one may be resumed."""
     runs = _fetch_runs(query)
     ended = {run.id: run.status for run in runs if run.status not in UNFINISHED}
     unfinished = len(runs) - len(ended)

@@ -11,7 +11,7 @@ from gmooar_dashboard.components import Node, card, format_count, warning_notes
 
 
 def build_caveats(runs: Sequence[Run]) -> tuple[Node, dict[str, str]]:
-    """Builds a card that says how the runs differ from the paper's experiment.
+    """Build a card that says how the runs differ from the paper's experiment.
 
     Returns:
         The card, and the published hypervolumes by method. For runs that repeat no experiment, None and {}.

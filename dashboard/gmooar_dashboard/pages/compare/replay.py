@@ -15,7 +15,7 @@ _SNAPSHOT_FIELDS = {"step", "progress", "vectors", "objectives", "plotted", "reg
 
 
 def layout(comparison: Comparison, view: str) -> tuple[Node, dict[str, Any]]:
-    """Builds the replay of each variant's median run.
+    """Build the replay of each variant's median run.
 
     Args:
         comparison: The variants.

@@ -17,7 +17,7 @@ _MAX_NAMES = 3
 
 
 def collect_warnings(runs: Sequence[Run]) -> list[str]:
-    """Lists each of the runs' warnings once, after the names of the runs that give it."""
+    """List each of the runs' warnings once, after the names of the runs that give it."""
     names_by_warning = defaultdict(list)
     for run in runs:
         for warning in run.warnings:
@@ -30,7 +30,7 @@ def collect_warnings(runs: Sequence[Run]) -> list[str]:
 
 
 def _build_label(variant: Variant, colour: str) -> Node:
-    """Builds a variant's label, with a link to each of its runs."""
+    """Build a variant's label, with a link to each of its runs."""
     single = len(variant.runs) == 1
     links = [
         dmc.Anchor(run.name if single else f"seed {run.seed}", href=f"/runs/{run.id}", inherit=True, underline="always")
@@ -46,7 +46,7 @@ def _build_label(variant: Variant, colour: str) -> Node:
 
 
 def layout(comparison: Comparison, published: Mapping[str, str], download: Node) -> Node:
-    """Builds the Results card.
+    """Build the Results card.
 
     Args:
         comparison: The variants, one a row. Their labels name the algorithms that ran.

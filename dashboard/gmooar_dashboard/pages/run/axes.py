@@ -15,7 +15,7 @@ from gmooar_dashboard.pages.run.points import list_axis_metrics
 
 
 def layout(description: Description, query: Mapping[str, str]) -> Node:
-    """Builds a select for each axis, set from the query's `axes`. Where the axes are fixed, there is only the store."""
+    """Build a select for each axis, set from the query's `axes`. Where the axes are fixed, there is only the store."""
     store = dcc.Store(id="axes-view")
     labels = {metric.key: metric.label for metric in list_axis_metrics(description)}
     if not labels:
@@ -31,7 +31,7 @@ def layout(description: Description, query: Mapping[str, str]) -> Node:
 
 
 def _parse_axes(text: str, offered: Collection[str], defaults: list[str]) -> list[str]:
-    """Parses a JSON list with one offered key for each axis. Anything else gives the defaults."""
+    """Parse a JSON list with one offered key for each axis. Anything else gives the defaults."""
     with suppress(ValueError, TypeError, RecursionError):
         keys = json.loads(text)
         if len(keys) == len(defaults) and set(keys).issubset(offered):

@@ -38,7 +38,7 @@ Move = dict[str, Any]
 
 
 def layout(summary: Summary, goal: Mapping[str, Any], explanation: Node) -> Node:
-    """Builds the card.
+    """Build the card.
 
     Args:
         summary: The run's summary.
@@ -78,7 +78,12 @@ def layout(summary: Summary, goal: Mapping[str, Any], explanation: Node) -> Node
 
 
 def select(run_id: str, goal: dict[str, Any], thresholds: Thresholds) -> tuple[Move, list[Node]]:
-    """Asks the server for the model that meets a goal. An empty goal asks for the suggested model.
+    """Ask the server for the model that meets a goal.
+
+    Args:
+        run_id: The run's id.
+        goal: The goal, as JSON. An empty one asks for the suggested model.
+        thresholds: The decision thresholds that the user has moved.
 
     Returns:
         The move to that model, and the explanation of the choice.
@@ -98,7 +103,12 @@ def select(run_id: str, goal: dict[str, Any], thresholds: Thresholds) -> tuple[M
 
 
 def find_first_move(run: Run, summary: Summary, query: Mapping[str, str]) -> tuple[Move, list[Node]]:
-    """Finds the model that Explore opens at: the one in the query's `preference` and `goal`, or the suggested one.
+    """Find the model that Explore opens at: the one in the query's `preference` and `goal`, or the suggested one.
+
+    Args:
+        run: The run, which has succeeded.
+        summary: Its summary, at the moved thresholds.
+        query: The query parameters of the page's address.
 
     Returns:
         The move to that model, and the explanation of the choice.
@@ -116,7 +126,7 @@ def find_first_move(run: Run, summary: Summary, query: Mapping[str, str]) -> tup
 
 
 def _parse_move(query: Mapping[str, str], run: Run, thresholds: Thresholds) -> tuple[Move, list[Node]]:
-    """Parses the choice in a query. Raises ValueError or ApiError if the choice does not fit the run."""
+    """Parse the choice in a query. Raises ValueError or ApiError if the choice does not fit the run."""
     preference = None
     if "preference" in query:
         preference = preferences.normalised(preferences.parse(query["preference"]), run.objective_names)
@@ -131,7 +141,7 @@ def _parse_move(query: Mapping[str, str], run: Run, thresholds: Thresholds) -> t
 
 
 def _list_metrics(description: Description) -> list[Metric]:
-    """Lists the metrics that can be optimized or limited. Each objective's headline metric comes first."""
+    """List the metrics that can be optimized or limited. Each objective's headline metric comes first."""
     headlines = [objective.headline for objective in description.objectives]
     if not get_panel(description).limits_any_metric:
         return headlines
@@ -187,7 +197,7 @@ def _build_confidence(summary: Summary, goal: Mapping[str, Any]) -> html.Div:
 def _parse_goal(
     metrics: list[Metric], aim: int, relations: list[str], bounds: list[str], confidence: float
 ) -> tuple[dict[str, Any], list[str | None]]:
-    """Returns the goal in the card's fields, and for each limit's field its error or None."""
+    """Return the goal in the card's fields, and for each limit's field its error or None."""
     optimized = metrics[aim]
     goal: dict[str, Any] = {"minimize" if optimized.better == "lower" else "maximize": optimized.key}
     errors: list[str | None] = [None] * len(metrics)

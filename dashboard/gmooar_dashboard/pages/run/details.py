@@ -17,7 +17,7 @@ from gmooar_dashboard.components import Node, card, download_link, hint, slugify
 
 
 def layout(run: Run) -> html.Div:
-    """Builds the tab, for a run in any status."""
+    """Build the tab, for a run in any status."""
     summary = get_client().summary(run.id) if run.status == "succeeded" else None
     facts = []
     for name, value in _collect_facts(run, summary).items():
@@ -56,7 +56,7 @@ def _collect_facts(run: Run, summary: Summary | None) -> dict[str, Node]:
 
 
 def _describe_algorithm(run: Run, summary: Summary) -> Node:
-    """Names what ran, which need not be the method that the spec asked for."""
+    """Name what ran, which need not be the method that the spec asked for."""
     if summary.algorithm is None:
         return run.spec.method.title
     return [summary.algorithm.title, hint(summary.algorithm.description)]
@@ -73,7 +73,7 @@ def _format_hypervolume(front: Front) -> str:
 
 
 def _format_settings(settings: dict[str, Any], indent: str = "") -> Iterator[str]:
-    """Yields nested settings as indented lines, without the empty ones."""
+    """Yield nested settings as indented lines, without the empty ones."""
     for name, value in settings.items():
         if value is None or value == {}:
             continue
@@ -115,7 +115,7 @@ def _build_downloads(run: Run, summary: Summary | None) -> Node:
 
 
 def _build_command(run: Run) -> Node:
-    """Builds the card with the curl command that submits the same spec again."""
+    """Build the card with the curl command that submits the same spec again."""
     spec = run.spec.model_dump_json(exclude_none=True)
     # The browser's own origin, which is https behind a proxy that talks plain HTTP to us.
     server = flask.request.origin or flask.request.host_url.rstrip("/")

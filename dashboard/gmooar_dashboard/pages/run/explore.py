@@ -48,7 +48,7 @@ _NO_TRADE_OFF = (
 
 
 def layout(run: Run, query: Mapping[str, str]) -> html.Div:
-    """Builds the tab.
+    """Build the tab.
 
     Args:
         run: A run that has succeeded.
@@ -88,7 +88,7 @@ def layout(run: Run, query: Mapping[str, str]) -> html.Div:
 
 
 def _make_setup(summary: Summary, trades_off: bool) -> dict[str, Any]:
-    """Makes the figures and points from which assets/explore.js draws the front and the slider."""
+    """Make the figures and points from which assets/explore.js draws the front and the slider."""
     description = summary.description
     challengers = dict(zip(CHALLENGERS, summary.challengers, strict=False))
     legend = {role: challenger.name for role, challenger in challengers.items()}
@@ -149,7 +149,7 @@ def _build_controls(run: Run, summary: Summary, trades_off: bool) -> Node:
 
 
 def _build_panel(run: Run, summary: Summary, query: Mapping[str, str]) -> Layout:
-    """Builds the kind's cards or, if the server cannot run the model, a card that says why."""
+    """Build the kind's cards or, if the server cannot run the model, a card that says why."""
     split = address.parse_option(_SPLITS, query.get("split", ""))
     split_control = dmc.SegmentedControl(id="explore-split", data=list(_SPLITS), value=split, size="xs")
     predictions = html.Div(id="explore-answer", className="stack")
@@ -167,7 +167,7 @@ def _build_panel(run: Run, summary: Summary, query: Mapping[str, str]) -> Layout
 
 
 def _build_tiles(description: Description, evaluation: Evaluation, goal: Goal) -> Node:
-    """Builds a tile for each quoted metric, and for any other that the goal names."""
+    """Build a tile for each quoted metric, and for any other that the goal names."""
     quoted = description.quoted
     named = [metric for metric in description.reported if metric.key in goal.measures and metric not in quoted]
     validation = description.measures(evaluation.validation)

@@ -29,7 +29,7 @@ _TABS = ("training", "explore", "details")
 
 
 def layout(run_id: str = "", tab: str = "", **query: str) -> html.Div:
-    """Builds the page. Callbacks fill in Explore and Details once the run's status is known.
+    """Build the page. Callbacks fill in Explore and Details once the run's status is known.
 
     Args:
         run_id: The run.
@@ -84,7 +84,7 @@ def _build_actions(run: Run) -> list[Node]:
 
 
 def _format_time_left(run: Run, resumed_at: float) -> str:
-    """Estimates the time left from the pace of this attempt, which began at the progress `resumed_at`."""
+    """Estimate the time left from the pace of this attempt, which began at the progress `resumed_at`."""
     done = run.progress - resumed_at
     if run.started_at is None or done < 0.05:
         return "getting started"
@@ -127,7 +127,7 @@ def _build_state(run: Run, resumed_at: float) -> Node:
 
 
 def _fetch_snapshots(run_id: str, cursor: dict[str, Any] | None) -> tuple[SnapshotPage, Any, dict[str, Any]]:
-    """Fetches the snapshots that the browser lacks, which are all of them when a new attempt has begun.
+    """Fetch the snapshots that the browser lacks, which are all of them when a new attempt has begun.
 
     Args:
         run_id: The run.
@@ -173,7 +173,7 @@ def _fetch_snapshots(run_id: str, cursor: dict[str, Any] | None) -> tuple[Snapsh
 def _poll(
     _polls: int, run_id: str, shown_status: str | None, shown_attempt: Any, cursor: dict[str, Any] | None
 ) -> tuple[Any, ...]:
-    """Polls until the run has succeeded, since a cancelled or failed one may be resumed from elsewhere."""
+    """Poll until the run has succeeded, since a cancelled or failed one may be resumed from elsewhere."""
     # The run first: if it has ended, the snapshots fetched after it are all of them.
     run = get_client().run(run_id)
     page, snapshots, cursor = _fetch_snapshots(run_id, cursor)

@@ -22,7 +22,7 @@ from gmooar_dashboard.panels.base import THRESHOLDS, Thresholds
 
 
 def layout(solutions_only: bool = False) -> Node:
-    """Builds the card. With `solutions_only`, it says that a pin goes to the nearest solution."""
+    """Build the card. With `solutions_only`, it says that a pin goes to the nearest solution."""
     name = dmc.TextInput(id="pins-name", placeholder="A name for this model", flex=1, **aria("Name of the pin"))
     note = hint("A pin goes to the nearest solution, since only those have test figures here.")
     return card(
@@ -67,7 +67,7 @@ def _make_free_name(pins: list[Pin]) -> str:
 def _add_pin(
     run_id: str, name: str, choice: dict[str, Any], shown_ids: list[str], thresholds: Thresholds
 ) -> list[float]:
-    """Pins the choice, and returns the pin's preference.
+    """Pin the choice, and return the pin's preference.
 
     A matching pin that is not yet among `shown_ids` comes from a repeat of this click, so no second one is made.
     """
@@ -111,7 +111,7 @@ def _update_pins(
     run_id: str,
     thresholds: Thresholds,
 ) -> tuple[Any, ...]:
-    """Adds or removes a pin if a button was pressed, and shows the pins in any case."""
+    """Add or remove a pin if a button was pressed, and show the pins in any case."""
     pressed = ctx.triggered_id if ctx.triggered[0]["value"] else None
     is_adding = isinstance(pressed, str)
     if is_adding:

@@ -15,7 +15,7 @@ _NEGLIGIBLE_SHARE = 0.01
 
 
 def serialize_point(description: Description, point: Point) -> dict[str, Any]:
-    """Converts a point to the JSON that assets/explore.js plots, with its coordinates in every view."""
+    """Convert a point to the JSON that assets/explore.js plots, with its coordinates in every view."""
     measures = description.measures(point)
     keys = [metric.key for metric in list_axis_metrics(description)]
     defined = {key: measures[key] for key in keys if not math.isnan(measures.get(key, math.nan))}
@@ -24,7 +24,7 @@ def serialize_point(description: Description, point: Point) -> dict[str, Any]:
 
 
 def list_axis_metrics(description: Description) -> list[Metric]:
-    """Lists the metrics that the user can put on an axis. The list is empty where the axes are fixed."""
+    """List the metrics that the user can put on an axis. The list is empty where the axes are fixed."""
     if not get_panel(description).offers_axes or len(description.objectives) > _MAX_OBJECTIVES_FOR_AXES:
         return []
     metrics = [objective.plotted for objective in description.objectives] + description.reported
@@ -32,12 +32,12 @@ def list_axis_metrics(description: Description) -> list[Metric]:
 
 
 def _drop_constant(points: list[Point]) -> list[Point]:
-    """Leaves out the models that give every row the same answer, unless there are no others."""
+    """Leave out the models that give every row the same answer, unless there are no others."""
     return [point for point in points if not point.constant] or points
 
 
 def _find_non_dominated(summary: Summary) -> list[Point]:
-    """Finds a two-objective curve's non-dominated points, in the order of the first objective.
+    """Find a two-objective curve's non-dominated points, in the order of the first objective.
 
     Dominance is by the plotted metrics and not the losses: the lowest cross-entropy is often not the best accuracy.
     """
@@ -50,7 +50,7 @@ def _find_non_dominated(summary: Summary) -> list[Point]:
 
 
 def has_trade_off(summary: Summary) -> bool:
-    """Tells whether the objectives conflict, which more than two are always taken to do.
+    """Tell whether the objectives conflict, which more than two are always taken to do.
 
     Two do not if one model is the best at both, or within one percentage point of that where both are shares.
     """
@@ -66,7 +66,7 @@ def has_trade_off(summary: Summary) -> bool:
 
 
 def find_slider_stops(summary: Summary) -> list[Point]:
-    """Finds the points at which the slider stops: the non-dominated part of the summary's curve.
+    """Find the points at which the slider stops: the non-dominated part of the summary's curve.
 
     For two objectives they are thinned to about equal steps along the front, keeping both sides of every gap.
     """
@@ -90,7 +90,7 @@ def find_slider_stops(summary: Summary) -> list[Point]:
 
 
 def outline_band(summary: Summary, bounds: Mapping[str, Sequence[float]]) -> Matrix:
-    """Outlines the area between a two-objective curve and its confidence bounds.
+    """Outline the area between a two-objective curve and its confidence bounds.
 
     Args:
         summary: Has the curve.

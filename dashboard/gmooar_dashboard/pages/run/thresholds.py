@@ -25,7 +25,7 @@ _THRESHOLDS_ADAPTER = TypeAdapter(Thresholds)
 
 
 def fetch_summary(run: Run, query: Mapping[str, str]) -> tuple[Summary, list[Node]]:
-    """Fetches a run's summary at the thresholds in the query's `threshold`.
+    """Fetch a run's summary at the thresholds in the query's `threshold`.
 
     Returns:
         The summary, and a warning if those thresholds do not fit the run and were left out.
@@ -39,7 +39,7 @@ def fetch_summary(run: Run, query: Mapping[str, str]) -> tuple[Summary, list[Nod
 
 
 def layout(summary: Summary) -> Node:
-    """Builds a field for each threshold that can be moved, or returns None if there is none."""
+    """Build a field for each threshold that can be moved, or return None if there is none."""
     if not summary.trained_thresholds:
         return None
     fields = [
@@ -64,7 +64,7 @@ def layout(summary: Summary) -> Node:
 
 
 def make_query(thresholds: Thresholds, choice: Mapping[str, Any], axes: Mapping[str, Any] | None) -> dict[str, str]:
-    """Makes the query that shows Explore at other thresholds.
+    """Make the query that shows Explore at other thresholds.
 
     Args:
         thresholds: The new thresholds.

@@ -11,13 +11,19 @@ from gmooar_dashboard.figures.history import make_history_figure
 
 
 def build_losses_switch(component_id: str, description: Description, checked: bool = False) -> dmc.Switch:
-    """Builds the switch that plots the training losses. It is hidden where those are what is plotted anyway."""
+    """Build the switch that plots the training losses.
+
+    Args:
+        component_id: The switch's id.
+        description: The problem's description. The switch is hidden if the losses are what is plotted anyway.
+        checked: Whether it starts switched on.
+    """
     differ = any(objective.plotted.key != objective.loss.key for objective in description.objectives)
     return dmc.Switch(id=component_id, label="Training losses", checked=checked, display=None if differ else "none")
 
 
 def layout(spec: RunSpec) -> html.Div:
-    """Builds the tab, with empty plots of the front, the reference vectors, and hypervolume and spread."""
+    """Build the tab, with empty plots of the front, the reference vectors, and hypervolume and spread."""
     description = spec.problem.describe()
     region = spec.method.region_of_interest
     setup = {

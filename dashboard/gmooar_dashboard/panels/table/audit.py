@@ -27,7 +27,7 @@ from gmooar_dashboard.panels.table import evidence
 
 
 def layout() -> Node:
-    """Builds the card."""
+    """Build the card."""
     return card(
         "Audit it on later rows",
         drop_zone(

@@ -41,7 +41,7 @@ _RATES_EXPLAINED = (
 
 
 def build_summary(evidence: Evidence) -> list[Node]:
-    """Builds a few lines: each group's selection rate, and how many decisions differ from the most accurate model's."""
+    """Build a few lines: each group's selection rate, and how many decisions differ from the most accurate model's."""
     lines = []
     for groups in evidence.groups.values():
         if len(groups) <= _MAX_GROUPS_IN_SUMMARY:
@@ -54,7 +54,7 @@ def build_summary(evidence: Evidence) -> list[Node]:
 
 
 def build_details(description: Description, evidence: Evidence) -> list[Node]:
-    """Builds the tables of example rows, of every metric with its interval, and of the groups."""
+    """Build the tables of example rows, of every metric with its interval, and of the groups."""
     first = evidence.examples[0]
     inputs = [column.name for column in evidence.inputs]
     columns = [name for name in first.cells if name not in inputs] + inputs
@@ -76,7 +76,7 @@ def build_details(description: Description, evidence: Evidence) -> list[Node]:
 
 
 def build_group_tables(evidence: RowsEvidence, source: str) -> list[Node]:
-    """Builds a table of groups for each fairness objective. `source` names the rows, as in "test" or "this file"."""
+    """Build a table of groups for each fairness objective. `source` names the rows, as in "test" or "this file"."""
     parts: list[Node] = []
     for name, regression_groups in evidence.regression_groups.items():
         parts.append(html.H3(f"Groups of {name}, on {source}"))
@@ -92,13 +92,13 @@ def build_group_tables(evidence: RowsEvidence, source: str) -> list[Node]:
 
 
 def format_measure(metric: Metric, evidence: RowsEvidence, measures: Mapping[str, float]) -> Node:
-    """Formats a metric with its interval from `evidence` or, if it has none, as its value in `measures`."""
+    """Format a metric with its interval from `evidence` or, if it has none, as its value in `measures`."""
     estimate = evidence.headline.get(metric.key)
     return _format_estimate(metric, estimate) if estimate else metric.format(measures[metric.key])
 
 
 def format_prediction(prediction: dict[str, Any]) -> Node:
-    """Formats one task's prediction: a number, or a label with its probability."""
+    """Format one task's prediction: a number, or a label with its probability."""
     if "value" in prediction:
         return significant(prediction["value"])
     label = prediction["label"]
@@ -106,7 +106,7 @@ def format_prediction(prediction: dict[str, Any]) -> Node:
 
 
 def format_cell(example: Example, column: str, max_length: int = 60) -> Node:
-    """Formats a cell as a thumbnail, or as text that is cut at `max_length` characters."""
+    """Format a cell as a thumbnail, or as text that is cut at `max_length` characters."""
     text = "" if example.cells[column] is None else str(example.cells[column])
     if column in example.thumbnails:
         return html.Img(src=example.thumbnails[column], alt=text, title=text, className="thumbnail")
@@ -114,7 +114,7 @@ def format_cell(example: Example, column: str, max_length: int = 60) -> Node:
 
 
 def _describe_changes(evidence: Evidence) -> str:
-    """Says how many decisions differ from the most accurate model's, or nothing if no task is a classification."""
+    """Say how many decisions differ from the most accurate model's, or nothing if no task is a classification."""
     if not any("label" in prediction for prediction in evidence.examples[0].prediction.values()):
         return ""
     return (

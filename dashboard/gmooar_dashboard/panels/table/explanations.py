@@ -19,7 +19,7 @@ _MAX_REASONS = 6
 
 
 def layout(tasks: list[str]) -> Node:
-    """Builds the card of importances, with a switch between the named tasks if there are several."""
+    """Build the card of importances, with a switch between the named tasks if there are several."""
     switch = dmc.SegmentedControl(
         id="why-task", data=tasks, value=tasks[0], size="xs", display=None if len(tasks) > 1 else "none"
     )
@@ -34,7 +34,7 @@ def layout(tasks: list[str]) -> Node:
 
 
 def build_reasons(reasons: Reasons) -> list[Node]:
-    """Builds the table of how far each column moves one row's score from that of typical rows."""
+    """Build the table of how far each column moves one row's score from that of typical rows."""
     score_unit = RATE if reasons.is_probability else AMOUNT
     effect_unit = GAP if reasons.is_probability else AMOUNT
     effects = list(reasons.effects.items())

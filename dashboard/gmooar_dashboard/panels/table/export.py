@@ -35,7 +35,7 @@ _REASONS = 4
 
 
 def layout(run: Run, thresholds: Thresholds, inputs: list[Column]) -> Node:
-    """Builds the card.
+    """Build the card.
 
     Args:
         run: The run.

@@ -44,7 +44,7 @@ def plot_row(
     measure: str,
     threshold: float | None,
 ) -> Figure:
-    """Plots one row's prediction from one end of each slider to the other.
+    """Plot one row's prediction from one end of each slider to the other.
 
     Args:
         lines: By slider, the predictions at its equally spaced stops.
@@ -91,7 +91,7 @@ def plot_row(
 def plot_importances(
     importances: Importances, task: str, count: int, stops: Sequence[float], end_labels: Sequence[str]
 ) -> Figure:
-    """Plots how much each column matters from one end of a two-objective slider to the other.
+    """Plot how much each column matters from one end of a two-objective slider to the other.
 
     Args:
         importances: The importances, with a path of preferences.

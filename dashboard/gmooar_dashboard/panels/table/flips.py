@@ -19,7 +19,7 @@ _MAX_TEXT_LENGTH = 280
 
 
 def layout() -> Node:
-    """Builds the card. It compares with the most accurate model until the user holds another preference."""
+    """Build the card. It compares with the most accurate model until the user holds another preference."""
     buttons = [
         dmc.Button("Compare with this preference", id="flips-hold", variant="default", size="xs"),
         dmc.Button("Compare with the most accurate", id="flips-release", variant="subtle", size="xs"),

@@ -17,6 +17,7 @@ class TablePanel(Panel):
     warns_if_dominated = True
 
     def build(self, context: Context) -> Layout:
+        """Build a table's cards. For a model with encoders, the row editor comes first."""
         run = context.run
         thresholds = context.summary.thresholds
         tasks = row_editor.get_tasks(run)
@@ -37,6 +38,7 @@ class TablePanel(Panel):
         return Layout(cards)
 
     def evaluate(self, query: Query) -> Evaluation:
+        """Fetch the metrics on both splits, and the evidence and example rows of the one that is shown."""
         client = get_client(query.thresholds)
         found = client.evidence(query.run_id, query.preference, query.split, examples=_EXAMPLE_ROWS)
         validation = found.point if query.split == "validation" else client.evaluate(query.run_id, query.preference)

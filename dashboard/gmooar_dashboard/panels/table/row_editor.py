@@ -50,14 +50,14 @@ class _Sliders(NamedTuple):
 
 
 def get_tasks(run: Run) -> list[TaskSpec]:
-    """Returns the classifications and regressions of a run on a table, whether uploaded or built in."""
+    """Return the classifications and regressions of a run on a table, whether uploaded or built in."""
     spec = run.spec.problem.as_table() if isinstance(run.spec.problem, BuiltInTableSpec) else run.spec.problem
     assert isinstance(spec, TableSpec)
     return spec.tasks
 
 
 def to_editable(example: Example) -> dict[str, Any]:
-    """Converts a held-out row to the editor's JSON.
+    """Convert a held-out row to the editor's JSON.
 
     An image is referred to by its name, since its thumbnail would get another prediction.
     """
@@ -66,13 +66,13 @@ def to_editable(example: Example) -> dict[str, Any]:
 
 
 def fetch_first_row(run: Run, thresholds: Thresholds) -> Evidence:
-    """Fetches the row that the editor starts with: the first example when the last objective has all the weight."""
+    """Fetch the row that the editor starts with: the first example when the last objective has all the weight."""
     preference = [0.0] * (len(run.objective_names) - 1) + [1.0]
     return get_client(thresholds).evidence(run.id, preference, "validation", examples=1)
 
 
 def layout(run: Run, first: Evidence) -> Node:
-    """Builds the card, with a field for each input, filled in from the result of `fetch_first_row`."""
+    """Build the card, with a field for each input, filled in from the result of `fetch_first_row`."""
     columns = sorted(first.inputs, key=lambda column: column.kind not in ("image", "text"))
     row = to_editable(first.examples[0])
     fields = html.Div(
@@ -140,7 +140,7 @@ def _load_row(_clicks: list[int], reply: dict[str, Any], columns: list[tuple[str
 
 
 def _parse_cell(text: str | None, kind: Kind) -> Cell:
-    """Parses a typed cell. What is no plain number, such as $12 or a mark of a missing cell, is left to the server."""
+    """Parse a typed cell. What is no plain number, such as $12 or a mark of a missing cell, is left to the server."""
     try:
         return numbers.parse_decimal(text or "") if kind == "number" else text
     except numbers.AmbiguousError:
@@ -150,7 +150,7 @@ def _parse_cell(text: str | None, kind: Kind) -> Cell:
 
 
 def _set_weight(preference: list[float], objective: int, weight: float) -> list[float]:
-    """Sets one weight as its slider would: the other weights keep their proportions."""
+    """Set one weight as its slider would: the other weights keep their proportions."""
     others = [0 if index == objective else value + 1e-12 for index, value in enumerate(preference)]
     return [weight if index == objective else (1 - weight) * value / sum(others) for index, value in enumerate(others)]
 
