@@ -1,1 +1,1 @@
-"""Reads people's files as tables and images, and writes tables. It imports no torch."""
+"""Read users' files as tables and images, and write tables. This package does not import torch."""

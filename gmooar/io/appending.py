@@ -1,4 +1,4 @@
-"""Another file's rows under a table's own, read as the table was: a test file, or one to audit."""
+"""Append a second file's rows to a table, parsed as the table was. The file is a test file, or one to audit."""
 
 import hashlib
 import itertools
@@ -19,21 +19,36 @@ from gmooar.io.reading import name_key
 from gmooar.io.table import Profile, Table, TableFile
 
 LATER_PREFIX = "./"
-"""Starts the paths of the second file's images, which may be the same as the first's. No other path starts so."""
+"""The prefix of the second file's image paths, which could otherwise equal the first file's. No other path has it."""
 
 
 class Appended(NamedTuple):
+    """A table with a second file's rows at its end.
+
+    Attributes:
+        table: All rows, with the first table's profile. A column that was not read is blank in the new rows.
+        columns: The columns that were read from the second file.
+        warnings: On how the second file was read.
+    """
+
     table: Table
-    """With the first table's profile. A column that was not read is blank in the new rows."""
     columns: list[str]
-    """Those that were read."""
     warnings: list[str]
 
 
 def later_grid(file: TableFile, learned_from: Profile) -> tuple[Grid, ReadOptions]:
-    """The cells of a file that follows a table, and the options that they are to be parsed under."""
+    """Read the cells of a file that is used together with a training table.
+
+    Args:
+        file: The file and the options given for it.
+        learned_from: The training table's profile.
+
+    Returns:
+        The cells, and the options to parse them with.
+    """
     data, options = file
-    if hashlib.sha256(data).hexdigest() == learned_from.sha256:  # in any other file, its own cells come first
+    # Only the training file itself inherits its options. In any other, the evidence of its own cells comes first.
+    if hashlib.sha256(data).hexdigest() == learned_from.sha256:
         options = options.with_defaults(**dict(learned_from.options))
     return read_grid(data, options, learned_from.options), options
 
@@ -41,10 +56,22 @@ def later_grid(file: TableFile, learned_from: Profile) -> tuple[Grid, ReadOption
 def appended(
     table: Table, file: TableFile, needed: Collection[str], optional: Collection[str], loc: str | tuple[str, ...]
 ) -> Appended:
+    """Append a file's rows to a table, parsing each column as the table's was parsed.
+
+    Args:
+        table: The first table.
+        file: The second file.
+        needed: The columns that the file must have.
+        optional: Further columns to read if the file has them.
+        loc: The field that errors point to.
+
+    Raises:
+        InputError: If the file cannot be read, lacks a needed column or has a cell of the wrong kind.
+    """
     try:
         grid, options = later_grid(file, table.profile)
-        there = {name_key(name) for name in grid.frame.columns}
-        wanted = {*needed, *(name for name in optional if name_key(name) in there)}
+        available = {name_key(name) for name in grid.frame.columns}
+        wanted = set(needed) | {name for name in optional if name_key(name) in available}
         kinds = {name: column.kind for name, column in table.columns.items() if name in wanted}
         rows, _, _, warnings = read_inputs(grid, kinds, options, table.profile.conventions, "file")
     except InputError as error:
@@ -52,16 +79,18 @@ def appended(
     columns = {}
     for name, cells in table.frame.items():
         if kinds.get(name) == "image":
-            later = rows[name].cat.rename_categories(LATER_PREFIX.__add__)
+            later = rows[name].cat.rename_categories(lambda path: LATER_PREFIX + path)
             columns[name] = pd.Categorical([*cells, *later])
         else:
-            columns[name] = _followed(cells, rows.get(name), len(rows))
-    both = Table(pd.DataFrame(columns), table.profile, images=_Images(table.images, grid.images or {}))
-    return Appended(both, list(kinds), grid.warnings + warnings)
+            columns[name] = _append_cells(cells, rows.get(name), len(rows))
+    combined = Table(pd.DataFrame(columns), table.profile, images=_CombinedImages(table.images, grid.images or {}))
+    return Appended(combined, list(kinds), grid.warnings + warnings)
 
 
 @dataclass
-class _Images(Mapping[str, bytes]):
+class _CombinedImages(Mapping[str, bytes]):
+    """The images of both files by path, where the second file's paths start with `LATER_PREFIX`."""
+
     first: Mapping[str, bytes]
     later: Mapping[str, bytes]
 
@@ -69,23 +98,29 @@ class _Images(Mapping[str, bytes]):
         return self.later[path.removeprefix(LATER_PREFIX)] if path.startswith(LATER_PREFIX) else self.first[path]
 
     def __iter__(self) -> Iterator[str]:
-        return itertools.chain(self.first, map(LATER_PREFIX.__add__, self.later))
+        return itertools.chain(self.first, (LATER_PREFIX + path for path in self.later))
 
     def __len__(self) -> int:
         return len(self.first) + len(self.later)
 
 
-def _followed(cells: pd.Series, later: pd.Series | None, count: int) -> np.ndarray | pd.Categorical:
-    """A category keeps the spelling that it had first, so 7 joins 007, and 1 joins True."""
+def _append_cells(cells: pd.Series, later: pd.Series | None, count: int) -> np.ndarray | pd.Categorical:
+    """Append `later` to `cells`, or `count` missing cells if it is None.
+
+    A category keeps its first spelling, so a later 7 joins 007, and 1 joins True.
+    """
     if cells.dtype != "category":
         return np.append(cells, np.full(count, np.nan) if later is None else later)
-    labels, codes = list(cells.cat.categories), np.full(count, -1)
+    labels = list(cells.cat.categories)
+    codes = np.full(count, -1)
     if later is not None:
-        matcher, places = CategoryMatcher([category_key(label) for label in labels]), []
+        matcher = CategoryMatcher([category_key(label) for label in labels])
+        indices = []
         for label in later.cat.categories:
-            place = matcher.find(category_key(label))
-            places.append(len(labels) if place is None else place)
-            if place is None:
+            index = matcher.find(category_key(label))
+            if index is None:
+                index = len(labels)
                 labels.append(label)
-        codes = np.array([*places, -1])[later.cat.codes]
+            indices.append(index)
+        codes = np.array([*indices, -1])[later.cat.codes]  # a missing cell's code, -1, picks the last
     return pd.Categorical.from_codes(np.append(cells.cat.codes, codes), labels)

@@ -1,4 +1,4 @@
-"""When two cells are the same category, when one is missing, and how a parsed cell is written."""
+"""Decide when two cells are the same category and when a cell is missing, and format parsed cells."""
 
 import re
 import unicodedata
@@ -18,11 +18,11 @@ except TypeError:  # pandas 2.2 has the same dtype under another name
     TEXT = pd.StringDtype("pyarrow_numpy")
 
 WORD_SPACES = " \u00a0\u202f"
-"""Plain and no-break, which look alike."""
+"""The plain space and the no-break spaces, which look alike."""
 SPACES = WORD_SPACES + "\t\r\n"
 
 MISSING_CATEGORY = frozenset({"", "?", "n/a", "#n/a", "nan", "null"})
-"""Not "NA" or "None": those are Namibia, and a fair answer to many questions."""
+"""The markers of a missing category. "NA" is not one (it is Namibia), nor "None" (a valid answer to many questions)."""
 MISSING_NUMBER = MISSING_CATEGORY | {"na", "n.a.", "none", "nat", "missing", "-", "--", "\u2013", "\u2014", ".", "\\n"}
 MISSING_NUMBER |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 
@@ -31,22 +31,26 @@ WHOLE_NUMBER = re.compile(r"(-?[0-9]+)(\.0+)?")
 EPOCH = datetime(1970, 1, 1)
 
 
-def _fold(character: str) -> str:
-    """One character for one, as the `(?i)` of an exported model does."""
+def _fold_case(character: str) -> str:
+    """Fold a character's case to exactly one character, as the `(?i)` in an exported model's patterns does."""
     if character in WORD_SPACES:
         return " "
-    return next((folded for folded in (character.casefold(), character.lower()) if len(folded) == 1), character)
+    for folded in (character.casefold(), character.lower()):
+        if len(folded) == 1:
+            return folded
+    return character
 
 
 def category_key(text: str) -> str:
-    """What a category is matched by: its text without outer spaces, letter case or a whole number's ".0".
+    """Return the key by which the cell `text` is matched to a category, or "" if the cell is missing.
 
-    It is "" for a missing cell.
+    The key ignores outer spaces, letter case and a whole number's ".0".
     """
     text = text.strip(SPACES)
-    if whole := WHOLE_NUMBER.fullmatch(text):
+    whole = WHOLE_NUMBER.fullmatch(text)
+    if whole:
         return whole[1]
-    key = text.lower() if text.isascii() else "".join(map(_fold, unicodedata.normalize("NFC", text)))
+    key = text.lower() if text.isascii() else "".join(map(_fold_case, unicodedata.normalize("NFC", text)))
     return "" if key in MISSING_CATEGORY else key
 
 
@@ -55,7 +59,7 @@ def _is_whole(number: float) -> bool:
 
 
 def as_text(cell: object) -> str:
-    """A typed cell as a text file would hold it: 7.0 is "7", and None is ""."""
+    """Format a typed `cell` as a text file would hold it: 7.0 gives "7", and None gives ""."""
     if isinstance(cell, str):
         return cell
     if cell is None or pd.isna(cell) is True:
@@ -66,7 +70,10 @@ def as_text(cell: object) -> str:
 
 
 def as_categories(cells: pd.Series) -> pd.Series:
-    """Categorical cells, each in the most common spelling of its key. Categories run from most to least common."""
+    """Convert `cells` to a categorical series with one category for each `category_key`.
+
+    Each category takes its most common spelling, and the categories run from most to least common.
+    """
     codes, distinct = pd.factorize(cells, use_na_sentinel=False)
     texts = [unicodedata.normalize("NFC", as_text(cell).strip(SPACES)) for cell in distinct.tolist()]
     keys = [category_key(text) for text in texts]
@@ -77,20 +84,30 @@ def as_categories(cells: pd.Series) -> pd.Series:
     ranked = sorted(spellings, key=lambda key: -sum(spellings[key].values()))
     ranks = {key: rank for rank, key in enumerate(ranked)}
     labels = [max(spellings[key], key=spellings[key].__getitem__) for key in ranked]
-    categories = pd.Categorical.from_codes(np.array([ranks.get(key, -1) for key in keys], int)[codes], labels)
+    rank_by_code = np.array([ranks.get(key, -1) for key in keys], int)
+    categories = pd.Categorical.from_codes(rank_by_code[codes], labels)
     return pd.Series(categories, index=cells.index)
 
 
 def spelt(cells: Iterable[object], kind: Kind) -> list[Cell]:
-    """A parsed column's cells as JSON values."""
+    """Convert a parsed column's cells to JSON values.
 
-    def spell(cell: object) -> Cell:
+    Args:
+        cells: Parsed cells, in which a date is a number of days since 1970.
+        kind: The column's kind.
+
+    Returns:
+        None for a missing cell, ISO text for a date, an int for a whole number, and else the float or the text.
+    """
+
+    def format_cell(cell: object) -> Cell:
         if pd.isna(cell):
             return None
         if not isinstance(cell, float):
             return str(cell)
         if kind == "date":
-            return (EPOCH + timedelta(seconds=round(cell * 86_400))).isoformat(" ").removesuffix(" 00:00:00")
+            moment = EPOCH + timedelta(seconds=round(cell * 86_400))
+            return moment.isoformat(" ").removesuffix(" 00:00:00")
         return int(cell) if _is_whole(cell) else cell
 
-    return [spell(cell) for cell in cells]
+    return [format_cell(cell) for cell in cells]

@@ -1,4 +1,4 @@
-"""Gives two-digit years their century. A window is the hundred years that they stand for, named by its first year."""
+"""Give two-digit years their century. A window is the hundred years that they stand for, named by its first year."""
 
 import re
 from datetime import date
@@ -18,7 +18,7 @@ _NEAR_YEARS, _FAR_YEARS = 10, 30
 
 
 def year_comes_first(texts: pd.Series) -> bool | None:
-    """Tell whether cells such as 24-01-31 start with their year, or return None if they do not show it."""
+    """Tell whether `texts` such as 24-01-31 start with their year, or return None if they do not show it."""
     short = texts[texts.str.match(_THREE_PAIRS)]
     if short.empty:
         return None
@@ -31,20 +31,32 @@ def year_comes_first(texts: pd.Series) -> bool | None:
 
 
 def split_short_years(texts: pd.Series, year_first: bool) -> pd.DataFrame:
-    """Split the cells that have a two-digit year into the columns `before`, `year` (a number) and `after`."""
+    """Split the dates that have a two-digit year around that year.
+
+    Args:
+        texts: The cells. Those without a two-digit year are left out.
+        year_first: Whether the year starts a date, and does not end it.
+
+    Returns:
+        The columns `before`, `year` (a number) and `after`, with the cells' index.
+    """
     pattern = _YEAR_FIRST if year_first else _YEAR_LAST
     return texts[texts.str.match(pattern)].str.extract(pattern).fillna("").astype({"year": int})
 
 
 def place_years(years: pd.Series, window: int) -> pd.Series:
-    """Turn two-digit years into those of a window."""
+    """Turn two-digit `years` into full years in the hundred that start at `window`."""
     return window + (years - window) % 100
 
 
 def guess_window(column: str, years: pd.Series) -> int:
-    """Choose the window of a column's two-digit `years`, with no other file to go by.
+    """Choose the window for a column's two-digit years, with no other file to go by.
 
-    It ends this year, unless the column is named like a due date or its years run on from the past into the future.
+    The window ends this year, unless the column is named like a due date or its years run on into the future.
+
+    Args:
+        column: The column's name.
+        years: Its two-digit years.
     """
     this_year = date.today().year
     past = this_year - 99

@@ -1,4 +1,4 @@
-"""Records about a user's table."""
+"""Records that describe a user's table and how to read it."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -32,6 +32,8 @@ OptionsLike = ReadOptions | Mapping[str, Any]
 
 
 class Column(BaseModel):
+    """A summary of one column of a table."""
+
     name: str
     kind: Kind
     missing: float = Field(description="The share of cells that are missing, from 0 to 1.")
@@ -42,26 +44,38 @@ class Column(BaseModel):
 
 
 class ScoredFile(NamedTuple):
+    """A file with a model's predictions added.
+
+    Attributes:
+        csv: The file's content.
+        warnings: On how the input was read, and on columns that are blank throughout or seem to be in another unit.
+    """
+
     csv: bytes
     warnings: list[str]
-    """How the file was read, and columns that are blank throughout or seem to be in another unit."""
 
 
 WARNINGS_HEADER = "Gmooar-Warnings"
 
 
 class RunLink(BaseModel):
+    """A run that uses a dataset."""
+
     id: str
     name: str
 
 
 class Thumbnail(BaseModel):
+    """A small preview of one image in a table."""
+
     column: str
     file: str
     image: str = Field(description="A data URL.")
 
 
 class Dataset(BaseModel):
+    """An uploaded table, with a summary of its columns and a preview of its rows."""
+
     id: str
     name: str
     rows: int

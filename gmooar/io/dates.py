@@ -1,4 +1,4 @@
-"""Dates as people write them, read as days since 1970."""
+"""Parse dates as people write them, into days since 1970."""
 
 import numpy as np
 import pandas as pd
@@ -24,55 +24,74 @@ BOUNDS = (-719_162, 2_932_896 + 86_399 / 86_400)
 
 
 def fits(texts: pd.Series) -> pd.Series:
+    """Mark the `texts` that have the form of a date, with or without a time."""
     return texts.str.fullmatch(_DATE, case=False)
 
 
-def _year_last(texts: pd.Series) -> pd.Series:
+def _ends_with_year(texts: pd.Series) -> pd.Series:
     return texts.str.match(rf"{_YEAR_LAST}(?:\D|$)")
 
 
-def _leading_pairs(texts: pd.Series) -> pd.DataFrame:
-    return texts[_year_last(texts)].str.extract(_YEAR_LAST).astype(int)
+def _extract_leading_pairs(texts: pd.Series) -> pd.DataFrame:
+    """Extract the first two numbers, as columns 0 and 1, of the dates that end with their year."""
+    return texts[_ends_with_year(texts)].str.extract(_YEAR_LAST).astype(int)
 
 
 def orders_shown(texts: pd.Series) -> set[bool]:
-    """{True} if the cells show that days come first, {False} if months do; empty if neither, both if they clash."""
-    pairs = _leading_pairs(texts)
-    shown = {day_first for day_first, part in ((True, 0), (False, 1)) if (pairs[part] > 12).any()}
-    with_dots = texts[pairs.index].str.match(r"\d+\.").any()  # nobody writes month.day.year
-    return shown or ({True} if with_dots else set())
+    """Find the order of day and month that `texts` such as 31/01/2024 show.
+
+    Returns:
+        {True} if days come first, and {False} if months do. Empty if no cell shows it, and both if cells disagree.
+    """
+    pairs = _extract_leading_pairs(texts)
+    shown = set()
+    if (pairs[0] > 12).any():
+        shown.add(True)
+    if (pairs[1] > 12).any():
+        shown.add(False)
+    if not shown and texts[pairs.index].str.match(r"\d+\.").any():  # nobody writes month.day.year
+        shown.add(True)
+    return shown
 
 
 def order_matters(texts: pd.Series) -> pd.Series:
-    """The cells that mean another date when day and month are swapped."""
-    pairs = _leading_pairs(texts)
+    """Return the `texts` that mean another date when day and month are swapped."""
+    pairs = _extract_leading_pairs(texts)
     return texts[pairs.index[pairs[0] != pairs[1]]]
 
 
 def days(moments: pd.Series) -> pd.Series:
+    """Convert the timestamps in `moments` to days since 1970, in UTC."""
     in_utc = pd.to_datetime(moments, utc=True).dt.tz_localize(None).to_numpy().astype("datetime64[ms]")
     return pd.Series((in_utc - np.datetime64(0, "ms")) / np.timedelta64(1, "D"), index=moments.index)
 
 
 def years_of(values: np.ndarray) -> np.ndarray:
-    """Return the year of each number of days since 1970."""
+    """Return the year of each of `values`, which are days since 1970."""
     return np.floor(values).astype("datetime64[D]").astype("datetime64[Y]").astype(int) + 1970
 
 
 def parse(texts: pd.Series, day_first: bool) -> pd.Series:
-    """NaN where a cell is no date. Times with a zone are moved to UTC.
+    """Parse dates. Times with a zone are converted to UTC.
 
-    Also reads 20240131 and a spreadsheet's 45322, which are numbers until a column is known to hold dates.
+    This also reads 20240131 and a spreadsheet's 45322, which count as numbers until a column is known to hold dates.
+
+    Args:
+        texts: The cells.
+        day_first: Whether a date that ends with its year starts with its day.
+
+    Returns:
+        Days since 1970, with NaN where a cell is no date.
     """
     # `dayfirst` would also turn 2024-01-02 into February, so it is given only the cells that it is meant for.
-    year_last = _year_last(texts)
-    dated = fits(texts) | texts.str.fullmatch(r"[12]\d{7}")
+    year_last = _ends_with_year(texts)
+    is_date = fits(texts) | texts.str.fullmatch(r"[12]\d{7}")
     parts = [
-        days(pd.to_datetime(texts[dated & chosen], format="mixed", dayfirst=first, errors="coerce", utc=True))
+        days(pd.to_datetime(texts[is_date & chosen], format="mixed", dayfirst=first, errors="coerce", utc=True))
         for chosen, first in ((year_last, day_first), (~year_last, False))
     ]
     is_serial = texts.str.fullmatch(r"[3-6]\d{4}(\.\d+)?")
-    if is_serial.any():  # on its own, an earlier one may as well be a number of days since 1970
+    if is_serial.any():  # a serial number under 30,000 could also be days since 1970, so it counts only beside these
         is_serial = texts.str.fullmatch(r"[1-6]\d{4}(\.\d+)?")
     serials = texts[is_serial].astype(float) - _SERIAL_OF_1970
     return pd.concat([*parts, serials]).reindex(texts.index)

@@ -1,4 +1,4 @@
-"""From a table's bytes to its cells, whatever the format. The format is told by content, not by name."""
+"""Read a table's cells from its bytes, in any format. The format is detected from the content, not the file name."""
 
 from gmooar.io.datasets import ReadOptions
 from gmooar.io.formats.arff import is_arff, read_arff
@@ -12,22 +12,31 @@ from gmooar.io.formats.workbook import read_workbook
 from gmooar.io.formats.zips import ZIP
 
 
-def open_file(data: bytes, options: ReadOptions, usual: ReadOptions, catalog: bytes | None = None) -> Rows | Columns:
+def open_file(data: bytes, options: ReadOptions, training: ReadOptions, catalog: bytes | None = None) -> Rows | Columns:
     """Read a file's cells.
 
     Args:
         data: The file.
         options: How to read it.
-        usual: The options of the file that a model learned from. They count only where they fit this one.
+        training: The training file's options. They count only where they fit this file.
         catalog: A SAS file's value labels.
+
+    Raises:
+        InputError: If the file is damaged, is in no known format or is past a limit.
     """
     if data.startswith(b"PAR1"):
         return read_parquet(data)
     if data.startswith(ZIP):
-        return read_workbook(data, options.sheet, usual.sheet)
+        return read_workbook(data, options.sheet, training.sheet)
     if statistical_format(data):
         return read_statistical(data, options.encoding, catalog)
-    text, guessed = decoded(data, options.encoding, usual.encoding)
-    opened = read_arff(text) if is_arff(text) else read_json(text) if is_json(text) else read_delimited(text)
-    opened.warnings[:0] = guessed
-    return opened
+    text, encoding_warnings = decoded(data, options.encoding, training.encoding)
+    content: Rows | Columns
+    if is_arff(text):
+        content = read_arff(text)
+    elif is_json(text):
+        content = read_json(text)
+    else:
+        content = read_delimited(text)
+    content.warnings = encoding_warnings + content.warnings
+    return content

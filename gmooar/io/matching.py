@@ -1,4 +1,4 @@
-"""Finds a known category for a cell that another program has respelt, such as 7 for 007, or 1 for True."""
+"""Match a cell to a known category, even if another program has reformatted it, as in 7 for 007 or 1 for True."""
 
 import re
 from collections import defaultdict
@@ -11,7 +11,11 @@ _DIGITS = re.compile(r"([0-9]+)(?:\.([0-9]+))?")
 
 
 def shortest_spelling(key: str) -> str | None:
-    """Drop the zeros that a code loses when it is read as a number: 008.50 gives 8.5. Any other key gives None."""
+    """Drop the zeros that a code loses when it is read as a number: the `key` 008.50 gives 8.5.
+
+    Returns:
+        The shortened key, or None if `key` is not an unsigned decimal number.
+    """
     digits = _DIGITS.fullmatch(key)
     if digits is None:
         return None
@@ -20,42 +24,47 @@ def shortest_spelling(key: str) -> str | None:
 
 
 class CategoryMatcher:
-    """Looks up cells, by their `category_key`, among a column's known categories.
+    """A lookup of cells, by their `category_key`, among a column's known categories.
 
     Args:
         keys: The known categories' keys, the most common first.
-        respelt: Whether a cell that is none of them may be another spelling of one.
+        match_variants: Whether a cell that equals none of them may be another spelling of one.
 
     Attributes:
-        places: The place in `keys` for each of them, and for the other words of a column of flags.
-        number_places: The place for each `shortest_spelling` that just one of `keys` has.
+        indices: The index in `keys` of each key and, in a yes/no column, of the other words for yes and no.
+        number_indices: The index for each number without its outer zeros, if exactly one of `keys` is that number.
     """
 
-    def __init__(self, keys: Sequence[str], respelt: bool = True) -> None:
-        self.places = {key: place for place, key in enumerate(keys)}
+    def __init__(self, keys: Sequence[str], match_variants: bool = True) -> None:
+        self.places = {key: index for index, key in enumerate(keys)}
         self.number_places: dict[str, int] = {}
-        if not respelt:
+        if not match_variants:
             return
-        alike: dict[str, list[int]] = defaultdict(list)
-        for place, key in enumerate(keys):
+        indices_by_number: dict[str, list[int]] = defaultdict(list)
+        for index, key in enumerate(keys):
             shortest = shortest_spelling(key)
             if shortest is not None:
-                alike[shortest].append(place)
-        self.number_places = {shortest: places[0] for shortest, places in alike.items() if len(places) == 1}
-        for flag in _flags_among(keys, has_numbers=bool(alike)):
+                indices_by_number[shortest].append(index)
+        self.number_places = {
+            shortest: indices[0] for shortest, indices in indices_by_number.items() if len(indices) == 1
+        }
+        for flag in _find_flags(keys, has_numbers=bool(indices_by_number)):
             for word, value in FLAGS.items():
                 if value == FLAGS[flag]:
                     self.places.setdefault(word, self.places[flag])
 
     def find(self, key: str) -> int | None:
-        """Return the place of the category that `key` means, or None if there is none."""
+        """Return the index of the category that `key` means, or None if there is none."""
         if key in self.places:
             return self.places[key]
         return self.number_places.get(shortest_spelling(key) or "")
 
 
-def _flags_among(keys: Sequence[str], has_numbers: bool) -> list[str]:
-    """Beside other categories, F may be female and 1 a level: only whole words, such as yes and no, are flags there."""
+def _find_flags(keys: Sequence[str], has_numbers: bool) -> list[str]:
+    """Return the keys that mean yes or no.
+
+    Beside other categories, F may mean female and 1 a level, so only whole words such as yes and no count there.
+    """
     present = [key for key in keys if key]
     if all(key in FLAGS for key in present):
         return present if present != ["f"] else []

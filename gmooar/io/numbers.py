@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1234.5, 1,234.50, 1.234,5, 1 234, $12, 12 %, (12)."""
+"""Parse numbers as people write them: 1234.5, 1,234.50, 1.234,5, 1 234, $12, 12 %, (12)."""
 
 import pandas as pd
 
@@ -7,23 +7,23 @@ from gmooar.io.cells import MISSING_NUMBER, SPACES
 _CURRENCY = "[$€£¥₹]"
 
 
-def _pattern(decimal: str, grouping: str) -> str:
+def _build_pattern(decimal: str, grouping: str) -> str:
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{grouping}]\d{{2,3}})*[{grouping}]\d{{3}})"
     return rf"[+-]?(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?%?"
 
 
-_PATTERNS = {".": _pattern(".", ", '"), ",": _pattern(",", ". '")}
+_PATTERNS = {".": _build_pattern(".", ", '"), ",": _build_pattern(",", ". '")}
 _GROUPING = {".": "[, '%]", ",": "[. '%]"}
 
 
 def present_texts(texts: pd.Series) -> pd.Series:
-    """The cells, without outer spaces, that are no marker of a missing number or date."""
+    """Strip the outer spaces of `texts`, and drop those that mark a missing number or date."""
     texts = texts.str.strip(SPACES)
     return texts[~texts.str.lower().isin(MISSING_NUMBER)]
 
 
 def bare(texts: pd.Series) -> pd.Series:
-    """Cells without currency signs, and with one spelling of minus and of the marks between thousands."""
+    """Remove currency signs and quotes from `texts`, and standardise minus signs and thousands separators."""
     beyond_ascii = texts.str.contains(r"[^\x00-\x7f]", na=False)
     texts = texts.where(~beyond_ascii, texts[beyond_ascii].str.normalize("NFKC"))  # wide digits, thin spaces
     for pattern, replacement in (
@@ -39,17 +39,25 @@ def bare(texts: pd.Series) -> pd.Series:
 
 
 def fits(texts: pd.Series, decimal: str) -> pd.Series:
-    """Which `bare` cells are numbers when `decimal` is the decimal mark."""
+    """Mark the `texts`, as `bare` returns them, that are numbers when `decimal` is the decimal mark."""
     return texts.str.fullmatch(_PATTERNS[decimal])
 
 
 def parse(texts: pd.Series, decimal: str) -> pd.Series:
-    """`bare` cells as floats, NaN where they do not fit. 12% is 0.12, as a spreadsheet stores it."""
+    """Parse numbers. 12% gives 0.12, as a spreadsheet stores it.
+
+    Args:
+        texts: Cells as `bare` returns them.
+        decimal: The decimal mark.
+
+    Returns:
+        Floats, with NaN where a cell is no number.
+    """
     digits = texts.where(fits(texts, decimal)).str.replace(_GROUPING[decimal], "", regex=True)
     values = digits.str.replace(",", ".").astype("float64[pyarrow]").astype("float64")
     return values.where(~texts.str.endswith("%"), values / 100)
 
 
 def with_leading_zeros(texts: pd.Series) -> pd.Series:
-    """Cells such as 007 show their column to hold codes."""
+    """Mark the `texts` such as 007, which show that their column holds codes and not amounts."""
     return texts.str.fullmatch(r"0\d+")

@@ -1,4 +1,4 @@
-"""Reads a file as a table to learn from, and finds its columns by name."""
+"""Read a file as a training table, and find its columns by name."""
 
 import difflib
 import hashlib
@@ -22,48 +22,81 @@ from gmooar.io.table_data import TableData, file_bytes
 
 
 def name_key(name: str) -> str:
+    """Return the key by which a column's `name` is matched, which ignores letter case and extra whitespace."""
     return " ".join(name.split()).casefold()
 
 
 def find_column(name: str, names: Iterable[str], loc: str | tuple[str | int, ...]) -> str:
-    """The one of `names` that `name` means, whatever its spaces and letter case."""
+    """Find the column that a name means, ignoring letter case and extra whitespace.
+
+    Args:
+        name: The name as the user gave it.
+        names: The table's columns.
+        loc: The field that errors point to.
+
+    Returns:
+        The name as it is in `names`.
+
+    Raises:
+        InputError: If there is no such column. The message suggests a close match if there is one.
+    """
     by_key = {name_key(candidate): candidate for candidate in names}
-    if (key := name_key(name)) in by_key:
+    key = name_key(name)
+    if key in by_key:
         return by_key[key]
-    if close := difflib.get_close_matches(key, by_key, n=1):
+    close = difflib.get_close_matches(key, by_key, n=1)
+    if close:
         raise InputError(loc, f"there is no column {name!r}: did you mean {by_key[close[0]]!r}?")
     raise InputError(loc, f"there is no column {name!r}; there are {listed(list(by_key.values()))}")
 
 
 def read_table(data: bytes, options: ReadOptions) -> Table:
-    """Raises InputError with what to fix."""
+    """Read and parse the file `data` as a training table, with the user's corrections in `options`.
+
+    Raises:
+        InputError: If the file cannot be read. The message says what to fix.
+    """
     return table_of(read_grid(data, options), options, hashlib.sha256(data).hexdigest())
 
 
 def read_tables(data: TableData, test_data: "TableData | None", options: ReadOptions | None) -> Table:
-    """A caller's table, with its test file if it has one."""
+    """Read a caller's training table, and attach its test file without parsing that.
+
+    Args:
+        data: The training table.
+        test_data: The test rows, if they are given separately.
+        options: Corrections to how both are read.
+    """
     table = read_table(file_bytes(data), options or ReadOptions())
-    return (
-        table
-        if test_data is None
-        else replace(table, test_file=TableFile(file_bytes(test_data), table.profile.options))
-    )
+    if test_data is None:
+        return table
+    return replace(table, test_file=TableFile(file_bytes(test_data), table.profile.options))
 
 
 def read_verbatim(file: TableFile) -> Table:
-    """Every cell as text, with its spaces and its letter case."""
-    grid = read_grid(*file)
-    described = {"columns": [], "warnings": grid.warnings, "conventions": Conventions(), "options": file.options}
+    """Read every cell of `file` as text, keeping its spaces and letter case. The profile describes no column."""
+    grid = read_grid(file.data, file.options)
     cells = {name: column.astype(object).map(as_text) for name, column in grid.frame.items()}
-    return Table(pd.DataFrame(cells, dtype=TEXT), Profile.model_validate(described | {"sha256": None}))
+    profile = Profile(columns=[], warnings=grid.warnings, conventions=Conventions(), options=file.options, sha256=None)
+    return Table(pd.DataFrame(cells, dtype=TEXT), profile)
 
 
 def images_in(data: bytes) -> Mapping[str, bytes]:
-    """For a stored table, from the file that it was read from."""
+    """Return the images in the file `data` by path, for a stored table that was read from that file."""
     return unpacked(data).images or {}
 
 
 def table_of(grid: Grid, options: ReadOptions, sha256: str | None = None) -> Table:
+    """Parse a grid as a training table, and describe its columns.
+
+    Args:
+        grid: The raw cells.
+        options: The user's corrections.
+        sha256: The hash of the file that the grid came from, if there is one.
+
+    Raises:
+        InputError: If the grid has too few columns, or a column cannot be parsed.
+    """
     if len(grid.frame.columns) < 2:
         if grid.kinds:
             raise InputError(
@@ -72,56 +105,68 @@ def table_of(grid: Grid, options: ReadOptions, sha256: str | None = None) -> Tab
         if grid.delimiter:  # elsewhere, one column is what was meant: a language model's texts
             raise InputError("file", "only one column was found: separate columns by commas, semicolons or tabs")
     given = {find_column(name, grid.frame.columns, "kinds"): kind for name, kind in options.kinds.items()}
-    naming = naming_columns(grid.frame, grid.images) if grid.images and not grid.kinds else []
-    kinds: dict[str, Kind] = {**grid.kinds, **dict.fromkeys(naming, "image"), **given}
+    detected_images = naming_columns(grid.frame, grid.images) if grid.images and not grid.kinds else []
+    kinds: dict[str, Kind] = {**grid.kinds, **dict.fromkeys(detected_images, "image"), **given}
     parser = Parser(grid, {name: kinds.get(name) for name in grid.frame.columns}, options, None)
     parsed = {name: parser.parse(name) for name in grid.frame.columns}
     images: Mapping[str, bytes] = grid.images or {}
-    pictured = [name for name in parsed if parsed[name].kind == "image"]
-    paths = list(dict.fromkeys(path for name in pictured for path in parsed[name].values.dropna()))
+    image_columns = [name for name in parsed if parsed[name].kind == "image"]
+    paths = list(dict.fromkeys(path for name in image_columns for path in parsed[name].values.dropna()))
     fingerprints = fingerprint_images(paths, images)
     broken = [path for path in paths if path not in fingerprints]
-    columns = [
-        _describe_images(name, column, set(broken))
-        if name in pictured
-        else _describe(name, column, parser.century_warnings(name))
-        for name, column in parsed.items()
-    ]
+    columns = []
+    for name, cells in parsed.items():
+        if name in image_columns:
+            columns.append(_describe_images(name, cells, set(broken)))
+        else:
+            columns.append(_describe_column(name, cells, parser.list_century_warnings(name)))
     warnings = grid.warnings + [f"{column.name}: {warning}" for column in columns for warning in column.warnings]
-    if images and not pictured:
+    if images and not image_columns:
         unread = listed(list(images), 3)
         warnings.append(f"No column names the zip file's images ({unread}): if one does, make its kind `image`.")
     frame = pd.DataFrame({name: column.values for name, column in parsed.items()}).reset_index(drop=True)
-    frame[pictured] = frame[pictured].mask(frame[pictured].isin(broken))
-    measured = {name: column for name, column in parsed.items() if column.kind in ("number", "date")}
-    learned = {name: parser.learn_conventions(name, column) for name, column in measured.items()}
-    learned |= {name: ColumnConventions(lacked_images=bool(frame[name].isna().any())) for name in pictured}
+    frame[image_columns] = frame[image_columns].mask(frame[image_columns].isin(broken))
+    numeric = {name: column for name, column in parsed.items() if column.kind in ("number", "date")}
+    learned = {name: parser.learn_conventions(name, column) for name, column in numeric.items()}
+    learned |= {name: ColumnConventions(lacked_images=bool(frame[name].isna().any())) for name in image_columns}
+    thumbnails = []
+    for name in image_columns[: limits.ENCODERS]:
+        thumbnails += previews(name, frame[name], images)
     profile = Profile(
         columns=columns,
         warnings=warnings,
         conventions=parser.conventions.model_copy(update={"columns": learned}),
         options=options,
         sha256=sha256,
-        thumbnails=[each for name in pictured[: limits.ENCODERS] for each in previews(name, frame[name], images)],
+        thumbnails=thumbnails,
     )
     return Table(frame, profile, images=images, fingerprints=fingerprints)
 
 
 def _describe_images(name: str, parsed: Parsed, broken: Set[str]) -> Column:
-    named = parsed.values.dropna()
-    whole, warnings = named[~named.isin(broken)], []
-    if absent := list(dict.fromkeys(parsed.unreadable.values())):
+    paths = parsed.values.dropna()
+    readable = paths[~paths.isin(broken)]
+    absent = list(dict.fromkeys(parsed.unreadable.values()))
+    broken_here = sorted(broken & set(paths))
+    warnings = []
+    if absent:
         warnings.append(f"Not in the zip file, or in several of its folders: {files_listed(absent)}.")
-    if unfit := sorted(broken & set(named)):
-        warnings.append(f"Broken, or not JPEG, PNG, WebP, GIF, BMP or TIFF: {files_listed(unfit)}.")
-    if whole.empty:
+    if broken_here:
+        warnings.append(f"Broken, or not JPEG, PNG, WebP, GIF, BMP or TIFF: {files_listed(broken_here)}.")
+    if readable.empty:
         raise InputError("file", " ".join([f"{name!r} names no image that can be read.", *warnings]).rstrip("."))
-    missing = 1 - len(whole) / len(parsed.values)
-    facts = {"missing": missing, "distinct": whole.nunique(), "values": [], "identifier": False, "warnings": warnings}
-    return Column.model_validate({"name": name, "kind": "image", **facts})
+    return Column(
+        name=name,
+        kind="image",
+        missing=1 - len(readable) / len(parsed.values),
+        distinct=readable.nunique(),
+        values=[],
+        identifier=False,
+        warnings=warnings,
+    )
 
 
-def _describe(name: str, parsed: Parsed, guesses: list[str]) -> Column:
+def _describe_column(name: str, parsed: Parsed, century_warnings: list[str]) -> Column:
     kind, present = parsed.kind, parsed.values.dropna()
     counts = present.value_counts()
     if present.empty and parsed.unreadable:
@@ -129,7 +174,7 @@ def _describe(name: str, parsed: Parsed, guesses: list[str]) -> Column:
 
     identifier = is_identifier(name, kind, present)
     missing = 1 - len(present) / len(parsed.values)
-    warnings = list(guesses)
+    warnings = list(century_warnings)
     if identifier:
         warnings.append("Every row has its own value, like an identifier: there is nothing to learn from it.")
     elif kind == "text":
@@ -138,7 +183,8 @@ def _describe(name: str, parsed: Parsed, guesses: list[str]) -> Column:
         warnings.append("It is empty." if present.empty else "It holds only one value.")
     elif missing > 0.5:
         warnings.append(f"{missing:.0%} of its cells are missing.")
-    if count := len(parsed.unreadable):
+    if parsed.unreadable:
+        count = len(parsed.unreadable)
         warnings.append(f"Cells that are no {kind} count as missing: {count:,}, first {parsed.first_unreadable}.")
     few = len(counts) <= limits.CLASSES and kind != "text"
     values = [as_text(value) for value in spelt(counts.index, kind)] if few else []

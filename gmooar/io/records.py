@@ -1,4 +1,4 @@
-"""The strict base of the records that users fill in, and the type of their names."""
+"""The strict base class of the records that users fill in, and the type of their names."""
 
 from typing import Annotated, Any, Self
 
@@ -14,13 +14,13 @@ class StrictRecord(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
 
     def with_defaults(self, **defaults: Any) -> Self:
-        """Gives a copy in which each field that is None takes the value given for it here."""
+        """Return a copy in which each field that is None takes its value from `defaults`."""
         unset = {name for name in type(self).model_fields if getattr(self, name) is None}
         return self.model_copy(update={name: value for name, value in defaults.items() if name in unset})
 
 
 def invalid(cause: str) -> PydanticCustomError:
-    """Makes a validation error whose message is `cause` alone, where a ValueError would gain a prefix."""
+    """Build a validation error whose message is `cause` alone. Pydantic would add a prefix to a ValueError's."""
     return PydanticCustomError("value_error", "{cause}", {"cause": cause})
 
 

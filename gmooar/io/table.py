@@ -16,24 +16,34 @@ from gmooar.io.datasets import Column, ReadOptions, Row, Thumbnail
 
 
 class ColumnConventions(BaseModel):
-    """What a column of numbers, dates or images showed, by which the same column of a later file is read."""
+    """What a training column of numbers, dates or images showed, which guides reading that column in later files.
+
+    Attributes:
+        first_year: The earliest year that two digits stand for.
+        year_first: Whether 24-01-31 starts with its year.
+        flag: Whether its numbers were all 0 or 1, so that False and True may stand for them.
+        placeholders: The keys of words, such as "tbd", that many rows held in place of a value.
+        other_words: Whether it held such words that are too rare to store. Any word then counts as missing.
+        lacked_images: Whether rows without a readable image were left out. A scored file gives such rows no prediction.
+    """
 
     first_year: int | None = None
-    """The earliest year that two digits stand for."""
     year_first: bool = False
-    """Whether 24-01-31 starts with its year."""
     flag: bool = False
-    """Whether its numbers were all 0 or 1, so that False and True may stand for them."""
     placeholders: list[str] = []
-    """The keys of words, such as "tbd", that many rows held in place of a value."""
     other_words: bool = False
-    """Whether it held such words that are too rare to name. Any word then counts as missing."""
     lacked_images: bool = False
-    """Whether some rows had no readable image, and were left out. A scored file gives such rows no prediction."""
 
 
 class Conventions(BaseModel):
-    """How a file spelt what could be read two ways. A later file's doubts are settled the same way."""
+    """How a file wrote what could be read in two ways. A later file's ambiguities are settled the same way.
+
+    Attributes:
+        decimal: The decimal mark, if known.
+        day_first: Whether the day comes before the month, if known.
+        delimiter: The character between cells, or None if the file was not delimited text.
+        columns: The conventions of single columns, by name.
+    """
 
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
@@ -41,23 +51,40 @@ class Conventions(BaseModel):
     columns: dict[str, ColumnConventions] = {}
 
     def limited_to(self, names: Collection[str]) -> Self:
-        """Return a copy that says nothing of other columns."""
-        return self.model_copy(update={"columns": {name: own for name, own in self.columns.items() if name in names}})
+        """Return a copy with the column conventions of `names` alone."""
+        kept = {name: column for name, column in self.columns.items() if name in names}
+        return self.model_copy(update={"columns": kept})
 
 
 class Profile(BaseModel):
+    """A description of a table and of how it was read.
+
+    Attributes:
+        format_version: The version of this record's layout.
+        columns: A summary of each column.
+        warnings: On the file and its columns.
+        conventions: How the file wrote numbers and dates.
+        options: The options that it was read with.
+        sha256: The hash of the file, if known.
+        thumbnails: A few of its images.
+    """
+
     format_version: Literal[1] = 1
     columns: list[Column]
     warnings: list[str]
     conventions: Conventions
     options: ReadOptions
     sha256: str | None
-    """Of the file that was read."""
     thumbnails: list[Thumbnail] = []
 
 
 class TableFile(NamedTuple):
-    """A file that is yet to be read."""
+    """A file that is yet to be read.
+
+    Attributes:
+        data: The file's bytes.
+        options: How to read it.
+    """
 
     data: bytes
     options: ReadOptions
@@ -65,28 +92,35 @@ class TableFile(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    """Numbers and dates (as days since 1970) are floats with NaN for missing; the rest is categorical."""
+    """A parsed table.
+
+    Attributes:
+        frame: The cells. Numbers and dates (days since 1970) are floats with NaN for missing; the rest is categorical.
+        profile: Its description.
+        test_file: A file of test rows. It is read as this table was, once the problem says which columns matter.
+        images: The files that its image cells name, by path. They are not part of its stored form.
+        fingerprints: A hash of each image's pixels by path, so that copies can be found without the files.
+    """
 
     frame: pd.DataFrame
     profile: Profile
     test_file: TableFile | None = None
-    """It is read when the problem says which of its columns matter, and as this table's were."""
     images: Mapping[str, bytes] = field(default_factory=dict)
-    """The files that its image cells name. They are no part of its stored form."""
     fingerprints: Mapping[str, str] = field(default_factory=dict)
-    """A hash of each image's pixels by its path, so that copies are known without the files."""
 
     @property
     def columns(self) -> dict[str, Column]:
+        """The summary of each column, by name."""
         return {column.name: column for column in self.profile.columns}
 
     def records(self, positions: list[int] | slice) -> list[Row]:
-        """Rows as JSON: dates as ISO text, missing cells as None."""
+        """Return the rows at `positions` as JSON values, with dates as ISO text and missing cells as None."""
         rows = self.frame.iloc[positions]
         cells = {name: spelt(rows[name], self.columns[name].kind) for name in rows}
         return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
 
     def to_parquet(self) -> bytes:
+        """Serialize the cells as Parquet, with the profile and the fingerprints as its metadata."""
         table = pa.Table.from_pandas(self.frame, preserve_index=False)
         buffer = io.BytesIO()
         metadata = {"gmooar": self.profile.model_dump_json(), "fingerprints": json.dumps(dict(self.fingerprints))}
@@ -95,6 +129,7 @@ class Table:
 
     @classmethod
     def from_parquet(cls, data: bytes) -> Self:
+        """Load a table from the `data` that `to_parquet` returned."""
         table = pq.read_table(pa.BufferReader(data))
         profile = Profile.model_validate_json(table.schema.metadata[b"gmooar"])
         fingerprints = json.loads(table.schema.metadata.get(b"fingerprints", b"{}"))

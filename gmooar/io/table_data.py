@@ -1,4 +1,4 @@
-"""A caller's table, however it is given, as the bytes of a file."""
+"""Convert a caller's table, however it is given, to the bytes of a file."""
 
 import io
 import zipfile
@@ -17,29 +17,36 @@ TableData: TypeAlias = "bytes | str | PathLike[str] | pd.DataFrame"
 
 
 def file_bytes(data: TableData) -> bytes:
+    """Return `data` as the bytes of a file: a folder is zipped, and a DataFrame is written as Parquet.
+
+    Raises:
+        InputError: If a folder is past a zip file's limits, or a DataFrame has two columns of one name.
+    """
     if isinstance(data, bytes | bytearray):
         return bytes(data)
     if isinstance(data, str | PathLike):
-        return _of_folder(Path(data)) if Path(data).is_dir() else Path(data).read_bytes()
+        return _zip_folder(Path(data)) if Path(data).is_dir() else Path(data).read_bytes()
     from gmooar.io.writing import parquet
 
     return parquet(data)
 
 
-def _of_folder(folder: Path) -> bytes:
+def _zip_folder(folder: Path) -> bytes:
     files, size = [], 0
     for path in folder.rglob("*"):
         if path.is_file() and not any(part.startswith(".") for part in path.relative_to(folder).parts):
             files.append(path)
-            if (size := size + path.stat().st_size) > limits.ZIP_BYTES or len(files) > limits.ZIP_FILES:
+            size += path.stat().st_size
+            if size > limits.ZIP_BYTES or len(files) > limits.ZIP_FILES:
                 cause = f"the folder holds over {limits.ZIP_BYTES >> 20:,} MiB or {limits.ZIP_FILES:,} files"
                 raise InputError("file", f"{cause}, which are the limits: scale the images down, or use a sample")
     return zipped((path.relative_to(folder).as_posix(), path.read_bytes()) for path in sorted(files))
 
 
 def zipped(files: Iterable[tuple[str, bytes]]) -> bytes:
-    """With no dates, so that the same files give the same bytes."""
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+    """Zip `files`, which are pairs of a name and its content, without timestamps, so equal files give equal bytes."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
         for name, content in files:
             archive.writestr(zipfile.ZipInfo(name), content)
     return buffer.getvalue()

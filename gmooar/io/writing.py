@@ -1,4 +1,4 @@
-"""Tables as files: CSV that a spreadsheet opens safely, and Parquet."""
+"""Write tables as Parquet, or as CSV that a spreadsheet opens safely."""
 
 import csv
 
@@ -10,23 +10,36 @@ from gmooar.io.cells import TEXT
 
 
 def safe_csv(table: pd.DataFrame, delimiter: str = ",", decimal: str = ".") -> bytes:
-    """`decimal` is for the columns of floats."""
-    table = table.apply(lambda column: column if column.dtype == "float64" else _inert(column.astype(TEXT)))
-    table.columns = pd.Index(_inert(pd.Series(table.columns, dtype=TEXT)))
-    quoting = csv.QUOTE_ALL if delimiter == " " else csv.QUOTE_MINIMAL  # or an empty cell would vanish
-    spelling = {"sep": delimiter, "decimal": decimal, "quoting": quoting, "float_format": "%.10g"}
-    return table.to_csv(index=False, lineterminator="\r\n", **spelling).encode()
+    """Write a table as CSV in which a spreadsheet runs no cell or column name as a formula.
+
+    Args:
+        table: The table. Its index is left out.
+        delimiter: The character between cells.
+        decimal: The decimal mark for the columns of floats.
+    """
+    table = table.apply(lambda column: column if column.dtype == "float64" else _escape_formulas(column.astype(TEXT)))
+    table.columns = pd.Index(_escape_formulas(pd.Series(table.columns, dtype=TEXT)))
+    # Between spaces, an empty cell would vanish without its quotes.
+    quoting = csv.QUOTE_ALL if delimiter == " " else csv.QUOTE_MINIMAL
+    text = table.to_csv(
+        index=False, lineterminator="\r\n", sep=delimiter, decimal=decimal, quoting=quoting, float_format="%.10g"
+    )
+    return text.encode()
 
 
 def parquet(frame: pd.DataFrame) -> bytes:
-    """A caller's frame as a file, so that it is read as an upload is. Its index is left out."""
+    """Write a caller's `frame` as Parquet, without its index, so that it can be read like an uploaded file.
+
+    Raises:
+        InputError: If two columns have the same name.
+    """
     frame = frame.set_axis([str(name) for name in frame.columns], axis=1)
     if frame.columns.has_duplicates:
         raise InputError("data", f"two columns are named {frame.columns[frame.columns.duplicated()][0]!r}")
-    return pd.DataFrame({name: _storable(cells) for name, cells in frame.items()}).to_parquet(index=False)
+    return pd.DataFrame({name: _to_storable(cells) for name, cells in frame.items()}).to_parquet(index=False)
 
 
-def _storable(cells: pd.Series) -> pd.Series:
+def _to_storable(cells: pd.Series) -> pd.Series:
     if isinstance(cells.dtype, pd.SparseDtype):
         cells = cells.sparse.to_dense()
     if cells.dtype == "category":  # or one missing cell would turn every (0, 3] into (0.0, 3.0]
@@ -34,8 +47,8 @@ def _storable(cells: pd.Series) -> pd.Series:
     return cells.astype(TEXT) if cells.dtype.kind in "Oc" else cells
 
 
-def _inert(cells: pd.Series) -> pd.Series:
-    """An apostrophe before whatever a spreadsheet would run as a formula."""
+def _escape_formulas(cells: pd.Series) -> pd.Series:
+    """Put an apostrophe before each cell that a spreadsheet would run as a formula."""
     texts = cells.fillna("")
-    formula = texts.str.match(r"(?:\s*[-=+@]|[\t\r])") & ~(numbers.fits(texts, ".") | numbers.fits(texts, ","))
-    return cells.where(~formula, "'" + cells)
+    is_formula = texts.str.match(r"(?:\s*[-=+@]|[\t\r])") & ~(numbers.fits(texts, ".") | numbers.fits(texts, ","))
+    return cells.where(~is_formula, "'" + cells)

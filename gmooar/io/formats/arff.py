@@ -1,4 +1,4 @@
-"""ARFF, the format of Weka and OpenML."""
+"""Read ARFF, the format of Weka and OpenML."""
 
 import io
 import itertools
@@ -28,36 +28,45 @@ _CAUSES = {
 
 
 def is_arff(text: str) -> bool:
+    """Tell whether `text` has an ARFF header."""
     return bool(_OPENING.search(text, endpos=_SEARCHED_CHARACTERS))
 
 
 def read_arff(text: str) -> Columns:
-    number = 0
+    """Read the `text` of an ARFF file.
 
-    def lines() -> Iterator[str]:
-        nonlocal number
+    Raises:
+        InputError: If a line cannot be read, or the table is past a limit.
+    """
+    line_number = 0
+
+    def iterate_lines() -> Iterator[str]:
+        nonlocal line_number
         for line in io.StringIO(text, newline=None):
-            number += 1
-            yield _plain_declaration(line.strip())
+            line_number += 1
+            yield _simplify_declaration(line.strip())
 
     try:
-        content = arff.load(lines(), return_type=arff.DENSE_GEN)
+        content = arff.load(iterate_lines(), return_type=arff.DENSE_GEN)
         types = {name: "float64" if kind == "NUMERIC" else TEXT for name, kind in content["attributes"]}
         check_shape(0, len(types))
         chunks, count = [pd.DataFrame(columns=list(types)).astype(types)], 0
         while rows := list(itertools.islice(content["data"], CELLS_A_CHUNK // len(types))):
-            check_shape(count := count + len(rows), len(types))
+            count += len(rows)
+            check_shape(count, len(types))
             chunks.append(pd.DataFrame(rows, columns=list(types)).astype(types))
     except InputError:
         raise
     except (arff.ArffException, ValueError, LookupError, TypeError) as error:
         cause = _CAUSES.get(type(error), "it does not follow the format, or the file is cut off")
-        raise refuse(f"line {number} of the ARFF file cannot be read: {cause}") from None
+        raise refuse(f"line {line_number} of the ARFF file cannot be read: {cause}") from None
     return Columns(pd.concat(chunks))
 
 
-def _plain_declaration(line: str) -> str:
-    if declared := _ATTRIBUTE.match(line):
+def _simplify_declaration(line: str) -> str:
+    """Rewrite a header line in a form that the library reads correctly, and return any other line as it is."""
+    declared = _ATTRIBUTE.match(line)
+    if declared:
         name, kind, rest = declared.groups()
         return f"@attribute {name} {_READ_AS.get(kind.lower(), kind + rest)}"
     return "@relation table" if _RELATION.match(line) else line

@@ -1,4 +1,4 @@
-"""From bytes to text."""
+"""Detect a text file's encoding and decode it."""
 
 import codecs
 import itertools
@@ -15,8 +15,11 @@ _EXAMINED_WORDS = 10_000
 _BINARY = f"it is not a table but a binary file: {FORMATS}"
 
 
-def _telling_part(data: bytes) -> bytes:
-    """Among a table's digits, a few accents would count for nothing. UTF-16 and UTF-32 are told by their NULs."""
+def _sample_for_detection(data: bytes) -> bytes:
+    """Keep only the words that are not ASCII, since a few accents among a table's digits would not sway the detector.
+
+    Data with NULs is kept whole, as those identify UTF-16 and UTF-32.
+    """
     if b"\0" in data:
         return data
     words = () if data.isascii() else itertools.islice(_WORD_BEYOND_ASCII.finditer(data), _EXAMINED_WORDS)
@@ -27,13 +30,26 @@ def _is_legacy(encoding: str) -> bool:
     return not codecs.lookup(encoding).name.startswith(("utf", "ascii"))
 
 
-def decoded(data: bytes, encoding: str | None, usual: str | None) -> tuple[str, list[str]]:
-    """The text, and warnings. A `usual` encoding takes the place of a guess, unless the file is plainly Unicode."""
+def decoded(data: bytes, encoding: str | None, training_encoding: str | None) -> tuple[str, list[str]]:
+    """Decode a text file.
+
+    Args:
+        data: The file.
+        encoding: Its encoding, or None to detect it.
+        training_encoding: The encoding that was given for the training file. It replaces a guess, unless this file is
+            plainly Unicode.
+
+    Returns:
+        The text, and a warning if a legacy encoding was guessed.
+
+    Raises:
+        InputError: If the file is binary, or is not in the encoding.
+    """
     warnings = []
     if encoding is None:
-        encoding = chardet.detect(_telling_part(data), include_encodings=_ENCODINGS)["encoding"]
-        if usual and (encoding is None or (_is_legacy(encoding) and _is_legacy(usual))):
-            encoding = usual
+        encoding = chardet.detect(_sample_for_detection(data), include_encodings=_ENCODINGS)["encoding"]
+        if training_encoding and (encoding is None or (_is_legacy(encoding) and _is_legacy(training_encoding))):
+            encoding = training_encoding
         elif encoding is None:
             raise refuse(_BINARY)
         elif _is_legacy(encoding):
@@ -43,7 +59,8 @@ def decoded(data: bytes, encoding: str | None, usual: str | None) -> tuple[str, 
         text = data.decode(encoding).removeprefix("\ufeff")
     except (LookupError, ValueError):
         raise refuse(f"it is not text in the encoding {encoding!r}: name its `encoding`, or save it as UTF-8") from None
-    if stray := re.search("[\0\ud800-\udfff]", text):
+    stray = re.search("[\0\ud800-\udfff]", text)
+    if stray:
         line = text.count("\n", 0, stray.start()) + 1
         raise refuse(f"it is a binary file, or line {line} holds a stray character, {stray[0]!r}: {FORMATS}")
     return text.rstrip("\x1a"), warnings  # DOS's end-of-file mark

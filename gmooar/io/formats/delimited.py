@@ -1,4 +1,4 @@
-"""CSV and its kin."""
+"""Read CSV, TSV and other delimited text."""
 
 import csv
 import io
@@ -14,17 +14,22 @@ _SNIFFED_LINES = 100
 
 
 def read_delimited(text: str) -> Rows:
+    """Detect the delimiter and the quoting of `text`, and return its rows, which are read lazily.
+
+    Raises:
+        InputError: If the text is empty or looks like XML, HTML or JSON. Reading the rows raises it at an open quote.
+    """
     sample = [line for line in text[:200_000].splitlines() if line.strip()][:_SNIFFED_LINES]
     if not sample:
         raise refuse("it is empty")
     if sample[0].lstrip().startswith(("{", "[{", "<?xml", "<!")) or sample[0].strip() == "[":
         raise refuse(f"it looks like XML, HTML or JSON that is no table: {FORMATS}")
-    # The later lines, which no title or header can be among.
+    # Only the later lines are examined, so that no title or header is among them.
     dialect = clevercsv.Detector().detect("\n".join(sample[len(sample) // 3 :]), delimiters=list(",;\t| "))
     delimiter = (dialect and dialect.delimiter) or ","
     escape = "\\" if dialect and dialect.escapechar == "\\" else None
     quote = "'" if dialect and dialect.quotechar == "'" else '"'
-    lines = _lines(text)
+    lines = _iterate_lines(text)
     reader = csv.reader(
         (line.strip() + "\n" for line in lines) if delimiter == " " else lines,
         delimiter=delimiter,
@@ -32,15 +37,16 @@ def read_delimited(text: str) -> Rows:
         escapechar=escape,
         skipinitialspace=True,
     )
-    return Rows(enumerate(_checked(reader), 1), delimiter, ends_mid_line=not text.endswith(("\n", "\r")))
+    return Rows(enumerate(_iterate_rows(reader), 1), delimiter, ends_mid_line=not text.endswith(("\n", "\r")))
 
 
-def _lines(text: str) -> Iterator[str]:
-    # A last line of our own: if it ends up inside a cell, a quote was left open.
+def _iterate_lines(text: str) -> Iterator[str]:
+    """Iterate over the lines and then a NUL as a sentinel. If that ends up inside a cell, a quote was left open."""
     return itertools.chain(io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline=""), ["\n", "\0\n"])
 
 
-def _checked(reader: Any) -> Iterator[list[str]]:
+def _iterate_rows(reader: Any) -> Iterator[list[str]]:
+    """Yield the rows of a CSV reader up to the sentinel, and raise InputError if a quote never closes."""
     start = 1
     try:
         for cells in reader:

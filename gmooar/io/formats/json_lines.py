@@ -1,4 +1,4 @@
-"""JSONL, with one object a row, and a JSON list of such objects."""
+"""Read JSONL, with one object for each row, or a JSON list of such objects."""
 
 import io
 import json
@@ -11,21 +11,22 @@ import pandas as pd
 from gmooar.io.cells import TEXT
 from gmooar.io.formats.base import Columns, check_shape, refuse
 
-_REMARKS = ("#", "//", "```")
+_COMMENT_PREFIXES = ("#", "//", "```")
 _START = re.compile(r'\s*((#|//|```).*+\s*+){0,100}+(\[\s*)?\{\s*"')
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def is_json(text: str) -> bool:
+    """Tell whether `text` starts with a JSON object or a list of them, after any comment lines."""
     return bool(_START.match(text))
 
 
 def as_cell(value: Any) -> Any:
-    """A list or an object, such as a chat's messages, becomes JSON text."""
+    """Return a JSON `value` as a cell. A list or an object, such as a chat's messages, becomes JSON text."""
     return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
 
 
-def _parsed(text: str, line: int) -> Any:
+def _parse_json(text: str, line: int) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -34,29 +35,33 @@ def _parsed(text: str, line: int) -> Any:
         raise refuse(f"line {line} is not JSON ({cause}): write one whole object on each line") from None
 
 
-def _records(text: str) -> Iterator[Any]:
+def _iterate_records(text: str) -> Iterator[Any]:
     if text.lstrip().startswith("["):
-        yield from _parsed(text, 1)
-    else:  # `splitlines` would also part a text at a line separator, which JSON need not escape
-        lines = enumerate(io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8"), 1)
-        yield from (
-            _parsed(line.rstrip("\n"), number)
-            for number, line in lines
-            if line.strip() and not line.lstrip().startswith(_REMARKS)
-        )
+        yield from _parse_json(text, 1)
+        return
+    # `splitlines` would also split a string at a Unicode line separator, which JSON need not escape.
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")
+    for number, line in enumerate(lines, 1):
+        if line.strip() and not line.lstrip().startswith(_COMMENT_PREFIXES):
+            yield _parse_json(line.rstrip("\n"), number)
 
 
-def _typed(cells: pd.Series) -> pd.Series:
-    """As a text file's cells, unless all are numbers that a float holds."""
+def _convert_column(cells: pd.Series) -> pd.Series:
+    """Convert a column to floats if all its cells are numbers that a float holds exactly, and else to text."""
     if all(type(cell) is float or (type(cell) is int and abs(cell) < 2**53) for cell in cells.dropna()):
         return cells.astype("float64")
     return cells.map(lambda cell: cell if isinstance(cell, str) else json.dumps(cell), na_action="ignore").astype(TEXT)
 
 
 def read_json(text: str) -> Columns:
+    """Read the `text` of a JSONL file or of a JSON list, in which each object is a row.
+
+    Raises:
+        InputError: If it is not JSON, is no table or is past a limit.
+    """
     rows: list[dict[str, Any]] = []
     names: dict[str, None] = {}
-    for number, record in enumerate(_records(text), 1):
+    for number, record in enumerate(_iterate_records(text), 1):
         if not isinstance(record, dict):
             raise refuse(f"row {number} is no JSON object: write one, with the columns as its keys, on each line")
         names |= dict.fromkeys(record)
@@ -66,4 +71,4 @@ def read_json(text: str) -> Columns:
             raise refuse(f"row {number} holds a NUL or half of a character: was a text cut short?")
     if len(rows) == 1 and any(isinstance(value, list | dict) for value in record.values()):
         raise refuse("it is one JSON object, and not a table: write one object a row, each on its own line")
-    return Columns(pd.DataFrame(rows, columns=list(names), dtype=object).apply(_typed))
+    return Columns(pd.DataFrame(rows, columns=list(names), dtype=object).apply(_convert_column))

@@ -1,4 +1,4 @@
-"""Parquet, which is also how a caller's DataFrame comes in."""
+"""Read Parquet, which is also how a caller's DataFrame comes in."""
 
 import numpy as np
 import pandas as pd
@@ -12,14 +12,20 @@ from gmooar.io.formats.json_lines import as_cell
 
 
 def read_parquet(data: bytes) -> Columns:
+    """Read the Parquet file `data`. A column of chat messages becomes JSON text.
+
+    Raises:
+        InputError: If the file is damaged, is past a limit or has any other nested column.
+    """
     try:
         file = pq.ParquetFile(pa.BufferReader(data))
         layout = file.metadata
         check_shape(layout.num_rows, layout.num_columns)
         check_size(sum(layout.row_group(group).total_byte_size for group in range(layout.num_row_groups)))
         chats = [column.name for column in file.schema_arrow if _holds_messages(column.type)]
-        if nested := [c.name for c in file.schema_arrow if pa.types.is_nested(c.type) and c.name not in chats]:
-            raise refuse(f"column {nested[0]!r} holds lists or records: flatten it or leave it out")
+        for column in file.schema_arrow:
+            if pa.types.is_nested(column.type) and column.name not in chats:
+                raise refuse(f"column {column.name!r} holds lists or records: flatten it or leave it out")
         # Text stays dictionary-encoded: a long value, repeated, would otherwise grow far past the limit.
         table = pq.read_table(pa.BufferReader(data), read_dictionary=file.schema_arrow.names)
         table = table.select([name for name in table.column_names if not name.startswith("__index_level_")])
@@ -31,7 +37,7 @@ def read_parquet(data: bytes) -> Columns:
         raise
     except (pa.ArrowException, OSError, ValueError, TypeError, OverflowError):
         raise refuse("the Parquet file is cut off or damaged: write or copy it again") from None
-    return Columns(frame.apply(_without_nuls) if len(frame) else frame)
+    return Columns(frame.apply(_remove_nuls) if len(frame) else frame)
 
 
 def _holds_messages(kind: pa.DataType) -> bool:
@@ -40,8 +46,8 @@ def _holds_messages(kind: pa.DataType) -> bool:
     return not {"role", "from"}.isdisjoint(field.name for field in kind.value_type)
 
 
-def _without_nuls(cells: pd.Series) -> pd.Series:
-    """Some databases pad text with them."""
+def _remove_nuls(cells: pd.Series) -> pd.Series:
+    """Remove NUL characters, with which some databases pad text."""
     if cells.dtype == "category" and pd.api.types.is_string_dtype(cells.cat.categories):
         texts = cells.cat.categories.str.replace("\0", "")
         codes, distinct = pd.factorize(texts)

@@ -1,4 +1,4 @@
-"""Files of Stata, SPSS and SAS, with their value labels."""
+"""Read Stata, SPSS and SAS files, with their value labels."""
 
 import io
 import json
@@ -26,16 +26,16 @@ _SIGNATURES = {
 
 
 def statistical_format(data: bytes) -> tuple[str, str] | None:
-    """Return the program that wrote a file and the name of pyreadstat's reader for it, or None for any other file."""
+    """Return the program that wrote `data` and the name of pyreadstat's reader for it, or None for any other file."""
     return next((found for found, signature in _SIGNATURES.items() if re.match(signature, data)), None)
 
 
 def read_statistical(data: bytes, encoding: str | None, catalog: bytes | None = None) -> Columns:
-    """Read a file that has a `statistical_format`.
+    """Read a file that `statistical_format` recognises.
 
     Args:
         data: The file.
-        encoding: Of its text, if the file states none or the wrong one.
+        encoding: The encoding of its text, if the file states none or the wrong one.
         catalog: The .sas7bcat file in which SAS keeps value labels.
 
     Raises:
@@ -48,29 +48,29 @@ def read_statistical(data: bytes, encoding: str | None, catalog: bytes | None = 
     request |= {"rows": limits.ROWS, "columns": limits.COLUMNS, "cells": limits.CELLS, "bytes": limits.FILE_BYTES}
     command = [sys.executable, "-P", str(_SCRIPT), json.dumps(request)]
     try:
-        ran = subprocess.run(command, input=data + (catalog or b""), capture_output=True, timeout=_MOST_SECONDS)
+        process = subprocess.run(command, input=data + (catalog or b""), capture_output=True, timeout=_MOST_SECONDS)
     except subprocess.TimeoutExpired:
         raise refuse(f"the {program} file was not read in {_MOST_SECONDS} s, and may be damaged: {FORMATS}") from None
-    line, _, table = ran.stdout.partition(b"\n")
-    last_words = ran.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-    facts: dict[str, Any] = {"error": last_words or "it is damaged"} if ran.returncode else json.loads(line)
+    line, _, table = process.stdout.partition(b"\n")
+    last_error_line = process.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    facts: dict[str, Any] = {"error": last_error_line or "it is damaged"} if process.returncode else json.loads(line)
     if "error" in facts:
         cause = f"the {program} file cannot be read ({facts['error'][:100]})"
         raise refuse(f"{cause}: copy it again or, if its letters are the trouble, name its `encoding`")
     check_shape(facts["rows"], facts["columns"])
     check_size(facts["rows"] * facts["text_bytes"])
     labels = {name: dict(pairs) for name, pairs in facts["labels"].items()}
-    return _with_labels(pd.read_parquet(io.BytesIO(table)), labels)
+    return _apply_labels(pd.read_parquet(io.BytesIO(table)), labels)
 
 
-def _with_labels(frame: pd.DataFrame, labels: dict[str, dict[Any, str]]) -> Columns:
-    """Show a column's labels if every value has one. An amount with a label for 999 alone stays a number."""
+def _apply_labels(frame: pd.DataFrame, labels: dict[str, dict[Any, str]]) -> Columns:
+    """Replace a column's codes by their labels if every code has one. An amount with a label for 999 stays a number."""
     table = Columns(frame)
-    for name, own in labels.items():
+    for name, label_by_code in labels.items():
         codes = frame[name]
         distinct = codes.dropna().unique().tolist()
-        texts = codes.map({code: own.get(code, as_text(code)) for code in distinct}).astype(TEXT)
+        texts = codes.map({code: label_by_code.get(code, as_text(code)) for code in distinct}).astype(TEXT)
         table.labelled[name] = {"number": codes, "category": texts}
-        if all(code in own or code == "" for code in distinct):
+        if all(code in label_by_code or code == "" for code in distinct):
             frame[name] = texts
     return table

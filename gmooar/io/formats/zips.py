@@ -1,4 +1,4 @@
-"""Opens a zip file within its limits. Nothing is ever unpacked onto a disk."""
+"""Open a zip file within its limits. Nothing is ever unpacked onto a disk."""
 
 import io
 import lzma
@@ -21,6 +21,7 @@ _SYSTEM_FILES = ("thumbs.db", "desktop.ini", "icon\r")
 
 @contextmanager
 def undamaged() -> Iterator[None]:
+    """Turn the errors that a damaged zip file raises inside the block into an InputError."""
     try:
         yield
     except InputError:
@@ -30,26 +31,38 @@ def undamaged() -> Iterator[None]:
 
 
 def opened_zip(data: bytes) -> zipfile.ZipFile:
+    """Open the zip file `data` in memory.
+
+    Raises:
+        InputError: If it is damaged or holds too many files.
+    """
     if data.count(_ENTRY) > limits.ZIP_FILES:  # listing millions would take a minute
         raise refuse(f"the zip file holds more than {limits.ZIP_FILES:,} files, which is the limit: use a sample")
     with undamaged():
         try:
-            return zipfile.ZipFile(io.BytesIO(data), metadata_encoding="utf-8")  # a Mac writes it, and does not say so
+            return zipfile.ZipFile(io.BytesIO(data), metadata_encoding="utf-8")  # a Mac writes UTF-8 without its flag
         except UnicodeDecodeError:
             return zipfile.ZipFile(io.BytesIO(data))
 
 
 def parts_of(path: str) -> list[str]:
+    """Split `path` at either kind of slash, and drop the parts that are empty or "."."""
     return [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")]
 
 
 def files_in(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
-    """Without the hidden ones that a Mac or Windows adds."""
-    files = (member for member in archive.infolist() if not member.filename.endswith(("/", "\\")))
-    names = ((member, member.filename.replace("\\", "/").rpartition("/")[2].lower()) for member in files)
-    return [member for member, name in names if not (name.startswith((".", "~$")) or name in _SYSTEM_FILES)]
+    """List the files in `archive`, without its folders and the hidden files that a Mac or Windows adds."""
+    files = []
+    for member in archive.infolist():
+        name = member.filename.replace("\\", "/").rpartition("/")[2].lower()
+        is_folder = member.filename.endswith(("/", "\\"))
+        is_hidden = name.startswith((".", "~$")) or name in _SYSTEM_FILES
+        if not (is_folder or is_hidden):
+            files.append(member)
+    return files
 
 
 def require_no_password(member: zipfile.ZipInfo) -> None:
+    """Raise InputError if the zip file's `member` is encrypted."""
     if member.flag_bits & 1:
         raise refuse("the zip file has a password: unpack it first")

@@ -1,4 +1,4 @@
-"""Columns of images: made from a zip file's folders, found among a table's, and checked."""
+"""Build columns of images from a zip file's folders, find them among a table's columns, and check their images."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -17,18 +17,19 @@ from gmooar.io.images.decoding import TooManyPixelsError, UnfitImageError
 from gmooar.io.images.folders import find_labels
 from gmooar.io.images.zipped import ZippedImages, is_image
 
-_SAMPLE = 200
+_SAMPLE_ROWS = 200
 _THUMBNAILS = 8
-_NAMED = 20
+_MOST_PATHS_LISTED = 20
 _LEAST_SIDE = 64
 
 
 def files_listed(paths: list[str]) -> str:
-    return listed(paths, _NAMED, lambda path: repr(path[-80:]))
+    """Format the first few `paths` for a message, keeping the end of a long one."""
+    return listed(paths, _MOST_PATHS_LISTED, lambda path: repr(path[-80:]))
 
 
 def from_folders(images: ZippedImages) -> Columns:
-    """Makes the columns `image` and `label`. There is no `label` unless folders sort the images into classes."""
+    """Build a table of `images` with the column `image` and, if folders sort them into classes, `label`."""
     paths = sorted(images)
     found = find_labels(paths)
     if found is None:
@@ -39,39 +40,60 @@ def from_folders(images: ZippedImages) -> Columns:
             f"Each image's label is its outer folder ({listed(sorted(set(found.labels) - {''}), 3)}), and not the "
             f"one inside ({listed(found.subfolders, 3)}). For other labels, add a table that names the images."
         )
-    if loose := [path for path, label in zip(paths, found.labels, strict=True) if not label]:
-        warnings.append(f"In no class's folder, and so without a label: {files_listed(loose)}.")
+    unlabelled = [path for path, label in zip(paths, found.labels, strict=True) if not label]
+    if unlabelled:
+        warnings.append(f"In no class's folder, and so without a label: {files_listed(unlabelled)}.")
     frame = pd.DataFrame({"image": paths, "label": found.labels}, dtype=TEXT)
     return Columns(frame, warnings, {"image": "image", "label": "category"})
 
 
 def naming_columns(frame: pd.DataFrame, images: ZippedImages) -> list[str]:
-    """Names without a suffix count only in the one column that gives each row its own: a count may look alike."""
-    spelt_out, bare = [], []
-    for name, cells in frame.iloc[:: max(len(frame) // _SAMPLE, 1)].items():
+    """Find the columns of `frame` whose cells name `images`, going by a sample of the rows.
+
+    Names without a file suffix could as well be counts. So they are accepted only if no column has suffixes, and just
+    one column gives nearly every row an image of its own.
+    """
+    with_suffix, without_suffix = [], []
+    sample = frame.iloc[:: max(len(frame) // _SAMPLE_ROWS, 1)]
+    for name, cells in sample.items():
         texts = [text for text in map(as_text, cells) if category_key(text)]
-        found = {path for text in texts if (path := images.named_by(text))}
+        found = {path for path in map(images.resolve, texts) if path}
         if found and sum(is_image(text.strip()) for text in texts) > len(texts) / 2:
-            spelt_out.append(name)
+            with_suffix.append(name)
         elif len(found) > 0.8 * len(cells):
-            bare.append(name)
-    return spelt_out or bare * (len(bare) == 1)
+            without_suffix.append(name)
+    if with_suffix:
+        return with_suffix
+    return without_suffix if len(without_suffix) == 1 else []
 
 
 def named_images(cells: pd.Series, images: ZippedImages) -> tuple[pd.Series, dict[int, str]]:
-    """Each cell's path and, by row number, the cells that name no image or several."""
+    """Find the path among `images` that each of `cells` names.
+
+    Returns:
+        The paths as a categorical series and, by row number, the cells that name no image or several.
+    """
     texts = cells.map(as_text).astype(object)
-    found = {text: category_key(text) and images.named_by(text) for text in texts.unique()}
-    claims = Counter(found.values())  # /a/1.png and /b/1.png cannot both be 1.png
-    found |= {
-        text: images.named_by(text, from_above=False) for text, path in found.items() if path and claims[path] > 1
-    }
+    # A blank cell gives "", and one that names no single image gives None.
+    found = {text: images.resolve(text) if category_key(text) else "" for text in texts.unique()}
+    claims = Counter(found.values())
+    for text, path in list(found.items()):
+        if path and claims[path] > 1:  # /a/1.png and /b/1.png cannot both be 1.png
+            found[text] = images.resolve(text, allow_outer_folders=False)
     paths = texts.map(found)
     return paths.where(paths != "").astype("category"), texts[paths.isna()].to_dict()
 
 
 def require_few_pixels(paths: Iterable[str], images: Mapping[str, bytes]) -> None:
-    """By their headers, so before any is decoded."""
+    """Check the pixel limits from the images' headers, before any image is decoded.
+
+    Args:
+        paths: The images to check. Broken ones are skipped.
+        images: The files, by path.
+
+    Raises:
+        InputError: If one image, or all together, have too many pixels.
+    """
     total = 0
     for path in paths:
         try:
@@ -87,7 +109,11 @@ def require_few_pixels(paths: Iterable[str], images: Mapping[str, bytes]) -> Non
 
 
 def fingerprint_images(paths: list[str], images: Mapping[str, bytes]) -> dict[str, str]:
-    """Decodes each image, and returns a hash of its pixels by its path. A broken image is left out."""
+    """Decode the `images` at `paths`, and return a hash of each one's pixels by path. A broken image is left out.
+
+    Raises:
+        InputError: If one image, or all together, have too many pixels.
+    """
     require_few_pixels(paths, images)
     fingerprints = {}
     for path in paths:
@@ -97,12 +123,30 @@ def fingerprint_images(paths: list[str], images: Mapping[str, bytes]) -> dict[st
 
 
 def least_default_side(paths: list[str], images: Mapping[str, bytes]) -> int:
-    """Returns twice a typical image's side, or the least side that is ever the default if the files are not at hand."""
+    """Estimate the side in pixels to which an encoder scales images by default.
+
+    Args:
+        paths: The images to measure.
+        images: The files, by path.
+
+    Returns:
+        Twice the median of their longer sides, but at least the smallest default. Without the files, that default.
+    """
     sides = [max(decoding.size_of(images[path])) for path in paths if path in images]
     return max(2 * int(np.median(sides)), _LEAST_SIDE) if sides else _LEAST_SIDE
 
 
 def previews(column: str, paths: pd.Series, images: Mapping[str, bytes]) -> list[Thumbnail]:
+    """Build thumbnails of a few images, evenly spaced over a column.
+
+    Args:
+        column: The column's name.
+        paths: Its cells.
+        images: The files, by path.
+    """
     present = paths.dropna()
-    shown = dict.fromkeys(present.iloc[np.linspace(0, len(present) - 1, _THUMBNAILS).astype(int)])
-    return [Thumbnail(column=column, file=p, image=decoding.data_url(decoding.thumbnail(images[p]))) for p in shown]
+    positions = np.linspace(0, len(present) - 1, _THUMBNAILS).astype(int)
+    return [
+        Thumbnail(column=column, file=path, image=decoding.data_url(decoding.thumbnail(images[path])))
+        for path in dict.fromkeys(present.iloc[positions])
+    ]

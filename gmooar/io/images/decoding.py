@@ -1,4 +1,4 @@
-"""One image file as pixels, however a camera or a program saved it."""
+"""Decode an image file to pixels, however a camera or a program saved it."""
 
 import base64
 import hashlib
@@ -12,22 +12,24 @@ from PIL import Image, ImageOps
 from gmooar import limits
 
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
-_THUMBNAIL = (112, 112)
-_FINGERPRINTED = (64, 64)  # a large JPEG is decoded at a fraction of its size, which still tells photos apart
+_THUMBNAIL_SIZE = (112, 112)
+_FINGERPRINT_SIZE = (64, 64)  # a large JPEG is decoded at a fraction of its size, which still tells photos apart
 
 
 class UnfitImageError(Exception):
-    """Its text follows the image's name."""
+    """An image that cannot be read. The message is worded to follow the image's name."""
 
 
 class TooManyPixelsError(UnfitImageError):
+    """An image with more pixels than the limit."""
+
     def __init__(self) -> None:
         super().__init__(f"has over {limits.IMAGE_PIXELS:,} pixels, which is the limit")
 
 
 @contextmanager
-def _opened(content: bytes | str) -> Iterator[Image.Image]:
-    """Only its header is read so far. Text is base64 or a data URL."""
+def _open_image(content: bytes | str) -> Iterator[Image.Image]:
+    """Open an image, reading only its header. `content` is bytes, base64 or a data URL."""
     try:
         data = content if isinstance(content, bytes) else base64.b64decode(content.rpartition(",")[2])
         image = Image.open(io.BytesIO(data), formats=_FORMATS)
@@ -41,12 +43,13 @@ def _opened(content: bytes | str) -> Iterator[Image.Image]:
 
 
 def size_of(content: bytes) -> tuple[int, int]:
-    with _opened(content) as image:
+    """Return the width and the height of the image file `content`, from its header."""
+    with _open_image(content) as image:
         return image.size
 
 
-def _upright(image: Image.Image) -> Image.Image:
-    """In RGBA."""
+def _to_upright_rgba(image: Image.Image) -> Image.Image:
+    """Apply an image's EXIF orientation, and convert it to 8-bit RGBA."""
     if image.mode in ("I", "F"):  # nothing says which numbers are black and white
         raise UnfitImageError("has 32 bits a pixel: save it with 8 or 16")
     image = ImageOps.exif_transpose(image)
@@ -56,39 +59,60 @@ def _upright(image: Image.Image) -> Image.Image:
 
 
 def decoded(content: bytes | str, at_least: tuple[int, int] | None = None) -> Image.Image:
-    """With `at_least`, a JPEG may come out smaller than it is, and many times as fast."""
-    with _opened(content) as image:
+    """Decode an image, upright and in RGBA.
+
+    Args:
+        content: The file as bytes, base64 or a data URL.
+        at_least: The width and height that suffice. A JPEG may then be decoded at a smaller size, many times as fast.
+
+    Raises:
+        UnfitImageError: If the image is broken, in an unsupported format or too large.
+    """
+    with _open_image(content) as image:
         image.draft(None, at_least)
-        return _upright(image)
+        return _to_upright_rgba(image)
 
 
 def fingerprint(content: bytes) -> str:
-    """Hashes an image's pixels, so that copies match whatever their names, metadata and lossless formats."""
-    image = decoded(content, _FINGERPRINTED)
+    """Hash the pixels of the file `content`, so that copies match whatever their metadata and lossless format."""
+    image = decoded(content, _FINGERPRINT_SIZE)
     digest = hashlib.sha256(repr(image.size).encode())
     digest.update(image.tobytes())
     return digest.hexdigest()[:24]
 
 
 def pixels(content: bytes | str, side: int) -> np.ndarray:
-    """The whole image stretched to a square, so that nothing at its edge is lost. An export's example does the same."""
+    """Decode an image and stretch it to a square, so that nothing is cropped. An export's example does the same.
+
+    Args:
+        content: The file as bytes, base64 or a data URL.
+        side: The square's side in pixels.
+
+    Returns:
+        RGBA bytes of shape (side, side, 4).
+    """
     return np.asarray(decoded(content).resize((side, side), Image.Resampling.BICUBIC))
 
 
 def on_background(image: Image.Image, colour: str) -> Image.Image:
+    """Lay an RGBA `image` on a background of one `colour`."""
     return Image.alpha_composite(Image.new("RGBA", image.size, colour), image)
 
 
 def saved(image: Image.Image, kind: str) -> bytes:
-    image.save(buffer := io.BytesIO(), kind)
+    """Return `image` as a file in the Pillow format `kind`, such as "PNG"."""
+    buffer = io.BytesIO()
+    image.save(buffer, kind)
     return buffer.getvalue()
 
 
 def thumbnail(content: bytes) -> bytes:
-    """As JPEG."""
-    (image := decoded(content, _THUMBNAIL)).thumbnail(_THUMBNAIL)
+    """Return a small JPEG of the image file `content`, on white."""
+    image = decoded(content, _THUMBNAIL_SIZE)
+    image.thumbnail(_THUMBNAIL_SIZE)
     return saved(on_background(image, "white").convert("RGB"), "JPEG")
 
 
 def data_url(content: bytes, kind: str = "jpeg") -> str:
+    """Return the image file `content` as a data URL of the media type image/`kind`."""
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

@@ -1,4 +1,4 @@
-"""What the folders of a zip file say about each image: its label, and the split that it belongs to."""
+"""Infer each image's label and split from the folders of a zip file."""
 
 import re
 from collections import Counter
@@ -22,32 +22,43 @@ _FEW_IMAGES = 10  # so few beside one large folder are a logo or a preview, and 
 
 
 class Labels(NamedTuple):
+    """The labels that folders give to images.
+
+    Attributes:
+        labels: Each image's label, or "" if it lies in no class's folder.
+        subfolders: Names further down that differ too, and so could have been meant as the labels.
+    """
+
     labels: list[str]
-    """Each image's, or "" if it lies in no class's folder."""
     subfolders: list[str]
-    """Names further down that differ too, and so could have been meant as the labels."""
 
 
 class SplitFolders(NamedTuple):
+    """The splits that folders give to images.
+
+    Attributes:
+        splits: Each image's split: "train", "validation", "test", or None if its folders name none.
+        folders: Each image's folders, without the level that names the splits.
+    """
+
     splits: list[str | None]
-    """Each image's split: "train", "validation", "test", or None if its folders name none."""
     folders: list[Folder]
-    """Each image's folders, without the level that names the splits."""
 
 
 def find_splits(paths: Sequence[str]) -> SplitFolders:
-    """Finds folders such as `train` and `test`, above or below those of the classes."""
+    """Find folders such as `train` and `test` in the images' `paths`, above or below those of the classes."""
     folders = [tuple(path.split("/")[:-1]) for path in paths]
     distinct = set(folders)
     for depth in range(_DEEPEST_SPLIT):
-        if moved := _without_split_level(distinct, depth):
-            splits = {folder: _split_named(folder[depth])[0] for folder in moved}
-            return SplitFolders([splits.get(each) for each in folders], [moved.get(each, each) for each in folders])
+        shortened = _drop_split_level(distinct, depth)
+        if shortened:
+            splits = {folder: _parse_split_name(folder[depth])[0] for folder in shortened}
+            return SplitFolders([splits.get(each) for each in folders], [shortened.get(each, each) for each in folders])
     return SplitFolders([None] * len(paths), folders)
 
 
-def _split_named(name: str) -> tuple[str | None, tuple[str, ...]]:
-    """Returns the split that a name such as `Train`, `seg_test` or `val2017` stands for, and its other words."""
+def _parse_split_name(name: str) -> tuple[str | None, tuple[str, ...]]:
+    """Return the split that a name such as `Train`, `seg_test` or `val2017` stands for, and its other words."""
     words = re.findall(r"[^\W\d_]+", name.casefold())
     named = [word for word in words if word in _SPLIT_WORDS]
     if len(named) != 1:
@@ -55,13 +66,13 @@ def _split_named(name: str) -> tuple[str | None, tuple[str, ...]]:
     return _SPLIT_WORDS[named[0]], tuple(word for word in words if word not in named)
 
 
-def _without_split_level(folders: set[Folder], depth: int) -> dict[Folder, Folder]:
-    """Maps folders to their paths without the level at `depth`, or returns nothing if it names no splits.
+def _drop_split_level(folders: set[Folder], depth: int) -> dict[Folder, Folder]:
+    """Map folders to their paths without the level at `depth`, or return nothing if that level names no splits.
 
     One such name is not enough: `train` may be a vehicle, and `valid` the opposite of `invalid`.
     """
     shortened = {folder: folder[:depth] + folder[depth + 1 :] for folder in folders if len(folder) > depth}
-    named = {name: _split_named(name) for name in {folder[depth] for folder in shortened}}
+    named = {name: _parse_split_name(name) for name in {folder[depth] for folder in shortened}}
     # The other words must agree, or the classes `bullet train` and `test tube` would pass for splits.
     splits_by_wording = Counter(words for split, words in set(named.values()) if split)
     if max(splits_by_wording.values(), default=0) > 1:
@@ -73,56 +84,59 @@ def _without_split_level(folders: set[Folder], depth: int) -> dict[Folder, Folde
         }
     # A held-out folder may stand alone if it repeats the classes that lie outside it: cat, dog, test/cat, test/dog.
     held_out = {each: short for each, short in shortened.items() if named[each[depth]][0] in ("validation", "test")}
-    repeated = set(held_out.values()) & {*folders, *_without_batches(folders - held_out.keys()).values()}
+    unbatched = _drop_batch_levels(folders - held_out.keys())
+    repeated = set(held_out.values()) & (folders | set(unbatched.values()))
     return held_out if len(repeated) > 1 else {}
 
 
 def find_labels(paths: Sequence[str]) -> Labels | None:
-    """Labels each image by its class's folder. Returns None if no folders sort the images into classes."""
+    """Label each of `paths` by its class's folder, or return None if no folders sort the images into classes."""
     folders = find_splits(paths).folders
     # Dates and numbered batches are classes only if nothing else differs.
-    unbatched = _without_batches(set(folders))
-    return _labels_of([unbatched[folder] for folder in folders]) or _labels_of(folders)
+    unbatched = _drop_batch_levels(set(folders))
+    return _label_by_folder([unbatched[folder] for folder in folders]) or _label_by_folder(folders)
 
 
-def _without_batches(folders: set[Folder]) -> dict[Folder, Folder]:
-    """Maps folders to their paths without the levels at which every name is a date or a numbered batch."""
+def _drop_batch_levels(folders: set[Folder]) -> dict[Folder, Folder]:
+    """Map folders to their paths without the levels at which every name is a date or a numbered batch."""
     kept = {depth for folder in folders for depth, name in enumerate(folder) if not _BATCH_NAME.fullmatch(name)}
     return {folder: tuple(name for depth, name in enumerate(folder) if depth in kept) for folder in folders}
 
 
-def _labels_of(folders: list[Folder]) -> Labels | None:
-    """Takes the outermost level at which names differ, among the folders at the depth where most images lie."""
+def _label_by_folder(folders: list[Folder]) -> Labels | None:
+    """Label images by the outermost level at which names differ, among the folders at the depth where most lie."""
     sizes = Counter(folders)
     depths = Counter(map(len, folders))
     levels = ([folder for folder in sizes if len(folder) == depth] for depth, _ in depths.most_common(_DEPTHS_TRIED))
-    usual = next((level for level in levels if len(level) > 1), None)
-    if usual is None:
+    main_folders = next((level for level in levels if len(level) > 1), None)
+    if main_folders is None:
         return None
-    usual = _without_strays(usual, sizes)
-    differing = [place for place, names in enumerate(zip(*usual, strict=True)) if len(set(names)) > 1]
-    place, above = differing[0], usual[0][: differing[0]]
-    classes = {folder[place] for folder in usual}
+    main_folders = _drop_strays(main_folders, sizes)
+    differing = [place for place, names in enumerate(zip(*main_folders, strict=True)) if len(set(names)) > 1]
+    place, parent = differing[0], main_folders[0][: differing[0]]
+    classes = {folder[place] for folder in main_folders}
 
-    def label_of(folder: Folder) -> str:
-        is_beside_the_others = folder[:place] == above
-        if known := [name for name in (folder[place:] if is_beside_the_others else folder) if name in classes]:
-            return known[0]
+    def find_label(folder: Folder) -> str:
+        is_beside_the_others = folder[:place] == parent
+        candidates = folder[place:] if is_beside_the_others else folder
+        for name in candidates:
+            if name in classes:
+                return name
         # A class may lack the subfolders that the others have.
-        return folder[place] if is_beside_the_others and place < len(folder) < len(usual[0]) else ""
+        return folder[place] if is_beside_the_others and place < len(folder) < len(main_folders[0]) else ""
 
-    labels = {folder: label_of(folder) for folder in sizes}
-    subfolders = sorted({folder[differing[-1]] for folder in usual}) if len(differing) > 1 else []
+    labels = {folder: find_label(folder) for folder in sizes}
+    subfolders = sorted({folder[differing[-1]] for folder in main_folders}) if len(differing) > 1 else []
     return Labels([labels[folder] for folder in folders], subfolders)
 
 
-def _without_strays(level: list[Folder], sizes: Counter[Folder]) -> list[Folder]:
-    """Leaves out a few images that lie outside the one folder which holds all the others' folders."""
+def _drop_strays(level: list[Folder], sizes: Counter[Folder]) -> list[Folder]:
+    """Leave out a few images that lie outside the one folder which holds all the others' folders."""
     for place in range(len(level[0]) - 1):
         totals: Counter[str] = Counter()
         for folder in level:
             totals[folder[place]] += sizes[folder]
-        ((largest, size),) = totals.most_common(1)
+        largest, size = totals.most_common(1)[0]
         inside = [folder for folder in level if folder[place] == largest]
         if totals.total() - size >= _FEW_IMAGES or len(inside) < 2:
             break

@@ -11,31 +11,43 @@ from gmooar.io.cells import SPACES
 from gmooar.io.formats.base import refuse
 from gmooar.io.formats.zips import files_in, parts_of, require_no_password, undamaged
 
-# The last two cannot be read, and so are named as broken and not passed over.
+# The last two cannot be decoded. They are listed so that such files are reported as broken, and not ignored.
 _SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".heic", ".avif")
-_DEPTH = 8  # the parts of a path that are matched, from its end
+_MATCHED_PARTS = 8  # the parts of a path that are matched, from its end
 
 
 def is_image(path: str) -> bool:
+    """Tell whether `path` has an image's suffix."""
     return path.lower().endswith(_SUFFIXES)
 
 
 def images_among(files: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
-    """Not those in hidden folders, where programs keep their own copies."""
-    images = ((member, parts_of(member.filename)) for member in files if is_image(member.filename))
-    return [member for member, parts in images if not any(part.startswith(".") and part != ".." for part in parts)]
+    """Return the images among `files`, except those in hidden folders, where programs keep their own copies."""
+    return [member for member in files if is_image(member.filename) and not _is_hidden(member.filename)]
 
 
-def _tidy(path: str) -> str:
+def _is_hidden(path: str) -> bool:
+    return any(part.startswith(".") and part != ".." for part in parts_of(path))
+
+
+def _normalize_path(path: str) -> str:
     return unicodedata.normalize("NFC", "/".join(parts_of(path)))  # a Mac spells é in two characters
 
 
 class ZippedImages(Mapping[str, bytes]):
-    """Each file's bytes by its path. They stay packed until they are asked for."""
+    """The bytes of a zip file's images, by path. An image stays packed until it is asked for.
+
+    Args:
+        archive: The zip file.
+        table: The path of the table that names the images, if there is one.
+
+    Raises:
+        InputError: If the images are too large in all or encrypted, or a path is repeated or leaves the zip file.
+    """
 
     def __init__(self, archive: zipfile.ZipFile, table: str = "") -> None:
-        """`table` is the path of the table that names them."""
-        self._archive, self._tables_folder = archive, posixpath.dirname(_tidy(table))
+        self._archive = archive
+        self._table_folder = posixpath.dirname(_normalize_path(table))
         members = images_among(files_in(archive))
         if sum(member.file_size for member in members) > limits.ZIP_BYTES:
             cause = f"the zip file's images take more than {limits.ZIP_BYTES >> 20:,} MiB unpacked, which is the limit"
@@ -46,8 +58,11 @@ class ZippedImages(Mapping[str, bytes]):
             path = member.filename
             if ".." in parts_of(path) or path.startswith(("/", "\\")) or path[1:3] in (":/", ":\\"):
                 raise refuse(f"the path {path[-60:]!r} leaves the zip file's folder: pack it again")
-            if self._members.setdefault(path if (tidy := _tidy(path)) == path else tidy, member) is not member:
+            normalized = _normalize_path(path)
+            key = path if normalized == path else normalized  # the member's own string, which saves a copy
+            if key in self._members:
                 raise refuse(f"the zip file holds {path[-60:]!r} twice: pack it again")
+            self._members[key] = member
 
     def __getitem__(self, path: str) -> bytes:
         member = self._members[path]
@@ -65,35 +80,47 @@ class ZippedImages(Mapping[str, bytes]):
 
     @cached_property
     def _by_ending(self) -> dict[str, str | None]:
-        """A path's last parts in any letter case, with or without its suffix. None where several paths share them."""
+        """Each path by its last parts, in folded case, with and without its suffix. None where paths share them."""
         found: dict[str, str | None] = {}
         for path in self:
-            parts = path.casefold().split("/")[-_DEPTH:]
+            parts = path.casefold().split("/")[-_MATCHED_PARTS:]
             for ending in ("/".join(parts[start:]) for start in range(len(parts))):
                 for key in (ending, ending.rpartition(".")[0]):
                     found[key] = None if key in found else path
         return found
 
-    def named_by(self, cell: str, from_above: bool = True) -> str | None:
-        """The one image that a cell can mean. With `from_above`, its path may start outside the zip file."""
-        path = _tidy(cell.strip(SPACES))
-        for exact in (posixpath.normpath(posixpath.join(self._tables_folder, path)), path):
+    def resolve(self, cell: str, allow_outer_folders: bool = True) -> str | None:
+        """Return the path of the one image that a cell can mean, or None if it names none or several.
+
+        Args:
+            cell: A path or its last parts, in any letter case, with or without the suffix.
+            allow_outer_folders: Whether the cell's path may start with folders outside the zip file.
+        """
+        path = _normalize_path(cell.strip(SPACES))
+        for exact in (posixpath.normpath(posixpath.join(self._table_folder, path)), path):
             if exact in self:
                 return exact
-        if (key := path.casefold()) in self._by_ending or not from_above:
+        key = path.casefold()
+        if key in self._by_ending or not allow_outer_folders:
             return self._by_ending.get(key)
-        parts = key.split("/")[-_DEPTH:]
+        parts = key.split("/")[-_MATCHED_PARTS:]
         for ending in ("/".join(parts[start:]) for start in range(1, len(parts))):
-            if (found := self._by_ending.get(ending)) and self._is_whole(ending, found):
+            found = self._by_ending.get(ending)
+            if found and self._covers_path(ending, found):
                 return found
         return None
 
-    def _is_whole(self, ending: str, path: str) -> bool:
-        """The top folder may have been renamed, but train/1.png is never taken for test/1.png."""
-        return (path.removeprefix(self._top) if "/" in ending else path).count("/") <= ending.count("/")
+    def _covers_path(self, ending: str, path: str) -> bool:
+        """Tell whether `ending` has all folders of `path`, so that train/1.png is never taken for test/1.png.
+
+        The top folder is excepted, since it may have been renamed.
+        """
+        if "/" in ending:
+            path = path.removeprefix(self._top_folder)
+        return path.count("/") <= ending.count("/")
 
     @cached_property
-    def _top(self) -> str:
+    def _top_folder(self) -> str:
         """The folder that holds the table and all images, if there is one."""
-        shared = posixpath.commonpath([self._tables_folder, *map(posixpath.dirname, self)])
-        return shared and f"{shared}/"
+        shared = posixpath.commonpath([self._table_folder, *map(posixpath.dirname, self)])
+        return f"{shared}/" if shared else ""
