@@ -1,4 +1,4 @@
-"""The embeddings of a caller's images and texts, as a trained model takes them."""
+"""Embed a caller's images and texts for a trained model."""
 
 from collections.abc import Mapping
 from os import PathLike
@@ -31,19 +31,37 @@ if TYPE_CHECKING:
 
 
 def given_cells(inputs: Any, name: str, kind: EncodedKind) -> Cells:
-    """One column of a DataFrame, or of dicts."""
+    """Extract one column of images or texts from a caller's rows.
+
+    Args:
+        inputs: A DataFrame, or a list with a dict for each row.
+        name: The column, which is matched ignoring letter case and extra whitespace.
+        kind: Whether it holds images or text.
+
+    Raises:
+        InputError: If the column is absent, a text holds a lone surrogate, or a cell is not an image's content.
+    """
     if isinstance(inputs, pd.DataFrame):
         keys = {str(key): key for key in inputs.columns}
-        cells = inputs[keys[sources_of(list(keys), {name: kind}, "inputs")[name]]].tolist()
+        source = sources_of(list(keys), {name: kind}, "inputs")[name]
+        cells = inputs[keys[source]].tolist()
     else:
-        sources_of([str(key) for key in {key for row in inputs for key in row}], {name: kind}, "inputs")
-        cells = [next((row[key] for key in row if name_key(str(key)) == name_key(name)), None) for row in inputs]
+        all_keys = {key for row in inputs for key in row}
+        sources_of([str(key) for key in all_keys], {name: kind}, "inputs")  # raises if no row has the column
+        cells = [_find_cell(row, name) for row in inputs]
     if kind == "text":
-        if any(map(SURROGATE.search, texts := [as_text(cell) for cell in cells])):
+        texts = [as_text(cell) for cell in cells]
+        if any(map(SURROGATE.search, texts)):
             raise InputError("inputs", f"{name!r} holds half of a character (a lone surrogate): was a text cut short?")
         return Cells(texts)
     names = [cell if _is_held_out(cell) else f"{name} of row {number}" for number, cell in enumerate(cells, 1)]
-    return Cells(names, {name: _image(cell, name) for name, cell in zip(names, cells, strict=True)})
+    return Cells(
+        names, {image_name: _read_image(cell, image_name) for image_name, cell in zip(names, cells, strict=True)}
+    )
+
+
+def _find_cell(row: Mapping[Any, Any], name: str) -> Any:
+    return next((row[key] for key in row if name_key(str(key)) == name_key(name)), None)
 
 
 def _is_held_out(cell: object) -> bool:
@@ -51,12 +69,12 @@ def _is_held_out(cell: object) -> bool:
 
 
 def _is_blank(text: str) -> bool:
-    """The length is looked at first, since `category_key` goes through every character."""
+    """Tell whether a text marks a missing cell. The length comes first, since `category_key` reads every character."""
     return len(text.strip(SPACES)) <= max(map(len, MISSING_CATEGORY)) and not category_key(text)
 
 
-def _image(cell: object, name: str) -> bytes | str:
-    """Text is never taken for a path, since it may come from a request."""
+def _read_image(cell: object, name: str) -> bytes | str:
+    """Return a cell's image as bytes or base64. A string is never taken for a path, as it may come from a request."""
     if isinstance(cell, PathLike):
         return Path(cell).read_bytes()
     if isinstance(cell, Image.Image):
@@ -64,13 +82,25 @@ def _image(cell: object, name: str) -> bytes | str:
         # TIFF holds every depth, but not a transparent colour or palette entry. 16 bits would be clipped in RGBA.
         is_deep = image.mode.startswith(("I", "F"))
         return saved(image.convert("RGBA") if image.has_transparency_data and not is_deep else image, "TIFF")
-    if isinstance(cell, bytes | str) and cell and (isinstance(cell, bytes) or _is_held_out(cell) or not is_image(cell)):
+    if isinstance(cell, bytes) and cell:
+        return cell
+    if isinstance(cell, str) and cell and (_is_held_out(cell) or not is_image(cell)):
         return cell
     forms = "a file in base64 or, from Python, its bytes, a `pathlib.Path` or a Pillow image"
     raise InputError("inputs", f"{name} needs an image: {forms}")
 
 
 class Embedder:
+    """The embedder of a trained model's image and text columns.
+
+    Args:
+        encoding: Names the columns and their encoders.
+        held_rows: The validation and test rows. A model that was loaded without them has none.
+        held: The same rows, encoded.
+        tuned: The conditioner with the encoders' updates, if they were fine-tuned.
+        blank_shares: By column, the share of blank cells in the training table. The default is that of `held_rows`.
+    """
+
     def __init__(
         self,
         encoding: Encoding,
@@ -79,78 +109,101 @@ class Embedder:
         tuned: "Tuned | None",
         blank_shares: Mapping[str, float] | None = None,
     ) -> None:
-        """Prepare to embed a trained model's columns.
-
-        Args:
-            encoding: Names the columns and their encoders.
-            held_rows: The validation and test rows. A model that was loaded without them has none.
-            held: The same rows, encoded.
-            tuned: Has the updates, if the encoders were fine-tuned.
-            blank_shares: By column, the share of blank cells in the table that the model learned from.
-        """
         self._blank_shares = held_rows.isna().mean() if blank_shares is None else blank_shares
-        self._encoding, self._held_rows, self._held, self._tuned = encoding, held_rows, held, tuned
-        self._last: dict[str, tuple[bytes, Tensor]] = {}
+        self._encoding = encoding
+        self._held_rows = held_rows
+        self._held = held
+        self._tuned = tuned
+        self._last_embedded: dict[str, tuple[bytes, Tensor]] = {}
 
     def embedded(self, columns: Mapping[str, Cells], vector: Tensor | None) -> Tensor:
-        """What follows the cells of encoded rows. With `vector`, they need serve only its solution."""
+        """Compute the embeddings that follow the cells in encoded rows.
+
+        Args:
+            columns: The cells of each image or text column.
+            vector: A reference vector, shape (objectives,), if the rows will be used with that one alone.
+
+        Returns:
+            A tensor of shape (rows, knots * the sum of the columns' widths). Without fine-tuning there is one knot.
+
+        Raises:
+            InputError: If there are too many cells, or an image is absent or cannot be read.
+        """
         if sum(len(cells.values) for cells in columns.values()) > limits.ENCODED_CELLS:
             raise InputError("inputs", f"encoders read at most {limits.ENCODED_CELLS:,} cells: send the rows in parts")
-        return torch.cat([self._column(e, columns[e.name], vector) for e in self._encoding.embedded], dim=2).flatten(1)
+        parts = [self._embed_column(column, columns[column.name], vector) for column in self._encoding.embedded]
+        return torch.cat(parts, dim=2).flatten(1)
 
-    def _column(self, column: EmbeddedInput, cells: Cells, vector: Tensor | None) -> Tensor:
-        """Shape (rows, knots, width)."""
+    def _embed_column(self, column: EmbeddedInput, cells: Cells, vector: Tensor | None) -> Tensor:
+        """Embed one column, reusing the stored embeddings of held-out images: shape (rows, knots, width)."""
         knots = 1 if self._tuned is None else len(self._tuned.knots)
-        found, new = torch.empty(len(cells.values), knots, column.encoder.width), []
+        embeddings = torch.empty(len(cells.values), knots, column.encoder.width)
+        new_rows = []
         for row, cell in enumerate(cells.values):
             if cells.images is not None and cell == "":
                 raise InputError("inputs", f"{column.name!r} is blank in row {row + 1} of the data: name its image")
             if cells.images is not None and _is_held_out(cell) and cells.images[cell] == cell:
-                found[row] = self._held_out(column, cell.removeprefix(HELD_OUT)).view(knots, -1)
+                embeddings[row] = self._get_held_out_embedding(column, cell.removeprefix(HELD_OUT)).view(knots, -1)
             else:
-                new.append(row)
-        if len(new) == 1:
-            found[new] = self._remembered(column, cells.take(new))
-        elif new:
-            found[new] = self._encoded(column, cells.take(new), vector)
-        return found
+                new_rows.append(row)
+        if len(new_rows) == 1:
+            embeddings[new_rows] = self._embed_with_cache(column, cells.take(new_rows))
+        elif new_rows:
+            embeddings[new_rows] = self._run_encoder(column, cells.take(new_rows), vector)
+        return embeddings
 
-    def _held_out(self, column: EmbeddedInput, path: str) -> Tensor:
+    def _get_held_out_embedding(self, column: EmbeddedInput, path: str) -> Tensor:
         if not len(self._held):
             cause = f"{HELD_OUT!r} names a held-out image, and this model was loaded without its rows"
             raise InputError("inputs", f"{cause}: give the image itself, or load the model with `data`")
-        if not len(rows := (self._held_rows[column.name] == path).to_numpy().nonzero()[0]):
+        rows = (self._held_rows[column.name] == path).to_numpy().nonzero()[0]
+        if not len(rows):
             raise InputError("inputs", f"no held-out row of {column.name!r} has the image {path[-80:]!r}")
-        own = self._encoding.columns_of(self._held) == list(self._encoding.kinds).index(column.name)
-        return self._held[int(rows[0]), own]
+        in_column = self._encoding.columns_of(self._held) == list(self._encoding.kinds).index(column.name)
+        return self._held[int(rows[0]), in_column]
 
-    def _remembered(self, column: EmbeddedInput, cell: Cells) -> Tensor:
-        """A slider asks about one row again and again."""
-        key, last = key_of(cell.content(cell.values[0])), self._last.get(column.name)
+    def _embed_with_cache(self, column: EmbeddedInput, cell: Cells) -> Tensor:
+        """Embed one cell at all knots, and cache the result, since a slider asks about one row again and again."""
+        key = key_of(cell.content(cell.values[0]))
+        last = self._last_embedded.get(column.name)
         if last is None or last[0] != key:
-            last = self._last[column.name] = key, self._encoded(column, cell, None)
+            last = key, self._run_encoder(column, cell, None)
+            self._last_embedded[column.name] = last
         return last[1]
 
-    def _encoded(self, column: EmbeddedInput, cells: Cells, vector: Tensor | None) -> Tensor:
-        places, distinct = pd.factorize(pd.Series(cells.values, dtype=object))
+    def _run_encoder(self, column: EmbeddedInput, cells: Cells, vector: Tensor | None) -> Tensor:
+        codes, distinct = pd.factorize(pd.Series(cells.values, dtype=object))
         tunings = self.tunings(column.name, vector)
-        return shared_encoder(column.encoder).embedded(cells._replace(values=list(distinct)), tunings)[places]
+        return shared_encoder(column.encoder).embedded(cells._replace(values=list(distinct)), tunings)[codes]
 
     @torch.no_grad()
     def tunings(self, name: str, vector: Tensor | None) -> list[dict[str, Tensor]]:
-        """The weights that stand in for a column's pretrained ones: at `vector`, or else at each knot."""
-        if (tuned := self._tuned) is None:
-            return [{}]
-        network = shared_encoder(next(each.encoder for each in self._encoding.embedded if each.name == name)).network
-        return [tuned.updated(name, network, knot) for knot in tuned.knots_of(None if vector is None else vector[None])]
+        """Return the fine-tuned weights that replace an encoder's pretrained ones.
 
-    def warnings(self, columns: Mapping[str, Cells]) -> list[str]:
-        said = []
-        for column in (each for each in self._encoding.embedded if each.encoder.kind == "text"):
+        Args:
+            name: The column that the encoder reads.
+            vector: A reference vector, shape (objectives,), or None for all knots.
+
+        Returns:
+            The weights by parameter name, for the vector's knot or for each knot. Without fine-tuning, one empty set.
+        """
+        if self._tuned is None:
+            return [{}]
+        used = next(column.encoder for column in self._encoding.embedded if column.name == name)
+        network = shared_encoder(used).network
+        knots = self._tuned.list_needed_knots(None if vector is None else vector[None])
+        return [self._tuned.merge_weights(name, network, knot) for knot in knots]
+
+    def list_warnings(self, columns: Mapping[str, Cells]) -> list[str]:
+        """Warn about the text `columns` that have texts which are cut off, or are blank in every row."""
+        warnings = []
+        for column in self._encoding.embedded:
+            if column.encoder.kind != "text":
+                continue
             network, cells = shared_encoder(column.encoder).network, columns[column.name]
             assert isinstance(network, TextEncoder)
-            said += cut_texts(column.name, network, cells)
+            warnings += cut_texts(column.name, network, cells)
             chance_of_blanks = self._blank_shares[column.name] ** len(cells.values)
             if chance_of_blanks < CHANCE_OF_BLANKS and all(map(_is_blank, cells.values)):
-                said.append(f"{column.name!r} is blank in every row, so the predictions do without it.")
-        return said
+                warnings.append(f"{column.name!r} is blank in every row, so the predictions do without it.")
+        return warnings

@@ -1,4 +1,4 @@
-"""The frozen embeddings of a table's rows, as a run starts."""
+"""Embed a table's rows with a frozen encoder, at the start of a run."""
 
 import io
 import zipfile
@@ -20,7 +20,14 @@ from gmooar.tabular.preprocessing.design import Design
 
 
 class EncodedColumn(NamedTuple):
-    """Its embeddings are in the cache."""
+    """A column of images or texts whose embeddings are in the cache.
+
+    Attributes:
+        used: The record of the encoder.
+        cells: The column's cells.
+        keys: Each row's key in the cache.
+        notes: On texts that are cut off, or on test images that are in training too.
+    """
 
     used: UsedEncoder
     cells: Cells
@@ -28,6 +35,7 @@ class EncodedColumn(NamedTuple):
     notes: list[str]
 
     def read_into(self, rows: Tensor) -> None:
+        """Fill `rows`, a CPU tensor of shape (rows, width), with the embeddings from the cache."""
         with embedding_cache(self.used) as cache:
             cache.read_into(rows.numpy(), self.keys)
 
@@ -35,7 +43,19 @@ class EncodedColumn(NamedTuple):
 def encoded_column(
     design: Design, name: str, rows: pd.DataFrame, before: UsedEncoder | None, device: torch.device, report: Report
 ) -> EncodedColumn:
-    """`rows` are those of all splits, in their order. `before` is what a resumed run began with."""
+    """Embed the cells of one column that the cache lacks, and add them to it.
+
+    Args:
+        design: The problem's design.
+        name: The column.
+        rows: The rows of all splits, with training first and test last.
+        before: The encoder that a resumed run began with, or None for a new run.
+        device: Where to run the encoder.
+        report: Is told the progress.
+
+    Raises:
+        TrainingError: If an embedding is not finite, or the cache cannot be used.
+    """
     kind, model = encoded_kind(design.table.columns[name].kind), design.spec.encoders[name]
     cells = Cells.of(rows[name], kind, design.table.images)
     assert model is not None
@@ -46,36 +66,47 @@ def encoded_column(
     encoder.network.to(device)
     keys = [key_of(cells.content(cell)) for cell in cells.values]
     with embedding_cache(encoder.used) as cache:
-        new = sorted({key: row for row, key in enumerate(keys) if key not in cache}.values())
+        row_by_key = {key: row for row, key in enumerate(keys) if key not in cache}  # copies are encoded once
+        new_rows = sorted(row_by_key.values())
         done = 0
-        for places in encoder.batches(cells.take(new)):
-            batch = [new[place] for place in places]
-            if not (embeddings := encoder.embedded(cells.take(batch))[:, 0]).isfinite().all():
+        for positions in encoder.iterate_batches(cells.take(new_rows)):
+            batch = [new_rows[position] for position in positions]
+            embeddings = encoder.embedded(cells.take(batch))[:, 0]
+            if not embeddings.isfinite().all():
                 raise TrainingError(f"{model} gives numbers that are not finite for {name!r}. Choose another encoder.")
             cache.add([keys[row] for row in batch], embeddings.numpy())
-            report(f"Encoding {len(new):,} {kind}s of {name}", (done := done + len(batch)) / len(new))
-    return EncodedColumn(encoder.used, cells, keys, _notes(design, name, encoder, cells, keys))
+            done += len(batch)
+            report(f"Encoding {len(new_rows):,} {kind}s of {name}", done / len(new_rows))
+    return EncodedColumn(encoder.used, cells, keys, _list_notes(design, name, encoder, cells, keys))
 
 
-def _notes(design: Design, name: str, encoder: ColumnEncoder, cells: Cells, keys: list[bytes]) -> list[str]:
+def _list_notes(design: Design, name: str, encoder: ColumnEncoder, cells: Cells, keys: list[bytes]) -> list[str]:
     if isinstance(encoder.network, TextEncoder):
         return cut_texts(name, encoder.network, cells)
-    learned, tested = set(keys[: len(design.splits["train"])]), keys[-len(design.splits["test"]) :]
-    copies = sum(key in learned for key in tested)
+    train_keys = set(keys[: len(design.splits["train"])])
+    test_keys = keys[-len(design.splits["test"]) :]
+    copies = sum(key in train_keys for key in test_keys)
+    if not copies:
+        return []
     return [
-        f"{copies:,} of the {len(tested):,} test images of {name!r} are in training too, so the test figures may "
+        f"{copies:,} of the {len(test_keys):,} test images of {name!r} are in training too, so the test figures may "
         "flatter the model. Take the copies out, or keep them together with `split.group`."
-    ] * bool(copies)
+    ]
 
 
 def cut_texts(name: str, network: TextEncoder, cells: Cells) -> list[str]:
+    """Return a warning if `network` cuts off any of the `cells` of the column `name`, and else none."""
     count = network.count_cut(cells.values)
-    said = f"In {count:,} row{'s' * (count > 1)}, only the first {network.most_tokens} tokens of {name!r} are read."
-    return [said] * bool(count)
+    if not count:
+        return []
+    rows = "rows" if count > 1 else "row"
+    return [f"In {count:,} {rows}, only the first {network.most_tokens} tokens of {name!r} are read."]
 
 
 def packed_thumbnails(paths: list[str], images: Mapping[str, bytes]) -> bytes:
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+    """Return a zip file with a JPEG thumbnail of each of the `images` at `paths`, under the same path."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
         for path in dict.fromkeys(paths):
             archive.writestr(zipfile.ZipInfo(path), thumbnail(images[path]))
     return buffer.getvalue()

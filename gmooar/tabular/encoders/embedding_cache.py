@@ -1,4 +1,4 @@
-"""What a frozen encoder gave for each image or text, kept so that nothing is encoded twice.
+"""A cache of a frozen encoder's embeddings, so that no image or text is encoded twice.
 
 An embedding gives away much of its text or image. So unless `GMOOAR_EMBEDDING_CACHE` names a folder, the cache is a
 temporary file with no name, which ends with the process however that ends.
@@ -34,20 +34,27 @@ _file_lock = threading.Lock()
 
 
 def key_of(content: bytes | str) -> bytes:
+    """Hash the `content` of an image or a text into its key in the cache."""
     return hashlib.blake2b(content.encode() if isinstance(content, str) else content, digest_size=_KEY_BYTES).digest()
 
 
-def _checksum(body: bytes) -> bytes:
+def _compute_checksum(body: bytes) -> bytes:
     return zlib.crc32(body).to_bytes(_CHECKSUM_BYTES)
 
 
 class EmbeddingCache:
-    """Embeddings by their content's hash, so that another split or file name finds the same entry."""
+    """Embeddings by their content's hash, so that another split or file name finds the same entry.
+
+    Args:
+        width: The number of floats in an embedding.
+        files: The open files of records that exist already.
+        open_for_adding: Opens the file for new records. It is called once, when the first is added.
+    """
 
     def __init__(self, width: int, files: Iterable[BinaryIO], open_for_adding: Callable[[], BinaryIO]) -> None:
         self._record_bytes = _KEY_BYTES + 4 * width + _CHECKSUM_BYTES
         self._open_for_adding = cache(open_for_adding)
-        self._places: dict[bytes, tuple[BinaryIO, int]] = {}
+        self._locations: dict[bytes, tuple[BinaryIO, int]] = {}
         for file in files:
             self._index(file)
 
@@ -56,43 +63,44 @@ class EmbeddingCache:
         with _file_lock:
             offset = file.seek(0)
             while len(record := file.read(self._record_bytes)) == self._record_bytes:
-                if _checksum(record[:-_CHECKSUM_BYTES]) == record[-_CHECKSUM_BYTES:]:
-                    self._places[record[:_KEY_BYTES]] = file, offset
+                if _compute_checksum(record[:-_CHECKSUM_BYTES]) == record[-_CHECKSUM_BYTES:]:
+                    self._locations[record[:_KEY_BYTES]] = file, offset
                 offset += self._record_bytes
 
     def __contains__(self, key: bytes) -> bool:
-        return key in self._places
+        return key in self._locations
 
     def add(self, keys: Sequence[bytes], embeddings: np.ndarray) -> None:
-        """Each batch counts at once, so a run that is stopped loses none."""
+        """Store `embeddings` of shape (rows, width) under `keys`, flushing at once so that a stopped run loses none."""
         file = self._open_for_adding()
         with _file_lock:
             offset = file.seek(0, os.SEEK_END) // self._record_bytes * self._record_bytes
             file.seek(offset)  # over any half record that an interrupted write left
             for key, row in zip(keys, embeddings, strict=True):
                 body = key + row.astype("<f4").tobytes()
-                file.write(body + _checksum(body))
-                self._places[key] = file, offset
+                file.write(body + _compute_checksum(body))
+                self._locations[key] = file, offset
                 offset += self._record_bytes
             file.flush()
 
     def read_into(self, rows: np.ndarray, keys: Iterable[bytes]) -> None:
+        """Fill `rows`, of shape (rows, width), with the embeddings that are stored under `keys`."""
         with _file_lock:
             for row, key in zip(rows, keys, strict=True):
-                file, offset = self._places[key]
+                file, offset = self._locations[key]
                 file.seek(offset + _KEY_BYTES)
                 row[:] = np.frombuffer(file.read(4 * len(row)), "<f4")
 
 
 @cache
-def _temporary_file(name: str, process_id: int) -> BinaryIO:
-    """One for each encoder. A forked process gets its own, as it would share its parent's position in the file."""
+def _open_temporary_file(name: str, process_id: int) -> BinaryIO:
+    """Open one file for each encoder and process. A forked process would otherwise share its parent's position."""
     file = tempfile.TemporaryFile(prefix="gmooar-embeddings-")  # noqa: SIM115 (it lasts as long as the process)
     atexit.register(file.close)
     return file
 
 
-def _cache_in_folder(folder: Path, name: str, width: int, opened: ExitStack) -> EmbeddingCache:
+def _open_folder_cache(folder: Path, name: str, width: int, opened: ExitStack) -> EmbeddingCache:
     def start_file() -> BinaryIO:
         make_private_folder(folder)
         path = folder / f"{name}-{secrets.token_hex(6)}.embeddings"
@@ -105,7 +113,7 @@ def _cache_in_folder(folder: Path, name: str, width: int, opened: ExitStack) -> 
 
 @contextmanager
 def embedding_cache(encoder: UsedEncoder) -> Iterator[EmbeddingCache]:
-    """Open the cache of one encoder.
+    """Open the cache of one `encoder`.
 
     Raises:
         TrainingError: If the cache cannot be read or written.
@@ -115,9 +123,9 @@ def embedding_cache(encoder: UsedEncoder) -> Iterator[EmbeddingCache]:
     try:
         if folder:
             with ExitStack() as opened:
-                yield _cache_in_folder(Path(folder).expanduser(), name, encoder.width, opened)
+                yield _open_folder_cache(Path(folder).expanduser(), name, encoder.width, opened)
         else:
-            file = _temporary_file(name, os.getpid())
+            file = _open_temporary_file(name, os.getpid())
             yield EmbeddingCache(encoder.width, [file], lambda: file)
     except OSError as error:
         place = folder or tempfile.gettempdir()

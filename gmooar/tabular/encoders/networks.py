@@ -20,13 +20,21 @@ _USUAL_SIDE = 224
 
 
 class ImageEncoder(nn.Module):
-    """Takes RGBA bytes of shape (rows, side, side, 4), and lays them on white."""
+    """A pretrained image model with its preprocessing, which gives one vector for each image.
+
+    Args:
+        body: A model of timm or of transformers.
+        settings: The `side` that it was trained at, each colour's `mean` and `std`, and optionally `blue_first`.
+        pooled: Whether a model of transformers has a pooler that was trained. None for a model of timm.
+
+    Attributes:
+        own_side: The side in pixels that the model was trained at.
+    """
 
     means: Tensor
     deviations: Tensor
 
     def __init__(self, body: nn.Module, settings: dict[str, Any], pooled: bool | None) -> None:
-        """`pooled` says whether a model of transformers has a pooler that was trained, and is None for timm's."""
         super().__init__()
         self.body, self._pooled = body, pooled
         self.own_side: int = settings["side"]
@@ -35,59 +43,69 @@ class ImageEncoder(nn.Module):
         self.register_buffer("deviations", torch.tensor(settings["std"]).view(-1, 1, 1))
 
     def forward(self, pixels: Tensor) -> Tensor:
+        """Lay `pixels`, RGBA bytes of shape (rows, side, side, 4), on white and embed them: shape (rows, width)."""
         scaled = pixels.permute(0, 3, 1, 2).float() / 255
         colours = scaled[:, :3].flip(1) if self._blue_first else scaled[:, :3]
-        inputs = ((colours - 1) * scaled[:, 3:] + 1 - self.means) / self.deviations
+        on_white = (colours - 1) * scaled[:, 3:] + 1
+        inputs = (on_white - self.means) / self.deviations
         if self._pooled is None:
             return self.body(inputs)
-        found = self.body(pixel_values=inputs, **self._patch_order(inputs))
-        if self._pooled and getattr(found, "pooler_output", None) is not None:
-            return found.pooler_output.flatten(1)
-        return found.last_hidden_state.mean(dim=1 if found.last_hidden_state.ndim == 3 else (2, 3))
+        outputs = self.body(pixel_values=inputs, **self._keep_patch_order(inputs))
+        if self._pooled and getattr(outputs, "pooler_output", None) is not None:
+            return outputs.pooler_output.flatten(1)
+        return outputs.last_hidden_state.mean(dim=1 if outputs.last_hidden_state.ndim == 3 else (2, 3))
 
-    def _patch_order(self, inputs: Tensor) -> dict[str, Tensor]:
-        """ViT-MAE sorts its patches by random `noise`, even when it masks none. Rising numbers keep their order."""
+    def _keep_patch_order(self, inputs: Tensor) -> dict[str, Tensor]:
+        """Build the `noise` that keeps ViT-MAE's patches in order. Without it they are shuffled, even if unmasked."""
         body: Any = self.body
         if body.config.model_type != "vit_mae":
             return {}
-        places = torch.arange(body.embeddings.patch_embeddings.num_patches, device=inputs.device).float()
-        return {"noise": places.expand(inputs.shape[0], -1)}
+        positions = torch.arange(body.embeddings.patch_embeddings.num_patches, device=inputs.device).float()
+        return {"noise": positions.expand(inputs.shape[0], -1)}
 
 
 class TextEncoder(nn.Module):
-    """Takes token numbers of shape (rows, tokens), with any padding at the end of each row."""
+    """A transformer with its tokenizer and its publisher's modules, which gives one vector for each text.
 
-    def __init__(self, body: Any, given: Any, modules: SentenceModules, blanks: str, hides_inner_padding: bool) -> None:
-        """Join a transformer, its tokenizer and its publisher's modules.
+    Args:
+        body: A model of transformers.
+        tokenizer: Its tokenizer, whose backend is changed in place to normalize, truncate and pad.
+        modules: What the publisher does before and after `body`.
+        blanks: A pattern for the texts that count as empty.
+        hides_inner_padding: Whether the padding token is masked where a text itself contains it.
+    """
 
-        Args:
-            body: A model of transformers.
-            given: Its tokenizer, whose backend is changed to tidy, cut and pad.
-            modules: What the publisher does before and after `body`.
-            blanks: A pattern for the texts that count as empty.
-            hides_inner_padding: Whether a text that spells the padding token has it masked.
-        """
+    def __init__(
+        self, body: Any, tokenizer: Any, modules: SentenceModules, blanks: str, hides_inner_padding: bool
+    ) -> None:
         from tokenizers import normalizers
 
         super().__init__()
-        self.body, self.tokenizer, self.prompt = body, given.backend_tokenizer, modules.prompt
-        own = [normalizers.Lowercase()] if modules.lower_case else []
-        own += filter(None, [self.tokenizer.normalizer])
+        self.body, self.tokenizer, self.prompt = body, tokenizer.backend_tokenizer, modules.prompt
+        own_normalizers = [normalizers.Lowercase()] if modules.lower_case else []
+        if self.tokenizer.normalizer:
+            own_normalizers.append(self.tokenizer.normalizer)
         # Inside the tokenizer, so that an export tidies a text as reading a table does.
-        self.tokenizer.normalizer = normalizers.Sequence([*_tidying(modules.prompt, blanks), *own])
-        self.pooling = Pooling(modules.pooling_modes, 0 if modules.pools_prompt else _count_prompt(given, self.prompt))
+        self.tokenizer.normalizer = normalizers.Sequence(
+            [*_build_normalizers(modules.prompt, blanks), *own_normalizers]
+        )
+        skipped = 0 if modules.pools_prompt else _count_prompt_tokens(tokenizer, self.prompt)
+        self.pooling = Pooling(modules.pooling_modes, skipped)
         self.layers = nn.Sequential(*modules.layers)
 
-        self._own_padding = self._padding = given.pad_token_id
+        self._model_padding = self._padding = tokenizer.pad_token_id
         self._hides_inner_padding = hides_inner_padding
-        if given.pad_token_id in given("").input_ids and not hides_inner_padding:
-            self._padding = len(given)  # every text ends with the model's own, so a number that is no token pads
+        if tokenizer.pad_token_id in tokenizer("").input_ids and not hides_inner_padding:
+            # Every text holds the model's padding token, so an id outside the vocabulary marks the real padding.
+            self._padding = len(tokenizer)
         positions = getattr(body.config, "max_position_embeddings", _MOST_TOKENS)
-        self.tokenizer.enable_truncation(min(modules.most_tokens or given.model_max_length, positions, _MOST_TOKENS))
-        self.tokenizer.enable_padding(pad_id=self._padding, pad_token=given.pad_token)
+        published_limit = modules.most_tokens or tokenizer.model_max_length
+        self.tokenizer.enable_truncation(min(published_limit, positions, _MOST_TOKENS))
+        self.tokenizer.enable_padding(pad_id=self._padding, pad_token=tokenizer.pad_token)
 
     @property
     def most_tokens(self) -> int:
+        """The number of tokens after which a text is cut off."""
         return self.tokenizer.truncation["max_length"]
 
     def _count_tokens(self, text: str) -> int:
@@ -98,11 +116,12 @@ class TextEncoder(nn.Module):
         return shorten(text, self.most_tokens, self._count_tokens)
 
     def tokens(self, texts: Sequence[str]) -> Tensor:
+        """Tokenize `texts`, each after the prompt, into ids of shape (rows, tokens) with the padding at the end."""
         encoded = self.tokenizer.encode_batch([self.prompt + self._shorten(text) for text in texts])
         return torch.tensor([each.ids for each in encoded])
 
     def count_cut(self, texts: Sequence[str]) -> int:
-        """Count the texts that are not read to their end."""
+        """Count the `texts` that are not read to their end."""
 
         def is_cut(text: str) -> bool:
             return len(self._shorten(text)) < len(text) or bool(self.tokenizer.encode(self.prompt + text).overflowing)
@@ -110,16 +129,17 @@ class TextEncoder(nn.Module):
         return sum(is_cut(text) for text in texts if len(self.prompt) + len(text) > self.most_tokens / 4)
 
     def forward(self, tokens: Tensor) -> Tensor:
+        """Embed token ids of shape (rows, tokens) with any padding at the end of each row: shape (rows, width)."""
         mask = (tokens != self._padding).long()
-        tokens = tokens.masked_fill(mask == 0, self._own_padding)
+        tokens = tokens.masked_fill(mask == 0, self._model_padding)
         if not self._hides_inner_padding:
-            places = torch.ones_like(mask).cumsum(dim=1)
-            mask = (places <= (places * mask).amax(dim=1, keepdim=True)).long()
+            positions = torch.ones_like(mask).cumsum(dim=1)
+            mask = (positions <= (positions * mask).amax(dim=1, keepdim=True)).long()
         states = self.body(input_ids=tokens, attention_mask=mask).last_hidden_state
         return self.layers(self.pooling(states, mask))
 
 
-def _tidying(prompt: str, blanks: str) -> list[Any]:
+def _build_normalizers(prompt: str, blanks: str) -> list[Any]:
     """Make the normalizers that strip the text after a prompt, and empty it if it is one of the `blanks`."""
     from tokenizers import Regex, normalizers
 
@@ -137,7 +157,7 @@ def _tidying(prompt: str, blanks: str) -> list[Any]:
     return [*(normalizers.Replace(Regex(pattern), "") for pattern in removed), normalizers.NFC()]
 
 
-def _count_prompt(tokenizer: Any, prompt: str) -> int:
+def _count_prompt_tokens(tokenizer: Any, prompt: str) -> int:
     """Count the tokens that come before a text's own, as sentence-transformers does."""
     if not prompt:
         return 0
@@ -149,9 +169,13 @@ Encoder = ImageEncoder | TextEncoder
 
 
 def with_weights(encoder: Encoder, weights: Mapping[str, Tensor]) -> Encoder:
-    """Copy an encoder's modules, with `weights` in place of those of the same names. All other tensors are shared.
+    """Copy an encoder's modules with some weights replaced. All other tensors are shared.
 
     The encoder itself never changes, so any number of threads may run it and its copies with no lock.
+
+    Args:
+        encoder: The pretrained encoder.
+        weights: The new weights, by parameter name.
     """
     shared: dict[int, Any] = {id(tensor): tensor for tensor in (*encoder.parameters(), *encoder.buffers())}
     for name, weight in weights.items():
@@ -162,17 +186,31 @@ def with_weights(encoder: Encoder, weights: Mapping[str, Tensor]) -> Encoder:
 
 
 def load_encoder(name: str, files: ModelFiles, kind: EncodedKind, blanks: str) -> Encoder:
-    """Frozen, and in eval mode. `blanks` is a pattern for the texts that count as empty."""
+    """Load a pretrained encoder, frozen and in eval mode.
+
+    Args:
+        name: The model's name, for messages.
+        files: Its files.
+        kind: Whether it is to read images or text.
+        blanks: A pattern for the texts that count as empty.
+
+    Raises:
+        InputError: If the model cannot be loaded, or does not read that kind of input.
+    """
     with loading(name):
         if files.reads_images != (kind == "image"):
             raise refusal(f"{name} does not read {'images' if kind == 'image' else 'text'}: choose a model that does")
-        encoder = (
-            _of_timm(files) if files.is_timm else _for_images(files) if kind == "image" else _for_text(files, blanks)
-        )
+        encoder: Encoder
+        if files.is_timm:
+            encoder = _load_timm_encoder(files)
+        elif kind == "image":
+            encoder = _load_image_encoder(files)
+        else:
+            encoder = _load_text_encoder(files, blanks)
     return encoder.eval().requires_grad_(False)
 
 
-def _of_timm(files: ModelFiles) -> ImageEncoder:
+def _load_timm_encoder(files: ModelFiles) -> ImageEncoder:
     import timm
 
     source = f"local-dir:{files.folder}"
@@ -188,21 +226,22 @@ def _of_timm(files: ModelFiles) -> ImageEncoder:
     return ImageEncoder(body, body.pretrained_cfg | {"side": body.pretrained_cfg["input_size"][-1]}, None)
 
 
-def _of_transformers(files: ModelFiles) -> tuple[Any, bool]:
-    """The model, and whether its pooler was trained."""
+def _load_transformer(files: ModelFiles) -> tuple[Any, bool]:
+    """Load a model of transformers, and tell whether its pooler was trained."""
     body, untrained = weights_in(files, "AutoModel", torch.float32, may_lack="pooler")
     return body, not untrained
 
 
-def _for_images(files: ModelFiles) -> ImageEncoder:
-    (body, pooled), given = _of_transformers(files), files.settings("preprocessor_config.json")
+def _load_image_encoder(files: ModelFiles) -> ImageEncoder:
+    body, pooled = _load_transformer(files)
+    config = files.settings("preprocessor_config.json")
     if body.config.model_type == "vit_mae":
         body.config.mask_ratio = 0.0  # masking is how it was pretrained, and it masks in eval mode too
     if files.basic_embedding:
-        settings = {"mean": given.get("image_mean", [0.5]), "std": given.get("image_std", [0.5])}
+        settings = {"mean": config.get("image_mean", [0.5]), "std": config.get("image_std", [0.5])}
     else:
         settings = _measure_colour_scaling(image_processor_in(files))
-    size = given.get("crop_size") or given.get("size") or _USUAL_SIDE
+    size = config.get("crop_size") or config.get("size") or _USUAL_SIDE
     settings["side"] = size if isinstance(size, int) else size.get("height") or size["shortest_edge"]
     return ImageEncoder(getattr(body, "vision_model", body), settings, pooled)
 
@@ -222,11 +261,16 @@ def _measure_colour_scaling(processor: Any) -> dict[str, Any]:
     return {"mean": (-black * deviations).tolist(), "std": deviations.tolist(), "blue_first": blue_first}
 
 
-def _for_text(files: ModelFiles, blanks: str) -> TextEncoder:
+def _load_text_encoder(files: ModelFiles, blanks: str) -> TextEncoder:
     modules = read_sentence_modules(files)
-    (body, _), given = _of_transformers(files), tokenizer_in(files)
-    if given.pad_token_id is None or not given("").input_ids or len(given) <= len(given.all_special_ids):
+    body, _ = _load_transformer(files)
+    tokenizer = tokenizer_in(files)
+    if (
+        tokenizer.pad_token_id is None
+        or not tokenizer("").input_ids
+        or len(tokenizer) <= len(tokenizer.all_special_ids)
+    ):
         raise ValueError("it has no tokenizer of the kind that encoders such as BERT have")
-    if given.truncation_side != "right" and not files.basic_embedding:
+    if tokenizer.truncation_side != "right" and not files.basic_embedding:
         raise ValueError("its tokenizer keeps the end of a long text, and gmooar keeps the start")
-    return TextEncoder(body, given, modules, blanks, hides_inner_padding=files.basic_embedding)
+    return TextEncoder(body, tokenizer, modules, blanks, hides_inner_padding=files.basic_embedding)

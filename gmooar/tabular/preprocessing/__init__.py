@@ -1,1 +1,1 @@
-"""From a table and its spec to splits, targets and encoded inputs."""
+"""Turn a table and its spec into splits, targets and encoded inputs."""

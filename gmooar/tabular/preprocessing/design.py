@@ -1,4 +1,4 @@
-"""A table problem's design: its targets, inputs, weights and split. Whatever does not fit is refused here."""
+"""Build a table problem's design: its targets, inputs, weights and split. A spec that does not fit is refused here."""
 
 import hashlib
 from collections.abc import Mapping
@@ -29,40 +29,54 @@ _TEST_FILE = ("problem", "test_dataset")
 
 @dataclass(frozen=True)
 class Design:
+    """A problem applied to a table: which rows and columns it uses, and for what.
+
+    Attributes:
+        spec: The problem, with columns and labels named as in the table, and bands filled in.
+        table: The table, with a test file's rows at its end.
+        inputs: The names of the input columns.
+        targets: A column for each objective, with its classes, numbers or groups. It has only the rows that are used.
+        splits: Row positions in the table, in random order, for "train", "validation" and "test".
+        notes: On the rows, columns and rare values that are left out. A model stores them, so they quote no cell.
+        private_warnings: On stray values, and on how a test file was read. They quote cells and file names, so no
+            model stores them.
+        encodes_all_rows: Whether the encoding is fitted on the held-out rows too. That leaks, so it only serves to
+            reproduce a result.
+        fixed_notes: If given, the notes that a model stores, in place of those derived from the design.
+    """
+
     spec: TableSpec
-    """With columns and labels spelt as the table has them, and bands filled in."""
     table: Table
-    """With a test file's rows at its end."""
     inputs: list[str]
     targets: pd.DataFrame
-    """A column for each objective: its classes, numbers or groups. It has only the rows that are used."""
     splits: dict[str, np.ndarray]
-    """Row positions in the table, in random order, for "train", "validation" and "test"."""
     notes: list[str]
-    """On the rows, columns and rare values that are left out. A model stores them, so they quote no cell."""
     private_warnings: list[str] = field(default_factory=list)
-    """On stray values, and on how a test file was read. They quote cells and file names, so no model stores them."""
     encodes_all_rows: bool = False
-    """Whether the encoding is fitted on the held-out rows too. That leaks, so it only serves to reproduce a result."""
     advice: list[str] | None = None
-    """If given, the notes that a model stores, in place of those that would be worked out from the design."""
 
 
 def design_of(spec: TableSpec, table: Table) -> Design:
-    """Lays a problem over its table. Raises InputError where the two do not fit."""
-    spec, own_rows = _with_columns(spec, table), len(table.frame)
-    design = _unsplit(spec, table, own_rows)
+    """Apply the problem `spec` to `table`: find its targets and inputs, split the rows, and pool rare values.
+
+    Raises:
+        InputError: If the two do not fit. The error points to the field at fault.
+    """
+    spec = _resolve_columns(spec, table)
+    own_rows = len(table.frame)  # a test file's rows will follow these
+    design = _build_unsplit_design(spec, table, own_rows)
     if spec.test_dataset:
-        design = _with_test_file(design)
-    design = _with_split(design, own_rows)
+        design = _append_test_file(design)
+    design = _split_design(design, own_rows)
     if spec.design_version == 1:
         return design
-    design = _without_strays(design)
+    design = _drop_stray_rows(design)
     targets, notes = pool_rare_values(design.spec, design.targets, design.splits["train"])
     return replace(design, targets=targets, notes=design.notes + notes)
 
 
-def _without_strays(design: Design) -> Design:
+def _drop_stray_rows(design: Design) -> Design:
+    """Leave out the rows whose class or group is most likely a typo, unless that would empty a split."""
     stray, warnings = find_stray_rows(design.spec, design.targets, design.splits["train"])
     if not stray.any():
         return design
@@ -81,114 +95,133 @@ def _without_strays(design: Design) -> Design:
     )
 
 
-def _with_test_file(known: Design) -> Design:
-    table, spec, own_rows = known.table, known.spec, len(known.table.frame)
+def _append_test_file(training: Design) -> Design:
+    """Rebuild an unsplit design with the test file's rows appended."""
+    table, spec, own_rows = training.table, training.spec, len(training.table.frame)
     assert table.test_file is not None
     sha256 = hashlib.sha256(table.test_file.data).hexdigest()
     if sha256 == table.profile.sha256:
         raise InputError(_TEST_FILE, "it is the training file itself: give rows that the model does not learn from")
-    both = appended(table, table.test_file, {*known.inputs, *spec.measured_by}, spec.roles, _TEST_FILE)
-    pictured = [name for name in both.columns if table.columns[name].kind == "image"]
-    paths = [path for name in pictured for path in both.table.frame[name].iloc[own_rows:].dropna().unique()]
-    fingerprints = fingerprint_later_images(paths, both.table.images, sha256, _TEST_FILE)
-    design = _unsplit(spec, replace(both.table, fingerprints={**table.fingerprints, **fingerprints}), own_rows)
-    _require_known_classes(known, design)
-    return replace(design, private_warnings=[f"In the test file: {warning}" for warning in both.warnings])
+    combined = appended(table, table.test_file, {*training.inputs, *spec.measured_by}, spec.roles, _TEST_FILE)
+    image_columns = [name for name in combined.columns if table.columns[name].kind == "image"]
+    paths = [path for name in image_columns for path in combined.table.frame[name].iloc[own_rows:].dropna().unique()]
+    fingerprints = fingerprint_later_images(paths, combined.table.images, sha256, _TEST_FILE)
+    design = _build_unsplit_design(
+        spec, replace(combined.table, fingerprints={**table.fingerprints, **fingerprints}), own_rows
+    )
+    _require_known_classes(training, design)
+    return replace(design, private_warnings=[f"In the test file: {warning}" for warning in combined.warnings])
 
 
-def _with_split(design: Design, own_rows: int) -> Design:
-    """Splits the rows, and leaves out those that would let one split see a later one's."""
+def _split_design(design: Design, own_rows: int) -> Design:
+    """Split the rows, and leave out those that would leak a later split into an earlier one."""
     spec, frame, rows = design.spec, design.table.frame, design.targets.index
     given, notes = given_splits(spec, design.table, rows, own_rows)
     copies = find_copies(spec, design.table)
-    unfit = overlapping_rows(spec, frame, given, copies, own_rows)
+    excluded = overlapping_rows(spec, frame, given, copies, own_rows)
     if spec.test_dataset and spec.design_version > 1:
         compared = frame.loc[rows, [*design.inputs, *(task.column for task in spec.tasks)]]
-        unfit["are in the test file too"] = frame.index.isin(repeated_rows(compared, own_rows))
-    used, left_out = _leave_out(frame.index.isin(rows), unfit)
+        excluded["are in the test file too"] = frame.index.isin(repeated_rows(compared, own_rows))
+    used, left_out = _leave_out(frame.index.isin(rows), excluded)
     notes = design.notes + notes + left_out
     _require_enough_rows(used[:own_rows].sum(), "can be used", notes)
 
     splits = split(spec, frame, design.targets[used[rows]], given, list(copies.values()))
     kept = np.sort(np.concatenate(list(splits.values())))
-    if late := used.sum() - len(kept):
+    late = used.sum() - len(kept)
+    if late:
         shared = repr(spec.split.group) if spec.split.group else "image or text"
         notes.append(f"{late:,} rows lie in a later split's period than their {shared} began in, and are left out.")
     targets = design.targets.loc[kept]
-    for name in (objective.name for objective in spec.objectives if objective.grouping):
-        if targets[name].dtype == "category":
-            targets[name] = targets[name].cat.remove_unused_categories()
+    for objective in spec.objectives:
+        if objective.grouping and targets[objective.name].dtype == "category":
+            targets[objective.name] = targets[objective.name].cat.remove_unused_categories()
     if spec.design_version > 1 and (len(kept) < len(rows) or (given[:own_rows] != TRAIN).any()):
-        spec = spec.with_training_rows(len(splits["train"]))  # a run's default length goes by it
+        spec = spec.with_training_rows(len(splits["train"]))  # a run's default length depends on this count
     return replace(design, spec=spec, targets=targets, splits=splits, notes=notes)
 
 
-def _with_columns(spec: TableSpec, table: Table) -> TableSpec:
-    """With the columns that it names outside its objectives, as the table spells them."""
+def _resolve_columns(spec: TableSpec, table: Table) -> TableSpec:
+    """Return the spec with the columns that it names outside its objectives named as in the table."""
 
-    def found(name: str | None, *loc: str) -> str | None:
+    def resolve(name: str | None, *loc: str) -> str | None:
         return name and find_column(name, table.columns, ("problem", *loc))
 
-    time, group = found(spec.split.time, "split", "time"), found(spec.split.group, "split", "group")
-    weights = found(spec.weights, "weights")
-    if time and (kind := table.columns[time].kind) not in ("date", "number"):
-        raise InputError(("problem", "split", "time"), f"it needs dates or numbers, but {time!r} is of kind {kind}")
-    if weights and (kind := table.columns[weights].kind) != "number":
-        raise InputError(("problem", "weights"), f"it needs numbers, but {weights!r} is of kind {kind}")
-    ignored, parted = [found(name, "ignore") for name in spec.ignore], {"time": time, "group": group}
-    included = [found(name, "include") for name in spec.include]
-    columns = {"ignore": ignored, "include": included, "weights": weights}
-    return spec.model_copy(update=columns | {"split": spec.split.model_copy(update=parted)})
+    time = resolve(spec.split.time, "split", "time")
+    group = resolve(spec.split.group, "split", "group")
+    weights = resolve(spec.weights, "weights")
+    if time and table.columns[time].kind not in ("date", "number"):
+        cause = f"it needs dates or numbers, but {time!r} is of kind {table.columns[time].kind}"
+        raise InputError(("problem", "split", "time"), cause)
+    if weights and table.columns[weights].kind != "number":
+        cause = f"it needs numbers, but {weights!r} is of kind {table.columns[weights].kind}"
+        raise InputError(("problem", "weights"), cause)
+    update = {
+        "ignore": [resolve(name, "ignore") for name in spec.ignore],
+        "include": [resolve(name, "include") for name in spec.include],
+        "weights": weights,
+        "split": spec.split.model_copy(update={"time": time, "group": group}),
+    }
+    return spec.model_copy(update=update)
 
 
-def _unsplit(spec: TableSpec, table: Table, own_rows: int) -> Design:
+def _build_unsplit_design(spec: TableSpec, table: Table, own_rows: int) -> Design:
+    """Find the targets, the usable rows and the inputs. The first `own_rows` rows are the training file's."""
     locs = {objective.name: ("problem", "objectives", index) for index, objective in enumerate(spec.objectives)}
-    checked: dict[str, ObjectiveSpec] = {}
+    objectives: dict[str, ObjectiveSpec] = {}
     targets: dict[str, pd.Series] = {}
     for task in spec.tasks:
-        checked[task.name], targets[task.name] = task.targets(TargetColumns(table, locs[task.name]))
-    pictured = [name for name in table.columns if table.columns[name].kind == "image" and name not in spec.ignore]
-    used, notes = _rows_used(spec, table.frame, pictured, pd.DataFrame(targets).notna(), own_rows)
-    for other in spec.secondary:
-        columns = TargetColumns(table, locs[other.name], used, len(used) > own_rows, spec.design_version)
-        checked[other.name], targets[other.name] = other.targets(columns)
+        objectives[task.name], targets[task.name] = task.targets(TargetColumns(table, locs[task.name]))
+    image_columns = [name for name in table.columns if table.columns[name].kind == "image" and name not in spec.ignore]
+    used, notes = _find_usable_rows(spec, table.frame, image_columns, pd.DataFrame(targets).notna(), own_rows)
+    for objective in spec.secondary:
+        columns = TargetColumns(
+            table, locs[objective.name], used, bands_settled=len(used) > own_rows, design_version=spec.design_version
+        )
+        objectives[objective.name], targets[objective.name] = objective.targets(columns)
     frame = pd.DataFrame({name: targets[name] for name in locs})[used]
     for name in frame:
-        if len(values := frame[name].dropna().unique()) < 2:
-            at = "groups" if checked[name].grouping else "column"
+        values = frame[name].dropna().unique()
+        if len(values) < 2:
+            field_name = "groups" if objectives[name].grouping else "column"
             cause = f"every row with a label has {as_text(values[0])!r}" if len(values) else "no row has a label"
-            raise InputError((*locs[name], at), f"{cause}: at least two values are needed")
+            raise InputError((*locs[name], field_name), f"{cause}: at least two values are needed")
 
-    spec = spec.model_copy(update={"objectives": [checked[name] for name in locs]})
+    spec = spec.model_copy(update={"objectives": [objectives[name] for name in locs]})
     spec = spec.model_copy(update={"encoders": encoders_of(spec, table)})
-    inputs, unused = choose_inputs(spec, replace(table, frame=table.frame.iloc[:own_rows]))
-    return Design(spec, table, inputs, frame, {}, notes + unused)
+    inputs, input_notes = choose_inputs(spec, replace(table, frame=table.frame.iloc[:own_rows]))
+    return Design(spec, table, inputs, frame, {}, notes + input_notes)
 
 
-def _rows_used(
-    spec: TableSpec, frame: pd.DataFrame, pictured: list[str], labels: pd.DataFrame, own_rows: int
+def _find_usable_rows(
+    spec: TableSpec, frame: pd.DataFrame, image_columns: list[str], has_label: pd.DataFrame, own_rows: int
 ) -> tuple[pd.Series, list[str]]:
-    """`labels` says which tasks each row has a label for, and `pictured` are the columns of images."""
-    own, labelled = frame.index < own_rows, labels.any(axis=1) if spec.partial_labels else labels.all(axis=1)
-    unfit = {"lack a label": ~labelled}
-    unfit |= {f"have no readable image in {name!r}": frame[name].isna() for name in pictured}
+    """Return a mask of the rows that have all that training needs, and notes on the others.
+
+    `has_label` has a boolean column for each task.
+    """
+    is_own = frame.index < own_rows
+    labelled = has_label.any(axis=1) if spec.partial_labels else has_label.all(axis=1)
+    excluded = {"lack a label": ~labelled}
+    excluded |= {f"have no readable image in {name!r}": frame[name].isna() for name in image_columns}
     if spec.weights:
-        require_weights(frame[spec.weights][labelled & own], ("problem", "weights"))
-        require_weights(frame[spec.weights][labelled & ~own], _TEST_FILE)
-        unfit["have a weight of 0"] = frame[spec.weights] == 0
-    if time := spec.split.time:
-        unfit[f"have no {time!r}"] = frame[time].isna() & own
-    used, notes = _leave_out(np.ones(len(frame), bool), unfit)
-    if (count := used[:own_rows].sum()) == (labels.all(axis=1) & own).sum():
+        require_weights(frame[spec.weights][labelled & is_own], ("problem", "weights"))
+        require_weights(frame[spec.weights][labelled & ~is_own], _TEST_FILE)
+        excluded["have a weight of 0"] = frame[spec.weights] == 0
+    if spec.split.time:
+        excluded[f"have no {spec.split.time!r}"] = frame[spec.split.time].isna() & is_own
+    used, notes = _leave_out(np.ones(len(frame), bool), excluded)
+    count = used[:own_rows].sum()
+    if count == (has_label.all(axis=1) & is_own).sum():
         _require_enough_rows(count, "have every label", [])
     _require_enough_rows(count, "can be used", notes)
     return pd.Series(used, frame.index), notes
 
 
-def _leave_out(used: np.ndarray, unfit: Mapping[str, np.ndarray | pd.Series]) -> tuple[np.ndarray, list[str]]:
-    """Returns which rows are still used, and a note for each reason in `unfit` that cost some."""
+def _leave_out(used: np.ndarray, excluded: Mapping[str, np.ndarray | pd.Series]) -> tuple[np.ndarray, list[str]]:
+    """Drop from the mask `used` the rows of each reason in `excluded`, with a note for each reason that drops some."""
     notes = []
-    for reason, rows in unfit.items():
+    for reason, rows in excluded.items():
         lost = used & np.asarray(rows)
         if lost.any():
             notes.append(f"{lost.sum():,} rows {reason} and are left out.")
@@ -202,9 +235,12 @@ def _require_enough_rows(count: int, state: str, notes: list[str]) -> None:
         raise InputError(("problem", "dataset"), ". ".join([cause, *(note.rstrip(".") for note in notes)]))
 
 
-def _require_known_classes(known: Design, both: Design) -> None:
-    for task in both.spec.tasks:
-        before, after = known.targets[task.name], both.targets[task.name]
-        if after.dtype == "category" and len(new := after.cat.categories.difference(before.cat.categories)):
+def _require_known_classes(training: Design, combined: Design) -> None:
+    for task in combined.spec.tasks:
+        before, after = training.targets[task.name], combined.targets[task.name]
+        if after.dtype != "category":
+            continue
+        new = after.cat.categories.difference(before.cat.categories)
+        if len(new):
             cause = f"its {task.column!r} holds {listed(list(new))}, and the training file's only "
             raise InputError(_TEST_FILE, f"{cause}{listed(list(before.cat.categories))}: spell them alike")

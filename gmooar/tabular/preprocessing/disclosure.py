@@ -1,4 +1,4 @@
-"""Numbers that a model may store about a column without giving away what one or two of its rows hold."""
+"""Find numbers that a model may store about a column without giving away what one or two of its rows hold."""
 
 import numpy as np
 
@@ -24,15 +24,20 @@ class SharedValues:
     """
 
     def __init__(self, values: np.ndarray, fewest: int) -> None:
-        self._sorted, self._fewest = np.sort(values).astype(float), fewest
+        self._sorted = np.sort(values).astype(float)
+        self._fewest = fewest
         self.distinct, self.counts = np.unique(self._sorted, return_counts=True)
 
     def are_shared(self, values: np.ndarray) -> np.ndarray:
         """Tell which of `values` enough rows hold."""
         return self._sorted.searchsorted(values, "right") - self._sorted.searchsorted(values) >= self._fewest
 
-    def ends(self) -> np.ndarray:
-        """Find bounds for all but the few most extreme rows. There are none if the other rows hold under two values."""
+    def find_bounds(self) -> np.ndarray:
+        """Find a lower and an upper bound for all but the few most extreme rows.
+
+        Returns:
+            The two bounds, or an empty array if the other rows hold fewer than two values.
+        """
         if len(self._sorted) < 2 * self._fewest:
             return np.zeros(0)
         ends = self._sorted[[self._fewest - 1, -self._fewest]]
@@ -40,24 +45,26 @@ class SharedValues:
             return np.zeros(0)
         tail = max(round(_TAIL * len(self._sorted)), 2 * self._fewest)
         outer = ends + (ends - self._sorted[[tail - 1, -tail]]) / 2
-        rounded = self._round_numbers(np.minimum(ends, outer), np.maximum(ends, outer))
+        rounded = self._find_round_numbers(np.minimum(ends, outer), np.maximum(ends, outer))
         return np.where(self.are_shared(ends), ends, rounded)
 
-    def stand_ins(self, values: np.ndarray) -> np.ndarray:
+    def replace_rare(self, values: np.ndarray) -> np.ndarray:
         """Replace each of `values` that too few rows hold by a round number among its neighbours.
 
         The result is 0 if the column has too few rows to hide one among them.
         """
-        values, count, reach = np.asarray(values, float), len(self._sorted), self._fewest
+        values = np.asarray(values, float)
+        count, reach = len(self._sorted), self._fewest
         if count <= 2 * reach:
             return np.where(self.are_shared(values), values, 0)
         # The interval spans `fewest` rows to each side, and stops short of the most extreme rows.
-        places = self._sorted.searchsorted(values).clip(reach - 1, count - reach)
-        low, high = (self._sorted[(places + step).clip(reach - 1, count - reach)] for step in (-reach, reach))
-        return np.where(self.are_shared(values), values, self._round_numbers(low, high))
+        positions = self._sorted.searchsorted(values).clip(reach - 1, count - reach)
+        low = self._sorted[(positions - reach).clip(reach - 1, count - reach)]
+        high = self._sorted[(positions + reach).clip(reach - 1, count - reach)]
+        return np.where(self.are_shared(values), values, self._find_round_numbers(low, high))
 
-    def cuts_above(self, values: np.ndarray) -> np.ndarray:
-        """Find thresholds that part each of `values` from the next larger one, as nearly as they may.
+    def find_cuts_above(self, values: np.ndarray) -> np.ndarray:
+        """Find thresholds that separate each of `values` from the next larger value, as nearly as privacy allows.
 
         Returns:
             The thresholds in rising order, without those that would set too few rows apart.
@@ -66,21 +73,20 @@ class SharedValues:
         below = below[(below >= self._fewest) & (below <= len(self._sorted) - self._fewest)]
         low, high = self._sorted[below - self._fewest], self._sorted[below + self._fewest - 1]
         between_shared = (low == self._sorted[below - 1]) & (high == self._sorted[below])
-        return np.unique(np.where(between_shared, (low + high) / 2, self._round_numbers(low, high)))
+        return np.unique(np.where(between_shared, (low + high) / 2, self._find_round_numbers(low, high)))
 
-    def _round_numbers(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    def _find_round_numbers(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """Find in each interval a number of few digits that no row holds. An interval of one value gives that value."""
         aims = low + _AIM * (high - low)
         found, settled = aims.copy(), low == high
         steps = 10 ** np.ceil(np.log10(np.where(settled, 1, high - low)))
         for digit in range(_MOST_DIGITS):
             candidates = np.round(aims / steps * 10**digit) * steps / 10**digit
-            nearest = self.distinct[
-                (self.distinct.searchsorted(candidates) + np.array([[-1], [0]])).clip(0, len(self.distinct) - 1)
-            ]
-            held = (np.abs(nearest - candidates) <= 1e-6 * (high - low)).any(axis=0)
-            held |= (nearest == candidates.astype(np.float32)).any(axis=0)
-            fitting = ~settled & ~held & (low < candidates) & (candidates < high)
+            above = self.distinct.searchsorted(candidates)
+            neighbours = self.distinct[np.stack([above - 1, above]).clip(0, len(self.distinct) - 1)]
+            is_held = (np.abs(neighbours - candidates) <= 1e-6 * (high - low)).any(axis=0)
+            is_held |= (neighbours == candidates.astype(np.float32)).any(axis=0)
+            fitting = ~settled & ~is_held & (low < candidates) & (candidates < high)
             found[fitting] = candidates[fitting]
             settled |= fitting
         return found

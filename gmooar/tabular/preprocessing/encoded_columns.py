@@ -1,4 +1,4 @@
-"""Which of a table's columns a pretrained encoder reads, and which encoder."""
+"""Choose which of a table's columns a pretrained encoder reads, and which encoder."""
 
 from collections.abc import Sequence
 
@@ -13,23 +13,35 @@ _LOC = ("problem", "encoders")
 
 
 def encoders_of(spec: TableSpec, table: Table, offered: Sequence[str] | None = None) -> dict[str, str | None]:
-    """By column, as the table spells it. Images are inputs unless they are ignored, and text only if it is named.
+    """Choose the encoder for each column that needs one.
 
-    `offered` is a server's list, outside which no model may be named.
+    Images are inputs unless they are ignored or have another use. Text is an input only if the spec names it.
+
+    Args:
+        spec: The problem.
+        table: The table.
+        offered: The only models that may be named, if a server has such a list.
+
+    Returns:
+        The model's name by column, with the columns named as in the table.
+
+    Raises:
+        InputError: If a named column cannot be encoded, a model is not offered, a limit is passed, or a setting for
+            encoders has no column to apply to.
     """
-    asked = {find_column(name, table.columns, _LOC): model for name, model in spec.encoders.items()}
-    taken = {name_key(name): "`ignore` names it" for name in spec.ignore}
-    taken |= {name_key(name): f"it has another use ({role})" for name, role in spec.roles.items()}
+    requested = {find_column(name, table.columns, _LOC): model for name, model in spec.encoders.items()}
+    excluded = {name_key(name): "`ignore` names it" for name in spec.ignore}
+    excluded |= {name_key(name): f"it has another use ({role})" for name, role in spec.roles.items()}
     encoders: dict[str, str | None] = {}
     for name, column in table.columns.items():
-        if name not in asked and (column.kind != "image" or name_key(name) in taken):
+        if name not in requested and (column.kind != "image" or name_key(name) in excluded):
             continue
         if column.kind in ("number", "date") or not column.distinct:
             what = f"of kind {column.kind}" if column.distinct else "empty"
             raise InputError((*_LOC, name), f"an encoder reads images or text, and {name!r} is {what}")
-        if why := taken.get(name_key(name)):
-            raise InputError((*_LOC, name), f"{name!r} cannot be an input, since {why}")
-        encoders[name] = asked.get(name) or default_model(encoded_kind(column.kind), offered)
+        if name_key(name) in excluded:
+            raise InputError((*_LOC, name), f"{name!r} cannot be an input, since {excluded[name_key(name)]}")
+        encoders[name] = requested.get(name) or default_model(encoded_kind(column.kind), offered)
         require_offered(encoders[name], offered, (*_LOC, name))
     if len(encoders) > limits.ENCODERS or len(encoders) * len(table.frame) > limits.ENCODED_CELLS:
         most = f"{limits.ENCODERS} columns and {limits.ENCODED_CELLS:,} cells"

@@ -1,4 +1,4 @@
-"""How a table's input columns are encoded, as learned from the training rows alone."""
+"""The encoding of a table's input columns, which is learned from the training rows alone."""
 
 from collections.abc import Callable
 from typing import Literal, Self
@@ -18,53 +18,76 @@ from gmooar.tabular.preprocessing.table_encoder import TableEncoder
 
 
 class NumberInput(BaseModel):
+    """The encoding of one column of numbers or dates.
+
+    Attributes:
+        name: The column.
+        kind: Its kind.
+        edges: The edges of its bins.
+        fill: The value for a missing cell.
+        flagged: Whether a feature says that the cell is missing.
+        knots: Set only where float32 would merge values that the bins tell apart, such as 999999998 and 999999999. A
+            cell then holds a value's position among the knots, from 0, and `edges` and `fill` are such positions too.
+    """
+
     name: str
     kind: Literal["number", "date"]
     edges: list[float]
     fill: float
     flagged: bool
     knots: list[float] = []
-    """Only where float32 would merge values that the bins tell apart, such as 999999998 and 999999999.
 
-    A cell then holds a value's place among the knots, from 0, and `edges` and `fill` are such places too.
-    """
-
-    def cells(self, values: np.ndarray) -> np.ndarray:
-        """Turn float64 values, NaN where missing, into the float32 cells of encoded rows."""
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        """Turn float64 `values`, NaN where missing, into the float32 cells of encoded rows."""
         if self.knots:
             values = np.interp(values, self.knots, np.arange(len(self.knots)))
         return values.astype(np.float32)
 
 
 class CategoryInput(BaseModel):
+    """The encoding of one column of categories.
+
+    Attributes:
+        name: The column.
+        keys: The `category_key` of each known category, where "" stands for a missing cell.
+        shares: Each category's share of the training rows.
+        respelt: Whether other spellings match too, so that 7 finds "007", and 1 finds "true".
+    """
+
     name: str
     keys: list[str]
-    """Matched by `category_key`; "" stands for a missing cell."""
     shares: list[float]
     respelt: bool = False
-    """Whether 7 finds "007", and 1 finds "true"."""
 
     def matcher(self) -> CategoryMatcher:
+        """Build the lookup of cells among the known categories."""
         return CategoryMatcher(self.keys, self.respelt)
 
-    def code_finder(self) -> Callable[[str], int]:
-        """Return a function from a cell's text to its code, as `codes` gives it."""
+    def build_code_finder(self) -> Callable[[str], int]:
+        """Build a function from a cell's text to its code, which counts from 1 and is 0 for an unknown category."""
         matcher = self.matcher()
 
-        def code_of(text: str) -> int:
-            place = matcher.find(category_key(text))
-            return 0 if place is None else place + 1
+        def find_code(text: str) -> int:
+            index = matcher.find(category_key(text))
+            return 0 if index is None else index + 1
 
-        return code_of
+        return find_code
 
     def codes(self, values: pd.Series) -> np.ndarray:
-        """From 1, or 0 for a category that training did not see, or saw too seldom to keep."""
+        """Encode categorical `values` from 1, with 0 for one that training did not see, or saw too seldom to keep."""
         texts = [*values.cat.categories, ""]  # a missing cell's code, -1, picks the last
-        return np.array(list(map(self.code_finder(), texts)))[values.cat.codes.to_numpy()]
+        return np.array(list(map(self.build_code_finder(), texts)))[values.cat.codes.to_numpy()]
 
 
 class EmbeddedInput(BaseModel):
-    """An image or a text, as the numbers that its encoder gives. Its features are `(numbers - means) * scale`."""
+    """The encoding of one column of images or texts, whose features are `(embedding - means) * scale`.
+
+    Attributes:
+        name: The column.
+        encoder: The pretrained model that embeds it.
+        means: The mean of each embedding dimension in the training rows.
+        scale: The factor on all dimensions.
+    """
 
     name: str
     encoder: UsedEncoder
@@ -73,17 +96,31 @@ class EmbeddedInput(BaseModel):
 
     @classmethod
     def fit(cls, name: str, encoder: UsedEncoder, embeddings: Tensor, length: float) -> Self:
-        """One scale for all numbers keeps faint directions faint. A typical row's features have this `length`."""
+        """Fit the centre and the scale of a column's embeddings. One scale for all keeps faint directions faint.
+
+        Args:
+            name: The column.
+            encoder: The pretrained model that embedded it.
+            embeddings: The training rows' embeddings, shape (rows, width).
+            length: The norm that a typical row's features are to have.
+        """
         variances, means = torch.var_mean(embeddings, dim=0)
-        return cls(
-            name=name, encoder=encoder, means=means.tolist(), scale=length / (float(variances.sum().sqrt()) or 1)
-        )
+        spread = float(variances.sum().sqrt()) or 1
+        return cls(name=name, encoder=encoder, means=means.tolist(), scale=length / spread)
 
 
 class Encoding(BaseModel):
-    """An encoded row holds a float for each number and each category, which are its cells, and then its embeddings.
+    """The encoding of all input columns.
 
-    After fine-tuning, the embeddings follow once for each of the conditioner's knots.
+    An encoded row holds a float for each number and each category, which are its cells, and then its embeddings. After
+    fine-tuning, the embeddings follow once for each of the conditioner's knots.
+
+    Attributes:
+        numbers: The columns of numbers and dates.
+        categories: The columns of categories.
+        standardised: Whether numbers and one-hot features are standardised, in place of binning the numbers.
+        embedded: The columns of images and texts.
+        rows_a_value: The fewest training rows that hold any value stored here or in the trees, if that was enforced.
     """
 
     numbers: list[NumberInput]
@@ -91,7 +128,6 @@ class Encoding(BaseModel):
     standardised: bool
     embedded: list[EmbeddedInput] = []
     rows_a_value: int | None = None
-    """How many training rows hold each value that is stored here or in the trees, if that was seen to."""
 
     @classmethod
     def fit(
@@ -102,45 +138,62 @@ class Encoding(BaseModel):
         features_a_kind: int,
         rows_a_value: int | None = None,
     ) -> Self:
-        """Learn the encoding of the columns in `kinds` from the training `rows`.
+        """Learn the encoding of the number, date and category columns.
 
-        With `bins` None, numbers and one-hot features are standardised. `EncodingSettings` describes the rest.
+        Args:
+            rows: The parsed training rows.
+            kinds: The columns to encode, with their kinds.
+            bins: How many quantile bins a number gets, or None to standardise numbers and one-hot features.
+            features_a_kind: How many features all number columns share, and likewise all category columns.
+            rows_a_value: How many rows must hold a value for it to be stored, or None for no such rule.
         """
-        measured = {name: kind for name, kind in kinds.items() if kind in ("number", "date")}
-        others = [name for name in kinds if name not in measured]
-        most_bins = max(features_a_kind // max(len(measured), 1), 2)
+        numeric = {name: kind for name, kind in kinds.items() if kind in ("number", "date")}
+        others = [name for name in kinds if name not in numeric]
+        most_bins = max(features_a_kind // max(len(numeric), 1), 2)
         bins = bins and max(min(bins, most_bins), 2)
         return cls(
-            numbers=[_number(rows[name], kind, bins, most_bins + 1, rows_a_value) for name, kind in measured.items()],
-            categories=_categories(rows[others], features_a_kind, rows_a_value),
+            numbers=[
+                _fit_number(rows[name], kind, bins, most_bins + 1, rows_a_value) for name, kind in numeric.items()
+            ],
+            categories=_fit_categories(rows[others], features_a_kind, rows_a_value),
             standardised=bins is None,
             rows_a_value=rows_a_value,
         )
 
     @property
     def cell_kinds(self) -> dict[str, Kind]:
-        return {**{n.name: n.kind for n in self.numbers}, **{c.name: "category" for c in self.categories}}
+        """The kinds of the number, date and category columns, in the order of an encoded row."""
+        kinds: dict[str, Kind] = {number.name: number.kind for number in self.numbers}
+        for category in self.categories:
+            kinds[category.name] = "category"
+        return kinds
 
     @property
     def kinds(self) -> dict[str, Kind]:
+        """The kinds of all input columns, in the order of an encoded row."""
         return self.cell_kinds | {each.name: each.encoder.kind for each in self.embedded}
 
     @property
     def cells(self) -> int:
+        """The number of floats in an encoded row before its embeddings."""
         return len(self.numbers) + len(self.categories)
 
     def columns_of(self, rows: Tensor) -> Tensor:
-        """For each float of an encoded row, the place in `kinds` of the column that it comes from."""
-        once = [place for place, each in enumerate(self.embedded, self.cells) for _ in each.means]
-        return torch.tensor([*range(self.cells), *once * ((rows.shape[1] - self.cells) // max(len(once), 1))])
+        """Return, for each float of the encoded `rows`, the index in `kinds` of the column that it comes from."""
+        embedding_columns = []
+        for index, column in enumerate(self.embedded, self.cells):
+            embedding_columns += [index] * len(column.means)
+        knots = (rows.shape[1] - self.cells) // max(len(embedding_columns), 1)
+        return torch.tensor(list(range(self.cells)) + embedding_columns * knots)
 
     def tensor(self, rows: pd.DataFrame) -> Tensor:
-        """Their cells alone."""
-        columns = [number.cells(rows[number.name].to_numpy(float)) for number in self.numbers]
+        """Encode the numbers and categories of parsed `rows`, without embeddings: shape (rows, cells)."""
+        columns = [number.encode(rows[number.name].to_numpy(float)) for number in self.numbers]
         columns += [category.codes(rows[category.name]).astype(np.float32) for category in self.categories]
         return torch.from_numpy(np.stack(columns, axis=1)) if columns else torch.zeros(len(rows), 0)
 
     def encoder(self) -> TableEncoder:
+        """Build the module that turns encoded rows into the network's features."""
         return TableEncoder(
             edges=[number.edges for number in self.numbers],
             fills=[number.fill for number in self.numbers],
@@ -152,7 +205,7 @@ class Encoding(BaseModel):
         )
 
 
-def _number(
+def _fit_number(
     column: pd.Series, kind: Literal["number", "date"], bins: int | None, most_edges: int, rows_a_value: int | None
 ) -> NumberInput:
     present = column.dropna().to_numpy(float)
@@ -163,32 +216,32 @@ def _number(
     fitted = NumberInput(name=column.name, kind=kind, edges=[], fill=0, flagged=len(present) < len(column))
     if rows_a_value is not None and bins is not None and binning.needs_double_precision(present, edges):
         fitted.knots = edges.tolist()
-    fitted.edges = np.unique(fitted.cells(edges)).tolist()
-    fitted.fill = float(fitted.cells(np.array([fill]))[0])
+    fitted.edges = np.unique(fitted.encode(edges)).tolist()
+    fitted.fill = float(fitted.encode(np.array([fill]))[0])
     return fitted
 
 
-def _categories(rows: pd.DataFrame, features: int, rows_a_value: int | None) -> list[CategoryInput]:
-    """Each column keeps its commonest categories, up to its share of `features`."""
+def _fit_categories(rows: pd.DataFrame, features: int, rows_a_value: int | None) -> list[CategoryInput]:
+    """Fit the category columns. Each keeps its commonest categories, up to its share of `features`."""
     counts = {name: column.value_counts(dropna=False) for name, column in rows.items()}
-    common = {name: own[own >= (rows_a_value or 1)] for name, own in counts.items()}
+    common = {name: sizes[sizes >= (rows_a_value or 1)] for name, sizes in counts.items()}
     most = features // max(len(common), 1)
     if rows_a_value is not None:
-        most = _largest_share([len(own) for own in common.values()], features)
+        most = _find_largest_share([len(sizes) for sizes in common.values()], features)
     fitted = []
-    for name, own in common.items():
-        keys = ["" if pd.isna(value) else category_key(value) for value in own.index[:most]]
-        shares = (own.head(most) / len(rows)).tolist()
+    for name, sizes in common.items():
+        keys = ["" if pd.isna(value) else category_key(value) for value in sizes.index[:most]]
+        shares = (sizes.head(most) / len(rows)).tolist()
         if not keys:  # the network needs a feature for each column
             keys, shares = [""], [0.0]
         fitted.append(CategoryInput(name=name, keys=keys, shares=shares, respelt=rows_a_value is not None))
     return fitted
 
 
-def _largest_share(sizes: list[int], features: int) -> int:
+def _find_largest_share(sizes: list[int], features: int) -> int:
     """Find how many features one column may have, when those that need less than an even share leave the rest."""
-    for place, size in enumerate(sorted(sizes)):
-        even_share = features // (len(sizes) - place)
+    for index, size in enumerate(sorted(sizes)):
+        even_share = features // (len(sizes) - index)
         if size > even_share:
             return even_share
         features -= size

@@ -1,4 +1,4 @@
-"""Which of a table's columns are a model's inputs, and a note on each kind that is left out."""
+"""Choose a model's inputs among a table's columns, with a note on each kind of column that is left out."""
 
 from gmooar.errors import InputError
 from gmooar.formatting import listed
@@ -13,35 +13,43 @@ _NOTES = {
     "text": "Left out, as text that no encoder reads: {}. To use one, name it in `encoders`.",
     "empty": "Left out, as empty: {}.",
 }
-_LISTED = 10
+_MOST_LISTED = 10
 
 
 def choose_inputs(spec: TableSpec, table: Table) -> tuple[list[str], list[str]]:
-    """Returns the inputs, and notes on the columns that are none though the spec gives them no other use.
+    """Choose the columns that a model takes as inputs.
 
     Args:
-        spec: With its columns spelt as the table spells them, and its encoders filled in.
+        spec: The problem, with its columns named as in the table and its encoders filled in.
+        table: The table.
+
+    Returns:
+        The inputs, and notes on the columns that are left out though the spec gives them no other use.
 
     Raises:
         InputError: If `include` names a column that cannot be an input, or no input is left.
     """
     _require_includable(spec, table)
-    taken, inputs = {*spec.ignore, *spec.roles}, []
+    taken = {*spec.ignore, *spec.roles}
+    inputs = []
     left_out: dict[str, list[str]] = {reason: [] for reason in _NOTES}
     for name, column in table.columns.items():
         if name in spec.encoders:
             inputs.append(name)
         elif name not in taken:
-            reason = _why_left_out(spec, table, column)
-            (left_out[reason] if reason else inputs).append(name)
-    notes = [_NOTES[reason].format(listed(names, _LISTED)) for reason, names in left_out.items() if names]
+            reason = _find_reason_to_leave_out(spec, table, column)
+            if reason:
+                left_out[reason].append(name)
+            else:
+                inputs.append(name)
+    notes = [_NOTES[reason].format(listed(names, _MOST_LISTED)) for reason, names in left_out.items() if names]
     if not inputs:
         cause = "no input is left: every column is a label, a group, ignored, or left out"
         raise InputError(("problem", "ignore"), ". ".join([cause, *(note.rstrip(".") for note in notes)]))
     return inputs, notes
 
 
-def _why_left_out(spec: TableSpec, table: Table, column: Column) -> str | None:
+def _find_reason_to_leave_out(spec: TableSpec, table: Table, column: Column) -> str | None:
     if not column.distinct:
         return "empty"
     if spec.design_version == 1:
@@ -52,7 +60,7 @@ def _why_left_out(spec: TableSpec, table: Table, column: Column) -> str | None:
 
 
 def _was_text(table: Table, column: Column) -> bool:
-    """Tells whether the releases with design version 1 read this column of categories as free text."""
+    """Tell whether the releases with design version 1 read this column of categories as free text."""
     if column.kind != "category" or name_key(column.name) in map(name_key, table.profile.options.kinds):
         return False
     present = table.frame[column.name].count()

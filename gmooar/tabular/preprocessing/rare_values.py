@@ -1,4 +1,4 @@
-"""Classes and groups that so few training rows hold that their names could point to a person."""
+"""Handle classes and groups that so few training rows hold that their names could identify a person."""
 
 from collections.abc import Collection
 
@@ -16,10 +16,14 @@ _STRAY_SHARE = 0.005
 
 
 def find_strays(values: pd.Series, known: Collection[str]) -> list[str]:
-    """Finds the values of a label or group column that are most likely typos.
+    """Find the values of a label or group column that are most likely typos.
 
-    They are those outside `known` that a handful of rows hold, provided that all of them together fill under 0.5% of
-    the rows, or two rows. As a class or group of their own, they would decide a gap or a balanced accuracy.
+    They are the values outside `known` that a handful of rows hold, provided that all of them together fill under 0.5%
+    of the rows, or two rows. As a class or group of their own, they would decide a gap or a balanced accuracy.
+
+    Args:
+        values: The column's classes or groups.
+        known: The values that are never strays.
     """
     sizes = values.value_counts(sort=False)
     strays = sizes[~sizes.index.isin(known) & sizes.between(1, _MOST_ROWS_OF_A_STRAY)]
@@ -28,7 +32,16 @@ def find_strays(values: pd.Series, known: Collection[str]) -> list[str]:
 
 
 def find_stray_rows(spec: TableSpec, targets: pd.DataFrame, train: np.ndarray) -> tuple[pd.Series, list[str]]:
-    """Returns whether each row of `targets` has a stray class or group, and warnings that quote those values."""
+    """Find the rows whose class or group is most likely a typo.
+
+    Args:
+        spec: The problem.
+        targets: A column for each objective, indexed by position in the table.
+        train: The training rows' positions.
+
+    Returns:
+        A mask over the rows of `targets`, and warnings that quote the stray values.
+    """
     rows, warnings = pd.Series(False, targets.index), []
     for objective in spec.objectives:
         values = targets[objective.name]
@@ -36,7 +49,7 @@ def find_stray_rows(spec: TableSpec, targets: pd.DataFrame, train: np.ndarray) -
             continue
         common = _list_common(values, train)
         strays = find_strays(values, common)
-        if strays and len(common) + len(strays) == values.nunique():  # else there is a pool for them to join
+        if strays and len(common) + len(strays) == values.nunique():  # else they are pooled with other rare values
             rows |= values.isin(strays)
             columns = ", ".join(objective.reserved)
             warnings.append(f"{columns}: Too few rows hold {listed(strays, 5)}. If that is a typo, correct it.")
@@ -49,11 +62,12 @@ def _list_common(values: pd.Series, train: np.ndarray) -> list[str]:
 
 
 def pool_rare_values(spec: TableSpec, targets: pd.DataFrame, train: np.ndarray) -> tuple[pd.DataFrame, list[str]]:
-    """Gives all rare classes of a task, and all rare groups of an objective, the one name OTHER.
+    """Give all rare classes of a task, and all rare groups of an objective, the one name OTHER.
 
     Their rows stay, so a held-out row of a class that the model cannot give still counts against it.
 
     Args:
+        spec: The problem.
         targets: A column for each objective, indexed by position in the table.
         train: The training rows' positions.
 
@@ -64,37 +78,45 @@ def pool_rare_values(spec: TableSpec, targets: pd.DataFrame, train: np.ndarray) 
         InputError: If an objective names a rare value, or is left with too few values to tell apart.
     """
     pooled, counts = targets.copy(), []
-    for place, objective in enumerate(spec.objectives):
+    for index, objective in enumerate(spec.objectives):
         values = targets[objective.name]
         if values.dtype != "category":
             continue
-        named = _list_common(values, train)
-        pooled[objective.name] = _keep_only(values, named)
-        _require_named(objective, named, pooled[objective.name].nunique(), ("problem", "objectives", place))
-        rare = values.nunique() - len(named)
-        if rare and (objective.grouping or objective in spec.tasks):
+        common = _list_common(values, train)
+        pooled[objective.name] = _pool_others(values, common)
+        _require_common_values(objective, common, pooled[objective.name].nunique(), ("problem", "objectives", index))
+        rare_count = values.nunique() - len(common)
+        if rare_count and (objective.grouping or objective in spec.tasks):
             one, several = ("group", "groups") if objective.grouping else ("class", "classes")
-            counts.append(f"{rare:,} {one if rare == 1 else several} of {objective.name!r}")
+            counts.append(f"{rare_count:,} {one if rare_count == 1 else several} of {objective.name!r}")
     if not counts:
         return pooled, []
     rule = f"with fewer than {FEWEST_ROWS_NAMED} training rows, too few for a model to name"
     return pooled, [f"Pooled as {OTHER!r}, {rule}: {listed(counts, 5, str)}."]
 
 
-def _keep_only(values: pd.Series, named: list[str]) -> pd.Series:
+def _pool_others(values: pd.Series, named: list[str]) -> pd.Series:
+    """Replace each value outside `named` by OTHER."""
     rare = values.notna() & ~values.isin(named)
     if not rare.any():
         return values.cat.set_categories(named)
     return values.cat.set_categories(list(dict.fromkeys([*named, OTHER]))).mask(rare, OTHER)
 
 
-def _require_named(objective: ObjectiveSpec, named: list[str], left: int, loc: tuple[str | int, ...]) -> None:
-    """`left` is the number of values after pooling. A gap may compare one group with the pool; a task needs more."""
+def _require_common_values(
+    objective: ObjectiveSpec, common: list[str], pooled_count: int, loc: tuple[str | int, ...]
+) -> None:
+    """Refuse an objective that names a rare value, or that pooling leaves with too few values.
+
+    `pooled_count` is the number of values after pooling. A gap may compare one group with the pool, but a task needs
+    two classes beside the pool.
+    """
     for field, value in objective.named_values.items():
-        if value is not None and value not in named:
+        if value is not None and value not in common:
             cause = f"fewer than {FEWEST_ROWS_NAMED} training rows hold {value!r}, so no model may name it"
             raise InputError((*loc, field), f"{cause}: add rows, or choose another")
-    if (left if objective.grouping else len(named)) < 2:
+    usable_count = pooled_count if objective.grouping else len(common)
+    if usable_count < 2:
         field, values = ("groups", "groups") if objective.grouping else ("column", "classes")
         cause = f"fewer than two {values} of {objective.name!r} have {FEWEST_ROWS_NAMED} training rows"
         raise InputError((*loc, field), f"{cause}: add rows, or merge rare {values}")

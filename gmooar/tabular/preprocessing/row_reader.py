@@ -1,4 +1,4 @@
-"""A caller's rows as a trained model takes them, however they are given."""
+"""Encode a caller's rows for a trained model, however they are given."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -20,24 +20,57 @@ from gmooar.tabular.preprocessing.typed_rows import TypedRows
 
 
 class ReadRows(NamedTuple):
+    """Rows that are ready for the network.
+
+    Attributes:
+        encoded: The rows, shape (rows, cells + embedding dimensions).
+        warnings: On how their cells were read.
+    """
+
     encoded: Tensor
     warnings: list[str]
 
 
 class RowReader:
+    """A reader that parses and encodes new rows as a model's training rows were.
+
+    Args:
+        encoding: The model's encoding.
+        learned_from: The training table's profile.
+        embedder: Embeds the images and texts.
+    """
+
     def __init__(self, encoding: Encoding, learned_from: Profile, embedder: Embedder) -> None:
-        self._encoding, self._learned_from, self._typed_rows = encoding, learned_from, TypedRows(encoding)
+        self._encoding = encoding
+        self._learned_from = learned_from
+        self._typed_rows = TypedRows(encoding)
         self._embedder = embedder
 
     def parse(self, grid: Grid, options: ReadOptions, loc: str) -> Inputs:
+        """Parse the model's columns in `grid` with the caller's `options`. Errors point to `loc`."""
         return read_inputs(grid, self._encoding.kinds, options, self._learned_from.conventions, loc)
 
     def of_file(self, rows: pd.DataFrame, images: Mapping[str, bytes], vector: Tensor | None = None) -> ReadRows:
-        """Parsed rows. With `vector`, they need serve only its solution."""
+        """Encode rows that are already parsed.
+
+        Args:
+            rows: The parsed cells, under the model's column names.
+            images: The files that the image cells name, by path.
+            vector: A reference vector, shape (objectives,), if the rows will be used with that one alone.
+        """
         columns = {each.name: Cells.of(rows[each.name], each.encoder.kind, images) for each in self._encoding.embedded}
-        return self._joined(ReadRows(self._encoding.tensor(rows), []), columns, vector)
+        return self._append_embeddings(ReadRows(self._encoding.tensor(rows), []), columns, vector)
 
     def read(self, inputs: Any, vector: Tensor | None = None) -> ReadRows:
+        """Parse and encode a caller's rows.
+
+        Args:
+            inputs: A DataFrame, an array, a tensor, or a list with a dict for each row.
+            vector: A reference vector, shape (objectives,), if the rows will be used with that one alone.
+
+        Raises:
+            InputError: If there is no row, a column is absent or a cell cannot be read.
+        """
         if inputs is None or len(inputs) == 0:
             raise InputError("inputs", "give at least one row, as an object with a value for each column")
         if isinstance(inputs, np.ndarray | Tensor):
@@ -49,29 +82,30 @@ class RowReader:
             if any(isinstance(cell, list) for row in inputs for cell in row.values()):
                 raise InputError("inputs", "a table's cell cannot be a list")
         columns = {each.name: given_cells(inputs, each.name, each.encoder.kind) for each in self._encoding.embedded}
-        return self._joined(self._cells(inputs), columns, vector)
+        return self._append_embeddings(self._encode_cells(inputs), columns, vector)
 
-    def _joined(self, cells: ReadRows, columns: dict[str, Cells], vector: Tensor | None) -> ReadRows:
+    def _append_embeddings(self, cells: ReadRows, columns: dict[str, Cells], vector: Tensor | None) -> ReadRows:
         if not columns:
             return cells
         embeddings = self._embedder.embedded(columns, vector)
-        return ReadRows(
-            torch.cat([cells.encoded, embeddings], dim=1), cells.warnings + self._embedder.warnings(columns)
-        )
+        encoded = torch.cat([cells.encoded, embeddings], dim=1)
+        return ReadRows(encoded, cells.warnings + self._embedder.list_warnings(columns))
 
-    def _cells(self, inputs: Any) -> ReadRows:
-        if not (kinds := self._encoding.cell_kinds):
+    def _encode_cells(self, inputs: Any) -> ReadRows:
+        kinds = self._encoding.cell_kinds
+        if not kinds:
             return ReadRows(torch.zeros(len(inputs), 0), [])
         if isinstance(inputs, pd.DataFrame):
-            parts = [self._encoded(grid) for grid in grids_of_frame(inputs, kinds)]
-            return ReadRows(torch.cat([part.encoded for part in parts]), [w for part in parts for w in part.warnings])
+            parts = [self._encode_grid(grid) for grid in grids_of_frame(inputs, kinds)]
+            warnings = [warning for part in parts for warning in part.warnings]
+            return ReadRows(torch.cat([part.encoded for part in parts]), warnings)
         typed = self._typed_rows.tensor(inputs)
-        return self._encoded(grid_of_rows(inputs, kinds)) if typed is None else ReadRows(typed, [])
+        return self._encode_grid(grid_of_rows(inputs, kinds)) if typed is None else ReadRows(typed, [])
 
     def interpreted(self, rows: Sequence[Row]) -> Tensor:
-        """Rows encoded as the same cells in a file would be."""
-        return self._encoded(grid_of_rows(rows, self._encoding.cell_kinds)).encoded
+        """Encode the numbers and categories of JSON `rows` through the file parser, bypassing the fast path."""
+        return self._encode_grid(grid_of_rows(rows, self._encoding.cell_kinds)).encoded
 
-    def _encoded(self, grid: Grid) -> ReadRows:
+    def _encode_grid(self, grid: Grid) -> ReadRows:
         parsed = read_inputs(grid, self._encoding.cell_kinds, ReadOptions(), self._learned_from.conventions, "inputs")
         return ReadRows(self._encoding.tensor(parsed.rows), parsed.warnings)

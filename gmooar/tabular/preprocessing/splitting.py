@@ -1,4 +1,7 @@
-"""Which rows are learned from, chosen on and reported on."""
+"""Divide a table's rows into the training, validation and test splits.
+
+A cluster is a set of rows that must stay in one split, because they share a `split.group` value, an image or a text.
+"""
 
 from collections.abc import Sequence
 
@@ -15,7 +18,7 @@ _FEWEST_ROWS = 5
 
 
 def customers(cells: pd.Series) -> np.ndarray:
-    """A number for each value of the `split.group` column. A blank cell is a customer of its own."""
+    """Number the values in `cells`, the `split.group` column. Each blank cell gets a number of its own."""
     codes = pd.factorize(cells)[0]
     return np.where(codes < 0, codes.max() + 1 + np.arange(len(codes)), codes)
 
@@ -23,10 +26,12 @@ def customers(cells: pd.Series) -> np.ndarray:
 def split(
     spec: TableSpec, frame: pd.DataFrame, targets: pd.DataFrame, given: np.ndarray, copies: Sequence[np.ndarray] = ()
 ) -> dict[str, np.ndarray]:
-    """Divides the rows of `targets` among the splits.
+    """Divide the rows of `targets` among the splits.
 
     Args:
+        spec: The problem, which gives the shares and the seed.
         frame: The whole table, with a test file's rows at its end.
+        targets: A column for each objective, indexed by position in `frame`. It has only the rows that are used.
         given: For each row of `frame`, VALIDATION or TEST if a folder or a test file puts it there, and else TRAIN.
             The splits that are not given are cut from the TRAIN rows.
         copies: Codes for the rows of `frame`. Rows with one code stay in one split, unless it is -1.
@@ -34,90 +39,113 @@ def split(
     Returns:
         Each split's positions in `frame`, in random order. With `split.time`, a row is in none if it must stay with an
         earlier row, and lies in a later split's period.
+
+    Raises:
+        InputError: If a split has too few rows, or lacks the groups that a gap needs.
     """
-    random = np.random.default_rng(spec.split.seed)
-    shuffled = targets.iloc[random.permutation(len(targets))]
+    generator = np.random.default_rng(spec.split.seed)
+    shuffled = targets.iloc[generator.permutation(len(targets))]
     rows = shuffled.index.to_numpy()
-    owners = customers(frame[spec.split.group].iloc[rows]) if spec.split.group else np.arange(len(rows))
-    families = _join_copies(owners, [codes[rows] for codes in copies])
-    has_copies = families.max() < owners.max()
+    entities = customers(frame[spec.split.group].iloc[rows]) if spec.split.group else np.arange(len(rows))
+    clusters = _find_clusters(entities, [codes[rows] for codes in copies])
+    has_copies = clusters.max() < entities.max()
 
-    # A family's rows lie together, so that a split's first rows are whole customers.
+    # A cluster's rows get the same rank, so that a split's first rows are whole clusters.
     if spec.split.group:
-        _dealt(shuffled, random)  # drawn and not used, so that a seed gives the split that it always has
-        places = random.random(families.max() + 1)[families]
+        _draw_stratified_ranks(
+            shuffled, generator
+        )  # drawn and not used, so that a seed gives the split that it always has
+        ranks = generator.random(clusters.max() + 1)[clusters]
     else:
-        places = _dealt(shuffled.iloc[np.unique(families, return_index=True)[1]], random)[families]
+        _, first_rows = np.unique(clusters, return_index=True)
+        ranks = _draw_stratified_ranks(shuffled.iloc[first_rows], generator)[clusters]
 
-    sides = given[rows]
-    free = sides == TRAIN
-    open_sides = np.array([side for side in (TRAIN, VALIDATION, TEST) if side == TRAIN or side not in sides])
+    row_splits = given[rows]
+    free = row_splits == TRAIN
+    open_splits = np.array(
+        [
+            split_index
+            for split_index in (TRAIN, VALIDATION, TEST)
+            if split_index == TRAIN or split_index not in row_splits
+        ]
+    )
     if spec.test_dataset:
-        open_sides = open_sides[open_sides != TEST]
-    shares = np.cumsum([getattr(spec.split, SPLITS[side]) for side in open_sides])
+        open_splits = open_splits[open_splits != TEST]
+    shares = np.cumsum([getattr(spec.split, SPLITS[split_index]) for split_index in open_splits])
     shares = shares[:-1] if len(shares) == len(SPLITS) else shares[:-1] / shares[-1]
     if spec.split.time:
         times = frame[spec.split.time].iloc[rows]
-        starts = times.groupby(families).transform("min").to_numpy()[free]
+        starts = times.groupby(clusters).transform("min").to_numpy()[free]
         if spec.design_version > 1 and (spec.split.group or has_copies):
             cut = _cut_in_time(starts, times.to_numpy()[free], shares)
         else:
-            cut = _cut(starts, shares)
+            cut = _cut_by_rank(starts, shares)
     elif has_copies:
-        # A picture that stands in for many missing ones would fill a held-out split by itself, so it goes first.
-        large = np.bincount(families)[families] > min(spec.split.validation, spec.split.test) * len(rows) / 2
-        cut = _cut((places - large)[free], shares)
+        # A placeholder image that many rows share would fill a held-out split by itself, so large clusters go first.
+        large = np.bincount(clusters)[clusters] > min(spec.split.validation, spec.split.test) * len(rows) / 2
+        cut = _cut_by_rank((ranks - large)[free], shares)
     else:
-        cut = _cut(places[free], shares)
-    sides[free] = np.where(cut == _NO_SPLIT, _NO_SPLIT, open_sides[cut])
+        cut = _cut_by_rank(ranks[free], shares)
+    row_splits[free] = np.where(cut == _NO_SPLIT, _NO_SPLIT, open_splits[cut])
 
-    order = places.argsort()
-    parts = {name: order[sides[order] == side] for side, name in enumerate(SPLITS)}
-    # A held-out split stays in the order dealt, so that its first rows, which snapshots score, are stratified too.
+    order = ranks.argsort()
+    parts = {name: order[row_splits[order] == split_index] for split_index, name in enumerate(SPLITS)}
+    # A held-out split stays in order of rank, so that its first rows, which snapshots score, are stratified too.
     parts["train"] = np.sort(parts["train"])
-    for side, (name, part) in enumerate(parts.items()):
-        _require_rows(spec, name, shuffled.iloc[part], side not in open_sides, has_copies)
+    for split_index, (name, part) in enumerate(parts.items()):
+        _require_rows(spec, name, shuffled.iloc[part], split_index not in open_splits, has_copies)
     tasks = [task.name for task in spec.tasks]
-    return {name: rows[_labelled_first(part, shuffled, tasks)] for name, part in parts.items()}
+    return {name: rows[_move_labelled_first(part, shuffled, tasks)] for name, part in parts.items()}
 
 
-def _join_copies(owners: np.ndarray, copies: Sequence[np.ndarray]) -> np.ndarray:
-    """Numbers the families of rows, from 0: those that are linked by a customer or a copy, however indirectly."""
+def _find_clusters(entities: np.ndarray, copies: Sequence[np.ndarray]) -> np.ndarray:
+    """Number the clusters from 0: the rows that are linked by an entity or a copy, however indirectly."""
     firsts, others = [], []
     for codes in copies:
         coded = codes >= 0
         _, first, inverse = np.unique(codes[coded], return_index=True, return_inverse=True)
-        firsts.append(owners[coded][first][inverse])
-        others.append(owners[coded])
+        firsts.append(entities[coded][first][inverse])
+        others.append(entities[coded])
     if all(map(np.array_equal, firsts, others)):
-        return owners
+        return entities
     from scipy.sparse import coo_array, csgraph
 
     links = np.concatenate(firsts), np.concatenate(others)
-    graph = coo_array((np.ones(len(links[0])), links), shape=(owners.max() + 1,) * 2)
-    return csgraph.connected_components(graph, directed=False)[1][owners]
+    size = entities.max() + 1
+    graph = coo_array((np.ones(len(links[0])), links), shape=(size, size))
+    _, components = csgraph.connected_components(graph, directed=False)
+    return components[entities]
 
 
-def _dealt(shuffled: pd.DataFrame, random: np.random.Generator) -> np.ndarray:
-    """Stratified by every class and group at once, however rare their mix: each is dealt evenly along one line."""
+def _draw_stratified_ranks(shuffled: pd.DataFrame, generator: np.random.Generator) -> np.ndarray:
+    """Draw a rank in [0, 1) for each row, so that any range of ranks is a stratified sample.
+
+    Each combination of classes and groups, however rare, is spread evenly over [0, 1) from a random offset.
+    """
     keys = [cells.cat.codes if cells.dtype == "category" else cells.isna() for _, cells in shuffled.items()]
     strata = shuffled.groupby(keys)
     stratum = strata.ngroup().to_numpy()
-    return (strata.cumcount().to_numpy() + random.random(strata.ngroups)[stratum]) / np.bincount(stratum)[stratum]
+    offsets = generator.random(strata.ngroups)
+    return (strata.cumcount().to_numpy() + offsets[stratum]) / np.bincount(stratum)[stratum]
 
 
-def _cut(ranks: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """How many of the cuts lie before each row. Rows of one rank stay together, and each part gets a rank if it can."""
+def _cut_by_rank(ranks: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Cut the rows by rank at the cumulative `shares`, and return each row's part, from 0.
+
+    Rows of one rank stay together, and each part gets at least one rank if there are enough.
+    """
     _, rank, counts = np.unique(ranks, return_inverse=True, return_counts=True)
     ends: list[int] = []
     for number, wanted in enumerate(np.round(shares * len(ranks))):
         nearest = int(np.abs(counts.cumsum() - wanted).argmin())
-        ends.append(max(min(nearest, len(counts) - 1 - len(shares) + number), ends[-1] + 1 if ends else 0))
+        earliest = ends[-1] + 1 if ends else 0
+        latest = len(counts) - 1 - len(shares) + number
+        ends.append(max(min(nearest, latest), earliest))
     return np.searchsorted(ends, rank)
 
 
 def _cut_in_time(starts: np.ndarray, times: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Cuts the rows into periods, where a family belongs to the period in which it `starts`.
+    """Cut the rows into periods, where a cluster belongs to the period in which it `starts`.
 
     Its rows in later periods get _NO_SPLIT. The cuts are made from the last to the first, each where the rows that are
     kept on its two sides are nearest to their shares.
@@ -139,30 +167,38 @@ def _cut_in_time(starts: np.ndarray, times: np.ndarray, shares: np.ndarray) -> n
 
 
 def _require_rows(spec: TableSpec, name: str, targets: pd.DataFrame, is_given: bool, has_copies: bool) -> None:
-    field = "time" if spec.split.time else "group" if spec.split.group else None
-    counts, by_name = targets[[task.name for task in spec.tasks]].count(), {o.name: o for o in spec.objectives}
+    """Raise InputError, at the field that caused it, if the split `name` has too few labels or no gap to measure."""
+    field = None
+    if spec.split.time:
+        field = "time"
+    elif spec.split.group:
+        field = "group"
+    counts = targets[[task.name for task in spec.tasks]].count()
+    by_name = {objective.name: objective for objective in spec.objectives}
     # A random split of a classification's rows has always been allowed to miss a tiny group, and gets a warning.
     judged = [each for each in spec.objectives if field or is_given or spec.test_dataset or not each.compares_rates]
     if counts.min() < _FEWEST_ROWS:
         labelled = f" with a label for {counts.idxmin()!r}" if counts.min() < len(targets) else ""
         cause = f"leaves {counts.min()} rows{labelled}, and a split needs at least {_FEWEST_ROWS}"
-    elif lacks := [said for objective in judged if (said := objective.lacking(targets, by_name))]:
-        cause = f"leaves no gap to measure, since {lacks[0]}"
     else:
-        return
+        shortfalls = [objective.lacking(targets, by_name) for objective in judged]
+        reasons = [shortfall for shortfall in shortfalls if shortfall]
+        if not reasons:
+            return
+        cause = f"leaves no gap to measure, since {reasons[0]}"
     if name == "test" and spec.test_dataset:
         raise InputError(("problem", "test_dataset"), cause)
     if is_given:
         raise InputError(("problem", "dataset"), f"the folder for {name} {cause}: add images to it, or remove it")
     if field:
-        advice = f"change the shares, and mind that rows with one {getattr(spec.split, field)!r} cannot be parted"
-        raise InputError(("problem", "split", field), f"{name} {cause}: {advice}")
+        remedy = f"change the shares, and mind that rows with one {getattr(spec.split, field)!r} cannot be parted"
+        raise InputError(("problem", "split", field), f"{name} {cause}: {remedy}")
     if has_copies:
         cause += ": mind that rows with the same image or text cannot be parted"
     raise InputError(("problem", "split", name), cause)
 
 
-def _labelled_first(part: np.ndarray, targets: pd.DataFrame, tasks: Sequence[str]) -> np.ndarray:
-    """So that a sample of a split's first rows can score every task, however few rows have its label."""
+def _move_labelled_first(part: np.ndarray, targets: pd.DataFrame, tasks: Sequence[str]) -> np.ndarray:
+    """Move each task's first labelled row to the front, so that a split's first rows can score every task."""
     first = np.unique(targets[list(tasks)].notna().to_numpy()[part].argmax(axis=0))
     return np.append(part[first], np.delete(part, first))

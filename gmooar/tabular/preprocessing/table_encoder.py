@@ -1,4 +1,4 @@
-"""Turns a table's numbers and category codes into features."""
+"""Turn a table's numbers and category codes into features."""
 
 import itertools
 from collections.abc import Sequence
@@ -10,9 +10,20 @@ from torch import Tensor, nn
 class TableEncoder(nn.Module):
     """Piecewise-linear numbers (Gorishniy et al., 2022), a flag for each missing number, and one-hot categories.
 
-    An input row holds the numbers (NaN if missing) and then the category codes (0 if unknown, else from 1), and then
-    any embeddings.
-    Encoding each batch, not the table, keeps memory at one float a cell.
+    An input row holds the numbers (NaN if missing), then the category codes (0 if unknown, else from 1), and then any
+    embeddings. Encoding each batch, not the table, keeps memory at one float for each cell.
+
+    Args:
+        edges: Each number column's bin edges. A bin's feature is `(x - start) / width`.
+        fills: Each number column's value for a missing cell.
+        flagged: The indices of the number columns that get a feature which says that the cell is missing.
+        categories: How many known categories each category column has.
+        bounds: The range that a bin's feature is clamped to. The middle of the range is then subtracted.
+        shares: Each category's share of the rows, if the one-hot features are to be standardised.
+        embedded: The centre and the scale of each embedding dimension, whose feature is `(x - centre) * scale`.
+
+    Attributes:
+        width: The number of features.
     """
 
     fills: Tensor
@@ -36,17 +47,8 @@ class TableEncoder(nn.Module):
         shares: Sequence[float] = (),
         embedded: Sequence[tuple[float, float]] = (),
     ) -> None:
-        """
-        Args:
-            edges: Each number's bin edges. A bin's feature is `(x - start) / width`, held within `bounds`.
-            fills: What stands in for each number when it is missing.
-            flagged: The numbers that get a feature which says that they are missing.
-            categories: How many known categories each of the other columns has.
-            shares: How common each category is, if the one-hot features are to be standardised.
-            embedded: For each number of the embeddings, its centre and the factor on what is left.
-        """
         super().__init__()
-        bins = [(source, *pair) for source, cuts in enumerate(edges) for pair in itertools.pairwise(cuts)]
+        bins = [(source, start, end) for source, cuts in enumerate(edges) for start, end in itertools.pairwise(cuts)]
         offsets = [0, *itertools.accumulate(categories)]
         for name, values, dtype in (
             ("fills", fills, torch.float32),
@@ -66,6 +68,7 @@ class TableEncoder(nn.Module):
         self.width = len(bins) + len(flagged) + self.one_hot_width + len(embedded)
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """Turn `inputs` of shape (rows, cells + embedding dimensions) into features of shape (rows, width)."""
         cells = len(self.fills) + len(self.offsets)
         numbers, codes = inputs[:, :cells].detach().tensor_split([len(self.fills)], dim=1)
         missing = numbers.isnan()

@@ -1,4 +1,4 @@
-"""Encodes JSON rows whose cells already have their column's type, with none of the cost of reading a table."""
+"""Encode JSON rows whose cells already have their column's type, without the cost of parsing a table."""
 
 import math
 import re
@@ -18,7 +18,8 @@ from gmooar.tabular.preprocessing.encoding import Encoding
 _ISO_DAY = re.compile(r"(19|20)[0-9]{2}-[0-9]{2}-[0-9]{2}")
 
 
-def _measure(cell: Cell, kind: str) -> float:
+def _to_float(cell: Cell, kind: str) -> float:
+    """Convert a number or an ISO day to a float, and raise ValueError for a cell that needs the parser."""
     if cell is None:
         return math.nan
     if kind == "date" and isinstance(cell, str) and _ISO_DAY.fullmatch(cell):
@@ -29,25 +30,35 @@ def _measure(cell: Cell, kind: str) -> float:
 
 
 class TypedRows:
+    """The fast path for encoding JSON rows.
+
+    Args:
+        encoding: The model's encoding.
+    """
+
     def __init__(self, encoding: Encoding) -> None:
         self._numbers, self._names = encoding.numbers, set(encoding.cell_kinds)
         self._name_keys = set(map(name_key, self._names))
-        self._codes = {category.name: category.code_finder() for category in encoding.categories}
+        self._code_finders = {category.name: category.build_code_finder() for category in encoding.categories}
 
     def tensor(self, rows: Sequence[Row]) -> Tensor | None:
-        """None if any name or cell has to be interpreted, or explained in a message."""
+        """Encode the numbers and categories of `rows`.
+
+        Returns:
+            A tensor of shape (rows, cells), or None if any name or cell needs the parser to interpret or refuse it.
+        """
         others = {name for row in rows for name in row} - self._names
         if not self._name_keys.isdisjoint(map(name_key, others)):
             return None
         try:
-            cells = np.array([self._encoded(row) for row in rows], float)
+            cells = np.array([self._encode_row(row) for row in rows], float)
         except (KeyError, TypeError, ValueError):
             return None
-        for place, number in enumerate(self._numbers):
+        for index, number in enumerate(self._numbers):
             if number.knots:
-                cells[:, place] = number.cells(cells[:, place])
+                cells[:, index] = number.encode(cells[:, index])
         return torch.from_numpy(cells.astype(np.float32))
 
-    def _encoded(self, row: Row) -> list[float]:
-        numbers = [_measure(row[number.name], number.kind) for number in self._numbers]
-        return numbers + [code_of(as_text(row[name])) for name, code_of in self._codes.items()]
+    def _encode_row(self, row: Row) -> list[float]:
+        numbers = [_to_float(row[number.name], number.kind) for number in self._numbers]
+        return numbers + [find_code(as_text(row[name])) for name, find_code in self._code_finders.items()]

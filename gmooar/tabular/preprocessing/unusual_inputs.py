@@ -1,4 +1,4 @@
-"""Warnings about rows that a model can answer, but that are unlike any it learned from."""
+"""Warn about rows that a model can answer, but that are unlike any it learned from."""
 
 import math
 from typing import Self
@@ -11,15 +11,15 @@ from gmooar.formatting import listed
 from gmooar.schema.description import significant
 from gmooar.tabular.preprocessing.encoding import Encoding
 
-_OTHER_UNIT = 30
-"""Times larger or smaller: percentages for shares are beyond it, and most shifts in a population are not."""
+_OTHER_UNIT_FACTOR = 30
+"""The factor in size that suggests another unit. Percentages for shares exceed it, and most real shifts do not."""
 CHANCE_OF_BLANKS, _CHANCE_OF_SIZES = 0.01, 0.001
 _STEPS_PER_DOUBLING = 2
-_NAMED_COLUMNS = 10  # the warnings travel in a header
+_NAMED_COLUMNS = 10  # the warnings must fit in an HTTP header
 
 
 class UsualInputs(BaseModel):
-    """What the held-out rows' cells are like, in aggregate.
+    """A summary of the held-out rows' cells, which new rows are compared with.
 
     Attributes:
         blank_shares: For each column, the share of cells that are blank or an unseen category.
@@ -33,17 +33,21 @@ class UsualInputs(BaseModel):
 
     @classmethod
     def fit(cls, encoding: Encoding, held: Tensor) -> Self:
-        """Summarizes encoded rows."""
+        """Summarize the held-out rows.
+
+        Args:
+            encoding: The model's encoding.
+            held: The encoded rows, shape (rows, cells + embedding dimensions).
+        """
         held = held[:, : encoding.cells]
         counts = []
         for column in held[:, : len(encoding.numbers)].abs().T:
             steps, per_step = _to_steps(column[column > 0]).unique(return_counts=True)
             counts.append(dict(zip(steps.tolist(), per_step.tolist(), strict=True)))
+        sizes = _compute_sizes(encoding, held).tolist()
         return cls(
             blank_shares=_find_blanks(encoding, held).float().mean(dim=0).tolist(),
-            sizes=[
-                None if math.isnan(size) else float(f"{size:.3g}") for size in _compute_sizes(encoding, held).tolist()
-            ],
+            sizes=[None if math.isnan(size) else float(f"{size:.3g}") for size in sizes],
             size_counts=counts,
         )
 
@@ -53,50 +57,67 @@ def _to_steps(sizes: Tensor) -> Tensor:
 
 
 def _find_blanks(encoding: Encoding, rows: Tensor) -> Tensor:
+    """Mark the cells that are blank or an unknown category."""
     blank_codes = torch.tensor([c.keys.index("") + 1 if "" in c.keys else 0 for c in encoding.categories])
     numbers, codes = rows.tensor_split([len(encoding.numbers)], dim=1)
     return torch.cat([numbers.isnan(), (codes == 0) | (codes == blank_codes)], dim=1)
 
 
 def _compute_sizes(encoding: Encoding, rows: Tensor) -> Tensor:
-    """Gives each number column's median size among the cells that are not 0, since 0 is the same in any unit."""
+    """Compute each number column's median size among the cells that are not 0, since 0 is the same in any unit."""
     has_unit = torch.tensor([each.kind == "number" and not each.knots for each in encoding.numbers], dtype=torch.bool)
     sizes = rows[:, : len(encoding.numbers)].abs()
     return sizes.where((sizes > 0) & has_unit, math.nan).nanmedian(dim=0).values
 
 
 class UnusualInputs:
-    """Compares encoded rows with the held-out ones. A few rows often look odd, so what chance explains is let pass."""
+    """A comparison of new rows with the held-out ones. A few rows often look odd, so what chance explains passes.
+
+    Args:
+        encoding: The model's encoding.
+        usual: The summary of the held-out rows.
+    """
 
     def __init__(self, encoding: Encoding, usual: UsualInputs) -> None:
-        self._encoding, self._size_counts = encoding, usual.size_counts
-        self._names, self._numbers = list(encoding.cell_kinds), len(encoding.numbers)
+        self._encoding = encoding
+        self._size_counts = usual.size_counts
+        self._names = list(encoding.cell_kinds)
+        self._number_count = len(encoding.numbers)
         self._blank_shares = torch.tensor(usual.blank_shares)
         self._usual_sizes = torch.tensor([math.nan if size is None else size for size in usual.sizes])
 
     def warnings(self, rows: Tensor) -> list[str]:
-        found, rows = {}, rows[:, : len(self._names)]
-        blank = _find_blanks(self._encoding, rows).all(dim=0) & (self._blank_shares ** len(rows) < CHANCE_OF_BLANKS)
+        """Warn about the columns of the encoded `rows` that are blank throughout, or seem to be in another unit."""
+        rows = rows[:, : len(self._names)]
+        findings = {}
+        beyond_chance = self._blank_shares ** len(rows) < CHANCE_OF_BLANKS
+        blank = _find_blanks(self._encoding, rows).all(dim=0) & beyond_chance
         for column in blank.nonzero().flatten().tolist():
-            what = "blank" if column < self._numbers else "blank, or a category that training never saw,"
-            found[column] = f"is {what} in every row, so the predictions do without it."
+            what = "blank" if column < self._number_count else "blank, or a category that training never saw,"
+            findings[column] = f"is {what} in every row, so the predictions do without it."
         sizes = _compute_sizes(self._encoding, rows)
-        for column in ((sizes / self._usual_sizes).log().abs() >= math.log(_OTHER_UNIT)).nonzero().flatten().tolist():
+        far_off = (sizes / self._usual_sizes).log().abs() >= math.log(_OTHER_UNIT_FACTOR)
+        for column in far_off.nonzero().flatten().tolist():
             size, usual = float(sizes[column]), float(self._usual_sizes[column])
-            if self._chance(column, size, larger=size > usual, rows=rows) < _CHANCE_OF_SIZES:
-                found[column] = (
+            if self._estimate_chance(column, size, larger=size > usual, rows=rows) < _CHANCE_OF_SIZES:
+                findings[column] = (
                     f"is typically {significant(size)} here, and was {significant(usual)} in training: "
                     "is it in another unit?"
                 )
-        columns = sorted(found)
-        warnings = [f"{listed([self._names[column]])} {found[column]}" for column in columns[:_NAMED_COLUMNS]]
-        if others := [self._names[column] for column in columns[_NAMED_COLUMNS:]]:
+        columns = sorted(findings)
+        warnings = [f"{listed([self._names[column]])} {findings[column]}" for column in columns[:_NAMED_COLUMNS]]
+        others = [self._names[column] for column in columns[_NAMED_COLUMNS:]]
+        if others:
             warnings.append(f"Also blank throughout, or far from their usual size: {listed(others, _NAMED_COLUMNS)}.")
         return warnings
 
-    def _chance(self, column: int, size: float, larger: bool, rows: Tensor) -> float:
-        """Roughly, that half of so many held-out cells would be as far out."""
-        counts, step = self._size_counts[column], int(_to_steps(torch.tensor(size)))
-        as_far = sum(count for own, count in counts.items() if (own >= step if larger else own <= step))
-        given = int((rows[:, column].abs() > 0).sum())
-        return (as_far / sum(counts.values())) ** math.ceil(given / 2)
+    def _estimate_chance(self, column: int, size: float, larger: bool, rows: Tensor) -> float:
+        """Estimate the chance that half of as many held-out cells as `rows` fill would be as far out as `size`."""
+        counts = self._size_counts[column]
+        size_step = int(_to_steps(torch.tensor(size)))
+        if larger:
+            as_far = sum(count for step, count in counts.items() if step >= size_step)
+        else:
+            as_far = sum(count for step, count in counts.items() if step <= size_step)
+        nonzero = int((rows[:, column].abs() > 0).sum())
+        return (as_far / sum(counts.values())) ** math.ceil(nonzero / 2)
