@@ -1,4 +1,4 @@
-"""The library's front door."""
+"""The library's entry points: `fit` trains a model, and `load` opens a saved one."""
 
 import os
 import sys
@@ -66,20 +66,56 @@ def fit(
     live: "Client | str | bool" = False,
     progress: bool = True,
 ) -> Model:
-    """Trains one network for the whole front. Ctrl-C ends training, and gives the best state so far.
+    """Train one network for the whole Pareto front of a problem.
+
+    An argument that is left as None takes the default for the kind of problem and the preset. Ctrl-C ends training
+    and returns the best state so far. The caller's random state is the same afterwards as before.
 
     Args:
-        problem: A `Problem`, `FunctionProblem` or `TableProblem`; or, as in a run's spec, a kind such as "adult" or a
-            dict with one. The arguments that are not listed here are those of a run's spec too.
-        optimizer: "adamw", "adam" or "sgd"; or a function from a list of parameters to an optimiser, whose learning
-            rate stands unless `learning_rate` is given.
-        scheduler: "cosine", "linear" or "constant"; or a function from the optimiser to a scheduler, which is stepped
+        problem: What to train on: a `Problem`, `FunctionProblem` or `TableProblem`, the name of a registered problem
+            such as "adult", or a dict with that name as its `kind`, such as `{"kind": "maf1", "objectives": 3}`.
+        method: The method's name, a dict with that name as its `kind` and the method's options, or a `MethodSpec`.
+            "gmooar-u" spreads the solutions evenly, and "gmooar-hv" maximizes their hypervolume.
+        solutions: The number of reference vectors to learn, and so of solutions on the front.
+        seed: The random seed. The same seed gives the same run.
+        epochs: The number of passes over the training rows. Give this or `steps`, not both.
+        steps: The number of weight updates.
+        batch_size: The number of rows in a batch, for a problem that has no data loaders of its own.
+        learning_rate: The learning rate of the weights.
+        vector_learning_rate: The learning rate of the reference vectors. 0 freezes them.
+        reference_point: The worst corner from which hypervolume is measured, with one value for each objective. For a
+            problem of your own code, the default grows during training to stay beyond every solution seen.
+        preset: The set of defaults: "default" for the library's, or "paper" for the published ones.
+        device: Where to train. "auto" takes a GPU if there is one and the problem runs well on it.
+        mixed_precision: Whether to train in bfloat16, which suits large networks on a GPU.
+        compile: Whether to train through `torch.compile`, which suits small networks on a GPU.
+        conditioning: How the preference changes your own network: "low-rank" updates of its weights, or "film", which
+            scales and shifts its layers' channels.
+        rank: The rank of each objective's low-rank update.
+        optimizer: "adamw", "adam" or "sgd", or a function from a list of parameters to an optimizer. That optimizer's
+            learning rate is used unless `learning_rate` is given.
+        weight_decay: The weight decay on the base model's matrices. It cannot be combined with an `optimizer` function.
+        scheduler: "cosine", "linear" or "constant", or a function from the optimizer to a scheduler, which is stepped
             after each update.
-        processes: Under `torchrun`, all that it started share the run. With 1, each trains alone.
-        checkpoint: A folder. If it holds this run, training goes on from there.
-        callback: Is given each snapshot. If it returns True, training ends with the best state so far.
-        live: A `Client` or a server's address, or True for this machine's. Its dashboard shows the run as it trains.
-        progress: Whether to show a bar in a terminal or a notebook.
+        max_grad_norm: The norm to which the weights' gradient is clipped.
+        gradient_accumulation_steps: The number of batches whose mean gradient makes one update.
+        processes: The number of processes that share each batch. Under `torchrun`, the default is all that it started.
+            With 1, each trains alone.
+        checkpoint: A folder to keep a checkpoint in. If it already holds this run, training resumes from there.
+        callback: A function that is called with each snapshot, which has the `step`, `progress`, `objectives` and
+            `hypervolume`. If it returns True, training ends with the best state so far.
+        live: A server whose dashboard shows the run as it trains: a `Client`, an address, or True for the default
+            local address.
+        progress: Whether to show a progress bar in a terminal or a notebook.
+
+    Returns:
+        The trained model, as the subclass of `Model` for its kind of problem.
+
+    Raises:
+        InputError: If the arguments do not suit the problem or this machine, or `checkpoint` holds another run.
+        pydantic.ValidationError: If an argument has the wrong type or is out of range.
+        TrainingError: If training cannot go on, as when the loss becomes NaN or infinite.
+        ApiError: If the `live` server refuses the run or cannot be reached at the start.
 
     Warns:
         FitWarning: For each thing that may mislead: about the data before training, and about the front after it.
@@ -89,7 +125,8 @@ def fit(
     if isinstance(problem, Fittable):
         problem_spec, table, own_problem = problem.to_run_inputs()
     parts = OwnParts(
-        None if isinstance(optimizer, str) else optimizer, None if isinstance(scheduler, str) else scheduler
+        optimiser=None if isinstance(optimizer, str) else optimizer,
+        scheduler=None if isinstance(scheduler, str) else scheduler,
     )
     if parts.optimiser is not None:
         if weight_decay is not None:
@@ -138,17 +175,21 @@ def load(
     data: "TableData | None" = None,
     test_data: "TableData | None" = None,
 ) -> Model:
-    """Opens what `Model.save` wrote, as the subclass of `Model` for its kind of problem.
+    """Load a model that `Model.save` wrote.
 
     Args:
-        folder: The saved model.
-        problem: A `Problem` or `FunctionProblem` of your own code, since only weights and JSON are saved.
-        data: For a table or a language model, the file, folder or DataFrame that it was trained on. The model takes its
-            validation and test rows from that, for the methods that need them.
-        test_data: Likewise, its `test_dataset`.
+        folder: The saved model's folder.
+        problem: The `Problem` or `FunctionProblem` that the model was fitted on. It is needed because only weights and
+            JSON are saved, and no code. A table, a built-in problem and a plug-in's problem need none.
+        data: For a table or a language model that was saved without its rows, the file, folder or DataFrame that it was
+            trained on. The model takes its validation and test rows from that, for the methods that need them.
+        test_data: The problem's `test_dataset`, if it had one, in the same forms as `data`.
+
+    Returns:
+        The model, as the subclass of `Model` for its kind of problem.
 
     Raises:
-        InputError: If the folder holds no whole model, or the problem or the data is not the model's own.
+        InputError: If the folder holds no complete model, or the problem or the data is not what it was fitted on.
     """
     return load_model(Path(folder), problem, data, test_data)
 
@@ -165,30 +206,36 @@ def fit_spec(
     progress: bool = True,
     on_start: Callable[[], None] = lambda: None,
 ) -> Model:
-    """Train a run's spec in this process. The caller's random numbers go on afterwards as if nothing had happened.
+    """Train a run's spec in this process, and leave the caller's random state as it was.
 
     Args:
-        spec: The run. The arguments that are not listed here are those of `fit`.
-        table: Its data, if that is already read.
-        problem: Its problem, if that is made of the caller's code.
+        spec: The run to train.
+        table: The problem's data, if it is already read.
+        problem: The problem itself, if it is made of the caller's code.
         own: The caller's own optimizer and scheduler.
-        on_start: Is called once the run is known to be sound, just before its first step.
+        checkpoint: As in `fit`.
+        callback: As in `fit`.
+        live: As in `fit`.
+        progress: As in `fit`.
+        on_start: Called once the run has passed its checks, just before its first step.
 
     Returns:
         The model of the best state.
     """
-    own_parts = [
-        name for name, part in zip(("optimizer", "scheduler"), own or OwnParts(), strict=True) if part is not None
-    ]
-    asked = spec.model_dump(mode="json", exclude={"device": True, "training": {"processes"}}) | {"own parts": own_parts}
+    named_parts = zip(("optimizer", "scheduler"), own or OwnParts(), strict=True)
+    own_parts = [name for name, part in named_parts if part is not None]
+    arguments = spec.model_dump(mode="json", exclude={"device": True, "training": {"processes"}})
+    arguments["own parts"] = own_parts
     processes = joined(spec.training.processes, spec.device)
     if not processes.leads:
         checkpoint, callback, live, progress = None, None, False, False
-    folder = None if checkpoint is None else CheckpointFolder(checkpoint, asked)
+    folder = None if checkpoint is None else CheckpointFolder(checkpoint, arguments)
 
     with Bar("Training", progress) as bar, torch.random.fork_rng([]), ExitStack() as stack:
         stack.enter_context(explain_out_of_memory(spec))
-        saved = processes.leaders((folder and folder.read()) or b"") or None
+        # Only process 0 has a folder. It sends the others its checkpoint, with empty bytes standing for none.
+        local_checkpoint = folder.read() if folder else None
+        saved = processes.leaders(local_checkpoint or b"") or None
         run = prepare_run(spec, table, bar.prepare, problem=problem, checkpoint=saved, processes=processes)
         stack.callback(devices.set_random_state, run.device, devices.random_state(run.device))
         trainer = Trainer(run, own)
@@ -237,13 +284,13 @@ def _train_until_interrupted(trainer: Trainer, callbacks: list[Callback], bar: B
 
 
 def _locate_data(spec: RunSpec) -> list[str]:
-    """Gives the absolute paths of the files that a run reads, or none if it was given a DataFrame."""
+    """Return the absolute paths of the files that a run reads, or an empty list if it was given a DataFrame."""
     paths = [Path(name) for name in (spec.problem.dataset_name, spec.problem.test_dataset_name) if name]
     return [str(path.resolve()) for path in paths] if all(path.exists() for path in paths) else []
 
 
 def _warn(messages: Iterable[str], processes: Processes) -> None:
-    """Raises each message as a FitWarning, in process 0 alone."""
+    """Issue each message as a FitWarning, in process 0 only."""
     if processes.leads:
         for message in messages:
             warn_caller(message, FitWarning)
@@ -255,7 +302,12 @@ def _open_live_view(
     from gmooar.client import Client
     from gmooar.live import LiveView
 
-    client = Client(live) if isinstance(live, str) else Client() if isinstance(live, bool) else live
+    if isinstance(live, str):
+        client = Client(live)
+    elif isinstance(live, bool):
+        client = Client()
+    else:
+        client = live
     view = LiveView(client, run, snapshots)
     if announce:
         print(f"Watch it at {view.address}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""Sets runs side by side under one reference point, with their seeds grouped."""
+"""Compares runs under one reference point, grouping those that differ only by their seed."""
 
 import json
 import re
@@ -26,17 +26,27 @@ _NAMES_LISTED = 3
 
 
 class Entrant(NamedTuple):
+    """A run to compare.
+
+    Attributes:
+        id: The run's id.
+        spec: The run's spec.
+        outcome: The run's results, or None if it has not succeeded.
+        sweep: The id of the sweep that it belongs to, if any.
+        published: Whether it was fitted elsewhere. Its spec then does not identify its network or its data.
+        ended: Why it will never have an outcome, if that is so.
+    """
+
     id: str
     spec: RunSpec
     outcome: Outcome | None
     sweep: str | None = None
     published: bool = False
-    """If so, its spec does not tell its network or its data."""
     ended: str | None = None
-    """Why it will never have an outcome."""
 
 
-def mean_of(values: Sequence[float]) -> Mean:
+def _compute_mean(values: Sequence[float]) -> Mean:
+    """Compute the mean of `values` and, for two or more, their standard deviation and the mean's 95% margin."""
     if len(values) < 2:
         return Mean(mean=values[0], deviation=None, margin=None)
     deviation = statistics.stdev(values)
@@ -44,8 +54,8 @@ def mean_of(values: Sequence[float]) -> Mean:
     return Mean(mean=statistics.fmean(values), deviation=deviation, margin=margin)
 
 
-def _settings(spec: RunSpec) -> dict[str, Any]:
-    """By dotted path, all that makes a run's results differ, bar its seed."""
+def _flatten_settings(spec: RunSpec) -> dict[str, Any]:
+    """Return the settings that make a run's results differ, except its seed, by dotted path."""
     kept = spec.model_dump(mode="json", exclude={"name", "seed", "device", "reference_point"}, exclude_none=True)
     defining = spec.problem.get_defining_fields()
     kept["problem"] = {name: value for name, value in kept["problem"].items() if name not in defining}
@@ -54,17 +64,18 @@ def _settings(spec: RunSpec) -> dict[str, Any]:
 
 def _require_same_objectives(entrants: Sequence[Entrant]) -> None:
     first = entrants[0].spec
-    ours = first.problem.get_definition()
-    for spec in (entrant.spec for entrant in entrants):
-        theirs = spec.problem.get_definition()
-        if theirs != ours:
-            key = next((key for key in ours if key in theirs and ours[key] != theirs[key]), None)
-            one, other = (ours[key], theirs[key]) if key else (first.problem.kind, spec.problem.kind)
+    expected = first.problem.get_definition()
+    for entrant in entrants:
+        spec = entrant.spec
+        found = spec.problem.get_definition()
+        if found != expected:
+            key = next((key for key in expected if key in found and expected[key] != found[key]), None)
+            one, other = (expected[key], found[key]) if key else (first.problem.kind, spec.problem.kind)
             difference = f"{first.name!r} has the {key or 'kind'} {one!r}, and {spec.name!r} has {other!r}"
             raise InputError("runs", f"their objectives are not defined alike: {difference}")
 
 
-def _scored(entrant: Entrant, split: Split, reference_point: list[float]) -> ComparedRun:
+def _score_run(entrant: Entrant, split: Split, reference_point: list[float]) -> ComparedRun:
     assert entrant.outcome is not None
     front = entrant.outcome.fronts[split]
     points = torch.tensor(front.objectives, dtype=torch.float64)
@@ -79,26 +90,27 @@ def _scored(entrant: Entrant, split: Split, reference_point: list[float]) -> Com
     )
 
 
-def _telling(own: dict[str, Any], everyone: list[dict[str, Any]]) -> dict[str, Any]:
-    """The settings in which a variant differs from others, where its method and preset do not account for that."""
-    peers = [other for other in everyone if all(other[key] == own[key] for key in ("method.kind", "preset"))]
-    return {
-        key: value
-        for key, value in own.items()
-        if any(other.get(key) != value for other in (everyone if key == "preset" else peers))
-    }
+def _find_distinguishing_settings(own: dict[str, Any], all_settings: list[dict[str, Any]]) -> dict[str, Any]:
+    """Return the settings in which a variant differs from others, unless its method or preset explains that."""
+    peers = [other for other in all_settings if all(other[key] == own[key] for key in ("method.kind", "preset"))]
+    distinguishing = {}
+    for key, value in own.items():
+        others = all_settings if key == "preset" else peers
+        if any(other.get(key) != value for other in others):
+            distinguishing[key] = value
+    return distinguishing
 
 
-def _variant(
+def _build_variant(
     group: list[Entrant], name: str, settings: dict[str, Any], split: Split, reference_point: list[float]
 ) -> Variant:
-    runs, first = [_scored(entrant, split, reference_point) for entrant in group], group[0]
+    runs, first = [_score_run(entrant, split, reference_point) for entrant in group], group[0]
     assert first.outcome is not None
-    named = [f"{key.rpartition('.')[2].replace('_', ' ')} {value}" for key, value in settings.items()]
+    setting_labels = [f"{key.rpartition('.')[2].replace('_', ' ')} {value}" for key, value in settings.items()]
     method, algorithm = first.spec.method, first.outcome.algorithm
     titles = [method.title] if algorithm is None else [algorithm.title, method.kind]
     return Variant(
-        label=", ".join([*titles, *named]),
+        label=", ".join([*titles, *setting_labels]),
         name=name,
         method=method.kind,
         algorithm=algorithm,
@@ -106,47 +118,51 @@ def _variant(
         parameters=first.outcome.parameters,
         steps=first.outcome.steps,
         runs=runs,
-        **{name: mean_of([getattr(run, name) for run in runs]) for name in ("hypervolume", "spread", "seconds")},
+        hypervolume=_compute_mean([run.hypervolume for run in runs]),
+        spread=_compute_mean([run.spread for run in runs]),
+        seconds=_compute_mean([run.seconds for run in runs]),
     )
 
 
-def _variants(finished: Sequence[Entrant], split: Split, reference_point: list[float]) -> list[Variant]:
+def _group_into_variants(finished: Sequence[Entrant], split: Split, reference_point: list[float]) -> list[Variant]:
     sweep_names: dict[str, str] = {}
     groups: dict[tuple[str, str, str, Algorithm | None], dict[int, Entrant]] = defaultdict(dict)
     for entrant in finished:
         name = _SEED_IN_NAME.sub("", entrant.spec.name or "").strip()
-        name = sweep_names.setdefault(entrant.sweep, name) if entrant.sweep else name
+        if entrant.sweep:
+            name = sweep_names.setdefault(entrant.sweep, name)
         assert entrant.outcome is not None
-        own_line = entrant.id if entrant.published else ""
-        key = name, json.dumps(_settings(entrant.spec)), own_line, entrant.outcome.algorithm
-        groups[key].setdefault(entrant.spec.seed, entrant)  # the same seed twice is no second piece of evidence
-    everyone = [json.loads(settings) for _, settings, *_ in groups]
-    variants = [
-        _variant(list(group.values()), name, _telling(own, everyone), split, reference_point)
-        for own, ((name, *_), group) in zip(everyone, groups.items(), strict=True)
-    ]
-    _label_by_name(variants, named=any(entrant.published for entrant in finished))
+        published_id = entrant.id if entrant.published else ""  # a published run is never grouped with another
+        key = name, json.dumps(_flatten_settings(entrant.spec)), published_id, entrant.outcome.algorithm
+        groups[key].setdefault(entrant.spec.seed, entrant)  # a repeated seed adds no evidence, so it counts once
+    all_settings = [json.loads(settings_json) for _, settings_json, _, _ in groups]
+    variants = []
+    for (name, _, _, _), group, settings in zip(groups, groups.values(), all_settings, strict=True):
+        distinguishing = _find_distinguishing_settings(settings, all_settings)
+        variants.append(_build_variant(list(group.values()), name, distinguishing, split, reference_point))
+    _label_by_name(variants, any_published=any(entrant.published for entrant in finished))
     return variants
 
 
-def _label_by_name(variants: list[Variant], named: bool) -> None:
-    """Where names differ they lead the labels, and no two labels stay alike."""
-    if named or len({variant.name for variant in variants}) > 1:
+def _label_by_name(variants: list[Variant], any_published: bool) -> None:
+    """Put names before the labels if they differ or a run is published. Add a run's id to a label that repeats."""
+    if any_published or len({variant.name for variant in variants}) > 1:
         labels = {variant.label for variant in variants}
         for variant in variants:
-            name = variant.runs[0].name if len(variant.runs) == 1 and named else variant.name
+            name = variant.runs[0].name if len(variant.runs) == 1 and any_published else variant.name
             variant.label = f"{name}: {variant.label}" if len(labels) > 1 else name or variant.label
     uses = Counter(variant.label for variant in variants)
     for variant in variants:
-        variant.label += f" ({variant.runs[0].id})" * (uses[variant.label] > 1)
+        if uses[variant.label] > 1:
+            variant.label += f" ({variant.runs[0].id})"
 
 
-def _listed(names: Sequence[str | None]) -> str:
+def _format_names(names: Sequence[str | None]) -> str:
     return listed([name or "" for name in names], _NAMES_LISTED, repr)
 
 
-def _warn_of_advantages(variants: Sequence[Variant]) -> list[str]:
-    """Warns where only some of the variants have an advantage, such as the fair decision's trees."""
+def _find_advantage_warnings(variants: Sequence[Variant]) -> list[str]:
+    """Return a warning for each advantage that only some variants have, such as the fair decision's trees."""
     advantages = {variant.label: variant.algorithm.advantage if variant.algorithm else None for variant in variants}
     warnings = []
     for advantage in dict.fromkeys(filter(None, advantages.values())):
@@ -154,51 +170,73 @@ def _warn_of_advantages(variants: Sequence[Variant]) -> list[str]:
         lacking = [label for label, own in advantages.items() if own != advantage]
         if lacking:
             warnings.append(
-                f"There are {advantage} in {_listed(having)}, and none in {_listed(lacking)}, so these figures compare "
-                "different models as well as methods. Under `preset: paper`, no method has them."
+                f"There are {advantage} in {_format_names(having)}, and none in {_format_names(lacking)}, so these "
+                "figures compare different models as well as methods. Under `preset: paper`, no method has them."
             )
     return warnings
 
 
-def _warnings(entrants: Sequence[Entrant], comparison: Comparison) -> list[str]:
+def _find_warnings(entrants: Sequence[Entrant], comparison: Comparison) -> list[str]:
     finished, variants = [entrant for entrant in entrants if entrant.outcome is not None], comparison.variants
     counted = Counter(run.name for variant in variants for run in variant.runs)
     repeats = list(Counter(entrant.spec.name or "" for entrant in finished) - counted)
-    data = {e.spec.problem.model_dump_json(exclude=e.spec.problem.get_defining_fields()) for e in finished}
+    problems = [entrant.spec.problem for entrant in finished]
+    data = {problem.model_dump_json(exclude=problem.get_defining_fields()) for problem in problems}
     sizes = {entrant.spec.solutions or 0 for entrant in finished}
-    cautions = {
-        f"Some runs repeat another's name, settings and seed, and are counted once: {_listed(repeats)}.": repeats,
-        "These runs have different data, inputs or splits.": len(data) > 1,
-        "A published model was fitted elsewhere, so it has a line of its own. Whether it had the same data and "
-        "losses as the others cannot be checked here.": any(entrant.published for entrant in finished),
-        "These runs trained for different numbers of steps.": len({variant.steps for variant in variants}) > 1,
-        "These runs have different numbers of solutions, and more enclose more.": len(sizes) > 1,
-        "Some hypervolumes are estimates.": any(is_estimated(n, len(comparison.reference_point)) for n in sizes),
-    }
-    warnings = [caution for caution, holds in cautions.items() if holds]
-    warnings += _warn_of_advantages(variants)
-    if empty := [run for variant in variants for run in variant.runs if run.hypervolume == 0]:
+    warnings = []
+    if repeats:
+        names = _format_names(repeats)
+        warnings.append(f"Some runs repeat another's name, settings and seed, and are counted once: {names}.")
+    if len(data) > 1:
+        warnings.append("These runs have different data, inputs or splits.")
+    if any(entrant.published for entrant in finished):
+        warnings.append(
+            "A published model was fitted elsewhere, so it has a line of its own. Whether it had the same data and "
+            "losses as the others cannot be checked here."
+        )
+    if len({variant.steps for variant in variants}) > 1:
+        warnings.append("These runs trained for different numbers of steps.")
+    if len(sizes) > 1:
+        warnings.append("These runs have different numbers of solutions, and more enclose more.")
+    if any(is_estimated(size, len(comparison.reference_point)) for size in sizes):
+        warnings.append("Some hypervolumes are estimates.")
+    warnings += _find_advantage_warnings(variants)
+    empty = [run for variant in variants for run in variant.runs if run.hypervolume == 0]
+    if empty:
         objectives = [point for run in empty for point in run.objectives]
         cause = why_no_hypervolume(objectives, comparison.reference_point, comparison.description.objective_names)
-        warnings.append(f"The hypervolume of {_listed([run.name for run in empty])} is 0: {cause}")
+        warnings.append(f"The hypervolume of {_format_names([run.name for run in empty])} is 0: {cause}")
     for reason in dict.fromkeys(entrant.ended for entrant in entrants if entrant.ended):
         first, *others = (entrant.spec.name for entrant in entrants if entrant.ended == reason)
-        warnings.append(f"{first!r} is left out. {reason}" + f" The same goes for {_listed(others)}." * bool(others))
+        warning = f"{first!r} is left out. {reason}"
+        if others:
+            warning += f" The same goes for {_format_names(others)}."
+        warnings.append(warning)
     return warnings
 
 
 def compare(entrants: Sequence[Entrant], split: Split) -> Comparison:
-    """Compares runs on a split, or on validation if some of them have no test figures.
+    """Compare runs under the worst of their reference points in each objective.
 
-    A run without an outcome counts as unfinished, unless it has ended.
+    Args:
+        entrants: The runs, of which there is at least one. One without an outcome counts as unfinished, unless it has
+            ended.
+        split: The split to compare on. Validation is used if some run has no figures on it.
+
+    Returns:
+        One variant for each group of runs that differ only by their seed, and warnings about what makes them unequal.
+
+    Raises:
+        InputError: If the runs' objectives are not defined in the same way.
     """
     _require_same_objectives(entrants)
     finished = [entrant for entrant in entrants if entrant.outcome is not None]
     untested = [entrant.spec.name for entrant in entrants if entrant.outcome and split not in entrant.outcome.fronts]
     if untested:
         split = "validation"
-    reference_point = [max(bounds) for bounds in zip(*(e.spec.reference_point or [] for e in finished), strict=True)]
-    variants = _variants(finished, split, reference_point)
+    reference_points = [entrant.spec.reference_point or [] for entrant in finished]
+    reference_point = [max(bounds) for bounds in zip(*reference_points, strict=True)]
+    variants = _group_into_variants(finished, split, reference_point)
     numeric = (key for variant in variants for key, value in variant.settings.items() if isinstance(value, int | float))
     description = entrants[0].spec.problem.describe()
     if any(entrant.spec.problem.describe().title != description.title for entrant in entrants):
@@ -214,24 +252,23 @@ def compare(entrants: Sequence[Entrant], split: Split) -> Comparison:
     )
     if untested:
         comparison.warnings.append(
-            f"These figures are on validation, since there is no test data for {_listed(untested)}."
+            f"These figures are on validation, since there is no test data for {_format_names(untested)}."
         )
-    comparison.warnings += _warnings(entrants, comparison)
+    comparison.warnings += _find_warnings(entrants, comparison)
     return comparison
 
 
 def as_csv(comparison: Comparison) -> bytes:
-    """One row a variant."""
-    rows = [
-        {"variant": variant.label, "method": variant.method, **variant.settings, "seeds": len(variant.runs)}
-        | {
-            f"{name} {part}": value
-            for name in ("hypervolume", "spread", "seconds")
-            for part, value in getattr(variant, name)
-        }
-        | {"parameters": variant.parameters, "steps": variant.steps, "split": comparison.split}
-        | {"reference point": " ".join(map(str, comparison.reference_point))}
-        | {"runs": "; ".join(run.name for run in variant.runs)}
-        for variant in comparison.variants
-    ]
+    """Format `comparison` as CSV, with one row for each variant."""
+    rows = []
+    for variant in comparison.variants:
+        row: dict[str, Any] = {"variant": variant.label, "method": variant.method, **variant.settings}
+        row["seeds"] = len(variant.runs)
+        for measure in ("hypervolume", "spread", "seconds"):
+            for statistic, value in getattr(variant, measure):
+                row[f"{measure} {statistic}"] = value
+        row |= {"parameters": variant.parameters, "steps": variant.steps, "split": comparison.split}
+        row["reference point"] = " ".join(map(str, comparison.reference_point))
+        row["runs"] = "; ".join(run.name for run in variant.runs)
+        rows.append(row)
     return safe_csv(pd.DataFrame(rows))

@@ -7,7 +7,16 @@ from pydantic import ValidationError
 
 
 class InputError(ValueError):
-    """Something the caller can fix. `loc` is the path to the field at fault, such as `("problem", "ignore")`."""
+    """A mistake in the caller's input.
+
+    Args:
+        loc: The name of the field at fault, or the path to it, such as `("problem", "ignore")`.
+        cause: What is wrong with the field.
+
+    Attributes:
+        loc: The path to the field, always as a tuple.
+        cause: The message without the path.
+    """
 
     def __init__(self, loc: str | tuple[str | int, ...], cause: str) -> None:
         self.loc = (loc,) if isinstance(loc, str) else loc
@@ -16,11 +25,15 @@ class InputError(ValueError):
 
 
 class TrainingError(RuntimeError):
-    """Training stopped, for a reason that the message gives together with what to try."""
+    """A failure that stopped training. The message gives the reason and what to try."""
 
 
 class MissingDataError(InputError):
-    """A loaded model was asked for something that needs the rows, which were not saved with it."""
+    """A request that needs the validation and test rows, made of a model that was loaded without them.
+
+    Args:
+        task: What was asked for, as the subject of "needs the validation and test rows".
+    """
 
     def __init__(self, task: str) -> None:
         remedy = "give the data that it was trained on, with `gmooar.load(folder, data=...)` or `--data`"
@@ -28,30 +41,37 @@ class MissingDataError(InputError):
 
 
 class WrongDataError(InputError):
-    """The data that was given to a loaded model is not what the model was trained on."""
+    """Data given to a loaded model that is not what the model was trained on.
+
+    Args:
+        difference: How the data differs, in words.
+    """
 
     def __init__(self, difference: str) -> None:
         super().__init__("data", f"this is not the data that the model was trained on: {difference}")
 
 
 class FitWarning(UserWarning):
-    """Something about a run's data or its front may mislead. The model's `summary.notes` keeps the message."""
+    """A warning that a run's data or its front may mislead.
+
+    The model's `summary.notes` keeps the message, unless it is about the reading of a file or the machine's memory.
+    """
 
 
 class UnusualInputWarning(UserWarning):
-    """Rows were answered, but are unlike those that the model learned from."""
+    """A warning that the rows given for prediction are unlike those that the model was trained on."""
 
 
 class LimitNotMetWarning(UserWarning):
-    """No model meets an estimator's goal, and it answers as the nearest."""
+    """A warning that no solution meets an estimator's goal, so it predicts with the nearest."""
 
 
 class NotInStateDictWarning(UserWarning):
-    """A frozen module is right as it stands, but saving its weights in the usual way would lose part of it."""
+    """A warning that a frozen module is correct, but that its `state_dict` does not hold all of it."""
 
 
 def warn_caller(message: str, category: type[Warning]) -> None:
-    """Raises a warning that points to the first line on the stack that is outside this package."""
+    """Issue `message` as a warning of `category`, attributed to the nearest calling line outside this package."""
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "gmooar":
         frame, level = frame.f_back, level + 1
@@ -59,11 +79,12 @@ def warn_caller(message: str, category: type[Warning]) -> None:
 
 
 def dotted(loc: tuple[str | int, ...] | list[str | int]) -> str:
+    """Format the path `loc` with dots, such as "training.epochs"."""
     return ".".join(map(str, loc))
 
 
 def explain(error: Exception) -> str:
-    """One line a fault, without pydantic's links and echoed input."""
+    """Format `error` for a user. A validation error gets one line a field, without pydantic's links and input."""
     if isinstance(error, ValidationError):
         return "\n".join(f"{dotted(fault['loc']) or 'spec'}: {fault['msg']}" for fault in error.errors())
     return str(error)

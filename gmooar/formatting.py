@@ -1,23 +1,38 @@
-"""Lists within messages, and what no text may hold."""
+"""Formatting of lists within messages, and the characters that no text may hold."""
 
 import re
 from collections.abc import Callable, Sequence
 
 SURROGATE = re.compile("[\ud800-\udfff]")
-"""Half of a character, which JSON can spell but UTF-8 cannot."""
+"""Matches a lone surrogate, which JSON can represent but UTF-8 cannot."""
 
 
-def _quoted(value: str) -> str:
+def _quote(value: str) -> str:
     return repr(value[:60])
 
 
-def listed(values: Sequence[str], most: int = 20, spell: Callable[[str], str] = _quoted) -> str:
+def listed(values: Sequence[str], most: int = 20, format_value: Callable[[str], str] = _quote) -> str:
+    """Format values as a comma-separated list for a message.
+
+    Args:
+        values: The values to list.
+        most: The most values to show. The rest are counted, as in "and 3 more".
+        format_value: Formats one value. The default quotes its first 60 characters.
+    """
     more = f" and {len(values) - most:,} more" if len(values) > most else ""
-    return ", ".join(map(spell, values[:most])) + more
+    return ", ".join(map(format_value, values[:most])) + more
 
 
 def summarize_reading(warnings: Sequence[str], most: int = 6) -> list[str]:
-    """Joins a file reader's warnings into one message, or into none if there are none."""
+    """Join a file reader's warnings into one message.
+
+    Args:
+        warnings: The reader's warnings.
+        most: The most warnings to quote. The rest are counted.
+
+    Returns:
+        A list of that one message, or an empty list if there are no warnings.
+    """
     if not warnings:
         return []
     more = f" There are {len(warnings) - most:,} more such warnings." if len(warnings) > most else ""

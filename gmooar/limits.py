@@ -13,7 +13,7 @@ TRACED_PREFERENCES = 500
 PINS = 100
 JSON_BYTES = 64 * 2**20
 JSON_DEPTH = 64
-PAGE_BYTES = 256 * 2**20
+PAGE_BYTES = 256 * 2**20  # in a request from the dashboard
 
 FILE_BYTES = 512 * 2**20
 ROWS = 2_000_000
@@ -24,7 +24,7 @@ FEWEST_ROWS_NAMED = 3  # a model names no value that fewer training rows hold
 CLASSES = 100
 GROUPS = 200
 REASONS = 20
-REASONS_WORK = 10_000_000
+REASONS_WORK = 10_000_000  # caps the rows given reasons at once, times about the square of the input columns
 
 IMAGES = 256
 IMAGE_PIXELS = 80_000_000
@@ -36,7 +36,7 @@ ENCODERS = 8
 ENCODED_CELLS = 500_000
 SWEEP_RUNS = 500
 RANK = 256
-UNSIZED_BATCHES = 10_000
+UNSIZED_BATCHES = 10_000  # in a loader that has no length
 METRIC_BYTES = 2**30
 METRIC_BYTES_WITH_NETWORK = 64 * 2**20
 ACCUMULATED_BATCHES = 1_024

@@ -1,4 +1,4 @@
-"""Shows a script's run on a server while it trains. Once that has begun, no fault of the server stops the run."""
+"""Shows a script's run on a server while it trains. After the start, no failure of the server stops the run."""
 
 import threading
 import warnings
@@ -14,19 +14,21 @@ from gmooar.training.driver import Callback
 from gmooar.training.prepare import PreparedRun
 from gmooar.training.trainer import Trainer
 
-_SECONDS_A_REPORT = 0.5
+_REPORT_INTERVAL_SECONDS = 0.5
 
 
 class LiveView(Callback):
-    """Reports a run to a server from a thread, while it is entered as a context, and stops a run cancelled there.
+    """A callback that reports a run to a server, and stops the run if it is cancelled there.
+
+    Use it as a context manager: a background thread sends the reports while it is entered.
 
     Args:
-        client: Reaches the server.
+        client: The connection to the server.
         run: The run to show.
-        snapshots: The run's growing list. What is added to it is sent, and an empty report says that the script lives.
+        snapshots: The run's growing list of snapshots. Each report sends the new ones. An empty report is a heartbeat.
 
     Attributes:
-        address: The run's page in the dashboard.
+        address: The address of the run's page in the dashboard.
         cancelled: Whether someone cancelled the run there.
 
     Raises:
@@ -50,22 +52,25 @@ class LiveView(Callback):
             self._report(f"Its script ended with {type(error).__name__}: {error}")
 
     def on_tick(self, trainer: Trainer, snapshot: Snapshot | None) -> str | None:
+        """Stop the run if it was cancelled in the dashboard."""
         return "cancelled in the dashboard" if self.cancelled else None
 
     def _keep_reporting(self) -> None:
-        while not self._done.wait(_SECONDS_A_REPORT):
+        while not self._done.wait(_REPORT_INTERVAL_SECONDS):
             self._report()
 
     def _report(self, error: str | None = None) -> None:
-        new = self._snapshots[self._sent :]
-        with suppress(ApiError):  # they go with the next report
-            self.cancelled = (
-                self._client._report_live(self._run, new, error and error[: limits.ERROR_LENGTH]).status == "cancelled"
-            )
-            self._sent = new[-1].seq + 1 if new else self._sent
+        unsent = self._snapshots[self._sent :]
+        if error is not None:
+            error = error[: limits.ERROR_LENGTH]
+        with suppress(ApiError):  # the snapshots are then sent with the next report
+            run = self._client._report_live(self._run, unsent, error)
+            self.cancelled = run.status == "cancelled"
+            if unsent:
+                self._sent = unsent[-1].seq + 1
 
     def finish(self, model: Model) -> None:
-        """Publish the trained model as the run's result. If the server refuses it, this only warns."""
+        """Publish the trained `model` as the run's result. If the server refuses it, warn and do not raise."""
         try:
             if not self.cancelled:
                 self._client._publish(model, {"run": self._run})

@@ -18,11 +18,11 @@ OWN_KIND = "own"
 
 
 class Registry(Mapping[str, type[Any]]):
-    """Maps names to classes, and imports each class when it is first looked up.
+    """A mapping from names to classes, which imports each class when it is first looked up.
 
     Args:
-        built_in: Our own classes by name, each as "module:Name".
-        group: The entry point group through which installed packages add more, if they can.
+        built_in: The library's own classes by name, each as "module:Name".
+        group: The entry point group through which installed packages may add more.
         adapter: A function, as "module:name", that makes a class from an entry point's name and object.
     """
 
@@ -33,7 +33,7 @@ class Registry(Mapping[str, type[Any]]):
 
     @functools.cached_property
     def _plugged_in(self) -> dict[str, type[Any]]:
-        """Loads the plug-ins on first need, since they import gmooar and torch themselves."""
+        """The plug-ins' classes by name. They load on first use, since they import gmooar and torch themselves."""
         if self._group is None or self._adapter is None:
             return {}
         adapt = pkgutil.resolve_name(self._adapter)
