@@ -53,7 +53,7 @@ class Distributable(Protocol):
         """Return a few rows, by which the processes check that they hold the same data and the same split."""
 
     def distribute(self, processes: Processes) -> Self:
-        """Return a copy in which each process runs its own share of the rows, and gets the whole batch's losses."""
+        """Return a copy in which each of `processes` runs its share of the rows, and gets the whole batch's losses."""
         distributed = copy.copy(self)
         distributed.processes = processes
         return distributed
@@ -61,7 +61,7 @@ class Distributable(Protocol):
 
 @runtime_checkable
 class ChoosesDevice(Protocol):
-    """A problem with a say in where it runs. Any other trains on CUDA if there is one, and is queried on the CPU."""
+    """A problem that helps to choose its device. Any other trains on CUDA if available, and is queried on the CPU."""
 
     @property
     def scoring_device(self) -> torch.device:
@@ -70,7 +70,7 @@ class ChoosesDevice(Protocol):
 
     @abstractmethod
     def runs_well_on(self, gpu: torch.device) -> bool:
-        """Return whether `device: auto` should choose this GPU over the CPU."""
+        """Return whether `device: auto` should choose `gpu` over the CPU."""
 
 
 @runtime_checkable
@@ -89,7 +89,7 @@ class HasOwnLoaders(Protocol):
 
 @runtime_checkable
 class ChoosesTargetModules(Protocol):
-    """A problem that says itself which parts of its base model a conditioner may change."""
+    """A problem that chooses which parts of its base model a conditioner may change."""
 
     @abstractmethod
     def list_layers(self) -> list[Layer]:
@@ -111,7 +111,7 @@ class TunesPretrainedModels(Protocol):
 
 @runtime_checkable
 class ReservesValidationRows(Protocol):
-    """A problem that keeps some validation rows from every choice in training, so that they can bound its metrics."""
+    """A problem that reserves some validation rows for confidence bounds. No choice in training may use them."""
 
     @property
     @abstractmethod
@@ -120,11 +120,11 @@ class ReservesValidationRows(Protocol):
 
     @abstractmethod
     def has_too_few_labels(self) -> bool:
-        """Return whether those rows hold so few labels that the best-looking state would only be the luckiest."""
+        """Return whether the early-stopping rows hold so few labels that the best score on them would be luck."""
 
     @abstractmethod
     def evaluate_on_training_rows(self, network: "Conditioner", vectors: Tensor, rows: int) -> Scores:
-        """Score solutions on a fixed sample of `rows` training rows."""
+        """Score the solutions of `network` at `vectors` on a fixed sample of `rows` training rows."""
 
 
 @runtime_checkable
@@ -147,7 +147,7 @@ class SavesData(Protocol):
 
     @abstractmethod
     def describe_saved_rows(self) -> str:
-        """Say in words which of the user's data `to_files` holds with `include_data`."""
+        """Describe which of the user's data `to_files` includes with `include_data`."""
 
     @abstractmethod
     def with_data(self, spec: Any, data: "TableData | None", test_data: "TableData | None") -> BaseProblem:
@@ -164,27 +164,22 @@ class SavesData(Protocol):
 
 
 def get_early_stopping_rows(problem: BaseProblem) -> int | None:
-    """Return how many validation rows may choose the best state, or None if all may."""
+    """Return how many of `problem`'s validation rows may choose the best state, or None if all may."""
     return problem.early_stopping_rows if isinstance(problem, ReservesValidationRows) else None
 
 
 def get_scoring_device(problem: BaseProblem) -> torch.device:
-    """Return the device on which a trained model of the problem is scored."""
+    """Return the device on which a trained model of `problem` is scored."""
     return problem.scoring_device if isinstance(problem, ChoosesDevice) else CPU
 
 
-def can_be_scored(problem: BaseProblem) -> bool:
-    """Return whether the problem holds its held-out rows, or needs none."""
-    return problem.has_rows if isinstance(problem, SavesData) else True
-
-
 def finalize_problem(problem: BaseProblem, network: "Conditioner") -> BaseProblem:
-    """Return the problem as a model with the trained `network` keeps it."""
+    """Return `problem` in the form that a model with the trained `network` keeps."""
     return problem.finalize(network) if isinstance(problem, DependsOnWeights) else problem
 
 
 def list_layers(problem: BaseProblem) -> list[Layer]:
-    """Return the base model's layers whose outputs may be modulated. By default, its `layers` method names them."""
+    """Return the layers of `problem`'s base model that may be modulated. By default, its `layers` method lists them."""
     if isinstance(problem, ChoosesTargetModules):
         return problem.list_layers()
     with torch.random.fork_rng([]):
@@ -193,7 +188,7 @@ def list_layers(problem: BaseProblem) -> list[Layer]:
 
 
 def list_target_weights(problem: BaseProblem) -> list[str]:
-    """Return the names of the base model's weights that may differ between solutions."""
+    """Return the names of the weights of `problem`'s base model that may differ between solutions."""
     if isinstance(problem, ChoosesTargetModules):
         return problem.list_target_weights()
     with torch.random.fork_rng([]):

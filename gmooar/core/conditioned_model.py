@@ -1,4 +1,4 @@
-"""A trained network as a family of solutions, one for each preference."""
+"""Scores the solutions of a trained network, of which there is one for each preference."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -22,6 +22,19 @@ from gmooar.schema.results import Front, Matrix, Point, Split
 
 
 class ConditionedModel:
+    """A trained network with the problem that scores it.
+
+    Args:
+        problem: The configured problem.
+        network: The trained network. It is moved in place to `device` and the recipe's precision, and put in eval mode.
+        recipe: The configuration that the model stores.
+        device: Where the network runs.
+        processes: The processes that share the scoring. All must then ask for the same points.
+
+    Attributes:
+        precision: The dtype that the recipe sets for scoring, or None to keep the network's own.
+    """
+
     def __init__(
         self,
         problem: BaseProblem,
@@ -30,21 +43,24 @@ class ConditionedModel:
         device: torch.device | str = "cpu",
         processes: Processes = ALONE,
     ) -> None:
-        """All `processes` must then ask for the same points."""
         self.problem, self.recipe, self._processes = problem, recipe, processes
         self.precision = getattr(torch, recipe.precision) if recipe.precision else None
         self.network = network.to(device=device, dtype=self.precision).eval()
         self._device = torch.device(device)
 
     @shared_property
-    def _at_home(self) -> "ConditionedModel | None":
-        """A caller's losses may work only on a GPU, while predictions are made on the CPU."""
+    def _scoring_copy(self) -> "ConditionedModel | None":
+        """A copy on the problem's scoring device, or None if no copy is needed.
+
+        A caller's losses may work only on a GPU, while predictions are made on the CPU.
+        """
         if self._device != CPU:
             return None
         device = get_scoring_device(self.problem)
         return None if device == CPU else ConditionedModel(self.problem, copied(self.network), self.recipe, device)
 
     def vectors(self, preferences: Sequence[Sequence[float]]) -> Tensor:
+        """Convert `preferences` to a tensor of shape (preferences, objectives), on the network's device and dtype."""
         return torch.tensor(preferences, dtype=self.precision or torch.get_default_dtype(), device=self._device)
 
     def points(
@@ -54,19 +70,30 @@ class ConditionedModel:
         others: Sequence[Point] | None = None,
         rows: int | None = None,
     ) -> list[Point]:
-        """Scores each preference on a split or `rows` of it, as dominated by `others` or else by one another."""
-        scored = self._at_home or self
-        figures = partial(self.problem.compute_metrics, scored.network, split=split, rows=rows)
-        scores = score_across_processes(self._processes, scored.vectors(preferences), figures)
+        """Score the solution of each preference.
+
+        Args:
+            preferences: The preferences, each summing to 1.
+            split: The split to score on.
+            others: The points against which dominance is judged. The default is the new points themselves.
+            rows: The size of a fixed sample of the split, or None for all of it.
+
+        Returns:
+            One point for each preference, in the same order.
+        """
+        model = self._scoring_copy or self
+        compute_metrics = partial(self.problem.compute_metrics, model.network, split=split, rows=rows)
+        scores = score_across_processes(self._processes, model.vectors(preferences), compute_metrics)
         return marked(self.as_points(preferences, scores), others)
 
     @staticmethod
     def as_points(preferences: Sequence[Sequence[float]], scores: Scores) -> list[Point]:
+        """Pair each of `preferences` with its row of `scores`. No point is marked as dominated."""
         return [
             Point(
                 preference=list(preference),
-                objectives=[_settled(value) for value in scores.objectives[index]],
-                metrics={key: _settled(values[index]) for key, values in scores.metrics.items()},
+                objectives=[_round_score(value) for value in scores.objectives[index]],
+                metrics={key: _round_score(values[index]) for key, values in scores.metrics.items()},
                 dominated=False,
                 constant=bool(scores.constant[index]),
             )
@@ -74,6 +101,13 @@ class ConditionedModel:
         ]
 
     def front(self, preferences: Matrix, split: Split, reference_point: list[float]) -> Front:
+        """Score some solutions as a front, with their hypervolume and spread.
+
+        Args:
+            preferences: One preference for each solution.
+            split: The split to score on.
+            reference_point: The corner from which hypervolume is measured.
+        """
         points = self.points(preferences, split)
         objectives = objectives_of(points)
         return Front(
@@ -88,10 +122,10 @@ class ConditionedModel:
 
 
 def score_across_processes(processes: Processes, vectors: Tensor, score: Callable[[Tensor], Scores]) -> Scores:
-    """Let each process score some of the vectors, and give all of them the very same scores.
+    """Let each process score a share of the vectors, and return identical scores for all vectors in every process.
 
     Args:
-        processes: All must call this together.
+        processes: The run's processes, which must all call this together.
         vectors: One preference for each solution, shape (solutions, objectives).
         score: Scores some of the vectors.
     """
@@ -100,25 +134,33 @@ def score_across_processes(processes: Processes, vectors: Tensor, score: Callabl
     own = score(vectors[processes.share(len(vectors))])
     own_columns = [*own.objectives.unbind(1), *own.metrics.values(), own.constant]
     shares = processes.gathered([column.tolist() for column in own_columns])
-    # The vectors were dealt out in turn, like cards.
+    # The vectors were assigned round-robin: vector i is number i // count of the process with rank i % count.
     places = [divmod(index, processes.count) for index in range(len(vectors))]
     columns = [
         own_column.new_tensor([shares[rank][column][turn] for turn, rank in places])
         for column, own_column in enumerate(own_columns)
     ]
-    objectives, metrics = columns[: own.objectives.shape[1]], columns[own.objectives.shape[1] : -1]
-    return Scores(torch.stack(objectives, dim=1), dict(zip(own.metrics, metrics, strict=True)), columns[-1])
+    objective_count = own.objectives.shape[1]
+    return Scores(
+        objectives=torch.stack(columns[:objective_count], dim=1),
+        metrics=dict(zip(own.metrics, columns[objective_count:-1], strict=True)),
+        constant=columns[-1],
+    )
 
 
-def _settled(value: Tensor) -> float:
-    """Drops the last digits, which depend on the order of summation."""
-    return math.nan if value.isnan() else float(f"{value:.10g}")  # the one NaN, so that equal points compare equal
+def _round_score(value: Tensor) -> float:
+    """Round to ten significant digits, since the later ones depend on the order of summation."""
+    if value.isnan():
+        return math.nan  # always the same object, so that equal points compare equal
+    return float(f"{value:.10g}")
 
 
 def objectives_of(points: Sequence[Point]) -> Tensor:
+    """Return the objectives of `points` as a float64 tensor of shape (points, objectives)."""
     return torch.tensor([point.objectives for point in points], dtype=torch.float64)
 
 
 def marked(points: Sequence[Point], others: Sequence[Point] | None = None) -> list[Point]:
-    beaten = dominated(objectives_of(points), objectives_of(others or points)).tolist()
-    return [point.model_copy(update={"dominated": flag}) for point, flag in zip(points, beaten, strict=True)]
+    """Return copies of `points`, each marked as dominated or not by `others`, or else by one another."""
+    flags = dominated(objectives_of(points), objectives_of(others or points)).tolist()
+    return [point.model_copy(update={"dominated": flag}) for point, flag in zip(points, flags, strict=True)]

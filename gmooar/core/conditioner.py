@@ -1,4 +1,4 @@
-"""What all conditioners share."""
+"""The base class of conditioners, which make a base model depend on a reference vector."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
@@ -16,11 +16,11 @@ from gmooar.schema.base import Spec
 
 NewNetwork = Callable[[], nn.Module]
 Solution = Callable[[], AbstractContextManager[object]]
-"""Gives a context in which the plain network is one member of the family. It may be entered many times."""
+"""Returns a context in which the base model computes one solution. It may be called many times."""
 
 
 class ConditionerConfig(Spec):
-    """All that decides a conditioner but its weights.
+    """The stored configuration of a conditioner: everything but its weights.
 
     The defaults give each field its value, except `objectives`, `solutions`, `layers`, `weights`, `rank`,
     `tunable`, `loss_scales` and `fairness_objective`: a field with one of those names is filled in from the run.
@@ -30,9 +30,13 @@ class ConditionerConfig(Spec):
 
 
 class Conditioner(nn.Module, ABC):
-    """Turns one plain network into a family of solutions, one for each reference vector.
+    """A base model made to depend on a reference vector, so that each vector gives one solution.
 
-    It is built from a function that makes a new plain network, and from its `Config`.
+    A subclass's constructor takes a function that builds a new base model, and an instance of its `Config`.
+
+    Attributes:
+        Config: The schema of the recipe's `conditioner` part.
+        base_model: The network that is conditioned.
     """
 
     Config: ClassVar[type[ConditionerConfig]] = ConditionerConfig
@@ -44,35 +48,59 @@ class Conditioner(nn.Module, ABC):
         return self.base_model
 
     @abstractmethod
-    def solution(self, vector: Tensor) -> Solution: ...
+    def solution(self, vector: Tensor) -> Solution:
+        """Return a function that gives a context in which the base model computes one solution.
+
+        Args:
+            vector: The solution's reference vector, shape (objectives,).
+        """
 
     def at(self, vector: Tensor, /, *args: Any, **kwargs: Any) -> Any:
-        """Calls the plain network as one solution, whatever it takes and gives."""
+        """Call the base model as the solution of `vector`, with any `args` and `kwargs`, and return its output."""
         with weights_lock, self.solution(vector)():
             return self.base_model(*args, **kwargs)
 
     def forward(self, inputs: Tensor, vectors: Tensor) -> Tensor:
-        """Every vector on every row: shape (vectors, rows, outputs)."""
+        """Run every vector's solution on every row.
+
+        Args:
+            inputs: The rows, along the first axis.
+            vectors: Reference vectors, shape (vectors, objectives).
+
+        Returns:
+            The outputs, shape (vectors, rows, outputs).
+        """
         return torch.stack([self.at(vector, inputs) for vector in vectors])
 
     @abstractmethod
     def frozen(self, vector: Tensor) -> nn.Module:
-        """One solution, as a network that needs no vector."""
+        """Return the solution of `vector` as a standalone network, which takes no vector."""
 
     def frozen_forms(self, vector: Tensor) -> Iterator[nn.Module]:
-        """`frozen`, and then what to fall back on where a network's own code makes that wrong."""
+        """Yield `frozen(vector)`, and then any fallbacks for a network whose own code makes that form wrong."""
         yield self.frozen(vector)
 
     @abstractmethod
     def decaying(self) -> list[nn.Parameter]:
-        """The weights that may decay. Decay on what reads the vector would pull all solutions towards one."""
+        """Return the weights that get weight decay.
+
+        Those that read the vector are left out, since decay on them would pull all solutions towards one.
+        """
 
     def row_by_row(self, inputs: Tensor, vectors: Tensor) -> Tensor:
-        """Each row under its own vector: shape (rows, 1, outputs)."""
+        """Run each row under its own vector.
+
+        Args:
+            inputs: The rows, along the first axis.
+            vectors: One reference vector for each row, shape (rows, objectives).
+
+        Returns:
+            The outputs, shape (rows, 1, outputs).
+        """
         return torch.stack([self.at(vector, row[None]) for row, vector in zip(inputs, vectors, strict=True)])
 
     def hidden_matrices(self) -> list[nn.Parameter]:
-        """The weights of the plain network's linear and convolutional layers but the last, where it has its own."""
+        """Return the trainable weights of the base model's linear and convolutional layers, except the last layer's."""
         layers = [layer for layer in self.base_model.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
         return [
             layer.weight
@@ -82,7 +110,7 @@ class Conditioner(nn.Module, ABC):
 
 
 def build_conditioner(new_network: NewNetwork, stored: Mapping[str, Any]) -> Conditioner:
-    """Builds the untrained conditioner that a recipe describes.
+    """Build the untrained conditioner that a recipe describes.
 
     Args:
         new_network: Makes a new base model.

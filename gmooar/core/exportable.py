@@ -1,4 +1,4 @@
-"""The base of the models whose solutions can be shipped."""
+"""The base class of models whose solutions can be exported."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -10,23 +10,46 @@ from gmooar.schema.goal import GoalLike
 
 
 class ExportableModel(Model, ABC):
-    """A model that gives one solution as a file which runs without gmooar, and a report on that solution."""
+    """A model that can export one solution as a file that runs without gmooar, and report on that solution."""
 
     export_format: ClassVar[str] = "onnx"
-    """The name of what `export` gives."""
+    """The name of the format that `export` returns."""
     export_suffix: ClassVar[str] = "onnx"
-    """The suffix for a file that holds it."""
+    """The suffix of a file in that format."""
 
     @abstractmethod
     def export(self, preference: Sequence[float]) -> bytes:
-        """Gives the solution of a preference as the content of one file."""
+        """Export one solution as a file that runs without gmooar.
+
+        Args:
+            preference: One weight for each objective.
+
+        Returns:
+            The file's content, in the format that `export_format` names.
+        """
 
     @abstractmethod
     def report(self, preference: Sequence[float], goal: GoalLike | None = None) -> str:
-        """Writes a self-contained HTML page. Given the `goal` that selected the preference, it states the rule."""
+        """Return the report on one solution, as a self-contained HTML page.
+
+        Args:
+            preference: One weight for each objective.
+            goal: The goal that selected the preference. If it is given, the report states the rule.
+
+        Raises:
+            InputError: If `goal` selects another preference.
+        """
 
     def write_export(self, folder: Path, preference: Sequence[float]) -> str:
-        """Writes the export to a folder, as `gmooar ship` does, and returns the names of what it wrote, in words."""
+        """Write one solution's export to a folder, as `gmooar ship` does.
+
+        Args:
+            folder: The folder to write to. It is created if it does not exist.
+            preference: One weight for each objective.
+
+        Returns:
+            The names of what was written, as text for a message.
+        """
         content, name = self.export(preference), f"model.{self.export_suffix}"
         folder.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)

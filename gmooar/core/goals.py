@@ -16,23 +16,43 @@ _ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class Limit:
+    """A bound on one measure.
+
+    Attributes:
+        metric: The measure.
+        bound: The value that it must not pass.
+        upper: Whether the bound is an upper one.
+    """
+
     metric: Metric
     bound: float
     upper: bool
 
     def excess(self, measures: dict[str, float]) -> float:
-        """How far the limit is overstepped; 0 when it is met. A measure that has no value meets none."""
-        over = (measures[self.metric.key] - self.bound) * (1 if self.upper else -1)
-        return math.inf if math.isnan(over) else over if over > _ROUNDING * abs(self.bound) else 0.0
+        """Compute how far a point's `measures` pass the bound: 0 if the limit is met, and infinity for NaN."""
+        value = measures[self.metric.key]
+        over = value - self.bound if self.upper else self.bound - value
+        if math.isnan(over):
+            return math.inf
+        return over if over > _ROUNDING * abs(self.bound) else 0.0
 
     def __str__(self) -> str:
         return f"{self.metric.in_prose} at {'most' if self.upper else 'least'} {self.metric.format(self.bound)}"
 
 
 def fixed_limits(goal: Goal, metrics: Mapping[str, Metric]) -> list[Limit]:
-    """Those that need no curve. Raises InputError if the goal names an unknown measure anywhere."""
+    """Build a goal's `at_most` and `at_least` limits, which unlike `within` do not depend on the curve.
+
+    Args:
+        goal: The goal.
+        metrics: The model's measures, by key.
+
+    Raises:
+        InputError: If any field of the goal names an unknown measure.
+    """
     for field, value in goal.model_dump(exclude={"confidence"}).items():
-        for key in [value] if isinstance(value, str) else value or []:
+        keys = [value] if isinstance(value, str) else list(value or {})
+        for key in keys:
             if key not in metrics:
                 raise InputError(field, f"there is no measure {key!r}; there are {', '.join(metrics)}")
     limits = [Limit(metrics[key], bound, upper=True) for key, bound in goal.at_most.items()]
@@ -40,7 +60,12 @@ def fixed_limits(goal: Goal, metrics: Mapping[str, Metric]) -> list[Limit]:
 
 
 def mistaken_units(goal: Goal, metrics: Mapping[str, Metric]) -> list[str]:
-    """A share lies between 0 and 1, so a limit of 3 was surely meant in hundredths."""
+    """Return a warning for each limit that seems to be given in percent, such as 3 on a share between 0 and 1.
+
+    Args:
+        goal: The goal.
+        metrics: The model's measures, by key.
+    """
     beyond = [(key, value) for key, value in (*goal.at_most.items(), *goal.within.items()) if value >= 1]
     beyond += [(key, value) for key, value in goal.at_least.items() if value > 1]
     return [
@@ -51,12 +76,27 @@ def mistaken_units(goal: Goal, metrics: Mapping[str, Metric]) -> list[str]:
     ]
 
 
-def _cost(value: float, higher_is_better: bool) -> float:
-    return math.inf if math.isnan(value) else -value if higher_is_better else value
+def _to_cost(value: float, higher_is_better: bool) -> float:
+    """Convert a measure to a number for which lower is better, with NaN the worst."""
+    if math.isnan(value):
+        return math.inf
+    return -value if higher_is_better else value
 
 
 class Chooser:
-    """A goal made concrete on one curve, which fixes each measure's best value and its range."""
+    """A goal applied to one curve, which fixes each measure's best value and its range.
+
+    Args:
+        goal: The goal.
+        description: The model's objectives and measures.
+        curve: The candidate points, scored on validation.
+
+    Attributes:
+        limits: All the goal's limits, with those of `within` turned into bounds.
+
+    Raises:
+        InputError: If every point is a constant predictor, or the goal names a measure that it cannot use.
+    """
 
     def __init__(self, goal: Goal, description: Description, curve: Sequence[Point]) -> None:
         metrics = description.metrics
@@ -70,23 +110,31 @@ class Chooser:
                 "of rows that have the favourable one",
             )
         self._goal, self._description = goal, description
-        metrics = {key: metrics[key] for key in (*goal.measures, *(o.plotted.key for o in description.objectives))}
-        front = [description.measures(point) for point in [p for p in useful if not p.dominated] or useful]
-        everywhere = [description.measures(point) for point in useful]
-        self._best_points = {
-            key: useful[np.argmin([_cost(each[key], metric.better == "higher") for each in everywhere])]
-            for key, metric in metrics.items()
-        }
-        self._best = {key: description.measures(point)[key] for key, point in self._best_points.items()}
-        defined = {key: [each[key] for each in front if not math.isnan(each[key])] or [0] for key in metrics}
-        self._range = {key: max(values) - min(values) or 1.0 for key, values in defined.items()}
-        if (aim := goal.minimize or goal.maximize) and math.isnan(self._best[aim]):
-            raise InputError("minimize" if goal.minimize else "maximize", f"{aim!r} has no value for any model")
-        if unknown := [key for key in goal.within if metrics[key].better is None]:
-            raise InputError("within", f"which way {unknown[0]!r} is better is not known: use `at_least` or `at_most`")
-        self.limits = self._limits(self._best)
+        self._plotted_keys = [objective.plotted.key for objective in description.objectives]
+        front = [point for point in useful if not point.dominated] or useful
+        front_measures = [description.measures(point) for point in front]
+        useful_measures = [description.measures(point) for point in useful]
+        self._best_points: dict[str, Point] = {}
+        self._best: dict[str, float] = {}
+        self._range: dict[str, float] = {}
+        for key in dict.fromkeys([*goal.measures, *self._plotted_keys]):
+            costs = [_to_cost(measures[key], metrics[key].better == "higher") for measures in useful_measures]
+            best_index = int(np.argmin(costs))
+            self._best_points[key] = useful[best_index]
+            self._best[key] = useful_measures[best_index][key]
+            values = [measures[key] for measures in front_measures if not math.isnan(measures[key])]
+            self._range[key] = (max(values, default=0) - min(values, default=0)) or 1.0
 
-    def _limits(self, best: Mapping[str, float]) -> list[Limit]:
+        aim = goal.minimize or goal.maximize
+        if aim and math.isnan(self._best[aim]):
+            raise InputError("minimize" if goal.minimize else "maximize", f"{aim!r} has no value for any model")
+        unknown = [key for key in goal.within if metrics[key].better is None]
+        if unknown:
+            raise InputError("within", f"which way {unknown[0]!r} is better is not known: use `at_least` or `at_most`")
+        self.limits = self._build_limits(self._best)
+
+    def _build_limits(self, best: Mapping[str, float]) -> list[Limit]:
+        """Build all the goal's limits, measuring `within` from the best value of each measure."""
         goal, metrics = self._goal, self._description.metrics
         limits = list(self._fixed)
         for key, slack in goal.within.items():
@@ -95,35 +143,40 @@ class Chooser:
         return limits
 
     def best(self, points: Sequence[Point]) -> Point:
-        """The nearest to meeting the limits, then the best by the goal, then the most balanced. Never a constant."""
+        """Return the best of `points`, which is never a constant predictor.
+
+        Points are ranked by how nearly they meet the limits, then by the goal's measure, then by not being dominated,
+        and last by how balanced they are.
+        """
 
         def rank(point: Point) -> tuple[float, float, bool, list[float]]:
             measures = self._description.measures(point)
             excess = sum(limit.excess(measures) / self._range[limit.metric.key] for limit in self.limits)
             key = self._goal.minimize or self._goal.maximize
-            aim = _cost(measures[key], bool(self._goal.maximize)) if key else 0
-            plotted = [objective.plotted.key for objective in self._description.objectives]
-            # The worst first: by plain distance, the ends of a concave front are as near as its middle.
-            shortfalls = [abs(measures[key] - self._best[key]) / self._range[key] for key in plotted]
+            aim = _to_cost(measures[key], bool(self._goal.maximize)) if key else 0
+            # The worst shortfall decides: by Euclidean distance, a concave front's ends are as near as its middle.
+            shortfalls = [abs(measures[key] - self._best[key]) / self._range[key] for key in self._plotted_keys]
             return excess, aim, point.dominated, sorted(shortfalls, reverse=True)
 
         return min((point for point in points if not point.constant), key=rank)
 
     def selection(self, point: Point, on_test: Callable[[Point], Point] | None, after_a_miss: str = "") -> Selection:
-        """Checks a chosen point against the limits, on validation and on test.
+        """Check a chosen point against the limits, on validation and on test, and return it as a selection.
 
-        On test, `within` is measured from what validation's best model scores there, since a split moves all alike.
+        On test, `within` is measured from the test score of the point that is best on validation, since a change of
+        split shifts all points alike.
 
         Args:
             point: The chosen point, with its validation figures.
             on_test: Scores a point on test. None if there is no test data.
-            after_a_miss: Ends the warning about a limit that is met on validation and missed on test.
+            after_a_miss: Text to append to the warning about a limit that is met on validation and missed on test.
         """
-        missed, test, missed_on_test = self._missed(point, self.limits), None, []
+        missed = self._describe_misses(point, self.limits)
+        test, missed_on_test = None, []
         if on_test is not None:
             test, measures = on_test(point), self._description.measures
             best_on_test = {key: measures(on_test(self._best_points[key]))[key] for key in self._goal.within}
-            missed_on_test = self._missed(test, self._limits(best_on_test))
+            missed_on_test = self._describe_misses(test, self._build_limits(best_on_test))
         warnings = mistaken_units(self._goal, self._description.metrics)
         warnings += [f"No model meets the limits, and this is the nearest. You asked for {miss}." for miss in missed]
         if not missed:
@@ -135,12 +188,12 @@ class Chooser:
             point=point,
             test=test,
             met_on_test=None if test is None else not missed_on_test,
-            rule=self._rule(),
+            rule=self._describe_rule(),
             warnings=warnings,
         )
 
-    def _missed(self, point: Point, limits: Sequence[Limit]) -> list[str]:
-        """Each limit that `point` oversteps, with the value that it has instead."""
+    def _describe_misses(self, point: Point, limits: Sequence[Limit]) -> list[str]:
+        """Describe each limit that `point` misses, with the value that it has."""
         measures = self._description.measures(point)
         return [
             f"{limit}: it has {limit.metric.format(measures[limit.metric.key])}"
@@ -148,9 +201,10 @@ class Chooser:
             if limit.excess(measures)
         ]
 
-    def _rule(self) -> str:
+    def _describe_rule(self) -> str:
         metrics = self._description.metrics
-        if key := self._goal.minimize or self._goal.maximize:
+        key = self._goal.minimize or self._goal.maximize
+        if key:
             aim = f"The {'lowest' if self._goal.minimize else 'highest'} {metrics[key].in_prose}"
         else:
             aim = "The knee: the model whose worst measure is nearest to its best, each scaled to its range"

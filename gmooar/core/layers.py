@@ -1,4 +1,4 @@
-"""The layers whose outputs a conditioner can change. In any network, they are found by watching one pass."""
+"""The layers that a conditioner can modulate, and how they are found in any network by watching a forward pass."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -15,51 +15,64 @@ from gmooar.schema.recipe import ModelRecipe
 
 RecipeT = TypeVar("RecipeT", bound=ModelRecipe)
 
-NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.GroupNorm, nn.LayerNorm, nn.RMSNorm)
+_FOLDABLE_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.GroupNorm, nn.LayerNorm, nn.RMSNorm)
 WEIGHTED = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
 _TRANSPOSED = (nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d)
 _WEIGHTED = (*WEIGHTED, *_TRANSPOSED)
-_NORMS = (*NORMS, nn.InstanceNorm1d, nn.InstanceNorm2d, nn.InstanceNorm3d)
+_NORMS = (*_FOLDABLE_NORMS, nn.InstanceNorm1d, nn.InstanceNorm2d, nn.InstanceNorm3d)
 _CHANNELS_LAST = (nn.Linear, nn.LayerNorm, nn.RMSNorm, nn.Embedding)
 
 
 class Layer(Spec):
+    """A layer whose channels a conditioner modulates.
+
+    Attributes:
+        name: The layer's name in the network's `named_modules()`.
+        channels: The number of output channels.
+        axis: The axis of the output that holds the channels.
+        shifts: Whether the channels are shifted as well as scaled. It is False for a layer without a bias, so that a
+            solution can be folded into the layer's existing parameters.
+        in_weights: Whether the layer's weight and bias are modulated instead of its output, so that all code that reads
+            them sees the change.
+    """
+
     name: str
-    """As in the network's `named_modules()`."""
     channels: int = Field(ge=0)
     axis: int = -1
     shifts: bool = True
-    """Off for a layer that has no bias, so that a solution can be folded into the layer as it is."""
     in_weights: bool = False
-    """Whether the layer's weight and bias are changed, so that all code that reads them sees it, and not its output."""
 
 
 def name_layers(recipe: RecipeT, list_layers: Callable[[], Sequence[Layer]]) -> RecipeT:
-    """List a stored conditioner's layers one by one, where its recipe gives only a range of the problem's.
+    """Replace a range of layers in a stored recipe with the list of those layers.
 
     Args:
-        recipe: Its conditioner's `layers` may be a range, such as `{"start": 1}`. Otherwise nothing changes.
-        list_layers: Gives all the layers of the problem's network that can be conditioned.
+        recipe: A recipe whose conditioner's `layers` may be a range, such as `{"start": 1}`.
+        list_layers: Returns all the layers of the problem's network that can be conditioned.
+
+    Returns:
+        A copy of the recipe with the layers listed, or the recipe itself if it has no range.
     """
-    among = recipe.conditioner.get("layers")
-    if not isinstance(among, dict):
+    layer_range = recipe.conditioner.get("layers")
+    if not isinstance(layer_range, dict):
         return recipe
-    layers = [layer.model_dump(mode="json") for layer in list_layers()[among.get("start") : among.get("stop")]]
+    in_range = list_layers()[layer_range.get("start") : layer_range.get("stop")]
+    layers = [layer.model_dump(mode="json") for layer in in_range]
     return recipe.model_copy(update={"conditioner": recipe.conditioner | {"layers": layers}})
 
 
 def _is_conv1d(layer: nn.Module) -> bool:
-    """GPT-2's linear layer, whose weight is transposed. Its class is in a library that we do not import."""
+    """Return whether this is GPT-2's linear layer, whose weight is transposed, without importing transformers."""
     return type(layer).__name__ == "Conv1D" and hasattr(layer, "nf")
 
 
 def output_axis(layer: nn.Module) -> int:
-    """Of its weight."""
+    """Return the axis of `layer`'s weight that indexes its output channels."""
     return 1 if isinstance(layer, _TRANSPOSED) or _is_conv1d(layer) else 0
 
 
-def _has_weight_a_channel(layer: nn.Module) -> bool:
-    """Under weight norm the weight is computed, and is no parameter."""
+def _has_per_channel_weight(layer: nn.Module) -> bool:
+    """Return whether the weight is a parameter with a slice for each channel. Under weight norm it is no parameter."""
     weight, bias = layer._parameters.get("weight"), getattr(layer, "bias", None)
     if weight is None or (bias is not None and "bias" not in layer._parameters):
         return False
@@ -69,83 +82,103 @@ def _has_weight_a_channel(layer: nn.Module) -> bool:
 
 
 def foldable(layer: nn.Module) -> bool:
-    """Whether scaling the layer's weight scales its output channels. A subclass may do more after that."""
-    usual = any(type(layer).forward is kind.forward for kind in (*_WEIGHTED, *NORMS))
-    return (usual or _is_conv1d(layer)) and _has_weight_a_channel(layer)
+    """Return whether scaling `layer`'s weight scales its output channels, which an overridden `forward` may break."""
+    has_standard_forward = any(type(layer).forward is kind.forward for kind in (*_WEIGHTED, *_FOLDABLE_NORMS))
+    return (has_standard_forward or _is_conv1d(layer)) and _has_per_channel_weight(layer)
 
 
 def tied_layers(network: nn.Module) -> set[nn.Module]:
-    """Those that share a weight with another."""
+    """Find the layers of `network` that share a weight with another layer."""
     owners = Counter(weight for layer in network.modules() for weight in layer.parameters(recurse=False))
     return {layer for layer in network.modules() if any(owners[w] > 1 for w in layer.parameters(recurse=False))}
 
 
-def _at_output(name: str, layer: nn.Module, output: Tensor) -> Layer:
-    """Stored models whose layers `name_layers` finds rely on this test for a missing bias."""
+def _describe_output_layer(name: str, layer: nn.Module, output: Tensor) -> Layer:
+    """Describe a layer that is modulated at its output."""
     inner = [part for part in layer.modules() if isinstance(part, (*_WEIGHTED, *_NORMS, nn.Embedding))]
-    last = isinstance(inner[-1], _CHANNELS_LAST) if inner else output.ndim < 4
-    axis = -1 if last else 1
-    usual = any(type(layer).forward is kind.forward for kind in (*WEIGHTED, *NORMS))
-    usual &= len(getattr(layer, "normalized_shape", [1])) == 1
-    lacks_bias = usual and getattr(layer, "weight", None) is not None and getattr(layer, "bias", None) is None
+    is_channels_last = isinstance(inner[-1], _CHANNELS_LAST) if inner else output.ndim < 4
+    axis = -1 if is_channels_last else 1
+    # Stored models whose layers `name_layers` lists rely on exactly this test for a missing bias.
+    is_standard = any(type(layer).forward is kind.forward for kind in (*WEIGHTED, *_FOLDABLE_NORMS))
+    is_standard &= len(getattr(layer, "normalized_shape", [1])) == 1
+    lacks_bias = is_standard and getattr(layer, "weight", None) is not None and getattr(layer, "bias", None) is None
     return Layer(name=name, channels=output.shape[axis], axis=axis, shifts=not lacks_bias)
 
 
-def _in_weights(name: str, layer: Any) -> Layer:
+def _describe_weight_layer(name: str, layer: Any) -> Layer:
+    """Describe a layer that is modulated through its weight and bias."""
     shifts = getattr(layer, "bias", None) is not None
     return Layer(name=name, channels=layer.weight.shape[output_axis(layer)], shifts=shifts, in_weights=True)
 
 
-def _usual_layers(network: nn.Module, in_weights: bool) -> list[str]:
+def _list_default_layers(network: nn.Module, in_weights: bool) -> list[str]:
     layers = dict(network.named_modules())
-    usual = [name for name, layer in layers.items() if isinstance(layer, (*_WEIGHTED, *_NORMS))]
+    names = [name for name, layer in layers.items() if isinstance(layer, (*_WEIGHTED, *_NORMS))]
     if not in_weights:
-        return usual
-    usual += [name for name, layer in layers.items() if _is_conv1d(layer)]
+        return names
+    names += [name for name, layer in layers.items() if _is_conv1d(layer)]
     frozen = frozen_modules(network)
-    usual = [name for name in usual if layers[name] not in frozen and not has_frozen_weight(layers[name])]
+    names = [name for name in names if layers[name] not in frozen and not has_frozen_weight(layers[name])]
     tied = tied_layers(network)  # a change to these would not be saved with the weights
-    return [name for name in usual if layers[name] not in tied] or usual
+    return [name for name in names if layers[name] not in tied] or names
 
 
 def find_layers(
     network: nn.Module, run: Callable[[], Any], names: Sequence[str] | None, in_weights: bool = False
 ) -> list[Layer]:
-    """The named layers, or else every linear, convolutional and normalising one that `run` calls.
+    """Find the layers to modulate, by watching one forward pass.
 
-    A layer that feeds a norm directly is left out, since the norm would undo the change. With `in_weights`, a layer is
-    changed through its weights where it can be, and a frozen one only if it is named.
+    Args:
+        network: The base model.
+        run: Runs one forward pass of `network`.
+        names: The layers to take. The default is every linear, convolutional and normalization layer that `run` calls,
+            except one that feeds a norm directly, since the norm would undo the change.
+        in_weights: Whether to modulate a layer through its weights where that is possible. A frozen layer is then taken
+            only if it is named.
+
+    Returns:
+        The layers, in the order of their first calls.
+
+    Raises:
+        InputError: If a layer returns no tensor, a named layer is never called, or no layer is found.
     """
     layers = dict(network.named_modules())
-    watched = names or _usual_layers(network, in_weights)
+    watched = names or _list_default_layers(network, in_weights)
     outputs: dict[str, tuple[Tensor, int]] = {}
-    normalised: set[str] = set()
+    feeding_a_norm: set[str] = set()
 
-    def note(name: str, layer: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
+    def record_output(name: str, layer: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
         if not isinstance(output, Tensor):
             raise InputError("layers", f"{name!r} gives a {type(output).__name__}: name a layer that gives a tensor")
         if not names and isinstance(layer, _NORMS) and inputs:
-            # The version tells a tensor from what an in-place activation or residual has since made of it.
-            normalised.update(n for n, (t, version) in outputs.items() if t is inputs[0] and t._version == version)
+            for earlier_name, (earlier_output, version) in outputs.items():
+                # An in-place activation or residual keeps the tensor object, but raises its version.
+                if earlier_output is inputs[0] and earlier_output._version == version:
+                    feeding_a_norm.add(earlier_name)
         outputs[name] = output, output._version
 
-    hooks = [layers[name].register_forward_hook(partial(note, name)) for name in watched]
+    hooks = [layers[name].register_forward_hook(partial(record_output, name)) for name in watched]
     try:
         run()
     finally:
         for hook in hooks:
             hook.remove()
-    if idle := [name for name in names or [] if name not in outputs]:
-        raise InputError("layers", f"{idle[0]!r} is never called in `forward`")
+    for name in names or []:
+        if name not in outputs:
+            raise InputError("layers", f"{name!r} is never called in `forward`")
     if not outputs:
         raise InputError(
             "model", "it calls no linear, convolutional or normalising layer that trains: name some in `layers`"
         )
-    tied, can_fold = tied_layers(network), foldable if names else _has_weight_a_channel
-    return [
-        _in_weights(name, layers[name])
-        if in_weights and can_fold(layers[name]) and layers[name] not in tied
-        else _at_output(name, layers[name], output)
-        for name, (output, _) in outputs.items()
-        if name not in normalised
-    ]
+    tied = tied_layers(network)
+    can_fold = foldable if names else _has_per_channel_weight
+    found = []
+    for name, (output, _) in outputs.items():
+        if name in feeding_a_norm:
+            continue
+        layer = layers[name]
+        if in_weights and can_fold(layer) and layer not in tied:
+            found.append(_describe_weight_layer(name, layer))
+        else:
+            found.append(_describe_output_layer(name, layer, output))
+    return found

@@ -1,4 +1,4 @@
-"""What the training loop and a trained model need from a method, and what all methods share."""
+"""The base class of methods: what the training loop needs from one, and what they all share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -22,15 +22,25 @@ State = dict[str, Tensor | nn.Module | torch.optim.Optimizer | torch.Generator]
 
 
 class Method(ABC):
-    """How a conditioned network learns a front. A subclass implements `build_network` and `step`.
+    """The base class of training methods. A subclass implements `build_network` and `step`.
 
-    Keep whatever changes from step to step in a tensor, a module, an optimizer or a generator: see `named_state`.
+    Keep whatever changes from step to step in a tensor, a module, an optimizer or a generator, so that a checkpoint
+    holds it: see `named_state`.
 
     Args:
-        problem: What to train on.
-        spec: The run's, with its defaults filled in.
-        steps: The run's length.
-        reference_point: For hypervolume. Training runs on its device.
+        problem: The problem to train on.
+        spec: The run's spec, with its defaults filled in. `spec.method` holds the method's own options.
+        steps: The number of steps in the run.
+        reference_point: The corner from which hypervolume is measured, shape (objectives,). Training uses its device.
+
+    Attributes:
+        device: The device to train on.
+        network: What `build_network` returned, on that device.
+        vectors: The solutions' reference vectors, on the simplex, shape (solutions, objectives).
+        weights: The network's trainable parameters.
+        learning_rate: The weights' learning rate, before the schedule.
+        optimizer: The weights' optimizer.
+        muon: A second optimizer for the hidden matrices, or None if the recipe uses none.
     """
 
     def __init__(self, problem: BaseProblem, spec: ResolvedSpec, steps: int, reference_point: Tensor) -> None:
@@ -43,7 +53,6 @@ class Method(ABC):
         self.device = reference_point.device
         self.network = self.build_network(problem, spec).to(self.device)
         self.vectors = fixed_vectors(spec.solutions, problem.objectives).to(self.device)
-        """The n solutions' reference vectors, on the simplex."""
         self.weights = get_trainable_weights(self.network)
         self.learning_rate = spec.training.learning_rate
         self.optimizer, self.muon = optimisers(self._recipe.optimiser, self.network, self.weights)
@@ -54,14 +63,30 @@ class Method(ABC):
     @staticmethod
     @abstractmethod
     def build_network(problem: BaseProblem, spec: ResolvedSpec) -> Conditioner:
-        """Builds the untrained network."""
+        """Build the untrained conditioned network, for training and again whenever a model is built or loaded.
+
+        Args:
+            problem: The problem to train on. A plug-in's method may return `problem.film()`.
+            spec: The run's spec, with its defaults filled in.
+        """
 
     @abstractmethod
     def step(self, batch: Any, step: int) -> Tensor:
-        """Learns from one batch, with `step` counted from 0. Returns the loss, which the loop checks for NaN."""
+        """Train on one batch.
+
+        Args:
+            batch: One of the problem's training batches.
+            step: The step's index, counted from 0.
+
+        Returns:
+            The loss, which the training loop checks for NaN and infinity.
+        """
 
     def named_state(self) -> State:
-        """Lists what a checkpoint holds, by name. Unless overridden, that is every attribute of a storable type."""
+        """Return what a checkpoint holds, by name.
+
+        The default is every attribute that is a tensor, a module, an optimizer or a generator.
+        """
         kinds = Tensor, nn.Module, torch.optim.Optimizer, torch.Generator
         return {name: value for name, value in vars(self).items() if isinstance(value, kinds)}
 
@@ -76,31 +101,47 @@ class Method(ABC):
         return False
 
     def rays(self) -> Rays | None:
-        """Computes how to draw the vectors among the solutions, if they have a meaning there."""
+        """Compute the rays or arrows that draw the vectors among the solutions, or return None if there are none."""
         return None
 
     def describe_algorithm(self) -> Algorithm | None:
-        """Says what ran, if this method stands in for the one that the spec names."""
+        """Describe the algorithm that ran if it replaces the method that the spec names, or else return None."""
         return None
 
     def notes(self) -> list[str]:
-        """Lists what a reader of the results should know about how training went."""
+        """Return the notes on training that the model's summary should keep."""
         return []
 
     def losses(self, batch: Any, vectors: Tensor) -> Tensor:
-        """Computes each vector's differentiable losses on a batch, shape (vectors, objectives)."""
+        """Compute each vector's differentiable losses on a batch.
+
+        Args:
+            batch: One of the problem's training batches.
+            vectors: Reference vectors, shape (vectors, objectives).
+
+        Returns:
+            The losses, shape (vectors, objectives).
+        """
         return self.problem.compute_losses(self.network, vectors, batch)
 
     def schedule(self, step: int) -> float:
-        """Computes the factor on the learning rates in this step."""
+        """Compute the factor by which the learning rates are multiplied at `step`."""
         return self._recipe.schedule.at(step / self.steps) * self._get_rate_factor(step)
 
     def _get_rate_factor(self, step: int) -> float:
-        """Gives the method's own factor on the learning rates, whatever the schedule."""
+        """Return the method's own factor on the learning rates, which applies under any schedule."""
         return 1
 
     def descend(self, loss: Tensor, step: int) -> Tensor:
-        """Takes one step of the weights, and of nothing else, down `loss`. Returns the loss, detached."""
+        """Backpropagate a loss and update the weights. The reference vectors do not move.
+
+        Args:
+            loss: The scalar to minimize.
+            step: The step's index, which sets the learning rate.
+
+        Returns:
+            The loss, detached.
+        """
         self._backward(loss)
         self._update_weights(step)
         return loss.detach()
@@ -109,7 +150,12 @@ class Method(ABC):
         self.problem.processes.backward(loss, self.weights)
 
     def follow(self, gradient: Tensor, step: int) -> None:
-        """Takes one step of the weights, on a flat gradient that lists them in the order of `weights`."""
+        """Update the weights with a gradient that the method computed itself.
+
+        Args:
+            gradient: The gradients of all `weights`, flattened and concatenated in their order.
+            step: The step's index, which sets the learning rate.
+        """
         parts = gradient.flatten().split([weight.numel() for weight in self.weights])
         for weight, part in zip(self.weights, parts, strict=True):
             weight.grad = laid_out_as(weight, part.view(weight.shape))
@@ -134,28 +180,47 @@ class Method(ABC):
             self.muon.step()
 
     def jacobian(self, losses: Tensor) -> Tensor:
-        """Computes each objective's gradient, shape (vectors, objectives, weights). Vectors must share no weight."""
+        """Compute each objective's gradient with respect to the weights.
+
+        Args:
+            losses: Differentiable losses, shape (vectors, objectives). Vectors must share no weight: the flattened
+                `weights` must be one equal block for each vector, in order, as in an ensemble.
+
+        Returns:
+            The gradients, shape (vectors, objectives, weights of one vector).
+        """
         gradients = [
             torch.autograd.grad(column.sum(), self.weights, retain_graph=True, materialize_grads=True)
             for column in losses.unbind(1)
         ]
         flat = torch.cat([part.flatten() for parts in gradients for part in parts])
-        (whole,) = self.problem.processes.average([flat], [flat])
-        assert whole is not None
-        return whole.view(len(gradients), len(losses), -1).transpose(0, 1)
+        (averaged,) = self.problem.processes.average([flat], [flat])
+        assert averaged is not None
+        return averaged.view(len(gradients), len(losses), -1).transpose(0, 1)
 
     def dirichlet(self, concentration: Sequence[float], step: int) -> Tensor:
-        """Draws one random vector, shape (1, objectives), which the seed and the step fix."""
+        """Draw one vector from a Dirichlet distribution.
+
+        Args:
+            concentration: The distribution's parameter for each objective.
+            step: The step's index. With the run's seed it fixes the draw, so a resumed run draws the same vector.
+
+        Returns:
+            The vector, shape (1, objectives).
+        """
         drawn = np.random.default_rng([self.spec.seed, step, 1]).dirichlet(concentration, size=1)
         return torch.tensor(drawn, dtype=torch.float32, device=self.device)
 
     def use_own_optimizer(self, own: OwnParts) -> None:
-        """Puts a caller's optimizer and scheduler, where given, in place of the recipe's.
+        """Replace the recipe's optimizer and scheduler with a caller's own.
 
         The first parameter group gets the run's learning rate, and the others keep their ratios to it.
 
+        Args:
+            own: The caller's functions. Where one is None, the recipe's choice stays.
+
         Raises:
-            InputError: If either cannot train this network.
+            InputError: If the optimizer or the scheduler cannot train this network.
         """
         if own == OwnParts():
             return
@@ -169,7 +234,15 @@ class Method(ABC):
             self._own_schedule = OwnSchedule(own.scheduler, self.optimizer)
 
     def step_on_batches(self, batches: Iterator[Any], step: int) -> Tensor:
-        """Calls `step` on as many of `batches` as one step accumulates. Returns the sum of their losses."""
+        """Take one step, by calling `step` on each of the batches whose gradients it accumulates.
+
+        Args:
+            batches: The stream of training batches.
+            step: The step's index.
+
+        Returns:
+            The sum of the batches' losses.
+        """
         losses = []
         for index in range(self._accumulator.batches):
             self._accumulator.batch = index
@@ -182,9 +255,11 @@ class BuiltInMethod(Method):
 
     @staticmethod
     def build_network(problem: BaseProblem, spec: ResolvedSpec) -> Conditioner:
+        """Build the conditioner that the recipe describes."""
         return build_conditioner(problem.build_network, spec.recipe.conditioner)
 
     def named_state(self) -> State:
+        """Return the network, the vectors, the optimizers and the reference point, under fixed names."""
         state: State = {"network": self.network, "vectors": self.vectors, "optimizer": self.optimizer}
         state["reference_point"] = self.reference_point
         if self.muon is not None:

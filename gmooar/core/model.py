@@ -1,4 +1,4 @@
-"""A trained model: one network that answers for every preference."""
+"""A trained model: one network that gives a solution for every preference."""
 
 import hashlib
 import pkgutil
@@ -31,22 +31,30 @@ _JSON_ROWS = TypeAdapter(list[dict[str, Any]])
 
 
 class Model:
-    """A trained network and its front. `gmooar.fit` and `gmooar.load` give the subclass for the kind of problem.
+    """A trained network and its Pareto front.
 
-    A preference is one weight for each objective, at any scale.
+    Get one from `gmooar.fit` or `gmooar.load`, which return the subclass for the kind of problem. That subclass adds
+    the kind's own methods, such as `freeze` for your own network or `audit` for a table.
+
+    A preference is one non-negative weight for each objective, at any scale: it is normalized to sum to 1.
+
+    Args:
+        spec: The run's spec.
+        summary: The run's results.
+        conditioned: The trained network, or None if the code of its problem or method is not available. The model then
+            knows only its stored points.
 
     Attributes:
         spec: The run's spec, with its defaults filled in.
-        summary: All that is known of the model without running it.
+        summary: The stored results: the fronts, the curve, the notes, and the time that training took.
         snapshots: The front at intervals during training.
-        data_paths: Where training read its data, if it read files.
+        data_paths: The paths of the files that training read, if it read any.
     """
 
     kind_name: ClassVar[str] = "a model"
     """What errors call a model of this class."""
 
     def __init__(self, spec: RunSpec, summary: Summary, conditioned: ConditionedModel | None) -> None:
-        """Wraps a trained network. `conditioned` is None if its code is not here, which leaves the stored points."""
         self.spec = spec
         self.summary = summary
         self.snapshots: list[Snapshot] = []
@@ -55,40 +63,59 @@ class Model:
 
     @property
     def conditioned(self) -> ConditionedModel:
-        """The network, with its problem and its recipe. Raises InputError if their code is not here."""
+        """The trained network, with its problem and its recipe.
+
+        Raises:
+            InputError: If the code of the problem or the method is not available.
+        """
         if self._conditioned is None:
             raise InputError("model", f"it cannot run here. {self.spec.cannot_predict}")
         return self._conditioned
 
     @property
     def can_run(self) -> bool:
-        """Whether the code of its problem and its method is here."""
+        """Whether the code of the problem and the method is available, so that the network can run."""
         return self._conditioned is not None
 
     @property
     def has_data(self) -> bool:
-        """Whether it holds its validation and test rows, which a loaded model may do only if it was given them."""
+        """Whether the model has the validation and test rows to score on. A loaded model may lack them."""
         return self.can_run
 
     @property
     def fingerprint(self) -> str:
-        """Identifies the model, in the same way in every process that shared its run."""
+        """A hash of the spec and the results, which is the same in every process that shared the run."""
         figures = self.summary.model_dump_json(exclude={"seconds", "training_seconds", "device"})
         return hashlib.sha256((self.spec.model_dump_json() + figures).encode()).hexdigest()
 
     def front(self, split: Split = "validation") -> Front:
-        """Gives the solutions of the learned reference vectors, with their figures on a split."""
+        """Return the solutions of the learned reference vectors.
+
+        Args:
+            split: The split that the figures are measured on: "validation" or "test".
+
+        Returns:
+            The solutions as `points`, with their `hypervolume` and `spread`.
+
+        Raises:
+            InputError: If the model has no figures on that split.
+        """
         return self.summary.front(split)
 
     def evaluate(self, preference: Sequence[float], split: Split = "validation", rows: int | None = None) -> Point:
-        """Scores the solution of any preference.
+        """Score the solution of any preference.
 
         Args:
             preference: One weight for each objective.
-            split: The rows to score it on.
-            rows: If given, only a fixed sample of so many rows is scored.
+            split: The split to score on: "validation" or "test".
+            rows: If given, only a fixed sample of this many rows is scored.
+
+        Returns:
+            A point with the solution's `objectives`, for which lower is better, and its `metrics`. A model that cannot
+            run returns the nearest stored point.
 
         Raises:
+            InputError: If the preference is invalid, or the model has no such split.
             MissingDataError: If the preference's figures are not stored, and the model does not hold its rows.
         """
         return self._selector.evaluate(self._normalize(preference), split, rows)
@@ -103,72 +130,99 @@ class Model:
         within: Mapping[str, float] | None = None,
         confidence: float | None = None,
     ) -> Selection:
-        """Chooses, on validation, the best solution by one measure under limits on others or, with none, the knee.
+        """Choose the best solution by one measure, under limits on others.
 
-        A measure's key is an objective's name or `<objective name>.<metric>`.
+        The choice is made on validation. With neither `maximize` nor `minimize`, it is the knee: the solution whose
+        worst measure is nearest to its best. A measure is named by an objective's name, or as
+        `<objective name>.<metric>`.
 
         Args:
             maximize: The measure to make as high as the limits allow.
-            minimize: The measure to make as low as the limits allow.
+            minimize: The measure to make as low as the limits allow. Give this or `maximize`, not both.
             at_most: Upper limits, by measure.
             at_least: Lower limits, by measure.
-            within: How far a measure may fall short of its best.
-            confidence: With this, such as 0.9, `feasible` means that the limits hold on new rows with that probability.
+            within: How far a measure may fall short of the best that any solution reaches, by measure.
+            confidence: A probability such as 0.9. If it is given, `feasible` means that the limits hold on new rows
+                with that probability. A kind of model that has no confidence bounds is then never feasible.
 
         Returns:
-            The chosen solution or, if none meets the limits, the nearest, with `feasible` false.
+            The chosen solution or, if none meets the limits, the nearest, with `feasible` false. Its `point` has the
+            `preference` and the validation figures, and `test` has the test figures.
 
         Raises:
-            InputError: If a key is not one of the model's measures.
+            InputError: If a name is not one of the model's measures, or every solution is a constant predictor.
         """
         limits: dict[str, Any] = {"at_most": at_most or {}, "at_least": at_least or {}, "within": within or {}}
         return self._selector.select(Goal(maximize=maximize, minimize=minimize, confidence=confidence, **limits))
 
     def selection_at(self, preference: Sequence[float], goal: GoalLike | None = None) -> Selection:
-        """Gives a preference's solution on both splits, with the rule behind it.
+        """Return the solution of a preference as a selection, with its figures on both splits.
+
+        Args:
+            preference: One weight for each objective.
+            goal: The arguments of `select` that chose the preference, as a dict. The selection then states that rule.
 
         Raises:
-            InputError: If `goal` is given and selects another preference.
+            InputError: If `goal` selects another preference.
         """
         weights = self._normalize(preference)
         by_goal = None if goal is None else self.select(**dict(goal))
         return self._selector.selection_at(weights, by_goal)
 
     def predict(self, inputs: Any = None, *, preference: Sequence[float]) -> Any:
-        """Runs the solution of a preference on some inputs.
+        """Run the solution of a preference on some inputs.
 
-        Your own network takes and gives what it always did. A function takes no inputs and gives its decision vector.
-        A language model gives the logits of a tensor of tokens.
+        Args:
+            inputs: What your own network takes, a table's rows, or a language model's tensor of tokens. A function
+                takes none.
+            preference: One weight for each objective.
+
+        Returns:
+            Your own network's output, a prediction for each of a table's rows, a language model's logits, or a
+            function's decision vector.
 
         Raises:
-            InputError: If the problem cannot take the inputs.
+            InputError: If the preference is invalid, the problem cannot take the inputs, or the model cannot run.
         """
         conditioned = self.conditioned
         return conditioned.problem.predict(conditioned.network, self._make_vector(preference), inputs)
 
     def predict_file(self, file: Path | None, preference: Sequence[float]) -> Any:
-        """Gives what `gmooar predict` prints as JSON. By default the file is a JSON list of rows for `predict`."""
+        """Return the predictions for a file, which `gmooar predict` prints as JSON.
+
+        Args:
+            file: The inputs: by default, a JSON list of rows for `predict`. None means no inputs.
+            preference: One weight for each objective.
+        """
         rows = None if file is None else _JSON_ROWS.validate_json(file.read_text("utf-8-sig", errors="replace"))
         return self.predict(rows, preference=preference)
 
     def plot(self, split: Split = "validation") -> "Figure":
-        """Draws the front as a Plotly figure. A notebook shows it; elsewhere call its `show` or `write_html`."""
+        """Draw the front: as a scatter plot for two or three objectives, and in parallel coordinates for more.
+
+        Args:
+            split: The split that the figures are measured on: "validation" or "test".
+
+        Returns:
+            A Plotly figure. A notebook shows it; elsewhere, call its `show` or `write_html`.
+        """
         from gmooar.core.plotting import plot
 
         return plot(self.summary, split)
 
     def save(self, folder: str | Path, *, include_data: bool = False) -> None:
-        """Saves the model as weights and JSON, which `gmooar.load` opens.
+        """Save the model as weights and JSON, for `gmooar.load` to open.
 
-        An earlier model in the folder is replaced as one step, and no other file is touched.
+        An earlier model in the folder is replaced atomically, and no other file is touched.
 
         Args:
-            folder: It is made if it does not exist.
+            folder: The folder to write to. It is created if it does not exist.
             include_data: Whether to save the validation and test rows too, in the columns that the model uses. Only
                 their owner can then read the files.
 
         Raises:
-            InputError: If it would overwrite a file that is not a saved model's.
+            InputError: If saving would overwrite a file that is not a saved model's.
+            MissingDataError: If `include_data` is set, and the model does not hold its rows.
         """
 
         def write() -> dict[str, bytes]:
@@ -179,23 +233,36 @@ class Model:
         write_once(Path(folder), f"{self.fingerprint}/{include_data=}", write)
 
     def to_files(self, *, include_data: bool = False) -> dict[str, bytes]:
-        """Gives the files that `save` writes, by name, without the paths of this machine's data."""
+        """Return the files that `save` writes, but without the local paths of the data.
+
+        Args:
+            include_data: Whether to include the validation and test rows.
+
+        Returns:
+            Each file's content, by its name.
+
+        Raises:
+            MissingDataError: If `include_data` is set, and the model does not hold its rows.
+        """
         return self._make_files(include_data, data_paths=[])
 
     def describe_saved_data(self) -> str | None:
-        """Says in words which of a user's data the files hold with `include_data`, if any."""
+        """Describe which of the user's data is saved with `include_data`, or return None if none is."""
         return None
 
     @staticmethod
     def from_files(read: Callable[[str], bytes], problem: object = None) -> "Model":
-        """Opens a model as the class for its kind. If its code is not here, it knows only its stored points.
+        """Open a model from the files that `to_files` returned.
 
         Args:
-            read: Gives a file's content by its name.
-            problem: A problem of your own code, if the model was fitted on one.
+            read: Returns a file's content, given its name.
+            problem: The problem of your own code that the model was fitted on, if there was one.
+
+        Returns:
+            The model, as the subclass for its kind of problem. Without its code, it knows only its stored points.
 
         Raises:
-            InputError: If the files are not a whole model of the problem.
+            InputError: If the files are not a complete model of the problem.
         """
 
         def read_files() -> dict[str, bytes]:
@@ -210,19 +277,19 @@ class Model:
         return Selector(self.summary, self._conditioned, self.spec.method.continuous, self.has_data)
 
     def _make_extra_files(self, include_data: bool) -> dict[str, bytes]:
-        """Gives the files that this kind of model saves beside its weights and its problem's files."""
+        """Return the files that this kind of model saves beside its weights and its problem's files."""
         return {}
 
     def _make_saved_summary(self, include_data: bool) -> Summary:
-        """Gives the summary to save, which may quote the data only with `include_data`."""
+        """Return the summary to save, which may quote the data only with `include_data`."""
         return self.summary
 
     def _finish_opening(self, files: Mapping[str, bytes]) -> Self:
-        """Reads what `_make_extra_files` gave, and returns the model to use."""
+        """Read the files that `_make_extra_files` made, and return the model to use."""
         return self
 
     def _restore_data(self, data: "TableData | None", test_data: "TableData | None") -> Self:
-        """Gives the model with the rows that it was saved without, if they can be had."""
+        """Return the model with the rows that it was saved without, if they are available."""
         return self
 
     # What the kinds share.
@@ -234,7 +301,7 @@ class Model:
         return self.conditioned.vectors([self._normalize(preference)])[0]
 
     def _derive(self, summary: Summary, conditioned: ConditionedModel) -> Self:
-        """Makes a model of the same run with other figures, and none of this one's caches."""
+        """Make a model of the same run with other figures, and none of this one's caches."""
         model = type(self)(self.spec, summary, conditioned)
         model.snapshots, model.data_paths = self.snapshots, self.data_paths
         return model
@@ -249,17 +316,17 @@ class Model:
 
 
 def get_model_class(spec: RunSpec) -> type[Model]:
-    """Imports the class that a run's problem names for its models."""
+    """Import the model class that the problem of `spec` names, which is `Model` by default."""
     name = spec.problem.get_model_class()
     return Model if name is None else pkgutil.resolve_name(name)
 
 
 def load_model(folder: Path, problem: object, data: "TableData | None", test_data: "TableData | None") -> Model:
-    """Opens a saved model that can run here. `gmooar.load` documents the arguments and the errors."""
+    """Load a saved model whose code is available. `gmooar.load` documents the arguments and the errors."""
     model = _open(partial(read_model, folder), problem)
     if not model.can_run:
-        advice = " Pass it again: `gmooar.load(folder, problem=...)`." if model.spec.problem.kind == OWN_KIND else ""
-        raise InputError("problem", f"{model.spec.cannot_predict}{advice}")
+        remedy = " Pass it again: `gmooar.load(folder, problem=...)`." if model.spec.problem.kind == OWN_KIND else ""
+        raise InputError("problem", f"{model.spec.cannot_predict}{remedy}")
     return model if model.has_data else model._restore_data(data, test_data)
 
 

@@ -38,11 +38,15 @@ _SIGNS_OF_DAMAGE = (
 
 
 class Contents(NamedTuple):
-    """What a saved model holds.
+    """The contents of a saved model.
 
     Attributes:
-        conditioned: None if its code is not here.
-        extra_files: Those that the model's class writes and reads itself. When read, all the files are among them.
+        spec: The run's spec.
+        summary: The run's results.
+        conditioned: The trained network, or None if its code is not available.
+        snapshots: The front at intervals during training.
+        data_paths: The paths of the files that training read.
+        extra_files: The files that the model's class writes and reads itself. After reading, it holds all the files.
     """
 
     spec: RunSpec
@@ -54,7 +58,7 @@ class Contents(NamedTuple):
 
 
 def to_files(contents: Contents, include_data: bool) -> dict[str, bytes]:
-    """Gives a model's files by name. Only with `include_data` do they hold any of its data."""
+    """Serialize `contents` to files, by name. They hold the user's data only with `include_data`."""
     conditioned = contents.conditioned
     assert conditioned is not None
     with weights_lock:
@@ -76,7 +80,7 @@ def to_files(contents: Contents, include_data: bool) -> dict[str, bytes]:
 
 
 def from_files(files: Mapping[str, bytes], problem: object) -> Contents:
-    """Reads what `to_files` gave. Call it within `explain_damage`.
+    """Read the files that `to_files` returned. Call this inside `explain_damage`.
 
     Args:
         files: The model's files by name.
@@ -93,7 +97,7 @@ def from_files(files: Mapping[str, bytes], problem: object) -> Contents:
 
 @contextmanager
 def explain_damage() -> Iterator[None]:
-    """Turns the errors that missing or damaged files cause into one InputError."""
+    """Turn the errors that missing or damaged files cause into one InputError."""
     try:
         yield
     except InputError:
@@ -103,14 +107,14 @@ def explain_damage() -> Iterator[None]:
 
 
 def _read_network(manifest: Manifest, files: Mapping[str, bytes], own: OwnProblem | None) -> ConditionedModel | None:
-    """Gives None if the code of the problem or of the method is not here."""
+    """Rebuild the trained network, or return None if the code of the problem or the method is not available."""
     spec = manifest.spec
     if spec.method.cannot_predict or (own is None and spec.problem.cannot_predict):
         return None
     source: Source = own or problem_class(spec.problem).from_files(spec.problem, files)
     if isinstance(source, OwnProblem):
         _require_same_problem(source, spec.problem)
-    # What a network draws at random and does not save comes out the same.
+    # The run's seed reproduces any random tensors that a network creates and does not save.
     with weights_lock, seeded(spec.seed, CPU):
         return _build_network(manifest, source, files[_WEIGHTS_FILE])
 
@@ -132,8 +136,8 @@ def _build_network(manifest: Manifest, source: Source, weights: bytes) -> Condit
     problem = source.configure(recipe.problem)
     recipe = name_layers(recipe, partial(list_layers, problem))
     # A server checks the pretrained models that the summary names, and would load those that the problem names.
-    named, summary = problem.get_summary_fields(), manifest.summary
-    if (named.get("encoders", {}), named.get("base_model")) != (summary.encoders, summary.base_model):
+    fields, summary = problem.get_summary_fields(), manifest.summary
+    if (fields.get("encoders", {}), fields.get("base_model")) != (summary.encoders, summary.base_model):
         raise ValueError("its files name different encoders, or base models")
     try:
         network = new_network(problem, spec.resolved(recipe))

@@ -1,4 +1,4 @@
-"""Asks a model for a method that only some kinds have. Importing this needs no torch."""
+"""Checks that a model has a method that only some kinds have. This module imports no torch."""
 
 import pkgutil
 from typing import TYPE_CHECKING, Any
@@ -11,14 +11,14 @@ if TYPE_CHECKING:
 
 
 def import_model_classes() -> list[type["Model"]]:
-    """Imports the model class of each built-in kind of problem that has its own."""
+    """Import the model class of each built-in kind of problem that has its own."""
     specs = [registry[kind] for registry in (PROBLEMS, USER_CODE_KINDS) for kind in registry.built_in]
     names = dict.fromkeys(spec.model_class for spec in specs if spec.model_class is not None)
     return [pkgutil.resolve_name(name) for name in names]
 
 
 def require_method(model: "Model", method: str, subject: str | None = None) -> Any:
-    """Checks that a model has a method, so that a route or a command can refuse another kind in plain words.
+    """Check that a model has a method, so that a route or a command can refuse another kind in plain words.
 
     Args:
         model: A model of any kind.
@@ -33,6 +33,6 @@ def require_method(model: "Model", method: str, subject: str | None = None) -> A
     """
     if hasattr(model, method):
         return model
-    *others, last = [each.kind_name for each in import_model_classes() if hasattr(each, method)]
+    *others, last = [cls.kind_name for cls in import_model_classes() if hasattr(cls, method)]
     owners = f"{', '.join(others)} or {last}" if others else last
     raise InputError(subject or method, f"only {owners} has this, and the problem is {model.spec.problem.kind}")

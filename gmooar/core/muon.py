@@ -11,7 +11,7 @@ _ITERATIONS = 5
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """The same singular vectors, with singular values brought near 1 by Newton and Schulz's iteration."""
+    """Return `matrix` with its singular values brought near 1, by the Newton-Schulz iteration."""
     if len(matrix) > matrix.shape[1]:
         return orthogonalised(matrix.T).T
     linear, cubic, quintic = _QUINTIC
@@ -23,16 +23,28 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    """Steps each weight matrix along its orthogonalised momentum, so that rare directions learn as fast as common."""
+    """An optimizer that steps along each matrix's orthogonalized momentum, so that all directions learn equally fast.
+
+    The learning rate starts at 0: set it in `param_groups` before each step.
+
+    Args:
+        matrices: The weights to train. The axes after the first are flattened into one.
+        weight_decay: The decoupled weight decay.
+        momentum: The coefficient of the Nesterov momentum.
+    """
 
     def __init__(self, matrices: Iterable[nn.Parameter], weight_decay: float, momentum: float) -> None:
         super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay, "momentum": momentum})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
+        """Update each matrix that has a gradient. `closure` is ignored."""
         for group in self.param_groups:
-            for weight in (weight for weight in group["params"] if weight.grad is not None):
+            for weight in group["params"]:
+                if weight.grad is None:
+                    continue
                 momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-                ahead = weight.grad.lerp(momentum.lerp_(weight.grad, 1 - group["momentum"]), group["momentum"])
+                momentum.lerp_(weight.grad, 1 - group["momentum"])
+                nesterov = weight.grad.lerp(momentum, group["momentum"])
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.sub_(orthogonalised(ahead.flatten(1)).reshape(weight.shape), alpha=group["lr"])
+                weight.sub_(orthogonalised(nesterov.flatten(1)).reshape(weight.shape), alpha=group["lr"])

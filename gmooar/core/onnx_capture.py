@@ -1,4 +1,4 @@
-"""A module as ONNX, by torch's exporters. A graph leaves only if ONNX Runtime gives what torch does."""
+"""Exports a module to ONNX with torch's exporters, and accepts a graph only if ONNX Runtime agrees with torch."""
 
 import contextlib
 import io
@@ -22,12 +22,12 @@ from gmooar.runtime.cancellation import stop_if_caller_left
 
 Tensors = Mapping[str, Tensor]
 
-_exporting = threading.Lock()
+_export_lock = threading.Lock()
 """Torch's exporters keep their state in globals."""
 
 
 class NoGraphError(Exception):
-    """Its text is the first attempt's fault."""
+    """The failure of every attempt to export. The message says why the first attempt failed."""
 
 
 class SourceLine(NamedTuple):
@@ -43,41 +43,56 @@ class SourceLine(NamedTuple):
 
 
 class Captured(NamedTuple):
+    """An ONNX graph that has passed its checks.
+
+    Attributes:
+        graph: The graph.
+        flexible: Whether it takes other shapes than those of the first check.
+        frozen_lines: If it was traced, the lines where a tensor or its size became a constant.
+    """
+
     graph: onnx.ModelProto
     flexible: bool
-    """Whether it takes other shapes than the first check's."""
     frozen_lines: set[SourceLine]
-    """If it was traced, the lines where a tensor or its size became a constant."""
 
 
 @dataclass(frozen=True)
 class Capture:
+    """A module to export, with the examples that its graph must reproduce.
+
+    Attributes:
+        module: A module that takes tensors as positional arguments, and returns a flat sequence of tensors.
+        checks: Pairs of inputs and the outputs that they must give, by name. The first is the export's example.
+        outputs: Each output's name in the checks, by its name in the graph.
+        opset: The ONNX opset version, or None for the exporter's default.
+        is_isolated: Whether the module is a copy that draws no random numbers, so that other threads need not wait.
+    """
+
     module: nn.Module
-    """Takes and gives a row of tensors."""
     checks: Sequence[tuple[Tensors, Tensors]]
-    """Inputs, with the outputs that they must give. It is exported on the first."""
     outputs: Mapping[str, str]
-    """By its name in the graph, each output's name in the checks."""
     opset: int | None = None
     is_isolated: bool = False
-    """Whether the module is a copy that draws no random numbers, so that other threads need not wait for it."""
 
     @property
-    def _given(self) -> Tensors:
+    def _example_inputs(self) -> Tensors:
         return self.checks[0][0]
 
-    def _varying(self, name: str) -> dict[int, str]:
+    def _name_dynamic_axes(self, name: str) -> dict[int, str]:
+        """Name the axes of an input whose size differs between the checks."""
         sizes = zip(*(inputs[name].shape for inputs, _ in self.checks), strict=False)
         return {axis: f"{name}_{axis}" if axis else "rows" for axis, seen in enumerate(sizes) if len(set(seen)) > 1}
 
-    def _exported(self, flexible: bool) -> onnx.ModelProto:
-        free = tuple(dict.fromkeys(range(t.ndim), torch.export.Dim.AUTO) for t in self._given.values())
+    def _export_with_dynamo(self, flexible: bool) -> onnx.ModelProto:
+        auto_shapes = tuple(
+            dict.fromkeys(range(tensor.ndim), torch.export.Dim.AUTO) for tensor in self._example_inputs.values()
+        )
         program = torch.onnx.export(
             self.module,
-            tuple(tensor.clone() for tensor in self._given.values()),
-            input_names=list(self._given),
+            tuple(tensor.clone() for tensor in self._example_inputs.values()),
+            input_names=list(self._example_inputs),
             output_names=list(self.outputs),
-            dynamic_shapes=(free,) if flexible else None,
+            dynamic_shapes=(auto_shapes,) if flexible else None,
             opset_version=self.opset,
             dynamo=True,
             verbose=False,
@@ -85,43 +100,64 @@ class Capture:
         assert program is not None
         return program.model_proto
 
-    def _traced(self, flexible: bool) -> onnx.ModelProto:
+    def _export_by_tracing(self, flexible: bool) -> onnx.ModelProto:
+        file = io.BytesIO()
         torch.onnx.export(
             self.module,
-            tuple(tensor.clone() for tensor in self._given.values()),
-            file := io.BytesIO(),  # type: ignore[arg-type]
-            input_names=list(self._given),
+            tuple(tensor.clone() for tensor in self._example_inputs.values()),
+            file,  # type: ignore[arg-type]
+            input_names=list(self._example_inputs),
             output_names=list(self.outputs),
-            dynamic_axes={name: self._varying(name) for name in self._given} if flexible else None,
+            dynamic_axes={name: self._name_dynamic_axes(name) for name in self._example_inputs} if flexible else None,
             opset_version=self.opset,
             dynamo=False,
         )
         return onnx.load_from_string(file.getvalue())
 
-    def _fault_in(self, graph: onnx.ModelProto, flexible: bool) -> str | None:
+    def _find_difference(self, graph: onnx.ModelProto, flexible: bool) -> str | None:
+        """Run the checks in ONNX Runtime, and describe the first difference, or return None if there is none."""
         options = onnxruntime.SessionOptions()
         options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
         session = onnxruntime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
         for inputs, wanted in self.checks:
-            if flexible or all(tensor.shape == self._given[name].shape for name, tensor in inputs.items()):
-                fed = {entry.name: inputs[entry.name].detach().numpy() for entry in session.get_inputs()}
-                found = map(torch.tensor, session.run(None, fed))
-                if fault := describe_difference(dict(zip(self.outputs.values(), found, strict=True)), wanted):
-                    return fault
+            if flexible or all(tensor.shape == self._example_inputs[name].shape for name, tensor in inputs.items()):
+                feeds = {entry.name: inputs[entry.name].detach().numpy() for entry in session.get_inputs()}
+                results = map(torch.tensor, session.run(None, feeds))
+                found = dict(zip(self.outputs.values(), results, strict=True))
+                difference = describe_difference(found, wanted)
+                if difference:
+                    return difference
         return None
 
     def first_to_pass(self, shapes_may_be_fixed: bool, tracing_first: bool = False) -> Captured:
-        """Tracing is many times as fast, and right only where no code branches on its input."""
-        faults, ways = [], [self._exported, self._traced][:: -1 if tracing_first else 1]
-        for flexible, export in itertools.product([True, *[False] * shapes_may_be_fixed], ways):
+        """Try torch's exporters in turn, and return the first graph that passes the checks.
+
+        Args:
+            shapes_may_be_fixed: Whether to try fixed shapes if no graph with dynamic shapes passes.
+            tracing_first: Whether to try tracing before `torch.export`. Tracing is many times as fast, but is right
+                only where no code branches on its input.
+
+        Raises:
+            NoGraphError: If no graph passes.
+        """
+        exporters = (
+            [self._export_by_tracing, self._export_with_dynamo]
+            if tracing_first
+            else [self._export_with_dynamo, self._export_by_tracing]
+        )
+        flexibilities = [True, False] if shapes_may_be_fixed else [True]
+        lock: contextlib.AbstractContextManager[object] = contextlib.nullcontext() if self.is_isolated else weights_lock
+        faults = []
+        for flexible, export in itertools.product(flexibilities, exporters):
             stop_if_caller_left()
             try:
-                with _exporting, contextlib.nullcontext() if self.is_isolated else weights_lock, _quietly() as said:
+                with _export_lock, lock, _capture_warnings() as caught:
                     graph = export(flexible)
-                if (fault := self._fault_in(graph, flexible)) is None:
+                fault = self._find_difference(graph, flexible)
+                if fault is None:
                     for node in graph.graph.node:
                         del node.metadata_props[:]  # they hold stack traces, with the paths of this machine's files
-                    frozen = [each for each in said if each.category.__name__ == "TracerWarning"]
+                    frozen = [each for each in caught if each.category.__name__ == "TracerWarning"]
                     return Captured(graph, flexible, {SourceLine(each.filename, each.lineno) for each in frozen})
                 faults.append(f"in ONNX Runtime {fault}")
             except Exception as error:  # the exporters and the runtime have no class of error in common
@@ -131,14 +167,14 @@ class Capture:
 
 
 @contextlib.contextmanager
-def _quietly() -> Iterator[list[warnings.WarningMessage]]:
-    """An attempt that fails is followed by another, and its complaints would mislead."""
+def _capture_warnings() -> Iterator[list[warnings.WarningMessage]]:
+    """Record an exporter's warnings and mute its log. They would mislead if a later attempt succeeds."""
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
-        with warnings.catch_warnings(record=True) as said:
+        with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            yield said
+            yield caught
     finally:
         logger.setLevel(level)

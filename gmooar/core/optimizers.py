@@ -1,4 +1,4 @@
-"""The weights' optimiser and its learning rates: the recipe's, or a caller's own."""
+"""The weights' optimizer and its learning rates: the recipe's, or a caller's own."""
 
 import inspect
 import warnings
@@ -21,28 +21,54 @@ NewScheduler = Callable[[Optimizer], LRScheduler]
 
 
 class OwnParts(NamedTuple):
-    """Those of a caller's training loop that are code, and so in no spec."""
+    """The parts of a caller's training loop that are code, and so cannot be held in a spec.
+
+    Attributes:
+        optimiser: Builds an optimizer from a list of parameters.
+        scheduler: Builds a learning rate scheduler from the optimizer.
+    """
 
     optimiser: NewOptimiser | None = None
     scheduler: NewScheduler | None = None
 
 
-def optimisers(chosen: Optimiser, network: Conditioner, weights: list[nn.Parameter]) -> tuple[Optimizer, Muon | None]:
-    if chosen.kind == "adam" and not chosen.weight_decay:
-        return torch.optim.Adam(weights, betas=chosen.betas, fused=True), None
-    hidden = dict.fromkeys(network.hidden_matrices() if chosen.muon_rate else [])
-    muon = Muon(list(hidden), chosen.weight_decay, chosen.muon_momentum) if hidden else None
-    groups = parameter_groups([w for w in weights if w not in hidden], network.decaying(), chosen.weight_decay)
-    if chosen.kind == "sgd":
-        return torch.optim.SGD(groups, momentum=chosen.betas[0]), muon
-    kind = torch.optim.Adam if chosen.kind == "adam" else torch.optim.AdamW
-    return kind(groups, betas=chosen.betas, fused=True), muon
+def optimisers(settings: Optimiser, network: Conditioner, weights: list[nn.Parameter]) -> tuple[Optimizer, Muon | None]:
+    """Build the optimizers that a recipe asks for. The method sets their learning rates in each step.
+
+    Args:
+        settings: The recipe's `optimiser`.
+        network: The network, which says which weights decay and which are hidden matrices.
+        weights: The network's trainable parameters.
+
+    Returns:
+        The main optimizer, and Muon for the hidden matrices or None if it is not used.
+    """
+    if settings.kind == "adam" and not settings.weight_decay:
+        return torch.optim.Adam(weights, betas=settings.betas, fused=True), None
+    hidden = dict.fromkeys(network.hidden_matrices() if settings.muon_rate else [])
+    muon = Muon(list(hidden), settings.weight_decay, settings.muon_momentum) if hidden else None
+    other_weights = [weight for weight in weights if weight not in hidden]
+    groups = parameter_groups(other_weights, network.decaying(), settings.weight_decay)
+    if settings.kind == "sgd":
+        return torch.optim.SGD(groups, momentum=settings.betas[0]), muon
+    optimizer_class = torch.optim.Adam if settings.kind == "adam" else torch.optim.AdamW
+    return optimizer_class(groups, betas=settings.betas, fused=True), muon
 
 
 def own_optimiser(make: NewOptimiser, weights: list[nn.Parameter]) -> Optimizer:
+    """Build a caller's own optimizer.
+
+    Args:
+        make: The caller's function.
+        weights: The parameters to train.
+
+    Raises:
+        InputError: If `make` does not return an optimizer of exactly these weights, or its `step` needs a closure.
+    """
     optimiser = make(weights) if callable(make) else None
-    held = [w for group in optimiser.param_groups for w in group["params"]] if isinstance(optimiser, Optimizer) else []
-    if optimiser is None or set(held) != set(weights):
+    groups = optimiser.param_groups if isinstance(optimiser, Optimizer) else []
+    optimized = {weight for group in groups for weight in group["params"]}
+    if optimiser is None or optimized != set(weights):
         example = "`lambda parameters: torch.optim.SGD(parameters, lr=0.1)`"
         raise InputError(
             "optimizer", f"a copy of the network trains, so it must be a name or a function such as {example}"
@@ -53,12 +79,23 @@ def own_optimiser(make: NewOptimiser, weights: list[nn.Parameter]) -> Optimizer:
 
 
 def own_learning_rate(make: NewOptimiser) -> float:
-    stand_ins = [nn.Parameter(torch.zeros(2, 2)), nn.Parameter(torch.zeros(2))]
-    return float(own_optimiser(make, stand_ins).param_groups[0]["lr"])
+    """Return the learning rate of the optimizer that `make` builds, by building one on dummy weights."""
+    dummies = [nn.Parameter(torch.zeros(2, 2)), nn.Parameter(torch.zeros(2))]
+    return float(own_optimiser(make, dummies).param_groups[0]["lr"])
 
 
 class OwnSchedule:
-    """A resumed run steps a new scheduler up to where it was, so none of its state needs storing."""
+    """A caller's own learning rate scheduler.
+
+    A resumed run steps a new scheduler up to where the old one was, so none of its state is stored.
+
+    Args:
+        make: The caller's function.
+        optimiser: The optimizer to schedule.
+
+    Raises:
+        InputError: If `make` does not return a scheduler of that optimizer, or returns a `ReduceLROnPlateau`.
+    """
 
     def __init__(self, make: NewScheduler, optimiser: Optimizer) -> None:
         scheduler: Any = make(optimiser) if callable(make) else None
@@ -73,9 +110,10 @@ class OwnSchedule:
         self._rates = [group["lr"] for group in optimiser.param_groups]
 
     def rates(self, step: int) -> list[float]:
+        """Advance the scheduler to `step`, and return each parameter group's learning rate."""
         groups = self._scheduler.optimizer.param_groups
         for group, rate in zip(groups, self._rates, strict=True):
-            group["lr"] = rate  # some schedulers go on from the rate that they left
+            group["lr"] = rate  # some schedulers compute the next rate from the last one that they set
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step")
             for _ in range(self._step, step):
@@ -85,11 +123,17 @@ class OwnSchedule:
 
 
 class Accumulator:
-    """Sums gradients apart from `grad`, which a caller's loss may write to or clear."""
+    """Gradient accumulation. The sums are kept apart from `grad`, which a caller's loss may write to or clear.
+
+    Args:
+        batches: The number of batches in one step.
+
+    Attributes:
+        batch: The index of the current batch within its step.
+    """
 
     def __init__(self, batches: int) -> None:
         self.batches, self.batch = batches, 0
-        """How many make a step, and which of them this is."""
         self._sums: dict[nn.Parameter, Tensor] = {}
 
     @property
@@ -103,11 +147,11 @@ class Accumulator:
         return self.batch == self.batches - 1
 
     def count_batches(self, step: int) -> int:
-        """Counts the run's batches before this one, which belongs to `step`."""
+        """Count the run's batches before the current one, which belongs to `step`."""
         return step * self.batches + self.batch
 
     def add(self, weights: list[nn.Parameter]) -> None:
-        """After a step's last batch, the weights have their mean gradient."""
+        """Move the gradients of `weights` into the sums. After a step's last batch, set each `grad` to the mean."""
         if self.batches == 1:
             return
         for weight in weights:

@@ -1,4 +1,4 @@
-"""Builds a run's method and its network, whether the method is ours or a plug-in's."""
+"""Builds a run's method and its network, whether the method is built in or a plug-in's."""
 
 import copy
 import pkgutil
@@ -15,13 +15,13 @@ from gmooar.schema.run import ResolvedSpec
 
 
 def new_method(problem: BaseProblem, spec: ResolvedSpec, steps: int, reference_point: Tensor) -> Method:
-    """Builds the method that trains a run: the algorithm that its recipe names, or else the spec's method.
+    """Build the method that trains a run: the algorithm that its recipe names, or else the spec's method.
 
     Args:
-        problem: What to train on.
-        spec: The run's, with its whole recipe.
-        steps: The run's length.
-        reference_point: For hypervolume, on the device to train on.
+        problem: The problem to train on.
+        spec: The run's spec, with its whole recipe.
+        steps: The number of steps in the run.
+        reference_point: The corner from which hypervolume is measured, on the device to train on.
     """
     assert isinstance(spec.recipe, Recipe)
     algorithm = spec.recipe.method.get("algorithm")
@@ -30,7 +30,12 @@ def new_method(problem: BaseProblem, spec: ResolvedSpec, steps: int, reference_p
 
 
 def new_network(problem: BaseProblem, spec: ResolvedSpec) -> Conditioner:
-    """Builds a run's untrained network: the recipe's conditioner, or what a plug-in's method builds."""
+    """Build a run's untrained network: the recipe's conditioner, or what a plug-in's method builds.
+
+    Args:
+        problem: The configured problem.
+        spec: The run's spec, with its recipe.
+    """
     if spec.method.is_built_in:
         return build_conditioner(problem.build_network, spec.recipe.conditioner)
     return _find_method_class(spec).build_network(_add_film(problem, spec), spec)
@@ -42,7 +47,7 @@ def _find_method_class(spec: ResolvedSpec) -> type[Method]:
 
 
 def _add_film(problem: BaseProblem, spec: ResolvedSpec) -> BaseProblem:
-    """Gives a copy of the problem with `film()`, by which a plug-in's method builds the recipe's conditioner."""
+    """Return a copy of the problem with `film()`, by which a plug-in's method builds the recipe's conditioner."""
     with_film: Any = copy.copy(problem)
     with_film.film = lambda: build_conditioner(problem.build_network, spec.recipe.conditioner)
     return with_film

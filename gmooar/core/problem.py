@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class Scores(NamedTuple):
-    """How some solutions do on some rows. Solutions lie along the first axis.
+    """The scores of some solutions on some rows. Solutions lie along the first axis.
 
     Attributes:
         objectives: The objectives' values, shape (solutions, objectives). Lower is better.
@@ -45,7 +45,7 @@ class Source(Protocol):
         """The number of rows in each split, on which the defaults depend."""
 
     def configure(self, settings: Mapping[str, Any]) -> "BaseProblem":
-        """Build the problem under the `problem` part of a recipe."""
+        """Build the problem under `settings`, which is the `problem` part of a recipe."""
 
 
 class BaseProblem(ABC):
@@ -89,11 +89,11 @@ class BaseProblem(ABC):
     @classmethod
     @abstractmethod
     def from_spec(cls, spec: Any, table: "Table | None") -> Source:
-        """Load all that training needs, from the problem's spec and the table that the spec names, if any."""
+        """Load all that training needs, from the problem's `spec` and the `table` that the spec names, if any."""
 
     @classmethod
     def from_files(cls, spec: Any, files: Mapping[str, bytes]) -> Source:
-        """Load as much as a trained model needs, from the problem's spec and what `to_files` returned."""
+        """Load what a trained model needs, from the problem's `spec` and the `files` that `to_files` returned."""
         return cls.from_spec(spec, None)
 
     def to_files(self, include_data: bool) -> dict[str, bytes]:
@@ -101,7 +101,7 @@ class BaseProblem(ABC):
         return {}
 
     def configure(self, settings: Mapping[str, Any]) -> Self:
-        """Return a copy under the `problem` part of a recipe, so that one problem can be fitted many times."""
+        """Return a copy under `settings`, a recipe's `problem` part, so that one problem can be fitted many times."""
         configured = copy.copy(self)
         configured.settings = self.Settings.model_validate(settings)
         return configured
@@ -119,7 +119,7 @@ class BaseProblem(ABC):
         return None
 
     def count_batches(self, batch_size: int | None) -> int | None:
-        """Return the number of training batches in one epoch, or None if the training data has no end."""
+        """Return the number of training batches of `batch_size` in one epoch, or None if the data has no end."""
         return math.ceil(self.rows.get("train", 1) / (batch_size or 1))
 
     @abstractmethod
@@ -135,7 +135,16 @@ class BaseProblem(ABC):
 
     @abstractmethod
     def compute_losses(self, network: "Conditioner", vectors: Tensor, batch: Any) -> Tensor:
-        """Return a batch's differentiable losses, shape (vectors, objectives), in the reported objectives' units."""
+        """Compute each vector's differentiable losses on a training batch.
+
+        Args:
+            network: The conditioned network.
+            vectors: Reference vectors, shape (vectors, objectives).
+            batch: One of the batches that `iterate_batches` yields.
+
+        Returns:
+            The losses, shape (vectors, objectives), in the units of the reported objectives.
+        """
 
     @abstractmethod
     def evaluate(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
@@ -156,6 +165,11 @@ class BaseProblem(ABC):
     def predict(self, network: "Conditioner", vector: Tensor, inputs: Any) -> Any:
         """Return one solution's predictions for a caller's inputs.
 
+        Args:
+            network: The conditioned network.
+            vector: The solution's preference, shape (objectives,).
+            inputs: What the caller gave to `Model.predict`.
+
         Raises:
             InputError: If the inputs are not what this problem takes.
         """
@@ -171,5 +185,5 @@ class BaseProblem(ABC):
 
 
 def problem_class(spec: ProblemSpec) -> type[BaseProblem]:
-    """Import the class that a problem's spec names as its implementation."""
+    """Import the class that a problem's `spec` names as its implementation."""
     return pkgutil.resolve_name(spec.implementation)

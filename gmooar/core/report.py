@@ -17,11 +17,11 @@ from gmooar.schema.run import RunSpec
 
 @functools.cache
 def load_template(package: str, name: str) -> jinja2.Template:
-    """Reads a template from a package's `templates` folder. An HTML one escapes its values, and may extend `page.html`.
+    """Load a template from a package's `templates` folder. An HTML one escapes its values, and may extend `page.html`.
 
     Args:
         package: The dotted name of a kind's package.
-        name: The template's file.
+        name: The template's file name.
     """
     is_html = name.endswith(".html")
     environment = jinja2.Environment(
@@ -42,10 +42,10 @@ def render_page(
     hidden_measures: Collection[str] = (),
     **values: Any,
 ) -> str:
-    """Fills in a template that extends `page.html`, which shows the choice, its measures and the front.
+    """Fill in a template that extends `page.html`, which shows the choice, its measures and the front.
 
     Args:
-        template: What `load_template` gave.
+        template: What `load_template` returned.
         spec: The run's spec.
         summary: The model's figures.
         selection: The solution that the page is about.
@@ -79,7 +79,7 @@ class _Axis:
     high: float
 
     def share(self, value: float) -> float:
-        """Gives how far along the axis a value lies, from 0 to 1."""
+        """Return how far along the axis a value lies, from 0 to 1."""
         return (value - self.low) / ((self.high - self.low) or 1)
 
     @property

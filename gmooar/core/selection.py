@@ -15,7 +15,7 @@ from gmooar.schema.results import Point, Split, Summary
 
 _POINTS_CACHED = 8
 _SEARCH_RADII = (0.3, 0.1, 0.03, 0.01)
-_CANDIDATES_A_RADIUS = 24
+_CANDIDATES_PER_RADIUS = 24
 _STORED_POINTS_ONLY = (
     "The model does not hold its rows, so this is the best of its stored points. With them, `select` also looks "
     "between those points, and may choose another."
@@ -23,17 +23,17 @@ _STORED_POINTS_ONLY = (
 
 
 class Selector:
-    """Scores preferences and answers goals. A kind with confidence bounds or warnings of its own subclasses it.
+    """The scoring of preferences and the search for goals. A kind with confidence bounds or warnings subclasses it.
 
     Args:
         summary: The model's stored points.
-        conditioned: The network. None if its code is not here, and the nearest stored point then answers.
+        conditioned: The trained network, or None if its code is not available. The nearest stored point is then used.
         continuous: Whether preferences between the stored ones have solutions of their own.
-        has_data: Whether the rows to score new preferences on are at hand.
+        has_data: Whether the rows to score new preferences on are available.
     """
 
     _advice_after_a_miss: ClassVar[str] = ""
-    """Ends the warning about a limit that is met on validation and missed on test."""
+    """Text to append to the warning about a limit that is met on validation and missed on test."""
 
     def __init__(
         self, summary: Summary, conditioned: ConditionedModel | None, continuous: bool, has_data: bool
@@ -45,10 +45,15 @@ class Selector:
         self._cache: dict[tuple[float | str, ...], Point] = {}
 
     def evaluate(self, preference: list[float], split: Split = "validation", rows: int | None = None) -> Point:
-        """Gives a preference's figures on a split, or on a fixed sample of `rows` of its rows.
+        """Return the figures of a preference's solution, which are stored or else computed now.
+
+        Args:
+            preference: One weight for each objective, summing to 1.
+            split: The split to score on.
+            rows: The size of a fixed sample of the split, or None for all of it.
 
         Raises:
-            MissingDataError: If they are not stored, and the rows are not at hand.
+            MissingDataError: If the figures are not stored, and the rows are not available.
         """
         front = self._summary.front(split).points
         known = [*front, *self._get_stored_curve(split)]
@@ -66,18 +71,23 @@ class Selector:
         point = self._cache.get(key)
         if point is None:
             (point,) = self._conditioned.points([preference], split, front)
-            self._cache = dict([*self._cache.items(), (key, point)][-_POINTS_CACHED:])
+            entries = [*self._cache.items(), (key, point)]
+            self._cache = dict(entries[-_POINTS_CACHED:])
         return point.model_copy(deep=True)
 
     def select(self, goal: Goal) -> Selection:
-        """Chooses the solution that best meets a goal on validation."""
+        """Choose the solution that best meets `goal` on validation."""
         chooser = Chooser(goal, self._summary.description, self._get_candidates())
         if goal.confidence and chooser.limits:
             return self._select_with_confidence(goal, chooser)
         return self._search(chooser, self._advice_after_a_miss)
 
     def selection_at(self, preference: list[float], by_goal: Selection | None) -> Selection:
-        """Gives a preference as a selection, which is `by_goal` if there is one.
+        """Return a preference's solution as a selection.
+
+        Args:
+            preference: One weight for each objective, summing to 1.
+            by_goal: The selection of the goal that chose the preference, if one did. It is checked and returned.
 
         Raises:
             InputError: If `by_goal` is at another preference.
@@ -100,15 +110,15 @@ class Selector:
     # What a kind of problem may override.
 
     def _get_stored_curve(self, split: Split) -> list[Point]:
-        """Gives the points of the curve whose figures on a split are stored."""
+        """Return the points of the curve whose figures on a split are stored."""
         return self._summary.curve if split == "validation" else []
 
     def _find_warnings(self, point: Point) -> list[str]:
-        """Says how a solution's figures flatter it, if they do."""
+        """Return warnings about ways in which a solution's figures look better than it is."""
         return []
 
     def _select_with_confidence(self, goal: Goal, chooser: Chooser) -> Selection:
-        """Answers a goal whose limits must hold on new rows."""
+        """Choose a solution for a goal whose limits must hold on new rows."""
         return self._select_without_guarantee(chooser, "this kind of model has no confidence bounds")
 
     # The search.
@@ -125,7 +135,7 @@ class Selector:
         return solutions if only_solutions_have_test_figures else self._summary.curve
 
     def _search(self, chooser: Chooser, after_a_miss: str) -> Selection:
-        """Takes the best stored point and, where the curve is sparse and scoring is cheap, looks around it."""
+        """Take the best stored point and, where the curve is sparse and scoring is cheap, search around it."""
         chosen, conditioned = chooser.best(self._get_candidates()), self._conditioned
         is_sparse = len(chosen.preference) > 2 or not self._summary.rows
         if conditioned is None or not (conditioned.recipe.cheap_to_score and self._continuous and is_sparse):
@@ -137,10 +147,10 @@ class Selector:
         return selection
 
     def _refine(self, conditioned: ConditionedModel, chosen: Point, chooser: Chooser) -> Point:
-        """Samples preferences ever nearer to the best so far."""
+        """Improve a point by random search, in ever smaller neighbourhoods of the best preference so far."""
         generator = torch.Generator().manual_seed(0)
         for radius in _SEARCH_RADII:
-            targets = random_vectors(_CANDIDATES_A_RADIUS, len(chosen.preference), generator, sharpness=2)
+            targets = random_vectors(_CANDIDATES_PER_RADIUS, len(chosen.preference), generator, sharpness=2)
             nearby = on_simplex(torch.tensor(chosen.preference).lerp(targets, radius))
             chosen = chooser.best([chosen, *conditioned.points(nearby, "validation", self._summary.curve)])
         return chosen

@@ -18,63 +18,89 @@ from gmooar.schema.results import Prediction, Split
 if TYPE_CHECKING:
     from gmooar.core.conditioner import Conditioner
 
-_OUTPUTS_HELD = 1_000_000
+_MAX_OUTPUTS_HELD = 1_000_000
 _SAMPLED_ROWS = 256
 
 
 class Batch(NamedTuple):
-    """Rows along the first axis of both."""
+    """The inputs and targets of some rows, which lie along the first axis of both."""
 
     inputs: Tensor
     targets: Tensor
 
     def to(self, device: torch.device) -> "Batch":
+        """Return the batch on `device`."""
         return Batch(self.inputs.to(device), self.targets.to(device))
 
     def take(self, rows: Tensor | slice) -> "Batch":
+        """Return the batch of the `rows` that an index or a slice picks."""
         return Batch(self.inputs[rows], self.targets[rows])
 
 
 def shuffled_rows(rows: int, batch_size: int, seed: int, start: int, device: torch.device) -> Iterator[Tensor]:
-    """The rows of each batch, epoch after epoch, from step `start`."""
+    """Yield the row indices of each batch without end, in a new random order for each epoch.
+
+    Args:
+        rows: The number of training rows.
+        batch_size: The most rows in a batch.
+        seed: Fixes the order.
+        start: The number of batches to skip.
+        device: The device of the indices.
+    """
     per_epoch = math.ceil(rows / batch_size)
     for epoch in itertools.count(start // per_epoch):
         order = torch.from_numpy(np.random.default_rng([seed, epoch]).permutation(rows)).to(device)
-        # Equal parts, since a group's rate over a last few rows would be noise.
-        yield from order.tensor_split(per_epoch)[max(start - epoch * per_epoch, 0) :]
+        skipped = max(start - epoch * per_epoch, 0)
+        # The batches have nearly equal sizes, since a group's rate in a small last batch would be noise.
+        yield from order.tensor_split(per_epoch)[skipped:]
 
 
 class TensorProblem(BaseProblem, Distributable):
-    """Network outputs have shape (vectors, rows, outputs) throughout."""
+    """A problem whose batches are `Batch`es, and whose network outputs have shape (vectors, rows, outputs)."""
 
     rows_at_once = 4_096
     """Vectors times rows in one pass of scoring: few enough to stay in the processor's cache."""
 
     @abstractmethod
     def held_out(self, split: Split) -> Batch:
-        """In random order, so that its first rows are a sample."""
+        """Return the rows of `split` in a fixed random order, so that the first rows are a sample."""
 
     def loaded(self, inputs: Tensor) -> Iterable[Tensor]:
-        """Held-out inputs as the network takes them, in pieces if they come from disk."""
+        """Return held-out `inputs` as the network takes them, in several pieces if they come from disk."""
         return [inputs]
 
     @abstractmethod
-    def losses(self, outputs: Tensor, targets: Tensor) -> Tensor: ...
+    def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """Compute differentiable losses, shape (vectors, objectives), from the `outputs` and the rows' `targets`."""
 
     @abstractmethod
-    def scores(self, outputs: Tensor, targets: Tensor) -> Scores: ...
+    def scores(self, outputs: Tensor, targets: Tensor) -> Scores:
+        """Compute each vector's reported objectives and metrics from the `outputs` and the rows' `targets`."""
 
     @abstractmethod
     def encode(self, inputs: Any) -> Tensor:
-        """A caller's inputs as the network takes them. Raises InputError if they are unfit."""
+        """Convert a caller's `inputs` to the tensor that the network takes.
+
+        Raises:
+            InputError: If the inputs are not what this problem takes.
+        """
 
     @abstractmethod
     def decode(self, outputs: Tensor) -> list[Prediction]:
-        """One solution's outputs, shape (rows, outputs), as predictions."""
+        """Convert one solution's `outputs`, shape (rows, outputs), to a prediction for each row."""
 
     @torch.no_grad()
     def outputs(self, network: "Conditioner", vectors: Tensor, inputs: Tensor) -> Tensor:
-        """Computed on the device and in the precision of `vectors`."""
+        """Run every vector on every row without gradients, a few rows at a time.
+
+        Args:
+            network: The conditioned network.
+            vectors: Preferences, shape (vectors, objectives). The inputs are moved to their device and dtype.
+            inputs: The rows, along the first axis.
+
+        Returns:
+            The outputs, shape (vectors, rows, outputs).
+        """
         outputs = []
         for piece in inputs.split(max(self.rows_at_once // len(vectors), 1)):
             stop_if_caller_left()
@@ -82,15 +108,17 @@ class TensorProblem(BaseProblem, Distributable):
         return torch.cat(outputs, dim=1)
 
     def compute_losses(self, network: "Conditioner", vectors: Tensor, batch: Batch) -> Tensor:
-        """The loss is taken on all processes' outputs, since a gap between groups is no mean over rows."""
+        """Compute the losses on all processes' outputs together, since a gap between groups is no mean over rows."""
         with self.processes.own_noise():
             outputs = self.processes.by_rows(len(batch.inputs), lambda own: network(batch.inputs[own], vectors), 1)
         return self.losses(outputs, batch.targets)
 
     def sample_data(self) -> list[Tensor]:
+        """Return the inputs and targets of the first validation rows."""
         return list(self.held_out("validation").take(slice(_SAMPLED_ROWS)))
 
     def evaluate(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
+        """Score solutions on a held-out split, or on its first `rows` rows."""
         return self.scores_on(network, vectors, self.held_out(split).take(slice(rows)))
 
     def scores_on(
@@ -100,14 +128,23 @@ class TensorProblem(BaseProblem, Distributable):
         rows: Batch,
         scores: Callable[[Tensor, Tensor], Scores] | None = None,
     ) -> Scores:
+        """Score solutions on some rows, a group of vectors at a time, so that few outputs are held at once.
+
+        Args:
+            network: The conditioned network.
+            vectors: One preference for each solution, shape (vectors, objectives).
+            rows: The rows to score on.
+            scores: A function of the outputs and targets, to use in place of the problem's `scores`.
+        """
         inputs, targets = rows
-        parts = [
-            (scores or self.scores)(
-                torch.cat([self.outputs(network, group, piece) for piece in self.loaded(inputs)], dim=1),
-                targets.to(vectors.device),
-            )
-            for group in vectors.split(max(_OUTPUTS_HELD // len(inputs), 1))
-        ]
+        compute_scores = scores or self.scores
+
+        def score_group(group: Tensor) -> Scores:
+            outputs = torch.cat([self.outputs(network, group, piece) for piece in self.loaded(inputs)], dim=1)
+            return compute_scores(outputs, targets.to(vectors.device))
+
+        group_size = max(_MAX_OUTPUTS_HELD // len(inputs), 1)
+        parts = [score_group(group) for group in vectors.split(group_size)]
         return Scores(
             objectives=torch.cat([part.objectives for part in parts]),
             metrics={key: torch.cat([part.metrics[key] for part in parts]) for key in parts[0].metrics},
@@ -115,4 +152,5 @@ class TensorProblem(BaseProblem, Distributable):
         )
 
     def predict(self, network: "Conditioner", vector: Tensor, inputs: Any) -> list[Prediction]:
+        """Encode the inputs, run one solution on them, and decode its outputs."""
         return self.decode(self.outputs(network, vector[None], self.encode(inputs))[0])

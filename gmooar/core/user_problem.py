@@ -1,4 +1,4 @@
-"""What problems made of a caller's code share."""
+"""The base class of problems that are made of a caller's code."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -17,7 +17,7 @@ from gmooar.schema.user_code import OwnSpec, Signature
 class OwnProblem(BaseProblem):
     """A problem made of a caller's code.
 
-    Nothing bounds a caller's losses beforehand, so its reference point is one that grows.
+    A caller's losses have no known bounds, so its reference point grows during training.
     """
 
     def _set_signature(self, objectives: Sequence[dict[str, Any]], title: str | None, **more: Any) -> None:
@@ -34,6 +34,7 @@ class OwnProblem(BaseProblem):
 
     @classmethod
     def from_spec(cls, spec: PluginSpec, table: object) -> Self:
+        """Build the problem by calling the function of the plug-in that `spec` names."""
         problem = spec.built()
         assert isinstance(problem, cls)
         problem.description = spec.describe()
@@ -44,9 +45,11 @@ class OwnProblem(BaseProblem):
         return RunInputs(OwnSpec(outline=self.signature), problem=self)
 
     def _minimised(self, values: Tensor) -> Tensor:
+        """Negate the maximized objectives among `values`, so that lower is better in all."""
         return values * values.new_tensor(self._signs) if -1 in self._signs else values
 
     def _scores(self, values: Tensor, metrics: dict[str, Tensor]) -> Scores:
-        """`values` has the caller's signs."""
-        maximised = {o.name: values[:, k] for k, o in enumerate(self.signature.objectives) if o.maximize}
+        """Build scores from `values` with the caller's signs. A maximized objective keeps its sign as a metric."""
+        objectives = enumerate(self.signature.objectives)
+        maximised = {objective.name: values[:, index] for index, objective in objectives if objective.maximize}
         return Scores(self._minimised(values), metrics | maximised, torch.zeros(len(values), dtype=torch.bool))

@@ -1,4 +1,4 @@
-"""Which of a network's weights are trained, and how, and how others stand in for them."""
+"""Finds a network's trainable, frozen and tied weights, and temporarily swaps weights for other tensors."""
 
 import copy
 import threading
@@ -22,7 +22,7 @@ random numbers, torch's gradient checkpointing while that is replaced, and the m
 
 
 def names_of(network: nn.Module) -> dict[nn.Parameter, list[str]]:
-    """A tied weight has several."""
+    """Map each parameter of `network` to its names. A tied weight has several."""
     names: dict[nn.Parameter, list[str]] = defaultdict(list)
     for name, weight in network.named_parameters(remove_duplicate=False):
         names[weight].append(name)
@@ -30,7 +30,7 @@ def names_of(network: nn.Module) -> dict[nn.Parameter, list[str]]:
 
 
 def owner_of(network: nn.Module, weight: str) -> tuple[nn.Module, str]:
-    """The layer that holds a weight, and its name there."""
+    """Return the layer of `network` that holds the parameter named `weight`, and the parameter's name in that layer."""
     *path, attribute = weight.split(".")
     layer: Any = network
     for name in path:  # several times as fast as `get_submodule`, and done for each weight in each step
@@ -40,47 +40,59 @@ def owner_of(network: nn.Module, weight: str) -> tuple[nn.Module, str]:
 
 @contextmanager
 def swapped(network: nn.Module, weights: Mapping[str, Tensor]) -> Iterator[None]:
-    """Inside, these are the network's parameters of those names, for `forward` and `parameters()` alike."""
-    places: list[tuple[dict[str, Any], str]] = [
-        (layer._parameters, key) for layer, key in (owner_of(network, name) for name in weights)
-    ]
-    before = [held.get(key) for held, key in places]
+    """Replace some parameters for the length of a context, for `forward` and `parameters()` alike.
+
+    Args:
+        network: The network to change in place.
+        weights: The tensors to use, by the names of the parameters that they replace.
+    """
+    owners = [owner_of(network, name) for name in weights]
+    places: list[tuple[dict[str, Any], str]] = [(layer._parameters, key) for layer, key in owners]
+    originals = [parameters.get(key) for parameters, key in places]
     try:
-        for (held, key), weight in zip(places, weights.values(), strict=True):
-            held[key] = weight
+        for (parameters, key), weight in zip(places, weights.values(), strict=True):
+            parameters[key] = weight
         yield
     finally:
-        for (held, key), own in zip(places, before, strict=True):
-            if own is None:
-                held.pop(key, None)
+        for (parameters, key), original in zip(places, originals, strict=True):
+            if original is None:
+                parameters.pop(key, None)
             else:
-                held[key] = own
+                parameters[key] = original
 
 
 def copied(modules: T) -> T:
-    """A deep copy of a module or a list of them. Weight norm and pruning leave attributes that `deepcopy` refuses."""
-    every = nn.ModuleList(modules if isinstance(modules, list) else [modules]).modules()  # type: ignore[list-item]
+    """Return a deep copy of `modules`, which is one module or a list of them.
+
+    Weight norm and pruning leave non-leaf tensors as attributes. `deepcopy` refuses those, so they are copied detached.
+    """
+    layers = nn.ModuleList(modules if isinstance(modules, list) else [modules]).modules()  # type: ignore[list-item]
     with weights_lock:
-        computed = (t for layer in every for t in vars(layer).values() if isinstance(t, Tensor) and not t.is_leaf)
+        attributes = [value for layer in layers for value in vars(layer).values()]
+        computed = [value for value in attributes if isinstance(value, Tensor) and not value.is_leaf]
         return copy.deepcopy(modules, {id(tensor): tensor.detach().clone() for tensor in computed})
 
 
 def laid_out_as(weight: Tensor, values: Tensor) -> Tensor:
-    """A fused optimiser walks its tensors in memory order, and does not check that the orders agree."""
+    """Return `values` in the memory layout of `weight`, copied only if the strides differ.
+
+    A fused optimizer walks its tensors in memory order, and does not check that the orders agree.
+    """
     return values if values.stride() == weight.stride() else torch.empty_like(weight, dtype=values.dtype).copy_(values)
 
 
 def has_adapters(network: nn.Module) -> bool:
-    """PEFT saves only the weights that it trains, so a change to any other would be lost."""
+    """Return whether `network` holds a PEFT model. PEFT saves only what it trains, so any other change is lost."""
     return any("peft_config" in vars(layer) for layer in network.modules())
 
 
 def has_frozen_weight(layer: nn.Module) -> bool:
+    """Return whether any parameter of `layer` or its submodules requires no gradient."""
     return not all(weight.requires_grad for weight in layer.parameters())
 
 
 def frozen_modules(network: nn.Module) -> set[nn.Module]:
-    """Finds the modules whose parameters are all frozen, and the layers inside them that have none."""
+    """Find the modules of `network` whose parameters are all frozen, and the layers inside them that have none."""
     weights = list(network.parameters())
     if weights and not any(weight.requires_grad for weight in weights):
         return set(network.modules())
@@ -88,12 +100,15 @@ def frozen_modules(network: nn.Module) -> set[nn.Module]:
 
 
 def steerable(network: nn.Module, within: Iterable[str] | None = None) -> list[str]:
-    """Names the weights that a preference may change: those that train.
+    """Find the names of the weights that a preference may change, which by default are those that train.
 
     Args:
-        network: A plain network.
-        within: The only modules to change, by name. A frozen one gives its own parameters and, unless adapters stand
-            for them, the matrices of the layers inside it.
+        network: The base model.
+        within: The names of the only modules to change. A frozen one contributes its own parameters and, unless the
+            network has PEFT adapters, the matrices of the layers inside it.
+
+    Returns:
+        One name for each weight, even if it is tied.
     """
     named, adapted = set(within or []), has_adapters(network)
     prefixes = tuple(f"{module}." if module else "" for module in named or [""])
@@ -115,9 +130,13 @@ def steerable(network: nn.Module, within: Iterable[str] | None = None) -> list[s
 
 @torch.no_grad()
 def self_updated(network: nn.Module, run: Callable[[], object]) -> set[str]:
-    """The weights that a training pass writes to, as a codebook's moving average does. It spoils the network.
+    """Find the names of the weights that a training pass writes to, as a codebook's moving average does.
 
-    Such a write would be lost in a weight that only stands in for the real one.
+    Such a write would be lost if it went to a temporary replacement of the weight.
+
+    Args:
+        network: A throwaway copy of the network, since its weights are perturbed.
+        run: Runs one forward pass of `network`.
     """
     for weight in network.train().parameters():
         if weight.is_floating_point():
@@ -129,38 +148,50 @@ def self_updated(network: nn.Module, run: Callable[[], object]) -> set[str]:
 
 
 def without_nested_tensors(network: nn.Module) -> None:
-    """Hooks cannot work on those."""
+    """Turn off nested tensors in the transformer encoders of `network`, since hooks cannot work on them."""
     for layer in network.modules():
         if isinstance(layer, nn.TransformerEncoder):
             layer.use_nested_tensor = False
 
 
 def frozen_norms(network: nn.Module) -> list[nn.Module]:
-    """Finds the batch and instance norms whose running statistics must stay as they are."""
+    """Find the batch and instance norms of `network` whose running statistics must stay as they are."""
     frozen = frozen_modules(network)
     norms = (layer for layer in network.modules() if isinstance(layer, _NormBase))
     return [norm for norm in norms if norm in frozen or (norm.affine and not norm.weight.requires_grad)]
 
 
 def live_batch_norms(network: nn.Module) -> list[nn.Module]:
+    """Find the batch norms of `network` that are not frozen."""
     frozen = set(frozen_norms(network))
     return [layer for layer in network.modules() if isinstance(layer, _BatchNorm) and layer not in frozen]
 
 
 def get_trainable_weights(network: nn.Module) -> list[nn.Parameter]:
-    """Lists the parameters that require a gradient, in the network's order."""
+    """Return the parameters of `network` that require a gradient, in the network's order."""
     return [weight for weight in network.parameters() if weight.requires_grad]
 
 
 def matrices(network: nn.Module) -> list[nn.Parameter]:
+    """Return the trainable parameters of `network` that have two or more axes."""
     return [weight for weight in network.parameters() if weight.requires_grad and weight.ndim > 1]
 
 
 def parameter_groups(
     weights: Iterable[nn.Parameter], decaying: Iterable[nn.Parameter], weight_decay: float
 ) -> list[dict[str, Any]]:
-    groups: list[dict[str, Any]] = [{"params": [], "weight_decay": 0}, {"params": [], "weight_decay": weight_decay}]
-    chosen = set(decaying)
+    """Split weights into an optimizer's two parameter groups: one without weight decay, and then one with it.
+
+    Args:
+        weights: All the weights to train.
+        decaying: The weights that get weight decay.
+        weight_decay: The weight decay of the second group.
+    """
+    decays = set(decaying)
+    with_decay, without_decay = [], []
     for weight in weights:
-        groups[weight in chosen]["params"].append(weight)
-    return groups
+        if weight in decays:
+            with_decay.append(weight)
+        else:
+            without_decay.append(weight)
+    return [{"params": without_decay, "weight_decay": 0}, {"params": with_decay, "weight_decay": weight_decay}]
