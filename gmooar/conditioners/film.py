@@ -15,7 +15,7 @@ from gmooar.core.layers import Layer, foldable, output_axis, tied_layers
 from gmooar.core.weights import owner_of
 from gmooar.errors import InputError
 
-_MOST_GENERATOR_WEIGHTS = 250_000_000
+_MAX_GENERATOR_WEIGHTS = 250_000_000
 
 
 class FilmConfig(FilmSettings, ConditionerConfig):
@@ -25,7 +25,15 @@ class FilmConfig(FilmSettings, ConditionerConfig):
 
 
 class Film(Hooked):
-    """The named layers give `(1 + a) x + b`, where a generator makes a and b from the vector."""
+    """A conditioner under which each modulated layer gives `(1 + a) x + b`, with a and b generated from the vector.
+
+    Args:
+        network: Builds a new base model.
+        config: The generator's settings, and the layers to modulate.
+
+    Raises:
+        InputError: If the layers have too many channels for the generator.
+    """
 
     Config: ClassVar[type[ConditionerConfig]] = FilmConfig
 
@@ -33,10 +41,10 @@ class Film(Hooked):
         super().__init__(network(), [None if layer.in_weights else layer.name for layer in config.layers])
         self.layers, self.input_scale, width = config.layers, config.input_scale, config.generator_width
         self.gain = min(1, (config.layers_at_full_gain or len(self.layers)) / len(self.layers))
-        terms = 2 * sum(layer.channels for layer in self.layers)
-        if terms * (width or config.objectives) > _MOST_GENERATOR_WEIGHTS:
-            raise InputError("layers", f"they have {terms // 2:,} channels, which is too many for FiLM: name fewer")
-        output = nn.Linear(width or config.objectives, terms)
+        channels = sum(layer.channels for layer in self.layers)
+        if 2 * channels * (width or config.objectives) > _MAX_GENERATOR_WEIGHTS:
+            raise InputError("layers", f"they have {channels:,} channels, which is too many for FiLM: name fewer")
+        output = nn.Linear(width or config.objectives, 2 * channels)  # a scale and a shift for each
         hidden = [nn.Linear(config.objectives, width), nn.SiLU()] if width else []
         self.generator = nn.Sequential(*hidden, output)
         if config.starts_as_plain:
@@ -44,10 +52,11 @@ class Film(Hooked):
             nn.init.zeros_(output.bias)
 
     def conditions(self, vectors: Tensor) -> list[tuple[Tensor, Tensor]]:
-        """Each layer's scale and shift, of shape (vectors, channels)."""
+        """Generate each layer's scale and shift, both of shape (vectors, channels)."""
         centred = self.input_scale * vectors.shape[1] ** 0.5 * (vectors - 1 / vectors.shape[1])
-        terms = self.gain * self.generator(centred.to(next(self.generator.parameters()).dtype))
-        parts = terms.split([layer.channels for layer in self.layers for _ in range(2)], dim=1)
+        dtype = next(self.generator.parameters()).dtype
+        generated = self.gain * self.generator(centred.to(dtype))
+        parts = generated.split([layer.channels for layer in self.layers for _ in range(2)], dim=1)
         return [
             (1 + scale, shift if layer.shifts else torch.zeros_like(shift))
             for layer, scale, shift in zip(self.layers, parts[::2], parts[1::2], strict=True)
@@ -56,55 +65,60 @@ class Film(Hooked):
     def terms(
         self, index: int, conditions: list[tuple[Tensor, Tensor]], inputs: tuple[Tensor, ...], output: Tensor
     ) -> tuple[Tensor, Tensor]:
+        """Reshape the layer's generated scale and shift to broadcast over its output."""
         (scale, shift), axis = conditions[index], self.layers[index].axis
         return along(scale, axis, output.ndim), along(shift, axis, output.ndim)
 
-    def _folded(self, conditions: list[tuple[Tensor, Tensor]], folds: list[bool]) -> dict[str, Tensor]:
+    def _fold_into_weights(self, conditions: list[tuple[Tensor, Tensor]], folds: list[bool]) -> dict[str, Tensor]:
+        """Fold one vector's scales and shifts into the weights and biases of the layers that `folds` marks."""
         weights = {}
-        for steered, (scale, shift), fold in zip(self.layers, conditions, folds, strict=True):
+        for target, (scale, shift), fold in zip(self.layers, conditions, folds, strict=True):
             if fold:
-                layer: Any = self.base_model.get_submodule(steered.name)
+                layer: Any = self.base_model.get_submodule(target.name)
                 weight, bias = layer.weight, getattr(layer, "bias", None)
-                prefix = f"{steered.name}." if steered.name else ""
-                weights[f"{prefix}weight"] = (weight * along(scale, output_axis(layer), weight.ndim)[0]).to(
-                    weight.dtype
-                )
+                prefix = f"{target.name}." if target.name else ""
+                channel_scale = along(scale, output_axis(layer), weight.ndim)[0]
+                weights[f"{prefix}weight"] = (weight * channel_scale).to(weight.dtype)
                 if bias is not None:
                     weights[f"{prefix}bias"] = (bias * scale[0] + shift[0]).to(bias.dtype)
         return weights
 
     def weights(self, conditions: list[tuple[Tensor, Tensor]]) -> dict[str, Tensor]:
-        return self._folded(conditions, [layer.in_weights for layer in self.layers])
+        """Compute the weights and biases of the layers that are modulated through their weights."""
+        return self._fold_into_weights(conditions, [layer.in_weights for layer in self.layers])
 
     @torch.no_grad()
-    def _frozen(self, vector: Tensor, folds: list[bool]) -> nn.Module:
+    def _freeze(self, vector: Tensor, folds: list[bool]) -> nn.Module:
+        """Copy the base model as one solution: folded into the layers that `folds` marks, and hooked elsewhere."""
         base_model, conditions = self.unhooked(), self.conditions(vector[None])
-        for name, weight in self._folded(conditions, folds).items():
+        for name, weight in self._fold_into_weights(conditions, folds).items():
             getattr(*owner_of(base_model, name)).copy_(weight)
-        for steered, (scale, shift), fold in zip(self.layers, conditions, folds, strict=True):
+        for target, (scale, shift), fold in zip(self.layers, conditions, folds, strict=True):
             if not fold:
-                base_model.get_submodule(steered.name).register_forward_hook(_Fixed(scale, shift, steered.axis))
+                base_model.get_submodule(target.name).register_forward_hook(_FrozenHook(scale, shift, target.axis))
         return base_model
 
     def frozen(self, vector: Tensor) -> nn.Module:
-        """A layer with no weights of its own to fold the scale and shift into keeps a hook."""
+        """Fold the scale and shift into each layer's weights. A layer for which that is not possible keeps a hook."""
         tied = tied_layers(self.base_model)
 
-        def folds(steered: Layer) -> bool:
-            layer = self.base_model.get_submodule(steered.name)
-            takes_shift = getattr(layer, "bias", None) is not None or not steered.shifts
-            return steered.in_weights or (foldable(layer) and layer not in tied and takes_shift)
+        def can_fold(target: Layer) -> bool:
+            layer = self.base_model.get_submodule(target.name)
+            takes_shift = getattr(layer, "bias", None) is not None or not target.shifts
+            return target.in_weights or (foldable(layer) and layer not in tied and takes_shift)
 
-        return self._frozen(vector, [folds(steered) for steered in self.layers])
+        return self._freeze(vector, [can_fold(target) for target in self.layers])
 
     def frozen_forms(self, vector: Tensor) -> Iterator[nn.Module]:
-        """Folding is wrong where other code reads a hooked layer's weight."""
+        """Yield the folded form, and then one that keeps its hooks, in case other code reads those layers' weights."""
         yield self.frozen(vector)
-        yield self._frozen(vector, [layer.in_weights for layer in self.layers])
+        yield self._freeze(vector, [layer.in_weights for layer in self.layers])
 
 
 @dataclass(frozen=True, eq=False)
-class _Fixed:
+class _FrozenHook:
+    """A forward hook that applies one solution's scale and shift."""
+
     scale: Tensor
     shift: Tensor
     axis: int

@@ -1,4 +1,4 @@
-"""Conditioners that leave the plain network's code alone, and change some layers' outputs through hooks."""
+"""Conditioners that leave the base model's code alone, and change some layers' outputs through forward hooks."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
@@ -17,38 +17,55 @@ from gmooar.core.weights import copied, matrices, swapped, without_nested_tensor
 
 @dataclass(frozen=True)
 class _Pass:
+    """What the hooks need during one forward pass.
+
+    Attributes:
+        owner: The conditioner that runs the pass.
+        condition_values: What the owner computed from the vectors.
+        rows: The number of rows for each vector, or None if there is only one vector.
+    """
+
     owner: "Hooked"
-    conditions: Any
+    condition_values: Any
     rows: int | None
-    """Rows to a vector, or None if there is only one vector."""
 
 
 # Not an attribute, so that threads can query one network at different preferences.
-_current: ContextVar[_Pass] = ContextVar("pass")
+_current_pass: ContextVar[_Pass] = ContextVar("pass")
 
 
 @dataclass(frozen=True)
 class _Hook:
+    """A forward hook that applies the current pass's scale and shift to the layer with this index."""
+
     index: int
 
     def __call__(self, _layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
-        current = _current.get()
-        scale, shift = current.owner.terms(self.index, current.conditions, inputs, output)
+        current = _current_pass.get()
+        scale, shift = current.owner.terms(self.index, current.condition_values, inputs, output)
         if current.rows is None:
             return changed(output, None if scale is None else scale[0], shift[0])
         return changed(output.unflatten(0, (-1, current.rows)), scale, shift).flatten(0, 1)
 
 
 def changed(output: Tensor, scale: Tensor | None, shift: Tensor) -> Tensor:
+    """Compute `output * scale + shift` in the dtype of `output`. A `scale` of None means 1."""
     shift = shift.to(output.dtype)
     return output + shift if scale is None else torch.addcmul(shift, output, scale.to(output.dtype))
 
 
 class Hooked(Conditioner):
-    """Layers before the first hooked one do not depend on the vector, and run once for all vectors."""
+    """A conditioner that scales and shifts some layers' outputs through forward hooks.
+
+    Layers before the first hooked one do not depend on the vector, and run once for all vectors.
+
+    Args:
+        base_model: The network to add the hooks to, in place.
+        layers: The names of the modulated layers. None stands for a layer that is changed through its weights, and that
+            needs no hook.
+    """
 
     def __init__(self, base_model: nn.Module, layers: Iterable[str | None]) -> None:
-        """None stands for a layer that `weights` changes, and that needs no hook."""
         super().__init__()
         self.base_model, self._only_hooks = base_model, True
         for index, name in enumerate(layers):
@@ -60,52 +77,65 @@ class Hooked(Conditioner):
 
     @abstractmethod
     def conditions(self, vectors: Tensor) -> Any:
-        """What `terms` needs of the vectors, computed once a pass."""
+        """Compute, once for each pass, what the hooks need from `vectors` of shape (vectors, objectives)."""
 
     @abstractmethod
     def terms(
         self, index: int, conditions: Any, inputs: tuple[Tensor, ...], output: Tensor
     ) -> tuple[Tensor | None, Tensor]:
-        """A hooked layer's scale and shift, each of which broadcasts to (vectors, *output.shape)."""
+        """Compute a hooked layer's scale and shift.
+
+        Args:
+            index: The layer's index among the constructor's `layers`.
+            conditions: What was computed from the pass's vectors.
+            inputs: The layer's inputs.
+            output: The layer's output.
+
+        Returns:
+            The scale, or None for no scaling, and the shift. Each broadcasts to (vectors, *output.shape).
+        """
 
     def weights(self, conditions: Any) -> dict[str, Tensor]:
-        """Those of one vector that stand in for the plain network's."""
+        """Compute the tensors, by name, that replace base model parameters under the conditions of one vector."""
         return {}
 
     @contextmanager
-    def _during(self, current: _Pass, weights: dict[str, Tensor]) -> Iterator[None]:
-        token = _current.set(current)
+    def _activate(self, current: _Pass, weights: dict[str, Tensor]) -> Iterator[None]:
+        token = _current_pass.set(current)
         try:
             with swapped(self.base_model, weights):
                 yield
         finally:
-            _current.reset(token)
+            _current_pass.reset(token)
 
     def _run(self, inputs: Tensor, vectors: Tensor, rows: int) -> Tensor:
-        with self._during(_Pass(self, self.conditions(vectors), rows), {}):
+        with self._activate(_Pass(self, self.conditions(vectors), rows), {}):
             return self.base_model(inputs)
 
     def forward(self, inputs: Tensor, vectors: Tensor) -> Tensor:
+        """Run every vector on every row, in one pass if all layers are modulated by hooks."""
         if not self._only_hooks:
             return super().forward(inputs, vectors)
         return self._run(inputs, vectors, len(inputs)).unflatten(0, (len(vectors), -1))
 
     def row_by_row(self, inputs: Tensor, vectors: Tensor) -> Tensor:
-        """With hooks alone, at the cost of one plain pass."""
+        """Run each row under its own vector, in one pass if all layers are modulated by hooks."""
         return self._run(inputs, vectors, 1)[:, None] if self._only_hooks else super().row_by_row(inputs, vectors)
 
     def solution(self, vector: Tensor) -> Solution:
+        """Return a function that gives a context in which the hooks and the weights are those of `vector`."""
         conditions = self.conditions(vector[None])
         return self._solution(conditions, self.weights(conditions))
 
     def _solution(self, conditions: Any, weights: dict[str, Tensor]) -> Solution:
-        return partial(self._during, _Pass(self, conditions, None), weights)
+        return partial(self._activate, _Pass(self, conditions, None), weights)
 
     def decaying(self) -> list[nn.Parameter]:
+        """Return the base model's trainable matrices."""
         return matrices(self.base_model)
 
     def unhooked(self) -> nn.Module:
-        """A copy of the plain network as it would be with no conditioner."""
+        """Copy the base model without the conditioner's hooks."""
         base_model = copied(self.base_model)
         for layer in base_model.modules():
             for key in [key for key, hook in layer._forward_hooks.items() if isinstance(hook, _Hook)]:
@@ -114,7 +144,16 @@ class Hooked(Conditioner):
 
 
 def along(values: Tensor, axis: int, dimensions: int) -> Tensor:
-    """Values of shape (vectors, channels), shaped to broadcast over an output whose channels lie on `axis`."""
+    """Reshape values for each channel so that they broadcast over a layer's output.
+
+    Args:
+        values: Shape (vectors, channels).
+        axis: The output's channel axis.
+        dimensions: The output's number of axes.
+
+    Returns:
+        A view with the vectors on a first axis, followed by `dimensions` axes that have size 1 except for `axis`.
+    """
     shape = [1] * dimensions
     shape[axis] = values.shape[1]
     return values.view(len(values), *shape)

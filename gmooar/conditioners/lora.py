@@ -28,7 +28,7 @@ class LowRankConfig(LowRankSettings, ConditionerConfig):
 
 
 class _Offsets(nn.Module):
-    """A bias, a norm's scale or a lone number is small enough to have a whole update for each objective."""
+    """A full update for each objective, for a weight that is small: a bias, a norm's scale or a scalar."""
 
     def __init__(self, weight: Tensor, config: LowRankConfig) -> None:
         super().__init__()
@@ -36,12 +36,14 @@ class _Offsets(nn.Module):
         self.offsets = nn.Parameter(torch.zeros(weight.numel(), config.objectives, dtype=dtype))
 
     def merge(self, weight: Tensor, vector: Tensor) -> Tensor:
+        """Compute `weight` plus the offsets, mixed by `vector`."""
         offsets = self.offsets
         if weight.ndim == 1 and weight.dtype == offsets.dtype:
             return torch.addmv(weight, offsets, vector.to(offsets.dtype))
         return (weight + (offsets @ vector.to(offsets.dtype)).view(weight.shape)).to(weight.dtype)
 
     def forward(self, inputs: Tensor, vectors: Tensor) -> Tensor:
+        """Compute what the offsets of a bias add to a linear layer's output."""
         return vectors.to(self.offsets.dtype) @ self.offsets.T
 
 
@@ -52,11 +54,11 @@ def _build_update(weight: Tensor, config: LowRankConfig) -> nn.Module:
 
 
 class _NotLinearError(Exception):
-    pass
+    """A use of an updated weight other than in a linear layer whose inputs have the rows on their first axis."""
 
 
 class _RowByRow(TorchFunctionMode):
-    """Adds each row's own update to what a linear layer gives, and lets no other use of an updated weight pass."""
+    """A mode that adds each row's own update to a linear layer's output, and refuses other uses of updated weights."""
 
     def __init__(self, updates: dict[int, Any], vectors: Tensor) -> None:
         super().__init__()
@@ -71,12 +73,20 @@ class _RowByRow(TorchFunctionMode):
             raise _NotLinearError
         if args[0].ndim < 2 or len(args[0]) != len(self._vectors):
             raise _NotLinearError
-        vectors = self._vectors.view(len(self._vectors), *[1] * (args[0].ndim - 2), -1)
+        middle_axes = [1] * (args[0].ndim - 2)
+        vectors = self._vectors.view(len(self._vectors), *middle_axes, -1)
         return sum((update(args[0], vectors).to(output.dtype) for update in used), output)
 
 
 class LowRank(Conditioner):
-    """Tied weights have one update between them, so they stay tied."""
+    """A conditioner that gives each objective a low-rank update of each target weight, and mixes them by the vector.
+
+    Tied weights share one update, so they stay tied.
+
+    Args:
+        network: Builds a new base model.
+        config: The target weights, and the rank and gain of their updates.
+    """
 
     Config = LowRankConfig
 
@@ -94,15 +104,20 @@ class LowRank(Conditioner):
     def _weights(self) -> list[Tensor]:
         return [getattr(*owner_of(self.base_model, names[0])) for names in self._names]
 
-    def _merged(self, vector: Tensor) -> list[Tensor]:
+    def _merge_updates(self, vector: Tensor) -> list[Tensor]:
         return [update.merge(weight, vector) for update, weight in zip(self.updates, self._weights, strict=True)]
 
     def solution(self, vector: Tensor) -> Solution:
-        merged = zip(self._names, self._merged(vector), strict=True)
-        return partial(swapped, self.base_model, {name: weight for names, weight in merged for name in names})
+        """Return a function that gives a context in which the weights have the updates of `vector` merged in."""
+        merged = zip(self._names, self._merge_updates(vector), strict=True)
+        by_name = {name: weight for names, weight in merged for name in names}
+        return partial(swapped, self.base_model, by_name)
 
     def row_by_row(self, inputs: Tensor, vectors: Tensor) -> Tensor:
-        """In one pass, where only linear layers have updates. Their inputs must hold the rows on the first axis."""
+        """Run each row under its own vector, in one pass if only linear layers have updates.
+
+        Those layers' inputs must hold the rows on their first axis. Otherwise, each row gets a pass of its own.
+        """
         with weights_lock, suppress(_NotLinearError):
             updates = {id(weight): update for weight, update in zip(self._weights, self.updates, strict=True)}
             with _RowByRow(updates, vectors):
@@ -111,10 +126,12 @@ class LowRank(Conditioner):
 
     @torch.no_grad()
     def frozen(self, vector: Tensor) -> nn.Module:
+        """Copy the base model, with the updates of `vector` merged into its weights."""
         base_model = copied(self.base_model)
-        for names, weight in zip(self._names, self._merged(vector), strict=True):
+        for names, weight in zip(self._names, self._merge_updates(vector), strict=True):
             base_model.get_parameter(names[0]).copy_(weight)
         return base_model
 
     def decaying(self) -> list[nn.Parameter]:
+        """Return the base model's trainable matrices."""
         return matrices(self.base_model)

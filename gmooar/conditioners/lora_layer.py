@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-_MOST_WEIGHTS = 250_000_000
+_MAX_WEIGHTS = 250_000_000
 
 
 class LoraLayer(nn.Module):
@@ -16,8 +16,8 @@ class LoraLayer(nn.Module):
     Args:
         weight: W, of which only the shape and dtype are read. Axes after the first count as its inputs.
         adapters: How many updates there are, and so how many coefficients `c_i`.
-        rank: Of each update. A narrower matrix gets its own full rank.
-        gain: `scaling` times the root of the rank.
+        rank: The rank of each update. It is capped at the matrix's smaller side.
+        gain: Sets `scaling`, which is `gain / sqrt(rank)`.
     """
 
     def __init__(self, weight: Tensor, adapters: int, rank: int, gain: float) -> None:
@@ -33,26 +33,28 @@ class LoraLayer(nn.Module):
         return coefficients[..., None].expand(*coefficients.shape, self.rank).flatten(-2).to(self.lora_B.dtype)
 
     def merge(self, weight: Tensor, coefficients: Tensor) -> Tensor:
-        """Computes `weight` plus the updates, mixed by `coefficients` of shape (adapters,)."""
+        """Compute `weight` plus the updates, mixed by `coefficients` of shape (adapters,)."""
         mixed_b = self.lora_B * self._repeat_for_ranks(coefficients)
         if weight.ndim == 2 and weight.dtype == mixed_b.dtype:
             return torch.addmm(weight, mixed_b, self.lora_A, alpha=self.scaling)
         return torch.add(weight, (mixed_b @ self.lora_A).view(weight.shape), alpha=self.scaling).to(weight.dtype)
 
     def forward(self, inputs: Tensor, coefficients: Tensor) -> Tensor:
-        """Computes what the updates add to a linear layer's output, without merging them.
+        """Compute what the updates add to a linear layer's output, without merging them.
 
         Args:
-            inputs: The layer's, shape (..., inputs).
+            inputs: The layer's inputs, shape (..., inputs).
             coefficients: Shape (..., adapters), which broadcasts against `inputs`, so each row may have its own.
         """
         hidden = inputs.to(self.lora_A.dtype) @ self.lora_A.T
         return self.scaling * (hidden * self._repeat_for_ranks(coefficients)) @ self.lora_B.T
 
     def extract_factors(self, coefficients: Tensor) -> tuple[Tensor, Tensor]:
-        """Gives the B and A of one ordinary adapter, with a scaling of 1, that equals this mix.
+        """Return the B and A of one ordinary adapter, with a scaling of 1, that equals a mix of the updates.
 
-        Updates whose coefficient is 0 are left out. If all are, the first stays, with B at 0.
+        Args:
+            coefficients: The mix, shape (adapters,). Updates whose coefficient is 0 are left out. If all are 0, the
+                first is kept, with B at 0.
         """
         first = torch.arange(len(coefficients), device=coefficients.device) == 0
         kept = (coefficients > 0 if coefficients.any() else first).repeat_interleave(self.rank)
@@ -61,15 +63,27 @@ class LoraLayer(nn.Module):
 
 
 def build_lora_layers(shapes: Iterable[tuple[int, int]], objectives: int, rank: int, gain: float) -> list[LoraLayer]:
-    """Builds layers for frozen matrices that are held elsewhere: an update for each objective, then a shared one."""
+    """Build layers for frozen matrices that are held elsewhere: an update for each objective, then a shared one.
+
+    Args:
+        shapes: Each matrix's shape, as (outputs, inputs).
+        objectives: The number of objectives.
+        rank: The rank of each update.
+        gain: Sets the layers' `scaling`, which is `gain / sqrt(rank)`.
+    """
     return [LoraLayer(torch.empty(shape, device="meta"), objectives + 1, rank, gain) for shape in shapes]
 
 
 def require_few_weights(shapes: Iterable[tuple[int, int]], rank: int, objectives: int) -> None:
-    """Checks the size of what `build_lora_layers` would build, since a stored config can ask for any.
+    """Check the size of what `build_lora_layers` would build, since a stored config can ask for any size.
+
+    Args:
+        shapes: Each matrix's shape.
+        rank: The rank of each update.
+        objectives: The number of objectives.
 
     Raises:
         ValueError: If the layers would have too many weights.
     """
-    if sum(abs(side) for shape in shapes for side in shape) * rank * (objectives + 1) > _MOST_WEIGHTS:
-        raise ValueError(f"the low-rank updates would have over {_MOST_WEIGHTS:,} weights: lower the rank")
+    if sum(abs(side) for shape in shapes for side in shape) * rank * (objectives + 1) > _MAX_WEIGHTS:
+        raise ValueError(f"the low-rank updates would have over {_MAX_WEIGHTS:,} weights: lower the rank")

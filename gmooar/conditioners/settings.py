@@ -8,13 +8,13 @@ from gmooar.schema.recipe import ConditionerSettings
 
 
 class FilmSettings(ConditionerSettings):
-    """A small generator turns the vector into a scale and a shift for each channel."""
+    """The settings of FiLM, in which a small generator turns the vector into a scale and a shift for each channel."""
 
     kind: ClassVar[str] = "film"
     generator_width: int = Field(ge=0, le=1024)
-    """Its hidden units. With 0 it is linear."""
+    """The generator's number of hidden units. With 0, the generator is linear."""
     input_scale: float
-    """The generator reads the vector's offset from the even one, times this and the root of the objectives."""
+    """With m objectives, the generator's input is `input_scale * sqrt(m) * (vector - 1 / m)`."""
     starts_as_plain: bool
     """Whether every solution starts as the base model."""
     layers_at_full_gain: float | None = Field(None, gt=0)
@@ -22,8 +22,8 @@ class FilmSettings(ConditionerSettings):
 
 
 class LowRankSettings(ConditionerSettings):
-    """Each objective has a low-rank update of the weights, and the vector mixes them."""
+    """The settings of low-rank conditioning, in which the vector mixes one update of the weights for each objective."""
 
     kind: ClassVar[str] = "low-rank"
     gain: float = Field(gt=0)
-    """The factor on an update, times the root of the rank. Above 1, it learns faster than the shared weight."""
+    """An update is multiplied by `gain / sqrt(rank)`. Above 1, it learns faster than the shared weight."""

@@ -11,19 +11,21 @@ from gmooar.runtime.devices import precise
 
 
 def compute_coverage_loss(spec: GmooarSpec, points: Tensor, reference: Tensor, short_reach: bool) -> Tensor:
-    """Computes the paper's Q, which is lower when the solutions cover the front better.
+    """Compute the paper's Q, which is lower when the solutions cover the front better.
 
     Args:
         spec: Chooses uniformity (Eq. 6) and its kernel, or hypervolume (Eq. 7).
         points: The solutions' normalized losses, shape (solutions, objectives).
         reference: The hypervolume's reference point, in the same units.
-        short_reach: Whether the Riesz energy's exponent is one more than the number of objectives.
+        short_reach: Whether the Riesz energy's exponent is one more than the number of objectives, and not equal to it.
     """
     if not isinstance(spec, GmooarUSpec):
         # Dominated points add no volume and would never move, so they are scored as a second front.
         behind = torch.where(dominated(points.detach())[:, None], points, reference)
-        volume = differentiable_hypervolume(points, reference) + differentiable_hypervolume(behind, reference)
-        return -precise(volume) / precise((reference - points.detach().amin(dim=0)).clamp(min=1e-6)).prod()
+        volume = differentiable_hypervolume(points, reference)
+        volume = volume + differentiable_hypervolume(behind, reference)
+        bounding_sides = (reference - points.detach().amin(dim=0)).clamp(min=1e-6)
+        return -precise(volume) / precise(bounding_sides).prod()
     if spec.bandwidth is None:
         # A long reach first drives enough solutions onto the front's edges; a short one then evens out neighbours.
         objectives = points.shape[1]

@@ -20,14 +20,14 @@ _RANGE_OF_A_ZERO_LOSS = 1e-6
 
 
 def reseed_by_crowding(candidates: int) -> CrowdingReseeding:
-    """Gives the usual reseeding of stuck vectors, among so many random candidates."""
+    """Return the default settings for reseeding stuck vectors from `candidates` random ones."""
     return CrowdingReseeding(during=(0.15, 0.7), every=25, most_times=120, crowded=0.5, candidates=candidates)
 
 
 def scale_per_objective(
     facts: ObjectiveFacts, smallest_range: float | list[float] = 1, weight_floor: float | list[float] = 0
 ) -> PerObjective:
-    """Gives each objective's settings in its own units.
+    """Return each objective's settings in its own units.
 
     Args:
         facts: The objectives' scales and ideals.
@@ -44,10 +44,13 @@ def scale_per_objective(
 
 
 def choose_paper_strategy(facts: ObjectiveFacts) -> PaperSettings:
-    """Gives Algorithm 1 as the paper prints it, which asks nothing of a problem but its losses."""
+    """Return the settings of Algorithm 1 as printed, for objectives with these `facts`. It suits any problem."""
     return PaperSettings(vectors=PAPER_VECTORS, per_objective=scale_per_objective(facts))
 
 
 def choose_round_robin_strategy(facts: ObjectiveFacts) -> RoundRobinSettings:
-    """Gives the paper's schedule for large networks, which trains one vector at a time."""
+    """Return the settings of the paper's schedule for large networks, for objectives with these `facts`.
+
+    That schedule trains one vector at a time.
+    """
     return RoundRobinSettings(vectors=PAPER_VECTORS, per_objective=scale_per_objective(facts), longest_random_start=0.1)

@@ -10,12 +10,15 @@ C = TypeVar("C", bound=Conditioner)
 
 
 class Ema(Generic[C]):
-    """Keeps the average in `network`, a copy of the one that trains.
+    """An exponential moving average of a network's weights.
 
     Args:
-        trained: The network to follow.
+        trained: The network that is being trained.
         settings: How far the average looks back.
-        steps: The run's length.
+        steps: The number of steps in the run.
+
+    Attributes:
+        network: A copy of the network that holds the averaged weights.
     """
 
     def __init__(self, trained: C, settings: EmaSettings, steps: int) -> None:
@@ -23,7 +26,7 @@ class Ema(Generic[C]):
         self.network = copy.deepcopy(trained).requires_grad_(False)
 
     def update(self, step: int) -> None:
-        """Moves the average towards the weights that `step` has left."""
+        """Move the average towards the trained network's weights, after `step`."""
         span = min(self._settings.over_steps_so_far * step, self._settings.over * self._steps)
         for average, weight in zip(self.network.parameters(), self._trained.parameters(), strict=True):
             average.lerp_(weight.detach(), 1 / (1 + span))

@@ -1,5 +1,6 @@
-"""GMOOAR (Chen and Kwok, 2022): the weights learn each reference vector's solution, and the vectors move so that
-those solutions cover the front.
+"""GMOOAR (Chen and Kwok, 2022).
+
+The weights learn each reference vector's solution, and the vectors move so that those solutions cover the front.
 """
 
 from typing import Any
@@ -30,7 +31,7 @@ class Gmooar(BuiltInMethod):
         self.strategy = strategy_class(settings, context)
 
     def step(self, batch: Any, step: int) -> Tensor:
-        """Takes one iteration of Algorithm 1, with weights phi, reference vectors R and learning rates beta and alpha:
+        """Take one iteration of Algorithm 1, with weights phi, reference vectors R and learning rates beta and alpha:
 
             phi <- phi - beta grad_phi S(R, phi)          lower level: S is the scalarized loss (Eqs. 3 and 4)
             R   <- proj(R - alpha grad_R Q(R, phi))       upper level: Q measures coverage (Eqs. 6 and 7)
@@ -72,11 +73,14 @@ class Gmooar(BuiltInMethod):
         return self.strategy.get_rate_factor(step)
 
     def named_state(self) -> State:
+        """Return the common state, with that of the reference vectors and the strategy."""
         return super().named_state() | self.references.named_state() | self.strategy.named_state()
 
     @property
     def scored_network(self) -> Conditioner:
+        """The network that the strategy scores, which may be a moving average."""
         return self.strategy.scored_network
 
     def rays(self) -> Rays:
+        """Compute the reference vectors' rays under the strategy's scalarization."""
         return self.strategy.compute_rays(self.strategy.compute_weights(self.vectors))

@@ -17,34 +17,48 @@ class HasRowLosses(Protocol):
     """What this strategy needs of a problem."""
 
     def compute_row_losses(self, network: Conditioner, vectors: Tensor, batch: Batch) -> Tensor:
-        """Computes each row's losses under its own vector, shape (rows, objectives)."""
+        """Compute each row's losses under its own vector.
+
+        Args:
+            network: The conditioned network.
+            vectors: One vector for each row, shape (rows, objectives).
+            batch: The rows.
+
+        Returns:
+            The losses, shape (rows, objectives).
+        """
 
 
 class PerRowStrategy(StepStrategy):
-    """Gives each row its own vector, so that a step costs one ordinary pass and still sees many preferences.
+    """A strategy that gives each row its own vector, so that one ordinary pass trains many preferences.
 
-    Now and then, all reference vectors see the same few rows and move. The losses are not normalized.
+    At intervals, all reference vectors are run on the same few rows, and move. The losses are not normalized.
     """
 
     Settings = PerRowSettings
     settings: PerRowSettings
 
     def moves_vectors(self, step: int) -> bool:
+        """Move the vectors in every `learned_every`-th step."""
         return step % self.settings.learned_every == 0
 
     def probe_coverage_gradient(self, batch: Batch, step: int) -> Tensor:
+        """Compute the vectors' gradient on the first `1 / probe_divisor` of the batch, which is at least two rows."""
         rows = max(len(batch.inputs) // self.settings.probe_divisor, 2)
         return super().probe_coverage_gradient(batch.take(slice(rows)), step)
 
     def draw_vectors(self, batch: Batch, step: int) -> Tensor:
+        """Draw one vector for each row, from the reference vectors, the corners and new random vectors."""
         references = self.references
         fresh = references.draw_random(self.settings.random_vectors)
         pool = torch.cat([references.vectors.detach(), references.corners, fresh])
         return references.draw_from(pool, len(batch.inputs))
 
     def compute_loss(self, batch: Batch, vectors: Tensor, step: int) -> tuple[Tensor, Tensor]:
+        """Average, over the rows, each row's losses weighted by its own vector."""
         losses = cast(HasRowLosses, self.problem).compute_row_losses(self.network, vectors, batch)
         return weighted_sum(losses, self.compute_weights(vectors)).mean(), losses
 
     def compute_rays(self, weights: Tensor) -> Rays:
+        """Return arrows with no origin, since a weighted sum has no rays."""
         return Rays(origin=None, directions=(-weights).tolist())

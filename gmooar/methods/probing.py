@@ -13,17 +13,22 @@ from gmooar.runtime.devices import eval_mode, seeded
 
 
 class Prober:
-    """Runs one vector at a time on a batch, so that only one vector's activations are held.
+    """A way to run one vector at a time on a batch, so that only one vector's activations are held.
 
     Dropout is off, batch norm's statistics are left alone, and each vector gets the same random numbers. So the
     losses differ only by the vectors.
+
+    Args:
+        problem: Computes the losses.
+        network: The conditioned network.
+        references: The reference vectors.
     """
 
     def __init__(self, problem: BaseProblem, network: Conditioner, references: ReferenceVectors) -> None:
         self._problem, self._network, self._references = problem, network, references
 
     def compute_losses(self, batch: Any, vectors: Tensor, step: int) -> Tensor:
-        """Computes the losses, shape (vectors, objectives), with `step` as the seed."""
+        """Compute the losses of `vectors` on `batch`, shape (vectors, objectives), with `step` as the seed."""
         losses = []
         for vector in vectors[:, None]:
             with seeded(step, vectors.device), eval_mode(self._network):
@@ -32,20 +37,20 @@ class Prober:
 
     @torch.no_grad()
     def measure_solutions(self, batch: Any, step: int) -> Tensor:
-        """Measures the reference vectors' losses, without a graph."""
+        """Compute the reference vectors' losses on `batch` without gradients, with `step` as the seed."""
         return self.compute_losses(batch, self._references.vectors, step)
 
     def compute_coverage_gradient(
         self, batch: Any, step: int, losses: Tensor, normalizer: Normalizer, reference_point: Tensor
     ) -> Tensor:
-        """Computes the reference vectors' gradient by the chain rule, in a second pass for each.
+        """Compute the reference vectors' gradient by the chain rule, in a second pass for each.
 
         Args:
             batch: The rows that `losses` were measured on.
             step: The step, and the seed.
-            losses: What `measure_solutions` gave.
+            losses: What `measure_solutions` returned.
             normalizer: Maps losses to points.
-            reference_point: In the units of the points.
+            reference_point: The hypervolume's reference point, in the units of the points.
         """
         references = self._references
         coverage = references.compute_coverage_loss(normalizer(losses.requires_grad_()), reference_point, step)

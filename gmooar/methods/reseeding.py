@@ -15,10 +15,10 @@ from gmooar.schema.strategies import CrowdingReseeding
 def reseed_by_crowding(
     references: ReferenceVectors, settings: CrowdingReseeding, compute_points: Callable[[Tensor], Tensor]
 ) -> None:
-    """Draws random candidates, and applies `swap_crowded_vector` to the reference vectors.
+    """Draw random candidates, and apply `swap_crowded_vector` to the reference vectors.
 
     Args:
-        references: Changed in place.
+        references: The reference vectors, which are changed in place.
         settings: How many candidates to draw, and what counts as crowded.
         compute_points: Gives the normalized losses of some vectors.
     """
@@ -31,7 +31,7 @@ def reseed_by_crowding(
 def swap_crowded_vector(
     vectors: Tensor, points: Tensor, candidates: Tensor, candidate_points: Tensor, crowded: float
 ) -> Tensor:
-    """Swaps the least useful vector for the candidate in the widest gap, if that is clearly better.
+    """Swap the least useful vector for the candidate in the widest gap, if that is clearly better.
 
     No value is read on the host, so a GPU does not wait.
 
@@ -40,16 +40,18 @@ def swap_crowded_vector(
         points: Their normalized losses.
         candidates: The vectors that could replace one.
         candidate_points: Their normalized losses.
-        crowded: A vector goes if its solution is dominated, or has under this share of the candidate's room.
+        crowded: A vector is replaced if its solution is dominated, or if the distance to its nearest neighbour is under
+            this share of the candidate's distance to the nearest solution.
 
     Returns:
         A copy of `vectors` in which at most one row differs.
     """
+    # A dominated solution counts as having no room, and a dominated candidate as filling no gap.
     room = distances(points, points).fill_diagonal_(torch.inf).amin(dim=1)
     room = room * ~dominated(points)
-    everything = torch.cat([points, candidate_points])
-    gap = distances(candidate_points, points).amin(dim=1) * ~dominated(candidate_points, everything)
-    least_room, useless = room.min(dim=0, keepdim=True)
+    all_points = torch.cat([points, candidate_points])
+    gap = distances(candidate_points, points).amin(dim=1) * ~dominated(candidate_points, all_points)
+    least_room, worst = room.min(dim=0, keepdim=True)
     widest_gap, best = gap.max(dim=0, keepdim=True)
-    replacement = torch.where(least_room < crowded * widest_gap, candidates[best], vectors[useless])
-    return vectors.index_copy(0, useless, replacement)
+    replacement = torch.where(least_room < crowded * widest_gap, candidates[best], vectors[worst])
+    return vectors.index_copy(0, worst, replacement)

@@ -10,7 +10,7 @@ from gmooar.schema.strategies import Scalarizer, WeightedSum
 
 
 def scalarize(scalarizer: Scalarizer, points: Tensor, weights: Tensor, progress: float) -> Tensor:
-    """Makes one loss for each vector.
+    """Combine each vector's losses into one, shape (vectors,).
 
     Args:
         scalarizer: The formula and its parameters.
@@ -26,7 +26,13 @@ def scalarize(scalarizer: Scalarizer, points: Tensor, weights: Tensor, progress:
 
 
 def compute_rays(scalarizer: Scalarizer, weights: Tensor, normalizer: Normalizer) -> Rays:
-    """Computes, in the objectives' own units, the rays on which Tchebycheff's solutions lie, or a sum's arrows."""
+    """Compute the rays on which Tchebycheff's solutions lie, or a weighted sum's arrows, in the objectives' units.
+
+    Args:
+        scalarizer: The formula and its parameters.
+        weights: The objectives' weights, shape (vectors, objectives).
+        normalizer: Holds the objectives' ideals and ranges.
+    """
     scale = normalizer.range
     if isinstance(scalarizer, WeightedSum):
         return Rays(origin=None, directions=(-weights * scale).tolist())
@@ -36,6 +42,12 @@ def compute_rays(scalarizer: Scalarizer, weights: Tensor, normalizer: Normalizer
 
 
 def compute_rays_in_units(weights: Tensor, ranges: Tensor, units: Tensor) -> Rays:
-    """Computes the arrows of a weighted sum that divides each objective by its entry of `units`, not of `ranges`."""
+    """Compute the arrows of a weighted sum that divides each objective by something other than its range.
+
+    Args:
+        weights: The objectives' weights, shape (vectors, objectives).
+        ranges: Each objective's range, by which the arrows are scaled for drawing.
+        units: What the sum divides each objective by. Where it is 0, the range is used.
+    """
     pulls = weights * torch.where(units > 0, ranges / units, 1)
     return Rays(origin=None, directions=(-pulls / pulls.sum(dim=1, keepdim=True) * ranges).tolist())

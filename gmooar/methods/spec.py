@@ -13,6 +13,8 @@ from gmooar.schema.run import RunSpec
 
 
 class GmooarSpec(MethodSpec):
+    """The options that GMOOAR's two methods share."""
+
     implementations = dict.fromkeys(("default", "paper"), "gmooar.methods.gmooar:Gmooar")
     adapts_vectors: ClassVar[bool] = True
     start: Literal["random", "even"] | None = Field(None, description="Where the reference vectors start.")
@@ -26,24 +28,26 @@ class GmooarSpec(MethodSpec):
 
     @classmethod
     def why_not(cls, problem: type[ProblemSpec]) -> None:
-        return None
+        """Return None, since GMOOAR runs on every kind of problem."""
 
     @property
     def region_of_interest(self) -> Region | None:
+        """The `region`, if one is given."""
         return self.region
 
     def adjust_defaults(self, defaults: Defaults, run: RunSpec) -> Defaults:
-        """Gives the problem's defaults unchanged, since each kind of problem chooses GMOOAR's settings."""
+        """Return the problem's defaults unchanged, since each kind of problem chooses GMOOAR's settings."""
         return defaults
 
     def check_run(self, run: RunSpec) -> None:
-        """Raises InputError if a scalariser is chosen where there is no choice."""
+        """Raise InputError if a scalariser is chosen where there is no choice."""
         if self.scalariser is not None and (run.preset == "paper" or not run.problem.capabilities.offers_scalariser):
             raise InputError(
                 ("method", "scalariser"), "it is a choice only on your own network, under `preset: default`"
             )
 
     def checked(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
+        """Validate the region, and fill in `start` and, under the paper's preset, `penalty`."""
         if self.region is not None:
             self.region.check(len(description.objectives))
         if preset == "paper":
@@ -64,6 +68,7 @@ class GmooarUSpec(GmooarSpec):
     bandwidth: float | None = Field(None, gt=0, description="The reach of the gaussian and exponential kernels (h).")
 
     def checked(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
+        """Also fill in the kernel and, unless that is the Riesz kernel, its bandwidth."""
         spec = super().checked(preset, recipe, description)
         spec = spec.with_defaults(kernel=recipe.kernel)
         if spec.kernel != "riesz":

@@ -17,32 +17,40 @@ from gmooar.schema.strategies import StrategySettings
 
 
 class StepContext(NamedTuple):
-    """What a strategy is given of a run."""
+    """The parts of a run that a strategy is given.
+
+    Attributes:
+        problem: The problem to train on.
+        network: The conditioned network.
+        references: The learned reference vectors.
+        spec: The run's spec, with its recipe.
+        steps: The number of steps in the run.
+        accumulator: Knows which of a step's batches is the current one.
+    """
 
     problem: BaseProblem
     network: Conditioner
     references: ReferenceVectors
     spec: ResolvedSpec
     steps: int
-    """The run's length."""
     accumulator: Accumulator
-    """Knows which of a step's batches is being learned."""
 
 
 class StepStrategy(ABC):
-    """Decides which vectors a batch trains, how their losses become one, and when the reference vectors move.
+    """The choice of which vectors a batch trains, how their losses become one, and when the reference vectors move.
 
-    `Gmooar.step` calls the methods in the order in which they stand here. A strategy owns whatever it keeps from
-    step to step, and lists that in `named_state`.
+    `Gmooar.step` calls the methods in the order in which they are defined here. In all of them, `batch` is one of the
+    problem's training batches, and `step` is the step's index, counted from 0. A strategy owns whatever it keeps from
+    step to step, and returns that from `named_state`.
 
     Args:
         settings: An instance of the class's `Settings`.
-        context: The run.
+        context: The parts of the run.
     """
 
     Settings: ClassVar[type[StrategySettings]]
     shares_pass: ClassVar[bool] = False
-    """Whether the reference vectors lead `draw_vectors` when they move, so that one pass serves both levels."""
+    """Whether `draw_vectors` puts the reference vectors first when they move, so that one pass serves both levels."""
     alternates_levels: ClassVar[bool] = False
     """Whether a batch that moves the vectors leaves the weights alone."""
 
@@ -55,54 +63,59 @@ class StepStrategy(ABC):
 
     @abstractmethod
     def moves_vectors(self, step: int) -> bool:
-        """Says whether the reference vectors move in this step, if they are free to."""
+        """Return whether the reference vectors move at `step`, if they are free to."""
 
     def begin_step(self, batch: Any, step: int) -> None:  # noqa: B027 (optional)
-        """Runs before either level, on a step's first batch."""
+        """Prepare for a step, on its first batch and before either level. The default does nothing."""
 
     def probe_coverage_gradient(self, batch: Any, step: int) -> Tensor:
-        """Computes the reference vectors' gradient in a forward pass of their own, with the network in eval mode."""
+        """Compute the reference vectors' gradient in a forward pass of their own, with the network in eval mode."""
         losses = self.problem.compute_losses(self.network, self.references.vectors, batch)
         return self.compute_coverage_gradient(losses, step)
 
     @abstractmethod
     def draw_vectors(self, batch: Any, step: int) -> Tensor:
-        """Chooses the vectors that the batch trains, shape (vectors, objectives)."""
+        """Choose the vectors that the batch trains, shape (vectors, objectives)."""
 
     @abstractmethod
     def compute_loss(self, batch: Any, vectors: Tensor, step: int) -> tuple[Tensor, Tensor]:
-        """Computes the lower level's loss.
+        """Compute the lower level's loss.
+
+        Args:
+            batch: The training batch.
+            vectors: What `draw_vectors` returned.
+            step: The step's index.
 
         Returns:
             The scalar loss, and each vector's point: its normalized losses, shape (vectors, objectives).
         """
 
     def compute_coverage_gradient(self, points: Tensor, step: int) -> Tensor:
-        """Computes the reference vectors' gradient from their points, which lead `points`."""
+        """Compute the reference vectors' gradient from their points, which are the first rows of `points`."""
         loss = self.references.compute_coverage_loss(points, self.get_reference_point(), step)
         return self.references.compute_gradient(loss)
 
     def adjust_gradients(self, vectors: Tensor) -> None:  # noqa: B027 (optional)
-        """Changes the weights' gradients in place, after the backward pass at `vectors`."""
+        """Change the weights' gradients in place, after the backward pass at `vectors`."""
 
     def get_rate_factor(self, step: int) -> float:
-        """Gives a factor on both learning rates, beside the schedule's."""
+        """Return a factor on both learning rates, beside the schedule's."""
         return 1
 
     def end_step(self, batch: Any, step: int) -> None:  # noqa: B027 (optional)
-        """Runs after both levels, on a step's last batch."""
+        """Finish a step, on its last batch and after both levels. The default does nothing."""
 
     def compute_weights(self, vectors: Tensor) -> Tensor:
-        """Computes the objectives' weights in the loss of each vector. No gradient flows through them."""
+        """Compute the objectives' weights in the loss of each of `vectors`. No gradient flows through them."""
         return vectors.detach() + self._weight_floor
 
     def get_reference_point(self) -> Tensor:
-        """Gives the hypervolume's reference point, in the units of the points."""
+        """Return the hypervolume's reference point, in the units of the points."""
         return self.references.reference_point
 
     @abstractmethod
     def compute_rays(self, weights: Tensor) -> Rays:
-        """Computes how to draw vectors with these weights among their solutions."""
+        """Compute the rays or arrows that draw vectors with these objective `weights` among their solutions."""
 
     @property
     def scored_network(self) -> Conditioner:
@@ -110,5 +123,5 @@ class StepStrategy(ABC):
         return self.network
 
     def named_state(self) -> State:
-        """Lists what a checkpoint holds of the strategy, by name."""
+        """Return what a checkpoint holds of the strategy, by name."""
         return {}

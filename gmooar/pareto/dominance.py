@@ -1,12 +1,21 @@
-"""Which solutions are beaten by others."""
+"""Pareto dominance."""
 
 from torch import Tensor
 
 
 def dominated(points: Tensor, by: Tensor | None = None) -> Tensor:
-    """For each point, whether one of `by` (default: the points) is nowhere worse and somewhere better.
+    """Find the points that another point dominates, by being no worse in any objective and better in one.
 
-    Duplicates do not dominate one another. Stays on the tensors' device, so it can run inside a step.
+    Duplicates do not dominate one another. No value is read on the host, so this can run inside a training step.
+
+    Args:
+        points: Objective values, shape (points, objectives).
+        by: The points that may dominate them, shape (others, objectives). The default is `points` themselves.
+
+    Returns:
+        A boolean mask, shape (points,).
     """
     others = (points if by is None else by)[None]
-    return ((others <= points[:, None]).all(dim=2) & (others < points[:, None]).any(dim=2)).any(dim=1)
+    nowhere_worse = (others <= points[:, None]).all(dim=2)
+    somewhere_better = (others < points[:, None]).any(dim=2)
+    return (nowhere_worse & somewhere_better).any(dim=1)

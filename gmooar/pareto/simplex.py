@@ -10,29 +10,46 @@ from gmooar.runtime.devices import precise
 
 
 def project_to_simplex(vectors: Tensor) -> Tensor:
-    """The nearest vectors, by Euclidean distance, that have no negative weight and sum to 1."""
+    """Project each row of `vectors` to the nearest one, by Euclidean distance, that is non-negative and sums to 1."""
     ranks = torch.arange(1, vectors.shape[1] + 1, device=vectors.device)
     excess = (vectors.sort(dim=1, descending=True).values.cumsum(dim=1) - 1) / ranks
     return (vectors - excess.amax(dim=1, keepdim=True)).clamp(min=0)
 
 
 def random_vectors(count: int, objectives: int, generator: torch.Generator, sharpness: float = 1) -> Tensor:
-    """Uniform on the simplex (Dirichlet(1)), on the generator's device. A `sharpness` over 1 favours the edges."""
+    """Draw random vectors from the simplex.
+
+    Args:
+        count: The number of vectors.
+        objectives: The length of each.
+        generator: The source of random numbers. The result is on its device.
+        sharpness: With 1, the draws are uniform, as from Dirichlet(1). A larger value favours the edges.
+    """
     draws = torch.empty(count, objectives, device=generator.device).exponential_(generator=generator) ** sharpness
     return draws / draws.sum(dim=1, keepdim=True)
 
 
-def das_dennis(divisions: int, objectives: int) -> Tensor:
-    """Every vector whose weights are multiples of `1 / divisions`, from the first corner to the last."""
+def build_das_dennis_lattice(divisions: int, objectives: int) -> Tensor:
+    """Build the Das-Dennis lattice, in order from the first corner of the simplex to the last.
+
+    Args:
+        divisions: Every weight is a multiple of `1 / divisions`.
+        objectives: The length of each vector.
+    """
     picks = torch.tensor(list(itertools.combinations_with_replacement(range(objectives), divisions)))
     return torch.nn.functional.one_hot(picks, objectives).sum(dim=1) / divisions
 
 
 def even_vectors(count: int, objectives: int) -> Tensor:
-    """Das and Dennis's lattice if one has `count` vectors; else each next vector is the farthest from the others."""
+    """Build evenly spread vectors: a Das-Dennis lattice if one has that size, or else by farthest-point sampling.
+
+    Args:
+        count: The number of vectors.
+        objectives: The length of each.
+    """
     divisions = next(h for h in itertools.count(1) if math.comb(h + objectives - 1, h) >= count)
     if math.comb(divisions + objectives - 1, divisions) == count:
-        return das_dennis(divisions, objectives)
+        return build_das_dennis_lattice(divisions, objectives)
     pool = random_vectors(40 * count, objectives, torch.Generator().manual_seed(0))
     if count > objectives:
         pool = torch.cat([torch.eye(objectives), pool])
@@ -44,7 +61,13 @@ def even_vectors(count: int, objectives: int) -> Tensor:
 
 
 def fixed_vectors(count: int, objectives: int) -> Tensor:
-    """What methods that do not learn their vectors use: for two objectives, even angles short of the axes."""
+    """Build the vectors of a method that does not learn them.
+
+    Args:
+        count: The number of vectors.
+        objectives: The length of each. With two, the vectors are at even angles that stop 0.1 radians short of the
+            axes. With more, they are those of `even_vectors`.
+    """
     if objectives > 2:
         return even_vectors(count, objectives)
     angles = torch.linspace(0.1, math.pi / 2 - 0.1, count)
@@ -53,9 +76,17 @@ def fixed_vectors(count: int, objectives: int) -> Tensor:
 
 
 def project_to_region(vectors: Tensor, low: float, high: float) -> Tensor:
-    """The nearest directions whose coordinates, at length 1, all lie from `low` to `high`.
+    """Project vectors to the nearest directions whose coordinates, at length 1, all lie from `low` to `high`.
 
-    Each is `t r` clipped to that box, for the t that makes its length 1, which bisection on log t finds.
+    The projection of r is `t r` clipped to that box, for the t that makes its length 1. Bisection on log t finds it.
+
+    Args:
+        vectors: Reference vectors, shape (vectors, objectives).
+        low: The least coordinate of a unit vector in the region.
+        high: The greatest.
+
+    Returns:
+        The directions, scaled to sum to 1.
     """
     floored = precise(vectors).clamp(min=1e-6)
     exponents = floored.new_full((len(vectors), 1), 6.0)
@@ -67,6 +98,6 @@ def project_to_region(vectors: Tensor, low: float, high: float) -> Tensor:
 
 
 def on_simplex(vectors: Tensor) -> list[list[float]]:
-    """Float32 vectors as preferences whose sum is 1 to float64's precision."""
-    precise = vectors.detach().cpu().double()
-    return (precise / precise.sum(dim=1, keepdim=True)).tolist()
+    """Convert float32 `vectors` to lists of weights whose sum is 1 to float64's precision."""
+    weights = vectors.detach().cpu().double()
+    return (weights / weights.sum(dim=1, keepdim=True)).tolist()

@@ -5,40 +5,80 @@ from torch import Tensor
 
 
 def distances(points: Tensor, others: Tensor) -> Tensor:
-    """Euclidean distances, shape (points, others), with a finite gradient where two coincide."""
+    """Compute Euclidean distances, with a finite gradient where two points coincide.
+
+    Args:
+        points: Shape (points, objectives).
+        others: Shape (others, objectives).
+
+    Returns:
+        The distances, shape (points, others).
+    """
     return ((points[:, None] - others).square().sum(dim=2) + 1e-18).sqrt()
 
 
 def spread(points: Tensor) -> Tensor:
-    """Standard deviation over mean of the nearest-neighbour distances: 0 when they are all equal."""
+    """Measure how unevenly solutions are spread along a front.
+
+    Args:
+        points: Objective values, shape (solutions, objectives).
+
+    Returns:
+        The standard deviation of the nearest-neighbour distances over their mean, which is 0 if they are all equal.
+    """
     nearest = distances(points, points).fill_diagonal_(torch.inf).amin(dim=1)
     return nearest.std(correction=0) / nearest.mean()
 
 
 def evenly_along(line: Tensor, points: Tensor, count: int) -> Tensor:
-    """`count` places on `line` that are equally far apart on the curve through `points`, which has one for each."""
-    strides = points.diff(dim=0).norm(dim=1) + 1e-6  # where nothing changes, they spread evenly on the line
-    travelled = strides.cumsum(0)
-    marks = torch.linspace(0, 1, count, device=line.device) * travelled[-1]
-    stride = torch.searchsorted(travelled, marks).clamp(max=len(strides) - 1)
-    return line[stride + 1].lerp(line[stride], ((travelled[stride] - marks) / strides[stride])[:, None])
+    """Choose the places on a path whose images lie at equal arc lengths along a curve.
+
+    Args:
+        line: The path's vertices in order, such as reference vectors, shape (vertices, dimensions).
+        points: The curve's point for each vertex, shape (vertices, objectives).
+        count: The number of places, which include both ends.
+
+    Returns:
+        The places, interpolated between the vertices, shape (count, dimensions).
+    """
+    lengths = points.diff(dim=0).norm(dim=1) + 1e-6  # where the points coincide, the places spread evenly on the line
+    arc_lengths = lengths.cumsum(0)
+    targets = torch.linspace(0, 1, count, device=line.device) * arc_lengths[-1]
+    segments = torch.searchsorted(arc_lengths, targets).clamp(max=len(lengths) - 1)
+    share_before_end = (arc_lengths[segments] - targets) / lengths[segments]
+    return line[segments + 1].lerp(line[segments], share_before_end[:, None])
 
 
-def _pair_distances(points: Tensor) -> Tensor:
+def _compute_pair_distances(points: Tensor) -> Tensor:
     first, second = torch.triu_indices(len(points), len(points), offset=1, device=points.device)
     return distances(points, points)[first, second]
 
 
 def riesz_energy(points: Tensor, exponent: float) -> Tensor:
-    """`log sum (d + 1e-4)^-s` over pairs, with s = `exponent`. Lower is more even, at any scale."""
-    return (-exponent * (_pair_distances(points) + 1e-4).log()).logsumexp(0)
+    """Compute `log sum (d + 1e-4)^-s` over the distances d of all pairs. Lower is more even, at any scale.
+
+    Args:
+        points: Objective values, shape (solutions, objectives).
+        exponent: s. A larger one gives the nearest pairs more of the weight.
+    """
+    return (-exponent * (_compute_pair_distances(points) + 1e-4).log()).logsumexp(0)
 
 
 def gaussian_energy(points: Tensor, bandwidth: float) -> Tensor:
-    """`sum exp(-d^2 / h^2)` over ordered pairs: the paper's Eq. 6 less its constant, with h = `bandwidth`."""
-    return 2 * (-(_pair_distances(points) / bandwidth).square()).exp().sum()
+    """Compute `sum exp(-d^2 / h^2)` over the distances d of all ordered pairs: the paper's Eq. 6 less its constant.
+
+    Args:
+        points: Objective values, shape (solutions, objectives).
+        bandwidth: h.
+    """
+    return 2 * (-(_compute_pair_distances(points) / bandwidth).square()).exp().sum()
 
 
 def exponential_energy(points: Tensor, bandwidth: float) -> Tensor:
-    """`sum exp(-d / h)` over ordered pairs, with h = `bandwidth`."""
-    return 2 * (-_pair_distances(points) / bandwidth).exp().sum()
+    """Compute `sum exp(-d / h)` over the distances d of all ordered pairs.
+
+    Args:
+        points: Objective values, shape (solutions, objectives).
+        bandwidth: h.
+    """
+    return 2 * (-_compute_pair_distances(points) / bandwidth).exp().sum()

@@ -47,7 +47,9 @@ class BestState:
         self.vectors = self._method.vectors.detach().clone()
 
     def keep_unless_worse(self, objectives: Tensor, near_tie: float) -> None:
-        """Keep the present state unless an earlier one was clearly better. At a near tie, the later is more settled.
+        """Keep the present state unless an earlier one was clearly better. A near tie goes to the later state.
+
+        The later state is preferred because it is nearer to convergence.
 
         Args:
             objectives: The present solutions' objectives, shape (solutions, objectives).
@@ -68,7 +70,7 @@ class BestState:
             self.keep()
 
     def grow_reference_point(self, objectives: Tensor) -> None:
-        """Move a growing reference point beyond some solutions. It changes in place, since the method shares it."""
+        """Move a growing reference point beyond the solutions' `objectives`, in place, since the method shares it."""
         if not self._reference_grows:
             return
         reference = self.reference_point
@@ -81,7 +83,7 @@ class BestState:
                 self._position.best_volume = self.compute_hypervolume(torch.tensor(self._position.best_objectives))
 
     def compute_hypervolume(self, objectives: Tensor) -> float:
-        """Return the hypervolume of some solutions under the present reference point.
+        """Compute the hypervolume of the solutions' `objectives` under the present reference point.
 
         Raises:
             TrainingError: If the hypervolume overflows.

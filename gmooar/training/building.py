@@ -68,7 +68,7 @@ def _build_untrained(trainer: Trainer) -> Conditioner:
 
 
 def _describe_front(trainer: Trainer, conditioned: ConditionedModel, spec: RunSpec, curve: list[Point]) -> list[str]:
-    """Return what a reader should be told of the front."""
+    """Return the summary's notes on the front."""
     position = trainer.position
     if position.collapsed:  # the reference point is then too far out to say whether the front is flat
         return [
@@ -76,5 +76,5 @@ def _describe_front(trainer: Trainer, conditioned: ConditionedModel, spec: RunSp
             f"A `learning_rate` below {spec.training.learning_rate:g} may give a better one."
         ]
     build_untrained = partial(_build_untrained, trainer)
-    explain_flat_front = partial(flat_front_note, trainer.problem, conditioned, build_untrained, spec, position.step)
-    return summary.notes(spec, trainer.problem, curve, explain_flat_front)
+    explain_flatness = partial(flat_front_note, trainer.problem, conditioned, build_untrained, spec, position.step)
+    return summary.notes(spec, trainer.problem, curve, explain_flatness)

@@ -19,22 +19,23 @@ INTERRUPTED = "interrupted"
 
 
 class ForwardSnapshots(Callback):
-    """Passes each snapshot on.
+    """A callback that passes each snapshot to a function.
 
     Args:
-        receive: Is given each snapshot, as a list's `append` can be.
+        receive: The function, such as a list's `append`.
     """
 
     def __init__(self, receive: Callable[[Snapshot], None]) -> None:
         self._receive = receive
 
     def on_tick(self, trainer: Trainer, snapshot: Snapshot | None) -> None:
+        """Pass on the snapshot, if one was taken."""
         if snapshot is not None:
             self._receive(snapshot)
 
 
 class ShowProgress(Callback):
-    """Shows the run's progress and its latest hypervolume.
+    """A callback that shows the run's progress and its latest hypervolume.
 
     Args:
         bar: The bar to move.
@@ -44,11 +45,12 @@ class ShowProgress(Callback):
         self._bar = bar
 
     def on_tick(self, trainer: Trainer, snapshot: Snapshot | None) -> None:
+        """Move the bar, and show a new snapshot's hypervolume."""
         self._bar.show(trainer.progress, None if snapshot is None else f"hypervolume {snapshot.hypervolume:.4g}")
 
 
 class SaveCheckpoints(Callback):
-    """Decides when a checkpoint is written: from time to time, and when the run is stopped.
+    """A callback that writes a checkpoint from time to time, and when the run is stopped.
 
     Args:
         write: Stores a checkpoint of the trainer.
@@ -73,6 +75,7 @@ class SaveCheckpoints(Callback):
         self._is_saved = False
 
     def on_tick(self, trainer: Trainer, snapshot: Snapshot | None) -> None:
+        """Write a checkpoint if one is due and there is time for it."""
         self._is_saved = False
         waited = time.monotonic() - self._written_at
         is_due = waited > self._interval_seconds or (self._at_snapshots and snapshot is not None)
@@ -81,6 +84,7 @@ class SaveCheckpoints(Callback):
             self._save(trainer)
 
     def on_end(self, trainer: Trainer, stop_reason: str | None) -> None:
+        """Write a last checkpoint if the run was stopped or `at_finish` is set, unless this tick already has one."""
         if not self._is_saved and (stop_reason is not None or self._at_finish):
             self._save(trainer)
 
@@ -92,17 +96,18 @@ class SaveCheckpoints(Callback):
 
 
 class CallUserFunction(Callback):
-    """Calls the `callback` that a user gave to `fit`. Its random numbers are not drawn from the run's.
+    """A callback that calls the function that a user gave to `fit`, without affecting the run's random numbers.
 
     Args:
-        function: Is given each snapshot, and returns True to stop the run. Only a truth value counts, since a logger's
-            `write` returns a number.
+        function: Takes each snapshot, and returns True to stop the run. Only a boolean counts, since a logger's `write`
+            returns a number.
     """
 
     def __init__(self, function: Callable[[Snapshot], object]) -> None:
         self._function = function
 
     def on_tick(self, trainer: Trainer, snapshot: Snapshot | None) -> str | None:
+        """Call the function on a new snapshot, and stop the run if it returns True."""
         if snapshot is None:
             return None
         with devices.seeded(snapshot.seq, trainer.device):
@@ -112,10 +117,10 @@ class CallUserFunction(Callback):
 
 
 class StopOnEvent(Callback):
-    """Stops the run at the first tick after an event is set.
+    """A callback that stops the run at the first tick after an event is set.
 
     Args:
-        event: Is set by another thread, or by a signal's handler.
+        event: An event that another thread or a signal handler sets.
         reason: Why the run then stops.
     """
 
@@ -123,6 +128,7 @@ class StopOnEvent(Callback):
         self._event, self._reason = event, reason
 
     def on_tick(self, trainer: Trainer, snapshot: Snapshot | None) -> str | None:
+        """Stop the run if the event is set."""
         return self._reason if self._event.is_set() else None
 
 

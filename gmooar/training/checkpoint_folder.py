@@ -1,4 +1,4 @@
-"""Keeps a script's run in a folder, so that the same call goes on from there."""
+"""Keeps a script's checkpoint in a folder, so that the same call to `fit` resumes from there."""
 
 import math
 import os
@@ -13,16 +13,17 @@ from gmooar.storage.checkpoint import Checkpoint, Script
 from gmooar.training.callbacks import SaveCheckpoints
 from gmooar.training.trainer import Trainer
 
-_LONGEST_SECONDS = 60
-_SHARE_OF_TIME = 0.1
-_AFRESH = "To start afresh, delete the folder or name another."
+_INTERVAL_SECONDS = 60
+_MAX_TIME_SHARE = 0.1
+_HOW_TO_RESTART = "To start afresh, delete the folder or name another."
 
 
-def _differences(stored: Any, asked: Any, name: str = "") -> Iterator[str]:
-    """A field that one of them lacks was added by a release."""
+def _describe_differences(stored: Any, asked: Any, name: str = "") -> Iterator[str]:
+    """Describe each field that differs. One that either side lacks was added by a release, and is skipped."""
     if isinstance(stored, Mapping) and isinstance(asked, Mapping) and name != "encoders":
-        for key in (key for key in stored if key in asked):
-            yield from _differences(stored[key], asked[key], key)
+        for key in stored:
+            if key in asked:
+                yield from _describe_differences(stored[key], asked[key], key)
     elif stored != asked:
         yield f"its `{name}` was {'not given' if stored is None else repr(stored)[:100]}"
 
@@ -31,7 +32,7 @@ class CheckpointFolder:
     """The folder that `fit` is given as `checkpoint`.
 
     Args:
-        folder: It is made if it does not exist.
+        folder: The folder's path. It is created if it does not exist.
         asked: The arguments that decide the run, which a resumed call must repeat.
     """
 
@@ -41,38 +42,51 @@ class CheckpointFolder:
         self._script: Script | None = None
 
     def read(self) -> bytes | None:
-        """Raises InputError if it holds another run."""
+        """Return the stored checkpoint, or None if there is none yet.
+
+        Raises:
+            InputError: If the folder holds another run.
+        """
         if not self._file.exists():
             return None
-        self._script = Checkpoint.read(data := self._file.read_bytes()).record.script
+        data = self._file.read_bytes()
+        self._script = Checkpoint.read(data).record.script
         if self._script is None:
-            raise InputError("checkpoint", f"it holds a run that `fit` did not write. {_AFRESH}")
-        if difference := next(_differences(self._script.asked, self._asked), None):
-            raise InputError("checkpoint", f"it holds another run: {difference}. {_AFRESH}")
+            raise InputError("checkpoint", f"it holds a run that `fit` did not write. {_HOW_TO_RESTART}")
+        difference = next(_describe_differences(self._script.asked, self._asked), None)
+        if difference:
+            raise InputError("checkpoint", f"it holds another run: {difference}. {_HOW_TO_RESTART}")
         return data
 
     def earlier_snapshots(self, trainer: Trainer) -> list[Snapshot]:
-        """Raises InputError if the problem has changed, where a new split would put training rows in validation."""
+        """Return the snapshots of the checkpoint that `read` found, after checking that the problem is unchanged.
+
+        Args:
+            trainer: The trainer that resumed from the checkpoint.
+
+        Raises:
+            InputError: If the weights now score differently. A new split would put training rows in validation.
+        """
         if self._script is None:
             return []
         pairs = zip(self._script.fingerprint, trainer.compute_fingerprint(), strict=True)
         if not all(math.isclose(then, now, rel_tol=2e-3, abs_tol=1e-12) for then, now in pairs):
             cause = "its weights score differently now, so the losses, the network or the validation rows have changed"
-            raise InputError("checkpoint", f"{cause}. A random split needs a seed. {_AFRESH}")
+            raise InputError("checkpoint", f"{cause}. A random split needs a seed. {_HOW_TO_RESTART}")
         return self._script.snapshots
 
     def make_callback(self, snapshots: list[Snapshot]) -> SaveCheckpoints:
         """Return the callback that keeps the folder up to date. Each checkpoint holds `snapshots` as they then are."""
         return SaveCheckpoints(
             lambda trainer: self._write(trainer, snapshots),
-            _LONGEST_SECONDS,
+            _INTERVAL_SECONDS,
             at_snapshots=True,
             at_finish=True,
-            max_time_share=_SHARE_OF_TIME,
+            max_time_share=_MAX_TIME_SHARE,
         )
 
     def _write(self, trainer: Trainer, snapshots: list[Snapshot]) -> None:
-        """Replace the checkpoint whole, or not at all."""
+        """Replace the checkpoint atomically."""
         script = Script(asked=self._asked, snapshots=snapshots, fingerprint=trainer.compute_fingerprint())
         partial = self._file.with_suffix(".partial")
         with open_private(partial) as file:

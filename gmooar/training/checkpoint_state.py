@@ -30,20 +30,20 @@ class CheckpointState:
         tensors |= {"best vectors": self._best.vectors, "random": torch.get_rng_state()}
         if self._device != devices.CPU:
             tensors[f"random on {self._device.type}"] = devices.random_state(self._device)
-        frozen = self._frozen.references(tensors)
+        frozen = self._frozen.find_references(tensors)
         return {name: tensor for name, tensor in tensors.items() if name not in frozen}, frozen
 
     def restore(self, saved: Checkpoint) -> None:
-        """Put a checkpoint's tensors in place.
+        """Put the tensors of the `saved` checkpoint in place.
 
         Raises:
             BrokenCheckpointError: If the network, or one of its frozen weights, is not what it was.
         """
         frozen = saved.record.frozen
         for reference in frozen.values():
-            if not self._frozen.has(reference):
+            if not self._frozen.matches(reference):
                 raise BrokenCheckpointError("checkpoint", f"the frozen weight {reference.weight!r} is not what it was")
-        tensors = saved.tensors | {name: self._frozen.tensor(reference) for name, reference in frozen.items()}
+        tensors = saved.tensors | {name: self._frozen.copy_weight(reference) for name, reference in frozen.items()}
         with checkpoints.of_this_network(saved):
             checkpoints.restore(self._method.named_state(), under("method", tensors))
         self._best.weights, self._best.vectors = under("best", tensors), tensors["best vectors"]

@@ -18,18 +18,21 @@ _AS_JSON = " as JSON"
 _GROUP = "group"
 
 
-def _stored(moments: Mapping[str, Any]) -> Iterator[tuple[str, Tensor]]:
-    """A caller's optimiser may count in plain numbers."""
+def _encode_as_tensors(moments: Mapping[str, Any]) -> Iterator[tuple[str, Tensor]]:
+    """Yield an optimizer's state as named tensors. Plain numbers, as a caller's optimizer may keep, become JSON."""
     for name, moment in moments.items():
         try:
-            yield (name, moment) if isinstance(moment, Tensor) else (name + _AS_JSON, encode_text(json.dumps(moment)))
+            if isinstance(moment, Tensor):
+                yield name, moment
+            else:
+                yield name + _AS_JSON, encode_text(json.dumps(moment))
         except TypeError:
             raise InputError(
                 "optimizer", f"a checkpoint holds tensors and numbers, and its {name!r} is neither"
             ) from None
 
 
-def _restore_moments(optimiser: torch.optim.Optimizer, stored: Mapping[str, Tensor]) -> None:
+def _restore_optimizer(optimiser: torch.optim.Optimizer, stored: Mapping[str, Tensor]) -> None:
     weights = [weight for group in optimiser.param_groups for weight in group["params"]]
     moments: dict[int, dict[str, Any]] = defaultdict(dict)
     for key, tensor in stored.items():
@@ -48,33 +51,48 @@ def _restore_moments(optimiser: torch.optim.Optimizer, stored: Mapping[str, Tens
     optimiser.load_state_dict({"state": moments, "param_groups": groups})
 
 
-def _group_state(group: Mapping[str, Any]) -> dict[str, Any]:
-    """Picks what an optimiser may have learned in a parameter group, as Prodigy does its step size."""
-    set_by_us = ("lr", "initial_lr")
+def _get_group_state(group: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the numbers that an optimizer may have learned in a parameter group, such as Prodigy's step size."""
+    scheduled = ("lr", "initial_lr")
     return {
-        key: value for key, value in group.items() if isinstance(value, int | float | Tensor) and key not in set_by_us
+        key: value for key, value in group.items() if isinstance(value, int | float | Tensor) and key not in scheduled
     }
 
 
 def tensors_of(named: State) -> dict[str, Tensor]:
+    """Flatten a method's state into named tensors.
+
+    Args:
+        named: What the method's `named_state` returned.
+
+    Raises:
+        InputError: If an optimizer's state holds something that is neither a tensor nor valid as JSON.
+    """
     state: dict[str, Tensor] = {}
     for name, value in named.items():
-        if isinstance(value, Tensor | torch.Generator):
-            state[name] = value if isinstance(value, Tensor) else value.get_state()
+        if isinstance(value, Tensor):
+            state[name] = value
+        elif isinstance(value, torch.Generator):
+            state[name] = value.get_state()
         elif isinstance(value, nn.Module):
             state |= prefixed(name, value.state_dict())
         else:
             for index, moments in value.state_dict()["state"].items():
-                state |= prefixed(f"{name}/{index}", dict(_stored(moments)))
-            if not type(value).__module__.startswith(("torch.", "gmooar.")):  # these keep nothing there
+                state |= prefixed(f"{name}/{index}", dict(_encode_as_tensors(moments)))
+            if not type(value).__module__.startswith(("torch.", "gmooar.")):  # these learn nothing in their groups
                 for index, group in enumerate(value.param_groups):
-                    state |= prefixed(f"{name}/{_GROUP} {index}", dict(_stored(_group_state(group))))
+                    state |= prefixed(f"{name}/{_GROUP} {index}", dict(_encode_as_tensors(_get_group_state(group))))
     return state
 
 
 @torch.no_grad()
 def restore(named: State, state: Mapping[str, Tensor]) -> None:
-    """The inverse of `tensors_of`, in place."""
+    """Load a method's state in place.
+
+    Args:
+        named: What the method's `named_state` returned.
+        state: The tensors that `tensors_of` returned.
+    """
     for name, value in named.items():
         if isinstance(value, Tensor):
             value.copy_(state[name])
@@ -84,12 +102,19 @@ def restore(named: State, state: Mapping[str, Tensor]) -> None:
         elif isinstance(value, nn.Module):
             value.load_state_dict(under(name, state))
         else:
-            _restore_moments(value, under(name, state))
+            _restore_optimizer(value, under(name, state))
 
 
 @contextmanager
 def of_this_network(saved: Checkpoint | None) -> Iterator[None]:
-    """Inside, a layer that is missing or has another shape means that the problem's code has changed."""
+    """Turn an error about a missing or reshaped layer into one that says that the problem's code has changed.
+
+    Args:
+        saved: The checkpoint that is being resumed. If it is None, errors pass unchanged.
+
+    Raises:
+        BrokenCheckpointError: If the checkpoint is of another network.
+    """
     try:
         yield
     except (RuntimeError, AttributeError) as error:

@@ -13,12 +13,12 @@ Points = Sequence[Sequence[float]]
 
 
 def has_collapsed(untrained: Points, best: Points, present: Points, tolerance: float) -> bool:
-    """Checks whether some objective has lost most of what training had gained on it.
+    """Return whether some objective has lost most of what training had gained on it.
 
     Args:
         untrained: The solutions' objectives before training, shape (solutions, objectives). Empty if not known.
-        best: The same of the best state so far. Empty if there is none yet.
-        present: The same of the present state.
+        best: Their objectives in the best state so far. Empty if there is none yet.
+        present: Their objectives in the present state.
         tolerance: The relative change in an objective that chance could explain.
     """
     if not untrained or not best:

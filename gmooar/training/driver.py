@@ -7,7 +7,7 @@ from gmooar.training.trainer import Trainer
 
 
 class Callback:
-    """Follows a run, and may stop it. With several processes, each may have callbacks of its own."""
+    """An observer of a run, which may also stop it. With several processes, each may have callbacks of its own."""
 
     def on_tick(self, trainer: Trainer, snapshot: Snapshot | None) -> str | None:
         """React to a step or a snapshot. The trainer can be checkpointed at any tick.

@@ -1,4 +1,4 @@
-"""Settles all about a run before its first step: its spec, its data, its recipe, its device and its memory."""
+"""Prepares a run for its first step: its spec, its data, its recipe, its device and its memory check."""
 
 import math
 import time
@@ -35,7 +35,7 @@ _CONDITIONING_FIELDS = dict.fromkeys(["conditioning", "rank"])
 
 @dataclass(frozen=True)
 class PreparedRun:
-    """All that is settled about a run before its first step.
+    """Everything that is decided about a run before its first step.
 
     Attributes:
         spec: The run's spec, validated and with its defaults filled in.
@@ -46,8 +46,8 @@ class PreparedRun:
         processes: Those that take part in the run.
         steps: The number of updates of the weights.
         rows_per_step: The rows that one update learns from.
-        notes: What is doubtful about the run before it trains. The model keeps these.
-        warnings: The same about the files and this machine, which the model does not keep.
+        notes: Warnings about the run that are known before it trains. The model keeps these.
+        warnings: Warnings about the files and this machine, which the model does not keep.
         checkpoint: What the run resumes from. Its trainer takes the tensors out, so only one trainer can.
         started_at: When preparation began, by `time.perf_counter`, leaving out downloads of public data.
     """
@@ -92,7 +92,7 @@ def prepare_run(
     Args:
         spec: The run as it was asked for.
         table: The problem's data. By default it is read from the paths that the spec names, if it names any.
-        report: Is told of slow work, such as a download or the encoding of a column.
+        report: Receives the progress of slow work, such as a download or the encoding of a column.
         problem: A problem made of the caller's code, which a spec cannot hold.
         cpu_only: Whether `device: auto` means the CPU.
         checkpoint: What `Trainer.checkpoint` returned. The run then keeps the defaults that it began with.
@@ -168,7 +168,7 @@ def _count_rows_per_step(training: Training, problem: BaseProblem) -> int:
 
 
 def record_spec(spec: RunSpec) -> dict[str, Any]:
-    """Return what a checkpoint records of a spec: the fields that have defaults, and the problem's own state."""
+    """Return what a checkpoint records of `spec`: the fields that have defaults, and the problem's own state."""
     filled = spec.model_dump(
         mode="json", include={"method", "training", "solutions", "reference_point", *_CONDITIONING_FIELDS}
     )
@@ -176,19 +176,44 @@ def record_spec(spec: RunSpec) -> dict[str, Any]:
 
 
 def validate_spec(spec: RunSpec, table: "Table | None", saved: Checkpoint | None) -> RunSpec:
-    """Validate a spec and fill in its defaults: today's for a new run, and else those that the run began with."""
+    """Validate a spec and fill in its defaults.
+
+    Args:
+        spec: The run as it was asked for.
+        table: The problem's data, if it has a table.
+        saved: The checkpoint to resume from, if any. The run then keeps the defaults that it began with.
+
+    Raises:
+        InputError: If the spec does not fit its data.
+    """
     if saved is None:
         return spec.checked(table)
     filled = {name: saved.record.spec.get(name, value) for name, value in record_spec(spec).items()}
     state = {name: filled.pop(name) for name in spec.problem.get_resume_state()}
     spec = spec.model_copy(update={"problem": spec.problem.with_resume_state(state)})
-    training = Training(**filled["training"] | {"processes": spec.training.processes})  # any number may go on
+    # A run may resume with any number of processes.
+    training = Training(**filled["training"] | {"processes": spec.training.processes})
     parts = {"method": type(spec.method).model_validate(filled["method"]), "training": training}
-    return spec.model_copy(update=parts).checked(table).model_copy(update=_CONDITIONING_FIELDS | filled | parts)
+    validated = spec.model_copy(update=parts).checked(table)
+    # Validation fills in the present defaults, which the recorded values then replace.
+    return validated.model_copy(update=_CONDITIONING_FIELDS | filled | parts)
 
 
 def require_memory(spec: RunSpec, table: "Table | None", device: torch.device, processes: int) -> list[str]:
-    """Raise InputError if one step of a validated spec cannot fit on `device`, and return a warning if it may not."""
+    """Check that one training step fits in a device's memory.
+
+    Args:
+        spec: A validated spec.
+        table: The problem's data, if it has a table.
+        device: The device to train on.
+        processes: The number of processes that share the run.
+
+    Returns:
+        Warnings, if the step may not fit.
+
+    Raises:
+        InputError: If the step cannot fit.
+    """
     memory = StepMemory(spec, table, processes, on_gpu=device.type == "cuda")
     available, holder = devices.memory_bytes(device), f"the {devices.name(device)}"
     memory.require(available, holder)
@@ -198,7 +223,18 @@ def require_memory(spec: RunSpec, table: "Table | None", device: torch.device, p
 def require_memory_for_pretrained(
     spec: RunSpec, table: "Table | None", device: str, processes: int, report: Report
 ) -> None:
-    """Fetch a new run's pretrained models, and refuse the run before they are loaded if it cannot fit."""
+    """Fetch a new run's pretrained models, and check before loading them that a step fits in memory.
+
+    Args:
+        spec: A validated spec. If it names no pretrained model, nothing is done.
+        table: The problem's data, if it has a table.
+        device: "auto", "cpu" or "cuda".
+        processes: The number of processes that share the run.
+        report: Receives the progress of downloads.
+
+    Raises:
+        InputError: If the step cannot fit.
+    """
     models = spec.problem.pretrained_models()
     if models:
         require_libraries("transformers")
@@ -210,7 +246,17 @@ def require_memory_for_pretrained(
 def configure_problem(
     spec: RunSpec, source: Source, table: "Table | None", saved: Checkpoint | None
 ) -> tuple[BaseProblem, Recipe]:
-    """Build the problem under its recipe, which is resolved now for a new run, and else is the checkpoint's."""
+    """Build the problem under its recipe.
+
+    Args:
+        spec: A validated spec.
+        source: The problem's data.
+        table: The user's table, if the problem has one.
+        saved: The checkpoint to resume from, whose recipe is then used. For a new run, the recipe is resolved now.
+
+    Returns:
+        The configured problem, and the recipe.
+    """
     if saved is None:
         return resolve_recipe(spec, source, table)
     recipe = saved.find_recipe(spec, source.rows.get("train", 0))

@@ -10,12 +10,12 @@ FILM = FilmSettings(generator_width=20, input_scale=2, starts_as_plain=True)
 
 
 def choose_preset_defaults(preset: Preset, training: Training) -> Defaults:
-    """Gives the defaults that hold unless a kind of problem changes them.
+    """Return the defaults that hold unless a kind of problem changes them.
 
     They are complete: FiLM conditions the network, and GMOOAR follows the paper's Algorithm 1 as printed.
 
     Args:
-        preset: The run's.
+        preset: The run's preset.
         training: The kind's length, batch size and learning rates, for which no value suits every problem.
     """
     is_paper = preset == "paper"

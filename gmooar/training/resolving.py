@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 
 
 def resolve_recipe(spec: RunSpec, source: Source, table: "Table | None") -> tuple[BaseProblem, Recipe]:
-    """Builds a new run's problem, and the recipe that the run stores.
+    """Build a new run's problem, and the recipe that the run stores.
 
-    Every field is spelt out, so that no later change to a default can change the run or its model.
+    Every field of the recipe is explicit, so that no later change to a default can change the run or its model.
 
     Args:
-        spec: A checked spec.
+        spec: A validated spec.
         source: The problem's data.
         table: The user's table, if the problem has one.
 
@@ -34,12 +34,13 @@ def resolve_recipe(spec: RunSpec, source: Source, table: "Table | None") -> tupl
     defaults = spec.choose_defaults(table, rows)
     problem = source.configure(defaults.problem.model_dump(mode="json"))
 
-    def build_usual_conditioner() -> Conditioner:
+    def build_default_conditioner() -> Conditioner:
         # Loss scales are measured on the default method's conditioner, so that they are the same for every method.
-        usual = spec.model_copy(update={"method": METHODS[DEFAULT_METHOD]()}).choose_defaults(table, rows)
-        return build_conditioner(problem.build_network, _configure_conditioner(usual, spec, problem, loss_scales=None))
+        default_spec = spec.model_copy(update={"method": METHODS[DEFAULT_METHOD]()})
+        config = _configure_conditioner(default_spec.choose_defaults(table, rows), spec, problem, loss_scales=None)
+        return build_conditioner(problem.build_network, config)
 
-    facts = ObjectiveFacts(problem.measure_loss_scales(build_usual_conditioner), problem.ideal_is_zero)
+    facts = ObjectiveFacts(problem.measure_loss_scales(build_default_conditioner), problem.ideal_is_zero)
     optimiser = defaults.optimiser
     if defaults.pilot is not None:
         optimiser = with_changes(optimiser, weight_decay=defaults.pilot.choose_weight_decay(problem))
@@ -67,7 +68,7 @@ def _count_weights(problem: BaseProblem) -> int:
 def _configure_conditioner(
     defaults: Defaults, spec: RunSpec, problem: BaseProblem, loss_scales: list[float] | None
 ) -> dict[str, Any]:
-    """Gives a recipe's `conditioner`: the chosen settings, and each fact that its `Config` has a field for."""
+    """Return a recipe's `conditioner`: the chosen settings, and each fact that its `Config` has a field for."""
     facts: dict[str, Callable[[], Any]] = {
         "objectives": lambda: problem.objectives,
         "solutions": lambda: spec.solutions,

@@ -25,7 +25,7 @@ _FINGERPRINT_ROWS = 256
 
 
 class Trainer:
-    """Trains a prepared run. Iterate over it for the snapshots, or give it to `driver.train` with callbacks.
+    """The loop of a prepared run. Iterate over it for the snapshots, or give it to `driver.train` with callbacks.
 
     At any tick, `build_model` makes a model of the best state so far. A run that was prepared from a checkpoint goes
     on exactly as the trainer that wrote it would have. Where several processes share a run, all must iterate alike,
@@ -98,7 +98,7 @@ class Trainer:
         return filter(None, self.ticks())
 
     def ticks(self) -> Iterator[Snapshot | None]:
-        """Train, and yield None after each step and each snapshot when it is taken. To cancel, stop iterating.
+        """Train, yielding None after each step and a snapshot whenever one is taken. To cancel, stop iterating.
 
         Raises:
             TrainingError: If the loss becomes NaN or infinite.
@@ -127,7 +127,7 @@ class Trainer:
             yield snapshot
 
     def validate(self) -> None:
-        """Make the present state the best one if it is no worse, as is due when a run stops between snapshots."""
+        """Make the present state the best one if it is no worse. Call this when a run stops between snapshots."""
         replicas.follow_leader(self.run.processes, self.method)
         self._validator.validate()
 
@@ -139,7 +139,11 @@ class Trainer:
         return scores.objectives[0].tolist()
 
     def checkpoint(self, script: Script | None = None) -> bytes:
-        """Return the run's state as a file that `prepare_run` resumes, with what a `script` needs in order to go on."""
+        """Serialize the run's state, for `prepare_run` to resume from.
+
+        Args:
+            script: What `fit` needs in order to resume a script's run: its arguments, snapshots and fingerprint.
+        """
         tensors, frozen = self._state.collect()
         position = self.position.model_copy(update={"seconds": self.seconds})
         record = Record(

@@ -21,7 +21,16 @@ from gmooar.training.scoring_plan import ScoringPlan
 
 
 def require_finite(values: Tensor, run: PreparedRun, step: int) -> None:
-    """Raise TrainingError if a loss or a score that the run reached at `step` is NaN or infinite."""
+    """Check that some losses or scores are finite.
+
+    Args:
+        values: The losses or scores.
+        run: The run, for the message.
+        step: The step that the run has reached, for the message.
+
+    Raises:
+        TrainingError: If a value is NaN or infinite.
+    """
     if not values.isfinite().all():
         raise TrainingError(
             f"The loss became NaN or infinite by step {step} of {run.steps}. "
@@ -30,7 +39,7 @@ def require_finite(values: Tensor, run: PreparedRun, step: int) -> None:
 
 
 class Validator:
-    """Scores a method's present state on validation rows, and offers it to the best state.
+    """The scoring of a method's present state on validation rows, which also updates the best state.
 
     Args:
         run: The run that is training.
