@@ -1,4 +1,4 @@
-"""A caller's batches and outputs: where their tensors are."""
+"""Finds and transforms the tensors in a user's batches and outputs, however they are nested."""
 
 import copy
 import dataclasses
@@ -15,66 +15,90 @@ from gmooar.schema.results import Output
 _SHOWN_NUMBERS = 6
 
 
-def is_record(value: Any) -> bool:
+def is_dataclass_instance(value: Any) -> bool:
+    """Return whether `value` is an instance of a dataclass, and not the class itself."""
     return dataclasses.is_dataclass(value) and not isinstance(value, type)
 
 
-def mapped(change: Callable[[Any], Any], value: Any) -> Any:
-    """`value` with each tensor changed, and anything else that can move between devices, such as a graph.
+def map_tensors(function: Callable[[Any], Any], value: Any) -> Any:
+    """Apply a function to each tensor in a nested value, and to anything else with a `to` method, such as a graph.
 
-    Containers are new, and keep their class and their attributes.
+    Args:
+        function: Returns the replacement for one such item.
+        value: Any nesting of mappings, tuples, lists and dataclasses.
+
+    Returns:
+        The value in new containers, which keep their class and their attributes. A read-only mapping becomes a dict.
     """
     if isinstance(value, Mapping):
-        changed = copy.copy(value) if isinstance(value, MutableMapping) else {}
+        mapping = copy.copy(value) if isinstance(value, MutableMapping) else {}
         for key, item in list(value.items()):
-            changed[key] = mapped(change, item)
-        return changed
+            mapping[key] = map_tensors(function, item)
+        return mapping
     if isinstance(value, tuple | list) and not isinstance(value, PackedSequence):
-        items = [mapped(change, item) for item in value]
+        items = [map_tensors(function, item) for item in value]
         return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
-    if is_record(value):
+    if is_dataclass_instance(value):
         record = copy.copy(value)
         for field in dataclasses.fields(value):
-            object.__setattr__(record, field.name, mapped(change, getattr(value, field.name)))
+            object.__setattr__(record, field.name, map_tensors(function, getattr(value, field.name)))
         return record
-    return change(value) if hasattr(value, "to") else value
+    return function(value) if hasattr(value, "to") else value
 
 
-def moved(value: Any, device: torch.device) -> Any:
-    return mapped(lambda item: item.to(device), value)
+def move_to_device(value: Any, device: torch.device) -> Any:
+    """Return `value` in new containers, with all its tensors on `device`."""
+    return map_tensors(lambda item: item.to(device), value)
 
 
-def in_new_containers(value: Any) -> Any:
-    """Gives the same tensors in new containers, for code that may take entries out of them."""
-    return mapped(lambda item: item, value)
+def copy_containers(value: Any) -> Any:
+    """Return the same tensors as `value` in new containers, for code that may take entries out of them."""
+    return map_tensors(lambda item: item, value)
 
 
-def detached(value: Any) -> Any:
-    return mapped(lambda item: item.detach() if isinstance(item, Tensor) else item, value)
+def detach_tensors(value: Any) -> Any:
+    """Return `value` in new containers, with all its tensors detached."""
+    return map_tensors(lambda item: item.detach() if isinstance(item, Tensor) else item, value)
 
 
-def parts_of(value: Any) -> list[tuple[Any, Any]]:
+def list_fields(value: Any) -> list[tuple[Any, Any]]:
+    """List the (key, item) pairs of `value` if it is a mapping, a tuple, a list, a dataclass or a distribution."""
     if isinstance(value, Mapping):
         return list(value.items())
     if isinstance(value, tuple | list):
         return list(zip(getattr(value, "_fields", range(len(value))), value, strict=True))
-    if is_record(value):
+    if is_dataclass_instance(value):
         return [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
     return list(vars(value).items()) if isinstance(value, Distribution) else []
 
 
 def named_tensors(value: Any, name: str = "") -> Iterator[tuple[str, Tensor]]:
+    """Yield each tensor in a nested value with its dotted path.
+
+    Args:
+        value: A batch or an output. A lone tensor is named "output", and a tuple's items "output 0" and so on.
+        name: The path of `value` itself, if it is part of another.
+    """
     if isinstance(value, Tensor):
         yield name or "output", value
-    for key, item in parts_of(value):
-        yield from named_tensors(item, f"{name}.{key}" if name else f"output {key}" if isinstance(key, int) else key)
+    for key, item in list_fields(value):
+        if name:
+            path = f"{name}.{key}"
+        elif isinstance(key, int):
+            path = f"output {key}"
+        else:
+            path = key
+        yield from named_tensors(item, path)
 
 
-def rows_in(batch: Any) -> int:
+def get_batch_size(batch: Any) -> int:
+    """Return the length of the first tensor in `batch` that has an axis, or 1 if there is none."""
     return next((len(tensor) for _, tensor in named_tensors(batch) if tensor.ndim), 1)
 
 
-def in_brief(values: Tensor) -> Output:
+def summarize_output(values: Tensor) -> Output:
+    """Summarize the tensor `values` for display, by its shape, its first numbers and the index of its largest."""
     numbers = values.flatten().double()
-    first = numbers[:_SHOWN_NUMBERS].nan_to_num(*[torch.nan] * 3).tolist()  # JSON has no infinity
+    # JSON has no infinity.
+    first = numbers[:_SHOWN_NUMBERS].nan_to_num(nan=torch.nan, posinf=torch.nan, neginf=torch.nan).tolist()
     return Output(shape=list(values.shape), first=first, largest_at=int(numbers.argmax()))

@@ -27,7 +27,7 @@ _LOW_RANK = LowRankSettings(gain=4)
 
 
 def choose_defaults(run: RunSpec, facts: DataFacts) -> Defaults:
-    """Gives the defaults of a run on a user's network."""
+    """Return the defaults for the `run` of a user's network, given the `facts` about its data."""
     preset = choose_preset_defaults(run.preset, _TRAINING)
     defaults = replace(
         preset.with_spec(start="even", concentration=[1] * facts.objectives, conditioning="film", rank=8),
@@ -61,7 +61,8 @@ def _choose_strategy(facts: ObjectiveFacts, tchebycheff: bool) -> PerBatchSettin
         smallest_range = 0.1
     else:
         scalarizer = BalancedSum(only_rises_until=0.15, until=0.6, steps_a_probe=24, weight=0.5)
-        # Only the vectors then go by the ranges, which can be narrow, and need not come to rest before they do.
+        # Here only the reference vectors use the ranges. So those can be narrow, and need not freeze before the vectors
+        # stop moving.
         ranges = ProbedRanges(
             until=0.75, weight=0.3, growing_reference=2, steps_a_probe=24, range_of_progress=0.01, fewest_probes=10
         )

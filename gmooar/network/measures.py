@@ -1,4 +1,4 @@
-"""Calls a caller's losses and metrics, some of which take the network, or have weights of their own."""
+"""Calls a user's losses and metrics, some of which take the network as an argument, or have weights of their own."""
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
@@ -10,47 +10,65 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 
-class WithLosses(nn.Module):
-    """A network together with the losses that learn, so that one conditioner, optimiser and file holds them all."""
+class NetworkWithLosses(nn.Module):
+    """A network together with its trainable losses, so that one conditioner, optimiser and file holds them all.
+
+    Args:
+        network: The user's network.
+        losses: The loss modules whose parameters train.
+    """
 
     def __init__(self, network: nn.Module, losses: Sequence[nn.Module]) -> None:
         super().__init__()
         self.network, self.losses = network, nn.ModuleList(losses)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Call the network, and none of the losses."""
         return self.network(*args, **kwargs)
 
 
-def network_in(plain: nn.Module) -> nn.Module:
-    return plain.network if isinstance(plain, WithLosses) else plain
+def unwrap_network(base_model: nn.Module) -> nn.Module:
+    """Return the user's network from `base_model`, which is either that network or a `NetworkWithLosses`."""
+    return base_model.network if isinstance(base_model, NetworkWithLosses) else base_model
 
 
-def module_of(function: Callable[..., Any]) -> nn.Module | None:
+def get_owning_module(function: Callable[..., Any]) -> nn.Module | None:
+    """Return the module that `function` is, or is a bound method of, or None if it is neither."""
     owner = getattr(function, "__self__", function)
     return owner if isinstance(owner, nn.Module) else None
 
 
-def learns(module: nn.Module) -> bool:
-    """One in eval mode is a fixed judge, such as a perceptual loss."""
+def is_trainable(module: nn.Module) -> bool:
+    """Return whether the loss `module` should train. One in eval mode is a fixed judge, such as a perceptual loss."""
     return module.training and any(weight.requires_grad for weight in module.parameters())
 
 
-class _KeepingGraph(TorchFunctionMode):
-    """An attack's `backward()` would free the graph that makes the weights, which the step still needs."""
+class _RetainGraph(TorchFunctionMode):
+    """A mode that adds `retain_graph=True` to every backward pass.
+
+    An adversarial attack's `backward()` would otherwise free the graph that computes the solution's weights, which the
+    training step still needs.
+    """
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        goes_back = func in (Tensor.backward, torch.autograd.backward, torch.autograd.grad)
-        return func(*args, **(kwargs or {}) | ({"retain_graph": True} if goes_back else {}))
+        kwargs = kwargs or {}
+        if func in (Tensor.backward, torch.autograd.backward, torch.autograd.grad):
+            kwargs = kwargs | {"retain_graph": True}
+        return func(*args, **kwargs)
 
 
 @contextmanager
-def _modes_kept(network: nn.Module) -> Iterator[None]:
-    """An attack's `eval()` is undone by `train()`, which must not start dropout and statistics while it is scored."""
+def _preserve_modes(network: nn.Module) -> Iterator[None]:
+    """Make `network.train()` restore the layers' present modes, and restore them on exit.
+
+    An adversarial attack calls `eval()` and then `train()`. While the network is scored, that must not turn on dropout
+    or batch norm's updates.
+    """
     modes = {layer: layer.training for layer in network.modules()}
 
     def train(mode: bool = True) -> nn.Module:
-        for layer, was in modes.items():
-            layer.training = mode and was
+        for layer, was_training in modes.items():
+            layer.training = mode and was_training
         return network
 
     vars(network)["train"] = train
@@ -61,42 +79,56 @@ def _modes_kept(network: nn.Module) -> Iterator[None]:
         train()
 
 
-def _third_argument(function: Callable[..., Any]) -> inspect.Parameter | None:
+def _find_network_parameter(function: Callable[..., Any]) -> inspect.Parameter | None:
+    """Return the parameter that takes the network: the last, if `function` requires exactly three."""
     with suppress(ValueError, TypeError):  # some built-in functions have no signature
-        arguments = inspect.signature(function.forward if isinstance(function, nn.Module) else function).parameters
-        named = (a for a in arguments.values() if a.kind not in (a.VAR_POSITIONAL, a.VAR_KEYWORD))
-        required = [argument for argument in named if argument.default is argument.empty]
+        signature = inspect.signature(function.forward if isinstance(function, nn.Module) else function)
+        named = [p for p in signature.parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        required = [parameter for parameter in named if parameter.default is parameter.empty]
         return required[2] if len(required) == 3 else None
     return None
 
 
 class Measure:
-    def __init__(self, function: Callable[..., Any], learning: Sequence[nn.Module]) -> None:
-        """`learning` has the modules of which a `WithLosses` holds copies, in its order."""
-        self._function, self._third = function, _third_argument(function)
-        self.place = next((k for k, module in enumerate(learning) if module is module_of(function)), None)
+    """A user's loss or metric, which is always called as `measure(base_model, output, batch)`.
+
+    If the function belongs to a trainable loss, the copy of that loss in `base_model` is called in its place.
+
+    Args:
+        function: Takes `(output, batch)` or `(output, batch, network)`.
+        trainable_losses: The user's modules of which a `NetworkWithLosses` holds copies, in the same order.
+
+    Attributes:
+        loss_index: The index in `trainable_losses` of the module that `function` belongs to, if any.
+    """
+
+    def __init__(self, function: Callable[..., Any], trainable_losses: Sequence[nn.Module]) -> None:
+        self._function, self._network_parameter = function, _find_network_parameter(function)
+        owner = get_owning_module(function)
+        self.loss_index = next((index for index, module in enumerate(trainable_losses) if module is owner), None)
 
     @property
     def takes_network(self) -> bool:
-        return self._third is not None
+        """Whether the function takes the network as its third argument."""
+        return self._network_parameter is not None
 
     @property
     def fixed_parameters(self) -> list[nn.Parameter]:
-        """Those of a module that does not learn, such as a judge in eval mode."""
-        module = module_of(self._function)
-        return list(module.parameters()) if module is not None and self.place is None else []
+        """The parameters of the function's module if that does not train, as a judge in eval mode does not."""
+        module = get_owning_module(self._function)
+        return list(module.parameters()) if module is not None and self.loss_index is None else []
 
-    def __call__(self, plain: nn.Module, output: Any, batch: Any) -> Any:
+    def __call__(self, base_model: nn.Module, output: Any, batch: Any) -> Any:
         function = self._function
-        if self.place is not None:
-            assert isinstance(plain, WithLosses)
-            module = plain.losses[self.place]
+        if self.loss_index is not None:
+            assert isinstance(base_model, NetworkWithLosses)
+            module = base_model.losses[self.loss_index]
             function = module if isinstance(function, nn.Module) else getattr(module, function.__name__)
-        if self._third is None:
+        if self._network_parameter is None:
             return function(output, batch)
-        network = network_in(plain)
+        network = unwrap_network(base_model)
         # A compiled pass cannot be differentiated twice.
-        with torch.enable_grad(), _modes_kept(network), _KeepingGraph(), torch.compiler.set_stance("force_eager"):
-            if self._third.kind is self._third.KEYWORD_ONLY:
-                return function(output, batch, **{self._third.name: network})
+        with torch.enable_grad(), _preserve_modes(network), _RetainGraph(), torch.compiler.set_stance("force_eager"):
+            if self._network_parameter.kind is self._network_parameter.KEYWORD_ONLY:
+                return function(output, batch, **{self._network_parameter.name: network})
             return function(output, batch, network)

@@ -1,4 +1,4 @@
-"""One objective of a caller's network."""
+"""One objective of a user's network."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
@@ -21,7 +21,9 @@ class Objective:
         metrics: By name, figures for people to read and for `select`. A function like `loss` needs no gradient, and
             gets the whole split as one batch. A torchmetrics object is updated with `(output, target)`, or with what
             `pick(output, batch)` returns if you pass `(metric, pick)`.
-        train: With `validation`, and `test` if there is one: loaders of its own, in place of the problem's.
+        train: A training loader for this objective alone, in place of the problem's. It needs `validation` too.
+        validation: The validation loader that goes with `train`.
+        test: The test loader that goes with `train`, if there is one.
     """
 
     loss: Loss

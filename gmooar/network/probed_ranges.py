@@ -14,7 +14,16 @@ from gmooar.schema.strategies import PerObjective
 
 
 class RangeProber:
-    """Keeps `normalizer` up to date by measuring the corners' losses now and then."""
+    """An estimator of the objectives' ranges, which measures the losses at the corners now and then.
+
+    Args:
+        settings: When to measure, and how much one measurement counts.
+        per_objective: The objectives' scales, with the smallest range of each.
+        context: The run.
+
+    Attributes:
+        normalizer: The normalizer that holds the estimates.
+    """
 
     def __init__(self, settings: ProbedRanges, per_objective: PerObjective, context: StepContext) -> None:
         assert context.spec.training.learning_rate
@@ -29,33 +38,33 @@ class RangeProber:
         self._scouted_range = torch.zeros(len(self._corners), device=device)
 
     def update(self, batch: Any, step: int) -> None:
-        """Measures the ranges on `batch`, if that is due."""
+        """Measure the ranges on `batch`, if that is due at `step`."""
         settings = self._settings
         if step == 0 and settings.scouting:
             self._scout(batch, settings.scouting)
-        every = settings.steps_a_probe * len(self._corners)
+        interval = settings.steps_a_probe * len(self._corners)
         if settings.fewest_probes:
-            every = min(every, max(self._steps // settings.fewest_probes, 1))
-        if step / self._steps < settings.until and step % every == 0:
+            interval = min(interval, max(self._steps // settings.fewest_probes, 1))
+        if step / self._steps < settings.until and step % interval == 0:
             self._measure(batch, step)
 
     def _scout(self, batch: Any, scouting: Scouting) -> None:
-        """Measures how far apart each objective's values are when copies of the network each follow one objective.
+        """Train a copy of the network briefly on each objective alone, and record how far apart the copies' losses end.
 
         A penalty that starts at its best shows no range. Normalized by that, it would hold every solution there.
         """
-        affordable = int(scouting.most_of_run * self._steps) // len(self._corners)
-        problem, ends = self._problem, []
+        affordable_steps = int(scouting.most_of_run * self._steps) // len(self._corners)
+        problem, final_losses = self._problem, []
         for corner in self._corners[:, None]:
             scout = copied(self._network)
             weights = get_trainable_weights(scout)
             optimizer = torch.optim.Adam(weights, self._learning_rate, fused=True)
-            for _ in range(min(scouting.steps, max(affordable, 1))):
+            for _ in range(min(scouting.steps, max(affordable_steps, 1))):
                 problem.processes.backward((problem.compute_losses(scout, corner, batch) * corner).sum(), weights)
                 optimizer.step()
             with torch.no_grad():
-                ends.append(problem.compute_losses(scout, corner, batch)[0])
-        best, worst = torch.stack(ends).aminmax(dim=0)
+                final_losses.append(problem.compute_losses(scout, corner, batch)[0])
+        best, worst = torch.stack(final_losses).aminmax(dim=0)
         self._scouted_range.copy_((worst - best).nan_to_num(0, 0, 0))
 
     @torch.no_grad()
@@ -72,7 +81,7 @@ class RangeProber:
         normalizer.smallest_range.copy_(torch.maximum(settings.range_of_progress * fallen, self._smallest_range))
 
     def named_state(self) -> State:
-        """Lists what a checkpoint holds of it, by name."""
+        """Return the state that a checkpoint must hold, by name."""
         return {
             "normalizer": self.normalizer,
             "untrained_losses": self._untrained_losses,

@@ -1,4 +1,4 @@
-"""A caller's network, losses and loaders."""
+"""The problem that is made of a user's network, losses and loaders."""
 
 import math
 import warnings
@@ -16,20 +16,20 @@ from gmooar.core.problem import Scores
 from gmooar.core.user_problem import OwnProblem
 from gmooar.core.weights import weights_lock
 from gmooar.errors import InputError
-from gmooar.network.batches import detached, moved, named_tensors, rows_in
-from gmooar.network.calls import Call, Caller
-from gmooar.network.checking import Inspector
+from gmooar.network.batches import detach_tensors, get_batch_size, move_to_device, named_tensors
+from gmooar.network.calls import Call, CallBuilder
+from gmooar.network.checking import LossChecker
 from gmooar.network.distributed.shared_feeds import SharedFeeds
-from gmooar.network.distributed.sharing_trial import disturb, rounding_tolerance
+from gmooar.network.distributed.sharing_trial import compute_rounding_tolerance, perturb_weights
 from gmooar.network.eval_mode import find_fixed_modules, keep_in_eval_mode
-from gmooar.network.factory import Factory
-from gmooar.network.feeds import feeds
-from gmooar.network.measures import learns, module_of
+from gmooar.network.factory import NetworkFactory
+from gmooar.network.feeds import build_feeds
+from gmooar.network.measures import get_owning_module, is_trainable
 from gmooar.network.measuring import Measurer
 from gmooar.network.objective import Loss, Objective
-from gmooar.network.recomputing import running
+from gmooar.network.recomputing import use_solution
 from gmooar.network.settings import NetworkSettings
-from gmooar.network.target_modules import Steering
+from gmooar.network.target_modules import TargetFinder
 from gmooar.runtime.devices import CPU, eval_mode, listed_gpu, seeded
 from gmooar.runtime.processes import Processes
 from gmooar.schema.results import Split
@@ -37,13 +37,17 @@ from gmooar.schema.results import Split
 if TYPE_CHECKING:
     from gmooar.core.conditioner import Conditioner
 
-_WEIGHTS_THAT_SUIT_MPS = 1_000_000
+_MIN_WEIGHTS_FOR_MPS = 1_000_000
 _SHOWN_ROWS = 8
+_FEED_SEED_STRIDE = 7_919  # so that each feed draws an order of its own
 T = TypeVar("T")
 
 
-class _remembered(cached_property[T]):
-    """Python 3.11 takes a lock of its own for a cached property, so ours must always be taken first."""
+class _locked_cached_property(cached_property[T]):
+    """A cached property that holds `weights_lock`.
+
+    Python 3.11 takes a lock of its own for a cached property. To rule out a deadlock, ours must always be taken first.
+    """
 
     def __get__(self, instance: Any, owner: Any = None) -> T:  # type: ignore[override]
         with weights_lock:
@@ -56,18 +60,20 @@ class Problem(OwnProblem, Distributable, ChoosesDevice, HasOwnLoaders, ChoosesTa
     Args:
         model: Makes the `nn.Module`, which is not edited. Parameters that it freezes do not change.
         objectives: By name, `loss(output, batch)`, `loss(output, batch, network)` or an `Objective`.
-        train: A DataLoader or a list of batches, like `validation`, which chooses, and `test`, which reports.
-        layers: The modules that the preference steers, named as in `named_modules()`, frozen or not. By default,
+        train: The training batches, as a DataLoader or a list.
+        validation: The batches on which the checkpoint and the solutions are chosen, in the same form.
+        test: The batches that are used only for reporting, if any.
+        layers: The modules that the preference may change, named as in `named_modules()`, frozen or not. By default,
             all that train.
         inputs: Picks the network's input from a batch: a tensor, a tuple of arguments, or a dict of keywords. By
             default a tuple's first item, and a dict's entries that `forward` names.
-        title: For the dashboard.
+        title: The name that the dashboard shows.
     """
 
     Settings = NetworkSettings
     settings = NetworkSettings()
     updates_buffers = True
-    _sharing: SharedFeeds | None = None
+    _shared_feeds: SharedFeeds | None = None
 
     def __init__(
         self,
@@ -82,199 +88,250 @@ class Problem(OwnProblem, Distributable, ChoosesDevice, HasOwnLoaders, ChoosesTa
         title: str | None = None,
     ) -> None:
         self._model, self._layers, self._inputs = model, layers, inputs
-        self._objectives = {name: o if isinstance(o, Objective) else Objective(o) for name, o in objectives.items()}
-        every = feeds(self._objectives, train, validation, test)
-        self._loaders, self._feeds = every[0].loaders, [feed for feed in every if feed.objectives]
-        self._cautions: list[str] = []
+        self._objectives = {
+            name: objective if isinstance(objective, Objective) else Objective(objective)
+            for name, objective in objectives.items()
+        }
+        feeds = build_feeds(self._objectives, train, validation, test)
+        self._loaders = feeds[0].loaders
+        self._feeds = [feed for feed in feeds if feed.objectives]
+        self._warnings: list[str] = []
         signatures = [
-            {"name": k, "maximize": o.maximize, "metrics": list(o.metrics)} for k, o in self._objectives.items()
+            {"name": name, "maximize": objective.maximize, "metrics": list(objective.metrics)}
+            for name, objective in self._objectives.items()
         ]
         self._set_signature(signatures, title, validation_rows=self.rows["validation"])
 
     def configure(self, settings: Mapping[str, Any]) -> Self:
-        """Makes the network now, from the present random state, and forgets what an earlier one showed."""
+        """Return a copy under `settings` with no cached results, and make its network from the present random state."""
         configured = super().configure(settings)
-        for name in [name for name in vars(configured) if isinstance(getattr(Problem, name, None), cached_property)]:
+        cached = [name for name in vars(configured) if isinstance(getattr(Problem, name, None), cached_property)]
+        for name in cached:
             delattr(configured, name)
-        configured._cautions = []
-        configured._factory  # noqa: B018
+        configured._warnings = []
+        configured._factory  # noqa: B018 (reading it makes the network)
         return configured
 
     @property
     def rows(self) -> dict[str, int]:
+        """The number of rows in each of the problem's own loaders whose size is known."""
         return {split: loader.size.rows for split, loader in self._loaders.items() if loader.size}
 
     @property
     def has_test(self) -> bool:
+        """Whether every objective has a test loader."""
         return all("test" in feed.loaders for feed in self._feeds)
 
     def count_batches(self, batch_size: int | None) -> int | None:
-        return size.batches if (size := self._loaders["train"].counted()) else None
+        """Return the training loader's length, or None if it seems endless. `batch_size` is ignored."""
+        size = self._loaders["train"].measure_size()
+        return size.batches if size else None
 
     def count_rows_per_batch(self) -> int:
+        """Return the mean size of a training batch, or that of the first if the loader's size is unknown."""
         if "train" not in self.rows:
-            return rows_in(self._loaders["train"].example)
+            return get_batch_size(self._loaders["train"].example)
         return math.ceil(self.rows["train"] / (self.count_batches(None) or 1))
 
     @property
     def notes(self) -> list[str]:
+        """Warnings about missing test loaders, and about batches that the processes cannot share."""
         untested = [name for feed in self._feeds if "test" not in feed.loaders for name in feed.objectives]
         if 0 < len(untested) < self.objectives:
             return [
                 f"There is no test loader for {', '.join(untested)}, so there are no test figures.",
-                *self._cautions,
+                *self._warnings,
             ]
-        return list(self._cautions)
+        return list(self._warnings)
 
-    @_remembered
-    def _learning(self) -> list[nn.Module]:
-        modules = dict.fromkeys(module_of(objective.loss) for objective in self._objectives.values())
-        return [module for module in modules if module is not None and self.settings.trains_losses and learns(module)]
+    @_locked_cached_property
+    def _trainable_losses(self) -> list[nn.Module]:
+        """The user's distinct loss modules whose parameters train."""
+        if not self.settings.trains_losses:
+            return []
+        modules = dict.fromkeys(get_owning_module(objective.loss) for objective in self._objectives.values())
+        return [module for module in modules if module is not None and is_trainable(module)]
 
     @property
-    def learning_losses(self) -> dict[str, int]:
-        """By objective, its loss's place in `WithLosses`."""
-        return {name: loss.place for name, loss in self._measurer.losses.items() if loss.place is not None}
+    def trainable_loss_indices(self) -> dict[str, int]:
+        """For each objective whose loss trains, that loss's index in `NetworkWithLosses.losses`."""
+        return {name: loss.loss_index for name, loss in self._measurer.losses.items() if loss.loss_index is not None}
 
-    @_remembered
-    def _factory(self) -> Factory:
-        return Factory(self._model, self._learning)
+    @_locked_cached_property
+    def _factory(self) -> NetworkFactory:
+        return NetworkFactory(self._model, self._trainable_losses)
 
-    @_remembered
-    def caller(self) -> Caller:
+    @_locked_cached_property
+    def call_builder(self) -> CallBuilder:
+        """The function that turns a batch into the network's arguments."""
+
         def works(call: Call) -> bool:
             try:
                 with weights_lock, seeded(0, CPU):
                     self._factory.copy().eval()(*call.args, **call.kwargs)
-            except Exception:  # the caller's code, given what it was not written for
+            except Exception:  # the user's code, given what it was not written for
                 return False
             return True
 
-        return Caller(self._factory.original, self._inputs, self._feeds[0].example(CPU), works)
+        return CallBuilder(self._factory.original, self._inputs, self._feeds[0].load_example(CPU), works)
 
-    @_remembered
+    @_locked_cached_property
     def _measurer(self) -> Measurer:
-        return Measurer(self._objectives, self._feeds, self._learning, self.caller)
+        return Measurer(self._objectives, self._feeds, self._trainable_losses, self.call_builder)
 
-    def example_calls(self) -> Iterator[Call]:
-        """Those of the validation batches."""
-        return (self.caller(moved(batch, CPU)) for batch in self._feeds[0].loaders["validation"].read())
+    def iterate_validation_calls(self) -> Iterator[Call]:
+        """Iterate over the network's arguments for each validation batch, on the CPU."""
+        return (self.call_builder(move_to_device(batch, CPU)) for batch in self._feeds[0].loaders["validation"].read())
 
     @property
     def _example_call(self) -> Call:
-        return self.caller(self._feeds[0].example(CPU))
+        return self.call_builder(self._feeds[0].load_example(CPU))
 
-    def _ready(self, plain: nn.Module) -> nn.Module:
-        if any(map(nn.parameter.is_lazy, plain.parameters())):  # their shapes come with the first batch
-            with eval_mode(plain):
-                self._measurer.output(plain, self._feeds[0].example(CPU))
-        return plain
+    def _initialize_lazy_layers(self, base_model: nn.Module) -> nn.Module:
+        """Run one batch through `base_model` if it has lazy parameters, which get their shapes from that."""
+        if any(map(nn.parameter.is_lazy, base_model.parameters())):
+            with eval_mode(base_model):
+                self._measurer.run_network(base_model, self._feeds[0].load_example(CPU))
+        return base_model
 
     def build_network(self) -> nn.Module:
-        return self._ready(self._factory.new())
+        """Build the user's network anew, in a `NetworkWithLosses` if any loss trains."""
+        return self._initialize_lazy_layers(self._factory.build())
 
-    def _probe(self) -> nn.Module:
+    def _copy_base_model(self) -> nn.Module:
+        """Return a base model to experiment on, without changing the random state."""
         with seeded(0, CPU):
-            return self._ready(self._factory.copy())
+            return self._initialize_lazy_layers(self._factory.copy())
 
-    def _fault_on(self, device: torch.device, gradients: bool = True) -> Exception | None:
-        """What goes wrong in one pass there and back, such as a loss that holds a tensor on another device."""
+    def _compute_example_losses(self, base_model: nn.Module, device: torch.device) -> list[Any]:
+        """Return every objective's loss on its first validation batch."""
+        losses = []
+        for feed in self._feeds:
+            losses += self._measurer.compute_feed_losses(base_model, feed, feed.load_example(device))
+        return losses
+
+    def _run_trial_pass(self, base_model: nn.Module, device: torch.device, gradients: bool) -> None:
+        """Compute the losses and metrics on the first validation batches, and with `gradients` a backward pass."""
+        with torch.set_grad_enabled(gradients):
+            losses = self._compute_example_losses(base_model, device)
+            for feed in self._feeds:
+                self._measurer.try_metrics(base_model, feed, feed.load_example(device))
+        weights = [weight for weight in base_model.parameters() if weight.requires_grad]
+        differentiable = [loss.sum() for loss in losses if isinstance(loss, Tensor) and loss.requires_grad]
+        if gradients and weights and differentiable:
+            torch.autograd.grad(differentiable, weights, allow_unused=True)
+
+    def _find_error_on(self, device: torch.device, gradients: bool = True) -> Exception | None:
+        """Return the error of a trial pass on `device`, as from a loss that holds a tensor on another, or None."""
         try:
-            with running(nullcontext), seeded(0, device), eval_mode(plain := self._probe().to(device)):
-                with torch.set_grad_enabled(gradients):
-                    values = [v for f in self._feeds for v in self._measurer.losses_on(plain, f, f.example(device))]
-                    for feed in self._feeds:
-                        self._measurer.try_metrics(plain, feed, feed.example(device))
-                weights = [weight for weight in plain.parameters() if weight.requires_grad]
-                trained = [value.sum() for value in values if isinstance(value, Tensor) and value.requires_grad]
-                if gradients and weights and trained:
-                    torch.autograd.grad(trained, weights, allow_unused=True)
+            with use_solution(nullcontext), seeded(0, device):
+                base_model = self._copy_base_model().to(device)
+                with eval_mode(base_model):
+                    self._run_trial_pass(base_model, device, gradients)
         except (RuntimeError, TypeError) as error:
-            # A validation batch may be far larger than a training one.
+            # Running out of memory does not count, since a validation batch may be far larger than a training one.
             return None if isinstance(error, torch.OutOfMemoryError) else error
         return None
 
-    @_remembered
+    @_locked_cached_property
     def scoring_device(self) -> torch.device:
-        return gpu if (gpu := listed_gpu()) and self._fault_on(CPU) and not self._fault_on(gpu) else CPU
+        """The CPU, unless the user's code fails there and works on a GPU."""
+        gpu = listed_gpu()
+        if gpu and self._find_error_on(CPU) and not self._find_error_on(gpu):
+            return gpu
+        return CPU
 
-    @_remembered
+    @_locked_cached_property
     def needs_gradients(self) -> bool:
-        """Whether even scoring does, as where the network or a loss differentiates by the input."""
-        return self._fault_on(self.scoring_device, gradients=False) is not None
+        """Whether even scoring needs gradients, as where the network or a loss differentiates by the input."""
+        return self._find_error_on(self.scoring_device, gradients=False) is not None
 
     def runs_well_on(self, gpu: torch.device) -> bool:
+        """Return whether a trial pass works on `gpu`. A small network stays off MPS, unless it fails on the CPU."""
         if self.scoring_device != CPU:
             return True
-        if gpu.type == "mps" and sum(w.numel() for w in self._probe().parameters()) < _WEIGHTS_THAT_SUIT_MPS:
+        if gpu.type == "mps" and sum(w.numel() for w in self._copy_base_model().parameters()) < _MIN_WEIGHTS_FOR_MPS:
             return False
-        if (fault := self._fault_on(gpu)) and not self._fault_on(CPU):
-            warnings.warn(f"It trains on the CPU, since on {gpu} its first batch fails: {fault}", stacklevel=2)
-        return fault is None
+        error = self._find_error_on(gpu)
+        if error and not self._find_error_on(CPU):
+            warnings.warn(f"It trains on the CPU, since on {gpu} its first batch fails: {error}", stacklevel=2)
+        return error is None
 
-    @_remembered
-    def _steering(self) -> Steering:
-        def run(plain: nn.Module) -> None:
+    @_locked_cached_property
+    def _target_finder(self) -> TargetFinder:
+        def run(base_model: nn.Module) -> None:
             with torch.set_grad_enabled(self.needs_gradients), seeded(0, self.scoring_device):
                 for feed in self._feeds:
-                    self._measurer.output(plain, feed.example(self.scoring_device))
+                    self._measurer.run_network(base_model, feed.load_example(self.scoring_device))
 
-        return Steering(lambda: self._probe().to(self.scoring_device), run, self._layers)
+        return TargetFinder(lambda: self._copy_base_model().to(self.scoring_device), run, self._layers)
 
-    @_remembered
+    @_locked_cached_property
     def _fixed_modules(self) -> list[str]:
-        """The names of those that stay in eval mode while the rest trains."""
-        plain = self._probe()
+        """The names of the modules that stay in eval mode while the rest trains."""
+        base_model = self._copy_base_model()
 
         def compute_losses() -> list[Tensor]:
-            plain.to(self.scoring_device)
-            with running(nullcontext), seeded(0, self.scoring_device), eval_mode(plain):
-                return [
-                    v for f in self._feeds for v in self._measurer.losses_on(plain, f, f.example(self.scoring_device))
-                ]
+            base_model.to(self.scoring_device)
+            with use_solution(nullcontext), seeded(0, self.scoring_device), eval_mode(base_model):
+                return self._compute_example_losses(base_model, self.scoring_device)
 
-        return find_fixed_modules(plain, compute_losses)
+        return find_fixed_modules(base_model, compute_losses)
 
-    @_remembered
+    @_locked_cached_property
     def _whole_split_losses(self) -> set[str]:
-        plain = self._probe().to(self.scoring_device)
+        """The names of the objectives whose reported loss is taken on a whole split, and not as a mean over batches."""
+        base_model = self._copy_base_model().to(self.scoring_device)
         with (
-            running(nullcontext),
+            use_solution(nullcontext),
             seeded(0, self.scoring_device),
-            eval_mode(plain),
+            eval_mode(base_model),
             torch.set_grad_enabled(self.needs_gradients),
         ):
-            tolerance = rounding_tolerance(plain, self.scoring_device)
-            return self._measurer.find_whole_split_losses(disturb(plain), self.scoring_device, tolerance)
+            tolerance = compute_rounding_tolerance(base_model, self.scoring_device)
+            return self._measurer.find_whole_split_losses(perturb_weights(base_model), self.scoring_device, tolerance)
 
-    @_remembered
+    @_locked_cached_property
     def _found_layers(self) -> list[Layer]:
-        return self._steering.layers(self.settings.film_in_weights)
+        return self._target_finder.find_layers(self.settings.film_in_weights)
 
     def list_layers(self) -> list[Layer]:
+        """Return the layers that FiLM may modulate, as found by running a copy of the network."""
         return self._found_layers
 
     def list_target_weights(self) -> list[str]:
-        return self._steering.weights
+        """Return the names of the weights that may differ between solutions, within `layers` if the user gave any."""
+        return self._target_finder.weights
 
-    def measure_loss_scales(self, family: Callable[[], "Conditioner"]) -> list[float]:
-        """Before training, only its gradient tells an objective's scale. Raises InputError if anything is unfit."""
+    def measure_loss_scales(self, build_conditioned: Callable[[], "Conditioner"]) -> list[float]:
+        """Check the losses and metrics, and return each loss's gradient norm at equal weights.
+
+        Before training, only its gradient shows an objective's scale.
+
+        Args:
+            build_conditioned: Makes the conditioned network to measure on.
+
+        Raises:
+            InputError: If nothing can train, or a loss or a metric cannot be used.
+        """
         self._require_trainable()
         with torch.random.fork_rng([]):
-            network, scales = family().to(self.scoring_device), dict[str, float]()
-        inspector = Inspector(self._measurer, network, self._factory.original, self._learning)
+            network = build_conditioned().to(self.scoring_device)
+        checker = LossChecker(self._measurer, network, self._factory.original, self._trainable_losses)
         vector = torch.full([self.objectives], 1 / self.objectives, device=self.scoring_device)
-        with seeded(0, self.scoring_device), eval_mode(network), running(network.solution(vector)):
+        scales: dict[str, float] = {}
+        with seeded(0, self.scoring_device), eval_mode(network), use_solution(network.solution(vector)):
             for feed in self._feeds:
-                output = self._measurer.output(network.base_model, batch := feed.example(self.scoring_device))
-                scales |= {name: inspector.steepness(name, output, batch) for name in feed.objectives}
-        with self._scoring(network.eval()):
+                batch = feed.load_example(self.scoring_device)
+                output = self._measurer.run_network(network.base_model, batch)
+                scales |= {name: checker.measure_gradient_norm(name, output, batch) for name in feed.objectives}
+        with self._scoring_mode(network.eval()):
             self._measurer.check_metrics(network, vector, ["validation", "test"] if self.has_test else ["validation"])
         return [scales[name] for name in self._objectives]
 
     def _require_trainable(self) -> None:
         trains = any(weight.requires_grad for weight in self._factory.original.parameters())
-        if not (trains or self._learning or self._layers):
+        if not (trains or self._trainable_losses or self._layers):
             raise InputError(
                 "model",
                 "nothing can train, since no parameter has `requires_grad=True`: unfreeze some, or name in `layers` "
@@ -282,77 +339,113 @@ class Problem(OwnProblem, Distributable, ChoosesDevice, HasOwnLoaders, ChoosesTa
             )
 
     def sample_data(self) -> list[Tensor]:
-        for loader in (loader for feed in self._feeds for loader in feed.loaders.values()):
-            loader.require_whole()
+        """Return the tensors of each feed's first training and validation batch.
+
+        Raises:
+            InputError: If a loader has a `DistributedSampler`, which would give each process other rows.
+        """
+        for feed in self._feeds:
+            for loader in feed.loaders.values():
+                loader.require_no_distributed_sampler()
         examples = [feed.loaders[split].example for feed in self._feeds for split in ("train", "validation")]
         return [tensor for _, tensor in named_tensors(examples)]
 
     def distribute(self, processes: Processes) -> Self:
-        """Its batches are this process's shares wherever that leaves the losses as they are, and else whole."""
-        shared, plain = super().distribute(processes), self._probe().to(self.scoring_device)
-        shared._sharing = SharedFeeds(self._feeds, processes, self._measurer, self._scores_with_gradients)
-        shared._feeds, shared._cautions = shared._sharing.decide(plain, self.scoring_device)
+        """Return a copy whose batches are sharded among `processes` wherever that leaves the losses unchanged."""
+        shared = super().distribute(processes)
+        base_model = self._copy_base_model().to(self.scoring_device)
+        shared._shared_feeds = SharedFeeds(self._feeds, processes, self._measurer, self._scores_with_gradients)
+        shared._feeds, shared._warnings = shared._shared_feeds.shard_feeds(base_model, self.scoring_device)
         return shared
 
     def iterate_batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Any]:
-        """Where objectives have loaders of their own, a batch is a list with one of each."""
-        streams = [feed.loaders["train"].repeated(seed + 7_919 * k, start) for k, feed in enumerate(self._feeds)]
+        """Yield the loaders' batches without end. With several feeds, a batch is a list that has one from each."""
+        loaders = [feed.loaders["train"] for feed in self._feeds]
+        streams = [loader.repeated(seed + _FEED_SEED_STRIDE * index, start) for index, loader in enumerate(loaders)]
         for parts in zip(*streams, strict=True):
-            yield moved(parts[0] if len(parts) == 1 else list(parts), device)
+            yield move_to_device(parts[0] if len(parts) == 1 else list(parts), device)
 
     @property
     def _scores_with_gradients(self) -> bool:
         return self._measurer.calls_network or self.needs_gradients
 
     def compute_losses(self, network: "Conditioner", vectors: Tensor, batch: Any) -> Tensor:
+        """Run the network and the user's losses once for each vector. Maximised objectives are negated."""
         keep_in_eval_mode(network.base_model, self._fixed_modules)
-        wanted = torch.is_grad_enabled()
-        with torch.set_grad_enabled(wanted or self._scores_with_gradients):
-            if self._sharing is not None:
-                return self._minimised(self._sharing.losses_at(network, vectors, batch))
-            solutions = map(network.solution, vectors)
-            values = torch.stack(
-                [self._measurer.losses_at(network.base_model, s, batch, vectors.device) for s in solutions]
-            )
+        with torch.set_grad_enabled(torch.is_grad_enabled() or self._scores_with_gradients):
+            if self._shared_feeds is not None:
+                return self._minimised(self._shared_feeds.compute_losses(network, vectors, batch))
+            per_vector = [
+                self._measurer.compute_losses(network.base_model, network.solution(vector), batch, vectors.device)
+                for vector in vectors
+            ]
+            values = torch.stack(per_vector)
         return self._minimised(values)
 
     @contextmanager
-    def _scoring(self, network: "Conditioner") -> Iterator[None]:
+    def _scoring_mode(self, network: "Conditioner") -> Iterator[None]:
+        """Hold `weights_lock`, and turn gradients off unless the user's code needs them."""
         gradients = self._scores_with_gradients
         with weights_lock, torch.set_grad_enabled(gradients), eval_mode(network) if gradients else nullcontext():
             yield
 
     def evaluate(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
-        with self._scoring(network):
-            return self._scores(self._measurer.mean_losses(network, vectors, split, rows), {})
+        """Score solutions by their losses' means over the batches, without the user's metrics."""
+        with self._scoring_mode(network):
+            return self._scores(self._measurer.compute_mean_losses(network, vectors, split, rows), {})
 
     def compute_metrics(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
-        with self._scoring(network):
-            return self._scores(*self._measurer.figures(network, vectors, split, rows, self._whole_split_losses))
+        """Score solutions with the user's metrics too. A loss that is no mean over rows is taken on the whole split."""
+        with self._scoring_mode(network):
+            losses, metrics = self._measurer.compute_metrics(network, vectors, split, rows, self._whole_split_losses)
+            return self._scores(losses, metrics)
 
-    def called(self, network: Callable[..., Any], call: Call) -> Any:
-        """As a trained model calls a network."""
-        with torch.set_grad_enabled(gradients := self.needs_gradients):
+    def call_network(self, network: Callable[..., Any], call: Call) -> Any:
+        """Return the detached output of `network` for `call`, with gradients on only if the user's code needs them."""
+        gradients = self.needs_gradients
+        with torch.set_grad_enabled(gradients):
             output = network(*call.args, **call.kwargs)
-        return detached(output) if gradients else output
+        return detach_tensors(output) if gradients else output
 
     def predict(self, network: "Conditioner", vector: Tensor, inputs: Any) -> Any:
-        """What the network gives. For JSON rows, or none, which means validation's first, it is given as JSON."""
-        if inputs is not None and not (isinstance(inputs, list) and all(isinstance(row, Mapping) for row in inputs)):
-            call = self.caller.of_inputs(inputs, self._example_call)
-            return self.called(partial(network.at, vector), moved(call, vector.device))
-        rows = self.row_outputs(network, vector, inputs)
+        """Run one solution on a user's inputs.
+
+        Args:
+            network: The conditioned network.
+            vector: The solution's preference, shape (objectives,).
+            inputs: The network's input, or a list of JSON rows, or None for the first validation rows.
+
+        Returns:
+            The network's own output if it was given its input, and otherwise each row's outputs as JSON.
+        """
+        is_json = isinstance(inputs, list) and all(isinstance(row, Mapping) for row in inputs)
+        if inputs is not None and not is_json:
+            call = self.call_builder.from_inputs(inputs, self._example_call)
+            return self.call_network(partial(network.at, vector), move_to_device(call, vector.device))
+        rows = self.compute_row_outputs(network, vector, inputs)
         return [{name: {"value": values.tolist()} for name, values in row.items()} for row in rows]
 
-    def row_outputs(self, network: "Conditioner", vector: Tensor, rows: Any = None) -> list[dict[str, Tensor]]:
-        """Of JSON rows, or else of validation's first."""
-        call = self.caller.of_rows(rows, self._example_call) if rows else self._example_call
+    def compute_row_outputs(self, network: "Conditioner", vector: Tensor, rows: Any = None) -> list[dict[str, Tensor]]:
+        """Run one solution, and split its outputs by row.
+
+        Args:
+            network: The conditioned network.
+            vector: The solution's preference, shape (objectives,).
+            rows: JSON rows. Without any, the first few validation rows are used.
+
+        Returns:
+            For each row, its part of each output tensor that has the rows on its first axis, by name.
+
+        Raises:
+            InputError: If the network cannot take the rows.
+        """
+        call = self.call_builder.from_rows(rows, self._example_call) if rows else self._example_call
         try:
             with weights_lock, seeded(0, vector.device):
-                output = self.called(partial(network.at, vector), call)
+                output = self.call_network(partial(network.at, vector), call)
         except (RuntimeError, ValueError, IndexError, AssertionError) as error:
             raise InputError("inputs", f"the network cannot take them: {error}") from None
-        count = len(rows) if rows else rows_in(call)
+        count = len(rows) if rows else get_batch_size(call)
         columns = {name: tensor for name, tensor in named_tensors(output) if tensor.ndim and len(tensor) == count}
         shown = range(count if rows else min(count, _SHOWN_ROWS))
         return [{name: values[row] for name, values in columns.items()} for row in shown]

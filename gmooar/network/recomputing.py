@@ -1,6 +1,6 @@
-"""Gradient checkpointing runs layers again during the backward pass, when their solution is no longer in place.
+"""Keeps a solution in place for gradient checkpointing, which runs layers again during the backward pass.
 
-Torch has no public way into a `checkpoint` call that the caller's code makes. So two of its classes are replaced for
+Torch has no public way into a `checkpoint` call that the user's code makes. So two of its classes are replaced for
 the length of a forward pass. A network without checkpointing never reaches them, and runs on any version of torch.
 """
 
@@ -20,11 +20,11 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def running(solution: "Solution") -> Iterator[None]:
+def use_solution(solution: "Solution") -> Iterator[None]:
     """Put a solution in place, and have each checkpointed function put it there again when it is recomputed.
 
     Args:
-        solution: Gives the context in which the network is one member of its family.
+        solution: Returns the context in which the base model is one solution. `nullcontext` leaves the model as it is.
 
     Raises:
         RuntimeError: If the network uses gradient checkpointing, and this version of torch has changed how it works.
@@ -63,11 +63,11 @@ def _bind_recomputing(solution: "Solution") -> AbstractContextManager[None]:
 
 
 def _takes_recompute_function(frame_class: Any) -> bool:
-    return frame_class is not None and _name_first_parameter(inspect.unwrap(frame_class)) == "recompute_fn"
+    return frame_class is not None and _get_first_parameter_name(inspect.unwrap(frame_class)) == "recompute_fn"
 
 
 @cache
-def _name_first_parameter(function: Callable[..., Any]) -> str | None:
+def _get_first_parameter_name(function: Callable[..., Any]) -> str | None:
     return next(iter(inspect.signature(function).parameters), None)
 
 

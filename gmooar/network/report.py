@@ -6,7 +6,7 @@ from gmooar.core.conditioned_model import ConditionedModel
 from gmooar.core.report import load_template, render_page
 from gmooar.errors import InputError
 from gmooar.network import freezing
-from gmooar.network.measures import network_in
+from gmooar.network.measures import unwrap_network
 from gmooar.network.problem import Problem
 from gmooar.schema.goal import Selection
 from gmooar.schema.results import Summary
@@ -14,7 +14,14 @@ from gmooar.schema.run import RunSpec
 
 
 def render_report(conditioned: ConditionedModel | None, spec: RunSpec, summary: Summary, selection: Selection) -> str:
-    """Writes the page, with the outcome of `freeze`'s checks. `conditioned` is None if the code is not here."""
+    """Render the HTML report, with the outcome of the checks that `freeze` makes.
+
+    Args:
+        conditioned: The trained network and its problem, or None if the user's code is not available.
+        spec: The run's spec.
+        summary: The trained model's summary.
+        selection: The solution to report on.
+    """
     shown_spec = spec.model_dump(mode="json", exclude_none=True)
     shown_spec["problem"].pop("outline", None)
     negated = [each.loss.key for each in summary.description.objectives if each.loss.key != each.headline.key]
@@ -24,15 +31,18 @@ def render_report(conditioned: ConditionedModel | None, spec: RunSpec, summary: 
 
 
 def _check_freezing(conditioned: ConditionedModel | None, preference: list[float]) -> dict[str, Any]:
+    """Freeze the solution, and return the template's variables on the module and on any check that failed."""
     if conditioned is None:
         return {"network": None, "fault": "The network's code is not here, so nothing that would ship was checked."}
     problem = cast(Problem, conditioned.problem)
     try:
-        network = network_in(freezing.frozen(problem, conditioned.network, conditioned.vectors([preference])[0]))
+        network = unwrap_network(
+            freezing.freeze_with_losses(problem, conditioned.network, conditioned.vectors([preference])[0])
+        )
     except InputError as error:
         return {"network": None, "fault": f"It cannot be frozen: {error.cause}."}
     return {
         "network": type(network).__name__,
         "parameters": sum(weight.numel() for weight in network.parameters()),
-        "fault": freezing.what_saving_loses(problem, conditioned.network, network),
+        "fault": freezing.describe_state_dict_problem(problem, conditioned.network, network),
     }

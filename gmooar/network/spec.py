@@ -14,9 +14,9 @@ class NetworkSpec(UserCodeKind):
 
     @property
     def capabilities(self) -> Capabilities:
-        """Says that the user's loaders make the batches, and that the network may be compiled or partly frozen."""
+        """The kind's capabilities: the loaders make the batches, and the network may be compiled or partly frozen."""
         return Capabilities(sets_batch_size=True, can_compile=True, offers_scalariser=True, may_freeze_layers=True)
 
     def advise_on_memory(self) -> str:
-        """Says what to change so that a run takes less memory."""
+        """Say what to change so that a run takes less memory."""
         return "lower the loaders' `batch_size`, or on a GPU set `mixed_precision`"

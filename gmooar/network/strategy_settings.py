@@ -13,21 +13,25 @@ class BalancedSum(Spec):
 
     kind: Literal["balanced_sum"] = "balanced_sum"
     only_rises_until: float
-    """A penalty can hold all solutions at its best before the other objectives have learned to resist it."""
+    """Until this time the norms can only rise. Otherwise a penalty could hold all solutions at its best before the
+    other objectives have learned to resist it."""
     until: float
     """When the norms freeze."""
     steps_a_probe: int
-    """For each objective. Early probes are closer, as the norms then change fast."""
+    """The steps between probes, for each objective. Early probes are closer, as the norms then change fast."""
     weight: float
-    """Of one probe in the running geometric mean."""
+    """The weight of one probe in the running geometric mean."""
 
 
 class Scouting(Spec):
     """A short run on each objective alone, before training, which shows how wide the ranges can be."""
 
     steps: int
+    """The most steps on one objective."""
     most_of_run: float
+    """The most steps on all objectives together, as a share of the run's steps."""
     counts_until: float
+    """Until this time the scouted ranges raise the smallest ranges."""
 
 
 class ProbedRanges(Spec):
@@ -38,11 +42,12 @@ class ProbedRanges(Spec):
     growing_reference: float
     """The normalized stand-in for a reference point that is still growing, which would favour the ends."""
     weight: float
-    """Of one probe in the estimates."""
+    """The weight of one probe in the estimates."""
     steps_a_probe: int
-    """For each objective."""
+    """The steps between probes, for each objective."""
     fewest_probes: int | None = None
-    """With stale ranges, a short run's solutions would lie beyond the reference point, and no vector would move."""
+    """Shortens the interval so that it fits this many times into the run. With stale ranges, a short run's solutions
+    would lie beyond the reference point, and no vector would move."""
     range_of_progress: float
     """A range is at least this share of how far its objective has fallen."""
     scouting: Scouting | None = None
@@ -52,9 +57,10 @@ class GradientNormalization(Spec):
     """Divides a step's gradient by the usual norm at its vector."""
 
     weight: float
-    """Of one step in the running means."""
+    """The weight of one step in the running means."""
     most_boost: float
-    """Over the steepest vector's gradient. A penalty that has been met has no gradient left, and must not push on."""
+    """The most that a gradient is scaled up, relative to that of the steepest vector. A penalty that has been met has
+    almost no gradient left, and must not push on."""
     longest: float
     """The largest norm after normalization, for a corner that had come to rest and is then disturbed."""
 
@@ -63,6 +69,7 @@ class FrozenBatchNorm(Spec):
     """Late in the run, batch norm trains as it is used: a batch's own statistics undo part of its vector's effect."""
 
     start: float
+    """When batch norm switches to its running statistics."""
     rate: float
     """The factor on the learning rates from then, since a frozen batch norm does not absorb a large step."""
 
@@ -72,7 +79,7 @@ class PerBatchSettings(StrategySettings):
 
     strategy: Literal["per-batch"] = "per-batch"
     random_vectors: int
-    """Fresh ones in each step's pool, beside the reference vectors."""
+    """The number of fresh random vectors in each step's pool, beside the reference vectors."""
     corner_share: float
     """The share of the batches that train a corner."""
     moves: SparseMoves

@@ -15,6 +15,8 @@ _READS = {"__bool__", "__int__", "__float__", "__index__", "__contains__", "item
 
 
 class _ValueReads(TorchFunctionMode):
+    """A mode that follows the tensors computed from `inputs`, and records the lines that read one as a Python value."""
+
     def __init__(self, inputs: Sequence[Tensor]) -> None:
         super().__init__()
         self.lines: set[SourceLine] = set()
@@ -25,14 +27,14 @@ class _ValueReads(TorchFunctionMode):
         if any(id(leaf) in self._derived for leaf in tree_leaves((args, kwargs))):
             self._derived |= {id(leaf): leaf for leaf in tree_leaves(result) if isinstance(leaf, Tensor)}
             if getattr(func, "__name__", "") in _READS:
-                caller = sys._getframe(1)
-                self.lines.add(SourceLine(caller.f_code.co_filename, caller.f_lineno))
+                frame = sys._getframe(1)
+                self.lines.add(SourceLine(frame.f_code.co_filename, frame.f_lineno))
         return result
 
 
 @torch.no_grad()
 def find_value_reads(module: nn.Module, inputs: Sequence[Tensor]) -> set[SourceLine]:
-    """Runs a module, and returns the lines that turn a tensor computed from `inputs` into a Python value.
+    """Run `module` on `inputs`, and return the lines that turn a tensor computed from them into a Python value.
 
     An `assert` is left out, since it has no effect on the output.
     """

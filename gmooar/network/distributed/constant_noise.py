@@ -11,7 +11,10 @@ _DRAW = 0.6  # for a standard normal or uniform number
 
 
 class ConstantNoise(TorchFunctionMode):
-    """Covers the draws that are made row by row. Others, such as a permutation of the rows, stay random."""
+    """A mode that turns dropout off, and makes constant the draws that are made row by row.
+
+    Others, such as a permutation of the rows, stay random.
+    """
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
@@ -19,17 +22,10 @@ class ConstantNoise(TorchFunctionMode):
             return args[0]
         result = func(*args, **kwargs)
         with torch.no_grad():
-            if name in (
-                "rand",
-                "rand_like",
-                "randn",
-                "randn_like",
-                "normal_",
-                "exponential_",
-                "bernoulli",
-                "bernoulli_",
-            ):
-                result.fill_(1 if name.startswith("bernoulli") else _DRAW)
+            if name in ("rand", "rand_like", "randn", "randn_like", "normal_", "exponential_"):
+                result.fill_(_DRAW)
+            elif name in ("bernoulli", "bernoulli_"):
+                result.fill_(1)
             elif name == "uniform_":
                 low = args[1] if len(args) > 1 else kwargs.get("from", 0)
                 high = args[2] if len(args) > 2 else kwargs.get("to", 1)

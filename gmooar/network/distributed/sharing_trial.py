@@ -1,4 +1,4 @@
-"""Tests whether a caller's losses are means over rows, which alone stay the same when processes share a batch."""
+"""Tests whether a user's losses are means over rows. Only those stay the same when processes share a batch."""
 
 import itertools
 import math
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from gmooar.network.batches import moved, rows_in
+from gmooar.network.batches import get_batch_size, move_to_device
 from gmooar.network.distributed import sharing
 from gmooar.network.distributed.constant_noise import ConstantNoise
 from gmooar.network.feeds import Feed
@@ -16,103 +16,144 @@ from gmooar.network.loaders import Loader
 from gmooar.network.measuring import Measurer
 from gmooar.runtime.devices import CPU, seeded
 
-_BATCHES = 3
-_ROWS = 32  # or a share's, if that is more: a whole batch may not fit on one device
-_ROUNDINGS = 100
-_LOOSEST = 0.02
-_ON_A_GPU = 1e-3  # whose kernels depend on the batch's size
-_DISTURBANCE = 0.3  # of a weight's size
-_LEAST_WEIGHT_SIZE = 0.1
+_TRIAL_BATCHES = 3
+_TRIAL_ROWS = 32  # or a shard's, if that is more: a whole batch may not fit on one device
+_TOLERANCE_IN_EPSILONS = 100
+_MAX_TOLERANCE = 0.02
+_MIN_GPU_TOLERANCE = 1e-3  # since a GPU's kernels depend on the batch's size
+_NOISE_SCALE = 0.3  # of a weight's size
+_ZERO_WEIGHT_SIZE = 0.1
 
 
 class Sample(NamedTuple):
-    """Some rows of a training batch, together and in two parts."""
+    """Some rows of a training batch, together and in two parts.
+
+    Attributes:
+        whole: The rows as one batch.
+        parts: The same rows as two batches.
+        rows: The number of rows in each part.
+    """
 
     whole: Any
     parts: list[Any]
     rows: list[int]
-    """In each part."""
 
 
 class Comparison(NamedTuple):
+    """One objective's loss on a sample as a whole, and on its parts.
+
+    Attributes:
+        objective: The objective's name.
+        on_whole: The loss on all the rows together.
+        on_parts: The mean of the parts' losses, weighted by their rows.
+        scale: The largest magnitude among the three losses.
+    """
+
     objective: str
     on_whole: float
     on_parts: float
-    """The mean of the parts' losses, weighted by their rows."""
     scale: float
-    """The largest of the three losses."""
 
     def differs(self, tolerance: float) -> bool:
+        """Return whether the two losses differ by over `tolerance` times the scale, or only one of them is finite."""
         if not (math.isfinite(self.on_whole) and math.isfinite(self.on_parts)):
             return math.isfinite(self.on_whole) or math.isfinite(self.on_parts)
         return abs(self.on_whole - self.on_parts) > tolerance * self.scale
 
 
-def rounding_tolerance(plain: nn.Module, device: torch.device) -> float:
-    rounding = max(torch.finfo(w.dtype).eps for w in (torch.ones(()), *plain.parameters()) if w.is_floating_point())
-    return min(max(_ROUNDINGS * rounding, 0 if device == CPU else _ON_A_GPU), _LOOSEST)
+def compute_rounding_tolerance(base_model: nn.Module, device: torch.device) -> float:
+    """Return the relative difference in a loss that rounding could explain, for `base_model` on `device`."""
+    tensors = [torch.ones(()), *base_model.parameters()]  # the first has the default dtype
+    epsilon = max(torch.finfo(tensor.dtype).eps for tensor in tensors if tensor.is_floating_point())
+    least = 0 if device == CPU else _MIN_GPU_TOLERANCE
+    return min(max(_TOLERANCE_IN_EPSILONS * epsilon, least), _MAX_TOLERANCE)
 
 
 @torch.no_grad()
-def disturb(plain: nn.Module) -> nn.Module:
-    """Adds noise to the weights that train, in place. With a last layer of zeros, every gap would be 0."""
-    for weight in plain.parameters():
+def perturb_weights(base_model: nn.Module) -> nn.Module:
+    """Add noise to the trainable weights of `base_model` in place, and return it.
+
+    A trial needs this since, with a last layer of zeros, every gap between groups would be 0.
+    """
+    for weight in base_model.parameters():
         if weight.requires_grad and weight.is_floating_point():
-            size = float(weight.square().mean().sqrt()) or _LEAST_WEIGHT_SIZE
-            weight.add_(torch.randn_like(weight), alpha=_DISTURBANCE * size)
-    return plain
+            size = float(weight.square().mean().sqrt()) or _ZERO_WEIGHT_SIZE
+            weight.add_(torch.randn_like(weight), alpha=_NOISE_SCALE * size)
+    return base_model
 
 
 def _choose_rows(rows: int, processes: int) -> list[list[int]]:
-    """Gives the places of the whole's rows, and of each part's. The parts are uneven, and in no order."""
-    count = min(rows, max(_ROWS, rows // processes))
+    """Return the positions in a batch of the whole sample's rows, and of each part's, which are uneven and shuffled."""
+    count = min(rows, max(_TRIAL_ROWS, rows // processes))
     shuffled = torch.randperm(count, generator=torch.Generator().manual_seed(0), device=CPU).tolist()
-    first = max(count // 3, sharing.FEWEST_ROWS)
+    first = max(count // 3, sharing.MIN_SHARD_ROWS)
     return [list(range(count)), shuffled[:first], shuffled[first:]]
 
 
-def _uncollated(rows: Any) -> Any:
+def _skip_collation(rows: Any) -> Any:
     return rows
 
 
 def _collate_samples(loader: Any, processes: int) -> Iterator[Sample]:
-    """Each part is collated by itself, as a share will be, but from rows that were augmented only once."""
-    for order in map(list, itertools.islice(loader.batch_sampler, _BATCHES)):
-        if len(order) < 2 * sharing.FEWEST_ROWS:
+    """Yield samples of a DataLoader. Each part is collated by itself, as a shard will be, from rows augmented once."""
+    for order in map(list, itertools.islice(loader.batch_sampler, _TRIAL_BATCHES)):
+        if len(order) < 2 * sharing.MIN_SHARD_ROWS:
             continue
-        places = _choose_rows(len(order), processes)
-        indices = [[order[place] for place in each] for each in places]
-        fetched = list(sharing.with_batch_sampler(loader, indices, collate_fn=_uncollated, persistent_workers=False))
-        if isinstance(fetched[0], list) and len(fetched[0]) == len(places[0]):  # or the dataset batches them itself
-            fetched = [[fetched[0][place] for place in each] for each in places]
+        groups = _choose_rows(len(order), processes)
+        indices = [[order[position] for position in group] for group in groups]
+        uncollated = sharing.with_batch_sampler(loader, indices, collate_fn=_skip_collation, persistent_workers=False)
+        fetched = list(uncollated)
+        if isinstance(fetched[0], list) and len(fetched[0]) == len(groups[0]):  # or the dataset batches them itself
+            fetched = [[fetched[0][position] for position in group] for group in groups]
         with ConstantNoise():
             whole, *parts = map(loader.collate_fn, fetched)
-        yield Sample(whole, parts, [len(each) for each in places[1:]])
+        yield Sample(whole, parts, [len(group) for group in groups[1:]])
 
 
 def take_samples(train: Loader, processes: int) -> list[Sample]:
-    """Takes them from the first training batches. There are none if those are too small, or cannot be cut."""
+    """Take a sample from each of the first training batches.
+
+    Args:
+        train: The training loader, with whole batches.
+        processes: The number of processes.
+
+    Returns:
+        The samples. There is none of a batch that is too small, or that cannot be sharded.
+    """
     if train.is_indexed:
-        return list(train.isolate(lambda loader: _collate_samples(loader, processes), 0))
+        return list(train.iterate_with_seed(lambda loader: _collate_samples(loader, processes), 0))
     samples = []
-    for batch in itertools.islice(train.read(), _BATCHES):
-        if sharing.can_be_cut(batch) and rows_in(batch) >= 2 * sharing.FEWEST_ROWS:
-            whole, *parts = (sharing.take_rows(batch, each) for each in _choose_rows(rows_in(batch), processes))
-            samples.append(Sample(whole, parts, [rows_in(part) for part in parts]))
+    for batch in itertools.islice(train.read(), _TRIAL_BATCHES):
+        if sharing.can_be_sharded(batch) and get_batch_size(batch) >= 2 * sharing.MIN_SHARD_ROWS:
+            groups = _choose_rows(get_batch_size(batch), processes)
+            whole, *parts = (sharing.take_rows(batch, group) for group in groups)
+            samples.append(Sample(whole, parts, [get_batch_size(part) for part in parts]))
     return samples
 
 
-def compare(measurer: Measurer, plain: nn.Module, feed: Feed, sample: Sample, device: torch.device) -> list[Comparison]:
-    """Takes each of the feed's losses on a sample's rows together, and on its parts. `plain` must be in eval mode."""
+def compare_losses(
+    measurer: Measurer, base_model: nn.Module, feed: Feed, sample: Sample, device: torch.device
+) -> list[Comparison]:
+    """Compute each of a feed's losses on a sample's rows together, and on its two parts.
 
-    def losses(batch: Any) -> list[float]:
+    Args:
+        measurer: Runs the network and the losses.
+        base_model: The base model, which must be in eval mode.
+        feed: The feed that the sample is from.
+        sample: The rows.
+        device: Where the base model is.
+    """
+
+    def compute_losses(batch: Any) -> list[float]:
         with seeded(0, device), ConstantNoise():
-            return [loss.item() for loss in measurer.losses_on(plain, feed, moved(batch, device))]
+            losses = measurer.compute_feed_losses(base_model, feed, move_to_device(batch, device))
+            return [loss.item() for loss in losses]
 
-    share = sample.rows[0] / sum(sample.rows)
-    return [
-        Comparison(name, whole, share * first + (1 - share) * second, max(map(abs, (whole, first, second))))
-        for name, whole, first, second in zip(
-            feed.objectives, losses(sample.whole), *map(losses, sample.parts), strict=True
-        )
-    ]
+    first_share = sample.rows[0] / sum(sample.rows)
+    on_whole = compute_losses(sample.whole)
+    on_first, on_second = (compute_losses(part) for part in sample.parts)
+    comparisons = []
+    for name, whole, first, second in zip(feed.objectives, on_whole, on_first, on_second, strict=True):
+        on_parts = first_share * first + (1 - first_share) * second
+        comparisons.append(Comparison(name, whole, on_parts, scale=max(abs(whole), abs(first), abs(second))))
+    return comparisons

@@ -1,4 +1,4 @@
-"""All the metrics of one solution on one split, and what becomes of one that fails."""
+"""Computes all the metrics of one solution on one split, and reports those that fail."""
 
 import math
 import warnings
@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from gmooar.errors import InputError
-from gmooar.network.batches import in_new_containers
+from gmooar.network.batches import copy_containers
 from gmooar.network.measures import Measure
 from gmooar.network.metrics.functions import HeldSplit
 from gmooar.network.metrics.joining import CannotJoinError
@@ -26,13 +26,13 @@ _PICK_ARGUMENTS = "To choose what its `update` gets, pass `(metric, lambda outpu
 
 
 class SplitMetrics:
-    """Takes a solution's outputs batch by batch, and gives each metric's value on them all.
+    """A collector of one solution's outputs, batch by batch, which gives each metric's value on them all.
 
     Args:
-        metrics: By objective and name.
-        plain: The network, with the solution in place whenever a method here is called.
-        split: Its name, for messages.
-        rows: How many will be added.
+        metrics: The metrics by (objective, name).
+        base_model: The base model, with the solution in place whenever a method here is called.
+        split: The split's name, for messages.
+        rows: How many rows will be added.
         device: Where the batches are.
         strict: Whether a metric that fails raises InputError, as it should before training. Afterwards, one that
             cannot be given the whole split is NaN with a warning, so that the trained model is not lost.
@@ -41,32 +41,33 @@ class SplitMetrics:
     def __init__(
         self,
         metrics: Mapping[tuple[str, str], Metric],
-        plain: nn.Module,
+        base_model: nn.Module,
         split: str,
         rows: int,
         device: torch.device,
         strict: bool,
     ) -> None:
         self._split, self._strict = split, strict
-        self._places = {f"{objective}.{name}": (objective, name) for objective, name in metrics}
-        by_key = dict(zip(self._places, metrics.values(), strict=True))
+        self._names_by_key = {f"{objective}.{name}": (objective, name) for objective, name in metrics}
+        by_key = dict(zip(self._names_by_key, metrics.values(), strict=True))
         self._functions = {key: metric for key, metric in by_key.items() if isinstance(metric, Measure)}
-        self._held = HeldSplit(self._functions, plain, rows, device)
+        self._held = HeldSplit(self._functions, base_model, rows, device)
         self._running = {
-            key: RunningMetric(metric, plain, device)
+            key: RunningMetric(metric, base_model, device)
             for key, metric in by_key.items()
             if isinstance(metric, MetricObject)
         }
 
     @contextmanager
-    def _explaining(self, key: str) -> Iterator[None]:
-        objective, name = self._places[key]
+    def _explain_errors(self, key: str) -> Iterator[None]:
+        """Turn an error of the metric `key` into an InputError or a warning, as `strict` says."""
+        objective, name = self._names_by_key[key]
         try:
             yield
-        except Exception as error:  # the caller's code, so it may be anything
+        except Exception as error:  # the user's code, so it may be anything
             cause = str(error) if isinstance(error, CannotJoinError) else f"{type(error).__name__}: {error}"
-            advice = _PICK_ARGUMENTS if key in self._running else _USE_AN_OBJECT
-            message = f"it cannot be computed on {self._split}: {cause.rstrip('.')}. {advice}"
+            remedy = _PICK_ARGUMENTS if key in self._running else _USE_AN_OBJECT
+            message = f"it cannot be computed on {self._split}: {cause.rstrip('.')}. {remedy}"
             refusal = InputError(("objectives", objective, "metrics", name), message)
             if self._strict:
                 raise refusal from error
@@ -75,19 +76,21 @@ class SplitMetrics:
             warnings.warn(str(refusal), stacklevel=2)
 
     def add(self, output: Any, batch: Any) -> None:
+        """Pass one `output` with its `batch` to every metric."""
         if self._functions:
             self._held.add(output, batch)
-        for key in self._functions if self._strict else []:
-            with self._explaining(key):
-                self._held.require_room(key)
-        for key, running in self._running.items():
-            with self._explaining(key):
-                running.add(output, in_new_containers(batch))
+        if self._strict:
+            for key in self._functions:
+                with self._explain_errors(key):
+                    self._held.require_room(key)
+        for key, metric in self._running.items():
+            with self._explain_errors(key):
+                metric.add(output, copy_containers(batch))
 
     def compute(self) -> dict[str, float]:
-        """Gives the values by key, which is `<objective>.<name>`."""
-        values = dict.fromkeys(self._places, math.nan)
+        """Return the metrics' values by `<objective>.<name>`."""
+        values = dict.fromkeys(self._names_by_key, math.nan)
         for key in values:
-            with self._explaining(key):
+            with self._explain_errors(key):
                 values[key] = self._running[key].compute() if key in self._running else self._held.compute(key)
         return values
