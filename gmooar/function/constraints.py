@@ -1,4 +1,7 @@
-"""A function's constraints. Designs are shares of each variable's range, so that distances mean the same in all."""
+"""Keeps a function's designs within its constraints.
+
+Here a design has each variable scaled from its bounds to [0, 1], so that a distance means the same in every variable.
+"""
 
 from collections.abc import Callable
 
@@ -6,30 +9,47 @@ import torch
 from torch import Tensor
 
 from gmooar.errors import InputError
-from gmooar.function.latin_hypercube import spread_logits
+from gmooar.function.latin_hypercube import sample_latin_hypercube_logits
 
-_SURVEYED = 1_024
+_SURVEY_POINTS = 1_024
 _MARGIN = 2e-6  # of the box, so that a design stays feasible when it is checked in another precision
-_STEPS = 24
+_NEWTON_STEPS = 24
 _DAMPING = 1e-6
-_LEFT_OUTSIDE = 10  # where a boundary bends, a step falls short, and the objectives there are better than any true ones
+# Where a boundary bends, one step falls short of it, and the objectives there are better than any feasible ones.
+_REMAINING_VIOLATION_WEIGHT = 10
 
 
-def _capped(distances: Tensor) -> Tensor:
-    """The box is no wider. The gradient stays, or a design where a constraint is nearly flat would never leave."""
+def _clamp_distances(distances: Tensor) -> Tensor:
+    """Clamp distances to the width of the box.
+
+    The gradient is kept, or a design would never leave a place where a constraint is nearly flat.
+    """
     return distances.detach().clamp(-1, 1) + (distances - distances.detach()).nan_to_num(0)
 
 
 class Constraints:
+    """A user's inequality constraints, with Newton steps that move designs into the feasible set.
+
+    Args:
+        function: Maps variables, shape (rows, variables), to values, shape (rows, constraints), that must be at most 0.
+        bounds: The variables' lower and upper bounds, shape (2, variables).
+        edge: How far a step keeps designs from 0 and 1.
+
+    Attributes:
+        anchors: Feasible designs from all over the box, shape (anchors, variables).
+
+    Raises:
+        InputError: If `function` gives the wrong shape or no gradient, or no feasible design is found.
+    """
+
     def __init__(self, function: Callable[[Tensor], Tensor], bounds: Tensor, edge: float) -> None:
-        """Raises InputError if `function` is unfit, or nothing is feasible. Shares stay `edge` away from 0 and 1."""
         self._function, self._bounds, self._edge = function, bounds, edge
-        shares = spread_logits(_SURVEYED, bounds.shape[1], seed=0).sigmoid().requires_grad_()
-        values = function(self._variables(shares))
+        designs = sample_latin_hypercube_logits(_SURVEY_POINTS, bounds.shape[1], seed=0).sigmoid().requires_grad_()
+        values = function(self._to_variables(designs))
         if (
             not isinstance(values, Tensor)
             or values.ndim not in (1, 2)
-            or len(values) != _SURVEYED
+            or len(values) != _SURVEY_POINTS
             or not values.numel()
         ):
             given = list(values.shape) if isinstance(values, Tensor) else f"a {type(values).__name__}"
@@ -38,77 +58,92 @@ class Constraints:
             cause = "it has no gradient: give by how much each is overstepped, computed by torch's operations"
             raise InputError("constraints", cause)
         self._count = values[0].numel()
-        shares, feasible = self._projected(shares.detach())
+        designs, feasible = self._project(designs.detach())
         if not feasible.any():
-            cause = f"no feasible design was found from {_SURVEYED:,} starts. Each column must be at most 0"
+            cause = f"no feasible design was found from {_SURVEY_POINTS:,} starts. Each column must be at most 0"
             raise InputError("constraints", f"{cause}, and an equality needs a tolerance: `h.abs() - 1e-3`")
-        self.anchors = shares[feasible]
-        """Feasible designs from all over the box."""
+        self.anchors = designs[feasible]
 
-    def _variables(self, shares: Tensor) -> Tensor:
-        lower, upper = self._bounds.to(shares)
-        return lower.lerp(upper, shares)
+    def _to_variables(self, designs: Tensor) -> Tensor:
+        lower, upper = self._bounds.to(designs)
+        return lower.lerp(upper, designs)
 
-    def _values(self, shares: Tensor) -> Tensor:
-        """One that is not defined is not met."""
-        return self._function(self._variables(shares)).to(shares.dtype).reshape(len(shares), -1).nan_to_num(1e30)
+    def _evaluate(self, designs: Tensor) -> Tensor:
+        """Return the constraints' values, shape (rows, constraints). One that is NaN counts as violated."""
+        values = self._function(self._to_variables(designs))
+        return values.to(designs.dtype).reshape(len(designs), -1).nan_to_num(1e30)
 
-    def _slopes(self, shares: Tensor) -> Tensor:
-        """Shape (rows, constraints, variables), from one pass."""
+    def _compute_jacobian(self, designs: Tensor) -> Tensor:
+        """Return the constraints' gradients, shape (rows, constraints, variables).
+
+        Each design is repeated for each constraint, so that one backward pass gives them all.
+        """
         with torch.enable_grad():
-            copies = shares.detach().repeat_interleave(self._count, dim=0).requires_grad_()
-            own = self._values(copies).unflatten(0, (-1, self._count)).diagonal(dim1=1, dim2=2)
-            (slopes,) = torch.autograd.grad(own.sum(), copies)
-        return slopes.nan_to_num(0, 0, 0).unflatten(0, (-1, self._count))
+            copies = designs.detach().repeat_interleave(self._count, dim=0).requires_grad_()
+            one_per_copy = self._evaluate(copies).unflatten(0, (-1, self._count)).diagonal(dim1=1, dim2=2)
+            (gradients,) = torch.autograd.grad(one_per_copy.sum(), copies)
+        return gradients.nan_to_num(0, 0, 0).unflatten(0, (-1, self._count))
 
-    def _distances(self, shares: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """How far past each boundary the designs lie, to first order; the boundaries' normals; and their steepness."""
-        slopes = self._slopes(shares)
-        lengths = slopes.norm(dim=2).clamp(min=1e-20)
-        return _capped(self._values(shares) / lengths), slopes / lengths[..., None], lengths
+    def _linearize(self, designs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the first-order distances past each boundary, the boundaries' unit normals, and the gradient norms."""
+        jacobian = self._compute_jacobian(designs)
+        gradient_norms = jacobian.norm(dim=2).clamp(min=1e-20)
+        distances = _clamp_distances(self._evaluate(designs) / gradient_norms)
+        return distances, jacobian / gradient_norms[..., None], gradient_norms
 
-    def _stepped(self, shares: Tensor, distances: Tensor, normals: Tensor, active: Tensor) -> Tensor:
-        """The shortest step that closes the active distances, with no help from a variable that is at its bound."""
+    def _take_newton_step(self, designs: Tensor, distances: Tensor, normals: Tensor, active: Tensor) -> Tensor:
+        """Return the designs after the shortest step that closes the `active` distances.
+
+        The step is solved twice. The second time, variables that the first solution took out of the box are held at
+        their bounds, and the others make up for them.
+        """
         normals, distances = normals * active[..., None], (distances * active)[..., None]
-        damping = _DAMPING * torch.eye(self._count, device=shares.device)
-        moved = shares
+        damping = _DAMPING * torch.eye(self._count, device=designs.device)
+        stepped = designs
         for _ in range(2):
-            inside = moved.clamp(self._edge, 1 - self._edge)
-            free, held = normals * (inside == moved)[:, None], torch.where(inside == moved, shares, inside)
-            left = distances + normals @ (held - shares)[..., None]
-            moved = held - (free.mT @ torch.linalg.solve_ex(free @ free.mT + damping, left).result)[..., 0].nan_to_num(
-                0
-            )
-        return moved.clamp(self._edge, 1 - self._edge)
+            clamped = stepped.clamp(self._edge, 1 - self._edge)
+            is_free = clamped == stepped
+            free_normals = normals * is_free[:, None]
+            start = torch.where(is_free, designs, clamped)
+            remaining = distances + normals @ (start - designs)[..., None]
+            step = free_normals.mT @ torch.linalg.solve_ex(free_normals @ free_normals.mT + damping, remaining).result
+            stepped = start - step[..., 0].nan_to_num(0)
+        return stepped.clamp(self._edge, 1 - self._edge)
 
-    def drawn_in(self, shares: Tensor) -> tuple[Tensor, Tensor]:
-        """For training: the designs after one step to feasibility, and how far outside they were, and still are.
+    def step_toward_feasible(self, designs: Tensor) -> tuple[Tensor, Tensor]:
+        """Take one differentiable Newton step toward the feasible set, for training.
 
         Through the step, an objective's gradient runs along the boundary, whatever its scale.
+
+        Args:
+            designs: Shape (rows, variables).
+
+        Returns:
+            The designs after the step, and their violations, shape (rows,). A violation is how far outside the design
+            was, plus a multiple of how far outside it still is.
         """
-        distances, normals, lengths = self._distances(shares)
-        stepped = self._stepped(shares, distances, normals, distances > 0)
-        left = _capped(self._values(stepped) / lengths)
-        return stepped, (distances.relu() + _LEFT_OUTSIDE * left.relu()).sum(dim=1)
+        distances, normals, gradient_norms = self._linearize(designs)
+        stepped = self._take_newton_step(designs, distances, normals, distances > 0)
+        remaining = _clamp_distances(self._evaluate(stepped) / gradient_norms)
+        return stepped, (distances.relu() + _REMAINING_VIOLATION_WEIGHT * remaining.relu()).sum(dim=1)
 
     @torch.no_grad()
-    def _projected(self, shares: Tensor) -> tuple[Tensor, Tensor]:
-        """By Newton's steps, and whether each arrived."""
-        active = torch.zeros(len(shares), self._count, dtype=torch.bool, device=shares.device)
-        for step in range(_STEPS):
-            distances, normals, _ = self._distances(shares)
+    def _project(self, designs: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the designs after Newton steps toward the feasible set, and whether each has reached it."""
+        active = torch.zeros(len(designs), self._count, dtype=torch.bool, device=designs.device)
+        for step in range(_NEWTON_STEPS):
+            distances, normals, _ = self._linearize(designs)
             near = (distances > 0) | ((distances > -_MARGIN / 2) & normals.any(dim=2))
             if not near.any():
                 break
-            # A boundary is held on to for a few steps, or a design would bounce between the two sides of a wedge.
+            # A constraint stays active for a few steps, or a design would bounce between the two sides of a wedge.
             active = near | (active & (step % 4 > 0))
-            shares = torch.where(
-                near.any(dim=1)[:, None], self._stepped(shares, distances + _MARGIN, normals, active), shares
-            )
-        return shares, (self._values(shares) <= 0).all(dim=1)
+            stepped = self._take_newton_step(designs, distances + _MARGIN, normals, active)
+            designs = torch.where(near.any(dim=1)[:, None], stepped, designs)
+        return designs, (self._evaluate(designs) <= 0).all(dim=1)
 
-    def repaired(self, shares: Tensor) -> Tensor:
-        """Feasible designs near these. Where steps find none, the nearest anchor stands in."""
-        shares, feasible = self._projected(shares)
-        anchors = self.anchors.to(shares)
-        return torch.where(feasible[:, None], shares, anchors[torch.cdist(shares, anchors).argmin(dim=1)])
+    def repair(self, designs: Tensor) -> Tensor:
+        """Return a feasible design near each row of `designs`, or the nearest anchor where Newton steps find none."""
+        designs, feasible = self._project(designs)
+        anchors = self.anchors.to(designs)
+        return torch.where(feasible[:, None], designs, anchors[torch.cdist(designs, anchors).argmin(dim=1)])

@@ -22,7 +22,7 @@ _TCHEBYCHEFF = Tchebycheff(
 
 
 def choose_function_defaults(run: RunSpec, facts: DataFacts) -> Defaults:
-    """Gives the defaults of a run on a user's function."""
+    """Return the defaults for the `run` of a user's function, given the `facts` about its objectives."""
     defaults = replace(
         choose_preset_defaults(run.preset, _TRAINING).with_spec(penalty=5, bandwidth=0.02),
         problem=FunctionSettings(widths=[64, 64], activation="silu", largest_logit=15, inward_slope=1e-3, penalty=2),
@@ -58,7 +58,7 @@ def _choose_experts_strategy(facts: ObjectiveFacts, by_volume: bool) -> ExpertsS
 
 
 def choose_test_function_defaults(run: RunSpec, facts: DataFacts) -> Defaults:
-    """Gives the defaults of a run on one of the paper's test functions."""
+    """Return the defaults for the `run` of one of the paper's test functions, given the `facts` about it."""
     defaults = choose_preset_defaults(run.preset, _PAPER_TRAINING if run.preset == "paper" else _TRAINING)
     defaults = defaults.with_spec(reference_point=[2] * facts.objectives, penalty=5, bandwidth=0.02)
     if facts.objectives == 3:

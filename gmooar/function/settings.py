@@ -13,9 +13,11 @@ class FunctionSettings(MlpShape):
     """The network that gives a design, and how designs are kept within their bounds and constraints."""
 
     largest_logit: float
+    """Logits are clamped to this magnitude, which keeps a variable just off its bounds."""
     inward_slope: float
+    """The least slope of the sigmoid for a gradient that pulls a variable away from its nearer bound."""
     penalty: float = 0
-    """On a design's distance outside the constraints, in each objective's spreads."""
+    """The weight of a design's distance outside the constraints, in units of each objective's spread."""
 
 
 class Ranking(Spec):

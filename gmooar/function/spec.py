@@ -19,20 +19,23 @@ class FunctionSpec(UserCodeKind):
     defaults_function: ClassVar[str] = "gmooar.function.defaults:choose_function_defaults"
 
     def advise_on_memory(self) -> str:
-        """Says what to change so that a run takes less memory."""
+        """Say what to change so that a run takes less memory."""
         return _MEMORY_ADVICE
 
 
 class SyntheticSpec(ProblemSpec):
+    """A test function with a known front."""
+
     implementation: ClassVar[str] = "gmooar.function.test_functions:SyntheticProblem"
     defaults_function: ClassVar[str] = "gmooar.function.defaults:choose_test_function_defaults"
     objectives: int = Field(2, ge=2, le=limits.OBJECTIVES, description="How many objectives compete.")
 
     @abstractmethod
-    def _onto_front(self, shares: list[float]) -> list[float]:
-        """Maps the simplex onto the true front. For drawing only: the solver never sees it."""
+    def _map_onto_front(self, shares: list[float]) -> list[float]:
+        """Map a point of the simplex onto the true front. This is for drawing only: the solver never sees it."""
 
     def describe(self) -> Description:
+        """Describe the objectives `f1`, `f2` and so on, with points of the true front if there are two or three."""
         metrics = [Metric(key=f"f{i}", label=f"f{i}") for i in range(1, self.objectives + 1)]
         grids = {
             2: [[i / 80, 1 - i / 80] for i in range(81)],
@@ -41,19 +44,26 @@ class SyntheticSpec(ProblemSpec):
         return Description(
             title=f"{self.title}, {self.objectives} objectives",
             objectives=[
-                ObjectiveDescription(name=m.key, type="function", goal=f"Lowest {m.key}", loss=m, plotted=m, headline=m)
-                for m in metrics
+                ObjectiveDescription(
+                    name=metric.key,
+                    type="function",
+                    goal=f"Lowest {metric.key}",
+                    loss=metric,
+                    plotted=metric,
+                    headline=metric,
+                )
+                for metric in metrics
             ],
             inputs="none",
-            true_front=[self._onto_front(shares) for shares in grids.get(self.objectives, [])] or None,
+            true_front=[self._map_onto_front(shares) for shares in grids.get(self.objectives, [])] or None,
         )
 
     def advise_on_memory(self) -> str:
-        """Says what to change so that a run takes less memory."""
+        """Say what to change so that a run takes less memory."""
         return _MEMORY_ADVICE
 
 
-def _onto_sphere(shares: list[float]) -> list[float]:
+def _map_onto_sphere(shares: list[float]) -> list[float]:
     length = sum(share**2 for share in shares) ** 0.5
     return [share / length for share in shares]
 
@@ -64,8 +74,8 @@ class Dtlz2Spec(SyntheticSpec):
     title: ClassVar[str] = "DTLZ2"
     kind: Literal["dtlz2"] = "dtlz2"
 
-    def _onto_front(self, shares: list[float]) -> list[float]:
-        return _onto_sphere(shares)
+    def _map_onto_front(self, shares: list[float]) -> list[float]:
+        return _map_onto_sphere(shares)
 
 
 class ScaledDtlz2Spec(SyntheticSpec):
@@ -74,8 +84,8 @@ class ScaledDtlz2Spec(SyntheticSpec):
     title: ClassVar[str] = "Scaled DTLZ2"
     kind: Literal["scaled-dtlz2"] = "scaled-dtlz2"
 
-    def _onto_front(self, shares: list[float]) -> list[float]:
-        return [0.7 * value + 0.3 for value in _onto_sphere(shares)]
+    def _map_onto_front(self, shares: list[float]) -> list[float]:
+        return [0.7 * value + 0.3 for value in _map_onto_sphere(shares)]
 
 
 class Maf1Spec(SyntheticSpec):
@@ -85,5 +95,5 @@ class Maf1Spec(SyntheticSpec):
     kind: Literal["maf1"] = "maf1"
     objectives: int = Field(3, ge=2, le=limits.OBJECTIVES, description="How many objectives compete.")
 
-    def _onto_front(self, shares: list[float]) -> list[float]:
+    def _map_onto_front(self, shares: list[float]) -> list[float]:
         return [1 - share for share in shares]

@@ -11,6 +11,7 @@ class AnnealedRanges(RunningRanges):
     """Running ranges that are held wide at first."""
 
     wide_until: float
+    """When the ranges start to narrow."""
     narrowing: float
     """The factor by which the smallest range falls between `wide_until` and `until`."""
 
@@ -20,6 +21,7 @@ class VolumeReseeding(Reseeding):
 
     kind: Literal["volume"] = "volume"
     swaps: int
+    """The most vectors that one reseeding replaces."""
 
 
 class ExpertsSettings(StrategySettings):
@@ -27,7 +29,7 @@ class ExpertsSettings(StrategySettings):
 
     strategy: Literal["experts"] = "experts"
     random_vectors: int
-    """Fresh ones in each step, beside the reference vectors and the corners."""
+    """The number of fresh random vectors in each step, beside the reference vectors and the corners."""
     scalarizer: Tchebycheff
     ranges: AnnealedRanges
     reseeding: Annotated[CrowdingReseeding | VolumeReseeding, Field(discriminator="kind")]

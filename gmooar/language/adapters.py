@@ -1,4 +1,4 @@
-"""Low-rank conditioning of a language model that it does not hold: `W + sum_i r_i (B A + B_i A_i)`.
+"""Low-rank conditioning of a language model that is held elsewhere: `W + sum_i r_i (B A + B_i A_i)`.
 
 That is linear in the vector, so a solution is one ordinary adapter, and also a weighted sum of the corners' adapters.
 """
@@ -19,8 +19,10 @@ from gmooar.schema.base import Spec
 
 
 class Adaptable(Spec):
+    """What the adapters must know of a base model that they do not hold."""
+
     matrices: dict[str, tuple[int, int]]
-    """By layer, its outputs and inputs."""
+    """Each layer's numbers of outputs and inputs, by its name."""
     at_base: list[bool]
     """Whether each objective's best is the base model itself. If so, its corner has no update."""
 
@@ -32,12 +34,19 @@ class AdaptersConfig(AdaptersSettings, ConditionerConfig):
     rank: int = Field(ge=1, le=limits.RANK)
 
     @model_validator(mode="after")
-    def _bounded(self) -> Self:
+    def _require_few_weights(self) -> Self:
         require_few_weights(self.tunable.matrices.values(), self.rank, self.objectives)
         return self
 
 
 class Adapters(Conditioner):
+    """A LoRA update of each of the base model's matrices for each objective, and one more that they share.
+
+    Args:
+        network: Makes the problem's placeholder for a base model.
+        config: The matrices' shapes, and the updates' rank and gains.
+    """
+
     Config = AdaptersConfig
     _changes: Tensor
 
@@ -49,32 +58,39 @@ class Adapters(Conditioner):
         self.register_buffer("_changes", ~torch.tensor(config.tunable.at_base), False)
         self._shared_gain = min(config.tunable.at_base.count(False), config.most_shared_gain)
 
-    def _mix(self, vectors: Tensor) -> Tensor:
-        own = vectors * self._changes
-        return torch.cat([own, self._shared_gain * own.sum(dim=-1, keepdim=True)], dim=-1)
+    def _compute_coefficients(self, vectors: Tensor) -> Tensor:
+        """Return the weight of each objective's update and then of the shared one, shape (..., objectives + 1)."""
+        per_objective = vectors * self._changes
+        return torch.cat([per_objective, self._shared_gain * per_objective.sum(dim=-1, keepdim=True)], dim=-1)
 
     def is_base(self, vector: Tensor) -> bool:
-        """Whether its solution has no update, as none has before training."""
-        return not (self._mix(vector).any() and any(update.lora_B.any() for update in self.updates))
+        """Return whether the solution at `vector` is the base model itself, as every solution is before training."""
+        return not (self._compute_coefficients(vector).any() and any(update.lora_B.any() for update in self.updates))
 
     def by_row(self, vectors: Tensor) -> dict[str, Callable[[Tensor], Tensor]]:
-        """Each layer's update, with a vector for each row or one for all."""
-        mix = self._mix(vectors)[:, None]
+        """Return each layer's update for `vectors`, shape (rows, objectives), or (1, objectives) for all rows alike."""
+        coefficients = self._compute_coefficients(vectors)[:, None]
         return {
-            name: partial(update, coefficients=mix) for name, update in zip(self._layers, self.updates, strict=True)
+            name: partial(update, coefficients=coefficients)
+            for name, update in zip(self._layers, self.updates, strict=True)
         }
 
     @torch.no_grad()
     def adapter(self, vector: Tensor) -> dict[str, tuple[Tensor, Tensor]]:
-        """By layer, the B and A of one solution, without the ranks that it gives no weight."""
-        mix = self._mix(vector)
-        return {name: update.extract_factors(mix) for name, update in zip(self._layers, self.updates, strict=True)}
+        """Return each layer's LoRA factors (B, A) at `vector`, without the ranks that it gives no weight."""
+        coefficients = self._compute_coefficients(vector)
+        return {
+            name: update.extract_factors(coefficients) for name, update in zip(self._layers, self.updates, strict=True)
+        }
 
     def solution(self, vector: Tensor) -> Solution:
+        """Raise NotImplementedError: the problem runs the base model, with the updates of `by_row`."""
         raise NotImplementedError("the problem runs the base model, with the updates of `by_row`")
 
     def frozen(self, vector: Tensor) -> nn.Module:
+        """Raise NotImplementedError: one solution is the factors that `adapter` returns, and no module."""
         raise NotImplementedError("one solution is its `adapter`")
 
     def decaying(self) -> list[nn.Parameter]:
+        """Return all the parameters, which are the LoRA factors."""
         return list(self.parameters())

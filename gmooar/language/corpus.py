@@ -1,6 +1,7 @@
-"""A language model's examples: each objective's rows of a table, and their split."""
+"""Reads each objective's examples from a table, and splits them into training, validation and test rows."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,157 +13,219 @@ from gmooar import limits
 from gmooar.errors import InputError
 from gmooar.io.reading import find_column, name_key
 from gmooar.io.table import Table
-from gmooar.language.chats import Example, UnfitCellError, as_chat, example_of
+from gmooar.language.chats import Example, InvalidCellError, as_chat, parse_example
 from gmooar.language.spec import LanguageModelSpec, LanguageObjective, PreferSpec, StaySpec
 
-_USUAL_COLUMNS = ("completion", "messages", "text")
+_DEFAULT_COLUMNS = ("completion", "messages", "text")
 _HELD_OUT_SHARE, _HELD_OUT_ROWS = 0.04, (4, 256)
-_COMMON = 0.1
-"""A prompt that more of the rows share is an instruction, and no reason to keep them together."""
+_MAX_GROUP_SHARE = 0.1
+"""A prompt that over this share of the rows have is an instruction, and no reason to keep them in one split."""
 
 Examples = dict[int, dict[int, Example]]
-"""By the objective's place, and then by row. One that goes by the others' texts has none."""
+"""Examples by the objective's index, and then by row. A `stay` that uses the other objectives' texts has no entry."""
 
 
 @dataclass(frozen=True)
 class Corpus:
+    """A table's examples, split but not tokenized.
+
+    Attributes:
+        spec: The problem's spec, with its columns filled in as the table spells them.
+        splits: The examples of each split, in random order.
+        notes: Warnings about the rows that are left out or have no prompt.
+    """
+
     spec: LanguageModelSpec
-    """With its columns filled in, as the table spells them."""
     splits: dict[str, Examples]
-    """In random order."""
     notes: list[str]
 
 
 def corpus_of(spec: LanguageModelSpec, table: Table) -> Corpus:
-    objectives = [_with_columns(each, place, list(table.frame)) for place, each in enumerate(spec.objectives)]
+    """Read the examples that the objectives of `spec` name in `table`, and split them.
+
+    Raises:
+        InputError: If a column is missing, a cell cannot be used, or there are too many or too few rows.
+    """
+    columns = list(table.frame)
+    objectives = [_resolve_columns(objective, index, columns) for index, objective in enumerate(spec.objectives)]
     notes: list[str] = []
-    own = {place: each for place, each in enumerate(objectives) if _answer_columns(each)}
-    if len(own) * len(table.frame) > limits.TEXTS:
+    with_texts = {index: objective for index, objective in enumerate(objectives) if _get_answer_columns(objective)}
+    if len(with_texts) * len(table.frame) > limits.TEXTS:
         raise InputError(("problem", "dataset"), f"the limit is {limits.TEXTS:,} rows times objectives: use a sample")
-    examples = {place: _examples(objective, place, table.frame, notes) for place, objective in own.items()}
+    examples = {index: _read_examples(objective, index, table.frame, notes) for index, objective in with_texts.items()}
     return Corpus(spec.model_copy(update={"objectives": objectives}), _split(spec, examples), notes)
 
 
 class TextSample(NamedTuple):
-    """Some of one objective's texts. A row gives an entry of `prompts` and of `answers` for each of its answers."""
+    """A sample of one objective's texts.
+
+    Attributes:
+        prompts: The prompt of each entry of `answers`, as plain text.
+        answers: Every answer of the sampled rows.
+        texts_per_row: The number of answers in a row: 2 for a pair, and otherwise 1.
+        training_rows: An estimate of the objective's training rows in the whole table.
+    """
 
     prompts: list[str]
     answers: list[str]
-    texts_a_row: int
+    texts_per_row: int
     training_rows: int
-    """Roughly, in the whole table."""
 
 
 def sample_texts(spec: LanguageModelSpec, table: Table, rows: int) -> list[TextSample]:
-    """Takes about `rows` rows from all over the table, for each objective of a checked spec that has texts."""
-    frame, samples = table.frame.iloc[:: max(len(table.frame) // rows, 1)], []
+    """Sample about `rows` rows from all over `table`, for each objective of the checked `spec` that has texts."""
+    frame = table.frame.iloc[:: max(len(table.frame) // rows, 1)]
+    samples = []
     for objective in spec.objectives:
-        if not (columns := list(_answer_columns(objective).values())):
+        columns = list(_get_answer_columns(objective).values())
+        if not columns:
             continue
-        prompts, examples = frame[objective.prompt] if objective.prompt else [""] * len(frame), []
-        for prompt, *cells in zip(prompts, *(frame[name] for name in columns), strict=True):
-            with suppress(UnfitCellError):
-                if all(cell.strip() not in ("", "[]") for cell in cells):
-                    examples.append(example_of(prompt, cells))
+        examples = []
+        for _, prompt, cells in _iterate_rows(objective, frame):
+            with suppress(InvalidCellError):
+                if all(_is_filled(cell) for cell in cells):
+                    examples.append(parse_example(prompt, cells))
         usable = len(table.frame) * len(examples) // len(frame)
-        held_out = 2 * (spec.held_out_rows or _usual_held_out(usable))
-        asked = ["\n".join(message["content"] for message in as_chat(each.prompt)) for each in examples]
-        answers = [answer for each in examples for answer in each.answers]
-        repeated = [text for text in asked for _ in columns]
-        samples.append(TextSample(repeated, answers, len(columns), max(usable - held_out, 1)))
+        held_out = 2 * (spec.held_out_rows or _count_default_held_out(usable))
+        prompts, answers = list[str](), list[str]()
+        for example in examples:
+            prompt = "\n".join(message["content"] for message in as_chat(example.prompt))
+            prompts += [prompt] * len(columns)
+            answers += example.answers
+        samples.append(TextSample(prompts, answers, len(columns), max(usable - held_out, 1)))
     return samples
 
 
-def _usual_held_out(rows: int) -> int:
+def _iterate_rows(objective: LanguageObjective, frame: pd.DataFrame) -> Iterator[tuple[int, str, list[str]]]:
+    """Yield each row's number, its prompt cell, which is empty if there is no such column, and its answer cells."""
+    prompts = frame[objective.prompt] if objective.prompt else [""] * len(frame)
+    answer_columns = [frame[name] for name in _get_answer_columns(objective).values()]
+    for row, prompt, *cells in zip(frame.index, prompts, *answer_columns, strict=True):
+        yield row, prompt, cells
+
+
+def _is_filled(cell: str) -> bool:
+    return cell.strip() not in ("", "[]")
+
+
+def _count_default_held_out(rows: int) -> int:
     fewest, most = _HELD_OUT_ROWS
     return min(max(round(_HELD_OUT_SHARE * rows), fewest), most)
 
 
-def _answer_columns(objective: LanguageObjective) -> dict[str, str]:
-    """By field."""
+def _get_answer_columns(objective: LanguageObjective) -> dict[str, str]:
+    """Return the columns that hold an objective's answers, by the field of its spec that names them."""
     if isinstance(objective, PreferSpec):
         return {"chosen": objective.chosen, "rejected": objective.rejected}
     return {"column": objective.column} if objective.column else {}
 
 
-def _with_columns(objective: LanguageObjective, place: int, names: list[str]) -> LanguageObjective:
-    loc, there = ("problem", "objectives", place), {name_key(name): name for name in names}
-    if not (named := _answer_columns(objective)):
+def _resolve_columns(objective: LanguageObjective, index: int, names: list[str]) -> LanguageObjective:
+    """Return the objective with its default columns filled in, and all spelt as in `names`."""
+    loc = ("problem", "objectives", index)
+    names_by_key = {name_key(name): name for name in names}
+    requested = _get_answer_columns(objective)
+    if not requested:
         if isinstance(objective, StaySpec):
             if objective.prompt:
                 raise InputError((*loc, "prompt"), "with no `column`, it goes by the other objectives' prompts")
             return objective
-        named = {"column": next((name for name in _USUAL_COLUMNS if name in there), _USUAL_COLUMNS[0])}
-    named |= {"prompt": objective.prompt} if objective.prompt else {}
-    found = {field: find_column(name, names, (*loc, field)) for field, name in named.items()}
+        requested = {"column": next((name for name in _DEFAULT_COLUMNS if name in names_by_key), _DEFAULT_COLUMNS[0])}
+    if objective.prompt:
+        requested["prompt"] = objective.prompt
+    found = {field: find_column(name, names, (*loc, field)) for field, name in requested.items()}
     if len(set(found.values())) < len(found):
         raise InputError((*loc, list(found)[-1]), "the objective names this column twice: choose another")
-    usual = there.get("prompt", False) if objective.prompt is None else False
-    return objective.model_copy(update={"prompt": usual not in found.values() and usual} | found)
+    default_prompt = names_by_key.get("prompt")
+    uses_default = objective.prompt is None and default_prompt is not None and default_prompt not in found.values()
+    return objective.model_copy(update={"prompt": default_prompt if uses_default else False} | found)
 
 
-def _examples(objective: LanguageObjective, place: int, frame: pd.DataFrame, notes: list[str]) -> dict[int, Example]:
-    loc, columns = ("problem", "objectives", place), _answer_columns(objective)
-    prompts = frame[objective.prompt] if objective.prompt else [""] * len(frame)
+def _read_examples(
+    objective: LanguageObjective, index: int, frame: pd.DataFrame, notes: list[str]
+) -> dict[int, Example]:
+    """Return an objective's usable examples by row, and add warnings about the other rows to `notes`."""
+    first_field = next(iter(_get_answer_columns(objective)))
+    loc = ("problem", "objectives", index, first_field)
     examples, unprompted = {}, 0
     left_out: Counter[str] = Counter()
-    for row, prompt, *cells in zip(frame.index, prompts, *(frame[name] for name in columns.values()), strict=True):
-        filled = [cell for cell in cells if cell.strip() not in ("", "[]")]
+    for row, prompt, cells in _iterate_rows(objective, frame):
         try:
-            example = example_of(prompt, filled) if len(filled) == len(cells) else None
-        except UnfitCellError as error:
-            raise InputError((*loc, next(iter(columns))), f"row {row} {error}") from None
+            example = parse_example(prompt, cells) if all(_is_filled(cell) for cell in cells) else None
+        except InvalidCellError as error:
+            raise InputError(loc, f"row {row} {error}") from None
         if example is None or not all(answer.strip() for answer in example.answers):
             left_out["have no text for it, or half a pair"] += 1
         elif len(set(example.answers)) < len(cells):
             left_out["have the same text twice"] += 1
         else:
-            examples[row], unprompted = example, unprompted + (not example.prompt)
+            examples[row] = example
+            if not example.prompt:
+                unprompted += 1
     notes += [f"{objective.name}: {count:,} rows {why}, and are left out." for why, count in left_out.items()]
     if objective.prompt and unprompted:
         notes.append(f"{objective.name}: {unprompted:,} rows have no prompt, and are learned without one.")
     if len(examples) < limits.FEWEST_TEXTS:
         cause = f"only {len(examples)} rows can be used, and an objective needs at least {limits.FEWEST_TEXTS}"
-        raise InputError((*loc, next(iter(columns))), cause)
+        raise InputError(loc, cause)
     return examples
 
 
-def _families(examples: Examples) -> list[list[int]]:
-    """The rows that must stay in one split, since they share a prompt or else an answer."""
+def _group_rows(examples: Examples) -> list[list[int]]:
+    """Group the rows that must stay in one split, since they share a prompt or else an answer."""
     from scipy.sparse import coo_array, csgraph
 
-    rows = sorted({row for own in examples.values() for row in own})
-    asking: dict[object, set[int]] = defaultdict(set)
-    for own in examples.values():
-        for row, example in own.items():
-            asking[tuple(message["content"].strip() for message in as_chat(example.prompt))].add(row)
-    sharing = {key: own for key, own in asking.items() if key and len(own) <= _COMMON * len(rows)}
-    by_prompt = set().union(*sharing.values())
-    for own in examples.values():
-        for row in own.keys() - by_prompt:
-            sharing.setdefault(own[row].answers[0].strip(), set()).add(row)
-    links = np.array([(min(own), row) for own in sharing.values() if len(own) <= _COMMON * len(rows) for row in own])
-    ends = links.reshape(-1, 2).T.astype(int)
-    graph = coo_array((np.ones(len(links)), tuple(ends)), shape=(rows[-1] + 1,) * 2)
-    labels, families = csgraph.connected_components(graph, directed=False)[1], defaultdict(list)
+    rows = sorted({row for by_row in examples.values() for row in by_row})
+    max_group = _MAX_GROUP_SHARE * len(rows)
+    rows_by_prompt: dict[object, set[int]] = defaultdict(set)
+    for by_row in examples.values():
+        for row, example in by_row.items():
+            rows_by_prompt[tuple(message["content"].strip() for message in as_chat(example.prompt))].add(row)
+    rows_by_text = {prompt: group for prompt, group in rows_by_prompt.items() if prompt and len(group) <= max_group}
+    # A row with no prompt, or with a common one, is grouped by its first answer instead.
+    grouped_by_prompt = set().union(*rows_by_text.values())
+    for by_row in examples.values():
+        for row in by_row.keys() - grouped_by_prompt:
+            rows_by_text.setdefault(by_row[row].answers[0].strip(), set()).add(row)
+
+    # A row may be in several of these sets, so the groups are the connected components of a graph of the rows.
+    edges = []
+    for group in rows_by_text.values():
+        if len(group) <= max_group:
+            first = min(group)
+            edges += [(first, row) for row in group]
+    sources, targets = np.array(edges).reshape(-1, 2).T.astype(int)
+    nodes = rows[-1] + 1
+    graph = coo_array((np.ones(len(edges)), (sources, targets)), shape=(nodes, nodes))
+    _, labels = csgraph.connected_components(graph, directed=False)
+    groups = defaultdict(list)
     for row in rows:
-        families[labels[row]].append(row)
-    return list(families.values())
+        groups[labels[row]].append(row)
+    return list(groups.values())
 
 
 def _split(spec: LanguageModelSpec, examples: Examples) -> dict[str, Examples]:
-    """Each held-out split takes whole families until every objective has its rows."""
-    wanted = {place: spec.held_out_rows or _usual_held_out(len(own)) for place, own in examples.items()}
-    splits: dict[str, Examples] = {name: {place: {} for place in examples} for name in ("train", "validation", "test")}
-    families = _families(examples)
-    for number in np.random.default_rng(spec.split_seed).permutation(len(families)):
-        own = {place: {row: rows[row] for row in families[number] if row in rows} for place, rows in examples.items()}
-        lacking = (n for n in ("test", "validation") if any(own[p] and len(splits[n][p]) < wanted[p] for p in own))
-        name = next(lacking, "train")
-        for place, rows in own.items():
-            splits[name][place] |= rows
-    for place, rows in examples.items():
-        if (count := len(splits["train"][place])) < len(rows) / 4 or not splits["validation"][place]:
-            cause = f"it leaves {spec.objectives[place].name!r} {count:,} of its {len(rows):,} rows to learn from"
+    """Deal out whole groups in random order: to test and validation until every objective has its rows, then train."""
+    wanted = {index: spec.held_out_rows or _count_default_held_out(len(by_row)) for index, by_row in examples.items()}
+    splits: dict[str, Examples] = {name: {index: {} for index in examples} for name in ("train", "validation", "test")}
+
+    def choose_split(group: Examples) -> str:
+        for name in ("test", "validation"):
+            if any(group[index] and len(splits[name][index]) < wanted[index] for index in group):
+                return name
+        return "train"
+
+    groups = _group_rows(examples)
+    for number in np.random.default_rng(spec.split_seed).permutation(len(groups)):
+        group: Examples = {}
+        for index, by_row in examples.items():
+            group[index] = {row: by_row[row] for row in groups[number] if row in by_row}
+        name = choose_split(group)
+        for index, by_row in group.items():
+            splits[name][index] |= by_row
+    for index, by_row in examples.items():
+        count = len(splits["train"][index])
+        if count < len(by_row) / 4 or not splits["validation"][index]:
+            cause = f"it leaves {spec.objectives[index].name!r} {count:,} of its {len(by_row):,} rows to learn from"
             raise InputError(("problem", "held_out_rows"), f"{cause}. Rows that share a prompt or a text stay together")
     return splits

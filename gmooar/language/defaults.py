@@ -12,7 +12,7 @@ from gmooar.training.presets import choose_preset_defaults
 
 
 def choose_defaults(run: RunSpec, facts: DataFacts) -> Defaults:
-    """Gives the defaults of a run that tunes a language model."""
+    """Return the defaults for a `run` that tunes a language model, given the `facts` about its data."""
     training = size_training(
         facts.rows,
         steps=100,

@@ -1,4 +1,4 @@
-"""A language model's solution in PEFT's format for LoRA, which needs nothing of ours to run."""
+"""Writes a language model's solution in PEFT's format for LoRA, which runs without gmooar."""
 
 import json
 import posixpath
@@ -26,15 +26,26 @@ if TYPE_CHECKING:
 
 _CONFIG, _WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 _CARD, _TEMPLATE = "README.md", "chat_template.jinja"
-_OUR_CARD = re.compile(r"^gmooar \S+ trained it for ", re.MULTILINE)
+_OUR_CARD_PATTERN = re.compile(r"^gmooar \S+ trained it for ", re.MULTILINE)
 
 
 def lora_files(problem: LanguageProblem, adapters: Adapters, vector: Tensor) -> dict[str, bytes]:
+    """Build the config and the weights file of one solution as a PEFT adapter.
+
+    Args:
+        problem: Names the base model.
+        adapters: The trained adapters.
+        vector: The solution's preference, shape (objectives,).
+
+    Returns:
+        The files' contents by name.
+    """
     factors, tensors = adapters.adapter(vector), {}
-    rank = max(len(down) for _, down in factors.values())  # a narrow layer's is lower
-    for name, (up, down) in factors.items():
-        tensors[f"base_model.model.{name}.lora_A.weight"] = functional.pad(down, (0, 0, 0, rank - len(down)))
-        tensors[f"base_model.model.{name}.lora_B.weight"] = functional.pad(up, (0, rank - len(down)))
+    rank = max(len(lora_a) for _, lora_a in factors.values())
+    for name, (lora_b, lora_a) in factors.items():
+        missing_rank = rank - len(lora_a)  # a narrow layer has a lower rank, and is padded with zeros
+        tensors[f"base_model.model.{name}.lora_A.weight"] = functional.pad(lora_a, (0, 0, 0, missing_rank))
+        tensors[f"base_model.model.{name}.lora_B.weight"] = functional.pad(lora_b, (0, missing_rank))
     config = {
         "peft_type": "LORA",
         "task_type": "CAUSAL_LM",
@@ -52,46 +63,75 @@ def lora_files(problem: LanguageProblem, adapters: Adapters, vector: Tensor) -> 
     return {_CONFIG: json.dumps(config, indent=2).encode(), _WEIGHTS: weights}
 
 
-def _as_text(text: object) -> str:
-    """In Markdown."""
+def _escape_markdown(text: object) -> str:
+    """Return `text` on one line, with Markdown's special characters escaped."""
     return re.sub(r"[\\`*_\[\]<>|&#!~$]", r"\\\g<0>", " ".join(str(text).split()))
 
 
 def write_adapter(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Replaces the adapter in a folder as one step."""
+    """Replace the adapter in `folder` by `files`, as one step."""
     replace_files(folder, files, _list_adapter_files, _CONFIG)
 
 
 def _list_adapter_files(folder: Path) -> list[str]:
-    """Lists the files of the adapter that we wrote to a folder, which its model card shows to be ours."""
+    """List the files of an adapter that gmooar wrote to a folder, or none unless its model card shows that it did."""
     card, template = folder / _CARD, folder / _TEMPLATE
-    if not card.is_file() or not _OUR_CARD.search(text := card.read_text("utf-8", errors="replace")):
+    if not card.is_file():
+        return []
+    text = card.read_text("utf-8", errors="replace")
+    if not _OUR_CARD_PATTERN.search(text):
         return []
     subfolders = ["", *re.findall(r"`(objectives/[a-z0-9-]+)`", text)]
-    names = [_CARD, *(posixpath.join(subfolder, name) for subfolder in subfolders for name in (_CONFIG, _WEIGHTS))]
+    names = [_CARD]
+    for subfolder in subfolders:
+        names += [posixpath.join(subfolder, _CONFIG), posixpath.join(subfolder, _WEIGHTS)]
     if template.is_file() and template.read_bytes() == PLAIN_TEMPLATE.encode():
         names.append(_TEMPLATE)
     return [name for name in names if (folder / name).is_file()]
 
 
-def files(
+def _name_subfolder(number: int, objective: str) -> str:
+    slug = "-".join(re.findall("[a-z0-9]+", objective.lower()))[:40]
+    return f"objectives/{number}-{slug}".rstrip("-")
+
+
+def build_adapter_files(
     problem: LanguageProblem,
-    family: "ConditionedModel",
+    conditioned: "ConditionedModel",
     summary: Summary,
     preference: list[float],
     selection: Selection,
 ) -> dict[str, bytes]:
-    """Makes the adapter at a preference. Its card gives the figures of `selection`, which may be of a point nearby."""
-    adapters, names = cast(Adapters, family.network), summary.description.objective_names
-    words = ("-".join(re.findall("[a-z0-9]+", name.lower()))[:40] for name in names)
-    folders = [f"objectives/{place}-{name}".rstrip("-") for place, name in enumerate(words, 1)]
-    found = lora_files(problem, adapters, family.vectors([preference])[0])
-    for folder, corner in zip(folders, family.vectors(torch.eye(len(names)).tolist()), strict=True):
-        found |= {f"{folder}/{name}": data for name, data in lora_files(problem, adapters, corner).items()}
-    if own_template := problem.stored.chat and not problem.base.tokenizer.chat_template:
-        found[_TEMPLATE] = PLAIN_TEMPLATE.encode()
-    card = load_template("gmooar.language", "model_card.md")
-    facts = {"summary": summary, "selection": selection, "folders": folders, "version": find_version()}
-    facts["preference"] = preference
-    prompting = {"chat": problem.stored.chat, "own_template": own_template}
-    return found | {_CARD: card.render(facts | prompting, text=_as_text, base=problem.base_model).encode()}
+    """Build the adapter at a preference, an adapter for each objective, and the model card.
+
+    Args:
+        problem: Names the base model, and says how prompts are formatted.
+        conditioned: Holds the trained adapters.
+        summary: The trained model's summary.
+        preference: One weight for each objective, with a sum of 1.
+        selection: The solution whose figures the card gives, which may be a nearby one.
+
+    Returns:
+        The files' contents by relative path, with a chat template if the base model needs one and has none.
+    """
+    adapters, names = cast(Adapters, conditioned.network), summary.description.objective_names
+    folders = [_name_subfolder(number, name) for number, name in enumerate(names, 1)]
+    files = lora_files(problem, adapters, conditioned.vectors([preference])[0])
+    corners = conditioned.vectors(torch.eye(len(names)).tolist())
+    for folder, corner in zip(folders, corners, strict=True):
+        files |= {f"{folder}/{name}": data for name, data in lora_files(problem, adapters, corner).items()}
+    own_template = problem.stored.chat and not problem.base.tokenizer.chat_template
+    if own_template:
+        files[_TEMPLATE] = PLAIN_TEMPLATE.encode()
+    card = load_template("gmooar.language", "model_card.md").render(
+        summary=summary,
+        selection=selection,
+        folders=folders,
+        version=find_version(),
+        preference=preference,
+        chat=problem.stored.chat,
+        own_template=own_template,
+        text=_escape_markdown,
+        base=problem.base_model,
+    )
+    return files | {_CARD: card.encode()}

@@ -14,70 +14,98 @@ from gmooar.runtime.hub import ModelFiles, refusal
 from gmooar.runtime.pretrained_loading import loading, tokenizer_in, weights_in
 
 Updates = Mapping[str, Callable[[Tensor], Tensor]]
-"""By layer, from its inputs to what is added to its outputs. Both have the shape (rows, tokens, features)."""
+"""By layer name, a function from its inputs to what is added to its outputs, both of shape (rows, tokens, features)."""
 
-_ROUTED = re.compile(r"\bexperts\.|\brouter\b|\.gate$")  # these do not see a row's tokens in order
+# The routed layers of a mixture of experts take no update, since they do not see a row's tokens in order.
+_ROUTED_LAYERS = re.compile(r"\bexperts\.|\brouter\b|\.gate$")
 
 
-class _Pass(threading.local):
-    """Each thread's own, so that many can run one model at once, each as another solution."""
+class _PassState(threading.local):
+    """The present pass's arguments for the hooks. Each thread has its own, so threads can run different solutions."""
 
     updates: Updates = {}
     rows = 0
-    wanted: Tensor | None = None
+    logits_mask: Tensor | None = None
 
 
 class LanguageModel:
-    """It is no module, so that nothing which holds it saves, copies or moves it."""
+    """A frozen causal language model and its tokenizer, with hooks that add updates to its linear layers.
+
+    It is no `nn.Module`, so that nothing which holds it saves, copies or moves it.
+
+    Args:
+        name: The model's name, for messages.
+        files: Its config, weights and tokenizer.
+        device: Where it runs. It is in bfloat16 on a CUDA GPU that has that type, and otherwise in float32.
+
+    Attributes:
+        context: The most tokens that it reads.
+        end_tokens: The ids of the tokens that end a text.
+        transposed: Whether its matrices are stored as GPT-2's are, with the inputs first.
+        matrices: The numbers of outputs and inputs of each layer that takes an update, by name.
+    """
 
     def __init__(self, name: str, files: ModelFiles, device: torch.device) -> None:
-        halved = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        use_bfloat16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         with loading(name):
             from transformers.pytorch_utils import Conv1D
 
-            kinds = files.settings("config.json").get("architectures") or ["ForCausalLM"]
-            if not kinds[0].endswith(("ForCausalLM", "LMHeadModel")) or kinds[0].startswith("Bert"):
-                raise refusal(f"{name} is a {kinds[0]}, and no causal language model: choose one that writes text")
-            model, _ = weights_in(files, "AutoModelForCausalLM", torch.bfloat16 if halved else torch.float32)
+            architectures = files.settings("config.json").get("architectures") or ["ForCausalLM"]
+            if not architectures[0].endswith(("ForCausalLM", "LMHeadModel")) or architectures[0].startswith("Bert"):
+                raise refusal(
+                    f"{name} is a {architectures[0]}, and no causal language model: choose one that writes text"
+                )
+            model, _ = weights_in(files, "AutoModelForCausalLM", torch.bfloat16 if use_bfloat16 else torch.float32)
             self.tokenizer = tokenizer_in(files)
             if self.tokenizer.eos_token_id is None or len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
                 raise ValueError("it has no tokenizer with a token that ends a text")
-        self.model, self.device, self._pass = model.eval().requires_grad_(False).to(device), device, _Pass()
+        self.model, self.device, self._pass = model.eval().requires_grad_(False).to(device), device, _PassState()
         self.context: int = min(getattr(model.config, "max_position_embeddings", 0) or limits.TOKENS, limits.TOKENS)
-        ends = model.generation_config.eos_token_id
-        self.ends = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
+        configured = model.generation_config.eos_token_id
+        configured_ends = configured if isinstance(configured, list) else [configured]
+        self.end_tokens = {self.tokenizer.eos_token_id, *configured_ends} - {None}
         head = model.get_output_embeddings()
         layers = {
             name: layer
             for name, layer in model.named_modules()
-            if isinstance(layer, nn.Linear | Conv1D) and layer is not head and not _ROUTED.search(name)
+            if isinstance(layer, nn.Linear | Conv1D) and layer is not head and not _ROUTED_LAYERS.search(name)
         }
         self.transposed = any(isinstance(layer, Conv1D) for layer in layers.values())
-        """Whether its matrices are stored as GPT-2's are, with the inputs first."""
-        self.matrices = {
-            name: tuple(layer.weight.shape[:: -1 if self.transposed else 1]) for name, layer in layers.items()
-        }
-        """The outputs and inputs of each layer that takes an update."""
+        shapes = {name: tuple(layer.weight.shape) for name, layer in layers.items()}
+        self.matrices = {name: shape[::-1] if self.transposed else shape for name, shape in shapes.items()}
         for name, layer in layers.items():
-            layer.register_forward_hook(partial(_updated, self._pass, name))
-        head.register_forward_pre_hook(partial(_narrowed, self._pass))
+            layer.register_forward_hook(partial(_add_update, self._pass, name))
+        head.register_forward_pre_hook(partial(_select_positions, self._pass))
 
-    def run(self, tokens: Tensor, updates: Updates, wanted: Tensor | None = None, **options: Any) -> Any:
-        """Rows are padded at their ends, which no earlier token sees. `wanted` marks the places that need logits."""
-        self._pass.updates, self._pass.rows, self._pass.wanted = updates, len(tokens), wanted
+    def run(self, tokens: Tensor, updates: Updates, logits_mask: Tensor | None = None, **options: Any) -> Any:
+        """Run the model once, with one set of updates.
+
+        Args:
+            tokens: Token ids, shape (rows, tokens). Padding must be at the rows' ends, where no earlier token sees it.
+            updates: What to add to the layers' outputs.
+            logits_mask: Marks the positions that need logits, shape (rows, tokens). By default, all do.
+            **options: Further arguments of the model's `forward`.
+
+        Returns:
+            The model's output. With a mask, its logits have the shape (1, marked positions, vocabulary).
+        """
+        self._pass.updates, self._pass.rows, self._pass.logits_mask = updates, len(tokens), logits_mask
         try:
             return self.model(input_ids=tokens.to(self.device), **{"use_cache": False} | options)
         finally:
             vars(self._pass).clear()
 
 
-def _updated(now: _Pass, name: str, _: nn.Module, args: tuple[Tensor, ...], output: Tensor) -> Tensor:
-    if name not in now.updates:
+def _add_update(state: _PassState, name: str, _: nn.Module, args: tuple[Tensor, ...], output: Tensor) -> Tensor:
+    if name not in state.updates:
         return output
-    inputs = args[0].reshape(now.rows, -1, args[0].shape[-1])  # some models lay all rows end to end
-    return output + now.updates[name](inputs).view(output.shape).to(output.dtype)
+    inputs = args[0].reshape(state.rows, -1, args[0].shape[-1])  # some models lay all rows end to end
+    return output + state.updates[name](inputs).view(output.shape).to(output.dtype)
 
 
-def _narrowed(now: _Pass, _: nn.Module, args: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    """The head is half of a small model's cost, and a prompt's or the padding's logits are not needed."""
-    return args if now.wanted is None else (args[0][now.wanted][None],)
+def _select_positions(state: _PassState, _: nn.Module, args: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """Pass only the masked positions to the head, which is half of a small model's cost.
+
+    The logits of a prompt or of padding are not needed.
+    """
+    return args if state.logits_mask is None else (args[0][state.logits_mask][None],)

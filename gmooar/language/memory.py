@@ -1,4 +1,4 @@
-"""The least memory that a step takes for a language model."""
+"""Estimates the least memory that a training step takes for a language model."""
 
 from statistics import fmean
 
@@ -10,7 +10,7 @@ from gmooar.schema.pretrained import SAMPLED_ROWS, PretrainedBytes, count_rows_i
 
 
 def estimate_model_bytes(spec: LanguageModelSpec, table: Table, batch_size: int, on_gpu: bool) -> PretrainedBytes:
-    """Estimates the model's memory from its config and a sample of the table.
+    """Estimate the model's memory from its config and a sample of the table.
 
     Args:
         spec: A checked spec. A model that is not on this machine counts as 0.
@@ -25,15 +25,16 @@ def estimate_model_bytes(spec: LanguageModelSpec, table: Table, batch_size: int,
     context = size.context(spec.max_length)
     texts, predicted_tokens, longest = 0.0, 0.0, 0
     for sample in samples:
-        in_batch = count_rows_in_batch(sample.training_rows, max(batch_size // len(samples), 1)) * sample.texts_a_row
+        rows_in_batch = count_rows_in_batch(sample.training_rows, max(batch_size // len(samples), 1))
+        texts_in_batch = rows_in_batch * sample.texts_per_row
         prompts = size.count_tokens(sample.prompts, spec.max_length)
         answers = size.count_tokens(sample.answers, spec.max_length)
         pairs = list(zip(prompts, answers, strict=True))
         # A long prompt is cut first, down to half of the context.
         kept = [min(answer, context - min(prompt, context // 2)) for prompt, answer in pairs]
-        texts += in_batch
-        predicted_tokens += in_batch * fmean(kept)
-        longest = max(longest, *(min(prompt + answer, context) for prompt, answer in pairs))
+        texts += texts_in_batch
+        predicted_tokens += texts_in_batch * fmean(kept)
+        longest = max(longest, max(min(prompt + answer, context) for prompt, answer in pairs))
     # The logits and their gradient are held at once and, unless the model only imitates, the base model's logits too.
     logit_copies = 2 if all(isinstance(objective, ImitateSpec) for objective in spec.objectives) else 3
     numbers = texts * longest * size.kept_a_token + logit_copies * predicted_tokens * size.setting("vocab_size")

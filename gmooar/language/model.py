@@ -10,7 +10,7 @@ from gmooar.core.exportable import ExportableModel
 from gmooar.core.report import load_template, render_page
 from gmooar.io.table_data import TableData, zipped
 from gmooar.language import export
-from gmooar.language.generation import written
+from gmooar.language.generation import generate_pieces
 from gmooar.language.messages import Request, Written
 from gmooar.language.problem import LanguageProblem
 from gmooar.schema.goal import GoalLike
@@ -44,34 +44,39 @@ class TunedLanguageModel(ExportableModel):
         temperature: float | None = None,
         seed: int | None = None,
     ) -> str:
-        """Gives the text that the solution of a preference writes after a prompt.
+        """Return the text that one solution writes after a prompt.
 
         Args:
             prompt: Some text, or a chat's messages.
             preference: One weight for each objective.
-            max_tokens: The most that it writes. The default is 100.
-            temperature: The default is 0.8. With 0, it takes the likeliest token each time.
-            seed: Of the sampling. The default is 0.
+            max_tokens: The most tokens to write. The default is 100.
+            temperature: The sampling temperature. The default is 0.8. With 0, the likeliest token is taken each time.
+            seed: The seed of the sampling. The default is 0.
+
+        Raises:
+            InputError: If the prompt does not fit the model's context or its chat template.
         """
-        request = Request.given(prompt=prompt, max_tokens=max_tokens, temperature=temperature, seed=seed)
+        request = Request.from_options(prompt=prompt, max_tokens=max_tokens, temperature=temperature, seed=seed)
         return "".join(piece.text for piece in self.stream(request, preference))
 
     def stream(self, request: Request, preference: Sequence[float]) -> Iterator[Written]:
-        """Gives the pieces of `generate`'s text as they are written."""
+        """Iterate over the pieces of the text for `request` at `preference`, as they are generated."""
         problem = self.problem
-        updates = problem.updates_at(self.conditioned.network, self._make_vector(preference))
-        return written(problem.base, problem.format, updates, request)
+        updates = problem.build_updates(self.conditioned.network, self._make_vector(preference))
+        return generate_pieces(problem.base, problem.format, updates, request)
 
     def predict_file(self, file: Path | None, preference: Sequence[float]) -> dict[str, str]:
-        """Gives what `gmooar predict` prints as JSON: the text that follows the prompt in a file, or no prompt."""
+        """Return what `gmooar predict` prints as JSON: the text at `preference` after the prompt in `file`, if any."""
         prompt = "" if file is None else file.read_text("utf-8-sig", errors="replace").removesuffix("\n")
         return {"text": self.generate(prompt, preference=preference)}
 
     def save_adapter(self, folder: str | Path, preference: Sequence[float]) -> None:
-        """Saves the solution of a preference as a PEFT adapter with a model card.
+        """Save one solution as a PEFT adapter with a model card.
 
-        Its subfolder `objectives` has an adapter for each objective. An earlier adapter in the folder is replaced as
-        one step, and no other file is touched.
+        Args:
+            folder: Where to write. Its subfolder `objectives` gets an adapter for each objective. An earlier adapter
+                there is replaced as one step, and no other file is touched.
+            preference: One weight for each objective.
         """
 
         def write() -> dict[str, bytes]:
@@ -82,23 +87,28 @@ class TunedLanguageModel(ExportableModel):
         write_once(Path(folder), f"{self.fingerprint}/adapter at {self._normalize(preference)}", write)
 
     def export(self, preference: Sequence[float]) -> bytes:
-        """Gives a zip file of what `save_adapter` writes."""
+        """Return a zip file of what `save_adapter` writes for `preference`."""
         return zipped(self._make_adapter_files(preference).items())
 
     def write_export(self, folder: Path, preference: Sequence[float]) -> str:
-        """Writes the adapter's files to a folder, as `save_adapter` does."""
+        """Write the adapter at `preference` to `folder`, as `save_adapter` does, and return a name for what it is."""
         self.save_adapter(folder, preference)
         return "a PEFT adapter"
 
     def report(self, preference: Sequence[float], goal: GoalLike | None = None) -> str:
-        """Writes a self-contained HTML page. Given the `goal` that selected the preference, it states the rule."""
+        """Render a self-contained HTML report on one solution.
+
+        Args:
+            preference: One weight for each objective.
+            goal: The goal that selected the preference. If given, the report states that rule.
+        """
         shown_spec = self.spec.model_dump(mode="json", exclude_none=True)
         shown_spec["problem"]["dataset"] = "texts.jsonl"
         template = load_template("gmooar.language", "report.html")
         return render_page(template, self.spec, self.summary, self.selection_at(preference, goal), shown_spec)
 
     def describe_saved_data(self) -> str:
-        """Says in words which texts the files hold with `include_data`."""
+        """Say in words which texts the files hold with `include_data`."""
         return self.problem.describe_saved_rows()
 
     def _make_adapter_files(self, preference: Sequence[float]) -> dict[str, bytes]:
@@ -107,7 +117,7 @@ class TunedLanguageModel(ExportableModel):
         if not self.has_data:  # the card then quotes the nearest solution whose figures are stored
             stored = (point.preference for point in self.summary.validation.points)
             scored = min(stored, key=lambda other: math.dist(other, weights))
-        return export.files(problem, self.conditioned, self.summary, weights, self.selection_at(scored))
+        return export.build_adapter_files(problem, self.conditioned, self.summary, weights, self.selection_at(scored))
 
     def _make_saved_summary(self, include_data: bool) -> Summary:
         return self.summary if include_data else self.summary.model_copy(update={"prompts": []})

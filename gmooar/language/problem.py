@@ -1,10 +1,10 @@
-"""A language model's problem. Its base model is no part of the network, which is the adapters alone."""
+"""The problem of tuning a language model. It holds the base model itself, and its network is the adapters alone."""
 
 import hashlib
 import itertools
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast, get_args
 
 import numpy as np
@@ -38,23 +38,39 @@ if TYPE_CHECKING:
     from gmooar.core.conditioner import Conditioner
     from gmooar.language.adapters import Adapters
 
-_FACTS, _HELD_OUT = "language.json", "held-out.json"
+_METADATA_FILE, _HELD_OUT_FILE = "language.json", "held-out.json"
 _SCORED_TOKENS = {"cpu": 512, "gpu": 2_048}
-"""In one pass. A token's logits take 200 kB or more."""
+"""The most tokens in one pass of scoring. A token's logits take 200 kB or more."""
 
 
 class Stored(BaseModel):
+    """What a saved model records about its problem, beside the held-out tokens."""
+
     base: UsedModel
     chat: bool
+    """Whether a prompt that is text is formatted as a user's message."""
     rows: dict[str, int]
     notes: list[str]
     prompts: list[str]
+    """A few validation prompts, to show as examples."""
     checksum: str | None = None
-    """Of the held-out tokens, in a model that is saved without them."""
+    """The checksum of the held-out tokens, in a model that is saved without them."""
+
+
+def _read_tokens(rows: list[Any]) -> list[Tokens]:
+    return [Tokens([np.array(text, np.int32) for text in texts], start) for texts, start in rows]
 
 
 class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrainedModels, SavesData):
-    """Tokenized texts, and the frozen language model whose adapters learn from them."""
+    """Tokenized texts, and the frozen language model whose adapters learn from them.
+
+    Args:
+        spec: The problem's spec, with its columns filled in.
+        stored: The facts that are saved with a model.
+        tokens: The examples by split, and then by the objective's index. A loaded model has only the held-out splits,
+            or none.
+        base: The base model, if it is loaded already. Otherwise it is loaded on the CPU when it is first needed.
+    """
 
     Settings = LanguageSettings
 
@@ -65,12 +81,12 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
         tokens: Mapping[str, Mapping[int, list[Tokens]]],
         base: LanguageModel | None = None,
     ) -> None:
-        """`tokens` are by split, and then by the objective's place."""
-        self.spec, self.stored, self._tokens, self._loaded = spec, stored, tokens, base
+        self.spec, self.stored, self._tokens, self._loaded_base = spec, stored, tokens, base
         self.description = spec.describe()
 
     @classmethod
     def from_spec(cls, spec: LanguageModelSpec, table: Table | None) -> Source:
+        """Split the table's examples. The source that is returned tokenizes them when it is configured."""
         from gmooar.language.tokenized import CorpusSource
 
         assert table is not None
@@ -78,20 +94,18 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
 
     @classmethod
     def from_files(cls, spec: LanguageModelSpec, files: Mapping[str, bytes]) -> Source:
-        tokens = {
-            split: {
-                int(place): [Tokens([np.array(text, np.int32) for text in texts], start) for texts, start in rows]
-                for place, rows in own.items()
-            }
-            for split, own in json.loads(files.get(_HELD_OUT, "{}")).items()
-        }
-        return cls(spec, Stored.model_validate_json(files[_FACTS]), tokens)
+        """Read the stored facts, and the held-out tokens if they were saved, without loading the base model."""
+        tokens = {}
+        for split, by_objective in json.loads(files.get(_HELD_OUT_FILE, "{}")).items():
+            tokens[split] = {int(index): _read_tokens(rows) for index, rows in by_objective.items()}
+        return cls(spec, Stored.model_validate_json(files[_METADATA_FILE]), tokens)
 
     def to_files(self, include_data: bool) -> dict[str, bytes]:
+        """Write the stored facts, with the held-out tokens and example prompts, or else with only a checksum."""
         if include_data:
-            return {_FACTS: self.stored.model_dump_json().encode(), _HELD_OUT: self._dump_held_out()}
+            return {_METADATA_FILE: self.stored.model_dump_json().encode(), _HELD_OUT_FILE: self._dump_held_out()}
         facts = self.stored.model_copy(update={"prompts": [], "checksum": self._checksum})
-        return {_FACTS: facts.model_dump_json().encode()}
+        return {_METADATA_FILE: facts.model_dump_json().encode()}
 
     def _dump_held_out(self) -> bytes:
         held_out = {split: self._get_held_out(split) for split in get_args(Split)}
@@ -108,14 +122,17 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
 
     @property
     def has_rows(self) -> bool:
+        """Whether it holds its tokenized texts."""
         return bool(self._tokens)
 
     def describe_saved_rows(self) -> str:
+        """Say in words which texts `to_files` holds with `include_data`."""
         return f"the prompts and texts of {self.rows['validation'] + self.rows['test']:,} validation and test rows"
 
     def with_data(
         self, spec: LanguageModelSpec, data: "TableData | None", test_data: "TableData | None"
     ) -> "LanguageProblem":
+        """Split and tokenize `data` again, and raise WrongDataError unless it gives the same held-out tokens."""
         assert data is not None
         try:
             source = self.from_spec(spec, read_verbatim(TableFile(file_bytes(data), spec.read or ReadOptions())))
@@ -128,117 +145,160 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
 
     @shared_property
     def base(self) -> LanguageModel:
-        """A saved model's stored figures need none."""
-        return self._loaded or base_model(self.stored.base, CPU)
+        """The frozen language model. It is loaded on first use, since a saved model's stored figures do not need it."""
+        return self._loaded_base or base_model(self.stored.base, CPU)
 
     @property
     def format(self) -> Format:
+        """The way in which prompts and answers become the base model's tokens."""
         return Format(self.base.tokenizer, self.stored.chat)
 
     @property
     def scoring_device(self) -> torch.device:
-        return self._loaded.device if self._loaded else CPU
+        """The device of the base model that the problem was built with, or else the CPU."""
+        return self._loaded_base.device if self._loaded_base else CPU
 
     def runs_well_on(self, gpu: torch.device) -> bool:
+        """Return True: any GPU is preferred to the CPU."""
         return True
 
     @property
     def rows(self) -> dict[str, int]:
+        """The number of the table's rows in each split."""
         return self.stored.rows
 
     @property
     def notes(self) -> list[str]:
+        """Warnings from splitting and tokenizing the texts."""
         return self.stored.notes
 
     @property
     def base_model(self) -> UsedModel:
+        """The base model's name, revision and checksum."""
         return self.stored.base
 
     @property
     def prompts(self) -> list[str]:
+        """A few validation prompts to show as examples, or none in a model that was saved without its data."""
         return self.stored.prompts
 
     @property
     def ideal_is_zero(self) -> list[bool]:
+        """Whether each objective is a `stay`, whose KL divergence is 0 at the base model."""
         return [isinstance(objective, StaySpec) for objective in self.spec.objectives]
 
     def build_network(self) -> nn.Module:
+        """Return an empty module, since the base model is held outside the network."""
         return nn.Identity()
 
     def describe_tunable_weights(self) -> dict[str, Any]:
+        """Return the shapes of the base model's matrices, and the objectives that the base model is the best at."""
         return {"matrices": self.base.matrices, "at_base": self.ideal_is_zero}
 
     def get_summary_fields(self, fronts: Sequence[Front] = ()) -> dict[str, Any]:
+        """Return the base model and the example prompts."""
         return {"base_model": self.base_model, "prompts": self.prompts}
 
-    def _share(self, batch_size: int | None) -> int:
-        """Each objective's rows in a batch."""
+    def _count_rows_per_objective(self, batch_size: int | None) -> int:
+        """Return each objective's share of a batch's rows."""
         return max((batch_size or 1) // len(self._tokens["train"]), 1)
 
     def count_batches(self, batch_size: int | None) -> int:
-        return math.ceil(max(map(len, self._tokens["train"].values())) / self._share(batch_size))
+        """Return the number of batches in which the objective with the most rows sees each of them once."""
+        most_rows = max(len(examples) for examples in self._tokens["train"].values())
+        return math.ceil(most_rows / self._count_rows_per_objective(batch_size))
 
     def iterate_batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Texts]:
-        train, share = self._tokens["train"], self._share(batch_size)
-        orders = [shuffled_rows(len(own), share, seed * self.objectives + p, start, CPU) for p, own in train.items()]
-        for chosen in zip(*orders, strict=True):
-            examples = [(p, train[p][row]) for p, rows in zip(train, chosen, strict=True) for row in rows.tolist()]
-            yield Texts(self.base, self.spec.objectives, examples)
+        """Yield batches that the objectives share evenly. Each goes through its examples in an order of its own."""
+        train, share = self._tokens["train"], self._count_rows_per_objective(batch_size)
+        orders = [
+            shuffled_rows(len(examples), share, seed * self.objectives + index, start, CPU)
+            for index, examples in train.items()
+        ]
+        for rows_by_objective in zip(*orders, strict=True):
+            batch = []
+            for index, rows in zip(train, rows_by_objective, strict=True):
+                batch += [(index, train[index][row]) for row in rows.tolist()]
+            yield Texts(self.base, self.spec.objectives, batch)
 
     def sample_data(self) -> list[Tensor]:
-        return [torch.from_numpy(each.texts[0]) for own in self._tokens["validation"].values() for each in own[:8]]
+        """Return the tokens of each objective's first validation examples."""
+        by_objective = self._tokens["validation"].values()
+        return [torch.from_numpy(example.texts[0]) for examples in by_objective for example in examples[:8]]
 
     def compute_losses(self, network: "Conditioner", vectors: Tensor, batch: Texts) -> Tensor:
-        def sums(own: slice) -> Tensor:
-            return torch.stack([batch.take(own).sums(cast("Adapters", network), v).losses for v in vectors[:, None]])
+        """Return the batch's mean losses, over tokens or over pairs, from one pass for each vector."""
+        adapters = cast("Adapters", network)
 
-        return self.processes.by_rows(len(batch.counts), sums, 1).sum(dim=1) / batch.counts.sum(dim=0)
+        def compute_shard_losses(rows: slice) -> Tensor:
+            return torch.stack([batch.take(rows).sums(adapters, vector).losses for vector in vectors[:, None]])
+
+        return self.processes.by_rows(len(batch.counts), compute_shard_losses, 1).sum(dim=1) / batch.counts.sum(dim=0)
 
     def compute_row_losses(self, network: "Conditioner", vectors: Tensor, batch: Texts) -> Tensor:
-        def sums(own: slice) -> Tensor:
-            return batch.take(own).sums(cast("Adapters", network), vectors[own]).losses
+        """Compute each example's losses under a vector of its own, in one pass.
 
-        return self.processes.by_rows(len(vectors), sums) / batch.counts.mean(dim=0)
+        Args:
+            network: The adapters.
+            vectors: A vector for each example, shape (examples, objectives).
+            batch: The examples.
+
+        Returns:
+            The losses, shape (examples, objectives), scaled so that their mean over the examples is the batch's loss.
+        """
+
+        def compute_shard_losses(rows: slice) -> Tensor:
+            return batch.take(rows).sums(cast("Adapters", network), vectors[rows]).losses
+
+        return self.processes.by_rows(len(vectors), compute_shard_losses) / batch.counts.mean(dim=0)
 
     @torch.no_grad()
     def evaluate(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
-        examples = [(place, each) for place, own in self._get_held_out(split).items() for each in own[:rows]]
-        totals, counts = torch.zeros(len(vectors), 3, self.objectives).double(), torch.zeros(self.objectives).double()
-        for batch in self._in_passes(examples):
+        """Score solutions on the first `rows` examples of each objective, with accuracy, perplexity and margin."""
+        held_out = self._get_held_out(split)
+        examples = [(index, example) for index in held_out for example in held_out[index][:rows]]
+        totals = torch.zeros(len(vectors), 3, self.objectives).double()  # the three fields of `Sums`
+        counts = torch.zeros(self.objectives).double()
+        for batch in self._iterate_scoring_batches(examples):
             counts += batch.counts.sum(dim=0).cpu()
             for total, vector in zip(totals, vectors[:, None], strict=True):
                 stop_if_caller_left()
                 total += torch.stack(batch.sums(cast("Adapters", network), vector)).sum(dim=1).cpu()
         losses, hits, margins = (totals / counts).unbind(1)
         metrics: dict[str, Tensor] = {}
-        for place, objective in enumerate(self.spec.objectives):
-            own = {"accuracy": hits[:, place]} if isinstance(objective, ImitateSpec | PreferSpec) else {}
-            own |= {"perplexity": losses[:, place].clamp(max=80).exp()} if isinstance(objective, ImitateSpec) else {}
-            own |= {"margin": margins[:, place]} if isinstance(objective, PreferSpec) else {}
-            metrics |= {f"{objective.name}.{key}": values.to(vectors) for key, values in own.items()}
+        for index, objective in enumerate(self.spec.objectives):
+            if isinstance(objective, ImitateSpec | PreferSpec):
+                metrics[f"{objective.name}.accuracy"] = hits[:, index].to(vectors)
+            if isinstance(objective, ImitateSpec):
+                metrics[f"{objective.name}.perplexity"] = losses[:, index].clamp(max=80).exp().to(vectors)
+            if isinstance(objective, PreferSpec):
+                metrics[f"{objective.name}.margin"] = margins[:, index].to(vectors)
         return Scores(losses.to(vectors), metrics, torch.zeros(len(vectors), dtype=torch.bool))
 
-    def _in_passes(self, examples: list[tuple[int, Tokens]]) -> Iterator[Texts]:
-        """The longest first, so that little is padding."""
-        left = iter(sorted(examples, key=lambda each: -max(map(len, each[1].texts))))
-        most = _SCORED_TOKENS["cpu" if self.base.device == CPU else "gpu"]
-        for first in left:
-            fitting = most // (max(map(len, first[1].texts)) * len(first[1].texts))
-            yield Texts(self.base, self.spec.objectives, [first, *itertools.islice(left, max(fitting - 1, 0))])
+    def _iterate_scoring_batches(self, examples: list[tuple[int, Tokens]]) -> Iterator[Texts]:
+        """Yield batches of a bounded number of tokens, the longest examples first, so that little is padding."""
+        remaining = iter(sorted(examples, key=lambda example: -example[1].longest))
+        max_tokens = _SCORED_TOKENS["cpu" if self.base.device == CPU else "gpu"]
+        for index, tokens in remaining:
+            fitting = max_tokens // (tokens.longest * len(tokens.texts))
+            others = itertools.islice(remaining, max(fitting - 1, 0))
+            yield Texts(self.base, self.spec.objectives, [(index, tokens), *others])
 
-    def updates_at(self, network: "Conditioner", vector: Tensor) -> Updates:
-        """One solution's, on the base model's device."""
+    def build_updates(self, network: "Conditioner", vector: Tensor) -> Updates:
+        """Build each layer's update for the solution of the adapters `network` at `vector`, on the model's device."""
 
-        def update(up: Tensor, down: Tensor) -> Any:
-            return lambda inputs: inputs.to(down.dtype) @ down.T @ up.T
+        def build_update(lora_b: Tensor, lora_a: Tensor) -> Callable[[Tensor], Tensor]:
+            lora_b, lora_a = lora_b.to(self.base.device), lora_a.to(self.base.device)
+            return lambda inputs: inputs.to(lora_a.dtype) @ lora_a.T @ lora_b.T
 
         factors = cast("Adapters", network).adapter(vector)
-        return {name: update(*(each.to(self.base.device) for each in own)) for name, own in factors.items()}
+        return {name: build_update(lora_b, lora_a) for name, (lora_b, lora_a) in factors.items()}
 
     @torch.no_grad()
     def predict(self, network: "Conditioner", vector: Tensor, inputs: Any) -> Tensor:
+        """Return the logits, shape (rows, tokens, vocabulary), for `inputs`: token ids of shape (rows, tokens)."""
         if not (isinstance(inputs, Tensor) and inputs.ndim == 2 and inputs.dtype in (torch.int32, torch.int64)):
             raise InputError(
                 "inputs", "for a language model's text, use `generate`; for logits, give a tensor of tokens"
             )
-        return self.base.run(inputs, self.updates_at(network, vector)).logits.float().cpu()
+        return self.base.run(inputs, self.build_updates(network, vector)).logits.float().cpu()

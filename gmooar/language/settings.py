@@ -13,7 +13,7 @@ class LanguageSettings(Spec):
     """Which base model a run tunes."""
 
     base: UsedModel | None = None
-    """It has no default: a run adds the one that it found, and so resumes with the same."""
+    """None until a run records the revision that it found, so that it resumes with the same one."""
 
 
 class AdaptersSettings(ConditionerSettings):
@@ -22,4 +22,5 @@ class AdaptersSettings(ConditionerSettings):
     kind: ClassVar[str] = "adapters"
     gain: float = Field(gt=0)
     most_shared_gain: float = Field(gt=0)
-    """The shared update learns from more rows, so it has a factor of as many objectives as share it, up to this."""
+    """The cap on the shared update's factor. That is the number of objectives that share the update, since it learns
+    from the rows of them all."""

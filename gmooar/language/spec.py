@@ -21,12 +21,13 @@ class _ObjectiveSpec(Spec):
         None, description="The column of prompts: by default `prompt`, if there is one. False for none."
     )
 
-    def _metric(self, key: str, label: str, explanation: str) -> Metric:
+    def _build_metric(self, key: str, label: str, explanation: str) -> Metric:
         full_key = f"{self.name}.{key}" if key else self.name
         return Metric(key=full_key, label=f"{label} ({self.name})", explanation=explanation)
 
-    def _share(self, label: str, explanation: str) -> Metric:
-        return self._metric("accuracy", label, explanation).model_copy(update={"unit": "percent", "better": "higher"})
+    def _build_accuracy_metric(self, label: str, explanation: str) -> Metric:
+        metric = self._build_metric("accuracy", label, explanation)
+        return metric.model_copy(update={"unit": "percent", "better": "higher"})
 
 
 class ImitateSpec(_ObjectiveSpec):
@@ -36,14 +37,16 @@ class ImitateSpec(_ObjectiveSpec):
     column: Name | None = Field(None, description="By default `completion`, `messages` or `text`.")
 
     def describe(self) -> ObjectiveDescription:
-        loss = self._metric("", "Loss", "The negative log-likelihood of a token, in nats.")
-        perplexity = self._metric("perplexity", "Perplexity", "As unsure as among so many equally likely tokens.")
-        accuracy = self._share("Tokens guessed", "How often the likeliest token is the text's own.")
+        """Describe the negative log-likelihood, with perplexity as the headline and token accuracy beside it."""
+        loss = self._build_metric("", "Loss", "The negative log-likelihood of a token, in nats.")
+        perplexity = self._build_metric("perplexity", "Perplexity", "As unsure as among so many equally likely tokens.")
+        accuracy = self._build_accuracy_metric("Tokens guessed", "How often the likeliest token is the text's own.")
         measures = {"loss": loss, "plotted": loss, "headline": perplexity, "others": [accuracy]}
         return ObjectiveDescription.model_validate(measures | {"name": self.name, "type": self.type, "goal": self.goal})
 
     @property
     def goal(self) -> str:
+        """The label of this objective's end of the front."""
         return f"Most like {self.name}"
 
 
@@ -56,9 +59,12 @@ class PreferSpec(_ObjectiveSpec):
     beta: float = Field(0.1, gt=0, le=10, description="The higher, the smaller the change that satisfies it.")
 
     def describe(self) -> ObjectiveDescription:
-        loss = self._metric("", "DPO loss", "The base model's is 0.693.")
-        accuracy = self._share("Pairs won", "How often the chosen text gained more likelihood than the rejected.")
-        margin = self._metric("margin", "Margin", "The mean of how much more it gained, in nats, times beta.")
+        """Describe the DPO loss, with the share of pairs won and the margin."""
+        loss = self._build_metric("", "DPO loss", "The base model's is 0.693.")
+        accuracy = self._build_accuracy_metric(
+            "Pairs won", "How often the chosen text gained more likelihood than the rejected."
+        )
+        margin = self._build_metric("margin", "Margin", "The mean of how much more it gained, in nats, times beta.")
         return ObjectiveDescription(
             name=self.name,
             type=self.type,
@@ -78,7 +84,10 @@ class StaySpec(_ObjectiveSpec):
     column: Name | None = Field(None, description="The texts to stay near it on. By default, the other objectives'.")
 
     def describe(self) -> ObjectiveDescription:
-        loss = self._metric("", "KL divergence", "Of the next token's distribution from the base model's, in nats.")
+        """Describe the KL divergence from the base model."""
+        loss = self._build_metric(
+            "", "KL divergence", "Of the next token's distribution from the base model's, in nats."
+        )
         return ObjectiveDescription(
             name=self.name, type=self.type, goal="The base model", loss=loss, plotted=loss, headline=loss
         )
@@ -115,39 +124,44 @@ class LanguageModelSpec(UploadSpec):
 
     @field_validator("objectives")
     @classmethod
-    def _consistent(cls, objectives: list[LanguageObjective]) -> list[LanguageObjective]:
+    def _validate_objectives(cls, objectives: list[LanguageObjective]) -> list[LanguageObjective]:
         require_unique_names(objective.name for objective in objectives)
-        require_unique_names(key for each in objectives for key in {m.key for m in each.describe().metrics})
+        metric_keys = [{metric.key for metric in objective.describe().metrics} for objective in objectives]
+        require_unique_names(key for keys in metric_keys for key in keys)
         if all(isinstance(objective, StaySpec) for objective in objectives):
             raise invalid("the base model is the best at `stay`: add an objective of the type `imitate` or `prefer`")
         return objectives
 
     def describe(self) -> Description:
+        """Describe the objectives, under a title that is made of their names."""
         title = " against ".join(objective.name for objective in self.objectives)
         return Description(title=title, objectives=[each.describe() for each in self.objectives], inputs="prompts")
 
     def training_rows(self, table: "Table | None") -> float:
+        """Return the number of rows in `table`, as a rough count of the training rows."""
         assert table is not None
         return len(table.frame)
 
     def pretrained_models(self) -> list[str]:
-        """Lists the base model."""
+        """List the base model."""
         return [self.model]
 
     def estimate_pretrained_bytes(self, training: Training, table: "Table", on_gpu: bool) -> PretrainedBytes:
-        """Estimates the least memory that one step takes for the base model."""
+        """Estimate the least memory that one step takes for the base model."""
         from gmooar.language.memory import estimate_model_bytes
 
         return estimate_model_bytes(self, table, training.batch_size or 0, on_gpu)
 
     def advise_on_memory(self) -> str:
-        """Says what to change so that a run takes less memory."""
+        """Say what to change so that a run takes less memory."""
         return "lower `batch_size` or `max_length`. `gradient_accumulation_steps` makes up for a smaller batch"
 
     def checked(self, table: "Table | None") -> Self:
+        """Return the spec with its columns filled in, or raise InputError if it does not fit `table`."""
         return self.model_copy(update=dict(self.review(table).checked))
 
     def check_run(self, run: "RunSpec") -> None:
+        """Raise InputError if `run` asks for the paper's preset, for FiLM, or sets `mixed_precision`."""
         if run.preset == "paper":
             raise InputError("preset", "the paper has no language model: choose `default`")
         if run.training.mixed_precision is not None:
@@ -156,9 +170,11 @@ class LanguageModelSpec(UploadSpec):
             raise InputError("conditioning", "a language model's adapters are `low-rank`")
 
     def warnings(self, table: "Table | None") -> list[str]:
+        """Return warnings about the rows of `table` that are left out or have no prompt."""
         return self.review(table).warnings
 
     def review(self, table: "Table | None") -> Review:
+        """Read and split the examples of `table`, and return the completed spec with the warnings."""
         from gmooar.language.corpus import corpus_of
 
         assert table is not None

@@ -14,15 +14,19 @@ from gmooar.methods.strategy import StepContext, StepStrategy
 from gmooar.pareto.scalarization import weighted_sum
 from gmooar.schema.results import Rays
 
-_LEAST_CHANCE = 1e-9
+_MIN_CHANCE = 1e-9
 
 
 class PerTextStrategy(StepStrategy):
-    """Gives each text a reference vector or a corner, by importance sampling, and trains on a raw weighted sum.
+    """A strategy that gives each text a reference vector or a corner by importance sampling, with a raw weighted sum.
 
-    A text gets a vector as often as it can teach that solution: by the vector's weight on the text's objectives, and
-    by its weight away from those that the base model is the best at. The reference vectors move a few times,
-    normalized among themselves, since texts differ far more than solutions do.
+    A text gets a vector in proportion to how much it can teach that solution: the vector's weight on the text's
+    objectives, times its weight on the objectives that the base model is not already the best at. The reference vectors
+    move a few times. Their losses are then normalized among themselves, since texts differ far more than solutions do.
+
+    Args:
+        settings: The strategy's settings.
+        context: The run.
     """
 
     Settings = PerTextSettings
@@ -35,10 +39,12 @@ class PerTextStrategy(StepStrategy):
         self._prober = Prober(self.problem, self.network, self.references)
 
     def moves_vectors(self, step: int) -> bool:
+        """Return whether `step` is one of the few at which the reference vectors move."""
         return self.settings.moves.is_due(step, self.steps, len(self.references.vectors))
 
     def probe_coverage_gradient(self, batch: Texts, step: int) -> Tensor:
-        texts = batch.one_of_each()
+        """Compute the reference vectors' gradient on one text for each objective, normalized by those losses alone."""
+        texts = batch.take_one_per_objective()
         losses = self._prober.measure_solutions(texts, step)
         self.normalizer.observe(losses, weight=1)
         return self._prober.compute_coverage_gradient(texts, step, losses, self.normalizer, self.get_reference_point())
@@ -48,34 +54,47 @@ class PerTextStrategy(StepStrategy):
         return torch.cat([self.references.vectors.detach(), *corners])
 
     def _compute_chances(self, batch: Texts, vectors: Tensor) -> Tensor:
-        """Computes how likely each text is to get each vector, shape (texts, vectors), at no particular scale."""
-        learns = vectors @ (~self.normalizer.reaches_zero).to(vectors)
-        return (batch.counts > 0).to(vectors) @ self.compute_weights(vectors).T * learns + _LEAST_CHANCE
+        """Compute how likely each text is to get each vector, shape (texts, vectors), at no particular scale."""
+        weight_off_base = vectors @ (~self.normalizer.reaches_zero).to(vectors)
+        weight_on_text = (batch.counts > 0).to(vectors) @ self.compute_weights(vectors).T
+        return weight_on_text * weight_off_base + _MIN_CHANCE
 
     def draw_vectors(self, batch: Texts, step: int) -> Tensor:
+        """Draw a reference vector or a corner for each text, shape (texts, objectives)."""
         pool = self._build_pool()
         chosen = torch.multinomial(self._compute_chances(batch, pool), 1, generator=self.references.generator)
         return pool[chosen[:, 0]]
 
     def compute_text_losses(self, batch: Texts, vectors: Tensor) -> Tensor:
-        """Computes each text's losses, divided by how much likelier its vector was than by chance.
+        """Compute each text's losses, divided by how much likelier its vector was than under uniform sampling.
 
-        That keeps their mean unbiased. The shape is (texts, objectives).
+        That keeps their mean unbiased.
+
+        Args:
+            batch: The texts.
+            vectors: The vector that was drawn for each text, shape (texts, objectives).
+
+        Returns:
+            The weighted losses, shape (texts, objectives).
         """
-        usual_chances = self._compute_chances(batch, self._build_pool()).mean(dim=1)
-        likelier = self._compute_chances(batch, vectors).diagonal() / usual_chances
-        return self.problem.compute_row_losses(self.network, vectors, batch) / likelier[:, None]
+        mean_chances = self._compute_chances(batch, self._build_pool()).mean(dim=1)
+        ratios = self._compute_chances(batch, vectors).diagonal() / mean_chances
+        return self.problem.compute_row_losses(self.network, vectors, batch) / ratios[:, None]
 
     def compute_loss(self, batch: Texts, vectors: Tensor, step: int) -> tuple[Tensor, Tensor]:
+        """Return the mean of the texts' weighted sums, in the losses' own units, and the texts' points."""
         points = self.normalizer(self.compute_text_losses(batch, vectors))
         return weighted_sum(points, self.compute_weights(vectors) * self.normalizer.range).mean(), points
 
     def get_reference_point(self) -> Tensor:
+        """Return the fixed normalized reference point of the settings."""
         return torch.full_like(self.references.reference_point, self.settings.reference_at)
 
     def compute_rays(self, weights: Tensor) -> Rays:
+        """Compute the rays of a weighted sum in the losses' own units."""
         ranges = self.normalizer.range
         return compute_rays_in_units(weights, ranges, torch.ones_like(ranges))
 
     def named_state(self) -> State:
+        """Return the normalizer, which is all the state that it keeps."""
         return {"normalizer": self.normalizer}
