@@ -1,4 +1,4 @@
-"""The defaults of a table. docs/method.md gives the reasons, and times are shares of the run."""
+"""The default settings of a run on a table. Times are fractions of the run, and docs/method.md gives the reasons."""
 
 from dataclasses import replace
 from functools import partial
@@ -15,10 +15,10 @@ from gmooar.tabular.settings import (
     Bins,
     Boosting,
     Challengers,
+    EarlyStoppingRows,
     EncodingSettings,
     MultipliersSettings,
     PilotSettings,
-    Steering,
     TableNetwork,
     TableSettings,
     TunedEncodersSettings,
@@ -41,7 +41,7 @@ _OBJECTIVES = {
 
 
 def choose_defaults(run: RunSpec, facts: DataFacts) -> Defaults:
-    """Gives the defaults of a run on a user's table."""
+    """Return the defaults of a `run` on a user's table, given the `facts` about the table's size."""
     table = run.problem
     assert isinstance(table, TableSpec)
     if table.fine_tune:
@@ -51,7 +51,7 @@ def choose_defaults(run: RunSpec, facts: DataFacts) -> Defaults:
 
 
 def choose_table_defaults(run: RunSpec, facts: DataFacts, fair_decision: bool, has_encoders: bool = False) -> Defaults:
-    """Gives the defaults of a run on any table whose encoders, if it has some, stay frozen.
+    """Return the defaults of a run on any table whose encoders, if it has some, stay frozen.
 
     Args:
         run: The run's spec.
@@ -69,6 +69,7 @@ def choose_table_defaults(run: RunSpec, facts: DataFacts, fair_decision: bool, h
 
 
 def _choose_shared(run: RunSpec, facts: DataFacts, training: Training) -> Defaults:
+    """Return the preset's defaults, with the changes that apply to every table."""
     return replace(
         choose_preset_defaults(run.preset, training).with_spec(concentration=[0.5] * facts.objectives),
         precision="float64",  # so that no answer depends on the batch or the thread count
@@ -86,7 +87,7 @@ def _make_settings(widths: list[int], encoding: EncodingSettings) -> TableSettin
         encoding=encoding,
         objectives=_OBJECTIVES,
         challengers=Challengers(most_cells=10_000_000, most_outputs=32),
-        steering=Steering(share=0.2, most=500),
+        steering=EarlyStoppingRows(share=0.2, most=500),
     )
 
 

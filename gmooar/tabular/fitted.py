@@ -16,7 +16,7 @@ from gmooar.io.datasets import Cell
 from gmooar.io.table import Profile
 from gmooar.schema.description import significant
 from gmooar.tabular.objective_specs import OBJECTIVES
-from gmooar.tabular.objectives.base import Fitting, TableObjective, Task, objective_class
+from gmooar.tabular.objectives.base import Fitting, TableObjective, Task, import_objective_class
 from gmooar.tabular.objectives.fair_regression import FairRegression
 from gmooar.tabular.objectives.target import Target
 from gmooar.tabular.postprocessing.trees import Forest
@@ -29,32 +29,44 @@ from gmooar.tabular.settings import TableSettings
 from gmooar.tabular.spec import TableSpec
 
 
-def _by_type(stored: Any, info: ValidationInfo) -> TableObjective:
-    """Read a stored objective. The context has further classes that its `type` may name."""
+def _read_objective(stored: Any, info: ValidationInfo) -> TableObjective:
+    """Read a stored objective as the class that its `type` names. The validation context may list further classes."""
     if isinstance(stored, TableObjective):
         return stored
-    unlisted = {each.model_fields["type"].default: each for each in (FairRegression, *(info.context or ()))}
-    return (unlisted.get(stored["type"]) or objective_class(OBJECTIVES[stored["type"]])).model_validate(stored)
+    unregistered = {each.model_fields["type"].default: each for each in (FairRegression, *(info.context or ()))}
+    objective_class = unregistered.get(stored["type"]) or import_objective_class(OBJECTIVES[stored["type"]])
+    return objective_class.model_validate(stored)
 
 
-class Fitted(BaseModel):
+class FittedTable(BaseModel):
+    """A table's encoding and objectives, fitted to its training rows.
+
+    Attributes:
+        spec: The table's spec, with names as the table spells them.
+        encoding: How a row's cells become the network's inputs.
+        heads: The fitted objectives, in the spec's order.
+        rows: The number of rows in each split.
+        notes: Warnings about the data.
+        forest: The boosted trees of a fair decision, if it has any.
+        periods: Each split's first and last time, if the spec has `split.time`.
+        design_version: The version of the rules that split the rows, so that they can be split in the same way again.
+        images_checksum: The checksum of the held-out rows' image files, if any. Without it, images that a caller gives
+            back are not checked.
+    """
+
     spec: TableSpec
     encoding: Encoding
-    heads: list[Annotated[SerializeAsAny[TableObjective], BeforeValidator(_by_type)]]
-    """The objectives, in the spec's order."""
+    heads: list[Annotated[SerializeAsAny[TableObjective], BeforeValidator(_read_objective)]]
     rows: dict[str, int]
     notes: list[str]
     forest: Forest | None = None
     periods: dict[str, list[Cell]] = {}
-    """With `split.time`, each split's first and last."""
     design_version: int
-    """Of the rules that split its rows, so that they can be split in the same way again."""
     images_checksum: str | None = None
-    """Of the held-out rows' image files, if any. Without it, images that are given back are not checked."""
 
     @classmethod
     def read(cls, data: bytes, overrides: ObjectiveOverrides) -> Self:
-        """Read table.json, of a problem whose objectives were fitted under `overrides`."""
+        """Read `data`, the bytes of table.json, for a problem whose objectives were fitted under `overrides`."""
         return cls.model_validate_json(data, context=list(overrides.values()))
 
     @classmethod
@@ -67,50 +79,68 @@ class Fitted(BaseModel):
             overrides: The objectives that the problem measures in its own way.
         """
         table, train = design.table, design.splits["train"]
-        bins = settings.encoding.bins.for_rows(len(train)) if settings.encoding.bins else None
+        bins = settings.encoding.bins.count_for(len(train)) if settings.encoding.bins else None
         rows = table.frame if design.encodes_all_rows else table.frame.iloc[train]
         kinds = {name: table.columns[name].kind for name in design.inputs if name not in design.spec.encoders}
         return cls(
             spec=design.spec,
             encoding=Encoding.fit(rows, kinds, bins, settings.encoding.features_a_kind, settings.encoding.rows_a_value),
-            heads=_objectives(design, settings, overrides),
+            heads=_fit_objectives(design, settings, overrides),
             rows={name: len(rows) for name, rows in design.splits.items()},
             notes=advice(design) if design.advice is None else design.advice,
             periods=_describe_periods(design),
             design_version=design.spec.design_version,
         )
 
-    def stacked(self, targets: pd.DataFrame, rows: pd.DataFrame) -> Tensor:
-        """A column for each objective and then, unless all rows are alike, their weights and their customers'."""
+    def stack_targets(self, targets: pd.DataFrame, rows: pd.DataFrame) -> Tensor:
+        """Encode all objectives' targets as one tensor, which a batch can carry.
+
+        Args:
+            targets: A column for each objective.
+            rows: The same rows' cells, for the columns of sample weights and of `split.group`.
+
+        Returns:
+            Shape (rows, objectives). If rows are weighted or clustered, or a target is missing, two more columns hold
+            each row's weight and the total weight of its cluster.
+        """
         stacked = torch.stack([objective.target(targets) for objective in self.heads], dim=1)
         if not (self.spec.weights or self.spec.split.group or stacked.isnan().any()):
             return stacked
-        weights = clusters = row_weights(self.spec, rows)
+        weights = cluster_weights = compute_row_weights(self.spec, rows)
         if self.spec.split.group:
-            clusters = weights.groupby(customers(rows[self.spec.split.group])).transform("sum")
-        return torch.cat([stacked, torch.tensor(pd.concat([weights, clusters], axis=1).to_numpy()).float()], dim=1)
+            cluster_weights = weights.groupby(customers(rows[self.spec.split.group])).transform("sum")
+        weight_columns = torch.tensor(pd.concat([weights, cluster_weights], axis=1).to_numpy()).float()
+        return torch.cat([stacked, weight_columns], dim=1)
 
-    def paired(self, stacked: Tensor) -> list[tuple[TableObjective, Target]]:
+    def pair_targets(self, stacked: Tensor) -> list[tuple[TableObjective, Target]]:
+        """Return each objective with its target, from a tensor that `stack_targets` made."""
         columns = stacked.unbind(1)
         if len(columns) == len(self.heads):
             targets = [Target(values) for values in columns]
         else:
-            *own, weights, clusters = columns
-            targets = [Target(values.nan_to_num(0), weights * ~values.isnan(), weights, clusters) for values in own]
+            *value_columns, weights, cluster_weights = columns
+            targets = [
+                Target(values.nan_to_num(0), weights * ~values.isnan(), weights, cluster_weights)
+                for values in value_columns
+            ]
         pairs = list(zip(self.heads, targets, strict=True))
-        tasks = {objective.name: target for objective, target in pairs if isinstance(objective, Task)}
-        return [(each, target if each.name in tasks else replace(target, tasks=tasks)) for each, target in pairs]
+        task_targets = {objective.name: target for objective, target in pairs if isinstance(objective, Task)}
+        return [
+            (objective, target if objective.name in task_targets else replace(target, tasks=task_targets))
+            for objective, target in pairs
+        ]
 
-    def of_tasks(self, stacked: Tensor) -> list[tuple[Task, Target]]:
-        return [(objective, target) for objective, target in self.paired(stacked) if isinstance(objective, Task)]
+    def pair_task_targets(self, stacked: Tensor) -> list[tuple[Task, Target]]:
+        """Return each task with its target, from a tensor that `stack_targets` made."""
+        return [(objective, target) for objective, target in self.pair_targets(stacked) if isinstance(objective, Task)]
 
     @property
     def columns_in_use(self) -> set[str]:
-        """The inputs, labels and group columns."""
+        """The names of the input, label and group columns."""
         return {*self.encoding.kinds, *(name for objective in self.spec.objectives for name in objective.reserved)}
 
     def filter_known(self, column: str, cells: pd.Series) -> set[str]:
-        """Gives those of a column's categories that the model names anyway: as an input, a class or a group."""
+        """Return the categories in a `column`'s `cells` that the model names anyway: as an input, class or group."""
         if cells.dtype != "category":
             return set()
         keys = {key for category in self.encoding.categories if category.name == column for key in category.keys}
@@ -122,13 +152,16 @@ class Fitted(BaseModel):
         return {label for label in cells.cat.categories if category_key(label) in keys}
 
     def strip_profile(self, profile: Profile, values: Mapping[str, Collection[str]]) -> Profile:
-        """Takes from a table's profile all that quotes its cells, except for `values`, which are by column."""
-        columns = [
-            column.model_copy(
-                update={"values": [v for v in column.values if v in values.get(column.name, ())], "warnings": []}
-            )
-            for column in profile.columns
-        ]
+        """Return a copy of a table's profile that quotes none of its cells.
+
+        Args:
+            profile: The profile to copy.
+            values: By column, the listed values that may stay.
+        """
+        columns = []
+        for column in profile.columns:
+            kept = [value for value in column.values if value in values.get(column.name, ())]
+            columns.append(column.model_copy(update={"values": kept, "warnings": []}))
         conventions = profile.conventions.limited_to(self.columns_in_use | self.spec.measured_by)
         return profile.model_copy(
             update={"columns": columns, "conventions": conventions, "warnings": [], "thumbnails": []}
@@ -136,15 +169,18 @@ class Fitted(BaseModel):
 
     @property
     def trained_thresholds(self) -> dict[str, float]:
+        """The decision threshold that each classification was trained with, by name."""
         return {task.name: task.cut_off for task in self.spec.tasks if task.cut_off is not None}
 
-    def cut_at(self, thresholds: Mapping[str, float]) -> Self:
-        return self.model_copy(update={"heads": [head.cut_at(thresholds) for head in self.heads]})
+    def with_thresholds(self, thresholds: Mapping[str, float]) -> Self:
+        """Return a copy whose objectives decide at new `thresholds`, which are by task name."""
+        return self.model_copy(update={"heads": [head.with_thresholds(thresholds) for head in self.heads]})
 
 
 def _describe_periods(design: Design) -> dict[str, list[Cell]]:
-    """Gives each split's first and last time. One that few rows share is cut to its month, or to three digits."""
-    if not (column := design.spec.split.time):
+    """Return each split's first and last time. A time that few rows share is cut to its month, or to three digits."""
+    column = design.spec.split.time
+    if not column:
         return {}
     times, kind = design.table.frame[column], design.table.columns[column].kind
 
@@ -154,32 +190,36 @@ def _describe_periods(design: Design) -> dict[str, list[Cell]]:
             return exact
         return str(exact)[: len("2000-01")] if kind == "date" else f"about {significant(time)}"
 
-    return {name: [*map(describe, times.iloc[rows].agg(["min", "max"]))] for name, rows in design.splits.items()}
+    return {
+        name: [describe(time) for time in times.iloc[rows].agg(["min", "max"])] for name, rows in design.splits.items()
+    }
 
 
 def hash_images(paths: Iterable[str], images: Mapping[str, bytes]) -> str:
-    """Gives one checksum of some image files."""
+    """Return one checksum of the files at `paths`, in that order. `images` has their bytes by path."""
     checksum = hashlib.sha256()
     for path in paths:
         checksum.update(images[path])
     return checksum.hexdigest()
 
 
-def row_weights(spec: TableSpec, rows: pd.DataFrame) -> pd.Series:
-    """With a mean of 1. A file to audit may have none."""
+def compute_row_weights(spec: TableSpec, rows: pd.DataFrame) -> pd.Series:
+    """Return the sample weights that `spec` gives to `rows`, scaled to a mean of 1.
+
+    A blank counts as 1, since a file to audit may have no weights.
+    """
     weights = rows[spec.weights].fillna(1) if spec.weights else pd.Series(1.0, rows.index)
     return weights / weights.mean()
 
 
-def _objectives(design: Design, settings: TableSettings, overrides: ObjectiveOverrides) -> list[TableObjective]:
+def _fit_objectives(design: Design, settings: TableSettings, overrides: ObjectiveOverrides) -> list[TableObjective]:
+    """Fit the tasks, then the objectives that refer to them, and return all in the spec's order."""
     train = design.targets.loc[design.splits["train"]]
-    weights = row_weights(design.spec, design.table.frame.loc[train.index])
+    weights = compute_row_weights(design.spec, design.table.frame.loc[train.index])
     fitted: dict[str, TableObjective] = {}
     for spec in (*design.spec.tasks, *design.spec.secondary):
         tasks = {name: task for name, task in fitted.items() if isinstance(task, Task)}
-        usual, fitting = (
-            objective_class(type(spec)),
-            Fitting(train, tasks, settings.objectives.get(spec.type, {}), weights),
-        )
-        fitted[spec.name] = overrides.get(usual, usual).fit(spec, fitting)
+        usual_class = import_objective_class(type(spec))
+        fitting = Fitting(train, tasks, settings.objectives.get(spec.type, {}), weights)
+        fitted[spec.name] = overrides.get(usual_class, usual_class).fit(spec, fitting)
     return [fitted[spec.name] for spec in design.spec.objectives]

@@ -16,72 +16,86 @@ from torch import Tensor
 from gmooar.core.tensor_problem import Batch
 from gmooar.io.cells import as_text, spelt
 from gmooar.io.table import Profile, Table
-from gmooar.tabular.fitted import Fitted
+from gmooar.tabular.fitted import FittedTable
 from gmooar.tabular.preprocessing.design import Design
 from gmooar.tabular.preprocessing.encoding import Encoding
 
-_ROWS, _TENSORS, _THUMBNAILS = "held-out.parquet", "held-out.safetensors", "held-out-thumbnails.zip"
+_ROWS_FILE = "held-out.parquet"
+_TENSORS_FILE = "held-out.safetensors"
+_THUMBNAILS_FILE = "held-out-thumbnails.zip"
 _THUMBNAIL_BYTES = 2**17
 
 
 @dataclass(frozen=True)
 class HeldOut:
+    """The validation rows, followed by the test rows.
+
+    Attributes:
+        rows: Their cells.
+        batch: Their encoded inputs and stacked targets.
+        challengers: The challengers' outputs on them, shape (challengers, rows, outputs), once those are known.
+        thumbnails: A zip file of their images' thumbnails, under the paths that the image cells hold.
+    """
+
     rows: Table
     batch: Batch
     challengers: Tensor | None = None
-    """Their outputs, once they are known."""
     thumbnails: bytes | None = None
-    """A zip file, under the paths that the image cells hold."""
 
     @classmethod
     def from_files(cls, files: Mapping[str, bytes], encoding: Encoding) -> Self | None:
-        """Gives None if the model was saved without its rows."""
-        if _ROWS not in files:
+        """Read the rows from a model's `files` and apply its `encoding`. Return None if it was saved without them."""
+        if _ROWS_FILE not in files:
             return None
-        rows, tensors = Table.from_parquet(files[_ROWS]), safetensors.torch.load(files[_TENSORS])
+        rows, tensors = Table.from_parquet(files[_ROWS_FILE]), safetensors.torch.load(files[_TENSORS_FILE])
         inputs = encoding.tensor(rows.frame)
         if encoding.embedded:
             inputs = torch.cat([inputs, tensors["embeddings"]], dim=1)
-        return cls(rows, Batch(inputs, tensors["targets"]), tensors.get("challengers"), files.get(_THUMBNAILS))
+        return cls(rows, Batch(inputs, tensors["targets"]), tensors.get("challengers"), files.get(_THUMBNAILS_FILE))
 
-    def to_files(self, fitted: Fitted) -> dict[str, bytes]:
-        """Gives the rows as files, in the columns that the model uses."""
+    def to_files(self, fitted: FittedTable) -> dict[str, bytes]:
+        """Return the rows as files by name, with only the columns that `fitted` uses."""
         encoding, rows = fitted.encoding, _keep_columns_in_use(fitted, self.rows)
         tensors = {"targets": self.batch.targets}
-        tensors |= {} if self.challengers is None else {"challengers": self.challengers}
-        tensors |= {"embeddings": self.batch.inputs[:, encoding.cells :].contiguous()} if encoding.embedded else {}
-        files = {_ROWS: rows.to_parquet(), _TENSORS: safetensors.torch.save(tensors)}
-        return files | ({_THUMBNAILS: self.thumbnails} if self.thumbnails else {})
+        if self.challengers is not None:
+            tensors["challengers"] = self.challengers
+        if encoding.embedded:
+            tensors["embeddings"] = self.batch.inputs[:, encoding.cells :].contiguous()
+        files = {_ROWS_FILE: rows.to_parquet(), _TENSORS_FILE: safetensors.torch.save(tensors)}
+        if self.thumbnails:
+            files[_THUMBNAILS_FILE] = self.thumbnails
+        return files
 
     @cached_property
     def _archive(self) -> zipfile.ZipFile:
         return zipfile.ZipFile(io.BytesIO(self.thumbnails or b""))
 
-    def thumbnail(self, path: str) -> bytes:
+    def read_thumbnail(self, path: str) -> bytes:
+        """Return the thumbnail of the image whose cell holds `path`."""
         with self._archive.open(path) as file:
             return file.read(_THUMBNAIL_BYTES)
 
 
 def list_used_rows(design: Design) -> np.ndarray:
-    """Gives the positions of the training rows, then the validation rows, then the test rows."""
+    """Return the positions of a `design`'s training rows, then its validation rows, then its test rows."""
     return np.concatenate(list(design.splits.values()))
 
 
 def make_table(rows: pd.DataFrame, profile: Profile) -> Table:
-    """Makes a table of some rows, whose categorical columns list no other row's cells."""
+    """Make a table from some `rows` and the whole table's `profile`, without categories that only other rows hold."""
     frame = rows.reset_index(drop=True)
     for name in frame.select_dtypes("category"):
         frame[name] = frame[name].cat.remove_unused_categories()
     return Table(frame, profile.model_copy(update={"thumbnails": []}))
 
 
-def list_images(fitted: Fitted, rows: pd.DataFrame) -> list[str]:
-    """Gives the paths of the images that the model reads in some rows."""
+def list_images(fitted: FittedTable, rows: pd.DataFrame) -> list[str]:
+    """Return the image paths in `rows`, from the columns that `fitted` reads."""
     return [path for name, kind in fitted.encoding.kinds.items() if kind == "image" for path in rows[name]]
 
 
-def _keep_columns_in_use(fitted: Fitted, table: Table) -> Table:
-    """Keeps a table's inputs, labels and groups, and takes from its profile what quotes any other row or column."""
+def _keep_columns_in_use(fitted: FittedTable, table: Table) -> Table:
+    """Keep a table's inputs, labels and groups, and strip its profile of what quotes any other row or column."""
     frame = table.frame[[name for name in table.frame if name in fitted.columns_in_use]]
     listed_values = {}
     for column in table.profile.columns:

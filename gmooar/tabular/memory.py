@@ -11,12 +11,12 @@ _ENCODED_TOKENS = 256
 
 
 def estimate_encoder_bytes(spec: TableSpec, training: Training, table: Table) -> PretrainedBytes:
-    """Estimates the encoders' memory from their configs and a sample of the table.
+    """Estimate the encoders' memory from their configs and a sample of the table.
 
     Args:
-        spec: A checked spec. An encoder that is not on this machine counts as 0.
-        training: The run's, with its defaults filled in.
-        table: The table that `spec` was checked against.
+        spec: A validated spec. An encoder that is not downloaded counts as 0 bytes.
+        training: The run's training settings, with their defaults filled in.
+        table: The table that `spec` was validated against.
     """
     rows = count_rows_in_batch(spec.training_rows(table), training.batch_size or 0)
     bytes_per_number = 2 if training.mixed_precision else 4

@@ -19,13 +19,13 @@ from gmooar.io.table_data import TableData, file_bytes
 from gmooar.runtime.caching import shared_property
 from gmooar.schema.goal import Goal, GoalLike
 from gmooar.schema.results import Point, Prediction, RowPredictions, Split
-from gmooar.tabular.analysis.audit import Baseline, audit
-from gmooar.tabular.analysis.evidence import evidence
+from gmooar.tabular.analysis.audit import Baseline, audit_file
+from gmooar.tabular.analysis.evidence import collect_evidence
 from gmooar.tabular.analysis.explanations import Explainer
 from gmooar.tabular.analysis.stored_figures import StoredFigures
-from gmooar.tabular.analysis.thresholding import recut
+from gmooar.tabular.analysis.thresholding import set_thresholds
 from gmooar.tabular.export.example_script import export_example
-from gmooar.tabular.export.scored_file import scored_file
+from gmooar.tabular.export.scored_file import score_file
 from gmooar.tabular.problem import TabularProblem
 from gmooar.tabular.report import Findings, render_report
 from gmooar.tabular.results.audit import Audit
@@ -46,9 +46,9 @@ class TableModel(ExportableModel):
 
     kind_name = "a table's model"
     _figures: StoredFigures | None = None
-    """What stands in for the rows, if it was saved without them."""
+    """Figures that replace the held-out rows, if the model was saved without them."""
     _as_saved: "TableModel | None" = None
-    """If its cut-off was moved without its rows, the model that still has figures."""
+    """The original model, which still has figures, if this one's threshold was moved without the rows."""
 
     @property
     def problem(self) -> TabularProblem:
@@ -61,7 +61,7 @@ class TableModel(ExportableModel):
         return self.can_run and self.problem.has_rows
 
     def predict(self, inputs: Any = None, *, preference: Sequence[float]) -> RowPredictions:
-        """Gives a dict for each row, from the solution of a preference.
+        """Predict with the solution of a preference, and return a dict for each row.
 
         Args:
             inputs: A DataFrame, an array in the table's column order, or dicts from column to cell. An image cell holds
@@ -69,7 +69,7 @@ class TableModel(ExportableModel):
             preference: One weight for each objective.
 
         Warns:
-            UnusualInputWarning: For each column that is unlike training's.
+            UnusualInputWarning: For each column whose cells are unlike those seen in training.
         """
         predictions: RowPredictions = super().predict(inputs, preference=preference)
         for warning in predictions.warnings:
@@ -77,7 +77,7 @@ class TableModel(ExportableModel):
         return predictions
 
     def trace(self, row: Any, preferences: Sequence[Sequence[float]]) -> list[Prediction]:
-        """Gives one row's prediction at each preference."""
+        """Return the prediction for one `row`, a dict from column to cell, at each of the `preferences`."""
         table, conditioned = self.problem, self.conditioned
         vectors = conditioned.vectors([self._normalize(preference) for preference in preferences])
         return table.decode(table.outputs(conditioned.network, vectors, table.encode([row]))[:, 0])
@@ -91,7 +91,7 @@ class TableModel(ExportableModel):
         keep_format: bool = False,
         reasons: int = 0,
     ) -> ScoredFile:
-        """Gives a file's rows with their predictions, as comma-separated UTF-8.
+        """Return a file's rows with their predictions, as comma-separated UTF-8.
 
         Args:
             data: A DataFrame, a path or a file's bytes.
@@ -99,15 +99,18 @@ class TableModel(ExportableModel):
             options: How to read the file.
             keep_format: Whether a text file's cells stay as they are, and its separator and decimal mark are used.
             reasons: How many of each row's main reasons to add.
+
+        Raises:
+            InputError: If `reasons` is out of range, or the file cannot be read as the model's inputs.
         """
         table, weights = self.problem, self._normalize(preference)
         if not 0 <= reasons <= limits.REASONS:
             raise InputError("reasons", f"give a number from 0 to {limits.REASONS}")
-        explain = partial(self._explainer.file_columns, weights, reasons=reasons) if reasons else None
-        return scored_file(table, self.conditioned, _open_file(data, options), weights, keep_format, explain)
+        explain = partial(self._explainer.make_file_columns, weights, reasons=reasons) if reasons else None
+        return score_file(table, self.conditioned, _open_file(data, options), weights, keep_format, explain)
 
     def with_threshold(self, threshold: Thresholds) -> Self:
-        """Gives the same network with a classification's cut-off moved.
+        """Return a model with the same network, and a classification's cut-off moved.
 
         Its predictions and export follow, and so do its figures, bounds and report if it holds its rows.
 
@@ -117,7 +120,8 @@ class TableModel(ExportableModel):
         Raises:
             InputError: If an objective has no cut-off.
         """
-        model = self._derive(*recut(self.problem, self.conditioned, self.summary, threshold))
+        summary, conditioned = set_thresholds(self.problem, self.conditioned, self.summary, threshold)
+        model = self._derive(summary, conditioned)
         if not self.has_data:
             model._as_saved = self._as_saved or self
         return model
@@ -130,7 +134,7 @@ class TableModel(ExportableModel):
         *,
         against: Sequence[float] | None = None,
     ) -> Evidence:
-        """Gives a solution's rates by group, with intervals, and some example rows.
+        """Return a solution's rates by group, with 95% intervals, and some example rows.
 
         Args:
             preference: One weight for each objective.
@@ -143,17 +147,22 @@ class TableModel(ExportableModel):
             baselines = [each.preference for each in self._find_most_accurate()]
         else:
             baselines = [self._normalize(against)] * len(table.tasks)
-        return evidence(table, self.conditioned, baselines, point, self.summary.curve, split, examples)
+        return collect_evidence(table, self.conditioned, baselines, point, self.summary.curve, split, examples)
 
     def importances(self, preference: Sequence[float]) -> Importances:
-        """Measures how much each column matters at a preference, to the most accurate model, and along the curve."""
+        """Measure each column's importance at a `preference`, in the most accurate solution, and along the curve."""
         self._require_rows("importances")
-        return self._explainer.importances(self._normalize(preference), self._find_most_accurate())
+        return self._explainer.compute_importances(self._normalize(preference), self._find_most_accurate())
 
     def reasons(self, inputs: Any, *, preference: Sequence[float]) -> list[RowReasons]:
-        """Says, for rows as `predict` takes them, how far each column moves each task's score from the baseline."""
+        """Return how far each column moves each task's score from the baseline, for each row.
+
+        Args:
+            inputs: Rows, as `predict` takes them.
+            preference: One weight for each objective.
+        """
         rows = self._require_rows("reasons").encode(inputs)
-        return self._explainer.reasons(self._normalize(preference), rows)
+        return self._explainer.compute_reasons(self._normalize(preference), rows)
 
     def audit(
         self,
@@ -162,7 +171,7 @@ class TableModel(ExportableModel):
         goal: GoalLike | None = None,
         options: OptionsLike | None = None,
     ) -> Audit:
-        """Measures a solution on a later file: its evidence, its drift, and whether the limits of `goal` hold.
+        """Measure a solution on a later file: its evidence, its drift, and whether the limits of `goal` hold.
 
         Args:
             data: A DataFrame, a path or a file's bytes. Without labels, the audit gives what needs none.
@@ -173,40 +182,42 @@ class TableModel(ExportableModel):
         Raises:
             InputError: If neither `preference` nor `goal` is given, or the file lacks a column.
         """
-        table, asked = self.problem, Goal.model_validate(dict(goal or {}))
+        table, parsed_goal = self.problem, Goal.model_validate(dict(goal or {}))
         if preference is None and goal is None:
             raise InputError("preference", "say which model to audit: give its preference, or the goal that selects it")
         selection_warnings: list[str] = []
         if preference is None:
-            selection = self.select(**dict(asked))
+            selection = self.select(**dict(parsed_goal))
             preference = selection.point.preference
             selection_warnings = [] if selection.feasible else selection.warnings
-        checked, weights = self._get_limits(asked), self._normalize(preference)
-        scored = self._as_saved or self
-        baseline, most_accurate = scored._compute_baseline(table, weights), scored._find_most_accurate()
-        if scored is not self:
+        goal_limits, weights = self._get_limits(parsed_goal), self._normalize(preference)
+        with_figures = self._as_saved or self
+        baseline = with_figures._compute_baseline(table, weights)
+        most_accurate = with_figures._find_most_accurate()
+        if with_figures is not self:
             baseline = baseline._replace(on_test=None)
-        found = audit(table, self.conditioned, _open_file(data, options), weights, baseline, most_accurate, checked)
-        unit_warnings = mistaken_units(asked, self.summary.description.metrics)
-        found.warnings[:0] = dict.fromkeys([*unit_warnings, *selection_warnings])
-        return found
+        file = _open_file(data, options)
+        result = audit_file(table, self.conditioned, file, weights, baseline, most_accurate, goal_limits)
+        unit_warnings = mistaken_units(parsed_goal, self.summary.description.metrics)
+        result.warnings[:0] = dict.fromkeys([*unit_warnings, *selection_warnings])
+        return result
 
     def export(self, preference: Sequence[float]) -> bytes:
-        """Gives the solution of a preference as ONNX, with its preprocessing and encoders inside."""
+        """Return the solution of a `preference` as ONNX, with its preprocessing and encoders inside."""
         from gmooar.tabular.export import onnx_graph
 
         return onnx_graph.export(self.problem, self.conditioned.network, self._normalize(preference))
 
     def write_export(self, folder: Path, preference: Sequence[float]) -> str:
-        """Writes the export to a folder and, if images or texts must be prepared for it, a script that does so."""
-        written = super().write_export(folder, preference)
+        """Write the export to `folder`, with an example script if images or texts must be prepared for it."""
+        file_names = super().write_export(folder, preference)
         if not self.summary.encoders:
-            return written
+            return file_names
         (folder / "example.py").write_text(export_example(self.problem.fitted.encoding.kinds), "utf-8")
-        return f"{written}, example.py"
+        return f"{file_names}, example.py"
 
     def report(self, preference: Sequence[float], goal: GoalLike | None = None) -> str:
-        """Writes a self-contained HTML page. Given the `goal` that selected the preference, it states the rule."""
+        """Return a self-contained HTML report. Given the `goal` that selected `preference`, it states the rule."""
         table, selection = self._require_rows("report"), self.selection_at(preference, goal)
         best, *others = self._find_most_accurate()
         findings = Findings(
@@ -219,7 +230,7 @@ class TableModel(ExportableModel):
         return render_report(table, self.spec, self.summary, findings)
 
     def describe_saved_data(self) -> str:
-        """Says in words which rows and columns the files hold with `include_data`."""
+        """Say in words which rows and columns the files hold with `include_data`."""
         return self.problem.describe_saved_rows()
 
     @shared_property
@@ -247,7 +258,7 @@ class TableModel(ExportableModel):
         return Chooser(goal, self.summary.description, self.summary.curve).limits
 
     def _compute_baseline(self, table: TabularProblem, preference: list[float]) -> Baseline:
-        """Gives what an audit compares with: a solution's test figures and its scores' histograms."""
+        """Return what an audit compares with: a solution's test figures and the histograms of its scores."""
         if self._figures is not None:
             nearest = min(self._figures.points, key=lambda point: math.dist(point.test.preference, preference))
             return Baseline(nearest.test.preference, nearest.test, nearest.scores)
@@ -283,7 +294,7 @@ class TableModel(ExportableModel):
         return model._rescore_if_outdated()
 
     def _rescore_if_outdated(self) -> Self:
-        """Scores the stored points again if they lack a metric that was added after the model was saved."""
+        """Score the stored points again if they lack a metric that was added after the model was saved."""
         if self.has_data and self.problem.description.metrics.keys() - self.summary.description.metrics.keys():
             return self.with_threshold({})
         return self

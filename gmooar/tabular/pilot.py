@@ -1,7 +1,7 @@
-"""How hard to hold a table's network back.
+"""Chooses the weight decay for a small table by short pilot runs of the base model.
 
-A small noisy table is memorised within a hundred steps, and a small exact one needs every step it can get. Their
-size does not tell them apart, so short pilot runs of the plain network do.
+A small noisy table is memorised within a hundred steps, and a small exact one needs every step it can get. Size does
+not tell the two apart, but the loss on held-back rows does.
 """
 
 import math
@@ -14,16 +14,22 @@ from gmooar.tabular.settings import PilotSettings
 
 
 def choose_weight_decay(problem: BaseProblem, settings: PilotSettings) -> float:
-    """Gives the candidate weight decay with the lowest loss on rows that it did not learn from."""
+    """Return the candidate weight decay with the lowest loss on training rows that were held back.
+
+    Args:
+        problem: A table problem that holds its training rows.
+        settings: The candidates, the share of rows to hold back, and how each pilot run trains.
+    """
     assert isinstance(problem, TabularProblem)
-    held_back = math.ceil(settings.judged_share * len(problem.train.inputs))
-    learned, judged = problem.train.take(slice(held_back, None)), problem.train.take(slice(held_back))
-    batches = iterate_plain_batches(settings, learned)
+    held_back_count = math.ceil(settings.judged_share * len(problem.train.inputs))
+    training_rows = problem.train.take(slice(held_back_count, None))
+    held_back_rows = problem.train.take(slice(held_back_count))
+    batches = iterate_plain_batches(settings, training_rows)
 
     def measure_held_back_loss(weight_decay: float) -> float:
         with seeded(0, CPU):
             network = problem.build_network()
         train_plain_network(settings, problem, network, batches, weight_decay)
-        return problem.plain_loss(network, judged).item()
+        return problem.compute_base_loss(network, held_back_rows).item()
 
     return min(settings.weight_decays, key=measure_held_back_loss)

@@ -24,10 +24,10 @@ from gmooar.schema.base import ProblemSpec
 from gmooar.schema.pretrained import UsedEncoder
 from gmooar.schema.results import Challenger, Front, Point, Prediction, RowPredictions, Split
 from gmooar.tabular.analysis.bounds import Tally
-from gmooar.tabular.analysis.challengers import challenger_names, predict_with_challengers
+from gmooar.tabular.analysis.challengers import name_challengers, predict_with_challengers
 from gmooar.tabular.analysis.drift import Histogram, compute_histogram
 from gmooar.tabular.encoders.embedder import Embedder
-from gmooar.tabular.fitted import Fitted
+from gmooar.tabular.fitted import FittedTable
 from gmooar.tabular.held_out import HeldOut
 from gmooar.tabular.objective_specs.base import FEW_ROWS
 from gmooar.tabular.objectives.base import Task
@@ -45,25 +45,37 @@ if TYPE_CHECKING:
     from gmooar.tabular.objectives.fairness import FairnessObjective
     from gmooar.tabular.source import TableSource
 
-_ROWS_TALLIED = 2_048
+_ROWS_COUNTED_AT_ONCE = 2_048
 _FITTED_FILE, _STATISTICS_FILE = "table.json", "statistics.json"
 
 
 class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, SavesData):
-    """A table whose rows are split and encoded, with its objectives fitted to the training rows."""
+    """A table whose rows are split and encoded, with its objectives fitted to the training rows.
+
+    In its methods, `outputs` has shape (vectors, rows, outputs), and `targets` comes from `FittedTable.stack_targets`.
+
+    Args:
+        spec: The problem's spec.
+        fitted: The encoding and the objectives.
+        held: The validation and test rows. None for a model that was saved without them, whose `statistics` are used
+            instead.
+        train: The training rows, which only a problem that is being trained has.
+    """
 
     Settings = TableSettings
     settings: TableSettings
     _refit_challengers: Callable[[], Tensor | None] | None = None
 
-    def __init__(self, spec: ProblemSpec, fitted: Fitted, held: HeldOut | None, train: Batch | None = None) -> None:
-        """A model that was saved without its rows has no `held`, and its `statistics` stand in for them."""
+    def __init__(
+        self, spec: ProblemSpec, fitted: FittedTable, held: HeldOut | None, train: Batch | None = None
+    ) -> None:
         self.description = spec.describe()
         self.fitted, self._held, self._train = fitted, held, train
         self._tuned: Any = None
 
     @classmethod
     def from_spec(cls, spec: ProblemSpec, table: Table | None) -> "TableSource":
+        """Choose the inputs and the split of `table`, or of the table that `spec` provides."""
         from gmooar.tabular.source import TableSource  # which builds this class
 
         if isinstance(spec, ProvidesTable):
@@ -73,24 +85,28 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
 
     @classmethod
     def from_files(cls, spec: ProblemSpec, files: Mapping[str, bytes]) -> Self:
-        fitted = Fitted.read(files[_FITTED_FILE], get_objective_overrides(spec))
+        """Load the fitted table, with its held-out rows if they were saved, and else with their statistics."""
+        fitted = FittedTable.read(files[_FITTED_FILE], get_objective_overrides(spec))
         problem = cls(spec, fitted, HeldOut.from_files(files, fitted.encoding))
         if not problem.has_rows:
             problem.statistics = RowStatistics.model_validate_json(files[_STATISTICS_FILE])
         return problem
 
     def to_files(self, include_data: bool) -> dict[str, bytes]:
+        """Return the fitted table, with the held-out rows if `include_data`, and else with their statistics."""
         files = {_FITTED_FILE: self.fitted.model_dump_json().encode()}
         if include_data:
             return files | replace(self.held, challengers=self._challengers).to_files(self.fitted)
         return files | {_STATISTICS_FILE: self.statistics.model_dump_json().encode()}
 
     def describe_saved_rows(self) -> str:
+        """Say in words which rows and columns `to_files` holds with `include_data`."""
         columns = [name for name in self.held.rows.frame if name in self.fitted.columns_in_use]
         return f"{len(self.held.rows.frame):,} validation and test rows, with the columns {listed(columns)}"
 
     @property
     def has_rows(self) -> bool:
+        """Whether the validation and test rows are at hand."""
         return self._held is not None
 
     @property
@@ -106,21 +122,29 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
 
     @shared_property
     def statistics(self) -> RowStatistics:
+        """Aggregates of the held-out rows, which are saved in their place."""
         return RowStatistics.compute(self.fitted, self.held)
 
     def with_data(self, spec: ProblemSpec, data: "TableData | None", test_data: "TableData | None") -> "TabularProblem":
-        from gmooar.tabular.restoring import design_again, restore_rows  # which needs this class
+        """Return a copy with its held-out rows, found by splitting `data` and `test_data` as training did."""
+        from gmooar.tabular.restoring import rebuild_design, restore_rows  # which needs this class
 
-        return restore_rows(self, design_again(self, spec, data, test_data))
+        return restore_rows(self, rebuild_design(self, spec, data, test_data))
 
     def with_rows(self, held: HeldOut, refit_challengers: Callable[[], Tensor | None]) -> "TabularProblem":
-        """Gives a copy that holds the validation and test rows."""
+        """Return a copy that holds the validation and test rows.
+
+        Args:
+            held: Those rows.
+            refit_challengers: Computes the challengers' outputs on them, when those are first needed.
+        """
         problem = TabularProblem(self.fitted.spec, self.fitted, held)
         problem.description, problem.settings, problem._tuned = self.description, self.settings, self._tuned
         problem._refit_challengers = refit_challengers
         return problem
 
     def finalize(self, network: "Conditioner") -> "TabularProblem":
+        """Return a problem that embeds new rows with the fine-tuned encoders of `network`, if it has any."""
         if not self.fitted.spec.fine_tune:
             return self
         other = copy.copy(self)
@@ -129,25 +153,29 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
 
     @shared_property
     def embedder(self) -> Embedder:
+        """The pretrained encoders, ready to embed new images and texts."""
         inputs = self.held.batch.inputs if self.has_rows else torch.zeros(0, 0)
         return Embedder(self.fitted.encoding, self.held_rows.frame, inputs, self._tuned)
 
     @shared_property
     def reader(self) -> RowReader:
+        """The parser and encoder of a caller's rows."""
         return RowReader(self.fitted.encoding, self.held_rows.profile, self.embedder)
 
     @property
     def held_rows(self) -> Table:
         """The held-out rows as a table, which is empty if the model was loaded without them."""
-        return (
-            self.held.rows if self.has_rows else make_empty_table(self.statistics.profile, self.fitted.columns_in_use)
-        )
+        if self.has_rows:
+            return self.held.rows
+        return make_empty_table(self.statistics.profile, self.fitted.columns_in_use)
 
     @property
     def encoders(self) -> dict[str, UsedEncoder]:
+        """The pretrained encoder of each embedded column."""
         return {each.name: each.encoder for each in self.fitted.encoding.embedded}
 
     def get_summary_fields(self, fronts: Sequence[Front] = ()) -> dict[str, Any]:
+        """Return the encoders, the thresholds, the number of reserved rows and, given `fronts`, the challengers."""
         fields: dict[str, Any] = {"encoders": self.encoders, "trained_thresholds": self.thresholds}
         if self.early_stopping_rows is not None:
             fields["certifying_rows"] = self.rows["validation"] - self.early_stopping_rows
@@ -155,174 +183,230 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
             fields["challengers"] = self.compare_challengers(*fronts)
         return fields
 
-    def refitted(self, fitted: Fitted) -> Self:
-        """The same rows, under objectives that measure them differently."""
+    def with_fitted(self, fitted: FittedTable) -> Self:
+        """Return a copy with the same rows, measured by the objectives of `fitted`."""
         other = copy.copy(self)
         other.fitted = fitted
         return other
 
     @property
     def tasks(self) -> list[Task]:
+        """The objectives that predict a column."""
         return [objective for objective in self.fitted.heads if isinstance(objective, Task)]
 
     @property
     def thresholds(self) -> dict[str, float]:
+        """The current decision threshold of each task that has one, by name."""
         return {task.name: task.cut_off for task in self.tasks if task.cut_off is not None}
 
     @property
     def rows(self) -> dict[str, int]:
+        """The number of rows in each split."""
         return self.fitted.rows
 
     @property
     def notes(self) -> list[str]:
+        """Warnings about the data, which are stored with the model."""
         return self.fitted.notes
 
     @property
     def ideal_is_zero(self) -> list[bool]:
+        """Whether each objective's best value is known to be 0."""
         return [objective.ideal_is_zero for objective in self.fitted.heads]
 
-    def measure_loss_scales(self, family: Callable[[], "Conditioner"]) -> list[float]:
+    def measure_loss_scales(self, build_conditioned: Callable[[], "Conditioner"]) -> list[float]:
+        """Return the scales that the objectives learned from the training labels. No network is needed."""
         return [objective.loss_scale for objective in self.fitted.heads]
 
-    def _constant_outputs(self) -> Tensor:
+    def _get_constant_outputs(self) -> Tensor:
+        """Return the outputs of the best model that ignores its inputs."""
         return torch.tensor([output for task in self.tasks for output in task.constant_outputs])
 
     @property
     def early_stopping_rows(self) -> int | None:
-        return self.settings.steering.of(self.rows["validation"]) if self.settings.steering else None
+        """How many of the first validation rows choose the best state, or None if all do."""
+        return self.settings.steering.count_for(self.rows["validation"]) if self.settings.steering else None
 
     def has_too_few_labels(self) -> bool:
-        steering = self.held_out("validation").targets[: self.early_stopping_rows]
-        return any(target.counted.sum() < min(FEW_ROWS, len(steering)) for _, target in self.fitted.of_tasks(steering))
+        """Return whether missing labels leave some task with fewer than `FEW_ROWS` of the early-stopping rows."""
+        targets = self.held_out("validation").targets[: self.early_stopping_rows]
+        needed = min(FEW_ROWS, len(targets))
+        return any(target.mask.sum() < needed for _, target in self.fitted.pair_task_targets(targets))
 
     @property
     def rows_at_once(self) -> int:  # type: ignore[override]
-        """A shifted classifier runs once for all vectors."""
+        """Vectors times rows in one pass. A shifted classifier takes more, since it runs once for all vectors."""
         return TensorProblem.rows_at_once * (16 if self.settings.is_shifted else 1)
 
     @property
     def fair_decision(self) -> FairDecision:
         """The task and the gap of a table that is one fair decision."""
-        place = self.ideal_is_zero.index(True)
-        return FairDecision(cast("FairnessObjective", self.fitted.heads[place]), place)
+        index = self.ideal_is_zero.index(True)
+        return FairDecision(cast("FairnessObjective", self.fitted.heads[index]), index)
 
     def build_network(self) -> nn.Module:
-        encoder, start, shape = self.fitted.encoding.encoder(), self._constant_outputs(), self.settings.network
+        """Build an MLP on the encoded rows. For a fair decision, it is wrapped in a `ShiftedClassifier`."""
+        encoder, shape = self.fitted.encoding.encoder(), self.settings.network
         if self.settings.is_shifted:
             outputs = self.fair_decision.outputs
-            mlp = build_mlp(shape.widened_for(outputs), encoder, encoder.width, outputs)
+            mlp = build_mlp(shape.widen_for(outputs), encoder, encoder.width, outputs)
             (threshold,) = self.fitted.trained_thresholds.values()
-            share = self.settings.boosting.share if self.settings.boosting else 0
-            return self.fair_decision.network(mlp, self.fitted.forest, share, threshold)
-        network = build_mlp(shape.widened_for(len(start)), encoder, encoder.width, len(start))
+            trees_share = self.settings.boosting.share if self.settings.boosting else 0
+            return self.fair_decision.build_classifier(mlp, self.fitted.forest, trees_share, threshold)
+        constant_outputs = self._get_constant_outputs()
+        outputs = len(constant_outputs)
+        network = build_mlp(shape.widen_for(outputs), encoder, encoder.width, outputs)
         if shape.starts_constant:
-            network.head.bias.data = start
+            network.head.bias.data = constant_outputs
         return network
 
-    def plain_loss(self, network: nn.Module, batch: Batch) -> Tensor:
-        """Each task's as a share of its scale."""
-        outputs = self.processes.by_rows(len(batch.inputs), lambda own: network(batch.inputs[own]))
-        tasks = self.fitted.of_tasks(batch.targets)
+    def compute_base_loss(self, network: nn.Module, batch: Batch) -> Tensor:
+        """Return the sum of the tasks' losses, each divided by its scale, for a base `network` on a `batch`."""
+        outputs = self.processes.by_rows(len(batch.inputs), lambda rows: network(batch.inputs[rows]))
+        tasks = self.fitted.pair_task_targets(batch.targets)
         return torch.stack([task.loss(outputs[None], target) / task.loss_scale for task, target in tasks]).sum()
 
     def compute_reference_point(self) -> list[float]:
+        """Return a point just beyond the validation losses of the best model that ignores its inputs."""
         inputs, targets = self.held_out("validation")
-        losses = self.losses(self._constant_outputs().expand(1, len(inputs), -1), targets)[0].tolist()
-        return [objective.reference(loss) for objective, loss in zip(self.fitted.heads, losses, strict=True)]
+        losses = self.losses(self._get_constant_outputs().expand(1, len(inputs), -1), targets)[0].tolist()
+        return [objective.compute_reference(loss) for objective, loss in zip(self.fitted.heads, losses, strict=True)]
 
     def iterate_batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Batch]:
+        """Return endless batches of the training rows, which are shuffled anew in each epoch."""
         assert batch_size
         return map(self.train.to(device).take, shuffled_rows(self.rows["train"], batch_size, seed, start, device))
 
     @property
     def train(self) -> Batch:
-        """In random order. A saved model has none."""
+        """The training rows, in random order. A saved model has none."""
         assert self._train is not None
         return self._train
 
     def evaluate_on_training_rows(self, network: "Conditioner", vectors: Tensor, rows: int) -> Scores:
+        """Score the solutions of `vectors` on the first `rows` training rows."""
         return self.scores_on(network, vectors, self.train.take(slice(rows)))
 
     def held_positions(self, split: Split) -> slice:
-        """Where a split lies in `held_rows`."""
+        """Return where a `split` lies in `held_rows`."""
         validation = self.rows["validation"]
         return slice(0, validation) if split == "validation" else slice(validation, None)
 
     def held_out(self, split: Split) -> Batch:
+        """Return the encoded inputs and stacked targets of a `split`."""
         return self.held.batch.take(self.held_positions(split))
 
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        pairs = self.fitted.paired(targets.to(outputs.dtype))
+        """Return the differentiable losses of `outputs` against `targets`, shape (vectors, objectives)."""
+        pairs = self.fitted.pair_targets(targets.to(outputs.dtype))
         return torch.stack([objective.loss(outputs, target) for objective, target in pairs], dim=1)
 
     def compute_metrics(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
+        """Score solutions as `evaluate` does, and add slow metrics such as AUC."""
         return self.scores_on(
-            network, vectors, self.held_out(split).take(slice(rows)), partial(self.scores, further=True)
+            network, vectors, self.held_out(split).take(slice(rows)), partial(self.scores, with_slow_metrics=True)
         )
 
     @shared_property
     def _challengers(self) -> Tensor | None:
-        """Their outputs on the held-out rows."""
+        """The challengers' outputs on the held-out rows, shape (challengers, rows, outputs), if there are any."""
         if self._refit_challengers is not None:
             return self._refit_challengers()
-        if self._train is None or (challengers := self.settings.challengers) is None:
+        if self._train is None or self.settings.challengers is None:
             return self.held.challengers
-        tasks = self.fitted.of_tasks(self._train.targets)
+        tasks = self.fitted.pair_task_targets(self._train.targets)
         return predict_with_challengers(
-            challengers, self.fitted.encoding, self._train.inputs, tasks, self.held.batch.inputs
+            self.settings.challengers, self.fitted.encoding, self._train.inputs, tasks, self.held.batch.inputs
         )
 
     def compare_challengers(self, validation: Front, test: Front) -> list[Challenger]:
-        """Score the usual models for such a table. Each is `dominated` if a solution of the split's front beats it."""
+        """Score the challengers, and mark each as `dominated` where the `validation` or `test` front beats it."""
         if self._challengers is None:
             return []
 
-        def place(outputs: Tensor, front: Front) -> Point:
+        def score(outputs: Tensor, front: Front) -> Point:
             split_outputs = outputs[:, self.held_positions(front.split)].double()
-            scores = self.scores(split_outputs, self.held_out(front.split).targets, further=True)
+            scores = self.scores(split_outputs, self.held_out(front.split).targets, with_slow_metrics=True)
             return marked(ConditionedModel.as_points([[]], scores), front.points)[0]
 
         return [
-            Challenger(name=name, validation=place(outputs, validation), test=place(outputs, test))
-            for name, outputs in zip(challenger_names(self.tasks), self._challengers.split(1), strict=False)
+            Challenger(name=name, validation=score(outputs, validation), test=score(outputs, test))
+            for name, outputs in zip(name_challengers(self.tasks), self._challengers.split(1), strict=False)
         ]
 
-    def scores(self, outputs: Tensor, targets: Tensor, further: bool = False) -> Scores:
+    def scores(self, outputs: Tensor, targets: Tensor, with_slow_metrics: bool = False) -> Scores:
+        """Compute each solution's objectives and metrics, and whether it is nearly constant.
+
+        Args:
+            outputs: The network's outputs, shape (vectors, rows, outputs).
+            targets: The rows' stacked targets.
+            with_slow_metrics: Whether to add the metrics that only a trained model needs.
+        """
         objectives: list[Tensor] = []
         metrics: dict[str, Tensor] = {}
         constant: dict[str, Tensor] = {}
-        for objective, target in self.fitted.paired(targets.to(outputs.dtype)):
-            own = objective.metrics(outputs, target) | (objective.further_metrics(outputs, target) if further else {})
-            objectives.append(objective.value(outputs, target, own))
-            metrics |= {f"{objective.name}.{key}": value for key, value in own.items()}
-            constant |= {objective.name: objective.is_constant(outputs, target)} if isinstance(objective, Task) else {}
-        # One task that cannot be learned spoils nothing, unless its sameness is what passes for fairness.
+        for objective, target in self.fitted.pair_targets(targets.to(outputs.dtype)):
+            own_metrics = objective.metrics(outputs, target)
+            if with_slow_metrics:
+                own_metrics = own_metrics | objective.compute_slow_metrics(outputs, target)
+            objectives.append(objective.value(outputs, target, own_metrics))
+            metrics |= {f"{objective.name}.{key}": value for key, value in own_metrics.items()}
+            if isinstance(objective, Task):
+                constant[objective.name] = objective.is_constant(outputs, target)
+        # A solution is flagged if all its tasks are constant, or if one is whose constant answer would pass for fair.
         useless = [torch.stack(list(constant.values())).all(dim=0)]
         useless += [constant[name] for objective in self.fitted.heads for name in objective.met_by_constant]
         return Scores(torch.stack(objectives, dim=1), metrics, torch.stack(useless).any(dim=0))
 
-    def tallies(self, network: "Conditioner", vectors: Tensor, rows: slice) -> dict[str, Tally]:
-        inputs, targets = self.held_out("validation").take(rows)
-        wholes = self.fitted.paired(self.held_out("validation").targets.double())
-        found: dict[str, Tally] = {}
-        for piece, labels in zip(inputs.split(_ROWS_TALLIED), targets.double().split(_ROWS_TALLIED), strict=True):
-            outputs = self.outputs(network, vectors, piece)
-            for (objective, target), (_, whole) in zip(self.fitted.paired(labels), wholes, strict=True):
-                own = objective.tallies(outputs, target, whole)
-                found |= {key: found[key] + tally if key in found else tally for key, tally in own.items()}
-        return found
+    def count_rates(self, network: "Conditioner", vectors: Tensor, rows: slice) -> dict[str, Tally]:
+        """Return the counts behind each metric that can have a confidence bound, by key.
 
-    def cautions(self, network: "Conditioner", vector: Tensor, curve: Sequence[Point], split: Split) -> list[str]:
+        Args:
+            network: The conditioned network.
+            vectors: One preference for each solution, shape (vectors, objectives).
+            rows: The validation rows to count on.
+        """
+        inputs, targets = self.held_out("validation").take(rows)
+        whole_split = self.fitted.pair_targets(self.held_out("validation").targets.double())
+        totals: dict[str, Tally] = {}
+        chunks = zip(inputs.split(_ROWS_COUNTED_AT_ONCE), targets.double().split(_ROWS_COUNTED_AT_ONCE), strict=True)
+        for chunk_inputs, chunk_targets in chunks:
+            outputs = self.outputs(network, vectors, chunk_inputs)
+            pairs = self.fitted.pair_targets(chunk_targets)
+            for (objective, target), (_, whole) in zip(pairs, whole_split, strict=True):
+                for key, counts in objective.tallies(outputs, target, whole).items():
+                    totals[key] = totals[key] + counts if key in totals else counts
+        return totals
+
+    def find_warnings(self, network: "Conditioner", vector: Tensor, curve: Sequence[Point], split: Split) -> list[str]:
+        """Return warnings if a solution looks fairer than it is.
+
+        Args:
+            network: The conditioned network.
+            vector: The solution's preference, shape (objectives,).
+            curve: The stored points, whose best at each task the solution is compared with.
+            split: The rows to measure on.
+        """
         if not any(objective.met_by_constant for objective in self.fitted.heads):
             return []
         inputs = self.held_out(split).inputs
         best = self.run_best_at_tasks(network, vector, curve, inputs)
-        return self.find_cautions(self.outputs(network, vector[None], inputs), best, split)
+        return self.find_warnings_in_outputs(self.outputs(network, vector[None], inputs), best, split)
 
     def run_best_at_tasks(
         self, network: "Conditioner", like: Tensor, curve: Sequence[Point], inputs: Tensor
     ) -> dict[str, Tensor]:
-        """Gives the outputs of the curve's best point at each task that a constant answer could pass for fair."""
+        """Run the curve's best point at each task whose constant answer could pass for fair.
+
+        Args:
+            network: The conditioned network.
+            like: A tensor with the device and precision to run in.
+            curve: The stored points.
+            inputs: Encoded rows.
+
+        Returns:
+            By task, outputs of shape (1, rows, outputs).
+        """
         outputs = {}
         for task in {task for objective in self.fitted.heads for task in objective.met_by_constant}:
             index = self.description.objective_names.index(task)
@@ -330,43 +414,53 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
             outputs[task] = self.outputs(network, like.new_tensor([best.preference]), inputs)
         return outputs
 
-    def find_cautions(self, outputs: Tensor, best: Mapping[str, Tensor], split: Split) -> list[str]:
-        """Says how one solution's outputs on a split flatter it. `best` is from `run_best_at_tasks`, on that split."""
-        return [
-            caution
-            for objective, target in self.fitted.paired(self.held_out(split).targets.double())
-            for task in objective.met_by_constant
-            for caution in objective.cautions(torch.cat([outputs, best[task]]), target, split)
-        ]
+    def find_warnings_in_outputs(self, outputs: Tensor, best: Mapping[str, Tensor], split: Split) -> list[str]:
+        """Return what `find_warnings` does, from outputs that are already computed.
+
+        Args:
+            outputs: One solution's outputs on the split, shape (1, rows, outputs).
+            best: What `run_best_at_tasks` returned for the same rows.
+            split: The split's name.
+        """
+        warnings = []
+        for objective, target in self.fitted.pair_targets(self.held_out(split).targets.double()):
+            for task in objective.met_by_constant:
+                warnings += objective.find_warnings(torch.cat([outputs, best[task]]), target, split)
+        return warnings
 
     def compute_scores(self, outputs: Tensor) -> dict[str, pd.Series]:
-        """Gives each task's score for each row, from one solution's outputs."""
+        """Return each task's score for each row, from one solution's `outputs`."""
         return {task.name: pd.Series(task.scores(outputs)[0].amax(dim=1).double().numpy()) for task in self.tasks}
 
     def compute_score_histograms(self, outputs: Tensor) -> dict[str, Histogram]:
-        """Summarizes each task's scores, from one solution's outputs on all the held-out rows."""
+        """Summarize each task's scores, from one solution's `outputs` on all the held-out rows."""
         weights = get_weights(self.fitted, self.held)
-        return {name: compute_histogram("number", own, weights) for name, own in self.compute_scores(outputs).items()}
+        return {
+            name: compute_histogram("number", scores, weights) for name, scores in self.compute_scores(outputs).items()
+        }
 
     @shared_property
-    def unusual(self) -> UnusualInputs:
-        usual = (
-            UsualInputs.fit(self.fitted.encoding, self.held.batch.inputs)
-            if self.has_rows
-            else self.statistics.usual_inputs
-        )
+    def unusual_inputs(self) -> UnusualInputs:
+        """The detector of new rows that are unlike the held-out ones."""
+        if self.has_rows:
+            usual = UsualInputs.fit(self.fitted.encoding, self.held.batch.inputs)
+        else:
+            usual = self.statistics.usual_inputs
         return UnusualInputs(self.fitted.encoding, usual)
 
     def encode(self, inputs: Any) -> Tensor:
+        """Parse and encode a caller's `inputs`, which are rows of the table."""
         return self.reader.read(inputs).encoded
 
     def predict(self, network: "Conditioner", vector: Tensor, inputs: Any) -> RowPredictions:
+        """Return one solution's prediction for each row, with warnings about unusual cells."""
         rows, warnings = self.reader.read(inputs, vector)
         predictions = RowPredictions(self.decode(self.outputs(network, vector[None], rows)[0]))
-        predictions.warnings = self.unusual.warnings(rows) + warnings
+        predictions.warnings = self.unusual_inputs.warnings(rows) + warnings
         return predictions
 
     def decode(self, outputs: Tensor) -> list[Prediction]:
+        """Turn one solution's `outputs`, shape (rows, outputs), into a dict for each row, by task name."""
         names = [task.name for task in self.tasks]
         rows = zip(*(task.decode(outputs) for task in self.tasks), strict=True)
         return [dict(zip(names, row, strict=True)) for row in rows]

@@ -23,5 +23,5 @@ class ProvidesTable(Protocol):
 
 
 def get_objective_overrides(spec: ProblemSpec) -> ObjectiveOverrides:
-    """Return the objectives that a table problem measures in its own way. A user's table has none."""
+    """Return the objectives that the problem of `spec` measures in its own way. A user's table has none."""
     return spec.get_objective_overrides() if isinstance(spec, ProvidesTable) else {}

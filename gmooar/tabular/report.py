@@ -17,22 +17,36 @@ from gmooar.tabular.spec import TableSpec
 
 
 class Findings(NamedTuple):
-    """What a table's report says of its chosen solution."""
+    """What a table's report says of its chosen solution.
+
+    Attributes:
+        selection: The solution, and the rule that chose it.
+        goal: The goal behind that rule, which is empty if the solution was chosen by preference.
+        evidence: Its rates and intervals on the test split.
+        importances: How much each column matters to it.
+        most_accurate: The most accurate solution's test figures, or None if there are several tasks.
+    """
 
     selection: Selection
     goal: Goal
     evidence: Evidence
     importances: Importances
     most_accurate: Point | None
-    """On test, where one task says which that is."""
 
 
 def render_report(problem: TabularProblem, spec: RunSpec, summary: Summary, findings: Findings) -> str:
-    """Writes the page. `problem` must hold its validation and test rows."""
+    """Return the report as one HTML page.
+
+    Args:
+        problem: The model's problem, which must hold its validation and test rows.
+        spec: The spec of the run that trained the model.
+        summary: The model's summary.
+        findings: What was measured of the chosen solution.
+    """
     fitted, goal = problem.fitted, findings.goal
-    chosen = ["--preference", format_preference(findings.selection.point.preference)]
-    chosen += _format_flags("threshold", summary.thresholds)
-    limits = [
+    solution_flags = ["--preference", format_preference(findings.selection.point.preference)]
+    solution_flags += _format_flags("threshold", summary.thresholds)
+    limit_flags = [
         *_format_flags("at-most", goal.at_most),
         *_format_flags("at-least", goal.at_least),
         *_format_flags("within", goal.within),
@@ -61,13 +75,13 @@ def render_report(problem: TabularProblem, spec: RunSpec, summary: Summary, find
         has_trees=fitted.forest is not None,
         inputs=fitted.encoding.kinds,
         example=export_example(fitted.encoding.kinds),
-        ship_command=shlex.join(["gmooar", "ship", "model", *chosen, "--out", "shipped"]),
-        audit_command=shlex.join(["gmooar", "audit", "model", "later.csv", *chosen, *limits]),
+        ship_command=shlex.join(["gmooar", "ship", "model", *solution_flags, "--out", "shipped"]),
+        audit_command=shlex.join(["gmooar", "audit", "model", "later.csv", *solution_flags, *limit_flags]),
     )
 
 
 def _make_shown_spec(problem: TabularProblem, spec: RunSpec) -> dict[str, Any]:
-    """Gives the spec with file names in place of a user's uploads and paths."""
+    """Return the spec with file names in place of a user's uploads and paths."""
     shown = spec.model_dump(mode="json", exclude_none=True)
     if isinstance(spec.problem, TableSpec):
         suffix = "zip" if "image" in problem.fitted.encoding.kinds.values() else "csv"

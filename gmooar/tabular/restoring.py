@@ -19,7 +19,7 @@ from gmooar.tabular.analysis.challengers import predict_with_challengers
 from gmooar.tabular.encoders.column_encoder import Cells
 from gmooar.tabular.encoders.embedder import Embedder
 from gmooar.tabular.encoders.embedding import packed_thumbnails
-from gmooar.tabular.fitted import Fitted, hash_images
+from gmooar.tabular.fitted import FittedTable, hash_images
 from gmooar.tabular.held_out import HeldOut, list_images, list_used_rows, make_table
 from gmooar.tabular.preprocessing.design import Design, design_of
 from gmooar.tabular.problem import TabularProblem
@@ -28,10 +28,21 @@ from gmooar.tabular.spec import TableSpec
 from gmooar.tabular.statistics import compute_checksum
 
 
-def design_again(
+def rebuild_design(
     problem: TabularProblem, spec: ProblemSpec, data: "TableData | None", test_data: "TableData | None"
 ) -> Design:
-    """Reads and splits a caller's data as training did. A spec that provides its own table needs none."""
+    """Read and split a caller's data as training did.
+
+    Args:
+        problem: The problem as it was loaded.
+        spec: Its spec. One that provides its own table needs no data.
+        data: The table that the model was trained on.
+        test_data: Its test file, if it had one.
+
+    Raises:
+        InputError: If the test file is needed and not given.
+        WrongDataError: If the data cannot be read or split as it was in training.
+    """
     if isinstance(spec, ProvidesTable):
         return spec.make_design()
     assert isinstance(spec, TableSpec) and data is not None
@@ -42,14 +53,15 @@ def design_again(
         if spec.test_dataset and test_data is not None:
             table = replace(table, test_file=TableFile(file_bytes(test_data), table.profile.options))
         fitted = problem.fitted
-        there = {"ignore": [name for name in fitted.spec.ignore if name in table.columns]}
-        return design_of(fitted.spec.model_copy(update=there).with_design_version(fitted.design_version), table)
+        ignored = [name for name in fitted.spec.ignore if name in table.columns]
+        training_spec = fitted.spec.model_copy(update={"ignore": ignored}).with_design_version(fitted.design_version)
+        return design_of(training_spec, table)
     except InputError as error:
         raise WrongDataError(error.cause) from None
 
 
 def _read_as_in_training(data: bytes, problem: TabularProblem) -> Table:
-    """Reads a file with training's spelling of each column's name, and with each input's kind as it was then."""
+    """Read a file with training's spelling of each column's name, and with each input's kind as it was then."""
     profile = problem.held_rows.profile
     grid = read_grid(data, profile.options)
     spellings = {name_key(column.name): column.name for column in profile.columns}
@@ -68,10 +80,10 @@ def _read_as_in_training(data: bytes, problem: TabularProblem) -> Table:
 
 
 def restore_rows(problem: TabularProblem, design: Design) -> TabularProblem:
-    """Gives a copy of a problem that holds its validation and test rows again.
+    """Return a copy of a problem that holds its validation and test rows again.
 
     Args:
-        problem: As it was loaded, without rows.
+        problem: The problem as it was loaded, without rows.
         design: The caller's data, split as training split it.
 
     Raises:
@@ -85,7 +97,7 @@ def restore_rows(problem: TabularProblem, design: Design) -> TabularProblem:
     for name, kind in fitted.encoding.kinds.items():
         if name not in rows or design.table.columns[name].kind != problem.held_rows.columns[name].kind:
             raise WrongDataError(f"it has no column {name!r} of kind {kind}")
-    targets = fitted.stacked(design.targets.loc[list_used_rows(design)], rows)
+    targets = fitted.stack_targets(design.targets.loc[list_used_rows(design)], rows)
     held_out = rows.iloc[training_rows:]
     table = make_table(held_out, design.table.profile)
     cells = Batch(fitted.encoding.tensor(held_out), targets[training_rows:].clone())
@@ -99,7 +111,8 @@ def restore_rows(problem: TabularProblem, design: Design) -> TabularProblem:
     return problem.with_rows(HeldOut(table, Batch(inputs, cells.targets), thumbnails=thumbnails), refit)
 
 
-def _encode(embedder: Embedder, fitted: Fitted, rows: pd.DataFrame, design: Design) -> Tensor:
+def _encode(embedder: Embedder, fitted: FittedTable, rows: pd.DataFrame, design: Design) -> Tensor:
+    """Encode rows as the network takes them: their cells, then their embeddings if any."""
     cells = fitted.encoding.tensor(rows)
     columns = {
         each.name: Cells.of(rows[each.name], each.encoder.kind, design.table.images)
@@ -109,7 +122,7 @@ def _encode(embedder: Embedder, fitted: Fitted, rows: pd.DataFrame, design: Desi
 
 
 def _refit_challengers(problem: TabularProblem, design: Design, training_targets: Tensor) -> Tensor | None:
-    """Fits the challengers again. Their outputs are not saved, since a linear model's give its inputs away."""
+    """Fit the challengers again. Their outputs are not saved, since a linear model's outputs reveal its inputs."""
     fitted, challengers = problem.fitted, problem.settings.challengers
     if challengers is None:
         return None
@@ -117,4 +130,6 @@ def _refit_challengers(problem: TabularProblem, design: Design, training_targets
     frozen = Embedder(fitted.encoding, problem.held_rows.frame, torch.zeros(0, 0), None)
     inputs = _encode(frozen, fitted, design.table.frame.iloc[list_used_rows(design)], design)
     training, held_out = inputs.tensor_split([len(training_targets)])
-    return predict_with_challengers(challengers, fitted.encoding, training, fitted.of_tasks(training_targets), held_out)
+    return predict_with_challengers(
+        challengers, fitted.encoding, training, fitted.pair_task_targets(training_targets), held_out
+    )

@@ -18,7 +18,15 @@ _BY_CHANCE = " The test rows are a sample too, so their figure varies by chance.
 
 
 class TableSelector(Selector):
-    """A `Selector` for a table's model. `figures` stand in for the rows of a model that was saved without them."""
+    """A `Selector` for a table's model, which can also answer goals with a confidence.
+
+    Args:
+        summary: The model's stored points.
+        conditioned: The network, or None if its code is not installed.
+        continuous: Whether preferences between the stored ones have solutions of their own.
+        has_data: Whether the held-out rows are at hand.
+        figures: What replaces those rows in a model that was saved without them.
+    """
 
     _advice_after_a_miss = " For a limit that holds on new rows, give the goal a `confidence`."
 
@@ -36,14 +44,14 @@ class TableSelector(Selector):
         self._most_accurate: dict[tuple[str, ...], list[Point]] = {}
 
     def find_most_accurate(self, tasks: tuple[str, ...]) -> list[Point]:
-        """Gives, for each task's name, the solution with the lowest error on validation."""
+        """Return the solution with the lowest validation error for each of the `tasks`, which are names."""
         if tasks not in self._most_accurate:
             plotted = {objective.name: objective.plotted.key for objective in self._summary.description.objectives}
             self._most_accurate[tasks] = self._find_lowest([plotted[task] for task in tasks])
         return self._most_accurate[tasks]
 
     def _find_lowest(self, keys: Sequence[str]) -> list[Point]:
-        """Gives what `select` does for each measure. With many, its search is too slow, so the stored points serve."""
+        """Return the solution that minimizes each metric. For many, `select` is too slow, so stored points are used."""
         curve, description = self._summary.curve, self._summary.description
         if all(point.constant for point in curve):
             return [min(curve, key=lambda point: description.measures(point)[key]) for key in keys]
@@ -56,10 +64,10 @@ class TableSelector(Selector):
 
     def _select_with_confidence(self, goal: Goal, chooser: Chooser) -> Selection:
         assert goal.confidence is not None
-        obstacle = self._guarantor.why_not(goal, chooser.limits)
+        obstacle = self._guarantor.find_obstacle(goal, chooser.limits)
         if obstacle:
             return self._select_without_guarantee(chooser, obstacle)
-        return self._guarantor.selection(goal.confidence, chooser, partial(self._make_selection, chooser, _BY_CHANCE))
+        return self._guarantor.select(goal.confidence, chooser, partial(self._make_selection, chooser, _BY_CHANCE))
 
     def _find_warnings(self, point: Point) -> list[str]:
         conditioned = self._conditioned
@@ -73,5 +81,5 @@ class TableSelector(Selector):
         return [
             warning
             for split in get_args(Split)
-            for warning in table.cautions(conditioned.network, vector, self._summary.curve, split)
+            for warning in table.find_warnings(conditioned.network, vector, self._summary.curve, split)
         ]

@@ -16,51 +16,93 @@ MOST_LEAVES = 30  # a tree's leaves are the bits of one int32
 
 
 class TableNetwork(MlpShape):
+    """The shape of a table's MLP.
+
+    Attributes:
+        starts_constant: Whether the last bias starts at the outputs of the best model that ignores its inputs.
+        units_an_output: The least width of a hidden layer, for each output.
+        most_units_for_outputs: The most that this rule widens a layer to.
+    """
+
     starts_constant: bool = False
-    """Whether it starts as the best model that ignores its inputs."""
     units_an_output: int = 0
     most_units_for_outputs: int = Field(0, le=1024)
 
-    def widened_for(self, outputs: int) -> Self:
+    def widen_for(self, outputs: int) -> Self:
+        """Return a copy whose hidden layers are wide enough for this many `outputs`."""
         needed = min(self.units_an_output * outputs, self.most_units_for_outputs)
         return self.model_copy(update={"widths": [max(width, needed) for width in self.widths]})
 
 
 class Bins(Spec):
+    """How many bins encode a column of numbers.
+
+    Attributes:
+        root_divisor: What the square root of the number of rows is divided by.
+        fewest: The lower limit on the result.
+        most: The upper limit.
+    """
+
     root_divisor: float
     fewest: int
     most: int
 
-    def for_rows(self, rows: int) -> int:
+    def count_for(self, rows: int) -> int:
+        """Return the number of bins for this many training `rows`."""
         return min(max(round(math.sqrt(rows) / self.root_divisor), self.fewest), self.most)
 
 
 class EncodingSettings(Spec):
-    features_a_kind: int
-    """Shared by all number columns, and likewise by all category columns."""
-    bins: Bins | None = None
-    """Without them, numbers and one-hot features are standardised."""
-    embedding_length: float = 1
-    rows_a_value: int | None = None
-    """How many training rows must hold a category or a number for the model to store it.
+    """How a table's cells become features.
 
-    None, as in the paper's protocol and in recipes before format 3, takes all values as they stand.
+    Attributes:
+        features_a_kind: The budget of features that all number columns share. Category columns share one as large.
+        bins: How many bins encode a number. Without them, numbers and one-hot features are standardised.
+        embedding_length: The length that a column's embeddings are scaled to.
+        rows_a_value: How many training rows must hold a category or a number for the model to store it. None, as in
+            the paper's protocol and in recipes before format 3, takes all values as they stand.
     """
 
+    features_a_kind: int
+    bins: Bins | None = None
+    embedding_length: float = 1
+    rows_a_value: int | None = None
 
-class Steering(Spec):
+
+class EarlyStoppingRows(Spec):
+    """How many validation rows choose the best state. The others are reserved for confidence bounds.
+
+    Attributes:
+        share: Their share of the validation rows.
+        most: The upper limit on their number.
+    """
+
     share: float = Field(gt=0, lt=1)
     most: int = Field(ge=2)
 
-    def of(self, rows: int) -> int:
+    def count_for(self, rows: int) -> int:
+        """Return their number, which is at least 2, for this many validation `rows`."""
         return min(max(round(self.share * rows), 2), self.most)
 
 
 class Boosting(Spec):
-    """The boosted trees whose logit is averaged with the network's."""
+    """The boosted trees whose logit is averaged with the network's.
+
+    Attributes:
+        share: The trees' weight in the averaged logit.
+        trees: The number of boosting rounds.
+        leaves: The most leaves in a tree.
+        depth: The greatest depth of a tree.
+        learning_rate: The shrinkage of each tree.
+        rows_a_leaf: The fewest rows in a leaf.
+        l2: The L2 penalty on the leaves' values.
+        columns_a_split: The share of the columns that each split considers.
+        rows_a_category: The fewest rows that give a category its own rank. A rarer one is ranked as an unknown one is,
+            or its rank would reveal its rows' labels.
+        most_cells: The most rows times columns to fit on.
+    """
 
     share: float = Field(ge=0, le=1)
-    """Of the averaged logit."""
     trees: int = Field(ge=1, le=1000)
     leaves: int = Field(ge=2, le=MOST_LEAVES)
     depth: int
@@ -69,19 +111,22 @@ class Boosting(Spec):
     l2: float
     columns_a_split: float
     rows_a_category: int
-    """A rarer one is ranked as an unknown one is, or its rank would give its rows' labels away."""
     most_cells: int
 
 
 class Challengers(Spec):
-    """How large a problem the usual models are fitted on, to judge a front against."""
+    """Size limits for the challengers: the standard linear and tree models that a front is compared with.
+
+    Attributes:
+        most_cells: The most rows times columns to fit on.
+        most_outputs: With more outputs, no challenger is fitted, since each output takes a hundred trees.
+    """
 
     most_cells: int
     most_outputs: int
-    """Each takes a hundred trees."""
 
 
-class PlainTraining(Spec):
+class BaseModelTraining(Spec):
     """A short run of the base model, on the tasks alone."""
 
     steps: int
@@ -89,32 +134,36 @@ class PlainTraining(Spec):
     batch_size: int
 
 
-class WarmStart(PlainTraining):
+class WarmStart(BaseModelTraining):
     """A short run on the frozen embeddings, before the encoders learn."""
 
     weight_decay: float
 
 
-class PilotSettings(PlainTraining):
-    """A short run for each candidate weight decay."""
+class PilotSettings(BaseModelTraining):
+    """A short run for each candidate weight decay.
+
+    Attributes:
+        weight_decays: The candidates.
+        judged_share: The share of the training rows that is held back to compare them on.
+    """
 
     weight_decays: list[float]
     judged_share: float
-    """Of the training rows, held back to judge on."""
 
     def choose_weight_decay(self, problem: Any) -> float:
-        """Gives the candidate with the lowest loss on the rows of a table problem that were held back."""
+        """Return the candidate with the lowest loss on the held-back rows of a table `problem`."""
         from gmooar.tabular.pilot import choose_weight_decay
 
         return choose_weight_decay(problem, self)
 
 
 class MultipliersSettings(ConditionerSettings):
-    """A vector shifts one classifier's decisions by multipliers."""
+    """The settings of the conditioner that shifts one classifier's decisions by Lagrange multipliers."""
 
     kind: ClassVar[str] = "multipliers"
     knots: int = Field(ge=2, le=1000)
-    """At even steps of the fairness objective's weight, from 0 to 1."""
+    """How many points of the path are stored, at even steps of the fairness objective's weight from 0 to 1."""
 
 
 class TunedEncodersSettings(FilmSettings):
@@ -126,21 +175,33 @@ class TunedEncodersSettings(FilmSettings):
 
 
 class TableSettings(Spec):
+    """The `problem` part of a table's recipe.
+
+    Attributes:
+        network: The shape of the MLP.
+        encoding: How cells become features.
+        objectives: Further settings for each type of objective.
+        boosting: The trees of a fair decision, if it has any.
+        shifted: Whether the network is a `ShiftedClassifier` even without `boosting`.
+        encoders: The pretrained encoder of each column. They have no default: a run adds those that it found, and so
+            resumes with the same.
+        warm_start: Training on the frozen embeddings before fine-tuning, since a random network's gradients would
+            spoil the encoder.
+        challengers: Size limits for the challengers, or None to fit none.
+        steering: How many validation rows choose the best state. Without it, all do.
+    """
+
     network: TableNetwork
     encoding: EncodingSettings
     objectives: dict[str, dict[str, Any]] = {}
-    """By type."""
     boosting: Boosting | None = None
     shifted: bool = False
-    """Whether the network is a `ShiftedClassifier` even without `boosting`."""
     encoders: dict[str, UsedEncoder] = {}
-    """By column. They have no default: a run adds those that it found, and so resumes with the same."""
     warm_start: WarmStart | None = None
-    """Before fine-tuning, on the frozen embeddings: a random network's gradients would spoil the encoder."""
     challengers: Challengers | None = None
-    steering: Steering | None = None
-    """The validation rows that choose the best state. Without it, all do."""
+    steering: EarlyStoppingRows | None = None
 
     @property
     def is_shifted(self) -> bool:
+        """Whether the network is a `ShiftedClassifier`."""
         return self.shifted or self.boosting is not None

@@ -16,7 +16,7 @@ from gmooar.schema.base import ProblemSpec
 from gmooar.tabular.encoders.column_encoder import ColumnEncoder
 from gmooar.tabular.encoders.embedding import EncodedColumn, encoded_column, packed_thumbnails
 from gmooar.tabular.encoders.fine_tuning import FineTuning
-from gmooar.tabular.fitted import Fitted, hash_images
+from gmooar.tabular.fitted import FittedTable, hash_images
 from gmooar.tabular.held_out import HeldOut, list_images, list_used_rows, make_table
 from gmooar.tabular.postprocessing.boosting import fit_forest
 from gmooar.tabular.preprocessing.design import Design
@@ -34,7 +34,7 @@ class TableSource:
         spec: The problem's spec.
         design: The table with its inputs, targets and split.
         device: Where pretrained encoders run, as a run's spec names it.
-        report: Is told of their progress.
+        report: A callback for their progress.
     """
 
     spec: ProblemSpec
@@ -44,11 +44,12 @@ class TableSource:
 
     @property
     def rows(self) -> dict[str, int]:
+        """The number of rows in each split."""
         return {name: len(rows) for name, rows in self.design.splits.items()}
 
     @property
     def reading_warnings(self) -> list[str]:
-        """Gathers what the reader said of the file and of the columns in use, as one message."""
+        """The reader's warnings about the file and the columns in use, as one message."""
         if isinstance(self.spec, ProvidesTable):
             return []
         used = {*self.design.inputs, *self.design.spec.measured_by}
@@ -62,56 +63,66 @@ class TableSource:
         return summarize_reading(warnings + self.design.private_warnings)
 
     def with_device(self, device: str, report: Report) -> Self:
+        """Return a copy whose encoders run on `device` and tell `report` their progress."""
         return replace(self, device=device, report=report)
 
     def configure(self, settings: Mapping[str, Any]) -> TabularProblem:
-        design, chosen = self.design, TableSettings.model_validate(settings)
-        fitted = Fitted.fit(design, chosen, get_objective_overrides(self.spec))
-        train, used = self.rows["train"], list_used_rows(design)
+        """Fit the encoding, the objectives and any trees under the recipe's `settings`, and build the problem."""
+        design, table_settings = self.design, TableSettings.model_validate(settings)
+        fitted = FittedTable.fit(design, table_settings, get_objective_overrides(self.spec))
+        train_count, used = self.rows["train"], list_used_rows(design)
         rows = design.table.frame.iloc[used]
         columns = {
-            name: encoded_column(design, name, rows, chosen.encoders.get(name), for_encoders(self.device), self.report)
+            name: encoded_column(
+                design, name, rows, table_settings.encoders.get(name), for_encoders(self.device), self.report
+            )
             for name in design.spec.encoders
         }
-        every = Batch(self._inputs(fitted, rows, columns, chosen), fitted.stacked(design.targets.loc[used], rows))
-        learned = every.take(slice(train))
-        if chosen.boosting:
-            ((_, labels),) = fitted.of_tasks(learned.targets)
+        inputs = self._encode_inputs(fitted, rows, columns, table_settings)
+        all_rows = Batch(inputs, fitted.stack_targets(design.targets.loc[used], rows))
+        train = all_rows.take(slice(train_count))
+        if table_settings.boosting:
+            ((_, labels),) = fitted.pair_task_targets(train.targets)
             weights = None if labels.weights is None else labels.weights.numpy()
             fitted.forest = fit_forest(
-                chosen.boosting, fitted.encoding, learned.inputs.numpy(), labels.values.numpy(), weights
+                table_settings.boosting, fitted.encoding, train.inputs.numpy(), labels.values.numpy(), weights
             )
-        held = self._held_out(fitted, rows.iloc[train:], every.take(slice(train, None)))
+        held = self._make_held_out(fitted, rows.iloc[train_count:], all_rows.take(slice(train_count, None)))
         settings = {**settings, "encoders": {name: column.used for name, column in columns.items()}}
-        frozen = TabularProblem(self.spec, fitted, held, learned).configure(settings)
+        frozen = TabularProblem(self.spec, fitted, held, train).configure(settings)
         if not design.spec.fine_tune:
             return frozen
-        encoders = {name: (ColumnEncoder.as_before(each.used), each.cells) for name, each in columns.items()}
+        encoders = {name: (ColumnEncoder.as_before(column.used), column.cells) for name, column in columns.items()}
         return FineTuning(frozen, encoders).configure(settings)
 
-    def _inputs(
-        self, fitted: Fitted, rows: pd.DataFrame, columns: Mapping[str, EncodedColumn], chosen: TableSettings
+    def _encode_inputs(
+        self, fitted: FittedTable, rows: pd.DataFrame, columns: Mapping[str, EncodedColumn], settings: TableSettings
     ) -> Tensor:
-        """Adds the encoded columns to `fitted`. Their embeddings are most of a run's memory, so they are held once."""
+        """Encode the rows, and add the embedded columns to `fitted`.
+
+        Embeddings are most of a run's memory, so they are written straight into the result.
+        """
         cells = fitted.encoding.tensor(rows)
         if not columns:
             return cells
         widths = [cells.shape[1], *(column.used.width for column in columns.values())]
         inputs = torch.empty(len(rows), sum(widths))
-        first, *parts = inputs.split(widths, dim=1)
-        first.copy_(cells)
-        for (name, column), part in zip(columns.items(), parts, strict=True):
+        cell_part, *embedding_parts = inputs.split(widths, dim=1)
+        cell_part.copy_(cells)
+        for (name, column), part in zip(columns.items(), embedding_parts, strict=True):
             column.read_into(part)
-            learned, length = part[: self.rows["train"]], chosen.encoding.embedding_length
-            fitted.encoding.embedded.append(EmbeddedInput.fit(name, column.used, learned, length))
+            train, length = part[: self.rows["train"]], settings.encoding.embedding_length
+            fitted.encoding.embedded.append(EmbeddedInput.fit(name, column.used, train, length))
             fitted.notes += column.notes
         return inputs
 
-    def _held_out(self, fitted: Fitted, rows: pd.DataFrame, batch: Batch) -> HeldOut:
-        """Adds the checksum of their images to `fitted`."""
+    def _make_held_out(self, fitted: FittedTable, rows: pd.DataFrame, batch: Batch) -> HeldOut:
+        """Collect the held-out rows, and add the checksum of their images to `fitted`."""
         files = self.design.table.images
-        table, thumbnails = make_table(rows, self.design.table.profile), None
-        if images := list_images(fitted, rows):
+        table = make_table(rows, self.design.table.profile)
+        images = list_images(fitted, rows)
+        thumbnails = None
+        if images:
             fitted.images_checksum = hash_images(images, files)
             thumbnails = packed_thumbnails(images, files)
         return HeldOut(table, Batch(batch.inputs, batch.targets.clone()), thumbnails=thumbnails)

@@ -1,4 +1,4 @@
-"""Specs of problems on tables: a user's own, and the built-in ones that are fixed forms of it."""
+"""The spec of a problem on a user's table."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -30,8 +30,8 @@ if TYPE_CHECKING:
     from gmooar.schema.run import RunSpec
 
 DESIGN_VERSION = 2
-"""Of the rules that choose a table's inputs and split its rows. Under version 1, identifiers were inputs, rare classes
-and groups kept their names, and training could hold copies of test rows or rows of the test period."""
+"""The version of the rules that choose a table's inputs and split its rows. Under version 1, identifiers were inputs,
+rare classes and groups kept their names, and training could hold copies of test rows or rows of the test period."""
 
 
 class SplitShares(Spec):
@@ -45,12 +45,13 @@ class SplitShares(Spec):
     group: Name | None = Field(None, description="A column, such as a customer's id, whose rows stay in one split.")
 
     @model_validator(mode="after")
-    def _whole(self) -> Self:
+    def _fill_and_check_shares(self) -> Self:
         if "train" not in self.model_fields_set:
             self.__dict__["train"] = round(1 - self.validation - self.test, 10)  # the model is frozen
             if self.train <= 0:
                 raise invalid(f"validation and test take {self.validation + self.test:g}, and leave nothing to train")
-        if not math.isclose(total := self.train + self.validation + self.test, 1, abs_tol=1e-6):
+        total = self.train + self.validation + self.test
+        if not math.isclose(total, 1, abs_tol=1e-6):
             raise invalid(f"train, validation and test must sum to 1, not {total:g}")
         return self
 
@@ -96,48 +97,50 @@ class TableSpec(UploadSpec):
 
     @field_validator("objectives")
     @classmethod
-    def _consistent(cls, objectives: list[ObjectiveSpec]) -> list[ObjectiveSpec]:
+    def _resolve_objectives(cls, objectives: list[ObjectiveSpec]) -> list[ObjectiveSpec]:
         by_name = {objective.name: objective for objective in objectives}
         require_unique_names(objective.name for objective in objectives)
-        return [objective.among(by_name) for objective in objectives]
+        return [objective.resolve_among(by_name) for objective in objectives]
 
     @property
     def design_version(self) -> int:
+        """The version of the rules that choose the inputs and split the rows."""
         return self._design_version
 
     def with_design_version(self, version: int) -> Self:
-        """Returns a copy that follows an earlier release's rules, for a run that began under them."""
+        """Return a copy that follows an earlier `version` of the rules, for a run that began under it."""
         other = self.model_copy()
         other._design_version = version
         return other
 
     def get_resume_state(self) -> dict[str, Any]:
-        """Gives the version of the rules that split the table."""
+        """Return the version of the rules that split the table."""
         return {"design_version": self._design_version}
 
     def with_resume_state(self, state: Mapping[str, Any]) -> Self:
-        """Gives the spec under the rules that a run began with. Another split would hold out rows that it has seen."""
+        """Return the spec under the rules in a run's `state`. Another split would hold out rows that it has seen."""
         return self.with_design_version(state["design_version"])
 
     def with_training_rows(self, rows: int) -> Self:
-        """Returns a copy that knows its training split's size, where the shares do not tell it."""
+        """Return a copy that knows its number of training `rows`, for when the shares do not determine it."""
         other = self.model_copy()
         other._training_rows = rows
         return other
 
     def get_definition(self) -> dict[str, Any]:
-        """Gives every field of every objective, with places for names, so that renaming one changes nothing."""
-        places = {objective.name: place for place, objective in enumerate(self.objectives, 1)}
-        fields = {
-            f"objective {places[objective.name]}'s {field}": places[value] if field == "of" else value
-            for objective in self.objectives
-            for field, value in objective
-            if field != "name"
-        }
-        return {"kind": self.kind, "number of objectives": len(places), **fields}
+        """Return every objective's fields. Positions stand for names, so that renaming an objective changes nothing."""
+        positions = {objective.name: position for position, objective in enumerate(self.objectives, 1)}
+        definition: dict[str, Any] = {"kind": self.kind, "number of objectives": len(positions)}
+        for objective in self.objectives:
+            for field, value in objective:
+                if field != "name":
+                    key = f"objective {positions[objective.name]}'s {field}"
+                    definition[key] = positions[value] if field == "of" else value
+        return definition
 
     @property
     def tasks(self) -> list[TaskSpec]:
+        """The objectives that predict a column."""
         return [objective for objective in self.objectives if isinstance(objective, TaskSpec)]
 
     @property
@@ -147,7 +150,7 @@ class TableSpec(UploadSpec):
 
     @property
     def roles(self) -> dict[str, str]:
-        """What each column that is no input is for."""
+        """The purpose of each column that is not an input, by name."""
         roles = {self.split.time: "orders the split", self.split.group: "keeps rows together", self.weights: "weights"}
         roles |= {name: "defines groups" for objective in self.secondary for name in objective.reserved}
         roles |= {name: "predicted" for task in self.tasks for name in task.reserved}
@@ -155,26 +158,30 @@ class TableSpec(UploadSpec):
 
     @property
     def measured_by(self) -> set[str]:
-        """The columns that figures need, beside the inputs."""
+        """The columns that metrics need besides the inputs: labels, groups, sample weights and `split.group`."""
         reserved = (name for objective in self.objectives for name in objective.reserved)
         return {name for name in (self.weights, self.split.group, *reserved) if name}
 
     @property
     def test_dataset_name(self) -> str | None:
+        """The name of the separate test file, if there is one."""
         return self.test_dataset
 
     def describe(self) -> Description:
-        def suffix(objective: ObjectiveSpec) -> str:
-            alike = self.tasks if objective in self.tasks else self.secondary
-            return f" ({objective.name})" if len(alike) > 1 else ""
+        """Describe the objectives. Labels end in the objective's name if there are several of its sort."""
+
+        def make_suffix(objective: ObjectiveSpec) -> str:
+            same_sort = self.tasks if objective in self.tasks else self.secondary
+            return f" ({objective.name})" if len(same_sort) > 1 else ""
 
         return Description(
             title=" against ".join(objective.name for objective in self.objectives),
-            objectives=[objective.describe(suffix(objective)) for objective in self.objectives],
+            objectives=[objective.describe(make_suffix(objective)) for objective in self.objectives],
             inputs="rows",
         )
 
     def training_rows(self, table: "Table | None") -> float:
+        """Return the number of training rows in `table`: exactly if it is known, and else from the split's shares."""
         assert table is not None
         if self._training_rows is not None:
             return self._training_rows
@@ -182,28 +189,28 @@ class TableSpec(UploadSpec):
 
     @property
     def capabilities(self) -> Capabilities:
-        """Says that the paper has run its baselines on tables."""
+        """What the problem supports. The paper has run its baselines on tables."""
         return Capabilities(has_published_baselines=True)
 
     def pretrained_models(self) -> list[str]:
-        """Lists the encoders that a checked spec names."""
+        """List the encoders that a validated spec names."""
         return [model for model in self.encoders.values() if model]
 
     def with_offered_models(self, offered: Sequence[str], table: "Table | None") -> Self:
-        """Gives the spec with an encoder from `offered` for each column that needs one."""
+        """Return the spec with an encoder from `offered` for each column of `table` that needs one."""
         from gmooar.tabular.preprocessing.encoded_columns import encoders_of
 
         assert table is not None
         return self.model_copy(update={"encoders": encoders_of(self, table, offered)})
 
     def estimate_pretrained_bytes(self, training: Training, table: "Table", on_gpu: bool) -> PretrainedBytes:
-        """Estimates the least memory that one step takes for the encoders."""
+        """Estimate the least memory that one step takes for the encoders."""
         from gmooar.tabular.memory import estimate_encoder_bytes
 
         return estimate_encoder_bytes(self, training, table)
 
     def advise_on_memory(self) -> str:
-        """Says what to change so that a run takes less memory."""
+        """Say what to change so that a run takes less memory."""
         if self.fine_tune:
             return "lower `batch_size`, or `image_size` for images, or leave out `fine_tune`"
         if self.pretrained_models():
@@ -211,11 +218,12 @@ class TableSpec(UploadSpec):
         return super().advise_on_memory()
 
     def check_run(self, run: "RunSpec") -> None:
+        """Raise InputError if `run` fine-tunes with anything but GMOOAR and the default preset."""
         if self.fine_tune and not (isinstance(run.method, GmooarSpec) and run.preset == "default"):
             raise InputError(("problem", "fine_tune"), "only GMOOAR fine-tunes an encoder, with the default preset")
 
     def is_fair_decision(self, table: "Table | None") -> bool:
-        """Says whether the problem is one yes-or-no decision against one gap between groups."""
+        """Return whether the problem on `table` is one yes-or-no decision against one gap between groups."""
         if table is None or len(self.objectives) > 2 or not any(each.compares_rates for each in self.secondary):
             return False
         if self.fine_tune:  # multipliers leave the network alone, so the preference would not reach the encoder
@@ -223,21 +231,26 @@ class TableSpec(UploadSpec):
         return table.columns[self.tasks[0].column].distinct == 2
 
     def checked(self, table: "Table | None") -> Self:
+        """Validate the spec against `table`, and return it with names as the table spells them."""
         from gmooar.tabular.preprocessing.design import design_of
 
         assert table is not None
         return cast(Self, design_of(self, table).spec)
 
     def warnings(self, table: "Table | None") -> list[str]:
+        """Return warnings about what would train on `table`, but mislead."""
         return self.review(table).warnings
 
     def review(self, table: "Table | None") -> Review:
+        """Validate the spec against `table`, and return it with its warnings and the sizes of its groups."""
         from gmooar.tabular.preprocessing.advice import advice
         from gmooar.tabular.preprocessing.design import design_of
 
         assert table is not None
         design = design_of(self, table)
-        groups = {
-            o.name: design.targets[o.name].value_counts(sort=False).to_dict() for o in self.objectives if o.grouping
+        group_sizes = {
+            objective.name: design.targets[objective.name].value_counts(sort=False).to_dict()
+            for objective in self.objectives
+            if objective.grouping
         }
-        return Review(design.spec, advice(design) + design.private_warnings, groups)
+        return Review(design.spec, advice(design) + design.private_warnings, group_sizes)

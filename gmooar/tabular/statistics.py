@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from gmooar.io.cells import as_text
 from gmooar.io.table import Profile, Table
 from gmooar.tabular.analysis.drift import Histogram, compute_histogram
-from gmooar.tabular.fitted import Fitted
+from gmooar.tabular.fitted import FittedTable
 from gmooar.tabular.held_out import HeldOut
 from gmooar.tabular.preprocessing.unusual_inputs import UsualInputs
 
@@ -21,8 +21,8 @@ class RowStatistics(BaseModel):
 
     Attributes:
         profile: The table's columns and how it was read, with none of their values.
-        checksum: Of the rows, by which the model knows them when they are given back.
-        histograms: Of each input, label and group column, for an audit's drift.
+        checksum: A hash by which the model recognizes the rows when a caller gives them back.
+        histograms: The distribution of each input, label and group column, against which an audit measures drift.
         usual_inputs: What `predict` compares new rows with.
     """
 
@@ -32,8 +32,8 @@ class RowStatistics(BaseModel):
     usual_inputs: UsualInputs
 
     @classmethod
-    def compute(cls, fitted: Fitted, held: HeldOut) -> Self:
-        """Summarizes the held-out rows of a fitted table."""
+    def compute(cls, fitted: FittedTable, held: HeldOut) -> Self:
+        """Summarize the `held` rows of a `fitted` table."""
         table, weights = held.rows, get_weights(fitted, held)
         histograms = {
             name: compute_histogram(table.columns[name].kind, cells, weights, fitted.filter_known(name, cells))
@@ -48,14 +48,14 @@ class RowStatistics(BaseModel):
         )
 
 
-def get_weights(fitted: Fitted, held: HeldOut) -> np.ndarray:
-    """Gives each held-out row's sample weight."""
-    (_, target), *_ = fitted.paired(held.batch.targets.double())
-    return target.everyone.weighed(torch.ones_like(target.values)).numpy()
+def get_weights(fitted: FittedTable, held: HeldOut) -> np.ndarray:
+    """Return the sample weight of each of the `held` rows of a `fitted` table."""
+    _, target = fitted.pair_targets(held.batch.targets.double())[0]
+    return target.all_rows.apply_weights(torch.ones_like(target.values)).numpy()
 
 
-def compute_checksum(fitted: Fitted, held: HeldOut) -> str:
-    """Hashes the held-out rows as the model sees them, so the same table in another format has the same checksum."""
+def compute_checksum(fitted: FittedTable, held: HeldOut) -> str:
+    """Hash the `held` rows as `fitted` encodes them, so that the same table in another format hashes alike."""
     checksum = hashlib.sha256()
     for tensor in (held.batch.inputs[:, : fitted.encoding.cells], held.batch.targets):
         # NaN has many bit patterns, and adding 0 turns -0 into 0.
@@ -66,7 +66,7 @@ def compute_checksum(fitted: Fitted, held: HeldOut) -> str:
 
 
 def make_empty_table(profile: Profile, names: set[str]) -> Table:
-    """Makes a table with some of a profile's columns, and no rows."""
+    """Make a table with no rows, and those of a `profile`'s columns that are in `names`."""
     columns = {
         column.name: pd.Series([], dtype=float if column.kind in ("number", "date") else "category")
         for column in profile.columns

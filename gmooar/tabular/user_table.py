@@ -1,4 +1,4 @@
-"""A caller's table."""
+"""The public way to state a problem on a table in Python."""
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
@@ -12,12 +12,22 @@ from gmooar.tabular.spec import TableSpec
 
 
 class TableProblem:
-    """A DataFrame, a table file, or a zip file or a folder with images, read as an upload is.
+    """A problem on a table, which is read as an upload is. The arguments are fields of the `table` problem's spec.
 
     Args:
-        objectives: As in the `table` problem's spec, like the other arguments.
+        data: A DataFrame, a table file, or a zip file or a folder with images.
+        objectives: At least two objectives, each a dict with its `name`, its `type` and that type's fields.
+        ignore: Columns that are not inputs.
         include: Columns that are inputs though they look like identifiers, which are otherwise left out.
+        split: The shares of `train`, `validation` and `test`, their `seed`, and any `time` or `group` column.
+        read: How to read the file.
         test_dataset: A DataFrame or a file, whose rows are the test split.
+        weights: A column of sample weights, for training, figures and bounds.
+        partial_labels: Whether a row that lacks one task's label trains the others.
+        encoders: By column, the pretrained model that reads it, or None for the default. Text is an input only if it
+            is named here.
+        fine_tune: Whether the encoders learn too, through low-rank updates.
+        image_size: The side in pixels that images are scaled to.
     """
 
     def __init__(
@@ -36,11 +46,21 @@ class TableProblem:
         fine_tune: bool = False,
         image_size: int | None = None,
     ) -> None:
-        fields: dict[str, Any] = {"objectives": objectives, "ignore": ignore, "split": split or {}, "read": read}
-        fields |= {"dataset": _name(data), "test_dataset": _name(test_dataset)}
-        fields |= {"encoders": {column: _name(model) for column, model in (encoders or {}).items()}}
-        fields |= {"include": include, "fine_tune": fine_tune, "image_size": image_size}
-        self.spec = TableSpec.model_validate(fields | {"weights": weights, "partial_labels": partial_labels})
+        fields = {
+            "objectives": objectives,
+            "ignore": ignore,
+            "split": split or {},
+            "read": read,
+            "dataset": _to_name(data),
+            "test_dataset": _to_name(test_dataset),
+            "encoders": {column: _to_name(model) for column, model in (encoders or {}).items()},
+            "include": include,
+            "fine_tune": fine_tune,
+            "image_size": image_size,
+            "weights": weights,
+            "partial_labels": partial_labels,
+        }
+        self.spec = TableSpec.model_validate(fields)
         self.table = read_tables(data, test_dataset, self.spec.read)
 
     def to_run_inputs(self) -> RunInputs:
@@ -48,5 +68,8 @@ class TableProblem:
         return RunInputs(self.spec, self.table)
 
 
-def _name(data: object) -> Any:
-    return "a DataFrame" if isinstance(data, pd.DataFrame) else data and str(data)
+def _to_name(data: object) -> Any:
+    """Return what a spec stores for a DataFrame or a path. None stays None."""
+    if isinstance(data, pd.DataFrame):
+        return "a DataFrame"
+    return str(data) if data else data

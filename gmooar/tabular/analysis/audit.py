@@ -21,8 +21,8 @@ from gmooar.io.table import TableFile
 from gmooar.limits import FEWEST_ROWS_NAMED
 from gmooar.schema.results import Point
 from gmooar.tabular.analysis.drift import Histogram, compute_histogram, measure_drift
-from gmooar.tabular.analysis.evidence import Rows, evidence_on
-from gmooar.tabular.fitted import row_weights
+from gmooar.tabular.analysis.evidence import Rows, collect_evidence_on
+from gmooar.tabular.fitted import compute_row_weights
 from gmooar.tabular.objective_specs.base import OTHER
 from gmooar.tabular.objectives.base import TableObjective
 from gmooar.tabular.objectives.classification import ClassificationObjective
@@ -44,7 +44,7 @@ class Baseline(NamedTuple):
     """What a later file is compared with: a solution on the held-out rows.
 
     Attributes:
-        preference: The audited one or, without the rows, the nearest that was stored.
+        preference: The audited preference or, without the rows, the nearest that was stored.
         on_test: Its test figures. None if the cut-off was moved without the rows.
         scores: By task, the histogram of its scores.
     """
@@ -54,63 +54,86 @@ class Baseline(NamedTuple):
     scores: dict[str, Histogram]
 
 
-def audit(
+def audit_file(
     problem: TabularProblem,
-    family: "ConditionedModel",
+    conditioned: "ConditionedModel",
     file: TableFile,
     preference: list[float],
     baseline: Baseline,
     most_accurate: Sequence[Point],
     limits: Sequence[Limit],
 ) -> Audit:
-    """Measures a solution on a later file, checks its limits there, and measures each column's drift."""
+    """Measure a solution on a later file, check its limits there, and measure each column's drift.
+
+    Args:
+        problem: The model's problem, with or without its held-out rows.
+        conditioned: The trained network.
+        file: The later file, which need not have labels.
+        preference: The solution's preference.
+        baseline: The solution's figures on the held-out rows.
+        most_accurate: Each task's most accurate solution, which decisions are compared with.
+        limits: The limits to check.
+
+    Raises:
+        InputError: If the file lacks an input column, or its labels or weights are unusable.
+    """
     spec, encoding = problem.fitted.spec, problem.fitted.encoding
     no_rows = make_empty_table(problem.statistics.profile, {*encoding.kinds, *spec.measured_by})
     later = appended(no_rows, file, encoding.kinds, spec.measured_by, "file")
     rows = later.table.frame
     if spec.weights in later.columns:
         _require_weight(rows[spec.weights])
-    weights = row_weights(spec, rows).to_numpy()
-    targets, strays = _targets(problem, later)
-    fitted = problem.fitted.model_copy(update={"heads": [head.over(targets) for head in problem.fitted.heads]})
-    encoded, doubts = problem.reader.of_file(rows, later.table.images)
-    batch = Batch(encoded, fitted.stacked(targets, rows))
+    weights = compute_row_weights(spec, rows).to_numpy()
+    targets, stray_warnings = _read_targets(problem, later)
+    fitted = problem.fitted.model_copy(update={"heads": [head.adapt_to(targets) for head in problem.fitted.heads]})
+    encoded, encoding_warnings = problem.reader.of_file(rows, later.table.images)
+    batch = Batch(encoded, fitted.stack_targets(targets, rows))
     audited = Rows("audited", later.table, batch, lambda path: thumbnail(later.table.images[path]))
-    found, point = evidence_on(
-        audited,
-        problem.refitted(fitted),
-        family,
-        preference,
-        [each.preference for each in most_accurate],
-        _EXAMPLES,
+    compared_with = [each.preference for each in most_accurate]
+    evidence, point = collect_evidence_on(
+        audited, problem.with_fitted(fitted), conditioned, preference, compared_with, _EXAMPLES
     )
 
-    measures = _known(problem, point, found)
-    checks = [_checked(limit, measures, found) for limit in limits]
-    found.warnings[:0] = later.warnings + doubts + strays + _lacking(problem, later) + problem.unusual.warnings(encoded)
-    found.warnings += [check.verdict for check in checks if check.holds is None]
-    found.warnings += _list_what_needs_rows(problem, preference, baseline)
+    measures = _get_known_measures(problem, point, evidence)
+    checks = [_check_limit(limit, measures, evidence) for limit in limits]
+    evidence.warnings[:0] = [
+        *later.warnings,
+        *encoding_warnings,
+        *stray_warnings,
+        *_warn_of_missing_data(problem, later),
+        *problem.unusual_inputs.warnings(encoded),
+    ]
+    evidence.warnings += [check.verdict for check in checks if check.holds is None]
+    evidence.warnings += _list_what_needs_rows(problem, preference, baseline)
     histograms = problem.statistics.histograms
     drifts = [
         measure_drift(name, histograms[name], rows[name], weights) for name in later.columns if name in histograms
     ]
     if problem.has_rows:
-        drifts += _embedding_drifts(problem, encoded, weights)
+        drifts += _measure_embedding_drifts(problem, encoded, weights)
     # Both sides are scored by one solution, or a difference in preference would pass for drift.
-    scores = problem.compute_scores(problem.outputs(family.network, family.vectors([baseline.preference]), encoded))
-    verdicts = {check.holds for check in checks}
-    before = {} if baseline.on_test is None else problem.description.measures(baseline.on_test)
+    outputs = problem.outputs(conditioned.network, conditioned.vectors([baseline.preference]), encoded)
+    scores = problem.compute_scores(outputs)
+    on_test = {} if baseline.on_test is None else problem.description.measures(baseline.on_test)
     return Audit(
-        **dict(found),
+        **dict(evidence),
         preference=preference,
         labelled=bool(targets[[task.name for task in spec.tasks]].notna().any(axis=None)),
         measures=measures,
-        on_test={key: value for key, value in before.items() if not math.isnan(value)},
+        on_test={key: value for key, value in on_test.items() if not math.isnan(value)},
         limits=checks,
-        holds=False if False in verdicts else True if verdicts == {True} else None,
+        holds=_combine_verdicts(checks),
         drift=sorted(drifts, key=lambda each: -each.psi),
-        score_drift=[measure_drift(name, baseline.scores[name], own, weights) for name, own in scores.items()],
+        score_drift=[measure_drift(name, baseline.scores[name], cells, weights) for name, cells in scores.items()],
     )
+
+
+def _combine_verdicts(checks: Sequence[LimitCheck]) -> bool | None:
+    """Return False if a limit is broken, True if all hold, and None if one cannot be told or there are none."""
+    verdicts = {check.holds for check in checks}
+    if False in verdicts:
+        return False
+    return True if verdicts == {True} else None
 
 
 def _require_weight(later: pd.Series) -> None:
@@ -120,6 +143,7 @@ def _require_weight(later: pd.Series) -> None:
 
 
 def _list_what_needs_rows(problem: TabularProblem, preference: list[float], baseline: Baseline) -> list[str]:
+    """Return warnings about what the audit leaves out because the model does not hold its rows."""
     if problem.has_rows:
         return []
     warnings = []
@@ -140,25 +164,28 @@ class _LaterColumns(TargetColumns):
     """A later file's columns, which need not hold the favourable class or the reference group."""
 
     def find_class(self, label: str, labels: pd.Series, field: str) -> str:
+        """Return `label` as it is, whether or not the file holds it."""
         return label
 
 
-def _targets(problem: TabularProblem, later: Appended) -> tuple[pd.DataFrame, list[str]]:
-    """Gives each row's target for each objective, and warnings about stray values, which count as none.
+def _read_targets(problem: TabularProblem, later: Appended) -> tuple[pd.DataFrame, list[str]]:
+    """Return each row's target for each objective, and warnings about stray values, which count as none.
 
     No row has a target for an objective whose columns the file lacks.
     """
-    everyone, targets, warnings = pd.Series(True, later.table.frame.index), {}, []
+    all_rows = pd.Series(True, later.table.frame.index)
+    targets, warnings = {}, []
     for objective, head in zip(problem.fitted.spec.objectives, problem.fitted.heads, strict=True):
         try:
-            values = objective.targets(_LaterColumns(later.table, (), everyone, bands_settled=True))[1]
+            _, values = objective.targets(_LaterColumns(later.table, (), all_rows, bands_settled=True))
         except InputError as error:
             raise InputError("file", error.cause) from None
         if not set(objective.reserved) <= set(later.columns):
-            values = values.mask(everyone)
+            values = values.mask(all_rows)
         if isinstance(head, GroupedObjective):
-            values = _after_known(values, head.groups)
-        if strays := _find_strays(head, values):
+            values = _order_known_first(values, head.groups)
+        strays = _find_strays(head, values)
+        if strays:
             count, columns = values.isin(strays).sum(), ", ".join(objective.reserved)
             warnings.append(
                 f"{columns}: {count:,} rows hold {listed(strays, 5)}, which the model does not know. They are too few "
@@ -168,29 +195,29 @@ def _targets(problem: TabularProblem, later: Appended) -> tuple[pd.DataFrame, li
         if isinstance(head, GroupedObjective) and OTHER in head.groups:
             values = _pool_rare_groups(values, head.groups)
         targets[objective.name] = values
-    return pd.DataFrame(targets, everyone.index), warnings
+    return pd.DataFrame(targets, all_rows.index), warnings
 
 
 def _find_strays(head: TableObjective, values: pd.Series) -> list[str]:
+    """Return the groups or classes that the model does not know, and that too few rows hold to be measured."""
     if isinstance(head, GroupedObjective):
         return find_strays(values, head.groups)
     if not isinstance(head, ClassificationObjective) or OTHER in head.classes:
         return []
     matcher = CategoryMatcher([category_key(name) for name in head.classes])
-    return find_strays(
-        values, [label for label in values.cat.categories if matcher.find(category_key(label)) is not None]
-    )
+    known = [label for label in values.cat.categories if matcher.find(category_key(label)) is not None]
+    return find_strays(values, known)
 
 
 def _pool_rare_groups(groups: pd.Series, known: Sequence[str]) -> pd.Series:
-    """Puts the new groups that hardly any rows hold into the model's pooled one, as training did."""
+    """Put the new groups that hardly any rows hold into the model's pooled one, as training did."""
     sizes = groups.value_counts(sort=False)
     rare = sizes.index[(sizes < FEWEST_ROWS_NAMED) & ~sizes.index.isin(known)]
     return groups.mask(groups.isin(rare), OTHER).cat.remove_categories(rare)
 
 
-def _after_known(groups: pd.Series, known: Sequence[str]) -> pd.Series:
-    """Numbers some rows' groups so that the model's own come first, as it spells them, and any new ones follow."""
+def _order_known_first(groups: pd.Series, known: Sequence[str]) -> pd.Series:
+    """Order the groups' categories so that the model's own come first, as it spells them, and any new ones follow."""
 
     def key(group: str) -> tuple[str, ...]:
         return tuple(map(category_key, group.split(", ")))
@@ -201,56 +228,78 @@ def _after_known(groups: pd.Series, known: Sequence[str]) -> pd.Series:
     return present.cat.set_categories(list(dict.fromkeys([*known, *present.cat.categories])))
 
 
-def _known(problem: TabularProblem, point: Point, found: RowsEvidence) -> dict[str, float]:
-    """Those with an estimate. A gap among one group, or a balanced accuracy over one class, is a number but none."""
-    measures = {key: estimate.value for key, estimate in found.headline.items()}
+def _get_known_measures(problem: TabularProblem, point: Point, evidence: RowsEvidence) -> dict[str, float]:
+    """Return the measures that have an estimate, by key.
+
+    Others may have a number too, but a gap among one group, or a balanced accuracy over one class, means nothing.
+    """
+    measures = {key: estimate.value for key, estimate in evidence.headline.items()}
     pairs = zip(problem.description.objectives, point.objectives, strict=True)
-    return measures | {described.name: value for described, value in pairs if described.plotted.key in measures}
+    return measures | {objective.name: value for objective, value in pairs if objective.plotted.key in measures}
 
 
-def _checked(limit: Limit, measures: dict[str, float], found: RowsEvidence) -> LimitCheck:
-    if (key := limit.metric.key) not in measures:
+def _check_limit(limit: Limit, measures: dict[str, float], evidence: RowsEvidence) -> LimitCheck:
+    """Say whether a limit holds, and whether it lies inside its measure's 95% interval."""
+    key = limit.metric.key
+    if key not in measures:
         verdict = f"This file cannot tell whether the model has {limit}."
         return LimitCheck(key=key, value=None, holds=None, within_chance=None, verdict=verdict)
-    # An objective's own name stands for one of its metrics.
-    same = (each for name, each in found.headline.items() if name.startswith(key) and each.value == measures[key])
-    holds, near = not limit.excess(measures), next((each.low < limit.bound < each.high for each in same), None)
-    verdict = f"{'Holds' if holds else 'Broken'}: {limit}. It is {limit.metric.format(measures[key])}"
-    verdict += ", which is within chance of the limit." if near else "."
-    return LimitCheck(key=key, value=measures[key], holds=holds, within_chance=near, verdict=verdict)
+    value, holds = measures[key], not limit.excess(measures)
+    # An objective's own name stands for one of its metrics, which is found by its value.
+    estimates = [each for name, each in evidence.headline.items() if name.startswith(key) and each.value == value]
+    within_chance = estimates[0].low < limit.bound < estimates[0].high if estimates else None
+    verdict = f"{'Holds' if holds else 'Broken'}: {limit}. It is {limit.metric.format(value)}"
+    verdict += ", which is within chance of the limit." if within_chance else "."
+    return LimitCheck(key=key, value=value, holds=holds, within_chance=within_chance, verdict=verdict)
 
 
-def _lacking(problem: TabularProblem, later: Appended) -> list[str]:
-    spec, rows, said = problem.fitted.spec, later.table.frame, []
-    if absent := [name for each in spec.objectives for name in each.reserved if name not in later.columns]:
-        said.append(f"The file has no {listed(list(dict.fromkeys(absent)))}, so the figures that need it are left out.")
+def _warn_of_missing_data(problem: TabularProblem, later: Appended) -> list[str]:
+    """Return warnings about the labels, groups and weights that the file lacks."""
+    spec, rows = problem.fitted.spec, later.table.frame
+    warnings = []
+    reserved = dict.fromkeys(name for objective in spec.objectives for name in objective.reserved)
+    absent = [name for name in reserved if name not in later.columns]
+    if absent:
+        warnings.append(f"The file has no {listed(absent)}, so the figures that need it are left out.")
     for name in {task.column for task in spec.tasks}.intersection(later.columns):
-        if blank := rows[name].isna().sum():
-            said.append(f"{blank:,} rows have no {name!r}, and count only in the figures that need no label.")
+        blank = rows[name].isna().sum()
+        if blank:
+            warnings.append(f"{blank:,} rows have no {name!r}, and count only in the figures that need no label.")
     if spec.weights and spec.weights not in later.columns:
-        said.append(f"The file has no {spec.weights!r}, so its rows count alike.")
-    elif spec.weights and (weightless := (rows[spec.weights] == 0).sum()):
-        said.append(f"{weightless:,} rows have a weight of 0, and count in no figure.")
+        warnings.append(f"The file has no {spec.weights!r}, so its rows count alike.")
+    elif spec.weights:
+        weightless = (rows[spec.weights] == 0).sum()
+        if weightless:
+            warnings.append(f"{weightless:,} rows have a weight of 0, and count in no figure.")
     if spec.split.group and spec.split.group not in later.columns:
-        said.append(f"The file has no {spec.split.group!r}, so the intervals take its rows to be independent.")
-    return said
+        warnings.append(f"The file has no {spec.split.group!r}, so the intervals take its rows to be independent.")
+    return warnings
 
 
-def _embedding_drifts(problem: TabularProblem, encoded: Tensor, weights: np.ndarray) -> list[Drift]:
-    """Along the line from the held-out rows' mean to the file's. Each half of the rows draws it for the other."""
-    encoding, held, found = problem.fitted.encoding, len(problem.held_rows.frame), []
+def _measure_embedding_drifts(problem: TabularProblem, encoded: Tensor, weights: np.ndarray) -> list[Drift]:
+    """Measure each embedded column's drift along the direction from the held-out rows' mean to the file's.
+
+    The direction is cross-fitted: each random half of the rows is projected on the one that the other half gives.
+    """
+    encoding, held_count = problem.fitted.encoding, len(problem.held_rows.frame)
     inputs = torch.cat([problem.held.batch.inputs, encoded])
-    side = torch.arange(len(inputs)) >= held
-    half = torch.rand(len(inputs), generator=torch.Generator().manual_seed(0)) < 0.5
-    for place, column in enumerate(encoding.embedded, encoding.cells):
-        own = inputs[:, encoding.columns_of(inputs) == place].double()
-        own, along = own - own[:held].mean(dim=0), torch.zeros(len(own)).double()
-        for part in (half, ~half):
-            line = own[side & ~part].sum(dim=0) / (side & ~part).sum().clamp(min=1) - own[~side & ~part].mean(dim=0)
-            along[part] = own[part] @ line / (own[~side] @ line).std().clamp(min=1e-30)
-        before = compute_histogram("number", pd.Series(along[:held].numpy()), get_weights(problem.fitted, problem.held))
-        moved = measure_drift(column.name, before, pd.Series(along[held:].numpy()), weights)
-        distance = along[held:].mean().clamp(min=0)
+    is_later = torch.arange(len(inputs)) >= held_count
+    first_half = torch.rand(len(inputs), generator=torch.Generator().manual_seed(0)) < 0.5
+    drifts = []
+    for index, column in enumerate(encoding.embedded, encoding.cells):
+        embeddings = inputs[:, encoding.columns_of(inputs) == index].double()
+        embeddings = embeddings - embeddings[:held_count].mean(dim=0)
+        projections = torch.zeros(len(embeddings)).double()
+        for half in (first_half, ~first_half):
+            other_later, other_held = is_later & ~half, ~is_later & ~half
+            later_mean = embeddings[other_later].sum(dim=0) / other_later.sum().clamp(min=1)
+            direction = later_mean - embeddings[other_held].mean(dim=0)
+            held_deviation = (embeddings[~is_later] @ direction).std().clamp(min=1e-30)
+            projections[half] = embeddings[half] @ direction / held_deviation
+        held, later = projections[:held_count], projections[held_count:]
+        before = compute_histogram("number", pd.Series(held.numpy()), get_weights(problem.fitted, problem.held))
+        drift = measure_drift(column.name, before, pd.Series(later.numpy()), weights)
+        distance = later.mean().clamp(min=0)
         change = f"its {column.encoder.kind}s lie {distance:.1f} standard deviations from the held-out ones"
-        found.append(moved.model_copy(update={"change": change}))
-    return found
+        drifts.append(drift.model_copy(update={"change": change}))
+    return drifts

@@ -15,43 +15,57 @@ _SUMS = ("hits", "sizes", "hit_squares", "squares")
 
 @dataclass(frozen=True)
 class Rates:
-    """Sums of rows' weights. In the squares, each weight is multiplied by that of all rows that may move with it."""
+    """The weighted sums behind some rates.
+
+    In the squares, each row's weight is multiplied by the weight of its cluster: all rows that may be correlated with
+    it. They are None if the rows are independent and count alike.
+
+    Attributes:
+        hits: The weight of each rate's hits. Models lie along the first axis, and the rest is shaped as `sizes`.
+        sizes: The weight of all of each rate's rows.
+        hit_squares: The squared weights of the hits, shaped as `hits`.
+        squares: The squared weights of all rows, shaped as `sizes`.
+    """
 
     hits: np.ndarray
-    """Models lie along its first axis, and the rest is shaped as `sizes`."""
     sizes: np.ndarray
     hit_squares: np.ndarray | None = None
     squares: np.ndarray | None = None
-    """None where rows are independent and count alike."""
 
-    def _sums(self) -> dict[str, np.ndarray]:
-        return {name: sums for name in _SUMS if (sums := getattr(self, name)) is not None}
+    def _get_sums(self) -> dict[str, np.ndarray]:
+        return {name: getattr(self, name) for name in _SUMS if getattr(self, name) is not None}
 
     def __add__(self, other: Self) -> Self:
-        return replace(self, **{name: sums + getattr(other, name) for name, sums in self._sums().items()})
+        return replace(self, **{name: sums + getattr(other, name) for name, sums in self._get_sums().items()})
 
-    def scaled(self, factor: float) -> Self:
-        """The same rates in more rows."""
-        return replace(self, **{name: sums * factor for name, sums in self._sums().items()})
+    def scale(self, factor: float) -> Self:
+        """Return the same rates in `factor` times as many rows."""
+        return replace(self, **{name: sums * factor for name, sums in self._get_sums().items()})
 
     @property
     def rates(self) -> np.ndarray:
+        """Each rate, shaped as `hits`. A rate over no rows is 0."""
         return (self.hits / np.where(self.sizes > 0, self.sizes, 1)).clip(0, 1)
 
     @property
     def rows(self) -> np.ndarray:
-        """How many plain rows each rate is worth: the fewer of Kish's count and of Korn and Graubard's."""
+        """Each rate's effective sample size: the smaller of Kish's and of Korn and Graubard's."""
         if self.squares is None or self.hit_squares is None:
             return np.broadcast_to(self.sizes, self.hits.shape)
-        rates, missed = self.rates, self.squares - self.hit_squares
-        scatter = (self.hit_squares * (1 - rates) ** 2 + missed * rates**2) / (rates * (1 - rates)).clip(min=1e-9)
+        rates, miss_squares = self.rates, self.squares - self.hit_squares
+        scatter = (self.hit_squares * (1 - rates) ** 2 + miss_squares * rates**2) / (rates * (1 - rates)).clip(min=1e-9)
         return self.sizes**2 / np.maximum(scatter, self.squares).clip(min=1e-300)
 
 
 class Tally(Rates, ABC):
-    """The rates behind one measure. The measure is the worst of its parts, so a limit is a claim about each."""
+    """The rates behind one metric.
 
-    def _margins(self, risk: float, upper: bool) -> np.ndarray:
+    The metric is the worst of its *parts*, such as the differences between all pairs of groups. So a limit on the
+    metric is a claim about each part.
+    """
+
+    def _compute_margins(self, risk: float, upper: bool) -> np.ndarray:
+        """Return the distance from each rate to its one-sided Clopper-Pearson limit."""
         from scipy.special import betaincinv
 
         rates, rows = self.rates, self.rows
@@ -62,78 +76,103 @@ class Tally(Rates, ABC):
     @property
     @abstractmethod
     def parts(self) -> np.ndarray:
-        """Shape (models, parts)."""
+        """Each part's observed value, shape (models, parts)."""
 
     @abstractmethod
     def bounds(self, risk: float, upper: bool) -> np.ndarray | None:
-        """Each part lies beyond its own with a chance of at most `risk`. None if there is no such bound."""
+        """Compute a one-sided confidence bound on each part.
+
+        Args:
+            risk: The greatest chance that a part's true value lies beyond its bound.
+            upper: Whether the bounds are upper ones.
+
+        Returns:
+            Shape (models, parts), or None if the metric has no bound on that side.
+        """
 
 
 class MeanRate(Tally):
-    """`sizes` has one axis."""
+    """The mean of independent rates. `sizes` has shape (rates,)."""
 
     @property
     def parts(self) -> np.ndarray:
+        """The mean, as the only part."""
         return self.rates.mean(axis=1, keepdims=True)
 
     def bounds(self, risk: float, upper: bool) -> np.ndarray:
-        margin = np.linalg.norm(self._margins(risk, upper), axis=1, keepdims=True) / len(self.sizes)
+        """Compute the mean's bound, on either side."""
+        margin = np.linalg.norm(self._compute_margins(risk, upper), axis=1, keepdims=True) / len(self.sizes)
         return self.parts + (margin if upper else -margin)
 
 
 class LeastRate(Tally):
-    """`sizes` has one axis. Its parts are the rates."""
+    """The lowest of some rates. `sizes` has shape (rates,)."""
 
     @property
     def parts(self) -> np.ndarray:
+        """The rates themselves."""
         return self.rates
 
     def bounds(self, risk: float, upper: bool) -> np.ndarray | None:
-        return None if upper else self.rates - self._margins(risk, upper=False)
+        """Compute each rate's lower bound. There is no upper one."""
+        return None if upper else self.rates - self._compute_margins(risk, upper=False)
 
 
 class RateGap(Tally):
-    """`sizes` has shape (groups, rates). Its parts are one group's rate less another's."""
+    """The widest gap between groups' rates. `sizes` has shape (groups, rates)."""
 
-    def _pairs(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _pair_groups(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return `first` at one group and `second` at the other, for each ordered pair, shape (models, parts)."""
         one, other = np.nonzero(~np.eye(len(self.sizes), dtype=bool))
         return first[:, one].reshape(len(first), -1), second[:, other].reshape(len(second), -1)
 
     @property
     def parts(self) -> np.ndarray:
-        return np.subtract(*self._pairs(self.rates, self.rates))
+        """One group's rate less another's, for each ordered pair of groups."""
+        one, other = self._pair_groups(self.rates, self.rates)
+        return one - other
 
     def bounds(self, risk: float, upper: bool) -> np.ndarray | None:
+        """Compute each difference's upper bound. There is no lower one."""
         if not upper:
             return None
-        margins = np.hypot(*self._pairs(self._margins(risk, upper=True), self._margins(risk, upper=False)))
-        return (self.parts + margins).clip(max=1)
+        upward, downward = self._pair_groups(
+            self._compute_margins(risk, upper=True), self._compute_margins(risk, upper=False)
+        )
+        return (self.parts + np.hypot(upward, downward)).clip(max=1)
 
 
 @dataclass(frozen=True)
 class RateRatio(Tally):
-    """`sizes` has shape (groups, rates). Its parts are one group's rate over another's, and at most 1."""
+    """The lowest ratio between groups' rates. `sizes` has shape (groups, rates).
+
+    Attributes:
+        pairs: The index of the numerator's group in each ratio, and that of the denominator's.
+    """
 
     pairs: tuple[np.ndarray, np.ndarray] = field(kw_only=True)
-    """The groups above the line, and those below it."""
 
-    def _ratios(self, logarithms: np.ndarray) -> np.ndarray:
-        """Where there is nothing to divide, there is nothing to show."""
+    def _to_ratios(self, logarithms: np.ndarray) -> np.ndarray:
+        """Turn log ratios into ratios of at most 1. An undefined ratio becomes 0, so that it proves nothing."""
         return np.nan_to_num(np.exp(logarithms.clip(max=0))).reshape(len(logarithms), -1)
 
     @property
     def parts(self) -> np.ndarray:
+        """One group's rate over another's, and at most 1, for each of the pairs."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            return self._ratios(np.log(self.rates[:, self.pairs[0]] / self.rates[:, self.pairs[1]]))
+            return self._to_ratios(np.log(self.rates[:, self.pairs[0]] / self.rates[:, self.pairs[1]]))
 
     def bounds(self, risk: float, upper: bool) -> np.ndarray | None:
-        return None if upper else self.ends(risk, upper)
+        """Compute each ratio's lower bound. There is no upper one."""
+        return None if upper else self.compute_limits(risk, upper)
 
-    def ends(self, risk: float, upper: bool) -> np.ndarray:
-        """The margins add in quadrature on the scale of logarithms."""
-        sign, (above, below) = 1 if upper else -1, self.pairs
+    def compute_limits(self, risk: float, upper: bool) -> np.ndarray:
+        """Compute each ratio's `upper` or lower limit at a `risk`. Margins add in quadrature on the log scale."""
+        sign = 1 if upper else -1
+        numerators, denominators = self.pairs
         rates = self.rates.clip(min=1e-12)
         with np.errstate(divide="ignore", invalid="ignore"):
-            first = np.log1p((sign * self._margins(risk, upper) / rates).clip(min=-1))[:, above]
-            second = np.log1p((-sign * self._margins(risk, not upper) / rates).clip(min=-1))[:, below]
-            return self._ratios(np.log(rates[:, above] / rates[:, below]) + sign * np.hypot(first, second))
+            first = np.log1p((sign * self._compute_margins(risk, upper) / rates).clip(min=-1))[:, numerators]
+            second = np.log1p((-sign * self._compute_margins(risk, not upper) / rates).clip(min=-1))[:, denominators]
+            log_ratios = np.log(rates[:, numerators] / rates[:, denominators])
+            return self._to_ratios(log_ratios + sign * np.hypot(first, second))

@@ -12,61 +12,104 @@ import numpy as np
 
 from gmooar.tabular.analysis.bounds import Tally
 
-_BACKWARD_WEIGHT = 1 / 9  # such claims, as that a gap has not reversed, seldom bind
+# The risk's weight for claims that are safest at the end where their objective has the least weight. Such claims, as
+# that a gap has not reversed, seldom bind.
+_BACKWARD_WEIGHT = 1 / 9
 _MOST_FACTOR = 1e4
 
 
 class Claims(NamedTuple):
-    """One limit. Its tally is of rows that had no say in the models, their order or `safest_last`."""
+    """One limit on a metric, as a claim about each of the metric's parts.
 
-    tally: Tally
+    Attributes:
+        counts: The metric's counts for each model, on rows that had no say in the models, their order or
+            `safest_last`.
+        limit: The value that the metric must not pass.
+        upper: Whether that is an upper limit.
+        favoured_last: Whether the metric's objective has the most weight at the last model.
+        safest_last: Whether each part is safest at the last model, rather than the first.
+    """
+
+    counts: Tally
     limit: float
     upper: bool
     favoured_last: bool
-    """Whether its objective has the most weight at the last model."""
     safest_last: np.ndarray
-    """For each part."""
 
 
 class Certificate(NamedTuple):
+    """The outcome of testing some limits on some models.
+
+    Attributes:
+        passed: Whether each model is shown to meet all limits, shape (models,).
+        limit_bounds: For each limit, each model's confidence bound on its metric, shape (models,).
+    """
+
     passed: np.ndarray
-    """For each model."""
-    bounds: list[np.ndarray]
-    """For each limit, each model's."""
+    limit_bounds: list[np.ndarray]
 
 
 def certified(limits: Sequence[Claims], risk: float, ordered: bool) -> Certificate:
-    models = len(limits[0].tally.hits)
-    weights = {
-        last: max((1 if c.favoured_last == last else _BACKWARD_WEIGHT) * (c.safest_last == last).any() for c in limits)
-        for last in (False, True)
-    }
+    """Test which models meet all limits in the population.
+
+    Args:
+        limits: The limits, with their counts.
+        risk: The greatest chance that any model passes wrongly.
+        ordered: Whether the models lie in order along a curve.
+    """
+    models = len(limits[0].counts.hits)
+    weights = {from_last: _weigh_direction(limits, from_last) for from_last in (False, True)}
     passed, bounds = np.ones(models, bool), []
     for claims in limits:
-        sign, worst = 1 if claims.upper else -1, np.full(models, -np.inf)
-        for last in map(bool, np.unique(claims.safest_last)):
-            share = weights[last] / sum(weights.values()) if ordered else 1 / models
-            parts = claims.tally.bounds(risk * share, claims.upper)
-            assert parts is not None
-            own = (sign * parts[:, claims.safest_last == last]).max(axis=1)
-            holds, way = own <= sign * claims.limit, -1 if last else 1
-            passed &= np.logical_and.accumulate(holds[::way])[::way] if ordered else holds
-            worst = np.maximum(worst, own)
+        sign = 1 if claims.upper else -1  # so that larger is always worse
+        worst = np.full(models, -np.inf)
+        for from_last in map(bool, np.unique(claims.safest_last)):
+            share = weights[from_last] / sum(weights.values()) if ordered else 1 / models
+            part_bounds = claims.counts.bounds(risk * share, claims.upper)
+            assert part_bounds is not None
+            worst_part = (sign * part_bounds[:, claims.safest_last == from_last]).max(axis=1)
+            holds = worst_part <= sign * claims.limit
+            if ordered:  # every model after the first that fails is failed too
+                step = -1 if from_last else 1
+                holds = np.logical_and.accumulate(holds[::step])[::step]
+            passed &= holds
+            worst = np.maximum(worst, worst_part)
         bounds.append(sign * worst)
     return Certificate(passed, bounds)
 
 
-def factor_needed(limits: Sequence[Claims], risk: float, ordered: bool, eligible: np.ndarray) -> float | None:
-    """How many times the rows an eligible model would need to pass, were its rates to stay as they are."""
+def _weigh_direction(limits: Sequence[Claims], from_last: bool) -> float:
+    """Return one direction's weight in sharing the risk, which is 0 if no claim is tested in it."""
+    tested = [claims for claims in limits if (claims.safest_last == from_last).any()]
+    if not tested:
+        return 0
+    return 1 if any(claims.favoured_last == from_last for claims in tested) else _BACKWARD_WEIGHT
 
-    def enough(factor: float) -> bool:
-        more = [claims._replace(tally=claims.tally.scaled(factor)) for claims in limits]
-        return bool((certified(more, risk, ordered).passed & eligible).any())
+
+def factor_needed(limits: Sequence[Claims], risk: float, ordered: bool, eligible: np.ndarray) -> float | None:
+    """Find how many times as many rows some model would need to pass, if its rates stayed as they are.
+
+    Args:
+        limits: The limits, with their counts.
+        risk: The greatest chance that any model passes wrongly.
+        ordered: Whether the models lie in order along a curve.
+        eligible: Whether each model may be chosen, shape (models,).
+
+    Returns:
+        The factor to within 5%, or None if not even 10,000 times the rows would do.
+    """
+
+    def is_enough(factor: float) -> bool:
+        scaled = [claims._replace(counts=claims.counts.scale(factor)) for claims in limits]
+        return bool((certified(scaled, risk, ordered).passed & eligible).any())
 
     low, high = 1.0, _MOST_FACTOR
-    if not enough(high):
+    if not is_enough(high):
         return None
     while high > 1.05 * low:
         middle = (low * high) ** 0.5
-        low, high = (low, middle) if enough(middle) else (middle, high)
+        if is_enough(middle):
+            high = middle
+        else:
+            low = middle
     return high

@@ -5,6 +5,7 @@ The earlier rows are kept only as a histogram, which gives away no cell of a row
 
 import itertools
 from collections.abc import Collection
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from gmooar.tabular.results.audit import Drift
 
 _BANDS, _CATEGORIES = 10, 20
 _MODERATE, _MAJOR = 0.1, 0.25
-_CHANCE = 0.01
+_SIGNIFICANCE = 0.01
 
 
 class Histogram(BaseModel):
@@ -42,7 +43,14 @@ class Histogram(BaseModel):
 
 
 def compute_histogram(kind: Kind, cells: pd.Series, weights: np.ndarray, named: Collection[str] = ()) -> Histogram:
-    """Summarizes a column. Of its categories, only those in `named` appear by name."""
+    """Summarize a column's distribution.
+
+    Args:
+        kind: The column's kind.
+        cells: Its cells.
+        weights: Each row's sample weight.
+        named: The categories that may appear by name. All others share one bin.
+    """
     histogram = Histogram(kind=kind, rows=_count_effective_rows(weights))
     if cells.dtype == "category":
         counts = cells.value_counts()
@@ -54,7 +62,14 @@ def compute_histogram(kind: Kind, cells: pd.Series, weights: np.ndarray, named: 
 
 
 def measure_drift(name: str, before: Histogram, cells: pd.Series, weights: np.ndarray) -> Drift:
-    """Gives the population stability index of a column's later cells, against the histogram of its earlier ones."""
+    """Measure the population stability index of a column's later cells.
+
+    Args:
+        name: The column's name.
+        before: The histogram of its earlier cells.
+        cells: Its later cells.
+        weights: Each later row's sample weight.
+    """
     from scipy.special import chdtri
 
     if cells.dtype == "category":
@@ -69,49 +84,58 @@ def measure_drift(name: str, before: Histogram, cells: pd.Series, weights: np.nd
     earlier, later = np.where(shares > 0, shares, floors)[:, shares.any(axis=0)]
     psi = float(((later - earlier) * np.log(later / earlier)).sum())
     # By chance alone it is a chi-squared variable times this sum.
-    is_real = psi > (1 / rows).sum() * chdtri(max(len(earlier) - 1, 1), _CHANCE)
+    is_significant = psi > (1 / rows).sum() * chdtri(max(len(earlier) - 1, 1), _SIGNIFICANCE)
     moves = shares[1] - shares[0]
     most = (np.abs(moves) + 1e-9 * (moves > 0)).argmax()  # of two alike, the one that grew
     return Drift(
         column=name,
         psi=psi,
-        level="stable" if psi < _MODERATE or not is_real else "moderate" if psi < _MAJOR else "major",
+        level=_grade_drift(psi) if is_significant else "stable",
         change=f"{labels[most]}: {shares[0, most]:.1%} of rows before, {shares[1, most]:.1%} now",
     )
 
 
+def _grade_drift(psi: float) -> Literal["stable", "moderate", "major"]:
+    if psi < _MODERATE:
+        return "stable"
+    return "moderate" if psi < _MAJOR else "major"
+
+
 def _count_effective_rows(weights: np.ndarray) -> float:
+    """Return Kish's effective sample size."""
     return float(weights.sum() ** 2 / (weights**2).sum())
 
 
 def _find_cuts(values: np.ndarray) -> tuple[list[float], list[float]]:
-    """Finds the tenths of some values, and those of them that fill more than one band."""
+    """Return the cuts at the deciles of some values, and those of them that fill more than one band."""
     if not len(values):
         return [], []
     distinct, counts = np.unique(values, return_counts=True)
     tenths = np.quantile(values, np.arange(1, _BANDS) / _BANDS, method="lower")
     places, repeats = np.unique(distinct.searchsorted(tenths), return_counts=True)
     is_shared = counts[places] >= limits.FEWEST_ROWS_NAMED
-    # Halfway to the next value parts the rows in the same way, and is no row's own.
+    # A cut halfway to the next value splits the rows in the same way, and reveals no row's value.
     halfway = (distinct[places] + np.append(distinct, np.nan)[places + 1]) / 2
     cuts = np.where(is_shared, distinct[places], halfway)
     return cuts[~np.isnan(cuts)].tolist(), cuts[is_shared & (repeats > 1)].tolist()
 
 
 def _compute_shares(histogram: Histogram, cells: pd.Series, weights: np.ndarray) -> np.ndarray:
+    """Return the weighted share of `cells` in each of a histogram's bins."""
     if cells.dtype == "category":
         other = len(histogram.categories)
         places = {category_key(label): place for place, label in enumerate(histogram.categories)}
         by_code = [places.get(category_key(label), other) for label in cells.cat.categories]
         bins, blank = np.array([*by_code, other])[cells.cat.codes], other + 1
     else:
+        # Each cut has two bins: the band up to it and, if it is frequent, the cut itself.
         bins = 2 * np.searchsorted(histogram.cuts, cells) + np.isin(cells, histogram.frequent)
         blank = 2 * len(histogram.cuts) + 1
     return np.bincount(np.where(cells.isna(), blank, bins), weights, blank + 1) / weights.sum()
 
 
 def _keep_commonest(before: Histogram, later: pd.Series) -> Histogram:
-    """Narrows a histogram to the commonest categories on each side, so that a new one is named too."""
+    """Narrow a histogram to the commonest categories on each side, so that a new one is named too."""
     counts = later.value_counts()
     named: dict[str, str] = {}
     for label in [*before.categories[:_CATEGORIES], *counts.index[counts > 0][:_CATEGORIES]]:
@@ -124,6 +148,7 @@ def _keep_commonest(before: Histogram, later: pd.Series) -> Histogram:
 
 
 def _label_bands(histogram: Histogram) -> list[str]:
+    """Return a label for each bin of a histogram of numbers or dates, except the blanks' bin."""
     if not histogram.cuts:
         return ["not blank"]
     if histogram.kind == "date":

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 from gmooar.core.tensor_problem import Batch
 from gmooar.io.images.decoding import data_url
@@ -19,84 +20,134 @@ if TYPE_CHECKING:
 
 
 class Rows(NamedTuple):
+    """The rows that evidence is collected on.
+
+    Attributes:
+        name: What messages call them, as in "40 test rows".
+        table: Their cells.
+        batch: Their encoded inputs and stacked targets.
+        read_thumbnail: Returns the thumbnail for the path in an image cell.
+    """
+
     name: str
-    """As in "40 test rows"."""
     table: Table
     batch: Batch
-    thumbnail: Callable[[str], bytes]
-    """Of an image cell."""
+    read_thumbnail: Callable[[str], bytes]
 
 
-def evidence(
+def collect_evidence(
     problem: TabularProblem,
-    family: "ConditionedModel",
+    conditioned: "ConditionedModel",
     baselines: Sequence[Sequence[float]],
     point: Point,
     curve: Sequence[Point],
     split: Split,
     examples: int,
 ) -> Evidence:
-    """`baselines` has, for each task, the preference that its decisions are compared with."""
+    """Collect the evidence about one solution on a held-out split.
+
+    Args:
+        problem: The model's problem, with its held-out rows.
+        conditioned: The trained network.
+        baselines: For each task, the preference that its decisions are compared with.
+        point: The solution, scored on the split.
+        curve: The model's stored points.
+        split: The rows to measure on.
+        examples: The most example rows to give.
+    """
     table = Table(problem.held_rows.frame.iloc[problem.held_positions(split)], problem.held_rows.profile)
-    rows = Rows(split, table, problem.held_out(split), problem.held.thumbnail)
-    found, _ = evidence_on(rows, problem, family, point.preference, baselines, examples)
-    found.warnings[point.constant : point.constant] = problem.cautions(
-        family.network, family.vectors([point.preference])[0], curve, split
-    )
-    return Evidence(**dict(found), split=split, point=point)
+    rows = Rows(split, table, problem.held_out(split), problem.held.read_thumbnail)
+    evidence, _ = collect_evidence_on(rows, problem, conditioned, point.preference, baselines, examples)
+    vector = conditioned.vectors([point.preference])[0]
+    position = 1 if point.constant else 0  # the warning about a constant answer stays first
+    evidence.warnings[position:position] = problem.find_warnings(conditioned.network, vector, curve, split)
+    return Evidence(**dict(evidence), split=split, point=point)
 
 
-def evidence_on(
+def collect_evidence_on(
     rows: Rows,
     problem: TabularProblem,
-    family: "ConditionedModel",
+    conditioned: "ConditionedModel",
     preference: Sequence[float],
     compared_with: Sequence[Sequence[float]],
     examples: int,
 ) -> tuple[RowsEvidence, Point]:
+    """Collect the evidence about one solution on any rows.
+
+    Args:
+        rows: The rows to measure on.
+        problem: The problem whose objectives measure them.
+        conditioned: The trained network.
+        preference: The solution's preference.
+        compared_with: For each task, the preference that its decisions are compared with.
+        examples: The most example rows to give.
+
+    Returns:
+        The evidence, and the solution's point on these rows.
+    """
     inputs, targets = rows.batch
-    vectors = family.vectors([preference, *compared_with])
-    outputs, *baselines = problem.outputs(family.network, vectors, inputs).split(1)
-    (point,) = family.as_points([preference], problem.scores(outputs, targets, further=True))
+    vectors = conditioned.vectors([preference, *compared_with])
+    outputs, *baselines = problem.outputs(conditioned.network, vectors, inputs).split(1)
+    (point,) = conditioned.as_points([preference], problem.scores(outputs, targets, with_slow_metrics=True))
     metrics = {key: value for key, value in point.metrics.items() if not math.isnan(value)}
 
-    parts: dict[str, dict[str, Any]] = {"headline": {}, "groups": {}, "regression_groups": {}, "cut_offs": {}}
-    warnings = ["This model gives nearly everyone the same answer."] * point.constant
-    for objective, target in problem.fitted.paired(targets.double()):
-        if not (isinstance(objective, Task) or target.counted.any()):  # a later file may lack its columns
+    sections: dict[str, dict[str, Any]] = {"headline": {}, "groups": {}, "regression_groups": {}, "cut_offs": {}}
+    warnings = ["This model gives nearly everyone the same answer."] if point.constant else []
+    for objective, target in problem.fitted.pair_targets(targets.double()):
+        if not (isinstance(objective, Task) or target.mask.any()):  # a later file may lack its columns
             continue
-        found = objective.evidence(outputs, target, _own(metrics, objective.name), rows.name)
-        for metric, estimate in found.estimates.items():
+        findings = objective.evidence(outputs, target, _get_metrics_of(objective.name, metrics), rows.name)
+        for metric, estimate in findings.estimates.items():
             key = f"{objective.name}.{metric}"
-            parts["headline"][key] = estimate.model_copy(update={"value": metrics[key]})
-        for part in parts.keys() - {"headline"}:
-            parts[part] |= {} if (own := getattr(found, part)) is None else {objective.name: own}
-        warnings += found.warnings
+            sections["headline"][key] = estimate.model_copy(update={"value": metrics[key]})
+        for section in ("groups", "regression_groups", "cut_offs"):
+            entries = getattr(findings, section)
+            if entries is not None:
+                sections[section][objective.name] = entries
+        warnings += findings.warnings
 
     changed = torch.zeros(len(inputs), dtype=torch.bool)
     for task, baseline in zip(problem.tasks, baselines, strict=True):
         if task.decides:
             changed |= task.decisions(outputs)[0] != task.decisions(baseline)[0]
-    shown = changed.argsort(descending=True, stable=True)[:examples]
-    before = [task.decode(baseline[0, shown]) for task, baseline in zip(problem.tasks, baselines, strict=True)]
+    example_rows = _make_examples(rows, problem, outputs, baselines, changed, examples)
+    kinds, columns = problem.fitted.encoding.kinds, rows.table.columns
+    input_columns = [
+        column.model_copy(update={"kind": kinds[name]}) for name, column in columns.items() if name in kinds
+    ]
+    evidence = RowsEvidence(
+        rows=len(inputs),
+        changed=int(changed.sum()),
+        examples=example_rows,
+        inputs=input_columns,
+        warnings=warnings,
+        **sections,
+    )
+    return evidence, point
+
+
+def _make_examples(
+    rows: Rows, problem: TabularProblem, outputs: Tensor, baselines: Sequence[Tensor], changed: Tensor, count: int
+) -> list[Example]:
+    """Return up to `count` rows with their predictions, first those whose decision is `changed` from the baseline's."""
+    shown = changed.argsort(descending=True, stable=True)[:count]
+    baseline_predictions = {
+        task.name: task.decode(baseline[0, shown]) for task, baseline in zip(problem.tasks, baselines, strict=True)
+    }
     cells = rows.table.records(shown.tolist())
-    pictured = [name for name, encoder in problem.encoders.items() if encoder.kind == "image"]
-    listed = [
+    image_columns = [name for name, encoder in problem.encoders.items() if encoder.kind == "image"]
+    return [
         Example(
             cells=cells[index],
             prediction=prediction,
-            baseline={task.name: said[index] for task, said in zip(problem.tasks, before, strict=True)},
+            baseline={name: predictions[index] for name, predictions in baseline_predictions.items()},
             changed=bool(changed[shown[index]]),
-            thumbnails={name: data_url(rows.thumbnail(str(cells[index][name]))) for name in pictured},
+            thumbnails={name: data_url(rows.read_thumbnail(str(cells[index][name]))) for name in image_columns},
         )
         for index, prediction in enumerate(problem.decode(outputs[0, shown]))
     ]
-    kinds, columns = problem.fitted.encoding.kinds, rows.table.columns
-    read = [column.model_copy(update={"kind": kinds[name]}) for name, column in columns.items() if name in kinds]
-    return RowsEvidence(
-        rows=len(inputs), changed=int(changed.sum()), examples=listed, inputs=read, warnings=warnings, **parts
-    ), point
 
 
-def _own(metrics: Mapping[str, float], objective: str) -> dict[str, float]:
+def _get_metrics_of(objective: str, metrics: Mapping[str, float]) -> dict[str, float]:
+    """Return one objective's metrics, under their keys without its name."""
     return {key.rpartition(".")[2]: value for key, value in metrics.items() if key.rpartition(".")[0] == objective}

@@ -1,4 +1,7 @@
-"""Why a table's model answers as it does. It is asked about mixed rows, so trees and networks are treated alike."""
+"""Permutation importances and Shapley values for a table's model.
+
+Both only run the model on rows whose cells are mixed, so trees and networks are treated alike.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -26,60 +29,95 @@ _FIXED_WORK = 20  # a pass costs as much as this many columns do, however few th
 
 
 class Effects(NamedTuple):
-    """One task's, for each row."""
+    """The columns' effects on one task's score, for each row.
+
+    Attributes:
+        task: The task.
+        explained: Which of the task's scores is explained, shape (rows,).
+        scores: That score, shape (rows,).
+        by_column: Each column's effect on it, shape (rows, columns).
+    """
 
     task: Task
     explained: Tensor
-    """Which of the task's scores."""
     scores: Tensor
     by_column: Tensor
 
     @property
     def baselines(self) -> Tensor:
+        """Each row's score without any column's effect, shape (rows,)."""
         return self.scores - self.by_column.sum(dim=1)
 
 
 class Explainer:
-    def __init__(self, problem: TabularProblem, family: "ConditionedModel", curve: Sequence[Point]) -> None:
-        self._problem, self._family = problem, family
+    """Explains the solutions of one model.
+
+    A *walk* starts at a typical row, and replaces its columns one by one with those of the row to explain.
+
+    Args:
+        problem: The model's problem, with its held-out rows.
+        conditioned: The trained network.
+        curve: The model's stored points. With two objectives, importances are also measured along them.
+    """
+
+    def __init__(self, problem: TabularProblem, conditioned: "ConditionedModel", curve: Sequence[Point]) -> None:
+        self._problem, self._conditioned = problem, conditioned
         self.columns = list(problem.fitted.encoding.kinds)
-        self._owners = problem.fitted.encoding.columns_of(problem.held.batch.inputs)
-        places = np.unique(np.linspace(0, len(curve) - 1, _PATH_POINTS).round().astype(int))
-        self._path = [curve[place].preference for place in places] if problem.objectives == 2 else []
+        self._column_of_input = problem.fitted.encoding.columns_of(problem.held.batch.inputs)
+        indices = np.unique(np.linspace(0, len(curve) - 1, _PATH_POINTS).round().astype(int))
+        self._path = [curve[index].preference for index in indices] if problem.objectives == 2 else []
 
     @shared_property
     def _sample(self) -> Tensor:
         """Validation rows in random order, each drawn about as often as its weight says."""
         inputs, targets = self._problem.held_out("validation")
-        weights = self._problem.fitted.paired(targets.double())[0][1].everyone.weighed(torch.ones(len(inputs)).double())
-        marks = (torch.arange(_SAMPLE_ROWS) + 0.5) / _SAMPLE_ROWS * weights.sum()
-        return inputs[torch.searchsorted(weights.cumsum(0), marks)[torch.randperm(_SAMPLE_ROWS, generator=_random())]]
+        _, target = self._problem.fitted.pair_targets(targets.double())[0]
+        weights = target.all_rows.apply_weights(torch.ones(len(inputs)).double())
+        even_steps = (torch.arange(_SAMPLE_ROWS) + 0.5) / _SAMPLE_ROWS * weights.sum()
+        drawn = torch.searchsorted(weights.cumsum(0), even_steps)
+        return inputs[drawn[torch.randperm(_SAMPLE_ROWS, generator=_make_generator())]]
 
     def _scores(self, vectors: Tensor, inputs: Tensor) -> list[Tensor]:
-        outputs = self._problem.outputs(self._family.network, vectors, inputs)
+        """Return each task's scores, shape (vectors, rows, scores)."""
+        outputs = self._problem.outputs(self._conditioned.network, vectors, inputs)
         return [task.scores(outputs) for task in self._problem.tasks]
 
-    def _swings(self, preferences: Matrix) -> Tensor:
-        """Shape (tasks, columns, preferences)."""
+    def _measure_importances(self, preferences: Matrix) -> Tensor:
+        """Return the mean change in score when a column is permuted, shape (tasks, columns, preferences)."""
         rows = self._sample[: max(_SWAPS // len(self.columns), _FEWEST_ROWS)]
-        vectors, others = self._family.vectors(preferences), rows.roll(1, 0)
-        usual, swings = self._scores(vectors, rows), []
-        for column in torch.eye(len(self.columns), dtype=torch.bool)[:, self._owners]:
-            pairs = zip(self._scores(vectors, others.where(column, rows)), usual, strict=True)
-            swings.append(torch.stack([(swapped - own).abs().amax(dim=2).mean(dim=1) for swapped, own in pairs]))
-        return torch.stack(swings, dim=1)
+        vectors, other_rows = self._conditioned.vectors(preferences), rows.roll(1, 0)
+        original_scores = self._scores(vectors, rows)
+        by_column = []
+        for column_mask in torch.eye(len(self.columns), dtype=torch.bool)[:, self._column_of_input]:
+            swapped_scores = self._scores(vectors, other_rows.where(column_mask, rows))
+            changes = [
+                (swapped - original).abs().amax(dim=2).mean(dim=1)
+                for swapped, original in zip(swapped_scores, original_scores, strict=True)
+            ]
+            by_column.append(torch.stack(changes))
+        return torch.stack(by_column, dim=1)
 
     @shared_property
-    def _along_path(self) -> Tensor:
-        return self._swings(self._path) if self._path else torch.zeros(len(self._problem.tasks), len(self.columns), 0)
+    def _importances_along_path(self) -> Tensor:
+        if not self._path:
+            return torch.zeros(len(self._problem.tasks), len(self.columns), 0)
+        return self._measure_importances(self._path)
 
-    def importances(self, preference: list[float], most_accurate: Sequence[Point]) -> Importances:
-        """`most_accurate` has a point for each task."""
-        swings, tasks = self._swings([preference, *(point.preference for point in most_accurate)]).tolist(), {}
-        for place, task in enumerate(self._problem.tasks):
+    def compute_importances(self, preference: list[float], most_accurate: Sequence[Point]) -> Importances:
+        """Measure each column's permutation importance for each task.
+
+        Args:
+            preference: The chosen solution's preference.
+            most_accurate: Each task's most accurate solution, which is measured too.
+        """
+        preferences = [preference, *(point.preference for point in most_accurate)]
+        importances = self._measure_importances(preferences).tolist()
+        tasks = {}
+        for index, task in enumerate(self._problem.tasks):
+            along_path = self._importances_along_path[index].tolist()
             columns = [
-                Importance(column=name, chosen=own[0], most_accurate=own[1 + place], along=along)
-                for name, own, along in zip(self.columns, swings[place], self._along_path[place].tolist(), strict=True)
+                Importance(column=name, chosen=values[0], most_accurate=values[1 + index], along=along)
+                for name, values, along in zip(self.columns, importances[index], along_path, strict=True)
             ]
             tasks[task.name] = sorted(columns, key=lambda each: -each.chosen)
         probabilities = [task.name for task in self._problem.tasks if task.decides]
@@ -87,56 +125,84 @@ class Explainer:
 
     @shared_property
     def _walks(self) -> tuple[Tensor, Tensor]:
-        """Typical rows, and for each the step at which each column becomes the explained row's.
+        """Each walk's typical row, and the step at which it replaces each column, shape (walks, columns).
 
         The rows are picked one by one so that the means of their features, and of their scores at each end of the
-        front, stay near the sample's (herding). Each is walked in a random order and in its reverse, which shares what
-        two columns do together evenly between them.
+        front, stay near the sample's (herding). Each is walked in a random order and in its reverse, which shares the
+        interaction of two columns evenly between them.
         """
-        ends = self._scores(self._family.vectors(np.eye(self._problem.objectives).tolist()), self._sample)
-        scores = torch.cat([own.transpose(0, 1).flatten(1) for own in ends], dim=1).float()
-        parts = [part - part.mean(dim=0) for part in (self._problem.fitted.encoding.encoder()(self._sample), scores)]
-        features = torch.cat([part / part.norm().clamp(min=1e-9) for part in parts], dim=1)
+        corners = self._conditioned.vectors(np.eye(self._problem.objectives).tolist())
+        corner_scores = [scores.transpose(0, 1).flatten(1) for scores in self._scores(corners, self._sample)]
+        all_scores = torch.cat(corner_scores, dim=1).float()
+        encoded = self._problem.fitted.encoding.encoder()(self._sample)
+        centred = [part - part.mean(dim=0) for part in (encoded, all_scores)]
+        features = torch.cat([part / part.norm().clamp(min=1e-9) for part in centred], dim=1)
         picked = torch.zeros(0, dtype=torch.long)
         for _ in range(_TYPICAL_ROWS):
-            picked = torch.cat([picked, (features + features[picked].sum(dim=0)).square().sum(dim=1).argmin()[None]])
-        steps = torch.rand(_TYPICAL_ROWS, len(self.columns), generator=_random()).argsort(dim=1)
+            error_if_picked = (features + features[picked].sum(dim=0)).square().sum(dim=1)
+            picked = torch.cat([picked, error_if_picked.argmin()[None]])
+        steps = torch.rand(_TYPICAL_ROWS, len(self.columns), generator=_make_generator()).argsort(dim=1)
         return self._sample[picked.repeat(2)], torch.cat([steps, len(self.columns) - 1 - steps])
 
-    def _walked(self, vector: Tensor, inputs: Tensor) -> Iterator[tuple[Tensor, Tensor, list[Tensor]]]:
-        """In parts: the row of each walk, its steps, and each task's scores along it."""
-        (starts, steps), count = self._walks, len(self.columns)
-        for pairs in torch.arange(len(inputs) * len(starts)).split(
-            max(_CELLS_AT_ONCE // (len(self._owners) * (count + 1)), 1)
-        ):
-            rows, walks = pairs // len(starts), pairs % len(starts)
-            taken = steps[walks][:, None, self._owners] < torch.arange(count + 1)[:, None]
-            scores = self._scores(vector, inputs[rows, None].where(taken, starts[walks, None]).flatten(0, 1))
-            yield rows, steps[walks], [own.view(len(pairs), count + 1, -1) for own in scores]
+    def _iterate_walks(self, vector: Tensor, inputs: Tensor) -> Iterator[tuple[Tensor, Tensor, list[Tensor]]]:
+        """Take every walk to every row of `inputs`, in chunks.
 
-    def effects(self, preference: Sequence[float], inputs: Tensor) -> list[Effects]:
-        """Sampled Shapley values. A walk's steps add up to its whole way, so the sum is exact however few are taken."""
-        count, vector = len(self.columns), self._family.vectors([preference])
-        if len(inputs) > (most := limits.REASONS_WORK // (count * max(count, _FIXED_WORK))):
+        Yields:
+            The row that each walk ends at, the walk's steps, and each task's scores along it, shape
+            (walks, columns + 1, scores).
+        """
+        starts, steps = self._walks
+        stops = len(self.columns) + 1
+        walks_at_once = max(_CELLS_AT_ONCE // (len(self._column_of_input) * stops), 1)
+        for pairs in torch.arange(len(inputs) * len(starts)).split(walks_at_once):
+            rows, walks = pairs // len(starts), pairs % len(starts)
+            is_replaced = steps[walks][:, None, self._column_of_input] < torch.arange(stops)[:, None]
+            mixed_rows = inputs[rows, None].where(is_replaced, starts[walks, None]).flatten(0, 1)
+            scores_by_task = [scores.view(len(pairs), stops, -1) for scores in self._scores(vector, mixed_rows)]
+            yield rows, steps[walks], scores_by_task
+
+    def compute_effects(self, preference: Sequence[float], inputs: Tensor) -> list[Effects]:
+        """Estimate each task's Shapley values by sampling.
+
+        A walk's steps add up to its whole change in score, so the values' sum is exact however few walks are taken.
+
+        Args:
+            preference: The solution's preference.
+            inputs: The encoded rows to explain.
+
+        Raises:
+            InputError: If there are too many rows for this number of columns.
+        """
+        count, vector = len(self.columns), self._conditioned.vectors([preference])
+        most = limits.REASONS_WORK // (count * max(count, _FIXED_WORK))
+        if len(inputs) > most:
             cause = (
                 f"with {count:,} input columns they are given for {most:,} rows at once, and there are {len(inputs):,}"
             )
             raise InputError("reasons", f"{cause}: send the rows in parts")
-        found = []
+        by_task = []
         for task, scores in zip(self._problem.tasks, self._scores(vector, inputs), strict=True):
             highest, explained = scores[0].max(dim=1)
-            found.append(Effects(task, explained, highest, highest.new_zeros(len(inputs), count)))
-        for rows, steps, scores_by_task in self._walked(vector, inputs):
-            for effects, scores in zip(found, scores_by_task, strict=True):
-                moves = scores[torch.arange(len(rows)), :, effects.explained[rows]].diff(dim=1)
-                effects.by_column.index_add_(0, rows, moves.gather(1, steps), alpha=1 / len(self._walks[0]))
-        return found
+            by_task.append(Effects(task, explained, highest, highest.new_zeros(len(inputs), count)))
+        for rows, steps, scores_by_task in self._iterate_walks(vector, inputs):
+            for effects, scores in zip(by_task, scores_by_task, strict=True):
+                changes = scores[torch.arange(len(rows)), :, effects.explained[rows]].diff(dim=1)
+                effects.by_column.index_add_(0, rows, changes.gather(1, steps), alpha=1 / len(self._walks[0]))
+        return by_task
 
-    def reasons(self, preference: Sequence[float], inputs: Tensor) -> list[RowReasons]:
+    def compute_reasons(self, preference: Sequence[float], inputs: Tensor) -> list[RowReasons]:
+        """Return the reasons for each row of the encoded `inputs`, under the solution of a `preference`."""
         rows: list[RowReasons] = [{} for _ in inputs]
-        for effects in self.effects(preference, inputs):
-            names, lists = effects.task.score_names, (each.tolist() for each in (*effects[1:], effects.baselines))
-            for row, explained, score, by_column, baseline in zip(rows, *lists, strict=True):
+        for effects in self.compute_effects(preference, inputs):
+            names = effects.task.score_names
+            for row, explained, score, by_column, baseline in zip(
+                rows,
+                effects.explained.tolist(),
+                effects.scores.tolist(),
+                effects.by_column.tolist(),
+                effects.baselines.tolist(),
+                strict=True,
+            ):
                 ranked = dict(sorted(zip(self.columns, by_column, strict=True), key=lambda pair: -abs(pair[1])))
                 row[effects.task.name] = Reasons(
                     measure=names[explained],
@@ -147,19 +213,25 @@ class Explainer:
                 )
         return rows
 
-    def file_columns(self, preference: Sequence[float], inputs: Tensor, reasons: int) -> dict[str, object]:
-        """What a scored file gains. The baseline and the effects add up to the score."""
+    def make_file_columns(self, preference: Sequence[float], inputs: Tensor, reasons: int) -> dict[str, object]:
+        """Return the columns of reasons for a scored file. The baseline and the effects add up to the score.
+
+        Args:
+            preference: The solution's preference.
+            inputs: The file's encoded rows.
+            reasons: How many of each row's largest effects to name. The rest are summed in one column.
+        """
         added: dict[str, object] = {}
-        for effects in self.effects(preference, inputs):
+        for effects in self.compute_effects(preference, inputs):
             name, order = effects.task.name, effects.by_column.abs().argsort(dim=1, descending=True, stable=True)
             ranked = effects.by_column.gather(1, order).double().numpy()
             added[f"baseline ({name})"] = effects.baselines.double().numpy()
-            for place in range(min(reasons, len(self.columns))):
-                added[f"reason {place + 1} ({name})"] = np.array(self.columns, object)[order[:, place].numpy()]
-                added[f"effect {place + 1} ({name})"] = ranked[:, place]
+            for rank in range(min(reasons, len(self.columns))):
+                added[f"reason {rank + 1} ({name})"] = np.array(self.columns, object)[order[:, rank].numpy()]
+                added[f"effect {rank + 1} ({name})"] = ranked[:, rank]
             added[f"other effects ({name})"] = ranked[:, reasons:].sum(axis=1)
         return added
 
 
-def _random() -> torch.Generator:
+def _make_generator() -> torch.Generator:
     return torch.Generator().manual_seed(0)  # the same question gets the same answer

@@ -12,94 +12,118 @@ from gmooar.schema.goal import Goal, Selection, percent
 from gmooar.schema.results import Point, Summary
 from gmooar.tabular.analysis.bounds import Tally
 from gmooar.tabular.analysis.certifying import Claims, certified, factor_needed
-from gmooar.tabular.analysis.stored_figures import StoredFigures, count_tallies
+from gmooar.tabular.analysis.stored_figures import StoredFigures, count_curve_rates
 from gmooar.tabular.problem import TabularProblem
 
-_RISK_OF_NO_MATTER = 0.5
+_ANY_RISK = 0.5  # for asking only whether a bound exists
 
 
 class Guarantor:
-    def __init__(self, summary: Summary, family: ConditionedModel | None, stored: StoredFigures | None) -> None:
-        self._summary, self._family, self._stored = summary, family, stored
+    """Selects a point of the curve whose limits hold with a given confidence.
+
+    Args:
+        summary: The model's stored points.
+        conditioned: The network, or None if its code is not installed.
+        stored: The stored figures of a model that was saved without its rows.
+    """
+
+    def __init__(self, summary: Summary, conditioned: ConditionedModel | None, stored: StoredFigures | None) -> None:
+        self._summary, self._conditioned, self._stored = summary, conditioned, stored
 
     @shared_property
-    def _tallies(self) -> tuple[dict[str, Tally], dict[str, Tally]]:
-        """By key: the curve's ends on the steering rows, and all its points on the other validation rows."""
-        assert self._family is not None
-        return self._stored.get_tallies() if self._stored else count_tallies(self._family, self._summary.curve)
+    def _counts(self) -> tuple[dict[str, Tally], dict[str, Tally]]:
+        """By metric key: the counts of the curve's ends on the early-stopping rows, and of all points on the rest."""
+        assert self._conditioned is not None
+        return self._stored.get_counts() if self._stored else count_curve_rates(self._conditioned, self._summary.curve)
 
-    def why_not(self, goal: Goal, limits: list[Limit]) -> str | None:
-        """Why no bound is valid for a goal, if so."""
-        if self._family is None:
+    def find_obstacle(self, goal: Goal, limits: list[Limit]) -> str | None:
+        """Say why a `goal`'s `limits` can have no valid bound, or return None if they can."""
+        if self._conditioned is None:
             return "the code of this model's method is not here"
         if not self._summary.certifying_rows:
             return "all of this model's validation rows steered its training. Train it again with the default preset"
         if goal.within:
             return "`within` is measured from a best value that is itself an estimate. Use `at_most` or `at_least`"
         for limit in limits:
-            tally = self._tallies[0].get(limit.metric.key)
-            if tally is None or tally.bounds(_RISK_OF_NO_MATTER, limit.upper) is None:
+            counts = self._counts[0].get(limit.metric.key)
+            if counts is None or counts.bounds(_ANY_RISK, limit.upper) is None:
                 return f"{limit.metric.key} has no {'upper' if limit.upper else 'lower'} bound"
         return None
 
-    def _claims(self, limit: Limit) -> Claims:
-        ends, tally = (tallies[limit.metric.key] for tallies in self._tallies)
+    def _make_claims(self, limit: Limit) -> Claims:
+        """Return a limit's claims. The early-stopping rows say at which end of the curve each part is safest."""
+        at_ends, along_curve = (by_key[limit.metric.key] for by_key in self._counts)
         favoured_last = limit.metric in self._summary.description.objectives[-1].metrics
-        rise = (ends.parts[1] - ends.parts[0]) * (1 if limit.upper else -1)
-        if len(rise) == 1 and limit.metric.better:  # surer than what a few rows say
-            rise = 0 * rise
-        return Claims(tally, limit.bound, limit.upper, favoured_last, np.where(rise == 0, favoured_last, rise < 0))
+        worsening = (at_ends.parts[1] - at_ends.parts[0]) * (1 if limit.upper else -1)
+        if len(worsening) == 1 and limit.metric.better:  # its objective's weight is a surer guide than a few rows
+            worsening = 0 * worsening
+        safest_last = np.where(worsening == 0, favoured_last, worsening < 0)
+        return Claims(along_curve, limit.bound, limit.upper, favoured_last, safest_last)
 
-    def selection(self, confidence: float, chooser: Chooser, answer: Callable[[Point], Selection]) -> Selection:
+    def select(self, confidence: float, chooser: Chooser, make_selection: Callable[[Point], Selection]) -> Selection:
+        """Select the best point that is shown to meet the limits or, if there is none, the one that comes nearest.
+
+        Args:
+            confidence: The least probability with which the limits must hold in the population.
+            chooser: The goal's limits, and its ranking of points.
+            make_selection: Turns the chosen point into a selection, to which the bounds are then added.
+        """
         curve, limits = self._summary.curve, chooser.limits
-        claims, ordered = [self._claims(limit) for limit in limits], len(curve[0].preference) == 2
-        certificate = certified(claims, 1 - confidence, ordered)
+        claims = [self._make_claims(limit) for limit in limits]
+        ordered = len(curve[0].preference) == 2
+        passed, limit_bounds = certified(claims, 1 - confidence, ordered)
         eligible = np.array([not point.constant for point in curve])
         slack = np.array(
-            [(c.limit - b) * (1 if c.upper else -1) for c, b in zip(claims, certificate.bounds, strict=True)]
+            [(each.limit - bound) * (1 if each.upper else -1) for each, bound in zip(claims, limit_bounds, strict=True)]
         )
-        if feasible := bool((passed := certificate.passed & eligible).any()):
-            index = curve.index(chooser.best([curve[index] for index in np.flatnonzero(passed)]))
+        candidates = [curve[index] for index in np.flatnonzero(passed & eligible)]
+        feasible = bool(candidates)
+        if feasible:
+            index = curve.index(chooser.best(candidates))
         else:
             index = int(np.where(eligible, slack.min(axis=0), -np.inf).argmax())
-        selection = answer(curve[index])
+        selection = make_selection(curve[index])
         # A key with two limits shows the bound that is nearer to its own.
-        band = {limits[each].metric.key: certificate.bounds[each].tolist() for each in np.argsort(-slack[:, index])}
+        loosest_first = np.argsort(-slack[:, index])
+        band = {limits[each].metric.key: limit_bounds[each].tolist() for each in loosest_first}
         bounds = {key: values[index] for key, values in band.items()}
         selection = selection.model_copy(update={"feasible": feasible, "bounds": bounds, "band": band})
         if feasible:
-            selection.guarantee = self._guarantee(confidence, limits, bounds)
+            selection.guarantee = self._describe_guarantee(confidence, limits, bounds)
         else:
-            selection.warnings.insert(
-                0, self._shortfall(confidence, factor_needed(claims, 1 - confidence, ordered, eligible))
-            )
+            factor = factor_needed(claims, 1 - confidence, ordered, eligible)
+            selection.warnings.insert(0, self._describe_shortfall(confidence, factor))
         return selection
 
-    def _guarantee(self, confidence: float, limits: list[Limit], bounds: dict[str, float]) -> str:
-        found = ", ".join(dict.fromkeys(limit.metric.format(bounds[limit.metric.key]) for limit in limits))
-        return (
+    def _describe_guarantee(self, confidence: float, limits: list[Limit], bounds: dict[str, float]) -> str:
+        shown_bounds = ", ".join(dict.fromkeys(limit.metric.format(bounds[limit.metric.key]) for limit in limits))
+        text = (
             f"With {percent(confidence)} confidence, this model has {' and '.join(map(str, limits))} on new rows "
-            f"(bound: {found}). That allows for the search over the curve, and rests on "
+            f"(bound: {shown_bounds}). That allows for the search over the curve, and rests on "
             f"{self._summary.certifying_rows:,} validation rows that had no part in training. It assumes that the "
-            f"table's {self._independent} are independent, and that new ones come from the same population."
-            + " It also assumes that the cut-off was not moved to suit these rows."
-            * bool(self._summary.thresholds)
+            f"table's {self._independent_units} are independent, and that new ones come from the same population."
         )
+        if self._summary.thresholds:
+            text += " It also assumes that the cut-off was not moved to suit these rows."
+        return text
 
     @property
-    def _independent(self) -> str:
-        problem = self._family and self._family.problem
+    def _independent_units(self) -> str:
+        """What the bounds assume to be independent, in words."""
+        problem = self._conditioned and self._conditioned.problem
         assert isinstance(problem, TabularProblem)
-        return f"values of {group!r}" if (group := problem.fitted.spec.split.group) else "rows"
+        group = problem.fitted.spec.split.group
+        return f"values of {group!r}" if group else "rows"
 
-    def _shortfall(self, confidence: float, factor: float | None) -> str:
-        said = f"No model is shown to meet the limits with {percent(confidence)} confidence, so nothing is promised."
+    def _describe_shortfall(self, confidence: float, factor: float | None) -> str:
+        """Say that no model passed, and what would help. `factor` is how many times the rows it would take."""
+        start = f"No model is shown to meet the limits with {percent(confidence)} confidence, so nothing is promised."
         rows = self._summary.rows["validation"]
         if factor is not None:
             return (
-                f"{said} It would take about {significant(factor * rows, 2)} validation rows, and there are {rows:,}: "
+                f"{start} It would take about {significant(factor * rows, 2)} validation rows, and there are {rows:,}: "
                 "add rows, or raise `split.validation`."
             )
-        if any((tally.sizes == 0).any() for tally in self._tallies[1].values()):
-            return f"{said} A group or a class has no validation row to measure: merge it with another, or add rows."
-        return f"{said} None meets them even as measured: loosen them, or add rows if {rows:,} for validation are few."
+        if any((counts.sizes == 0).any() for counts in self._counts[1].values()):
+            return f"{start} A group or a class has no validation row to measure: merge it with another, or add rows."
+        return f"{start} None meets them even as measured: loosen them, or add rows if {rows:,} for validation are few."

@@ -1,29 +1,38 @@
-"""The area under the ROC curve. Scores have shape (models, rows), and a tie counts as half.
-
-`positive` and `negative` are each row's weight on that side, and 0 on the other.
-"""
+"""The weighted area under the ROC curve, in which a tie counts as half."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 
-def _share_below(ordered: Tensor, weights: Tensor) -> Tensor:
+def _compute_share_below(ordered: Tensor, weights: Tensor) -> Tensor:
+    """Return, for each of the sorted scores, the share of `weights` that lies on lower scores."""
     totals = functional.pad(weights.cumsum(dim=1), (1, 0))
-    under, up_to = (totals.gather(1, torch.searchsorted(ordered, ordered, right=right)) for right in (False, True))
+    under = totals.gather(1, torch.searchsorted(ordered, ordered, right=False))
+    up_to = totals.gather(1, torch.searchsorted(ordered, ordered, right=True))
     return (under + up_to) / (2 * totals[:, -1:])
 
 
 def auc(scores: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
-    """NaN if a side has no row."""
+    """Return each model's AUC, or NaN if there are no positive or no negative rows.
+
+    Args:
+        scores: Each row's score, shape (models, rows).
+        positive: Each row's weight if it is positive, and else 0, shape (rows,).
+        negative: Each row's weight if it is negative, and else 0, shape (rows,).
+    """
     ordered, order = scores.contiguous().sort(dim=1)
-    return (_share_below(ordered, negative[order]) * positive[order]).sum(dim=1) / positive.sum()
+    return (_compute_share_below(ordered, negative[order]) * positive[order]).sum(dim=1) / positive.sum()
 
 
 def auc_pulls(scores: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
-    """DeLong's: how far each row draws one model's AUC, for each share of the whole weight that it has."""
+    """Return each row's influence on one model's AUC, by DeLong's method. The arguments are those of `auc`.
+
+    Returns:
+        How far each row moves the AUC, for each share of the whole weight that it has, shape (rows,).
+    """
     ordered, order = scores.contiguous().sort(dim=1)
-    area, whole = auc(scores, positive, negative), positive.sum() + negative.sum()
-    if_positive = (_share_below(ordered, negative[order]) - area) * whole / positive.sum()
-    if_negative = (1 - _share_below(ordered, positive[order]) - area) * whole / negative.sum()
+    area, total_weight = auc(scores, positive, negative), positive.sum() + negative.sum()
+    if_positive = (_compute_share_below(ordered, negative[order]) - area) * total_weight / positive.sum()
+    if_negative = (1 - _compute_share_below(ordered, positive[order]) - area) * total_weight / negative.sum()
     return torch.empty_like(ordered).scatter_(1, order, if_positive.where(positive[order] > 0, if_negative))[0]

@@ -15,26 +15,31 @@ from gmooar.tabular.problem import TabularProblem
 
 _OUTPUTS_AT_ONCE = 1_000_000
 
-Tallies = dict[str, bounds.Tally]
-_TALLY_TYPES = {kind.__name__: kind for kind in (bounds.MeanRate, bounds.LeastRate, bounds.RateGap, bounds.RateRatio)}
+CountsByKey = dict[str, bounds.Tally]
+_COUNT_TYPES = {kind.__name__: kind for kind in (bounds.MeanRate, bounds.LeastRate, bounds.RateGap, bounds.RateRatio)}
 
 
-class StoredTally(BaseModel):
-    """The counts behind one measure's confidence bound, as JSON."""
+class StoredCounts(BaseModel):
+    """The counts behind one metric's confidence bound, as JSON.
+
+    Attributes:
+        type: The name of their class.
+        arrays: Its fields, as nested lists.
+    """
 
     type: str
     arrays: dict[str, Any]
 
     @classmethod
-    def from_tally(cls, tally: bounds.Tally) -> Self:
-        """Turns a tally's arrays into lists."""
-        arrays = {name: np.asarray(values).tolist() for name, values in dataclasses.asdict(tally).items()}
-        return cls(type=type(tally).__name__, arrays=arrays)
+    def from_counts(cls, counts: bounds.Tally) -> Self:
+        """Turn the arrays of `counts` into lists."""
+        arrays = {name: np.asarray(values).tolist() for name, values in dataclasses.asdict(counts).items()}
+        return cls(type=type(counts).__name__, arrays=arrays)
 
-    def to_tally(self) -> bounds.Tally:
-        """Gives the tally that was stored."""
+    def to_counts(self) -> bounds.Tally:
+        """Rebuild the counts that were stored."""
         arrays: dict[str, Any] = {name: np.array(values) for name, values in self.arrays.items() if values is not None}
-        return _TALLY_TYPES[self.type](**arrays)
+        return _COUNT_TYPES[self.type](**arrays)
 
 
 class StoredPoint(BaseModel):
@@ -55,64 +60,72 @@ class StoredFigures(BaseModel):
     """Aggregates for each point of the curve, in the curve's order.
 
     Attributes:
-        points: One for each point.
-        tallies: What `count_tallies` gave, if some rows were reserved for confidence bounds.
+        points: The figures of each point.
+        tallies: What `count_curve_rates` returned, if some rows were reserved for confidence bounds.
     """
 
     points: list[StoredPoint]
-    tallies: tuple[dict[str, StoredTally], dict[str, StoredTally]] = ({}, {})
+    tallies: tuple[dict[str, StoredCounts], dict[str, StoredCounts]] = ({}, {})
 
     @classmethod
-    def compute(cls, problem: TabularProblem, family: ConditionedModel, summary: Summary) -> Self:
-        """Scores every point of the curve on the held-out rows."""
-        figures = cls(points=_score_curve(problem, family, summary))
+    def compute(cls, problem: TabularProblem, conditioned: ConditionedModel, summary: Summary) -> Self:
+        """Score every point of a `summary`'s curve with the `conditioned` network, on a `problem`'s held-out rows."""
+        figures = cls(points=_score_curve(problem, conditioned, summary))
         if summary.certifying_rows:
-            ends, curve = count_tallies(family, summary.curve)
-            figures.tallies = _store_tallies(ends), _store_tallies(curve)
+            ends, curve = count_curve_rates(conditioned, summary.curve)
+            figures.tallies = _store_counts(ends), _store_counts(curve)
         return figures
 
-    def get_tallies(self) -> tuple[Tallies, Tallies]:
-        """Gives what `count_tallies` gave when the model was saved."""
-        ends, curve = ({key: each.to_tally() for key, each in stored.items()} for stored in self.tallies)
-        return ends, curve
+    def get_counts(self) -> tuple[CountsByKey, CountsByKey]:
+        """Return what `count_curve_rates` returned when the model was saved."""
+        ends, curve = self.tallies
+        return _load_counts(ends), _load_counts(curve)
 
 
-def count_tallies(family: ConditionedModel, curve: Sequence[Point]) -> tuple[Tallies, Tallies]:
-    """Counts, by measure: the curve's ends on the rows that steered the run, and all its points on the others."""
-    problem, vectors = family.problem, family.vectors([point.preference for point in curve])
+def count_curve_rates(conditioned: ConditionedModel, curve: Sequence[Point]) -> tuple[CountsByKey, CountsByKey]:
+    """Count the rates behind the confidence bounds of a `conditioned` network's `curve`.
+
+    Returns:
+        By metric key: the counts of the curve's two ends on the early-stopping rows, and those of all its points on
+        the other validation rows.
+    """
+    problem, vectors = conditioned.problem, conditioned.vectors([point.preference for point in curve])
     assert isinstance(problem, TabularProblem)
     return (
-        problem.tallies(family.network, vectors[[0, -1]], slice(problem.early_stopping_rows)),
-        problem.tallies(family.network, vectors, slice(problem.early_stopping_rows, None)),
+        problem.count_rates(conditioned.network, vectors[[0, -1]], slice(problem.early_stopping_rows)),
+        problem.count_rates(conditioned.network, vectors, slice(problem.early_stopping_rows, None)),
     )
 
 
-def _store_tallies(tallies: Tallies) -> dict[str, StoredTally]:
-    return {key: StoredTally.from_tally(each) for key, each in tallies.items() if type(each) in _TALLY_TYPES.values()}
+def _store_counts(counts: CountsByKey) -> dict[str, StoredCounts]:
+    return {key: StoredCounts.from_counts(each) for key, each in counts.items() if type(each) in _COUNT_TYPES.values()}
 
 
-def _score_curve(problem: TabularProblem, family: ConditionedModel, summary: Summary) -> list[StoredPoint]:
-    """Runs the network once for each point, since that takes most of the time."""
+def _load_counts(stored: dict[str, StoredCounts]) -> CountsByKey:
+    return {key: each.to_counts() for key, each in stored.items()}
+
+
+def _score_curve(problem: TabularProblem, conditioned: ConditionedModel, summary: Summary) -> list[StoredPoint]:
+    """Compute each point's stored figures. The network, which takes most of the time, runs once for each point."""
     inputs = problem.held.batch.inputs
     preferences = [point.preference for point in summary.curve]
     splits = {split: problem.held_positions(split) for split in get_args(Split)}
-    like = family.vectors(preferences[:1])
+    like = conditioned.vectors(preferences[:1])
     best = {
-        split: problem.run_best_at_tasks(family.network, like, summary.curve, inputs[rows])
+        split: problem.run_best_at_tasks(conditioned.network, like, summary.curve, inputs[rows])
         for split, rows in splits.items()
     }
     at_once = max(_OUTPUTS_AT_ONCE // len(inputs), 1)
     stored = []
     for start in range(0, len(preferences), at_once):
         group = preferences[start : start + at_once]
-        outputs = problem.outputs(family.network, family.vectors(group), inputs)
-        scores = problem.scores(outputs[:, splits["test"]], problem.held_out("test").targets, further=True)
-        on_test = marked(family.as_points(group, scores), summary.front("test").points)
-        for point, own in zip(on_test, outputs.split(1), strict=True):
-            warnings = [
-                each
-                for split, rows in splits.items()
-                for each in problem.find_cautions(own[:, rows], best[split], split)
-            ]
-            stored.append(StoredPoint(test=point, warnings=warnings, scores=problem.compute_score_histograms(own)))
+        outputs = problem.outputs(conditioned.network, conditioned.vectors(group), inputs)
+        scores = problem.scores(outputs[:, splits["test"]], problem.held_out("test").targets, with_slow_metrics=True)
+        on_test = marked(conditioned.as_points(group, scores), summary.front("test").points)
+        for point, point_outputs in zip(on_test, outputs.split(1), strict=True):
+            warnings = []
+            for split, rows in splits.items():
+                warnings += problem.find_warnings_in_outputs(point_outputs[:, rows], best[split], split)
+            histograms = problem.compute_score_histograms(point_outputs)
+            stored.append(StoredPoint(test=point, warnings=warnings, scores=histograms))
     return stored

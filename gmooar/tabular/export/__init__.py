@@ -1,1 +1,1 @@
-"""What leaves a table's model: ONNX, scored files and the report."""
+"""What a table's model writes out: ONNX with an example script, and scored files."""

@@ -18,19 +18,26 @@ _EIGHT_BIT = (
 
 
 def export_example(kinds: Mapping[str, Kind]) -> str:
-    """Ten lines at most. `kinds` are the inputs', by column."""
+    """Return the script, of at most ten lines, for a model whose input columns have these `kinds`."""
     present = set(kinds.values())
-    packages = "onnxruntime" + " pillow" * ("image" in present) + " tokenizers" * ("text" in present)
-    ways = ", ".join(f"{kind!r}: lambda name, cell: {code}" for kind, code in _PREPARING.items() if kind in present)
+    packages, imports, helpers = ["onnxruntime"], [], []
+    if "image" in present:
+        packages.append("pillow")
+        imports.append("from PIL import Image, ImageOps")
+        helpers.append(_EIGHT_BIT)
+    if "text" in present:
+        packages.append("tokenizers")
+        imports.append("from tokenizers import Tokenizer")
+    row = {name: _PLACEHOLDERS.get(kind) for name, kind in kinds.items()}
+    preparers = [f"{kind!r}: lambda name, cell: {code}" for kind, code in _PREPARING.items() if kind in present]
     lines = [
-        f"import json, numpy as np, onnxruntime  # pip install {packages}",
-        *["from PIL import Image, ImageOps"] * ("image" in present),
-        *["from tokenizers import Tokenizer"] * ("text" in present),
-        f"row = { ({name: _PLACEHOLDERS.get(kind) for name, kind in kinds.items()})!r}",
+        f"import json, numpy as np, onnxruntime  # pip install {' '.join(packages)}",
+        *imports,
+        f"row = {row!r}",
         "session = onnxruntime.InferenceSession('model.onnx')",
         "about = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}",
-        *[_EIGHT_BIT] * ("image" in present),
-        f"prepare = {{{ways}}}",
+        *helpers,
+        "prepare = {" + ", ".join(preparers) + "}",
         "outputs = session.run(None, {name: prepare[kind](name, row[name])[None] for name, kind in about['kinds'].items()})",  # noqa: E501
         "print({task.name: (about.get(task.name + '.classes'), output[0].tolist()) for task, output in zip(session.get_outputs(), outputs)})",  # noqa: E501
     ]

@@ -20,16 +20,24 @@ from gmooar.io.matching import shortest_spelling
 from gmooar.tabular.encoders.column_encoder import shared_encoder
 from gmooar.tabular.export.example_script import export_example
 from gmooar.tabular.export.onnx_encoder import add_encoder
-from gmooar.tabular.export.onnx_shift import shifted_logit
+from gmooar.tabular.export.onnx_shift import add_shifted_logit
 from gmooar.tabular.postprocessing.shifted import FixedShift
 from gmooar.tabular.preprocessing.encoding import CategoryInput, NumberInput
 from gmooar.tabular.preprocessing.table_encoder import TableEncoder
 from gmooar.tabular.problem import TabularProblem
 
-_BYTES_A_PATTERN = 2_000  # RE2 has a fixed budget of memory for each, and logs an error whenever it runs out
+_BYTES_PER_PATTERN = 2_000  # RE2 has a fixed budget of memory for each, and logs an error whenever it runs out
 
 
 class Graph:
+    """An ONNX graph under construction.
+
+    Attributes:
+        opset: The version of the operator set.
+        nodes: The nodes so far, in order.
+        constants: The initializers so far.
+    """
+
     opset = 20  # the first with RegexFullMatch
 
     def __init__(self) -> None:
@@ -37,45 +45,65 @@ class Graph:
         self.constants: list[TensorProto] = []
 
     def add(self, operator: str, *inputs: Any, output: str | None = None, **attributes: Any) -> str:
-        """Inputs that are not names become constants. Returns the output's name."""
-        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        """Add a node, and return the name of its output.
+
+        Args:
+            operator: The ONNX operator.
+            *inputs: Names of earlier values. Anything else becomes a float32 or int64 constant.
+            output: The output's name, if it matters.
+            **attributes: The operator's attributes.
+        """
+        names = [value if isinstance(value, str) else self._add_cast_constant(value) for value in inputs]
         # No column's or objective's name starts with a space, so these cannot collide with one.
         output = output or f" {operator} {len(self.nodes)}"
         self.nodes.append(helper.make_node(operator, names, [output], **attributes))
         return output
 
-    def _constant(self, value: Any) -> str:
+    def _add_cast_constant(self, value: Any) -> str:
         array = np.asarray(value.detach() if isinstance(value, Tensor) else value)
-        return self.exact(array.astype(np.float32 if array.dtype.kind == "f" else np.int64))
+        return self.add_constant(array.astype(np.float32 if array.dtype.kind == "f" else np.int64))
 
-    def exact(self, array: np.ndarray) -> str:
-        """Add a constant that keeps its type, and return its name."""
+    def add_constant(self, array: np.ndarray) -> str:
+        """Add an `array` as a constant that keeps its dtype, and return its name."""
         self.constants.append(numpy_helper.from_array(array, f" constant {len(self.constants)}"))
         return self.constants[-1].name
 
 
 def export(problem: TabularProblem, network: Conditioner, preference: Sequence[float]) -> bytes:
-    solution = network.frozen(vector := torch.tensor(preference, dtype=torch.float64))
+    """Return one solution as the bytes of an ONNX file.
+
+    Args:
+        problem: The table's encoding and tasks.
+        network: The conditioned network.
+        preference: One weight for each objective, summing to 1.
+
+    Raises:
+        InputError: If a task has an input column's name, or an encoder cannot be exported.
+    """
+    vector = torch.tensor(preference, dtype=torch.float64)
+    solution = network.frozen(vector)
     mlp = solution.classifier.mlp if isinstance(solution, FixedShift) else solution
     assert isinstance(mlp, Mlp)
     kinds = problem.fitted.encoding.kinds
-    if clashes := [task.name for task in problem.tasks if task.name in kinds]:
+    clashes = [task.name for task in problem.tasks if task.name in kinds]
+    if clashes:
         raise InputError("export", f"objective {clashes[0]!r} has an input column's name: train it under another")
 
     graph = Graph()
     first, *others = (layer for layer in mlp.modules() if isinstance(layer, nn.Linear))
-    numbers = [_cell(graph, number) for number in problem.fitted.encoding.numbers]
-    codes = [_code(graph, category) for category in problem.fitted.encoding.categories]
+    numbers = [_add_number(graph, number) for number in problem.fitted.encoding.numbers]
+    codes = [_add_category_code(graph, category) for category in problem.fitted.encoding.categories]
     encoders = {
         name: add_encoder(graph, name, shared_encoder(used), *problem.embedder.tunings(name, vector))
         for name, used in problem.encoders.items()
     }
     embeddings = [part.embeddings for part in encoders.values()]
-    features = _first_layer(graph, problem, mlp, first, numbers, codes, embeddings)
+    features = _add_first_layer(graph, problem, mlp, first, numbers, codes, embeddings)
     for layer in others:
-        features = graph.add("Gemm", _activation(graph, mlp.activation, features), layer.weight, layer.bias, transB=1)
+        activated = _add_activation(graph, mlp.activation, features)
+        features = graph.add("Gemm", activated, layer.weight, layer.bias, transB=1)
     if isinstance(solution, FixedShift):
-        features = shifted_logit(graph, solution, features, numbers, codes)
+        features = add_shifted_logit(graph, solution, features, numbers, codes)
 
     cell_types = {name: TensorProto.STRING if kind == "category" else TensorProto.FLOAT for name, kind in kinds.items()}
     doubles = [number.name for number in problem.fitted.encoding.numbers if number.knots]
@@ -103,14 +131,14 @@ def export(problem: TabularProblem, network: Conditioner, preference: Sequence[f
     return model.SerializeToString()
 
 
-def _activation(graph: Graph, activation: nn.Module, features: str) -> str:
+def _add_activation(graph: Graph, activation: nn.Module, features: str) -> str:
     if isinstance(activation, nn.SiLU):
         return graph.add("Mul", features, graph.add("Sigmoid", features))
     assert isinstance(activation, nn.ReLU)
     return graph.add("Relu", features)
 
 
-def _first_layer(
+def _add_first_layer(
     graph: Graph,
     problem: TabularProblem,
     mlp: Mlp,
@@ -119,7 +147,10 @@ def _first_layer(
     codes: Sequence[str],
     embeddings: Sequence[str],
 ) -> str:
-    """A category picks its row of the weights, where training multiplies by a one-hot vector."""
+    """Add the table encoder and the first linear layer as one sum, and return the name of the result.
+
+    A category's code picks its row of the weights, where training multiplies by a one-hot vector.
+    """
     encoder, encoding = mlp.encoder, problem.fitted.encoding
     assert isinstance(encoder, TableEncoder)
     weight, bias = layer.weight.detach(), layer.bias.detach()
@@ -143,52 +174,60 @@ def _first_layer(
         flags = weight.new_zeros(len(encoding.numbers), len(bias)).index_copy(0, encoder.flagged, for_flags)
         terms.append(graph.add("MatMul", graph.add("Cast", missing, to=TensorProto.FLOAT), flags))
     for code, rows in zip(codes, for_categories, strict=True):
-        terms.append(graph.add("Gather", torch.cat([0 * rows[:1], rows]), code))
+        terms.append(graph.add("Gather", torch.cat([0 * rows[:1], rows]), code))  # code 0, for unknown, adds nothing
     if embeddings:
         centred = graph.add("Sub", graph.add("Concat", *embeddings, axis=1), encoder.centres)
         terms.append(graph.add("MatMul", centred, encoder.scales[:, None] * for_embeddings))
     return graph.add("Add", graph.add("Sum", *terms), bias)
 
 
-def _cell(graph: Graph, number: NumberInput) -> str:
-    """Mirror `NumberInput.cells`: a value's place among the knots is the sum of its way through each stretch."""
+def _add_number(graph: Graph, number: NumberInput) -> str:
+    """Mirror `NumberInput.cells`. A value's position among the knots is the sum of its fraction of each interval."""
     if not number.knots:
         return number.name
-    knots, zero, one = np.array(number.knots), graph.exact(np.zeros(())), graph.exact(np.ones(()))
-    past = graph.add("Sub", graph.add("Unsqueeze", number.name, [1]), graph.exact(knots[:-1]))
-    ways = graph.add("Clip", graph.add("Div", past, graph.exact(np.diff(knots))), zero, one)
-    place = graph.add("Cast", graph.add("ReduceSum", ways, [1], keepdims=0), to=TensorProto.FLOAT)
-    return graph.add("Where", graph.add("IsNaN", number.name), np.nan, place)
+    knots, zero, one = np.array(number.knots), graph.add_constant(np.zeros(())), graph.add_constant(np.ones(()))
+    offsets = graph.add("Sub", graph.add("Unsqueeze", number.name, [1]), graph.add_constant(knots[:-1]))
+    fractions = graph.add("Clip", graph.add("Div", offsets, graph.add_constant(np.diff(knots))), zero, one)
+    position = graph.add("Cast", graph.add("ReduceSum", fractions, [1], keepdims=0), to=TensorProto.FLOAT)
+    return graph.add("Where", graph.add("IsNaN", number.name), np.nan, position)
 
 
-def _code(graph: Graph, category: CategoryInput) -> str:
-    """A cell's code, bit by bit: ten patterns tell a thousand categories apart, whatever their spaces and case."""
+def _add_category_code(graph: Graph, category: CategoryInput) -> str:
+    """Add the nodes that turn a cell into its category's code, whatever its spaces and case. 0 means unknown.
+
+    Each bit of the code has one regular expression, so ten of them tell a thousand categories apart.
+    """
     matcher = category.matcher()
     # The pattern of a number's every spelling takes the place of its key's. No other key has that number.
-    spellings = {place: {shortest: _number_pattern(shortest)} for shortest, place in matcher.number_places.items()}
-    for key, place in matcher.places.items():
-        if matcher.number_places.get(shortest_spelling(key) or "") != place:
-            spellings.setdefault(place, {})[key] = _key_pattern(key)
-    spaces, code = f"[{_literal(SPACES)}]*", None
+    spellings = {index: {shortest: _make_number_pattern(shortest)} for shortest, index in matcher.number_places.items()}
+    for key, index in matcher.places.items():
+        if matcher.number_places.get(shortest_spelling(key) or "") != index:
+            spellings.setdefault(index, {})[key] = _make_key_pattern(key)
+    spaces = f"[{_escape(SPACES)}]*"
+    code = None
     for bit in range(len(category.keys).bit_length()):
-        own = {
-            key: pattern for place, each in spellings.items() if place + 1 >> bit & 1 for key, pattern in each.items()
-        }
-        patterns = [f"(?i){spaces}(?:{'|'.join(own[key] for key in part)}){spaces}" for part in _in_parts(own)]
-        parts = [graph.add("RegexFullMatch", category.name, pattern=pattern) for pattern in patterns]
-        matches = functools.reduce(lambda either, other: graph.add("Or", either, other), parts)
+        with_bit: dict[str, str] = {}
+        for index, patterns in spellings.items():
+            if ((index + 1) >> bit) & 1:
+                with_bit |= patterns
+        chunk_matches = []
+        for keys in _chunk_keys(with_bit):
+            alternatives = "|".join(with_bit[key] for key in keys)
+            pattern = f"(?i){spaces}(?:{alternatives}){spaces}"
+            chunk_matches.append(graph.add("RegexFullMatch", category.name, pattern=pattern))
+        matches = functools.reduce(lambda either, other: graph.add("Or", either, other), chunk_matches)
         value = graph.add("Mul", graph.add("Cast", matches, to=TensorProto.INT64), 1 << bit)
         code = value if code is None else graph.add("Add", code, value)
     assert code is not None
     return code
 
 
-def _in_parts(keys: Iterable[str]) -> Iterator[list[str]]:
-    """Sorted, since keys that start alike share the pattern's states."""
+def _chunk_keys(keys: Iterable[str]) -> Iterator[list[str]]:
+    """Yield the keys in chunks that each fit one pattern. They are sorted, since common prefixes share states."""
     part: list[str] = []
     size = 0
     for key in sorted(keys):
-        if part and size + len(key.encode()) > _BYTES_A_PATTERN:
+        if part and size + len(key.encode()) > _BYTES_PER_PATTERN:
             yield part
             part, size = [], 0
         part.append(key)
@@ -196,17 +235,18 @@ def _in_parts(keys: Iterable[str]) -> Iterator[list[str]]:
     yield part
 
 
-def _literal(text: str) -> str:
-    return "".join(c if c.isascii() and c.isalnum() else f"\\x{{{ord(c):x}}}" for c in text)
+def _escape(text: str) -> str:
+    """Return an RE2 pattern that matches `text` literally."""
+    return "".join(char if char.isascii() and char.isalnum() else f"\\x{{{ord(char):x}}}" for char in text)
 
 
-def _key_pattern(key: str) -> str:
-    """Match the cells that have this `category_key`."""
+def _make_key_pattern(key: str) -> str:
+    """Return a pattern for the cells that have this `category_key`."""
     spellings = sorted({key, unicodedata.normalize("NFD", key)} if key else MISSING_CATEGORY)
-    words = "|".join(map(_literal, spellings)).replace(_literal(" "), f"[{_literal(WORD_SPACES)}]")
+    words = "|".join(map(_escape, spellings)).replace(_escape(" "), f"[{_escape(WORD_SPACES)}]")
     return words + r"(?:\.0+)?" if WHOLE_NUMBER.fullmatch(key) else words
 
 
-def _number_pattern(shortest: str) -> str:
-    """Match the cells that have this `shortest_spelling`."""
-    return f"0*{_literal(shortest)}" + ("0*" if "." in shortest else r"(?:\.0+)?")
+def _make_number_pattern(shortest: str) -> str:
+    """Return a pattern for the cells that have this `shortest_spelling`."""
+    return f"0*{_escape(shortest)}" + ("0*" if "." in shortest else r"(?:\.0+)?")

@@ -22,51 +22,71 @@ if TYPE_CHECKING:
 _TO_POINTS = str.maketrans(",", ".", ".")
 
 
-def scored_file(
+def score_file(
     problem: TabularProblem,
-    family: "ConditionedModel",
+    conditioned: "ConditionedModel",
     file: TableFile,
     preference: Sequence[float],
     keep_format: bool,
     reasons: Callable[[Tensor], dict[str, object]] | None,
 ) -> ScoredFile:
-    """`reasons` gives further columns for the encoded rows."""
-    encoding, learned_from = problem.fitted.encoding, problem.held_rows.profile
-    grid, options = later_grid(file, learned_from)
-    usable = find_rows_with_images(grid, encoding.kinds, learned_from.conventions, "file")
+    """Add one solution's predictions to a file's rows.
+
+    Args:
+        problem: The table's encoding and tasks.
+        conditioned: The trained network.
+        file: The file to score.
+        preference: One weight for each objective, summing to 1.
+        keep_format: Whether a text file's cells stay as they are, and its separator and decimal mark are used.
+        reasons: Returns further columns, by name, for the encoded rows.
+    """
+    encoding, training_profile = problem.fitted.encoding, problem.held_rows.profile
+    grid, options = later_grid(file, training_profile)
+    usable = find_rows_with_images(grid, encoding.kinds, training_profile.conventions, "file")
     scorable = grid.take(usable) if usable.any() and not usable.all() else grid
     inputs = problem.reader.parse(scorable, options, "file")
     # A text is taken as it stands, since parsing gives it the spelling of others that differ only in letter case.
     texts = {name: scorable.frame[inputs.sources[name]] for name, kind in encoding.kinds.items() if kind == "text"}
-    rows, vectors = pd.DataFrame({**inputs.rows, **texts}), family.vectors([preference])
+    rows, vectors = pd.DataFrame({**inputs.rows, **texts}), conditioned.vectors([preference])
     encoded, warnings = problem.reader.of_file(rows, grid.images or {}, vectors[0])
-    outputs = problem.outputs(family.network, vectors, encoded)[0]
+    outputs = problem.outputs(conditioned.network, vectors, encoded)[0]
 
     unread = dict.fromkeys(grid.frame.columns.difference(list(inputs.sources.values())))
-    others = Parser(grid, unread, options.with_defaults(decimal=inputs.conventions.decimal), learned_from.conventions)
+    unread_options = options.with_defaults(decimal=inputs.conventions.decimal)
+    unread_parser = Parser(grid, unread, unread_options, training_profile.conventions)
     if keep_format and grid.delimiter:
-        table, delimiter, mark = grid.frame, grid.delimiter, others.mark
+        table, delimiter, mark = grid.frame, grid.delimiter, unread_parser.mark
     else:
-        table, delimiter, mark = _with_points(problem, grid, inputs, others), ",", "."
+        table, delimiter, mark = _format_with_decimal_points(problem, grid, inputs, unread_parser), ",", "."
     added: dict[str, object] = {}
     for task, spec in zip(problem.tasks, problem.fitted.spec.tasks, strict=True):
-        numbered = problem.held_rows.columns[spec.column].kind == "number"
-        added |= task.columns(outputs, mark if numbered else ".")
-    added |= reasons(encoded) if reasons else {}
-    unseen = pd.DataFrame({c.name: (c.codes(rows[c.name]) == 0) & rows[c.name].notna() for c in encoding.categories})
+        labels_are_numbers = problem.held_rows.columns[spec.column].kind == "number"
+        added |= task.make_file_columns(outputs, mark if labels_are_numbers else ".")
+    if reasons:
+        added |= reasons(encoded)
+    unseen = pd.DataFrame(
+        {each.name: (each.codes(rows[each.name]) == 0) & rows[each.name].notna() for each in encoding.categories}
+    )
     if unseen.any(axis=None):
+        # A dot product of booleans with strings joins the names of each row's marked columns.
         added["unseen categories in"] = unseen.dot(unseen.columns + "; ").str.removesuffix("; ").to_numpy()
 
-    if skipped := len(grid.frame) - len(scorable.frame):
+    skipped = len(grid.frame) - len(scorable.frame)
+    if skipped:
         first = grid.frame.index[~usable][0]
         warnings.append(f"{skipped:,} rows, first row {first}, have no readable image, and so no prediction.")
 
     scored = safe_csv(pd.concat([table, pd.DataFrame(added, scorable.frame.index)], axis=1), delimiter, mark)
-    return ScoredFile(scored, grid.warnings + inputs.warnings + warnings + problem.unusual.warnings(encoded))
+    return ScoredFile(scored, grid.warnings + inputs.warnings + warnings + problem.unusual_inputs.warnings(encoded))
 
 
-def _with_points(problem: TabularProblem, grid: Grid, inputs: Inputs, others: Parser) -> pd.DataFrame:
-    """Numbers and dates that the model read, as it read them. Other numbers keep every digit, and change their mark."""
+def _format_with_decimal_points(
+    problem: TabularProblem, grid: Grid, inputs: Inputs, unread_parser: Parser
+) -> pd.DataFrame:
+    """Return a file's cells as texts, with a point as the decimal mark.
+
+    Numbers and dates that the model read appear as it read them. Other numbers keep every digit.
+    """
     read = {inputs.sources[number.name]: number for number in problem.fitted.encoding.numbers}
     columns = {}
     for name, cells in grid.frame.items():
@@ -74,6 +94,6 @@ def _with_points(problem: TabularProblem, grid: Grid, inputs: Inputs, others: Pa
         if name in read:
             values = spelt(inputs.rows[read[name].name], read[name].kind)
             texts.loc[inputs.rows.index] = [as_text(value) for value in values]
-        commas = others.written_with_commas(name)
+        commas = unread_parser.written_with_commas(name)
         columns[name] = texts if commas is None else texts.mask(commas, texts.str.translate(_TO_POINTS))
     return pd.DataFrame(columns)

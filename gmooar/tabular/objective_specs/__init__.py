@@ -22,16 +22,16 @@ OBJECTIVES: dict[str, type[ObjectiveSpec]] = {
 _IN_SCHEMA = list(OBJECTIVES.values())
 
 
-def _listed(value: Any, in_schema: ValidatorFunctionWrapHandler) -> ObjectiveSpec:
-    """The union is fixed on import, so a type that is listed later is looked up."""
-    named = value.get("type") if isinstance(value, dict) else getattr(value, "type", None)
-    spec = OBJECTIVES.get(named) if isinstance(named, str) else None
-    return in_schema(value) if spec is None or spec in _IN_SCHEMA else spec.model_validate(value)
+def _validate_by_type(value: Any, validate_union: ValidatorFunctionWrapHandler) -> ObjectiveSpec:
+    """Validate an objective's spec. The union is fixed on import, so a type that is registered later is looked up."""
+    type_name = value.get("type") if isinstance(value, dict) else getattr(value, "type", None)
+    spec = OBJECTIVES.get(type_name) if isinstance(type_name, str) else None
+    return validate_union(value) if spec is None or spec in _IN_SCHEMA else spec.model_validate(value)
 
 
 if TYPE_CHECKING:
     AnyObjective = ObjectiveSpec
 else:
     AnyObjective = SerializeAsAny[
-        Annotated[reduce(operator.or_, _IN_SCHEMA), Field(discriminator="type"), WrapValidator(_listed)]
+        Annotated[reduce(operator.or_, _IN_SCHEMA), Field(discriminator="type"), WrapValidator(_validate_by_type)]
     ]

@@ -29,27 +29,42 @@ class ObjectiveSpec(Spec):
 
     @abstractmethod
     def describe(self, suffix: str) -> ObjectiveDescription:
-        """`suffix` ends each label, to tell it from those of similar objectives."""
+        """Describe the objective and its metrics. `suffix` ends each label, to tell it from similar objectives'."""
 
     @abstractmethod
     def targets(self, columns: "TargetColumns") -> "tuple[Self, pd.Series]":
-        """The spec, spelt as the table spells things, and each row's class, number or group. Raises InputError."""
+        """Find the objective's targets in a table's `columns`.
 
-    def among(self, objectives: Mapping[str, "ObjectiveSpec"]) -> "ObjectiveSpec":
-        """What it is beside the problem's objectives, by name. Raises a validation error if it does not fit them."""
+        Returns:
+            The spec with names as the table spells them, and each row's class, number or group.
+
+        Raises:
+            InputError: If the table does not fit the objective.
+        """
+
+    def resolve_among(self, objectives: Mapping[str, "ObjectiveSpec"]) -> "ObjectiveSpec":
+        """Return the spec with its references to the problem's other `objectives`, which are by name, resolved.
+
+        Raises a validation error if it does not fit them.
+        """
         return self
 
     def lacking(self, targets: "pd.DataFrame", objectives: Mapping[str, "ObjectiveSpec"]) -> str | None:
-        """What these rows lack for it to be measured on them, if anything."""
+        """Say why the objective cannot be measured on some rows, or return None if it can.
+
+        Args:
+            targets: The rows' targets, with a column for each objective.
+            objectives: The problem's objectives, by name.
+        """
         return None
 
     def advice(self, validation: "pd.DataFrame") -> list[str]:
-        """What would train, but mislead, given each objective's targets in the validation split."""
+        """Return warnings about what would train but mislead, given each objective's `validation` targets."""
         return []
 
     @property
     def column_of_classes(self) -> str | None:
-        """If it is a classification."""
+        """The column that the objective predicts if it is a classification, and else None."""
         return None
 
     @property
@@ -64,21 +79,34 @@ class ObjectiveSpec(Spec):
 
     @property
     def reserved(self) -> list[str]:
-        """The columns that it keeps from being inputs."""
+        """The columns that the objective uses, which therefore cannot be inputs."""
         return list(self.grouping)
 
     def counted(self, targets: "pd.DataFrame", objectives: Mapping[str, "ObjectiveSpec"]) -> "tuple[pd.DataFrame, str]":
-        """The rows that its groups are compared on, and what to call them."""
+        """Select the rows that the objective's groups are compared on.
+
+        Args:
+            targets: Some rows' targets, with a column for each objective.
+            objectives: The problem's objectives, by name.
+
+        Returns:
+            Those rows of `targets`, and what a message should call them.
+        """
         return targets, "rows"
 
 
 class Trace(NamedTuple):
-    """One row's predictions as a line."""
+    """One row's predictions at several preferences, to draw as a line.
+
+    Attributes:
+        values: One number for each preference.
+        measure: What the numbers are.
+        threshold: The decision threshold, if the values are probabilities.
+    """
 
     values: list[float]
     measure: str
     threshold: float | None = None
-    """If it has one, the values are probabilities."""
 
 
 class TaskSpec(ObjectiveSpec):
@@ -88,12 +116,14 @@ class TaskSpec(ObjectiveSpec):
 
     @property
     def reserved(self) -> list[str]:
+        """The predicted column."""
         return [self.column]
 
     @property
     def cut_off(self) -> float | None:
+        """The decision threshold that the task is trained with, if it has one."""
         return None
 
     def trace(self, predictions: Sequence[Mapping[str, Any]]) -> Trace:
-        """`predictions` starts with that of the chosen preference, and goes on with those of a path."""
+        """Turn one row's `predictions` into a line. The chosen preference's comes first, and then a path's."""
         return Trace([prediction["value"] for prediction in predictions], self.name)

@@ -16,12 +16,13 @@ if TYPE_CHECKING:
     from gmooar.tabular.preprocessing.targets import TargetColumns
 
 Threshold = Annotated[float, Field(ge=0.001, le=0.999)]
-_NEAR_ENOUGH = 0.05
+_THRESHOLD_TOLERANCE = 0.05
 # A label such as 1 or true may be written without quotes.
 Label = Annotated[Name, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)]
 
 
-def selection_rate(task: str, suffix: str) -> Metric:
+def describe_selection_rate(task: str, suffix: str) -> Metric:
+    """Return the metric for the selection rate of the classification named `task`. `suffix` ends its label."""
     explanation = "The share of all rows that gets the good outcome. Near 0 or 100%, any gap is small."
     label = f"Selection rate{suffix}"
     return Metric(key=f"{task}.selection_rate", label=label, unit="percent", better=None, explanation=explanation)
@@ -44,6 +45,7 @@ class Classification(TaskSpec):
     costs: Costs | None = Field(None, description="With two classes: adds the measure `cost`.")
 
     def describe(self, suffix: str) -> ObjectiveDescription:
+        """Describe the cross-entropy as the loss, with the error rate to plot and accuracy as the headline."""
         return ObjectiveDescription(
             name=self.name,
             type=self.type,
@@ -61,35 +63,45 @@ class Classification(TaskSpec):
                 better="higher",
                 explanation="The share of rows that get the right label.",
             ),
-            others=self._others(suffix),
+            others=self._describe_other_metrics(suffix),
         )
 
-    def _others(self, suffix: str) -> list[Metric]:
-        def metric(key: str, label: str, explanation: str, **more: Any) -> Metric:
+    def _describe_other_metrics(self, suffix: str) -> list[Metric]:
+        def describe(key: str, label: str, explanation: str, **more: Any) -> Metric:
             return Metric(key=f"{self.name}.{key}", label=label + suffix, explanation=explanation, **more)
 
         ranking = "How often a row of a class is ranked above one of another. 0.5 is chance."
         balanced = "Accuracy when every class counts the same, however rare."
-        others = [
-            metric("auc", "AUC", ranking, better="higher"),
-            metric("balanced_accuracy", "Balanced accuracy", balanced, unit="percent", better="higher"),
-            metric("log_loss", "Log loss", "How surprised the model is by the true labels."),
+        metrics = [
+            describe("auc", "AUC", ranking, better="higher"),
+            describe("balanced_accuracy", "Balanced accuracy", balanced, unit="percent", better="higher"),
+            describe("log_loss", "Log loss", "How surprised the model is by the true labels."),
         ]
-        others += [selection_rate(self.name, suffix)] if self.favourable else []
-        return others + ([metric("cost", "Cost", "What its mistakes cost, on average a row.")] if self.costs else [])
+        if self.favourable:
+            metrics.append(describe_selection_rate(self.name, suffix))
+        if self.costs:
+            metrics.append(describe("cost", "Cost", "What its mistakes cost, on average a row."))
+        return metrics
 
     def advice(self, validation: "pd.DataFrame") -> list[str]:
-        if self.costs is None or not (both := self.costs.false_positive + self.costs.false_negative):
+        """Warn if the threshold is far from the one that minimizes the costs."""
+        if self.costs is None:
             return []
-        if abs((cheapest := self.costs.false_positive / both) - self.threshold) <= _NEAR_ENOUGH:
+        total_cost = self.costs.false_positive + self.costs.false_negative
+        if not total_cost:
+            return []
+        cheapest = self.costs.false_positive / total_cost
+        if abs(cheapest - self.threshold) <= _THRESHOLD_TOLERANCE:
             return []
         return [f"The costs of {self.name!r} are lowest near a `threshold` of {cheapest:.2g}, not {self.threshold:g}."]
 
     def targets(self, columns: "TargetColumns") -> "tuple[Self, pd.Series]":
+        """Find each row's class. A threshold or costs need two classes, one of them favourable."""
         column = columns.find(self.column)
         if column.distinct > limits.CLASSES:
             cause = f"{column.name!r} has {column.distinct:,} different values, and the limit is {limits.CLASSES}"
-            raise columns.refusal("column", f"{cause} classes" + ": make it a regression" * (column.kind == "number"))
+            hint = ": make it a regression" if column.kind == "number" else ""
+            raise columns.refusal("column", f"{cause} classes{hint}")
         if (self.threshold != 0.5 or self.costs) and (column.distinct != 2 or self.favourable is None):
             field = "costs" if self.costs else "threshold"
             raise columns.refusal(field, "needs exactly two classes, one of them named as `favourable`")
@@ -99,16 +111,20 @@ class Classification(TaskSpec):
 
     @property
     def column_of_classes(self) -> str:
+        """The predicted column."""
         return self.column
 
     @property
     def named_values(self) -> dict[str, str | None]:
+        """The favourable class."""
         return {"favourable": self.favourable}
 
     @property
     def cut_off(self) -> float:
+        """The decision threshold."""
         return self.threshold
 
     def trace(self, predictions: Sequence[Mapping[str, Any]]) -> Trace:
+        """Trace the probability of the favourable class or, without one, of the class predicted at the path's start."""
         label = self.favourable or predictions[1]["label"]
         return Trace([each["probabilities"][label] for each in predictions], f"Probability of {label}", self.threshold)

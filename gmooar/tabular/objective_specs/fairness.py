@@ -10,7 +10,7 @@ from gmooar.formatting import listed
 from gmooar.schema.base import Name, invalid
 from gmooar.schema.description import Metric, ObjectiveDescription
 from gmooar.tabular.objective_specs.base import ObjectiveSpec
-from gmooar.tabular.objective_specs.classification import Classification, Label, selection_rate
+from gmooar.tabular.objective_specs.classification import Classification, Label, describe_selection_rate
 from gmooar.tabular.objective_specs.regression import Regression
 
 if TYPE_CHECKING:
@@ -57,78 +57,95 @@ class Fairness(ObjectiveSpec):
 
     @field_validator("bands")
     @classmethod
-    def _rising(cls, bands: dict[str, list[float]]) -> dict[str, list[float]]:
+    def _require_rising_cuts(cls, bands: dict[str, list[float]]) -> dict[str, list[float]]:
         for column, cuts in bands.items():
             if cuts != sorted(set(cuts)):
                 raise invalid(f"the cuts for {column!r} must rise")
         return bands
 
     def describe(self, suffix: str) -> ObjectiveDescription:
+        """Describe the gap, with the ratio of the groups' rates and the task's selection rate beside it."""
         label, explanation = CRITERIA[self.criterion]
         gap = Metric(key=f"{self.name}.gap", label=label + suffix, unit="points", explanation=explanation)
-        divisor = "the highest's" if self.reference is None else f"that of {self.reference!r}"
+        denominator = "the highest's" if self.reference is None else f"that of {self.reference!r}"
+        ratio_explanation = f"The lowest group's rate over {denominator}."
+        if self.criterion == "demographic_parity":
+            ratio_explanation += " The four-fifths rule asks for 0.8."
         ratio = Metric(
             key=f"{self.name}.ratio",
             label=label.replace("gap", "ratio") + suffix,
             better="higher",
-            explanation=f"The lowest group's rate over {divisor}."
-            + " The four-fifths rule asks for 0.8." * (self.criterion == "demographic_parity"),
+            explanation=ratio_explanation,
         )
-        rate = selection_rate(self.of, suffix and f" ({self.of})")
-        return self._described(gap, suffix).model_copy(update={"beside": rate, "others": [ratio]})
+        rate = describe_selection_rate(self.of, f" ({self.of})" if suffix else "")
+        return self._describe_gap(gap, suffix).model_copy(update={"beside": rate, "others": [ratio]})
 
-    def _described(self, gap: Metric, suffix: str) -> ObjectiveDescription:
+    def _describe_gap(self, gap: Metric, suffix: str) -> ObjectiveDescription:
         loss = gap.model_copy(update={"key": self.name})
         return ObjectiveDescription(
             name=self.name, type=self.type, goal=f"Fairest{suffix}", loss=loss, plotted=gap, headline=gap
         )
 
     def targets(self, columns: "TargetColumns") -> "tuple[Self, pd.Series]":
+        """Find each row's group."""
         names, bands, groups = columns.groups(self.groups, self.bands)
         reference = self.reference and columns.find_class(self.reference, groups.rename(", ".join(names)), "reference")
         return self.model_copy(update={"groups": names, "bands": bands, "reference": reference}), groups
 
-    def among(self, objectives: Mapping[str, ObjectiveSpec]) -> ObjectiveSpec:
-        if isinstance(task := objectives.get(self.of), Regression):
+    def resolve_among(self, objectives: Mapping[str, ObjectiveSpec]) -> ObjectiveSpec:
+        """Check the task that `of` names, and become a `RegressionFairness` if it is a regression."""
+        task = objectives.get(self.of)
+        if isinstance(task, Regression):
             if self.reference or self.min_group_size:
                 raise invalid(f"{self.name!r} is `of` a regression, which has no ratio: leave out what sets one")
-            return self._as(RegressionFairness, REGRESSION_CRITERIA)
+            return self._convert_to(RegressionFairness, REGRESSION_CRITERIA)
         if not isinstance(task, Classification):
             raise invalid(f"{self.name!r} is `of` {self.of!r}, which is not a classification or a regression")
         if task.favourable is None:
             raise invalid(f"{self.of!r} needs `favourable`, the good outcome that {self.name!r} compares")
-        return self._as(Fairness, CRITERIA)
+        return self._convert_to(Fairness, CRITERIA)
 
-    def _as(self, kind: "builtins.type[Fairness]", criteria: Mapping[AnyCriterion, object]) -> "Fairness":
+    def _convert_to(self, kind: "builtins.type[Fairness]", criteria: Mapping[AnyCriterion, object]) -> "Fairness":
         if self.criterion not in criteria:
             raise invalid(f"{self.name!r} is `of` {self.of!r}, so its `criterion` is one of {', '.join(criteria)}")
         return kind.model_construct(self.model_fields_set, **dict(self))
 
     @property
     def grouping(self) -> dict[str, list[float] | None]:
+        """The group columns, each with its cuts if it has any."""
         return {name: self.bands.get(name) for name in self.groups}
 
     @property
     def named_values(self) -> dict[str, str | None]:
+        """The reference group."""
         return {"reference": self.reference}
 
     def counted(self, targets: "pd.DataFrame", objectives: Mapping[str, ObjectiveSpec]) -> "tuple[pd.DataFrame, str]":
+        """Select all rows for demographic parity. Else select the labelled ones, or a classification's favourable."""
         if self.criterion == "demographic_parity":
             return super().counted(targets, objectives)
-        if not isinstance(task := objectives[self.of], Classification):
+        task = objectives[self.of]
+        if not isinstance(task, Classification):
             return targets.dropna(subset=self.of), "labelled rows"
         return targets[targets[self.of] == task.favourable], f"rows labelled {task.favourable!r}"
 
     def lacking(self, targets: "pd.DataFrame", objectives: Mapping[str, ObjectiveSpec]) -> str | None:
-        parts = [self.counted(targets, objectives)]
+        """Say so if fewer than two groups have the rows that some compared rate needs."""
+        compared_rows, description = self.counted(targets, objectives)
+        subsets = [(compared_rows, description)]
         if self.criterion == "equalized_odds":
-            parts.append((targets.drop(index=parts[0][0].index).dropna(subset=self.of), "rows with another label"))
-        few = (what for rows, what in parts if rows[self.name].nunique() < 2)
-        return next((f"fewer than two groups of {self.name!r} have {what}" for what in few), None)
+            other_rows = targets.drop(index=compared_rows.index).dropna(subset=self.of)
+            subsets.append((other_rows, "rows with another label"))
+        for rows, description in subsets:
+            if rows[self.name].nunique() < 2:
+                return f"fewer than two groups of {self.name!r} have {description}"
+        return None
 
     def advice(self, validation: "pd.DataFrame") -> list[str]:
+        """Warn of groups that the ratio leaves out, since they have too few validation rows."""
         sizes = validation[self.name].value_counts()
-        if not (small := sizes.index[sizes < (self.min_group_size or 0)].tolist()):
+        small = sizes.index[sizes < (self.min_group_size or 0)].tolist()
+        if not small:
             return []
         return [
             f"When a model is chosen, the ratio of {self.name!r} leaves out {listed(small, 5)}: fewer than "
@@ -143,5 +160,6 @@ class RegressionFairness(Fairness):
     compares_rates = False
 
     def describe(self, suffix: str) -> ObjectiveDescription:
+        """Describe the gap, in the predicted column's units."""
         label, explanation = REGRESSION_CRITERIA[self.criterion]
-        return self._described(Metric(key=f"{self.name}.gap", label=label + suffix, explanation=explanation), suffix)
+        return self._describe_gap(Metric(key=f"{self.name}.gap", label=label + suffix, explanation=explanation), suffix)

@@ -18,6 +18,7 @@ class Regression(TaskSpec):
     type: Literal["regression"]
 
     def describe(self, suffix: str) -> ObjectiveDescription:
+        """Describe the squared error as the loss, and the RMSE as the metric."""
         rmse = Metric(
             key=f"{self.name}.rmse",
             label=f"RMSE{suffix}",
@@ -29,6 +30,7 @@ class Regression(TaskSpec):
         )
 
     def targets(self, columns: "TargetColumns") -> "tuple[Self, pd.Series]":
+        """Find each row's number, which must be at most 1e12 in size."""
         column = columns.find(self.column)
         if column.kind != "number":
             cause = f"a regression needs numbers, but {column.name!r} is of kind {column.kind}: classify it instead"

@@ -19,34 +19,47 @@ from gmooar.tabular.results.evidence import CutOff, Estimate, Group, RegressionG
 if TYPE_CHECKING:
     from gmooar.tabular.export.onnx_graph import Graph
 
-NEARLY_CONSTANT = 0.15  # of how much the labels vary
+NEARLY_CONSTANT = 0.15
+"""Predictions count as constant if they vary by at most this share of how much the labels do."""
 
 
 class Fitting(NamedTuple):
-    """What an objective is fitted on."""
+    """What an objective is fitted on.
+
+    Attributes:
+        targets: The training rows' targets, with a column for each objective. A task's may have blanks.
+        tasks: The tasks fitted so far, by name. Tasks are fitted before other objectives.
+        settings: The recipe's settings for the objective's type.
+        weights: The training rows' sample weights, with a mean of 1.
+    """
 
     targets: pd.DataFrame
-    """Of the training rows, with a column for each objective. A task's may have blanks."""
     tasks: Mapping[str, "Task"]
-    """Those fitted so far, by name. Tasks are fitted first."""
     settings: Mapping[str, Any]
-    """What the recipe has for its type."""
     weights: pd.Series
-    """Of the same rows, with a mean of 1."""
 
     def mean(self, cells: pd.Series) -> float:
+        """Return the weighted mean of `cells`, one for each training row, without the blanks."""
         return float(np.average(cells.dropna(), weights=self.weights[cells.notna()]))
 
     @property
     def next_output(self) -> int:
+        """The index of the first network output that no task has taken yet."""
         return sum(len(task.constant_outputs) for task in self.tasks.values())
 
 
 class Findings(NamedTuple):
-    """An objective's part of the evidence."""
+    """One objective's part of the evidence about a solution.
+
+    Attributes:
+        estimates: Its metrics with their 95% intervals, by name.
+        groups: Each group's rates, if it compares a classification between groups.
+        warnings: What a reader of these figures should know.
+        cut_offs: Its gap at other selection rates.
+        regression_groups: Each group's figures, if it compares a regression between groups.
+    """
 
     estimates: dict[str, Estimate]
-    """By metric."""
     groups: list[Group] | None = None
     warnings: tuple[str, ...] = ()
     cut_offs: list[CutOff] | None = None
@@ -54,7 +67,16 @@ class Findings(NamedTuple):
 
 
 class TableObjective(BaseModel, ABC):
-    """Its fields are what it learned from the training rows, and are stored with the model."""
+    """An objective that is fitted to a table. Its fields are what it learned, and are stored with the model.
+
+    In its methods, `outputs` is all the network's outputs, shape (vectors, rows, outputs), and `target` is this
+    objective's target for the same rows.
+
+    Attributes:
+        ideal_is_zero: Whether its best value is known to be 0.
+        type: The name by which its class is found when a model is loaded.
+        name: The name that its spec gives it.
+    """
 
     ideal_is_zero: ClassVar[bool] = False
     type: str
@@ -62,73 +84,99 @@ class TableObjective(BaseModel, ABC):
 
     @classmethod
     @abstractmethod
-    def fit(cls, spec: Any, fitting: Fitting) -> Self: ...
+    def fit(cls, spec: Any, fitting: Fitting) -> Self:
+        """Build the objective of a `spec` from the training rows in `fitting`."""
 
     @abstractmethod
     def target(self, targets: pd.DataFrame) -> Tensor:
-        """One float32 a row, or NaN if it has none, from a frame with a column for each objective."""
+        """Encode `targets`, which has a column for each objective, as one float32 a row. NaN means no target."""
 
     @abstractmethod
     def loss(self, outputs: Tensor, target: Target) -> Tensor:
-        """Differentiable, shape (vectors,)."""
+        """Return the differentiable loss of `outputs` against `target`, shape (vectors,)."""
 
     @abstractmethod
     def metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
-        """Those that its spec describes, by what follows its name in their keys. Each snapshot computes them."""
+        """Compute the metrics that every snapshot reports, each of shape (vectors,).
 
-    def further_metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
-        """Those that only a trained model needs."""
+        They are those that the spec describes, under their keys without the objective's name.
+        """
+
+    def compute_slow_metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
+        """Compute the metrics that only a trained model reports, in the same form as `metrics`."""
         return {}
 
-    def cut_at(self, thresholds: Mapping[str, float]) -> Self:
-        """With these tasks' cut-offs moved, wherever it holds one of them."""
-        parts = {name: part.cut_at(thresholds) for name, part in self if isinstance(part, TableObjective)}
+    def with_thresholds(self, thresholds: Mapping[str, float]) -> Self:
+        """Return a copy in which every task that this objective holds has its new threshold from `thresholds`."""
+        parts = {name: part.with_thresholds(thresholds) for name, part in self if isinstance(part, TableObjective)}
         return self.model_copy(update=parts)
 
-    def over(self, targets: pd.DataFrame) -> Self:
-        """As it measures later rows, which may have groups that training had not."""
+    def adapt_to(self, targets: pd.DataFrame) -> Self:
+        """Return the objective as it measures later `targets`, which may hold groups that training did not see."""
         return self
 
     @abstractmethod
     def evidence(self, outputs: Tensor, target: Target, figures: Mapping[str, float], rows: str) -> Findings:
-        """For one vector. `figures` are those of its metrics that have a value, and `rows` is such as "test"."""
+        """Collect the intervals, rates by group and warnings for one solution.
+
+        Args:
+            outputs: Its outputs, shape (1, rows, outputs).
+            target: The objective's target for those rows.
+            figures: Those of the objective's metrics that are not NaN, by name.
+            rows: What messages call the rows, such as "test".
+        """
 
     def value(self, outputs: Tensor, target: Target, metrics: Mapping[str, Tensor]) -> Tensor:
-        """What is reported as the objective."""
+        """Return the objective's reported value, shape (vectors,), given its `metrics`. By default it is the loss."""
         return self.loss(outputs, target)
 
     def tallies(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, Tally]:
-        """The counts behind its measures that can have a bound, by their whole keys. The rows are some of `whole`."""
+        """Return the counts behind each metric that can have a confidence bound, under its full key.
+
+        Args:
+            outputs: The outputs on some rows, shape (vectors, rows, outputs).
+            target: The target for those rows.
+            whole: The target for the whole split that they come from.
+        """
         return {}
 
-    def cautions(self, outputs: Tensor, target: Target, split: Split) -> list[str]:
-        """For two vectors: a chosen one, and the best at a task of `met_by_constant`."""
+    def find_warnings(self, outputs: Tensor, target: Target, split: Split) -> list[str]:
+        """Return warnings if a solution looks better on this objective than it is.
+
+        Args:
+            outputs: Shape (2, rows, outputs): the solution's, and those of the best at a task of `met_by_constant`.
+            target: The target for those rows.
+            split: The split that they make up.
+        """
         return []
 
     @property
     def loss_scale(self) -> float:
-        """How large its values are when nothing has been learned."""
+        """The size of the loss before anything is learned."""
         return 1.0
 
-    def reference(self, constant_loss: float) -> float:
-        """Its coordinate of the reference point: a tenth beyond the model that ignores its inputs."""
+    def compute_reference(self, constant_loss: float) -> float:
+        """Return its coordinate of the reference point: a tenth beyond the best constant model's `constant_loss`."""
         return float(f"{1.1 * max(constant_loss, self.loss_scale):.3g}")
 
     @property
     def met_by_constant(self) -> list[str]:
-        """The tasks that would satisfy it by giving everyone the same answer."""
+        """The names of the tasks that would satisfy this objective by giving every row the same answer."""
         return []
 
 
 class Task(TableObjective):
-    """An objective with outputs of its own, which predict a column."""
+    """An objective with network outputs of its own, which predict a column.
+
+    Attributes:
+        decides: Whether its predictions are discrete, so that two models either agree on a row or do not.
+        has_challengers: Whether a standard classifier or regressor, fitted to its target, can stand in for it.
+        start: The index of its first output.
+    """
 
     decides: ClassVar[bool] = False
-    """Whether its answers are decisions, so that two models agree on a row or do not."""
     has_challengers: ClassVar[bool] = False
-    """Whether a usual classifier or regressor, fitted to its target, does its job."""
     start: int
-    """Its first output."""
 
     @property
     @abstractmethod
@@ -137,31 +185,40 @@ class Task(TableObjective):
 
     @abstractmethod
     def is_constant(self, outputs: Tensor, target: Target) -> Tensor:
-        """Whether each vector gives nearly every row the same answer."""
+        """Return whether each solution gives nearly every row the same answer, shape (vectors,)."""
 
     @abstractmethod
     def decode(self, outputs: Tensor) -> list[dict[str, Any]]:
-        """One vector's outputs, shape (rows, outputs), as a prediction a row."""
+        """Turn one solution's `outputs`, shape (rows, outputs), into a prediction for each row."""
 
     @abstractmethod
     def export(self, graph: "Graph", outputs: str) -> list[int]:
-        """Adds the nodes that make an output with its name, and returns the shape of one row of that."""
+        """Add the ONNX nodes that compute an output with the task's name.
+
+        Args:
+            graph: The graph to add to.
+            outputs: The name of the network's outputs in it.
+
+        Returns:
+            The shape of one row of the new output.
+        """
 
     @abstractmethod
     def scores(self, outputs: Tensor) -> Tensor:
-        """What reasons explain, in the units that people read: shape (vectors, rows, scores)."""
+        """Turn `outputs` into the scores that reasons explain, in readable units, shape (vectors, rows, scores)."""
 
     @property
     def score_names(self) -> list[str]:
-        """A row's reasons are for the highest of its scores."""
+        """The label of each score. A row's reasons explain the highest of its scores."""
         return [self.name]
 
     @property
     def cut_off(self) -> float | None:
-        """The probability above which it gives the good outcome, if it decides in that way."""
+        """The probability above which the task gives the favourable outcome, if it decides in that way."""
         return None
 
     def decisions(self, outputs: Tensor) -> Tensor:
+        """Turn `outputs` into each row's class index, shape (vectors, rows). Only a task that `decides` has this."""
         raise NotImplementedError
 
     @property
@@ -169,10 +226,16 @@ class Task(TableObjective):
         """What a user of the export needs to read its output."""
         return {}
 
-    def columns(self, outputs: Tensor, mark: str) -> dict[str, object]:
-        """What it adds to a scored file. `mark` is the decimal mark for labels."""
+    def make_file_columns(self, outputs: Tensor, mark: str) -> dict[str, object]:
+        """Return the columns that the task adds to a scored file, by name.
+
+        Args:
+            outputs: One solution's outputs, shape (rows, outputs).
+            mark: The decimal mark for labels that are numbers.
+        """
         return {f"predicted {self.name}": [prediction["value"] for prediction in self.decode(outputs)]}
 
 
-def objective_class(spec: type[ObjectiveSpec]) -> type[TableObjective]:
+def import_objective_class(spec: type[ObjectiveSpec]) -> type[TableObjective]:
+    """Import the class that an objective's `spec` names as its implementation."""
     return pkgutil.resolve_name(spec.implementation)

@@ -1,4 +1,4 @@
-"""Which class a row belongs to, by cross-entropy."""
+"""The classification objective, whose loss is the cross-entropy."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -17,12 +17,12 @@ from gmooar.formatting import listed
 from gmooar.io.cells import category_key
 from gmooar.io.matching import CategoryMatcher
 from gmooar.tabular.analysis.bounds import MeanRate, Tally
-from gmooar.tabular.analysis.intervals import accuracy_interval
+from gmooar.tabular.analysis.intervals import compute_accuracy_interval
 from gmooar.tabular.analysis.ranking import auc, auc_pulls
 from gmooar.tabular.objective_specs.base import OTHER
 from gmooar.tabular.objective_specs.classification import Classification, Costs
 from gmooar.tabular.objectives.base import NEARLY_CONSTANT, Findings, Fitting, Task
-from gmooar.tabular.objectives.target import Target, divisor
+from gmooar.tabular.objectives.target import Target, as_divisor
 from gmooar.tabular.results.evidence import Estimate
 
 if TYPE_CHECKING:
@@ -32,7 +32,15 @@ _RARE_SHARE = 0.05
 
 
 class ClassificationObjective(Task):
-    """The first class's logit is fixed at 0, so two classes need one output."""
+    """A classification. The first class's logit is fixed at 0, so two classes need one output.
+
+    Attributes:
+        classes: The classes' names.
+        shares: Each class's smoothed share of the training rows' weight.
+        favourable: The index of the good outcome, if there is one.
+        threshold: With two classes, the probability above which the good outcome is given.
+        costs: What each kind of mistake costs, if that is known.
+    """
 
     decides = has_challengers = True
     type: Literal["classification"] = "classification"
@@ -44,6 +52,7 @@ class ClassificationObjective(Task):
 
     @classmethod
     def fit(cls, spec: Classification, fitting: Fitting) -> Self:
+        """Learn the classes and their shares."""
         labels = fitting.targets[spec.name]
         classes = list(labels.cat.categories)
         counts = fitting.weights.groupby(labels, observed=False).sum() + 0.5
@@ -59,51 +68,66 @@ class ClassificationObjective(Task):
 
     @property
     def constant_outputs(self) -> list[float]:
+        """The log odds of each other class against the first."""
         return [math.log(share / self.shares[0]) for share in self.shares[1:]]
 
     @property
     def loss_scale(self) -> float:
+        """The entropy of the training labels."""
         return -sum(share * math.log(share) for share in self.shares)
 
     def target(self, targets: pd.DataFrame) -> Tensor:
-        labels, matcher = targets[self.name].cat, CategoryMatcher([category_key(name) for name in self.classes])
-        found = {key: matcher.find(key) for key in map(category_key, labels.categories)}
-        places = {key: place for key, place in found.items() if place is not None}
-        unknown = [label for label in labels.categories if category_key(label) not in places]
+        """Encode each row's label as its class's index, or NaN if it is blank.
+
+        Raises:
+            InputError: If a label is none of the classes, and cannot be pooled with the rare ones.
+        """
+        labels = targets[self.name].cat
+        matcher = CategoryMatcher([category_key(name) for name in self.classes])
+        matches = {key: matcher.find(key) for key in map(category_key, labels.categories)}
+        indices = {key: index for key, index in matches.items() if index is not None}
+        unknown = [label for label in labels.categories if category_key(label) not in indices]
         if OTHER in self.classes:  # a rare label belongs to the pooled class, but a common one is misspelt
             sizes = targets[self.name].value_counts()
             rare = sizes.index[(sizes < limits.FEWEST_ROWS_NAMED) | (sizes <= _RARE_SHARE * sizes.sum())]
-            places |= {category_key(label): self.classes.index(OTHER) for label in unknown if label in rare}
+            indices |= {category_key(label): self.classes.index(OTHER) for label in unknown if label in rare}
             unknown = [label for label in unknown if label not in rare]
         if unknown:
             cause = f"{self.name!r} has the label {listed(unknown)}, and the model knows {listed(self.classes)}"
             raise InputError("file", f"{cause}: spell them alike, or empty the cell")
-        codes = np.array([*(places[category_key(label)] for label in labels.categories), np.nan], np.float32)
-        return torch.from_numpy(codes[labels.codes])
+        index_by_code = [indices[category_key(label)] for label in labels.categories]
+        # A blank has the code -1, and so picks the NaN at the end.
+        return torch.from_numpy(np.array([*index_by_code, np.nan], np.float32)[labels.codes])
 
     @property
     def cut_off(self) -> float | None:
+        """The threshold, if there are two classes and one of them is favourable."""
         return self.threshold if len(self.classes) == 2 and self.favourable is not None else None
 
-    def cut_at(self, thresholds: Mapping[str, float]) -> Self:
+    def with_thresholds(self, thresholds: Mapping[str, float]) -> Self:
+        """Return a copy with this task's threshold from `thresholds`, if they name it."""
         return self.model_copy(update={"threshold": thresholds.get(self.name, self.threshold)})
 
     def logits(self, outputs: Tensor) -> Tensor:
+        """Return every class's logit from `outputs`, shape (..., rows, classes)."""
         return functional.pad(outputs[..., self.start : self.start + len(self.classes) - 1], (1, 0))
 
     def margin(self, outputs: Tensor, label: int) -> Tensor:
-        """Positive where the decision is `label`."""
+        """Return how far the logit of class `label` lies past the decision boundary: positive where it is chosen."""
         if len(self.classes) == 2:
-            cut = math.log(self.threshold / (1 - self.threshold))
-            margin = outputs[..., self.start] - (cut if self.favourable == 1 else -cut)
+            threshold_logit = math.log(self.threshold / (1 - self.threshold))
+            margin = outputs[..., self.start] - (threshold_logit if self.favourable == 1 else -threshold_logit)
             return margin if label == 1 else -margin
         logits = self.logits(outputs)
-        return logits[..., label] - torch.cat([logits[..., :label], logits[..., label + 1 :]], dim=-1).amax(dim=-1)
+        other_logits = torch.cat([logits[..., :label], logits[..., label + 1 :]], dim=-1)
+        return logits[..., label] - other_logits.amax(dim=-1)
 
     def decisions(self, outputs: Tensor) -> Tensor:
+        """Return each row's class index: by the threshold for two classes, and else by the highest logit."""
         return (self.margin(outputs, 1) > 0).long() if len(self.classes) == 2 else self.logits(outputs).argmax(dim=-1)
 
-    def surprises(self, outputs: Tensor, target: Target) -> Tensor:
+    def per_sample_nll(self, outputs: Tensor, target: Target) -> Tensor:
+        """Return each row's negative log-likelihood, shape (vectors, rows)."""
         if len(self.classes) == 2:  # several times faster than a softmax over two
             logit = outputs[..., self.start]
             return functional.softplus(logit) - logit * target.values
@@ -111,119 +135,143 @@ class ClassificationObjective(Task):
         return functional.cross_entropy(logits, labels, reduction="none")
 
     def loss(self, outputs: Tensor, target: Target) -> Tensor:
-        return target.mean_loss(self.surprises(outputs, target))
+        """Return the weighted mean cross-entropy."""
+        return target.mean_loss(self.per_sample_nll(outputs, target))
 
-    def by_class(self, labels: Tensor, cells: Tensor) -> Tensor:
+    def sum_by_class(self, labels: Tensor, cells: Tensor) -> Tensor:
+        """Sum `cells`, shape (vectors, rows), by the rows' `labels`, to shape (vectors, classes)."""
         return cells.new_zeros(len(cells), len(self.classes)).index_add(1, labels, cells)
 
     def metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
+        """Compute the accuracy, the error rate, the balanced accuracy and any selection rate."""
         labels, decisions = target.values.long(), self.decisions(outputs)
-        right = (decisions == labels).to(outputs.dtype)
-        sizes = self.by_class(labels, target.weighed(torch.ones_like(right[:1])))[0]
-        accuracy = target.mean(right)
-        balanced = target.weighed(right) @ (1 / divisor(sizes)[labels]) / sizes.count_nonzero()
+        correct = (decisions == labels).to(outputs.dtype)
+        sizes = self.sum_by_class(labels, target.apply_weights(torch.ones_like(correct[:1])))[0]
+        accuracy = target.mean(correct)
+        balanced = target.apply_weights(correct) @ (1 / as_divisor(sizes)[labels]) / sizes.count_nonzero()
         metrics = {"accuracy": accuracy, "error_rate": 1 - accuracy, "balanced_accuracy": balanced}
         if self.favourable is not None:
-            metrics["selection_rate"] = target.everyone.mean((decisions == self.favourable).to(outputs.dtype))
+            metrics["selection_rate"] = target.all_rows.mean((decisions == self.favourable).to(outputs.dtype))
         return metrics
 
-    def _rankings(self, outputs: Tensor, target: Target) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """Each class against the rest: the rows' scores, and their weights on either side."""
-        two = len(self.classes) == 2
-        scores = self.logits(outputs) if two else self.logits(outputs).log_softmax(dim=-1)
-        for label in range(two, len(self.classes)):
+    def _iterate_rankings(self, outputs: Tensor, target: Target) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Yield each class against the rest: the rows' scores, and their weights as positives and as negatives."""
+        is_binary = len(self.classes) == 2
+        scores = self.logits(outputs) if is_binary else self.logits(outputs).log_softmax(dim=-1)
+        for label in self._scored_classes:
             positive = (target.values == label).to(outputs.dtype)
-            yield scores[..., label], target.weighed(positive), target.weighed(1 - positive)
+            yield scores[..., label], target.apply_weights(positive), target.apply_weights(1 - positive)
 
-    def _costs(self, outputs: Tensor, target: Target, costs: Costs) -> Tensor:
-        good = self.favourable
-        assert good is not None
-        surplus = (self.decisions(outputs) == good).to(outputs.dtype) - (target.values == good).to(outputs.dtype)
-        return costs.false_positive * surplus.relu() + costs.false_negative * (-surplus).relu()
+    @property
+    def _scored_classes(self) -> list[int]:
+        """The classes that need a score of their own. Of two, the second's says everything."""
+        return [1] if len(self.classes) == 2 else list(range(len(self.classes)))
 
-    def further_metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
-        areas = torch.stack([auc(*ranking) for ranking in self._rankings(outputs, target)])
-        metrics = {"auc": areas.nanmean(dim=0), "log_loss": target.mean(self.surprises(outputs, target))}
-        return metrics | ({"cost": target.mean(self._costs(outputs, target, self.costs))} if self.costs else {})
+    def _compute_costs(self, outputs: Tensor, target: Target, costs: Costs) -> Tensor:
+        """Return the cost of each row's decision, shape (vectors, rows)."""
+        assert self.favourable is not None
+        selected = (self.decisions(outputs) == self.favourable).to(outputs.dtype)
+        positive = (target.values == self.favourable).to(outputs.dtype)
+        error = selected - positive  # 1 for a false positive, and -1 for a false negative
+        return costs.false_positive * error.relu() + costs.false_negative * (-error).relu()
+
+    def compute_slow_metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
+        """Compute the mean one-against-the-rest AUC, the log loss and any cost."""
+        areas = torch.stack([auc(*ranking) for ranking in self._iterate_rankings(outputs, target)])
+        metrics = {"auc": areas.nanmean(dim=0), "log_loss": target.mean(self.per_sample_nll(outputs, target))}
+        if self.costs:
+            metrics["cost"] = target.mean(self._compute_costs(outputs, target, self.costs))
+        return metrics
 
     def tallies(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, Tally]:
+        """Return the counts behind the accuracy, the error rate, the balanced accuracy and any selection rate."""
         labels, decisions = target.values.long(), self.decisions(outputs)
         sums = {
             "accuracy": target.sums(decisions == labels),
             "error_rate": target.sums(decisions != labels),
-            "balanced_accuracy": target.sums(decisions == labels, partial(self.by_class, labels)),
+            "balanced_accuracy": target.sums(decisions == labels, partial(self.sum_by_class, labels)),
         }
         if self.favourable is not None:
-            sums["selection_rate"] = target.everyone.sums(decisions == self.favourable)
-        return {f"{self.name}.{metric}": MeanRate(*own) for metric, own in sums.items()}
+            sums["selection_rate"] = target.all_rows.sums(decisions == self.favourable)
+        return {f"{self.name}.{metric}": MeanRate(*arrays) for metric, arrays in sums.items()}
 
     def is_constant(self, outputs: Tensor, target: Target) -> Tensor:
-        decisions, weights = self.decisions(outputs), target.everyone.weighed(torch.ones_like(outputs[..., 0]))
+        """Return whether far fewer decisions than labels lie outside the commonest class."""
+        decisions, weights = self.decisions(outputs), target.all_rows.apply_weights(torch.ones_like(outputs[..., 0]))
         totals = weights.new_zeros(len(outputs), len(self.classes)).scatter_add_(1, decisions, weights)
-        return 1 - totals.amax(dim=1) / totals.sum(dim=1) <= NEARLY_CONSTANT * (1 - max(self.shares))
+        minority_share = 1 - totals.amax(dim=1) / totals.sum(dim=1)
+        return minority_share <= NEARLY_CONSTANT * (1 - max(self.shares))
 
     @property
-    def _explained(self) -> list[int]:
-        if self.favourable is not None:
-            return [self.favourable]
-        return list(range(len(self.classes) == 2, len(self.classes)))
+    def _explained_classes(self) -> list[int]:
+        return self._scored_classes if self.favourable is None else [self.favourable]
 
     def scores(self, outputs: Tensor) -> Tensor:
-        return self.logits(outputs).softmax(dim=-1)[..., self._explained]
+        """Return the favourable class's probability. Without one, return the second of two classes', or all."""
+        return self.logits(outputs).softmax(dim=-1)[..., self._explained_classes]
 
     @property
     def score_names(self) -> list[str]:
-        return [f"Probability of {self.classes[label]}" for label in self._explained]
+        """The label of each probability that `scores` returns."""
+        return [f"Probability of {self.classes[label]}" for label in self._explained_classes]
 
     def decode(self, outputs: Tensor) -> list[dict[str, Any]]:
+        """Return each row's label, and the probability of every class."""
         rows = zip(self.decisions(outputs).tolist(), self.logits(outputs).softmax(dim=-1).tolist(), strict=True)
         return [
             {"label": self.classes[decision], "probabilities": dict(zip(self.classes, probabilities, strict=True))}
             for decision, probabilities in rows
         ]
 
-    def columns(self, outputs: Tensor, mark: str) -> dict[str, object]:
-        probabilities, labels = (
-            self.logits(outputs).softmax(dim=-1).numpy(),
-            [c.replace(".", mark) for c in self.classes],
-        )
+    def make_file_columns(self, outputs: Tensor, mark: str) -> dict[str, object]:
+        """Return the predicted label, and a column for each class's probability."""
+        probabilities = self.logits(outputs).softmax(dim=-1).numpy()
+        labels = [name.replace(".", mark) for name in self.classes]
         return {
             f"predicted {self.name}": [labels[decision] for decision in self.decisions(outputs).tolist()],
             **{f"P({self.name}: {label})": probabilities[:, index] for index, label in enumerate(self.classes)},
         }
 
     def export(self, graph: "Graph", outputs: str) -> list[int]:
-        free = graph.add("Gather", outputs, self.start + np.arange(len(self.classes) - 1), axis=1)
-        graph.add("Softmax", graph.add("Pad", free, [0, 1, 0, 0]), output=self.name)
+        """Add an output with every class's probability."""
+        learned_logits = graph.add("Gather", outputs, self.start + np.arange(len(self.classes) - 1), axis=1)
+        graph.add("Softmax", graph.add("Pad", learned_logits, [0, 1, 0, 0]), output=self.name)
         return [len(self.classes)]
 
     @property
     def metadata(self) -> dict[str, Any]:
+        """The classes in order and, if one is favourable, its name and the threshold."""
         if self.favourable is None:
             return {"classes": self.classes}
         return {"classes": self.classes, "favourable": self.classes[self.favourable], "threshold": self.threshold}
 
-    def balanced_hits(self, outputs: Tensor, target: Target) -> Tensor:
-        """For each row, a number whose mean is the balanced accuracy, and which strays as the row draws it."""
+    def compute_balanced_hits(self, outputs: Tensor, target: Target) -> Tensor:
+        """Return one solution's balanced accuracy plus each row's influence on it, shape (rows,).
+
+        Their weighted mean is the balanced accuracy, and their spread gives its interval.
+        """
         labels = target.values.long()
-        right = (self.decisions(outputs) == labels).to(outputs.dtype)
-        hits, sizes = self.by_class(labels, target.weighed(torch.cat([right, torch.ones_like(right)])))
-        recalls, classes = hits / divisor(sizes), sizes.count_nonzero()
-        return (recalls.sum() + (right[0] - recalls[labels]) * sizes.sum() / divisor(sizes)[labels]) / classes
+        correct = (self.decisions(outputs) == labels).to(outputs.dtype)
+        hits, sizes = self.sum_by_class(labels, target.apply_weights(torch.cat([correct, torch.ones_like(correct)])))
+        recalls, present_classes = hits / as_divisor(sizes), sizes.count_nonzero()
+        influences = (correct[0] - recalls[labels]) * sizes.sum() / as_divisor(sizes)[labels]
+        return (recalls.sum() + influences) / present_classes
 
     def evidence(self, outputs: Tensor, target: Target, figures: Mapping[str, float], rows: str) -> Findings:
-        tallies = self.tallies(outputs, target, target)
+        """Return a 95% interval for each metric that has a value."""
+        counts = self.tallies(outputs, target, target)
         estimates: dict[str, Estimate] = {
-            metric: accuracy_interval(figures[metric], tallies[f"{self.name}.{metric}"].rows.item())
+            metric: compute_accuracy_interval(figures[metric], counts[f"{self.name}.{metric}"].rows.item())
             for metric in ("accuracy", "error_rate", "selection_rate")
             if metric in figures
         }
         if "auc" in figures:  # and so there are rows of two classes
-            estimates["balanced_accuracy"] = target.interval(self.balanced_hits(outputs, target), 0, 1)
-            pulls = torch.stack([auc_pulls(*ranking) for ranking in self._rankings(outputs, target)])
-            estimates["auc"] = target.interval(figures["auc"] + pulls[pulls.isfinite().all(dim=1)].mean(dim=0), 0, 1)
+            estimates["balanced_accuracy"] = target.interval(self.compute_balanced_hits(outputs, target), 0, 1)
+            by_class = torch.stack([auc_pulls(*ranking) for ranking in self._iterate_rankings(outputs, target)])
+            influences = by_class[by_class.isfinite().all(dim=1)].mean(dim=0)
+            estimates["auc"] = target.interval(figures["auc"] + influences, 0, 1)
         if "log_loss" in figures:
-            estimates["log_loss"] = target.interval(self.surprises(outputs, target)[0], 0)
+            estimates["log_loss"] = target.interval(self.per_sample_nll(outputs, target)[0], 0)
         if self.costs and "cost" in figures:
-            estimates["cost"] = target.interval(self._costs(outputs, target, self.costs)[0], 0)
+            estimates["cost"] = target.interval(self._compute_costs(outputs, target, self.costs)[0], 0)
         return Findings(estimates)

@@ -7,88 +7,113 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from gmooar.tabular.analysis.intervals import range_interval, root_of, widest_gap
+from gmooar.tabular.analysis.intervals import compute_range_interval, root_of, widest_gap
 from gmooar.tabular.objective_specs.base import FEW_ROWS
 from gmooar.tabular.objective_specs.fairness import RegressionFairness
 from gmooar.tabular.objectives.base import Findings, Fitting
-from gmooar.tabular.objectives.grouped import GroupedObjective, widest_pair
+from gmooar.tabular.objectives.grouped import GroupedObjective, mark_widest_pair
 from gmooar.tabular.objectives.regression import RegressionObjective
-from gmooar.tabular.objectives.target import Target, divisor
+from gmooar.tabular.objectives.target import Target, as_divisor
 from gmooar.tabular.results.evidence import RegressionGroup
 
-_LEAST_SQUARE = 1e-12  # of the labels' variance: a root has no gradient at 0
+_LEAST_SQUARE = 1e-12  # as a share of the labels' variance, since a square root has no gradient at 0
 
 
 class FairRegression(GroupedObjective):
+    """A fairness objective on a regression.
+
+    Attributes:
+        of: The regression.
+        compares_errors: Whether the groups' RMSEs are compared, rather than their mean predictions.
+    """
+
     type: Literal["fair regression"] = "fair regression"
     of: RegressionObjective
     compares_errors: bool
 
     @classmethod
     def fit(cls, spec: RegressionFairness, fitting: Fitting) -> Self:
+        """Take the fitted regression, and the groups of the training rows."""
         groups, errors = list(fitting.targets[spec.name].cat.categories), spec.criterion == "error_parity"
         return cls(name=spec.name, of=fitting.tasks[spec.of], groups=groups, compares_errors=errors)
 
     @property
     def loss_scale(self) -> float:
+        """The standard deviation of the training labels."""
         return self.of.scale
 
-    def reference(self, constant_loss: float) -> float:
-        """The means of two groups of one size lie at most two standard deviations apart."""
-        return super().reference(max(constant_loss, 2 * self.of.scale))
+    def compute_reference(self, constant_loss: float) -> float:
+        """Allow for two standard deviations, the most that the means of two groups of one size can lie apart."""
+        return super().compute_reference(max(constant_loss, 2 * self.of.scale))
 
     @property
     def met_by_constant(self) -> list[str]:
+        """The regression, if means are compared. A constant prediction does not make errors equal."""
         return [] if self.compares_errors else [self.of.name]
 
     def target(self, targets: pd.DataFrame) -> Tensor:
-        return torch.tensor(self.group_numbers(targets).to_numpy(), dtype=torch.float32)
+        """Encode each row's group as its index."""
+        return torch.tensor(self.find_group_indices(targets).to_numpy(), dtype=torch.float32)
 
-    def _by_group(self, outputs: Tensor, target: Target, parts: int) -> tuple[Tensor, Tensor]:
-        """The figure in each of some interleaved parts of the rows, shape (vectors, parts, groups, 1), and if known."""
-        cells = outputs[..., self.of.start] * self.of.scale
+    def _measure_groups(self, outputs: Tensor, target: Target, parts: int) -> tuple[Tensor, Tensor]:
+        """Compute each group's mean prediction or RMSE, in each of some interleaved `parts` of the rows.
+
+        Returns:
+            The figures, shape (vectors, parts, groups, 1), and whether each has rows, shape (1, parts, groups, 1).
+        """
         if self.compares_errors:
-            cells, target = (
-                self.of.squared_errors(outputs, target.tasks[self.of.name]),
-                target.labelled_for(self.of.name),
+            cells = self.of.squared_errors(outputs, target.tasks[self.of.name])
+            target = target.restrict_to_labelled(self.of.name)
+        else:
+            cells = outputs[..., self.of.start] * self.of.scale
+        part_of_row = torch.arange(cells.shape[1], device=cells.device) % parts
+        bins = part_of_row * len(self.groups) + target.values.long()
+
+        def sum_by_bin(values: Tensor) -> Tensor:
+            totals = values.new_zeros(len(values), parts * len(self.groups)).index_add(
+                1, bins, target.apply_weights(values)
             )
-        places = torch.arange(cells.shape[1], device=cells.device) % parts * len(self.groups) + target.values.long()
-        sums, sizes = (
-            each.new_zeros(len(each), parts * len(self.groups))
-            .index_add(1, places, target.weighed(each))
-            .view(len(each), parts, -1, 1)
-            for each in (cells, torch.ones_like(cells[:1]))
-        )
-        means = sums / divisor(sizes)
-        return means.clamp(min=_LEAST_SQUARE * self.of.loss_scale).sqrt() if self.compares_errors else means, sizes > 0
+            return totals.view(len(values), parts, -1, 1)
+
+        sums, sizes = sum_by_bin(cells), sum_by_bin(torch.ones_like(cells[:1]))
+        figures = sums / as_divisor(sizes)
+        if self.compares_errors:
+            figures = figures.clamp(min=_LEAST_SQUARE * self.of.loss_scale).sqrt()
+        return figures, sizes > 0
 
     def loss(self, outputs: Tensor, target: Target) -> Tensor:
-        """Each half of the batch says which groups the other draws together, or a chance gap would be trained away."""
-        halves, known = self._by_group(outputs, target, 2)
-        signs = widest_pair(halves.detach(), known.all(dim=1, keepdim=True)).flip(1)
-        narrowing = (signs * halves).sum(dim=(1, 2, 3)) / 2
-        return widest_gap(*self._by_group(outputs.detach(), target, 1))[:, 0] + (narrowing - narrowing.detach())
+        """Return the batch's gap, with a cross-fitted gradient.
+
+        One half of the batch picks the highest and lowest groups, and the other half supplies the gradient. Otherwise
+        a gap that is due to chance would be trained away too.
+        """
+        halves, known = self._measure_groups(outputs, target, 2)
+        signs = mark_widest_pair(halves.detach(), known.all(dim=1, keepdim=True)).flip(1)
+        cross_fitted_gap = (signs * halves).sum(dim=(1, 2, 3)) / 2
+        gap = widest_gap(*self._measure_groups(outputs.detach(), target, 1))[:, 0]
+        return gap + (cross_fitted_gap - cross_fitted_gap.detach())
 
     def metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
-        figures, known = self._by_group(outputs, target, 1)
+        """Compute the gap."""
+        figures, known = self._measure_groups(outputs, target, 1)
         return {"gap": widest_gap(figures, known)[:, 0]}
 
     def evidence(self, outputs: Tensor, target: Target, figures: Mapping[str, float], rows: str) -> Findings:
-        labels, groups = target.tasks[self.of.name], []
+        """Return each group's figures, and the gap's interval if at least two groups have rows."""
+        labels = target.tasks[self.of.name]
         predicted, errors = self.of.scores(outputs)[0, :, 0], self.of.squared_errors(outputs, labels)[0]
-        for number, name in enumerate(self.groups):
-            members = target.only(target.values == number)
-            labelled, count = members.labelled_for(self.of.name), int(members.counted.sum())
-            has_labels = bool(labelled.counted.any())
+        groups = []
+        for index, name in enumerate(self.groups):
+            members = target.restrict_to(target.values == index)
+            labelled, count = members.restrict_to_labelled(self.of.name), int(members.mask.sum())
+            mean_prediction = members.interval(predicted) if count else None
+            mean_label, rmse = None, None
+            if labelled.mask.any():
+                mean_label = float(labelled.mean(labels.values)) * self.of.scale + self.of.mean
+                rmse = root_of(labelled.interval(errors))
             groups.append(
                 RegressionGroup(
-                    name=name,
-                    rows=count,
-                    mean_prediction=members.interval(predicted) if count else None,
-                    mean_label=float(labelled.mean(labels.values)) * self.of.scale + self.of.mean
-                    if has_labels
-                    else None,
-                    rmse=root_of(labelled.interval(errors)) if has_labels else None,
+                    name=name, rows=count, mean_prediction=mean_prediction, mean_label=mean_label, rmse=rmse
                 )
             )
         warnings = tuple(
@@ -96,6 +121,7 @@ class FairRegression(GroupedObjective):
             for group in groups
             if group.rows < FEW_ROWS
         )
-        compared = [each for group in groups if (each := group.rmse if self.compares_errors else group.mean_prediction)]
-        estimates = {"gap": range_interval(compared)} if len(compared) > 1 else {}
+        by_group = [group.rmse if self.compares_errors else group.mean_prediction for group in groups]
+        known = [estimate for estimate in by_group if estimate is not None]
+        estimates = {"gap": compute_range_interval(known)} if len(known) > 1 else {}
         return Findings(estimates, warnings=warnings, regression_groups=groups)

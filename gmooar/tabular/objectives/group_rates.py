@@ -13,46 +13,65 @@ from gmooar.tabular.results.evidence import Estimate, Group
 _CALIBRATION_BANDS = 10
 
 
-def group_rates(
+def measure_group_rates(
     names: Sequence[str], selected: Tensor, probability: Tensor, cells: Target, labelled: Target
 ) -> list[Group]:
-    """`cells` is a fairness objective's target, and `labelled` the same for the rows that have a label."""
-    group, good = cells.values.long() // 2, cells.values % 2
+    """Measure each group's selection, true positive and false positive rates, and its calibration.
 
-    def by_group(rows: Tensor) -> Tensor:
-        return rows.new_zeros(*rows.shape[:-1], len(names)).index_add(-1, group, rows)
+    Args:
+        names: The groups' names.
+        selected: Whether each row gets the favourable outcome, shape (rows,).
+        probability: Each row's probability of that outcome, shape (rows,).
+        cells: A fairness objective's target, which encodes each row's group and label.
+        labelled: The same target, restricted to the rows that have a label.
+    """
+    group, positive = cells.values.long() // 2, cells.values % 2
 
-    def rates(among: Target) -> list[Estimate | None]:
-        found = Rates(*among.sums(selected[None], by_group))
-        return [rate_interval(rate * rows, rows) for rate, rows in zip(found.rates[0], found.rows[0], strict=True)]
+    def sum_by_group(values: Tensor) -> Tensor:
+        return values.new_zeros(*values.shape[:-1], len(names)).index_add(-1, group, values)
 
-    def means(totals: Tensor, among: Target) -> list[float | None]:
-        sizes = by_group(among.weighed(among.counted)).tolist()
+    def estimate_rates(among: Target) -> list[Estimate | None]:
+        counts = Rates(*among.sums(selected[None], sum_by_group))
+        return [rate_interval(rate * rows, rows) for rate, rows in zip(counts.rates[0], counts.rows[0], strict=True)]
+
+    def divide_by_sizes(totals: Tensor, among: Target) -> list[float | None]:
+        sizes = sum_by_group(among.apply_weights(among.mask)).tolist()
         return [total / size if size else None for total, size in zip(totals.tolist(), sizes, strict=True)]
 
     band = (probability * _CALIBRATION_BANDS).long().clamp(max=_CALIBRATION_BANDS - 1)
-    surplus = probability.new_zeros(len(names), _CALIBRATION_BANDS)
-    surplus.index_put_((group, band), labelled.weighed(probability - good), accumulate=True)
+    residuals = probability.new_zeros(len(names), _CALIBRATION_BANDS)
+    residuals.index_put_((group, band), labelled.apply_weights(probability - positive), accumulate=True)
     columns: dict[str, Sequence[object]] = {
         "name": names,
-        "rows": by_group(cells.counted).tolist(),
-        "positives": by_group(labelled.counted * good).tolist(),
-        "selection_rate": rates(cells),
-        "true_positive_rate": rates(labelled.only(good)),
-        "false_positive_rate": rates(labelled.only(1 - good)),
-        "mean_probability": means(by_group(cells.weighed(probability)), cells),
-        "positive_share": means(by_group(labelled.weighed(good)), labelled),
-        "calibration_error": means(surplus.abs().sum(dim=1), labelled),
+        "rows": sum_by_group(cells.mask).tolist(),
+        "positives": sum_by_group(labelled.mask * positive).tolist(),
+        "selection_rate": estimate_rates(cells),
+        "true_positive_rate": estimate_rates(labelled.restrict_to(positive)),
+        "false_positive_rate": estimate_rates(labelled.restrict_to(1 - positive)),
+        "mean_probability": divide_by_sizes(sum_by_group(cells.apply_weights(probability)), cells),
+        "positive_share": divide_by_sizes(sum_by_group(labelled.apply_weights(positive)), labelled),
+        "calibration_error": divide_by_sizes(residuals.abs().sum(dim=1), labelled),
     }
-    return [Group.model_validate(dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)]
-
-
-def too_few_rows(groups: Sequence[Group], rows: str, good: str) -> list[str]:
-    labelled = any(group.positive_share is not None for group in groups)
     return [
-        f"Group {group.name!r} has {group.rows:,} {rows} rows"
-        + f", {group.positives:,} of them labelled {good!r}" * labelled
-        + ": too few for its rates to be sure."
-        for group in groups
-        if (min(group.positives, group.rows - group.positives) if labelled else group.rows) < FEW_ROWS
+        Group.model_validate({field: values[index] for field, values in columns.items()}) for index in range(len(names))
     ]
+
+
+def warn_of_small_groups(groups: Sequence[Group], rows: str, favourable: str) -> list[str]:
+    """Return a warning for each group that has too few rows, or too few of either label.
+
+    Args:
+        groups: The groups' rates.
+        rows: What the warnings call the rows, such as "test".
+        favourable: The name of the favourable class.
+    """
+    has_labels = any(group.positive_share is not None for group in groups)
+    warnings = []
+    for group in groups:
+        fewest = min(group.positives, group.rows - group.positives) if has_labels else group.rows
+        if fewest < FEW_ROWS:
+            positives = f", {group.positives:,} of them labelled {favourable!r}" if has_labels else ""
+            warnings.append(
+                f"Group {group.name!r} has {group.rows:,} {rows} rows{positives}: too few for its rates to be sure."
+            )
+    return warnings

@@ -14,29 +14,48 @@ from gmooar.tabular.objectives.target import Target
 
 
 class GroupedObjective(TableObjective):
-    """Its value is its metric `gap`: the highest group's figure less the lowest's, among groups that have rows."""
+    """An objective that compares groups.
+
+    Its value is its metric `gap`: the highest group's figure less the lowest's, among the groups that have rows.
+
+    Attributes:
+        groups: The groups' names.
+    """
 
     ideal_is_zero = True
     groups: list[str]
 
-    def over(self, targets: pd.DataFrame) -> Self:
+    def adapt_to(self, targets: pd.DataFrame) -> Self:
+        """Return a copy whose groups are those of `targets`."""
         return self.model_copy(update={"groups": list(targets[self.name].cat.categories)})
 
-    def group_numbers(self, targets: pd.DataFrame) -> pd.Series:
-        """Returns each row's place among `groups`, or NaN. A group that it does not name counts as the pooled one."""
-        groups, places = targets[self.name], {name: place for place, name in enumerate(self.groups)}
-        numbers = [places.get(name, places.get(OTHER, np.nan)) for name in groups.cat.categories]
-        return pd.Series(np.array([*numbers, np.nan])[groups.cat.codes], groups.index)
+    def find_group_indices(self, targets: pd.DataFrame) -> pd.Series:
+        """Return each row's index in `groups`, or NaN. An unknown group in `targets` counts as the pooled one."""
+        groups = targets[self.name]
+        indices = {name: index for index, name in enumerate(self.groups)}
+        index_by_code = [indices.get(name, indices.get(OTHER, np.nan)) for name in groups.cat.categories]
+        # A blank has the code -1, and so picks the NaN at the end.
+        return pd.Series(np.array([*index_by_code, np.nan])[groups.cat.codes], groups.index)
 
     def value(self, outputs: Tensor, target: Target, metrics: Mapping[str, Tensor]) -> Tensor:
+        """Return the gap."""
         return metrics["gap"]
 
 
-def widest_pair(figures: Tensor, known: Tensor) -> Tensor:
-    """+1 at the higher figure of `widest_gap`, -1 at the lower and 0 elsewhere. Ties share, so equals give 0."""
-    high, low = figures.where(known, -FAR), figures.where(known, FAR)
-    highest, lowest = high.amax(dim=-2, keepdim=True), low.amin(dim=-2, keepdim=True)
+def mark_widest_pair(figures: Tensor, known: Tensor) -> Tensor:
+    """Mark the two groups that lie furthest apart, which gives the gradient of the widest gap.
+
+    Args:
+        figures: Each group's figures, shape (..., groups, rates).
+        known: Whether each figure has rows behind it, in a shape that broadcasts to the same.
+
+    Returns:
+        +1 at the higher figure, -1 at the lower and 0 elsewhere. Ties share their mark, so equal figures give 0.
+    """
+    for_highest, for_lowest = figures.where(known, -FAR), figures.where(known, FAR)
+    highest, lowest = for_highest.amax(dim=-2, keepdim=True), for_lowest.amin(dim=-2, keepdim=True)
     gaps = highest - lowest
-    top, bottom, widest = high == highest, low == lowest, gaps == gaps.amax(dim=-1, keepdim=True)
-    signs = top / top.sum(dim=-2, keepdim=True) - bottom / bottom.sum(dim=-2, keepdim=True)
-    return signs * widest / widest.sum(dim=-1, keepdim=True)
+    is_highest, is_lowest = for_highest == highest, for_lowest == lowest
+    is_widest = gaps == gaps.amax(dim=-1, keepdim=True)
+    signs = is_highest / is_highest.sum(dim=-2, keepdim=True) - is_lowest / is_lowest.sum(dim=-2, keepdim=True)
+    return signs * is_widest / is_widest.sum(dim=-1, keepdim=True)

@@ -15,26 +15,33 @@ from gmooar.tabular.analysis.intervals import least_rate_interval, rate_interval
 from gmooar.tabular.objective_specs.recall import Recall, WorstClass
 from gmooar.tabular.objectives.base import Findings, Fitting, TableObjective
 from gmooar.tabular.objectives.classification import ClassificationObjective
-from gmooar.tabular.objectives.target import Target, divisor
+from gmooar.tabular.objectives.target import Target, as_divisor
 from gmooar.tabular.results.evidence import Estimate
 
 
 class _OfClasses(TableObjective):
+    """An objective on the classes of the classification `of`."""
+
     of: ClassificationObjective
 
     def target(self, targets: pd.DataFrame) -> Tensor:
+        """Encode each row's label as the classification does."""
         return self.of.target(targets)
 
-    def _right(self, outputs: Tensor, target: Target) -> Tensor:
+    def _mark_correct(self, outputs: Tensor, target: Target) -> Tensor:
+        """Return 1 where the decision is the label, and else 0, shape (vectors, rows)."""
         return (self.of.decisions(outputs) == target.values).to(outputs.dtype)
 
 
-def _missed(recall: Estimate) -> Estimate:
+def _to_miss_rate(recall: Estimate) -> Estimate:
     return Estimate(value=1 - recall.value, low=1 - recall.high, high=1 - recall.low)
 
 
 class RecallObjective(_OfClasses):
-    """Its loss is the cross-entropy on the class's rows, so more weight on it counts those rows more."""
+    """The recall of the class with the index `label`.
+
+    Its loss is the cross-entropy on the class's rows, so more weight on it counts those rows more.
+    """
 
     ideal_is_zero = True
     type: Literal["recall"] = "recall"
@@ -42,81 +49,113 @@ class RecallObjective(_OfClasses):
 
     @classmethod
     def fit(cls, spec: Recall, fitting: Fitting) -> Self:
+        """Find the class among those of the fitted classification."""
         task = ClassificationObjective.model_validate(fitting.tasks[spec.of])
         return cls(name=spec.name, of=task, label=task.classes.index(spec.label))
 
     @property
     def loss_scale(self) -> float:
+        """The loss of a model that always predicts the classes' shares."""
         return -math.log(self.of.shares[self.label])
 
-    def _sides(self, target: Target) -> tuple[Target, Target]:
-        own = (target.values == self.label).to(target.values.dtype)
-        return target.only(own), target.only(1 - own)
+    def _split_by_class(self, target: Target) -> tuple[Target, Target]:
+        """Return the target restricted to the class's rows, and to all others."""
+        in_class = (target.values == self.label).to(target.values.dtype)
+        return target.restrict_to(in_class), target.restrict_to(1 - in_class)
 
     def loss(self, outputs: Tensor, target: Target) -> Tensor:
-        return self._sides(target)[0].mean_loss(self.of.surprises(outputs, target))
+        """Return the mean cross-entropy on the class's rows."""
+        in_class, _ = self._split_by_class(target)
+        return in_class.mean_loss(self.of.per_sample_nll(outputs, target))
 
     def metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
-        right, (own, others) = self._right(outputs, target), self._sides(target)
-        return {"recall": own.mean(right), "miss_rate": 1 - own.mean(right), "others_recall": others.mean(right)}
+        """Compute the class's recall and miss rate, and the recall of all other rows."""
+        correct = self._mark_correct(outputs, target)
+        in_class, others = self._split_by_class(target)
+        return {
+            "recall": in_class.mean(correct),
+            "miss_rate": 1 - in_class.mean(correct),
+            "others_recall": others.mean(correct),
+        }
 
     def tallies(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, Tally]:
-        right, (own, others) = self._right(outputs, target), self._sides(target)
-        sums = {"recall": own.sums(right), "miss_rate": own.sums(1 - right), "others_recall": others.sums(right)}
-        return {f"{self.name}.{metric}": MeanRate(*each) for metric, each in sums.items()}
+        """Return the counts behind each of its metrics."""
+        correct = self._mark_correct(outputs, target)
+        in_class, others = self._split_by_class(target)
+        sums = {
+            "recall": in_class.sums(correct),
+            "miss_rate": in_class.sums(1 - correct),
+            "others_recall": others.sums(correct),
+        }
+        return {f"{self.name}.{metric}": MeanRate(*arrays) for metric, arrays in sums.items()}
 
     def evidence(self, outputs: Tensor, target: Target, figures: Mapping[str, float], rows: str) -> Findings:
-        sizes = {
-            key.rpartition(".")[2]: each.rows.item() for key, each in self.tallies(outputs, target, target).items()
-        }
-        found = {metric: rate_interval(value * sizes[metric], sizes[metric]) for metric, value in figures.items()}
-        return Findings({metric: estimate for metric, estimate in found.items() if estimate})
+        """Return Wilson's interval for each metric that has rows."""
+        counts = self.tallies(outputs, target, target)
+        sizes = {key.rpartition(".")[2]: each.rows.item() for key, each in counts.items()}
+        estimates = {metric: rate_interval(value * sizes[metric], sizes[metric]) for metric, value in figures.items()}
+        return Findings({metric: estimate for metric, estimate in estimates.items() if estimate})
 
 
 class WorstClassObjective(_OfClasses):
-    """Its value is the highest of the classes' cross-entropies."""
+    """The recall of whichever class is worst. Its value is the highest of the classes' cross-entropies.
+
+    Attributes:
+        temperature: Softens the maximum over classes in the loss. A batch has few rows of each class, so the loss
+            leans towards the worst few rather than the single worst.
+    """
 
     type: Literal["worst_class"] = "worst_class"
     temperature: float
-    """A batch has few rows of each class, so its loss leans towards the worst few, and does not stake all on one."""
 
     @classmethod
     def fit(cls, spec: WorstClass, fitting: Fitting) -> Self:
+        """Take the fitted classification, and the recipe's temperature."""
         return cls(name=spec.name, of=fitting.tasks[spec.of], **fitting.settings)
 
     @property
     def loss_scale(self) -> float:
+        """The rarest class's loss under a model that always predicts the classes' shares."""
         return -math.log(min(self.of.shares))
 
-    def _means(self, cells: Tensor, target: Target) -> tuple[Tensor, Tensor]:
-        """By class, and whether each has rows."""
-        totals = self.of.by_class(target.values.long(), target.weighed(torch.cat([cells, torch.ones_like(cells[:1])])))
-        return totals[:-1] / divisor(totals[-1]), totals[-1] > 0
+    def _average_by_class(self, cells: Tensor, target: Target) -> tuple[Tensor, Tensor]:
+        """Return the mean of `cells` in each class, shape (vectors, classes), and whether each class has rows."""
+        with_ones = torch.cat([cells, torch.ones_like(cells[:1])])  # the last row counts the classes' sizes
+        totals = self.of.sum_by_class(target.values.long(), target.apply_weights(with_ones))
+        sums, sizes = totals[:-1], totals[-1]
+        return sums / as_divisor(sizes), sizes > 0
 
     def loss(self, outputs: Tensor, target: Target) -> Tensor:
-        losses, present = self._means(self.of.surprises(outputs, target), target)
-        leaning = (losses.detach() / self.temperature).masked_fill(~present, -1e9).softmax(dim=1)
-        return (leaning * losses).sum(dim=1)
+        """Return the classes' cross-entropies, weighted by their own softmax."""
+        losses, present = self._average_by_class(self.of.per_sample_nll(outputs, target), target)
+        class_weights = (losses.detach() / self.temperature).masked_fill(~present, -1e9).softmax(dim=1)
+        return (class_weights * losses).sum(dim=1)
 
     def value(self, outputs: Tensor, target: Target, metrics: Mapping[str, Tensor]) -> Tensor:
-        return self._means(self.of.surprises(outputs, target), target)[0].amax(dim=1)
+        """Return the highest of the classes' cross-entropies."""
+        losses, _ = self._average_by_class(self.of.per_sample_nll(outputs, target), target)
+        return losses.amax(dim=1)
 
     def metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
-        recalls, present = self._means(self._right(outputs, target), target)
+        """Compute the lowest recall, its miss rate and the mean recall, among the classes that have rows."""
+        recalls, present = self._average_by_class(self._mark_correct(outputs, target), target)
         worst = recalls.masked_fill(~present, 1).amin(dim=1).where(present.any(), math.nan)
         return {"recall": worst, "miss_rate": 1 - worst, "mean_recall": recalls.sum(dim=1) / present.sum()}
 
     def tallies(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, Tally]:
-        sums = target.sums(self._right(outputs, target), partial(self.of.by_class, target.values.long()))
+        """Return the counts behind the lowest and the mean recall."""
+        sums = target.sums(self._mark_correct(outputs, target), partial(self.of.sum_by_class, target.values.long()))
         return {f"{self.name}.recall": LeastRate(*sums), f"{self.name}.mean_recall": MeanRate(*sums)}
 
     def evidence(self, outputs: Tensor, target: Target, figures: Mapping[str, float], rows: str) -> Findings:
-        tally = self.tallies(outputs, target, target)[f"{self.name}.recall"]
-        assert isinstance(tally, LeastRate)
-        if absent := [label for label, size in zip(self.of.classes, tally.sizes, strict=True) if not size]:
-            unknown = f"The worst class is not known, since there are no {rows} rows of {listed(absent, 5)}."
-            return Findings({}, warnings=(unknown,))
-        worst, name = least_rate_interval(tally), self.of.classes[int(tally.rates.argmin())]
-        said = f"On the {rows} rows, the class with the lowest recall is {name!r}."
-        mean = target.interval(self.of.balanced_hits(outputs, target), 0, 1)
-        return Findings({"recall": worst, "miss_rate": _missed(worst), "mean_recall": mean}, warnings=(said,))
+        """Return the metrics' intervals and name the worst class, unless some class has no rows."""
+        counts = self.tallies(outputs, target, target)[f"{self.name}.recall"]
+        assert isinstance(counts, LeastRate)
+        absent = [label for label, size in zip(self.of.classes, counts.sizes, strict=True) if not size]
+        if absent:
+            warning = f"The worst class is not known, since there are no {rows} rows of {listed(absent, 5)}."
+            return Findings({}, warnings=(warning,))
+        worst, name = least_rate_interval(counts), self.of.classes[int(counts.rates.argmin())]
+        warning = f"On the {rows} rows, the class with the lowest recall is {name!r}."
+        mean = target.interval(self.of.compute_balanced_hits(outputs, target), 0, 1)
+        return Findings({"recall": worst, "miss_rate": _to_miss_rate(worst), "mean_recall": mean}, warnings=(warning,))

@@ -1,4 +1,4 @@
-"""An objective's target for some rows, with their weights. Every figure is a sum or a mean that goes through it."""
+"""An objective's target for some rows, with their weights. Every weighted sum or mean is computed here."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -8,78 +8,97 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gmooar.tabular.analysis.intervals import mean_interval
+from gmooar.tabular.analysis.intervals import compute_mean_interval
 from gmooar.tabular.results.evidence import Estimate
 
 
-def summed(cells: Tensor) -> Tensor:
+def _sum_rows(cells: Tensor) -> Tensor:
     return cells.sum(dim=-1, keepdim=True)
 
 
 @dataclass(frozen=True)
 class Target:
-    """Its tensors have shape (rows,), and what its methods take has rows along the last axis."""
+    """One objective's target values for some rows, with the rows' weights.
+
+    Its tensors have shape (rows,). In its methods, `cells` holds a value for each row along its last axis.
+
+    Attributes:
+        values: Each row's target, or 0 where it has none.
+        weights: Each row's sample weight, or 0 where it has no target. None if all rows have a target, count alike
+            and are independent.
+        all_weights: Each row's sample weight, whether or not it has a target.
+        cluster_weights: The total weight of each row's cluster, such as one customer's rows. Bounds assume that a
+            cluster's rows are perfectly correlated, which is the worst case.
+        tasks: For an objective that is not a task, each task's target by name.
+    """
 
     values: Tensor
-    """0 where the row has none."""
     weights: Tensor | None = None
-    """0 where the row has no value. None if all rows have one, count alike and are independent."""
     all_weights: Tensor | None = None
-    """With or without a value."""
-    clusters: Tensor | None = None
-    """The weight of all rows of each row's customer. Bounds take them to move as one, which is the worst case."""
+    cluster_weights: Tensor | None = None
     tasks: Mapping[str, "Target"] = field(default_factory=dict)
-    """For an objective that is no task, each task's by name."""
 
     @property
-    def everyone(self) -> Self:
+    def all_rows(self) -> Self:
+        """A copy in which rows without a target count too."""
         return replace(self, weights=self.all_weights)
 
     @property
-    def counted(self) -> Tensor:
-        """1 for a row that counts, and else 0."""
+    def mask(self) -> Tensor:
+        """1 for each row that counts, and 0 for the others."""
         return torch.ones_like(self.values) if self.weights is None else self.weights.sign()
 
-    def only(self, rows: Tensor) -> Self:
-        """`rows` is 1 or 0 for each."""
+    def restrict_to(self, rows: Tensor) -> Self:
+        """Return a copy in which only some rows count. `rows` is 1 for those, and 0 for the others."""
         ones = torch.ones_like(self.values)
-        weights, clusters = (ones, ones) if self.weights is None else (self.weights, self.clusters)
-        return replace(self, weights=weights * rows, clusters=clusters)
+        weights, cluster_weights = (ones, ones) if self.weights is None else (self.weights, self.cluster_weights)
+        return replace(self, weights=weights * rows, cluster_weights=cluster_weights)
 
-    def labelled_for(self, task: str) -> Self:
-        return self if self.weights is None else self.only(self.tasks[task].counted)
+    def restrict_to_labelled(self, task: str) -> Self:
+        """Return a copy in which only the rows that have a label for `task` count."""
+        return self if self.weights is None else self.restrict_to(self.tasks[task].mask)
 
-    def weighed(self, cells: Tensor) -> Tensor:
+    def apply_weights(self, cells: Tensor) -> Tensor:
+        """Multiply `cells` by the rows' weights."""
         return cells if self.weights is None else cells * self.weights
 
     def mean(self, cells: Tensor) -> Tensor:
-        """NaN if no row counts."""
+        """Return the weighted mean of `cells` over the rows, or NaN if no row counts."""
         return cells.mean(dim=-1) if self.weights is None else cells @ self.weights / self.weights.sum()
 
     def mean_loss(self, cells: Tensor) -> Tensor:
-        """0 if no row counts, as in a batch where none has the label."""
-        return cells.mean(dim=-1) if self.weights is None else cells @ self.weights / divisor(self.weights.sum())
+        """Return the weighted mean of `cells`, or 0 if no row counts, as in a batch where none has the label."""
+        return cells.mean(dim=-1) if self.weights is None else cells @ self.weights / as_divisor(self.weights.sum())
 
-    def sums(self, hits: Tensor, total: Callable[[Tensor], Tensor] = summed) -> list[np.ndarray]:
-        """The fields of a `Rates`, from each model's `hits`. `total` adds up the rows of each rate."""
-        factors = [self.counted] if self.weights is None else [self.weights, self.weights * self._clusters]
-        return [part.numpy() for factor in factors for part in (total(hits * factor), total(factor[None])[0])]
+    def sums(self, hits: Tensor, sum_by_rate: Callable[[Tensor], Tensor] = _sum_rows) -> list[np.ndarray]:
+        """Return the weighted sums behind some rates, as the positional arguments of `Rates`.
+
+        Args:
+            hits: Whether each row is a hit under each model, shape (models, rows).
+            sum_by_rate: Adds up the rows of each rate, along the last axis. By default, all rows make one rate.
+        """
+        factors = [self.mask] if self.weights is None else [self.weights, self._squared_weights]
+        sums = []
+        for factor in factors:
+            sums += [sum_by_rate(hits * factor).numpy(), sum_by_rate(factor[None])[0].numpy()]
+        return sums
 
     @property
-    def _clusters(self) -> Tensor:
-        assert self.clusters is not None
-        return self.clusters
+    def _squared_weights(self) -> Tensor:
+        """Each row's weight times its cluster's, which is the weight's square if rows are independent."""
+        assert self.weights is not None and self.cluster_weights is not None
+        return self.weights * self.cluster_weights
 
     def interval(self, cells: Tensor, lowest: float = -np.inf, highest: float = np.inf) -> Estimate:
-        """Of the mean of `cells`, which have shape (rows,)."""
+        """Return the weighted mean of `cells`, shape (rows,), with a 95% interval inside `lowest` and `highest`."""
         mean = float(self.mean(cells))
-        pulls = cells - mean
+        influences = cells - mean
         if self.weights is not None:
-            counted = self.weights > 0
-            pulls = (pulls * (self.weights * self._clusters).sqrt())[counted] / self.weights[counted].mean()
-        return mean_interval(mean, pulls.numpy(), lowest, highest)
+            is_counted = self.weights > 0
+            influences = (influences * self._squared_weights.sqrt())[is_counted] / self.weights[is_counted].mean()
+        return compute_mean_interval(mean, influences.numpy(), lowest, highest)
 
 
-def divisor(sizes: Tensor) -> Tensor:
-    """1 in place of 0."""
+def as_divisor(sizes: Tensor) -> Tensor:
+    """Return `sizes` with 1 in place of 0, so that dividing by them is safe."""
     return sizes + (sizes == 0)

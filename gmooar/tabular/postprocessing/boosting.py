@@ -1,4 +1,4 @@
-"""Fits the trees whose logit a network's is averaged with. They follow steps and spikes that it would smooth over."""
+"""Fits the trees whose logit is averaged with a network's. They follow steps and spikes that it would smooth over."""
 
 import math
 from typing import Any
@@ -15,11 +15,11 @@ from gmooar.tabular.settings import Boosting
 def fit_forest(
     settings: Boosting, encoding: Encoding, inputs: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None
 ) -> Forest:
-    """Fits boosted trees to a yes-or-no label.
+    """Fit boosted trees to a yes-or-no label.
 
     Args:
         settings: The trees' number, size and regularization.
-        encoding: Of the rows.
+        encoding: The encoding that made `inputs`.
         inputs: Encoded rows, in random order.
         labels: 0 or 1 for each row.
         weights: Sample weights, if there are any.
@@ -40,10 +40,10 @@ def fit_forest(
         codes = values[:, column].astype(int)
         ranks.append(_rank_categories(settings, codes, labels, weights, len(category.keys) + 1))
         values[:, column] = ranks[-1][codes]
-    listed = [own.tolist() for own in ranks]
+    rank_lists = [column_ranks.tolist() for column_ranks in ranks]
     if labels.min() == labels.max():  # scikit-learn would call its one class the first
         leaf = (2 * float(labels[0]) - 1) * math.log(2 * len(labels) + 1)
-        return Forest(start=0, trees=[Tree(splits=[], leaves=[leaf])], ranks=listed)
+        return Forest(start=0, trees=[Tree(splits=[], leaves=[leaf])], ranks=rank_lists)
     booster = HistGradientBoostingClassifier(
         max_iter=settings.trees,
         max_leaf_nodes=settings.leaves,
@@ -58,39 +58,47 @@ def fit_forest(
     with threadpool_limits(torch.get_num_threads(), "openmp"):
         booster.fit(values, labels, weights)
     # scikit-learn has no public way to read these trees. A test holds ours to its own predictions.
-    trees = [_tree(predictor.nodes, cuts) for (predictor,) in booster._predictors]
-    return Forest(start=booster._baseline_prediction.item(), trees=trees, ranks=listed)
+    trees = [_convert_tree(predictor.nodes, cuts) for (predictor,) in booster._predictors]
+    return Forest(start=booster._baseline_prediction.item(), trees=trees, ranks=rank_lists)
 
 
 def _rank_categories(
     settings: Boosting, codes: np.ndarray, labels: np.ndarray, weights: np.ndarray | None, count: int
 ) -> np.ndarray:
-    """Each category's share of the label, drawn towards the overall one."""
-    sizes, usual = np.bincount(codes, weights, count), np.average(labels, weights=weights)
+    """Return each category's mean label, shrunk towards the overall mean. A rare category gets the overall mean."""
+    sizes, overall = np.bincount(codes, weights, count), np.average(labels, weights=weights)
     hits = np.bincount(codes, labels if weights is None else labels * weights, count)
-    shares = (hits + settings.rows_a_category * usual) / (sizes + settings.rows_a_category)
-    return np.where(np.bincount(codes, minlength=count) >= settings.rows_a_category, shares, usual).astype(np.float32)
+    shares = (hits + settings.rows_a_category * overall) / (sizes + settings.rows_a_category)
+    is_common = np.bincount(codes, minlength=count) >= settings.rows_a_category
+    return np.where(is_common, shares, overall).astype(np.float32)
 
 
-def _tree(nodes: np.ndarray, cuts: dict[int, np.ndarray]) -> Tree:
-    """A column in `cuts` was given to the trees as the number of those that lie below each value."""
-    listed: list[Any] = nodes[["is_leaf", "value", "feature_idx", "num_threshold", "left", "right"]].tolist()
+def _convert_tree(nodes: np.ndarray, cuts: dict[int, np.ndarray]) -> Tree:
+    """Convert scikit-learn's nodes to a `Tree`.
+
+    A column in `cuts` was fitted as the number of its cuts below each value, so its thresholds are mapped back.
+    """
+    records: list[Any] = nodes[["is_leaf", "value", "feature_idx", "num_threshold", "left", "right"]].tolist()
     splits: list[tuple[int, float, int]] = []
     leaves: list[float] = []
 
-    def leaves_under(node: int) -> int:
-        is_leaf, value, column, threshold, left, right = listed[node]
+    def collect(node: int) -> int:
+        """Collect the splits and leaves under a node, and return the bit mask of those leaves."""
+        is_leaf, value, column, threshold, left, right = records[node]
         if is_leaf:
             leaves.append(value)
-            return 1 << len(leaves) - 1
-        on_left = leaves_under(left)
+            return 1 << (len(leaves) - 1)
+        left_leaves = collect(left)
         if column in cuts:
             threshold = float(cuts[column][int(threshold)])
-        rounded = np.float32(threshold)  # downwards, so that float32 values fall on the same side of it
-        splits.append(
-            (column, float(np.nextafter(rounded, -np.inf) if float(rounded) > threshold else rounded), on_left)
-        )
-        return on_left | leaves_under(right)
+        splits.append((column, _round_down_to_float32(threshold), left_leaves))
+        return left_leaves | collect(right)
 
-    leaves_under(0)
+    collect(0)
     return Tree(splits=splits, leaves=leaves)
+
+
+def _round_down_to_float32(threshold: float) -> float:
+    """Round a threshold down, so that every float32 value stays on the same side of it."""
+    rounded = np.float32(threshold)
+    return float(np.nextafter(rounded, -np.inf) if float(rounded) > threshold else rounded)

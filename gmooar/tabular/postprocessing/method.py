@@ -53,6 +53,7 @@ class FairDecisionMethod(BuiltInMethod):
         self._spaces_evenly = isinstance(spec.method, GmooarUSpec) and spec.method.bandwidth is None
 
     def step(self, batch: Batch, step: int) -> Tensor:
+        """Train the classifier on one `batch`. When this `step` calls for it, move the vectors and solve the path."""
         free = self.references.are_free(step)
         if free and step % self.settings.learned_every == 0 and self._accumulator.at_first:
             self.references.move(self._compute_vector_gradient(step), self.schedule(step))
@@ -70,37 +71,39 @@ class FairDecisionMethod(BuiltInMethod):
         return loss
 
     def compute_classifier_loss(self, classifier: nn.Module, batch: Batch) -> Tensor:
-        """Computes the cross-entropy of the label, plus that of the group given the label."""
-        outputs = self.problem.processes.by_rows(len(batch.inputs), lambda own: classifier(batch.inputs[own]))
-        return self._decision.loss(outputs, self._get_cells(batch.targets))
+        """Return a `classifier`'s cross-entropy of the label on a `batch`, plus that of the group given the label."""
+        outputs = self.problem.processes.by_rows(len(batch.inputs), lambda rows: classifier(batch.inputs[rows]))
+        return self._decision.compute_loss(outputs, self._get_cells(batch.targets))
 
     def _get_cells(self, targets: Tensor) -> Target:
-        """Gives the gap's target: each row's group and label."""
-        return self.problem.fitted.paired(targets)[self._decision.place][1]
+        """Return the gap's target, which encodes each row's group and label."""
+        _, cells = self.problem.fitted.pair_targets(targets)[self._decision.fairness_index]
+        return cells
 
     def _solve_path(self, ends_run: bool) -> None:
-        """Solves for the averaged classifier's multipliers, on more rows and levels at the run's end."""
+        """Solve for the averaged classifier's multipliers, on more rows and levels at the run's end."""
         settings, network = self.settings.path, self.scored_network
-        rows = self.problem.train.take(slice(settings.rows[ends_run]))
+        stage = 1 if ends_run else 0
+        rows = self.problem.train.take(slice(settings.rows[stage]))
         rows_at_end = min(self.problem.rows["train"], settings.rows[1])
         search = PathSearch(
-            levels=settings.levels[ends_run],
+            levels=settings.levels[stage],
             # A sample goes as far past the gap's closing as all rows will, so that the curve does not jump at the end.
             errors_past=settings.errors_past * math.sqrt(len(rows.inputs) / rows_at_end),
             most_past=settings.most_past,
-            knots=len(network.path),
+            knot_count=len(network.path),
             curve=settings.curve,
         )
         cells = self._get_cells(rows.targets.double())
-        path, curve = self._decision.path(network.base_model, rows.inputs, cells, search)
+        path, curve = self._decision.solve_path(network.base_model, rows.inputs, cells, search)
         network.path.copy_(path)
         network.curve.copy_(curve)
         self.normalizer.observe(network.curve, weight=1)
 
     def _compute_points(self, vectors: Tensor) -> Tensor:
-        """Computes where the vectors' solutions lie on the last solved curve, in normalized units."""
+        """Compute where the vectors' solutions lie on the last solved curve, in normalized units."""
         network = self.scored_network
-        return self.normalizer(network.between_knots(network.curve, vectors))
+        return self.normalizer(network.interpolate(network.curve, vectors))
 
     def _compute_vector_gradient(self, step: int) -> Tensor:
         references = self.references
@@ -111,22 +114,27 @@ class FairDecisionMethod(BuiltInMethod):
         return references.compute_gradient(coverage)
 
     def _find_even_places(self) -> Tensor:
-        """Finds each vector's place at even steps along the curve. Repulsion would take thousands of steps."""
+        """Find each vector's place at even steps along the curve. Repulsion would take thousands of steps."""
         first, last = self.references.shrink_to_region(self.references.corners)
         line = first.lerp(last, torch.linspace(0, 1, _LINE_POINTS, device=self.device)[:, None])
         places = evenly_along(line, self._compute_points(line), len(self.vectors))
-        return places[self.vectors[:, 1].argsort(stable=True).argsort()]
+        ranks = self.vectors[:, 1].argsort(stable=True).argsort()
+        return places[ranks]
 
     def named_state(self) -> State:
+        """Return the state to checkpoint, which adds the reference vectors, the normalizer and the EMA weights."""
         own: State = {"normalizer": self.normalizer, "ema": self.ema.network}
         return super().named_state() | self.references.named_state() | own
 
     @property
     def scored_network(self) -> Multipliers:
+        """The network with the EMA weights, for which the path is solved."""
         return self.ema.network
 
     def rays(self) -> Rays:
+        """Return the rays of the reference vectors, under a weighted sum."""
         return compute_rays(WeightedSum(), self.vectors.detach(), self.normalizer)
 
     def describe_algorithm(self) -> Algorithm:
+        """Describe the fair decision's algorithm, with or without trees."""
         return FAIR_DECISION_WITHOUT_TREES if self.network.base_model.trees is None else FAIR_DECISION

@@ -10,7 +10,7 @@ class PathSettings(Spec):
     """How the path of multipliers is solved. A pair is for the searches during the run, and for the last one."""
 
     searches: int
-    """How many times in a run."""
+    """How many times the path is solved in a run."""
     rows: tuple[int, int]
     """The most training rows that a search uses."""
     levels: tuple[int, int]
@@ -31,7 +31,7 @@ class FairDecisionSettings(Spec):
     path: PathSettings
     vectors: VectorSettings
     learned_every: int
-    """The reference vectors move in one step of so many."""
+    """The reference vectors move once in this many steps."""
     per_objective: PerObjective
     growing_reference: float
     """The normalized stand-in for a reference point that is still growing."""

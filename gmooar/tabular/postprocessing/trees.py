@@ -15,22 +15,45 @@ _EXPONENT_BIAS = 127
 
 
 class Tree(BaseModel):
-    """A split is a column, a threshold, and the leaves that a row above the threshold cannot reach, as bits."""
+    """One decision tree.
+
+    Attributes:
+        splits: Each is a column, a threshold, and a bit mask of the leaves that a row above the threshold cannot reach.
+        leaves: The leaves' values, from left to right. A row ends in the first leaf that no split rules out.
+    """
 
     splits: list[tuple[int, float, int]] = Field(max_length=MOST_LEAVES)
     leaves: list[float] = Field(min_length=1, max_length=MOST_LEAVES)
-    """From left to right. A row ends in the first that is not ruled out."""
 
 
 class Forest(BaseModel):
+    """Boosted trees, as a model stores them.
+
+    Attributes:
+        start: The logit that the trees' values are added to.
+        trees: The trees.
+        ranks: For each category column, the number that each code stands for.
+    """
+
     start: float
     trees: list[Tree] = Field(min_length=1, max_length=1000)
     ranks: list[list[float]]
-    """For each category column, the number that each code stands for."""
 
 
 class TreeLayer(nn.Module):
-    """A logit for each row. A row holds numbers and then category codes, as for `TableEncoder`."""
+    """A `forest` as a layer with no trainable weights, which runs all trees at once with bit masks.
+
+    Attributes:
+        ranks: All category columns' ranks, end to end.
+        rank_offsets: Where each category column starts in `ranks`.
+        columns: The columns that some tree splits on.
+        thresholds: Those columns' sorted thresholds, padded with infinity, shape (columns, most thresholds).
+        reachable: For each interval between a column's thresholds, a bit mask of the leaves that a row in it can
+            reach, shape (all columns' intervals, trees).
+        starts: Where each column starts in `reachable`.
+        leaves: The leaves' values, shape (trees, `MOST_LEAVES`).
+        leaf_offsets: Where each tree starts in the flattened `leaves`, less a float32's exponent bias.
+    """
 
     ranks: Tensor
     rank_offsets: Tensor
@@ -44,17 +67,18 @@ class TreeLayer(nn.Module):
     def __init__(self, forest: Forest) -> None:
         super().__init__()
         trees, self.start = forest.trees, forest.start
-        splits = sorted((*split, index) for index, tree in enumerate(trees) for split in tree.splits)
-        by_column = {column: list(own) for column, own in itertools.groupby(splits, key=lambda split: split[0])}
-        cuts = [sorted({split[1] for split in own}) for own in by_column.values()]
-        self.cuts_a_column = [len(own) for own in cuts]
-        thresholds = np.full((len(cuts), max(self.cuts_a_column, default=0)), np.inf)
-        starts = np.cumsum([0, *(count + 1 for count in self.cuts_a_column)])
+        all_splits = sorted((*split, index) for index, tree in enumerate(trees) for split in tree.splits)
+        by_column = {column: list(splits) for column, splits in itertools.groupby(all_splits, lambda split: split[0])}
+        cuts = [sorted({threshold for _, threshold, _, _ in splits}) for splits in by_column.values()]
+        self.cuts_per_column = [len(column_cuts) for column_cuts in cuts]
+        thresholds = np.full((len(cuts), max(self.cuts_per_column, default=0)), np.inf)
+        starts = np.cumsum([0, *(count + 1 for count in self.cuts_per_column)])
         reachable = np.full((starts[-1], len(trees)), -1, np.int32)
-        for place, own in enumerate(by_column.values()):
-            thresholds[place, : len(cuts[place])] = cuts[place]
-            for _, threshold, ruled_out, tree in own:
-                reachable[starts[place] + cuts[place].index(threshold) + 1 : starts[place + 1], tree] &= ~ruled_out
+        for position, splits in enumerate(by_column.values()):
+            thresholds[position, : len(cuts[position])] = cuts[position]
+            for _, threshold, ruled_out, tree in splits:
+                first_above = starts[position] + cuts[position].index(threshold) + 1
+                reachable[first_above : starts[position + 1], tree] &= ~ruled_out
         leaves = [tree.leaves + [0] * (MOST_LEAVES - len(tree.leaves)) for tree in trees]
         for name, values, dtype in (
             ("ranks", [rank for column in forest.ranks for rank in column], torch.float32),
@@ -69,12 +93,15 @@ class TreeLayer(nn.Module):
             self.register_buffer(name, torch.tensor(values, dtype=dtype), persistent=False)
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """Return each row's logit. A row of `inputs` holds numbers and then category codes, as for `TableEncoder`."""
         numbers, codes = inputs.tensor_split([inputs.shape[1] - len(self.rank_offsets)], dim=1)
         values = torch.cat([numbers.nan_to_num(MISSING), self.ranks[codes.long() + self.rank_offsets]], dim=1)
-        below = torch.searchsorted(self.thresholds, values.T[self.columns].contiguous())
-        left = self.reachable.new_full((len(inputs), len(self.leaves)), -1)
-        for rows in below + self.starts[:, None]:
-            left &= self.reachable.index_select(0, rows)
-        first = left.bitwise_and_(-left).float().view(torch.int32) >> 23  # the lowest bit, as a float's exponent
-        values = self.leaves.flatten().index_select(0, first.add_(self.leaf_offsets).flatten())
-        return self.start + values.view_as(first).sum(dim=1)
+        intervals = torch.searchsorted(self.thresholds, values.T[self.columns].contiguous())
+        remaining = self.reachable.new_full((len(inputs), len(self.leaves)), -1)  # every bit is set
+        for column_intervals in intervals + self.starts[:, None]:
+            remaining &= self.reachable.index_select(0, column_intervals)
+        # The first leaf left is the lowest set bit. As a float32, that bit's position is the exponent.
+        lowest_bit = remaining.bitwise_and_(-remaining)
+        exponents = lowest_bit.float().view(torch.int32) >> 23
+        leaf_values = self.leaves.flatten().index_select(0, exponents.add_(self.leaf_offsets).flatten())
+        return self.start + leaf_values.view_as(exponents).sum(dim=1)

@@ -1,4 +1,4 @@
-"""How a chosen model does on a later file."""
+"""The records of an audit: how a chosen solution does on a later file."""
 
 from typing import Literal
 
@@ -8,6 +8,8 @@ from gmooar.tabular.results.evidence import RowsEvidence
 
 
 class LimitCheck(BaseModel):
+    """Whether one limit of the goal holds on the audited file."""
+
     key: str
     value: float | None = Field(description="Null if the file cannot tell, as without labels.")
     holds: bool | None
@@ -16,7 +18,7 @@ class LimitCheck(BaseModel):
 
 
 class Drift(BaseModel):
-    """Against the held-out rows, on which the model was chosen and tested."""
+    """How far a column has moved from the held-out rows, on which the model was chosen and tested."""
 
     column: str
     psi: float = Field(description="The population stability index.")
@@ -25,6 +27,8 @@ class Drift(BaseModel):
 
 
 class Audit(RowsEvidence):
+    """One solution's figures on a later file, with its limits checked and the file's drift measured."""
+
     preference: list[float]
     labelled: bool
     measures: dict[str, float] = Field(description="By key, those that the file can tell.")

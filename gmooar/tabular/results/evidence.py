@@ -1,4 +1,4 @@
-"""What stands behind one chosen model of a table."""
+"""The evidence about one solution of a table's model: intervals, rates by group and example rows."""
 
 from pydantic import BaseModel, Field
 
@@ -20,7 +20,10 @@ class Estimate(BaseModel):
 
 
 class Group(BaseModel):
-    """A rate is null when the group has no row to take it over. "Positive" means the favourable outcome."""
+    """One group's rates under a classification.
+
+    A rate is null when the group has no row to take it over. "Positive" means the favourable outcome.
+    """
 
     name: str
     rows: int
@@ -34,7 +37,10 @@ class Group(BaseModel):
 
 
 class RegressionGroup(BaseModel):
-    """In the units of the predicted column. A figure is null when the group has no row to take it over."""
+    """One group's figures under a regression, in the units of the predicted column.
+
+    A figure is null when the group has no row to take it over.
+    """
 
     name: str
     rows: int
@@ -44,13 +50,15 @@ class RegressionGroup(BaseModel):
 
 
 class CutOff(BaseModel):
-    """The same ranking of the rows, cut elsewhere."""
+    """The selection rate and the gap that the same ranking of the rows gives at another threshold."""
 
     selection_rate: float
     gap: float
 
 
 class Example(BaseModel):
+    """One row, with its prediction and the baseline's."""
+
     cells: Row
     prediction: Prediction
     baseline: Prediction = Field(description="What each objective's most accurate model says, or the one `against`.")
@@ -59,6 +67,8 @@ class Example(BaseModel):
 
 
 class RowsEvidence(BaseModel):
+    """One solution's figures on some rows, overall and by group, with example rows."""
+
     rows: int
     headline: dict[str, Estimate] = Field(description="By metric key, with 95% intervals.")
     groups: dict[str, list[Group]] = Field(description="By fairness objective.")
@@ -71,5 +81,7 @@ class RowsEvidence(BaseModel):
 
 
 class Evidence(RowsEvidence):
+    """One solution's figures on the validation or test split."""
+
     split: Split
     point: Point

@@ -1,15 +1,14 @@
 """Why a table's model answers as it does. A score is the favourable class's probability, or a predicted number."""
 
-from collections.abc import Callable
-
 from pydantic import BaseModel, Field
 
 from gmooar.formatting import listed
 from gmooar.schema.description import Metric
 from gmooar.tabular.results.evidence import AMOUNT, GAP
 
-_NOTICED = 0.03  # of the leading column's importance
-_CHANGED = 0.15  # of the column's own
+# A change in a column's importance is worth a mention if it exceeds both of these shares.
+_SHARE_OF_LEADING_IMPORTANCE = 0.03
+_SHARE_OF_OWN_IMPORTANCE = 0.15
 
 
 class Importance(BaseModel):
@@ -22,6 +21,8 @@ class Importance(BaseModel):
 
 
 class Importances(BaseModel):
+    """The permutation importance of each column for each task, at one preference and along the curve."""
+
     preference: list[float]
     path: list[list[float]] = Field(
         description="With two objectives, preferences from one end of the curve to the other."
@@ -30,29 +31,34 @@ class Importances(BaseModel):
     probabilities: list[str] = Field(description="The tasks whose score is one.")
 
     def unit(self, task: str) -> Metric:
+        """Return the metric that formats the importances of a `task`."""
         return GAP if task in self.probabilities else AMOUNT
 
     def leading(self, task: str, count: int) -> list[Importance]:
-        """Those that matter most anywhere, since a column that was given up no longer leads here."""
+        """Return the `count` columns that matter most to a `task`, in order of their importance at this preference.
+
+        They are picked by their highest importance at any preference, so that a column which this solution has given up
+        still shows.
+        """
         ranked = sorted(self.tasks[task], key=lambda each: -max(each.chosen, each.most_accurate, *each.along))
         return sorted(ranked[:count], key=lambda each: -each.chosen)
 
     def summary(self, task: str) -> str:
-        """Which columns it gives up and which it takes up, in a sentence."""
+        """Say in a sentence which columns a `task` relies on less, and which more, than in the most accurate model."""
         columns = sorted(self.tasks[task], key=lambda each: -abs(each.chosen - each.most_accurate))
-        least = _NOTICED * max(each.most_accurate for each in columns)
+        least_change = _SHARE_OF_LEADING_IMPORTANCE * max(each.most_accurate for each in columns)
 
-        def moved(ends: Callable[[Importance], tuple[float, float]]) -> str:
-            names = [c.column for c in columns for low, high in [ends(c)] if high - low > max(least, _CHANGED * high)]
-            return listed(names, 4)
+        def clearly_exceeds(high: float, low: float) -> bool:
+            return high - low > max(least_change, _SHARE_OF_OWN_IMPORTANCE * high)
 
-        less, more = moved(lambda c: (c.chosen, c.most_accurate)), moved(lambda c: (c.most_accurate, c.chosen))
+        less = listed([each.column for each in columns if clearly_exceeds(each.most_accurate, each.chosen)], 4)
+        more = listed([each.column for each in columns if clearly_exceeds(each.chosen, each.most_accurate)], 4)
         changes = [f"{way} on {names}" for way, names in (("less", less), ("more", more)) if names]
         return f"Beside the most accurate model, it relies {', and '.join(changes) or 'on the columns much alike'}."
 
 
 class Reasons(BaseModel):
-    """The effects add up to `score` less `baseline`."""
+    """Each column's effect on one row's score. The effects add up to `score` less `baseline`."""
 
     measure: str
     is_probability: bool
@@ -62,4 +68,4 @@ class Reasons(BaseModel):
 
 
 RowReasons = dict[str, Reasons]
-"""By task."""
+"""One row's reasons, by task name."""
