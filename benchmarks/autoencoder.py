@@ -15,7 +15,7 @@ import gmooar
 from benchmarks.common import print_head, print_row
 from examples.autoencoder import OBJECTIVES, Autoencoder
 from gmooar.paper.datasets.image_specs import MultiMnistSpec
-from gmooar.runtime.downloads import local_copy
+from gmooar.runtime.downloads import fetch_file
 
 REFERENCE = [210, 110]
 BETAS = (0.05, 0.3, 1, 3, 10)
@@ -35,7 +35,7 @@ class Shuffled:
 
 
 def mnist(part: str) -> torch.Tensor:
-    path = local_copy(next(remote for remote in MultiMnistSpec.remotes if f"{part}-images" in remote.path))
+    path = fetch_file(next(remote for remote in MultiMnistSpec.remotes if f"{part}-images" in remote.path))
     return torch.tensor(np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=16)).view(-1, 784) / 255
 
 

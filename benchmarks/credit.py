@@ -12,8 +12,8 @@ from benchmarks.common import parser, print_head, print_row, train
 from gmooar.io.datasets import ReadOptions
 from gmooar.io.reading import read_table
 from gmooar.io.table import Table
-from gmooar.io.table_data import file_bytes
-from gmooar.tabular.preprocessing.design import design_of
+from gmooar.io.table_data import to_file_bytes
+from gmooar.tabular.preprocessing.design import build_design
 from gmooar.tabular.spec import TableSpec
 
 OBJECTIVES = [
@@ -25,7 +25,7 @@ OBJECTIVES = [
 def side_by_side(table: Table, seed: int) -> list[float]:
     fields = {"dataset": "file", "objectives": OBJECTIVES, "ignore": ["ID"], "split": {"seed": seed}}
     model, _ = train({"problem": (spec := TableSpec.model_validate(fields)), "seed": seed}, table)
-    design = design_of(spec, table)
+    design = build_design(spec, table)
     (x_train, y_train), (x_test, y_test) = (
         (table.frame.loc[rows, design.inputs], design.targets.loc[rows, "default"].cat.codes)
         for rows in (design.splits["train"], design.splits["test"])
@@ -41,7 +41,7 @@ def main() -> None:
     options.add_argument("file", help="UCI_Credit_Card.csv, with its readable column names")
     options.add_argument("--first-seed", type=int, default=100)
     arguments = options.parse_args()
-    table = read_table(file_bytes(arguments.file), ReadOptions())
+    table = read_table(to_file_bytes(arguments.file), ReadOptions())
     print_head("Test AUC", "gmooar", "LightGBM", "Logistic regression", "Boosted trees")
     runs = [side_by_side(table, arguments.first_seed + number) for number in range(arguments.seeds)]
     for name, values in (*enumerate(runs, arguments.first_seed), ("Mean", np.mean(runs, axis=0))):

@@ -54,7 +54,7 @@ def trained(table: Table, seed: int, fields: dict[str, Any], steps: int | None =
 def regression_accuracy(problem: TabularProblem) -> float:
     """On the same embeddings, as they are or standardised, with whichever penalty does best on validation."""
     splits = problem.train, problem.held_out("validation"), problem.held_out("test")
-    train, validation, test = ((x[:, problem.fitted.encoding.cells :].numpy(), y[:, 0].numpy()) for x, y in splits)
+    train, validation, test = ((x[:, problem.fitted.encoding.cell_count :].numpy(), y[:, 0].numpy()) for x, y in splits)
     rivals = [
         make_pipeline(StandardScaler(with_std=scaled), LogisticRegression(C=strength, max_iter=1000)).fit(*train)
         for scaled in (False, True)

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from gmooar.paper.datasets.image_specs import MultiFashionSpec
-from gmooar.runtime.downloads import local_copy
+from gmooar.runtime.downloads import fetch_file
 
 CLASSES = ["T-shirt", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"]
 LABEL = {"name": "label", "type": "classification", "column": "label"}
@@ -16,7 +16,7 @@ SHIRTS = {"name": "shirts", "type": "recall", "of": "label", "label": "Shirt"}
 
 
 def _numbers(name: str, header: int) -> np.ndarray:
-    path = local_copy(next(remote for remote in MultiFashionSpec.remotes if name in remote.path))
+    path = fetch_file(next(remote for remote in MultiFashionSpec.remotes if name in remote.path))
     return np.frombuffer(
         (gzip.decompress if path.suffix == ".gz" else bytes)(path.read_bytes()), np.uint8, offset=header
     )

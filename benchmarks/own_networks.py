@@ -18,7 +18,7 @@ from torch.nn.functional import avg_pool2d, cross_entropy, mse_loss
 import gmooar
 from benchmarks.common import print_head, print_row
 from gmooar.paper.datasets.image_specs import MultiFashionSpec
-from gmooar.runtime.downloads import local_copy
+from gmooar.runtime.downloads import fetch_file
 
 REFERENCE = [1, 0.04]
 WEIGHTS = [(1, 0), (0.75, 5), (0.5, 10), (0.25, 15), (0, 20)]
@@ -93,7 +93,7 @@ class Data(NamedTuple):
 
 
 def _file(name: str, offset: int) -> Tensor:
-    path = local_copy(next(remote for remote in MultiFashionSpec.remotes if name in remote.path))
+    path = fetch_file(next(remote for remote in MultiFashionSpec.remotes if name in remote.path))
     return torch.tensor(np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=offset))
 
 

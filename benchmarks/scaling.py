@@ -21,7 +21,7 @@ from gmooar.io.datasets import ReadOptions
 from gmooar.io.reading import read_table
 from gmooar.io.table import Table
 from gmooar.paper.datasets.table_specs import AdultSpec
-from gmooar.paper.datasets.tables import built_in
+from gmooar.paper.datasets.tables import load_built_in_design
 
 SIZES = (50_000, 500_000)
 
@@ -52,7 +52,7 @@ def measured(work: Callable[[Path], None], folder: Path) -> tuple[float, float]:
 
 
 def main(**overrides: int) -> None:
-    people, random = built_in(AdultSpec()).table.frame, np.random.default_rng(0)
+    people, random = load_built_in_design(AdultSpec()).table.frame, np.random.default_rng(0)
     figures: dict[str, list[tuple[float, float]]] = {"upload": [], "training": []}
     fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
     with fresh, tempfile.TemporaryDirectory() as name:

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.common import print_head, print_row, train
-from gmooar_backend.store.leases import TRIES
+from gmooar_backend.store.leases import MAX_DEATHS
 from tests.support.programs import S3, Postgres, Redis
 from tests.support.server import Server, Worker, alive, trainers_under, until
 
@@ -38,7 +38,7 @@ def main(runs: int, seed: int) -> None:
             client.runs("queued").total + client.runs("running").total and time.monotonic() - started < 60 + 10 * runs
         ):
             # A run on its last try is spared, so that a failure is a fault of ours and not of the dice.
-            spared = {run.worker for run in client.runs("running").items if run.attempt >= TRIES}
+            spared = {run.worker for run in client.runs("running").items if run.attempt >= MAX_DEATHS}
             index, whole = chance.randrange(4), chance.random() < 0.3
             processes.update(process for worker in workers for process in worker.family())
             if whole and workers[index].name not in spared:

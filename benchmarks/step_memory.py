@@ -20,7 +20,7 @@ import psutil
 from PIL import Image
 
 from benchmarks.common import print_head, print_row
-from gmooar.io.table_data import zipped
+from gmooar.io.table_data import zip_files
 from gmooar.schema.base import UploadSpec
 from gmooar.schema.memory import StepMemory
 from gmooar.schema.run import RunSpec
@@ -53,7 +53,7 @@ def _problem(model: str, kind: str, folder: Path) -> dict[str, Any]:
         images = [io.BytesIO() for _ in labels]
         for image in images:
             Image.fromarray(random.integers(0, 256, (112, 112, 3), np.uint8)).save(image, "PNG")
-        file.write_bytes(zipped((f"{labels[row]}/{row}.png", images[row].getvalue()) for row in range(_ROWS)))
+        file.write_bytes(zip_files((f"{labels[row]}/{row}.png", images[row].getvalue()) for row in range(_ROWS)))
     objectives = [
         {"name": "label", "type": "classification", "column": "label"},
         {"name": "worst", "type": "worst_class", "of": "label"},

@@ -14,7 +14,7 @@ from benchmarks.common import parser, print_head, print_row, train
 from gmooar.io.datasets import ReadOptions
 from gmooar.io.reading import read_table
 from gmooar.io.table import Table
-from gmooar.tabular.preprocessing.design import design_of
+from gmooar.tabular.preprocessing.design import build_design
 from gmooar.tabular.spec import TableSpec
 
 
@@ -38,7 +38,7 @@ FILES = {
 def side_by_side(table: Table, objectives: list[dict[str, Any]], seed: int) -> dict[str, tuple[float, float]]:
     spec = TableSpec.model_validate({"dataset": "file", "objectives": objectives, "split": {"seed": seed}})
     model, _ = train({"problem": spec, "seed": seed}, table)
-    design = design_of(spec, table)
+    design = build_design(spec, table)
     (x_train, y_train), (x_test, y_test) = (
         (table.frame.loc[design.splits[split], design.inputs], design.targets.loc[design.splits[split]])
         for split in ("train", "test")

@@ -9,7 +9,7 @@ from PIL import Image
 from playwright.sync_api import Page, expect
 
 from gmooar.paper.datasets.table_specs import AdultSpec
-from gmooar.paper.datasets.tables import built_in
+from gmooar.paper.datasets.tables import load_built_in_design
 from tests.support import pages
 from tests.support.programs import chromium
 from tests.support.server import Server
@@ -44,7 +44,7 @@ class Film:
 
 def a_table(film: Film, server: Server) -> None:
     page, film.caption = film.page, "Drop a table, images or texts, and say what matters"
-    people = built_in(AdultSpec()).table.frame.to_csv(index=False).encode()
+    people = load_built_in_design(AdultSpec()).table.frame.to_csv(index=False).encode()
     page.goto(f"{server.address}/new?dataset={server.client.upload('adult.csv', people).id}")
     pages.choose(page, "What should the model predict?", "income")
     pages.choose(page, "Which outcome is the good one?", ">50K")

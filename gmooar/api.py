@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, Literal
 import torch
 
 from gmooar.core.model import Model, load_model
-from gmooar.core.optimizers import NewOptimiser, NewScheduler, OwnParts, own_learning_rate
+from gmooar.core.optimizers import OptimizerFactory, OwnParts, SchedulerFactory, read_own_learning_rate
 from gmooar.core.problem import BaseProblem
 from gmooar.core.run_inputs import Fittable
 from gmooar.errors import FitWarning, InputError, warn_caller
 from gmooar.runtime import devices
-from gmooar.runtime.launching import joined
+from gmooar.runtime.launching import init_distributed
 from gmooar.runtime.processes import Processes
 from gmooar.runtime.progress import Bar
 from gmooar.schema.base import Conditioning, MethodSpec, Preset
@@ -55,9 +55,9 @@ def fit(
     compile: bool | None = None,
     conditioning: Conditioning | None = None,
     rank: int | None = None,
-    optimizer: str | NewOptimiser | None = None,
+    optimizer: str | OptimizerFactory | None = None,
     weight_decay: float | None = None,
-    scheduler: str | NewScheduler | None = None,
+    scheduler: str | SchedulerFactory | None = None,
     max_grad_norm: float | None = None,
     gradient_accumulation_steps: int | None = None,
     processes: int | None = None,
@@ -131,7 +131,7 @@ def fit(
     if parts.optimiser is not None:
         if weight_decay is not None:
             raise InputError("weight_decay", "an optimizer of your own takes it itself")
-        learning_rate = learning_rate or own_learning_rate(parts.optimiser)
+        learning_rate = learning_rate or read_own_learning_rate(parts.optimiser)
     training = {
         "epochs": epochs,
         "steps": steps,
@@ -226,8 +226,8 @@ def fit_spec(
     own_parts = [name for name, part in named_parts if part is not None]
     arguments = spec.model_dump(mode="json", exclude={"device": True, "training": {"processes"}})
     arguments["own parts"] = own_parts
-    processes = joined(spec.training.processes, spec.device)
-    if not processes.leads:
+    processes = init_distributed(spec.training.processes, spec.device)
+    if not processes.is_main:
         checkpoint, callback, live, progress = None, None, False, False
     folder = None if checkpoint is None else CheckpointFolder(checkpoint, arguments)
 
@@ -235,14 +235,14 @@ def fit_spec(
         stack.enter_context(explain_out_of_memory(spec))
         # Only process 0 has a folder. It sends the others its checkpoint, with empty bytes standing for none.
         local_checkpoint = folder.read() if folder else None
-        saved = processes.leaders(local_checkpoint or b"") or None
+        saved = processes.broadcast(local_checkpoint or b"") or None
         run = prepare_run(spec, table, bar.prepare, problem=problem, checkpoint=saved, processes=processes)
-        stack.callback(devices.set_random_state, run.device, devices.random_state(run.device))
+        stack.callback(devices.set_random_state, run.device, devices.get_random_state(run.device))
         trainer = Trainer(run, own)
         bar.clear()
         _warn([*run.warnings, *run.notes], processes)
-        earlier = SNAPSHOTS.dump_json(folder.earlier_snapshots(trainer) if folder else [])
-        snapshots = SNAPSHOTS.validate_json(processes.leaders(earlier))
+        earlier = SNAPSHOTS.dump_json(folder.load_earlier_snapshots(trainer) if folder else [])
+        snapshots = SNAPSHOTS.validate_json(processes.broadcast(earlier))
 
         callbacks = [ForwardSnapshots(snapshots.append), ShowProgress(bar)]
         if folder is not None:
@@ -291,7 +291,7 @@ def _locate_data(spec: RunSpec) -> list[str]:
 
 def _warn(messages: Iterable[str], processes: Processes) -> None:
     """Issue each message as a FitWarning, in process 0 only."""
-    if processes.leads:
+    if processes.is_main:
         for message in messages:
             warn_caller(message, FitWarning)
 

@@ -17,12 +17,12 @@ from urllib.parse import quote
 import httpx
 from pydantic import BaseModel, PrivateAttr
 
-from gmooar.errors import dotted
+from gmooar.errors import format_loc
 from gmooar.io.datasets import WARNINGS_HEADER, Dataset, OptionsLike, ReadOptions, Row, ScoredFile
-from gmooar.io.table_data import TableData, file_bytes
+from gmooar.io.table_data import TableData, to_file_bytes
 from gmooar.language.messages import Written
 from gmooar.paper.datasets.image_specs import Picture
-from gmooar.runtime.once import once
+from gmooar.runtime.once import run_once
 from gmooar.runtime.progress import Bar
 from gmooar.schema.catalog import Catalog
 from gmooar.schema.comparison import Comparison
@@ -77,7 +77,7 @@ class ApiError(Exception):
         self.status = status
         self.details: list[dict[str, Any]] = detail if isinstance(detail, list) else []
         if isinstance(detail, list):
-            self.faults = {dotted(fault["loc"][1:]): fault["msg"] for fault in detail}
+            self.faults = {format_loc(fault["loc"][1:]): fault["msg"] for fault in detail}
         else:
             self.faults = {"": str(detail)}
         super().__init__("; ".join(f"{field}: {cause}" if field else cause for field, cause in self.faults.items()))
@@ -174,7 +174,7 @@ class Client:
             threshold: A probability, or one for each classification objective's name.
         """
         client = copy.copy(self)
-        client._thresholds = thresholds.spell(threshold)
+        client._thresholds = thresholds.format_thresholds(threshold)
         return client
 
     def _request_with_retry(self, method: str, path: str, request: dict[str, Any]) -> httpx.Response:
@@ -230,7 +230,7 @@ class Client:
         Returns:
             The dataset, with its columns, its warnings, and the `id` by which a spec names it.
         """
-        part = (Path(file).name, file_bytes(file if data is None else data))
+        part = (Path(file).name, to_file_bytes(file if data is None else data))
         response = self._send("POST", "/datasets", files={"file": part}, data=_make_options_form(options))
         return Dataset.model_validate_json(response.content)
 
@@ -322,7 +322,7 @@ class Client:
         identity = hashlib.sha256(source[MANIFEST_FILE]).hexdigest() if isinstance(source, dict) else source.fingerprint
         form = {"name": name} if name else {}
         # Every process of a shared run may make this call, and only the first uploads.
-        run = once(
+        run = run_once(
             f"publish/{identity}/{self.address}/{name}",
             lambda: self._publish(source, form).model_dump_json(),
             lambda earlier, _: self._run_exists(json.loads(earlier)["id"]),
@@ -633,7 +633,7 @@ class Client:
         self, path: str, query: dict[str, Any], data: TableData, options: OptionsLike | None
     ) -> httpx.Response:
         return self._send(
-            "POST", path, params=query, files={"file": ("rows", file_bytes(data))}, data=_make_options_form(options)
+            "POST", path, params=query, files={"file": ("rows", to_file_bytes(data))}, data=_make_options_form(options)
         )
 
     def score(

@@ -12,13 +12,13 @@ import torch
 from scipy.special import stdtrit
 
 from gmooar.errors import InputError
-from gmooar.formatting import listed
-from gmooar.io.writing import safe_csv
-from gmooar.pareto.hypervolume import hypervolume, is_estimated
-from gmooar.pareto.uniformity import spread
+from gmooar.formatting import format_list
+from gmooar.io.writing import to_safe_csv
+from gmooar.pareto.hypervolume import compute_hypervolume, is_estimated
+from gmooar.pareto.uniformity import compute_spread
 from gmooar.schema.algorithms import Algorithm
 from gmooar.schema.comparison import ComparedRun, Comparison, Mean, Outcome, Variant
-from gmooar.schema.results import Split, why_no_hypervolume
+from gmooar.schema.results import Split, explain_zero_hypervolume
 from gmooar.schema.run import RunSpec
 
 _SEED_IN_NAME = re.compile(r" \([^()]*seed \d+\)$|[ ,_-]*(?<![a-z])seed[ =_-]?\d+", re.IGNORECASE)
@@ -83,8 +83,8 @@ def _score_run(entrant: Entrant, split: Split, reference_point: list[float]) -> 
         id=entrant.id,
         name=entrant.spec.name or "",
         seed=entrant.spec.seed,
-        hypervolume=hypervolume(points, torch.tensor(reference_point, dtype=torch.float64)),
-        spread=float(spread(points)),
+        hypervolume=compute_hypervolume(points, torch.tensor(reference_point, dtype=torch.float64)),
+        spread=float(compute_spread(points)),
         seconds=entrant.outcome.seconds,
         **dict(front),
     )
@@ -158,7 +158,7 @@ def _label_by_name(variants: list[Variant], any_published: bool) -> None:
 
 
 def _format_names(names: Sequence[str | None]) -> str:
-    return listed([name or "" for name in names], _NAMES_LISTED, repr)
+    return format_list([name or "" for name in names], _NAMES_LISTED, repr)
 
 
 def _find_advantage_warnings(variants: Sequence[Variant]) -> list[str]:
@@ -204,7 +204,7 @@ def _find_warnings(entrants: Sequence[Entrant], comparison: Comparison) -> list[
     empty = [run for variant in variants for run in variant.runs if run.hypervolume == 0]
     if empty:
         objectives = [point for run in empty for point in run.objectives]
-        cause = why_no_hypervolume(objectives, comparison.reference_point, comparison.description.objective_names)
+        cause = explain_zero_hypervolume(objectives, comparison.reference_point, comparison.description.objective_names)
         warnings.append(f"The hypervolume of {_format_names([run.name for run in empty])} is 0: {cause}")
     for reason in dict.fromkeys(entrant.ended for entrant in entrants if entrant.ended):
         first, *others = (entrant.spec.name for entrant in entrants if entrant.ended == reason)
@@ -258,7 +258,7 @@ def compare(entrants: Sequence[Entrant], split: Split) -> Comparison:
     return comparison
 
 
-def as_csv(comparison: Comparison) -> bytes:
+def format_csv(comparison: Comparison) -> bytes:
     """Format `comparison` as CSV, with one row for each variant."""
     rows = []
     for variant in comparison.variants:
@@ -271,4 +271,4 @@ def as_csv(comparison: Comparison) -> bytes:
         row["reference point"] = " ".join(map(str, comparison.reference_point))
         row["runs"] = "; ".join(run.name for run in variant.runs)
         rows.append(row)
-    return safe_csv(pd.DataFrame(rows))
+    return to_safe_csv(pd.DataFrame(rows))

@@ -21,7 +21,7 @@ class InputError(ValueError):
     def __init__(self, loc: str | tuple[str | int, ...], cause: str) -> None:
         self.loc = (loc,) if isinstance(loc, str) else loc
         self.cause = cause
-        super().__init__(f"{dotted(self.loc)}: {cause}")
+        super().__init__(f"{format_loc(self.loc)}: {cause}")
 
 
 class TrainingError(RuntimeError):
@@ -78,13 +78,13 @@ def warn_caller(message: str, category: type[Warning]) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-def dotted(loc: tuple[str | int, ...] | list[str | int]) -> str:
+def format_loc(loc: tuple[str | int, ...] | list[str | int]) -> str:
     """Format the path `loc` with dots, such as "training.epochs"."""
     return ".".join(map(str, loc))
 
 
-def explain(error: Exception) -> str:
+def format_error(error: Exception) -> str:
     """Format `error` for a user. A validation error gets one line a field, without pydantic's links and input."""
     if isinstance(error, ValidationError):
-        return "\n".join(f"{dotted(fault['loc']) or 'spec'}: {fault['msg']}" for fault in error.errors())
+        return "\n".join(f"{format_loc(fault['loc']) or 'spec'}: {fault['msg']}" for fault in error.errors())
     return str(error)

@@ -11,7 +11,7 @@ def _quote(value: str) -> str:
     return repr(value[:60])
 
 
-def listed(values: Sequence[str], most: int = 20, format_value: Callable[[str], str] = _quote) -> str:
+def format_list(values: Sequence[str], most: int = 20, format_value: Callable[[str], str] = _quote) -> str:
     """Format values as a comma-separated list for a message.
 
     Args:

@@ -37,7 +37,7 @@ class LiveView(Callback):
 
     def __init__(self, client: Client, run: PreparedRun, snapshots: list[Snapshot]) -> None:
         self._client, self._snapshots, self._sent = client, snapshots, 0
-        self._run = client._start_live(run.spec, run.recipe.stored()).id
+        self._run = client._start_live(run.spec, run.recipe.to_json()).id
         self.address = f"{client.address}/runs/{self._run}"
         self.cancelled = False
         self._done, self._thread = threading.Event(), threading.Thread(target=self._keep_reporting, daemon=True)

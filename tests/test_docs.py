@@ -78,7 +78,7 @@ def test_a_language_model(tiny_models, tmp_path):
 
 
 def test_the_references_spec_and_client(server):
-    assert RunSpec.model_validate_json(block("docs/reference.md", "json")).checked().training.steps == 1000
+    assert RunSpec.model_validate_json(block("docs/reference.md", "json")).fill_defaults().training.steps == 1000
     chosen = json.loads(run([sys.executable], block("docs/reference.md", "python", server)))
     assert chosen == pytest.approx([0.75**0.5, 0.5], abs=0.03)
 

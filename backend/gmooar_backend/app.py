@@ -8,11 +8,11 @@ from fastapi import FastAPI
 from starlette.types import ASGIApp
 
 from gmooar.runtime.version import find_version
-from gmooar_backend import metrics, turns
+from gmooar_backend import concurrency, metrics
 from gmooar_backend.body_limit import BodyLimit
 from gmooar_backend.errors import add_error_handlers
 from gmooar_backend.gate import Gate
-from gmooar_backend.routes import comparing, datasets, pins, queries, runs, shipping, system, writing
+from gmooar_backend.routes import comparing, datasets, generation, pins, queries, runs, shipping, system
 from gmooar_backend.services import Services
 
 
@@ -40,7 +40,7 @@ def create_app(services: Services, pages: ASGIApp | None = None, own_hosts: Sequ
     # No /docs page: it would load its scripts from another host.
     api = FastAPI(title="gmooar", version=find_version(), openapi_url="/v1/openapi.json", docs_url=None, redoc_url=None)
     api.state.services = services
-    api.state.lanes = turns.lanes(services.settings.max_waiting)
+    api.state.limiters = concurrency.create_limiters(services.settings.max_waiting)
     api.state.metrics = metrics.create_registry(services.database)
     api.add_middleware(metrics.RequestTimer, metrics=api.state.metrics)
     add_error_handlers(api)
@@ -49,7 +49,7 @@ def create_app(services: Services, pages: ASGIApp | None = None, own_hosts: Sequ
         datasets.router,
         runs.router,
         queries.router,
-        writing.router,
+        generation.router,
         pins.router,
         shipping.router,
         comparing.router,

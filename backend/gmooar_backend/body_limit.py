@@ -19,7 +19,7 @@ _SIGNS_OF_A_SURROGATE = (b"\\ud", b"\\uD", b"\xed", b"\0")  # escaped, raw, or i
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
-def json_depth(body: bytes) -> int:
+def measure_json_depth(body: bytes) -> int:
     """Return how deeply the arrays and objects of the JSON text `body` are nested, without parsing it."""
     unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
     quotes_and_brackets = unescaped.translate(bytes.maketrans(b"{}", b"[]"), _NOT_STRUCTURE)
@@ -110,7 +110,7 @@ class BodyLimit:
             return await make_error_response(413, cause)(scope, receive, send)
         except ClientDisconnect:
             return None
-        if json_depth(body) > limits.JSON_DEPTH:
+        if measure_json_depth(body) > limits.JSON_DEPTH:
             cause = f"body: it is nested deeper than {limits.JSON_DEPTH} levels, which is the limit"
             return await make_error_response(400, cause)(scope, receive, send)
         field = find_lone_surrogate(body)

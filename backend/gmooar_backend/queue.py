@@ -46,7 +46,7 @@ class _ReadFirstChannel(Channel):
         return super()._get(queue)
 
 
-def celery_app(broker_url: str) -> Celery:
+def create_celery_app(broker_url: str) -> Celery:
     """Create a Celery application for the broker at `broker_url`.
 
     It also removes every `CELERY_*` variable from this process's environment.
@@ -86,7 +86,7 @@ class Queue:
     """
 
     def __init__(self, broker_url: str) -> None:
-        self._app = celery_app(broker_url)
+        self._app = create_celery_app(broker_url)
         self._send_lock = threading.Lock()
         self._sqlite_engine = None
         if broker_url.startswith("sqla+sqlite"):

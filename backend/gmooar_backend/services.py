@@ -17,7 +17,7 @@ from gmooar.errors import InputError
 from gmooar.io.table import Table
 from gmooar.runtime.memory import machine_bytes
 from gmooar.schema.base import ProblemSpec, Review, UploadSpec
-from gmooar.schema.catalog import catalog
+from gmooar.schema.catalog import build_catalog
 from gmooar.schema.memory import StepMemory
 from gmooar.schema.run import RunSpec
 from gmooar.schema.service import Checked, Run, SubmittedSweep
@@ -38,7 +38,7 @@ from gmooar_backend.store.runs import Idempotency, Runs
 from gmooar_backend.store.scrubbing import ScrubError, vacuum_once
 from gmooar_backend.store.sessions import Sessions
 from gmooar_backend.store.tables import new_id
-from gmooar_backend.store.workers import Need
+from gmooar_backend.store.workers import WorkerRequirement
 from gmooar_migrations import upgrade
 
 logger = logging.getLogger(__name__)
@@ -79,7 +79,7 @@ class Services:
         self.database = Database(settings.database_url)
         self.files = Files(settings.storage_url)
         self.files.restrict()
-        catalog()  # loads the plug-ins now, since two threads must not import torch at once
+        build_catalog()  # loads the plug-ins now, since two threads must not import torch at once
         with use_disk_reserve(self.database.file):
             upgrade(self.database.engine)
         self.queue = Queue(settings.broker_url)
@@ -104,7 +104,7 @@ class Services:
             logger.warning("The database may hold deleted rows until the server is started again: %s", error)
 
     def _forget_deleted_runs(self) -> None:
-        cached = self.models.cached_runs()
+        cached = self.models.list_cached_runs()
         deleted = cached - self.runs.filter_existing(cached) if cached else set()
         for run_id in deleted:
             self.models.forget(run_id)
@@ -160,9 +160,9 @@ class Services:
             if key not in reviews:
                 reviews[key] = given.problem.with_offered_models(self.settings.offered_models, table).review(table)
             problem, warnings, groups = reviews[key]
-            spec = given.completed(problem, table)
+            spec = given.fill_run_defaults(problem, table)
             memory = StepMemory(spec, table)
-            if self.queue.is_local and not Need.from_spec(spec).runs_on_gpu(connected):
+            if self.queue.is_local and not WorkerRequirement.from_spec(spec).runs_on_gpu(connected):
                 memory.require(machine_bytes(), "this machine")
             results.append(Checked(spec=spec, warnings=warnings + memory.warnings(), groups=groups))
         return results
@@ -213,7 +213,7 @@ class Services:
                 raise error from None
             raise InputError(("spec", *error.loc), error.cause) from None
         return [
-            checked.model_copy(update={"spec": sweep.member(checked.spec, seed)})
+            checked.model_copy(update={"spec": sweep.make_run_spec(checked.spec, seed)})
             for seed in sweep.all_seeds
             for checked in variants
         ]
@@ -243,7 +243,7 @@ class Services:
             if earlier:
                 return earlier
             raise
-        self._send(Message(run.id, Need.from_spec(run.spec).choose_queue(connected)) for run in runs)
+        self._send(Message(run.id, WorkerRequirement.from_spec(run.spec).choose_queue(connected)) for run in runs)
         return runs
 
     def _send(self, messages: Iterable[Message]) -> None:

@@ -13,8 +13,8 @@ from benchmarks.fairness.populations import Draw
 from benchmarks.fairness.rival import PostProcessing
 from benchmarks.speed.ratios import timed
 from gmooar.core.model import Model
-from gmooar.pareto.uniformity import spread
-from gmooar.tabular.preprocessing.design import design_of
+from gmooar.pareto.uniformity import compute_spread
+from gmooar.tabular.preprocessing.design import build_design
 
 GAPS = (0.01, 0.03, 0.05, 1)
 LIMIT, CONFIDENCE = 0.05, 0.9
@@ -31,7 +31,7 @@ def _truth(decisions: np.ndarray, draw: Draw, criterion: str) -> list[float]:
 
 
 def _side_by_side(draw: Draw, criterion: str) -> tuple[list[float], list[float], float]:
-    training_rows = draw.uploaded[design_of(draw.population.spec(criterion), draw.table).splits["train"]]
+    training_rows = draw.uploaded[build_design(draw.population.spec(criterion), draw.table).splits["train"]]
     model, our_seconds = timed(partial(fitted, draw, criterion))
     rival, its_seconds = timed(partial(PostProcessing, draw.population, criterion, training_rows, draw.seed))
     ours, theirs = selected(model, model.summary.curve, draw), rival.front(draw.others)
@@ -77,7 +77,7 @@ def limits(draws: Draws) -> None:
 
 
 def _spread(shown: np.ndarray) -> float:
-    return float(spread(torch.from_numpy(shown / np.ptp(shown, axis=0))))
+    return float(compute_spread(torch.from_numpy(shown / np.ptp(shown, axis=0))))
 
 
 def _coverage(model: Model, draw: Draw) -> tuple[float, float, float]:

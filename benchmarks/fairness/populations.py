@@ -11,9 +11,9 @@ import pandas as pd
 from gmooar.io.datasets import ReadOptions
 from gmooar.io.reading import read_table
 from gmooar.io.table import Table
-from gmooar.io.writing import parquet
+from gmooar.io.writing import to_parquet
 from gmooar.paper.datasets.table_specs import AdultSpec
-from gmooar.paper.datasets.tables import built_in
+from gmooar.paper.datasets.tables import load_built_in_design
 from gmooar.tabular.spec import TableSpec
 
 _DEMOGRAPHICS = [
@@ -88,7 +88,7 @@ class Draw:
     def table(self) -> Table:
         population = self.population
         frame = population.inputs.assign(good=population.good.astype(int), group=population.groups)
-        return read_table(parquet(frame.iloc[self.uploaded]), ReadOptions())
+        return read_table(to_parquet(frame.iloc[self.uploaded]), ReadOptions())
 
 
 def _population(frame: pd.DataFrame, label: str, good: object, group: str, threshold: float = 0.5) -> Population:
@@ -98,7 +98,7 @@ def _population(frame: pd.DataFrame, label: str, good: object, group: str, thres
 
 def population(name: str, data: Path) -> Population:
     if name == "Adult":
-        return _population(built_in(AdultSpec()).table.frame, "income", ">50K", "sex")
+        return _population(load_built_in_design(AdultSpec()).table.frame, "income", ">50K", "sex")
     if name == "mortgages":
         loans = pd.read_csv(data / "hmda/hmda_train_preprocessed.zip").dropna(subset="black")
         return _population(loans.drop(columns=["row_id", *_DEMOGRAPHICS]), "high_priced", 0, "black", threshold=0.9)

@@ -47,7 +47,7 @@ class PostProcessing:
             )
             member = np.where(sets.any(axis=0), sets.argmax(axis=0), -1)
             closer = GapCloser(*self._beliefs(population.inputs.iloc[self._rows]), member)
-            knots = closer.knots(24, errors_past=100, most_past=0.06).multipliers.reshape(-1, chances[0].size)
+            knots = closer.solve(24, errors_past=100, most_past=0.06).multipliers.reshape(-1, chances[0].size)
             places = np.interp(np.arange(POINTS), [0, 0.8 * POINTS, POINTS - 1], [0, len(knots) - 2, len(knots) - 1])
             path = np.stack([np.interp(places, range(len(knots)), column) for column in knots.T], axis=1)
         return benefit > path @ chances.reshape(len(rows), -1).T

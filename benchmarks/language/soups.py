@@ -19,7 +19,7 @@ from transformers import AutoModelForCausalLM
 
 from benchmarks.common import parser, print_head, print_row
 from benchmarks.language import lora, summaries
-from gmooar.language.export import lora_files
+from gmooar.language.export import build_lora_files
 from gmooar.language.tokens import Tokens
 from gmooar.schema.run import RunSpec
 from gmooar.training.prepare import prepare_run
@@ -65,7 +65,9 @@ def conditioned(spec: dict[str, Any], pair: str, split: str, folder: Path) -> tu
     seconds, problem = time.process_time() - started, trainer.problem
     model = AutoModelForCausalLM.from_pretrained(summaries.MODEL)
     for number, weight in enumerate(WEIGHTS):
-        for name, data in lora_files(problem, trainer.method.network, torch.tensor([1.0 - weight, weight])).items():
+        for name, data in build_lora_files(
+            problem, trainer.method.network, torch.tensor([1.0 - weight, weight])
+        ).items():
             (folder / name).write_bytes(data)
         if number:
             model.load_adapter(folder, f"at{number}")

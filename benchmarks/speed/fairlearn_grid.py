@@ -19,8 +19,8 @@ from gmooar.io.datasets import ReadOptions
 from gmooar.io.reading import read_table
 from gmooar.io.table import Table
 from gmooar.paper.datasets.table_specs import AdultSpec
-from gmooar.paper.datasets.tables import built_in
-from gmooar.tabular.preprocessing.design import design_of
+from gmooar.paper.datasets.tables import load_built_in_design
+from gmooar.tabular.preprocessing.design import build_design
 from gmooar.tabular.spec import TableSpec
 
 GAPS = (0.02, 0.05, 0.10, 0.15)
@@ -29,7 +29,7 @@ Front = list[tuple[float, float]]
 
 
 def uploaded() -> Table:
-    return read_table(built_in(AdultSpec()).table.frame.to_csv(index=False).encode(), ReadOptions())
+    return read_table(load_built_in_design(AdultSpec()).table.frame.to_csv(index=False).encode(), ReadOptions())
 
 
 def problem(seed: int) -> TableSpec:
@@ -40,7 +40,7 @@ class Encoded:
     """Our rows of one split, as scikit-learn takes them."""
 
     def __init__(self, table: Table, seed: int) -> None:
-        design = design_of(problem(seed), table)
+        design = build_design(problem(seed), table)
         inputs = pd.get_dummies(table.frame[design.inputs]).to_numpy(float)
         labels, sexes = (table.frame["income"] == ">50K").to_numpy(int), table.frame["sex"].cat.codes.to_numpy()
         self.train, self.test = ([a[design.splits[s]] for a in (inputs, labels, sexes)] for s in ("train", "test"))

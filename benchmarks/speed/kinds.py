@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from benchmarks.speed.ratios import Ratio, duration, in_turn
 from gmooar.core.conditioner import Conditioner, Solution
-from gmooar.core.weights import copied
+from gmooar.core.weights import copy_modules
 from gmooar.training.acceleration import accelerate
 from gmooar.training.trainer import Trainer
 from tests.support import kinds, packages
@@ -38,7 +38,7 @@ class _Unconditioned(Conditioner):
     def frozen(self, vector: Tensor) -> nn.Module:
         return self.base_model
 
-    def decaying(self) -> list[nn.Parameter]:
+    def list_decaying_weights(self) -> list[nn.Parameter]:
         return []
 
 
@@ -59,11 +59,11 @@ def _classifier(trainer: Trainer) -> Plain:
 def _whole_encoder(trainer: Trainer) -> Plain:
     problem: Any = trainer.problem
     ((column, cells),) = problem._encoders.values()
-    encoder, head = copied(column.network).requires_grad_().train(), problem.build_network()
+    encoder, head = copy_modules(column.network).requires_grad_().train(), problem.build_network()
     accelerate(encoder, trainer.spec.training, trainer.device)
 
     def loss(batch: Any) -> Tensor:
-        embeddings = encoder(column.prepared(cells.take(batch.inputs[:, -1].long().tolist())).to(trainer.device))
+        embeddings = encoder(column.prepare(cells.take(batch.inputs[:, -1].long().tolist())).to(trainer.device))
         return problem.losses(head(torch.cat([batch.inputs[:, :-1], embeddings], dim=1))[None], batch.targets).sum()
 
     return nn.ModuleList([encoder, head]), loss

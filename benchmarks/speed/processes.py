@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import gmooar
 from benchmarks.speed.ratios import Ratio, duration, in_turn
-from gmooar.runtime.launching import on_loopback
+from gmooar.runtime.launching import init_on_loopback
 
 STEPS, BATCH = 60, 128
 TARGET = 1.6
@@ -48,12 +48,12 @@ def _member(rank: int, folder: str, steps: int, batch_size: int, device: Any, tr
     torch.set_num_threads(1)
     if device == "cuda":
         torch.cuda.set_device(rank)
-    processes, made, sent = on_loopback(Path(folder, "meeting"), rank, 2, device), problem(batch_size), []
+    processes, made, sent = init_on_loopback(Path(folder, "meeting"), rank, 2, device), problem(batch_size), []
 
     def fit(count: int, steps: int = steps) -> None:
-        if processes.leads or count > 1:
+        if processes.is_main or count > 1:
             gmooar.fit(made, steps=steps, processes=count, device=device, progress=False)
-        processes.anyone(False)
+        processes.reduce_any(False)
 
     def counted(exchange: Any) -> Any:
         return lambda tensor, *more, **named: (sent.append(tensor.nbytes), exchange(tensor, *more, **named))[1]
@@ -62,7 +62,7 @@ def _member(rank: int, folder: str, steps: int, batch_size: int, device: Any, tr
     alone, shared = in_turn(tries, lambda: fit(1), lambda: fit(2))
     with mock.patch.multiple(distributed, **{n: counted(getattr(distributed, n)) for n in ("all_reduce", "broadcast")}):
         fit(2)
-    if processes.leads:
+    if processes.is_main:
         Path(folder, "found").write_text(json.dumps([alone, shared, sum(sent) / steps, len(sent) / steps]))
     distributed.destroy_process_group()
 

@@ -52,7 +52,7 @@ class Stepper:
     def plain(self) -> Callable[..., None]:
         """The same batches and optimisers, on the network with no conditioner and the sum of its losses."""
         method, problem = self.trainer.method, self.trainer.problem
-        network = method.network.base_model = method.network.unhooked()
+        network = method.network.base_model = method.network.copy_without_hooks()
         with mock.patch.object(method, "build_network", return_value=method.network):
             method.__init__(problem, method.spec, method.steps, method.reference_point)
 

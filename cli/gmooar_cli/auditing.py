@@ -35,7 +35,7 @@ def audit(model: "Model", file: Path, preference: str | None, goal: Goal, read: 
         The audit.
     """
     table: TableModel = require_method(model, "audit")
-    chosen = None if preference is None else preferences.parse(preference)
+    chosen = None if preference is None else preferences.parse_preference(preference)
     found = table.audit(file, chosen, None if goal == Goal() else goal, ReadOptions.model_validate_json(read))
     if as_json:
         print(found.model_dump_json())

@@ -18,12 +18,12 @@ def report_errors() -> Iterator[None]:
     from pydantic import ValidationError
 
     from gmooar.client import ApiError
-    from gmooar.errors import InputError, TrainingError, explain
+    from gmooar.errors import InputError, TrainingError, format_error
 
     try:
         yield
     except (InputError, ValidationError, TrainingError, OSError, ApiError) as error:
-        typer.echo(f"Error: {explain(error)}", err=True)
+        typer.echo(f"Error: {format_error(error)}", err=True)
         is_refused = isinstance(error, ApiError) and error.status < 500
         is_usage_error = is_refused or isinstance(error, ValueError | FileNotFoundError)
         raise typer.Exit(USAGE_ERROR if is_usage_error else FAILURE) from None

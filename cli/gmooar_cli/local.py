@@ -32,7 +32,7 @@ def _require_empty(folder: Path) -> None:
 
 
 def _show(description: Description, points: dict[str, Point], first_column: str, caption: str) -> None:
-    metrics = description.quoted
+    metrics = description.headline_metrics
     columns = [Column(metric.label, justify="right") for metric in metrics]
     table = Table(first_column, *columns, caption=caption)
     for name, point in points.items():
@@ -58,7 +58,7 @@ def train(spec_file: Path, out: Path, include_data: bool) -> None:
         # The folder is made before training, in case it cannot be.
         model = fit_spec(spec, progress=True, on_start=lambda: out.mkdir(parents=True, exist_ok=True))
     model.save(out, include_data=include_data)
-    if not once.leads():
+    if not once.is_main_process():
         return
     front = model.front()
     points = {}
@@ -102,7 +102,7 @@ class SavedModel(NamedTuple):
         if not self.threshold_texts:
             return model
         table: TableModel = require_method(model, "with_threshold", "threshold")
-        return table.with_threshold(thresholds.parse(self.threshold_texts))
+        return table.with_threshold(thresholds.parse_thresholds(self.threshold_texts))
 
     def _load_with_rows(self, needed: bool) -> "gmooar.Model":
         data, test_data = read_manifest(self.folder).choose_data(self.data, self.test_data)
@@ -135,7 +135,7 @@ def predict(
         keep_format: Whether the CSV has the file's own separator and decimal mark.
         reasons: How many of each row's main reasons to add.
     """
-    weights = preferences.parse(preference)
+    weights = preferences.parse_preference(preference)
     options = ReadOptions.model_validate_json(read)
     model = saved.load(rows="needed" if reasons else "unused")
     if not hasattr(model, "score"):
@@ -188,7 +188,9 @@ def ship(saved: SavedModel, out: Path, preference: str | None, goal: Goal) -> bo
         raise InputError("--preference", "give a preference or a goal, not both")
     _require_empty(out)
     model: ExportableModel = require_method(saved.load(rows="needed"), "write_export", "ship")
-    selection = model.selection_at(preferences.parse(preference)) if preference else model.select(**dict(goal))
+    selection = (
+        model.selection_at(preferences.parse_preference(preference)) if preference else model.select(**dict(goal))
+    )
     chosen = selection.point.preference
     console.out.print(selection.rule)
     if selection.guarantee:

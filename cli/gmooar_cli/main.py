@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from gmooar.runtime.importing import lasting_imports
+from gmooar.runtime.importing import freeze_imports
 from gmooar_cli import remote
 from gmooar_cli.failures import LIMITS_NOT_MET, report_errors
 
@@ -48,7 +48,7 @@ def serve(
 ) -> None:
     """Serve the dashboard and the API, with workers to train."""
     _start_service(home)
-    with lasting_imports():
+    with freeze_imports():
         from gmooar_cli import server, upkeep
 
     with report_errors(), upkeep.translate_database_errors():
@@ -71,7 +71,7 @@ def worker(
     if embedded is not None:
         hold_lifeline()
     _start_service(home)
-    with lasting_imports():
+    with freeze_imports():
         from gmooar_backend.settings import Settings
         from gmooar_cli import upkeep
         from gmooar_worker.app import is_connected, work

@@ -149,7 +149,7 @@ def export(
     import json
 
     from gmooar.errors import InputError
-    from gmooar.schema.preference import parse
+    from gmooar.schema.preference import parse_preference
     from gmooar.tabular import thresholds
 
     with _connect(server) as client:
@@ -162,8 +162,8 @@ def export(
         if preference is None:
             client.download(run, out, include_data=include_data)
         else:
-            with_thresholds = client.with_threshold(thresholds.parse(threshold or []))
-            out.write_bytes(with_thresholds.export(run, parse(preference)))
+            with_thresholds = client.with_threshold(thresholds.parse_thresholds(threshold or []))
+            out.write_bytes(with_thresholds.export(run, parse_preference(preference)))
     print(json.dumps({"run": run, "path": str(out)}) if as_json else f"Wrote {out}")
 
 

@@ -11,13 +11,13 @@ import plotly.io
 from rich.markup import escape
 from rich.table import Column, Table
 
-from gmooar.comparison import Entrant, as_csv, compare
+from gmooar.comparison import Entrant, compare, format_csv
 from gmooar.errors import InputError
 from gmooar.paper.experiments import EXPERIMENTS, SHOWN_BY, Experiment, Panel
 from gmooar.runtime.progress import Bar
 from gmooar.schema.base import Preset
 from gmooar.schema.comparison import Comparison, Outcome
-from gmooar.schema.description import significant
+from gmooar.schema.description import format_significant
 from gmooar.schema.run import RunSpec
 from gmooar.training.trainer import Trainer
 from gmooar_backend.settings import Settings
@@ -85,7 +85,7 @@ def _train_or_load(spec: RunSpec, folder: Path, label: str) -> Entrant:
                 if time.monotonic() - saved > interval:
                     _write_atomically(checkpoint, trainer.checkpoint())
                     saved = time.monotonic()
-            outcome = Outcome.of(trainer.model().summary)
+            outcome = Outcome.from_summary(trainer.model().summary)
         record = {"spec": trainer.spec.model_dump(mode="json"), "outcome": outcome.model_dump()}
         _write_atomically(finished, json.dumps(record).encode())
         checkpoint.unlink(missing_ok=True)
@@ -102,13 +102,13 @@ def _build_table(panel: Panel, comparison: Comparison, published: dict[str, str]
     table = Table("Method", *columns, title=escape(panel.name))
     for variant in comparison.variants:
         volume = variant.hypervolume
-        volume_text = significant(volume.mean, 4)
+        volume_text = format_significant(volume.mean, 4)
         if volume.deviation is not None:
             volume_text += f" ± {volume.deviation:.3f}"
         cells = [variant.label, str(len(variant.runs)), f"{variant.steps:,}", volume_text]
         if published:
             cells.append(published.get(variant.method, ""))
-        cells += [f"{variant.spread.mean:.2f}", f"{variant.parameters:,}", significant(variant.seconds.mean)]
+        cells += [f"{variant.spread.mean:.2f}", f"{variant.parameters:,}", format_significant(variant.seconds.mean)]
         table.add_row(*cells)
     return table
 
@@ -158,7 +158,7 @@ def reproduce(name: str, folder: Path, budget: Budget, only: Sequence[str], meth
     experiment, panels = _select_panels(name, only)
     length = {"epochs": budget.epochs, "steps": budget.steps}
     sweeps = [panel.sweep(budget.seeds or experiment.seeds, budget.preset, methods, length) for panel in panels]
-    grids = [[spec.checked() for spec in sweep.variants()] for sweep in sweeps]  # refuse before anything trains
+    grids = [[spec.fill_defaults() for spec in sweep.variants()] for sweep in sweeps]  # refuse before anything trains
     out.print(experiment.title)
     departures = budget.list_departures(experiment)
     if departures:
@@ -184,7 +184,7 @@ def reproduce(name: str, folder: Path, budget: Budget, only: Sequence[str], meth
             out.print("This is not the paper's data, so no published value is shown.")
         published = dict(zip(panel.methods, panel.published, strict=False)) if budget.as_published and same_data else {}
         out.print(_build_table(panel, comparison, published))
-        (folder / f"{panel.name}.csv").write_bytes(as_csv(comparison))
+        (folder / f"{panel.name}.csv").write_bytes(format_csv(comparison))
         figures[f"{panel.name}: test fronts of the median seed"] = plot_fronts(comparison, losses=True)
         for key in comparison.swept:
             if key in panel.values:

@@ -72,7 +72,7 @@ def serve(host: str, port: int, workers: int, demo: bool) -> None:
     address = _format_address(listener)
     services = Services(settings)
     remove_abandoned_scratch()  # its workers would too, but it may have none
-    if demo and services.runs.page(None, None, "newest", limit=1, offset=0).total == 0:
+    if demo and services.runs.list_page(None, None, "newest", limit=1, offset=0).total == 0:
         for example in EXAMPLES:
             services.submit(RunSpec.model_validate(example))
 

@@ -8,11 +8,11 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from gmooar.conditioners.hooked import Hooked, along, changed
+from gmooar.conditioners.hooked import HookedConditioner, reshape_for_axis, scale_and_shift
 from gmooar.conditioners.settings import FilmSettings
-from gmooar.core.conditioner import ConditionerConfig, NewNetwork
-from gmooar.core.layers import Layer, foldable, output_axis, tied_layers
-from gmooar.core.weights import owner_of
+from gmooar.core.conditioner import ConditionerConfig, NetworkFactory
+from gmooar.core.layers import Layer, find_tied_layers, get_output_axis, is_foldable
+from gmooar.core.weights import find_owner
 from gmooar.errors import InputError
 
 _MAX_GENERATOR_WEIGHTS = 250_000_000
@@ -24,7 +24,7 @@ class FilmConfig(FilmSettings, ConditionerConfig):
     layers: list[Layer] = Field(min_length=1)
 
 
-class Film(Hooked):
+class Film(HookedConditioner):
     """A conditioner under which each modulated layer gives `(1 + a) x + b`, with a and b generated from the vector.
 
     Args:
@@ -37,7 +37,7 @@ class Film(Hooked):
 
     Config: ClassVar[type[ConditionerConfig]] = FilmConfig
 
-    def __init__(self, network: NewNetwork, config: FilmConfig) -> None:
+    def __init__(self, network: NetworkFactory, config: FilmConfig) -> None:
         super().__init__(network(), [None if layer.in_weights else layer.name for layer in config.layers])
         self.layers, self.input_scale, width = config.layers, config.input_scale, config.generator_width
         self.gain = min(1, (config.layers_at_full_gain or len(self.layers)) / len(self.layers))
@@ -51,7 +51,7 @@ class Film(Hooked):
             nn.init.zeros_(output.weight)
             nn.init.zeros_(output.bias)
 
-    def conditions(self, vectors: Tensor) -> list[tuple[Tensor, Tensor]]:
+    def compute_conditions(self, vectors: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Generate each layer's scale and shift, both of shape (vectors, channels)."""
         centred = self.input_scale * vectors.shape[1] ** 0.5 * (vectors - 1 / vectors.shape[1])
         dtype = next(self.generator.parameters()).dtype
@@ -62,12 +62,12 @@ class Film(Hooked):
             for layer, scale, shift in zip(self.layers, parts[::2], parts[1::2], strict=True)
         ]
 
-    def terms(
+    def compute_scale_and_shift(
         self, index: int, conditions: list[tuple[Tensor, Tensor]], inputs: tuple[Tensor, ...], output: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Reshape the layer's generated scale and shift to broadcast over its output."""
         (scale, shift), axis = conditions[index], self.layers[index].axis
-        return along(scale, axis, output.ndim), along(shift, axis, output.ndim)
+        return reshape_for_axis(scale, axis, output.ndim), reshape_for_axis(shift, axis, output.ndim)
 
     def _fold_into_weights(self, conditions: list[tuple[Tensor, Tensor]], folds: list[bool]) -> dict[str, Tensor]:
         """Fold one vector's scales and shifts into the weights and biases of the layers that `folds` marks."""
@@ -77,22 +77,22 @@ class Film(Hooked):
                 layer: Any = self.base_model.get_submodule(target.name)
                 weight, bias = layer.weight, getattr(layer, "bias", None)
                 prefix = f"{target.name}." if target.name else ""
-                channel_scale = along(scale, output_axis(layer), weight.ndim)[0]
+                channel_scale = reshape_for_axis(scale, get_output_axis(layer), weight.ndim)[0]
                 weights[f"{prefix}weight"] = (weight * channel_scale).to(weight.dtype)
                 if bias is not None:
                     weights[f"{prefix}bias"] = (bias * scale[0] + shift[0]).to(bias.dtype)
         return weights
 
-    def weights(self, conditions: list[tuple[Tensor, Tensor]]) -> dict[str, Tensor]:
+    def compute_replacement_weights(self, conditions: list[tuple[Tensor, Tensor]]) -> dict[str, Tensor]:
         """Compute the weights and biases of the layers that are modulated through their weights."""
         return self._fold_into_weights(conditions, [layer.in_weights for layer in self.layers])
 
     @torch.no_grad()
     def _freeze(self, vector: Tensor, folds: list[bool]) -> nn.Module:
         """Copy the base model as one solution: folded into the layers that `folds` marks, and hooked elsewhere."""
-        base_model, conditions = self.unhooked(), self.conditions(vector[None])
+        base_model, conditions = self.copy_without_hooks(), self.compute_conditions(vector[None])
         for name, weight in self._fold_into_weights(conditions, folds).items():
-            getattr(*owner_of(base_model, name)).copy_(weight)
+            getattr(*find_owner(base_model, name)).copy_(weight)
         for target, (scale, shift), fold in zip(self.layers, conditions, folds, strict=True):
             if not fold:
                 base_model.get_submodule(target.name).register_forward_hook(_FrozenHook(scale, shift, target.axis))
@@ -100,16 +100,16 @@ class Film(Hooked):
 
     def frozen(self, vector: Tensor) -> nn.Module:
         """Fold the scale and shift into each layer's weights. A layer for which that is not possible keeps a hook."""
-        tied = tied_layers(self.base_model)
+        tied = find_tied_layers(self.base_model)
 
         def can_fold(target: Layer) -> bool:
             layer = self.base_model.get_submodule(target.name)
             takes_shift = getattr(layer, "bias", None) is not None or not target.shifts
-            return target.in_weights or (foldable(layer) and layer not in tied and takes_shift)
+            return target.in_weights or (is_foldable(layer) and layer not in tied and takes_shift)
 
         return self._freeze(vector, [can_fold(target) for target in self.layers])
 
-    def frozen_forms(self, vector: Tensor) -> Iterator[nn.Module]:
+    def iterate_frozen_forms(self, vector: Tensor) -> Iterator[nn.Module]:
         """Yield the folded form, and then one that keeps its hooks, in case other code reads those layers' weights."""
         yield self.frozen(vector)
         yield self._freeze(vector, [layer.in_weights for layer in self.layers])
@@ -124,5 +124,7 @@ class _FrozenHook:
     axis: int
 
     def __call__(self, _layer: nn.Module, _inputs: object, output: Tensor) -> Tensor:
-        scale, shift = (along(term.to(output), self.axis, output.ndim)[0] for term in (self.scale, self.shift))
-        return changed(output, scale, shift)
+        scale, shift = (
+            reshape_for_axis(term.to(output), self.axis, output.ndim)[0] for term in (self.scale, self.shift)
+        )
+        return scale_and_shift(output, scale, shift)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from gmooar.core.conditioner import Conditioner, Solution
-from gmooar.core.weights import copied, matrices, swapped, without_nested_tensors
+from gmooar.core.weights import copy_modules, disable_nested_tensors, get_trainable_matrices, swap_weights
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class _Pass:
         rows: The number of rows for each vector, or None if there is only one vector.
     """
 
-    owner: "Hooked"
+    owner: "HookedConditioner"
     condition_values: Any
     rows: int | None
 
@@ -42,19 +42,19 @@ class _Hook:
 
     def __call__(self, _layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
         current = _current_pass.get()
-        scale, shift = current.owner.terms(self.index, current.condition_values, inputs, output)
+        scale, shift = current.owner.compute_scale_and_shift(self.index, current.condition_values, inputs, output)
         if current.rows is None:
-            return changed(output, None if scale is None else scale[0], shift[0])
-        return changed(output.unflatten(0, (-1, current.rows)), scale, shift).flatten(0, 1)
+            return scale_and_shift(output, None if scale is None else scale[0], shift[0])
+        return scale_and_shift(output.unflatten(0, (-1, current.rows)), scale, shift).flatten(0, 1)
 
 
-def changed(output: Tensor, scale: Tensor | None, shift: Tensor) -> Tensor:
+def scale_and_shift(output: Tensor, scale: Tensor | None, shift: Tensor) -> Tensor:
     """Compute `output * scale + shift` in the dtype of `output`. A `scale` of None means 1."""
     shift = shift.to(output.dtype)
     return output + shift if scale is None else torch.addcmul(shift, output, scale.to(output.dtype))
 
 
-class Hooked(Conditioner):
+class HookedConditioner(Conditioner):
     """A conditioner that scales and shifts some layers' outputs through forward hooks.
 
     Layers before the first hooked one do not depend on the vector, and run once for all vectors.
@@ -73,14 +73,14 @@ class Hooked(Conditioner):
                 self._only_hooks = False
             else:
                 base_model.get_submodule(name).register_forward_hook(_Hook(index))
-                without_nested_tensors(base_model)
+                disable_nested_tensors(base_model)
 
     @abstractmethod
-    def conditions(self, vectors: Tensor) -> Any:
+    def compute_conditions(self, vectors: Tensor) -> Any:
         """Compute, once for each pass, what the hooks need from `vectors` of shape (vectors, objectives)."""
 
     @abstractmethod
-    def terms(
+    def compute_scale_and_shift(
         self, index: int, conditions: Any, inputs: tuple[Tensor, ...], output: Tensor
     ) -> tuple[Tensor | None, Tensor]:
         """Compute a hooked layer's scale and shift.
@@ -95,7 +95,7 @@ class Hooked(Conditioner):
             The scale, or None for no scaling, and the shift. Each broadcasts to (vectors, *output.shape).
         """
 
-    def weights(self, conditions: Any) -> dict[str, Tensor]:
+    def compute_replacement_weights(self, conditions: Any) -> dict[str, Tensor]:
         """Compute the tensors, by name, that replace base model parameters under the conditions of one vector."""
         return {}
 
@@ -103,13 +103,13 @@ class Hooked(Conditioner):
     def _activate(self, current: _Pass, weights: dict[str, Tensor]) -> Iterator[None]:
         token = _current_pass.set(current)
         try:
-            with swapped(self.base_model, weights):
+            with swap_weights(self.base_model, weights):
                 yield
         finally:
             _current_pass.reset(token)
 
     def _run(self, inputs: Tensor, vectors: Tensor, rows: int) -> Tensor:
-        with self._activate(_Pass(self, self.conditions(vectors), rows), {}):
+        with self._activate(_Pass(self, self.compute_conditions(vectors), rows), {}):
             return self.base_model(inputs)
 
     def forward(self, inputs: Tensor, vectors: Tensor) -> Tensor:
@@ -118,32 +118,32 @@ class Hooked(Conditioner):
             return super().forward(inputs, vectors)
         return self._run(inputs, vectors, len(inputs)).unflatten(0, (len(vectors), -1))
 
-    def row_by_row(self, inputs: Tensor, vectors: Tensor) -> Tensor:
+    def forward_per_row(self, inputs: Tensor, vectors: Tensor) -> Tensor:
         """Run each row under its own vector, in one pass if all layers are modulated by hooks."""
-        return self._run(inputs, vectors, 1)[:, None] if self._only_hooks else super().row_by_row(inputs, vectors)
+        return self._run(inputs, vectors, 1)[:, None] if self._only_hooks else super().forward_per_row(inputs, vectors)
 
     def solution(self, vector: Tensor) -> Solution:
         """Return a function that gives a context in which the hooks and the weights are those of `vector`."""
-        conditions = self.conditions(vector[None])
-        return self._solution(conditions, self.weights(conditions))
+        conditions = self.compute_conditions(vector[None])
+        return self._solution(conditions, self.compute_replacement_weights(conditions))
 
     def _solution(self, conditions: Any, weights: dict[str, Tensor]) -> Solution:
         return partial(self._activate, _Pass(self, conditions, None), weights)
 
-    def decaying(self) -> list[nn.Parameter]:
+    def list_decaying_weights(self) -> list[nn.Parameter]:
         """Return the base model's trainable matrices."""
-        return matrices(self.base_model)
+        return get_trainable_matrices(self.base_model)
 
-    def unhooked(self) -> nn.Module:
+    def copy_without_hooks(self) -> nn.Module:
         """Copy the base model without the conditioner's hooks."""
-        base_model = copied(self.base_model)
+        base_model = copy_modules(self.base_model)
         for layer in base_model.modules():
             for key in [key for key, hook in layer._forward_hooks.items() if isinstance(hook, _Hook)]:
                 del layer._forward_hooks[key]
         return base_model
 
 
-def along(values: Tensor, axis: int, dimensions: int) -> Tensor:
+def reshape_for_axis(values: Tensor, axis: int, dimensions: int) -> Tensor:
     """Reshape values for each channel so that they broadcast over a layer's output.
 
     Args:

@@ -15,8 +15,15 @@ from torch.utils._pytree import tree_leaves
 from gmooar import limits
 from gmooar.conditioners.lora_layer import LoraLayer
 from gmooar.conditioners.settings import LowRankSettings
-from gmooar.core.conditioner import Conditioner, ConditionerConfig, NewNetwork, Solution
-from gmooar.core.weights import copied, matrices, names_of, owner_of, swapped, weights_lock
+from gmooar.core.conditioner import Conditioner, ConditionerConfig, NetworkFactory, Solution
+from gmooar.core.weights import (
+    copy_modules,
+    find_owner,
+    get_trainable_matrices,
+    get_weight_names,
+    swap_weights,
+    weights_lock,
+)
 
 
 class LowRankConfig(LowRankSettings, ConditionerConfig):
@@ -90,10 +97,13 @@ class LowRank(Conditioner):
 
     Config = LowRankConfig
 
-    def __init__(self, network: NewNetwork, config: LowRankConfig) -> None:
+    def __init__(self, network: NetworkFactory, config: LowRankConfig) -> None:
         super().__init__()
         self.base_model = network()
-        names, weights = names_of(self.base_model), [self.base_model.get_parameter(name) for name in config.weights]
+        names, weights = (
+            get_weight_names(self.base_model),
+            [self.base_model.get_parameter(name) for name in config.weights],
+        )
         self._names = [names[weight] for weight in weights]
         self.updates: Any = nn.ModuleList(_build_update(weight, config) for weight in weights)
         for layer in self.base_model.modules():
@@ -102,7 +112,7 @@ class LowRank(Conditioner):
 
     @property
     def _weights(self) -> list[Tensor]:
-        return [getattr(*owner_of(self.base_model, names[0])) for names in self._names]
+        return [getattr(*find_owner(self.base_model, names[0])) for names in self._names]
 
     def _merge_updates(self, vector: Tensor) -> list[Tensor]:
         return [update.merge(weight, vector) for update, weight in zip(self.updates, self._weights, strict=True)]
@@ -111,9 +121,9 @@ class LowRank(Conditioner):
         """Return a function that gives a context in which the weights have the updates of `vector` merged in."""
         merged = zip(self._names, self._merge_updates(vector), strict=True)
         by_name = {name: weight for names, weight in merged for name in names}
-        return partial(swapped, self.base_model, by_name)
+        return partial(swap_weights, self.base_model, by_name)
 
-    def row_by_row(self, inputs: Tensor, vectors: Tensor) -> Tensor:
+    def forward_per_row(self, inputs: Tensor, vectors: Tensor) -> Tensor:
         """Run each row under its own vector, in one pass if only linear layers have updates.
 
         Those layers' inputs must hold the rows on their first axis. Otherwise, each row gets a pass of its own.
@@ -122,16 +132,16 @@ class LowRank(Conditioner):
             updates = {id(weight): update for weight, update in zip(self._weights, self.updates, strict=True)}
             with _RowByRow(updates, vectors):
                 return self.base_model(inputs)[:, None]
-        return super().row_by_row(inputs, vectors)
+        return super().forward_per_row(inputs, vectors)
 
     @torch.no_grad()
     def frozen(self, vector: Tensor) -> nn.Module:
         """Copy the base model, with the updates of `vector` merged into its weights."""
-        base_model = copied(self.base_model)
+        base_model = copy_modules(self.base_model)
         for names, weight in zip(self._names, self._merge_updates(vector), strict=True):
             base_model.get_parameter(names[0]).copy_(weight)
         return base_model
 
-    def decaying(self) -> list[nn.Parameter]:
+    def list_decaying_weights(self) -> list[nn.Parameter]:
         """Return the base model's trainable matrices."""
-        return matrices(self.base_model)
+        return get_trainable_matrices(self.base_model)

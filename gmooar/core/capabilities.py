@@ -13,9 +13,9 @@ from torch import Tensor
 
 from gmooar.core.layers import Layer
 from gmooar.core.problem import BaseProblem, Scores
-from gmooar.core.weights import steerable
+from gmooar.core.weights import find_target_weights
 from gmooar.runtime.devices import CPU
-from gmooar.runtime.downloads import Report
+from gmooar.runtime.downloads import ProgressCallback
 from gmooar.runtime.processes import Processes
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class PreprocessesData(Protocol):
         """Warnings about how the files were read. They may quote cells, so they are never stored."""
 
     @abstractmethod
-    def with_device(self, device: str, report: Report) -> Self:
+    def with_device(self, device: str, report: ProgressCallback) -> Self:
         """Return a copy that preprocesses on `device`, as a run's spec names it, and tells `report` its progress."""
 
 
@@ -192,4 +192,4 @@ def list_target_weights(problem: BaseProblem) -> list[str]:
     if isinstance(problem, ChoosesTargetModules):
         return problem.list_target_weights()
     with torch.random.fork_rng([]):
-        return steerable(problem.build_network())
+        return find_target_weights(problem.build_network())

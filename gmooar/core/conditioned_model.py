@@ -10,13 +10,13 @@ from torch import Tensor
 from gmooar.core.capabilities import get_scoring_device
 from gmooar.core.conditioner import Conditioner
 from gmooar.core.problem import BaseProblem, Scores
-from gmooar.core.weights import copied
-from gmooar.pareto.dominance import dominated
-from gmooar.pareto.hypervolume import hypervolume, is_estimated
-from gmooar.pareto.uniformity import spread
+from gmooar.core.weights import copy_modules
+from gmooar.pareto.dominance import find_dominated
+from gmooar.pareto.hypervolume import compute_hypervolume, is_estimated
+from gmooar.pareto.uniformity import compute_spread
 from gmooar.runtime.caching import shared_property
 from gmooar.runtime.devices import CPU
-from gmooar.runtime.processes import ALONE, Processes
+from gmooar.runtime.processes import SINGLE_PROCESS, Processes
 from gmooar.schema.recipe import ModelRecipe
 from gmooar.schema.results import Front, Matrix, Point, Split
 
@@ -41,7 +41,7 @@ class ConditionedModel:
         network: Conditioner,
         recipe: ModelRecipe,
         device: torch.device | str = "cpu",
-        processes: Processes = ALONE,
+        processes: Processes = SINGLE_PROCESS,
     ) -> None:
         self.problem, self.recipe, self._processes = problem, recipe, processes
         self.precision = getattr(torch, recipe.precision) if recipe.precision else None
@@ -57,7 +57,9 @@ class ConditionedModel:
         if self._device != CPU:
             return None
         device = get_scoring_device(self.problem)
-        return None if device == CPU else ConditionedModel(self.problem, copied(self.network), self.recipe, device)
+        return (
+            None if device == CPU else ConditionedModel(self.problem, copy_modules(self.network), self.recipe, device)
+        )
 
     def vectors(self, preferences: Sequence[Sequence[float]]) -> Tensor:
         """Convert `preferences` to a tensor of shape (preferences, objectives), on the network's device and dtype."""
@@ -84,10 +86,10 @@ class ConditionedModel:
         model = self._scoring_copy or self
         compute_metrics = partial(self.problem.compute_metrics, model.network, split=split, rows=rows)
         scores = score_across_processes(self._processes, model.vectors(preferences), compute_metrics)
-        return marked(self.as_points(preferences, scores), others)
+        return mark_dominated(self.make_points(preferences, scores), others)
 
     @staticmethod
-    def as_points(preferences: Sequence[Sequence[float]], scores: Scores) -> list[Point]:
+    def make_points(preferences: Sequence[Sequence[float]], scores: Scores) -> list[Point]:
         """Pair each of `preferences` with its row of `scores`. No point is marked as dominated."""
         return [
             Point(
@@ -109,14 +111,14 @@ class ConditionedModel:
             reference_point: The corner from which hypervolume is measured.
         """
         points = self.points(preferences, split)
-        objectives = objectives_of(points)
+        objectives = stack_objectives(points)
         return Front(
             split=split,
             objective_names=self.problem.description.objective_names,
             reference_point=reference_point,
-            hypervolume=hypervolume(objectives, torch.tensor(reference_point, dtype=torch.float64)),
+            hypervolume=compute_hypervolume(objectives, torch.tensor(reference_point, dtype=torch.float64)),
             hypervolume_estimated=is_estimated(*objectives.shape),
-            spread=float(spread(objectives)),
+            spread=float(compute_spread(objectives)),
             points=points,
         )
 
@@ -131,9 +133,9 @@ def score_across_processes(processes: Processes, vectors: Tensor, score: Callabl
     """
     if processes.count == 1:
         return score(vectors)
-    own = score(vectors[processes.share(len(vectors))])
+    own = score(vectors[processes.get_shard(len(vectors))])
     own_columns = [*own.objectives.unbind(1), *own.metrics.values(), own.constant]
-    shares = processes.gathered([column.tolist() for column in own_columns])
+    shares = processes.all_gather([column.tolist() for column in own_columns])
     # The vectors were assigned round-robin: vector i is number i // count of the process with rank i % count.
     places = [divmod(index, processes.count) for index in range(len(vectors))]
     columns = [
@@ -155,12 +157,12 @@ def _round_score(value: Tensor) -> float:
     return float(f"{value:.10g}")
 
 
-def objectives_of(points: Sequence[Point]) -> Tensor:
+def stack_objectives(points: Sequence[Point]) -> Tensor:
     """Return the objectives of `points` as a float64 tensor of shape (points, objectives)."""
     return torch.tensor([point.objectives for point in points], dtype=torch.float64)
 
 
-def marked(points: Sequence[Point], others: Sequence[Point] | None = None) -> list[Point]:
+def mark_dominated(points: Sequence[Point], others: Sequence[Point] | None = None) -> list[Point]:
     """Return copies of `points`, each marked as dominated or not by `others`, or else by one another."""
-    flags = dominated(objectives_of(points), objectives_of(others or points)).tolist()
+    flags = find_dominated(stack_objectives(points), stack_objectives(others or points)).tolist()
     return [point.model_copy(update={"dominated": flag}) for point, flag in zip(points, flags, strict=True)]

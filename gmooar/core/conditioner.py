@@ -14,7 +14,7 @@ from gmooar.core.weights import weights_lock
 from gmooar.registry import CONDITIONERS
 from gmooar.schema.base import Spec
 
-NewNetwork = Callable[[], nn.Module]
+NetworkFactory = Callable[[], nn.Module]
 Solution = Callable[[], AbstractContextManager[object]]
 """Returns a context in which the base model computes one solution. It may be called many times."""
 
@@ -43,7 +43,7 @@ class Conditioner(nn.Module, ABC):
     base_model: nn.Module
 
     @property
-    def costliest(self) -> nn.Module:
+    def module_to_accelerate(self) -> nn.Module:
         """The part that is worth compiling, or running in mixed precision."""
         return self.base_model
 
@@ -76,18 +76,18 @@ class Conditioner(nn.Module, ABC):
     def frozen(self, vector: Tensor) -> nn.Module:
         """Return the solution of `vector` as a standalone network, which takes no vector."""
 
-    def frozen_forms(self, vector: Tensor) -> Iterator[nn.Module]:
+    def iterate_frozen_forms(self, vector: Tensor) -> Iterator[nn.Module]:
         """Yield `frozen(vector)`, and then any fallbacks for a network whose own code makes that form wrong."""
         yield self.frozen(vector)
 
     @abstractmethod
-    def decaying(self) -> list[nn.Parameter]:
+    def list_decaying_weights(self) -> list[nn.Parameter]:
         """Return the weights that get weight decay.
 
         Those that read the vector are left out, since decay on them would pull all solutions towards one.
         """
 
-    def row_by_row(self, inputs: Tensor, vectors: Tensor) -> Tensor:
+    def forward_per_row(self, inputs: Tensor, vectors: Tensor) -> Tensor:
         """Run each row under its own vector.
 
         Args:
@@ -99,7 +99,7 @@ class Conditioner(nn.Module, ABC):
         """
         return torch.stack([self.at(vector, row[None]) for row, vector in zip(inputs, vectors, strict=True)])
 
-    def hidden_matrices(self) -> list[nn.Parameter]:
+    def list_hidden_matrices(self) -> list[nn.Parameter]:
         """Return the trainable weights of the base model's linear and convolutional layers, except the last layer's."""
         layers = [layer for layer in self.base_model.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
         return [
@@ -109,7 +109,7 @@ class Conditioner(nn.Module, ABC):
         ]
 
 
-def build_conditioner(new_network: NewNetwork, stored: Mapping[str, Any]) -> Conditioner:
+def build_conditioner(new_network: NetworkFactory, stored: Mapping[str, Any]) -> Conditioner:
     """Build the untrained conditioner that a recipe describes.
 
     Args:

@@ -28,7 +28,7 @@ class Limit:
     bound: float
     upper: bool
 
-    def excess(self, measures: dict[str, float]) -> float:
+    def compute_excess(self, measures: dict[str, float]) -> float:
         """Compute how far a point's `measures` pass the bound: 0 if the limit is met, and infinity for NaN."""
         value = measures[self.metric.key]
         over = value - self.bound if self.upper else self.bound - value
@@ -37,10 +37,10 @@ class Limit:
         return over if over > _ROUNDING * abs(self.bound) else 0.0
 
     def __str__(self) -> str:
-        return f"{self.metric.in_prose} at {'most' if self.upper else 'least'} {self.metric.format(self.bound)}"
+        return f"{self.metric.prose_label} at {'most' if self.upper else 'least'} {self.metric.format(self.bound)}"
 
 
-def fixed_limits(goal: Goal, metrics: Mapping[str, Metric]) -> list[Limit]:
+def build_fixed_limits(goal: Goal, metrics: Mapping[str, Metric]) -> list[Limit]:
     """Build a goal's `at_most` and `at_least` limits, which unlike `within` do not depend on the curve.
 
     Args:
@@ -59,7 +59,7 @@ def fixed_limits(goal: Goal, metrics: Mapping[str, Metric]) -> list[Limit]:
     return limits + [Limit(metrics[key], bound, upper=False) for key, bound in goal.at_least.items()]
 
 
-def mistaken_units(goal: Goal, metrics: Mapping[str, Metric]) -> list[str]:
+def find_unit_warnings(goal: Goal, metrics: Mapping[str, Metric]) -> list[str]:
     """Return a warning for each limit that seems to be given in percent, such as 3 on a share between 0 and 1.
 
     Args:
@@ -100,7 +100,7 @@ class Chooser:
 
     def __init__(self, goal: Goal, description: Description, curve: Sequence[Point]) -> None:
         metrics = description.metrics
-        self._fixed = fixed_limits(goal, metrics)
+        self._fixed = build_fixed_limits(goal, metrics)
         useful = [point for point in curve if not point.constant]
         if not useful:
             raise InputError(
@@ -142,7 +142,7 @@ class Chooser:
             limits.append(Limit(metrics[key], best[key] + (slack if upper else -slack), upper))
         return limits
 
-    def best(self, points: Sequence[Point]) -> Point:
+    def choose_best(self, points: Sequence[Point]) -> Point:
         """Return the best of `points`, which is never a constant predictor.
 
         Points are ranked by how nearly they meet the limits, then by the goal's measure, then by not being dominated,
@@ -151,7 +151,7 @@ class Chooser:
 
         def rank(point: Point) -> tuple[float, float, bool, list[float]]:
             measures = self._description.measures(point)
-            excess = sum(limit.excess(measures) / self._range[limit.metric.key] for limit in self.limits)
+            excess = sum(limit.compute_excess(measures) / self._range[limit.metric.key] for limit in self.limits)
             key = self._goal.minimize or self._goal.maximize
             aim = _to_cost(measures[key], bool(self._goal.maximize)) if key else 0
             # The worst shortfall decides: by Euclidean distance, a concave front's ends are as near as its middle.
@@ -160,7 +160,9 @@ class Chooser:
 
         return min((point for point in points if not point.constant), key=rank)
 
-    def selection(self, point: Point, on_test: Callable[[Point], Point] | None, after_a_miss: str = "") -> Selection:
+    def make_selection(
+        self, point: Point, on_test: Callable[[Point], Point] | None, after_a_miss: str = ""
+    ) -> Selection:
         """Check a chosen point against the limits, on validation and on test, and return it as a selection.
 
         On test, `within` is measured from the test score of the point that is best on validation, since a change of
@@ -177,7 +179,7 @@ class Chooser:
             test, measures = on_test(point), self._description.measures
             best_on_test = {key: measures(on_test(self._best_points[key]))[key] for key in self._goal.within}
             missed_on_test = self._describe_misses(test, self._build_limits(best_on_test))
-        warnings = mistaken_units(self._goal, self._description.metrics)
+        warnings = find_unit_warnings(self._goal, self._description.metrics)
         warnings += [f"No model meets the limits, and this is the nearest. You asked for {miss}." for miss in missed]
         if not missed:
             warnings += [
@@ -198,14 +200,14 @@ class Chooser:
         return [
             f"{limit}: it has {limit.metric.format(measures[limit.metric.key])}"
             for limit in limits
-            if limit.excess(measures)
+            if limit.compute_excess(measures)
         ]
 
     def _describe_rule(self) -> str:
         metrics = self._description.metrics
         key = self._goal.minimize or self._goal.maximize
         if key:
-            aim = f"The {'lowest' if self._goal.minimize else 'highest'} {metrics[key].in_prose}"
+            aim = f"The {'lowest' if self._goal.minimize else 'highest'} {metrics[key].prose_label}"
         else:
             aim = "The knee: the model whose worst measure is nearest to its best, each scaled to its range"
         limits = " with " + " and ".join(map(str, self.limits)) if self.limits else ""

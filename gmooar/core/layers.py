@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import Field
 from torch import Tensor, nn
 
-from gmooar.core.weights import frozen_modules, has_frozen_weight
+from gmooar.core.weights import find_frozen_modules, has_frozen_weight
 from gmooar.errors import InputError
 from gmooar.schema.base import Spec
 from gmooar.schema.recipe import ModelRecipe
@@ -43,7 +43,7 @@ class Layer(Spec):
     in_weights: bool = False
 
 
-def name_layers(recipe: RecipeT, list_layers: Callable[[], Sequence[Layer]]) -> RecipeT:
+def expand_layer_range(recipe: RecipeT, list_layers: Callable[[], Sequence[Layer]]) -> RecipeT:
     """Replace a range of layers in a stored recipe with the list of those layers.
 
     Args:
@@ -66,7 +66,7 @@ def _is_conv1d(layer: nn.Module) -> bool:
     return type(layer).__name__ == "Conv1D" and hasattr(layer, "nf")
 
 
-def output_axis(layer: nn.Module) -> int:
+def get_output_axis(layer: nn.Module) -> int:
     """Return the axis of `layer`'s weight that indexes its output channels."""
     return 1 if isinstance(layer, _TRANSPOSED) or _is_conv1d(layer) else 0
 
@@ -81,13 +81,13 @@ def _has_per_channel_weight(layer: nn.Module) -> bool:
     return weight.ndim == 1 or isinstance(layer, WEIGHTED) or _is_conv1d(layer)
 
 
-def foldable(layer: nn.Module) -> bool:
+def is_foldable(layer: nn.Module) -> bool:
     """Return whether scaling `layer`'s weight scales its output channels, which an overridden `forward` may break."""
     has_standard_forward = any(type(layer).forward is kind.forward for kind in (*_WEIGHTED, *_FOLDABLE_NORMS))
     return (has_standard_forward or _is_conv1d(layer)) and _has_per_channel_weight(layer)
 
 
-def tied_layers(network: nn.Module) -> set[nn.Module]:
+def find_tied_layers(network: nn.Module) -> set[nn.Module]:
     """Find the layers of `network` that share a weight with another layer."""
     owners = Counter(weight for layer in network.modules() for weight in layer.parameters(recurse=False))
     return {layer for layer in network.modules() if any(owners[w] > 1 for w in layer.parameters(recurse=False))}
@@ -98,7 +98,7 @@ def _describe_output_layer(name: str, layer: nn.Module, output: Tensor) -> Layer
     inner = [part for part in layer.modules() if isinstance(part, (*_WEIGHTED, *_NORMS, nn.Embedding))]
     is_channels_last = isinstance(inner[-1], _CHANNELS_LAST) if inner else output.ndim < 4
     axis = -1 if is_channels_last else 1
-    # Stored models whose layers `name_layers` lists rely on exactly this test for a missing bias.
+    # Stored models whose layers `expand_layer_range` lists rely on exactly this test for a missing bias.
     is_standard = any(type(layer).forward is kind.forward for kind in (*WEIGHTED, *_FOLDABLE_NORMS))
     is_standard &= len(getattr(layer, "normalized_shape", [1])) == 1
     lacks_bias = is_standard and getattr(layer, "weight", None) is not None and getattr(layer, "bias", None) is None
@@ -108,7 +108,7 @@ def _describe_output_layer(name: str, layer: nn.Module, output: Tensor) -> Layer
 def _describe_weight_layer(name: str, layer: Any) -> Layer:
     """Describe a layer that is modulated through its weight and bias."""
     shifts = getattr(layer, "bias", None) is not None
-    return Layer(name=name, channels=layer.weight.shape[output_axis(layer)], shifts=shifts, in_weights=True)
+    return Layer(name=name, channels=layer.weight.shape[get_output_axis(layer)], shifts=shifts, in_weights=True)
 
 
 def _list_default_layers(network: nn.Module, in_weights: bool) -> list[str]:
@@ -117,9 +117,9 @@ def _list_default_layers(network: nn.Module, in_weights: bool) -> list[str]:
     if not in_weights:
         return names
     names += [name for name, layer in layers.items() if _is_conv1d(layer)]
-    frozen = frozen_modules(network)
+    frozen = find_frozen_modules(network)
     names = [name for name in names if layers[name] not in frozen and not has_frozen_weight(layers[name])]
-    tied = tied_layers(network)  # a change to these would not be saved with the weights
+    tied = find_tied_layers(network)  # a change to these would not be saved with the weights
     return [name for name in names if layers[name] not in tied] or names
 
 
@@ -170,8 +170,8 @@ def find_layers(
         raise InputError(
             "model", "it calls no linear, convolutional or normalising layer that trains: name some in `layers`"
         )
-    tied = tied_layers(network)
-    can_fold = foldable if names else _has_per_channel_weight
+    tied = find_tied_layers(network)
+    can_fold = is_foldable if names else _has_per_channel_weight
     found = []
     for name, (output, _) in outputs.items():
         if name in feeding_a_norm:

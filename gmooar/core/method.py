@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from gmooar.core.conditioner import Conditioner, build_conditioner
-from gmooar.core.optimizers import Accumulator, OwnParts, OwnSchedule, optimisers, own_optimiser
+from gmooar.core.optimizers import GradientAccumulator, OwnParts, OwnSchedule, build_optimizers, build_own_optimizer
 from gmooar.core.problem import BaseProblem
-from gmooar.core.weights import get_trainable_weights, laid_out_as
-from gmooar.pareto.simplex import fixed_vectors
+from gmooar.core.weights import get_trainable_weights, match_layout
+from gmooar.pareto.simplex import build_fixed_vectors
 from gmooar.schema.algorithms import Algorithm
 from gmooar.schema.recipe import Recipe
 from gmooar.schema.results import Rays
@@ -52,11 +52,11 @@ class Method(ABC):
         self.reference_point = reference_point
         self.device = reference_point.device
         self.network = self.build_network(problem, spec).to(self.device)
-        self.vectors = fixed_vectors(spec.solutions, problem.objectives).to(self.device)
+        self.vectors = build_fixed_vectors(spec.solutions, problem.objectives).to(self.device)
         self.weights = get_trainable_weights(self.network)
         self.learning_rate = spec.training.learning_rate
-        self.optimizer, self.muon = optimisers(self._recipe.optimiser, self.network, self.weights)
-        self._accumulator = Accumulator(spec.training.gradient_accumulation_steps or 1)
+        self.optimizer, self.muon = build_optimizers(self._recipe.optimiser, self.network, self.weights)
+        self._accumulator = GradientAccumulator(spec.training.gradient_accumulation_steps or 1)
         self._group_rates = [self.learning_rate] * len(self.optimizer.param_groups)
         self._own_schedule: OwnSchedule | None = None
 
@@ -126,7 +126,7 @@ class Method(ABC):
 
     def schedule(self, step: int) -> float:
         """Compute the factor by which the learning rates are multiplied at `step`."""
-        return self._recipe.schedule.at(step / self.steps) * self._get_rate_factor(step)
+        return self._recipe.schedule.compute_factor(step / self.steps) * self._get_rate_factor(step)
 
     def _get_rate_factor(self, step: int) -> float:
         """Return the method's own factor on the learning rates, which applies under any schedule."""
@@ -158,12 +158,12 @@ class Method(ABC):
         """
         parts = gradient.flatten().split([weight.numel() for weight in self.weights])
         for weight, part in zip(self.weights, parts, strict=True):
-            weight.grad = laid_out_as(weight, part.view(weight.shape))
+            weight.grad = match_layout(weight, part.view(weight.shape))
         self._update_weights(step)
 
     def _update_weights(self, step: int) -> None:
         self._accumulator.add(self.weights)
-        if not self._accumulator.at_last:
+        if not self._accumulator.is_last_batch:
             return
         max_grad_norm = self._recipe.optimiser.max_grad_norm
         if max_grad_norm:
@@ -171,7 +171,7 @@ class Method(ABC):
         if self._own_schedule is None:
             rates, factor = self._group_rates, self.schedule(step)
         else:
-            rates, factor = self._own_schedule.rates(step), self._get_rate_factor(step)
+            rates, factor = self._own_schedule.advance_to(step), self._get_rate_factor(step)
         for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
             group["lr"] = rate * factor
         self.optimizer.step()
@@ -225,7 +225,7 @@ class Method(ABC):
         if own == OwnParts():
             return
         if own.optimiser is not None:
-            self.optimizer, self.muon = own_optimiser(own.optimiser, self.weights), None
+            self.optimizer, self.muon = build_own_optimizer(own.optimiser, self.weights), None
         groups = self.optimizer.param_groups
         self._group_rates = [self.learning_rate * group["lr"] / groups[0]["lr"] for group in groups]
         for group, rate in zip(groups, self._group_rates, strict=True):

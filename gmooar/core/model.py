@@ -18,7 +18,7 @@ from gmooar.io.table_data import TableData
 from gmooar.registry import OWN_KIND
 from gmooar.runtime.caching import shared_property
 from gmooar.schema.goal import Goal, GoalLike, Selection
-from gmooar.schema.preference import normalised
+from gmooar.schema.preference import normalize_preference
 from gmooar.schema.results import Front, Point, Snapshot, Split, Summary
 from gmooar.schema.run import RunSpec
 from gmooar.storage.manifest import MANIFEST_FILE, Manifest
@@ -295,7 +295,7 @@ class Model:
     # What the kinds share.
 
     def _normalize(self, preference: Sequence[float]) -> list[float]:
-        return normalised(preference, self.summary.description.objective_names)
+        return normalize_preference(preference, self.summary.description.objective_names)
 
     def _make_vector(self, preference: Sequence[float]) -> Tensor:
         return self.conditioned.vectors([self._normalize(preference)])[0]

@@ -10,14 +10,14 @@ from safetensors import SafetensorError
 
 from gmooar.core.capabilities import finalize_problem, list_layers
 from gmooar.core.conditioned_model import ConditionedModel
-from gmooar.core.layers import name_layers
-from gmooar.core.plugins import new_network
-from gmooar.core.problem import Source, problem_class
+from gmooar.core.layers import expand_layer_range
+from gmooar.core.plugins import build_conditioned_network
+from gmooar.core.problem import Source, import_problem_class
 from gmooar.core.user_problem import OwnProblem
 from gmooar.core.weights import weights_lock
-from gmooar.errors import InputError, explain
-from gmooar.runtime.devices import CPU, seeded
-from gmooar.runtime.tensor_files import storable
+from gmooar.errors import InputError, format_error
+from gmooar.runtime.devices import CPU, fork_seeded_rng
+from gmooar.runtime.tensor_files import serialize_tensors
 from gmooar.schema.base import ProblemSpec
 from gmooar.schema.recipe import ModelRecipe
 from gmooar.schema.results import Snapshot, Summary
@@ -65,13 +65,13 @@ def to_files(contents: Contents, include_data: bool) -> dict[str, bytes]:
         state = conditioned.network.state_dict()
     if conditioned.recipe.precision is not None:  # it was trained in float32
         state = {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in state.items()}
-    files = {_WEIGHTS_FILE: storable(state), **conditioned.problem.to_files(include_data)}
+    files = {_WEIGHTS_FILE: serialize_tensors(state), **conditioned.problem.to_files(include_data)}
     if contents.snapshots:
         files[SNAPSHOTS_FILE] = SNAPSHOTS.dump_json(contents.snapshots)
     files.update(contents.extra_files)
     manifest = Manifest(
         spec=contents.spec,
-        recipe=conditioned.recipe.stored(),
+        recipe=conditioned.recipe.to_json(),
         summary=contents.summary,
         files=list(files),
         data_paths=contents.data_paths,
@@ -103,7 +103,9 @@ def explain_damage() -> Iterator[None]:
     except InputError:
         raise
     except _SIGNS_OF_DAMAGE as error:
-        raise InputError("model", f"its folder does not hold a whole saved model ({explain(error)[:300]})") from error
+        raise InputError(
+            "model", f"its folder does not hold a whole saved model ({format_error(error)[:300]})"
+        ) from error
 
 
 def _read_network(manifest: Manifest, files: Mapping[str, bytes], own: OwnProblem | None) -> ConditionedModel | None:
@@ -111,11 +113,11 @@ def _read_network(manifest: Manifest, files: Mapping[str, bytes], own: OwnProble
     spec = manifest.spec
     if spec.method.cannot_predict or (own is None and spec.problem.cannot_predict):
         return None
-    source: Source = own or problem_class(spec.problem).from_files(spec.problem, files)
+    source: Source = own or import_problem_class(spec.problem).from_files(spec.problem, files)
     if isinstance(source, OwnProblem):
         _require_same_problem(source, spec.problem)
     # The run's seed reproduces any random tensors that a network creates and does not save.
-    with weights_lock, seeded(spec.seed, CPU):
+    with weights_lock, fork_seeded_rng(spec.seed, CPU):
         return _build_network(manifest, source, files[_WEIGHTS_FILE])
 
 
@@ -134,13 +136,13 @@ def _build_network(manifest: Manifest, source: Source, weights: bytes) -> Condit
     spec = manifest.spec
     recipe = ModelRecipe.model_validate(manifest.recipe)
     problem = source.configure(recipe.problem)
-    recipe = name_layers(recipe, partial(list_layers, problem))
+    recipe = expand_layer_range(recipe, partial(list_layers, problem))
     # A server checks the pretrained models that the summary names, and would load those that the problem names.
     fields, summary = problem.get_summary_fields(), manifest.summary
     if (fields.get("encoders", {}), fields.get("base_model")) != (summary.encoders, summary.base_model):
         raise ValueError("its files name different encoders, or base models")
     try:
-        network = new_network(problem, spec.resolved(recipe))
+        network = build_conditioned_network(problem, spec.with_recipe(recipe))
         network.load_state_dict(safetensors.torch.load(weights))
     except (RuntimeError, AttributeError) as error:
         raise InputError("problem", f"its network is not the one that was fitted: {str(error)[:300]}") from None

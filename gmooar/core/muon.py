@@ -10,10 +10,10 @@ _QUINTIC = (3.4445, -4.775, 2.0315)
 _ITERATIONS = 5
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
+def orthogonalize(matrix: Tensor) -> Tensor:
     """Return `matrix` with its singular values brought near 1, by the Newton-Schulz iteration."""
     if len(matrix) > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
+        return orthogonalize(matrix.T).T
     linear, cubic, quintic = _QUINTIC
     matrix = matrix / (matrix.norm() + 1e-12)
     for _ in range(_ITERATIONS):
@@ -47,4 +47,4 @@ class Muon(torch.optim.Optimizer):
                 momentum.lerp_(weight.grad, 1 - group["momentum"])
                 nesterov = weight.grad.lerp(momentum, group["momentum"])
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.sub_(orthogonalised(nesterov.flatten(1)).reshape(weight.shape), alpha=group["lr"])
+                weight.sub_(orthogonalize(nesterov.flatten(1)).reshape(weight.shape), alpha=group["lr"])

@@ -42,7 +42,7 @@ class SourceLine(NamedTuple):
         return linecache.getline(self.file, self.number).strip()
 
 
-class Captured(NamedTuple):
+class CapturedGraph(NamedTuple):
     """An ONNX graph that has passed its checks.
 
     Attributes:
@@ -129,7 +129,7 @@ class Capture:
                     return difference
         return None
 
-    def first_to_pass(self, shapes_may_be_fixed: bool, tracing_first: bool = False) -> Captured:
+    def export_verified_graph(self, shapes_may_be_fixed: bool, tracing_first: bool = False) -> CapturedGraph:
         """Try torch's exporters in turn, and return the first graph that passes the checks.
 
         Args:
@@ -158,7 +158,7 @@ class Capture:
                     for node in graph.graph.node:
                         del node.metadata_props[:]  # they hold stack traces, with the paths of this machine's files
                     frozen = [each for each in caught if each.category.__name__ == "TracerWarning"]
-                    return Captured(graph, flexible, {SourceLine(each.filename, each.lineno) for each in frozen})
+                    return CapturedGraph(graph, flexible, {SourceLine(each.filename, each.lineno) for each in frozen})
                 faults.append(f"in ONNX Runtime {fault}")
             except Exception as error:  # the exporters and the runtime have no class of error in common
                 cause = error.__cause__ or error

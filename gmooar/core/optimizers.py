@@ -12,12 +12,12 @@ from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from gmooar.core.conditioner import Conditioner
 from gmooar.core.muon import Muon
-from gmooar.core.weights import parameter_groups
+from gmooar.core.weights import build_parameter_groups
 from gmooar.errors import InputError
 from gmooar.schema.recipe import Optimiser
 
-NewOptimiser = Callable[[list[nn.Parameter]], Optimizer]
-NewScheduler = Callable[[Optimizer], LRScheduler]
+OptimizerFactory = Callable[[list[nn.Parameter]], Optimizer]
+SchedulerFactory = Callable[[Optimizer], LRScheduler]
 
 
 class OwnParts(NamedTuple):
@@ -28,11 +28,13 @@ class OwnParts(NamedTuple):
         scheduler: Builds a learning rate scheduler from the optimizer.
     """
 
-    optimiser: NewOptimiser | None = None
-    scheduler: NewScheduler | None = None
+    optimiser: OptimizerFactory | None = None
+    scheduler: SchedulerFactory | None = None
 
 
-def optimisers(settings: Optimiser, network: Conditioner, weights: list[nn.Parameter]) -> tuple[Optimizer, Muon | None]:
+def build_optimizers(
+    settings: Optimiser, network: Conditioner, weights: list[nn.Parameter]
+) -> tuple[Optimizer, Muon | None]:
     """Build the optimizers that a recipe asks for. The method sets their learning rates in each step.
 
     Args:
@@ -45,17 +47,17 @@ def optimisers(settings: Optimiser, network: Conditioner, weights: list[nn.Param
     """
     if settings.kind == "adam" and not settings.weight_decay:
         return torch.optim.Adam(weights, betas=settings.betas, fused=True), None
-    hidden = dict.fromkeys(network.hidden_matrices() if settings.muon_rate else [])
+    hidden = dict.fromkeys(network.list_hidden_matrices() if settings.muon_rate else [])
     muon = Muon(list(hidden), settings.weight_decay, settings.muon_momentum) if hidden else None
     other_weights = [weight for weight in weights if weight not in hidden]
-    groups = parameter_groups(other_weights, network.decaying(), settings.weight_decay)
+    groups = build_parameter_groups(other_weights, network.list_decaying_weights(), settings.weight_decay)
     if settings.kind == "sgd":
         return torch.optim.SGD(groups, momentum=settings.betas[0]), muon
     optimizer_class = torch.optim.Adam if settings.kind == "adam" else torch.optim.AdamW
     return optimizer_class(groups, betas=settings.betas, fused=True), muon
 
 
-def own_optimiser(make: NewOptimiser, weights: list[nn.Parameter]) -> Optimizer:
+def build_own_optimizer(make: OptimizerFactory, weights: list[nn.Parameter]) -> Optimizer:
     """Build a caller's own optimizer.
 
     Args:
@@ -78,10 +80,10 @@ def own_optimiser(make: NewOptimiser, weights: list[nn.Parameter]) -> Optimizer:
     return optimiser
 
 
-def own_learning_rate(make: NewOptimiser) -> float:
+def read_own_learning_rate(make: OptimizerFactory) -> float:
     """Return the learning rate of the optimizer that `make` builds, by building one on dummy weights."""
     dummies = [nn.Parameter(torch.zeros(2, 2)), nn.Parameter(torch.zeros(2))]
-    return float(own_optimiser(make, dummies).param_groups[0]["lr"])
+    return float(build_own_optimizer(make, dummies).param_groups[0]["lr"])
 
 
 class OwnSchedule:
@@ -97,7 +99,7 @@ class OwnSchedule:
         InputError: If `make` does not return a scheduler of that optimizer, or returns a `ReduceLROnPlateau`.
     """
 
-    def __init__(self, make: NewScheduler, optimiser: Optimizer) -> None:
+    def __init__(self, make: SchedulerFactory, optimiser: Optimizer) -> None:
         scheduler: Any = make(optimiser) if callable(make) else None
         if getattr(scheduler, "optimizer", None) is not optimiser:
             example = "`lambda optimizer: StepLR(optimizer, 100)`"
@@ -109,7 +111,7 @@ class OwnSchedule:
         self._scheduler, self._step = scheduler, 0
         self._rates = [group["lr"] for group in optimiser.param_groups]
 
-    def rates(self, step: int) -> list[float]:
+    def advance_to(self, step: int) -> list[float]:
         """Advance the scheduler to `step`, and return each parameter group's learning rate."""
         groups = self._scheduler.optimizer.param_groups
         for group, rate in zip(groups, self._rates, strict=True):
@@ -122,7 +124,7 @@ class OwnSchedule:
         return self._rates
 
 
-class Accumulator:
+class GradientAccumulator:
     """Gradient accumulation. The sums are kept apart from `grad`, which a caller's loss may write to or clear.
 
     Args:
@@ -137,12 +139,12 @@ class Accumulator:
         self._sums: dict[nn.Parameter, Tensor] = {}
 
     @property
-    def at_first(self) -> bool:
+    def is_first_batch(self) -> bool:
         """Whether this batch begins a step."""
         return self.batch == 0
 
     @property
-    def at_last(self) -> bool:
+    def is_last_batch(self) -> bool:
         """Whether this batch ends a step."""
         return self.batch == self.batches - 1
 
@@ -159,4 +161,4 @@ class Accumulator:
                 earlier = self._sums.get(weight)
                 # A copy, since under CUDA graphs the next batch's pass reuses the gradient's memory.
                 self._sums[weight] = weight.grad.clone() if earlier is None else earlier.add_(weight.grad)
-            weight.grad = self._sums.pop(weight) / self.batches if self.at_last and weight in self._sums else None
+            weight.grad = self._sums.pop(weight) / self.batches if self.is_last_batch and weight in self._sums else None

@@ -14,7 +14,7 @@ from gmooar.schema.recipe import Recipe
 from gmooar.schema.run import ResolvedSpec
 
 
-def new_method(problem: BaseProblem, spec: ResolvedSpec, steps: int, reference_point: Tensor) -> Method:
+def build_method(problem: BaseProblem, spec: ResolvedSpec, steps: int, reference_point: Tensor) -> Method:
     """Build the method that trains a run: the algorithm that its recipe names, or else the spec's method.
 
     Args:
@@ -29,7 +29,7 @@ def new_method(problem: BaseProblem, spec: ResolvedSpec, steps: int, reference_p
     return method_class(problem if spec.method.is_built_in else _add_film(problem, spec), spec, steps, reference_point)
 
 
-def new_network(problem: BaseProblem, spec: ResolvedSpec) -> Conditioner:
+def build_conditioned_network(problem: BaseProblem, spec: ResolvedSpec) -> Conditioner:
     """Build a run's untrained network: the recipe's conditioner, or what a plug-in's method builds.
 
     Args:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 import torch
 from torch import Tensor, nn
 
-from gmooar.runtime.processes import ALONE, Processes
+from gmooar.runtime.processes import SINGLE_PROCESS, Processes
 from gmooar.schema.base import ProblemSpec, Spec
 from gmooar.schema.description import Description
 from gmooar.schema.results import Front, Split
@@ -64,7 +64,7 @@ class BaseProblem(ABC):
     Settings: ClassVar[type[Spec]] = Spec
     settings: Any
     description: Description
-    processes: Processes = ALONE
+    processes: Processes = SINGLE_PROCESS
 
     @property
     def objectives(self) -> int:
@@ -184,6 +184,6 @@ class BaseProblem(ABC):
         return {}
 
 
-def problem_class(spec: ProblemSpec) -> type[BaseProblem]:
+def import_problem_class(spec: ProblemSpec) -> type[BaseProblem]:
     """Import the class that a problem's `spec` names as its implementation."""
     return pkgutil.resolve_name(spec.implementation)

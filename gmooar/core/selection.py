@@ -5,10 +5,10 @@ from typing import ClassVar
 
 import torch
 
-from gmooar.core.conditioned_model import ConditionedModel, marked
+from gmooar.core.conditioned_model import ConditionedModel, mark_dominated
 from gmooar.core.goals import Chooser
 from gmooar.errors import InputError, MissingDataError
-from gmooar.pareto.simplex import on_simplex, random_vectors
+from gmooar.pareto.simplex import draw_random_vectors, to_preferences
 from gmooar.schema.goal import Goal, Selection
 from gmooar.schema.preference import format_preference
 from gmooar.schema.results import Point, Split, Summary
@@ -32,7 +32,7 @@ class Selector:
         has_data: Whether the rows to score new preferences on are available.
     """
 
-    _advice_after_a_miss: ClassVar[str] = ""
+    _hint_after_a_miss: ClassVar[str] = ""
     """Text to append to the warning about a limit that is met on validation and missed on test."""
 
     def __init__(
@@ -61,7 +61,7 @@ class Selector:
             return min(known, key=lambda point: math.dist(point.preference, preference))
         stored = [point for point in known if point.preference == preference]
         if stored and not rows:
-            return marked(stored, front)[0]
+            return mark_dominated(stored, front)[0]
         if not self._has_data:
             raise MissingDataError("scoring a preference that is not on the stored curve")
         if rows or self._conditioned.recipe.cheap_to_score:
@@ -80,7 +80,7 @@ class Selector:
         chooser = Chooser(goal, self._summary.description, self._get_candidates())
         if goal.confidence and chooser.limits:
             return self._select_with_confidence(goal, chooser)
-        return self._search(chooser, self._advice_after_a_miss)
+        return self._search(chooser, self._hint_after_a_miss)
 
     def selection_at(self, preference: list[float], by_goal: Selection | None) -> Selection:
         """Return a preference's solution as a selection.
@@ -136,7 +136,7 @@ class Selector:
 
     def _search(self, chooser: Chooser, after_a_miss: str) -> Selection:
         """Take the best stored point and, where the curve is sparse and scoring is cheap, search around it."""
-        chosen, conditioned = chooser.best(self._get_candidates()), self._conditioned
+        chosen, conditioned = chooser.choose_best(self._get_candidates()), self._conditioned
         is_sparse = len(chosen.preference) > 2 or not self._summary.rows
         if conditioned is None or not (conditioned.recipe.cheap_to_score and self._continuous and is_sparse):
             return self._make_selection(chooser, after_a_miss, chosen)
@@ -150,15 +150,15 @@ class Selector:
         """Improve a point by random search, in ever smaller neighbourhoods of the best preference so far."""
         generator = torch.Generator().manual_seed(0)
         for radius in _SEARCH_RADII:
-            targets = random_vectors(_CANDIDATES_PER_RADIUS, len(chosen.preference), generator, sharpness=2)
-            nearby = on_simplex(torch.tensor(chosen.preference).lerp(targets, radius))
-            chosen = chooser.best([chosen, *conditioned.points(nearby, "validation", self._summary.curve)])
+            targets = draw_random_vectors(_CANDIDATES_PER_RADIUS, len(chosen.preference), generator, sharpness=2)
+            nearby = to_preferences(torch.tensor(chosen.preference).lerp(targets, radius))
+            chosen = chooser.choose_best([chosen, *conditioned.points(nearby, "validation", self._summary.curve)])
         return chosen
 
     def _make_selection(self, chooser: Chooser, after_a_miss: str, chosen: Point) -> Selection:
         point = self.evaluate(chosen.preference)
         on_test = None if self._summary.test is None else self._evaluate_on_test
-        selection = chooser.selection(point, on_test, after_a_miss)
+        selection = chooser.make_selection(point, on_test, after_a_miss)
         selection.warnings += self._find_warnings(point)
         return selection
 

@@ -37,7 +37,7 @@ class Batch(NamedTuple):
         return Batch(self.inputs[rows], self.targets[rows])
 
 
-def shuffled_rows(rows: int, batch_size: int, seed: int, start: int, device: torch.device) -> Iterator[Tensor]:
+def iterate_shuffled_rows(rows: int, batch_size: int, seed: int, start: int, device: torch.device) -> Iterator[Tensor]:
     """Yield the row indices of each batch without end, in a new random order for each epoch.
 
     Args:
@@ -65,7 +65,7 @@ class TensorProblem(BaseProblem, Distributable):
     def held_out(self, split: Split) -> Batch:
         """Return the rows of `split` in a fixed random order, so that the first rows are a sample."""
 
-    def loaded(self, inputs: Tensor) -> Iterable[Tensor]:
+    def load_inputs(self, inputs: Tensor) -> Iterable[Tensor]:
         """Return held-out `inputs` as the network takes them, in several pieces if they come from disk."""
         return [inputs]
 
@@ -109,7 +109,7 @@ class TensorProblem(BaseProblem, Distributable):
 
     def compute_losses(self, network: "Conditioner", vectors: Tensor, batch: Batch) -> Tensor:
         """Compute the losses on all processes' outputs together, since a gap between groups is no mean over rows."""
-        with self.processes.own_noise():
+        with self.processes.fork_rng_per_rank():
             outputs = self.processes.by_rows(len(batch.inputs), lambda own: network(batch.inputs[own], vectors), 1)
         return self.losses(outputs, batch.targets)
 
@@ -119,9 +119,9 @@ class TensorProblem(BaseProblem, Distributable):
 
     def evaluate(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         """Score solutions on a held-out split, or on its first `rows` rows."""
-        return self.scores_on(network, vectors, self.held_out(split).take(slice(rows)))
+        return self.score_rows(network, vectors, self.held_out(split).take(slice(rows)))
 
-    def scores_on(
+    def score_rows(
         self,
         network: "Conditioner",
         vectors: Tensor,
@@ -140,7 +140,7 @@ class TensorProblem(BaseProblem, Distributable):
         compute_scores = scores or self.scores
 
         def score_group(group: Tensor) -> Scores:
-            outputs = torch.cat([self.outputs(network, group, piece) for piece in self.loaded(inputs)], dim=1)
+            outputs = torch.cat([self.outputs(network, group, piece) for piece in self.load_inputs(inputs)], dim=1)
             return compute_scores(outputs, targets.to(vectors.device))
 
         group_size = max(_MAX_OUTPUTS_HELD // len(inputs), 1)

@@ -21,7 +21,7 @@ random numbers, torch's gradient checkpointing while that is replaced, and the m
 """
 
 
-def names_of(network: nn.Module) -> dict[nn.Parameter, list[str]]:
+def get_weight_names(network: nn.Module) -> dict[nn.Parameter, list[str]]:
     """Map each parameter of `network` to its names. A tied weight has several."""
     names: dict[nn.Parameter, list[str]] = defaultdict(list)
     for name, weight in network.named_parameters(remove_duplicate=False):
@@ -29,7 +29,7 @@ def names_of(network: nn.Module) -> dict[nn.Parameter, list[str]]:
     return names
 
 
-def owner_of(network: nn.Module, weight: str) -> tuple[nn.Module, str]:
+def find_owner(network: nn.Module, weight: str) -> tuple[nn.Module, str]:
     """Return the layer of `network` that holds the parameter named `weight`, and the parameter's name in that layer."""
     *path, attribute = weight.split(".")
     layer: Any = network
@@ -39,14 +39,14 @@ def owner_of(network: nn.Module, weight: str) -> tuple[nn.Module, str]:
 
 
 @contextmanager
-def swapped(network: nn.Module, weights: Mapping[str, Tensor]) -> Iterator[None]:
+def swap_weights(network: nn.Module, weights: Mapping[str, Tensor]) -> Iterator[None]:
     """Replace some parameters for the length of a context, for `forward` and `parameters()` alike.
 
     Args:
         network: The network to change in place.
         weights: The tensors to use, by the names of the parameters that they replace.
     """
-    owners = [owner_of(network, name) for name in weights]
+    owners = [find_owner(network, name) for name in weights]
     places: list[tuple[dict[str, Any], str]] = [(layer._parameters, key) for layer, key in owners]
     originals = [parameters.get(key) for parameters, key in places]
     try:
@@ -61,7 +61,7 @@ def swapped(network: nn.Module, weights: Mapping[str, Tensor]) -> Iterator[None]
                 parameters[key] = original
 
 
-def copied(modules: T) -> T:
+def copy_modules(modules: T) -> T:
     """Return a deep copy of `modules`, which is one module or a list of them.
 
     Weight norm and pruning leave non-leaf tensors as attributes. `deepcopy` refuses those, so they are copied detached.
@@ -73,7 +73,7 @@ def copied(modules: T) -> T:
         return copy.deepcopy(modules, {id(tensor): tensor.detach().clone() for tensor in computed})
 
 
-def laid_out_as(weight: Tensor, values: Tensor) -> Tensor:
+def match_layout(weight: Tensor, values: Tensor) -> Tensor:
     """Return `values` in the memory layout of `weight`, copied only if the strides differ.
 
     A fused optimizer walks its tensors in memory order, and does not check that the orders agree.
@@ -91,15 +91,15 @@ def has_frozen_weight(layer: nn.Module) -> bool:
     return not all(weight.requires_grad for weight in layer.parameters())
 
 
-def frozen_modules(network: nn.Module) -> set[nn.Module]:
+def find_frozen_modules(network: nn.Module) -> set[nn.Module]:
     """Find the modules of `network` whose parameters are all frozen, and the layers inside them that have none."""
     weights = list(network.parameters())
     if weights and not any(weight.requires_grad for weight in weights):
         return set(network.modules())
-    return {module for child in network.children() for module in frozen_modules(child)}
+    return {module for child in network.children() for module in find_frozen_modules(child)}
 
 
-def steerable(network: nn.Module, within: Iterable[str] | None = None) -> list[str]:
+def find_target_weights(network: nn.Module, within: Iterable[str] | None = None) -> list[str]:
     """Find the names of the weights that a preference may change, which by default are those that train.
 
     Args:
@@ -123,13 +123,13 @@ def steerable(network: nn.Module, within: Iterable[str] | None = None) -> list[s
 
     return [
         names[0]
-        for weight, names in names_of(network).items()
+        for weight, names in get_weight_names(network).items()
         if weight.is_floating_point() and weight.numel() and any(may_change(weight, name) for name in names)
     ]
 
 
 @torch.no_grad()
-def self_updated(network: nn.Module, run: Callable[[], object]) -> set[str]:
+def find_self_updating_weights(network: nn.Module, run: Callable[[], object]) -> set[str]:
     """Find the names of the weights that a training pass writes to, as a codebook's moving average does.
 
     Such a write would be lost if it went to a temporary replacement of the weight.
@@ -147,23 +147,23 @@ def self_updated(network: nn.Module, run: Callable[[], object]) -> set[str]:
     return {name for name, weight in network.named_parameters() if not weight.equal(before.get(name, weight))}
 
 
-def without_nested_tensors(network: nn.Module) -> None:
+def disable_nested_tensors(network: nn.Module) -> None:
     """Turn off nested tensors in the transformer encoders of `network`, since hooks cannot work on them."""
     for layer in network.modules():
         if isinstance(layer, nn.TransformerEncoder):
             layer.use_nested_tensor = False
 
 
-def frozen_norms(network: nn.Module) -> list[nn.Module]:
+def find_frozen_norms(network: nn.Module) -> list[nn.Module]:
     """Find the batch and instance norms of `network` whose running statistics must stay as they are."""
-    frozen = frozen_modules(network)
+    frozen = find_frozen_modules(network)
     norms = (layer for layer in network.modules() if isinstance(layer, _NormBase))
     return [norm for norm in norms if norm in frozen or (norm.affine and not norm.weight.requires_grad)]
 
 
-def live_batch_norms(network: nn.Module) -> list[nn.Module]:
+def find_unfrozen_batch_norms(network: nn.Module) -> list[nn.Module]:
     """Find the batch norms of `network` that are not frozen."""
-    frozen = set(frozen_norms(network))
+    frozen = set(find_frozen_norms(network))
     return [layer for layer in network.modules() if isinstance(layer, _BatchNorm) and layer not in frozen]
 
 
@@ -172,12 +172,12 @@ def get_trainable_weights(network: nn.Module) -> list[nn.Parameter]:
     return [weight for weight in network.parameters() if weight.requires_grad]
 
 
-def matrices(network: nn.Module) -> list[nn.Parameter]:
+def get_trainable_matrices(network: nn.Module) -> list[nn.Parameter]:
     """Return the trainable parameters of `network` that have two or more axes."""
     return [weight for weight in network.parameters() if weight.requires_grad and weight.ndim > 1]
 
 
-def parameter_groups(
+def build_parameter_groups(
     weights: Iterable[nn.Parameter], decaying: Iterable[nn.Parameter], weight_decay: float
 ) -> list[dict[str, Any]]:
     """Split weights into an optimizer's two parameter groups: one without weight decay, and then one with it.

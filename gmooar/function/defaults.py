@@ -5,14 +5,14 @@ from functools import partial
 
 from gmooar.function.settings import ExpertsConditionerSettings, FunctionSettings, Ranking
 from gmooar.function.strategy_settings import AnnealedRanges, ExpertsSettings, VolumeReseeding
-from gmooar.methods.defaults import RUNNING_RANGES, VECTORS, reseed_by_crowding, scale_per_objective
+from gmooar.methods.defaults import RUNNING_RANGES, VECTORS, choose_reseeding, scale_per_objective
 from gmooar.methods.spec import GmooarHvSpec
+from gmooar.presets import FILM, choose_preset_defaults
 from gmooar.schema.base import Training
 from gmooar.schema.defaults import DataFacts, Defaults, ObjectiveFacts, with_changes
 from gmooar.schema.mlp import MlpShape
 from gmooar.schema.run import RunSpec
 from gmooar.schema.strategies import CrowdingReseeding, JointSettings, Tchebycheff
-from gmooar.training.presets import FILM, choose_preset_defaults
 
 _TRAINING = Training(steps=2000, learning_rate=0.015, vector_learning_rate=0.01)
 _PAPER_TRAINING = Training(steps=5000, learning_rate=0.01, vector_learning_rate=0.005)
@@ -90,5 +90,5 @@ def _choose_joint_strategy(facts: ObjectiveFacts) -> JointSettings:
         learned_every=1,
         scalarizer=_TCHEBYCHEFF,
         ranges=RUNNING_RANGES,
-        reseeding=reseed_by_crowding(candidates=192),
+        reseeding=choose_reseeding(candidates=192),
     )

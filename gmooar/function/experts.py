@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gmooar.conditioners.film import Film, FilmConfig
-from gmooar.core.conditioner import ConditionerConfig, NewNetwork
+from gmooar.core.conditioner import ConditionerConfig, NetworkFactory
 from gmooar.core.layers import Layer
 from gmooar.function.latin_hypercube import sample_latin_hypercube_logits
 from gmooar.function.settings import ExpertsConditionerSettings
@@ -63,7 +63,7 @@ class Experts(Film):
 
     Config = ExpertsConfig
 
-    def __init__(self, network: NewNetwork, config: ExpertsConfig) -> None:
+    def __init__(self, network: NetworkFactory, config: ExpertsConfig) -> None:
         with torch.random.fork_rng([]):
             outputs = [layer for layer in network().modules() if isinstance(layer, nn.Linear)][-1].out_features
         starts = sample_latin_hypercube_logits(config.count, outputs, seed=int(torch.randint(2**31, ())))

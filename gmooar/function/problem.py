@@ -129,7 +129,7 @@ class FunctionProblem(OwnProblem, ChoosesDevice):
                 raise InputError(("objectives", name), "it is not finite everywhere within the bounds")
             if not (column.requires_grad and torch.autograd.grad(column.sum(), variables, retain_graph=True)[0].any()):
                 raise InputError(("objectives", name), "it has no gradient: compute it by torch's operations")
-        self._worst = self._minimised(values.detach()).amax(dim=0)
+        self._worst = self._negate_maximized(values.detach()).amax(dim=0)
         values = values.detach().float()
         first, third = values.quantile(torch.tensor([0.25, 0.75]), dim=0)
         return torch.where(third > first, third - first, values.std(dim=0)).clamp(min=1e-20).tolist()
@@ -163,7 +163,7 @@ class FunctionProblem(OwnProblem, ChoosesDevice):
             designs, violations = self._constraints.step_toward_feasible(designs)
         lower, upper = self._bounds.to(logits)
         variables = lower.lerp(upper, designs)
-        losses = self._minimised(self._function(variables).to(vectors.dtype))
+        losses = self._negate_maximized(self._function(variables).to(vectors.dtype))
         if violations is not None:
             # An objective need not be defined outside the feasible set.
             losses = torch.where(losses.isfinite(), losses, self._worst.to(losses))
@@ -188,8 +188,8 @@ class FunctionProblem(OwnProblem, ChoosesDevice):
     def evaluate(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         """Score each vector's best feasible design. `split` and `rows` are ignored."""
         _, losses = self._compute_solutions(network, vectors, feasible=True)
-        values = self._minimised(losses)  # negating again restores the user's signs
-        return self._scores(values.double(), {})
+        values = self._negate_maximized(losses)  # negating again restores the user's signs
+        return self._make_scores(values.double(), {})
 
     @torch.no_grad()
     def predict(self, network: "Conditioner", vector: Tensor, inputs: Any) -> list[Prediction]:

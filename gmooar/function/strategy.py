@@ -77,7 +77,7 @@ class ExpertsStrategy(StepStrategy):
             return self.normalizer(self.problem.compute_losses(self.network, vectors, batch))
 
         reseeding = self.settings.reseeding
-        if self.references.are_free(step) and reseeding.is_due(step, self.steps):
+        if self.references.can_move(step) and reseeding.is_due(step, self.steps):
             if isinstance(reseeding, VolumeReseeding):
                 self._reseed_by_volume(reseeding, compute_points)
             else:

@@ -16,7 +16,7 @@ from gmooar.schema.mlp import MlpShape
 from gmooar.schema.results import Prediction, Split
 
 
-def running_products(factors: Tensor) -> Tensor:
+def compute_cumulative_products(factors: Tensor) -> Tensor:
     """Return the cumulative products along each row of `factors`, shape (rows, factors).
 
     The backward pass of `cumprod` looks for zeros, which makes a GPU wait. So off the CPU this is a parallel scan, in
@@ -36,7 +36,9 @@ def _compute_front_shape(factors: Tensor, complements: Tensor) -> Tensor:
     `f_1 = prod(factors)`. Each later objective swaps one factor for its complement, and drops the factors after it.
     """
     one = torch.ones_like(factors[:, :1])
-    return (running_products(torch.cat([one, factors], dim=1)) * torch.cat([complements, one], dim=1)).flip(1)
+    return (compute_cumulative_products(torch.cat([one, factors], dim=1)) * torch.cat([complements, one], dim=1)).flip(
+        1
+    )
 
 
 def _compute_radius(x: Tensor, objectives: int) -> Tensor:

@@ -22,7 +22,7 @@ LATER_PREFIX = "./"
 """The prefix of the second file's image paths, which could otherwise equal the first file's. No other path has it."""
 
 
-class Appended(NamedTuple):
+class AppendedTable(NamedTuple):
     """A table with a second file's rows at its end.
 
     Attributes:
@@ -36,7 +36,7 @@ class Appended(NamedTuple):
     warnings: list[str]
 
 
-def later_grid(file: TableFile, learned_from: Profile) -> tuple[Grid, ReadOptions]:
+def read_later_grid(file: TableFile, learned_from: Profile) -> tuple[Grid, ReadOptions]:
     """Read the cells of a file that is used together with a training table.
 
     Args:
@@ -53,9 +53,9 @@ def later_grid(file: TableFile, learned_from: Profile) -> tuple[Grid, ReadOption
     return read_grid(data, options, learned_from.options), options
 
 
-def appended(
+def append_file(
     table: Table, file: TableFile, needed: Collection[str], optional: Collection[str], loc: str | tuple[str, ...]
-) -> Appended:
+) -> AppendedTable:
     """Append a file's rows to a table, parsing each column as the table's was parsed.
 
     Args:
@@ -69,7 +69,7 @@ def appended(
         InputError: If the file cannot be read, lacks a needed column or has a cell of the wrong kind.
     """
     try:
-        grid, options = later_grid(file, table.profile)
+        grid, options = read_later_grid(file, table.profile)
         available = {name_key(name) for name in grid.frame.columns}
         wanted = set(needed) | {name for name in optional if name_key(name) in available}
         kinds = {name: column.kind for name, column in table.columns.items() if name in wanted}
@@ -84,7 +84,7 @@ def appended(
         else:
             columns[name] = _append_cells(cells, rows.get(name), len(rows))
     combined = Table(pd.DataFrame(columns), table.profile, images=_CombinedImages(table.images, grid.images or {}))
-    return Appended(combined, list(kinds), grid.warnings + warnings)
+    return AppendedTable(combined, list(kinds), grid.warnings + warnings)
 
 
 @dataclass

@@ -89,7 +89,7 @@ def as_categories(cells: pd.Series) -> pd.Series:
     return pd.Series(categories, index=cells.index)
 
 
-def spelt(cells: Iterable[object], kind: Kind) -> list[Cell]:
+def format_cells(cells: Iterable[object], kind: Kind) -> list[Cell]:
     """Convert a parsed column's cells to JSON values.
 
     Args:

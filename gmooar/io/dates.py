@@ -23,7 +23,7 @@ BOUNDS = (-719_162, 2_932_896 + 86_399 / 86_400)
 """The first and the last second of the years 1 to 9999."""
 
 
-def fits(texts: pd.Series) -> pd.Series:
+def match(texts: pd.Series) -> pd.Series:
     """Mark the `texts` that have the form of a date, with or without a time."""
     return texts.str.fullmatch(_DATE, case=False)
 
@@ -37,7 +37,7 @@ def _extract_leading_pairs(texts: pd.Series) -> pd.DataFrame:
     return texts[_ends_with_year(texts)].str.extract(_YEAR_LAST).astype(int)
 
 
-def orders_shown(texts: pd.Series) -> set[bool]:
+def detect_day_first(texts: pd.Series) -> set[bool]:
     """Find the order of day and month that `texts` such as 31/01/2024 show.
 
     Returns:
@@ -54,19 +54,19 @@ def orders_shown(texts: pd.Series) -> set[bool]:
     return shown
 
 
-def order_matters(texts: pd.Series) -> pd.Series:
+def select_ambiguous(texts: pd.Series) -> pd.Series:
     """Return the `texts` that mean another date when day and month are swapped."""
     pairs = _extract_leading_pairs(texts)
     return texts[pairs.index[pairs[0] != pairs[1]]]
 
 
-def days(moments: pd.Series) -> pd.Series:
+def to_days(moments: pd.Series) -> pd.Series:
     """Convert the timestamps in `moments` to days since 1970, in UTC."""
     in_utc = pd.to_datetime(moments, utc=True).dt.tz_localize(None).to_numpy().astype("datetime64[ms]")
     return pd.Series((in_utc - np.datetime64(0, "ms")) / np.timedelta64(1, "D"), index=moments.index)
 
 
-def years_of(values: np.ndarray) -> np.ndarray:
+def to_years(values: np.ndarray) -> np.ndarray:
     """Return the year of each of `values`, which are days since 1970."""
     return np.floor(values).astype("datetime64[D]").astype("datetime64[Y]").astype(int) + 1970
 
@@ -85,9 +85,9 @@ def parse(texts: pd.Series, day_first: bool) -> pd.Series:
     """
     # `dayfirst` would also turn 2024-01-02 into February, so it is given only the cells that it is meant for.
     year_last = _ends_with_year(texts)
-    is_date = fits(texts) | texts.str.fullmatch(r"[12]\d{7}")
+    is_date = match(texts) | texts.str.fullmatch(r"[12]\d{7}")
     parts = [
-        days(pd.to_datetime(texts[is_date & chosen], format="mixed", dayfirst=first, errors="coerce", utc=True))
+        to_days(pd.to_datetime(texts[is_date & chosen], format="mixed", dayfirst=first, errors="coerce", utc=True))
         for chosen, first in ((year_last, day_first), (~year_last, False))
     ]
     is_serial = texts.str.fullmatch(r"[3-6]\d{4}(\.\d+)?")

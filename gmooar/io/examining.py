@@ -14,7 +14,7 @@ from gmooar.io.datasets import Kind
 _SHARE_THAT_DECIDES = 0.9
 _TEXTS_PER_POOL = 100_000
 
-Decimal = Literal[".", ","]
+DecimalMark = Literal[".", ","]
 
 
 class _TextPool:
@@ -29,21 +29,21 @@ class _TextPool:
     """
 
     def __init__(self, parts: Sequence[pd.Series]) -> None:
-        self.texts = numbers.present_texts(pd.concat(parts, ignore_index=True))
+        self.texts = numbers.drop_missing(pd.concat(parts, ignore_index=True))
         starts = np.cumsum([0, *map(len, parts)])
         self.bounds = np.searchsorted(self.texts.index, starts)
         self.codes = self.texts.index.to_numpy() - np.repeat(starts[:-1], np.diff(self.bounds))
-        self._values: dict[Decimal, np.ndarray] = {}
+        self._values: dict[DecimalMark, np.ndarray] = {}
 
     @cached_property
     def _normalized(self) -> pd.Series:
-        return numbers.bare(self.texts)
+        return numbers.normalize(self.texts)
 
     @cached_property
-    def is_number(self) -> dict[Decimal, np.ndarray]:
+    def is_number(self) -> dict[DecimalMark, np.ndarray]:
         return {
-            ".": numbers.fits(self._normalized, ".").to_numpy(),
-            ",": numbers.fits(self._normalized, ",").to_numpy(),
+            ".": numbers.match(self._normalized, ".").to_numpy(),
+            ",": numbers.match(self._normalized, ",").to_numpy(),
         }
 
     @cached_property
@@ -56,19 +56,19 @@ class _TextPool:
 
     @cached_property
     def has_leading_zeros(self) -> np.ndarray:
-        return numbers.with_leading_zeros(self.texts).to_numpy()
+        return numbers.has_leading_zeros(self.texts).to_numpy()
 
     @cached_property
     def is_date(self) -> np.ndarray:
-        return dates.fits(self.texts).to_numpy()
+        return dates.match(self.texts).to_numpy()
 
-    def values(self, decimal: Decimal) -> np.ndarray:
+    def values(self, decimal: DecimalMark) -> np.ndarray:
         if decimal not in self._values:
             self._values[decimal] = numbers.parse(self._normalized, decimal).to_numpy()
         return self._values[decimal]
 
 
-class Source:
+class RawColumn:
     """One column's unparsed cells, and what they could be read as.
 
     Most methods need `examine` to have run. Their arrays have an entry for each distinct cell that is not missing.
@@ -97,9 +97,9 @@ class Source:
         return kind in ("number", "date") and kind != self.stored_kind
 
     @staticmethod
-    def examine(sources: Iterable["Source"]) -> None:
+    def examine(sources: Iterable["RawColumn"]) -> None:
         """Find the distinct cells of each of `sources`, and pool them so that the columns share each pass over them."""
-        groups: list[dict[Source, pd.Series]] = []
+        groups: list[dict[RawColumn, pd.Series]] = []
         size = _TEXTS_PER_POOL
         for source in sources:
             source._row_codes, distinct = pd.factorize(source.cells, use_na_sentinel=False)
@@ -120,11 +120,11 @@ class Source:
         """The distinct cells that are not missing, without outer spaces."""
         return self._pool.texts.iloc[self._span]
 
-    def match_numbers(self, decimal: Decimal) -> np.ndarray:
+    def match_numbers(self, decimal: DecimalMark) -> np.ndarray:
         """Mark the distinct cells that are numbers when `decimal` is the decimal mark."""
         return self._pool.is_number[decimal][self._span]
 
-    def parse_numbers(self, decimal: Decimal) -> np.ndarray:
+    def parse_numbers(self, decimal: DecimalMark) -> np.ndarray:
         """Parse the distinct cells with the decimal mark `decimal`, giving NaN for those that are not numbers."""
         return self._pool.values(decimal)[self._span]
 
@@ -175,8 +175,8 @@ class Source:
             return "number"
         return "date" if self._covers_most_rows(self._pool.is_date[self._span]) else None
 
-    def detect_decimal_marks(self) -> set[Decimal]:
+    def detect_decimal_marks(self) -> set[DecimalMark]:
         """Return each decimal mark that some cell needs, in that the cell is no number with the other mark."""
         point, comma = self.match_numbers("."), self.match_numbers(",")
-        shown: dict[Decimal, np.bool_] = {".": (point & ~comma).any(), ",": (comma & ~point).any()}
+        shown: dict[DecimalMark, np.bool_] = {".": (point & ~comma).any(), ",": (comma & ~point).any()}
         return {mark for mark, seen in shown.items() if seen}

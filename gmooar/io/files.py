@@ -3,11 +3,11 @@
 from gmooar.io.datasets import ReadOptions
 from gmooar.io.formats.arff import is_arff, read_arff
 from gmooar.io.formats.base import Columns, Rows
-from gmooar.io.formats.decoding import decoded
+from gmooar.io.formats.decoding import decode_text
 from gmooar.io.formats.delimited import read_delimited
 from gmooar.io.formats.json_lines import is_json, read_json
 from gmooar.io.formats.parquet import read_parquet
-from gmooar.io.formats.statistical import read_statistical, statistical_format
+from gmooar.io.formats.statistical import detect_statistical_format, read_statistical
 from gmooar.io.formats.workbook import read_workbook
 from gmooar.io.formats.zips import ZIP
 
@@ -28,9 +28,9 @@ def open_file(data: bytes, options: ReadOptions, training: ReadOptions, catalog:
         return read_parquet(data)
     if data.startswith(ZIP):
         return read_workbook(data, options.sheet, training.sheet)
-    if statistical_format(data):
+    if detect_statistical_format(data):
         return read_statistical(data, options.encoding, catalog)
-    text, encoding_warnings = decoded(data, options.encoding, training.encoding)
+    text, encoding_warnings = decode_text(data, options.encoding, training.encoding)
     content: Rows | Columns
     if is_arff(text):
         content = read_arff(text)

@@ -9,21 +9,21 @@ import pandas as pd
 
 from gmooar import limits
 from gmooar.errors import InputError
-from gmooar.formatting import listed
+from gmooar.formatting import format_list
 from gmooar.io.cells import TEXT, as_text, category_key
 from gmooar.io.datasets import Cell, Kind, ReadOptions, Row
-from gmooar.io.images.columns import files_listed, fingerprint_images, named_images, require_few_pixels
+from gmooar.io.images.columns import fingerprint_images, format_paths, require_few_pixels, resolve_image_paths
 from gmooar.io.layout import Grid, read_grid, tidy_names
-from gmooar.io.parsing import LARGEST_NUMBER, Parsed, Parser
+from gmooar.io.parsing import LARGEST_NUMBER, ParsedColumn, Parser
 from gmooar.io.reading import name_key
 from gmooar.io.table import ColumnConventions, Conventions
-from gmooar.io.writing import parquet
+from gmooar.io.writing import to_parquet
 
 _CELLS_PER_CHUNK = 5_000_000
 _MOST_STRAY_WORDS = 20
 
 
-class Inputs(NamedTuple):
+class ParsedInputs(NamedTuple):
     """Parsed rows for a model.
 
     Attributes:
@@ -44,7 +44,7 @@ def is_number(cell: Cell) -> bool:
     return isinstance(cell, int | float) and not isinstance(cell, bool) and abs(cell) <= LARGEST_NUMBER
 
 
-def grid_of_rows(rows: Sequence[Row], kinds: Mapping[str, Kind]) -> Grid:
+def rows_to_grid(rows: Sequence[Row], kinds: Mapping[str, Kind]) -> Grid:
     """Convert JSON rows to a grid.
 
     Args:
@@ -70,7 +70,7 @@ def grid_of_rows(rows: Sequence[Row], kinds: Mapping[str, Kind]) -> Grid:
     return Grid(pd.DataFrame(arrays, index=range(1, len(rows) + 1)), None, [])
 
 
-def grids_of_frame(frame: pd.DataFrame, kinds: Mapping[str, Kind]) -> Iterator[Grid]:
+def frame_to_grids(frame: pd.DataFrame, kinds: Mapping[str, Kind]) -> Iterator[Grid]:
     """Convert a DataFrame to grids through Parquet, as in training, in chunks that stay within a file's limits.
 
     Args:
@@ -81,15 +81,15 @@ def grids_of_frame(frame: pd.DataFrame, kinds: Mapping[str, Kind]) -> Iterator[G
         InputError: If one of those columns is absent.
     """
     frame = frame.set_axis(tidy_names([str(name) for name in frame.columns]), axis=1)
-    frame = frame[list(sources_of(list(frame.columns), kinds, "inputs").values())]
+    frame = frame[list(match_columns(list(frame.columns), kinds, "inputs").values())]
     chunk_rows = min(_CELLS_PER_CHUNK // len(kinds), limits.ROWS)
     for start in range(0, len(frame), chunk_rows):
-        grid = read_grid(parquet(frame.iloc[start : start + chunk_rows]), ReadOptions())
+        grid = read_grid(to_parquet(frame.iloc[start : start + chunk_rows]), ReadOptions())
         grid.frame.index += start
         yield grid
 
 
-def frame_of_array(array: np.ndarray, columns: Sequence[str], kinds: Mapping[str, Kind]) -> pd.DataFrame:
+def array_to_frame(array: np.ndarray, columns: Sequence[str], kinds: Mapping[str, Kind]) -> pd.DataFrame:
     """Name the columns of an array, and return it as a DataFrame.
 
     Args:
@@ -107,11 +107,13 @@ def frame_of_array(array: np.ndarray, columns: Sequence[str], kinds: Mapping[str
     for names in (inputs, columns):
         if array.shape[1:] == (len(names),):
             return pd.DataFrame(array, columns=names).infer_objects()
-    cause = f"an array needs the {len(inputs)} columns {listed(inputs)}, in that order, and has shape {array.shape}"
+    cause = (
+        f"an array needs the {len(inputs)} columns {format_list(inputs)}, in that order, and has shape {array.shape}"
+    )
     raise InputError("inputs", cause)
 
 
-def sources_of(names: Sequence[str], kinds: Mapping[str, Kind], loc: str) -> dict[str, str]:
+def match_columns(names: Sequence[str], kinds: Mapping[str, Kind], loc: str) -> dict[str, str]:
     """Find each of a model's columns among the given names, ignoring spacing and letter case.
 
     Args:
@@ -128,7 +130,9 @@ def sources_of(names: Sequence[str], kinds: Mapping[str, Kind], loc: str) -> dic
     found = {name_key(name): name for name in names}
     absent = [name for name in kinds if name_key(name) not in found]
     if absent:
-        raise InputError(loc, f"the model needs columns that are not there: {listed(absent)}. Their cells may be empty")
+        raise InputError(
+            loc, f"the model needs columns that are not there: {format_list(absent)}. Their cells may be empty"
+        )
     return {name: found[name_key(name)] for name in kinds}
 
 
@@ -145,15 +149,17 @@ def find_rows_with_images(grid: Grid, kinds: Mapping[str, Kind], training: Conve
         A boolean mask of shape (rows,).
     """
     usable = np.ones(len(grid.frame), bool)
-    for name, source in sources_of(list(grid.frame.columns), kinds, loc).items():
+    for name, source in match_columns(list(grid.frame.columns), kinds, loc).items():
         if grid.images and name in training.columns and training.columns[name].lacked_images:
-            paths, _ = named_images(grid.frame[source], grid.images)
+            paths, _ = resolve_image_paths(grid.frame[source], grid.images)
             readable = fingerprint_images(list(paths.cat.categories), grid.images)
             usable &= paths.isin(list(readable)).to_numpy()
     return usable
 
 
-def read_inputs(grid: Grid, kinds: Mapping[str, Kind], options: ReadOptions, training: Conventions, loc: str) -> Inputs:
+def read_inputs(
+    grid: Grid, kinds: Mapping[str, Kind], options: ReadOptions, training: Conventions, loc: str
+) -> ParsedInputs:
     """Parse a model's columns in a grid. Other columns have no influence on how they are read.
 
     Args:
@@ -166,7 +172,7 @@ def read_inputs(grid: Grid, kinds: Mapping[str, Kind], options: ReadOptions, tra
     Raises:
         InputError: If a column or an image is absent, or a cell is ambiguous or of the wrong kind.
     """
-    sources = sources_of(list(grid.frame.columns), kinds, loc)
+    sources = match_columns(list(grid.frame.columns), kinds, loc)
     learned = {source: training.columns.get(name, ColumnConventions()) for name, source in sources.items()}
     wanted = {sources[name]: kind for name, kind in kinds.items()}
     parser = Parser(grid, wanted, options, training.model_copy(update={"columns": learned}))
@@ -174,7 +180,7 @@ def read_inputs(grid: Grid, kinds: Mapping[str, Kind], options: ReadOptions, tra
     warnings = []
     for name, parsed in columns.items():
         if parsed.unreadable and parsed.kind == "image":
-            absent = files_listed(list(parsed.unreadable.values()))
+            absent = format_paths(list(parsed.unreadable.values()))
             raise InputError(
                 loc, f"{name!r} names images that are not in the zip file, or in several folders: {absent}"
             )
@@ -183,10 +189,10 @@ def read_inputs(grid: Grid, kinds: Mapping[str, Kind], options: ReadOptions, tra
         if parsed.unreadable:
             warnings += _check_unreadable_cells(name, parsed, learned[sources[name]], loc)
     rows = pd.DataFrame({name: parsed.values for name, parsed in columns.items()})
-    return Inputs(rows, sources, parser.conventions, warnings)
+    return ParsedInputs(rows, sources, parser.conventions, warnings)
 
 
-def _check_unreadable_cells(name: str, parsed: Parsed, learned: ColumnConventions, loc: str) -> list[str]:
+def _check_unreadable_cells(name: str, parsed: ParsedColumn, learned: ColumnConventions, loc: str) -> list[str]:
     """Let cells that are no number or date count as missing if such cells did in training, and else refuse them."""
     unknown = {row: text for row, text in parsed.unreadable.items() if category_key(text) not in learned.placeholders}
     if not unknown:

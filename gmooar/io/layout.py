@@ -15,10 +15,10 @@ from gmooar.io import dates, numbers
 from gmooar.io.cells import SPACES, TEXT, category_key
 from gmooar.io.datasets import Kind, ReadOptions
 from gmooar.io.files import open_file
-from gmooar.io.formats.archives import unpacked
-from gmooar.io.formats.base import CELLS_A_CHUNK, Columns, NumberedRow, Rows, check_shape, refuse
+from gmooar.io.formats.archives import unpack
+from gmooar.io.formats.base import CELLS_A_CHUNK, Columns, NumberedRow, Rows, check_shape, file_error
 from gmooar.io.formats.zips import ZIP
-from gmooar.io.images.columns import from_folders, naming_columns
+from gmooar.io.images.columns import build_folder_table, find_image_columns
 from gmooar.io.images.zipped import ZippedImages, is_image
 
 _EXAMINED_ROWS = 100
@@ -50,7 +50,7 @@ class Grid:
         views = self.labelled.get(name, {})
         return views[kind].set_axis(self.frame.index).rename(name) if kind in views else self.frame[name]
 
-    def renamed(self, names: dict[str, str]) -> "Grid":
+    def rename_columns(self, names: dict[str, str]) -> "Grid":
         """Return the grid with its columns renamed. `names` has every column's new name."""
         kinds = {names[name]: kind for name, kind in self.kinds.items()}
         labelled = {names[name]: views for name, views in self.labelled.items()}
@@ -75,7 +75,7 @@ def read_grid(data: bytes, options: ReadOptions, training: ReadOptions | None = 
     Raises:
         InputError: If the file cannot be read, holds no table or is past a limit.
     """
-    table, warnings, images, catalog = unpacked(data)
+    table, warnings, images, catalog = unpack(data)
     grid = None
     if table is not None:
         grid = _read_unless_note(table, images, options, training or ReadOptions(), catalog)
@@ -83,7 +83,7 @@ def read_grid(data: bytes, options: ReadOptions, training: ReadOptions | None = 
             warnings = ["Read the folders of images, as the table beside them names none."]
     if grid is None:
         assert images is not None
-        grid = _build_typed_grid(from_folders(images))
+        grid = _build_typed_grid(build_folder_table(images))
     return replace(grid, warnings=warnings + grid.warnings, images=images)
 
 
@@ -100,14 +100,14 @@ def _read_unless_note(
         header = options.with_defaults(header=training.header).header
         grid = _build_typed_grid(content) if isinstance(content, Columns) else _build_text_grid(content, header)
         if grid.frame.empty:
-            raise refuse("it has a header but no rows")
+            raise file_error("it has a header but no rows")
     except InputError:
         if many_images and table.count(b"\n") < limits.MIN_ROWS and not table.startswith((ZIP, b"PAR1")):
             return None
         raise
     if many_images and len(grid.frame) < limits.MIN_ROWS:
         # Only a name with an image's suffix counts, since a class's number may equal an image's name without it.
-        cells = grid.frame[naming_columns(grid.frame, many_images)].to_numpy().flat
+        cells = grid.frame[find_image_columns(grid.frame, many_images)].to_numpy().flat
         return grid if any(is_image(str(cell).strip(SPACES)) for cell in cells) else None
     return grid
 
@@ -133,7 +133,7 @@ def _build_text_grid(source: Rows, header: bool | None) -> Grid:
     rows = ((number, cells) for number, cells in source.numbered if "".join(cells).strip(SPACES))
     top = list(itertools.islice(rows, _EXAMINED_ROWS))
     if not top:
-        raise refuse("it is empty")
+        raise file_error("it is empty")
     check_shape(0, max(_count_filled(cells) for _, cells in top))
     warnings = list(source.warnings)
 
@@ -186,10 +186,10 @@ def _examine_columns(first: list[str], body: list[list[str]]) -> Iterator[tuple[
     for cells in itertools.zip_longest(first, *body, fillvalue=""):
         if not cells[0]:
             continue
-        texts = numbers.present_texts(pd.Series(cells, dtype=TEXT))
+        texts = numbers.drop_missing(pd.Series(cells, dtype=TEXT))
         if 0 in texts.index and len(texts) > 1:
-            normalized = numbers.bare(texts)
-            yield texts, numbers.fits(normalized, ".") | numbers.fits(normalized, ",") | dates.fits(texts)
+            normalized = numbers.normalize(texts)
+            yield texts, numbers.match(normalized, ".") | numbers.match(normalized, ",") | dates.match(texts)
 
 
 def _is_header(first: list[str], body: list[list[str]]) -> bool:
@@ -234,7 +234,7 @@ def _iterate_data_rows(
         if cells == names:  # files joined end to end
             continue
         if len(cells) > width and _count_filled(cells[width:]):
-            raise refuse(
+            raise file_error(
                 f"row {number} has {len(cells)} cells where the header has {width}: "
                 f"put quotes around any cell that holds {source.delimiter!r}"
             )
@@ -247,7 +247,7 @@ def _iterate_data_rows(
         footer.clear()
         yield number, cells
     if source.ends_mid_line and short_rows == [number] and not footer:
-        raise refuse(f"it seems cut off: its last row, {number}, lacks cells. Copy it again, or remove that row")
+        raise file_error(f"it seems cut off: its last row, {number}, lacks cells. Copy it again, or remove that row")
     if footer:
         first, cells = footer[0]
         first_cell = next(cell for cell in cells if cell)
@@ -312,7 +312,7 @@ def tidy_names(header: list[str]) -> list[str]:
     for position, cell in enumerate(header, 1):
         name = " ".join(unicodedata.normalize("NFC", cell.replace("\0", "")).split()) or f"column {position}"
         if len(name) > limits.NAME_LENGTH - 10:
-            raise refuse(f"the name of column {position} is over {limits.NAME_LENGTH - 10} characters: shorten it")
+            raise file_error(f"the name of column {position} is over {limits.NAME_LENGTH - 10} characters: shorten it")
         candidates = itertools.chain([name], (f"{name} ({copy})" for copy in itertools.count(2)))
         name = next(candidate for candidate in candidates if candidate.casefold() not in names)
         names[name.casefold()] = name

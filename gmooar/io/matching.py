@@ -10,7 +10,7 @@ FLAGS = {word: value for pair in _FLAG_PAIRS for value, word in enumerate(pair)}
 _DIGITS = re.compile(r"([0-9]+)(?:\.([0-9]+))?")
 
 
-def shortest_spelling(key: str) -> str | None:
+def strip_outer_zeros(key: str) -> str | None:
     """Drop the zeros that a code loses when it is read as a number: the `key` 008.50 gives 8.5.
 
     Returns:
@@ -36,28 +36,28 @@ class CategoryMatcher:
     """
 
     def __init__(self, keys: Sequence[str], match_variants: bool = True) -> None:
-        self.places = {key: index for index, key in enumerate(keys)}
-        self.number_places: dict[str, int] = {}
+        self.indices = {key: index for index, key in enumerate(keys)}
+        self.number_indices: dict[str, int] = {}
         if not match_variants:
             return
         indices_by_number: dict[str, list[int]] = defaultdict(list)
         for index, key in enumerate(keys):
-            shortest = shortest_spelling(key)
+            shortest = strip_outer_zeros(key)
             if shortest is not None:
                 indices_by_number[shortest].append(index)
-        self.number_places = {
+        self.number_indices = {
             shortest: indices[0] for shortest, indices in indices_by_number.items() if len(indices) == 1
         }
         for flag in _find_flags(keys, has_numbers=bool(indices_by_number)):
             for word, value in FLAGS.items():
                 if value == FLAGS[flag]:
-                    self.places.setdefault(word, self.places[flag])
+                    self.indices.setdefault(word, self.indices[flag])
 
     def find(self, key: str) -> int | None:
         """Return the index of the category that `key` means, or None if there is none."""
-        if key in self.places:
-            return self.places[key]
-        return self.number_places.get(shortest_spelling(key) or "")
+        if key in self.indices:
+            return self.indices[key]
+        return self.number_indices.get(strip_outer_zeros(key) or "")
 
 
 def _find_flags(keys: Sequence[str], has_numbers: bool) -> list[str]:

@@ -16,13 +16,13 @@ _PATTERNS = {".": _build_pattern(".", ", '"), ",": _build_pattern(",", ". '")}
 _GROUPING = {".": "[, '%]", ",": "[. '%]"}
 
 
-def present_texts(texts: pd.Series) -> pd.Series:
+def drop_missing(texts: pd.Series) -> pd.Series:
     """Strip the outer spaces of `texts`, and drop those that mark a missing number or date."""
     texts = texts.str.strip(SPACES)
     return texts[~texts.str.lower().isin(MISSING_NUMBER)]
 
 
-def bare(texts: pd.Series) -> pd.Series:
+def normalize(texts: pd.Series) -> pd.Series:
     """Remove currency signs and quotes from `texts`, and standardise minus signs and thousands separators."""
     beyond_ascii = texts.str.contains(r"[^\x00-\x7f]", na=False)
     texts = texts.where(~beyond_ascii, texts[beyond_ascii].str.normalize("NFKC"))  # wide digits, thin spaces
@@ -38,8 +38,8 @@ def bare(texts: pd.Series) -> pd.Series:
     return texts
 
 
-def fits(texts: pd.Series, decimal: str) -> pd.Series:
-    """Mark the `texts`, as `bare` returns them, that are numbers when `decimal` is the decimal mark."""
+def match(texts: pd.Series, decimal: str) -> pd.Series:
+    """Mark the `texts`, as `normalize` returns them, that are numbers when `decimal` is the decimal mark."""
     return texts.str.fullmatch(_PATTERNS[decimal])
 
 
@@ -47,17 +47,17 @@ def parse(texts: pd.Series, decimal: str) -> pd.Series:
     """Parse numbers. 12% gives 0.12, as a spreadsheet stores it.
 
     Args:
-        texts: Cells as `bare` returns them.
+        texts: Cells as `normalize` returns them.
         decimal: The decimal mark.
 
     Returns:
         Floats, with NaN where a cell is no number.
     """
-    digits = texts.where(fits(texts, decimal)).str.replace(_GROUPING[decimal], "", regex=True)
+    digits = texts.where(match(texts, decimal)).str.replace(_GROUPING[decimal], "", regex=True)
     values = digits.str.replace(",", ".").astype("float64[pyarrow]").astype("float64")
     return values.where(~texts.str.endswith("%"), values / 100)
 
 
-def with_leading_zeros(texts: pd.Series) -> pd.Series:
+def has_leading_zeros(texts: pd.Series) -> pd.Series:
     """Mark the `texts` such as 007, which show that their column holds codes and not amounts."""
     return texts.str.fullmatch(r"0\d+")

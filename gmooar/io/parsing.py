@@ -13,9 +13,9 @@ from gmooar.errors import InputError
 from gmooar.io import centuries, dates
 from gmooar.io.cells import TEXT, as_categories, as_text, category_key
 from gmooar.io.datasets import Kind, ReadOptions
-from gmooar.io.examining import Decimal, Source
+from gmooar.io.examining import DecimalMark, RawColumn
 from gmooar.io.identifiers import is_free_text
-from gmooar.io.images.columns import named_images
+from gmooar.io.images.columns import resolve_image_paths
 from gmooar.io.layout import Grid
 from gmooar.io.matching import FLAGS
 from gmooar.io.table import ColumnConventions, Conventions
@@ -27,7 +27,7 @@ _PLACEHOLDER_LENGTH, _MOST_PLACEHOLDERS = 40, 20
 
 
 @dataclass(frozen=True)
-class Parsed:
+class ParsedColumn:
     """One parsed column.
 
     Attributes:
@@ -85,9 +85,9 @@ class Parser:
         self._options = options
         self._training = training or Conventions()
         self._is_training_file = training is None
-        self._sources = {name: Source(grid.cells(name, kind)) for name, kind in kinds.items()}
+        self._sources = {name: RawColumn(grid.cells(name, kind)) for name, kind in kinds.items()}
         examined = {name: source for name, source in self._sources.items() if source.needs_examining(kinds[name])}
-        Source.examine(examined.values())
+        RawColumn.examine(examined.values())
         self._kinds = {name: kind or self._sources[name].infer_numeric_kind() for name, kind in kinds.items()}
 
         self._text_numbers = {name: source for name, source in examined.items() if self._kinds[name] == "number"}
@@ -97,13 +97,13 @@ class Parser:
             decimal = marks.pop()
 
         self._text_dates = {name: self._expand_years(name) for name in examined if self._kinds[name] == "date"}
-        orders = {order for column in self._text_dates.values() for order in dates.orders_shown(column.texts)}
+        orders = {order for column in self._text_dates.values() for order in dates.detect_day_first(column.texts)}
         day_first = options.day_first
         if day_first is None and len(orders) == 1:
             day_first = orders.pop()
         self.conventions = Conventions(decimal=decimal, day_first=day_first, delimiter=grid.delimiter)
 
-    def parse(self, name: str) -> Parsed:
+    def parse(self, name: str) -> ParsedColumn:
         """Parse the column `name`.
 
         Raises:
@@ -116,13 +116,13 @@ class Parser:
         if kind == "image":
             if self._images is None:
                 raise InputError("file", f"{name!r} names images: put them in one zip file with the table")
-            return Parsed(kind, *named_images(source.cells, self._images))
+            return ParsedColumn(kind, *resolve_image_paths(source.cells, self._images))
         values = as_categories(source.cells)
         if kind is None:
             kind = "text" if is_free_text(values) else "category"
-        return Parsed(kind, values, {})
+        return ParsedColumn(kind, values, {})
 
-    def learn_conventions(self, name: str, parsed: Parsed) -> ColumnConventions:
+    def learn_conventions(self, name: str, parsed: ParsedColumn) -> ColumnConventions:
         """Work out how the column `name` of later files is to be read, from its `parsed` numbers or dates."""
         present = parsed.values.dropna().to_numpy()
         words = Counter(map(category_key, parsed.unreadable.values()))
@@ -140,7 +140,7 @@ class Parser:
             learned.first_year = centuries.fit_window(text_dates.years.to_numpy())
             learned.year_first = text_dates.year_first
         elif len(present):
-            learned.first_year = centuries.fit_window(dates.years_of(present))
+            learned.first_year = centuries.fit_window(dates.to_years(present))
         return learned
 
     def list_century_warnings(self, name: str) -> list[str]:
@@ -171,17 +171,17 @@ class Parser:
         return _TextDates(texts, years, window, year_first)
 
     @property
-    def mark(self) -> Decimal:
+    def decimal_mark(self) -> DecimalMark:
         """The file's decimal mark or, if it shows none, the one that its author most likely uses."""
-        typical: Decimal = "," if self._delimiter == ";" else "."
+        typical: DecimalMark = "," if self._delimiter == ";" else "."
         return self.conventions.decimal or self._training_mark or typical
 
     @property
-    def _training_mark(self) -> Decimal | None:
+    def _training_mark(self) -> DecimalMark | None:
         """The training file's decimal mark, if both files have the same delimiter."""
         return self._training.decimal if self._delimiter and self._delimiter == self._training.delimiter else None
 
-    def written_with_commas(self, name: str) -> np.ndarray | None:
+    def find_comma_decimals(self, name: str) -> np.ndarray | None:
         """Mark the rows in which the column `name` holds a number, if its decimal mark is certainly a comma.
 
         Returns:
@@ -193,12 +193,12 @@ class Parser:
                 return source.expand_to_rows(source.match_numbers(","), False)
         return None
 
-    def _parse_numeric(self, name: str, kind: Kind) -> Parsed:
+    def _parse_numeric(self, name: str, kind: Kind) -> ParsedColumn:
         """Parse a column as numbers or as dates. A value outside the kind's bounds is unreadable."""
         source = self._sources[name]
         cells = source.cells
         if source.stored_kind == kind:
-            values = dates.days(cells).to_numpy() if kind == "date" else cells.to_numpy("float64", na_value=np.nan)
+            values = dates.to_days(cells).to_numpy() if kind == "date" else cells.to_numpy("float64", na_value=np.nan)
             present = ~np.isnan(values)
         else:
             if kind == "number":
@@ -213,9 +213,9 @@ class Parser:
         readable = (least <= values) & (values <= most)
         wrong = present & ~readable
         unreadable = cells[wrong].map(as_text).to_dict() if wrong.any() else {}
-        return Parsed(kind, pd.Series(np.where(readable, values, np.nan), index=cells.index), unreadable)
+        return ParsedColumn(kind, pd.Series(np.where(readable, values, np.nan), index=cells.index), unreadable)
 
-    def _choose_decimal_mark(self, source: Source) -> Decimal:
+    def _choose_decimal_mark(self, source: RawColumn) -> DecimalMark:
         """Choose a column's decimal mark, from its own cells, the options, the other columns or the training file."""
         shown = source.detect_decimal_marks()
         if self._options.decimal and len(shown) != 1:
@@ -252,9 +252,9 @@ class Parser:
             f"{source.describe_first_row(ambiguous)} could hold decimals or thousands: say which the decimal mark is",
         )
 
-    def _is_day_first(self, source: Source, texts: pd.Series) -> bool:
+    def _is_day_first(self, source: RawColumn, texts: pd.Series) -> bool:
         """Tell whether a column's dates start with the day, going by its own `texts` before any convention."""
-        shown = dates.orders_shown(texts)
+        shown = dates.detect_day_first(texts)
         if len(shown) == 2:
             raise InputError(
                 "day_first", f"column {source.cells.name!r} has days first in some rows and months in others"
@@ -262,7 +262,7 @@ class Parser:
         for day_first in (*shown, self.conventions.day_first, self._training.day_first):
             if day_first is not None:
                 return day_first
-        ambiguous = texts.index.isin(dates.order_matters(texts).index)
+        ambiguous = texts.index.isin(dates.select_ambiguous(texts).index)
         if not ambiguous.any():
             return False
         raise InputError(

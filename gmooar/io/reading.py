@@ -9,16 +9,16 @@ import pandas as pd
 
 from gmooar import limits
 from gmooar.errors import InputError
-from gmooar.formatting import listed
-from gmooar.io.cells import TEXT, as_text, spelt
+from gmooar.formatting import format_list
+from gmooar.io.cells import TEXT, as_text, format_cells
 from gmooar.io.datasets import Column, Kind, ReadOptions
-from gmooar.io.formats.archives import unpacked
+from gmooar.io.formats.archives import unpack
 from gmooar.io.identifiers import is_identifier
-from gmooar.io.images.columns import files_listed, fingerprint_images, naming_columns, previews
+from gmooar.io.images.columns import build_thumbnails, find_image_columns, fingerprint_images, format_paths
 from gmooar.io.layout import Grid, read_grid
-from gmooar.io.parsing import Parsed, Parser
+from gmooar.io.parsing import ParsedColumn, Parser
 from gmooar.io.table import ColumnConventions, Conventions, Profile, Table, TableFile
-from gmooar.io.table_data import TableData, file_bytes
+from gmooar.io.table_data import TableData, to_file_bytes
 
 
 def name_key(name: str) -> str:
@@ -47,7 +47,7 @@ def find_column(name: str, names: Iterable[str], loc: str | tuple[str | int, ...
     close = difflib.get_close_matches(key, by_key, n=1)
     if close:
         raise InputError(loc, f"there is no column {name!r}: did you mean {by_key[close[0]]!r}?")
-    raise InputError(loc, f"there is no column {name!r}; there are {listed(list(by_key.values()))}")
+    raise InputError(loc, f"there is no column {name!r}; there are {format_list(list(by_key.values()))}")
 
 
 def read_table(data: bytes, options: ReadOptions) -> Table:
@@ -56,7 +56,7 @@ def read_table(data: bytes, options: ReadOptions) -> Table:
     Raises:
         InputError: If the file cannot be read. The message says what to fix.
     """
-    return table_of(read_grid(data, options), options, hashlib.sha256(data).hexdigest())
+    return parse_table(read_grid(data, options), options, hashlib.sha256(data).hexdigest())
 
 
 def read_tables(data: TableData, test_data: "TableData | None", options: ReadOptions | None) -> Table:
@@ -67,10 +67,10 @@ def read_tables(data: TableData, test_data: "TableData | None", options: ReadOpt
         test_data: The test rows, if they are given separately.
         options: Corrections to how both are read.
     """
-    table = read_table(file_bytes(data), options or ReadOptions())
+    table = read_table(to_file_bytes(data), options or ReadOptions())
     if test_data is None:
         return table
-    return replace(table, test_file=TableFile(file_bytes(test_data), table.profile.options))
+    return replace(table, test_file=TableFile(to_file_bytes(test_data), table.profile.options))
 
 
 def read_verbatim(file: TableFile) -> Table:
@@ -81,12 +81,12 @@ def read_verbatim(file: TableFile) -> Table:
     return Table(pd.DataFrame(cells, dtype=TEXT), profile)
 
 
-def images_in(data: bytes) -> Mapping[str, bytes]:
+def open_images(data: bytes) -> Mapping[str, bytes]:
     """Return the images in the file `data` by path, for a stored table that was read from that file."""
-    return unpacked(data).images or {}
+    return unpack(data).images or {}
 
 
-def table_of(grid: Grid, options: ReadOptions, sha256: str | None = None) -> Table:
+def parse_table(grid: Grid, options: ReadOptions, sha256: str | None = None) -> Table:
     """Parse a grid as a training table, and describe its columns.
 
     Args:
@@ -105,7 +105,7 @@ def table_of(grid: Grid, options: ReadOptions, sha256: str | None = None) -> Tab
         if grid.delimiter:  # elsewhere, one column is what was meant: a language model's texts
             raise InputError("file", "only one column was found: separate columns by commas, semicolons or tabs")
     given = {find_column(name, grid.frame.columns, "kinds"): kind for name, kind in options.kinds.items()}
-    detected_images = naming_columns(grid.frame, grid.images) if grid.images and not grid.kinds else []
+    detected_images = find_image_columns(grid.frame, grid.images) if grid.images and not grid.kinds else []
     kinds: dict[str, Kind] = {**grid.kinds, **dict.fromkeys(detected_images, "image"), **given}
     parser = Parser(grid, {name: kinds.get(name) for name in grid.frame.columns}, options, None)
     parsed = {name: parser.parse(name) for name in grid.frame.columns}
@@ -122,7 +122,7 @@ def table_of(grid: Grid, options: ReadOptions, sha256: str | None = None) -> Tab
             columns.append(_describe_column(name, cells, parser.list_century_warnings(name)))
     warnings = grid.warnings + [f"{column.name}: {warning}" for column in columns for warning in column.warnings]
     if images and not image_columns:
-        unread = listed(list(images), 3)
+        unread = format_list(list(images), 3)
         warnings.append(f"No column names the zip file's images ({unread}): if one does, make its kind `image`.")
     frame = pd.DataFrame({name: column.values for name, column in parsed.items()}).reset_index(drop=True)
     frame[image_columns] = frame[image_columns].mask(frame[image_columns].isin(broken))
@@ -131,7 +131,7 @@ def table_of(grid: Grid, options: ReadOptions, sha256: str | None = None) -> Tab
     learned |= {name: ColumnConventions(lacked_images=bool(frame[name].isna().any())) for name in image_columns}
     thumbnails = []
     for name in image_columns[: limits.ENCODERS]:
-        thumbnails += previews(name, frame[name], images)
+        thumbnails += build_thumbnails(name, frame[name], images)
     profile = Profile(
         columns=columns,
         warnings=warnings,
@@ -143,16 +143,16 @@ def table_of(grid: Grid, options: ReadOptions, sha256: str | None = None) -> Tab
     return Table(frame, profile, images=images, fingerprints=fingerprints)
 
 
-def _describe_images(name: str, parsed: Parsed, broken: Set[str]) -> Column:
+def _describe_images(name: str, parsed: ParsedColumn, broken: Set[str]) -> Column:
     paths = parsed.values.dropna()
     readable = paths[~paths.isin(broken)]
     absent = list(dict.fromkeys(parsed.unreadable.values()))
     broken_here = sorted(broken & set(paths))
     warnings = []
     if absent:
-        warnings.append(f"Not in the zip file, or in several of its folders: {files_listed(absent)}.")
+        warnings.append(f"Not in the zip file, or in several of its folders: {format_paths(absent)}.")
     if broken_here:
-        warnings.append(f"Broken, or not JPEG, PNG, WebP, GIF, BMP or TIFF: {files_listed(broken_here)}.")
+        warnings.append(f"Broken, or not JPEG, PNG, WebP, GIF, BMP or TIFF: {format_paths(broken_here)}.")
     if readable.empty:
         raise InputError("file", " ".join([f"{name!r} names no image that can be read.", *warnings]).rstrip("."))
     return Column(
@@ -166,7 +166,7 @@ def _describe_images(name: str, parsed: Parsed, broken: Set[str]) -> Column:
     )
 
 
-def _describe_column(name: str, parsed: Parsed, century_warnings: list[str]) -> Column:
+def _describe_column(name: str, parsed: ParsedColumn, century_warnings: list[str]) -> Column:
     kind, present = parsed.kind, parsed.values.dropna()
     counts = present.value_counts()
     if present.empty and parsed.unreadable:
@@ -187,7 +187,7 @@ def _describe_column(name: str, parsed: Parsed, century_warnings: list[str]) -> 
         count = len(parsed.unreadable)
         warnings.append(f"Cells that are no {kind} count as missing: {count:,}, first {parsed.first_unreadable}.")
     few = len(counts) <= limits.CLASSES and kind != "text"
-    values = [as_text(value) for value in spelt(counts.index, kind)] if few else []
+    values = [as_text(value) for value in format_cells(counts.index, kind)] if few else []
     return Column(
         name=name,
         kind=kind,

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
-from gmooar.io.cells import spelt
+from gmooar.io.cells import format_cells
 from gmooar.io.datasets import Column, ReadOptions, Row, Thumbnail
 
 
@@ -50,7 +50,7 @@ class Conventions(BaseModel):
     delimiter: str | None = None
     columns: dict[str, ColumnConventions] = {}
 
-    def limited_to(self, names: Collection[str]) -> Self:
+    def select_columns(self, names: Collection[str]) -> Self:
         """Return a copy with the column conventions of `names` alone."""
         kept = {name: column for name, column in self.columns.items() if name in names}
         return self.model_copy(update={"columns": kept})
@@ -113,10 +113,10 @@ class Table:
         """The summary of each column, by name."""
         return {column.name: column for column in self.profile.columns}
 
-    def records(self, positions: list[int] | slice) -> list[Row]:
+    def to_records(self, positions: list[int] | slice) -> list[Row]:
         """Return the rows at `positions` as JSON values, with dates as ISO text and missing cells as None."""
         rows = self.frame.iloc[positions]
-        cells = {name: spelt(rows[name], self.columns[name].kind) for name in rows}
+        cells = {name: format_cells(rows[name], self.columns[name].kind) for name in rows}
         return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
 
     def to_parquet(self) -> bytes:

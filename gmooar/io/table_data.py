@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 TableData: TypeAlias = "bytes | str | PathLike[str] | pd.DataFrame"
 
 
-def file_bytes(data: TableData) -> bytes:
+def to_file_bytes(data: TableData) -> bytes:
     """Return `data` as the bytes of a file: a folder is zipped, and a DataFrame is written as Parquet.
 
     Raises:
@@ -26,9 +26,9 @@ def file_bytes(data: TableData) -> bytes:
         return bytes(data)
     if isinstance(data, str | PathLike):
         return _zip_folder(Path(data)) if Path(data).is_dir() else Path(data).read_bytes()
-    from gmooar.io.writing import parquet
+    from gmooar.io.writing import to_parquet
 
-    return parquet(data)
+    return to_parquet(data)
 
 
 def _zip_folder(folder: Path) -> bytes:
@@ -40,10 +40,10 @@ def _zip_folder(folder: Path) -> bytes:
             if size > limits.ZIP_BYTES or len(files) > limits.ZIP_FILES:
                 cause = f"the folder holds over {limits.ZIP_BYTES >> 20:,} MiB or {limits.ZIP_FILES:,} files"
                 raise InputError("file", f"{cause}, which are the limits: scale the images down, or use a sample")
-    return zipped((path.relative_to(folder).as_posix(), path.read_bytes()) for path in sorted(files))
+    return zip_files((path.relative_to(folder).as_posix(), path.read_bytes()) for path in sorted(files))
 
 
-def zipped(files: Iterable[tuple[str, bytes]]) -> bytes:
+def zip_files(files: Iterable[tuple[str, bytes]]) -> bytes:
     """Zip `files`, which are pairs of a name and its content, without timestamps, so equal files give equal bytes."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:

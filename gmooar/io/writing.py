@@ -9,7 +9,7 @@ from gmooar.io import numbers
 from gmooar.io.cells import TEXT
 
 
-def safe_csv(table: pd.DataFrame, delimiter: str = ",", decimal: str = ".") -> bytes:
+def to_safe_csv(table: pd.DataFrame, delimiter: str = ",", decimal: str = ".") -> bytes:
     """Write a table as CSV in which a spreadsheet runs no cell or column name as a formula.
 
     Args:
@@ -27,7 +27,7 @@ def safe_csv(table: pd.DataFrame, delimiter: str = ",", decimal: str = ".") -> b
     return text.encode()
 
 
-def parquet(frame: pd.DataFrame) -> bytes:
+def to_parquet(frame: pd.DataFrame) -> bytes:
     """Write a caller's `frame` as Parquet, without its index, so that it can be read like an uploaded file.
 
     Raises:
@@ -50,5 +50,5 @@ def _to_storable(cells: pd.Series) -> pd.Series:
 def _escape_formulas(cells: pd.Series) -> pd.Series:
     """Put an apostrophe before each cell that a spreadsheet would run as a formula."""
     texts = cells.fillna("")
-    is_formula = texts.str.match(r"(?:\s*[-=+@]|[\t\r])") & ~(numbers.fits(texts, ".") | numbers.fits(texts, ","))
+    is_formula = texts.str.match(r"(?:\s*[-=+@]|[\t\r])") & ~(numbers.match(texts, ".") | numbers.match(texts, ","))
     return cells.where(~is_formula, "'" + cells)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from gmooar import limits
 from gmooar.conditioners.lora_layer import build_lora_layers, require_few_weights
-from gmooar.core.conditioner import Conditioner, ConditionerConfig, NewNetwork, Solution
+from gmooar.core.conditioner import Conditioner, ConditionerConfig, NetworkFactory, Solution
 from gmooar.language.settings import AdaptersSettings
 from gmooar.schema.base import Spec
 
@@ -50,7 +50,7 @@ class Adapters(Conditioner):
     Config = AdaptersConfig
     _changes: Tensor
 
-    def __init__(self, network: NewNetwork, config: AdaptersConfig) -> None:
+    def __init__(self, network: NetworkFactory, config: AdaptersConfig) -> None:
         super().__init__()
         self.base_model, self._layers = network(), list(config.tunable.matrices)
         shapes = config.tunable.matrices.values()
@@ -91,6 +91,6 @@ class Adapters(Conditioner):
         """Raise NotImplementedError: one solution is the factors that `adapter` returns, and no module."""
         raise NotImplementedError("one solution is its `adapter`")
 
-    def decaying(self) -> list[nn.Parameter]:
+    def list_decaying_weights(self) -> list[nn.Parameter]:
         """Return all the parameters, which are the LoRA factors."""
         return list(self.parameters())

@@ -6,8 +6,8 @@ import torch
 
 from gmooar.language.language_model import LanguageModel
 from gmooar.runtime.caching import KeyedLock
-from gmooar.runtime.downloads import Report, unreported
-from gmooar.runtime.hub import ModelFiles, model_files, require_libraries
+from gmooar.runtime.downloads import ProgressCallback, ignore_progress
+from gmooar.runtime.hub import ModelFiles, fetch_model_files, require_libraries
 from gmooar.schema.pretrained import UsedModel
 from gmooar.storage.pretrained import find_stored_files
 
@@ -15,7 +15,7 @@ _loaded_models: WeakValueDictionary[tuple[str, str, torch.device], LanguageModel
 _loading_lock = KeyedLock()
 
 
-def as_it_is_today(name: str, report: Report) -> tuple[UsedModel, ModelFiles]:
+def find_current_revision(name: str, report: ProgressCallback) -> tuple[UsedModel, ModelFiles]:
     """Find a model's present revision, and download it if need be.
 
     Args:
@@ -25,12 +25,12 @@ def as_it_is_today(name: str, report: Report) -> tuple[UsedModel, ModelFiles]:
     Returns:
         The record that pins this revision, and the model's files.
     """
-    files = model_files(name, None, report)
+    files = fetch_model_files(name, None, report)
     return UsedModel(model=name, revision=files.revision, checksum=files.checksum()), files
 
 
-def base_model(
-    used: UsedModel, device: torch.device, report: Report = unreported, files: ModelFiles | None = None
+def load_base_model(
+    used: UsedModel, device: torch.device, report: ProgressCallback = ignore_progress, files: ModelFiles | None = None
 ) -> LanguageModel:
     """Return this process's copy of a base model on a device, and load it if there is none.
 
@@ -41,7 +41,7 @@ def base_model(
         files: The files of `used`, if they have been found already.
     """
     key = (used.model, used.checksum, device)  # with the name, since a stored checksum may not tell two models apart
-    with _loading_lock.holding(key):
+    with _loading_lock.hold(key):
         model = _loaded_models.get(key)
         if model is None:
             require_libraries("transformers")

@@ -40,7 +40,7 @@ class Corpus:
     notes: list[str]
 
 
-def corpus_of(spec: LanguageModelSpec, table: Table) -> Corpus:
+def build_corpus(spec: LanguageModelSpec, table: Table) -> Corpus:
     """Read the examples that the objectives of `spec` name in `table`, and split them.
 
     Raises:

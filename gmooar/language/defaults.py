@@ -5,15 +5,15 @@ from dataclasses import replace
 from gmooar.language.settings import AdaptersSettings, LanguageSettings
 from gmooar.language.strategy_settings import PerTextSettings
 from gmooar.methods.defaults import VECTORS, scale_per_objective
-from gmooar.schema.defaults import DataFacts, Defaults, ObjectiveFacts, size_training, with_changes
+from gmooar.presets import choose_preset_defaults
+from gmooar.schema.defaults import DataFacts, Defaults, ObjectiveFacts, choose_training, with_changes
 from gmooar.schema.run import RunSpec
 from gmooar.schema.strategies import SparseMoves
-from gmooar.training.presets import choose_preset_defaults
 
 
 def choose_defaults(run: RunSpec, facts: DataFacts) -> Defaults:
     """Return the defaults for a `run` that tunes a language model, given the `facts` about its data."""
-    training = size_training(
+    training = choose_training(
         facts.rows,
         steps=100,
         batches_an_epoch=1000,

@@ -29,7 +29,7 @@ _CARD, _TEMPLATE = "README.md", "chat_template.jinja"
 _OUR_CARD_PATTERN = re.compile(r"^gmooar \S+ trained it for ", re.MULTILINE)
 
 
-def lora_files(problem: LanguageProblem, adapters: Adapters, vector: Tensor) -> dict[str, bytes]:
+def build_lora_files(problem: LanguageProblem, adapters: Adapters, vector: Tensor) -> dict[str, bytes]:
     """Build the config and the weights file of one solution as a PEFT adapter.
 
     Args:
@@ -116,10 +116,10 @@ def build_adapter_files(
     """
     adapters, names = cast(Adapters, conditioned.network), summary.description.objective_names
     folders = [_name_subfolder(number, name) for number, name in enumerate(names, 1)]
-    files = lora_files(problem, adapters, conditioned.vectors([preference])[0])
+    files = build_lora_files(problem, adapters, conditioned.vectors([preference])[0])
     corners = conditioned.vectors(torch.eye(len(names)).tolist())
     for folder, corner in zip(folders, corners, strict=True):
-        files |= {f"{folder}/{name}": data for name, data in lora_files(problem, adapters, corner).items()}
+        files |= {f"{folder}/{name}": data for name, data in build_lora_files(problem, adapters, corner).items()}
     own_template = problem.stored.chat and not problem.base.tokenizer.chat_template
     if own_template:
         files[_TEMPLATE] = PLAIN_TEMPLATE.encode()

@@ -40,7 +40,7 @@ def generate_pieces(base: LanguageModel, text_format: Format, updates: Updates, 
     return _generate(base, updates, request, prompt or [opening])
 
 
-def _drawn(logits: Tensor, temperature: float, generator: torch.Generator) -> int:
+def _sample_token(logits: Tensor, temperature: float, generator: torch.Generator) -> int:
     """Sample a token from the likeliest ones, by the Gumbel-max trick.
 
     Each token has its own noise, so that under one seed, nearly equal distributions give the same token.
@@ -68,7 +68,7 @@ def _generate(base: LanguageModel, updates: Updates, request: Request, prompt: l
         logits = output.logits[0, -1].float().cpu()
         if count == 1:  # no training text was empty, but a prompt can look like a whole one
             logits[list(base.end_tokens)] = -torch.inf
-        token = _drawn(logits, request.temperature, generator)
+        token = _sample_token(logits, request.temperature, generator)
         is_finished = token in base.end_tokens
         if not is_finished:
             tokens.append(token)

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from gmooar import limits
-from gmooar.runtime.hub import ModelFiles, refusal
-from gmooar.runtime.pretrained_loading import loading, tokenizer_in, weights_in
+from gmooar.runtime.hub import ModelFiles, make_problem_error
+from gmooar.runtime.pretrained_loading import guard_loading, load_pretrained, load_tokenizer
 
 Updates = Mapping[str, Callable[[Tensor], Tensor]]
 """By layer name, a function from its inputs to what is added to its outputs, both of shape (rows, tokens, features)."""
@@ -47,16 +47,16 @@ class LanguageModel:
 
     def __init__(self, name: str, files: ModelFiles, device: torch.device) -> None:
         use_bfloat16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        with loading(name):
+        with guard_loading(name):
             from transformers.pytorch_utils import Conv1D
 
             architectures = files.settings("config.json").get("architectures") or ["ForCausalLM"]
             if not architectures[0].endswith(("ForCausalLM", "LMHeadModel")) or architectures[0].startswith("Bert"):
-                raise refusal(
+                raise make_problem_error(
                     f"{name} is a {architectures[0]}, and no causal language model: choose one that writes text"
                 )
-            model, _ = weights_in(files, "AutoModelForCausalLM", torch.bfloat16 if use_bfloat16 else torch.float32)
-            self.tokenizer = tokenizer_in(files)
+            model, _ = load_pretrained(files, "AutoModelForCausalLM", torch.bfloat16 if use_bfloat16 else torch.float32)
+            self.tokenizer = load_tokenizer(files)
             if self.tokenizer.eos_token_id is None or len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
                 raise ValueError("it has no tokenizer with a token that ends a text")
         self.model, self.device, self._pass = model.eval().requires_grad_(False).to(device), device, _PassState()

@@ -113,7 +113,7 @@ class Texts:
         """The base model's logits at the predicted tokens. They are cached, as many vectors may share one batch."""
         return self._base.run(self._inputs, {}, self._logits_mask).logits[0]
 
-    def sums(self, adapters: "Adapters", vectors: Tensor) -> Sums:
+    def compute_sums(self, adapters: "Adapters", vectors: Tensor) -> Sums:
         """Run the adapted model on the batch, and compute each example's sums for every objective that it serves.
 
         Args:

@@ -22,7 +22,7 @@ def estimate_model_bytes(spec: LanguageModelSpec, table: Table, batch_size: int,
     if size is None:
         return PretrainedBytes()
     samples = [sample for sample in sample_texts(spec, table, SAMPLED_ROWS) if sample.answers]
-    context = size.context(spec.max_length)
+    context = size.clip_to_context(spec.max_length)
     texts, predicted_tokens, longest = 0.0, 0.0, 0
     for sample in samples:
         rows_in_batch = count_rows_in_batch(sample.training_rows, max(batch_size // len(samples), 1))
@@ -37,6 +37,8 @@ def estimate_model_bytes(spec: LanguageModelSpec, table: Table, batch_size: int,
         longest = max(longest, max(min(prompt + answer, context) for prompt, answer in pairs))
     # The logits and their gradient are held at once and, unless the model only imitates, the base model's logits too.
     logit_copies = 2 if all(isinstance(objective, ImitateSpec) for objective in spec.objectives) else 3
-    numbers = texts * longest * size.kept_a_token + logit_copies * predicted_tokens * size.setting("vocab_size")
+    numbers = texts * longest * size.activations_per_token + logit_copies * predicted_tokens * size.get_setting(
+        "vocab_size"
+    )
     bytes_per_number = 2 if on_gpu else 4
     return PretrainedBytes(bytes_per_number * size.weights, int(bytes_per_number * numbers))

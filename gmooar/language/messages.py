@@ -23,7 +23,7 @@ class Request(Spec):
     prompt: _Text | Annotated[list[Message], Field(min_length=1, max_length=limits.TOKENS)] = Field(
         "", description="Text, or a chat's messages."
     )
-    max_tokens: int = Field(100, ge=1, le=limits.WRITTEN_TOKENS, description="The most that it writes.")
+    max_tokens: int = Field(100, ge=1, le=limits.GENERATED_TOKENS, description="The most that it writes.")
     temperature: float = Field(0.8, ge=0, le=5, description="With 0, it takes the likeliest token each time.")
     seed: Seed = Field(0, description="Under one seed, two preferences write the same until they disagree.")
 

@@ -8,7 +8,7 @@ from typing import Any, Self, cast
 from gmooar.core.conditioned_model import ConditionedModel
 from gmooar.core.exportable import ExportableModel
 from gmooar.core.report import load_template, render_page
-from gmooar.io.table_data import TableData, zipped
+from gmooar.io.table_data import TableData, zip_files
 from gmooar.language import export
 from gmooar.language.generation import generate_pieces
 from gmooar.language.messages import Request, Written
@@ -88,7 +88,7 @@ class TunedLanguageModel(ExportableModel):
 
     def export(self, preference: Sequence[float]) -> bytes:
         """Return a zip file of what `save_adapter` writes for `preference`."""
-        return zipped(self._make_adapter_files(preference).items())
+        return zip_files(self._make_adapter_files(preference).items())
 
     def write_export(self, folder: Path, preference: Sequence[float]) -> str:
         """Write the adapter at `preference` to `folder`, as `save_adapter` does, and return a name for what it is."""

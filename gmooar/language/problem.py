@@ -14,15 +14,15 @@ from torch import Tensor, nn
 
 from gmooar.core.capabilities import ChoosesDevice, Distributable, SavesData, TunesPretrainedModels
 from gmooar.core.problem import BaseProblem, Scores, Source
-from gmooar.core.tensor_problem import shuffled_rows
+from gmooar.core.tensor_problem import iterate_shuffled_rows
 from gmooar.errors import InputError, MissingDataError, WrongDataError
 from gmooar.formatting import summarize_reading
 from gmooar.io.datasets import ReadOptions
 from gmooar.io.reading import read_verbatim
 from gmooar.io.table import Table, TableFile
-from gmooar.io.table_data import TableData, file_bytes
-from gmooar.language.base_model import base_model
-from gmooar.language.corpus import corpus_of
+from gmooar.io.table_data import TableData, to_file_bytes
+from gmooar.language.base_model import load_base_model
+from gmooar.language.corpus import build_corpus
 from gmooar.language.language_model import LanguageModel, Updates
 from gmooar.language.losses import Texts
 from gmooar.language.settings import LanguageSettings
@@ -90,7 +90,7 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
         from gmooar.language.tokenized import CorpusSource
 
         assert table is not None
-        return CorpusSource(corpus_of(spec, table), summarize_reading(table.profile.warnings))
+        return CorpusSource(build_corpus(spec, table), summarize_reading(table.profile.warnings))
 
     @classmethod
     def from_files(cls, spec: LanguageModelSpec, files: Mapping[str, bytes]) -> Source:
@@ -135,7 +135,7 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
         """Split and tokenize `data` again, and raise WrongDataError unless it gives the same held-out tokens."""
         assert data is not None
         try:
-            source = self.from_spec(spec, read_verbatim(TableFile(file_bytes(data), spec.read or ReadOptions())))
+            source = self.from_spec(spec, read_verbatim(TableFile(to_file_bytes(data), spec.read or ReadOptions())))
         except InputError as error:
             raise WrongDataError(error.cause) from None
         problem = source.configure({"base": self.stored.base})
@@ -146,7 +146,7 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
     @shared_property
     def base(self) -> LanguageModel:
         """The frozen language model. It is loaded on first use, since a saved model's stored figures do not need it."""
-        return self._loaded_base or base_model(self.stored.base, CPU)
+        return self._loaded_base or load_base_model(self.stored.base, CPU)
 
     @property
     def format(self) -> Format:
@@ -212,7 +212,7 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
         """Yield batches that the objectives share evenly. Each goes through its examples in an order of its own."""
         train, share = self._tokens["train"], self._count_rows_per_objective(batch_size)
         orders = [
-            shuffled_rows(len(examples), share, seed * self.objectives + index, start, CPU)
+            iterate_shuffled_rows(len(examples), share, seed * self.objectives + index, start, CPU)
             for index, examples in train.items()
         ]
         for rows_by_objective in zip(*orders, strict=True):
@@ -231,7 +231,7 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
         adapters = cast("Adapters", network)
 
         def compute_shard_losses(rows: slice) -> Tensor:
-            return torch.stack([batch.take(rows).sums(adapters, vector).losses for vector in vectors[:, None]])
+            return torch.stack([batch.take(rows).compute_sums(adapters, vector).losses for vector in vectors[:, None]])
 
         return self.processes.by_rows(len(batch.counts), compute_shard_losses, 1).sum(dim=1) / batch.counts.sum(dim=0)
 
@@ -248,7 +248,7 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
         """
 
         def compute_shard_losses(rows: slice) -> Tensor:
-            return batch.take(rows).sums(cast("Adapters", network), vectors[rows]).losses
+            return batch.take(rows).compute_sums(cast("Adapters", network), vectors[rows]).losses
 
         return self.processes.by_rows(len(vectors), compute_shard_losses) / batch.counts.mean(dim=0)
 
@@ -263,7 +263,7 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
             counts += batch.counts.sum(dim=0).cpu()
             for total, vector in zip(totals, vectors[:, None], strict=True):
                 stop_if_caller_left()
-                total += torch.stack(batch.sums(cast("Adapters", network), vector)).sum(dim=1).cpu()
+                total += torch.stack(batch.compute_sums(cast("Adapters", network), vector)).sum(dim=1).cpu()
         losses, hits, margins = (totals / counts).unbind(1)
         metrics: dict[str, Tensor] = {}
         for index, objective in enumerate(self.spec.objectives):

@@ -137,12 +137,12 @@ class LanguageModelSpec(UploadSpec):
         title = " against ".join(objective.name for objective in self.objectives)
         return Description(title=title, objectives=[each.describe() for each in self.objectives], inputs="prompts")
 
-    def training_rows(self, table: "Table | None") -> float:
+    def estimate_training_rows(self, table: "Table | None") -> float:
         """Return the number of rows in `table`, as a rough count of the training rows."""
         assert table is not None
         return len(table.frame)
 
-    def pretrained_models(self) -> list[str]:
+    def list_pretrained_models(self) -> list[str]:
         """List the base model."""
         return [self.model]
 
@@ -156,9 +156,9 @@ class LanguageModelSpec(UploadSpec):
         """Say what to change so that a run takes less memory."""
         return "lower `batch_size` or `max_length`. `gradient_accumulation_steps` makes up for a smaller batch"
 
-    def checked(self, table: "Table | None") -> Self:
+    def fill_defaults(self, table: "Table | None") -> Self:
         """Return the spec with its columns filled in, or raise InputError if it does not fit `table`."""
-        return self.model_copy(update=dict(self.review(table).checked))
+        return self.model_copy(update=dict(self.review(table).spec))
 
     def check_run(self, run: "RunSpec") -> None:
         """Raise InputError if `run` asks for the paper's preset, for FiLM, or sets `mixed_precision`."""
@@ -175,8 +175,8 @@ class LanguageModelSpec(UploadSpec):
 
     def review(self, table: "Table | None") -> Review:
         """Read and split the examples of `table`, and return the completed spec with the warnings."""
-        from gmooar.language.corpus import corpus_of
+        from gmooar.language.corpus import build_corpus
 
         assert table is not None
-        corpus = corpus_of(self, table)
+        corpus = build_corpus(self, table)
         return Review(corpus.spec, corpus.notes, {})

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from gmooar.errors import InputError
-from gmooar.language.base_model import as_it_is_today, base_model
+from gmooar.language.base_model import find_current_revision, load_base_model
 from gmooar.language.chats import Example, InvalidCellError, as_chat
 from gmooar.language.corpus import Corpus, Examples
 from gmooar.language.problem import LanguageProblem, Stored
 from gmooar.language.settings import LanguageSettings
 from gmooar.language.tokens import Format, Tokens
-from gmooar.runtime.devices import for_encoders
-from gmooar.runtime.downloads import Report, unreported
+from gmooar.runtime.devices import choose_encoder_device
+from gmooar.runtime.downloads import ProgressCallback, ignore_progress
 
 _SHOWN_PROMPTS = 8
 _SHOWN_LENGTH = 2_000
@@ -44,14 +44,14 @@ class CorpusSource:
     corpus: Corpus
     reading_warnings: list[str]
     device: str = "cpu"
-    report: Report = unreported
+    report: ProgressCallback = ignore_progress
 
     @property
     def rows(self) -> dict[str, int]:
         """The number of the table's rows in each split. A row that several objectives use counts once."""
         return {split: len(set().union(*examples.values())) for split, examples in self.corpus.splits.items()}
 
-    def with_device(self, device: str, report: Report) -> Self:
+    def with_device(self, device: str, report: ProgressCallback) -> Self:
         """Return a copy that loads the base model on `device`, and tells `report` its progress."""
         return replace(self, device=device, report=report)
 
@@ -64,11 +64,11 @@ class CorpusSource:
         Raises:
             InputError: If a row does not fit the model's chat template, or has no token to predict.
         """
-        spec, splits, device = self.corpus.spec, self.corpus.splits, for_encoders(self.device)
+        spec, splits, device = self.corpus.spec, self.corpus.splits, choose_encoder_device(self.device)
         used, files = LanguageSettings.model_validate(settings).base, None
         if used is None:
-            used, files = as_it_is_today(spec.model, self.report)
-        base = base_model(used, device, self.report, files)
+            used, files = find_current_revision(spec.model, self.report)
+        base = load_base_model(used, device, self.report, files)
         prompts = [example.prompt for examples in splits.values() for example in _list_examples(examples)]
         has_chats = any(isinstance(prompt, list) for prompt in prompts)
         has_template = bool(base.tokenizer.chat_template)
@@ -98,7 +98,7 @@ class CorpusSource:
             for done, (split, row, example) in enumerate(rows):
                 self.report(f"Tokenising {name}", done / len(rows))
                 try:
-                    encoded, was_truncated = text_format.example(example, max_tokens)
+                    encoded, was_truncated = text_format.encode_example(example, max_tokens)
                 except InvalidCellError as error:
                     raise InputError(("problem", "objectives", index), f"row {row} {error}") from None
                 if min(map(len, encoded.texts)) <= encoded.start:

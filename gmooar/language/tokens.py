@@ -115,7 +115,7 @@ class Format(NamedTuple):
         endings = [shorten(answer[len(prefix) :], max_tokens, self._count_tokens) for answer in example.answers]
         return Example(prompt, tuple(short_prefix + ending for ending in endings))
 
-    def example(self, example: Example, max_tokens: int) -> tuple[Tokens, bool]:
+    def encode_example(self, example: Example, max_tokens: int) -> tuple[Tokens, bool]:
         """Tokenize an example, and truncate it if it is too long.
 
         A long prompt first loses its start, down to half of `max_tokens`. Then an answer loses its end.

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from gmooar.methods.spec import GmooarSpec, GmooarUSpec
-from gmooar.pareto.dominance import dominated
-from gmooar.pareto.hypervolume import differentiable_hypervolume
-from gmooar.pareto.uniformity import exponential_energy, gaussian_energy, riesz_energy
-from gmooar.runtime.devices import precise
+from gmooar.pareto.dominance import find_dominated
+from gmooar.pareto.hypervolume import compute_differentiable_hypervolume
+from gmooar.pareto.uniformity import compute_exponential_energy, compute_gaussian_energy, compute_riesz_energy
+from gmooar.runtime.devices import to_float64
 
 
 def compute_coverage_loss(spec: GmooarSpec, points: Tensor, reference: Tensor, short_reach: bool) -> Tensor:
@@ -21,14 +21,14 @@ def compute_coverage_loss(spec: GmooarSpec, points: Tensor, reference: Tensor, s
     """
     if not isinstance(spec, GmooarUSpec):
         # Dominated points add no volume and would never move, so they are scored as a second front.
-        behind = torch.where(dominated(points.detach())[:, None], points, reference)
-        volume = differentiable_hypervolume(points, reference)
-        volume = volume + differentiable_hypervolume(behind, reference)
+        behind = torch.where(find_dominated(points.detach())[:, None], points, reference)
+        volume = compute_differentiable_hypervolume(points, reference)
+        volume = volume + compute_differentiable_hypervolume(behind, reference)
         bounding_sides = (reference - points.detach().amin(dim=0)).clamp(min=1e-6)
-        return -precise(volume) / precise(bounding_sides).prod()
+        return -to_float64(volume) / to_float64(bounding_sides).prod()
     if spec.bandwidth is None:
         # A long reach first drives enough solutions onto the front's edges; a short one then evens out neighbours.
         objectives = points.shape[1]
-        return riesz_energy(points, exponent=objectives + 1 if short_reach else objectives)
-    energy = gaussian_energy if spec.kernel == "gaussian" else exponential_energy
+        return compute_riesz_energy(points, exponent=objectives + 1 if short_reach else objectives)
+    energy = compute_gaussian_energy if spec.kernel == "gaussian" else compute_exponential_energy
     return energy(points, spec.bandwidth)

@@ -19,7 +19,7 @@ RUNNING_RANGES = RunningRanges(until=0.5, least_weight=0.05, growing_reference=2
 _RANGE_OF_A_ZERO_LOSS = 1e-6
 
 
-def reseed_by_crowding(candidates: int) -> CrowdingReseeding:
+def choose_reseeding(candidates: int) -> CrowdingReseeding:
     """Return the default settings for reseeding stuck vectors from `candidates` random ones."""
     return CrowdingReseeding(during=(0.15, 0.7), every=25, most_times=120, crowded=0.5, candidates=candidates)
 

@@ -39,13 +39,13 @@ class Gmooar(BuiltInMethod):
         As in the paper, R steps on a batch that the weights have not seen. The weights then use that batch too.
         """
         strategy, references = self.strategy, self.references
-        moving = references.are_free(step) and strategy.moves_vectors(step)
-        if self._accumulator.at_first:
+        moving = references.can_move(step) and strategy.moves_vectors(step)
+        if self._accumulator.is_first_batch:
             strategy.begin_step(batch, step)
 
         # The upper level, where it needs a forward pass of its own.
         if moving and not strategy.shares_pass:
-            if self._accumulator.at_first:
+            if self._accumulator.is_first_batch:
                 with eval_mode(self.network):  # through the backward pass too, which may run layers again
                     references.move(strategy.probe_coverage_gradient(batch, step), self.schedule(step))
             if strategy.alternates_levels:
@@ -55,7 +55,7 @@ class Gmooar(BuiltInMethod):
         vectors = strategy.draw_vectors(batch, step)
         loss, points = strategy.compute_loss(batch, vectors, step)
         coverage_gradient = None
-        if moving and strategy.shares_pass and self._accumulator.at_last:
+        if moving and strategy.shares_pass and self._accumulator.is_last_batch:
             coverage_gradient = strategy.compute_coverage_gradient(points, step)
         self._backward(loss)
         strategy.adjust_gradients(vectors)
@@ -65,7 +65,7 @@ class Gmooar(BuiltInMethod):
         if coverage_gradient is not None:
             references.move(coverage_gradient, self.schedule(step))
 
-        if self._accumulator.at_last:
+        if self._accumulator.is_last_batch:
             strategy.end_step(batch, step)
         return loss.detach()
 

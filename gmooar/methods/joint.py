@@ -51,7 +51,7 @@ class JointStrategy(StepStrategy):
         def compute_points(vectors: Tensor) -> Tensor:
             return self.normalizer(self.problem.compute_losses(self.network, vectors, batch))
 
-        if self.references.are_free(step) and self.settings.reseeding.is_due(step, self.steps):
+        if self.references.can_move(step) and self.settings.reseeding.is_due(step, self.steps):
             reseed_by_crowding(self.references, self.settings.reseeding, compute_points)
         if self.ema is not None:
             self.ema.update(step)

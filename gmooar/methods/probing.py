@@ -9,7 +9,7 @@ from gmooar.core.conditioner import Conditioner
 from gmooar.core.problem import BaseProblem
 from gmooar.methods.reference_vectors import ReferenceVectors
 from gmooar.pareto.normalizer import Normalizer
-from gmooar.runtime.devices import eval_mode, seeded
+from gmooar.runtime.devices import eval_mode, fork_seeded_rng
 
 
 class Prober:
@@ -31,7 +31,7 @@ class Prober:
         """Compute the losses of `vectors` on `batch`, shape (vectors, objectives), with `step` as the seed."""
         losses = []
         for vector in vectors[:, None]:
-            with seeded(step, vectors.device), eval_mode(self._network):
+            with fork_seeded_rng(step, vectors.device), eval_mode(self._network):
                 losses.append(self._problem.compute_losses(self._network, vector, batch))
         return torch.cat(losses)
 

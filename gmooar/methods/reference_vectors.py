@@ -8,7 +8,7 @@ from gmooar.core.problem import BaseProblem
 from gmooar.methods.coverage import compute_coverage_loss
 from gmooar.methods.spec import GmooarSpec
 from gmooar.pareto.normalizer import Normalizer
-from gmooar.pareto.simplex import even_vectors, project_to_region, project_to_simplex, random_vectors
+from gmooar.pareto.simplex import build_even_vectors, draw_random_vectors, project_to_region, project_to_simplex
 from gmooar.schema.run import RunSpec
 from gmooar.schema.strategies import VectorSettings
 
@@ -42,19 +42,19 @@ class ReferenceVectors:
         self.corners = torch.eye(problem.objectives, device=device)
         self.generator = torch.Generator(device).manual_seed(spec.seed)
         if spec.method.start == "even":
-            start = even_vectors(spec.solutions, problem.objectives).to(device)
+            start = build_even_vectors(spec.solutions, problem.objectives).to(device)
         else:
             start = self.draw_random(spec.solutions)
         self.vectors = self.shrink_to_region(start).requires_grad_()
         self.optimizer = torch.optim.Adam([self.vectors], betas=settings.betas, fused=True)
 
-    def are_free(self, step: int) -> bool:
+    def can_move(self, step: int) -> bool:
         """Return whether the vectors may move at `step`: they have a learning rate, and their initial pause is over."""
         return self._learning_rate > 0 and step / self._steps >= self._settings.still_until
 
     def draw_random(self, count: int) -> Tensor:
         """Draw `count` vectors uniformly from the whole simplex."""
-        return random_vectors(count, len(self.corners), self.generator)
+        return draw_random_vectors(count, len(self.corners), self.generator)
 
     def draw_from(self, pool: Tensor, count: int) -> Tensor:
         """Draw `count` rows of `pool`, with replacement."""
@@ -94,7 +94,7 @@ class ReferenceVectors:
 
         The component normal to that plane cannot move a vector, and would distort Adam's estimates.
         """
-        (gradient,) = self._processes.gradients(loss, [self.vectors], keep_graph=True)
+        (gradient,) = self._processes.compute_gradients(loss, [self.vectors], keep_graph=True)
         assert gradient is not None
         return gradient - gradient.mean(dim=1, keepdim=True)
 

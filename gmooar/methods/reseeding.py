@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from gmooar.methods.reference_vectors import ReferenceVectors
-from gmooar.pareto.dominance import dominated
-from gmooar.pareto.uniformity import distances
+from gmooar.pareto.dominance import find_dominated
+from gmooar.pareto.uniformity import compute_distances
 from gmooar.schema.strategies import CrowdingReseeding
 
 
@@ -47,10 +47,10 @@ def swap_crowded_vector(
         A copy of `vectors` in which at most one row differs.
     """
     # A dominated solution counts as having no room, and a dominated candidate as filling no gap.
-    room = distances(points, points).fill_diagonal_(torch.inf).amin(dim=1)
-    room = room * ~dominated(points)
+    room = compute_distances(points, points).fill_diagonal_(torch.inf).amin(dim=1)
+    room = room * ~find_dominated(points)
     all_points = torch.cat([points, candidate_points])
-    gap = distances(candidate_points, points).amin(dim=1) * ~dominated(candidate_points, all_points)
+    gap = compute_distances(candidate_points, points).amin(dim=1) * ~find_dominated(candidate_points, all_points)
     least_room, worst = room.min(dim=0, keepdim=True)
     widest_gap, best = gap.max(dim=0, keepdim=True)
     replacement = torch.where(least_room < crowded * widest_gap, candidates[best], vectors[worst])

@@ -27,7 +27,7 @@ class GmooarSpec(MethodSpec):
     )
 
     @classmethod
-    def why_not(cls, problem: type[ProblemSpec]) -> None:
+    def explain_unsupported(cls, problem: type[ProblemSpec]) -> None:
         """Return None, since GMOOAR runs on every kind of problem."""
 
     @property
@@ -46,7 +46,7 @@ class GmooarSpec(MethodSpec):
                 ("method", "scalariser"), "it is a choice only on your own network, under `preset: default`"
             )
 
-    def checked(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
+    def fill_defaults(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
         """Validate the region, and fill in `start` and, under the paper's preset, `penalty`."""
         if self.region is not None:
             self.region.check(len(description.objectives))
@@ -67,9 +67,9 @@ class GmooarUSpec(GmooarSpec):
     )
     bandwidth: float | None = Field(None, gt=0, description="The reach of the gaussian and exponential kernels (h).")
 
-    def checked(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
+    def fill_defaults(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
         """Also fill in the kernel and, unless that is the Riesz kernel, its bandwidth."""
-        spec = super().checked(preset, recipe, description)
+        spec = super().fill_defaults(preset, recipe, description)
         spec = spec.with_defaults(kernel=recipe.kernel)
         if spec.kernel != "riesz":
             return spec.with_defaults(bandwidth=recipe.bandwidth)

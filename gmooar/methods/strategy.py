@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gmooar.core.conditioner import Conditioner
 from gmooar.core.method import State
-from gmooar.core.optimizers import Accumulator
+from gmooar.core.optimizers import GradientAccumulator
 from gmooar.core.problem import BaseProblem
 from gmooar.methods.reference_vectors import ReferenceVectors
 from gmooar.schema.results import Rays
@@ -33,7 +33,7 @@ class StepContext(NamedTuple):
     references: ReferenceVectors
     spec: ResolvedSpec
     steps: int
-    accumulator: Accumulator
+    accumulator: GradientAccumulator
 
 
 class StepStrategy(ABC):

@@ -15,11 +15,11 @@ from gmooar.network.strategy_settings import (
     ProbedRanges,
     Scouting,
 )
+from gmooar.presets import FILM, choose_preset_defaults
 from gmooar.schema.base import Training
 from gmooar.schema.defaults import DataFacts, Defaults, ObjectiveFacts, RateBySize, with_changes
 from gmooar.schema.run import RunSpec
 from gmooar.schema.strategies import SparseMoves, Tchebycheff
-from gmooar.training.presets import FILM, choose_preset_defaults
 
 _TRAINING = Training(epochs=10, learning_rate=0.003, vector_learning_rate=0.03)
 _FILM = with_changes(FILM, generator_width=32, layers_at_full_gain=4)

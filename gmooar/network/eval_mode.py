@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 import torch
 from torch import Tensor, nn
 
-from gmooar.core.weights import frozen_norms
+from gmooar.core.weights import find_frozen_norms
 from gmooar.network.measures import NetworkWithLosses
 
 
@@ -40,7 +40,7 @@ def find_fixed_modules(base_model: nn.Module, compute_losses: Callable[[], list[
         gradients = torch.autograd.grad(losses, weights, allow_unused=True) if losses else []
         reached = {weight for weight, gradient in zip(weights, gradients, strict=False) if gradient is not None}
         fixed -= {module for module in containers if not reached.isdisjoint(module.parameters())}
-    fixed.update(frozen_norms(base_model))
+    fixed.update(find_frozen_norms(base_model))
     return [name for name, module in base_model.named_modules() if module in fixed]
 
 

@@ -93,7 +93,7 @@ def export(problem: Problem, network: nn.Module, preference: Sequence[float]) ->
     """
     capture = _prepare_capture(problem, network)
     try:
-        graph, flexible, frozen_lines = capture.first_to_pass(shapes_may_be_fixed=True)
+        graph, flexible, frozen_lines = capture.export_verified_graph(shapes_may_be_fixed=True)
     except NoGraphError as fault:
         raise InputError("export", f"torch cannot write this network as ONNX ({fault}): use `freeze`") from None
     limits = [] if flexible else [_FIXED_SHAPE_WARNING]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import nn
 
-from gmooar.core.weights import copied
+from gmooar.core.weights import copy_modules
 from gmooar.errors import InputError
 from gmooar.network.measures import NetworkWithLosses
 
@@ -46,7 +46,7 @@ class NetworkFactory:
         A copy is needed because `model` may return the same layers each time. They are copied in one call, so that a
         loss still shares with the network whatever it shared before.
         """
-        network, *losses = copied([network, *self._trainable_losses])
+        network, *losses = copy_modules([network, *self._trainable_losses])
         return (NetworkWithLosses(network, losses) if losses else network).cpu()
 
     def copy(self) -> nn.Module:

@@ -15,7 +15,7 @@ from gmooar.network.batches import named_tensors
 from gmooar.network.calls import Call
 from gmooar.network.measures import unwrap_network
 from gmooar.network.problem import Problem
-from gmooar.runtime.devices import CPU, seeded
+from gmooar.runtime.devices import CPU, fork_seeded_rng
 
 _USE_LOW_RANK = 'Fit with `conditioning="low-rank"`, which changes weights alone, or ship it by `export`.'
 
@@ -29,7 +29,7 @@ def compute_outputs(problem: Problem, network: Callable[..., Any], call: Call, s
         call: Its arguments, which are cloned in case it changes them in place.
         seed: Fixes torch's random numbers.
     """
-    with weights_lock, seeded(seed, CPU):
+    with weights_lock, fork_seeded_rng(seed, CPU):
         return dict(named_tensors(problem.call_network(network, call.clone())))
 
 
@@ -52,7 +52,7 @@ def freeze_with_losses(problem: Problem, conditioned: Conditioner, vector: Tenso
     if not expected:
         raise InputError("freeze", "it cannot be checked: have `forward` give tensors, alone or in a tuple or a dict")
     with weights_lock:
-        for base_model in conditioned.frozen_forms(vector):
+        for base_model in conditioned.iterate_frozen_forms(vector):
             fault = describe_difference(compute_outputs(problem, base_model.eval(), call), expected)
             if fault is None:
                 return base_model
@@ -92,7 +92,7 @@ def describe_state_dict_problem(problem: Problem, conditioned: Conditioner, netw
     Returns:
         A warning on what would be lost and how to avoid that, or None if nothing would.
     """
-    with seeded(2**31, CPU):
+    with fork_seeded_rng(2**31, CPU):
         fresh = unwrap_network(problem.build_network()).eval()
     hooked = _find_hooked_modules(network, fresh)
     if hooked:

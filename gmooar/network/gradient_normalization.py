@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from gmooar.core.weights import get_trainable_weights
 from gmooar.methods.strategy import StepContext
 from gmooar.network.strategy_settings import BalancedSum, GradientNormalization
-from gmooar.runtime.devices import eval_mode, seeded
+from gmooar.runtime.devices import eval_mode, fork_seeded_rng
 from gmooar.schema.strategies import PerObjective
 
 
@@ -59,9 +59,9 @@ class GradientBalancer:
     def _measure_norm(self, batch: Any, corner: Tensor, step: int) -> Tensor:
         """Return the gradient norm of the objective of `corner`, at the vector that weights the others equally."""
         elsewhere = (1 - corner) / (len(corner) - 1)
-        with seeded(step, corner.device), eval_mode(self._network):
+        with fork_seeded_rng(step, corner.device), eval_mode(self._network):
             loss = self._problem.compute_losses(self._network, elsewhere[None], batch)[0] @ corner
-            gradients = self._problem.processes.gradients(loss, self._weights)
+            gradients = self._problem.processes.compute_gradients(loss, self._weights)
         return nn.utils.get_total_norm([each for each in gradients if each is not None]).nan_to_num(0, 0, 0)
 
 

@@ -16,7 +16,7 @@ from gmooar.errors import InputError
 from gmooar.network.batches import get_batch_size, move_to_device
 from gmooar.network.distributed import sharing
 from gmooar.runtime.devices import CPU
-from gmooar.runtime.processes import ALONE, Processes
+from gmooar.runtime.processes import SINGLE_PROCESS, Processes
 
 _BATCHES_COUNTED_EAGERLY = 200
 _RANK_SEED_STRIDE = 2_654_435_761  # between processes, so that none meets the seed of another's later epoch
@@ -81,7 +81,7 @@ class Loader:
         if isinstance(batches, Iterator):
             raise InputError(loc, "an iterator can be read only once: pass a DataLoader or a list of batches")
         self._batches, self._loc, self._counted = batches, loc, False
-        self._generators, self._processes = _find_generators(batches), ALONE
+        self._generators, self._processes = _find_generators(batches), SINGLE_PROCESS
         self._shard_loader: Any = None
         """Where processes share an indexed DataLoader, a copy that loads only this one's rows."""
         self.size = self._read_stated_size() or self._count_size(_BATCHES_COUNTED_EAGERLY)
@@ -134,7 +134,7 @@ class Loader:
         """Whether it is a DataLoader that fetches rows by index, so that a process can load only its own."""
         return sharing.is_indexed(self._batches)
 
-    def shared_by(self, processes: Processes) -> "Loader":
+    def shard(self, processes: Processes) -> "Loader":
         """Return a copy that yields this process's shard of each batch, among `processes`."""
         shared = copy.copy(self)
         vars(shared).pop("example", None)
@@ -170,7 +170,7 @@ class Loader:
         ]
         return _iterate_isolated(functools.partial(start, self._batches), sources, seed)
 
-    def repeated(self, seed: int, start: int) -> Iterator[Any]:
+    def iterate_endlessly(self, seed: int, start: int) -> Iterator[Any]:
         """Iterate over epoch after epoch, without end.
 
         Args:

@@ -19,7 +19,7 @@ from gmooar.network.metrics.split_metrics import Metric, SplitMetrics
 from gmooar.network.objective import Objective
 from gmooar.network.recomputing import use_solution
 from gmooar.runtime.cancellation import stop_if_caller_left
-from gmooar.runtime.devices import seeded, with_float64
+from gmooar.runtime.devices import fork_seeded_rng, get_float64_device
 
 if TYPE_CHECKING:
     from gmooar.core.conditioner import Conditioner, Solution
@@ -272,7 +272,7 @@ class Measurer:
         metrics = SplitMetrics(self._get_metrics(feed), base_model, split, reader.rows, device, strict)
         whole = SplitLosses({name: self.losses[name] for name in whole_split_losses}, base_model, reader.rows, device)
         (losses,) = self._run_batches(network, vector[None], feed, reader.read(cache=not strict), [metrics, whole])
-        with seeded(0, device), use_solution(network.solution(vector)):
+        with fork_seeded_rng(0, device), use_solution(network.solution(vector)):
             for name, value in whole.compute().items():
                 losses[feed.objectives.index(name)] = value
             return losses, metrics.compute()
@@ -290,17 +290,17 @@ class Measurer:
         Every vector is run with the same random numbers.
         """
         device, seen = vectors.device, 0
-        total = torch.zeros((), dtype=torch.float64, device=with_float64(device))
+        total = torch.zeros((), dtype=torch.float64, device=get_float64_device(device))
         for loaded in batches:
             stop_if_caller_left()
             on_device, size = move_to_device(loaded, device), get_batch_size(loaded)
             per_vector = []
             for vector in vectors:
                 batch = copy_containers(on_device)
-                with seeded(seen + 1, device), use_solution(network.solution(vector)):
+                with fork_seeded_rng(seen + 1, device), use_solution(network.solution(vector)):
                     output = self.run_network(network.base_model, batch)
                     for collector in collectors:
-                        with seeded(seen + 1, device):  # so that the losses draw what they would without it
+                        with fork_seeded_rng(seen + 1, device):  # so that the losses draw what they would without it
                             collector.add(output, batch)
                     losses = [self.losses[name](network.base_model, output, batch) for name in feed.objectives]
                 per_vector.append(torch.stack([loss.detach().to(total.device).reshape(()).double() for loss in losses]))

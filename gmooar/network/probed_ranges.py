@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from gmooar.core.method import State
-from gmooar.core.weights import copied, get_trainable_weights
+from gmooar.core.weights import copy_modules, get_trainable_weights
 from gmooar.methods.probing import Prober
 from gmooar.methods.ranges import build_normalizer
 from gmooar.methods.strategy import StepContext
@@ -56,7 +56,7 @@ class RangeProber:
         affordable_steps = int(scouting.most_of_run * self._steps) // len(self._corners)
         problem, final_losses = self._problem, []
         for corner in self._corners[:, None]:
-            scout = copied(self._network)
+            scout = copy_modules(self._network)
             weights = get_trainable_weights(scout)
             optimizer = torch.optim.Adam(weights, self._learning_rate, fused=True)
             for _ in range(min(scouting.steps, max(affordable_steps, 1))):

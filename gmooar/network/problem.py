@@ -30,7 +30,7 @@ from gmooar.network.objective import Loss, Objective
 from gmooar.network.recomputing import use_solution
 from gmooar.network.settings import NetworkSettings
 from gmooar.network.target_modules import TargetFinder
-from gmooar.runtime.devices import CPU, eval_mode, listed_gpu, seeded
+from gmooar.runtime.devices import CPU, eval_mode, find_gpu, fork_seeded_rng
 from gmooar.runtime.processes import Processes
 from gmooar.schema.results import Split
 
@@ -167,7 +167,7 @@ class Problem(OwnProblem, Distributable, ChoosesDevice, HasOwnLoaders, ChoosesTa
 
         def works(call: Call) -> bool:
             try:
-                with weights_lock, seeded(0, CPU):
+                with weights_lock, fork_seeded_rng(0, CPU):
                     self._factory.copy().eval()(*call.args, **call.kwargs)
             except Exception:  # the user's code, given what it was not written for
                 return False
@@ -200,7 +200,7 @@ class Problem(OwnProblem, Distributable, ChoosesDevice, HasOwnLoaders, ChoosesTa
 
     def _copy_base_model(self) -> nn.Module:
         """Return a base model to experiment on, without changing the random state."""
-        with seeded(0, CPU):
+        with fork_seeded_rng(0, CPU):
             return self._initialize_lazy_layers(self._factory.copy())
 
     def _compute_example_losses(self, base_model: nn.Module, device: torch.device) -> list[Any]:
@@ -224,7 +224,7 @@ class Problem(OwnProblem, Distributable, ChoosesDevice, HasOwnLoaders, ChoosesTa
     def _find_error_on(self, device: torch.device, gradients: bool = True) -> Exception | None:
         """Return the error of a trial pass on `device`, as from a loss that holds a tensor on another, or None."""
         try:
-            with use_solution(nullcontext), seeded(0, device):
+            with use_solution(nullcontext), fork_seeded_rng(0, device):
                 base_model = self._copy_base_model().to(device)
                 with eval_mode(base_model):
                     self._run_trial_pass(base_model, device, gradients)
@@ -236,7 +236,7 @@ class Problem(OwnProblem, Distributable, ChoosesDevice, HasOwnLoaders, ChoosesTa
     @_locked_cached_property
     def scoring_device(self) -> torch.device:
         """The CPU, unless the user's code fails there and works on a GPU."""
-        gpu = listed_gpu()
+        gpu = find_gpu()
         if gpu and self._find_error_on(CPU) and not self._find_error_on(gpu):
             return gpu
         return CPU
@@ -260,7 +260,7 @@ class Problem(OwnProblem, Distributable, ChoosesDevice, HasOwnLoaders, ChoosesTa
     @_locked_cached_property
     def _target_finder(self) -> TargetFinder:
         def run(base_model: nn.Module) -> None:
-            with torch.set_grad_enabled(self.needs_gradients), seeded(0, self.scoring_device):
+            with torch.set_grad_enabled(self.needs_gradients), fork_seeded_rng(0, self.scoring_device):
                 for feed in self._feeds:
                     self._measurer.run_network(base_model, feed.load_example(self.scoring_device))
 
@@ -273,7 +273,7 @@ class Problem(OwnProblem, Distributable, ChoosesDevice, HasOwnLoaders, ChoosesTa
 
         def compute_losses() -> list[Tensor]:
             base_model.to(self.scoring_device)
-            with use_solution(nullcontext), seeded(0, self.scoring_device), eval_mode(base_model):
+            with use_solution(nullcontext), fork_seeded_rng(0, self.scoring_device), eval_mode(base_model):
                 return self._compute_example_losses(base_model, self.scoring_device)
 
         return find_fixed_modules(base_model, compute_losses)
@@ -284,7 +284,7 @@ class Problem(OwnProblem, Distributable, ChoosesDevice, HasOwnLoaders, ChoosesTa
         base_model = self._copy_base_model().to(self.scoring_device)
         with (
             use_solution(nullcontext),
-            seeded(0, self.scoring_device),
+            fork_seeded_rng(0, self.scoring_device),
             eval_mode(base_model),
             torch.set_grad_enabled(self.needs_gradients),
         ):
@@ -320,7 +320,7 @@ class Problem(OwnProblem, Distributable, ChoosesDevice, HasOwnLoaders, ChoosesTa
         checker = LossChecker(self._measurer, network, self._factory.original, self._trainable_losses)
         vector = torch.full([self.objectives], 1 / self.objectives, device=self.scoring_device)
         scales: dict[str, float] = {}
-        with seeded(0, self.scoring_device), eval_mode(network), use_solution(network.solution(vector)):
+        with fork_seeded_rng(0, self.scoring_device), eval_mode(network), use_solution(network.solution(vector)):
             for feed in self._feeds:
                 batch = feed.load_example(self.scoring_device)
                 output = self._measurer.run_network(network.base_model, batch)
@@ -361,7 +361,9 @@ class Problem(OwnProblem, Distributable, ChoosesDevice, HasOwnLoaders, ChoosesTa
     def iterate_batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Any]:
         """Yield the loaders' batches without end. With several feeds, a batch is a list that has one from each."""
         loaders = [feed.loaders["train"] for feed in self._feeds]
-        streams = [loader.repeated(seed + _FEED_SEED_STRIDE * index, start) for index, loader in enumerate(loaders)]
+        streams = [
+            loader.iterate_endlessly(seed + _FEED_SEED_STRIDE * index, start) for index, loader in enumerate(loaders)
+        ]
         for parts in zip(*streams, strict=True):
             yield move_to_device(parts[0] if len(parts) == 1 else list(parts), device)
 
@@ -374,13 +376,13 @@ class Problem(OwnProblem, Distributable, ChoosesDevice, HasOwnLoaders, ChoosesTa
         keep_in_eval_mode(network.base_model, self._fixed_modules)
         with torch.set_grad_enabled(torch.is_grad_enabled() or self._scores_with_gradients):
             if self._shared_feeds is not None:
-                return self._minimised(self._shared_feeds.compute_losses(network, vectors, batch))
+                return self._negate_maximized(self._shared_feeds.compute_losses(network, vectors, batch))
             per_vector = [
                 self._measurer.compute_losses(network.base_model, network.solution(vector), batch, vectors.device)
                 for vector in vectors
             ]
             values = torch.stack(per_vector)
-        return self._minimised(values)
+        return self._negate_maximized(values)
 
     @contextmanager
     def _scoring_mode(self, network: "Conditioner") -> Iterator[None]:
@@ -392,13 +394,13 @@ class Problem(OwnProblem, Distributable, ChoosesDevice, HasOwnLoaders, ChoosesTa
     def evaluate(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         """Score solutions by their losses' means over the batches, without the user's metrics."""
         with self._scoring_mode(network):
-            return self._scores(self._measurer.compute_mean_losses(network, vectors, split, rows), {})
+            return self._make_scores(self._measurer.compute_mean_losses(network, vectors, split, rows), {})
 
     def compute_metrics(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         """Score solutions with the user's metrics too. A loss that is no mean over rows is taken on the whole split."""
         with self._scoring_mode(network):
             losses, metrics = self._measurer.compute_metrics(network, vectors, split, rows, self._whole_split_losses)
-            return self._scores(losses, metrics)
+            return self._make_scores(losses, metrics)
 
     def call_network(self, network: Callable[..., Any], call: Call) -> Any:
         """Return the detached output of `network` for `call`, with gradients on only if the user's code needs them."""
@@ -441,7 +443,7 @@ class Problem(OwnProblem, Distributable, ChoosesDevice, HasOwnLoaders, ChoosesTa
         """
         call = self.call_builder.from_rows(rows, self._example_call) if rows else self._example_call
         try:
-            with weights_lock, seeded(0, vector.device):
+            with weights_lock, fork_seeded_rng(0, vector.device):
                 output = self.call_network(partial(network.at, vector), call)
         except (RuntimeError, ValueError, IndexError, AssertionError) as error:
             raise InputError("inputs", f"the network cannot take them: {error}") from None

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gmooar.core.method import State
-from gmooar.core.weights import live_batch_norms
+from gmooar.core.weights import find_unfrozen_batch_norms
 from gmooar.methods.probing import Prober
 from gmooar.methods.scalarizing import compute_rays, compute_rays_in_units, scalarize
 from gmooar.methods.strategy import StepContext, StepStrategy
@@ -39,7 +39,7 @@ class PerBatchStrategy(StepStrategy):
         self._balancer = GradientBalancer(settings.per_objective, context)
         normalization = settings.gradient_normalization
         self._gradient_normalizer = GradientNormalizer(normalization, context) if normalization else None
-        self._batch_norms = live_batch_norms(self.network.base_model)
+        self._batch_norms = find_unfrozen_batch_norms(self.network.base_model)
 
     def moves_vectors(self, step: int) -> bool:
         """Return whether `step` is one of the few at which the reference vectors move."""

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from gmooar.core.layers import Layer, find_layers
-from gmooar.core.weights import self_updated, steerable, without_nested_tensors
+from gmooar.core.weights import disable_nested_tensors, find_self_updating_weights, find_target_weights
 from gmooar.errors import InputError
 from gmooar.network.measures import NetworkWithLosses, unwrap_network
 
@@ -38,7 +38,7 @@ class TargetFinder:
     def _find_self_updated_weights(self, base_model: nn.Module) -> set[str]:
         """Name the weights that a forward pass writes to. This spoils `base_model`."""
         with torch.random.fork_rng([]):
-            return self_updated(base_model, partial(self._run, base_model))
+            return find_self_updating_weights(base_model, partial(self._run, base_model))
 
     def find_layers(self, in_weights: bool) -> list[Layer]:
         """Find the layers that FiLM may modulate.
@@ -51,7 +51,7 @@ class TargetFinder:
             InputError: If the user named a module that the network lacks, or that cannot be modulated.
         """
         base_model = self._copy_model().eval()
-        without_nested_tensors(base_model)
+        disable_nested_tensors(base_model)
         layers = find_layers(base_model, partial(self._run, base_model), self._resolve_names(base_model), in_weights)
         overwritten = self._find_self_updated_weights(base_model) if in_weights else set()
         overwritten_layers = {name.rpartition(".")[0] for name in overwritten}
@@ -65,7 +65,7 @@ class TargetFinder:
             InputError: If there are none.
         """
         base_model = self._copy_model()
-        candidates = steerable(base_model, self._resolve_names(base_model))
+        candidates = find_target_weights(base_model, self._resolve_names(base_model))
         overwritten = self._find_self_updated_weights(base_model)
         names = [name for name in candidates if name not in overwritten]
         if names:

@@ -76,11 +76,11 @@ class Panel(NamedTuple):
             return False
         return all(_varies(setting, specs) for setting in self.values)
 
-    def departures(self, spec: RunSpec) -> list[str]:
+    def list_departures(self, spec: RunSpec) -> list[str]:
         """List, as phrases, the settings in which a run's `spec` differs from the paper's. Swept ones do not count."""
         if spec.preset != "paper":
             return [f"the {spec.preset} preset"]
-        paper_spec = self.sweep(1, methods=[spec.method.kind]).variants()[0].checked()
+        paper_spec = self.sweep(1, methods=[spec.method.kind]).variants()[0].fill_defaults()
         changed: list[tuple[str, Any]] = []
         for part in ("training", "method"):
             paper_part = getattr(paper_spec, part)
@@ -243,7 +243,7 @@ SHOWN_BY = {
 """Figures that are drawn from a table's runs."""
 
 
-def experiment_of(specs: Sequence[RunSpec]) -> tuple[Experiment, Panel] | None:
+def find_experiment(specs: Sequence[RunSpec]) -> tuple[Experiment, Panel] | None:
     """Find the experiment and panel that the runs with these `specs` repeat, or None.
 
     If both an ablation and a table match, the ablation is returned.

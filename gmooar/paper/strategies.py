@@ -65,7 +65,7 @@ class RoundRobinStrategy(_CosinePenalized):
         if step < self._random_steps:
             return None
         solutions = len(self.references.vectors)
-        return step % (solutions + 1 if self.references.are_free(step) else solutions)
+        return step % (solutions + 1 if self.references.can_move(step) else solutions)
 
     def moves_vectors(self, step: int) -> bool:
         """Say whether the step is the last of a round, after each reference vector has had its turn."""

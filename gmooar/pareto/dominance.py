@@ -3,7 +3,7 @@
 from torch import Tensor
 
 
-def dominated(points: Tensor, by: Tensor | None = None) -> Tensor:
+def find_dominated(points: Tensor, by: Tensor | None = None) -> Tensor:
     """Find the points that another point dominates, by being no worse in any objective and better in one.
 
     Duplicates do not dominate one another. No value is read on the host, so this can run inside a training step.

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 import torch
 from torch import Tensor
 
-from gmooar.runtime.devices import precise
+from gmooar.runtime.devices import to_float64
 
 _SUBSET_SOLUTIONS = 16  # inclusion and exclusion holds 2^n volumes
 _DIRECTIONS_IN_TRAINING = 2_048
@@ -32,7 +32,7 @@ def _has_moocore() -> bool:
     return find_spec("moocore") is not None
 
 
-def hypervolume(points: Tensor, reference: Tensor) -> float:
+def compute_hypervolume(points: Tensor, reference: Tensor) -> float:
     """Compute the hypervolume that is reported. It is exact unless `is_estimated` says otherwise.
 
     Args:
@@ -69,7 +69,7 @@ def _compute_area(points: Tensor, reference: Tensor) -> float:
     return area
 
 
-def differentiable_hypervolume(points: Tensor, reference: Tensor) -> Tensor:
+def compute_differentiable_hypervolume(points: Tensor, reference: Tensor) -> Tensor:
     """Compute a hypervolume that autograd can differentiate. It is exact up to 3 objectives or 16 solutions.
 
     At a tie, the gradient is one of the one-sided gradients, or a mix of them.
@@ -86,7 +86,7 @@ def differentiable_hypervolume(points: Tensor, reference: Tensor) -> Tensor:
     solutions, objectives = sides.shape
     if objectives <= 3:
         return _compute_by_sweep(sides)
-    sides = precise(sides)
+    sides = to_float64(sides)
     return (
         _compute_by_subsets(sides)
         if solutions <= _SUBSET_SOLUTIONS

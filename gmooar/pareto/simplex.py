@@ -6,7 +6,7 @@ import math
 import torch
 from torch import Tensor
 
-from gmooar.runtime.devices import precise
+from gmooar.runtime.devices import to_float64
 
 
 def project_to_simplex(vectors: Tensor) -> Tensor:
@@ -16,7 +16,7 @@ def project_to_simplex(vectors: Tensor) -> Tensor:
     return (vectors - excess.amax(dim=1, keepdim=True)).clamp(min=0)
 
 
-def random_vectors(count: int, objectives: int, generator: torch.Generator, sharpness: float = 1) -> Tensor:
+def draw_random_vectors(count: int, objectives: int, generator: torch.Generator, sharpness: float = 1) -> Tensor:
     """Draw random vectors from the simplex.
 
     Args:
@@ -40,7 +40,7 @@ def build_das_dennis_lattice(divisions: int, objectives: int) -> Tensor:
     return torch.nn.functional.one_hot(picks, objectives).sum(dim=1) / divisions
 
 
-def even_vectors(count: int, objectives: int) -> Tensor:
+def build_even_vectors(count: int, objectives: int) -> Tensor:
     """Build evenly spread vectors: a Das-Dennis lattice if one has that size, or else by farthest-point sampling.
 
     Args:
@@ -50,7 +50,7 @@ def even_vectors(count: int, objectives: int) -> Tensor:
     divisions = next(h for h in itertools.count(1) if math.comb(h + objectives - 1, h) >= count)
     if math.comb(divisions + objectives - 1, divisions) == count:
         return build_das_dennis_lattice(divisions, objectives)
-    pool = random_vectors(40 * count, objectives, torch.Generator().manual_seed(0))
+    pool = draw_random_vectors(40 * count, objectives, torch.Generator().manual_seed(0))
     if count > objectives:
         pool = torch.cat([torch.eye(objectives), pool])
     chosen, nearest = [], torch.full((len(pool),), torch.inf)
@@ -60,16 +60,16 @@ def even_vectors(count: int, objectives: int) -> Tensor:
     return torch.stack(chosen)
 
 
-def fixed_vectors(count: int, objectives: int) -> Tensor:
+def build_fixed_vectors(count: int, objectives: int) -> Tensor:
     """Build the vectors of a method that does not learn them.
 
     Args:
         count: The number of vectors.
         objectives: The length of each. With two, the vectors are at even angles that stop 0.1 radians short of the
-            axes. With more, they are those of `even_vectors`.
+            axes. With more, they are those of `build_even_vectors`.
     """
     if objectives > 2:
-        return even_vectors(count, objectives)
+        return build_even_vectors(count, objectives)
     angles = torch.linspace(0.1, math.pi / 2 - 0.1, count)
     vectors = torch.stack([angles.cos(), angles.sin()], dim=1)
     return vectors / vectors.sum(dim=1, keepdim=True)
@@ -88,7 +88,7 @@ def project_to_region(vectors: Tensor, low: float, high: float) -> Tensor:
     Returns:
         The directions, scaled to sum to 1.
     """
-    floored = precise(vectors).clamp(min=1e-6)
+    floored = to_float64(vectors).clamp(min=1e-6)
     exponents = floored.new_full((len(vectors), 1), 6.0)
     for halvings in range(1, 33):
         short = (floored * exponents.exp()).clamp(low, high).norm(dim=1, keepdim=True) < 1
@@ -97,7 +97,7 @@ def project_to_region(vectors: Tensor, low: float, high: float) -> Tensor:
     return (inside / inside.sum(dim=1, keepdim=True)).to(vectors.dtype).to(vectors.device)
 
 
-def on_simplex(vectors: Tensor) -> list[list[float]]:
+def to_preferences(vectors: Tensor) -> list[list[float]]:
     """Convert float32 `vectors` to lists of weights whose sum is 1 to float64's precision."""
     weights = vectors.detach().cpu().double()
     return (weights / weights.sum(dim=1, keepdim=True)).tolist()

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 
-def distances(points: Tensor, others: Tensor) -> Tensor:
+def compute_distances(points: Tensor, others: Tensor) -> Tensor:
     """Compute Euclidean distances, with a finite gradient where two points coincide.
 
     Args:
@@ -17,7 +17,7 @@ def distances(points: Tensor, others: Tensor) -> Tensor:
     return ((points[:, None] - others).square().sum(dim=2) + 1e-18).sqrt()
 
 
-def spread(points: Tensor) -> Tensor:
+def compute_spread(points: Tensor) -> Tensor:
     """Measure how unevenly solutions are spread along a front.
 
     Args:
@@ -26,11 +26,11 @@ def spread(points: Tensor) -> Tensor:
     Returns:
         The standard deviation of the nearest-neighbour distances over their mean, which is 0 if they are all equal.
     """
-    nearest = distances(points, points).fill_diagonal_(torch.inf).amin(dim=1)
+    nearest = compute_distances(points, points).fill_diagonal_(torch.inf).amin(dim=1)
     return nearest.std(correction=0) / nearest.mean()
 
 
-def evenly_along(line: Tensor, points: Tensor, count: int) -> Tensor:
+def space_evenly(line: Tensor, points: Tensor, count: int) -> Tensor:
     """Choose the places on a path whose images lie at equal arc lengths along a curve.
 
     Args:
@@ -51,10 +51,10 @@ def evenly_along(line: Tensor, points: Tensor, count: int) -> Tensor:
 
 def _compute_pair_distances(points: Tensor) -> Tensor:
     first, second = torch.triu_indices(len(points), len(points), offset=1, device=points.device)
-    return distances(points, points)[first, second]
+    return compute_distances(points, points)[first, second]
 
 
-def riesz_energy(points: Tensor, exponent: float) -> Tensor:
+def compute_riesz_energy(points: Tensor, exponent: float) -> Tensor:
     """Compute `log sum (d + 1e-4)^-s` over the distances d of all pairs. Lower is more even, at any scale.
 
     Args:
@@ -64,7 +64,7 @@ def riesz_energy(points: Tensor, exponent: float) -> Tensor:
     return (-exponent * (_compute_pair_distances(points) + 1e-4).log()).logsumexp(0)
 
 
-def gaussian_energy(points: Tensor, bandwidth: float) -> Tensor:
+def compute_gaussian_energy(points: Tensor, bandwidth: float) -> Tensor:
     """Compute `sum exp(-d^2 / h^2)` over the distances d of all ordered pairs: the paper's Eq. 6 less its constant.
 
     Args:
@@ -74,7 +74,7 @@ def gaussian_energy(points: Tensor, bandwidth: float) -> Tensor:
     return 2 * (-(_compute_pair_distances(points) / bandwidth).square()).exp().sum()
 
 
-def exponential_energy(points: Tensor, bandwidth: float) -> Tensor:
+def compute_exponential_energy(points: Tensor, bandwidth: float) -> Tensor:
     """Compute `sum exp(-d / h)` over the distances d of all ordered pairs.
 
     Args:

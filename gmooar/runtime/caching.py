@@ -24,7 +24,7 @@ class KeyedLock:
         self._guard = threading.Lock()
 
     @contextmanager
-    def holding(self, key: Hashable) -> Iterator[None]:
+    def hold(self, key: Hashable) -> Iterator[None]:
         """Hold the lock for `key`, which is reentrant.
 
         Raises:
@@ -58,7 +58,7 @@ class SharedCache(Generic[K, V]):
 
     def get(self, key: K, compute: Callable[[], V]) -> V:
         """Return the value for `key`, and call `compute` for it if it is not cached."""
-        with self._computing.holding(key):
+        with self._computing.hold(key):
             with self._guard:
                 if key in self._values:
                     self._values.move_to_end(key)
@@ -98,7 +98,7 @@ class shared_property(cached_property[V]):
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         if instance is None:
             return self
-        with _properties.holding((id(instance), self.attrname)):
+        with _properties.hold((id(instance), self.attrname)):
             if self.attrname not in vars(instance):
                 vars(instance)[self.attrname] = self.func(instance)
             return vars(instance)[self.attrname]

@@ -29,7 +29,7 @@ _current: ContextVar[Caller | None] = ContextVar("caller", default=None)
 
 
 @contextmanager
-def working_for(caller: Caller) -> Iterator[None]:
+def bind_caller(caller: Caller) -> Iterator[None]:
     """Set the `caller` of the work inside, including threads that start with a copy of this context."""
     token = _current.set(caller)
     try:

@@ -12,7 +12,7 @@ from gmooar.runtime.memory import machine_bytes
 CPU, CUDA, MPS = map(torch.device, ("cpu", "cuda", "mps"))
 
 
-def cuda_name(index: int | None = None) -> str | None:
+def probe_cuda(index: int | None = None) -> str | None:
     """Try out a CUDA GPU, and return its name.
 
     Torch also lists a GPU whose driver or chip is too old for it, so a small computation is run there.
@@ -35,7 +35,7 @@ def cuda_name(index: int | None = None) -> str | None:
         raise TrainingError(f"The GPU cannot be used: {error}") from error
 
 
-def listed_gpu() -> torch.device | None:
+def find_gpu() -> torch.device | None:
     """Return the GPU that torch reports, CUDA before MPS, or None. It is not tried out."""
     if torch.cuda.is_available():
         return CUDA
@@ -44,7 +44,7 @@ def listed_gpu() -> torch.device | None:
     return None
 
 
-def for_encoders(asked: str) -> torch.device:
+def choose_encoder_device(asked: str) -> torch.device:
     """Choose the device for pretrained encoders, which run before there is a problem to choose one.
 
     Args:
@@ -57,30 +57,30 @@ def for_encoders(asked: str) -> torch.device:
     if asked == "cpu":
         return CPU
     with suppress(TrainingError):
-        gpu = listed_gpu()
-        if gpu and (gpu == MPS or cuda_name()):
+        gpu = find_gpu()
+        if gpu and (gpu == MPS or probe_cuda()):
             return gpu
     return CPU
 
 
-def name(device: torch.device) -> str:
+def get_device_name(device: torch.device) -> str:
     """Return the name to show for a `device`: a CUDA GPU's model, "MPS" or "CPU"."""
     return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
 
 
-def memory_bytes(device: torch.device) -> int:
+def get_device_memory(device: torch.device) -> int:
     """Measure the total memory of a `device` in bytes. For the CPU and MPS, that is the machine's memory."""
     return torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else machine_bytes()
 
 
-def with_float64(device: torch.device) -> torch.device:
+def get_float64_device(device: torch.device) -> torch.device:
     """Return `device` if it supports float64, or the CPU for MPS, which does not."""
     return CPU if device.type == "mps" else device
 
 
-def precise(values: Tensor) -> Tensor:
+def to_float64(values: Tensor) -> Tensor:
     """Convert `values` to float64, on the CPU if their device lacks that type."""
-    return values.to(with_float64(values.device)).double()
+    return values.to(get_float64_device(values.device)).double()
 
 
 @contextmanager
@@ -104,28 +104,28 @@ def eval_mode(network: nn.Module) -> Iterator[None]:
 
 
 @contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
+def fork_seeded_rng(seed: int, device: torch.device) -> Iterator[None]:
     """Seed torch's generators of the CPU and of `device` with `seed`, and restore their states afterwards."""
     gpus = [] if device.type == "cpu" else [device]
     with torch.random.fork_rng(gpus, device_type=device.type):
-        seed_now(seed, device)
+        seed_generators(seed, device)
         yield
 
 
-def seed_now(seed: int, device: torch.device) -> None:
+def seed_generators(seed: int, device: torch.device) -> None:
     """Seed the generators of the CPU and of one `device` with `seed`. `torch.manual_seed` would seed every GPU."""
     torch.default_generator.manual_seed(seed)
     if device.type != "cpu":
         torch.get_device_module(device).manual_seed(seed)
 
 
-def random_state(device: torch.device) -> Tensor:
+def get_random_state(device: torch.device) -> Tensor:
     """Return the state of the default generator of a `device`."""
     return torch.get_rng_state() if device.type == "cpu" else torch.get_device_module(device).get_rng_state(device)
 
 
 def set_random_state(device: torch.device, state: Tensor) -> None:
-    """Restore the default generator of a `device` to a `state` that `random_state` returned."""
+    """Restore the default generator of a `device` to a `state` that `get_random_state` returned."""
     if device.type == "cpu":
         torch.set_rng_state(state)
     else:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gmooar.errors import InputError
 
-Report = Callable[[str, float], None]
+ProgressCallback = Callable[[str, float], None]
 """A progress callback. It takes the activity, such as "Downloading x", and the share of it that is done."""
 
 TIMEOUT_SECONDS = 15
@@ -27,24 +27,24 @@ class Remote(NamedTuple):
     checksum: str
 
 
-def unreported(activity: str, share: float) -> None:
-    """Ignore the progress `share` of an `activity`. This is the default `Report`."""
+def ignore_progress(activity: str, share: float) -> None:
+    """Ignore the progress `share` of an `activity`. This is the default `ProgressCallback`."""
 
 
-def home_folder() -> Path:
+def get_home_folder() -> Path:
     """Return the folder that GMOOAR_HOME names, by default `~/.gmooar`."""
     return Path(os.environ.get("GMOOAR_HOME") or "~/.gmooar").expanduser()
 
 
-def data_folder() -> Path:
+def get_data_folder() -> Path:
     """Return the folder that GMOOAR_DATA names, by default `data` in the home folder."""
-    return Path(os.environ.get("GMOOAR_DATA") or home_folder() / "data").expanduser()
+    return Path(os.environ.get("GMOOAR_DATA") or get_home_folder() / "data").expanduser()
 
 
 class _Bar:
     """The progress bar that pooch expects."""
 
-    def __init__(self, name: str, report: Report) -> None:
+    def __init__(self, name: str, report: ProgressCallback) -> None:
         self.total = 0
         self._received = 0
         self._name = name
@@ -61,7 +61,7 @@ class _Bar:
         self._report(self._name, 1)
 
 
-def local_copy(remote: Remote, report: Report = unreported) -> Path:
+def fetch_file(remote: Remote, report: ProgressCallback = ignore_progress) -> Path:
     """Return the path of a public file in the data folder, and download the file if it is not there.
 
     A file that is there already, gzipped or not, is taken as it is. Only a download is verified against the checksum.
@@ -73,7 +73,7 @@ def local_copy(remote: Remote, report: Report = unreported) -> Path:
     Raises:
         InputError: If the download fails, or has the wrong checksum.
     """
-    path = data_folder() / remote.path
+    path = get_data_folder() / remote.path
     unzipped = path.with_name(path.name.removesuffix(".gz"))
     for candidate in (unzipped, unzipped.with_name(f"{unzipped.name}.gz")):
         if candidate.is_file():

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from weakref import WeakSet
 
 from gmooar.errors import InputError
-from gmooar.runtime.downloads import TIMEOUT_SECONDS, Report, data_folder, unreported
+from gmooar.runtime.downloads import TIMEOUT_SECONDS, ProgressCallback, get_data_folder, ignore_progress
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 WEIGHTS = "model.safetensors"
@@ -90,7 +90,7 @@ class ModelFiles(NamedTuple):
         paths = self.weight_files
         return bool(paths) and all(path.suffix == ".safetensors" and path.is_file() for path in paths)
 
-    def deciding_files(self) -> list[str]:
+    def list_relevant_files(self) -> list[str]:
         """List the files that decide the model's outputs, whether or not the folder has them.
 
         Some files name others, so the list can grow as files are downloaded.
@@ -124,11 +124,11 @@ class ModelFiles(NamedTuple):
 
     def checksum(self) -> str:
         """Hash the name and content of every file that decides the model's outputs."""
-        digests = {name: self.hash_file(name).hex() for name in self.deciding_files() if self.has(name)}
+        digests = {name: self.hash_file(name).hex() for name in self.list_relevant_files() if self.has(name)}
         return hashlib.sha256(json.dumps(digests, sort_keys=True).encode()).hexdigest()
 
 
-def refusal(cause: str) -> InputError:
+def make_problem_error(cause: str) -> InputError:
     """Make an InputError with the message `cause`, at the spec's `problem`."""
     return InputError("problem", cause)
 
@@ -137,10 +137,10 @@ def require_libraries(*names: str) -> None:
     """Raise InputError, with the command to install them, if any of the libraries `names` is missing."""
     absent = [name for name in names if not importlib.util.find_spec(name)]
     if absent:
-        raise refusal(f'pretrained models need {" and ".join(absent)}: run `pip install "gmooar[encoders]"`')
+        raise make_problem_error(f'pretrained models need {" and ".join(absent)}: run `pip install "gmooar[encoders]"`')
 
 
-def model_files(name: str, revision: str | None = None, report: Report = unreported) -> ModelFiles:
+def fetch_model_files(name: str, revision: str | None = None, report: ProgressCallback = ignore_progress) -> ModelFiles:
     """Find all of a model's files, and download those that the cache lacks.
 
     Args:
@@ -160,7 +160,7 @@ def model_files(name: str, revision: str | None = None, report: Report = unrepor
     return download(name, revision, report)
 
 
-def local_files(name: str) -> ModelFiles | None:
+def find_local_files(name: str) -> ModelFiles | None:
     """Find the config and weights of the model `name` without the network, or None. Its other files may be missing."""
     with suppress(ImportError, OSError, ValueError):  # an InputError is a ValueError
         return find_in_folder(name) or find_in_cache(name, None)
@@ -169,7 +169,7 @@ def local_files(name: str) -> ModelFiles | None:
 
 def _get_manual_folder(name: str) -> Path:
     """Return the folder in which a user can put the files of a hub model, in place of a download."""
-    return data_folder() / "models" / name
+    return get_data_folder() / "models" / name
 
 
 def find_in_folder(name: str) -> ModelFiles | None:
@@ -192,10 +192,12 @@ def find_in_folder(name: str) -> ModelFiles | None:
         if (folder / "config.json").is_file():
             files = ModelFiles(folder, None)
             if not files.has_weights:
-                raise refusal(f"{folder} has no {WEIGHTS}, and other formats can hold code: save it as safetensors")
+                raise make_problem_error(
+                    f"{folder} has no {WEIGHTS}, and other formats can hold code: save it as safetensors"
+                )
             return files
     if not on_hub:
-        raise refusal(f"{name!r} is neither a model's name on Hugging Face nor a folder with a config.json")
+        raise make_problem_error(f"{name!r} is neither a model's name on Hugging Face nor a folder with a config.json")
     return None
 
 
@@ -219,7 +221,7 @@ def find_in_cache(name: str, revision: str | None) -> ModelFiles | None:
     try:
         config = hub.try_to_load_from_cache(name, "config.json", revision=revision)
     except hub.errors.HFValidationError as error:
-        raise refusal(f"{name!r} is no model's name on Hugging Face: {error}") from None
+        raise make_problem_error(f"{name!r} is no model's name on Hugging Face: {error}") from None
     if not isinstance(config, str):
         return None
     files = ModelFiles(Path(config).parent, Path(config).parent.name)
@@ -227,10 +229,10 @@ def find_in_cache(name: str, revision: str | None) -> ModelFiles | None:
 
 
 def _is_complete(name: str, files: ModelFiles) -> bool:
-    """Say whether the cache records, for each of `deciding_files` that it lacks, that the hub lacks it too."""
+    """Say whether the cache records, for each of `list_relevant_files` that it lacks, that the hub lacks it too."""
     import huggingface_hub as hub
 
-    lacking = {file for file in files.deciding_files() if not files.has(file)}
+    lacking = {file for file in files.list_relevant_files() if not files.has(file)}
     try:
         return lacking.isdisjoint(file.path for file in hub.get_cached_repo_tree(name, revision=files.revision))
     except hub.errors.CachedRepoTreeNotFoundError:
@@ -238,8 +240,8 @@ def _is_complete(name: str, files: ModelFiles) -> bool:
         return all(hub.try_to_load_from_cache(name, file, revision=files.revision) is not None for file in lacking)
 
 
-def download(name: str, revision: str | None, report: Report, also: Sequence[str] = ()) -> ModelFiles:
-    """Download those of a model's `deciding_files` that Hugging Face's cache lacks.
+def download(name: str, revision: str | None, report: ProgressCallback, also: Sequence[str] = ()) -> ModelFiles:
+    """Download those of a model's `list_relevant_files` that Hugging Face's cache lacks.
 
     Args:
         name: The model's name on the hub.
@@ -258,9 +260,11 @@ def download(name: str, revision: str | None, report: Report, also: Sequence[str
         info = hub.model_info(name, revision=revision, timeout=TIMEOUT_SECONDS)
         listed = [file.rfilename for file in info.siblings or []]
         if WEIGHTS not in listed and _SHARD_INDEX not in listed:
-            raise refusal(f"{name} has no {WEIGHTS}, and other formats can hold code: choose another model")
+            raise make_problem_error(f"{name} has no {WEIGHTS}, and other formats can hold code: choose another model")
         if "config.json" not in listed:
-            raise refusal(f"{name} has no config.json with its weights: choose a model of transformers or timm")
+            raise make_problem_error(
+                f"{name} has no config.json with its weights: choose a model of transformers or timm"
+            )
         # This also leaves the revision's list of files in the cache, by which `_is_complete` needs no network.
         bar = _make_progress_bar(name, report)
         folder = Path(hub.snapshot_download(name, revision=revision, allow_patterns="config.json", tqdm_class=bar))
@@ -270,7 +274,7 @@ def download(name: str, revision: str | None, report: Report, also: Sequence[str
             further.append(_SHARD_INDEX)
         while True:
             # A downloaded file may name others, so the list is made again after each one.
-            lacking = [file for file in files.deciding_files() + further if file in listed and not files.has(file)]
+            lacking = [file for file in files.list_relevant_files() + further if file in listed and not files.has(file)]
             if not lacking:
                 break
             listed.remove(lacking[0])
@@ -278,9 +282,9 @@ def download(name: str, revision: str | None, report: Report, also: Sequence[str
     except InputError:
         raise
     except Exception as error:  # the hub, its HTTP client and the disk have no exception class in common
-        raise refusal(_explain_failed_download(name, revision, error)) from error
+        raise make_problem_error(_explain_failed_download(name, revision, error)) from error
     if not files.has_weights:
-        raise refusal(f"{name} lacks a safetensors file that its {_SHARD_INDEX} names: choose another model")
+        raise make_problem_error(f"{name} lacks a safetensors file that its {_SHARD_INDEX} names: choose another model")
     return files
 
 
@@ -302,7 +306,7 @@ def _explain_failed_download(name: str, revision: str | None, error: Exception) 
     return f"the model {name} could not be downloaded ({type(error).__name__}). {remedy}"
 
 
-def _make_progress_bar(name: str, report: Report) -> Any:
+def _make_progress_bar(name: str, report: ProgressCallback) -> Any:
     """Make a class of tqdm that prints nothing, and reports the progress of large files."""
     from tqdm import tqdm
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def lasting_imports() -> Iterator[None]:
+def freeze_imports() -> Iterator[None]:
     """Pause the garbage collector for the imports inside, and then exempt all existing objects from collection.
 
     What imports create is never garbage. Scanning it would take a fifth of their time, and cause pauses later.

@@ -17,7 +17,7 @@ from torch.distributed import FileStore, PrefixStore, rendezvous  # type: ignore
 from gmooar.errors import InputError
 from gmooar.runtime import once
 from gmooar.runtime.local_gpu import select_local_gpu
-from gmooar.runtime.processes import ALONE, LostProcessError, Processes
+from gmooar.runtime.processes import SINGLE_PROCESS, LostProcessError, Processes
 
 _TIMEOUT = timedelta(minutes=30)  # Gloo's default
 
@@ -52,7 +52,7 @@ def _create_groups(world: object, gpu: bool) -> Processes:
     """Create separate process groups, so that a script's own may have any backend. They are cached for each `world`."""
     gloo = distributed.new_group(backend="gloo")
     nccl = distributed.new_group(backend="nccl") if gpu else None
-    once.among(distributed.distributed_c10d._get_default_store(), distributed.get_rank())
+    once.set_store(distributed.distributed_c10d._get_default_store(), distributed.get_rank())
     return Processes(distributed.get_rank(), distributed.get_world_size(), gloo, nccl)
 
 
@@ -80,7 +80,7 @@ def _make_fresh_store(store: Any, rank: int, count: int) -> Any:
     return PrefixStore(token, store)
 
 
-def joined(asked: int | None, device: str) -> Processes:
+def init_distributed(asked: int | None, device: str) -> Processes:
     """Join the other processes of a run, if several were launched. Every one of them must call this.
 
     Args:
@@ -96,7 +96,7 @@ def joined(asked: int | None, device: str) -> Processes:
         cause = f"it asks for {asked}, and {launched} {'was' if launched == 1 else 'were'} started"
         raise InputError(("training", "processes"), f"{cause}: use `torchrun --nproc-per-node {asked}`")
     if asked == 1 or launched == 1:
-        return ALONE
+        return SINGLE_PROCESS
     gpu = device != "cpu" and torch.cuda.is_available()
     if gpu:
         _take_own_gpu()
@@ -106,7 +106,7 @@ def joined(asked: int | None, device: str) -> Processes:
     return _create_groups(distributed.group.WORLD, gpu)
 
 
-def on_loopback(file: Path, rank: int, count: int, device: str) -> Processes:
+def init_on_loopback(file: Path, rank: int, count: int, device: str) -> Processes:
     """Join a group of processes on one machine, which listen only on the loopback interface.
 
     Args:

@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gmooar.runtime.hub import ModelFiles, local_files
+from gmooar.runtime.hub import ModelFiles, find_local_files
 
 _ACTIVATIONS_PER_PIXEL = 60  # of a small convolutional network
 _ACTIVATIONS_PER_PIXEL_BY_RESNET_FEATURE = 0.18
@@ -30,41 +30,41 @@ class ModelSize(NamedTuple):
     config: dict[str, Any]
     weights: int
 
-    def setting(self, *names: str) -> int:
+    def get_setting(self, *names: str) -> int:
         """Return the first integer in the config under any of `names`, or 0. Model families use different names."""
         return next((self.config[name] for name in names if isinstance(self.config.get(name), int)), 0)
 
     @property
-    def kept_a_token(self) -> int:
+    def activations_per_token(self) -> int:
         """The activations that a transformer keeps of one token, when all its matrices take low-rank updates."""
-        width = self.setting("hidden_size", "n_embd", "d_model", "dim")
-        layers = self.setting("num_hidden_layers", "n_layer", "n_layers", "num_layers")
-        inner = self.setting("intermediate_size", "n_inner", "ffn_dim", "hidden_dim") or 4 * width
+        width = self.get_setting("hidden_size", "n_embd", "d_model", "dim")
+        layers = self.get_setting("num_hidden_layers", "n_layer", "n_layers", "num_layers")
+        inner = self.get_setting("intermediate_size", "n_inner", "ffn_dim", "hidden_dim") or 4 * width
         # A feed-forward block keeps its activation's input and output. A gated one, or GPT-2's GELU, keeps more.
         activation = self.config.get("hidden_act") or self.config.get("activation_function")
         inner_tensors = {"silu": 4, "gelu_new": 5}.get(str(activation), 2)
         # Attention keeps its input, queries, keys, values and output, and each norm and the feed-forward their inputs.
         return layers * (8 * width + inner_tensors * inner)
 
-    def kept_an_image(self, side: int) -> int:
+    def estimate_image_activations(self, side: int) -> int:
         """Estimate the activations that an image model keeps of one square image, which is `side` pixels wide."""
-        patch = self.setting("patch_size")
+        patch = self.get_setting("patch_size")
         if patch:
-            return (side // patch) ** 2 * self.kept_a_token
+            return (side // patch) ** 2 * self.activations_per_token
         # A convolutional network's config says little, but a ResNet's activations go by its last width.
         is_resnet = str(self.config.get("architecture")).startswith("resnet")
-        by_features = _ACTIVATIONS_PER_PIXEL_BY_RESNET_FEATURE * self.setting("num_features") if is_resnet else 0
+        by_features = _ACTIVATIONS_PER_PIXEL_BY_RESNET_FEATURE * self.get_setting("num_features") if is_resnet else 0
         return int(side**2 * max(_ACTIVATIONS_PER_PIXEL, by_features))
 
     @property
-    def own_side(self) -> int:
+    def native_image_size(self) -> int:
         """A lower bound on the model's native image size in pixels. Only timm's configs reliably give the real one."""
         size = self.config.get("pretrained_cfg", {}).get("input_size")
-        return size[-1] if size else min(self.setting("image_size") or _USUAL_SIDE, _USUAL_SIDE)
+        return size[-1] if size else min(self.get_setting("image_size") or _USUAL_SIDE, _USUAL_SIDE)
 
-    def context(self, most: int) -> int:
+    def clip_to_context(self, most: int) -> int:
         """Return how many tokens the model reads of a text that is cut to `most` tokens."""
-        return min(most, self.setting("max_position_embeddings", "n_positions") or most)
+        return min(most, self.get_setting("max_position_embeddings", "n_positions") or most)
 
     def count_tokens(self, texts: Sequence[str], most: int) -> list[int]:
         """Count each text's tokens. Without a tokenizer file, each word counts as one.
@@ -73,7 +73,7 @@ class ModelSize(NamedTuple):
             texts: The texts.
             most: The cap on each count. The model's context length is another.
         """
-        most = self.context(most)
+        most = self.clip_to_context(most)
         starts = tuple(text[: most * _CHARACTERS_PER_TOKEN] for text in texts)
         return [min(count, most) for count in _count_tokens(self.files.folder / "tokenizer.json", starts)]
 
@@ -95,7 +95,7 @@ def find_size(name: str) -> ModelSize | None:
     """Read the size of the model `name` without the network. Return None if its files are missing or unreadable."""
     import safetensors
 
-    files = local_files(name)
+    files = find_local_files(name)
     if files is None:
         return None
     try:

@@ -10,18 +10,18 @@ _rank = 0
 _last_turns: dict[str, int] = {}
 
 
-def among(store: Any, rank: int) -> None:
+def set_store(store: Any, rank: int) -> None:
     """Set the key-value `store` that the run's processes share, and this process's `rank`."""
     global _store, _rank
     _store, _rank = store, rank
 
 
-def leads() -> bool:
+def is_main_process() -> bool:
     """Say whether this process has rank 0, or is the only one."""
     return _rank == 0
 
 
-def once(key: str, work: Callable[[], str], is_valid: Callable[[str, bool], bool]) -> str:
+def run_once(key: str, work: Callable[[], str], is_valid: Callable[[str, bool], bool]) -> str:
     """Run `work` in the first process that asks for it, and return its result in all of them.
 
     Calls are matched by `key` and never by their order, so any of the processes may leave a call out. If `work` fails,

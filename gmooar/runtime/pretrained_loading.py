@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from gmooar.errors import InputError
-from gmooar.runtime.hub import ModelFiles, refusal
+from gmooar.runtime.hub import ModelFiles, make_problem_error
 from gmooar.runtime.memory import is_out_of_memory
 
 _SAFE_OPTIONS = {"trust_remote_code": False, "local_files_only": True}
@@ -18,7 +18,7 @@ _loading_lock = threading.Lock()
 
 
 @contextmanager
-def loading(name: str) -> Iterator[None]:
+def guard_loading(name: str) -> Iterator[None]:
     """Hold the lock for loading a pretrained model, and report a failure inside as an InputError.
 
     Args:
@@ -33,7 +33,7 @@ def loading(name: str) -> Iterator[None]:
         except Exception as error:  # the libraries have no exception class in common
             if isinstance(error, InputError) or is_out_of_memory(error):
                 raise
-            raise refusal(f"{name} cannot be loaded: {type(error).__name__}: {str(error)[:300]}") from error
+            raise make_problem_error(f"{name} cannot be loaded: {type(error).__name__}: {str(error)[:300]}") from error
 
 
 @contextmanager
@@ -54,7 +54,9 @@ def _silence_transformers() -> Iterator[Any]:
             logging.enable_progress_bar()
 
 
-def weights_in(files: ModelFiles, kind: str, dtype: torch.dtype, may_lack: str | None = None) -> tuple[Any, list[str]]:
+def load_pretrained(
+    files: ModelFiles, kind: str, dtype: torch.dtype, may_lack: str | None = None
+) -> tuple[Any, list[str]]:
     """Load a model with transformers.
 
     Args:
@@ -79,13 +81,13 @@ def weights_in(files: ModelFiles, kind: str, dtype: torch.dtype, may_lack: str |
     return model, list(loaded["missing_keys"])
 
 
-def tokenizer_in(files: ModelFiles) -> Any:
+def load_tokenizer(files: ModelFiles) -> Any:
     """Load the tokenizer from a model's `files`."""
     with _silence_transformers() as transformers:
         return transformers.AutoTokenizer.from_pretrained(files.folder, **_SAFE_OPTIONS)
 
 
-def image_processor_in(files: ModelFiles) -> Any:
+def load_image_processor(files: ModelFiles) -> Any:
     """Load the image processor from a model's `files`."""
     with _silence_transformers() as transformers:
         return transformers.AutoImageProcessor.from_pretrained(files.folder, **_SAFE_OPTIONS)

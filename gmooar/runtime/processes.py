@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, distributed, nn
 
 from gmooar.errors import InputError, TrainingError
-from gmooar.runtime.devices import CPU, seeded
+from gmooar.runtime.devices import CPU, fork_seeded_rng
 
 _BUCKET_BYTES = 2**27
 
@@ -118,11 +118,11 @@ class Processes:
     device: torch.device = CPU
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         """Whether this process has rank 0. That one writes files, and decides whatever depends on the clock."""
         return self.rank == 0
 
-    def on(self, device: torch.device) -> Self:
+    def with_device(self, device: torch.device) -> Self:
         """Return a copy that trains on `device`. A single process is returned as it is.
 
         Raises:
@@ -130,7 +130,7 @@ class Processes:
         """
         if self.count == 1:
             return self
-        kinds = set(self.gathered(device.type))
+        kinds = set(self.all_gather(device.type))
         if len(kinds) > 1:
             raise InputError("device", f"the processes would train on {' and '.join(sorted(kinds))}: name one for all")
         return replace(self, device=device)
@@ -146,15 +146,15 @@ class Processes:
         with _report_lost_process():
             distributed.broadcast(tensor, 0, group=self._get_group(tensor))
 
-    def total(self, part: Tensor) -> Tensor:
+    def all_reduce(self, part: Tensor) -> Tensor:
         """Sum every process's `part`, differentiably. Gradients through it must be averaged over the processes."""
         return part if self.count == 1 else _AllReduce.apply(part, self)
 
-    def total_for_each(self, part: Tensor) -> Tensor:
+    def all_reduce_with_gradient(self, part: Tensor) -> Tensor:
         """Sum every process's `part`, for a result that each applies to its own rows. Gradients are summed too."""
         return part if self.count == 1 else _AllReduceWithGradient.apply(part, self)
 
-    def share(self, rows: int) -> slice:
+    def get_shard(self, rows: int) -> slice:
         """Return this process's slice of a batch with this number of `rows`.
 
         If there are too few rows for this process, it gets the first row, whose result must then be ignored.
@@ -174,19 +174,19 @@ class Processes:
         """
         if self.count == 1:
             return work(slice(None))
-        own_rows = self.share(rows)
+        own_rows = self.get_shard(rows)
         part = work(own_rows).movedim(axis, 0)
         whole = part.new_zeros(rows, *part.shape[1:])
         has_rows = self.rank < rows
         whole[own_rows] = part * has_rows  # a process without rows adds zeros, which keep it in the backward pass
-        return self.total(whole).movedim(0, axis)
+        return self.all_reduce(whole).movedim(0, axis)
 
-    def own_noise(self) -> AbstractContextManager[None]:
+    def fork_rng_per_rank(self) -> AbstractContextManager[None]:
         """Return a context in which each process has its own random numbers, so that their dropout masks differ."""
         if self.count == 1:
             return nullcontext()
         shared_seed = int(torch.randint(2**31, ()))
-        return seeded(shared_seed + self.rank, self.device)
+        return fork_seeded_rng(shared_seed + self.rank, self.device)
 
     @torch.no_grad()
     def average(self, gradients: Sequence[Tensor | None], weights: Sequence[Tensor]) -> list[Tensor | None]:
@@ -223,7 +223,9 @@ class Processes:
             for weight, gradient in zip(weights, averages, strict=True):
                 weight.grad = gradient
 
-    def gradients(self, loss: Tensor, weights: Sequence[Tensor], keep_graph: bool = False) -> list[Tensor | None]:
+    def compute_gradients(
+        self, loss: Tensor, weights: Sequence[Tensor], keep_graph: bool = False
+    ) -> list[Tensor | None]:
         """Compute the whole batch's gradients, without changing any weight's `grad`.
 
         Args:
@@ -237,7 +239,7 @@ class Processes:
         return self.average(torch.autograd.grad(loss, weights, retain_graph=keep_graph, allow_unused=True), weights)
 
     @torch.no_grad()
-    def follow_leader(self, tensors: Iterable[Tensor]) -> None:
+    def broadcast_tensors(self, tensors: Iterable[Tensor]) -> None:
         """Overwrite `tensors` in place with rank 0's values. Sparse and expanded ones are skipped."""
         if self.count == 1:
             return
@@ -245,10 +247,10 @@ class Processes:
         for bucket in _make_buckets(filter(_is_writable, distinct)):
             flat = _flatten(bucket)
             self._broadcast(flat)
-            if not self.leads:
+            if not self.is_main:
                 _unflatten_into(flat, bucket)
 
-    def anyone(self, flag: bool) -> bool:
+    def reduce_any(self, flag: bool) -> bool:
         """Say whether `flag` is true in any process."""
         if self.count == 1:
             return flag
@@ -256,18 +258,18 @@ class Processes:
         self._sum_in_place(votes)
         return bool(votes)
 
-    def leaders(self, data: bytes) -> bytes:
+    def broadcast(self, data: bytes) -> bytes:
         """Return rank 0's `data` in every process."""
         if self.count == 1:
             return data
         size = torch.tensor([len(data)])
         self._broadcast(size)
-        buffer = bytearray(data) if self.leads else bytearray(int(size))
+        buffer = bytearray(data) if self.is_main else bytearray(int(size))
         if buffer:
             self._broadcast(torch.frombuffer(buffer, dtype=torch.uint8))
-        return data if self.leads else bytes(buffer)
+        return data if self.is_main else bytes(buffer)
 
-    def gathered(self, value: Any) -> list[Any]:
+    def all_gather(self, value: Any) -> list[Any]:
         """Return every process's `value`, in the order of their ranks.
 
         The values travel as JSON, since torch's `all_gather_object` would unpickle data from a socket.
@@ -285,4 +287,4 @@ class Processes:
         return [json.loads(part.numpy().tobytes()) for part in parts]
 
 
-ALONE = Processes()
+SINGLE_PROCESS = Processes()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 
-def storable(tensors: Mapping[str, Tensor]) -> bytes:
+def serialize_tensors(tensors: Mapping[str, Tensor]) -> bytes:
     """Serialize `tensors` as a safetensors file. They are copied, since it refuses shared or non-contiguous ones."""
     copies = {
         name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)

@@ -97,12 +97,12 @@ class Review(NamedTuple):
     """A validated problem, with what to tell the user before it is trained.
 
     Attributes:
-        checked: The spec with its defaults filled in.
+        spec: The spec with its defaults filled in.
         warnings: What would train, but give misleading results.
         groups: For each fairness objective, the number of rows in each of its groups.
     """
 
-    checked: "ProblemSpec"
+    spec: "ProblemSpec"
     warnings: list[str]
     groups: Groups
 
@@ -181,7 +181,7 @@ class ProblemSpec(Spec):
         """Return the fields that define the objectives. Runs that are compared may differ in the others."""
         return type(self).model_fields.keys() - self.data_fields
 
-    def training_rows(self, table: "Table | None") -> float:
+    def estimate_training_rows(self, table: "Table | None") -> float:
         """Estimate the number of training rows from the user's `table`, if any. Return 0 if it is not known."""
         return 0
 
@@ -213,7 +213,7 @@ class ProblemSpec(Spec):
         """The user's separate test table, if any: an id on a server, a path elsewhere."""
         return None
 
-    def checked(self, table: "Table | None") -> Self:
+    def fill_defaults(self, table: "Table | None") -> Self:
         """Validate the spec, and return it with its own defaults filled in.
 
         Args:
@@ -240,10 +240,10 @@ class ProblemSpec(Spec):
         Raises:
             InputError: If the spec does not fit the table.
         """
-        spec = self.checked(table)
+        spec = self.fill_defaults(table)
         return Review(spec, spec.warnings(table), {})
 
-    def pretrained_models(self) -> list[str]:
+    def list_pretrained_models(self) -> list[str]:
         """List the pretrained models that the spec names, once its defaults are filled in."""
         return []
 
@@ -257,7 +257,7 @@ class ProblemSpec(Spec):
         Raises:
             InputError: If the spec names a model that is not in `offered`.
         """
-        for model in self.pretrained_models():
+        for model in self.list_pretrained_models():
             require_offered(model, offered, ("problem", self.pretrained_field))
         return self
 
@@ -295,10 +295,10 @@ class UploadSpec(ProblemSpec):
         """
         from gmooar.io.reading import read_tables, read_verbatim
         from gmooar.io.table import TableFile
-        from gmooar.io.table_data import file_bytes
+        from gmooar.io.table_data import to_file_bytes
 
         if self.verbatim:
-            return read_verbatim(TableFile(file_bytes(self.dataset), self.read or ReadOptions()))
+            return read_verbatim(TableFile(to_file_bytes(self.dataset), self.read or ReadOptions()))
         return read_tables(self.dataset, self.test_dataset_name, self.read)
 
 
@@ -337,7 +337,7 @@ class MethodSpec(Spec):
         """Raise InputError if the method's fields do not fit the rest of the spec `run`."""
 
     @classmethod
-    def why_not(cls, problem: type[ProblemSpec]) -> str | None:
+    def explain_unsupported(cls, problem: type[ProblemSpec]) -> str | None:
         """Return the reason why the method cannot train the kind of `problem`, or None if it can."""
         return f"{cls.title} cannot train this problem: choose GMOOAR" if problem.only_gmooar else None
 
@@ -364,7 +364,7 @@ class MethodSpec(Spec):
         """
         return recipe.training.model_copy(update={} if self.adapts_vectors else {"vector_learning_rate": None})
 
-    def checked(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
+    def fill_defaults(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
         """Validate the spec, and return it with its own defaults filled in.
 
         Args:

@@ -48,11 +48,11 @@ def _describe_entry(kind: str, spec: type[ProblemSpec] | type[MethodSpec]) -> di
 
 def _list_obstacles(method: type[MethodSpec]) -> dict[str, str]:
     """Map each kind of problem that a method cannot train to the reason."""
-    reasons = {kind: method.why_not(problem) for kind, problem in PROBLEMS.items()}
+    reasons = {kind: method.explain_unsupported(problem) for kind, problem in PROBLEMS.items()}
     return {kind: reason for kind, reason in reasons.items() if reason}
 
 
-def catalog() -> Catalog:
+def build_catalog() -> Catalog:
     """Build the catalog from the registry, with its plug-ins. A spec's docstring becomes its summary."""
     problems = [
         ProblemEntry(

@@ -5,7 +5,7 @@ from typing import Any, Self
 from pydantic import BaseModel, Field
 
 from gmooar.schema.algorithms import Algorithm
-from gmooar.schema.description import Description, significant
+from gmooar.schema.description import Description, format_significant
 from gmooar.schema.results import Matrix, Split, Summary, Values
 
 
@@ -20,7 +20,7 @@ class Outcome(BaseModel):
     algorithm: Algorithm | None = None
 
     @classmethod
-    def of(cls, summary: Summary) -> Self:
+    def from_summary(cls, summary: Summary) -> Self:
         """Extract the outcome from a trained model's `summary`."""
         fronts = {
             front.split: Values(
@@ -39,10 +39,10 @@ class Mean(BaseModel):
     deviation: float | None
     margin: float | None = Field(description="Half the width of the 95% interval, by Student's t.")
 
-    def spelt(self, digits: int = 3) -> str:
+    def format_with_margin(self, digits: int = 3) -> str:
         """Format the mean to `digits` significant digits, followed by "± margin" if it has a margin."""
-        mean = significant(self.mean, digits)
-        return mean if self.margin is None else f"{mean} ± {significant(self.margin, 2)}"
+        mean = format_significant(self.mean, digits)
+        return mean if self.margin is None else f"{mean} ± {format_significant(self.margin, 2)}"
 
 
 class ComparedRun(BaseModel):

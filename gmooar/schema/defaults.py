@@ -133,7 +133,7 @@ class Defaults:
         return replace(defaults, optimiser=optimiser, schedule=schedule)
 
 
-def size_training(
+def choose_training(
     rows: float,
     *,
     steps: int,

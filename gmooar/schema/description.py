@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from gmooar.schema.results import Point
 
 
-def significant(value: float, digits: int = 3) -> str:
+def format_significant(value: float, digits: int = 3) -> str:
     """Format a `value` to `digits` significant digits. Large numbers get thousands separators, and NaN "no value"."""
     if math.isnan(value):
         return "no value"
@@ -31,7 +31,7 @@ class Metric(BaseModel):
     explanation: str = ""
 
     @property
-    def in_prose(self) -> str:
+    def prose_label(self) -> str:
         """The label for the middle of a sentence: with a lower-case initial, unless it is an acronym or the key."""
         label = self.label
         return label if label[:2].isupper() or label == self.key else label[0].lower() + label[1:]
@@ -39,10 +39,10 @@ class Metric(BaseModel):
     def format(self, value: float) -> str:
         """Format a `value` of this metric to three significant digits, with the unit."""
         if math.isnan(value):
-            return significant(value)
+            return format_significant(value)
         if self.unit == "number":
-            return significant(value)
-        return significant(100 * value) + ("%" if self.unit == "percent" else " points")
+            return format_significant(value)
+        return format_significant(100 * value) + ("%" if self.unit == "percent" else " points")
 
 
 def _drop_repeats(metrics: Iterable[Metric | None]) -> list[Metric]:
@@ -103,7 +103,7 @@ class Description(BaseModel):
         return self.inputs in ("rows", "prompts", "pictures")
 
     @property
-    def quoted(self) -> list[Metric]:
+    def headline_metrics(self) -> list[Metric]:
         """The metrics to show for a solution: each objective's `headline` and `beside`."""
         return _drop_repeats(metric for each in self.objectives for metric in (each.headline, each.beside))
 

@@ -67,6 +67,6 @@ class Selection(BaseModel):
     guarantee: str | None = Field(None, description="What is promised, and on what assumption, if anything is.")
 
 
-def percent(confidence: float) -> str:
+def format_percent(confidence: float) -> str:
     """Format a `confidence` as a percentage, such as "95%" for 0.95."""
     return f"{100 * confidence:g}%"

@@ -31,7 +31,7 @@ class StepMemory:
     def __init__(
         self, spec: RunSpec, table: "Table | None", processes: int | None = None, on_gpu: bool | None = None
     ) -> None:
-        rows = spec.problem.training_rows(table)
+        rows = spec.problem.estimate_training_rows(table)
         defaults = spec.choose_defaults(table, rows)
         vectors = (spec.solutions or 1) if defaults.vectors_share_a_batch else 1
         if on_gpu is None:
@@ -58,7 +58,7 @@ class StepMemory:
             return []
         return [f"One step {self._needs}. If the worker lacks it, {self._remedy}."]
 
-    def warnings_on(self, available: int, holder: str) -> list[str]:
+    def list_warnings_for(self, available: int, holder: str) -> list[str]:
         """Warn of a step that may not fit, since a real peak can be twice the estimate.
 
         Args:

@@ -24,7 +24,7 @@ class PluginSpec(SignatureSpec):
 
     factory: ClassVar[Callable[..., Any]]
 
-    def built(self) -> Any:
+    def build_problem(self) -> Any:
         """Build the problem by calling the plug-in's function with this spec's fields. The last two are cached.
 
         Raises:
@@ -32,9 +32,9 @@ class PluginSpec(SignatureSpec):
         """
         return _build_problem(type(self), self.model_dump_json(exclude={"outline"}))
 
-    def checked(self, table: "Table | None") -> Self:
+    def fill_defaults(self, table: "Table | None") -> Self:
         """Return a copy that holds the signature of the plug-in's problem."""
-        signature = self.built().signature.model_copy(update={"title": self.title})
+        signature = self.build_problem().signature.model_copy(update={"title": self.title})
         return self.model_copy(update={"outline": signature})
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from gmooar.errors import InputError
 
 
-def normalised(weights: Sequence[float], objective_names: Sequence[str]) -> list[float]:
+def normalize_preference(weights: Sequence[float], objective_names: Sequence[str]) -> list[float]:
     """Validate a preference, and scale it to sum to 1.
 
     Args:
@@ -32,7 +32,7 @@ def normalised(weights: Sequence[float], objective_names: Sequence[str]) -> list
     return [weight / sum(scaled) for weight in scaled]
 
 
-def parse(text: str) -> list[float]:
+def parse_preference(text: str) -> list[float]:
     """Parse the weights in a `text` such as "0.7,0.3".
 
     Raises:
@@ -45,5 +45,5 @@ def parse(text: str) -> list[float]:
 
 
 def format_preference(preference: Sequence[float]) -> str:
-    """Format a `preference` as the text that `parse` reads, with no digit lost."""
+    """Format a `preference` as the text that `parse_preference` reads, with no digit lost."""
     return ",".join(repr(float(weight)) for weight in preference)

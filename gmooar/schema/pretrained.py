@@ -43,7 +43,7 @@ def count_rows_in_batch(rows: float, batch_size: int) -> float:
     return rows / math.ceil(rows / batch_size) if rows and batch_size else batch_size
 
 
-def default_model(kind: EncodedKind, offered: Sequence[str] | None) -> str | None:
+def choose_default_model(kind: EncodedKind, offered: Sequence[str] | None) -> str | None:
     """Choose the first model that is known to be of a kind.
 
     Args:
@@ -72,7 +72,7 @@ def require_offered(model: str | None, offered: Sequence[str] | None, loc: str |
         raise InputError(loc, f"{asked} from this server's list (GMOOAR_MODELS), which has {', '.join(offered)}")
 
 
-def encoded_kind(column_kind: str) -> EncodedKind:
+def get_encoded_kind(column_kind: str) -> EncodedKind:
     """Return the kind of encoder for a `column_kind`. All but images, including categories, are read as text."""
     return "image" if column_kind == "image" else "text"
 

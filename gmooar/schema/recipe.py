@@ -35,7 +35,7 @@ class FallingSchedule(Spec):
     warm_up: float
     start: float
 
-    def at(self, progress: float) -> float:
+    def compute_factor(self, progress: float) -> float:
         """Compute the factor on the learning rate at `progress`, the share of the run that is done."""
         if progress < self.warm_up:
             return self.start + (1 - self.start) * progress / self.warm_up
@@ -51,7 +51,7 @@ class StepSchedule(Spec):
     milestones: list[float]
     factor: float
 
-    def at(self, progress: float) -> float:
+    def compute_factor(self, progress: float) -> float:
         """Compute the factor on the learning rate at `progress`, the share of the run that is done."""
         return self.factor ** sum(progress >= milestone for milestone in self.milestones)
 
@@ -92,7 +92,7 @@ class ModelRecipe(Spec):
     cheap_to_score: bool = False
     """If so, `select` searches between the stored points."""
 
-    def stored(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, Any]:
         """Return the recipe as the JSON that is stored with a run."""
         return self.model_dump(mode="json")
 

@@ -40,7 +40,7 @@ class Region(Spec):
         length = math.hypot(*vector)
         return low - 1e-12 <= min(vector) / length and max(vector) / length <= high + 1e-12
 
-    def boundary(self, objectives: int) -> Matrix:
+    def compute_boundary(self, objectives: int) -> Matrix:
         """Compute vectors on the simplex that outline the region.
 
         Args:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer
 
 from gmooar.errors import InputError, MissingDataError
 from gmooar.schema.algorithms import Algorithm
-from gmooar.schema.description import Description, significant
+from gmooar.schema.description import Description, format_significant
 from gmooar.schema.pretrained import UsedEncoder, UsedModel
 
 Split = Literal["validation", "test"]
@@ -167,7 +167,7 @@ class Summary(BaseModel):
         return front
 
 
-def why_no_hypervolume(objectives: Matrix, reference_point: Sequence[float], names: Sequence[str]) -> str:
+def explain_zero_hypervolume(objectives: Matrix, reference_point: Sequence[float], names: Sequence[str]) -> str:
     """Explain why some solutions have a hypervolume of 0, as the end of a sentence.
 
     Args:
@@ -179,7 +179,7 @@ def why_no_hypervolume(objectives: Matrix, reference_point: Sequence[float], nam
         return "the solutions enclose too little to measure."
     best_values = [min(column) for column in zip(*objectives, strict=True)]
     beyond = [
-        f"{name} is at best {significant(best)}, against {significant(bound)}"
+        f"{name} is at best {format_significant(best)}, against {format_significant(bound)}"
         for name, best, bound in zip(names, best_values, reference_point, strict=True)
         if best >= bound
     ]

@@ -107,16 +107,16 @@ class RunSpec(Spec):
             rows: The training rows, once they are known. By default the problem's spec estimates them.
         """
         if rows is None:
-            rows = self.problem.training_rows(table)
+            rows = self.problem.estimate_training_rows(table)
         facts = DataFacts(rows, len(self.problem.describe().objectives), table)
         defaults = self.problem.choose_defaults(self, facts).with_user_choices(self.training)
         return self.method.adjust_defaults(defaults, self)
 
-    def resolved(self, recipe: ModelRecipe) -> "ResolvedSpec":
+    def with_recipe(self, recipe: ModelRecipe) -> "ResolvedSpec":
         """Return the spec together with its `recipe`, as a method takes it."""
         return ResolvedSpec.model_construct(**dict(self), recipe=recipe)
 
-    def checked(self, table: "Table | None" = None) -> Self:
+    def fill_defaults(self, table: "Table | None" = None) -> Self:
         """Validate the spec, and return it with every default filled in.
 
         Args:
@@ -125,9 +125,9 @@ class RunSpec(Spec):
         Raises:
             InputError: If the spec's parts do not fit together, or do not fit the table.
         """
-        return self.completed(self.problem.checked(table), table)
+        return self.fill_run_defaults(self.problem.fill_defaults(table), table)
 
-    def completed(self, problem: ProblemSpec, table: "Table | None") -> Self:
+    def fill_run_defaults(self, problem: ProblemSpec, table: "Table | None") -> Self:
         """Validate the rest of the spec and fill in its defaults, around a problem that is validated already.
 
         Args:
@@ -145,7 +145,7 @@ class RunSpec(Spec):
         if self.training.epochs or self.training.steps:
             training |= {"epochs": None, "steps": None}
         filled = {
-            "method": self.method.checked(self.preset, defaults, description),
+            "method": self.method.fill_defaults(self.preset, defaults, description),
             "training": self.training.with_defaults(**training),
             **self._choose_conditioning(defaults),
         }
@@ -155,7 +155,7 @@ class RunSpec(Spec):
             reference_point=defaults.reference_point,
         )
 
-    def why_not_shared(self, has_data: bool) -> str | None:
+    def explain_not_distributable(self, has_data: bool) -> str | None:
         """Return the reason why several processes cannot share the run's batches, or None if they can.
 
         Args:
@@ -177,7 +177,7 @@ class RunSpec(Spec):
                 raise InputError(("training", field), f"{problem.kind} has no data: set `steps` alone")
         if problem.capabilities.sets_batch_size and training.batch_size is not None:
             raise InputError(("training", "batch_size"), "the problem's own loaders set it")
-        reason = method.why_not(type(problem))
+        reason = method.explain_unsupported(type(problem))
         if reason:
             raise InputError(("method", "kind"), reason)
         problem.check_run(self)
@@ -191,7 +191,7 @@ class RunSpec(Spec):
 
     def _validate_controls(self, has_data: bool) -> None:
         if (self.training.processes or 1) > 1:
-            reason = self.why_not_shared(has_data)
+            reason = self.explain_not_distributable(has_data)
             if reason:
                 raise InputError(("training", "processes"), reason)
         if self.training.gradient_accumulation_steps and not has_data:
@@ -227,7 +227,7 @@ def _read_stored_part(value: Any, known: Registry, stand_in: type[Spec]) -> Any:
         return stand_in.model_validate(value)
 
 
-def with_absent_parts(spec: Any) -> Any:
+def replace_missing_plugins(spec: Any) -> Any:
     """Replace the plug-ins in a stored spec by placeholders, if they are not installed or have changed since.
 
     Only stored specs are read this way. A submitted spec may not name such a plug-in.
@@ -246,4 +246,4 @@ def with_absent_parts(spec: Any) -> Any:
     return read
 
 
-StoredSpec = Annotated[RunSpec, BeforeValidator(with_absent_parts)]
+StoredSpec = Annotated[RunSpec, BeforeValidator(replace_missing_plugins)]

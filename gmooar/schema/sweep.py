@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, StringConstraints, ValidationError, field_validator, model_validator
 
 from gmooar import limits
-from gmooar.errors import InputError, explain
+from gmooar.errors import InputError, format_error
 from gmooar.registry import METHODS
 from gmooar.schema.base import MethodSpec, Seed, Spec, invalid
 from gmooar.schema.run import RunSpec
@@ -77,7 +77,7 @@ class Sweep(Spec):
         """The distinct seeds to run, or the spec's own seed if the sweep lists none."""
         return list(dict.fromkeys(self.seeds)) or [self.spec.seed]
 
-    def member(self, variant: RunSpec, seed: int) -> RunSpec:
+    def make_run_spec(self, variant: RunSpec, seed: int) -> RunSpec:
         """Make the spec of one run, named so that a list of runs tells it from the others.
 
         Args:
@@ -118,5 +118,5 @@ class Sweep(Spec):
                 try:
                     specs.append(RunSpec.model_validate(spec))
                 except ValidationError as error:
-                    raise InputError("values", explain(error)) from error
+                    raise InputError("values", format_error(error)) from error
         return [spec for index, spec in enumerate(specs) if spec not in specs[:index]]

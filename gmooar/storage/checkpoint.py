@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from torch import Tensor
 
 from gmooar.errors import InputError
-from gmooar.runtime.tensor_files import storable
+from gmooar.runtime.tensor_files import serialize_tensors
 from gmooar.schema.recipe import Recipe
 from gmooar.schema.results import Snapshot
 from gmooar.schema.run import RunSpec
@@ -43,7 +43,7 @@ class Position(BaseModel):
     training_seconds: float = 0
 
 
-class Script(BaseModel):
+class ScriptState(BaseModel):
     """What a script needs in order to resume. A server keeps the same in its database."""
 
     asked: dict[str, Any]
@@ -53,7 +53,7 @@ class Script(BaseModel):
     """One solution's objectives, which reveal whether the losses or the data have changed since."""
 
 
-class Reference(NamedTuple):
+class FrozenWeightReference(NamedTuple):
     """A placeholder for a frozen weight that a checkpoint leaves out, since the problem's own code makes it again.
 
     Attributes:
@@ -74,9 +74,9 @@ class Record(BaseModel):
     """Fields of the spec that have defaults, as the run began with them."""
     recipe: Recipe | None
     """Read it through `Checkpoint.find_recipe`, which supplies one where none was stored."""
-    frozen: dict[str, Reference] = {}
+    frozen: dict[str, FrozenWeightReference] = {}
     """The tensors that are left out, by name."""
-    script: Script | None = None
+    script: ScriptState | None = None
 
 
 class Checkpoint(NamedTuple):
@@ -90,9 +90,9 @@ class Checkpoint(NamedTuple):
     record: Record
     tensors: dict[str, Tensor]
 
-    def packed(self) -> bytes:
+    def to_bytes(self) -> bytes:
         """Return the bytes of the checkpoint's file."""
-        return storable({**self.tensors, _RECORD: encode_text(self.record.model_dump_json())})
+        return serialize_tensors({**self.tensors, _RECORD: encode_text(self.record.model_dump_json())})
 
     @classmethod
     def read(cls, data: bytes) -> Self:
@@ -129,14 +129,14 @@ class Checkpoint(NamedTuple):
         return Recipe.model_validate(upgrade.supply_recipe(spec.model_dump(mode="json"), training_rows, self.tensors))
 
 
-def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def select_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Select the `tensors` that are named `prefix/...`, and strip the prefix from their names."""
     start = f"{prefix}/"
     return {name.removeprefix(start): tensor for name, tensor in tensors.items() if name.startswith(start)}
 
 
-def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Rename each of the `tensors` to `prefix/name`, which `under` undoes."""
+def add_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Rename each of the `tensors` to `prefix/name`, which `select_prefix` undoes."""
     return {f"{prefix}/{name}": tensor for name, tensor in tensors.items()}
 
 

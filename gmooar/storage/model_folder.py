@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
-from gmooar.errors import InputError, explain
+from gmooar.errors import InputError, format_error
 from gmooar.runtime import once
 from gmooar.runtime.folders import read_committed, replace_files
 from gmooar.storage.manifest import MANIFEST_FILE, Manifest
@@ -48,7 +48,9 @@ def read_manifest(folder: Path) -> Manifest:
     except InputError:
         raise
     except (FileNotFoundError, NotADirectoryError, ValueError, LookupError, TypeError) as error:
-        raise InputError("model", f"its folder does not hold a whole saved model ({explain(error)[:300]})") from error
+        raise InputError(
+            "model", f"its folder does not hold a whole saved model ({format_error(error)[:300]})"
+        ) from error
 
 
 def read_model(folder: Path) -> dict[str, bytes]:
@@ -79,11 +81,11 @@ def write_once(folder: Path, contents: str, write: Callable[[], Mapping[str, byt
 
     def is_valid(checksums: str, seen_before: bool) -> bool:
         # Rank 0 checks the files on its own disk. Another rank may be late, and must not undo a later save by rank 0.
-        if once.leads() or seen_before:
+        if once.is_main_process() or seen_before:
             return _has_files(folder, json.loads(checksums))
         return True
 
-    once.once(f"write/{contents}/{os.path.realpath(folder)}", work, is_valid)
+    once.run_once(f"write/{contents}/{os.path.realpath(folder)}", work, is_valid)
 
 
 def _has_files(folder: Path, checksums: Mapping[str, str]) -> bool:

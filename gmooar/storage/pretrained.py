@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from gmooar.errors import InputError
 from gmooar.runtime import hub
-from gmooar.runtime.downloads import Report, unreported
+from gmooar.runtime.downloads import ProgressCallback, ignore_progress
 from gmooar.runtime.hub import ModelFiles
 from gmooar.storage.upgrade.pretrained import HASHED_FILES, match_old_checksum
 
@@ -14,7 +14,9 @@ def match_files(files: ModelFiles, checksum: str, revision: str | None) -> Model
     return files if files.checksum() == checksum else match_old_checksum(files, checksum, revision)
 
 
-def find_stored_files(name: str, revision: str | None, checksum: str, report: Report = unreported) -> ModelFiles:
+def find_stored_files(
+    name: str, revision: str | None, checksum: str, report: ProgressCallback = ignore_progress
+) -> ModelFiles:
     """Find the files that a stored run learned from, and download them if need be.
 
     The current revision is tried first, so that a model from elsewhere cannot choose what a server fetches.
@@ -45,4 +47,6 @@ def find_stored_files(name: str, revision: str | None, checksum: str, report: Re
     if match:
         return match
     wanted = f"its revision {revision}" if revision else "the files that it had then"
-    raise hub.refusal(f"{name} in {files.folder} has changed since this model learned from it: restore {wanted}")
+    raise hub.make_problem_error(
+        f"{name} in {files.folder} has changed since this model learned from it: restore {wanted}"
+    )

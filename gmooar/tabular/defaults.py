@@ -4,10 +4,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal
 
-from gmooar.methods.defaults import RUNNING_RANGES, VECTORS, reseed_by_crowding, scale_per_objective
+from gmooar.methods.defaults import RUNNING_RANGES, VECTORS, choose_reseeding, scale_per_objective
 from gmooar.methods.spec import GmooarHvSpec, GmooarSpec
+from gmooar.presets import FILM, choose_preset_defaults
 from gmooar.schema.base import Training
-from gmooar.schema.defaults import DataFacts, Defaults, ObjectiveFacts, size_training, with_changes
+from gmooar.schema.defaults import DataFacts, Defaults, ObjectiveFacts, choose_training, with_changes
 from gmooar.schema.run import RunSpec
 from gmooar.schema.strategies import EmaSettings, JointSettings, WeightedSum
 from gmooar.tabular.postprocessing.settings import FairDecisionSettings, PathSettings
@@ -25,7 +26,6 @@ from gmooar.tabular.settings import (
     WarmStart,
 )
 from gmooar.tabular.spec import TableSpec
-from gmooar.training.presets import FILM, choose_preset_defaults
 
 # The training rows from which a table's defaults change.
 LARGE_TABLE_ROWS = 10_000
@@ -100,7 +100,7 @@ def _choose_for_paper(run: RunSpec, facts: DataFacts, encoding: EncodingSettings
 
 def _choose_for_any_objectives(run: RunSpec, facts: DataFacts, encoding: EncodingSettings) -> Defaults:
     is_large = facts.rows >= LARGE_TABLE_ROWS
-    training = size_training(
+    training = choose_training(
         facts.rows,
         steps=400 if is_large else 700,
         batches_an_epoch=16,
@@ -136,14 +136,14 @@ def _choose_joint_strategy(facts: ObjectiveFacts) -> JointSettings:
         learned_every=4,
         scalarizer=WeightedSum(),
         ranges=RUNNING_RANGES,
-        reseeding=reseed_by_crowding(candidates=18),
+        reseeding=choose_reseeding(candidates=18),
         ema=EmaSettings(over=0.08, over_steps_so_far=0.25),
     )
 
 
 def _choose_for_fine_tuning(run: RunSpec, facts: DataFacts) -> Defaults:
     frozen = _choose_for_any_objectives(run, facts, with_changes(_ENCODING, embedding_length=10))
-    training = size_training(
+    training = choose_training(
         facts.rows,
         steps=250,
         batches_an_epoch=50,
@@ -166,7 +166,7 @@ def _choose_for_fine_tuning(run: RunSpec, facts: DataFacts) -> Defaults:
 
 
 def _choose_for_fair_decision(run: RunSpec, facts: DataFacts, has_encoders: bool) -> Defaults:
-    training = size_training(
+    training = choose_training(
         facts.rows,
         steps=200,
         batches_an_epoch=28,

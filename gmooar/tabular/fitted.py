@@ -11,19 +11,19 @@ from pydantic import BaseModel, BeforeValidator, SerializeAsAny, ValidationInfo
 from torch import Tensor
 
 from gmooar import limits
-from gmooar.io.cells import category_key, spelt
+from gmooar.io.cells import category_key, format_cells
 from gmooar.io.datasets import Cell
 from gmooar.io.table import Profile
-from gmooar.schema.description import significant
+from gmooar.schema.description import format_significant
 from gmooar.tabular.objective_specs import OBJECTIVES
 from gmooar.tabular.objectives.base import Fitting, TableObjective, Task, import_objective_class
 from gmooar.tabular.objectives.fair_regression import FairRegression
 from gmooar.tabular.objectives.target import Target
 from gmooar.tabular.postprocessing.trees import Forest
-from gmooar.tabular.preprocessing.advice import advice
 from gmooar.tabular.preprocessing.design import Design
+from gmooar.tabular.preprocessing.design_warnings import list_design_warnings
 from gmooar.tabular.preprocessing.encoding import Encoding
-from gmooar.tabular.preprocessing.splitting import customers
+from gmooar.tabular.preprocessing.splitting import assign_entity_ids
 from gmooar.tabular.provided_tables import ObjectiveOverrides
 from gmooar.tabular.settings import TableSettings
 from gmooar.tabular.spec import TableSpec
@@ -87,7 +87,7 @@ class FittedTable(BaseModel):
             encoding=Encoding.fit(rows, kinds, bins, settings.encoding.features_a_kind, settings.encoding.rows_a_value),
             heads=_fit_objectives(design, settings, overrides),
             rows={name: len(rows) for name, rows in design.splits.items()},
-            notes=advice(design) if design.advice is None else design.advice,
+            notes=list_design_warnings(design) if design.fixed_notes is None else design.fixed_notes,
             periods=_describe_periods(design),
             design_version=design.spec.design_version,
         )
@@ -108,7 +108,7 @@ class FittedTable(BaseModel):
             return stacked
         weights = cluster_weights = compute_row_weights(self.spec, rows)
         if self.spec.split.group:
-            cluster_weights = weights.groupby(customers(rows[self.spec.split.group])).transform("sum")
+            cluster_weights = weights.groupby(assign_entity_ids(rows[self.spec.split.group])).transform("sum")
         weight_columns = torch.tensor(pd.concat([weights, cluster_weights], axis=1).to_numpy()).float()
         return torch.cat([stacked, weight_columns], dim=1)
 
@@ -137,7 +137,10 @@ class FittedTable(BaseModel):
     @property
     def columns_in_use(self) -> set[str]:
         """The names of the input, label and group columns."""
-        return {*self.encoding.kinds, *(name for objective in self.spec.objectives for name in objective.reserved)}
+        return {
+            *self.encoding.kinds,
+            *(name for objective in self.spec.objectives for name in objective.reserved_columns),
+        }
 
     def filter_known(self, column: str, cells: pd.Series) -> set[str]:
         """Return the categories in a `column`'s `cells` that the model names anyway: as an input, class or group."""
@@ -145,7 +148,7 @@ class FittedTable(BaseModel):
             return set()
         keys = {key for category in self.encoding.categories if category.name == column for key in category.keys}
         for spec, head in zip(self.spec.objectives, self.heads, strict=True):
-            if column in spec.reserved:
+            if column in spec.reserved_columns:
                 names = [*getattr(head, "classes", ()), *getattr(head, "groups", ())]
                 # A group's name joins the values of its columns.
                 keys |= {category_key(part) for name in names for part in (name, *name.split(", "))}
@@ -162,7 +165,7 @@ class FittedTable(BaseModel):
         for column in profile.columns:
             kept = [value for value in column.values if value in values.get(column.name, ())]
             columns.append(column.model_copy(update={"values": kept, "warnings": []}))
-        conventions = profile.conventions.limited_to(self.columns_in_use | self.spec.measured_by)
+        conventions = profile.conventions.select_columns(self.columns_in_use | self.spec.metric_columns)
         return profile.model_copy(
             update={"columns": columns, "conventions": conventions, "warnings": [], "thumbnails": []}
         )
@@ -185,10 +188,10 @@ def _describe_periods(design: Design) -> dict[str, list[Cell]]:
     times, kind = design.table.frame[column], design.table.columns[column].kind
 
     def describe(time: float) -> Cell:
-        (exact,) = spelt([time], kind)
+        (exact,) = format_cells([time], kind)
         if exact is None or (times == time).sum() >= limits.FEWEST_ROWS_NAMED:
             return exact
-        return str(exact)[: len("2000-01")] if kind == "date" else f"about {significant(time)}"
+        return str(exact)[: len("2000-01")] if kind == "date" else f"about {format_significant(time)}"
 
     return {
         name: [describe(time) for time in times.iloc[rows].agg(["min", "max"])] for name, rows in design.splits.items()

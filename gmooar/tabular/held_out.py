@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from gmooar.core.tensor_problem import Batch
-from gmooar.io.cells import as_text, spelt
+from gmooar.io.cells import as_text, format_cells
 from gmooar.io.table import Profile, Table
 from gmooar.tabular.fitted import FittedTable
 from gmooar.tabular.preprocessing.design import Design
@@ -48,7 +48,7 @@ class HeldOut:
         if _ROWS_FILE not in files:
             return None
         rows, tensors = Table.from_parquet(files[_ROWS_FILE]), safetensors.torch.load(files[_TENSORS_FILE])
-        inputs = encoding.tensor(rows.frame)
+        inputs = encoding.encode_cells(rows.frame)
         if encoding.embedded:
             inputs = torch.cat([inputs, tensors["embeddings"]], dim=1)
         return cls(rows, Batch(inputs, tensors["targets"]), tensors.get("challengers"), files.get(_THUMBNAILS_FILE))
@@ -60,7 +60,7 @@ class HeldOut:
         if self.challengers is not None:
             tensors["challengers"] = self.challengers
         if encoding.embedded:
-            tensors["embeddings"] = self.batch.inputs[:, encoding.cells :].contiguous()
+            tensors["embeddings"] = self.batch.inputs[:, encoding.cell_count :].contiguous()
         files = {_ROWS_FILE: rows.to_parquet(), _TENSORS_FILE: safetensors.torch.save(tensors)}
         if self.thumbnails:
             files[_THUMBNAILS_FILE] = self.thumbnails
@@ -100,7 +100,7 @@ def _keep_columns_in_use(fitted: FittedTable, table: Table) -> Table:
     listed_values = {}
     for column in table.profile.columns:
         if column.name in frame and column.values:
-            present = {as_text(value) for value in spelt(frame[column.name].dropna().unique(), column.kind)}
+            present = {as_text(value) for value in format_cells(frame[column.name].dropna().unique(), column.kind)}
             known = fitted.filter_known(column.name, pd.Series(column.values, dtype="category"))
             listed_values[column.name] = present | known
     return make_table(frame, fitted.strip_profile(table.profile, listed_values))

@@ -1,6 +1,6 @@
 """The least memory that a step takes for a table's pretrained encoders."""
 
-from gmooar.io.images.columns import least_default_side
+from gmooar.io.images.columns import estimate_default_side
 from gmooar.io.table import Table
 from gmooar.runtime.model_sizes import ModelSize, find_size
 from gmooar.schema.base import Training
@@ -18,7 +18,7 @@ def estimate_encoder_bytes(spec: TableSpec, training: Training, table: Table) ->
         training: The run's training settings, with their defaults filled in.
         table: The table that `spec` was validated against.
     """
-    rows = count_rows_in_batch(spec.training_rows(table), training.batch_size or 0)
+    rows = count_rows_in_batch(spec.estimate_training_rows(table), training.batch_size or 0)
     bytes_per_number = 2 if training.mixed_precision else 4
     weights = activations = 0
     for column, model in spec.encoders.items():
@@ -35,6 +35,8 @@ def _count_activations_per_row(spec: TableSpec, table: Table, column: str, size:
     cells = table.frame[column].dropna()
     sample = cells.iloc[:: max(len(cells) // SAMPLED_ROWS, 1)].astype(str).tolist()
     if table.columns[column].kind == "image":
-        return size.kept_an_image(spec.image_size or min(least_default_side(sample, table.images), size.own_side))
+        return size.estimate_image_activations(
+            spec.image_size or min(estimate_default_side(sample, table.images), size.native_image_size)
+        )
     # A batch is padded to its longest text.
-    return max(size.count_tokens(sample, _ENCODED_TOKENS), default=0) * size.kept_a_token
+    return max(size.count_tokens(sample, _ENCODED_TOKENS), default=0) * size.activations_per_token

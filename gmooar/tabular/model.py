@@ -11,11 +11,11 @@ from typing import Any, Self, cast
 from gmooar import limits
 from gmooar.core.conditioned_model import ConditionedModel
 from gmooar.core.exportable import ExportableModel
-from gmooar.core.goals import Chooser, Limit, fixed_limits, mistaken_units
+from gmooar.core.goals import Chooser, Limit, build_fixed_limits, find_unit_warnings
 from gmooar.errors import InputError, MissingDataError, UnusualInputWarning
 from gmooar.io.datasets import OptionsLike, ReadOptions, ScoredFile
 from gmooar.io.table import TableFile
-from gmooar.io.table_data import TableData, file_bytes
+from gmooar.io.table_data import TableData, to_file_bytes
 from gmooar.runtime.caching import shared_property
 from gmooar.schema.goal import Goal, GoalLike
 from gmooar.schema.results import Point, Prediction, RowPredictions, Split
@@ -24,7 +24,7 @@ from gmooar.tabular.analysis.evidence import collect_evidence
 from gmooar.tabular.analysis.explanations import Explainer
 from gmooar.tabular.analysis.stored_figures import StoredFigures
 from gmooar.tabular.analysis.thresholding import set_thresholds
-from gmooar.tabular.export.example_script import export_example
+from gmooar.tabular.export.example_script import make_example_script
 from gmooar.tabular.export.scored_file import score_file
 from gmooar.tabular.problem import TabularProblem
 from gmooar.tabular.report import Findings, render_report
@@ -198,7 +198,7 @@ class TableModel(ExportableModel):
             baseline = baseline._replace(on_test=None)
         file = _open_file(data, options)
         result = audit_file(table, self.conditioned, file, weights, baseline, most_accurate, goal_limits)
-        unit_warnings = mistaken_units(parsed_goal, self.summary.description.metrics)
+        unit_warnings = find_unit_warnings(parsed_goal, self.summary.description.metrics)
         result.warnings[:0] = dict.fromkeys([*unit_warnings, *selection_warnings])
         return result
 
@@ -213,7 +213,7 @@ class TableModel(ExportableModel):
         file_names = super().write_export(folder, preference)
         if not self.summary.encoders:
             return file_names
-        (folder / "example.py").write_text(export_example(self.problem.fitted.encoding.kinds), "utf-8")
+        (folder / "example.py").write_text(make_example_script(self.problem.fitted.encoding.kinds), "utf-8")
         return f"{file_names}, example.py"
 
     def report(self, preference: Sequence[float], goal: GoalLike | None = None) -> str:
@@ -252,7 +252,7 @@ class TableModel(ExportableModel):
 
     def _get_limits(self, goal: Goal) -> list[Limit]:
         if not goal.within:
-            return fixed_limits(goal, self.summary.description.metrics)
+            return build_fixed_limits(goal, self.summary.description.metrics)
         if not self.summary.curve:
             raise MissingDataError("`within` at a moved cut-off")
         return Chooser(goal, self.summary.description, self.summary.curve).limits
@@ -301,4 +301,4 @@ class TableModel(ExportableModel):
 
 
 def _open_file(data: TableData, options: OptionsLike | None) -> TableFile:
-    return TableFile(file_bytes(data), ReadOptions.model_validate(options or {}))
+    return TableFile(to_file_bytes(data), ReadOptions.model_validate(options or {}))

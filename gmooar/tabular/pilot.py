@@ -7,8 +7,8 @@ not tell the two apart, but the loss on held-back rows does.
 import math
 
 from gmooar.core.problem import BaseProblem
-from gmooar.runtime.devices import CPU, seeded
-from gmooar.tabular.plain_training import iterate_plain_batches, train_plain_network
+from gmooar.runtime.devices import CPU, fork_seeded_rng
+from gmooar.tabular.base_training import iterate_base_batches, train_base_model
 from gmooar.tabular.problem import TabularProblem
 from gmooar.tabular.settings import PilotSettings
 
@@ -24,12 +24,12 @@ def choose_weight_decay(problem: BaseProblem, settings: PilotSettings) -> float:
     held_back_count = math.ceil(settings.judged_share * len(problem.train.inputs))
     training_rows = problem.train.take(slice(held_back_count, None))
     held_back_rows = problem.train.take(slice(held_back_count))
-    batches = iterate_plain_batches(settings, training_rows)
+    batches = iterate_base_batches(settings, training_rows)
 
     def measure_held_back_loss(weight_decay: float) -> float:
-        with seeded(0, CPU):
+        with fork_seeded_rng(0, CPU):
             network = problem.build_network()
-        train_plain_network(settings, problem, network, batches, weight_decay)
+        train_base_model(settings, problem, network, batches, weight_decay)
         return problem.compute_base_loss(network, held_back_rows).item()
 
     return min(settings.weight_decays, key=measure_held_back_loss)

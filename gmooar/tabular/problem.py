@@ -11,19 +11,19 @@ import torch
 from torch import Tensor, nn
 
 from gmooar.core.capabilities import DependsOnWeights, ReservesValidationRows, SavesData
-from gmooar.core.conditioned_model import ConditionedModel, marked
+from gmooar.core.conditioned_model import ConditionedModel, mark_dominated
 from gmooar.core.mlp import build_mlp
 from gmooar.core.problem import Scores
-from gmooar.core.tensor_problem import Batch, TensorProblem, shuffled_rows
+from gmooar.core.tensor_problem import Batch, TensorProblem, iterate_shuffled_rows
 from gmooar.errors import MissingDataError
-from gmooar.formatting import listed
+from gmooar.formatting import format_list
 from gmooar.io.table import Table
 from gmooar.io.table_data import TableData
 from gmooar.runtime.caching import shared_property
 from gmooar.schema.base import ProblemSpec
 from gmooar.schema.pretrained import UsedEncoder
 from gmooar.schema.results import Challenger, Front, Point, Prediction, RowPredictions, Split
-from gmooar.tabular.analysis.bounds import Tally
+from gmooar.tabular.analysis.bounds import RateCounts
 from gmooar.tabular.analysis.challengers import name_challengers, predict_with_challengers
 from gmooar.tabular.analysis.drift import Histogram, compute_histogram
 from gmooar.tabular.encoders.embedder import Embedder
@@ -32,7 +32,7 @@ from gmooar.tabular.held_out import HeldOut
 from gmooar.tabular.objective_specs.base import FEW_ROWS
 from gmooar.tabular.objectives.base import Task
 from gmooar.tabular.postprocessing.fair_decision import FairDecision
-from gmooar.tabular.preprocessing.design import design_of
+from gmooar.tabular.preprocessing.design import build_design
 from gmooar.tabular.preprocessing.row_reader import RowReader
 from gmooar.tabular.preprocessing.unusual_inputs import UnusualInputs, UsualInputs
 from gmooar.tabular.provided_tables import ProvidesTable, get_objective_overrides
@@ -81,7 +81,7 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
         if isinstance(spec, ProvidesTable):
             return TableSource(spec, spec.make_design())
         assert isinstance(spec, TableSpec) and table is not None
-        return TableSource(spec, design_of(spec, table))
+        return TableSource(spec, build_design(spec, table))
 
     @classmethod
     def from_files(cls, spec: ProblemSpec, files: Mapping[str, bytes]) -> Self:
@@ -102,7 +102,7 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
     def describe_saved_rows(self) -> str:
         """Say in words which rows and columns `to_files` holds with `include_data`."""
         columns = [name for name in self.held.rows.frame if name in self.fitted.columns_in_use]
-        return f"{len(self.held.rows.frame):,} validation and test rows, with the columns {listed(columns)}"
+        return f"{len(self.held.rows.frame):,} validation and test rows, with the columns {format_list(columns)}"
 
     @property
     def has_rows(self) -> bool:
@@ -246,7 +246,7 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
 
     def build_network(self) -> nn.Module:
         """Build an MLP on the encoded rows. For a fair decision, it is wrapped in a `ShiftedClassifier`."""
-        encoder, shape = self.fitted.encoding.encoder(), self.settings.network
+        encoder, shape = self.fitted.encoding.build_encoder(), self.settings.network
         if self.settings.is_shifted:
             outputs = self.fair_decision.outputs
             mlp = build_mlp(shape.widen_for(outputs), encoder, encoder.width, outputs)
@@ -275,7 +275,9 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
     def iterate_batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Batch]:
         """Return endless batches of the training rows, which are shuffled anew in each epoch."""
         assert batch_size
-        return map(self.train.to(device).take, shuffled_rows(self.rows["train"], batch_size, seed, start, device))
+        return map(
+            self.train.to(device).take, iterate_shuffled_rows(self.rows["train"], batch_size, seed, start, device)
+        )
 
     @property
     def train(self) -> Batch:
@@ -285,7 +287,7 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
 
     def evaluate_on_training_rows(self, network: "Conditioner", vectors: Tensor, rows: int) -> Scores:
         """Score the solutions of `vectors` on the first `rows` training rows."""
-        return self.scores_on(network, vectors, self.train.take(slice(rows)))
+        return self.score_rows(network, vectors, self.train.take(slice(rows)))
 
     def held_positions(self, split: Split) -> slice:
         """Return where a `split` lies in `held_rows`."""
@@ -303,7 +305,7 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
 
     def compute_metrics(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         """Score solutions as `evaluate` does, and add slow metrics such as AUC."""
-        return self.scores_on(
+        return self.score_rows(
             network, vectors, self.held_out(split).take(slice(rows)), partial(self.scores, with_slow_metrics=True)
         )
 
@@ -327,7 +329,7 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
         def score(outputs: Tensor, front: Front) -> Point:
             split_outputs = outputs[:, self.held_positions(front.split)].double()
             scores = self.scores(split_outputs, self.held_out(front.split).targets, with_slow_metrics=True)
-            return marked(ConditionedModel.as_points([[]], scores), front.points)[0]
+            return mark_dominated(ConditionedModel.make_points([[]], scores), front.points)[0]
 
         return [
             Challenger(name=name, validation=score(outputs, validation), test=score(outputs, test))
@@ -358,7 +360,7 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
         useless += [constant[name] for objective in self.fitted.heads for name in objective.met_by_constant]
         return Scores(torch.stack(objectives, dim=1), metrics, torch.stack(useless).any(dim=0))
 
-    def count_rates(self, network: "Conditioner", vectors: Tensor, rows: slice) -> dict[str, Tally]:
+    def count_rates(self, network: "Conditioner", vectors: Tensor, rows: slice) -> dict[str, RateCounts]:
         """Return the counts behind each metric that can have a confidence bound, by key.
 
         Args:
@@ -368,13 +370,13 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
         """
         inputs, targets = self.held_out("validation").take(rows)
         whole_split = self.fitted.pair_targets(self.held_out("validation").targets.double())
-        totals: dict[str, Tally] = {}
+        totals: dict[str, RateCounts] = {}
         chunks = zip(inputs.split(_ROWS_COUNTED_AT_ONCE), targets.double().split(_ROWS_COUNTED_AT_ONCE), strict=True)
         for chunk_inputs, chunk_targets in chunks:
             outputs = self.outputs(network, vectors, chunk_inputs)
             pairs = self.fitted.pair_targets(chunk_targets)
             for (objective, target), (_, whole) in zip(pairs, whole_split, strict=True):
-                for key, counts in objective.tallies(outputs, target, whole).items():
+                for key, counts in objective.count_rates(outputs, target, whole).items():
                     totals[key] = totals[key] + counts if key in totals else counts
         return totals
 

@@ -9,7 +9,7 @@ from gmooar.schema.goal import Goal, Selection
 from gmooar.schema.preference import format_preference
 from gmooar.schema.results import Point, Summary
 from gmooar.schema.run import RunSpec
-from gmooar.tabular.export.example_script import export_example
+from gmooar.tabular.export.example_script import make_example_script
 from gmooar.tabular.problem import TabularProblem
 from gmooar.tabular.results.evidence import AMOUNT, GAP, RATE, Evidence
 from gmooar.tabular.results.explanations import Importances
@@ -74,7 +74,7 @@ def render_report(problem: TabularProblem, spec: RunSpec, summary: Summary, find
         estimates_groups=problem.settings.is_shifted,
         has_trees=fitted.forest is not None,
         inputs=fitted.encoding.kinds,
-        example=export_example(fitted.encoding.kinds),
+        example=make_example_script(fitted.encoding.kinds),
         ship_command=shlex.join(["gmooar", "ship", "model", *solution_flags, "--out", "shipped"]),
         audit_command=shlex.join(["gmooar", "audit", "model", "later.csv", *solution_flags, *limit_flags]),
     )

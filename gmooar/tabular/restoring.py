@@ -11,17 +11,17 @@ from torch import Tensor
 from gmooar.core.tensor_problem import Batch
 from gmooar.errors import InputError, WrongDataError
 from gmooar.io.layout import read_grid
-from gmooar.io.reading import name_key, table_of
+from gmooar.io.reading import name_key, parse_table
 from gmooar.io.table import Table, TableFile
-from gmooar.io.table_data import TableData, file_bytes
+from gmooar.io.table_data import TableData, to_file_bytes
 from gmooar.schema.base import ProblemSpec
 from gmooar.tabular.analysis.challengers import predict_with_challengers
 from gmooar.tabular.encoders.column_encoder import Cells
 from gmooar.tabular.encoders.embedder import Embedder
-from gmooar.tabular.encoders.embedding import packed_thumbnails
+from gmooar.tabular.encoders.embedding import pack_thumbnails
 from gmooar.tabular.fitted import FittedTable, hash_images
 from gmooar.tabular.held_out import HeldOut, list_images, list_used_rows, make_table
-from gmooar.tabular.preprocessing.design import Design, design_of
+from gmooar.tabular.preprocessing.design import Design, build_design
 from gmooar.tabular.problem import TabularProblem
 from gmooar.tabular.provided_tables import ProvidesTable
 from gmooar.tabular.spec import TableSpec
@@ -49,13 +49,13 @@ def rebuild_design(
     if spec.test_dataset and test_data is None:
         raise InputError("test_data", "the model's test rows were a file of their own: give that too")
     try:
-        table = _read_as_in_training(file_bytes(data), problem)
+        table = _read_as_in_training(to_file_bytes(data), problem)
         if spec.test_dataset and test_data is not None:
-            table = replace(table, test_file=TableFile(file_bytes(test_data), table.profile.options))
+            table = replace(table, test_file=TableFile(to_file_bytes(test_data), table.profile.options))
         fitted = problem.fitted
         ignored = [name for name in fitted.spec.ignore if name in table.columns]
         training_spec = fitted.spec.model_copy(update={"ignore": ignored}).with_design_version(fitted.design_version)
-        return design_of(training_spec, table)
+        return build_design(training_spec, table)
     except InputError as error:
         raise WrongDataError(error.cause) from None
 
@@ -65,18 +65,20 @@ def _read_as_in_training(data: bytes, problem: TabularProblem) -> Table:
     profile = problem.held_rows.profile
     grid = read_grid(data, profile.options)
     spellings = {name_key(column.name): column.name for column in profile.columns}
-    grid = grid.renamed({name: spellings.get(name_key(name), name) for name in grid.frame})
+    grid = grid.rename_columns({name: spellings.get(name_key(name), name) for name in grid.frame})
     present = {name_key(name) for name in grid.frame}
     kinds = {name: kind for name, kind in profile.options.kinds.items() if name_key(name) in present}
     checksum = hashlib.sha256(data).hexdigest()
-    table = table_of(grid, profile.options.model_copy(update={"kinds": kinds}), checksum)
+    table = parse_table(grid, profile.options.model_copy(update={"kinds": kinds}), checksum)
     # pandas turns codes such as 007 into numbers, and a spreadsheet does so with dates.
     changed = {
         column.name: column.kind
         for column in profile.columns
         if column.name in table.columns and table.columns[column.name].kind != column.kind
     }
-    return table_of(grid, profile.options.model_copy(update={"kinds": kinds | changed}), checksum) if changed else table
+    return (
+        parse_table(grid, profile.options.model_copy(update={"kinds": kinds | changed}), checksum) if changed else table
+    )
 
 
 def restore_rows(problem: TabularProblem, design: Design) -> TabularProblem:
@@ -100,25 +102,25 @@ def restore_rows(problem: TabularProblem, design: Design) -> TabularProblem:
     targets = fitted.stack_targets(design.targets.loc[list_used_rows(design)], rows)
     held_out = rows.iloc[training_rows:]
     table = make_table(held_out, design.table.profile)
-    cells = Batch(fitted.encoding.tensor(held_out), targets[training_rows:].clone())
+    cells = Batch(fitted.encoding.encode_cells(held_out), targets[training_rows:].clone())
     images = list_images(fitted, held_out)
     same_images = fitted.images_checksum in (None, hash_images(images, design.table.images))
     if compute_checksum(fitted, HeldOut(table, cells)) != problem.statistics.checksum or not same_images:
         raise WrongDataError("its cells differ, or its rows are in another order")
     inputs = _encode(problem.embedder, fitted, held_out, design)
-    thumbnails = packed_thumbnails(images, design.table.images) if images else None
+    thumbnails = pack_thumbnails(images, design.table.images) if images else None
     refit = partial(_refit_challengers, problem, design, targets[:training_rows])
     return problem.with_rows(HeldOut(table, Batch(inputs, cells.targets), thumbnails=thumbnails), refit)
 
 
 def _encode(embedder: Embedder, fitted: FittedTable, rows: pd.DataFrame, design: Design) -> Tensor:
     """Encode rows as the network takes them: their cells, then their embeddings if any."""
-    cells = fitted.encoding.tensor(rows)
+    cells = fitted.encoding.encode_cells(rows)
     columns = {
-        each.name: Cells.of(rows[each.name], each.encoder.kind, design.table.images)
+        each.name: Cells.from_series(rows[each.name], each.encoder.kind, design.table.images)
         for each in fitted.encoding.embedded
     }
-    return torch.cat([cells, embedder.embedded(columns, None)], dim=1) if columns else cells
+    return torch.cat([cells, embedder.embed(columns, None)], dim=1) if columns else cells
 
 
 def _refit_challengers(problem: TabularProblem, design: Design, training_targets: Tensor) -> Tensor | None:

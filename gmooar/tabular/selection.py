@@ -28,7 +28,7 @@ class TableSelector(Selector):
         figures: What replaces those rows in a model that was saved without them.
     """
 
-    _advice_after_a_miss = " For a limit that holds on new rows, give the goal a `confidence`."
+    _hint_after_a_miss = " For a limit that holds on new rows, give the goal a `confidence`."
 
     def __init__(
         self,
@@ -56,7 +56,7 @@ class TableSelector(Selector):
         if all(point.constant for point in curve):
             return [min(curve, key=lambda point: description.measures(point)[key]) for key in keys]
         if len(keys) > _MOST_TASKS_REFINED:
-            return [Chooser(Goal(minimize=key), description, curve).best(curve) for key in keys]
+            return [Chooser(Goal(minimize=key), description, curve).choose_best(curve) for key in keys]
         return [self.select(Goal(minimize=key)).point for key in keys]
 
     def _get_stored_curve(self, split: Split) -> list[Point]:

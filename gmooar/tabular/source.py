@@ -10,11 +10,11 @@ from torch import Tensor
 
 from gmooar.core.tensor_problem import Batch
 from gmooar.formatting import summarize_reading
-from gmooar.runtime.devices import for_encoders
-from gmooar.runtime.downloads import Report, unreported
+from gmooar.runtime.devices import choose_encoder_device
+from gmooar.runtime.downloads import ProgressCallback, ignore_progress
 from gmooar.schema.base import ProblemSpec
 from gmooar.tabular.encoders.column_encoder import ColumnEncoder
-from gmooar.tabular.encoders.embedding import EncodedColumn, encoded_column, packed_thumbnails
+from gmooar.tabular.encoders.embedding import EncodedColumn, encode_column, pack_thumbnails
 from gmooar.tabular.encoders.fine_tuning import FineTuning
 from gmooar.tabular.fitted import FittedTable, hash_images
 from gmooar.tabular.held_out import HeldOut, list_images, list_used_rows, make_table
@@ -40,7 +40,7 @@ class TableSource:
     spec: ProblemSpec
     design: Design
     device: str = "cpu"
-    report: Report = unreported
+    report: ProgressCallback = ignore_progress
 
     @property
     def rows(self) -> dict[str, int]:
@@ -52,7 +52,7 @@ class TableSource:
         """The reader's warnings about the file and the columns in use, as one message."""
         if isinstance(self.spec, ProvidesTable):
             return []
-        used = {*self.design.inputs, *self.design.spec.measured_by}
+        used = {*self.design.inputs, *self.design.spec.metric_columns}
         about_others = {
             f"{column.name}: {warning}"
             for column in self.design.table.profile.columns
@@ -62,7 +62,7 @@ class TableSource:
         warnings = [each for each in self.design.table.profile.warnings if each not in about_others]
         return summarize_reading(warnings + self.design.private_warnings)
 
-    def with_device(self, device: str, report: Report) -> Self:
+    def with_device(self, device: str, report: ProgressCallback) -> Self:
         """Return a copy whose encoders run on `device` and tell `report` their progress."""
         return replace(self, device=device, report=report)
 
@@ -73,8 +73,8 @@ class TableSource:
         train_count, used = self.rows["train"], list_used_rows(design)
         rows = design.table.frame.iloc[used]
         columns = {
-            name: encoded_column(
-                design, name, rows, table_settings.encoders.get(name), for_encoders(self.device), self.report
+            name: encode_column(
+                design, name, rows, table_settings.encoders.get(name), choose_encoder_device(self.device), self.report
             )
             for name in design.spec.encoders
         }
@@ -92,7 +92,7 @@ class TableSource:
         frozen = TabularProblem(self.spec, fitted, held, train).configure(settings)
         if not design.spec.fine_tune:
             return frozen
-        encoders = {name: (ColumnEncoder.as_before(column.used), column.cells) for name, column in columns.items()}
+        encoders = {name: (ColumnEncoder.load_stored(column.used), column.cells) for name, column in columns.items()}
         return FineTuning(frozen, encoders).configure(settings)
 
     def _encode_inputs(
@@ -102,7 +102,7 @@ class TableSource:
 
         Embeddings are most of a run's memory, so they are written straight into the result.
         """
-        cells = fitted.encoding.tensor(rows)
+        cells = fitted.encoding.encode_cells(rows)
         if not columns:
             return cells
         widths = [cells.shape[1], *(column.used.width for column in columns.values())]
@@ -124,5 +124,5 @@ class TableSource:
         thumbnails = None
         if images:
             fitted.images_checksum = hash_images(images, files)
-            thumbnails = packed_thumbnails(images, files)
+            thumbnails = pack_thumbnails(images, files)
         return HeldOut(table, Batch(batch.inputs, batch.targets.clone()), thumbnails=thumbnails)

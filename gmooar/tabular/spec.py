@@ -152,14 +152,14 @@ class TableSpec(UploadSpec):
     def roles(self) -> dict[str, str]:
         """The purpose of each column that is not an input, by name."""
         roles = {self.split.time: "orders the split", self.split.group: "keeps rows together", self.weights: "weights"}
-        roles |= {name: "defines groups" for objective in self.secondary for name in objective.reserved}
-        roles |= {name: "predicted" for task in self.tasks for name in task.reserved}
+        roles |= {name: "defines groups" for objective in self.secondary for name in objective.reserved_columns}
+        roles |= {name: "predicted" for task in self.tasks for name in task.reserved_columns}
         return {name: role for name, role in roles.items() if name}
 
     @property
-    def measured_by(self) -> set[str]:
+    def metric_columns(self) -> set[str]:
         """The columns that metrics need besides the inputs: labels, groups, sample weights and `split.group`."""
-        reserved = (name for objective in self.objectives for name in objective.reserved)
+        reserved = (name for objective in self.objectives for name in objective.reserved_columns)
         return {name for name in (self.weights, self.split.group, *reserved) if name}
 
     @property
@@ -180,7 +180,7 @@ class TableSpec(UploadSpec):
             inputs="rows",
         )
 
-    def training_rows(self, table: "Table | None") -> float:
+    def estimate_training_rows(self, table: "Table | None") -> float:
         """Return the number of training rows in `table`: exactly if it is known, and else from the split's shares."""
         assert table is not None
         if self._training_rows is not None:
@@ -192,16 +192,16 @@ class TableSpec(UploadSpec):
         """What the problem supports. The paper has run its baselines on tables."""
         return Capabilities(has_published_baselines=True)
 
-    def pretrained_models(self) -> list[str]:
+    def list_pretrained_models(self) -> list[str]:
         """List the encoders that a validated spec names."""
         return [model for model in self.encoders.values() if model]
 
     def with_offered_models(self, offered: Sequence[str], table: "Table | None") -> Self:
         """Return the spec with an encoder from `offered` for each column of `table` that needs one."""
-        from gmooar.tabular.preprocessing.encoded_columns import encoders_of
+        from gmooar.tabular.preprocessing.encoded_columns import choose_encoders
 
         assert table is not None
-        return self.model_copy(update={"encoders": encoders_of(self, table, offered)})
+        return self.model_copy(update={"encoders": choose_encoders(self, table, offered)})
 
     def estimate_pretrained_bytes(self, training: Training, table: "Table", on_gpu: bool) -> PretrainedBytes:
         """Estimate the least memory that one step takes for the encoders."""
@@ -213,7 +213,7 @@ class TableSpec(UploadSpec):
         """Say what to change so that a run takes less memory."""
         if self.fine_tune:
             return "lower `batch_size`, or `image_size` for images, or leave out `fine_tune`"
-        if self.pretrained_models():
+        if self.list_pretrained_models():
             return "lower `batch_size` or `solutions`, use fewer rows, or choose a smaller encoder"
         return super().advise_on_memory()
 
@@ -230,12 +230,12 @@ class TableSpec(UploadSpec):
             return False
         return table.columns[self.tasks[0].column].distinct == 2
 
-    def checked(self, table: "Table | None") -> Self:
+    def fill_defaults(self, table: "Table | None") -> Self:
         """Validate the spec against `table`, and return it with names as the table spells them."""
-        from gmooar.tabular.preprocessing.design import design_of
+        from gmooar.tabular.preprocessing.design import build_design
 
         assert table is not None
-        return cast(Self, design_of(self, table).spec)
+        return cast(Self, build_design(self, table).spec)
 
     def warnings(self, table: "Table | None") -> list[str]:
         """Return warnings about what would train on `table`, but mislead."""
@@ -243,14 +243,14 @@ class TableSpec(UploadSpec):
 
     def review(self, table: "Table | None") -> Review:
         """Validate the spec against `table`, and return it with its warnings and the sizes of its groups."""
-        from gmooar.tabular.preprocessing.advice import advice
-        from gmooar.tabular.preprocessing.design import design_of
+        from gmooar.tabular.preprocessing.design import build_design
+        from gmooar.tabular.preprocessing.design_warnings import list_design_warnings
 
         assert table is not None
-        design = design_of(self, table)
+        design = build_design(self, table)
         group_sizes = {
             objective.name: design.targets[objective.name].value_counts(sort=False).to_dict()
             for objective in self.objectives
             if objective.grouping
         }
-        return Review(design.spec, advice(design) + design.private_warnings, group_sizes)
+        return Review(design.spec, list_design_warnings(design) + design.private_warnings, group_sizes)

@@ -57,7 +57,7 @@ def get_weights(fitted: FittedTable, held: HeldOut) -> np.ndarray:
 def compute_checksum(fitted: FittedTable, held: HeldOut) -> str:
     """Hash the `held` rows as `fitted` encodes them, so that the same table in another format hashes alike."""
     checksum = hashlib.sha256()
-    for tensor in (held.batch.inputs[:, : fitted.encoding.cells], held.batch.targets):
+    for tensor in (held.batch.inputs[:, : fitted.encoding.cell_count], held.batch.targets):
         # NaN has many bit patterns, and adding 0 turns -0 into 0.
         checksum.update((tensor.nan_to_num(nan=torch.inf) + 0).numpy().tobytes())
     for name in fitted.spec.encoders:

@@ -8,14 +8,14 @@ Thresholds = float | Mapping[str, float]
 """A threshold for each classification's name. One number is enough if only one objective has a threshold."""
 
 
-def spell(thresholds: Thresholds) -> list[str]:
+def format_thresholds(thresholds: Thresholds) -> list[str]:
     """Return `thresholds` as texts: `name=value` for each objective, or one bare number."""
     if isinstance(thresholds, Mapping):
         return [f"{name}={float(value)!r}" for name, value in thresholds.items()]
     return [repr(float(thresholds))]
 
 
-def parse(texts: Sequence[str]) -> Thresholds:
+def parse_thresholds(texts: Sequence[str]) -> Thresholds:
     """Read thresholds from `texts`, which are `name=value` for each objective, or one bare number.
 
     Raises:

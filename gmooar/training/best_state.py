@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gmooar.core.method import Method
 from gmooar.errors import TrainingError
-from gmooar.pareto.hypervolume import hypervolume
+from gmooar.pareto.hypervolume import compute_hypervolume
 from gmooar.storage.checkpoint import Position
 from gmooar.training.collapse import has_collapsed
 
@@ -88,7 +88,7 @@ class BestState:
         Raises:
             TrainingError: If the hypervolume overflows.
         """
-        volume = hypervolume(objectives, self.reference_point)
+        volume = compute_hypervolume(objectives, self.reference_point)
         if not math.isfinite(volume):
             raise TrainingError(
                 "The hypervolume is too large to hold. Use larger units, or a nearer `reference_point`."

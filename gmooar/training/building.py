@@ -6,12 +6,12 @@ from gmooar.core.capabilities import HasOwnLoaders, finalize_problem
 from gmooar.core.conditioned_model import ConditionedModel
 from gmooar.core.conditioner import Conditioner
 from gmooar.core.model import Model, get_model_class
-from gmooar.pareto.simplex import on_simplex
+from gmooar.pareto.simplex import to_preferences
 from gmooar.runtime import devices
 from gmooar.schema.results import Point, Summary
 from gmooar.schema.run import RunSpec
 from gmooar.training import summary
-from gmooar.training.conflict import flat_front_note
+from gmooar.training.flat_front import explain_flat_front
 from gmooar.training.trainer import Trainer
 
 
@@ -33,9 +33,11 @@ def build_model(trainer: Trainer) -> Model:
     problem = finalize_problem(run.problem, network.to(run.device))
     conditioned = ConditionedModel(problem, network, run.recipe, run.device, run.training_problem.processes)
 
-    preferences = on_simplex(trainer.best.vectors)
+    preferences = to_preferences(trainer.best.vectors)
     validation = conditioned.front(preferences, "validation", spec.reference_point)
-    curve = summary.curve(conditioned, validation.points, spec.method.continuous, run.recipe.scoring.curve_points)
+    curve = summary.compute_curve(
+        conditioned, validation.points, spec.method.continuous, run.recipe.scoring.curve_points
+    )
     has_test = problem.has_test if isinstance(problem, HasOwnLoaders) else True
     test = conditioned.front(preferences, "test", spec.reference_point) if has_test else None
     notes = [*run.notes, *trainer.method.notes(), *_describe_front(trainer, conditioned, spec, curve)]
@@ -53,7 +55,7 @@ def build_model(trainer: Trainer) -> Model:
         best_step=position.best_step,
         seconds=trainer.seconds,
         training_seconds=position.training_seconds,
-        device=devices.name(run.device),
+        device=devices.get_device_name(run.device),
         processes=run.processes.count,
         **problem.get_summary_fields([validation] if test is None else [validation, test]),
     )
@@ -63,7 +65,7 @@ def build_model(trainer: Trainer) -> Model:
 def _build_untrained(trainer: Trainer) -> Conditioner:
     """Build the conditioned network as it was first made, with no effect on the run's random numbers."""
     method = trainer.method
-    with devices.seeded(trainer.spec.seed, devices.CPU):
+    with devices.fork_seeded_rng(trainer.spec.seed, devices.CPU):
         return method.build_network(method.problem, method.spec)
 
 
@@ -76,5 +78,5 @@ def _describe_front(trainer: Trainer, conditioned: ConditionedModel, spec: RunSp
             f"A `learning_rate` below {spec.training.learning_rate:g} may give a better one."
         ]
     build_untrained = partial(_build_untrained, trainer)
-    explain_flatness = partial(flat_front_note, trainer.problem, conditioned, build_untrained, spec, position.step)
-    return summary.notes(spec, trainer.problem, curve, explain_flatness)
+    explain_flatness = partial(explain_flat_front, trainer.problem, conditioned, build_untrained, spec, position.step)
+    return summary.collect_notes(spec, trainer.problem, curve, explain_flatness)

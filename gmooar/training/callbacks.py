@@ -110,7 +110,7 @@ class CallUserFunction(Callback):
         """Call the function on a new snapshot, and stop the run if it returns True."""
         if snapshot is None:
             return None
-        with devices.seeded(snapshot.seq, trainer.device):
+        with devices.fork_seeded_rng(snapshot.seq, trainer.device):
             answer = self._function(snapshot)
         is_truth_value = isinstance(answer, bool | np.bool_) or getattr(answer, "dtype", None) is torch.bool
         return "stopped by its callback" if is_truth_value and answer else None

@@ -9,7 +9,7 @@ from typing import Any
 from gmooar.errors import InputError
 from gmooar.runtime.private_files import make_private_folder, open_private
 from gmooar.schema.results import Snapshot
-from gmooar.storage.checkpoint import Checkpoint, Script
+from gmooar.storage.checkpoint import Checkpoint, ScriptState
 from gmooar.training.callbacks import SaveCheckpoints
 from gmooar.training.trainer import Trainer
 
@@ -39,7 +39,7 @@ class CheckpointFolder:
     def __init__(self, folder: str | os.PathLike[str], asked: dict[str, Any]) -> None:
         make_private_folder(Path(folder))
         self._file, self._asked = Path(folder, "checkpoint.safetensors"), asked
-        self._script: Script | None = None
+        self._script: ScriptState | None = None
 
     def read(self) -> bytes | None:
         """Return the stored checkpoint, or None if there is none yet.
@@ -58,7 +58,7 @@ class CheckpointFolder:
             raise InputError("checkpoint", f"it holds another run: {difference}. {_HOW_TO_RESTART}")
         return data
 
-    def earlier_snapshots(self, trainer: Trainer) -> list[Snapshot]:
+    def load_earlier_snapshots(self, trainer: Trainer) -> list[Snapshot]:
         """Return the snapshots of the checkpoint that `read` found, after checking that the problem is unchanged.
 
         Args:
@@ -87,7 +87,7 @@ class CheckpointFolder:
 
     def _write(self, trainer: Trainer, snapshots: list[Snapshot]) -> None:
         """Replace the checkpoint atomically."""
-        script = Script(asked=self._asked, snapshots=snapshots, fingerprint=trainer.compute_fingerprint())
+        script = ScriptState(asked=self._asked, snapshots=snapshots, fingerprint=trainer.compute_fingerprint())
         partial = self._file.with_suffix(".partial")
         with open_private(partial) as file:
             file.write(trainer.checkpoint(script))

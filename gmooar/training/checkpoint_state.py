@@ -5,7 +5,13 @@ from torch import Tensor
 
 from gmooar.core.method import Method
 from gmooar.runtime import devices
-from gmooar.storage.checkpoint import BrokenCheckpointError, Checkpoint, Reference, prefixed, under
+from gmooar.storage.checkpoint import (
+    BrokenCheckpointError,
+    Checkpoint,
+    FrozenWeightReference,
+    add_prefix,
+    select_prefix,
+)
 from gmooar.training import checkpoints
 from gmooar.training.best_state import BestState
 from gmooar.training.frozen_weights import FrozenWeights
@@ -23,13 +29,13 @@ class CheckpointState:
         self._method, self._best, self._device = method, best, method.device
         self._frozen = FrozenWeights(method.network)
 
-    def collect(self) -> tuple[dict[str, Tensor], dict[str, Reference]]:
+    def collect(self) -> tuple[dict[str, Tensor], dict[str, FrozenWeightReference]]:
         """Return the tensors to store, and references to the frozen weights that need not be stored, both by name."""
-        tensors = prefixed("method", checkpoints.tensors_of(self._method.named_state()))
-        tensors |= prefixed("best", self._best.weights)
+        tensors = add_prefix("method", checkpoints.collect_tensors(self._method.named_state()))
+        tensors |= add_prefix("best", self._best.weights)
         tensors |= {"best vectors": self._best.vectors, "random": torch.get_rng_state()}
         if self._device != devices.CPU:
-            tensors[f"random on {self._device.type}"] = devices.random_state(self._device)
+            tensors[f"random on {self._device.type}"] = devices.get_random_state(self._device)
         frozen = self._frozen.find_references(tensors)
         return {name: tensor for name, tensor in tensors.items() if name not in frozen}, frozen
 
@@ -44,9 +50,9 @@ class CheckpointState:
             if not self._frozen.matches(reference):
                 raise BrokenCheckpointError("checkpoint", f"the frozen weight {reference.weight!r} is not what it was")
         tensors = saved.tensors | {name: self._frozen.copy_weight(reference) for name, reference in frozen.items()}
-        with checkpoints.of_this_network(saved):
-            checkpoints.restore(self._method.named_state(), under("method", tensors))
-        self._best.weights, self._best.vectors = under("best", tensors), tensors["best vectors"]
+        with checkpoints.explain_network_mismatch(saved):
+            checkpoints.restore(self._method.named_state(), select_prefix("method", tensors))
+        self._best.weights, self._best.vectors = select_prefix("best", tensors), tensors["best vectors"]
         torch.set_rng_state(tensors["random"])
         device_random_state = tensors.get(f"random on {self._device.type}")
         if device_random_state is not None:

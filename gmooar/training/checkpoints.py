@@ -10,9 +10,16 @@ import torch
 from torch import Tensor, nn
 
 from gmooar.core.method import State
-from gmooar.core.weights import laid_out_as
+from gmooar.core.weights import match_layout
 from gmooar.errors import InputError
-from gmooar.storage.checkpoint import BrokenCheckpointError, Checkpoint, decode_json, encode_text, prefixed, under
+from gmooar.storage.checkpoint import (
+    BrokenCheckpointError,
+    Checkpoint,
+    add_prefix,
+    decode_json,
+    encode_text,
+    select_prefix,
+)
 
 _AS_JSON = " as JSON"
 _GROUP = "group"
@@ -43,10 +50,10 @@ def _restore_optimizer(optimiser: torch.optim.Optimizer, stored: Mapping[str, Te
             moments[int(index)][name.removesuffix(_AS_JSON)] = decode_json(tensor)
         else:
             weight = weights[int(index)]
-            moments[int(index)][name] = laid_out_as(weight, tensor) if tensor.shape == weight.shape else tensor
+            moments[int(index)][name] = match_layout(weight, tensor) if tensor.shape == weight.shape else tensor
     groups = optimiser.state_dict()["param_groups"]
     for place, group in enumerate(groups):
-        for name, tensor in under(f"{_GROUP} {place}", stored).items():
+        for name, tensor in select_prefix(f"{_GROUP} {place}", stored).items():
             group[name.removesuffix(_AS_JSON)] = decode_json(tensor) if name.endswith(_AS_JSON) else tensor
     optimiser.load_state_dict({"state": moments, "param_groups": groups})
 
@@ -59,7 +66,7 @@ def _get_group_state(group: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def tensors_of(named: State) -> dict[str, Tensor]:
+def collect_tensors(named: State) -> dict[str, Tensor]:
     """Flatten a method's state into named tensors.
 
     Args:
@@ -75,13 +82,13 @@ def tensors_of(named: State) -> dict[str, Tensor]:
         elif isinstance(value, torch.Generator):
             state[name] = value.get_state()
         elif isinstance(value, nn.Module):
-            state |= prefixed(name, value.state_dict())
+            state |= add_prefix(name, value.state_dict())
         else:
             for index, moments in value.state_dict()["state"].items():
-                state |= prefixed(f"{name}/{index}", dict(_encode_as_tensors(moments)))
+                state |= add_prefix(f"{name}/{index}", dict(_encode_as_tensors(moments)))
             if not type(value).__module__.startswith(("torch.", "gmooar.")):  # these learn nothing in their groups
                 for index, group in enumerate(value.param_groups):
-                    state |= prefixed(f"{name}/{_GROUP} {index}", dict(_encode_as_tensors(_get_group_state(group))))
+                    state |= add_prefix(f"{name}/{_GROUP} {index}", dict(_encode_as_tensors(_get_group_state(group))))
     return state
 
 
@@ -91,7 +98,7 @@ def restore(named: State, state: Mapping[str, Tensor]) -> None:
 
     Args:
         named: What the method's `named_state` returned.
-        state: The tensors that `tensors_of` returned.
+        state: The tensors that `collect_tensors` returned.
     """
     for name, value in named.items():
         if isinstance(value, Tensor):
@@ -100,13 +107,13 @@ def restore(named: State, state: Mapping[str, Tensor]) -> None:
             if state[name].shape == value.get_state().shape:  # else it was written on another kind of device
                 value.set_state(state[name])
         elif isinstance(value, nn.Module):
-            value.load_state_dict(under(name, state))
+            value.load_state_dict(select_prefix(name, state))
         else:
-            _restore_optimizer(value, under(name, state))
+            _restore_optimizer(value, select_prefix(name, state))
 
 
 @contextmanager
-def of_this_network(saved: Checkpoint | None) -> Iterator[None]:
+def explain_network_mismatch(saved: Checkpoint | None) -> Iterator[None]:
     """Turn an error about a missing or reshaped layer into one that says that the problem's code has changed.
 
     Args:

@@ -22,7 +22,7 @@ def choose_device(asked: str, problem: BaseProblem) -> torch.device:
     """
     if asked == "auto":
         return _find_suitable_gpu(problem) or devices.CPU
-    if asked == "cuda" and not devices.cuda_name():
+    if asked == "cuda" and not devices.probe_cuda():
         raise InputError("device", "no CUDA GPU is available here: use `auto` or `cpu`")
     if asked == "cpu" and get_scoring_device(problem) != devices.CPU:
         cause = f"the problem's own code holds tensors on {get_scoring_device(problem)}: use `auto`, or move them"
@@ -31,13 +31,13 @@ def choose_device(asked: str, problem: BaseProblem) -> torch.device:
 
 
 def _find_suitable_gpu(problem: BaseProblem) -> torch.device | None:
-    gpu = devices.listed_gpu()
+    gpu = devices.find_gpu()
     if gpu is None:
         return None
     try:
         # A small network is slower on Apple's GPU than on its CPU.
         is_suitable = problem.runs_well_on(gpu) if isinstance(problem, ChoosesDevice) else gpu.type == "cuda"
-        return gpu if is_suitable and (gpu == devices.MPS or devices.cuda_name()) else None
+        return gpu if is_suitable and (gpu == devices.MPS or devices.probe_cuda()) else None
     except TrainingError as error:
         warnings.warn(f"It trains on the CPU. {error}", stacklevel=3)
         return None

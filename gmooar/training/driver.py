@@ -47,8 +47,8 @@ def train(trainer: Trainer, callbacks: Sequence[Callback] = ()) -> str | None:
     for snapshot in trainer.ticks():
         reasons = [callback.on_tick(trainer, snapshot) for callback in callbacks]
         own_reason = next(filter(None, reasons), None)
-        if processes.anyone(own_reason is not None):
-            stop_reason = next(filter(None, processes.gathered(own_reason)))
+        if processes.reduce_any(own_reason is not None):
+            stop_reason = next(filter(None, processes.all_gather(own_reason)))
             break
     for callback in callbacks:
         callback.on_end(trainer, stop_reason)

@@ -10,13 +10,13 @@ import torch
 
 from gmooar import limits
 from gmooar.core.capabilities import HasOwnLoaders, PreprocessesData, list_layers
-from gmooar.core.layers import name_layers
-from gmooar.core.problem import BaseProblem, Source, problem_class
+from gmooar.core.layers import expand_layer_range
+from gmooar.core.problem import BaseProblem, Source, import_problem_class
 from gmooar.errors import InputError
 from gmooar.runtime import devices
-from gmooar.runtime.downloads import Report, local_copy, unreported
-from gmooar.runtime.hub import model_files, require_libraries
-from gmooar.runtime.processes import ALONE, Processes
+from gmooar.runtime.downloads import ProgressCallback, fetch_file, ignore_progress
+from gmooar.runtime.hub import fetch_model_files, require_libraries
+from gmooar.runtime.processes import SINGLE_PROCESS, Processes
 from gmooar.schema.base import Training
 from gmooar.schema.memory import StepMemory
 from gmooar.schema.recipe import Recipe
@@ -74,18 +74,18 @@ class PreparedRun:
     def region_boundary(self) -> Matrix:
         """The preferences along the edge of the method's region of interest, or none if it has no region."""
         region = self.spec.method.region_of_interest
-        return region.boundary(self.problem.objectives) if region else []
+        return region.compute_boundary(self.problem.objectives) if region else []
 
 
 def prepare_run(
     spec: RunSpec,
     table: "Table | None" = None,
-    report: Report = unreported,
+    report: ProgressCallback = ignore_progress,
     *,
     problem: BaseProblem | None = None,
     cpu_only: bool = False,
     checkpoint: bytes | None = None,
-    processes: Processes = ALONE,
+    processes: Processes = SINGLE_PROCESS,
 ) -> PreparedRun:
     """Validate a spec, load its data, resolve its recipe, choose its device, and check that a step fits in memory.
 
@@ -109,29 +109,29 @@ def prepare_run(
         table = spec.problem.read_table()
     spec = validate_spec(spec, table, saved)
     for remote in spec.problem.remotes:
-        local_copy(remote, report)
+        fetch_file(remote, report)
     started_at = time.perf_counter()
 
     cpu_only |= processes.count > 1 and processes.nccl is None  # as Apple's GPU cannot be shared
     asked_device = "cpu" if cpu_only and spec.device == "auto" else spec.device
     if saved is None:
         require_memory_for_pretrained(spec, table, asked_device, processes.count, report)
-    source: Source = problem or problem_class(spec.problem).from_spec(spec.problem, table)
+    source: Source = problem or import_problem_class(spec.problem).from_spec(spec.problem, table)
     reading_warnings = []
     if isinstance(source, PreprocessesData):
         reading_warnings, source = source.reading_warnings, source.with_device(asked_device, report)
 
-    with devices.seeded(spec.seed, devices.CPU):
+    with devices.fork_seeded_rng(spec.seed, devices.CPU):
         problem, recipe = configure_problem(spec, source, table, saved)
-    replicas.require_one_run(processes, spec, problem)
+    replicas.require_same_run(processes, spec, problem)
     if processes.count > 1:  # the recipe holds what was measured, on a network that may have had no seed
-        recipe = Recipe.model_validate(processes.gathered(recipe.stored())[0])
+        recipe = Recipe.model_validate(processes.all_gather(recipe.to_json())[0])
     spec = spec.model_copy(update={"training": spec.training.with_defaults(learning_rate=recipe.learning_rate)})
 
     device = choose_device(asked_device, problem)
-    processes = processes.on(device)
+    processes = processes.with_device(device)
     memory_warnings = require_memory(spec, table, device, processes.count)
-    training_problem, notes_on_sharing = replicas.shared(processes, spec, problem)
+    training_problem, notes_on_sharing = replicas.distribute_problem(processes, spec, problem)
     if not spec.reference_point:
         spec = spec.with_defaults(reference_point=problem.compute_reference_point())
     return PreparedRun(
@@ -187,14 +187,14 @@ def validate_spec(spec: RunSpec, table: "Table | None", saved: Checkpoint | None
         InputError: If the spec does not fit its data.
     """
     if saved is None:
-        return spec.checked(table)
+        return spec.fill_defaults(table)
     filled = {name: saved.record.spec.get(name, value) for name, value in record_spec(spec).items()}
     state = {name: filled.pop(name) for name in spec.problem.get_resume_state()}
     spec = spec.model_copy(update={"problem": spec.problem.with_resume_state(state)})
     # A run may resume with any number of processes.
     training = Training(**filled["training"] | {"processes": spec.training.processes})
     parts = {"method": type(spec.method).model_validate(filled["method"]), "training": training}
-    validated = spec.model_copy(update=parts).checked(table)
+    validated = spec.model_copy(update=parts).fill_defaults(table)
     # Validation fills in the present defaults, which the recorded values then replace.
     return validated.model_copy(update=_CONDITIONING_FIELDS | filled | parts)
 
@@ -215,13 +215,13 @@ def require_memory(spec: RunSpec, table: "Table | None", device: torch.device, p
         InputError: If the step cannot fit.
     """
     memory = StepMemory(spec, table, processes, on_gpu=device.type == "cuda")
-    available, holder = devices.memory_bytes(device), f"the {devices.name(device)}"
+    available, holder = devices.get_device_memory(device), f"the {devices.get_device_name(device)}"
     memory.require(available, holder)
-    return memory.warnings_on(available, holder)
+    return memory.list_warnings_for(available, holder)
 
 
 def require_memory_for_pretrained(
-    spec: RunSpec, table: "Table | None", device: str, processes: int, report: Report
+    spec: RunSpec, table: "Table | None", device: str, processes: int, report: ProgressCallback
 ) -> None:
     """Fetch a new run's pretrained models, and check before loading them that a step fits in memory.
 
@@ -235,12 +235,12 @@ def require_memory_for_pretrained(
     Raises:
         InputError: If the step cannot fit.
     """
-    models = spec.problem.pretrained_models()
+    models = spec.problem.list_pretrained_models()
     if models:
         require_libraries("transformers")
         for model in models:
-            model_files(model, None, report)
-        require_memory(spec, table, devices.for_encoders(device), processes)
+            fetch_model_files(model, None, report)
+        require_memory(spec, table, devices.choose_encoder_device(device), processes)
 
 
 def configure_problem(
@@ -261,4 +261,4 @@ def configure_problem(
         return resolve_recipe(spec, source, table)
     recipe = saved.find_recipe(spec, source.rows.get("train", 0))
     problem = source.configure(recipe.problem)
-    return problem, name_layers(recipe, partial(list_layers, problem))
+    return problem, expand_layer_range(recipe, partial(list_layers, problem))

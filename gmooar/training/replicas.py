@@ -27,7 +27,7 @@ def _digests_match(digests: list[list[float]], others: list[list[float]]) -> boo
     return all(math.isclose(total, other_total, abs_tol=1e-4 * norm) for (total, norm), (other_total, _) in pairs)
 
 
-def require_one_run(processes: Processes, spec: RunSpec, problem: BaseProblem) -> None:
+def require_same_run(processes: Processes, spec: RunSpec, problem: BaseProblem) -> None:
     """Check that all processes have the same spec, the same data and the same split.
 
     With different splits, one process would train on the rows that another validates on.
@@ -46,7 +46,7 @@ def require_one_run(processes: Processes, spec: RunSpec, problem: BaseProblem) -
     spec_json = spec.model_dump_json(exclude={"name": True, "problem": {"dataset", "test_dataset", "model"}})
     sample = problem.sample_data() if isinstance(problem, Distributable) else []
     own = hashlib.sha256(spec_json.encode()).hexdigest(), problem.rows, list(map(_compute_digest, sample))
-    (spec_hash, rows, digests), *others = processes.gathered(own)
+    (spec_hash, rows, digests), *others = processes.all_gather(own)
     for rank, (other_spec_hash, other_rows, other_digests) in enumerate(others, 1):
         if other_spec_hash != spec_hash:
             cause = f"process {rank} asks for another run than process 0: give all the same arguments, `seed` too"
@@ -56,7 +56,7 @@ def require_one_run(processes: Processes, spec: RunSpec, problem: BaseProblem) -
             raise InputError("problem", f"{cause}, and give a random split or made-up data a seed")
 
 
-def shared(processes: Processes, spec: RunSpec, problem: BaseProblem) -> tuple[BaseProblem, list[str]]:
+def distribute_problem(processes: Processes, spec: RunSpec, problem: BaseProblem) -> tuple[BaseProblem, list[str]]:
     """Make the processes share each of a problem's batches, if they can.
 
     Args:
@@ -69,7 +69,7 @@ def shared(processes: Processes, spec: RunSpec, problem: BaseProblem) -> tuple[B
     """
     if processes.count == 1:
         return problem, []
-    reason = spec.why_not_shared(bool(problem.rows))
+    reason = spec.explain_not_distributable(bool(problem.rows))
     if reason is None and isinstance(problem, Distributable):
         return problem.distribute(processes), []
     reason = reason or f"{problem.description.title} cannot share its batches"
@@ -77,7 +77,7 @@ def shared(processes: Processes, spec: RunSpec, problem: BaseProblem) -> tuple[B
     return problem, [note]
 
 
-def follow_leader(processes: Processes, method: Method) -> None:
+def broadcast_state(processes: Processes, method: Method) -> None:
     """Copy process 0's tensors and modules to every process.
 
     This is needed at the start, since a network may have had no seed, and at intervals, since devices may round
@@ -94,10 +94,10 @@ def follow_leader(processes: Processes, method: Method) -> None:
     for module in state:
         if isinstance(module, nn.Module):
             values.extend(module.state_dict(keep_vars=True).values())
-    processes.follow_leader(value for value in values if isinstance(value, Tensor))
+    processes.broadcast_tensors(value for value in values if isinstance(value, Tensor))
 
 
-def follow_statistics(method: Method) -> None:
+def broadcast_buffers(method: Method) -> None:
     """Copy process 0's buffers of `method`'s base model to every process, as DistributedDataParallel does.
 
     Call this after each step. It does nothing unless the problem's forward pass may write to buffers.
@@ -106,4 +106,4 @@ def follow_statistics(method: Method) -> None:
     if problem.processes.count > 1 and isinstance(problem, Distributable) and problem.updates_buffers:
         stored = method.network.base_model.state_dict(keep_vars=True).values()
         buffers = (each for each in stored if isinstance(each, Tensor) and not isinstance(each, nn.Parameter))
-        problem.processes.follow_leader(buffers)
+        problem.processes.broadcast_tensors(buffers)

@@ -27,7 +27,7 @@ class ScoringPlan(NamedTuple):
     guard_rows: int | None
 
 
-def scoring_plan(
+def plan_scoring(
     scoring: Scoring,
     rows: Mapping[str, int],
     steps: int,

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gmooar.core.capabilities import ReservesValidationRows
-from gmooar.core.conditioned_model import ConditionedModel, marked, objectives_of
+from gmooar.core.conditioned_model import ConditionedModel, mark_dominated, stack_objectives
 from gmooar.core.problem import BaseProblem
-from gmooar.pareto.simplex import even_vectors, on_simplex
+from gmooar.pareto.simplex import build_even_vectors, to_preferences
 from gmooar.schema.results import ALL_CONSTANT, Matrix, Point
 from gmooar.schema.run import RunSpec
 
@@ -22,7 +22,7 @@ _CURVE_POINTS = 81
 _SURFACE_POINTS = 231  # a Das-Dennis lattice for three objectives
 
 
-def curve(
+def compute_curve(
     conditioned: ConditionedModel, solutions: Sequence[Point], continuous: bool, count: int | None
 ) -> list[Point]:
     """Score preferences all over the simplex, on validation.
@@ -43,10 +43,10 @@ def curve(
     elif count == 0 or not continuous:
         preferences = []
     else:
-        preferences = on_simplex(even_vectors(count or _SURFACE_POINTS, objectives))
+        preferences = to_preferences(build_even_vectors(count or _SURFACE_POINTS, objectives))
     others = conditioned.points(preferences, "validation") if preferences else []
     points = {tuple(point.preference): point for point in (*others, *solutions)}
-    ordered = marked([points[preference] for preference in sorted(points, reverse=True)])
+    ordered = mark_dominated([points[preference] for preference in sorted(points, reverse=True)])
     if objectives == 2 and continuous and not conditioned.problem.rows:
         return _number_pieces(conditioned, ordered)
     return ordered
@@ -86,7 +86,7 @@ def _space_preferences_evenly(conditioned: ConditionedModel) -> Matrix:
         scores = problem.evaluate_on_training_rows(conditioned.network, conditioned.vectors(preferences), _COARSE_ROWS)
         coarse = scores.objectives.cpu().numpy()
     else:
-        coarse = objectives_of(conditioned.points(preferences, "validation")).numpy()
+        coarse = stack_objectives(conditioned.points(preferences, "validation")).numpy()
     scaled = coarse / np.ptp(coarse, axis=0).clip(min=1e-30)
     # The small constant keeps a stretch in which nothing changes from being skipped altogether.
     lengths = np.linalg.norm(np.diff(scaled, axis=0), axis=1) + 0.01
@@ -95,7 +95,7 @@ def _space_preferences_evenly(conditioned: ConditionedModel) -> Matrix:
     return [[round(1 - weight, 4), weight] for weight in even.tolist()]
 
 
-def notes(
+def collect_notes(
     spec: RunSpec, problem: BaseProblem, points: Sequence[Point], explain_flatness: Callable[[], str]
 ) -> list[str]:
     """Return the notes on a front that is constant, flat or not continuous.

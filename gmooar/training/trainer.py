@@ -8,16 +8,16 @@ import torch
 
 from gmooar.core.capabilities import ReservesValidationRows, get_early_stopping_rows
 from gmooar.core.optimizers import OwnParts
-from gmooar.core.plugins import new_method
+from gmooar.core.plugins import build_method
 from gmooar.runtime import devices
 from gmooar.schema.results import Snapshot
-from gmooar.storage.checkpoint import Checkpoint, Position, Record, Script
+from gmooar.storage.checkpoint import Checkpoint, Position, Record, ScriptState
 from gmooar.training import checkpoints, replicas
 from gmooar.training.acceleration import accelerate
 from gmooar.training.best_state import BestState
 from gmooar.training.checkpoint_state import CheckpointState
 from gmooar.training.prepare import PreparedRun, record_spec
-from gmooar.training.scoring_plan import scoring_plan
+from gmooar.training.scoring_plan import plan_scoring
 from gmooar.training.validation import Validator, require_finite
 
 _STEPS_PER_NAN_CHECK = 50  # reading the loss makes a GPU wait
@@ -48,16 +48,16 @@ class Trainer:
         self.run, self.spec, self.problem, self.device = run, run.spec, run.problem, run.device
         spec, problem, saved = run.spec, run.problem, run.checkpoint
 
-        devices.seed_now(spec.seed, run.device)
+        devices.seed_generators(spec.seed, run.device)
         reference_point = torch.tensor(spec.reference_point or [-math.inf] * problem.objectives, device=run.device)
-        with checkpoints.of_this_network(saved):
-            self.method = new_method(run.training_problem, spec.resolved(run.recipe), run.steps, reference_point)
+        with checkpoints.explain_network_mismatch(saved):
+            self.method = build_method(run.training_problem, spec.with_recipe(run.recipe), run.steps, reference_point)
         self.method.use_own_optimizer(own or OwnParts())
-        accelerate(self.method.network.costliest, spec.training, run.device)
-        replicas.follow_leader(run.processes, self.method)
+        accelerate(self.method.network.module_to_accelerate, spec.training, run.device)
+        replicas.broadcast_tensors(run.processes, self.method)
 
         scored_vectors = len(self.method.vectors) + len(run.region_boundary)
-        self._plan = scoring_plan(
+        self._plan = plan_scoring(
             run.recipe.scoring,
             problem.rows,
             run.steps,
@@ -115,20 +115,20 @@ class Trainer:
             while position.step < snapshot_step:
                 started = time.perf_counter()
                 loss = self.method.step_on_batches(batches, position.step)
-                replicas.follow_statistics(self.method)
+                replicas.broadcast_buffers(self.method)
                 position.step += 1
                 if position.step % _STEPS_PER_NAN_CHECK == 0 or position.step == snapshot_step:
                     require_finite(loss, run, position.step)
                 position.training_seconds += time.perf_counter() - started
                 yield None
-            replicas.follow_leader(run.processes, self.method)
+            replicas.broadcast_tensors(run.processes, self.method)
             snapshot = self._validator.take_snapshot()
             position.snapshots += 1
             yield snapshot
 
     def validate(self) -> None:
         """Make the present state the best one if it is no worse. Call this when a run stops between snapshots."""
-        replicas.follow_leader(self.run.processes, self.method)
+        replicas.broadcast_tensors(self.run.processes, self.method)
         self._validator.validate()
 
     def compute_fingerprint(self) -> list[float]:
@@ -138,7 +138,7 @@ class Trainer:
             scores = self.problem.evaluate(network, first_vector, "validation", _FINGERPRINT_ROWS)
         return scores.objectives[0].tolist()
 
-    def checkpoint(self, script: Script | None = None) -> bytes:
+    def checkpoint(self, script: ScriptState | None = None) -> bytes:
         """Serialize the run's state, for `prepare_run` to resume from.
 
         Args:
@@ -149,4 +149,4 @@ class Trainer:
         record = Record(
             position=position, spec=record_spec(self.spec), recipe=self.run.recipe, frozen=frozen, script=script
         )
-        return Checkpoint(record, tensors).packed()
+        return Checkpoint(record, tensors).to_bytes()

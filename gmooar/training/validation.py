@@ -10,8 +10,8 @@ from gmooar.core.conditioned_model import score_across_processes
 from gmooar.core.method import Method
 from gmooar.core.problem import Scores
 from gmooar.errors import TrainingError
-from gmooar.pareto.simplex import on_simplex
-from gmooar.pareto.uniformity import spread
+from gmooar.pareto.simplex import to_preferences
+from gmooar.pareto.uniformity import compute_spread
 from gmooar.runtime import devices
 from gmooar.schema.results import Matrix, Snapshot, Values
 from gmooar.storage.checkpoint import Position
@@ -67,11 +67,11 @@ class Validator:
             seq=position.snapshots,
             step=position.step,
             progress=position.step / self._run.steps,
-            vectors=on_simplex(method.vectors),
+            vectors=to_preferences(method.vectors),
             objectives=scores.objectives.tolist(),
             plotted=self._get_plotted(scores),
             hypervolume=self._best.compute_hypervolume(scores.objectives),
-            spread=float(spread(devices.precise(scores.objectives))),
+            spread=float(compute_spread(devices.to_float64(scores.objectives))),
             reference_point=None if self._run.spec.reference_point else self._best.reference_point.tolist(),
             rays=method.rays(),
             region=region,

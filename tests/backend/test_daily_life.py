@@ -19,7 +19,7 @@ from gmooar.schema.run import RunSpec
 from gmooar.schema.sweep import Sweep
 from gmooar.tabular.preprocessing import design
 from gmooar_backend.app import create_app
-from gmooar_backend.queue import celery_app
+from gmooar_backend.queue import create_celery_app
 from gmooar_backend.services import Services
 from gmooar_backend.settings import Settings
 from gmooar_backend.store import leases, publishing
@@ -94,7 +94,7 @@ def test_lost_files_are_named_and_the_rest_is_backed_up(services, api, dataset, 
         result = gmooar_command(verb, tmp_path / "all.zip")
         assert (result.exit_code, [result.stderr.count(path) for path in lost]) == (0, [1, 1, 1])
     restored = Services(Settings(home=tmp_path / "new"))
-    assert sorted(restored.files.under("")) == sorted(services.files.under(""))
+    assert sorted(restored.files.list_files("")) == sorted(services.files.list_files(""))
     assert restored.models.get(whole).evaluate([1, 2]) == fair_model.evaluate([1, 2])
 
 
@@ -130,7 +130,7 @@ def test_a_server_that_slept_gives_its_workers_a_lease_to_wake_in(services, monk
 def test_another_applications_celery_settings_are_not_ours(services, monkeypatch):
     for name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):
         monkeypatch.setenv(f"CELERY_{name}", "memory://")
-    conf = celery_app(url := services.settings.broker_url).conf
+    conf = create_celery_app(url := services.settings.broker_url).conf
     assert (conf.broker_read_url, conf.broker_write_url, conf.result_backend) == (url, url, None)
 
 
@@ -144,7 +144,7 @@ def test_a_mistyped_bucket_is_not_created(s3):
 def test_a_sweep_lays_each_problem_over_its_table_once(services, dataset):
     values = {"training.learning_rate": [0.001 * k for k in range(1, 21)], "problem.split.seed": [0, 1]}
     sweep = Sweep(spec={"problem": tables.problem(dataset=dataset.id)}, values=values)
-    with mock.patch.object(design, "design_of", wraps=design.design_of) as designing:
+    with mock.patch.object(design, "build_design", wraps=design.build_design) as designing:
         runs = services.submit_sweep(sweep).runs
     assert (designing.call_count, len({run.spec.model_dump_json() for run in runs})) == (2, 40)
 

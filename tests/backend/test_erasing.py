@@ -157,16 +157,16 @@ def test_an_upload_that_was_killed_leaves_nothing(services, upload, written):
     with killed_after(services.files, "write", written), pytest.raises(Killed):
         services.datasets.create("loans", upload, ReadOptions())
     services.tidy()
-    assert len(services.files.under("")) == written, "its writer may only be slow"
+    assert len(services.files.list_files("")) == written, "its writer may only be slow"
     tidy_an_hour_later(services)
-    assert services.files.under("") == []
+    assert services.files.list_files("") == []
 
 
 def test_a_publish_that_was_killed_leaves_nothing(services, fair_model):
     with killed_after(services.files, "write", 2), pytest.raises(Killed):
         publish(services, fair_model)
     tidy_an_hour_later(services)
-    assert services.files.under("") == []
+    assert services.files.list_files("") == []
 
 
 def test_a_writer_that_was_given_up_cannot_keep_a_dataset_without_its_files(services, upload):
@@ -174,28 +174,28 @@ def test_a_writer_that_was_given_up_cannot_keep_a_dataset_without_its_files(serv
     slow = mock.patch.object(services.files, "write", lambda *given: (write(*given), tidy_an_hour_later(services)))
     with slow, pytest.raises(OSError, match="given up"):
         services.datasets.create("loans", upload, ReadOptions())
-    assert (services.datasets.page(9, 0).total, services.files.under("")) == (0, [])
+    assert (services.datasets.list_page(9, 0).total, services.files.list_files("")) == (0, [])
 
 
 def test_a_delete_that_was_killed_is_finished_and_takes_nothing_else(services, upload, fair_model):
     kept = services.datasets.create("kept", upload, ReadOptions())
     services.datasets.reread(kept.id, ReadOptions(kinds={"age": "category"}))
     services.files.write("datasets/0123456789ab/original", b"another database's")
-    before = services.files.under("")
+    before = services.files.list_files("")
     dataset, run_id = services.datasets.create("loans", upload, ReadOptions()), publish(services, fair_model)
     with mock.patch.object(services.files, "remove", side_effect=Killed):
         for delete in (lambda: services.datasets.delete(dataset.id), lambda: services.runs.delete(run_id)):
             with pytest.raises(Killed):
                 delete()
     tidy_an_hour_later(services)
-    assert services.files.under("") == before
+    assert services.files.list_files("") == before
 
 
 def test_what_a_worker_writes_just_after_a_delete_is_removed(services):
     services.runs.delete(run_id := services.submit(RunSpec(**QUICK)).id)
     services.files.write(f"runs/{run_id}/attempt-1/model/model.json", b"late")
     tidy_an_hour_later(services)
-    assert services.files.under("") == []
+    assert services.files.list_files("") == []
 
 
 def test_a_delete_does_not_take_what_is_restored_after_it(services, upload, tmp_path):
@@ -214,7 +214,7 @@ def test_a_bucket_loses_the_embeddings_of_a_deleted_dataset_and_no_others(start,
     for folder in (gone, f"{gone}-{kept}", f"{kept}-{gone}", kept):
         services.files.write(f"embeddings/{folder}/a.embeddings", b"numbers")
     services.datasets.delete(gone)
-    left = [path.rpartition("/")[0] for path in Files(bucket).under("")]
+    left = [path.rpartition("/")[0] for path in Files(bucket).list_files("")]
     assert set(left) == {f"{folder}/{kept}" for folder in ("datasets", "descriptions", "embeddings")}
 
 
@@ -242,10 +242,10 @@ def test_a_dataset_whose_description_is_lost_is_listed_and_can_be_deleted(start,
     services = start()
     dataset = services.datasets.create("loans", upload, ReadOptions())
     services.files.remove("descriptions")
-    (listed,) = services.datasets.page(9, 0).items
+    (listed,) = services.datasets.list_page(9, 0).items
     assert (listed.id, listed.rows, "lost" in listed.warnings[0]) == (dataset.id, 300, True)
     services.datasets.delete(dataset.id)
-    assert services.files.under("") == []
+    assert services.files.list_files("") == []
 
 
 def test_a_database_error_does_not_quote_the_values_that_were_to_be_stored(start):

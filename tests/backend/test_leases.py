@@ -13,7 +13,7 @@ from gmooar import InputError
 from gmooar.schema.results import Snapshot
 from gmooar.schema.run import RunSpec
 from gmooar.schema.service import Worker
-from gmooar_backend.queue import celery_app
+from gmooar_backend.queue import create_celery_app
 from gmooar_backend.services import Services
 from gmooar_backend.settings import Settings
 from gmooar_backend.store import leases, workers
@@ -89,7 +89,7 @@ def test_an_attempt_that_left_a_later_checkpoint_is_no_try(services, run_id):
         lease = leases.claim(services.database, run_id, "a", LONG)
         if step:
             lease.point_to_checkpoint(f"attempt-{lease.attempt}/checkpoint-{step}-0.safetensors", 0)
-        lease.die("It died.")
+        lease.report_death("It died.")
         return services.runs.get(run_id).status
 
     steps = (None, None, 10, 20, 30, 40, 40, None, None)
@@ -137,7 +137,7 @@ def test_a_claim_drops_the_snapshots_past_the_checkpoint_and_a_repeated_write_ad
     for _ in range(2):
         lease.add([snapshot(seq) for seq in range(4)])
     lease.point_to_checkpoint("there", 2)
-    lease.die("It died.")
+    lease.report_death("It died.")
     assert leases.claim(services.database, run_id, "b", LONG).checkpoint_path == "there"
     assert [item.seq for item in services.runs.snapshots(run_id, -1, 500, 0).items] == [0, 1]
 
@@ -149,7 +149,7 @@ def test_runs_go_to_the_queue_of_their_device_and_auto_follows_the_workers(servi
         return {ids[message.run_id]: message.queue for message in reap(services.database)}
 
     def in_broker():
-        with celery_app(services.settings.broker_url).connection_for_read() as connection:
+        with create_celery_app(services.settings.broker_url).connection_for_read() as connection:
             return [connection.default_channel.queue_declare(name).message_count for name in ("cpu", "gpu")]
 
     gpu = Worker(name="g", device="cuda:0", hardware="a GPU", run=None)
@@ -182,19 +182,19 @@ def test_servers_that_start_together_migrate_once(postgres, tmp_path):
 def test_a_cancelled_attempt_may_leave_a_checkpoint_until_the_run_is_resumed(services, run_id):
     lease = leases.claim(services.database, run_id, "a", LONG)
     lease.add([snapshot(0)])
-    assert lease.parting_seconds() == 0
+    assert lease.get_parting_seconds() == 0
     services.runs.cancel(run_id)
-    lease.part([snapshot(1), snapshot(2)], "attempt-1/checkpoint-17-2.safetensors", 2)
-    assert (lease.parting_seconds(), services.runs.resume(run_id).checkpoint_step) == (0, 17)
+    lease.record_parting_checkpoint([snapshot(1), snapshot(2)], "attempt-1/checkpoint-17-2.safetensors", 2)
+    assert (lease.get_parting_seconds(), services.runs.resume(run_id).checkpoint_step) == (0, 17)
     with pytest.raises(LeaseLostError):
-        lease.part([], "attempt-1/checkpoint-18-2.safetensors", 2)
+        lease.record_parting_checkpoint([], "attempt-1/checkpoint-18-2.safetensors", 2)
     leases.claim(services.database, run_id, "b", LONG)
     assert services.runs.get(run_id).resumed_from_step == 17
     assert [item.seq for item in services.runs.snapshots(run_id, -1, 500, 0).items] == [0, 1]
 
     services.runs.cancel(run_id)
     with pytest.raises(LeaseLostError):
-        lease.part([], "attempt-1/checkpoint-18-2.safetensors", 2)
+        lease.record_parting_checkpoint([], "attempt-1/checkpoint-18-2.safetensors", 2)
 
 
 def test_a_search_ignores_spaces_case_and_accents_in_any_script(services):
@@ -203,7 +203,7 @@ def test_a_search_ignores_spaces_case_and_accents_in_any_script(services):
         services.submit(RunSpec(**QUICK, name=name))
 
     def found(search, offset=0):
-        page = services.runs.page(None, search, "oldest", 1, offset)
+        page = services.runs.list_page(None, search, "oldest", 1, offset)
         return [run.name for run in page.items], page.total
 
     for search, name in zip((" credit zu\u0308rich ", "STRASSE in lodz", "κοσμος", "T_"), names, strict=True):

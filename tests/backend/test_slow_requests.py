@@ -13,7 +13,7 @@ import uvicorn
 
 import gmooar
 from gmooar.runtime import cancellation
-from gmooar.tabular.encoders.column_encoder import shared_encoder
+from gmooar.tabular.encoders.column_encoder import get_shared_encoder
 from gmooar.tabular.model import TableModel
 from gmooar_backend.app import create_app
 from gmooar_backend.services import Services
@@ -87,7 +87,7 @@ def site(stored, tmp_path_factory):
 def slow_encoder(model, is_slow=lambda tokens: len(tokens) > 1):
     """By default a pass over several texts waits at the gate, and one over a single text does not."""
     gate = Gate()
-    network = shared_encoder(model.summary.encoders["review"]).network
+    network = get_shared_encoder(model.summary.encoders["review"]).network
     hook = network.register_forward_pre_hook(lambda _, inputs: gate.wait() if is_slow(inputs[0]) else None)
     with hook, ThreadPoolExecutor(12) as pool:
         try:
@@ -201,4 +201,4 @@ def test_a_model_is_loaded_once_and_its_load_holds_up_no_other(models, monkeypat
             gate.opened.set()
     assert len(gate.passes) == len({id(answer.result()) for answer in asked}) == 1
     models.forget("a")
-    assert models.cached_runs() == {"b"}
+    assert models.list_cached_runs() == {"b"}

@@ -12,9 +12,9 @@ import uvicorn
 from fastapi import FastAPI
 
 from gmooar.language.messages import Written
-from gmooar_backend import turns
+from gmooar_backend import concurrency
 from gmooar_backend.body_limit import BodyLimit
-from gmooar_backend.routes import writing
+from gmooar_backend.routes import generation
 from tests.support.programs import free_port
 from tests.support.server import until
 
@@ -34,9 +34,9 @@ def endless():
             unfinished.remove(request.seed)
 
     app = FastAPI()
-    app.include_router(writing.router)
+    app.include_router(generation.router)
     app.add_middleware(BodyLimit)
-    app.state.lanes = turns.lanes(most_waiting=0)
+    app.state.limiters = concurrency.create_limiters(most_waiting=0)
     app.state.services = SimpleNamespace(models=SimpleNamespace(get=lambda _: SimpleNamespace(stream=pieces)))
     server = uvicorn.Server(uvicorn.Config(app, port=free_port(), log_config=None))
     (thread := threading.Thread(target=server.run)).start()

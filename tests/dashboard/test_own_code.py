@@ -13,7 +13,7 @@ import pytest
 from playwright.sync_api import expect
 
 import gmooar
-from gmooar.schema.description import significant
+from gmooar.schema.description import format_significant
 from tests.support import pages
 from tests.support.functions import FUNCTIONS
 from tests.support.server import Server
@@ -56,7 +56,7 @@ def test_a_plug_ins_problem_and_method_from_the_form_to_the_slider(page, server)
     weights = pages.preference(page, after=weights)
     pages.expect_figures(page, server.client, run.id, weights)
     first = server.client.predict(run.id, weights).predictions[0]["output"]["value"][0]
-    expect(page.get_by_role("region", name="Outputs").locator("td").nth(1)).to_contain_text(significant(first))
+    expect(page.get_by_role("region", name="Outputs").locator("td").nth(1)).to_contain_text(format_significant(first))
     assert len(server.client.predict(run.id, weights, [{"input": [0.5] * 64}]).predictions[0]["output"]["value"]) == 74
 
     with page.expect_download() as download:

@@ -32,7 +32,7 @@ def test_figure_8_from_the_form_to_its_downloads(page, server):
     until(lambda: not server.client.compare(sweep=sweep).unfinished, 240)
     comparison = server.client.compare(sweep=sweep)
     expect(page.get_by_role("region", name="Results").locator("td:nth-child(3)")).to_have_text(
-        [variant.hypervolume.spelt(4) for variant in comparison.variants]
+        [variant.hypervolume.format_with_margin(4) for variant in comparison.variants]
     )
     assert [len(variant.runs) for variant in comparison.variants] == [2] * 4
 

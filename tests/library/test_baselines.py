@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog, minimize
 
 from gmooar.errors import InputError
-from gmooar.paper.baselines.gradient_mixes import epo_mix, imbalance, mgda
-from gmooar.paper.baselines.svgd import stein_gradient
+from gmooar.paper.baselines.gradient_mixes import compute_imbalance, mgda, solve_epo
+from gmooar.paper.baselines.svgd import compute_stein_gradient
 from gmooar.paper.datasets.image_specs import MultiDigitsSpec
-from gmooar.schema.catalog import catalog
+from gmooar.schema.catalog import build_catalog
 from gmooar.schema.run import RunSpec
 from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
@@ -30,15 +30,15 @@ def test_the_papers_parameter_counts(method, count, monkeypatch):
 
 def test_the_worked_epo_example():
     vectors, losses = np.array([[0.5, 0.5]]), np.array([[3.0, 1.0]])
-    mu, adjustment = imbalance(vectors, losses)
+    mu, adjustment = compute_imbalance(vectors, losses)
     assert (mu.round(4).tolist(), adjustment.round(4).tolist()) == ([0.1308], [[0.1373, -0.4120]])
-    mixes, solved = epo_mix(vectors, losses, np.eye(2)[None])
+    mixes, solved = solve_epo(vectors, losses, np.eye(2)[None])
     assert (mixes.tolist(), solved.tolist()) == ([[1, 0]], [True])
 
 
 def programme(vector, losses, gram):
     """One network's aim and constraints, written out case by case."""
-    (mu,), (adjustment,) = imbalance(vector[None], losses[None])
+    (mu,), (adjustment,) = compute_imbalance(vector[None], losses[None])
     gains, weighted = gram @ adjustment, vector * losses
     if mu <= 1e-4:
         return gram.sum(axis=0), [*((row, 0) for row in gram), (gains, min(0, gains.max()))]
@@ -55,7 +55,7 @@ def test_epo_solves_its_programme_for_each_network_at_any_scale(seed, objectives
     random = np.random.default_rng(seed)
     vectors, gradients = random.dirichlet(np.ones(objectives), 4), random.normal(size=(4, objectives, 6))
     losses, grams = 1 / vectors if on_ray else random.uniform(0.1, 3, vectors.shape), gradients @ gradients.mT
-    for mix, solved, *network in zip(*epo_mix(vectors, losses, scale * grams), vectors, losses, grams, strict=True):
+    for mix, solved, *network in zip(*solve_epo(vectors, losses, scale * grams), vectors, losses, grams, strict=True):
         aim, constraints = programme(*network)
         rows, least = map(np.array, zip(*constraints, strict=True))
         best = linprog(-aim, -rows, -least, np.ones((1, objectives)), [1])
@@ -84,7 +84,7 @@ def test_svgds_gradient_is_its_formula_by_autograd():
     kernel = (-squared / (2 * torch.pdist(losses.detach()).square().median() / np.log(5))).exp()
     shortest = (torch.from_numpy(mgda((jacobian @ jacobian.mT).numpy()))[:, None] @ jacobian)[:, 0]
     expected = (kernel @ shortest + 0.5 * torch.autograd.grad(kernel.sum(), weights)[0][..., 0]) / 5
-    torch.testing.assert_close(stein_gradient(losses.detach(), jacobian, bandwidth=2, repulsion=0.5), expected)
+    torch.testing.assert_close(compute_stein_gradient(losses.detach(), jacobian, bandwidth=2, repulsion=0.5), expected)
 
 
 @pytest.mark.slow
@@ -105,11 +105,11 @@ def test_svgd_spreads_out_and_more_weight_gets_a_lower_loss():
 
 
 def test_what_cannot_run_is_in_the_catalogue_and_refused_with_the_reason():
-    reasons = {method.kind: method.cannot_run for method in catalog().methods}
+    reasons = {method.kind: method.cannot_run for method in build_catalog().methods}
     assert {kind for kind, cannot in reasons.items() if "celeba" in cannot} == {"phn-ls", "phn-epo", "epo", "moo-svgd"}
     assert {kind for kind, cannot in reasons.items() if "language-model" not in cannot} == {"gmooar-u", "gmooar-hv"}
     with pytest.raises(InputError, match=r"method\.kind: .*too large") as refusal:
-        RunSpec(problem={"kind": "celeba"}, method={"kind": "phn-ls"}).checked()
+        RunSpec(problem={"kind": "celeba"}, method={"kind": "phn-ls"}).fill_defaults()
     assert reasons["phn-ls"] == {"celeba": refusal.value.cause, "language-model": ANY}
 
 
@@ -122,4 +122,4 @@ def test_what_cannot_run_is_in_the_catalogue_and_refused_with_the_reason():
 )
 def test_a_setting_that_would_do_nothing_is_refused(method, training, message):
     with pytest.raises(InputError, match=message):
-        RunSpec(problem={"kind": "adult"}, method=method, training=training).checked()
+        RunSpec(problem={"kind": "adult"}, method=method, training=training).fill_defaults()

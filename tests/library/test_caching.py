@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gmooar.runtime.caching import SharedCache, shared_property
-from gmooar.runtime.cancellation import Caller, CallerLeftError, stop_if_caller_left, working_for
+from gmooar.runtime.cancellation import Caller, CallerLeftError, bind_caller, stop_if_caller_left
 
 PATIENCE = 20
 
@@ -22,7 +22,7 @@ def test_a_waiter_leaves_with_its_caller_and_takes_over_from_one_that_left():
     cache, started, let_go = SharedCache(1), threading.Event(), threading.Event()
 
     def ask(caller, compute):
-        with working_for(caller):
+        with bind_caller(caller):
             return cache.get("key", compute)
 
     def slowly():

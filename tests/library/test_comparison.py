@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from gmooar.comparison import Entrant, as_csv, compare
+from gmooar.comparison import Entrant, compare, format_csv
 from gmooar.errors import InputError
-from gmooar.paper.experiments import EXPERIMENTS, experiment_of
+from gmooar.paper.experiments import EXPERIMENTS, find_experiment
 from gmooar.schema.comparison import Outcome
 from gmooar.schema.run import RunSpec
 from gmooar.schema.sweep import Sweep
@@ -19,7 +19,7 @@ DTLZ2 = {"problem": {"kind": "dtlz2"}}
 def entrant(points, **spec):
     front = {"objectives": points, "plotted": points}
     outcome = Outcome(fronts={"test": front}, rows={}, parameters=7, steps=10, seconds=1)
-    return Entrant("id", RunSpec.model_validate(DTLZ2 | spec).checked(), outcome)
+    return Entrant("id", RunSpec.model_validate(DTLZ2 | spec).fill_defaults(), outcome)
 
 
 @pytest.mark.compatibility
@@ -36,7 +36,7 @@ def test_seeds_are_grouped_under_one_reference_point_with_students_interval():
     assert (ours.label, ours.median_run.seed, cosmos.label) == ("GMOOAR, uniformity", 2, "COSMOS")
     assert (cosmos.hypervolume.mean, cosmos.hypervolume.margin) == (4, None)
     assert comparison.unfinished == 1 and "counted once" in comparison.warnings[0]
-    assert pd.read_csv(io.BytesIO(as_csv(comparison)))["seeds"].tolist() == [3, 1]
+    assert pd.read_csv(io.BytesIO(format_csv(comparison)))["seeds"].tolist() == [3, 1]
 
 
 def test_a_varied_setting_names_its_variants():
@@ -66,10 +66,12 @@ def test_a_method_skips_the_settings_that_it_lacks():
     spec = DTLZ2 | {"preset": "paper", "method": {"kind": "gmooar-u", "penalty": 3, "region": {"min_angle": 9}}}
     values = {"method.bandwidth": [0.1, "0.10", 1], "training.vector_learning_rate": [0, 0.1]}
     sweep = Sweep(spec=spec, methods=["gmooar-u", "gmooar-hv", "cosmos"], values=values)
-    variants = [variant.checked() for variant in sweep.variants()]
+    variants = [variant.fill_defaults() for variant in sweep.variants()]
     assert [variant.method.kind for variant in variants] == ["gmooar-u"] * 4 + ["gmooar-hv"] * 2 + ["cosmos"]
     assert {variant.method.penalty for variant in variants} == {3}
-    assert sweep.member(variants[1], 4).name.endswith("(gmooar-u, bandwidth=0.1, vector_learning_rate=0.1, seed 4)")
+    assert sweep.make_run_spec(variants[1], 4).name.endswith(
+        "(gmooar-u, bandwidth=0.1, vector_learning_rate=0.1, seed 4)"
+    )
 
 
 @pytest.mark.parametrize(
@@ -92,7 +94,7 @@ def test_a_wrong_grid_is_refused(grid, message):
 def test_each_experiment_of_the_paper_is_a_sound_sweep(preset):
     for experiment in EXPERIMENTS.values():
         for panel in experiment.panels:
-            assert len({spec.checked().model_dump_json() for spec in panel.sweep(1, preset).variants()}) >= 3
+            assert len({spec.fill_defaults().model_dump_json() for spec in panel.sweep(1, preset).variants()}) >= 3
             assert len(panel.published) in (0, len(panel.methods))
 
 
@@ -110,7 +112,7 @@ def test_runs_are_averaged_only_under_one_name_and_published_models_never():
 
 def test_a_tables_objectives_are_alike_whatever_they_are_called(loans_table):
     def of_table(*objectives):
-        spec = RunSpec(problem=tables.problem(objectives), reference_point=[2, 2]).checked(loans_table)
+        spec = RunSpec(problem=tables.problem(objectives), reference_point=[2, 2]).fill_defaults(loans_table)
         return entrant([[0, 1], [1, 0]])._replace(spec=spec)
 
     usual = of_table(tables.APPROVED, tables.BY_SEX)
@@ -127,11 +129,11 @@ def test_a_tables_objectives_are_alike_whatever_they_are_called(loans_table):
 def test_each_experiment_is_known_by_its_runs_and_no_other_runs_are():
     for experiment in EXPERIMENTS.values():
         for panel in experiment.panels:
-            specs = [spec.checked() for spec in panel.sweep(1).variants()]
-            assert experiment_of(specs) == (experiment, panel)
-            assert [change for spec in specs for change in panel.departures(spec)] == []
-            shorter = panel.sweep(1, training={"steps": 3}).variants()[0].checked()
-            assert panel.departures(shorter) == ["steps = 3"]
+            specs = [spec.fill_defaults() for spec in panel.sweep(1).variants()]
+            assert find_experiment(specs) == (experiment, panel)
+            assert [change for spec in specs for change in panel.list_departures(spec)] == []
+            shorter = panel.sweep(1, training={"steps": 3}).variants()[0].fill_defaults()
+            assert panel.list_departures(shorter) == ["steps = 3"]
     own = Sweep(spec=DTLZ2, methods=["cosmos", "gmooar-u", "gmooar-hv"], values={"training.steps": [5, 6]})
-    assert experiment_of([spec.checked() for spec in own.variants()]) is None
-    assert experiment_of([RunSpec(**DTLZ2, seed=seed).checked() for seed in (0, 1)]) is None
+    assert find_experiment([spec.fill_defaults() for spec in own.variants()]) is None
+    assert find_experiment([RunSpec(**DTLZ2, seed=seed).fill_defaults() for seed in (0, 1)]) is None

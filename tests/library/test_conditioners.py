@@ -43,7 +43,7 @@ def test_many_vectors_on_images_equal_one_at_a_time_and_row_by_row():
     film, vectors = film_on(plain, starts_as_plain=False), torch.tensor([[1, 0], [0.5, 0.5], [0.1, 0.9]])
     singly = torch.stack([film.at(vector, pixels) for vector in vectors])
     torch.testing.assert_close(film(pixels, vectors), singly)
-    torch.testing.assert_close(film.row_by_row(pixels, vectors)[:, 0], singly[range(3), range(3)])
+    torch.testing.assert_close(film.forward_per_row(pixels, vectors)[:, 0], singly[range(3), range(3)])
     torch.testing.assert_close(film.frozen(vectors[2])(pixels), singly[2])
     assert not torch.allclose(singly[0], singly[1])
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch import nn
 
-from gmooar.core.optimizers import Accumulator
+from gmooar.core.optimizers import GradientAccumulator
 
 SCRIPT = """
 from unittest import mock
@@ -35,7 +35,7 @@ def test_under_torchrun_cuda_starts_on_the_processs_own_gpu_and_not_on_import():
 
 
 def test_accumulated_gradients_survive_a_pass_that_reuses_their_memory():
-    weight, reused, accumulator = nn.Parameter(torch.zeros(2)), torch.zeros(2), Accumulator(3)
+    weight, reused, accumulator = nn.Parameter(torch.zeros(2)), torch.zeros(2), GradientAccumulator(3)
     for accumulator.batch, gradient in enumerate([1.0, 2.0, 6.0]):
         weight.grad = reused.fill_(gradient)
         accumulator.add([weight])

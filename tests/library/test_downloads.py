@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from gmooar.errors import InputError
-from gmooar.runtime.downloads import Remote, local_copy
+from gmooar.runtime.downloads import Remote, fetch_file
 
 CONTENT = bytes(range(256)) * 4000
 CHECKSUM = f"sha256:{hashlib.sha256(CONTENT).hexdigest()}"
@@ -27,11 +27,11 @@ def site(tmp_path, monkeypatch):
 @pytest.mark.compatibility
 def test_a_download_reports_progress_and_happens_once(site, tmp_path):
     remote, reports = Remote("set/rows.csv", f"{site}/rows.csv", CHECKSUM), []
-    assert local_copy(remote, lambda *report: reports.append(report)).read_bytes() == CONTENT
+    assert fetch_file(remote, lambda *report: reports.append(report)).read_bytes() == CONTENT
     shares = [share for name, share in reports if name == "Downloading rows.csv"]
     assert shares == sorted(shares) and 0 < shares[0] < 0.5 and shares[-1] == 1
     (tmp_path / "rows.csv").unlink()
-    assert local_copy(remote) == tmp_path / "data/set/rows.csv"
+    assert fetch_file(remote) == tmp_path / "data/set/rows.csv"
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_a_download_reports_progress_and_happens_once(site, tmp_path):
 )
 def test_a_failed_download_keeps_nothing_and_says_which_file_to_put_where(site, tmp_path, name, checksum, reason):
     with pytest.raises(InputError, match=reason) as refusal:
-        local_copy(Remote("set/rows.csv", f"{site}/{name}", checksum))
+        fetch_file(Remote("set/rows.csv", f"{site}/{name}", checksum))
     assert f"Get it from {site}/{name} and put it at {tmp_path}/data/set/rows.csv" in str(refusal.value)
     assert not list((tmp_path / "data/set").iterdir())
 
@@ -48,4 +48,4 @@ def test_a_failed_download_keeps_nothing_and_says_which_file_to_put_where(site, 
 def test_a_file_that_the_user_put_there_is_taken_as_it_is(site, tmp_path, wanted, there):
     (tmp_path / "data").mkdir()
     (tmp_path / "data" / there).write_bytes(b"mine")
-    assert local_copy(Remote(wanted, f"{site}/rows.csv", CHECKSUM)).read_bytes() == b"mine"
+    assert fetch_file(Remote(wanted, f"{site}/rows.csv", CHECKSUM)).read_bytes() == b"mine"

@@ -67,7 +67,7 @@ def test_adult_has_the_papers_inputs_split_and_scaling(adult):
     problem = adult.problem
     assert adult.summary.rows == {"train": 34_188, "validation": 4_885, "test": 9_769}
     assert adult.front().reference_point == [2, 2]
-    features = problem.fitted.encoding.encoder()(problem.held_out("test").inputs)
+    features = problem.fitted.encoding.build_encoder()(problem.held_out("test").inputs)
     assert features.shape[1] == 88
     assert features.mean(dim=0).abs().max() < 0.05 and features.std(dim=0).median() == pytest.approx(1, abs=0.02)
 
@@ -75,13 +75,18 @@ def test_adult_has_the_papers_inputs_split_and_scaling(adult):
 def test_the_papers_measure_is_a_difference_of_counts_with_the_true_gap_beside_it(adult):
     problem, point = adult.problem, adult.front("test").points[0]
     rows = problem.held_rows.frame.iloc[problem.held_positions("test")].reset_index(drop=True)
-    predictions = adult.predict(problem.held_rows.records(problem.held_positions("test")), preference=point.preference)
+    predictions = adult.predict(
+        problem.held_rows.to_records(problem.held_positions("test")), preference=point.preference
+    )
     said, truth = np.array([p["income"]["label"] == ">50K" for p in predictions]), rows["income"] == ">50K"
     signed = (said & truth) * np.where(rows["sex"] == "Male", 1, -1)
     assert point.objectives[1] == pytest.approx(signed.groupby(rows.index // 256).mean().abs().mean())
     true_gap = true_positive_rate_difference(truth, said, sensitive_features=rows["sex"])
     assert point.metrics["fairness.gap"] == pytest.approx(true_gap)
-    assert [metric.label for metric in adult.summary.description.quoted][1:] == ["Count difference", "Opportunity gap"]
+    assert [metric.label for metric in adult.summary.description.headline_metrics][1:] == [
+        "Count difference",
+        "Opportunity gap",
+    ]
 
 
 def test_its_report_gives_the_count_difference_on_test(adult):
@@ -96,7 +101,7 @@ def test_every_conditioners_export_matches_predict(data_folder, method, preset):
     spec = {"problem": {"kind": "compas"}, "method": {"kind": method}, "preset": preset, "solutions": 3}
     model = trained(spec | {"training": {"steps": 20}})[0]
     rows, session = (
-        model.problem.held_rows.records(slice(20)),
+        model.problem.held_rows.to_records(slice(20)),
         onnxruntime.InferenceSession(model.export([3, 7])),
     )
     types = {entry.name: np.float32 if "float" in entry.type else object for entry in session.get_inputs()}

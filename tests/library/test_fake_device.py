@@ -7,8 +7,8 @@ import pytest
 import torch
 from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTensorMode
 
-from gmooar.core.plugins import new_method
-from gmooar.core.problem import problem_class
+from gmooar.core.plugins import build_method
+from gmooar.core.problem import import_problem_class
 from gmooar.paper.datasets.image_specs import MultiDigitsSpec
 from gmooar.schema.run import RunSpec
 from gmooar.training.prepare import configure_problem
@@ -51,10 +51,12 @@ def stand_ins(monkeypatch):
 
 
 def steps_elsewhere(table, problem, method, preset="default"):
-    spec = RunSpec(problem=PROBLEMS[problem], method=method, preset=preset, solutions=4).checked(table)
-    built, recipe = configure_problem(spec, problem_class(spec.problem).from_spec(spec.problem, table), table, None)
+    spec = RunSpec(problem=PROBLEMS[problem], method=method, preset=preset, solutions=4).fill_defaults(table)
+    built, recipe = configure_problem(
+        spec, import_problem_class(spec.problem).from_spec(spec.problem, table), table, None
+    )
     reference = torch.tensor(built.compute_reference_point(), device=ELSEWHERE)
-    learner = new_method(built, spec.resolved(recipe), 2000, reference)
+    learner = build_method(built, spec.with_recipe(recipe), 2000, reference)
     batches = built.iterate_batches(spec.training.batch_size, 0, ELSEWHERE, 0)
     steps = [(next(batches), step) for step in MOVING_AND_RESEEDING]
     with FakeTensorMode(allow_non_fake_inputs=True):

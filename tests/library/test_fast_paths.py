@@ -8,7 +8,7 @@ import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from gmooar.tabular.analysis.intervals import widest_gap
+from gmooar.tabular.analysis.intervals import compute_widest_gap
 from gmooar.tabular.objective_specs.fairness import Criterion
 from gmooar.tabular.objectives.classification import ClassificationObjective
 from gmooar.tabular.objectives.fairness import FairnessObjective, Surrogate
@@ -27,8 +27,8 @@ cells = {"income": numbers, "debt": numbers, "age": numbers, "city": categories,
 @example([ROW])
 def test_typed_rows_are_encoded_as_a_file_would_be(fair_model, rows):
     problem = fair_model.problem
-    quick = TypedRows(problem.fitted.encoding).tensor(rows)
-    torch.testing.assert_close(quick, problem.reader.interpreted(rows), rtol=0, atol=0, equal_nan=True)
+    quick = TypedRows(problem.fitted.encoding).encode(rows)
+    torch.testing.assert_close(quick, problem.reader.parse_and_encode(rows), rtol=0, atol=0, equal_nan=True)
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def test_typed_rows_are_encoded_as_a_file_would_be(fair_model, rows):
     [{"income": "1,5"}, {"income": True}, {"age": 1e31}, {"Age ": 3}, {"joined": "2021-02-30"}, {"joined": 45322}],
 )
 def test_any_other_row_is_left_to_the_reader(fair_model, odd):
-    assert TypedRows(fair_model.problem.fitted.encoding).tensor([ROW, ROW | odd]) is None
+    assert TypedRows(fair_model.problem.fitted.encoding).encode([ROW, ROW | odd]) is None
 
 
 RARE = [0.95, 0.05]
@@ -45,20 +45,20 @@ SURROGATE = Surrogate(temperature=0.5, rare_share=0.1, rare_gap_weight=2, rare_e
 
 def plain_fairness_loss(head, outputs, target):
     def rates(selected, rows):
-        sizes = head.compared(head.counts(torch.ones_like(selected[:1, rows]), target[rows]))
-        return head.compared(head.counts(selected[:, rows], target[rows])) / sizes.clamp(min=1), sizes > 0
+        sizes = head.to_compared_rates(head.sum_by_cell(torch.ones_like(selected[:1, rows]), target[rows]))
+        return head.to_compared_rates(head.sum_by_cell(selected[:, rows], target[rows])) / sizes.clamp(min=1), sizes > 0
 
     margin = head.of.margin(outputs, head.favourable)
     hard, soft, soft_gap = (margin > 0).double(), (margin / 0.5).sigmoid(), 0
     for judging, trained in itertools.permutations([slice(0, None, 2), slice(1, None, 2)]):
         judged, known = rates(hard, judging)
-        (signs,) = torch.autograd.grad(widest_gap(judged.requires_grad_(), known).sum(), judged)
+        (signs,) = torch.autograd.grad(compute_widest_gap(judged.requires_grad_(), known).sum(), judged)
         soft_gap = soft_gap + (signs * rates(soft, trained)[0]).sum() / 2
     if head.of.shares == RARE:
         good, threshold = target % 2, head.of.threshold
         errors = 2 * (threshold * soft * (1 - good) + (1 - threshold) * (1 - soft) * good)
         soft_gap = 2 * soft_gap + 1.5 * errors.mean(dim=1).sum()
-    return widest_gap(*rates(hard, slice(None))), torch.autograd.grad(soft_gap, outputs)[0]
+    return compute_widest_gap(*rates(hard, slice(None))), torch.autograd.grad(soft_gap, outputs)[0]
 
 
 @pytest.mark.parametrize(

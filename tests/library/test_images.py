@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 import gmooar
 from gmooar.errors import InputError
 from gmooar.paper.datasets.image_specs import ATTRIBUTES, IDX_FILES, CelebaSpec, MultiFashionMnistSpec
-from gmooar.paper.datasets.pairs import paired, singles
+from gmooar.paper.datasets.pairs import load_single_images, make_pairs
 from gmooar.schema.run import RunSpec
 from gmooar.training.building import build_model
 from gmooar.training.prepare import prepare_run
@@ -22,7 +22,7 @@ def test_a_pair_is_two_different_labels_each_within_four_pixels_of_its_corner():
     dots = np.zeros((10, 28, 28), np.uint8)
     dots[:, 0, 0] = np.arange(10) + 1
     source = dots, np.arange(10)
-    pixels, labels = paired(source, source, 3000, np.random.default_rng(0))
+    pixels, labels = make_pairs(source, source, 3000, np.random.default_rng(0))
     assert (labels[:, 0] != labels[:, 1]).all()
     for task, places in enumerate([range(5), range(4, 9)]):
         _, rows, columns = np.nonzero(pixels[..., 0].numpy() == labels[:, task, None, None].numpy() + 1)
@@ -30,7 +30,7 @@ def test_a_pair_is_two_different_labels_each_within_four_pixels_of_its_corner():
 
 
 def test_no_digit_is_in_two_splits():
-    splits = [{image.tobytes() for image in images} for images, _ in singles("digits").values()]
+    splits = [{image.tobytes() for image in images} for images, _ in load_single_images("digits").values()]
     assert sum(map(len, splits)) == len(set.union(*splits)) == 1797
 
 

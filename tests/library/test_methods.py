@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import gmooar
-from gmooar.core.muon import Muon, orthogonalised
+from gmooar.core.muon import Muon, orthogonalize
 from gmooar.errors import InputError, TrainingError
 from gmooar.methods.reseeding import swap_crowded_vector
 from gmooar.schema.run import RunSpec
@@ -89,7 +89,7 @@ def test_a_newer_or_broken_model_folder_is_refused(fair_model, tmp_path):
 def test_orthogonalising_keeps_the_singular_vectors_and_evens_the_values(shape):
     matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0)) * torch.linspace(0.2, 5, shape[1])
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    inner = left.T @ orthogonalised(matrix) @ right.T
+    inner = left.T @ orthogonalize(matrix) @ right.T
     torch.testing.assert_close(inner, inner.diag().diag(), atol=1e-4, rtol=0)
     assert 0.6 < inner.diag().min() < inner.diag().max() < 1.25
 

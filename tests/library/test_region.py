@@ -51,7 +51,7 @@ def test_projection_lands_inside_and_leaves_alone_what_is(objectives, below, abo
     assert_inside(projected, region.min_angle, region.max_angle)
     inside = [region.contains(vector) for vector in vectors]
     np.testing.assert_allclose(projected[inside], vectors[inside], atol=1e-4)
-    boundary = region.boundary(objectives)
+    boundary = region.compute_boundary(objectives)
     assert_inside(boundary, region.min_angle, region.max_angle)
     edge = angles(boundary[0])
     assert min(edge.min() - region.min_angle, region.max_angle - edge.max()) < 1e-2
@@ -61,7 +61,7 @@ def test_projection_lands_inside_and_leaves_alone_what_is(objectives, below, abo
 def test_an_empty_region_is_refused_with_angles_that_work(objectives, low, high):
     def checked(low, high):
         method = {"kind": "gmooar-u", "region": {"min_angle": low, "max_angle": high}}
-        return RunSpec(problem={"kind": "dtlz2", "objectives": objectives}, method=method).checked()
+        return RunSpec(problem={"kind": "dtlz2", "objectives": objectives}, method=method).fill_defaults()
 
     with pytest.raises(InputError, match=r"method\.region: it is empty") as refusal:
         checked(low, high)

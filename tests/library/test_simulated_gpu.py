@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn import functional
 
 import gmooar
-from gmooar.function.test_functions import running_products
+from gmooar.function.test_functions import compute_cumulative_products
 from gmooar.paper.datasets.celeba import CelebaProblem
 from gmooar.paper.datasets.image_specs import CelebaSpec, MultiDigitsSpec
 from gmooar.paper.datasets.pairs import PairsProblem
@@ -123,7 +123,7 @@ def test_running_products_on_a_gpu_are_cumprods(count, seed):
     factors[0, seed % count] = 0
     expected = factors.requires_grad_().cumprod(1)
     with simulated_gpu():
-        products = running_products(factors.cuda())
+        products = compute_cumulative_products(factors.cuda())
     slopes = [torch.autograd.grad(values.sum(), factors)[0] for values in (products, expected)]
     torch.testing.assert_close((products, slopes[0]), (expected, slopes[1]))
 

@@ -10,9 +10,9 @@ from gmooar.errors import InputError
 from gmooar.io.datasets import ReadOptions
 from gmooar.io.reading import read_table
 from gmooar.paper.datasets.table_specs import AdultSpec
-from gmooar.paper.datasets.tables import built_in
+from gmooar.paper.datasets.tables import load_built_in_design
 from gmooar.schema.run import RunSpec
-from gmooar.tabular.preprocessing.design import design_of
+from gmooar.tabular.preprocessing.design import build_design
 from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from tests.support import tables
@@ -87,7 +87,7 @@ def test_a_wrong_cell_is_refused_by_name(fair_model, loans, change, cause):
 
 def test_encodings_come_from_the_training_rows_alone(loans, loans_table):
     spec = RunSpec(problem=tables.problem(), preset="paper")
-    held_out = design_of(spec.problem, loans_table).splits["test"]
+    held_out = build_design(spec.problem, loans_table).splits["test"]
     changed = loans.copy()
     changed.loc[held_out, ["income", "city"]] = [1e6, "Atlantis"]
     before, after = (
@@ -107,7 +107,7 @@ def test_select_chooses_on_validation_and_reports_on_test(fair_model):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_first_rows_of_a_held_out_split_are_a_fair_sample(seed):
-    table = (design := built_in(AdultSpec(split={"seed": seed}))).table
+    table = (design := load_built_in_design(AdultSpec(split={"seed": seed}))).table
     for split, column in itertools.product(("validation", "test"), ("income", "sex")):
         first = table.frame[column].iloc[design.splits[split][:256]].value_counts(normalize=True)
         assert first.to_dict() == pytest.approx(table.frame[column].value_counts(normalize=True).to_dict(), abs=0.01)
@@ -116,7 +116,7 @@ def test_the_first_rows_of_a_held_out_split_are_a_fair_sample(seed):
 def test_the_test_rows_sway_neither_training_nor_the_choice(loans, loans_table):
     spec = {"problem": tables.problem(), "training": {"steps": 30}}
     changed = loans.copy()
-    changed.loc[design_of(RunSpec(**spec).problem, loans_table).splits["test"], "income"] *= 3
+    changed.loc[build_design(RunSpec(**spec).problem, loans_table).splits["test"], "income"] *= 3
     (one, its_snapshots), (other, snapshots) = (trained(spec, t) for t in (loans_table, tables.table_of(changed)))
     assert [s.objectives for s in its_snapshots] == [s.objectives for s in snapshots]
     assert (one.summary.curve, one.select().point) == (other.summary.curve, other.select().point)
@@ -161,7 +161,7 @@ def test_300_rows_do_as_well_as_boosted_trees_on_new_rows():
     table = tables.table_of(small)
     model, _ = trained({"problem": tables.problem()}, table)
     ours = [prediction["approved"]["label"] for prediction in model.predict(tables.rows_of(fresh), preference=[1, 0])]
-    train = small.loc[design_of(model.spec.problem, table).splits["train"]]
+    train = small.loc[build_design(model.spec.problem, table).splits["train"]]
     kinds, columns = {"city": "category", "plan": "category"}, tables.INPUTS[:-1]
     trees = HistGradientBoostingClassifier().fit(train[columns].astype(kinds), train.approved)
     assert accuracy_score(fresh.approved, ours) >= trees.score(fresh[columns].astype(kinds), fresh.approved) - 0.01

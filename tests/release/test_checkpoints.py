@@ -15,7 +15,7 @@ STORED += [("1", case) for case in LARGE_CASES]
 
 def as_format_1_stored_it(case):
     """Its checkpoints hold no spec. A server's database had it, with the defaults filled in and no `conditioning`."""
-    spec = case.spec.checked(case.table)
+    spec = case.spec.fill_defaults(case.table)
     stored = upgrade_spec(spec.model_dump(mode="json", exclude={"conditioning", "rank"}))
     rate = {"network": 0.003, "batch norm": 0.003, "small table": 0.008}.get(case.kind, spec.training.learning_rate)
     training = spec.training.model_copy(update={"learning_rate": rate})

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from sqlalchemy import update
 
 from gmooar import ApiError, Client, limits
-from gmooar_backend.body_limit import json_depth
+from gmooar_backend.body_limit import measure_json_depth
 from gmooar_backend.store.database import Database
 from gmooar_backend.store.tables import SessionRow
 from gmooar_dashboard.app import create_dashboard
@@ -111,4 +111,4 @@ def test_depth_is_counted_outside_strings(value):
             else 1 + max(map(depth, part.values() if isinstance(part, dict) else part), default=0)
         )
 
-    assert json_depth(json.dumps(value).encode()) == depth(value)
+    assert measure_json_depth(json.dumps(value).encode()) == depth(value)

@@ -11,8 +11,8 @@ import psutil
 import pytest
 from PIL import Image
 
-from gmooar.runtime.hub import model_files
-from gmooar.tabular.encoders.embedding_cache import key_of
+from gmooar.runtime.hub import fetch_model_files
+from gmooar.tabular.encoders.embedding_cache import hash_content
 from tests.support import language, media, tables
 from tests.support.planted import find_planted, locate_planted
 from tests.support.server import Server, Worker, alive, until
@@ -74,7 +74,7 @@ def disk(tmp_path_factory, tiny_models):
     """All that a server and a worker write: homes, a log and the temporary folder. The models lie elsewhere."""
     disk, data = tmp_path_factory.mktemp("disk"), tmp_path_factory.mktemp("data")
     (disk / "tmp").mkdir()
-    model_files(media.MINILM)
+    fetch_model_files(media.MINILM)
     media.tiny_vit(data / "models" / "tiny-vit")
     shutil.copytree(tiny_models["gpt2"], data / "models" / "tiny-gpt")
     home = disk / "server"
@@ -101,7 +101,10 @@ def succeeded(server, spec):
 
 def test_nothing_is_left_after_a_delete(server, disk, capfd):
     (folder, settings), client = disk, server.client
-    embedded, embedded_for_test = key_of(CELLS["review"]), key_of(TEST_CELL)  # what the cache knows an embedding by
+    embedded, embedded_for_test = (
+        hash_content(CELLS["review"]),
+        hash_content(TEST_CELL),
+    )  # what the cache knows an embedding by
     planted = {*CELLS.values(), PIXELS, PROMPT, ANSWER, TEST_CELL, embedded, embedded_for_test}
     texts = [row | {"prompt": f"{PROMPT} {number}", "cats": ANSWER} for number, row in enumerate(language.rows())]
     people, chats = client.upload("people.zip", planted_zip()), client.upload("chats.jsonl", language.jsonl(texts))
@@ -135,7 +138,7 @@ def test_nothing_is_left_after_a_delete(server, disk, capfd):
 
 
 def test_nor_after_a_worker_and_all_its_processes_were_killed(server, disk):
-    (folder, settings), planted = disk, set(CELLS.values()) | {PIXELS, key_of(CELLS["review"])}
+    (folder, settings), planted = disk, set(CELLS.values()) | {PIXELS, hash_content(CELLS["review"])}
     people = server.client.upload("people.zip", planted_zip())
     with Worker(folder / "worker", **settings) as worker:
         server.checkpointed(table_run(people, steps=1_000_000))

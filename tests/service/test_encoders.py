@@ -6,7 +6,7 @@ import pytest
 
 import gmooar
 from gmooar.client import ApiError
-from gmooar.runtime.hub import model_files
+from gmooar.runtime.hub import fetch_model_files
 from tests.support import media, tables
 from tests.support.programs import free_port
 from tests.support.server import Server
@@ -18,7 +18,7 @@ ABSENT = "nobody/no-such-model"
 @pytest.fixture(scope="module")
 def listed(tmp_path_factory):
     """It has the ResNet in its cache, and no network."""
-    model_files(media.RESNET)
+    fetch_model_files(media.RESNET)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{free_port()}")
         with Server(tmp_path_factory.mktemp("home"), models=f"{ABSENT}, {media.RESNET}") as server:
@@ -34,7 +34,7 @@ def spec(listed):
 
 def test_only_listed_models_may_be_named_and_never_a_path(listed, spec):
     assert listed.client.catalog().models == [ABSENT, media.RESNET]
-    for name in ("facebook/dinov2-small", str(model_files(media.RESNET).folder), f"{media.RESNET}/../x", "."):
+    for name in ("facebook/dinov2-small", str(fetch_model_files(media.RESNET).folder), f"{media.RESNET}/../x", "."):
         for ask in (listed.client.submit, lambda one: listed.client.sweep({"spec": one, "seeds": [0, 1]})):
             with pytest.raises(ApiError, match=r"problem\.encoders\.image: .* is not offered.*GMOOAR_MODELS"):
                 ask(spec(encoders={"image": name}))
@@ -53,7 +53,7 @@ def test_a_model_that_cannot_be_fetched_fails_the_run_with_what_to_do(listed, sp
 def test_a_run_records_its_revision_and_a_published_copy_cannot_name_another_model(listed, spec, tmp_path):
     run = listed.client.submit(spec()).wait(300)
     assert run.status == "succeeded", run.error
-    revision = model_files(media.RESNET).revision
+    revision = fetch_model_files(media.RESNET).revision
     assert listed.client.summary(run.id).encoders["image"].revision == revision
     assert listed.client.recipe(run.id)["problem"]["encoders"]["image"]["revision"] == revision
     listed.client.download(run.id, tmp_path)

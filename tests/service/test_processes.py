@@ -8,7 +8,7 @@ import pytest
 
 import gmooar
 from gmooar.schema.service import Worker as Announced
-from gmooar_backend.store.workers import Need
+from gmooar_backend.store.workers import WorkerRequirement
 from tests.support import shared_script, tables
 from tests.support.commands import gmooar_command
 from tests.support.server import QUICK, Server, Worker, alive, trainers_under, until
@@ -85,18 +85,18 @@ def announced(*workers):
 @pytest.mark.parametrize(
     ("need", "workers", "takers"),
     [
-        (Need("auto", 2), [("cuda:0", 1), ("cpu", 2)], ["cpu"]),
-        (Need("auto", 2), [("cuda:0", 4), ("cpu", 2)], ["cuda:0"]),
-        (Need("cpu", 2), [("cuda:0", 4), ("cpu", 1)], ["cuda:0"]),
-        (Need("cuda", 2), [("cuda:0", 1), ("cpu", 2)], []),
-        (Need("cuda", 4, has_checkpoint=True), [("cuda:0", 1), ("cuda:1", 2), ("cpu", 4)], ["cuda:1"]),
-        (Need("auto", 2, has_checkpoint=True), [("cuda:0", 1), ("cuda:1", 2)], ["cuda:1"]),
-        (Need("auto", 1), [("cpu", 2)], ["cpu"]),
+        (WorkerRequirement("auto", 2), [("cuda:0", 1), ("cpu", 2)], ["cpu"]),
+        (WorkerRequirement("auto", 2), [("cuda:0", 4), ("cpu", 2)], ["cuda:0"]),
+        (WorkerRequirement("cpu", 2), [("cuda:0", 4), ("cpu", 1)], ["cuda:0"]),
+        (WorkerRequirement("cuda", 2), [("cuda:0", 1), ("cpu", 2)], []),
+        (WorkerRequirement("cuda", 4, has_checkpoint=True), [("cuda:0", 1), ("cuda:1", 2), ("cpu", 4)], ["cuda:1"]),
+        (WorkerRequirement("auto", 2, has_checkpoint=True), [("cuda:0", 1), ("cuda:1", 2)], ["cuda:1"]),
+        (WorkerRequirement("auto", 1), [("cpu", 2)], ["cpu"]),
     ],
 )
 def test_which_workers_may_take_a_run(need, workers, takers):
-    assert [worker.name for worker in need.able(announced(*workers))] == takers
-    assert ("--device cuda:0,cuda:1" in need.why_it_waits(announced(*workers))) == (not takers)
+    assert [worker.name for worker in need.filter_eligible(announced(*workers))] == takers
+    assert ("--device cuda:0,cuda:1" in need.explain_wait(announced(*workers))) == (not takers)
 
 
 @pytest.mark.parametrize("devices", ["cpu,cuda:0", "auto,auto", "cpu,", "2"])

@@ -13,7 +13,7 @@ import pytest
 from gmooar import limits
 from gmooar.client import ApiError
 from gmooar.paper.datasets.table_specs import AdultSpec
-from gmooar.paper.datasets.tables import built_in
+from gmooar.paper.datasets.tables import load_built_in_design
 from tests.support import tables
 from tests.support.tables import APPROVED, BY_SEX
 
@@ -81,7 +81,7 @@ def test_scoring_says_which_rows_it_skipped(server, loans_run, loans):
 
 @pytest.mark.long
 def test_adult_as_a_plain_csv_from_upload_to_export(server):
-    frame = built_in(AdultSpec()).table.frame
+    frame = load_built_in_design(AdultSpec()).table.frame
     everyone = frame.astype({"workclass": object, "occupation": object, "native-country": object}).fillna("?")
     withheld = everyone.sample(frac=0.2, random_state=0)
     dataset = server.client.upload("adult.csv", tables.csv(everyone.drop(withheld.index)))

@@ -91,7 +91,7 @@ class OwnOptimiserSpec(gmooar.MethodSpec):
     rate: float | None = None
     given: list | None = None
 
-    def checked(self, preset, recipe, description):
+    def fill_defaults(self, preset, recipe, description):
         fields = ("solutions", "reference_point", "start", "penalty", "bandwidth", "concentration")
         given = [preset, recipe.training.model_dump(), *(getattr(recipe, field) for field in fields)]
         return self.with_defaults(rate=recipe.training.learning_rate, given=given)
@@ -163,7 +163,7 @@ class Case:
             self.snapshots += [snapshot] if snapshot else []
             if snapshot is None and trainer.position.step == INTERRUPTED_AT:
                 self.checkpoint = trainer.checkpoint()
-        self.checked, self.model = trainer.spec, build_model(trainer)
+        self.filled_spec, self.model = trainer.spec, build_model(trainer)
         return self
 
 

@@ -5,7 +5,7 @@ import re
 
 from playwright.sync_api import expect
 
-from gmooar.schema.preference import parse
+from gmooar.schema.preference import parse_preference
 
 SHOWN_STEP = "() => Number(document.querySelector('#training-player .hint')?.textContent.replace(/\\D/g, ''))"
 
@@ -32,7 +32,7 @@ def preference(page, after=None):
         const moved = !before || weights?.some((weight, k) => weight !== before[k]);
         return weights && !explorer.awaited && moved && new URLSearchParams(location.search).get('preference');
     }"""
-    return parse(page.wait_for_function(settled, arg=after).json_value())
+    return parse_preference(page.wait_for_function(settled, arg=after).json_value())
 
 
 def trace(page, plot, role):

@@ -97,7 +97,7 @@ class Server:
         self.http = httpx.Client(base_url=f"{self.address}/api/v1", timeout=120, trust_env=False)
 
     def files(self, folder):
-        return Files(self.settings.get("storage_url") or str(self.home / "files")).under(folder)
+        return Files(self.settings.get("storage_url") or str(self.home / "files")).list_files(folder)
 
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)

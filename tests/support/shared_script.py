@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import gmooar
-from gmooar.runtime.launching import on_loopback
+from gmooar.runtime.launching import init_on_loopback
 from tests.support.kinds import TASKS, own
 
 RANK, STEPS = int(os.environ.get("RANK", 0)), 120
@@ -44,7 +44,7 @@ def mortal(folder):
 
 
 def shown(folder, address):
-    on_loopback(folder / "meeting", RANK, 2, "cpu")
+    init_on_loopback(folder / "meeting", RANK, 2, "cpu")
     writes = []
     sys.addaudithook(lambda event, args: event == "open" and args[1] == "x" and writes.append(str(args[0])))
     model = gmooar.fit(own(), steps=40, live=address, callback=lambda snapshot: snapshot.step >= 20)

@@ -13,7 +13,7 @@ from sqlalchemy.exc import DBAPIError
 
 from gmooar.errors import InputError
 from gmooar.schema.service import Worker
-from gmooar_backend.queue import TASK, celery_app
+from gmooar_backend.queue import TASK, create_celery_app
 from gmooar_backend.settings import Settings
 from gmooar_backend.store import leases, workers
 from gmooar_backend.store.database import Database
@@ -103,7 +103,7 @@ def work(settings: Settings, device: str, slot: int) -> None:
     database = Database(settings.database_url)
     files = Files(settings.storage_url)
     _await_schema(database)
-    app = celery_app(settings.broker_url)
+    app = create_celery_app(settings.broker_url)
     job = {"cpu_only": device.strip().lower().startswith("cpu"), "checkpoint_seconds": settings.checkpoint_seconds}
 
     @app.task(name=TASK)

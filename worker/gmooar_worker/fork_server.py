@@ -2,7 +2,7 @@
 
 import importlib
 
-from gmooar.runtime.importing import lasting_imports
+from gmooar.runtime.importing import freeze_imports
 from gmooar_worker.systems import ignore_stop_signals
 
 _ON_FIRST_USE = ("torch._dynamo", "sklearn.ensemble", "sklearn.impute", "pyarrow.pandas_compat")
@@ -17,6 +17,6 @@ _OURS = (
 )
 
 ignore_stop_signals()  # if the fork server ended, its training process would count as dead
-with lasting_imports():
+with freeze_imports():
     for module in (*_OURS, *_ON_FIRST_USE):
         importlib.import_module(module)

@@ -158,7 +158,7 @@ class Supervisor:
         if stored is None:
             return
         make_private_folder(cache)
-        for path in self._call_store(lambda: self._files.under(stored)):
+        for path in self._call_store(lambda: self._files.list_files(stored)):
             name = path.rpartition("/")[2]
             self._stored_embeddings.add(name)
             (cache / name).write_bytes(self._read(path))
@@ -204,7 +204,7 @@ class Supervisor:
 
     def _keep_parting_checkpoint(self, process: TrainingProcesses, events: list[Event]) -> None:
         """If the run has just been cancelled, store one more checkpoint. `wait_for_events` are those not stored yet."""
-        deadline = time.monotonic() + self._lease.parting_seconds() - _TICK_SECONDS
+        deadline = time.monotonic() + self._lease.get_parting_seconds() - _TICK_SECONDS
         if time.monotonic() > deadline:
             return
         process.ask_to_stop()
@@ -216,7 +216,7 @@ class Supervisor:
         file = Path(newest["file"])
         path = f"{self._path}/{file.name}"
         self._files.write(path, file.read_bytes())
-        self._lease.part(_extract_snapshots(events), path, newest["snapshots"])
+        self._lease.record_parting_checkpoint(_extract_snapshots(events), path, newest["snapshots"])
 
     def _release(self) -> str:
         self._write(self._lease.release)
@@ -256,7 +256,7 @@ class Supervisor:
                     return "failed; the run's page says why"  # an error may quote a cell, and a log is never deleted
                 case {"exited": code}:
                     reason = f"A training process died with exit code {code}; -9 usually means too little memory."
-                    self._write(lease.die, reason)
+                    self._write(lease.report_death, reason)
                     return "its training process died"
         return None
 
@@ -303,7 +303,7 @@ class Supervisor:
                     self._files.remove(lease.embeddings_path)
                 self._files.remove(f"runs/{lease.run_id}")
                 return
-            for path in self._files.under(f"runs/{lease.run_id}"):
+            for path in self._files.list_files(f"runs/{lease.run_id}"):
                 attempt = int(path.split("/")[2].removeprefix("attempt-"))
                 is_in_use = path == row.checkpoint_path or path.rpartition("/")[0] == row.model_path
                 if attempt <= lease.attempt and not is_in_use:

@@ -23,12 +23,12 @@ import torch
 
 from gmooar.errors import InputError, TrainingError
 from gmooar.io.datasets import ReadOptions
-from gmooar.io.reading import images_in, read_verbatim
+from gmooar.io.reading import open_images, read_verbatim
 from gmooar.io.table import Table, TableFile
 from gmooar.runtime import devices, launching
-from gmooar.runtime.processes import ALONE, LostProcessError, Processes
+from gmooar.runtime.processes import SINGLE_PROCESS, LostProcessError, Processes
 from gmooar.schema.memory import explain_out_of_memory
-from gmooar.schema.run import RunSpec, with_absent_parts
+from gmooar.schema.run import RunSpec, replace_missing_plugins
 from gmooar.storage.checkpoint import BrokenCheckpointError
 from gmooar.training.building import build_model
 from gmooar.training.callbacks import ForwardSnapshots, SaveCheckpoints, StopOnEvent
@@ -61,7 +61,7 @@ def _build_table(job: dict[str, Any], spec: RunSpec) -> Table:
     if spec.problem.verbatim:
         return read_verbatim(TableFile(upload, table.profile.options))
     if upload:
-        table = replace(table, images=images_in(upload))
+        table = replace(table, images=open_images(upload))
     if job["test"]:
         table = replace(table, test_file=TableFile(job["test"], ReadOptions(**job["test_options"])))
     return table
@@ -76,10 +76,10 @@ def _init_distributed(job: dict[str, Any]) -> Processes:
     else:
         torch.cuda.set_device(device)
     if count == 1:
-        return ALONE
+        return SINGLE_PROCESS
     if "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(max(torch.get_num_threads() // count, 1))
-    return launching.on_loopback(Path(job["folder"], "meeting"), job["rank"], count, job["spec"]["device"])
+    return launching.init_on_loopback(Path(job["folder"], "meeting"), job["rank"], count, job["spec"]["device"])
 
 
 def _write_checkpoint(folder: Path, emit: Emit, trainer: Trainer) -> None:
@@ -96,7 +96,7 @@ def _discard_event(kind: str, content: Any) -> None:
 def _train(job: dict[str, Any], spec: RunSpec, emit: Emit, stop: threading.Event) -> None:
     folder = Path(job["folder"])
     processes = _init_distributed(job)
-    if not processes.leads:
+    if not processes.is_main:
         emit = _discard_event
     if spec.cannot_predict:
         raise TrainingError(f"{spec.cannot_predict} Install it on every worker, then resume the run.")
@@ -111,20 +111,20 @@ def _train(job: dict[str, Any], spec: RunSpec, emit: Emit, stop: threading.Event
         processes=processes,
     )
     trainer = Trainer(run)
-    started = {"spec": run.spec.model_dump(mode="json"), "recipe": run.recipe.stored()}
+    started = {"spec": run.spec.model_dump(mode="json"), "recipe": run.recipe.to_json()}
     emit("started", started | {"step": trainer.position.step, "processes": processes.count})
     callbacks = [
         ForwardSnapshots(lambda snapshot: emit("snapshot", snapshot.model_dump())),
         StopOnEvent(stop, "stopped"),
     ]
-    if processes.leads:
+    if processes.is_main:
         callbacks.append(SaveCheckpoints(partial(_write_checkpoint, folder, emit), job["checkpoint_seconds"]))
     if train(trainer, callbacks) is not None:
         emit("stopped", True)
         return
     emit("activity", "Scoring the front on the whole splits.")
     model = build_model(trainer)
-    if processes.leads:
+    if processes.is_main:
         model.save(folder / "model", include_data=True)
     emit("saved", str(folder / "model"))
 
@@ -149,12 +149,12 @@ def main(pipe: Connection, job: dict[str, Any]) -> None:
 
     try:
         if "run" in job:
-            spec = RunSpec.model_validate(with_absent_parts(job["spec"]))
+            spec = RunSpec.model_validate(replace_missing_plugins(job["spec"]))
             with explain_out_of_memory(spec):
                 _train(job, spec, emit, stop)
         else:
             emit("ready", True)
-            emit("gpu", None if job["gpu"] is None else devices.cuda_name(job["gpu"]))
+            emit("gpu", None if job["gpu"] is None else devices.probe_cuda(job["gpu"]))
     except LostProcessError as error:
         # The process that failed reports the cause, and the supervisor then ends all. Exit only if that one hangs.
         listener.join(_LOST_SECONDS)

@@ -10,10 +10,10 @@ from gmooar.schema.comparison import Comparison
 from gmooar.schema.results import Split
 from gmooar.schema.service import SubmittedSweep
 from gmooar.schema.sweep import Sweep
+from gmooar_backend.concurrency import COMPUTE_LIMIT
 from gmooar_backend.routes.parameters import Backend, IdempotencyKey, IdQuery
 from gmooar_backend.routes.shipping import make_download
 from gmooar_backend.store.models import torch_import_lock
-from gmooar_backend.turns import COMPUTE_LIMIT
 
 router = APIRouter(tags=["comparing"])
 
@@ -53,5 +53,5 @@ def compare(
 
     result = comparison.compare(backend.runs.get_entrants(ids, sweep), split)
     if format == "csv":
-        return make_download(comparison.as_csv(result), "gmooar-comparison.csv", "text/csv")
+        return make_download(comparison.format_csv(result), "gmooar-comparison.csv", "text/csv")
     return result

@@ -5,8 +5,8 @@ from fastapi import APIRouter, UploadFile
 from gmooar import limits
 from gmooar.io.datasets import Dataset, ReadOptions
 from gmooar.schema.service import Page
+from gmooar_backend.concurrency import UPLOAD_LIMIT
 from gmooar_backend.routes.parameters import Backend, Limit, Offset, Options
-from gmooar_backend.turns import UPLOAD_LIMIT
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
 
@@ -21,7 +21,7 @@ def upload(backend: Backend, file: UploadFile, options: Options) -> Dataset:
 @router.get("")
 def list_datasets(backend: Backend, limit: Limit = 50, offset: Offset = 0) -> Page[Dataset]:
     """List the datasets, newest first."""
-    return backend.datasets.page(limit, offset)
+    return backend.datasets.list_page(limit, offset)
 
 
 @router.get("/{dataset_id}")

@@ -6,7 +6,7 @@ from fastapi import Depends, Form, Header, Query, Request
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from gmooar import limits
-from gmooar.errors import InputError, explain
+from gmooar.errors import InputError, format_error
 from gmooar.io.datasets import ReadOptions
 from gmooar.schema import preference
 from gmooar.schema.goal import Goal
@@ -35,7 +35,7 @@ def parse_json(model: type[M], text: str, field: str) -> M:
     try:
         return model.model_validate_json(text)
     except ValidationError as error:
-        raise InputError(field, explain(error)) from None
+        raise InputError(field, format_error(error)) from None
 
 
 async def _get_services(request: Request) -> Services:
@@ -47,7 +47,7 @@ def _parse_read_options(options: Annotated[str, Form(description="ReadOptions, a
 
 
 def _parse_preference(text: Annotated[str, Query(alias="preference", examples=["0.7,0.3"])]) -> list[float]:
-    return preference.parse(text)
+    return preference.parse_preference(text)
 
 
 async def _get_thresholds(

@@ -7,8 +7,8 @@ from gmooar import limits
 from gmooar.schema.base import Name
 from gmooar.schema.goal import Goal
 from gmooar.schema.service import Page, Pin
+from gmooar_backend.concurrency import COMPUTE_LIMIT
 from gmooar_backend.routes.parameters import Backend, Body, Limit, Offset, Preference, QueryThresholds
-from gmooar_backend.turns import COMPUTE_LIMIT
 
 router = APIRouter(prefix="/runs/{run_id}/pins", tags=["pins"])
 

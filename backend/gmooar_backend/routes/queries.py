@@ -10,14 +10,14 @@ from gmooar.core.model_kinds import require_method
 from gmooar.io.datasets import Cell, Row
 from gmooar.paper.datasets.image_specs import Picture
 from gmooar.schema.goal import Goal, Selection
-from gmooar.schema.preference import normalised, parse
+from gmooar.schema.preference import normalize_preference, parse_preference
 from gmooar.schema.results import Front, Point, Prediction, RowOutputs, RowPredictions, Split, Summary
 from gmooar.schema.service import Page, Predictions
 from gmooar.tabular.results.audit import Audit
 from gmooar.tabular.results.evidence import Evidence
 from gmooar.tabular.results.explanations import Importances, RowReasons
+from gmooar_backend.concurrency import COMPUTE_LIMIT, EXPLORE_LIMIT, EXPLORE_LIMIT_IF_THRESHOLD, UPLOAD_LIMIT
 from gmooar_backend.routes.parameters import Backend, Body, Options, Preference, QueryGoal, QueryThresholds
-from gmooar_backend.turns import COMPUTE_LIMIT, EXPLORE_LIMIT, EXPLORE_LIMIT_IF_THRESHOLD, UPLOAD_LIMIT
 
 if TYPE_CHECKING:
     from gmooar.network.model import NetworkModel
@@ -115,7 +115,7 @@ def pictures(backend: Backend, run_id: str, body: PicturesBody) -> Page[Picture]
 def predict(backend: Backend, run_id: str, thresholds: QueryThresholds, body: PredictBody) -> Predictions:
     """Predict rows at one preference."""
     model = backend.models.get(run_id, thresholds)
-    preference = normalised(body.preference, model.summary.description.objective_names)
+    preference = normalize_preference(body.preference, model.summary.description.objective_names)
     answer = model.predict(body.inputs, preference=preference)
     warnings = answer.warnings if isinstance(answer, RowPredictions) else []
     return Predictions(preference=preference, predictions=answer, warnings=warnings)
@@ -176,6 +176,6 @@ def audit(
     preference: Annotated[str | None, Query(description="If left out, the one that `goal` selects.")] = None,
 ) -> Audit:
     """Check a model on a later file: its evidence, its drift, and whether the limits of `goal` still hold."""
-    chosen = None if preference is None else parse(preference)
+    chosen = None if preference is None else parse_preference(preference)
     model: TableModel = require_method(backend.models.get(run_id, thresholds), "audit")
     return model.audit(file.file.read(), chosen, goal, options)

@@ -12,9 +12,9 @@ from gmooar.schema.results import Snapshot
 from gmooar.schema.run import RunSpec
 from gmooar.schema.service import Checked, Order, Page, Run, SnapshotPage, Status
 from gmooar.storage.manifest import UpgradedSpec
+from gmooar_backend.concurrency import COMPUTE_LIMIT, UPLOAD_LIMIT
 from gmooar_backend.routes.parameters import Backend, Body, IdempotencyKey, IdQuery, Limit, Offset
 from gmooar_backend.store import live, publishing
-from gmooar_backend.turns import COMPUTE_LIMIT, UPLOAD_LIMIT
 
 router = APIRouter(prefix="/runs", tags=["runs"])
 
@@ -84,7 +84,7 @@ def list_runs(
     sweep: IdQuery = None,
 ) -> Page[Run]:
     """List runs. A search of their names ignores case, accents and spare spaces."""
-    return backend.runs.page(status, search, order, limit, offset, sweep)
+    return backend.runs.list_page(status, search, order, limit, offset, sweep)
 
 
 @router.get("/{run_id}")

@@ -8,9 +8,9 @@ from fastapi import APIRouter, Query, Response, UploadFile
 from gmooar.core.model_kinds import require_method
 from gmooar.errors import InputError
 from gmooar.io.datasets import WARNINGS_HEADER
-from gmooar.io.table_data import zipped
+from gmooar.io.table_data import zip_files
+from gmooar_backend.concurrency import COMPUTE_LIMIT, UPLOAD_LIMIT
 from gmooar_backend.routes.parameters import Backend, Options, QueryGoal, QueryPreference, QueryThresholds
-from gmooar_backend.turns import COMPUTE_LIMIT, UPLOAD_LIMIT
 
 if TYPE_CHECKING:
     from gmooar.core.exportable import ExportableModel
@@ -81,7 +81,7 @@ def model(
     """Download the whole model as a zip file. Unpacked, it opens with `gmooar predict` and `gmooar.load`."""
     if backend.models.get_summary(run_id).description.keeps_rows:
         files = backend.models.get(run_id).to_files(include_data=include_data)
-        archive = zipped(files.items())
+        archive = zip_files(files.items())
     else:
         archive = backend.models.make_archive(run_id)
     return make_download(archive, f"gmooar-{run_id}.zip", "application/zip")

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from sqlalchemy.exc import SQLAlchemyError
 
-from gmooar.schema.catalog import Catalog, catalog
+from gmooar.schema.catalog import Catalog, build_catalog
 from gmooar.schema.service import Health
 from gmooar_backend.routes.parameters import Backend
 from gmooar_backend.store import workers
@@ -44,4 +44,4 @@ def metrics(request: Request) -> Response:
 @router.get("/catalog")
 def get_catalog(backend: Backend) -> Catalog:
     """List the problems and methods with their JSON Schemas, and the pretrained models on offer."""
-    return catalog().model_copy(update={"models": backend.settings.offered_models})
+    return build_catalog().model_copy(update={"models": backend.settings.offered_models})

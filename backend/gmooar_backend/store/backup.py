@@ -86,7 +86,7 @@ def _list_model_files(files: Files, model: str) -> list[str]:
         names = json.loads(files.read(manifest))["files"]
         return [manifest] + [f"{model}/{name}" for name in names]
     except (FileNotFoundError, ValueError):  # without a manifest, take whatever is left of the model
-        return list(dict.fromkeys([manifest, *files.under(model)]))
+        return list(dict.fromkeys([manifest, *files.list_files(model)]))
 
 
 def back_up(database: Database, files: Files, target: Path) -> list[str]:

@@ -9,14 +9,14 @@ from typing import Any
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from gmooar.formatting import listed
+from gmooar.formatting import format_list
 from gmooar.io.datasets import Dataset, ReadOptions, RunLink
 from gmooar.io.reading import read_table, read_verbatim
 from gmooar.io.table import Table, TableFile
 from gmooar.schema.service import Page
 from gmooar_backend.store.database import ConflictError, Database, NotFoundError, Now
 from gmooar_backend.store.disk import use_disk_reserve
-from gmooar_backend.store.files import Files, pointed_to
+from gmooar_backend.store.files import Files, read_with_retry
 from gmooar_backend.store.removals import finish_removal, note_removal, remove_unless_kept
 from gmooar_backend.store.tables import DatasetRow, RemovalRow, RunRow, fetch, new_id
 
@@ -56,7 +56,7 @@ def _fetch_unused(session: Session, dataset_id: str, remedy: str) -> DatasetRow:
     row = fetch(session, DatasetRow, dataset_id, lock=True)
     runs = _find_runs(session, dataset_id)
     if runs:
-        raise ConflictError(f"runs use this dataset: {listed([run.name for run in runs])}. {remedy}")
+        raise ConflictError(f"runs use this dataset: {format_list([run.name for run in runs])}. {remedy}")
     return row
 
 
@@ -112,7 +112,7 @@ class Datasets:
         """Write a table and its description to the file store, and return the values that its row then holds."""
         self._files.write(table_path, table.to_parquet())
         profile = table.profile.model_dump(mode="json")
-        preview = table.records(slice(_PREVIEW_ROWS))
+        preview = table.to_records(slice(_PREVIEW_ROWS))
         description_values = self._store_description(description_path, profile, preview)
         return {"rows": len(table.frame), "table_path": table_path, **description_values}
 
@@ -157,7 +157,7 @@ class Datasets:
                 _fetch_unused(session, dataset_id, remedy)
             return get_original_path(dataset_id)
 
-        table = read_table(pointed_to(locate_original, self._files.read), options)
+        table = read_table(read_with_retry(locate_original, self._files.read), options)
         paths = _make_paths(dataset_id)
         with self._guard_new_files(dataset_id, *paths) as keep:
             values = self._store_table(table, *paths)
@@ -213,7 +213,7 @@ class Datasets:
         row = self._fetch_row(dataset_id)
         if row.description_path is None:
             return self._to_dataset(row, row.profile | {"preview": row.preview})
-        description = pointed_to(lambda: str(self._fetch_row(dataset_id).description_path), self._files.read)
+        description = read_with_retry(lambda: str(self._fetch_row(dataset_id).description_path), self._files.read)
         return self._to_dataset(row, json.loads(description))
 
     def _get_for_listing(self, row: DatasetRow) -> Dataset | None:
@@ -229,7 +229,7 @@ class Datasets:
             lost = {"columns": [], "preview": [], "warnings": ["Its description is lost from the file store."]}
             return self._to_dataset(row, row.profile | lost)
 
-    def page(self, limit: int, offset: int) -> Page[Dataset]:
+    def list_page(self, limit: int, offset: int) -> Page[Dataset]:
         """Return up to `limit` datasets, newest first, after skipping `offset` of them."""
         with self._database.read() as session:
             query = select(DatasetRow).order_by(DatasetRow.created_at.desc()).limit(limit).offset(offset)
@@ -245,7 +245,7 @@ class Datasets:
         def read(path: str) -> Table:
             return self._last_table.get(path, lambda: Table.from_parquet(self._files.read(path)))
 
-        return pointed_to(lambda: self._fetch_row(dataset_id).table_path, read)
+        return read_with_retry(lambda: self._fetch_row(dataset_id).table_path, read)
 
     def verbatim(self, dataset_id: str) -> Table:
         """Return the table of the dataset `dataset_id` with every cell as unchanged text. The last one is cached."""
@@ -255,7 +255,7 @@ class Datasets:
 
     def file(self, dataset_id: str) -> TableFile:
         """Return the original file of the dataset `dataset_id` with its options, to be read as another table was."""
-        data = pointed_to(lambda: get_original_path(self._fetch_row(dataset_id).id), self._files.read)
+        data = read_with_retry(lambda: get_original_path(self._fetch_row(dataset_id).id), self._files.read)
         return TableFile(data, ReadOptions.model_validate(self._fetch_row(dataset_id).profile["options"]))
 
     def delete(self, dataset_id: str) -> None:

@@ -84,7 +84,7 @@ class Files:
             raise
 
     @_as_os_error()
-    def under(self, folder: str) -> list[str]:
+    def list_files(self, folder: str) -> list[str]:
         """Return the paths of all files in `folder`, at any depth."""
         return [path.removeprefix(f"{self._root}/") for path in self._system.find(f"{self._root}/{folder}")]
 
@@ -101,7 +101,7 @@ class Files:
                 self._system.rm(target, recursive=True)
 
 
-def pointed_to(locate: Callable[[], str], read: Callable[[str], T]) -> T:
+def read_with_retry(locate: Callable[[], str], read: Callable[[str], T]) -> T:
     """Read the file that a row points to, and retry if the row is changed meanwhile.
 
     Args:

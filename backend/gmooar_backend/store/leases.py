@@ -29,7 +29,7 @@ from gmooar_backend.store.database import Database, Now
 from gmooar_backend.store.datasets import get_embeddings_path, get_original_path
 from gmooar_backend.store.tables import DatasetRow, RunRow, SnapshotRow
 
-TRIES = 3
+MAX_DEATHS = 3
 """How many attempts in a row may die without a later checkpoint before the run fails."""
 PARTING_SECONDS = 2
 """How long the worker of a cancelled run has for a checkpoint."""
@@ -94,10 +94,10 @@ def record_death(session: Session, row: RunRow, reason: str) -> None:
     """
     progressed = (parse_checkpoint_step(row.checkpoint_path) or 0) > (row.resumed_from_step or 0)
     deaths = 0 if progressed else row.deaths + 1
-    if deaths < TRIES and not row.from_script:
+    if deaths < MAX_DEATHS and not row.from_script:
         values = make_requeued_values(f"{reason} It is queued again.")
     else:
-        error = "Its script stopped answering." if row.from_script else f"{reason} It was tried {TRIES} times."
+        error = "Its script stopped answering." if row.from_script else f"{reason} It was tried {MAX_DEATHS} times."
         values = _make_ended_values("failed", error, error=error)
     session.execute(update(RunRow).where(RunRow.id == row.id).values(**values, deaths=deaths))
 
@@ -109,7 +109,7 @@ def make_result_values(summary: Summary) -> dict[str, Any]:
         "hypervolume": summary.validation.hypervolume,
         "thumbnail": [summary.description.plotted(point) for point in summary.validation.points],
         "warnings": summary.notes,
-        "outcome": Outcome.of(summary).model_dump(),
+        "outcome": Outcome.from_summary(summary).model_dump(),
     }
 
 
@@ -228,11 +228,11 @@ class Lease:
                 content = snapshot.model_dump() | {"attempt": self.attempt or 1}
                 session.add(SnapshotRow(run_id=self.run_id, seq=snapshot.seq, content=content))
 
-    def parting_seconds(self) -> float:
+    def get_parting_seconds(self) -> float:
         """Return the time left for a parting checkpoint, which is 0 unless this attempt has just been cancelled."""
         return read_parting_seconds(self.database, self.run_id, RunRow.attempt == self.attempt)
 
-    def part(self, unstored: Sequence[Snapshot], path: str, snapshots: int) -> None:
+    def record_parting_checkpoint(self, unstored: Sequence[Snapshot], path: str, snapshots: int) -> None:
         """Point a cancelled run to its parting checkpoint.
 
         Args:
@@ -258,7 +258,7 @@ class Lease:
         """End the run as failed, with the message `error`."""
         self._write(**_make_ended_values("failed", f"Failed: {error}", error=error.replace("\0", "")))
 
-    def die(self, reason: str) -> None:
+    def report_death(self, reason: str) -> None:
         """Report that a training process died for `reason`. The run is queued again unless too many attempts died."""
         with self._transact({}) as session:
             record_death(session, session.get_one(RunRow, self.run_id), reason)

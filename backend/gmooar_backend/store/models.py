@@ -11,11 +11,11 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from gmooar.core.model_kinds import import_model_classes, require_method
 from gmooar.runtime.caching import SharedCache
-from gmooar.runtime.importing import lasting_imports
+from gmooar.runtime.importing import freeze_imports
 from gmooar.schema.results import Summary
 from gmooar.storage.manifest import MANIFEST_FILE, Manifest
 from gmooar.tabular import thresholds
-from gmooar_backend.store.files import Files, pointed_to
+from gmooar_backend.store.files import Files, read_with_retry
 from gmooar_backend.store.runs import Runs
 
 if TYPE_CHECKING:
@@ -75,12 +75,12 @@ class Models:
         while not stop.is_set():
             with suppress(SQLAlchemyError):
                 if self._runs.any_started():
-                    with torch_import_lock, lasting_imports():
+                    with torch_import_lock, freeze_imports():
                         import_model_classes()
                     return
             stop.wait(1)
 
-    def cached_runs(self) -> set[str]:
+    def list_cached_runs(self) -> set[str]:
         """Return the ids of the runs that have anything in memory."""
         return {_parse_run_id(key[0]) for cache in self._caches for key in cache.cached_keys()}
 
@@ -96,8 +96,8 @@ class Models:
         return self._models.get((path,), lambda: self._load(path))
 
     def _get_with_thresholds(self, path: str, threshold_texts: tuple[str, ...]) -> "Model":
-        parsed = thresholds.parse(threshold_texts)
-        key = (path, frozenset(thresholds.spell(parsed)))  # 0.7 and 0.70 are one threshold
+        parsed = thresholds.parse_thresholds(threshold_texts)
+        key = (path, frozenset(thresholds.format_thresholds(parsed)))  # 0.7 and 0.70 are one threshold
 
         def move_threshold() -> "Model":
             model: TableModel = require_method(self._get_model(path), "with_threshold", "threshold")
@@ -111,7 +111,7 @@ class Models:
         return open_model(contents.__getitem__)
 
     def _read_at_model_path(self, run_id: str, read: Callable[[str], T]) -> T:
-        return pointed_to(lambda: self._runs.model_path(run_id), read)
+        return read_with_retry(lambda: self._runs.model_path(run_id), read)
 
     def get(self, run_id: str, threshold_texts: tuple[str, ...] = ()) -> "Model":
         """Return a run's model.

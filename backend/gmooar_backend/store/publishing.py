@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from gmooar.errors import InputError
-from gmooar.runtime.hub import model_files
+from gmooar.runtime.hub import fetch_model_files
 from gmooar.schema.pretrained import require_offered
 from gmooar.schema.results import Snapshot, Summary
-from gmooar.schema.run import RunSpec, with_absent_parts
+from gmooar.schema.run import RunSpec, replace_missing_plugins
 from gmooar.storage.manifest import MANIFEST_FILE, Manifest
 from gmooar.storage.pretrained import match_files
 from gmooar_backend.store.database import ConflictError, Database, Now
@@ -50,7 +50,7 @@ def publish(
         raise InputError("files", "the server's pages need the model's rows: save it with `include_data=True`")
     for used in model.summary.pretrained_models:
         require_offered(used.model, offered, "files")
-        if not match_files(model_files(used.model), used.checksum, used.revision):
+        if not match_files(fetch_model_files(used.model), used.checksum, used.revision):
             raise InputError("files", f"it learned from another revision of {used.model} than this server has")
     manifest = Manifest.read(parts[MANIFEST_FILE])
     spec = model.spec.model_copy(update={"name": name or model.spec.name})
@@ -122,7 +122,7 @@ def _write_model(files: Files, path: str, parts: Mapping[str, bytes], manifest: 
 def _finish_live_run(
     live: Lease, files: Files, parts: Mapping[str, bytes], manifest: Manifest, snapshots: list[Snapshot]
 ) -> str:
-    started = RunSpec.model_validate(with_absent_parts(live.spec))
+    started = RunSpec.model_validate(replace_missing_plugins(live.spec))
     if started.problem.describe().objective_names != manifest.summary.description.objective_names:
         raise InputError("run", "its objectives are not this model's")
     # Each request gets a new folder, so that a repeated one cannot touch the first one's files.

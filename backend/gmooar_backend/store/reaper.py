@@ -10,7 +10,7 @@ from gmooar_backend.store import workers
 from gmooar_backend.store.database import Database, Now
 from gmooar_backend.store.leases import record_death
 from gmooar_backend.store.tables import RunRow
-from gmooar_backend.store.workers import Need
+from gmooar_backend.store.workers import WorkerRequirement
 
 FIRST_RESEND_SECONDS = 10
 _LONGEST_RESEND_SECONDS = 600
@@ -61,12 +61,12 @@ def reap(database: Database, expire: bool = True) -> list[Message]:
         now = session.execute(select(Now())).scalar_one()
         columns = (RunRow.device, RunRow.processes, RunRow.checkpoint_path.is_not(None))
         for values in session.execute(select(*columns).where(queued).distinct()).all():
-            requirement = Need._make(values)
-            idle_workers = sum(worker.run is None for worker in requirement.able(connected))
+            requirement = WorkerRequirement._make(values)
+            idle_workers = sum(worker.run is None for worker in requirement.filter_eligible(connected))
             if idle_workers:
                 same_requirement = [column == value for column, value in zip(columns, requirement, strict=True)]
                 oldest = _lock_runs(session, queued, *same_requirement, limit=idle_workers)
                 rows += [row for row in oldest if row.sent_at < now - _DELIVERY_SECONDS and row not in rows]
         for row in rows:
             row.sent_at = now
-        return [Message(row.id, Need.from_row(row).choose_queue(connected)) for row in rows]
+        return [Message(row.id, WorkerRequirement.from_row(row).choose_queue(connected)) for row in rows]

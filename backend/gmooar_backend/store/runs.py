@@ -9,7 +9,7 @@ from sqlalchemy import delete, func, select, text, update
 from sqlalchemy.orm import Session, undefer
 
 from gmooar.schema.comparison import Outcome
-from gmooar.schema.run import RunSpec, with_absent_parts
+from gmooar.schema.run import RunSpec, replace_missing_plugins
 from gmooar.schema.service import UNFINISHED, Checked, Order, Page, Run, SnapshotPage, Status, Worker
 from gmooar_backend.store import workers
 from gmooar_backend.store.database import ConflictError, Database, NotFoundError, Now, QueueFullError
@@ -52,13 +52,13 @@ class Idempotency(NamedTuple):
 
 
 def _parse_spec(row: RunRow) -> RunSpec:
-    return RunSpec.model_validate(with_absent_parts(row.spec))
+    return RunSpec.model_validate(replace_missing_plugins(row.spec))
 
 
 def _explain_wait(row: RunRow, connected: Sequence[Worker]) -> str | None:
     """Say why a run is not training at the moment, or return None if it trains or has ended."""
     if row.status == "queued":
-        return workers.Need.from_row(row).why_it_waits(connected)
+        return workers.WorkerRequirement.from_row(row).explain_wait(connected)
     return row.activity if row.status == "running" else None
 
 
@@ -222,7 +222,7 @@ class Runs:
         with self._database.read() as session:
             return _to_runs(session, [fetch(session, RunRow, run_id)])[0]
 
-    def page(
+    def list_page(
         self, status: Status | None, search: str | None, order: Order, limit: int, offset: int, sweep: str | None = None
     ) -> Page[Run]:
         """Return one page of the runs that match the filters.

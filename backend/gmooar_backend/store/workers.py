@@ -38,7 +38,7 @@ def list_connected(session: Session) -> list[Worker]:
     return workers
 
 
-class Need(NamedTuple):
+class WorkerRequirement(NamedTuple):
     """What a queued run requires of a worker.
 
     Attributes:
@@ -52,12 +52,12 @@ class Need(NamedTuple):
     has_checkpoint: bool = False
 
     @classmethod
-    def from_row(cls, row: RunRow) -> "Need":
+    def from_row(cls, row: RunRow) -> "WorkerRequirement":
         """Return the requirement of the stored run `row`."""
         return cls(row.device, row.processes, row.checkpoint_path is not None)
 
     @classmethod
-    def from_spec(cls, spec: RunSpec) -> "Need":
+    def from_spec(cls, spec: RunSpec) -> "WorkerRequirement":
         """Return the requirement of a new run with `spec`."""
         return cls(spec.device, spec.training.processes or 1)
 
@@ -80,15 +80,15 @@ class Need(NamedTuple):
         on_gpu, processes = self._choose_devices(workers)
         return format_queue_name(on_gpu, processes)
 
-    def able(self, workers: Sequence[Worker]) -> list[Worker]:
+    def filter_eligible(self, workers: Sequence[Worker]) -> list[Worker]:
         """Return those of the connected `workers` that read the run's queue, whether busy or not."""
         queue = self.choose_queue(workers)
         return [worker for worker in workers if queue in list_queues(worker)]
 
-    def why_it_waits(self, workers: Sequence[Worker]) -> str:
+    def explain_wait(self, workers: Sequence[Worker]) -> str:
         """Tell the user why none of the connected `workers` has taken the run yet, and what to do about it."""
         on_gpu, processes = self._choose_devices(workers)
-        candidates = self.able(workers)
+        candidates = self.filter_eligible(workers)
         if not candidates and processes > 1:
             devices = [f"cuda:{index}" if self.device != "cpu" else "cpu" for index in range(processes)]
             example = ",".join(devices) if processes <= _MAX_DEVICES_LISTED else f"{devices[0]},{devices[1]},…"

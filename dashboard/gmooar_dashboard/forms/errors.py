@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from gmooar.client import ApiError
-from gmooar.errors import dotted
+from gmooar.errors import format_loc
 from gmooar_dashboard.forms.answers import Path
 
 FieldErrors = dict[Path, str]
@@ -55,9 +55,9 @@ def list_faults(error: ApiError) -> dict[str, str]:
     faults: dict[str, str] = {}
     for detail in error.details:
         if "errors" in detail:
-            faults |= {dotted(inner["loc"]) or "spec": _describe(inner) for inner in detail["errors"]}
+            faults |= {format_loc(inner["loc"]) or "spec": _describe(inner) for inner in detail["errors"]}
         else:
-            faults[dotted(detail["loc"][1:])] = _describe(detail)
+            faults[format_loc(detail["loc"][1:])] = _describe(detail)
     return faults
 
 

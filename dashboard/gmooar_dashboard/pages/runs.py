@@ -9,7 +9,7 @@ from dash import ALL, Input, Output, State, callback, clientside_callback, dcc, 
 from dash.exceptions import PreventUpdate
 
 from gmooar.registry import EXAMPLES
-from gmooar.schema.description import significant
+from gmooar.schema.description import format_significant
 from gmooar.schema.run import RunSpec
 from gmooar.schema.service import Health, Order, Run, Status
 from gmooar_dashboard import address
@@ -94,7 +94,7 @@ def _build_row(run: Run) -> Node:
     elif run.status == "succeeded" and run.hypervolume == 0:
         state = hint("Hypervolume 0: no solution beats the reference point on every objective")
     elif run.status == "succeeded" and run.hypervolume is not None:
-        state = hint(f"Hypervolume {significant(run.hypervolume)} on validation")
+        state = hint(f"Hypervolume {format_significant(run.hypervolume)} on validation")
     parts = [
         html.Img(src=draw_thumbnail(run.thumbnail or [], colours.get_run_colour(run.id)), alt=""),
         html.Div([html.Strong(run.name), hint(facts)]),

@@ -2,7 +2,7 @@
 
 from dash import html
 
-from gmooar.schema.description import Description, significant
+from gmooar.schema.description import Description, format_significant
 from gmooar_dashboard.api import get_client
 from gmooar_dashboard.components import Node, hint
 from gmooar_dashboard.panels.base import Context, Evaluation, Layout, Panel, Query
@@ -33,5 +33,5 @@ def _build_decision_vector(description: Description, values: list[float]) -> lis
     for number, (value, (low, high)) in enumerate(zip(values, bounds, strict=True), 1):
         shown = low if value - low < _AT_LOWER_BOUND * (high - low) else value
         meter = html.Meter(value=str(value), min=low, max=high)
-        bars.append(html.Div([html.Span(f"x{number}"), meter, significant(shown)]))
+        bars.append(html.Div([html.Span(f"x{number}"), meter, format_significant(shown)]))
     return [hint("The decision vector: each bar spans its variable's bounds."), html.Div(bars, className="variables")]

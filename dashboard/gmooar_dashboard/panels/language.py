@@ -12,7 +12,7 @@ from gmooar_dashboard.panels.base import Context, Evaluation, Layout, Panel, Que
 from gmooar_dashboard.panels.downloads import build_download_links
 
 _SETTINGS: dict[str, dict[str, object]] = {
-    "max_tokens": {"label": "Most tokens", "min": 1, "max": limits.WRITTEN_TOKENS, "step": 1},
+    "max_tokens": {"label": "Most tokens", "min": 1, "max": limits.GENERATED_TOKENS, "step": 1},
     "temperature": {"label": "Temperature", "min": 0, "max": 5, "step": "any"},
     "seed": {"label": "Seed", "min": 0, "max": limits.SEED, "step": 1},
 }

@@ -2,7 +2,7 @@
 
 import math
 
-from gmooar.schema.description import significant
+from gmooar.schema.description import format_significant
 from gmooar.schema.results import Output, RowOutputs
 from gmooar_dashboard.api import get_client
 from gmooar_dashboard.components import Node, card, hint, side_by_side, table
@@ -29,7 +29,7 @@ class NetworkPanel(Panel):
 
 
 def _format_output(output: Output) -> str:
-    first = ", ".join(map(significant, output.first))
+    first = ", ".join(map(format_significant, output.first))
     count = math.prod(output.shape)
     if count == len(output.first):
         return first

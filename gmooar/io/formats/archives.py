@@ -8,10 +8,10 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from gmooar import limits
-from gmooar.formatting import listed
-from gmooar.io.formats.base import FORMATS, check_size, refuse
-from gmooar.io.formats.zips import ZIP, files_in, opened_zip, require_no_password, undamaged
-from gmooar.io.images.zipped import ZippedImages, images_among, is_image
+from gmooar.formatting import format_list
+from gmooar.io.formats.base import FORMATS, check_size, file_error
+from gmooar.io.formats.zips import ZIP, list_files, open_zip, reject_damaged_zip, require_no_password
+from gmooar.io.images.zipped import ZippedImages, is_image, select_images
 
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".parquet", ".arff", ".jsonl", ".ndjson"}
@@ -36,7 +36,7 @@ class Unpacked(NamedTuple):
     catalog: bytes | None = None
 
 
-def unpacked(data: bytes) -> Unpacked:
+def unpack(data: bytes) -> Unpacked:
     """Unpack `data` if it is a gzip or zip file. A workbook, though a zip file, is left as it is.
 
     Raises:
@@ -45,15 +45,15 @@ def unpacked(data: bytes) -> Unpacked:
     data = _gunzip(data)
     if not data.startswith(ZIP):
         return Unpacked(data, [])
-    archive = opened_zip(data)
+    archive = open_zip(data)
     if not _WORKBOOK_PARTS.isdisjoint(archive.namelist()):
         return Unpacked(data, [])
-    files = files_in(archive)
-    image_count = len(images_among(files))
+    files = list_files(archive)
+    image_count = len(select_images(files))
     others = [member for member in files if not is_image(member.filename)]
     table = _find_table(others, image_count)
     catalog = next((member for member in others if member.filename.lower().endswith(".sas7bcat")), None)
-    unread = listed([member.filename for member in others if member not in (table, catalog)], 3)
+    unread = format_list([member.filename for member in others if member not in (table, catalog)], 3)
     if table is None:
         warnings = [f"Read the images of the zip file, and not {unread}."] if unread else []
         return Unpacked(None, warnings, ZippedImages(archive))
@@ -67,7 +67,7 @@ def unpacked(data: bytes) -> Unpacked:
 def _extract(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
     require_no_password(member)
     check_size(member.file_size)
-    with undamaged(), archive.open(member) as file:
+    with reject_damaged_zip(), archive.open(member) as file:
         return _gunzip(file.read(member.file_size))
 
 
@@ -76,7 +76,7 @@ def _gunzip(data: bytes) -> bytes:
         try:
             data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limits.FILE_BYTES + 1)
         except (OSError, EOFError, zlib.error):
-            raise refuse("the gzip file is cut off or damaged: compress or copy it again") from None
+            raise file_error("the gzip file is cut off or damaged: compress or copy it again") from None
     check_size(len(data))
     return data
 
@@ -94,9 +94,9 @@ def _find_table(files: list[zipfile.ZipInfo], image_count: int) -> zipfile.ZipIn
         texts = []
     tables = files if len(files) == 1 and not image_count else tables or texts
     if not tables and not image_count:
-        raise refuse(f"the zip file holds no table: {FORMATS}")
+        raise file_error(f"the zip file holds no table: {FORMATS}")
     if len(tables) > 1:
-        names = listed([member.filename for member in tables], 5)
+        names = format_list([member.filename for member in tables], 5)
         remedy = "keep one beside the images" if image_count else "unpack it, and give one"
-        raise refuse(f"the zip file holds {len(tables):,} tables ({names}): {remedy}")
+        raise file_error(f"the zip file holds {len(tables):,} tables ({names}): {remedy}")
     return tables[0] if tables else None

@@ -10,7 +10,7 @@ import pandas as pd
 
 from gmooar.errors import InputError
 from gmooar.io.cells import TEXT
-from gmooar.io.formats.base import CELLS_A_CHUNK, Columns, check_shape, refuse
+from gmooar.io.formats.base import CELLS_A_CHUNK, Columns, check_shape, file_error
 
 _RELATION = re.compile(r"(?i)@relation\s")
 _OPENING = re.compile(r"(?i)(?<![^\r\n])[ \t]*+@relation\s[^\r\n]*+(?:\s|%[^\r\n]*+)*+@attribute\s")
@@ -59,7 +59,7 @@ def read_arff(text: str) -> Columns:
         raise
     except (arff.ArffException, ValueError, LookupError, TypeError) as error:
         cause = _CAUSES.get(type(error), "it does not follow the format, or the file is cut off")
-        raise refuse(f"line {line_number} of the ARFF file cannot be read: {cause}") from None
+        raise file_error(f"line {line_number} of the ARFF file cannot be read: {cause}") from None
     return Columns(pd.concat(chunks))
 
 

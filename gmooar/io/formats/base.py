@@ -50,7 +50,7 @@ class Columns:
     labelled: dict[str, dict[Kind, pd.Series]] = field(default_factory=dict)
 
 
-def refuse(cause: str) -> InputError:
+def file_error(cause: str) -> InputError:
     """Build the error for a file that cannot be read because of `cause`."""
     return InputError("file", cause)
 
@@ -58,7 +58,7 @@ def refuse(cause: str) -> InputError:
 def check_count(count: int, limit: int, unit: str) -> None:
     """Raise InputError if `count` is over `limit`. `unit` names what is counted, such as "rows"."""
     if count > limit:
-        raise refuse(f"the table has more than {limit:,} {unit}, which is the limit: use a part of it")
+        raise file_error(f"the table has more than {limit:,} {unit}, which is the limit: use a part of it")
 
 
 def check_shape(rows: int, columns: int) -> None:
@@ -71,4 +71,6 @@ def check_shape(rows: int, columns: int) -> None:
 def check_size(size: int) -> None:
     """Raise InputError if a file's uncompressed `size` in bytes is past the limit."""
     if size > limits.FILE_BYTES:
-        raise refuse(f"it is larger than {limits.FILE_BYTES >> 20} MiB uncompressed, which is the limit: use a sample")
+        raise file_error(
+            f"it is larger than {limits.FILE_BYTES >> 20} MiB uncompressed, which is the limit: use a sample"
+        )

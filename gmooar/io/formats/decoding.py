@@ -6,7 +6,7 @@ import re
 
 import chardet
 
-from gmooar.io.formats.base import FORMATS, refuse
+from gmooar.io.formats.base import FORMATS, file_error
 
 # Western code pages cannot be told from their neighbours by a few names, so only one is a candidate.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251", "cp932"]
@@ -30,7 +30,7 @@ def _is_legacy(encoding: str) -> bool:
     return not codecs.lookup(encoding).name.startswith(("utf", "ascii"))
 
 
-def decoded(data: bytes, encoding: str | None, training_encoding: str | None) -> tuple[str, list[str]]:
+def decode_text(data: bytes, encoding: str | None, training_encoding: str | None) -> tuple[str, list[str]]:
     """Decode a text file.
 
     Args:
@@ -51,16 +51,18 @@ def decoded(data: bytes, encoding: str | None, training_encoding: str | None) ->
         if training_encoding and (encoding is None or (_is_legacy(encoding) and _is_legacy(training_encoding))):
             encoding = training_encoding
         elif encoding is None:
-            raise refuse(_BINARY)
+            raise file_error(_BINARY)
         elif _is_legacy(encoding):
             name = codecs.lookup(encoding).name
             warnings.append(f"It is not UTF-8, and was taken for {name}. If its letters look wrong, set `encoding`.")
     try:
         text = data.decode(encoding).removeprefix("\ufeff")
     except (LookupError, ValueError):
-        raise refuse(f"it is not text in the encoding {encoding!r}: name its `encoding`, or save it as UTF-8") from None
+        raise file_error(
+            f"it is not text in the encoding {encoding!r}: name its `encoding`, or save it as UTF-8"
+        ) from None
     stray = re.search("[\0\ud800-\udfff]", text)
     if stray:
         line = text.count("\n", 0, stray.start()) + 1
-        raise refuse(f"it is a binary file, or line {line} holds a stray character, {stray[0]!r}: {FORMATS}")
+        raise file_error(f"it is a binary file, or line {line} holds a stray character, {stray[0]!r}: {FORMATS}")
     return text.rstrip("\x1a"), warnings  # DOS's end-of-file mark

@@ -8,7 +8,7 @@ from typing import Any
 
 import clevercsv
 
-from gmooar.io.formats.base import FORMATS, Rows, refuse
+from gmooar.io.formats.base import FORMATS, Rows, file_error
 
 _SNIFFED_LINES = 100
 
@@ -21,9 +21,9 @@ def read_delimited(text: str) -> Rows:
     """
     sample = [line for line in text[:200_000].splitlines() if line.strip()][:_SNIFFED_LINES]
     if not sample:
-        raise refuse("it is empty")
+        raise file_error("it is empty")
     if sample[0].lstrip().startswith(("{", "[{", "<?xml", "<!")) or sample[0].strip() == "[":
-        raise refuse(f"it looks like XML, HTML or JSON that is no table: {FORMATS}")
+        raise file_error(f"it looks like XML, HTML or JSON that is no table: {FORMATS}")
     # Only the later lines are examined, so that no title or header is among them.
     dialect = clevercsv.Detector().detect("\n".join(sample[len(sample) // 3 :]), delimiters=list(",;\t| "))
     delimiter = (dialect and dialect.delimiter) or ","
@@ -58,4 +58,6 @@ def _iterate_rows(reader: Any) -> Iterator[list[str]]:
             start = reader.line_num + 1
     except csv.Error:
         pass  # a cell past the reader's 128 KiB, which is what an open quote in a long file comes to
-    raise refuse(f"a quote that opens on line {start} never closes, or a cell there is over 128 KiB: is it cut off?")
+    raise file_error(
+        f"a quote that opens on line {start} never closes, or a cell there is over 128 KiB: is it cut off?"
+    )

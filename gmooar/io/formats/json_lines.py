@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from gmooar.io.cells import TEXT
-from gmooar.io.formats.base import Columns, check_shape, refuse
+from gmooar.io.formats.base import Columns, check_shape, file_error
 
 _COMMENT_PREFIXES = ("#", "//", "```")
 _START = re.compile(r'\s*((#|//|```).*+\s*+){0,100}+(\[\s*)?\{\s*"')
@@ -32,7 +32,7 @@ def _parse_json(text: str, line: int) -> Any:
     except (ValueError, RecursionError) as error:
         line += getattr(error, "lineno", 1) - 1
         cause = getattr(error, "msg", "it is nested too deeply, or a number is too long")
-        raise refuse(f"line {line} is not JSON ({cause}): write one whole object on each line") from None
+        raise file_error(f"line {line} is not JSON ({cause}): write one whole object on each line") from None
 
 
 def _iterate_records(text: str) -> Iterator[Any]:
@@ -63,12 +63,12 @@ def read_json(text: str) -> Columns:
     names: dict[str, None] = {}
     for number, record in enumerate(_iterate_records(text), 1):
         if not isinstance(record, dict):
-            raise refuse(f"row {number} is no JSON object: write one, with the columns as its keys, on each line")
+            raise file_error(f"row {number} is no JSON object: write one, with the columns as its keys, on each line")
         names |= dict.fromkeys(record)
         check_shape(number, len(names))
         rows.append({name: as_cell(value) for name, value in record.items()})
         if any(isinstance(each, str) and _UNSTORABLE.search(each) for each in (*record, *rows[-1].values())):
-            raise refuse(f"row {number} holds a NUL or half of a character: was a text cut short?")
+            raise file_error(f"row {number} holds a NUL or half of a character: was a text cut short?")
     if len(rows) == 1 and any(isinstance(value, list | dict) for value in record.values()):
-        raise refuse("it is one JSON object, and not a table: write one object a row, each on its own line")
+        raise file_error("it is one JSON object, and not a table: write one object a row, each on its own line")
     return Columns(pd.DataFrame(rows, columns=list(names), dtype=object).apply(_convert_column))

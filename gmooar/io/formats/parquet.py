@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gmooar.errors import InputError
-from gmooar.io.formats.base import Columns, check_shape, check_size, refuse
+from gmooar.io.formats.base import Columns, check_shape, check_size, file_error
 from gmooar.io.formats.json_lines import as_cell
 
 
@@ -25,7 +25,7 @@ def read_parquet(data: bytes) -> Columns:
         chats = [column.name for column in file.schema_arrow if _holds_messages(column.type)]
         for column in file.schema_arrow:
             if pa.types.is_nested(column.type) and column.name not in chats:
-                raise refuse(f"column {column.name!r} holds lists or records: flatten it or leave it out")
+                raise file_error(f"column {column.name!r} holds lists or records: flatten it or leave it out")
         # Text stays dictionary-encoded: a long value, repeated, would otherwise grow far past the limit.
         table = pq.read_table(pa.BufferReader(data), read_dictionary=file.schema_arrow.names)
         table = table.select([name for name in table.column_names if not name.startswith("__index_level_")])
@@ -36,7 +36,7 @@ def read_parquet(data: bytes) -> Columns:
     except InputError:
         raise
     except (pa.ArrowException, OSError, ValueError, TypeError, OverflowError):
-        raise refuse("the Parquet file is cut off or damaged: write or copy it again") from None
+        raise file_error("the Parquet file is cut off or damaged: write or copy it again") from None
     return Columns(frame.apply(_remove_nuls) if len(frame) else frame)
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from gmooar import limits
 from gmooar.io.cells import TEXT, as_text
-from gmooar.io.formats.base import FORMATS, Columns, check_shape, check_size, refuse
+from gmooar.io.formats.base import FORMATS, Columns, check_shape, check_size, file_error
 
 _SCRIPT = Path(__file__).with_name("readstat_process.py")
 _MOST_SECONDS = 600
@@ -25,13 +25,13 @@ _SIGNATURES = {
 }
 
 
-def statistical_format(data: bytes) -> tuple[str, str] | None:
+def detect_statistical_format(data: bytes) -> tuple[str, str] | None:
     """Return the program that wrote `data` and the name of pyreadstat's reader for it, or None for any other file."""
     return next((found for found, signature in _SIGNATURES.items() if re.match(signature, data)), None)
 
 
 def read_statistical(data: bytes, encoding: str | None, catalog: bytes | None = None) -> Columns:
-    """Read a file that `statistical_format` recognises.
+    """Read a file that `detect_statistical_format` recognises.
 
     Args:
         data: The file.
@@ -41,7 +41,7 @@ def read_statistical(data: bytes, encoding: str | None, catalog: bytes | None = 
     Raises:
         InputError: If the file is damaged or past a limit.
     """
-    found = statistical_format(data)
+    found = detect_statistical_format(data)
     assert found is not None
     program, reader = found
     request: dict[str, object] = {"reader": reader, "encoding": encoding, "length": len(data)}
@@ -50,13 +50,15 @@ def read_statistical(data: bytes, encoding: str | None, catalog: bytes | None = 
     try:
         process = subprocess.run(command, input=data + (catalog or b""), capture_output=True, timeout=_MOST_SECONDS)
     except subprocess.TimeoutExpired:
-        raise refuse(f"the {program} file was not read in {_MOST_SECONDS} s, and may be damaged: {FORMATS}") from None
+        raise file_error(
+            f"the {program} file was not read in {_MOST_SECONDS} s, and may be damaged: {FORMATS}"
+        ) from None
     line, _, table = process.stdout.partition(b"\n")
     last_error_line = process.stderr.decode(errors="replace").strip().rpartition("\n")[2]
     facts: dict[str, Any] = {"error": last_error_line or "it is damaged"} if process.returncode else json.loads(line)
     if "error" in facts:
         cause = f"the {program} file cannot be read ({facts['error'][:100]})"
-        raise refuse(f"{cause}: copy it again or, if its letters are the trouble, name its `encoding`")
+        raise file_error(f"{cause}: copy it again or, if its letters are the trouble, name its `encoding`")
     check_shape(facts["rows"], facts["columns"])
     check_size(facts["rows"] * facts["text_bytes"])
     labels = {name: dict(pairs) for name, pairs in facts["labels"].items()}

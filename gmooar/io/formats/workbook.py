@@ -12,7 +12,7 @@ import python_calamine
 from gmooar import limits
 from gmooar.errors import InputError
 from gmooar.io.cells import as_text
-from gmooar.io.formats.base import FORMATS, NumberedRow, Rows, check_count, check_size, refuse
+from gmooar.io.formats.base import FORMATS, NumberedRow, Rows, check_count, check_size, file_error
 from gmooar.io.formats.zips import DAMAGED_ZIP, ZIP_ERRORS
 
 _TAG = re.compile(rb"<(?:\w+:)?(row|c)(?=[\s>/])([^<>]*)>")
@@ -54,12 +54,12 @@ def read_workbook(data: bytes, requested: str | None, training_sheet: str | None
     except InputError:
         raise
     except ZIP_ERRORS:
-        raise refuse(DAMAGED_ZIP) from None
+        raise file_error(DAMAGED_ZIP) from None
     except python_calamine.CalamineError:
-        raise refuse(f"it is a damaged workbook, or a zip file within a zip file: {FORMATS}") from None
+        raise file_error(f"it is a damaged workbook, or a zip file within a zip file: {FORMATS}") from None
     filled = [sheet for sheet in sheets if sheet.height]
     if not filled:
-        raise refuse("the workbook is empty")
+        raise file_error("the workbook is empty")
     added_columns = 1 if compacted else 0  # a compacted sheet starts with a column of row numbers
     sheet = max(filled, key=lambda sheet: sheet.height * (sheet.width - added_columns))
     texts = ([as_text(cell) for cell in row] for row in sheet.iter_rows())
@@ -70,7 +70,7 @@ def read_workbook(data: bytes, requested: str | None, training_sheet: str | None
 
 def _split_off_row_number(cells: list[str]) -> NumberedRow:
     if not cells[0].isdecimal():
-        raise refuse(DAMAGED_ZIP)
+        raise file_error(DAMAGED_ZIP)
     return int(cells[0]), cells[1:]
 
 

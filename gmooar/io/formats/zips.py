@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from gmooar import limits
 from gmooar.errors import InputError
-from gmooar.io.formats.base import refuse
+from gmooar.io.formats.base import file_error
 
 ZIP = b"PK\x03\x04"
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, OSError, EOFError, RuntimeError, ValueError)
@@ -20,37 +20,37 @@ _SYSTEM_FILES = ("thumbs.db", "desktop.ini", "icon\r")
 
 
 @contextmanager
-def undamaged() -> Iterator[None]:
+def reject_damaged_zip() -> Iterator[None]:
     """Turn the errors that a damaged zip file raises inside the block into an InputError."""
     try:
         yield
     except InputError:
         raise
     except ZIP_ERRORS:
-        raise refuse(DAMAGED_ZIP) from None
+        raise file_error(DAMAGED_ZIP) from None
 
 
-def opened_zip(data: bytes) -> zipfile.ZipFile:
+def open_zip(data: bytes) -> zipfile.ZipFile:
     """Open the zip file `data` in memory.
 
     Raises:
         InputError: If it is damaged or holds too many files.
     """
     if data.count(_ENTRY) > limits.ZIP_FILES:  # listing millions would take a minute
-        raise refuse(f"the zip file holds more than {limits.ZIP_FILES:,} files, which is the limit: use a sample")
-    with undamaged():
+        raise file_error(f"the zip file holds more than {limits.ZIP_FILES:,} files, which is the limit: use a sample")
+    with reject_damaged_zip():
         try:
             return zipfile.ZipFile(io.BytesIO(data), metadata_encoding="utf-8")  # a Mac writes UTF-8 without its flag
         except UnicodeDecodeError:
             return zipfile.ZipFile(io.BytesIO(data))
 
 
-def parts_of(path: str) -> list[str]:
+def split_path(path: str) -> list[str]:
     """Split `path` at either kind of slash, and drop the parts that are empty or "."."""
     return [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")]
 
 
-def files_in(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+def list_files(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
     """List the files in `archive`, without its folders and the hidden files that a Mac or Windows adds."""
     files = []
     for member in archive.infolist():
@@ -65,4 +65,4 @@ def files_in(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
 def require_no_password(member: zipfile.ZipInfo) -> None:
     """Raise InputError if the zip file's `member` is encrypted."""
     if member.flag_bits & 1:
-        raise refuse("the zip file has a password: unpack it first")
+        raise file_error("the zip file has a password: unpack it first")

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from gmooar import limits
-from gmooar.formatting import listed
+from gmooar.formatting import format_list
 from gmooar.io.cells import TEXT, as_text, category_key
 from gmooar.io.datasets import Thumbnail
-from gmooar.io.formats.base import Columns, refuse
+from gmooar.io.formats.base import Columns, file_error
 from gmooar.io.images import decoding
-from gmooar.io.images.decoding import TooManyPixelsError, UnfitImageError
+from gmooar.io.images.decoding import TooManyPixelsError, UnreadableImageError
 from gmooar.io.images.folders import find_labels
 from gmooar.io.images.zipped import ZippedImages, is_image
 
@@ -23,12 +23,12 @@ _MOST_PATHS_LISTED = 20
 _LEAST_SIDE = 64
 
 
-def files_listed(paths: list[str]) -> str:
+def format_paths(paths: list[str]) -> str:
     """Format the first few `paths` for a message, keeping the end of a long one."""
-    return listed(paths, _MOST_PATHS_LISTED, lambda path: repr(path[-80:]))
+    return format_list(paths, _MOST_PATHS_LISTED, lambda path: repr(path[-80:]))
 
 
-def from_folders(images: ZippedImages) -> Columns:
+def build_folder_table(images: ZippedImages) -> Columns:
     """Build a table of `images` with the column `image` and, if folders sort them into classes, `label`."""
     paths = sorted(images)
     found = find_labels(paths)
@@ -37,17 +37,17 @@ def from_folders(images: ZippedImages) -> Columns:
     warnings = []
     if found.subfolders:
         warnings.append(
-            f"Each image's label is its outer folder ({listed(sorted(set(found.labels) - {''}), 3)}), and not the "
-            f"one inside ({listed(found.subfolders, 3)}). For other labels, add a table that names the images."
+            f"Each image's label is its outer folder ({format_list(sorted(set(found.labels) - {''}), 3)}), and not the "
+            f"one inside ({format_list(found.subfolders, 3)}). For other labels, add a table that names the images."
         )
     unlabelled = [path for path, label in zip(paths, found.labels, strict=True) if not label]
     if unlabelled:
-        warnings.append(f"In no class's folder, and so without a label: {files_listed(unlabelled)}.")
+        warnings.append(f"In no class's folder, and so without a label: {format_paths(unlabelled)}.")
     frame = pd.DataFrame({"image": paths, "label": found.labels}, dtype=TEXT)
     return Columns(frame, warnings, {"image": "image", "label": "category"})
 
 
-def naming_columns(frame: pd.DataFrame, images: ZippedImages) -> list[str]:
+def find_image_columns(frame: pd.DataFrame, images: ZippedImages) -> list[str]:
     """Find the columns of `frame` whose cells name `images`, going by a sample of the rows.
 
     Names without a file suffix could as well be counts. So they are accepted only if no column has suffixes, and just
@@ -67,7 +67,7 @@ def naming_columns(frame: pd.DataFrame, images: ZippedImages) -> list[str]:
     return without_suffix if len(without_suffix) == 1 else []
 
 
-def named_images(cells: pd.Series, images: ZippedImages) -> tuple[pd.Series, dict[int, str]]:
+def resolve_image_paths(cells: pd.Series, images: ZippedImages) -> tuple[pd.Series, dict[int, str]]:
     """Find the path among `images` that each of `cells` names.
 
     Returns:
@@ -97,13 +97,13 @@ def require_few_pixels(paths: Iterable[str], images: Mapping[str, bytes]) -> Non
     total = 0
     for path in paths:
         try:
-            total += int(np.prod(decoding.size_of(images[path])))
+            total += int(np.prod(decoding.read_size(images[path])))
         except TooManyPixelsError as error:
-            raise refuse(f"{path[-80:]!r} {error}: scale it down") from None
-        except UnfitImageError:
+            raise file_error(f"{path[-80:]!r} {error}: scale it down") from None
+        except UnreadableImageError:
             continue
         if total > limits.ZIP_PIXELS:
-            raise refuse(
+            raise file_error(
                 f"the images have over {limits.ZIP_PIXELS:,} pixels in all, which is the limit: scale them down"
             )
 
@@ -117,12 +117,12 @@ def fingerprint_images(paths: list[str], images: Mapping[str, bytes]) -> dict[st
     require_few_pixels(paths, images)
     fingerprints = {}
     for path in paths:
-        with suppress(UnfitImageError):
+        with suppress(UnreadableImageError):
             fingerprints[path] = decoding.fingerprint(images[path])
     return fingerprints
 
 
-def least_default_side(paths: list[str], images: Mapping[str, bytes]) -> int:
+def estimate_default_side(paths: list[str], images: Mapping[str, bytes]) -> int:
     """Estimate the side in pixels to which an encoder scales images by default.
 
     Args:
@@ -132,11 +132,11 @@ def least_default_side(paths: list[str], images: Mapping[str, bytes]) -> int:
     Returns:
         Twice the median of their longer sides, but at least the smallest default. Without the files, that default.
     """
-    sides = [max(decoding.size_of(images[path])) for path in paths if path in images]
+    sides = [max(decoding.read_size(images[path])) for path in paths if path in images]
     return max(2 * int(np.median(sides)), _LEAST_SIDE) if sides else _LEAST_SIDE
 
 
-def previews(column: str, paths: pd.Series, images: Mapping[str, bytes]) -> list[Thumbnail]:
+def build_thumbnails(column: str, paths: pd.Series, images: Mapping[str, bytes]) -> list[Thumbnail]:
     """Build thumbnails of a few images, evenly spaced over a column.
 
     Args:
@@ -147,6 +147,6 @@ def previews(column: str, paths: pd.Series, images: Mapping[str, bytes]) -> list
     present = paths.dropna()
     positions = np.linspace(0, len(present) - 1, _THUMBNAILS).astype(int)
     return [
-        Thumbnail(column=column, file=path, image=decoding.data_url(decoding.thumbnail(images[path])))
+        Thumbnail(column=column, file=path, image=decoding.to_data_url(decoding.make_thumbnail(images[path])))
         for path in dict.fromkeys(present.iloc[positions])
     ]

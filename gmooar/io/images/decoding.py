@@ -16,11 +16,11 @@ _THUMBNAIL_SIZE = (112, 112)
 _FINGERPRINT_SIZE = (64, 64)  # a large JPEG is decoded at a fraction of its size, which still tells photos apart
 
 
-class UnfitImageError(Exception):
+class UnreadableImageError(Exception):
     """An image that cannot be read. The message is worded to follow the image's name."""
 
 
-class TooManyPixelsError(UnfitImageError):
+class TooManyPixelsError(UnreadableImageError):
     """An image with more pixels than the limit."""
 
     def __init__(self) -> None:
@@ -39,10 +39,10 @@ def _open_image(content: bytes | str) -> Iterator[Image.Image]:
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise TooManyPixelsError from None
     except (OSError, ValueError, SyntaxError, TypeError, EOFError):
-        raise UnfitImageError(f"is not a whole image in one of the formats {', '.join(_FORMATS)}") from None
+        raise UnreadableImageError(f"is not a whole image in one of the formats {', '.join(_FORMATS)}") from None
 
 
-def size_of(content: bytes) -> tuple[int, int]:
+def read_size(content: bytes) -> tuple[int, int]:
     """Return the width and the height of the image file `content`, from its header."""
     with _open_image(content) as image:
         return image.size
@@ -51,14 +51,14 @@ def size_of(content: bytes) -> tuple[int, int]:
 def _to_upright_rgba(image: Image.Image) -> Image.Image:
     """Apply an image's EXIF orientation, and convert it to 8-bit RGBA."""
     if image.mode in ("I", "F"):  # nothing says which numbers are black and white
-        raise UnfitImageError("has 32 bits a pixel: save it with 8 or 16")
+        raise UnreadableImageError("has 32 bits a pixel: save it with 8 or 16")
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I;16"):  # Pillow would clip it to 8 bits, not scale it
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     return image.convert("RGBA")
 
 
-def decoded(content: bytes | str, at_least: tuple[int, int] | None = None) -> Image.Image:
+def decode_image(content: bytes | str, at_least: tuple[int, int] | None = None) -> Image.Image:
     """Decode an image, upright and in RGBA.
 
     Args:
@@ -75,13 +75,13 @@ def decoded(content: bytes | str, at_least: tuple[int, int] | None = None) -> Im
 
 def fingerprint(content: bytes) -> str:
     """Hash the pixels of the file `content`, so that copies match whatever their metadata and lossless format."""
-    image = decoded(content, _FINGERPRINT_SIZE)
+    image = decode_image(content, _FINGERPRINT_SIZE)
     digest = hashlib.sha256(repr(image.size).encode())
     digest.update(image.tobytes())
     return digest.hexdigest()[:24]
 
 
-def pixels(content: bytes | str, side: int) -> np.ndarray:
+def decode_pixels(content: bytes | str, side: int) -> np.ndarray:
     """Decode an image and stretch it to a square, so that nothing is cropped. An export's example does the same.
 
     Args:
@@ -91,28 +91,28 @@ def pixels(content: bytes | str, side: int) -> np.ndarray:
     Returns:
         RGBA bytes of shape (side, side, 4).
     """
-    return np.asarray(decoded(content).resize((side, side), Image.Resampling.BICUBIC))
+    return np.asarray(decode_image(content).resize((side, side), Image.Resampling.BICUBIC))
 
 
-def on_background(image: Image.Image, colour: str) -> Image.Image:
+def add_background(image: Image.Image, colour: str) -> Image.Image:
     """Lay an RGBA `image` on a background of one `colour`."""
     return Image.alpha_composite(Image.new("RGBA", image.size, colour), image)
 
 
-def saved(image: Image.Image, kind: str) -> bytes:
+def encode_image(image: Image.Image, kind: str) -> bytes:
     """Return `image` as a file in the Pillow format `kind`, such as "PNG"."""
     buffer = io.BytesIO()
     image.save(buffer, kind)
     return buffer.getvalue()
 
 
-def thumbnail(content: bytes) -> bytes:
+def make_thumbnail(content: bytes) -> bytes:
     """Return a small JPEG of the image file `content`, on white."""
-    image = decoded(content, _THUMBNAIL_SIZE)
+    image = decode_image(content, _THUMBNAIL_SIZE)
     image.thumbnail(_THUMBNAIL_SIZE)
-    return saved(on_background(image, "white").convert("RGB"), "JPEG")
+    return encode_image(add_background(image, "white").convert("RGB"), "JPEG")
 
 
-def data_url(content: bytes, kind: str = "jpeg") -> str:
+def to_data_url(content: bytes, kind: str = "jpeg") -> str:
     """Return the image file `content` as a data URL of the media type image/`kind`."""
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

@@ -8,8 +8,8 @@ from functools import cached_property
 
 from gmooar import limits
 from gmooar.io.cells import SPACES
-from gmooar.io.formats.base import refuse
-from gmooar.io.formats.zips import files_in, parts_of, require_no_password, undamaged
+from gmooar.io.formats.base import file_error
+from gmooar.io.formats.zips import list_files, reject_damaged_zip, require_no_password, split_path
 
 # The last two cannot be decoded. They are listed so that such files are reported as broken, and not ignored.
 _SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".heic", ".avif")
@@ -21,17 +21,17 @@ def is_image(path: str) -> bool:
     return path.lower().endswith(_SUFFIXES)
 
 
-def images_among(files: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
+def select_images(files: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
     """Return the images among `files`, except those in hidden folders, where programs keep their own copies."""
     return [member for member in files if is_image(member.filename) and not _is_hidden(member.filename)]
 
 
 def _is_hidden(path: str) -> bool:
-    return any(part.startswith(".") and part != ".." for part in parts_of(path))
+    return any(part.startswith(".") and part != ".." for part in split_path(path))
 
 
 def _normalize_path(path: str) -> str:
-    return unicodedata.normalize("NFC", "/".join(parts_of(path)))  # a Mac spells é in two characters
+    return unicodedata.normalize("NFC", "/".join(split_path(path)))  # a Mac spells é in two characters
 
 
 class ZippedImages(Mapping[str, bytes]):
@@ -48,25 +48,25 @@ class ZippedImages(Mapping[str, bytes]):
     def __init__(self, archive: zipfile.ZipFile, table: str = "") -> None:
         self._archive = archive
         self._table_folder = posixpath.dirname(_normalize_path(table))
-        members = images_among(files_in(archive))
+        members = select_images(list_files(archive))
         if sum(member.file_size for member in members) > limits.ZIP_BYTES:
             cause = f"the zip file's images take more than {limits.ZIP_BYTES >> 20:,} MiB unpacked, which is the limit"
-            raise refuse(f"{cause}: scale them down, or use a sample")
+            raise file_error(f"{cause}: scale them down, or use a sample")
         self._members: dict[str, zipfile.ZipInfo] = {}
         for member in members:
             require_no_password(member)
             path = member.filename
-            if ".." in parts_of(path) or path.startswith(("/", "\\")) or path[1:3] in (":/", ":\\"):
-                raise refuse(f"the path {path[-60:]!r} leaves the zip file's folder: pack it again")
+            if ".." in split_path(path) or path.startswith(("/", "\\")) or path[1:3] in (":/", ":\\"):
+                raise file_error(f"the path {path[-60:]!r} leaves the zip file's folder: pack it again")
             normalized = _normalize_path(path)
             key = path if normalized == path else normalized  # the member's own string, which saves a copy
             if key in self._members:
-                raise refuse(f"the zip file holds {path[-60:]!r} twice: pack it again")
+                raise file_error(f"the zip file holds {path[-60:]!r} twice: pack it again")
             self._members[key] = member
 
     def __getitem__(self, path: str) -> bytes:
         member = self._members[path]
-        with undamaged(), self._archive.open(member) as file:
+        with reject_damaged_zip(), self._archive.open(member) as file:
             return file.read(member.file_size)
 
     def __contains__(self, path: object) -> bool:

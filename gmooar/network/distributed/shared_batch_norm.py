@@ -48,7 +48,7 @@ class SharedBatchNorm(TorchFunctionMode):
         """
         header = sums.new_tensor([layer, layer**2, count])
         message = functional.pad(torch.cat([header, sums]), (0, 2 * self._max_channels - len(sums)))
-        totals = self._processes.total_for_each(message)
+        totals = self._processes.all_reduce_with_gradient(message)
         layer_sum, square_sum, whole_count = totals[: len(header)].tolist()
         if layer_sum**2 != square_sum * self._processes.count:  # equal only if all named the same layer
             raise TrainingError(

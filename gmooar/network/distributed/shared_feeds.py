@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from gmooar.core.weights import copied
+from gmooar.core.weights import copy_modules
 from gmooar.errors import TrainingError
-from gmooar.formatting import listed
+from gmooar.formatting import format_list
 from gmooar.network.distributed.shared_batch_norm import SharedBatchNorm
 from gmooar.network.distributed.sharing_trial import (
     Sample,
@@ -26,7 +26,7 @@ from gmooar.network.distributed.sharing_trial import (
 from gmooar.network.feeds import Feed
 from gmooar.network.measuring import Measurer
 from gmooar.network.recomputing import use_solution
-from gmooar.runtime.devices import eval_mode, seeded
+from gmooar.runtime.devices import eval_mode, fork_seeded_rng
 from gmooar.runtime.processes import Processes
 
 if TYPE_CHECKING:
@@ -68,14 +68,14 @@ class SharedFeeds:
         feeds, warnings = [], []
         for feed in self._feeds:
             samples, own_obstacle = self._try_sharing(feed, base_model, device)
-            obstacle = next(filter(None, self._processes.gathered(own_obstacle)), None)
+            obstacle = next(filter(None, self._processes.all_gather(own_obstacle)), None)
             if obstacle:
-                whose = f" for {listed(feed.objectives, 5)}" if len(self._feeds) > 1 else ""
+                whose = f" for {format_list(feed.objectives, 5)}" if len(self._feeds) > 1 else ""
                 warnings.append(f"Every process runs the whole of each batch{whose}, which gains no speed: {obstacle}.")
                 feeds.append(feed)
             else:
                 self._shared.append((feed, samples))
-                train = feed.loaders["train"].shared_by(self._processes)
+                train = feed.loaders["train"].shard(self._processes)
                 feeds.append(feed._replace(loaders=feed.loaders | {"train": train}))
         return feeds, warnings
 
@@ -92,8 +92,8 @@ class SharedFeeds:
                 return [], "its code fails on part of a batch"
             changed = {each.objective for each in found if each.differs(tolerance)}
             self._first_scales |= {each.objective: each.scale for each in found}
-            with suppress(Exception), seeded(0, device):  # a loss need not be defined for random weights
-                perturbed = perturb_weights(copied(base_model))
+            with suppress(Exception), fork_seeded_rng(0, device):  # a loss need not be defined for random weights
+                perturbed = perturb_weights(copy_modules(base_model))
                 for sample in samples:
                     found = compare_losses(self._measurer, perturbed, feed, sample, device)
                     changed |= {
@@ -106,7 +106,7 @@ class SharedFeeds:
         if not samples:
             return [], "it cannot tell what a row is. Give it a DataLoader over a dataset with an index"
         changed_names = [name for name in feed.objectives if name in changed]
-        cause = f"the loss of {listed(changed_names, 5)} is no mean over rows"
+        cause = f"the loss of {format_list(changed_names, 5)} is no mean over rows"
         # Only a DataLoader says what a row is. Elsewhere, a loss that changes may mean that the first axis is time.
         return [], cause if train.is_indexed else f"{cause}, or it cannot tell what a row is"
 
@@ -133,7 +133,7 @@ class SharedFeeds:
         norms = [norm for norm in norms if norm.training and norm.track_running_stats]
         statistics = SharedBatchNorm(norms, self._processes) if norms and self._shared else None
         # Where all run the same rows, they also draw the random numbers that one process would.
-        with self._processes.own_noise() if self._shared else nullcontext():
+        with self._processes.fork_rng_per_rank() if self._shared else nullcontext():
             for vector in vectors:
                 solution = partial(_with_statistics, network.solution(vector), statistics)
                 values.append(self._measurer.compute_losses(network.base_model, solution, batch, vectors.device))
@@ -142,7 +142,7 @@ class SharedFeeds:
         shard_losses = torch.stack(values)
         rows = self._measurer.count_rows_per_loss(batch).to(shard_losses, non_blocking=True)
         # One exchange adds up the weighted losses and, in the last row, their weights.
-        totals = self._processes.total(torch.cat([shard_losses * rows, rows[None]]))
+        totals = self._processes.all_reduce(torch.cat([shard_losses * rows, rows[None]]))
         return totals[:-1] / totals[-1].detach()
 
     def _require_means(self, network: "Conditioner", vector: Tensor) -> None:
@@ -155,10 +155,10 @@ class SharedFeeds:
                     floor = _NEGLIGIBLE_SHARE * self._first_scales[each.objective]
                     if each._replace(scale=max(each.scale, floor)).differs(_TOLERANCE_IN_TRAINING):
                         changed.append(each.objective)
-        changed = next(filter(None, self._processes.gathered(changed)), [])  # the first process's that found any
+        changed = next(filter(None, self._processes.all_gather(changed)), [])  # the first process's that found any
         if changed:
             raise TrainingError(
-                f"The loss of {listed(changed, 5)} turned out to be no mean over rows, so sharing its batches would "
+                f"The loss of {format_list(changed, 5)} turned out to be no mean over rows, so sharing its batches would "
                 "change it. Train with `processes=1`."
             )
 

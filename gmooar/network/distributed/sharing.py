@@ -20,7 +20,7 @@ MIN_SHARD_ROWS = 2  # code that calls `squeeze()` fails on one
 
 def get_shard_rows(rows: int, processes: Processes) -> slice:
     """Return this process's slice of a batch of `rows` rows, or all of them if they are too few for the `processes`."""
-    return processes.share(rows) if rows >= MIN_SHARD_ROWS * processes.count else slice(None)
+    return processes.get_shard(rows) if rows >= MIN_SHARD_ROWS * processes.count else slice(None)
 
 
 class ShardedBatchSampler:

@@ -14,7 +14,7 @@ from gmooar.network.distributed.constant_noise import ConstantNoise
 from gmooar.network.feeds import Feed
 from gmooar.network.loaders import Loader
 from gmooar.network.measuring import Measurer
-from gmooar.runtime.devices import CPU, seeded
+from gmooar.runtime.devices import CPU, fork_seeded_rng
 
 _TRIAL_BATCHES = 3
 _TRIAL_ROWS = 32  # or a shard's, if that is more: a whole batch may not fit on one device
@@ -145,7 +145,7 @@ def compare_losses(
     """
 
     def compute_losses(batch: Any) -> list[float]:
-        with seeded(0, device), ConstantNoise():
+        with fork_seeded_rng(0, device), ConstantNoise():
             losses = measurer.compute_feed_losses(base_model, feed, move_to_device(batch, device))
             return [loss.item() for loss in losses]
 

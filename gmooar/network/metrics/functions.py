@@ -15,7 +15,7 @@ from gmooar import limits
 from gmooar.network.batches import copy_containers, detach_tensors, map_tensors
 from gmooar.network.measures import Measure
 from gmooar.network.metrics.joining import PADDINGS, CannotJoinError, Joiner, Padding, count_bytes, count_rows
-from gmooar.runtime.devices import seeded
+from gmooar.runtime.devices import fork_seeded_rng
 
 _ALWAYS_HELD_BYTES = 16 * 2**20  # over the split. Smaller tensors are held even if the first batch shows no use
 _BATCHES_CHECKED = 4
@@ -120,7 +120,7 @@ class HeldSplit:
 
     def _evaluate(self, key: str, pair: Any) -> float:
         output, batch = detach_tensors(pair)  # in new containers, since a metric may take entries out of them
-        with seeded(0, self._device):
+        with fork_seeded_rng(0, self._device):
             return to_number(self._metrics[key](self._base_model, output, batch))
 
     def add(self, output: Any, batch: Any) -> None:
@@ -147,7 +147,7 @@ class HeldSplit:
         read: set[int] = set()
         for key, metric in self._metrics.items():
             output, batch = copy_containers(pair)
-            with seeded(0, self._device), _ReadTracker() as tracker:
+            with fork_seeded_rng(0, self._device), _ReadTracker() as tracker:
                 has_value = _try_evaluate(partial(metric, self._base_model, output), batch) is not None
             # A metric that failed may read anything, and reads of other objects than tensors cannot be seen.
             used = {
@@ -240,7 +240,7 @@ class HeldSplit:
             for item in _list_tensors(batch)
             if isinstance(item, Tensor) and item.dtype in (torch.int32, torch.int64)
         ]
-        with seeded(0, self._device), _IndexTracker(integers) as indexing:
+        with fork_seeded_rng(0, self._device), _IndexTracker(integers) as indexing:
             _try_evaluate(partial(self._metrics[key], self._base_model, output), batch)
         if not indexing.is_used:
             return

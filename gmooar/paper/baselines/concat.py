@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gmooar.conditioners.hooked import Hooked, along
-from gmooar.core.conditioner import ConditionerConfig, NewNetwork, Solution
+from gmooar.conditioners.hooked import HookedConditioner, reshape_for_axis
+from gmooar.core.conditioner import ConditionerConfig, NetworkFactory, Solution
 from gmooar.core.weights import has_frozen_weight
 from gmooar.errors import InputError
 from gmooar.paper.baselines.settings import ConcatSettings
@@ -15,7 +15,7 @@ class ConcatConfig(ConcatSettings, ConditionerConfig):
     """The settings, with the number of objectives."""
 
 
-class Concat(Hooked):
+class Concat(HookedConditioner):
     """A conditioner that appends the vector to the network's input.
 
     With m objectives, a row gains m numbers. An image gains m channels, which two transposed convolutions make from the
@@ -33,7 +33,7 @@ class Concat(Hooked):
 
     Config = ConcatConfig
 
-    def __init__(self, network: NewNetwork, config: ConcatConfig) -> None:
+    def __init__(self, network: NetworkFactory, config: ConcatConfig) -> None:
         base_model, objectives = network(), config.objectives
         layers = (
             (name, layer) for name, layer in base_model.named_modules() if isinstance(layer, nn.Linear | nn.Conv2d)
@@ -65,14 +65,16 @@ class Concat(Hooked):
         bound = fan_in**-0.5
         nn.init.uniform_(self.appended.weight, -bound, bound)
 
-    def conditions(self, vectors: Tensor) -> Tensor:
+    def compute_conditions(self, vectors: Tensor) -> Tensor:
         """Return what is appended: the vectors themselves, or for a convolution the images made from them."""
         return self.upsampler(vectors)
 
-    def terms(self, index: int, conditions: Tensor, inputs: tuple[Tensor, ...], output: Tensor) -> tuple[None, Tensor]:
+    def compute_scale_and_shift(
+        self, index: int, conditions: Tensor, inputs: tuple[Tensor, ...], output: Tensor
+    ) -> tuple[None, Tensor]:
         """Return no scale, and the appended inputs' contribution to the first layer's output as the shift."""
         if isinstance(self.appended, nn.Linear):
-            return None, along(self.appended(conditions), -1, output.ndim)
+            return None, reshape_for_axis(self.appended(conditions), -1, output.ndim)
         return None, self.appended(functional.interpolate(conditions, inputs[0].shape[-2:]))[:, None]
 
     def solution(self, vector: Tensor) -> Solution:
@@ -90,7 +92,7 @@ class Concat(Hooked):
         Raises:
             InputError: If the first layer is not a `Linear` with a bias.
         """
-        base_model = self.unhooked()
+        base_model = self.copy_without_hooks()
         first = base_model.get_submodule(self.first_name)
         if not isinstance(first, nn.Linear) or first.bias is None:
             raise InputError("freeze", "COSMOS's vector can be folded only into a first `Linear` layer with a bias")

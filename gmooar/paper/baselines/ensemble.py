@@ -5,10 +5,10 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from gmooar import limits
-from gmooar.core.conditioner import ConditionerConfig, NewNetwork
-from gmooar.paper.baselines.functional import Functional, flat_weights
+from gmooar.core.conditioner import ConditionerConfig, NetworkFactory
+from gmooar.paper.baselines.functional import Functional, flatten_weights
 from gmooar.paper.baselines.settings import EnsembleSettings
-from gmooar.pareto.simplex import fixed_vectors
+from gmooar.pareto.simplex import build_fixed_vectors
 
 
 class EnsembleConfig(EnsembleSettings, ConditionerConfig):
@@ -32,16 +32,16 @@ class Ensemble(Functional):
     Config = EnsembleConfig
     vectors: Tensor
 
-    def __init__(self, network: NewNetwork, config: EnsembleConfig) -> None:
+    def __init__(self, network: NetworkFactory, config: EnsembleConfig) -> None:
         super().__init__(network(), copies=config.solutions)
-        self.members = nn.Parameter(torch.stack([flat_weights(network()) for _ in range(config.solutions)]))
-        self.register_buffer("vectors", fixed_vectors(config.solutions, config.objectives))
+        self.members = nn.Parameter(torch.stack([flatten_weights(network()) for _ in range(config.solutions)]))
+        self.register_buffer("vectors", build_fixed_vectors(config.solutions, config.objectives))
 
-    def weights_of(self, vectors: Tensor) -> Tensor:
+    def compute_flat_weights(self, vectors: Tensor) -> Tensor:
         """Select, for each vector, the member whose own vector is nearest."""
         squared_distances = (vectors[:, None] - self.vectors).square().sum(dim=2)
         return self.members.index_select(0, squared_distances.argmin(dim=1))
 
-    def decaying(self) -> list[nn.Parameter]:
+    def list_decaying_weights(self) -> list[nn.Parameter]:
         """Return all of the members' weights."""
         return [self.members]

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gmooar.core.method import BuiltInMethod, State
 from gmooar.core.problem import BaseProblem
-from gmooar.paper.baselines.gradient_mixes import epo_mix
+from gmooar.paper.baselines.gradient_mixes import solve_epo
 from gmooar.schema.results import Rays
 from gmooar.schema.run import ResolvedSpec
 
@@ -32,17 +32,17 @@ class Epo(BuiltInMethod):
         """Add the counts of linear programmes to the checkpoint."""
         return super().named_state() | {"unsolved_of_all": self.unsolved_of_all}
 
-    def drawn(self, step: int) -> Tensor:
+    def draw_vectors(self, step: int) -> Tensor:
         """Return the vectors to train on at `step`, which are all of the fixed ones."""
         return self.vectors
 
     def step(self, batch: Any, step: int) -> Tensor:
         """Follow the combination of the objectives' gradients that each vector's linear programme chooses."""
-        vectors = self.drawn(step)
+        vectors = self.draw_vectors(step)
         losses = self.losses(batch, vectors)
         jacobian = self.jacobian(losses)
         gram = jacobian @ jacobian.mT
-        mixes, solved = epo_mix(_to_numpy(vectors), _to_numpy(losses), _to_numpy(gram))
+        mixes, solved = solve_epo(_to_numpy(vectors), _to_numpy(losses), _to_numpy(gram))
         self.unsolved_of_all += torch.tensor([(~solved).sum(), len(solved)])
         coefficients = self.problem.objectives * torch.from_numpy(mixes).to(jacobian)[:, None]
         self.follow(coefficients @ jacobian, step)

@@ -8,13 +8,21 @@ from torch import Tensor, nn
 from torch.func import vmap
 
 from gmooar.core.conditioner import Conditioner, Solution
-from gmooar.core.weights import copied, frozen_norms, names_of, owner_of, swapped, weights_lock, without_nested_tensors
+from gmooar.core.weights import (
+    copy_modules,
+    disable_nested_tensors,
+    find_frozen_norms,
+    find_owner,
+    get_weight_names,
+    swap_weights,
+    weights_lock,
+)
 from gmooar.errors import InputError
 
 _MOST_PARAMETERS = 100_000_000
 
 
-def flat_weights(network: nn.Module) -> Tensor:
+def flatten_weights(network: nn.Module) -> Tensor:
     """Concatenate the trainable weights of a `network` into one detached vector.
 
     Raises:
@@ -42,11 +50,11 @@ class Functional(Conditioner):
 
     def __init__(self, base_model: nn.Module, copies: int) -> None:
         super().__init__()
-        unfrozen = set(base_model.modules()) - set(frozen_norms(base_model))
+        unfrozen = set(base_model.modules()) - set(find_frozen_norms(base_model))
         if any(getattr(layer, "track_running_stats", False) for layer in unfrozen):
             raise InputError("method", "its solutions cannot share batch norm's statistics: choose GMOOAR or COSMOS")
-        without_nested_tensors(base_model)  # as its stored models were trained
-        names = {weight: aliases for weight, aliases in names_of(base_model).items() if weight.requires_grad}
+        disable_nested_tensors(base_model)  # as its stored models were trained
+        names = {weight: aliases for weight, aliases in get_weight_names(base_model).items() if weight.requires_grad}
         self.size = sum(weight.numel() for weight in names)
         if copies * self.size > _MOST_PARAMETERS:
             cause = f"it would hold {copies} times the network's {self.size:,} weights, and the limit is"
@@ -54,13 +62,13 @@ class Functional(Conditioner):
         self._names, self._shapes = list(names.values()), [weight.shape for weight in names]
         for weight, aliases in names.items():
             for name in aliases:  # placeholders, which are neither counted, trained nor saved
-                layer, attribute = owner_of(base_model, name)
+                layer, attribute = find_owner(base_model, name)
                 layer._parameters.pop(attribute, None)
                 layer.register_buffer(attribute, weight.detach(), persistent=False)
         self.base_model = base_model
 
     @abstractmethod
-    def weights_of(self, vectors: Tensor) -> Tensor:
+    def compute_flat_weights(self, vectors: Tensor) -> Tensor:
         """Compute the flat weights, shape (vectors, size), for `vectors` of shape (vectors, objectives)."""
 
     def _unflatten(self, flat: Tensor) -> dict[str, Tensor]:
@@ -70,12 +78,12 @@ class Functional(Conditioner):
         return {name: part for aliases, part in zip(self._names, shaped, strict=True) for name in aliases}
 
     def _call(self, flat: Tensor, inputs: Tensor) -> Tensor:
-        with weights_lock, swapped(self.base_model, self._unflatten(flat)):
+        with weights_lock, swap_weights(self.base_model, self._unflatten(flat)):
             return self.base_model(inputs)
 
     def forward(self, inputs: Tensor, vectors: Tensor) -> Tensor:
         """Run every vector's weights on every row, with `vmap` where that is faster than a loop."""
-        weights = self.weights_of(vectors)
+        weights = self.compute_flat_weights(vectors)
         # Batched convolutions become grouped ones, which a CPU runs more slowly than one network after another.
         if len(vectors) == 1 or (inputs.ndim > 2 and inputs.is_cpu):
             return torch.stack([self._call(flat, inputs) for flat in weights])
@@ -83,16 +91,16 @@ class Functional(Conditioner):
 
     def solution(self, vector: Tensor) -> Solution:
         """Return a function whose context swaps the vector's weights into the base model."""
-        return partial(swapped, self.base_model, self._unflatten(self.weights_of(vector[None])[0]))
+        return partial(swap_weights, self.base_model, self._unflatten(self.compute_flat_weights(vector[None])[0]))
 
     @torch.no_grad()
     def frozen(self, vector: Tensor) -> nn.Module:
         """Copy the base model, with the vector's weights as its parameters. Tied weights stay tied."""
-        base_model = copied(self.base_model)
-        weights = self._unflatten(self.weights_of(vector[None])[0])
+        base_model = copy_modules(self.base_model)
+        weights = self._unflatten(self.compute_flat_weights(vector[None])[0])
         for aliases in self._names:
             weight = nn.Parameter(weights[aliases[0]].clone())
             for name in aliases:
-                layer, attribute = owner_of(base_model, name)
+                layer, attribute = find_owner(base_model, name)
                 setattr(layer, attribute, weight)
         return base_model

@@ -36,7 +36,7 @@ def mgda(gram: np.ndarray) -> np.ndarray:
     return mixes / mixes.sum(axis=1, keepdims=True)
 
 
-def imbalance(vectors: np.ndarray, losses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def compute_imbalance(vectors: np.ndarray, losses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Compute EPO's non-uniformity and adjustments, from the shares `p = r f / sum(r f)`.
 
     Args:
@@ -54,7 +54,7 @@ def imbalance(vectors: np.ndarray, losses: np.ndarray) -> tuple[np.ndarray, np.n
     return mu, vectors * (logs - mu[:, None])
 
 
-def epo_mix(vectors: np.ndarray, losses: np.ndarray, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def solve_epo(vectors: np.ndarray, losses: np.ndarray, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Solve EPO's linear programme for each network.
 
     Off the ray it maximises `w . C a`, and so lowers the non-uniformity, without raising the largest weighted loss. On
@@ -72,7 +72,7 @@ def epo_mix(vectors: np.ndarray, losses: np.ndarray, gram: np.ndarray) -> tuple[
     floored = vectors.clip(min=_FLOOR)
     losses = np.nan_to_num(losses, posinf=0).clip(min=_FLOOR)
     gram = _normalize_gram(gram)
-    mu, adjustment = imbalance(floored, losses)
+    mu, adjustment = compute_imbalance(floored, losses)
     off_ray = (mu > _ON_RAY_TOLERANCE)[:, None]
     gains = (gram @ adjustment[..., None])[..., 0]
     largest_gain = gains.max(axis=1, keepdims=True)

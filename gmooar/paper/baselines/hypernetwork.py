@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from gmooar.core.conditioner import ConditionerConfig, NewNetwork
-from gmooar.paper.baselines.functional import Functional, flat_weights
+from gmooar.core.conditioner import ConditionerConfig, NetworkFactory
+from gmooar.paper.baselines.functional import Functional, flatten_weights
 from gmooar.paper.baselines.settings import HypernetworkSettings
 
 
@@ -21,9 +21,9 @@ class Hypernetwork(Functional):
 
     Config = HypernetworkConfig
 
-    def __init__(self, network: NewNetwork, config: HypernetworkConfig) -> None:
+    def __init__(self, network: NetworkFactory, config: HypernetworkConfig) -> None:
         base_model = network()
-        initial_weights = flat_weights(base_model)
+        initial_weights = flatten_weights(base_model)
         width = config.width
         super().__init__(base_model, copies=width + 1)
         self.trunk = nn.Sequential(
@@ -36,10 +36,10 @@ class Hypernetwork(Functional):
         self.head = nn.Linear(width, self.size)
         self.head.bias.data = initial_weights  # so that each layer starts at its own scale
 
-    def weights_of(self, vectors: Tensor) -> Tensor:
+    def compute_flat_weights(self, vectors: Tensor) -> Tensor:
         """Generate each vector's weights with the MLP."""
         return self.head(self.trunk(vectors))
 
-    def decaying(self) -> list[nn.Parameter]:
+    def list_decaying_weights(self) -> list[nn.Parameter]:
         """Return no weights, since decay on those that read the vector would pull all solutions together."""
         return []

@@ -13,7 +13,7 @@ from gmooar.pareto.scalarization import weighted_sum
 class Phn(BuiltInMethod):
     """The base of the Pareto hypernetwork methods, which draw their vectors at random."""
 
-    def drawn(self, step: int) -> Tensor:
+    def draw_vectors(self, step: int) -> Tensor:
         """Draw the vector for `step` from a symmetric Dirichlet distribution, shape (1, objectives)."""
         settings = PhnSettings.model_validate(self._recipe.method)
         return self.dirichlet([settings.concentration] * self.problem.objectives, step)
@@ -24,7 +24,7 @@ class PhnLs(Phn):
 
     def step(self, batch: Any, step: int) -> Tensor:
         """Descend the sum of the losses, weighted by one random vector."""
-        vector = self.drawn(step)
+        vector = self.draw_vectors(step)
         return self.descend(weighted_sum(self.losses(batch, vector), vector).sum(), step)
 
 

@@ -51,7 +51,7 @@ class CosmosSpec(_BaselineSpec):
         conditioner = ConcatSettings(skips_frozen=run.problem.capabilities.may_freeze_layers)
         return replace(defaults, conditioner=conditioner, method=None)
 
-    def checked(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
+    def fill_defaults(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
         """Validate the length of `concentration`, and fill in its default and the penalty's."""
         if self.concentration is not None and len(self.concentration) != len(description.objectives):
             cause = f"needs {len(description.objectives)} numbers, one an objective, but has {len(self.concentration)}"
@@ -66,11 +66,11 @@ class ManyCopiesSpec(_BaselineSpec):
     """What it holds, as a phrase for the error message."""
 
     @classmethod
-    def why_not(cls, problem: type[ProblemSpec]) -> str | None:
+    def explain_unsupported(cls, problem: type[ProblemSpec]) -> str | None:
         """Refuse a problem with a large network too."""
         if problem.large_network:
             return f"{cls.title} holds {cls.copies}, and {problem.title}'s network is too large for that"
-        return super().why_not(problem)
+        return super().explain_unsupported(problem)
 
 
 class _PhnSpec(ManyCopiesSpec):
@@ -146,6 +146,6 @@ class MooSvgdSpec(_EnsembleSpec):
         ensemble = super().adjust_defaults(defaults, run).with_spec(bandwidth=bandwidth)
         return replace(ensemble, method=lambda _: SvgdSettings(repulsion=0.5, least_weight=0.05))
 
-    def checked(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
+    def fill_defaults(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
         """Fill in the default bandwidth."""
         return self.with_defaults(bandwidth=recipe.bandwidth)

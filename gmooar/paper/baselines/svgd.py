@@ -16,7 +16,7 @@ from gmooar.paper.baselines.spec import MooSvgdSpec
 from gmooar.schema.run import ResolvedSpec
 
 
-def stein_gradient(losses: Tensor, jacobian: Tensor, bandwidth: float, repulsion: float) -> Tensor:
+def compute_stein_gradient(losses: Tensor, jacobian: Tensor, bandwidth: float, repulsion: float) -> Tensor:
     """Compute MOO-SVGD's gradient for each of n networks.
 
     That of network i is `(sum_j K_ij g_j + repulsion d(sum K)/d(theta_i)) / n`, where g_j is network j's MGDA
@@ -66,7 +66,9 @@ class MooSvgd(BuiltInMethod):
         losses = self.losses(batch, self.vectors)
         settings = SvgdSettings.model_validate(self._recipe.method)
         jacobian = self.jacobian(losses)
-        self.follow(stein_gradient(losses.detach(), jacobian, self.spec.method.bandwidth, settings.repulsion), step)
+        self.follow(
+            compute_stein_gradient(losses.detach(), jacobian, self.spec.method.bandwidth, settings.repulsion), step
+        )
         self.recent_losses.lerp_(losses.detach(), max(settings.least_weight, 1 / (step + 1)))
         self._match_vectors()
         return losses.detach().sum()

@@ -16,13 +16,13 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from gmooar.core.capabilities import ChoosesDevice
-from gmooar.core.tensor_problem import Batch, shuffled_rows
+from gmooar.core.tensor_problem import Batch, iterate_shuffled_rows
 from gmooar.errors import InputError
-from gmooar.io.images.decoding import on_background
+from gmooar.io.images.decoding import add_background
 from gmooar.paper.datasets.convolutional import EfficientNet
 from gmooar.paper.datasets.image_problem import ImageProblem
 from gmooar.paper.datasets.image_specs import CelebaSpec
-from gmooar.runtime.downloads import data_folder
+from gmooar.runtime.downloads import get_data_folder
 from gmooar.schema.results import Split
 
 _SIDE = 64
@@ -67,7 +67,7 @@ class CelebaProblem(ImageProblem, ChoosesDevice):
     def __init__(self, spec: CelebaSpec) -> None:
         self.description = spec.describe()
         self.classes = [["no", "yes"]] * len(spec.tasks)
-        self._folder = data_folder() / "celeba"
+        self._folder = get_data_folder() / "celeba"
 
     @classmethod
     def from_spec(cls, spec: CelebaSpec, table: object) -> Self:
@@ -119,26 +119,26 @@ class CelebaProblem(ImageProblem, ChoosesDevice):
                     yield ahead.popleft().result()
             yield from (future.result() for future in ahead)
 
-    def loaded(self, inputs: Tensor) -> Iterator[Tensor]:
+    def load_inputs(self, inputs: Tensor) -> Iterator[Tensor]:
         """Read the images whose indices are `inputs` from disk, in pieces."""
         return self._stream(inputs.split(self.rows_at_once))
 
     def iterate_batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Batch]:
         """Yield shuffled training batches from disk. The rows of other processes are left as zeros."""
         assert batch_size
-        rows = shuffled_rows(self.rows["train"], batch_size, seed, start, torch.device("cpu"))
+        rows = iterate_shuffled_rows(self.rows["train"], batch_size, seed, start, torch.device("cpu"))
         to_read, labelled = itertools.tee(map(self._splits["train"].take, rows))
-        shares = (batch.inputs[self.processes.share(len(batch.inputs))] for batch in to_read)
+        shares = (batch.inputs[self.processes.get_shard(len(batch.inputs))] for batch in to_read)
         for pixels, batch in zip(self._stream(shares), labelled, strict=True):
             # The other processes' images are never looked at, and so are not read.
             whole = torch.zeros(len(batch.inputs), *pixels.shape[1:], device=device)
-            whole[self.processes.share(len(whole))] = pixels.to(device)
+            whole[self.processes.get_shard(len(whole))] = pixels.to(device)
             yield Batch(whole, batch.targets.to(device))
 
     def held_out(self, split: Split) -> Batch:
         """Return the indices of a split's images, and their labels."""
         return self._splits[split]
 
-    def fitted(self, image: Image.Image) -> Image.Image:
+    def preprocess(self, image: Image.Image) -> Image.Image:
         """Put the image on white, and crop and scale it to 64 x 64."""
-        return _crop(on_background(image, "white"))
+        return _crop(add_background(image, "white"))

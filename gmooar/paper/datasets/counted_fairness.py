@@ -10,7 +10,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from gmooar.tabular.analysis.bounds import Tally
+from gmooar.tabular.analysis.bounds import RateCounts
 from gmooar.tabular.objectives.fairness import FairnessObjective
 from gmooar.tabular.objectives.target import Target
 
@@ -23,7 +23,7 @@ class CountedFairness(FairnessObjective):
     type: Literal["counted"] = "counted"  # type: ignore[assignment]
 
     def _compute_difference(self, selected: Tensor, cells: Tensor) -> Tensor:
-        first, second = self.counts(selected, cells)[..., 1].unbind(1)
+        first, second = self.sum_by_cell(selected, cells)[..., 1].unbind(1)
         return (first - second).abs() / len(cells)
 
     def loss(self, outputs: Tensor, target: Target) -> Tensor:
@@ -32,7 +32,7 @@ class CountedFairness(FairnessObjective):
 
     def metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
         """Add `count_difference`, which is a mean over batches of 256 rows, as published."""
-        selected = self.selected(outputs).to(outputs.dtype)
+        selected = self.is_selected(outputs).to(outputs.dtype)
         batches = map(self._compute_difference, selected.split(_BATCH_SIZE, dim=1), target.values.split(_BATCH_SIZE))
         return super().metrics(outputs, target) | {"count_difference": torch.stack(list(batches)).mean(dim=0)}
 
@@ -40,6 +40,6 @@ class CountedFairness(FairnessObjective):
         """Return `count_difference` as the objective's value."""
         return metrics["count_difference"]
 
-    def tallies(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, Tally]:
+    def count_rates(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, RateCounts]:
         """Leave out the counts for the objective itself, which is not a gap between rates."""
-        return {key: tally for key, tally in super().tallies(outputs, target, whole).items() if key != self.name}
+        return {key: tally for key, tally in super().count_rates(outputs, target, whole).items() if key != self.name}

@@ -7,13 +7,13 @@ from gmooar.paper.baselines.spec import ManyCopiesSpec
 from gmooar.paper.datasets.image_specs import MultiDigitsSpec, MultiFashionMnistSpec
 from gmooar.paper.datasets.settings import LeNetShape
 from gmooar.paper.datasets.table_specs import BuiltInTableSpec, DefaultCreditSpec
+from gmooar.presets import choose_preset_defaults
 from gmooar.schema.base import Training
 from gmooar.schema.defaults import DataFacts, Defaults, ObjectiveFacts, with_changes
 from gmooar.schema.run import RunSpec
 from gmooar.schema.strategies import PerRowSettings
 from gmooar.tabular.defaults import choose_table_defaults
 from gmooar.tabular.settings import TableSettings
-from gmooar.training.presets import choose_preset_defaults
 
 
 def choose_built_in_table_defaults(run: RunSpec, facts: DataFacts) -> Defaults:

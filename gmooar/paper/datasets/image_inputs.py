@@ -6,10 +6,10 @@ from typing import Any
 from PIL import Image
 
 from gmooar.errors import InputError
-from gmooar.io.images.decoding import UnfitImageError, decoded
+from gmooar.io.images.decoding import UnreadableImageError, decode_image
 
 
-def opened(row: Any, loc: tuple[str | int, ...]) -> Image.Image:
+def decode_row_image(row: Any, loc: tuple[str | int, ...]) -> Image.Image:
     """Decode the image in a row, upright and in RGBA.
 
     Args:
@@ -23,6 +23,6 @@ def opened(row: Any, loc: tuple[str | int, ...]) -> Image.Image:
     if not isinstance(content, str | bytes):
         raise InputError(loc, 'must be {"image": an image\'s file in base64}')
     try:
-        return decoded(content)
-    except UnfitImageError as error:
+        return decode_image(content)
+    except UnreadableImageError as error:
         raise InputError(loc, f"the image {error}") from None

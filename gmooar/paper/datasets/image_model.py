@@ -46,8 +46,8 @@ class ImageModel(Model):
         problem, network, vector = self.problem, self.conditioned.network, self._make_vector(preference)
         if split not in self._galleries:
             ends = self.conditioned.vectors([self.summary.curve[end].preference for end in (0, -1)])
-            self._galleries[split] = problem.most_swayed(network, ends, split)
-        return problem.gallery(network, vector, self._galleries[split].take(slice(count)))
+            self._galleries[split] = problem.sort_by_sensitivity(network, ends, split)
+        return problem.build_gallery(network, vector, self._galleries[split].take(slice(count)))
 
     def freeze(self, preference: Sequence[float]) -> nn.Module:
         """Return the solution of a `preference` as an ordinary module in eval mode, which takes only pixels."""

@@ -13,11 +13,11 @@ from gmooar import limits
 from gmooar.core.problem import Scores
 from gmooar.core.tensor_problem import Batch, TensorProblem
 from gmooar.errors import InputError
-from gmooar.io.images.decoding import data_url, saved
+from gmooar.io.images.decoding import encode_image, to_data_url
 from gmooar.paper.datasets.convolutional import EfficientNet, LeNet
-from gmooar.paper.datasets.image_inputs import opened
+from gmooar.paper.datasets.image_inputs import decode_row_image
 from gmooar.paper.datasets.image_specs import Picture
-from gmooar.runtime.devices import precise, with_float64
+from gmooar.runtime.devices import get_float64_device, to_float64
 from gmooar.schema.results import Prediction, Split
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class ImageProblem(TensorProblem):
         """Build the untrained base model, which has every task's logits in one output."""
 
     @abstractmethod
-    def fitted(self, image: Image.Image) -> Image.Image:
+    def preprocess(self, image: Image.Image) -> Image.Image:
         """Convert a caller's RGBA `image` to the size and colours of the training images."""
 
     def compute_reference_point(self) -> list[float]:
@@ -66,15 +66,15 @@ class ImageProblem(TensorProblem):
 
     def compute_row_losses(self, network: "Conditioner", vectors: Tensor, batch: Batch) -> Tensor:
         """Compute the losses of each row under its own vector, shape (rows, tasks)."""
-        with self.processes.own_noise():
+        with self.processes.fork_rng_per_rank():
             outputs = self.processes.by_rows(
-                len(vectors), lambda rows: network.row_by_row(batch.inputs[rows], vectors[rows])
+                len(vectors), lambda rows: network.forward_per_row(batch.inputs[rows], vectors[rows])
             )
         return self.losses(outputs, batch.targets[:, None])
 
     def scores(self, outputs: Tensor, targets: Tensor) -> Scores:
         """Compute each task's cross-entropy, accuracy, error rate and balanced accuracy, in float64."""
-        outputs, targets = precise(outputs), targets.to(with_float64(targets.device))
+        outputs, targets = to_float64(outputs), targets.to(get_float64_device(targets.device))
         correct = (self._split_logits(outputs).argmax(dim=-1) == targets).double()
         metrics: dict[str, Tensor] = {}
         for task, name in enumerate(self.description.objective_names):
@@ -96,7 +96,7 @@ class ImageProblem(TensorProblem):
             raise InputError("inputs", 'give at least one image, as {"image": its file in base64}')
         if len(inputs) > limits.IMAGES:
             raise InputError("inputs", f"{len(inputs):,} images are over the limit of {limits.IMAGES} at once")
-        images = [self.fitted(opened(row, ("inputs", index))) for index, row in enumerate(inputs)]
+        images = [self.preprocess(decode_row_image(row, ("inputs", index))) for index, row in enumerate(inputs)]
         return torch.from_numpy(np.stack([np.atleast_3d(np.asarray(image)) for image in images]))
 
     def decode(self, outputs: Tensor) -> list[Prediction]:
@@ -113,7 +113,7 @@ class ImageProblem(TensorProblem):
             predictions.append(prediction)
         return predictions
 
-    def most_swayed(self, network: "Conditioner", ends: Tensor, split: Split) -> Batch:
+    def sort_by_sensitivity(self, network: "Conditioner", ends: Tensor, split: Split) -> Batch:
         """Sort a sample of a split by how much its predicted probabilities differ between two vectors.
 
         Args:
@@ -125,12 +125,12 @@ class ImageProblem(TensorProblem):
             The images' pixels and labels, with the largest difference first.
         """
         inputs, targets = self.held_out(split).take(slice(self.gallery_candidates))
-        pixels = torch.cat(list(self.loaded(inputs)))
+        pixels = torch.cat(list(self.load_inputs(inputs)))
         first, last = self._split_logits(self.outputs(network, ends, pixels)).softmax(dim=-1)
         differences = (first - last).abs().sum(dim=(1, 2))
         return Batch(pixels, targets).take(differences.argsort(descending=True, stable=True))
 
-    def gallery(self, network: "Conditioner", vector: Tensor, shown: Batch) -> list[Picture]:
+    def build_gallery(self, network: "Conditioner", vector: Tensor, shown: Batch) -> list[Picture]:
         """Return images as PNGs, each with its true labels and one solution's prediction.
 
         Args:
@@ -142,7 +142,7 @@ class ImageProblem(TensorProblem):
         tasks = list(zip(self.description.objective_names, self.classes, strict=True))
         return [
             Picture(
-                image=data_url(saved(Image.fromarray(pixels.numpy().squeeze()), "PNG"), "png"),
+                image=to_data_url(encode_image(Image.fromarray(pixels.numpy().squeeze()), "PNG"), "png"),
                 labels={name: labels[label] for (name, labels), label in zip(tasks, truth, strict=True)},
                 prediction=prediction,
             )

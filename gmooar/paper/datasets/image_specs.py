@@ -85,7 +85,7 @@ class PairsSpec(ProblemSpec):
         """The network may be compiled, and the paper has run its baselines on images."""
         return Capabilities(can_compile=True, has_published_baselines=True)
 
-    def training_rows(self, table: "Table | None") -> float:
+    def estimate_training_rows(self, table: "Table | None") -> float:
         """Return the number of training pairs."""
         return self.pairs["train"]
 

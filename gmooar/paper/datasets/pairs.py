@@ -13,14 +13,14 @@ import torch
 from PIL import Image, ImageOps
 from torch.nn import functional
 
-from gmooar.core.tensor_problem import Batch, shuffled_rows
+from gmooar.core.tensor_problem import Batch, iterate_shuffled_rows
 from gmooar.errors import InputError
-from gmooar.io.images.decoding import on_background
+from gmooar.io.images.decoding import add_background
 from gmooar.paper.datasets.convolutional import PAIR_SIDE, LeNet
 from gmooar.paper.datasets.image_problem import ImageProblem
 from gmooar.paper.datasets.image_specs import IDX_FILES, PairsSpec, Source
 from gmooar.paper.datasets.settings import LeNetShape
-from gmooar.runtime.downloads import Remote, local_copy
+from gmooar.runtime.downloads import Remote, fetch_file
 from gmooar.schema.results import Split
 
 _SIDE = 28
@@ -33,7 +33,7 @@ Labelled = tuple[np.ndarray, np.ndarray]
 
 
 def _read_idx(remote: Remote) -> np.ndarray:
-    path = local_copy(remote)
+    path = fetch_file(remote)
     try:
         data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         shape = np.frombuffer(data, ">u4", count=data[3], offset=4)
@@ -42,7 +42,7 @@ def _read_idx(remote: Remote) -> np.ndarray:
         raise InputError("problem", f"{path} is not the file at {remote.url} ({error}): replace or remove it") from None
 
 
-def singles(source: Source) -> dict[str, Labelled]:
+def load_single_images(source: Source) -> dict[str, Labelled]:
     """Load the single images of a `source` and their labels, by split. No image is in two splits.
 
     Raises:
@@ -67,7 +67,7 @@ def singles(source: Source) -> dict[str, Labelled]:
     }
 
 
-def paired(first: Labelled, second: Labelled, count: int, random: np.random.Generator) -> Batch:
+def make_pairs(first: Labelled, second: Labelled, count: int, random: np.random.Generator) -> Batch:
     """Draw pairs of images, and overlay each pair by the pixel-wise maximum.
 
     Each image lies 0 to 4 pixels in from its corner.
@@ -140,10 +140,10 @@ class PairsProblem(ImageProblem):
         """The pairs are the same for every seed, so that runs can be compared."""
         if self._held_out is not None:
             return self._held_out
-        sources = {source: singles(source) for source in set(self._spec.sources)}
+        sources = {source: load_single_images(source) for source in set(self._spec.sources)}
         random = np.random.default_rng(0)
         first, second = (sources[source] for source in self._spec.sources)
-        return {name: paired(first[name], second[name], count, random) for name, count in self._pairs.items()}
+        return {name: make_pairs(first[name], second[name], count, random) for name, count in self._pairs.items()}
 
     def to_files(self, include_data: bool) -> dict[str, bytes]:
         """Pack the held-out images if `include_data`, so that the model can be scored without the data folder."""
@@ -168,16 +168,16 @@ class PairsProblem(ImageProblem):
         """Move the whole training split to the device, and yield shuffled batches of it."""
         assert batch_size
         train = self._splits["train"].to(device)
-        chosen = map(train.take, shuffled_rows(self.rows["train"], batch_size, seed, start, device))
+        chosen = map(train.take, iterate_shuffled_rows(self.rows["train"], batch_size, seed, start, device))
         return (Batch(pixels.float(), labels) for pixels, labels in chosen)
 
     def held_out(self, split: Split) -> Batch:
         """Return a split's pixels and labels."""
         return self._splits[split]
 
-    def fitted(self, image: Image.Image) -> Image.Image:
+    def preprocess(self, image: Image.Image) -> Image.Image:
         """Convert the image to 36 x 36 and light on dark, like the training images, even if it is dark on light."""
-        dark, light = (np.asarray(on_background(image, colour).convert("L")) for colour in ("black", "white"))
+        dark, light = (np.asarray(add_background(image, colour).convert("L")) for colour in ("black", "white"))
         grey = dark if dark.std() >= light.std() else light  # a clear background must not hide the ink
         border = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
         if np.median(border) > 127:

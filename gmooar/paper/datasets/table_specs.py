@@ -74,9 +74,9 @@ class BuiltInTableSpec(ProblemSpec):
 
     def make_design(self) -> "Design":
         """Load the table, and choose its inputs, targets and split as the `protocol` says."""
-        from gmooar.paper.datasets.tables import built_in  # which needs pandas
+        from gmooar.paper.datasets.tables import load_built_in_design  # which needs pandas
 
-        return built_in(self)
+        return load_built_in_design(self)
 
     def get_objective_overrides(self) -> "ObjectiveOverrides":
         """Return the paper's own fairness measure under its protocol, and else nothing."""
@@ -102,11 +102,11 @@ class BuiltInTableSpec(ProblemSpec):
         """The paper has run its baselines on tables."""
         return Capabilities(has_published_baselines=True)
 
-    def training_rows(self, table: "Table | None") -> float:
+    def estimate_training_rows(self, table: "Table | None") -> float:
         """Return the table's rows times the training split's share."""
         return self.rows * self.split.train
 
-    def checked(self, table: "Table | None") -> Self:
+    def fill_defaults(self, table: "Table | None") -> Self:
         """Refuse a split by time or group, and under the paper's protocol any split but the default."""
         if self.protocol == "paper" and self.split != SplitShares():
             raise InputError(("problem", "split"), "`protocol: paper` has its own split: leave this out")

@@ -10,10 +10,10 @@ import pandas as pd
 from gmooar.errors import InputError
 from gmooar.io.datasets import Kind, ReadOptions
 from gmooar.io.layout import Grid
-from gmooar.io.reading import table_of
+from gmooar.io.reading import parse_table
 from gmooar.paper.datasets.table_specs import BuiltInTableSpec
-from gmooar.runtime.downloads import local_copy
-from gmooar.tabular.preprocessing.design import Design, design_of
+from gmooar.runtime.downloads import fetch_file
+from gmooar.tabular.preprocessing.design import Design, build_design
 
 _ADULT_COLUMNS = [
     "age",
@@ -75,7 +75,7 @@ def _read_compas(spec: BuiltInTableSpec) -> pd.DataFrame:
 
     The default protocol's inputs are what was known at the screening, without COMPAS's own scores.
     """
-    frame = pd.read_csv(local_copy(spec.remotes[0]))
+    frame = pd.read_csv(fetch_file(spec.remotes[0]))
     kept = frame["days_b_screening_arrest"].between(-30, 30) & (frame["is_recid"] != -1)
     frame = frame[kept & (frame["c_charge_degree"] != "O") & frame["score_text"].notna()]
     inputs = ["age", "race", "c_charge_degree", "priors_count", "juv_fel_count", "juv_misd_count", "juv_other_count"]
@@ -88,7 +88,7 @@ def _read_compas(spec: BuiltInTableSpec) -> pd.DataFrame:
 
 
 def _read_default_credit(spec: BuiltInTableSpec) -> pd.DataFrame:
-    frame = pd.read_csv(local_copy(spec.remotes[0])).set_axis(_CREDIT_COLUMNS, axis=1)
+    frame = pd.read_csv(fetch_file(spec.remotes[0])).set_axis(_CREDIT_COLUMNS, axis=1)
     frame = frame.assign(sex=frame["sex"].map({1: "Male", 2: "Female"}), default=frame["default"].map(_YES_NO))
     return frame if spec.protocol == "paper" else frame.drop(columns="ID")
 
@@ -101,7 +101,7 @@ _READERS: dict[str, Callable[[BuiltInTableSpec], pd.DataFrame]] = {
 }
 
 
-def built_in(spec: BuiltInTableSpec) -> Design:
+def load_built_in_design(spec: BuiltInTableSpec) -> Design:
     """Load the table of a `spec`, and choose its inputs, targets and split as the spec's `protocol` says.
 
     Raises:
@@ -113,20 +113,20 @@ def built_in(spec: BuiltInTableSpec) -> Design:
         raise
     except (KeyError, ValueError, OSError, EOFError) as error:
         cause = (
-            f"{local_copy(spec.remotes[0])} is not the file at {spec.remotes[0].url} ({error}): replace or remove it"
+            f"{fetch_file(spec.remotes[0])} is not the file at {spec.remotes[0].url} ({error}): replace or remove it"
         )
         raise InputError("problem", cause) from error
     coded = ["EDUCATION", "MARRIAGE", *_CREDIT_STATUSES]
     kinds: dict[str, Kind] = {name: "category" if name in coded else "number" for name in frame.select_dtypes("number")}
-    table = table_of(Grid(frame, ",", []), ReadOptions(kinds=kinds))
+    table = parse_table(Grid(frame, ",", []), ReadOptions(kinds=kinds))
     # The paper learns from every column, the credit table's ID among them.
     included = [column.name for column in table.profile.columns if column.identifier and spec.protocol == "paper"]
-    design = design_of(spec.as_table().model_copy(update={"include": included}), table)
+    design = build_design(spec.as_table().model_copy(update={"include": included}), table)
     if spec.protocol == "paper":
         from sklearn.model_selection import train_test_split
 
         rest, test = train_test_split(np.arange(len(frame)), test_size=0.2, random_state=1)
         train, validation = train_test_split(rest, test_size=0.125, random_state=1)
         splits = {"train": train, "validation": validation, "test": test}
-        design = dataclasses.replace(design, splits=splits, encodes_all_rows=True, advice=spec.warnings(table))
+        design = dataclasses.replace(design, splits=splits, encodes_all_rows=True, fixed_notes=spec.warnings(table))
     return design

@@ -12,10 +12,10 @@ from torch import Tensor
 from gmooar.core.goals import Limit
 from gmooar.core.tensor_problem import Batch
 from gmooar.errors import InputError
-from gmooar.formatting import listed
-from gmooar.io.appending import Appended, appended
+from gmooar.formatting import format_list
+from gmooar.io.appending import AppendedTable, append_file
 from gmooar.io.cells import category_key
-from gmooar.io.images.decoding import thumbnail
+from gmooar.io.images.decoding import make_thumbnail
 from gmooar.io.matching import CategoryMatcher
 from gmooar.io.table import TableFile
 from gmooar.limits import FEWEST_ROWS_NAMED
@@ -78,17 +78,17 @@ def audit_file(
         InputError: If the file lacks an input column, or its labels or weights are unusable.
     """
     spec, encoding = problem.fitted.spec, problem.fitted.encoding
-    no_rows = make_empty_table(problem.statistics.profile, {*encoding.kinds, *spec.measured_by})
-    later = appended(no_rows, file, encoding.kinds, spec.measured_by, "file")
+    no_rows = make_empty_table(problem.statistics.profile, {*encoding.kinds, *spec.metric_columns})
+    later = append_file(no_rows, file, encoding.kinds, spec.metric_columns, "file")
     rows = later.table.frame
     if spec.weights in later.columns:
         _require_weight(rows[spec.weights])
     weights = compute_row_weights(spec, rows).to_numpy()
     targets, stray_warnings = _read_targets(problem, later)
     fitted = problem.fitted.model_copy(update={"heads": [head.adapt_to(targets) for head in problem.fitted.heads]})
-    encoded, encoding_warnings = problem.reader.of_file(rows, later.table.images)
+    encoded, encoding_warnings = problem.reader.encode_parsed(rows, later.table.images)
     batch = Batch(encoded, fitted.stack_targets(targets, rows))
-    audited = Rows("audited", later.table, batch, lambda path: thumbnail(later.table.images[path]))
+    audited = Rows("audited", later.table, batch, lambda path: make_thumbnail(later.table.images[path]))
     compared_with = [each.preference for each in most_accurate]
     evidence, point = collect_evidence_on(
         audited, problem.with_fitted(fitted), conditioned, preference, compared_with, _EXAMPLES
@@ -156,7 +156,7 @@ def _list_what_needs_rows(problem: TabularProblem, preference: list[float], base
             f"nearest stored preference, {nearest}."
         )
     if problem.encoders:
-        warnings.append(f"The drift of {listed(list(problem.encoders))} is left out: it needs the model's rows.")
+        warnings.append(f"The drift of {format_list(list(problem.encoders))} is left out: it needs the model's rows.")
     return warnings
 
 
@@ -168,7 +168,7 @@ class _LaterColumns(TargetColumns):
         return label
 
 
-def _read_targets(problem: TabularProblem, later: Appended) -> tuple[pd.DataFrame, list[str]]:
+def _read_targets(problem: TabularProblem, later: AppendedTable) -> tuple[pd.DataFrame, list[str]]:
     """Return each row's target for each objective, and warnings about stray values, which count as none.
 
     No row has a target for an objective whose columns the file lacks.
@@ -180,15 +180,15 @@ def _read_targets(problem: TabularProblem, later: Appended) -> tuple[pd.DataFram
             _, values = objective.targets(_LaterColumns(later.table, (), all_rows, bands_settled=True))
         except InputError as error:
             raise InputError("file", error.cause) from None
-        if not set(objective.reserved) <= set(later.columns):
+        if not set(objective.reserved_columns) <= set(later.columns):
             values = values.mask(all_rows)
         if isinstance(head, GroupedObjective):
             values = _order_known_first(values, head.groups)
         strays = _find_strays(head, values)
         if strays:
-            count, columns = values.isin(strays).sum(), ", ".join(objective.reserved)
+            count, columns = values.isin(strays).sum(), ", ".join(objective.reserved_columns)
             warnings.append(
-                f"{columns}: {count:,} rows hold {listed(strays, 5)}, which the model does not know. They are too few "
+                f"{columns}: {count:,} rows hold {format_list(strays, 5)}, which the model does not know. They are too few "
                 f"to measure, and count in no figure of {objective.name!r}."
             )
             values = values.cat.remove_categories(strays)
@@ -244,7 +244,7 @@ def _check_limit(limit: Limit, measures: dict[str, float], evidence: RowsEvidenc
     if key not in measures:
         verdict = f"This file cannot tell whether the model has {limit}."
         return LimitCheck(key=key, value=None, holds=None, within_chance=None, verdict=verdict)
-    value, holds = measures[key], not limit.excess(measures)
+    value, holds = measures[key], not limit.compute_excess(measures)
     # An objective's own name stands for one of its metrics, which is found by its value.
     estimates = [each for name, each in evidence.headline.items() if name.startswith(key) and each.value == value]
     within_chance = estimates[0].low < limit.bound < estimates[0].high if estimates else None
@@ -253,14 +253,14 @@ def _check_limit(limit: Limit, measures: dict[str, float], evidence: RowsEvidenc
     return LimitCheck(key=key, value=value, holds=holds, within_chance=within_chance, verdict=verdict)
 
 
-def _warn_of_missing_data(problem: TabularProblem, later: Appended) -> list[str]:
+def _warn_of_missing_data(problem: TabularProblem, later: AppendedTable) -> list[str]:
     """Return warnings about the labels, groups and weights that the file lacks."""
     spec, rows = problem.fitted.spec, later.table.frame
     warnings = []
-    reserved = dict.fromkeys(name for objective in spec.objectives for name in objective.reserved)
+    reserved = dict.fromkeys(name for objective in spec.objectives for name in objective.reserved_columns)
     absent = [name for name in reserved if name not in later.columns]
     if absent:
-        warnings.append(f"The file has no {listed(absent)}, so the figures that need it are left out.")
+        warnings.append(f"The file has no {format_list(absent)}, so the figures that need it are left out.")
     for name in {task.column for task in spec.tasks}.intersection(later.columns):
         blank = rows[name].isna().sum()
         if blank:
@@ -286,8 +286,8 @@ def _measure_embedding_drifts(problem: TabularProblem, encoded: Tensor, weights:
     is_later = torch.arange(len(inputs)) >= held_count
     first_half = torch.rand(len(inputs), generator=torch.Generator().manual_seed(0)) < 0.5
     drifts = []
-    for index, column in enumerate(encoding.embedded, encoding.cells):
-        embeddings = inputs[:, encoding.columns_of(inputs) == index].double()
+    for index, column in enumerate(encoding.embedded, encoding.cell_count):
+        embeddings = inputs[:, encoding.find_source_columns(inputs) == index].double()
         embeddings = embeddings - embeddings[:held_count].mean(dim=0)
         projections = torch.zeros(len(embeddings)).double()
         for half in (first_half, ~first_half):

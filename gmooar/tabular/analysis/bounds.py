@@ -57,7 +57,7 @@ class Rates:
         return self.sizes**2 / np.maximum(scatter, self.squares).clip(min=1e-300)
 
 
-class Tally(Rates, ABC):
+class RateCounts(Rates, ABC):
     """The rates behind one metric.
 
     The metric is the worst of its *parts*, such as the differences between all pairs of groups. So a limit on the
@@ -79,7 +79,7 @@ class Tally(Rates, ABC):
         """Each part's observed value, shape (models, parts)."""
 
     @abstractmethod
-    def bounds(self, risk: float, upper: bool) -> np.ndarray | None:
+    def compute_bounds(self, risk: float, upper: bool) -> np.ndarray | None:
         """Compute a one-sided confidence bound on each part.
 
         Args:
@@ -91,7 +91,7 @@ class Tally(Rates, ABC):
         """
 
 
-class MeanRate(Tally):
+class MeanRate(RateCounts):
     """The mean of independent rates. `sizes` has shape (rates,)."""
 
     @property
@@ -99,13 +99,13 @@ class MeanRate(Tally):
         """The mean, as the only part."""
         return self.rates.mean(axis=1, keepdims=True)
 
-    def bounds(self, risk: float, upper: bool) -> np.ndarray:
+    def compute_bounds(self, risk: float, upper: bool) -> np.ndarray:
         """Compute the mean's bound, on either side."""
         margin = np.linalg.norm(self._compute_margins(risk, upper), axis=1, keepdims=True) / len(self.sizes)
         return self.parts + (margin if upper else -margin)
 
 
-class LeastRate(Tally):
+class LeastRate(RateCounts):
     """The lowest of some rates. `sizes` has shape (rates,)."""
 
     @property
@@ -113,12 +113,12 @@ class LeastRate(Tally):
         """The rates themselves."""
         return self.rates
 
-    def bounds(self, risk: float, upper: bool) -> np.ndarray | None:
+    def compute_bounds(self, risk: float, upper: bool) -> np.ndarray | None:
         """Compute each rate's lower bound. There is no upper one."""
         return None if upper else self.rates - self._compute_margins(risk, upper=False)
 
 
-class RateGap(Tally):
+class RateGap(RateCounts):
     """The widest gap between groups' rates. `sizes` has shape (groups, rates)."""
 
     def _pair_groups(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -132,7 +132,7 @@ class RateGap(Tally):
         one, other = self._pair_groups(self.rates, self.rates)
         return one - other
 
-    def bounds(self, risk: float, upper: bool) -> np.ndarray | None:
+    def compute_bounds(self, risk: float, upper: bool) -> np.ndarray | None:
         """Compute each difference's upper bound. There is no lower one."""
         if not upper:
             return None
@@ -143,7 +143,7 @@ class RateGap(Tally):
 
 
 @dataclass(frozen=True)
-class RateRatio(Tally):
+class RateRatio(RateCounts):
     """The lowest ratio between groups' rates. `sizes` has shape (groups, rates).
 
     Attributes:
@@ -162,7 +162,7 @@ class RateRatio(Tally):
         with np.errstate(divide="ignore", invalid="ignore"):
             return self._to_ratios(np.log(self.rates[:, self.pairs[0]] / self.rates[:, self.pairs[1]]))
 
-    def bounds(self, risk: float, upper: bool) -> np.ndarray | None:
+    def compute_bounds(self, risk: float, upper: bool) -> np.ndarray | None:
         """Compute each ratio's lower bound. There is no upper one."""
         return None if upper else self.compute_limits(risk, upper)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmooar.tabular.analysis.bounds import Tally
+from gmooar.tabular.analysis.bounds import RateCounts
 
 # The risk's weight for claims that are safest at the end where their objective has the least weight. Such claims, as
 # that a gap has not reversed, seldom bind.
@@ -30,7 +30,7 @@ class Claims(NamedTuple):
         safest_last: Whether each part is safest at the last model, rather than the first.
     """
 
-    counts: Tally
+    counts: RateCounts
     limit: float
     upper: bool
     favoured_last: bool
@@ -49,7 +49,7 @@ class Certificate(NamedTuple):
     limit_bounds: list[np.ndarray]
 
 
-def certified(limits: Sequence[Claims], risk: float, ordered: bool) -> Certificate:
+def certify(limits: Sequence[Claims], risk: float, ordered: bool) -> Certificate:
     """Test which models meet all limits in the population.
 
     Args:
@@ -65,7 +65,7 @@ def certified(limits: Sequence[Claims], risk: float, ordered: bool) -> Certifica
         worst = np.full(models, -np.inf)
         for from_last in map(bool, np.unique(claims.safest_last)):
             share = weights[from_last] / sum(weights.values()) if ordered else 1 / models
-            part_bounds = claims.counts.bounds(risk * share, claims.upper)
+            part_bounds = claims.counts.compute_bounds(risk * share, claims.upper)
             assert part_bounds is not None
             worst_part = (sign * part_bounds[:, claims.safest_last == from_last]).max(axis=1)
             holds = worst_part <= sign * claims.limit
@@ -86,7 +86,7 @@ def _weigh_direction(limits: Sequence[Claims], from_last: bool) -> float:
     return 1 if any(claims.favoured_last == from_last for claims in tested) else _BACKWARD_WEIGHT
 
 
-def factor_needed(limits: Sequence[Claims], risk: float, ordered: bool, eligible: np.ndarray) -> float | None:
+def find_rows_factor(limits: Sequence[Claims], risk: float, ordered: bool, eligible: np.ndarray) -> float | None:
     """Find how many times as many rows some model would need to pass, if its rates stayed as they are.
 
     Args:
@@ -101,7 +101,7 @@ def factor_needed(limits: Sequence[Claims], risk: float, ordered: bool, eligible
 
     def is_enough(factor: float) -> bool:
         scaled = [claims._replace(counts=claims.counts.scale(factor)) for claims in limits]
-        return bool((certified(scaled, risk, ordered).passed & eligible).any())
+        return bool((certify(scaled, risk, ordered).passed & eligible).any())
 
     low, high = 1.0, _MOST_FACTOR
     if not is_enough(high):

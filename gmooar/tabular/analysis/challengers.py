@@ -117,7 +117,7 @@ def _fit_linear_on_embeddings(
 
 def _compute_features(encoding: Encoding, inputs: np.ndarray) -> np.ndarray:
     """Run the table encoder in chunks, since it makes two copies of its input on the way."""
-    encoder = encoding.encoder()
+    encoder = encoding.build_encoder()
     features = torch.empty(len(inputs), encoder.width)
     for part, rows in zip(features.split(_ROWS_AT_ONCE), torch.from_numpy(inputs).split(_ROWS_AT_ONCE), strict=True):
         part.copy_(encoder(rows))

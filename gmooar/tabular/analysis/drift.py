@@ -12,9 +12,9 @@ import pandas as pd
 from pydantic import BaseModel
 
 from gmooar import limits
-from gmooar.io.cells import category_key, spelt
+from gmooar.io.cells import category_key, format_cells
 from gmooar.io.datasets import Kind
-from gmooar.schema.description import significant
+from gmooar.schema.description import format_significant
 from gmooar.tabular.results.audit import Drift
 
 _BANDS, _CATEGORIES = 10, 20
@@ -152,9 +152,9 @@ def _label_bands(histogram: Histogram) -> list[str]:
     if not histogram.cuts:
         return ["not blank"]
     if histogram.kind == "date":
-        ends = [str(day).partition(" ")[0] for day in spelt(histogram.cuts, "date")]
+        ends = [str(day).partition(" ")[0] for day in format_cells(histogram.cuts, "date")]
     else:
-        ends = [significant(cut, 4) for cut in histogram.cuts]
+        ends = [format_significant(cut, 4) for cut in histogram.cuts]
     bands = [f"up to {ends[0]}", *(f"over {low}, up to {high}" for low, high in itertools.pairwise(ends))]
     labels = [label for band, end in zip(bands, ends, strict=True) for label in (band, f"exactly {end}")]
     return [*labels, f"over {ends[-1]}"]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gmooar.core.tensor_problem import Batch
-from gmooar.io.images.decoding import data_url
+from gmooar.io.images.decoding import to_data_url
 from gmooar.io.table import Table
 from gmooar.schema.results import Point, Split
 from gmooar.tabular.objectives.base import Task
@@ -88,7 +88,7 @@ def collect_evidence_on(
     inputs, targets = rows.batch
     vectors = conditioned.vectors([preference, *compared_with])
     outputs, *baselines = problem.outputs(conditioned.network, vectors, inputs).split(1)
-    (point,) = conditioned.as_points([preference], problem.scores(outputs, targets, with_slow_metrics=True))
+    (point,) = conditioned.make_points([preference], problem.scores(outputs, targets, with_slow_metrics=True))
     metrics = {key: value for key, value in point.metrics.items() if not math.isnan(value)}
 
     sections: dict[str, dict[str, Any]] = {"headline": {}, "groups": {}, "regression_groups": {}, "cut_offs": {}}
@@ -134,7 +134,7 @@ def _make_examples(
     baseline_predictions = {
         task.name: task.decode(baseline[0, shown]) for task, baseline in zip(problem.tasks, baselines, strict=True)
     }
-    cells = rows.table.records(shown.tolist())
+    cells = rows.table.to_records(shown.tolist())
     image_columns = [name for name, encoder in problem.encoders.items() if encoder.kind == "image"]
     return [
         Example(
@@ -142,7 +142,7 @@ def _make_examples(
             prediction=prediction,
             baseline={name: predictions[index] for name, predictions in baseline_predictions.items()},
             changed=bool(changed[shown[index]]),
-            thumbnails={name: data_url(rows.read_thumbnail(str(cells[index][name]))) for name in image_columns},
+            thumbnails={name: to_data_url(rows.read_thumbnail(str(cells[index][name]))) for name in image_columns},
         )
         for index, prediction in enumerate(problem.decode(outputs[0, shown]))
     ]

@@ -63,7 +63,7 @@ class Explainer:
     def __init__(self, problem: TabularProblem, conditioned: "ConditionedModel", curve: Sequence[Point]) -> None:
         self._problem, self._conditioned = problem, conditioned
         self.columns = list(problem.fitted.encoding.kinds)
-        self._column_of_input = problem.fitted.encoding.columns_of(problem.held.batch.inputs)
+        self._column_of_input = problem.fitted.encoding.find_source_columns(problem.held.batch.inputs)
         indices = np.unique(np.linspace(0, len(curve) - 1, _PATH_POINTS).round().astype(int))
         self._path = [curve[index].preference for index in indices] if problem.objectives == 2 else []
 
@@ -77,7 +77,7 @@ class Explainer:
         drawn = torch.searchsorted(weights.cumsum(0), even_steps)
         return inputs[drawn[torch.randperm(_SAMPLE_ROWS, generator=_make_generator())]]
 
-    def _scores(self, vectors: Tensor, inputs: Tensor) -> list[Tensor]:
+    def _compute_scores(self, vectors: Tensor, inputs: Tensor) -> list[Tensor]:
         """Return each task's scores, shape (vectors, rows, scores)."""
         outputs = self._problem.outputs(self._conditioned.network, vectors, inputs)
         return [task.scores(outputs) for task in self._problem.tasks]
@@ -86,10 +86,10 @@ class Explainer:
         """Return the mean change in score when a column is permuted, shape (tasks, columns, preferences)."""
         rows = self._sample[: max(_SWAPS // len(self.columns), _FEWEST_ROWS)]
         vectors, other_rows = self._conditioned.vectors(preferences), rows.roll(1, 0)
-        original_scores = self._scores(vectors, rows)
+        original_scores = self._compute_scores(vectors, rows)
         by_column = []
         for column_mask in torch.eye(len(self.columns), dtype=torch.bool)[:, self._column_of_input]:
-            swapped_scores = self._scores(vectors, other_rows.where(column_mask, rows))
+            swapped_scores = self._compute_scores(vectors, other_rows.where(column_mask, rows))
             changes = [
                 (swapped - original).abs().amax(dim=2).mean(dim=1)
                 for swapped, original in zip(swapped_scores, original_scores, strict=True)
@@ -132,9 +132,9 @@ class Explainer:
         interaction of two columns evenly between them.
         """
         corners = self._conditioned.vectors(np.eye(self._problem.objectives).tolist())
-        corner_scores = [scores.transpose(0, 1).flatten(1) for scores in self._scores(corners, self._sample)]
+        corner_scores = [scores.transpose(0, 1).flatten(1) for scores in self._compute_scores(corners, self._sample)]
         all_scores = torch.cat(corner_scores, dim=1).float()
-        encoded = self._problem.fitted.encoding.encoder()(self._sample)
+        encoded = self._problem.fitted.encoding.build_encoder()(self._sample)
         centred = [part - part.mean(dim=0) for part in (encoded, all_scores)]
         features = torch.cat([part / part.norm().clamp(min=1e-9) for part in centred], dim=1)
         picked = torch.zeros(0, dtype=torch.long)
@@ -158,7 +158,7 @@ class Explainer:
             rows, walks = pairs // len(starts), pairs % len(starts)
             is_replaced = steps[walks][:, None, self._column_of_input] < torch.arange(stops)[:, None]
             mixed_rows = inputs[rows, None].where(is_replaced, starts[walks, None]).flatten(0, 1)
-            scores_by_task = [scores.view(len(pairs), stops, -1) for scores in self._scores(vector, mixed_rows)]
+            scores_by_task = [scores.view(len(pairs), stops, -1) for scores in self._compute_scores(vector, mixed_rows)]
             yield rows, steps[walks], scores_by_task
 
     def compute_effects(self, preference: Sequence[float], inputs: Tensor) -> list[Effects]:
@@ -181,7 +181,7 @@ class Explainer:
             )
             raise InputError("reasons", f"{cause}: send the rows in parts")
         by_task = []
-        for task, scores in zip(self._problem.tasks, self._scores(vector, inputs), strict=True):
+        for task, scores in zip(self._problem.tasks, self._compute_scores(vector, inputs), strict=True):
             highest, explained = scores[0].max(dim=1)
             by_task.append(Effects(task, explained, highest, highest.new_zeros(len(inputs), count)))
         for rows, steps, scores_by_task in self._iterate_walks(vector, inputs):

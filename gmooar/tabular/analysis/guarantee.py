@@ -7,11 +7,11 @@ import numpy as np
 from gmooar.core.conditioned_model import ConditionedModel
 from gmooar.core.goals import Chooser, Limit
 from gmooar.runtime.caching import shared_property
-from gmooar.schema.description import significant
-from gmooar.schema.goal import Goal, Selection, percent
+from gmooar.schema.description import format_significant
+from gmooar.schema.goal import Goal, Selection, format_percent
 from gmooar.schema.results import Point, Summary
-from gmooar.tabular.analysis.bounds import Tally
-from gmooar.tabular.analysis.certifying import Claims, certified, factor_needed
+from gmooar.tabular.analysis.bounds import RateCounts
+from gmooar.tabular.analysis.certifying import Claims, certify, find_rows_factor
 from gmooar.tabular.analysis.stored_figures import StoredFigures, count_curve_rates
 from gmooar.tabular.problem import TabularProblem
 
@@ -31,7 +31,7 @@ class Guarantor:
         self._summary, self._conditioned, self._stored = summary, conditioned, stored
 
     @shared_property
-    def _counts(self) -> tuple[dict[str, Tally], dict[str, Tally]]:
+    def _counts(self) -> tuple[dict[str, RateCounts], dict[str, RateCounts]]:
         """By metric key: the counts of the curve's ends on the early-stopping rows, and of all points on the rest."""
         assert self._conditioned is not None
         return self._stored.get_counts() if self._stored else count_curve_rates(self._conditioned, self._summary.curve)
@@ -46,7 +46,7 @@ class Guarantor:
             return "`within` is measured from a best value that is itself an estimate. Use `at_most` or `at_least`"
         for limit in limits:
             counts = self._counts[0].get(limit.metric.key)
-            if counts is None or counts.bounds(_ANY_RISK, limit.upper) is None:
+            if counts is None or counts.compute_bounds(_ANY_RISK, limit.upper) is None:
                 return f"{limit.metric.key} has no {'upper' if limit.upper else 'lower'} bound"
         return None
 
@@ -71,7 +71,7 @@ class Guarantor:
         curve, limits = self._summary.curve, chooser.limits
         claims = [self._make_claims(limit) for limit in limits]
         ordered = len(curve[0].preference) == 2
-        passed, limit_bounds = certified(claims, 1 - confidence, ordered)
+        passed, limit_bounds = certify(claims, 1 - confidence, ordered)
         eligible = np.array([not point.constant for point in curve])
         slack = np.array(
             [(each.limit - bound) * (1 if each.upper else -1) for each, bound in zip(claims, limit_bounds, strict=True)]
@@ -79,7 +79,7 @@ class Guarantor:
         candidates = [curve[index] for index in np.flatnonzero(passed & eligible)]
         feasible = bool(candidates)
         if feasible:
-            index = curve.index(chooser.best(candidates))
+            index = curve.index(chooser.choose_best(candidates))
         else:
             index = int(np.where(eligible, slack.min(axis=0), -np.inf).argmax())
         selection = make_selection(curve[index])
@@ -91,14 +91,14 @@ class Guarantor:
         if feasible:
             selection.guarantee = self._describe_guarantee(confidence, limits, bounds)
         else:
-            factor = factor_needed(claims, 1 - confidence, ordered, eligible)
+            factor = find_rows_factor(claims, 1 - confidence, ordered, eligible)
             selection.warnings.insert(0, self._describe_shortfall(confidence, factor))
         return selection
 
     def _describe_guarantee(self, confidence: float, limits: list[Limit], bounds: dict[str, float]) -> str:
         shown_bounds = ", ".join(dict.fromkeys(limit.metric.format(bounds[limit.metric.key]) for limit in limits))
         text = (
-            f"With {percent(confidence)} confidence, this model has {' and '.join(map(str, limits))} on new rows "
+            f"With {format_percent(confidence)} confidence, this model has {' and '.join(map(str, limits))} on new rows "
             f"(bound: {shown_bounds}). That allows for the search over the curve, and rests on "
             f"{self._summary.certifying_rows:,} validation rows that had no part in training. It assumes that the "
             f"table's {self._independent_units} are independent, and that new ones come from the same population."
@@ -117,11 +117,11 @@ class Guarantor:
 
     def _describe_shortfall(self, confidence: float, factor: float | None) -> str:
         """Say that no model passed, and what would help. `factor` is how many times the rows it would take."""
-        start = f"No model is shown to meet the limits with {percent(confidence)} confidence, so nothing is promised."
+        start = f"No model is shown to meet the limits with {format_percent(confidence)} confidence, so nothing is promised."
         rows = self._summary.rows["validation"]
         if factor is not None:
             return (
-                f"{start} It would take about {significant(factor * rows, 2)} validation rows, and there are {rows:,}: "
+                f"{start} It would take about {format_significant(factor * rows, 2)} validation rows, and there are {rows:,}: "
                 "add rows, or raise `split.validation`."
             )
         if any((counts.sizes == 0).any() for counts in self._counts[1].values()):

@@ -21,7 +21,7 @@ def _make_generator() -> np.random.Generator:
     return np.random.default_rng(0)  # the same question gets the same answer
 
 
-def rate_interval(hits: float, rows: float) -> Estimate | None:
+def compute_rate_interval(hits: float, rows: float) -> Estimate | None:
     """Return the rate of `hits` in `rows` with Wilson's interval, or None if there are no rows.
 
     It stays wide for 12 of 12, where a bootstrap would claim certainty.
@@ -34,14 +34,14 @@ def rate_interval(hits: float, rows: float) -> Estimate | None:
     return Estimate(value=rate, low=max(centre - margin, 0), high=min(centre + margin, 1))
 
 
-def least_rate_interval(counts: LeastRate) -> Estimate:
+def compute_least_rate_interval(counts: LeastRate) -> Estimate:
     """Return the lowest rate in one model's `counts`, with its interval.
 
     The lowest of many rates is low by luck too, so the upper end allows for their number.
     """
     rates, rows = counts.rates, counts.rows
-    lowest_hits = LeastRate(rates * rows, rows[0]).bounds(0.025, upper=False)
-    lowest_misses = LeastRate((1 - rates) * rows, rows[0]).bounds(0.025 / rates.size, upper=False)
+    lowest_hits = LeastRate(rates * rows, rows[0]).compute_bounds(0.025, upper=False)
+    lowest_misses = LeastRate((1 - rates) * rows, rows[0]).compute_bounds(0.025 / rates.size, upper=False)
     assert lowest_hits is not None and lowest_misses is not None
     return Estimate(value=rates.min(), low=lowest_hits.min(), high=1 - lowest_misses.max())
 
@@ -73,7 +73,7 @@ def compute_mean_interval(
     return Estimate(value=mean, low=low, high=high)
 
 
-def root_of(mean: Estimate) -> Estimate:
+def take_square_root(mean: Estimate) -> Estimate:
     """Return the square root of a `mean` square, and of its interval's ends."""
     return Estimate(**{end: math.sqrt(max(value, 0)) for end, value in mean})
 
@@ -88,7 +88,7 @@ def compute_ratio_interval(ratio: float, counts: RateRatio) -> Estimate:
     return Estimate(value=ratio, low=min(low, ratio), high=max(high, ratio))
 
 
-def widest_gap(rates: Tensor, known: Tensor) -> Tensor:
+def compute_widest_gap(rates: Tensor, known: Tensor) -> Tensor:
     """Return the largest difference between two groups' rates.
 
     Args:
@@ -99,7 +99,7 @@ def widest_gap(rates: Tensor, known: Tensor) -> Tensor:
     return (highest - lowest).amax(dim=-1).clamp(min=0)
 
 
-def gap_interval(rates: Tensor, rows: Tensor) -> Estimate:
+def compute_gap_interval(rates: Tensor, rows: Tensor) -> Estimate:
     """Return the widest gap between groups, with its interval.
 
     It resamples within each group, and bounds the error in any two groups' difference. Percentiles of the resampled
@@ -110,17 +110,17 @@ def gap_interval(rates: Tensor, rows: Tensor) -> Estimate:
         rows: Each rate's effective sample size, in the same shape.
     """
     known, sizes = rows > 0, rows.round().clamp(min=1)
-    gap = float(widest_gap(rates, known))
+    gap = float(compute_widest_gap(rates, known))
     smoothed = (rates * sizes + 0.5) / (sizes + 1)  # so that a rate of 0 or 1 can vary too
     drawn = _make_generator().binomial((sizes * known).long().numpy(), smoothed.numpy(), (_RESAMPLES, *sizes.shape))
-    margin = float(widest_gap(torch.from_numpy(drawn) / sizes - smoothed, known).quantile(0.95))
+    margin = float(compute_widest_gap(torch.from_numpy(drawn) / sizes - smoothed, known).quantile(0.95))
     return Estimate(value=gap, low=max(gap - margin, 0), high=min(gap + margin, 1))
 
 
 def compute_range_interval(estimates: Sequence[Estimate]) -> Estimate:
     """Return the highest of some independent `estimates` less the lowest, with its interval.
 
-    The method is that of `gap_interval`, with each estimate's error drawn from a normal distribution.
+    The method is that of `compute_gap_interval`, with each estimate's error drawn from a normal distribution.
     """
     values, standard_errors = np.array([(each.value, (each.high - each.low) / (2 * _Z)) for each in estimates]).T
     errors = _make_generator().normal(0, standard_errors, (_RESAMPLES, len(standard_errors)))

@@ -13,7 +13,7 @@ def _compute_share_below(ordered: Tensor, weights: Tensor) -> Tensor:
     return (under + up_to) / (2 * totals[:, -1:])
 
 
-def auc(scores: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
+def compute_auc(scores: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
     """Return each model's AUC, or NaN if there are no positive or no negative rows.
 
     Args:
@@ -25,14 +25,14 @@ def auc(scores: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
     return (_compute_share_below(ordered, negative[order]) * positive[order]).sum(dim=1) / positive.sum()
 
 
-def auc_pulls(scores: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
-    """Return each row's influence on one model's AUC, by DeLong's method. The arguments are those of `auc`.
+def compute_auc_influences(scores: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
+    """Return each row's influence on one model's AUC, by DeLong's method. The arguments are those of `compute_auc`.
 
     Returns:
         How far each row moves the AUC, for each share of the whole weight that it has, shape (rows,).
     """
     ordered, order = scores.contiguous().sort(dim=1)
-    area, total_weight = auc(scores, positive, negative), positive.sum() + negative.sum()
+    area, total_weight = compute_auc(scores, positive, negative), positive.sum() + negative.sum()
     if_positive = (_compute_share_below(ordered, negative[order]) - area) * total_weight / positive.sum()
     if_negative = (1 - _compute_share_below(ordered, positive[order]) - area) * total_weight / negative.sum()
     return torch.empty_like(ordered).scatter_(1, order, if_positive.where(positive[order] > 0, if_negative))[0]

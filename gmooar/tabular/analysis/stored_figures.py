@@ -7,7 +7,7 @@ from typing import Any, Self, get_args
 import numpy as np
 from pydantic import BaseModel
 
-from gmooar.core.conditioned_model import ConditionedModel, marked
+from gmooar.core.conditioned_model import ConditionedModel, mark_dominated
 from gmooar.schema.results import Point, Split, Summary
 from gmooar.tabular.analysis import bounds
 from gmooar.tabular.analysis.drift import Histogram
@@ -15,7 +15,7 @@ from gmooar.tabular.problem import TabularProblem
 
 _OUTPUTS_AT_ONCE = 1_000_000
 
-CountsByKey = dict[str, bounds.Tally]
+CountsByKey = dict[str, bounds.RateCounts]
 _COUNT_TYPES = {kind.__name__: kind for kind in (bounds.MeanRate, bounds.LeastRate, bounds.RateGap, bounds.RateRatio)}
 
 
@@ -31,12 +31,12 @@ class StoredCounts(BaseModel):
     arrays: dict[str, Any]
 
     @classmethod
-    def from_counts(cls, counts: bounds.Tally) -> Self:
+    def from_counts(cls, counts: bounds.RateCounts) -> Self:
         """Turn the arrays of `counts` into lists."""
         arrays = {name: np.asarray(values).tolist() for name, values in dataclasses.asdict(counts).items()}
         return cls(type=type(counts).__name__, arrays=arrays)
 
-    def to_counts(self) -> bounds.Tally:
+    def to_counts(self) -> bounds.RateCounts:
         """Rebuild the counts that were stored."""
         arrays: dict[str, Any] = {name: np.array(values) for name, values in self.arrays.items() if values is not None}
         return _COUNT_TYPES[self.type](**arrays)
@@ -121,7 +121,7 @@ def _score_curve(problem: TabularProblem, conditioned: ConditionedModel, summary
         group = preferences[start : start + at_once]
         outputs = problem.outputs(conditioned.network, conditioned.vectors(group), inputs)
         scores = problem.scores(outputs[:, splits["test"]], problem.held_out("test").targets, with_slow_metrics=True)
-        on_test = marked(conditioned.as_points(group, scores), summary.front("test").points)
+        on_test = mark_dominated(conditioned.make_points(group, scores), summary.front("test").points)
         for point, point_outputs in zip(on_test, outputs.split(1), strict=True):
             warnings = []
             for split, rows in splits.items():

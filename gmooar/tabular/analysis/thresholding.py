@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from gmooar.core.conditioned_model import ConditionedModel
 from gmooar.errors import InputError
-from gmooar.formatting import listed
+from gmooar.formatting import format_list
 from gmooar.schema.results import ALL_CONSTANT, Summary
 from gmooar.tabular.objective_specs.classification import Threshold
 from gmooar.tabular.problem import TabularProblem
@@ -22,12 +22,12 @@ def _validate_thresholds(problem: TabularProblem, thresholds: Thresholds) -> dic
     names = list(problem.thresholds)
     if not isinstance(thresholds, Mapping):
         if len(names) > 1:
-            raise InputError("threshold", f"say which objective's: {listed(names)}")
+            raise InputError("threshold", f"say which objective's: {format_list(names)}")
         thresholds = {(names or problem.description.objective_names)[0]: thresholds}
     others = [name for name in thresholds if name not in names]
     if others:
         cause = "only a classification with two classes, one of them `favourable`, has a cut-off"
-        raise InputError("threshold", f"{cause}, and {listed(others)} is none")
+        raise InputError("threshold", f"{cause}, and {format_list(others)} is none")
     try:
         return _BY_NAME.validate_python(thresholds)
     except ValidationError:

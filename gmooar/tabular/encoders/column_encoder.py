@@ -13,14 +13,14 @@ from torch import Tensor
 
 from gmooar.errors import InputError
 from gmooar.io.cells import MISSING_CATEGORY, as_text
-from gmooar.io.images.decoding import UnfitImageError, pixels, size_of
+from gmooar.io.images.decoding import UnreadableImageError, decode_pixels, read_size
 from gmooar.runtime.caching import SharedCache
 from gmooar.runtime.cancellation import stop_if_caller_left
-from gmooar.runtime.downloads import Report, unreported
-from gmooar.runtime.hub import model_files, refusal, require_libraries
+from gmooar.runtime.downloads import ProgressCallback, ignore_progress
+from gmooar.runtime.hub import fetch_model_files, make_problem_error, require_libraries
 from gmooar.schema.pretrained import EncodedKind, UsedEncoder
 from gmooar.storage.pretrained import find_stored_files
-from gmooar.tabular.encoders.networks import Encoder, ImageEncoder, TextEncoder, load_encoder, with_weights
+from gmooar.tabular.encoders.networks import Encoder, ImageEncoder, TextEncoder, copy_with_weights, load_encoder
 
 _BLANKS = "|".join(map(re.escape, sorted(MISSING_CATEGORY - {""})))
 _TEXTS_AT_ONCE, _PIXELS_AT_ONCE = 16, 16 * 128 * 128
@@ -40,7 +40,7 @@ class Cells(NamedTuple):
     images: Mapping[str, bytes | str] | None = None
 
     @classmethod
-    def of(cls, cells: pd.Series, kind: EncodedKind, images: Mapping[str, bytes]) -> Self:
+    def from_series(cls, cells: pd.Series, kind: EncodedKind, images: Mapping[str, bytes]) -> Self:
         """Build the cells from a table's column.
 
         Args:
@@ -71,7 +71,7 @@ class ColumnEncoder(NamedTuple):
     network: Encoder
 
     @classmethod
-    def chosen(cls, model: str, kind: EncodedKind, cells: Cells, side: int | None, report: Report) -> Self:
+    def load_new(cls, model: str, kind: EncodedKind, cells: Cells, side: int | None, report: ProgressCallback) -> Self:
         """Load an encoder for a new run, choose its input size, and check that it gives stable embeddings.
 
         Args:
@@ -85,12 +85,12 @@ class ColumnEncoder(NamedTuple):
             InputError: If the model cannot be loaded, does not take that size, or gives no embedding or a random one.
         """
         require_libraries("timm", "transformers")
-        files = model_files(model, None, report)
+        files = fetch_model_files(model, None, report)
         report(f"Loading {model}", 0)
         network = load_encoder(model, files, kind, _BLANKS)
         if isinstance(network, TextEncoder):
             size = network.most_tokens
-            width = _measure_width(network, network.tokens(["A text."]))
+            width = _measure_width(network, network.tokenize(["A text."]))
         else:
             sides = [side] if side else [min(_choose_side(cells), network.own_side), network.own_side]
             size, width = _find_working_side(network, sides)
@@ -98,14 +98,16 @@ class ColumnEncoder(NamedTuple):
                 cause = f"{model} does not take images of {side} pixels: its own size is {network.own_side}"
                 raise InputError(("problem", "image_size"), cause)
         if not width:
-            raise refusal(f"{model} gives no embedding for one {kind} alone: choose an encoder")
+            raise make_problem_error(f"{model} gives no embedding for one {kind} alone: choose an encoder")
         if _is_random(network, size):
-            raise refusal(f"{model} gives another embedding each time that it reads the same {kind}: choose another")
+            raise make_problem_error(
+                f"{model} gives another embedding each time that it reads the same {kind}: choose another"
+            )
         facts = {"revision": files.revision, "checksum": files.checksum(), "size": size, "width": width}
         return cls(UsedEncoder.model_validate({"kind": kind, "model": model, **facts}), network)
 
     @classmethod
-    def as_before(cls, used: UsedEncoder, report: Report = unreported) -> Self:
+    def load_stored(cls, used: UsedEncoder, report: ProgressCallback = ignore_progress) -> Self:
         """Load the very encoder that an earlier run `used`, telling `report` the progress of any download."""
         require_libraries("timm", "transformers")
         files = find_stored_files(used.model, used.revision, used.checksum, report)
@@ -116,19 +118,19 @@ class ColumnEncoder(NamedTuple):
         """The device that the network is on."""
         return next(self.network.parameters()).device
 
-    def prepared(self, cells: Cells) -> Tensor:
+    def prepare(self, cells: Cells) -> Tensor:
         """Turn `cells` into the network's input on its device: token ids, or pixels of shape (rows, side, side, 4).
 
         Raises:
             InputError: If an image cannot be read.
         """
         if isinstance(self.network, TextEncoder):
-            return self.network.tokens(cells.values).to(self.device)
+            return self.network.tokenize(cells.values).to(self.device)
 
         def decode(cell: str) -> np.ndarray:
             try:
-                return pixels(cells.content(cell), self.used.size)
-            except UnfitImageError as error:
+                return decode_pixels(cells.content(cell), self.used.size)
+            except UnreadableImageError as error:
                 raise InputError("inputs", f"the image {cell[-80:]!r} {error}") from None
 
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
@@ -142,7 +144,7 @@ class ColumnEncoder(NamedTuple):
         return (rows[start : start + count] for start in range(0, len(rows), count))
 
     @torch.no_grad()
-    def embedded(self, cells: Cells, tunings: Sequence[Mapping[str, Tensor]] = ({},)) -> Tensor:
+    def embed(self, cells: Cells, tunings: Sequence[Mapping[str, Tensor]] = ({},)) -> Tensor:
         """Embed a column's cells, without gradients.
 
         Args:
@@ -154,9 +156,9 @@ class ColumnEncoder(NamedTuple):
             A tensor of shape (rows, tunings, width), on the CPU.
         """
         embeddings = torch.empty(len(cells.values), len(tunings), self.used.width)
-        networks = [with_weights(self.network, weights) if weights else self.network for weights in tunings]
+        networks = [copy_with_weights(self.network, weights) if weights else self.network for weights in tunings]
         for rows in self.iterate_batches(cells):
-            prepared = self.prepared(cells.take(rows))
+            prepared = self.prepare(cells.take(rows))
             for index, network in enumerate(networks):
                 stop_if_caller_left()
                 with _use_full_precision(self.device):
@@ -167,9 +169,9 @@ class ColumnEncoder(NamedTuple):
 _loaded = SharedCache[str, ColumnEncoder](4)
 
 
-def shared_encoder(used: UsedEncoder) -> ColumnEncoder:
+def get_shared_encoder(used: UsedEncoder) -> ColumnEncoder:
     """Return the encoder that a model `used`, on the CPU. It is cached, so models with the same encoder share it."""
-    return _loaded.get(used.model_dump_json(), lambda: ColumnEncoder.as_before(used))
+    return _loaded.get(used.model_dump_json(), lambda: ColumnEncoder.load_stored(used))
 
 
 @contextmanager
@@ -207,7 +209,7 @@ def _measure_width(network: ImageEncoder | TextEncoder, example: Tensor) -> int:
 def _is_random(network: Encoder, size: int) -> bool:
     """Tell whether two passes over one example differ, as when a model masks or samples in eval mode."""
     if isinstance(network, TextEncoder):
-        example = network.tokens(["A text that is read twice, and must give the same numbers."])
+        example = network.tokenize(["A text that is read twice, and must give the same numbers."])
     else:
         example = torch.randint(256, (1, size, size, 4), generator=torch.Generator().manual_seed(0), dtype=torch.uint8)
     return not torch.allclose(network(example), network(example), rtol=1e-4, atol=1e-5, equal_nan=True)
@@ -216,5 +218,5 @@ def _is_random(network: Encoder, size: int) -> bool:
 def _choose_side(cells: Cells) -> int:
     """Return about twice a typical image's side. Scaling up further costs time and shows the encoder nothing more."""
     assert cells.images is not None
-    typical = np.median([max(size_of(cells.images[cell])) for cell in cells.values[:_MEASURED_IMAGES]])  # type: ignore[arg-type]
+    typical = np.median([max(read_size(cells.images[cell])) for cell in cells.values[:_MEASURED_IMAGES]])  # type: ignore[arg-type]
     return max(_SIDE_STEP * round(2 * typical / _SIDE_STEP), _LEAST_SIDE)

@@ -14,14 +14,14 @@ from gmooar import limits
 from gmooar.errors import InputError
 from gmooar.formatting import SURROGATE
 from gmooar.io.cells import MISSING_CATEGORY, SPACES, as_text, category_key
-from gmooar.io.images.decoding import saved
+from gmooar.io.images.decoding import encode_image
 from gmooar.io.images.zipped import is_image
-from gmooar.io.inputs import sources_of
+from gmooar.io.inputs import match_columns
 from gmooar.io.reading import name_key
 from gmooar.schema.pretrained import HELD_OUT, EncodedKind
-from gmooar.tabular.encoders.column_encoder import Cells, shared_encoder
-from gmooar.tabular.encoders.embedding import cut_texts
-from gmooar.tabular.encoders.embedding_cache import key_of
+from gmooar.tabular.encoders.column_encoder import Cells, get_shared_encoder
+from gmooar.tabular.encoders.embedding import list_truncation_warnings
+from gmooar.tabular.encoders.embedding_cache import hash_content
 from gmooar.tabular.encoders.networks import TextEncoder
 from gmooar.tabular.preprocessing.encoding import EmbeddedInput, Encoding
 from gmooar.tabular.preprocessing.unusual_inputs import CHANCE_OF_BLANKS
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from gmooar.tabular.encoders.tuned import Tuned
 
 
-def given_cells(inputs: Any, name: str, kind: EncodedKind) -> Cells:
+def extract_cells(inputs: Any, name: str, kind: EncodedKind) -> Cells:
     """Extract one column of images or texts from a caller's rows.
 
     Args:
@@ -43,11 +43,11 @@ def given_cells(inputs: Any, name: str, kind: EncodedKind) -> Cells:
     """
     if isinstance(inputs, pd.DataFrame):
         keys = {str(key): key for key in inputs.columns}
-        source = sources_of(list(keys), {name: kind}, "inputs")[name]
+        source = match_columns(list(keys), {name: kind}, "inputs")[name]
         cells = inputs[keys[source]].tolist()
     else:
         all_keys = {key for row in inputs for key in row}
-        sources_of([str(key) for key in all_keys], {name: kind}, "inputs")  # raises if no row has the column
+        match_columns([str(key) for key in all_keys], {name: kind}, "inputs")  # raises if no row has the column
         cells = [_find_cell(row, name) for row in inputs]
     if kind == "text":
         texts = [as_text(cell) for cell in cells]
@@ -81,7 +81,7 @@ def _read_image(cell: object, name: str) -> bytes | str:
         image = ImageOps.exif_transpose(cell)
         # TIFF holds every depth, but not a transparent colour or palette entry. 16 bits would be clipped in RGBA.
         is_deep = image.mode.startswith(("I", "F"))
-        return saved(image.convert("RGBA") if image.has_transparency_data and not is_deep else image, "TIFF")
+        return encode_image(image.convert("RGBA") if image.has_transparency_data and not is_deep else image, "TIFF")
     if isinstance(cell, bytes) and cell:
         return cell
     if isinstance(cell, str) and cell and (_is_held_out(cell) or not is_image(cell)):
@@ -116,7 +116,7 @@ class Embedder:
         self._tuned = tuned
         self._last_embedded: dict[str, tuple[bytes, Tensor]] = {}
 
-    def embedded(self, columns: Mapping[str, Cells], vector: Tensor | None) -> Tensor:
+    def embed(self, columns: Mapping[str, Cells], vector: Tensor | None) -> Tensor:
         """Compute the embeddings that follow the cells in encoded rows.
 
         Args:
@@ -159,12 +159,12 @@ class Embedder:
         rows = (self._held_rows[column.name] == path).to_numpy().nonzero()[0]
         if not len(rows):
             raise InputError("inputs", f"no held-out row of {column.name!r} has the image {path[-80:]!r}")
-        in_column = self._encoding.columns_of(self._held) == list(self._encoding.kinds).index(column.name)
+        in_column = self._encoding.find_source_columns(self._held) == list(self._encoding.kinds).index(column.name)
         return self._held[int(rows[0]), in_column]
 
     def _embed_with_cache(self, column: EmbeddedInput, cell: Cells) -> Tensor:
         """Embed one cell at all knots, and cache the result, since a slider asks about one row again and again."""
-        key = key_of(cell.content(cell.values[0]))
+        key = hash_content(cell.content(cell.values[0]))
         last = self._last_embedded.get(column.name)
         if last is None or last[0] != key:
             last = key, self._run_encoder(column, cell, None)
@@ -173,11 +173,11 @@ class Embedder:
 
     def _run_encoder(self, column: EmbeddedInput, cells: Cells, vector: Tensor | None) -> Tensor:
         codes, distinct = pd.factorize(pd.Series(cells.values, dtype=object))
-        tunings = self.tunings(column.name, vector)
-        return shared_encoder(column.encoder).embedded(cells._replace(values=list(distinct)), tunings)[codes]
+        tunings = self.compute_tuned_weights(column.name, vector)
+        return get_shared_encoder(column.encoder).embed(cells._replace(values=list(distinct)), tunings)[codes]
 
     @torch.no_grad()
-    def tunings(self, name: str, vector: Tensor | None) -> list[dict[str, Tensor]]:
+    def compute_tuned_weights(self, name: str, vector: Tensor | None) -> list[dict[str, Tensor]]:
         """Return the fine-tuned weights that replace an encoder's pretrained ones.
 
         Args:
@@ -190,7 +190,7 @@ class Embedder:
         if self._tuned is None:
             return [{}]
         used = next(column.encoder for column in self._encoding.embedded if column.name == name)
-        network = shared_encoder(used).network
+        network = get_shared_encoder(used).network
         knots = self._tuned.list_needed_knots(None if vector is None else vector[None])
         return [self._tuned.merge_weights(name, network, knot) for knot in knots]
 
@@ -200,9 +200,9 @@ class Embedder:
         for column in self._encoding.embedded:
             if column.encoder.kind != "text":
                 continue
-            network, cells = shared_encoder(column.encoder).network, columns[column.name]
+            network, cells = get_shared_encoder(column.encoder).network, columns[column.name]
             assert isinstance(network, TextEncoder)
-            warnings += cut_texts(column.name, network, cells)
+            warnings += list_truncation_warnings(column.name, network, cells)
             chance_of_blanks = self._blank_shares[column.name] ** len(cells.values)
             if chance_of_blanks < CHANCE_OF_BLANKS and all(map(_is_blank, cells.values)):
                 warnings.append(f"{column.name!r} is blank in every row, so the predictions do without it.")

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from gmooar.errors import TrainingError
-from gmooar.io.images.decoding import thumbnail
-from gmooar.runtime.downloads import Report
-from gmooar.schema.pretrained import UsedEncoder, encoded_kind
+from gmooar.io.images.decoding import make_thumbnail
+from gmooar.runtime.downloads import ProgressCallback
+from gmooar.schema.pretrained import UsedEncoder, get_encoded_kind
 from gmooar.tabular.encoders.column_encoder import Cells, ColumnEncoder
-from gmooar.tabular.encoders.embedding_cache import embedding_cache, key_of
+from gmooar.tabular.encoders.embedding_cache import hash_content, open_embedding_cache
 from gmooar.tabular.encoders.networks import TextEncoder
 from gmooar.tabular.preprocessing.design import Design
 
@@ -36,12 +36,17 @@ class EncodedColumn(NamedTuple):
 
     def read_into(self, rows: Tensor) -> None:
         """Fill `rows`, a CPU tensor of shape (rows, width), with the embeddings from the cache."""
-        with embedding_cache(self.used) as cache:
+        with open_embedding_cache(self.used) as cache:
             cache.read_into(rows.numpy(), self.keys)
 
 
-def encoded_column(
-    design: Design, name: str, rows: pd.DataFrame, before: UsedEncoder | None, device: torch.device, report: Report
+def encode_column(
+    design: Design,
+    name: str,
+    rows: pd.DataFrame,
+    before: UsedEncoder | None,
+    device: torch.device,
+    report: ProgressCallback,
 ) -> EncodedColumn:
     """Embed the cells of one column that the cache lacks, and add them to it.
 
@@ -56,22 +61,22 @@ def encoded_column(
     Raises:
         TrainingError: If an embedding is not finite, or the cache cannot be used.
     """
-    kind, model = encoded_kind(design.table.columns[name].kind), design.spec.encoders[name]
-    cells = Cells.of(rows[name], kind, design.table.images)
+    kind, model = get_encoded_kind(design.table.columns[name].kind), design.spec.encoders[name]
+    cells = Cells.from_series(rows[name], kind, design.table.images)
     assert model is not None
     if before:
-        encoder = ColumnEncoder.as_before(before, report)
+        encoder = ColumnEncoder.load_stored(before, report)
     else:
-        encoder = ColumnEncoder.chosen(model, kind, cells, design.spec.image_size, report)
+        encoder = ColumnEncoder.load_new(model, kind, cells, design.spec.image_size, report)
     encoder.network.to(device)
-    keys = [key_of(cells.content(cell)) for cell in cells.values]
-    with embedding_cache(encoder.used) as cache:
+    keys = [hash_content(cells.content(cell)) for cell in cells.values]
+    with open_embedding_cache(encoder.used) as cache:
         row_by_key = {key: row for row, key in enumerate(keys) if key not in cache}  # copies are encoded once
         new_rows = sorted(row_by_key.values())
         done = 0
         for positions in encoder.iterate_batches(cells.take(new_rows)):
             batch = [new_rows[position] for position in positions]
-            embeddings = encoder.embedded(cells.take(batch))[:, 0]
+            embeddings = encoder.embed(cells.take(batch))[:, 0]
             if not embeddings.isfinite().all():
                 raise TrainingError(f"{model} gives numbers that are not finite for {name!r}. Choose another encoder.")
             cache.add([keys[row] for row in batch], embeddings.numpy())
@@ -82,7 +87,7 @@ def encoded_column(
 
 def _list_notes(design: Design, name: str, encoder: ColumnEncoder, cells: Cells, keys: list[bytes]) -> list[str]:
     if isinstance(encoder.network, TextEncoder):
-        return cut_texts(name, encoder.network, cells)
+        return list_truncation_warnings(name, encoder.network, cells)
     train_keys = set(keys[: len(design.splits["train"])])
     test_keys = keys[-len(design.splits["test"]) :]
     copies = sum(key in train_keys for key in test_keys)
@@ -94,7 +99,7 @@ def _list_notes(design: Design, name: str, encoder: ColumnEncoder, cells: Cells,
     ]
 
 
-def cut_texts(name: str, network: TextEncoder, cells: Cells) -> list[str]:
+def list_truncation_warnings(name: str, network: TextEncoder, cells: Cells) -> list[str]:
     """Return a warning if `network` cuts off any of the `cells` of the column `name`, and else none."""
     count = network.count_cut(cells.values)
     if not count:
@@ -103,10 +108,10 @@ def cut_texts(name: str, network: TextEncoder, cells: Cells) -> list[str]:
     return [f"In {count:,} {rows}, only the first {network.most_tokens} tokens of {name!r} are read."]
 
 
-def packed_thumbnails(paths: list[str], images: Mapping[str, bytes]) -> bytes:
+def pack_thumbnails(paths: list[str], images: Mapping[str, bytes]) -> bytes:
     """Return a zip file with a JPEG thumbnail of each of the `images` at `paths`, under the same path."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for path in dict.fromkeys(paths):
-            archive.writestr(zipfile.ZipInfo(path), thumbnail(images[path]))
+            archive.writestr(zipfile.ZipInfo(path), make_thumbnail(images[path]))
     return buffer.getvalue()

@@ -33,7 +33,7 @@ _file_lock = threading.Lock()
 """Threads share the temporary file, and so the position in it."""
 
 
-def key_of(content: bytes | str) -> bytes:
+def hash_content(content: bytes | str) -> bytes:
     """Hash the `content` of an image or a text into its key in the cache."""
     return hashlib.blake2b(content.encode() if isinstance(content, str) else content, digest_size=_KEY_BYTES).digest()
 
@@ -112,7 +112,7 @@ def _open_folder_cache(folder: Path, name: str, width: int, opened: ExitStack) -
 
 
 @contextmanager
-def embedding_cache(encoder: UsedEncoder) -> Iterator[EmbeddingCache]:
+def open_embedding_cache(encoder: UsedEncoder) -> Iterator[EmbeddingCache]:
     """Open the cache of one `encoder`.
 
     Raises:

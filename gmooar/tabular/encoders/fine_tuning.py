@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from gmooar.core.capabilities import TunesPretrainedModels
 from gmooar.core.problem import Scores
 from gmooar.core.tensor_problem import Batch
-from gmooar.core.weights import copied
+from gmooar.core.weights import copy_modules
+from gmooar.tabular.base_training import iterate_base_batches, train_base_model
 from gmooar.tabular.encoders.column_encoder import Cells, ColumnEncoder
-from gmooar.tabular.plain_training import iterate_plain_batches, train_plain_network
 from gmooar.tabular.problem import TabularProblem
 
 if TYPE_CHECKING:
@@ -47,21 +47,21 @@ class FineTuning(TabularProblem, TunesPretrainedModels):
         self._start = frozen.build_network()
         warm = frozen.settings.warm_start
         if warm:
-            train_plain_network(warm, frozen, self._start, iterate_plain_batches(warm, frozen.train), warm.weight_decay)
+            train_base_model(warm, frozen, self._start, iterate_base_batches(warm, frozen.train), warm.weight_decay)
 
     def build_network(self) -> nn.Module:
         """Return a copy of the starting network, which is warm-started if the settings ask for that."""
-        return copied(self._start)
+        return copy_modules(self._start)
 
     def _number_rows(self, rows: Batch, start: int) -> Batch:
         """Replace the rows' embeddings by their row numbers, which count from `start`."""
         numbers = torch.arange(start, start + len(rows.inputs))[:, None]
-        return Batch(torch.cat([rows.inputs[:, : self.fitted.encoding.cells], numbers], dim=1), rows.targets)
+        return Batch(torch.cat([rows.inputs[:, : self.fitted.encoding.cell_count], numbers], dim=1), rows.targets)
 
     def describe_tunable_weights(self) -> dict[str, Any]:
         """Return the fields of `Tunable`: a row's number of cells, and the shapes of the encoders' weight matrices."""
         matrices = {name: _list_matrix_shapes(encoder.network) for name, (encoder, _) in self._encoders.items()}
-        return {"cells": self.fitted.encoding.cells, "matrices": matrices}
+        return {"cells": self.fitted.encoding.cell_count, "matrices": matrices}
 
     def _select_cells(self, inputs: Tensor, device: torch.device) -> list[tuple[str, ColumnEncoder, Cells]]:
         """Move the encoders to `device`, and return each column's name, encoder and cells for the rows in `inputs`."""
@@ -77,17 +77,17 @@ class FineTuning(TabularProblem, TunesPretrainedModels):
         tuned = cast("Tuned", network)
         knots = tuned.list_needed_knots(vectors)
         parts = [
-            encoder.embedded(cells, [tuned.merge_weights(name, encoder.network, knot) for knot in knots])
+            encoder.embed(cells, [tuned.merge_weights(name, encoder.network, knot) for knot in knots])
             for name, encoder, cells in self._select_cells(inputs, tuned.knots.device)
         ]
         embeddings = torch.zeros(len(inputs), len(tuned.knots), sum(part.shape[2] for part in parts))
         embeddings[:, knots] = torch.cat(parts, dim=2)
         return torch.cat([inputs[:, :-1], embeddings.flatten(1).to(inputs.device)], dim=1)
 
-    def scores_on(self, network: "Conditioner", vectors: Tensor, rows: Batch, scores: Any = None) -> Scores:
+    def score_rows(self, network: "Conditioner", vectors: Tensor, rows: Batch, scores: Any = None) -> Scores:
         """Embed the rows with the encoders' current updates, and then score them."""
         embedded = Batch(self._embed_at_knots(network, rows.inputs, vectors), rows.targets)
-        return super().scores_on(network, vectors, embedded, scores)
+        return super().score_rows(network, vectors, embedded, scores)
 
     def compute_losses(self, network: "Conditioner", vectors: Tensor, batch: Batch) -> Tensor:
         """Compute the losses of all reference vectors with one pass of the encoders, at a random one of their knots.
@@ -103,7 +103,7 @@ class FineTuning(TabularProblem, TunesPretrainedModels):
             embeddings = []
             for name, encoder, cells in self._select_cells(inputs, vectors.device):
                 weights = tuned.merge_weights(name, encoder.network, knot)
-                embeddings.append(tuned.learning(encoder.network, weights, encoder.prepared(cells)))
+                embeddings.append(tuned.learning(encoder.network, weights, encoder.prepare(cells)))
             rows = torch.cat([inputs[:, :-1], *embeddings], dim=1).to(vectors.dtype)
             at_knot = (tuned.find_nearest_knots(vectors) == knot)[:, None, None]
             attached = tuned.forward_one_knot(rows, vectors)

@@ -9,9 +9,9 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from gmooar.runtime.hub import WEIGHTS, ModelFiles, refusal
+from gmooar.runtime.hub import WEIGHTS, ModelFiles, make_problem_error
 from gmooar.runtime.long_texts import shorten
-from gmooar.runtime.pretrained_loading import image_processor_in, loading, tokenizer_in, weights_in
+from gmooar.runtime.pretrained_loading import guard_loading, load_image_processor, load_pretrained, load_tokenizer
 from gmooar.schema.pretrained import EncodedKind
 from gmooar.tabular.encoders.sentence_modules import Pooling, SentenceModules, read_sentence_modules
 
@@ -115,7 +115,7 @@ class TextEncoder(nn.Module):
     def _shorten(self, text: str) -> str:
         return shorten(text, self.most_tokens, self._count_tokens)
 
-    def tokens(self, texts: Sequence[str]) -> Tensor:
+    def tokenize(self, texts: Sequence[str]) -> Tensor:
         """Tokenize `texts`, each after the prompt, into ids of shape (rows, tokens) with the padding at the end."""
         encoded = self.tokenizer.encode_batch([self.prompt + self._shorten(text) for text in texts])
         return torch.tensor([each.ids for each in encoded])
@@ -168,7 +168,7 @@ def _count_prompt_tokens(tokenizer: Any, prompt: str) -> int:
 Encoder = ImageEncoder | TextEncoder
 
 
-def with_weights(encoder: Encoder, weights: Mapping[str, Tensor]) -> Encoder:
+def copy_with_weights(encoder: Encoder, weights: Mapping[str, Tensor]) -> Encoder:
     """Copy an encoder's modules with some weights replaced. All other tensors are shared.
 
     The encoder itself never changes, so any number of threads may run it and its copies with no lock.
@@ -197,9 +197,11 @@ def load_encoder(name: str, files: ModelFiles, kind: EncodedKind, blanks: str) -
     Raises:
         InputError: If the model cannot be loaded, or does not read that kind of input.
     """
-    with loading(name):
+    with guard_loading(name):
         if files.reads_images != (kind == "image"):
-            raise refusal(f"{name} does not read {'images' if kind == 'image' else 'text'}: choose a model that does")
+            raise make_problem_error(
+                f"{name} does not read {'images' if kind == 'image' else 'text'}: choose a model that does"
+            )
         encoder: Encoder
         if files.is_timm:
             encoder = _load_timm_encoder(files)
@@ -228,7 +230,7 @@ def _load_timm_encoder(files: ModelFiles) -> ImageEncoder:
 
 def _load_transformer(files: ModelFiles) -> tuple[Any, bool]:
     """Load a model of transformers, and tell whether its pooler was trained."""
-    body, untrained = weights_in(files, "AutoModel", torch.float32, may_lack="pooler")
+    body, untrained = load_pretrained(files, "AutoModel", torch.float32, may_lack="pooler")
     return body, not untrained
 
 
@@ -240,7 +242,7 @@ def _load_image_encoder(files: ModelFiles) -> ImageEncoder:
     if files.basic_embedding:
         settings = {"mean": config.get("image_mean", [0.5]), "std": config.get("image_std", [0.5])}
     else:
-        settings = _measure_colour_scaling(image_processor_in(files))
+        settings = _measure_colour_scaling(load_image_processor(files))
     size = config.get("crop_size") or config.get("size") or _USUAL_SIDE
     settings["side"] = size if isinstance(size, int) else size.get("height") or size["shortest_edge"]
     return ImageEncoder(getattr(body, "vision_model", body), settings, pooled)
@@ -264,7 +266,7 @@ def _measure_colour_scaling(processor: Any) -> dict[str, Any]:
 def _load_text_encoder(files: ModelFiles, blanks: str) -> TextEncoder:
     modules = read_sentence_modules(files)
     body, _ = _load_transformer(files)
-    tokenizer = tokenizer_in(files)
+    tokenizer = load_tokenizer(files)
     if (
         tokenizer.pad_token_id is None
         or not tokenizer("").input_ids

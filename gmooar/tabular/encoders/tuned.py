@@ -13,8 +13,8 @@ from torch.nn import functional
 
 from gmooar.conditioners.film import Film, FilmConfig
 from gmooar.conditioners.lora_layer import build_lora_layers, require_few_weights
-from gmooar.core.conditioner import ConditionerConfig, NewNetwork
-from gmooar.core.weights import swapped
+from gmooar.core.conditioner import ConditionerConfig, NetworkFactory
+from gmooar.core.weights import swap_weights
 from gmooar.schema.base import Spec
 from gmooar.tabular.settings import TunedEncodersSettings
 
@@ -68,7 +68,7 @@ class _EncoderPass(nn.Module):
     """An encoder's forward pass with replaced weights, as a module that mixed precision can wrap."""
 
     def forward(self, encoder: nn.Module, weights: dict[str, Tensor], prepared: Tensor) -> Tensor:
-        with swapped(encoder, weights):
+        with swap_weights(encoder, weights):
             return encoder(prepared)
 
 
@@ -89,7 +89,7 @@ class Tuned(Film):
     Config: ClassVar[type[ConditionerConfig]] = TunedConfig
     knots: Tensor
 
-    def __init__(self, network: NewNetwork, config: TunedConfig) -> None:
+    def __init__(self, network: NetworkFactory, config: TunedConfig) -> None:
         super().__init__(network, config)
         self._cells = config.tunable.cells
         self._columns = list(config.tunable.matrices)
@@ -99,7 +99,7 @@ class Tuned(Film):
         self.register_buffer("knots", torch.cat([centre, torch.eye(config.objectives)]), persistent=False)
 
     @property
-    def costliest(self) -> nn.Module:
+    def module_to_accelerate(self) -> nn.Module:
         """The encoders' forward pass, which takes most of a step's time."""
         return self.learning
 

@@ -17,7 +17,7 @@ _EIGHT_BIT = (
 )
 
 
-def export_example(kinds: Mapping[str, Kind]) -> str:
+def make_example_script(kinds: Mapping[str, Kind]) -> str:
     """Return the script, of at most ten lines, for a model whose input columns have these `kinds`."""
     present = set(kinds.values())
     packages, imports, helpers = ["onnxruntime"], [], []

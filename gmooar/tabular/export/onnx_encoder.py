@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from gmooar.core.onnx_capture import Capture, NoGraphError
 from gmooar.errors import InputError
 from gmooar.tabular.encoders.column_encoder import ColumnEncoder
-from gmooar.tabular.encoders.networks import TextEncoder, with_weights
+from gmooar.tabular.encoders.networks import TextEncoder, copy_with_weights
 
 if TYPE_CHECKING:
     from gmooar.tabular.export.onnx_graph import Graph
@@ -47,9 +47,9 @@ class _Alone(nn.Module):
 
 def _capture_encoder(encoder: ColumnEncoder, tuning: Mapping[str, Tensor], opset: int) -> onnx.ModelProto:
     """Convert an encoder to ONNX, and check the result on example inputs of several shapes."""
-    network, side = with_weights(encoder.network, tuning), encoder.used.size
+    network, side = copy_with_weights(encoder.network, tuning), encoder.used.size
     if isinstance(network, TextEncoder):
-        examples = [network.tokens(texts) for texts in _TEXTS]
+        examples = [network.tokenize(texts) for texts in _TEXTS]
     else:
         generator = torch.Generator().manual_seed(0)
         examples = [
@@ -58,7 +58,7 @@ def _capture_encoder(encoder: ColumnEncoder, tuning: Mapping[str, Tensor], opset
     checks = [({"prepared": example}, {"embeddings": network(example)}) for example in examples]
     capture = Capture(_Alone(network).eval(), checks, {"embeddings": "embeddings"}, opset, is_isolated=True)
     try:
-        return capture.first_to_pass(shapes_may_be_fixed=False, tracing_first=True).graph
+        return capture.export_verified_graph(shapes_may_be_fixed=False, tracing_first=True).graph
     except NoGraphError as fault:
         raise InputError("export", f"torch cannot write {encoder.used.model} as ONNX ({fault})") from None
 

@@ -16,9 +16,9 @@ from gmooar.core.conditioner import Conditioner
 from gmooar.core.mlp import Mlp
 from gmooar.errors import InputError
 from gmooar.io.cells import MISSING_CATEGORY, SPACES, WHOLE_NUMBER, WORD_SPACES
-from gmooar.io.matching import shortest_spelling
-from gmooar.tabular.encoders.column_encoder import shared_encoder
-from gmooar.tabular.export.example_script import export_example
+from gmooar.io.matching import strip_outer_zeros
+from gmooar.tabular.encoders.column_encoder import get_shared_encoder
+from gmooar.tabular.export.example_script import make_example_script
 from gmooar.tabular.export.onnx_encoder import add_encoder
 from gmooar.tabular.export.onnx_shift import add_shifted_logit
 from gmooar.tabular.postprocessing.shifted import FixedShift
@@ -94,7 +94,7 @@ def export(problem: TabularProblem, network: Conditioner, preference: Sequence[f
     numbers = [_add_number(graph, number) for number in problem.fitted.encoding.numbers]
     codes = [_add_category_code(graph, category) for category in problem.fitted.encoding.categories]
     encoders = {
-        name: add_encoder(graph, name, shared_encoder(used), *problem.embedder.tunings(name, vector))
+        name: add_encoder(graph, name, get_shared_encoder(used), *problem.embedder.compute_tuned_weights(name, vector))
         for name, used in problem.encoders.items()
     }
     embeddings = [part.embeddings for part in encoders.values()]
@@ -123,7 +123,7 @@ def export(problem: TabularProblem, network: Conditioner, preference: Sequence[f
         ir_version=helper.find_min_ir_version_for(opsets),
         producer_name="gmooar",
     )
-    metadata: dict[str, Any] = {"preference": list(preference), "kinds": kinds, "example": export_example(kinds)}
+    metadata: dict[str, Any] = {"preference": list(preference), "kinds": kinds, "example": make_example_script(kinds)}
     metadata |= {f"{name}.dtype": "float64" for name in doubles}
     metadata |= {f"{name}.{key}": value for name, part in encoders.items() for key, value in part.metadata.items()}
     metadata |= {f"{task.name}.{key}": value for task in problem.tasks for key, value in task.metadata.items()}
@@ -182,7 +182,7 @@ def _add_first_layer(
 
 
 def _add_number(graph: Graph, number: NumberInput) -> str:
-    """Mirror `NumberInput.cells`. A value's position among the knots is the sum of its fraction of each interval."""
+    """Mirror `NumberInput.encode`. A value's position among the knots is the sum of its fraction of each interval."""
     if not number.knots:
         return number.name
     knots, zero, one = np.array(number.knots), graph.add_constant(np.zeros(())), graph.add_constant(np.ones(()))
@@ -197,11 +197,13 @@ def _add_category_code(graph: Graph, category: CategoryInput) -> str:
 
     Each bit of the code has one regular expression, so ten of them tell a thousand categories apart.
     """
-    matcher = category.matcher()
+    matcher = category.build_matcher()
     # The pattern of a number's every spelling takes the place of its key's. No other key has that number.
-    spellings = {index: {shortest: _make_number_pattern(shortest)} for shortest, index in matcher.number_places.items()}
-    for key, index in matcher.places.items():
-        if matcher.number_places.get(shortest_spelling(key) or "") != index:
+    spellings = {
+        index: {shortest: _make_number_pattern(shortest)} for shortest, index in matcher.number_indices.items()
+    }
+    for key, index in matcher.indices.items():
+        if matcher.number_indices.get(strip_outer_zeros(key) or "") != index:
             spellings.setdefault(index, {})[key] = _make_key_pattern(key)
     spaces = f"[{_escape(SPACES)}]*"
     code = None
@@ -248,5 +250,5 @@ def _make_key_pattern(key: str) -> str:
 
 
 def _make_number_pattern(shortest: str) -> str:
-    """Return a pattern for the cells that have this `shortest_spelling`."""
+    """Return a pattern for the cells that have this `strip_outer_zeros`."""
     return f"0*{_escape(shortest)}" + ("0*" if "." in shortest else r"(?:\.0+)?")

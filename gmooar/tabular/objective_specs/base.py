@@ -49,7 +49,7 @@ class ObjectiveSpec(Spec):
         """
         return self
 
-    def lacking(self, targets: "pd.DataFrame", objectives: Mapping[str, "ObjectiveSpec"]) -> str | None:
+    def explain_missing_rows(self, targets: "pd.DataFrame", objectives: Mapping[str, "ObjectiveSpec"]) -> str | None:
         """Say why the objective cannot be measured on some rows, or return None if it can.
 
         Args:
@@ -58,7 +58,7 @@ class ObjectiveSpec(Spec):
         """
         return None
 
-    def advice(self, validation: "pd.DataFrame") -> list[str]:
+    def find_warnings(self, validation: "pd.DataFrame") -> list[str]:
         """Return warnings about what would train but mislead, given each objective's `validation` targets."""
         return []
 
@@ -78,11 +78,13 @@ class ObjectiveSpec(Spec):
         return {}
 
     @property
-    def reserved(self) -> list[str]:
+    def reserved_columns(self) -> list[str]:
         """The columns that the objective uses, which therefore cannot be inputs."""
         return list(self.grouping)
 
-    def counted(self, targets: "pd.DataFrame", objectives: Mapping[str, "ObjectiveSpec"]) -> "tuple[pd.DataFrame, str]":
+    def select_compared_rows(
+        self, targets: "pd.DataFrame", objectives: Mapping[str, "ObjectiveSpec"]
+    ) -> "tuple[pd.DataFrame, str]":
         """Select the rows that the objective's groups are compared on.
 
         Args:
@@ -115,7 +117,7 @@ class TaskSpec(ObjectiveSpec):
     column: Name
 
     @property
-    def reserved(self) -> list[str]:
+    def reserved_columns(self) -> list[str]:
         """The predicted column."""
         return [self.column]
 

@@ -83,7 +83,7 @@ class Classification(TaskSpec):
             metrics.append(describe("cost", "Cost", "What its mistakes cost, on average a row."))
         return metrics
 
-    def advice(self, validation: "pd.DataFrame") -> list[str]:
+    def find_warnings(self, validation: "pd.DataFrame") -> list[str]:
         """Warn if the threshold is far from the one that minimizes the costs."""
         if self.costs is None:
             return []
@@ -101,11 +101,11 @@ class Classification(TaskSpec):
         if column.distinct > limits.CLASSES:
             cause = f"{column.name!r} has {column.distinct:,} different values, and the limit is {limits.CLASSES}"
             hint = ": make it a regression" if column.kind == "number" else ""
-            raise columns.refusal("column", f"{cause} classes{hint}")
+            raise columns.build_error("column", f"{cause} classes{hint}")
         if (self.threshold != 0.5 or self.costs) and (column.distinct != 2 or self.favourable is None):
             field = "costs" if self.costs else "threshold"
-            raise columns.refusal(field, "needs exactly two classes, one of them named as `favourable`")
-        labels = columns.classes(column.name)
+            raise columns.build_error(field, "needs exactly two classes, one of them named as `favourable`")
+        labels = columns.read_classes(column.name)
         favourable = self.favourable and columns.find_class(self.favourable, labels, "favourable")
         return self.model_copy(update={"column": column.name, "favourable": favourable}), labels
 

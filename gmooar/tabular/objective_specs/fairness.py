@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 from pydantic import Field, field_validator
 
 from gmooar import limits
-from gmooar.formatting import listed
+from gmooar.formatting import format_list
 from gmooar.schema.base import Name, invalid
 from gmooar.schema.description import Metric, ObjectiveDescription
 from gmooar.tabular.objective_specs.base import ObjectiveSpec
@@ -88,7 +88,7 @@ class Fairness(ObjectiveSpec):
 
     def targets(self, columns: "TargetColumns") -> "tuple[Self, pd.Series]":
         """Find each row's group."""
-        names, bands, groups = columns.groups(self.groups, self.bands)
+        names, bands, groups = columns.read_groups(self.groups, self.bands)
         reference = self.reference and columns.find_class(self.reference, groups.rename(", ".join(names)), "reference")
         return self.model_copy(update={"groups": names, "bands": bands, "reference": reference}), groups
 
@@ -120,18 +120,20 @@ class Fairness(ObjectiveSpec):
         """The reference group."""
         return {"reference": self.reference}
 
-    def counted(self, targets: "pd.DataFrame", objectives: Mapping[str, ObjectiveSpec]) -> "tuple[pd.DataFrame, str]":
+    def select_compared_rows(
+        self, targets: "pd.DataFrame", objectives: Mapping[str, ObjectiveSpec]
+    ) -> "tuple[pd.DataFrame, str]":
         """Select all rows for demographic parity. Else select the labelled ones, or a classification's favourable."""
         if self.criterion == "demographic_parity":
-            return super().counted(targets, objectives)
+            return super().select_compared_rows(targets, objectives)
         task = objectives[self.of]
         if not isinstance(task, Classification):
             return targets.dropna(subset=self.of), "labelled rows"
         return targets[targets[self.of] == task.favourable], f"rows labelled {task.favourable!r}"
 
-    def lacking(self, targets: "pd.DataFrame", objectives: Mapping[str, ObjectiveSpec]) -> str | None:
+    def explain_missing_rows(self, targets: "pd.DataFrame", objectives: Mapping[str, ObjectiveSpec]) -> str | None:
         """Say so if fewer than two groups have the rows that some compared rate needs."""
-        compared_rows, description = self.counted(targets, objectives)
+        compared_rows, description = self.select_compared_rows(targets, objectives)
         subsets = [(compared_rows, description)]
         if self.criterion == "equalized_odds":
             other_rows = targets.drop(index=compared_rows.index).dropna(subset=self.of)
@@ -141,14 +143,14 @@ class Fairness(ObjectiveSpec):
                 return f"fewer than two groups of {self.name!r} have {description}"
         return None
 
-    def advice(self, validation: "pd.DataFrame") -> list[str]:
+    def find_warnings(self, validation: "pd.DataFrame") -> list[str]:
         """Warn of groups that the ratio leaves out, since they have too few validation rows."""
         sizes = validation[self.name].value_counts()
         small = sizes.index[sizes < (self.min_group_size or 0)].tolist()
         if not small:
             return []
         return [
-            f"When a model is chosen, the ratio of {self.name!r} leaves out {listed(small, 5)}: fewer than "
+            f"When a model is chosen, the ratio of {self.name!r} leaves out {format_list(small, 5)}: fewer than "
             f"{self.min_group_size:,} rows in validation."
         ]
 

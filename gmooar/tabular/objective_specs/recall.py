@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, PrivateAttr
 
-from gmooar.formatting import listed
+from gmooar.formatting import format_list
 from gmooar.schema.base import Name, invalid
 from gmooar.schema.description import Metric, ObjectiveDescription
 from gmooar.tabular.objective_specs.base import FEW_ROWS, ObjectiveSpec
@@ -34,12 +34,12 @@ class _OfClasses(ObjectiveSpec):
         return other
 
     @property
-    def reserved(self) -> list[str]:
+    def reserved_columns(self) -> list[str]:
         """The column that the classification predicts."""
         return [self._column]
 
     def _find_labels(self, columns: "TargetColumns") -> "pd.Series":
-        return columns.classes(columns.find(self._column, "of").name)
+        return columns.read_classes(columns.find(self._column, "of").name)
 
     def _describe_recall(self, class_name: str, goal: str, suffix: str, beside: Metric) -> ObjectiveDescription:
         explanation = f"The share of the rows of {class_name} that get their label."
@@ -61,7 +61,7 @@ class _OfClasses(ObjectiveSpec):
         if not small:
             return []
         return [
-            f"{self.name!r} rests on fewer than {FEW_ROWS} validation rows of {listed(small, 5)}, so it is mostly "
+            f"{self.name!r} rests on fewer than {FEW_ROWS} validation rows of {format_list(small, 5)}, so it is mostly "
             "chance. Give validation a larger share."
         ]
 
@@ -89,14 +89,14 @@ class Recall(_OfClasses):
         """The class whose recall is raised."""
         return {"label": self.label}
 
-    def lacking(self, targets: "pd.DataFrame", objectives: Mapping[str, ObjectiveSpec]) -> str | None:
+    def explain_missing_rows(self, targets: "pd.DataFrame", objectives: Mapping[str, ObjectiveSpec]) -> str | None:
         """Say so unless the rows hold both the class and another."""
         in_class = targets[self.name].dropna() == self.label
         if in_class.any() and not in_class.all():
             return None
         return f"{self.name!r} needs rows of {self.label!r} and of another class"
 
-    def advice(self, validation: "pd.DataFrame") -> list[str]:
+    def find_warnings(self, validation: "pd.DataFrame") -> list[str]:
         """Warn if the class has few validation rows."""
         return self._warn_of_small_classes(validation[self.name].value_counts()[[self.label]])
 
@@ -117,6 +117,6 @@ class WorstClass(_OfClasses):
         labels = self._find_labels(columns)
         return self._with_column(str(labels.name)), labels
 
-    def advice(self, validation: "pd.DataFrame") -> list[str]:
+    def find_warnings(self, validation: "pd.DataFrame") -> list[str]:
         """Warn of each class that has few validation rows."""
         return self._warn_of_small_classes(validation[self.name].value_counts())

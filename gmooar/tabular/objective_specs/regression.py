@@ -34,8 +34,8 @@ class Regression(TaskSpec):
         column = columns.find(self.column)
         if column.kind != "number":
             cause = f"a regression needs numbers, but {column.name!r} is of kind {column.kind}: classify it instead"
-            raise columns.refusal("column", cause)
+            raise columns.build_error("column", cause)
         values = columns.values(column.name)
         if values.abs().max() > 1e12:  # its square must fit in float32 with room to spare
-            raise columns.refusal("column", f"{column.name!r} has values over 1e12: give it in a larger unit")
+            raise columns.build_error("column", f"{column.name!r} has values over 1e12: give it in a larger unit")
         return self.model_copy(update={"column": column.name}), values

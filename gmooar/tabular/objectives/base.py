@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from torch import Tensor
 
 from gmooar.schema.results import Split
-from gmooar.tabular.analysis.bounds import Tally
+from gmooar.tabular.analysis.bounds import RateCounts
 from gmooar.tabular.objective_specs.base import ObjectiveSpec
 from gmooar.tabular.objectives.target import Target
 from gmooar.tabular.results.evidence import CutOff, Estimate, Group, RegressionGroup
@@ -130,7 +130,7 @@ class TableObjective(BaseModel, ABC):
         """Return the objective's reported value, shape (vectors,), given its `metrics`. By default it is the loss."""
         return self.loss(outputs, target)
 
-    def tallies(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, Tally]:
+    def count_rates(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, RateCounts]:
         """Return the counts behind each metric that can have a confidence bound, under its full key.
 
         Args:

@@ -13,12 +13,12 @@ from torch.nn import functional
 
 from gmooar import limits
 from gmooar.errors import InputError
-from gmooar.formatting import listed
+from gmooar.formatting import format_list
 from gmooar.io.cells import category_key
 from gmooar.io.matching import CategoryMatcher
-from gmooar.tabular.analysis.bounds import MeanRate, Tally
+from gmooar.tabular.analysis.bounds import MeanRate, RateCounts
 from gmooar.tabular.analysis.intervals import compute_accuracy_interval
-from gmooar.tabular.analysis.ranking import auc, auc_pulls
+from gmooar.tabular.analysis.ranking import compute_auc, compute_auc_influences
 from gmooar.tabular.objective_specs.base import OTHER
 from gmooar.tabular.objective_specs.classification import Classification, Costs
 from gmooar.tabular.objectives.base import NEARLY_CONSTANT, Findings, Fitting, Task
@@ -93,7 +93,9 @@ class ClassificationObjective(Task):
             indices |= {category_key(label): self.classes.index(OTHER) for label in unknown if label in rare}
             unknown = [label for label in unknown if label not in rare]
         if unknown:
-            cause = f"{self.name!r} has the label {listed(unknown)}, and the model knows {listed(self.classes)}"
+            cause = (
+                f"{self.name!r} has the label {format_list(unknown)}, and the model knows {format_list(self.classes)}"
+            )
             raise InputError("file", f"{cause}: spell them alike, or empty the cell")
         index_by_code = [indices[category_key(label)] for label in labels.categories]
         # A blank has the code -1, and so picks the NaN at the end.
@@ -177,22 +179,22 @@ class ClassificationObjective(Task):
 
     def compute_slow_metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
         """Compute the mean one-against-the-rest AUC, the log loss and any cost."""
-        areas = torch.stack([auc(*ranking) for ranking in self._iterate_rankings(outputs, target)])
+        areas = torch.stack([compute_auc(*ranking) for ranking in self._iterate_rankings(outputs, target)])
         metrics = {"auc": areas.nanmean(dim=0), "log_loss": target.mean(self.per_sample_nll(outputs, target))}
         if self.costs:
             metrics["cost"] = target.mean(self._compute_costs(outputs, target, self.costs))
         return metrics
 
-    def tallies(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, Tally]:
+    def count_rates(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, RateCounts]:
         """Return the counts behind the accuracy, the error rate, the balanced accuracy and any selection rate."""
         labels, decisions = target.values.long(), self.decisions(outputs)
         sums = {
-            "accuracy": target.sums(decisions == labels),
-            "error_rate": target.sums(decisions != labels),
-            "balanced_accuracy": target.sums(decisions == labels, partial(self.sum_by_class, labels)),
+            "accuracy": target.sum_hits(decisions == labels),
+            "error_rate": target.sum_hits(decisions != labels),
+            "balanced_accuracy": target.sum_hits(decisions == labels, partial(self.sum_by_class, labels)),
         }
         if self.favourable is not None:
-            sums["selection_rate"] = target.all_rows.sums(decisions == self.favourable)
+            sums["selection_rate"] = target.all_rows.sum_hits(decisions == self.favourable)
         return {f"{self.name}.{metric}": MeanRate(*arrays) for metric, arrays in sums.items()}
 
     def is_constant(self, outputs: Tensor, target: Target) -> Tensor:
@@ -259,19 +261,21 @@ class ClassificationObjective(Task):
 
     def evidence(self, outputs: Tensor, target: Target, figures: Mapping[str, float], rows: str) -> Findings:
         """Return a 95% interval for each metric that has a value."""
-        counts = self.tallies(outputs, target, target)
+        counts = self.count_rates(outputs, target, target)
         estimates: dict[str, Estimate] = {
             metric: compute_accuracy_interval(figures[metric], counts[f"{self.name}.{metric}"].rows.item())
             for metric in ("accuracy", "error_rate", "selection_rate")
             if metric in figures
         }
         if "auc" in figures:  # and so there are rows of two classes
-            estimates["balanced_accuracy"] = target.interval(self.compute_balanced_hits(outputs, target), 0, 1)
-            by_class = torch.stack([auc_pulls(*ranking) for ranking in self._iterate_rankings(outputs, target)])
+            estimates["balanced_accuracy"] = target.estimate_mean(self.compute_balanced_hits(outputs, target), 0, 1)
+            by_class = torch.stack(
+                [compute_auc_influences(*ranking) for ranking in self._iterate_rankings(outputs, target)]
+            )
             influences = by_class[by_class.isfinite().all(dim=1)].mean(dim=0)
-            estimates["auc"] = target.interval(figures["auc"] + influences, 0, 1)
+            estimates["auc"] = target.estimate_mean(figures["auc"] + influences, 0, 1)
         if "log_loss" in figures:
-            estimates["log_loss"] = target.interval(self.per_sample_nll(outputs, target)[0], 0)
+            estimates["log_loss"] = target.estimate_mean(self.per_sample_nll(outputs, target)[0], 0)
         if self.costs and "cost" in figures:
-            estimates["cost"] = target.interval(self._compute_costs(outputs, target, self.costs)[0], 0)
+            estimates["cost"] = target.estimate_mean(self._compute_costs(outputs, target, self.costs)[0], 0)
         return Findings(estimates)

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from gmooar.tabular.analysis.intervals import compute_range_interval, root_of, widest_gap
+from gmooar.tabular.analysis.intervals import compute_range_interval, compute_widest_gap, take_square_root
 from gmooar.tabular.objective_specs.base import FEW_ROWS
 from gmooar.tabular.objective_specs.fairness import RegressionFairness
 from gmooar.tabular.objectives.base import Findings, Fitting
@@ -90,13 +90,13 @@ class FairRegression(GroupedObjective):
         halves, known = self._measure_groups(outputs, target, 2)
         signs = mark_widest_pair(halves.detach(), known.all(dim=1, keepdim=True)).flip(1)
         cross_fitted_gap = (signs * halves).sum(dim=(1, 2, 3)) / 2
-        gap = widest_gap(*self._measure_groups(outputs.detach(), target, 1))[:, 0]
+        gap = compute_widest_gap(*self._measure_groups(outputs.detach(), target, 1))[:, 0]
         return gap + (cross_fitted_gap - cross_fitted_gap.detach())
 
     def metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
         """Compute the gap."""
         figures, known = self._measure_groups(outputs, target, 1)
-        return {"gap": widest_gap(figures, known)[:, 0]}
+        return {"gap": compute_widest_gap(figures, known)[:, 0]}
 
     def evidence(self, outputs: Tensor, target: Target, figures: Mapping[str, float], rows: str) -> Findings:
         """Return each group's figures, and the gap's interval if at least two groups have rows."""
@@ -106,11 +106,11 @@ class FairRegression(GroupedObjective):
         for index, name in enumerate(self.groups):
             members = target.restrict_to(target.values == index)
             labelled, count = members.restrict_to_labelled(self.of.name), int(members.mask.sum())
-            mean_prediction = members.interval(predicted) if count else None
+            mean_prediction = members.estimate_mean(predicted) if count else None
             mean_label, rmse = None, None
             if labelled.mask.any():
                 mean_label = float(labelled.mean(labels.values)) * self.of.scale + self.of.mean
-                rmse = root_of(labelled.interval(errors))
+                rmse = take_square_root(labelled.estimate_mean(errors))
             groups.append(
                 RegressionGroup(
                     name=name, rows=count, mean_prediction=mean_prediction, mean_label=mean_label, rmse=rmse

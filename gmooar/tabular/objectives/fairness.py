@@ -12,11 +12,11 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from gmooar.formatting import listed
+from gmooar.formatting import format_list
 from gmooar.schema.base import Spec
 from gmooar.schema.results import Split
-from gmooar.tabular.analysis.bounds import RateGap, RateRatio, Tally
-from gmooar.tabular.analysis.intervals import compute_ratio_interval, gap_interval, widest_gap
+from gmooar.tabular.analysis.bounds import RateCounts, RateGap, RateRatio
+from gmooar.tabular.analysis.intervals import compute_gap_interval, compute_ratio_interval, compute_widest_gap
 from gmooar.tabular.objective_specs.fairness import Criterion, Fairness
 from gmooar.tabular.objectives.base import Findings, Fitting
 from gmooar.tabular.objectives.classification import ClassificationObjective
@@ -95,11 +95,11 @@ class FairnessObjective(GroupedObjective):
         """Keep the rows that the criterion compares: all for demographic parity, and else the labelled ones."""
         return target if self.criterion == "demographic_parity" else target.restrict_to_labelled(self.of.name)
 
-    def selected(self, outputs: Tensor) -> Tensor:
+    def is_selected(self, outputs: Tensor) -> Tensor:
         """Return whether `outputs` give each row the favourable outcome, shape (vectors, rows)."""
         return self.of.decisions(outputs) == self.favourable
 
-    def counts(self, selected: Tensor, cells: Tensor) -> Tensor:
+    def sum_by_cell(self, selected: Tensor, cells: Tensor) -> Tensor:
         """Sum values by cell.
 
         Args:
@@ -112,7 +112,7 @@ class FairnessObjective(GroupedObjective):
         totals = selected.new_zeros(len(selected), 2 * len(self.groups)).index_add(1, cells.long(), selected)
         return totals.unflatten(1, (-1, 2))
 
-    def compared(self, by_cell: Tensor) -> Tensor:
+    def to_compared_rates(self, by_cell: Tensor) -> Tensor:
         """Turn counts `by_cell`, shape (..., groups, 2), into counts by compared rate, shape (..., groups, rates)."""
         if self.criterion == "demographic_parity":
             return by_cell.sum(dim=-1, keepdim=True)
@@ -120,8 +120,8 @@ class FairnessObjective(GroupedObjective):
 
     def _compute_gap(self, selected: Tensor, sizes: Tensor) -> Tensor:
         """Return the gap, from the selected weight and the whole weight in each cell."""
-        sizes = self.compared(sizes)
-        return widest_gap(self.compared(selected) / as_divisor(sizes), sizes > 0)
+        sizes = self.to_compared_rates(sizes)
+        return compute_widest_gap(self.to_compared_rates(selected) / as_divisor(sizes), sizes > 0)
 
     def loss(self, outputs: Tensor, target: Target) -> Tensor:
         """Return the gap in hard decisions, with a gradient that narrows it through soft ones.
@@ -139,7 +139,7 @@ class FairnessObjective(GroupedObjective):
             hard = functional.pad((margin > 0).to(margin.dtype), (0, 0, 0, 1), value=1)
             by_bin = hard.new_zeros(len(hard), 4 * len(self.groups)).index_add_(1, bins, target.apply_weights(hard))
             by_half = by_bin.unflatten(1, (-1, 2, 2)).movedim(3, 0)  # (halves, vectors + 1, groups, labels)
-            whole_batch, by_rate = by_half.sum(dim=0), self.compared(by_half)
+            whole_batch, by_rate = by_half.sum(dim=0), self.to_compared_rates(by_half)
             hits, sizes = by_rate[:, :-1], by_rate[:, -1:]
             divisors = as_divisor(sizes)
             signs = mark_widest_pair(hits / divisors, sizes > 0)
@@ -164,7 +164,7 @@ class FairnessObjective(GroupedObjective):
         """Spread values `by_rate`, shape (..., groups, rates), over the cells.
 
         Each cell gets the value of the rate that it counts towards, or 0 if there is none. This is the transpose of
-        `compared`.
+        `to_compared_rates`.
         """
         if self.criterion == "equal_opportunity":
             return functional.pad(by_rate, (1, 0))
@@ -172,13 +172,13 @@ class FairnessObjective(GroupedObjective):
 
     def metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
         """Compute the gap."""
-        return {"gap": self._measure_gap(self.selected(outputs).to(outputs.dtype), target)}
+        return {"gap": self._measure_gap(self.is_selected(outputs).to(outputs.dtype), target)}
 
     def _sum_weights(self, selected: Tensor, target: Target) -> tuple[Tensor, Tensor]:
         """Return the selected weight in each cell, and the cell's whole weight."""
         rows = self._restrict_to_compared(target)
-        hits = self.counts(rows.apply_weights(selected), target.values)
-        sizes = self.counts(rows.apply_weights(torch.ones_like(selected[:1])), target.values)
+        hits = self.sum_by_cell(rows.apply_weights(selected), target.values)
+        sizes = self.sum_by_cell(rows.apply_weights(torch.ones_like(selected[:1])), target.values)
         return hits, sizes
 
     def _measure_gap(self, selected: Tensor, target: Target) -> Tensor:
@@ -187,19 +187,21 @@ class FairnessObjective(GroupedObjective):
 
     def _is_measurable(self, target: Target) -> bool:
         """Return whether each rate is known for two groups. If not, a gap of 0 would pass for fairness."""
-        sizes = self.compared(self.counts(self._restrict_to_compared(target).mask[None], target.values))
+        sizes = self.to_compared_rates(self.sum_by_cell(self._restrict_to_compared(target).mask[None], target.values))
         return bool(((sizes > 0).sum(dim=1) > 1).all())
 
     def _is_in_ratio(self, target: Target) -> Tensor:
         """Return whether each group has enough rows to count in the ratio."""
-        return self.counts(target.mask[None], target.values)[0].sum(dim=1) >= (self.min_group_size or 1)
+        return self.sum_by_cell(target.mask[None], target.values)[0].sum(dim=1) >= (self.min_group_size or 1)
 
     def compute_slow_metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
         """Compute the lowest group's rate over the highest's, or over the reference group's.
 
         With two compared rates, the lower ratio counts. It is NaN without two groups, or where the denominator is 0.
         """
-        hits, sizes = map(self.compared, self._sum_weights(self.selected(outputs).to(outputs.dtype), target))
+        hits, sizes = map(
+            self.to_compared_rates, self._sum_weights(self.is_selected(outputs).to(outputs.dtype), target)
+        )
         known = (sizes > 0) & self._is_in_ratio(target)[:, None]
         rates = (hits / sizes).where(known, math.nan)
         if self.reference_group is None:
@@ -209,12 +211,12 @@ class FairnessObjective(GroupedObjective):
         ratios = (rates.nan_to_num(1).amin(dim=1) / denominators).where(known.sum(dim=1) > 1, math.nan)
         return {"ratio": ratios.nan_to_num(1).amin(dim=1).where(~ratios.isnan().all(dim=1), math.nan)}
 
-    def tallies(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, Tally]:
+    def count_rates(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, RateCounts]:
         """Return the counts behind the gap and, if `whole` has two groups to divide, behind the ratio."""
-        sums = self._restrict_to_compared(target).sums(
-            self.selected(outputs), lambda rows: self.compared(self.counts(rows, target.values))
+        sums = self._restrict_to_compared(target).sum_hits(
+            self.is_selected(outputs), lambda rows: self.to_compared_rates(self.sum_by_cell(rows, target.values))
         )
-        by_key: dict[str, Tally] = dict.fromkeys([self.name, f"{self.name}.gap"], RateGap(*sums))
+        by_key: dict[str, RateCounts] = dict.fromkeys([self.name, f"{self.name}.gap"], RateGap(*sums))
         in_ratio = self._is_in_ratio(whole).numpy()
         may_divide = in_ratio & [self.reference_group in (None, name) for name in self.groups]
         numerators, denominators = np.nonzero(np.outer(in_ratio, may_divide) & ~np.eye(len(in_ratio), dtype=bool))
@@ -235,7 +237,7 @@ class FairnessObjective(GroupedObjective):
 
     def find_warnings(self, outputs: Tensor, target: Target, split: Split) -> list[str]:
         """Warn if the gap cannot be measured, or is narrow mainly because nearly everyone gets the same answer."""
-        selected = self.selected(outputs).double()
+        selected = self.is_selected(outputs).double()
         if not self._is_measurable(target):
             return [
                 f"On {split}, fewer than two groups have rows to compare, so the gap of {self.name!r} says nothing."
@@ -269,18 +271,18 @@ class FairnessObjective(GroupedObjective):
         """Return each group's rates, the intervals of the gap and the ratio, and the gap at other selection rates."""
         probability = self.of.scores(outputs)[0, :, 0]
         groups = measure_group_rates(
-            self.groups, self.selected(outputs)[0], probability, target, target.restrict_to_labelled(self.of.name)
+            self.groups, self.is_selected(outputs)[0], probability, target, target.restrict_to_labelled(self.of.name)
         )
         warnings = warn_of_small_groups(groups, rows, self.of.classes[self.favourable])
         small = [group.name for group in groups if 0 < group.rows < (self.min_group_size or 0)]
         if small:
             cause = f"fewer than {self.min_group_size:,} {rows} rows"
-            warnings.append(f"The ratio of {self.name!r} leaves out {listed(small, 5)}: {cause}.")
+            warnings.append(f"The ratio of {self.name!r} leaves out {format_list(small, 5)}: {cause}.")
         if not self._is_measurable(target):
             return Findings({}, groups, tuple(warnings))
-        counts = self.tallies(outputs, target, target)
+        counts = self.count_rates(outputs, target, target)
         gap, ratio = counts[f"{self.name}.gap"], counts.get(f"{self.name}.ratio")
-        estimates = {"gap": gap_interval(torch.tensor(gap.rates[0]), torch.tensor(gap.rows[0]))}
+        estimates = {"gap": compute_gap_interval(torch.tensor(gap.rates[0]), torch.tensor(gap.rows[0]))}
         if isinstance(ratio, RateRatio) and "ratio" in figures:
             estimates["ratio"] = compute_ratio_interval(figures["ratio"], ratio)
         return Findings(estimates, groups, tuple(warnings), self._measure_at_rates(outputs, target, _SELECTION_RATES))

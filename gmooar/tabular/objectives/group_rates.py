@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from gmooar.tabular.analysis.bounds import Rates
-from gmooar.tabular.analysis.intervals import rate_interval
+from gmooar.tabular.analysis.intervals import compute_rate_interval
 from gmooar.tabular.objective_specs.base import FEW_ROWS
 from gmooar.tabular.objectives.target import Target
 from gmooar.tabular.results.evidence import Estimate, Group
@@ -31,8 +31,10 @@ def measure_group_rates(
         return values.new_zeros(*values.shape[:-1], len(names)).index_add(-1, group, values)
 
     def estimate_rates(among: Target) -> list[Estimate | None]:
-        counts = Rates(*among.sums(selected[None], sum_by_group))
-        return [rate_interval(rate * rows, rows) for rate, rows in zip(counts.rates[0], counts.rows[0], strict=True)]
+        counts = Rates(*among.sum_hits(selected[None], sum_by_group))
+        return [
+            compute_rate_interval(rate * rows, rows) for rate, rows in zip(counts.rates[0], counts.rows[0], strict=True)
+        ]
 
     def divide_by_sizes(totals: Tensor, among: Target) -> list[float | None]:
         sizes = sum_by_group(among.apply_weights(among.mask)).tolist()

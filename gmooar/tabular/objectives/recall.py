@@ -9,9 +9,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from gmooar.formatting import listed
-from gmooar.tabular.analysis.bounds import LeastRate, MeanRate, Tally
-from gmooar.tabular.analysis.intervals import least_rate_interval, rate_interval
+from gmooar.formatting import format_list
+from gmooar.tabular.analysis.bounds import LeastRate, MeanRate, RateCounts
+from gmooar.tabular.analysis.intervals import compute_least_rate_interval, compute_rate_interval
 from gmooar.tabular.objective_specs.recall import Recall, WorstClass
 from gmooar.tabular.objectives.base import Findings, Fitting, TableObjective
 from gmooar.tabular.objectives.classification import ClassificationObjective
@@ -78,22 +78,24 @@ class RecallObjective(_OfClasses):
             "others_recall": others.mean(correct),
         }
 
-    def tallies(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, Tally]:
+    def count_rates(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, RateCounts]:
         """Return the counts behind each of its metrics."""
         correct = self._mark_correct(outputs, target)
         in_class, others = self._split_by_class(target)
         sums = {
-            "recall": in_class.sums(correct),
-            "miss_rate": in_class.sums(1 - correct),
-            "others_recall": others.sums(correct),
+            "recall": in_class.sum_hits(correct),
+            "miss_rate": in_class.sum_hits(1 - correct),
+            "others_recall": others.sum_hits(correct),
         }
         return {f"{self.name}.{metric}": MeanRate(*arrays) for metric, arrays in sums.items()}
 
     def evidence(self, outputs: Tensor, target: Target, figures: Mapping[str, float], rows: str) -> Findings:
         """Return Wilson's interval for each metric that has rows."""
-        counts = self.tallies(outputs, target, target)
+        counts = self.count_rates(outputs, target, target)
         sizes = {key.rpartition(".")[2]: each.rows.item() for key, each in counts.items()}
-        estimates = {metric: rate_interval(value * sizes[metric], sizes[metric]) for metric, value in figures.items()}
+        estimates = {
+            metric: compute_rate_interval(value * sizes[metric], sizes[metric]) for metric, value in figures.items()
+        }
         return Findings({metric: estimate for metric, estimate in estimates.items() if estimate})
 
 
@@ -142,20 +144,20 @@ class WorstClassObjective(_OfClasses):
         worst = recalls.masked_fill(~present, 1).amin(dim=1).where(present.any(), math.nan)
         return {"recall": worst, "miss_rate": 1 - worst, "mean_recall": recalls.sum(dim=1) / present.sum()}
 
-    def tallies(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, Tally]:
+    def count_rates(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, RateCounts]:
         """Return the counts behind the lowest and the mean recall."""
-        sums = target.sums(self._mark_correct(outputs, target), partial(self.of.sum_by_class, target.values.long()))
+        sums = target.sum_hits(self._mark_correct(outputs, target), partial(self.of.sum_by_class, target.values.long()))
         return {f"{self.name}.recall": LeastRate(*sums), f"{self.name}.mean_recall": MeanRate(*sums)}
 
     def evidence(self, outputs: Tensor, target: Target, figures: Mapping[str, float], rows: str) -> Findings:
         """Return the metrics' intervals and name the worst class, unless some class has no rows."""
-        counts = self.tallies(outputs, target, target)[f"{self.name}.recall"]
+        counts = self.count_rates(outputs, target, target)[f"{self.name}.recall"]
         assert isinstance(counts, LeastRate)
         absent = [label for label, size in zip(self.of.classes, counts.sizes, strict=True) if not size]
         if absent:
-            warning = f"The worst class is not known, since there are no {rows} rows of {listed(absent, 5)}."
+            warning = f"The worst class is not known, since there are no {rows} rows of {format_list(absent, 5)}."
             return Findings({}, warnings=(warning,))
-        worst, name = least_rate_interval(counts), self.of.classes[int(counts.rates.argmin())]
+        worst, name = compute_least_rate_interval(counts), self.of.classes[int(counts.rates.argmin())]
         warning = f"On the {rows} rows, the class with the lowest recall is {name!r}."
-        mean = target.interval(self.of.compute_balanced_hits(outputs, target), 0, 1)
+        mean = target.estimate_mean(self.of.compute_balanced_hits(outputs, target), 0, 1)
         return Findings({"recall": worst, "miss_rate": _to_miss_rate(worst), "mean_recall": mean}, warnings=(warning,))

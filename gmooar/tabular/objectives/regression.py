@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from gmooar.tabular.analysis.intervals import root_of
+from gmooar.tabular.analysis.intervals import take_square_root
 from gmooar.tabular.objective_specs.regression import Regression
 from gmooar.tabular.objectives.base import NEARLY_CONSTANT, Findings, Fitting, Task
 from gmooar.tabular.objectives.target import Target
@@ -86,5 +86,5 @@ class RegressionObjective(Task):
         """Return the RMSE's 95% interval, if any row has a label."""
         if not figures:
             return Findings({})
-        mean_square = target.interval(self.squared_errors(outputs, target)[0])
-        return Findings({"rmse": root_of(mean_square)})
+        mean_square = target.estimate_mean(self.squared_errors(outputs, target)[0])
+        return Findings({"rmse": take_square_root(mean_square)})

@@ -70,7 +70,7 @@ class Target:
         """Return the weighted mean of `cells`, or 0 if no row counts, as in a batch where none has the label."""
         return cells.mean(dim=-1) if self.weights is None else cells @ self.weights / as_divisor(self.weights.sum())
 
-    def sums(self, hits: Tensor, sum_by_rate: Callable[[Tensor], Tensor] = _sum_rows) -> list[np.ndarray]:
+    def sum_hits(self, hits: Tensor, sum_by_rate: Callable[[Tensor], Tensor] = _sum_rows) -> list[np.ndarray]:
         """Return the weighted sums behind some rates, as the positional arguments of `Rates`.
 
         Args:
@@ -89,7 +89,7 @@ class Target:
         assert self.weights is not None and self.cluster_weights is not None
         return self.weights * self.cluster_weights
 
-    def interval(self, cells: Tensor, lowest: float = -np.inf, highest: float = np.inf) -> Estimate:
+    def estimate_mean(self, cells: Tensor, lowest: float = -np.inf, highest: float = np.inf) -> Estimate:
         """Return the weighted mean of `cells`, shape (rows,), with a 95% interval inside `lowest` and `highest`."""
         mean = float(self.mean(cells))
         influences = cells - mean

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from gmooar.tabular.postprocessing.trees import MISSING, Forest, Tree
-from gmooar.tabular.preprocessing.binning import tree_cuts
+from gmooar.tabular.preprocessing.binning import find_tree_cuts
 from gmooar.tabular.preprocessing.encoding import Encoding
 from gmooar.tabular.settings import Boosting
 
@@ -33,7 +33,7 @@ def fit_forest(
     cuts = {}
     if encoding.rows_a_value is not None:  # scikit-learn's own thresholds lie on or between single rows' values
         for column in range(len(encoding.numbers)):
-            cuts[column] = tree_cuts(inputs[:rows, column], encoding.rows_a_value)
+            cuts[column] = find_tree_cuts(inputs[:rows, column], encoding.rows_a_value)
             values[:, column] = cuts[column].searchsorted(values[:, column])
     ranks = []
     for column, category in enumerate(encoding.categories, len(encoding.numbers)):

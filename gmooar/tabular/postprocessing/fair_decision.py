@@ -99,19 +99,19 @@ class FairDecision(NamedTuple):
         probability, cells = logit.sigmoid(), target.values.long()
         label_probabilities = torch.stack([1 - probability, probability], dim=1)
         cell_probabilities = (groups * label_probabilities[..., None]).transpose(1, 2)
-        expected = fairness.compared(cell_probabilities)
+        expected = fairness.to_compared_rates(cell_probabilities)
         # Rates are numbered from 1, since `to_cells` gives 0 to a cell that counts in none. Its rows end up with -1.
         rate_numbers = torch.arange(1, expected[0].numel() + 1).view_as(expected[0])
         member = fairness.to_cells(rate_numbers).flatten()[cells] - 1
         weights = None if target.weights is None else target.weights.numpy()
         closer = GapCloser((probability - network.threshold).numpy(), expected.numpy(), member.numpy(), weights)
-        knots = closer.knots(search.levels, search.errors_past, search.most_past)
+        knots = closer.solve(search.levels, search.errors_past, search.most_past)
 
         multipliers = fairness.to_cells(torch.from_numpy(knots.multipliers)).transpose(1, 2)
         outputs = network.shift(logit, groups, multipliers)
         if search.curve == "plotted":
             # The error that the model expects has none of the labels' noise.
-            errors = target.mean((fairness.selected(outputs).double() - probability).abs())
+            errors = target.mean((fairness.is_selected(outputs).double() - probability).abs())
         else:
             errors = fairness.of.loss(outputs, target.tasks[fairness.of.name])
         gaps = torch.from_numpy(knots.gaps)

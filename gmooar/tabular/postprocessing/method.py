@@ -16,7 +16,7 @@ from gmooar.methods.ranges import build_normalizer
 from gmooar.methods.reference_vectors import ReferenceVectors
 from gmooar.methods.scalarizing import compute_rays
 from gmooar.methods.spec import GmooarUSpec
-from gmooar.pareto.uniformity import evenly_along
+from gmooar.pareto.uniformity import space_evenly
 from gmooar.schema.algorithms import FAIR_DECISION, FAIR_DECISION_WITHOUT_TREES, Algorithm
 from gmooar.schema.results import Rays
 from gmooar.schema.run import ResolvedSpec
@@ -54,12 +54,12 @@ class FairDecisionMethod(BuiltInMethod):
 
     def step(self, batch: Batch, step: int) -> Tensor:
         """Train the classifier on one `batch`. When this `step` calls for it, move the vectors and solve the path."""
-        free = self.references.are_free(step)
-        if free and step % self.settings.learned_every == 0 and self._accumulator.at_first:
+        free = self.references.can_move(step)
+        if free and step % self.settings.learned_every == 0 and self._accumulator.is_first_batch:
             self.references.move(self._compute_vector_gradient(step), self.schedule(step))
 
         loss = self.descend(self.compute_classifier_loss(self.network.base_model, batch), step)
-        if not self._accumulator.at_last:
+        if not self._accumulator.is_last_batch:
             return loss
 
         self.ema.update(step)
@@ -117,7 +117,7 @@ class FairDecisionMethod(BuiltInMethod):
         """Find each vector's place at even steps along the curve. Repulsion would take thousands of steps."""
         first, last = self.references.shrink_to_region(self.references.corners)
         line = first.lerp(last, torch.linspace(0, 1, _LINE_POINTS, device=self.device)[:, None])
-        places = evenly_along(line, self._compute_points(line), len(self.vectors))
+        places = space_evenly(line, self._compute_points(line), len(self.vectors))
         ranks = self.vectors[:, 1].argsort(stable=True).argsort()
         return places[ranks]
 

@@ -134,7 +134,7 @@ class GapCloser:
                 best_multipliers, best_gap = multipliers, new_gap
         return best_multipliers, best_gap
 
-    def knots(self, levels: int, errors_past: float, most_past: float) -> Knots:
+    def solve(self, levels: int, errors_past: float, most_past: float) -> Knots:
         """Solve for multipliers that leave ever smaller gaps, and for one set that reverses the gap.
 
         The path goes on past the closing, since these rows' gap may close where the population's does not.

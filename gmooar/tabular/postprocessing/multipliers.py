@@ -7,8 +7,8 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from gmooar.core.conditioner import Conditioner, ConditionerConfig, NewNetwork, Solution
-from gmooar.core.weights import matrices
+from gmooar.core.conditioner import Conditioner, ConditionerConfig, NetworkFactory, Solution
+from gmooar.core.weights import get_trainable_matrices
 from gmooar.tabular.postprocessing.shifted import FixedShift, ShiftedClassifier
 from gmooar.tabular.settings import MultipliersSettings
 
@@ -37,7 +37,7 @@ class Multipliers(Conditioner):
     path: Tensor
     curve: Tensor
 
-    def __init__(self, network: NewNetwork, config: MultipliersConfig) -> None:
+    def __init__(self, network: NetworkFactory, config: MultipliersConfig) -> None:
         super().__init__()
         base_model = network()
         assert isinstance(base_model, ShiftedClassifier)
@@ -72,6 +72,6 @@ class Multipliers(Conditioner):
         """Return a copy of the classifier with the multipliers of one `vector`."""
         return FixedShift(copy.deepcopy(self.base_model), self.interpolate(self.path, vector[None])[0])
 
-    def decaying(self) -> list[nn.Parameter]:
+    def list_decaying_weights(self) -> list[nn.Parameter]:
         """Return the classifier's weight matrices."""
-        return matrices(self.base_model)
+        return get_trainable_matrices(self.base_model)

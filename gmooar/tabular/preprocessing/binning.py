@@ -72,7 +72,7 @@ def needs_double_precision(present: np.ndarray, edges: np.ndarray) -> bool:
     return bool(np.abs(errors).max() > 1 / _STEPS_PER_BIN)
 
 
-def tree_cuts(cells: np.ndarray, rows_a_value: int) -> np.ndarray:
+def find_tree_cuts(cells: np.ndarray, rows_a_value: int) -> np.ndarray:
     """Return the thresholds at which trees may split a column. The first sets its missing cells apart.
 
     Args:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gmooar.errors import InputError
 from gmooar.io.appending import LATER_PREFIX
-from gmooar.io.images.columns import files_listed, fingerprint_images
+from gmooar.io.images.columns import fingerprint_images, format_paths
 from gmooar.io.table import Table
 from gmooar.tabular.spec import TableSpec
 
@@ -86,12 +86,12 @@ def fingerprint_later_images(
             _fingerprint_cache[key] = fingerprints
     broken = [path.removeprefix(LATER_PREFIX) for path in paths if path not in fingerprints]
     if broken:
-        cause = f"these images are broken, or not JPEG, PNG, WebP, GIF, BMP or TIFF: {files_listed(broken)}"
+        cause = f"these images are broken, or not JPEG, PNG, WebP, GIF, BMP or TIFF: {format_paths(broken)}"
         raise InputError(loc, f"{cause}. Replace or remove them")
     return fingerprints
 
 
-def repeated_rows(rows: pd.DataFrame, own_rows: int) -> pd.Index:
+def find_repeated_rows(rows: pd.DataFrame, own_rows: int) -> pd.Index:
     """Find the training file's rows that the test file repeats, one for each repeat.
 
     Rows may be alike by chance, as often as those of the training file are among themselves. If the test file repeats

@@ -9,18 +9,18 @@ import pandas as pd
 
 from gmooar import limits
 from gmooar.errors import InputError
-from gmooar.formatting import listed
-from gmooar.io.appending import appended
+from gmooar.formatting import format_list
+from gmooar.io.appending import append_file
 from gmooar.io.cells import as_text
 from gmooar.io.reading import find_column
 from gmooar.io.table import Table
 from gmooar.tabular.objective_specs.base import ObjectiveSpec
-from gmooar.tabular.preprocessing.copies import find_copies, fingerprint_later_images, repeated_rows
-from gmooar.tabular.preprocessing.encoded_columns import encoders_of
-from gmooar.tabular.preprocessing.given_splits import given_splits, overlapping_rows
+from gmooar.tabular.preprocessing.copies import find_copies, find_repeated_rows, fingerprint_later_images
+from gmooar.tabular.preprocessing.encoded_columns import choose_encoders
+from gmooar.tabular.preprocessing.given_splits import find_given_splits, find_overlapping_rows
 from gmooar.tabular.preprocessing.input_columns import choose_inputs
 from gmooar.tabular.preprocessing.rare_values import find_stray_rows, pool_rare_values
-from gmooar.tabular.preprocessing.splitting import TRAIN, split
+from gmooar.tabular.preprocessing.splitting import TRAIN, split_rows
 from gmooar.tabular.preprocessing.targets import TargetColumns, require_weights
 from gmooar.tabular.spec import TableSpec
 
@@ -53,10 +53,10 @@ class Design:
     notes: list[str]
     private_warnings: list[str] = field(default_factory=list)
     encodes_all_rows: bool = False
-    advice: list[str] | None = None
+    fixed_notes: list[str] | None = None
 
 
-def design_of(spec: TableSpec, table: Table) -> Design:
+def build_design(spec: TableSpec, table: Table) -> Design:
     """Apply the problem `spec` to `table`: find its targets and inputs, split the rows, and pool rare values.
 
     Raises:
@@ -102,7 +102,7 @@ def _append_test_file(training: Design) -> Design:
     sha256 = hashlib.sha256(table.test_file.data).hexdigest()
     if sha256 == table.profile.sha256:
         raise InputError(_TEST_FILE, "it is the training file itself: give rows that the model does not learn from")
-    combined = appended(table, table.test_file, {*training.inputs, *spec.measured_by}, spec.roles, _TEST_FILE)
+    combined = append_file(table, table.test_file, {*training.inputs, *spec.metric_columns}, spec.roles, _TEST_FILE)
     image_columns = [name for name in combined.columns if table.columns[name].kind == "image"]
     paths = [path for name in image_columns for path in combined.table.frame[name].iloc[own_rows:].dropna().unique()]
     fingerprints = fingerprint_later_images(paths, combined.table.images, sha256, _TEST_FILE)
@@ -116,17 +116,17 @@ def _append_test_file(training: Design) -> Design:
 def _split_design(design: Design, own_rows: int) -> Design:
     """Split the rows, and leave out those that would leak a later split into an earlier one."""
     spec, frame, rows = design.spec, design.table.frame, design.targets.index
-    given, notes = given_splits(spec, design.table, rows, own_rows)
+    given, notes = find_given_splits(spec, design.table, rows, own_rows)
     copies = find_copies(spec, design.table)
-    excluded = overlapping_rows(spec, frame, given, copies, own_rows)
+    excluded = find_overlapping_rows(spec, frame, given, copies, own_rows)
     if spec.test_dataset and spec.design_version > 1:
         compared = frame.loc[rows, [*design.inputs, *(task.column for task in spec.tasks)]]
-        excluded["are in the test file too"] = frame.index.isin(repeated_rows(compared, own_rows))
+        excluded["are in the test file too"] = frame.index.isin(find_repeated_rows(compared, own_rows))
     used, left_out = _leave_out(frame.index.isin(rows), excluded)
     notes = design.notes + notes + left_out
     _require_enough_rows(used[:own_rows].sum(), "can be used", notes)
 
-    splits = split(spec, frame, design.targets[used[rows]], given, list(copies.values()))
+    splits = split_rows(spec, frame, design.targets[used[rows]], given, list(copies.values()))
     kept = np.sort(np.concatenate(list(splits.values())))
     late = used.sum() - len(kept)
     if late:
@@ -188,7 +188,7 @@ def _build_unsplit_design(spec: TableSpec, table: Table, own_rows: int) -> Desig
             raise InputError((*locs[name], field_name), f"{cause}: at least two values are needed")
 
     spec = spec.model_copy(update={"objectives": [objectives[name] for name in locs]})
-    spec = spec.model_copy(update={"encoders": encoders_of(spec, table)})
+    spec = spec.model_copy(update={"encoders": choose_encoders(spec, table)})
     inputs, input_notes = choose_inputs(spec, replace(table, frame=table.frame.iloc[:own_rows]))
     return Design(spec, table, inputs, frame, {}, notes + input_notes)
 
@@ -242,5 +242,5 @@ def _require_known_classes(training: Design, combined: Design) -> None:
             continue
         new = after.cat.categories.difference(before.cat.categories)
         if len(new):
-            cause = f"its {task.column!r} holds {listed(list(new))}, and the training file's only "
-            raise InputError(_TEST_FILE, f"{cause}{listed(list(before.cat.categories))}: spell them alike")
+            cause = f"its {task.column!r} holds {format_list(list(new))}, and the training file's only "
+            raise InputError(_TEST_FILE, f"{cause}{format_list(list(before.cat.categories))}: spell them alike")

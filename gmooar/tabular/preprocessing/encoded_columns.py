@@ -6,13 +6,13 @@ from gmooar import limits
 from gmooar.errors import InputError
 from gmooar.io.reading import find_column, name_key
 from gmooar.io.table import Table
-from gmooar.schema.pretrained import default_model, encoded_kind, require_offered
+from gmooar.schema.pretrained import choose_default_model, get_encoded_kind, require_offered
 from gmooar.tabular.spec import TableSpec
 
 _LOC = ("problem", "encoders")
 
 
-def encoders_of(spec: TableSpec, table: Table, offered: Sequence[str] | None = None) -> dict[str, str | None]:
+def choose_encoders(spec: TableSpec, table: Table, offered: Sequence[str] | None = None) -> dict[str, str | None]:
     """Choose the encoder for each column that needs one.
 
     Images are inputs unless they are ignored or have another use. Text is an input only if the spec names it.
@@ -41,7 +41,7 @@ def encoders_of(spec: TableSpec, table: Table, offered: Sequence[str] | None = N
             raise InputError((*_LOC, name), f"an encoder reads images or text, and {name!r} is {what}")
         if name_key(name) in excluded:
             raise InputError((*_LOC, name), f"{name!r} cannot be an input, since {excluded[name_key(name)]}")
-        encoders[name] = requested.get(name) or default_model(encoded_kind(column.kind), offered)
+        encoders[name] = requested.get(name) or choose_default_model(get_encoded_kind(column.kind), offered)
         require_offered(encoders[name], offered, (*_LOC, name))
     if len(encoders) > limits.ENCODERS or len(encoders) * len(table.frame) > limits.ENCODED_CELLS:
         most = f"{limits.ENCODERS} columns and {limits.ENCODED_CELLS:,} cells"

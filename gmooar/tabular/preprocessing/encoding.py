@@ -59,13 +59,13 @@ class CategoryInput(BaseModel):
     shares: list[float]
     respelt: bool = False
 
-    def matcher(self) -> CategoryMatcher:
+    def build_matcher(self) -> CategoryMatcher:
         """Build the lookup of cells among the known categories."""
         return CategoryMatcher(self.keys, self.respelt)
 
     def build_code_finder(self) -> Callable[[str], int]:
         """Build a function from a cell's text to its code, which counts from 1 and is 0 for an unknown category."""
-        matcher = self.matcher()
+        matcher = self.build_matcher()
 
         def find_code(text: str) -> int:
             index = matcher.find(category_key(text))
@@ -73,7 +73,7 @@ class CategoryInput(BaseModel):
 
         return find_code
 
-    def codes(self, values: pd.Series) -> np.ndarray:
+    def encode(self, values: pd.Series) -> np.ndarray:
         """Encode categorical `values` from 1, with 0 for one that training did not see, or saw too seldom to keep."""
         texts = [*values.cat.categories, ""]  # a missing cell's code, -1, picks the last
         return np.array(list(map(self.build_code_finder(), texts)))[values.cat.codes.to_numpy()]
@@ -174,25 +174,25 @@ class Encoding(BaseModel):
         return self.cell_kinds | {each.name: each.encoder.kind for each in self.embedded}
 
     @property
-    def cells(self) -> int:
+    def cell_count(self) -> int:
         """The number of floats in an encoded row before its embeddings."""
         return len(self.numbers) + len(self.categories)
 
-    def columns_of(self, rows: Tensor) -> Tensor:
+    def find_source_columns(self, rows: Tensor) -> Tensor:
         """Return, for each float of the encoded `rows`, the index in `kinds` of the column that it comes from."""
         embedding_columns = []
-        for index, column in enumerate(self.embedded, self.cells):
+        for index, column in enumerate(self.embedded, self.cell_count):
             embedding_columns += [index] * len(column.means)
-        knots = (rows.shape[1] - self.cells) // max(len(embedding_columns), 1)
-        return torch.tensor(list(range(self.cells)) + embedding_columns * knots)
+        knots = (rows.shape[1] - self.cell_count) // max(len(embedding_columns), 1)
+        return torch.tensor(list(range(self.cell_count)) + embedding_columns * knots)
 
-    def tensor(self, rows: pd.DataFrame) -> Tensor:
+    def encode_cells(self, rows: pd.DataFrame) -> Tensor:
         """Encode the numbers and categories of parsed `rows`, without embeddings: shape (rows, cells)."""
         columns = [number.encode(rows[number.name].to_numpy(float)) for number in self.numbers]
-        columns += [category.codes(rows[category.name]).astype(np.float32) for category in self.categories]
+        columns += [category.encode(rows[category.name]).astype(np.float32) for category in self.categories]
         return torch.from_numpy(np.stack(columns, axis=1)) if columns else torch.zeros(len(rows), 0)
 
-    def encoder(self) -> TableEncoder:
+    def build_encoder(self) -> TableEncoder:
         """Build the module that turns encoded rows into the network's features."""
         return TableEncoder(
             edges=[number.edges for number in self.numbers],

@@ -11,7 +11,7 @@ from gmooar.tabular.preprocessing.splitting import SPLITS, TEST, TRAIN, VALIDATI
 from gmooar.tabular.spec import SplitShares, TableSpec
 
 
-def given_splits(spec: TableSpec, table: Table, used: pd.Index, own_rows: int) -> tuple[np.ndarray, list[str]]:
+def find_given_splits(spec: TableSpec, table: Table, used: pd.Index, own_rows: int) -> tuple[np.ndarray, list[str]]:
     """Find the rows that a folder or a test file holds out.
 
     Args:
@@ -58,7 +58,7 @@ def _find_folder_splits(spec: TableSpec, table: Table, own_rows: int) -> pd.Seri
     return None
 
 
-def overlapping_rows(
+def find_overlapping_rows(
     spec: TableSpec, frame: pd.DataFrame, given: np.ndarray, copies: Mapping[str, np.ndarray], own_rows: int
 ) -> dict[str, np.ndarray]:
     """Find the rows that share a `split.group` value, an image, a text or a period with a later split that is given.

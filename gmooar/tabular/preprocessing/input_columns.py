@@ -1,7 +1,7 @@
 """Choose a model's inputs among a table's columns, with a note on each kind of column that is left out."""
 
 from gmooar.errors import InputError
-from gmooar.formatting import listed
+from gmooar.formatting import format_list
 from gmooar.io.datasets import Column
 from gmooar.io.reading import name_key
 from gmooar.io.table import Table
@@ -42,7 +42,7 @@ def choose_inputs(spec: TableSpec, table: Table) -> tuple[list[str], list[str]]:
                 left_out[reason].append(name)
             else:
                 inputs.append(name)
-    notes = [_NOTES[reason].format(listed(names, _MOST_LISTED)) for reason, names in left_out.items() if names]
+    notes = [_NOTES[reason].format(format_list(names, _MOST_LISTED)) for reason, names in left_out.items() if names]
     if not inputs:
         cause = "no input is left: every column is a label, a group, ignored, or left out"
         raise InputError(("problem", "ignore"), ". ".join([cause, *(note.rstrip(".") for note in notes)]))

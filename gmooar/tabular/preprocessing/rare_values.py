@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gmooar.errors import InputError
-from gmooar.formatting import listed
+from gmooar.formatting import format_list
 from gmooar.limits import FEWEST_ROWS_NAMED
 from gmooar.tabular.objective_specs.base import OTHER, ObjectiveSpec
 from gmooar.tabular.spec import TableSpec
@@ -51,8 +51,8 @@ def find_stray_rows(spec: TableSpec, targets: pd.DataFrame, train: np.ndarray) -
         strays = find_strays(values, common)
         if strays and len(common) + len(strays) == values.nunique():  # else they are pooled with other rare values
             rows |= values.isin(strays)
-            columns = ", ".join(objective.reserved)
-            warnings.append(f"{columns}: Too few rows hold {listed(strays, 5)}. If that is a typo, correct it.")
+            columns = ", ".join(objective.reserved_columns)
+            warnings.append(f"{columns}: Too few rows hold {format_list(strays, 5)}. If that is a typo, correct it.")
     return rows, list(dict.fromkeys(warnings))
 
 
@@ -92,7 +92,7 @@ def pool_rare_values(spec: TableSpec, targets: pd.DataFrame, train: np.ndarray) 
     if not counts:
         return pooled, []
     rule = f"with fewer than {FEWEST_ROWS_NAMED} training rows, too few for a model to name"
-    return pooled, [f"Pooled as {OTHER!r}, {rule}: {listed(counts, 5, str)}."]
+    return pooled, [f"Pooled as {OTHER!r}, {rule}: {format_list(counts, 5, str)}."]
 
 
 def _pool_others(values: pd.Series, named: list[str]) -> pd.Series:

@@ -17,13 +17,13 @@ _NO_SPLIT = -1
 _FEWEST_ROWS = 5
 
 
-def customers(cells: pd.Series) -> np.ndarray:
+def assign_entity_ids(cells: pd.Series) -> np.ndarray:
     """Number the values in `cells`, the `split.group` column. Each blank cell gets a number of its own."""
     codes = pd.factorize(cells)[0]
     return np.where(codes < 0, codes.max() + 1 + np.arange(len(codes)), codes)
 
 
-def split(
+def split_rows(
     spec: TableSpec, frame: pd.DataFrame, targets: pd.DataFrame, given: np.ndarray, copies: Sequence[np.ndarray] = ()
 ) -> dict[str, np.ndarray]:
     """Divide the rows of `targets` among the splits.
@@ -46,7 +46,7 @@ def split(
     generator = np.random.default_rng(spec.split.seed)
     shuffled = targets.iloc[generator.permutation(len(targets))]
     rows = shuffled.index.to_numpy()
-    entities = customers(frame[spec.split.group].iloc[rows]) if spec.split.group else np.arange(len(rows))
+    entities = assign_entity_ids(frame[spec.split.group].iloc[rows]) if spec.split.group else np.arange(len(rows))
     clusters = _find_clusters(entities, [codes[rows] for codes in copies])
     has_copies = clusters.max() < entities.max()
 
@@ -181,7 +181,7 @@ def _require_rows(spec: TableSpec, name: str, targets: pd.DataFrame, is_given: b
         labelled = f" with a label for {counts.idxmin()!r}" if counts.min() < len(targets) else ""
         cause = f"leaves {counts.min()} rows{labelled}, and a split needs at least {_FEWEST_ROWS}"
     else:
-        shortfalls = [objective.lacking(targets, by_name) for objective in judged]
+        shortfalls = [objective.explain_missing_rows(targets, by_name) for objective in judged]
         reasons = [shortfall for shortfall in shortfalls if shortfall]
         if not reasons:
             return

@@ -9,8 +9,8 @@ import pandas as pd
 
 from gmooar import limits
 from gmooar.errors import InputError
-from gmooar.formatting import listed
-from gmooar.io.cells import as_text, category_key, spelt
+from gmooar.formatting import format_list
+from gmooar.io.cells import as_text, category_key, format_cells
 from gmooar.io.datasets import Column
 from gmooar.io.reading import find_column
 from gmooar.io.table import Table
@@ -40,7 +40,7 @@ class TargetColumns:
     bands_settled: bool = False
     design_version: int = DESIGN_VERSION
 
-    def refusal(self, field: str, cause: str) -> InputError:
+    def build_error(self, field: str, cause: str) -> InputError:
         """Build an error that points to the objective's `field` and gives `cause`."""
         return InputError((*self.loc, field), cause)
 
@@ -52,17 +52,17 @@ class TargetColumns:
         """
         column = self.table.columns[find_column(name, self.table.columns, (*self.loc, field))]
         if column.kind == "image":
-            raise self.refusal(field, f"{column.name!r} holds images, which can only be an input")
+            raise self.build_error(field, f"{column.name!r} holds images, which can only be an input")
         return column
 
     def values(self, name: str) -> pd.Series:
         """Return the parsed cells of the column `name`."""
         return self.table.frame[name]
 
-    def classes(self, name: str) -> pd.Series:
+    def read_classes(self, name: str) -> pd.Series:
         """Return the column `name`, of any kind, as categories in the order of their values."""
         distinct = sorted(self.values(name).dropna().unique())
-        labels = [as_text(value) for value in spelt(distinct, self.table.columns[name].kind)]
+        labels = [as_text(value) for value in format_cells(distinct, self.table.columns[name].kind)]
         codes = pd.Index(distinct).get_indexer(self.values(name))
         return pd.Series(pd.Categorical.from_codes(codes, labels), name=name)
 
@@ -79,10 +79,12 @@ class TargetColumns:
         """
         classes = {category_key(each): each for each in labels.cat.categories}
         if category_key(label) not in classes:
-            raise self.refusal(field, f"{labels.name!r} never holds {label!r}, only {listed(list(classes.values()))}")
+            raise self.build_error(
+                field, f"{labels.name!r} never holds {label!r}, only {format_list(list(classes.values()))}"
+            )
         return classes[category_key(label)]
 
-    def groups(
+    def read_groups(
         self, columns: Sequence[str], cuts: Mapping[str, list[float]]
     ) -> tuple[list[str], dict[str, list[float]], pd.Series]:
         """Group the used rows by the combination of their values in some columns.
@@ -104,17 +106,17 @@ class TargetColumns:
         for name in names:
             kind = self.table.columns[name].kind
             if kind != "number" and name in bands:
-                raise self.refusal("bands", f"only numbers can be cut, and {name!r} is of kind {kind}")
+                raise self.build_error("bands", f"only numbers can be cut, and {name!r} is of kind {kind}")
             if kind == "number" and name not in bands and not (self.bands_settled or _has_few_values(self.table, name)):
-                bands[name] = thirds(self.values(name), self.design_version)
-            part = _cut_into_bands(self.values(name), bands[name]) if name in bands else self.classes(name)
+                bands[name] = find_tertile_cuts(self.values(name), self.design_version)
+            part = _cut_into_bands(self.values(name), bands[name]) if name in bands else self.read_classes(name)
             if _MISSING_GROUP not in part.cat.categories:
                 part = part.cat.add_categories(_MISSING_GROUP)
             parts[name] = part.fillna(_MISSING_GROUP)[self.labelled]
         grouped = pd.DataFrame(parts).groupby(names, observed=True)
         if grouped.ngroups > limits.GROUPS:
-            cause = f"{listed(names)} make {grouped.ngroups:,} groups, and the limit is {limits.GROUPS}"
-            raise self.refusal("groups", f"{cause}: merge some values, or cut numbers into `bands`")
+            cause = f"{format_list(names)} make {grouped.ngroups:,} groups, and the limit is {limits.GROUPS}"
+            raise self.build_error("groups", f"{cause}: merge some values, or cut numbers into `bands`")
         combinations = grouped.size().index.to_frame(index=False)
         labels = [", ".join(combination) for combination in combinations.itertuples(index=False)]
         if len(set(labels)) < len(labels):
@@ -138,7 +140,7 @@ def _has_few_values(table: Table, name: str) -> bool:
     return table.columns[name].distinct <= (_CODES_WITHOUT_BANDS if whole else _VALUES_WITHOUT_BANDS)
 
 
-def thirds(values: pd.Series, design_version: int) -> list[float]:
+def find_tertile_cuts(values: pd.Series, design_version: int) -> list[float]:
     """Find up to two cuts that divide numbers into thirds.
 
     Args:
@@ -153,7 +155,7 @@ def thirds(values: pd.Series, design_version: int) -> list[float]:
     return sorted({float(f"{cut:.15g}") for cut in safe_cuts})
 
 
-def band_names(cuts: list[float]) -> list[str]:
+def format_band_names(cuts: list[float]) -> list[str]:
     """Name the bands that ascending `cuts` make, such as "under 30", "30 to under 50" and "50 and over"."""
     ends = [as_text(cut) for cut in cuts]
     between = [f"{low} to under {high}" for low, high in itertools.pairwise(ends)]
@@ -161,5 +163,5 @@ def band_names(cuts: list[float]) -> list[str]:
 
 
 def _cut_into_bands(values: pd.Series, cuts: list[float]) -> pd.Series:
-    labels = [f"{values.name} {band}" for band in band_names(cuts)]
+    labels = [f"{values.name} {band}" for band in format_band_names(cuts)]
     return pd.cut(values, [-np.inf, *cuts, np.inf], right=False, labels=labels)

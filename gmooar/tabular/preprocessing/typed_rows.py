@@ -41,7 +41,7 @@ class TypedRows:
         self._name_keys = set(map(name_key, self._names))
         self._code_finders = {category.name: category.build_code_finder() for category in encoding.categories}
 
-    def tensor(self, rows: Sequence[Row]) -> Tensor | None:
+    def encode(self, rows: Sequence[Row]) -> Tensor | None:
         """Encode the numbers and categories of `rows`.
 
         Returns:

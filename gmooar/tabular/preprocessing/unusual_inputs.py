@@ -7,8 +7,8 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor
 
-from gmooar.formatting import listed
-from gmooar.schema.description import significant
+from gmooar.formatting import format_list
+from gmooar.schema.description import format_significant
 from gmooar.tabular.preprocessing.encoding import Encoding
 
 _OTHER_UNIT_FACTOR = 30
@@ -39,7 +39,7 @@ class UsualInputs(BaseModel):
             encoding: The model's encoding.
             held: The encoded rows, shape (rows, cells + embedding dimensions).
         """
-        held = held[:, : encoding.cells]
+        held = held[:, : encoding.cell_count]
         counts = []
         for column in held[:, : len(encoding.numbers)].abs().T:
             steps, per_step = _to_steps(column[column > 0]).unique(return_counts=True)
@@ -86,7 +86,7 @@ class UnusualInputs:
         self._blank_shares = torch.tensor(usual.blank_shares)
         self._usual_sizes = torch.tensor([math.nan if size is None else size for size in usual.sizes])
 
-    def warnings(self, rows: Tensor) -> list[str]:
+    def list_warnings(self, rows: Tensor) -> list[str]:
         """Warn about the columns of the encoded `rows` that are blank throughout, or seem to be in another unit."""
         rows = rows[:, : len(self._names)]
         findings = {}
@@ -101,14 +101,16 @@ class UnusualInputs:
             size, usual = float(sizes[column]), float(self._usual_sizes[column])
             if self._estimate_chance(column, size, larger=size > usual, rows=rows) < _CHANCE_OF_SIZES:
                 findings[column] = (
-                    f"is typically {significant(size)} here, and was {significant(usual)} in training: "
+                    f"is typically {format_significant(size)} here, and was {format_significant(usual)} in training: "
                     "is it in another unit?"
                 )
         columns = sorted(findings)
-        warnings = [f"{listed([self._names[column]])} {findings[column]}" for column in columns[:_NAMED_COLUMNS]]
+        warnings = [f"{format_list([self._names[column]])} {findings[column]}" for column in columns[:_NAMED_COLUMNS]]
         others = [self._names[column] for column in columns[_NAMED_COLUMNS:]]
         if others:
-            warnings.append(f"Also blank throughout, or far from their usual size: {listed(others, _NAMED_COLUMNS)}.")
+            warnings.append(
+                f"Also blank throughout, or far from their usual size: {format_list(others, _NAMED_COLUMNS)}."
+            )
         return warnings
 
     def _estimate_chance(self, column: int, size: float, larger: bool, rows: Tensor) -> float:

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from gmooar.formatting import listed
+from gmooar.formatting import format_list
 from gmooar.schema.description import Metric
 from gmooar.tabular.results.evidence import AMOUNT, GAP
 
@@ -51,8 +51,8 @@ class Importances(BaseModel):
         def clearly_exceeds(high: float, low: float) -> bool:
             return high - low > max(least_change, _SHARE_OF_OWN_IMPORTANCE * high)
 
-        less = listed([each.column for each in columns if clearly_exceeds(each.most_accurate, each.chosen)], 4)
-        more = listed([each.column for each in columns if clearly_exceeds(each.chosen, each.most_accurate)], 4)
+        less = format_list([each.column for each in columns if clearly_exceeds(each.most_accurate, each.chosen)], 4)
+        more = format_list([each.column for each in columns if clearly_exceeds(each.chosen, each.most_accurate)], 4)
         changes = [f"{way} on {names}" for way, names in (("less", less), ("more", more)) if names]
         return f"Beside the most accurate model, it relies {', and '.join(changes) or 'on the columns much alike'}."
 

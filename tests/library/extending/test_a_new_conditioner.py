@@ -12,7 +12,7 @@ from torch import nn
 
 import gmooar
 from gmooar.core.conditioner import Conditioner, ConditionerConfig
-from gmooar.core.weights import swapped
+from gmooar.core.weights import swap_weights
 from gmooar.registry import CONDITIONERS
 from gmooar.schema.recipe import ConditionerSettings
 from gmooar.training.building import build_model
@@ -47,14 +47,14 @@ class Biases(Conditioner):
         return {name: self.base_model.get_parameter(name) + self.gain * vector @ offsets for name, offsets in pairs}
 
     def solution(self, vector):
-        return partial(swapped, self.base_model, self.biases(vector))
+        return partial(swap_weights, self.base_model, self.biases(vector))
 
     def frozen(self, vector):
         plain = copy.deepcopy(self.base_model)
         plain.load_state_dict(self.biases(vector), strict=False)
         return plain
 
-    def decaying(self):
+    def list_decaying_weights(self):
         return []
 
 

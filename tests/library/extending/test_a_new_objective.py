@@ -83,7 +83,7 @@ class Median(Task):
         return []
 
     def evidence(self, outputs, target, figures, rows):
-        return Findings({"miss": target.interval((self.predicted(outputs)[0] - target.values).abs())})
+        return Findings({"miss": target.estimate_mean((self.predicted(outputs)[0] - target.values).abs())})
 
 
 class CostSpec(ObjectiveSpec):

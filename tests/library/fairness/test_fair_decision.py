@@ -6,7 +6,7 @@ import pytest
 import torch
 from fairlearn import metrics
 
-from gmooar.pareto.uniformity import spread
+from gmooar.pareto.uniformity import compute_spread
 from tests.support import tables
 
 GAPS = {
@@ -94,7 +94,7 @@ def test_the_vectors_spread_the_solutions_over_the_curve_that_people_see(run):
         decisions, men = selected(model, others, model.front().points), (others["sex"] == "M").to_numpy()
         errors = (decisions != (others["approved"] == "yes").to_numpy()).mean(axis=1)
         shown = np.column_stack([errors, abs(decisions[:, men].mean(axis=1) - decisions[:, ~men].mean(axis=1))])
-        spreads.append(spread(torch.from_numpy(shown / np.ptp(shown, axis=0))))
+        spreads.append(compute_spread(torch.from_numpy(shown / np.ptp(shown, axis=0))))
     assert spreads[0] < spreads[1] / 2
 
 

@@ -43,7 +43,7 @@ def test_the_bound_is_that_of_the_certifying_rows_and_holds_for_others(model):
     rows = model.summary.rows["validation"]
     assert model.summary.certifying_rows == rows - 500
     held = model.problem.held_rows
-    men, women = rates(pd.DataFrame(held.records(list(range(500, rows)))))
+    men, women = rates(pd.DataFrame(held.to_records(list(range(500, rows)))))
     error = np.sqrt(men.var() / len(men) + women.var() / len(women))
     assert sure.bounds["fairness.gap"] == pytest.approx(
         men.mean() - women.mean() + stats.norm.isf(0.09) * error, abs=1e-3

@@ -36,7 +36,7 @@ def best_benefit(benefit, chances, gap):
 @pytest.mark.parametrize("shares", [[0.7, 0.3], [0.3, 0.25, 0.2, 0.15, 0.1]])
 def test_each_knot_closes_more_of_the_gap_at_nearly_the_least_cost(shares):
     benefit, chances, groups = people(shares, rows=20_000)  # or the rows' true rates stray from the expected ones
-    knots = GapCloser(benefit, chances[..., None], groups).knots(24, errors_past=2, most_past=0.25)
+    knots = GapCloser(benefit, chances[..., None], groups).solve(24, errors_past=2, most_past=0.25)
     selected = decisions(benefit, chances, knots)[:-1]
     gaps = np.ptp(rates(selected, groups), axis=1)
     assert gaps[0] > 0.25 and gaps[-1] < 0.01 and (np.diff(gaps) < 0).all()
@@ -49,10 +49,10 @@ def test_each_knot_closes_more_of_the_gap_at_nearly_the_least_cost(shares):
 
 def test_the_path_ends_two_standard_errors_past_the_closing_unless_that_is_too_far():
     benefit, chances, groups = people([0.7, 0.3])
-    knots = GapCloser(benefit, chances[..., None], groups).knots(24, errors_past=2, most_past=0.25)
+    knots = GapCloser(benefit, chances[..., None], groups).solve(24, errors_past=2, most_past=0.25)
     (_, closed, past), sizes = rates(decisions(benefit, chances, knots)[[0, -2, -1]], groups), np.bincount(groups)
     assert past[0] - past[1] == pytest.approx(2 * np.sqrt((closed * (1 - closed) / sizes).sum()), rel=0.15)
-    short = GapCloser(benefit, chances[..., None], groups).knots(24, errors_past=2, most_past=0.01)
+    short = GapCloser(benefit, chances[..., None], groups).solve(24, errors_past=2, most_past=0.01)
     assert -np.diff(rates(decisions(benefit, chances, short), groups)[-1]) == pytest.approx([0.01], abs=0.003)
 
 
@@ -63,7 +63,7 @@ def test_a_tiny_groups_chance_gap_is_not_paid_for():
     three = np.column_stack([chances, np.random.default_rng(0).random(len(groups)) * 0.002])
     costs = []
     for own, members in ((chances, groups), (three, with_tiny)):
-        selected = decisions(benefit, own, GapCloser(benefit, own[..., None], members).knots(24, 2, 0.25))
+        selected = decisions(benefit, own, GapCloser(benefit, own[..., None], members).solve(24, 2, 0.25))
         assert np.ptp(rates(selected, groups), axis=1).min() < 0.015
         costs.append((selected[0] * 1 - selected[-2]) @ benefit)
     assert costs[1] < 1.2 * costs[0]
@@ -78,6 +78,6 @@ def test_where_nothing_can_be_done_the_path_is_still_whole(case):
         chances = np.tile(np.bincount(groups) / len(groups), (len(groups), 1))
     else:
         groups = np.where(groups == 0, 0, -1)
-    knots = GapCloser(benefit, chances[..., None], groups).knots(24, 2, 0.25)
+    knots = GapCloser(benefit, chances[..., None], groups).solve(24, 2, 0.25)
     assert np.isfinite(knots.multipliers).all() and knots.weights[[0, -1]].tolist() == [0, 1]
     assert not knots.multipliers[0].any() and len(knots.gaps) == len(knots.weights) >= 2

@@ -18,7 +18,7 @@ SETTINGS |= {"l2": 1, "columns_a_split": 1, "rows_a_category": 20, "most_cells":
 def fitted(frame, labels, **settings):
     kinds = {name: "category" if frame[name].dtype == "category" else "number" for name in frame}
     encoding = Encoding.fit(frame, kinds, bins=4, features_a_kind=4000)
-    inputs = encoding.tensor(frame)
+    inputs = encoding.encode_cells(frame)
     return TreeLayer(
         fit_forest(Boosting(**SETTINGS | settings), encoding, inputs.numpy(), labels.astype(float))
     ), inputs

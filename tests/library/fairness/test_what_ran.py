@@ -15,7 +15,7 @@ def train_briefly(table, **spec):
 
 def enter(model, **changes):
     """As a server does, which keeps the outcome as JSON."""
-    outcome = Outcome.model_validate_json(Outcome.of(model.summary).model_dump_json())
+    outcome = Outcome.model_validate_json(Outcome.from_summary(model.summary).model_dump_json())
     return Entrant("id", model.spec.model_copy(update={"name": "loans"}), outcome.model_copy(update=changes))
 
 

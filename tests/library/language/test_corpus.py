@@ -13,7 +13,7 @@ from gmooar.io.datasets import ReadOptions
 from gmooar.io.reading import read_table, read_verbatim
 from gmooar.io.table import TableFile
 from gmooar.language.chats import Example
-from gmooar.language.corpus import corpus_of
+from gmooar.language.corpus import build_corpus
 from gmooar.language.spec import LanguageModelSpec
 from gmooar.language.tokens import Format
 from tests.support import language, tables
@@ -29,7 +29,7 @@ def corpus(data, objectives, **more):
     data = data if isinstance(data, bytes) else language.jsonl(data)
     read_table(data, ReadOptions())  # as an upload
     spec = LanguageModelSpec(**language.problem("any", "file", objectives, **more))
-    return corpus_of(spec, read_verbatim(TableFile(data, ReadOptions())))
+    return build_corpus(spec, read_verbatim(TableFile(data, ReadOptions())))
 
 
 def examples(found, place=0):
@@ -165,7 +165,7 @@ def tokenizers(tiny_models):
     ],
 )
 def test_only_the_answer_is_learned(tokenizers, kind, example, given_text, learned):
-    tokens, cut = Format(tokenizers[kind], chat=kind == "llama").example(example, 100)
+    tokens, cut = Format(tokenizers[kind], chat=kind == "llama").encode_example(example, 100)
     parts = tokens.texts[0][: tokens.start], tokens.texts[0][tokens.start :]
     assert (*(tokenizers[kind].decode(part.tolist()) for part in parts), cut) == (given_text, learned, False)
 
@@ -174,7 +174,7 @@ def test_only_the_answer_is_learned(tokenizers, kind, example, given_text, learn
 @given(st.integers(1, 30), st.integers(1, 30), st.integers(8, 40))
 def test_a_cut_keeps_the_prompts_end_and_the_answers_start(tokenizers, asked, answered, most):
     tokenizer = tokenizers["gpt2"]
-    tokens, cut = Format(tokenizer, False).example(Example(" cat" * asked + ":", (" ship" * answered,)), most)
+    tokens, cut = Format(tokenizer, False).encode_example(Example(" cat" * asked + ":", (" ship" * answered,)), most)
     (text,) = tokens.texts
     assert (len(text), cut) == (min(asked + answered + 2, most), asked + answered + 2 > most)
     assert tokenizer.decode(text[tokens.start - 1 : tokens.start + 1].tolist()) == ": ship"

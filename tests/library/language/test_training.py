@@ -101,9 +101,9 @@ def test_each_row_has_its_own_preference_in_one_pass(preferring, tiny_models, te
         [(0, row) for row in problem._tokens["train"][0][:3]],
         torch.tensor([[1, 0], [0.5, 0.5], [0.2, 0.8]]),
     )
-    together = Texts(problem.base, problem.spec.objectives, examples).sums(network, vectors).losses
+    together = Texts(problem.base, problem.spec.objectives, examples).compute_sums(network, vectors).losses
     alone = [
-        Texts(problem.base, problem.spec.objectives, [e]).sums(network, v[None]).losses
+        Texts(problem.base, problem.spec.objectives, [e]).compute_sums(network, v[None]).losses
         for e, v in zip(examples, vectors, strict=True)
     ]
     torch.testing.assert_close(together, torch.cat(alone), atol=1e-4, rtol=1e-4)

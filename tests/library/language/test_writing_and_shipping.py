@@ -52,10 +52,10 @@ def test_at_temperature_0_it_writes_what_transformers_does(model, tmp_path):
 
 
 def test_a_draw_follows_the_models_chances():
-    from gmooar.language.generation import _drawn
+    from gmooar.language.generation import _sample_token
 
     logits, generator = torch.tensor([0.0, 1, 2]), torch.Generator().manual_seed(0)
-    counts = torch.tensor([_drawn(logits, 0.8, generator) for _ in range(4000)]).bincount()
+    counts = torch.tensor([_sample_token(logits, 0.8, generator) for _ in range(4000)]).bincount()
     torch.testing.assert_close(counts / 4000, (logits / 0.8).softmax(0), atol=0.025, rtol=0)
 
 
@@ -71,7 +71,7 @@ def test_threads_share_a_base_and_not_their_preferences(imitating):
 
 def test_a_character_of_several_tokens_is_never_sent_in_halves(imitating, monkeypatch):
     tokens = iter([*imitating.problem.base.tokenizer.encode(" 猫 é🙂"), 0])
-    monkeypatch.setattr("gmooar.language.generation._drawn", lambda *_: next(tokens))
+    monkeypatch.setattr("gmooar.language.generation._sample_token", lambda *_: next(tokens))
     pieces = list(imitating.stream(Request(prompt="Tell 猫"), PREFERENCE))
     assert [piece.text for piece in pieces if piece.text] == [*" 猫 é🙂"] and pieces[-1].ended == "finished"
 

@@ -8,11 +8,11 @@ import pytest
 
 import gmooar
 from gmooar.schema.pretrained import UsedEncoder
-from gmooar.tabular.encoders.embedding_cache import embedding_cache, key_of
+from gmooar.tabular.encoders.embedding_cache import hash_content, open_embedding_cache
 from tests.support import media
 
 ENCODER = UsedEncoder(kind="text", model="any", revision=None, checksum="ab" * 32, size=8, width=3)
-KEYS, NUMBERS = [key_of(text) for text in "abcd"], np.arange(12, dtype=np.float32).reshape(4, 3)
+KEYS, NUMBERS = [hash_content(text) for text in "abcd"], np.arange(12, dtype=np.float32).reshape(4, 3)
 
 
 def test_a_script_leaves_no_embedding_on_the_disk(tmp_path, monkeypatch):
@@ -33,23 +33,23 @@ def folder(tmp_path, monkeypatch):
 
 
 def test_a_named_folder_keeps_what_each_writer_added_for_its_owner_alone(folder):
-    with embedding_cache(ENCODER) as first, embedding_cache(ENCODER) as second:
+    with open_embedding_cache(ENCODER) as first, open_embedding_cache(ENCODER) as second:
         first.add(KEYS[:1], NUMBERS[:1])
         second.add(KEYS[1:3], NUMBERS[1:3])
         first.add(KEYS[3:], NUMBERS[3:])
-    with embedding_cache(ENCODER) as later:
+    with open_embedding_cache(ENCODER) as later:
         later.read_into(found := np.empty_like(NUMBERS), KEYS[::-1])
     np.testing.assert_array_equal(found, NUMBERS[::-1])
     assert [stat.S_IMODE(path.stat().st_mode) for path in (folder, *folder.iterdir())] == [0o700, 0o600, 0o600]
     for other in ({"checksum": "cd" * 32}, {"size": 9}):
-        with embedding_cache(ENCODER.model_copy(update=other)) as cache:
+        with open_embedding_cache(ENCODER.model_copy(update=other)) as cache:
             assert KEYS[0] not in cache
 
 
 def test_a_damaged_or_half_written_entry_is_encoded_again(folder):
-    with embedding_cache(ENCODER) as cache:
+    with open_embedding_cache(ENCODER) as cache:
         cache.add(KEYS, NUMBERS)
     (file,) = folder.iterdir()
     file.write_bytes(file.read_bytes().replace(NUMBERS[1].tobytes(), bytes(12))[:-5])
-    with embedding_cache(ENCODER) as cache:
+    with open_embedding_cache(ENCODER) as cache:
         assert [key in cache for key in KEYS] == [True, False, True, False]

@@ -14,9 +14,9 @@ import torch
 import yaml
 
 from gmooar.errors import InputError
-from gmooar.language.base_model import as_it_is_today, base_model
-from gmooar.runtime.downloads import unreported
-from gmooar.runtime.hub import model_files
+from gmooar.language.base_model import find_current_revision, load_base_model
+from gmooar.runtime.downloads import ignore_progress
+from gmooar.runtime.hub import fetch_model_files
 from gmooar.schema.pretrained import UsedEncoder
 from gmooar.tabular.encoders.column_encoder import Cells, ColumnEncoder
 from tests.support import language, sentences
@@ -109,16 +109,16 @@ def filled_by_transformers():
 
 
 def chosen(name=NAME):
-    return ColumnEncoder.chosen(str(name), "text", TEXTS, None, unreported)
+    return ColumnEncoder.load_new(str(name), "text", TEXTS, None, ignore_progress)
 
 
 @pytest.mark.compatibility
 def test_a_cache_that_transformers_filled_is_completed_once(hub):
     model, tokens = filled_by_transformers()
     wanted = torch.nn.functional.normalize(torch.cat([model(each).last_hidden_state[:, 0] for each in tokens]))
-    torch.testing.assert_close(chosen().embedded(TEXTS)[:, 0], wanted, atol=1e-5, rtol=0)
+    torch.testing.assert_close(chosen().embed(TEXTS)[:, 0], wanted, atol=1e-5, rtol=0)
     hub.asked.clear()
-    assert chosen().used.checksum == model_files(str(hub.folder)).checksum() and hub.asked == []
+    assert chosen().used.checksum == fetch_model_files(str(hub.folder)).checksum() and hub.asked == []
 
 
 def test_with_no_network_such_a_cache_is_refused(hub):
@@ -157,16 +157,16 @@ def in_shards(folder, scale=1):
 
 def test_shards_under_any_name_are_downloaded_and_in_the_checksum(hub, tmp_path):
     other = in_shards(shutil.copytree(hub.folder, tmp_path / "other"), scale=2)
-    whole = chosen(hub.folder).embedded(TEXTS)
+    whole = chosen(hub.folder).embed(TEXTS)
     in_shards(hub.folder)
-    assert chosen().embedded(TEXTS).equal(whole)
+    assert chosen().embed(TEXTS).equal(whole)
     assert chosen().used.checksum != chosen(other).used.checksum
 
 
 def test_two_language_models_that_differ_only_in_their_shards_are_two(tmp_path):
     folders = [in_shards(Path(language.tiny_model(tmp_path / str(scale), "llama")), scale) for scale in (1, 2)]
-    used = [as_it_is_today(str(folder), unreported)[0] for folder in folders]
-    first, second = (base_model(each, torch.device("cpu")) for each in used)
+    used = [find_current_revision(str(folder), ignore_progress)[0] for folder in folders]
+    first, second = (load_base_model(each, torch.device("cpu")) for each in used)
     assert used[0].checksum != used[1].checksum
     assert second.model.lm_head.weight.equal(2 * first.model.lm_head.weight)
 
@@ -175,9 +175,9 @@ def test_two_language_models_that_differ_only_in_their_shards_are_two(tmp_path):
     "file", ["sentence_bert_config.json", "config_sentence_transformers.json", "added_tokens.json"]
 )
 def test_settings_that_change_the_embeddings_change_the_checksum(tmp_path, file):
-    before = model_files(str(sentences.hand_written(tmp_path))).checksum()
+    before = fetch_model_files(str(sentences.hand_written(tmp_path))).checksum()
     sentences.change_json(tmp_path / file, more=1)
-    assert model_files(str(tmp_path)).checksum() != before
+    assert fetch_model_files(str(tmp_path)).checksum() != before
 
 
 def test_a_run_of_format_2_keeps_the_embeddings_that_it_had_from_a_partial_cache(hub, tmp_path):
@@ -189,7 +189,7 @@ def test_a_run_of_format_2_keeps_the_embeddings_that_it_had_from_a_partial_cache
     means = [model(each, (each != 0).long()).last_hidden_state[each != 0].mean(dim=0) for each in tokens]
 
     def assert_as_it_was():
-        embeddings = ColumnEncoder.as_before(used).embedded(TEXTS)[:, 0]
+        embeddings = ColumnEncoder.load_stored(used).embed(TEXTS)[:, 0]
         torch.testing.assert_close(embeddings, torch.stack(means), atol=1e-5, rtol=0)
 
     hub.asked.clear()

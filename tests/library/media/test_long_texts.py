@@ -5,7 +5,7 @@ import pytest
 
 from gmooar.language.chats import Example
 from gmooar.language.tokens import Format
-from gmooar.runtime.downloads import unreported
+from gmooar.runtime.downloads import ignore_progress
 from gmooar.tabular.encoders.column_encoder import Cells, ColumnEncoder
 from tests.support import language, sentences
 
@@ -38,14 +38,14 @@ def words(source, count, seed=0):
 @pytest.mark.parametrize("kind", ["bert", "llama"])
 def test_an_encoder_tokenises_only_the_start(tmp_path, kind):
     folder = str(sentences.tiny_transformer(tmp_path, kind))
-    network = ColumnEncoder.chosen(folder, "text", Cells([]), None, unreported).network
+    network = ColumnEncoder.load_new(folder, "text", Cells([]), None, ignore_progress).network
     texts = [words(sentences.WORDS, 40_000), " " * 5_000 + words(sentences.WORDS, 40_000, 1), "I love it"]
     wanted = [each.ids for each in network.tokenizer.encode_batch(texts)]
     network.tokenizer = Counting(network.tokenizer)
-    assert network.tokens(texts).tolist() == wanted and network.count_cut(texts) == 2
+    assert network.tokenize(texts).tolist() == wanted and network.count_cut(texts) == 2
     assert network.tokenizer.characters < LITTLE
 
-    network.tokens(["x" * 8_000_000, " " * 8_000_000])  # which never reach the number of tokens
+    network.tokenize(["x" * 8_000_000, " " * 8_000_000])  # which never reach the number of tokens
     assert network.tokenizer.characters < 1_000_000
 
 
@@ -67,8 +67,8 @@ def test_a_language_model_tokenises_only_what_it_keeps(tiny_models, monkeypatch,
     from transformers import AutoTokenizer
 
     form = Format(Counting(AutoTokenizer.from_pretrained(tiny_models[kind])), chat=False)
-    found, was_cut = form.example(EXAMPLES[name], 64)
+    found, was_cut = form.encode_example(EXAMPLES[name], 64)
     assert was_cut and form.tokenizer.characters < LITTLE
     monkeypatch.setattr(Format, "_shorten", lambda _, example, most: example)
-    wanted, _ = form.example(EXAMPLES[name], 64)
+    wanted, _ = form.encode_example(EXAMPLES[name], 64)
     assert ([text.tolist() for text in found.texts], found.start) == ([t.tolist() for t in wanted.texts], wanted.start)

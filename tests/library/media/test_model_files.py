@@ -12,7 +12,7 @@ import torch
 
 import gmooar
 from gmooar.errors import InputError
-from gmooar.runtime.hub import model_files
+from gmooar.runtime.hub import fetch_model_files
 from gmooar.tabular.encoders import column_encoder
 from tests.support import media
 from tests.support.programs import free_port
@@ -78,7 +78,7 @@ def test_a_weight_that_the_file_lacks_is_not_made_up(shapes_problem, vit):
 
 
 def fetched(tmp_path, **environment):
-    script = f"from gmooar.runtime.hub import model_files; print(model_files({media.RESNET!r}, None, print))"
+    script = f"from gmooar.runtime.hub import fetch_model_files; print(model_files({media.RESNET!r}, None, print))"
     own = {"HF_HUB_CACHE": str(tmp_path / "hub"), "GMOOAR_DATA": str(tmp_path), "NO_PROXY": "127.0.0.1"}
     command = [sys.executable, "-c", script]
     return subprocess.run(command, env=os.environ | own | environment, capture_output=True, text=True, timeout=300)
@@ -96,8 +96,8 @@ def test_with_no_network_it_says_what_to_put_where_and_that_is_enough(tmp_path, 
     said = fetched(tmp_path, **offline).stderr
     assert f"the model {media.RESNET} could not be downloaded" in said and f"Put its files in {folder}" in said
     assert "Retrying" not in said
-    from_hub = model_files(media.RESNET)
+    from_hub = fetch_model_files(media.RESNET)
     shutil.copytree(from_hub.folder, folder)
     monkeypatch.setenv("GMOOAR_DATA", str(tmp_path))
-    by_hand = model_files(media.RESNET, from_hub.revision)
+    by_hand = fetch_model_files(media.RESNET, from_hub.revision)
     assert (by_hand.folder, by_hand.checksum()) == (folder, from_hub.checksum())

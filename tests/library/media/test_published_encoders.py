@@ -11,9 +11,9 @@ from PIL import Image
 
 import gmooar
 from gmooar.errors import InputError
-from gmooar.runtime.downloads import unreported
+from gmooar.runtime.downloads import ignore_progress
 from gmooar.tabular.encoders.column_encoder import Cells, ColumnEncoder
-from gmooar.tabular.encoders.embedder import given_cells
+from gmooar.tabular.encoders.embedder import extract_cells
 from tests.support import media, sentences
 from tests.support.sentences import change_json
 
@@ -26,15 +26,15 @@ TINY = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "in
 
 
 def encoder_of(folder, kind="text"):
-    return ColumnEncoder.chosen(str(folder), kind, Cells([]), 32 if kind == "image" else None, unreported)
+    return ColumnEncoder.load_new(str(folder), kind, Cells([]), 32 if kind == "image" else None, ignore_progress)
 
 
 def embed_texts(folder, texts=TEXTS):
-    return encoder_of(folder).embedded(Cells(texts))[:, 0]
+    return encoder_of(folder).embed(Cells(texts))[:, 0]
 
 
 def embed_images(folder, images=PICTURES):
-    return encoder_of(folder, "image").embedded(given_cells([{"a": each} for each in images], "a", "image"))[:, 0]
+    return encoder_of(folder, "image").embed(extract_cells([{"a": each} for each in images], "a", "image"))[:, 0]
 
 
 def assert_as_in_the_library(folder):

@@ -28,7 +28,7 @@ LOADING = {
 
 def two_epochs(loading, processes=None):
     loader = Loader(DataLoader(Augmented(), 8, **LOADING[loading]()), ("train",))
-    batches = (loader.shared_by(processes) if processes else loader).repeated(seed=3, start=0)
+    batches = (loader.shard(processes) if processes else loader).iterate_endlessly(seed=3, start=0)
     return [torch.cat(column) for column in zip(*(next(batches) for _ in range(6)), strict=True)]
 
 

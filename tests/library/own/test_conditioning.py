@@ -9,7 +9,7 @@ from torch.nn.functional import l1_loss, mse_loss
 
 import gmooar
 from gmooar.core.conditioner import build_conditioner
-from gmooar.core.weights import steerable
+from gmooar.core.weights import find_target_weights
 from gmooar.schema.run import RunSpec
 from gmooar.schema.user_code import OwnSpec
 from gmooar.storage.upgrade import upgrade_spec
@@ -22,7 +22,7 @@ def mlp():
 
 
 def low_rank(make):
-    config = {"kind": "low-rank", "objectives": 3, "weights": steerable(make()), "rank": 2, "gain": 2**0.5}
+    config = {"kind": "low-rank", "objectives": 3, "weights": find_target_weights(make()), "rank": 2, "gain": 2**0.5}
     family = build_conditioner(make, config)
     for weight in family.updates.parameters():
         nn.init.normal_(weight, std=0.3)
@@ -54,7 +54,7 @@ def test_a_preference_for_each_row_equals_the_merged_weights(make, inputs, in_on
     family, vectors, passes = low_rank(make), torch.rand(len(inputs), 3).softmax(dim=1), []
     merged = torch.stack([family.at(vector, row[None]) for vector, row in zip(vectors, inputs, strict=True)])
     family.base_model.register_forward_hook(lambda *_: passes.append(None))
-    by_row = family.row_by_row(inputs, vectors)
+    by_row = family.forward_per_row(inputs, vectors)
     torch.testing.assert_close(by_row, merged)
     found, wanted = (torch.autograd.grad(out.sin().sum(), list(family.parameters())) for out in (by_row, merged))
     torch.testing.assert_close(found, wanted)
@@ -110,7 +110,7 @@ def test_who_gets_which_conditioning(layers, options, kind, rank):
 
 def test_a_spec_that_was_stored_before_there_was_a_choice_keeps_film():
     stored = RunSpec(problem=OwnSpec(outline=problem_of().signature)).model_dump(exclude={"conditioning", "rank"})
-    assert RunSpec.model_validate(upgrade_spec(stored)).checked().conditioning == "film"
+    assert RunSpec.model_validate(upgrade_spec(stored)).fill_defaults().conditioning == "film"
 
 
 @pytest.mark.parametrize(

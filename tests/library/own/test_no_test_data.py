@@ -37,7 +37,7 @@ def test_a_comparison_falls_back_to_validation_and_says_so(untested):
     tested = gmooar.fit(problem(test=[cases.INPUTS[20:]]), steps=10, solutions=3)
     assert tested.select().met_on_test is True
     entrants = [
-        Entrant(str(n), each.spec, Outcome.of(each.summary), published=True)
+        Entrant(str(n), each.spec, Outcome.from_summary(each.summary), published=True)
         for n, each in enumerate((tested, untested))
     ]
     assert compare(entrants[:1], "test").split == "test"
@@ -54,6 +54,6 @@ def test_what_format_2_stored_as_test_figures_is_dropped(untested, tmp_path):
     loaded = gmooar.load(tmp_path, problem())
     assert (loaded.summary.test, loaded.summary.notes, loaded.select().met_on_test) == (None, [], None)
 
-    outcome = Outcome.of(untested.summary).model_dump()
+    outcome = Outcome.from_summary(untested.summary).model_dump()
     outcome["fronts"]["test"] = outcome["fronts"]["validation"]
     assert list(Outcome(**upgrade_outcome(outcome, None)).fronts) == ["validation"]

@@ -31,8 +31,8 @@ CURVE = [
 
 def choose(**goal):
     chooser = Chooser(Goal(**goal), DESCRIPTION, CURVE)
-    chosen = chooser.best(CURVE)
-    return CURVE.index(chosen), chooser.selection(chosen, lambda point: point)
+    chosen = chooser.choose_best(CURVE)
+    return CURVE.index(chosen), chooser.make_selection(chosen, lambda point: point)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_a_limit_that_only_a_constant_model_meets_is_not_met():
 
 def test_a_limit_missed_only_on_test_is_reported():
     chooser = Chooser(Goal(maximize="income.accuracy", at_most={"fairness.gap": 0.03}), DESCRIPTION, CURVE)
-    selection = chooser.selection(CURVE[3], lambda _: point(0.85, 0.041))
+    selection = chooser.make_selection(CURVE[3], lambda _: point(0.85, 0.041))
     assert (selection.feasible, selection.met_on_test) == (True, False)
     assert "missed on test" in selection.warnings[0]
     assert selection.rule == "The highest accuracy with parity gap at most 3.00 points, chosen on validation."
@@ -75,7 +75,7 @@ def test_within_is_judged_on_test_beside_the_best_model_there(further_loss, met)
         return point(accuracy, seen.metrics["fairness.gap"])
 
     chooser = Chooser(Goal(minimize="fairness.gap", within={"income.accuracy": 0.01}), DESCRIPTION, CURVE)
-    selection = chooser.selection(chooser.best(CURVE), on_test)
+    selection = chooser.make_selection(chooser.choose_best(CURVE), on_test)
     assert (selection.met_on_test, selection.warnings == []) == (met, met)
 
 
@@ -108,4 +108,4 @@ def test_nothing_is_suggested_when_every_model_is_constant():
 def test_the_knee_of_a_concave_front_is_its_middle():
     angles = [step * math.pi / 20 for step in range(11)]
     curve = [point(0.9 - 0.1 * math.cos(angle), 0.2 * math.sin(angle)) for angle in angles]
-    assert Chooser(Goal(), DESCRIPTION, curve).best(curve) is curve[5]
+    assert Chooser(Goal(), DESCRIPTION, curve).choose_best(curve) is curve[5]

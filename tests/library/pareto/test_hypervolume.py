@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from gmooar.pareto.dominance import dominated
-from gmooar.pareto.hypervolume import differentiable_hypervolume, hypervolume, is_estimated
+from gmooar.pareto.dominance import find_dominated
+from gmooar.pareto.hypervolume import compute_differentiable_hypervolume, compute_hypervolume, is_estimated
 
 # A coarse grid, so that ties, duplicates, dominated points and points beyond the reference are all common.
 tied_points = st.tuples(st.integers(1, 10), st.integers(2, 10)).flatmap(
@@ -20,7 +20,7 @@ tied_points = st.tuples(st.integers(1, 10), st.integers(2, 10)).flatmap(
 
 def volume_and_gradient(points):
     points = torch.tensor(points, dtype=torch.float64, requires_grad=True)
-    volume = differentiable_hypervolume(points, torch.full([points.shape[1]], 2.0))
+    volume = compute_differentiable_hypervolume(points, torch.full([points.shape[1]], 2.0))
     volume.backward()
     return volume.item(), points.grad.numpy()
 
@@ -36,7 +36,7 @@ def test_worked_example():
 def test_it_is_the_same_where_moocore_is_not_installed(points):
     expected = moocore.hypervolume(points, ref=[2.0] * points.shape[1])
     with mock.patch("gmooar.pareto.hypervolume._has_moocore", return_value=False):
-        volume = hypervolume(torch.tensor(points), torch.full([points.shape[1]], 2.0))
+        volume = compute_hypervolume(torch.tensor(points), torch.full([points.shape[1]], 2.0))
     assert volume == pytest.approx(expected, abs=1e-9)
 
 
@@ -45,7 +45,9 @@ def test_equals_moocore_and_has_a_finite_gradient_at_ties(points):
     expected = moocore.hypervolume(points, ref=[2.0] * points.shape[1])
     volume, gradient = volume_and_gradient(points)
     assert volume == pytest.approx(expected, abs=1e-9)
-    assert hypervolume(torch.tensor(points), torch.full([points.shape[1]], 2.0)) == pytest.approx(expected, abs=1e-9)
+    assert compute_hypervolume(torch.tensor(points), torch.full([points.shape[1]], 2.0)) == pytest.approx(
+        expected, abs=1e-9
+    )
     assert np.isfinite(gradient).all()
 
 
@@ -77,8 +79,8 @@ def test_subsets_by_halves_equal_a_plain_sum_over_subsets(solutions, objectives)
 @pytest.mark.parametrize("side", [1e-3, 20])
 def test_single_precision_points_may_have_a_volume_beyond_its_range(solutions, side):
     points = torch.zeros(solutions, 40)
-    volume = differentiable_hypervolume(points, torch.full([40], side))
-    unit = differentiable_hypervolume(points, torch.ones(40))
+    volume = compute_differentiable_hypervolume(points, torch.full([40], side))
+    unit = compute_differentiable_hypervolume(points, torch.ones(40))
     assert volume.item() / side**40 == pytest.approx(unit.item(), rel=1e-4)
 
 
@@ -87,9 +89,11 @@ def test_the_estimate_for_many_solutions_and_objectives_is_close_at_any_scale():
     points = np.random.default_rng(0).dirichlet(np.ones(9), 20) * scales
     assert is_estimated(*points.shape)
     expected = moocore.hypervolume(points, ref=2 * scales)
-    assert hypervolume(torch.tensor(points), torch.tensor(2 * scales)) == pytest.approx(expected, rel=0.03)
+    assert compute_hypervolume(torch.tensor(points), torch.tensor(2 * scales)) == pytest.approx(expected, rel=0.03)
 
 
 @given(tied_points)
 def test_dominance_equals_moocore(points):
-    assert (~dominated(torch.tensor(points))).tolist() == moocore.is_nondominated(points, keep_weakly=True).tolist()
+    assert (~find_dominated(torch.tensor(points))).tolist() == moocore.is_nondominated(
+        points, keep_weakly=True
+    ).tolist()

@@ -6,8 +6,13 @@ from hypothesis import strategies as st
 from pymoo.util.ref_dirs import get_reference_directions
 
 from gmooar.pareto.scalarization import cosine_penalized, smooth_tchebycheff
-from gmooar.pareto.simplex import even_vectors, project_to_simplex
-from gmooar.pareto.uniformity import exponential_energy, gaussian_energy, riesz_energy, spread
+from gmooar.pareto.simplex import build_even_vectors, project_to_simplex
+from gmooar.pareto.uniformity import (
+    compute_exponential_energy,
+    compute_gaussian_energy,
+    compute_riesz_energy,
+    compute_spread,
+)
 
 
 @given(st.lists(st.floats(-3, 3), min_size=2, max_size=8))
@@ -22,23 +27,23 @@ def test_projection_is_the_nearest_point_of_the_simplex(weights):
 
 def test_even_vectors_are_das_dennis_where_a_lattice_fits():
     expected = get_reference_directions("das-dennis", 3, n_partitions=7)
-    assert sorted(even_vectors(36, 3).double().numpy().round(5).tolist()) == sorted(expected.round(5).tolist())
+    assert sorted(build_even_vectors(36, 3).double().numpy().round(5).tolist()) == sorted(expected.round(5).tolist())
 
 
 @pytest.mark.parametrize(("count", "objectives"), [(20, 3), (15, 40), (2, 3)])
 def test_even_vectors_are_distinct_for_any_count(count, objectives):
-    vectors = even_vectors(count, objectives)
+    vectors = build_even_vectors(count, objectives)
     assert vectors.shape == (count, objectives)
     assert torch.pdist(vectors).min() > 0.1
     np.testing.assert_allclose(vectors.sum(1), 1, atol=1e-6)
 
 
 def test_spread_by_hand():
-    assert spread(torch.tensor([[0.0, 0], [1, 0], [2, 0]])) == 0
-    assert spread(torch.tensor([[0.0, 0], [1, 0], [5, 0]])).item() == pytest.approx(np.std([1, 1, 4]) / 2)
+    assert compute_spread(torch.tensor([[0.0, 0], [1, 0], [2, 0]])) == 0
+    assert compute_spread(torch.tensor([[0.0, 0], [1, 0], [5, 0]])).item() == pytest.approx(np.std([1, 1, 4]) / 2)
 
 
-@pytest.mark.parametrize("energy", [riesz_energy, gaussian_energy, exponential_energy])
+@pytest.mark.parametrize("energy", [compute_riesz_energy, compute_gaussian_energy, compute_exponential_energy])
 def test_energies_prefer_even_points_and_survive_duplicates(energy):
     def line(middle):
         return torch.tensor([[0.0, 1], [middle, 1 - middle], [1, 0]], requires_grad=True)

@@ -23,7 +23,7 @@ def later():
 
 def test_the_test_rows_give_the_test_evidence(mixed_model):
     table, preference = mixed_model.problem, [1] * 6
-    rows = pd.DataFrame(table.held_rows.records(table.held_positions("test")))
+    rows = pd.DataFrame(table.held_rows.to_records(table.held_positions("test")))
     audit, evidence = mixed_model.audit(rows, preference), mixed_model.evidence(preference)
     same = {"rows", "headline", "groups", "cut_offs", "changed"}
     assert audit.model_dump(include=same) == evidence.model_dump(include=same)

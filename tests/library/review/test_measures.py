@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import gmooar
-from gmooar.tabular.preprocessing.design import design_of
+from gmooar.tabular.preprocessing.design import build_design
 from tests.support import tables
 from tests.support.tables import AMOUNT, APPROVED, BY_SEX, GRADE
 
@@ -45,7 +45,7 @@ def people(rows=3000, seed=0):
 
 def held_out(model, split):
     table = model.problem
-    return pd.DataFrame(table.held_rows.records(table.held_positions(split)))
+    return pd.DataFrame(table.held_rows.to_records(table.held_positions(split)))
 
 
 def expected(model, rows, preference, weighted):
@@ -131,7 +131,7 @@ def test_the_groups_rates_are_weighted_and_their_rows_are_counted(model, weighte
 def test_the_challengers_are_scikit_learns_on_the_same_rows(loans):
     frame = loans[["income", "age", "sex", "approved"]].assign(weight=1 + loans.id % 4)
     problem = gmooar.TableProblem(frame, [APPROVED, BY_SEX], weights="weight")
-    model, splits = gmooar.fit(problem, steps=20), design_of(problem.spec, problem.table).splits
+    model, splits = gmooar.fit(problem, steps=20), build_design(problem.spec, problem.table).splits
     train, test, inputs = frame.iloc[splits["train"]], frame.iloc[splits["test"]], ["income", "age"]
     weights = train.weight / frame.weight.mean()
     oracles = [

@@ -10,8 +10,8 @@ import gmooar
 from gmooar.errors import InputError
 from gmooar.io.datasets import ReadOptions
 from gmooar.io.table import TableFile
-from gmooar.tabular.preprocessing.design import design_of
-from gmooar.tabular.preprocessing.splitting import split
+from gmooar.tabular.preprocessing.design import build_design
+from gmooar.tabular.preprocessing.splitting import split_rows
 from gmooar.tabular.spec import TableSpec
 from tests.support import tables
 from tests.support.tables import AMOUNT, APPROVED, BY_SEX
@@ -44,7 +44,7 @@ def test_no_customer_and_no_later_date_leaks_into_training(history, fields, seed
     frame, targets = history
     asked = {field: {"time": "day", "group": "customer"}[field] for field in fields}
     try:
-        splits = split(spec(split=asked | {"seed": seed}), frame, targets, np.zeros(len(frame), int))
+        splits = split_rows(spec(split=asked | {"seed": seed}), frame, targets, np.zeros(len(frame), int))
     except InputError:
         assume(False)
     placed = sorted(np.concatenate(list(splits.values())))
@@ -62,14 +62,14 @@ def test_no_customer_and_no_later_date_leaks_into_training(history, fields, seed
 
 def test_a_split_by_date_keeps_its_shares_and_its_columns_are_no_inputs(loans):
     frame = loans.assign(customer=loans.id % 900, weight=1 + loans.id % 3)
-    design = design_of(spec(split={"time": "Joined"}, weights="WEIGHT", ignore=["id"]), tables.table_of(frame))
+    design = build_design(spec(split={"time": "Joined"}, weights="WEIGHT", ignore=["id"]), tables.table_of(frame))
     assert [len(rows) for rows in design.splits.values()] == pytest.approx([2100, 300, 600], abs=5)
     assert not {"joined", "weight"} & set(design.inputs)
     train, validation, test = (design.table.frame[design.spec.split.time].iloc[rows] for rows in design.splits.values())
     assert train.max() < validation.min() < test.min()
     assert not frame.joined[design.splits["validation"]].is_monotonic_increasing  # its first rows are a sample
     both = spec(split={"time": "joined", "group": "customer"})
-    assert "customer" not in design_of(both, table := tables.table_of(frame)).inputs
+    assert "customer" not in build_design(both, table := tables.table_of(frame)).inputs
     assert any(
         "in a later split's period than their 'customer' began in" in warning for warning in both.warnings(table)
     )
@@ -77,7 +77,7 @@ def test_a_split_by_date_keeps_its_shares_and_its_columns_are_no_inputs(loans):
 
 def test_rows_that_cannot_be_placed_or_weigh_nothing_are_left_out_aloud(loans):
     frame = loans.assign(joined=loans.joined.mask(loans.id <= 4), weight=(loans.id < 2991) * 1.5)
-    design = design_of(spec(split={"time": "joined"}, weights="weight"), tables.table_of(frame))
+    design = build_design(spec(split={"time": "joined"}, weights="weight"), tables.table_of(frame))
     assert design.notes == ["10 rows have a weight of 0 and are left out.", "4 rows have no 'joined' and are left out."]
     assert sum(map(len, design.splits.values())) == 2986
 
@@ -85,7 +85,7 @@ def test_rows_that_cannot_be_placed_or_weigh_nothing_are_left_out_aloud(loans):
 def test_a_test_file_is_the_whole_test_split_and_is_read_as_the_table_was(loans):
     test = tables.loans(400, seed=5).assign(plan="007", city=lambda rows: rows.city.str.upper()).drop(columns="id")
     table = with_test(loans, test[test.columns[::-1]].rename(columns=str.upper), sep=";", decimal=",")
-    design = design_of(spec(test_dataset="later"), table)
+    design = build_design(spec(test_dataset="later"), table)
     assert [len(rows) for rows in design.splits.values()] == [2625, 375, 400]
     held = design.table.frame.iloc[np.sort(design.splits["test"])]
     assert (set(held.plan), held.income.tolist()) == ({"007"}, test.income.tolist())
@@ -94,7 +94,7 @@ def test_a_test_file_is_the_whole_test_split_and_is_read_as_the_table_was(loans)
 
 def test_a_customer_of_the_test_file_is_not_learned_from(loans):
     frame, test = loans.assign(customer=loans.id // 3), tables.loans(90, seed=5).assign(customer=lambda r: r.id // 3)
-    design = design_of(spec(test_dataset="later", split={"group": "customer"}), with_test(frame, test))
+    design = build_design(spec(test_dataset="later", split={"group": "customer"}), with_test(frame, test))
     assert min(design.table.frame.customer[design.splits[name]].min() for name in SPLITS[:2]) == 31
     assert design.notes == ["92 rows share their 'customer' with the test file and are left out."]
 
@@ -112,7 +112,7 @@ def test_a_customer_of_the_test_file_is_not_learned_from(loans):
 )
 def test_what_does_not_fit_is_refused(loans_table, more, message):
     with pytest.raises(InputError, match=message):
-        spec(**more).checked(loans_table)
+        spec(**more).fill_defaults(loans_table)
 
 
 @pytest.mark.parametrize(
@@ -129,7 +129,7 @@ def test_what_does_not_fit_is_refused(loans_table, more, message):
 )
 def test_a_test_file_that_does_not_fit_is_refused(loans, change, message):
     with pytest.raises(InputError, match=f"problem.test_dataset: .*{message}"):
-        spec(test_dataset="later").checked(with_test(loans, change(tables.loans(100, seed=5))))
+        spec(test_dataset="later").fill_defaults(with_test(loans, change(tables.loans(100, seed=5))))
 
 
 def test_a_period_in_which_no_gap_can_be_measured_is_refused(loans):
@@ -140,7 +140,7 @@ def test_a_period_in_which_no_gap_can_be_measured_is_refused(loans):
         (loans.assign(approved=loans.approved.mask(late, "yes")), odds, "rows with another label"),
     ]:
         with pytest.raises(InputError, match=f"split.time: test leaves no gap to measure.* have {cause}"):
-            spec([APPROVED, fairness], split={"time": "joined"}).checked(tables.table_of(frame))
+            spec([APPROVED, fairness], split={"time": "joined"}).fill_defaults(tables.table_of(frame))
 
 
 def test_a_random_split_that_misses_a_tiny_group_says_that_its_gap_means_nothing(loans):
@@ -154,7 +154,7 @@ def test_a_random_split_that_misses_a_tiny_group_says_that_its_gap_means_nothing
 @pytest.mark.parametrize(("columns", "said"), [(None, True), (["city", "plan", "sex", "approved"], False)])
 def test_test_rows_are_not_learned_from_unless_rows_repeat_anyway(loans, columns, said):
     frame = loans[columns or loans.columns]
-    design = design_of(spec(test_dataset="later", ignore=[]), with_test(frame, frame.tail(400)))
+    design = build_design(spec(test_dataset="later", ignore=[]), with_test(frame, frame.tail(400)))
     learned = sorted([*design.splits["train"], *design.splits["validation"]])
     assert learned == list(range(2600 if said else 3000))
     assert ("400 rows are in the test file too and are left out." in design.notes) == said

@@ -8,7 +8,7 @@ from sklearn.metrics import recall_score
 from gmooar.errors import InputError
 from gmooar.schema.run import RunSpec
 from gmooar.tabular.analysis.bounds import LeastRate
-from gmooar.tabular.analysis.intervals import least_rate_interval
+from gmooar.tabular.analysis.intervals import compute_least_rate_interval
 from tests.support import tables
 from tests.support.rules import all_tables_large
 
@@ -71,7 +71,7 @@ def test_each_objective_is_bought_with_accuracy_and_can_be_guaranteed(trained):
 @pytest.mark.parametrize("rates", [[0.8] * 10, [0.5, *[0.9] * 9]])
 def test_the_worst_recalls_interval_covers_it(rates):
     drawn = np.random.default_rng(0).binomial(40, rates, (300, 1, 10))
-    intervals = [least_rate_interval(LeastRate(hits, np.full(10, 40))) for hits in drawn]
+    intervals = [compute_least_rate_interval(LeastRate(hits, np.full(10, 40))) for hits in drawn]
     assert np.mean([each.low <= min(rates) <= each.high for each in intervals]) >= 0.95
     assert np.mean([each.high - each.low for each in intervals]) < 0.45
 
@@ -80,4 +80,6 @@ def test_it_needs_a_classification_and_one_of_its_classes(loans_table):
     with pytest.raises(ValidationError, match="not a classification"):
         RunSpec(problem=tables.problem([tables.AMOUNT, WORST | {"of": "amount"}]))
     with pytest.raises(InputError, match="never holds 'Z'"):
-        RunSpec(problem=tables.problem([tables.GRADE, WORST | {"type": "recall", "label": "Z"}])).checked(loans_table)
+        RunSpec(problem=tables.problem([tables.GRADE, WORST | {"type": "recall", "label": "Z"}])).fill_defaults(
+            loans_table
+        )

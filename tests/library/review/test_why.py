@@ -50,9 +50,9 @@ def test_reasons_are_near_exact_shapley_values(model):
     background = explainer._sample
     for row, reasons in zip(table.encode(rows), model.reasons(rows, preference=preference), strict=True):
         worth = {
-            taken: explainer._scores(model._make_vector(preference)[None], row.where(torch.tensor(taken), background))[
-                0
-            ].mean()
+            taken: explainer._compute_scores(
+                model._make_vector(preference)[None], row.where(torch.tensor(taken), background)
+            )[0].mean()
             for taken in itertools.product([False, True], repeat=4)
         }
         for place, name in enumerate(explainer.columns):

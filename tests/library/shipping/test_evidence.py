@@ -7,7 +7,7 @@ import torch
 from fairlearn import metrics as fair
 from scipy import stats
 
-from gmooar.tabular.analysis.intervals import gap_interval, rate_interval, root_of
+from gmooar.tabular.analysis.intervals import compute_gap_interval, compute_rate_interval, take_square_root
 from gmooar.tabular.model import TableModel
 from gmooar.tabular.objectives.target import Target
 from tests.support import tables
@@ -100,7 +100,7 @@ def test_a_group_with_12_positives_gets_a_wide_interval_and_a_warning(loans):
 
 @pytest.mark.parametrize(("hits", "rows"), [(12, 12), (0, 5), (40, 300)])
 def test_rate_intervals_equal_scipys(hits, rows):
-    estimate = rate_interval(hits, rows)
+    estimate = compute_rate_interval(hits, rows)
     assert (estimate.low, estimate.high) == pytest.approx(
         stats.binomtest(hits, rows).proportion_ci(method="wilson"), abs=1e-6
     )
@@ -111,7 +111,7 @@ def test_the_rmse_interval_of_a_large_split_is_near_a_full_bootstrap():
     expected = np.sqrt(
         stats.bootstrap([errors], np.mean, n_resamples=1000, method="percentile", rng=0).confidence_interval
     )
-    estimate = root_of(Target(torch.zeros(8000)).interval(torch.tensor(errors)))
+    estimate = take_square_root(Target(torch.zeros(8000)).estimate_mean(torch.tensor(errors)))
     assert (estimate.low, estimate.high) == pytest.approx(tuple(expected), abs=0.01)
 
 
@@ -120,5 +120,5 @@ def test_the_gap_interval_covers_the_true_gap_95_times_in_100(rates):
     random = np.random.default_rng(1)
     sizes = torch.tensor([[200.0, 0], [300, 0]], dtype=torch.float64)
     draws = [torch.tensor(random.binomial(sizes.long(), np.array(rates)[:, None])).double() for _ in range(400)]
-    intervals = [gap_interval(selected[:, :1] / sizes[:, :1], sizes[:, :1]) for selected in draws]
+    intervals = [compute_gap_interval(selected[:, :1] / sizes[:, :1], sizes[:, :1]) for selected in draws]
     assert 0.92 <= np.mean([interval.low <= rates[1] - rates[0] <= interval.high for interval in intervals]) <= 0.98

@@ -159,8 +159,8 @@ def test_ordinary_rows_give_no_warning_alone_or_together(fair_model):
 def test_wide_rows_with_numbers_as_text_take_no_more_passes_than_narrow_ones(monkeypatch):
     wide = pd.DataFrame(np.random.default_rng(0).normal(50, 9, (200, 60)).round(2)).add_prefix("x")
     model, rows = fitted(wide.join(NEW[["sex", "approved"]])), wide.head(3).to_dict("records")
-    expected, passes, bare = model.predict(rows, **EVEN), [], numbers.bare
-    monkeypatch.setattr(numbers, "bare", lambda texts: passes.append(len(texts)) or bare(texts))
+    expected, passes, bare = model.predict(rows, **EVEN), [], numbers.normalize
+    monkeypatch.setattr(numbers, "normalize", lambda texts: passes.append(len(texts)) or bare(texts))
     assert model.predict([rows[0] | {"x7": str(rows[0]["x7"])}, *rows[1:]], **EVEN) == expected
     assert model.predict(wide.head(3).astype(str).to_dict("records"), **EVEN) == expected
     assert (len(passes), passes[0]) == (2, 3)

@@ -10,11 +10,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from gmooar import registry
 from gmooar.function.spec import Dtlz2Spec
+from gmooar.presets import choose_preset_defaults
 from gmooar.registry import METHODS, PROBLEMS
 from gmooar.schema.base import ProblemSpec, Training
-from gmooar.schema.catalog import catalog
+from gmooar.schema.catalog import build_catalog
 from gmooar.schema.run import RunSpec, StoredSpec
-from gmooar.training.presets import choose_preset_defaults
 
 
 def choose_defaults(run, facts):
@@ -54,9 +54,9 @@ def test_each_name_is_its_specs_kind(specs):
 
 def test_an_entry_point_may_name_a_whole_kind(install):
     install(sounds="SoundsSpec")
-    spec = RunSpec(problem={"kind": "sounds"}).checked()
+    spec = RunSpec(problem={"kind": "sounds"}).fill_defaults()
     assert (spec.training.steps, spec.solutions, spec.method.kernel) == (7, 15, "riesz")
-    assert catalog().problems[-1].kind == "sounds"
+    assert build_catalog().problems[-1].kind == "sounds"
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_an_unfit_kind_is_left_out_with_the_reason(install, caplog, kind, name, 
 
 def test_a_stored_spec_outlives_its_plug_in(install):
     install(sounds="SoundsSpec")
-    stored = RunSpec(problem={"kind": "sounds"}).checked().model_dump(mode="json")
+    stored = RunSpec(problem={"kind": "sounds"}).fill_defaults().model_dump(mode="json")
     install()
     spec = TypeAdapter(StoredSpec).validate_python(stored)
     assert spec.model_dump(mode="json") == stored

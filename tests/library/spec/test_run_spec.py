@@ -6,20 +6,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gmooar.schema.defaults import DataFacts
-from gmooar.schema.description import significant
-from gmooar.schema.preference import format_preference, normalised, parse
+from gmooar.schema.description import format_significant
+from gmooar.schema.preference import format_preference, normalize_preference, parse_preference
 from gmooar.schema.run import RunSpec
 from gmooar.tabular.defaults import choose_table_defaults
 
 
 def checked(**spec):
-    return RunSpec.model_validate(spec).checked()
+    return RunSpec.model_validate(spec).fill_defaults()
 
 
 def test_defaults_are_filled_in_and_survive_json():
     spec = checked(problem={"kind": "maf1"})
     assert (spec.solutions, spec.reference_point, spec.method.kind) == (36, [2, 2, 2], "gmooar-u")
-    assert RunSpec.model_validate_json(spec.model_dump_json()).checked() == spec
+    assert RunSpec.model_validate_json(spec.model_dump_json()).fill_defaults() == spec
 
 
 def test_the_paper_preset_has_the_published_settings():
@@ -44,9 +44,9 @@ def test_a_table_of_any_size_gets_enough_steps_and_no_more_than_it_needs(rows, f
 @given(st.lists(st.floats(0, 1e308), min_size=2, max_size=6).filter(any))
 def test_a_normalised_preference_sums_to_one_and_comes_back_bit_for_bit(weights):
     names = ["f"] * len(weights)
-    once = normalised(weights, names)
+    once = normalize_preference(weights, names)
     assert sum(once) == pytest.approx(1)
-    assert normalised(parse(format_preference(once)), names) == once
+    assert normalize_preference(parse_preference(format_preference(once)), names) == once
 
 
 def test_compiling_is_refused_where_a_pass_is_differentiated_twice():
@@ -56,7 +56,7 @@ def test_compiling_is_refused_where_a_pass_is_differentiated_twice():
 
 def test_three_significant_digits():
     values = [0, 0.012345, 3, 85.97, 99.96, 12345]
-    assert [significant(value) for value in values] == ["0", "0.0123", "3.00", "86.0", "100", "12,300"]
+    assert [format_significant(value) for value in values] == ["0", "0.0123", "3.00", "86.0", "100", "12,300"]
 
 
 def test_the_api_and_the_command_start_without_torch():

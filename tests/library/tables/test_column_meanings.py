@@ -9,7 +9,7 @@ import pytest
 
 from gmooar import limits
 from gmooar.errors import InputError
-from gmooar.io.cells import spelt
+from gmooar.io.cells import format_cells
 from gmooar.io.datasets import ReadOptions
 from gmooar.io.inputs import read_inputs
 from gmooar.io.layout import read_grid
@@ -51,34 +51,36 @@ def test_two_digit_years_get_their_century_at_upload_and_later(spelling, name, f
     days = days_between(THIS_YEAR + first, THIS_YEAR + last)
     short = file_of(name, days, spelling)
     table = read(short)
-    assert spelt(table.frame[name], "date") == iso(days)
+    assert format_cells(table.frame[name], "date") == iso(days)
     assert "`first_year`" in table.columns[name].warnings[0]
     for learned in (table, read(file_of(name, days, "%Y-%m-%d"))):
-        assert spelt(later(short, {name: "date"}, learned.profile.conventions)[name], "date") == iso(days)
+        assert format_cells(later(short, {name: "date"}, learned.profile.conventions)[name], "date") == iso(days)
     one = later(file_of(name, days[:1], spelling), {name: "date"}, table.profile.conventions, header=True)
-    assert spelt(one[name], "date") == iso(days[:1])
+    assert format_cells(one[name], "date") == iso(days[:1])
 
 
 def test_later_years_fit_trainings_dates_and_not_today():
     old = days_between(1880, 1930)
     with_sentinel = pd.concat([old, pd.Series([pd.Timestamp("9999-12-31")])])
     conventions = read(file_of("built", with_sentinel, "%Y-%m-%d")).profile.conventions
-    assert spelt(later(file_of("built", old, "%d-%b-%y"), {"built": "date"}, conventions).built, "date") == iso(old)
+    assert format_cells(later(file_of("built", old, "%d-%b-%y"), {"built": "date"}, conventions).built, "date") == iso(
+        old
+    )
 
 
 def test_an_option_names_the_century():
     days = days_between(1880, 1930)
     table = read(file_of("built", days, "%d-%b-%y"), first_year=1850)
-    assert (spelt(table.frame.built, "date"), table.columns["built"].warnings) == (iso(days), [])
+    assert (format_cells(table.frame.built, "date"), table.columns["built"].warnings) == (iso(days), [])
 
 
 def test_a_model_of_an_earlier_format_reads_years_as_pandas_does():
     found = later(b"born,other\n03-Mar-68,1\n", {"born": "date"}, Conventions(), header=True).born
-    assert spelt(found, "date") == [pd.to_datetime("03-Mar-68", format="mixed").strftime("%Y-%m-%d")]
+    assert format_cells(found, "date") == [pd.to_datetime("03-Mar-68", format="mixed").strftime("%Y-%m-%d")]
 
 
 def test_a_spreadsheets_serials_reach_back_to_births_unless_they_may_be_days_since_1970():
-    assert spelt(later(b"x,y\n33450,1\n21833,1\n", {"x": "date"}, Conventions()).x, "date") == [
+    assert format_cells(later(b"x,y\n33450,1\n21833,1\n", {"x": "date"}, Conventions()).x, "date") == [
         "1991-07-31",
         "1959-10-10",
     ]
@@ -150,7 +152,7 @@ def test_stata_spss_and_sas_files_are_read_with_their_value_labels(tmp_path, wri
         [None, south, None, None],
         [52, None, "Oslo", "1970-01-01"],
     ]
-    rows = read(zipped({"people.dta": data, "terms.pdf": "%PDF"})).records(slice(None))
+    rows = read(zipped({"people.dta": data, "terms.pdf": "%PDF"})).to_records(slice(None))
     assert [list(row.values()) for row in rows] == expected * 5
 
 
@@ -174,7 +176,7 @@ def test_a_damaged_file_is_refused_even_if_it_crashes_the_library(tmp_path, monk
 def test_a_stata_file_from_pandas_keeps_its_categories_and_its_decimals(tmp_path):
     frame = pd.DataFrame({"size": np.float32([47.1, 0.3]), "city": pd.Categorical(["Zürich", "Łódź"])})
     frame.to_stata(tmp_path / "a.dta", write_index=False, version=118)
-    rows = read((tmp_path / "a.dta").read_bytes()).records(slice(None))
+    rows = read((tmp_path / "a.dta").read_bytes()).to_records(slice(None))
     assert rows == [{"size": 47.1, "city": "Zürich"}, {"size": 0.3, "city": "Łódź"}]
 
 

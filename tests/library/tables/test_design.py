@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gmooar.errors import InputError
-from gmooar.tabular.preprocessing.design import design_of
+from gmooar.tabular.preprocessing.design import build_design
 from gmooar.tabular.spec import TableSpec
 from tests.support import tables
 from tests.support.tables import AMOUNT, APPROVED, BY_SEX
@@ -13,16 +13,16 @@ def spec(objectives=(APPROVED, BY_SEX), **more):
 
 
 def test_the_split_is_whole_disjoint_and_stratified(loans, loans_table):
-    splits = design_of(spec(), loans_table).splits
+    splits = build_design(spec(), loans_table).splits
     assert {name: len(rows) for name, rows in splits.items()} == {"train": 2100, "validation": 300, "test": 600}
     assert sorted(np.concatenate(list(splits.values()))) == list(range(3000))
     everywhere, in_test = (frame.value_counts(["sex", "approved"]) for frame in (loans, loans.loc[splits["test"]]))
     assert (in_test - 0.2 * everywhere).abs().max() <= 1.5
-    assert set(design_of(spec(split={"seed": 1}), loans_table).splits["test"]) != set(splits["test"])
+    assert set(build_design(spec(split={"seed": 1}), loans_table).splits["test"]) != set(splits["test"])
 
 
 def test_labels_and_groups_are_no_inputs_and_names_are_found_in_any_case(loans_table):
-    design = design_of(
+    design = build_design(
         spec([APPROVED | {"column": "APPROVED", "favourable": " Yes"}, BY_SEX], ignore=["Id"]), loans_table
     )
     assert design.inputs == [*tables.INPUTS, "grade", "amount"]
@@ -30,16 +30,18 @@ def test_labels_and_groups_are_no_inputs_and_names_are_found_in_any_case(loans_t
 
 
 def test_numbers_are_cut_into_thirds_unless_bands_are_given(loans, loans_table):
-    design = design_of(spec([APPROVED, BY_SEX | {"groups": ["age"]}]), loans_table)
+    design = build_design(spec([APPROVED, BY_SEX | {"groups": ["age"]}]), loans_table)
     assert design.targets.fairness.value_counts(normalize=True).tolist() == pytest.approx([1 / 3] * 3, abs=0.03)
-    design = design_of(spec([APPROVED, BY_SEX | {"groups": ["sex", "age"], "bands": {"age": [25, 60]}}]), loans_table)
+    design = build_design(
+        spec([APPROVED, BY_SEX | {"groups": ["sex", "age"], "bands": {"age": [25, 60]}}]), loans_table
+    )
     expected = (loans.sex == "F") & (loans.age >= 25) & (loans.age < 60)
     assert (design.targets.fairness == "F, age 25 to under 60").equals(expected)
 
 
 def test_a_label_may_be_a_number(loans):
     table = tables.table_of(loans.assign(approved=(loans.approved == "yes") * 1.0))
-    assert design_of(spec([APPROVED | {"favourable": 1}, BY_SEX]), table).spec.objectives[0].favourable == "1"
+    assert build_design(spec([APPROVED | {"favourable": 1}, BY_SEX]), table).spec.objectives[0].favourable == "1"
 
 
 @pytest.mark.parametrize(
@@ -63,7 +65,7 @@ def test_a_label_may_be_a_number(loans):
 )
 def test_what_does_not_fit_the_table_is_refused(loans_table, objectives, more, cause):
     with pytest.raises(InputError, match=cause):
-        design_of(spec(objectives, **more), loans_table)
+        build_design(spec(objectives, **more), loans_table)
 
 
 def test_one_class_one_group_or_too_few_rows_are_refused(loans):
@@ -73,7 +75,7 @@ def test_one_class_one_group_or_too_few_rows_are_refused(loans):
         (loans.head(40), "only 40 rows"),
     ):
         with pytest.raises(InputError, match=cause):
-            design_of(spec(), tables.table_of(frame))
+            build_design(spec(), tables.table_of(frame))
 
 
 def test_a_sound_problem_has_no_warning(loans_table):
@@ -102,7 +104,7 @@ def test_a_few_whole_numbers_are_a_group_each(loans, count):
 @pytest.mark.parametrize(("scale", "count", "cuts"), [(1, 21, (7, 14)), (0.5, 9, (1.5, 3))])
 def test_other_numbers_go_into_thirds_with_a_warning_that_outlasts_the_check(loans, scale, count, cuts):
     table = tables.table_of(loans.assign(level=loans.index % count * scale).head(count * 100))
-    checked = spec([APPROVED, BY_SEX | {"groups": ["level"]}]).checked(table)
+    checked = spec([APPROVED, BY_SEX | {"groups": ["level"]}]).fill_defaults(table)
     assert "under {0}; {0} to under {1}; {1} and over".format(*cuts) in checked.warnings(table)[0]
 
 

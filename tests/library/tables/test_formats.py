@@ -36,7 +36,7 @@ def read(data, **options):
 
 
 def rows(data):
-    return read(data).records(slice(None))
+    return read(data).to_records(slice(None))
 
 
 @pytest.mark.parametrize(("legacy", "header"), [(name, header) for name in HEADERS for header in HEADERS[name]])
@@ -77,7 +77,7 @@ def test_arff_declarations_are_no_rows_whatever_commas_they_hold():
 def test_a_column_that_only_a_late_row_fills_is_kept_in_its_place():
     table = read(b"a,,,b,,\n" + b"1,,,x,,\n2,,,y,,\n" * 100 + b"3,,,x,,far\n4,,near,y,,\n5,,,x,,\n")
     assert list(table.frame) == ["a", "column 2", "b", "column 4"]
-    assert [list(row.values()) for row in table.records([0, -3, -2])] == [
+    assert [list(row.values()) for row in table.to_records([0, -3, -2])] == [
         [1, None, "x", None],
         [3, None, "x", "far"],
         [4, "near", "y", None],
@@ -102,7 +102,7 @@ def rewritten(book, change):
 )
 def test_a_stray_cell_is_skipped_and_rows_keep_their_numbers(change):
     table = read(rewritten(with_stray_cell(FRAME, "XFD900000", "oops"), change))
-    assert table.records(slice(None)) == rows(csv(FRAME))
+    assert table.to_records(slice(None)) == rows(csv(FRAME))
     assert table.profile.warnings == ["Skipped row 900000 and what follows, as a footer: 'oops'."]
 
 

@@ -16,7 +16,7 @@ from gmooar.io.reading import read_table
 from gmooar.io.table import Table, TableFile
 from gmooar.schema.run import RunSpec
 from gmooar.storage.checkpoint import Checkpoint
-from gmooar.tabular.preprocessing.design import design_of
+from gmooar.tabular.preprocessing.design import build_design
 from gmooar.tabular.spec import TableSpec
 from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
@@ -34,7 +34,7 @@ def loans_design(frame, test=None, **more):
     table = tables.table_of(frame)
     if test is not None:
         table, more["test_dataset"] = replace(table, test_file=TableFile(tables.csv(test), ReadOptions())), "later"
-    return design_of(TableSpec(**tables.problem() | more), table)
+    return build_design(TableSpec(**tables.problem() | more), table)
 
 
 def image_design(files, test=None, stored=False, **more):
@@ -42,7 +42,7 @@ def image_design(files, test=None, stored=False, **more):
     table = Table.from_parquet(table.to_parquet()) if stored else table  # as a server's check has it, with no files
     if test is not None:
         table, more["test_dataset"] = replace(table, test_file=TableFile(media.zipped(test), ReadOptions())), "later"
-    return design_of(TableSpec(dataset="x", objectives=[media.LABEL, media.OVALS], **more), table)
+    return build_design(TableSpec(dataset="x", objectives=[media.LABEL, media.OVALS], **more), table)
 
 
 def paths_by_split(design):
@@ -57,7 +57,7 @@ def test_with_time_and_group_the_periods_do_not_overlap_and_the_kept_rows_have_t
     sizes = np.array([len(train), len(validation), len(test)])
     assert sizes / sizes.sum() == pytest.approx([0.7, 0.1, 0.2], abs=0.05)
     assert design.notes[-1].startswith(f"{3000 - sizes.sum():,} rows lie in a later split's period")
-    assert design.spec.training_rows(design.table) == len(train)  # so the run is as many steps long as ever
+    assert design.spec.estimate_training_rows(design.table) == len(train)  # so the run is as many steps long as ever
 
 
 def test_training_ends_before_a_test_file_begins(loans):
@@ -198,7 +198,7 @@ def test_identical_texts_stay_in_one_split_unless_they_are_a_stock_phrase():
     reviews = media.reviews(200).assign(review=lambda rows: rows.review + rows.index.astype(str))
     frame = pd.concat([reviews, reviews.assign(price=1.0), media.reviews(100, seed=1).assign(review="Great!")])
     spec = TableSpec(dataset="x", objectives=[media.LIKED, media.BY_AGE], encoders={"review": None})
-    train, validation, test = (set(rows.review) for rows in rows_by_split(design_of(spec, tables.table_of(frame))))
+    train, validation, test = (set(rows.review) for rows in rows_by_split(build_design(spec, tables.table_of(frame))))
     assert train & validation == train & test == validation & test == {"Great!"}
 
 
@@ -215,7 +215,7 @@ def test_a_run_from_an_earlier_release_goes_on_with_its_split_inputs_and_groups(
     problem = tables.problem() | {"ignore": ["grade"], "split": {"time": "joined", "group": "customer"}}
     spec = RunSpec(problem=problem, training={"steps": 4})
     earlier = spec.model_copy(update={"problem": spec.problem.with_design_version(1)})
-    design = design_of(earlier.problem, table)
+    design = build_design(earlier.problem, table)
     positions = repr([design.splits[name].tolist() for name in SPLITS])
     assert (
         hashlib.sha256(positions.encode()).hexdigest()[:16] == "251db0ce33de6db9"
@@ -223,7 +223,7 @@ def test_a_run_from_an_earlier_release_goes_on_with_its_split_inputs_and_groups(
 
     saved = Checkpoint.read(Trainer(prepare_run(earlier, table)).checkpoint())
     del saved.record.spec["design_version"]
-    checkpoint = saved.packed()
+    checkpoint = saved.to_bytes()
     for _ in range(2):  # and so does the checkpoint that this release then writes
         trainer = Trainer(prepare_run(spec, table, checkpoint=checkpoint))
         fitted, checkpoint = trainer.problem.fitted, trainer.checkpoint()

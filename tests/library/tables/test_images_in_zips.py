@@ -14,7 +14,7 @@ from gmooar.errors import InputError
 from gmooar.io.datasets import ReadOptions
 from gmooar.io.images import decoding
 from gmooar.io.reading import read_table, read_tables
-from gmooar.tabular.preprocessing.design import design_of
+from gmooar.tabular.preprocessing.design import build_design
 from gmooar.tabular.spec import TableSpec
 from tests.support import media
 
@@ -136,7 +136,9 @@ def test_missing_and_broken_images_are_named_and_their_rows_left_out():
     absent, broken = table.profile.warnings
     assert "Not in the zip" in absent and "gone.png" in absent
     assert all(name in broken for name in (PATHS[1], PATHS[2], "phone.heic"))
-    design = design_of(TableSpec(dataset="x", objectives=[media.LABEL, media.OVALS], split={"validation": 0.2}), table)
+    design = build_design(
+        TableSpec(dataset="x", objectives=[media.LABEL, media.OVALS], split={"validation": 0.2}), table
+    )
     assert len(design.targets) == 58 and design.notes == ["4 rows have no readable image in 'image' and are left out."]
 
 
@@ -149,7 +151,7 @@ def test_a_name_is_never_taken_for_another_folders_image():
     }
     rows = ["test/0.png", "train/1.png", "twin.png", "A.png", "a.png"]
     table = read(files | {"t.csv": "image,label\n" + "".join(f"{row},x\n" for row in rows)})
-    assert table.records(slice(None)) == [
+    assert table.to_records(slice(None)) == [
         {"image": path, "label": "x"} for path in ("test/0.png", None, None, "A.png", "a.png")
     ]
 
@@ -180,7 +182,7 @@ def header_of(width, height):
     ],
 )
 def test_limits_are_checked_before_any_image_is_decoded(monkeypatch, more, lowered, cause):
-    monkeypatch.setattr(decoding, "decoded", lambda *_, **__: pytest.fail("it was decoded"))
+    monkeypatch.setattr(decoding, "decode_image", lambda *_, **__: pytest.fail("it was decoded"))
     for name, value in lowered.items():
         monkeypatch.setattr(limits, name, value)
     with pytest.raises(InputError, match=cause):
@@ -204,5 +206,5 @@ def test_every_way_to_save_a_picture_gives_its_pixels():
         media.file_of(colour, "MPO", save_all=True, append_images=[colour.resize((9, 6))]),
         *(media.on_its_side(colour, kind) for kind in ("JPEG", "PNG", "WEBP")),
     ]
-    wanted = decoding.pixels(media.file_of(colour), 32).astype(int)
-    assert [np.abs(decoding.pixels(file, 32) - wanted).max() <= 4 for file in files] == [True] * len(files)
+    wanted = decoding.decode_pixels(media.file_of(colour), 32).astype(int)
+    assert [np.abs(decoding.decode_pixels(file, 32) - wanted).max() <= 4 for file in files] == [True] * len(files)

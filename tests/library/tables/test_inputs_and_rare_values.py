@@ -11,8 +11,8 @@ import gmooar
 from gmooar.errors import InputError
 from gmooar.io.datasets import ReadOptions
 from gmooar.io.table import TableFile
-from gmooar.tabular.preprocessing.advice import advice
-from gmooar.tabular.preprocessing.design import design_of
+from gmooar.tabular.preprocessing.design import build_design
+from gmooar.tabular.preprocessing.design_warnings import list_design_warnings
 from gmooar.tabular.spec import TableSpec
 from tests.support import tables
 from tests.support.planted import find_planted
@@ -22,7 +22,7 @@ RARE = ["struck off by the court", "died in the spring", "intersex, by request",
 
 
 def design(frame, objectives=(APPROVED, BY_SEX), **more):
-    return design_of(TableSpec(**tables.problem(objectives) | {"ignore": ["grade"]} | more), tables.table_of(frame))
+    return build_design(TableSpec(**tables.problem(objectives) | {"ignore": ["grade"]} | more), tables.table_of(frame))
 
 
 @pytest.fixture(scope="module")
@@ -150,14 +150,17 @@ def test_the_notes_that_a_model_stores_quote_no_cell(with_rare):
     objectives = [GRADE, BY_SEX | {"of": "grade", "min_group_size": 20}, worst]
     spec = TableSpec(**tables.problem(objectives, test_dataset="later"))
     table = replace(tables.table_of(with_rare), test_file=test_file)
-    assert find_planted(json.dumps(advice(design_of(spec, table))).encode(), [*RARE, "the registrar"]) == set()
+    assert (
+        find_planted(json.dumps(list_design_warnings(build_design(spec, table))).encode(), [*RARE, "the registrar"])
+        == set()
+    )
     assert "the registrar" in " ".join(spec.warnings(table))  # whoever checks the run is still told
 
 
 def test_repeats_of_one_warning_are_one_line(loans):
     frame = loans.assign(**{f"copy {number}": loans.approved for number in range(8)}).head(200)
     objectives = [APPROVED, BY_SEX, BY_SEX | {"name": "cities", "groups": ["city"]}]
-    leaks, tiny = advice(design(frame, objectives, ignore=["id", "plan", "grade", "amount"]))
+    leaks, tiny = list_design_warnings(design(frame, objectives, ignore=["id", "plan", "grade", "amount"]))
     assert leaks.startswith("'copy 0', 'copy 1', 'copy 2', 'copy 3', 'copy 4' and 3 more each nearly give 'approved'")
     assert "'fairness' rests on" in tiny and "'cities' rests on" in tiny
 

@@ -87,7 +87,9 @@ def test_each_code_and_the_amounts_beside_them_get_features_of_their_own(codes):
     amounts = np.random.default_rng(0).uniform(0, 300, 2000)
     column = pd.DataFrame({"x": np.append(amounts, np.repeat(codes, 40))})
     encoding = Encoding.fit(column, {"x": "number"}, 4, 4000, rows_a_value=3)
-    features = encoding.encoder()(encoding.tensor(pd.DataFrame({"x": [5, 60, 240, 295, *codes]}, dtype=float))).numpy()
+    features = encoding.build_encoder()(
+        encoding.encode_cells(pd.DataFrame({"x": [5, 60, 240, 295, *codes]}, dtype=float))
+    ).numpy()
     distances = np.abs(features[:, None] - features).sum(axis=2)
     assert distances[np.triu_indices(len(features), 1)].min() > 0.5
     assert bool(encoding.numbers[0].knots) == (codes[0] == 1e12)  # the others keep a float32 input in the export
@@ -131,12 +133,12 @@ def test_small_columns_leave_their_share_of_the_features_to_a_large_one():
 )
 def test_a_cell_finds_a_respelt_category_only_where_it_is_beyond_doubt(keys, cells, codes):
     category, cells = CategoryInput(name="x", keys=keys, shares=[], respelt=True), pd.Series(cells, dtype="category")
-    assert category.codes(cells).tolist() == codes
+    assert category.encode(cells).tolist() == codes
 
 
 def test_a_model_of_an_earlier_format_matches_categories_as_it_did():
     stored = CategoryInput.model_validate({"name": "x", "keys": ["007", "true"], "shares": [0.5, 0.5]})
-    assert stored.codes(pd.Series(["7", "1", "007"], dtype="category")).tolist() == [0, 0, 1]
+    assert stored.encode(pd.Series(["7", "1", "007"], dtype="category")).tolist() == [0, 0, 1]
 
 
 def test_the_training_file_is_scored_and_its_placeholders_count_as_missing(model):

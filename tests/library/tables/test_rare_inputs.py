@@ -12,8 +12,8 @@ from onnx import numpy_helper
 
 import gmooar
 from gmooar.schema.run import RunSpec
-from gmooar.tabular.preprocessing.binning import tree_cuts
-from gmooar.tabular.preprocessing.design import design_of
+from gmooar.tabular.preprocessing.binning import find_tree_cuts
+from gmooar.tabular.preprocessing.design import build_design
 from gmooar.tabular.preprocessing.encoding import Encoding
 from tests.support import tables
 
@@ -29,7 +29,7 @@ def rare_among(values):
 def test_the_stored_model_the_export_and_the_report_hold_no_rare_value(preset):
     frame = tables.loans(400)
     frame["income"] *= 1234.567
-    train = design_of(RunSpec(problem=tables.problem()).problem, tables.table_of(frame)).splits["train"]
+    train = build_design(RunSpec(problem=tables.problem()).problem, tables.table_of(frame)).splits["train"]
     frame.loc[train[:6], "city"] = ["Lonelyville", "Twintown", "Twintown", *["Trioton"] * 3]
     frame.loc[train[0], ["income", "joined"]] = [7_654_321.5, pd.Timestamp("1931-07-19").date()]
     frame["bonus"], frame["fine"] = np.nan, 0.0
@@ -57,7 +57,7 @@ def test_the_stored_model_the_export_and_the_report_hold_no_rare_value(preset):
 def test_no_edge_fill_or_threshold_is_a_rare_value(values, bins):
     values = np.array(values, float) + 0.25
     (number,) = Encoding.fit(pd.DataFrame({"x": values}), {"x": "number"}, bins, 4000, rows_a_value=3).numbers
-    cuts = tree_cuts(values.astype(np.float32), 3)
+    cuts = find_tree_cuts(values.astype(np.float32), 3)
     stored = [number.fill, *cuts, *(number.knots or number.edges if bins else [])]
     assert not np.isin(rare_among(values), stored).any()
     assert all(min((values <= cut).sum(), (values > cut).sum()) > 0 for cut in cuts[1:])

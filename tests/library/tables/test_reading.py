@@ -23,14 +23,14 @@ def read(data, **options):
 
 def column(cells, delimiter="\t", **options):
     table = read(f"x{delimiter}y\n" + "".join(f"{cell}{delimiter}a\n" for cell in cells), header=True, **options)
-    return [row["x"] for row in table.records(slice(None))]
+    return [row["x"] for row in table.to_records(slice(None))]
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_every_spelling_of_a_file_gives_its_values(spelling):
     table = read(SPELLINGS[spelling](FRAME))
     expected = [row | {"city": None if row["city"] == "?" else row["city"]} for row in rows_of(FRAME)]
-    assert table.records(slice(None)) == expected
+    assert table.to_records(slice(None)) == expected
     kinds = {name: found.kind for name, found in table.columns.items()}
     assert (kinds["plan"], kinds["joined"], kinds["amount"], kinds["city"]) == (
         "category",
@@ -198,7 +198,7 @@ def test_a_workbooks_number_is_not_taken_for_thousands_beside_text_with_commas()
     book = workbook(pd.DataFrame({"stored": [1.234, 5], "typed": ["0,5", "1"]}))
     with pytest.raises(InputError, match="column 'stored', could hold decimals or thousands"):
         read(book)
-    assert read(book, decimal=".").records([0]) == [{"stored": 1.234, "typed": 0.5}]
+    assert read(book, decimal=".").to_records([0]) == [{"stored": 1.234, "typed": 0.5}]
 
 
 @pytest.mark.parametrize(
@@ -225,4 +225,4 @@ def test_no_text_crashes_the_reader(text):
         table = read(text)
     except InputError:
         return
-    assert len(table.records(slice(None))) == len(table.frame) > 0
+    assert len(table.to_records(slice(None))) == len(table.frame) > 0

@@ -4,7 +4,7 @@ import dash_mantine_components as dmc
 from dash import html
 
 from gmooar.io.datasets import Column, Dataset
-from gmooar.schema.pretrained import USUAL_MODELS, default_model
+from gmooar.schema.pretrained import USUAL_MODELS, choose_default_model
 from gmooar_dashboard.components import Node
 from gmooar_dashboard.forms.answers import Answers
 from gmooar_dashboard.forms.fields import DESCRIPTION_BELOW, checkbox, field_id, text_field
@@ -42,7 +42,7 @@ def _build_select(column: Column, models: list[str], answers: Answers) -> dmc.Se
     suitable = [model for model in models if USUAL_MODELS.get(model) in (column.kind, None)]
     placeholder = "it is not an input"
     if column.kind == "image":
-        placeholder = default_model("image", models) or "choose a model"
+        placeholder = choose_default_model("image", models) or "choose a model"
     return dmc.Select(
         id=field_id(*path),
         label=f"Read {column.name} with",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dash import html
 
-from gmooar.paper.experiments import experiment_of
+from gmooar.paper.experiments import find_experiment
 from gmooar.schema.service import Run
 from gmooar_dashboard.api import get_client
 from gmooar_dashboard.components import Node, card, format_count, warning_notes
@@ -16,11 +16,11 @@ def build_caveats(runs: Sequence[Run]) -> tuple[Node, dict[str, str]]:
     Returns:
         The card, and the published hypervolumes by method. For runs that repeat no experiment, None and {}.
     """
-    match = experiment_of([run.spec for run in runs])
+    match = find_experiment([run.spec for run in runs])
     if match is None:
         return None, {}
     experiment, panel = match
-    departures = list(dict.fromkeys(change for run in runs for change in panel.departures(run.spec)))
+    departures = list(dict.fromkeys(change for run in runs for change in panel.list_departures(run.spec)))
     finished = next((run for run in runs if run.status == "succeeded"), None)
     rows = experiment.training_rows
     if finished and rows is not None and get_client().summary(finished.id).rows.get("train") != rows:

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 import dash_mantine_components as dmc
 from dash import html
 
-from gmooar.formatting import listed
+from gmooar.formatting import format_list
 from gmooar.schema.comparison import Comparison, Variant
-from gmooar.schema.description import significant
+from gmooar.schema.description import format_significant
 from gmooar.schema.service import Run
 from gmooar_dashboard.components import Node, card, hint, swatch, table
 from gmooar_dashboard.figures import colours
@@ -24,7 +24,7 @@ def collect_warnings(runs: Sequence[Run]) -> list[str]:
             names_by_warning[warning].append(run.name)
     lines = []
     for warning, names in names_by_warning.items():
-        subject = "Every run" if len(names) == len(runs) > 1 else listed(names, _MAX_NAMES, str)
+        subject = "Every run" if len(names) == len(runs) > 1 else format_list(names, _MAX_NAMES, str)
         lines.append(f"{subject}: {warning}")
     return lines
 
@@ -55,15 +55,20 @@ def layout(comparison: Comparison, published: Mapping[str, str], download: Node)
     """
     rows = []
     for variant, marker in zip(comparison.variants, colours.assign_markers(comparison.variants), strict=True):
-        row = [_build_label(variant, marker["color"]), len(variant.runs), variant.hypervolume.spelt(4)]
+        row = [_build_label(variant, marker["color"]), len(variant.runs), variant.hypervolume.format_with_margin(4)]
         if published:
             row.append(published.get(variant.method, ""))
-        row += [variant.spread.spelt(), f"{variant.parameters:,}", f"{variant.steps:,}", variant.seconds.spelt()]
+        row += [
+            variant.spread.format_with_margin(),
+            f"{variant.parameters:,}",
+            f"{variant.steps:,}",
+            variant.seconds.format_with_margin(),
+        ]
         rows.append(row)
     head = ["Runs", "Seeds", f"Hypervolume, {comparison.split}"]
     note = (
         "Means over seeds, ± the 95% interval. Hypervolume is how much of the space a front beats, up to the training "
-        f"losses ({', '.join(map(significant, comparison.reference_point))}): higher is better. Spread is 0 when its "
+        f"losses ({', '.join(map(format_significant, comparison.reference_point))}): higher is better. Spread is 0 when its "
         "solutions lie evenly."
     )
     if published:

@@ -11,7 +11,7 @@ from dash import ALL, Input, Output, State, callback, clientside_callback, ctx, 
 from gmooar.client import ApiError
 from gmooar.schema import preference as preferences
 from gmooar.schema.description import Description, Metric
-from gmooar.schema.goal import Goal, percent
+from gmooar.schema.goal import Goal, format_percent
 from gmooar.schema.results import Summary
 from gmooar.schema.service import Run
 from gmooar_dashboard.api import get_client
@@ -50,7 +50,7 @@ def layout(summary: Summary, goal: Mapping[str, Any], explanation: Node) -> Node
     objectives = len(description.objectives)
     aims = [{"value": str(index), "label": objective.goal} for index, objective in enumerate(description.objectives)]
     aims += [
-        {"value": str(index), "label": f"{'Lowest' if metric.better == 'lower' else 'Highest'} {metric.in_prose}"}
+        {"value": str(index), "label": f"{'Lowest' if metric.better == 'lower' else 'Highest'} {metric.prose_label}"}
         for index, metric in enumerate(metrics)
         if index >= objectives and metric.better
     ]
@@ -129,7 +129,9 @@ def _parse_move(query: Mapping[str, str], run: Run, thresholds: Thresholds) -> t
     """Parse the choice in a query. Raises ValueError or ApiError if the choice does not fit the run."""
     preference = None
     if "preference" in query:
-        preference = preferences.normalised(preferences.parse(query["preference"]), run.objective_names)
+        preference = preferences.normalize_preference(
+            preferences.parse_preference(query["preference"]), run.objective_names
+        )
     if "goal" not in query:
         return {"preference": preference}, []
     goal = Goal.model_validate_json(query["goal"]).model_dump(exclude_defaults=True)
@@ -180,7 +182,7 @@ def _build_limit(index: int, metric: Metric, goal: Mapping[str, Any]) -> html.Di
 def _label_confidence(confidence: float) -> str:
     if not confidence:
         return "Hold on the validation rows alone"
-    return f"Hold on new rows, with {percent(confidence)} confidence"
+    return f"Hold on new rows, with {format_percent(confidence)} confidence"
 
 
 def _build_confidence(summary: Summary, goal: Mapping[str, Any]) -> html.Div:

@@ -9,8 +9,8 @@ import dash_mantine_components as dmc
 import flask
 from dash import html
 
-from gmooar.schema.description import significant
-from gmooar.schema.results import Front, Summary, why_no_hypervolume
+from gmooar.schema.description import format_significant
+from gmooar.schema.results import Front, Summary, explain_zero_hypervolume
 from gmooar.schema.service import Run
 from gmooar_dashboard.api import get_client, make_run_url
 from gmooar_dashboard.components import Node, card, download_link, hint, slugify, warning_notes
@@ -41,10 +41,10 @@ def _collect_facts(run: Run, summary: Summary | None) -> dict[str, Node]:
     facts |= {
         "Algorithm": _describe_algorithm(run, summary),
         "Device": summary.hardware,
-        "Time": f"{significant(summary.seconds)} s",
+        "Time": f"{format_significant(summary.seconds)} s",
         "Parameters": f"{summary.parameters:,}",
         "Steps": f"{summary.steps:,}; the state of step {summary.best_step:,} was kept",
-        "Reference point": ", ".join(map(significant, summary.validation.reference_point)),
+        "Reference point": ", ".join(map(format_significant, summary.validation.reference_point)),
     }
     for pretrained in filter(None, (summary.base_model, *summary.encoders.values())):
         facts[pretrained.model] = f"revision {pretrained.revision[:12]}" if pretrained.revision else "from a folder"
@@ -63,12 +63,12 @@ def _describe_algorithm(run: Run, summary: Summary) -> Node:
 
 
 def _format_hypervolume(front: Front) -> str:
-    text = significant(front.hypervolume)
+    text = format_significant(front.hypervolume)
     if front.hypervolume_estimated:
         text += " (an estimate)"
     if front.hypervolume == 0:
         objectives = [point.objectives for point in front.points]
-        text += f": {why_no_hypervolume(objectives, front.reference_point, front.objective_names)}"
+        text += f": {explain_zero_hypervolume(objectives, front.reference_point, front.objective_names)}"
     return text
 
 

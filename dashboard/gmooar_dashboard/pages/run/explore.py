@@ -168,7 +168,7 @@ def _build_panel(run: Run, summary: Summary, query: Mapping[str, str]) -> Layout
 
 def _build_tiles(description: Description, evaluation: Evaluation, goal: Goal) -> Node:
     """Build a tile for each quoted metric, and for any other that the goal names."""
-    quoted = description.quoted
+    quoted = description.headline_metrics
     named = [metric for metric in description.reported if metric.key in goal.measures and metric not in quoted]
     validation = description.measures(evaluation.validation)
     tiles = []
@@ -254,7 +254,7 @@ def _apply_typed_preference(
     names = Description.model_validate(description_json).objective_names
     try:
         weights = numbers.parse_decimals(text or "", min_count=2)  # one weight is no preference, so 1,2 is two
-        return {"preference": preferences.normalised(weights, names)}, None, None
+        return {"preference": preferences.normalize_preference(weights, names)}, None, None
     except numbers.ParseError as error:
         return no_update, str(error), no_update
     except InputError as error:

@@ -7,7 +7,7 @@ import dash_mantine_components as dmc
 from dash import Input, Output, Patch, State, callback, clientside_callback, dcc, html, no_update
 
 from gmooar.client import ApiError
-from gmooar.schema.results import why_no_hypervolume
+from gmooar.schema.results import explain_zero_hypervolume
 from gmooar.schema.service import UNFINISHED, Run, SnapshotPage
 from gmooar_dashboard.api import get_client
 from gmooar_dashboard.components import (
@@ -101,7 +101,7 @@ def _explain_zero_hypervolume(run: Run, page: SnapshotPage) -> Node:
     reference_point = last.reference_point or page.reference_point
     if last.hypervolume or not reference_point:
         return None
-    cause = why_no_hypervolume(last.objectives, reference_point, run.objective_names)
+    cause = explain_zero_hypervolume(last.objectives, reference_point, run.objective_names)
     return warning_notes([f"The newest hypervolume is 0: {cause}"])
 
 

@@ -38,7 +38,7 @@ def _build_row(description: Description, pin: Pin) -> list[Node]:
     name = dmc.Button(pin.name, id={"go-to-pin": pin.id}, size="compact-sm", variant="light")
     thresholds = ", ".join(f"{value:g}" for value in pin.thresholds.values())
     row: list[Node] = [[name, html.Small(f" cut at {thresholds}") if thresholds else None]]
-    for metric in description.quoted:
+    for metric in description.headline_metrics:
         cell: list[Node] = [metric.format(description.measures(pin.point)[metric.key])]
         # A stored pin of a published model may hold the test figures of a neighbour.
         if description.has_data and pin.test is not None and pin.test.preference == pin.point.preference:
@@ -54,7 +54,7 @@ def _build_table(description: Description, pins: list[Pin]) -> Node:
     if not pins:
         return hint("Pin the models that you are torn between, and compare them here.")
     split = ", validation" if description.has_data else ""
-    head = ["Pin", *(metric.label + split for metric in description.quoted), "Remove"]
+    head = ["Pin", *(metric.label + split for metric in description.headline_metrics), "Remove"]
     return table("Pins", head, [_build_row(description, pin) for pin in pins])
 
 

@@ -28,7 +28,7 @@ def layout(spec: RunSpec) -> html.Div:
     region = spec.method.region_of_interest
     setup = {
         "views": make_views(description, ["rays", "trails", "solutions"], region is not None),
-        "region": region.boundary(len(description.objectives)) if region else None,
+        "region": region.compute_boundary(len(description.objectives)) if region else None,
         "history": make_history_figure(),
         "names": description.objective_names,
         "truth": description.true_front,

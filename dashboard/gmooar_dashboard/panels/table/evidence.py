@@ -6,7 +6,7 @@ from typing import Any
 import dash_mantine_components as dmc
 from dash import html
 
-from gmooar.schema.description import Description, Metric, significant
+from gmooar.schema.description import Description, Metric, format_significant
 from gmooar.tabular.results.evidence import (
     AMOUNT,
     GAP,
@@ -100,7 +100,7 @@ def format_measure(metric: Metric, evidence: RowsEvidence, measures: Mapping[str
 def format_prediction(prediction: dict[str, Any]) -> Node:
     """Format one task's prediction: a number, or a label with its probability."""
     if "value" in prediction:
-        return significant(prediction["value"])
+        return format_significant(prediction["value"])
     label = prediction["label"]
     return [label, html.Small(f" {RATE.format(prediction['probabilities'][label])}")]
 

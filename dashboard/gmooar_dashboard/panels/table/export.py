@@ -11,8 +11,8 @@ from dash.exceptions import PreventUpdate
 from gmooar.client import ApiError
 from gmooar.io.datasets import Column
 from gmooar.schema.service import Run
-from gmooar.tabular.export.example_script import export_example
-from gmooar.tabular.thresholds import spell
+from gmooar.tabular.export.example_script import make_example_script
+from gmooar.tabular.thresholds import format_thresholds
 from gmooar_dashboard.api import decode_upload, get_client
 from gmooar_dashboard.components import (
     Node,
@@ -45,12 +45,12 @@ def layout(run: Run, thresholds: Thresholds, inputs: list[Column]) -> Node:
     kinds = {column.name: column.kind for column in inputs}
     export = "on raw cells" if {"image", "text"}.isdisjoint(kinds.values()) else "with its encoders inside"
     rows = "a zip with images" if "image" in kinds.values() else "rows"
-    query = {"threshold": spell(thresholds)} if thresholds else None
+    query = {"threshold": format_thresholds(thresholds)} if thresholds else None
     return card(
         "Ship this model",
         build_download_links(run, suffix=_make_file_suffix(thresholds), query=query),
         hint(f"The export runs anywhere that ONNX does, {export}. The report holds the choice and its evidence."),
-        collapsible("Run the export from Python", html.Pre(export_example(kinds), id="shipping-example")),
+        collapsible("Run the export from Python", html.Pre(make_example_script(kinds), id="shipping-example")),
         drop_zone("shipping-file", "Score a file", f"Drop {rows} here, and get them back with predictions."),
         dmc.Checkbox(id="shipping-reasons", label="Add each row's four main reasons", checked=False, size="xs"),
         html.Div(spinner("Scoring…"), id="shipping-busy", hidden=True),

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import torch
 from torch import nn
 
-from gmooar.core.tensor_problem import Batch, shuffled_rows
-from gmooar.core.weights import matrices, parameter_groups
+from gmooar.core.tensor_problem import Batch, iterate_shuffled_rows
+from gmooar.core.weights import build_parameter_groups, get_trainable_matrices
 from gmooar.runtime.devices import CPU
 from gmooar.tabular.settings import BaseModelTraining
 
@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from gmooar.tabular.problem import TabularProblem
 
 
-def iterate_plain_batches(settings: BaseModelTraining, rows: Batch) -> Iterator[Batch]:
+def iterate_base_batches(settings: BaseModelTraining, rows: Batch) -> Iterator[Batch]:
     """Return endless batches of `rows`, of the size in `settings`, in an order that no run's seed changes."""
-    return map(rows.take, shuffled_rows(len(rows.inputs), settings.batch_size, seed=0, start=0, device=CPU))
+    return map(rows.take, iterate_shuffled_rows(len(rows.inputs), settings.batch_size, seed=0, start=0, device=CPU))
 
 
-def train_plain_network(
+def train_base_model(
     settings: BaseModelTraining,
     problem: "TabularProblem",
     network: nn.Module,
@@ -36,7 +36,7 @@ def train_plain_network(
         batches: At least `settings.steps` batches.
         weight_decay: The decay of the weight matrices.
     """
-    groups = parameter_groups(network.parameters(), matrices(network), weight_decay)
+    groups = build_parameter_groups(network.parameters(), get_trainable_matrices(network), weight_decay)
     optimiser = torch.optim.AdamW(groups, fused=True)
     for step in range(settings.steps):
         for group in optimiser.param_groups:

@@ -12,9 +12,9 @@ from torch import Tensor
 from gmooar.core.conditioned_model import ConditionedModel
 from gmooar.core.conditioner import Conditioner
 from gmooar.core.problem import BaseProblem
-from gmooar.core.weights import copied
-from gmooar.runtime.devices import eval_mode, seeded
-from gmooar.schema.description import significant
+from gmooar.core.weights import copy_modules
+from gmooar.runtime.devices import eval_mode, fork_seeded_rng
+from gmooar.schema.description import format_significant
 from gmooar.schema.run import RunSpec
 
 _SHARE_OF_RUN = 0.2
@@ -30,7 +30,7 @@ def _train_on_one_objective(
 ) -> Conditioner:
     """Return a copy of the trained network after `steps` more steps on the one objective that `corner` weights."""
     training_dtype = None if conditioned.precision is None else torch.float32
-    network = copied(conditioned.network).to(training_dtype)
+    network = copy_modules(conditioned.network).to(training_dtype)
     weights = [weight for weight in network.parameters() if weight.requires_grad]
     optimiser = torch.optim.Adam(weights, eps=1e-12)
     batches = problem.iterate_batches(spec.training.batch_size, spec.seed + 1, corner.device, 0)
@@ -44,7 +44,7 @@ def _train_on_one_objective(
     return network.to(conditioned.precision)
 
 
-def flat_front_note(
+def explain_flat_front(
     problem: BaseProblem,
     conditioned: ConditionedModel,
     build_untrained: Callable[[], Conditioner],
@@ -84,14 +84,14 @@ def flat_front_note(
                 f"The front is nearly a point, and no better at {objective.name} than the untrained network. "
                 "Training may have failed: try a lower `learning_rate`, or more steps."
             )
-        with seeded(spec.seed, corners.device):
+        with fork_seeded_rng(spec.seed, corners.device):
             network = _train_on_one_objective(problem, conditioned, spec, corners[index].float(), steps)
         scores = problem.evaluate(network, corners[index, None], "validation", _SCORED_ROWS)
         reached = scores.objectives[0, index].item()
         if reached < end - _CLEAR_IMPROVEMENT * abs(end):
             return (
                 f"The front is nearly a point, but it stops short: {steps} more steps on {objective.name} alone take "
-                f"its loss from {significant(end)} to {significant(reached)}. Train for longer."
+                f"its loss from {format_significant(end)} to {format_significant(reached)}. Train for longer."
             )
     return (
         f"These objectives barely conflict: the front is nearly a point, and {steps} more steps on any one of them "

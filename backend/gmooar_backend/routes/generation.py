@@ -11,8 +11,8 @@ from pydantic import Field
 from gmooar.core.model_kinds import require_method
 from gmooar.language import messages
 from gmooar.language.messages import Written
+from gmooar_backend.concurrency import GENERATE_LIMIT
 from gmooar_backend.routes.parameters import Backend, Preference
-from gmooar_backend.turns import GENERATE_LIMIT
 
 if TYPE_CHECKING:
     from gmooar.language.model import TunedLanguageModel

@@ -5,17 +5,17 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from gmooar.formatting import listed
+from gmooar.formatting import format_list
 from gmooar.io.table import Table
 from gmooar.tabular.objective_specs.base import FEW_ROWS
 from gmooar.tabular.preprocessing.design import Design
-from gmooar.tabular.preprocessing.targets import TargetColumns, band_names, thirds
+from gmooar.tabular.preprocessing.targets import TargetColumns, find_tertile_cuts, format_band_names
 
 _SAMPLE_ROWS = 10_000
 _PROXY_ACCURACY = 0.75  # halfway from chance to certainty
 
 
-def advice(design: Design) -> list[str]:
+def list_design_warnings(design: Design) -> list[str]:
     """List what `design` leaves out or what would mislead, with about one line for each kind of trouble.
 
     A model stores these lines. So they name columns, and classes and groups as `design.targets` has them, but no cell.
@@ -29,7 +29,7 @@ def advice(design: Design) -> list[str]:
     warnings += _check_tiny_groups(design, validation)
     warnings += _check_few_labels(design, validation)
     for objective in design.spec.objectives:
-        warnings += objective.advice(validation)
+        warnings += objective.find_warnings(validation)
     return list(dict.fromkeys(warnings))
 
 
@@ -42,7 +42,7 @@ def _check_few_labels(design: Design, validation: pd.DataFrame) -> list[str]:
         rows = f"Only {few.iloc[0]:,} validation rows"
         return [f"{rows} have a label for {few.index[0]!r}, so its figures are mostly chance."]
     rows = f"At most {few.max():,} validation rows"
-    return [f"{rows} have a label for each of {listed(list(few.index), 5)}, so their figures are mostly chance."]
+    return [f"{rows} have a label for each of {format_list(list(few.index), 5)}, so their figures are mostly chance."]
 
 
 def _check_numeric_groups(design: Design, table: Table) -> list[str]:
@@ -57,9 +57,9 @@ def _check_numeric_groups(design: Design, table: Table) -> list[str]:
                     f"Each of the {column.distinct} numbers in {name!r} is a group. If they are amounts and not "
                     "codes, say with `bands` where to cut them."
                 )
-            elif cuts == thirds(table.frame[name], design.spec.design_version):  # the default, filled in
+            elif cuts == find_tertile_cuts(table.frame[name], design.spec.design_version):  # the default, filled in
                 warnings.append(
-                    f"{name!r} is cut into thirds, as far as its values allow: {'; '.join(band_names(cuts))}. "
+                    f"{name!r} is cut into thirds, as far as its values allow: {'; '.join(format_band_names(cuts))}. "
                     "Choose other cuts with `bands` or, if its numbers are codes, make its kind `category`."
                 )
     return list(dict.fromkeys(warnings))
@@ -80,10 +80,10 @@ def _check_leaks(design: Design, sample: pd.DataFrame, bins: Mapping[str, np.nda
         names = [name for name in sample if gives_away(name, labels)]
         if names:
             verb = "alone nearly gives" if len(names) == 1 else "each nearly give"
-            found.append(f"{listed(names, 5)} {verb} {task.column!r} away")
+            found.append(f"{format_list(names, 5)} {verb} {task.column!r} away")
     if not found:
         return []
-    leaks = listed(list(dict.fromkeys(found)), 5, str)
+    leaks = format_list(list(dict.fromkeys(found)), 5, str)
     return [f"{leaks}. If a column is not known at the time of the decision, leave it out with `ignore`."]
 
 
@@ -95,7 +95,7 @@ def _check_proxies(design: Design, rows: pd.Index, bins: Mapping[str, np.ndarray
         grouping |= objective.grouping
     warnings = []
     for column, cuts in grouping.items():
-        _, _, groups = columns.groups([column], {column: cuts} if cuts else {})
+        _, _, groups = columns.read_groups([column], {column: cuts} if cuts else {})
         groups = groups.loc[rows]
         accuracies = {name: _compute_proxy_accuracy(codes, groups) for name, codes in bins.items()}
         proxies = [name for name, accuracy in accuracies.items() if accuracy]
@@ -103,7 +103,7 @@ def _check_proxies(design: Design, rows: pd.Index, bins: Mapping[str, np.ndarray
         if proxies:
             best = proxies[0]
             warnings.append(
-                f"{listed(proxies, 5)} can stand in for {column!r}: {best!r} alone tells a group from the others "
+                f"{format_list(proxies, 5)} can stand in for {column!r}: {best!r} alone tells a group from the others "
                 f"with a balanced accuracy of {accuracies[best]:.0%}. The model may use such a proxy, though it never "
                 f"sees {column!r}. If that is not allowed, leave it out with `ignore`."
             )
@@ -159,14 +159,14 @@ def _check_tiny_groups(design: Design, validation: pd.DataFrame) -> list[str]:
     for objective in by_name.values():
         if not objective.grouping:
             continue
-        counted, what = objective.counted(validation, by_name)
+        counted, what = objective.select_compared_rows(validation, by_name)
         sizes = counted[objective.name].value_counts()
         tiny = sizes.index[sizes < FEW_ROWS].tolist()
         if tiny:
             found.append(
-                f"{objective.name!r} rests on fewer than {FEW_ROWS} {what} in validation for {listed(tiny, 5)}"
+                f"{objective.name!r} rests on fewer than {FEW_ROWS} {what} in validation for {format_list(tiny, 5)}"
             )
     if not found:
         return []
     gaps = "its gap is" if len(found) == 1 else "their gaps are"
-    return [f"{listed(found, 3, str)}, so {gaps} mostly chance. Merge groups, or give validation a larger share."]
+    return [f"{format_list(found, 3, str)}, so {gaps} mostly chance. Merge groups, or give validation a larger share."]

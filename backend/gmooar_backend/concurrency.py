@@ -12,7 +12,7 @@ from typing import Any
 
 from fastapi import Depends, HTTPException, Request
 
-from gmooar.runtime.cancellation import Caller, CallerLeftError, working_for
+from gmooar.runtime.cancellation import Caller, CallerLeftError, bind_caller
 
 _RETRY_SECONDS = 2
 _GENERATION_SLOTS = 2
@@ -71,7 +71,7 @@ class ConcurrencyLimiter:
         try:
             if await request.is_disconnected():
                 raise CallerLeftError
-            with working_for(caller):
+            with bind_caller(caller):
                 yield
         finally:
             caller.is_answered = True
@@ -98,7 +98,7 @@ class ConcurrencyLimiter:
             await asyncio.sleep(_SLOW_SECONDS)
 
 
-def lanes(most_waiting: int) -> dict[str, ConcurrencyLimiter]:
+def create_limiters(most_waiting: int) -> dict[str, ConcurrencyLimiter]:
     """Create one limiter for each kind of expensive request, by name.
 
     They are separate so that a slider never waits for an upload or a batch of rows. Together they hold at most 22 of
@@ -127,7 +127,7 @@ def _limit_with(name: str, only_with_parameter: str | None = None) -> list[Any]:
         if only_with_parameter is not None and only_with_parameter not in request.query_params:
             yield
             return
-        async with request.app.state.lanes[name].admit(request):
+        async with request.app.state.limiters[name].admit(request):
             yield
 
     return [Depends(hold_slot, scope="function")]
@@ -135,7 +135,7 @@ def _limit_with(name: str, only_with_parameter: str | None = None) -> list[Any]:
 
 async def _hold_generation_slot(request: Request) -> AsyncIterator[None]:
     """Hold a slot until the response has been sent. The route itself checks whether its caller has disconnected."""
-    async with request.app.state.lanes["writing"].admit(request, watched=False):
+    async with request.app.state.limiters["writing"].admit(request, watched=False):
         yield
 
 
