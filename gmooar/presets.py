@@ -1,7 +1,7 @@
 """The defaults that a preset gives every run. Each kind of problem starts from these. This module imports no torch."""
 
 from gmooar.conditioners.settings import FilmSettings
-from gmooar.methods.defaults import choose_paper_strategy
+from gmooar.methods.defaults import choose_joint_strategy, choose_paper_strategy
 from gmooar.schema.base import Preset, Spec, SpecDefaults, Training
 from gmooar.schema.defaults import Defaults
 from gmooar.schema.recipe import SCHEDULES, Optimiser, Scoring, StepSchedule
@@ -12,7 +12,8 @@ FILM = FilmSettings(generator_width=20, input_scale=2, starts_as_plain=True)
 def choose_preset_defaults(preset: Preset, training: Training) -> Defaults:
     """Return the defaults that hold unless a kind of problem changes them.
 
-    They are complete: FiLM conditions the network, and GMOOAR follows the paper's Algorithm 1 as printed.
+    They are complete: FiLM conditions the network, and GMOOAR trains many vectors on each batch. Under the paper's
+    preset it follows Algorithm 1 as printed.
 
     Args:
         preset: The run's preset.
@@ -30,7 +31,7 @@ def choose_preset_defaults(preset: Preset, training: Training) -> Defaults:
         ),
         problem=Spec(),
         conditioner=FILM,
-        method=choose_paper_strategy,
+        method=choose_paper_strategy if is_paper else choose_joint_strategy,
         optimiser=(
             Optimiser(kind="adam", betas=(0.9, 0.999))
             if is_paper

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +18,10 @@ from gmooar.schema.base import Preset
 from gmooar.schema.comparison import Comparison, Outcome
 from gmooar.schema.description import format_significant
 from gmooar.schema.run import RunSpec
+from gmooar.training.building import build_model
+from gmooar.training.callbacks import SaveCheckpoints, ShowProgress
+from gmooar.training.driver import train
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from gmooar_backend.settings import Settings
 from gmooar_cli.console import out
@@ -76,16 +79,14 @@ def _train_or_load(spec: RunSpec, folder: Path, label: str) -> Entrant:
     if not finished.exists():
         with Bar(label) as bar:
             kept = checkpoint.read_bytes() if checkpoint.exists() else None
-            trainer = Trainer(spec, report=bar.prepare, checkpoint=kept)
+            trainer = Trainer(prepare_run(spec, report=bar.prepare, checkpoint=kept))
             if kept:
                 out.print(f"{label}: resumed from step {trainer.position.step:,}")
-            interval, saved = Settings().checkpoint_seconds, time.monotonic()
-            for _ in trainer.ticks():
-                bar.show(trainer.progress)
-                if time.monotonic() - saved > interval:
-                    _write_atomically(checkpoint, trainer.checkpoint())
-                    saved = time.monotonic()
-            outcome = Outcome.from_summary(trainer.model().summary)
+            saving = SaveCheckpoints(
+                lambda trainer: _write_atomically(checkpoint, trainer.checkpoint()), Settings().checkpoint_seconds
+            )
+            train(trainer, [ShowProgress(bar), saving])
+            outcome = Outcome.from_summary(build_model(trainer).summary)
         record = {"spec": trainer.spec.model_dump(mode="json"), "outcome": outcome.model_dump()}
         _write_atomically(finished, json.dumps(record).encode())
         checkpoint.unlink(missing_ok=True)

@@ -5,20 +5,17 @@ from functools import partial
 
 from gmooar.function.settings import ExpertsConditionerSettings, FunctionSettings, Ranking
 from gmooar.function.strategy_settings import AnnealedRanges, ExpertsSettings, VolumeReseeding
-from gmooar.methods.defaults import RUNNING_RANGES, VECTORS, choose_reseeding, scale_per_objective
+from gmooar.methods.defaults import TCHEBYCHEFF, VECTORS, scale_per_objective
 from gmooar.methods.spec import GmooarHvSpec
 from gmooar.presets import FILM, choose_preset_defaults
 from gmooar.schema.base import Training
 from gmooar.schema.defaults import DataFacts, Defaults, ObjectiveFacts, with_changes
 from gmooar.schema.mlp import MlpShape
 from gmooar.schema.run import RunSpec
-from gmooar.schema.strategies import CrowdingReseeding, JointSettings, Tchebycheff
+from gmooar.schema.strategies import CrowdingReseeding
 
 _TRAINING = Training(steps=2000, learning_rate=0.015, vector_learning_rate=0.01)
 _PAPER_TRAINING = Training(steps=5000, learning_rate=0.01, vector_learning_rate=0.005)
-_TCHEBYCHEFF = Tchebycheff(
-    smoothing=0.03, smoothing_decay=0.1, utopia=0.1, augmentation=0.01, objectives_at_full_weight=3
-)
 
 
 def choose_function_defaults(run: RunSpec, facts: DataFacts) -> Defaults:
@@ -46,7 +43,7 @@ def _choose_experts_strategy(facts: ObjectiveFacts, by_volume: bool) -> ExpertsS
         vectors=VECTORS,
         per_objective=scale_per_objective(facts),
         random_vectors=16,
-        scalarizer=_TCHEBYCHEFF,
+        scalarizer=TCHEBYCHEFF,
         ranges=AnnealedRanges(wide_until=0.3, until=0.5, least_weight=0.05, narrowing=0.01, growing_reference=2),
         reseeding=(
             VolumeReseeding(during=(0.15, 0.95), every=25, candidates=200, swaps=2)
@@ -76,19 +73,4 @@ def choose_test_function_defaults(run: RunSpec, facts: DataFacts) -> Defaults:
         defaults,
         problem=MlpShape(widths=[64, 64], activation="silu"),
         conditioner=with_changes(FILM, generator_width=64, starts_as_plain=False),
-        method=_choose_joint_strategy,
-    )
-
-
-def _choose_joint_strategy(facts: ObjectiveFacts) -> JointSettings:
-    # Of four or more objectives, most start near 0 for every vector. Scaled by that range, they would stay there.
-    smallest_range = 0.5 if len(facts.loss_scales) >= 4 else 1e-3
-    return JointSettings(
-        vectors=VECTORS,
-        per_objective=scale_per_objective(facts, smallest_range),
-        random_vectors=32,
-        learned_every=1,
-        scalarizer=_TCHEBYCHEFF,
-        ranges=RUNNING_RANGES,
-        reseeding=choose_reseeding(candidates=192),
     )

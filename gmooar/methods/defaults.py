@@ -3,10 +3,12 @@
 from gmooar.schema.defaults import ObjectiveFacts
 from gmooar.schema.strategies import (
     CrowdingReseeding,
+    JointSettings,
     PaperSettings,
     PerObjective,
     RoundRobinSettings,
     RunningRanges,
+    Tchebycheff,
     VectorSettings,
 )
 
@@ -15,6 +17,9 @@ VECTORS = VectorSettings(betas=(0.9, 0.99), still_until=0.05, short_reach_from=0
 PAPER_VECTORS = VectorSettings(betas=(0.9, 0.999), still_until=0, short_reach_from=0.7)
 
 RUNNING_RANGES = RunningRanges(until=0.5, least_weight=0.05, growing_reference=2)
+TCHEBYCHEFF = Tchebycheff(
+    smoothing=0.03, smoothing_decay=0.1, utopia=0.1, augmentation=0.01, objectives_at_full_weight=3
+)
 
 _RANGE_OF_A_ZERO_LOSS = 1e-6
 
@@ -54,3 +59,18 @@ def choose_round_robin_strategy(facts: ObjectiveFacts) -> RoundRobinSettings:
     That schedule trains one vector at a time.
     """
     return RoundRobinSettings(vectors=PAPER_VECTORS, per_objective=scale_per_objective(facts), longest_random_start=0.1)
+
+
+def choose_joint_strategy(facts: ObjectiveFacts) -> JointSettings:
+    """Return settings that train many vectors on each batch, for a small network whose objectives have `facts`."""
+    # Of four or more objectives, most start near 0 for every vector. Scaled by that range, they would stay there.
+    smallest_range = 0.5 if len(facts.loss_scales) >= 4 else 1e-3
+    return JointSettings(
+        vectors=VECTORS,
+        per_objective=scale_per_objective(facts, smallest_range),
+        random_vectors=32,
+        learned_every=1,
+        scalarizer=TCHEBYCHEFF,
+        ranges=RUNNING_RANGES,
+        reseeding=choose_reseeding(candidates=192),
+    )

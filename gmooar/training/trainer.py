@@ -54,7 +54,7 @@ class Trainer:
             self.method = build_method(run.training_problem, spec.with_recipe(run.recipe), run.steps, reference_point)
         self.method.use_own_optimizer(own or OwnParts())
         accelerate(self.method.network.module_to_accelerate, spec.training, run.device)
-        replicas.broadcast_tensors(run.processes, self.method)
+        replicas.broadcast_state(run.processes, self.method)
 
         scored_vectors = len(self.method.vectors) + len(run.region_boundary)
         self._plan = plan_scoring(
@@ -121,14 +121,14 @@ class Trainer:
                     require_finite(loss, run, position.step)
                 position.training_seconds += time.perf_counter() - started
                 yield None
-            replicas.broadcast_tensors(run.processes, self.method)
+            replicas.broadcast_state(run.processes, self.method)
             snapshot = self._validator.take_snapshot()
             position.snapshots += 1
             yield snapshot
 
     def validate(self) -> None:
         """Make the present state the best one if it is no worse. Call this when a run stops between snapshots."""
-        replicas.broadcast_tensors(self.run.processes, self.method)
+        replicas.broadcast_state(self.run.processes, self.method)
         self._validator.validate()
 
     def compute_fingerprint(self) -> list[float]:

@@ -52,7 +52,7 @@ def test_a_resumed_run_equals_an_unbroken_one_whatever_the_defaults_have_become(
         trainer = case.trainer(case.checkpoint)
         assert list(trainer) == [snapshot for snapshot in case.snapshots if snapshot.step >= INTERRUPTED_AT]
         assert build_model(trainer).front("test") == case.model.front("test")
-    assert trainer.spec == case.fill_defaults
+    assert trainer.spec == case.filled_spec
 
 
 @every_default_changed()

@@ -41,7 +41,7 @@ def test_a_released_checkpoint_goes_on_from_its_step_and_weights(version, named)
     assert trainer.position.step == INTERRUPTED_AT
     assert_holds_stored_state(trainer, checkpoint)
 
-    assert case.trainer(trainer.checkpoint()).recipe == trainer.recipe  # as it is now stored, it resumes too
+    assert case.trainer(trainer.checkpoint()).run.recipe == trainer.run.recipe  # as it is now stored, it resumes too
     list(trainer)
     model = trainer.model()
     assert model.summary.steps == STEPS
