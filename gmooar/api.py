@@ -131,7 +131,8 @@ def fit(
     if parts.optimiser is not None:
         if weight_decay is not None:
             raise InputError("weight_decay", "an optimizer of your own takes it itself")
-        learning_rate = learning_rate or read_own_learning_rate(parts.optimiser)
+        if learning_rate is None:
+            learning_rate = read_own_learning_rate(parts.optimiser)
     training = {
         "epochs": epochs,
         "steps": steps,

@@ -5,7 +5,7 @@ import inspect
 import json
 import typing
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import create_model
 
@@ -15,8 +15,6 @@ from gmooar.schema.user_code import Signature, SignatureSpec
 
 if TYPE_CHECKING:
     from gmooar.io.table import Table
-
-_S = TypeVar("_S", ProblemSpec, MethodSpec)
 
 
 class PluginSpec(SignatureSpec):
@@ -50,12 +48,13 @@ def adapt_problem(kind: str, target: Any) -> type[ProblemSpec]:
         TypeError: If a spec has no title, has another kind, or lacks a part that every kind needs.
     """
     if not (isinstance(target, type) and issubclass(target, ProblemSpec)):
-        return _validate_spec_class(kind, _make_spec_from_function(kind, target), ProblemSpec)
-    if not hasattr(target, "implementation"):
+        target = _make_spec_from_function(kind, target)
+    elif not hasattr(target, "implementation"):
         raise TypeError(f"{target.__name__} must name its problem's class in `implementation`")
-    if not hasattr(target, "defaults_function") and target.choose_defaults is ProblemSpec.choose_defaults:
+    elif not hasattr(target, "defaults_function") and target.choose_defaults is ProblemSpec.choose_defaults:
         raise TypeError(f"{target.__name__} must name its defaults in `defaults_function`")
-    return _validate_spec_class(kind, target, ProblemSpec)
+    _validate_spec_class(kind, target, ProblemSpec)
+    return typing.cast(type[ProblemSpec], target)
 
 
 def adapt_method(kind: str, target: Any) -> type[MethodSpec]:
@@ -68,16 +67,16 @@ def adapt_method(kind: str, target: Any) -> type[MethodSpec]:
     Raises:
         TypeError: If `target` is no such class, has no title, or has another kind.
     """
-    return _validate_spec_class(kind, target, MethodSpec)
+    _validate_spec_class(kind, target, MethodSpec)
+    return typing.cast(type[MethodSpec], target)
 
 
-def _validate_spec_class(kind: str, spec: Any, base: type[_S]) -> type[_S]:
+def _validate_spec_class(kind: str, spec: Any, base: type) -> None:
     if not issubclass(spec, base) or spec.model_fields["kind"].default != kind or not getattr(spec, "title", None):
         raise TypeError(f"the entry point must name a gmooar.{base.__name__} with a title, whose kind is {kind!r}")
     if inspect.isabstract(spec):
         raise TypeError(f"{spec.__name__} must implement {', '.join(sorted(spec.__abstractmethods__))}")
     spec.model_json_schema()  # a failure here leaves out one plug-in, where later it would break the whole catalog
-    return typing.cast(type[_S], spec)
 
 
 def _make_spec_from_function(kind: str, factory: Callable[..., Any]) -> type[PluginSpec]:

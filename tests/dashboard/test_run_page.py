@@ -161,7 +161,7 @@ def test_cancel_details_and_delete(page, server):
 
     page.get_by_role("tab", name="Details").click()
     expect(page.get_by_text("UTC  Cancelled.")).to_be_visible()
-    expect(page.locator("#recipe")).to_contain_text('scalariser: kind: "tchebycheff" smoothing: 0.03')
+    expect(page.locator("#recipe")).to_contain_text('scalarizer: kind: "tchebycheff" smoothing: 0.03')
     subprocess.run(page.locator("pre", has_text="curl").inner_text(), shell=True, check=True, capture_output=True)
     repeated = server.client.runs().items[0]
     server.client.cancel(repeated.id)

@@ -158,8 +158,8 @@ class SharedFeeds:
         changed = next(filter(None, self._processes.all_gather(changed)), [])  # the first process's that found any
         if changed:
             raise TrainingError(
-                f"The loss of {format_list(changed, 5)} turned out to be no mean over rows, so sharing its batches would "
-                "change it. Train with `processes=1`."
+                f"The loss of {format_list(changed, 5)} turned out to be no mean over rows, so sharing its batches "
+                "would change it. Train with `processes=1`."
             )
 
 

@@ -185,7 +185,8 @@ class Joiner:
         on_right = self._padding.side == "right"
         blocks = whole.split([len(tensor) for tensor in kept])
         for block, tensor in zip(blocks, kept, strict=True):
-            spans = [slice(size) if on_right else slice(-size, None) for size in tensor.shape[1:]]
+            sizes = zip(tensor.shape[1:], shape[1:], strict=True)
+            spans = [slice(size) if on_right else slice(padded - size, None) for size, padded in sizes]
             block[(slice(None), *spans)] = tensor
         return whole
 

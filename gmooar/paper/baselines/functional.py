@@ -30,7 +30,7 @@ def flatten_weights(network: nn.Module) -> Tensor:
     """
     weights = [weight.detach().flatten() for weight in network.parameters() if weight.requires_grad]
     if not weights:
-        raise InputError("method", "nothing can train: every parameter is frozen, and only GMOOAR steers `layers`")
+        raise InputError("method", "nothing can train: every parameter is frozen, and only GMOOAR can use `layers`")
     return torch.cat(weights)
 
 

@@ -112,6 +112,9 @@ def load_built_in_design(spec: BuiltInTableSpec) -> Design:
     except InputError:
         raise
     except (KeyError, ValueError, OSError, EOFError) as error:
+        if not spec.remotes:
+            cause = f"the data that ships with gmooar is damaged ({error}): install gmooar again"
+            raise InputError("problem", cause) from error
         cause = (
             f"{fetch_file(spec.remotes[0])} is not the file at {spec.remotes[0].url} ({error}): replace or remove it"
         )

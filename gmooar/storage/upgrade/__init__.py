@@ -109,8 +109,9 @@ def upgrade_checkpoint(record: Json, tensors: Mapping[str, "Tensor"]) -> tuple[J
         for name, (weight, checksum) in format_2.upgrade_checkpoint_names(record.get("frozen", {})).items()
     }
     if record.get("script") is not None:
-        upgraded["script"] = dict(record["script"])
-        upgraded["script"]["fingerprint"] = upgraded["script"].pop("witness")
+        script = dict(record["script"])
+        script["fingerprint"] = script.pop("witness")
+        upgraded["script"] = script
     return upgraded, format_2.upgrade_checkpoint_names(tensors)
 
 

@@ -188,8 +188,8 @@ def _read_targets(problem: TabularProblem, later: AppendedTable) -> tuple[pd.Dat
         if strays:
             count, columns = values.isin(strays).sum(), ", ".join(objective.reserved_columns)
             warnings.append(
-                f"{columns}: {count:,} rows hold {format_list(strays, 5)}, which the model does not know. They are too few "
-                f"to measure, and count in no figure of {objective.name!r}."
+                f"{columns}: {count:,} rows hold {format_list(strays, 5)}, which the model does not know. "
+                f"They are too few to measure, and count in no figure of {objective.name!r}."
             )
             values = values.cat.remove_categories(strays)
         if isinstance(head, GroupedObjective) and OTHER in head.groups:
@@ -261,7 +261,7 @@ def _warn_of_missing_data(problem: TabularProblem, later: AppendedTable) -> list
     absent = [name for name in reserved if name not in later.columns]
     if absent:
         warnings.append(f"The file has no {format_list(absent)}, so the figures that need it are left out.")
-    for name in {task.column for task in spec.tasks}.intersection(later.columns):
+    for name in sorted({task.column for task in spec.tasks}.intersection(later.columns)):
         blank = rows[name].isna().sum()
         if blank:
             warnings.append(f"{blank:,} rows have no {name!r}, and count only in the figures that need no label.")

@@ -98,8 +98,8 @@ class Guarantor:
     def _describe_guarantee(self, confidence: float, limits: list[Limit], bounds: dict[str, float]) -> str:
         shown_bounds = ", ".join(dict.fromkeys(limit.metric.format(bounds[limit.metric.key]) for limit in limits))
         text = (
-            f"With {format_percent(confidence)} confidence, this model has {' and '.join(map(str, limits))} on new rows "
-            f"(bound: {shown_bounds}). That allows for the search over the curve, and rests on "
+            f"With {format_percent(confidence)} confidence, this model has {' and '.join(map(str, limits))} "
+            f"on new rows (bound: {shown_bounds}). That allows for the search over the curve, and rests on "
             f"{self._summary.certifying_rows:,} validation rows that had no part in training. It assumes that the "
             f"table's {self._independent_units} are independent, and that new ones come from the same population."
         )
@@ -117,12 +117,13 @@ class Guarantor:
 
     def _describe_shortfall(self, confidence: float, factor: float | None) -> str:
         """Say that no model passed, and what would help. `factor` is how many times the rows it would take."""
-        start = f"No model is shown to meet the limits with {format_percent(confidence)} confidence, so nothing is promised."
+        level = format_percent(confidence)
+        start = f"No model is shown to meet the limits with {level} confidence, so nothing is promised."
         rows = self._summary.rows["validation"]
         if factor is not None:
             return (
-                f"{start} It would take about {format_significant(factor * rows, 2)} validation rows, and there are {rows:,}: "
-                "add rows, or raise `split.validation`."
+                f"{start} It would take about {format_significant(factor * rows, 2)} validation rows, "
+                f"and there are {rows:,}: add rows, or raise `split.validation`."
             )
         if any((counts.sizes == 0).any() for counts in self._counts[1].values()):
             return f"{start} A group or a class has no validation row to measure: merge it with another, or add rows."

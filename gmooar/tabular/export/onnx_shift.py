@@ -8,7 +8,8 @@ import numpy as np
 from onnx import TensorProto
 
 from gmooar.tabular.postprocessing.shifted import EPSILON, UNDAMPED_SHIFT, FixedShift
-from gmooar.tabular.postprocessing.trees import MISSING, MOST_LEAVES, TreeLayer
+from gmooar.tabular.postprocessing.trees import MISSING, TreeLayer
+from gmooar.tabular.settings import MOST_LEAVES
 
 if TYPE_CHECKING:
     from gmooar.tabular.export.onnx_graph import Graph

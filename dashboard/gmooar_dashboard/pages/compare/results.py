@@ -68,8 +68,8 @@ def layout(comparison: Comparison, published: Mapping[str, str], download: Node)
     head = ["Runs", "Seeds", f"Hypervolume, {comparison.split}"]
     note = (
         "Means over seeds, ± the 95% interval. Hypervolume is how much of the space a front beats, up to the training "
-        f"losses ({', '.join(map(format_significant, comparison.reference_point))}): higher is better. Spread is 0 when its "
-        "solutions lie evenly."
+        f"losses ({', '.join(map(format_significant, comparison.reference_point))}): higher is better. "
+        "Spread is 0 when its solutions lie evenly."
     )
     if published:
         head.append("Published, test")
