@@ -84,6 +84,7 @@ class BodyLimit:
         self.app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Pass a request on, unless its body is past the limit of its route."""
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         limit, is_upload = _choose_limit(scope)

@@ -67,6 +67,7 @@ class Gate:
         self._hosts = {"localhost", "127.0.0.1", "::1"} | {name for name in names if name}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Pass a request on if its caller is allowed in, and refuse it otherwise."""
         if scope["type"] == "lifespan":
             return await self.app(scope, receive, send)
         if scope["type"] != "http":

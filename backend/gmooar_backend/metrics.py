@@ -60,6 +60,7 @@ class RequestTimer:
         self._seconds = Histogram("gmooar_request_seconds", "API requests.", ["route", "status"], registry=metrics)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Pass a request on, and record its status and duration."""
         started = time.perf_counter()
         status = 500
 

@@ -79,6 +79,7 @@ class CallBuilder:
         return fitting[0][0]
 
     def __call__(self, batch: Any) -> Call:
+        """Return the network's arguments for `batch`, or raise `InputError` if it is laid out unlike the first one."""
         call = self._convention(batch)
         if call is None:
             raise InputError("inputs", "a batch is laid out unlike the first validation batch")

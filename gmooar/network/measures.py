@@ -119,6 +119,7 @@ class Measure:
         return list(module.parameters()) if module is not None and self.loss_index is None else []
 
     def __call__(self, base_model: nn.Module, output: Any, batch: Any) -> Any:
+        """Compute the measure of `base_model`'s `output` on `batch`."""
         function = self._function
         if self.loss_index is not None:
             assert isinstance(base_model, NetworkWithLosses)
