@@ -18,9 +18,6 @@ gc.set_threshold(20_000)  # each full collection walks all of torch and transfor
 
 
 def pytest_collection_modifyitems(items):
-    for item in items:
-        if {"server", "postgres", "browser"} & set(item.fixturenames):
-            item.add_marker(pytest.mark.slow)
     # The library's modules are the shortest, so with them last no worker is left waiting long for another.
     items.sort(key=lambda item: "library" in item.path.parts)
 

@@ -14,8 +14,6 @@ from gmooar.training.building import build_model
 from tests.support import kinds, packages
 from tests.support.kinds import KINDS
 
-pytestmark = pytest.mark.slow
-
 GPUS = torch.cuda.device_count()
 DEVICE = "cuda" if GPUS else "cpu"
 ONLY_GMOOAR = ["fine-tuned encoder", "language model"]
@@ -49,6 +47,7 @@ def trainer_for(kind, method="gmooar-u", steps=60, checkpoint=None, **training):
         if kind not in ONLY_GMOOAR or method.startswith("gmooar")
     ],
 )
+@pytest.mark.long
 def test_a_run_learns_resumes_and_opens_on_a_cpu(files, tmp_path, kind, method):
     broken = trainer_for(kind, method)
     snapshots = iter(broken)
@@ -96,6 +95,7 @@ def test_a_step_moves_the_vectors(files, kind, method, guard):
         *((kind, "compile") for kind in ("pairs of images", "own network")[: 2 if GPUS else 1]),
     ],
 )
+@pytest.mark.long
 def test_an_accelerated_run_ends_near_the_plain_one(files, kind, option):
     if option == "compile" and not shutil.which("g++"):
         pytest.skip("needs g++")
@@ -105,6 +105,7 @@ def test_an_accelerated_run_ends_near_the_plain_one(files, kind, option):
     assert fast.objectives != plain.objectives  # or the option did nothing
 
 
+@pytest.mark.long
 def test_an_encoder_learns_in_mixed_precision(files):
     """So short a run of it ends by chance, so its first gradients are compared."""
 

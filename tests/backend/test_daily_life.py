@@ -134,7 +134,6 @@ def test_another_applications_celery_settings_are_not_ours(services, monkeypatch
     assert (conf.broker_read_url, conf.broker_write_url, conf.result_backend) == (url, url, None)
 
 
-@pytest.mark.slow
 def test_a_mistyped_bucket_is_not_created(s3):
     with pytest.raises(OSError, match="bucket does not exist"):
         Files("s3://mistyped/gmooar").write("runs/a/b", b"")

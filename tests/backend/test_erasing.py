@@ -47,7 +47,7 @@ def start(tmp_path):
         each.database.engine.dispose()
 
 
-@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.long)])
 def services(request, start):
     url = request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else ""
     return start(database_url=url)
@@ -109,7 +109,6 @@ def test_a_reader_only_delays_the_erasing(start, upload):
     assert [name for name in locate_planted(services.settings.home, [LABEL]) if dataset.id not in name] == []
 
 
-@pytest.mark.slow
 def test_postgresql_never_gets_a_row_and_its_tables_keep_no_deleted_label(start, postgres, upload):
     services = start(database_url=postgres.new_database())
 
@@ -207,7 +206,6 @@ def test_a_delete_does_not_take_what_is_restored_after_it(services, upload, tmp_
     assert (services.datasets.get(dataset.id), services.datasets.file(dataset.id).data) == (dataset, upload)
 
 
-@pytest.mark.slow
 def test_a_bucket_loses_the_embeddings_of_a_deleted_dataset_and_no_others(start, s3, upload):
     services = start(storage_url=(bucket := s3.new_bucket()))
     gone, kept = (services.datasets.create("loans", upload, ReadOptions()).id for _ in range(2))

@@ -25,7 +25,7 @@ from tests.support.server import QUICK, environment_with
 EXPIRED, LONG = -1, 1000
 
 
-@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
+@pytest.fixture(params=["sqlite", "postgresql"])
 def services(request, tmp_path):
     url = request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else ""
     services = Services(Settings(home=tmp_path / "a home::100% odd? [#1]", database_url=url))

@@ -38,7 +38,7 @@ def status(server, cookie):
     return server.get("/api/v1/datasets", headers=cookie).status_code
 
 
-@pytest.mark.parametrize("database", ["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
 def test_signing_out_ends_that_session_alone_on_every_server(request, start, database):
     url = request.getfixturevalue("postgres").new_database() if database == "postgresql" else ""
     first, second = start(database_url=url), start(database_url=url)

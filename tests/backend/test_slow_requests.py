@@ -22,7 +22,7 @@ from gmooar_backend.store.models import Models
 from tests.support import media, sentences, tables
 from tests.support.server import until
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 PATIENCE = 20
 """Ends a hang. No test depends on how fast anything is."""
 REVIEWS = media.reviews(200)

@@ -34,7 +34,6 @@ def test_an_interrupted_experiment_goes_on_from_its_checkpoint_to_the_same_resul
 
 
 @pytest.mark.long
-@pytest.mark.slow
 def test_the_published_value_is_shown_only_under_the_papers_protocol(tmp_path):
     command = ["reproduce", "table-2", "--only", "adult", "--method", "cosmos", "--seeds", "1", "--out", tmp_path]
     short, full = gmooar_command(*command, "--epochs", "1").stdout, gmooar_command(*command).stdout
@@ -44,7 +43,6 @@ def test_the_published_value_is_shown_only_under_the_papers_protocol(tmp_path):
 
 
 @pytest.mark.long
-@pytest.mark.slow
 def test_figure_7_plots_time_against_tasks_and_claims_no_celeba_score(tmp_path, monkeypatch):
     write_celeba(tmp_path, train=4, validation=2, test=2)
     monkeypatch.setenv("GMOOAR_DATA", str(tmp_path))

@@ -53,7 +53,7 @@ def test_upload_train_write_slide_and_download(new_page, server):
 
     held_up, cancelled = [], []
     page.route("**/generate", lambda route: held_up.append(route), times=1)
-    page.on("requestfailed", lambda request: cancelled.append(request.url))
+    page.on("requestfailed", lambda request: cancelled.append(request))
     page.get_by_role("slider").press("ArrowRight")
     until(lambda: page.wait_for_timeout(20) or held_up)
     page.get_by_role("slider").press("End")
@@ -62,7 +62,7 @@ def test_upload_train_write_slide_and_download(new_page, server):
     expect_text(page, "Held", written(cats))
     for both in (page.get_by_role("slider"), page.get_by_role("region", name="At the slider")):
         expect(both).to_be_in_viewport()
-    assert cancelled == [f"{server.address}/api/v1/runs/{run_id}/generate"]
+    assert cancelled == [held_up[0].request], [(each.post_data, each.failure) for each in cancelled]
     assert language.share_of_cats(written(cats)) > language.share_of_cats(written(ships))
     assert "</b>" in written(ships)  # which markup would have swallowed
     pages.expect_figures(page, server.client, run_id, ships)

@@ -100,6 +100,7 @@ def test_an_edited_row_is_traced_across_the_slider(page, server, loans_run):
     page.wait_for_function(drawn, arg=expected)
 
 
+@pytest.mark.long
 def test_the_datasets_page_asks_corrects_and_refuses(page, server, loans_run):
     page.goto("/datasets")
     drop(page, "doubtful.csv", b"day,floor\n01/02/2024,1\n03/04/2024,2\n")

@@ -72,6 +72,7 @@ def test_adult_from_the_form_to_the_slider(page, server, animated):
     assert pages.preference(page) == weights
 
 
+@pytest.mark.long
 def test_three_objectives(page, server):
     run = server.client.submit({"problem": {"kind": "maf1"}, "training": {"steps": 300}}).wait(120)
     page.goto(f"/runs/{run.id}?preference=2,1,1")

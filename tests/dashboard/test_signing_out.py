@@ -10,7 +10,6 @@ from tests.support.planted import locate_planted
 from tests.support.programs import chromium_profile
 from tests.support.server import Server, until
 
-pytestmark = pytest.mark.slow
 TOKEN, CELL = "a-token-for-the-tests", "quokka-holder-7731"
 SHOWN_TEXT = "document.body.checkVisibility() ? document.body.innerText : ''"
 NOTE_RESTORES = "addEventListener('pageshow', (event) => event.persisted && (sessionStorage.restored = 'yes'))"

@@ -37,7 +37,6 @@ def test_its_models_say_the_same_under_other_defaults_and_once_saved_again(store
             assert gmooar.load(each, problem).evaluate(PREFERENCE).objectives == pytest.approx(expected[name], rel=1e-5)
 
 
-@pytest.mark.slow
 def test_a_released_home_opens_whole(stored, tmp_path):
     shutil.unpack_archive(stored, tmp_path / "home")
     expected = json.loads((tmp_path / "home" / "expected.json").read_text())

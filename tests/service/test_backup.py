@@ -17,6 +17,7 @@ def command(monkeypatch, settings, *arguments):
         return gmooar_command(*arguments)
 
 
+@pytest.mark.long
 def test_from_sqlite_to_postgresql_and_back(tmp_path, monkeypatch, postgres, s3, loans):
     first, last = {"home": tmp_path / "first"}, {"home": tmp_path / "last"}
     scaled = {"home": tmp_path / "scaled", "database_url": postgres.new_database(), "storage_url": s3.new_bucket()}

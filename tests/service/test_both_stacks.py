@@ -4,6 +4,7 @@ import io
 import json
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -115,6 +116,7 @@ def test_a_resume_right_after_a_cancel_loses_no_step(server):
     server.client.delete(run.id)
 
 
+@pytest.mark.long
 def test_a_killed_training_process_is_tried_again(server):
     run = server.started(QUICK | {"training": {"steps": 2000}})
     (training,) = server.trainers()
@@ -233,7 +235,9 @@ def test_nuls_in_parquet_and_half_a_character_in_json(server, loans, loans_run):
 
 
 def test_a_worker_trains_with_weights_and_a_test_file_which_is_then_kept(server, loans):
-    frames = [frame.assign(weight=1 + frame.age / 40) for frame in (loans, tables.loans(500, seed=2))]
+    later = tables.loans(500, seed=2)
+    later["joined"] += loans.joined.max() - later.joined.min() + timedelta(days=1)
+    frames = [frame.assign(weight=1 + frame.age / 40) for frame in (loans, later)]
     train = server.client.upload("train.csv", tables.csv(frames[0]))
     test = server.client.upload("test.csv", tables.csv(frames[1], sep=";", decimal=","))
     problem = tables.problem(dataset=train.id, test_dataset=test.id, weights="weight", split={"time": "joined"})

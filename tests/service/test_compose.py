@@ -37,6 +37,7 @@ def test_only_the_web_port_is_published_and_all_that_lasts_has_a_health_check(se
     assert services["gpu-0"]["deploy"]["resources"]["reservations"]["devices"][0]["device_ids"] == ["0"]
 
 
+@pytest.mark.long
 def test_its_commands_train_a_run(services, postgres, tmp_path):
     postgres.new_database("gmooar")
     broker, web = free_port(), free_port()

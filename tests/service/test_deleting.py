@@ -17,7 +17,7 @@ from tests.support import language, media, tables
 from tests.support.planted import find_planted, locate_planted
 from tests.support.server import Server, Worker, alive, until
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 CELLS = {
     "income": 73915.6875,

@@ -11,7 +11,6 @@ from tests.support import media, tables
 from tests.support.programs import free_port
 from tests.support.server import Server
 
-pytestmark = pytest.mark.slow
 ABSENT = "nobody/no-such-model"
 
 
@@ -56,7 +55,7 @@ def test_a_run_records_its_revision_and_a_published_copy_cannot_name_another_mod
     revision = fetch_model_files(media.RESNET).revision
     assert listed.client.summary(run.id).encoders["image"].revision == revision
     assert listed.client.recipe(run.id)["problem"]["encoders"]["image"]["revision"] == revision
-    listed.client.download(run.id, tmp_path)
+    listed.client.download(run.id, tmp_path, include_data=True)
     assert listed.client.publish(gmooar.load(tmp_path)).status == "succeeded"
     checksum = listed.client.summary(run.id).encoders["image"].checksum
     for file in (tmp_path / "table.json", tmp_path / "model.json"):

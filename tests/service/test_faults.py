@@ -14,8 +14,6 @@ from tests.support.programs import Redis
 from tests.support.resuming import LONG, assert_ends_unbroken
 from tests.support.server import ENDLESS, QUICK, Server, Worker, alive, trainers_under, until
 
-pytestmark = pytest.mark.slow
-
 PACE = {"lease_seconds": 4, "checkpoint_seconds": 0.3}
 
 
@@ -68,6 +66,7 @@ def test_a_killed_worker(api, new_worker):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP], ids=lambda number: number.name)
+@pytest.mark.long
 def test_a_worker_that_shuts_down_loses_no_step(api, new_worker, number):
     worker, run = new_worker(checkpoint_seconds=1000), api.started(LONG)
     os.killpg(worker.process.pid, number)
@@ -78,6 +77,7 @@ def test_a_worker_that_shuts_down_loses_no_step(api, new_worker, number):
     assert assert_ends_unbroken(api.client, run.id).resumed_from_step >= stopped
 
 
+@pytest.mark.long
 def test_all_of_serve_killed(tmp_path):
     with Server(tmp_path, **PACE) as server:
         run = server.checkpointed(LONG)
@@ -89,6 +89,7 @@ def test_all_of_serve_killed(tmp_path):
         assert "stopped answering" in server.client.log(run.id)
 
 
+@pytest.mark.long
 def test_a_frozen_worker_that_wakes_cannot_write(api, new_worker):
     frozen, run = new_worker(), api.checkpointed(LONG)
     (training,) = trainers_under(frozen.process)
@@ -140,6 +141,7 @@ def test_redis_flushed_restarted_and_down_at_submit(api, new_worker, redis):
 
 
 @pytest.mark.parametrize("spec", [QUICK, ENDLESS], ids=["the model", "checkpoints"])
+@pytest.mark.long
 def test_a_store_that_refuses_writes(tmp_path, spec):
     (tmp_path / "files").write_text("a file, where a folder should be")
     with Server(tmp_path, **PACE) as server:
@@ -151,6 +153,7 @@ def test_a_store_that_refuses_writes(tmp_path, spec):
         assert until(lambda: server.files(f"runs/{failed.id}/attempt-2"))
 
 
+@pytest.mark.long
 def test_a_run_that_dies_every_time(api, new_worker):
     worker, run = new_worker(checkpoint_seconds=1000), api.client.submit(ENDLESS)
     for attempt in (1, 2, 3):
@@ -173,12 +176,14 @@ class TestFaultsThatAWorkerOutlives:
         assert assert_ends_unbroken(api.client, run.id).attempt == 2
         until(lambda: all("/attempt-2/model/" in path for path in api.files(f"runs/{run.id}")))
 
+    @pytest.mark.long
     def test_a_killed_api(self, api, worker, settings, tmp_path):
         with Server(tmp_path, "--workers", "0", **settings) as second:
             run = second.started(LONG)
             second.process.kill()
         assert assert_ends_unbroken(api.client, run.id, resumed=False).attempt == 1
 
+    @pytest.mark.long
     def test_a_half_written_checkpoint(self, api, worker, settings):
         files = Files(settings["storage_url"])
         for pointed_to in (False, True):
@@ -192,6 +197,7 @@ class TestFaultsThatAWorkerOutlives:
             assert_ends_unbroken(api.client, run.id, resumed=not pointed_to)
             assert ("not whole" in api.client.log(run.id)) == pointed_to
 
+    @pytest.mark.long
     def test_a_duplicate_message(self, api, worker, new_worker, redis):
         new_worker()
         run = api.client.submit(QUICK)

@@ -10,7 +10,6 @@ from gmooar.client import ApiError
 from tests.support import language
 from tests.support.server import QUICK, Server
 
-pytestmark = pytest.mark.slow
 TRAINING = {"steps": 300, "learning_rate": 0.01}
 
 
@@ -71,7 +70,7 @@ def test_only_a_listed_model_may_be_named_or_published(server, dataset, killed, 
         server.client.submit({"problem": language.problem(tiny_models["gpt2"], dataset)})
     with pytest.raises(ApiError, match="is not offered"):
         server.client.publish(unbroken)
-    server.client.download(killed.id, tmp_path)
+    server.client.download(killed.id, tmp_path, include_data=True)
     assert server.client.generate(server.client.publish(tmp_path).id, [1, 0], "Tell me 1:")
     (tmp_path / "language.json").write_text((tmp_path / "language.json").read_text().replace('"tiny"', '"/a/folder"'))
     with pytest.raises(ApiError, match="base models"):

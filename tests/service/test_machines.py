@@ -12,8 +12,6 @@ from tests.support import tables
 from tests.support.programs import program
 from tests.support.server import ENDLESS, QUICK, Server, alive, until
 
-pytestmark = pytest.mark.slow
-
 LIKE_WINDOWS = """
 import multiprocessing.context, os, signal
 del multiprocessing.context._concrete_contexts["forkserver"], os.killpg, os.setsid, signal.SIGHUP
@@ -39,6 +37,7 @@ def every_python_runs(tmp_path, monkeypatch):
     return first
 
 
+@pytest.mark.long
 def test_with_no_fork_server_and_no_process_groups(tmp_path, every_python_runs):
     every_python_runs(LIKE_WINDOWS)
     with Server(tmp_path / "home") as server:
@@ -52,6 +51,7 @@ def test_with_no_fork_server_and_no_process_groups(tmp_path, every_python_runs):
         assert (server.client.run(run.id).status, server.client.run(run.id).checkpoint_step > 0) == ("queued", True)
 
 
+@pytest.mark.long
 def test_an_old_driver_leaves_a_cpu_worker_and_a_closed_terminal_hands_its_run_back(tmp_path, every_python_runs, capfd):
     every_python_runs(OLD_DRIVER)
     with Server(tmp_path / "home") as server:

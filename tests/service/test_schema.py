@@ -12,7 +12,6 @@ from tests.support.server import Server
 
 
 @pytest.mark.long
-@pytest.mark.slow
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])
 def test_no_request_gets_a_5xx(request, tmp_path, loans, database):
     url = request.getfixturevalue("postgres").new_database() if database == "postgresql" else ""

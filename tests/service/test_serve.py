@@ -6,8 +6,6 @@ from gmooar import ApiError
 from tests.support.commands import gmooar_command
 from tests.support.server import QUICK, Server, alive, until
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.mark.long
 def test_the_demo_trains_survives_ctrl_c_and_answers_after_a_restart(tmp_path):
