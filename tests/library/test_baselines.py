@@ -87,7 +87,7 @@ def test_svgds_gradient_is_its_formula_by_autograd():
     torch.testing.assert_close(compute_stein_gradient(losses.detach(), jacobian, bandwidth=2, repulsion=0.5), expected)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_epos_solutions_have_equal_weighted_losses_on_dtlz2s_front(preset):
     spec = {"problem": {"kind": "dtlz2"}, "method": {"kind": "epo"}, "preset": preset}

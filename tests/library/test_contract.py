@@ -9,9 +9,19 @@ import torch
 from gmooar.training.building import build_model
 from tests.support.cases import CASES, INTERRUPTED_AT, SOLUTIONS, Case
 from tests.support.rules import every_default_changed
+from tests.support.tiers import long_except
+
+# Every method once, and the default one on each kind of problem but the slow images.
+QUICK_CASES = [
+    *(("gmooar-u", "default", kind) for kind in ("test function", "table", "network", "function")),
+    ("gmooar-hv", "paper", "test function"),
+    ("gmooar-hv", "paper", "batch norm"),
+    ("own-optimiser", "default", "network"),
+    *{case[0]: case for case in CASES if not case[0].startswith(("gmooar", "own")) and case[2] != "images"}.values(),
+]
 
 
-@pytest.fixture(scope="module", params=CASES, ids="-".join)
+@pytest.fixture(scope="module", params=long_except(CASES, QUICK_CASES), ids="-".join)
 def case(request):
     return Case(*request.param).run()
 

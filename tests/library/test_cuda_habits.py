@@ -27,7 +27,7 @@ with mock.patch.multiple(torch.cuda, _cudart=object(), **driver):
 """
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_under_torchrun_cuda_starts_on_the_processs_own_gpu_and_not_on_import():
     environment = os.environ | {"LOCAL_RANK": "2"}
     done = subprocess.run([sys.executable, "-c", SCRIPT], env=environment, capture_output=True, text=True, check=True)

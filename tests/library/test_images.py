@@ -150,7 +150,7 @@ def test_celeba_says_what_is_missing(tmp_path, monkeypatch):
         Trainer(prepare_run(RunSpec(problem={"kind": "celeba"})))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(("preset", "steps"), [("default", 33), ("paper", 16)])
 def test_fifteen_tasks_train_by_hypervolume_on_efficientnet_b4(tmp_path, monkeypatch, preset, steps):
     labels = write_celeba(tmp_path, validation=4, test=4)

@@ -13,8 +13,7 @@ from tests.support import shared_script
 from tests.support.kinds import own, write_files
 from tests.support.launching import torchrun
 from tests.support.shared_fits import FITS, fitted, launched, of_each_process
-
-pytestmark = pytest.mark.slow
+from tests.support.tiers import long
 
 KINDS = ["table", "network", "language model"]
 TO_THEIR_ENDS = [f"{kind}, to its end" for kind in KINDS]
@@ -38,11 +37,18 @@ WARNED = {
 }
 UNLIKE_ONE = {"a noisy mean", "dropout and batch norm", "mixed precision", "each alone", *REFUSED}
 SHORT_FITS = [name for name in FITS if name not in TO_THEIR_ENDS]
+QUICK_FITS = ["table", "network", "a last batch of one row", "batch norm", "a gap", "other data", "each alone"]
 
 
 @pytest.fixture(scope="module")
 def one_machine(tmp_path_factory):
-    return launched(write_files(tmp_path_factory.mktemp("machine")), SHORT_FITS)
+    return launched(write_files(tmp_path_factory.mktemp("machine")), QUICK_FITS)
+
+
+@pytest.fixture(scope="module")
+def one_machine_further(tmp_path_factory):
+    names = [name for name in SHORT_FITS if name not in QUICK_FITS]
+    return launched(write_files(tmp_path_factory.mktemp("further")), names)
 
 
 @pytest.fixture(scope="module")
@@ -55,13 +61,17 @@ def alone(tmp_path_factory):
     return functools.cache(functools.partial(fitted, write_files(tmp_path_factory.mktemp("alone"))))
 
 
+def on_one_machine(names):
+    return [("one_machine", name) if name in QUICK_FITS else long("one_machine_further", name) for name in names]
+
+
 def on_two_nodes(names):
-    return [pytest.param("two_nodes", name, marks=pytest.mark.long) for name in names]
+    return [long("two_nodes", name) for name in names]
 
 
 @pytest.mark.parametrize(
     ("layout", "name"),
-    [("one_machine", name) for name in SHORT_FITS if name not in UNLIKE_ONE] + on_two_nodes(KINDS),
+    on_one_machine(name for name in SHORT_FITS if name not in UNLIKE_ONE) + on_two_nodes(KINDS),
 )
 def test_two_processes_learn_the_weights_that_one_does(request, alone, layout, name):
     (shared, _), one = of_each_process(request.getfixturevalue(layout), name), alone(name)
@@ -82,8 +92,7 @@ def test_they_end_on_the_same_front(two_nodes, alone, name):
 
 @pytest.mark.parametrize(
     ("layout", "name"),
-    [("one_machine", name) for name in SHORT_FITS if name not in {*REFUSED, "each alone"}]
-    + on_two_nodes(TO_THEIR_ENDS),
+    on_one_machine(name for name in SHORT_FITS if name not in {*REFUSED, "each alone"}) + on_two_nodes(TO_THEIR_ENDS),
 )
 def test_every_process_has_the_same_model(request, layout, name):
     first, second = of_each_process(request.getfixturevalue(layout), name)
@@ -96,13 +105,14 @@ def test_every_process_has_the_same_model(request, layout, name):
     assert len(on_sharing) == (name in WARNED) and all(WARNED[name] in said for said in on_sharing)
 
 
-@pytest.mark.parametrize("name", REFUSED)
-def test_what_would_train_wrongly_is_refused_by_all(one_machine, name):
-    assert [REFUSED[name] in said for said in of_each_process(one_machine, name)] == [True, True]
+@pytest.mark.parametrize(("layout", "name"), on_one_machine(REFUSED))
+def test_what_would_train_wrongly_is_refused_by_all(request, layout, name):
+    assert [REFUSED[name] in said for said in of_each_process(request.getfixturevalue(layout), name)] == [True, True]
 
 
-def test_a_metric_object_does_not_pool_the_solutions_of_several_processes(one_machine, alone):
-    shared, one = of_each_process(one_machine, "metrics")[0], alone("metrics")
+@pytest.mark.long
+def test_a_metric_object_does_not_pool_the_solutions_of_several_processes(one_machine_further, alone):
+    shared, one = of_each_process(one_machine_further, "metrics")[0], alone("metrics")
     found, wanted = ([point.metrics["class.f1"] for point in each.summary.validation.points] for each in (shared, one))
     assert found == pytest.approx(wanted) and len(set(wanted)) > 1
 

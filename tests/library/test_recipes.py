@@ -20,6 +20,7 @@ from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from tests.support.cases import INPUTS, OPPOSED, Case, outcome
 from tests.support.rules import every_default_changed
+from tests.support.tiers import long
 
 LIBRARY = Path(gmooar.__file__).parent
 
@@ -49,7 +50,7 @@ def test_only_an_objectives_own_files_ask_for_its_type():
     assert files_with(switches) == {"spec/objectives/fairness.py"}  # which must be `of` a classification
 
 
-@pytest.mark.parametrize("kind", ["test function", "table", "images", "network", "function"])
+@pytest.mark.parametrize("kind", ["test function", "table", long("images"), "network", "function"])
 def test_changed_defaults_do_change_a_new_run(kind):
     """Or the tests that they change no stored one would prove nothing."""
     case = Case("gmooar-u", "default", kind)

@@ -11,8 +11,7 @@ from gmooar.pareto.simplex import project_to_region
 from gmooar.schema.region import Region
 from gmooar.schema.run import RunSpec
 from tests.support.tables import trained
-
-pytestmark = pytest.mark.slow
+from tests.support.tiers import long
 
 
 def angles(vectors):
@@ -24,9 +23,11 @@ def assert_inside(vectors, low, high):
     assert low - 1e-3 <= angles(vectors).min() and angles(vectors).max() <= high + 1e-3
 
 
-@pytest.mark.parametrize("preset", ["default", "paper"])
-@pytest.mark.parametrize("kind", ["gmooar-u", "gmooar-hv"])
-@pytest.mark.parametrize(("low", "high"), [(25, 75), (40, 65)])
+@pytest.mark.parametrize(
+    ("kind", "preset"),
+    [("gmooar-u", "default"), long("gmooar-u", "paper"), long("gmooar-hv", "default"), ("gmooar-hv", "paper")],
+)
+@pytest.mark.parametrize(("low", "high"), [long(25, 75), (40, 65)])
 def test_every_vector_of_every_snapshot_lies_inside(low, high, kind, preset):
     method = {"kind": kind, "region": {"min_angle": low, "max_angle": high}}
     spec = {

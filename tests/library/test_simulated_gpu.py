@@ -1,5 +1,6 @@
 """Whole runs on a simulated GPU, which computes what the CPU does, and refuses what a GPU would."""
 
+import itertools
 from unittest import mock
 
 import pytest
@@ -24,8 +25,7 @@ from tests.support import tables
 from tests.support.faces import write_celeba
 from tests.support.rules import all_tables_large, with_rule
 from tests.support.simulated_gpu import simulated_gpu
-
-pytestmark = pytest.mark.slow
+from tests.support.tiers import long, long_except
 
 PROBLEMS = {
     "function": {"kind": "maf1"},
@@ -82,8 +82,14 @@ def test_the_simulation_refuses_what_a_gpu_would():
         torch.ones(2, device="mps").double()
 
 
-@pytest.mark.parametrize("problem", PROBLEMS)
-@pytest.mark.parametrize("method", ["gmooar-u", "gmooar-hv"])
+@pytest.mark.parametrize(
+    ("problem", "method"),
+    long_except(
+        itertools.product(PROBLEMS, ["gmooar-u", "gmooar-hv"]),
+        [("function", "gmooar-hv"), ("table", "gmooar-u")],
+        unpack=True,
+    ),
+)
 def test_no_step_waits_for_the_gpu(loans_table, problem, method):
     spec = RunSpec(problem=PROBLEMS[problem], method={"kind": method}, solutions=4, training={"steps": 2000})
     with simulated_gpu() as gpu:
@@ -99,10 +105,10 @@ def test_no_step_waits_for_the_gpu(loans_table, problem, method):
 @pytest.mark.parametrize(
     ("problem", "method"),
     [
-        *(("table", method) for method in ("gmooar-hv", "cosmos", "phn-epo", "epo", "moo-svgd")),
-        ("weighted table", "gmooar-u"),
+        *(long("table", method) for method in ("gmooar-hv", "cosmos", "phn-epo", "epo", "moo-svgd")),
+        long("weighted table", "gmooar-u"),
         ("function", "gmooar-u"),
-        ("pictures", "gmooar-u"),
+        long("pictures", "gmooar-u"),
     ],
 )
 def test_a_run_on_the_gpu_resumes_and_ends_as_on_the_cpu(loans_table, problem, method):
@@ -128,7 +134,7 @@ def test_running_products_on_a_gpu_are_cumprods(count, seed):
     torch.testing.assert_close((products, slopes[0]), (expected, slopes[1]))
 
 
-@pytest.mark.parametrize("kind", ["cuda", "mps"])
+@pytest.mark.parametrize("kind", ["cuda", long("mps")])
 def test_a_recurrent_network_whose_loss_holds_a_tensor_on_the_gpu(tmp_path, kind):
     weights, options = torch.tensor([1.0, 3.0]), {"steps": 12, "solutions": 3}
     expected = gmooar.fit(own(weights), **options)
@@ -150,7 +156,7 @@ def test_a_loss_that_holds_a_tensor_on_the_cpu_trains_there_and_says_so():
 
 @pytest.mark.parametrize(
     ("method", "objectives"),
-    [({"kind": "gmooar-hv"}, 4), ({"kind": "gmooar-u", "region": {"min_angle": 25, "max_angle": 75}}, 2)],
+    [({"kind": "gmooar-hv"}, 4), long({"kind": "gmooar-u", "region": {"min_angle": 25, "max_angle": 75}}, 2)],
 )
 def test_auto_gives_apples_gpu_a_large_network_and_no_float64(method, objectives):
     with simulated_gpu("mps"):
@@ -162,6 +168,7 @@ def test_auto_gives_apples_gpu_a_large_network_and_no_float64(method, objectives
     assert (large.summary.device, small) == ("MPS", ["cpu", "CPU"])
 
 
+@pytest.mark.long
 def test_faces_go_to_apples_gpu_and_images_are_scored_with_no_float64_there(tmp_path, monkeypatch):
     write_celeba(tmp_path, 2, 2, 2)
     monkeypatch.setenv("GMOOAR_DATA", str(tmp_path))

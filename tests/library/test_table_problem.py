@@ -131,7 +131,7 @@ def test_select_looks_between_the_stored_points_beyond_two_objectives():
     assert 0.5**0.5 <= selection.point.objectives[0] < stored
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_labels_split_95_to_5_give_a_useful_front():
     model, _ = trained({"problem": tables.problem()}, tables.table_of(tables.loans(12_000, approved_share=0.05)))
     accurate, fair = model.select(maximize="approved.accuracy").test, model.select(minimize="fairness.gap").test
@@ -143,7 +143,6 @@ def test_labels_split_95_to_5_give_a_useful_front():
     assert min(point.metrics["approved.balanced_accuracy"] for point in (accurate, closed, fair)) > 0.6
 
 
-@pytest.mark.slow
 def test_an_outcome_too_rare_to_predict_is_said_to_be_and_a_threshold_helps():
     frame = tables.loans(4000)
     chance = 0.01 + 0.12 * (frame.income > 58)
@@ -155,7 +154,7 @@ def test_an_outcome_too_rare_to_predict_is_said_to_be_and_a_threshold_helps():
     assert model.select(maximize="approved.balanced_accuracy").test.metrics["approved.balanced_accuracy"] > 0.65
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_300_rows_do_as_well_as_boosted_trees_on_new_rows():
     small, fresh = tables.loans(300), tables.loans(3000, seed=1)
     table = tables.table_of(small)

@@ -6,6 +6,7 @@ from scipy import stats
 
 from gmooar.tabular.analysis.bounds import MeanRate, RateGap
 from gmooar.tabular.analysis.certifying import Claims, certify, find_rows_factor
+from tests.support.tiers import long, long_except
 
 DRAWS, RISK, MODELS = 2000, 0.1, 24
 MOST_WRONG = stats.binom.ppf(0.999, DRAWS, RISK)
@@ -38,7 +39,10 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize(("case", "nested"), [*((case, True) for case in CASES), ("two groups", False)])
+@pytest.mark.parametrize(
+    ("case", "nested"),
+    long_except([*((case, True) for case in CASES), ("two groups", False)], [("a tiny group", True)], unpack=True),
+)
 def test_a_wrong_model_passes_in_no_more_draws_than_the_risk(case, nested):
     (truth, sizes, limit), random = CASES[case], np.random.default_rng(0)
     wrong, sizes = np.ptp(truth, axis=1) > limit, np.array(sizes)
@@ -52,7 +56,7 @@ def test_a_wrong_model_passes_in_no_more_draws_than_the_risk(case, nested):
     assert answered > DRAWS / 4
 
 
-@pytest.mark.parametrize("ordered", [True, False])
+@pytest.mark.parametrize("ordered", [True, long(False)])
 def test_many_models_just_over_the_limit_do_not_add_up_to_a_pass(ordered):
     truth, sizes, random = closing([0.1, -0.1], stays_at=0.251), np.array([3000, 3000]), np.random.default_rng(1)
     claims = (gap_claims(random.binomial(sizes, truth), sizes, truth, 0.05) for _ in range(DRAWS))

@@ -8,6 +8,7 @@ from fairlearn import metrics
 
 from gmooar.pareto.uniformity import compute_spread
 from tests.support import tables
+from tests.support.tiers import long
 
 GAPS = {
     "demographic_parity": metrics.demographic_parity_difference,
@@ -53,15 +54,14 @@ def run():
     return fitted(people(12_000, 0))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("criterion", "group", "options", "smallest"),
     [
         ("demographic_parity", "sex", {}, 0.004),
-        ("equal_opportunity", "sex", {}, 0.004),
-        ("equalized_odds", "sex", {}, 0.03),
-        ("demographic_parity", "region", {}, 0.03),
-        ("demographic_parity", "sex", RARE, 0.004),
+        long("equal_opportunity", "sex", {}, 0.004),
+        long("equalized_odds", "sex", {}, 0.03),
+        long("demographic_parity", "region", {}, 0.03),
+        long("demographic_parity", "sex", RARE, 0.004),
     ],
 )
 def test_the_front_reaches_the_populations_zero_and_still_tells_people_apart(criterion, group, options, smallest):
@@ -85,6 +85,7 @@ def test_it_is_as_accurate_as_the_best_rule_that_the_made_up_table_allows(run):
     assert (selected(run[0], others, run[0].summary.curve[:1])[0] == good.to_numpy()).mean() > best - 0.006
 
 
+@pytest.mark.long
 def test_the_vectors_spread_the_solutions_over_the_curve_that_people_see(run):
     frozen, _ = fitted(
         people(12_000, 0), method={"kind": "gmooar-u", "start": "even"}, training={"vector_learning_rate": 0}
@@ -106,7 +107,7 @@ def test_snapshots_are_scored_on_the_whole_split_and_settle(run):
     assert np.abs(np.diff([snapshot.plotted for snapshot in snapshots[-6:-1]], axis=0)).mean() < 0.004
 
 
-@pytest.mark.parametrize(("favourable", "reverse"), [("yes", False), ("no", False), ("no", True)])
+@pytest.mark.parametrize(("favourable", "reverse"), [long("yes", False), long("no", False), ("no", True)])
 def test_the_export_decides_as_predict_does_whichever_class_and_objective_comes_first(
     loans, loans_table, favourable, reverse
 ):

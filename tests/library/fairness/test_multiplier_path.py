@@ -5,6 +5,7 @@ import pytest
 from scipy import optimize, special
 
 from gmooar.tabular.postprocessing.multiplier_path import GapCloser
+from tests.support.tiers import long
 
 
 def people(shares, rows=3000, seed=0):
@@ -33,7 +34,7 @@ def best_benefit(benefit, chances, gap):
     ).fun
 
 
-@pytest.mark.parametrize("shares", [[0.7, 0.3], [0.3, 0.25, 0.2, 0.15, 0.1]])
+@pytest.mark.parametrize("shares", [[0.7, 0.3], long([0.3, 0.25, 0.2, 0.15, 0.1])])
 def test_each_knot_closes_more_of_the_gap_at_nearly_the_least_cost(shares):
     benefit, chances, groups = people(shares, rows=20_000)  # or the rows' true rates stray from the expected ones
     knots = GapCloser(benefit, chances[..., None], groups).solve(24, errors_past=2, most_past=0.25)

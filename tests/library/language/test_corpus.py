@@ -153,7 +153,6 @@ def tokenizers(tiny_models):
     return {kind: AutoTokenizer.from_pretrained(folder) for kind, folder in tiny_models.items()}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "example", "given_text", "learned"),
     [
@@ -170,7 +169,6 @@ def test_only_the_answer_is_learned(tokenizers, kind, example, given_text, learn
     assert (*(tokenizers[kind].decode(part.tolist()) for part in parts), cut) == (given_text, learned, False)
 
 
-@pytest.mark.slow
 @given(st.integers(1, 30), st.integers(1, 30), st.integers(8, 40))
 def test_a_cut_keeps_the_prompts_end_and_the_answers_start(tokenizers, asked, answered, most):
     tokenizer = tokenizers["gpt2"]

@@ -19,8 +19,8 @@ from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from tests.support import language
 from tests.support.simulated_gpu import simulated_gpu
+from tests.support.tiers import long
 
-pytestmark = pytest.mark.slow
 PREFERENCE = [0.7, 0.3]
 
 
@@ -57,7 +57,7 @@ def test_staying_is_the_divergence_from_the_base_and_0_at_its_end(preferring, tm
     assert preferring.evaluate([0, 1]).objectives == pytest.approx([np.log(2), 0], abs=1e-7)
 
 
-@pytest.mark.parametrize("kind", ["gpt2", "llama"])
+@pytest.mark.parametrize("kind", [long("gpt2"), "llama"])
 def test_the_dpo_loss_and_its_tokens_are_trls(tiny_models, tmp_path, kind):
     from datasets import Dataset
     from trl import DPOConfig, DPOTrainer
@@ -204,6 +204,7 @@ def test_an_encoder_is_no_base_model(texts):
         gmooar.fit(language.problem("sentence-transformers/all-MiniLM-L6-v2", texts))
 
 
+@pytest.mark.long
 def test_on_a_simulated_gpu_the_base_is_in_bfloat16_and_the_adapters_are_not(tiny_models, texts, monkeypatch, tmp_path):
     problem = language.problem(tiny_models["llama"], texts, [language.PREFER, language.STAY])
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)

@@ -17,7 +17,6 @@ from gmooar.language.messages import Request
 from tests.support import language
 from tests.support.commands import gmooar_command
 
-pytestmark = pytest.mark.slow
 PREFERENCE, TOKENS = [0.7, 0.3], torch.arange(4, 100).view(3, 32)
 
 
@@ -91,6 +90,7 @@ def test_the_limits_of_a_request(imitating):
         imitating.predict([{"prompt": "Tell"}], preference=PREFERENCE)
 
 
+@pytest.mark.long
 def test_peft_gives_our_logits_and_runs_the_cards_example_with_no_gmooar(model, tmp_path):
     zipfile.ZipFile(io.BytesIO(model.export(PREFERENCE))).extractall(tmp_path)
     (example,) = re.findall(r"```python\n(.*?)```", (tmp_path / "README.md").read_text(), re.DOTALL)

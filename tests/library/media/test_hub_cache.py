@@ -21,7 +21,6 @@ from gmooar.schema.pretrained import UsedEncoder
 from gmooar.tabular.encoders.column_encoder import Cells, ColumnEncoder
 from tests.support import language, sentences
 
-pytestmark = pytest.mark.slow
 NAME, COMMIT, TOKEN = "tests/encoder", "c" * 40, "made-up-token"
 TEXTS = Cells(["I love it.", "so [PAD] very nice"])
 

@@ -18,8 +18,8 @@ from gmooar.tabular.encoders.networks import ImageEncoder
 from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from tests.support import media
+from tests.support.tiers import long
 
-pytestmark = pytest.mark.slow
 FILES = media.shapes(300)
 PREFERENCES = ([1, 0], [0.75, 0.25], [0.5, 0.5], [0.1, 0.9])
 
@@ -34,7 +34,7 @@ def tuned(shapes_problem):
     return gmooar.fit(shapes_problem(fine_tune=True), steps=16, solutions=5, progress=False)
 
 
-@pytest.fixture(params=["frozen", "tuned"])
+@pytest.fixture(params=["frozen", long("tuned")])
 def model(request):
     return request.getfixturevalue(request.param)
 
@@ -87,6 +87,7 @@ def test_figures_are_those_of_predicting_the_held_out_files_after_a_save(model, 
         np.testing.assert_allclose(chances(by_name), chances([examples[0].prediction]), atol=1e-6)
 
 
+@pytest.mark.long
 def test_fine_tuning_changes_the_encoder_for_each_preference_and_leaves_the_shared_one_alone(frozen, tuned):
     row = [{"image": FILES["shapes/oval/2.png"]}, {"image": FILES["shapes/circle/0.png"]}]
     before = frozen.problem.encode(row)
@@ -169,6 +170,7 @@ def test_a_test_zip_is_read_apart_and_its_copies_of_training_images_are_not_lear
     assert "12 rows share their 'image' with the test file and are left out." in model.summary.notes
 
 
+@pytest.mark.long
 def test_the_report_names_the_encoder_and_its_revision(tuned):
     report = tuned.report([1, 1])
     assert all(text in report for text in (media.RESNET, tuned.summary.encoders["image"].revision, "fine-tuned"))

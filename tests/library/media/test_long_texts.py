@@ -8,8 +8,8 @@ from gmooar.language.tokens import Format
 from gmooar.runtime.downloads import ignore_progress
 from gmooar.tabular.encoders.column_encoder import Cells, ColumnEncoder
 from tests.support import language, sentences
+from tests.support.tiers import long
 
-pytestmark = pytest.mark.slow
 LITTLE = 60_000
 
 
@@ -61,7 +61,7 @@ EXAMPLES = {
 }
 
 
-@pytest.mark.parametrize("kind", ["gpt2", "llama"])
+@pytest.mark.parametrize("kind", [long("gpt2"), "llama"])
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_a_language_model_tokenises_only_what_it_keeps(tiny_models, monkeypatch, kind, name):
     from transformers import AutoTokenizer

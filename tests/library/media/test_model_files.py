@@ -17,7 +17,6 @@ from gmooar.tabular.encoders import column_encoder
 from tests.support import media
 from tests.support.programs import free_port
 
-pytestmark = pytest.mark.slow
 ROWS = [{"image": media.file_of(media.drawn(shape, 9))} for shape in media.SHAPES]
 
 
@@ -31,6 +30,7 @@ def fitted(shapes_problem, folder, **more):
     return gmooar.fit(shapes_problem(encoders={"image": folder}, **more), steps=5, solutions=2, progress=False)
 
 
+@pytest.mark.long
 def test_a_folder_of_transformers_serves_until_its_files_change(shapes_problem, vit, tmp_path):
     model = fitted(shapes_problem, vit, image_size=None, fine_tune=True)
     assert (model.summary.encoders["image"].revision, model.summary.encoders["image"].size) == (None, 32)
@@ -39,7 +39,7 @@ def test_a_folder_of_transformers_serves_until_its_files_change(shapes_problem, 
     printed = media.run_example(model.export([1, 1]), [{"image": "a.png"}], tmp_path)
     assert media.largest_difference(printed, [example.prediction]) < 1e-4
 
-    model.save(tmp_path / "model")
+    model.save(tmp_path / "model", include_data=True)
     weights = safetensors.torch.load_file(vit / "model.safetensors")
     safetensors.torch.save_file({name: 2 * weight for name, weight in weights.items()}, vit / "model.safetensors")
     column_encoder._loaded.cache_clear()
@@ -78,12 +78,15 @@ def test_a_weight_that_the_file_lacks_is_not_made_up(shapes_problem, vit):
 
 
 def fetched(tmp_path, **environment):
-    script = f"from gmooar.runtime.hub import fetch_model_files; print(model_files({media.RESNET!r}, None, print))"
+    script = (
+        f"from gmooar.runtime.hub import fetch_model_files; print(fetch_model_files({media.RESNET!r}, None, print))"
+    )
     own = {"HF_HUB_CACHE": str(tmp_path / "hub"), "GMOOAR_DATA": str(tmp_path), "NO_PROXY": "127.0.0.1"}
     command = [sys.executable, "-c", script]
     return subprocess.run(command, env=os.environ | own | environment, capture_output=True, text=True, timeout=300)
 
 
+@pytest.mark.long
 def test_a_download_shows_progress_and_happens_once(tmp_path):
     *reports, found = fetched(tmp_path).stdout.splitlines()
     shares = [float(line.split()[-1]) for line in reports if line.startswith(f"Downloading {media.RESNET}")]

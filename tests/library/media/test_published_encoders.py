@@ -16,8 +16,8 @@ from gmooar.tabular.encoders.column_encoder import Cells, ColumnEncoder
 from gmooar.tabular.encoders.embedder import extract_cells
 from tests.support import media, sentences
 from tests.support.sentences import change_json
+from tests.support.tiers import long
 
-pytestmark = pytest.mark.slow
 TEXTS = ["I love it.", "Lovely, and so warm. Fits perfectly", "", "so [PAD] nice", "very nice, so warm " * 40]
 MODES = ["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
 PROMPTED = {"prompts": {"query": "query: ", "document": "passage: "}, "default_prompt_name": "query"}
@@ -116,7 +116,7 @@ def test_what_is_not_reproduced_is_refused(tmp_path, file, changes, cause):
 
 
 @pytest.mark.filterwarnings("ignore::gmooar.errors.UnusualInputWarning")
-@pytest.mark.parametrize(("kind", "fine_tune"), [("bert", True), ("llama", False)])
+@pytest.mark.parametrize(("kind", "fine_tune"), [("bert", True), long("llama", False)])
 def test_the_export_has_the_prompt_the_pooling_and_the_layers(tmp_path, kind, fine_tune):
     folder = saved_by_the_library(tmp_path, MODES, kind, with_layers=True, include_prompt=False, **PROMPTED)
     more = {"encoders": {"review": str(folder)}, "fine_tune": fine_tune}
@@ -174,6 +174,7 @@ def test_colours_are_scaled_as_by_the_publishers_processor(tmp_path, settings):
     torch.testing.assert_close(embed_images(tmp_path), wanted, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.long
 def test_a_masked_autoencoder_sees_every_patch_and_so_does_its_export(shapes_problem, tmp_path):
     from transformers import AutoImageProcessor, AutoModel, ViTMAEConfig, ViTMAEModel
 

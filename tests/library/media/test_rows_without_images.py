@@ -9,7 +9,6 @@ import gmooar
 from tests.support import media, tables
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::gmooar.FitWarning")
 def test_rows_that_training_left_out_get_no_prediction(tmp_path):
     files = media.shapes(90)

@@ -11,7 +11,6 @@ import gmooar
 from gmooar.errors import InputError, UnusualInputWarning
 from tests.support import media, tables
 
-pytestmark = pytest.mark.slow
 REVIEWS = media.reviews()
 ROW = {"review": "Lovely, and so warm.", "price": 30.5, "shop": "web"}
 
@@ -75,6 +74,7 @@ def test_a_cut_a_blank_and_an_absent_text_are_not_passed_over(model):
         model.predict([{"price": 1, "shop": "web"}], preference=[1, 1])
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::gmooar.errors.UnusualInputWarning")
 @pytest.mark.parametrize("fine_tune", [False, True])
 def test_the_exports_example_gives_predict(model, tmp_path, fine_tune):

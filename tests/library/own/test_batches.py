@@ -15,6 +15,7 @@ import gmooar
 from gmooar import limits
 from tests.support.architectures import APART, IMAGES, ROWS, TOKENS, bert, gpt2, with_lora
 from tests.support.programs import program
+from tests.support.tiers import long
 
 MASK = (ROWS > 0).float()
 
@@ -50,7 +51,7 @@ class Record:
     mask: torch.Tensor
 
 
-@pytest.mark.parametrize("option", ["mixed_precision", pytest.param("compile", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("option", ["mixed_precision", long("compile")])
 def test_an_accelerated_network_gets_all_of_a_dict(option):
     if option == "compile":
         program(["g++"], "g++")
@@ -89,8 +90,7 @@ class Wrapper(nn.Module):
         return self.inner(**encoded)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("model", [bert, lambda: with_lora(bert(), task_type="SEQ_CLS"), Wrapper])
+@pytest.mark.parametrize("model", [bert, long(lambda: with_lora(bert(), task_type="SEQ_CLS")), Wrapper])
 def test_a_batch_encoding_keeps_its_attributes_and_its_token_types(model):
     from transformers import BatchEncoding
 
@@ -145,7 +145,6 @@ def test_a_torch_that_checkpoints_in_another_way_refuses_only_networks_that_use_
             fit(lambda reentrant=reentrant: Recomputed(reentrant), [ROWS])
 
 
-@pytest.mark.slow
 def test_transformers_own_gradient_checkpointing_changes_nothing():
     def recomputed():
         network = gpt2()

@@ -15,6 +15,7 @@ from gmooar.schema.user_code import OwnSpec
 from gmooar.storage.upgrade import upgrade_spec
 from tests.support.architectures import APART, ROWS, SERIES, Recurrent, TiedAutoencoder, reused
 from tests.support.cases import OwnOptimiserSpec
+from tests.support.tiers import long
 
 
 def mlp():
@@ -128,7 +129,7 @@ def test_a_choice_that_would_have_no_effect_is_refused(problem, options, cause):
         gmooar.fit(problem, **options)
 
 
-@pytest.mark.parametrize("scale", [1e-4, 1e4])
+@pytest.mark.parametrize("scale", [long(1e-4), 1e4])
 def test_an_lstm_reaches_both_ends_whatever_their_scales(scale):
     """It has no layer for FiLM. Its outputs can be brought to either target, so both ends are 0."""
     objectives = {
@@ -141,6 +142,7 @@ def test_an_lstm_reaches_both_ends_whatever_their_scales(scale):
     assert model.evaluate([1, 0]).objectives[0] < 0.01 and model.evaluate([0, 1]).objectives[1] < 0.01 * scale
 
 
+@pytest.mark.long
 def test_tchebycheff_reaches_a_concave_front_where_a_weighted_sum_jumps():
     """The front is a quarter of the unit circle."""
     angle = lambda out: out.mean().sigmoid() * torch.pi / 2  # noqa: E731

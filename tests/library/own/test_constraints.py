@@ -10,7 +10,7 @@ from tests.support import constrained
 ALONG = [[weight, 20 - weight] for weight in range(21)]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["srn", "tnk"])
 def test_a_front_on_a_boundary_is_feasible_and_as_good_as_nsga2s(name):
     model = gmooar.fit(constrained.problem(name), "gmooar-hv")

@@ -172,7 +172,7 @@ print(sum(calls), model.front().model_dump_json())
 """
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_script_that_is_killed_and_run_again_ends_on_the_same_front(tmp_path):
     def run(folder, killed_at=-1):
         return subprocess.run([sys.executable, "-c", SCRIPT, tmp_path / folder, str(killed_at)], capture_output=True)
@@ -210,6 +210,7 @@ def test_a_built_in_problem_has_the_controls_too(tmp_path):
         ({"optimizer": lambda _: torch.optim.SGD(mlp().parameters())}, "optimizer: a copy of the network trains"),
         ({"optimizer": torch.optim.LBFGS}, "needs a closure"),
         ({"optimizer": torch.optim.Adam, "weight_decay": 0.1}, "weight_decay: an optimizer of your own"),
+        ({"optimizer": torch.optim.Adam, "learning_rate": 0}, "learning_rate: .*greater than 0"),
         ({"scheduler": lr_scheduler.ReduceLROnPlateau}, "no one loss"),
         ({"scheduler": lr_scheduler.StepLR(torch.optim.SGD(mlp().parameters()), 1)}, "scheduler: it must be a name"),
         ({"method": OwnOptimiserSpec(), "max_grad_norm": 1}, "takes its own steps"),

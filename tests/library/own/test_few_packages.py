@@ -58,6 +58,7 @@ def add_with_requirements(name, found):
             add_with_requirements(requirement.name, found)
 
 
+@pytest.mark.long
 def test_fit_select_save_load_and_freeze_need_only_the_listed_packages(tmp_path):
     listed = re.search(r"pip install (torch .*)", MANUAL.read_text())[1].split()
     allowed = {"gmooar"}

@@ -20,7 +20,7 @@ def test_the_oracle_agrees_with_trying_every_subset():
     assert best_of(points, 3) == pytest.approx(every)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(("name", "gaps"), [("ZDT2", 0), ("broken curve", 4)])
 def test_a_hard_and_badly_scaled_front(name, gaps):
     function = FUNCTIONS[name]

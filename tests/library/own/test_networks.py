@@ -22,6 +22,7 @@ from gmooar.schema.user_code import OwnSpec
 from gmooar.training.building import build_model
 from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
+from tests.support.tiers import long_except
 
 
 class Transformer(nn.Module):
@@ -74,9 +75,8 @@ def untrained(problem, conditioning="film"):
     return trainer_of(problem, conditioning=conditioning).method.network
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("conditioning", ["low-rank", "film"])
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", long_except(NETWORKS, ["mlp"]))
 def test_an_unedited_network_starts_as_itself_follows_the_preference_and_freezes(name, conditioning, tmp_path):
     make, inputs = NETWORKS[name]
     original = make().eval()
@@ -200,7 +200,7 @@ def test_ctrl_c_keeps_the_best_state_so_far():
     assert model.evaluate([1, 0]).objectives[0] < 0.8 * model.evaluate([0, 1]).objectives[0]
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", long_except(METHODS, ["gmooar-u", "cosmos"]))
 def test_every_method_resumes_exactly(method):
     def trainer(checkpoint=None):
         problem = problem_of()
@@ -270,7 +270,7 @@ def test_a_penalty_that_starts_at_its_best_does_not_hold_every_solution_there():
     assert min(errors) < 0.2 and max(errors) > 2  # giving 0 costs 3
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_deep_autoencoder_does_not_collapse_to_the_mean_image():
     """Its code is slow to start carrying anything, so a short look shows too little of code length's range."""
 

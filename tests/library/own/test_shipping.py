@@ -13,10 +13,12 @@ import gmooar
 from gmooar.errors import NotInStateDictWarning
 from tests.support.architectures import APART, ARCHITECTURES, ROWS, TOKENS, called, gpt2, logits, with_lora
 from tests.support.rules import with_rule
+from tests.support.tiers import long, long_except
 
 PREFERENCE = [0.8, 0.2]
 ONLY_RECURRENT = ["LSTM", "GRU, both ways"]
 KEEP_A_HOOK = ["transposed convolutions", "weight norm", "weight norm by hook"]
+SMALL = ["torch's transformer", "tied autoencoder", "a layer used twice", "bfloat16", *KEEP_A_HOOK]
 
 
 def fitted(make, inputs, **options):
@@ -46,9 +48,8 @@ def some_rows(inputs):
     return {name: tensor[1:5] for name, tensor in inputs.items()} if isinstance(inputs, dict) else inputs[1:5]
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("error::gmooar.errors.NotInStateDictWarning")
-@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("name", long_except(ARCHITECTURES, ["tied autoencoder", "transposed convolutions"]))
 def test_a_fresh_instance_and_onnx_give_what_predict_gives(name, tmp_path):
     make, inputs = ARCHITECTURES[name]
     model, rows = fitted(make, inputs), some_rows(inputs)
@@ -62,9 +63,8 @@ def test_a_fresh_instance_and_onnx_give_what_predict_gives(name, tmp_path):
         assert_same(run_onnx(model.export(PREFERENCE), rows), predicted)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("in_weights", [True, False], ids=["new", "stored"])
-@pytest.mark.parametrize("name", [name for name in ARCHITECTURES if name not in ONLY_RECURRENT])
+@pytest.mark.parametrize("name", long_except([name for name in ARCHITECTURES if name not in ONLY_RECURRENT], SMALL))
 def test_films_module_is_right_and_it_warns_just_where_its_state_dict_is_not(name, in_weights, tmp_path):
     make, inputs = ARCHITECTURES[name]
     with with_rule({"problem": {"film_in_weights": in_weights}}):
@@ -81,8 +81,7 @@ def test_films_module_is_right_and_it_warns_just_where_its_state_dict_is_not(nam
         assert_same(called(reloaded(make, module, tmp_path), inputs), predicted)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("conditioning", ["low-rank", "film"])
+@pytest.mark.parametrize("conditioning", ["low-rank", long("film")])
 def test_a_peft_adapter_alone_holds_the_choice(conditioning, tmp_path):
     import peft
 
@@ -135,7 +134,6 @@ def test_a_network_that_draws_random_numbers_freezes_but_has_no_export_to_check(
         model.export(PREFERENCE)
 
 
-@pytest.mark.slow
 @pytest.mark.compatibility
 def test_a_branch_on_the_data_is_never_fixed_in_silence():
     def make():
@@ -148,7 +146,6 @@ def test_a_branch_on_the_data_is_never_fixed_in_silence():
         model.export(PREFERENCE)
 
 
-@pytest.mark.slow
 def test_an_assertion_on_the_data_is_no_branch():
     def checked(_, out):
         assert out.isfinite().all()
@@ -160,7 +157,7 @@ def test_an_assertion_on_the_data_is_no_branch():
     )
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.compatibility
 def test_an_export_takes_other_lengths_and_holds_no_path_of_the_callers():
     model, shorter = fitted(gpt2, TOKENS), {name: tensor[:3, :4] for name, tensor in TOKENS.items()}

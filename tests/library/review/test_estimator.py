@@ -15,6 +15,7 @@ import gmooar
 from gmooar.errors import LimitNotMetWarning
 from tests.support import tables
 from tests.support.rules import all_tables_large
+from tests.support.tiers import long
 
 GOAL = {"maximize": "auc", "at_least": {"ratio": 0.85}}
 EXCEPTIONS = {
@@ -30,7 +31,7 @@ CHECKS = [
 ]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(("estimator", "check"), CHECKS, ids=[check.func.__name__ for _, check in CHECKS])
 def test_scikit_learns_checks(estimator, check):
     outcome = pytest.raises(AssertionError) if check.func.__name__ in EXCEPTIONS else nullcontext()
@@ -38,7 +39,7 @@ def test_scikit_learns_checks(estimator, check):
         check(estimator)
 
 
-@pytest.mark.parametrize("routed", [False, True])
+@pytest.mark.parametrize("routed", [long(False), True])
 def test_it_works_in_a_pipeline_under_cross_validate(routed):
     loans = tables.loans(14_000)
     inputs, labels = loans[["income", "debt", "age", "city", "plan"]], loans.approved

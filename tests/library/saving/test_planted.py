@@ -13,6 +13,7 @@ from gmooar.io.cells import EPOCH
 from tests.support import language, media, tables
 from tests.support.commands import gmooar_command
 from tests.support.planted import find_planted, locate_planted
+from tests.support.tiers import long
 
 ROWS, PREFERENCE = 400, [0.6, 0.4]
 OBJECTIVES = [tables.APPROVED, tables.BY_SEX]
@@ -37,7 +38,7 @@ def planted_loans():
     return rows, in_use, [*rows["passport"], *rows["salary"], *rows["ward"].unique(), *rows["remark"]]
 
 
-@pytest.mark.parametrize("split", [{}, {"time": "joined"}], ids=["at random", "by time"])
+@pytest.mark.parametrize("split", [long({}), {"time": "joined"}], ids=["at random", "by time"])
 def test_nothing_that_the_commands_write_holds_a_cell(tmp_path, split):
     rows, in_use, ignored = planted_loans()
     (tmp_path / "loans.csv").write_bytes(tables.csv(rows))

@@ -10,6 +10,7 @@ import pytest
 from gmooar.core.model_kinds import require_method
 from gmooar.errors import InputError
 from tests.support import tables
+from tests.support.tiers import long
 
 # Run by another interpreter, in which the modules that must not be needed cannot be imported.
 RUNNER = """
@@ -93,7 +94,7 @@ def test_a_test_function_has_no_export():
         require_method(model, "export")
 
 
-@pytest.mark.parametrize("letters", ["abcdefghijklmnopqrstuvwxyz", "абвгдежзийклмноп", "ệốữặảđnght東京"])
+@pytest.mark.parametrize("letters", [long("abcdefghijklmnopqrstuvwxyz"), long("абвгдежзийклмноп"), "ệốữặảđnght東京"])
 def test_a_thousand_long_categories_leave_the_log_quiet(loans, letters, tmp_path):
     random = np.random.default_rng(0)
     names = [" ".join("".join(random.choice(list(letters), 9)) for _ in range(6)) for _ in range(1000)]
