@@ -84,7 +84,7 @@ def test_a_spec_imports_only_the_kind_that_it_names_and_no_defaults_import_torch
     script = """
 import sys
 from gmooar.schema.run import RunSpec
-RunSpec(problem={"kind": "dtlz2"}).checked()
+RunSpec(problem={"kind": "dtlz2"}).fill_defaults()
 assert not {"gmooar.tabular", "gmooar.language", "gmooar.network", "gmooar.paper"} & sys.modules.keys()
 import gmooar.language.defaults, gmooar.network.defaults, gmooar.paper.datasets.defaults, gmooar.tabular.defaults
 assert not {"torch", "pandas"} & sys.modules.keys()
