@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar, overload
 from weakref import WeakValueDictionary
 
 from gmooar.runtime.cancellation import stop_if_caller_left
@@ -94,6 +94,12 @@ class shared_property(cached_property[V]):
 
     Python 3.11's has one lock for all instances, so one model would wait for another. Later versions have no lock.
     """
+
+    @overload
+    def __get__(self, instance: None, owner: Any = None) -> Self: ...
+
+    @overload
+    def __get__(self, instance: object, owner: Any = None) -> V: ...
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         if instance is None:

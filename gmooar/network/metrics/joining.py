@@ -185,8 +185,8 @@ class Joiner:
         on_right = self._padding.side == "right"
         blocks = whole.split([len(tensor) for tensor in kept])
         for block, tensor in zip(blocks, kept, strict=True):
-            sizes = zip(tensor.shape[1:], shape[1:], strict=True)
-            spans = [slice(size) if on_right else slice(padded - size, None) for size, padded in sizes]
+            pairs = zip(tensor.shape[1:], shape[1:], strict=True)
+            spans = [slice(size) if on_right else slice(padded - size, None) for size, padded in pairs]
             block[(slice(None), *spans)] = tensor
         return whole
 

@@ -16,6 +16,7 @@ from torchmetrics.classification import BinaryAUROC, BinaryF1Score
 import gmooar
 from gmooar import limits
 from gmooar.network.metrics import functions
+from gmooar.network.metrics.joining import PADDINGS, Joiner
 from tests.support.rules import with_rule
 
 random = torch.Generator().manual_seed(0)
@@ -169,6 +170,13 @@ def test_batches_of_different_lengths_are_padded_as_the_metric_expects(batch_siz
     output = model.freeze(PREFERENCE)(whole["input"]).detach()
     wanted = {key: float(metric(output, whole)) for key, metric in metrics.items()}
     assert metrics_of(model) == pytest.approx(wanted, rel=1e-5) and 0 < wanted["by mask"] < 1
+
+
+@pytest.mark.parametrize(("side", "wanted"), [("left", [[0, 0], [0, 3], [1, 2]]), ("right", [[0, 0], [3, 0], [1, 2]])])
+def test_a_batch_of_length_0_is_all_padding(side, wanted):
+    batches = [torch.empty(1, 0), torch.tensor([[3.0]]), torch.tensor([[1.0, 2.0]])]
+    padding = next(each for each in PADDINGS if each.side == side and not each.beyond_longest)
+    assert Joiner([1, 1, 1], padding).join(batches).tolist() == wanted
 
 
 def test_a_metric_that_no_joining_suits_is_refused_before_training():
