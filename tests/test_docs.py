@@ -37,6 +37,7 @@ def test_the_readmes_curl_lines(server):
     assert answer["predictions"][0]["income"]["probabilities"].keys() == {"<=50K", ">50K"}
 
 
+@pytest.mark.long
 def test_a_table_with_no_server_and_then_its_export(loans, tmp_path):
     (tmp_path / "loans.csv").write_bytes(
         tables.csv(loans[["id", "income", "debt", "age", "city", "plan", "sex", "approved"]])
@@ -46,6 +47,7 @@ def test_a_table_with_no_server_and_then_its_export(loans, tmp_path):
     assert "'yes': 0." in run([sys.executable], block("docs/tables.md", "python"), tmp_path)
 
 
+@pytest.mark.long
 def test_a_review_and_then_the_estimator(loans, tmp_path):
     for name, rows in (("loans.csv", loans), ("later.csv", tables.loans(500, seed=1))):
         (tmp_path / name).write_bytes(tables.csv(rows.drop(columns=["grade", "amount"])))
@@ -54,6 +56,7 @@ def test_a_review_and_then_the_estimator(loans, tmp_path):
     assert float(accuracy) > 0.65
 
 
+@pytest.mark.long
 def test_a_folder_of_images(tmp_path, monkeypatch):
     monkeypatch.setenv("GMOOAR_HOME", str(tmp_path))
     files = {path.replace("shapes", "photos"): content for path, content in media.shapes(180).items()}
@@ -64,6 +67,7 @@ def test_a_folder_of_images(tmp_path, monkeypatch):
     assert (tmp_path / "model.onnx").stat().st_size > 4e7
 
 
+@pytest.mark.long
 def test_a_language_model(tiny_models, tmp_path):
     records = [{"prompt": row["prompt"], "technical": row["ships"], "plain": row["cats"]} for row in language.rows()]
     (tmp_path / "texts.jsonl").write_bytes(language.jsonl(records))
@@ -86,6 +90,7 @@ def test_the_readmes_own_model(server):
     assert server.client.runs(search="error against size").total == 1
 
 
+@pytest.mark.long
 def test_a_function_and_a_dataframe(loans, tmp_path):
     (tmp_path / "loans.csv").write_bytes(tables.csv(loans[["id", "income", "debt", "sex", "approved"]].head(600)))
     function, frame = run([sys.executable], block("docs/own-model.md", "python"), tmp_path).splitlines()

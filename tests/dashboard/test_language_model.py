@@ -51,8 +51,9 @@ def test_upload_train_write_slide_and_download(new_page, server):
     expect_text(page, "Held", written(cats))
     expect_text(page, "At the slider", written(cats))  # or the next move would cancel this request too
 
-    held_up, cancelled = [], []
+    held_up, asked, cancelled = [], [], []
     page.route("**/generate", lambda route: held_up.append(route), times=1)
+    page.on("request", lambda request: request.url.endswith("/generate") and asked.append(request))
     page.on("requestfailed", lambda request: cancelled.append(request))
     page.get_by_role("slider").press("ArrowRight")
     until(lambda: page.wait_for_timeout(20) or held_up)
@@ -62,7 +63,10 @@ def test_upload_train_write_slide_and_download(new_page, server):
     expect_text(page, "Held", written(cats))
     for both in (page.get_by_role("slider"), page.get_by_role("region", name="At the slider")):
         expect(both).to_be_in_viewport()
-    assert cancelled == [held_up[0].request], [(each.post_data, each.failure) for each in cancelled]
+    outdated, current = asked
+    assert (outdated, current.post_data_json["preference"]) == (held_up[0].request, ships)
+    # Chromium sometimes reports a stream that was read to its end as aborted. The page has shown that it ended.
+    assert [request for request in cancelled if request != current] == [outdated]
     assert language.share_of_cats(written(cats)) > language.share_of_cats(written(ships))
     assert "</b>" in written(ships)  # which markup would have swallowed
     pages.expect_figures(page, server.client, run_id, ships)
