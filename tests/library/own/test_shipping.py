@@ -134,6 +134,7 @@ def test_a_network_that_draws_random_numbers_freezes_but_has_no_export_to_check(
         model.export(PREFERENCE)
 
 
+@pytest.mark.long
 @pytest.mark.compatibility
 def test_a_branch_on_the_data_is_never_fixed_in_silence():
     def make():

@@ -6,6 +6,7 @@ import gmooar
 from gmooar.tabular.analysis.drift import compute_histogram, measure_drift
 from tests.support import tables
 from tests.support.spellings import SPELLINGS
+from tests.support.tiers import long_except
 
 GOAL = {"maximize": "approved.auc", "at_most": {"fairness.gap": 0.15}, "at_least": {"approved.accuracy": 0.75}}
 EVEN = [0.2, 0.8]
@@ -97,7 +98,7 @@ def test_the_groups_stay_as_trained_whatever_the_file_holds(loans, later):
     frame, rows = (each.assign(branch=each.id % 8, year=2020 + each.id // 8 % 5) for each in (loans, later))
     objectives = [tables.APPROVED, tables.BY_SEX | {"groups": ["branch"]}]
     model = gmooar.fit(gmooar.TableProblem(frame, objectives, ignore=["id", "grade"]), steps=20)
-    found = model.audit(rows.assign(branch=rows.branch.astype(float).mask(rows.id == 1, 2.5)), EVEN)
+    found = model.audit(rows.assign(branch=rows.branch.astype(float).mask(rows.id <= 60, 2.5)), EVEN)
     assert [group.name for group in found.groups["fairness"]] == [*"01234567", "2.5"]
     objectives[1]["groups"] = ["sex", "year"]
     model = gmooar.fit(gmooar.TableProblem(frame, objectives, ignore=["id", "grade"], split={"time": "year"}), steps=20)
@@ -118,7 +119,7 @@ def test_one_row_can_be_audited(fair_model, later):
     assert {each.level for each in fair_model.audit(later.head(1), EVEN).drift} == {"stable"}
 
 
-@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize("spelling", long_except(SPELLINGS, ["semicolons and decimal commas", "untidy labels", "xlsx"]))
 def test_a_file_gives_the_same_audit_however_it_was_saved(fair_model, later, spelling):
     found, clean = (fair_model.audit(save(later.head(300)), EVEN) for save in (SPELLINGS[spelling], tables.csv))
     assert (found.measures, found.drift) == (clean.measures, clean.drift)
@@ -128,7 +129,7 @@ def test_a_file_gives_the_same_audit_however_it_was_saved(fair_model, later, spe
     ("change", "message"),
     [
         (lambda rows: rows.drop(columns="income"), "file: the model needs columns that are not there: 'income'"),
-        (lambda rows: rows.assign(approved=rows.approved.str[0]), "file: 'approved' has the label 'n', 'y'"),
+        (lambda rows: rows.assign(approved=rows.approved + "!"), "file: 'approved' has the label 'no!', 'yes!'"),
     ],
 )
 def test_a_file_that_does_not_fit_is_refused(fair_model, later, change, message):

@@ -68,9 +68,9 @@ def test_it_takes_a_frame_with_categories_several_groups_and_any_labels(loans):
     shuffled = loans.sample(frac=1, random_state=0)
     inputs, labels = shuffled[tables.INPUTS], np.where(shuffled.approved == "yes", -1, 7)
     groups = shuffled[["sex"]].assign(old=shuffled.age > 50)
-    fitted = gmooar.ParetoClassifier({"at_least": {"ratio": 0.7}}, favourable=-1, threshold=0.6).fit(
-        inputs, labels, sensitive_features=groups
-    )
+    fitted = gmooar.ParetoClassifier({"at_least": {"ratio": 0.7}}, favourable=-1, threshold=0.6)
+    with pytest.warns(gmooar.FitWarning, match="can stand in for 'sensitive feature"):  # any other is an error
+        fitted.fit(inputs, labels, sensitive_features=groups)
     fitted = pickle.loads(pickle.dumps(fitted))
     assert (fitted.predict(inputs) == np.where(fitted.predict_proba(inputs)[:, 0] > 0.6, -1, 7)).all()
     assert fitted.score(inputs, labels) > 0.75 and fitted.selection_.point.metrics["fairness.ratio"] >= 0.7

@@ -20,6 +20,7 @@ import gmooar
 from gmooar.tabular.preprocessing.design import build_design
 from tests.support import tables
 from tests.support.tables import AMOUNT, APPROVED, BY_SEX, GRADE
+from tests.support.tiers import long
 
 COSTED = APPROVED | {"costs": {"false_positive": 5, "false_negative": 1}}
 BY_REGION = BY_SEX | {"groups": ["region"]}
@@ -87,7 +88,7 @@ def expected(model, rows, preference, weighted):
     }
 
 
-@pytest.fixture(scope="module", params=[False, True], ids=["plain", "weighted"])
+@pytest.fixture(scope="module", params=[long(False), True], ids=["plain", "weighted"])
 def weighted(request):
     return request.param
 
@@ -152,7 +153,7 @@ def test_the_challengers_are_scikit_learns_on_the_same_rows(loans):
 
 def test_a_moved_cut_off_reaches_every_figure_and_file_and_outlasts_saving(fair_model, loans, tmp_path):
     preference, rows = [0.6, 0.4], loans.head(300)
-    fair_model.with_threshold(0.8).save(tmp_path)
+    fair_model.with_threshold(0.8).save(tmp_path, include_data=True)
     moved = gmooar.load(tmp_path)
     before, after = (model.predict(rows, preference=preference) for model in (fair_model, moved))
     chances = [each["approved"]["probabilities"]["yes"] for each in after]
@@ -200,6 +201,7 @@ def test_a_goal_can_ask_for_the_best_auc_under_a_ratio(fair_model):
     assert sure.feasible and 0.6 <= sure.bounds["fairness.ratio"] < sure.point.metrics["fairness.ratio"]
 
 
+@pytest.mark.long
 def test_fair_regression_closes_the_gap_in_means_for_far_less_than_a_constant_would():
     model = gmooar.fit(
         gmooar.TableProblem(

@@ -15,6 +15,7 @@ from gmooar.tabular.preprocessing.splitting import split_rows
 from gmooar.tabular.spec import TableSpec
 from tests.support import tables
 from tests.support.tables import AMOUNT, APPROVED, BY_SEX
+from tests.support.tiers import long
 
 SPLITS = ("train", "validation", "test")
 
@@ -144,7 +145,7 @@ def test_a_period_in_which_no_gap_can_be_measured_is_refused(loans):
 
 
 def test_a_random_split_that_misses_a_tiny_group_says_that_its_gap_means_nothing(loans):
-    frame = loans.head(400).assign(sex=np.where(loans.id[:400] == 1, "F", "M"))
+    frame = loans.head(400).assign(sex=np.where(loans.id[:400] <= 4, "F", "M"))
     model = gmooar.fit(gmooar.TableProblem(frame, [APPROVED, BY_SEX], ignore=["id", "grade"]), steps=20)
     assert any(
         "the gap of 'fairness' says nothing" in each for each in model.select(at_most={"fairness.gap": 0.1}).warnings
@@ -176,7 +177,7 @@ def test_partial_labels_train_each_task_on_the_rows_that_have_its_label(loans):
     assert np.isfinite([snapshot.plotted for snapshot in partial.snapshots]).all()
 
 
-@pytest.mark.parametrize("objectives", [[APPROVED, BY_SEX], [APPROVED, AMOUNT]])
+@pytest.mark.parametrize("objectives", [[APPROVED, BY_SEX], long([APPROVED, AMOUNT])])
 def test_weights_decide_what_is_learned(objectives):
     """Half of the rows have the opposite label, and count for little."""
     frame = tables.loans(2000)

@@ -11,6 +11,7 @@ from gmooar.tabular.analysis.bounds import LeastRate
 from gmooar.tabular.analysis.intervals import compute_least_rate_interval
 from tests.support import tables
 from tests.support.rules import all_tables_large
+from tests.support.tiers import long
 
 WORST = {"name": "worst", "type": "worst_class", "of": "grade"}
 
@@ -23,7 +24,7 @@ def frame(loans):
     return kept.assign(weight=1 + kept.age / 40), rare
 
 
-@pytest.fixture(scope="module", params=[None, "weight"])
+@pytest.fixture(scope="module", params=[long(None), "weight"])
 def trained(frame, request):
     rows, rare = frame
     objectives = [tables.GRADE, {"name": "rare", "type": "recall", "of": "grade", "label": rare.swapcase()}, WORST]

@@ -17,6 +17,7 @@ from gmooar.io.reading import read_table
 from gmooar.io.table import Conventions
 from tests.support.spellings import zipped
 from tests.support.tables import csv
+from tests.support.tiers import long
 
 THIS_YEAR = date.today().year
 
@@ -42,7 +43,9 @@ def iso(days):
     return days.dt.strftime("%Y-%m-%d").tolist()
 
 
-@pytest.mark.parametrize("spelling", ["%d-%b-%y", "%m/%d/%y", "%d.%m.%y 00:00", "%b %d, %y", "%d%b%y", "%y-%m-%d"])
+@pytest.mark.parametrize(
+    "spelling", ["%d-%b-%y", *map(long, ["%m/%d/%y", "%d.%m.%y 00:00", "%b %d, %y", "%d%b%y", "%y-%m-%d"])]
+)
 @pytest.mark.parametrize(
     ("name", "first", "last"),
     [("born", -99, -1), ("seen", -80, -25), ("until", -3, 12), ("ends", -3, 12), ("maturity", 2, 30), ("seen", -5, -1)],

@@ -17,6 +17,7 @@ from gmooar.io.datasets import ReadOptions
 from gmooar.io.reading import read_table
 from tests.support.spellings import with_stray_cell, workbook, zipped
 from tests.support.tables import csv, loans
+from tests.support.tiers import long, long_except
 
 pytestmark = pytest.mark.compatibility
 FRAME = loans(60)[["income", "city", "approved"]]
@@ -39,7 +40,14 @@ def rows(data):
     return read(data).to_records(slice(None))
 
 
-@pytest.mark.parametrize(("legacy", "header"), [(name, header) for name in HEADERS for header in HEADERS[name]])
+@pytest.mark.parametrize(
+    ("legacy", "header"),
+    long_except(
+        [(name, header) for name in HEADERS for header in HEADERS[name]],
+        [(name, headers[0]) for name, headers in HEADERS.items()],
+        unpack=True,
+    ),
+)
 def test_a_short_header_above_numbers(legacy, header):
     text = header + "\n" + "".join(f"{row % 90},5;{row % 7};{row % 40},25\n" for row in range(300))
     for encoding in (legacy, "utf-8", "utf-16", "utf-32"):
@@ -54,7 +62,7 @@ def test_a_short_header_above_numbers(legacy, header):
     ("encoding", "word"),
     [*(("cp1252", word) for word in ("Peña", "Crème", "Tromsø", "€5")), ("cp1251", "Москва"), ("utf-8", "é")],
 )
-@pytest.mark.parametrize("before", [1, 40_000])
+@pytest.mark.parametrize("before", [long(1), 40_000])
 def test_a_few_accents_anywhere(encoding, word, before):
     data = ("city,n\n" + "Rome,2\n" * before + f"{word},1\n{word},3\n").encode(encoding)
     assert set(read(data).columns["city"].values) == {word, "Rome"}

@@ -223,7 +223,7 @@ def test_a_run_from_an_earlier_release_goes_on_with_its_split_inputs_and_groups(
 
     saved = Checkpoint.read(Trainer(prepare_run(earlier, table)).checkpoint())
     del saved.record.spec["design_version"]
-    checkpoint = saved.to_bytes()
+    checkpoint = saved._replace(record=saved.record.model_copy(update={"format_version": 2})).to_bytes()
     for _ in range(2):  # and so does the checkpoint that this release then writes
         trainer = Trainer(prepare_run(spec, table, checkpoint=checkpoint))
         fitted, checkpoint = trainer.problem.fitted, trainer.checkpoint()
