@@ -18,6 +18,7 @@ from tests.support import pages
 from tests.support.functions import FUNCTIONS
 from tests.support.server import Server
 
+pytestmark = pytest.mark.long
 PLUGIN = Path(__file__).parents[2] / "examples" / "plugin"
 
 
@@ -70,7 +71,6 @@ def test_a_plug_ins_problem_and_method_from_the_form_to_the_slider(page, server)
     assert len(server.http.post(f"/runs/{run.id}/outputs", json={"preference": weights}).content) < 2_000
 
 
-@pytest.mark.long
 def test_a_published_model_of_a_plug_in_predicts(server, tmp_path):
     code = "import gmooar; m = gmooar.fit('noisy-digits', epochs=1); m.save('m'); print(m.predict(preference=[1, 2]))"
     local = json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).replace("'", '"'))
@@ -78,7 +78,6 @@ def test_a_published_model_of_a_plug_in_predicts(server, tmp_path):
     assert (run.cannot_predict, server.client.predict(run.id, [1, 2]).predictions) == (None, local)
 
 
-@pytest.mark.long
 def test_a_published_front_in_pieces_whose_code_the_server_lacks(page, server):
     problem = gmooar.FunctionProblem(FUNCTIONS["broken curve"], [0] * 30, [1] * 30, ["a", "b"])
     model = gmooar.fit(problem, "gmooar-hv", steps=1000)
@@ -101,22 +100,3 @@ def test_a_published_front_in_pieces_whose_code_the_server_lacks(page, server):
     page.get_by_role("tab", name="Training").click()
     page.get_by_role("slider", name="Snapshot").fill("80")
     assert pages.trace(page, "training-front", "solutions")["x"] == [a for a, _ in model.snapshots[-1].plotted]
-
-
-def test_what_is_no_whole_model_is_not_published(server):
-    files, before = gmooar.fit("dtlz2", steps=2).to_files(), server.client.runs().total
-    manifest = json.loads(files["model.json"])
-    for changed in (
-        {"model.json": b"[]"},
-        {"weights.safetensors": files["weights.safetensors"][:100]},
-        {"model.json": json.dumps(manifest | {"files": ["../../x"]}).encode(), "../../x": b""},
-        {"model.json": json.dumps(manifest | {"summary": manifest["summary"] | {"curve": []}}).encode()},
-        {"snapshots.json": json.dumps(json.loads(files["snapshots.json"]) * 2).encode()},
-    ):
-        assert (
-            server.http.post("/runs/publish", files=[("files", part) for part in (files | changed).items()]).status_code
-            == 422
-        )
-    assert server.client.runs().total == before
-    with pytest.raises(gmooar.ApiError, match="`kind` is one of"):
-        server.client.submit({"problem": {"kind": "own"}})

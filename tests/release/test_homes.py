@@ -19,9 +19,10 @@ from tests.support import tables
 from tests.support.rules import every_default_changed
 from tests.support.server import Server
 
-pytestmark = pytest.mark.parametrize("stored", sorted(HOMES.iterdir()), ids=lambda path: path.stem)
+every_home = pytest.mark.parametrize("stored", sorted(HOMES.iterdir()), ids=lambda path: path.stem)
 
 
+@every_home
 @every_default_changed()
 def test_its_models_say_the_same_under_other_defaults_and_once_saved_again(stored, tmp_path):
     shutil.unpack_archive(stored, tmp_path)
@@ -37,6 +38,13 @@ def test_its_models_say_the_same_under_other_defaults_and_once_saved_again(store
             assert gmooar.load(each, problem).evaluate(PREFERENCE).objectives == pytest.approx(expected[name], rel=1e-5)
 
 
+@pytest.mark.parametrize(
+    "stored",
+    [
+        pytest.param(path, id=path.stem, marks=[] if path.stem == "1" else pytest.mark.long)
+        for path in sorted(HOMES.iterdir())
+    ],
+)
 def test_a_released_home_opens_whole(stored, tmp_path):
     shutil.unpack_archive(stored, tmp_path / "home")
     expected = json.loads((tmp_path / "home" / "expected.json").read_text())
@@ -70,6 +78,7 @@ def test_a_released_home_opens_whole(stored, tmp_path):
         assert client.select(resumed.id, **later).rule.startswith("The highest AUC")
 
 
+@every_home
 def test_its_rows_are_migrated_whole_on_postgresql(stored, tmp_path, postgres):
     shutil.unpack_archive(stored, tmp_path)
     files, query = Files(str(tmp_path / "files")), text("SELECT id, name, status, model_path FROM runs ORDER BY id")

@@ -1,7 +1,10 @@
 """Runs over REST, against a real server and worker."""
 
+import json
+
 import pytest
 
+import gmooar
 from tests.support.server import QUICK
 
 DTLZ2 = '"problem": {"kind": "dtlz2"}'
@@ -106,3 +109,22 @@ def test_a_run_for_a_gpu_says_why_it_waits_and_holds_nobody_up(server):
 
 def test_only_a_cancelled_or_failed_run_resumes(server, run):
     assert server.http.post(f"/runs/{run.id}/resume").status_code == 409
+
+
+def test_what_is_no_whole_model_is_not_published(server):
+    files, before = gmooar.fit("dtlz2", steps=2).to_files(), server.client.runs().total
+    manifest = json.loads(files["model.json"])
+    for changed in (
+        {"model.json": b"[]"},
+        {"weights.safetensors": files["weights.safetensors"][:100]},
+        {"model.json": json.dumps(manifest | {"files": ["../../x"]}).encode(), "../../x": b""},
+        {"model.json": json.dumps(manifest | {"summary": manifest["summary"] | {"curve": []}}).encode()},
+        {"snapshots.json": json.dumps(json.loads(files["snapshots.json"]) * 2).encode()},
+    ):
+        assert (
+            server.http.post("/runs/publish", files=[("files", part) for part in (files | changed).items()]).status_code
+            == 422
+        )
+    assert server.client.runs().total == before
+    with pytest.raises(gmooar.ApiError, match="`kind` is one of"):
+        server.client.submit({"problem": {"kind": "own"}})
