@@ -167,7 +167,7 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
         """The held-out rows as a table, which is empty if the model was loaded without them."""
         if self.has_rows:
             return self.held.rows
-        return make_empty_table(self.statistics.profile, self.fitted.columns_in_use)
+        return make_empty_table(self.statistics, self.fitted.columns_in_use)
 
     @property
     def encoders(self) -> dict[str, UsedEncoder]:

@@ -65,11 +65,16 @@ def compute_checksum(fitted: FittedTable, held: HeldOut) -> str:
     return checksum.hexdigest()
 
 
-def make_empty_table(profile: Profile, names: set[str]) -> Table:
-    """Make a table with no rows, and those of a `profile`'s columns that are in `names`."""
-    columns = {
-        column.name: pd.Series([], dtype=float if column.kind in ("number", "date") else "category")
-        for column in profile.columns
-        if column.name in names
-    }
-    return Table(pd.DataFrame(columns), profile)
+def make_empty_table(statistics: RowStatistics, names: set[str]) -> Table:
+    """Make a table with no rows, and those of the columns in `statistics` that are in `names`.
+
+    Each column has the categories that its histogram names, so that rows appended later take their spelling.
+    """
+    columns = {}
+    for column in statistics.profile.columns:
+        if column.name not in names:
+            continue
+        histogram = statistics.histograms.get(column.name)
+        categories = pd.CategoricalDtype(histogram.categories if histogram else [])
+        columns[column.name] = pd.Series([], dtype=float if column.kind in ("number", "date") else categories)
+    return Table(pd.DataFrame(columns), statistics.profile)

@@ -78,7 +78,7 @@ def audit_file(
         InputError: If the file lacks an input column, or its labels or weights are unusable.
     """
     spec, encoding = problem.fitted.spec, problem.fitted.encoding
-    no_rows = make_empty_table(problem.statistics.profile, {*encoding.kinds, *spec.metric_columns})
+    no_rows = make_empty_table(problem.statistics, {*encoding.kinds, *spec.metric_columns})
     later = append_file(no_rows, file, encoding.kinds, spec.metric_columns, "file")
     rows = later.table.frame
     if spec.weights in later.columns:

@@ -16,6 +16,7 @@ from gmooar.training.building import build_model
 from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from tests.support import tables
+from tests.support.tiers import long
 
 GOAL = {"maximize": "approved.accuracy", "at_most": {"fairness.gap": 0.08}}
 
@@ -48,8 +49,11 @@ def test_the_bound_is_that_of_the_certifying_rows_and_holds_for_others(model):
     assert sure.bounds["fairness.gap"] == pytest.approx(
         men.mean() - women.mean() + stats.norm.isf(0.09) * error, abs=1e-3
     )
-    men, women = rates(tables.loans(20_000, seed=5))
-    assert abs(men.mean() - women.mean()) < 0.08
+    # So many, since the gap of 20,000 rows has a standard error of 0.007, and the bound leaves less room than that.
+    others, family = tables.loans(200_000, seed=5), model.conditioned
+    vectors, inputs = family.vectors([sure.point.preference]), family.problem.encode(others[tables.INPUTS])
+    selected = family.problem.outputs(family.network, vectors, inputs)[0, :, 0].numpy() > 0
+    assert abs(selected[others["sex"] == "M"].mean() - selected[others["sex"] == "F"].mean()) < 0.08
 
 
 def test_more_confidence_costs_more_and_a_saved_model_promises_the_same(model, tmp_path):
@@ -106,7 +110,7 @@ def test_more_than_two_objectives_have_bounds_too(mixed_model):
 
 
 @pytest.mark.parametrize(
-    "objectives", [(tables.APPROVED, tables.BY_SEX), (tables.GRADE, tables.BY_SEX | {"of": "grade"})]
+    "objectives", [(tables.APPROVED, tables.BY_SEX), long((tables.GRADE, tables.BY_SEX | {"of": "grade"}))]
 )
 def test_the_certifying_rows_have_no_say_in_the_model_or_its_curve(loans_table, objectives, monkeypatch):
     def outcome():

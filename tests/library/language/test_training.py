@@ -169,7 +169,7 @@ def test_a_saved_model_needs_its_base_only_to_run_and_refuses_another(tiny_model
     base = shutil.copytree(tiny_models["gpt2"], tmp_path / "base")
     (base / "generation_config.json").write_text("{}")
     model = gmooar.fit(language.problem(str(base), texts), steps=4, progress=False)
-    model.save(tmp_path / "model")
+    model.save(tmp_path / "model", include_data=True)
     expected = model.evaluate(PREFERENCE), model.generate("Tell", preference=PREFERENCE)
     del model
     gc.collect()
@@ -215,5 +215,5 @@ def test_on_a_simulated_gpu_the_base_is_in_bfloat16_and_the_adapters_are_not(tin
         assert {weight.dtype for weight in model.conditioned.network.parameters()} == {torch.float32}
         assert model.generate("Tell me", preference=PREFERENCE, max_tokens=4)
         there = model.evaluate([0.9, 0.1]).objectives
-        model.save(tmp_path)
+        model.save(tmp_path, include_data=True)
     assert there[0] < 0.5 and gmooar.load(tmp_path).evaluate([0.9, 0.1]).objectives == pytest.approx(there, abs=0.02)

@@ -4,13 +4,14 @@ import copy
 
 import pytest
 import torch
+from pydantic import TypeAdapter
 from torch import nn
 from torch.nn.functional import l1_loss, mse_loss
 
 import gmooar
 from gmooar.core.conditioner import build_conditioner
 from gmooar.core.weights import find_target_weights
-from gmooar.schema.run import RunSpec
+from gmooar.schema.run import RunSpec, StoredSpec
 from gmooar.schema.user_code import OwnSpec
 from gmooar.storage.upgrade import upgrade_spec
 from tests.support.architectures import APART, ROWS, SERIES, Recurrent, TiedAutoencoder, reused
@@ -111,7 +112,7 @@ def test_who_gets_which_conditioning(layers, options, kind, rank):
 
 def test_a_spec_that_was_stored_before_there_was_a_choice_keeps_film():
     stored = RunSpec(problem=OwnSpec(outline=problem_of().signature)).model_dump(exclude={"conditioning", "rank"})
-    assert RunSpec.model_validate(upgrade_spec(stored)).fill_defaults().conditioning == "film"
+    assert TypeAdapter(StoredSpec).validate_python(upgrade_spec(stored)).fill_defaults().conditioning == "film"
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from gmooar import limits
 from gmooar.tabular.spec import TableSpec
 from tests.support import tables
 from tests.support.tables import APPROVED, BY_SEX
+from tests.support.tiers import long
 
 
 def planted(rows=6000):
@@ -24,7 +25,7 @@ def planted(rows=6000):
     return pd.DataFrame(columns | {"sex": np.where(men, "M", "F"), "approved": np.where(good, "yes", "no")})
 
 
-@pytest.fixture(scope="module", params=["demographic parity by multipliers", "a conditioned network"])
+@pytest.fixture(scope="module", params=["demographic parity by multipliers", long("a conditioned network")])
 def model(request):
     again = [APPROVED | {"name": "again"}] * ("network" in request.param)
     return gmooar.fit(gmooar.TableProblem(planted(), [APPROVED, BY_SEX, *again]))
