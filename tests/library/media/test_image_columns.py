@@ -68,13 +68,13 @@ def test_a_second_run_encodes_nothing_whatever_its_split(frozen, shapes_problem,
     monkeypatch.setattr(ImageEncoder, "forward", lambda self, pixels: rows.append(len(pixels)) or forward(self, pixels))
     for problem in (shapes_problem(split={"seed": 5}), shapes_problem(image_size=40)):
         Trainer(prepare_run(RunSpec(problem=problem.spec), problem.table, lambda *report: said.append(report)))
-        # One blank image shows how wide the embedding is.
-        assert sum(rows) == (1 if problem.spec.image_size == 32 else 2 + len(FILES))
+        # One blank image shows how wide the embedding is, and two more that the encoder is not random.
+        assert sum(rows) == (3 if problem.spec.image_size == 32 else 6 + len(FILES))
     assert said[-1] == ("Encoding 300 images of image", 1) and len({share for _, share in said}) > 2
 
 
 def test_figures_are_those_of_predicting_the_held_out_files_after_a_save(model, tmp_path):
-    model.save(tmp_path)
+    model.save(tmp_path, include_data=True)
     assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 8e6  # the encoder alone has 45 MB
     loaded = gmooar.load(tmp_path)
     for preference in PREFERENCES:
@@ -96,6 +96,7 @@ def test_fine_tuning_changes_the_encoder_for_each_preference_and_leaves_the_shar
     assert frozen.problem.encode(row).equal(before)
 
 
+@pytest.mark.long
 def test_fine_tuning_resumes_exactly(shapes_problem):
     problem = shapes_problem(fine_tune=True)
     spec = RunSpec(problem=problem.spec, solutions=3, training={"steps": 4, "batch_size": 8})

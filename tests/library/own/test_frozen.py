@@ -69,8 +69,11 @@ def test_a_teacher_in_eval_mode_teaches_without_dropout(kind, requires_grad):
         return mse_loss(*out)
 
     teacher_as_function = copy.deepcopy(teacher).requires_grad_(False)
-    assert_unchanged(fit(kind(teacher), DISTILLING | {"distil": distil}).freeze([1, 0]).teacher, teacher)
-    assert max(errors) < 1e-6
+    # After training, the loss is probed on a copy of the network whose weights are perturbed on purpose.
+    while_training = []
+    model = fit(kind(teacher), DISTILLING | {"distil": distil}, callback=lambda _: while_training.append(errors[:]))
+    assert_unchanged(model.freeze([1, 0]).teacher, teacher)
+    assert len(while_training[-1]) > 20 and max(while_training[-1]) < 1e-6
 
 
 def test_a_part_in_eval_mode_that_learns_trains_as_from_pretrained_would_want():
