@@ -61,8 +61,8 @@ def test_a_run_records_its_revision_and_a_published_copy_cannot_name_another_mod
     for file in (tmp_path / "table.json", tmp_path / "model.json"):
         file.write_text(file.read_text().replace(checksum, checksum[::-1]))
     with pytest.raises(ApiError, match="another revision"):
-        listed.client.publish(tmp_path)
+        listed.publish_as_it_is(tmp_path)
     for file, cause in (("table.json", "name different encoders"), ("model.json", "is not offered")):
         (tmp_path / file).write_text((tmp_path / file).read_text().replace(json.dumps(media.RESNET), '"/some/folder"'))
         with pytest.raises(ApiError, match=cause):
-            listed.client.publish(tmp_path)
+            listed.publish_as_it_is(tmp_path)

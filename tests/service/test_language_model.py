@@ -71,7 +71,7 @@ def test_only_a_listed_model_may_be_named_or_published(server, dataset, killed, 
     with pytest.raises(ApiError, match="is not offered"):
         server.client.publish(unbroken)
     server.client.download(killed.id, tmp_path, include_data=True)
-    assert server.client.generate(server.client.publish(tmp_path).id, [1, 0], "Tell me 1:")
+    assert server.client.generate(server.publish_as_it_is(tmp_path).id, [1, 0], "Tell me 1:")
     (tmp_path / "language.json").write_text((tmp_path / "language.json").read_text().replace('"tiny"', '"/a/folder"'))
     with pytest.raises(ApiError, match="base models"):
-        server.client.publish(tmp_path)
+        server.publish_as_it_is(tmp_path)

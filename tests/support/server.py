@@ -12,6 +12,7 @@ import httpx
 import psutil
 
 import gmooar
+from gmooar.storage.model_folder import read_model
 from gmooar_backend.store.files import Files
 
 QUICK = {"problem": {"kind": "dtlz2"}, "training": {"steps": 40}}
@@ -119,6 +120,10 @@ class Server:
         run = self.client.submit(spec)
         until(lambda: self.client.snapshots(run.id).items)
         return run
+
+    def publish_as_it_is(self, folder):
+        """Send a saved model's files unchecked, as a caller without our client can."""
+        return self.client._publish(read_model(folder), {})
 
     def empty(self):
         while runs := self.client.runs().items:
