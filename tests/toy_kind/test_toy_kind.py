@@ -38,7 +38,7 @@ def test_it_trains_over_rest_to_the_known_ends_of_its_front(server, run):
     assert predict_shares([0, 1])[0] > 0.8  # the one without risk
     chosen = server.client.select(run.id, minimize="shortfall", at_most={"variance": 0.3})
     assert chosen.feasible
-    assert chosen.validation.objectives[1] <= 0.3
+    assert chosen.point.objectives[1] <= 0.3
 
 
 def test_the_dashboard_offers_it_and_slides_along_its_front(server, run):
