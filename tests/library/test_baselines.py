@@ -97,6 +97,7 @@ def test_epos_solutions_have_equal_weighted_losses_on_dtlz2s_front(preset):
     np.testing.assert_allclose(np.linalg.norm(values, axis=1), 1, atol=0.02)
 
 
+@pytest.mark.long
 def test_svgd_spreads_out_and_more_weight_gets_a_lower_loss():
     spec = {"problem": {"kind": "dtlz2"}, "method": {"kind": "moo-svgd"}, "solutions": 8, "training": {"steps": 500}}
     first = [point.objectives[0] for point in trained(spec)[0].summary.curve]

@@ -13,8 +13,9 @@ from gmooar.errors import InputError
 from gmooar.schema.run import RunSpec
 from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
-from tests.support.rules import with_rule
+from tests.support.rules import without_pilot_runs
 from tests.support.tables import trained
+from tests.support.tiers import long
 
 ROWS = 600
 
@@ -103,8 +104,8 @@ def test_its_report_gives_the_count_difference_on_test(adult):
 
 
 @pytest.mark.parametrize("method", ["gmooar-u", "cosmos", "phn-ls", "epo"])
-@pytest.mark.parametrize("preset", ["default", "paper"])
-@with_rule({"pilot": None})
+@pytest.mark.parametrize("preset", ["default", long("paper")])
+@without_pilot_runs()
 def test_every_conditioners_export_matches_predict(data_folder, method, preset):
     spec = {"problem": {"kind": "compas"}, "method": {"kind": method}, "preset": preset, "solutions": 3}
     model = trained(spec | {"training": {"steps": 20}})[0]

@@ -143,6 +143,7 @@ def test_labels_split_95_to_5_give_a_useful_front():
     assert min(point.metrics["approved.balanced_accuracy"] for point in (accurate, closed, fair)) > 0.6
 
 
+@pytest.mark.long
 def test_an_outcome_too_rare_to_predict_is_said_to_be_and_a_threshold_helps():
     frame = tables.loans(4000)
     chance = 0.01 + 0.12 * (frame.income > 58)

@@ -38,6 +38,11 @@ def with_rule(rule):
     return _changing_defaults(lambda defaults: _merge(defaults, rule))
 
 
+def without_pilot_runs():
+    """Spares a small table its search for a weight decay, which takes longer than a short run itself."""
+    return with_rule({"pilot": None})
+
+
 def all_tables_large():
     """A table that counts as large needs no pilot runs."""
     thresholds = [name for name in vars(table_defaults) if name.endswith("_ROWS")]

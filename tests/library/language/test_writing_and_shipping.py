@@ -24,6 +24,7 @@ def base_of(model):
     return AutoModelForCausalLM.from_pretrained(model.spec.problem.model)
 
 
+@pytest.mark.long
 @pytest.mark.compatibility
 def test_the_slider_changes_what_it_writes(imitating):
     def share(weight):

@@ -10,11 +10,13 @@ import gmooar
 from gmooar.schema.pretrained import UsedEncoder
 from gmooar.tabular.encoders.embedding_cache import hash_content, open_embedding_cache
 from tests.support import media
+from tests.support.rules import without_pilot_runs
 
 ENCODER = UsedEncoder(kind="text", model="any", revision=None, checksum="ab" * 32, size=8, width=3)
 KEYS, NUMBERS = [hash_content(text) for text in "abcd"], np.arange(12, dtype=np.float32).reshape(4, 3)
 
 
+@without_pilot_runs()
 def test_a_script_leaves_no_embedding_on_the_disk(tmp_path, monkeypatch):
     (tmp_path / "shapes.zip").write_bytes(media.zipped(media.shapes(90)))
     encoders = {"image": str(media.tiny_vit(tmp_path / "vit"))}

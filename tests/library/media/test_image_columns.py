@@ -18,6 +18,7 @@ from gmooar.tabular.encoders.networks import ImageEncoder
 from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from tests.support import media
+from tests.support.rules import without_pilot_runs
 from tests.support.tiers import long
 
 FILES = media.shapes(300)
@@ -159,6 +160,7 @@ def test_a_later_zip_is_scored_and_audited_by_its_own_images_though_their_names_
         model.score(media.zipped(later | {"t.csv": "image,x\nshapes/oval/2.png,1\ngone.png,2\n"}), [1, 1])
 
 
+@without_pilot_runs()
 def test_a_test_zip_is_read_apart_and_its_copies_of_training_images_are_not_learned(shapes_problem, tmp_path):
     later = media.shapes(60, start=3000)
     copies = {f"shapes/oval/copy {n}.png": FILES[f"shapes/oval/{3 * n + 2}.png"] for n in range(12)}

@@ -7,9 +7,11 @@ import pytest
 
 import gmooar
 from tests.support import media, tables
+from tests.support.rules import without_pilot_runs
 
 
 @pytest.mark.filterwarnings("ignore::gmooar.FitWarning")
+@without_pilot_runs()
 def test_rows_that_training_left_out_get_no_prediction(tmp_path):
     files = media.shapes(90)
     frame = pd.DataFrame({"image": list(files), "size": range(90), "label": [path.split("/")[1] for path in files]})

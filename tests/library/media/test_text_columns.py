@@ -104,6 +104,7 @@ def test_what_does_not_fit_is_refused(more, cause):
         gmooar.fit(problem(**more), progress=False)
 
 
+@pytest.mark.long
 def test_a_baseline_takes_frozen_text_but_does_not_fine_tune():
     assert gmooar.fit(problem(), "cosmos", steps=60, progress=False).evaluate([1, 0]).metrics["liked.auc"] > 0.75
     with pytest.raises(InputError, match="only GMOOAR fine-tunes"):

@@ -255,6 +255,7 @@ def test_a_bar_shows_in_a_notebook_and_not_in_a_pipe(capsys, monkeypatch):
     assert "Training" in capsys.readouterr().err
 
 
+@pytest.mark.long
 def test_a_penalty_that_starts_at_its_best_does_not_hold_every_solution_there():
     def silent_at_first():
         network = nn.Sequential(nn.Linear(3, 16), nn.ReLU(), nn.Linear(16, 1))

@@ -217,6 +217,7 @@ def test_fair_regression_closes_the_gap_in_means_for_far_less_than_a_constant_wo
     assert "Mean prediction" in model.report([1, 1])
 
 
+@pytest.mark.long
 def test_fair_regression_narrows_the_gap_in_errors():
     def rows(count, seed):
         """One slope has to serve two groups that need opposite ones."""

@@ -12,7 +12,6 @@ import gmooar
 from gmooar.language.export import write_adapter
 from gmooar.storage.model_folder import read_model, write_model
 from tests.support import language, tables
-from tests.support.tiers import long
 
 FOREIGN = {"notes.txt": b"mine", "objectives/plot.png": b"mine too", "held-out.csv": b"also mine"}
 WRITING_EVENTS = {"open", "os.mkdir", "os.remove", "os.rename", "os.rmdir"}
@@ -105,8 +104,9 @@ def test_saves_and_loads_at_once_never_mix(models, tmp_path):
     assert contents(tmp_path) in both
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("same_shape", [long(True), False])
+@pytest.mark.parametrize("same_shape", [True, False])
 def test_a_killed_adapter_is_never_a_mix(tuned, tmp_path, same_shape):
     tuned[0].save_adapter(tmp_path / "adapter", [1, 1, 1])
     (

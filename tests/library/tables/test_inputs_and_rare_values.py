@@ -16,6 +16,7 @@ from gmooar.tabular.preprocessing.design_warnings import list_design_warnings
 from gmooar.tabular.spec import TableSpec
 from tests.support import tables
 from tests.support.planted import find_planted
+from tests.support.rules import without_pilot_runs
 from tests.support.tables import APPROVED, BY_SEX, GRADE
 
 RARE = ["struck off by the court", "died in the spring", "intersex, by request", "asked us not to say"]
@@ -40,6 +41,7 @@ def test_each_column_that_is_no_input_is_named_in_a_note(wide):
     assert design(wide, ignore=["id", "reference", "remark", "spare"]).notes == []
 
 
+@without_pilot_runs()
 def test_an_identifier_is_an_input_only_if_it_is_asked_for(wide):
     rows = tables.rows_of(wide.head(1))
     for include, changes in (([], False), (["ID"], True)):
@@ -71,6 +73,7 @@ def with_rare(loans):
     return frame
 
 
+@without_pilot_runs()
 def test_no_model_or_export_names_a_rare_class_or_group(with_rare, tmp_path):
     objectives = [GRADE, BY_SEX | {"of": "grade"}]
     model = gmooar.fit(gmooar.TableProblem(with_rare, objectives, ignore=["id"]), steps=10, progress=False)
@@ -90,6 +93,7 @@ def test_no_model_or_export_names_a_rare_class_or_group(with_rare, tmp_path):
 
 
 @pytest.mark.parametrize(("column", "typo"), [("sex", "Femael"), ("approved", "yes.")])
+@without_pilot_runs()
 def test_one_typo_makes_no_group_or_class(loans, column, typo):
     frame = loans.copy()
     frame.loc[7, column] = typo
@@ -165,6 +169,7 @@ def test_repeats_of_one_warning_are_one_line(loans):
     assert "'fairness' rests on" in tiny and "'cities' rests on" in tiny
 
 
+@without_pilot_runs()
 def test_the_estimator_keeps_every_column_and_every_class():
     rows = np.arange(300)
     labels = np.where(rows < 150, "b", "d").astype(object)
