@@ -32,8 +32,9 @@ def files_with(matches):
 
 def test_nothing_below_the_recipe_asks_for_the_preset():
     asking = files_with(lambda node: "preset" in (getattr(node, "attr", None), getattr(node, "id", None)))
-    # `fit` takes it as an argument, and a plug-in names a class for each.
-    assert {name for name in asking if not name.startswith("spec")} == {"training/fitting.py", "methods/plugins.py"}
+    above = {name for name in asking if name.startswith("schema/") or Path(name).name in ("spec.py", "defaults.py")}
+    # `fit` takes it as an argument, a plug-in names a class for each, and the paper's experiments are specs.
+    assert asking - above == {"presets.py", "api.py", "core/plugins.py", "paper/experiments.py"}
 
 
 def test_only_an_objectives_own_files_ask_for_its_type():
@@ -47,7 +48,7 @@ def test_only_an_objectives_own_files_ask_for_its_type():
             getattr(part, "value", None) in [*OBJECTIVES] for part in ast.walk(node)
         )
 
-    assert files_with(switches) == {"spec/objectives/fairness.py"}  # which must be `of` a classification
+    assert files_with(switches) == {"tabular/objective_specs/fairness.py"}  # which must be `of` a classification
 
 
 @pytest.mark.parametrize("kind", ["test function", "table", long("images"), "network", "function"])
@@ -58,7 +59,7 @@ def test_changed_defaults_do_change_a_new_run(kind):
         changed = case.trainer()
     usual = case.trainer()
     for part in ("conditioner", "optimiser", "schedule", "scoring", "method"):
-        assert getattr(changed.recipe, part) != getattr(usual.recipe, part)
+        assert getattr(changed.run.recipe, part) != getattr(usual.run.recipe, part)
     assert list(zip(range(2), changed, strict=False))[1] != list(zip(range(2), usual, strict=False))[1]
 
 
@@ -96,7 +97,7 @@ def test_a_model_with_an_unfit_recipe_is_refused(fair_model, part, change):
 
 
 def on_backbone(backbone, checkpoint=None):
-    problem = gmooar.Problem(lambda: nn.Sequential(backbone, nn.Linear(700, 1)), OPPOSED, [INPUTS], [INPUTS])
+    problem = gmooar.Problem(lambda: nn.Sequential(backbone, nn.Linear(700, 1)), OPPOSED, [INPUTS], [INPUTS], [INPUTS])
     spec = RunSpec(problem=OwnSpec(outline=problem.signature), solutions=2, training={"steps": 8})
     return Trainer(prepare_run(spec, problem=problem, checkpoint=checkpoint))
 

@@ -16,7 +16,6 @@ from gmooar.formatting import format_list
 from gmooar.io.appending import AppendedTable, append_file
 from gmooar.io.cells import category_key
 from gmooar.io.images.decoding import make_thumbnail
-from gmooar.io.matching import CategoryMatcher
 from gmooar.io.table import TableFile
 from gmooar.limits import FEWEST_ROWS_NAMED
 from gmooar.schema.results import Point
@@ -25,7 +24,6 @@ from gmooar.tabular.analysis.evidence import Rows, collect_evidence_on
 from gmooar.tabular.fitted import compute_row_weights
 from gmooar.tabular.objective_specs.base import OTHER
 from gmooar.tabular.objectives.base import TableObjective
-from gmooar.tabular.objectives.classification import ClassificationObjective
 from gmooar.tabular.objectives.grouped import GroupedObjective
 from gmooar.tabular.preprocessing.rare_values import find_strays
 from gmooar.tabular.preprocessing.targets import TargetColumns, require_weights
@@ -200,13 +198,8 @@ def _read_targets(problem: TabularProblem, later: AppendedTable) -> tuple[pd.Dat
 
 def _find_strays(head: TableObjective, values: pd.Series) -> list[str]:
     """Return the groups or classes that the model does not know, and that too few rows hold to be measured."""
-    if isinstance(head, GroupedObjective):
-        return find_strays(values, head.groups)
-    if not isinstance(head, ClassificationObjective) or OTHER in head.classes:
-        return []
-    matcher = CategoryMatcher([category_key(name) for name in head.classes])
-    known = [label for label in values.cat.categories if matcher.find(category_key(label)) is not None]
-    return find_strays(values, known)
+    known = head.groups if isinstance(head, GroupedObjective) else head.list_known_labels(values)
+    return [] if known is None else find_strays(values, known)
 
 
 def _pool_rare_groups(groups: pd.Series, known: Sequence[str]) -> pd.Series:

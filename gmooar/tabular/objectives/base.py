@@ -111,6 +111,10 @@ class TableObjective(BaseModel, ABC):
         parts = {name: part.with_thresholds(thresholds) for name, part in self if isinstance(part, TableObjective)}
         return self.model_copy(update=parts)
 
+    def list_known_labels(self, labels: pd.Series) -> list[str] | None:
+        """Return those of a later file's `labels` that the model knows, or None if it has a place for any label."""
+        return None
+
     def adapt_to(self, targets: pd.DataFrame) -> Self:
         """Return the objective as it measures later `targets`, which may hold groups that training did not see."""
         return self

@@ -76,6 +76,13 @@ class ClassificationObjective(Task):
         """The entropy of the training labels."""
         return -sum(share * math.log(share) for share in self.shares)
 
+    def list_known_labels(self, labels: pd.Series) -> list[str] | None:
+        """Return those of `labels` that are a class in any spelling, or None if rare ones go to the pooled class."""
+        if OTHER in self.classes:
+            return None
+        matcher = CategoryMatcher([category_key(name) for name in self.classes])
+        return [label for label in labels.cat.categories if matcher.find(category_key(label)) is not None]
+
     def target(self, targets: pd.DataFrame) -> Tensor:
         """Encode each row's label as its class's index, or NaN if it is blank.
 

@@ -210,7 +210,6 @@ def test_a_built_in_problem_has_the_controls_too(tmp_path):
         ({"optimizer": lambda _: torch.optim.SGD(mlp().parameters())}, "optimizer: a copy of the network trains"),
         ({"optimizer": torch.optim.LBFGS}, "needs a closure"),
         ({"optimizer": torch.optim.Adam, "weight_decay": 0.1}, "weight_decay: an optimizer of your own"),
-        ({"optimizer": torch.optim.Adam, "learning_rate": 0}, "learning_rate: .*greater than 0"),
         ({"scheduler": lr_scheduler.ReduceLROnPlateau}, "no one loss"),
         ({"scheduler": lr_scheduler.StepLR(torch.optim.SGD(mlp().parameters()), 1)}, "scheduler: it must be a name"),
         ({"method": OwnOptimiserSpec(), "max_grad_norm": 1}, "takes its own steps"),
@@ -220,6 +219,11 @@ def test_a_built_in_problem_has_the_controls_too(tmp_path):
 def test_a_control_that_could_not_work_is_refused(options, cause):
     with pytest.raises(gmooar.InputError, match=cause):
         gmooar.fit(problem(), steps=10**7, **options)
+
+
+def test_a_learning_rate_of_0_is_refused_and_not_replaced_by_the_optimizers_own():
+    with pytest.raises(ValueError, match=r"learning_rate\s+Input should be greater than 0"):
+        gmooar.fit(problem(), steps=2, optimizer=torch.optim.Adam, learning_rate=0)
 
 
 class SlowingDown(torch.optim.SGD):

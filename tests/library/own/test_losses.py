@@ -8,6 +8,7 @@ from torch import nn
 from torch.nn.functional import cross_entropy, mse_loss
 
 import gmooar
+from tests.support.tiers import long_except
 
 random = torch.Generator().manual_seed(0)
 X = torch.randn(96, 3, generator=random)
@@ -57,7 +58,7 @@ def physics(out, batch, *, network):
     return (bend[:, 0] + u).square().mean()
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", long_except(WAYS, ["low-rank"]))
 @pytest.mark.parametrize("loss", [penalty, adversarial, physics])
 def test_a_loss_that_takes_the_network(loss, way):
     def same(out, batch, network):
@@ -129,7 +130,7 @@ class Centres(nn.Module):
         return self.centres.mean()
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", long_except(WAYS, ["low-rank", "hypernetwork"]))
 def test_a_loss_with_parameters_trains_a_copy_of_them_which_is_saved(way, tmp_path):
     loss = Centres()
     objectives = {"task": task, "tight": gmooar.Objective(loss, metrics={"mean": loss.mean})}

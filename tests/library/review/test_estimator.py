@@ -71,10 +71,10 @@ def test_it_takes_a_frame_with_categories_several_groups_and_any_labels(loans):
     fitted = gmooar.ParetoClassifier({"at_least": {"ratio": 0.7}}, favourable=-1, threshold=0.6)
     with pytest.warns(gmooar.FitWarning, match="can stand in for 'sensitive feature"):  # any other is an error
         fitted.fit(inputs, labels, sensitive_features=groups)
+    assert len(fitted.model_.evidence([1, 1]).groups["fairness"]) == 4
     fitted = pickle.loads(pickle.dumps(fitted))
     assert (fitted.predict(inputs) == np.where(fitted.predict_proba(inputs)[:, 0] > 0.6, -1, 7)).all()
     assert fitted.score(inputs, labels) > 0.75 and fitted.selection_.point.metrics["fairness.ratio"] >= 0.7
-    assert len(fitted.model_.evidence([1, 1]).groups["fairness"]) == 4
 
 
 def test_a_goal_that_cannot_be_met_or_measured_is_not_passed_over(loans):

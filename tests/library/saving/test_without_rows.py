@@ -12,6 +12,7 @@ from gmooar.errors import MissingDataError, WrongDataError
 from tests.support import language, media, tables
 from tests.support.commands import gmooar_command
 from tests.support.kinds import MIXED
+from tests.support.tiers import long
 
 LATER = tables.loans(600, seed=5).assign(income=lambda rows: rows["income"] + 10)
 OFF_THE_CURVE = [0.61803, 0.38197]
@@ -159,7 +160,7 @@ def test_a_test_file_and_three_objectives(tmp_path):
     assert gmooar.load(tmp_path, data=rows, test_data=test).select() == model.select()
 
 
-@pytest.mark.parametrize("fine_tune", [False, True])
+@pytest.mark.parametrize("fine_tune", [False, long(True)])
 def test_images_come_back_and_a_changed_one_is_refused(tmp_path, monkeypatch, fine_tune):
     monkeypatch.setenv("GMOOAR_HOME", str(tmp_path))
     files, encoders = media.shapes(90), {"image": media.tiny_vit(tmp_path / "vit")}
