@@ -18,6 +18,7 @@ from gmooar import limits
 from gmooar.network.metrics import functions
 from gmooar.network.metrics.joining import PADDINGS, Joiner
 from tests.support.rules import with_rule
+from tests.support.tiers import long
 
 random = torch.Generator().manual_seed(0)
 X = torch.randn(60, 3, generator=random)
@@ -54,7 +55,7 @@ def f1(out, batch):
     return f1_score(batch[1], out[:, 0] > 0, zero_division=0)
 
 
-@pytest.mark.parametrize("batch_size", [1, 2, 7, 60])
+@pytest.mark.parametrize("batch_size", [long(1), long(2), 7, 60])
 def test_f1_and_auc_are_the_whole_splits_at_any_batch_size(batch_size):
     given = BinaryF1Score()
     metrics = {
@@ -155,7 +156,7 @@ def token_f1(out, batch, counted):
     return f1_score(batch["labels"][counted], out.argmax(-1)[counted], average="macro")
 
 
-@pytest.mark.parametrize(("batch_size", "side"), [(1, "right"), (2, "right"), (3, "left")])
+@pytest.mark.parametrize(("batch_size", "side"), [long(1, "right"), (2, "right"), (3, "left")])
 def test_batches_of_different_lengths_are_padded_as_the_metric_expects(batch_size, side):
     metrics = {
         "by label": lambda out, batch: token_f1(out, batch, batch["labels"] != -100),
@@ -231,7 +232,8 @@ def test_one_solutions_outputs_are_held_at_a_time():
 
     def loss(out, batch):
         storages.append(weakref.ref(out.untyped_storage()))
-        most_alive.append(sum(storage() is not None for storage in storages))
+        # The loss may be given one output several times.
+        most_alive.append(len({storage().data_ptr() for storage in storages if storage() is not None}))
         return binary(out, batch)
 
     held_out = DataLoader(TensorDataset(X, Y), 6)

@@ -150,6 +150,7 @@ def test_rows_are_saved_on_request_for_their_owner_alone(fitted, rowless, tmp_pa
     assert gmooar.load(tmp_path).select(**LIMITED, confidence=0.9) == rowless.select(**LIMITED, confidence=0.9)
 
 
+@pytest.mark.long
 def test_a_test_file_and_three_objectives(tmp_path):
     rows, test = tables.loans(500), tables.loans(200, seed=1)
     model = gmooar.fit(gmooar.TableProblem(rows, MIXED, ignore=["id", "grade"], test_dataset=test), steps=30)
