@@ -79,7 +79,7 @@ def test_it_learns_resumes_and_opens_by_its_stored_configuration(kind, tmp_path)
     assert isinstance(resumed.method.network, Biases)
     assert outcome(build_model(resumed)) == outcome(case.model)
 
-    case.model.save(tmp_path)
+    case.model.save(tmp_path, include_data=True)
     assert outcome(gmooar.load(tmp_path, case.own)) == pytest.approx(outcome(case.model), rel=1e-6)
 
 
