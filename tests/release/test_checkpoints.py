@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from gmooar.storage.upgrade import upgrade_spec
+from gmooar.training.building import build_model
 from tests.release.checkpoint import CASES, CHECKPOINTS, LARGE_CASES, assert_holds_stored_state
 from tests.support.cases import INTERRUPTED_AT, SOLUTIONS, STEPS, Case, few_rows, outcome
 from tests.support.rules import every_default_changed
@@ -43,7 +44,7 @@ def test_a_released_checkpoint_goes_on_from_its_step_and_weights(version, named)
 
     assert case.trainer(trainer.checkpoint()).run.recipe == trainer.run.recipe  # as it is now stored, it resumes too
     list(trainer)
-    model = trainer.model()
+    model = build_model(trainer)
     assert model.summary.steps == STEPS
     # Today's training code need not end on the same front, but it must not throw away what was learned.
     assert best_of_each_objective(outcome(model)) == pytest.approx(best_of_each_objective(released), rel=0.15, abs=0.02)

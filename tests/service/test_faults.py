@@ -122,6 +122,7 @@ def test_a_worker_that_sleeps_five_times_past_its_lease_goes_on(api, new_worker)
     assert api.client.log(run.id).count("stopped answering") >= 5
 
 
+@pytest.mark.long
 def test_redis_flushed_restarted_and_down_at_submit(api, new_worker, redis):
     flushed = api.client.submit(QUICK)
     with redis_client.from_url(redis.url) as connection:
