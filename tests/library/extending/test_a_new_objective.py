@@ -135,7 +135,7 @@ def model(loans, tmp_path_factory):
         patch.setitem(OBJECTIVES, "median", MedianSpec)
         patch.setitem(OBJECTIVES, "cost", CostSpec)
         problem = gmooar.TableProblem(loans, [COST, tables.APPROVED, MEDIAN], ignore=["id", "joined", "grade"])
-        gmooar.fit(problem, solutions=3, steps=120).save(folder := tmp_path_factory.mktemp("model"))
+        gmooar.fit(problem, solutions=3, steps=120).save(folder := tmp_path_factory.mktemp("model"), include_data=True)
         yield gmooar.load(folder)
 
 
