@@ -40,11 +40,14 @@ def test_upload_train_write_slide_and_download(new_page, server):
     page.get_by_role("tab", name="Explore").click()
     pages.preference(page)
 
+    # So briefly trained a model does not spell the ships' markup in every sample.
+    seed = next(seed for seed in range(40) if "</b>" in server.client.generate(run_id, [0, 1], "Tell me 7:", seed=seed))
+
     def written(preference):
-        return server.client.generate(run_id, preference, "Tell me 7:", seed=2)
+        return server.client.generate(run_id, preference, "Tell me 7:", seed=seed)
 
     page.get_by_label("Prompt", exact=True).fill("Tell me 7:")
-    page.get_by_label("Seed").fill("2")
+    page.get_by_label("Seed").fill(str(seed))
     page.get_by_role("slider").press("Home")
     cats = pages.preference(page)
     page.get_by_role("button", name="Hold this preference").click()
