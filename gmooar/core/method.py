@@ -97,7 +97,7 @@ class Method(ABC):
 
     @property
     def keeps_last_state(self) -> bool:
-        """Whether the model is the last state. If not, the state with the best validation hypervolume is kept."""
+        """Whether the model is the last state, whatever validation says. If not, the best validated state is kept."""
         return False
 
     def rays(self) -> Rays | None:

@@ -46,15 +46,15 @@ class GmooarSpec(MethodSpec):
                 ("method", "scalariser"), "it is a choice only on your own network, under `preset: default`"
             )
 
-    def fill_defaults(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
+    def fill_defaults(self, preset: Preset, defaults: SpecDefaults, description: Description) -> Self:
         """Validate the region, and fill in `start` and, under the paper's preset, `penalty`."""
         if self.region is not None:
             self.region.check(len(description.objectives))
         if preset == "paper":
-            return self.with_defaults(penalty=recipe.penalty, start=recipe.start)
+            return self.with_defaults(penalty=defaults.penalty, start=defaults.start)
         if self.penalty is not None:
             raise InputError(("method", "penalty"), "only `preset: paper` has a penalty: choose it, or leave this out")
-        return self.with_defaults(start=recipe.start)
+        return self.with_defaults(start=defaults.start)
 
 
 class GmooarUSpec(GmooarSpec):
@@ -67,12 +67,12 @@ class GmooarUSpec(GmooarSpec):
     )
     bandwidth: float | None = Field(None, gt=0, description="The reach of the gaussian and exponential kernels (h).")
 
-    def fill_defaults(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
+    def fill_defaults(self, preset: Preset, defaults: SpecDefaults, description: Description) -> Self:
         """Also fill in the kernel and, unless that is the Riesz kernel, its bandwidth."""
-        spec = super().fill_defaults(preset, recipe, description)
-        spec = spec.with_defaults(kernel=recipe.kernel)
+        spec = super().fill_defaults(preset, defaults, description)
+        spec = spec.with_defaults(kernel=defaults.kernel)
         if spec.kernel != "riesz":
-            return spec.with_defaults(bandwidth=recipe.bandwidth)
+            return spec.with_defaults(bandwidth=defaults.bandwidth)
         if spec.bandwidth is not None:
             raise InputError(("method", "bandwidth"), "the riesz kernel has none: choose gaussian or exponential")
         return spec

@@ -355,21 +355,21 @@ class MethodSpec(Spec):
         """
         return replace(defaults, method=None)
 
-    def training(self, preset: Preset, recipe: SpecDefaults) -> Training:
+    def training(self, preset: Preset, defaults: SpecDefaults) -> Training:
         """Choose the defaults for the run's `training`.
 
         Args:
             preset: The run's preset.
-            recipe: The defaults that were chosen for the run's spec.
+            defaults: The defaults that were chosen for the run's spec.
         """
-        return recipe.training.model_copy(update={} if self.adapts_vectors else {"vector_learning_rate": None})
+        return defaults.training.model_copy(update={} if self.adapts_vectors else {"vector_learning_rate": None})
 
-    def fill_defaults(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
+    def fill_defaults(self, preset: Preset, defaults: SpecDefaults, description: Description) -> Self:
         """Validate the spec, and return it with its own defaults filled in.
 
         Args:
             preset: The run's preset.
-            recipe: The defaults that were chosen for the run's spec.
+            defaults: The defaults that were chosen for the run's spec.
             description: The problem's description.
 
         Raises:

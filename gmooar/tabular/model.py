@@ -296,7 +296,7 @@ class TableModel(ExportableModel):
     def _rescore_if_outdated(self) -> Self:
         """Score the stored points again if they lack a metric that was added after the model was saved."""
         if self.has_data and self.problem.description.metrics.keys() - self.summary.description.metrics.keys():
-            return self.with_threshold({})
+            return self.with_threshold({})  # moves no cut-off, but scores every stored point anew
         return self
 
 

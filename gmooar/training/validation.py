@@ -85,6 +85,11 @@ class Validator:
             self._validate_in_full()
 
     def _update_best_state(self, snapshot_scores: Scores) -> None:
+        """Decide at a snapshot whether the present state becomes the best one, with as little scoring as possible.
+
+        A snapshot that scored all validation rows is judged on those scores. Otherwise states are compared on a sample
+        until the first full validation, and after it only at the steps that the plan names.
+        """
         plan, position, step = self._plan, self._position, self._position.step
         if plan.sample_rows is None and self._early_stopping_rows is None:
             self._best.keep_unless_worse(snapshot_scores.objectives, plan.near_tie)

@@ -51,12 +51,12 @@ class CosmosSpec(_BaselineSpec):
         conditioner = ConcatSettings(skips_frozen=run.problem.capabilities.may_freeze_layers)
         return replace(defaults, conditioner=conditioner, method=None)
 
-    def fill_defaults(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
+    def fill_defaults(self, preset: Preset, defaults: SpecDefaults, description: Description) -> Self:
         """Validate the length of `concentration`, and fill in its default and the penalty's."""
         if self.concentration is not None and len(self.concentration) != len(description.objectives):
             cause = f"needs {len(description.objectives)} numbers, one an objective, but has {len(self.concentration)}"
             raise InputError(("method", "concentration"), cause)
-        return self.with_defaults(penalty=recipe.penalty, concentration=recipe.concentration)
+        return self.with_defaults(penalty=defaults.penalty, concentration=defaults.concentration)
 
 
 class ManyCopiesSpec(_BaselineSpec):
@@ -146,6 +146,6 @@ class MooSvgdSpec(_EnsembleSpec):
         ensemble = super().adjust_defaults(defaults, run).with_spec(bandwidth=bandwidth)
         return replace(ensemble, method=lambda _: SvgdSettings(repulsion=0.5, least_weight=0.05))
 
-    def fill_defaults(self, preset: Preset, recipe: SpecDefaults, description: Description) -> Self:
+    def fill_defaults(self, preset: Preset, defaults: SpecDefaults, description: Description) -> Self:
         """Fill in the default bandwidth."""
-        return self.with_defaults(bandwidth=recipe.bandwidth)
+        return self.with_defaults(bandwidth=defaults.bandwidth)
