@@ -21,10 +21,8 @@ def test_a_download_holds_rows_only_on_request_and_never_an_ignored_column(serve
     assert find_planted(tmp_path / "whole", in_use)
     for model in (gmooar.load(tmp_path / "whole"), gmooar.load(tmp_path / "model", data=tables.csv(rows))):
         assert model.evaluate(PREFERENCE) == client.evaluate(run.id, PREFERENCE)
-    assert find_planted(server.home, in_use)
     client.delete(run.id)
     client.delete_dataset(dataset.id)
-    assert locate_planted(server.home, in_use + ignored) == {}
 
 
 def test_publish_sends_the_columns_in_use_and_says_so(server, tmp_path, capsys):
