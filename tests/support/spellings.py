@@ -12,6 +12,11 @@ import pandas as pd
 from tests.support.tables import csv
 
 
+def csv_ending_in(frame, line_end):
+    """Python 3.14's writer refuses a line end that holds the separator."""
+    return csv(frame, lineterminator="\r\n").replace(b"\r\n", line_end.encode())
+
+
 def workbook(frame, startrow=0, startcol=0, **other_sheets):
     buffer = io.BytesIO()
     with pd.ExcelWriter(buffer) as book:
@@ -76,7 +81,7 @@ SPELLINGS = {
     "old Mac line ends": lambda frame: csv(frame, lineterminator="\r"),
     "no last line end": lambda frame: csv(frame).rstrip(),
     "spaces around cells": lambda frame: csv(frame).replace(b",", b" , "),
-    "a comma ends each line": lambda frame: csv(frame, lineterminator=",\n"),
+    "a comma ends each line": lambda frame: csv_ending_in(frame, ",\n"),
     "thousands": lambda frame: csv(frame.assign(amount=frame.amount.map("${:,.0f}".format))),
     "markers": lambda frame: csv(frame, na_rep="NA"),
     "untidy labels": _untidy_labels,
@@ -86,7 +91,7 @@ SPELLINGS = {
     "decomposed accents": lambda frame: unicodedata.normalize("NFD", csv(frame).decode()).encode(),
     "title": lambda frame: b"Loans, first quarter\nExported 2024-04-01\n\n" + csv(frame),
     "padded title": lambda frame: b"Loans,,,,,,,,,,\n,,,,,,,,,,\n" + csv(frame),
-    "empty rows": lambda frame: csv(frame, lineterminator="\n\n,,,,,,,,,,\n"),
+    "empty rows": lambda frame: csv_ending_in(frame, "\n\n,,,,,,,,,,\n"),
     "units": _below_header(b",k,k,years,,,,,,,EUR"),
     "a rule below the header": _below_header(b",-,-,-,,,,,,,-"),
     "footer": lambda frame: csv(frame) + b"Total,,,,,,,,,,99999\n\nSource: the ledger\n",
@@ -96,7 +101,7 @@ SPELLINGS = {
     "dotted dates": _dates("%d.%m.%Y"),
     "month names": _dates("%B %d, %Y"),
     "midnight": _dates("%Y-%m-%d 00:00:00"),
-    "empty columns past the limit": lambda frame: csv(frame, lineterminator="," * 1100 + "\n"),
+    "empty columns past the limit": lambda frame: csv_ending_in(frame, "," * 1100 + "\n"),
     "empty columns in the header alone": lambda frame: csv(frame).replace(b"\n", b"," * 1100 + b"\n", 1),
     "zip": lambda frame: zipped({"export": csv(frame)}),
     "zip from a Mac, with notes": lambda frame: zipped(

@@ -216,13 +216,15 @@ def _load_timm_encoder(files: ModelFiles) -> ImageEncoder:
     import timm
 
     source = f"local-dir:{files.folder}"
-    body: Any = timm.create_model(source, pretrained=True, num_classes=0)
+    # Left to search the folder, older versions of timm read safetensors with `torch.load`, which torch 2.7 cannot do.
+    from_file = {"source": "", "file": str(files.folder / WEIGHTS)}
+    body: Any = timm.create_model(source, pretrained=True, pretrained_cfg_overlay=from_file, num_classes=0)
     # Told to drop the classifier, timm lets any weight be missing.
     with safetensors.safe_open(files.folder / WEIGHTS, "pt") as file:
         absent = sorted(set(body.state_dict()) - set(file.keys()))
     if absent:
         try:  # it may be there under an older name, which timm translates. With the classifier, timm is strict.
-            timm.create_model(source, pretrained=True)
+            timm.create_model(source, pretrained=True, pretrained_cfg_overlay=from_file)
         except RuntimeError:
             raise ValueError(f"its file lacks the weight {absent[0]}, which would be random") from None
     return ImageEncoder(body, body.pretrained_cfg | {"side": body.pretrained_cfg["input_size"][-1]}, None)

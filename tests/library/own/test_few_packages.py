@@ -38,7 +38,7 @@ for targets in ([0, 1], [0, 1, 2], [0, 1, 2, 3]):
     objectives = {f"near {target}": near(target) for target in targets}
     problem = gmooar.Problem(make, objectives, list(rows.split(16)), [rows])
     model = gmooar.fit(problem, steps=20, checkpoint=f"checkpoint {len(targets)}")
-    choice = model.select(minimize="near 0").point
+    choice = model.select(minimize="near 0").point.preference
     model.save(f"model {len(targets)}")
     loaded = gmooar.load(f"model {len(targets)}", problem)
     torch.testing.assert_close(loaded.freeze(choice)(rows), model.predict(rows, preference=choice))
