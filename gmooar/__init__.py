@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gmooar.errors import FitWarning, InputError, TrainingError
     from gmooar.estimator import ParetoClassifier
     from gmooar.function.problem import FunctionProblem
+    from gmooar.network.conditioned import condition
     from gmooar.network.objective import Objective
     from gmooar.network.problem import Problem
     from gmooar.schema.base import MethodSpec
@@ -35,6 +36,7 @@ __all__ = [
     "Problem",
     "TableProblem",
     "TrainingError",
+    "condition",
     "fit",
     "load",
 ]
@@ -53,6 +55,7 @@ _MODULES = {
     "Problem": "network.problem",
     "TableProblem": "tabular.user_table",
     "TrainingError": "errors",
+    "condition": "network.conditioned",
     "fit": "api",
     "load": "api",
 }

@@ -111,6 +111,7 @@ CONDITIONERS = Registry(
     {
         "film": "gmooar.conditioners.film:Film",
         "low-rank": "gmooar.conditioners.lora:LowRank",
+        "offsets": "gmooar.conditioners.offsets:Offsets",
         "concat": "gmooar.paper.baselines.concat:Concat",
         "hypernetwork": "gmooar.paper.baselines.hypernetwork:Hypernetwork",
         "ensemble": "gmooar.paper.baselines.ensemble:Ensemble",

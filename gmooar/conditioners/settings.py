@@ -4,10 +4,19 @@ from typing import ClassVar
 
 from pydantic import Field
 
+from gmooar.schema.loss_weights import Range
 from gmooar.schema.recipe import ConditionerSettings
 
 
-class FilmSettings(ConditionerSettings):
+class SliderSettings(ConditionerSettings):
+    """The settings of a conditioner whose vector may stand for loss weights."""
+
+    weight_ranges: list[Range | None] | None = None
+    """Each objective's range as the user gave it, or None for one that training finds. Without the list, the vector
+    does not stand for loss weights."""
+
+
+class FilmSettings(SliderSettings):
     """The settings of FiLM, in which a small generator turns the vector into a scale and a shift for each channel."""
 
     kind: ClassVar[str] = "film"
@@ -21,9 +30,22 @@ class FilmSettings(ConditionerSettings):
     """With more layers than this, scales and shifts shrink in proportion, since their effects compound."""
 
 
-class LowRankSettings(ConditionerSettings):
+class LowRankSettings(SliderSettings):
     """The settings of low-rank conditioning, in which the vector mixes one update of the weights for each objective."""
 
     kind: ClassVar[str] = "low-rank"
     gain: float = Field(gt=0)
     """An update is multiplied by `gain / sqrt(rank)`. Above 1, it learns faster than the shared weight."""
+
+
+class OffsetsSettings(SliderSettings):
+    """The settings of conditioning by offsets of the weights, which are interpolated along each loss weight's range."""
+
+    kind: ClassVar[str] = "offsets"
+    knots: int = Field(3, ge=2, le=16)
+    """The number of offsets along each range."""
+    full_budget: int = Field(500_000, ge=0, le=250_000_000)
+    """Matrices get an offset for each entry, the smallest first, until these hold so many numbers. The others get
+    low-rank offsets."""
+    gain: float = Field(4, gt=0)
+    """A low-rank offset is multiplied by `gain / sqrt(rank)`."""

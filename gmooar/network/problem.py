@@ -32,6 +32,7 @@ from gmooar.network.settings import NetworkSettings
 from gmooar.network.target_modules import TargetFinder
 from gmooar.runtime.devices import CPU, eval_mode, find_gpu, fork_seeded_rng
 from gmooar.runtime.processes import Processes
+from gmooar.schema.loss_weights import read_weights
 from gmooar.schema.results import Split
 
 if TYPE_CHECKING:
@@ -96,11 +97,14 @@ class Problem(OwnProblem, Distributable, ChoosesDevice, HasOwnLoaders, ChoosesTa
         self._loaders = feeds[0].loaders
         self._feeds = [feed for feed in feeds if feed.objectives]
         self._warnings: list[str] = []
+        ranges = read_weights({name: objective.weight for name, objective in self._objectives.items()})
         signatures = [
-            {"name": name, "maximize": objective.maximize, "metrics": list(objective.metrics)}
-            for name, objective in self._objectives.items()
+            {"name": name, "maximize": objective.maximize, "metrics": list(objective.metrics), "weight": weight}
+            for (name, objective), weight in zip(self._objectives.items(), ranges, strict=True)
         ]
-        self._set_signature(signatures, title, validation_rows=self.rows["validation"])
+        size = self._loaders["train"].size
+        batches = size.batches if size else None
+        self._set_signature(signatures, title, validation_rows=self.rows["validation"], training_batches=batches)
 
     def configure(self, settings: Mapping[str, Any]) -> Self:
         """Return a copy under `settings` with no cached results, and make its network from the present random state."""

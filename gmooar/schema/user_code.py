@@ -10,6 +10,7 @@ from gmooar.registry import OWN_KIND, USER_CODE_KINDS, USER_CODE_PROBLEM
 from gmooar.schema.base import Capabilities, MethodSpec, Name, ProblemSpec, Spec
 from gmooar.schema.defaults import DataFacts, Defaults
 from gmooar.schema.description import Description, Metric, ObjectiveDescription
+from gmooar.schema.loss_weights import Range
 
 if TYPE_CHECKING:
     from gmooar.schema.run import RunSpec
@@ -23,6 +24,8 @@ class ObjectiveSignature(Spec):
     name: Name
     maximize: bool = False
     metrics: list[Name] = []
+    weight: Range | None = None
+    """The lowest and highest weight of a network's loss, if the user gave any."""
 
     @property
     def loss_key(self) -> str:
@@ -55,6 +58,8 @@ class Signature(Spec):
     """The lower and upper bound of each of a function's variables. None for a network."""
     constrained: bool = False
     validation_rows: int = 0
+    training_batches: int | None = None
+    """The length of a network's training loader, if it has one."""
 
     @property
     def form(self) -> str:

@@ -1,0 +1,235 @@
+"""Conditioning in weight space along the log of each loss weight: `W + sum_k c_k D_k`.
+
+Each range of weights has a few knots, each knot has an offset `D_k`, and the `c_k` interpolate between the knots.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _NormBase
+
+from gmooar import limits
+from gmooar.conditioners.lora_layer import LoraLayer
+from gmooar.conditioners.settings import OffsetsSettings
+from gmooar.core.conditioner import Conditioner, ConditionerConfig, NetworkFactory, Solution
+from gmooar.core.weights import (
+    copy_modules,
+    find_frozen_norms,
+    find_owner,
+    get_trainable_matrices,
+    get_weight_names,
+    swap_weights,
+)
+from gmooar.pareto.slider import Slider, interpolate_knots
+
+
+class OffsetsConfig(OffsetsSettings, ConditionerConfig):
+    """The offsets' settings, with the weights that they change and the rank of those that are not held in full."""
+
+    weights: list[str] = Field(min_length=1)
+    """As in the network's `named_parameters()`."""
+    rank: int = Field(ge=1, le=limits.RANK)
+
+
+def _choose_dtype(weight: Tensor) -> dict[str, Any]:
+    return {"dtype": torch.promote_types(weight.dtype, torch.float32), "device": weight.device}
+
+
+class FullOffsets(nn.Module):
+    """An offset for each entry of a weight, at each knot."""
+
+    def __init__(self, weight: Tensor, knots: int) -> None:
+        super().__init__()
+        self.full = nn.Parameter(torch.zeros(knots, weight.numel(), **_choose_dtype(weight)))
+
+    def merge(self, weight: Tensor, coefficients: Tensor) -> Tensor:
+        """Add the offsets to `weight`, mixed by `coefficients` of shape (1, knots)."""
+        full = self.full
+        return weight + (coefficients.to(full) @ full).view(weight.shape).to(weight.dtype)
+
+
+class LowRankOffsets(LoraLayer):
+    """A low-rank offset of a large matrix at each knot, and a gain for each of its rows."""
+
+    def __init__(self, weight: Tensor, knots: int, rank: int, gain: float) -> None:
+        super().__init__(weight, knots, rank, gain)
+        self.row_gains = nn.Parameter(torch.zeros(knots, len(weight), dtype=self.lora_B.dtype))
+        self.to(weight.device)
+
+    def merge(self, weight: Tensor, coefficients: Tensor) -> Tensor:
+        """Scale the rows of `weight` and add the offsets, mixed by `coefficients` of shape (1, knots)."""
+        coefficients = coefficients.to(self.lora_B)
+        mixed_b = self.lora_B * (self.scaling * self._repeat_for_ranks(coefficients))
+        offset = (mixed_b @ self.lora_A).view(weight.shape).to(weight.dtype)
+        gains = 1 + (coefficients @ self.row_gains).to(weight.dtype)
+        return torch.addcmul(offset, weight, gains.view(-1, *[1] * (weight.ndim - 1)))
+
+
+class NormStatistics(nn.Module):
+    """Offsets of a norm's running mean and log variance at each knot, since every solution has its own statistics."""
+
+    mean: Tensor
+    log_variance: Tensor
+
+    def __init__(self, running_mean: Tensor, knots: int) -> None:
+        super().__init__()
+        for name in ("mean", "log_variance"):
+            self.register_buffer(name, torch.zeros(knots, len(running_mean), **_choose_dtype(running_mean)))
+
+    def compute(self, norm: nn.Module, coefficients: Tensor) -> dict[str, Tensor]:
+        """Compute the running statistics of `norm`, by name, at `coefficients` of shape (1, knots)."""
+        buffers: dict[str, Any] = norm._buffers
+        mean, variance = buffers["running_mean"], buffers["running_var"]
+        column = coefficients.detach().to(self.mean).T
+        return {
+            "running_mean": mean + (column * self.mean).sum(dim=0).to(mean.dtype),
+            "running_var": variance * (column * self.log_variance).sum(dim=0).exp().to(variance.dtype),
+        }
+
+    @contextmanager
+    def use(self, norm: nn.Module, coefficients: Tensor) -> Iterator[None]:
+        """Give `norm` the statistics at `coefficients` for the length of a context, and learn from its updates."""
+        before = self.compute(norm, coefficients)
+        shared = {name: norm._buffers[name] for name in before}
+        updated = {name: statistic.clone() for name, statistic in before.items()}
+        norm._buffers.update(updated)
+        try:
+            yield
+        finally:
+            norm._buffers.update(shared)
+        if norm.training:
+            self._learn(norm, coefficients, before, updated)
+
+    def _learn(self, norm: Any, coefficients: Tensor, before: dict[str, Tensor], after: dict[str, Tensor]) -> None:
+        """Make the smallest change to the shared statistics and the offsets that gives `after` at `coefficients`."""
+        column = coefficients.detach().to(self.mean).T
+        share = 1 / (1 + column.square().sum())
+        mean_step = share * (after["running_mean"] - before["running_mean"])
+        ratio = after["running_var"].clamp(min=1e-20) / before["running_var"].clamp(min=1e-20)
+        log_step = share * ratio.log()
+        norm.running_mean.add_(mean_step)
+        norm.running_var.mul_(log_step.exp())
+        self.mean.addcmul_(column, mean_step)
+        self.log_variance.addcmul_(column, log_step)
+
+
+def _add_at_path(root: nn.Module, path: str, module: nn.Module) -> None:
+    """Add `module` below `root` under a dotted `path`, with an empty module for each missing step."""
+    *steps, last = path.split(".")
+    parent: Any = root
+    for step in steps:
+        if step not in parent._modules:
+            parent._modules[step] = nn.Module()
+        parent = parent._modules[step]
+    parent._modules[last] = module
+
+
+def _choose_full_weights(weights: dict[str, Tensor], knots: int, config: OffsetsConfig) -> set[str]:
+    """Name the weights whose offsets are held in full: all but the matrices that are frozen or beyond the budget."""
+    full, spent = set(), 0
+    for name, weight in sorted(weights.items(), key=lambda item: item[1].numel()):
+        spent += knots * weight.numel()
+        is_thin = weight.ndim < 2 or min(len(weight), weight.numel() // len(weight)) <= config.rank
+        if is_thin or (weight.requires_grad and spent <= config.full_budget):
+            full.add(name)
+    return full
+
+
+class Offsets(Conditioner):
+    """A conditioner that adds offsets to the target weights, and interpolates them along the slider's levels.
+
+    Every solution starts as the base model. Tied weights share their offsets, so they stay tied.
+
+    Args:
+        network: Builds a new base model.
+        config: The target weights, the loss weights' ranges, and the offsets' size.
+
+    Attributes:
+        offsets: A tree of modules that mirrors the base model's, so an offset's name holds its weight's.
+        slider: The ranges of the loss weights.
+        targets: Each target weight's offsets, with all the names that the weight has in the base model.
+        norms: The statistics' offsets, by the name of each norm that has running statistics and is not frozen.
+    """
+
+    Config = OffsetsConfig
+
+    def __init__(self, network: NetworkFactory, config: OffsetsConfig) -> None:
+        super().__init__()
+        self.base_model = network()
+        self.offsets = nn.Module()
+        self.slider = Slider(config.weight_ranges or [None] * config.objectives, config.weight_ranges is not None)
+        self._knots = config.knots
+        knots = config.knots * len(self.slider.varying)
+
+        names = get_weight_names(self.base_model)
+        weights: dict[str, Any] = {name: self.base_model.get_parameter(name) for name in config.weights}
+        full = _choose_full_weights(weights, knots, config)
+        self.targets: list[tuple[FullOffsets | LowRankOffsets, list[str]]] = []
+        for name, weight in weights.items():
+            offsets = (
+                FullOffsets(weight, knots) if name in full else LowRankOffsets(weight, knots, config.rank, config.gain)
+            )
+            _add_at_path(self.offsets, name, offsets)
+            self.targets.append((offsets, names[weight]))
+
+        frozen = set(find_frozen_norms(self.base_model))
+        self.norms: dict[str, NormStatistics] = {}
+        for name, layer in self.base_model.named_modules():
+            if isinstance(layer, _NormBase) and layer.running_mean is not None and layer not in frozen:
+                self.norms[name] = NormStatistics(layer.running_mean, knots)
+                _add_at_path(self.offsets, f"{name}.running".lstrip("."), self.norms[name])
+            elif isinstance(layer, nn.Embedding | nn.EmbeddingBag):
+                layer.sparse = False  # an offset's gradient is dense
+
+    def compute_coefficients(self, vectors: Tensor) -> Tensor:
+        """Compute the offsets' coefficients, shape (vectors, knots), from `vectors` of shape (vectors, objectives)."""
+        levels = self.slider.compute_levels(vectors)
+        # Otherwise, the more ranges there are, the further one step of the optimizer would move a solution.
+        return interpolate_knots(levels, self._knots) / len(self.slider.varying) ** 0.5
+
+    def _merge(self, coefficients: Tensor) -> dict[str, Tensor]:
+        merged = {}
+        for offsets, names in self.targets:
+            layer, key = find_owner(self.base_model, names[0])
+            weight: Any = layer._parameters[key]
+            merged |= dict.fromkeys(names, offsets.merge(weight, coefficients))
+        return merged
+
+    def compute_weights(self, vector: Tensor) -> dict[str, Tensor]:
+        """Compute the parameters and running statistics that differ at `vector`, by their names in the base model."""
+        coefficients = self.compute_coefficients(vector[None])
+        tensors = self._merge(coefficients)
+        for name, statistics in self.norms.items():
+            for key, values in statistics.compute(self.base_model.get_submodule(name), coefficients).items():
+                tensors[f"{name}.{key}".lstrip(".")] = values
+        return tensors
+
+    @contextmanager
+    def _activate(self, weights: dict[str, Tensor], coefficients: Tensor) -> Iterator[None]:
+        with ExitStack() as stack:
+            stack.enter_context(swap_weights(self.base_model, weights))
+            for name, statistics in self.norms.items():
+                stack.enter_context(statistics.use(self.base_model.get_submodule(name), coefficients))
+            yield
+
+    def solution(self, vector: Tensor) -> Solution:
+        """Return a function that gives a context in which the weights and statistics are those of `vector`."""
+        coefficients = self.compute_coefficients(vector[None])
+        return partial(self._activate, self._merge(coefficients), coefficients)
+
+    @torch.no_grad()
+    def frozen(self, vector: Tensor) -> nn.Module:
+        """Copy the base model, with the weights and statistics of `vector`."""
+        base_model = copy_modules(self.base_model)
+        for name, values in self.compute_weights(vector).items():
+            getattr(*find_owner(base_model, name)).copy_(values)
+        return base_model
+
+    def list_decaying_weights(self) -> list[nn.Parameter]:
+        """Return the base model's trainable matrices."""
+        return get_trainable_matrices(self.base_model)

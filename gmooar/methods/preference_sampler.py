@@ -1,0 +1,302 @@
+"""GMOOAR's upper level for a loop that trains one preference on each batch, and shows it nothing but the losses.
+
+Steps are grouped into windows. After each, the loss curves are refitted, the reference vectors descend the coverage
+loss on those curves, and the ranges that the user left open move. So adapting needs no pass through the network.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from gmooar.methods.coverage import compute_coverage_loss
+from gmooar.methods.loss_curves import LossCurves
+from gmooar.methods.range_search import centre_ranges, move_ranges
+from gmooar.methods.spec import GmooarSpec
+from gmooar.pareto.scalarization import smooth_tchebycheff
+from gmooar.pareto.simplex import build_even_vectors, draw_random_vectors, project_to_region, project_to_simplex
+from gmooar.pareto.slider import Slider
+
+_WINDOW_PER_OBJECTIVE = 16
+_LONGEST_WINDOW = 1_024
+_WINDOWS_SO_FAR = 24
+"""A window is at least the steps so far divided by this, so a long run adapts ever more rarely."""
+_CORNER_SHARE = 0.2
+_SEARCHED_CORNER_SHARE = 0.3
+_REFERENCE_SHARE = 0.3
+_CENTRING_STEPS = 8
+_STRIDE = 0.7
+"""The furthest that an end of a range moves after one window, in log-weight space."""
+_FULL_STRIDE_WINDOWS = 12
+_SEARCH_UNTIL = 0.5
+"""In a run of known length, the share after which the ranges stay, so that the network can settle on them."""
+_VECTOR_STEPS = 3
+_GROWING_REFERENCE = 2.0
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+
+
+class Plan(NamedTuple):
+    """What some steps train. Each tensor has a row for each step, and is in float64 on the CPU.
+
+    Attributes:
+        positions: The positions on the slider.
+        weights: The loss weights, in the user's units.
+        factors: What the weighted loss's gradient is multiplied by.
+    """
+
+    positions: Tensor
+    weights: Tensor
+    factors: Tensor
+
+
+class PreferenceSampler(nn.Module):
+    """The reference vectors, and the choice of each step's position on the slider.
+
+    Its draws depend on its seed and on the losses alone, so processes that show it the same losses draw alike. Its
+    state is one float64 tensor in the `state_dict`, and is not affected when the network is cast or moved.
+
+    Args:
+        slider: The ranges of the loss weights. Those that it searches are changed in place.
+        method: The coverage loss, the vectors' start and their region, with defaults filled in.
+        solutions: The number of reference vectors.
+        learning_rate: About how far a vector moves in one of its steps. With 0, the vectors stay.
+        steps: The length of the run, if it is known.
+        seed: Fixes the draws.
+        reference_point: The hypervolume's reference point, if there is a given one.
+    """
+
+    def __init__(
+        self,
+        slider: Slider,
+        method: GmooarSpec,
+        *,
+        solutions: int,
+        learning_rate: float,
+        steps: int | None,
+        seed: int,
+        reference_point: list[float] | None = None,
+    ) -> None:
+        super().__init__()
+        self._sliders = [slider]  # in a list, since it belongs to the conditioner's `state_dict`
+        self._method, self._learning_rate, self._steps, self._seed = method, learning_rate, steps, seed
+        self._reference_point = reference_point
+        objectives = len(slider.ranges)
+        self._corners = torch.eye(objectives, dtype=torch.float64)
+        self._curves = LossCurves(objectives, len(slider.varying))
+        self._state = {
+            "vectors": self._start_vectors(solutions),
+            "momentum": torch.zeros(solutions, objectives, dtype=torch.float64),
+            "largest": torch.zeros(objectives, dtype=torch.float64),
+            "lowest": torch.full((objectives,), torch.inf, dtype=torch.float64),
+            "highest": torch.full((objectives,), -torch.inf, dtype=torch.float64),
+        }
+        self.step = self._windows = self._window_start = 0
+        self._seen_positions: list[Tensor] = []
+        self._seen_losses: list[Tensor] = []
+        self._plan: Plan | None = None
+
+    @property
+    def slider(self) -> Slider:
+        """The ranges of the loss weights."""
+        return self._sliders[0]
+
+    @property
+    def vectors(self) -> Tensor:
+        """The reference vectors, shape (solutions, objectives)."""
+        return self._state["vectors"]
+
+    def _start_vectors(self, solutions: int) -> Tensor:
+        objectives, region = len(self._corners), self._method.region
+        if self._method.start == "even":
+            vectors = build_even_vectors(solutions, objectives).double()
+        else:
+            vectors = draw_random_vectors(solutions, objectives, torch.Generator().manual_seed(self._seed)).double()
+        if region is None:
+            return vectors
+        return project_to_region(vectors @ project_to_region(self._corners, *region.box), *region.box)
+
+    def place_vectors(self, vectors: Tensor) -> None:
+        """Set the reference vectors to the projections of `vectors` onto the simplex and the region of interest."""
+        vectors, region = project_to_simplex(vectors.detach().cpu().double()), self._method.region
+        self._state["vectors"] = vectors if region is None else project_to_region(vectors, *region.box)
+
+    # Drawing
+
+    @property
+    def _window_length(self) -> int:
+        shortest = _WINDOW_PER_OBJECTIVE * min(len(self._corners), 8)
+        return min(max(shortest, self._window_start // _WINDOWS_SO_FAR), _LONGEST_WINDOW)
+
+    def advance(self) -> Plan:
+        """Begin the next step, after adapting if a window has ended, and return that step's row of the plan."""
+        if self.step - self._window_start >= self._window_length:
+            self._adapt()
+            self._window_start, self._windows, self._plan = self.step, self._windows + 1, None
+        if self._plan is None:
+            self._plan = self.plan(self._draw_positions())
+        row = self.step - self._window_start
+        self.step += 1
+        return Plan(self._plan.positions[row], self._plan.weights[row], self._plan.factors[row])
+
+    def _draw_positions(self) -> Tensor:
+        """Draw a window's positions: corners, reference vectors, and positions from all over the simplex."""
+        count, objectives = self._window_length, len(self._corners)
+        generator = torch.Generator().manual_seed(self._seed * 1_000_003 + self._windows)
+        # Steps of the golden ratio leave no part out for long, and fall into no rhythm with the batches.
+        turns = (self._window_start + torch.arange(count, dtype=torch.float64)) * _GOLDEN_RATIO % 1
+        corner_share = _SEARCHED_CORNER_SHARE if self.slider.searched else _CORNER_SHARE
+        along_corners = turns / corner_share
+        along_vectors = (turns - corner_share) / _REFERENCE_SHARE
+        along_rest = (turns - corner_share - _REFERENCE_SHARE) / (1 - corner_share - _REFERENCE_SHARE)
+
+        def pick(rows: Tensor, along: Tensor) -> Tensor:
+            return rows[(along * len(rows)).long().clamp(0, len(rows) - 1)]
+
+        if objectives == 2:
+            anywhere = torch.stack([1 - along_rest, along_rest], dim=1)
+        else:
+            anywhere = draw_random_vectors(count, objectives, generator).double()
+        positions = torch.where(along_rest[:, None] < 0, pick(self.vectors, along_vectors), anywhere)
+        return torch.where(along_vectors[:, None] < 0, pick(self._corners, along_corners), positions)
+
+    def plan(self, positions: Tensor) -> Plan:
+        """Work out the loss weights and the gradient's factor for `positions`, of shape (steps, objectives).
+
+        The weighted loss may be a thousand times larger at one end than at the other, and the large end would then set
+        the optimizer's scale and drown the rest. The factor brings each position's loss to the size of the middle's.
+        """
+        middle = torch.full_like(positions[:1], 1 / positions.shape[1])
+        levels = self.slider.compute_levels(torch.cat([positions, middle]))
+        weights = self.slider.weigh_levels(levels)
+        if self._curves.is_fitted:
+            estimates = self._curves.estimate(levels).abs()
+            sizes = torch.maximum(estimates, self._curves.knot_error)
+        else:
+            sizes = self._state["largest"]
+        totals = (weights * sizes).sum(dim=1)
+        factors = torch.where(totals[:-1] > 0, totals[-1] / totals[:-1], 1)
+        return Plan(positions, weights[:-1], factors)
+
+    # Learning from the losses
+
+    def observe(self, position: Tensor, losses: Tensor) -> bool:
+        """Record the detached `losses` of one batch that trained `position`. Both have shape (objectives,).
+
+        Returns:
+            Whether the plan has changed, as it does in the first steps, while the losses' sizes are being learned.
+        """
+        self._seen_positions.append(position)
+        self._seen_losses.append(losses)
+        if len(self._seen_losses) > 4 * _LONGEST_WINDOW:  # the caller has stopped drawing
+            del self._seen_positions[0], self._seen_losses[0]
+        if self._curves.is_fitted or self.step > _CENTRING_STEPS:
+            return False
+        values = losses.cpu().double()
+        if not values.isfinite().all():
+            return False
+        self._state["largest"] = torch.maximum(self._state["largest"], values.abs())
+        self._extend_bounds(values[None])
+        if self.slider.has_weights:
+            centre_ranges(self.slider, self._state["largest"])
+        self._plan = None
+        return True
+
+    def _extend_bounds(self, losses: Tensor) -> None:
+        self._state["lowest"] = torch.minimum(self._state["lowest"], losses.amin(dim=0))
+        self._state["highest"] = torch.maximum(self._state["highest"], losses.amax(dim=0))
+
+    def _stack_seen(self) -> tuple[Tensor, Tensor]:
+        if not self._seen_losses:
+            return self._corners[:0], self._corners[:0]
+        device = self._seen_losses[-1].device
+        # Those that were loaded from a `state_dict` are on the CPU.
+        losses = torch.stack([each.to(device) for each in self._seen_losses])
+        return torch.stack(self._seen_positions), losses.cpu().double()
+
+    def _adapt(self) -> None:
+        positions, losses = self._stack_seen()
+        self._seen_positions, self._seen_losses = [], []
+        finite = losses.isfinite().all(dim=1)  # mixed precision skips a step that overflows, and goes on
+        if finite.sum() < self._window_length / 2:
+            return
+        self._curves.add_window(self.slider.compute_levels(positions[finite]), losses[finite])
+        self._extend_bounds(losses[finite])
+        if self._learning_rate > 0:
+            for _ in range(_VECTOR_STEPS):
+                self._move_vectors()
+        is_settling = self._steps is not None and self.step > _SEARCH_UNTIL * self._steps
+        if self.slider.has_weights and not is_settling:
+            stride = _STRIDE * min(_FULL_STRIDE_WINDOWS / (self._windows + 1), 1)
+            move_ranges(self.slider, self._curves, self._state["lowest"] >= 0, stride)
+
+    def estimate_losses(self, positions: Tensor) -> Tensor | None:
+        """Estimate the training losses at `positions`, shape (..., objectives), or return None in the first window."""
+        if not self._curves.is_fitted:
+            return None
+        return self._curves.estimate(self.slider.compute_levels(positions.cpu().double()))
+
+    def estimate_bounds(self) -> tuple[Tensor, Tensor]:
+        """Estimate each loss's best value on the front, and its extent there. Both have shape (objectives,)."""
+        state, estimates = self._state, self.estimate_losses(self._corners)
+        if estimates is None:
+            return state["lowest"].nan_to_num(posinf=0), state["largest"].clamp(min=1e-30)
+        best, worst = estimates.aminmax(dim=0)
+        smallest = torch.maximum(2 * self._curves.knot_error, 1e-3 * (state["highest"] - state["lowest"]))
+        return best, torch.maximum(worst - best, smallest).clamp(min=1e-30)
+
+    @torch.enable_grad()
+    def _move_vectors(self) -> None:
+        """Take one projected step of the paper's upper level, with the loss curves in place of the network."""
+        ideal, extent = self.estimate_bounds()
+        if self._reference_point is None:
+            reference = torch.full_like(ideal, _GROWING_REFERENCE)
+        else:
+            reference = (torch.tensor(self._reference_point, dtype=torch.float64) - ideal) / extent
+        # The curves have a kink at each end, where the gradient would be 0.
+        vectors = self.vectors.lerp(self._corners.mean(dim=0), 1e-6).requires_grad_()
+        points = (self._curves.estimate(self.slider.compute_levels(vectors)) - ideal) / extent
+        (gradient,) = torch.autograd.grad(compute_coverage_loss(self._method, points, reference, False), vectors)
+        gradient = gradient - gradient.mean(dim=1, keepdim=True)
+        direction = (gradient / gradient.norm(dim=1, keepdim=True)).nan_to_num(0, 0, 0)
+        self._state["momentum"] = self._state["momentum"].lerp(direction, 0.5)
+        rate = self._learning_rate * min(_FULL_STRIDE_WINDOWS / 2 / (self._windows + 1), 1)
+        self.place_vectors(self.vectors - rate * self._state["momentum"])
+
+    def compute_tchebycheff(self, position: Tensor, losses: Tensor) -> Tensor:
+        """Scalarize `losses` by smooth Tchebycheff, with the weights `position`, on their estimated extents."""
+        ideal, extent = self.estimate_bounds()
+        objectives = len(position)
+        weights = (position + 0.02 / objectives) * max(objectives / 3, 1)
+        smoothing = 0.1 * 0.3 ** min(self.step / (self._steps or self.step or 1), 1)
+        points = (losses - ideal.to(losses)) / self.widen(extent).to(losses)
+        return smooth_tchebycheff(points[None], weights.to(losses)[None], smoothing, utopia=0.1, augmentation=0.01)[0]
+
+    def widen(self, extent: Tensor) -> Tensor:
+        """Raise each loss's `extent` to a tenth of all that it has spanned, as a front that has not opened has none."""
+        return torch.maximum(extent, 0.1 * (self._state["highest"] - self._state["lowest"]).nan_to_num(neginf=0))
+
+    # Resuming
+
+    def get_extra_state(self) -> Tensor:
+        """Return the counters, the vectors, the curves and the present window's batches, as one flat tensor."""
+        counters = torch.tensor([self.step, self._windows, self._window_start], dtype=torch.float64)
+        parts = [counters, *self._state.values(), *self._curves.state.values(), torch.cat(self._stack_seen(), dim=1)]
+        return torch.cat([part.flatten() for part in parts])
+
+    def set_extra_state(self, state: Tensor) -> None:
+        """Take up the `state` that `get_extra_state` returned.
+
+        Raises:
+            RuntimeError: If it is that of other numbers of objectives or solutions.
+        """
+        places = [(holder, name) for holder in (self._state, self._curves.state) for name in holder]
+        sizes = [3, *(holder[name].numel() for holder, name in places)]
+        seen_size, objectives = len(state) - sum(sizes), len(self._corners)
+        if seen_size < 0 or seen_size % (2 * objectives):
+            raise RuntimeError("The state_dict was trained with another number of objectives or solutions.")
+        counters, *parts, seen = state.cpu().double().clone().split([*sizes, seen_size])
+        self.step, self._windows, self._window_start = (int(counter) for counter in counters)
+        for (holder, name), part in zip(places, parts, strict=True):
+            holder[name] = part.view(holder[name].shape)
+        positions, losses = seen.view(-1, 2 * objectives).chunk(2, dim=1)
+        self._seen_positions, self._seen_losses, self._plan = list(positions), list(losses.float()), None

@@ -1,0 +1,164 @@
+"""Makes a user's layers give the present solution's weights whenever their code reads them.
+
+As under `torch.nn.utils.parametrize`, each such layer gets a subclass in which the weight is a property. Nothing is
+cached, so a weight is never stale, whether it is read in `forward`, in a loss, or again by gradient checkpointing.
+The parameters themselves stay where they were, under their own names.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from gmooar.conditioners.offsets import Offsets
+from gmooar.core.weights import find_owner
+
+_LINK = "_gmooar_link"
+_MERGED = "gmooar"
+
+
+class LiveWeights:
+    """The present solution of a conditioner, which its base model's layers follow from now on.
+
+    Between the first read of a weight in a training step and the step's loss, `parameters()` gives the solution's
+    weights, so that a penalty on them is right. At all other times it gives what an optimizer trains.
+
+    Args:
+        conditioner: Its base model is changed in place.
+
+    Attributes:
+        coefficients: The offsets' coefficients at the present position, shape (1, knots).
+        in_losses: Whether a training step's losses are being computed.
+    """
+
+    def __init__(self, conditioner: Offsets) -> None:
+        self.conditioner = conditioner
+        self.coefficients = torch.empty(0)
+        self.in_losses = self._in_step = False
+        base_model = conditioner.base_model
+        links = {layer: _Link(self) for layer in base_model.modules() if next(layer.parameters(), None) is not None}
+        for offsets, names in conditioner.targets:
+            for name in names:
+                layer, key = find_owner(base_model, name)
+                links[layer].offsets[key] = offsets
+        for name, statistics in conditioner.norms.items():
+            links.setdefault(base_model.get_submodule(name), _Link(self)).statistics = statistics
+        for layer, link in links.items():
+            if not isinstance(layer, torch.jit.ScriptModule):
+                vars(layer)[_LINK] = link
+                layer.__class__ = _subclass(type(layer), tuple(link.offsets), link.statistics is not None)
+
+    def begin_step(self) -> None:
+        """Note that a training step has begun."""
+        self._in_step, self.in_losses = True, False
+
+    def end_losses(self, *_: object) -> None:
+        """Note that the step's losses are complete."""
+        self._in_step = self.in_losses = False
+
+    def merge(self, offsets: Any, weight: Tensor) -> Tensor:
+        """Return `weight` with its `offsets` at the present position."""
+        merged = offsets.merge(weight, self.coefficients)
+        if not torch.compiler.is_compiling() and self._in_step and merged.grad_fn is not None:
+            merged.grad_fn.metadata[_MERGED] = True
+            if not self.in_losses:
+                self.in_losses = True
+                merged.register_hook(self.end_losses)  # for a loop that never calls `scalarize`
+        return merged
+
+    def name_solution_weights(self, module: nn.Module, *args: Any, **kwargs: Any) -> Iterator[tuple[str, Tensor]]:
+        """Yield what `named_parameters(*args, **kwargs)` would for a part `module` of the solution."""
+        by_weight = {}
+        for offsets, names in self.conditioner.targets:
+            layer, key = find_owner(self.conditioner.base_model, names[0])
+            by_weight[layer._parameters[key]] = offsets
+        for name, weight in nn.Module.named_parameters(module, *args, **kwargs):
+            yield name, self.merge(by_weight[weight], weight) if weight in by_weight else weight
+
+    def find_bypassed_weight(self, loss: Tensor) -> str | None:
+        """Name a weight whose shared part `loss` reads without its offsets, or return None if there is none."""
+        shared = {}
+        for _, names in self.conditioner.targets:
+            layer, key = find_owner(self.conditioner.base_model, names[0])
+            shared[layer._parameters[key]] = names[0]
+        pending: list[Any] = [loss.grad_fn] if loss.grad_fn else []
+        visited = set(pending)
+        while pending:
+            node = pending.pop()
+            # A compiled graph, or another function with a backward pass of its own, cannot be looked into.
+            is_trusted = _MERGED in node.metadata or isinstance(node, torch.autograd.function.BackwardCFunction)
+            for child, _ in node.next_functions:
+                if not is_trusted and getattr(child, "variable", None) in shared:
+                    return shared[child.variable]
+                if child is not None and child not in visited:
+                    visited.add(child)
+                    pending.append(child)
+        return None
+
+
+class _Link:
+    """What one layer needs in order to follow the solution."""
+
+    def __init__(self, live: LiveWeights) -> None:
+        self.live = live
+        self.offsets: dict[str, nn.Module] = {}
+        self.statistics: Any = None
+
+
+def _build_property(key: str) -> property:
+    def read(layer: Any) -> Any:
+        weight = layer._parameters.get(key)
+        if weight is None:
+            raise AttributeError(key)
+        link = layer._gmooar_link
+        return link.live.merge(link.offsets[key], weight)
+
+    return property(read)
+
+
+def _create_layer(original: type, keys: tuple[str, ...], has_statistics: bool) -> nn.Module:
+    layer: nn.Module = object.__new__(_subclass(original, keys, has_statistics))
+    return layer
+
+
+@cache
+def _subclass(original: Any, keys: tuple[str, ...], has_statistics: bool) -> type[nn.Module]:
+    """Derive a class from `original` in which the parameters named `keys`, and any statistics, are the solution's."""
+
+    def named_parameters(self: Any, *args: Any, **kwargs: Any) -> Any:
+        live = self._gmooar_link.live
+        if live.in_losses and torch.is_grad_enabled():
+            return live.name_solution_weights(self, *args, **kwargs)
+        return original.named_parameters(self, *args, **kwargs)
+
+    def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
+        link = self._gmooar_link
+        with link.statistics.use(self, link.live.coefficients):
+            return original.forward(self, *args, **kwargs)
+
+    def reduce(self: Any, _protocol: int) -> tuple[Any, ...]:
+        state = self.__getstate__()
+        if isinstance(self, nn.RNNBase):  # it keeps the last weights that it read, with their graph
+            state = state | {"_flat_weights": [self._parameters.get(name) for name in self._flat_weights_names]}
+        return _create_layer, (original, keys, has_statistics), state
+
+    members: dict[str, Any] = {key: _build_property(key) for key in keys}
+    members |= {"named_parameters": named_parameters, "__reduce_ex__": reduce, "_gmooar_original": original}
+    members |= {"__module__": original.__module__, "__qualname__": original.__qualname__}
+    if has_statistics:
+        members["forward"] = forward
+    return type(original)(original.__name__, (original,), members)
+
+
+def is_live(module: nn.Module) -> bool:
+    """Say whether any layer of `module` follows a solution already."""
+    return any(_LINK in vars(layer) for layer in module.modules())
+
+
+def release_layers(module: nn.Module) -> None:
+    """Give the layers of `module` their own classes back, so that they read their parameters alone."""
+    for layer in module.modules():
+        if vars(layer).pop(_LINK, None) is not None:
+            layer.__class__ = type(layer)._gmooar_original  # type: ignore[attr-defined]
