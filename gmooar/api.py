@@ -1,7 +1,6 @@
 """The library's entry points: `fit` trains a model, and `load` opens a saved one."""
 
 import os
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -20,27 +19,34 @@ from gmooar.runtime.processes import Processes
 from gmooar.runtime.progress import Bar
 from gmooar.schema.base import Conditioning, MethodSpec, Preset
 from gmooar.schema.memory import explain_out_of_memory
-from gmooar.schema.results import Snapshot
+from gmooar.schema.results import Snapshot, Step
 from gmooar.schema.run import STEPS_ITSELF, RunSpec
 from gmooar.storage.manifest import SNAPSHOTS
 from gmooar.training.building import build_model
-from gmooar.training.callbacks import INTERRUPTED, CallUserFunction, ForwardSnapshots, ShowProgress, defer_interrupt
+from gmooar.training.callbacks import (
+    INTERRUPTED,
+    CallOnStep,
+    CallUserFunction,
+    ForwardSnapshots,
+    ShowProgress,
+    defer_interrupt,
+)
 from gmooar.training.checkpoint_folder import CheckpointFolder
 from gmooar.training.driver import Callback, train
-from gmooar.training.prepare import PreparedRun, prepare_run
+from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 
 if TYPE_CHECKING:
     from gmooar.client import Client
     from gmooar.io.table import Table
     from gmooar.io.table_data import TableData
-    from gmooar.live import LiveView
 
 
 def fit(
     problem: Fittable | str | Mapping[str, Any],
     method: str | Mapping[str, Any] | MethodSpec = "gmooar-u",
     *,
+    name: str | None = None,
     solutions: int | None = None,
     seed: int = 0,
     epochs: int | None = None,
@@ -63,6 +69,7 @@ def fit(
     processes: int | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     callback: Callable[[Snapshot], object] | None = None,
+    on_step: Callable[[Step], object] | None = None,
     live: "Client | str | bool" = False,
     progress: bool = True,
 ) -> Model:
@@ -76,6 +83,7 @@ def fit(
             such as "adult", or a dict with that name as its `kind`, such as `{"kind": "maf1", "objectives": 3}`.
         method: The method's name, a dict with that name as its `kind` and the method's options, or a `MethodSpec`.
             "gmooar-u" spreads the solutions evenly, and "gmooar-hv" maximizes their hypervolume.
+        name: The run's name, which the report and the dashboard show. The default is the problem's title.
         solutions: The number of reference vectors to learn, and so of solutions on the front.
         seed: The random seed. The same seed gives the same run.
         epochs: The number of passes over the training rows. Give this or `steps`, not both.
@@ -104,6 +112,8 @@ def fit(
         checkpoint: A folder to keep a checkpoint in. If it already holds this run, training resumes from there.
         callback: A function that is called with each snapshot, which has the `step`, `progress`, `objectives` and
             `hypervolume`. If it returns True, training ends with the best state so far.
+        on_step: A function that is called after each update, with a record of its `step`, `loss`, `losses` by name,
+            `learning_rate` and `preference`. It can end training in the same way.
         live: A server whose dashboard shows the run as it trains: a `Client`, an address, or True for the default
             local address.
         progress: Whether to show a progress bar in a terminal or a notebook.
@@ -150,6 +160,7 @@ def fit(
     }
     spec = RunSpec.model_validate(
         {
+            "name": name,
             "problem": problem_spec,
             "method": {"kind": method} if isinstance(method, str) else method,
             "training": training,
@@ -165,7 +176,15 @@ def fit(
     if parts != OwnParts() and not spec.method.is_built_in:
         raise InputError("optimizer" if parts.optimiser else "scheduler", STEPS_ITSELF)
     return fit_spec(
-        spec, table, own_problem, own=parts, checkpoint=checkpoint, callback=callback, live=live, progress=progress
+        spec,
+        table,
+        own_problem,
+        own=parts,
+        checkpoint=checkpoint,
+        callback=callback,
+        on_step=on_step,
+        live=live,
+        progress=progress,
     )
 
 
@@ -203,6 +222,7 @@ def fit_spec(
     own: OwnParts | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     callback: Callable[[Snapshot], object] | None = None,
+    on_step: Callable[[Step], object] | None = None,
     live: "Client | str | bool" = False,
     progress: bool = True,
     on_start: Callable[[], None] = lambda: None,
@@ -216,6 +236,7 @@ def fit_spec(
         own: The caller's own optimizer and scheduler.
         checkpoint: As in `fit`.
         callback: As in `fit`.
+        on_step: As in `fit`.
         live: As in `fit`.
         progress: As in `fit`.
         on_start: Called once the run has passed its checks, just before its first step.
@@ -225,11 +246,11 @@ def fit_spec(
     """
     named_parts = zip(("optimizer", "scheduler"), own or OwnParts(), strict=True)
     own_parts = [name for name, part in named_parts if part is not None]
-    arguments = spec.model_dump(mode="json", exclude={"device": True, "training": {"processes"}})
+    arguments = spec.model_dump(mode="json", exclude={"name": True, "device": True, "training": {"processes"}})
     arguments["own parts"] = own_parts
     processes = init_distributed(spec.training.processes, spec.device)
     if not processes.is_main:
-        checkpoint, callback, live, progress = None, None, False, False
+        checkpoint, callback, on_step, live, progress = None, None, None, False, False
     folder = None if checkpoint is None else CheckpointFolder(checkpoint, arguments)
 
     with Bar("Training", progress) as bar, torch.random.fork_rng([]), ExitStack() as stack:
@@ -250,8 +271,13 @@ def fit_spec(
             callbacks.append(folder.make_callback(snapshots))
         if callback is not None:
             callbacks.append(CallUserFunction(callback))
-        view = stack.enter_context(_open_live_view(live, run, snapshots, progress)) if live else None
-        if view is not None:
+        if on_step is not None:
+            callbacks.append(CallOnStep(on_step))
+        view = None
+        if live:
+            from gmooar.live import LiveView
+
+            view = stack.enter_context(LiveView(live, run.spec, run.recipe, snapshots, announce=progress))
             callbacks.append(view)
         on_start()
         stop_reason = _train_until_interrupted(trainer, callbacks, bar)
@@ -295,21 +321,3 @@ def _warn(messages: Iterable[str], processes: Processes) -> None:
     if processes.is_main:
         for message in messages:
             warn_caller(message, FitWarning)
-
-
-def _open_live_view(
-    live: "Client | str | bool", run: PreparedRun, snapshots: list[Snapshot], announce: bool
-) -> "LiveView":
-    from gmooar.client import Client
-    from gmooar.live import LiveView
-
-    if isinstance(live, str):
-        client = Client(live)
-    elif isinstance(live, bool):
-        client = Client()
-    else:
-        client = live
-    view = LiveView(client, run, snapshots)
-    if announce:
-        print(f"Watch it at {view.address}", file=sys.stderr)
-    return view

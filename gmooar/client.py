@@ -27,7 +27,7 @@ from gmooar.runtime.progress import Bar
 from gmooar.schema.catalog import Catalog
 from gmooar.schema.comparison import Comparison
 from gmooar.schema.goal import GoalLike, Selection
-from gmooar.schema.preference import format_preference
+from gmooar.schema.preference import Preference, format_preference
 from gmooar.schema.results import Front, Matrix, Point, Prediction, RowOutputs, Snapshot, Split, Summary
 from gmooar.schema.run import RunSpec
 from gmooar.schema.service import (
@@ -121,7 +121,7 @@ def _make_options_form(options: OptionsLike | None) -> dict[str, str]:
     return {"options": ReadOptions.model_validate(options).model_dump_json()} if options else {}
 
 
-def _make_choice_query(preference: Sequence[float] | None, goal: GoalLike | None) -> dict[str, str]:
+def _make_choice_query(preference: Preference | None, goal: GoalLike | None) -> dict[str, str]:
     query = {}
     if preference is not None:
         query["preference"] = format_preference(preference)
@@ -146,8 +146,8 @@ def _open_to_publish(
 class Client:
     """A connection to a gmooar server, with a typed method for each of its routes.
 
-    Runs, datasets, sweeps and pins are named by their ids. A preference is one non-negative weight for each objective,
-    at any scale. Every method that makes a request raises `ApiError` if the server refuses it or cannot be reached.
+    Runs, datasets, sweeps and pins are named by their ids. A preference is a list or a dict, as `Model` takes it.
+    Every method that makes a request raises `ApiError` if the server refuses it or cannot be reached.
     When a busy server answers with `Retry-After`, the request is repeated for up to ten minutes.
 
     Args:
@@ -464,14 +464,12 @@ class Client:
         """
         return self._get(Front, _make_path("runs", run, "front"), split=split)
 
-    def evaluate(
-        self, run: str, preference: Sequence[float], split: Split = "validation", rows: int | None = None
-    ) -> Point:
+    def evaluate(self, run: str, preference: Preference, split: Split = "validation", rows: int | None = None) -> Point:
         """Score the solution of any preference, as `Model.evaluate` does.
 
         Args:
             run: The id of a finished run.
-            preference: One weight for each objective.
+            preference: A position on the slider, or loss weights by name.
             split: The split to score on: "validation" or "test".
             rows: If given, only a fixed sample of this many rows is scored.
 
@@ -482,16 +480,14 @@ class Client:
             Point, _make_path("runs", run, "evaluate"), {"preference": preference, "split": split, "rows": rows}
         )
 
-    def pictures(
-        self, run: str, preference: Sequence[float], split: Split = "validation", count: int = 12
-    ) -> list[Picture]:
+    def pictures(self, run: str, preference: Preference, split: Split = "validation", count: int = 12) -> list[Picture]:
         """Return held-out images with their predictions, for one of the paper's image problems.
 
         The images are always the same ones, chosen because their predictions depend on the preference.
 
         Args:
             run: The id of a finished run.
-            preference: One weight for each objective.
+            preference: A position on the slider, or loss weights by name.
             split: The split to take the images from.
             count: The number of images.
         """
@@ -499,13 +495,13 @@ class Client:
         return self._post(Page[Picture], _make_path("runs", run, "pictures"), body).items
 
     def predict(
-        self, run: str, preference: Sequence[float], inputs: Sequence[Mapping[str, Any]] | None = None
+        self, run: str, preference: Preference, inputs: Sequence[Mapping[str, Any]] | None = None
     ) -> Predictions:
         """Run the solution of a preference on some rows.
 
         Args:
             run: The id of a finished run.
-            preference: One weight for each objective.
+            preference: A position on the slider, or loss weights by name.
             inputs: One dict for each row: by column for a table, or by `forward`'s arguments for your own network. A
                 function takes none.
 
@@ -514,12 +510,12 @@ class Client:
         """
         return self._post(Predictions, _make_path("runs", run, "predict"), {"preference": preference, "inputs": inputs})
 
-    def generate(self, run: str, preference: Sequence[float], prompt: Any = "", **options: Any) -> str:
+    def generate(self, run: str, preference: Preference, prompt: Any = "", **options: Any) -> str:
         """Generate text with a language model's solution, as `TunedLanguageModel.generate` does.
 
         Args:
             run: The id of a finished run.
-            preference: One weight for each objective.
+            preference: A position on the slider, or loss weights by name.
             prompt: Some text, or a chat's messages.
             **options: `max_tokens`, `temperature` and `seed`. One that is None keeps its default.
 
@@ -530,12 +526,12 @@ class Client:
         body = {"preference": preference, "prompt": prompt} | given
         return self._post(Written, _make_path("runs", run, "generate"), body).text
 
-    def outputs(self, run: str, preference: Sequence[float]) -> list[RowOutputs]:
+    def outputs(self, run: str, preference: Preference) -> list[RowOutputs]:
         """Return a summary of your own network's outputs on the first validation rows.
 
         Args:
             run: The id of a finished run.
-            preference: One weight for each objective.
+            preference: A position on the slider, or loss weights by name.
         """
         return self._post(Page[RowOutputs], _make_path("runs", run, "outputs"), {"preference": preference}).items
 
@@ -566,17 +562,17 @@ class Client:
     def evidence(
         self,
         run: str,
-        preference: Sequence[float],
+        preference: Preference,
         split: Split = "test",
         examples: int = 10,
         *,
-        against: Sequence[float] | None = None,
+        against: Preference | None = None,
     ) -> Evidence:
         """Return a solution's rates by group, with intervals, and some example rows, for a table's model.
 
         Args:
             run: The id of a finished run.
-            preference: One weight for each objective.
+            preference: A position on the slider, or loss weights by name.
             split: The split to measure on.
             examples: The most rows to return. Those whose decision differs from the most accurate solution's are first.
             against: A preference to compare decisions with, in place of the most accurate solution.
@@ -584,21 +580,21 @@ class Client:
         body = {"preference": preference, "split": split, "examples": examples, "against": against}
         return self._post(Evidence, _make_path("runs", run, "evidence"), body)
 
-    def importances(self, run: str, preference: Sequence[float]) -> Importances:
+    def importances(self, run: str, preference: Preference) -> Importances:
         """Measure how much each column matters to a solution, to the most accurate one, and along the curve.
 
         Args:
             run: The id of a finished run on a table.
-            preference: One weight for each objective.
+            preference: A position on the slider, or loss weights by name.
         """
         return self._post(Importances, _make_path("runs", run, "importances"), {"preference": preference})
 
-    def reasons(self, run: str, preference: Sequence[float], inputs: Sequence[Row]) -> list[RowReasons]:
+    def reasons(self, run: str, preference: Preference, inputs: Sequence[Row]) -> list[RowReasons]:
         """Measure how far each column moves each row's score from the baseline, for a table's model.
 
         Args:
             run: The id of a finished run.
-            preference: One weight for each objective.
+            preference: A position on the slider, or loss weights by name.
             inputs: One dict of cells for each row, by column.
         """
         body = {"preference": preference, "inputs": inputs}
@@ -608,7 +604,7 @@ class Client:
         self,
         run: str,
         data: TableData,
-        preference: Sequence[float] | None = None,
+        preference: Preference | None = None,
         goal: GoalLike | None = None,
         options: OptionsLike | None = None,
     ) -> Audit:
@@ -639,7 +635,7 @@ class Client:
     def score(
         self,
         run: str,
-        preference: Sequence[float],
+        preference: Preference,
         data: TableData,
         options: OptionsLike | None = None,
         *,
@@ -650,7 +646,7 @@ class Client:
 
         Args:
             run: The id of a finished run on a table.
-            preference: One weight for each objective.
+            preference: A position on the slider, or loss weights by name.
             data: A DataFrame, a path or a file's bytes.
             options: How to read the file.
             keep_format: Whether to keep a text file's cells as they are, with its separator and decimal mark.
@@ -663,12 +659,12 @@ class Client:
         response = self._send_rows(_make_path("runs", run, "score"), query, data, options)
         return ScoredFile(response.content, json.loads(response.headers[WARNINGS_HEADER]))
 
-    def export(self, run: str, preference: Sequence[float]) -> bytes:
+    def export(self, run: str, preference: Preference) -> bytes:
         """Export one solution as a file that runs without gmooar.
 
         Args:
             run: The id of a finished run.
-            preference: One weight for each objective.
+            preference: A position on the slider, or loss weights by name.
 
         Returns:
             The file's content: ONNX, or a zip file of a language model's adapter.
@@ -677,12 +673,12 @@ class Client:
             "GET", _make_path("runs", run, "export"), params={"preference": format_preference(preference)}
         ).content
 
-    def report(self, run: str, preference: Sequence[float], goal: GoalLike | None = None) -> str:
+    def report(self, run: str, preference: Preference, goal: GoalLike | None = None) -> str:
         """Return the report on one solution, as a self-contained HTML page.
 
         Args:
             run: The id of a finished run.
-            preference: One weight for each objective.
+            preference: A position on the slider, or loss weights by name.
             goal: The goal that selected the preference. If it is given, the report states the rule.
         """
         return self._send("GET", _make_path("runs", run, "report"), params=_make_choice_query(preference, goal)).text
@@ -703,13 +699,13 @@ class Client:
         names = [*Manifest.read(archive.read(MANIFEST_FILE)).files, MANIFEST_FILE]
         write_model(Path(folder), {name: archive.read(name) for name in names}, private=include_data)
 
-    def pin(self, run: str, name: str, preference: Sequence[float], goal: GoalLike | None = None) -> Pin:
+    def pin(self, run: str, name: str, preference: Preference, goal: GoalLike | None = None) -> Pin:
         """Store a solution on the server under a name.
 
         Args:
             run: The id of a finished run.
             name: The pin's name.
-            preference: One weight for each objective.
+            preference: A position on the slider, or loss weights by name.
             goal: The goal that selected the preference, if one did.
 
         Returns:

@@ -66,6 +66,10 @@ class LimitNotMetWarning(UserWarning):
     """A warning that no solution meets an estimator's goal, so it predicts with the nearest."""
 
 
+class OutOfRangeWarning(UserWarning):
+    """A warning that a model was not trained for some loss weights, so it answers with its nearest solution."""
+
+
 class NotInStateDictWarning(UserWarning):
     """A warning that a frozen module is correct, but that its `state_dict` does not hold all of it."""
 

@@ -1,5 +1,6 @@
 """Shows a script's run on a server while it trains. After the start, no failure of the server stops the run."""
 
+import sys
 import threading
 import warnings
 from contextlib import suppress
@@ -9,9 +10,10 @@ from typing import Self
 from gmooar import limits
 from gmooar.client import ApiError, Client
 from gmooar.core.model import Model
+from gmooar.schema.recipe import ModelRecipe
 from gmooar.schema.results import Snapshot
+from gmooar.schema.run import RunSpec
 from gmooar.training.driver import Callback
-from gmooar.training.prepare import PreparedRun
 from gmooar.training.trainer import Trainer
 
 _REPORT_INTERVAL_SECONDS = 0.5
@@ -23,9 +25,11 @@ class LiveView(Callback):
     Use it as a context manager: a background thread sends the reports while it is entered.
 
     Args:
-        client: The connection to the server.
-        run: The run to show.
+        server: A `Client`, an address, or True for the default local address.
+        spec: The run's spec, with its defaults filled in.
+        recipe: The run's recipe.
         snapshots: The run's growing list of snapshots. Each report sends the new ones. An empty report is a heartbeat.
+        announce: Whether to print the address of the run's page.
 
     Attributes:
         address: The address of the run's page in the dashboard.
@@ -35,10 +39,17 @@ class LiveView(Callback):
         ApiError: If the server refuses the run, or cannot be reached.
     """
 
-    def __init__(self, client: Client, run: PreparedRun, snapshots: list[Snapshot]) -> None:
+    def __init__(
+        self, server: Client | str | bool, spec: RunSpec, recipe: ModelRecipe, snapshots: list[Snapshot], announce: bool
+    ) -> None:
+        if isinstance(server, bool):
+            server = Client()
+        client = Client(server) if isinstance(server, str) else server
         self._client, self._snapshots, self._sent = client, snapshots, 0
-        self._run = client._start_live(run.spec, run.recipe.to_json()).id
+        self._run = client._start_live(spec, recipe.to_json()).id
         self.address = f"{client.address}/runs/{self._run}"
+        if announce:
+            print(f"Watch it at {self.address}", file=sys.stderr)
         self.cancelled = False
         self._done, self._thread = threading.Event(), threading.Thread(target=self._keep_reporting, daemon=True)
 

@@ -1,12 +1,12 @@
 """The base class of models whose solutions can be exported."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
 from gmooar.core.model import Model
 from gmooar.schema.goal import GoalLike
+from gmooar.schema.preference import Preference
 
 
 class ExportableModel(Model, ABC):
@@ -18,34 +18,34 @@ class ExportableModel(Model, ABC):
     """The suffix of a file in that format."""
 
     @abstractmethod
-    def export(self, preference: Sequence[float]) -> bytes:
+    def export(self, preference: Preference) -> bytes:
         """Export one solution as a file that runs without gmooar.
 
         Args:
-            preference: One weight for each objective.
+            preference: A position on the slider, or loss weights by name.
 
         Returns:
             The file's content, in the format that `export_format` names.
         """
 
     @abstractmethod
-    def report(self, preference: Sequence[float], goal: GoalLike | None = None) -> str:
+    def report(self, preference: Preference, goal: GoalLike | None = None) -> str:
         """Return the report on one solution, as a self-contained HTML page.
 
         Args:
-            preference: One weight for each objective.
+            preference: A position on the slider, or loss weights by name.
             goal: The goal that selected the preference. If it is given, the report states the rule.
 
         Raises:
             InputError: If `goal` selects another preference.
         """
 
-    def write_export(self, folder: Path, preference: Sequence[float]) -> str:
+    def write_export(self, folder: Path, preference: Preference) -> str:
         """Write one solution's export to a folder, as `gmooar ship` does.
 
         Args:
             folder: The folder to write to. It is created if it does not exist.
-            preference: One weight for each objective.
+            preference: A position on the slider, or loss weights by name.
 
         Returns:
             The names of what was written, as text for a message.

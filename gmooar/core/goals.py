@@ -149,16 +149,28 @@ class Chooser:
         and last by how balanced they are.
         """
 
-        def rank(point: Point) -> tuple[float, float, bool, list[float]]:
-            measures = self._description.measures(point)
-            excess = sum(limit.compute_excess(measures) / self._range[limit.metric.key] for limit in self.limits)
-            key = self._goal.minimize or self._goal.maximize
-            aim = _to_cost(measures[key], bool(self._goal.maximize)) if key else 0
-            # The worst shortfall decides: by Euclidean distance, a concave front's ends are as near as its middle.
-            shortfalls = [abs(measures[key] - self._best[key]) / self._range[key] for key in self._plotted_keys]
-            return excess, aim, point.dominated, sorted(shortfalls, reverse=True)
+        return min((point for point in points if not point.constant), key=self._rank)
 
-        return min((point for point in points if not point.constant), key=rank)
+    def _rank(self, point: Point) -> tuple[float, float, bool, list[float]]:
+        measures = self._description.measures(point)
+        excess = sum(limit.compute_excess(measures) / self._range[limit.metric.key] for limit in self.limits)
+        key = self._goal.minimize or self._goal.maximize
+        aim = _to_cost(measures[key], bool(self._goal.maximize)) if key else 0
+        # The worst shortfall decides: by Euclidean distance, a concave front's ends are as near as its middle.
+        shortfalls = [abs(measures[key] - self._best[key]) / self._range[key] for key in self._plotted_keys]
+        return excess, aim, point.dominated, sorted(shortfalls, reverse=True)
+
+    def find_rivals(self, best: Point, points: Sequence[Point]) -> list[Point]:
+        """Return those `points` between which and the `best` of them a better solution may lie.
+
+        They meet a limit that `best` misses or, if it misses none, would beat it but for the limits.
+        """
+        measures = self._description.measures
+        missed = [limit for limit in self.limits if limit.compute_excess(measures(best))]
+        useful = [point for point in points if not point.constant]
+        if missed:
+            return [point for point in useful if not all(limit.compute_excess(measures(point)) for limit in missed)]
+        return [point for point in useful if self._rank(point)[1:] < self._rank(best)[1:]]
 
     def make_selection(
         self, point: Point, on_test: Callable[[Point], Point] | None, after_a_miss: str = ""

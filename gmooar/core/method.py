@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -19,6 +19,18 @@ from gmooar.schema.results import Rays
 from gmooar.schema.run import ResolvedSpec
 
 State = dict[str, Tensor | nn.Module | torch.optim.Optimizer | torch.Generator]
+
+
+class BatchLosses(NamedTuple):
+    """What a training batch gave.
+
+    Attributes:
+        vectors: The vectors that it trained, shape (vectors, objectives).
+        losses: Their detached losses, in the same shape. Lower is better.
+    """
+
+    vectors: Tensor
+    losses: Tensor
 
 
 class Method(ABC):
@@ -59,6 +71,7 @@ class Method(ABC):
         self._accumulator = GradientAccumulator(spec.training.gradient_accumulation_steps or 1)
         self._group_rates = [self.learning_rate] * len(self.optimizer.param_groups)
         self._own_schedule: OwnSchedule | None = None
+        self._last_batch: BatchLosses | None = None
 
     @staticmethod
     @abstractmethod
@@ -112,6 +125,10 @@ class Method(ABC):
         """Return the notes on training that the model's summary should keep."""
         return []
 
+    def describe_last_batch(self) -> BatchLosses | None:
+        """Return the losses of the last batch, for `on_step`. By default, they are what `losses` last computed."""
+        return self._last_batch
+
     def losses(self, batch: Any, vectors: Tensor) -> Tensor:
         """Compute each vector's differentiable losses on a batch.
 
@@ -122,7 +139,9 @@ class Method(ABC):
         Returns:
             The losses, shape (vectors, objectives).
         """
-        return self.problem.compute_losses(self.network, vectors, batch)
+        losses = self.problem.compute_losses(self.network, vectors, batch)
+        self._last_batch = BatchLosses(vectors.detach(), losses.detach())
+        return losses
 
     def schedule(self, step: int) -> float:
         """Compute the factor by which the learning rates are multiplied at `step`."""

@@ -2,7 +2,7 @@
 
 import hashlib
 import pkgutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -17,8 +17,9 @@ from gmooar.errors import InputError, MissingDataError
 from gmooar.io.table_data import TableData
 from gmooar.registry import OWN_KIND
 from gmooar.runtime.caching import shared_property
+from gmooar.schema.display import ShortTable
 from gmooar.schema.goal import Goal, GoalLike, Selection
-from gmooar.schema.preference import normalize_preference
+from gmooar.schema.preference import Preference
 from gmooar.schema.results import Front, Point, Snapshot, Split, Summary
 from gmooar.schema.run import RunSpec
 from gmooar.storage.manifest import MANIFEST_FILE, Manifest
@@ -36,7 +37,8 @@ class Model:
     Get one from `gmooar.fit` or `gmooar.load`, which return the subclass for the kind of problem. That subclass adds
     the kind's own methods, such as `freeze` for your own network or `audit` for a table.
 
-    A preference is one non-negative weight for each objective, at any scale: it is normalized to sum to 1.
+    Wherever a preference is taken, a list is a position on the slider: one non-negative number for each objective, at
+    any scale. A dict by name is loss weights in your own units, such as `{"rate": 1, "mse": 100}`.
 
     Args:
         spec: The run's spec.
@@ -60,6 +62,21 @@ class Model:
         self.snapshots: list[Snapshot] = []
         self.data_paths: list[str] = []
         self._conditioned = conditioned
+
+    def __repr__(self) -> str:
+        return self._tabulate().to_text()
+
+    def _repr_html_(self) -> str:
+        return self._tabulate().to_html()
+
+    def _tabulate(self) -> ShortTable:
+        description, front = self.summary.description, self.summary.validation
+        rows = [description.measures(point) for point in front.points]
+        figures = {each.key: [each.format(row[each.key]) for row in rows] for each in description.headline_metrics}
+        title = f"{self.spec.name}: {len(rows)} solutions after {self.summary.steps:,} steps"
+        if description.has_data:
+            title += ", on validation"
+        return front.tabulate(title, figures, self.summary.has_trained_weights)
 
     @property
     def conditioned(self) -> ConditionedModel:
@@ -95,18 +112,18 @@ class Model:
             split: The split that the figures are measured on: "validation" or "test".
 
         Returns:
-            The solutions as `points`, with their `hypervolume` and `spread`.
+            The solutions as `points`, with their `hypervolume` and `spread`. Its `to_pandas` makes a table of them.
 
         Raises:
             InputError: If the model has no figures on that split.
         """
         return self.summary.front(split)
 
-    def evaluate(self, preference: Sequence[float], split: Split = "validation", rows: int | None = None) -> Point:
+    def evaluate(self, preference: Preference, split: Split = "validation", rows: int | None = None) -> Point:
         """Score the solution of any preference.
 
         Args:
-            preference: One weight for each objective.
+            preference: A position on the slider, or loss weights by name.
             split: The split to score on: "validation" or "test".
             rows: If given, only a fixed sample of this many rows is scored.
 
@@ -147,7 +164,7 @@ class Model:
 
         Returns:
             The chosen solution or, if none meets the limits, the nearest, with `feasible` false. Its `point` has the
-            `preference` and the validation figures, and `test` has the test figures.
+            `preference`, the loss `weights` and the validation figures, and `test` has the test figures.
 
         Raises:
             InputError: If a name is not one of the model's measures, or every solution is a constant predictor.
@@ -155,11 +172,11 @@ class Model:
         limits: dict[str, Any] = {"at_most": at_most or {}, "at_least": at_least or {}, "within": within or {}}
         return self._selector.select(Goal(maximize=maximize, minimize=minimize, confidence=confidence, **limits))
 
-    def selection_at(self, preference: Sequence[float], goal: GoalLike | None = None) -> Selection:
+    def selection_at(self, preference: Preference, goal: GoalLike | None = None) -> Selection:
         """Return the solution of a preference as a selection, with its figures on both splits.
 
         Args:
-            preference: One weight for each objective.
+            preference: A position on the slider, or loss weights by name.
             goal: The arguments of `select` that chose the preference, as a dict. The selection then states that rule.
 
         Raises:
@@ -169,13 +186,13 @@ class Model:
         by_goal = None if goal is None else self.select(**dict(goal))
         return self._selector.selection_at(weights, by_goal)
 
-    def predict(self, inputs: Any = None, *, preference: Sequence[float]) -> Any:
+    def predict(self, inputs: Any = None, *, preference: Preference) -> Any:
         """Run the solution of a preference on some inputs.
 
         Args:
             inputs: What your own network takes, a table's rows, or a language model's tensor of tokens. A function
                 takes none.
-            preference: One weight for each objective.
+            preference: A position on the slider, or loss weights by name.
 
         Returns:
             Your own network's output, a prediction for each of a table's rows, a language model's logits, or a
@@ -187,12 +204,12 @@ class Model:
         conditioned = self.conditioned
         return conditioned.problem.predict(conditioned.network, self._make_vector(preference), inputs)
 
-    def predict_file(self, file: Path | None, preference: Sequence[float]) -> Any:
+    def predict_file(self, file: Path | None, preference: Preference) -> Any:
         """Return the predictions for a file, which `gmooar predict` prints as JSON.
 
         Args:
             file: The inputs: by default, a JSON list of rows for `predict`. None means no inputs.
-            preference: One weight for each objective.
+            preference: A position on the slider, or loss weights by name.
         """
         rows = None if file is None else _JSON_ROWS.validate_json(file.read_text("utf-8-sig", errors="replace"))
         return self.predict(rows, preference=preference)
@@ -294,15 +311,15 @@ class Model:
 
     # What the kinds share.
 
-    def _normalize(self, preference: Sequence[float]) -> list[float]:
-        return normalize_preference(preference, self.summary.description.objective_names)
+    def _normalize(self, preference: Preference) -> list[float]:
+        return self.summary.to_preference(preference)
 
-    def _make_vector(self, preference: Sequence[float]) -> Tensor:
+    def _make_vector(self, preference: Preference) -> Tensor:
         return self.conditioned.vectors([self._normalize(preference)])[0]
 
     def _derive(self, summary: Summary, conditioned: ConditionedModel) -> Self:
         """Make a model of the same run with other figures, and none of this one's caches."""
-        model = type(self)(self.spec, summary, conditioned)
+        model = type(self)(self.spec, Summary.model_validate(dict(summary)), conditioned)  # which names the weights
         model.snapshots, model.data_paths = self.snapshots, self.data_paths
         return model
 

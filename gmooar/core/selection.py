@@ -1,6 +1,8 @@
 """Finds a trained model's solutions, by preference or by a goal. Preferences here sum to 1."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import ClassVar
 
 import torch
@@ -13,7 +15,10 @@ from gmooar.schema.goal import Goal, Selection
 from gmooar.schema.preference import format_preference
 from gmooar.schema.results import Point, Split, Summary
 
-_POINTS_CACHED = 8
+_POINTS_CACHED = 64
+_HALVINGS = 7
+_NARROWEST_GAP = 0.002  # between two preferences
+_MOST_RIVALS = 3
 _SEARCH_RADII = (0.3, 0.1, 0.03, 0.01)
 _CANDIDATES_PER_RADIUS = 24
 _STORED_POINTS_ONLY = (
@@ -55,6 +60,10 @@ class Selector:
         Raises:
             MissingDataError: If the figures are not stored, and the rows are not available.
         """
+        point = self._find_point(preference, split, rows)
+        return point.model_copy(update={"weights": self._summary.to_weights(point.preference)})
+
+    def _find_point(self, preference: list[float], split: Split, rows: int | None) -> Point:
         front = self._summary.front(split).points
         known = [*front, *self._get_stored_curve(split)]
         if self._conditioned is None:
@@ -135,18 +144,36 @@ class Selector:
         return solutions if only_solutions_have_test_figures else self._summary.curve
 
     def _search(self, chooser: Chooser, after_a_miss: str) -> Selection:
-        """Take the best stored point and, where the curve is sparse and scoring is cheap, search around it."""
+        """Take the best stored point and, where the curve is sparse, search between it and the others."""
         chosen, conditioned = chooser.choose_best(self._get_candidates()), self._conditioned
-        is_sparse = len(chosen.preference) > 2 or not self._summary.rows
-        if conditioned is None or not (conditioned.recipe.cheap_to_score and self._continuous and is_sparse):
-            return self._make_selection(chooser, after_a_miss, chosen)
-        if self._has_data:
-            return self._make_selection(chooser, after_a_miss, self._refine(conditioned, chosen, chooser))
+        search: Callable[[Point, Chooser], Point] | None = None
+        if conditioned is not None and self._continuous:
+            if not conditioned.recipe.cheap_to_score:
+                search = self._bisect if chooser.find_rivals(chosen, self._summary.curve) else None
+            elif len(chosen.preference) > 2 or not self._summary.rows:  # any other cheap curve is dense
+                search = partial(self._search_at_random, conditioned)
+        if search is not None and self._has_data:
+            chosen = search(chosen, chooser)
         selection = self._make_selection(chooser, after_a_miss, chosen)
-        selection.warnings.append(_STORED_POINTS_ONLY)
+        if search is not None and not self._has_data:
+            selection.warnings.append(_STORED_POINTS_ONLY)
         return selection
 
-    def _refine(self, conditioned: ConditionedModel, chosen: Point, chooser: Chooser) -> Point:
+    def _bisect(self, chosen: Point, chooser: Chooser) -> Point:
+        """Improve a point with few scorings, by halving the gaps to the nearest points beyond a limit."""
+        points = list(self._summary.curve)
+        for _ in range(_HALVINGS):
+            place = chosen.preference
+            rivals = sorted(chooser.find_rivals(chosen, points), key=lambda point: math.dist(point.preference, place))
+            scored = [point.preference for point in points]
+            for rival in rivals[: min(len(place) - 1, _MOST_RIVALS)]:
+                halfway = [(one + other) / 2 for one, other in zip(place, rival.preference, strict=True)]
+                if math.dist(place, rival.preference) > _NARROWEST_GAP and halfway not in scored:
+                    points.append(self.evaluate(halfway))
+            chosen = chooser.choose_best(points)
+        return chosen
+
+    def _search_at_random(self, conditioned: ConditionedModel, chosen: Point, chooser: Chooser) -> Point:
         """Improve a point by random search, in ever smaller neighbourhoods of the best preference so far."""
         generator = torch.Generator().manual_seed(0)
         for radius in _SEARCH_RADII:

@@ -14,6 +14,7 @@ from gmooar.language.generation import generate_pieces
 from gmooar.language.messages import Request, Written
 from gmooar.language.problem import LanguageProblem
 from gmooar.schema.goal import GoalLike
+from gmooar.schema.preference import Preference
 from gmooar.schema.results import Summary
 from gmooar.storage.model_folder import write_once
 
@@ -39,7 +40,7 @@ class TunedLanguageModel(ExportableModel):
         self,
         prompt: str | Sequence[Mapping[str, str]] = "",
         *,
-        preference: Sequence[float],
+        preference: Preference,
         max_tokens: int | None = None,
         temperature: float | None = None,
         seed: int | None = None,
@@ -48,7 +49,7 @@ class TunedLanguageModel(ExportableModel):
 
         Args:
             prompt: Some text, or a chat's messages.
-            preference: One weight for each objective.
+            preference: A position on the slider, or loss weights by name.
             max_tokens: The most tokens to write. The default is 100.
             temperature: The sampling temperature. The default is 0.8. With 0, the likeliest token is taken each time.
             seed: The seed of the sampling. The default is 0.
@@ -59,24 +60,24 @@ class TunedLanguageModel(ExportableModel):
         request = Request.from_options(prompt=prompt, max_tokens=max_tokens, temperature=temperature, seed=seed)
         return "".join(piece.text for piece in self.stream(request, preference))
 
-    def stream(self, request: Request, preference: Sequence[float]) -> Iterator[Written]:
+    def stream(self, request: Request, preference: Preference) -> Iterator[Written]:
         """Iterate over the pieces of the text for `request` at `preference`, as they are generated."""
         problem = self.problem
         updates = problem.build_updates(self.conditioned.network, self._make_vector(preference))
         return generate_pieces(problem.base, problem.format, updates, request)
 
-    def predict_file(self, file: Path | None, preference: Sequence[float]) -> dict[str, str]:
+    def predict_file(self, file: Path | None, preference: Preference) -> dict[str, str]:
         """Return what `gmooar predict` prints as JSON: the text at `preference` after the prompt in `file`, if any."""
         prompt = "" if file is None else file.read_text("utf-8-sig", errors="replace").removesuffix("\n")
         return {"text": self.generate(prompt, preference=preference)}
 
-    def save_adapter(self, folder: str | Path, preference: Sequence[float]) -> None:
+    def save_adapter(self, folder: str | Path, preference: Preference) -> None:
         """Save one solution as a PEFT adapter with a model card.
 
         Args:
             folder: Where to write. Its subfolder `objectives` gets an adapter for each objective. An earlier adapter
                 there is replaced as one step, and no other file is touched.
-            preference: One weight for each objective.
+            preference: A position on the slider, or loss weights by name.
         """
 
         def write() -> dict[str, bytes]:
@@ -86,20 +87,20 @@ class TunedLanguageModel(ExportableModel):
 
         write_once(Path(folder), f"{self.fingerprint}/adapter at {self._normalize(preference)}", write)
 
-    def export(self, preference: Sequence[float]) -> bytes:
+    def export(self, preference: Preference) -> bytes:
         """Return a zip file of what `save_adapter` writes for `preference`."""
         return zip_files(self._make_adapter_files(preference).items())
 
-    def write_export(self, folder: Path, preference: Sequence[float]) -> str:
+    def write_export(self, folder: Path, preference: Preference) -> str:
         """Write the adapter at `preference` to `folder`, as `save_adapter` does, and return a name for what it is."""
         self.save_adapter(folder, preference)
         return "a PEFT adapter"
 
-    def report(self, preference: Sequence[float], goal: GoalLike | None = None) -> str:
+    def report(self, preference: Preference, goal: GoalLike | None = None) -> str:
         """Render a self-contained HTML report on one solution.
 
         Args:
-            preference: One weight for each objective.
+            preference: A position on the slider, or loss weights by name.
             goal: The goal that selected the preference. If given, the report states that rule.
         """
         shown_spec = self.spec.model_dump(mode="json", exclude_none=True)
@@ -111,7 +112,7 @@ class TunedLanguageModel(ExportableModel):
         """Say in words which texts the files hold with `include_data`."""
         return self.problem.describe_saved_rows()
 
-    def _make_adapter_files(self, preference: Sequence[float]) -> dict[str, bytes]:
+    def _make_adapter_files(self, preference: Preference) -> dict[str, bytes]:
         problem, weights = self.problem, self._normalize(preference)
         scored = weights
         if not self.has_data:  # the card then quotes the nearest solution whose figures are stored

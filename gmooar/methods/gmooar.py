@@ -8,7 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from gmooar.core.conditioner import Conditioner
-from gmooar.core.method import BuiltInMethod, State
+from gmooar.core.method import BatchLosses, BuiltInMethod, State
 from gmooar.core.problem import BaseProblem
 from gmooar.methods.reference_vectors import ReferenceVectors
 from gmooar.methods.strategy import StepContext, StepStrategy
@@ -54,6 +54,7 @@ class Gmooar(BuiltInMethod):
         # The lower level.
         vectors = strategy.draw_vectors(batch, step)
         loss, points = strategy.compute_loss(batch, vectors, step)
+        self._last_batch = BatchLosses(vectors.detach(), points.detach())
         coverage_gradient = None
         if moving and strategy.shares_pass and self._accumulator.is_last_batch:
             coverage_gradient = strategy.compute_coverage_gradient(points, step)
@@ -68,6 +69,13 @@ class Gmooar(BuiltInMethod):
         if self._accumulator.is_last_batch:
             strategy.end_step(batch, step)
         return loss.detach()
+
+    def describe_last_batch(self) -> BatchLosses | None:
+        """Return the last batch's losses, with the strategy's normalization undone."""
+        last, normalizer = self._last_batch, self.strategy.normalizer
+        if last is None or normalizer is None:
+            return last
+        return last._replace(losses=last.losses * normalizer.range + normalizer.ideal)
 
     def _get_rate_factor(self, step: int) -> float:
         return self.strategy.get_rate_factor(step)

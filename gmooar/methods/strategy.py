@@ -11,6 +11,7 @@ from gmooar.core.method import State
 from gmooar.core.optimizers import GradientAccumulator
 from gmooar.core.problem import BaseProblem
 from gmooar.methods.reference_vectors import ReferenceVectors
+from gmooar.pareto.normalizer import Normalizer
 from gmooar.schema.results import Rays
 from gmooar.schema.run import ResolvedSpec
 from gmooar.schema.strategies import StrategySettings
@@ -53,6 +54,8 @@ class StepStrategy(ABC):
     """Whether `draw_vectors` puts the reference vectors first when they move, so that one pass serves both levels."""
     alternates_levels: ClassVar[bool] = False
     """Whether a batch that moves the vectors leaves the weights alone."""
+    normalizer: Normalizer | None = None
+    """What turns losses into points, or None if the points are the losses themselves."""
 
     def __init__(self, settings: Any, context: StepContext) -> None:
         self.settings = settings

@@ -119,6 +119,11 @@ class Description(BaseModel):
         """Everything that can be maximised, minimised or limited, by key."""
         return {metric.key: metric for objective in self.objectives for metric in objective.metrics}
 
+    def name_objectives(self, values: Iterable[float]) -> dict[str, float]:
+        """Return the objectives' minimised `values` by name, with a maximised objective's own sign."""
+        pairs = zip(self.objectives, values, strict=True)
+        return {each.name: -value if each.loss.key == f"{each.name}.negated" else value for each, value in pairs}
+
     def measures(self, point: "Point") -> dict[str, float]:
         """Return the value at `point` of every key of `metrics`, including the losses."""
         loss_keys = [objective.loss.key for objective in self.objectives]

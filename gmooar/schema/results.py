@@ -2,18 +2,26 @@
 
 import math
 import operator
-from collections.abc import Sequence
-from typing import Annotated, Any, Literal, get_args
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer
+from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer, model_validator
 
 from gmooar.errors import InputError, MissingDataError
 from gmooar.schema.algorithms import Algorithm
 from gmooar.schema.description import Description, format_significant
+from gmooar.schema.display import ShortTable
+from gmooar.schema.estimated_weights import EstimatedWeights, estimate_weights
+from gmooar.schema.preference import Preference, find_preference, format_weight, list_weights, normalize_preference
 from gmooar.schema.pretrained import UsedEncoder, UsedModel
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Split = Literal["validation", "test"]
 Matrix = list[list[float]]
+
+_MOST_WEIGHTS_SHOWN = 5
 
 Prediction = dict[str, dict[str, Any]]
 """By objective: `{"label", "probabilities"}` or `{"value"}`."""
@@ -69,10 +77,24 @@ class Snapshot(BaseModel):
     region: Values | None = Field(None, description="Of the vectors on the boundary of the region of interest.")
 
 
-class Point(BaseModel):
-    """One solution: its preference, and its objectives and metrics on one split."""
+class Step(BaseModel):
+    """What one update of the weights saw, on its last batch."""
 
-    preference: list[float]
+    step: int = Field(description="The number of updates so far, with this one.")
+    loss: float = Field(description="The one number that the update lowered, at the method's own scale.")
+    losses: dict[str, float] = Field(
+        description="By objective, with the user's signs: the mean over the preferences that the batch trained. "
+        "It is empty for a method that does not train on the objectives themselves."
+    )
+    learning_rate: float
+    preference: list[float] | None = Field(description="What the batch trained, if that was one preference.")
+
+
+class Point(BaseModel):
+    """One solution: its preference and loss weights, and its objectives and metrics on one split."""
+
+    preference: list[float] = Field(description="Its position on the slider, which sums to 1.")
+    weights: dict[str, float] = Field({}, description="Its loss weights, by objective, in the losses' own units.")
     objectives: list[float]
     metrics: dict[str, _MaybeUndefined] = Field(description="Null, or NaN in Python, where one is not defined.")
     dominated: bool = Field(description="Whether a solution of the front is at least as good on all and better on one.")
@@ -90,6 +112,58 @@ class Front(BaseModel):
     hypervolume_estimated: bool
     spread: float
     points: list[Point]
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """Return a table with a row for each point.
+
+        Its columns are each objective by name, each metric by its key, `weight.<name>` and `preference.<name>` for
+        each objective, and `dominated`. A maximised objective has its own sign.
+        """
+        import pandas as pd
+
+        rows = []
+        for point in self.points:
+            weights = {f"weight.{name}": weight for name, weight in point.weights.items()}
+            shares = zip(self.objective_names, point.preference, strict=True)
+            preference = {f"preference.{name}": share for name, share in shares}
+            rows.append(self._name_figures(point) | weights | preference | {"dominated": point.dominated})
+        return pd.DataFrame(rows)
+
+    def _name_figures(self, point: Point) -> dict[str, float]:
+        return dict(zip(self.objective_names, point.objectives, strict=True)) | point.metrics
+
+    def tabulate(self, title: str, figures: Mapping[str, list[str]], with_weights: bool) -> ShortTable:
+        """Make a table of the points, in order along the slider.
+
+        Args:
+            title: The line above it.
+            figures: By heading, a cell for each of `points`.
+            with_weights: Whether the first column has the loss weights, and not the preference.
+        """
+        if with_weights:
+            heading = f"weights ({', '.join(self.objective_names)})"
+            places = [", ".join(map(format_weight, point.weights.values())) for point in self.points]
+        else:
+            heading = "preference"
+            places = [", ".join(f"{share:.2f}" for share in point.preference) for point in self.points]
+        columns = {heading: places, **figures} if len(self.objective_names) <= _MOST_WEIGHTS_SHOWN else figures
+        order = sorted(range(len(self.points)), key=lambda index: self.points[index].preference, reverse=True)
+        return ShortTable(title, {name: [cells[index] for index in order] for name, cells in columns.items()})
+
+    def _tabulate_figures(self) -> ShortTable:
+        rows = [self._name_figures(point) for point in self.points]
+        keys = list(rows[0]) if rows else self.objective_names
+        figures = {key: [format_significant(row.get(key, math.nan)) for row in rows] for key in keys}
+        title = f"{len(rows)} solutions on {self.split}, with a hypervolume of {format_significant(self.hypervolume)}"
+        return self.tabulate(title, figures, with_weights=all(point.weights for point in self.points))
+
+    def __repr__(self) -> str:
+        return self._tabulate_figures().to_text()
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        return self._tabulate_figures().to_html()
 
 
 class Challenger(BaseModel):
@@ -134,6 +208,58 @@ class Summary(BaseModel):
     prompts: list[str] = Field([], description="A few of a language model's held-out prompts, to try it on.")
     trained_thresholds: dict[str, float] = Field({}, description="Of the objectives whose cut-off can be moved.")
     thresholds: dict[str, float] = Field({}, description="The cut-offs that were moved after training, by objective.")
+    weight_map: EstimatedWeights | None = Field(
+        None,
+        description="The loss weights along the slider: those of training, or else estimated from the curve.",
+    )
+
+    @model_validator(mode="after")
+    def _fill_weights(self) -> Self:
+        """Give every stored point its `weights`, in place."""
+        if self.weight_map is None:
+            best = [point for point in self.curve if not point.dominated]
+            preferences, objectives = [point.preference for point in best], [point.objectives for point in best]
+            self.weight_map = estimate_weights(preferences, objectives, len(self.description.objectives))
+        for points in (self.curve, self.region, *(front.points for front in self.fronts)):
+            for point in points:
+                point.weights = point.weights or self.to_weights(point.preference)
+        return self
+
+    @property
+    def has_trained_weights(self) -> bool:
+        """Whether each solution was trained on the sum of the losses under its `weights`, which are then exact."""
+        return not isinstance(self.weight_map, EstimatedWeights)
+
+    def to_weights(self, preference: Preference) -> dict[str, float]:
+        """Return the loss weights, by name, that a `preference` stands for. Those of a dict are its own.
+
+        Raises:
+            InputError: If the preference is invalid.
+        """
+        assert self.weight_map is not None
+        names = self.description.objective_names
+        if isinstance(preference, Mapping):
+            return dict(zip(names, list_weights(preference, names, self.weight_map), strict=True))
+        weights = self.weight_map.to_weights(normalize_preference(preference, names))
+        return {name: float(f"{weight:.12g}") for name, weight in zip(names, weights, strict=True)}
+
+    def to_preference(self, preference: Preference) -> list[float]:
+        """Return the position on the slider, which sums to 1, that a `preference` in either form stands for.
+
+        Raises:
+            InputError: If the preference is invalid.
+
+        Warns:
+            OutOfRangeWarning: If the model was not trained for the loss weights in a dict.
+        """
+        assert self.weight_map is not None
+        names = self.description.objective_names
+        if not isinstance(preference, Mapping):
+            return normalize_preference(preference, names)
+        found = find_preference(list_weights(preference, names, self.weight_map), names, self.weight_map)
+        # A stored point's own weights must give that very point, whatever was lost in rounding.
+        stored = (point.preference for point in (*self.validation.points, *self.curve))
+        return next((list(each) for each in stored if math.dist(each, found) < 1e-9), found)
 
     @property
     def pretrained_models(self) -> list[UsedModel]:

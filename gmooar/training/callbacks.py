@@ -11,11 +11,13 @@ import torch
 
 from gmooar.runtime import devices
 from gmooar.runtime.progress import Bar
-from gmooar.schema.results import Snapshot
+from gmooar.schema.description import format_significant
+from gmooar.schema.results import Snapshot, Step
 from gmooar.training.driver import Callback
 from gmooar.training.trainer import Trainer
 
 INTERRUPTED = "interrupted"
+_OBJECTIVES_ON_THE_BAR = 4
 
 
 class ForwardSnapshots(Callback):
@@ -35,7 +37,7 @@ class ForwardSnapshots(Callback):
 
 
 class ShowProgress(Callback):
-    """A callback that shows the run's progress and its latest hypervolume.
+    """A callback that shows the run's progress, and the latest snapshot's hypervolume and best value of each objective.
 
     Args:
         bar: The bar to move.
@@ -45,8 +47,14 @@ class ShowProgress(Callback):
         self._bar = bar
 
     def on_tick(self, trainer: Trainer, snapshot: Snapshot | None) -> None:
-        """Move the bar, and show a new snapshot's hypervolume."""
-        self._bar.show(trainer.progress, None if snapshot is None else f"hypervolume {snapshot.hypervolume:.4g}")
+        """Move the bar, and show a new snapshot's figures."""
+        note = None
+        if snapshot is not None:
+            best = trainer.problem.description.name_objectives(np.min(snapshot.objectives, axis=0).tolist())
+            figures = [f"{name} {format_significant(value)}" for name, value in best.items()]
+            more = ", ..." if len(figures) > _OBJECTIVES_ON_THE_BAR else ""
+            note = f"best {', '.join(figures[:_OBJECTIVES_ON_THE_BAR])}{more}; hypervolume {snapshot.hypervolume:.4g}"
+        self._bar.show(trainer.progress, note)
 
 
 class SaveCheckpoints(Callback):
@@ -112,8 +120,40 @@ class CallUserFunction(Callback):
             return None
         with devices.fork_seeded_rng(snapshot.seq, trainer.device):
             answer = self._function(snapshot)
-        is_truth_value = isinstance(answer, bool | np.bool_) or getattr(answer, "dtype", None) is torch.bool
-        return "stopped by its callback" if is_truth_value and answer else None
+        return _read_stop_request(answer)
+
+
+class CallOnStep(Callback):
+    """A callback that calls a user's function after each step, without affecting the run's random numbers.
+
+    Args:
+        function: Takes each step's record, and returns True to stop the run.
+    """
+
+    def __init__(self, function: Callable[[Step], object]) -> None:
+        self._function = function
+
+    def on_tick(self, trainer: Trainer, snapshot: Snapshot | None) -> str | None:
+        """Call the function on the step that was just taken, and stop the run if it returns True."""
+        if snapshot is not None:
+            return None
+        assert trainer.last_loss is not None
+        last, description = trainer.method.describe_last_batch(), trainer.problem.description
+        step = Step(
+            step=trainer.position.step,
+            loss=float(trainer.last_loss.sum()) / trainer.run.batches_per_step,
+            losses={} if last is None else description.name_objectives(last.losses.mean(dim=0).tolist()),
+            learning_rate=float(trainer.method.optimizer.param_groups[0]["lr"]),
+            preference=last.vectors[0].tolist() if last is not None and len(last.vectors) == 1 else None,
+        )
+        with devices.fork_seeded_rng(step.step, trainer.device):
+            return _read_stop_request(self._function(step))
+
+
+def _read_stop_request(answer: object) -> str | None:
+    """Return a reason to stop if a user's function answered True."""
+    is_truth_value = isinstance(answer, bool | np.bool_) or getattr(answer, "dtype", None) is torch.bool
+    return "stopped by its callback" if is_truth_value and answer else None
 
 
 class StopOnEvent(Callback):

@@ -39,6 +39,7 @@ class Trainer:
         method: Holds the network and the reference vectors, and takes the steps.
         position: The steps and snapshots that are done, and the best state's scores.
         best: The state that the model will get.
+        last_loss: What the last step lowered, or None before the first.
 
     Raises:
         BrokenCheckpointError: If the run's checkpoint is of another network.
@@ -46,6 +47,7 @@ class Trainer:
 
     def __init__(self, run: PreparedRun, own: OwnParts | None = None) -> None:
         self.run, self.spec, self.problem, self.device = run, run.spec, run.problem, run.device
+        self.last_loss: torch.Tensor | None = None
         spec, problem, saved = run.spec, run.problem, run.checkpoint
 
         devices.seed_generators(spec.seed, run.device)
@@ -116,6 +118,7 @@ class Trainer:
                 started = time.perf_counter()
                 loss = self.method.step_on_batches(batches, position.step)
                 replicas.broadcast_buffers(self.method)
+                self.last_loss = loss
                 position.step += 1
                 if position.step % _STEPS_PER_NAN_CHECK == 0 or position.step == snapshot_step:
                     require_finite(loss, run, position.step)

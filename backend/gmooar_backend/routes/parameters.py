@@ -1,14 +1,15 @@
 """Parameters that several routes take."""
 
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Form, Header, Query, Request
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, TypeAdapter, ValidationError
 
 from gmooar import limits
 from gmooar.errors import InputError, format_error
 from gmooar.io.datasets import ReadOptions
 from gmooar.schema import preference
+from gmooar.schema.base import Name
 from gmooar.schema.goal import Goal
 from gmooar_backend.services import Services
 
@@ -46,7 +47,9 @@ def _parse_read_options(options: Annotated[str, Form(description="ReadOptions, a
     return parse_json(ReadOptions, options, "options")
 
 
-def _parse_preference(text: Annotated[str, Query(alias="preference", examples=["0.7,0.3"])]) -> list[float]:
+def _parse_preference(
+    text: Annotated[str, Query(alias="preference", examples=["0.7,0.3", "rate=1,mse=100"])],
+) -> preference.Preference:
     return preference.parse_preference(text)
 
 
@@ -71,8 +74,21 @@ QueryThresholds = Annotated[tuple[str, ...], Depends(_get_thresholds)]
 QueryGoal = Annotated[Goal | None, Depends(_parse_goal)]
 Backend = Annotated[Services, Depends(_get_services)]
 Options = Annotated[ReadOptions, Depends(_parse_read_options)]
-QueryPreference = Annotated[list[float], Depends(_parse_preference)]
-Preference = Annotated[list[Annotated[float, Field(strict=True)]], Field(max_length=limits.OBJECTIVES)]
+QueryPreference = Annotated[preference.Preference, Depends(_parse_preference)]
+_Position = Annotated[list[Annotated[float, Field(strict=True)]], Field(max_length=limits.OBJECTIVES)]
+_Weights = Annotated[dict[Name, Annotated[float, Field(strict=True)]], Field(max_length=limits.OBJECTIVES)]
+_POSITION: TypeAdapter[list[float]] = TypeAdapter(_Position)
+_WEIGHTS: TypeAdapter[dict[str, float]] = TypeAdapter(_Weights)
+
+
+def _validate_preference(value: Any) -> preference.Preference:
+    """Validate a value as the one form that it has, since a union would report the errors of both."""
+    return _WEIGHTS.validate_python(value) if isinstance(value, dict) else _POSITION.validate_python(value)
+
+
+Preference = Annotated[
+    preference.Preference, PlainValidator(_validate_preference, json_schema_input_type=_Position | _Weights)
+]
 Limit = Annotated[int, Query(ge=1, le=limits.SNAPSHOTS)]
 Offset = Annotated[int, Query(ge=0, le=2**31 - 1)]
 IdempotencyKey = Annotated[

@@ -10,7 +10,7 @@ from gmooar.core.model_kinds import require_method
 from gmooar.io.datasets import Cell, Row
 from gmooar.paper.datasets.image_specs import Picture
 from gmooar.schema.goal import Goal, Selection
-from gmooar.schema.preference import normalize_preference, parse_preference
+from gmooar.schema.preference import parse_preference
 from gmooar.schema.results import Front, Point, Prediction, RowOutputs, RowPredictions, Split, Summary
 from gmooar.schema.service import Page, Predictions
 from gmooar.tabular.results.audit import Audit
@@ -115,7 +115,7 @@ def pictures(backend: Backend, run_id: str, body: PicturesBody) -> Page[Picture]
 def predict(backend: Backend, run_id: str, thresholds: QueryThresholds, body: PredictBody) -> Predictions:
     """Predict rows at one preference."""
     model = backend.models.get(run_id, thresholds)
-    preference = normalize_preference(body.preference, model.summary.description.objective_names)
+    preference = model.summary.to_preference(body.preference)
     answer = model.predict(body.inputs, preference=preference)
     warnings = answer.warnings if isinstance(answer, RowPredictions) else []
     return Predictions(preference=preference, predictions=answer, warnings=warnings)

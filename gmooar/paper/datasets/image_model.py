@@ -1,6 +1,5 @@
 """The trained model of one of the paper's image problems."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -12,6 +11,7 @@ from gmooar.core.tensor_problem import Batch
 from gmooar.errors import InputError
 from gmooar.paper.datasets.image_problem import ImageProblem
 from gmooar.paper.datasets.image_specs import Picture
+from gmooar.schema.preference import Preference
 from gmooar.schema.results import Split, Summary
 from gmooar.schema.run import RunSpec
 
@@ -33,13 +33,13 @@ class ImageModel(Model):
         """The images and their tasks."""
         return cast(ImageProblem, self.conditioned.problem)
 
-    def pictures(self, preference: Sequence[float], split: Split = "validation", count: int = 12) -> list[Picture]:
+    def pictures(self, preference: Preference, split: Split = "validation", count: int = 12) -> list[Picture]:
         """Return held-out images with their predictions.
 
         The images are the same for every preference: those whose predictions differ most between the front's ends.
 
         Args:
-            preference: One weight for each objective.
+            preference: A position on the slider, or loss weights by name.
             split: The split to take the images from.
             count: The largest number of images to return.
         """
@@ -49,11 +49,11 @@ class ImageModel(Model):
             self._galleries[split] = problem.sort_by_sensitivity(network, ends, split)
         return problem.build_gallery(network, vector, self._galleries[split].take(slice(count)))
 
-    def freeze(self, preference: Sequence[float]) -> nn.Module:
+    def freeze(self, preference: Preference) -> nn.Module:
         """Return the solution of a `preference` as an ordinary module in eval mode, which takes only pixels."""
         return self.conditioned.network.frozen(self._make_vector(preference)).eval()
 
-    def predict_file(self, file: Path | None, preference: Sequence[float]) -> Any:
+    def predict_file(self, file: Path | None, preference: Preference) -> Any:
         """Predict one image `file` at a `preference`, and return what `gmooar predict` prints as JSON.
 
         Raises:

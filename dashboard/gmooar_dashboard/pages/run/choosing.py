@@ -116,7 +116,7 @@ def find_first_move(run: Run, summary: Summary, query: Mapping[str, str]) -> tup
     warnings = []
     if "preference" in query or "goal" in query:
         with suppress(ValueError, ApiError):
-            return _parse_move(query, run, summary.thresholds)
+            return _parse_move(query, run, summary)
         warnings.append("The choice in this link cannot be read or does not fit this run, so this is another.")
     try:
         move, explanation = select(run.id, {}, summary.thresholds)
@@ -125,17 +125,15 @@ def find_first_move(run: Run, summary: Summary, query: Mapping[str, str]) -> tup
     return move, warning_notes(warnings) + explanation
 
 
-def _parse_move(query: Mapping[str, str], run: Run, thresholds: Thresholds) -> tuple[Move, list[Node]]:
+def _parse_move(query: Mapping[str, str], run: Run, summary: Summary) -> tuple[Move, list[Node]]:
     """Parse the choice in a query. Raises ValueError or ApiError if the choice does not fit the run."""
     preference = None
     if "preference" in query:
-        preference = preferences.normalize_preference(
-            preferences.parse_preference(query["preference"]), run.objective_names
-        )
+        preference = summary.to_preference(preferences.parse_preference(query["preference"]))
     if "goal" not in query:
         return {"preference": preference}, []
     goal = Goal.model_validate_json(query["goal"]).model_dump(exclude_defaults=True)
-    move, explanation = select(run.id, goal, thresholds)
+    move, explanation = select(run.id, goal, summary.thresholds)
     if preference and math.dist(preference, move["preference"]) > 1e-9:
         warning = "The rule in this link chooses another model, so it is left out."
         return {"preference": preference}, warning_notes([warning])

@@ -1,0 +1,90 @@
+"""Every point has loss weights by name, and a dict of them stands for a preference, for any kind of problem."""
+
+import numpy as np
+import pytest
+import torch
+
+import gmooar
+from gmooar.schema.estimated_weights import estimate_weights
+from gmooar.schema.preference import format_preference, parse_preference
+
+
+def near_and_far(x):
+    return torch.stack([x.square().sum(1), 100 * (x - 1).square().sum(1)], dim=1)
+
+
+@pytest.fixture(scope="module")
+def model():
+    problem = gmooar.FunctionProblem(near_and_far, lower=[-2, -2], upper=[2, 2], objectives=["near", "<far>"])
+    return gmooar.fit(problem, steps=150, name="Two bowls", solutions=6)
+
+
+@pytest.mark.parametrize("far", [0.003, 0.01, 0.04])
+def test_a_dict_gives_about_the_least_weighted_sum_in_the_users_units(model, far):
+    near_value, far_value = model.evaluate({"near": 1, "<far>": far}).objectives
+    least = 2 * 100 * far / (1 + 100 * far)  # at x = 100 far / (1 + 100 far)
+    assert near_value + far * far_value == pytest.approx(least, rel=0.05)
+
+
+def test_a_points_weights_give_that_point_back(model):
+    points = [*model.front().points, *model.front("test").points, model.select(at_most={"near": 0.7}).point]
+    for point in points:
+        assert list(point.weights) == ["near", "<far>"]
+        assert model.evaluate(point.weights).preference == pytest.approx(point.preference, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("weights", "cause"),
+    [
+        ({"near": 1, "fra": 1}, "no objective 'fra'; there are 'near', '<far>'"),
+        ({"near": 1}, "no weight for '<far>'"),
+        ({}, "no weight for 'near'"),
+        ({"near": 1, "<far>": -1}, "negative"),
+        ({"near": 0, "<far>": 0}, "all zero"),
+        ({"near": 1, "<far>": (1, 2)}, "must be one number"),
+        ({"near": 1, "<far>": float("nan")}, "finite"),
+    ],
+)
+def test_bad_weights_are_refused_by_name(model, weights, cause):
+    with pytest.raises(gmooar.InputError, match=cause):
+        model.predict(preference=weights)
+
+
+def test_the_estimate_recovers_the_units_of_a_weighted_sum():
+    """On a sphere, f = 1 - p / |p| has the least sum under the weights p, and other units rescale them."""
+    preferences = np.random.default_rng(0).dirichlet([1, 1, 1], 400)
+    units = np.array([1, 1e3, 1e-4])
+    objectives = units * (1 - preferences / np.linalg.norm(preferences, axis=1, keepdims=True))
+    estimated = estimate_weights(preferences.tolist(), objectives.tolist(), 3)
+    assert estimated.to_preference((np.array([0.5, 0.3, 0.2]) / units).tolist()) == pytest.approx(
+        [0.5, 0.3, 0.2], abs=0.05
+    )
+
+
+def test_weights_survive_as_text():
+    weights = {"a, b=c": 1 / 3, "é": 1e-30}
+    assert parse_preference(format_preference(weights)) == weights
+    assert parse_preference("rate=1, mse=1e2") == {"rate": 1, "mse": 100}
+    for text in ("rate=1,2", '{"rate": [1]}', "{"):
+        with pytest.raises(gmooar.InputError, match="rate=1,mse=100"):
+            parse_preference(text)
+
+
+def test_a_front_is_a_dataframe(model):
+    front = model.front()
+    frame = front.to_pandas()
+    assert frame[["near", "<far>"]].to_numpy().tolist() == [point.objectives for point in front.points]
+    assert frame["weight.<far>"].tolist() == [point.weights["<far>"] for point in front.points]
+    assert frame["preference.near"].tolist() == [point.preference[0] for point in front.points]
+
+
+def test_a_model_and_a_front_print_as_short_tables(model):
+    title, head, *rows = repr(model).splitlines()
+    assert title == "Two bowls: 6 solutions after 150 steps"
+    assert head.split() == ["preference", "near", "<far>"]
+    shown = [float(row.split()[2]) for row in rows]
+    assert shown == pytest.approx(sorted(point.objectives[0] for point in model.front().points), rel=0.01)
+    long_front = model.front().model_copy(update={"points": model.summary.curve})
+    assert len(str(long_front).splitlines()) < 20 < len(long_front.points)
+    for each in (model, model.front()):
+        assert "<th>&lt;far&gt;</th>" in each._repr_html_() and "<far>" not in each._repr_html_()
