@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from gmooar.network.problem import Problem
     from gmooar.schema.base import MethodSpec
     from gmooar.tabular.user_table import TableProblem
+    from gmooar.watching import watch
 
 __all__ = [
     "ApiError",
@@ -39,6 +40,7 @@ __all__ = [
     "condition",
     "fit",
     "load",
+    "watch",
 ]
 
 _MODULES = {
@@ -58,6 +60,7 @@ _MODULES = {
     "condition": "network.conditioned",
     "fit": "api",
     "load": "api",
+    "watch": "watching",
 }
 
 _local_gpu.select_local_gpu_when_cuda_starts()

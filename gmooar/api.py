@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from gmooar.client import Client
     from gmooar.io.table import Table
     from gmooar.io.table_data import TableData
+    from gmooar.network.loop_problem import Evaluate
 
 
 def fit(
@@ -190,8 +191,11 @@ def fit(
 
 def load(
     folder: str | Path,
-    problem: Fittable | None = None,
+    problem: Fittable | torch.nn.Module | None = None,
     *,
+    evaluate: "Evaluate | None" = None,
+    evaluate_test: "Evaluate | None" = None,
+    example: Any = None,
     data: "TableData | None" = None,
     test_data: "TableData | None" = None,
 ) -> Model:
@@ -199,8 +203,13 @@ def load(
 
     Args:
         folder: The saved model's folder.
-        problem: The `Problem` or `FunctionProblem` that the model was fitted on. It is needed because only weights and
-            JSON are saved, and no code. A table, a built-in problem and a plug-in's problem need none.
+        problem: The `Problem` or `FunctionProblem` that the model was fitted on, or for a network, any module of its
+            class, which is not changed. It is needed because only weights and JSON are saved, and no code. A table, a
+            built-in problem and a plug-in's problem need none.
+        evaluate: With a module, the function that scores it, as in `to_model`. Without it, `evaluate` and `select` keep
+            to the stored points.
+        evaluate_test: The same for the test split, if the model has one.
+        example: With a module, its input, for the checks of `freeze` and `export`.
         data: For a table or a language model that was saved without its rows, the file, folder or DataFrame that it was
             trained on. The model takes its validation and test rows from that, for the methods that need them.
         test_data: The problem's `test_dataset`, if it had one, in the same forms as `data`.
@@ -211,6 +220,12 @@ def load(
     Raises:
         InputError: If the folder holds no complete model, or the problem or the data is not what it was fitted on.
     """
+    if isinstance(problem, torch.nn.Module):
+        from gmooar.network.to_model import SavedLoop
+
+        return load_model(Path(folder), SavedLoop(problem, evaluate, evaluate_test, example), data, test_data)
+    if any(each is not None for each in (evaluate, evaluate_test, example)):
+        raise InputError("problem", "`evaluate`, `evaluate_test` and `example` go with a module in its place")
     return load_model(Path(folder), problem, data, test_data)
 
 

@@ -2,7 +2,6 @@
 
 import sys
 import threading
-import warnings
 from contextlib import suppress
 from types import TracebackType
 from typing import Self
@@ -10,6 +9,7 @@ from typing import Self
 from gmooar import limits
 from gmooar.client import ApiError, Client
 from gmooar.core.model import Model
+from gmooar.errors import warn_caller
 from gmooar.schema.recipe import ModelRecipe
 from gmooar.schema.results import Snapshot
 from gmooar.schema.run import RunSpec
@@ -50,7 +50,7 @@ class LiveView(Callback):
         self.address = f"{client.address}/runs/{self._run}"
         if announce:
             print(f"Watch it at {self.address}", file=sys.stderr)
-        self.cancelled = False
+        self.cancelled = self._is_finished = False
         self._done, self._thread = threading.Event(), threading.Thread(target=self._keep_reporting, daemon=True)
 
     def __enter__(self) -> Self:
@@ -61,6 +61,8 @@ class LiveView(Callback):
         self._done.set()
         if error is not None:
             self._report(f"Its script ended with {type(error).__name__}: {error}")
+        elif not self._is_finished:
+            self._report("Its script stopped showing it before there was a model.")
 
     def on_tick(self, trainer: Trainer, snapshot: Snapshot | None) -> str | None:
         """Stop the run if it was cancelled in the dashboard."""
@@ -82,9 +84,10 @@ class LiveView(Callback):
 
     def finish(self, model: Model) -> None:
         """Publish the trained `model` as the run's result. If the server refuses it, warn and do not raise."""
+        self._is_finished = True
         try:
             if not self.cancelled:
                 self._client._publish(model, {"run": self._run})
         except ApiError as error:
             self._report(f"Its script finished, but its model was refused: {error}")
-            warnings.warn(f"The model is trained, but {self.address} does not show it: {error}", stacklevel=4)
+            warn_caller(f"The model is trained, but {self.address} does not show it: {error}", UserWarning)

@@ -110,7 +110,10 @@ class ConditionedModel:
             split: The split to score on.
             reference_point: The corner from which hypervolume is measured.
         """
-        points = self.points(preferences, split)
+        return self.make_front(self.points(preferences, split), split, reference_point)
+
+    def make_front(self, points: list[Point], split: Split, reference_point: list[float]) -> Front:
+        """Measure some `points` of one `split` as a front, with its hypervolume from `reference_point`."""
         objectives = stack_objectives(points)
         return Front(
             split=split,

@@ -28,6 +28,7 @@ from gmooar.storage.model_folder import read_model, write_model, write_once
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
+_PASS_IT_AGAIN = " Pass it again: `gmooar.load(folder, problem=...)` takes the problem, or a module of your class."
 _JSON_ROWS = TypeAdapter(list[dict[str, Any]])
 
 
@@ -342,7 +343,7 @@ def load_model(folder: Path, problem: object, data: "TableData | None", test_dat
     """Load a saved model whose code is available. `gmooar.load` documents the arguments and the errors."""
     model = _open(partial(read_model, folder), problem)
     if not model.can_run:
-        remedy = " Pass it again: `gmooar.load(folder, problem=...)`." if model.spec.problem.kind == OWN_KIND else ""
+        remedy = _PASS_IT_AGAIN if model.spec.problem.kind == OWN_KIND else ""
         raise InputError("problem", f"{model.spec.cannot_predict}{remedy}")
     return model if model.has_data else model._restore_data(data, test_data)
 

@@ -1,5 +1,6 @@
 """A model as files: weights in safetensors, and everything else in JSON."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -57,6 +58,14 @@ class Contents(NamedTuple):
     extra_files: Mapping[str, bytes]
 
 
+class ProblemBuilder(ABC):
+    """A user's code that becomes a problem only with what a saved model says of its objectives."""
+
+    @abstractmethod
+    def build_problem(self, spec: RunSpec, summary: Summary) -> OwnProblem:
+        """Make the problem of the saved model that has this `spec` and `summary`."""
+
+
 def to_files(contents: Contents, include_data: bool) -> dict[str, bytes]:
     """Serialize `contents` to files, by name. They hold the user's data only with `include_data`."""
     conditioned = contents.conditioned
@@ -84,12 +93,14 @@ def from_files(files: Mapping[str, bytes], problem: object) -> Contents:
 
     Args:
         files: The model's files by name.
-        problem: The user's own problem, if they gave one. Anything else is ignored.
+        problem: The user's own problem or a `ProblemBuilder`, if they gave one. Anything else is ignored.
 
     Raises:
         InputError: If the model was fitted on another problem.
     """
     manifest, listed = open_model_files(files)
+    if isinstance(problem, ProblemBuilder):
+        problem = problem.build_problem(manifest.spec, manifest.summary)
     conditioned = _read_network(manifest, listed, problem if isinstance(problem, OwnProblem) else None)
     snapshots = SNAPSHOTS.validate_json(listed.get(SNAPSHOTS_FILE, "[]"))
     return Contents(manifest.spec, manifest.summary, conditioned, snapshots, manifest.data_paths, listed)

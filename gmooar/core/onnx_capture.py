@@ -7,7 +7,7 @@ import linecache
 import logging
 import threading
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,11 +16,15 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from gmooar.core.output_checks import describe_difference
+from gmooar.core.output_checks import describe_difference, find_differing_rows
 from gmooar.core.weights import weights_lock
 from gmooar.runtime.cancellation import stop_if_caller_left
 
 Tensors = Mapping[str, Tensor]
+
+_NUDGES = 2
+_NUDGE_SIZE = 1e-3
+_MOST_ROWS_ON_A_STEP = 0.02
 
 _export_lock = threading.Lock()
 """Torch's exporters keep their state in globals."""
@@ -66,6 +70,8 @@ class Capture:
         outputs: Each output's name in the checks, by its name in the graph.
         opset: The ONNX opset version, or None for the exporter's default.
         is_isolated: Whether the module is a copy that draws no random numbers, so that other threads need not wait.
+        compute_outputs: Gives the outputs that other inputs must have. With it, a few rows that lie on a step of the
+            function, such as a codec's rounding, do not fail a check.
     """
 
     module: nn.Module
@@ -73,6 +79,7 @@ class Capture:
     outputs: Mapping[str, str]
     opset: int | None = None
     is_isolated: bool = False
+    compute_outputs: Callable[[Tensors], Tensors] | None = None
 
     @property
     def _example_inputs(self) -> Tensors:
@@ -119,15 +126,47 @@ class Capture:
         options = onnxruntime.SessionOptions()
         options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
         session = onnxruntime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
+
+        def run_graph(inputs: Tensors) -> Tensors:
+            feeds = {entry.name: inputs[entry.name].detach().numpy() for entry in session.get_inputs()}
+            return dict(zip(self.outputs.values(), map(torch.tensor, session.run(None, feeds)), strict=True))
+
         for inputs, wanted in self.checks:
             if flexible or all(tensor.shape == self._example_inputs[name].shape for name, tensor in inputs.items()):
-                feeds = {entry.name: inputs[entry.name].detach().numpy() for entry in session.get_inputs()}
-                results = map(torch.tensor, session.run(None, feeds))
-                found = dict(zip(self.outputs.values(), results, strict=True))
+                found = run_graph(inputs)
                 difference = describe_difference(found, wanted)
-                if difference:
+                if difference and not self._differs_only_on_steps(run_graph, inputs, found, wanted):
                     return difference
         return None
+
+    def _differs_only_on_steps(
+        self, run_graph: Callable[[Tensors], Tensors], inputs: Tensors, found: Tensors, wanted: Tensors
+    ) -> bool:
+        """Return whether only a few rows differ, and each of them agrees once the inputs are nudged.
+
+        The last bit of a sum can tip a rounding or an argmax either way. A fault of the graph would outlast the nudge.
+        """
+
+        def compare(actual: Tensors, expected: Tensors) -> dict[str, Tensor] | None:
+            if any(name not in actual or actual[name].shape != value.shape for name, value in expected.items()):
+                return None
+            rows = {name: find_differing_rows(actual[name], value) for name, value in expected.items()}
+            are_few = all(each.sum() <= max(1, _MOST_ROWS_ON_A_STEP * len(each)) for each in rows.values())
+            return rows if are_few else None
+
+        suspects = compare(found, wanted)
+        if suspects is None or self.compute_outputs is None:
+            return False
+        generator = torch.Generator().manual_seed(0)
+        for _ in range(_NUDGES):
+            nudged = {name: _nudge(tensor, generator) for name, tensor in inputs.items()}
+            rows = compare(run_graph(nudged), self.compute_outputs(nudged))
+            if rows is None or any(rows[name].shape != each.shape for name, each in suspects.items()):
+                return False
+            suspects = {name: each & rows[name] for name, each in suspects.items()}
+            if not any(each.any() for each in suspects.values()):
+                return True
+        return False
 
     def export_verified_graph(self, shapes_may_be_fixed: bool, tracing_first: bool = False) -> CapturedGraph:
         """Try torch's exporters in turn, and return the first graph that passes the checks.
@@ -164,6 +203,14 @@ class Capture:
                 cause = error.__cause__ or error
                 faults.append(f"{type(cause).__name__}: {str(cause).strip().splitlines()[0][:300]}")
         raise NoGraphError(faults[0])
+
+
+def _nudge(tensor: Tensor, generator: torch.Generator) -> Tensor:
+    """Scale each number of a floating-point `tensor` by a random factor near 1."""
+    if not tensor.is_floating_point():
+        return tensor
+    factors = 1 + _NUDGE_SIZE * torch.rand(tensor.shape, generator=generator)
+    return (tensor.detach() * factors).to(tensor.dtype).requires_grad_(tensor.requires_grad)
 
 
 @contextlib.contextmanager

@@ -8,6 +8,17 @@ from torch import Tensor
 _TOLERANCE = 1e-4  # of an output's largest number
 
 
+def find_differing_rows(actual: Tensor, expected: Tensor) -> Tensor:
+    """Return whether each row of `actual` differs by more than rounding from that of `expected`, which has its shape.
+
+    A tensor with no axes counts as one row. One that is not floating point must match exactly.
+    """
+    largest = expected.double().nan_to_num(0, 0, 0).abs().max().item() if expected.numel() else 0
+    allowed = _TOLERANCE * largest + 1e-7 if expected.is_floating_point() else 0
+    differs = ~torch.isclose(actual.double(), expected.double(), rtol=0, atol=allowed, equal_nan=True)
+    return differs.flatten(1).any(dim=1) if differs.ndim > 1 else differs.reshape(-1)
+
+
 def describe_difference(found: Mapping[str, Tensor], wanted: Mapping[str, Tensor]) -> str | None:
     """Describe the first output that differs from the expected one by more than rounding.
 
@@ -21,9 +32,7 @@ def describe_difference(found: Mapping[str, Tensor], wanted: Mapping[str, Tensor
     for name, expected in wanted.items():
         if name not in found or found[name].shape != expected.shape:
             return f"its {name!r} is missing, or has another shape"
-        actual, expected = found[name].double(), expected.double()
-        largest = expected.nan_to_num(0, 0, 0).abs().max().item() if expected.numel() else 0
-        allowed = _TOLERANCE * largest + 1e-7 if wanted[name].is_floating_point() else 0
-        if not torch.allclose(actual, expected, rtol=0, atol=allowed, equal_nan=True):
-            return f"its {name!r} is off by {(actual - expected).abs().nan_to_num(0).max().item():.2g}"
+        if find_differing_rows(found[name], expected).any():
+            error = (found[name].double() - expected.double()).abs().nan_to_num(0).max().item()
+            return f"its {name!r} is off by {error:.2g}"
     return None

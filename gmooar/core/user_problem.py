@@ -26,9 +26,13 @@ class OwnProblem(BaseProblem):
             raise InputError("objectives", "two have the same name")
         title = title or " against ".join(map(str, names))[:200]
         try:
-            self.signature = Signature.model_validate({"title": title, "objectives": objectives, **more})
+            signature = Signature.model_validate({"title": title, "objectives": objectives, **more})
         except ValidationError as error:
             raise InputError("problem", format_error(error)) from None
+        self._use_signature(signature)
+
+    def _use_signature(self, signature: Signature) -> None:
+        self.signature = signature
         self.description = self.signature.describe()
         self._signs = [-1.0 if objective.maximize else 1.0 for objective in self.signature.objectives]
 

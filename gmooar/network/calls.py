@@ -68,7 +68,7 @@ class CallBuilder:
         fitting = []
         for convention in conventions:
             call = convention(example)
-            if call is not None and self._fits_signature(call):
+            if call is not None and self.fits_signature(call):
                 fitting.append((convention, call))
         if not fitting:
             return self._pass_input
@@ -84,7 +84,8 @@ class CallBuilder:
             raise InputError("inputs", "a batch is laid out unlike the first validation batch")
         return call
 
-    def _fits_signature(self, call: Call) -> bool:
+    def fits_signature(self, call: Call) -> bool:
+        """Return whether `forward` takes such arguments as those of `call`."""
         try:
             self._signature.bind(*call.args, **call.kwargs)
         except TypeError:

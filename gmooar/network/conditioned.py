@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, distributed, nn
@@ -18,6 +18,10 @@ from gmooar.methods.spec import GmooarUSpec
 from gmooar.network.live_weights import LiveWeights, is_live, release_layers
 from gmooar.pareto.slider import Slider
 from gmooar.schema.loss_weights import Weight, read_weights
+
+if TYPE_CHECKING:
+    from gmooar.network.loop_problem import Evaluate
+    from gmooar.network.model import NetworkModel
 
 _VECTOR_LEARNING_RATE = 0.03
 
@@ -291,6 +295,37 @@ class ConditionedModule(nn.Module):
         copied: Conditioner = copy_modules(self._conditioner)
         release_layers(copied.base_model)
         return copied.eval()
+
+    def to_model(
+        self,
+        evaluate: "Evaluate",
+        *,
+        example: Any = None,
+        evaluate_test: "Evaluate | None" = None,
+        name: str | None = None,
+    ) -> "NetworkModel":
+        """Measure the front, and return it as a model that selects, freezes, exports, saves and publishes.
+
+        The model holds a copy, so training can go on. Under `torch.distributed`, one process may call this alone.
+
+        Args:
+            evaluate: `evaluate(module)` returns a dict of numbers on your validation data: every loss by name, and any
+                metrics. It gets a plain module in eval mode, on this one's device, for each of about 25 preferences.
+            example: An input for the checks of `freeze` and `export`: a tensor, a tuple of arguments or a dict of
+                keywords. By default, the first inputs that `evaluate` gives the module. It is never saved.
+            evaluate_test: The same as `evaluate` on your test data, which is used only for reporting.
+            name: The name that the report and the dashboard show.
+
+        Raises:
+            InputError: If `evaluate` does not return one number for each loss, or `example` does not fit `forward`.
+            TrainingError: If a loss is NaN or infinite.
+
+        Warns:
+            FitWarning: If the front is a single point.
+        """
+        from gmooar.network.to_model import to_model  # which imports this module
+
+        return to_model(self, evaluate, example, evaluate_test, name)
 
 
 def _choose_weights(module: nn.Module, layers: Sequence[str] | None) -> list[str]:

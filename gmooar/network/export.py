@@ -1,25 +1,31 @@
-"""Exports a user's frozen network to ONNX, and checks the graph on the first validation batches."""
+"""Exports a user's network to ONNX, frozen or with its slider, and checks the graph on the first validation batches."""
 
 import contextlib
 import itertools
 import json
-import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import onnx
+import torch
 from torch import Tensor, nn
 
-from gmooar.core.onnx_capture import Capture, NoGraphError, SourceLine
+from gmooar.core.conditioner import Conditioner
+from gmooar.core.onnx_capture import Capture, NoGraphError, SourceLine, Tensors
 from gmooar.core.output_checks import describe_difference
-from gmooar.errors import InputError
+from gmooar.core.weights import copy_modules
+from gmooar.errors import InputError, warn_caller
+from gmooar.network.base_problem import NetworkProblem
 from gmooar.network.batches import get_batch_size, named_tensors
 from gmooar.network.calls import Call
 from gmooar.network.freezing import compute_outputs
-from gmooar.network.problem import Problem
 from gmooar.network.value_reads import find_value_reads
+from gmooar.schema.results import Summary
 
 _CHECKED_BATCHES = 4
+_CHECKED_POINTS = 10
+_PREFERENCE = "preference"
 _FIXED_SHAPE_WARNING = (
     "The export takes only inputs of the first validation batch's shape: the network's code fixes it."
 )
@@ -42,26 +48,50 @@ class _Flat(nn.Module):
         return tuple(tensor for _, tensor in named_tensors(self.network(*args, **kwargs)))
 
 
-def _prepare_capture(problem: Problem, network: nn.Module) -> Capture:
-    """Flatten the network, and collect the inputs and expected outputs that an exported graph must reproduce."""
+class _Slider(nn.Module):
+    """A conditioned network that takes its position on the slider, at any scale, as one more keyword."""
+
+    def __init__(self, conditioner: Conditioner) -> None:
+        super().__init__()
+        self.conditioner = conditioner
+
+    def forward(self, *args: Any, preference: Tensor, **kwargs: Any) -> Any:
+        with self.conditioner.solution(preference / preference.sum())():
+            return self.conditioner.base_model(*args, **kwargs)
+
+
+def _list_checked_calls(problem: NetworkProblem) -> list[Call]:
+    """List the calls that a graph is checked on: the first validation batches, and one row."""
+    example = problem.require_example("export")
+    calls = itertools.islice(problem.iterate_validation_calls(), _CHECKED_BATCHES)
+    rows = get_batch_size(example)
+    return [*calls, example.map_tensors(lambda tensor: tensor[:1] if tensor.ndim and len(tensor) == rows else tensor)]
+
+
+def _prepare_capture(problem: NetworkProblem, network: nn.Module, calls: Sequence[Call]) -> Capture:
+    """Flatten the network, and collect the inputs and expected outputs that an exported graph must reproduce.
+
+    The last of `calls` is the one of a single row, which is left out if the network cannot take it.
+    """
+    example = calls[0]
 
     def build_check(call: Call) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         inputs = dict(named_tensors(problem.call_builder.name_arguments(call)))
         return inputs, compute_outputs(problem, network, call)
 
-    calls = list(itertools.islice(problem.iterate_validation_calls(), _CHECKED_BATCHES))
-    checks = [build_check(call) for call in calls]
-    example = calls[0]
-    rows = get_batch_size(example)
-    one_row = example.map_tensors(lambda tensor: tensor[:1] if tensor.ndim and len(tensor) == rows else tensor)
+    def compute_from_tensors(inputs: Tensors) -> Tensors:
+        tensors = iter(inputs.values())
+        return compute_outputs(problem, network, example.map_tensors(lambda _: next(tensors)))
+
+    checks = [build_check(call) for call in calls[:-1]]
     with contextlib.suppress(RuntimeError, ValueError, IndexError):  # as where rows are not on the first axis
-        checks.append(build_check(one_row))
+        checks.append(build_check(calls[-1]))
     inputs, expected = checks[0]
     if describe_difference(compute_outputs(problem, network, example, seed=1), expected):
         cause = "the network draws random numbers in eval mode, so no export could be checked against it"
         raise InputError("export", f"{cause}. Draw them only while `self.training`, or use `freeze`")
     output_names = {f"{name} output" if name in inputs else name: name for name in expected}
-    return Capture(_Flat(network, example).eval(), checks, output_names)
+    return Capture(_Flat(network, example).eval(), checks, output_names, compute_outputs=compute_from_tensors)
 
 
 def _require_no_frozen_value(capture: Capture, frozen_lines: set[SourceLine]) -> None:
@@ -76,13 +106,13 @@ def _require_no_frozen_value(capture: Capture, frozen_lines: set[SourceLine]) ->
         )
 
 
-def export(problem: Problem, network: nn.Module, preference: Sequence[float]) -> bytes:
+def export(problem: NetworkProblem, network: nn.Module, point: Mapping[str, Any]) -> bytes:
     """Export a frozen network to ONNX, with a warning for each limit of the graph, such as fixed input shapes.
 
     Args:
         problem: The problem on whose validation batches the graph is checked.
         network: The frozen network.
-        preference: The preference that it was frozen at, which goes into the graph's metadata.
+        point: What the graph's metadata say of the solution, such as its `preference`.
 
     Returns:
         The serialized ONNX model.
@@ -91,16 +121,50 @@ def export(problem: Problem, network: nn.Module, preference: Sequence[float]) ->
         InputError: If no graph passes the check, the network is random in eval mode, or a trace would hold a value that
             depends on the input.
     """
-    capture = _prepare_capture(problem, network)
+    return _write_graph(_prepare_capture(problem, network, _list_checked_calls(problem)), point, "freeze")
+
+
+def export_slider(problem: NetworkProblem, conditioner: Conditioner, summary: Summary) -> bytes:
+    """Export the whole front to ONNX, as a graph with one more input, `preference`, of shape (objectives,).
+
+    It is checked as `export` checks one solution, and on the first batch at every corner and along the front.
+
+    Args:
+        problem: The problem on whose validation batches the graph is checked.
+        conditioner: The trained network.
+        summary: Its stored points, whose preferences and loss weights go into the graph's metadata.
+
+    Raises:
+        InputError: As `export` does, or if the network has an input of that name itself.
+    """
+    if _PREFERENCE in problem.call_builder.name_arguments(problem.require_example("export")):
+        raise InputError("export", f"the network has an input named {_PREFERENCE!r} itself: rename that argument")
+    count, curve = problem.objectives, summary.curve
+    along_front = [curve[round(index * (len(curve) - 1) / (_CHECKED_POINTS - 1))] for index in range(_CHECKED_POINTS)]
+    positions = [*(point.preference for point in along_front), *torch.eye(count).tolist()]
+
+    def place(call: Call, position: Sequence[float]) -> Call:
+        return Call(call.args, call.kwargs | {_PREFERENCE: torch.tensor(position)})
+
+    first, *others = (place(call, [1 / count] * count) for call in _list_checked_calls(problem))
+    calls = [first, *(place(first, position) for position in dict.fromkeys(map(tuple, positions))), *others]
+    capture = _prepare_capture(problem, _Slider(copy_modules(conditioner)), calls)
+    stops = [point.model_dump(include={"preference", "weights", "objectives", "metrics"}) for point in curve]
+    return _write_graph(capture, {"objectives": summary.description.objective_names, "points": stops}, "slider")
+
+
+def _write_graph(capture: Capture, metadata: Mapping[str, Any], other_way: str) -> bytes:
+    """Export and check a graph, and serialize it with `metadata` as JSON. A refusal suggests the method `other_way`."""
     try:
         graph, flexible, frozen_lines = capture.export_verified_graph(shapes_may_be_fixed=True)
     except NoGraphError as fault:
-        raise InputError("export", f"torch cannot write this network as ONNX ({fault}): use `freeze`") from None
+        raise InputError("export", f"torch cannot write this network as ONNX ({fault}): use `{other_way}`") from None
     limits = [] if flexible else [_FIXED_SHAPE_WARNING]
     if frozen_lines:
         _require_no_frozen_value(capture, frozen_lines)
         limits.append(_TRACED_WARNING)
-    onnx.helper.set_model_props(graph, {"preference": json.dumps(list(preference)), "limits": json.dumps(limits)})
+    properties = {**metadata, "limits": limits}
+    onnx.helper.set_model_props(graph, {key: json.dumps(value) for key, value in properties.items()})
     for limit in limits:
-        warnings.warn(limit, stacklevel=3)
+        warn_caller(limit, UserWarning)
     return graph.SerializeToString()

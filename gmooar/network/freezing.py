@@ -1,26 +1,27 @@
 """Turns one solution into a module of the user's own class, and checks it against what the model predicts."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
 from gmooar.core.conditioner import Conditioner
 from gmooar.core.output_checks import describe_difference
 from gmooar.core.weights import has_adapters, weights_lock
-from gmooar.errors import InputError, NotInStateDictWarning
+from gmooar.errors import InputError, NotInStateDictWarning, warn_caller
+from gmooar.network.base_problem import NetworkProblem
 from gmooar.network.batches import named_tensors
 from gmooar.network.calls import Call
 from gmooar.network.measures import unwrap_network
-from gmooar.network.problem import Problem
 from gmooar.runtime.devices import CPU, fork_seeded_rng
 
 _USE_LOW_RANK = 'Fit with `conditioning="low-rank"`, which changes weights alone, or ship it by `export`.'
 
 
-def compute_outputs(problem: Problem, network: Callable[..., Any], call: Call, seed: int = 0) -> dict[str, Tensor]:
+def compute_outputs(
+    problem: NetworkProblem, network: Callable[..., Any], call: Call, seed: int = 0
+) -> dict[str, Tensor]:
     """Run a network reproducibly, and return its output tensors by name.
 
     Args:
@@ -33,29 +34,41 @@ def compute_outputs(problem: Problem, network: Callable[..., Any], call: Call, s
         return dict(named_tensors(problem.call_network(network, call.clone())))
 
 
-def freeze_with_losses(problem: Problem, conditioned: Conditioner, vector: Tensor) -> nn.Module:
-    """Freeze one solution, and check it on the first validation batch.
+class Frozen(NamedTuple):
+    """One solution that has passed its check.
+
+    Attributes:
+        base_model: The base model in eval mode, which is a `NetworkWithLosses` if any loss trained.
+        form: Its index among the conditioner's frozen forms.
+    """
+
+    base_model: nn.Module
+    form: int
+
+
+def freeze_with_losses(problem: NetworkProblem, conditioned: Conditioner, vector: Tensor) -> Frozen:
+    """Freeze one solution, and check it on the first validation batch if one is known.
 
     Args:
         problem: The user's problem.
         conditioned: The trained conditioned network.
         vector: The solution's preference, shape (objectives,).
 
-    Returns:
-        The base model in eval mode, which is a `NetworkWithLosses` if any loss trained.
-
     Raises:
         InputError: If its outputs would differ from those of `conditioned`, or hold no tensor to compare.
     """
-    call = next(problem.iterate_validation_calls())
+    call = problem.example_call
+    if call is None:
+        with weights_lock:
+            return Frozen(conditioned.frozen(vector).eval(), form=0)
     expected = compute_outputs(problem, partial(conditioned.at, vector), call)
     if not expected:
         raise InputError("freeze", "it cannot be checked: have `forward` give tensors, alone or in a tuple or a dict")
     with weights_lock:
-        for base_model in conditioned.iterate_frozen_forms(vector):
+        for form, base_model in enumerate(conditioned.iterate_frozen_forms(vector)):
             fault = describe_difference(compute_outputs(problem, base_model.eval(), call), expected)
             if fault is None:
-                return base_model
+                return Frozen(base_model, form)
     raise InputError(
         "freeze",
         f"the module would differ from `predict`: on the first validation batch {fault}. A network does that if it "
@@ -79,7 +92,7 @@ def _changes_frozen_weights(network: nn.Module, conditioned: Conditioner) -> boo
     )
 
 
-def describe_state_dict_problem(problem: Problem, conditioned: Conditioner, network: nn.Module) -> str | None:
+def describe_state_dict_problem(problem: NetworkProblem, conditioned: Conditioner, network: nn.Module) -> str | None:
     """Check that saving a frozen network's weights would keep the whole solution.
 
     The `state_dict` is loaded into a new instance, made from other random numbers than the one that trained.
@@ -103,10 +116,11 @@ def describe_state_dict_problem(problem: Problem, conditioned: Conditioner, netw
             f"The preference acts through a forward hook on {where}, which `state_dict` does not hold: loaded into a "
             f"new instance, it gives another model. {_USE_LOW_RANK}"
         )
-    call = next(problem.iterate_validation_calls())
+    call, fault = problem.example_call, None
     try:
         fresh.load_state_dict(network.state_dict())
-        fault = describe_difference(compute_outputs(problem, fresh, call), compute_outputs(problem, network, call))
+        if call is not None:
+            fault = describe_difference(compute_outputs(problem, fresh, call), compute_outputs(problem, network, call))
     except RuntimeError as error:
         fault = f"it is refused ({str(error)[:200]})"
     if fault:
@@ -122,19 +136,16 @@ def describe_state_dict_problem(problem: Problem, conditioned: Conditioner, netw
     return None
 
 
-def freeze(problem: Problem, conditioned: Conditioner, vector: Tensor) -> nn.Module:
-    """Return one solution as the user's network, and warn if its `state_dict` would not hold all of it.
+def unwrap_checked(problem: NetworkProblem, conditioned: Conditioner, base_model: nn.Module) -> nn.Module:
+    """Return the user's network from a frozen solution, and warn if its `state_dict` would not hold all of it.
 
     Args:
         problem: The user's problem.
         conditioned: The trained conditioned network.
-        vector: The solution's preference, shape (objectives,).
-
-    Raises:
-        InputError: If the network would differ from `conditioned` on the first validation batch.
+        base_model: The solution, as `freeze_with_losses` gave it or after further training.
     """
-    network = unwrap_network(freeze_with_losses(problem, conditioned, vector))
+    network = unwrap_network(base_model)
     warning = describe_state_dict_problem(problem, conditioned, network)
     if warning:
-        warnings.warn(warning, NotInStateDictWarning, stacklevel=3)
+        warn_caller(warning, NotInStateDictWarning)
     return network

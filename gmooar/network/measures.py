@@ -1,13 +1,16 @@
 """Calls a user's losses and metrics, some of which take the network as an argument, or have weights of their own."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
+
+from gmooar.errors import InputError
+from gmooar.formatting import format_list
 
 
 class NetworkWithLosses(nn.Module):
@@ -97,13 +100,16 @@ class Measure:
     Args:
         function: Takes `(output, batch)` or `(output, batch, network)`.
         trainable_losses: The user's modules of which a `NetworkWithLosses` holds copies, in the same order.
+        name: The objective's name, for a loss. If the function returns a dict, that entry is the loss.
 
     Attributes:
         loss_index: The index in `trainable_losses` of the module that `function` belongs to, if any.
     """
 
-    def __init__(self, function: Callable[..., Any], trainable_losses: Sequence[nn.Module]) -> None:
-        self._function, self._network_parameter = function, _find_network_parameter(function)
+    def __init__(
+        self, function: Callable[..., Any], trainable_losses: Sequence[nn.Module], name: str | None = None
+    ) -> None:
+        self._function, self._network_parameter, self._name = function, _find_network_parameter(function), name
         owner = get_owning_module(function)
         self.loss_index = next((index for index, module in enumerate(trainable_losses) if module is owner), None)
 
@@ -119,6 +125,28 @@ class Measure:
         return list(module.parameters()) if module is not None and self.loss_index is None else []
 
     def __call__(self, base_model: nn.Module, output: Any, batch: Any) -> Any:
+        return self.pick_value(self.call_function(base_model, output, batch))
+
+    def shares_function(self, other: "Measure") -> bool:
+        """Return whether one call of the function serves the `other` measure too."""
+        return bool(self._function == other._function)
+
+    def pick_value(self, result: Any) -> Any:
+        """Return this measure's part of what the function returned.
+
+        Raises:
+            InputError: If `result` is a dict of losses without this one.
+        """
+        if self._name is None or not isinstance(result, Mapping):
+            return result
+        if self._name not in result:
+            raise InputError(
+                ("objectives", self._name), f"its function returns only {format_list(list(map(str, result)))}"
+            )
+        return result[self._name]
+
+    def call_function(self, base_model: nn.Module, output: Any, batch: Any) -> Any:
+        """Return all that the function gives for the `output` of `base_model` on a `batch`."""
         function = self._function
         if self.loss_index is not None:
             assert isinstance(base_model, NetworkWithLosses)

@@ -78,7 +78,11 @@ class Measurer:
         call_builder: CallBuilder,
     ) -> None:
         self._feeds, self.call_builder = feeds, call_builder
-        self.losses = {name: Measure(objective.loss, trainable_losses) for name, objective in objectives.items()}
+        self.losses = {name: Measure(objective.loss, trainable_losses, name) for name, objective in objectives.items()}
+        self._first_with_function = {
+            name: next(first for first, other in self.losses.items() if loss.shares_function(other))
+            for name, loss in self.losses.items()
+        }
         self._metrics: dict[tuple[str, str], Metric] = {}
         for name, objective in objectives.items():
             for key, metric in objective.metrics.items():
@@ -98,8 +102,18 @@ class Measurer:
 
     def compute_feed_losses(self, base_model: nn.Module, feed: Feed, batch: Any) -> list[Any]:
         """Run `base_model` on a `batch` of one `feed`, and return that feed's losses as the user's code gives them."""
-        output = self.run_network(base_model, batch)
-        return [self.losses[name](base_model, output, batch) for name in feed.objectives]
+        return self._call_losses(base_model, feed, self.run_network(base_model, batch), batch)
+
+    def _call_losses(self, base_model: nn.Module, feed: Feed, output: Any, batch: Any) -> list[Any]:
+        """Return a feed's losses. A function that returns several of them in a dict is called once."""
+        results: dict[str, Any] = {}
+        losses = []
+        for name in feed.objectives:
+            first, loss = self._first_with_function[name], self.losses[name]
+            if not isinstance(results.get(first), Mapping):
+                results[first] = loss.call_function(base_model, output, batch)
+            losses.append(loss.pick_value(results[first]))
+        return losses
 
     def get_metric_functions(self, objective: str) -> dict[str, Measure]:
         """Return the function behind each metric of `objective`: the metric itself, or an object's argument picker."""
@@ -302,7 +316,7 @@ class Measurer:
                     for collector in collectors:
                         with fork_seeded_rng(seen + 1, device):  # so that the losses draw what they would without it
                             collector.add(output, batch)
-                    losses = [self.losses[name](network.base_model, output, batch) for name in feed.objectives]
+                    losses = self._call_losses(network.base_model, feed, output, batch)
                 per_vector.append(torch.stack([loss.detach().to(total.device).reshape(()).double() for loss in losses]))
             total = total + size * torch.stack(per_vector)
             seen += size

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gmooar.schema.loss_weights import Weight
 
-Loss = Callable[..., Tensor]
+Loss = Callable[..., Tensor | Mapping[str, Tensor]]
 
 
 @dataclass(frozen=True)

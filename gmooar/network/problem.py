@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import torch
@@ -13,10 +13,11 @@ from torch import Tensor, nn
 from gmooar.core.capabilities import ChoosesDevice, ChoosesTargetModules, Distributable, HasOwnLoaders
 from gmooar.core.layers import Layer
 from gmooar.core.problem import Scores
-from gmooar.core.user_problem import OwnProblem
 from gmooar.core.weights import weights_lock
 from gmooar.errors import InputError
-from gmooar.network.batches import detach_tensors, get_batch_size, move_to_device, named_tensors
+from gmooar.network.arguments import read_objectives
+from gmooar.network.base_problem import NetworkProblem
+from gmooar.network.batches import get_batch_size, move_to_device, named_tensors
 from gmooar.network.calls import Call, CallBuilder
 from gmooar.network.checking import LossChecker
 from gmooar.network.distributed.shared_feeds import SharedFeeds
@@ -28,7 +29,6 @@ from gmooar.network.measures import get_owning_module, is_trainable
 from gmooar.network.measuring import Measurer
 from gmooar.network.objective import Loss, Objective
 from gmooar.network.recomputing import use_solution
-from gmooar.network.settings import NetworkSettings
 from gmooar.network.target_modules import TargetFinder
 from gmooar.runtime.devices import CPU, eval_mode, find_gpu, fork_seeded_rng
 from gmooar.runtime.processes import Processes
@@ -39,7 +39,6 @@ if TYPE_CHECKING:
     from gmooar.core.conditioner import Conditioner
 
 _MIN_WEIGHTS_FOR_MPS = 1_000_000
-_SHOWN_ROWS = 8
 _FEED_SEED_STRIDE = 7_919  # so that each feed draws an order of its own
 T = TypeVar("T")
 
@@ -55,12 +54,14 @@ class _locked_cached_property(cached_property[T]):
             return super().__get__(instance, owner)
 
 
-class Problem(OwnProblem, Distributable, ChoosesDevice, HasOwnLoaders, ChoosesTargetModules):
+class Problem(NetworkProblem, Distributable, ChoosesDevice, HasOwnLoaders, ChoosesTargetModules):
     """A network of your own with competing losses.
 
     Args:
         model: Makes the `nn.Module`, which is not edited. Parameters that it freezes do not change.
-        objectives: By name, `loss(output, batch)`, `loss(output, batch, network)` or an `Objective`.
+        objectives: By name, `loss(output, batch)`, `loss(output, batch, network)` or an `Objective`. Or one such
+            function that returns all the losses in a dict. Objectives that share such a function get their own entries
+            of it, from one call.
         train: The training batches, as a DataLoader or a list.
         validation: The batches on which the checkpoint and the solutions are chosen, in the same form.
         test: The batches that are used only for reporting, if any.
@@ -71,15 +72,13 @@ class Problem(OwnProblem, Distributable, ChoosesDevice, HasOwnLoaders, ChoosesTa
         title: The name that the dashboard shows.
     """
 
-    Settings = NetworkSettings
-    settings = NetworkSettings()
     updates_buffers = True
     _shared_feeds: SharedFeeds | None = None
 
     def __init__(
         self,
         model: Callable[[], nn.Module],
-        objectives: Mapping[str, Loss | Objective],
+        objectives: Mapping[str, Loss | Objective] | Loss,
         train: Iterable[Any],
         validation: Iterable[Any],
         test: Iterable[Any] | None = None,
@@ -89,10 +88,7 @@ class Problem(OwnProblem, Distributable, ChoosesDevice, HasOwnLoaders, ChoosesTa
         title: str | None = None,
     ) -> None:
         self._model, self._layers, self._inputs = model, layers, inputs
-        self._objectives = {
-            name: objective if isinstance(objective, Objective) else Objective(objective)
-            for name, objective in objectives.items()
-        }
+        self._objectives = read_objectives(objectives, model, validation, inputs)
         feeds = build_feeds(self._objectives, train, validation, test)
         self._loaders = feeds[0].loaders
         self._feeds = [feed for feed in feeds if feed.objectives]
@@ -188,7 +184,8 @@ class Problem(OwnProblem, Distributable, ChoosesDevice, HasOwnLoaders, ChoosesTa
         return (self.call_builder(move_to_device(batch, CPU)) for batch in self._feeds[0].loaders["validation"].read())
 
     @property
-    def _example_call(self) -> Call:
+    def example_call(self) -> Call:
+        """The network's arguments for the first validation batch, on the CPU."""
         return self.call_builder(self._feeds[0].load_example(CPU))
 
     def _initialize_lazy_layers(self, base_model: nn.Module) -> nn.Module:
@@ -405,53 +402,3 @@ class Problem(OwnProblem, Distributable, ChoosesDevice, HasOwnLoaders, ChoosesTa
         with self._scoring_mode(network):
             losses, metrics = self._measurer.compute_metrics(network, vectors, split, rows, self._whole_split_losses)
             return self._make_scores(losses, metrics)
-
-    def call_network(self, network: Callable[..., Any], call: Call) -> Any:
-        """Return the detached output of `network` for `call`, with gradients on only if the user's code needs them."""
-        gradients = self.needs_gradients
-        with torch.set_grad_enabled(gradients):
-            output = network(*call.args, **call.kwargs)
-        return detach_tensors(output) if gradients else output
-
-    def predict(self, network: "Conditioner", vector: Tensor, inputs: Any) -> Any:
-        """Run one solution on a user's inputs.
-
-        Args:
-            network: The conditioned network.
-            vector: The solution's preference, shape (objectives,).
-            inputs: The network's input, or a list of JSON rows, or None for the first validation rows.
-
-        Returns:
-            The network's own output if it was given its input, and otherwise each row's outputs as JSON.
-        """
-        is_json = isinstance(inputs, list) and all(isinstance(row, Mapping) for row in inputs)
-        if inputs is not None and not is_json:
-            call = self.call_builder.from_inputs(inputs, self._example_call)
-            return self.call_network(partial(network.at, vector), move_to_device(call, vector.device))
-        rows = self.compute_row_outputs(network, vector, inputs)
-        return [{name: {"value": values.tolist()} for name, values in row.items()} for row in rows]
-
-    def compute_row_outputs(self, network: "Conditioner", vector: Tensor, rows: Any = None) -> list[dict[str, Tensor]]:
-        """Run one solution, and split its outputs by row.
-
-        Args:
-            network: The conditioned network.
-            vector: The solution's preference, shape (objectives,).
-            rows: JSON rows. Without any, the first few validation rows are used.
-
-        Returns:
-            For each row, its part of each output tensor that has the rows on its first axis, by name.
-
-        Raises:
-            InputError: If the network cannot take the rows.
-        """
-        call = self.call_builder.from_rows(rows, self._example_call) if rows else self._example_call
-        try:
-            with weights_lock, fork_seeded_rng(0, vector.device):
-                output = self.call_network(partial(network.at, vector), call)
-        except (RuntimeError, ValueError, IndexError, AssertionError) as error:
-            raise InputError("inputs", f"the network cannot take them: {error}") from None
-        count = len(rows) if rows else get_batch_size(call)
-        columns = {name: tensor for name, tensor in named_tensors(output) if tensor.ndim and len(tensor) == count}
-        shown = range(count if rows else min(count, _SHOWN_ROWS))
-        return [{name: values[row] for name, values in columns.items()} for row in shown]

@@ -6,8 +6,8 @@ from gmooar.core.conditioned_model import ConditionedModel
 from gmooar.core.report import load_template, render_page
 from gmooar.errors import InputError
 from gmooar.network import freezing
+from gmooar.network.base_problem import NetworkProblem
 from gmooar.network.measures import unwrap_network
-from gmooar.network.problem import Problem
 from gmooar.schema.goal import Selection
 from gmooar.schema.results import Summary
 from gmooar.schema.run import RunSpec
@@ -34,13 +34,14 @@ def _check_freezing(conditioned: ConditionedModel | None, preference: list[float
     """Freeze the solution, and return the template's variables on the module and on any check that failed."""
     if conditioned is None:
         return {"network": None, "fault": "The network's code is not here, so nothing that would ship was checked."}
-    problem = cast(Problem, conditioned.problem)
+    problem = cast(NetworkProblem, conditioned.problem)
+    if problem.example_call is None:
+        return {"network": None, "fault": "No input of the network is known, so nothing that would ship was checked."}
     try:
-        network = unwrap_network(
-            freezing.freeze_with_losses(problem, conditioned.network, conditioned.vectors([preference])[0])
-        )
+        frozen = freezing.freeze_with_losses(problem, conditioned.network, conditioned.vectors([preference])[0])
     except InputError as error:
         return {"network": None, "fault": f"It cannot be frozen: {error.cause}."}
+    network = unwrap_network(frozen.base_model)
     return {
         "network": type(network).__name__,
         "parameters": sum(weight.numel() for weight in network.parameters()),

@@ -5,13 +5,13 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from gmooar.errors import InputError, OutOfRangeWarning, warn_caller
+from gmooar.errors import InputError
 from gmooar.formatting import format_list
 
 Preference = Sequence[float] | Mapping[str, float]
 """One non-negative number for each objective, at any scale, or else loss weights by the objectives' names."""
 
-_SAME_WEIGHT = 1e-3  # as a relative difference
+_SAME_WEIGHT = 0.01  # as a relative difference, which covers a weight that was shown to three digits
 
 
 class WeightMap(Protocol):
@@ -83,16 +83,18 @@ def list_weights(weights: Mapping[str, float], objective_names: Sequence[str], w
     return listed
 
 
-def find_preference(weights: list[float], objective_names: Sequence[str], weight_map: WeightMap) -> list[float]:
-    """Return the position on the slider that has some loss weights, or else the nearest.
+def find_preference(
+    weights: list[float], objective_names: Sequence[str], weight_map: WeightMap
+) -> tuple[list[float], str | None]:
+    """Find the position on the slider that has some loss weights, or else the nearest.
 
     Args:
         weights: What `list_weights` returned. Only their ratios count.
         objective_names: The problem's objectives.
         weight_map: The model's weights along the slider.
 
-    Warns:
-        OutOfRangeWarning: If no position has these weights.
+    Returns:
+        The position and, if it is only the nearest, a message that says so.
     """
     asked = normalize_preference(weights, objective_names)
     preference = normalize_preference(weight_map.to_preference(asked), objective_names)
@@ -100,8 +102,8 @@ def find_preference(weights: list[float], objective_names: Sequence[str], weight
     pairs = zip(asked, normalize_preference(nearest, objective_names), strict=True)
     if not all(math.isclose(one, other, rel_tol=_SAME_WEIGHT, abs_tol=1e-30) for one, other in pairs):
         given, used = (format_weights(dict(zip(objective_names, each, strict=True))) for each in (weights, nearest))
-        warn_caller(f"The model was not trained for {given}. Its nearest solution is at {used}.", OutOfRangeWarning)
-    return preference
+        return preference, f"The model was not trained for {given}. Its nearest solution is at {used}."
+    return preference, None
 
 
 def format_weights(weights: Mapping[str, float]) -> str:

@@ -7,12 +7,20 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, Field, PlainSerializer, model_validator
 
-from gmooar.errors import InputError, MissingDataError
+from gmooar.errors import InputError, MissingDataError, OutOfRangeWarning, warn_caller
 from gmooar.schema.algorithms import Algorithm
 from gmooar.schema.description import Description, format_significant
 from gmooar.schema.display import ShortTable
 from gmooar.schema.estimated_weights import EstimatedWeights, estimate_weights
-from gmooar.schema.preference import Preference, find_preference, format_weight, list_weights, normalize_preference
+from gmooar.schema.loss_weights import WeightRanges
+from gmooar.schema.preference import (
+    Preference,
+    find_preference,
+    format_weight,
+    format_weights,
+    list_weights,
+    normalize_preference,
+)
 from gmooar.schema.pretrained import UsedEncoder, UsedModel
 
 if TYPE_CHECKING:
@@ -166,6 +174,35 @@ class Front(BaseModel):
         return self._tabulate_figures().to_html()
 
 
+class Refinement(BaseModel):
+    """One solution's figures on validation, before and after it was trained further at its own loss weights."""
+
+    before: Point
+    after: Point
+    steps: int
+
+    @property
+    def losses(self) -> tuple[float, float]:
+        """The weighted sum of the objectives, before and after."""
+        weights = self.before.weights.values()
+        before, after = (sum(map(operator.mul, weights, point.objectives)) for point in (self.before, self.after))
+        return before, after
+
+    @property
+    def gain(self) -> float:
+        """The fall in the weighted sum, as a share of the size of its terms. It is negative if the sum rose."""
+        before, after = self.losses
+        size = sum(map(operator.mul, self.before.weights.values(), map(abs, self.before.objectives)))
+        return (before - after) / (size or 1)
+
+    def __str__(self) -> str:
+        before, after = (format_significant(loss, 4) for loss in self.losses)
+        return (
+            f"Refined at {format_weights(self.before.weights)} for {self.steps:,} steps: on validation, the weighted "
+            f"loss went from {before} to {after} ({-self.gain:+.1%}).{'' if self.gain >= 0 else ' It is not kept.'}"
+        )
+
+
 class Challenger(BaseModel):
     """A conventional model that learned only the tasks, from the same rows. Its points have no preference."""
 
@@ -208,7 +245,7 @@ class Summary(BaseModel):
     prompts: list[str] = Field([], description="A few of a language model's held-out prompts, to try it on.")
     trained_thresholds: dict[str, float] = Field({}, description="Of the objectives whose cut-off can be moved.")
     thresholds: dict[str, float] = Field({}, description="The cut-offs that were moved after training, by objective.")
-    weight_map: EstimatedWeights | None = Field(
+    weight_map: WeightRanges | EstimatedWeights | None = Field(
         None,
         description="The loss weights along the slider: those of training, or else estimated from the curve.",
     )
@@ -220,6 +257,7 @@ class Summary(BaseModel):
             best = [point for point in self.curve if not point.dominated]
             preferences, objectives = [point.preference for point in best], [point.objectives for point in best]
             self.weight_map = estimate_weights(preferences, objectives, len(self.description.objectives))
+        self.to_weights([1.0] * len(self.description.objectives))  # a map that does not fit the objectives fails here
         for points in (self.curve, self.region, *(front.points for front in self.fronts)):
             for point in points:
                 point.weights = point.weights or self.to_weights(point.preference)
@@ -228,7 +266,7 @@ class Summary(BaseModel):
     @property
     def has_trained_weights(self) -> bool:
         """Whether each solution was trained on the sum of the losses under its `weights`, which are then exact."""
-        return not isinstance(self.weight_map, EstimatedWeights)
+        return isinstance(self.weight_map, WeightRanges)
 
     def to_weights(self, preference: Preference) -> dict[str, float]:
         """Return the loss weights, by name, that a `preference` stands for. Those of a dict are its own.
@@ -252,14 +290,21 @@ class Summary(BaseModel):
         Warns:
             OutOfRangeWarning: If the model was not trained for the loss weights in a dict.
         """
+        position, fault = self.find_preference(preference)
+        if fault:
+            warn_caller(fault, OutOfRangeWarning)
+        return position
+
+    def find_preference(self, preference: Preference) -> tuple[list[float], str | None]:
+        """Return what `to_preference` returns for a `preference`, and in place of a warning its message or None."""
         assert self.weight_map is not None
         names = self.description.objective_names
         if not isinstance(preference, Mapping):
-            return normalize_preference(preference, names)
-        found = find_preference(list_weights(preference, names, self.weight_map), names, self.weight_map)
+            return normalize_preference(preference, names), None
+        found, fault = find_preference(list_weights(preference, names, self.weight_map), names, self.weight_map)
         # A stored point's own weights must give that very point, whatever was lost in rounding.
         stored = (point.preference for point in (*self.validation.points, *self.curve))
-        return next((list(each) for each in stored if math.dist(each, found) < 1e-9), found)
+        return next((list(each) for each in stored if math.dist(each, found) < 1e-9), found), fault
 
     @property
     def pretrained_models(self) -> list[UsedModel]:

@@ -61,6 +61,14 @@ class Signature(Spec):
     training_batches: int | None = None
     """The length of a network's training loader, if it has one."""
 
+    metrics: list[Name] = []
+    """The metrics that belong to no one objective, as those of a user's `evaluate` do. Their names are their keys."""
+
+    @property
+    def metric_keys(self) -> list[str]:
+        """The keys of all the user's metrics."""
+        return [f"{each.name}.{name}" for each in self.objectives for name in each.metrics] + self.metrics
+
     @property
     def form(self) -> str:
         """The code's key in `USER_CODE_KINDS`."""
@@ -68,9 +76,17 @@ class Signature(Spec):
 
     def describe(self) -> Description:
         """Describe the problem's objectives and inputs."""
+        objectives = [objective.describe("function" if self.bounds else "loss") for objective in self.objectives]
+        for name in self.metrics:  # the first few are quoted beside the objectives
+            metric = Metric(key=name, label=name, better=None)
+            free = next((objective for objective in objectives if objective.beside is None), None)
+            if free is None:
+                objectives[-1].others.append(metric)
+            else:
+                free.beside = metric
         return Description(
             title=self.title,
-            objectives=[objective.describe("function" if self.bounds else "loss") for objective in self.objectives],
+            objectives=objectives,
             inputs="none" if self.bounds else "tensors",
             bounds=self.bounds,
             quick_rows=_QUICK_ROWS if self.validation_rows > 2 * _QUICK_ROWS else None,

@@ -7,6 +7,7 @@ from gmooar.core.conditioned_model import ConditionedModel
 from gmooar.core.conditioner import Conditioner
 from gmooar.core.model import Model, get_model_class
 from gmooar.pareto.simplex import to_preferences
+from gmooar.pareto.slider import get_slider
 from gmooar.runtime import devices
 from gmooar.schema.results import Point, Summary
 from gmooar.schema.run import RunSpec
@@ -41,6 +42,7 @@ def build_model(trainer: Trainer) -> Model:
     has_test = problem.has_test if isinstance(problem, HasOwnLoaders) else True
     test = conditioned.front(preferences, "test", spec.reference_point) if has_test else None
     notes = [*run.notes, *trainer.method.notes(), *_describe_front(trainer, conditioned, spec, curve)]
+    slider = get_slider(network)
     results = Summary(
         description=run.problem.description,
         algorithm=trainer.method.describe_algorithm(),
@@ -57,6 +59,7 @@ def build_model(trainer: Trainer) -> Model:
         training_seconds=position.training_seconds,
         device=devices.get_device_name(run.device),
         processes=run.processes.count,
+        weight_map=None if slider is None else slider.describe(),
         **problem.get_summary_fields([validation] if test is None else [validation, test]),
     )
     return get_model_class(spec)(spec, results, ConditionedModel(problem, network, run.recipe))

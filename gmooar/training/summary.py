@@ -47,7 +47,7 @@ def compute_curve(
     others = conditioned.points(preferences, "validation") if preferences else []
     points = {tuple(point.preference): point for point in (*others, *solutions)}
     ordered = mark_dominated([points[preference] for preference in sorted(points, reverse=True)])
-    if objectives == 2 and continuous and not conditioned.problem.rows:
+    if objectives == 2 and continuous and not conditioned.problem.description.has_data:
         return _number_pieces(conditioned, ordered)
     return ordered
 

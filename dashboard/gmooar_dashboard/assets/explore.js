@@ -14,6 +14,7 @@
       const Control = setup.names.length === 2 ? gmooar.Slider : gmooar.LinkedSliders;
       this.control = new Control(setup, (preference) => this.moveByHand(preference));
       node.append(this.control.node);
+      if (setup.weights) node.append((this.weights = gmooar.element("p", { id: "explore-weights" })));
       for (const type of ["pointerdown", "click", "keydown", "drop", "change"]) {
         node.closest("#explore-tab").addEventListener(type, () => node.explorer === this && node.isConnected && this.publishChoice(), true);
       }
@@ -43,12 +44,20 @@
       const stops = this.setup.stops ?? this.setup.curve;
       this.marker = stops[gmooar.findNearest(stops, preference)];
       this.control.show(preference);
+      if (this.weights) this.showWeights(this.setup.weights[gmooar.findNearest(this.setup.weights, preference)]);
       document.getElementById("writing")?.writer?.move(preference);
       gmooar.markStale("explore", gmooar.findFollowers("explore-choice"));
       gmooar.markStale("settling", gmooar.findFollowers("explore-settled"));
       clearTimeout(this.settleTimer);
       this.drawSoon();
       if (!this.awaited) this.requestFigures();
+    }
+
+    // Shows the loss weights of a point. They are faint while that point is only the nearest to the choice.
+    showWeights({ preference, text }) {
+      const exact = preference.every((weight, k) => Math.abs(weight - this.choice.preference[k]) < 1e-9);
+      Object.assign(this.weights, { textContent: text, className: exact ? "" : "hint" });
+      this.control.input?.setAttribute("aria-valuetext", text);
     }
 
     // Writes the choice to the store `explore-choice` and into the download links, so that what is pinned, scored or
@@ -83,8 +92,9 @@
     }
 
     // Takes the reply to a request, and asks again if the choice has moved on since.
-    receive({ number, point }) {
+    receive({ number, point, weights }) {
       if (number === this.choice.number) {
+        if (this.weights) this.showWeights(weights);
         Object.assign(this, { marker: point ?? this.marker, awaited: 0 });
         clearTimeout(this.timer);
         gmooar.markStale("explore", []);
@@ -130,11 +140,17 @@
       return points.filter((point) => !point.chosen.includes(undefined));
     }
 
+    // Names a point by its loss weights if those are stored, and otherwise by its preference.
+    describe(preference) {
+      const stored = this.setup.weights?.find((point) => String(point.preference) === String(preference));
+      return stored?.label ?? `Preference: ${gmooar.formatWeights(preference)}`;
+    }
+
     // Converts placed points to a layer for `gmooar.fillFront`.
     toLayer(points) {
       return {
         points: points.map((point) => point[this.view]),
-        labels: points.map((point) => point.name ?? `Preference: ${gmooar.formatWeights(point.preference)}`),
+        labels: points.map((point) => point.name ?? this.describe(point.preference)),
         keys: points.map((point) => point.preference),
       };
     }

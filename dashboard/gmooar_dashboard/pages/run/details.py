@@ -41,7 +41,7 @@ def _collect_facts(run: Run, summary: Summary | None) -> dict[str, Node]:
     facts |= {
         "Algorithm": _describe_algorithm(run, summary),
         "Device": summary.hardware,
-        "Time": f"{format_significant(summary.seconds)} s",
+        "Time": f"{format_significant(summary.seconds)} s" if summary.seconds else "not recorded",
         "Parameters": f"{summary.parameters:,}",
         "Steps": f"{summary.steps:,}; the state of step {summary.best_step:,} was kept",
         "Reference point": ", ".join(map(format_significant, summary.validation.reference_point)),

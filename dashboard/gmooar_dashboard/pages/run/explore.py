@@ -33,6 +33,7 @@ from gmooar_dashboard.components import (
     warning_notes,
 )
 from gmooar_dashboard.figures.front import CHALLENGERS, make_views
+from gmooar_dashboard.figures.style import escape
 from gmooar_dashboard.forms import numbers
 from gmooar_dashboard.pages.run import axes, choosing, pins, thresholds
 from gmooar_dashboard.pages.run.points import find_slider_stops, has_trade_off, serialize_point
@@ -111,9 +112,25 @@ def _make_setup(summary: Summary, trades_off: bool) -> dict[str, Any]:
         "curve": [serialize_point(description, point) for point in find_slider_stops(summary)],
         "solutions": [serialize_point(description, point) for point in summary.validation.points],
     }
+    if summary.has_trained_weights:
+        setup["weights"] = [_describe_weights(point) for point in summary.curve]
     if get_panel(description).slides_over_dominated:
         setup["stops"] = [serialize_point(description, point) for point in summary.curve]
     return setup
+
+
+def _describe_weights(point: Point) -> dict[str, Any]:
+    """Return a point's loss weights as text for the page, and as a label for the plot."""
+    text = f"Loss weights: {preferences.format_weights(point.weights)}"
+    return {"preference": point.preference, "text": text, "label": escape(text)}
+
+
+def _explain_typing(summary: Summary) -> str | None:
+    if not summary.has_trained_weights:
+        return None
+    middle = summary.to_weights([1.0] * len(summary.description.objectives))
+    example = ", ".join(f"{name}={preferences.format_weight(weight)}" for name, weight in middle.items())
+    return f"Plain numbers are a position on the slider. For loss weights, write {example}"
 
 
 def _build_front(description: Description, query: Mapping[str, str], trades_off: bool) -> Node:
@@ -135,6 +152,7 @@ def _build_controls(run: Run, summary: Summary, trades_off: bool) -> Node:
     typed = dmc.TextInput(
         id="explore-typed",
         label=f"Weights for {', '.join(run.objective_names)}",
+        description=_explain_typing(summary),
         rightSection=dmc.Button("Apply", id="explore-apply", variant="subtle", size="compact-sm"),
         rightSectionWidth=72,
         rightSectionPointerEvents="all",
@@ -233,6 +251,7 @@ def _evaluate(
         "number": asked["number"],
         "point": None if description.quick_rows else serialize_point(description, point),  # a sample's is off the front
         "rows": evaluation.rows,
+        "weights": _describe_weights(point),
     }
     return figures, evaluation.predictions, reply
 
@@ -245,14 +264,19 @@ def _evaluate(
     Input("explore-apply", "n_clicks"),
     State("explore-typed", "value"),
     State("explore-description", "data"),
+    State("run-id", "data"),
     prevent_initial_call=True,
 )
 def _apply_typed_preference(
-    _submits: int, _clicks: int, text: str | None, description_json: dict[str, Any]
+    _submits: int, _clicks: int, text: str | None, description_json: dict[str, Any], run_id: str
 ) -> tuple[Any, ...]:
+    """Move to a typed position on the slider, or to typed loss weights by name."""
     require_click()
     names = Description.model_validate(description_json).objective_names
     try:
+        if text and "=" in text:
+            preference, fault = get_client().summary(run_id).find_preference(preferences.parse_preference(text))
+            return (no_update, fault, no_update) if fault else ({"preference": preference}, None, None)
         weights = numbers.parse_decimals(text or "", min_count=2)  # one weight is no preference, so 1,2 is two
         return {"preference": preferences.normalize_preference(weights, names)}, None, None
     except numbers.ParseError as error:

@@ -1,0 +1,106 @@
+"""The exported slider, in ONNX Runtime and in a process that has no torch."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from torch import nn
+
+import gmooar
+from gmooar.core.onnx_capture import Capture, NoGraphError
+
+RUN_WITHOUT_TORCH = """
+import sys
+
+sys.modules["torch"] = sys.modules["gmooar"] = None
+import numpy as np
+import onnxruntime
+
+session = onnxruntime.InferenceSession("slider.onnx")
+images, preferences = np.load("images.npy"), np.load("preferences.npy")
+np.save("outputs.npy", [session.run(None, {"images": images, "preference": each})[0] for each in preferences])
+"""
+IMAGES = torch.randn(32, 1, 6, 6, generator=torch.Generator().manual_seed(0))
+
+
+class Small(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.GELU(), nn.Flatten(), nn.Linear(64, 2))
+
+    def forward(self, images):
+        return self.layers(images)
+
+
+def make_losses(count):
+    return lambda output, batch: {f"near {at}": (output - at).square().mean() for at in range(count)}
+
+
+def train_in_a_loop(weights):
+    torch.manual_seed(0)
+    net, losses = gmooar.condition(Small(), weights, solutions=3), make_losses(len(weights))
+    optimizer = torch.optim.Adam(net.parameters(), 0.02)
+    for _ in range(40):
+        net.sample_preference()
+        optimizer.zero_grad()
+        net.scalarize(losses(net(IMAGES), None)).backward()
+        optimizer.step()
+    return net.to_model(lambda module: losses(module(IMAGES), None), example=IMAGES[:4])
+
+
+def fit(**options):
+    return gmooar.fit(gmooar.Problem(Small, make_losses(2), [IMAGES], [IMAGES]), steps=40, solutions=3, **options)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        pytest.param(lambda: train_in_a_loop({"near 0": 1, "near 1": (0.1, 10)}), id="a loop"),
+        pytest.param(lambda: train_in_a_loop(["near 0", "near 1", "near 2"]), id="three", marks=pytest.mark.long),
+        pytest.param(fit, id="fit", marks=pytest.mark.long),
+        pytest.param(lambda: fit(conditioning="film"), id="film", marks=pytest.mark.long),
+    ],
+)
+def test_the_slider_matches_predict_at_ten_preferences_without_torch(make, tmp_path):
+    model = make()
+    exported = model.export(slider=True)
+    random = np.random.default_rng(1)
+    images = random.normal(size=(7, 1, 6, 6)).astype(np.float32)
+    preferences = 3 * random.dirichlet([1] * model.problem.objectives, 10).astype(np.float32)
+    (tmp_path / "slider.onnx").write_bytes(exported)
+    np.save(tmp_path / "images.npy", images)
+    np.save(tmp_path / "preferences.npy", preferences)
+    subprocess.run([sys.executable, "-c", RUN_WITHOUT_TORCH], cwd=tmp_path, check=True)
+
+    expected = np.stack([model.predict(images, preference=each.tolist()).numpy() for each in preferences])
+    assert np.ptp(expected, axis=0).max() > 0.05
+    np.testing.assert_allclose(np.load(tmp_path / "outputs.npy"), expected, rtol=0, atol=1e-4)
+    metadata = {each.key: json.loads(each.value) for each in onnx.load_from_string(exported).metadata_props}
+    assert [point["weights"] for point in metadata["points"]] == [point.weights for point in model.summary.curve]
+    assert metadata["limits"] == []
+    for arguments in ({}, {"preference": [1] * model.problem.objectives, "slider": True}):
+        with pytest.raises(gmooar.InputError, match="either a preference, or `slider=True`"):
+            model.export(**arguments)
+
+
+class Rounds(nn.Module):
+    def forward(self, x):
+        return (x.round(),)
+
+
+def test_a_row_on_a_step_passes_the_check_and_a_wrong_row_does_not():
+    """The expected values round 2.5 up, as a difference in the last bit would. The graph rounds it to even."""
+
+    def export(compute):
+        inputs = {"x": torch.tensor([[0.2], [2.5], [7.1]])}
+        outputs = lambda given: {"y": compute(given["x"])}  # noqa: E731
+        capture = Capture(Rounds(), [(inputs, outputs(inputs))], {"y": "y"}, compute_outputs=outputs)
+        capture.export_verified_graph(shapes_may_be_fixed=False, tracing_first=True)
+
+    export(lambda x: (x + 0.5).floor())
+    with pytest.raises(NoGraphError, match="off by 1"):
+        export(lambda x: x.round() + (x > 7))
