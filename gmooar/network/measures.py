@@ -125,6 +125,7 @@ class Measure:
         return list(module.parameters()) if module is not None and self.loss_index is None else []
 
     def __call__(self, base_model: nn.Module, output: Any, batch: Any) -> Any:
+        """Compute the measure of `base_model`'s `output` on `batch`."""
         return self.pick_value(self.call_function(base_model, output, batch))
 
     def shares_function(self, other: "Measure") -> bool:

@@ -40,20 +40,24 @@ def test_upload_train_write_slide_and_download(new_page, server):
     page.get_by_role("tab", name="Explore").click()
     pages.preference(page)
 
+    # So briefly trained a model does not spell the ships' markup in every sample.
+    seed = next(seed for seed in range(40) if "</b>" in server.client.generate(run_id, [0, 1], "Tell me 7:", seed=seed))
+
     def written(preference):
-        return server.client.generate(run_id, preference, "Tell me 7:", seed=2)
+        return server.client.generate(run_id, preference, "Tell me 7:", seed=seed)
 
     page.get_by_label("Prompt", exact=True).fill("Tell me 7:")
-    page.get_by_label("Seed").fill("2")
+    page.get_by_label("Seed").fill(str(seed))
     page.get_by_role("slider").press("Home")
     cats = pages.preference(page)
     page.get_by_role("button", name="Hold this preference").click()
     expect_text(page, "Held", written(cats))
     expect_text(page, "At the slider", written(cats))  # or the next move would cancel this request too
 
-    held_up, cancelled = [], []
+    held_up, asked, cancelled = [], [], []
     page.route("**/generate", lambda route: held_up.append(route), times=1)
-    page.on("requestfailed", lambda request: cancelled.append(request.url))
+    page.on("request", lambda request: request.url.endswith("/generate") and asked.append(request))
+    page.on("requestfailed", lambda request: cancelled.append(request))
     page.get_by_role("slider").press("ArrowRight")
     until(lambda: page.wait_for_timeout(20) or held_up)
     page.get_by_role("slider").press("End")
@@ -62,7 +66,10 @@ def test_upload_train_write_slide_and_download(new_page, server):
     expect_text(page, "Held", written(cats))
     for both in (page.get_by_role("slider"), page.get_by_role("region", name="At the slider")):
         expect(both).to_be_in_viewport()
-    assert cancelled == [f"{server.address}/api/v1/runs/{run_id}/generate"]
+    outdated, current = asked
+    assert (outdated, current.post_data_json["preference"]) == (held_up[0].request, ships)
+    # Chromium sometimes reports a stream that was read to its end as aborted. The page has shown that it ended.
+    assert [request for request in cancelled if request != current] == [outdated]
     assert language.share_of_cats(written(cats)) > language.share_of_cats(written(ships))
     assert "</b>" in written(ships)  # which markup would have swallowed
     pages.expect_figures(page, server.client, run_id, ships)

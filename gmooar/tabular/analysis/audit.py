@@ -16,7 +16,6 @@ from gmooar.formatting import format_list
 from gmooar.io.appending import AppendedTable, append_file
 from gmooar.io.cells import category_key
 from gmooar.io.images.decoding import make_thumbnail
-from gmooar.io.matching import CategoryMatcher
 from gmooar.io.table import TableFile
 from gmooar.limits import FEWEST_ROWS_NAMED
 from gmooar.schema.results import Point
@@ -25,7 +24,6 @@ from gmooar.tabular.analysis.evidence import Rows, collect_evidence_on
 from gmooar.tabular.fitted import compute_row_weights
 from gmooar.tabular.objective_specs.base import OTHER
 from gmooar.tabular.objectives.base import TableObjective
-from gmooar.tabular.objectives.classification import ClassificationObjective
 from gmooar.tabular.objectives.grouped import GroupedObjective
 from gmooar.tabular.preprocessing.rare_values import find_strays
 from gmooar.tabular.preprocessing.targets import TargetColumns, require_weights
@@ -78,7 +76,7 @@ def audit_file(
         InputError: If the file lacks an input column, or its labels or weights are unusable.
     """
     spec, encoding = problem.fitted.spec, problem.fitted.encoding
-    no_rows = make_empty_table(problem.statistics.profile, {*encoding.kinds, *spec.metric_columns})
+    no_rows = make_empty_table(problem.statistics, {*encoding.kinds, *spec.metric_columns})
     later = append_file(no_rows, file, encoding.kinds, spec.metric_columns, "file")
     rows = later.table.frame
     if spec.weights in later.columns:
@@ -101,7 +99,7 @@ def audit_file(
         *encoding_warnings,
         *stray_warnings,
         *_warn_of_missing_data(problem, later),
-        *problem.unusual_inputs.warnings(encoded),
+        *problem.unusual_inputs.list_warnings(encoded),
     ]
     evidence.warnings += [check.verdict for check in checks if check.holds is None]
     evidence.warnings += _list_what_needs_rows(problem, preference, baseline)
@@ -200,13 +198,8 @@ def _read_targets(problem: TabularProblem, later: AppendedTable) -> tuple[pd.Dat
 
 def _find_strays(head: TableObjective, values: pd.Series) -> list[str]:
     """Return the groups or classes that the model does not know, and that too few rows hold to be measured."""
-    if isinstance(head, GroupedObjective):
-        return find_strays(values, head.groups)
-    if not isinstance(head, ClassificationObjective) or OTHER in head.classes:
-        return []
-    matcher = CategoryMatcher([category_key(name) for name in head.classes])
-    known = [label for label in values.cat.categories if matcher.find(category_key(label)) is not None]
-    return find_strays(values, known)
+    known = head.groups if isinstance(head, GroupedObjective) else head.list_known_labels(values)
+    return [] if known is None else find_strays(values, known)
 
 
 def _pool_rare_groups(groups: pd.Series, known: Sequence[str]) -> pd.Series:

@@ -18,8 +18,9 @@ from gmooar.tabular.encoders.networks import ImageEncoder
 from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from tests.support import media
+from tests.support.rules import without_pilot_runs
+from tests.support.tiers import long
 
-pytestmark = pytest.mark.slow
 FILES = media.shapes(300)
 PREFERENCES = ([1, 0], [0.75, 0.25], [0.5, 0.5], [0.1, 0.9])
 
@@ -34,7 +35,7 @@ def tuned(shapes_problem):
     return gmooar.fit(shapes_problem(fine_tune=True), steps=16, solutions=5, progress=False)
 
 
-@pytest.fixture(params=["frozen", "tuned"])
+@pytest.fixture(params=["frozen", long("tuned")])
 def model(request):
     return request.getfixturevalue(request.param)
 
@@ -68,13 +69,13 @@ def test_a_second_run_encodes_nothing_whatever_its_split(frozen, shapes_problem,
     monkeypatch.setattr(ImageEncoder, "forward", lambda self, pixels: rows.append(len(pixels)) or forward(self, pixels))
     for problem in (shapes_problem(split={"seed": 5}), shapes_problem(image_size=40)):
         Trainer(prepare_run(RunSpec(problem=problem.spec), problem.table, lambda *report: said.append(report)))
-        # One blank image shows how wide the embedding is.
-        assert sum(rows) == (1 if problem.spec.image_size == 32 else 2 + len(FILES))
+        # One blank image shows how wide the embedding is, and two more that the encoder is not random.
+        assert sum(rows) == (3 if problem.spec.image_size == 32 else 6 + len(FILES))
     assert said[-1] == ("Encoding 300 images of image", 1) and len({share for _, share in said}) > 2
 
 
 def test_figures_are_those_of_predicting_the_held_out_files_after_a_save(model, tmp_path):
-    model.save(tmp_path)
+    model.save(tmp_path, include_data=True)
     assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 8e6  # the encoder alone has 45 MB
     loaded = gmooar.load(tmp_path)
     for preference in PREFERENCES:
@@ -87,6 +88,7 @@ def test_figures_are_those_of_predicting_the_held_out_files_after_a_save(model, 
         np.testing.assert_allclose(chances(by_name), chances([examples[0].prediction]), atol=1e-6)
 
 
+@pytest.mark.long
 def test_fine_tuning_changes_the_encoder_for_each_preference_and_leaves_the_shared_one_alone(frozen, tuned):
     row = [{"image": FILES["shapes/oval/2.png"]}, {"image": FILES["shapes/circle/0.png"]}]
     before = frozen.problem.encode(row)
@@ -95,6 +97,7 @@ def test_fine_tuning_changes_the_encoder_for_each_preference_and_leaves_the_shar
     assert frozen.problem.encode(row).equal(before)
 
 
+@pytest.mark.long
 def test_fine_tuning_resumes_exactly(shapes_problem):
     problem = shapes_problem(fine_tune=True)
     spec = RunSpec(problem=problem.spec, solutions=3, training={"steps": 4, "batch_size": 8})
@@ -157,6 +160,7 @@ def test_a_later_zip_is_scored_and_audited_by_its_own_images_though_their_names_
         model.score(media.zipped(later | {"t.csv": "image,x\nshapes/oval/2.png,1\ngone.png,2\n"}), [1, 1])
 
 
+@without_pilot_runs()
 def test_a_test_zip_is_read_apart_and_its_copies_of_training_images_are_not_learned(shapes_problem, tmp_path):
     later = media.shapes(60, start=3000)
     copies = {f"shapes/oval/copy {n}.png": FILES[f"shapes/oval/{3 * n + 2}.png"] for n in range(12)}
@@ -169,6 +173,7 @@ def test_a_test_zip_is_read_apart_and_its_copies_of_training_images_are_not_lear
     assert "12 rows share their 'image' with the test file and are left out." in model.summary.notes
 
 
+@pytest.mark.long
 def test_the_report_names_the_encoder_and_its_revision(tuned):
     report = tuned.report([1, 1])
     assert all(text in report for text in (media.RESNET, tuned.summary.encoders["image"].revision, "fine-tuned"))

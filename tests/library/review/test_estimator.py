@@ -15,6 +15,7 @@ import gmooar
 from gmooar.errors import LimitNotMetWarning
 from tests.support import tables
 from tests.support.rules import all_tables_large
+from tests.support.tiers import long
 
 GOAL = {"maximize": "auc", "at_least": {"ratio": 0.85}}
 EXCEPTIONS = {
@@ -30,7 +31,7 @@ CHECKS = [
 ]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(("estimator", "check"), CHECKS, ids=[check.func.__name__ for _, check in CHECKS])
 def test_scikit_learns_checks(estimator, check):
     outcome = pytest.raises(AssertionError) if check.func.__name__ in EXCEPTIONS else nullcontext()
@@ -38,7 +39,7 @@ def test_scikit_learns_checks(estimator, check):
         check(estimator)
 
 
-@pytest.mark.parametrize("routed", [False, True])
+@pytest.mark.parametrize("routed", [long(False), True])
 def test_it_works_in_a_pipeline_under_cross_validate(routed):
     loans = tables.loans(14_000)
     inputs, labels = loans[["income", "debt", "age", "city", "plan"]], loans.approved
@@ -67,13 +68,13 @@ def test_it_takes_a_frame_with_categories_several_groups_and_any_labels(loans):
     shuffled = loans.sample(frac=1, random_state=0)
     inputs, labels = shuffled[tables.INPUTS], np.where(shuffled.approved == "yes", -1, 7)
     groups = shuffled[["sex"]].assign(old=shuffled.age > 50)
-    fitted = gmooar.ParetoClassifier({"at_least": {"ratio": 0.7}}, favourable=-1, threshold=0.6).fit(
-        inputs, labels, sensitive_features=groups
-    )
+    fitted = gmooar.ParetoClassifier({"at_least": {"ratio": 0.7}}, favourable=-1, threshold=0.6)
+    with pytest.warns(gmooar.FitWarning, match="can stand in for 'sensitive feature"):  # any other is an error
+        fitted.fit(inputs, labels, sensitive_features=groups)
+    assert len(fitted.model_.evidence([1, 1]).groups["fairness"]) == 4
     fitted = pickle.loads(pickle.dumps(fitted))
     assert (fitted.predict(inputs) == np.where(fitted.predict_proba(inputs)[:, 0] > 0.6, -1, 7)).all()
     assert fitted.score(inputs, labels) > 0.75 and fitted.selection_.point.metrics["fairness.ratio"] >= 0.7
-    assert len(fitted.model_.evidence([1, 1]).groups["fairness"]) == 4
 
 
 def test_a_goal_that_cannot_be_met_or_measured_is_not_passed_over(loans):
