@@ -659,19 +659,19 @@ class Client:
         response = self._send_rows(_make_path("runs", run, "score"), query, data, options)
         return ScoredFile(response.content, json.loads(response.headers[WARNINGS_HEADER]))
 
-    def export(self, run: str, preference: Preference) -> bytes:
-        """Export one solution as a file that runs without gmooar.
+    def export(self, run: str, preference: Preference | None = None, *, slider: bool = False) -> bytes:
+        """Export one solution, or all of them, as a file that runs without gmooar.
 
         Args:
             run: The id of a finished run.
             preference: A position on the slider, or loss weights by name.
+            slider: Whether to export a file that takes the preference as an input. Give this or `preference`.
 
         Returns:
             The file's content: ONNX, or a zip file of a language model's adapter.
         """
-        return self._send(
-            "GET", _make_path("runs", run, "export"), params={"preference": format_preference(preference)}
-        ).content
+        query = _make_choice_query(preference, goal=None) | ({"slider": "true"} if slider else {})
+        return self._send("GET", _make_path("runs", run, "export"), params=query).content
 
     def report(self, run: str, preference: Preference, goal: GoalLike | None = None) -> str:
         """Return the report on one solution, as a self-contained HTML page.

@@ -91,9 +91,11 @@ def test_the_readmes_own_model(server):
 
 
 @pytest.mark.long
-def test_a_function_and_a_dataframe(loans, tmp_path):
+def test_a_loop_a_function_and_a_dataframe(loans, tmp_path):
     (tmp_path / "loans.csv").write_bytes(tables.csv(loans[["id", "income", "debt", "sex", "approved"]].head(600)))
-    function, frame = run([sys.executable], block("docs/own-model.md", "python"), tmp_path).splitlines()
+    loop, function, frame = run([sys.executable], block("docs/own-model.md", "python"), tmp_path).splitlines()
+    weight, accuracy = map(float, loop.split())
+    assert 3e-4 < weight < 1e-2 and 0.88 <= accuracy < 0.9
     assert (json.loads(function), frame in ("yes", "no")) == (pytest.approx([0.5, 0.5], abs=0.05), True)
 
 

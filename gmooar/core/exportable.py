@@ -16,6 +16,8 @@ class ExportableModel(Model, ABC):
     """The name of the format that `export` returns."""
     export_suffix: ClassVar[str] = "onnx"
     """The suffix of a file in that format."""
+    exports_slider: ClassVar[bool] = False
+    """Whether `export(slider=True)` gives one file for all solutions, which takes the preference as an input."""
 
     @abstractmethod
     def export(self, preference: Preference) -> bytes:

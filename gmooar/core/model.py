@@ -56,6 +56,8 @@ class Model:
 
     kind_name: ClassVar[str] = "a model"
     """What errors call a model of this class."""
+    refuses_untrained_weights = False
+    """Whether loss weights outside the trained ranges are an error, as on a server, where a warning is lost."""
 
     def __init__(self, spec: RunSpec, summary: Summary, conditioned: ConditionedModel | None) -> None:
         self.spec = spec
@@ -73,7 +75,9 @@ class Model:
     def _tabulate(self) -> ShortTable:
         description, front = self.summary.description, self.summary.validation
         rows = [description.measures(point) for point in front.points]
-        figures = {each.key: [each.format(row[each.key]) for row in rows] for each in description.headline_metrics}
+        headlines = [objective.headline for objective in description.objectives]
+        metrics = headlines + (description.reported if description.own_loop else description.headline_metrics)
+        figures = {each.key: [each.format(row[each.key]) for row in rows] for each in metrics}
         title = f"{self.spec.name}: {len(rows)} solutions after {self.summary.steps:,} steps"
         if description.has_data:
             title += ", on validation"
@@ -313,6 +317,10 @@ class Model:
     # What the kinds share.
 
     def _normalize(self, preference: Preference) -> list[float]:
+        if self.refuses_untrained_weights:
+            _, fault = self.summary.find_preference(preference)
+            if fault:
+                raise InputError("preference", fault)
         return self.summary.to_preference(preference)
 
     def _make_vector(self, preference: Preference) -> Tensor:

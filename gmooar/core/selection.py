@@ -61,7 +61,10 @@ class Selector:
             MissingDataError: If the figures are not stored, and the rows are not available.
         """
         point = self._find_point(preference, split, rows)
-        return point.model_copy(update={"weights": self._summary.to_weights(point.preference)})
+        # A loaded model may have been given code that lacks some of the metrics that it was saved with.
+        lacking = [key for key in self._summary.front(split).points[0].metrics if key not in point.metrics]
+        metrics = point.metrics | dict.fromkeys(lacking, math.nan)
+        return point.model_copy(update={"weights": self._summary.to_weights(point.preference), "metrics": metrics})
 
     def _find_point(self, preference: list[float], split: Split, rows: int | None) -> Point:
         front = self._summary.front(split).points

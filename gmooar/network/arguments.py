@@ -1,4 +1,4 @@
-"""Reads the objectives that a user gives to `Problem`."""
+"""Reads the objectives that a user gives to `Problem`, and refuses a network that `fit` would train wrongly."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -7,12 +7,13 @@ import torch
 from torch import nn
 
 from gmooar.errors import InputError
+from gmooar.network.batches import move_to_device
 from gmooar.network.calls import Call, CallBuilder
 from gmooar.network.factory import NetworkFactory
 from gmooar.network.loaders import Loader
 from gmooar.network.measures import Measure
 from gmooar.network.objective import Loss, Objective
-from gmooar.runtime.devices import CPU, eval_mode, fork_seeded_rng
+from gmooar.runtime.devices import CPU, eval_mode, find_gpu, fork_seeded_rng
 
 
 def read_objectives(
@@ -39,21 +40,46 @@ def read_objectives(
         raise InputError(
             "objectives", "they must be a dict of losses by name, or one function that returns such a dict"
         )
-    batch = Loader(validation, ("validation",)).example
-    with fork_seeded_rng(0, CPU), torch.enable_grad():
+    batch, gpu = Loader(validation, ("validation",)).example, find_gpu()
+    with fork_seeded_rng(0, CPU):
         network = NetworkFactory(model, []).copy()
-
-        def works(call: Call) -> bool:
-            try:
-                network(*call.args, **call.kwargs)
-            except Exception:  # the user's code, given what it was not written for
-                return False
-            return True
-
-        with eval_mode(network):
-            args, kwargs = CallBuilder(network, inputs, batch, works)(batch)
-            losses = Measure(objectives, []).call_function(network, network(*args, **kwargs), batch)
+    refuse_lightning(network)
+    try:
+        losses = _call_once(objectives, network, inputs, batch, CPU)
+    except RuntimeError:  # the function may hold tensors on the GPU
+        if gpu is None:
+            raise
+        losses = _call_once(objectives, network, inputs, batch, gpu)
     if not isinstance(losses, Mapping):
         cause = f"one function for all of them must return a dict of losses by name, and gave a {type(losses).__name__}"
         raise InputError("objectives", cause)
     return {name: Objective(objectives) for name in losses}
+
+
+def _call_once(
+    function: Loss, network: nn.Module, inputs: Callable[[Any], Any] | None, batch: Any, device: torch.device
+) -> object:
+    """Run a throwaway `network` on a `batch`, and return what the user's `function` gives for its output."""
+    network, batch = network.to(device), move_to_device(batch, device)
+
+    def works(call: Call) -> bool:
+        try:
+            network(*call.args, **call.kwargs)
+        except Exception:  # the user's code, given what it was not written for
+            return False
+        return True
+
+    with fork_seeded_rng(0, device), torch.enable_grad(), eval_mode(network):
+        args, kwargs = CallBuilder(network, inputs, batch, works)(batch)
+        return Measure(function, []).call_function(network, network(*args, **kwargs), batch)
+
+
+def refuse_lightning(network: nn.Module) -> None:
+    """Raise InputError if `network` is a `LightningModule`, of either of Lightning's packages."""
+    if any(base.__name__ == "LightningModule" for base in type(network).__mro__):
+        raise InputError(
+            "model",
+            "it is a LightningModule, and `fit` would ignore its `training_step`. To keep Lightning's loop, wrap its "
+            "network with `gmooar.condition`, and call `sample_preference` and `scalarize` in `training_step`. To use "
+            "`fit`, pass the plain nn.Module inside it",
+        )

@@ -24,7 +24,7 @@ class NetworkFactory:
         original: The network that `model` made. Only copies of it train.
 
     Raises:
-        InputError: If `model` makes no `nn.Module`, or a `LightningModule`.
+        InputError: If `model` makes no `nn.Module`.
     """
 
     def __init__(self, model: Callable[[], nn.Module], trainable_losses: Sequence[nn.Module]) -> None:
@@ -38,13 +38,6 @@ class NetworkFactory:
         network = self._model if isinstance(self._model, nn.Module) else self._model()
         if not isinstance(network, nn.Module):
             raise InputError("model", f"it must make an nn.Module, and made a {type(network).__name__}")
-        if any(base.__name__ == "LightningModule" for base in type(network).__mro__):
-            raise InputError(
-                "model",
-                "it is a LightningModule, and `fit` would ignore its `training_step`. To keep Lightning's loop, wrap "
-                "its network with `gmooar.condition`, and call `sample_preference` and `scalarize` in `training_step`. "
-                "To use `fit`, pass the plain nn.Module inside it",
-            )
         return network
 
     def _copy_with_losses(self, network: nn.Module) -> nn.Module:

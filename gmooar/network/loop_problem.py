@@ -90,7 +90,7 @@ def try_evaluate(evaluate: Evaluate, module: nn.Module, objective_names: list[st
 
     def record(_module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if len(calls) < _RECORDED_CALLS:
-            calls.append(move_to_device(Call(args, kwargs).clone(), CPU).clone())
+            calls.append(move_to_device(Call(args, kwargs).clone(), CPU))
 
     module.register_forward_pre_hook(record, with_kwargs=True, prepend=True)
     try:

@@ -35,6 +35,7 @@ class NetworkModel(ExportableModel):
     """
 
     kind_name = "your own network"
+    exports_slider = True
 
     def __init__(self, spec: RunSpec, summary: Summary, conditioned: ConditionedModel | None) -> None:
         super().__init__(spec, summary, conditioned)
@@ -102,7 +103,8 @@ class NetworkModel(ExportableModel):
             preference: A position on the slider, or loss weights by name. Those are used as given, even if they are
                 outside the range that the model was trained for.
             steps: The number of updates. The default is an eighth of the model's own.
-            learning_rate: The peak rate of AdamW. The default is half of that of `fit`, or 0.002 after your own loop.
+            learning_rate: The peak rate of AdamW. The default is that of `fit`. After your own loop it is 0.008 up to
+                20,000 parameters, and falls with the square root of their number.
             train: After your own loop, the training batches: a DataLoader or a list.
             losses: After your own loop, a function `losses(module, batch)` that returns the losses by name.
             progress: Whether to show a progress bar, and to print the change.
@@ -129,11 +131,12 @@ class NetworkModel(ExportableModel):
             )
         else:
             device = choose_device("cpu" if self.spec.device == "cpu" else "auto", problem)
-        training = refining.choose_training(self.spec.training, self.summary.steps, steps, learning_rate)
         start, weights = self._normalize(preference), self.summary.to_weights(preference)
+        frozen = self._freeze_with_losses(start)
+        training = refining.choose_training(frozen, self.spec.training, self.summary.steps, steps, learning_rate)
         refiner = refining.Refiner(problem, self.conditioned.recipe, start, weights, device)
         with Bar("Refining", progress) as bar:
-            base_model, refinement = refiner.refine(self._freeze_with_losses(start), training, self.spec.seed + 1, bar)
+            base_model, refinement = refiner.refine(frozen, training, self.spec.seed + 1, bar)
         self.refinements.append(refinement)
         if progress:
             print(refinement, file=sys.stderr)

@@ -15,7 +15,7 @@ from gmooar.core.layers import Layer
 from gmooar.core.problem import Scores
 from gmooar.core.weights import weights_lock
 from gmooar.errors import InputError
-from gmooar.network.arguments import read_objectives
+from gmooar.network.arguments import read_objectives, refuse_lightning
 from gmooar.network.base_problem import NetworkProblem
 from gmooar.network.batches import get_batch_size, move_to_device, named_tensors
 from gmooar.network.calls import Call, CallBuilder
@@ -315,6 +315,7 @@ class Problem(NetworkProblem, Distributable, ChoosesDevice, HasOwnLoaders, Choos
         Raises:
             InputError: If nothing can train, or a loss or a metric cannot be used.
         """
+        refuse_lightning(self._factory.original)
         self._require_trainable()
         with torch.random.fork_rng([]):
             network = build_conditioned().to(self.scoring_device)

@@ -25,8 +25,8 @@ from gmooar.schema.results import Point, Refinement
 
 _SHARE_OF_STEPS = 1 / 8  # a conditioned run is about twice as long as a plain one, so this is a quarter of that
 _MIN_STEPS = 20
-_SHARE_OF_RATE = 0.5
-_UNKNOWN_RATE = 0.002  # for a loop of the user's own, whose rate is not known
+_SMALL_NETWORK = 20_000  # parameters
+_SMALL_NETWORK_RATE = 0.008
 _BETAS = (0.9, 0.99)
 _LARGE_GAIN = 0.1
 _CLEAR_LOSS = 0.01
@@ -49,11 +49,14 @@ class _OneSolution(Conditioner):
         return get_trainable_matrices(self.base_model)
 
 
-def choose_training(run: Training, steps_taken: int, steps: int | None, learning_rate: float | None) -> Training:
+def choose_training(
+    frozen: nn.Module, run: Training, steps_taken: int, steps: int | None, learning_rate: float | None
+) -> Training:
     """Choose the settings of a refinement.
 
     Args:
-        run: The settings that the model was trained with.
+        frozen: The solution to refine.
+        run: The settings that the model was trained with. Those of a user's own loop are not known.
         steps_taken: The number of steps that it was trained for.
         steps: The user's choice, if any.
         learning_rate: The user's choice, if any.
@@ -64,7 +67,8 @@ def choose_training(run: Training, steps_taken: int, steps: int | None, learning
     if steps is None:
         steps = max(round(_SHARE_OF_STEPS * steps_taken), _MIN_STEPS)
     if learning_rate is None:
-        learning_rate = _SHARE_OF_RATE * run.learning_rate if run.learning_rate else _UNKNOWN_RATE
+        size = max(sum(weight.numel() for weight in get_trainable_weights(frozen)), _SMALL_NETWORK)
+        learning_rate = run.learning_rate or _SMALL_NETWORK_RATE * (_SMALL_NETWORK / size) ** 0.5
     kept = run.model_dump(include={"weight_decay", "max_grad_norm", "gradient_accumulation_steps", "mixed_precision"})
     return Training(steps=steps, learning_rate=learning_rate, **kept)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from pydantic import ValidationError
 from torch import Tensor, nn
 
@@ -52,7 +53,9 @@ def describe_run(net: ConditionedModule, name: str | None, metrics: Sequence[str
     title = " against ".join(net.objective_names)[: limits.NAME_LENGTH]
     objectives = [{"name": objective} for objective in net.objective_names]
     try:
-        signature = Signature.model_validate({"title": title, "objectives": objectives, "metrics": metrics})
+        signature = Signature.model_validate(
+            {"title": title, "objectives": objectives, "metrics": metrics, "own_loop": True}
+        )
         spec = RunSpec(
             name=title if name is None else name,
             problem=OwnSpec(outline=signature),
@@ -77,6 +80,7 @@ def _collect_evaluators(evaluate: Evaluate | None, evaluate_test: Evaluate | Non
     return {split: function for split, function in given.items() if function is not None}
 
 
+@torch.inference_mode(False)  # or a model that is made in a validation block could never be refined
 def to_model(
     net: ConditionedModule, evaluate: Evaluate, example: Any, evaluate_test: Evaluate | None, name: str | None
 ) -> NetworkModel:

@@ -86,6 +86,8 @@ class Description(BaseModel):
     quick_rows: int | None = None
     """How many rows to score while a slider moves, if a whole split would take too long."""
     true_front: list[list[float]] | None = None
+    own_loop: bool = False
+    """Whether a user's own loop trains it. Its settings are then unknown, and its snapshots are of training losses."""
 
     @property
     def objective_names(self) -> list[str]:

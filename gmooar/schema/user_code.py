@@ -61,6 +61,8 @@ class Signature(Spec):
     training_batches: int | None = None
     """The length of a network's training loader, if it has one."""
 
+    own_loop: bool = False
+    """Whether the user's own loop trains it, and not `fit`."""
     metrics: list[Name] = []
     """The metrics that belong to no one objective, as those of a user's `evaluate` do. Their names are their keys."""
 
@@ -89,6 +91,7 @@ class Signature(Spec):
             objectives=objectives,
             inputs="none" if self.bounds else "tensors",
             bounds=self.bounds,
+            own_loop=self.own_loop,
             quick_rows=_QUICK_ROWS if self.validation_rows > 2 * _QUICK_ROWS else None,
         )
 

@@ -1,12 +1,15 @@
 """A script's run, shown on a server while it trains."""
 
+import pickle
+import re
+
 import pytest
 from playwright.sync_api import expect
 from torch import nn
 
 import gmooar
 from gmooar.schema.results import Snapshot
-from tests.support import pages
+from tests.support import own_loop, pages
 from tests.support.architectures import APART, ROWS
 from tests.support.server import QUICK, Server, until
 
@@ -44,6 +47,52 @@ def test_the_page_follows_a_script_and_ends_on_its_model(page, server):
     page.get_by_role("tab", name="Explore").click()
     pages.expect_figures(page, server.client, run.id, pages.preference(page))
     assert "code is not here" in server.client.report(run.id, [1, 1])
+
+
+def test_a_loop_of_ones_own_is_watched_and_explored_by_its_weights(page, server):
+    net = own_loop.make_net()
+    view = gmooar.watch(net, steps=400, live=server.client, name="my loop")
+    own_loop.train(pickle.loads(pickle.dumps(net)), 100)  # a copy is not followed
+    own_loop.train(net, 200)
+    until(lambda: newest(server).progress > 0.45)
+    assert (newest(server).status, newest(server).name) == ("running", "my loop")
+    page.goto(view.address)
+    expect(page.get_by_text("recent training losses")).to_be_visible()
+    expect(page.locator("#training-front .scatterlayer .point").first).to_be_attached()
+    model = own_loop.train(net, 200).to_model(own_loop.evaluate)
+    run = newest(server)
+    assert (run.status, server.client.front(run.id)) == ("succeeded", model.front())
+    assert server.client.snapshots(run.id).items == model.snapshots
+    for estimate, point in zip(model.snapshots[-1].objectives, model.front().points, strict=True):
+        assert estimate == pytest.approx(point.objectives, abs=0.5)
+    assert server.client.evaluate(run.id, {"size": 1}) == model.evaluate([1, 1])
+    with pytest.raises(gmooar.ApiError, match="not trained for error 1, size 99"):
+        server.client.evaluate(run.id, {"size": 99})
+    assert "Loss weights: error 1, size 10." in server.client.report(run.id, {"size": 10})
+
+    page.get_by_role("tab", name="Explore").click()
+    pages.preference(page)
+    page.get_by_role("slider", name="Lowest error to Lowest size").press("End")
+    expect(page.locator("#explore-weights")).to_have_text("Loss weights: error 1, size 10")
+    page.get_by_text("Type a preference").click()
+    typed = page.get_by_role("textbox", name="Weights for error, size")
+    for text, shown in (("size=1", "Loss weights: error 1, size 1"), ("size=99", "not trained for error 1, size 99")):
+        typed.fill(text)
+        typed.press("Enter")
+        expect(page.locator("#explore-tab").get_by_text(re.compile(rf"{shown}\b"))).to_be_visible()
+    pages.expect_figures(page, server.client, run.id, [1, 1])
+
+
+def test_a_watched_loop_that_fails_or_is_cancelled(server):
+    net = own_loop.make_net()
+    with pytest.raises(ZeroDivisionError), gmooar.watch(net, steps=10, live=server.address):
+        _ = 1 / 0
+    assert (newest(server).status, "ZeroDivisionError" in newest(server).error) == ("failed", True)
+    view = gmooar.watch(net, steps=10, live=server.address)
+    server.client.cancel(newest(server).id)
+    until(lambda: view.cancelled)
+    assert own_loop.train(net, 10).to_model(own_loop.evaluate).summary.steps == 10
+    assert newest(server).status == "cancelled"
 
 
 def test_cancel_stops_the_script_which_keeps_its_model(page, server):

@@ -67,6 +67,12 @@ def test_a_plug_ins_problem_and_method_from_the_form_to_the_slider(page, server)
     np.testing.assert_allclose(exported[0], predicted["output"]["value"], atol=1e-4)
     with page.expect_download() as download:
         page.get_by_role("link", name="Report (HTML)").click()
+    with page.expect_download() as slider:
+        page.get_by_role("link", name="Whole slider (ONNX)").click()
+    feeds = {"input": np.full((1, 64), 0.5, "f"), "preference": np.array(weights, "f")}
+    np.testing.assert_allclose(
+        onnxruntime.InferenceSession(slider.value.path()).run(None, feeds)[0], exported, atol=1e-4
+    )
     assert "so does a new instance" in Path(download.value.path()).read_text()
     assert len(server.http.post(f"/runs/{run.id}/outputs", json={"preference": weights}).content) < 2_000
 

@@ -115,8 +115,8 @@ def pictures(backend: Backend, run_id: str, body: PicturesBody) -> Page[Picture]
 def predict(backend: Backend, run_id: str, thresholds: QueryThresholds, body: PredictBody) -> Predictions:
     """Predict rows at one preference."""
     model = backend.models.get(run_id, thresholds)
+    answer = model.predict(body.inputs, preference=body.preference)
     preference = model.summary.to_preference(body.preference)
-    answer = model.predict(body.inputs, preference=preference)
     warnings = answer.warnings if isinstance(answer, RowPredictions) else []
     return Predictions(preference=preference, predictions=answer, warnings=warnings)
 

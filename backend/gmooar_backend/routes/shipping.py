@@ -1,7 +1,7 @@
 """Routes that return files to download. A file's name holds only the run's id, never a user's text."""
 
 import json
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Response, UploadFile
 
@@ -9,6 +9,7 @@ from gmooar.core.model_kinds import require_method
 from gmooar.errors import InputError
 from gmooar.io.datasets import WARNINGS_HEADER
 from gmooar.io.table_data import zip_files
+from gmooar.schema.preference import parse_preference
 from gmooar_backend.concurrency import COMPUTE_LIMIT, UPLOAD_LIMIT
 from gmooar_backend.routes.parameters import Backend, Options, QueryGoal, QueryPreference, QueryThresholds
 
@@ -29,16 +30,25 @@ def export(
     backend: Backend,
     run_id: str,
     thresholds: QueryThresholds,
-    preference: QueryPreference,
+    preference: Annotated[str | None, Query(examples=["0.7,0.3", "rate=1,mse=100"])] = None,
+    slider: Annotated[bool, Query(description="In place of a preference: one file that takes any.")] = False,
     format: Annotated[
         Literal["onnx", "peft"] | None, Query(description="By default, the one that the run has.")
     ] = None,
 ) -> Response:
-    """Export the model at one preference: as ONNX or, for a language model, as a zip file with a PEFT adapter."""
+    """Export one preference or the slider: as ONNX or, for a language model, as a zip file with a PEFT adapter."""
+    if slider == (preference is not None):
+        raise InputError("preference", "give either a preference, or `slider=true` for a file that takes any")
+    chosen = None if preference is None else parse_preference(preference)
     model: ExportableModel = require_method(backend.models.get(run_id, thresholds), "export")
     if format not in (None, model.export_format):
         raise InputError("format", f"this run's export has the format {model.export_format}")
-    return make_download(model.export(preference), f"gmooar-{run_id}.{model.export_suffix}")
+    if chosen is not None:
+        return make_download(model.export(chosen), f"gmooar-{run_id}.{model.export_suffix}")
+    if not model.exports_slider:
+        raise InputError("slider", f"{model.kind_name} is exported at one preference")
+    with_slider: Any = model
+    return make_download(with_slider.export(slider=True), f"gmooar-{run_id}-slider.{model.export_suffix}")
 
 
 @router.get("/report", dependencies=COMPUTE_LIMIT)

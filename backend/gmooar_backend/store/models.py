@@ -42,7 +42,9 @@ def open_model(read: Callable[[str], bytes]) -> "Model":
         from gmooar.core.model import Model
 
         import_model_classes()
-    return Model.from_files(read)
+    model = Model.from_files(read)
+    model.refuses_untrained_weights = True
+    return model
 
 
 def _parse_run_id(path: str) -> str:

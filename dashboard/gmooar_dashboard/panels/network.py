@@ -2,10 +2,12 @@
 
 import math
 
+from dash import html
+
 from gmooar.schema.description import format_significant
 from gmooar.schema.results import Output, RowOutputs
-from gmooar_dashboard.api import get_client
-from gmooar_dashboard.components import Node, card, hint, side_by_side, table
+from gmooar_dashboard.api import get_client, make_run_url
+from gmooar_dashboard.components import Node, card, download_link, hint, side_by_side, slugify, table
 from gmooar_dashboard.panels.base import Context, Evaluation, Layout, Panel, Query
 from gmooar_dashboard.panels.downloads import build_download_links
 
@@ -18,7 +20,9 @@ class NetworkPanel(Panel):
         note = (
             "The export is checked against the predictions here, which can take a minute. The report holds the choice."
         )
-        export = card("Ship this model", build_download_links(context.run), hint(note))
+        url, name = make_run_url(context.run.id, "export", slider="true"), f"{slugify(context.run.name)}-slider.onnx"
+        slider = html.Div(download_link("Whole slider (ONNX)", url, name))
+        export = card("Ship this model", build_download_links(context.run), slider, hint(note))
         return Layout([context.build_predictions_card(offer_split=False), side_by_side(export, context.pins)])
 
     def evaluate(self, query: Query) -> Evaluation:

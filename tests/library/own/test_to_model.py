@@ -58,7 +58,7 @@ def test_weights_beyond_the_range_are_not_answered_in_silence(model):
 
 
 def test_the_weights_are_shown(model):
-    assert repr(model).splitlines()[1].split() == ["weights", "(error,", "size)", "error", "worst", "size"]
+    assert repr(model).splitlines()[1].split() == ["weights", "(error,", "size)", "error", "size", "worst"]
     assert "Loss weights: error 1, size 3." in model.report({"size": 3})
 
 
@@ -138,6 +138,9 @@ def test_it_saves_no_data_and_loads_into_a_module_of_the_users_class(net, tmp_pa
     goal = {"minimize": "error", "at_most": {"size": 1.234}}
     assert loaded.select(**goal).point.preference in [point.preference for point in model.summary.curve]
     assert gmooar.load(tmp_path, Ridge(), evaluate=evaluate).select(**goal) == model.select(**goal)
+    problem = gmooar.Problem(Ridge, lambda output, batch, module: compute_losses(module, batch), BATCHES, [(X, Y)])
+    by_problem = gmooar.load(tmp_path, problem).select(**goal, at_least={"worst": 0})
+    assert by_problem.feasible and by_problem.point.metrics["worst"] > 0
     with pytest.raises(gmooar.InputError, match="give `example=`"):
         loaded.export([1, 1])
     with pytest.raises(gmooar.InputError, match="not the one that was fitted"):

@@ -34,6 +34,8 @@ def layout(spec: RunSpec) -> html.Div:
         "truth": description.true_front,
     }
     scored_on = " Scored on a sample of the validation split." if description.has_data else ""
+    if description.own_loop:
+        scored_on = " Estimated from the script's recent training losses."
     front = card(
         "The front, as it forms",
         html.Div(id="training-front", className="plot tall"),
