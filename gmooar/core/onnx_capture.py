@@ -16,7 +16,7 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from gmooar.core.output_checks import describe_difference, find_differing_rows
+from gmooar.core.output_checks import TOLERANCE, describe_difference, find_differing_rows
 from gmooar.core.weights import weights_lock
 from gmooar.runtime.cancellation import stop_if_caller_left
 
@@ -24,7 +24,8 @@ Tensors = Mapping[str, Tensor]
 
 _NUDGES = 2
 _NUDGE_SIZE = 1e-3
-_MOST_ROWS_ON_A_STEP = 0.02
+_MOST_DIFFERING_ROWS = 0.02
+_LOOSE_TOLERANCE = 0.01  # for those few rows, as a share of the largest output
 
 _export_lock = threading.Lock()
 """Torch's exporters keep their state in globals."""
@@ -53,11 +54,13 @@ class CapturedGraph(NamedTuple):
         graph: The graph.
         flexible: Whether it takes other shapes than those of the first check.
         frozen_lines: If it was traced, the lines where a tensor or its size became a constant.
+        imprecision: How a few rows differ slightly from torch's, or None if none does.
     """
 
     graph: onnx.ModelProto
     flexible: bool
     frozen_lines: set[SourceLine]
+    imprecision: str | None
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ class Capture:
         opset: The ONNX opset version, or None for the exporter's default.
         is_isolated: Whether the module is a copy that draws no random numbers, so that other threads need not wait.
         compute_outputs: Gives the outputs that other inputs must have. With it, a few rows that lie on a step of the
-            function, such as a codec's rounding, do not fail a check.
+            function, such as a codec's rounding, or that are off by under 1%, do not fail a check.
     """
 
     module: nn.Module
@@ -121,8 +124,13 @@ class Capture:
         )
         return onnx.load_from_string(file.getvalue())
 
-    def _find_difference(self, graph: onnx.ModelProto, flexible: bool) -> str | None:
-        """Run the checks in ONNX Runtime, and describe the first difference, or return None if there is none."""
+    def _run_checks(self, graph: onnx.ModelProto, flexible: bool) -> tuple[str | None, str | None]:
+        """Run the checks in ONNX Runtime.
+
+        Returns:
+            The first difference that fails the graph, and the first that is put down to a loss of precision. Each is
+            None if there is none.
+        """
         options = onnxruntime.SessionOptions()
         options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
         session = onnxruntime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
@@ -131,42 +139,43 @@ class Capture:
             feeds = {entry.name: inputs[entry.name].detach().numpy() for entry in session.get_inputs()}
             return dict(zip(self.outputs.values(), map(torch.tensor, session.run(None, feeds)), strict=True))
 
+        imprecision = None
         for inputs, wanted in self.checks:
             if flexible or all(tensor.shape == self._example_inputs[name].shape for name, tensor in inputs.items()):
                 found = run_graph(inputs)
                 difference = describe_difference(found, wanted)
-                if difference and not self._differs_only_on_steps(run_graph, inputs, found, wanted):
-                    return difference
-        return None
+                if difference is None or self._differs_only_on_steps(run_graph, inputs, found, wanted, TOLERANCE):
+                    continue
+                if not self._differs_only_on_steps(run_graph, inputs, found, wanted, _LOOSE_TOLERANCE):
+                    return difference, None
+                imprecision = imprecision or difference
+        return None, imprecision
 
     def _differs_only_on_steps(
-        self, run_graph: Callable[[Tensors], Tensors], inputs: Tensors, found: Tensors, wanted: Tensors
+        self,
+        run_graph: Callable[[Tensors], Tensors],
+        inputs: Tensors,
+        found: Tensors,
+        wanted: Tensors,
+        tolerance: float,
     ) -> bool:
-        """Return whether only a few rows differ, and each of them agrees once the inputs are nudged.
+        """Return whether only a few rows differ, and each of them is within `tolerance` once the inputs are nudged.
 
         The last bit of a sum can tip a rounding or an argmax either way. A fault of the graph would outlast the nudge.
         """
-
-        def compare(actual: Tensors, expected: Tensors) -> dict[str, Tensor] | None:
-            if any(name not in actual or actual[name].shape != value.shape for name, value in expected.items()):
-                return None
-            rows = {name: find_differing_rows(actual[name], value) for name, value in expected.items()}
-            are_few = all(each.sum() <= max(1, _MOST_ROWS_ON_A_STEP * len(each)) for each in rows.values())
-            return rows if are_few else None
-
-        suspects = compare(found, wanted)
+        suspects = _find_few_rows(found, wanted, tolerance)
         if suspects is None or self.compute_outputs is None:
             return False
         generator = torch.Generator().manual_seed(0)
         for _ in range(_NUDGES):
+            if not any(each.any() for each in suspects.values()):
+                break
             nudged = {name: _nudge(tensor, generator) for name, tensor in inputs.items()}
-            rows = compare(run_graph(nudged), self.compute_outputs(nudged))
+            rows = _find_few_rows(run_graph(nudged), self.compute_outputs(nudged), tolerance)
             if rows is None or any(rows[name].shape != each.shape for name, each in suspects.items()):
                 return False
             suspects = {name: each & rows[name] for name, each in suspects.items()}
-            if not any(each.any() for each in suspects.values()):
-                return True
-        return False
+        return not any(each.any() for each in suspects.values())
 
     def export_verified_graph(self, shapes_may_be_fixed: bool, tracing_first: bool = False) -> CapturedGraph:
         """Try torch's exporters in turn, and return the first graph that passes the checks.
@@ -192,17 +201,29 @@ class Capture:
             try:
                 with _export_lock, lock, _capture_warnings() as caught:
                     graph = export(flexible)
-                fault = self._find_difference(graph, flexible)
+                fault, imprecision = self._run_checks(graph, flexible)
                 if fault is None:
                     for node in graph.graph.node:
                         del node.metadata_props[:]  # they hold stack traces, with the paths of this machine's files
                     frozen = [each for each in caught if each.category.__name__ == "TracerWarning"]
-                    return CapturedGraph(graph, flexible, {SourceLine(each.filename, each.lineno) for each in frozen})
+                    lines = {SourceLine(each.filename, each.lineno) for each in frozen}
+                    return CapturedGraph(graph, flexible, lines, imprecision)
                 faults.append(f"in ONNX Runtime {fault}")
             except Exception as error:  # the exporters and the runtime have no class of error in common
                 cause = error.__cause__ or error
                 faults.append(f"{type(cause).__name__}: {str(cause).strip().splitlines()[0][:300]}")
         raise NoGraphError(faults[0])
+
+
+def _find_few_rows(found: Tensors, wanted: Tensors, tolerance: float) -> dict[str, Tensor] | None:
+    """Mark each output's rows that are off by more than `tolerance`, or return None unless few differ at all."""
+    for name, expected in wanted.items():
+        if name not in found or found[name].shape != expected.shape:
+            return None
+        differing = find_differing_rows(found[name], expected)
+        if differing.sum() > max(1, _MOST_DIFFERING_ROWS * len(differing)):
+            return None
+    return {name: find_differing_rows(found[name], expected, tolerance) for name, expected in wanted.items()}
 
 
 def _nudge(tensor: Tensor, generator: torch.Generator) -> Tensor:

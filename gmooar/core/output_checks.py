@@ -5,16 +5,17 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-_TOLERANCE = 1e-4  # of an output's largest number
+TOLERANCE = 1e-4  # of an output's largest number
 
 
-def find_differing_rows(actual: Tensor, expected: Tensor) -> Tensor:
-    """Return whether each row of `actual` differs by more than rounding from that of `expected`, which has its shape.
+def find_differing_rows(actual: Tensor, expected: Tensor, tolerance: float = TOLERANCE) -> Tensor:
+    """Return whether each row of `actual` differs from that of `expected`, which has the same shape.
 
-    A tensor with no axes counts as one row. One that is not floating point must match exactly.
+    `tolerance` is a share of the largest expected number. A tensor with no axes counts as one row. One that is not
+    floating point must match exactly.
     """
     largest = expected.double().nan_to_num(0, 0, 0).abs().max().item() if expected.numel() else 0
-    allowed = _TOLERANCE * largest + 1e-7 if expected.is_floating_point() else 0
+    allowed = tolerance * largest + 1e-7 if expected.is_floating_point() else 0
     differs = ~torch.isclose(actual.double(), expected.double(), rtol=0, atol=allowed, equal_nan=True)
     return differs.flatten(1).any(dim=1) if differs.ndim > 1 else differs.reshape(-1)
 

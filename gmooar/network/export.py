@@ -156,13 +156,18 @@ def export_slider(problem: NetworkProblem, conditioner: Conditioner, summary: Su
 def _write_graph(capture: Capture, metadata: Mapping[str, Any], other_way: str) -> bytes:
     """Export and check a graph, and serialize it with `metadata` as JSON. A refusal suggests the method `other_way`."""
     try:
-        graph, flexible, frozen_lines = capture.export_verified_graph(shapes_may_be_fixed=True)
+        graph, flexible, frozen_lines, imprecision = capture.export_verified_graph(shapes_may_be_fixed=True)
     except NoGraphError as fault:
         raise InputError("export", f"torch cannot write this network as ONNX ({fault}): use `{other_way}`") from None
     limits = [] if flexible else [_FIXED_SHAPE_WARNING]
     if frozen_lines:
         _require_no_frozen_value(capture, frozen_lines)
         limits.append(_TRACED_WARNING)
+    if imprecision:
+        limits.append(
+            f"In ONNX Runtime, on a few rows {imprecision}. Code that loses precision in float32 does that, such as "
+            "the logarithm of a difference between near numbers."
+        )
     properties = {**metadata, "limits": limits}
     onnx.helper.set_model_props(graph, {key: json.dumps(value) for key, value in properties.items()})
     for limit in limits:

@@ -6,12 +6,14 @@ import sys
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 from torch import nn
 
 import gmooar
 from gmooar.core.onnx_capture import Capture, NoGraphError
+from tests.support.architectures import APART, ARCHITECTURES, called
 
 RUN_WITHOUT_TORCH = """
 import sys
@@ -87,20 +89,48 @@ def test_the_slider_matches_predict_at_ten_preferences_without_torch(make, tmp_p
             model.export(**arguments)
 
 
+@pytest.mark.long
+@pytest.mark.filterwarnings("ignore:The export", "ignore::FutureWarning")
+@pytest.mark.parametrize("name", ["LSTM", "torch's transformer", "tied autoencoder", "weight norm by hook"])
+def test_other_architectures_leave_with_their_slider(name):
+    make, inputs = ARCHITECTURES[name]
+    net = gmooar.condition(make(), {"up": 1, "down": (0.1, 10)}, solutions=2)
+    optimizer = torch.optim.Adam(net.parameters(), 0.02)
+
+    def compute_losses(module):
+        return {key: loss(module(inputs), None) for key, loss in APART.items()}
+
+    for _ in range(10):
+        net.sample_preference()
+        optimizer.zero_grad()
+        net.scalarize(compute_losses(net)).backward()
+        optimizer.step()
+    model = net.to_model(compute_losses)
+    session, slider = onnxruntime.InferenceSession(model.export(slider=True)), model.slider()
+    for preference in ([0.9, 0.1], [0.23, 0.77]):
+        net.eval().set_preference(preference)
+        feeds = {session.get_inputs()[0].name: inputs.numpy(), "preference": np.array(preference, np.float32)}
+        np.testing.assert_allclose(session.run(None, feeds)[0], called(net, inputs), rtol=0, atol=1e-4)
+        torch.testing.assert_close(slider(inputs, preference=preference), called(net, inputs))
+
+
 class Rounds(nn.Module):
     def forward(self, x):
         return (x.round(),)
 
 
-def test_a_row_on_a_step_passes_the_check_and_a_wrong_row_does_not():
+def test_a_row_on_a_step_passes_the_check_an_imprecise_one_is_noted_and_a_wrong_one_fails():
     """The expected values round 2.5 up, as a difference in the last bit would. The graph rounds it to even."""
 
     def export(compute):
         inputs = {"x": torch.tensor([[0.2], [2.5], [7.1]])}
         outputs = lambda given: {"y": compute(given["x"])}  # noqa: E731
         capture = Capture(Rounds(), [(inputs, outputs(inputs))], {"y": "y"}, compute_outputs=outputs)
-        capture.export_verified_graph(shapes_may_be_fixed=False, tracing_first=True)
+        return capture.export_verified_graph(shapes_may_be_fixed=False, tracing_first=True)
 
-    export(lambda x: (x + 0.5).floor())
+    assert export(lambda x: (x + 0.5).floor()).imprecision is None
+    assert export(lambda x: x.round() + 0.002 * (x > 7)).imprecision == "its 'y' is off by 0.002"
+    with pytest.raises(NoGraphError, match=r"off by 0\.002"):
+        export(lambda x: x.round() + 0.002)
     with pytest.raises(NoGraphError, match="off by 1"):
         export(lambda x: x.round() + (x > 7))
