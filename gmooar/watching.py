@@ -15,10 +15,7 @@ from gmooar.errors import InputError
 from gmooar.live import LiveView
 from gmooar.network.conditioned import ConditionedModule
 from gmooar.network.model import NetworkModel
-from gmooar.network.to_model import describe_run, model_listeners, place_reference_point
-from gmooar.pareto.hypervolume import compute_hypervolume
-from gmooar.pareto.simplex import to_preferences
-from gmooar.pareto.uniformity import compute_spread
+from gmooar.network.to_model import describe_run, make_snapshot, model_listeners, place_reference_point
 from gmooar.schema.results import Snapshot
 
 _SNAPSHOTS = 80
@@ -68,29 +65,20 @@ class Watch:
         """Describe the reference vectors' solutions by their recent training losses, if a snapshot is due."""
         step, snapshots = net.steps_taken, self._snapshots
         is_due = not snapshots or step - snapshots[-1].step >= self._steps / _SNAPSHOTS
-        if not is_due or len(snapshots) >= limits.SNAPSHOTS:
+        if not is_due or len(snapshots) + 1 >= limits.SNAPSHOTS:  # the model adds one
             return
         estimates = net.estimate_losses(net.reference_vectors)
         if estimates is None or not estimates.isfinite().all():
             return
         objectives = estimates.double()
         self._reference_point = self._reference_point.maximum(place_reference_point(objectives))
-        snapshot = Snapshot(
-            seq=len(snapshots),
-            step=step,
-            progress=min(step / self._steps, 1),
-            vectors=to_preferences(net.reference_vectors),
-            objectives=objectives.tolist(),
-            plotted=objectives.tolist(),
-            hypervolume=compute_hypervolume(objectives, self._reference_point),
-            spread=float(compute_spread(objectives)),
-            reference_point=self._reference_point.tolist(),
-        )
-        snapshots.append(snapshot)
+        progress = min(step / self._steps, 1)
+        snapshots.append(make_snapshot(net, len(snapshots), progress, objectives, self._reference_point))
 
     def _publish(self, model: NetworkModel) -> None:
         assert self._view is not None
-        model.snapshots = list(self._snapshots)
+        (last,) = model.snapshots
+        model.snapshots = [*self._snapshots, last.model_copy(update={"seq": len(self._snapshots)})]
         model.summary.seconds = time.perf_counter() - self._started_at
         if self._name is not None and model.spec.name == model.summary.description.title:
             model.spec = model.spec.model_copy(update={"name": self._name})

@@ -19,11 +19,13 @@ from gmooar.network.live_weights import release_layers
 from gmooar.network.loop_problem import Evaluate, LoopProblem, get_module_device, try_evaluate
 from gmooar.network.model import NetworkModel
 from gmooar.network.settings import NetworkSettings
+from gmooar.pareto.hypervolume import compute_hypervolume
 from gmooar.pareto.simplex import to_preferences
 from gmooar.pareto.slider import get_slider
+from gmooar.pareto.uniformity import compute_spread
 from gmooar.runtime.devices import get_device_name
 from gmooar.schema.recipe import ModelRecipe
-from gmooar.schema.results import Point, Split, Summary
+from gmooar.schema.results import Point, Snapshot, Split, Summary
 from gmooar.schema.run import RunSpec
 from gmooar.schema.user_code import OwnSpec, Signature
 from gmooar.training.summary import compute_curve
@@ -72,6 +74,31 @@ def place_reference_point(objectives: Tensor) -> Tensor:
     return worst + 0.1 * worst.abs().maximum(worst - best).clamp(min=1e-20)
 
 
+def make_snapshot(
+    net: ConditionedModule, seq: int, progress: float, objectives: Tensor, reference_point: Tensor
+) -> Snapshot:
+    """Describe the solutions of a module's reference vectors at its present step.
+
+    Args:
+        net: The conditioned module.
+        seq: The number of snapshots before this one.
+        progress: The share of the run that is done.
+        objectives: The solutions' losses, shape (solutions, objectives).
+        reference_point: The corner from which hypervolume is measured.
+    """
+    return Snapshot(
+        seq=seq,
+        step=net.steps_taken,
+        progress=progress,
+        vectors=to_preferences(net.reference_vectors),
+        objectives=objectives.tolist(),
+        plotted=objectives.tolist(),
+        hypervolume=compute_hypervolume(objectives, reference_point),
+        spread=float(compute_spread(objectives)),
+        reference_point=reference_point.tolist(),
+    )
+
+
 def _collect_evaluators(evaluate: Evaluate | None, evaluate_test: Evaluate | None) -> dict[Split, Evaluate]:
     given: dict[Split, Evaluate | None] = {"validation": evaluate, "test": evaluate_test}
     for argument, function in (("evaluate", evaluate), ("evaluate_test", evaluate_test)):
@@ -100,7 +127,8 @@ def to_model(
     preferences = to_preferences(net.reference_vectors)
     solutions = scored.points(preferences, "validation")
     curve = compute_curve(scored, solutions, continuous=True, count=_CURVE_POINTS)
-    reference_point = place_reference_point(stack_objectives(curve)).tolist()
+    corner = place_reference_point(stack_objectives(curve))
+    reference_point = corner.tolist()
     slider = get_slider(conditioner)
     summary = Summary(
         description=problem.description,
@@ -120,6 +148,7 @@ def to_model(
     )
     spec = spec.with_defaults(reference_point=reference_point)
     model = NetworkModel(spec, summary, ConditionedModel(problem, conditioner, recipe))
+    model.snapshots = [make_snapshot(net, 0, 1, stack_objectives(solutions), corner)]
     for note in summary.notes:
         warn_caller(note, FitWarning)
     if net in model_listeners:

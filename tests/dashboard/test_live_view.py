@@ -63,7 +63,7 @@ def test_a_loop_of_ones_own_is_watched_and_explored_by_its_weights(page, server)
     run = newest(server)
     assert (run.status, server.client.front(run.id)) == ("succeeded", model.front())
     assert server.client.snapshots(run.id).items == model.snapshots
-    for estimate, point in zip(model.snapshots[-1].objectives, model.front().points, strict=True):
+    for estimate, point in zip(model.snapshots[-2].objectives, model.front().points, strict=True):
         assert estimate == pytest.approx(point.objectives, abs=0.5)
     assert server.client.evaluate(run.id, {"size": 1}) == model.evaluate([1, 1])
     with pytest.raises(gmooar.ApiError, match="not trained for error 1, size 99"):

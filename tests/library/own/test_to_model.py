@@ -59,6 +59,7 @@ def test_weights_beyond_the_range_are_not_answered_in_silence(model):
 
 def test_the_weights_are_shown(model):
     assert repr(model).splitlines()[1].split() == ["weights", "(error,", "size)", "error", "size", "worst"]
+    assert model.snapshots[-1].objectives == [point.objectives for point in model.front().points]
     assert "Loss weights: error 1, size 3." in model.report({"size": 3})
 
 

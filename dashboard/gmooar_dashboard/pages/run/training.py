@@ -35,7 +35,7 @@ def layout(spec: RunSpec) -> html.Div:
     }
     scored_on = " Scored on a sample of the validation split." if description.has_data else ""
     if description.own_loop:
-        scored_on = " Estimated from the script's recent training losses."
+        scored_on = " Estimated from the script's recent training losses, but scored on validation at the end."
     front = card(
         "The front, as it forms",
         html.Div(id="training-front", className="plot tall"),
