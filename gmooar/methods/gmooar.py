@@ -72,10 +72,8 @@ class Gmooar(BuiltInMethod):
 
     def describe_last_batch(self) -> BatchLosses | None:
         """Return the last batch's losses, with the strategy's normalization undone."""
-        last, normalizer = self._last_batch, self.strategy.normalizer
-        if last is None or normalizer is None:
-            return last
-        return last._replace(losses=last.losses * normalizer.range + normalizer.ideal)
+        last = self._last_batch
+        return None if last is None else last._replace(losses=self.strategy.to_losses(last.losses))
 
     def _get_rate_factor(self, step: int) -> float:
         return self.strategy.get_rate_factor(step)

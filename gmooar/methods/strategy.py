@@ -54,8 +54,6 @@ class StepStrategy(ABC):
     """Whether `draw_vectors` puts the reference vectors first when they move, so that one pass serves both levels."""
     alternates_levels: ClassVar[bool] = False
     """Whether a batch that moves the vectors leaves the weights alone."""
-    normalizer: Normalizer | None = None
-    """What turns losses into points, or None if the points are the losses themselves."""
 
     def __init__(self, settings: Any, context: StepContext) -> None:
         self.settings = settings
@@ -92,6 +90,11 @@ class StepStrategy(ABC):
         Returns:
             The scalar loss, and each vector's point: its normalized losses, shape (vectors, objectives).
         """
+
+    def to_losses(self, points: Tensor) -> Tensor:
+        """Convert `points` back to losses, by undoing the strategy's `normalizer` if it has one."""
+        normalizer: Normalizer | None = getattr(self, "normalizer", None)
+        return points if normalizer is None else points * normalizer.range + normalizer.ideal
 
     def compute_coverage_gradient(self, points: Tensor, step: int) -> Tensor:
         """Compute the reference vectors' gradient from their points, which are the first rows of `points`."""

@@ -141,7 +141,7 @@ class LoopProblem(NetworkProblem, ChoosesDevice):
         return call.clone()
 
     @cached_property
-    def call_builder(self) -> CallBuilder:  # type: ignore[override]
+    def call_builder(self) -> CallBuilder:
         """The function that turns the module's input into its arguments."""
         return CallBuilder(self._module, lambda inputs: inputs, (), works=lambda _: True)
 

@@ -18,6 +18,7 @@ from gmooar.io.table import TableFile
 from gmooar.io.table_data import TableData, to_file_bytes
 from gmooar.runtime.caching import shared_property
 from gmooar.schema.goal import Goal, GoalLike
+from gmooar.schema.preference import Preference
 from gmooar.schema.results import Point, Prediction, RowPredictions, Split
 from gmooar.tabular.analysis.audit import Baseline, audit_file
 from gmooar.tabular.analysis.evidence import collect_evidence
@@ -60,7 +61,7 @@ class TableModel(ExportableModel):
         """Whether it holds its validation and test rows, which a loaded model does only if it was given them."""
         return self.can_run and self.problem.has_rows
 
-    def predict(self, inputs: Any = None, *, preference: Sequence[float]) -> RowPredictions:
+    def predict(self, inputs: Any = None, *, preference: Preference) -> RowPredictions:
         """Predict with the solution of a preference, and return a dict for each row.
 
         Args:
@@ -76,7 +77,7 @@ class TableModel(ExportableModel):
             warnings.warn(warning, UnusualInputWarning, stacklevel=2)
         return predictions
 
-    def trace(self, row: Any, preferences: Sequence[Sequence[float]]) -> list[Prediction]:
+    def trace(self, row: Any, preferences: Sequence[Preference]) -> list[Prediction]:
         """Return the prediction for one `row`, a dict from column to cell, at each of the `preferences`."""
         table, conditioned = self.problem, self.conditioned
         vectors = conditioned.vectors([self._normalize(preference) for preference in preferences])
@@ -85,7 +86,7 @@ class TableModel(ExportableModel):
     def score(
         self,
         data: TableData,
-        preference: Sequence[float],
+        preference: Preference,
         options: OptionsLike | None = None,
         *,
         keep_format: bool = False,
@@ -128,11 +129,11 @@ class TableModel(ExportableModel):
 
     def evidence(
         self,
-        preference: Sequence[float],
+        preference: Preference,
         split: Split = "test",
         examples: int = 10,
         *,
-        against: Sequence[float] | None = None,
+        against: Preference | None = None,
     ) -> Evidence:
         """Return a solution's rates by group, with 95% intervals, and some example rows.
 
@@ -149,12 +150,12 @@ class TableModel(ExportableModel):
             baselines = [self._normalize(against)] * len(table.tasks)
         return collect_evidence(table, self.conditioned, baselines, point, self.summary.curve, split, examples)
 
-    def importances(self, preference: Sequence[float]) -> Importances:
+    def importances(self, preference: Preference) -> Importances:
         """Measure each column's importance at a `preference`, in the most accurate solution, and along the curve."""
         self._require_rows("importances")
         return self._explainer.compute_importances(self._normalize(preference), self._find_most_accurate())
 
-    def reasons(self, inputs: Any, *, preference: Sequence[float]) -> list[RowReasons]:
+    def reasons(self, inputs: Any, *, preference: Preference) -> list[RowReasons]:
         """Return how far each column moves each task's score from the baseline, for each row.
 
         Args:
@@ -167,7 +168,7 @@ class TableModel(ExportableModel):
     def audit(
         self,
         data: TableData,
-        preference: Sequence[float] | None = None,
+        preference: Preference | None = None,
         goal: GoalLike | None = None,
         options: OptionsLike | None = None,
     ) -> Audit:
@@ -202,13 +203,13 @@ class TableModel(ExportableModel):
         result.warnings[:0] = dict.fromkeys([*unit_warnings, *selection_warnings])
         return result
 
-    def export(self, preference: Sequence[float]) -> bytes:
+    def export(self, preference: Preference) -> bytes:
         """Return the solution of a `preference` as ONNX, with its preprocessing and encoders inside."""
         from gmooar.tabular.export import onnx_graph
 
         return onnx_graph.export(self.problem, self.conditioned.network, self._normalize(preference))
 
-    def write_export(self, folder: Path, preference: Sequence[float]) -> str:
+    def write_export(self, folder: Path, preference: Preference) -> str:
         """Write the export to `folder`, with an example script if images or texts must be prepared for it."""
         file_names = super().write_export(folder, preference)
         if not self.summary.encoders:
@@ -216,7 +217,7 @@ class TableModel(ExportableModel):
         (folder / "example.py").write_text(make_example_script(self.problem.fitted.encoding.kinds), "utf-8")
         return f"{file_names}, example.py"
 
-    def report(self, preference: Sequence[float], goal: GoalLike | None = None) -> str:
+    def report(self, preference: Preference, goal: GoalLike | None = None) -> str:
         """Return a self-contained HTML report. Given the `goal` that selected `preference`, it states the rule."""
         table, selection = self._require_rows("report"), self.selection_at(preference, goal)
         best, *others = self._find_most_accurate()
