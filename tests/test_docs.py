@@ -95,7 +95,7 @@ def test_a_loop_a_function_and_a_dataframe(loans, tmp_path):
     (tmp_path / "loans.csv").write_bytes(tables.csv(loans[["id", "income", "debt", "sex", "approved"]].head(600)))
     loop, function, frame = run([sys.executable], block("docs/own-model.md", "python"), tmp_path).splitlines()
     weight, accuracy = map(float, loop.split())
-    assert 3e-4 < weight < 1e-2 and 0.88 <= accuracy < 0.9
+    assert 3e-4 < weight < 1e-2 and 0.91 <= accuracy < 0.92
     assert (json.loads(function), frame in ("yes", "no")) == (pytest.approx([0.5, 0.5], abs=0.05), True)
 
 

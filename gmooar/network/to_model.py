@@ -114,6 +114,9 @@ def to_model(
     """Score a copy of a conditioned module along its front. `ConditionedModule.to_model` documents the arguments."""
     if evaluate is None:
         raise InputError("evaluate", "it must be a function that takes the module, and returns its losses by name")
+    if any(base.__name__ == "FSDPModule" for layer in net.modules() for base in type(layer).__mro__):
+        cause = "the module is sharded: load its full `state_dict` into a newly conditioned module, and use that"
+        raise InputError("to_model", cause)
     evaluators = _collect_evaluators(evaluate, evaluate_test)
     conditioner = net.copy_conditioner()
     conditioner.zero_grad()

@@ -7,6 +7,7 @@ import pickle
 import pytest
 import torch
 from torch import nn
+from torch.distributed.fsdp import FSDPModule
 
 import gmooar
 from gmooar.errors import OutOfRangeWarning
@@ -102,6 +103,14 @@ def test_making_a_model_leaves_the_training_alone():
 def test_a_wrong_evaluate_is_refused(net, function, cause):
     with pytest.raises(gmooar.InputError, match=cause):
         net.to_model(function)
+
+
+def test_a_sharded_module_is_refused_with_the_way_to_go():
+    net = make_net()
+    layer = net.module.linear
+    layer.__class__ = type("FSDPLinear", (FSDPModule, type(layer)), {})  # as `fully_shard` marks a layer
+    with pytest.raises(gmooar.InputError, match="load its full `state_dict`"):
+        net.to_model(evaluate)
 
 
 def test_a_loss_that_is_not_finite_is_refused(net):
