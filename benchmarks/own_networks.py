@@ -92,7 +92,7 @@ class Data(NamedTuple):
     test: tuple[Tensor, Tensor]
 
 
-def _file(name: str, offset: int) -> Tensor:
+def read_fashion(name: str, offset: int) -> Tensor:
     path = fetch_file(next(remote for remote in MultiFashionSpec.remotes if name in remote.path))
     return torch.tensor(np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=offset))
 
@@ -100,7 +100,7 @@ def _file(name: str, offset: int) -> Tensor:
 def fashion(rows: int) -> Data:
     """At 14 x 14 pixels."""
     (images, labels), test = (
-        (avg_pool2d(_file(f"{part}-images", 16).view(-1, 1, 28, 28) / 255, 2), _file(f"{part}-labels", 8).long())
+        (avg_pool2d(read_fashion(f"{part}-images", 16).view(-1, 1, 28, 28) / 255, 2), read_fashion(f"{part}-labels", 8).long())
         for part in ("train", "t10k")
     )
     validation = list(zip(images[-2000:].split(250), labels[-2000:].split(250), strict=True))

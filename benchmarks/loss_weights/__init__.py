@@ -1,0 +1,1 @@
+"""One conditioned run beside a sweep of loss weights."""
