@@ -127,7 +127,6 @@ STEP_STRATEGIES = Registry(
     {
         "joint": "gmooar.methods.joint:JointStrategy",
         "per-row": "gmooar.methods.per_row:PerRowStrategy",
-        "per-batch": "gmooar.network.strategy:PerBatchStrategy",
         "experts": "gmooar.function.strategy:ExpertsStrategy",
         "per-text": "gmooar.language.strategy:PerTextStrategy",
         "paper": "gmooar.paper.strategies:PaperStrategy",
@@ -136,8 +135,8 @@ STEP_STRATEGIES = Registry(
 )
 """The ways in which GMOOAR takes a step, by the name that a recipe gives."""
 
-ALGORITHMS = Registry({"fair-decision": "gmooar.tabular.postprocessing.method:FairDecisionMethod"})
-"""The methods that a recipe may name, to run in place of the one that the spec names."""
+ALGORITHMS = Registry({"fair-decision": "gmooar.tabular.postprocessing.method:FairDecisionMethod", "conditioned-loop": "gmooar.network.method:NetworkMethod",})
+"""The methods that a recipe may name, to run in place of the class that the spec's method names."""
 
 EXAMPLES: list[dict[str, Any]] = [
     {"problem": {"kind": "adult"}},

@@ -14,6 +14,7 @@ from gmooar.core.conditioner import ConditionerConfig, NetworkFactory
 from gmooar.core.layers import Layer, find_tied_layers, get_output_axis, is_foldable
 from gmooar.core.weights import find_owner
 from gmooar.errors import InputError
+from gmooar.pareto.slider import Slider
 
 _MAX_GENERATOR_WEIGHTS = 250_000_000
 
@@ -50,6 +51,8 @@ class Film(HookedConditioner):
         if config.starts_as_plain:
             nn.init.zeros_(output.weight)
             nn.init.zeros_(output.bias)
+        if config.weight_ranges is not None:
+            self.slider = Slider(config.weight_ranges)
 
     def compute_conditions(self, vectors: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Generate each layer's scale and shift, both of shape (vectors, channels)."""

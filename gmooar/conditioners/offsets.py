@@ -34,6 +34,8 @@ class OffsetsConfig(OffsetsSettings, ConditionerConfig):
     weights: list[str] = Field(min_length=1)
     """As in the network's `named_parameters()`."""
     rank: int = Field(ge=1, le=limits.RANK)
+    full: list[str] | None = None
+    """The weights whose offsets are held in full. By default they follow from `full_budget`."""
 
 
 def _choose_dtype(weight: Tensor) -> dict[str, Any]:
@@ -168,7 +170,7 @@ class Offsets(Conditioner):
 
         names = get_weight_names(self.base_model)
         weights: dict[str, Any] = {name: self.base_model.get_parameter(name) for name in config.weights}
-        full = _choose_full_weights(weights, knots, config)
+        full = _choose_full_weights(weights, knots, config) if config.full is None else set(config.full)
         self.targets: list[tuple[FullOffsets | LowRankOffsets, list[str]]] = []
         for name, weight in weights.items():
             offsets = (

@@ -30,7 +30,7 @@ class FilmSettings(SliderSettings):
     """With more layers than this, scales and shifts shrink in proportion, since their effects compound."""
 
 
-class LowRankSettings(SliderSettings):
+class LowRankSettings(ConditionerSettings):
     """The settings of low-rank conditioning, in which the vector mixes one update of the weights for each objective."""
 
     kind: ClassVar[str] = "low-rank"

@@ -74,7 +74,7 @@ class LossCurves:
         return self.state["intercept"] + interpolate_knots(levels, KNOTS) @ self.state["heights"]
 
     def build_line(self, axis: int) -> Tensor:
-        """Return the levels of the knots of level number `axis`, with all other levels at 1/2, shape (knots, levels)."""
+        """Return the levels at the knots of level number `axis`, with all others at 1/2, shape (knots, levels)."""
         line = torch.full((KNOTS, self._levels), 0.5, dtype=torch.float64)
         line[:, axis] = torch.linspace(0, 1, KNOTS)
         return line

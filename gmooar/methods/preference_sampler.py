@@ -16,6 +16,7 @@ from gmooar.methods.spec import GmooarSpec
 from gmooar.pareto.scalarization import smooth_tchebycheff
 from gmooar.pareto.simplex import build_even_vectors, draw_random_vectors, project_to_region, project_to_simplex
 from gmooar.pareto.slider import Slider
+from gmooar.schema.results import Rays
 
 _WINDOW_PER_OBJECTIVE = 16
 _LONGEST_WINDOW = 1_024
@@ -24,7 +25,7 @@ _WINDOWS_SO_FAR = 24
 _CORNER_SHARE = 0.2
 _SEARCHED_CORNER_SHARE = 0.3
 _REFERENCE_SHARE = 0.3
-_CENTRING_STEPS = 8
+_CENTRING_BATCHES = 8
 _STRIDE = 0.7
 """The furthest that an end of a range moves after one window, in log-weight space."""
 _FULL_STRIDE_WINDOWS = 12
@@ -32,6 +33,7 @@ _SEARCH_UNTIL = 0.5
 """In a run of known length, the share after which the ranges stay, so that the network can settle on them."""
 _VECTOR_STEPS = 3
 _GROWING_REFERENCE = 2.0
+_UTOPIA = 0.1
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
@@ -189,7 +191,7 @@ class PreferenceSampler(nn.Module):
         self._seen_losses.append(losses)
         if len(self._seen_losses) > 4 * _LONGEST_WINDOW:  # the caller has stopped drawing
             del self._seen_positions[0], self._seen_losses[0]
-        if self._curves.is_fitted or self.step > _CENTRING_STEPS:
+        if self._curves.is_fitted or len(self._seen_losses) > _CENTRING_BATCHES:
             return False
         values = losses.cpu().double()
         if not values.isfinite().all():
@@ -262,41 +264,58 @@ class PreferenceSampler(nn.Module):
         rate = self._learning_rate * min(_FULL_STRIDE_WINDOWS / 2 / (self._windows + 1), 1)
         self.place_vectors(self.vectors - rate * self._state["momentum"])
 
-    def compute_tchebycheff(self, position: Tensor, losses: Tensor) -> Tensor:
-        """Scalarize `losses` by smooth Tchebycheff, with the weights `position`, on their estimated extents."""
+    def _compute_tchebycheff_scales(self, positions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return Tchebycheff's weights at `positions`, and the ideal and the extent that normalize its losses."""
         ideal, extent = self.estimate_bounds()
-        objectives = len(position)
-        weights = (position + 0.02 / objectives) * max(objectives / 3, 1)
-        smoothing = 0.1 * 0.3 ** min(self.step / (self._steps or self.step or 1), 1)
-        points = (losses - ideal.to(losses)) / self.widen(extent).to(losses)
-        return smooth_tchebycheff(points[None], weights.to(losses)[None], smoothing, utopia=0.1, augmentation=0.01)[0]
+        # A front that has not opened has no extent, so it is at least a tenth of all that a loss has spanned.
+        spanned = (self._state["highest"] - self._state["lowest"]).nan_to_num(neginf=0)
+        objectives = len(ideal)
+        return (positions + 0.02 / objectives) * max(objectives / 3, 1), ideal, torch.maximum(extent, 0.1 * spanned)
 
-    def widen(self, extent: Tensor) -> Tensor:
-        """Raise each loss's `extent` to a tenth of all that it has spanned, as a front that has not opened has none."""
-        return torch.maximum(extent, 0.1 * (self._state["highest"] - self._state["lowest"]).nan_to_num(neginf=0))
+    def compute_tchebycheff(self, position: Tensor, losses: Tensor) -> Tensor:
+        """Scalarize `losses` at `position` by smooth Tchebycheff. Both have shape (objectives,)."""
+        weights, ideal, extent = (each.to(losses) for each in self._compute_tchebycheff_scales(position[None]))
+        smoothing = 0.1 * 0.3 ** min(self.step / (self._steps or self.step or 1), 1)
+        return smooth_tchebycheff((losses[None] - ideal) / extent, weights, smoothing, _UTOPIA, augmentation=0.01)[0]
+
+    def compute_rays(self) -> Rays:
+        """Compute the reference vectors' arrows under a weighted sum, or their rays under Tchebycheff."""
+        if self.slider.has_weights:
+            _, extent = self.estimate_bounds()
+            pulls = self.slider.compute_weights(self.vectors) * extent
+            return Rays(origin=None, directions=(-pulls / pulls.sum(dim=1, keepdim=True) * extent).tolist())
+        weights, ideal, extent = self._compute_tchebycheff_scales(self.vectors)
+        directions = extent * nn.functional.normalize(1 / weights, dim=1)
+        return Rays(origin=(ideal - _UTOPIA * extent).tolist(), directions=directions.tolist())
 
     # Resuming
 
     def get_extra_state(self) -> Tensor:
-        """Return the counters, the vectors, the curves and the present window's batches, as one flat tensor."""
-        counters = torch.tensor([self.step, self._windows, self._window_start], dtype=torch.float64)
-        parts = [counters, *self._state.values(), *self._curves.state.values(), torch.cat(self._stack_seen(), dim=1)]
-        return torch.cat([part.flatten() for part in parts])
+        """Return all that has been learned as one flat tensor.
+
+        It begins with the vectors' shape, three counters and the vectors. The present window's batches come last.
+        """
+        counters = self.vectors.new_tensor([*self.vectors.shape, self.step, self._windows, self._window_start])
+        learned = [*self._state.values(), *self._curves.state.values(), self.slider.get_extra_state()]
+        return torch.cat([part.flatten() for part in (counters, *learned, torch.cat(self._stack_seen(), dim=1))])
 
     def set_extra_state(self, state: Tensor) -> None:
-        """Take up the `state` that `get_extra_state` returned.
+        """Take up the `state` that `get_extra_state` returned. If it ends after the vectors, the rest stays as it is.
 
         Raises:
-            RuntimeError: If it is that of other numbers of objectives or solutions.
+            RuntimeError: If it is that of another number of objectives or solutions.
         """
-        places = [(holder, name) for holder in (self._state, self._curves.state) for name in holder]
-        sizes = [3, *(holder[name].numel() for holder, name in places)]
-        seen_size, objectives = len(state) - sum(sizes), len(self._corners)
-        if seen_size < 0 or seen_size % (2 * objectives):
-            raise RuntimeError("The state_dict was trained with another number of objectives or solutions.")
-        counters, *parts, seen = state.cpu().double().clone().split([*sizes, seen_size])
-        self.step, self._windows, self._window_start = (int(counter) for counter in counters)
-        for (holder, name), part in zip(places, parts, strict=True):
-            holder[name] = part.view(holder[name].shape)
-        positions, losses = seen.view(-1, 2 * objectives).chunk(2, dim=1)
-        self._seen_positions, self._seen_losses, self._plan = list(positions), list(losses.float()), None
+        solutions, objectives, *counters = (int(value) for value in state[:5])
+        if (solutions, objectives) != self.vectors.shape:
+            raise RuntimeError(f"The state_dict has {solutions} solutions of {objectives} objectives.")
+        self.step, self._windows, self._window_start = counters
+        self._plan, rest = None, state[5:].cpu().double().clone()
+        for holder in (self._state, self._curves.state):
+            for name, present in holder.items():
+                if not len(rest):
+                    return
+                holder[name], rest = rest[: present.numel()].view(present.shape), rest[present.numel() :]
+        ranges, *seen = rest.view(-1, 2 * objectives)
+        self.slider.set_extra_state(ranges.view(objectives, 2))
+        self._seen_positions = [row[:objectives] for row in seen]
+        self._seen_losses = [row[objectives:].float() for row in seen]

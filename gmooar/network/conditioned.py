@@ -9,7 +9,7 @@ from torch import Tensor, distributed, nn
 from torch.utils.hooks import RemovableHandle
 
 from gmooar import limits
-from gmooar.conditioners.offsets import Offsets, OffsetsConfig
+from gmooar.conditioners.offsets import FullOffsets, Offsets, OffsetsConfig
 from gmooar.core.conditioner import Conditioner
 from gmooar.core.weights import copy_modules, find_target_weights
 from gmooar.errors import InputError
@@ -67,6 +67,7 @@ class ConditionedModule(nn.Module):
         self._live, self._averages_processes = live, averages_processes
         self._step_hooks: OrderedDict[int, StepHook] = OrderedDict()
         self._has_checked_graph = False
+        self._is_sampled: bool | None = None  # None until a preference is sampled or set
         self.training = self.module.training
         self._move_to(torch.full((len(names),), 1 / len(names), dtype=torch.float64))
 
@@ -160,6 +161,7 @@ class ConditionedModule(nn.Module):
             The loss weights by name.
         """
         self._use(self._sampler.advance())
+        self._is_sampled = True
         if self._live is not None:
             self._live.begin_step()
         return self.loss_weights
@@ -182,6 +184,7 @@ class ConditionedModule(nn.Module):
             rule = f"it must be {count} numbers that are at least 0 and not all 0"
             raise InputError("preference", f"{rule}, or a dict of weights, but it is {position.tolist()}")
         self._move_to(position / position.sum())
+        self._is_sampled = False
 
     def _find_position(self, given: Mapping[str, float]) -> list[float]:
         ranges = self._slider.describe()
@@ -222,7 +225,9 @@ class ConditionedModule(nn.Module):
                 preference has been chosen for training.
         """
         values = self._stack(losses)
-        is_training = values.requires_grad and self.module.training
+        if values.requires_grad and self._is_sampled is None and self.module.training:
+            raise InputError("scalarize", "no preference is chosen: call `sample_preference()` before each forward pass")
+        is_training = values.requires_grad and self._is_sampled
         if is_training:
             self._observe(values)
         if self._live is not None:
@@ -253,10 +258,6 @@ class ConditionedModule(nn.Module):
         return stacked if stacked.dtype == torch.float64 else stacked.float()
 
     def _observe(self, values: Tensor) -> None:
-        if self._sampler.step == 0:
-            raise InputError(
-                "scalarize", "no preference was sampled: call `sample_preference()` before each forward pass"
-            )
         if self._live is not None and not self._has_checked_graph:
             self._require_solution_weights(self._live, values)
         seen = values.detach().float()
@@ -423,5 +424,6 @@ def condition(
         conditioner.slider, method, solutions=solutions, learning_rate=_VECTOR_LEARNING_RATE, steps=steps, seed=seed
     )
     net = ConditionedModule(conditioner, list(weights), sampler, LiveWeights(conditioner), synchronize)
-    net.conditioner_config = {"kind": OffsetsConfig.kind} | config.model_dump(mode="json")
+    full = [names[0] for offsets, names in conditioner.targets if isinstance(offsets, FullOffsets)]
+    net.conditioner_config = config.model_dump(mode="json") | {"kind": OffsetsConfig.kind, "full": full}
     return net

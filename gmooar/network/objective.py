@@ -19,7 +19,7 @@ class Objective:
         loss: `loss(output, batch)` gives one differentiable number: the mean over the batch, at any scale.
             `loss(output, batch, network)` also gets the network at the present preference, to call or to read weights
             from. If the loss is an `nn.Module` or a method of one, a copy of its parameters trains too.
-        weight: The loss's weight in your own units: a fixed number, or a range (low, high) that is covered in log space.
+        weight: The loss's weight in your units: a fixed number, or a range (low, high) that is covered in log space.
             Without one, training finds the useful range.
         maximize: Whether higher is better.
         metrics: By name, figures for people to read and for `select`. A function like `loss` needs no gradient, and

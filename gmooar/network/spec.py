@@ -2,7 +2,10 @@
 
 from typing import ClassVar
 
+from gmooar.network.defaults import choose_defaults
 from gmooar.schema.base import Capabilities
+from gmooar.schema.defaults import DataFacts, Defaults
+from gmooar.schema.run import RunSpec
 from gmooar.schema.user_code import UserCodeKind
 
 
@@ -10,7 +13,10 @@ class NetworkSpec(UserCodeKind):
     """What holds for every problem that is made of a user's module, loaders and losses."""
 
     model_class: ClassVar[str | None] = "gmooar.network.model:NetworkModel"
-    defaults_function: ClassVar[str] = "gmooar.network.defaults:choose_defaults"
+
+    def choose_defaults(self, run: RunSpec, facts: DataFacts) -> Defaults:
+        """Choose the defaults, which also depend on the objectives' weights and on the training loader's length."""
+        return choose_defaults(run, facts, self.signature)
 
     @property
     def capabilities(self) -> Capabilities:

@@ -28,8 +28,8 @@ class SharedBatchNorm(TorchFunctionMode):
     def __init__(self, norms: Sequence[nn.Module], processes: Processes) -> None:
         super().__init__()
         self._processes = processes
-        self._means: list[Any] = [norm.running_mean for norm in norms]
-        self._max_channels = max(map(len, self._means))
+        self._norms: Sequence[Any] = norms
+        self._max_channels = max(len(norm.running_mean) for norm in self._norms)
         self._normalize_eagerly = torch.compiler.disable(self._normalize)
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -39,7 +39,7 @@ class SharedBatchNorm(TorchFunctionMode):
 
     def end_pass(self) -> None:
         """Raise TrainingError if another process is still waiting at a layer that this one never reached."""
-        self._exchange(_END_OF_PASS, 0, self._means[0].new_zeros(0, dtype=torch.float64))
+        self._exchange(_END_OF_PASS, 0, self._norms[0].running_mean.new_zeros(0, dtype=torch.float64))
 
     def _exchange(self, layer: int, count: int, sums: Tensor) -> tuple[float, Tensor]:
         """Add up the processes' counts and sums.
@@ -58,7 +58,7 @@ class SharedBatchNorm(TorchFunctionMode):
         return whole_count, totals[len(header) : len(header) + len(sums)]
 
     def _normalize(self, inputs: Tensor, running_mean: Any, running_var: Any, **options: Any) -> Tensor:
-        layer = next((index for index, mean in enumerate(self._means) if mean is running_mean), None)
+        layer = next((index for index, norm in enumerate(self._norms) if norm.running_mean is running_mean), None)
         if layer is None:
             return functional.batch_norm(inputs, running_mean, running_var, **options)
         values = inputs.to(torch.promote_types(inputs.dtype, torch.float32))

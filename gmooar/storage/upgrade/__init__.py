@@ -112,7 +112,9 @@ def upgrade_checkpoint(record: Json, tensors: Mapping[str, "Tensor"]) -> tuple[J
         script = dict(record["script"])
         script["fingerprint"] = script.pop("witness")
         upgraded["script"] = script
-    return upgraded, format_2.upgrade_checkpoint_names(tensors)
+    renamed = format_2.upgrade_checkpoint_names(tensors)
+    batches_per_step = record["spec"].get("training", {}).get("gradient_accumulation_steps") or 1
+    return upgraded, format_2.supply_sampler_state(renamed, record["position"]["step"] * batches_per_step) | renamed
 
 
 def supply_recipe(spec: Json, training_rows: int, tensors: Mapping[str, "Tensor"]) -> Json:

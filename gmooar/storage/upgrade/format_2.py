@@ -6,7 +6,10 @@ Format 2 stored GMOOAR as a mix of parts. Each mix that a release wrote is one o
 import json
 import re
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 T = TypeVar("T")
 
@@ -89,6 +92,8 @@ def _upgrade_method(parts: Mapping[str, Any]) -> dict[str, Any]:
         return dict(parts)
     if parts["loss"]["kind"] == "on_path":
         return _upgrade_fair_decision(parts)
+    if parts["sampler"]["kind"] == "per_batch":
+        return _upgrade_network_loop(parts)
     shared = {"vectors": parts["vectors"], "per_objective": parts["per_objective"]}
     return _upgrade_strategy(parts) | shared
 
@@ -107,6 +112,28 @@ def _upgrade_fair_decision(parts: Mapping[str, Any]) -> dict[str, Any]:
         "growing_reference": parts["normalisation"]["growing_reference"],
         "ema": parts["average"],
     }
+
+
+def _upgrade_network_loop(parts: Mapping[str, Any]) -> dict[str, Any]:
+    """Convert the parts of a user's network. Its smallest ranges were a fixed share of the losses' gradient norms."""
+    if parts["scalariser"]["kind"] == "tchebycheff":
+        return {"algorithm": "conditioned-loop", "loss_unit": 1}
+    share = 1e-3 if parts["scalariser"]["kind"] == "balanced_sum" else 0.1
+    return {"algorithm": "conditioned-loop", "loss_unit": parts["per_objective"]["smallest_range"][0] / share}
+
+
+def supply_sampler_state(tensors: Mapping[str, "Tensor"], batches_done: int) -> dict[str, "Tensor"]:
+    """Return the state of the sampler that a user's network now trains with: its step and vectors, and no more.
+
+    Args:
+        tensors: A checkpoint's upgraded tensors. A method without a sampler ignores the result.
+        batches_done: The number of batches that the run has trained on.
+    """
+    vectors = tensors.get("method/vectors")
+    if vectors is None:
+        return {}
+    values = [*vectors.shape, batches_done, 0, batches_done, *vectors.flatten().tolist()]
+    return {"method/sampler/_extra_state": vectors.double().new_tensor(values)}
 
 
 def _upgrade_moves(sampler: Mapping[str, Any]) -> dict[str, Any]:
@@ -136,14 +163,6 @@ def _upgrade_strategy(parts: Mapping[str, Any]) -> dict[str, Any]:
         "scalarizer": parts["scalariser"],
         "ranges": _drop_kind(parts["normalisation"]),
     }
-    if kind == "per_batch":
-        return common | {
-            "strategy": "per-batch",
-            "corner_share": sampler["corner_share"],
-            "moves": _upgrade_moves(sampler),
-            "gradient_normalization": parts.get("levelling"),
-            "frozen_batch_norm": parts["frozen_statistics"],
-        }
     if parts["loss"]["kind"] == "best_expert":
         return common | {"strategy": "experts", "reseeding": parts["reseeding"], "restarts": parts["loss"]["restarts"]}
     return common | {
