@@ -135,7 +135,12 @@ STEP_STRATEGIES = Registry(
 )
 """The ways in which GMOOAR takes a step, by the name that a recipe gives."""
 
-ALGORITHMS = Registry({"fair-decision": "gmooar.tabular.postprocessing.method:FairDecisionMethod", "conditioned-loop": "gmooar.network.method:NetworkMethod",})
+ALGORITHMS = Registry(
+    {
+        "fair-decision": "gmooar.tabular.postprocessing.method:FairDecisionMethod",
+        "conditioned-loop": "gmooar.network.method:NetworkMethod",
+    }
+)
 """The methods that a recipe may name, to run in place of the class that the spec's method names."""
 
 EXAMPLES: list[dict[str, Any]] = [

@@ -47,12 +47,24 @@ class FullOffsets(nn.Module):
 
     def __init__(self, weight: Tensor, knots: int) -> None:
         super().__init__()
-        self.full = nn.Parameter(torch.zeros(knots, weight.numel(), **_choose_dtype(weight)))
+        shape = (len(weight), knots) if weight.ndim == 1 else (knots, weight.numel())
+        self.full = nn.Parameter(torch.zeros(shape, **_choose_dtype(weight)))
 
     def merge(self, weight: Tensor, coefficients: Tensor) -> Tensor:
-        """Add the offsets to `weight`, mixed by `coefficients` of shape (1, knots)."""
-        full = self.full
-        return weight + (coefficients.to(full) @ full).view(weight.shape).to(weight.dtype)
+        """Add the offsets to `weight`, mixed by `coefficients` of shape (1, knots).
+
+        On a small network each operation costs more than its arithmetic, so the usual cases take the fewest.
+        """
+        full: Any = self._parameters["full"]
+        if coefficients.dtype != full.dtype or coefficients.device != full.device:
+            coefficients = coefficients.to(full)
+        if weight.ndim != 1:
+            offset = coefficients.mm(full).view(weight.shape)
+        elif weight.dtype == full.dtype and not torch.is_autocast_enabled():
+            return torch.addmv(weight, full, coefficients[0])
+        else:
+            offset = full.mv(coefficients[0])
+        return weight + (offset if offset.dtype == weight.dtype else offset.to(weight.dtype))
 
 
 class LowRankOffsets(LoraLayer):

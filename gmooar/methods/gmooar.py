@@ -40,8 +40,6 @@ class Gmooar(BuiltInMethod):
         """
         strategy, references = self.strategy, self.references
         moving = references.can_move(step) and strategy.moves_vectors(step)
-        if self._accumulator.is_first_batch:
-            strategy.begin_step(batch, step)
 
         # The upper level, where it needs a forward pass of its own.
         if moving and not strategy.shares_pass:
@@ -59,7 +57,6 @@ class Gmooar(BuiltInMethod):
         if moving and strategy.shares_pass and self._accumulator.is_last_batch:
             coverage_gradient = strategy.compute_coverage_gradient(points, step)
         self._backward(loss)
-        strategy.adjust_gradients(vectors)
         self._update_weights(step)
 
         # The upper level, where the lower level's pass has served it too.
@@ -74,9 +71,6 @@ class Gmooar(BuiltInMethod):
         """Return the last batch's losses, with the strategy's normalization undone."""
         last = self._last_batch
         return None if last is None else last._replace(losses=self.strategy.to_losses(last.losses))
-
-    def _get_rate_factor(self, step: int) -> float:
-        return self.strategy.get_rate_factor(step)
 
     def named_state(self) -> State:
         """Return the common state, with that of the reference vectors and the strategy."""

@@ -5,11 +5,11 @@ from torch import Tensor
 
 from gmooar.pareto.slider import interpolate_knots
 
-KNOTS = 5
+KNOTS = 9
 _MEMORY = 0.6
 """The weight that the earlier windows keep when a new one is added."""
-_SMOOTHING = 0.05
-"""The penalty on the squared difference between neighbouring knots, in batches."""
+_SMOOTHING = 0.5
+"""The penalty on the squared second differences of the knots, in batches."""
 
 
 class LossCurves:
@@ -37,8 +37,8 @@ class LossCurves:
             "batches": (),
         }
         self.state = {name: torch.zeros(shape, dtype=torch.float64) for name, shape in shapes.items()}
-        differences = torch.eye(KNOTS, dtype=torch.float64).diff(dim=0)
-        roughness = _SMOOTHING * differences.T @ differences + 1e-6 * torch.eye(KNOTS)
+        differences = torch.eye(KNOTS, dtype=torch.float64).diff(n=2, dim=0)
+        roughness = _SMOOTHING * differences.T @ differences + 1e-4 * torch.eye(KNOTS)
         self._penalty = torch.block_diag(*[roughness] * levels)
         self._levels = levels
 

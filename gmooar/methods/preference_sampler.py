@@ -4,6 +4,7 @@ Steps are grouped into windows. After each, the loss curves are refitted, the re
 loss on those curves, and the ranges that the user left open move. So adapting needs no pass through the network.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -12,15 +13,16 @@ from torch import Tensor, nn
 from gmooar.methods.coverage import compute_coverage_loss
 from gmooar.methods.loss_curves import LossCurves
 from gmooar.methods.range_search import centre_ranges, move_ranges
-from gmooar.methods.spec import GmooarSpec
+from gmooar.methods.spec import GmooarSpec, GmooarUSpec
 from gmooar.pareto.scalarization import smooth_tchebycheff
 from gmooar.pareto.simplex import build_even_vectors, draw_random_vectors, project_to_region, project_to_simplex
 from gmooar.pareto.slider import Slider
+from gmooar.pareto.uniformity import space_evenly
 from gmooar.schema.results import Rays
 
 _WINDOW_PER_OBJECTIVE = 16
 _LONGEST_WINDOW = 1_024
-_WINDOWS_SO_FAR = 24
+_WINDOWS_SO_FAR = 12
 """A window is at least the steps so far divided by this, so a long run adapts ever more rarely."""
 _CORNER_SHARE = 0.2
 _SEARCHED_CORNER_SHARE = 0.3
@@ -31,24 +33,29 @@ _STRIDE = 0.7
 _FULL_STRIDE_WINDOWS = 12
 _SEARCH_UNTIL = 0.5
 """In a run of known length, the share after which the ranges stay, so that the network can settle on them."""
-_VECTOR_STEPS = 3
+_VECTOR_STEPS = 2
+_PATH_POINTS = 33
 _GROWING_REFERENCE = 2.0
 _UTOPIA = 0.1
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
-class Plan(NamedTuple):
-    """What some steps train. Each tensor has a row for each step, and is in float64 on the CPU.
+class Draw(NamedTuple):
+    """What one step trains. The tensors are in float32 on the CPU.
 
     Attributes:
-        positions: The positions on the slider.
+        position: The position on the slider, shape (objectives,).
         weights: The loss weights, in the user's units.
-        factors: What the weighted loss's gradient is multiplied by.
+        factor: What the weighted loss's gradient is multiplied by.
+        scaled_weights: The weights times that factor, shape (objectives,).
+        coefficients: What the sampler's `encode` made of the position, with a first axis of size 1.
     """
 
-    positions: Tensor
-    weights: Tensor
-    factors: Tensor
+    position: Tensor
+    weights: list[float]
+    factor: float
+    scaled_weights: Tensor
+    coefficients: Tensor
 
 
 class PreferenceSampler(nn.Module):
@@ -65,6 +72,10 @@ class PreferenceSampler(nn.Module):
         steps: The length of the run, if it is known.
         seed: Fixes the draws.
         reference_point: The hypervolume's reference point, if there is a given one.
+
+    Attributes:
+        step: The number of draws so far.
+        encode: If set, it turns a window's positions into a conditioner's coefficients, all at once.
     """
 
     def __init__(
@@ -92,10 +103,11 @@ class PreferenceSampler(nn.Module):
             "lowest": torch.full((objectives,), torch.inf, dtype=torch.float64),
             "highest": torch.full((objectives,), -torch.inf, dtype=torch.float64),
         }
+        self.encode: Callable[[Tensor], Tensor] | None = None
         self.step = self._windows = self._window_start = 0
         self._seen_positions: list[Tensor] = []
         self._seen_losses: list[Tensor] = []
-        self._plan: Plan | None = None
+        self._plan: list[Draw] | None = None
 
     @property
     def slider(self) -> Slider:
@@ -129,8 +141,8 @@ class PreferenceSampler(nn.Module):
         shortest = _WINDOW_PER_OBJECTIVE * min(len(self._corners), 8)
         return min(max(shortest, self._window_start // _WINDOWS_SO_FAR), _LONGEST_WINDOW)
 
-    def advance(self) -> Plan:
-        """Begin the next step, after adapting if a window has ended, and return that step's row of the plan."""
+    def advance(self) -> Draw:
+        """Begin the next step, after adapting if a window has ended, and return what it trains."""
         if self.step - self._window_start >= self._window_length:
             self._adapt()
             self._window_start, self._windows, self._plan = self.step, self._windows + 1, None
@@ -138,7 +150,7 @@ class PreferenceSampler(nn.Module):
             self._plan = self.plan(self._draw_positions())
         row = self.step - self._window_start
         self.step += 1
-        return Plan(self._plan.positions[row], self._plan.weights[row], self._plan.factors[row])
+        return self._plan[row]
 
     def _draw_positions(self) -> Tensor:
         """Draw a window's positions: corners, reference vectors, and positions from all over the simplex."""
@@ -161,7 +173,7 @@ class PreferenceSampler(nn.Module):
         positions = torch.where(along_rest[:, None] < 0, pick(self.vectors, along_vectors), anywhere)
         return torch.where(along_vectors[:, None] < 0, pick(self._corners, along_corners), positions)
 
-    def plan(self, positions: Tensor) -> Plan:
+    def plan(self, positions: Tensor) -> list[Draw]:
         """Work out the loss weights and the gradient's factor for `positions`, of shape (steps, objectives).
 
         The weighted loss may be a thousand times larger at one end than at the other, and the large end would then set
@@ -177,7 +189,10 @@ class PreferenceSampler(nn.Module):
             sizes = self._state["largest"]
         totals = (weights * sizes).sum(dim=1)
         factors = torch.where(totals[:-1] > 0, totals[-1] / totals[:-1], 1)
-        return Plan(positions, weights[:-1], factors)
+        scaled, positions = (weights[:-1] * factors[:, None]).float(), positions.float()
+        coefficients = self.encode(positions) if self.encode else positions
+        columns = positions, weights[:-1].tolist(), factors.tolist(), scaled, coefficients[:, None]
+        return [Draw(*row) for row in zip(*columns, strict=True)]
 
     # Learning from the losses
 
@@ -213,7 +228,7 @@ class PreferenceSampler(nn.Module):
         device = self._seen_losses[-1].device
         # Those that were loaded from a `state_dict` are on the CPU.
         losses = torch.stack([each.to(device) for each in self._seen_losses])
-        return torch.stack(self._seen_positions), losses.cpu().double()
+        return torch.stack(self._seen_positions).double(), losses.cpu().double()
 
     def _adapt(self) -> None:
         positions, losses = self._stack_seen()
@@ -224,8 +239,7 @@ class PreferenceSampler(nn.Module):
         self._curves.add_window(self.slider.compute_levels(positions[finite]), losses[finite])
         self._extend_bounds(losses[finite])
         if self._learning_rate > 0:
-            for _ in range(_VECTOR_STEPS):
-                self._move_vectors()
+            self._move_vectors()
         is_settling = self._steps is not None and self.step > _SEARCH_UNTIL * self._steps
         if self.slider.has_weights and not is_settling:
             stride = _STRIDE * min(_FULL_STRIDE_WINDOWS / (self._windows + 1), 1)
@@ -246,10 +260,26 @@ class PreferenceSampler(nn.Module):
         smallest = torch.maximum(2 * self._curves.knot_error, 1e-3 * (state["highest"] - state["lowest"]))
         return best, torch.maximum(worst - best, smallest).clamp(min=1e-30)
 
-    @torch.enable_grad()
     def _move_vectors(self) -> None:
-        """Take one projected step of the paper's upper level, with the loss curves in place of the network."""
+        """Take the paper's upper-level step, with the loss curves in place of the network."""
         ideal, extent = self.estimate_bounds()
+        method = self._method
+        is_uniform = isinstance(method, GmooarUSpec) and method.bandwidth is None
+        if is_uniform and len(ideal) == 2 and method.region is None:
+            # Along a curve, the most even spread has a closed form.
+            shares = torch.linspace(0, 1, _PATH_POINTS, dtype=torch.float64)
+            path = torch.stack([1 - shares, shares], dim=1)
+            points = self._curves.estimate(self.slider.compute_levels(path)) / extent
+            # The slider itself counts a little, so that the vectors stay apart where the losses do not differ.
+            even = space_evenly(path, torch.cat([points, 0.1 * path], dim=1), len(self.vectors))
+            ordered = self.vectors[self.vectors[:, 1].argsort()]
+            self.place_vectors(ordered.lerp(even, min(10 * self._learning_rate, 1)))
+            return
+        for _ in range(_VECTOR_STEPS):
+            self._descend_coverage(ideal, extent)
+
+    @torch.enable_grad()
+    def _descend_coverage(self, ideal: Tensor, extent: Tensor) -> None:
         if self._reference_point is None:
             reference = torch.full_like(ideal, _GROWING_REFERENCE)
         else:
@@ -274,7 +304,7 @@ class PreferenceSampler(nn.Module):
 
     def compute_tchebycheff(self, position: Tensor, losses: Tensor) -> Tensor:
         """Scalarize `losses` at `position` by smooth Tchebycheff. Both have shape (objectives,)."""
-        weights, ideal, extent = (each.to(losses) for each in self._compute_tchebycheff_scales(position[None]))
+        weights, ideal, extent = (each.to(losses) for each in self._compute_tchebycheff_scales(position[None].double()))
         smoothing = 0.1 * 0.3 ** min(self.step / (self._steps or self.step or 1), 1)
         return smooth_tchebycheff((losses[None] - ideal) / extent, weights, smoothing, _UTOPIA, augmentation=0.01)[0]
 
@@ -317,5 +347,5 @@ class PreferenceSampler(nn.Module):
                 holder[name], rest = rest[: present.numel()].view(present.shape), rest[present.numel() :]
         ranges, *seen = rest.view(-1, 2 * objectives)
         self.slider.set_extra_state(ranges.view(objectives, 2))
-        self._seen_positions = [row[:objectives] for row in seen]
+        self._seen_positions = [row[:objectives].float() for row in seen]
         self._seen_losses = [row[objectives:].float() for row in seen]

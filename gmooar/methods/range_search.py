@@ -12,10 +12,15 @@ from torch import Tensor
 from gmooar.methods.loss_curves import KNOTS, LossCurves
 from gmooar.pareto.slider import Slider
 
-_USEFUL_SLOPE = 0.007
-"""The gain, as a share of a loss's extent over the range, for which a factor e on the weight is just worth covering."""
-_COLLAPSED = 0.02
-"""A loss that is bounded by 0 has collapsed where it is under this share of its value at the other end."""
+_USEFUL_GAIN = 0.05
+"""The share of the weighted loss that a factor e on the weight must gain, to be worth covering."""
+_LOSS_IN_EXTENTS = (0.03, 0.3)
+"""For that, the weighted loss counts as within these shares of the favoured loss's extent. A loss may hold a large
+constant, or fall towards 0 for ever."""
+_NEAR_ZERO = 0.15
+"""A favoured loss that is never negative may have collapsed, if it is under this share of its value at the far end."""
+_SATURATED = 0.6
+"""It has, if the neglected loss then rises at under this share of its steepest slope."""
 _CLEAR_EXTENT = 3
 """In standard errors. With a smaller extent, the front has not opened."""
 _SPANS = (math.log(20), math.log(1e8))
@@ -40,23 +45,29 @@ def centre_ranges(slider: Slider, sizes: Tensor) -> None:
             slider.ranges[index] = (centre / factor, centre * factor)
 
 
-def _choose_move(favoured: Tensor, error: float, is_bounded: bool, spacing: float) -> float:
+def _choose_move(favoured: Tensor, neglected: Tensor, error: float, is_bounded: bool, spacing: float) -> float:
     """Choose how one end moves, from -1 (inwards) to 1 (outwards).
 
+    On a front, what the favoured losses gain is what the neglected ones lose, when both are weighted. The neglected
+    side is measured, since it moves the more clearly.
+
     Args:
-        favoured: The loss that this end favours, at the knots from the far end to this one.
-        error: The standard error of one of those values.
-        is_bounded: Whether that loss has never been negative.
+        favoured: The losses that this end favours, summed under its weights, at the knots from the far end to this one.
+        neglected: Likewise for the other losses.
+        error: The standard error of a value of `favoured`.
+        is_bounded: Whether the favoured losses have never been negative.
         spacing: The distance between knots, in log-weight space.
     """
-    far, *_, inner, end = favoured.tolist()
+    far, end = float(favoured[0]), float(favoured[-1])
     extent = far - end
     if extent <= _CLEAR_EXTENT * error:
         return 1
-    # Where a loss levels off, its slope at the very end is about half of that over the last stretch.
-    room = (inner - end) / spacing / 2 / (_USEFUL_SLOPE * extent)
-    if is_bounded:
-        room = min(room, end / (_COLLAPSED * far))
+    slopes = (neglected.diff() / spacing).tolist()
+    least, most = (share * extent for share in _LOSS_IN_EXTENTS)
+    weighted_loss = min(max(abs(end) + abs(float(neglected[-1])), least), most)
+    room = slopes[-1] / (_USEFUL_GAIN * weighted_loss)
+    if is_bounded and end < _NEAR_ZERO * far and max(slopes) > 0:
+        room = min(room, slopes[-1] / (_SATURATED * max(slopes)))
     return min(max(room - 1, -1), 1)
 
 
@@ -73,13 +84,15 @@ def move_ranges(slider: Slider, curves: LossCurves, is_bounded: Tensor, stride: 
     for index in slider.searched:
         line = curves.build_line(slider.varying.index(index))
         losses = curves.estimate(line)
-        others = slider.weigh_levels(line[0]).index_fill(0, torch.tensor(index), 0)
+        weights = slider.weigh_levels(line)
+        own = torch.arange(len(errors)) == index
         low, high = map(math.log, slider.ranges[index])
-        spacing = (high - low) / (KNOTS - 1)
-        up = _choose_move(losses[:, index], float(errors[index]), bool(is_bounded[index]), spacing)
-        down = _choose_move(
-            (losses @ others).flip(0), float((errors * others).norm()), bool(is_bounded[others > 0].all()), spacing
-        )
+        moves = []
+        for favours, curve, end in ((own, losses, weights[-1]), (~own, losses.flip(0), weights[0])):
+            favoured, neglected = curve @ (end * favours), curve @ (end * ~favours)
+            error, bounded = float((errors * end * favours).norm()), bool(is_bounded[favours].all())
+            moves.append(_choose_move(favoured, neglected, error, bounded, (high - low) / (KNOTS - 1)))
+        up, down = moves
         low, high = low - stride * down, high + stride * up
         centre, span = (low + high) / 2, min(max(high - low, _SPANS[0]), _SPANS[1])
         slider.ranges[index] = (math.exp(centre - span / 2), math.exp(centre + span / 2))

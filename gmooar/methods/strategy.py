@@ -66,9 +66,6 @@ class StepStrategy(ABC):
     def moves_vectors(self, step: int) -> bool:
         """Return whether the reference vectors move at `step`, if they are free to."""
 
-    def begin_step(self, batch: Any, step: int) -> None:  # noqa: B027 (optional)
-        """Prepare for a step, on its first batch and before either level. The default does nothing."""
-
     def probe_coverage_gradient(self, batch: Any, step: int) -> Tensor:
         """Compute the reference vectors' gradient in a forward pass of their own, with the network in eval mode."""
         losses = self.problem.compute_losses(self.network, self.references.vectors, batch)
@@ -100,13 +97,6 @@ class StepStrategy(ABC):
         """Compute the reference vectors' gradient from their points, which are the first rows of `points`."""
         loss = self.references.compute_coverage_loss(points, self.get_reference_point(), step)
         return self.references.compute_gradient(loss)
-
-    def adjust_gradients(self, vectors: Tensor) -> None:  # noqa: B027 (optional)
-        """Change the weights' gradients in place, after the backward pass at `vectors`."""
-
-    def get_rate_factor(self, step: int) -> float:
-        """Return a factor on both learning rates, beside the schedule's."""
-        return 1
 
     def end_step(self, batch: Any, step: int) -> None:  # noqa: B027 (optional)
         """Finish a step, on its last batch and after both levels. The default does nothing."""

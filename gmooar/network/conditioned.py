@@ -13,7 +13,7 @@ from gmooar.conditioners.offsets import FullOffsets, Offsets, OffsetsConfig
 from gmooar.core.conditioner import Conditioner
 from gmooar.core.weights import copy_modules, find_target_weights
 from gmooar.errors import InputError
-from gmooar.methods.preference_sampler import Plan, PreferenceSampler
+from gmooar.methods.preference_sampler import Draw, PreferenceSampler
 from gmooar.methods.spec import GmooarUSpec
 from gmooar.network.live_weights import LiveWeights, is_live, release_layers
 from gmooar.pareto.slider import Slider
@@ -48,6 +48,8 @@ class ConditionedModule(nn.Module):
     """
 
     module: nn.Module
+    _draw: Draw
+    _is_sampled: bool | None  # None until a preference is sampled or set
 
     def __init__(
         self,
@@ -62,14 +64,14 @@ class ConditionedModule(nn.Module):
             self._modules["module" if name == "base_model" else name] = child
         self._modules["sampler"] = sampler
         vars(self).update(_conditioner=conditioner, _sampler=sampler)
+        if live is not None:
+            sampler.encode = live.conditioner.compute_coefficients
         self.objective_names = list(names)
         self.conditioner_config: dict[str, Any] = {}
         self._live, self._averages_processes = live, averages_processes
         self._step_hooks: OrderedDict[int, StepHook] = OrderedDict()
-        self._has_checked_graph = False
-        self._is_sampled: bool | None = None  # None until a preference is sampled or set
         self.training = self.module.training
-        self._move_to(torch.full((len(names),), 1 / len(names), dtype=torch.float64))
+        self._move_to(torch.full((len(names),), 1 / len(names), dtype=torch.float64), is_sampled=None)
 
     # The user's module
 
@@ -91,7 +93,7 @@ class ConditionedModule(nn.Module):
     def __setattr__(self, name: str, value: Any) -> None:
         module = vars(self).get("_modules", {}).get("module")
         is_own = name in vars(self) or name.startswith("_") or hasattr(type(self), name)
-        if "_plan" in vars(self) and not is_own and name not in self._modules and hasattr(module, name):
+        if "_draw" in vars(self) and not is_own and name not in self._modules and hasattr(module, name):
             setattr(module, name, value)  # or the module's own code would go on reading the old value
         else:
             super().__setattr__(name, value)
@@ -115,12 +117,12 @@ class ConditionedModule(nn.Module):
     @property
     def preference(self) -> Tensor:
         """The present position on the slider, shape (objectives,), on the CPU."""
-        return self._plan.positions.float()
+        return self._draw.position
 
     @property
     def loss_weights(self) -> dict[str, float]:
         """The present loss weights by name, in your units."""
-        return dict(zip(self.objective_names, self._plan.weights.tolist(), strict=True))
+        return dict(zip(self.objective_names, self._draw.weights, strict=True))
 
     @property
     def weight_ranges(self) -> dict[str, tuple[float, float]]:
@@ -141,15 +143,13 @@ class ConditionedModule(nn.Module):
     def _slider(self) -> Slider:
         return self._sampler.slider
 
-    def _use(self, plan: Plan) -> None:
-        vars(self)["_plan"] = plan
+    def _use(self, draw: Draw, is_sampled: bool | None) -> None:
+        vars(self).update(_draw=draw, _is_sampled=is_sampled)
         if self._live is not None:
-            coefficients = self._live.conditioner.compute_coefficients(plan.positions[None])
-            offsets = next(nn.Module.parameters(self._live.conditioner.targets[0][0]))
-            self._live.coefficients = coefficients.to(offsets.dtype).to(offsets.device, non_blocking=True)
+            self._live.move_to(draw.coefficients)
 
-    def _move_to(self, position: Tensor) -> None:
-        self._use(Plan(*(part[0] for part in self._sampler.plan(position[None]))))
+    def _move_to(self, position: Tensor, is_sampled: bool | None) -> None:
+        self._use(self._sampler.plan(position.double()[None])[0], is_sampled)
 
     @torch.compiler.disable
     def sample_preference(self) -> dict[str, float]:
@@ -160,8 +160,7 @@ class ConditionedModule(nn.Module):
         Returns:
             The loss weights by name.
         """
-        self._use(self._sampler.advance())
-        self._is_sampled = True
+        self._use(self._sampler.advance(), is_sampled=True)
         if self._live is not None:
             self._live.begin_step()
         return self.loss_weights
@@ -183,8 +182,7 @@ class ConditionedModule(nn.Module):
         if position.shape != (count,) or not position.isfinite().all() or position.min() < 0 or position.sum() == 0:
             rule = f"it must be {count} numbers that are at least 0 and not all 0"
             raise InputError("preference", f"{rule}, or a dict of weights, but it is {position.tolist()}")
-        self._move_to(position / position.sum())
-        self._is_sampled = False
+        self._move_to(position / position.sum(), is_sampled=False)
 
     def _find_position(self, given: Mapping[str, float]) -> list[float]:
         ranges = self._slider.describe()
@@ -226,19 +224,22 @@ class ConditionedModule(nn.Module):
         """
         values = self._stack(losses)
         if values.requires_grad and self._is_sampled is None and self.module.training:
-            raise InputError("scalarize", "no preference is chosen: call `sample_preference()` before each forward pass")
+            raise InputError(
+                "scalarize", "no preference is chosen: call `sample_preference()` before each forward pass"
+            )
         is_training = values.requires_grad and self._is_sampled
         if is_training:
             self._observe(values)
         if self._live is not None:
             self._live.end_losses()
         if not self._slider.has_weights:
-            return self._sampler.compute_tchebycheff(self._plan.positions, values)
-        total = (values * self._plan.weights.to(values.dtype).to(values.device, non_blocking=True)).sum()
+            return self._sampler.compute_tchebycheff(self._draw.position, values)
+        draw = self._draw
         if not is_training:
-            return total
-        value = total.detach()
-        return torch.add(value, total - value, alpha=float(self._plan.factors))
+            return (values * values.new_tensor(draw.weights)).sum()
+        loss = (values * draw.scaled_weights.to(values.device, non_blocking=True)).sum()
+        loss.detach().div_(draw.factor)  # the value loses the factor, and the gradient keeps it
+        return loss
 
     def _stack(self, losses: Mapping[str, Tensor]) -> Tensor:
         if not isinstance(losses, Mapping):
@@ -255,18 +256,18 @@ class ConditionedModule(nn.Module):
                 raise InputError(("losses", name), f"it must be one number, and has shape {list(loss.shape)}")
             values.append(loss.reshape(()) if loss.ndim else loss)
         stacked = torch.stack(values)
-        return stacked if stacked.dtype == torch.float64 else stacked.float()
+        return stacked if stacked.dtype in (torch.float32, torch.float64) else stacked.float()
 
     def _observe(self, values: Tensor) -> None:
-        if self._live is not None and not self._has_checked_graph:
+        if self._live is not None and not self._live.is_checked:
             self._require_solution_weights(self._live, values)
         seen = values.detach().float()
         if self._averages_processes and distributed.is_available() and distributed.is_initialized():
             seen = seen / distributed.get_world_size()
             distributed.all_reduce(seen)
-        if self._sampler.observe(self._plan.positions, seen):
-            self._move_to(self._plan.positions)
-        for hook in list(self._step_hooks.values()):
+        if self._sampler.observe(self._draw.position, seen):
+            self._move_to(self._draw.position, is_sampled=True)
+        for hook in tuple(self._step_hooks.values()):
             hook(self, dict(zip(self.objective_names, seen, strict=True)))
 
     def _require_solution_weights(self, live: LiveWeights, values: Tensor) -> None:
@@ -277,7 +278,6 @@ class ConditionedModule(nn.Module):
                 f"one reads only the part of {bypassed!r} that all solutions share. Read it as its layer's attribute, "
                 "or call `parameters()` on the conditioned module itself, after the forward pass of the same step",
             )
-        self._has_checked_graph = True
 
     def register_step_hook(self, hook: StepHook) -> RemovableHandle:
         """Have `scalarize` call `hook(net, losses)` in training, with the detached losses by name.

@@ -61,5 +61,7 @@ def _choose_loop(facts: ObjectiveFacts, ranges: list[Range | None] | None) -> Lo
         return LoopSettings(loss_unit=1)
     if not any(ranges):
         ranges = [(1, 1), *ranges[1:]]
-    terms = [math.sqrt(each[0] * each[1]) * scale for each, scale in zip(ranges, facts.loss_scales, strict=True) if each]
+    terms = [
+        math.sqrt(each[0] * each[1]) * scale for each, scale in zip(ranges, facts.loss_scales, strict=True) if each
+    ]
     return LoopSettings(loss_unit=max(terms) or 1)

@@ -31,12 +31,13 @@ class LiveWeights:
     Attributes:
         coefficients: The offsets' coefficients at the present position, shape (1, knots).
         in_losses: Whether a training step's losses are being computed.
+        is_checked: Whether a loss has been found to read only the solution's weights.
     """
 
     def __init__(self, conditioner: Offsets) -> None:
         self.conditioner = conditioner
         self.coefficients = torch.empty(0)
-        self.in_losses = self._in_step = False
+        self.in_losses = self.is_checked = self._in_step = False
         base_model = conditioner.base_model
         links = {layer: _Link(self) for layer in base_model.modules() if next(layer.parameters(), None) is not None}
         for offsets, names in conditioner.targets:
@@ -50,6 +51,11 @@ class LiveWeights:
                 vars(layer)[_LINK] = link
                 layer.__class__ = _subclass(type(layer), tuple(link.offsets), link.statistics is not None)
 
+    def move_to(self, coefficients: Tensor) -> None:
+        """Make the solution that of `coefficients`, which are on the CPU."""
+        offsets: Any = next(iter(self.conditioner.targets[0][0]._parameters.values()))
+        self.coefficients = coefficients if offsets.is_cpu else coefficients.to(offsets.device, non_blocking=True)
+
     def begin_step(self) -> None:
         """Note that a training step has begun."""
         self._in_step, self.in_losses = True, False
@@ -61,9 +67,10 @@ class LiveWeights:
     def merge(self, offsets: Any, weight: Tensor) -> Tensor:
         """Return `weight` with its `offsets` at the present position."""
         merged = offsets.merge(weight, self.coefficients)
-        if not torch.compiler.is_compiling() and self._in_step and merged.grad_fn is not None:
-            merged.grad_fn.metadata[_MERGED] = True
-            if not self.in_losses:
+        if not torch.compiler.is_compiling() and merged.requires_grad:
+            if not self.is_checked:
+                merged.grad_fn.metadata[_MERGED] = True
+            if self._in_step and not self.in_losses:
                 self.in_losses = True
                 merged.register_hook(self.end_losses)  # for a loop that never calls `scalarize`
         return merged
@@ -95,6 +102,7 @@ class LiveWeights:
                 if child is not None and child not in visited:
                     visited.add(child)
                     pending.append(child)
+        self.is_checked = True
         return None
 
 

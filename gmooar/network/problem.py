@@ -135,14 +135,16 @@ class Problem(NetworkProblem, Distributable, ChoosesDevice, HasOwnLoaders, Choos
 
     @property
     def notes(self) -> list[str]:
-        """Warnings about missing test loaders, and about batches that the processes cannot share."""
+        """Warnings about missing test loaders, ignored weights, and batches that the processes cannot share."""
         untested = [name for feed in self._feeds if "test" not in feed.loaders for name in feed.objectives]
+        notes = []
         if 0 < len(untested) < self.objectives:
-            return [
-                f"There is no test loader for {', '.join(untested)}, so there are no test figures.",
-                *self._warnings,
-            ]
-        return list(self._warnings)
+            notes.append(f"There is no test loader for {', '.join(untested)}, so there are no test figures.")
+        if not self.settings.uses_weights and any(objective.weight for objective in self.signature.objectives):
+            notes.append(
+                "The objectives' `weight` is ignored: only GMOOAR's weighted sum under `preset: default` has one."
+            )
+        return [*notes, *self._warnings]
 
     @_locked_cached_property
     def _trainable_losses(self) -> list[nn.Module]:

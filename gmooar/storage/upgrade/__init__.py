@@ -111,10 +111,20 @@ def upgrade_checkpoint(record: Json, tensors: Mapping[str, "Tensor"]) -> tuple[J
     if record.get("script") is not None:
         script = dict(record["script"])
         script["fingerprint"] = script.pop("witness")
+        script["asked"] = _add_loss_weights(script["asked"])
         upgraded["script"] = script
     renamed = format_2.upgrade_checkpoint_names(tensors)
     batches_per_step = record["spec"].get("training", {}).get("gradient_accumulation_steps") or 1
     return upgraded, format_2.supply_sampler_state(renamed, record["position"]["step"] * batches_per_step) | renamed
+
+
+def _add_loss_weights(asked: Json) -> Json:
+    """Add to the arguments of `fit` that no objective of a user's code had a weight."""
+    outline = asked.get("problem", {}).get("outline")
+    if not outline:
+        return asked
+    objectives = [{"weight": None} | objective for objective in outline["objectives"]]
+    return asked | {"problem": asked["problem"] | {"outline": outline | {"objectives": objectives}}}
 
 
 def supply_recipe(spec: Json, training_rows: int, tensors: Mapping[str, "Tensor"]) -> Json:

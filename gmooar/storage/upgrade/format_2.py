@@ -1,6 +1,6 @@
 """The conversion of format 2's recipe, and the names of its tensors, to format 3's.
 
-Format 2 stored GMOOAR as a mix of parts. Each mix that a release wrote is one of today's strategies.
+Format 2 stored GMOOAR as a mix of parts. Each mix that a release wrote is one of today's strategies or algorithms.
 """
 
 import json
@@ -24,12 +24,8 @@ _WEIGHT_NAMES = [
 _SHARED_STATE_NAMES = [(r"^optimiser/", "optimizer/")]
 _GMOOAR_STATE_NAMES = [
     (r"^vector_optimiser/", "vector_optimizer/"),
-    (r"^(normaliser/)?untrained$", "untrained_losses"),
-    (r"^(normaliser/)?scouted_range$", "scouted_range"),
-    (r"^normaliser/steepness$", "objective_gradient_norms"),
     (r"^normaliser/", "normalizer/"),
     (r"^average/", "ema/"),
-    (r"^usual_lengths$", "usual_gradient_norms"),
 ]
 
 
