@@ -292,7 +292,14 @@ class ConditionedModule(nn.Module):
     # After training
 
     def copy_conditioner(self) -> Conditioner:
-        """Return an independent copy of the conditioner in eval mode, around a module of your own plain class."""
+        """Return an independent copy of the conditioner in eval mode, around a module of your own plain class.
+
+        Raises:
+            InputError: If the weights are sharded.
+        """
+        if any(hasattr(layer, "reshard") for layer in self.modules()):
+            remedy = "load its full `state_dict` into a new `gmooar.condition(...)`, and use that"
+            raise InputError("module", f"FSDP has sharded it, so it cannot be copied: {remedy}")
         copied: Conditioner = copy_modules(self._conditioner)
         release_layers(copied.base_model)
         return copied.eval()
