@@ -42,7 +42,7 @@ def choose_defaults(run: RunSpec, facts: DataFacts, signature: Signature) -> Def
     return replace(
         defaults.with_spec(conditioning="low-rank", training=training),
         problem=with_changes(defaults.problem, uses_weights=ranges is not None),
-        conditioner=with_changes(_FILM if run.conditioning == "film" else OffsetsSettings(), weight_ranges=ranges),
+        conditioner=with_changes(OffsetsSettings() if run.conditioning == "low-rank" else _FILM, weight_ranges=ranges),
         learning_rate_by_size=RateBySize(most=0.008, up_to_weights=20_000, least=0.003),
         method=partial(_choose_loop, ranges=ranges),
         optimiser=with_changes(defaults.optimiser, max_grad_norm=1),

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from gmooar.schema.loss_weights import Range, WeightRanges
 
-_FIRST_RANGE = (math.exp(-2.5), math.exp(2.5))
+_FIRST_RANGE = (math.exp(-3), math.exp(3))
 
 
 class Slider(nn.Module):
