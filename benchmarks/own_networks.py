@@ -100,7 +100,10 @@ def read_fashion(name: str, offset: int) -> Tensor:
 def fashion(rows: int) -> Data:
     """At 14 x 14 pixels."""
     (images, labels), test = (
-        (avg_pool2d(read_fashion(f"{part}-images", 16).view(-1, 1, 28, 28) / 255, 2), read_fashion(f"{part}-labels", 8).long())
+        (
+            avg_pool2d(read_fashion(f"{part}-images", 16).view(-1, 1, 28, 28) / 255, 2),
+            read_fashion(f"{part}-labels", 8).long(),
+        )
         for part in ("train", "t10k")
     )
     validation = list(zip(images[-2000:].split(250), labels[-2000:].split(250), strict=True))

@@ -61,7 +61,7 @@ def codec() -> Task:
     losses = {"rate": lambda out, batch: out[1].mean(), "mse": lambda out, batch: mse_loss(out[0], batch[0])}
     validation = [(part,) for part in images[-1000:].split(250)]
     weights = [10, 32, 100, 316, 1000]
-    return Task(Codec, losses, Shuffled((images[:8000],), 32), validation, (test[:4000],), weights, 2000, 0.008)
+    return Task(Codec, losses, Shuffled((images[:8000],), 32), validation, (test[:4000],), weights, 2000, 0.016)
 
 
 def absolute_weights(out: Tensor, batch: Batch, network: nn.Module) -> Tensor:
@@ -100,7 +100,7 @@ class Hedger(nn.Module):
 
 
 def simulate_prices(paths: int, seed: int) -> Batch:
-    """Return the policy's inputs, the daily changes of price, and a call's payoff, in the price's deviation at expiry."""
+    """Return the policy's inputs, the daily changes of price and a call's payoff, in standard deviations at expiry."""
     returns = DAILY_VOLATILITY * torch.randn(paths, DAYS, generator=torch.Generator().manual_seed(seed))
     prices = torch.cat([torch.zeros(paths, 1), (returns - DAILY_VOLATILITY**2 / 2).cumsum(1)], dim=1).exp()
     prices = (prices - 1) / (DAILY_VOLATILITY * DAYS**0.5)

@@ -13,7 +13,7 @@ from benchmarks.common import print_head, print_row
 from tests.support.packages import list_missing
 
 USUAL = ["fairlearn_grid", "steps", "service", "frames", "growth", "processes"]
-ON_REQUEST = ["multi_mnist", "kinds", "gpu"]
+ON_REQUEST = ["conditioning", "multi_mnist", "kinds", "gpu"]
 
 
 def import_parts(parts: list[str]) -> list[ModuleType]:

@@ -1,6 +1,7 @@
-"""Conditioning in weight space along the log of each loss weight: `W + sum_k c_k D_k`.
+"""Conditioning in weight space along the log of each loss weight: `(W + sum_k c_k D_k) (1 + sum_k c_k g_k)`.
 
-Each range of weights has a few knots, each knot has an offset `D_k`, and the `c_k` interpolate between the knots.
+Each range of weights has a few knots. Each knot has an offset `D_k` and a gain `g_k` for each row of W, and the `c_k`
+interpolate between the knots.
 """
 
 from collections.abc import Iterator
@@ -42,46 +43,67 @@ def _choose_dtype(weight: Tensor) -> dict[str, Any]:
     return {"dtype": torch.promote_types(weight.dtype, torch.float32), "device": weight.device}
 
 
-class FullOffsets(nn.Module):
-    """An offset for each entry of a weight, at each knot."""
+def _scale_rows(weight: Tensor, gains: Tensor, coefficients: Tensor, factor: float) -> Tensor:
+    """Multiply each row of `weight` by 1 plus `factor` times its `gains`, shape (rows, knots), under `coefficients`."""
+    mixed = gains.mm(coefficients.T)
+    if weight.ndim > 2:
+        mixed = mixed.view(-1, *[1] * (weight.ndim - 1))
+    return torch.addcmul(weight, weight, _cast(mixed, weight), value=factor)
+
+
+def _cast(values: Tensor, like: Tensor) -> Tensor:
+    """Convert `values` to the dtype and device of `like`. On a small network even a `to` that does nothing counts."""
+    return values if values.dtype == like.dtype and values.device == like.device else values.to(like)
+
+
+class VectorOffsets(nn.Module):
+    """An offset at each knot for each entry of a bias, a norm's scale or a scalar."""
 
     def __init__(self, weight: Tensor, knots: int) -> None:
         super().__init__()
-        shape = (len(weight), knots) if weight.ndim == 1 else (knots, weight.numel())
-        self.full = nn.Parameter(torch.zeros(shape, **_choose_dtype(weight)))
+        self.full = nn.Parameter(torch.zeros(weight.numel(), knots, **_choose_dtype(weight)))
 
     def merge(self, weight: Tensor, coefficients: Tensor) -> Tensor:
-        """Add the offsets to `weight`, mixed by `coefficients` of shape (1, knots).
+        """Add the offsets to `weight`, mixed by `coefficients` of shape (1, knots)."""
+        full = self.full
+        mix = _cast(coefficients, full)[0]
+        if weight.ndim == 1 and weight.dtype == full.dtype and not torch.is_autocast_enabled():
+            return torch.addmv(weight, full, mix)
+        return weight + _cast(full.mv(mix).view(weight.shape), weight)
 
-        On a small network each operation costs more than its arithmetic, so the usual cases take the fewest.
-        """
-        full: Any = self._parameters["full"]
-        if coefficients.dtype != full.dtype or coefficients.device != full.device:
-            coefficients = coefficients.to(full)
-        if weight.ndim != 1:
-            offset = coefficients.mm(full).view(weight.shape)
-        elif weight.dtype == full.dtype and not torch.is_autocast_enabled():
-            return torch.addmv(weight, full, coefficients[0])
-        else:
-            offset = full.mv(coefficients[0])
-        return weight + (offset if offset.dtype == weight.dtype else offset.to(weight.dtype))
+
+class FullOffsets(nn.Module):
+    """An offset at each knot for each entry of a matrix, and a gain for each of its rows."""
+
+    def __init__(self, weight: Tensor, knots: int, config: OffsetsConfig) -> None:
+        super().__init__()
+        self.full = nn.Parameter(torch.zeros(knots, weight.numel(), **_choose_dtype(weight)))
+        self.row_gains = nn.Parameter(torch.zeros(len(weight), knots, **_choose_dtype(weight)))
+        self._row_factor = config.row_factor
+
+    def merge(self, weight: Tensor, coefficients: Tensor) -> Tensor:
+        """Add the offsets to `weight` and scale its rows, under `coefficients` of shape (1, knots)."""
+        full = self.full
+        coefficients = _cast(coefficients, full)
+        shifted = weight + _cast(coefficients.mm(full).view(weight.shape), weight)
+        return _scale_rows(shifted, self.row_gains, coefficients, self._row_factor)
 
 
 class LowRankOffsets(LoraLayer):
     """A low-rank offset of a large matrix at each knot, and a gain for each of its rows."""
 
-    def __init__(self, weight: Tensor, knots: int, rank: int, gain: float) -> None:
-        super().__init__(weight, knots, rank, gain)
-        self.row_gains = nn.Parameter(torch.zeros(knots, len(weight), dtype=self.lora_B.dtype))
+    def __init__(self, weight: Tensor, knots: int, config: OffsetsConfig) -> None:
+        super().__init__(weight, knots, config.rank, config.low_rank_gain)
+        self.row_gains = nn.Parameter(torch.zeros(len(weight), knots, dtype=self.lora_B.dtype))
+        self._row_factor = config.row_factor
         self.to(weight.device)
 
     def merge(self, weight: Tensor, coefficients: Tensor) -> Tensor:
-        """Scale the rows of `weight` and add the offsets, mixed by `coefficients` of shape (1, knots)."""
-        coefficients = coefficients.to(self.lora_B)
+        """Add the offsets to `weight` and scale its rows, under `coefficients` of shape (1, knots)."""
+        coefficients = _cast(coefficients, self.lora_B)
         mixed_b = self.lora_B * (self.scaling * self._repeat_for_ranks(coefficients))
-        offset = (mixed_b @ self.lora_A).view(weight.shape).to(weight.dtype)
-        gains = 1 + (coefficients @ self.row_gains).to(weight.dtype)
-        return torch.addcmul(offset, weight, gains.view(-1, *[1] * (weight.ndim - 1)))
+        shifted = weight + _cast(mixed_b.mm(self.lora_A).view(weight.shape), weight)
+        return _scale_rows(shifted, self.row_gains, coefficients, self._row_factor)
 
 
 class NormStatistics(nn.Module):
@@ -90,8 +112,9 @@ class NormStatistics(nn.Module):
     mean: Tensor
     log_variance: Tensor
 
-    def __init__(self, running_mean: Tensor, knots: int) -> None:
+    def __init__(self, running_mean: Tensor, knots: int, config: OffsetsConfig) -> None:
         super().__init__()
+        self._scale = config.scale
         for name in ("mean", "log_variance"):
             self.register_buffer(name, torch.zeros(knots, len(running_mean), **_choose_dtype(running_mean)))
 
@@ -99,7 +122,7 @@ class NormStatistics(nn.Module):
         """Compute the running statistics of `norm`, by name, at `coefficients` of shape (1, knots)."""
         buffers: dict[str, Any] = norm._buffers
         mean, variance = buffers["running_mean"], buffers["running_var"]
-        column = coefficients.detach().to(self.mean).T
+        column = coefficients.detach().to(self.mean).T / self._scale
         return {
             "running_mean": mean + (column * self.mean).sum(dim=0).to(mean.dtype),
             "running_var": variance * (column * self.log_variance).sum(dim=0).exp().to(variance.dtype),
@@ -121,7 +144,7 @@ class NormStatistics(nn.Module):
 
     def _learn(self, norm: Any, coefficients: Tensor, before: dict[str, Tensor], after: dict[str, Tensor]) -> None:
         """Make the smallest change to the shared statistics and the offsets that gives `after` at `coefficients`."""
-        column = coefficients.detach().to(self.mean).T
+        column = coefficients.detach().to(self.mean).T / self._scale
         share = 1 / (1 + column.square().sum())
         mean_step = share * (after["running_mean"] - before["running_mean"])
         ratio = after["running_var"].clamp(min=1e-20) / before["running_var"].clamp(min=1e-20)
@@ -177,17 +200,16 @@ class Offsets(Conditioner):
         self.base_model = network()
         self.offsets = nn.Module()
         self.slider = Slider(config.weight_ranges or [None] * config.objectives, config.weight_ranges is not None)
-        self._knots = config.knots
+        self._knots, self._scale = config.knots, config.scale
         knots = config.knots * len(self.slider.varying)
 
         names = get_weight_names(self.base_model)
         weights: dict[str, Any] = {name: self.base_model.get_parameter(name) for name in config.weights}
         full = _choose_full_weights(weights, knots, config) if config.full is None else set(config.full)
-        self.targets: list[tuple[FullOffsets | LowRankOffsets, list[str]]] = []
+        self.targets: list[tuple[VectorOffsets | FullOffsets | LowRankOffsets, list[str]]] = []
         for name, weight in weights.items():
-            offsets = (
-                FullOffsets(weight, knots) if name in full else LowRankOffsets(weight, knots, config.rank, config.gain)
-            )
+            matrix_class = FullOffsets if name in full else LowRankOffsets
+            offsets = VectorOffsets(weight, knots) if weight.ndim < 2 else matrix_class(weight, knots, config)
             _add_at_path(self.offsets, name, offsets)
             self.targets.append((offsets, names[weight]))
 
@@ -195,7 +217,7 @@ class Offsets(Conditioner):
         self.norms: dict[str, NormStatistics] = {}
         for name, layer in self.base_model.named_modules():
             if isinstance(layer, _NormBase) and layer.running_mean is not None and layer not in frozen:
-                self.norms[name] = NormStatistics(layer.running_mean, knots)
+                self.norms[name] = NormStatistics(layer.running_mean, knots, config)
                 _add_at_path(self.offsets, f"{name}.running".lstrip("."), self.norms[name])
             elif isinstance(layer, nn.Embedding | nn.EmbeddingBag):
                 layer.sparse = False  # an offset's gradient is dense
@@ -204,7 +226,7 @@ class Offsets(Conditioner):
         """Compute the offsets' coefficients, shape (vectors, knots), from `vectors` of shape (vectors, objectives)."""
         levels = self.slider.compute_levels(vectors)
         # Otherwise, the more ranges there are, the further one step of the optimizer would move a solution.
-        return interpolate_knots(levels, self._knots) / len(self.slider.varying) ** 0.5
+        return interpolate_knots(levels, self._knots) * (self._scale / len(self.slider.varying) ** 0.5)
 
     def _merge(self, coefficients: Tensor) -> dict[str, Tensor]:
         merged = {}

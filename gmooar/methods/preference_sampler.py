@@ -24,9 +24,8 @@ _WINDOW_PER_OBJECTIVE = 16
 _LONGEST_WINDOW = 1_024
 _WINDOWS_SO_FAR = 12
 """A window is at least the steps so far divided by this, so a long run adapts ever more rarely."""
-_CORNER_SHARE = 0.2
-_SEARCHED_CORNER_SHARE = 0.3
-_REFERENCE_SHARE = 0.3
+_CORNER_SHARE = 0.35
+_REFERENCE_SHARE = 0.25
 _CENTRING_BATCHES = 8
 _STRIDE = 0.7
 """The furthest that an end of a range moves after one window, in log-weight space."""
@@ -158,10 +157,9 @@ class PreferenceSampler(nn.Module):
         generator = torch.Generator().manual_seed(self._seed * 1_000_003 + self._windows)
         # Steps of the golden ratio leave no part out for long, and fall into no rhythm with the batches.
         turns = (self._window_start + torch.arange(count, dtype=torch.float64)) * _GOLDEN_RATIO % 1
-        corner_share = _SEARCHED_CORNER_SHARE if self.slider.searched else _CORNER_SHARE
-        along_corners = turns / corner_share
-        along_vectors = (turns - corner_share) / _REFERENCE_SHARE
-        along_rest = (turns - corner_share - _REFERENCE_SHARE) / (1 - corner_share - _REFERENCE_SHARE)
+        along_corners = turns / _CORNER_SHARE
+        along_vectors = (turns - _CORNER_SHARE) / _REFERENCE_SHARE
+        along_rest = (turns - _CORNER_SHARE - _REFERENCE_SHARE) / (1 - _CORNER_SHARE - _REFERENCE_SHARE)
 
         def pick(rows: Tensor, along: Tensor) -> Tensor:
             return rows[(along * len(rows)).long().clamp(0, len(rows) - 1)]

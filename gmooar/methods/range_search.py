@@ -19,7 +19,7 @@ _LOSS_IN_EXTENTS = (0.03, 0.3)
 constant, or fall towards 0 for ever."""
 _NEAR_ZERO = 0.15
 """A favoured loss that is never negative may have collapsed, if it is under this share of its value at the far end."""
-_SATURATED = 0.6
+_SATURATED = 0.7
 """It has, if the neglected loss then rises at under this share of its steepest slope."""
 _CLEAR_EXTENT = 3
 """In standard errors. With a smaller extent, the front has not opened."""

@@ -9,7 +9,7 @@ from torch import Tensor, distributed, nn
 from torch.utils.hooks import RemovableHandle
 
 from gmooar import limits
-from gmooar.conditioners.offsets import FullOffsets, Offsets, OffsetsConfig
+from gmooar.conditioners.offsets import LowRankOffsets, Offsets, OffsetsConfig
 from gmooar.core.conditioner import Conditioner
 from gmooar.core.weights import copy_modules, find_target_weights
 from gmooar.errors import InputError
@@ -431,6 +431,6 @@ def condition(
         conditioner.slider, method, solutions=solutions, learning_rate=_VECTOR_LEARNING_RATE, steps=steps, seed=seed
     )
     net = ConditionedModule(conditioner, list(weights), sampler, LiveWeights(conditioner), synchronize)
-    full = [names[0] for offsets, names in conditioner.targets if isinstance(offsets, FullOffsets)]
+    full = [names[0] for offsets, names in conditioner.targets if not isinstance(offsets, LowRankOffsets)]
     net.conditioner_config = config.model_dump(mode="json") | {"kind": OffsetsConfig.kind, "full": full}
     return net

@@ -103,7 +103,7 @@ def test_without_a_range_both_ends_are_found_at_any_scale(scale):
 
 
 def test_a_range_that_starts_collapsed_moves_to_where_the_losses_respond():
-    """The lasso's solution is 0 for any weight over 2, and its penalty starts so small that the first range is there."""
+    """The lasso's solution is 0 for any weight over 2, and its tiny first penalty puts the first range there."""
     layer = nn.Linear(1, 1, bias=False)
     nn.init.constant_(layer.weight, 1e-3)
 
@@ -289,7 +289,7 @@ def test_it_pickles():
 def test_each_solution_has_its_own_batch_norm_statistics():
     net = gmooar.condition(nn.Sequential(nn.Linear(8, 2), nn.BatchNorm1d(2)), RANGE)
     with torch.no_grad():
-        net.get_parameter("offsets.0.bias.full").copy_(torch.tensor([-3.0, 0, 5]))
+        net.get_parameter("offsets.0.bias.full").copy_(torch.tensor([-6.0, 0, 10]))
     rows = torch.randn(512, 8)
     for _ in range(400):
         net.sample_preference()

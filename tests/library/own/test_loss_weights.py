@@ -55,5 +55,5 @@ def test_a_method_that_ignores_the_weights_says_so():
 
 
 def test_a_malformed_weight_is_refused_by_name():
-    with pytest.raises(gmooar.InputError, match="down.weight"):
+    with pytest.raises(gmooar.InputError, match=r"down\.weight"):
         problem(down=(10, 0.1))
