@@ -1,4 +1,4 @@
-"""Conditioning in weight space along the log of each loss weight: `(W + sum_k c_k D_k) (1 + sum_k c_k g_k)`.
+"""Conditioning in weight space along the log of each loss weight: `(W + sum_k c_k D_k) exp(sum_k c_k g_k)`.
 
 Each range of weights has a few knots. Each knot has an offset `D_k` and a gain `g_k` for each row of W, and the `c_k`
 interpolate between the knots.
@@ -44,11 +44,11 @@ def _choose_dtype(weight: Tensor) -> dict[str, Any]:
 
 
 def _scale_rows(weight: Tensor, gains: Tensor, coefficients: Tensor, factor: float) -> Tensor:
-    """Multiply each row of `weight` by 1 plus `factor` times its `gains`, shape (rows, knots), under `coefficients`."""
-    mixed = gains.mm(coefficients.T)
+    """Multiply each row of `weight` by `exp(factor * gains)`, where `coefficients` mix `gains` of shape (rows, knots)."""
+    mixed = gains.mm(factor * coefficients.T).exp()
     if weight.ndim > 2:
         mixed = mixed.view(-1, *[1] * (weight.ndim - 1))
-    return torch.addcmul(weight, weight, _cast(mixed, weight), value=factor)
+    return weight * _cast(mixed, weight)
 
 
 def _cast(values: Tensor, like: Tensor) -> Tensor:

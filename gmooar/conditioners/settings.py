@@ -47,9 +47,9 @@ class OffsetsSettings(SliderSettings):
     full_budget: int = Field(500_000, ge=0, le=250_000_000)
     """Matrices get an offset for each entry, the smallest first, until these hold so many numbers. The others get
     low-rank offsets."""
-    scale: float = Field(0.5, gt=0)
+    scale: float = Field(0.6, gt=0)
     """The factor on all offsets. Under Adam, it is how fast they learn beside the shared weights."""
-    row_factor: float = Field(4, gt=0)
+    row_factor: float = Field(2.5, gt=0)
     """A further factor on the rows' gains."""
-    low_rank_gain: float = Field(8, gt=0)
+    low_rank_gain: float = Field(6, gt=0)
     """A low-rank offset is further multiplied by `low_rank_gain / sqrt(rank)`."""

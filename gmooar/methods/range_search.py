@@ -45,7 +45,7 @@ def centre_ranges(slider: Slider, sizes: Tensor) -> None:
             slider.ranges[index] = (centre / factor, centre * factor)
 
 
-def _choose_move(favoured: Tensor, neglected: Tensor, error: float, is_bounded: bool, spacing: float) -> float:
+def _choose_move(favoured: Tensor, neglected: Tensor, errors: list[float], is_bounded: bool, spacing: float) -> float:
     """Choose how one end moves, from -1 (inwards) to 1 (outwards).
 
     On a front, what the favoured losses gain is what the neglected ones lose, when both are weighted. The neglected
@@ -54,18 +54,18 @@ def _choose_move(favoured: Tensor, neglected: Tensor, error: float, is_bounded: 
     Args:
         favoured: The losses that this end favours, summed under its weights, at the knots from the far end to this one.
         neglected: Likewise for the other losses.
-        error: The standard error of a value of `favoured`.
+        errors: The standard errors of a value of `favoured` and of `neglected`.
         is_bounded: Whether the favoured losses have never been negative.
         spacing: The distance between knots, in log-weight space.
     """
     far, end = float(favoured[0]), float(favoured[-1])
-    extent = far - end
-    if extent <= _CLEAR_EXTENT * error:
+    extent = max(far - end, errors[0])
+    if extent <= _CLEAR_EXTENT * errors[0] and neglected[-1] - neglected[0] <= _CLEAR_EXTENT * errors[1]:
         return 1
     slopes = (neglected.diff() / spacing).tolist()
     least, most = (share * extent for share in _LOSS_IN_EXTENTS)
     weighted_loss = min(max(abs(end) + abs(float(neglected[-1])), least), most)
-    room = slopes[-1] / (_USEFUL_GAIN * weighted_loss)
+    room = slopes[-1] / max(_USEFUL_GAIN * weighted_loss, 1e-300)
     if is_bounded and end < _NEAR_ZERO * far and max(slopes) > 0:
         room = min(room, slopes[-1] / (_SATURATED * max(slopes)))
     return min(max(room - 1, -1), 1)
@@ -90,8 +90,9 @@ def move_ranges(slider: Slider, curves: LossCurves, is_bounded: Tensor, stride: 
         moves = []
         for favours, curve, end in ((own, losses, weights[-1]), (~own, losses.flip(0), weights[0])):
             favoured, neglected = curve @ (end * favours), curve @ (end * ~favours)
-            error, bounded = float((errors * end * favours).norm()), bool(is_bounded[favours].all())
-            moves.append(_choose_move(favoured, neglected, error, bounded, (high - low) / (KNOTS - 1)))
+            side_errors = [float((errors * end)[side].norm()) for side in (favours, ~favours)]
+            bounded = bool(is_bounded[favours].all())
+            moves.append(_choose_move(favoured, neglected, side_errors, bounded, (high - low) / (KNOTS - 1)))
         up, down = moves
         low, high = low - stride * down, high + stride * up
         centre, span = (low + high) / 2, min(max(high - low, _SPANS[0]), _SPANS[1])

@@ -94,8 +94,10 @@ class LiveWeights:
         visited = set(pending)
         while pending:
             node = pending.pop()
+            if _MERGED in node.metadata:
+                continue
             # A compiled graph, or another function with a backward pass of its own, cannot be looked into.
-            is_trusted = _MERGED in node.metadata or isinstance(node, torch.autograd.function.BackwardCFunction)
+            is_trusted = isinstance(node, torch.autograd.function.BackwardCFunction)
             for child, _ in node.next_functions:
                 if not is_trusted and getattr(child, "variable", None) in shared:
                     return shared[child.variable]

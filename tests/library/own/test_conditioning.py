@@ -92,20 +92,21 @@ def problem_of(**options):
 @pytest.mark.parametrize(
     ("layers", "options", "kind", "rank"),
     [
-        (None, {}, "low-rank", 8),
-        (None, {"rank": 1}, "low-rank", 1),
+        (None, {}, "offsets", 8),
+        (None, {"rank": 1}, "offsets", 1),
         (None, {"conditioning": "film"}, "film", None),
         (None, {"preset": "paper"}, "film", None),
         (None, {"preset": "paper", "conditioning": "low-rank"}, "low-rank", 8),
         (None, {"method": OwnOptimiserSpec()}, "film", None),
-        (["2"], {}, "low-rank", 8),
+        (["2"], {}, "offsets", 8),
         (["2"], {"conditioning": "film"}, "film", None),
     ],
 )
 def test_who_gets_which_conditioning(layers, options, kind, rank):
     model = gmooar.fit(problem_of(layers=layers), solutions=2, steps=2, **options)
     stored = model.conditioned.recipe.conditioner
-    assert (model.spec.conditioning, model.spec.rank) == (stored["kind"], stored.get("rank")) == (kind, rank)
+    assert (stored["kind"], stored.get("rank")) == (kind, rank)
+    assert (model.spec.conditioning, model.spec.rank) == ("low-rank" if rank else "film", rank)
     if layers and rank:
         assert stored["weights"] == ["2.weight", "2.bias"]
 

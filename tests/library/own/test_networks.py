@@ -124,10 +124,10 @@ def test_films_effect_stops_compounding_past_four_layers(depth):
         torch.testing.assert_close(output, 1.05 ** min(depth, 4) * inputs, rtol=0.01, atol=0)
 
 
-def test_the_learning_rate_drops_only_when_live_statistics_freeze():
+def test_under_film_the_learning_rate_drops_only_when_live_statistics_freeze():
     def rates(norm):
         problem = problem_of(model=lambda: nn.Sequential(nn.Linear(5, 8), norm, nn.Linear(8, 2)))
-        spec = RunSpec(problem=OwnSpec(outline=problem.signature), solutions=2, training={"steps": 10})
+        spec = RunSpec(problem=OwnSpec(outline=problem.signature), conditioning="film", training={"steps": 10})
         trainer = Trainer(prepare_run(spec, problem=problem))
         return torch.tensor([trainer.method.optimizer.param_groups[0]["lr"] for s in trainer.ticks() if s is None])
 
