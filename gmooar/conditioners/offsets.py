@@ -7,7 +7,7 @@ interpolate between the knots.
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from pydantic import Field
@@ -43,17 +43,36 @@ def _choose_dtype(weight: Tensor) -> dict[str, Any]:
     return {"dtype": torch.promote_types(weight.dtype, torch.float32), "device": weight.device}
 
 
-def _scale_rows(weight: Tensor, gains: Tensor, coefficients: Tensor, factor: float) -> Tensor:
-    """Multiply each row of `weight` by `exp(factor * gains)`, where `coefficients` mix `gains` of shape (rows, knots)."""
-    mixed = gains.mm(factor * coefficients.T).exp()
-    if weight.ndim > 2:
-        mixed = mixed.view(-1, *[1] * (weight.ndim - 1))
-    return weight * _cast(mixed, weight)
+class Mix(NamedTuple):
+    """The coefficients of the knots at one position, in each form that a merge needs.
+
+    On a small network an operation costs more than its arithmetic, so no merge should reshape them again.
+
+    Attributes:
+        vector: Shape (knots,).
+        row: The same, with shape (1, knots).
+        gain_column: The coefficients of the rows' gains, shape (knots, 1).
+    """
+
+    vector: Tensor
+    row: Tensor
+    gain_column: Tensor
+
+    def match(self, like: Tensor) -> "Mix":
+        """Return the mix in the dtype of `like`, and on its device."""
+        if self.row.dtype == like.dtype and self.row.device == like.device:
+            return self
+        return Mix(*(form.to(like) for form in self))
 
 
 def _cast(values: Tensor, like: Tensor) -> Tensor:
-    """Convert `values` to the dtype and device of `like`. On a small network even a `to` that does nothing counts."""
-    return values if values.dtype == like.dtype and values.device == like.device else values.to(like)
+    return values if values.dtype == like.dtype else values.to(like.dtype)
+
+
+def _scale_rows(weight: Tensor, log_gains: Tensor, mix: Mix) -> Tensor:
+    """Multiply each row of `weight` by the exponential of its `log_gains`, of shape (rows, knots), under `mix`."""
+    gains = _cast(log_gains.mm(mix.gain_column), weight).exp_()
+    return weight * (gains if weight.ndim == 2 else gains.view(-1, *[1] * (weight.ndim - 1)))
 
 
 class VectorOffsets(nn.Module):
@@ -63,47 +82,47 @@ class VectorOffsets(nn.Module):
         super().__init__()
         self.full = nn.Parameter(torch.zeros(weight.numel(), knots, **_choose_dtype(weight)))
 
-    def merge(self, weight: Tensor, coefficients: Tensor) -> Tensor:
-        """Add the offsets to `weight`, mixed by `coefficients` of shape (1, knots)."""
+    def merge(self, weight: Tensor, mix: Mix) -> Tensor:
+        """Add the offsets to `weight`, under `mix`."""
         full = self.full
-        mix = _cast(coefficients, full)[0]
         if weight.ndim == 1 and weight.dtype == full.dtype and not torch.is_autocast_enabled():
-            return torch.addmv(weight, full, mix)
-        return weight + _cast(full.mv(mix).view(weight.shape), weight)
+            return torch.addmv(weight, full, mix.match(full).vector)
+        return weight + _cast(full.mv(mix.match(full).vector).view(weight.shape), weight)
 
 
 class FullOffsets(nn.Module):
     """An offset at each knot for each entry of a matrix, and a gain for each of its rows."""
 
-    def __init__(self, weight: Tensor, knots: int, config: OffsetsConfig) -> None:
+    def __init__(self, weight: Tensor, knots: int) -> None:
         super().__init__()
         self.full = nn.Parameter(torch.zeros(knots, weight.numel(), **_choose_dtype(weight)))
         self.row_gains = nn.Parameter(torch.zeros(len(weight), knots, **_choose_dtype(weight)))
-        self._row_factor = config.row_factor
 
-    def merge(self, weight: Tensor, coefficients: Tensor) -> Tensor:
-        """Add the offsets to `weight` and scale its rows, under `coefficients` of shape (1, knots)."""
+    def merge(self, weight: Tensor, mix: Mix) -> Tensor:
+        """Add the offsets to `weight` and scale its rows, under `mix`."""
         full = self.full
-        coefficients = _cast(coefficients, full)
-        shifted = weight + _cast(coefficients.mm(full).view(weight.shape), weight)
-        return _scale_rows(shifted, self.row_gains, coefficients, self._row_factor)
+        mix = mix.match(full)
+        return _scale_rows(weight + _cast(mix.row.mm(full).view(weight.shape), weight), self.row_gains, mix)
 
 
-class LowRankOffsets(LoraLayer):
+class LowRankOffsets(nn.Module):
     """A low-rank offset of a large matrix at each knot, and a gain for each of its rows."""
 
     def __init__(self, weight: Tensor, knots: int, config: OffsetsConfig) -> None:
-        super().__init__(weight, knots, config.rank, config.low_rank_gain)
-        self.row_gains = nn.Parameter(torch.zeros(len(weight), knots, dtype=self.lora_B.dtype))
-        self._row_factor = config.row_factor
-        self.to(weight.device)
+        super().__init__()
+        self.factors = LoraLayer(weight, knots, config.rank, config.low_rank_gain).to(weight.device)
+        self.row_gains = nn.Parameter(torch.zeros(len(weight), knots, **_choose_dtype(weight)))
 
-    def merge(self, weight: Tensor, coefficients: Tensor) -> Tensor:
-        """Add the offsets to `weight` and scale its rows, under `coefficients` of shape (1, knots)."""
-        coefficients = _cast(coefficients, self.lora_B)
-        mixed_b = self.lora_B * (self.scaling * self._repeat_for_ranks(coefficients))
-        shifted = weight + _cast(mixed_b.mm(self.lora_A).view(weight.shape), weight)
-        return _scale_rows(shifted, self.row_gains, coefficients, self._row_factor)
+    def merge(self, weight: Tensor, mix: Mix) -> Tensor:
+        """Add the offsets to `weight` and scale its rows, under `mix`."""
+        row_gains, factors = self.row_gains, self.factors
+        mix = mix.match(row_gains)
+        mixed_b = factors.lora_B.unflatten(1, (-1, factors.rank)) * (factors.scaling * mix.vector[:, None])
+        offset = _cast(mixed_b.flatten(1).mm(factors.lora_A), weight)
+        return _scale_rows(weight + offset.view(weight.shape), row_gains, mix)
+
+
+AnyOffsets = VectorOffsets | FullOffsets | LowRankOffsets
 
 
 class NormStatistics(nn.Module):
@@ -118,20 +137,20 @@ class NormStatistics(nn.Module):
         for name in ("mean", "log_variance"):
             self.register_buffer(name, torch.zeros(knots, len(running_mean), **_choose_dtype(running_mean)))
 
-    def compute(self, norm: nn.Module, coefficients: Tensor) -> dict[str, Tensor]:
-        """Compute the running statistics of `norm`, by name, at `coefficients` of shape (1, knots)."""
+    def compute(self, norm: nn.Module, mix: Mix) -> dict[str, Tensor]:
+        """Compute the running statistics of `norm`, by name, under `mix`."""
         buffers: dict[str, Any] = norm._buffers
         mean, variance = buffers["running_mean"], buffers["running_var"]
-        column = coefficients.detach().to(self.mean).T / self._scale
+        column = mix.row.detach().to(self.mean).T / self._scale
         return {
             "running_mean": mean + (column * self.mean).sum(dim=0).to(mean.dtype),
             "running_var": variance * (column * self.log_variance).sum(dim=0).exp().to(variance.dtype),
         }
 
     @contextmanager
-    def use(self, norm: nn.Module, coefficients: Tensor) -> Iterator[None]:
-        """Give `norm` the statistics at `coefficients` for the length of a context, and learn from its updates."""
-        before = self.compute(norm, coefficients)
+    def use(self, norm: nn.Module, mix: Mix) -> Iterator[None]:
+        """Give `norm` the statistics at `mix` for the length of a context, and learn from its updates."""
+        before = self.compute(norm, mix)
         shared = {name: norm._buffers[name] for name in before}
         updated = {name: statistic.clone() for name, statistic in before.items()}
         norm._buffers.update(updated)
@@ -140,11 +159,11 @@ class NormStatistics(nn.Module):
         finally:
             norm._buffers.update(shared)
         if norm.training:
-            self._learn(norm, coefficients, before, updated)
+            self._learn(norm, mix, before, updated)
 
-    def _learn(self, norm: Any, coefficients: Tensor, before: dict[str, Tensor], after: dict[str, Tensor]) -> None:
-        """Make the smallest change to the shared statistics and the offsets that gives `after` at `coefficients`."""
-        column = coefficients.detach().to(self.mean).T / self._scale
+    def _learn(self, norm: Any, mix: Mix, before: dict[str, Tensor], after: dict[str, Tensor]) -> None:
+        """Make the smallest change to the shared statistics and the offsets that gives `after` at `mix`."""
+        column = mix.row.detach().to(self.mean).T / self._scale
         share = 1 / (1 + column.square().sum())
         mean_step = share * (after["running_mean"] - before["running_mean"])
         ratio = after["running_var"].clamp(min=1e-20) / before["running_var"].clamp(min=1e-20)
@@ -201,15 +220,21 @@ class Offsets(Conditioner):
         self.offsets = nn.Module()
         self.slider = Slider(config.weight_ranges or [None] * config.objectives, config.weight_ranges is not None)
         self._knots, self._scale = config.knots, config.scale
+        self._row_factor = config.row_factor
         knots = config.knots * len(self.slider.varying)
 
         names = get_weight_names(self.base_model)
         weights: dict[str, Any] = {name: self.base_model.get_parameter(name) for name in config.weights}
         full = _choose_full_weights(weights, knots, config) if config.full is None else set(config.full)
-        self.targets: list[tuple[VectorOffsets | FullOffsets | LowRankOffsets, list[str]]] = []
+        self.targets: list[tuple[AnyOffsets, list[str]]] = []
         for name, weight in weights.items():
-            matrix_class = FullOffsets if name in full else LowRankOffsets
-            offsets = VectorOffsets(weight, knots) if weight.ndim < 2 else matrix_class(weight, knots, config)
+            offsets: AnyOffsets
+            if weight.ndim < 2:
+                offsets = VectorOffsets(weight, knots)
+            elif name in full:
+                offsets = FullOffsets(weight, knots)
+            else:
+                offsets = LowRankOffsets(weight, knots, config)
             _add_at_path(self.offsets, name, offsets)
             self.targets.append((offsets, names[weight]))
 
@@ -223,40 +248,44 @@ class Offsets(Conditioner):
                 layer.sparse = False  # an offset's gradient is dense
 
     def compute_coefficients(self, vectors: Tensor) -> Tensor:
-        """Compute the offsets' coefficients, shape (vectors, knots), from `vectors` of shape (vectors, objectives)."""
+        """Compute the offsets' coefficients, shape (..., knots), from `vectors` of shape (..., objectives)."""
         levels = self.slider.compute_levels(vectors)
         # Otherwise, the more ranges there are, the further one step of the optimizer would move a solution.
         return interpolate_knots(levels, self._knots) * (self._scale / len(self.slider.varying) ** 0.5)
 
-    def _merge(self, coefficients: Tensor) -> dict[str, Tensor]:
+    def build_mix(self, coefficients: Tensor) -> Mix:
+        """Prepare one position's `coefficients`, of shape (knots,), for merging."""
+        return Mix(coefficients, coefficients.view(1, -1), (self._row_factor * coefficients).view(-1, 1))
+
+    def _merge(self, mix: Mix) -> dict[str, Tensor]:
         merged = {}
         for offsets, names in self.targets:
             layer, key = find_owner(self.base_model, names[0])
             weight: Any = layer._parameters[key]
-            merged |= dict.fromkeys(names, offsets.merge(weight, coefficients))
+            merged |= dict.fromkeys(names, offsets.merge(weight, mix))
         return merged
 
     def compute_weights(self, vector: Tensor) -> dict[str, Tensor]:
         """Compute the parameters and running statistics that differ at `vector`, by their names in the base model."""
-        coefficients = self.compute_coefficients(vector[None])
-        tensors = self._merge(coefficients)
+        mix = self.build_mix(self.compute_coefficients(vector))
+        tensors = self._merge(mix)
         for name, statistics in self.norms.items():
-            for key, values in statistics.compute(self.base_model.get_submodule(name), coefficients).items():
+            for key, values in statistics.compute(self.base_model.get_submodule(name), mix).items():
                 tensors[f"{name}.{key}".lstrip(".")] = values
         return tensors
 
     @contextmanager
-    def _activate(self, weights: dict[str, Tensor], coefficients: Tensor) -> Iterator[None]:
+    def _activate(self, weights: dict[str, Tensor], mix: Mix) -> Iterator[None]:
         with ExitStack() as stack:
             stack.enter_context(swap_weights(self.base_model, weights))
             for name, statistics in self.norms.items():
-                stack.enter_context(statistics.use(self.base_model.get_submodule(name), coefficients))
+                stack.enter_context(statistics.use(self.base_model.get_submodule(name), mix))
             yield
 
     def solution(self, vector: Tensor) -> Solution:
         """Return a function that gives a context in which the weights and statistics are those of `vector`."""
-        coefficients = self.compute_coefficients(vector[None])
-        return partial(self._activate, self._merge(coefficients), coefficients)
+        mix = self.build_mix(self.compute_coefficients(vector))
+        return partial(self._activate, self._merge(mix), mix)
 
     @torch.no_grad()
     def frozen(self, vector: Tensor) -> nn.Module:

@@ -33,6 +33,17 @@ class BatchLosses(NamedTuple):
     losses: Tensor
 
 
+def _clip_gradients(weights: list[nn.Parameter], max_norm: float) -> None:
+    """Do what `clip_grad_norm_` does, which on the CPU takes a tenth of a small network's step."""
+    if not weights[0].is_cpu:
+        nn.utils.clip_grad_norm_(weights, max_norm, foreach=not weights[0].is_mps)
+        return
+    gradients = [weight.grad for weight in weights if weight.grad is not None]
+    norm = float(torch.stack(torch._foreach_norm(gradients)).norm()) if gradients else 0
+    if norm > max_norm:
+        torch._foreach_mul_(gradients, max_norm / (norm + 1e-6))
+
+
 class Method(ABC):
     """The base class of training methods. A subclass implements `build_network` and `step`.
 
@@ -186,7 +197,7 @@ class Method(ABC):
             return
         max_grad_norm = self._recipe.optimiser.max_grad_norm
         if max_grad_norm:
-            nn.utils.clip_grad_norm_(self.weights, max_grad_norm, foreach=self.device.type != "mps")
+            _clip_gradients(self.weights, max_grad_norm)
         if self._own_schedule is None:
             rates, factor = self._group_rates, self.schedule(step)
         else:

@@ -6,8 +6,6 @@ from torch import Tensor
 from gmooar.pareto.slider import interpolate_knots
 
 KNOTS = 9
-_MEMORY = 0.6
-"""The weight that the earlier windows keep when a new one is added."""
 _SMOOTHING = 0.5
 """The penalty on the squared second differences of the knots, in batches."""
 
@@ -52,8 +50,14 @@ class LossCurves:
         """Roughly the standard error of each loss's estimate at one knot, shape (objectives,)."""
         return self.state["noise"] * (KNOTS / self.state["batches"]).sqrt()
 
-    def add_window(self, levels: Tensor, losses: Tensor) -> None:
-        """Refit with consecutive batches' `levels`, shape (batches, levels), and `losses`, (batches, objectives)."""
+    def add_window(self, levels: Tensor, losses: Tensor, memory: float) -> None:
+        """Refit with some consecutive batches.
+
+        Args:
+            levels: The levels that they trained, shape (batches, levels).
+            losses: Their losses, shape (batches, objectives).
+            memory: The weight that the earlier windows keep, from 0 to 1.
+        """
         state, features = self.state, interpolate_knots(levels, KNOTS)
         time = torch.linspace(-1, 1, len(levels), dtype=torch.float64)[:, None]
         time /= time.norm()
@@ -62,9 +66,9 @@ class LossCurves:
             return values - values.mean(dim=0) - time @ (time.T @ values)
 
         inputs, targets = remove_trend(features), remove_trend(losses)
-        state["gram"] = _MEMORY * state["gram"] + inputs.T @ inputs
-        state["moments"] = _MEMORY * state["moments"] + inputs.T @ targets
-        state["batches"] = _MEMORY * state["batches"] + len(levels)
+        state["gram"] = memory * state["gram"] + inputs.T @ inputs
+        state["moments"] = memory * state["moments"] + inputs.T @ targets
+        state["batches"] = memory * state["batches"] + len(levels)
         state["heights"] = torch.linalg.solve(state["gram"] + self._penalty, state["moments"])
         state["intercept"] = (losses - features @ state["heights"]).mean(dim=0)
         state["noise"] = (targets - inputs @ state["heights"]).std(dim=0)

@@ -24,7 +24,13 @@ _WINDOW_PER_OBJECTIVE = 16
 _LONGEST_WINDOW = 1_024
 _WINDOWS_SO_FAR = 12
 """A window is at least the steps so far divided by this, so a long run adapts ever more rarely."""
+_MEMORY = 0.6
+"""The weight that the loss curves give the earlier windows."""
+_OPENING_WINDOWS = 4
+"""For these the front is still opening, so the curves forget faster, and no range narrows."""
 _CORNER_SHARE = 0.35
+_OPENING_CORNER_SHARE = 0.7
+"""In the first window, since the ends must draw apart before the losses can show anything."""
 _REFERENCE_SHARE = 0.25
 _CENTRING_BATCHES = 8
 _STRIDE = 0.7
@@ -47,7 +53,7 @@ class Draw(NamedTuple):
         weights: The loss weights, in the user's units.
         factor: What the weighted loss's gradient is multiplied by.
         scaled_weights: The weights times that factor, shape (objectives,).
-        coefficients: What the sampler's `encode` made of the position, with a first axis of size 1.
+        coefficients: What the sampler's `encode` made of the position.
     """
 
     position: Tensor
@@ -157,9 +163,10 @@ class PreferenceSampler(nn.Module):
         generator = torch.Generator().manual_seed(self._seed * 1_000_003 + self._windows)
         # Steps of the golden ratio leave no part out for long, and fall into no rhythm with the batches.
         turns = (self._window_start + torch.arange(count, dtype=torch.float64)) * _GOLDEN_RATIO % 1
-        along_corners = turns / _CORNER_SHARE
-        along_vectors = (turns - _CORNER_SHARE) / _REFERENCE_SHARE
-        along_rest = (turns - _CORNER_SHARE - _REFERENCE_SHARE) / (1 - _CORNER_SHARE - _REFERENCE_SHARE)
+        corner_share = _CORNER_SHARE if self._windows else _OPENING_CORNER_SHARE
+        along_corners = turns / corner_share
+        along_vectors = (turns - corner_share) / _REFERENCE_SHARE
+        along_rest = (turns - corner_share - _REFERENCE_SHARE) / (1 - corner_share - _REFERENCE_SHARE)
 
         def pick(rows: Tensor, along: Tensor) -> Tensor:
             return rows[(along * len(rows)).long().clamp(0, len(rows) - 1)]
@@ -189,7 +196,7 @@ class PreferenceSampler(nn.Module):
         factors = torch.where(totals[:-1] > 0, totals[-1] / totals[:-1], 1)
         scaled, positions = (weights[:-1] * factors[:, None]).float(), positions.float()
         coefficients = self.encode(positions) if self.encode else positions
-        columns = positions, weights[:-1].tolist(), factors.tolist(), scaled, coefficients[:, None]
+        columns = positions, weights[:-1].tolist(), factors.tolist(), scaled, coefficients
         return [Draw(*row) for row in zip(*columns, strict=True)]
 
     # Learning from the losses
@@ -234,14 +241,17 @@ class PreferenceSampler(nn.Module):
         finite = losses.isfinite().all(dim=1)  # mixed precision skips a step that overflows, and goes on
         if finite.sum() < self._window_length / 2:
             return
-        self._curves.add_window(self.slider.compute_levels(positions[finite]), losses[finite])
+        memory = _MEMORY * min(max(self._windows - 1, 0) / _OPENING_WINDOWS, 1)
+        self._curves.add_window(self.slider.compute_levels(positions[finite]), losses[finite], memory)
         self._extend_bounds(losses[finite])
         if self._learning_rate > 0:
             self._move_vectors()
         is_settling = self._steps is not None and self.step > _SEARCH_UNTIL * self._steps
         if self.slider.has_weights and not is_settling:
             stride = _STRIDE * min(_FULL_STRIDE_WINDOWS / (self._windows + 1), 1)
-            move_ranges(self.slider, self._curves, self._state["lowest"] >= 0, stride)
+            move_ranges(
+                self.slider, self._curves, self._state["lowest"] >= 0, stride, self._windows >= _OPENING_WINDOWS
+            )
 
     def estimate_losses(self, positions: Tensor) -> Tensor | None:
         """Estimate the training losses at `positions`, shape (..., objectives), or return None in the first window."""

@@ -19,7 +19,7 @@ _LOSS_IN_EXTENTS = (0.03, 0.3)
 constant, or fall towards 0 for ever."""
 _NEAR_ZERO = 0.15
 """A favoured loss that is never negative may have collapsed, if it is under this share of its value at the far end."""
-_SATURATED = 0.7
+_SATURATED = 0.35
 """It has, if the neglected loss then rises at under this share of its steepest slope."""
 _CLEAR_EXTENT = 3
 """In standard errors. With a smaller extent, the front has not opened."""
@@ -71,7 +71,7 @@ def _choose_move(favoured: Tensor, neglected: Tensor, errors: list[float], is_bo
     return min(max(room - 1, -1), 1)
 
 
-def move_ranges(slider: Slider, curves: LossCurves, is_bounded: Tensor, stride: float) -> None:
+def move_ranges(slider: Slider, curves: LossCurves, is_bounded: Tensor, stride: float, may_narrow: bool) -> None:
     """Move both ends of each searched range.
 
     Args:
@@ -79,6 +79,7 @@ def move_ranges(slider: Slider, curves: LossCurves, is_bounded: Tensor, stride: 
         curves: The losses along the present ranges.
         is_bounded: Whether each loss has never been negative, shape (objectives,).
         stride: The furthest that an end moves, in log-weight space.
+        may_narrow: Whether an end may move inwards.
     """
     errors = curves.knot_error
     for index in slider.searched:
@@ -93,7 +94,7 @@ def move_ranges(slider: Slider, curves: LossCurves, is_bounded: Tensor, stride: 
             side_errors = [float((errors * end)[side].norm()) for side in (favours, ~favours)]
             bounded = bool(is_bounded[favours].all())
             moves.append(_choose_move(favoured, neglected, side_errors, bounded, (high - low) / (KNOTS - 1)))
-        up, down = moves
+        up, down = (move if may_narrow else max(move, 0) for move in moves)
         low, high = low - stride * down, high + stride * up
         centre, span = (low + high) / 2, min(max(high - low, _SPANS[0]), _SPANS[1])
         slider.ranges[index] = (math.exp(centre - span / 2), math.exp(centre + span / 2))

@@ -29,14 +29,14 @@ class LiveWeights:
         conditioner: Its base model is changed in place.
 
     Attributes:
-        coefficients: The offsets' coefficients at the present position, shape (1, knots).
+        mix: The offsets' coefficients at the present position.
         in_losses: Whether a training step's losses are being computed.
         is_checked: Whether a loss has been found to read only the solution's weights.
     """
 
     def __init__(self, conditioner: Offsets) -> None:
         self.conditioner = conditioner
-        self.coefficients = torch.empty(0)
+        self.mix = conditioner.build_mix(torch.empty(1))
         self.in_losses = self.is_checked = self._in_step = False
         base_model = conditioner.base_model
         links = {layer: _Link(self) for layer in base_model.modules() if next(layer.parameters(), None) is not None}
@@ -54,7 +54,7 @@ class LiveWeights:
     def move_to(self, coefficients: Tensor) -> None:
         """Make the solution that of `coefficients`, which are on the CPU."""
         offsets: Any = next(iter(self.conditioner.targets[0][0]._parameters.values()))
-        self.coefficients = coefficients if offsets.is_cpu else coefficients.to(offsets.device, non_blocking=True)
+        self.mix = self.conditioner.build_mix(coefficients.to(offsets.device, non_blocking=True))
 
     def begin_step(self) -> None:
         """Note that a training step has begun."""
@@ -66,7 +66,7 @@ class LiveWeights:
 
     def merge(self, offsets: Any, weight: Tensor) -> Tensor:
         """Return `weight` with its `offsets` at the present position."""
-        merged = offsets.merge(weight, self.coefficients)
+        merged = offsets.merge(weight, self.mix)
         if not torch.compiler.is_compiling() and merged.requires_grad:
             if not self.is_checked:
                 merged.grad_fn.metadata[_MERGED] = True
@@ -122,6 +122,8 @@ def _build_property(key: str) -> property:
         weight = layer._parameters.get(key)
         if weight is None:
             raise AttributeError(key)
+        if hasattr(weight, "device_mesh"):  # outside its layer's pass, FSDP expects to find the shard itself
+            return weight
         link = layer._gmooar_link
         return link.live.merge(link.offsets[key], weight)
 
@@ -145,7 +147,7 @@ def _subclass(original: Any, keys: tuple[str, ...], has_statistics: bool) -> typ
 
     def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
         link = self._gmooar_link
-        with link.statistics.use(self, link.live.coefficients):
+        with link.statistics.use(self, link.live.mix):
             return original.forward(self, *args, **kwargs)
 
     def reduce(self: Any, _protocol: int) -> tuple[Any, ...]:

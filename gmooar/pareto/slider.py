@@ -44,7 +44,7 @@ class Slider(nn.Module):
     def compute_levels(self, positions: Tensor) -> Tensor:
         """Map `positions` of shape (..., objectives) to levels from 0 to 1, of shape (..., varying objectives)."""
         if positions.shape[-1] == 2:
-            return positions[..., self.varying]
+            return positions.narrow(-1, self.varying[0], len(self.varying))
         shares = positions[..., self.varying]
         least = shares.amin(dim=-1, keepdim=True)
         if self.fixed:

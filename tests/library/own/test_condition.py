@@ -78,7 +78,7 @@ def test_two_ranges_are_covered_in_every_combination():
 
 def test_the_loss_is_the_weighted_sum_and_the_draws_cover_the_range_in_log_space():
     net, drawn, before = gmooar.condition(mlp(), {"up": 2, "down": (10, 1000)}), [], torch.get_rng_state()
-    for _ in range(64):
+    for _ in range(96):
         weights = net.sample_preference()
         losses = apart(net(ROWS))
         assert net.scalarize(losses).item() == pytest.approx(
