@@ -16,10 +16,12 @@ if TYPE_CHECKING:
     from gmooar.errors import FitWarning, InputError, TrainingError
     from gmooar.estimator import ParetoClassifier
     from gmooar.function.problem import FunctionProblem
+    from gmooar.network.conditioned import condition
     from gmooar.network.objective import Objective
     from gmooar.network.problem import Problem
     from gmooar.schema.base import MethodSpec
     from gmooar.tabular.user_table import TableProblem
+    from gmooar.watching import watch
 
 __all__ = [
     "ApiError",
@@ -35,8 +37,10 @@ __all__ = [
     "Problem",
     "TableProblem",
     "TrainingError",
+    "condition",
     "fit",
     "load",
+    "watch",
 ]
 
 _MODULES = {
@@ -53,8 +57,10 @@ _MODULES = {
     "Problem": "network.problem",
     "TableProblem": "tabular.user_table",
     "TrainingError": "errors",
+    "condition": "network.conditioned",
     "fit": "api",
     "load": "api",
+    "watch": "watching",
 }
 
 _local_gpu.select_local_gpu_when_cuda_starts()

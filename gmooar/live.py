@@ -1,7 +1,7 @@
 """Shows a script's run on a server while it trains. After the start, no failure of the server stops the run."""
 
+import sys
 import threading
-import warnings
 from contextlib import suppress
 from types import TracebackType
 from typing import Self
@@ -9,9 +9,11 @@ from typing import Self
 from gmooar import limits
 from gmooar.client import ApiError, Client
 from gmooar.core.model import Model
+from gmooar.errors import warn_caller
+from gmooar.schema.recipe import ModelRecipe
 from gmooar.schema.results import Snapshot
+from gmooar.schema.run import RunSpec
 from gmooar.training.driver import Callback
-from gmooar.training.prepare import PreparedRun
 from gmooar.training.trainer import Trainer
 
 _REPORT_INTERVAL_SECONDS = 0.5
@@ -23,9 +25,11 @@ class LiveView(Callback):
     Use it as a context manager: a background thread sends the reports while it is entered.
 
     Args:
-        client: The connection to the server.
-        run: The run to show.
+        server: A `Client`, an address, or True for the default local address.
+        spec: The run's spec, with its defaults filled in.
+        recipe: The run's recipe.
         snapshots: The run's growing list of snapshots. Each report sends the new ones. An empty report is a heartbeat.
+        announce: Whether to print the address of the run's page.
 
     Attributes:
         address: The address of the run's page in the dashboard.
@@ -35,11 +39,18 @@ class LiveView(Callback):
         ApiError: If the server refuses the run, or cannot be reached.
     """
 
-    def __init__(self, client: Client, run: PreparedRun, snapshots: list[Snapshot]) -> None:
+    def __init__(
+        self, server: Client | str | bool, spec: RunSpec, recipe: ModelRecipe, snapshots: list[Snapshot], announce: bool
+    ) -> None:
+        if isinstance(server, bool):
+            server = Client()
+        client = Client(server) if isinstance(server, str) else server
         self._client, self._snapshots, self._sent = client, snapshots, 0
-        self._run = client._start_live(run.spec, run.recipe.to_json()).id
+        self._run = client._start_live(spec, recipe.to_json()).id
         self.address = f"{client.address}/runs/{self._run}"
-        self.cancelled = False
+        if announce:
+            print(f"Watch it at {self.address}", file=sys.stderr)
+        self.cancelled = self._is_finished = False
         self._done, self._thread = threading.Event(), threading.Thread(target=self._keep_reporting, daemon=True)
 
     def __enter__(self) -> Self:
@@ -50,6 +61,8 @@ class LiveView(Callback):
         self._done.set()
         if error is not None:
             self._report(f"Its script ended with {type(error).__name__}: {error}")
+        elif not self._is_finished:
+            self._report("Its script stopped showing it before there was a model.")
 
     def on_tick(self, trainer: Trainer, snapshot: Snapshot | None) -> str | None:
         """Stop the run if it was cancelled in the dashboard."""
@@ -71,9 +84,10 @@ class LiveView(Callback):
 
     def finish(self, model: Model) -> None:
         """Publish the trained `model` as the run's result. If the server refuses it, warn and do not raise."""
+        self._is_finished = True
         try:
             if not self.cancelled:
                 self._client._publish(model, {"run": self._run})
         except ApiError as error:
             self._report(f"Its script finished, but its model was refused: {error}")
-            warnings.warn(f"The model is trained, but {self.address} does not show it: {error}", stacklevel=4)
+            warn_caller(f"The model is trained, but {self.address} does not show it: {error}", UserWarning)

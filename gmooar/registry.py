@@ -111,6 +111,7 @@ CONDITIONERS = Registry(
     {
         "film": "gmooar.conditioners.film:Film",
         "low-rank": "gmooar.conditioners.lora:LowRank",
+        "offsets": "gmooar.conditioners.offsets:Offsets",
         "concat": "gmooar.paper.baselines.concat:Concat",
         "hypernetwork": "gmooar.paper.baselines.hypernetwork:Hypernetwork",
         "ensemble": "gmooar.paper.baselines.ensemble:Ensemble",
@@ -126,7 +127,6 @@ STEP_STRATEGIES = Registry(
     {
         "joint": "gmooar.methods.joint:JointStrategy",
         "per-row": "gmooar.methods.per_row:PerRowStrategy",
-        "per-batch": "gmooar.network.strategy:PerBatchStrategy",
         "experts": "gmooar.function.strategy:ExpertsStrategy",
         "per-text": "gmooar.language.strategy:PerTextStrategy",
         "paper": "gmooar.paper.strategies:PaperStrategy",
@@ -135,8 +135,13 @@ STEP_STRATEGIES = Registry(
 )
 """The ways in which GMOOAR takes a step, by the name that a recipe gives."""
 
-ALGORITHMS = Registry({"fair-decision": "gmooar.tabular.postprocessing.method:FairDecisionMethod"})
-"""The methods that a recipe may name, to run in place of the one that the spec names."""
+ALGORITHMS = Registry(
+    {
+        "fair-decision": "gmooar.tabular.postprocessing.method:FairDecisionMethod",
+        "conditioned-loop": "gmooar.network.method:NetworkMethod",
+    }
+)
+"""The methods that a recipe may name, to run in place of the class that the spec's method names."""
 
 EXAMPLES: list[dict[str, Any]] = [
     {"problem": {"kind": "adult"}},

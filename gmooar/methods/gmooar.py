@@ -8,7 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from gmooar.core.conditioner import Conditioner
-from gmooar.core.method import BuiltInMethod, State
+from gmooar.core.method import BatchLosses, BuiltInMethod, State
 from gmooar.core.problem import BaseProblem
 from gmooar.methods.reference_vectors import ReferenceVectors
 from gmooar.methods.strategy import StepContext, StepStrategy
@@ -40,8 +40,6 @@ class Gmooar(BuiltInMethod):
         """
         strategy, references = self.strategy, self.references
         moving = references.can_move(step) and strategy.moves_vectors(step)
-        if self._accumulator.is_first_batch:
-            strategy.begin_step(batch, step)
 
         # The upper level, where it needs a forward pass of its own.
         if moving and not strategy.shares_pass:
@@ -54,11 +52,11 @@ class Gmooar(BuiltInMethod):
         # The lower level.
         vectors = strategy.draw_vectors(batch, step)
         loss, points = strategy.compute_loss(batch, vectors, step)
+        self._last_batch = BatchLosses(vectors.detach(), points.detach())
         coverage_gradient = None
         if moving and strategy.shares_pass and self._accumulator.is_last_batch:
             coverage_gradient = strategy.compute_coverage_gradient(points, step)
         self._backward(loss)
-        strategy.adjust_gradients(vectors)
         self._update_weights(step)
 
         # The upper level, where the lower level's pass has served it too.
@@ -69,8 +67,10 @@ class Gmooar(BuiltInMethod):
             strategy.end_step(batch, step)
         return loss.detach()
 
-    def _get_rate_factor(self, step: int) -> float:
-        return self.strategy.get_rate_factor(step)
+    def describe_last_batch(self) -> BatchLosses | None:
+        """Return the last batch's losses, with the strategy's normalization undone."""
+        last = self._last_batch
+        return None if last is None else last._replace(losses=self.strategy.to_losses(last.losses))
 
     def named_state(self) -> State:
         """Return the common state, with that of the reference vectors and the strategy."""

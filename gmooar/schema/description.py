@@ -86,6 +86,8 @@ class Description(BaseModel):
     quick_rows: int | None = None
     """How many rows to score while a slider moves, if a whole split would take too long."""
     true_front: list[list[float]] | None = None
+    own_loop: bool = False
+    """Whether a user's own loop trains it. Its settings are then unknown, and its snapshots are of training losses."""
 
     @property
     def objective_names(self) -> list[str]:
@@ -118,6 +120,11 @@ class Description(BaseModel):
     def metrics(self) -> dict[str, Metric]:
         """Everything that can be maximised, minimised or limited, by key."""
         return {metric.key: metric for objective in self.objectives for metric in objective.metrics}
+
+    def name_objectives(self, values: Iterable[float]) -> dict[str, float]:
+        """Return the objectives' minimised `values` by name, with a maximised objective's own sign."""
+        pairs = zip(self.objectives, values, strict=True)
+        return {each.name: -value if each.loss.key == f"{each.name}.negated" else value for each, value in pairs}
 
     def measures(self, point: "Point") -> dict[str, float]:
         """Return the value at `point` of every key of `metrics`, including the losses."""

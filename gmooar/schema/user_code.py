@@ -10,6 +10,7 @@ from gmooar.registry import OWN_KIND, USER_CODE_KINDS, USER_CODE_PROBLEM
 from gmooar.schema.base import Capabilities, MethodSpec, Name, ProblemSpec, Spec
 from gmooar.schema.defaults import DataFacts, Defaults
 from gmooar.schema.description import Description, Metric, ObjectiveDescription
+from gmooar.schema.loss_weights import Range
 
 if TYPE_CHECKING:
     from gmooar.schema.run import RunSpec
@@ -23,6 +24,8 @@ class ObjectiveSignature(Spec):
     name: Name
     maximize: bool = False
     metrics: list[Name] = []
+    weight: Range | None = None
+    """The lowest and highest weight of a network's loss, if the user gave any."""
 
     @property
     def loss_key(self) -> str:
@@ -55,6 +58,18 @@ class Signature(Spec):
     """The lower and upper bound of each of a function's variables. None for a network."""
     constrained: bool = False
     validation_rows: int = 0
+    training_batches: int | None = None
+    """The length of a network's training loader, if it has one."""
+
+    own_loop: bool = False
+    """Whether the user's own loop trains it, and not `fit`."""
+    metrics: list[Name] = []
+    """The metrics that belong to no one objective, as those of a user's `evaluate` do. Their names are their keys."""
+
+    @property
+    def metric_keys(self) -> list[str]:
+        """The keys of all the user's metrics."""
+        return [f"{each.name}.{name}" for each in self.objectives for name in each.metrics] + self.metrics
 
     @property
     def form(self) -> str:
@@ -63,11 +78,20 @@ class Signature(Spec):
 
     def describe(self) -> Description:
         """Describe the problem's objectives and inputs."""
+        objectives = [objective.describe("function" if self.bounds else "loss") for objective in self.objectives]
+        for name in self.metrics:  # the first few are quoted beside the objectives
+            metric = Metric(key=name, label=name, better=None)
+            free = next((objective for objective in objectives if objective.beside is None), None)
+            if free is None:
+                objectives[-1].others.append(metric)
+            else:
+                free.beside = metric
         return Description(
             title=self.title,
-            objectives=[objective.describe("function" if self.bounds else "loss") for objective in self.objectives],
+            objectives=objectives,
             inputs="none" if self.bounds else "tensors",
             bounds=self.bounds,
+            own_loop=self.own_loop,
             quick_rows=_QUICK_ROWS if self.validation_rows > 2 * _QUICK_ROWS else None,
         )
 

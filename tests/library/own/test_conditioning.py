@@ -92,20 +92,21 @@ def problem_of(**options):
 @pytest.mark.parametrize(
     ("layers", "options", "kind", "rank"),
     [
-        (None, {}, "low-rank", 8),
-        (None, {"rank": 1}, "low-rank", 1),
+        (None, {}, "offsets", 8),
+        (None, {"rank": 1}, "offsets", 1),
         (None, {"conditioning": "film"}, "film", None),
         (None, {"preset": "paper"}, "film", None),
         (None, {"preset": "paper", "conditioning": "low-rank"}, "low-rank", 8),
         (None, {"method": OwnOptimiserSpec()}, "film", None),
-        (["2"], {}, "low-rank", 8),
+        (["2"], {}, "offsets", 8),
         (["2"], {"conditioning": "film"}, "film", None),
     ],
 )
 def test_who_gets_which_conditioning(layers, options, kind, rank):
     model = gmooar.fit(problem_of(layers=layers), solutions=2, steps=2, **options)
     stored = model.conditioned.recipe.conditioner
-    assert (model.spec.conditioning, model.spec.rank) == (stored["kind"], stored.get("rank")) == (kind, rank)
+    assert (stored["kind"], stored.get("rank")) == (kind, rank)
+    assert (model.spec.conditioning, model.spec.rank) == ("low-rank" if rank else "film", rank)
     if layers and rank:
         assert stored["weights"] == ["2.weight", "2.bias"]
 
@@ -151,7 +152,9 @@ def test_tchebycheff_reaches_a_concave_front_where_a_weighted_sum_jumps():
 
     def angles(scalariser):
         method = {"kind": "gmooar-u", "scalariser": scalariser}
-        model = gmooar.fit(gmooar.Problem(mlp, objectives, [ROWS], [ROWS]), method, solutions=7, steps=600)
+        problem = gmooar.Problem(mlp, objectives, [ROWS], [ROWS])
+        # Under a reference point just beyond the circle, an untrained state in its middle would beat both ends.
+        model = gmooar.fit(problem, method, solutions=7, steps=600, reference_point=[2, 2])
         return [torch.tensor(model.evaluate([k, 40 - k]).objectives[1]).asin().rad2deg().item() for k in range(41)]
 
     smooth, jumping = angles("tchebycheff"), angles("weighted-sum")

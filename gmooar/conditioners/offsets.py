@@ -1,0 +1,300 @@
+"""Conditioning in weight space along the log of each loss weight: `(W + sum_k c_k D_k) exp(sum_k c_k g_k)`.
+
+Each range of weights has a few knots. Each knot has an offset `D_k` and a gain `g_k` for each row of W, and the `c_k`
+interpolate between the knots.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _NormBase
+
+from gmooar import limits
+from gmooar.conditioners.lora_layer import LoraLayer
+from gmooar.conditioners.settings import OffsetsSettings
+from gmooar.core.conditioner import Conditioner, ConditionerConfig, NetworkFactory, Solution
+from gmooar.core.weights import (
+    copy_modules,
+    find_frozen_norms,
+    find_owner,
+    get_trainable_matrices,
+    get_weight_names,
+    swap_weights,
+)
+from gmooar.pareto.slider import Slider, interpolate_knots
+
+
+class OffsetsConfig(OffsetsSettings, ConditionerConfig):
+    """The offsets' settings, with the weights that they change and the rank of those that are not held in full."""
+
+    weights: list[str] = Field(min_length=1)
+    """As in the network's `named_parameters()`."""
+    rank: int = Field(ge=1, le=limits.RANK)
+    full: list[str] | None = None
+    """The weights whose offsets are held in full. By default they follow from `full_budget`."""
+
+
+def _choose_dtype(weight: Tensor) -> dict[str, Any]:
+    return {"dtype": torch.promote_types(weight.dtype, torch.float32), "device": weight.device}
+
+
+class Mix(NamedTuple):
+    """The coefficients of the knots at one position, in each form that a merge needs.
+
+    On a small network an operation costs more than its arithmetic, so no merge should reshape them again.
+
+    Attributes:
+        vector: Shape (knots,).
+        row: The same, with shape (1, knots).
+        gain_column: The coefficients of the rows' gains, shape (knots, 1).
+    """
+
+    vector: Tensor
+    row: Tensor
+    gain_column: Tensor
+
+    def match(self, like: Tensor) -> "Mix":
+        """Return the mix in the dtype of `like`, and on its device."""
+        if self.row.dtype == like.dtype and self.row.device == like.device:
+            return self
+        return Mix(*(form.to(like) for form in self))
+
+
+def _cast(values: Tensor, like: Tensor) -> Tensor:
+    return values if values.dtype == like.dtype else values.to(like.dtype)
+
+
+def _scale_rows(weight: Tensor, log_gains: Tensor, mix: Mix) -> Tensor:
+    """Multiply each row of `weight` by the exponential of its `log_gains`, of shape (rows, knots), under `mix`."""
+    gains = _cast(log_gains.mm(mix.gain_column), weight).exp_()
+    return weight * (gains if weight.ndim == 2 else gains.view(-1, *[1] * (weight.ndim - 1)))
+
+
+class VectorOffsets(nn.Module):
+    """An offset at each knot for each entry of a bias, a norm's scale or a scalar."""
+
+    def __init__(self, weight: Tensor, knots: int) -> None:
+        super().__init__()
+        self.full = nn.Parameter(torch.zeros(weight.numel(), knots, **_choose_dtype(weight)))
+
+    def merge(self, weight: Tensor, mix: Mix) -> Tensor:
+        """Add the offsets to `weight`, under `mix`."""
+        full = self.full
+        if weight.ndim == 1 and weight.dtype == full.dtype and not torch.is_autocast_enabled():
+            return torch.addmv(weight, full, mix.match(full).vector)
+        return weight + _cast(full.mv(mix.match(full).vector).view(weight.shape), weight)
+
+
+class FullOffsets(nn.Module):
+    """An offset at each knot for each entry of a matrix, and a gain for each of its rows."""
+
+    def __init__(self, weight: Tensor, knots: int) -> None:
+        super().__init__()
+        self.full = nn.Parameter(torch.zeros(knots, weight.numel(), **_choose_dtype(weight)))
+        self.row_gains = nn.Parameter(torch.zeros(len(weight), knots, **_choose_dtype(weight)))
+
+    def merge(self, weight: Tensor, mix: Mix) -> Tensor:
+        """Add the offsets to `weight` and scale its rows, under `mix`."""
+        full = self.full
+        mix = mix.match(full)
+        return _scale_rows(weight + _cast(mix.row.mm(full).view(weight.shape), weight), self.row_gains, mix)
+
+
+class LowRankOffsets(nn.Module):
+    """A low-rank offset of a large matrix at each knot, and a gain for each of its rows."""
+
+    def __init__(self, weight: Tensor, knots: int, config: OffsetsConfig) -> None:
+        super().__init__()
+        self.factors = LoraLayer(weight, knots, config.rank, config.low_rank_gain).to(weight.device)
+        self.row_gains = nn.Parameter(torch.zeros(len(weight), knots, **_choose_dtype(weight)))
+
+    def merge(self, weight: Tensor, mix: Mix) -> Tensor:
+        """Add the offsets to `weight` and scale its rows, under `mix`."""
+        row_gains, factors = self.row_gains, self.factors
+        mix = mix.match(row_gains)
+        mixed_b = factors.lora_B.unflatten(1, (-1, factors.rank)) * (factors.scaling * mix.vector[:, None])
+        offset = _cast(mixed_b.flatten(1).mm(factors.lora_A), weight)
+        return _scale_rows(weight + offset.view(weight.shape), row_gains, mix)
+
+
+AnyOffsets = VectorOffsets | FullOffsets | LowRankOffsets
+
+
+class NormStatistics(nn.Module):
+    """Offsets of a norm's running mean and log variance at each knot, since every solution has its own statistics."""
+
+    mean: Tensor
+    log_variance: Tensor
+
+    def __init__(self, running_mean: Tensor, knots: int, config: OffsetsConfig) -> None:
+        super().__init__()
+        self._scale = config.scale
+        for name in ("mean", "log_variance"):
+            self.register_buffer(name, torch.zeros(knots, len(running_mean), **_choose_dtype(running_mean)))
+
+    def compute(self, norm: nn.Module, mix: Mix) -> dict[str, Tensor]:
+        """Compute the running statistics of `norm`, by name, under `mix`."""
+        buffers: dict[str, Any] = norm._buffers
+        mean, variance = buffers["running_mean"], buffers["running_var"]
+        column = mix.row.detach().to(self.mean).T / self._scale
+        return {
+            "running_mean": mean + (column * self.mean).sum(dim=0).to(mean.dtype),
+            "running_var": variance * (column * self.log_variance).sum(dim=0).exp().to(variance.dtype),
+        }
+
+    @contextmanager
+    def use(self, norm: nn.Module, mix: Mix) -> Iterator[None]:
+        """Give `norm` the statistics at `mix` for the length of a context, and learn from its updates."""
+        before = self.compute(norm, mix)
+        shared = {name: norm._buffers[name] for name in before}
+        updated = {name: statistic.clone() for name, statistic in before.items()}
+        norm._buffers.update(updated)
+        try:
+            yield
+        finally:
+            norm._buffers.update(shared)
+        if norm.training:
+            self._learn(norm, mix, before, updated)
+
+    def _learn(self, norm: Any, mix: Mix, before: dict[str, Tensor], after: dict[str, Tensor]) -> None:
+        """Make the smallest change to the shared statistics and the offsets that gives `after` at `mix`."""
+        column = mix.row.detach().to(self.mean).T / self._scale
+        share = 1 / (1 + column.square().sum())
+        mean_step = share * (after["running_mean"] - before["running_mean"])
+        ratio = after["running_var"].clamp(min=1e-20) / before["running_var"].clamp(min=1e-20)
+        log_step = share * ratio.log()
+        norm.running_mean.add_(mean_step)
+        norm.running_var.mul_(log_step.exp())
+        self.mean.addcmul_(column, mean_step)
+        self.log_variance.addcmul_(column, log_step)
+
+
+def _add_at_path(root: nn.Module, path: str, module: nn.Module) -> None:
+    """Add `module` below `root` under a dotted `path`, with an empty module for each missing step."""
+    *steps, last = path.split(".")
+    parent: Any = root
+    for step in steps:
+        if step not in parent._modules:
+            parent._modules[step] = nn.Module()
+        parent = parent._modules[step]
+    parent._modules[last] = module
+
+
+def _choose_full_weights(weights: dict[str, Tensor], knots: int, config: OffsetsConfig) -> set[str]:
+    """Name the weights whose offsets are held in full: all but the matrices that are frozen or beyond the budget."""
+    full, spent = set(), 0
+    for name, weight in sorted(weights.items(), key=lambda item: item[1].numel()):
+        spent += knots * weight.numel()
+        is_thin = weight.ndim < 2 or min(len(weight), weight.numel() // len(weight)) <= config.rank
+        if is_thin or (weight.requires_grad and spent <= config.full_budget):
+            full.add(name)
+    return full
+
+
+class Offsets(Conditioner):
+    """A conditioner that adds offsets to the target weights, and interpolates them along the slider's levels.
+
+    Every solution starts as the base model. Tied weights share their offsets, so they stay tied.
+
+    Args:
+        network: Builds a new base model.
+        config: The target weights, the loss weights' ranges, and the offsets' size.
+
+    Attributes:
+        offsets: A tree of modules that mirrors the base model's, so an offset's name holds its weight's.
+        slider: The ranges of the loss weights.
+        targets: Each target weight's offsets, with all the names that the weight has in the base model.
+        norms: The statistics' offsets, by the name of each norm that has running statistics and is not frozen.
+    """
+
+    Config = OffsetsConfig
+
+    def __init__(self, network: NetworkFactory, config: OffsetsConfig) -> None:
+        super().__init__()
+        self.base_model = network()
+        self.offsets = nn.Module()
+        self.slider = Slider(config.weight_ranges or [None] * config.objectives, config.weight_ranges is not None)
+        self._knots, self._scale = config.knots, config.scale
+        self._row_factor = config.row_factor
+        knots = config.knots * len(self.slider.varying)
+
+        names = get_weight_names(self.base_model)
+        weights: dict[str, Any] = {name: self.base_model.get_parameter(name) for name in config.weights}
+        full = _choose_full_weights(weights, knots, config) if config.full is None else set(config.full)
+        self.targets: list[tuple[AnyOffsets, list[str]]] = []
+        for name, weight in weights.items():
+            offsets: AnyOffsets
+            if weight.ndim < 2:
+                offsets = VectorOffsets(weight, knots)
+            elif name in full:
+                offsets = FullOffsets(weight, knots)
+            else:
+                offsets = LowRankOffsets(weight, knots, config)
+            _add_at_path(self.offsets, name, offsets)
+            self.targets.append((offsets, names[weight]))
+
+        frozen = set(find_frozen_norms(self.base_model))
+        self.norms: dict[str, NormStatistics] = {}
+        for name, layer in self.base_model.named_modules():
+            if isinstance(layer, _NormBase) and layer.running_mean is not None and layer not in frozen:
+                self.norms[name] = NormStatistics(layer.running_mean, knots, config)
+                _add_at_path(self.offsets, f"{name}.running".lstrip("."), self.norms[name])
+            elif isinstance(layer, nn.Embedding | nn.EmbeddingBag):
+                layer.sparse = False  # an offset's gradient is dense
+
+    def compute_coefficients(self, vectors: Tensor) -> Tensor:
+        """Compute the offsets' coefficients, shape (..., knots), from `vectors` of shape (..., objectives)."""
+        levels = self.slider.compute_levels(vectors)
+        # Otherwise, the more ranges there are, the further one step of the optimizer would move a solution.
+        return interpolate_knots(levels, self._knots) * (self._scale / len(self.slider.varying) ** 0.5)
+
+    def build_mix(self, coefficients: Tensor) -> Mix:
+        """Prepare one position's `coefficients`, of shape (knots,), for merging."""
+        return Mix(coefficients, coefficients.view(1, -1), (self._row_factor * coefficients).view(-1, 1))
+
+    def _merge(self, mix: Mix) -> dict[str, Tensor]:
+        merged = {}
+        for offsets, names in self.targets:
+            layer, key = find_owner(self.base_model, names[0])
+            weight: Any = layer._parameters[key]
+            merged |= dict.fromkeys(names, offsets.merge(weight, mix))
+        return merged
+
+    def compute_weights(self, vector: Tensor) -> dict[str, Tensor]:
+        """Compute the parameters and running statistics that differ at `vector`, by their names in the base model."""
+        mix = self.build_mix(self.compute_coefficients(vector))
+        tensors = self._merge(mix)
+        for name, statistics in self.norms.items():
+            for key, values in statistics.compute(self.base_model.get_submodule(name), mix).items():
+                tensors[f"{name}.{key}".lstrip(".")] = values
+        return tensors
+
+    @contextmanager
+    def _activate(self, weights: dict[str, Tensor], mix: Mix) -> Iterator[None]:
+        with ExitStack() as stack:
+            stack.enter_context(swap_weights(self.base_model, weights))
+            for name, statistics in self.norms.items():
+                stack.enter_context(statistics.use(self.base_model.get_submodule(name), mix))
+            yield
+
+    def solution(self, vector: Tensor) -> Solution:
+        """Return a function that gives a context in which the weights and statistics are those of `vector`."""
+        mix = self.build_mix(self.compute_coefficients(vector))
+        return partial(self._activate, self._merge(mix), mix)
+
+    @torch.no_grad()
+    def frozen(self, vector: Tensor) -> nn.Module:
+        """Copy the base model, with the weights and statistics of `vector`."""
+        base_model = copy_modules(self.base_model)
+        for name, values in self.compute_weights(vector).items():
+            getattr(*find_owner(base_model, name)).copy_(values)
+        return base_model
+
+    def list_decaying_weights(self) -> list[nn.Parameter]:
+        """Return the base model's trainable matrices."""
+        return get_trainable_matrices(self.base_model)
