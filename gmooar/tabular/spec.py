@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from gmooar.io.table import Table
     from gmooar.schema.run import RunSpec
 
+GroupUse = Literal["estimated", "known", "none"]
+
 DESIGN_VERSION = 2
 """The version of the rules that choose a table's inputs and split its rows. Under version 1, identifiers were inputs,
 rare classes and groups kept their names, and training could hold copies of test rows or rows of the test period."""
@@ -85,6 +87,15 @@ class TableSpec(UploadSpec):
         description="The pretrained model that reads a column, or null for the default. Text is an input only if it is "
         "named here.",
     )
+    group_use: GroupUse = Field(
+        "estimated",
+        description="How a decision may use a row's group: `estimated` from the inputs, `known` as an input, or `none`.",
+    )
+    monotone: dict[Name, Literal[1, -1]] = Field(
+        default={},
+        max_length=limits.COLUMNS,
+        description="Inputs whose rise never makes the outcome less (1) or more (-1) favourable, at any preference.",
+    )
     fine_tune: bool = Field(False, description="Whether the encoders learn too, through low-rank updates.")
     image_size: int | None = Field(
         None,
@@ -101,6 +112,15 @@ class TableSpec(UploadSpec):
         by_name = {objective.name: objective for objective in objectives}
         require_unique_names(objective.name for objective in objectives)
         return [objective.resolve_among(by_name) for objective in objectives]
+
+    @model_validator(mode="after")
+    def _refuse_nothing_to_adjust(self) -> Self:
+        if self.group_use == "none" and self.score_columns:
+            raise invalid(
+                "with `group_use` none, a `score_column` leaves nothing to adjust: its ranking is kept, and no group "
+                "may move it. To measure its gaps as it stands, use the audit (`gmooar audit`)"
+            )
+        return self
 
     @property
     def design_version(self) -> int:
@@ -136,6 +156,8 @@ class TableSpec(UploadSpec):
                 if field != "name":
                     key = f"objective {positions[objective.name]}'s {field}"
                     definition[key] = positions[value] if field == "of" else value
+            if isinstance(objective, TaskSpec) and objective.cut_off is not None:  # 0.5, whether it is given or not
+                definition[f"objective {positions[objective.name]}'s threshold"] = objective.cut_off
         return definition
 
     @property
@@ -149,8 +171,20 @@ class TableSpec(UploadSpec):
         return [objective for objective in self.objectives if not isinstance(objective, TaskSpec)]
 
     @property
+    def score_columns(self) -> list[str]:
+        """The columns that hold an existing model's scores."""
+        return list(dict.fromkeys(task.score_column for task in self.tasks if task.score_column))
+
+    @property
+    def known_group_columns(self) -> list[str]:
+        """The group columns that a decision reads, which are none unless `group_use` is `known`."""
+        if self.group_use != "known":
+            return []
+        return list(dict.fromkeys(name for objective in self.secondary for name in objective.grouping))
+
+    @property
     def roles(self) -> dict[str, str]:
-        """The purpose of each column that is not an input, by name."""
+        """The purpose of each column that is not an ordinary input, by name."""
         roles = {self.split.time: "orders the split", self.split.group: "keeps rows together", self.weights: "weights"}
         roles |= {name: "defines groups" for objective in self.secondary for name in objective.reserved_columns}
         roles |= {name: "predicted" for task in self.tasks for name in task.reserved_columns}

@@ -4,6 +4,8 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
+from pydantic import Field
+
 from gmooar.schema.base import Name, Spec
 from gmooar.schema.description import ObjectiveDescription
 
@@ -115,6 +117,20 @@ class TaskSpec(ObjectiveSpec):
     """An objective that predicts a column."""
 
     column: Name
+    score_column: Name | None = Field(
+        None, description="An existing model's score, to decide by in place of a new model. Higher is more favourable."
+    )
+
+    def _find_score_column(self, columns: "TargetColumns") -> str | None:
+        """Return `score_column` as the table spells it. It must hold numbers, and more than one."""
+        if self.score_column is None:
+            return None
+        column = columns.find(self.score_column, "score_column")
+        if column.kind != "number":
+            raise columns.build_error("score_column", f"it needs numbers, but {column.name!r} is of kind {column.kind}")
+        if column.distinct < 2:
+            raise columns.build_error("score_column", f"{column.name!r} is the same in every row, so it ranks nobody")
+        return column.name
 
     @property
     def reserved_columns(self) -> list[str]:

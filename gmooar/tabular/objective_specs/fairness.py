@@ -50,6 +50,12 @@ class Fairness(ObjectiveSpec):
         default={},
         description="Where to cut a group column of numbers: [25, 60] gives under 25, 25 to under 60, and 60 and over.",
     )
+    compare: list[Label] | None = Field(
+        None,
+        min_length=2,
+        max_length=limits.GROUPS,
+        description="The groups that are compared, if not all. Other rows count for accuracy, and not for this gap.",
+    )
     reference: Label | None = Field(None, description="The group that `ratio` divides by, in place of the highest.")
     min_group_size: int | None = Field(
         None, ge=1, le=limits.ROWS, description="`ratio` leaves out a group with fewer rows among those measured."
@@ -87,10 +93,21 @@ class Fairness(ObjectiveSpec):
         )
 
     def targets(self, columns: "TargetColumns") -> "tuple[Self, pd.Series]":
-        """Find each row's group."""
+        """Find each row's group. A row has none if a cell is blank, or if `compare` leaves its group out."""
         names, bands, groups = columns.read_groups(self.groups, self.bands)
-        reference = self.reference and columns.find_class(self.reference, groups.rename(", ".join(names)), "reference")
-        return self.model_copy(update={"groups": names, "bands": bands, "reference": reference}), groups
+        groups = groups.rename(", ".join(names))
+        compare = self.compare and list(
+            dict.fromkeys(columns.find_class(name, groups, "compare") for name in self.compare)
+        )
+        reference = self.reference and columns.find_class(self.reference, groups, "reference")
+        if compare:
+            if len(compare) < 2:
+                raise columns.build_error("compare", f"it names only {compare[0]!r}, and a gap needs two groups")
+            if reference and reference not in compare:
+                raise columns.build_error("reference", f"{reference!r} is not among the groups in `compare`")
+            groups = groups.cat.set_categories([name for name in groups.cat.categories if name in compare])
+        update = {"groups": names, "bands": bands, "compare": compare, "reference": reference}
+        return self.model_copy(update=update), groups
 
     def resolve_among(self, objectives: Mapping[str, ObjectiveSpec]) -> ObjectiveSpec:
         """Check the task that `of` names, and become a `RegressionFairness` if it is a regression."""

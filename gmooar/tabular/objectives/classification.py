@@ -62,7 +62,7 @@ class ClassificationObjective(Task):
             classes=classes,
             shares=(counts / counts.sum()).tolist(),
             favourable=None if spec.favourable is None else classes.index(spec.favourable),
-            threshold=spec.threshold,
+            threshold=spec.cut_off,
             costs=spec.costs,
         )
 

@@ -159,6 +159,7 @@ def _resolve_columns(spec: TableSpec, table: Table) -> TableSpec:
     update = {
         "ignore": [resolve(name, "ignore") for name in spec.ignore],
         "include": [resolve(name, "include") for name in spec.include],
+        "monotone": {resolve(name, "monotone"): sign for name, sign in spec.monotone.items()},
         "weights": weights,
         "split": spec.split.model_copy(update={"time": time, "group": group}),
     }
@@ -172,6 +173,7 @@ def _build_unsplit_design(spec: TableSpec, table: Table, own_rows: int) -> Desig
     targets: dict[str, pd.Series] = {}
     for task in spec.tasks:
         objectives[task.name], targets[task.name] = task.targets(TargetColumns(table, locs[task.name]))
+    spec = spec.model_copy(update={"objectives": [objectives.get(each.name, each) for each in spec.objectives]})
     image_columns = [name for name in table.columns if table.columns[name].kind == "image" and name not in spec.ignore]
     used, notes = _find_usable_rows(spec, table.frame, image_columns, pd.DataFrame(targets).notna(), own_rows)
     for objective in spec.secondary:
@@ -208,6 +210,7 @@ def _find_usable_rows(
         require_weights(frame[spec.weights][labelled & is_own], ("problem", "weights"))
         require_weights(frame[spec.weights][labelled & ~is_own], _TEST_FILE)
         excluded["have a weight of 0"] = frame[spec.weights] == 0
+    excluded |= {f"have no score in {name!r}": frame[name].isna() for name in spec.score_columns}
     if spec.split.time:
         excluded[f"have no {spec.split.time!r}"] = frame[spec.split.time].isna() & is_own
     used, notes = _leave_out(np.ones(len(frame), bool), excluded)

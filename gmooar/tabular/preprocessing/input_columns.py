@@ -5,9 +5,12 @@ from gmooar.formatting import format_list
 from gmooar.io.datasets import Column
 from gmooar.io.reading import name_key
 from gmooar.io.table import Table
+from gmooar.tabular.objective_specs.base import TaskSpec
+from gmooar.tabular.objective_specs.classification import Classification
 from gmooar.tabular.spec import TableSpec
 
 _INCLUDE = ("problem", "include")
+_MONOTONE = ("problem", "monotone")
 _NOTES = {
     "identifier": "Left out, as identifiers that a model could only memorise: {}. To use one, name it in `include`.",
     "text": "Left out, as text that no encoder reads: {}. To use one, name it in `encoders`.",
@@ -27,14 +30,16 @@ def choose_inputs(spec: TableSpec, table: Table) -> tuple[list[str], list[str]]:
         The inputs, and notes on the columns that are left out though the spec gives them no other use.
 
     Raises:
-        InputError: If `include` names a column that cannot be an input, or no input is left.
+        InputError: If `include`, `monotone` or a `score_column` names a column that cannot be an input, or no input is
+            left.
     """
     _require_includable(spec, table)
+    _require_free_scores(spec)
     taken = {*spec.ignore, *spec.roles}
     inputs = []
     left_out: dict[str, list[str]] = {reason: [] for reason in _NOTES}
     for name, column in table.columns.items():
-        if name in spec.encoders:
+        if name in spec.encoders or name in spec.score_columns:
             inputs.append(name)
         elif name not in taken:
             reason = _find_reason_to_leave_out(spec, table, column)
@@ -46,7 +51,32 @@ def choose_inputs(spec: TableSpec, table: Table) -> tuple[list[str], list[str]]:
     if not inputs:
         cause = "no input is left: every column is a label, a group, ignored, or left out"
         raise InputError(("problem", "ignore"), ". ".join([cause, *(note.rstrip(".") for note in notes)]))
+    _require_ordered_inputs(spec, table, inputs)
     return inputs, notes
+
+
+def _require_free_scores(spec: TableSpec) -> None:
+    for index, objective in enumerate(spec.objectives):
+        name = objective.score_column if isinstance(objective, TaskSpec) else None
+        if name and (name in spec.roles or name in spec.ignore):
+            use = f"it has another use ({spec.roles[name]})" if name in spec.roles else "`ignore` names it too"
+            raise InputError(("problem", "objectives", index, "score_column"), f"{name!r} cannot be the score: {use}")
+
+
+def _require_ordered_inputs(spec: TableSpec, table: Table, inputs: list[str]) -> None:
+    """Raise InputError unless each column in `monotone` is an input with an order, and each outcome has an order."""
+    for name, sign in spec.monotone.items():
+        if name not in inputs or name in spec.roles:
+            use = f", since it has another use ({spec.roles[name]})" if name in spec.roles else ""
+            raise InputError(_MONOTONE, f"{name!r} is not an input{use}")
+        if table.columns[name].kind not in ("number", "date"):
+            cause = f"only numbers and dates have an order, and {name!r} is of kind {table.columns[name].kind}"
+            raise InputError(_MONOTONE, cause)
+        if name in spec.score_columns and sign < 0:
+            raise InputError(_MONOTONE, f"{name!r} is a `score_column`, in which higher is always more favourable")
+    for task in spec.tasks:
+        if spec.monotone and isinstance(task, Classification) and task.favourable is None:
+            raise InputError(_MONOTONE, f"{task.name!r} needs `favourable`, the outcome that the order is about")
 
 
 def _find_reason_to_leave_out(spec: TableSpec, table: Table, column: Column) -> str | None:
