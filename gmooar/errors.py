@@ -63,7 +63,11 @@ class UnusualInputWarning(UserWarning):
 
 
 class LimitNotMetWarning(UserWarning):
-    """A warning that no solution meets an estimator's goal, so it predicts with the nearest."""
+    """A warning that no solution is shown to meet an estimator's goal, so it predicts with the nearest."""
+
+
+class LimitNotMetError(ValueError):
+    """An error that no solution meets an estimator's limits, even as measured."""
 
 
 class NotInStateDictWarning(UserWarning):

@@ -165,7 +165,7 @@ def parse_goal(
     Args:
         maximize: The key of the metric to maximize.
         minimize: The key of the metric to minimize.
-        confidence: The probability with which the limits must hold on new rows.
+        confidence: The probability with which the limits must hold on new rows, or None for the default.
         **limits: `KEY=VALUE` texts for each of `at_most`, `at_least` and `within`.
     """
     parsed = {field: _parse_limits(pairs or []) for field, pairs in limits.items()}

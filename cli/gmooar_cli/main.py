@@ -161,7 +161,8 @@ def ship(
     at_least: Limits = None,
     within: Within = None,
     confidence: Annotated[
-        float | None, typer.Option(help="Such as 0.9: ship only if the limits hold on new rows with this probability.")
+        float | None,
+        typer.Option(help="Limits must hold on new rows with this probability. 0: as measured. [default: 0.9]"),
     ] = None,
     threshold: remote.Threshold = None,
     data: remote.Data = None,

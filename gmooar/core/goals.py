@@ -76,6 +76,12 @@ def find_unit_warnings(goal: Goal, metrics: Mapping[str, Metric]) -> list[str]:
     ]
 
 
+def describe_as_measured(limits: Sequence[Limit], reason: str) -> str:
+    """Say that some `limits` were judged without a confidence bound, and for what `reason`."""
+    listed = " and ".join(map(str, limits))
+    return f"Judged as measured on validation, with no promise about new rows: {listed}. The reason is that {reason}."
+
+
 def _to_cost(value: float, higher_is_better: bool) -> float:
     """Convert a measure to a number for which lower is better, with NaN the worst."""
     if math.isnan(value):
@@ -142,6 +148,10 @@ class Chooser:
             limits.append(Limit(metrics[key], best[key] + (slack if upper else -slack), upper))
         return limits
 
+    def is_met(self, point: Point) -> bool:
+        """Tell whether a `point` meets every limit, as measured."""
+        return not self._describe_misses(point, self.limits)
+
     def choose_best(self, points: Sequence[Point]) -> Point:
         """Return the best of `points`, which is never a constant predictor.
 
@@ -161,7 +171,7 @@ class Chooser:
         return min((point for point in points if not point.constant), key=rank)
 
     def make_selection(
-        self, point: Point, on_test: Callable[[Point], Point] | None, after_a_miss: str = ""
+        self, point: Point, on_test: Callable[[Point], Point] | None, after_a_miss: str = "", is_nearest: bool = True
     ) -> Selection:
         """Check a chosen point against the limits, on validation and on test, and return it as a selection.
 
@@ -172,6 +182,7 @@ class Chooser:
             point: The chosen point, with its validation figures.
             on_test: Scores a point on test. None if there is no test data.
             after_a_miss: Text to append to the warning about a limit that is met on validation and missed on test.
+            is_nearest: Whether no other point comes nearer to the limits, if this one misses them.
         """
         missed = self._describe_misses(point, self.limits)
         test, missed_on_test = None, []
@@ -180,7 +191,8 @@ class Chooser:
             best_on_test = {key: measures(on_test(self._best_points[key]))[key] for key in self._goal.within}
             missed_on_test = self._describe_misses(test, self._build_limits(best_on_test))
         warnings = find_unit_warnings(self._goal, self._description.metrics)
-        warnings += [f"No model meets the limits, and this is the nearest. You asked for {miss}." for miss in missed]
+        verdict = "No model meets the limits, and this is the nearest" if is_nearest else "Missed on validation"
+        warnings += [f"{verdict}. You asked for {miss}." for miss in missed]
         if not missed:
             warnings += [
                 f"Met on validation, but missed on test. You asked for {miss}.{after_a_miss}" for miss in missed_on_test

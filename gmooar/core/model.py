@@ -142,8 +142,8 @@ class Model:
             at_most: Upper limits, by measure.
             at_least: Lower limits, by measure.
             within: How far a measure may fall short of the best that any solution reaches, by measure.
-            confidence: A probability such as 0.9. If it is given, `feasible` means that the limits hold on new rows
-                with that probability. A kind of model that has no confidence bounds is then never feasible.
+            confidence: The probability with which the limits must hold on new rows: 0.9 by default. With 0, they are
+                judged as measured on validation. So is any limit that has no confidence bound, and a warning says so.
 
         Returns:
             The chosen solution or, if none meets the limits, the nearest, with `feasible` false. Its `point` has the

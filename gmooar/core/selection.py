@@ -1,12 +1,13 @@
 """Finds a trained model's solutions, by preference or by a goal. Preferences here sum to 1."""
 
 import math
+from collections.abc import Callable
 from typing import ClassVar
 
 import torch
 
 from gmooar.core.conditioned_model import ConditionedModel, mark_dominated
-from gmooar.core.goals import Chooser
+from gmooar.core.goals import Chooser, describe_as_measured
 from gmooar.errors import InputError, MissingDataError
 from gmooar.pareto.simplex import draw_random_vectors, to_preferences
 from gmooar.schema.goal import Goal, Selection
@@ -78,7 +79,7 @@ class Selector:
     def select(self, goal: Goal) -> Selection:
         """Choose the solution that best meets `goal` on validation."""
         chooser = Chooser(goal, self._summary.description, self._get_candidates())
-        if goal.confidence and chooser.limits:
+        if goal.confidence and chooser.limits and self._summary.description.has_data:
             return self._select_with_confidence(goal, chooser)
         return self._search(chooser, self._hint_after_a_miss)
 
@@ -119,15 +120,11 @@ class Selector:
 
     def _select_with_confidence(self, goal: Goal, chooser: Chooser) -> Selection:
         """Choose a solution for a goal whose limits must hold on new rows."""
-        return self._select_without_guarantee(chooser, "this kind of model has no confidence bounds")
+        selection = self._search(chooser, after_a_miss="")
+        selection.warnings.append(describe_as_measured(chooser.limits, "this kind of model has no confidence bounds"))
+        return selection
 
     # The search.
-
-    def _select_without_guarantee(self, chooser: Chooser, reason: str) -> Selection:
-        selection = self._search(chooser, after_a_miss="")
-        selection.feasible = False
-        selection.warnings.insert(0, f"Nothing is promised about new rows: {reason}.")
-        return selection
 
     def _get_candidates(self) -> list[Point]:
         solutions = self._summary.front("validation").points
@@ -136,29 +133,33 @@ class Selector:
 
     def _search(self, chooser: Chooser, after_a_miss: str) -> Selection:
         """Take the best stored point and, where the curve is sparse and scoring is cheap, search around it."""
-        chosen, conditioned = chooser.choose_best(self._get_candidates()), self._conditioned
-        is_sparse = len(chosen.preference) > 2 or not self._summary.rows
-        if conditioned is None or not (conditioned.recipe.cheap_to_score and self._continuous and is_sparse):
-            return self._make_selection(chooser, after_a_miss, chosen)
-        if self._has_data:
-            return self._make_selection(chooser, after_a_miss, self._refine(conditioned, chosen, chooser))
+        chosen, warnings = self._refine(chooser.choose_best(self._get_candidates()), chooser.choose_best)
         selection = self._make_selection(chooser, after_a_miss, chosen)
-        selection.warnings.append(_STORED_POINTS_ONLY)
+        selection.warnings += warnings
         return selection
 
-    def _refine(self, conditioned: ConditionedModel, chosen: Point, chooser: Chooser) -> Point:
-        """Improve a point by random search, in ever smaller neighbourhoods of the best preference so far."""
+    def _refine(self, chosen: Point, choose: Callable[[list[Point]], Point]) -> tuple[Point, list[str]]:
+        """Improve a point by random search, in ever smaller neighbourhoods of the best preference so far.
+
+        Returns:
+            The point that `choose` picks, and a warning if the search was called for and the rows are not at hand.
+        """
+        conditioned, is_sparse = self._conditioned, len(chosen.preference) > 2 or not self._summary.rows
+        if conditioned is None or not (conditioned.recipe.cheap_to_score and self._continuous and is_sparse):
+            return chosen, []
+        if not self._has_data:
+            return chosen, [_STORED_POINTS_ONLY]
         generator = torch.Generator().manual_seed(0)
         for radius in _SEARCH_RADII:
             targets = draw_random_vectors(_CANDIDATES_PER_RADIUS, len(chosen.preference), generator, sharpness=2)
             nearby = to_preferences(torch.tensor(chosen.preference).lerp(targets, radius))
-            chosen = chooser.choose_best([chosen, *conditioned.points(nearby, "validation", self._summary.curve)])
-        return chosen
+            chosen = choose([chosen, *conditioned.points(nearby, "validation", self._summary.curve)])
+        return chosen, []
 
-    def _make_selection(self, chooser: Chooser, after_a_miss: str, chosen: Point) -> Selection:
+    def _make_selection(self, chooser: Chooser, after_a_miss: str, chosen: Point, is_nearest: bool = True) -> Selection:
         point = self.evaluate(chosen.preference)
         on_test = None if self._summary.test is None else self._evaluate_on_test
-        selection = chooser.make_selection(point, on_test, after_a_miss)
+        selection = chooser.make_selection(point, on_test, after_a_miss, is_nearest)
         selection.warnings += self._find_warnings(point)
         return selection
 

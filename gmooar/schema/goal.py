@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, Field, StringConstraints, model_validator
+from pydantic import BaseModel, Field, StringConstraints, field_validator, model_validator
 
 from gmooar import limits
 from gmooar.schema.base import Spec, invalid
@@ -11,6 +11,7 @@ from gmooar.schema.results import Point
 
 Key = Annotated[str, StringConstraints(max_length=2 * limits.NAME_LENGTH)]
 Bound = Annotated[float, Field(ge=-1e30, le=1e30)]
+DEFAULT_CONFIDENCE = 0.9
 
 
 class Goal(Spec):
@@ -26,9 +27,25 @@ class Goal(Spec):
     within: dict[Key, Annotated[Bound, Field(ge=0)]] = Field(
         default={}, description="How far a measure may fall short of the best that any preference reaches."
     )
-    confidence: float | None = Field(
-        None, ge=0.5, le=0.999, description="If given, the limits must hold in the population with this probability."
+    confidence: float = Field(
+        DEFAULT_CONFIDENCE,
+        ge=0,
+        le=0.999,
+        description="The limits that have bounds must hold in the population with this probability, from 0.5. "
+        "With 0, every limit is judged as measured on validation.",
     )
+
+    @field_validator("confidence", mode="before")
+    @classmethod
+    def _fill_confidence(cls, confidence: Any) -> Any:
+        return DEFAULT_CONFIDENCE if confidence is None else confidence
+
+    @field_validator("confidence")
+    @classmethod
+    def _refuse_low_confidence(cls, confidence: float) -> float:
+        if 0 < confidence < 0.5:
+            raise invalid(f"give a probability from 0.5 to 0.999, or 0 to judge limits as measured, not {confidence:g}")
+        return confidence
 
     @model_validator(mode="after")
     def _refuse_two_aims(self) -> Self:
@@ -54,15 +71,15 @@ class Selection(BaseModel):
     """The solution that was chosen for a goal, and whether it meets the goal's limits."""
 
     feasible: bool = Field(
-        description="Whether `point` meets every limit: on validation or, with `confidence`, in the population. "
-        "If none does, it is the nearest."
+        description="Whether `point` meets every limit: in the population for the keys in `bounds`, and on validation "
+        "for the others. If none does, it is the nearest."
     )
     point: Point = Field(description="Chosen and scored on validation.")
     test: Point | None = Field(description="The same model on test. Null if the problem has no test data.")
     met_on_test: bool | None = Field(description="Null if the problem has no test data.")
     rule: str
     warnings: list[str]
-    bounds: dict[str, float] = Field({}, description="With `confidence`, each limited key's bound at `point`.")
+    bounds: dict[str, float] = Field({}, description="The confidence bound at `point` of each limited key with one.")
     band: dict[str, list[float]] = Field({}, description="The same at each point of the model's curve.")
     guarantee: str | None = Field(None, description="What is promised, and on what assumption, if anything is.")
 

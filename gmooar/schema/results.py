@@ -16,7 +16,7 @@ Split = Literal["validation", "test"]
 Matrix = list[list[float]]
 
 Prediction = dict[str, dict[str, Any]]
-"""By objective: `{"label", "probabilities"}` or `{"value"}`."""
+"""By objective: `{"value"}`, or `{"label", "probabilities"}` with a `"score"` if a class is favourable."""
 
 _MaybeUndefined = Annotated[
     float,

@@ -82,9 +82,20 @@ class FittedTable(BaseModel):
         bins = settings.encoding.bins.count_for(len(train)) if settings.encoding.bins else None
         rows = table.frame if design.encodes_all_rows else table.frame.iloc[train]
         kinds = {name: table.columns[name].kind for name in design.inputs if name not in design.spec.encoders}
+        encoding = Encoding.fit(
+            rows,
+            kinds,
+            bins,
+            settings.encoding.features_a_kind,
+            settings.encoding.rows_a_value,
+            design.spec.score_columns,
+        )
+        all_kinds = {name: column.kind for name, column in table.columns.items()}
         return cls(
             spec=design.spec,
-            encoding=Encoding.fit(rows, kinds, bins, settings.encoding.features_a_kind, settings.encoding.rows_a_value),
+            encoding=encoding.with_known_groups(
+                design.spec, table.frame.iloc[train], all_kinds, design.targets.loc[train]
+            ),
             heads=_fit_objectives(design, settings, overrides),
             rows={name: len(rows) for name, rows in design.splits.items()},
             notes=list_design_warnings(design) if design.fixed_notes is None else design.fixed_notes,

@@ -177,7 +177,9 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
     def get_summary_fields(self, fronts: Sequence[Front] = ()) -> dict[str, Any]:
         """Return the encoders, the thresholds, the number of reserved rows and, given `fronts`, the challengers."""
         fields: dict[str, Any] = {"encoders": self.encoders, "trained_thresholds": self.thresholds}
-        if self.early_stopping_rows is not None:
+        if self.certifies_jointly:
+            fields["certifying_rows"] = self.rows["validation"]
+        elif self.early_stopping_rows is not None:
             fields["certifying_rows"] = self.rows["validation"] - self.early_stopping_rows
         if fronts:
             fields["challengers"] = self.compare_challengers(*fronts)
@@ -226,6 +228,16 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
     def early_stopping_rows(self) -> int | None:
         """How many of the first validation rows choose the best state, or None if all do."""
         return self.settings.steering.count_for(self.rows["validation"]) if self.settings.steering else None
+
+    @property
+    def is_cross_fitted(self) -> bool:
+        """Whether the validation rows are the training rows, each scored by a model that has not seen it."""
+        return False
+
+    @property
+    def certifies_jointly(self) -> bool:
+        """Whether limits get the joint test: for a decision layer that is cross-fitted, or whose curve has no order."""
+        return self.settings.is_shifted and (self.is_cross_fitted or self.objectives > 2)
 
     def has_too_few_labels(self) -> bool:
         """Return whether missing labels leave some task with fewer than `FEW_ROWS` of the early-stopping rows."""

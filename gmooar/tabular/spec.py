@@ -4,7 +4,14 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, cast
 
-from pydantic import Field, PrivateAttr, field_validator, model_validator
+from pydantic import (
+    Field,
+    PrivateAttr,
+    SerializerFunctionWrapHandler,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from gmooar import limits
 from gmooar.errors import InputError
@@ -33,18 +40,31 @@ GroupUse = Literal["estimated", "known", "none"]
 
 DESIGN_VERSION = 2
 """The version of the rules that choose a table's inputs and split its rows. Under version 1, identifiers were inputs,
-rare classes and groups kept their names, and training could hold copies of test rows or rows of the test period."""
+rare classes and groups kept their names, a blank was a group, and training could hold copies of test rows or rows of
+the test period."""
 
 
 class SplitShares(Spec):
     """Rows are learned from, chosen on, or reported on. They are dealt at random, unless a column says how."""
 
     train: float = Field(0.7, gt=0, lt=1, description="If left out, what validation and test leave.")
-    validation: float = Field(0.1, gt=0, lt=1)
+    validation: float = Field(
+        0.1, gt=0, lt=1, description="If this and train are left out, it is up to 0.3 where small groups need that."
+    )
     test: float = Field(0.2, gt=0, lt=1)
     seed: Seed = Field(0, description="Apart from the run's seed, so that runs with different seeds share a split.")
     time: Name | None = Field(None, description="A column of dates or numbers: train on the earliest, test the latest.")
     group: Name | None = Field(None, description="A column, such as a customer's id, whose rows stay in one split.")
+    cross_fit: bool | None = Field(
+        None,
+        description="Whether a small table's training and validation rows may all serve as both, by cross-fitting. "
+        "By default they may, unless `train`, `validation` or `time` is given.",
+    )
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether the shares of training and validation are left to be chosen for the table."""
+        return self.model_fields_set.isdisjoint({"train", "validation"})
 
     @model_validator(mode="after")
     def _fill_and_check_shares(self) -> Self:
@@ -52,6 +72,8 @@ class SplitShares(Spec):
             self.__dict__["train"] = round(1 - self.validation - self.test, 10)  # the model is frozen
             if self.train <= 0:
                 raise invalid(f"validation and test take {self.validation + self.test:g}, and leave nothing to train")
+        if self.cross_fit and self.time:
+            raise invalid("`cross_fit` would validate on rows that are earlier than training's: leave out it or `time`")
         total = self.train + self.validation + self.test
         if not math.isclose(total, 1, abs_tol=1e-6):
             raise invalid(f"train, validation and test must sum to 1, not {total:g}")
@@ -89,7 +111,7 @@ class TableSpec(UploadSpec):
     )
     group_use: GroupUse = Field(
         "estimated",
-        description="How a decision may use a row's group: `estimated` from the inputs, `known` as an input, or `none`.",
+        description="How a decision uses a row's group: `estimated` from the inputs, `known` as an input, or `none`.",
     )
     monotone: dict[Name, Literal[1, -1]] = Field(
         default={},
@@ -113,12 +135,29 @@ class TableSpec(UploadSpec):
         require_unique_names(objective.name for objective in objectives)
         return [objective.resolve_among(by_name) for objective in objectives]
 
+    @field_serializer("split", mode="wrap")
+    def _keep_shares_open(self, split: SplitShares, serialize: SerializerFunctionWrapHandler) -> Any:
+        """Leave out the shares that are yet to be chosen, or they would pass for given when the spec is read again."""
+        fields = serialize(split)
+        return {key: fields[key] for key in fields if not (split.is_automatic and key in ("train", "validation"))}
+
     @model_validator(mode="after")
-    def _refuse_nothing_to_adjust(self) -> Self:
+    def _require_something_to_adjust(self) -> Self:
         if self.group_use == "none" and self.score_columns:
             raise invalid(
                 "with `group_use` none, a `score_column` leaves nothing to adjust: its ranking is kept, and no group "
-                "may move it. To measure its gaps as it stands, use the audit (`gmooar audit`)"
+                "may move it. To measure its gaps as it stands, train with another `group_use`, and audit the most "
+                "accurate model (`gmooar audit`)"
+            )
+        if self.score_columns and not self.has_decision_layer:
+            raise invalid(
+                "a `score_column` is adjusted to narrow gaps between groups. So it needs a fairness objective, and "
+                "goes with none of `recall`, `worst_class`, `error_parity` and `fine_tune`"
+            )
+        if self.group_use == "known" and not self.has_decision_layer:
+            raise invalid(
+                "`group_use` known moves decisions by group. So it needs a fairness objective, and goes with none of "
+                "`recall`, `worst_class`, `error_parity` and `fine_tune`"
             )
         return self
 
@@ -252,9 +291,29 @@ class TableSpec(UploadSpec):
         return super().advise_on_memory()
 
     def check_run(self, run: "RunSpec") -> None:
-        """Raise InputError if `run` fine-tunes with anything but GMOOAR and the default preset."""
-        if self.fine_tune and not (isinstance(run.method, GmooarSpec) and run.preset == "default"):
+        """Raise InputError if `run` has another method or preset, and asks for what only the default ones do."""
+        if isinstance(run.method, GmooarSpec) and run.preset == "default":
+            return
+        if self.fine_tune:
             raise InputError(("problem", "fine_tune"), "only GMOOAR fine-tunes an encoder, with the default preset")
+        cause = "only GMOOAR does this, with the default preset"
+        if self.group_use == "known":
+            raise InputError(("problem", "group_use"), cause)
+        for index, objective in enumerate(self.objectives):
+            if isinstance(objective, TaskSpec) and objective.score_column:
+                raise InputError(("problem", "objectives", index, "score_column"), cause)
+
+    @property
+    def has_decision_layer(self) -> bool:
+        """Whether the objectives are tasks and gaps that a scorer with a decision layer can serve."""
+        if self.fine_tune:  # multipliers leave the network alone, so the preference would not reach the encoder
+            return False
+        return self.group_use != "none" and bool(self.secondary) and all(each.is_linear_gap for each in self.secondary)
+
+    @property
+    def allows_cross_fitting(self) -> bool:
+        """Whether a small table's training and validation rows may be merged. It is settled with the split."""
+        return bool(self.split.cross_fit)
 
     def is_fair_decision(self, table: "Table | None") -> bool:
         """Return whether the problem on `table` is one yes-or-no decision against one gap between groups."""

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gmooar.core.run_inputs import RunInputs
 from gmooar.io.reading import read_tables
-from gmooar.tabular.spec import TableSpec
+from gmooar.tabular.spec import GroupUse, TableSpec
 
 
 class TableProblem:
@@ -24,6 +24,8 @@ class TableProblem:
         test_dataset: A DataFrame or a file, whose rows are the test split.
         weights: A column of sample weights, for training, figures and bounds.
         partial_labels: Whether a row that lacks one task's label trains the others.
+        group_use: How a decision uses a row's group: "estimated" from the inputs, "known" as an input, or "none".
+        monotone: By input column, 1 if a rise must never make the outcome less favourable, or -1 if never more.
         encoders: By column, the pretrained model that reads it, or None for the default. Text is an input only if it
             is named here.
         fine_tune: Whether the encoders learn too, through low-rank updates.
@@ -42,6 +44,8 @@ class TableProblem:
         test_dataset: pd.DataFrame | str | PathLike[str] | None = None,
         weights: str | None = None,
         partial_labels: bool = False,
+        group_use: GroupUse = "estimated",
+        monotone: Mapping[str, int] | None = None,
         encoders: Mapping[str, str | PathLike[str] | None] | None = None,
         fine_tune: bool = False,
         image_size: int | None = None,
@@ -59,6 +63,8 @@ class TableProblem:
             "image_size": image_size,
             "weights": weights,
             "partial_labels": partial_labels,
+            "group_use": group_use,
+            "monotone": monotone or {},
         }
         self.spec = TableSpec.model_validate(fields)
         self.table = read_tables(data, test_dataset, self.spec.read)

@@ -5,7 +5,7 @@ from sqlalchemy import select
 from gmooar import limits
 from gmooar.schema.goal import Goal, Selection
 from gmooar.schema.service import Pin
-from gmooar.storage.upgrade import upgrade_pin
+from gmooar.storage.upgrade import FORMAT_VERSION, upgrade_pin
 from gmooar_backend.store.database import ConflictError, Database, NotFoundError
 from gmooar_backend.store.tables import PinRow, RunRow, fetch, new_id
 
@@ -44,7 +44,8 @@ class Pins:
                 raise ConflictError(f"this run already has a pin with the name {name!r}: choose another")
             if len(names) >= limits.PINS:
                 raise ConflictError(f"this run has {limits.PINS} pins, which is the limit: remove one")
-            session.add(PinRow(id=pin.id, name=name, run_id=run_id, content=pin.model_dump(exclude={"id", "name"})))
+            content = pin.model_dump(exclude={"id", "name"}) | {"format_version": FORMAT_VERSION}
+            session.add(PinRow(id=pin.id, name=name, run_id=run_id, content=content))
         return pin
 
     def list_for_run(self, run_id: str) -> list[Pin]:

@@ -58,7 +58,7 @@ class BuiltInTableSpec(ProblemSpec):
         criterion: Criterion = "equal_opportunity" if published else self.criterion
         return TableSpec(
             dataset=self.kind,
-            split=self.split,
+            split=SplitShares(**dict(self.split)),  # with every share given, so that none is chosen for the table
             objectives=[
                 Classification(name=self.label, type="classification", column=self.label, favourable=favourable),
                 Fairness(

@@ -155,6 +155,22 @@ def _name_algorithm(recipe: Json) -> Json | None:
 
 def upgrade_pin(pin: Json, outcome: Json | None) -> Json:
     """Upgrade the JSON of a `pin` of any format, given its run's upgraded `outcome` if there is one."""
+    if pin.get("goal") and "format_version" not in pin and not _was_chosen_by_bounds(pin):
+        pin = pin | {"goal": pin["goal"] | {"confidence": 0}}
     if outcome is not None and "test" not in outcome["fronts"]:
         return pin | {"test": None}
     return pin
+
+
+def _was_chosen_by_bounds(pin: Json) -> bool:
+    """Tell whether a pin before format 3 was chosen by bounds: it had to ask, and every key had to have one."""
+    goal, metrics = pin["goal"], pin["point"]["metrics"]
+
+    def had_bound(key: str, upper: bool) -> bool:
+        objective, _, metric = key.rpartition(".") if key in metrics else (key, "", "gap")
+        if metric in ("gap", "ratio"):  # only a classification's gap has a ratio
+            return f"{objective}.ratio" in metrics and upper == (metric == "gap")
+        return metric not in ("auc", "log_loss", "cost", "rmse")
+
+    keys = [(key, True) for key in goal.get("at_most", {})] + [(key, False) for key in goal.get("at_least", {})]
+    return bool(goal.get("confidence")) and not goal.get("within") and all(had_bound(*each) for each in keys)

@@ -174,10 +174,13 @@ def _read_targets(problem: TabularProblem, later: AppendedTable) -> tuple[pd.Dat
     No row has a target for an objective whose columns the file lacks.
     """
     all_rows = pd.Series(True, later.table.frame.index)
+    later_columns = _LaterColumns(
+        later.table, (), all_rows, bands_settled=True, design_version=problem.fitted.design_version
+    )
     targets, warnings = {}, []
     for objective, head in zip(problem.fitted.spec.objectives, problem.fitted.heads, strict=True):
         try:
-            _, values = objective.targets(_LaterColumns(later.table, (), all_rows, bands_settled=True))
+            _, values = objective.targets(later_columns)
         except InputError as error:
             raise InputError("file", error.cause) from None
         if not set(objective.reserved_columns) <= set(later.columns):

@@ -1,16 +1,18 @@
-"""One-sided confidence bounds on measures that are made of rates.
+"""One-sided confidence bounds on measures that are made of rates, or of means.
 
-Each rate gets Clopper and Pearson's exact limit, and independent rates' margins add in quadrature.
-A rate over no rows can be anything.
+A rate gets Clopper and Pearson's limit, and a mean Student's. Independent margins add in quadrature. So a bound is
+exact only for a single rate over rows that count alike. A rate over no rows can be anything.
 """
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
-_SUMS = ("hits", "sizes", "hit_squares", "squares")
+_SUMS = ("hits", "sizes", "hit_squares", "squares", "second_moments")
+UNBOUNDED = 1e30
+"""The margin of a mean over too few rows to have a variance. Unlike infinity, JSON can hold it."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Rates:
 
     Attributes:
         hits: The weight of each rate's hits. Models lie along the first axis, and the rest is shaped as `sizes`.
-        sizes: The weight of all of each rate's rows.
+        sizes: The weight of all of each rate's rows. It is shaped as `hits` if the rows depend on the model.
         hit_squares: The squared weights of the hits, shaped as `hits`.
         squares: The squared weights of all rows, shaped as `sizes`.
     """
@@ -33,7 +35,7 @@ class Rates:
     squares: np.ndarray | None = None
 
     def _get_sums(self) -> dict[str, np.ndarray]:
-        return {name: getattr(self, name) for name in _SUMS if getattr(self, name) is not None}
+        return {name: getattr(self, name) for name in _SUMS if getattr(self, name, None) is not None}
 
     def __add__(self, other: Self) -> Self:
         return replace(self, **{name: sums + getattr(other, name) for name, sums in self._get_sums().items()})
@@ -46,6 +48,11 @@ class Rates:
     def rates(self) -> np.ndarray:
         """Each rate, shaped as `hits`. A rate over no rows is 0."""
         return (self.hits / np.where(self.sizes > 0, self.sizes, 1)).clip(0, 1)
+
+    @property
+    def has_plain_rows(self) -> bool:
+        """Whether the rows are independent and count alike."""
+        return self.squares is None or np.allclose(self.squares, self.sizes)
 
     @property
     def rows(self) -> np.ndarray:
@@ -64,6 +71,9 @@ class RateCounts(Rates, ABC):
     metric is a claim about each part.
     """
 
+    largest: ClassVar[float] = 1
+    """The greatest value that the metric can have."""
+
     def _compute_margins(self, risk: float, upper: bool) -> np.ndarray:
         """Return the distance from each rate to its one-sided Clopper-Pearson limit."""
         from scipy.special import betaincinv
@@ -72,6 +82,11 @@ class RateCounts(Rates, ABC):
         against = rows * (1 - rates if upper else rates)
         limit = np.where(against > 0, betaincinv(against.clip(min=1e-9), rows - against + 1, risk), 0)
         return 1 - limit - rates if upper else rates - limit
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether each part's bound holds at any sample size, with no approximation."""
+        return False
 
     @property
     @abstractmethod
@@ -95,18 +110,28 @@ class MeanRate(RateCounts):
     """The mean of independent rates. `sizes` has shape (rates,)."""
 
     @property
+    def is_exact(self) -> bool:
+        """Whether it is a single rate of plain rows."""
+        return self.hits.shape[1] == 1 and self.has_plain_rows
+
+    @property
     def parts(self) -> np.ndarray:
         """The mean, as the only part."""
         return self.rates.mean(axis=1, keepdims=True)
 
     def compute_bounds(self, risk: float, upper: bool) -> np.ndarray:
         """Compute the mean's bound, on either side."""
-        margin = np.linalg.norm(self._compute_margins(risk, upper), axis=1, keepdims=True) / len(self.sizes)
+        margin = np.linalg.norm(self._compute_margins(risk, upper), axis=1, keepdims=True) / self.hits.shape[1]
         return self.parts + (margin if upper else -margin)
 
 
 class LeastRate(RateCounts):
     """The lowest of some rates. `sizes` has shape (rates,)."""
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the rows are plain."""
+        return self.has_plain_rows
 
     @property
     def parts(self) -> np.ndarray:
@@ -139,7 +164,61 @@ class RateGap(RateCounts):
         upward, downward = self._pair_groups(
             self._compute_margins(risk, upper=True), self._compute_margins(risk, upper=False)
         )
-        return (self.parts + np.hypot(upward, downward)).clip(max=1)
+        return (self.parts + np.hypot(upward, downward)).clip(max=self.largest)
+
+
+@dataclass(frozen=True)
+class MeanGap(RateGap):
+    """The widest gap between groups' means. A row's value stands where a rate has 1 for a hit.
+
+    Attributes:
+        second_moments: The sum of the squared values, weighted as in `hit_squares`, and shaped as `hits`.
+    """
+
+    largest: ClassVar[float] = UNBOUNDED
+    second_moments: np.ndarray = field(kw_only=True)
+
+    @property
+    def _means(self) -> np.ndarray:
+        return self.hits / np.where(self.sizes > 0, self.sizes, 1)
+
+    @property
+    def rates(self) -> np.ndarray:
+        """Each group's mean."""
+        return self._means
+
+    @property
+    def rows(self) -> np.ndarray:
+        """Each mean's effective sample size, which is Kish's."""
+        rows = self.sizes if self.squares is None else self.sizes**2 / self.squares.clip(min=1e-300)
+        return np.broadcast_to(rows, self.hits.shape)
+
+    def _compute_margins(self, risk: float, upper: bool) -> np.ndarray:
+        """Return the distance from each mean to its one-sided limit by Student's t."""
+        from scipy.special import stdtrit
+
+        means, freedom = self._means, self.rows - 1
+        values = self.hits if self.hit_squares is None else self.hit_squares
+        weights = self.sizes if self.squares is None else self.squares
+        scatter = (self.second_moments - 2 * means * values + means**2 * weights).clip(min=0)
+        errors = np.sqrt(scatter * (1 + 1 / freedom.clip(min=1))) / np.where(self.sizes > 0, self.sizes, 1)
+        return np.where(freedom >= 1, -stdtrit(freedom.clip(min=1), risk) * errors, UNBOUNDED)
+
+
+class RootMeanGap(MeanGap):
+    """The widest gap between the square roots of groups' means, such as their RMSEs."""
+
+    @property
+    def rates(self) -> np.ndarray:
+        """The square root of each group's mean."""
+        return np.sqrt(self._means)
+
+    def _compute_margins(self, risk: float, upper: bool) -> np.ndarray:
+        """Return the distance from each root to its limit. It is found on the log scale, since squares are skewed."""
+        margins = super()._compute_margins(risk, upper)
+        half_log = (margins / self._means.clip(min=1e-300) / 2).clip(max=np.log(UNBOUNDED))
+        of_roots = self.rates * np.abs(np.expm1(half_log if upper else -half_log))
+        return np.where(upper & (margins >= UNBOUNDED), UNBOUNDED, of_roots)
 
 
 @dataclass(frozen=True)

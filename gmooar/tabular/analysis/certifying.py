@@ -5,7 +5,7 @@ passes only if the first wrong one on the way does, so the number of models cost
 The two directions share the risk. Where models have no order, each gets an equal share.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from gmooar.tabular.analysis.bounds import RateCounts
 # that a gap has not reversed, seldom bind.
 _BACKWARD_WEIGHT = 1 / 9
 _MOST_FACTOR = 1e4
+_RISK_SHARE_FOR_ROWS = 1 / 4
 
 
 class Claims(NamedTuple):
@@ -86,29 +87,25 @@ def _weigh_direction(limits: Sequence[Claims], from_last: bool) -> float:
     return 1 if any(claims.favoured_last == from_last for claims in tested) else _BACKWARD_WEIGHT
 
 
-def find_rows_factor(limits: Sequence[Claims], risk: float, ordered: bool, eligible: np.ndarray) -> float | None:
-    """Find how many times as many rows some model would need to pass, if its rates stayed as they are.
+def find_rows_factor(passes: Callable[[float, float], bool], risk: float) -> float | None:
+    """Find how many times as many rows it would take for some model to pass.
+
+    Rates that stayed as they are would pass with fewer. But the best of these rates is partly luck, and new rows bring
+    new ones, so the test must pass at a quarter of the risk.
 
     Args:
-        limits: The limits, with their counts.
+        passes: Tells whether a model passes with some factor on the rows, and at some risk.
         risk: The greatest chance that any model passes wrongly.
-        ordered: Whether the models lie in order along a curve.
-        eligible: Whether each model may be chosen, shape (models,).
 
     Returns:
         The factor to within 5%, or None if not even 10,000 times the rows would do.
     """
-
-    def is_enough(factor: float) -> bool:
-        scaled = [claims._replace(counts=claims.counts.scale(factor)) for claims in limits]
-        return bool((certify(scaled, risk, ordered).passed & eligible).any())
-
     low, high = 1.0, _MOST_FACTOR
-    if not is_enough(high):
+    if not passes(high, risk * _RISK_SHARE_FOR_ROWS):
         return None
     while high > 1.05 * low:
         middle = (low * high) ** 0.5
-        if is_enough(middle):
+        if passes(middle, risk * _RISK_SHARE_FOR_ROWS):
             high = middle
         else:
             low = middle

@@ -51,6 +51,7 @@ def predict_with_challengers(
     if not all_supported or sum(len(task.constant_outputs) for task, _ in tasks) > settings.most_outputs:
         return None
     fits = [_fit_linear] if encoding.embedded else [_fit_linear, _fit_trees]  # trees are slow and weak on embeddings
+    inputs, held = encoding.hide_groups(inputs), encoding.hide_groups(held)
     most_rows = settings.most_cells // inputs.shape[1]
     task_outputs = []
     with threadpool_limits(torch.get_num_threads()), warnings.catch_warnings():

@@ -144,14 +144,16 @@ class Explainer:
         steps = torch.rand(_TYPICAL_ROWS, len(self.columns), generator=_make_generator()).argsort(dim=1)
         return self._sample[picked.repeat(2)], torch.cat([steps, len(self.columns) - 1 - steps])
 
-    def _iterate_walks(self, vector: Tensor, inputs: Tensor) -> Iterator[tuple[Tensor, Tensor, list[Tensor]]]:
-        """Take every walk to every row of `inputs`, in chunks.
+    def _iterate_walks(
+        self, vector: Tensor, inputs: Tensor, starts: Tensor
+    ) -> Iterator[tuple[Tensor, Tensor, list[Tensor]]]:
+        """Take every walk from its row of `starts` to every row of `inputs`, in chunks.
 
         Yields:
             The row that each walk ends at, the walk's steps, and each task's scores along it, shape
             (walks, columns + 1, scores).
         """
-        starts, steps = self._walks
+        _, steps = self._walks
         stops = len(self.columns) + 1
         walks_at_once = max(_CELLS_AT_ONCE // (len(self._column_of_input) * stops), 1)
         for pairs in torch.arange(len(inputs) * len(starts)).split(walks_at_once):
@@ -161,7 +163,9 @@ class Explainer:
             scores_by_task = [scores.view(len(pairs), stops, -1) for scores in self._compute_scores(vector, mixed_rows)]
             yield rows, steps[walks], scores_by_task
 
-    def compute_effects(self, preference: Sequence[float], inputs: Tensor) -> list[Effects]:
+    def compute_effects(
+        self, preference: Sequence[float], inputs: Tensor, starts: Tensor | None = None
+    ) -> list[Effects]:
         """Estimate each task's Shapley values by sampling.
 
         A walk's steps add up to its whole change in score, so the values' sum is exact however few walks are taken.
@@ -169,6 +173,7 @@ class Explainer:
         Args:
             preference: The solution's preference.
             inputs: The encoded rows to explain.
+            starts: A row for each walk to start at, in place of the typical ones.
 
         Raises:
             InputError: If there are too many rows for this number of columns.
@@ -184,7 +189,9 @@ class Explainer:
         for task, scores in zip(self._problem.tasks, self._compute_scores(vector, inputs), strict=True):
             highest, explained = scores[0].max(dim=1)
             by_task.append(Effects(task, explained, highest, highest.new_zeros(len(inputs), count)))
-        for rows, steps, scores_by_task in self._iterate_walks(vector, inputs):
+        for rows, steps, scores_by_task in self._iterate_walks(
+            vector, inputs, self._walks[0] if starts is None else starts
+        ):
             for effects, scores in zip(by_task, scores_by_task, strict=True):
                 changes = scores[torch.arange(len(rows)), :, effects.explained[rows]].diff(dim=1)
                 effects.by_column.index_add_(0, rows, changes.gather(1, steps), alpha=1 / len(self._walks[0]))
@@ -219,18 +226,43 @@ class Explainer:
         Args:
             preference: The solution's preference.
             inputs: The file's encoded rows.
-            reasons: How many of each row's largest effects to name. The rest are summed in one column.
+            reasons: How many effects to name: a row's largest or, if it is declined, the largest that counted against
+                it. A declined row with fewer gets blanks. The rest are summed in one column.
         """
         added: dict[str, object] = {}
-        for effects in self.compute_effects(preference, inputs):
-            name, order = effects.task.name, effects.by_column.abs().argsort(dim=1, descending=True, stable=True)
-            ranked = effects.by_column.gather(1, order).double().numpy()
+        outputs = self._problem.outputs(self._conditioned.network, self._conditioned.vectors([preference]), inputs)
+        for index, effects in enumerate(self.compute_effects(preference, inputs)):
+            name, declined = effects.task.name, effects.task.mark_declined(outputs)[0]
+            unexplained = declined & (effects.by_column >= 0).all(dim=1)
+            if unexplained.any():
+                self._compare_with_selected(preference, inputs, effects, index, unexplained)
+            weights = torch.where(declined[:, None], -effects.by_column, effects.by_column.abs())
+            order = weights.argsort(dim=1, descending=True, stable=True)[:, :reasons]
+            ranked = effects.by_column.gather(1, order)
+            is_named = (~declined[:, None] | (ranked < 0)).numpy()
+            names = np.where(is_named, np.array(self.columns, object)[order.numpy()], "")
+            named_effects = np.where(is_named, ranked.double().numpy(), np.nan)
             added[f"baseline ({name})"] = effects.baselines.double().numpy()
-            for rank in range(min(reasons, len(self.columns))):
-                added[f"reason {rank + 1} ({name})"] = np.array(self.columns, object)[order[:, rank].numpy()]
-                added[f"effect {rank + 1} ({name})"] = ranked[:, rank]
-            added[f"other effects ({name})"] = ranked[:, reasons:].sum(axis=1)
+            for rank in range(order.shape[1]):
+                added[f"reason {rank + 1} ({name})"] = names[:, rank]
+                added[f"effect {rank + 1} ({name})"] = named_effects[:, rank]
+            others = effects.by_column.scatter(1, order, ranked.where(torch.from_numpy(~is_named), 0))
+            added[f"other effects ({name})"] = others.double().sum(dim=1).numpy()
         return added
+
+    def _compare_with_selected(
+        self, preference: Sequence[float], inputs: Tensor, effects: Effects, task_index: int, rows: Tensor
+    ) -> None:
+        """Replace the `effects` of some `rows` by those against rows that are selected, if the sample has any.
+
+        Where few are selected, a row can be above the typical one in every column, and still be declined.
+        """
+        vector = self._conditioned.vectors([preference])
+        outputs = self._problem.outputs(self._conditioned.network, vector, self._sample)
+        selected = self._sample[~effects.task.mark_declined(outputs)[0]]
+        if len(selected):
+            starts = selected[torch.arange(_TYPICAL_ROWS).repeat(2) % len(selected)]
+            effects.by_column[rows] = self.compute_effects(preference, inputs[rows], starts)[task_index].by_column
 
 
 def _make_generator() -> torch.Generator:

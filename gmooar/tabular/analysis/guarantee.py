@@ -1,6 +1,7 @@
 """Answers a goal that has a `confidence`: the best model whose limits hold in the population."""
 
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
+from typing import cast
 
 import numpy as np
 
@@ -8,18 +9,19 @@ from gmooar.core.conditioned_model import ConditionedModel
 from gmooar.core.goals import Chooser, Limit
 from gmooar.runtime.caching import shared_property
 from gmooar.schema.description import format_significant
-from gmooar.schema.goal import Goal, Selection, format_percent
+from gmooar.schema.goal import Goal, format_percent
 from gmooar.schema.results import Point, Summary
 from gmooar.tabular.analysis.bounds import RateCounts
-from gmooar.tabular.analysis.certifying import Claims, certify, find_rows_factor
-from gmooar.tabular.analysis.stored_figures import StoredFigures, count_curve_rates
+from gmooar.tabular.analysis.certifying import Certificate, Claims, certify, find_rows_factor
+from gmooar.tabular.analysis.joint_test import CountedLimit, certify_jointly
+from gmooar.tabular.analysis.stored_figures import CountsByKey, StoredFigures, count_curve_rates
 from gmooar.tabular.problem import TabularProblem
 
 _ANY_RISK = 0.5  # for asking only whether a bound exists
 
 
 class Guarantor:
-    """Selects a point of the curve whose limits hold with a given confidence.
+    """Tests limits on a model's solutions, and words what follows.
 
     Args:
         summary: The model's stored points.
@@ -30,29 +32,57 @@ class Guarantor:
     def __init__(self, summary: Summary, conditioned: ConditionedModel | None, stored: StoredFigures | None) -> None:
         self._summary, self._conditioned, self._stored = summary, conditioned, stored
 
+    @property
+    def _problem(self) -> TabularProblem:
+        assert self._conditioned is not None
+        return cast(TabularProblem, self._conditioned.problem)
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether limits get the joint test, which can judge any solution, and not only those of the curve."""
+        return self._problem.certifies_jointly
+
     @shared_property
-    def _counts(self) -> tuple[dict[str, RateCounts], dict[str, RateCounts]]:
-        """By metric key: the counts of the curve's ends on the early-stopping rows, and of all points on the rest."""
+    def _counts(self) -> tuple[CountsByKey, CountsByKey]:
+        """What `count_curve_rates` returns."""
         assert self._conditioned is not None
         return self._stored.get_counts() if self._stored else count_curve_rates(self._conditioned, self._summary.curve)
 
-    def find_obstacle(self, goal: Goal, limits: list[Limit]) -> str | None:
-        """Say why a `goal`'s `limits` can have no valid bound, or return None if they can."""
+    def find_obstacles(self, goal: Goal, limits: Sequence[Limit]) -> list[str | None]:
+        """Say for each of a `goal`'s `limits` why it can have no valid bound, or None if it can."""
+        fixed_count = len(goal.at_most) + len(goal.at_least)  # those of `within` come last
+        return [self._find_obstacle(limit, index >= fixed_count) for index, limit in enumerate(limits)]
+
+    def _find_obstacle(self, limit: Limit, is_within: bool) -> str | None:
         if self._conditioned is None:
             return "the code of this model's method is not here"
         if not self._summary.certifying_rows:
             return "all of this model's validation rows steered its training. Train it again with the default preset"
-        if goal.within:
-            return "`within` is measured from a best value that is itself an estimate. Use `at_most` or `at_least`"
-        for limit in limits:
-            counts = self._counts[0].get(limit.metric.key)
-            if counts is None or counts.compute_bounds(_ANY_RISK, limit.upper) is None:
-                return f"{limit.metric.key} has no {'upper' if limit.upper else 'lower'} bound"
+        if is_within:
+            return "`within` is measured from a best value that is itself an estimate"
+        counts = self._counts[1].get(limit.metric.key)
+        if counts is None or counts.compute_bounds(_ANY_RISK, limit.upper) is None:
+            return f"{limit.metric.key} has no {'upper' if limit.upper else 'lower'} bound"
         return None
 
-    def _make_claims(self, limit: Limit) -> Claims:
+    def certify_curve(self, limits: Sequence[Limit], risk: float, factor: float = 1) -> Certificate:
+        """Test some `limits` at each point of the curve, at a `risk`, as if there were `factor` times the rows."""
+        counts = {limit.metric.key: self._counts[1][limit.metric.key].scale(factor) for limit in limits}
+        if self.is_joint:
+            return _certify_jointly(limits, counts, risk)
+        claims = [self._make_claims(limit, counts[limit.metric.key]) for limit in limits]
+        return certify(claims, risk, ordered=len(self._summary.curve[0].preference) == 2)
+
+    def certify_points(self, limits: Sequence[Limit], risk: float, points: Sequence[Point]) -> Certificate:
+        """Test some `limits` at any `points`, at a `risk`. This needs the joint test, and the model's rows."""
+        assert self._conditioned is not None
+        vectors = self._conditioned.vectors([point.preference for point in points])
+        counts = self._problem.count_rates(self._conditioned.network, vectors, slice(None))
+        return _certify_jointly(limits, counts, risk)
+
+    def _make_claims(self, limit: Limit, along_curve: RateCounts) -> Claims:
         """Return a limit's claims. The early-stopping rows say at which end of the curve each part is safest."""
-        at_ends, along_curve = (by_key[limit.metric.key] for by_key in self._counts)
+        at_ends = self._counts[0][limit.metric.key]
         favoured_last = limit.metric in self._summary.description.objectives[-1].metrics
         worsening = (at_ends.parts[1] - at_ends.parts[0]) * (1 if limit.upper else -1)
         if len(worsening) == 1 and limit.metric.better:  # its objective's weight is a surer guide than a few rows
@@ -60,71 +90,87 @@ class Guarantor:
         safest_last = np.where(worsening == 0, favoured_last, worsening < 0)
         return Claims(along_curve, limit.bound, limit.upper, favoured_last, safest_last)
 
-    def select(self, confidence: float, chooser: Chooser, make_selection: Callable[[Point], Selection]) -> Selection:
-        """Select the best point that is shown to meet the limits or, if there is none, the one that comes nearest.
-
-        Args:
-            confidence: The least probability with which the limits must hold in the population.
-            chooser: The goal's limits, and its ranking of points.
-            make_selection: Turns the chosen point into a selection, to which the bounds are then added.
-        """
-        curve, limits = self._summary.curve, chooser.limits
-        claims = [self._make_claims(limit) for limit in limits]
-        ordered = len(curve[0].preference) == 2
-        passed, limit_bounds = certify(claims, 1 - confidence, ordered)
-        eligible = np.array([not point.constant for point in curve])
-        slack = np.array(
-            [(each.limit - bound) * (1 if each.upper else -1) for each, bound in zip(claims, limit_bounds, strict=True)]
-        )
-        candidates = [curve[index] for index in np.flatnonzero(passed & eligible)]
-        feasible = bool(candidates)
-        if feasible:
-            index = curve.index(chooser.choose_best(candidates))
-        else:
-            index = int(np.where(eligible, slack.min(axis=0), -np.inf).argmax())
-        selection = make_selection(curve[index])
-        # A key with two limits shows the bound that is nearer to its own.
-        loosest_first = np.argsort(-slack[:, index])
-        band = {limits[each].metric.key: limit_bounds[each].tolist() for each in loosest_first}
-        bounds = {key: values[index] for key, values in band.items()}
-        selection = selection.model_copy(update={"feasible": feasible, "bounds": bounds, "band": band})
-        if feasible:
-            selection.guarantee = self._describe_guarantee(confidence, limits, bounds)
-        else:
-            factor = find_rows_factor(claims, 1 - confidence, ordered, eligible)
-            selection.warnings.insert(0, self._describe_shortfall(confidence, factor))
-        return selection
-
-    def _describe_guarantee(self, confidence: float, limits: list[Limit], bounds: dict[str, float]) -> str:
+    def describe_guarantee(self, confidence: float, limits: Sequence[Limit], bounds: Mapping[str, float]) -> str:
+        """Say what is promised of `limits` that passed with these `bounds` at a `confidence`, and on what grounds."""
         shown_bounds = ", ".join(dict.fromkeys(limit.metric.format(bounds[limit.metric.key]) for limit in limits))
+        rows = f"{self._summary.certifying_rows:,} validation rows that had no part in training"
+        if self._problem.is_cross_fitted:
+            rows = f"{self._summary.certifying_rows:,} rows, each scored by a model that was trained without it"
+        is_exact = not self.is_joint and all(self._counts[1][limit.metric.key].is_exact for limit in limits)
+        group = self._problem.fitted.spec.split.group
         text = (
             f"With {format_percent(confidence)} confidence, this model has {' and '.join(map(str, limits))} "
-            f"on new rows (bound: {shown_bounds}). That allows for the search over the curve, and rests on "
-            f"{self._summary.certifying_rows:,} validation rows that had no part in training. It assumes that the "
-            f"table's {self._independent_units} are independent, and that new ones come from the same population."
+            f"on new rows (bound: {shown_bounds}). That is {'exact' if is_exact else 'approximate'}, allows for the "
+            f"search over the curve, and rests on {rows}. It assumes that the table's "
+            f"{f'values of {group!r}' if group else 'rows'} are independent, and that new ones come from the same "
+            "population."
         )
         if self._summary.thresholds:
             text += " It also assumes that the cut-off was not moved to suit these rows."
         return text
 
-    @property
-    def _independent_units(self) -> str:
-        """What the bounds assume to be independent, in words."""
-        problem = self._conditioned and self._conditioned.problem
-        assert isinstance(problem, TabularProblem)
-        group = problem.fitted.spec.split.group
-        return f"values of {group!r}" if group else "rows"
+    def describe_shortfall(
+        self, confidence: float, limits: Sequence[Limit], eligible: Sequence[bool], met_as_measured: bool
+    ) -> str:
+        """Say that no model passed, and what would help.
 
-    def _describe_shortfall(self, confidence: float, factor: float | None) -> str:
-        """Say that no model passed, and what would help. `factor` is how many times the rows it would take."""
+        Args:
+            confidence: The confidence that was asked for.
+            limits: The limits that have bounds.
+            eligible: Whether each point of the curve could be chosen, if it passed.
+            met_as_measured: Whether some model meets all of the goal's limits on validation.
+        """
         level = format_percent(confidence)
         start = f"No model is shown to meet the limits with {level} confidence, so nothing is promised."
         rows = self._summary.rows["validation"]
-        if factor is not None:
+        if not met_as_measured:
             return (
-                f"{start} It would take about {format_significant(factor * rows, 2)} validation rows, "
-                f"and there are {rows:,}: add rows, or raise `split.validation`."
+                f"{start} None meets them even as measured: loosen them, or add rows if {rows:,} are few to judge by."
             )
-        if any((counts.sizes == 0).any() for counts in self._counts[1].values()):
-            return f"{start} A group or a class has no validation row to measure: merge it with another, or add rows."
-        return f"{start} None meets them even as measured: loosen them, or add rows if {rows:,} for validation are few."
+        start += " Some meet them as measured, and a `confidence` of 0 chooses among those."
+
+        def passes(factor: float, risk: float) -> bool:
+            return bool((self.certify_curve(limits, risk, factor).passed & np.array(eligible)).any())
+
+        factor = find_rows_factor(passes, 1 - confidence)
+        if factor is None:
+            if any((self._counts[1][limit.metric.key].sizes == 0).any() for limit in limits):
+                return f"{start} A group or a class has no row to certify on: merge it with another, or add rows."
+            return f"{start} They do so too narrowly for more rows to be likely to help: loosen the limits."
+        if self._problem.is_cross_fitted:
+            table_rows = rows + self._summary.rows["test"]
+            needed = format_significant(factor * table_rows, 2)
+            return f"{start} It would take a table of about {needed} rows, and this one has {table_rows:,}."
+        return (
+            f"{start} It would take about {format_significant(factor * rows, 2)} validation rows, "
+            f"and there are {rows:,}: add rows, or raise `split.validation`."
+        )
+
+
+def _certify_jointly(limits: Sequence[Limit], counts: CountsByKey, risk: float) -> Certificate:
+    return certify_jointly([CountedLimit(counts[each.metric.key], each.bound, each.upper) for each in limits], risk)
+
+
+def compute_slack(limits: Sequence[Limit], certificate: Certificate) -> np.ndarray:
+    """Compute how far each bound of a `certificate` lies inside its one of `limits`, shape (limits, models)."""
+    pairs = zip(limits, certificate.limit_bounds, strict=True)
+    return np.array([(limit.bound - bounds) * (1 if limit.upper else -1) for limit, bounds in pairs])
+
+
+def choose_certified(
+    chooser: Chooser, limits: Sequence[Limit], points: Sequence[Point], certificate: Certificate
+) -> Point:
+    """Return the best point that passed or, if none did, the one that came nearest. It is never a constant predictor.
+
+    Args:
+        chooser: The goal's ranking of points.
+        limits: The goal's limits that have bounds.
+        points: The candidates.
+        certificate: The outcome of testing the limits on them.
+    """
+    eligible = [index for index, point in enumerate(points) if not point.constant]
+    passed = [points[index] for index in eligible if certificate.passed[index]]
+    if passed:
+        return chooser.choose_best(passed)
+    least_slack = compute_slack(limits, certificate).min(axis=0)
+    return points[max(eligible, key=lambda index: (chooser.is_met(points[index]), least_slack[index]))]

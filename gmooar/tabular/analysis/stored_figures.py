@@ -16,7 +16,17 @@ from gmooar.tabular.problem import TabularProblem
 _OUTPUTS_AT_ONCE = 1_000_000
 
 CountsByKey = dict[str, bounds.RateCounts]
-_COUNT_TYPES = {kind.__name__: kind for kind in (bounds.MeanRate, bounds.LeastRate, bounds.RateGap, bounds.RateRatio)}
+_COUNT_TYPES = {
+    kind.__name__: kind
+    for kind in (
+        bounds.MeanRate,
+        bounds.LeastRate,
+        bounds.RateGap,
+        bounds.RateRatio,
+        bounds.MeanGap,
+        bounds.RootMeanGap,
+    )
+}
 
 
 class StoredCounts(BaseModel):
@@ -87,10 +97,12 @@ def count_curve_rates(conditioned: ConditionedModel, curve: Sequence[Point]) -> 
 
     Returns:
         By metric key: the counts of the curve's two ends on the early-stopping rows, and those of all its points on
-        the other validation rows.
+        the other validation rows. The joint test needs no ends, and counts on all validation rows.
     """
     problem, vectors = conditioned.problem, conditioned.vectors([point.preference for point in curve])
     assert isinstance(problem, TabularProblem)
+    if problem.certifies_jointly:
+        return {}, problem.count_rates(conditioned.network, vectors, slice(None))
     return (
         problem.count_rates(conditioned.network, vectors[[0, -1]], slice(problem.early_stopping_rows)),
         problem.count_rates(conditioned.network, vectors, slice(problem.early_stopping_rows, None)),

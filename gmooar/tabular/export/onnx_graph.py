@@ -68,6 +68,10 @@ class Graph:
         self.constants.append(numpy_helper.from_array(array, f" constant {len(self.constants)}"))
         return self.constants[-1].name
 
+    def declare(self, name: str, shape: Sequence[int | str], holds: type[float | str] = float) -> onnx.ValueInfoProto:
+        """Describe an input or output by its `name` and `shape`, and by whether it `holds` float32s or strings."""
+        return helper.make_tensor_value_info(name, TensorProto.STRING if holds is str else TensorProto.FLOAT, shape)
+
 
 def export(problem: TabularProblem, network: Conditioner, preference: Sequence[float]) -> bytes:
     """Return one solution as the bytes of an ONNX file.
@@ -85,9 +89,6 @@ def export(problem: TabularProblem, network: Conditioner, preference: Sequence[f
     mlp = solution.classifier.mlp if isinstance(solution, FixedShift) else solution
     assert isinstance(mlp, Mlp)
     kinds = problem.fitted.encoding.kinds
-    clashes = [task.name for task in problem.tasks if task.name in kinds]
-    if clashes:
-        raise InputError("export", f"objective {clashes[0]!r} has an input column's name: train it under another")
 
     graph = Graph()
     first, *others = (layer for layer in mlp.modules() if isinstance(layer, nn.Linear))
@@ -112,10 +113,9 @@ def export(problem: TabularProblem, network: Conditioner, preference: Sequence[f
         encoders[name].input if name in encoders else helper.make_tensor_value_info(name, cell_type, ["N"])
         for name, cell_type in cell_types.items()
     ]
-    outputs = [
-        helper.make_tensor_value_info(task.name, TensorProto.FLOAT, ["N", *task.export(graph, features)])
-        for task in problem.tasks
-    ]
+    outputs = [graph.declare(task.name, ["N", *task.export(graph, features)]) for task in problem.tasks]
+    outputs += [output for task in problem.tasks for output in task.export_details(graph, features)]
+    _require_distinct_names(inputs, outputs)
     opsets = [helper.make_opsetid("", graph.opset)]
     model = helper.make_model(
         helper.make_graph(graph.nodes, "gmooar", inputs, outputs, graph.constants),
@@ -129,6 +129,15 @@ def export(problem: TabularProblem, network: Conditioner, preference: Sequence[f
     metadata |= {f"{task.name}.{key}": value for task in problem.tasks for key, value in task.metadata.items()}
     helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
     return model.SerializeToString()
+
+
+def _require_distinct_names(inputs: Sequence[onnx.ValueInfoProto], outputs: Sequence[onnx.ValueInfoProto]) -> None:
+    taken = {each.name for each in inputs}
+    for output in outputs:
+        if output.name in taken:
+            cause = f"the output {output.name!r} has an input column's name, or another output's"
+            raise InputError("export", f"{cause}: train its objective under another name")
+        taken.add(output.name)
 
 
 def _add_activation(graph: Graph, activation: nn.Module, features: str) -> str:
@@ -160,7 +169,8 @@ def _add_first_layer(
     if len(encoder.means):
         for_one_hot = for_one_hot / encoder.deviations[:, None]
         bias = bias - encoder.means @ for_one_hot
-    for_categories = for_one_hot.split([len(category.keys) for category in encoding.categories])
+    featured = [category for category in encoding.categories if category.name not in encoding.group_only]
+    for_categories = for_one_hot.split([len(category.keys) for category in featured])
     terms = []
     if encoding.numbers:
         cells = graph.add("Concat", *(graph.add("Unsqueeze", cell, [1]) for cell in numbers), axis=1)
@@ -173,7 +183,7 @@ def _add_first_layer(
             terms.append(graph.add("MatMul", centred, for_pieces))
         flags = weight.new_zeros(len(encoding.numbers), len(bias)).index_copy(0, encoder.flagged, for_flags)
         terms.append(graph.add("MatMul", graph.add("Cast", missing, to=TensorProto.FLOAT), flags))
-    for code, rows in zip(codes, for_categories, strict=True):
+    for code, rows in zip(codes[: len(featured)], for_categories, strict=True):
         terms.append(graph.add("Gather", torch.cat([0 * rows[:1], rows]), code))  # code 0, for unknown, adds nothing
     if embeddings:
         centred = graph.add("Sub", graph.add("Concat", *embeddings, axis=1), encoder.centres)

@@ -25,7 +25,7 @@ class ObjectiveSpec(Spec):
 
     implementation: ClassVar[str]
     compares_rates: ClassVar[bool] = False
-    """Whether it is a gap between groups' rates of one decision, which multipliers can close."""
+    """Whether it is a gap between groups' rates of one decision."""
     name: Name
     type: str
 
@@ -70,14 +70,19 @@ class ObjectiveSpec(Spec):
         return None
 
     @property
+    def is_linear_gap(self) -> bool:
+        """Whether it is a gap between groups' rates or mean predictions, which multipliers can close."""
+        return False
+
+    @property
     def grouping(self) -> dict[str, list[float] | None]:
         """The columns whose values make its groups, each with its cuts if it has any."""
         return {}
 
     @property
-    def named_values(self) -> dict[str, str | None]:
-        """The classes or groups that its fields name, by field."""
-        return {}
+    def named_values(self) -> list[tuple[str, str | None]]:
+        """Each field that names a class or a group, with that name."""
+        return []
 
     @property
     def reserved_columns(self) -> list[str]:
@@ -122,7 +127,7 @@ class TaskSpec(ObjectiveSpec):
     )
 
     def _find_score_column(self, columns: "TargetColumns") -> str | None:
-        """Return `score_column` as the table spells it. It must hold numbers, and more than one."""
+        """Return `score_column` as the table spells it. It must hold numbers that rank the rows."""
         if self.score_column is None:
             return None
         column = columns.find(self.score_column, "score_column")
@@ -130,6 +135,9 @@ class TaskSpec(ObjectiveSpec):
             raise columns.build_error("score_column", f"it needs numbers, but {column.name!r} is of kind {column.kind}")
         if column.distinct < 2:
             raise columns.build_error("score_column", f"{column.name!r} is the same in every row, so it ranks nobody")
+        if not columns.fits_float32(column.name):
+            cause = f"the scores in {column.name!r} are too large, or too close for their size, to keep their order"
+            raise columns.build_error("score_column", f"{cause} in float32: shift or scale them")
         return column.name
 
     @property

@@ -65,8 +65,11 @@ class Classification(TaskSpec):
         return self
 
     def describe(self, suffix: str) -> ObjectiveDescription:
-        """Describe the cross-entropy as the loss, with the error rate to plot and accuracy as the headline."""
-        return ObjectiveDescription(
+        """Describe the cross-entropy as the loss, with the error rate to plot and accuracy as the headline.
+
+        Where `costs` set the cut-off, the decisions aim at the lowest cost, which then takes the place of both.
+        """
+        description = ObjectiveDescription(
             name=self.name,
             type=self.type,
             goal=f"Most accurate{suffix}",
@@ -85,6 +88,11 @@ class Classification(TaskSpec):
             ),
             others=self._describe_other_metrics(suffix),
         )
+        if self.costs is None or self.threshold is not None or self.selection_rate is not None:
+            return description
+        *others, cost = description.others
+        changes = {"goal": f"Lowest cost{suffix}", "plotted": cost, "headline": cost, "beside": description.headline}
+        return description.model_copy(update=changes | {"others": [description.plotted, *others]})
 
     def _describe_other_metrics(self, suffix: str) -> list[Metric]:
         def describe(key: str, label: str, explanation: str, **more: Any) -> Metric:
@@ -143,9 +151,9 @@ class Classification(TaskSpec):
         return self.column
 
     @property
-    def named_values(self) -> dict[str, str | None]:
+    def named_values(self) -> list[tuple[str, str | None]]:
         """The favourable class."""
-        return {"favourable": self.favourable}
+        return [("favourable", self.favourable)]
 
     @property
     def cut_off(self) -> float:
@@ -162,6 +170,8 @@ class Classification(TaskSpec):
         return any(value is not None for value in (self.threshold, self.selection_rate, self.costs))
 
     def trace(self, predictions: Sequence[Mapping[str, Any]]) -> Trace:
-        """Trace the probability of the favourable class or, without one, of the class predicted at the path's start."""
-        label = self.favourable or predictions[1]["label"]
+        """Trace the favourable class's score or, without one, the probability of the class at the path's start."""
+        if self.favourable:
+            return Trace([each["score"] for each in predictions], f"Score for {self.favourable}")
+        label = predictions[1]["label"]
         return Trace([each["probabilities"][label] for each in predictions], f"Probability of {label}", self.cut_off)

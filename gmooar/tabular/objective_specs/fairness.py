@@ -105,7 +105,7 @@ class Fairness(ObjectiveSpec):
                 raise columns.build_error("compare", f"it names only {compare[0]!r}, and a gap needs two groups")
             if reference and reference not in compare:
                 raise columns.build_error("reference", f"{reference!r} is not among the groups in `compare`")
-            groups = groups.cat.set_categories([name for name in groups.cat.categories if name in compare])
+            groups = columns.keep_classes(compare, groups)
         update = {"groups": names, "bands": bands, "compare": compare, "reference": reference}
         return self.model_copy(update=update), groups
 
@@ -128,14 +128,19 @@ class Fairness(ObjectiveSpec):
         return kind.model_construct(self.model_fields_set, **dict(self))
 
     @property
+    def is_linear_gap(self) -> bool:
+        """Whether it compares anything but errors."""
+        return self.criterion != "error_parity"
+
+    @property
     def grouping(self) -> dict[str, list[float] | None]:
         """The group columns, each with its cuts if it has any."""
         return {name: self.bands.get(name) for name in self.groups}
 
     @property
-    def named_values(self) -> dict[str, str | None]:
-        """The reference group."""
-        return {"reference": self.reference}
+    def named_values(self) -> list[tuple[str, str | None]]:
+        """The reference group, and the groups to compare."""
+        return [("reference", self.reference), *(("compare", name) for name in self.compare or ())]
 
     def select_compared_rows(
         self, targets: "pd.DataFrame", objectives: Mapping[str, ObjectiveSpec]

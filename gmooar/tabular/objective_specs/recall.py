@@ -85,9 +85,9 @@ class Recall(_OfClasses):
         return self._with_column(str(labels.name), label=columns.find_class(self.label, labels, "label")), labels
 
     @property
-    def named_values(self) -> dict[str, str | None]:
+    def named_values(self) -> list[tuple[str, str | None]]:
         """The class whose recall is raised."""
-        return {"label": self.label}
+        return [("label", self.label)]
 
     def explain_missing_rows(self, targets: "pd.DataFrame", objectives: Mapping[str, ObjectiveSpec]) -> str | None:
         """Say so unless the rows hold both the class and another."""

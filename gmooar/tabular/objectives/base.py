@@ -17,6 +17,8 @@ from gmooar.tabular.objectives.target import Target
 from gmooar.tabular.results.evidence import CutOff, Estimate, Group, RegressionGroup
 
 if TYPE_CHECKING:
+    from onnx import ValueInfoProto
+
     from gmooar.tabular.export.onnx_graph import Graph
 
 NEARLY_CONSTANT = 0.15
@@ -172,11 +174,13 @@ class Task(TableObjective):
         decides: Whether its predictions are discrete, so that two models either agree on a row or do not.
         has_challengers: Whether a standard classifier or regressor, fitted to its target, can stand in for it.
         start: The index of its first output.
+        scorer_start: Where the scorer's own outputs start, if a decision layer adjusts them.
     """
 
     decides: ClassVar[bool] = False
     has_challengers: ClassVar[bool] = False
     start: int
+    scorer_start: int | None = None
 
     @property
     @abstractmethod
@@ -203,6 +207,10 @@ class Task(TableObjective):
             The shape of one row of the new output.
         """
 
+    def export_details(self, graph: "Graph", outputs: str) -> list["ValueInfoProto"]:
+        """Add any further outputs to a `graph`, from the network's `outputs`, and return their declarations."""
+        return []
+
     @abstractmethod
     def scores(self, outputs: Tensor) -> Tensor:
         """Turn `outputs` into the scores that reasons explain, in readable units, shape (vectors, rows, scores)."""
@@ -220,6 +228,10 @@ class Task(TableObjective):
     def decisions(self, outputs: Tensor) -> Tensor:
         """Turn `outputs` into each row's class index, shape (vectors, rows). Only a task that `decides` has this."""
         raise NotImplementedError
+
+    def mark_declined(self, outputs: Tensor) -> Tensor:
+        """Mark the rows whose `outputs` do not give them the favourable outcome, shape (vectors, rows)."""
+        return outputs.new_zeros(outputs.shape[:-1]).bool()
 
     @property
     def metadata(self) -> dict[str, Any]:

@@ -26,6 +26,8 @@ from gmooar.tabular.objectives.target import Target, as_divisor
 from gmooar.tabular.results.evidence import Estimate
 
 if TYPE_CHECKING:
+    from onnx import ValueInfoProto
+
     from gmooar.tabular.export.onnx_graph import Graph
 
 _RARE_SHARE = 0.05
@@ -114,6 +116,11 @@ class ClassificationObjective(Task):
         """Return every class's logit from `outputs`, shape (..., rows, classes)."""
         return functional.pad(outputs[..., self.start : self.start + len(self.classes) - 1], (1, 0))
 
+    def probabilities(self, outputs: Tensor) -> Tensor:
+        """Return the scorer's probability of every class from `outputs`, shape (..., rows, classes)."""
+        start = self.start if self.scorer_start is None else self.scorer_start
+        return functional.pad(outputs[..., start : start + len(self.classes) - 1], (1, 0)).softmax(dim=-1)
+
     def margin(self, outputs: Tensor, label: int) -> Tensor:
         """Return how far the logit of class `label` lies past the decision boundary: positive where it is chosen."""
         if len(self.classes) == 2:
@@ -145,7 +152,7 @@ class ClassificationObjective(Task):
         return cells.new_zeros(len(cells), len(self.classes)).index_add(1, labels, cells)
 
     def metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
-        """Compute the accuracy, the error rate, the balanced accuracy and any selection rate."""
+        """Compute the accuracy, the error rate, the balanced accuracy, and any selection rate or cost."""
         labels, decisions = target.values.long(), self.decisions(outputs)
         correct = (decisions == labels).to(outputs.dtype)
         sizes = self.sum_by_class(labels, target.apply_weights(torch.ones_like(correct[:1])))[0]
@@ -154,6 +161,8 @@ class ClassificationObjective(Task):
         metrics = {"accuracy": accuracy, "error_rate": 1 - accuracy, "balanced_accuracy": balanced}
         if self.favourable is not None:
             metrics["selection_rate"] = target.all_rows.mean((decisions == self.favourable).to(outputs.dtype))
+        if self.costs:
+            metrics["cost"] = target.mean(self._compute_costs(outputs, target, self.costs))
         return metrics
 
     def _iterate_rankings(self, outputs: Tensor, target: Target) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
@@ -171,22 +180,29 @@ class ClassificationObjective(Task):
 
     def _compute_costs(self, outputs: Tensor, target: Target, costs: Costs) -> Tensor:
         """Return the cost of each row's decision, shape (vectors, rows)."""
-        assert self.favourable is not None
-        selected = (self.decisions(outputs) == self.favourable).to(outputs.dtype)
-        positive = (target.values == self.favourable).to(outputs.dtype)
+        selected, positive = self._mark_selected_and_positive(outputs, target)
         error = selected - positive  # 1 for a false positive, and -1 for a false negative
         return costs.false_positive * error.relu() + costs.false_negative * (-error).relu()
 
     def compute_slow_metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
-        """Compute the mean one-against-the-rest AUC, the log loss and any cost."""
+        """Compute the mean one-against-the-rest AUC, the log loss, and any precision, recall and F1."""
         areas = torch.stack([compute_auc(*ranking) for ranking in self._iterate_rankings(outputs, target)])
         metrics = {"auc": areas.nanmean(dim=0), "log_loss": target.mean(self.per_sample_nll(outputs, target))}
-        if self.costs:
-            metrics["cost"] = target.mean(self._compute_costs(outputs, target, self.costs))
+        if self.favourable is not None:
+            selected, positive = self._mark_selected_and_positive(outputs, target)
+            hits = target.mean(selected * positive)
+            metrics["precision"] = hits / target.mean(selected)
+            metrics["recall"] = hits / target.mean(positive)
+            metrics["f1"] = 2 * hits / target.mean(selected + positive)
         return metrics
 
+    def _mark_selected_and_positive(self, outputs: Tensor, target: Target) -> tuple[Tensor, Tensor]:
+        """Mark the rows that get the favourable outcome, shape (vectors, rows), and those that have it, (rows,)."""
+        selected, positive = self.decisions(outputs) == self.favourable, target.values == self.favourable
+        return selected.to(outputs.dtype), positive.to(outputs.dtype)
+
     def count_rates(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, RateCounts]:
-        """Return the counts behind the accuracy, the error rate, the balanced accuracy and any selection rate."""
+        """Return the counts behind each metric that is a rate or a mean of rates."""
         labels, decisions = target.values.long(), self.decisions(outputs)
         sums = {
             "accuracy": target.sum_hits(decisions == labels),
@@ -194,7 +210,12 @@ class ClassificationObjective(Task):
             "balanced_accuracy": target.sum_hits(decisions == labels, partial(self.sum_by_class, labels)),
         }
         if self.favourable is not None:
-            sums["selection_rate"] = target.all_rows.sum_hits(decisions == self.favourable)
+            selected, positive = self._mark_selected_and_positive(outputs, target)
+            sums["selection_rate"] = target.all_rows.sum_hits(selected)
+            sums["recall"] = target.restrict_to(positive).sum_hits(selected)
+            # Each model selects its own rows, so the sizes behind its precision are the hits of its selection rate.
+            pairs = zip(target.sum_hits(selected * positive)[::2], target.sum_hits(selected)[::2], strict=True)
+            sums["precision"] = [array for pair in pairs for array in pair]
         return {f"{self.name}.{metric}": MeanRate(*arrays) for metric, arrays in sums.items()}
 
     def is_constant(self, outputs: Tensor, target: Target) -> Tensor:
@@ -209,36 +230,64 @@ class ClassificationObjective(Task):
         return self._scored_classes if self.favourable is None else [self.favourable]
 
     def scores(self, outputs: Tensor) -> Tensor:
-        """Return the favourable class's probability. Without one, return the second of two classes', or all."""
+        """Return the favourable class's adjusted score. Without one, return the second of two classes', or all."""
         return self.logits(outputs).softmax(dim=-1)[..., self._explained_classes]
 
     @property
     def score_names(self) -> list[str]:
-        """The label of each probability that `scores` returns."""
+        """The label of each number that `scores` returns."""
+        if self.favourable is not None:
+            return [f"Score for {self.classes[self.favourable]}"]
         return [f"Probability of {self.classes[label]}" for label in self._explained_classes]
 
     def decode(self, outputs: Tensor) -> list[dict[str, Any]]:
-        """Return each row's label, and the probability of every class."""
-        rows = zip(self.decisions(outputs).tolist(), self.logits(outputs).softmax(dim=-1).tolist(), strict=True)
-        return [
+        """Return each row's label, the probability of every class and, if one is favourable, that class's score."""
+        rows = zip(self.decisions(outputs).tolist(), self.probabilities(outputs).tolist(), strict=True)
+        predictions: list[dict[str, Any]] = [
             {"label": self.classes[decision], "probabilities": dict(zip(self.classes, probabilities, strict=True))}
             for decision, probabilities in rows
         ]
+        if self.favourable is not None:
+            for prediction, score in zip(predictions, self.scores(outputs)[:, 0].tolist(), strict=True):
+                prediction["score"] = score
+        return predictions
+
+    def mark_declined(self, outputs: Tensor) -> Tensor:
+        """Mark the rows that get another class than the favourable one, if there is such a class."""
+        return super().mark_declined(outputs) if self.favourable is None else self.decisions(outputs) != self.favourable
 
     def make_file_columns(self, outputs: Tensor, mark: str) -> dict[str, object]:
-        """Return the predicted label, and a column for each class's probability."""
-        probabilities = self.logits(outputs).softmax(dim=-1).numpy()
+        """Return the predicted label, a column for each class's probability, and any score."""
+        probabilities = self.probabilities(outputs).numpy()
         labels = [name.replace(".", mark) for name in self.classes]
-        return {
+        columns: dict[str, object] = {
             f"predicted {self.name}": [labels[decision] for decision in self.decisions(outputs).tolist()],
             **{f"P({self.name}: {label})": probabilities[:, index] for index, label in enumerate(self.classes)},
         }
+        if self.favourable is not None:
+            columns[f"score ({self.name})"] = self.scores(outputs)[:, 0].numpy()
+        return columns
 
     def export(self, graph: "Graph", outputs: str) -> list[int]:
-        """Add an output with every class's probability."""
-        learned_logits = graph.add("Gather", outputs, self.start + np.arange(len(self.classes) - 1), axis=1)
-        graph.add("Softmax", graph.add("Pad", learned_logits, [0, 1, 0, 0]), output=self.name)
+        """Add an output with every class's adjusted score."""
+        graph.add("Softmax", self._add_logits(graph, outputs, self.start), output=self.name)
         return [len(self.classes)]
+
+    def _add_logits(self, graph: "Graph", outputs: str, start: int) -> str:
+        learned_logits = graph.add("Gather", outputs, start + np.arange(len(self.classes) - 1), axis=1)
+        return graph.add("Pad", learned_logits, [0, 1, 0, 0])
+
+    def export_details(self, graph: "Graph", outputs: str) -> list["ValueInfoProto"]:
+        """Add the outputs `<name>.label`, with the decision, and `<name>.probabilities`, with the scorer's."""
+        logits = self._add_logits(graph, outputs, self.start)
+        if len(self.classes) == 2:  # the margin at an output of 0 is what the threshold adds to the second logit
+            offset = self.margin(torch.zeros(self.start + 1, dtype=torch.float64), 1)
+            logits = graph.add("Add", logits, [0.0, float(offset)])
+        names = graph.add_constant(np.array(self.classes, object))
+        label = graph.add("Gather", names, graph.add("ArgMax", logits, axis=1, keepdims=0), output=f"{self.name}.label")
+        scorer_logits = self._add_logits(graph, outputs, self.start if self.scorer_start is None else self.scorer_start)
+        probabilities = graph.add("Softmax", scorer_logits, output=f"{self.name}.probabilities")
+        return [graph.declare(label, ["N"], str), graph.declare(probabilities, ["N", len(self.classes)])]
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -264,9 +313,14 @@ class ClassificationObjective(Task):
         counts = self.count_rates(outputs, target, target)
         estimates: dict[str, Estimate] = {
             metric: compute_accuracy_interval(figures[metric], counts[f"{self.name}.{metric}"].rows.item())
-            for metric in ("accuracy", "error_rate", "selection_rate")
+            for metric in ("accuracy", "error_rate", "selection_rate", "precision", "recall")
             if metric in figures
         }
+        if "f1" in figures:
+            selected, positive = self._mark_selected_and_positive(outputs[0], target)
+            both = selected + positive
+            influences = (2 * selected * positive - figures["f1"] * both) / target.mean(both)
+            estimates["f1"] = target.estimate_mean(figures["f1"] + influences, 0, 1)
         if "auc" in figures:  # and so there are rows of two classes
             estimates["balanced_accuracy"] = target.estimate_mean(self.compute_balanced_hits(outputs, target), 0, 1)
             by_class = torch.stack(

@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from gmooar.tabular.analysis.bounds import MeanGap, RateCounts, RootMeanGap
 from gmooar.tabular.analysis.intervals import compute_range_interval, compute_widest_gap, take_square_root
 from gmooar.tabular.objective_specs.base import FEW_ROWS
 from gmooar.tabular.objective_specs.fairness import RegressionFairness
@@ -97,6 +98,22 @@ class FairRegression(GroupedObjective):
         """Compute the gap."""
         figures, known = self._measure_groups(outputs, target, 1)
         return {"gap": compute_widest_gap(figures, known)[:, 0]}
+
+    def count_rates(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, RateCounts]:
+        """Return the sums behind the gap."""
+        if self.compares_errors:
+            cells = self.of.squared_errors(outputs, target.tasks[self.of.name])
+            target = target.restrict_to_labelled(self.of.name)
+        else:
+            cells = self.of.scores(outputs)[..., 0] - self.of.mean  # centred, or a variance could drown in rounding
+
+        def sum_by_group(values: Tensor) -> Tensor:
+            return values.new_zeros(len(values), len(self.groups)).index_add(1, target.values.long(), values)[..., None]
+
+        kind = RootMeanGap if self.compares_errors else MeanGap
+        *_, second_moments, _ = target.sum_hits(cells.square(), sum_by_group)
+        sums = kind(*target.sum_hits(cells, sum_by_group), second_moments=second_moments)
+        return dict.fromkeys([self.name, f"{self.name}.gap"], sums)
 
     def evidence(self, outputs: Tensor, target: Target, figures: Mapping[str, float], rows: str) -> Findings:
         """Return each group's figures, and the gap's interval if at least two groups have rows."""

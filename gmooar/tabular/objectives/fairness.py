@@ -1,7 +1,8 @@
 """The gap between groups in a classification's decisions."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal, Self
 
@@ -17,13 +18,14 @@ from gmooar.schema.base import Spec
 from gmooar.schema.results import Split
 from gmooar.tabular.analysis.bounds import RateCounts, RateGap, RateRatio
 from gmooar.tabular.analysis.intervals import compute_gap_interval, compute_ratio_interval, compute_widest_gap
+from gmooar.tabular.objective_specs.base import OTHER
 from gmooar.tabular.objective_specs.fairness import Criterion, Fairness
 from gmooar.tabular.objectives.base import Findings, Fitting
 from gmooar.tabular.objectives.classification import ClassificationObjective
 from gmooar.tabular.objectives.group_rates import measure_group_rates, warn_of_small_groups
 from gmooar.tabular.objectives.grouped import GroupedObjective, mark_widest_pair
 from gmooar.tabular.objectives.target import Target, as_divisor
-from gmooar.tabular.results.evidence import GAP, RATE, CutOff
+from gmooar.tabular.results.evidence import GAP, RATE, CutOff, Group
 
 _SELECTION_RATES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 # A solution is lopsided if it makes its rarer decision less than this share as often as the most accurate one does.
@@ -57,6 +59,8 @@ class FairnessObjective(GroupedObjective):
         criterion: Which rates are compared between groups.
         reference_group: The group that `ratio` divides by, in place of the highest.
         min_group_size: The fewest rows that a group needs to count in `ratio`.
+        covers_every_class: Whether, with over two classes, the gap is the widest of any class, each against the rest.
+            If not, it is the favourable one's. The ratio is always that class's.
         surrogate: The recipe's settings for the loss. They are not stored, since a saved model needs no loss.
     """
 
@@ -65,6 +69,7 @@ class FairnessObjective(GroupedObjective):
     criterion: Criterion
     reference_group: str | None = None
     min_group_size: int | None = None
+    covers_every_class: bool = False
     surrogate: Surrogate | None = Field(None, exclude=True)
 
     @classmethod
@@ -77,6 +82,7 @@ class FairnessObjective(GroupedObjective):
             groups=list(fitting.targets[spec.name].cat.categories),
             reference_group=spec.reference,
             min_group_size=spec.min_group_size,
+            covers_every_class=len(fitting.tasks[spec.of].constant_outputs) > 1,
             surrogate=Surrogate(**fitting.settings),
         )
 
@@ -172,7 +178,25 @@ class FairnessObjective(GroupedObjective):
 
     def metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
         """Compute the gap."""
-        return {"gap": self._measure_gap(self.is_selected(outputs).to(outputs.dtype), target)}
+        by_class = [self._measure_gap(*pair) for pair in self._iterate_compared_classes(outputs, target)]
+        return {"gap": torch.stack(by_class).amax(dim=0)}
+
+    def _iterate_compared_classes(self, outputs: Tensor, target: Target) -> Iterator[tuple[Tensor, Target]]:
+        """Yield, for each class in the gap, which rows get it and the target as if that class were the favourable."""
+        decisions = self.of.decisions(outputs)
+        if not self.covers_every_class:
+            yield (decisions == self.favourable).to(outputs.dtype), target
+            return
+        first_cells, labels = target.values - target.values % 2, target.tasks[self.of.name].values
+        for label, name in enumerate(self.of.classes):
+            if name != OTHER:  # too few rows have that label for a rate among them
+                yield (decisions == label).to(outputs.dtype), replace(target, values=first_cells + (labels == label))
+
+    def _sum_hits(self, selected: Tensor, target: Target) -> list[np.ndarray]:
+        """Return the sums behind the compared rates of some decisions, each with the axes (..., groups, rates)."""
+        return self._restrict_to_compared(target).sum_hits(
+            selected, lambda rows: self.to_compared_rates(self.sum_by_cell(rows, target.values))
+        )
 
     def _sum_weights(self, selected: Tensor, target: Target) -> tuple[Tensor, Tensor]:
         """Return the selected weight in each cell, and the cell's whole weight."""
@@ -213,10 +237,10 @@ class FairnessObjective(GroupedObjective):
 
     def count_rates(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, RateCounts]:
         """Return the counts behind the gap and, if `whole` has two groups to divide, behind the ratio."""
-        sums = self._restrict_to_compared(target).sum_hits(
-            self.is_selected(outputs), lambda rows: self.to_compared_rates(self.sum_by_cell(rows, target.values))
-        )
-        by_key: dict[str, RateCounts] = dict.fromkeys([self.name, f"{self.name}.gap"], RateGap(*sums))
+        by_class = [self._sum_hits(*pair) for pair in self._iterate_compared_classes(outputs, target)]
+        gap = RateGap(*(np.concatenate(arrays, axis=-1) for arrays in zip(*by_class, strict=True)))
+        by_key: dict[str, RateCounts] = dict.fromkeys([self.name, f"{self.name}.gap"], gap)
+        sums = self._sum_hits(self.is_selected(outputs), target) if self.covers_every_class else by_class[0]
         in_ratio = self._is_in_ratio(whole).numpy()
         may_divide = in_ratio & [self.reference_group in (None, name) for name in self.groups]
         numerators, denominators = np.nonzero(np.outer(in_ratio, may_divide) & ~np.eye(len(in_ratio), dtype=bool))
@@ -228,11 +252,11 @@ class FairnessObjective(GroupedObjective):
         """Measure the first solution's gap with its threshold moved to give about each of these selection `rates`."""
         margins = self.of.margin(outputs[0], self.favourable)
         ranked, order = margins.sort(descending=True)
-        weights = target.apply_weights(torch.ones_like(margins))[order]
+        weights = target.all_rows.apply_weights(torch.ones_like(margins))[order]
         first_refused = torch.searchsorted(weights.cumsum(0) - weights / 2, margins.new_tensor(rates) * weights.sum())
         thresholds = functional.pad(ranked, (0, 1), value=-math.inf)[first_refused, None]
         selected = (margins > thresholds).double()
-        pairs = zip(target.mean(selected).tolist(), self._measure_gap(selected, target).tolist(), strict=True)
+        pairs = zip(target.all_rows.mean(selected).tolist(), self._measure_gap(selected, target).tolist(), strict=True)
         return [CutOff(selection_rate=rate, gap=gap) for rate, gap in pairs]
 
     def find_warnings(self, outputs: Tensor, target: Target, split: Split) -> list[str]:
@@ -242,7 +266,7 @@ class FairnessObjective(GroupedObjective):
             return [
                 f"On {split}, fewer than two groups have rows to compare, so the gap of {self.name!r} says nothing."
             ]
-        rate, accurate_rate = target.mean(selected).tolist()
+        rate, accurate_rate = target.all_rows.mean(selected).tolist()
         gap, accurate_gap = self._measure_gap(selected, target).tolist()
         is_lopsided = min(rate, 1 - rate) < _LOPSIDED_SHARE * min(accurate_rate, 1 - accurate_rate)
         narrowing = accurate_gap - gap
@@ -269,10 +293,12 @@ class FairnessObjective(GroupedObjective):
 
     def evidence(self, outputs: Tensor, target: Target, figures: Mapping[str, float], rows: str) -> Findings:
         """Return each group's rates, the intervals of the gap and the ratio, and the gap at other selection rates."""
-        probability = self.of.scores(outputs)[0, :, 0]
+        probability = self.of.probabilities(outputs)[0, :, self.favourable]
         groups = measure_group_rates(
             self.groups, self.is_selected(outputs)[0], probability, target, target.restrict_to_labelled(self.of.name)
         )
+        if self.covers_every_class:
+            self._add_class_shares(groups, outputs, target)
         warnings = warn_of_small_groups(groups, rows, self.of.classes[self.favourable])
         small = [group.name for group in groups if 0 < group.rows < (self.min_group_size or 0)]
         if small:
@@ -285,4 +311,13 @@ class FairnessObjective(GroupedObjective):
         estimates = {"gap": compute_gap_interval(torch.tensor(gap.rates[0]), torch.tensor(gap.rows[0]))}
         if isinstance(ratio, RateRatio) and "ratio" in figures:
             estimates["ratio"] = compute_ratio_interval(figures["ratio"], ratio)
-        return Findings(estimates, groups, tuple(warnings), self._measure_at_rates(outputs, target, _SELECTION_RATES))
+        cut_offs = None if self.covers_every_class else self._measure_at_rates(outputs, target, _SELECTION_RATES)
+        return Findings(estimates, groups, tuple(warnings), cut_offs)
+
+    def _add_class_shares(self, groups: Sequence[Group], outputs: Tensor, target: Target) -> None:
+        """Give each of the `groups` the share of its rows that the first solution puts in each class."""
+        decided = functional.one_hot(self.of.decisions(outputs)[0], len(self.of.classes)).T.to(outputs.dtype)
+        totals = self.sum_by_cell(target.apply_weights(decided), target.values).sum(dim=2)
+        for group, by_class in zip(groups, totals.T, strict=True):
+            if by_class.any():
+                group.class_shares = dict(zip(self.of.classes, (by_class / by_class.sum()).tolist(), strict=True))

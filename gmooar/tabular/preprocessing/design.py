@@ -20,7 +20,7 @@ from gmooar.tabular.preprocessing.encoded_columns import choose_encoders
 from gmooar.tabular.preprocessing.given_splits import find_given_splits, find_overlapping_rows
 from gmooar.tabular.preprocessing.input_columns import choose_inputs
 from gmooar.tabular.preprocessing.rare_values import find_stray_rows, pool_rare_values
-from gmooar.tabular.preprocessing.splitting import TRAIN, split_rows
+from gmooar.tabular.preprocessing.splitting import TRAIN, choose_shares, split_rows
 from gmooar.tabular.preprocessing.targets import TargetColumns, require_weights
 from gmooar.tabular.spec import TableSpec
 
@@ -126,7 +126,9 @@ def _split_design(design: Design, own_rows: int) -> Design:
     notes = design.notes + notes + left_out
     _require_enough_rows(used[:own_rows].sum(), "can be used", notes)
 
-    splits = split_rows(spec, frame, design.targets[used[rows]], given, list(copies.values()))
+    usable = design.targets[used[rows]]
+    spec = spec.model_copy(update={"split": choose_shares(spec, usable, given[usable.index])})
+    splits = split_rows(spec, frame, usable, given, list(copies.values()))
     kept = np.sort(np.concatenate(list(splits.values())))
     late = used.sum() - len(kept)
     if late:
@@ -186,13 +188,25 @@ def _build_unsplit_design(spec: TableSpec, table: Table, own_rows: int) -> Desig
         values = frame[name].dropna().unique()
         if len(values) < 2:
             field_name = "groups" if objectives[name].grouping else "column"
-            cause = f"every row with a label has {as_text(values[0])!r}" if len(values) else "no row has a label"
+            lacking = "no row with a label has a group" if objectives[name].grouping else "no row has a label"
+            cause = f"every row with a label has {as_text(values[0])!r}" if len(values) else lacking
             raise InputError((*locs[name], field_name), f"{cause}: at least two values are needed")
 
     spec = spec.model_copy(update={"objectives": [objectives[name] for name in locs]})
     spec = spec.model_copy(update={"encoders": choose_encoders(spec, table)})
     inputs, input_notes = choose_inputs(spec, replace(table, frame=table.frame.iloc[:own_rows]))
-    return Design(spec, table, inputs, frame, {}, notes + input_notes)
+    return Design(spec, table, inputs, frame, {}, notes + _note_rows_in_no_group(spec, frame) + input_notes)
+
+
+def _note_rows_in_no_group(spec: TableSpec, targets: pd.DataFrame) -> list[str]:
+    counts = {
+        objective.name: targets[objective.name].isna().sum() for objective in spec.secondary if objective.grouping
+    }
+    return [
+        f"{count:,} rows are in no group that {name!r} compares. They count for accuracy, and not for that gap."
+        for name, count in counts.items()
+        if count
+    ]
 
 
 def _find_usable_rows(

@@ -88,7 +88,9 @@ def _check_leaks(design: Design, sample: pd.DataFrame, bins: Mapping[str, np.nda
 
 
 def _check_proxies(design: Design, rows: pd.Index, bins: Mapping[str, np.ndarray]) -> list[str]:
-    """Warn about inputs that, each on its own, reveal a row's group."""
+    """Warn about inputs that, each on its own, reveal a row's group to a model that is not told it."""
+    if design.spec.group_use == "known":
+        return []
     columns = TargetColumns(design.table, (), pd.Series(design.table.frame.index.isin(rows)), bands_settled=True)
     grouping: dict[str, list[float] | None] = {}
     for objective in design.spec.objectives:
@@ -97,7 +99,8 @@ def _check_proxies(design: Design, rows: pd.Index, bins: Mapping[str, np.ndarray
     for column, cuts in grouping.items():
         _, _, groups = columns.read_groups([column], {column: cuts} if cuts else {})
         groups = groups.loc[rows]
-        accuracies = {name: _compute_proxy_accuracy(codes, groups) for name, codes in bins.items()}
+        known = groups.notna().to_numpy()
+        accuracies = {name: _compute_proxy_accuracy(codes[known], groups[known]) for name, codes in bins.items()}
         proxies = [name for name, accuracy in accuracies.items() if accuracy]
         proxies.sort(key=lambda name: -accuracies[name])
         if proxies:

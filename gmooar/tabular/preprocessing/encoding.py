@@ -1,6 +1,6 @@
 """The encoding of a table's input columns, which is learned from the training rows alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from typing import Literal, Self
 
 import numpy as np
@@ -14,7 +14,9 @@ from gmooar.io.datasets import Kind
 from gmooar.io.matching import CategoryMatcher
 from gmooar.schema.pretrained import UsedEncoder
 from gmooar.tabular.preprocessing import binning
+from gmooar.tabular.preprocessing.known_groups import KnownGroups
 from gmooar.tabular.preprocessing.table_encoder import TableEncoder
+from gmooar.tabular.spec import TableSpec
 
 
 class NumberInput(BaseModel):
@@ -121,6 +123,8 @@ class Encoding(BaseModel):
         standardised: Whether numbers and one-hot features are standardised, in place of binning the numbers.
         embedded: The columns of images and texts.
         rows_a_value: The fewest training rows that hold any value stored here or in the trees, if that was enforced.
+        group_only: The columns among `numbers` and `categories` that only say a row's group, and give no feature.
+        known_groups: By fairness objective, how its groups are found from those columns, if the decision is told them.
     """
 
     numbers: list[NumberInput]
@@ -128,6 +132,8 @@ class Encoding(BaseModel):
     standardised: bool
     embedded: list[EmbeddedInput] = []
     rows_a_value: int | None = None
+    group_only: list[str] = []
+    known_groups: dict[str, KnownGroups] = {}
 
     @classmethod
     def fit(
@@ -137,6 +143,7 @@ class Encoding(BaseModel):
         bins: int | None,
         features_a_kind: int,
         rows_a_value: int | None = None,
+        unscaled: Collection[str] = (),
     ) -> Self:
         """Learn the encoding of the number, date and category columns.
 
@@ -146,6 +153,7 @@ class Encoding(BaseModel):
             bins: How many quantile bins a number gets, or None to standardise numbers and one-hot features.
             features_a_kind: How many features all number columns share, and likewise all category columns.
             rows_a_value: How many rows must hold a value for it to be stored, or None for no such rule.
+            unscaled: The columns of numbers whose cells must hold their own values, and so get no knots.
         """
         numeric = {name: kind for name, kind in kinds.items() if kind in ("number", "date")}
         others = [name for name in kinds if name not in numeric]
@@ -153,12 +161,56 @@ class Encoding(BaseModel):
         bins = bins and max(min(bins, most_bins), 2)
         return cls(
             numbers=[
-                _fit_number(rows[name], kind, bins, most_bins + 1, rows_a_value) for name, kind in numeric.items()
+                _fit_number(rows[name], kind, bins, most_bins + 1, rows_a_value, may_have_knots=name not in unscaled)
+                for name, kind in numeric.items()
             ],
             categories=_fit_categories(rows[others], features_a_kind, rows_a_value),
             standardised=bins is None,
             rows_a_value=rows_a_value,
         )
+
+    def with_known_groups(
+        self, spec: TableSpec, rows: pd.DataFrame, kinds: Mapping[str, Kind], targets: pd.DataFrame
+    ) -> Self:
+        """Return a copy that also encodes the group columns, if the decision is told a row's group.
+
+        Args:
+            spec: The problem.
+            rows: The parsed training rows.
+            kinds: The kind of each of their columns.
+            targets: Their groups, with a column for each objective.
+        """
+        names = spec.known_group_columns
+        if not names:
+            return self
+        numbers, categories = list(self.numbers), list(self.categories)
+        for name in names:
+            kind = kinds[name]
+            if kind == "number" or kind == "date":
+                numbers.append(NumberInput(name=name, kind=kind, edges=[], fill=0, flagged=False))
+            else:
+                categories += _fit_categories(rows[[name]], len(rows), self.rows_a_value)
+        encoding = self.model_copy(update={"numbers": numbers, "categories": categories, "group_only": names})
+        encoded, order = encoding.encode_cells(rows), list(encoding.cell_kinds)
+        encoding.known_groups = {
+            each.name: KnownGroups.fit(
+                encoded, targets[each.name], {order.index(name): cuts for name, cuts in each.grouping.items()}
+            )
+            for each in spec.secondary
+            if each.grouping
+        }
+        return encoding
+
+    @property
+    def group_only_cells(self) -> list[int]:
+        """The indices in an encoded row of the columns in `group_only`."""
+        return [index for index, name in enumerate(self.cell_kinds) if name in self.group_only]
+
+    def hide_groups(self, inputs: Tensor) -> Tensor:
+        """Return encoded rows with 0 in each cell that only says the group, for a model that may not learn from it."""
+        if not self.group_only:
+            return inputs
+        return inputs.index_fill(1, torch.tensor(self.group_only_cells, device=inputs.device), 0)
 
     @property
     def cell_kinds(self) -> dict[str, Kind]:
@@ -194,19 +246,26 @@ class Encoding(BaseModel):
 
     def build_encoder(self) -> TableEncoder:
         """Build the module that turns encoded rows into the network's features."""
+        categories = [category for category in self.categories if category.name not in self.group_only]
         return TableEncoder(
             edges=[number.edges for number in self.numbers],
             fills=[number.fill for number in self.numbers],
             flagged=[index for index, number in enumerate(self.numbers) if number.flagged],
-            categories=[len(category.keys) for category in self.categories],
+            categories=[len(category.keys) for category in categories],
             bounds=(-100, 100) if self.standardised else (0, 1),
-            shares=[share for category in self.categories for share in category.shares if self.standardised],
+            shares=[share for category in categories for share in category.shares if self.standardised],
             embedded=[(mean, each.scale) for each in self.embedded for mean in each.means],
+            unused_codes=len(self.categories) - len(categories),
         )
 
 
 def _fit_number(
-    column: pd.Series, kind: Literal["number", "date"], bins: int | None, most_edges: int, rows_a_value: int | None
+    column: pd.Series,
+    kind: Literal["number", "date"],
+    bins: int | None,
+    most_edges: int,
+    rows_a_value: int | None,
+    may_have_knots: bool,
 ) -> NumberInput:
     present = column.dropna().to_numpy(float)
     if rows_a_value is None:
@@ -214,7 +273,12 @@ def _fit_number(
     else:
         edges, fill = binning.fit_on_shared_values(present, bins, most_edges, rows_a_value)
     fitted = NumberInput(name=column.name, kind=kind, edges=[], fill=0, flagged=len(present) < len(column))
-    if rows_a_value is not None and bins is not None and binning.needs_double_precision(present, edges):
+    if (
+        may_have_knots
+        and rows_a_value is not None
+        and bins is not None
+        and binning.needs_double_precision(present, edges)
+    ):
         fitted.knots = edges.tolist()
     fitted.edges = np.unique(fitted.encode(edges)).tolist()
     fitted.fill = float(fitted.encode(np.array([fill]))[0])

@@ -35,6 +35,9 @@ def choose_inputs(spec: TableSpec, table: Table) -> tuple[list[str], list[str]]:
     """
     _require_includable(spec, table)
     _require_free_scores(spec)
+    if spec.group_use == "known" and all(task.score_column for task in spec.tasks):  # nothing is left to estimate
+        _require_ordered_inputs(spec, table, [name for name in table.columns if name not in spec.ignore])
+        return spec.score_columns + list(spec.encoders), []
     taken = {*spec.ignore, *spec.roles}
     inputs = []
     left_out: dict[str, list[str]] = {reason: [] for reason in _NOTES}

@@ -111,7 +111,7 @@ def _require_common_values(
     `pooled_count` is the number of values after pooling. A gap may compare one group with the pool, but a task needs
     two classes beside the pool.
     """
-    for field, value in objective.named_values.items():
+    for field, value in objective.named_values:
         if value is not None and value not in common:
             cause = f"fewer than {FEWEST_ROWS_NAMED} training rows hold {value!r}, so no model may name it"
             raise InputError((*loc, field), f"{cause}: add rows, or choose another")

@@ -9,12 +9,45 @@ import numpy as np
 import pandas as pd
 
 from gmooar.errors import InputError
-from gmooar.tabular.spec import TableSpec
+from gmooar.tabular.spec import SplitShares, TableSpec
 
 SPLITS = ("train", "validation", "test")
 TRAIN, VALIDATION, TEST = range(len(SPLITS))
 _NO_SPLIT = -1
 _FEWEST_ROWS = 5
+_ROWS_TO_CERTIFY, _GROUP_ROWS_TO_CERTIFY = 2_000, 300
+_MOST_VALIDATION = 0.3
+
+
+def choose_shares(spec: TableSpec, targets: pd.DataFrame, given: np.ndarray) -> SplitShares:
+    """Settle what a spec's split leaves open: the share of validation, and whether it may be cross-fitted.
+
+    A limit on a gap can be certified only if validation holds some hundreds of rows of every group.
+
+    Args:
+        spec: The problem.
+        targets: A column for each objective, with only the rows that are used.
+        given: For each of those rows, VALIDATION or TEST if a folder or a test file puts it there, and else TRAIN.
+    """
+    split, is_given = spec.split, bool((given == VALIDATION).any())
+    own = targets[given == TRAIN]
+    by_name = {objective.name: objective for objective in spec.objectives}
+    group_sizes = [
+        size
+        for objective in spec.secondary
+        if objective.grouping
+        for size in objective.select_compared_rows(own, by_name)[0][objective.name].value_counts()
+        if size
+    ]
+    fields = dict(split)
+    if split.is_automatic and group_sizes and not is_given:
+        wanted = max(_ROWS_TO_CERTIFY / len(own), _GROUP_ROWS_TO_CERTIFY / min(group_sizes))
+        most = _MOST_VALIDATION * min((1 - split.test) / (1 - SplitShares().test), 1)
+        fields["validation"] = max(round(min(wanted, most), 2), split.validation)
+        fields["train"] = round(1 - fields["validation"] - split.test, 10)
+    if split.cross_fit or (split.cross_fit is None and split.is_automatic):
+        fields["cross_fit"] = not (split.time or is_given)
+    return SplitShares(**fields)
 
 
 def assign_entity_ids(cells: pd.Series) -> np.ndarray:

@@ -21,6 +21,7 @@ class TableEncoder(nn.Module):
         bounds: The range that a bin's feature is clamped to. The middle of the range is then subtracted.
         shares: Each category's share of the rows, if the one-hot features are to be standardised.
         embedded: The centre and the scale of each embedding dimension, whose feature is `(x - centre) * scale`.
+        unused_codes: How many further category codes follow those of `categories`, and give no feature.
 
     Attributes:
         width: The number of features.
@@ -46,6 +47,7 @@ class TableEncoder(nn.Module):
         bounds: tuple[float, float],
         shares: Sequence[float] = (),
         embedded: Sequence[tuple[float, float]] = (),
+        unused_codes: int = 0,
     ) -> None:
         super().__init__()
         bins = [(source, start, end) for source, cuts in enumerate(edges) for start, end in itertools.pairwise(cuts)]
@@ -64,13 +66,16 @@ class TableEncoder(nn.Module):
         ):
             self.register_buffer(name, torch.tensor(values, dtype=dtype), persistent=False)
         self.bounds = bounds
+        self.cell_count = len(fills) + len(categories) + unused_codes
         self.one_hot_width = offsets[-1]
         self.width = len(bins) + len(flagged) + self.one_hot_width + len(embedded)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Turn `inputs` of shape (rows, cells + embedding dimensions) into features of shape (rows, width)."""
-        cells = len(self.fills) + len(self.offsets)
-        numbers, codes = inputs[:, :cells].detach().tensor_split([len(self.fills)], dim=1)
+        cells = self.cell_count
+        numbers, codes = (
+            inputs[:, : len(self.fills) + len(self.offsets)].detach().tensor_split([len(self.fills)], dim=1)
+        )
         missing = numbers.isnan()
         filled = torch.where(missing, self.fills, numbers).index_select(1, self.sources)
         pieces = filled.sub_(self.starts).div_(self.widths).clamp_(*self.bounds)

@@ -31,7 +31,7 @@ class TargetColumns:
         loc: The objective's path in the spec, which errors point to.
         labelled: A mask of the rows that are used, once that is known.
         bands_settled: Whether to cut only the columns that already have cuts. Later rows must not change the groups.
-        design_version: The version of the rules by which default cuts are made.
+        design_version: The version of the rules by which default cuts are made, and blank groups are treated.
     """
 
     table: Table
@@ -59,6 +59,12 @@ class TargetColumns:
         """Return the parsed cells of the column `name`."""
         return self.table.frame[name]
 
+    def fits_float32(self, name: str) -> bool:
+        """Tell whether float32 holds the numbers in the column `name`, each to a thousandth of their range."""
+        values = self.values(name).dropna().to_numpy(float)
+        with np.errstate(over="ignore"):
+            return bool(np.abs(values.astype(np.float32) - values).max() <= np.ptp(values) / 1_000)
+
     def read_classes(self, name: str) -> pd.Series:
         """Return the column `name`, of any kind, as categories in the order of their values."""
         distinct = sorted(self.values(name).dropna().unique())
@@ -84,10 +90,15 @@ class TargetColumns:
             )
         return classes[category_key(label)]
 
+    def keep_classes(self, names: Sequence[str], labels: pd.Series) -> pd.Series:
+        """Return the categorical `labels` with a blank in place of each that is none of `names`, in any spelling."""
+        keys = set(map(category_key, names))
+        return labels.cat.set_categories([label for label in labels.cat.categories if category_key(label) in keys])
+
     def read_groups(
         self, columns: Sequence[str], cuts: Mapping[str, list[float]]
     ) -> tuple[list[str], dict[str, list[float]], pd.Series]:
-        """Group the used rows by the combination of their values in some columns.
+        """Group the used rows by the combination of their values in some columns. A row with a blank is in no group.
 
         Args:
             columns: The columns to group by.
@@ -110,9 +121,10 @@ class TargetColumns:
             if kind == "number" and name not in bands and not (self.bands_settled or _has_few_values(self.table, name)):
                 bands[name] = find_tertile_cuts(self.values(name), self.design_version)
             part = _cut_into_bands(self.values(name), bands[name]) if name in bands else self.read_classes(name)
-            if _MISSING_GROUP not in part.cat.categories:
-                part = part.cat.add_categories(_MISSING_GROUP)
-            parts[name] = part.fillna(_MISSING_GROUP)[self.labelled]
+            if self.design_version == 1:
+                part = part.cat.set_categories(list(dict.fromkeys([*part.cat.categories, _MISSING_GROUP])))
+                part = part.fillna(_MISSING_GROUP)
+            parts[name] = part[self.labelled]
         grouped = pd.DataFrame(parts).groupby(names, observed=True)
         if grouped.ngroups > limits.GROUPS:
             cause = f"{format_list(names)} make {grouped.ngroups:,} groups, and the limit is {limits.GROUPS}"
@@ -122,7 +134,8 @@ class TargetColumns:
         if len(set(labels)) < len(labels):
             labels = [f"{label} ({number})" for number, label in enumerate(labels, 1)]
         rows = self.labelled.index[self.labelled]
-        return names, bands, pd.Series(pd.Categorical.from_codes(grouped.ngroup(), labels), index=rows)
+        codes = grouped.ngroup().fillna(-1).astype(int)
+        return names, bands, pd.Series(pd.Categorical.from_codes(codes, labels), index=rows)
 
 
 def require_weights(weights: pd.Series, loc: str | tuple[str, ...]) -> None:

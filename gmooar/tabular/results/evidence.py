@@ -34,6 +34,7 @@ class Group(BaseModel):
     mean_probability: float | None = Field(description="Near `positive_share` if the model is calibrated here.")
     positive_share: float | None
     calibration_error: float | None = Field(description="Their mean distance within ten bands of probability.")
+    class_shares: dict[str, float] = Field({}, description="With over two classes, the share that is given each.")
 
 
 class RegressionGroup(BaseModel):

@@ -11,7 +11,7 @@ from dash import ALL, Input, Output, State, callback, clientside_callback, ctx, 
 from gmooar.client import ApiError
 from gmooar.schema import preference as preferences
 from gmooar.schema.description import Description, Metric
-from gmooar.schema.goal import Goal, format_percent
+from gmooar.schema.goal import DEFAULT_CONFIDENCE, Goal, format_percent
 from gmooar.schema.results import Summary
 from gmooar.schema.service import Run
 from gmooar_dashboard.api import get_client
@@ -30,8 +30,7 @@ _RELATIONS_BY_DIRECTION = {
     "higher": ["at_least", "within"],
     None: ["at_least", "at_most"],
 }
-_DEFAULT_CONFIDENCE = 0.9
-_CONFIDENCES = (0, 0.8, _DEFAULT_CONFIDENCE, 0.95, 0.99)
+_CONFIDENCES = (0, 0.8, DEFAULT_CONFIDENCE, 0.95, 0.99)
 
 Move = dict[str, Any]
 """For the store `explore-move`: a `preference`, and optionally the `goal` that chose it and that goal's `band`."""
@@ -186,9 +185,7 @@ def _label_confidence(confidence: float) -> str:
 
 
 def _build_confidence(summary: Summary, goal: Mapping[str, Any]) -> html.Div:
-    has_limits = any(goal.get(relation) for relation in _RELATIONS)
-    default = _DEFAULT_CONFIDENCE if summary.certifying_rows and not has_limits else 0
-    chosen = goal.get("confidence", default)
+    chosen = goal.get("confidence", DEFAULT_CONFIDENCE if summary.certifying_rows else 0) or 0
     options = [{"value": str(each), "label": _label_confidence(each)} for each in sorted({*_CONFIDENCES, chosen})]
     field = dmc.Select(
         id="choosing-confidence", data=options, value=str(chosen), allowDeselect=False, **aria("Confidence")
@@ -211,7 +208,7 @@ def _parse_goal(
             goal.setdefault(relation, {})[metric.key] = bound / get_scale(metric)
         except numbers.ParseError as error:
             errors[index] = str(error)
-    if confidence and any(relation in goal for relation in _RELATIONS):
+    if any(relation in goal for relation in _RELATIONS):
         goal["confidence"] = confidence
     return goal, errors
 
