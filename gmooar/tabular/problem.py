@@ -470,7 +470,7 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
         """Return one solution's prediction for each row, with warnings about unusual cells."""
         rows, warnings = self.reader.read(inputs, vector)
         predictions = RowPredictions(self.decode(self.outputs(network, vector[None], rows)[0]))
-        predictions.warnings = self.unusual_inputs.warnings(rows) + warnings
+        predictions.warnings = self.unusual_inputs.list_warnings(rows) + warnings
         return predictions
 
     def decode(self, outputs: Tensor) -> list[Prediction]:

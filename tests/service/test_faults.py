@@ -103,6 +103,7 @@ def test_a_frozen_worker_that_wakes_cannot_write(api, new_worker):
     until(lambda: all("/attempt-2/model/" in path for path in api.files(f"runs/{run.id}")))
 
 
+@pytest.mark.long
 def test_a_worker_that_sleeps_five_times_past_its_lease_goes_on(api, new_worker):
     worker, run = (
         new_worker(lease_seconds=1, checkpoint_seconds=1000),

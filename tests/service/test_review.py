@@ -28,7 +28,7 @@ def test_what_does_not_fit_is_refused_before_anything_is_queued(server, loans):
 
 
 def test_every_answer_at_a_moved_cut_off_is_the_librarys(server, loans_run, loans, tmp_path):
-    server.client.download(loans_run.id, tmp_path)
+    server.client.download(loans_run.id, tmp_path, include_data=True)
     model, client, run = gmooar.load(tmp_path).with_threshold(0.7), server.client.with_threshold(0.7), loans_run.id
     chosen, rows, later = model.select(**GOAL), tables.rows_of(loans.head(3)), tables.loans(400, seed=3)
     preference = chosen.point.preference

@@ -101,7 +101,7 @@ def audit_file(
         *encoding_warnings,
         *stray_warnings,
         *_warn_of_missing_data(problem, later),
-        *problem.unusual_inputs.warnings(encoded),
+        *problem.unusual_inputs.list_warnings(encoded),
     ]
     evidence.warnings += [check.verdict for check in checks if check.holds is None]
     evidence.warnings += _list_what_needs_rows(problem, preference, baseline)

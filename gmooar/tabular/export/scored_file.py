@@ -77,7 +77,9 @@ def score_file(
         warnings.append(f"{skipped:,} rows, first row {first}, have no readable image, and so no prediction.")
 
     scored = to_safe_csv(pd.concat([table, pd.DataFrame(added, scorable.frame.index)], axis=1), delimiter, mark)
-    return ScoredFile(scored, grid.warnings + inputs.warnings + warnings + problem.unusual_inputs.warnings(encoded))
+    return ScoredFile(
+        scored, grid.warnings + inputs.warnings + warnings + problem.unusual_inputs.list_warnings(encoded)
+    )
 
 
 def _format_with_decimal_points(
