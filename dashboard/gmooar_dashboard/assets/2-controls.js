@@ -30,12 +30,15 @@
 
   // More: a slider each, kept at a sum of 1 by those that are not locked, and for three a triangle to drag in.
   gmooar.LinkedSliders = class {
-    constructor({ names, goals, solutions, region }, onMove) {
+    constructor({ names, goals, ends, solutions, region }, onMove) {
       this.rows = names.map((name, k) => {
         const input = element("input", { type: "range", min: 0, max: 1, step: 0.01, "aria-label": `Weight on ${name}` });
         const lock = element("input", { type: "checkbox", "aria-label": `Lock ${name}` });
         const readout = element("span", { class: "hint" });
-        input.oninput = () => onMove(this.withWeight(k, Number(input.value)));
+        input.oninput = () => {
+          const weights = this.withWeight(k, Number(input.value));
+          onMove(weights[k] === 1 ? (ends[k] ?? weights) : weights); // the end is the model that the label names
+        };
         lock.onchange = () => (input.disabled = lock.checked);
         const parts = [element("span", {}, goals[k]), input, readout, element("label", { class: "hint" }, lock, "lock")];
         return { input, lock, readout, node: element("div", { class: "weight" }, ...parts) };

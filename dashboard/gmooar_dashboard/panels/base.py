@@ -121,6 +121,10 @@ class Panel:
         """Build the panel's cards. Explore does not call this for a model that the server cannot run."""
         return Layout([context.pins, context.hide_predictions()])
 
+    def find_ends(self, run: Run, summary: Summary) -> dict[int, Point]:
+        """Find, by objective index, the model that its slider must end at, so that the label there is true."""
+        return {}
+
     def evaluate(self, query: Query) -> Evaluation:
         """Fetch what to show at a preference. This runs several times a second while the slider moves."""
         return Evaluation(get_client().evaluate(query.run_id, query.preference, rows=query.description.quick_rows))

@@ -110,12 +110,12 @@ class Trace(NamedTuple):
     Attributes:
         values: One number for each preference.
         measure: What the numbers are.
-        threshold: The decision threshold, if the values are probabilities.
+        is_share: Whether they lie between 0 and 1.
     """
 
     values: list[float]
     measure: str
-    threshold: float | None = None
+    is_share: bool = False
 
 
 class TaskSpec(ObjectiveSpec):

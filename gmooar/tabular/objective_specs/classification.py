@@ -172,6 +172,6 @@ class Classification(TaskSpec):
     def trace(self, predictions: Sequence[Mapping[str, Any]]) -> Trace:
         """Trace the favourable class's score or, without one, the probability of the class at the path's start."""
         if self.favourable:
-            return Trace([each["score"] for each in predictions], f"Score for {self.favourable}")
+            return Trace([each["score"] for each in predictions], f"Score for {self.favourable}", is_share=True)
         label = predictions[1]["label"]
-        return Trace([each["probabilities"][label] for each in predictions], f"Probability of {label}", self.cut_off)
+        return Trace([each["probabilities"][label] for each in predictions], f"Probability of {label}", is_share=True)

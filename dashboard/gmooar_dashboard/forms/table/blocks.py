@@ -14,7 +14,15 @@ from gmooar.io.datasets import Column, Dataset
 from gmooar_dashboard.api import get_client
 from gmooar_dashboard.components import Node, require_click
 from gmooar_dashboard.forms.answers import Answers, Path, make_key
-from gmooar_dashboard.forms.fields import append_block, field_id, get_path, more_fields, select, text_field
+from gmooar_dashboard.forms.fields import (
+    DESCRIPTION_BELOW,
+    append_block,
+    field_id,
+    get_path,
+    more_fields,
+    select,
+    text_field,
+)
 from gmooar_dashboard.forms.table import classes
 
 BLOCKS = "objectives"
@@ -24,6 +32,11 @@ QUESTION_KEY = re.compile(BLOCKS + r"/([0-9]{1,3})/(column|groups|favour)")
 """Matches an opening question's key. Its groups are the block's number and the question."""
 
 _MAX_NUMERIC_CLASSES = 10  # a numeric column with more values is taken for a regression
+_LOSSES = {
+    "squared_error": "Squared error",
+    "poisson": "Poisson, for counts",
+    "tweedie": "Tweedie, for amounts that are often 0",
+}
 _CRITERIA = {
     "demographic_parity": "Demographic parity: the same share of each group gets the good outcome, or the same mean",
     "equal_opportunity": "Equal opportunity: the same share of each group's truly good cases gets it",
@@ -56,7 +69,7 @@ def _build_block(number: int, question: str, dataset: Dataset, answers: Answers)
     props = {"id": field_id(*at, question), "data": list(columns), "searchable": True}
     if question == "groups":
         groups = answers.get_choices(list(columns), *at, question)
-        description = "The model never sees these columns. With several, each mix of their values is a group."
+        description = "With several columns, each mix of their values is a group. A blank cell is in no group."
         field = dmc.MultiSelect(label="Fair to whom?", description=description, value=groups, **props)
         details = _build_fairness_details(at, [columns[name] for name in groups], answers)
     elif question == "favour":
@@ -67,12 +80,13 @@ def _build_block(number: int, question: str, dataset: Dataset, answers: Answers)
         only_column = next(iter(columns)) if len(columns) == 1 and number == 0 else None
         name = answers.get_choice(list(columns), *at, question, default=only_column)
         field = dmc.Select(label="What should the model predict?", value=name, **props)
-        details = _build_task_details(at, columns.get(name), answers)
+        details = _build_task_details(at, dataset, name, answers)
     slot = html.Div(details, id={"at": make_key(*at), "slot": question}, className="stack")
     return html.Div([field, slot], className="block stack")
 
 
-def _build_task_details(at: Path, column: Column | None, answers: Answers) -> list[Node]:
+def _build_task_details(at: Path, dataset: Dataset, name: str | None, answers: Answers) -> list[Node]:
+    column = _get_plain_columns(dataset).get(name or "")
     if column is None:
         return []
     types = {"classification": "a class"}
@@ -86,15 +100,46 @@ def _build_task_details(at: Path, column: Column | None, answers: Answers) -> li
         outcomes = {value: value for value in column.values}
         label = "Which outcome is the good one?"
         fields.append(select(answers, (*at, "favourable"), outcomes, label=label, placeholder="needed for fairness"))
+        fields.append(
+            text_field(
+                answers,
+                *at,
+                "selection_rate",
+                holds="number",
+                label="What share gets it?",
+                placeholder="as many as the model thinks right",
+                description="Such as 0.85. Every model on the slider then selects that share.",
+                inputWrapperOrder=DESCRIPTION_BELOW,
+            )
+        )
+    scores = {each.name: each.name for each in dataset.columns if each.kind == "number" and each.name != name}
+    if scores and (column.distinct == 2 or column.kind == "number"):
+        fields.append(
+            select(
+                answers,
+                (*at, "score_column"),
+                scores,
+                label="Keep a score that you already have?",
+                placeholder="no, train a new model",
+                description="A column in which higher is better. It is not refitted, and the slider sits on top of it.",
+                inputWrapperOrder=DESCRIPTION_BELOW,
+                searchable=True,
+                clearable=True,
+                clearButtonProps={"aria-label": "Clear"},
+            )
+        )
     more = [text_field(answers, *at, "name", label="Name", placeholder=column.name)]
+    if column.kind == "number" and column.distinct > 2:
+        more.append(select(answers, (*at, "loss"), _LOSSES, label="Loss for a number", placeholder="squared error"))
+        more.append(text_field(answers, *at, "tweedie_power", holds="number", label="Tweedie power", placeholder="1.5"))
     if column.distinct == 2:
         for path, label, placeholder in (
-            ((*at, "threshold"), "Give it above this probability", "0.5"),
+            ((*at, "threshold"), "Give it above this probability", "usually 0.5"),
             ((*at, "costs", "false_positive"), "Cost of wrongly giving it", "none"),
             ((*at, "costs", "false_negative"), "Cost of wrongly refusing it", "none"),
         ):
             more.append(text_field(answers, *path, holds="number", label=label, placeholder=placeholder))
-    answered = answers.has_any(at, ["name", "threshold", "costs"])
+    answered = answers.has_any(at, ["name", "threshold", "costs", "loss", "tweedie_power"])
     return [html.Div(fields, className="fields pairs"), more_fields(more, answered)]
 
 
@@ -117,6 +162,14 @@ def _build_fairness_details(at: Path, columns: list[Column], answers: Answers) -
     ]
     more = [
         *_build_name_and_task(at, answers, "fairness"),
+        dmc.TagsInput(
+            id=field_id(*at, "compare"),
+            label="Compare only these groups",
+            placeholder="all",
+            data=columns[0].values if len(columns) == 1 else [],
+            value=answers.get_list(*at, "compare") or [],
+            splitChars=[],  # the name of a mix of values holds commas
+        ),
         text_field(answers, *at, "reference", label="The ratio compares with", placeholder="the highest group"),
         text_field(
             answers,
@@ -127,7 +180,8 @@ def _build_fairness_details(at: Path, columns: list[Column], answers: Answers) -
             placeholder="1",
         ),
     ]
-    return [criterion, *bands, more_fields(more, answers.has_any(at, ["name", "of", "reference", "min_group_size"]))]
+    answered = answers.has_any(at, ["name", "of", "compare", "reference", "min_group_size"])
+    return [criterion, *bands, more_fields(more, answered)]
 
 
 def _build_name_and_task(at: Path, answers: Answers, default_name: str) -> list[Node]:
@@ -153,8 +207,7 @@ def _fetch_columns(dataset_id: str, names: Sequence[str | None]) -> list[Column]
 def _show_task_details(name: str | None, component_id: dict[str, str], dataset_id: str, given: dict[str, str]) -> Node:
     at = get_path(component_id)[:-1]
     answers = Answers(given | {make_key(*at, "type"): ""})  # the type was that of the previous column
-    columns = _fetch_columns(dataset_id, [name])
-    return _build_task_details(at, columns[0] if columns else None, answers)
+    return _build_task_details(at, get_client().dataset(dataset_id), name, answers)
 
 
 @callback(

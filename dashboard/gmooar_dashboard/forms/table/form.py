@@ -10,8 +10,11 @@ from gmooar_dashboard.forms.answers import Answers, Path, make_key
 from gmooar_dashboard.forms.base import DatasetForm, Objectives
 from gmooar_dashboard.forms.errors import FieldErrors
 from gmooar_dashboard.forms.fields import Schema
-from gmooar_dashboard.forms.table import classes, encoders, inputs, split
+from gmooar_dashboard.forms.table import classes, encoders, inputs, rules, split
 from gmooar_dashboard.forms.table.blocks import BLOCKS, QUESTION_KEY, QUESTIONS, build_blocks
+
+_CLASSIFICATION_FIELDS = ("favourable", "threshold", "selection_rate", "costs")
+_REGRESSION_FIELDS = ("loss", "tweedie_power")
 
 
 class TableForm(DatasetForm):
@@ -26,7 +29,9 @@ class TableForm(DatasetForm):
         """Build the objectives' blocks, and the fields for the inputs, the encoders and the split."""
         return [
             *build_blocks(dataset, answers),
+            rules.build_group_use(answers),
             *inputs.layout(dataset, answers, is_new_dataset),
+            rules.build_monotone(dataset, answers),
             *encoders.layout(dataset, models, answers),
             split.layout(schema, dataset, answers),
         ]
@@ -38,9 +43,8 @@ class TableForm(DatasetForm):
             if "column" not in task:
                 continue
             task.setdefault("name", task["column"])
-            if task.get("type") == "regression":
-                for field in ("favourable", "threshold", "costs"):
-                    task.pop(field, None)
+            for field in _CLASSIFICATION_FIELDS if task.get("type") == "regression" else _REGRESSION_FIELDS:
+                task.pop(field, None)
         default_task = _find_default_task(objectives.values())
         fairness_count = 0
         for number, block in objectives.items():
@@ -66,7 +70,7 @@ class TableForm(DatasetForm):
             else:
                 blocks[number] = classes.to_block(objective, default_task)
                 continue
-            defaults = {"name": name, "of": default_task, "threshold": 0.5}
+            defaults = {"name": name, "of": default_task, "loss": "squared_error", "tweedie_power": 1.5}
             blocks[number] = {field: value for field, value in objective.items() if defaults.get(field) != value}
         return blocks
 

@@ -35,7 +35,7 @@ from gmooar_dashboard.components import (
 from gmooar_dashboard.figures.front import CHALLENGERS, make_views
 from gmooar_dashboard.forms import numbers
 from gmooar_dashboard.pages.run import axes, choosing, pins, thresholds
-from gmooar_dashboard.pages.run.points import find_slider_stops, has_trade_off, serialize_point
+from gmooar_dashboard.pages.run.points import find_slider_stops, has_trade_off, place_ends, serialize_point
 from gmooar_dashboard.pages.run.training import build_losses_switch
 from gmooar_dashboard.panels.base import THRESHOLDS, Context, Evaluation, Layout, Query, Thresholds
 from gmooar_dashboard.panels.registry import get_panel
@@ -58,7 +58,9 @@ def layout(run: Run, query: Mapping[str, str]) -> html.Div:
     description = summary.description
     trades_off = has_trade_off(summary)
     move, explanation = choosing.find_first_move(run, summary, query)
-    setup = _make_setup(summary, trades_off)
+    setup = _make_setup(
+        summary, trades_off, {} if run.cannot_predict else get_panel(description).find_ends(run, summary)
+    )
     panel = _build_panel(run, summary, query)
 
     front = _build_front(description, query, trades_off)
@@ -87,9 +89,10 @@ def layout(run: Run, query: Mapping[str, str]) -> html.Div:
     return html.Div(children, id=f"explore-{uuid.uuid4()}", className="stack")
 
 
-def _make_setup(summary: Summary, trades_off: bool) -> dict[str, Any]:
-    """Make the figures and points from which assets/explore.js draws the front and the slider."""
+def _make_setup(summary: Summary, trades_off: bool, ends: Mapping[int, Point]) -> dict[str, Any]:
+    """Make the figures and points from which assets/explore.js draws the front and the slider, with its `ends`."""
     description = summary.description
+    stops, goals = place_ends(summary, find_slider_stops(summary), ends)
     challengers = dict(zip(CHALLENGERS, summary.challengers, strict=False))
     legend = {role: challenger.name for role, challenger in challengers.items()}
     roles = ["faded", "solutions", *challengers, "pins", "choice"]
@@ -106,9 +109,11 @@ def _make_setup(summary: Summary, trades_off: bool) -> dict[str, Any]:
         },
         "region": [serialize_point(description, point) for point in summary.region],
         "names": description.objective_names,
-        "goals": [objective.goal for objective in description.objectives],
+        "goals": goals,
+        "ends": {str(index): point.preference for index, point in ends.items()},
+        "thresholds": summary.trained_thresholds | summary.thresholds,
         "truth": description.true_front,
-        "curve": [serialize_point(description, point) for point in find_slider_stops(summary)],
+        "curve": [serialize_point(description, point) for point in stops],
         "solutions": [serialize_point(description, point) for point in summary.validation.points],
     }
     if get_panel(description).slides_over_dominated:

@@ -89,6 +89,30 @@ def find_slider_stops(summary: Summary) -> list[Point]:
     return [points[index] for index in sorted(nearest | before_gap | after_gap)]
 
 
+def place_ends(summary: Summary, stops: list[Point], ends: Mapping[int, Point]) -> tuple[list[Point], list[str]]:
+    """Make a two-objective slider end at the models that its labels name, or else label it by the weights.
+
+    Args:
+        summary: The run's summary.
+        stops: The slider's stops.
+        ends: By objective index, the model that the objective's label stands for.
+
+    Returns:
+        The stops, and the label of each objective.
+    """
+    objectives, stops = summary.description.objectives, list(stops)
+    labels = [objective.goal for objective in objectives]
+    if len(objectives) > 2:
+        return stops, labels
+    for index, end in ends.items():
+        position = -index  # the first stop or the last
+        if summary.description.plotted(stops[position])[index] > summary.description.plotted(end)[index]:
+            labels[index] = f"Most weight on {objectives[index].name}"
+        else:
+            stops[position] = end  # the same of several that tie
+    return stops, labels
+
+
 def outline_band(summary: Summary, bounds: Mapping[str, Sequence[float]]) -> Matrix:
     """Outline the area between a two-objective curve and its confidence bounds.
 

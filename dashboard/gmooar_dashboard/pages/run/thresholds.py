@@ -46,7 +46,7 @@ def layout(summary: Summary) -> Node:
         dmc.TextInput(
             id={"cut-off": name},
             label=f"Cut-off of {name}" if len(summary.trained_thresholds) > 1 else "Cut-off",
-            value=f"{summary.thresholds.get(name, trained):g}",
+            value=str(summary.thresholds.get(name, trained)),  # in full, so that a field left alone moves nothing
             placeholder=f"{trained:g}",
             description=f"It was trained for {trained:g}.",
             inputWrapperOrder=["label", "input", "description"],
@@ -56,7 +56,7 @@ def layout(summary: Summary) -> Node:
     return collapsible(
         "Move the cut-off",
         html.Div(fields, className="fields"),
-        hint("The good outcome is given above this probability. The figures, bounds, export and report all follow."),
+        hint("The good outcome is given above this score. The figures, bounds, export and report all follow."),
         dmc.Group(dmc.Button("Move it", id="cut-offs-apply", variant="default", size="xs")),
         html.Div(id="cut-offs-refusal", role="status"),
         open=bool(summary.thresholds),

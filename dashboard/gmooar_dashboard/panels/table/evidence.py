@@ -84,6 +84,7 @@ def build_group_tables(evidence: RowsEvidence, source: str) -> list[Node]:
     for name, groups in evidence.groups.items():
         parts.append(html.H3(f"Groups of {name}, on {source}"))
         parts.append(table(f"{name}, on {source}", _CLASSIFICATION_HEAD, map(_build_classification_row, groups)))
+        parts += _build_class_shares(name, groups)
         if isinstance(evidence, Evidence) and name in evidence.cut_offs:
             parts += _build_gaps_by_threshold(name, evidence.cut_offs[name])
     if evidence.groups and isinstance(evidence, Evidence):
@@ -98,7 +99,7 @@ def format_measure(metric: Metric, evidence: RowsEvidence, measures: Mapping[str
 
 
 def format_prediction(prediction: dict[str, Any]) -> Node:
-    """Format one task's prediction: a number, or a label with its probability."""
+    """Format one task's prediction: a number, or a label with its probability, which a fair decision leaves alone."""
     if "value" in prediction:
         return format_significant(prediction["value"])
     label = prediction["label"]
@@ -138,6 +139,16 @@ def _build_classification_row(group: Group) -> list[Node]:
         *(_format_estimate(RATE, rate) for rate in rates),
         *("no rows" if value is None else RATE.format(value) for value in calibration),
     ]
+
+
+def _build_class_shares(name: str, groups: list[Group]) -> list[Node]:
+    """Build the table of each group's share of every class, which only a gap over several classes has."""
+    measured = [group for group in groups if group.class_shares]
+    if not measured:
+        return []
+    head = ["Group", *(f"Given {label}" for label in measured[0].class_shares)]
+    rows = [[group.name, *map(RATE.format, group.class_shares.values())] for group in measured]
+    return [table(f"{name} by class", head, rows)]
 
 
 def _build_regression_row(group: RegressionGroup) -> list[Node]:

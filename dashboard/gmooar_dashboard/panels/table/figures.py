@@ -42,6 +42,7 @@ def plot_row(
     value: float,
     end_labels: tuple[str, str],
     measure: str,
+    is_share: bool,
     threshold: float | None,
 ) -> Figure:
     """Plot one row's prediction from one end of each slider to the other.
@@ -52,7 +53,8 @@ def plot_row(
         value: The prediction at the chosen preference.
         end_labels: The names of the sliders' two ends.
         measure: The title of the vertical axis.
-        threshold: The decision threshold if the predictions are probabilities, and else None.
+        is_share: Whether the predictions lie between 0 and 1.
+        threshold: The decision threshold, if there is one.
     """
     hover = "%{y}<extra></extra>"
     traces: list[dict[str, Any]] = [
@@ -80,8 +82,9 @@ def plot_row(
     )
     yaxis = make_axis(escape(measure), hoverformat=".3~r", fixedrange=True)
     shapes = []
-    if threshold is not None:
+    if is_share:
         yaxis |= {"range": [0, 1], "tickformat": ".0%", "hoverformat": ".1%"}
+    if threshold is not None:
         dotted = {"color": FAINT, "dash": "dot", "width": 1}
         shapes.append({"type": "line", "x0": 0, "x1": 1, "y0": threshold, "y1": threshold, "line": dotted})
     xaxis = _make_slider_axis(end_labels)

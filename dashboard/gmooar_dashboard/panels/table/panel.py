@@ -1,11 +1,14 @@
 """Puts a table's cards together."""
 
+from gmooar.schema.results import Point, Summary
+from gmooar.schema.service import Run
 from gmooar_dashboard.api import get_client
 from gmooar_dashboard.components import side_by_side
 from gmooar_dashboard.panels.base import Context, Evaluation, Layout, Panel, Query
 from gmooar_dashboard.panels.table import audit, evidence, explanations, export, flips, row_editor
 
 _EXAMPLE_ROWS = 8
+_MOST_ENDS = 4  # each takes a search
 
 
 class TablePanel(Panel):
@@ -36,6 +39,15 @@ class TablePanel(Panel):
             cards = [predictions, importances, editor]
         cards += [side_by_side(export.layout(run, thresholds, first.inputs), context.pins), audit.layout()]
         return Layout(cards)
+
+    def find_ends(self, run: Run, summary: Summary) -> dict[int, Point]:
+        """Ask for each task's most accurate model, which is the one that the evidence and the report compare with."""
+        names = {task.name for task in row_editor.get_tasks(run)}
+        tasks = {index: each for index, each in enumerate(summary.description.objectives) if each.name in names}
+        if len(tasks) > _MOST_ENDS or all(point.constant for point in summary.curve):
+            return {}
+        client = get_client(summary.thresholds)
+        return {index: client.select(run.id, minimize=task.plotted.key).point for index, task in tasks.items()}
 
     def evaluate(self, query: Query) -> Evaluation:
         """Fetch the metrics on both splits, and the evidence and example rows of the one that is shown."""

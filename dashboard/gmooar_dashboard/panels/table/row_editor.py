@@ -217,11 +217,11 @@ def _show_prediction(
         predictions = get_client(thresholds).trace(run_id, row, preferences)
     except ApiError as error:
         return None, error_alert(_AMBIGUOUS_DATE if "day_first" in error.faults else format_error(error)), updates
-    values, measure, trained_threshold = task.trace([prediction[task_name] for prediction in predictions])
+    values, measure, is_share = task.trace([prediction[task_name] for prediction in predictions])
     along_paths = iter(values[1:])
     lines = {name: list(itertools.islice(along_paths, len(path))) for name, path in sliders.paths.items()}
-    threshold = thresholds.get(task_name, trained_threshold)
-    figure = plot_row(lines, sliders.positions, values[0], sliders.end_labels, measure, threshold)
+    threshold = setup["thresholds"].get(task_name)
+    figure = plot_row(lines, sliders.positions, values[0], sliders.end_labels, measure, is_share, threshold)
     return figure, _build_decision(predictions[0], preference), updates
 
 
