@@ -12,6 +12,7 @@ from gmooar.schema.goal import Goal, Selection
 from gmooar.schema.results import Point
 
 _ROUNDING = 1e-9
+NO_MODEL_MEETS = "No model meets the limits, and this is the nearest"
 
 
 @dataclass(frozen=True)
@@ -148,10 +149,6 @@ class Chooser:
             limits.append(Limit(metrics[key], best[key] + (slack if upper else -slack), upper))
         return limits
 
-    def is_met(self, point: Point) -> bool:
-        """Tell whether a `point` meets every limit, as measured."""
-        return not self._describe_misses(point, self.limits)
-
     def choose_best(self, points: Sequence[Point]) -> Point:
         """Return the best of `points`, which is never a constant predictor.
 
@@ -171,7 +168,7 @@ class Chooser:
         return min((point for point in points if not point.constant), key=rank)
 
     def make_selection(
-        self, point: Point, on_test: Callable[[Point], Point] | None, after_a_miss: str = "", is_nearest: bool = True
+        self, point: Point, on_test: Callable[[Point], Point] | None, after_a_miss: str = ""
     ) -> Selection:
         """Check a chosen point against the limits, on validation and on test, and return it as a selection.
 
@@ -182,7 +179,6 @@ class Chooser:
             point: The chosen point, with its validation figures.
             on_test: Scores a point on test. None if there is no test data.
             after_a_miss: Text to append to the warning about a limit that is met on validation and missed on test.
-            is_nearest: Whether no other point comes nearer to the limits, if this one misses them.
         """
         missed = self._describe_misses(point, self.limits)
         test, missed_on_test = None, []
@@ -191,8 +187,7 @@ class Chooser:
             best_on_test = {key: measures(on_test(self._best_points[key]))[key] for key in self._goal.within}
             missed_on_test = self._describe_misses(test, self._build_limits(best_on_test))
         warnings = find_unit_warnings(self._goal, self._description.metrics)
-        verdict = "No model meets the limits, and this is the nearest" if is_nearest else "Missed on validation"
-        warnings += [f"{verdict}. You asked for {miss}." for miss in missed]
+        warnings += [f"{NO_MODEL_MEETS}. You asked for {miss}." for miss in missed]
         if not missed:
             warnings += [
                 f"Met on validation, but missed on test. You asked for {miss}.{after_a_miss}" for miss in missed_on_test
@@ -205,6 +200,10 @@ class Chooser:
             rule=self._describe_rule(),
             warnings=warnings,
         )
+
+    def is_met(self, point: Point) -> bool:
+        """Tell whether a `point` meets every limit, as measured."""
+        return not self._describe_misses(point, self.limits)
 
     def _describe_misses(self, point: Point, limits: Sequence[Limit]) -> list[str]:
         """Describe each limit that `point` misses, with the value that it has."""

@@ -1,7 +1,6 @@
 """Finds a trained model's solutions, by preference or by a goal. Preferences here sum to 1."""
 
 import math
-from collections.abc import Callable
 from typing import ClassVar
 
 import torch
@@ -133,33 +132,29 @@ class Selector:
 
     def _search(self, chooser: Chooser, after_a_miss: str) -> Selection:
         """Take the best stored point and, where the curve is sparse and scoring is cheap, search around it."""
-        chosen, warnings = self._refine(chooser.choose_best(self._get_candidates()), chooser.choose_best)
+        chosen, conditioned = chooser.choose_best(self._get_candidates()), self._conditioned
+        is_sparse = len(chosen.preference) > 2 or not self._summary.rows
+        if conditioned is None or not (conditioned.recipe.cheap_to_score and self._continuous and is_sparse):
+            return self._make_selection(chooser, after_a_miss, chosen)
+        if self._has_data:
+            return self._make_selection(chooser, after_a_miss, self._refine(conditioned, chosen, chooser))
         selection = self._make_selection(chooser, after_a_miss, chosen)
-        selection.warnings += warnings
+        selection.warnings.append(_STORED_POINTS_ONLY)
         return selection
 
-    def _refine(self, chosen: Point, choose: Callable[[list[Point]], Point]) -> tuple[Point, list[str]]:
-        """Improve a point by random search, in ever smaller neighbourhoods of the best preference so far.
-
-        Returns:
-            The point that `choose` picks, and a warning if the search was called for and the rows are not at hand.
-        """
-        conditioned, is_sparse = self._conditioned, len(chosen.preference) > 2 or not self._summary.rows
-        if conditioned is None or not (conditioned.recipe.cheap_to_score and self._continuous and is_sparse):
-            return chosen, []
-        if not self._has_data:
-            return chosen, [_STORED_POINTS_ONLY]
+    def _refine(self, conditioned: ConditionedModel, chosen: Point, chooser: Chooser) -> Point:
+        """Improve a point by random search, in ever smaller neighbourhoods of the best preference so far."""
         generator = torch.Generator().manual_seed(0)
         for radius in _SEARCH_RADII:
             targets = draw_random_vectors(_CANDIDATES_PER_RADIUS, len(chosen.preference), generator, sharpness=2)
             nearby = to_preferences(torch.tensor(chosen.preference).lerp(targets, radius))
-            chosen = choose([chosen, *conditioned.points(nearby, "validation", self._summary.curve)])
-        return chosen, []
+            chosen = chooser.choose_best([chosen, *conditioned.points(nearby, "validation", self._summary.curve)])
+        return chosen
 
-    def _make_selection(self, chooser: Chooser, after_a_miss: str, chosen: Point, is_nearest: bool = True) -> Selection:
+    def _make_selection(self, chooser: Chooser, after_a_miss: str, chosen: Point) -> Selection:
         point = self.evaluate(chosen.preference)
         on_test = None if self._summary.test is None else self._evaluate_on_test
-        selection = chooser.make_selection(point, on_test, after_a_miss, is_nearest)
+        selection = chooser.make_selection(point, on_test, after_a_miss)
         selection.warnings += self._find_warnings(point)
         return selection
 

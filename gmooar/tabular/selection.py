@@ -6,11 +6,11 @@ from typing import cast, get_args
 import numpy as np
 
 from gmooar.core.conditioned_model import ConditionedModel
-from gmooar.core.goals import Chooser, Limit, describe_as_measured
+from gmooar.core.goals import NO_MODEL_MEETS, Chooser, Limit, describe_as_measured
 from gmooar.core.selection import Selector
 from gmooar.schema.goal import Goal, Selection
 from gmooar.schema.results import Point, Split, Summary
-from gmooar.tabular.analysis.guarantee import Guarantor, choose_certified, compute_slack
+from gmooar.tabular.analysis.guarantee import CertifyingChooser, Guarantor, compute_slack
 from gmooar.tabular.analysis.stored_figures import StoredFigures
 from gmooar.tabular.problem import TabularProblem
 
@@ -69,50 +69,36 @@ class TableSelector(Selector):
         for limit, obstacle in zip(chooser.limits, self._guarantor.find_obstacles(goal, chooser.limits), strict=True):
             by_obstacle.setdefault(obstacle, []).append(limit)
         if None in by_obstacle:
-            selection = self._certify(goal.confidence, chooser, by_obstacle[None])
+            selection = self._certify(goal, chooser, by_obstacle[None])
         else:
             selection = self._search(chooser, after_a_miss="")
         selection.warnings += [describe_as_measured(limits, cause) for cause, limits in by_obstacle.items() if cause]
         return selection
 
-    def _certify(self, confidence: float, chooser: Chooser, limits: list[Limit]) -> Selection:
+    def _certify(self, goal: Goal, as_measured: Chooser, limits: list[Limit]) -> Selection:
         """Select the best point that is shown to meet the bounded `limits` or, if there is none, the nearest."""
-        guarantor, curve, risk = self._guarantor, self._summary.curve, 1 - confidence
+        guarantor, curve = self._guarantor, self._summary.curve
+        chooser = CertifyingChooser(goal, self._summary, guarantor, limits)
+        if guarantor.is_joint:
+            selection = self._search(chooser, _BY_CHANCE)
+        else:  # the test holds only for the stored points
+            selection = self._make_selection(chooser, _BY_CHANCE, chooser.choose_best(curve))
+        met_as_measured = selection.feasible or self._search(as_measured, after_a_miss="").feasible
+        if met_as_measured:
+            selection.warnings = [each.replace(NO_MODEL_MEETS, "Missed on validation") for each in selection.warnings]
 
-        unbounded = [limit for limit in chooser.limits if limit not in limits]
-
-        def choose(points: list[Point]) -> Point:
-            return choose_certified(chooser, limits, points, guarantor.certify_points(limits, risk, points))
-
-        def is_eligible(point: Point) -> bool:
-            measures = self._summary.description.measures(point)
-            return not point.constant and not any(limit.compute_excess(measures) for limit in unbounded)
-
-        along_curve = guarantor.certify_curve(limits, risk)
-        stored = choose_certified(chooser, limits, curve, along_curve)
-        chosen, warnings = self._refine(stored, choose) if guarantor.is_joint else (stored, [])
-        certificate, index = along_curve, curve.index(stored)
-        if chosen is not stored:
-            certificate, index = guarantor.certify_points(limits, risk, [chosen]), 0
-
-        met_as_measured = chooser.is_met(chosen)
-        if not met_as_measured:
-            measured_best, _ = self._refine(chooser.choose_best(curve), chooser.choose_best)
-            met_as_measured = chooser.is_met(measured_best)
-        selection = self._make_selection(chooser, _BY_CHANCE, chosen, is_nearest=not met_as_measured)
-        selection.warnings += warnings
+        certificate = chooser.certify([selection.point])
         # A key with two limits shows the bound that is nearer to its own.
-        loosest_first = np.argsort(-compute_slack(limits, certificate)[:, index])
-        selection.band = {limits[each].metric.key: along_curve.limit_bounds[each].tolist() for each in loosest_first}
-        selection.bounds = {
-            limits[each].metric.key: float(certificate.limit_bounds[each][index]) for each in loosest_first
-        }
-        selection.feasible = bool(certificate.passed[index]) and is_eligible(chosen)
+        for index in np.argsort(-compute_slack(limits, certificate)[:, 0]):
+            selection.bounds[limits[index].metric.key] = float(certificate.limit_bounds[index][0])
+            selection.band[limits[index].metric.key] = chooser.along_curve.limit_bounds[index].tolist()
+        selection.feasible = bool(certificate.passed[0]) and chooser.is_eligible(selection.point)
         if selection.feasible:
-            selection.guarantee = guarantor.describe_guarantee(confidence, limits, selection.bounds)
+            selection.guarantee = guarantor.describe_guarantee(goal.confidence, limits, selection.bounds)
         else:
-            eligible = [is_eligible(point) for point in curve]
-            selection.warnings.insert(0, guarantor.describe_shortfall(confidence, limits, eligible, met_as_measured))
+            eligible = [chooser.is_eligible(point) for point in curve]
+            shortfall = guarantor.describe_shortfall(goal.confidence, limits, eligible, met_as_measured)
+            selection.warnings.insert(0, shortfall)
         return selection
 
     def _find_warnings(self, point: Point) -> list[str]:

@@ -157,20 +157,44 @@ def compute_slack(limits: Sequence[Limit], certificate: Certificate) -> np.ndarr
     return np.array([(limit.bound - bounds) * (1 if limit.upper else -1) for limit, bounds in pairs])
 
 
-def choose_certified(
-    chooser: Chooser, limits: Sequence[Limit], points: Sequence[Point], certificate: Certificate
-) -> Point:
-    """Return the best point that passed or, if none did, the one that came nearest. It is never a constant predictor.
+class CertifyingChooser(Chooser):
+    """A goal that prefers any point which is shown to meet its limits.
 
     Args:
-        chooser: The goal's ranking of points.
-        limits: The goal's limits that have bounds.
-        points: The candidates.
-        certificate: The outcome of testing the limits on them.
+        goal: The goal, with a confidence.
+        summary: The model's stored points.
+        guarantor: The model's tests.
+        bounded: The goal's limits that have bounds.
+
+    Attributes:
+        along_curve: The outcome of testing those limits at each stored point.
     """
-    eligible = [index for index, point in enumerate(points) if not point.constant]
-    passed = [points[index] for index in eligible if certificate.passed[index]]
-    if passed:
-        return chooser.choose_best(passed)
-    least_slack = compute_slack(limits, certificate).min(axis=0)
-    return points[max(eligible, key=lambda index: (chooser.is_met(points[index]), least_slack[index]))]
+
+    def __init__(self, goal: Goal, summary: Summary, guarantor: Guarantor, bounded: Sequence[Limit]) -> None:
+        super().__init__(goal, summary.description, summary.curve)
+        self._guarantor, self._bounded, self._risk = guarantor, bounded, 1 - goal.confidence
+        self._positions = {tuple(point.preference): index for index, point in enumerate(summary.curve)}
+        self.along_curve = guarantor.certify_curve(bounded, self._risk)
+
+    def certify(self, points: Sequence[Point]) -> Certificate:
+        """Test the limits at some `points`. Any that is not stored needs the joint test, and the model's rows."""
+        if any(tuple(point.preference) not in self._positions for point in points):
+            return self._guarantor.certify_points(self._bounded, self._risk, points)
+        indices = [self._positions[tuple(point.preference)] for point in points]
+        return Certificate(self.along_curve.passed[indices], [each[indices] for each in self.along_curve.limit_bounds])
+
+    def is_eligible(self, point: Point) -> bool:
+        """Tell whether a `point` is no constant predictor, and meets the limits that are judged as measured."""
+        measures = self._description.measures(point)
+        unbounded = [limit for limit in self.limits if limit not in self._bounded]
+        return not point.constant and not any(limit.compute_excess(measures) for limit in unbounded)
+
+    def choose_best(self, points: Sequence[Point]) -> Point:
+        """Return the best of the `points` that pass or, if none does, the one whose bounds come nearest."""
+        certificate = self.certify(points)
+        useful = [index for index, point in enumerate(points) if not point.constant]
+        passed = [points[index] for index in useful if certificate.passed[index]]
+        if passed:
+            return super().choose_best(passed)
+        least_slack = compute_slack(self._bounded, certificate).min(axis=0)
+        return points[max(useful, key=lambda index: (self.is_met(points[index]), least_slack[index]))]

@@ -26,7 +26,7 @@ def build_group_use(answers: Answers) -> Node:
         _GROUP_USES,
         "estimated",
         label="May a decision use a person's group?",
-        description="Ask what the rules that apply to you allow. The more it may use, the less accuracy fairness costs.",
+        description="Check what your rules allow. The more it may use, the less accuracy fairness costs.",
     )
 
 

@@ -12,7 +12,7 @@ from gmooar.schema.description import Description
 from gmooar.schema.goal import Goal
 from gmooar.schema.service import Pin
 from gmooar_dashboard.api import get_client
-from gmooar_dashboard.components import Node, aria, card, hint, require_click, table
+from gmooar_dashboard.components import Node, aria, card, hint, require_click, table, warning_notes
 from gmooar_dashboard.figures.style import escape
 from gmooar_dashboard.forms.errors import format_error
 from gmooar_dashboard.pages.run import choosing
@@ -157,4 +157,8 @@ def _go_to_pin(
         return no_update, no_update
     if goal is None:
         return {"preference": pin.point.preference}, None
-    return choosing.select(run_id, goal, thresholds)
+    move, explanation = choosing.select(run_id, goal, thresholds)
+    if math.dist(move["preference"], pin.point.preference) > 1e-9:
+        warning = "This pin's rule now chooses another model, so it is left out."
+        return {"preference": pin.point.preference}, warning_notes([warning])
+    return move, explanation
