@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from gmooar.client import ApiError, Client
     from gmooar.core.method import Method
     from gmooar.core.model import Model
-    from gmooar.errors import FitWarning, InputError, TrainingError
+    from gmooar.errors import FitWarning, InputError, LimitNotMetError, TrainingError
     from gmooar.estimator import ParetoClassifier
     from gmooar.function.problem import FunctionProblem
     from gmooar.network.objective import Objective
@@ -27,6 +27,7 @@ __all__ = [
     "FitWarning",
     "FunctionProblem",
     "InputError",
+    "LimitNotMetError",
     "Method",
     "MethodSpec",
     "Model",
@@ -45,6 +46,7 @@ _MODULES = {
     "FitWarning": "errors",
     "FunctionProblem": "function.problem",
     "InputError": "errors",
+    "LimitNotMetError": "errors",
     "Method": "core.method",
     "MethodSpec": "schema.base",
     "Model": "core.model",

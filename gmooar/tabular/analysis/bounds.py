@@ -27,12 +27,14 @@ class Rates:
         sizes: The weight of all of each rate's rows. It is shaped as `hits` if the rows depend on the model.
         hit_squares: The squared weights of the hits, shaped as `hits`.
         squares: The squared weights of all rows, shaped as `sizes`.
+        jeffreys: Whether a rate gets Jeffreys' limit, which holds on average over rates, in place of the exact one.
     """
 
     hits: np.ndarray
     sizes: np.ndarray
     hit_squares: np.ndarray | None = None
     squares: np.ndarray | None = None
+    jeffreys: bool = field(default=False, kw_only=True)
 
     def _get_sums(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in _SUMS if getattr(self, name, None) is not None}
@@ -75,12 +77,13 @@ class RateCounts(Rates, ABC):
     """The greatest value that the metric can have."""
 
     def _compute_margins(self, risk: float, upper: bool) -> np.ndarray:
-        """Return the distance from each rate to its one-sided Clopper-Pearson limit."""
+        """Return the distance from each rate to its one-sided limit."""
         from scipy.special import betaincinv
 
         rates, rows = self.rates, self.rows
         against = rows * (1 - rates if upper else rates)
-        limit = np.where(against > 0, betaincinv(against.clip(min=1e-9), rows - against + 1, risk), 0)
+        extra = 0.5 if self.jeffreys else 0
+        limit = np.where(against > 0, betaincinv(against.clip(min=1e-9) + extra, rows - against + 1 - extra, risk), 0)
         return 1 - limit - rates if upper else rates - limit
 
     @property

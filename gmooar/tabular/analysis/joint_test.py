@@ -6,6 +6,7 @@ passes if the chances that each part is beyond its limit add up to no more than 
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -47,7 +48,9 @@ class _Tails(NamedTuple):
         from scipy.special import ndtri
 
         risks = risk, risk / _SECOND_RISK_DIVISOR
-        near, far = (limit.counts.compute_bounds(each, limit.upper) for each in risks)
+        # Exact limits allow for the worst rounding of a count. Summed over parts, that would waste much of the risk.
+        counts = replace(limit.counts, jeffreys=True)
+        near, far = (counts.compute_bounds(each, limit.upper) for each in risks)
         assert near is not None and far is not None
         sign, (near_z, far_z) = 1 if limit.upper else -1, -ndtri(risks)
         deviations = (sign * (far - near) / (far_z - near_z)).clip(min=1e-12)

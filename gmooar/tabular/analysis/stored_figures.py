@@ -44,6 +44,7 @@ class StoredCounts(BaseModel):
     def from_counts(cls, counts: bounds.RateCounts) -> Self:
         """Turn the arrays of `counts` into lists."""
         arrays = {name: np.asarray(values).tolist() for name, values in dataclasses.asdict(counts).items()}
+        del arrays["jeffreys"]  # a test's choice, and no count
         return cls(type=type(counts).__name__, arrays=arrays)
 
     def to_counts(self) -> bounds.RateCounts:

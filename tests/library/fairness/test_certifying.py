@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gmooar.tabular.analysis.bounds import MeanRate, RateGap
+from gmooar.tabular.analysis.bounds import MeanGap, MeanRate, RateGap, RootMeanGap
 from gmooar.tabular.analysis.certifying import Claims, certify, find_rows_factor
+from gmooar.tabular.analysis.joint_test import CountedLimit, certify_jointly
 
 DRAWS, RISK, MODELS = 2000, 0.1, 24
 MOST_WRONG = stats.binom.ppf(0.999, DRAWS, RISK)
@@ -94,8 +95,50 @@ def test_a_group_with_no_row_could_have_any_rate():
 
 def test_the_rows_that_it_would_take_are_just_enough():
     truth, sizes = closing([0.1, -0.1], stays_at=0.1), np.array([100, 40])
-    claims, anyone = gap_claims(truth * sizes, sizes, truth, 0.05), np.ones(MODELS, bool)
-    factor = find_rows_factor([claims], RISK, True, anyone)
-    by_hand = (stats.norm.isf(0.09) / (0.05 - 0.02)) ** 2 * (0.24 / sizes).sum()
-    assert factor == pytest.approx(by_hand, rel=0.15)
-    assert find_rows_factor([claims._replace(limit=0.01)], RISK, True, anyone) is None
+
+    def factor_for(limit):
+        def passes(factor, risk):
+            return certify([gap_claims(truth * sizes * factor, sizes * factor, truth, limit)], risk, True).passed.any()
+
+        return find_rows_factor(passes, RISK)
+
+    by_hand = (stats.norm.isf(0.09 / 4) / (0.05 - 0.02)) ** 2 * (0.24 / sizes).sum()
+    assert factor_for(0.05) == pytest.approx(by_hand, rel=0.15)
+    assert factor_for(0.01) is None
+
+
+def test_gaps_that_are_each_steered_to_their_edge_break_no_more_often_than_the_risk():
+    """Three gaps, each with its own multiplier: the choice is the widest in all that passes on the same rows."""
+    random, sizes, limit = np.random.default_rng(4), np.array([900, 400]), 0.08
+    steps = np.linspace(0.1, 0, 41)
+    broken = broken_one_by_one = 0
+    for _ in range(300):
+        errors = random.normal(0, np.sqrt((0.21 / sizes).sum()), 3)
+        measured = RateGap(((0.3 + steps[:, None] * [0.5, -0.5]) * sizes)[..., None], sizes[:, None])
+        together = certify_jointly([CountedLimit(measured, limit, True)] * 3, RISK).passed
+        alone = certify_jointly([CountedLimit(measured, limit, True)], RISK).passed
+        broken += (np.abs(steps[together.argmax()] + errors) > limit).any()
+        broken_one_by_one += (np.abs(steps[alone.argmax()] + errors) > limit).any()
+    assert together.any() and broken <= stats.binom.ppf(0.999, 300, RISK) < broken_one_by_one
+
+
+def test_a_joint_bound_is_inside_its_limit_where_a_model_passes_and_a_slack_limit_costs_nothing():
+    sizes = np.array([900, 400])
+    gaps = RateGap(((0.3 + np.linspace(0.1, 0, 41)[:, None] * [0.5, -0.5]) * sizes)[..., None], sizes[:, None])
+    accuracy = MeanRate(np.full((41, 1), 1100), np.array([1300]))
+    passed, (of_gap, of_accuracy) = certify_jointly(
+        [CountedLimit(gaps, 0.08, True), CountedLimit(accuracy, 0.5, False)], RISK
+    )
+    assert 0 < passed.sum() < 41 and ((of_gap <= 0.08) == passed).all()
+    assert (passed == certify_jointly([CountedLimit(gaps, 0.08, True)], RISK).passed).all()
+    assert ((of_accuracy > 0.8) & (of_accuracy < 1100 / 1300)).all()
+
+
+@pytest.mark.parametrize("kind", [MeanGap, RootMeanGap])
+def test_a_gap_between_means_of_skewed_values_is_covered(kind):
+    random, sizes, scales = np.random.default_rng(5), np.array([300, 80]), np.array([3.0, 2.0])
+    groups = [random.exponential(scale, (DRAWS, size)) for scale, size in zip(scales, sizes, strict=True)]
+    hits, squares = (np.stack([(values**power).sum(1) for values in groups], 1)[..., None] for power in (1, 2))
+    bounds = kind(hits, sizes[:, None], second_moments=squares).compute_bounds(RISK, upper=True).max(axis=1)
+    truth = np.ptp(scales if kind is MeanGap else np.sqrt(scales))
+    assert DRAWS * RISK / 2 < (bounds < truth).sum() <= MOST_WRONG

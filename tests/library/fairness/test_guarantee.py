@@ -27,7 +27,9 @@ def model():
 
 
 def test_the_bound_is_that_of_the_certifying_rows_and_holds_for_others(model):
-    usual, sure = model.select(**GOAL), model.select(**GOAL, confidence=0.9)
+    usual, sure = model.select(**GOAL, confidence=0), model.select(**GOAL)
+    assert sure == model.select(**GOAL, confidence=0.9) and "approximate" in sure.guarantee
+    assert "That is exact" in model.select(minimize="fairness.gap", at_least={"approved.accuracy": 0.7}).guarantee
     assert (usual.bounds, usual.guarantee) == ({}, None)
     assert sure.feasible and sure.point.metrics["fairness.gap"] < sure.bounds["fairness.gap"] <= 0.08
     assert (
@@ -70,12 +72,14 @@ def test_every_limit_gets_a_bound_on_its_own_side(model):
 
 
 def test_with_too_few_rows_it_says_how_many_it_would_take(fair_model):
-    goal = GOAL | {"at_most": {"fairness.gap": 0.05}}
-    assert fair_model.select(**goal).feasible
-    unsure = fair_model.select(**goal, confidence=0.9)
-    assert not unsure.feasible and unsure.guarantee is None and unsure.bounds["fairness.gap"] > 0.05
-    needed = re.search(r"about ([\d,]+) validation rows, and there are 300", unsure.warnings[0])[1]
-    assert 600 < int(needed.replace(",", "")) < 6000
+    goal = GOAL | {"at_most": {"fairness.gap": 0.02}}
+    assert fair_model.select(**goal, confidence=0).feasible
+    unsure = fair_model.select(**goal)
+    assert not unsure.feasible and unsure.guarantee is None and unsure.bounds["fairness.gap"] > 0.02
+    assert "Some meet them as measured" in unsure.warnings[0] and "No model meets" not in " ".join(unsure.warnings)
+    needed = re.search(r"a table of about ([\d,]+) rows, and this one has 3,000", unsure.warnings[0])[1]
+    # Both tails of a gap near 0 must fit in a quarter of the risk, on the 80% of the rows that are not the test's.
+    assert int(needed.replace(",", "")) == pytest.approx(4 * 0.24 * (stats.norm.isf(0.0125) / 0.02) ** 2 / 0.8, rel=0.2)
     hopeless = fair_model.select(at_least={"approved.accuracy": 0.999}, confidence=0.9)
     assert not hopeless.feasible and "None meets them even as measured" in hopeless.warnings[0]
 
@@ -88,16 +92,23 @@ def test_with_too_few_rows_it_says_how_many_it_would_take(fair_model):
         ({"within": {"approved.accuracy": 0.05}}, "`within` is measured from a best value"),
     ],
 )
-def test_where_no_bound_is_valid_nothing_is_promised(model, limits, cause):
-    usual, unsure = model.select(**limits), model.select(**limits, confidence=0.9)
-    assert usual.feasible and not unsure.feasible and (unsure.bounds, unsure.guarantee) == ({}, None)
-    assert unsure.point == usual.point and cause in unsure.warnings[0]
+def test_a_limit_with_no_bound_is_judged_as_measured_and_the_answer_says_so(model, limits, cause):
+    usual, unsure = model.select(**limits, confidence=0), model.select(**limits)
+    assert usual.feasible and unsure.feasible and (unsure.bounds, unsure.guarantee) == ({}, None)
+    assert unsure.point == usual.point and "Judged as measured" in unsure.warnings[-1] and cause in unsure.warnings[-1]
+
+
+def test_the_other_limits_of_such_a_goal_are_still_certified(model):
+    mixed = model.select(**GOAL, at_least={"approved.auc": 0.6})
+    assert mixed.feasible and mixed.bounds == model.select(**GOAL).bounds and "AUC" not in mixed.guarantee
+    assert "AUC at least 0.600" in mixed.warnings[-1]
+    assert not model.select(**GOAL, at_least={"approved.auc": 0.999}).feasible
 
 
 def test_a_run_that_every_validation_row_steered_promises_nothing(loans_table):
     paper, _ = tables.trained({"problem": tables.problem(), "preset": "paper", "training": {"steps": 60}}, loans_table)
     unsure = paper.select(at_most={"fairness.gap": 0.9}, confidence=0.9)
-    assert not unsure.feasible and "validation rows steered its training" in unsure.warnings[0]
+    assert unsure.guarantee is None and "validation rows steered its training" in unsure.warnings[-1]
 
 
 def test_more_than_two_objectives_have_bounds_too(mixed_model):
@@ -132,12 +143,16 @@ def test_the_report_states_the_guarantee_and_its_assumption(model):
     page = html.unescape(model.report(model.select(**goal).point.preference, goal))
     assert "With 90% confidence, this model has parity gap at most 8.00 points on new rows" in page
     assert "new ones come from the same population" in page and "Selection rate" in page and "If it selected" in page
-    assert "confidence, this model" not in model.report(model.select(**GOAL).point.preference, GOAL)
+    measured = GOAL | {"confidence": 0}
+    assert "confidence, this model" not in model.report(model.select(**measured).point.preference, measured)
 
 
 def test_a_miss_on_test_names_the_remedy(fair_model):
     gaps = [(p.metrics["fairness.gap"], fair_model.evaluate(p.preference, "test")) for p in fair_model.front().points]
     limits = [gap for gap, test in gaps if test.metrics["fairness.gap"] > gap]
-    answers = [fair_model.select(maximize="approved.accuracy", at_most={"fairness.gap": limit}) for limit in limits]
+    answers = [
+        fair_model.select(maximize="approved.accuracy", at_most={"fairness.gap": limit}, confidence=0)
+        for limit in limits
+    ]
     missed = [answer for answer in answers if not answer.met_on_test]
     assert missed and all(answer.feasible and "`confidence`" in answer.warnings[0] for answer in missed)
