@@ -29,6 +29,7 @@ from benchmarks import (
     synthetic,
 )
 from benchmarks.fairness import __main__ as fairness
+from benchmarks.fairness import limits as fair_limits
 from benchmarks.fairness.populations import Draw, Population
 from benchmarks.speed import __main__ as speed
 from benchmarks.speed import fairlearn_grid, frames, kinds, processes, service, steps
@@ -297,20 +298,29 @@ def test_fair_fronts(made_up_population, shortened, capsys):
     assert max(numbers(odds["Smallest gap"])) < 0.1
 
 
-def test_fair_limits_and_vectors(made_up_population, shortened, capsys):
-    models = shortened(100)
-    others = made_up_population("limits")
-    made_up_population("vectors")
-    limits, vectors = rows(capsys.readouterr().out)
-    sure = models[0].select(maximize="y.accuracy", at_most={"fair.gap": 0.05}, confidence=0.9)
-    selected = [row["y"]["label"] == "1" for row in models[0].predict(others, preference=sure.point.preference)]
+def test_fair_limits(monkeypatch, capsys):
+    loans = tables.loans(5000)
+    people = loans[["income", "debt", "sex"]].assign(good=(loans["approved"] == "yes").astype(int))
+    models, train = [], fair_limits.train
+    monkeypatch.setattr(fair_limits, "train", lambda *given: models.append(train(*given)[0]) or (models[-1], None))
+    fair_limits.measure_coverage({"loans": fair_limits.Case(people, {"sex": 0.05})}, 2000, range(1))
+    (found,) = rows(capsys.readouterr().out)
+    others = people.iloc[np.random.default_rng(0).permutation(5000)[2000:]]
+    sure = models[0].select(maximize="y.accuracy", at_most={"sex.gap": 0.05})
+    selected = np.array(
+        [row["y"]["label"] == "1" for row in models[0].predict(others, preference=sure.point.preference)]
+    )
     gap = np.ptp(others.assign(selected=selected).groupby("sex")["selected"].mean())
-    assert [limits["Answered with it"], limits["Of which broken"]] == [
-        str(int(sure.feasible)),
-        str(int(sure.feasible and gap > 0.05)),
-    ]
+    assert sure.feasible and [found["Answered"], found["Of which broken"]] == ["1", str(int(gap > 0.05))]
+    assert float(found["Accuracy"]) == pytest.approx(100 * (selected == others["good"]).mean(), abs=0.01)
+
+
+def test_fair_vectors(made_up_population, shortened, capsys):
+    models = shortened(100)
+    made_up_population("vectors")
+    (vectors,) = rows(capsys.readouterr().out)
     volumes = numbers(vectors["Hypervolume on test"])
-    assert volumes == pytest.approx([model.front("test").hypervolume for model in models[1:]], abs=1e-4)
+    assert volumes == pytest.approx([model.front("test").hypervolume for model in models], abs=1e-4)
 
 
 @pytest.fixture

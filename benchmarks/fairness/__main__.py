@@ -10,7 +10,7 @@ from benchmarks.fairness import parts
 from benchmarks.fairness.populations import Draw, population
 from gmooar.tabular.objective_specs.fairness import Criterion
 
-_DRAWS = {"fronts": 10, "limits": 50, "vectors": 5}
+_DRAWS = {"fronts": 10, "vectors": 5}
 _TABLES = ("Adult", "census", "mortgages", "census, five groups")
 
 

@@ -1,6 +1,5 @@
 """Each part prints one table."""
 
-import statistics
 from collections.abc import Sequence
 from functools import partial
 
@@ -17,7 +16,6 @@ from gmooar.pareto.uniformity import compute_spread
 from gmooar.tabular.preprocessing.design import build_design
 
 GAPS = (0.01, 0.03, 0.05, 1)
-LIMIT, CONFIDENCE = 0.05, 0.9
 Draws = dict[str, Sequence[Draw]]
 
 
@@ -55,25 +53,6 @@ def fronts(draws: Draws, criteria: Sequence[str]) -> None:
             print_row(
                 [f"{name}, {criterion.replace('_', ' ')}", smallest, *accuracies, f"{np.median(ratios):.1f} times"]
             )
-
-
-def limits(draws: Draws) -> None:
-    print_head(
-        "Table", "Draws", "Broken with no `confidence`", "Answered with it", "Of which broken", "Cost, in points"
-    )
-    for name, own in draws.items():
-        broken, answers = 0, []
-        for draw in own:
-            model, population = fitted(draw, validation=0.3), draw.population
-            select = partial(model.select, maximize=population.aim, at_most={"fair.gap": LIMIT})
-            usual, certified = select(), select(confidence=CONFIDENCE)
-            decisions = selected(model, [usual.point, certified.point], draw)
-            gaps = population.gaps(decisions, draw.others, "demographic_parity")
-            broken += usual.feasible and gaps[0] > LIMIT
-            if certified.feasible:
-                answers.append((gaps[1] > LIMIT, np.subtract(*population.accuracies(decisions, draw.others))))
-        cost = f"{100 * statistics.mean(cost for _, cost in answers):.2f}" if answers else "none"
-        print_row([name, len(own), broken, len(answers), sum(broke for broke, _ in answers), cost])
 
 
 def _spread(shown: np.ndarray) -> float:
