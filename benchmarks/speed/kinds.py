@@ -53,7 +53,7 @@ def _classifier(trainer: Trainer) -> Plain:
 
     network, method = trainer.problem.build_network(), trainer.method
     assert isinstance(method, FairDecisionMethod)
-    return network, lambda batch: method.compute_classifier_loss(network, batch)
+    return network, lambda batch: method.compute_scorer_loss(network, batch)
 
 
 def _whole_encoder(trainer: Trainer) -> Plain:

@@ -23,7 +23,7 @@ class ConditionerConfig(Spec):
     """The stored configuration of a conditioner: everything but its weights.
 
     The defaults give each field its value, except `objectives`, `solutions`, `layers`, `weights`, `rank`,
-    `tunable`, `loss_scales` and `fairness_objective`: a field with one of those names is filled in from the run.
+    `tunable` and `loss_scales`: a field with one of those names is filled in from the run.
     """
 
     objectives: int = Field(ge=2, le=limits.OBJECTIVES)

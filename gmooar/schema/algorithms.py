@@ -20,6 +20,11 @@ FAIR_DECISION = Algorithm(
     "preference, shift the decisions to narrow the gap.",
     advantage="boosted trees",
 )
+FAIR_DECISION_ON_A_SCORE = Algorithm(
+    title="Fair decision (your score and multipliers)",
+    description="Your score is calibrated without changing its ranking, and Lagrange multipliers, solved for each "
+    "preference, shift the decisions to narrow the gap.",
+)
 FAIR_DECISION_WITHOUT_TREES = Algorithm(
     title="Fair decision (multipliers)",
     description="A small network scores each row once, and Lagrange multipliers, solved for each preference, shift "

@@ -32,6 +32,9 @@ LARGE_TABLE_ROWS = 10_000
 WEAK_DECAY_ROWS = 2_000
 STRONG_TREES_ROWS = 5_000
 FREQUENT_SEARCH_ROWS = 25_000
+CROSS_FITTING_ROWS = 5_000  # below which
+
+_MOST_FORESTS = 12  # for one member of a scorer
 
 _ENCODING = EncodingSettings(features_a_kind=4000, rows_a_value=3)
 _OBJECTIVES = {
@@ -46,26 +49,26 @@ def choose_defaults(run: RunSpec, facts: DataFacts) -> Defaults:
     assert isinstance(table, TableSpec)
     if table.fine_tune:
         return _choose_for_fine_tuning(run, facts)
-    fair_decision = table.is_fair_decision(facts.table)
-    return choose_table_defaults(run, facts, fair_decision, has_encoders=bool(table.encoders))
+    return choose_table_defaults(run, facts, table, table.has_decision_layer)
 
 
-def choose_table_defaults(run: RunSpec, facts: DataFacts, fair_decision: bool, has_encoders: bool = False) -> Defaults:
+def choose_table_defaults(run: RunSpec, facts: DataFacts, table: TableSpec, fair_decision: bool) -> Defaults:
     """Return the defaults of a run on any table whose encoders, if it has some, stay frozen.
 
     Args:
         run: The run's spec.
         facts: The table's size.
-        fair_decision: Whether the problem is one yes-or-no decision against one gap between groups. If so, and the
-            spec names GMOOAR with the default preset, the fair decision's own method runs.
-        has_encoders: Whether pretrained encoders read some of the columns.
+        table: The table's objectives and encoders.
+        fair_decision: Whether a scorer with a decision layer can serve them. If so, and the spec names GMOOAR with the
+            default preset, the fair decision's own method runs.
     """
-    encoding = with_changes(_ENCODING, embedding_length=10) if has_encoders else _ENCODING
+    encoding = with_changes(_ENCODING, embedding_length=10) if table.encoders else _ENCODING
     if run.preset == "paper":
         return _choose_for_paper(run, facts, encoding)
     if fair_decision and isinstance(run.method, GmooarSpec):
-        return _choose_for_fair_decision(run, facts, has_encoders)
-    return _choose_for_any_objectives(run, facts, encoding)
+        return _choose_for_fair_decision(run, facts, table)
+    defaults = _choose_for_any_objectives(run, facts, encoding)
+    return replace(defaults, problem=with_changes(defaults.problem, reports_accurate_end=bool(table.secondary)))
 
 
 def _choose_shared(run: RunSpec, facts: DataFacts, training: Training) -> Defaults:
@@ -88,6 +91,7 @@ def _make_settings(widths: list[int], encoding: EncodingSettings) -> TableSettin
         objectives=_OBJECTIVES,
         challengers=Challengers(most_cells=10_000_000, most_outputs=32),
         steering=EarlyStoppingRows(share=0.2, most=500),
+        holds_labels_shares=True,
     )
 
 
@@ -113,10 +117,12 @@ def _choose_for_any_objectives(run: RunSpec, facts: DataFacts, encoding: Encodin
     pilot = PilotSettings(
         weight_decays=[0.1, 1, 3, 7], steps=250, learning_rate=0.008, batch_size=128, judged_share=0.2
     )
+    settings = _make_settings([64, 32, 32] if is_large else [128, 32, 32], with_changes(encoding, bins=bins))
+    volume_pilot = WarmStart(steps=150, learning_rate=0.015, batch_size=256, weight_decay=0.5 if is_large else 3)
     shared = _choose_shared(run, facts, training)
     return replace(
         shared,
-        problem=_make_settings([64, 32, 32] if is_large else [128, 32, 32], with_changes(encoding, bins=bins)),
+        problem=with_changes(settings, volume_pilot=volume_pilot),
         conditioned_layers=(1, None),  # so that the wide layer runs once for all vectors
         method=_choose_joint_strategy,
         optimiser=with_changes(shared.optimiser, weight_decay=0.5, muon_rate=4 if is_large else 0),
@@ -165,7 +171,7 @@ def _choose_for_fine_tuning(run: RunSpec, facts: DataFacts) -> Defaults:
     )
 
 
-def _choose_for_fair_decision(run: RunSpec, facts: DataFacts, has_encoders: bool) -> Defaults:
+def _choose_for_fair_decision(run: RunSpec, facts: DataFacts, table: TableSpec) -> Defaults:
     training = choose_training(
         facts.rows,
         steps=200,
@@ -175,31 +181,62 @@ def _choose_for_fair_decision(run: RunSpec, facts: DataFacts, has_encoders: bool
         learning_rate=0.02,
         vector_learning_rate=0.03,
     )
-    encoding = with_changes(_ENCODING, bins=Bins(root_divisor=10, fewest=4, most=32))
-    if has_encoders:  # trees are slow and weak on embeddings
-        settings = with_changes(_make_settings([64, 32], with_changes(encoding, embedding_length=4)), shifted=True)
-    else:
-        settings = with_changes(_make_settings([64, 32], encoding), boosting=_choose_trees(facts.rows))
+    gaps, options = len(table.secondary), _count_options(table, facts)
     snapshots = 80 if facts.rows >= FREQUENT_SEARCH_ROWS else 16
     curve: Literal["plotted", "objectives"] = "objectives" if isinstance(run.method, GmooarHvSpec) else "plotted"
     path = PathSettings(
-        searches=snapshots,  # one for each snapshot
+        searches=snapshots if gaps == 1 else 4,
         rows=(2048, 65_536),
-        levels=(6, 24),
+        levels=(6, 24) if gaps == 1 else (26, 124),
         errors_past=2.5,
-        most_past=0.05 if facts.rows >= STRONG_TREES_ROWS else 0.03,
+        most_past=0.05 if facts.rows >= STRONG_TREES_ROWS and gaps == 1 else 0.03,
         curve=curve,
     )
     shared = _choose_shared(run, facts, training)
     return replace(
         shared,
-        problem=settings,
-        conditioner=MultipliersSettings(knots=49),
+        problem=_choose_scorer(table, facts),
+        conditioner=MultipliersSettings(knots=_count_knots(gaps, max(options))),
         method=partial(_choose_fair_decision_method, path=path),
         optimiser=with_changes(shared.optimiser, weight_decay=0.1 if facts.rows >= WEAK_DECAY_ROWS else 3),
         scoring=with_changes(shared.scoring, snapshots=(snapshots, snapshots), sample_rows=(2048, 2048), validations=1),
         vectors_share_a_batch=False,
     )
+
+
+def _count_options(table: TableSpec, facts: DataFacts) -> list[int]:
+    """Return each task's number of classes if it has over two, and else 1."""
+    counts = []
+    for task in table.tasks:
+        classes = facts.table.columns[task.column].distinct if facts.table and task.column_of_classes else 1
+        counts.append(classes if classes > 2 else 1)
+    return counts
+
+
+def _count_knots(gaps: int, options: int) -> int:
+    """Return how many solutions' multipliers are stored. Holding several classes' shares at a knot takes longer."""
+    if gaps == 1:
+        return 49
+    if options > 1:
+        return 125
+    return 289 if gaps == 2 else 729
+
+
+def _choose_scorer(table: TableSpec, facts: DataFacts) -> TableSettings:
+    encoding = with_changes(_ENCODING, bins=Bins(root_divisor=10, fewest=4, most=32))
+    if table.encoders:
+        encoding = with_changes(encoding, embedding_length=4)
+    settings = with_changes(_make_settings([64, 32], encoding), shifted=True)
+    if facts.rows < CROSS_FITTING_ROWS:
+        settings = with_changes(settings, folds=5, cross_fitted=table.allows_cross_fitting)
+    if all(task.score_column for task in table.tasks):  # the user's model is not up for replacement
+        return with_changes(settings, challengers=None)
+    if table.encoders or sum(_count_options(table, facts)) > _MOST_FORESTS:  # trees are slow and weak on embeddings
+        return settings
+    trees = _choose_trees(facts.rows)
+    # A regression may be nearly exact or mostly noise, so its number of trees is left to the data.
+    for_regression = with_changes(trees, trees=300, leaves=14, learning_rate=0.1, rows_a_leaf=15, l2=10, patience=10)
+    return with_changes(settings, boosting=trees, regression_boosting=for_regression)
 
 
 def _choose_trees(rows: float) -> Boosting:

@@ -17,9 +17,11 @@ from gmooar.io.table import Profile
 from gmooar.schema.description import format_significant
 from gmooar.tabular.objective_specs import OBJECTIVES
 from gmooar.tabular.objectives.base import Fitting, TableObjective, Task, import_objective_class
+from gmooar.tabular.objectives.classification import ClassificationObjective
 from gmooar.tabular.objectives.fair_regression import FairRegression
 from gmooar.tabular.objectives.target import Target
-from gmooar.tabular.postprocessing.trees import Forest
+from gmooar.tabular.postprocessing.scorer import ScorerParts
+from gmooar.tabular.postprocessing.volume import VolumeOffsets
 from gmooar.tabular.preprocessing.design import Design
 from gmooar.tabular.preprocessing.design_warnings import list_design_warnings
 from gmooar.tabular.preprocessing.encoding import Encoding
@@ -47,7 +49,11 @@ class FittedTable(BaseModel):
         heads: The fitted objectives, in the spec's order.
         rows: The number of rows in each split.
         notes: Warnings about the data.
-        forest: The boosted trees of a fair decision, if it has any.
+        scorer: The trees and calibrations of a scorer, if the network is one.
+        fold_sizes: How many training rows each of the scorer's members left out, if it has several.
+        learned_thresholds: By task, the cut-off at which a held volume is selected.
+        volume_offsets: What holds a penalized network's volume, if that is held.
+        accurate_preference: The solution that gives a penalized network's probabilities, if not each its own.
         periods: Each split's first and last time, if the spec has `split.time`.
         design_version: The version of the rules that split the rows, so that they can be split in the same way again.
         images_checksum: The checksum of the held-out rows' image files, if any. Without it, images that a caller gives
@@ -59,7 +65,11 @@ class FittedTable(BaseModel):
     heads: list[Annotated[SerializeAsAny[TableObjective], BeforeValidator(_read_objective)]]
     rows: dict[str, int]
     notes: list[str]
-    forest: Forest | None = None
+    scorer: ScorerParts = ScorerParts()
+    fold_sizes: list[int] = []
+    learned_thresholds: dict[str, float] = {}
+    volume_offsets: VolumeOffsets | None = None
+    accurate_preference: list[float] | None = None
     periods: dict[str, list[Cell]] = {}
     design_version: int
     images_checksum: str | None = None
@@ -184,7 +194,22 @@ class FittedTable(BaseModel):
     @property
     def trained_thresholds(self) -> dict[str, float]:
         """The decision threshold that each classification was trained with, by name."""
-        return {task.name: task.cut_off for task in self.spec.tasks if task.cut_off is not None}
+        given = {task.name: task.cut_off for task in self.spec.tasks if task.cut_off is not None}
+        return given | self.learned_thresholds
+
+    def with_learned_thresholds(self, thresholds: Mapping[str, float]) -> Self:
+        """Return a copy that decides at `thresholds`, which are by task name, and counts them as trained."""
+        return self.with_thresholds(thresholds).model_copy(update={"learned_thresholds": dict(thresholds)})
+
+    def with_tasks(self, tasks: Iterable[Task]) -> Self:
+        """Return a copy in which `tasks` replace those of the same names, also in the objectives that judge them."""
+        by_name = {task.name: task for task in tasks}
+
+        def replace_in(head: TableObjective) -> TableObjective:
+            parts = {name: replace_in(part) for name, part in head if isinstance(part, TableObjective)}
+            return by_name.get(head.name) or head.model_copy(update=parts)
+
+        return self.model_copy(update={"heads": [replace_in(head) for head in self.heads]})
 
     def with_thresholds(self, thresholds: Mapping[str, float]) -> Self:
         """Return a copy whose objectives decide at new `thresholds`, which are by task name."""
@@ -235,5 +260,20 @@ def _fit_objectives(design: Design, settings: TableSettings, overrides: Objectiv
         tasks = {name: task for name, task in fitted.items() if isinstance(task, Task)}
         usual_class = import_objective_class(type(spec))
         fitting = Fitting(train, tasks, settings.objectives.get(spec.type, {}), weights)
-        fitted[spec.name] = overrides.get(usual_class, usual_class).fit(spec, fitting)
+        objective = overrides.get(usual_class, usual_class).fit(spec, fitting)
+        if isinstance(objective, ClassificationObjective) and settings.holds_labels_shares:
+            objective = _plan_volume(objective, design.spec)
+        fitted[spec.name] = objective
     return [fitted[spec.name] for spec in design.spec.objectives]
+
+
+def _plan_volume(task: ClassificationObjective, table: TableSpec) -> ClassificationObjective:
+    """Say whether a task without a `selection_rate` holds its labels' shares, or may do so."""
+    (spec,) = (each for each in table.tasks if each.name == task.name)
+    judges = [each for each in table.secondary if getattr(each, "of", None) == task.name]
+    # An objective on the classes' recalls trades by moving the volume.
+    if task.favourable is None or task.held_shares is not None or not all(each.grouping for each in judges):
+        return task
+    if judges and len(task.classes) > 2:
+        return task.with_labels_shares()
+    return task.model_copy(update={"may_hold_shares": not getattr(spec, "sets_cut_off", True)})

@@ -77,8 +77,13 @@ class HeldOut:
 
 
 def list_used_rows(design: Design) -> np.ndarray:
-    """Return the positions of a `design`'s training rows, then its validation rows, then its test rows."""
-    return np.concatenate(list(design.splits.values()))
+    """Return the positions of a `design`'s training rows, then any other validation rows, then its test rows."""
+    return pd.unique(np.concatenate(list(design.splits.values())))
+
+
+def find_held_start(design: Design) -> int:
+    """Return where the validation rows start among a `design`'s used rows. It is 0 if they are the training rows."""
+    return len(list_used_rows(design)) - len(design.splits["validation"]) - len(design.splits["test"])
 
 
 def make_table(rows: pd.DataFrame, profile: Profile) -> Table:

@@ -1,4 +1,4 @@
-"""Chooses the weight decay for a small table by short pilot runs of the base model.
+"""Short pilot runs of a table's base model, which choose its weight decay and whether its volume is held.
 
 A small noisy table is memorised within a hundred steps, and a small exact one needs every step it can get. Size does
 not tell the two apart, but the loss on held-back rows does.
@@ -6,11 +6,17 @@ not tell the two apart, but the loss on held-back rows does.
 
 import math
 
+import torch
+
 from gmooar.core.problem import BaseProblem
 from gmooar.runtime.devices import CPU, fork_seeded_rng
 from gmooar.tabular.base_training import iterate_base_batches, train_base_model
+from gmooar.tabular.postprocessing.volume import choose_shares, describe_held_shares
 from gmooar.tabular.problem import TabularProblem
-from gmooar.tabular.settings import PilotSettings
+from gmooar.tabular.settings import PilotSettings, WarmStart
+
+_JUDGED_ROWS = 4_096
+_FIRST_RUN_SHARE = 0.2
 
 
 def choose_weight_decay(problem: BaseProblem, settings: PilotSettings) -> float:
@@ -33,3 +39,27 @@ def choose_weight_decay(problem: BaseProblem, settings: PilotSettings) -> float:
         return problem.compute_base_loss(network, held_back_rows).item()
 
     return min(settings.weight_decays, key=measure_held_back_loss)
+
+
+def decide_volumes(problem: TabularProblem, settings: WarmStart) -> TabularProblem:
+    """Hold the labels' shares of each task that may hold them, if a pilot's decisions are nearly constant.
+
+    Args:
+        problem: A table problem that holds its training rows, and whose network is penalized.
+        settings: How the pilot trains. Most tasks are cleared by a far shorter run, which comes first.
+    """
+    tasks, rows = problem.list_undecided_tasks(), problem.train.take(slice(_JUDGED_ROWS))
+    targets = {task.name: target for task, target in problem.fitted.pair_task_targets(rows.targets)}
+    for steps in (round(_FIRST_RUN_SHARE * settings.steps), settings.steps):
+        if not tasks:
+            break
+        with fork_seeded_rng(0, CPU):
+            network = problem.build_network()
+        batches = iterate_base_batches(settings, problem.train)
+        train_base_model(settings.model_copy(update={"steps": steps}), problem, network, batches, settings.weight_decay)
+        with torch.no_grad():
+            outputs = network(rows.inputs)
+        tasks = [task for task in tasks if choose_shares(task, outputs, targets[task.name])]
+    fitted = problem.fitted.with_tasks(task.with_labels_shares() for task in tasks)
+    fitted.notes = [*fitted.notes, *map(describe_held_shares, tasks)]
+    return problem.with_fitted(fitted)

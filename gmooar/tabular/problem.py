@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 import torch
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from gmooar.core.capabilities import DependsOnWeights, ReservesValidationRows, SavesData
 from gmooar.core.conditioned_model import ConditionedModel, mark_dominated
-from gmooar.core.mlp import build_mlp
+from gmooar.core.mlp import Mlp, build_mlp
 from gmooar.core.problem import Scores
 from gmooar.core.tensor_problem import Batch, TensorProblem, iterate_shuffled_rows
 from gmooar.errors import MissingDataError
@@ -26,12 +26,23 @@ from gmooar.schema.results import Challenger, Front, Point, Prediction, RowPredi
 from gmooar.tabular.analysis.bounds import RateCounts
 from gmooar.tabular.analysis.challengers import name_challengers, predict_with_challengers
 from gmooar.tabular.analysis.drift import Histogram, compute_histogram
+from gmooar.tabular.cross_fitting import append_folds, iterate_folds
 from gmooar.tabular.encoders.embedder import Embedder
 from gmooar.tabular.fitted import FittedTable
 from gmooar.tabular.held_out import HeldOut
+from gmooar.tabular.monotone import MonotoneMlp
 from gmooar.tabular.objective_specs.base import FEW_ROWS
 from gmooar.tabular.objectives.base import Task
-from gmooar.tabular.postprocessing.fair_decision import FairDecision
+from gmooar.tabular.objectives.classification import ClassificationObjective
+from gmooar.tabular.postprocessing.fitting import build_scorer
+from gmooar.tabular.postprocessing.settling import (
+    find_all_offsets,
+    hold_on_rows,
+    list_held_tasks,
+    settle,
+    settle_decision_layer,
+)
+from gmooar.tabular.postprocessing.volume import hold_volume_in_batch
 from gmooar.tabular.preprocessing.design import build_design
 from gmooar.tabular.preprocessing.row_reader import RowReader
 from gmooar.tabular.preprocessing.unusual_inputs import UnusualInputs, UsualInputs
@@ -42,10 +53,10 @@ from gmooar.tabular.statistics import RowStatistics, get_weights, make_empty_tab
 
 if TYPE_CHECKING:
     from gmooar.core.conditioner import Conditioner
-    from gmooar.tabular.objectives.fairness import FairnessObjective
     from gmooar.tabular.source import TableSource
 
 _ROWS_COUNTED_AT_ONCE = 2_048
+_VOLUME_ROWS = 16_384
 _FITTED_FILE, _STATISTICS_FILE = "table.json", "statistics.json"
 
 
@@ -144,12 +155,50 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
         return problem
 
     def finalize(self, network: "Conditioner") -> "TabularProblem":
-        """Return a problem that embeds new rows with the fine-tuned encoders of `network`, if it has any."""
-        if not self.fitted.spec.fine_tune:
-            return self
-        other = copy.copy(self)
-        other._tuned = network
+        """Return a problem that has the cut-offs of the trained `network`, and embeds rows with its encoders."""
+        other = self.with_fitted(self.fitted if self._train is None else self._settle(network))
+        if self.fitted.spec.fine_tune:
+            other._tuned = network
         return other
+
+    def _settle(self, network: "Conditioner") -> FittedTable:
+        """Return the fitted table with what only the trained `network` can say of its volume and its outputs."""
+        return settle(self, network, partial(self._take_volume_rows, network))
+
+    def _take_volume_rows(self, network: "Conditioner") -> Batch:
+        """Return the training rows on which a penalized `network`'s volume is measured."""
+        return self.train.take(slice(_VOLUME_ROWS))
+
+    def list_undecided_tasks(self) -> list[ClassificationObjective]:
+        """List the tasks that are to hold their labels' shares if their plain decisions would be nearly constant."""
+        classifications = [task for task in self.tasks if isinstance(task, ClassificationObjective)]
+        return [task for task in classifications if task.may_hold_shares and task.held_shares is None]
+
+    def outputs(self, network: "Conditioner", vectors: Tensor, inputs: Tensor) -> Tensor:
+        """Run every vector on every row: the outputs that decide, and then the scorer's own if they differ.
+
+        A decision layer gives both itself. A trained penalized network has its volume held here, and its accurate end
+        stands for the scorer.
+        """
+        accurate, offsets, count = self.fitted.accurate_preference, self.fitted.volume_offsets, len(vectors)
+        all_vectors = vectors if accurate is None else torch.cat([vectors, vectors.new_tensor([accurate])])
+        outputs = super().outputs(network, all_vectors, inputs)
+        adjusted = outputs[:count] if offsets is None else outputs[:count] + offsets.at(vectors)[:, None]
+        return adjusted if accurate is None else torch.cat([adjusted, outputs[count:].expand_as(adjusted)], dim=2)
+
+    def evaluate(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
+        """Score solutions on a held-out split. While the network trains, its volume is held as it will be after."""
+        sample = self.held_out(split).take(slice(rows))
+        if self.fitted.learned_thresholds or self.fitted.volume_offsets:
+            return self.score_rows(network, vectors, sample)
+        if self.settings.is_shifted:
+            return self.with_fitted(settle_decision_layer(self.fitted, network)).score_rows(network, vectors, sample)
+
+        def score_at_held_volume(outputs: Tensor, targets: Tensor) -> Scores:
+            fitted, held_outputs = hold_on_rows(self.fitted, outputs, targets)
+            return self.with_fitted(fitted).scores(held_outputs, targets)
+
+        return self.score_rows(network, vectors, sample, score_at_held_volume)
 
     @shared_property
     def embedder(self) -> Embedder:
@@ -232,7 +281,7 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
     @property
     def is_cross_fitted(self) -> bool:
         """Whether the validation rows are the training rows, each scored by a model that has not seen it."""
-        return False
+        return self.settings.cross_fitted
 
     @property
     def certifies_jointly(self) -> bool:
@@ -247,30 +296,23 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
 
     @property
     def rows_at_once(self) -> int:  # type: ignore[override]
-        """Vectors times rows in one pass. A shifted classifier takes more, since it runs once for all vectors."""
+        """Vectors times rows in one pass. A scorer takes more, since it runs once for all vectors."""
         return TensorProblem.rows_at_once * (16 if self.settings.is_shifted else 1)
 
-    @property
-    def fair_decision(self) -> FairDecision:
-        """The task and the gap of a table that is one fair decision."""
-        index = self.ideal_is_zero.index(True)
-        return FairDecision(cast("FairnessObjective", self.fitted.heads[index]), index)
-
     def build_network(self) -> nn.Module:
-        """Build an MLP on the encoded rows. For a fair decision, it is wrapped in a `ShiftedClassifier`."""
-        encoder, shape = self.fitted.encoding.build_encoder(), self.settings.network
+        """Build an MLP on the encoded rows or, for a decision layer, a `Scorer` of such MLPs."""
         if self.settings.is_shifted:
-            outputs = self.fair_decision.outputs
-            mlp = build_mlp(shape.widen_for(outputs), encoder, encoder.width, outputs)
-            (threshold,) = self.fitted.trained_thresholds.values()
-            trees_share = self.settings.boosting.share if self.settings.boosting else 0
-            return self.fair_decision.build_classifier(mlp, self.fitted.forest, trees_share, threshold)
-        constant_outputs = self._get_constant_outputs()
-        outputs = len(constant_outputs)
-        network = build_mlp(shape.widen_for(outputs), encoder, encoder.width, outputs)
+            return build_scorer(self.fitted, self.settings, self._build_mlp)
+        return self._build_mlp(0)
+
+    def _build_mlp(self, further_outputs: int) -> Mlp:
+        """Build an MLP with the tasks' outputs, and this many `further_outputs`."""
+        encoding, shape, monotone = self.fitted.encoding, self.settings.network, self.fitted.spec.monotone
+        encoder, bias = encoding.build_encoder(), nn.functional.pad(self._get_constant_outputs(), (0, further_outputs))
+        network = build_mlp(shape.widen_for(len(bias)), encoder, encoder.width, len(bias))
         if shape.starts_constant:
-            network.head.bias.data = constant_outputs
-        return network
+            network.head.bias.data = bias
+        return MonotoneMlp(network, encoding, monotone, self.tasks) if monotone else network
 
     def compute_base_loss(self, network: nn.Module, batch: Batch) -> Tensor:
         """Return the sum of the tasks' losses, each divided by its scale, for a base `network` on a `batch`."""
@@ -287,9 +329,8 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
     def iterate_batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Batch]:
         """Return endless batches of the training rows, which are shuffled anew in each epoch."""
         assert batch_size
-        return map(
-            self.train.to(device).take, iterate_shuffled_rows(self.rows["train"], batch_size, seed, start, device)
-        )
+        rows = self.train_with_folds.to(device)
+        return map(rows.take, iterate_shuffled_rows(self.rows["train"], batch_size, seed, start, device))
 
     @property
     def train(self) -> Batch:
@@ -297,9 +338,14 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
         assert self._train is not None
         return self._train
 
+    @property
+    def train_with_folds(self) -> Batch:
+        """The training rows. If the scorer has several members, each row's fold is its last input."""
+        return append_folds(self.train, self.fitted.fold_sizes)
+
     def evaluate_on_training_rows(self, network: "Conditioner", vectors: Tensor, rows: int) -> Scores:
         """Score the solutions of `vectors` on the first `rows` training rows."""
-        return self.score_rows(network, vectors, self.train.take(slice(rows)))
+        return self.score_rows(network, vectors, self.train_with_folds.take(slice(rows)))
 
     def held_positions(self, split: Split) -> slice:
         """Return where a `split` lies in `held_rows`."""
@@ -307,13 +353,20 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
         return slice(0, validation) if split == "validation" else slice(validation, None)
 
     def held_out(self, split: Split) -> Batch:
-        """Return the encoded inputs and stacked targets of a `split`."""
-        return self.held.batch.take(self.held_positions(split))
+        """Return the encoded inputs and stacked targets of a `split`. Cross-fitted rows carry their folds."""
+        rows = self.held.batch.take(self.held_positions(split))
+        return append_folds(rows, self.fitted.fold_sizes) if split == "validation" and self.is_cross_fitted else rows
 
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """Return the differentiable losses of `outputs` against `targets`, shape (vectors, objectives)."""
         pairs = self.fitted.pair_targets(targets.to(outputs.dtype))
-        return torch.stack([objective.loss(outputs, target) for objective, target in pairs], dim=1)
+        held = outputs
+        for task, target in list_held_tasks(pairs):
+            held = hold_volume_in_batch(task, held, target)
+        losses = [
+            objective.loss(outputs if isinstance(objective, Task) else held, target) for objective, target in pairs
+        ]
+        return torch.stack(losses, dim=1)
 
     def compute_metrics(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         """Score solutions as `evaluate` does, and add slow metrics such as AUC."""
@@ -328,15 +381,37 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
             return self._refit_challengers()
         if self._train is None or self.settings.challengers is None:
             return self.held.challengers
-        tasks = self.fitted.pair_task_targets(self._train.targets)
-        return predict_with_challengers(
-            self.settings.challengers, self.fitted.encoding, self._train.inputs, tasks, self.held.batch.inputs
-        )
+        return self.fit_challengers(self._train, self.held.batch.inputs)
+
+    def fit_challengers(self, train: Batch, held: Tensor) -> Tensor | None:
+        """Fit the challengers on the `train` rows, and return their outputs on the `held` inputs, if there are any.
+
+        They are cross-fitted where the model is.
+        """
+        assert self.settings.challengers is not None
+        fitted, by_fold = self.fitted, []
+        folds = list(iterate_folds(len(train.inputs), fitted.fold_sizes if self.is_cross_fitted else []))
+        for rows, _ in folds:
+            tasks = fitted.pair_task_targets(train.targets[rows])
+            outputs = predict_with_challengers(
+                self.settings.challengers, fitted.encoding, train.inputs[rows], tasks, held
+            )
+            if outputs is None:
+                return None
+            by_fold.append(outputs)
+        outputs = torch.stack(by_fold).mean(dim=0)
+        for own_outputs, (_, own_rows) in zip(by_fold, folds, strict=True):
+            outputs[:, own_rows] = own_outputs[:, own_rows]
+        return outputs
 
     def compare_challengers(self, validation: Front, test: Front) -> list[Challenger]:
-        """Score the challengers, and mark each as `dominated` where the `validation` or `test` front beats it."""
+        """Score the challengers at the model's volume, and mark each that the `validation` or `test` front beats."""
         if self._challengers is None:
             return []
+        on_validation = self._challengers[:, self.held_positions("validation")]
+        as_trained = self.fitted.with_thresholds(self.fitted.trained_thresholds)
+        offsets = find_all_offsets(as_trained, on_validation, self.held_out("validation").targets)
+        challengers = self._challengers + offsets[:, None]
 
         def score(outputs: Tensor, front: Front) -> Point:
             split_outputs = outputs[:, self.held_positions(front.split)].double()
@@ -345,7 +420,7 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
 
         return [
             Challenger(name=name, validation=score(outputs, validation), test=score(outputs, test))
-            for name, outputs in zip(name_challengers(self.tasks), self._challengers.split(1), strict=False)
+            for name, outputs in zip(name_challengers(self.tasks), challengers.split(1), strict=False)
         ]
 
     def scores(self, outputs: Tensor, targets: Tensor, with_slow_metrics: bool = False) -> Scores:

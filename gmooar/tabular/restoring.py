@@ -15,12 +15,12 @@ from gmooar.io.reading import name_key, parse_table
 from gmooar.io.table import Table, TableFile
 from gmooar.io.table_data import TableData, to_file_bytes
 from gmooar.schema.base import ProblemSpec
-from gmooar.tabular.analysis.challengers import predict_with_challengers
+from gmooar.tabular.cross_fitting import deal_folds
 from gmooar.tabular.encoders.column_encoder import Cells
 from gmooar.tabular.encoders.embedder import Embedder
 from gmooar.tabular.encoders.embedding import pack_thumbnails
 from gmooar.tabular.fitted import FittedTable, hash_images
-from gmooar.tabular.held_out import HeldOut, list_images, list_used_rows, make_table
+from gmooar.tabular.held_out import HeldOut, find_held_start, list_images, list_used_rows, make_table
 from gmooar.tabular.preprocessing.design import Design, build_design
 from gmooar.tabular.problem import TabularProblem
 from gmooar.tabular.provided_tables import ProvidesTable
@@ -91,25 +91,27 @@ def restore_rows(problem: TabularProblem, design: Design) -> TabularProblem:
     Raises:
         InputError: If the rows are not the ones that the model was scored on.
     """
-    fitted, training_rows = problem.fitted, len(design.splits["train"])
+    design, _ = deal_folds(design, problem.settings)
+    fitted, held_start = problem.fitted, find_held_start(design)
     if {name: len(rows) for name, rows in design.splits.items()} != fitted.rows:
-        used, expected = len(design.targets), sum(fitted.rows.values())
+        used = len(design.targets)
+        expected = sum(fitted.rows.values()) - (fitted.rows["validation"] if problem.is_cross_fitted else 0)
         raise WrongDataError(f"it has {used:,} usable rows, and the model's had {expected:,}")
     rows = design.table.frame.iloc[list_used_rows(design)]
     for name, kind in fitted.encoding.kinds.items():
         if name not in rows or design.table.columns[name].kind != problem.held_rows.columns[name].kind:
             raise WrongDataError(f"it has no column {name!r} of kind {kind}")
     targets = fitted.stack_targets(design.targets.loc[list_used_rows(design)], rows)
-    held_out = rows.iloc[training_rows:]
+    held_out = rows.iloc[held_start:]
     table = make_table(held_out, design.table.profile)
-    cells = Batch(fitted.encoding.encode_cells(held_out), targets[training_rows:].clone())
+    cells = Batch(fitted.encoding.encode_cells(held_out), targets[held_start:].clone())
     images = list_images(fitted, held_out)
     same_images = fitted.images_checksum in (None, hash_images(images, design.table.images))
     if compute_checksum(fitted, HeldOut(table, cells)) != problem.statistics.checksum or not same_images:
         raise WrongDataError("its cells differ, or its rows are in another order")
     inputs = _encode(problem.embedder, fitted, held_out, design)
     thumbnails = pack_thumbnails(images, design.table.images) if images else None
-    refit = partial(_refit_challengers, problem, design, targets[:training_rows])
+    refit = partial(_refit_challengers, problem, design, targets[: fitted.rows["train"]])
     return problem.with_rows(HeldOut(table, Batch(inputs, cells.targets), thumbnails=thumbnails), refit)
 
 
@@ -125,13 +127,11 @@ def _encode(embedder: Embedder, fitted: FittedTable, rows: pd.DataFrame, design:
 
 def _refit_challengers(problem: TabularProblem, design: Design, training_targets: Tensor) -> Tensor | None:
     """Fit the challengers again. Their outputs are not saved, since a linear model's outputs reveal its inputs."""
-    fitted, challengers = problem.fitted, problem.settings.challengers
-    if challengers is None:
+    fitted = problem.fitted
+    if problem.settings.challengers is None:
         return None
     # They learn from the frozen encoders, even where the model's were fine-tuned.
     frozen = Embedder(fitted.encoding, problem.held_rows.frame, torch.zeros(0, 0), None)
     inputs = _encode(frozen, fitted, design.table.frame.iloc[list_used_rows(design)], design)
-    training, held_out = inputs.tensor_split([len(training_targets)])
-    return predict_with_challengers(
-        challengers, fitted.encoding, training, fitted.pair_task_targets(training_targets), held_out
-    )
+    train = Batch(inputs[: len(training_targets)], training_targets)
+    return problem.fit_challengers(train, inputs[find_held_start(design) :])

@@ -86,10 +86,10 @@ class EarlyStoppingRows(Spec):
 
 
 class Boosting(Spec):
-    """The boosted trees whose logit is averaged with the network's.
+    """The boosted trees whose outputs are averaged with the network's.
 
     Attributes:
-        share: The trees' weight in the averaged logit.
+        share: The trees' weight in the average.
         trees: The number of boosting rounds.
         leaves: The most leaves in a tree.
         depth: The greatest depth of a tree.
@@ -100,6 +100,7 @@ class Boosting(Spec):
         rows_a_category: The fewest rows that give a category its own rank. A rarer one is ranked as an unknown one is,
             or its rank would reveal its rows' labels.
         most_cells: The most rows times columns to fit on.
+        patience: If given, boosting stops after this many rounds without a gain on some rows that are held back.
     """
 
     share: float = Field(ge=0, le=1)
@@ -112,6 +113,7 @@ class Boosting(Spec):
     columns_a_split: float
     rows_a_category: int
     most_cells: int
+    patience: int | None = None
 
 
 class Challengers(Spec):
@@ -135,7 +137,7 @@ class BaseModelTraining(Spec):
 
 
 class WarmStart(BaseModelTraining):
-    """A short run on the frozen embeddings, before the encoders learn."""
+    """A short run before training, such as on the frozen embeddings before the encoders learn."""
 
     weight_decay: float
 
@@ -159,11 +161,11 @@ class PilotSettings(BaseModelTraining):
 
 
 class MultipliersSettings(ConditionerSettings):
-    """The settings of the conditioner that shifts one classifier's decisions by Lagrange multipliers."""
+    """The settings of the conditioner that shifts one scorer's decisions by Lagrange multipliers."""
 
     kind: ClassVar[str] = "multipliers"
     knots: int = Field(ge=2, le=1000)
-    """How many points of the path are stored, at even steps of the fairness objective's weight from 0 to 1."""
+    """About how many solutions' multipliers are stored."""
 
 
 class TunedEncodersSettings(FilmSettings):
@@ -181,8 +183,15 @@ class TableSettings(Spec):
         network: The shape of the MLP.
         encoding: How cells become features.
         objectives: Further settings for each type of objective.
-        boosting: The trees of a fair decision, if it has any.
-        shifted: Whether the network is a `ShiftedClassifier` even without `boosting`.
+        boosting: The trees of a scorer's classifications, if they have any.
+        regression_boosting: Those of its regressions.
+        shifted: Whether the network is a scorer with a decision layer even without `boosting`.
+        folds: How many members the scorer has, each of which leaves out one fold of the training rows.
+        cross_fitted: Whether the validation rows join those folds, and validation is on all of them, out of fold.
+        holds_labels_shares: Whether a classification holds its labels' shares where its plain decision would be
+            nearly constant, or where it has over two classes and a gap.
+        volume_pilot: For a penalized network, the short run that finds out whether a decision would be nearly constant.
+        reports_accurate_end: Whether a penalized network's probabilities are those of its most accurate solution.
         encoders: The pretrained encoder of each column. They have no default: a run adds those that it found, and so
             resumes with the same.
         warm_start: Training on the frozen embeddings before fine-tuning, since a random network's gradients would
@@ -195,7 +204,13 @@ class TableSettings(Spec):
     encoding: EncodingSettings
     objectives: dict[str, dict[str, Any]] = {}
     boosting: Boosting | None = None
+    regression_boosting: Boosting | None = None
     shifted: bool = False
+    folds: int = Field(1, ge=1, le=10)
+    cross_fitted: bool = False
+    holds_labels_shares: bool = False
+    volume_pilot: WarmStart | None = None
+    reports_accurate_end: bool = False
     encoders: dict[str, UsedEncoder] = {}
     warm_start: WarmStart | None = None
     challengers: Challengers | None = None
@@ -203,5 +218,5 @@ class TableSettings(Spec):
 
     @property
     def is_shifted(self) -> bool:
-        """Whether the network is a `ShiftedClassifier`."""
+        """Whether the network is a scorer with a decision layer."""
         return self.shifted or self.boosting is not None

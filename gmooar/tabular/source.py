@@ -13,12 +13,14 @@ from gmooar.formatting import summarize_reading
 from gmooar.runtime.devices import choose_encoder_device
 from gmooar.runtime.downloads import ProgressCallback, ignore_progress
 from gmooar.schema.base import ProblemSpec
+from gmooar.tabular.cross_fitting import deal_folds
 from gmooar.tabular.encoders.column_encoder import ColumnEncoder
 from gmooar.tabular.encoders.embedding import EncodedColumn, encode_column, pack_thumbnails
 from gmooar.tabular.encoders.fine_tuning import FineTuning
 from gmooar.tabular.fitted import FittedTable, hash_images
-from gmooar.tabular.held_out import HeldOut, list_images, list_used_rows, make_table
-from gmooar.tabular.postprocessing.boosting import fit_forest
+from gmooar.tabular.held_out import HeldOut, find_held_start, list_images, list_used_rows, make_table
+from gmooar.tabular.pilot import decide_volumes
+from gmooar.tabular.postprocessing.fitting import fit_scorer_parts
 from gmooar.tabular.preprocessing.design import Design
 from gmooar.tabular.preprocessing.encoding import EmbeddedInput
 from gmooar.tabular.problem import TabularProblem
@@ -68,9 +70,11 @@ class TableSource:
 
     def configure(self, settings: Mapping[str, Any]) -> TabularProblem:
         """Fit the encoding, the objectives and any trees under the recipe's `settings`, and build the problem."""
-        design, table_settings = self.design, TableSettings.model_validate(settings)
+        table_settings = TableSettings.model_validate(settings)
+        design, fold_sizes = deal_folds(self.design, table_settings)
         fitted = FittedTable.fit(design, table_settings, get_objective_overrides(self.spec))
-        train_count, used = self.rows["train"], list_used_rows(design)
+        fitted.fold_sizes = fold_sizes
+        train_count, held_start, used = fitted.rows["train"], find_held_start(design), list_used_rows(design)
         rows = design.table.frame.iloc[used]
         columns = {
             name: encode_column(
@@ -81,15 +85,13 @@ class TableSource:
         inputs = self._encode_inputs(fitted, rows, columns, table_settings)
         all_rows = Batch(inputs, fitted.stack_targets(design.targets.loc[used], rows))
         train = all_rows.take(slice(train_count))
-        if table_settings.boosting:
-            ((_, labels),) = fitted.pair_task_targets(train.targets)
-            weights = None if labels.weights is None else labels.weights.numpy()
-            fitted.forest = fit_forest(
-                table_settings.boosting, fitted.encoding, train.inputs.numpy(), labels.values.numpy(), weights
-            )
-        held = self._make_held_out(fitted, rows.iloc[train_count:], all_rows.take(slice(train_count, None)))
+        if table_settings.is_shifted:
+            fitted.scorer = fit_scorer_parts(fitted, table_settings, train)
+        held = self._make_held_out(fitted, rows.iloc[held_start:], all_rows.take(slice(held_start, None)))
         settings = {**settings, "encoders": {name: column.used for name, column in columns.items()}}
         frozen = TabularProblem(self.spec, fitted, held, train).configure(settings)
+        if table_settings.volume_pilot:
+            frozen = decide_volumes(frozen, table_settings.volume_pilot)
         if not design.spec.fine_tune:
             return frozen
         encoders = {name: (ColumnEncoder.load_stored(column.used), column.cells) for name, column in columns.items()}
@@ -111,7 +113,7 @@ class TableSource:
         cell_part.copy_(cells)
         for (name, column), part in zip(columns.items(), embedding_parts, strict=True):
             column.read_into(part)
-            train, length = part[: self.rows["train"]], settings.encoding.embedding_length
+            train, length = part[: fitted.rows["train"]], settings.encoding.embedding_length
             fitted.encoding.embedded.append(EmbeddedInput.fit(name, column.used, train, length))
             fitted.notes += column.notes
         return inputs

@@ -315,14 +315,6 @@ class TableSpec(UploadSpec):
         """Whether a small table's training and validation rows may be merged. It is settled with the split."""
         return bool(self.split.cross_fit)
 
-    def is_fair_decision(self, table: "Table | None") -> bool:
-        """Return whether the problem on `table` is one yes-or-no decision against one gap between groups."""
-        if table is None or len(self.objectives) > 2 or not any(each.compares_rates for each in self.secondary):
-            return False
-        if self.fine_tune:  # multipliers leave the network alone, so the preference would not reach the encoder
-            return False
-        return table.columns[self.tasks[0].column].distinct == 2
-
     def fill_defaults(self, table: "Table | None") -> Self:
         """Validate the spec against `table`, and return it with names as the table spells them."""
         from gmooar.tabular.preprocessing.design import build_design

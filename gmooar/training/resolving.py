@@ -77,7 +77,6 @@ def _configure_conditioner(
         "weights": lambda: list_target_weights(problem),
         "tunable": lambda: cast(TunesPretrainedModels, problem).describe_tunable_weights(),
         "loss_scales": lambda: loss_scales,
-        "fairness_objective": lambda: problem.ideal_is_zero.index(True),
     }
     kind = defaults.conditioner.kind
     config = CONDITIONERS[kind].Config

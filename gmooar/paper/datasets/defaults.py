@@ -25,7 +25,7 @@ def choose_built_in_table_defaults(run: RunSpec, facts: DataFacts) -> Defaults:
     """
     table = run.problem
     assert isinstance(table, BuiltInTableSpec)
-    defaults = choose_table_defaults(run, facts, fair_decision=table.protocol == "default")
+    defaults = choose_table_defaults(run, facts, table.as_table(), fair_decision=table.protocol == "default")
     if isinstance(table, DefaultCreditSpec):
         defaults = defaults.with_spec(concentration=[0.1, 0.5])
     if table.protocol == "default":

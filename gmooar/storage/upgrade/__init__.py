@@ -81,7 +81,8 @@ def upgrade_model_files(files: Mapping[str, bytes], version: int) -> dict[str, b
         return upgraded
     upgraded[_WEIGHTS_FILE] = format_2.upgrade_weights(files[_WEIGHTS_FILE])
     if _TABLE_FILE in files:
-        upgraded[_TABLE_FILE] = json.dumps({"design_version": 1} | json.loads(files[_TABLE_FILE])).encode()
+        table = format_2.upgrade_table(json.loads(files[_TABLE_FILE]))
+        upgraded[_TABLE_FILE] = json.dumps({"design_version": 1} | table).encode()
     return upgraded
 
 

@@ -78,8 +78,21 @@ def _rename_state(name: str, renamings: list[tuple[str, str]]) -> str:
 def upgrade_recipe(recipe: Mapping[str, Any]) -> dict[str, Any]:
     """Convert the JSON of a `recipe`: a checkpoint's whole one, or the part that a model of format 1 is given."""
     upgraded = {key: value for key, value in recipe.items() if key != "tuning"}
+    if "fairness_objective" in recipe.get("conditioner", {}):  # the scorer now knows its gaps
+        upgraded["conditioner"] = {
+            key: value for key, value in recipe["conditioner"].items() if key != "fairness_objective"
+        }
     if "method" in recipe:
         upgraded["method"] = _upgrade_method(recipe["method"])
+    return upgraded
+
+
+def upgrade_table(table: Mapping[str, Any]) -> dict[str, Any]:
+    """Convert the JSON of a model's `table`, whose one forest was that of its one task."""
+    upgraded = {key: value for key, value in table.items() if key != "forest"}
+    if table.get("forest"):
+        (task,) = (head["name"] for head in table["heads"] if head["type"] == "classification")
+        upgraded["scorer"] = {"forests": {task: [[table["forest"]]]}}
     return upgraded
 
 

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from gmooar.core.conditioner import Conditioner
     from gmooar.tabular.encoders.tuned import Tuned
 
+_VOLUME_ROWS = 4_096  # each is embedded once for each knot
+
 
 def _list_matrix_shapes(network: nn.Module) -> dict[str, tuple[int, int]]:
     """Return the numbers of outputs and inputs of each linear or convolutional weight, by parameter name."""
@@ -121,5 +123,9 @@ class FineTuning(TabularProblem, TunesPretrainedModels):
         inputs, targets = self.held.batch
         batch = Batch(self._embed_at_knots(network, inputs), targets)
         held = replace(self.held, batch=batch, challengers=self._frozen._challengers)
-        problem = TabularProblem(self.fitted.spec, self.fitted, held).configure(dict(self.settings))
+        problem = TabularProblem(self.fitted.spec, self._settle(network), held).configure(dict(self.settings))
         return problem.finalize(network)
+
+    def _take_volume_rows(self, network: "Conditioner") -> Batch:
+        inputs, targets = self.train.take(slice(_VOLUME_ROWS))
+        return Batch(self._embed_at_knots(network, inputs), targets)

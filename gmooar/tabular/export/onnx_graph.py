@@ -20,8 +20,8 @@ from gmooar.io.matching import strip_outer_zeros
 from gmooar.tabular.encoders.column_encoder import get_shared_encoder
 from gmooar.tabular.export.example_script import make_example_script
 from gmooar.tabular.export.onnx_encoder import add_encoder
-from gmooar.tabular.export.onnx_shift import add_shifted_logit
-from gmooar.tabular.postprocessing.shifted import FixedShift
+from gmooar.tabular.export.onnx_shift import Inputs, Preference, add_table_outputs
+from gmooar.tabular.monotone import MonotoneMlp
 from gmooar.tabular.preprocessing.encoding import CategoryInput, NumberInput
 from gmooar.tabular.preprocessing.table_encoder import TableEncoder
 from gmooar.tabular.problem import TabularProblem
@@ -85,13 +85,9 @@ def export(problem: TabularProblem, network: Conditioner, preference: Sequence[f
         InputError: If a task has an input column's name, or an encoder cannot be exported.
     """
     vector = torch.tensor(preference, dtype=torch.float64)
-    solution = network.frozen(vector)
-    mlp = solution.classifier.mlp if isinstance(solution, FixedShift) else solution
-    assert isinstance(mlp, Mlp)
     kinds = problem.fitted.encoding.kinds
 
     graph = Graph()
-    first, *others = (layer for layer in mlp.modules() if isinstance(layer, nn.Linear))
     numbers = [_add_number(graph, number) for number in problem.fitted.encoding.numbers]
     codes = [_add_category_code(graph, category) for category in problem.fitted.encoding.categories]
     encoders = {
@@ -99,12 +95,16 @@ def export(problem: TabularProblem, network: Conditioner, preference: Sequence[f
         for name, used in problem.encoders.items()
     }
     embeddings = [part.embeddings for part in encoders.values()]
-    features = _add_first_layer(graph, problem, mlp, first, numbers, codes, embeddings)
-    for layer in others:
-        activated = _add_activation(graph, mlp.activation, features)
-        features = graph.add("Gemm", activated, layer.weight, layer.bias, transB=1)
-    if isinstance(solution, FixedShift):
-        features = add_shifted_logit(graph, solution, features, numbers, codes)
+
+    def add_mlp(mlp: Mlp) -> str:
+        return _add_mlp(graph, problem, mlp, numbers, codes, embeddings)
+
+    def add_solution(weights: Preference) -> str:
+        solution = network.frozen(torch.tensor(weights, dtype=torch.float64))
+        assert isinstance(solution, Mlp)
+        return add_mlp(solution)
+
+    features = add_table_outputs(graph, problem, network, preference, Inputs(numbers, codes, add_mlp, add_solution))
 
     cell_types = {name: TensorProto.STRING if kind == "category" else TensorProto.FLOAT for name, kind in kinds.items()}
     doubles = [number.name for number in problem.fitted.encoding.numbers if number.knots]
@@ -147,11 +147,34 @@ def _add_activation(graph: Graph, activation: nn.Module, features: str) -> str:
     return graph.add("Relu", features)
 
 
+def _add_mlp(
+    graph: Graph,
+    problem: TabularProblem,
+    mlp: Mlp,
+    numbers: Sequence[str],
+    codes: Sequence[str],
+    embeddings: Sequence[str],
+) -> str:
+    """Add a plain MLP with its table encoder, and return the name of its outputs."""
+    first, *others = (layer for layer in mlp.modules() if isinstance(layer, nn.Linear))
+    weight = mlp.hide_monotone(first.weight) if isinstance(mlp, MonotoneMlp) else first.weight
+    features = _add_first_layer(graph, problem, mlp, weight, first.bias, numbers, codes, embeddings)
+    for layer in others:
+        activated = _add_activation(graph, mlp.activation, features)
+        features = graph.add("Gemm", activated, layer.weight, layer.bias, transB=1)
+    if not isinstance(mlp, MonotoneMlp):
+        return features
+    by_feature = mlp.compute_monotone_term(torch.eye(len(mlp.signs), dtype=weight.dtype)).T
+    term = _add_first_layer(graph, problem, mlp, by_feature, 0 * mlp.head.bias, numbers, codes, embeddings)
+    return graph.add("Add", features, term)
+
+
 def _add_first_layer(
     graph: Graph,
     problem: TabularProblem,
     mlp: Mlp,
-    layer: nn.Linear,
+    weight: Tensor,
+    bias: Tensor,
     numbers: Sequence[str],
     codes: Sequence[str],
     embeddings: Sequence[str],
@@ -162,7 +185,7 @@ def _add_first_layer(
     """
     encoder, encoding = mlp.encoder, problem.fitted.encoding
     assert isinstance(encoder, TableEncoder)
-    weight, bias = layer.weight.detach(), layer.bias.detach()
+    weight, bias = weight.detach(), bias.detach()
     for_pieces, for_flags, for_one_hot, for_embeddings = weight.T.split(
         [len(encoder.sources), len(encoder.flagged), encoder.one_hot_width, len(encoder.centres)]
     )

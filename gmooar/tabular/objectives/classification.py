@@ -42,6 +42,9 @@ class ClassificationObjective(Task):
         favourable: The index of the good outcome, if there is one.
         threshold: With two classes, the probability above which the good outcome is given.
         costs: What each kind of mistake costs, if that is known.
+        held_shares: If the volume is held, the share of rows that gets the good outcome or, with over two classes, the
+            share that gets each class.
+        may_hold_shares: Whether the labels' shares are to be held if the plain decision would be nearly constant.
     """
 
     decides = has_challengers = True
@@ -51,6 +54,8 @@ class ClassificationObjective(Task):
     favourable: int | None
     threshold: float
     costs: Costs | None = None
+    held_shares: list[float] | None = None
+    may_hold_shares: bool = False
 
     @classmethod
     def fit(cls, spec: Classification, fitting: Fitting) -> Self:
@@ -58,7 +63,7 @@ class ClassificationObjective(Task):
         labels = fitting.targets[spec.name]
         classes = list(labels.cat.categories)
         counts = fitting.weights.groupby(labels, observed=False).sum() + 0.5
-        return cls(
+        task = cls(
             name=spec.name,
             start=fitting.next_output,
             classes=classes,
@@ -67,6 +72,26 @@ class ClassificationObjective(Task):
             threshold=spec.cut_off,
             costs=spec.costs,
         )
+        return task if spec.selection_rate is None else task.with_selection_rate(spec.selection_rate)
+
+    @property
+    def selection_rate(self) -> float | None:
+        """The share of rows that gets the good outcome at every preference, if that is held."""
+        if self.held_shares is None or self.favourable is None:
+            return None
+        return self.held_shares[0 if len(self.classes) == 2 else self.favourable]
+
+    def with_selection_rate(self, rate: float) -> Self:
+        """Return a copy that holds this selection `rate`. Any other classes divide the rest as their labels do."""
+        assert self.favourable is not None
+        shares = [share * (1 - rate) / (1 - self.shares[self.favourable]) for share in self.shares]
+        shares[self.favourable] = rate
+        return self.model_copy(update={"held_shares": [rate] if len(self.classes) == 2 else shares})
+
+    def with_labels_shares(self) -> Self:
+        """Return a copy that holds each class's share of the labels."""
+        assert self.favourable is not None
+        return self.with_selection_rate(self.shares[self.favourable])
 
     @property
     def constant_outputs(self) -> list[float]:
@@ -118,7 +143,8 @@ class ClassificationObjective(Task):
 
     def probabilities(self, outputs: Tensor) -> Tensor:
         """Return the scorer's probability of every class from `outputs`, shape (..., rows, classes)."""
-        start = self.start if self.scorer_start is None else self.scorer_start
+        # A challenger has no decision layer, and so no second set of outputs.
+        start = self.start if self.scorer_start is None or self.scorer_start >= outputs.shape[-1] else self.scorer_start
         return functional.pad(outputs[..., start : start + len(self.classes) - 1], (1, 0)).softmax(dim=-1)
 
     def margin(self, outputs: Tensor, label: int) -> Tensor:

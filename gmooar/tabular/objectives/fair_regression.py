@@ -66,7 +66,7 @@ class FairRegression(GroupedObjective):
             cells = self.of.squared_errors(outputs, target.tasks[self.of.name])
             target = target.restrict_to_labelled(self.of.name)
         else:
-            cells = outputs[..., self.of.start] * self.of.scale
+            cells = self.of.standardise(outputs[..., self.of.start]) * self.of.scale
         part_of_row = torch.arange(cells.shape[1], device=cells.device) % parts
         bins = part_of_row * len(self.groups) + target.values.long()
 
@@ -79,7 +79,7 @@ class FairRegression(GroupedObjective):
         sums, sizes = sum_by_bin(cells), sum_by_bin(torch.ones_like(cells[:1]))
         figures = sums / as_divisor(sizes)
         if self.compares_errors:
-            figures = figures.clamp(min=_LEAST_SQUARE * self.of.loss_scale).sqrt()
+            figures = figures.clamp(min=_LEAST_SQUARE * self.of.scale**2).sqrt()
         return figures, sizes > 0
 
     def loss(self, outputs: Tensor, target: Target) -> Tensor:

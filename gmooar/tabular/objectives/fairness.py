@@ -136,7 +136,23 @@ class FairnessObjective(GroupedObjective):
         gradient is cross-fitted: one half of the batch picks the groups, and the other half supplies the gradient.
         Otherwise a batch's chance gap would be trained away too, which only a constant answer can do.
         """
-        margin, surrogate = self.of.margin(outputs, self.favourable), self.surrogate
+        if not self.covers_every_class:
+            return self._compute_class_loss(self.of.margin(outputs, self.favourable), target)
+        first_cells, labels = target.values - target.values % 2, target.tasks[self.of.name].values
+        by_class = [
+            self._compute_class_loss(
+                self.of.margin(outputs, label), replace(target, values=first_cells + (labels == label))
+            )
+            for label, name in enumerate(self.of.classes)
+            if name != OTHER
+        ]
+        # The value is the widest gap. Every class gives a gradient, since the widest in a batch is mostly chance.
+        losses = torch.stack(by_class)
+        return losses.detach().amax(dim=0) + (losses - losses.detach()).sum(dim=0) / 2
+
+    def _compute_class_loss(self, margin: Tensor, target: Target) -> Tensor:
+        """Return the loss for one class, given its `margin` and the target as if it were the favourable one."""
+        surrogate = self.surrogate
         assert surrogate is not None
         target, cells = self._restrict_to_compared(target), target.values.long()
         bins = cells * 2 + torch.arange(len(cells), device=cells.device) % 2  # by cell, and by half of the batch
@@ -152,7 +168,8 @@ class FairnessObjective(GroupedObjective):
             # A slope is what selecting a row adds to the gap between the groups that the other half picked.
             cell_slopes = self.to_cells(signs.flip(0) / (2 * divisors))
             slopes = target.apply_weights(cell_slopes.movedim(0, 3).flatten(1).index_select(1, bins))
-            if len(self.of.classes) == 2 and min(self.of.shares) < surrogate.rare_share:
+            is_rare = len(self.of.classes) == 2 and min(self.of.shares) < surrogate.rare_share
+            if is_rare and self.of.held_shares is None:
                 error_slopes = self._compute_error_slopes(target)
                 slopes = surrogate.rare_gap_weight * slopes + surrogate.rare_error_weight * error_slopes
         soft_gap = (slopes * (margin / surrogate.temperature).sigmoid()).sum(dim=1)

@@ -48,6 +48,14 @@ class Target:
         """1 for each row that counts, and 0 for the others."""
         return torch.ones_like(self.values) if self.weights is None else self.weights.sign()
 
+    def take(self, rows: Tensor | slice) -> "Target":
+        """Return the target of the `rows` that an index, a mask or a slice picks."""
+        weights = [
+            None if each is None else each[rows] for each in (self.weights, self.all_weights, self.cluster_weights)
+        ]
+        tasks = {name: task.take(rows) for name, task in self.tasks.items()}
+        return Target(self.values[rows], weights[0], weights[1], weights[2], tasks)
+
     def restrict_to(self, rows: Tensor) -> Self:
         """Return a copy in which only some rows count. `rows` is 1 for those, and 0 for the others."""
         ones = torch.ones_like(self.values)

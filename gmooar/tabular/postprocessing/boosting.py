@@ -11,20 +11,31 @@ from gmooar.tabular.preprocessing.binning import find_tree_cuts
 from gmooar.tabular.preprocessing.encoding import Encoding
 from gmooar.tabular.settings import Boosting
 
+_HELD_BACK_SHARE = 0.15
+_FEWEST_ROWS_TO_HOLD_BACK = 40
+
 
 def fit_forest(
-    settings: Boosting, encoding: Encoding, inputs: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None
+    settings: Boosting,
+    encoding: Encoding,
+    inputs: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray | None = None,
+    loss: str = "log_loss",
+    directions: list[int] | None = None,
 ) -> Forest:
-    """Fit boosted trees to a yes-or-no label.
+    """Fit boosted trees. They give a logit, a number or a number's logarithm, as the loss has it.
 
     Args:
         settings: The trees' number, size and regularization.
         encoding: The encoding that made `inputs`.
         inputs: Encoded rows, in random order.
-        labels: 0 or 1 for each row.
+        labels: A number for each row, which is 0 or 1 under the log loss.
         weights: Sample weights, if there are any.
+        loss: "log_loss", "squared_error" or "poisson".
+        directions: For each column, 1 if the result may only rise with it, -1 if it may only fall, and else 0.
     """
-    from sklearn.ensemble import HistGradientBoostingClassifier
+    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
     from threadpoolctl import threadpool_limits
 
     rows = settings.most_cells // inputs.shape[1]
@@ -42,9 +53,12 @@ def fit_forest(
         values[:, column] = ranks[-1][codes]
     rank_lists = [column_ranks.tolist() for column_ranks in ranks]
     if labels.min() == labels.max():  # scikit-learn would call its one class the first
-        leaf = (2 * float(labels[0]) - 1) * math.log(2 * len(labels) + 1)
+        leaf = (2 * float(labels[0]) - 1) * math.log(2 * len(labels) + 1) if loss == "log_loss" else 0
         return Forest(start=0, trees=[Tree(splits=[], leaves=[leaf])], ranks=rank_lists)
-    booster = HistGradientBoostingClassifier(
+    # Under Poisson's loss, the rows that are not held back must keep a positive label.
+    stops_early = settings.patience is not None and np.count_nonzero(labels) >= _FEWEST_ROWS_TO_HOLD_BACK
+    booster = (HistGradientBoostingClassifier if loss == "log_loss" else HistGradientBoostingRegressor)(
+        loss=loss,
         max_iter=settings.trees,
         max_leaf_nodes=settings.leaves,
         max_depth=settings.depth,
@@ -52,7 +66,10 @@ def fit_forest(
         min_samples_leaf=settings.rows_a_leaf,
         l2_regularization=settings.l2,
         max_features=settings.columns_a_split,
-        early_stopping=False,
+        monotonic_cst=directions if directions and any(directions) else None,
+        early_stopping=stops_early,
+        n_iter_no_change=settings.patience or 1,
+        validation_fraction=_HELD_BACK_SHARE,
         random_state=0,
     )
     with threadpool_limits(torch.get_num_threads(), "openmp"):

@@ -1,12 +1,12 @@
-"""The fair decision's method: one classifier learns, and Lagrange multipliers move its decisions between groups.
+"""The fair decision's method: one scorer learns, and Lagrange multipliers move its decisions between groups.
 
-It runs in place of GMOOAR on one two-class task against one gap. Its trees were fitted when the table was encoded.
+It runs in place of GMOOAR on tasks with gaps between groups. Its trees were fitted when the table was encoded.
 """
 
 import math
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from gmooar.core.method import BuiltInMethod, State
 from gmooar.core.problem import BaseProblem
@@ -17,21 +17,22 @@ from gmooar.methods.reference_vectors import ReferenceVectors
 from gmooar.methods.scalarizing import compute_rays
 from gmooar.methods.spec import GmooarUSpec
 from gmooar.pareto.uniformity import space_evenly
-from gmooar.schema.algorithms import FAIR_DECISION, FAIR_DECISION_WITHOUT_TREES, Algorithm
+from gmooar.schema.algorithms import FAIR_DECISION, FAIR_DECISION_ON_A_SCORE, FAIR_DECISION_WITHOUT_TREES, Algorithm
 from gmooar.schema.results import Rays
 from gmooar.schema.run import ResolvedSpec
 from gmooar.schema.strategies import WeightedSum
-from gmooar.tabular.objectives.target import Target
-from gmooar.tabular.postprocessing.fair_decision import PathSearch
 from gmooar.tabular.postprocessing.multipliers import Multipliers
+from gmooar.tabular.postprocessing.path import PathSearch, solve_path
+from gmooar.tabular.postprocessing.scorer import Scorer
 from gmooar.tabular.postprocessing.settings import FairDecisionSettings
+from gmooar.tabular.postprocessing.volume import describe_held_shares
 from gmooar.tabular.problem import TabularProblem
 
 _LINE_POINTS = 193
 
 
 class FairDecisionMethod(BuiltInMethod):
-    """Trains a classifier that no vector changes, and now and then solves for the whole path of multipliers.
+    """Trains a scorer that no vector changes, and now and then solves for the whole path of multipliers.
 
     The reference vectors only choose points on that path. They follow its curve, and so meet no batch's noise.
     """
@@ -46,19 +47,19 @@ class FairDecisionMethod(BuiltInMethod):
         self.vectors = self.references.vectors
         self.normalizer = build_normalizer(self.settings.per_objective, self.device)
         self.ema = Ema(self.network, self.settings.ema, steps)
-        self._decision = self.problem.fair_decision
         searches = self.settings.path.searches
         self._search_after = {round(steps * turn / searches) for turn in range(1, searches + 1)}
-        # With a bandwidth, or for hypervolume, the vectors follow GMOOAR's gradient instead.
-        self._spaces_evenly = isinstance(spec.method, GmooarUSpec) and spec.method.bandwidth is None
+        # With a bandwidth, for hypervolume, or on a surface, the vectors follow GMOOAR's gradient instead.
+        wants_uniformity = isinstance(spec.method, GmooarUSpec) and spec.method.bandwidth is None
+        self._spaces_evenly = wants_uniformity and problem.objectives == 2
 
     def step(self, batch: Batch, step: int) -> Tensor:
-        """Train the classifier on one `batch`. When this `step` calls for it, move the vectors and solve the path."""
+        """Train the scorer on one `batch`. When this `step` calls for it, move the vectors and solve the path."""
         free = self.references.can_move(step)
         if free and step % self.settings.learned_every == 0 and self._accumulator.is_first_batch:
             self.references.move(self._compute_vector_gradient(step), self.schedule(step))
 
-        loss = self.descend(self.compute_classifier_loss(self.network.base_model, batch), step)
+        loss = self.descend(self.compute_scorer_loss(self.network.base_model, batch), step)
         if not self._accumulator.is_last_batch:
             return loss
 
@@ -70,34 +71,27 @@ class FairDecisionMethod(BuiltInMethod):
             self.references.place(self._find_even_places())
         return loss
 
-    def compute_classifier_loss(self, classifier: nn.Module, batch: Batch) -> Tensor:
-        """Return a `classifier`'s cross-entropy of the label on a `batch`, plus that of the group given the label."""
-        outputs = self.problem.processes.by_rows(len(batch.inputs), lambda rows: classifier(batch.inputs[rows]))
-        return self._decision.compute_loss(outputs, self._get_cells(batch.targets))
-
-    def _get_cells(self, targets: Tensor) -> Target:
-        """Return the gap's target, which encodes each row's group and label."""
-        _, cells = self.problem.fitted.pair_targets(targets)[self._decision.fairness_index]
-        return cells
+    def compute_scorer_loss(self, scorer: Scorer, batch: Batch) -> Tensor:
+        """Return a `scorer`'s losses of the labels and of the groups on a `batch`, as one sum."""
+        outputs = self.problem.processes.by_rows(len(batch.inputs), lambda rows: scorer(batch.inputs[rows]), 1)
+        return scorer.compute_loss(outputs, batch.inputs, self.problem.fitted.pair_targets(batch.targets))
 
     def _solve_path(self, ends_run: bool) -> None:
-        """Solve for the averaged classifier's multipliers, on more rows and levels at the run's end."""
+        """Solve for the averaged scorer's multipliers, on more rows and levels at the run's end."""
         settings, network = self.settings.path, self.scored_network
         stage = 1 if ends_run else 0
-        rows = self.problem.train.take(slice(settings.rows[stage]))
+        rows = self.problem.train_with_folds.take(slice(settings.rows[stage]))
         rows_at_end = min(self.problem.rows["train"], settings.rows[1])
         search = PathSearch(
             levels=settings.levels[stage],
             # A sample goes as far past the gap's closing as all rows will, so that the curve does not jump at the end.
             errors_past=settings.errors_past * math.sqrt(len(rows.inputs) / rows_at_end),
             most_past=settings.most_past,
-            knot_count=len(network.path),
             curve=settings.curve,
+            steps=settings.steps[stage],
+            is_last=ends_run,
         )
-        cells = self._get_cells(rows.targets.double())
-        path, curve = self._decision.solve_path(network.base_model, rows.inputs, cells, search)
-        network.path.copy_(path)
-        network.curve.copy_(curve)
+        solve_path(network, rows.inputs, self.problem.fitted.pair_targets(rows.targets), search)
         self.normalizer.observe(network.curve, weight=1)
 
     def _compute_points(self, vectors: Tensor) -> Tensor:
@@ -137,4 +131,12 @@ class FairDecisionMethod(BuiltInMethod):
 
     def describe_algorithm(self) -> Algorithm:
         """Describe the fair decision's algorithm, with or without trees."""
-        return FAIR_DECISION_WITHOUT_TREES if self.network.base_model.trees is None else FAIR_DECISION
+        parts = self.problem.fitted.scorer
+        if parts.forests:
+            return FAIR_DECISION
+        return FAIR_DECISION_ON_A_SCORE if parts.calibrations else FAIR_DECISION_WITHOUT_TREES
+
+    def notes(self) -> list[str]:
+        """Say which tasks hold their labels' shares because their plain decisions would be nearly constant."""
+        held = self.scored_network.list_held_tasks()
+        return [describe_held_shares(task) for task in self.problem.list_undecided_tasks() if task.name in held]

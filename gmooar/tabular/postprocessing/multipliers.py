@@ -1,77 +1,139 @@
-"""The vector picks Lagrange multipliers from a path. The network runs once for all vectors, and only its end shifts."""
+"""The decision layer as a conditioner: a vector picks Lagrange multipliers, and the scorer runs once for all."""
 
 import copy
 from typing import Any, ClassVar
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
 from gmooar.core.conditioner import Conditioner, ConditionerConfig, NetworkFactory, Solution
 from gmooar.core.weights import get_trainable_matrices
-from gmooar.tabular.postprocessing.shifted import FixedShift, ShiftedClassifier
+from gmooar.tabular.postprocessing.knots import place_knots
+from gmooar.tabular.postprocessing.rules import BinaryRule
+from gmooar.tabular.postprocessing.scorer import Estimates, Scorer
 from gmooar.tabular.settings import MultipliersSettings
 
 
 class MultipliersConfig(MultipliersSettings, ConditionerConfig):
-    """The multipliers' settings, with the index of the gap among the two objectives."""
-
-    fairness_objective: int = Field(ge=0, le=1)
+    """The multipliers' settings, with the number of objectives."""
 
 
 class Multipliers(Conditioner):
-    """The conditioner of a fair decision.
+    """A scorer with its decision layer. The outputs are the tasks' adjusted ones, and then the scorer's own.
 
     Args:
-        network: Makes a new `ShiftedClassifier`.
-        config: The number of knots, and which objective is the gap.
+        network: Makes a new `Scorer`.
+        config: The number of knots.
 
     Attributes:
-        path: The multipliers at each knot, shape (knots, 2, groups).
-        curve: Where each knot's solution lay when the path was solved, shape (knots, 2). Until then it is a straight
-            line.
+        knots: The points of tightness at which the multipliers are stored. The first is the accurate end.
+        path: The multipliers at each knot, shape (knots, 2, columns). Each task has a column for each of its groups and
+            options.
+        curve: Where each knot's solution lay when the path was solved, shape (knots, objectives). Until then it is
+            linear in the tightness.
     """
 
     Config: ClassVar[type[ConditionerConfig]] = MultipliersConfig
-    base_model: ShiftedClassifier
+    base_model: Scorer
     path: Tensor
     curve: Tensor
 
     def __init__(self, network: NetworkFactory, config: MultipliersConfig) -> None:
         super().__init__()
-        base_model = network()
-        assert isinstance(base_model, ShiftedClassifier)
-        self.base_model, self._fairness = base_model, config.fairness_objective
-        self.register_buffer("path", torch.zeros(config.knots, 2, base_model.mlp.head.out_features // 2))
-        weights = torch.linspace(0, 1, config.knots)
-        columns = [weights, 1 - weights] if self._fairness else [1 - weights, weights]
-        self.register_buffer("curve", torch.stack(columns, dim=1))
+        scorer = network()
+        assert isinstance(scorer, Scorer)
+        self.base_model = scorer
+        self.positions = [gap.position for gap in scorer.gaps]
+        self.knots = place_knots(len(scorer.gaps), config.knots)
+        self._widths = [
+            rule.options * sum(len(scorer.gaps[index].objective.groups) for index in self.list_gaps_of(name))
+            for name, rule in scorer.rules.items()
+        ]
+        self.register_buffer("path", torch.zeros(len(self.knots.points), 2, sum(self._widths)))
+        tightness = self.knots.points.float()
+        curve = tightness.mean(dim=1, keepdim=True).repeat(1, config.objectives)
+        curve[:, self.positions] = 1 - tightness
+        self.register_buffer("curve", curve)
+
+    def list_gaps_of(self, task: str) -> list[int]:
+        """List the indices, among the scorer's gaps, of those that judge the `task` with this name."""
+        return [index for index, gap in enumerate(self.base_model.gaps) if gap.objective.of.name == task]
+
+    def compute_tightness(self, vectors: Tensor) -> Tensor:
+        """Return how far each of `vectors` closes each gap, from 0 to 1, shape (vectors, gaps).
+
+        The gap with the most weight closes by the weight of all gaps together, and the others in proportion.
+        """
+        weights = vectors[:, self.positions]
+        return weights * weights.sum(dim=1, keepdim=True) / weights.amax(dim=1, keepdim=True).clamp(min=1e-12)
 
     def interpolate(self, values: Tensor, vectors: Tensor) -> Tensor:
-        """Interpolate `values`, shape (knots, ...), at the gap's weight in each of `vectors`, shape (vectors, 2)."""
-        position = vectors[:, self._fairness] * (len(values) - 1)
-        before = position.detach().long().clamp(0, len(values) - 2)
-        trailing_axes = [1] * (values.ndim - 1)
-        fraction = (position - before).view(-1, *trailing_axes)
-        return values[before].lerp(values[before + 1], fraction)
+        """Interpolate `values`, shape (knots, ...), at each of `vectors`, shape (vectors, objectives)."""
+        return self.knots.interpolate(values, self.compute_tightness(vectors))
+
+    def split_by_task(self, multipliers: Tensor) -> dict[str, Tensor]:
+        """Split `multipliers` of shape (..., 2, columns) by task, each to the shape (..., 2, groups, options)."""
+        rules, parts = self.base_model.rules, multipliers.split(self._widths, dim=-1)
+        return {name: part.unflatten(-1, (-1, rules[name].options)) for name, part in zip(rules, parts, strict=True)}
+
+    def find_cut_offs(self) -> dict[str, float]:
+        """Return the threshold that the adjusted outputs are to be cut at, for each two-class task that has a gap."""
+        starts = self.split_by_task(self.path[0].cpu().double())
+        rules = self.base_model.rules.items()
+        return {name: rule.find_cut_off(starts[name]).item() for name, rule in rules if isinstance(rule, BinaryRule)}
+
+    def list_held_tasks(self) -> list[str]:
+        """List the names of the tasks whose volume is held, so that even the accurate end has a cost."""
+        return [name for name, start in self.split_by_task(self.path[0]).items() if start.any()]
+
+    def join_groups(self, estimates: Estimates, task: str) -> Tensor:
+        """Return the `estimates` of the groups of all gaps of one `task`, shape (rows, 2, groups)."""
+        return torch.cat([estimates.groups[index] for index in self.list_gaps_of(task)], dim=2)
+
+    def decide(self, estimates: Estimates, multipliers: Tensor) -> Tensor:
+        """Apply `multipliers`, shape (vectors, 2, columns), to `estimates`, giving shape (vectors, rows, outputs)."""
+        own = estimates.outputs.expand(len(multipliers), -1, -1)
+        by_task, starts = self.split_by_task(multipliers), self.split_by_task(self.path[0].to(multipliers))
+        adjusted = []
+        for task in self.base_model.tasks:
+            rule = self.base_model.rules.get(task.name)
+            if rule is None:
+                adjusted.append(own[..., task.start : task.start + len(task.constant_outputs)])
+            else:
+                groups = self.join_groups(estimates, task.name)
+                adjusted.append(rule.adjust(estimates.outputs, groups, by_task[task.name], starts[task.name]))
+        return torch.cat([*adjusted, own], dim=2)
 
     def forward(self, inputs: Tensor, vectors: Tensor) -> Tensor:
-        """Run the classifier once on `inputs`, and shift its logit for each of `vectors`: shape (vectors, rows, 1)."""
-        logit, groups = self.base_model.predict_logit_and_groups(inputs)
-        return self.base_model.shift(logit, groups, self.interpolate(self.path, vectors))
+        """Run the scorer once on `inputs`, and decide for each of `vectors`."""
+        return self.decide(self.base_model.estimate(inputs), self.interpolate(self.path, vectors))
 
     def solution(self, vector: Tensor) -> Solution:
-        """Raise NotImplementedError, since the shift is applied after the base model and not inside it."""
-        raise NotImplementedError("the shift follows the plain network, and is no part of it")
+        """Raise NotImplementedError, since the decision layer follows the base model and is not inside it."""
+        raise NotImplementedError("the decision layer follows the scorer, and is no part of it")
 
     def at(self, vector: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
-        """Return the shifted logit of one `vector`'s solution, shape (rows, 1)."""
+        """Return the outputs of one `vector`'s solution, shape (rows, outputs)."""
         return self(*args, vector[None], **kwargs)[0]
 
     def frozen(self, vector: Tensor) -> nn.Module:
-        """Return a copy of the classifier with the multipliers of one `vector`."""
-        return FixedShift(copy.deepcopy(self.base_model), self.interpolate(self.path, vector[None])[0])
+        """Return a copy that always decides for one `vector`."""
+        return _FixedDecision(copy.deepcopy(self), vector)
 
     def list_decaying_weights(self) -> list[nn.Parameter]:
-        """Return the classifier's weight matrices."""
+        """Return the scorer's weight matrices."""
         return get_trainable_matrices(self.base_model)
+
+
+class _FixedDecision(nn.Module):
+    """One solution of a decision layer."""
+
+    vector: Tensor
+
+    def __init__(self, network: Multipliers, vector: Tensor) -> None:
+        super().__init__()
+        self.network = network
+        self.register_buffer("vector", vector.detach().clone())
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.network.at(self.vector, inputs)

@@ -14,7 +14,9 @@ class PathSettings(Spec):
     rows: tuple[int, int]
     """The most training rows that a search uses."""
     levels: tuple[int, int]
-    """How many ever smaller gaps it solves for."""
+    """About how many solutions it solves for, beside the accurate end."""
+    steps: tuple[int, int] = (4, 12)
+    """How many steps the solver takes."""
     errors_past: float
     """How many standard errors the path goes on after the gap has closed."""
     most_past: float
@@ -24,7 +26,7 @@ class PathSettings(Spec):
 
 
 class FairDecisionSettings(Spec):
-    """A classifier learns once, and each vector's multipliers are solved for."""
+    """A scorer learns once, and each vector's multipliers are solved for."""
 
     algorithm: Literal["fair-decision"] = "fair-decision"
     """The name under which the registry finds the method."""

@@ -80,7 +80,7 @@ def split_rows(
     shuffled = targets.iloc[generator.permutation(len(targets))]
     rows = shuffled.index.to_numpy()
     entities = assign_entity_ids(frame[spec.split.group].iloc[rows]) if spec.split.group else np.arange(len(rows))
-    clusters = _find_clusters(entities, [codes[rows] for codes in copies])
+    clusters = find_clusters(entities, [codes[rows] for codes in copies])
     has_copies = clusters.max() < entities.max()
 
     # A cluster's rows get the same rank, so that a split's first rows are whole clusters.
@@ -131,7 +131,7 @@ def split_rows(
     return {name: rows[_move_labelled_first(part, shuffled, tasks)] for name, part in parts.items()}
 
 
-def _find_clusters(entities: np.ndarray, copies: Sequence[np.ndarray]) -> np.ndarray:
+def find_clusters(entities: np.ndarray, copies: Sequence[np.ndarray]) -> np.ndarray:
     """Number the clusters from 0: the rows that are linked by an entity or a copy, however indirectly."""
     firsts, others = [], []
     for codes in copies:

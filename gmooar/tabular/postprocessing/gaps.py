@@ -1,0 +1,228 @@
+"""States one task's gaps and volume as bounds on rates, and solves for the multipliers at any tightness."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gmooar.tabular.objectives.classification import ClassificationObjective
+from gmooar.tabular.objectives.fairness import FairnessObjective
+from gmooar.tabular.objectives.target import Target
+from gmooar.tabular.postprocessing.rules import RegressionRule, Rule
+from gmooar.tabular.postprocessing.scorer import Gap
+from gmooar.tabular.postprocessing.shares import find_share_costs
+from gmooar.tabular.postprocessing.solver import FIXED, Rates, solve_multipliers
+
+# For each rate that a criterion compares: whether misses count in it, and whether hits do.
+_COUNTED = {"demographic_parity": [(1, 1)], "equal_opportunity": [(0, 1)], "equalized_odds": [(1, 0), (0, 1)]}
+_UNBOUNDED = 1e6
+_RATE_DEVIATION = 0.5  # the most that a decision can have
+_MARGINS_AT_ONCE = 500_000
+_REGRESSION_RIDGE = 1e-6
+
+
+class Overshoot(NamedTuple):
+    """How far a gap is reversed at the fair end, since the population's may not close where the rows' does.
+
+    It is the least of these.
+
+    Attributes:
+        errors: In standard errors.
+        most: As a difference of rates, or in the standard deviations of a regression's labels.
+        share: As a share of the gap at the accurate end.
+    """
+
+    errors: float
+    most: float
+    share: float
+
+
+class GapCloser:
+    """The solver for one task's multipliers on some rows.
+
+    Args:
+        rule: The task's decision rule.
+        outputs: The scorer's outputs, shape (rows, outputs).
+        groups: The estimates of the groups of the task's gaps, shape (rows, 2, groups).
+        gaps: Those gaps, each with its target.
+        shares: The share of the rows that each option must get, if a classification's volume is held.
+    """
+
+    def __init__(
+        self,
+        rule: Rule,
+        outputs: Tensor,
+        groups: Tensor,
+        gaps: Sequence[tuple[Gap, Target]],
+        shares: list[float] | None,
+    ) -> None:
+        self._rule, self._outputs, self._groups, self._shares = rule, outputs, groups, shares
+        self._is_regression = isinstance(rule, RegressionRule)
+        labels = gaps[0][1].tasks[rule.task.name]
+        self._weights = None if labels.all_weights is None else labels.all_weights.numpy()
+        # One gap's groups have probabilities that sum to 1, so a cost for all of them is a cost for everyone.
+        self._everyone = torch.zeros(2, groups.shape[2], 1)
+        self._everyone[: 1 if self._is_regression else 2, : len(gaps[0][0].objective.groups)] = 1
+        self._start = self.hold_shares(torch.zeros(1, 2, groups.shape[2], rule.options))
+        self._benefits = rule.compute_margins(outputs, groups, self._start).numpy()
+        self._state_rates(gaps, labels)
+        responses = rule.response.respond(self._benefits)
+        self._first_rates = self._rates.measure(responses)[0]
+        deviation = responses.std() if self._is_regression else _RATE_DEVIATION
+        self._noise = deviation * np.sqrt((self._rates.members**2).sum(axis=1), dtype=float)
+        self._slack = self._allow_for_noise()
+
+    def _state_rates(self, gaps: Sequence[tuple[Gap, Target]], labels: Target) -> None:
+        """List the rates. Each has its rows, its gap, and the cells' multipliers that its own stands for."""
+        rule, rows = self._rule, len(labels.values)
+        weights = labels.all_rows.apply_weights(torch.ones(rows))
+        weights = weights / weights.sum()
+        hits = self._find_hits(labels)
+        members, cells, blocks, gap_of_rate = [], [], [], []
+        first_group = 0
+        for index, (gap, target) in enumerate(gaps):
+            objective, count = gap.objective, len(gap.objective.groups)
+            in_group = (gap.find_groups(target)[:, None] == torch.arange(count)) * (weights * target.mask)[:, None]
+            for counted in _COUNTED[objective.criterion] if isinstance(objective, FairnessObjective) else [(1, 1)]:
+                among = torch.ones_like(hits) if all(counted) else (hits if counted[1] else 1 - hits) * labels.mask
+                own = among[..., None] * in_group
+                sizes = own.sum(dim=1, keepdim=True)
+                inverse_sizes = torch.where(sizes > 0, 1 / sizes, 0)
+                members.append(own * inverse_sizes)
+                own_cells = torch.zeros(rule.options, count, 2, self._groups.shape[2])
+                inverse_shares = torch.diag_embed(inverse_sizes[:, 0] * in_group.sum())[:, :, None]
+                own_cells[..., first_group : first_group + count] = inverse_shares * torch.tensor(counted)[:, None]
+                cells.append(own_cells)
+                blocks += [len(cells)] * count
+                gap_of_rate += [index] * count
+            first_group += count
+        if self._shares is not None or self._is_regression:  # which keeps its mean
+            members.append(weights.expand(rule.options, -1)[..., None])
+            cells.append(self._everyone[..., 0].expand(rule.options, 1, -1, -1))
+            blocks.append(FIXED)
+            gap_of_rate.append(FIXED)
+
+        all_members, self._cells = torch.cat(members, dim=2), torch.cat(cells, dim=1).flatten(2)
+        _, factors = rule.weigh(self._outputs)
+        features = (factors.permute(1, 2, 0)[..., None] * self._groups).flatten(2)
+        if self._is_regression:
+            self._cells[0, :-1] = self._regress(all_members[0, :, :-1], features[0], weights)
+        expected = features @ self._cells.mT
+        self._rates = Rates(all_members.numpy(), expected.numpy(), np.array(blocks), weights.numpy())
+        self._gap_of_rate, self._gap_count = np.array(gap_of_rate), len(gaps)
+
+    def _find_hits(self, labels: Target) -> Tensor:
+        """Return 1 where a row's label is the option, and else 0, shape (options, rows)."""
+        task = self._rule.task
+        if not isinstance(task, ClassificationObjective):
+            return torch.ones(1, len(labels.values))
+        classes = [task.favourable] if self._rule.options == 1 else list(range(self._rule.options))
+        return (labels.values == torch.tensor(classes)[:, None]).float()
+
+    def _regress(self, members: Tensor, features: Tensor, weights: Tensor) -> Tensor:
+        """Regress the true groups on their estimates and on the prediction, and return the coefficients by cell.
+
+        Closing a gap is then an orthogonal projection, which never does worse than a constant prediction, however poor
+        the estimates are.
+        """
+        count = self._groups.shape[2]
+        basis = torch.block_diag(torch.eye(count), self._everyone[0]).double()
+        regressors = features.double() @ basis
+        gram = regressors.T * weights @ regressors + _REGRESSION_RIDGE * torch.eye(count + 1)
+        return (basis @ torch.linalg.solve(gram, regressors.T @ members.double())).T.float()
+
+    def _iterate_blocks(self) -> list[tuple[int, np.ndarray]]:
+        """List each block of compared rates: the index of its gap, and those of its rates."""
+        blocks = self._rates.blocks
+        indices = [np.flatnonzero(blocks == block) for block in np.unique(blocks[blocks != FIXED])]
+        return [(self._gap_of_rate[own[0]], own) for own in indices]
+
+    def _allow_for_noise(self) -> np.ndarray:
+        """Return how far each rate may stray, shape (options, rates). The two largest groups of a block may not.
+
+        Chasing a small group's chance gap would cost accuracy and gain nothing.
+        """
+        slack, is_empty = np.zeros_like(self._noise), ~self._rates.members.any(axis=1)
+        for _, own in self._iterate_blocks():
+            second = np.sort(np.where(is_empty, _UNBOUNDED, self._noise)[:, own], axis=1)[:, 1:2]
+            slack[:, own] = 2 * (self._noise[:, own] - 2 * second).clip(min=0)
+        return np.where(is_empty, _UNBOUNDED, slack)
+
+    def _measure_gaps(self, rates: np.ndarray) -> np.ndarray:
+        """Turn `rates`, shape (solutions, options, rates), into the gaps left after the slack, (solutions, gaps)."""
+        gaps = np.zeros((len(rates), self._gap_count))
+        for gap, own in self._iterate_blocks():
+            widths = (rates - self._slack)[..., own].max(axis=2) - (rates + self._slack)[..., own].min(axis=2)
+            gaps[:, gap] = np.maximum(gaps[:, gap], widths.max(axis=1))
+        return gaps
+
+    def _find_reversal(self, overshoot: Overshoot) -> tuple[np.ndarray, np.ndarray]:
+        """Return each gap's overshoot, and each rate's lead at the accurate end over that end's gap."""
+        first_gaps = self._measure_gaps(self._first_rates[None])[0]
+        leads, errors = np.zeros_like(self._first_rates), np.zeros(self._gap_count)
+        for gap, own in self._iterate_blocks():
+            rates, noise, slack = self._first_rates[:, own], self._noise[:, own], self._slack[:, own]
+            centre = np.average(rates, axis=1, weights=1 / (noise**2 + slack + 1e-12), keepdims=True)
+            lead = np.sign(rates - centre) * (np.abs(rates - centre) - slack).clip(min=0)
+            leads[:, own] = lead / max(first_gaps[gap], np.ptp(lead, axis=1).max(), 1e-12)
+            widest = np.ptp(lead, axis=1).argmax()
+            ends = [lead[widest].argmin(), lead[widest].argmax()]
+            errors[gap] = max(errors[gap], np.hypot(*noise[widest, ends]))
+        return np.minimum(np.minimum(overshoot.errors * errors, overshoot.share * first_gaps), overshoot.most), leads
+
+    def _solve_for_gaps(self, gaps: np.ndarray, leads: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
+        """Aim at `gaps`, shape (solutions, gaps), where a negative one is reversed. Return the multipliers and gaps."""
+        is_fixed = self._rates.blocks == FIXED
+        by_rate = np.where(is_fixed, 0, gaps[:, self._gap_of_rate])[:, None]
+        volume = self._first_rates if self._shares is None else np.array(self._shares)[:, None]
+        targets = np.where(is_fixed, volume, by_rate.clip(max=0) * leads)
+        radii = by_rate.clip(min=0) / 2 + self._slack
+        response = self._rule.response
+        multipliers = solve_multipliers(response, self._benefits, self._rates, targets, radii, steps)
+        at_once = max(_MARGINS_AT_ONCE // self._benefits.size, 1)
+        rates = [
+            self._rates.measure(response.respond(self._benefits - self._rates.compute_costs(some)))
+            for some in np.split(multipliers, range(at_once, len(multipliers), at_once))
+        ]
+        return multipliers, self._measure_gaps(np.concatenate(rates) - targets) + gaps.clip(max=0)
+
+    def solve(self, tightness: np.ndarray, overshoot: Overshoot, steps: int) -> tuple[Tensor, np.ndarray]:
+        """Solve for the multipliers.
+
+        A gap's bound falls linearly with its tightness. It starts at the widest that the gap gets, at the accurate end
+        or when the other gaps are closed, and ends past 0.
+
+        Args:
+            tightness: For each solution and gap, from 0 to 1.
+            overshoot: How far the gaps are reversed at a tightness of 1.
+            steps: The solver's steps.
+
+        Returns:
+            The multipliers, shape (solutions, 2, groups, options), and the gaps that they leave, shape
+            (solutions, gaps). A reversed gap is negative, and a regression's is in its labels' standard deviations.
+        """
+        past, leads = self._find_reversal(overshoot)
+        first_gaps = widest = self._measure_gaps(self._first_rates[None])[0]
+        if self._gap_count > 1:
+            one_free = _UNBOUNDED * np.eye(self._gap_count)
+            widest = np.maximum(widest, self._solve_for_gaps(one_free, leads, steps)[1].diagonal())
+        multipliers, gaps = self._solve_for_gaps(widest - tightness * (widest + past), leads, steps)
+        is_accurate = ~tightness.any(axis=1)
+        multipliers[is_accurate], gaps[is_accurate] = 0, first_gaps
+        by_cell = torch.einsum("sor,orc->sco", torch.from_numpy(multipliers).float(), self._cells)
+        return self._start + by_cell.unflatten(1, (2, -1)), gaps
+
+    def hold_shares(self, multipliers: Tensor) -> Tensor:
+        """Add to `multipliers`, shape (solutions, 2, groups, options), the cost for everyone that holds the volume."""
+        if self._shares is None:
+            return multipliers
+        at_once = max(_MARGINS_AT_ONCE // (len(self._outputs) * self._rule.options), 1)
+        costs = [
+            find_share_costs(
+                self._rule.compute_margins(self._outputs, self._groups, some).numpy(), self._shares, self._weights
+            )
+            for some in multipliers.split(at_once)
+        ]
+        return multipliers + self._everyone * torch.from_numpy(np.concatenate(costs)).float()[:, None, None]

@@ -1,0 +1,76 @@
+"""Interpolation between knots that are scattered in any number of dimensions."""
+
+import functools
+import itertools
+
+import torch
+from torch import Tensor
+
+_FEWEST_LEVELS = 3
+_DIAGONAL_KNOTS = 9
+_SOBOL_STRETCH = 1.3  # which puts some of the points on the cube's faces, where many preferences lie
+
+
+class Knots:
+    """An interpolator whose basis is the distance to each knot, and a linear term. On a line, it is piecewise linear.
+
+    It computes in float64 on the CPU.
+
+    Args:
+        points: Distinct places, shape (knots, dimensions).
+    """
+
+    def __init__(self, points: Tensor) -> None:
+        self.points = points.double()
+        basis = self.compute_basis(self.points)
+        count, terms = basis.shape
+        system = basis.new_zeros(terms, terms)
+        system[:count], system[count:, :count] = basis, basis[:, count:].T
+        # With too few knots to fix the linear term, this picks the flattest one.
+        system[count:, count:] = -1e-12 * torch.eye(terms - count, dtype=torch.float64)
+        self._inverse = torch.linalg.inv(system)[:, :count]
+
+    def __deepcopy__(self, memo: object) -> "Knots":
+        return self  # it never changes
+
+    def compute_basis(self, places: Tensor) -> Tensor:
+        """Return the distances of `places` to each knot, their coordinates and 1: shape (places, terms)."""
+        distances = torch.cdist(places, self.points, compute_mode="donot_use_mm_for_euclid_dist")
+        return torch.cat([distances, places, places.new_ones(len(places), 1)], dim=1)
+
+    def compute_coefficients(self, values: Tensor) -> Tensor:
+        """Return the basis's coefficients, shape (terms, columns), for `values` of shape (knots, ...)."""
+        return self._inverse @ values.flatten(1).cpu().double()
+
+    def interpolate(self, values: Tensor, places: Tensor) -> Tensor:
+        """Interpolate between the knots. At the first knot, the result is exactly its value.
+
+        Args:
+            values: The value at each knot, shape (knots, ...).
+            places: Shape (places, dimensions). The result is differentiable in them.
+
+        Returns:
+            Shape (places, ...), with the device and dtype of `values`.
+        """
+        basis = self.compute_basis(places.cpu().double()) - self.compute_basis(self.points[:1])
+        changes = basis @ self.compute_coefficients(values)
+        return values[0] + changes.view(len(places), *values.shape[1:]).to(values.dtype).to(values.device)
+
+
+@functools.lru_cache(maxsize=8)
+def place_knots(dimensions: int, most: int) -> Knots:
+    """Spread knots over the unit cube, with the first at the origin. Saved models depend on where they lie.
+
+    Args:
+        dimensions: The cube's dimensions.
+        most: About how many knots there may be. They form a grid if that has three levels, and else a Sobol sample
+            together with the diagonal and the end of each axis.
+    """
+    levels = int(most ** (1 / dimensions) + 1e-9)
+    if levels >= _FEWEST_LEVELS:
+        axis = torch.linspace(0, 1, levels, dtype=torch.float64).tolist()
+        return Knots(torch.tensor(list(itertools.product(axis, repeat=dimensions)), dtype=torch.float64))
+    diagonal = torch.linspace(0, 1, _DIAGONAL_KNOTS, dtype=torch.float64)[:, None].expand(-1, dimensions)
+    sobol = torch.quasirandom.SobolEngine(dimensions).draw(max(most - _DIAGONAL_KNOTS, 1), dtype=torch.float64)
+    stretched = (0.5 + _SOBOL_STRETCH * (sobol - 0.5)).clamp(0, 1)
+    return Knots(torch.cat([diagonal, torch.eye(dimensions, dtype=torch.float64), stretched]).unique(dim=0))

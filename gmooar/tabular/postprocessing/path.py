@@ -1,0 +1,99 @@
+"""Solves a decision layer's whole path of multipliers, on the rows that it is given."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from gmooar.tabular.objectives.base import TableObjective, Task
+from gmooar.tabular.objectives.classification import ClassificationObjective
+from gmooar.tabular.objectives.regression import RegressionObjective
+from gmooar.tabular.objectives.target import Target
+from gmooar.tabular.postprocessing.gaps import GapCloser, Overshoot
+from gmooar.tabular.postprocessing.knots import place_knots
+from gmooar.tabular.postprocessing.multipliers import Multipliers
+from gmooar.tabular.postprocessing.scorer import Estimates
+from gmooar.tabular.postprocessing.volume import choose_shares
+
+_ROWS_AT_ONCE = 2_048
+_CURVE_ROWS = 4_096
+_MOST_OVERSHOOT = 2  # as a share of the gap at the accurate end
+_MOST_REGRESSION_OVERSHOOT = 0.1
+
+
+class PathSearch(NamedTuple):
+    """How to solve for one path of multipliers. `PathSettings` describes the fields that it shares."""
+
+    levels: int
+    errors_past: float
+    most_past: float
+    curve: Literal["plotted", "objectives"]
+    steps: int
+    """The solver's steps."""
+    is_last: bool
+    """Whether the path is kept, so that the volume must be exact at every stored knot."""
+
+
+@torch.no_grad()
+def solve_path(
+    network: Multipliers, inputs: Tensor, targets: Sequence[tuple[TableObjective, Target]], search: PathSearch
+) -> None:
+    """Solve for a network's `path` and `curve`, in place. They stay as they are if the scorer's outputs are not finite.
+
+    Args:
+        network: The scorer with its decision layer.
+        inputs: Encoded training rows, with their folds if the scorer has several members.
+        targets: Each objective with its target for those rows, on the CPU.
+        search: How finely and how far to solve.
+    """
+    scorer, estimates = network.base_model, _estimate(network, inputs)
+    if not all(each.isfinite().all() for each in (estimates.outputs, *estimates.groups)):
+        return  # the training loop reports this
+    knots = place_knots(len(scorer.gaps), search.levels + 1)
+    curve = torch.zeros(len(knots.points), len(targets))
+    solved, stored = [], []
+    for name, rule in scorer.rules.items():
+        indices = network.list_gaps_of(name)
+        gaps = [(scorer.gaps[index], targets[scorer.gaps[index].position][1]) for index in indices]
+        task = rule.task
+        shares = choose_shares(task, estimates.outputs, gaps[0][1].tasks[name])
+        closer = GapCloser(rule, estimates.outputs, network.join_groups(estimates, name), gaps, shares)
+        is_regression = isinstance(task, RegressionObjective)
+        most_share = _MOST_REGRESSION_OVERSHOOT if is_regression else _MOST_OVERSHOOT
+        overshoot = Overshoot(search.errors_past, search.most_past, most_share)
+        multipliers, left = closer.solve(knots.points[:, indices].numpy(), overshoot, search.steps)
+        unit = task.scale if isinstance(task, RegressionObjective) else 1
+        curve[:, [gap.position for gap, _ in gaps]] = unit * torch.from_numpy(left).float()
+        solved.append(multipliers.flatten(2))
+        at_stored_knots = knots.interpolate(multipliers, network.knots.points)
+        if search.is_last:
+            at_stored_knots[1:] = closer.hold_shares(at_stored_knots[1:])
+        stored.append(at_stored_knots.flatten(2))
+    network.path.copy_(torch.cat(stored, dim=2))
+
+    sample = Estimates(estimates.outputs[:_CURVE_ROWS], [groups[:_CURVE_ROWS] for groups in estimates.groups])
+    outputs = network.decide(sample, torch.cat(solved, dim=2))
+    for position, (head, target) in enumerate(targets):
+        if isinstance(head, Task):
+            curve[:, position] = _measure_error(network, head, outputs, target.take(slice(_CURVE_ROWS)), search)
+    network.curve.copy_(knots.interpolate(curve, network.knots.points))
+
+
+def _estimate(network: Multipliers, inputs: Tensor) -> Estimates:
+    """Run the scorer in chunks, and return its estimates on the CPU."""
+    chunks = [network.base_model.estimate(chunk.to(network.path.device)) for chunk in inputs.split(_ROWS_AT_ONCE)]
+    groups = [torch.cat(parts).cpu().float() for parts in zip(*(chunk.groups for chunk in chunks), strict=True)]
+    return Estimates(torch.cat([chunk.outputs for chunk in chunks]).cpu().float(), groups)
+
+
+def _measure_error(network: Multipliers, task: Task, outputs: Tensor, target: Target, search: PathSearch) -> Tensor:
+    """Return a task's coordinate of the curve, for each solution in `outputs`."""
+    if search.curve == "objectives" or not isinstance(task, ClassificationObjective):
+        return task.loss(outputs, target)
+    # The error that the scorer expects has none of the labels' noise.
+    own = outputs[0, :, outputs.shape[2] // 2 :]
+    probabilities = task.logits(own).softmax(dim=1)
+    if task.cut_off is not None and task.name in network.base_model.rules:
+        task = task.model_copy(update={"threshold": network.find_cut_offs()[task.name]})
+    return 1 - target.all_rows.mean(probabilities.T.gather(0, task.decisions(outputs)))

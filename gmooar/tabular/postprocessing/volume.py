@@ -1,0 +1,150 @@
+"""Holds a classification's volume: which shares are held, and the offsets that hold them for a penalized network."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import torch
+from pydantic import BaseModel
+from torch import Tensor
+
+from gmooar.tabular.objectives.base import Task
+from gmooar.tabular.objectives.classification import ClassificationObjective
+from gmooar.tabular.objectives.target import Target
+from gmooar.tabular.postprocessing.knots import Knots
+from gmooar.tabular.postprocessing.rules import clamp_cut_off
+from gmooar.tabular.postprocessing.shares import find_share_costs
+
+_TEMPERATURE = 0.25
+_SINKHORN_STEPS = 12
+
+
+def choose_shares(task: Task, accurate: Tensor, target: Target) -> list[float] | None:
+    """Choose the shares to hold.
+
+    Args:
+        task: Any task.
+        accurate: The outputs of the most accurate model on training rows, shape (rows, outputs).
+        target: The task's target for those rows.
+
+    Returns:
+        The task's `held_shares`. Else, the labels' shares if the task may hold them and its plain decision would be
+        nearly constant. Else None.
+    """
+    if not isinstance(task, ClassificationObjective):
+        return None
+    if task.held_shares is None and task.may_hold_shares and task.is_constant(accurate[None], target).item():
+        return task.with_labels_shares().held_shares
+    return task.held_shares
+
+
+def describe_held_shares(task: ClassificationObjective) -> str:
+    """Return the note that a `task` holds its labels' shares, though its spec did not ask for that."""
+    assert task.favourable is not None
+    return (
+        f"At the usual cut-off, nearly every row would get the same answer to {task.name!r}. So every model gives "
+        f"{task.classes[task.favourable]!r} to {task.shares[task.favourable]:.1%} of rows, as the labels do. "
+        "Give `selection_rate` to choose another share."
+    )
+
+
+def find_offsets(task: ClassificationObjective, outputs: Tensor, target: Target) -> Tensor:
+    """Find what to add to a task's outputs so that its decisions have their `held_shares`.
+
+    Args:
+        task: A classification whose volume is held.
+        outputs: Shape (vectors, rows, outputs).
+        target: The task's target for those rows.
+
+    Returns:
+        Shape (vectors, the task's outputs).
+    """
+    assert task.held_shares is not None and task.favourable is not None
+    is_binary = len(task.classes) == 2
+    margins = task.margin(outputs, task.favourable)[:, None] if is_binary else task.logits(outputs).mT
+    weights = None if target.all_weights is None else target.all_weights.cpu().numpy()
+    costs = torch.from_numpy(find_share_costs(margins.cpu().numpy(), task.held_shares, weights))
+    offsets = (1 - 2 * task.favourable) * costs if is_binary else costs[:, :1] - costs[:, 1:]
+    return offsets.to(outputs.dtype).to(outputs.device)
+
+
+def hold_volume_in_batch(task: ClassificationObjective, outputs: Tensor, target: Target) -> Tensor:
+    """Shift a task's outputs so that a batch's decisions have about their `held_shares`, differentiably.
+
+    A penalty on the shifted outputs gains nothing by moving all rows alike.
+
+    Args:
+        task: A classification whose volume is held.
+        outputs: Shape (vectors, rows, outputs).
+        target: The task's target for those rows.
+    """
+    assert task.held_shares is not None and task.favourable is not None
+    rows = target.all_rows
+    if len(task.classes) == 2:
+        margins = task.margin(outputs, task.favourable)
+        ranked, order = margins.detach().sort(dim=1, descending=True)
+        weights = rows.apply_weights(torch.ones_like(margins[0]))
+        selected = (weights[order].cumsum(dim=1) < task.held_shares[0] * weights.sum()).sum(dim=1, keepdim=True)
+        cut = ranked.gather(1, selected.clamp(max=ranked.shape[1] - 1))
+        # A quantile moves with the rows that lie near it.
+        nearness = (weights.log() - (margins.detach() - cut).abs() / _TEMPERATURE).softmax(dim=1)
+        near_mean = (nearness * margins).sum(dim=1, keepdim=True)
+        offsets = (1 - 2 * task.favourable) * (cut + near_mean - near_mean.detach())
+    else:
+        logits, log_shares = task.logits(outputs).mT / _TEMPERATURE, outputs.new_tensor(task.held_shares).log()
+        scaling = -logits.mean(dim=2)
+        for _ in range(_SINKHORN_STEPS):
+            shares = rows.mean((logits + scaling[..., None]).softmax(dim=1))
+            scaling = scaling + log_shares - (shares + 1e-9).log()
+        offsets = _TEMPERATURE * (scaling[:, 1:] - scaling[:, :1])
+    after = outputs.shape[2] - task.start - offsets.shape[1]
+    return outputs + torch.nn.functional.pad(offsets, (task.start, after))[:, None]
+
+
+class VolumeOffsets(BaseModel):
+    """What is added to a penalized network's outputs, so that its volume is the same at every preference.
+
+    Attributes:
+        preferences: The knots.
+        offsets: At each knot, an offset for each output.
+        continuous: Whether the offsets are interpolated. If not, a preference gets those of the nearest knot.
+    """
+
+    preferences: list[list[float]]
+    offsets: list[list[float]]
+    continuous: bool
+
+    @cached_property
+    def knots(self) -> Knots:
+        """The interpolator. It leaves out a preference's first weight, which the others determine."""
+        return Knots(torch.tensor(self.preferences, dtype=torch.float64)[:, 1:])
+
+    def at(self, vectors: Tensor) -> Tensor:
+        """Return the offsets of `vectors`, shape (vectors, outputs)."""
+        offsets = vectors.new_tensor(self.offsets)
+        if self.continuous:
+            return self.knots.interpolate(offsets, vectors[:, 1:])
+        return offsets[(vectors[:, None] - vectors.new_tensor(self.preferences)).square().sum(dim=2).argmin(dim=1)]
+
+
+def move_offsets_to_cut_offs(
+    tasks: Sequence[ClassificationObjective], offsets: Tensor, usual: Tensor
+) -> tuple[Tensor, Mapping[str, float]]:
+    """Move the two-class tasks' cut-offs so that the usual offsets are not needed, and a score stays a probability.
+
+    Args:
+        tasks: The classifications whose volume is held.
+        offsets: Shape (vectors, outputs).
+        usual: The offsets to take out, shape (outputs,).
+
+    Returns:
+        The offsets that are left, and the new cut-offs by task.
+    """
+    offsets, cut_offs = offsets.clone(), {}
+    for task in tasks:
+        if len(task.classes) == 2:
+            sign, old_logit = (1 if task.favourable == 1 else -1), math.log(task.threshold / (1 - task.threshold))
+            cut_off = clamp_cut_off((old_logit - sign * usual[task.start].cpu().double()).sigmoid())
+            offsets[:, task.start] += sign * (cut_off.logit().item() - old_logit)
+            cut_offs[task.name] = cut_off.item()
+    return offsets, cut_offs
