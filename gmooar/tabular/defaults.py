@@ -172,6 +172,9 @@ def _choose_for_fine_tuning(run: RunSpec, facts: DataFacts) -> Defaults:
 
 
 def _choose_for_fair_decision(run: RunSpec, facts: DataFacts, table: TableSpec) -> Defaults:
+    is_small = facts.rows < CROSS_FITTING_ROWS
+    if is_small and table.allows_cross_fitting:  # the validation rows train too
+        facts = replace(facts, rows=facts.rows * (1 + table.split.validation / table.split.train))
     training = choose_training(
         facts.rows,
         steps=200,
@@ -195,7 +198,7 @@ def _choose_for_fair_decision(run: RunSpec, facts: DataFacts, table: TableSpec) 
     shared = _choose_shared(run, facts, training)
     return replace(
         shared,
-        problem=_choose_scorer(table, facts),
+        problem=_choose_scorer(table, facts, is_small),
         conditioner=MultipliersSettings(knots=_count_knots(gaps, max(options))),
         method=partial(_choose_fair_decision_method, path=path),
         optimiser=with_changes(shared.optimiser, weight_decay=0.1 if facts.rows >= WEAK_DECAY_ROWS else 3),
@@ -222,12 +225,12 @@ def _count_knots(gaps: int, options: int) -> int:
     return 289 if gaps == 2 else 729
 
 
-def _choose_scorer(table: TableSpec, facts: DataFacts) -> TableSettings:
+def _choose_scorer(table: TableSpec, facts: DataFacts, is_small: bool) -> TableSettings:
     encoding = with_changes(_ENCODING, bins=Bins(root_divisor=10, fewest=4, most=32))
     if table.encoders:
         encoding = with_changes(encoding, embedding_length=4)
     settings = with_changes(_make_settings([64, 32], encoding), shifted=True)
-    if facts.rows < CROSS_FITTING_ROWS:
+    if is_small:
         settings = with_changes(settings, folds=5, cross_fitted=table.allows_cross_fitting)
     if all(task.score_column for task in table.tasks):  # the user's model is not up for replacement
         return with_changes(settings, challengers=None)
