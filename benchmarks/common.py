@@ -1,8 +1,9 @@
 """What the benchmarks share."""
 
 import argparse
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+import time
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 
@@ -15,6 +16,15 @@ from gmooar.training.trainer import Trainer
 
 if TYPE_CHECKING:
     from gmooar.io.table import Table
+
+
+Result = TypeVar("Result")
+
+
+def measure_cpu(work: Callable[[], Result]) -> tuple[Result, float]:
+    """Do some `work`, and return its result with the processor's seconds, which other programs do not add to."""
+    started = time.process_time()
+    return work(), time.process_time() - started
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:

@@ -11,8 +11,8 @@ from gmooar.core.model import Model
 from gmooar.schema.results import Point
 
 
-def fitted(draw: Draw, criterion: str = "demographic_parity", validation: float = 0.1, **spec: Any) -> Model:
-    problem = draw.population.spec(criterion, validation=validation)
+def fitted(draw: Draw, criterion: str = "demographic_parity", **spec: Any) -> Model:
+    problem = draw.population.spec(criterion)
     return train({"problem": problem, "seed": draw.seed, **spec}, draw.table)[0]
 
 

@@ -6,11 +6,10 @@ from functools import partial
 import numpy as np
 import torch
 
-from benchmarks.common import print_head, print_row
+from benchmarks.common import measure_cpu, print_head, print_row
 from benchmarks.fairness.ours import fitted, selected
 from benchmarks.fairness.populations import Draw
 from benchmarks.fairness.rival import PostProcessing
-from benchmarks.speed.ratios import timed
 from gmooar.core.model import Model
 from gmooar.pareto.uniformity import compute_spread
 from gmooar.tabular.preprocessing.design import build_design
@@ -30,8 +29,8 @@ def _truth(decisions: np.ndarray, draw: Draw, criterion: str) -> list[float]:
 
 def _side_by_side(draw: Draw, criterion: str) -> tuple[list[float], list[float], float]:
     training_rows = draw.uploaded[build_design(draw.population.spec(criterion), draw.table).splits["train"]]
-    model, our_seconds = timed(partial(fitted, draw, criterion))
-    rival, its_seconds = timed(partial(PostProcessing, draw.population, criterion, training_rows, draw.seed))
+    model, our_seconds = measure_cpu(partial(fitted, draw, criterion))
+    rival, its_seconds = measure_cpu(partial(PostProcessing, draw.population, criterion, training_rows, draw.seed))
     ours, theirs = selected(model, model.summary.curve, draw), rival.front(draw.others)
     return _truth(ours, draw, criterion), _truth(theirs, draw, criterion), our_seconds / its_seconds
 

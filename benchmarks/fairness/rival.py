@@ -9,7 +9,8 @@ import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from benchmarks.fairness.populations import Population
-from gmooar.tabular.postprocessing.multiplier_path import GapCloser
+from gmooar.tabular.postprocessing.responses import Threshold
+from gmooar.tabular.postprocessing.solver import Rates, solve_multipliers
 
 POINTS = 95
 
@@ -37,20 +38,22 @@ class PostProcessing:
 
     def front(self, rows: np.ndarray) -> np.ndarray:
         """Whether each of its models selects each of `rows`."""
-        population = self._population
-        benefit, chances = self._beliefs(population.inputs.iloc[rows])
-        if chances[0].size == 2:
-            path = self._sweep(benefit, chances[..., 0], rows)
-        else:
-            sets = (
-                np.array(population.compared(self._criterion, self._rows)).swapaxes(0, 1).reshape(-1, len(self._rows))
-            )
-            member = np.where(sets.any(axis=0), sets.argmax(axis=0), -1)
-            closer = GapCloser(*self._beliefs(population.inputs.iloc[self._rows]), member)
-            knots = closer.solve(24, errors_past=100, most_past=0.06).multipliers.reshape(-1, chances[0].size)
-            places = np.interp(np.arange(POINTS), [0, 0.8 * POINTS, POINTS - 1], [0, len(knots) - 2, len(knots) - 1])
-            path = np.stack([np.interp(places, range(len(knots)), column) for column in knots.T], axis=1)
+        benefit, chances = self._beliefs(self._population.inputs.iloc[rows])
+        path = self._sweep(benefit, chances[..., 0], rows) if chances[0].size == 2 else self._solve()
         return benefit > path @ chances.reshape(len(rows), -1).T
+
+    def _solve(self) -> np.ndarray:
+        """Multipliers that close the gap on the training rows in even steps, and then grow by half."""
+        benefit, chances = self._beliefs(self._population.inputs.iloc[self._rows])
+        count, groups, compared = chances.shape
+        sets = np.array(self._population.compared(self._criterion, self._rows)).T.reshape(count, -1)
+        shares, blocks = sets.mean(axis=0), np.tile(np.arange(compared), groups)
+        expected = chances.reshape(count, -1) / shares
+        rates = Rates((sets / sets.sum(axis=0))[None], expected[None], blocks, np.full(count, 1 / count))
+        widest = np.ptp(rates.measure((benefit > 0)[None, None]).reshape(groups, compared), axis=0).max()
+        radii = np.linspace(widest / 2, 0, POINTS * 4 // 5)[:, None, None] * np.ones(len(blocks))
+        path = solve_multipliers(Threshold(), benefit[None, None], rates, 0 * radii, radii, steps=20)[:, 0] / shares
+        return np.concatenate([path, np.linspace(1, 1.5, POINTS - len(path) + 1)[1:, None] * path[-1]])
 
     def _sweep(self, benefit: np.ndarray, chances: np.ndarray, rows: np.ndarray) -> np.ndarray:
         ((first, second),) = self._population.compared(self._criterion, rows)

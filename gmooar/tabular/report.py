@@ -76,7 +76,7 @@ def render_report(problem: TabularProblem, spec: RunSpec, summary: Summary, find
         is_cross_fitted=problem.is_cross_fitted,
         held_shares={task.name: getattr(task, "selection_rate", None) for task in problem.tasks},
         trained_thresholds=summary.trained_thresholds,
-        has_trees=fitted.forest is not None,
+        has_trees=bool(fitted.scorer.forests),
         inputs=fitted.encoding.kinds,
         example=make_example_script(fitted.encoding.kinds),
         ship_command=shlex.join(["gmooar", "ship", "model", *solution_flags, "--out", "shipped"]),

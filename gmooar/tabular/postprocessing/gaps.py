@@ -21,6 +21,7 @@ _UNBOUNDED = 1e6
 _RATE_DEVIATION = 0.5  # the most that a decision can have
 _MARGINS_AT_ONCE = 500_000
 _REGRESSION_RIDGE = 1e-6
+_MATCHED_ERRORS = 0.25  # how near a rate is matched, in standard errors
 
 
 class Overshoot(NamedTuple):
@@ -133,7 +134,7 @@ class GapCloser:
         gram = regressors.T * weights @ regressors + _REGRESSION_RIDGE * torch.eye(count + 1)
         return (basis @ torch.linalg.solve(gram, regressors.T @ members.double())).T.float()
 
-    def _iterate_blocks(self) -> list[tuple[int, np.ndarray]]:
+    def _list_blocks(self) -> list[tuple[int, np.ndarray]]:
         """List each block of compared rates: the index of its gap, and those of its rates."""
         blocks = self._rates.blocks
         indices = [np.flatnonzero(blocks == block) for block in np.unique(blocks[blocks != FIXED])]
@@ -145,7 +146,7 @@ class GapCloser:
         Chasing a small group's chance gap would cost accuracy and gain nothing.
         """
         slack, is_empty = np.zeros_like(self._noise), ~self._rates.members.any(axis=1)
-        for _, own in self._iterate_blocks():
+        for _, own in self._list_blocks():
             second = np.sort(np.where(is_empty, _UNBOUNDED, self._noise)[:, own], axis=1)[:, 1:2]
             slack[:, own] = 2 * (self._noise[:, own] - 2 * second).clip(min=0)
         return np.where(is_empty, _UNBOUNDED, slack)
@@ -153,7 +154,7 @@ class GapCloser:
     def _measure_gaps(self, rates: np.ndarray) -> np.ndarray:
         """Turn `rates`, shape (solutions, options, rates), into the gaps left after the slack, (solutions, gaps)."""
         gaps = np.zeros((len(rates), self._gap_count))
-        for gap, own in self._iterate_blocks():
+        for gap, own in self._list_blocks():
             widths = (rates - self._slack)[..., own].max(axis=2) - (rates + self._slack)[..., own].min(axis=2)
             gaps[:, gap] = np.maximum(gaps[:, gap], widths.max(axis=1))
         return gaps
@@ -162,7 +163,7 @@ class GapCloser:
         """Return each gap's overshoot, and each rate's lead at the accurate end over that end's gap."""
         first_gaps = self._measure_gaps(self._first_rates[None])[0]
         leads, errors = np.zeros_like(self._first_rates), np.zeros(self._gap_count)
-        for gap, own in self._iterate_blocks():
+        for gap, own in self._list_blocks():
             rates, noise, slack = self._first_rates[:, own], self._noise[:, own], self._slack[:, own]
             centre = np.average(rates, axis=1, weights=1 / (noise**2 + slack + 1e-12), keepdims=True)
             lead = np.sign(rates - centre) * (np.abs(rates - centre) - slack).clip(min=0)
@@ -211,8 +212,31 @@ class GapCloser:
         multipliers, gaps = self._solve_for_gaps(widest - tightness * (widest + past), leads, steps)
         is_accurate = ~tightness.any(axis=1)
         multipliers[is_accurate], gaps[is_accurate] = 0, first_gaps
-        by_cell = torch.einsum("sor,orc->sco", torch.from_numpy(multipliers).float(), self._cells)
-        return self._start + by_cell.unflatten(1, (2, -1)), gaps
+        return self._start + self._spread_over_cells(multipliers), gaps
+
+    def _spread_over_cells(self, by_rate: np.ndarray) -> Tensor:
+        return torch.einsum("sor,orc->sco", torch.from_numpy(by_rate).float(), self._cells).unflatten(1, (2, -1))
+
+    def match(self, multipliers: Tensor, members: Sequence[tuple[Tensor, Tensor]], steps: int) -> Tensor:
+        """Change some multipliers so that this scorer has the rates that others have with them, on average.
+
+        Args:
+            multipliers: Shape (solutions, 2, groups, options). The first solution is the accurate end.
+            members: The other scorers' outputs and groups, on the same rows.
+            steps: The solver's steps.
+        """
+        rule, rates, parts = self._rule, self._rates, [self._start]
+        is_fixed = rates.blocks == FIXED
+        for some in multipliers[1:].split(max(_MARGINS_AT_ONCE // self._benefits.size, 1)):
+            theirs = [rule.response.respond(rule.compute_margins(*each, some).numpy()) for each in members]
+            targets = rates.measure(np.mean(theirs, axis=0))
+            if self._shares is not None:
+                targets[..., -1] = self._shares
+            radii = np.broadcast_to(np.where(is_fixed, 0, _MATCHED_ERRORS * self._noise + self._slack), targets.shape)
+            margins = rule.compute_margins(self._outputs, self._groups, some).numpy()
+            changes = solve_multipliers(rule.response, margins, rates, targets, radii, steps)
+            parts.append(some + self._spread_over_cells(changes))
+        return torch.cat(parts)
 
     def hold_shares(self, multipliers: Tensor) -> Tensor:
         """Add to `multipliers`, shape (solutions, 2, groups, options), the cost for everyone that holds the volume."""

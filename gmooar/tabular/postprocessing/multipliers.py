@@ -29,6 +29,8 @@ class Multipliers(Conditioner):
         knots: The points of tightness at which the multipliers are stored. The first is the accurate end.
         path: The multipliers at each knot, shape (knots, 2, columns). Each task has a column for each of its groups and
             options.
+        fold_path: If the scorer has several members, the multipliers for a row that is scored by one of them alone.
+            They give the same rates as `path` does for the members' mean.
         curve: Where each knot's solution lay when the path was solved, shape (knots, objectives). Until then it is
             linear in the tightness.
     """
@@ -36,6 +38,7 @@ class Multipliers(Conditioner):
     Config: ClassVar[type[ConditionerConfig]] = MultipliersConfig
     base_model: Scorer
     path: Tensor
+    fold_path: Tensor | None
     curve: Tensor
 
     def __init__(self, network: NetworkFactory, config: MultipliersConfig) -> None:
@@ -50,6 +53,7 @@ class Multipliers(Conditioner):
             for name, rule in scorer.rules.items()
         ]
         self.register_buffer("path", torch.zeros(len(self.knots.points), 2, sum(self._widths)))
+        self.register_buffer("fold_path", torch.zeros_like(self.path) if scorer.other_mlps else None)
         tightness = self.knots.points.float()
         curve = tightness.mean(dim=1, keepdim=True).repeat(1, config.objectives)
         curve[:, self.positions] = 1 - tightness
@@ -106,7 +110,8 @@ class Multipliers(Conditioner):
 
     def forward(self, inputs: Tensor, vectors: Tensor) -> Tensor:
         """Run the scorer once on `inputs`, and decide for each of `vectors`."""
-        return self.decide(self.base_model.estimate(inputs), self.interpolate(self.path, vectors))
+        path = self.fold_path if self.fold_path is not None and self.base_model.has_folds(inputs) else self.path
+        return self.decide(self.base_model.estimate(inputs), self.interpolate(path, vectors))
 
     def solution(self, vector: Tensor) -> Solution:
         """Raise NotImplementedError, since the decision layer follows the base model and is not inside it."""

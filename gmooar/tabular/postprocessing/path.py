@@ -48,11 +48,19 @@ def solve_path(
         search: How finely and how far to solve.
     """
     scorer, estimates = network.base_model, _estimate(network, inputs)
+    in_sample = _estimate_in_sample(network, inputs) if search.is_last and scorer.has_folds(inputs) else []
     if not all(each.isfinite().all() for each in (estimates.outputs, *estimates.groups)):
         return  # the training loop reports this
     knots = place_knots(len(scorer.gaps), search.levels + 1)
+
+    def fill_knots(closer: GapCloser, multipliers: Tensor) -> Tensor:
+        filled = knots.interpolate(multipliers, network.knots.points)
+        if search.is_last:
+            filled[1:] = closer.hold_shares(filled[1:])
+        return filled.flatten(2)
+
     curve = torch.zeros(len(knots.points), len(targets))
-    solved, stored = [], []
+    solved, out_of_fold, stored = [], [], []
     for name, rule in scorer.rules.items():
         indices = network.list_gaps_of(name)
         gaps = [(scorer.gaps[index], targets[scorer.gaps[index].position][1]) for index in indices]
@@ -66,11 +74,17 @@ def solve_path(
         unit = task.scale if isinstance(task, RegressionObjective) else 1
         curve[:, [gap.position for gap, _ in gaps]] = unit * torch.from_numpy(left).float()
         solved.append(multipliers.flatten(2))
-        at_stored_knots = knots.interpolate(multipliers, network.knots.points)
-        if search.is_last:
-            at_stored_knots[1:] = closer.hold_shares(at_stored_knots[1:])
-        stored.append(at_stored_knots.flatten(2))
+        out_of_fold.append(fill_knots(closer, multipliers))
+        if in_sample and not is_regression:
+            # The members' mean is less noisy than one member, so the same multipliers would move more of its decisions.
+            mean, *members = [(each.outputs, network.join_groups(each, name)) for each in in_sample]
+            closer = GapCloser(rule, *mean, gaps, shares)
+            stored.append(fill_knots(closer, closer.match(multipliers, members, search.steps)))
+        else:
+            stored.append(out_of_fold[-1])
     network.path.copy_(torch.cat(stored, dim=2))
+    if network.fold_path is not None:
+        network.fold_path.copy_(torch.cat(out_of_fold, dim=2))
 
     sample = Estimates(estimates.outputs[:_CURVE_ROWS], [groups[:_CURVE_ROWS] for groups in estimates.groups])
     outputs = network.decide(sample, torch.cat(solved, dim=2))
@@ -85,6 +99,13 @@ def _estimate(network: Multipliers, inputs: Tensor) -> Estimates:
     chunks = [network.base_model.estimate(chunk.to(network.path.device)) for chunk in inputs.split(_ROWS_AT_ONCE)]
     groups = [torch.cat(parts).cpu().float() for parts in zip(*(chunk.groups for chunk in chunks), strict=True)]
     return Estimates(torch.cat([chunk.outputs for chunk in chunks]).cpu().float(), groups)
+
+
+def _estimate_in_sample(network: Multipliers, inputs: Tensor) -> list[Estimates]:
+    """Return the estimates of the members' mean and then, for each row, those of each member that learned from it."""
+    rows, folds, count = inputs[:, :-1], inputs[:, -1:], len(network.base_model.mlps)
+    by_member = [torch.cat([rows, (folds + turn) % count], dim=1) for turn in range(1, count)]
+    return [_estimate(network, each) for each in (rows, *by_member)]
 
 
 def _measure_error(network: Multipliers, task: Task, outputs: Tensor, target: Target, search: PathSearch) -> Tensor:

@@ -20,6 +20,7 @@ from gmooar.tabular.postprocessing.calibration import Calibration
 from gmooar.tabular.postprocessing.rules import BinaryRule, Rule
 from gmooar.tabular.postprocessing.trees import Forest, TreeLayer
 from gmooar.tabular.preprocessing.known_groups import KnownGroups
+from gmooar.tabular.preprocessing.table_encoder import TableEncoder
 
 
 class ScorerParts(BaseModel):
@@ -150,10 +151,17 @@ class Scorer(nn.Module):
             hidden = hidden + torch.stack([cast(MonotoneMlp, mlp).compute_monotone_term(features) for mlp in mlps])
         return hidden
 
+    @property
+    def _encoder(self) -> TableEncoder:
+        return cast(TableEncoder, self.mlp.encoder)
+
+    def has_folds(self, inputs: Tensor) -> bool:
+        """Return whether the encoded rows `inputs` carry their folds."""
+        return bool(self.other_mlps) and inputs.shape[1] > self._encoder.cell_count + len(self._encoder.centres)
+
     def _mark_folds(self, inputs: Tensor) -> Tensor | None:
         """Return 1 for each row's own fold and else 0, shape (members, rows), or None if the rows carry no fold."""
-        encoder = self.mlp.encoder
-        if not self.other_mlps or inputs.shape[1] == cast(int, encoder.cell_count) + len(cast(Tensor, encoder.centres)):
+        if not self.has_folds(inputs):
             return None
         return (inputs[:, -1] == torch.arange(len(self.mlps), device=inputs.device)[:, None]).to(inputs.dtype)
 
@@ -199,7 +207,7 @@ class Scorer(nn.Module):
         outputs = network[:, task.start : task.start + len(task.constant_outputs)]
         if not self.get_trees(index, 0):
             return outputs
-        cells, trees = inputs[:, : cast(int, self.mlp.encoder.cell_count)], torch.zeros_like(outputs)
+        cells, trees = inputs[:, : self._encoder.cell_count], torch.zeros_like(outputs)
         for member in range(len(self.mlps)):
             if own_fold is None:
                 trees += _run_forests(self.get_trees(index, member), cells) / len(self.mlps)

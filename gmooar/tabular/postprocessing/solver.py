@@ -86,7 +86,8 @@ def _solve_together(
     same_block = (rates.blocks[:, None] == rates.blocks) & (rates.blocks != FIXED)
     same_block = np.kron(np.eye(shape[1]), same_block)
     sample = rates.expected[:, :_CURVATURE_ROWS].astype(float)
-    second_moments, covariance = (each.swapaxes(1, 2) @ each / each.shape[1] for each in (sample, sample - sample.mean(1)[:, None]))
+    second_moments, means = sample.swapaxes(1, 2) @ sample / sample.shape[1], sample.mean(axis=1)
+    covariance = second_moments - means[:, :, None] * means[:, None]
     most_cost = _MOST_COST * benefits.std(axis=2).max(axis=1)
     multipliers, last_step = np.zeros((2, solutions, targets[0].size))
     lengths = np.ones(solutions)

@@ -15,7 +15,8 @@ def squeezed(fair_model):
 
     def squeeze(push):
         family = model.conditioned
-        family.network.path.copy_(push * (1 - torch.logspace(0, -3, len(family.network.path)))[:, None, None])
+        for path in (family.network.path, family.network.fold_path):
+            path.copy_(push * (1 - torch.logspace(0, -3, len(path)))[:, None, None])
         model.summary.curve = family.points([[1 - weight, weight] for weight in np.linspace(0, 1, 21)], "validation")
         return model
 

@@ -37,7 +37,7 @@ def test_steps_replace_the_default_epochs_and_zero_is_not_unset():
 @pytest.mark.parametrize(("fair_decision", "fewest", "most"), [(False, 300, 3000), (True, 60, 1500)])
 def test_a_table_of_any_size_gets_enough_steps_and_no_more_than_it_needs(rows, fair_decision, fewest, most):
     run, facts = checked(problem={"kind": "adult"}), DataFacts(0.7 * rows, objectives=2)
-    training = choose_table_defaults(run, facts, fair_decision).spec.training
+    training = choose_table_defaults(run, facts, run.problem.as_table(), fair_decision).spec.training
     assert fewest <= training.epochs * 0.7 * rows / training.batch_size <= most
 
 
