@@ -22,11 +22,12 @@ class Ema(Generic[C]):
     """
 
     def __init__(self, trained: C, settings: EmaSettings, steps: int) -> None:
-        self._trained, self._settings, self._steps = trained, settings, steps
+        self._settings, self._steps = settings, steps
         self.network = copy.deepcopy(trained).requires_grad_(False)
+        self._pairs = list(zip(self.network.parameters(), trained.parameters(), strict=True))
 
     def update(self, step: int) -> None:
         """Move the average towards the trained network's weights, after `step`."""
         span = min(self._settings.over_steps_so_far * step, self._settings.over * self._steps)
-        for average, weight in zip(self.network.parameters(), self._trained.parameters(), strict=True):
+        for average, weight in self._pairs:
             average.lerp_(weight.detach(), 1 / (1 + span))
