@@ -40,7 +40,7 @@ class Knots:
 
     def compute_coefficients(self, values: Tensor) -> Tensor:
         """Return the basis's coefficients, shape (terms, columns), for `values` of shape (knots, ...)."""
-        return self._inverse @ values.flatten(1).cpu().double()
+        return self._inverse @ values.reshape(len(values), -1).cpu().double()
 
     def interpolate(self, values: Tensor, places: Tensor) -> Tensor:
         """Interpolate between the knots. At the first knot, the result is exactly its value.
