@@ -64,6 +64,40 @@ def test_from_a_dropped_file_to_the_export_and_the_report(page, server, loans):
 
 
 @pytest.mark.long
+def test_a_policy_on_an_existing_score(page, server, loans):
+    frame = loans[["sex", "approved"]].assign(rating=(600 + 5 * (loans.income - loans.debt.fillna(20))).round())
+    page.goto("/new")
+    drop(page, "rated.csv", tables.csv(frame))
+    pages.choose(page, "What should the model predict?", "approved")
+    pages.choose(page, "Which outcome is the good one?", "yes")
+    page.get_by_label("What share gets it?").fill("0.3")
+    pages.choose(page, "Keep a score that you already have?", "rating")
+    pages.choose(page, "Fair to whom?", "sex")
+    question = "May a decision use a person's group?"
+    pages.choose(page, question, "It may neither be told the group nor estimate it")
+    expect(page.get_by_text("leaves nothing to adjust").first).to_be_visible()
+    pages.choose(page, question, "It is told the group, and may set each group its own cut-off")
+    run_id = pages.train(page)
+    problem = server.client.run(run_id).spec.problem
+    assert (problem.group_use, problem.tasks[0].score_column, problem.tasks[0].selection_rate) == (
+        "known",
+        "rating",
+        0.3,
+    )
+
+    page.get_by_role("tab", name="Explore").click()
+    knee = pages.preference(page)
+    page.get_by_role("slider", name="Most accurate to Fairest").press("Home")
+    accurate = pages.preference(page, after=knee)
+    assert accurate == server.client.select(run_id, maximize="approved.accuracy").point.preference
+    page.get_by_label("Limit on Parity gap").fill("8")
+    page.get_by_role("button", name="Find it").click()
+    chosen = server.client.evaluate(run_id, pages.preference(page, after=accurate))
+    expect(page.get_by_text("With 90% confidence, this model has parity gap at most 8.00 points")).to_be_visible()
+    assert chosen.metrics["approved.selection_rate"] == pytest.approx(0.3, abs=0.01)
+
+
+@pytest.mark.long
 def test_the_form_shows_the_groups_before_training(page, loans):
     frame = loans.assign(race=loans.id % 9)
     page.goto("/new")

@@ -2,10 +2,12 @@ import pickle
 from contextlib import nullcontext
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from fairlearn.metrics import demographic_parity_ratio
 from sklearn.compose import make_column_transformer
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_validate
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -71,7 +73,8 @@ def test_it_takes_a_frame_with_categories_several_groups_and_any_labels(loans):
         inputs, labels, sensitive_features=groups
     )
     fitted = pickle.loads(pickle.dumps(fitted))
-    assert (fitted.predict(inputs) == np.where(fitted.predict_proba(inputs)[:, 0] > 0.6, -1, 7)).all()
+    assert (fitted.predict(inputs) == np.where(fitted.decision_function(inputs) > 0, 7, -1)).all()
+    assert (fitted.predict(inputs) != np.where(fitted.predict_proba(inputs)[:, 0] > 0.6, -1, 7)).any()
     assert fitted.score(inputs, labels) > 0.75 and fitted.selection_.point.metrics["fairness.ratio"] >= 0.7
     assert len(fitted.model_.evidence([1, 1]).groups["fairness"]) == 4
 
@@ -82,5 +85,25 @@ def test_a_goal_that_cannot_be_met_or_measured_is_not_passed_over(loans):
         gmooar.ParetoClassifier(GOAL).fit(inputs, loans.approved)
     with pytest.raises(gmooar.InputError, match="rename its column 'Y'"):
         gmooar.ParetoClassifier().fit(inputs.assign(Y=1), loans.approved, sensitive_features=loans.sex)
+    hopeless = gmooar.ParetoClassifier({"at_least": {"auc": 0.999}}, steps=30, validation_fraction=0.2)
+    with pytest.raises(gmooar.LimitNotMetError, match="No model meets the limits"):
+        hopeless.fit(inputs, loans.approved, sensitive_features=loans.sex)
+    with pytest.raises(NotFittedError):
+        hopeless.predict(inputs)
     with pytest.warns(LimitNotMetWarning, match="No model meets the limits"):
-        gmooar.ParetoClassifier({"at_least": {"auc": 0.999}}).fit(inputs, loans.approved, sensitive_features=loans.sex)
+        hopeless.set_params(accept_nearest=True).fit(inputs, loans.approved, sensitive_features=loans.sex)
+
+
+def test_it_holds_a_volume_on_an_existing_score_with_two_known_gaps(loans):
+    inputs = pd.DataFrame({"score": loans.income - loans.debt.fillna(20) + loans.age / 5})
+    groups = pd.DataFrame({"sex": loans.sex.mask(loans.id % 9 == 0), "old": (loans.age > 50).astype(int)})
+    goal = {"maximize": "accuracy", "at_most": {"gap": 0.08}}
+    options = {"score_column": "score", "group_use": "known", "selection_rate": 0.3, "separate_gaps": True}
+    fitted = gmooar.ParetoClassifier(goal, **options).fit(inputs, loans.approved, sensitive_features=groups)
+    assert fitted.selection_.feasible and fitted.selection_.bounds.keys() == {"fairness.gap", "fairness 2.gap"}
+    selected = pd.Series(fitted.predict(inputs, sensitive_features=groups) == "yes")
+    assert selected.mean() == pytest.approx(0.3, abs=0.02)
+    assert all(np.ptp(selected.groupby(groups[name]).mean()) < 0.08 for name in groups)
+    assert np.diff(fitted.predict_proba(inputs.sort_values("score"))[:, 1]).min() >= 0
+    with pytest.raises(gmooar.InputError, match="a decision needs them too"):
+        fitted.predict(inputs)

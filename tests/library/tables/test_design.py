@@ -14,7 +14,7 @@ def spec(objectives=(APPROVED, BY_SEX), **more):
 
 def test_the_split_is_whole_disjoint_and_stratified(loans, loans_table):
     splits = build_design(spec(), loans_table).splits
-    assert {name: len(rows) for name, rows in splits.items()} == {"train": 2100, "validation": 300, "test": 600}
+    assert {name: len(rows) for name, rows in splits.items()} == {"train": 1500, "validation": 900, "test": 600}
     assert sorted(np.concatenate(list(splits.values()))) == list(range(3000))
     everywhere, in_test = (frame.value_counts(["sex", "approved"]) for frame in (loans, loans.loc[splits["test"]]))
     assert (in_test - 0.2 * everywhere).abs().max() <= 1.5
