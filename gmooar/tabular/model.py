@@ -202,9 +202,23 @@ class TableModel(ExportableModel):
         result.warnings[:0] = dict.fromkeys([*unit_warnings, *selection_warnings])
         return result
 
-    def export(self, preference: Sequence[float]) -> bytes:
-        """Return the solution of a `preference` as ONNX, with its preprocessing and encoders inside."""
+    def export(self, preference: Sequence[float] | None = None, *, slider: bool = False) -> bytes:
+        """Return one solution as ONNX or, with `slider`, all of them. The preprocessing and encoders are inside.
+
+        Args:
+            preference: One weight for each objective.
+            slider: Whether the graph takes the preference as one more input, `preference`: float32, with one number
+                for each objective. It is checked against `predict` along the front.
+
+        Raises:
+            InputError: If both arguments or neither are given, or the model cannot be written so.
+        """
         from gmooar.tabular.export import onnx_graph
+
+        if slider == (preference is not None):
+            raise InputError("preference", "give either a preference, or `slider=True` for a file that takes any")
+        if preference is None:
+            return onnx_graph.export_slider(self.problem, self.conditioned.network, self.summary)
 
         return onnx_graph.export(self.problem, self.conditioned.network, self._normalize(preference))
 

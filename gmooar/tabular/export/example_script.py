@@ -17,8 +17,14 @@ _EIGHT_BIT = (
 )
 
 
-def make_example_script(kinds: Mapping[str, Kind]) -> str:
-    """Return the script, of at most ten lines, for a model whose input columns have these `kinds`."""
+def make_example_script(kinds: Mapping[str, Kind], slider_weights: int | None = None) -> str:
+    """Return the script, of at most ten lines.
+
+    Args:
+        kinds: The kind of each input column.
+        slider_weights: The number of objectives, if the export takes the preference as an input.
+    """
+    preference = f" | {{'preference': np.float32({[1] * slider_weights})}}" if slider_weights else ""
     present = set(kinds.values())
     packages, imports, helpers = ["onnxruntime"], [], []
     if "image" in present:
@@ -38,7 +44,8 @@ def make_example_script(kinds: Mapping[str, Kind]) -> str:
         "about = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}",
         *helpers,
         "prepare = {" + ", ".join(preparers) + "}",
-        "outputs = session.run(None, {name: prepare[kind](name, row[name])[None] for name, kind in about['kinds'].items()})",  # noqa: E501
-        "print({task.name: (about.get(task.name + '.classes'), output[0].tolist()) for task, output in zip(session.get_outputs(), outputs)})",  # noqa: E501
+        "outputs = session.run(None, {name: prepare[kind](name, row[name])[None] for name, kind in about['kinds'].items()}"  # noqa: E501
+        f"{preference})",
+        "print({task.name: (about.get(task.name + '.classes'), output.tolist()[0]) for task, output in zip(session.get_outputs(), outputs)})",  # noqa: E501
     ]
     return "\n".join(lines) + "\n"

@@ -1,9 +1,9 @@
-"""A table's model at one preference as an ONNX graph, from raw cells to predictions, in standard operators alone."""
+"""A table's model as an ONNX graph, from raw cells to predictions, in standard operators alone."""
 
 import functools
 import json
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,20 +12,25 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
+from gmooar.conditioners.film import Film
 from gmooar.core.conditioner import Conditioner
 from gmooar.core.mlp import Mlp
 from gmooar.errors import InputError
 from gmooar.io.cells import MISSING_CATEGORY, SPACES, WHOLE_NUMBER, WORD_SPACES
 from gmooar.io.matching import strip_outer_zeros
+from gmooar.schema.results import Summary
 from gmooar.tabular.encoders.column_encoder import get_shared_encoder
 from gmooar.tabular.export.example_script import make_example_script
-from gmooar.tabular.export.onnx_encoder import add_encoder
+from gmooar.tabular.export.onnx_encoder import EncoderPart, add_encoder
 from gmooar.tabular.export.onnx_shift import Inputs, Preference, add_table_outputs
+from gmooar.tabular.export.onnx_slider import PREFERENCE, add_film_conditions, add_preference, check_slider
 from gmooar.tabular.monotone import MonotoneMlp
+from gmooar.tabular.postprocessing.multipliers import Multipliers
 from gmooar.tabular.preprocessing.encoding import CategoryInput, NumberInput
 from gmooar.tabular.preprocessing.table_encoder import TableEncoder
 from gmooar.tabular.problem import TabularProblem
 
+_CHECKED_POINTS = 10
 _BYTES_PER_PATTERN = 2_000  # RE2 has a fixed budget of memory for each, and logs an error whenever it runs out
 
 
@@ -84,7 +89,49 @@ def export(problem: TabularProblem, network: Conditioner, preference: Sequence[f
     Raises:
         InputError: If a task has an input column's name, or an encoder cannot be exported.
     """
-    vector = torch.tensor(preference, dtype=torch.float64)
+    return _write_graph(problem, network, preference, {"preference": list(preference)})
+
+
+def export_slider(problem: TabularProblem, network: Conditioner, summary: Summary) -> bytes:
+    """Return the whole front as the bytes of an ONNX file, with one more input, `preference`, of shape (objectives,).
+
+    Args:
+        problem: The table's encoding and tasks.
+        network: The conditioned network.
+        summary: Its stored points. They go into the metadata, and the graph is checked at some and at every corner.
+
+    Raises:
+        InputError: As `export` does, or if the model has no such form, or the graph fails its check.
+    """
+    if problem.fitted.spec.fine_tune or not isinstance(network, Film | Multipliers):
+        cause = "only a model of GMOOAR's whose encoders were not fine-tuned can take the preference as an input"
+        raise InputError("slider", f"{cause}: export one preference at a time")
+    if PREFERENCE in (*problem.fitted.encoding.kinds, *(task.name for task in problem.tasks)):
+        raise InputError("slider", f"a column or a task is named {PREFERENCE!r} itself: train it under another name")
+    curve = summary.curve
+    points = [point.model_dump(include={"preference", "objectives", "metrics"}) for point in curve]
+    content = _write_graph(
+        problem, network, None, {"objectives": summary.description.objective_names, "points": points}
+    )
+    indices = np.linspace(0, len(curve) - 1, _CHECKED_POINTS if curve else 0).round().astype(int)
+    preferences = [*(curve[index].preference for index in indices), *np.eye(problem.objectives).tolist()]
+    checked = _write_graph(problem, network, None, {}, takes_embeddings=True) if problem.encoders else content
+    check_slider(checked, problem, network, preferences)
+    return content
+
+
+def _write_graph(
+    problem: TabularProblem,
+    network: Conditioner,
+    preference: Sequence[float] | None,
+    about: Mapping[str, Any],
+    takes_embeddings: bool = False,
+) -> bytes:
+    """Write the graph of one `preference` or, with None, the one that takes it as an input.
+
+    `about` goes into the metadata. With `takes_embeddings`, the encoders are left out.
+    """
+    vector = None if preference is None else torch.tensor(preference, dtype=torch.float64)
     kinds = problem.fitted.encoding.kinds
 
     graph = Graph()
@@ -92,6 +139,8 @@ def export(problem: TabularProblem, network: Conditioner, preference: Sequence[f
     codes = [_add_category_code(graph, category) for category in problem.fitted.encoding.categories]
     encoders = {
         name: add_encoder(graph, name, get_shared_encoder(used), *problem.embedder.compute_tuned_weights(name, vector))
+        if not takes_embeddings
+        else EncoderPart(graph.declare(name, ["N", used.width]), name, {})
         for name, used in problem.encoders.items()
     }
     embeddings = [part.embeddings for part in encoders.values()]
@@ -100,11 +149,16 @@ def export(problem: TabularProblem, network: Conditioner, preference: Sequence[f
         return _add_mlp(graph, problem, mlp, numbers, codes, embeddings)
 
     def add_solution(weights: Preference) -> str:
+        if isinstance(weights, str):
+            assert isinstance(network, Film) and isinstance(network.base_model, Mlp)
+            conditions = add_film_conditions(graph, network, weights, problem.objectives)
+            return _add_mlp(graph, problem, network.base_model, numbers, codes, embeddings, conditions)
         solution = network.frozen(torch.tensor(weights, dtype=torch.float64))
         assert isinstance(solution, Mlp)
         return add_mlp(solution)
 
-    features = add_table_outputs(graph, problem, network, preference, Inputs(numbers, codes, add_mlp, add_solution))
+    position = add_preference(graph) if preference is None else preference
+    features = add_table_outputs(graph, problem, network, position, Inputs(numbers, codes, add_mlp, add_solution))
 
     cell_types = {name: TensorProto.STRING if kind == "category" else TensorProto.FLOAT for name, kind in kinds.items()}
     doubles = [number.name for number in problem.fitted.encoding.numbers if number.knots]
@@ -113,6 +167,8 @@ def export(problem: TabularProblem, network: Conditioner, preference: Sequence[f
         encoders[name].input if name in encoders else helper.make_tensor_value_info(name, cell_type, ["N"])
         for name, cell_type in cell_types.items()
     ]
+    if preference is None:
+        inputs.append(graph.declare(PREFERENCE, [problem.objectives]))
     outputs = [graph.declare(task.name, ["N", *task.export(graph, features)]) for task in problem.tasks]
     outputs += [output for task in problem.tasks for output in task.export_details(graph, features)]
     _require_distinct_names(inputs, outputs)
@@ -123,7 +179,8 @@ def export(problem: TabularProblem, network: Conditioner, preference: Sequence[f
         ir_version=helper.find_min_ir_version_for(opsets),
         producer_name="gmooar",
     )
-    metadata: dict[str, Any] = {"preference": list(preference), "kinds": kinds, "example": make_example_script(kinds)}
+    example = make_example_script(kinds, problem.objectives if preference is None else None)
+    metadata: dict[str, Any] = {**about, "kinds": kinds, "example": example}
     metadata |= {f"{name}.dtype": "float64" for name in doubles}
     metadata |= {f"{name}.{key}": value for name, part in encoders.items() for key, value in part.metadata.items()}
     metadata |= {f"{task.name}.{key}": value for task in problem.tasks for key, value in task.metadata.items()}
@@ -154,12 +211,19 @@ def _add_mlp(
     numbers: Sequence[str],
     codes: Sequence[str],
     embeddings: Sequence[str],
+    conditions: Mapping[str, tuple[str, str]] | None = None,
 ) -> str:
-    """Add a plain MLP with its table encoder, and return the name of its outputs."""
+    """Add an MLP with its table encoder, and return the name of its outputs.
+
+    `conditions` names the scale and the shift of each hidden layer that FiLM changes at run time.
+    """
     first, *others = (layer for layer in mlp.modules() if isinstance(layer, nn.Linear))
     weight = mlp.hide_monotone(first.weight) if isinstance(mlp, MonotoneMlp) else first.weight
     features = _add_first_layer(graph, problem, mlp, weight, first.bias, numbers, codes, embeddings)
-    for layer in others:
+    for hidden, layer in zip(mlp.layers(), others, strict=True):
+        if conditions and hidden.name in conditions:
+            scale, shift = conditions[hidden.name]
+            features = graph.add("Add", graph.add("Mul", features, scale), shift)
         activated = _add_activation(graph, mlp.activation, features)
         features = graph.add("Gemm", activated, layer.weight, layer.bias, transB=1)
     if not isinstance(mlp, MonotoneMlp):
