@@ -70,7 +70,8 @@ class Explainer:
     @shared_property
     def _sample(self) -> Tensor:
         """Validation rows in random order, each drawn about as often as its weight says."""
-        inputs, targets = self._problem.held_out("validation")
+        # Not `held_out`, whose cross-fitted rows are scored by other models than new rows are.
+        inputs, targets = self._problem.held.batch.take(self._problem.held_positions("validation"))
         _, target = self._problem.fitted.pair_targets(targets.double())[0]
         weights = target.all_rows.apply_weights(torch.ones(len(inputs)).double())
         even_steps = (torch.arange(_SAMPLE_ROWS) + 0.5) / _SAMPLE_ROWS * weights.sum()
