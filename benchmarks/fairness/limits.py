@@ -16,7 +16,7 @@ from gmooar.io.writing import to_parquet
 from gmooar.paper.datasets.table_specs import AdultSpec
 from gmooar.paper.datasets.tables import load_built_in_design
 
-_JUDGED_ROWS = 60_000
+_JUDGED_ROWS = 40_000
 
 
 class Case(NamedTuple):

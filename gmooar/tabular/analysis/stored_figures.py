@@ -125,20 +125,24 @@ def _score_curve(problem: TabularProblem, conditioned: ConditionedModel, summary
     splits = {split: problem.held_positions(split) for split in get_args(Split)}
     like = conditioned.vectors(preferences[:1])
     best = {
-        split: problem.run_best_at_tasks(conditioned.network, like, summary.curve, inputs[rows])
-        for split, rows in splits.items()
+        split: problem.run_best_at_tasks(conditioned.network, like, summary.curve, problem.held_out(split).inputs)
+        for split in splits
     }
     at_once = max(_OUTPUTS_AT_ONCE // len(inputs), 1)
     stored = []
     for start in range(0, len(preferences), at_once):
         group = preferences[start : start + at_once]
         outputs = problem.outputs(conditioned.network, conditioned.vectors(group), inputs)
-        scores = problem.scores(outputs[:, splits["test"]], problem.held_out("test").targets, with_slow_metrics=True)
+        by_split = {split: outputs[:, rows] for split, rows in splits.items()}
+        if problem.is_cross_fitted:  # validation's figures are out of fold
+            validation = problem.held_out("validation").inputs
+            by_split["validation"] = problem.outputs(conditioned.network, conditioned.vectors(group), validation)
+        scores = problem.scores(by_split["test"], problem.held_out("test").targets, with_slow_metrics=True)
         on_test = mark_dominated(conditioned.make_points(group, scores), summary.front("test").points)
-        for point, point_outputs in zip(on_test, outputs.split(1), strict=True):
+        for index, point in enumerate(on_test):
             warnings = []
-            for split, rows in splits.items():
-                warnings += problem.find_warnings_in_outputs(point_outputs[:, rows], best[split], split)
-            histograms = problem.compute_score_histograms(point_outputs)
+            for split, split_outputs in by_split.items():
+                warnings += problem.find_warnings_in_outputs(split_outputs[index, None], best[split], split)
+            histograms = problem.compute_score_histograms(outputs[index, None])
             stored.append(StoredPoint(test=point, warnings=warnings, scores=histograms))
     return stored
