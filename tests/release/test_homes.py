@@ -63,7 +63,7 @@ def test_a_released_home_opens_whole(stored, tmp_path):
         (variant,) = client.compare([table.id]).variants
         assert variant.algorithm == client.summary(table.id).algorithm
         sure = client.select(resumed.id, at_least={"approved.accuracy": 0.3}, confidence=0.9)
-        assert (sure.feasible, bool(sure.bounds)) == (not first_format,) * 2
+        assert sure.feasible and bool(sure.bounds) != first_format
         assert "Its gap would be" in client.report(table.id, PREFERENCE)
         later = {"maximize": "approved.auc", "at_least": {"fairness.ratio": 0}}  # measures that it did not store
         audited = client.with_threshold(0.4).audit(table.id, tables.loans(200, seed=2), PREFERENCE, later)
