@@ -13,8 +13,9 @@ from gmooar.errors import InputError
 from gmooar.schema.run import RunSpec
 from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
-from tests.support.rules import with_rule
+from tests.support.rules import without_pilot_runs
 from tests.support.tables import trained
+from tests.support.tiers import long
 
 ROWS = 600
 
@@ -56,6 +57,14 @@ def test_another_file_under_the_name_is_refused(data_folder):
         problem_of("default-credit", "default")
 
 
+def test_a_damaged_copy_of_the_bundled_adult_is_named(tmp_path, monkeypatch):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "adult.data.gz").write_bytes(gzip.compress(b"39, State-gov\n" * 100)[:-10])
+    monkeypatch.setattr("gmooar.paper.datasets.tables.files", lambda package: tmp_path)
+    with pytest.raises(InputError, match=r"ships with gmooar is damaged.*install gmooar again"):
+        problem_of("adult", "default")
+
+
 @pytest.fixture(scope="module")
 def adult():
     return trained({"problem": {"kind": "adult", "protocol": "paper"}, "preset": "paper", "training": {"steps": 150}})[
@@ -95,8 +104,8 @@ def test_its_report_gives_the_count_difference_on_test(adult):
 
 
 @pytest.mark.parametrize("method", ["gmooar-u", "cosmos", "phn-ls", "epo"])
-@pytest.mark.parametrize("preset", ["default", "paper"])
-@with_rule({"pilot": None})
+@pytest.mark.parametrize("preset", ["default", long("paper")])
+@without_pilot_runs()
 def test_every_conditioners_export_matches_predict(data_folder, method, preset):
     spec = {"problem": {"kind": "compas"}, "method": {"kind": method}, "preset": preset, "solutions": 3}
     model = trained(spec | {"training": {"steps": 20}})[0]

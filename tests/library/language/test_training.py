@@ -19,8 +19,8 @@ from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer
 from tests.support import language
 from tests.support.simulated_gpu import simulated_gpu
+from tests.support.tiers import long
 
-pytestmark = pytest.mark.slow
 PREFERENCE = [0.7, 0.3]
 
 
@@ -57,7 +57,7 @@ def test_staying_is_the_divergence_from_the_base_and_0_at_its_end(preferring, tm
     assert preferring.evaluate([0, 1]).objectives == pytest.approx([np.log(2), 0], abs=1e-7)
 
 
-@pytest.mark.parametrize("kind", ["gpt2", "llama"])
+@pytest.mark.parametrize("kind", [long("gpt2"), "llama"])
 def test_the_dpo_loss_and_its_tokens_are_trls(tiny_models, tmp_path, kind):
     from datasets import Dataset
     from trl import DPOConfig, DPOTrainer
@@ -169,7 +169,7 @@ def test_a_saved_model_needs_its_base_only_to_run_and_refuses_another(tiny_model
     base = shutil.copytree(tiny_models["gpt2"], tmp_path / "base")
     (base / "generation_config.json").write_text("{}")
     model = gmooar.fit(language.problem(str(base), texts), steps=4, progress=False)
-    model.save(tmp_path / "model")
+    model.save(tmp_path / "model", include_data=True)
     expected = model.evaluate(PREFERENCE), model.generate("Tell", preference=PREFERENCE)
     del model
     gc.collect()
@@ -204,6 +204,7 @@ def test_an_encoder_is_no_base_model(texts):
         gmooar.fit(language.problem("sentence-transformers/all-MiniLM-L6-v2", texts))
 
 
+@pytest.mark.long
 def test_on_a_simulated_gpu_the_base_is_in_bfloat16_and_the_adapters_are_not(tiny_models, texts, monkeypatch, tmp_path):
     problem = language.problem(tiny_models["llama"], texts, [language.PREFER, language.STAY])
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
@@ -214,5 +215,5 @@ def test_on_a_simulated_gpu_the_base_is_in_bfloat16_and_the_adapters_are_not(tin
         assert {weight.dtype for weight in model.conditioned.network.parameters()} == {torch.float32}
         assert model.generate("Tell me", preference=PREFERENCE, max_tokens=4)
         there = model.evaluate([0.9, 0.1]).objectives
-        model.save(tmp_path)
+        model.save(tmp_path, include_data=True)
     assert there[0] < 0.5 and gmooar.load(tmp_path).evaluate([0.9, 0.1]).objectives == pytest.approx(there, abs=0.02)

@@ -4,17 +4,19 @@ import copy
 
 import pytest
 import torch
+from pydantic import TypeAdapter
 from torch import nn
 from torch.nn.functional import l1_loss, mse_loss
 
 import gmooar
 from gmooar.core.conditioner import build_conditioner
 from gmooar.core.weights import find_target_weights
-from gmooar.schema.run import RunSpec
+from gmooar.schema.run import RunSpec, StoredSpec
 from gmooar.schema.user_code import OwnSpec
 from gmooar.storage.upgrade import upgrade_spec
 from tests.support.architectures import APART, ROWS, SERIES, Recurrent, TiedAutoencoder, reused
 from tests.support.cases import OwnOptimiserSpec
+from tests.support.tiers import long
 
 
 def mlp():
@@ -110,7 +112,7 @@ def test_who_gets_which_conditioning(layers, options, kind, rank):
 
 def test_a_spec_that_was_stored_before_there_was_a_choice_keeps_film():
     stored = RunSpec(problem=OwnSpec(outline=problem_of().signature)).model_dump(exclude={"conditioning", "rank"})
-    assert RunSpec.model_validate(upgrade_spec(stored)).fill_defaults().conditioning == "film"
+    assert TypeAdapter(StoredSpec).validate_python(upgrade_spec(stored)).fill_defaults().conditioning == "film"
 
 
 @pytest.mark.parametrize(
@@ -128,7 +130,7 @@ def test_a_choice_that_would_have_no_effect_is_refused(problem, options, cause):
         gmooar.fit(problem, **options)
 
 
-@pytest.mark.parametrize("scale", [1e-4, 1e4])
+@pytest.mark.parametrize("scale", [long(1e-4), 1e4])
 def test_an_lstm_reaches_both_ends_whatever_their_scales(scale):
     """It has no layer for FiLM. Its outputs can be brought to either target, so both ends are 0."""
     objectives = {
@@ -141,6 +143,7 @@ def test_an_lstm_reaches_both_ends_whatever_their_scales(scale):
     assert model.evaluate([1, 0]).objectives[0] < 0.01 and model.evaluate([0, 1]).objectives[1] < 0.01 * scale
 
 
+@pytest.mark.long
 def test_tchebycheff_reaches_a_concave_front_where_a_weighted_sum_jumps():
     """The front is a quarter of the unit circle."""
     angle = lambda out: out.mean().sigmoid() * torch.pi / 2  # noqa: E731

@@ -172,7 +172,7 @@ print(sum(calls), model.front().model_dump_json())
 """
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_script_that_is_killed_and_run_again_ends_on_the_same_front(tmp_path):
     def run(folder, killed_at=-1):
         return subprocess.run([sys.executable, "-c", SCRIPT, tmp_path / folder, str(killed_at)], capture_output=True)
@@ -219,6 +219,11 @@ def test_a_built_in_problem_has_the_controls_too(tmp_path):
 def test_a_control_that_could_not_work_is_refused(options, cause):
     with pytest.raises(gmooar.InputError, match=cause):
         gmooar.fit(problem(), steps=10**7, **options)
+
+
+def test_a_learning_rate_of_0_is_refused_and_not_replaced_by_the_optimizers_own():
+    with pytest.raises(ValueError, match=r"learning_rate\s+Input should be greater than 0"):
+        gmooar.fit(problem(), steps=2, optimizer=torch.optim.Adam, learning_rate=0)
 
 
 class SlowingDown(torch.optim.SGD):

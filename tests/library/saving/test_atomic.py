@@ -104,6 +104,7 @@ def test_saves_and_loads_at_once_never_mix(models, tmp_path):
     assert contents(tmp_path) in both
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("same_shape", [True, False])
 def test_a_killed_adapter_is_never_a_mix(tuned, tmp_path, same_shape):

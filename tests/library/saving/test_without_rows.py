@@ -12,6 +12,7 @@ from gmooar.errors import MissingDataError, WrongDataError
 from tests.support import language, media, tables
 from tests.support.commands import gmooar_command
 from tests.support.kinds import MIXED
+from tests.support.tiers import long
 
 LATER = tables.loans(600, seed=5).assign(income=lambda rows: rows["income"] + 10)
 OFF_THE_CURVE = [0.61803, 0.38197]
@@ -149,6 +150,7 @@ def test_rows_are_saved_on_request_for_their_owner_alone(fitted, rowless, tmp_pa
     assert gmooar.load(tmp_path).select(**LIMITED, confidence=0.9) == rowless.select(**LIMITED, confidence=0.9)
 
 
+@pytest.mark.long
 def test_a_test_file_and_three_objectives(tmp_path):
     rows, test = tables.loans(500), tables.loans(200, seed=1)
     model = gmooar.fit(gmooar.TableProblem(rows, MIXED, ignore=["id", "grade"], test_dataset=test), steps=30)
@@ -159,7 +161,7 @@ def test_a_test_file_and_three_objectives(tmp_path):
     assert gmooar.load(tmp_path, data=rows, test_data=test).select() == model.select()
 
 
-@pytest.mark.parametrize("fine_tune", [False, True])
+@pytest.mark.parametrize("fine_tune", [False, long(True)])
 def test_images_come_back_and_a_changed_one_is_refused(tmp_path, monkeypatch, fine_tune):
     monkeypatch.setenv("GMOOAR_HOME", str(tmp_path))
     files, encoders = media.shapes(90), {"image": media.tiny_vit(tmp_path / "vit")}
