@@ -145,7 +145,7 @@ def _fit_oxonfair(rows: pd.DataFrame, use: str, search: bool | str) -> Any:
 
 
 def _run_oxonfair(fair: Any, rows: pd.DataFrame) -> np.ndarray:
-    data = {"data": rows.drop(columns=["good", "sex"]), "groups": rows["sex"].cat.codes.to_numpy()}
+    data = {"data": rows.drop(columns=["good", "sex"]), "groups": rows["sex"].cat.codes.to_numpy(), "target": None}
     selected = []
     for thresholds in np.moveaxis(fair.frontier_thresholds(), -1, 0):
         fair.set_threshold(thresholds)

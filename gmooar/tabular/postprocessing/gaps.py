@@ -143,10 +143,11 @@ class GapCloser:
     def _allow_for_noise(self) -> np.ndarray:
         """Return how far each rate may stray, shape (options, rates). The two largest groups of a block may not.
 
-        Chasing a small group's chance gap would cost accuracy and gain nothing.
+        Chasing a small group's chance gap would cost accuracy and gain nothing. A regression has no slack, since it
+        can also shrink its predictions, and with them every group's sampling error.
         """
         slack, is_empty = np.zeros_like(self._noise), ~self._rates.members.any(axis=1)
-        for _, own in self._list_blocks():
+        for _, own in [] if self._is_regression else self._list_blocks():
             second = np.sort(np.where(is_empty, _UNBOUNDED, self._noise)[:, own], axis=1)[:, 1:2]
             slack[:, own] = 2 * (self._noise[:, own] - 2 * second).clip(min=0)
         return np.where(is_empty, _UNBOUNDED, slack)

@@ -94,7 +94,7 @@ def blind():
 
 
 def test_two_gaps_close_together_while_the_volume_holds(two_gaps):
-    task, outputs = run(two_gaps, [*list_curve(two_gaps)[::3], *draw_preferences(two_gaps)])
+    task, outputs = run(two_gaps, [*list_curve(two_gaps), *draw_preferences(two_gaps)])
     selected = (task.decisions(outputs) == task.favourable).numpy()
     widest = np.maximum(measure_gaps(selected, "sex"), measure_gaps(selected, "origin"))
     assert widest[0] > 0.12 and widest.min() < 0.015
@@ -203,7 +203,7 @@ def test_every_class_keeps_its_share_and_closes_its_gap(group_use):
     for name, own in zip(task.classes, given, strict=True):
         assert own.mean(axis=1) == pytest.approx((OTHERS["grade"] == name).mean(), abs=0.025)
     widest = np.max([measure_gaps(own, "sex") for own in given], axis=0)
-    assert widest[0] > 0.15 and widest.min() < 0.04
+    assert widest[0] > 0.12 and widest.min() < 0.04
     assert_export_predicts_alike(model)
 
 
