@@ -5,6 +5,7 @@ A draw uploads some rows of a table, and the others judge. The part `score` need
 
 import argparse
 import importlib
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import torch
+from scipy import stats
 from sklearn.ensemble import HistGradientBoostingRegressor
 from threadpoolctl import threadpool_limits
 
@@ -237,7 +239,8 @@ def _judge_regression(case: _Regression, seed: int) -> list[float]:
     shares = groups.value_counts(normalize=True)[groups.unique()].to_numpy()[
         [means[:, 1].argmin(), means[:, 1].argmax()]
     ]
-    error = 1.96 * predictions[1].std() * np.sqrt((1 / shares).sum() * (1 / len(rows) + 1 / len(others)))
+    errors = stats.norm.isf(0.025 / math.comb(len(means), 2))  # 95%, over all pairs of groups
+    error = errors * predictions[1].std() * np.sqrt((1 / shares).sum() * (1 / len(rows) + 1 / len(others)))
     return [*(np.array(ours) / theirs), *np.ptp(means, axis=0), error]
 
 

@@ -177,7 +177,7 @@ def _choose_for_fair_decision(run: RunSpec, facts: DataFacts, table: TableSpec) 
         facts = replace(facts, rows=facts.rows * (1 + table.split.validation / table.split.train))
     training = choose_training(
         facts.rows,
-        steps=200,
+        steps=_count_scorer_steps(table),
         batches_an_epoch=28,
         batch_size=(64, 1024),
         epochs=(2, 20),
@@ -185,10 +185,13 @@ def _choose_for_fair_decision(run: RunSpec, facts: DataFacts, table: TableSpec) 
         vector_learning_rate=0.03,
     )
     gaps, options = len(table.secondary), _count_options(table, facts)
-    snapshots = 80 if facts.rows >= FREQUENT_SEARCH_ROWS else 16
+    # A run on a small table is over too soon to be watched, and its snapshots would be much of its time.
+    snapshots, searches = (4, 2) if table.score_columns else (8, 4)
+    if facts.rows >= FREQUENT_SEARCH_ROWS:
+        snapshots, searches = 80, 80 if gaps == 1 else 8
     curve: Literal["plotted", "objectives"] = "objectives" if isinstance(run.method, GmooarHvSpec) else "plotted"
     path = PathSettings(
-        searches=snapshots if gaps == 1 else 4,
+        searches=searches,
         rows=(2048, 65_536),
         levels=(6, 24) if gaps == 1 else (26, 124),
         errors_past=2.5,
@@ -207,6 +210,13 @@ def _choose_for_fair_decision(run: RunSpec, facts: DataFacts, table: TableSpec) 
     )
 
 
+def _count_scorer_steps(table: TableSpec) -> int:
+    """Return about how many steps the scorer's network trains. With the user's score, it learns only the groups."""
+    if not all(task.score_column for task in table.tasks):
+        return 200
+    return 1 if table.group_use == "known" else 90
+
+
 def _count_options(table: TableSpec, facts: DataFacts) -> list[int]:
     """Return each task's number of classes if it has over two, and else 1."""
     counts = []
@@ -219,7 +229,7 @@ def _count_options(table: TableSpec, facts: DataFacts) -> list[int]:
 def _count_knots(gaps: int, options: int) -> int:
     """Return how many solutions' multipliers are stored. Holding several classes' shares at a knot takes longer."""
     if gaps == 1:
-        return 49
+        return 49 if options == 1 else 97
     if options > 1:
         return 125
     return 289 if gaps == 2 else 729

@@ -12,16 +12,19 @@ _SOBOL_STRETCH = 1.3  # which puts some of the points on the cube's faces, where
 
 
 class Knots:
-    """An interpolator whose basis is the distance to each knot, and a linear term. On a line, it is piecewise linear.
+    """A polyharmonic spline: its basis is a power of the distance to each knot, and a linear term.
 
     It computes in float64 on the CPU.
 
     Args:
         points: Distinct places, shape (knots, dimensions).
+
+    Attributes:
+        power: 1 on a line, which makes the spline piecewise linear. Elsewhere knots lie further apart, and it is 3.
     """
 
     def __init__(self, points: Tensor) -> None:
-        self.points = points.double()
+        self.points, self.power = points.double(), 1 if points.shape[1] == 1 else 3
         basis = self.compute_basis(self.points)
         count, terms = basis.shape
         system = basis.new_zeros(terms, terms)
@@ -34,9 +37,9 @@ class Knots:
         return self  # it never changes
 
     def compute_basis(self, places: Tensor) -> Tensor:
-        """Return the distances of `places` to each knot, their coordinates and 1: shape (places, terms)."""
+        """Return the powers of the distances from `places` to each knot, their coordinates and 1: (places, terms)."""
         distances = torch.cdist(places, self.points, compute_mode="donot_use_mm_for_euclid_dist")
-        return torch.cat([distances, places, places.new_ones(len(places), 1)], dim=1)
+        return torch.cat([distances**self.power, places, places.new_ones(len(places), 1)], dim=1)
 
     def compute_coefficients(self, values: Tensor) -> Tensor:
         """Return the basis's coefficients, shape (terms, columns), for `values` of shape (knots, ...)."""

@@ -19,7 +19,7 @@ from gmooar.tabular.postprocessing.volume import choose_shares
 _ROWS_AT_ONCE = 2_048
 _CURVE_ROWS = 4_096
 _MOST_OVERSHOOT = 2  # as a share of the gap at the accurate end
-_MOST_REGRESSION_OVERSHOOT = 0.1
+_MOST_REGRESSION_OVERSHOOT = 0.04
 
 
 class PathSearch(NamedTuple):

@@ -19,8 +19,9 @@ from gmooar.tabular.postprocessing.volume import VolumeOffsets, find_offsets, mo
 if TYPE_CHECKING:
     from gmooar.tabular.problem import TabularProblem
 
-_KNOTS_ON_A_LINE, _KNOTS_ON_A_SURFACE = 49, 231
+_KNOTS_ON_A_LINE, _KNOTS_ON_A_SURFACE = 33, 231
 _KNOTS_AT_ONCE = 32
+_LEAST_KNOT_DISTANCE = 0.005
 
 
 def list_held_tasks(pairs: Sequence[tuple[TableObjective, Target]]) -> list[tuple[ClassificationObjective, Target]]:
@@ -113,7 +114,10 @@ def _measure_offsets(
     own_vectors = getattr(network, "vectors", None)
     if own_vectors is None:
         count = _KNOTS_ON_A_LINE if problem.objectives == 2 else _KNOTS_ON_A_SURFACE
-        knots = build_even_vectors(count, problem.objectives).unique(dim=0).to(like)
+        even = build_even_vectors(count, problem.objectives).double()
+        # Solutions change fastest where a weight nears 0, so half of the knots crowd there.
+        crowded = even.square() / even.square().sum(dim=1, keepdim=True)
+        knots = torch.cat([even, crowded[torch.cdist(crowded, even).amin(dim=1) > _LEAST_KNOT_DISTANCE]]).to(like)
     else:
         knots = own_vectors
     network.eval()
