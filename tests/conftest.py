@@ -54,7 +54,8 @@ def mixed_model(loans_table):
         tables.BY_SEX | {"name": "opportunity", "criterion": "equal_opportunity"},
         tables.BY_SEX | {"name": "odds", "criterion": "equalized_odds", "of": "grade"},
     ]
-    return tables.trained({"problem": tables.problem(objectives), "training": {"steps": 150}}, loans_table)[0]
+    problem = tables.problem(objectives, split={"validation": 0.1})
+    return tables.trained({"problem": problem, "training": {"steps": 150}}, loans_table)[0]
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, cast
 
 from pydantic import (
@@ -328,11 +329,17 @@ class TableSpec(UploadSpec):
 
     def review(self, table: "Table | None") -> Review:
         """Validate the spec against `table`, and return it with its warnings and the sizes of its groups."""
+        import numpy as np
+
+        from gmooar.tabular.defaults import CROSS_FITTING_ROWS
         from gmooar.tabular.preprocessing.design import build_design
         from gmooar.tabular.preprocessing.design_warnings import list_design_warnings
 
         assert table is not None
         design = build_design(self, table)
+        train, validation = design.splits["train"], design.splits["validation"]
+        if design.spec.allows_cross_fitting and self.has_decision_layer and len(train) < CROSS_FITTING_ROWS:
+            design = replace(design, splits=design.splits | {"validation": np.concatenate([train, validation])})
         group_sizes = {
             objective.name: design.targets[objective.name].value_counts(sort=False).to_dict()
             for objective in self.objectives

@@ -125,9 +125,7 @@ def test_an_edited_row_is_traced_across_the_slider(page, server, loans_run):
     ends = [
         stop["preference"] for stop in page.evaluate("document.getElementById('explore-control').explorer.setup.curve")
     ]
-    expected = [
-        p["approved"]["probabilities"]["yes"] for p in server.client.trace(loans_run.id, row | {"income": 55}, ends)
-    ]
+    expected = [p["approved"]["score"] for p in server.client.trace(loans_run.id, row | {"income": 55}, ends)]
     drawn = (
         "expected => document.getElementById('editor-plot').data[0].y.every((y, i) => Math.abs(y - expected[i]) < 1e-9)"
     )

@@ -132,7 +132,7 @@ def test_an_edited_row_follows_the_slider_and_no_comma_is_misread(page, server, 
         decision = f"approved: {said['label']} {RATE.format(said['probabilities'][said['label']])}"
         expect(page.locator("#editor")).to_contain_text(f"{weights[0]:.2f}, {weights[1]:.2f}{decision}")
         until(lambda: pages.trace(page, "editor-plot", "choice")["x"] == [place])  # noqa: B023
-        assert pages.trace(page, "editor-plot", "choice")["y"] == pytest.approx([said["probabilities"]["yes"]])
+        assert pages.trace(page, "editor-plot", "choice")["y"] == pytest.approx([said["score"]])
 
 
 def test_a_pasted_limit_is_read_or_refused(page, comma_run):

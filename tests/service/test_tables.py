@@ -64,13 +64,9 @@ def test_ten_thousand_rows_in_one_prediction(server, loans_run):
 
 def test_a_trace_is_one_rows_predictions(server, loans_run, loans):
     (row,), preferences = tables.rows_of(loans.head(1)), [[1, 0], [1, 1], [0, 1]]
-    expected = [
-        server.client.predict(loans_run.id, p, [row]).predictions[0]["approved"]["probabilities"] for p in preferences
-    ]
-    traced = [
-        prediction["approved"]["probabilities"] for prediction in server.client.trace(loans_run.id, row, preferences)
-    ]
-    assert traced == [pytest.approx(probabilities) for probabilities in expected]
+    expected = [server.client.predict(loans_run.id, p, [row]).predictions[0]["approved"]["score"] for p in preferences]
+    traced = [prediction["approved"]["score"] for prediction in server.client.trace(loans_run.id, row, preferences)]
+    assert traced == pytest.approx(expected)
 
 
 def test_scoring_says_which_rows_it_skipped(server, loans_run, loans):

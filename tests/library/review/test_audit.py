@@ -82,7 +82,7 @@ def test_one_class_tells_no_balanced_accuracy_and_no_odds_gap(mixed_model, later
 def test_a_limit_near_its_figure_is_within_chance_under_any_of_its_keys(fair_model, later):
     measures = fair_model.audit(later, EVEN).measures
     found = fair_model.audit(later, EVEN, {"at_most": {key: value + 0.001 for key, value in measures.items()}})
-    assert len(found.limits) == 10 and all(limit.holds and limit.within_chance for limit in found.limits)
+    assert len(found.limits) == 13 and all(limit.holds and limit.within_chance for limit in found.limits)
 
 
 def test_a_doubtful_goal_is_named_and_a_constant_model_is_audited_too(fair_model, later):

@@ -54,8 +54,10 @@ def expected(model, rows, preference, weighted):
     weights = rows.weight.to_numpy() if weighted else np.ones(len(rows))
     w, good = {"sample_weight": weights}, (rows.approved == "yes").to_numpy()
     chosen = np.array([each["approved"]["label"] == "yes" for each in said])
-    chance = np.array([each["approved"]["probabilities"]["yes"] for each in said])
-    grades = pd.DataFrame([each["grade"]["probabilities"] for each in said])[["A", "B", "C"]]
+    chance, table = np.array([each["approved"]["score"] for each in said]), model.problem
+    outputs = table.outputs(model.conditioned.network, model._make_vector(preference)[None], table.encode(rows))
+    grades = table.tasks[1].logits(outputs[0]).softmax(dim=1).numpy()  # a prediction has only the favourable one's
+    assert grades[:, 0] == pytest.approx([each["grade"]["score"] for each in said])
     amounts = np.array([each["amount"]["value"] for each in said])
     (_, false_positives), (false_negatives, _) = metrics.confusion_matrix(good, chosen, **w)
     region, sex = {"sensitive_features": rows.region, **w}, {"sensitive_features": rows.sex, **w}
@@ -73,6 +75,9 @@ def expected(model, rows, preference, weighted):
         "approved.auc": metrics.roc_auc_score(good, chance, **w),
         "approved.log_loss": metrics.log_loss(good, chance, **w),
         "approved.selection_rate": fair.selection_rate(good, chosen, **w),
+        "approved.precision": metrics.precision_score(good, chosen, **w),
+        "approved.recall": metrics.recall_score(good, chosen, **w),
+        "approved.f1": metrics.f1_score(good, chosen, **w),
         "approved.cost": (5 * false_positives + false_negatives) / weights.sum(),
         "grade.auc": metrics.roc_auc_score(rows.grade, grades, multi_class="ovr", **w),
         "grade.log_loss": metrics.log_loss(rows.grade, grades, **w),
@@ -95,7 +100,9 @@ def weighted(request):
 
 @pytest.fixture(scope="module")
 def model(weighted):
-    problem = gmooar.TableProblem(people(), OBJECTIVES, ignore=["id", "weight"], weights="weight" if weighted else None)
+    problem = gmooar.TableProblem(
+        people(), OBJECTIVES, ignore=["id", "weight"], weights="weight" if weighted else None, split={"validation": 0.1}
+    )
     return gmooar.fit(problem, steps=100, solutions=9)
 
 
@@ -131,7 +138,7 @@ def test_the_groups_rates_are_weighted_and_their_rows_are_counted(model, weighte
 
 def test_the_challengers_are_scikit_learns_on_the_same_rows(loans):
     frame = loans[["income", "age", "sex", "approved"]].assign(weight=1 + loans.id % 4)
-    problem = gmooar.TableProblem(frame, [APPROVED, BY_SEX], weights="weight")
+    problem = gmooar.TableProblem(frame, [APPROVED, BY_SEX], weights="weight", split={"validation": 0.1})
     model, splits = gmooar.fit(problem, steps=20), build_design(problem.spec, problem.table).splits
     train, test, inputs = frame.iloc[splits["train"]], frame.iloc[splits["test"]], ["income", "age"]
     weights = train.weight / frame.weight.mean()
@@ -156,8 +163,8 @@ def test_a_moved_cut_off_reaches_every_figure_and_file_and_outlasts_saving(fair_
     fair_model.with_threshold(0.8).save(tmp_path, include_data=True)
     moved = gmooar.load(tmp_path)
     before, after = (model.predict(rows, preference=preference) for model in (fair_model, moved))
-    chances = [each["approved"]["probabilities"]["yes"] for each in after]
-    assert chances == [each["approved"]["probabilities"]["yes"] for each in before]
+    chances = [each["approved"]["score"] for each in after]
+    assert chances == [each["approved"]["score"] for each in before]
     labels = ["yes" if chance > 0.8 else "no" for chance in chances]
     assert [each["approved"]["label"] for each in after] == labels
     assert pd.read_csv(io.BytesIO(moved.score(rows, preference).csv))["predicted approved"].tolist() == labels
@@ -192,7 +199,7 @@ def test_a_wrong_cut_off_is_refused(fair_model, threshold, message):
 
 def test_a_goal_can_ask_for_the_best_auc_under_a_ratio(fair_model):
     best = fair_model.select(maximize="approved.auc").point.metrics
-    chosen = fair_model.select(maximize="approved.auc", at_least={"fairness.ratio": 0.8})
+    chosen = fair_model.select(maximize="approved.auc", at_least={"fairness.ratio": 0.8}, confidence=0)
     assert best["fairness.ratio"] < 0.8 <= chosen.point.metrics["fairness.ratio"]
     allowed = [p.metrics["approved.auc"] for p in fair_model.summary.curve if p.metrics["fairness.ratio"] >= 0.8]
     assert chosen.point.metrics["approved.auc"] == max(allowed)

@@ -64,7 +64,7 @@ def test_no_customer_and_no_later_date_leaks_into_training(history, fields, seed
 def test_a_split_by_date_keeps_its_shares_and_its_columns_are_no_inputs(loans):
     frame = loans.assign(customer=loans.id % 900, weight=1 + loans.id % 3)
     design = build_design(spec(split={"time": "Joined"}, weights="WEIGHT", ignore=["id"]), tables.table_of(frame))
-    assert [len(rows) for rows in design.splits.values()] == pytest.approx([2100, 300, 600], abs=5)
+    assert [len(rows) for rows in design.splits.values()] == pytest.approx([1500, 900, 600], abs=5)
     assert not {"joined", "weight"} & set(design.inputs)
     train, validation, test = (design.table.frame[design.spec.split.time].iloc[rows] for rows in design.splits.values())
     assert train.max() < validation.min() < test.min()
@@ -87,7 +87,7 @@ def test_a_test_file_is_the_whole_test_split_and_is_read_as_the_table_was(loans)
     test = tables.loans(400, seed=5).assign(plan="007", city=lambda rows: rows.city.str.upper()).drop(columns="id")
     table = with_test(loans, test[test.columns[::-1]].rename(columns=str.upper), sep=";", decimal=",")
     design = build_design(spec(test_dataset="later"), table)
-    assert [len(rows) for rows in design.splits.values()] == [2625, 375, 400]
+    assert [len(rows) for rows in design.splits.values()] == [1875, 1125, 400]
     held = design.table.frame.iloc[np.sort(design.splits["test"])]
     assert (set(held.plan), held.income.tolist()) == ({"007"}, test.income.tolist())
     assert set(held.city.dropna()) <= set(loans.city)
@@ -146,7 +146,8 @@ def test_a_period_in_which_no_gap_can_be_measured_is_refused(loans):
 
 def test_a_random_split_that_misses_a_tiny_group_says_that_its_gap_means_nothing(loans):
     frame = loans.head(400).assign(sex=np.where(loans.id[:400] <= 4, "F", "M"))
-    model = gmooar.fit(gmooar.TableProblem(frame, [APPROVED, BY_SEX], ignore=["id", "grade"]), steps=20)
+    problem = gmooar.TableProblem(frame, [APPROVED, BY_SEX], ignore=["id", "grade"], split={"validation": 0.1})
+    model = gmooar.fit(problem, steps=20)
     assert any(
         "the gap of 'fairness' says nothing" in each for each in model.select(at_most={"fairness.gap": 0.1}).warnings
     )

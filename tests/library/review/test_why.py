@@ -72,8 +72,8 @@ def test_a_rows_reasons_add_up_to_its_scores_difference_from_the_baseline(mixed_
     table, vector = mixed_model.problem, mixed_model._make_vector(preference)[None]
     usual = table.decode(table.outputs(mixed_model.conditioned.network, vector, typical)[0])
     for task, score in {
-        "approved": lambda each: each["probabilities"]["yes"],
-        "grade": lambda each: each["probabilities"]["A"],
+        "approved": lambda each: each["score"],
+        "grade": lambda each: each["score"],
         "amount": lambda each: each["value"],
     }.items():
         baseline = np.mean([score(each[task]) for each in usual])
@@ -86,9 +86,11 @@ def test_a_scored_file_has_the_same_main_reasons(fair_model, loans):
     rows = loans.head(12)
     scored = pd.read_csv(io.BytesIO(fair_model.score(rows, [1, 1], reasons=2).csv))
     for (_, line), reasons in zip(scored.iterrows(), fair_model.reasons(rows, preference=[1, 1]), strict=True):
-        assert [line[f"reason {place} (approved)"] for place in (1, 2)] == list(reasons["approved"].effects)[:2]
+        effects, is_declined = reasons["approved"].effects, line["predicted approved"] == "no"
+        named = [column for column, effect in effects.items() if effect < 0 or not is_declined]
+        assert line[["reason 1 (approved)", "reason 2 (approved)"]].dropna().tolist() == named[:2]
     parts = scored.filter(regex=r"^(baseline|effect|other effects)")
-    np.testing.assert_allclose(parts.sum(axis=1), scored["P(approved: yes)"], atol=1e-6)
+    np.testing.assert_allclose(parts.sum(axis=1), scored["score (approved)"], atol=1e-6)
     assert parts.shape[1] == 4
 
 

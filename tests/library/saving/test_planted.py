@@ -54,7 +54,8 @@ def test_nothing_that_the_commands_write_holds_a_cell(tmp_path, split):
 
     gmooar.load(out / "model", data=tmp_path / "loans.csv").save(tmp_path / "whole", include_data=True)
     assert locate_planted(tmp_path / "whole", ignored) == {}
-    assert len(find_planted(tmp_path / "whole", list(rows["income"]))) == pytest.approx(0.3 * ROWS, abs=2)
+    held_out = 0.5 if split else 1  # a small table is cross-fitted, unless it is split by time
+    assert len(find_planted(tmp_path / "whole", list(rows["income"]))) == pytest.approx(held_out * ROWS, abs=2)
 
 
 def test_a_pickled_estimator_holds_no_cell():

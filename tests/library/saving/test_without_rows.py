@@ -55,7 +55,7 @@ def test_it_predicts_scores_and_exports_the_same(fitted, rowless):
     [
         {},
         LIMITED,
-        LIMITED | {"confidence": 0.9},
+        LIMITED | {"confidence": 0},
         {"maximize": "approved.auc", "at_least": {"fairness.ratio": 0.6}, "confidence": 0.8},
         {"maximize": "approved.accuracy", "at_most": {"fairness.gap": 0.001}, "confidence": 0.9},
         {"minimize": "fairness.gap", "within": {"approved.accuracy": 0.02}},
@@ -65,7 +65,7 @@ def test_it_selects_the_same(fitted, rowless, goal):
     ours, theirs = rowless.select(**goal), fitted.select(**goal)
     assert ours.model_dump(exclude={"test"}) == theirs.model_dump(exclude={"test"})
     assert ours.test.metrics == pytest.approx(theirs.test.metrics)
-    assert bool(ours.bounds) == ("confidence" in goal)
+    assert bool(ours.bounds) == (bool(goal.keys() & {"at_most", "at_least"}) and goal.get("confidence") != 0)
 
 
 def test_it_audits_the_same_at_a_selected_preference(fitted, rowless):

@@ -50,13 +50,15 @@ def test_group_metrics_equal_fairlearns(mixed_model, name, task, good, differenc
         )
         surplus = (probability - truth)[members].groupby((probability * 10).astype(int).clip(upper=9)).sum()
         assert group.calibration_error == pytest.approx(surplus.abs().sum() / group.rows)
-    gap = difference(truth, decided, sensitive_features=groups)
+    labels = np.array([prediction["label"] for prediction in said])
+    classes = "ABC" if task == "grade" else [good]
+    gap = max(difference(rows[task] == each, labels == each, sensitive_features=groups) for each in classes)
     assert found.point.metrics[f"{name}.gap"] == pytest.approx(gap)
     assert found.headline[f"{name}.gap"].value == pytest.approx(gap)
 
 
 def test_changed_rows_are_those_that_the_most_accurate_model_decides_otherwise(fair_model):
-    found = fair_model.evidence([0, 1], "validation", examples=10_000)
+    found = fair_model.evidence([0, 1], "test", examples=10_000)
     rows, best = [example.cells for example in found.examples], fair_model.select(maximize="approved.accuracy").point
     ours, theirs = (fair_model.predict(rows, preference=preference) for preference in ([0, 1], best.preference))
     differs = [a["approved"]["label"] != b["approved"]["label"] for a, b in zip(ours, theirs, strict=True)]
@@ -78,15 +80,15 @@ def test_with_many_objectives_the_baseline_is_the_one_that_select_gives(mixed_mo
     for name in ("approved", "grade"):
         best = mixed_model.select(maximize=f"{name}.accuracy").point.preference
         for example in mixed_model.evidence(best).examples:
-            assert example.baseline[name]["probabilities"] == pytest.approx(
-                example.prediction[name]["probabilities"], abs=1e-5
-            )
+            assert example.baseline[name]["score"] == pytest.approx(example.prediction[name]["score"], abs=1e-5)
 
 
 def test_a_group_with_12_positives_gets_a_wide_interval_and_a_warning(loans):
     frame = loans.copy()
     frame.loc[frame.index[frame.approved == "yes"][:60].union(frame.index[frame.approved == "no"][:200]), "sex"] = "X"
-    problem = tables.problem([tables.APPROVED, tables.BY_SEX | {"criterion": "equal_opportunity"}])
+    problem = tables.problem(
+        [tables.APPROVED, tables.BY_SEX | {"criterion": "equal_opportunity"}], split={"validation": 0.1}
+    )
     model, _ = tables.trained({"problem": problem, "training": {"steps": 100}}, tables.table_of(frame))
     found = model.evidence([1, 1])
     _, large, small = found.groups["fairness"]

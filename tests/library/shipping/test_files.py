@@ -90,7 +90,7 @@ def test_the_report_states_the_rule_and_its_spec_repeats_the_run(fair_model, loa
     page = html.unescape(fair_model.report(selection.point.preference, goal))
     assert selection.rule in page
     assert f"{100 * selection.test.metrics['approved.accuracy']:.1f}% <small>" in page
-    assert "2,100 rows for training" in page
+    assert "2,400 rows for training and validation" in page
 
     spec = json.loads(re.search(r"<pre>(\{.*?)</pre>", page, re.DOTALL).group(1))
     (tmp_path / "loans.csv").write_bytes(tables.csv(loans))

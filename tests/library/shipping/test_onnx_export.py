@@ -46,14 +46,18 @@ def assert_export_matches(model, preference, rows, folder):
     assert (ran.returncode, "re2" in ran.stderr) == (0, False), ran.stderr[:2000]
     outputs, metadata = json.loads(ran.stdout)
     predictions = model.predict(rows, preference=preference)
-    assert outputs.keys() == predictions[0].keys()
-    for name, values in outputs.items():
+    assert list(outputs)[: len(predictions[0])] == list(predictions[0])
+    for name in predictions[0]:
+        said = [prediction[name] for prediction in predictions]
         if f"{name}.classes" in metadata:
-            classes = json.loads(metadata[f"{name}.classes"])
-            expected = [[prediction[name]["probabilities"][label] for label in classes] for prediction in predictions]
-            np.testing.assert_allclose(values, expected, atol=1e-5, rtol=0)
+            classes, favourable = (json.loads(metadata[f"{name}.{key}"]) for key in ("classes", "favourable"))
+            expected = [[each["probabilities"][label] for label in classes] for each in said]
+            np.testing.assert_allclose(outputs[f"{name}.probabilities"], expected, atol=1e-5, rtol=0)
+            scores = np.array(outputs[name])[:, classes.index(favourable)]
+            np.testing.assert_allclose(scores, [each["score"] for each in said], atol=1e-5, rtol=0)
+            assert outputs[f"{name}.label"] == [each["label"] for each in said]
         else:
-            np.testing.assert_allclose(values, [prediction[name]["value"] for prediction in predictions], rtol=1e-5)
+            np.testing.assert_allclose(outputs[name], [each["value"] for each in said], rtol=1e-5)
 
 
 @pytest.fixture(scope="module")

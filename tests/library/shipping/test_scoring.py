@@ -130,7 +130,7 @@ def test_other_separators_are_kept_and_a_workbook_has_none(fair_model, separator
     expected = fair_model.score(tables.csv(NEW.fillna(1)), **EVEN)
     kept = fair_model.score(tables.csv(NEW.fillna(1), sep=separator), **EVEN, keep_format=True)
     pd.testing.assert_frame_equal(table_in(kept, sep=separator), table_in(expected), check_dtype=False)
-    assert table_in(fair_model.score(workbook(NEW), **EVEN, keep_format=True)).shape == (200, 14)
+    assert table_in(fair_model.score(workbook(NEW), **EVEN, keep_format=True)).shape == (200, 15)
 
 
 @pytest.mark.parametrize(
