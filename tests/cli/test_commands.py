@@ -67,7 +67,7 @@ def test_ship_with_a_confidence_writes_only_what_it_can_promise(folder, tmp_path
         "--confidence",
         "0.9",
     ]
-    unsure = gmooar_command(*ship, "--at-most", "[/fair].gap=0.03")
+    unsure = gmooar_command(*ship, "--at-most", "[/fair].gap=0.01")
     assert (
         unsure.exit_code,
         "nothing is promised" in " ".join(unsure.stderr.split()),

@@ -26,7 +26,8 @@ def comma_run(server, loans):
 
 def test_a_choice_by_a_limit_survives_a_reload_back_and_a_link(page, new_page, server, comma_run):
     def goal(limit):
-        return server.client.select(comma_run.id, maximize="approved.accuracy", at_most={"fairness.gap": limit / 100})
+        at_most = {"fairness.gap": limit / 100}
+        return server.client.select(comma_run.id, maximize="approved.accuracy", at_most=at_most, confidence=0)
 
     limit, selection = next((n, s) for n in range(2, 30) if (s := goal(n)).feasible and not s.met_on_test)
     page.goto(f"/runs/{comma_run.id}?preference=1,0")

@@ -108,9 +108,13 @@ def run_example(exported, rows, folder, python=sys.executable):
 
 
 def largest_difference(printed, predictions):
-    return max(
-        abs(number - prediction[task]["probabilities"][label])
-        for answer, prediction in zip(printed, predictions, strict=True)
-        for task, (classes, numbers) in answer.items()
-        for label, number in zip(classes, numbers, strict=True)
-    )
+    differences = []
+    for answer, prediction in zip(printed, predictions, strict=True):
+        for task, said in prediction.items():
+            (classes, scores), (_, probabilities) = answer[task], answer[f"{task}.probabilities"]
+            differences += [
+                abs(one - said["probabilities"][label]) for label, one in zip(classes, probabilities, strict=True)
+            ]
+            if "score" in said:
+                differences.append(min(abs(score - said["score"]) for score in scores))
+    return max(differences)

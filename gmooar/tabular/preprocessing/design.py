@@ -127,7 +127,8 @@ def _split_design(design: Design, own_rows: int) -> Design:
     _require_enough_rows(used[:own_rows].sum(), "can be used", notes)
 
     usable = design.targets[used[rows]]
-    spec = spec.model_copy(update={"split": choose_shares(spec, usable, given[usable.index])})
+    if spec.design_version > 1:
+        spec = spec.model_copy(update={"split": choose_shares(spec, usable, given[usable.index])})
     splits = split_rows(spec, frame, usable, given, list(copies.values()))
     kept = np.sort(np.concatenate(list(splits.values())))
     late = used.sum() - len(kept)

@@ -117,7 +117,9 @@ def test_a_run_that_every_validation_row_steered_promises_nothing(loans_table):
 
 def test_more_than_two_objectives_have_bounds_too(mixed_model):
     sure = mixed_model.select(minimize="amount.rmse", at_least={"approved.accuracy": 0.6}, confidence=0.9)
-    assert sure.feasible and 0.6 <= sure.bounds["approved.accuracy"] < sure.point.metrics["approved.accuracy"] - 0.04
+    hits = round(300 * sure.point.metrics["approved.accuracy"])  # the joint test counts on all validation rows
+    assert sure.feasible and "approximate" in sure.guarantee
+    assert sure.bounds["approved.accuracy"] == pytest.approx(stats.beta.ppf(0.1, hits + 0.5, 300.5 - hits))
 
 
 @pytest.mark.parametrize(

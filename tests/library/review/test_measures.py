@@ -22,7 +22,7 @@ from tests.support import tables
 from tests.support.tables import AMOUNT, APPROVED, BY_SEX, GRADE
 from tests.support.tiers import long
 
-COSTED = APPROVED | {"costs": {"false_positive": 5, "false_negative": 1}}
+COSTED = APPROVED | {"threshold": 0.5, "costs": {"false_positive": 5, "false_negative": 1}}
 BY_REGION = BY_SEX | {"groups": ["region"]}
 OBJECTIVES = [
     COSTED,

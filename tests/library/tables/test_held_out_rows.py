@@ -50,7 +50,9 @@ def paths_by_split(design):
 
 
 def test_with_time_and_group_the_periods_do_not_overlap_and_the_kept_rows_have_their_shares(loans):
-    design = loans_design(loans.assign(customer=loans.id % 900), split={"time": "joined", "group": "customer"})
+    design = loans_design(
+        loans.assign(customer=loans.id % 900), split={"time": "joined", "group": "customer", "validation": 0.1}
+    )
     train, validation, test = rows_by_split(design)
     assert train.joined.max() < validation.joined.min() and validation.joined.max() < test.joined.min()
     assert not set(train.customer) & set(validation.customer) and not set(test.customer) & set(train.customer)
@@ -212,7 +214,10 @@ def test_a_broken_image_in_a_test_file_fails_the_check(stored):
 def test_a_run_from_an_earlier_release_goes_on_with_its_split_inputs_and_groups(loans):
     frame = loans.assign(customer=loans.id % 900, sex=loans.sex.mask(loans.id == 7, "X"))
     table = tables.table_of(frame)
-    problem = tables.problem() | {"ignore": ["grade"], "split": {"time": "joined", "group": "customer"}}
+    problem = tables.problem() | {
+        "ignore": ["grade"],
+        "split": {"time": "joined", "group": "customer", "validation": 0.1},
+    }
     spec = RunSpec(problem=problem, training={"steps": 4})
     earlier = spec.model_copy(update={"problem": spec.problem.with_design_version(1)})
     design = build_design(earlier.problem, table)

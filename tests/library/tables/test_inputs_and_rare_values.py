@@ -77,7 +77,7 @@ def with_rare(loans):
 def test_no_model_or_export_names_a_rare_class_or_group(with_rare, tmp_path):
     objectives = [GRADE, BY_SEX | {"of": "grade"}]
     model = gmooar.fit(gmooar.TableProblem(with_rare, objectives, ignore=["id"]), steps=10, progress=False)
-    assert sum(model.summary.rows.values()) == 600
+    assert model.summary.rows == {"train": 480, "validation": 480, "test": 120}  # cross-fitted
     assert "2 classes of 'grade', 2 groups of 'fairness'" in " ".join(model.summary.notes)
     (row,) = model.predict(tables.rows_of(with_rare.head(1)), preference=[1, 1])
     assert list(row["grade"]["probabilities"]) == ["A", "B", "C", "(other)"]
@@ -99,7 +99,8 @@ def test_one_typo_makes_no_group_or_class(loans, column, typo):
     frame.loc[7, column] = typo
     with pytest.warns(gmooar.FitWarning, match=f"{column}: Too few rows hold '{typo}'"):
         model = gmooar.fit(gmooar.TableProblem(frame, [APPROVED, BY_SEX], ignore=["id"]), steps=40)
-    assert sum(model.summary.rows.values()) == len(frame) - 1 and typo not in model.summary.model_dump_json()
+    assert model.summary.rows["train"] + model.summary.rows["test"] == len(frame) - 1
+    assert typo not in model.summary.model_dump_json()
     assert model.select(at_most={"fairness.gap": 0.5}, confidence=0.9).feasible
     moved = model.with_threshold(0.6)
     audited, clean = (moved.audit(rows, [1, 1]) for rows in (frame, frame.drop(index=7)))
@@ -164,7 +165,10 @@ def test_the_notes_that_a_model_stores_quote_no_cell(with_rare):
 def test_repeats_of_one_warning_are_one_line(loans):
     frame = loans.assign(**{f"copy {number}": loans.approved for number in range(8)}).head(200)
     objectives = [APPROVED, BY_SEX, BY_SEX | {"name": "cities", "groups": ["city"]}]
-    leaks, tiny = list_design_warnings(design(frame, objectives, ignore=["id", "plan", "grade", "amount"]))
+    blanks, leaks, tiny = list_design_warnings(
+        design(frame, objectives, ignore=["id", "plan", "grade", "amount"], split={"validation": 0.1})
+    )
+    assert f"{(frame.city == '?').sum()} rows are in no group that 'cities' compares" in blanks
     assert leaks.startswith("'copy 0', 'copy 1', 'copy 2', 'copy 3', 'copy 4' and 3 more each nearly give 'approved'")
     assert "'fairness' rests on" in tiny and "'cities' rests on" in tiny
 
