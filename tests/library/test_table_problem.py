@@ -27,12 +27,11 @@ def test_metrics_equal_scikit_learns(mixed_model):
     measures = mixed_model.summary.description.measures(mixed_model.evaluate(EVEN, "test"))
     for name in ("approved", "grade"):
         labels = [prediction[name]["label"] for prediction in predictions]
-        probabilities = pd.DataFrame([prediction[name]["probabilities"] for prediction in predictions]).sort_index(
-            axis=1
-        )
+
         assert measures[f"{name}.accuracy"] == pytest.approx(accuracy_score(truth[name], labels))
         assert measures[f"{name}.balanced_accuracy"] == pytest.approx(balanced_accuracy_score(truth[name], labels))
-        assert measures[name] == pytest.approx(log_loss(truth[name], probabilities))
+    scores = [prediction["approved"]["score"] for prediction in predictions]
+    assert measures["approved"] == pytest.approx(log_loss(truth["approved"], scores))
     rmse = root_mean_squared_error(truth.amount, [prediction["amount"]["value"] for prediction in predictions])
     assert (measures["amount.rmse"], measures["amount"]) == pytest.approx((rmse, rmse**2))
 
@@ -97,7 +96,7 @@ def test_encodings_come_from_the_training_rows_alone(loans, loans_table):
 
 
 def test_select_chooses_on_validation_and_reports_on_test(fair_model):
-    selection = fair_model.select(maximize="approved.accuracy", at_most={"fairness.gap": 0.1})
+    selection = fair_model.select(maximize="approved.accuracy", at_most={"fairness.gap": 0.1}, confidence=0)
     allowed = [p.metrics["approved.accuracy"] for p in fair_model.summary.curve if p.metrics["fairness.gap"] <= 0.1]
     assert len(fair_model.summary.curve) > 60
     assert selection.point == fair_model.evaluate(selection.point.preference, "validation")

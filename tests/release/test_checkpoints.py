@@ -16,7 +16,8 @@ STORED += [("1", case) for case in LARGE_CASES]
 
 def as_format_1_stored_it(case):
     """Its checkpoints hold no spec. A server's database had it, with the defaults filled in and no `conditioning`."""
-    spec = case.spec.fill_defaults(case.table)
+    problem = case.spec.problem.with_resume_state({"design_version": 1})
+    spec = case.spec.model_copy(update={"problem": problem}).fill_defaults(case.table)
     stored = upgrade_spec(spec.model_dump(mode="json", exclude={"conditioning", "rank"}))
     rate = {"network": 0.003, "batch norm": 0.003, "small table": 0.008}.get(case.kind, spec.training.learning_rate)
     training = spec.training.model_copy(update={"learning_rate": rate})

@@ -40,7 +40,8 @@ def choose_shares(spec: TableSpec, targets: pd.DataFrame, given: np.ndarray) -> 
         if size
     ]
     fields = dict(split)
-    if split.is_automatic and group_sizes and not is_given:
+    # A run that began under the first rules goes on with the split that it had.
+    if split.is_automatic and group_sizes and not is_given and spec.design_version > 1:
         wanted = max(_ROWS_TO_CERTIFY / len(own), _GROUP_ROWS_TO_CERTIFY / min(group_sizes))
         most = _MOST_VALIDATION * min((1 - split.test) / (1 - SplitShares().test), 1)
         fields["validation"] = max(round(min(wanted, most), 2), split.validation)

@@ -122,10 +122,9 @@ def test_the_export_decides_as_predict_does_whichever_class_and_objective_comes_
     for preference in ([1, 0], [0.4, 0.6], [0, 1]):
         (exported,) = onnxruntime.InferenceSession(model.export(preference)).run(["approved"], feed)
         predicted = [row["approved"] for row in model.predict(loans[tables.INPUTS], preference=preference)]
-        assert exported[:, 1] == pytest.approx([row["probabilities"]["yes"] for row in predicted], abs=1e-4)
-        assert all((row["probabilities"][favourable] > 0.6) == (row["label"] == favourable) for row in predicted)
+        assert exported[:, int(favourable == "yes")] == pytest.approx([row["score"] for row in predicted], abs=1e-4)
+        assert all((row["score"] > 0.6) == (row["label"] == favourable) for row in predicted)
 
 
-def test_the_report_says_that_the_model_estimates_the_group(fair_model, mixed_model):
+def test_the_report_says_that_the_model_estimates_the_group(fair_model):
     assert "estimates the\ngroup from the other columns" in fair_model.report([1, 1])
-    assert "estimates the" not in mixed_model.report([1] * 6)

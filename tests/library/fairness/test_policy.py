@@ -133,6 +133,7 @@ def test_without_a_group_model_the_export_is_one_network_with_one_output(blind, 
         last = [node for node in graph.node if node.op_type == "Gemm" and node.output[0] not in activated]
         return {shapes[node.input[1]][0] for node in last}, {each.name for each in graph.input}
 
+    assert "estimates the" not in blind.report([1, 1])
     assert list_last_widths(blind) == ({1}, set(INPUTS))
     assert list_last_widths(two_gaps) == ({1 + 4 + 4}, set(INPUTS))
 

@@ -42,7 +42,7 @@ def test_a_gap_that_is_truly_closed_draws_no_such_warning(fair_model):
 def test_the_selection_rate_and_the_gaps_at_other_cut_offs_are_those_of_the_predictions(fair_model):
     found, rows = fair_model.evidence([1, 1], examples=0), fair_model.summary.rows
     cells = fair_model.problem.held_rows.to_records(list(range(rows["validation"], rows["validation"] + rows["test"])))
-    scores = np.array([row["approved"]["probabilities"]["yes"] for row in fair_model.predict(cells, preference=[1, 1])])
+    scores = np.array([row["approved"]["score"] for row in fair_model.predict(cells, preference=[1, 1])])
     assert found.point.metrics["approved.selection_rate"] == pytest.approx((scores > 0.5).mean())
     assert [metric.key for metric in fair_model.summary.description.headline_metrics][-2:] == [
         "fairness.gap",
