@@ -120,6 +120,7 @@ class Summary(BaseModel):
     notes: list[str] = Field(description="Warnings about the data and the front.")
     rows: dict[str, int] = Field(description="The size of each split.")
     certifying_rows: int = Field(0, description="The validation rows that had no part in training, for `confidence`.")
+    cross_fitted: bool = Field(False, description="Whether the validation rows are the training rows, out of fold.")
     algorithm: Algorithm | None = Field(None, description="What trained it. Null if that was the spec's method.")
     parameters: int
     steps: int

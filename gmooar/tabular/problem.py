@@ -227,7 +227,7 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
         """Return the encoders, the thresholds, the number of reserved rows and, given `fronts`, the challengers."""
         fields: dict[str, Any] = {"encoders": self.encoders, "trained_thresholds": self.thresholds}
         if self.certifies_jointly:
-            fields["certifying_rows"] = self.rows["validation"]
+            fields |= {"certifying_rows": self.rows["validation"], "cross_fitted": self.is_cross_fitted}
         elif self.early_stopping_rows is not None:
             fields["certifying_rows"] = self.rows["validation"] - self.early_stopping_rows
         if fronts:

@@ -75,6 +75,7 @@ def test_a_policy_on_an_existing_score(page, server, loans):
     pages.choose(page, "Fair to whom?", "sex")
     question = "May a decision use a person's group?"
     pages.choose(page, question, "It may neither be told the group nor estimate it")
+    page.get_by_role("button", name="Train", exact=True).click()
     expect(page.get_by_text("leaves nothing to adjust").first).to_be_visible()
     pages.choose(page, question, "It is told the group, and may set each group its own cut-off")
     run_id = pages.train(page)

@@ -52,6 +52,8 @@ def _collect_facts(run: Run, summary: Summary | None) -> dict[str, Node]:
         facts[f"Hypervolume, {front.split}"] = _format_hypervolume(front)
     for split, count in summary.rows.items():
         facts[f"Rows, {split}"] = f"{count:,}"
+    if summary.cross_fitted:
+        facts["Rows, validation"] = "the training rows, cross-fitted"
     return facts
 
 
