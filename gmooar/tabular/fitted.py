@@ -17,7 +17,6 @@ from gmooar.io.table import Profile
 from gmooar.schema.description import format_significant
 from gmooar.tabular.objective_specs import OBJECTIVES
 from gmooar.tabular.objectives.base import Fitting, TableObjective, Task, import_objective_class
-from gmooar.tabular.objectives.classification import ClassificationObjective
 from gmooar.tabular.objectives.fair_regression import FairRegression
 from gmooar.tabular.objectives.target import Target
 from gmooar.tabular.postprocessing.scorer import ScorerParts
@@ -261,19 +260,9 @@ def _fit_objectives(design: Design, settings: TableSettings, overrides: Objectiv
         usual_class = import_objective_class(type(spec))
         fitting = Fitting(train, tasks, settings.objectives.get(spec.type, {}), weights)
         objective = overrides.get(usual_class, usual_class).fit(spec, fitting)
-        if isinstance(objective, ClassificationObjective) and settings.holds_labels_shares:
-            objective = _plan_volume(objective, design.spec)
+        judges = [each for each in design.spec.secondary if getattr(each, "of", None) == spec.name]
+        # An objective without groups, such as a class's recall, trades by moving the volume.
+        if isinstance(objective, Task) and settings.holds_labels_shares and all(each.grouping for each in judges):
+            objective = objective.plan_volume(spec, has_gap=bool(judges))
         fitted[spec.name] = objective
     return [fitted[spec.name] for spec in design.spec.objectives]
-
-
-def _plan_volume(task: ClassificationObjective, table: TableSpec) -> ClassificationObjective:
-    """Say whether a task without a `selection_rate` holds its labels' shares, or may do so."""
-    (spec,) = (each for each in table.tasks if each.name == task.name)
-    judges = [each for each in table.secondary if getattr(each, "of", None) == task.name]
-    # An objective on the classes' recalls trades by moving the volume.
-    if task.favourable is None or task.held_shares is not None or not all(each.grouping for each in judges):
-        return task
-    if judges and len(task.classes) > 2:
-        return task.with_labels_shares()
-    return task.model_copy(update={"may_hold_shares": not getattr(spec, "sets_cut_off", True)})

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from gmooar.core.mlp import Mlp
 from gmooar.tabular.objectives.base import Task
-from gmooar.tabular.objectives.classification import ClassificationObjective
 from gmooar.tabular.preprocessing.encoding import Encoding
 from gmooar.tabular.preprocessing.table_encoder import TableEncoder
 
@@ -46,7 +45,8 @@ class MonotoneMlp(Mlp):
         by_column = torch.tensor([float(directions.get(number.name, 0)) for number in encoding.numbers])
         signs[: len(encoder.sources)] = by_column[encoder.sources]
         bins = signs.nonzero()[:, 0]
-        favourable = torch.stack([_point_to_favourable(task, mlp.head.out_features) for task in tasks])
+        favourable = torch.block_diag(*(torch.tensor(task.favourable_direction) for task in tasks))
+        favourable = nn.functional.pad(favourable, (0, mlp.head.out_features - favourable.shape[1]))
         for name, values in (("signs", signs), ("bins", bins), ("favourable", favourable)):
             self.register_buffer(name, values, persistent=False)
         bins_in_column = encoder.sources.bincount()[encoder.sources[bins]]
@@ -74,14 +74,3 @@ class MonotoneMlp(Mlp):
         # A conditioner may have repeated the rows for each of its vectors.
         by_vector = self.head(hidden).unflatten(0, (-1, len(inputs)))
         return (by_vector + self.compute_monotone_term(features)).flatten(0, 1)
-
-
-def _point_to_favourable(task: Task, outputs: int) -> Tensor:
-    """Return the change in the outputs that raises a task's prediction, or its favourable or else last class alone."""
-    direction, count = torch.zeros(outputs), len(task.constant_outputs)
-    favourable = task.favourable if isinstance(task, ClassificationObjective) else None
-    if favourable == 0:  # whose logit is fixed
-        direction[task.start : task.start + count] = -1
-    else:
-        direction[task.start + (favourable or count) - 1] = 1
-    return direction

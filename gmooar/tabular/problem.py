@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import pandas as pd
 import torch
@@ -171,8 +171,8 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
 
     def list_undecided_tasks(self) -> list[ClassificationObjective]:
         """List the tasks that are to hold their labels' shares if their plain decisions would be nearly constant."""
-        classifications = [task for task in self.tasks if isinstance(task, ClassificationObjective)]
-        return [task for task in classifications if task.may_hold_shares and task.held_shares is None]
+        undecided = [task for task in self.tasks if task.may_hold_shares and task.held_shares is None]
+        return cast(list[ClassificationObjective], undecided)
 
     def outputs(self, network: "Conditioner", vectors: Tensor, inputs: Tensor) -> Tensor:
         """Run every vector on every row: the outputs that decide, and then the scorer's own if they differ.

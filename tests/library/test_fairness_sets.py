@@ -6,7 +6,6 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-import torch
 from fairlearn.metrics import true_positive_rate_difference
 
 from gmooar.errors import InputError
@@ -114,6 +113,8 @@ def test_every_conditioners_export_matches_predict(data_folder, method, preset):
         onnxruntime.InferenceSession(model.export([3, 7])),
     )
     types = {entry.name: np.float32 if "float" in entry.type else object for entry in session.get_inputs()}
-    (exported,) = session.run(None, {name: np.array([row[name] for row in rows], kind) for name, kind in types.items()})
-    predicted = [list(p["two_year_recid"]["probabilities"].values()) for p in model.predict(rows, preference=[3, 7])]
-    torch.testing.assert_close(torch.tensor(exported), torch.tensor(predicted), atol=1e-5, rtol=0)
+    feed = {name: np.array([row[name] for row in rows], kind) for name, kind in types.items()}
+    scores, probabilities = session.run(["two_year_recid", "two_year_recid.probabilities"], feed)
+    predicted = [row["two_year_recid"] for row in model.predict(rows, preference=[3, 7])]
+    assert scores[:, model.problem.tasks[0].favourable] == pytest.approx([row["score"] for row in predicted], abs=1e-5)
+    assert probabilities == pytest.approx(np.array([[*row["probabilities"].values()] for row in predicted]), abs=1e-5)

@@ -91,7 +91,7 @@ def upgrade_table(table: Mapping[str, Any]) -> dict[str, Any]:
     """Convert the JSON of a model's `table`, whose one forest was that of its one task."""
     upgraded = {key: value for key, value in table.items() if key != "forest"}
     if table.get("forest"):
-        (task,) = (head["name"] for head in table["heads"] if head["type"] == "classification")
+        (task,) = (head["name"] for head in table["heads"] if "classes" in head)
         upgraded["scorer"] = {"forests": {task: [[table["forest"]]]}}
     return upgraded
 

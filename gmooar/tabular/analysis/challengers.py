@@ -13,7 +13,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from gmooar.tabular.objectives.base import Task
-from gmooar.tabular.objectives.regression import RegressionObjective
 from gmooar.tabular.objectives.target import Target
 from gmooar.tabular.preprocessing.encoding import Encoding
 from gmooar.tabular.settings import Challengers
@@ -156,8 +155,7 @@ def _predict_outputs(task: Task, model: Any, held: Any) -> np.ndarray:
     if model is None:
         return np.tile(task.constant_outputs, (held.shape[0], 1))
     if not task.decides:
-        predictions = torch.from_numpy(model.predict(held)[:, None])
-        return (task.to_output(predictions) if isinstance(task, RegressionObjective) else predictions).numpy()
+        return task.to_output(torch.from_numpy(model.predict(held)[:, None])).numpy()
     probabilities = np.zeros((held.shape[0], len(task.constant_outputs) + 1))
     probabilities[:, model.classes_.astype(int)] = model.predict_proba(held)
     logits = np.log(probabilities.clip(min=_LEAST_PROBABILITY))

@@ -24,7 +24,7 @@ from gmooar.tabular.postprocessing.rules import (
     MulticlassRule,
     Rule,
 )
-from gmooar.tabular.postprocessing.scorer import Gap, Scorer, find_score_sign
+from gmooar.tabular.postprocessing.scorer import Gap, Scorer
 from gmooar.tabular.postprocessing.trees import MISSING, TreeLayer
 from gmooar.tabular.postprocessing.volume import VolumeOffsets
 from gmooar.tabular.problem import TabularProblem
@@ -133,7 +133,7 @@ def _add_prediction(graph: "Graph", scorer: Scorer, index: int, mlp_outputs: str
     """Add the scorer's outputs for the task with this `index`, shape (N, its outputs)."""
     task, add = scorer.tasks[index], graph.add
     if task.name in scorer.calibrations:
-        return add("Mul", _add_calibration(graph, scorer.calibrations[task.name], inputs), find_score_sign(task))
+        return add("Mul", _add_calibration(graph, scorer.calibrations[task.name], inputs), task.favourable_direction)
     outputs = add("Gather", mlp_outputs, task.start + np.arange(len(task.constant_outputs)), axis=1)
     if not scorer.get_trees(index, 0):
         return outputs

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from onnx import ValueInfoProto
 
     from gmooar.tabular.export.onnx_graph import Graph
+    from gmooar.tabular.postprocessing.rules import Rule
 
 NEARLY_CONSTANT = 0.15
 """Predictions count as constant if they vary by at most this share of how much the labels do."""
@@ -66,6 +67,20 @@ class Findings(NamedTuple):
     warnings: tuple[str, ...] = ()
     cut_offs: list[CutOff] | None = None
     regression_groups: list[RegressionGroup] | None = None
+
+
+class TreeTarget(NamedTuple):
+    """What one forest of boosted trees learns.
+
+    Attributes:
+        labels: A number for each row.
+        loss: "log_loss", "squared_error" or "poisson".
+        direction: 1 if a higher result is favourable, -1 if it is not, and 0 if it must ignore the monotone columns.
+    """
+
+    labels: Tensor
+    loss: str
+    direction: int
 
 
 class TableObjective(BaseModel, ABC):
@@ -179,17 +194,52 @@ class Task(TableObjective):
         has_challengers: Whether a standard classifier or regressor, fitted to its target, can stand in for it.
         start: The index of its first output.
         scorer_start: Where the scorer's own outputs start, if a decision layer adjusts them.
+        held_shares: If a classification's volume is held, the share of rows that gets the good outcome or, with over
+            two classes, the share that gets each class.
+        may_hold_shares: Whether it is to hold its labels' shares if its plain decision would be nearly constant.
     """
 
     decides: ClassVar[bool] = False
     has_challengers: ClassVar[bool] = False
     start: int
     scorer_start: int | None = None
+    held_shares: list[float] | None = None
+    may_hold_shares: bool = False
 
     @property
     @abstractmethod
     def constant_outputs(self) -> list[float]:
         """The outputs of the best model that ignores its inputs."""
+
+    @property
+    def favourable_direction(self) -> list[float]:
+        """The change in its outputs that makes the outcome more favourable. With zeros, monotone columns do nothing."""
+        return [0.0] * len(self.constant_outputs)
+
+    def compute_row_losses(self, outputs: Tensor, target: Target) -> Tensor | None:
+        """Return each row's loss for a scorer, of a size near 1, or None if the loss is no mean over rows."""
+        return None
+
+    def list_tree_targets(self, target: Target) -> list[TreeTarget]:
+        """List what a scorer's trees learn from a `target`: one thing, one for each class, or nothing for no trees."""
+        return []
+
+    def to_output(self, standardised: Tensor) -> Tensor:
+        """Return the output that stands for a standard regressor's prediction of the target, which is `standardised`."""
+        return standardised
+
+    def build_rule(self, monotone: bool, threshold: float | None) -> "Rule":
+        """Build the rule of its decision layer. Only a task that a fairness objective can judge has this.
+
+        Args:
+            monotone: Whether a higher prediction must never lead to a worse decision.
+            threshold: The threshold that a classification's spec sets.
+        """
+        raise NotImplementedError
+
+    def plan_volume(self, spec: Any, has_gap: bool) -> Self:
+        """Return a copy that holds its labels' shares, or may do so, if its `spec` and whether it `has_gap` say so."""
+        return self
 
     @abstractmethod
     def is_constant(self, outputs: Tensor, target: Target) -> Tensor:

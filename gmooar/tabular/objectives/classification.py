@@ -21,8 +21,9 @@ from gmooar.tabular.analysis.intervals import compute_accuracy_interval
 from gmooar.tabular.analysis.ranking import compute_auc, compute_auc_influences
 from gmooar.tabular.objective_specs.base import OTHER
 from gmooar.tabular.objective_specs.classification import Classification, Costs
-from gmooar.tabular.objectives.base import NEARLY_CONSTANT, Findings, Fitting, Task
+from gmooar.tabular.objectives.base import NEARLY_CONSTANT, Findings, Fitting, Task, TreeTarget
 from gmooar.tabular.objectives.target import Target, as_divisor
+from gmooar.tabular.postprocessing.rules import BinaryRule, MulticlassRule, Rule
 from gmooar.tabular.results.evidence import Estimate
 
 if TYPE_CHECKING:
@@ -42,9 +43,6 @@ class ClassificationObjective(Task):
         favourable: The index of the good outcome, if there is one.
         threshold: With two classes, the probability above which the good outcome is given.
         costs: What each kind of mistake costs, if that is known.
-        held_shares: If the volume is held, the share of rows that gets the good outcome or, with over two classes, the
-            share that gets each class.
-        may_hold_shares: Whether the labels' shares are to be held if the plain decision would be nearly constant.
     """
 
     decides = has_challengers = True
@@ -54,8 +52,6 @@ class ClassificationObjective(Task):
     favourable: int | None
     threshold: float
     costs: Costs | None = None
-    held_shares: list[float] | None = None
-    may_hold_shares: bool = False
 
     @classmethod
     def fit(cls, spec: Classification, fitting: Fitting) -> Self:
@@ -92,6 +88,43 @@ class ClassificationObjective(Task):
         """Return a copy that holds each class's share of the labels."""
         assert self.favourable is not None
         return self.with_selection_rate(self.shares[self.favourable])
+
+    def plan_volume(self, spec: Classification, has_gap: bool) -> Self:
+        """Hold the labels' shares of over two classes with a gap. Else allow that, if nothing sets the cut-off."""
+        if self.favourable is None or self.held_shares is not None:
+            return self
+        if has_gap and len(self.classes) > 2:
+            return self.with_labels_shares()
+        return self.model_copy(update={"may_hold_shares": not spec.sets_cut_off})
+
+    @property
+    def _monotone_class(self) -> int:
+        return len(self.classes) - 1 if self.favourable is None else self.favourable
+
+    @property
+    def favourable_direction(self) -> list[float]:
+        """The change in the outputs that raises the logit of the favourable class alone, or else of the last."""
+        logits = np.arange(len(self.classes)) == self._monotone_class
+        return (logits[1:].astype(float) - logits[0]).tolist()
+
+    def compute_row_losses(self, outputs: Tensor, target: Target) -> Tensor:
+        """Return each row's negative log-likelihood."""
+        return self.per_sample_nll(outputs, target)
+
+    def list_tree_targets(self, target: Target) -> list[TreeTarget]:
+        """List the second of two classes, or each of more against the rest."""
+        if len(self.classes) == 2:
+            return [TreeTarget(target.values, "log_loss", int(self.favourable_direction[0]))]
+        # Only the favourable class may follow the monotone columns, or another could overtake it as they rise.
+        return [
+            TreeTarget((target.values == label).float(), "log_loss", int(label == self._monotone_class))
+            for label in range(len(self.classes))
+        ]
+
+    def build_rule(self, monotone: bool, threshold: float | None) -> Rule:
+        """Build the rule for two classes, or for more."""
+        assert threshold is not None
+        return BinaryRule(self, monotone, threshold) if len(self.classes) == 2 else MulticlassRule(self, monotone)
 
     @property
     def constant_outputs(self) -> list[float]:

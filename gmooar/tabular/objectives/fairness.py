@@ -97,6 +97,17 @@ class FairnessObjective(GroupedObjective):
         groups = torch.tensor(self.find_group_indices(targets).to_numpy(), dtype=torch.float32)
         return 2 * groups + (self.of.target(targets) == self.favourable)
 
+    def find_groups(self, target: Target) -> Tensor:
+        """Return the group of each row's cell."""
+        return target.values.long() // 2
+
+    @property
+    def counted_labels(self) -> list[tuple[bool, bool]]:
+        """All rows, or those with the label and, for equalized odds, those without it."""
+        if self.criterion == "demographic_parity":
+            return [(True, True)]
+        return [(False, True)] if self.criterion == "equal_opportunity" else [(True, False), (False, True)]
+
     def _restrict_to_compared(self, target: Target) -> Target:
         """Keep the rows that the criterion compares: all for demographic parity, and else the labelled ones."""
         return target if self.criterion == "demographic_parity" else target.restrict_to_labelled(self.of.name)

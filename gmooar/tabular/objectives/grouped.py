@@ -37,6 +37,15 @@ class GroupedObjective(TableObjective):
         # A blank has the code -1, and so picks the NaN at the end.
         return pd.Series(np.array([*index_by_code, np.nan])[groups.cat.codes], groups.index)
 
+    def find_groups(self, target: Target) -> Tensor:
+        """Return each row's index in `groups` from a `target`. A row without a group gets 0, and has no weight."""
+        return target.values.long()
+
+    @property
+    def counted_labels(self) -> list[tuple[bool, bool]]:
+        """For each rate that is compared: whether rows with another label count in it, and whether those with it do."""
+        return [(True, True)]
+
     def value(self, outputs: Tensor, target: Target, metrics: Mapping[str, Tensor]) -> Tensor:
         """Return the gap."""
         return metrics["gap"]

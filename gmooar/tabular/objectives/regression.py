@@ -10,8 +10,9 @@ from torch import Tensor
 
 from gmooar.tabular.analysis.intervals import take_square_root
 from gmooar.tabular.objective_specs.regression import Regression
-from gmooar.tabular.objectives.base import NEARLY_CONSTANT, Findings, Fitting, Task
+from gmooar.tabular.objectives.base import NEARLY_CONSTANT, Findings, Fitting, Task, TreeTarget
 from gmooar.tabular.objectives.target import Target
+from gmooar.tabular.postprocessing.rules import RegressionRule
 
 if TYPE_CHECKING:
     from gmooar.tabular.export.onnx_graph import Graph
@@ -91,6 +92,25 @@ class RegressionObjective(Task):
     def to_output(self, standardised: Tensor) -> Tensor:
         """Return the output that gives a `standardised` prediction, or comes nearest to it."""
         return self.divide_by_mean(standardised).clamp(min=1e-3).log() if self.power else standardised
+
+    @property
+    def favourable_direction(self) -> list[float]:
+        """A higher prediction."""
+        return [1.0]
+
+    def compute_row_losses(self, outputs: Tensor, target: Target) -> Tensor:
+        """Return each row's deviance over that of a constant prediction."""
+        return self.compute_deviances(outputs, target) / self.loss_scale
+
+    def list_tree_targets(self, target: Target) -> list[TreeTarget]:
+        """List the labels. Poisson's loss estimates the mean under Tweedie's too."""
+        if self.power:
+            return [TreeTarget(self.divide_by_mean(target.values), "poisson", 1)]
+        return [TreeTarget(target.values, "squared_error", 1)]
+
+    def build_rule(self, monotone: bool, threshold: float | None) -> RegressionRule:
+        """Build the rule that shifts and shrinks its output."""
+        return RegressionRule(self, monotone)
 
     def squared_errors(self, outputs: Tensor, target: Target) -> Tensor:
         """Return each row's squared error in the column's units, shape (vectors, rows)."""

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import torch
 from torch import Tensor
@@ -13,15 +13,11 @@ from gmooar.core.tensor_problem import Batch
 from gmooar.errors import InputError
 from gmooar.tabular.cross_fitting import iterate_folds
 from gmooar.tabular.objectives.base import Task
-from gmooar.tabular.objectives.classification import ClassificationObjective
-from gmooar.tabular.objectives.fair_regression import FairRegression
-from gmooar.tabular.objectives.fairness import FairnessObjective
-from gmooar.tabular.objectives.regression import RegressionObjective
 from gmooar.tabular.objectives.target import Target
 from gmooar.tabular.postprocessing.boosting import fit_forest
 from gmooar.tabular.postprocessing.calibration import Calibration
-from gmooar.tabular.postprocessing.rules import Rule, build_rule
-from gmooar.tabular.postprocessing.scorer import Gap, Scorer, ScorerParts, find_score_sign, lay_out_gaps
+from gmooar.tabular.postprocessing.rules import Rule
+from gmooar.tabular.postprocessing.scorer import Gap, GapObjective, Scorer, ScorerParts, lay_out_gaps
 from gmooar.tabular.postprocessing.trees import Forest
 from gmooar.tabular.settings import Boosting, TableSettings
 
@@ -52,7 +48,7 @@ def fit_scorer_parts(fitted: "FittedTable", settings: TableSettings, train: Batc
             cell, rows = list(fitted.encoding.cell_kinds).index(score_column), slice(_CALIBRATION_ROWS)
             compute_loss = partial(_compute_score_loss, task, target.take(rows))
             parts.calibrations[task.name] = Calibration.fit(train.inputs[rows], cell, compute_loss)
-        elif boosting:
+        elif boosting and task.list_tree_targets(target):
             parts.forests[task.name] = [
                 _fit_forests(fitted, boosting, task, train.inputs[rows], target.take(rows))
                 for rows, _ in iterate_folds(len(train.inputs), fitted.fold_sizes)
@@ -61,7 +57,7 @@ def fit_scorer_parts(fitted: "FittedTable", settings: TableSettings, train: Batc
     for gap in gaps:
         if gap.known is not None:
             _, target = targets[gap.position]
-            marks = gap.find_groups(target) == torch.arange(len(gap.objective.groups))[:, None]
+            marks = gap.objective.find_groups(target) == torch.arange(len(gap.objective.groups))[:, None]
             parts.group_shares[gap.objective.name] = target.mean(marks.float()).tolist()
     return parts
 
@@ -87,8 +83,8 @@ def build_scorer(fitted: "FittedTable", settings: TableSettings, build_mlp: Call
 def _lay_out(fitted: "FittedTable") -> tuple[dict[str, Rule], list[Gap]]:
     """Return the decision rule of each task that has a gap, by name, and the gaps."""
     thresholds, monotone = {task.name: task.cut_off for task in fitted.spec.tasks}, bool(fitted.spec.monotone)
-    judged = {head.of.name: head.of for head in fitted.heads if isinstance(head, FairnessObjective | FairRegression)}
-    rules = {name: build_rule(task, monotone, thresholds[name]) for name, task in judged.items()}
+    judged = [cast(GapObjective, head).of for head in fitted.heads if not isinstance(head, Task)]
+    rules: dict[str, Rule] = {task.name: task.build_rule(monotone, thresholds[task.name]) for task in judged}
     return rules, lay_out_gaps(fitted.heads, rules, fitted.encoding.known_groups)
 
 
@@ -102,14 +98,15 @@ def _require_few_multipliers(rules: dict[str, Rule], gaps: list[Gap]) -> None:
 
 
 def _get_boosting(settings: TableSettings, task: Task) -> Boosting | None:
-    return settings.regression_boosting if isinstance(task, RegressionObjective) else settings.boosting
+    return settings.boosting if task.decides else settings.regression_boosting
 
 
 def _compute_score_loss(task: Task, target: Target, values: Tensor) -> Tensor:
-    """Return a task's loss, over its scale if it is a regression, when its calibrated score has these `values`."""
-    outputs = torch.nn.functional.pad(find_score_sign(task) * values[None, :, None], (task.start, 0)).float()
-    loss = task.loss(outputs, target)[0]
-    return loss / task.loss_scale if isinstance(task, RegressionObjective) else loss
+    """Return a task's mean loss when its calibrated score has these `values`."""
+    outputs = torch.nn.functional.pad(task.favourable_direction[0] * values[None, :, None], (task.start, 0)).float()
+    by_row = task.compute_row_losses(outputs, target)
+    assert by_row is not None
+    return target.mean_loss(by_row)[0]
 
 
 def _fit_forests(fitted: "FittedTable", settings: Boosting, task: Task, inputs: Tensor, target: Target) -> list[Forest]:
@@ -120,21 +117,9 @@ def _fit_forests(fitted: "FittedTable", settings: Boosting, task: Task, inputs: 
     weights = None if target.weights is None or not target.mask.any() else target.weights.numpy()
     cells = encoding.hide_groups(inputs)
     directions = torch.tensor([fitted.spec.monotone.get(name, 0) for name in encoding.cell_kinds])
-
-    def fit(labels: Tensor, signs: Tensor, cells: Tensor = cells, loss: str = "log_loss") -> Forest:
-        return fit_forest(settings, encoding, cells.numpy(), labels.numpy(), weights, loss, signs.tolist())
-
-    if isinstance(task, RegressionObjective):
-        if task.power:  # Poisson's loss estimates the mean under Tweedie's too
-            return [fit(task.divide_by_mean(target.values), directions, loss="poisson")]
-        return [fit(target.values, directions, loss="squared_error")]
-    assert isinstance(task, ClassificationObjective)
-    if len(task.classes) == 2:
-        return [fit(target.values, int(find_score_sign(task)) * directions)]
-    # Only the favourable class may follow the monotone columns, or another could overtake it as they rise.
-    without_monotone = cells.where(directions == 0, 0)
-    favourable = len(task.classes) - 1 if task.favourable is None else task.favourable
-    return [
-        fit((target.values == label).float(), directions, cells if label == favourable else without_monotone)
-        for label in range(len(task.classes))
-    ]
+    forests = []
+    for labels, loss, sign in task.list_tree_targets(target):
+        own_cells = cells if sign else cells.where(directions == 0, 0)
+        constraints = (sign * directions).tolist()
+        forests.append(fit_forest(settings, encoding, own_cells.numpy(), labels.numpy(), weights, loss, constraints))
+    return forests

@@ -7,16 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gmooar.tabular.objectives.classification import ClassificationObjective
-from gmooar.tabular.objectives.fairness import FairnessObjective
 from gmooar.tabular.objectives.target import Target
 from gmooar.tabular.postprocessing.rules import RegressionRule, Rule
 from gmooar.tabular.postprocessing.scorer import Gap
 from gmooar.tabular.postprocessing.shares import find_share_costs
 from gmooar.tabular.postprocessing.solver import FIXED, Rates, solve_multipliers
 
-# For each rate that a criterion compares: whether misses count in it, and whether hits do.
-_COUNTED = {"demographic_parity": [(1, 1)], "equal_opportunity": [(0, 1)], "equalized_odds": [(1, 0), (0, 1)]}
 _UNBOUNDED = 1e6
 _RATE_DEVIATION = 0.5  # the most that a decision can have
 _MARGINS_AT_ONCE = 500_000
@@ -80,13 +76,15 @@ class GapCloser:
         rule, rows = self._rule, len(labels.values)
         weights = labels.all_rows.apply_weights(torch.ones(rows))
         weights = weights / weights.sum()
-        hits = self._find_hits(labels)
+        hits = (labels.values == torch.tensor(rule.classes or [0])[:, None]).float()  # a regression needs none
         members, cells, blocks, gap_of_rate = [], [], [], []
         first_group = 0
         for index, (gap, target) in enumerate(gaps):
             objective, count = gap.objective, len(gap.objective.groups)
-            in_group = (gap.find_groups(target)[:, None] == torch.arange(count)) * (weights * target.mask)[:, None]
-            for counted in _COUNTED[objective.criterion] if isinstance(objective, FairnessObjective) else [(1, 1)]:
+            in_group = (objective.find_groups(target)[:, None] == torch.arange(count)) * (weights * target.mask)[
+                :, None
+            ]
+            for counted in objective.counted_labels:
                 among = torch.ones_like(hits) if all(counted) else (hits if counted[1] else 1 - hits) * labels.mask
                 own = among[..., None] * in_group
                 sizes = own.sum(dim=1, keepdim=True)
@@ -113,14 +111,6 @@ class GapCloser:
         expected = features @ self._cells.mT
         self._rates = Rates(all_members.numpy(), expected.numpy(), np.array(blocks), weights.numpy())
         self._gap_of_rate, self._gap_count = np.array(gap_of_rate), len(gaps)
-
-    def _find_hits(self, labels: Target) -> Tensor:
-        """Return 1 where a row's label is the option, and else 0, shape (options, rows)."""
-        task = self._rule.task
-        if not isinstance(task, ClassificationObjective):
-            return torch.ones(1, len(labels.values))
-        classes = [task.favourable] if self._rule.options == 1 else list(range(self._rule.options))
-        return (labels.values == torch.tensor(classes)[:, None]).float()
 
     def _regress(self, members: Tensor, features: Tensor, weights: Tensor) -> Tensor:
         """Regress the true groups on their estimates and on the prediction, and return the coefficients by cell.

@@ -1,18 +1,18 @@
 """Solves a decision layer's whole path of multipliers, on the rows that it is given."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import torch
 from torch import Tensor
 
 from gmooar.tabular.objectives.base import TableObjective, Task
 from gmooar.tabular.objectives.classification import ClassificationObjective
-from gmooar.tabular.objectives.regression import RegressionObjective
 from gmooar.tabular.objectives.target import Target
 from gmooar.tabular.postprocessing.gaps import GapCloser, Overshoot
 from gmooar.tabular.postprocessing.knots import place_knots
 from gmooar.tabular.postprocessing.multipliers import Multipliers
+from gmooar.tabular.postprocessing.rules import RegressionRule
 from gmooar.tabular.postprocessing.scorer import Estimates
 from gmooar.tabular.postprocessing.volume import choose_shares
 
@@ -67,12 +67,11 @@ def solve_path(
         task = rule.task
         shares = choose_shares(task, estimates.outputs, gaps[0][1].tasks[name])
         closer = GapCloser(rule, estimates.outputs, network.join_groups(estimates, name), gaps, shares)
-        is_regression = isinstance(task, RegressionObjective)
+        is_regression = isinstance(rule, RegressionRule)
         most_share = _MOST_REGRESSION_OVERSHOOT if is_regression else _MOST_OVERSHOOT
         overshoot = Overshoot(search.errors_past, search.most_past, most_share)
         multipliers, left = closer.solve(knots.points[:, indices].numpy(), overshoot, search.steps)
-        unit = task.scale if isinstance(task, RegressionObjective) else 1
-        curve[:, [gap.position for gap, _ in gaps]] = unit * torch.from_numpy(left).float()
+        curve[:, [gap.position for gap, _ in gaps]] = rule.unit * torch.from_numpy(left).float()
         solved.append(multipliers.flatten(2))
         out_of_fold.append(fill_knots(closer, multipliers))
         if in_sample and not is_regression:
@@ -110,11 +109,11 @@ def _estimate_in_sample(network: Multipliers, inputs: Tensor) -> list[Estimates]
 
 def _measure_error(network: Multipliers, task: Task, outputs: Tensor, target: Target, search: PathSearch) -> Tensor:
     """Return a task's coordinate of the curve, for each solution in `outputs`."""
-    if search.curve == "objectives" or not isinstance(task, ClassificationObjective):
+    rule = network.base_model.rules.get(task.name)
+    if search.curve == "objectives" or rule is None or not rule.classes:
         return task.loss(outputs, target)
+    task = cast(ClassificationObjective, task).with_thresholds(network.find_cut_offs())
     # The error that the scorer expects has none of the labels' noise.
     own = outputs[0, :, outputs.shape[2] // 2 :]
     probabilities = task.logits(own).softmax(dim=1)
-    if task.cut_off is not None and task.name in network.base_model.rules:
-        task = task.model_copy(update={"threshold": network.find_cut_offs()[task.name]})
     return 1 - target.all_rows.mean(probabilities.T.gather(0, task.decisions(outputs)))

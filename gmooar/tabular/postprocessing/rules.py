@@ -6,16 +6,19 @@ benefit exceeds its expected cost by most. For any bounds on gaps between rates,
 """
 
 from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from gmooar.tabular.objectives.base import Task
-from gmooar.tabular.objectives.classification import ClassificationObjective
-from gmooar.tabular.objectives.regression import RegressionObjective
 from gmooar.tabular.postprocessing.responses import Argmax, Prediction, Response, Threshold
+
+if TYPE_CHECKING:
+    from gmooar.tabular.objectives.base import Task
+    from gmooar.tabular.objectives.classification import ClassificationObjective
+    from gmooar.tabular.objectives.regression import RegressionObjective
 
 EPSILON = 1e-12
 UNDAMPED_SHIFT = 1.0
@@ -41,13 +44,17 @@ class Rule(ABC):
     Attributes:
         options: The number of margins that a row has.
         response: The kind of decision, for the solver.
+        classes: The class that each option gives. A regression has none.
+        unit: The size of a response of 1, in the units of the task's gaps.
     """
 
     options = 1
     response: Response
+    unit = 1.0
 
-    def __init__(self, task: Task, monotone: bool) -> None:
+    def __init__(self, task: "Task", monotone: bool) -> None:
         self.task, self.monotone = task, monotone
+        self.classes: list[int] = []
 
     @abstractmethod
     def weigh(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
@@ -89,10 +96,11 @@ class BinaryRule(Rule):
 
     response = Threshold()
 
-    def __init__(self, task: ClassificationObjective, monotone: bool, threshold: float) -> None:
+    def __init__(self, task: "ClassificationObjective", monotone: bool, threshold: float) -> None:
         super().__init__(task, monotone)
-        self.threshold = threshold
-        self.sign = 1.0 if task.favourable == 1 else -1.0
+        assert task.favourable is not None
+        self.threshold, self.classes = threshold, [task.favourable]
+        (self.sign,) = task.favourable_direction
 
     def weigh(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         """Return the probability less the threshold, and the probabilities of a miss and a hit."""
@@ -119,12 +127,12 @@ class BinaryRule(Rule):
 class MulticlassRule(Rule):
     """A row gets the class whose probability exceeds its expected cost by most."""
 
-    task: ClassificationObjective
+    task: "ClassificationObjective"
     response = Argmax()
 
-    def __init__(self, task: ClassificationObjective, monotone: bool) -> None:
+    def __init__(self, task: "ClassificationObjective", monotone: bool) -> None:
         super().__init__(task, monotone)
-        self.options = len(task.classes)
+        self.options, self.classes = len(task.classes), list(range(len(task.classes)))
 
     def weigh(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         """Return each class's probability, and the probabilities of a miss and a hit."""
@@ -142,10 +150,10 @@ class MulticlassRule(Rule):
 class RegressionRule(Rule):
     """A prediction is lowered by a miss's cost, and shrunk towards the mean by a hit's. Both act before the link."""
 
-    def __init__(self, task: RegressionObjective, monotone: bool) -> None:
+    def __init__(self, task: "RegressionObjective", monotone: bool) -> None:
         super().__init__(task, monotone)
         self.response = Prediction(self._standardise)
-        self._regression = task
+        self._regression, self.unit = task, task.scale
 
     def _standardise(self, margins: np.ndarray) -> np.ndarray:
         return self._regression.standardise(torch.from_numpy(margins)).numpy()
@@ -166,17 +174,3 @@ class RegressionRule(Rule):
 def clamp_cut_off(probability: Tensor) -> Tensor:
     """Keep a learned cut-off, which is a `probability`, in the range that a spec's `threshold` may have."""
     return probability.clamp(_LEAST_CUT_OFF, 1 - _LEAST_CUT_OFF)
-
-
-def build_rule(task: Task, monotone: bool, threshold: float | None) -> Rule:
-    """Build a task's decision rule.
-
-    Args:
-        task: A classification or a regression.
-        monotone: Whether a higher prediction must never lead to a worse decision.
-        threshold: The threshold that a classification's spec sets.
-    """
-    if isinstance(task, RegressionObjective):
-        return RegressionRule(task, monotone)
-    assert isinstance(task, ClassificationObjective) and threshold is not None
-    return BinaryRule(task, monotone, threshold) if len(task.classes) == 2 else MulticlassRule(task, monotone)

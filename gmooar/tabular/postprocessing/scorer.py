@@ -11,16 +11,16 @@ from torch.nn import functional
 from gmooar.core.mlp import Mlp
 from gmooar.tabular.monotone import MonotoneMlp
 from gmooar.tabular.objectives.base import TableObjective, Task
-from gmooar.tabular.objectives.classification import ClassificationObjective
 from gmooar.tabular.objectives.fair_regression import FairRegression
 from gmooar.tabular.objectives.fairness import FairnessObjective
-from gmooar.tabular.objectives.regression import RegressionObjective
 from gmooar.tabular.objectives.target import Target
 from gmooar.tabular.postprocessing.calibration import Calibration
 from gmooar.tabular.postprocessing.rules import BinaryRule, Rule
 from gmooar.tabular.postprocessing.trees import Forest, TreeLayer
 from gmooar.tabular.preprocessing.known_groups import KnownGroups
 from gmooar.tabular.preprocessing.table_encoder import TableEncoder
+
+GapObjective = FairnessObjective | FairRegression
 
 
 class ScorerParts(BaseModel):
@@ -48,15 +48,11 @@ class Gap(NamedTuple):
         known: Finds the groups in a row's cells, if the decision is told them.
     """
 
-    objective: FairnessObjective | FairRegression
+    objective: GapObjective
     position: int
     logits: slice
     by_label: bool
     known: KnownGroups | None
-
-    def find_groups(self, target: Target) -> Tensor:
-        """Return each row's true group from the objective's `target`. A row without one gets 0, and has no weight."""
-        return target.values.long() // (2 if isinstance(self.objective, FairnessObjective) else 1)
 
 
 class Estimates(NamedTuple):
@@ -84,7 +80,8 @@ def lay_out_gaps(
     start = sum(len(head.constant_outputs) for head in heads if isinstance(head, Task))
     gaps = []
     for position, head in enumerate(heads):
-        if isinstance(head, FairnessObjective | FairRegression):
+        if not isinstance(head, Task):
+            head = cast(GapObjective, head)
             rule = rules[head.of.name]
             # Through the label's probability, an estimate by label would depend on the monotone columns.
             by_label = isinstance(rule, BinaryRule) and not rule.monotone
@@ -173,12 +170,9 @@ class Scorer(nn.Module):
             inputs: The rows that it was given, which carry their folds if there are several members.
             targets: Each objective with its target for those rows.
         """
-        losses: list[tuple[Tensor, Target]] = []
-        for head, target in targets:
-            if isinstance(head, ClassificationObjective):
-                losses.append((head.per_sample_nll(outputs, target), target))
-            elif isinstance(head, RegressionObjective):
-                losses.append((head.compute_deviances(outputs, target) / head.loss_scale, target))
+        own_fold = self._mark_folds(inputs)
+        learns = outputs.new_ones(outputs.shape[:2]) if own_fold is None else 1 - own_fold
+        losses = [_sum_task_losses(head, outputs, target, learns) for head, target in targets if isinstance(head, Task)]
         for gap in self.gaps:
             if gap.known is None:
                 _, target = targets[gap.position]
@@ -186,11 +180,10 @@ class Scorer(nn.Module):
                 if gap.by_label:
                     if_miss, if_hit = logits.chunk(2, dim=2)
                     logits = torch.where((target.values % 2 == 1)[:, None], if_hit, if_miss)
-                groups = gap.find_groups(target).expand(len(outputs), -1)
-                losses.append((functional.cross_entropy(logits.mT, groups, reduction="none"), target))
-        own_fold = self._mark_folds(inputs)
-        means = [target.mean_loss(loss if own_fold is None else loss * (1 - own_fold)) for loss, target in losses]
-        return torch.stack(means).sum()
+                groups = gap.objective.find_groups(target).expand(len(outputs), -1)
+                by_row = functional.cross_entropy(logits.mT, groups, reduction="none")
+                losses.append(target.mean_loss(by_row * learns).sum())
+        return torch.stack(losses).sum()
 
     def estimate(self, inputs: Tensor) -> Estimates:
         """Return the predictions and the groups of the encoded rows `inputs`."""
@@ -203,7 +196,7 @@ class Scorer(nn.Module):
     def _predict_task(self, index: int, network: Tensor, inputs: Tensor, own_fold: Tensor | None) -> Tensor:
         task = self.tasks[index]
         if task.name in self.calibrations:
-            return find_score_sign(task) * self.calibrations[task.name].apply(inputs)[:, None]
+            return task.favourable_direction[0] * self.calibrations[task.name].apply(inputs)[:, None]
         outputs = network[:, task.start : task.start + len(task.constant_outputs)]
         if not self.get_trees(index, 0):
             return outputs
@@ -225,9 +218,13 @@ class Scorer(nn.Module):
         return groups.expand(-1, 2, -1)
 
 
-def find_score_sign(task: Task) -> float:
-    """Return 1 if a higher output of a `task` with one output is more favourable, and else -1."""
-    return -1.0 if isinstance(task, ClassificationObjective) and task.favourable == 0 else 1.0
+def _sum_task_losses(task: Task, outputs: Tensor, target: Target, learns: Tensor) -> Tensor:
+    """Sum a task's losses over the members. `learns` is 1 for each member's own training rows, and else 0."""
+    by_row = task.compute_row_losses(outputs, target)
+    if by_row is not None:
+        return target.mean_loss(by_row * learns).sum()
+    by_member = [task.loss(own[None], target.restrict_to(rows)) for own, rows in zip(outputs, learns, strict=True)]
+    return torch.cat(by_member).sum() / task.loss_scale
 
 
 def _run_forests(forests: Sequence[TreeLayer], cells: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Completes a fitted table with what only its trained network can say: cut-offs, offsets, and where its scorer is."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import torch
 from torch import Tensor
@@ -26,7 +26,8 @@ _LEAST_KNOT_DISTANCE = 0.005
 
 def list_held_tasks(pairs: Sequence[tuple[TableObjective, Target]]) -> list[tuple[ClassificationObjective, Target]]:
     """Pick the classifications whose volume is held from `pairs` of an objective and its target."""
-    return [(head, target) for head, target in pairs if isinstance(head, ClassificationObjective) and head.held_shares]
+    held = [(head, target) for head, target in pairs if isinstance(head, Task) and head.held_shares]
+    return cast(list[tuple[ClassificationObjective, Target]], held)
 
 
 def find_all_offsets(fitted: FittedTable, outputs: Tensor, targets: Tensor) -> Tensor:
@@ -70,9 +71,9 @@ def settle_decision_layer(fitted: FittedTable, network: Conditioner) -> FittedTa
     assert isinstance(network, Multipliers)
     held = network.list_held_tasks()
     chosen = [
-        head.with_labels_shares()
+        cast(ClassificationObjective, head).with_labels_shares()
         for head in fitted.heads
-        if isinstance(head, ClassificationObjective) and head.name in held and head.held_shares is None
+        if isinstance(head, Task) and head.name in held and head.held_shares is None
     ]
     cut_offs = {name: cut_off for name, cut_off in network.find_cut_offs().items() if name in held}
     return fitted.with_tasks(chosen).with_learned_thresholds(cut_offs)
@@ -91,7 +92,7 @@ def settle(problem: "TabularProblem", network: Conditioner, take_rows: Callable[
     accurate = [weight / sum(weights) for weight in weights]
     if isinstance(network, Multipliers):
         return _mark_scorer_outputs(settle_decision_layer(fitted, network))
-    if any(isinstance(head, ClassificationObjective) and head.held_shares for head in fitted.heads):
+    if any(task.held_shares for task in problem.tasks):
         fitted = _measure_offsets(problem, network, take_rows(), accurate)
     if problem.settings.reports_accurate_end and any(task.decides for task in problem.tasks):
         return _mark_scorer_outputs(fitted).model_copy(update={"accurate_preference": accurate})

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import cast
 
 import torch
 from pydantic import BaseModel
@@ -31,10 +32,8 @@ def choose_shares(task: Task, accurate: Tensor, target: Target) -> list[float] |
         The task's `held_shares`. Else, the labels' shares if the task may hold them and its plain decision would be
         nearly constant. Else None.
     """
-    if not isinstance(task, ClassificationObjective):
-        return None
     if task.held_shares is None and task.may_hold_shares and task.is_constant(accurate[None], target).item():
-        return task.with_labels_shares().held_shares
+        return cast(ClassificationObjective, task).with_labels_shares().held_shares
     return task.held_shares
 
 

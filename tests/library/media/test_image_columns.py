@@ -140,7 +140,8 @@ def test_an_image_may_be_given_in_any_form_but_text_is_never_a_path(frozen, tmp_
 def test_flips_between_any_two_preferences(frozen):
     found = frozen.evidence([0, 1], examples=1000, against=[0.7, 0.3])
     rows = [{"image": FILES[each.cells["image"]]} for each in found.examples]
-    here, there = (chances(frozen.predict(rows, preference=p)).argmax(axis=1) for p in ([0, 1], [0.7, 0.3]))
+    answers = [frozen.predict(rows, preference=p) for p in ([0, 1], [0.7, 0.3])]
+    here, there = (np.array([row["label"]["label"] for row in own]) for own in answers)
     assert [each.changed for each in found.examples] == (here != there).tolist() and found.changed > 0
     shown = Image.open(io.BytesIO(base64.b64decode(found.examples[0].thumbnails["image"].partition(",")[2])))
     assert np.abs(np.asarray(shown, int) - np.asarray(Image.open(io.BytesIO(rows[0]["image"])))).mean() < 25
