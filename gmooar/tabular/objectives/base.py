@@ -225,7 +225,7 @@ class Task(TableObjective):
         return []
 
     def to_output(self, standardised: Tensor) -> Tensor:
-        """Return the output that stands for a standard regressor's prediction of the target, which is `standardised`."""
+        """Return the output that stands for a challenger's prediction of the target, which is `standardised`."""
         return standardised
 
     def build_rule(self, monotone: bool, threshold: float | None) -> "Rule":
