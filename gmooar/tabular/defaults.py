@@ -68,6 +68,9 @@ def choose_table_defaults(run: RunSpec, facts: DataFacts, table: TableSpec, fair
     if fair_decision and isinstance(run.method, GmooarSpec):
         return _choose_for_fair_decision(run, facts, table)
     defaults = _choose_for_any_objectives(run, facts, encoding)
+    if facts.rows < LARGE_TABLE_ROWS and any(each.grouping for each in table.secondary):
+        # Strong decay leaves a shared first layer only the task's score, and no function of that can reorder rows.
+        defaults = replace(defaults, conditioned_layers=(0, None))
     return replace(defaults, problem=with_changes(defaults.problem, reports_accurate_end=bool(table.secondary)))
 
 

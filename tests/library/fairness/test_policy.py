@@ -124,6 +124,14 @@ def test_without_a_group_model_the_gap_still_closes_at_a_held_volume(blind):
     assert_export_predicts_alike(blind)
 
 
+@LONG
+def test_without_a_group_model_a_small_tables_gap_closes_too():
+    model = train(HIRED | {"selection_rate": 0.3}, rows=2_000, group_use="none", spec={"training": {"weight_decay": 7}})
+    task, outputs = run(model, [[1, 0], [0, 1]])
+    first, last = measure_gaps(task.decisions(outputs), "sex")
+    assert last < first / 3
+
+
 def test_without_a_group_model_the_export_is_one_network_with_one_output(blind, two_gaps):
     def list_last_widths(model):
         """The number of outputs of each linear layer that feeds no further one."""
