@@ -9,6 +9,7 @@ from gmooar.core.conditioned_model import ConditionedModel
 from gmooar.core.goals import NO_MODEL_MEETS, Chooser, Limit, describe_as_measured
 from gmooar.core.selection import Selector
 from gmooar.schema.goal import Goal, Selection
+from gmooar.schema.preference import format_preference
 from gmooar.schema.results import Point, Split, Summary
 from gmooar.tabular.analysis.guarantee import CertifyingChooser, Guarantor, compute_slack
 from gmooar.tabular.analysis.stored_figures import StoredFigures
@@ -43,6 +44,39 @@ class TableSelector(Selector):
         self._guarantor = Guarantor(summary, conditioned, figures)
         self._stored = {tuple(each.test.preference): each for each in figures.points} if figures else {}
         self._most_accurate: dict[tuple[str, ...], list[Point]] = {}
+
+    def select(self, goal: Goal) -> Selection:
+        """Choose the solution that best meets `goal`. The most accurate on an existing score is that score as it is."""
+        selection = super().select(goal)
+        index = self._find_aim_on_existing_score(goal)
+        if index is None:
+            return selection
+        unadjusted = max(self._summary.curve, key=lambda point: point.preference[index])
+        kept = self.selection_at(unadjusted.preference, None)
+        kept.rule = "The existing score as it is, with no adjustment for any group."
+        description = self._summary.description
+        if description.plotted(selection.point)[index] < description.plotted(kept.point)[index]:
+            headline = description.objectives[index].headline
+            best = headline.format(description.measures(selection.point)[headline.key])
+            where = format_preference(selection.point.preference)
+            kept.warnings.append(
+                f"On validation, the preference {where} has a better {headline.prose_label}, {best}. It changes the "
+                "score's ranking, and its lead may be chance."
+            )
+        return kept
+
+    def _find_aim_on_existing_score(self, goal: Goal) -> int | None:
+        """Return the index of a task with a `score_column`, if the goal asks for its best headline and no more."""
+        if goal.limited or self._conditioned is None:
+            return None
+        tasks = cast(TabularProblem, self._conditioned.problem).fitted.spec.tasks
+        with_scores = {task.name for task in tasks if task.score_column}
+        for index, objective in enumerate(self._summary.description.objectives):
+            best_headline = goal.maximize if objective.headline.better == "higher" else goal.minimize
+            is_aim = goal.minimize == objective.plotted.key or best_headline == objective.headline.key
+            if is_aim and objective.name in with_scores:
+                return index
+        return None
 
     def find_most_accurate(self, tasks: tuple[str, ...]) -> list[Point]:
         """Return the solution with the lowest validation error for each of the `tasks`, which are names."""

@@ -90,7 +90,7 @@ def test_a_policy_on_an_existing_score(page, server, loans):
     knee = pages.preference(page)
     page.get_by_role("slider", name="Most accurate to Fairest").press("Home")
     accurate = pages.preference(page, after=knee)
-    assert accurate == server.client.select(run_id, maximize="approved.accuracy").point.preference
+    assert accurate == server.client.select(run_id, maximize="approved.accuracy").point.preference == [1, 0]
     page.get_by_label("Limit on Parity gap").fill("8")
     page.get_by_role("button", name="Find it").click()
     chosen = server.client.evaluate(run_id, pages.preference(page, after=accurate))

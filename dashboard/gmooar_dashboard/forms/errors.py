@@ -101,5 +101,6 @@ def _find_fields(location: str, message: str, locations: Mapping[Path, str], fil
         return exact
     # The error is about several fields: those that the message names, or else those that were filled in.
     below = {path: own.rpartition(".")[2] for path, own in locations.items() if own.startswith(f"{location}.")}
-    named = [path for path, name in below.items() if re.search(rf"\b{re.escape(name)}\b", message)]
+    quoted = [path for path, name in below.items() if f"`{name}`" in message]
+    named = quoted or [path for path, name in below.items() if re.search(rf"\b{re.escape(name)}\b", message)]
     return named or [path for path in below if path in filled] or list(below)

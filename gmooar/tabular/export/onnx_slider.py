@@ -12,8 +12,6 @@ from torch import nn
 from gmooar.conditioners.film import Film
 from gmooar.core.conditioner import Conditioner
 from gmooar.errors import InputError
-from gmooar.tabular.objectives.classification import ClassificationObjective
-from gmooar.tabular.objectives.regression import RegressionObjective
 from gmooar.tabular.preprocessing.encoding import Encoding
 from gmooar.tabular.problem import TabularProblem
 
@@ -101,14 +99,11 @@ def check_slider(
     options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
     session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
     by_preference = problem.outputs(network, torch.tensor(preferences, dtype=torch.float64), inputs)
-    tasks = [task for task in problem.tasks if isinstance(task, ClassificationObjective | RegressionObjective)]
+    tasks = problem.tasks
     for preference, outputs in zip(preferences, by_preference, strict=True):
         found = session.run([task.name for task in tasks], feed | {PREFERENCE: np.array(preference, np.float32)})
-        for task, values in zip(tasks, found, strict=False):  # asked for none, a session gives all
-            if isinstance(task, ClassificationObjective):
-                wanted = task.logits(outputs).softmax(dim=1).numpy()
-            else:
-                wanted = task.scores(outputs)[:, 0].numpy()
+        for task, values in zip(tasks, found, strict=True):
+            wanted = task.compute_exported(outputs).numpy()
             error = np.abs(values - wanted).max()
             if not error <= _TOLERANCE * max(np.abs(wanted).max(), 1):
                 cause = f"at the preference {list(preference)}, the graph's {task.name!r} is off by {error:.2g}"

@@ -261,6 +261,10 @@ class Task(TableObjective):
             The shape of one row of the new output.
         """
 
+    def compute_exported(self, outputs: Tensor) -> Tensor:
+        """Compute what the nodes of `export` do, from one solution's `outputs`. By default it is the first score."""
+        return self.scores(outputs[None])[0, :, 0]
+
     def export_details(self, graph: "Graph", outputs: str) -> list["ValueInfoProto"]:
         """Add any further outputs to a `graph`, from the network's `outputs`, and return their declarations."""
         return []

@@ -339,6 +339,10 @@ class ClassificationObjective(Task):
         graph.add("Softmax", self._add_logits(graph, outputs, self.start), output=self.name)
         return [len(self.classes)]
 
+    def compute_exported(self, outputs: Tensor) -> Tensor:
+        """Compute every class's adjusted score."""
+        return self.logits(outputs).softmax(dim=-1)
+
     def _add_logits(self, graph: "Graph", outputs: str, start: int) -> str:
         learned_logits = graph.add("Gather", outputs, start + np.arange(len(self.classes) - 1), axis=1)
         return graph.add("Pad", learned_logits, [0, 1, 0, 0])

@@ -6,7 +6,6 @@ from gmooar.io.datasets import Column
 from gmooar.io.reading import name_key
 from gmooar.io.table import Table
 from gmooar.tabular.objective_specs.base import TaskSpec
-from gmooar.tabular.objective_specs.classification import Classification
 from gmooar.tabular.spec import TableSpec
 
 _INCLUDE = ("problem", "include")
@@ -78,7 +77,7 @@ def _require_ordered_inputs(spec: TableSpec, table: Table, inputs: list[str]) ->
         if name in spec.score_columns and sign < 0:
             raise InputError(_MONOTONE, f"{name!r} is a `score_column`, in which higher is always more favourable")
     for task in spec.tasks:
-        if spec.monotone and isinstance(task, Classification) and task.favourable is None:
+        if spec.monotone and task.column_of_classes and not dict(task.named_values).get("favourable"):
             raise InputError(_MONOTONE, f"{task.name!r} needs `favourable`, the outcome that the order is about")
 
 

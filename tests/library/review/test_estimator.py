@@ -106,5 +106,6 @@ def test_it_holds_a_volume_on_an_existing_score_with_two_known_gaps(loans):
     assert selected.mean() == pytest.approx(0.3, abs=0.02)
     assert all(np.ptp(selected.groupby(groups[name]).mean()) < 0.08 for name in groups)
     assert np.diff(fitted.predict_proba(inputs.sort_values("score"))[:, 1]).min() >= 0
+    assert fitted.model_.select(maximize="y.accuracy").point.preference == [1, 0, 0]
     with pytest.raises(gmooar.InputError, match="a decision needs them too"):
         fitted.predict(inputs)

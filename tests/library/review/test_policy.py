@@ -15,7 +15,7 @@ from gmooar.schema.goal import Goal
 from gmooar.storage.upgrade import FORMAT_VERSION, upgrade_pin
 from gmooar.tabular.preprocessing.design import build_design
 from gmooar.tabular.spec import TableSpec
-from tests.support import tables
+from tests.support import media, tables
 from tests.support.tables import AMOUNT, APPROVED, BY_SEX, GRADE
 
 BY_CITY = BY_SEX | {"name": "city", "groups": ["city"], "compare": ["zürich", "NA"]}
@@ -147,7 +147,7 @@ def blind_model(loans_table):
     return tables.trained({"problem": problem, "training": {"steps": 30}}, loans_table)[0]
 
 
-@pytest.mark.parametrize("name", ["fair_model", "known_model", "blind_model"])
+@pytest.mark.parametrize("name", ["fair_model", "mixed_model", "known_model", "blind_model"])
 def test_one_exported_file_predicts_as_the_model_does_at_any_preference(name, people, request):
     model, rows = request.getfixturevalue(name), people.head(300)
     session = onnxruntime.InferenceSession(model.export(slider=True))
@@ -184,3 +184,20 @@ def test_an_earlier_pin_asks_for_bounds_only_if_they_chose_it(goal, confidence):
     assert Goal(**upgrade_pin({"goal": goal, "point": point}, None)["goal"]).confidence == confidence
     todays = {"goal": Goal(**goal).model_dump(), "point": point, "format_version": FORMAT_VERSION}
     assert upgrade_pin(todays, None) == todays
+
+
+def test_costs_set_the_cut_off_and_take_the_error_rates_place_on_the_front(loans_table):
+    costed = APPROVED | {"costs": {"false_positive": 3, "false_negative": 1}}
+    problem = tables.problem([costed, BY_SEX], split={"validation": 0.2})
+    model, _ = tables.trained({"problem": problem, "training": {"steps": 30}}, loans_table)
+    assert model.summary.trained_thresholds == {"approved": 0.75}
+    assert model.summary.description.objectives[0].plotted.key == "approved.cost"
+    assert model.evidence(model.select(minimize="approved.cost").point.preference).changed == 0
+
+
+@pytest.mark.long
+def test_a_sliders_example_runs_on_a_text(tmp_path):
+    problem = gmooar.TableProblem(media.reviews(300), [media.LIKED, media.BY_AGE], encoders={"review": None})
+    model, row = gmooar.fit(problem, steps=20), {"review": "Lovely, and so warm.", "price": 30.5, "shop": "web"}
+    printed = media.run_example(model.export(slider=True), [row], tmp_path)
+    assert media.largest_difference(printed, model.predict([row], preference=[1, 1])) < 1e-4

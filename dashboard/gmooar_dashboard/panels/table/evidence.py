@@ -33,6 +33,7 @@ _CLASSIFICATION_HEAD = [
     "Observed",
     "Calibration error",
 ]
+_LABELS_EXPLAINED = "Beside a label is its probability. Fairness moves the decision, and leaves that probability alone."
 _RATES_EXPLAINED = (
     "Selected: given the good outcome. The true and false positive rates are that share among rows that do "
     "and do not truly have it. Predicted is its mean probability and Observed how often it happened; "
@@ -67,6 +68,7 @@ def build_details(description: Description, evidence: Evidence) -> list[Node]:
     ]
     return [
         hint(f"Rows of the {evidence.split} split, the changed ones first. {_describe_changes(evidence)}"),
+        *([hint(_LABELS_EXPLAINED)] if evidence.groups else []),
         table("Rows", ["Row", *predictions, *columns], examples),
         html.H3(f"How sure the {evidence.split} figures are"),
         table("Intervals", ["Measure", "Value, 95% interval", "Meaning"], intervals),
