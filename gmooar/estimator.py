@@ -194,7 +194,7 @@ class ParetoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return selection
 
         if not Chooser(goal, model.summary.description, model.summary.curve).is_met(selection.point):
-            as_measured = model.select(**dict(goal) | {"confidence": 0})
+            as_measured = model.select(**dict(goal.model_copy(update={"confidence": 0})))
             if as_measured.feasible:
                 selection = as_measured.model_copy(update={"feasible": False, "warnings": selection.warnings[:1]})
             elif not self.accept_nearest:

@@ -113,8 +113,8 @@ class Chooser:
             raise InputError(
                 "select",
                 "every model on this front gives nearly everyone the same answer, so none is suggested. "
-                "Add more telling columns or, for a rare outcome, set the objective's `threshold` near the share "
-                "of rows that have the favourable one",
+                "Add more telling columns or, for a rare outcome, give the objective a `selection_rate` in place of "
+                "any `threshold`",
             )
         self._goal, self._description = goal, description
         self._plotted_keys = [objective.plotted.key for objective in description.objectives]

@@ -102,7 +102,7 @@ class Challenger(BaseModel):
 
 ALL_CONSTANT = (
     "Every model on this front gives nearly everyone the same answer. Add more telling columns or, "
-    "for a rare outcome, set the objective's `threshold` near the share of rows that have the favourable one."
+    "for a rare outcome, give the objective a `selection_rate` in place of any `threshold`."
 )
 
 

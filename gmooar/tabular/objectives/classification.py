@@ -264,6 +264,7 @@ class ClassificationObjective(Task):
 
     def _mark_selected_and_positive(self, outputs: Tensor, target: Target) -> tuple[Tensor, Tensor]:
         """Mark the rows that get the favourable outcome, shape (vectors, rows), and those that have it, (rows,)."""
+        assert self.favourable is not None
         selected, positive = self.decisions(outputs) == self.favourable, target.values == self.favourable
         return selected.to(outputs.dtype), positive.to(outputs.dtype)
 
