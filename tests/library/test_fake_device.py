@@ -22,6 +22,7 @@ ELSEWHERE = torch.device("meta")
 PROBLEMS = {
     "three objectives": {"kind": "maf1"},
     "fifteen objectives": {"kind": "dtlz2", "objectives": 15},
+    "penalized table": tables.problem([tables.APPROVED | {"selection_rate": 0.4}, tables.BY_SEX], group_use="none"),
     "table": tables.problem([tables.APPROVED, tables.GRADE, tables.BY_SEX, tables.AMOUNT]),
     "fair decision": tables.problem(),
     "pictures": {"kind": "multi-digits"},
@@ -72,7 +73,7 @@ def test_a_gmooar_step_stays_on_its_device_and_never_waits_for_a_value(loans_tab
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
-@pytest.mark.parametrize("problem", ["three objectives", "table", "fair decision", "pictures"])
+@pytest.mark.parametrize("problem", ["three objectives", "table", "penalized table", "fair decision", "pictures"])
 def test_so_does_a_step_in_a_region(loans_table, problem, preset):
     method = {"kind": "gmooar-u", "region": {"min_angle": 25, "max_angle": 75}}
     assert steps_elsewhere(loans_table, problem, method, preset)[0].vectors.grad.device == ELSEWHERE

@@ -49,6 +49,9 @@ _SPECS = {
     "many objectives": {"problem": {"kind": "dtlz2", "objectives": 5}},
     "region": {"problem": {"kind": "dtlz2"}},
     "table": {"problem": tables.problem(_THREE)},
+    "penalized table": {
+        "problem": tables.problem([tables.APPROVED | {"selection_rate": 0.4}, *_THREE[1:]], group_use="none")
+    },
     "small table": {"problem": tables.problem()},
     "rare outcome": {"problem": tables.problem()},
     "images": {"problem": {"kind": "multi-digits"}, "reference_point": [3, 3]},  # beyond an untrained network's losses
@@ -58,6 +61,7 @@ _SPECS = {
     "bare batch norm": {},
 }
 _TABLES = {"table": (1000, 0.4), "small table": (300, 0.4), "rare outcome": (1000, 0.08)}
+_TABLES["penalized table"] = _TABLES["table"]
 
 
 class OwnOptimiser(gmooar.Method):
@@ -105,7 +109,9 @@ CASES = [
     # Each baseline runs on two kinds, one under each preset, and together they cover every kind under both.
     *zip(_BASELINES, itertools.repeat("default"), itertools.cycle(_KINDS)),
     *zip(_BASELINES, itertools.repeat("paper"), itertools.cycle([*_KINDS[1:], _KINDS[0]])),
-    *itertools.product(["gmooar-u"], ["default"], ["many objectives", "small table", "rare outcome"]),
+    *itertools.product(
+        ["gmooar-u"], ["default"], ["many objectives", "small table", "rare outcome", "penalized table"]
+    ),
     *itertools.product(["gmooar-hv"], ["default", "paper"], ["region"]),
     ("gmooar-hv", "default", "bare batch norm"),
     ("gmooar-hv", "paper", "batch norm"),

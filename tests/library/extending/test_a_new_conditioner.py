@@ -84,7 +84,7 @@ def test_it_learns_resumes_and_opens_by_its_stored_configuration(kind, tmp_path)
 
 
 def test_a_tables_export_is_what_it_predicts(loans):
-    model, rows = trained("table").model, tables.rows_of(loans.head(20).assign(joined=None))
+    model, rows = trained("penalized table").model, tables.rows_of(loans.head(20).assign(joined=None))
     session = onnxruntime.InferenceSession(model.export([3, 7, 1]))
     types = {entry.name: np.float32 if "float" in entry.type else object for entry in session.get_inputs()}
     (exported,) = session.run(
@@ -93,7 +93,9 @@ def test_a_tables_export_is_what_it_predicts(loans):
 
     def predicted(preference):
         with pytest.warns(UserWarning, match="joined"):
-            return [list(p["approved"]["probabilities"].values()) for p in model.predict(rows, preference=preference)]
+            return [
+                [1 - p["approved"]["score"], p["approved"]["score"]] for p in model.predict(rows, preference=preference)
+            ]
 
     np.testing.assert_allclose(exported, predicted([3, 7, 1]), atol=1e-5)
     assert not np.allclose(exported, predicted([1, 0, 0]), atol=1e-3)
