@@ -108,6 +108,10 @@ class Method(ABC):
         """Describe the algorithm that ran if it replaces the method that the spec names, or else return None."""
         return None
 
+    def explain_flat_front(self) -> str | None:
+        """Return the note on a front that is nearly a point, or None to have further training find the cause."""
+        return None
+
     def notes(self) -> list[str]:
         """Return the notes on training that the model's summary should keep."""
         return []

@@ -78,5 +78,9 @@ def _describe_front(trainer: Trainer, conditioned: ConditionedModel, spec: RunSp
             f"A `learning_rate` below {spec.training.learning_rate:g} may give a better one."
         ]
     build_untrained = partial(_build_untrained, trainer)
-    explain_flatness = partial(explain_flat_front, trainer.problem, conditioned, build_untrained, spec, position.step)
+    probe = partial(explain_flat_front, trainer.problem, conditioned, build_untrained, spec, position.step)
+
+    def explain_flatness() -> str:
+        return trainer.method.explain_flat_front() or probe()
+
     return summary.collect_notes(spec, trainer.problem, curve, explain_flatness)

@@ -136,6 +136,13 @@ class FairDecisionMethod(BuiltInMethod):
             return FAIR_DECISION
         return FAIR_DECISION_ON_A_SCORE if parts.calibrations else FAIR_DECISION_WITHOUT_TREES
 
+    def explain_flat_front(self) -> str:
+        """Say why no multiplier changes much. Further training would not tell, since it does not move them."""
+        return (
+            "The front is nearly a point: either the most accurate model has hardly any gap, or its rows are too "
+            "alike for a shift between groups to move them."
+        )
+
     def notes(self) -> list[str]:
         """Say which tasks hold their labels' shares because their plain decisions would be nearly constant."""
         held = self.scored_network.list_held_tasks()

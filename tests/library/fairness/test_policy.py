@@ -13,12 +13,12 @@ from sklearn.metrics import mean_tweedie_deviance
 
 import gmooar
 from tests.support import tables
+from tests.support.tiers import long
 
 HIRED = {"name": "y", "type": "classification", "column": "hired", "favourable": "yes"}
 GRADE = {"name": "y", "type": "classification", "column": "grade", "favourable": "A"}
 CLAIM = {"name": "y", "type": "regression", "column": "claim"}
 INPUTS = ["skill", "debt", "hobby", "accent"]
-LONG = pytest.mark.long
 
 
 def draw_people(rows, seed):
@@ -124,7 +124,7 @@ def test_without_a_group_model_the_gap_still_closes_at_a_held_volume(blind):
     assert_export_predicts_alike(blind)
 
 
-@LONG
+@pytest.mark.long
 def test_without_a_group_model_a_small_tables_gap_closes_too():
     model = train(HIRED | {"selection_rate": 0.3}, rows=2_000, group_use="none", spec={"training": {"weight_decay": 7}})
     task, outputs = run(model, [[1, 0], [0, 1]])
@@ -164,14 +164,14 @@ def test_monotone_columns_never_reverse_a_penalized_networks_decision(blind):
     ("task", "options"),
     [
         (HIRED | {"selection_rate": 0.7}, {"criterion": "equalized_odds", "rows": 1_500}),
-        pytest.param(HIRED, {"groups": ("sex", "origin")}, marks=LONG),
-        pytest.param(HIRED | {"favourable": "no"}, {"monotone": {"skill": -1}, "group_use": "known"}, marks=LONG),
-        pytest.param(GRADE, {"criterion": "equal_opportunity"}, marks=LONG),
-        pytest.param(GRADE, {"group_use": "none"}, marks=LONG),
-        pytest.param(CLAIM, {}, marks=LONG),
-        pytest.param(CLAIM | {"loss": "tweedie"}, {"rows": 2_000}, marks=LONG),
-        pytest.param(HIRED, {"spec": {"method": {"kind": "cosmos"}}}, marks=LONG),
-        pytest.param(HIRED, {"spec": {"method": {"kind": "phn-ls"}}}, marks=LONG),
+        long(HIRED, {"groups": ("sex", "origin")}),
+        long(HIRED | {"favourable": "no"}, {"monotone": {"skill": -1}, "group_use": "known"}),
+        long(GRADE, {"criterion": "equal_opportunity"}),
+        long(GRADE, {"group_use": "none"}),
+        long(CLAIM, {}),
+        long(CLAIM | {"loss": "tweedie"}, {"rows": 2_000}),
+        long(HIRED, {"spec": {"method": {"kind": "cosmos"}}}),
+        long(HIRED, {"spec": {"method": {"kind": "phn-ls"}}}),
     ],
 )
 def test_monotone_columns_never_reverse_a_decision(task, options):
@@ -180,7 +180,7 @@ def test_monotone_columns_never_reverse_a_decision(task, options):
     assert_export_predicts_alike(model)
 
 
-@pytest.mark.parametrize("group_use", ["estimated", pytest.param("none", marks=LONG)])
+@pytest.mark.parametrize("group_use", ["estimated", long("none")])
 def test_a_decision_that_would_be_constant_holds_the_labels_share_and_says_so(group_use):
     model = train(HIRED | {"column": "repaid"}, rows=11_000, group_use=group_use)
     task, outputs = run(model, draw_preferences(model))
@@ -190,7 +190,7 @@ def test_a_decision_that_would_be_constant_holds_the_labels_share_and_says_so(gr
     assert sum("as the labels do" in note for note in model.summary.notes) == 1
 
 
-@LONG
+@pytest.mark.long
 @pytest.mark.parametrize("method", ["gmooar-u", "cosmos", "epo"])
 def test_the_volume_is_a_weighted_share_under_any_method(method):
     def weigh(people):
@@ -204,7 +204,7 @@ def test_the_volume_is_a_weighted_share_under_any_method(method):
     assert np.average(selected, axis=1, weights=weigh(OTHERS)) == pytest.approx(0.4, abs=0.02)
 
 
-@pytest.mark.parametrize("group_use", ["estimated", pytest.param("none", marks=LONG)])
+@pytest.mark.parametrize("group_use", ["estimated", long("none")])
 def test_every_class_keeps_its_share_and_closes_its_gap(group_use):
     model = train(GRADE, rows=11_000, group_use=group_use)
     task, outputs = run(model, list_curve(model)[::4])
@@ -216,9 +216,7 @@ def test_every_class_keeps_its_share_and_closes_its_gap(group_use):
     assert_export_predicts_alike(model)
 
 
-@pytest.mark.parametrize(
-    ("loss", "power"), [("squared_error", 0), pytest.param("poisson", 1, marks=LONG), ("tweedie", 1.5)]
-)
+@pytest.mark.parametrize(("loss", "power"), [("squared_error", 0), long("poisson", 1), long("tweedie", 1.5)])
 def test_a_regressions_gap_closes_and_no_amount_is_negative(loss, power):
     model = train(CLAIM | {"loss": loss}, rows=11_000)
     task, outputs = run(model, [[1, 0], [0.5, 0.5], [0, 1]])
@@ -235,7 +233,7 @@ def test_a_regressions_gap_closes_and_no_amount_is_negative(loss, power):
     assert_export_predicts_alike(model)
 
 
-@pytest.mark.parametrize(("group_use", "favourable"), [("estimated", "yes"), ("known", "no")])
+@pytest.mark.parametrize(("group_use", "favourable"), [long("estimated", "yes"), ("known", "no")])
 def test_an_existing_score_keeps_its_ranking_and_gets_calibrated(group_use, favourable):
     def rescale(people):
         return people.assign(score=people["score"] if favourable == "yes" else -people["score"])
@@ -253,6 +251,13 @@ def test_an_existing_score_keeps_its_ranking_and_gets_calibrated(group_use, favo
             members = (others["sex"] == sex).to_numpy()
             assert others["score"][members & own].min() > others["score"][members & ~own].max()
     assert_export_predicts_alike(model)
+
+
+def test_a_score_that_has_no_gap_gives_one_point_and_no_advice_to_train_longer():
+    frame = draw_people(8_000, 0).assign(score=lambda people: (people["hired"] == "yes") * 1.0)
+    task, spec = HIRED | {"score_column": "score"}, {"training": {"steps": 200}}
+    model = train(task, frame=frame, criterion="equal_opportunity", spec=spec, group_use="known")
+    assert any("hardly any gap" in note for note in model.summary.notes)
 
 
 def test_a_small_table_is_validated_out_of_fold_and_keeps_a_customers_rows_in_one_fold(tmp_path):
@@ -275,7 +280,7 @@ def test_a_small_table_is_validated_out_of_fold_and_keeps_a_customers_rows_in_on
     assert torch.equal(run(loaded, [[0.5, 0.5]], OTHERS[:50])[1], run(model, [[0.5, 0.5]], OTHERS[:50])[1])
 
 
-@LONG
+@pytest.mark.long
 def test_each_task_closes_its_own_gap():
     gaps = [{"name": f"{task} by sex", "type": "fairness", "of": task, "groups": ["sex"]} for task in ("y", "amount")]
     objectives = [gaps[1], HIRED, CLAIM | {"name": "amount"}, gaps[0], GRADE | {"name": "class"}]
