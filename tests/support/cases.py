@@ -49,7 +49,8 @@ _SPECS = {
     "many objectives": {"problem": {"kind": "dtlz2", "objectives": 5}},
     "region": {"problem": {"kind": "dtlz2"}},
     "table": {"problem": tables.problem(_THREE)},
-    "penalized table": {
+    "penalized table": {"problem": tables.problem(_THREE, group_use="none")},
+    "penalized table at a held volume": {
         "problem": tables.problem([tables.APPROVED | {"selection_rate": 0.4}, *_THREE[1:]], group_use="none")
     },
     "small table": {"problem": tables.problem()},
@@ -61,7 +62,7 @@ _SPECS = {
     "bare batch norm": {},
 }
 _TABLES = {"table": (1000, 0.4), "small table": (300, 0.4), "rare outcome": (1000, 0.08)}
-_TABLES["penalized table"] = _TABLES["table"]
+_TABLES |= dict.fromkeys(["penalized table", "penalized table at a held volume"], _TABLES["table"])
 
 
 class OwnOptimiser(gmooar.Method):
@@ -110,7 +111,9 @@ CASES = [
     *zip(_BASELINES, itertools.repeat("default"), itertools.cycle(_KINDS)),
     *zip(_BASELINES, itertools.repeat("paper"), itertools.cycle([*_KINDS[1:], _KINDS[0]])),
     *itertools.product(
-        ["gmooar-u"], ["default"], ["many objectives", "small table", "rare outcome", "penalized table"]
+        ["gmooar-u"],
+        ["default"],
+        ["many objectives", "small table", "rare outcome", "penalized table at a held volume"],
     ),
     *itertools.product(["gmooar-hv"], ["default", "paper"], ["region"]),
     ("gmooar-hv", "default", "bare batch norm"),
