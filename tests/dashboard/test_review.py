@@ -2,6 +2,7 @@
 
 import html
 import json
+from datetime import timedelta
 
 import onnxruntime
 import pytest
@@ -23,6 +24,7 @@ def move_cut_off(page, value):
 
 def test_from_the_teams_own_split_to_an_audit(page, server, loans):
     frame, later = (rows.assign(weight=1 + rows.age / 80) for rows in (loans, tables.loans(800, seed=3)))
+    later["joined"] = later["joined"] + timedelta(days=1500)  # no training row may lie in the test file's period
     page.goto("/new")
     pages.drop(page, "loans.csv", tables.csv(frame))
     pages.choose(page, "What should the model predict?", "approved")

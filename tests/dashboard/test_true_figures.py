@@ -80,9 +80,9 @@ def test_a_limit_is_certified_by_default_with_its_band_and_guarantee(page, serve
     report = html.unescape(pages.download(page, page.get_by_role("link", name="Report (HTML)").click).decode())
     assert selection.guarantee in report
 
-    page.get_by_label("Limit on Parity gap").fill("3")
+    page.get_by_label("Limit on Parity gap").fill("2")
     page.get_by_role("button", name="Find it").click()
-    expect(page.get_by_text(re.compile(r"nothing is promised. It would take about [\d,]+ validation"))).to_be_visible()
+    expect(page.get_by_text(re.compile(r"nothing is promised.* It would take a table of about [\d,]+"))).to_be_visible()
     expect(page.locator(".guarantee")).to_have_count(0)
 
 
