@@ -1,23 +1,20 @@
 """Each part prints one table."""
 
-import statistics
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 import torch
 
-from benchmarks.common import print_head, print_row
+from benchmarks.common import measure_cpu, print_head, print_row
 from benchmarks.fairness.ours import fitted, selected
 from benchmarks.fairness.populations import Draw
 from benchmarks.fairness.rival import PostProcessing
-from benchmarks.speed.ratios import timed
 from gmooar.core.model import Model
 from gmooar.pareto.uniformity import compute_spread
 from gmooar.tabular.preprocessing.design import build_design
 
 GAPS = (0.01, 0.03, 0.05, 1)
-LIMIT, CONFIDENCE = 0.05, 0.9
 Draws = dict[str, Sequence[Draw]]
 
 
@@ -32,8 +29,8 @@ def _truth(decisions: np.ndarray, draw: Draw, criterion: str) -> list[float]:
 
 def _side_by_side(draw: Draw, criterion: str) -> tuple[list[float], list[float], float]:
     training_rows = draw.uploaded[build_design(draw.population.spec(criterion), draw.table).splits["train"]]
-    model, our_seconds = timed(partial(fitted, draw, criterion))
-    rival, its_seconds = timed(partial(PostProcessing, draw.population, criterion, training_rows, draw.seed))
+    model, our_seconds = measure_cpu(partial(fitted, draw, criterion))
+    rival, its_seconds = measure_cpu(partial(PostProcessing, draw.population, criterion, training_rows, draw.seed))
     ours, theirs = selected(model, model.summary.curve, draw), rival.front(draw.others)
     return _truth(ours, draw, criterion), _truth(theirs, draw, criterion), our_seconds / its_seconds
 
@@ -55,25 +52,6 @@ def fronts(draws: Draws, criteria: Sequence[str]) -> None:
             print_row(
                 [f"{name}, {criterion.replace('_', ' ')}", smallest, *accuracies, f"{np.median(ratios):.1f} times"]
             )
-
-
-def limits(draws: Draws) -> None:
-    print_head(
-        "Table", "Draws", "Broken with no `confidence`", "Answered with it", "Of which broken", "Cost, in points"
-    )
-    for name, own in draws.items():
-        broken, answers = 0, []
-        for draw in own:
-            model, population = fitted(draw, validation=0.3), draw.population
-            select = partial(model.select, maximize=population.aim, at_most={"fair.gap": LIMIT})
-            usual, certified = select(), select(confidence=CONFIDENCE)
-            decisions = selected(model, [usual.point, certified.point], draw)
-            gaps = population.gaps(decisions, draw.others, "demographic_parity")
-            broken += usual.feasible and gaps[0] > LIMIT
-            if certified.feasible:
-                answers.append((gaps[1] > LIMIT, np.subtract(*population.accuracies(decisions, draw.others))))
-        cost = f"{100 * statistics.mean(cost for _, cost in answers):.2f}" if answers else "none"
-        print_row([name, len(own), broken, len(answers), sum(broke for broke, _ in answers), cost])
 
 
 def _spread(shown: np.ndarray) -> float:

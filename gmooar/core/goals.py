@@ -12,6 +12,7 @@ from gmooar.schema.goal import Goal, Selection
 from gmooar.schema.results import Point
 
 _ROUNDING = 1e-9
+NO_MODEL_MEETS = "No model meets the limits, and this is the nearest"
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,12 @@ def find_unit_warnings(goal: Goal, metrics: Mapping[str, Metric]) -> list[str]:
     ]
 
 
+def describe_as_measured(limits: Sequence[Limit], reason: str) -> str:
+    """Say that some `limits` were judged without a confidence bound, and for what `reason`."""
+    listed = " and ".join(map(str, limits))
+    return f"Judged as measured on validation, with no promise about new rows: {listed}. The reason is that {reason}."
+
+
 def _to_cost(value: float, higher_is_better: bool) -> float:
     """Convert a measure to a number for which lower is better, with NaN the worst."""
     if math.isnan(value):
@@ -106,8 +113,8 @@ class Chooser:
             raise InputError(
                 "select",
                 "every model on this front gives nearly everyone the same answer, so none is suggested. "
-                "Add more telling columns or, for a rare outcome, set the objective's `threshold` near the share "
-                "of rows that have the favourable one",
+                "Add more telling columns or, for a rare outcome, give the objective a `selection_rate` in place of "
+                "any `threshold`",
             )
         self._goal, self._description = goal, description
         self._plotted_keys = [objective.plotted.key for objective in description.objectives]
@@ -192,7 +199,7 @@ class Chooser:
             best_on_test = {key: measures(on_test(self._best_points[key]))[key] for key in self._goal.within}
             missed_on_test = self._describe_misses(test, self._build_limits(best_on_test))
         warnings = find_unit_warnings(self._goal, self._description.metrics)
-        warnings += [f"No model meets the limits, and this is the nearest. You asked for {miss}." for miss in missed]
+        warnings += [f"{NO_MODEL_MEETS}. You asked for {miss}." for miss in missed]
         if not missed:
             warnings += [
                 f"Met on validation, but missed on test. You asked for {miss}.{after_a_miss}" for miss in missed_on_test
@@ -205,6 +212,10 @@ class Chooser:
             rule=self._describe_rule(),
             warnings=warnings,
         )
+
+    def is_met(self, point: Point) -> bool:
+        """Tell whether a `point` meets every limit, as measured."""
+        return not self._describe_misses(point, self.limits)
 
     def _describe_misses(self, point: Point, limits: Sequence[Limit]) -> list[str]:
         """Describe each limit that `point` misses, with the value that it has."""

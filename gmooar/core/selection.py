@@ -8,7 +8,7 @@ from typing import ClassVar
 import torch
 
 from gmooar.core.conditioned_model import ConditionedModel, mark_dominated
-from gmooar.core.goals import Chooser
+from gmooar.core.goals import Chooser, describe_as_measured
 from gmooar.errors import InputError, MissingDataError
 from gmooar.pareto.simplex import draw_random_vectors, to_preferences
 from gmooar.schema.goal import Goal, Selection
@@ -90,7 +90,7 @@ class Selector:
     def select(self, goal: Goal) -> Selection:
         """Choose the solution that best meets `goal` on validation."""
         chooser = Chooser(goal, self._summary.description, self._get_candidates())
-        if goal.confidence and chooser.limits:
+        if goal.confidence and chooser.limits and self._summary.description.has_data:
             return self._select_with_confidence(goal, chooser)
         return self._search(chooser, self._hint_after_a_miss)
 
@@ -131,15 +131,11 @@ class Selector:
 
     def _select_with_confidence(self, goal: Goal, chooser: Chooser) -> Selection:
         """Choose a solution for a goal whose limits must hold on new rows."""
-        return self._select_without_guarantee(chooser, "this kind of model has no confidence bounds")
+        selection = self._search(chooser, after_a_miss="")
+        selection.warnings.append(describe_as_measured(chooser.limits, "this kind of model has no confidence bounds"))
+        return selection
 
     # The search.
-
-    def _select_without_guarantee(self, chooser: Chooser, reason: str) -> Selection:
-        selection = self._search(chooser, after_a_miss="")
-        selection.feasible = False
-        selection.warnings.insert(0, f"Nothing is promised about new rows: {reason}.")
-        return selection
 
     def _get_candidates(self) -> list[Point]:
         solutions = self._summary.front("validation").points

@@ -32,7 +32,7 @@ Matrix = list[list[float]]
 _MOST_WEIGHTS_SHOWN = 5
 
 Prediction = dict[str, dict[str, Any]]
-"""By objective: `{"label", "probabilities"}` or `{"value"}`."""
+"""By objective: `{"value"}`, or `{"label", "probabilities"}` with a `"score"` if a class is favourable."""
 
 _MaybeUndefined = Annotated[
     float,
@@ -213,7 +213,7 @@ class Challenger(BaseModel):
 
 ALL_CONSTANT = (
     "Every model on this front gives nearly everyone the same answer. Add more telling columns or, "
-    "for a rare outcome, set the objective's `threshold` near the share of rows that have the favourable one."
+    "for a rare outcome, give the objective a `selection_rate` in place of any `threshold`."
 )
 
 
@@ -231,6 +231,7 @@ class Summary(BaseModel):
     notes: list[str] = Field(description="Warnings about the data and the front.")
     rows: dict[str, int] = Field(description="The size of each split.")
     certifying_rows: int = Field(0, description="The validation rows that had no part in training, for `confidence`.")
+    cross_fitted: bool = Field(False, description="Whether the validation rows are the training rows, out of fold.")
     algorithm: Algorithm | None = Field(None, description="What trained it. Null if that was the spec's method.")
     parameters: int
     steps: int

@@ -19,7 +19,8 @@ from gmooar.tabular.objective_specs import OBJECTIVES
 from gmooar.tabular.objectives.base import Fitting, TableObjective, Task, import_objective_class
 from gmooar.tabular.objectives.fair_regression import FairRegression
 from gmooar.tabular.objectives.target import Target
-from gmooar.tabular.postprocessing.trees import Forest
+from gmooar.tabular.postprocessing.scorer import ScorerParts
+from gmooar.tabular.postprocessing.volume import VolumeOffsets
 from gmooar.tabular.preprocessing.design import Design
 from gmooar.tabular.preprocessing.design_warnings import list_design_warnings
 from gmooar.tabular.preprocessing.encoding import Encoding
@@ -47,7 +48,11 @@ class FittedTable(BaseModel):
         heads: The fitted objectives, in the spec's order.
         rows: The number of rows in each split.
         notes: Warnings about the data.
-        forest: The boosted trees of a fair decision, if it has any.
+        scorer: The trees and calibrations of a scorer, if the network is one.
+        fold_sizes: How many training rows each of the scorer's members left out, if it has several.
+        learned_thresholds: By task, the cut-off at which a held volume is selected.
+        volume_offsets: What holds a penalized network's volume, if that is held.
+        accurate_preference: The solution that gives a penalized network's probabilities, if not each its own.
         periods: Each split's first and last time, if the spec has `split.time`.
         design_version: The version of the rules that split the rows, so that they can be split in the same way again.
         images_checksum: The checksum of the held-out rows' image files, if any. Without it, images that a caller gives
@@ -59,7 +64,11 @@ class FittedTable(BaseModel):
     heads: list[Annotated[SerializeAsAny[TableObjective], BeforeValidator(_read_objective)]]
     rows: dict[str, int]
     notes: list[str]
-    forest: Forest | None = None
+    scorer: ScorerParts = ScorerParts()
+    fold_sizes: list[int] = []
+    learned_thresholds: dict[str, float] = {}
+    volume_offsets: VolumeOffsets | None = None
+    accurate_preference: list[float] | None = None
     periods: dict[str, list[Cell]] = {}
     design_version: int
     images_checksum: str | None = None
@@ -82,9 +91,20 @@ class FittedTable(BaseModel):
         bins = settings.encoding.bins.count_for(len(train)) if settings.encoding.bins else None
         rows = table.frame if design.encodes_all_rows else table.frame.iloc[train]
         kinds = {name: table.columns[name].kind for name in design.inputs if name not in design.spec.encoders}
+        encoding = Encoding.fit(
+            rows,
+            kinds,
+            bins,
+            settings.encoding.features_a_kind,
+            settings.encoding.rows_a_value,
+            design.spec.score_columns,
+        )
+        all_kinds = {name: column.kind for name, column in table.columns.items()}
         return cls(
             spec=design.spec,
-            encoding=Encoding.fit(rows, kinds, bins, settings.encoding.features_a_kind, settings.encoding.rows_a_value),
+            encoding=encoding.with_known_groups(
+                design.spec, table.frame.iloc[train], all_kinds, design.targets.loc[train]
+            ),
             heads=_fit_objectives(design, settings, overrides),
             rows={name: len(rows) for name, rows in design.splits.items()},
             notes=list_design_warnings(design) if design.fixed_notes is None else design.fixed_notes,
@@ -173,7 +193,22 @@ class FittedTable(BaseModel):
     @property
     def trained_thresholds(self) -> dict[str, float]:
         """The decision threshold that each classification was trained with, by name."""
-        return {task.name: task.cut_off for task in self.spec.tasks if task.cut_off is not None}
+        given = {task.name: task.cut_off for task in self.spec.tasks if task.cut_off is not None}
+        return given | self.learned_thresholds
+
+    def with_learned_thresholds(self, thresholds: Mapping[str, float]) -> Self:
+        """Return a copy that decides at `thresholds`, which are by task name, and counts them as trained."""
+        return self.with_thresholds(thresholds).model_copy(update={"learned_thresholds": dict(thresholds)})
+
+    def with_tasks(self, tasks: Iterable[Task]) -> Self:
+        """Return a copy in which `tasks` replace those of the same names, also in the objectives that judge them."""
+        by_name = {task.name: task for task in tasks}
+
+        def replace_in(head: TableObjective) -> TableObjective:
+            parts = {name: replace_in(part) for name, part in head if isinstance(part, TableObjective)}
+            return by_name.get(head.name) or head.model_copy(update=parts)
+
+        return self.model_copy(update={"heads": [replace_in(head) for head in self.heads]})
 
     def with_thresholds(self, thresholds: Mapping[str, float]) -> Self:
         """Return a copy whose objectives decide at new `thresholds`, which are by task name."""
@@ -224,5 +259,10 @@ def _fit_objectives(design: Design, settings: TableSettings, overrides: Objectiv
         tasks = {name: task for name, task in fitted.items() if isinstance(task, Task)}
         usual_class = import_objective_class(type(spec))
         fitting = Fitting(train, tasks, settings.objectives.get(spec.type, {}), weights)
-        fitted[spec.name] = overrides.get(usual_class, usual_class).fit(spec, fitting)
+        objective = overrides.get(usual_class, usual_class).fit(spec, fitting)
+        judges = [each for each in design.spec.secondary if getattr(each, "of", None) == spec.name]
+        # An objective without groups, such as a class's recall, trades by moving the volume.
+        if isinstance(objective, Task) and settings.holds_labels_shares and all(each.grouping for each in judges):
+            objective = objective.plan_volume(spec, has_gap=bool(judges))
+        fitted[spec.name] = objective
     return [fitted[spec.name] for spec in design.spec.objectives]

@@ -2,9 +2,17 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, cast
 
-from pydantic import Field, PrivateAttr, field_validator, model_validator
+from pydantic import (
+    Field,
+    PrivateAttr,
+    SerializerFunctionWrapHandler,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from gmooar import limits
 from gmooar.errors import InputError
@@ -29,20 +37,35 @@ if TYPE_CHECKING:
     from gmooar.io.table import Table
     from gmooar.schema.run import RunSpec
 
+GroupUse = Literal["estimated", "known", "none"]
+
 DESIGN_VERSION = 2
 """The version of the rules that choose a table's inputs and split its rows. Under version 1, identifiers were inputs,
-rare classes and groups kept their names, and training could hold copies of test rows or rows of the test period."""
+rare classes and groups kept their names, a blank was a group, and training could hold copies of test rows or rows of
+the test period."""
 
 
 class SplitShares(Spec):
     """Rows are learned from, chosen on, or reported on. They are dealt at random, unless a column says how."""
 
     train: float = Field(0.7, gt=0, lt=1, description="If left out, what validation and test leave.")
-    validation: float = Field(0.1, gt=0, lt=1)
+    validation: float = Field(
+        0.1, gt=0, lt=1, description="If this and train are left out, it is up to 0.3 where small groups need that."
+    )
     test: float = Field(0.2, gt=0, lt=1)
     seed: Seed = Field(0, description="Apart from the run's seed, so that runs with different seeds share a split.")
     time: Name | None = Field(None, description="A column of dates or numbers: train on the earliest, test the latest.")
     group: Name | None = Field(None, description="A column, such as a customer's id, whose rows stay in one split.")
+    cross_fit: bool | None = Field(
+        None,
+        description="Whether a small table's training and validation rows may all serve as both, by cross-fitting. "
+        "By default they may, unless `train`, `validation` or `time` is given.",
+    )
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether the shares of training and validation are left to be chosen for the table."""
+        return self.model_fields_set.isdisjoint({"train", "validation"})
 
     @model_validator(mode="after")
     def _fill_and_check_shares(self) -> Self:
@@ -50,6 +73,8 @@ class SplitShares(Spec):
             self.__dict__["train"] = round(1 - self.validation - self.test, 10)  # the model is frozen
             if self.train <= 0:
                 raise invalid(f"validation and test take {self.validation + self.test:g}, and leave nothing to train")
+        if self.cross_fit and self.time:
+            raise invalid("`cross_fit` would validate on rows that are earlier than training's: leave out it or `time`")
         total = self.train + self.validation + self.test
         if not math.isclose(total, 1, abs_tol=1e-6):
             raise invalid(f"train, validation and test must sum to 1, not {total:g}")
@@ -85,6 +110,15 @@ class TableSpec(UploadSpec):
         description="The pretrained model that reads a column, or null for the default. Text is an input only if it is "
         "named here.",
     )
+    group_use: GroupUse = Field(
+        "estimated",
+        description="How a decision uses a row's group: `estimated` from the inputs, `known` as an input, or `none`.",
+    )
+    monotone: dict[Name, Literal[1, -1]] = Field(
+        default={},
+        max_length=limits.COLUMNS,
+        description="Inputs whose rise never makes the outcome less (1) or more (-1) favourable, at any preference.",
+    )
     fine_tune: bool = Field(False, description="Whether the encoders learn too, through low-rank updates.")
     image_size: int | None = Field(
         None,
@@ -101,6 +135,32 @@ class TableSpec(UploadSpec):
         by_name = {objective.name: objective for objective in objectives}
         require_unique_names(objective.name for objective in objectives)
         return [objective.resolve_among(by_name) for objective in objectives]
+
+    @field_serializer("split", mode="wrap")
+    def _keep_shares_open(self, split: SplitShares, serialize: SerializerFunctionWrapHandler) -> Any:
+        """Leave out the shares that are yet to be chosen, or they would pass for given when the spec is read again."""
+        fields = serialize(split)
+        return {key: fields[key] for key in fields if not (split.is_automatic and key in ("train", "validation"))}
+
+    @model_validator(mode="after")
+    def _require_something_to_adjust(self) -> Self:
+        if self.group_use == "none" and self.score_columns:
+            raise invalid(
+                "with `group_use` none, a `score_column` leaves nothing to adjust: its ranking is kept, and no group "
+                "may move it. To measure its gaps as it stands, train with another `group_use`, and audit the most "
+                "accurate model (`gmooar audit`)"
+            )
+        if self.score_columns and not self.has_decision_layer:
+            raise invalid(
+                "a `score_column` is adjusted to narrow gaps between groups. So it needs a fairness objective, and "
+                "goes with none of `recall`, `worst_class`, `error_parity` and `fine_tune`"
+            )
+        if self.group_use == "known" and not self.has_decision_layer:
+            raise invalid(
+                "`group_use` known moves decisions by group. So it needs a fairness objective, and goes with none of "
+                "`recall`, `worst_class`, `error_parity` and `fine_tune`"
+            )
+        return self
 
     @property
     def design_version(self) -> int:
@@ -136,6 +196,8 @@ class TableSpec(UploadSpec):
                 if field != "name":
                     key = f"objective {positions[objective.name]}'s {field}"
                     definition[key] = positions[value] if field == "of" else value
+            if isinstance(objective, TaskSpec) and objective.cut_off is not None:  # 0.5, whether it is given or not
+                definition[f"objective {positions[objective.name]}'s threshold"] = objective.cut_off
         return definition
 
     @property
@@ -149,8 +211,20 @@ class TableSpec(UploadSpec):
         return [objective for objective in self.objectives if not isinstance(objective, TaskSpec)]
 
     @property
+    def score_columns(self) -> list[str]:
+        """The columns that hold an existing model's scores."""
+        return list(dict.fromkeys(task.score_column for task in self.tasks if task.score_column))
+
+    @property
+    def known_group_columns(self) -> list[str]:
+        """The group columns that a decision reads, which are none unless `group_use` is `known`."""
+        if self.group_use != "known":
+            return []
+        return list(dict.fromkeys(name for objective in self.secondary for name in objective.grouping))
+
+    @property
     def roles(self) -> dict[str, str]:
-        """The purpose of each column that is not an input, by name."""
+        """The purpose of each column that is not an ordinary input, by name."""
         roles = {self.split.time: "orders the split", self.split.group: "keeps rows together", self.weights: "weights"}
         roles |= {name: "defines groups" for objective in self.secondary for name in objective.reserved_columns}
         roles |= {name: "predicted" for task in self.tasks for name in task.reserved_columns}
@@ -218,17 +292,29 @@ class TableSpec(UploadSpec):
         return super().advise_on_memory()
 
     def check_run(self, run: "RunSpec") -> None:
-        """Raise InputError if `run` fine-tunes with anything but GMOOAR and the default preset."""
-        if self.fine_tune and not (isinstance(run.method, GmooarSpec) and run.preset == "default"):
+        """Raise InputError if `run` has another method or preset, and asks for what only the default ones do."""
+        if isinstance(run.method, GmooarSpec) and run.preset == "default":
+            return
+        if self.fine_tune:
             raise InputError(("problem", "fine_tune"), "only GMOOAR fine-tunes an encoder, with the default preset")
+        cause = "only GMOOAR does this, with the default preset"
+        if self.group_use == "known":
+            raise InputError(("problem", "group_use"), cause)
+        for index, objective in enumerate(self.objectives):
+            if isinstance(objective, TaskSpec) and objective.score_column:
+                raise InputError(("problem", "objectives", index, "score_column"), cause)
 
-    def is_fair_decision(self, table: "Table | None") -> bool:
-        """Return whether the problem on `table` is one yes-or-no decision against one gap between groups."""
-        if table is None or len(self.objectives) > 2 or not any(each.compares_rates for each in self.secondary):
-            return False
+    @property
+    def has_decision_layer(self) -> bool:
+        """Whether the objectives are tasks and gaps that a scorer with a decision layer can serve."""
         if self.fine_tune:  # multipliers leave the network alone, so the preference would not reach the encoder
             return False
-        return table.columns[self.tasks[0].column].distinct == 2
+        return self.group_use != "none" and bool(self.secondary) and all(each.is_linear_gap for each in self.secondary)
+
+    @property
+    def allows_cross_fitting(self) -> bool:
+        """Whether a small table's training and validation rows may be merged. It is settled with the split."""
+        return bool(self.split.cross_fit)
 
     def fill_defaults(self, table: "Table | None") -> Self:
         """Validate the spec against `table`, and return it with names as the table spells them."""
@@ -243,11 +329,17 @@ class TableSpec(UploadSpec):
 
     def review(self, table: "Table | None") -> Review:
         """Validate the spec against `table`, and return it with its warnings and the sizes of its groups."""
+        import numpy as np
+
+        from gmooar.tabular.defaults import CROSS_FITTING_ROWS
         from gmooar.tabular.preprocessing.design import build_design
         from gmooar.tabular.preprocessing.design_warnings import list_design_warnings
 
         assert table is not None
         design = build_design(self, table)
+        train, validation = design.splits["train"], design.splits["validation"]
+        if design.spec.allows_cross_fitting and self.has_decision_layer and len(train) < CROSS_FITTING_ROWS:
+            design = replace(design, splits=design.splits | {"validation": np.concatenate([train, validation])})
         group_sizes = {
             objective.name: design.targets[objective.name].value_counts(sort=False).to_dict()
             for objective in self.objectives

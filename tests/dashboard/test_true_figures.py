@@ -26,7 +26,8 @@ def comma_run(server, loans):
 
 def test_a_choice_by_a_limit_survives_a_reload_back_and_a_link(page, new_page, server, comma_run):
     def goal(limit):
-        return server.client.select(comma_run.id, maximize="approved.accuracy", at_most={"fairness.gap": limit / 100})
+        at_most = {"fairness.gap": limit / 100}
+        return server.client.select(comma_run.id, maximize="approved.accuracy", at_most=at_most, confidence=0)
 
     limit, selection = next((n, s) for n in range(2, 30) if (s := goal(n)).feasible and not s.met_on_test)
     page.goto(f"/runs/{comma_run.id}?preference=1,0")
@@ -79,9 +80,9 @@ def test_a_limit_is_certified_by_default_with_its_band_and_guarantee(page, serve
     report = html.unescape(pages.download(page, page.get_by_role("link", name="Report (HTML)").click).decode())
     assert selection.guarantee in report
 
-    page.get_by_label("Limit on Parity gap").fill("3")
+    page.get_by_label("Limit on Parity gap").fill("2")
     page.get_by_role("button", name="Find it").click()
-    expect(page.get_by_text(re.compile(r"nothing is promised. It would take about [\d,]+ validation"))).to_be_visible()
+    expect(page.get_by_text(re.compile(r"nothing is promised.* It would take a table of about [\d,]+"))).to_be_visible()
     expect(page.locator(".guarantee")).to_have_count(0)
 
 
@@ -132,7 +133,7 @@ def test_an_edited_row_follows_the_slider_and_no_comma_is_misread(page, server, 
         decision = f"approved: {said['label']} {RATE.format(said['probabilities'][said['label']])}"
         expect(page.locator("#editor")).to_contain_text(f"{weights[0]:.2f}, {weights[1]:.2f}{decision}")
         until(lambda: pages.trace(page, "editor-plot", "choice")["x"] == [place])  # noqa: B023
-        assert pages.trace(page, "editor-plot", "choice")["y"] == pytest.approx([said["probabilities"]["yes"]])
+        assert pages.trace(page, "editor-plot", "choice")["y"] == pytest.approx([said["score"]])
 
 
 def test_a_pasted_limit_is_read_or_refused(page, comma_run):

@@ -51,6 +51,7 @@ def predict_with_challengers(
     if not all_supported or sum(len(task.constant_outputs) for task, _ in tasks) > settings.most_outputs:
         return None
     fits = [_fit_linear] if encoding.embedded else [_fit_linear, _fit_trees]  # trees are slow and weak on embeddings
+    inputs, held = encoding.hide_groups(inputs), encoding.hide_groups(held)
     most_rows = settings.most_cells // inputs.shape[1]
     task_outputs = []
     with threadpool_limits(torch.get_num_threads()), warnings.catch_warnings():
@@ -154,7 +155,7 @@ def _predict_outputs(task: Task, model: Any, held: Any) -> np.ndarray:
     if model is None:
         return np.tile(task.constant_outputs, (held.shape[0], 1))
     if not task.decides:
-        return model.predict(held)[:, None]
+        return task.to_output(torch.from_numpy(model.predict(held)[:, None])).numpy()
     probabilities = np.zeros((held.shape[0], len(task.constant_outputs) + 1))
     probabilities[:, model.classes_.astype(int)] = model.predict_proba(held)
     logits = np.log(probabilities.clip(min=_LEAST_PROBABILITY))

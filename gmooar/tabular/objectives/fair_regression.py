@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from gmooar.tabular.analysis.bounds import MeanGap, RateCounts, RootMeanGap
 from gmooar.tabular.analysis.intervals import compute_range_interval, compute_widest_gap, take_square_root
 from gmooar.tabular.objective_specs.base import FEW_ROWS
 from gmooar.tabular.objective_specs.fairness import RegressionFairness
@@ -65,7 +66,7 @@ class FairRegression(GroupedObjective):
             cells = self.of.squared_errors(outputs, target.tasks[self.of.name])
             target = target.restrict_to_labelled(self.of.name)
         else:
-            cells = outputs[..., self.of.start] * self.of.scale
+            cells = self.of.standardise(outputs[..., self.of.start]) * self.of.scale
         part_of_row = torch.arange(cells.shape[1], device=cells.device) % parts
         bins = part_of_row * len(self.groups) + target.values.long()
 
@@ -78,7 +79,7 @@ class FairRegression(GroupedObjective):
         sums, sizes = sum_by_bin(cells), sum_by_bin(torch.ones_like(cells[:1]))
         figures = sums / as_divisor(sizes)
         if self.compares_errors:
-            figures = figures.clamp(min=_LEAST_SQUARE * self.of.loss_scale).sqrt()
+            figures = figures.clamp(min=_LEAST_SQUARE * self.of.scale**2).sqrt()
         return figures, sizes > 0
 
     def loss(self, outputs: Tensor, target: Target) -> Tensor:
@@ -97,6 +98,22 @@ class FairRegression(GroupedObjective):
         """Compute the gap."""
         figures, known = self._measure_groups(outputs, target, 1)
         return {"gap": compute_widest_gap(figures, known)[:, 0]}
+
+    def count_rates(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, RateCounts]:
+        """Return the sums behind the gap."""
+        if self.compares_errors:
+            cells = self.of.squared_errors(outputs, target.tasks[self.of.name])
+            target = target.restrict_to_labelled(self.of.name)
+        else:
+            cells = self.of.scores(outputs)[..., 0] - self.of.mean  # centred, or a variance could drown in rounding
+
+        def sum_by_group(values: Tensor) -> Tensor:
+            return values.new_zeros(len(values), len(self.groups)).index_add(1, target.values.long(), values)[..., None]
+
+        kind = RootMeanGap if self.compares_errors else MeanGap
+        *_, second_moments, _ = target.sum_hits(cells.square(), sum_by_group)
+        sums = kind(*target.sum_hits(cells, sum_by_group), second_moments=second_moments)
+        return dict.fromkeys([self.name, f"{self.name}.gap"], sums)
 
     def evidence(self, outputs: Tensor, target: Target, figures: Mapping[str, float], rows: str) -> Findings:
         """Return each group's figures, and the gap's interval if at least two groups have rows."""

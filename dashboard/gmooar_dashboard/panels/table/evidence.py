@@ -33,6 +33,7 @@ _CLASSIFICATION_HEAD = [
     "Observed",
     "Calibration error",
 ]
+_LABELS_EXPLAINED = "Beside a label is its probability. Fairness moves the decision, and leaves that probability alone."
 _RATES_EXPLAINED = (
     "Selected: given the good outcome. The true and false positive rates are that share among rows that do "
     "and do not truly have it. Predicted is its mean probability and Observed how often it happened; "
@@ -67,6 +68,7 @@ def build_details(description: Description, evidence: Evidence) -> list[Node]:
     ]
     return [
         hint(f"Rows of the {evidence.split} split, the changed ones first. {_describe_changes(evidence)}"),
+        *([hint(_LABELS_EXPLAINED)] if evidence.groups else []),
         table("Rows", ["Row", *predictions, *columns], examples),
         html.H3(f"How sure the {evidence.split} figures are"),
         table("Intervals", ["Measure", "Value, 95% interval", "Meaning"], intervals),
@@ -84,6 +86,7 @@ def build_group_tables(evidence: RowsEvidence, source: str) -> list[Node]:
     for name, groups in evidence.groups.items():
         parts.append(html.H3(f"Groups of {name}, on {source}"))
         parts.append(table(f"{name}, on {source}", _CLASSIFICATION_HEAD, map(_build_classification_row, groups)))
+        parts += _build_class_shares(name, groups)
         if isinstance(evidence, Evidence) and name in evidence.cut_offs:
             parts += _build_gaps_by_threshold(name, evidence.cut_offs[name])
     if evidence.groups and isinstance(evidence, Evidence):
@@ -98,7 +101,7 @@ def format_measure(metric: Metric, evidence: RowsEvidence, measures: Mapping[str
 
 
 def format_prediction(prediction: dict[str, Any]) -> Node:
-    """Format one task's prediction: a number, or a label with its probability."""
+    """Format one task's prediction: a number, or a label with its probability, which a fair decision leaves alone."""
     if "value" in prediction:
         return format_significant(prediction["value"])
     label = prediction["label"]
@@ -138,6 +141,16 @@ def _build_classification_row(group: Group) -> list[Node]:
         *(_format_estimate(RATE, rate) for rate in rates),
         *("no rows" if value is None else RATE.format(value) for value in calibration),
     ]
+
+
+def _build_class_shares(name: str, groups: list[Group]) -> list[Node]:
+    """Build the table of each group's share of every class, which only a gap over several classes has."""
+    measured = [group for group in groups if group.class_shares]
+    if not measured:
+        return []
+    head = ["Group", *(f"Given {label}" for label in measured[0].class_shares)]
+    rows = [[group.name, *map(RATE.format, group.class_shares.values())] for group in measured]
+    return [table(f"{name} by class", head, rows)]
 
 
 def _build_regression_row(group: RegressionGroup) -> list[Node]:
