@@ -46,6 +46,7 @@ class TableModel(ExportableModel):
     """
 
     kind_name = "a table's model"
+    exports_slider = True
     _figures: StoredFigures | None = None
     """Figures that replace the held-out rows, if the model was saved without them."""
     _as_saved: "TableModel | None" = None
