@@ -37,6 +37,17 @@ def test_text_is_an_input_only_when_asked_for_and_then_tells(model):
     assert good > 0.5 > bad
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("fine_tune", [False, True])
+def test_the_volume_is_held_on_text_too(fine_tune):
+    objectives = [media.LIKED | {"selection_rate": 0.2}, media.BY_AGE]
+    held = gmooar.TableProblem(REVIEWS, objectives, encoders={"Review": None}, fine_tune=fine_tune)
+    model = gmooar.fit(held, steps=8 if fine_tune else None, solutions=3, progress=False)
+    for preference in ([1, 0], [0.7, 0.3], [0.4, 0.6], [0, 1]):
+        labels = [row["liked"]["label"] for row in model.predict(REVIEWS, preference=preference)]
+        assert labels.count("yes") / len(labels) == pytest.approx(0.2, abs=0.04)
+
+
 def test_the_embeddings_are_the_models_published_recipe(model):
     from transformers import AutoModel, AutoTokenizer
 
