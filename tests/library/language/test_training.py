@@ -129,7 +129,8 @@ def test_the_front_opens_the_vectors_move_and_select_reads_its_metrics(imitating
     most = 1.01 * imitating.summary.curve[2].metrics["ships.perplexity"]
     chosen = imitating.select(minimize="cats", at_most={"ships.perplexity": most})
     allowed = [point for point in imitating.summary.curve if point.metrics["ships.perplexity"] <= most]
-    assert chosen.feasible and chosen.point.objectives[0] == min(point.objectives[0] for point in allowed)
+    assert chosen.feasible and chosen.point.metrics["ships.perplexity"] <= most
+    assert chosen.point.objectives[0] <= min(point.objectives[0] for point in allowed)  # it searches between them too
 
 
 def test_three_objectives_on_different_rows(tiny_models, tmp_path):
