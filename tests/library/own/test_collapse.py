@@ -6,6 +6,7 @@ from torch import nn
 from torch.nn.functional import mse_loss
 
 import gmooar
+from gmooar.training.collapse import has_collapsed
 
 ROWS = torch.randn(1024, 4, generator=torch.Generator().manual_seed(0))
 BATCHES = [(rows, rows[:, :1], rows[:, :1] + rows[:, 1:2]) for rows in ROWS.split(64)]
@@ -62,3 +63,10 @@ def test_a_run_that_is_stopped_and_resumed_after_its_collapse_keeps_it_too(tmp_p
     assert stopped.summary.steps < STEPS
     assert_kept_from_before(stopped)
     assert fit(checkpoint=tmp_path).front() == stopped.front()
+
+
+def test_a_penalty_that_leaves_its_trivial_minimum_is_no_collapse():
+    untrained, early = [[137, 0.07]], [[54, 0.0], [45, 13]]
+    assert not has_collapsed(untrained, early, [[46, 0.9], [32, 24]], tolerance=0.03)
+    assert has_collapsed(untrained, early, [[130, 0.0], [128, 13]], tolerance=0.03)
+    assert has_collapsed(untrained, early, [[54, 9], [45, 13]], tolerance=0.03)
