@@ -70,6 +70,9 @@ class TableModel(ExportableModel):
                 a file's bytes or base64, a `Path` or a Pillow image.
             preference: One weight for each objective.
 
+        Raises:
+            InputError: If the rows cannot be read as the model's inputs, or one has a blank in a `score_column`.
+
         Warns:
             UnusualInputWarning: For each column whose cells are unlike those seen in training.
         """

@@ -45,6 +45,7 @@ from gmooar.tabular.postprocessing.settling import (
 from gmooar.tabular.postprocessing.volume import hold_volume_in_batch
 from gmooar.tabular.preprocessing.design import build_design
 from gmooar.tabular.preprocessing.row_reader import RowReader
+from gmooar.tabular.preprocessing.score_columns import require_scores
 from gmooar.tabular.preprocessing.unusual_inputs import UnusualInputs, UsualInputs
 from gmooar.tabular.provided_tables import ProvidesTable, get_objective_overrides
 from gmooar.tabular.settings import TableSettings
@@ -307,12 +308,14 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
 
     def _build_mlp(self, further_outputs: int) -> Mlp:
         """Build an MLP with the tasks' outputs, and this many `further_outputs`."""
-        encoding, shape, monotone = self.fitted.encoding, self.settings.network, self.fitted.spec.monotone
+        encoding, shape, spec = self.fitted.encoding, self.settings.network, self.fitted.spec
         encoder, bias = encoding.build_encoder(), nn.functional.pad(self._get_constant_outputs(), (0, further_outputs))
         network = build_mlp(shape.widen_for(len(bias)), encoder, encoder.width, len(bias))
         if shape.starts_constant:
             network.head.bias.data = bias
-        return MonotoneMlp(network, encoding, monotone, self.tasks) if monotone else network
+        if not spec.monotone and not spec.score_columns:
+            return network
+        return MonotoneMlp(network, encoding, spec.monotone, self.tasks, spec.score_columns)
 
     def compute_base_loss(self, network: nn.Module, batch: Batch) -> Tensor:
         """Return the sum of the tasks' losses, each divided by its scale, for a base `network` on a `batch`."""
@@ -535,15 +538,19 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
             usual = UsualInputs.fit(self.fitted.encoding, self.held.batch.inputs)
         else:
             usual = self.statistics.usual_inputs
-        return UnusualInputs(self.fitted.encoding, usual)
+        score_knots = {each.cell: each.knots for each in self.fitted.scorer.calibrations.values()}
+        return UnusualInputs(self.fitted.encoding, usual, score_knots)
 
     def encode(self, inputs: Any) -> Tensor:
         """Parse and encode a caller's `inputs`, which are rows of the table."""
-        return self.reader.read(inputs).encoded
+        rows = self.reader.read(inputs).encoded
+        require_scores(self.fitted.spec, self.fitted.encoding, rows, "inputs")
+        return rows
 
     def predict(self, network: "Conditioner", vector: Tensor, inputs: Any) -> RowPredictions:
         """Return one solution's prediction for each row, with warnings about unusual cells."""
         rows, warnings = self.reader.read(inputs, vector)
+        require_scores(self.fitted.spec, self.fitted.encoding, rows, "inputs")
         predictions = RowPredictions(self.decode(self.outputs(network, vector[None], rows)[0]))
         predictions.warnings = self.unusual_inputs.list_warnings(rows) + warnings
         return predictions

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -78,6 +79,7 @@ def audit_file(
     spec, encoding = problem.fitted.spec, problem.fitted.encoding
     no_rows = make_empty_table(problem.statistics, {*encoding.kinds, *spec.metric_columns})
     later = append_file(no_rows, file, encoding.kinds, spec.metric_columns, "file")
+    later = _drop_unscored_rows(later, spec.score_columns)
     rows = later.table.frame
     if spec.weights in later.columns:
         _require_weight(rows[spec.weights])
@@ -124,6 +126,20 @@ def audit_file(
         drift=sorted(drifts, key=lambda each: -each.psi),
         score_drift=[measure_drift(name, baseline.scores[name], cells, weights) for name, cells in scores.items()],
     )
+
+
+def _drop_unscored_rows(later: AppendedTable, score_columns: Sequence[str]) -> AppendedTable:
+    """Leave out the rows that lack a score, with a warning, as training does."""
+    for name in score_columns:
+        rows = later.table.frame
+        blank = rows[name].isna()
+        if blank.all():
+            raise InputError("file", f"no row has a score in {name!r}, so there is no decision to audit")
+        if blank.any():
+            table = replace(later.table, frame=rows[~blank].reset_index(drop=True))
+            warning = f"{blank.sum():,} rows have no score in {name!r} and are left out."
+            later = AppendedTable(table, later.columns, [*later.warnings, warning])
+    return later
 
 
 def _combine_verdicts(checks: Sequence[LimitCheck]) -> bool | None:

@@ -172,6 +172,8 @@ def _write_graph(
     outputs = [graph.declare(task.name, ["N", *task.export(graph, features)]) for task in problem.tasks]
     outputs += [output for task in problem.tasks for output in task.export_details(graph, features)]
     _require_distinct_names(inputs, outputs)
+    if problem.fitted.spec.score_columns:
+        _blank_unscored_rows(graph, problem.fitted.spec.score_columns, outputs)
     opsets = [helper.make_opsetid("", graph.opset)]
     model = helper.make_model(
         helper.make_graph(graph.nodes, "gmooar", inputs, outputs, graph.constants),
@@ -186,6 +188,22 @@ def _write_graph(
     metadata |= {f"{task.name}.{key}": value for task in problem.tasks for key, value in task.metadata.items()}
     helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
     return model.SerializeToString()
+
+
+def _blank_unscored_rows(graph: Graph, score_columns: Sequence[str], outputs: Sequence[onnx.ValueInfoProto]) -> None:
+    """Make the `outputs` NaN, or "" for a label, in the rows that lack a score.
+
+    It is done last, since ArgMax turns a NaN into a class, and a runtime's Softmax or Relu may turn it into a number.
+    """
+    blanks = [graph.add("IsNaN", name) for name in score_columns]
+    unscored = functools.reduce(lambda either, other: graph.add("Or", either, other), blanks)
+    for output in outputs:
+        (node,) = (node for node in graph.nodes if output.name in node.output)
+        node.output[0] = f" unmasked {output.name}"
+        tensor = output.type.tensor_type
+        blank = graph.add_constant(np.array([""], object)) if tensor.elem_type == TensorProto.STRING else np.nan
+        rows = graph.add("Unsqueeze", unscored, [1]) if len(tensor.shape.dim) > 1 else unscored
+        graph.add("Where", rows, blank, node.output[0], output=output.name)
 
 
 def _require_distinct_names(inputs: Sequence[onnx.ValueInfoProto], outputs: Sequence[onnx.ValueInfoProto]) -> None:

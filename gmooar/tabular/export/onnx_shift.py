@@ -156,7 +156,7 @@ def _subtract_first_class(graph: "Graph", logits: str, classes: int) -> str:
 def _add_calibration(graph: "Graph", calibration: Calibration, inputs: Inputs) -> str:
     """Mirror `Calibration.apply`, giving shape (N, 1)."""
     add, knots, cell = graph.add, np.array(calibration.knots), inputs.numbers[calibration.cell]
-    scores = add("Unsqueeze", add("Where", add("IsNaN", cell), knots[len(knots) // 2], cell), [1])
+    scores = add("Unsqueeze", cell, [1])
     positions = add("Div", add("Sub", scores, knots[:-1]), np.diff(knots))
     below = add("Max", add("Sub", 1.0, add("Gather", positions, [0], axis=1)), 1.0)
     above = add("Max", add("Gather", positions, [len(knots) - 2], axis=1), 1.0)

@@ -1,6 +1,6 @@
 """What a table's ONNX graph needs to take the preference as an input, and the check of such a graph."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -58,14 +58,15 @@ def add_film_conditions(graph: "Graph", film: Film, preference: str, objectives:
     return conditions
 
 
-def _make_up_rows(encoding: Encoding, generator: np.random.Generator) -> pd.DataFrame:
+def _make_up_rows(encoding: Encoding, never_blank: Collection[str], generator: np.random.Generator) -> pd.DataFrame:
     """Make up parsed rows from what the encoding stores, with some blanks, since a saved model holds no real ones."""
     columns: dict[str, object] = {}
     for index, number in enumerate(encoding.numbers):
         known = [each for each in encoding.known_groups.values() if index in each.cells]
         of_groups = [lows[each.cells.index(index)] for each in known for lows in each.lows]
         values = generator.choice(of_groups or number.knots or number.edges or [number.fill], _CHECKED_ROWS)
-        columns[number.name] = np.where(generator.random(_CHECKED_ROWS) < 0.05, np.nan, values)
+        blank_share = 0 if number.name in never_blank else 0.05
+        columns[number.name] = np.where(generator.random(_CHECKED_ROWS) < blank_share, np.nan, values)
     for category in encoding.categories:
         columns[category.name] = pd.Categorical(generator.choice(category.keys, _CHECKED_ROWS))
     return pd.DataFrame(columns, index=range(_CHECKED_ROWS))
@@ -86,7 +87,7 @@ def check_slider(
         InputError: If a score differs by over 1e-4. A regression's may differ by that share of its largest size.
     """
     encoding, generator = problem.fitted.encoding, np.random.default_rng(0)
-    rows = _make_up_rows(encoding, generator)
+    rows = _make_up_rows(encoding, problem.fitted.spec.score_columns, generator)
     feed = {each.name: rows[each.name].to_numpy(float if each.knots else np.float32) for each in encoding.numbers}
     feed |= {each.name: rows[each.name].to_numpy(object) for each in encoding.categories}
     for each in encoding.embedded:

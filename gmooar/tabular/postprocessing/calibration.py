@@ -62,8 +62,8 @@ class Calibration(BaseModel):
         return cls(cell=cell, knots=knots, rises=found[1:].tolist(), start=found[0] - centres.numpy() @ found[1:])
 
     def apply(self, inputs: Tensor) -> Tensor:
-        """Return the function's value for each encoded row of `inputs`. A blank score counts as the middle knot."""
-        scores = inputs[:, self.cell].nan_to_num(self.knots[len(self.knots) // 2])
+        """Return the function's value for each encoded row of `inputs`."""
+        scores = inputs[:, self.cell]
         # Not a matrix product, whose rounding could depend on a row's place and so part equal scores.
         return self.start + (_compute_ramps(scores, self.knots) * inputs.new_tensor(self.rises)).sum(dim=1)
 

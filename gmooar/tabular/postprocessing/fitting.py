@@ -82,9 +82,10 @@ def build_scorer(fitted: "FittedTable", settings: TableSettings, build_mlp: Call
 
 def _lay_out(fitted: "FittedTable") -> tuple[dict[str, Rule], list[Gap]]:
     """Return the decision rule of each task that has a gap, by name, and the gaps."""
-    thresholds, monotone = {task.name: task.cut_off for task in fitted.spec.tasks}, bool(fitted.spec.monotone)
+    thresholds = {task.name: task.cut_off for task in fitted.spec.tasks}
+    monotone = {task.name: bool(fitted.spec.monotone or task.score_column) for task in fitted.spec.tasks}
     judged = [cast(GapObjective, head).of for head in fitted.heads if not isinstance(head, Task)]
-    rules: dict[str, Rule] = {task.name: task.build_rule(monotone, thresholds[task.name]) for task in judged}
+    rules = {task.name: task.build_rule(monotone[task.name], thresholds[task.name]) for task in judged}
     return rules, lay_out_gaps(fitted.heads, rules, fitted.encoding.known_groups)
 
 

@@ -20,6 +20,7 @@ from gmooar.tabular.preprocessing.encoded_columns import choose_encoders
 from gmooar.tabular.preprocessing.given_splits import find_given_splits, find_overlapping_rows
 from gmooar.tabular.preprocessing.input_columns import choose_inputs
 from gmooar.tabular.preprocessing.rare_values import find_stray_rows, pool_rare_values
+from gmooar.tabular.preprocessing.score_columns import require_rising_scores
 from gmooar.tabular.preprocessing.splitting import TRAIN, choose_shares, split_rows
 from gmooar.tabular.preprocessing.targets import TargetColumns, require_weights
 from gmooar.tabular.spec import TableSpec
@@ -71,6 +72,7 @@ def build_design(spec: TableSpec, table: Table) -> Design:
     if spec.design_version == 1:
         return design
     design = _drop_stray_rows(design)
+    require_rising_scores(design.spec, design.table.frame, design.targets.loc[design.splits["train"]])
     targets, notes = pool_rare_values(design.spec, design.targets, design.splits["train"])
     return replace(design, targets=targets, notes=design.notes + notes)
 

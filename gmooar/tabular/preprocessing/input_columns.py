@@ -54,6 +54,11 @@ def choose_inputs(spec: TableSpec, table: Table) -> tuple[list[str], list[str]]:
         cause = "no input is left: every column is a label, a group, ignored, or left out"
         raise InputError(("problem", "ignore"), ". ".join([cause, *(note.rstrip(".") for note in notes)]))
     _require_ordered_inputs(spec, table, inputs)
+    if spec.group_use == "estimated" and spec.has_decision_layer and {*inputs} <= {*spec.score_columns, *spec.monotone}:
+        notes.append(
+            "There is nothing to estimate a row's group from, since a `score_column` or `monotone` column is never "
+            "used for that. So no gap can narrow at the same volume: add other columns, or make `group_use` known."
+        )
     return inputs, notes
 
 

@@ -1,6 +1,7 @@
 """Warn about rows that a model can answer, but that are unlike any it learned from."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import torch
@@ -76,10 +77,11 @@ class UnusualInputs:
     Args:
         encoding: The model's encoding.
         usual: The summary of the held-out rows.
+        score_knots: By the index of its cell, the knots of each `score_column`'s calibration.
     """
 
-    def __init__(self, encoding: Encoding, usual: UsualInputs) -> None:
-        self._encoding = encoding
+    def __init__(self, encoding: Encoding, usual: UsualInputs, score_knots: Mapping[int, Sequence[float]]) -> None:
+        self._encoding, self._score_knots = encoding, score_knots
         self._size_counts = usual.size_counts
         self._names = list(encoding.cell_kinds)
         self._number_count = len(encoding.numbers)
@@ -89,7 +91,7 @@ class UnusualInputs:
     def list_warnings(self, rows: Tensor) -> list[str]:
         """Warn about the columns of the encoded `rows` that are blank throughout, or seem to be in another unit."""
         rows = rows[:, : len(self._names)]
-        findings = {}
+        findings = self._find_rescaled_scores(rows)
         beyond_chance = self._blank_shares ** len(rows) < CHANCE_OF_BLANKS
         blank = _find_blanks(self._encoding, rows).all(dim=0) & beyond_chance
         for column in blank.nonzero().flatten().tolist():
@@ -112,6 +114,20 @@ class UnusualInputs:
                 f"Also blank throughout, or far from their usual size: {format_list(others, _NAMED_COLUMNS)}."
             )
         return warnings
+
+    def _find_rescaled_scores(self, rows: Tensor) -> dict[int, str]:
+        """Describe, by column, the scores that lie mostly beyond their outer knots."""
+        findings = {}
+        for column, knots in self._score_knots.items():
+            share = float(((rows[:, column] < knots[0]) | (rows[:, column] > knots[-1])).float().mean())
+            # A knot is the mean of an equal part of the rows, so about one part lies outside. The bound is Hoeffding's.
+            chance = math.exp(-2 * len(rows) * (share - 1 / len(knots)) ** 2)
+            if share > 0.5 and chance < _CHANCE_OF_SIZES:
+                findings[column] = (
+                    f"lies outside {format_significant(knots[0])} to {format_significant(knots[-1])}, where most "
+                    f"scores lay in training, in {share:.0%} of the rows: is it on another scale?"
+                )
+        return findings
 
     def _estimate_chance(self, column: int, size: float, larger: bool, rows: Tensor) -> float:
         """Estimate the chance that half of as many held-out cells as `rows` fill would be as far out as `size`."""
