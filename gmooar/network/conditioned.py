@@ -16,6 +16,7 @@ from gmooar.errors import InputError
 from gmooar.methods.preference_sampler import Draw, PreferenceSampler
 from gmooar.methods.spec import GmooarUSpec
 from gmooar.network.live_weights import LiveWeights, is_live, release_layers
+from gmooar.network.loop_guard import LoopGuard
 from gmooar.pareto.slider import Slider
 from gmooar.schema.loss_weights import Weight, read_weights
 
@@ -69,6 +70,7 @@ class ConditionedModule(nn.Module):
         self.objective_names = list(names)
         self.conditioner_config: dict[str, Any] = {}
         self._live, self._averages_processes = live, averages_processes
+        self._guard = None if live is None else LoopGuard(live.conditioner, names)
         self._step_hooks: OrderedDict[int, StepHook] = OrderedDict()
         self.training = self.module.training
         self._move_to(torch.full((len(names),), 1 / len(names), dtype=torch.float64), is_sampled=None)
@@ -159,7 +161,12 @@ class ConditionedModule(nn.Module):
 
         Returns:
             The loss weights by name.
+
+        Raises:
+            InputError: If the loop keeps updating the weights, and has never called `scalarize`.
         """
+        if self._guard is not None:
+            self._guard.check_draw()
         self._use(self._sampler.advance(), is_sampled=True)
         if self._live is not None:
             self._live.begin_step()
@@ -219,8 +226,8 @@ class ConditionedModule(nn.Module):
             The loss to call `backward` on.
 
         Raises:
-            InputError: If a loss is missing, is not one number, or reads a weight without its offsets, or if no
-                preference has been chosen for training.
+            InputError: If a loss is missing, is not one number, never has a gradient, or reads a weight without its
+                offsets, or if the loop does not call `sample_preference` before its forward passes.
         """
         values = self._stack(losses)
         if values.requires_grad and self._is_sampled is None and self.module.training:
@@ -228,6 +235,11 @@ class ConditionedModule(nn.Module):
                 "scalarize", "no preference is chosen: call `sample_preference()` before each forward pass"
             )
         is_training = values.requires_grad and self._is_sampled
+        if self._guard is not None and values.requires_grad:
+            if is_training:
+                self._guard.check_losses(losses)
+            else:
+                self._guard.note_set_preference()
         if is_training:
             self._observe(values)
         if self._live is not None:
@@ -260,7 +272,7 @@ class ConditionedModule(nn.Module):
 
     def _observe(self, values: Tensor) -> None:
         if self._live is not None and not self._live.is_checked:
-            self._require_solution_weights(self._live, values)
+            self._live.check_loss(values)
         seen = values.detach().float()
         if self._averages_processes and distributed.is_available() and distributed.is_initialized():
             seen = seen / distributed.get_world_size()
@@ -269,15 +281,6 @@ class ConditionedModule(nn.Module):
             self._move_to(self._draw.position, is_sampled=True)
         for hook in tuple(self._step_hooks.values()):
             hook(self, dict(zip(self.objective_names, seen, strict=True)))
-
-    def _require_solution_weights(self, live: LiveWeights, values: Tensor) -> None:
-        bypassed = live.find_bypassed_weight(values)
-        if bypassed is not None:
-            raise InputError(
-                "losses",
-                f"one reads only the part of {bypassed!r} that all solutions share. Read it as its layer's attribute, "
-                "or call `parameters()` on the conditioned module itself, after the forward pass of the same step",
-            )
 
     def register_step_hook(self, hook: StepHook) -> RemovableHandle:
         """Have `scalarize` call `hook(net, losses)` in training, with the detached losses by name.
@@ -325,7 +328,8 @@ class ConditionedModule(nn.Module):
             name: The name that the report and the dashboard show.
 
         Raises:
-            InputError: If `evaluate` does not return one number for each loss, or `example` does not fit `forward`.
+            InputError: If `evaluate` does not return one number for each loss, `example` does not fit `forward`, or
+                the loop left out the offsets, `scalarize` or a loss's gradient.
             TrainingError: If a loss is NaN or infinite.
 
         Warns:

@@ -14,9 +14,15 @@ from torch import Tensor, nn
 
 from gmooar.conditioners.offsets import Offsets
 from gmooar.core.weights import find_owner
+from gmooar.errors import InputError
 
 _LINK = "_gmooar_link"
-_MERGED = "gmooar"
+_MERGED = "gmooar"  # marks a merged weight's node with the number of steps begun
+_BYPASSED = (
+    "one reads only the part of {!r} that all solutions share. Read it as its layer's attribute, or call "
+    "`parameters()` on the conditioned module itself, after the forward pass of the same step"
+)
+_SAMPLED_LATE = "the losses are those of an earlier preference. Call it before the forward pass"
 
 
 class LiveWeights:
@@ -38,6 +44,7 @@ class LiveWeights:
         self.conditioner = conditioner
         self.mix = conditioner.build_mix(torch.empty(1))
         self.in_losses = self.is_checked = self._in_step = False
+        self._steps = self._first_node = 0
         base_model = conditioner.base_model
         links = {layer: _Link(self) for layer in base_model.modules() if next(layer.parameters(), None) is not None}
         for offsets, names in conditioner.targets:
@@ -59,6 +66,9 @@ class LiveWeights:
     def begin_step(self) -> None:
         """Note that a training step has begun."""
         self._in_step, self.in_losses = True, False
+        if not self.is_checked:
+            self._steps += 1
+            self._first_node = torch.autograd._get_sequence_nr()  # type: ignore[attr-defined]
 
     def end_losses(self, *_: object) -> None:
         """Note that the step's losses are complete."""
@@ -69,7 +79,7 @@ class LiveWeights:
         merged = offsets.merge(weight, self.mix)
         if not torch.compiler.is_compiling() and merged.requires_grad:
             if not self.is_checked:
-                merged.grad_fn.metadata[_MERGED] = True
+                merged.grad_fn.metadata[_MERGED] = self._steps
             if self._in_step and not self.in_losses:
                 self.in_losses = True
                 merged.register_hook(self.end_losses)  # for a loop that never calls `scalarize`
@@ -84,8 +94,12 @@ class LiveWeights:
         for name, weight in nn.Module.named_parameters(module, *args, **kwargs):
             yield name, self.merge(by_weight[weight], weight) if weight in by_weight else weight
 
-    def find_bypassed_weight(self, loss: Tensor) -> str | None:
-        """Name a weight whose shared part `loss` reads without its offsets, or return None if there is none."""
+    def check_loss(self, loss: Tensor) -> None:
+        """Make sure that `loss` reads only the weights of this step's solution.
+
+        Raises:
+            InputError: If it reads a weight's shared part without its offsets, or read one before the step began.
+        """
         shared = {}
         for _, names in self.conditioner.targets:
             layer, key = find_owner(self.conditioner.base_model, names[0])
@@ -95,17 +109,21 @@ class LiveWeights:
         while pending:
             node = pending.pop()
             if _MERGED in node.metadata:
+                if node.metadata[_MERGED] != self._steps:
+                    raise InputError("sample_preference", _SAMPLED_LATE)
                 continue
             # A compiled graph, or another function with a backward pass of its own, cannot be looked into.
             is_trusted = isinstance(node, torch.autograd.function.BackwardCFunction)
             for child, _ in node.next_functions:
-                if not is_trusted and getattr(child, "variable", None) in shared:
-                    return shared[child.variable]
+                if getattr(child, "variable", None) in shared:
+                    if not is_trusted:
+                        raise InputError("losses", _BYPASSED.format(shared[child.variable]))
+                    if node._sequence_nr() < self._first_node:
+                        raise InputError("sample_preference", _SAMPLED_LATE)
                 if child is not None and child not in visited:
                     visited.add(child)
                     pending.append(child)
         self.is_checked = True
-        return None
 
 
 class _Link:

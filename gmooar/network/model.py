@@ -10,7 +10,7 @@ from gmooar.core.conditioned_model import ConditionedModel
 from gmooar.core.exportable import ExportableModel
 from gmooar.core.selection import Selector
 from gmooar.core.weights import copy_modules
-from gmooar.errors import FitWarning, InputError, warn_caller
+from gmooar.errors import FitWarning, InputError, OutOfRangeWarning, warn_caller
 from gmooar.network import freezing, refining
 from gmooar.network.base_problem import NetworkProblem
 from gmooar.network.batches import summarize_output
@@ -118,6 +118,7 @@ class NetworkModel(ExportableModel):
 
         Warns:
             FitWarning: If the weighted loss rose, or fell by over 10%, which shows that the front is undertrained.
+            OutOfRangeWarning: If the weights are outside the range, so that it starts from the nearest solution.
         """
         problem = self.problem
         if isinstance(problem, LoopProblem):
@@ -131,7 +132,10 @@ class NetworkModel(ExportableModel):
             )
         else:
             device = choose_device("cpu" if self.spec.device == "cpu" else "auto", problem)
-        start, weights = self._normalize(preference), self.summary.to_weights(preference)
+        start, fault = self.summary.find_preference(preference)
+        if fault:
+            warn_caller(f"{fault} Refining starts there, and trains at the weights that you gave.", OutOfRangeWarning)
+        weights = self.summary.to_weights(preference)
         frozen = self._freeze_with_losses(start)
         training = refining.choose_training(frozen, self.spec.training, self.summary.steps, steps, learning_rate)
         refiner = refining.Refiner(problem, self.conditioned.recipe, start, weights, device)

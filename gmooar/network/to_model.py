@@ -117,6 +117,8 @@ def to_model(
     if any(base.__name__ == "FSDPModule" for layer in net.modules() for base in type(layer).__mro__):
         cause = "the module is sharded: load its full `state_dict` into a newly conditioned module, and use that"
         raise InputError("to_model", cause)
+    if net._guard is not None:
+        net._guard.check_run(net.steps_taken)
     evaluators = _collect_evaluators(evaluate, evaluate_test)
     conditioner = net.copy_conditioner()
     conditioner.zero_grad()

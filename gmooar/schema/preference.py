@@ -2,6 +2,7 @@
 
 import json
 import math
+import reprlib
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
@@ -32,12 +33,17 @@ def normalize_preference(weights: Sequence[float], objective_names: Sequence[str
         objective_names: The problem's objectives.
 
     Raises:
-        InputError: If the number of weights is wrong, one is negative or not finite, or all are zero.
+        InputError: If they are not as many numbers as objectives, one is negative or not finite, or all are zero.
     """
-    if len(weights) != len(objective_names):
-        names = ", ".join(objective_names)
-        raise InputError("preference", f"needs {len(objective_names)} numbers ({names}), but has {len(weights)}")
-    if not all(map(math.isfinite, weights)):
+    numbers = f"{len(objective_names)} numbers ({', '.join(objective_names)})"
+    try:
+        count, is_finite = len(weights), all(map(math.isfinite, weights))
+    except (TypeError, ValueError):
+        cause = f"it must be a list of {numbers}, or a dict of loss weights by name, but is {reprlib.repr(weights)}"
+        raise InputError("preference", cause) from None
+    if count != len(objective_names):
+        raise InputError("preference", f"needs {numbers}, but has {count}")
+    if not is_finite:
         raise InputError("preference", "every weight must be a finite number")
     if min(weights) < 0:
         raise InputError("preference", f"no weight may be negative, but one is {min(weights):g}")

@@ -198,3 +198,17 @@ def test_refine_says_what_it_needs(model):
         model.refine([1, 1])
     with pytest.raises(gmooar.InputError, match="scalar tensor for 'error', 'size'"):
         model.refine([1, 1], train=BATCHES, losses=lambda module, batch: {"error": 1.0})
+
+
+def test_refining_outside_the_range_says_that_it_trains_at_the_given_weights(model):
+    with pytest.warns((OutOfRangeWarning, gmooar.FitWarning)) as caught:
+        refined = model.refine({"size": 0.01}, steps=150, learning_rate=0.05, **REFINING)
+    (message,) = (str(warning.message) for warning in caught if warning.category is OutOfRangeWarning)
+    assert message.endswith("size 0.1. Refining starts there, and trains at the weights that you gave.")
+    assert weigh(refined, 0.01) == pytest.approx(solve(0.01), rel=0.02)
+
+
+@pytest.mark.parametrize("preference", [2.0, None, "size=2", ["a", "b"], torch.tensor(2.0)])
+def test_a_preference_in_neither_form_is_told_both(model, preference):
+    with pytest.raises(gmooar.InputError, match=r"a list of 2 numbers \(error, size\), or a dict of loss weights"):
+        model.freeze(preference)
