@@ -68,7 +68,7 @@ def trained(kind):
         return Case("gmooar-u", "default", kind).run()
 
 
-@pytest.mark.parametrize("kind", ["test function", "images", "network"])
+@pytest.mark.parametrize("kind", ["test function", pytest.param("images", marks=pytest.mark.long), "network"])
 def test_it_learns_resumes_and_opens_by_its_stored_configuration(kind, tmp_path):
     case = trained(kind)
     assert case.snapshots[-1].hypervolume > case.snapshots[0].hypervolume
@@ -83,6 +83,7 @@ def test_it_learns_resumes_and_opens_by_its_stored_configuration(kind, tmp_path)
     assert outcome(gmooar.load(tmp_path, case.own)) == pytest.approx(outcome(case.model), rel=1e-6)
 
 
+@pytest.mark.long
 def test_a_tables_export_is_what_it_predicts(loans):
     model, rows = trained("penalized table").model, tables.rows_of(loans.head(20).assign(joined=None))
     session = onnxruntime.InferenceSession(model.export([3, 7, 1]))

@@ -125,6 +125,7 @@ def test_more_than_two_objectives_have_bounds_too(mixed_model):
 @pytest.mark.parametrize(
     "objectives", [(tables.APPROVED, tables.BY_SEX), long((tables.GRADE, tables.BY_SEX | {"of": "grade"}))]
 )
+@pytest.mark.long
 def test_the_certifying_rows_have_no_say_in_the_model_or_its_curve(loans_table, objectives, monkeypatch):
     def outcome():
         trainer = Trainer(prepare_run(RunSpec(problem=tables.problem(objectives), training={"steps": 60}), loans_table))

@@ -253,6 +253,7 @@ def test_an_existing_score_keeps_its_ranking_and_gets_calibrated(group_use, favo
     assert_export_predicts_alike(model)
 
 
+@pytest.mark.long
 def test_a_score_that_has_no_gap_gives_one_point_and_no_advice_to_train_longer():
     frame = draw_people(8_000, 0).assign(score=lambda people: (people["hired"] == "yes") * 1.0)
     task, spec = HIRED | {"score_column": "score"}, {"training": {"steps": 200}}

@@ -51,6 +51,7 @@ def test_compare_warns_that_a_baseline_has_no_trees(fair_model, baseline):
     assert f"boosted trees in {ours.label!r}, and none in 'COSMOS'" in warning and "`preset: paper`" in warning
 
 
+@pytest.mark.long
 def test_compare_says_nothing_of_trees_that_all_have_or_all_lack(fair_model, baseline, loans_table):
     by_volume = train_briefly(loans_table, method={"kind": "gmooar-hv"})
     both_fair = compare([enter(fair_model), enter(by_volume)], "test")

@@ -64,6 +64,7 @@ def test_the_slider_buys_recall_of_one_class_with_the_others(frozen):
     assert eager["ovals.others_recall"] < accurate["ovals.others_recall"]
 
 
+@pytest.mark.long
 def test_a_second_run_encodes_nothing_whatever_its_split(frozen, shapes_problem, monkeypatch):
     rows, forward, said = [], ImageEncoder.forward, []
     monkeypatch.setattr(ImageEncoder, "forward", lambda self, pixels: rows.append(len(pixels)) or forward(self, pixels))

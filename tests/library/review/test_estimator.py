@@ -17,7 +17,6 @@ import gmooar
 from gmooar.errors import LimitNotMetWarning
 from tests.support import tables
 from tests.support.rules import all_tables_large
-from tests.support.tiers import long
 
 GOAL = {"maximize": "auc", "at_least": {"ratio": 0.85}}
 EXCEPTIONS = {
@@ -41,7 +40,8 @@ def test_scikit_learns_checks(estimator, check):
         check(estimator)
 
 
-@pytest.mark.parametrize("routed", [long(False), True])
+@pytest.mark.parametrize("routed", [False, True])
+@pytest.mark.long
 def test_it_works_in_a_pipeline_under_cross_validate(routed):
     loans = tables.loans(14_000)
     inputs, labels = loans[["income", "debt", "age", "city", "plan"]], loans.approved

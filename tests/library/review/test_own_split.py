@@ -162,6 +162,7 @@ def test_test_rows_are_not_learned_from_unless_rows_repeat_anyway(loans, columns
     assert ("400 rows are in the test file too and are left out." in design.notes) == said
 
 
+@pytest.mark.long
 def test_partial_labels_train_each_task_on_the_rows_that_have_its_label(loans):
     rare = loans.id % 30 == 0
     frame = loans.assign(amount=loans.amount.where(~rare | (loans.id % 60 == 0)), approved=loans.approved.where(rare))
