@@ -18,6 +18,7 @@ from torch.nn.functional import avg_pool2d, cross_entropy, mse_loss
 import gmooar
 from benchmarks.common import print_head, print_row
 from gmooar.paper.datasets.image_specs import MultiFashionSpec
+from gmooar.pareto.uniformity import compute_spread
 from gmooar.runtime.downloads import fetch_file
 
 REFERENCE = [1, 0.04]
@@ -163,6 +164,25 @@ def one_seed(name: str, data: Data, seed: int, plan: Plan) -> dict[str, tuple]:
     return results
 
 
+def measure_spread(points: list[list[float]]) -> float:
+    """How uneven the gaps between neighbouring solutions are, with each loss divided by its extent. 0 is even."""
+    values = torch.tensor(points)
+    return float(compute_spread(values / (values.amax(dim=0) - values.amin(dim=0))))
+
+
+def compare_vectors(networks: list[str], seeds: int, rows: int, epochs: int) -> None:
+    torch.set_num_threads(1)
+    data = fashion(rows)
+    print_head("Network", "Vectors", "Spread", f"Hypervolume at {REFERENCE}")
+    for name, (vectors, rate) in itertools.product(networks, {"adapted": None, "frozen, even": 0}.items()):
+        problem, figures = gmooar.Problem(NETWORKS[name], OBJECTIVES, data.train, data.validation), []
+        for seed in range(seeds):
+            model = gmooar.fit(problem, epochs=epochs, seed=seed, vector_learning_rate=rate)
+            points = [losses(model.freeze(point.preference), data.test) for point in model.front().points]
+            figures.append([measure_spread(points), moocore.hypervolume(points, ref=REFERENCE)])
+        print_row([name, vectors, *(f"{mean:.3g}" for mean in np.mean(figures, axis=0))])
+
+
 def main(networks: list[str], seeds: int, rows: int, **plan: object) -> None:
     torch.set_num_threads(1)
     data = fashion(rows)
@@ -192,4 +212,9 @@ if __name__ == "__main__":
     options.add_argument("--our-epochs", nargs="+", type=int, default=[21, 11], help="To fit their time, and half.")
     options.add_argument("--rates", nargs="+", type=float, default=[0.02], help="The separate runs' peak.")
     options.add_argument("--conditionings", nargs="+", default=["low-rank"])
-    main(**vars(options.parse_args()))
+    options.add_argument("--vectors", action="store_true", help="Compare adapted vectors with frozen ones instead.")
+    arguments = vars(options.parse_args())
+    if arguments.pop("vectors"):
+        compare_vectors(arguments["networks"], arguments["seeds"], arguments["rows"], arguments["our_epochs"][-1])
+    else:
+        main(**arguments)

@@ -3,6 +3,7 @@
 import argparse
 import json
 import math
+import sys
 import warnings
 from functools import partial
 from pathlib import Path
@@ -16,8 +17,8 @@ from benchmarks.loss_weights.tasks import TASKS, Task
 from benchmarks.loss_weights.training import compute_losses, score, train_conditioned, train_separately
 from benchmarks.own_networks import timed
 
-LONGER = {"codec": 2.0, "lasso": 1.4, "hedging": 2.0}
-"""The steps of our run with a range, over those of one of theirs, to fit in 60% of their time."""
+OUR_RUNS = {"codec": (4400, 0.008), "lasso": (1300, 0.032), "hedging": (1700, 0.016)}
+"""The steps and the rate of our run with a range. The steps fit in 60% of their time."""
 
 
 def run_separately(name: str, task: Task, seed: int, cache: Path | None) -> tuple[list[float], float]:
@@ -39,13 +40,13 @@ def score_model(task: Task, model: gmooar.Model) -> list[float]:
 
 
 def run_with_range(name: str, task: Task, seed: int) -> dict[str, tuple[list[float], float]]:
-    """Their loop and their rate, around `condition`. The time includes `to_model`."""
+    """Their loop, around `condition`. The time includes `to_model`."""
     first, second = task.losses
     validation = tuple(map(torch.cat, zip(*task.validation, strict=True)))
 
     def train() -> gmooar.Model:
         objectives = {first: 1, second: (task.weights[0], task.weights[-1])}
-        net = train_conditioned(task, objectives, seed, round(LONGER[name] * task.steps), task.rate)
+        net = train_conditioned(task, objectives, seed, *OUR_RUNS[name])
         return net.to_model(torch.no_grad()(lambda module: compute_losses(task, module, validation)))
 
     model, seconds = timed(train)
@@ -62,7 +63,7 @@ def run_with_defaults(task: Task, seed: int) -> tuple[list[float], float]:
     problem = gmooar.Problem(task.make, task.losses, task.train, task.validation)
     model, seconds = timed(partial(gmooar.fit, problem, seed=seed, progress=False))
     ends = [list(model.evaluate(position).weights.values())[1] for position in ([1, 0], [0, 1])]
-    print(f"{model.summary.steps} steps found the range {ends[0]:.2g} to {ends[1]:.2g}", flush=True)
+    print(f"{model.summary.steps} steps found the range {ends[0]:.2g} to {ends[1]:.2g}", file=sys.stderr, flush=True)
     return score_model(task, model), seconds
 
 
@@ -75,6 +76,7 @@ def main(tasks: list[str], seeds: list[int], cache: Path | None = None) -> None:
         for seed in seeds:
             theirs = {"five runs": run_separately(name, task, seed, cache)}
             runs.append(theirs | run_with_range(name, task, seed) | {"`fit`, no range": run_with_defaults(task, seed)})
+            print(name, seed, runs[-1], file=sys.stderr, flush=True)
         means = {
             row: [np.mean(part, axis=0) for part in zip(*(run[row] for run in runs), strict=True)] for row in runs[0]
         }

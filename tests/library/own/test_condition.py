@@ -111,7 +111,7 @@ def test_a_range_that_starts_collapsed_moves_to_where_the_losses_respond():
         return {"fit": (net.weight - 1).square().sum(), "l1": net.weight.abs().sum()}
 
     net = gmooar.condition(layer, ["fit", "l1"], steps=1600)
-    optimizer = torch.optim.Adam(net.parameters(), 0.01, fused=True)
+    optimizer = torch.optim.Adam(net.parameters(), 0.01, betas=(0.9, 0.99), fused=True)
     train(net, 1, compute, optimizer, decay=False)
     assert net.weight_ranges["l1"][0] > 2
     low, high = train(net, 1599, compute, optimizer).weight_ranges["l1"]
