@@ -30,6 +30,7 @@ from benchmarks import (
 )
 from benchmarks.fairness import __main__ as fairness
 from benchmarks.fairness.populations import Draw, Population
+from benchmarks.loss_weights import __main__ as loss_weights
 from benchmarks.speed import __main__ as speed
 from benchmarks.speed import fairlearn_grid, frames, kinds, processes, service, steps
 from docs import record_animation
@@ -155,6 +156,17 @@ def test_own_networks(monkeypatch, capsys):
     alone = own_networks.separate("LSTM", data.train, (1, 0), 1, 0.02, seed=0)
     assert float(theirs["Cross-entropy"]) == pytest.approx(own_networks.losses(alone, data.test)[0], rel=0.01)
     assert len(others) == 7 and all(0.8 < numbers(row["Cross-entropy"])[0] < 1.2 for row in others)
+
+
+def test_loss_weights(monkeypatch, capsys):
+    task = loss_weights.TASKS["lasso"]()._replace(steps=40)
+    monkeypatch.setitem(loss_weights.TASKS, "lasso", lambda: task)
+    monkeypatch.setitem(loss_weights.OUR_RUNS, "lasso", (80, 0.032))
+    loss_weights.main(["lasso"], seeds=[0])
+    theirs, ranged, refined, _ = rows(capsys.readouterr().out)
+    alone = loss_weights.train_separately(task, task.weights[-1], 0, task.rate)
+    assert float(theirs["Highest"]) == pytest.approx(loss_weights.score(task, alone, task.test, 3e-3), rel=0.01)
+    assert 0.5 < float(refined["Mean"]) < 2 and 0.5 < float(ranged["Mean"]) < 2
 
 
 def test_adult(capsys):

@@ -271,6 +271,13 @@ class ConditionedModule(nn.Module):
             hook(self, dict(zip(self.objective_names, seen, strict=True)))
 
     def _require_solution_weights(self, live: LiveWeights, values: Tensor) -> None:
+        overwritten = live.find_overwritten_weight()
+        if overwritten is not None:
+            raise InputError(
+                "module",
+                f"it writes to {overwritten!r}, which is now computed for each preference, so the write would be lost. "
+                "Before `condition`, call `requires_grad_(False)` on that weight, or leave its layer out of `layers`",
+            )
         bypassed = live.find_bypassed_weight(values)
         if bypassed is not None:
             raise InputError(

@@ -38,6 +38,7 @@ class LiveWeights:
         self.conditioner = conditioner
         self.mix = conditioner.build_mix(torch.empty(1))
         self.in_losses = self.is_checked = self._in_step = False
+        self._first_reads: list[tuple[Any, Tensor, Tensor]] = []
         base_model = conditioner.base_model
         links = {layer: _Link(self) for layer in base_model.modules() if next(layer.parameters(), None) is not None}
         for offsets, names in conditioner.targets:
@@ -58,16 +59,21 @@ class LiveWeights:
 
     def begin_step(self) -> None:
         """Note that a training step has begun."""
-        self._in_step, self.in_losses = True, False
+        self._in_step, self.in_losses, self._first_reads = True, False, []
 
     def end_losses(self, *_: object) -> None:
         """Note that the step's losses are complete."""
         self._in_step = self.in_losses = False
+        self._first_reads = []
 
     def merge(self, offsets: Any, weight: Tensor) -> Tensor:
         """Return `weight` with its `offsets` at the present position."""
         merged = offsets.merge(weight, self.mix)
-        if not torch.compiler.is_compiling() and merged.requires_grad:
+        if torch.compiler.is_compiling():
+            return merged
+        if not self.is_checked and self._in_step:
+            self._first_reads.append((offsets, merged.detach(), merged.detach().sum()))
+        if merged.requires_grad:
             if not self.is_checked:
                 merged.grad_fn.metadata[_MERGED] = True
             if self._in_step and not self.in_losses:
@@ -83,6 +89,14 @@ class LiveWeights:
             by_weight[layer._parameters[key]] = offsets
         for name, weight in nn.Module.named_parameters(module, *args, **kwargs):
             yield name, self.merge(by_weight[weight], weight) if weight in by_weight else weight
+
+    def find_overwritten_weight(self) -> str | None:
+        """Name a weight that this step has written to in place, where the write is lost, or return None."""
+        names = {offsets: names[0] for offsets, names in self.conditioner.targets}
+        for offsets, merged, total in self._first_reads:
+            if total.isfinite() and merged.sum() != total:
+                return names[offsets]
+        return None
 
     def find_bypassed_weight(self, loss: Tensor) -> str | None:
         """Name a weight whose shared part `loss` reads without its offsets, or return None if there is none."""

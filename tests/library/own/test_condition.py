@@ -216,6 +216,41 @@ def test_a_penalty_on_the_shared_weights_alone_is_refused():
         net.scalarize({"up": net(ROWS).mean(), "down": held[0].abs().sum()})
 
 
+def test_a_module_that_writes_to_a_conditioned_weight_is_refused():
+    class Averaging(nn.Linear):
+        def forward(self, rows):
+            self.bias.data.lerp_(rows.mean(dim=0)[:2], 0.1)
+            return super().forward(rows)
+
+    with pytest.raises(gmooar.InputError, match="writes to 'bias'"):
+        train(gmooar.condition(Averaging(8, 2), RANGE), 1)
+    module = Averaging(8, 2)
+    module.bias.requires_grad_(False)
+    train(gmooar.condition(module, RANGE), 100)
+    torch.testing.assert_close(module.bias.data, ROWS.mean(dim=0)[:2], atol=1e-3, rtol=0)
+
+
+@pytest.mark.long
+def test_a_transformers_model_trains_with_checkpointing_and_generates():
+    transformers = pytest.importorskip("transformers")
+    torch.manual_seed(0)
+    config = transformers.GPT2Config(vocab_size=8, n_positions=16, n_embd=16, n_layer=1, n_head=2)
+    net = gmooar.condition(transformers.GPT2LMHeadModel(config), {"three": 1, "five": (0.05, 20)})
+    net.gradient_checkpointing_enable()
+    tokens = torch.randint(8, (8, 6))
+
+    def compute(net):
+        surprises = -net(input_ids=tokens, use_cache=False).logits.log_softmax(dim=-1)
+        return {"three": surprises[..., 3].mean(), "five": surprises[..., 5].mean()}
+
+    train(net, 60, compute).eval()
+    for position, token in (([1, 0], 3), ([0, 1], 5)):
+        net.set_preference(position)
+        assert net.generate(tokens[:1], max_new_tokens=2, pad_token_id=0)[0, -2:].tolist() == [token, token]
+    frozen = net.copy_conditioner().frozen(net.preference)
+    assert frozen.lm_head.weight is frozen.transformer.wte.weight
+
+
 def test_a_loop_that_never_scalarizes_still_clips_and_clears_what_trains():
     net = perturbed(mlp())
     net.sample_preference()
