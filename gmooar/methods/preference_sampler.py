@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from gmooar.methods.coverage import compute_coverage_loss
 from gmooar.methods.loss_curves import LossCurves
-from gmooar.methods.range_search import centre_ranges, move_ranges
+from gmooar.methods.range_search import centre_ranges, escape_collapse, move_ranges
 from gmooar.methods.spec import GmooarSpec, GmooarUSpec
 from gmooar.pareto.scalarization import smooth_tchebycheff
 from gmooar.pareto.simplex import build_even_vectors, draw_random_vectors, project_to_region, project_to_simplex
@@ -28,7 +28,10 @@ _MEMORY = 0.6
 """The weight that the loss curves give the earlier windows."""
 _OPENING_WINDOWS = 4
 """For these the front is still opening, so the curves forget faster, and no range narrows."""
+_ESCAPE_WINDOWS = 6
 _CORNER_SHARE = 0.35
+_SEARCHED_CORNER_SHARE = 0.5
+"""A range that is found reaches further out, where the solutions have less in common."""
 _OPENING_CORNER_SHARE = 0.7
 """In the first window, since the ends must draw apart before the losses can show anything."""
 _REFERENCE_SHARE = 0.25
@@ -163,7 +166,9 @@ class PreferenceSampler(nn.Module):
         generator = torch.Generator().manual_seed(self._seed * 1_000_003 + self._windows)
         # Steps of the golden ratio leave no part out for long, and fall into no rhythm with the batches.
         turns = (self._window_start + torch.arange(count, dtype=torch.float64)) * _GOLDEN_RATIO % 1
-        corner_share = _CORNER_SHARE if self._windows else _OPENING_CORNER_SHARE
+        corner_share = _SEARCHED_CORNER_SHARE if self.slider.searched else _CORNER_SHARE
+        if self._windows == 0:
+            corner_share = _OPENING_CORNER_SHARE
         along_corners = turns / corner_share
         along_vectors = (turns - corner_share) / _REFERENCE_SHARE
         along_rest = (turns - corner_share - _REFERENCE_SHARE) / (1 - corner_share - _REFERENCE_SHARE)
@@ -248,6 +253,8 @@ class PreferenceSampler(nn.Module):
             self._move_vectors()
         is_settling = self._steps is not None and self.step > _SEARCH_UNTIL * self._steps
         if self.slider.has_weights and not is_settling:
+            if self._windows < _ESCAPE_WINDOWS:
+                escape_collapse(self.slider, self._curves, self._state["largest"], self._state["lowest"] >= 0)
             stride = _STRIDE * min(_FULL_STRIDE_WINDOWS / (self._windows + 1), 1)
             move_ranges(
                 self.slider, self._curves, self._state["lowest"] >= 0, stride, self._windows >= _OPENING_WINDOWS

@@ -23,6 +23,11 @@ _SATURATED = 0.35
 """It has, if the neglected loss then rises at under this share of its steepest slope."""
 _CLEAR_EXTENT = 3
 """In standard errors. With a smaller extent, the front has not opened."""
+_CRUSHED = 0.3
+_LEVEL = 0.03
+"""A whole range has collapsed if one side's losses are under the first of these shares of their starting sizes all
+along it, while the other side's differ by under the second."""
+_ESCAPE_FACTOR = 12.0
 _SPANS = (math.log(20), math.log(1e8))
 """The narrowest and the widest range, in log space."""
 
@@ -43,6 +48,29 @@ def centre_ranges(slider: Slider, sizes: Tensor) -> None:
             low, high = slider.ranges[index]
             centre, factor = max(terms) / float(sizes[index]), math.sqrt(high / low)
             slider.ranges[index] = (centre / factor, centre * factor)
+
+
+def escape_collapse(slider: Slider, curves: LossCurves, first_sizes: Tensor, is_bounded: Tensor) -> None:
+    """Shift each searched range that lies wholly in a collapse, far and at once, before the network settles there.
+
+    A penalty that starts near its best looks small, and so gets a first range that is much too heavy.
+
+    Args:
+        slider: Its ranges are changed in place.
+        curves: The losses along the present ranges.
+        first_sizes: The losses' sizes at the start of training, shape (objectives,).
+        is_bounded: Whether each loss has never been negative, shape (objectives,).
+    """
+    for index in slider.searched:
+        losses = curves.estimate(curves.build_line(slider.varying.index(index)))
+        is_crushed = is_bounded & (losses.amax(dim=0) < _CRUSHED * first_sizes)
+        is_level = (losses[0] - losses[-1]).abs() < _LEVEL * first_sizes
+        own = torch.arange(len(first_sizes)) == index
+        holds_others = bool(is_crushed[own].all() and is_level[~own].all())
+        is_held = bool(is_crushed[~own].all() and is_level[own].all())
+        factor = _ESCAPE_FACTOR ** (is_held - holds_others)
+        low, high = slider.ranges[index]
+        slider.ranges[index] = (low * factor, high * factor)
 
 
 def _choose_move(favoured: Tensor, neglected: Tensor, errors: list[float], is_bounded: bool, spacing: float) -> float:
