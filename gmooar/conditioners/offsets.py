@@ -4,6 +4,7 @@ Each range of weights has a few knots. Each knot has an offset `D_k` and a gain 
 interpolate between the knots.
 """
 
+import itertools
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -69,8 +70,14 @@ def _cast(values: Tensor, like: Tensor) -> Tensor:
     return values if values.dtype == like.dtype else values.to(like.dtype)
 
 
-def _scale_rows(weight: Tensor, log_gains: Tensor, mix: Mix) -> Tensor:
+def _build_gains(weight: Tensor, knots: int) -> nn.Parameter:
+    return nn.Parameter(torch.zeros(len(weight), knots, **_choose_dtype(weight)))
+
+
+def _scale_rows(weight: Tensor, log_gains: Tensor | None, mix: Mix) -> Tensor:
     """Multiply each row of `weight` by the exponential of its `log_gains`, of shape (rows, knots), under `mix`."""
+    if log_gains is None:
+        return weight
     gains = _cast(log_gains.mm(mix.gain_column), weight).exp_()
     return weight * (gains if weight.ndim == 2 else gains.view(-1, *[1] * (weight.ndim - 1)))
 
@@ -93,10 +100,10 @@ class VectorOffsets(nn.Module):
 class FullOffsets(nn.Module):
     """An offset at each knot for each entry of a matrix, and a gain for each of its rows."""
 
-    def __init__(self, weight: Tensor, knots: int) -> None:
+    def __init__(self, weight: Tensor, knots: int, has_gains: bool) -> None:
         super().__init__()
         self.full = nn.Parameter(torch.zeros(knots, weight.numel(), **_choose_dtype(weight)))
-        self.row_gains = nn.Parameter(torch.zeros(len(weight), knots, **_choose_dtype(weight)))
+        self.row_gains = _build_gains(weight, knots) if has_gains else None
 
     def merge(self, weight: Tensor, mix: Mix) -> Tensor:
         """Add the offsets to `weight` and scale its rows, under `mix`."""
@@ -108,18 +115,18 @@ class FullOffsets(nn.Module):
 class LowRankOffsets(nn.Module):
     """A low-rank offset of a large matrix at each knot, and a gain for each of its rows."""
 
-    def __init__(self, weight: Tensor, knots: int, config: OffsetsConfig) -> None:
+    def __init__(self, weight: Tensor, knots: int, has_gains: bool, config: OffsetsConfig) -> None:
         super().__init__()
         self.factors = LoraLayer(weight, knots, config.rank, config.low_rank_gain).to(weight.device)
-        self.row_gains = nn.Parameter(torch.zeros(len(weight), knots, **_choose_dtype(weight)))
+        self.row_gains = _build_gains(weight, knots) if has_gains else None
 
     def merge(self, weight: Tensor, mix: Mix) -> Tensor:
         """Add the offsets to `weight` and scale its rows, under `mix`."""
-        row_gains, factors = self.row_gains, self.factors
-        mix = mix.match(row_gains)
+        factors = self.factors
+        mix = mix.match(factors.lora_B)
         mixed_b = factors.lora_B.unflatten(1, (-1, factors.rank)) * (factors.scaling * mix.vector[:, None])
         offset = _cast(mixed_b.flatten(1).mm(factors.lora_A), weight)
-        return _scale_rows(weight + offset.view(weight.shape), row_gains, mix)
+        return _scale_rows(weight + offset.view(weight.shape), self.row_gains, mix)
 
 
 AnyOffsets = VectorOffsets | FullOffsets | LowRankOffsets
@@ -185,6 +192,24 @@ def _add_at_path(root: nn.Module, path: str, module: nn.Module) -> None:
     parent._modules[last] = module
 
 
+def _find_normalized_weights(base_model: nn.Module) -> set[nn.Parameter]:
+    """Find the weights of the layers whose next sibling is a batch or instance norm of their rows.
+
+    The norm undoes a gain on such a row, so that gain's gradient would be rounding error, which Adam would follow.
+    """
+    found = set()
+    for parent in base_model.modules():
+        for layer, following in itertools.pairwise(parent.children()):
+            weight = layer._parameters.get("weight")
+            if (
+                isinstance(following, _NormBase)
+                and weight is not None
+                and weight.shape[:1] == (following.num_features,)
+            ):
+                found.add(weight)
+    return found
+
+
 def _choose_full_weights(weights: dict[str, Tensor], knots: int, config: OffsetsConfig) -> set[str]:
     """Name the weights whose offsets are held in full: all but the matrices that are frozen or beyond the budget."""
     full, spent = set(), 0
@@ -226,15 +251,16 @@ class Offsets(Conditioner):
         names = get_weight_names(self.base_model)
         weights: dict[str, Any] = {name: self.base_model.get_parameter(name) for name in config.weights}
         full = _choose_full_weights(weights, knots, config) if config.full is None else set(config.full)
+        normalized = _find_normalized_weights(self.base_model)
         self.targets: list[tuple[AnyOffsets, list[str]]] = []
         for name, weight in weights.items():
             offsets: AnyOffsets
             if weight.ndim < 2:
                 offsets = VectorOffsets(weight, knots)
             elif name in full:
-                offsets = FullOffsets(weight, knots)
+                offsets = FullOffsets(weight, knots, weight not in normalized)
             else:
-                offsets = LowRankOffsets(weight, knots, config)
+                offsets = LowRankOffsets(weight, knots, weight not in normalized, config)
             _add_at_path(self.offsets, name, offsets)
             self.targets.append((offsets, names[weight]))
 

@@ -124,6 +124,15 @@ class Method(ABC):
         """Whether the model is the last state, whatever validation says. If not, the best validated state is kept."""
         return False
 
+    def prefers(self, objectives: Tensor, earlier: Tensor) -> bool:
+        """Say whether the present solutions beat an earlier state's by the method's own measure, whatever their volume.
+
+        Args:
+            objectives: The present solutions' objectives, shape (solutions, objectives).
+            earlier: Those of the state with the largest hypervolume so far, in the same shape.
+        """
+        return False
+
     def rays(self) -> Rays | None:
         """Compute the rays or arrows that draw the vectors among the solutions, or return None if there are none."""
         return None

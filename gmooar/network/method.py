@@ -71,6 +71,15 @@ class NetworkMethod(BuiltInMethod):
         """Return the common state, and the sampler."""
         return super().named_state() | {"sampler": self._sampler}
 
+    def prefers(self, objectives: Tensor, earlier: Tensor) -> bool:
+        """Say whether the weighted losses are lower on average. A half-trained front can enclose more volume."""
+        slider = self._sampler.slider
+        if not slider.has_weights:
+            return False
+        weights = slider.compute_weights(self._sampler.vectors)
+        now, then = ((weights @ points.cpu().double().T).amin(dim=1) for points in (objectives, earlier))
+        return bool(((now - then) / (now.abs() + then.abs())).nanmean() < 0)
+
     def rays(self) -> Rays:
         """Compute the reference vectors' arrows under a weighted sum, or their rays under Tchebycheff."""
         return self._sampler.compute_rays()

@@ -63,7 +63,10 @@ class BestState:
             and volume <= _CLEAR_GAIN * position.best_volume
             and has_collapsed(position.untrained_objectives, position.best_objectives, objectives.tolist(), near_tie)
         )
-        is_good = keeps_last or (volume >= (1 - near_tie) * position.best_volume and not position.collapsed)
+        is_no_worse = volume >= (1 - near_tie) * position.best_volume
+        if not is_no_worse and position.best_objectives:
+            is_no_worse = self._method.prefers(objectives, torch.tensor(position.best_objectives))
+        is_good = keeps_last or (is_no_worse and not position.collapsed)
         if position.step > 0 and is_good:
             if volume >= position.best_volume:
                 position.best_volume, position.best_objectives = volume, objectives.tolist()

@@ -152,9 +152,7 @@ def test_tchebycheff_reaches_a_concave_front_where_a_weighted_sum_jumps():
 
     def angles(scalariser):
         method = {"kind": "gmooar-u", "scalariser": scalariser}
-        problem = gmooar.Problem(mlp, objectives, [ROWS], [ROWS])
-        # Under a reference point just beyond the circle, an untrained state in its middle would beat both ends.
-        model = gmooar.fit(problem, method, solutions=7, steps=600, reference_point=[2, 2])
+        model = gmooar.fit(gmooar.Problem(mlp, objectives, [ROWS], [ROWS]), method, solutions=7, steps=600)
         return [torch.tensor(model.evaluate([k, 40 - k]).objectives[1]).asin().rad2deg().item() for k in range(41)]
 
     smooth, jumping = angles("tchebycheff"), angles("weighted-sum")
