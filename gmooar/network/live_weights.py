@@ -45,6 +45,7 @@ class LiveWeights:
         self.mix = conditioner.build_mix(torch.empty(1))
         self.in_losses = self.is_checked = self._in_step = False
         self._steps = self._first_node = 0
+        self._first_reads: list[tuple[Any, Tensor, Tensor]] = []
         base_model = conditioner.base_model
         links = {layer: _Link(self) for layer in base_model.modules() if next(layer.parameters(), None) is not None}
         for offsets, names in conditioner.targets:
@@ -65,7 +66,7 @@ class LiveWeights:
 
     def begin_step(self) -> None:
         """Note that a training step has begun."""
-        self._in_step, self.in_losses = True, False
+        self._in_step, self.in_losses, self._first_reads = True, False, []
         if not self.is_checked:
             self._steps += 1
             self._first_node = torch.autograd._get_sequence_nr()  # type: ignore[attr-defined]
@@ -73,11 +74,16 @@ class LiveWeights:
     def end_losses(self, *_: object) -> None:
         """Note that the step's losses are complete."""
         self._in_step = self.in_losses = False
+        self._first_reads = []
 
     def merge(self, offsets: Any, weight: Tensor) -> Tensor:
         """Return `weight` with its `offsets` at the present position."""
         merged = offsets.merge(weight, self.mix)
-        if not torch.compiler.is_compiling() and merged.requires_grad:
+        if torch.compiler.is_compiling():
+            return merged
+        if not self.is_checked and self._in_step:
+            self._first_reads.append((offsets, merged.detach(), merged.detach().sum()))
+        if merged.requires_grad:
             if not self.is_checked:
                 merged.grad_fn.metadata[_MERGED] = self._steps
             if self._in_step and not self.in_losses:
@@ -94,12 +100,25 @@ class LiveWeights:
         for name, weight in nn.Module.named_parameters(module, *args, **kwargs):
             yield name, self.merge(by_weight[weight], weight) if weight in by_weight else weight
 
+    def _require_no_writes(self) -> None:
+        names = {offsets: names[0] for offsets, names in self.conditioner.targets}
+        for offsets, merged, total in self._first_reads:
+            if total.isfinite() and merged.sum() != total:
+                raise InputError(
+                    "module",
+                    f"it writes to {names[offsets]!r}, which is now computed for each preference, so the write would "
+                    "be lost. Before `condition`, call `requires_grad_(False)` on that weight, or leave its layer out "
+                    "of `layers`",
+                )
+
     def check_loss(self, loss: Tensor) -> None:
-        """Make sure that `loss` reads only the weights of this step's solution.
+        """Make sure that `loss` reads only the weights of this step's solution, and that the step wrote to none.
 
         Raises:
-            InputError: If it reads a weight's shared part without its offsets, or read one before the step began.
+            InputError: If it reads a weight's shared part without its offsets, or read one before the step began, or
+                if the step wrote to a weight in place.
         """
+        self._require_no_writes()
         shared = {}
         for _, names in self.conditioner.targets:
             layer, key = find_owner(self.conditioner.base_model, names[0])
