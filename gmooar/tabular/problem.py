@@ -114,7 +114,8 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
     def describe_saved_rows(self) -> str:
         """Say in words which rows and columns `to_files` holds with `include_data`."""
         columns = [name for name in self.held.rows.frame if name in self.fitted.columns_in_use]
-        return f"{len(self.held.rows.frame):,} validation and test rows, with the columns {format_list(columns)}"
+        splits = "training, validation and test" if self.is_cross_fitted else "validation and test"
+        return f"{len(self.held.rows.frame):,} {splits} rows, with the columns {format_list(columns)}"
 
     @property
     def has_rows(self) -> bool:

@@ -31,7 +31,8 @@ def test_publish_sends_the_columns_in_use_and_says_so(server, tmp_path, capsys):
     model = gmooar.fit(gmooar.TableProblem(rows, OBJECTIVES, ignore=IGNORED), steps=20)
     run = server.client.publish(model)
     said = capsys.readouterr().err
-    assert ("120 validation and test rows" in said, "'income'" in said, "passport" in said) == (True, True, False)
+    assert f"{len(rows)} training, validation and test rows" in said  # a small table is cross-fitted
+    assert ("'income'" in said, "passport" in said) == (True, False)
     assert server.client.evidence(run.id, PREFERENCE).examples[0].cells.keys() == {*tables.INPUTS, "sex", "approved"}
     assert locate_planted(server.home / "files" / "runs" / run.id, ignored) == {}
 

@@ -24,7 +24,8 @@ def test_from_a_spec_to_an_export_with_exit_codes(server, loans, tmp_path, monke
     )
     assert run["status"] == "succeeded"
     assert gmooar_command("export", run["id"], "--preference", "1,1", "--out", "a.onnx").exit_code == 0
-    assert [output.name for output in onnx.load("a.onnx").graph.output] == ["approved"]
+    outputs = [output.name for output in onnx.load("a.onnx").graph.output]
+    assert outputs == ["approved", "approved.label", "approved.probabilities"]
     assert gmooar_command("export", run["id"], "--out", "whole", "--include-data").exit_code == 0
     assert gmooar.load("whole").front() == server.client.front(run["id"])
     published = json.loads(gmooar_command("publish", "whole", "--name", "[bold]again", "--json").stdout)
