@@ -70,7 +70,7 @@ def _list_curve(model: Any) -> list[list[float]]:
     return [point.preference for point in model.summary.curve]
 
 
-def measure_mortgages(data: Path, seeds: range, uses: Sequence[str] = ("estimated", "none")) -> None:
+def measure_mortgages(data: Path, seeds: range, use: str = "estimated") -> None:
     raw = pd.read_csv(data / "hmda/hmda_train_preprocessed.zip")
     loans = raw[["high_priced", "hispanic", "female", *_LOAN_INPUTS, *raw.filter(like="_std")]]
     loans = loans.assign(race=pd.Series("Black", raw.index).where(raw["black"] == 1).mask(raw["white"] == 1, "white"))
@@ -78,27 +78,26 @@ def measure_mortgages(data: Path, seeds: range, uses: Sequence[str] = ("estimate
     task = {"name": "y", "type": "classification", "column": "high_priced", "favourable": 0, "selection_rate": 0.85}
     columns = ["Approved", "Best lowest ratio", "Answers at 0.9", "Their lowest ratio", "Their high-priced share"]
     print_head("`group_use`", *columns, "Most accurate's", "Seconds")
-    for use in uses:
-        volumes, best, answers, accurate, seconds = [], [], [], [], []
-        for seed in seeds:
-            uploaded, others = _draw(loans, 30_000, seed)
-            model, spent = measure_cpu(partial(_fit, uploaded, [task, *map(_make_gap, groups)], seed, group_use=use))
-            at_least = {f"{name}.ratio": 0.9 for name in groups}
-            chosen = model.select(maximize="y.accuracy", at_least=at_least, confidence=0)
-            approved = _run(model, [*_list_curve(model), chosen.point.preference], others) == 0
-            rates = [_average_by_group(approved, others[name]) for name in groups]
-            lowest = np.min([own.min(axis=0) / own.max(axis=0) for own in rates], axis=0)
-            priced = [100 * others["high_priced"][approved[index]].mean() for index in (0, -1)]
-            volumes.append(100 * approved.mean(axis=1))
-            best.append(lowest.max())
-            accurate.append(priced[0])
-            seconds.append(spent)
-            if chosen.feasible:
-                answers.append((lowest[-1], priced[1]))
-        chosen_ratios, chosen_shares = np.reshape(answers, (-1, 2)).T
-        cells = [f"{np.min(volumes):.1f} to {np.max(volumes):.1f}%", _summarize(best, 3), len(answers)]
-        cells += [_summarize(chosen_ratios, 3), _summarize(chosen_shares, 2), f"{np.mean(accurate):.2f}"]
-        print_row([f"`{use}`", *cells, f"{np.median(seconds):.1f}"])
+    volumes, best, answers, accurate, seconds = [], [], [], [], []
+    for seed in seeds:
+        uploaded, others = _draw(loans, 30_000, seed)
+        model, spent = measure_cpu(partial(_fit, uploaded, [task, *map(_make_gap, groups)], seed, group_use=use))
+        at_least = {f"{name}.ratio": 0.9 for name in groups}
+        chosen = model.select(maximize="y.accuracy", at_least=at_least, confidence=0)
+        approved = _run(model, [*_list_curve(model), chosen.point.preference], others) == 0
+        rates = [_average_by_group(approved, others[name]) for name in groups]
+        lowest = np.min([own.min(axis=0) / own.max(axis=0) for own in rates], axis=0)
+        priced = [100 * others["high_priced"][approved[index]].mean() for index in (0, -1)]
+        volumes.append(100 * approved.mean(axis=1))
+        best.append(lowest.max())
+        accurate.append(priced[0])
+        seconds.append(spent)
+        if chosen.feasible:
+            answers.append((lowest[-1], priced[1]))
+    chosen_ratios, chosen_shares = np.reshape(answers, (-1, 2)).T
+    cells = [f"{np.min(volumes):.1f} to {np.max(volumes):.1f}%", _summarize(best, 3), len(answers)]
+    cells += [_summarize(chosen_ratios, 3), _summarize(chosen_shares, 2), f"{np.mean(accurate):.2f}"]
+    print_row([f"`{use}`", *cells, f"{np.median(seconds):.1f}"])
 
 
 def _summarize(values: Any, digits: int) -> str:
@@ -258,6 +257,7 @@ def measure_regressions(data: Path, seeds: range) -> None:
 def main() -> None:
     parts: dict[str, Callable[[Path, range], None]] = {
         "mortgages": measure_mortgages,
+        "mortgages-none": partial(measure_mortgages, use="none"),
         "score": measure_score,
         "regressions": measure_regressions,
     }
