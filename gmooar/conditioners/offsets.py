@@ -284,7 +284,7 @@ class Offsets(Conditioner):
         return Mix(coefficients, coefficients.view(1, -1), (self._row_factor * coefficients).view(-1, 1))
 
     def _merge(self, mix: Mix) -> dict[str, Tensor]:
-        merged = {}
+        merged: dict[str, Tensor] = {}
         for offsets, names in self.targets:
             layer, key = find_owner(self.base_model, names[0])
             weight: Any = layer._parameters[key]

@@ -57,7 +57,8 @@ class LiveWeights:
         for layer, link in links.items():
             if not isinstance(layer, torch.jit.ScriptModule):
                 vars(layer)[_LINK] = link
-                layer.__class__ = _subclass(type(layer), tuple(link.offsets), link.statistics is not None)
+                layer_class: Any = type(layer)
+                layer.__class__ = _subclass(layer_class, tuple(link.offsets), link.statistics is not None)
 
     def move_to(self, coefficients: Tensor) -> None:
         """Make the solution that of `coefficients`, which are on the CPU."""

@@ -25,10 +25,10 @@ class SharedBatchNorm(TorchFunctionMode):
         processes: The processes that share the batch.
     """
 
-    def __init__(self, norms: Sequence[nn.Module], processes: Processes) -> None:
+    def __init__(self, norms: Sequence[Any], processes: Processes) -> None:
         super().__init__()
         self._processes = processes
-        self._norms: Sequence[Any] = norms
+        self._norms = norms
         self._max_channels = max(len(norm.running_mean) for norm in self._norms)
         self._normalize_eagerly = torch.compiler.disable(self._normalize)
 

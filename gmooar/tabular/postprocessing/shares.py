@@ -41,7 +41,7 @@ def _find_cut(margins: np.ndarray, share: float, weights: np.ndarray | None) -> 
     else:
         order = margins.argsort()
         ranked, below = margins[order], weights[order].cumsum() / weights.sum()
-    value = ranked[min(below.searchsorted(1 - share), len(ranked) - 1)]
+    value = ranked[min(int(below.searchsorted(1 - share)), len(ranked) - 1)]
     starts = [int(ranked.searchsorted(value, "left")), int(ranked.searchsorted(value, "right"))]
     starts = [start for start in starts if 0 < start < len(ranked)]
     if not starts:  # all rows are tied
