@@ -171,7 +171,7 @@ def test_html_in_names_and_cells_stays_text(page, server, loans):
     expect(page.get_by_role("columnheader", name=ATTACK, exact=True)).to_be_visible()
     expect(page.get_by_role("cell", name=ATTACK, exact=True).first).to_be_visible()
     expect(page.locator("#explore-front .xtitle")).to_have_text(f"Error rate ({label}) (%)")
-    expect(page.locator("#editor-plot .ytitle")).to_have_text(f"Probability of {label}")
+    expect(page.locator("#editor-plot .ytitle")).to_have_text(f"Score for {label}")
     for path in ("/", "/datasets", f"/new?clone={run.id}"):
         page.goto(path)
         expect(page.get_by_text(ATTACK).first).to_be_visible()
