@@ -11,6 +11,11 @@ from gmooar.schema.loss_weights import Range, WeightRanges
 _FIRST_RANGE = (math.exp(-3), math.exp(3))
 
 
+def take_columns(values: Tensor, columns: Sequence[int]) -> Tensor:
+    """Return `values[..., columns]`. Indexing by a list would copy it to a GPU, and wait for that."""
+    return torch.stack([values[..., column] for column in columns], dim=-1)
+
+
 class Slider(nn.Module):
     """The ranges of the loss weights. They are part of the `state_dict`, since training may move them.
 
@@ -45,10 +50,10 @@ class Slider(nn.Module):
         """Map `positions` of shape (..., objectives) to levels from 0 to 1, of shape (..., varying objectives)."""
         if positions.shape[-1] == 2:
             return positions.narrow(-1, self.varying[0], len(self.varying))
-        shares = positions[..., self.varying]
+        shares = take_columns(positions, self.varying)
         least = shares.amin(dim=-1, keepdim=True)
         if self.fixed:
-            anchor = positions[..., self.fixed].mean(dim=-1, keepdim=True)
+            anchor = take_columns(positions, self.fixed).mean(dim=-1, keepdim=True)
         else:
             anchor = (least + shares.amax(dim=-1, keepdim=True)) / 2
         radius = 1 - len(self.ranges) * torch.minimum(anchor, least)

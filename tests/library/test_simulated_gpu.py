@@ -15,6 +15,7 @@ from gmooar.function.test_functions import compute_cumulative_products
 from gmooar.paper.datasets.celeba import CelebaProblem
 from gmooar.paper.datasets.image_specs import CelebaSpec, MultiDigitsSpec
 from gmooar.paper.datasets.pairs import PairsProblem
+from gmooar.pareto.slider import Slider
 from gmooar.runtime import devices
 from gmooar.schema.run import RunSpec
 from gmooar.training.building import build_model
@@ -121,6 +122,14 @@ def test_a_run_on_the_gpu_resumes_and_ends_as_on_the_cpu(loans_table, problem, m
         model = build_model(resumed)
     assert model.summary.device == "Simulated"
     torch.testing.assert_close(front(model), front(tables.trained(spec, loans_table)[0]), atol=1e-4, rtol=1e-4)
+
+
+def test_a_slider_of_three_objectives_finds_its_levels_without_waiting():
+    slider, position = Slider([None] * 3), torch.tensor([0.2, 0.5, 0.3])
+    with simulated_gpu() as gpu:
+        levels = slider.compute_levels(position.cuda())
+    assert gpu.waits == ["cuda"]
+    torch.testing.assert_close(levels, slider.compute_levels(position))
 
 
 @given(st.integers(1, 41), st.integers(0, 99))

@@ -55,7 +55,7 @@ class SimulatedGpu(TorchFunctionMode):
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         name, kwargs = function.__name__, dict(kwargs or {})
-        given = _tensors((args, kwargs))
+        given = _tensors(args[0] if name == "__deepcopy__" else (args, kwargs))  # its memo holds no operands
         there = any(map(_is_there, given))
         if name == "__get__" and there:
             claims = {"device": self.device, "is_cpu": False, f"is_{self.device.type}": True}

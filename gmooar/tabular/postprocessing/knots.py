@@ -1,5 +1,6 @@
 """Interpolation between knots that are scattered in any number of dimensions."""
 
+import copy
 import functools
 import itertools
 
@@ -14,7 +15,7 @@ _SOBOL_STRETCH = 1.3  # which puts some of the points on the cube's faces, where
 class Knots:
     """A polyharmonic spline: its basis is a power of the distance to each knot, and a linear term.
 
-    It computes in float64 on the CPU.
+    It computes in float64: on the values' device, or on the CPU if that is Apple's GPU, which has no float64.
 
     Args:
         points: Distinct places, shape (knots, dimensions).
@@ -32,9 +33,19 @@ class Knots:
         # With too few knots to fix the linear term, this picks the flattest one.
         system[count:, count:] = -1e-12 * torch.eye(terms - count, dtype=torch.float64)
         self._inverse = torch.linalg.inv(system)[:, :count]
+        self._copies: dict[torch.device, Knots] = {self.points.device: self}
 
     def __deepcopy__(self, memo: object) -> "Knots":
         return self  # it never changes
+
+    def _copy_to(self, device: torch.device) -> "Knots":
+        """Return the spline on `device`. The copy is kept, since making it waits for a GPU."""
+        if device not in self._copies:
+            moved = copy.copy(self)
+            with torch.inference_mode(False):  # training may use the copy later
+                moved.points, moved._inverse = self.points.to(device), self._inverse.to(device)
+            self._copies[device] = moved
+        return self._copies[device]
 
     def compute_basis(self, places: Tensor) -> Tensor:
         """Return the powers of the distances from `places` to each knot, their coordinates and 1: (places, terms)."""
@@ -43,7 +54,7 @@ class Knots:
 
     def compute_coefficients(self, values: Tensor) -> Tensor:
         """Return the basis's coefficients, shape (terms, columns), for `values` of shape (knots, ...)."""
-        return self._inverse @ values.reshape(len(values), -1).cpu().double()
+        return self._inverse @ values.reshape(len(values), -1).to(self.points.device).double()
 
     def interpolate(self, values: Tensor, places: Tensor) -> Tensor:
         """Interpolate between the knots. At the first knot, the result is exactly its value.
@@ -55,8 +66,10 @@ class Knots:
         Returns:
             Shape (places, ...), with the device and dtype of `values`.
         """
-        basis = self.compute_basis(places.cpu().double()) - self.compute_basis(self.points[:1])
-        changes = basis @ self.compute_coefficients(values)
+        device = torch.device("cpu") if values.is_mps else values.device
+        spline = self._copy_to(device)
+        basis = spline.compute_basis(places.to(device).double()) - spline.compute_basis(spline.points[:1])
+        changes = basis @ spline.compute_coefficients(values)
         return values[0] + changes.view(len(places), *values.shape[1:]).to(values.dtype).to(values.device)
 
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from gmooar.core.conditioner import Conditioner, ConditionerConfig, NetworkFactory, Solution
 from gmooar.core.weights import get_trainable_matrices
+from gmooar.pareto.slider import take_columns
 from gmooar.tabular.postprocessing.knots import place_knots
 from gmooar.tabular.postprocessing.rules import BinaryRule
 from gmooar.tabular.postprocessing.scorer import Estimates, Scorer
@@ -68,7 +69,7 @@ class Multipliers(Conditioner):
 
         The gap with the most weight closes by the weight of all gaps together, and the others in proportion.
         """
-        weights = vectors[:, self.positions]
+        weights = take_columns(vectors, self.positions)
         return weights * weights.sum(dim=1, keepdim=True) / weights.amax(dim=1, keepdim=True).clamp(min=1e-12)
 
     def interpolate(self, values: Tensor, vectors: Tensor) -> Tensor:
