@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from gmooar.runtime.processes import SINGLE_PROCESS, Processes
 from gmooar.schema.base import ProblemSpec, Spec
 from gmooar.schema.description import Description
-from gmooar.schema.results import Front, Split
+from gmooar.schema.results import Front, Point, Split
 
 if TYPE_CHECKING:
     from gmooar.core.conditioner import Conditioner
@@ -173,6 +173,10 @@ class BaseProblem(ABC):
         Raises:
             InputError: If the inputs are not what this problem takes.
         """
+
+    def describe_unlearned_tasks(self, points: Sequence[Point]) -> list[str]:
+        """Return a note for each task that none of the validation `points` has learned, though none is constant."""
+        return []
 
     def get_summary_fields(self, fronts: Sequence[Front] = ()) -> dict[str, Any]:
         """Return the fields of a model's `Summary` that only this kind of problem fills, by name.

@@ -58,6 +58,7 @@ if TYPE_CHECKING:
 
 _ROWS_COUNTED_AT_ONCE = 2_048
 _VOLUME_ROWS = 16_384
+_LEAST_LOG_LIKELIHOOD_RATIO = 3  # against a constant: a model that knows nothing reaches it about once in e**3 at most
 _FITTED_FILE, _STATISTICS_FILE = "table.json", "statistics.json"
 
 
@@ -235,6 +236,21 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
         if fronts:
             fields["challengers"] = self.compare_challengers(*fronts)
         return fields
+
+    def describe_unlearned_tasks(self, points: Sequence[Point]) -> list[str]:
+        """Return a note for each task whose held volume hides that no point beats the model that ignores its inputs."""
+        notes, targets = [], self.held_out("validation").targets.double()
+        outputs = self._get_constant_outputs().double().expand(1, len(targets), -1)
+        for task, target in list_held_tasks(self.fitted.pair_targets(targets)):
+            constant_loss = target.mean(task.per_sample_nll(outputs, target)).item()
+            margin = _LEAST_LOG_LIKELIHOOD_RATIO / max(int(target.mask.sum()), 1)
+            losses = [point.metrics.get(f"{task.name}.log_loss") for point in points]
+            if all(loss is not None and loss > constant_loss - margin for loss in losses):
+                notes.append(
+                    f"No model on this front predicts {task.name!r} clearly better, on validation, than one that "
+                    "ignores its inputs. So its answers may be chance. Add more telling columns, or more rows."
+                )
+        return notes
 
     def with_fitted(self, fitted: FittedTable) -> Self:
         """Return a copy with the same rows, measured by the objectives of `fitted`."""

@@ -86,4 +86,4 @@ def _describe_front(trainer: Trainer, conditioned: ConditionedModel, spec: RunSp
     def explain_flatness() -> str:
         return trainer.method.explain_flat_front() or probe()
 
-    return summary.collect_notes(spec, trainer.problem, curve, explain_flatness)
+    return summary.collect_notes(spec, conditioned.problem, curve, explain_flatness)

@@ -98,11 +98,11 @@ def _space_preferences_evenly(conditioned: ConditionedModel) -> Matrix:
 def collect_notes(
     spec: RunSpec, problem: BaseProblem, points: Sequence[Point], explain_flatness: Callable[[], str]
 ) -> list[str]:
-    """Return the notes on a front that is constant, flat or not continuous.
+    """Return the notes on a front that is constant, no better than a constant, flat or not continuous.
 
     Args:
         spec: The run's spec, with its reference point.
-        problem: The configured problem.
+        problem: The finalized problem.
         points: The curve.
         explain_flatness: Returns the note on a front that is nearly a point, and is called only for such a front.
     """
@@ -110,8 +110,11 @@ def collect_notes(
     best = [point for point in points if not point.dominated]
     found = []
     is_flat = np.ptp([point.objectives for point in best], axis=0) < _FLAT_RANGE * np.abs(spec.reference_point)
+    unlearned = problem.describe_unlearned_tasks(points)
     if all(point.constant for point in best):
         found.append(ALL_CONSTANT)
+    elif unlearned:
+        found += unlearned
     elif problem.rows and is_flat.all():
         found.append(explain_flatness())
     elif problem.objectives > 3 and is_flat.any():  # with fewer, the plot shows it

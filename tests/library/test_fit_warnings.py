@@ -45,8 +45,18 @@ def test_doubts_about_the_data_come_once_before_training_and_the_command_prints_
 
 def test_a_run_that_learned_nothing_says_so_at_its_end():
     rows = tables.loans(600, approved_share=0.03)[["age", "city", "sex", "approved"]]
-    _, _, after = fit_and_listen(gmooar.TableProblem(rows, OBJECTIVES), steps=60)
+    at_usual_cut_off = [tables.APPROVED | {"threshold": 0.5}, tables.BY_SEX]
+    _, _, after = fit_and_listen(gmooar.TableProblem(rows, at_usual_cut_off), steps=60)
     assert ["nearly everyone the same answer" in message for message in after] == [True]
+
+    _, _, (held, unlearned) = fit_and_listen(gmooar.TableProblem(rows, OBJECTIVES), steps=60)
+    assert "as the labels do" in held and "than one that ignores its inputs" in unlearned
+
+
+def test_a_held_volume_of_a_task_that_was_learned_is_silent():
+    rows = tables.loans(3000).drop(columns=["id", "plan", "grade", "amount"])
+    held = [tables.APPROVED | {"selection_rate": 0.1}, tables.BY_SEX]
+    assert fit_and_listen(gmooar.TableProblem(rows, held), steps=60)[2] == []
 
 
 def test_a_sound_run_is_silent():
