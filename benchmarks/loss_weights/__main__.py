@@ -72,7 +72,8 @@ def main(tasks: list[str], seeds: list[int], cache: Path | None = None) -> None:
     rows = []
     for name in tasks:
         task, runs = TASKS[name](), []
-        gmooar.fit(gmooar.Problem(task.make, task.losses, task.train, task.validation), steps=2)  # late imports
+        with warnings.catch_warnings(action="ignore"):  # a run for the late imports alone
+            gmooar.fit(gmooar.Problem(task.make, task.losses, task.train, task.validation), steps=2)
         for seed in seeds:
             theirs = {"five runs": run_separately(name, task, seed, cache)}
             runs.append(theirs | run_with_range(name, task, seed) | {"`fit`, no range": run_with_defaults(task, seed)})

@@ -254,7 +254,8 @@ class PreferenceSampler(nn.Module):
         is_settling = self._steps is not None and self.step > _SEARCH_UNTIL * self._steps
         if self.slider.has_weights and not is_settling:
             if self._windows < _ESCAPE_WINDOWS:
-                escape_collapse(self.slider, self._curves, self._state["largest"], self._state["lowest"] >= 0)
+                is_bounded = self._state["lowest"] >= 0
+                escape_collapse(self.slider, self._curves, self._state["largest"], is_bounded, self._windows == 0)
             stride = _STRIDE * min(_FULL_STRIDE_WINDOWS / (self._windows + 1), 1)
             move_ranges(
                 self.slider, self._curves, self._state["lowest"] >= 0, stride, self._windows >= _OPENING_WINDOWS

@@ -23,10 +23,11 @@ _SATURATED = 0.35
 """It has, if the neglected loss then rises at under this share of its steepest slope."""
 _CLEAR_EXTENT = 3
 """In standard errors. With a smaller extent, the front has not opened."""
-_CRUSHED = 0.3
+_CRUSHED_AT_ONCE, _CRUSHED = 0.3, 0.12
+"""A whole range may have collapsed if one side's losses are under this share of their starting sizes all along it.
+After the first window the share is smaller, since ordinary learning gets a loss to a third too."""
 _LEVEL = 0.03
-"""A whole range has collapsed if one side's losses are under the first of these shares of their starting sizes all
-along it, while the other side's differ by under the second."""
+"""It has, if the other side's losses differ along it by under this share of theirs."""
 _ESCAPE_FACTOR = 12.0
 _SPANS = (math.log(20), math.log(1e8))
 """The narrowest and the widest range, in log space."""
@@ -50,7 +51,9 @@ def centre_ranges(slider: Slider, sizes: Tensor) -> None:
             slider.ranges[index] = (centre / factor, centre * factor)
 
 
-def escape_collapse(slider: Slider, curves: LossCurves, first_sizes: Tensor, is_bounded: Tensor) -> None:
+def escape_collapse(
+    slider: Slider, curves: LossCurves, first_sizes: Tensor, is_bounded: Tensor, is_first: bool
+) -> None:
     """Shift each searched range that lies wholly in a collapse, far and at once, before the network settles there.
 
     A penalty that starts near its best looks small, and so gets a first range that is much too heavy.
@@ -60,10 +63,12 @@ def escape_collapse(slider: Slider, curves: LossCurves, first_sizes: Tensor, is_
         curves: The losses along the present ranges.
         first_sizes: The losses' sizes at the start of training, shape (objectives,).
         is_bounded: Whether each loss has never been negative, shape (objectives,).
+        is_first: Whether the curves are those of the first window.
     """
+    crushed_share = _CRUSHED_AT_ONCE if is_first else _CRUSHED
     for index in slider.searched:
         losses = curves.estimate(curves.build_line(slider.varying.index(index)))
-        is_crushed = is_bounded & (losses.amax(dim=0) < _CRUSHED * first_sizes)
+        is_crushed = is_bounded & (losses.amax(dim=0) < crushed_share * first_sizes)
         is_level = (losses[0] - losses[-1]).abs() < _LEVEL * first_sizes
         own = torch.arange(len(first_sizes)) == index
         holds_others = bool(is_crushed[own].all() and is_level[~own].all())
@@ -88,13 +93,15 @@ def _choose_move(favoured: Tensor, neglected: Tensor, errors: list[float], is_bo
     """
     far, end = float(favoured[0]), float(favoured[-1])
     extent = max(far - end, errors[0])
-    if extent <= _CLEAR_EXTENT * errors[0] and neglected[-1] - neglected[0] <= _CLEAR_EXTENT * errors[1]:
-        return 1
+    is_near_zero = is_bounded and end < _NEAR_ZERO * far
+    has_little_to_gain = is_near_zero and extent > _CLEAR_EXTENT * errors[0]
+    if neglected[-1] - neglected[0] <= _CLEAR_EXTENT * errors[1] and not has_little_to_gain:
+        return 1  # the front has not opened, or this end gains at no cost
     slopes = (neglected.diff() / spacing).tolist()
     least, most = (share * extent for share in _LOSS_IN_EXTENTS)
     weighted_loss = min(max(abs(end) + abs(float(neglected[-1])), least), most)
     room = slopes[-1] / max(_USEFUL_GAIN * weighted_loss, 1e-300)
-    if is_bounded and end < _NEAR_ZERO * far and max(slopes) > 0:
+    if is_near_zero and max(slopes) > 0:
         room = min(room, slopes[-1] / (_SATURATED * max(slopes)))
     return min(max(room - 1, -1), 1)
 

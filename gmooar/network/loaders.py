@@ -90,7 +90,8 @@ class Loader:
         if self.size and not self.size.batches:
             raise InputError(loc, "it has no batch")
 
-    def _get_length(self) -> int | None:
+    def get_length(self) -> int | None:
+        """Return the number of batches that the loader states, if it states one."""
         with suppress(TypeError):  # raised by a DataLoader over a stream that has no length
             return len(self._batches) if isinstance(self._batches, Sized) else None
         return None
@@ -99,7 +100,7 @@ class Loader:
         """Return the size of a list of batches, or of a DataLoader over a sized dataset, and otherwise None."""
         dataset, sampler = getattr(self._batches, "dataset", None), getattr(self._batches, "sampler", None)
         if isinstance(dataset, Sized) and isinstance(sampler, Sized):
-            length = self._get_length()
+            length = self.get_length()
             if length is not None:
                 return Size(length, len(sampler))
         return self._count_size(len(self._batches)) if isinstance(self._batches, list | tuple) else None
@@ -115,7 +116,7 @@ class Loader:
         A stream's stated length is only an estimate, so it is not taken as the size.
         """
         if self.size is None and not self._counted:
-            self.size = self._count_size(max(limits.UNSIZED_BATCHES, 2 * (self._get_length() or 0)))
+            self.size = self._count_size(max(limits.UNSIZED_BATCHES, 2 * (self.get_length() or 0)))
             self._counted = True
         return self.size
 

@@ -99,7 +99,7 @@ class Problem(NetworkProblem, Distributable, ChoosesDevice, HasOwnLoaders, Choos
             for (name, objective), weight in zip(self._objectives.items(), ranges, strict=True)
         ]
         size = self._loaders["train"].size
-        batches = size.batches if size else None
+        batches = size.batches if size else self._loaders["train"].get_length()
         self._set_signature(signatures, title, validation_rows=self.rows["validation"], training_batches=batches)
 
     def configure(self, settings: Mapping[str, Any]) -> Self:
