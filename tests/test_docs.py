@@ -77,6 +77,12 @@ def test_a_language_model(tiny_models, tmp_path):
     assert float(weight) > 0.5
 
 
+def test_a_policy_fits_a_table(loans):
+    rows = loans.rename(columns={"approved": "repaid"}).assign(race=["Black", "White", "Other"] * (len(loans) // 3))
+    spec = RunSpec(problem=json.loads(block("docs/tables.md", "json"))).fill_defaults(tables.table_of(rows))
+    assert (spec.problem.has_decision_layer, spec.problem.monotone) == (True, {"income": 1, "debt": -1})
+
+
 def test_the_references_spec_and_client(server):
     assert RunSpec.model_validate_json(block("docs/reference.md", "json")).fill_defaults().training.steps == 1000
     chosen = json.loads(run([sys.executable], block("docs/reference.md", "python", server)))
@@ -115,7 +121,7 @@ RUN_ABOVE = {
     "docs/paper.md": {"json"},
     "docs/reference.md": {"json", "python"},
     "docs/review.md": {"python"},
-    "docs/tables.md": {"bash", "python"},
+    "docs/tables.md": {"bash", "json", "python"},
 }
 
 

@@ -39,6 +39,7 @@ def unbroken(tiny_models, tmp_path_factory):
     return gmooar.fit(language.problem(tiny_models["gpt2"], file), progress=False, **TRAINING)
 
 
+@pytest.mark.long
 def test_a_killed_run_resumes_and_ends_as_an_unbroken_one(server, killed, unbroken):
     assert (killed.status, killed.attempt) == ("succeeded", 2) and killed.resumed_from_step > 0
     for ours, theirs in zip(server.client.front(killed.id).points, unbroken.front().points, strict=True):

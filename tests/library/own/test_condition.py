@@ -115,7 +115,7 @@ def test_a_range_that_starts_collapsed_moves_to_where_the_losses_respond():
     train(net, 1, compute, optimizer, decay=False)
     assert net.weight_ranges["l1"][0] > 2
     low, high = train(net, 1599, compute, optimizer).weight_ranges["l1"]
-    assert low < 0.3 and 2 / 4 < high < 2 * 4
+    assert low < 0.3 and 1 < high < 8
 
 
 def test_the_reference_vectors_spread_the_solutions_from_the_losses_alone():
