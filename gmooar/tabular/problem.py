@@ -42,7 +42,7 @@ from gmooar.tabular.postprocessing.settling import (
     settle,
     settle_decision_layer,
 )
-from gmooar.tabular.postprocessing.volume import hold_volume_in_batch
+from gmooar.tabular.postprocessing.volume import hold_volume_in_batch, penalize_squeezing
 from gmooar.tabular.preprocessing.design import build_design
 from gmooar.tabular.preprocessing.row_reader import RowReader
 from gmooar.tabular.preprocessing.unusual_inputs import UnusualInputs, UsualInputs
@@ -360,11 +360,13 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """Return the differentiable losses of `outputs` against `targets`, shape (vectors, objectives)."""
         pairs = self.fitted.pair_targets(targets.to(outputs.dtype))
-        held = outputs
+        held, squeezing = outputs, outputs.new_zeros(len(outputs))
         for task, target in list_held_tasks(pairs):
             held = hold_volume_in_batch(task, held, target)
+            squeezing = squeezing + penalize_squeezing(task, held)
         losses = [
-            objective.loss(outputs if isinstance(objective, Task) else held, target) for objective, target in pairs
+            objective.loss(outputs, target) if isinstance(objective, Task) else objective.loss(held, target) + squeezing
+            for objective, target in pairs
         ]
         return torch.stack(losses, dim=1)
 

@@ -18,6 +18,9 @@ from gmooar.tabular.postprocessing.shares import find_share_costs
 
 _TEMPERATURE = 0.25
 _SINKHORN_STEPS = 12
+# This share of a batch, nearest to a decision's boundary, is to lie this far from it on average, in logits.
+_NEAR_SHARE, _NEAR_MARGIN = 0.3, 0.12
+_SQUEEZE_WEIGHT = 0.2
 
 
 def choose_shares(task: Task, accurate: Tensor, target: Target) -> list[float] | None:
@@ -88,16 +91,29 @@ def hold_volume_in_batch(task: ClassificationObjective, outputs: Tensor, target:
         # A quantile moves with the rows that lie near it.
         nearness = (weights.log() - (margins.detach() - cut).abs() / _TEMPERATURE).softmax(dim=1)
         near_mean = (nearness * margins).sum(dim=1, keepdim=True)
-        offsets = (1 - 2 * task.favourable) * (cut + near_mean - near_mean.detach())
+        centred = margins - (cut + near_mean - near_mean.detach())
+        changes = (2 * task.favourable - 1) * (centred - margins)[..., None]
     else:
         logits, log_shares = task.logits(outputs).mT / _TEMPERATURE, outputs.new_tensor(task.held_shares).log()
         scaling = -logits.mean(dim=2)
         for _ in range(_SINKHORN_STEPS):
             shares = rows.mean((logits + scaling[..., None]).softmax(dim=1))
             scaling = scaling + log_shares - (shares + 1e-9).log()
-        offsets = _TEMPERATURE * (scaling[:, 1:] - scaling[:, :1])
-    after = outputs.shape[2] - task.start - offsets.shape[1]
-    return outputs + torch.nn.functional.pad(offsets, (task.start, after))[:, None]
+        changes = _TEMPERATURE * (scaling[:, 1:] - scaling[:, :1])[:, None]
+    after = outputs.shape[2] - task.start - changes.shape[2]
+    return outputs + torch.nn.functional.pad(changes, (task.start, after))
+
+
+def penalize_squeezing(task: ClassificationObjective, held: Tensor) -> Tensor:
+    """Return a term of value 0, shape (vectors,), whose gradient keeps a task's `held` outputs apart at the cut-off.
+
+    Squeezing them together narrows a soft gap, and would leave the volume at the mercy of the least error in an offset.
+    """
+    assert task.favourable is not None
+    distances = task.margin(held, task.favourable).abs()
+    nearest = distances.topk(math.ceil(_NEAR_SHARE * distances.shape[1]), dim=1, largest=False).values
+    penalty = _SQUEEZE_WEIGHT * (1 - nearest.mean(dim=1) / _NEAR_MARGIN).relu()
+    return penalty - penalty.detach()
 
 
 class VolumeOffsets(BaseModel):
