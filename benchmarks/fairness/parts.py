@@ -28,8 +28,12 @@ def _truth(decisions: np.ndarray, draw: Draw, criterion: str) -> list[float]:
 
 
 def _side_by_side(draw: Draw, criterion: str) -> tuple[list[float], list[float], float]:
-    training_rows = draw.uploaded[build_design(draw.population.spec(criterion), draw.table).splits["train"]]
+    splits = build_design(draw.population.spec(criterion), draw.table).splits
     model, our_seconds = measure_cpu(partial(fitted, draw, criterion))
+    is_cross_fitted = model.problem.is_cross_fitted
+    training_rows = draw.uploaded[
+        np.append(splits["train"], splits["validation"]) if is_cross_fitted else splits["train"]
+    ]
     rival, its_seconds = measure_cpu(partial(PostProcessing, draw.population, criterion, training_rows, draw.seed))
     ours, theirs = selected(model, model.summary.curve, draw), rival.front(draw.others)
     return _truth(ours, draw, criterion), _truth(theirs, draw, criterion), our_seconds / its_seconds
