@@ -224,7 +224,9 @@ class PreferenceSampler(nn.Module):
         self._state["largest"] = torch.maximum(self._state["largest"], values.abs())
         self._extend_bounds(values[None])
         if self.slider.has_weights:
-            centre_ranges(self.slider, self._state["largest"])
+            # A loss that starts at exactly 0 has shown nothing of its scale, and would get an enormous weight.
+            largest = self._state["largest"]
+            centre_ranges(self.slider, torch.where(self._state["lowest"] == 0, largest.max(), largest))
         self._plan = None
         return True
 
