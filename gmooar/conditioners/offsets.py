@@ -172,6 +172,10 @@ class NormStatistics(nn.Module):
         """Make the smallest change to the shared statistics and the offsets that gives `after` at `mix`."""
         column = mix.row.detach().to(self.mean).T / self._scale
         share = 1 / (1 + column.square().sum())
+        if norm.momentum:
+            # A knot sees only its share of the batches. At the norm's own momentum it would lag behind the weights.
+            speed_up = (1 - (1 - norm.momentum) ** len(self.mean)) / norm.momentum
+            after = {name: before[name].lerp(after[name], speed_up) for name in after}
         mean_step = share * (after["running_mean"] - before["running_mean"])
         ratio = after["running_var"].clamp(min=1e-20) / before["running_var"].clamp(min=1e-20)
         log_step = share * ratio.log()
