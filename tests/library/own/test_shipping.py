@@ -21,10 +21,10 @@ KEEP_A_HOOK = ["transposed convolutions", "weight norm", "weight norm by hook"]
 SMALL = ["torch's transformer", "tied autoencoder", "a layer used twice", "bfloat16", *KEEP_A_HOOK]
 
 
-def fitted(make, inputs, **options):
+def fitted(make, inputs, learning_rate=0.01, **options):
     problem = gmooar.Problem(make, APART, [inputs], [inputs])
     with with_rule({"scoring": {"snapshots": [1, 1], "curve_points": 0}}):
-        return gmooar.fit(problem, solutions=2, steps=8, learning_rate=0.01, vector_learning_rate=0, **options)
+        return gmooar.fit(problem, solutions=2, steps=8, learning_rate=learning_rate, vector_learning_rate=0, **options)
 
 
 def reloaded(make, module, folder):
@@ -52,7 +52,8 @@ def some_rows(inputs):
 @pytest.mark.parametrize("name", long_except(ARCHITECTURES, ["tied autoencoder", "transposed convolutions"]))
 def test_a_fresh_instance_and_onnx_give_what_predict_gives(name, tmp_path):
     make, inputs = ARCHITECTURES[name]
-    model, rows = fitted(make, inputs), some_rows(inputs)
+    rate = 0.001 if "SqueezeNet" in name else 0.01  # it ends in a ReLU, which larger steps turn off for good
+    model, rows = fitted(make, inputs, rate), some_rows(inputs)
     predicted = logits(model.predict(rows, preference=PREFERENCE))
     assert (predicted - logits(model.predict(rows, preference=[0, 1]))).abs().max() > 2e-3
     assert_same(called(reloaded(make, model.freeze(PREFERENCE), tmp_path), rows), predicted)
