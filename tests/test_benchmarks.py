@@ -233,7 +233,7 @@ def test_soak():
 
 def test_speed_beside_fairlearn(shortened, monkeypatch, capsys):
     people = fairlearn_grid.uploaded().frame.head(300)
-    monkeypatch.setattr(fairlearn_grid, "built_in", lambda spec: mock.Mock(table=mock.Mock(frame=people)))
+    monkeypatch.setattr(fairlearn_grid, "load_built_in_design", lambda spec: mock.Mock(table=mock.Mock(frame=people)))
     models = shortened(2)
     speed.main(["fairlearn_grid"], 1)
     *table, _ = rows(capsys.readouterr().out)
