@@ -36,8 +36,7 @@ def _show(description: Description, points: dict[str, Point], first_column: str,
     columns = [Column(metric.label, justify="right") for metric in metrics]
     table = Table(first_column, *columns, caption=caption)
     for name, point in points.items():
-        values = description.measures(point)
-        cells = [metric.format(values[metric.key]) for metric in metrics]
+        cells = [description.format_measure(point, metric.key) for metric in metrics]
         table.add_row(name, *cells)
     console.out.print(table)
 

@@ -96,6 +96,11 @@ class ConditionedModel:
                 preference=list(preference),
                 objectives=[_round_score(value) for value in scores.objectives[index]],
                 metrics={key: _round_score(values[index]) for key, values in scores.metrics.items()},
+                intervals={
+                    key: (_round_score(ends[index, 0]), _round_score(ends[index, 1]))
+                    for key, ends in scores.intervals.items()
+                    if ends[index].isfinite().all()
+                },
                 dominated=False,
                 constant=bool(scores.constant[index]),
             )
@@ -137,7 +142,8 @@ def score_across_processes(processes: Processes, vectors: Tensor, score: Callabl
     if processes.count == 1:
         return score(vectors)
     own = score(vectors[processes.get_shard(len(vectors))])
-    own_columns = [*own.objectives.unbind(1), *own.metrics.values(), own.constant]
+    own_ends = [end for interval in own.intervals.values() for end in interval.unbind(1)]
+    own_columns = [*own.objectives.unbind(1), *own.metrics.values(), own.constant, *own_ends]
     shares = processes.all_gather([column.tolist() for column in own_columns])
     # The vectors were assigned round-robin: vector i is number i // count of the process with rank i % count.
     places = [divmod(index, processes.count) for index in range(len(vectors))]
@@ -145,11 +151,12 @@ def score_across_processes(processes: Processes, vectors: Tensor, score: Callabl
         own_column.new_tensor([shares[rank][column][turn] for turn, rank in places])
         for column, own_column in enumerate(own_columns)
     ]
-    objective_count = own.objectives.shape[1]
+    remaining = iter(columns)
     return Scores(
-        objectives=torch.stack(columns[:objective_count], dim=1),
-        metrics=dict(zip(own.metrics, columns[objective_count:-1], strict=True)),
-        constant=columns[-1],
+        objectives=torch.stack([next(remaining) for _ in range(own.objectives.shape[1])], dim=1),
+        metrics={key: next(remaining) for key in own.metrics},
+        constant=next(remaining),
+        intervals={key: torch.stack([next(remaining), next(remaining)], dim=1) for key in own.intervals},
     )
 
 

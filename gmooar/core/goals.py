@@ -83,6 +83,25 @@ def describe_as_measured(limits: Sequence[Limit], reason: str) -> str:
     return f"Judged as measured on validation, with no promise about new rows: {listed}. The reason is that {reason}."
 
 
+def describe_doubtful_limits(limits: Sequence[Limit], point: Point, description: Description) -> list[str]:
+    """Warn of the limits that were judged as measured, and that a point's intervals do not show to hold on new rows.
+
+    Args:
+        limits: A goal's limits.
+        point: The chosen point, with its validation figures.
+        description: The model's objectives and measures.
+    """
+    unbounded = [limit for limit in limits if limit.metric.key not in point.intervals]
+    warnings = [describe_as_measured(unbounded, "this kind of model has no confidence bounds")] if unbounded else []
+    for limit in limits:
+        key = limit.metric.key
+        is_met = not limit.compute_excess(description.measures(point))
+        if is_met and any(limit.compute_excess({key: end}) for end in point.intervals.get(key, ())):
+            figure = description.format_measure(point, key)
+            warnings.append(describe_as_measured([limit], f"its 95% interval reaches past the limit: {figure}"))
+    return warnings
+
+
 def _to_cost(value: float, higher_is_better: bool) -> float:
     """Convert a measure to a number for which lower is better, with NaN the worst."""
     if math.isnan(value):

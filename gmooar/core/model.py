@@ -74,10 +74,10 @@ class Model:
 
     def _tabulate(self) -> ShortTable:
         description, front = self.summary.description, self.summary.validation
-        rows = [description.measures(point) for point in front.points]
+        rows = front.points
         headlines = [objective.headline for objective in description.objectives]
         metrics = headlines + (description.reported if description.own_loop else description.headline_metrics)
-        figures = {each.key: [each.format(row[each.key]) for row in rows] for each in metrics}
+        figures = {each.key: [description.format_measure(row, each.key) for row in rows] for each in metrics}
         title = f"{self.spec.name}: {len(rows)} solutions after {self.summary.steps:,} steps"
         if description.has_data:
             title += ", on validation"

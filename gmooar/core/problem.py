@@ -30,11 +30,14 @@ class Scores(NamedTuple):
         objectives: The objectives' values, shape (solutions, objectives). Lower is better.
         metrics: Further measures by `<objective name>.<metric>`, each of shape (solutions,).
         constant: Whether a solution gives nearly every row the same answer, shape (solutions,).
+        intervals: The 95% intervals of the measures that have one, by their keys, each of shape (solutions, 2).
+            `gmooar.core.intervals` computes them.
     """
 
     objectives: Tensor
     metrics: dict[str, Tensor]
     constant: Tensor
+    intervals: Mapping[str, Tensor] = {}
 
 
 class Source(Protocol):

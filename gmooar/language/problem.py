@@ -1,7 +1,6 @@
 """The problem of tuning a language model. It holds the base model itself, and its network is the adapters alone."""
 
 import hashlib
-import itertools
 import json
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -25,11 +24,11 @@ from gmooar.language.base_model import load_base_model
 from gmooar.language.corpus import build_corpus
 from gmooar.language.language_model import LanguageModel, Updates
 from gmooar.language.losses import Texts
+from gmooar.language.scoring import score_examples
 from gmooar.language.settings import LanguageSettings
-from gmooar.language.spec import ImitateSpec, LanguageModelSpec, PreferSpec, StaySpec
+from gmooar.language.spec import LanguageModelSpec, StaySpec
 from gmooar.language.tokens import Format, Tokens
 from gmooar.runtime.caching import shared_property
-from gmooar.runtime.cancellation import stop_if_caller_left
 from gmooar.runtime.devices import CPU
 from gmooar.schema.pretrained import UsedModel
 from gmooar.schema.results import Front, Split
@@ -39,8 +38,6 @@ if TYPE_CHECKING:
     from gmooar.language.adapters import Adapters
 
 _METADATA_FILE, _HELD_OUT_FILE = "language.json", "held-out.json"
-_SCORED_TOKENS = {"cpu": 512, "gpu": 2_048}
-"""The most tokens in one pass of scoring. A token's logits take 200 kB or more."""
 
 
 class Stored(BaseModel):
@@ -257,32 +254,7 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
         """Score solutions on the first `rows` examples of each objective, with accuracy, perplexity and margin."""
         held_out = self._get_held_out(split)
         examples = [(index, example) for index in held_out for example in held_out[index][:rows]]
-        totals = torch.zeros(len(vectors), 3, self.objectives).double()  # the three fields of `Sums`
-        counts = torch.zeros(self.objectives).double()
-        for batch in self._iterate_scoring_batches(examples):
-            counts += batch.counts.sum(dim=0).cpu()
-            for total, vector in zip(totals, vectors[:, None], strict=True):
-                stop_if_caller_left()
-                total += torch.stack(batch.compute_sums(cast("Adapters", network), vector)).sum(dim=1).cpu()
-        losses, hits, margins = (totals / counts).unbind(1)
-        metrics: dict[str, Tensor] = {}
-        for index, objective in enumerate(self.spec.objectives):
-            if isinstance(objective, ImitateSpec | PreferSpec):
-                metrics[f"{objective.name}.accuracy"] = hits[:, index].to(vectors)
-            if isinstance(objective, ImitateSpec):
-                metrics[f"{objective.name}.perplexity"] = losses[:, index].clamp(max=80).exp().to(vectors)
-            if isinstance(objective, PreferSpec):
-                metrics[f"{objective.name}.margin"] = margins[:, index].to(vectors)
-        return Scores(losses.to(vectors), metrics, torch.zeros(len(vectors), dtype=torch.bool))
-
-    def _iterate_scoring_batches(self, examples: list[tuple[int, Tokens]]) -> Iterator[Texts]:
-        """Yield batches of a bounded number of tokens, the longest examples first, so that little is padding."""
-        remaining = iter(sorted(examples, key=lambda example: -example[1].longest))
-        max_tokens = _SCORED_TOKENS["cpu" if self.base.device == CPU else "gpu"]
-        for index, tokens in remaining:
-            fitting = max_tokens // (tokens.longest * len(tokens.texts))
-            others = itertools.islice(remaining, max(fitting - 1, 0))
-            yield Texts(self.base, self.spec.objectives, [(index, tokens), *others])
+        return score_examples(self.base, self.spec.objectives, examples, cast("Adapters", network), vectors)
 
     def build_updates(self, network: "Conditioner", vector: Tensor) -> Updates:
         """Build each layer's update for the solution of the adapters `network` at `vector`, on the model's device."""

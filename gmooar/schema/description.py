@@ -131,6 +131,15 @@ class Description(BaseModel):
         loss_keys = [objective.loss.key for objective in self.objectives]
         return point.metrics | dict(zip(loss_keys, point.objectives, strict=True))
 
+    def format_measure(self, point: "Point", key: str) -> str:
+        """Format the measure `key` of a `point`, with its interval if it has one: "3.21 (3.10 to 3.32)"."""
+        metric = self.metrics[key]
+        value = metric.format(self.measures(point)[key])
+        if key not in point.intervals:
+            return value
+        low, high = (metric.format(end) for end in point.intervals[key])
+        return value if low == high else f"{value} ({low} to {high})"
+
     def plotted(self, point: "Point") -> list[float]:
         """Return the value at `point` of each objective's `plotted` metric, which are its coordinates on a chart."""
         measures = self.measures(point)

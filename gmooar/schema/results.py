@@ -105,6 +105,9 @@ class Point(BaseModel):
     weights: dict[str, float] = Field({}, description="Its loss weights, by objective, in the losses' own units.")
     objectives: list[float]
     metrics: dict[str, _MaybeUndefined] = Field(description="Null, or NaN in Python, where one is not defined.")
+    intervals: dict[str, tuple[float, float]] = Field(
+        {}, description="The low and high end of the 95% interval of each measure that has one, by its key."
+    )
     dominated: bool = Field(description="Whether a solution of the front is at least as good on all and better on one.")
     constant: bool = Field(False, description="Whether the model gives (nearly) every row the same answer.")
     piece: int = Field(0, description="On a curve with gaps, which of its pieces the point lies on.")
@@ -125,7 +128,8 @@ class Front(BaseModel):
         """Return a table with a row for each point.
 
         Its columns are each objective by name, each metric by its key, `weight.<name>` and `preference.<name>` for
-        each objective, and `dominated`. A maximised objective has its own sign.
+        each objective, and `dominated`. A maximised objective has its own sign. A measure with an interval also has
+        `low.<key>` and `high.<key>`.
         """
         import pandas as pd
 
@@ -134,7 +138,10 @@ class Front(BaseModel):
             weights = {f"weight.{name}": weight for name, weight in point.weights.items()}
             shares = zip(self.objective_names, point.preference, strict=True)
             preference = {f"preference.{name}": share for name, share in shares}
-            rows.append(self._name_figures(point) | weights | preference | {"dominated": point.dominated})
+            row = self._name_figures(point) | weights | preference | {"dominated": point.dominated}
+            for key, (low, high) in point.intervals.items():
+                row |= {f"low.{key}": low, f"high.{key}": high}
+            rows.append(row)
         return pd.DataFrame(rows)
 
     def _name_figures(self, point: Point) -> dict[str, float]:
