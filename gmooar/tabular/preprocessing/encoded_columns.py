@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from gmooar import limits
 from gmooar.errors import InputError
+from gmooar.io.datasets import Column
 from gmooar.io.reading import find_column, name_key
 from gmooar.io.table import Table
 from gmooar.schema.pretrained import choose_default_model, get_encoded_kind, require_offered
@@ -15,7 +16,8 @@ _LOC = ("problem", "encoders")
 def choose_encoders(spec: TableSpec, table: Table, offered: Sequence[str] | None = None) -> dict[str, str | None]:
     """Choose the encoder for each column that needs one.
 
-    Images are inputs unless they are ignored or have another use. Text is an input only if the spec names it.
+    Images are inputs unless they are ignored or have another use. Text is an input if the spec names it, or if
+    there is nothing else to learn from.
 
     Args:
         spec: The problem.
@@ -32,6 +34,9 @@ def choose_encoders(spec: TableSpec, table: Table, offered: Sequence[str] | None
     requested = {find_column(name, table.columns, _LOC): model for name, model in spec.encoders.items()}
     excluded = {name_key(name): "`ignore` names it" for name in spec.ignore}
     excluded |= {name_key(name): f"it has another use ({role})" for name, role in spec.roles.items()}
+    if not requested:
+        free = [column for name, column in table.columns.items() if name_key(name) not in excluded and column.distinct]
+        requested = dict.fromkeys(_find_sole_texts(spec, table, free))
     encoders: dict[str, str | None] = {}
     for name, column in table.columns.items():
         if name not in requested and (column.kind != "image" or name_key(name) in excluded):
@@ -51,3 +56,16 @@ def choose_encoders(spec: TableSpec, table: Table, offered: Sequence[str] | None
     if spec.image_size and not any(table.columns[name].kind == "image" for name in encoders):
         raise InputError(("problem", "image_size"), "no input is a column of images")
     return encoders
+
+
+def _find_sole_texts(spec: TableSpec, table: Table, free: list[Column]) -> list[str]:
+    """Name the columns of text among the `free` ones, unless one of another kind is an input."""
+    included = {name_key(name) for name in [*spec.include, *spec.score_columns]}
+    others = [column for column in free if column.kind != "text"]
+    if any(not column.identifier or name_key(column.name) in included or column.kind == "image" for column in others):
+        return []
+    texts = [column for column in free if column.kind == "text"]
+    # Short texts pass for identifiers. Codes, which have no spaces or letters of other scripts, really are.
+    return [column.name for column in texts if not column.identifier] or [
+        column.name for column in texts if table.frame[column.name].str.contains(r"[^!-~]", na=False).mean() > 0.5
+    ]

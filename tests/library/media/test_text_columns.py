@@ -9,6 +9,9 @@ import torch
 
 import gmooar
 from gmooar.errors import InputError, UnusualInputWarning
+from gmooar.io.datasets import ReadOptions
+from gmooar.io.reading import read_table
+from gmooar.tabular.spec import TableSpec
 from tests.support import media, tables
 
 REVIEWS = media.reviews()
@@ -28,7 +31,28 @@ def chances(predictions):
     return [each["liked"]["probabilities"]["yes"] for each in predictions]
 
 
-def test_text_is_an_input_only_when_asked_for_and_then_tells(model):
+@pytest.mark.parametrize(
+    ("cells", "is_read"),
+    [
+        (REVIEWS.review, True),
+        ([f"so good, {row}/10" for row in REVIEWS.index], True),
+        ([f"很好{row}" for row in REVIEWS.index], True),
+        ([f"order-x{row}" for row in REVIEWS.index], False),
+    ],
+    ids=["sentences", "short", "without spaces", "codes"],
+)
+def test_text_is_read_unasked_if_there_is_no_other_input(cells, is_read):
+    frame = REVIEWS[["liked", "age"]].assign(id=REVIEWS.index, text=cells)
+    table = read_table(tables.csv(frame), ReadOptions())
+    spec = TableSpec(dataset="texts", objectives=[media.LIKED, media.BY_AGE])
+    if is_read:
+        assert spec.fill_defaults(table).encoders == {"text": media.MINILM}
+    else:
+        with pytest.raises(InputError, match=r"problem\.dataset: no input is left"):
+            spec.fill_defaults(table)
+
+
+def test_beside_other_inputs_text_is_one_when_asked_for_and_then_tells(model):
     plain = gmooar.fit(problem(encoders={}), progress=False)
     assert plain.summary.encoders == {} and model.spec.problem.encoders == {"review": media.MINILM}
     with_text, without = (each.evaluate([1, 0], "test").metrics["liked.auc"] for each in (model, plain))
