@@ -197,6 +197,14 @@ def test_a_cancelled_attempt_may_leave_a_checkpoint_until_the_run_is_resumed(ser
         lease.record_parting_checkpoint([], "attempt-1/checkpoint-18-2.safetensors", 2)
 
 
+def test_the_order_by_name_ignores_case_and_accents_and_counts_numbers(services):
+    names = ["apple", "Banana", "cherry 2", "Cherry 10", "Éclair", "fig"]
+    for name in sorted(names):
+        services.submit(RunSpec(**QUICK, name=name))
+    pages = [services.runs.list_page(None, None, "name", 4, offset) for offset in (0, 4)]
+    assert [run.name for page in pages for run in page.items] == names
+
+
 def test_a_search_ignores_spaces_case_and_accents_in_any_script(services):
     names = ["Crédit  ZÜRICH", "Straße in Łódź", "ΚΌΣΜΟΣ 100%", "credit_1"]
     for name in names:

@@ -1,5 +1,6 @@
 """Runs as callers see them. What workers do to a run is in `leases`."""
 
+import re
 import time
 import unicodedata
 from collections.abc import Callable, Collection, Sequence
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 _ORDERS: dict[Order, Any] = {
     "newest": RunRow.created_at.desc(),
     "oldest": RunRow.created_at,
-    "name": RunRow.name,
+    "name": RunRow.created_at.desc(),  # among equal names: `_make_sort_key` orders the rest
     "hypervolume": RunRow.hypervolume.desc().nulls_last(),
 }
 _STROKES = str.maketrans("øłđħ\u0131", "oldhi")
@@ -112,6 +113,11 @@ def _normalize_for_search(text: str) -> str:
         letters = unicodedata.normalize("NFKD", text.casefold())
         text = "".join(letter for letter in letters if not unicodedata.combining(letter)).translate(_STROKES)
     return " ".join(text.lower().split())
+
+
+def _make_sort_key(name: str) -> str:
+    """Make the key that sorts names as people do: whatever their case and accents, and "seed 2" before "seed 10"."""
+    return re.sub("[0-9]+", lambda number: number[0].zfill(20), _normalize_for_search(name))
 
 
 def _cancel(session: Session, row: RunRow) -> None:
@@ -241,15 +247,18 @@ class Runs:
         key = _normalize_for_search(search or "")
         with self._database.read() as session:
             query = select(RunRow).where(*filters).order_by(_ORDERS[order], RunRow.id)
-            if key:
+            if key or order == "name":
                 names = session.execute(query.with_only_columns(RunRow.id, RunRow.name))
-                found = [run_id for run_id, name in names if key in _normalize_for_search(name)]
-                query = query.where(RunRow.id.in_(found[offset : offset + limit]))
+                found = [(run_id, name) for run_id, name in names if key in _normalize_for_search(name)]
+                if order == "name":
+                    found.sort(key=lambda pair: _make_sort_key(pair[1]))
+                ids = [run_id for run_id, _ in found[offset : offset + limit]]
+                rows = sorted(session.scalars(query.where(RunRow.id.in_(ids))), key=lambda row: ids.index(row.id))
                 total = len(found)
             else:
-                query = query.limit(limit).offset(offset)
+                rows = list(session.scalars(query.limit(limit).offset(offset)))
                 total = session.execute(select(func.count()).select_from(RunRow).where(*filters)).scalar_one()
-            return Page[Run](items=_to_runs(session, session.scalars(query).all()), total=total)
+            return Page[Run](items=_to_runs(session, rows), total=total)
 
     def cancel(self, run_id: str) -> Run:
         """Cancel the run `run_id`, and return it.
