@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from collections.abc import Sequence
 
 from pydantic import ValidationError
 
@@ -12,15 +13,23 @@ class InputError(ValueError):
     Args:
         loc: The name of the field at fault, or the path to it, such as `("problem", "ignore")`.
         cause: What is wrong with the field.
+        code: A name for the rule that is broken, by which a program can tell the mistake without reading `cause`.
+        fields: If the mistake lies in some parts of the field, their dotted paths below `loc`.
 
     Attributes:
         loc: The path to the field, always as a tuple.
         cause: The message without the path.
+        code: As given.
+        fields: As given.
     """
 
-    def __init__(self, loc: str | tuple[str | int, ...], cause: str) -> None:
+    def __init__(
+        self, loc: str | tuple[str | int, ...], cause: str, *, code: str = "value_error", fields: Sequence[str] = ()
+    ) -> None:
         self.loc = (loc,) if isinstance(loc, str) else loc
         self.cause = cause
+        self.code = code
+        self.fields = list(fields)
         super().__init__(f"{format_loc(self.loc)}: {cause}")
 
 

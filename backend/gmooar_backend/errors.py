@@ -28,11 +28,13 @@ def make_error_response(status: int, detail: Any) -> Response:
 
 
 def _serialize_fault(fault: Mapping[str, Any]) -> dict[str, Any]:
-    """Convert one of pydantic's errors to JSON, with the rule that was broken under `ctx`.
+    """Convert one of pydantic's errors to JSON, with the broken rule under `ctx` and its parts under `fields`.
 
     The echoed input is left out, since it may be huge, or a NaN that JSON cannot hold.
     """
     entry = {key: fault[key] for key in ("loc", "msg", "type")}
+    if fault.get("ctx", {}).get("fields"):
+        entry["fields"] = fault["ctx"]["fields"]
     context = {
         key: value if isinstance(value, int | float) else str(value)
         for key, value in fault.get("ctx", {}).items()
@@ -51,7 +53,9 @@ def add_error_handlers(app: FastAPI) -> None:
     @app.exception_handler(InputError)
     def handle_input_error(request: Request, error: InputError) -> Response:
         place = "query" if error.loc[0] in request.query_params else "body"
-        entry: dict[str, Any] = {"loc": [place, *error.loc], "msg": error.cause, "type": "value_error"}
+        entry: dict[str, Any] = {"loc": [place, *error.loc], "msg": error.cause, "type": error.code}
+        if error.fields:
+            entry["fields"] = error.fields
         if isinstance(error.__cause__, ValidationError):  # of a spec that was derived from the request
             entry["errors"] = [_serialize_fault(fault) for fault in error.__cause__.errors()[:_FAULTS_SHOWN]]
         return make_error_response(422, [entry])

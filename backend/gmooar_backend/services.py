@@ -201,17 +201,17 @@ class Services:
             sweep: The grid of settings and seeds.
             key: An idempotency key. A repeat of the request with the same key returns the first one's runs.
         """
-        runs = self._queue_runs(sweep, key, lambda: self._check_sweep(sweep), new_id())
+        runs = self._queue_runs(sweep, key, lambda: self.check_sweep(sweep), new_id())
         return SubmittedSweep(id=str(runs[0].sweep), runs=runs)
 
-    def _check_sweep(self, sweep: Sweep) -> list[Checked]:
-        """Validate a sweep's variants, and return one spec for each seed and variant."""
+    def check_sweep(self, sweep: Sweep) -> list[Checked]:
+        """Validate a `sweep` as `check` does a spec, and return one result for each seed and variant."""
         try:
             variants = self._check_specs(sweep.variants())
         except InputError as error:
             if error.loc[0] == "values":
                 raise error from None
-            raise InputError(("spec", *error.loc), error.cause) from None
+            raise InputError(("spec", *error.loc), error.cause, code=error.code, fields=error.fields) from None
         return [
             checked.model_copy(update={"spec": sweep.make_run_spec(checked.spec, seed)})
             for seed in sweep.all_seeds

@@ -73,6 +73,13 @@ class Thumbnail(BaseModel):
     image: str = Field(description="A data URL.")
 
 
+class Sheets(BaseModel):
+    """A workbook's sheets."""
+
+    names: list[str]
+    read: str = Field(description="The one that the table is from.")
+
+
 class Dataset(BaseModel):
     """An uploaded table, with a summary of its columns and a preview of its rows."""
 
@@ -83,6 +90,7 @@ class Dataset(BaseModel):
     warnings: list[str]
     preview: list[Row]
     thumbnails: list[Thumbnail] = Field([], description="A few of its images, from all over the table.")
+    sheets: Sheets | None = Field(None, description="Null unless the file is a workbook.")
     options: ReadOptions
     created_at: datetime
     runs: list[RunLink] = Field(description="The newest runs that use it.")

@@ -13,7 +13,7 @@ from gmooar import limits
 from gmooar.errors import InputError
 from gmooar.io import dates, numbers
 from gmooar.io.cells import SPACES, TEXT, category_key
-from gmooar.io.datasets import Kind, ReadOptions
+from gmooar.io.datasets import Kind, ReadOptions, Sheets
 from gmooar.io.files import open_file
 from gmooar.io.formats.archives import unpack
 from gmooar.io.formats.base import CELLS_A_CHUNK, Columns, NumberedRow, Rows, check_shape, file_error
@@ -36,6 +36,7 @@ class Grid:
         images: The images in the same zip file, if any.
         kinds: The kinds that are known without parsing, by column.
         labelled: For each column with value labels, its codes under "number" and its labels under "category".
+        sheets: The file's sheets, if it is a workbook.
     """
 
     frame: pd.DataFrame
@@ -44,6 +45,7 @@ class Grid:
     images: ZippedImages | None = None
     kinds: dict[str, Kind] = field(default_factory=dict)
     labelled: dict[str, dict[Kind, pd.Series]] = field(default_factory=dict)
+    sheets: Sheets | None = None
 
     def cells(self, name: str, kind: Kind | None) -> pd.Series:
         """Return the cells of the column `name`. One with value labels gives codes or labels, whichever suit `kind`."""
@@ -160,7 +162,7 @@ def _build_text_grid(source: Rows, header: bool | None) -> Grid:
     data_rows = _iterate_data_rows(itertools.chain(data, rows), names, places[-1] + 1, source, warnings)
     frame = _build_frame(data_rows, places)
     frame.columns = tidy_names([names[place] for place in frame.columns])
-    return Grid(frame, source.delimiter, warnings)
+    return Grid(frame, source.delimiter, warnings, sheets=source.sheets)
 
 
 def _find_table_start(top: list[NumberedRow]) -> int:

@@ -140,7 +140,7 @@ def parse_table(grid: Grid, options: ReadOptions, sha256: str | None = None) -> 
         sha256=sha256,
         thumbnails=thumbnails,
     )
-    return Table(frame, profile, images=images, fingerprints=fingerprints)
+    return Table(frame, profile, images=images, fingerprints=fingerprints, sheets=grid.sheets)
 
 
 def _describe_images(name: str, parsed: ParsedColumn, broken: Set[str]) -> Column:
@@ -178,7 +178,7 @@ def _describe_column(name: str, parsed: ParsedColumn, century_warnings: list[str
     if identifier:
         warnings.append("Every row has its own value, like an identifier: there is nothing to learn from it.")
     elif kind == "text":
-        warnings.append(f"Free text, with {len(counts):,} different values: a prediction uses it only with an encoder.")
+        warnings.append(f"Free text, with {len(counts):,} different values: a pretrained model can read it.")
     if len(counts) < 2:
         warnings.append("It is empty." if present.empty else "It holds only one value.")
     elif missing > 0.5:

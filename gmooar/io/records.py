@@ -1,6 +1,7 @@
 """The strict base class of the records that users fill in, and the type of their names."""
 
-from typing import Annotated, Any, Self
+from collections.abc import Sequence
+from typing import Annotated, Any, LiteralString, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints
 from pydantic_core import PydanticCustomError
@@ -19,9 +20,15 @@ class StrictRecord(BaseModel):
         return self.model_copy(update={name: value for name, value in defaults.items() if name in unset})
 
 
-def invalid(cause: str) -> PydanticCustomError:
-    """Build a validation error whose message is `cause` alone. Pydantic would add a prefix to a ValueError's."""
-    return PydanticCustomError("value_error", "{cause}", {"cause": cause})
+def invalid(cause: str, *, code: LiteralString = "value_error", fields: Sequence[str] = ()) -> PydanticCustomError:
+    """Build the error that a validator raises. Pydantic would add a prefix to a ValueError's message.
+
+    Args:
+        cause: The message.
+        code: A name for the rule that is broken, which becomes the error's `type`.
+        fields: If the mistake lies in some parts of the validated value, their dotted paths below it.
+    """
+    return PydanticCustomError(code, "{cause}", {"cause": cause, "fields": list(fields)})
 
 
 def _require_storable(text: str) -> str:

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from gmooar.io.cells import format_cells
-from gmooar.io.datasets import Column, ReadOptions, Row, Thumbnail
+from gmooar.io.datasets import Column, ReadOptions, Row, Sheets, Thumbnail
 
 
 class ColumnConventions(BaseModel):
@@ -100,6 +100,7 @@ class Table:
         test_file: A file of test rows. It is read as this table was, once the problem says which columns matter.
         images: The files that its image cells name, by path. They are not part of its stored form.
         fingerprints: A hash of each image's pixels by path, so that copies can be found without the files.
+        sheets: The sheets of the workbook that it was read from, if any. They are not part of its stored form.
     """
 
     frame: pd.DataFrame
@@ -107,6 +108,7 @@ class Table:
     test_file: TableFile | None = None
     images: Mapping[str, bytes] = field(default_factory=dict)
     fingerprints: Mapping[str, str] = field(default_factory=dict)
+    sheets: Sheets | None = None
 
     @property
     def columns(self) -> dict[str, Column]:

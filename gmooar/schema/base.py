@@ -67,7 +67,7 @@ class Training(Spec):
     @model_validator(mode="after")
     def _refuse_epochs_with_steps(self) -> Self:
         if self.epochs is not None and self.steps is not None:
-            raise invalid("give epochs or steps, not both")
+            raise invalid("give epochs or steps, not both", code="two_lengths", fields=["epochs", "steps"])
         return self
 
 

@@ -30,8 +30,10 @@ class Region(Spec):
             below, above = math.floor(even * 10 + 1e-6) / 10, math.ceil(even * 10 - 1e-6) / 10
             raise InputError(
                 ("method", "region"),
-                f"it is empty. With {objectives} objectives, min_angle must be at most {below:g} and max_angle at "
-                f"least {above:g}, such as {max(round(even) - 15, 0)} and {min(round(even) + 10, 90)}",
+                f"the region is empty. With {objectives} objectives, `min_angle` must be at most {below:g} and "
+                f"`max_angle` at least {above:g}, such as {max(round(even) - 15, 0)} and {min(round(even) + 10, 90)}",
+                code="empty_region",
+                fields=["min_angle", "max_angle"],
             )
 
     def contains(self, vector: Sequence[float]) -> bool:

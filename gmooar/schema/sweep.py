@@ -3,6 +3,7 @@
 import itertools
 import math
 import operator
+import re
 from typing import Annotated, Any, Self
 
 from pydantic import Field, StringConstraints, ValidationError, field_validator, model_validator
@@ -17,6 +18,11 @@ Setting = Annotated[str, StringConstraints(pattern=r"^[a-z_]+(\.[a-z_]+){0,2}$",
 Value = bool | int | float | str | dict[str, float] | list[float] | list[str]
 
 _DEDICATED_FIELDS = {"seed": "seeds", "method": "methods", "method.kind": "methods"}
+
+
+def remove_sweep_suffix(name: str) -> str:
+    """Return the `name` of a sweep's run without the method, settings and seed that the sweep added to it."""
+    return re.sub(r" \([^()]*seed \d+\)$", "", name)
 
 
 def _applies(setting: str, kind: str) -> bool:
@@ -69,7 +75,8 @@ class Sweep(Spec):
     def _validate_size(self) -> Self:
         size = math.prod([len(self.methods) or 1, len(self.seeds) or 1, *map(len, self.values.values())])
         if size > limits.SWEEP_RUNS:
-            raise invalid(f"the grid has {size:,} runs, and the limit is {limits.SWEEP_RUNS}")
+            cause = f"the grid has {size:,} runs, and the limit is {limits.SWEEP_RUNS}"
+            raise invalid(cause, code="too_many_runs", fields=["methods", "seeds", *self.values])
         return self
 
     @property

@@ -72,12 +72,15 @@ class SplitShares(Spec):
         if "train" not in self.model_fields_set:
             self.__dict__["train"] = round(1 - self.validation - self.test, 10)  # the model is frozen
             if self.train <= 0:
-                raise invalid(f"validation and test take {self.validation + self.test:g}, and leave nothing to train")
+                cause = f"validation and test take {self.validation + self.test:g}, and leave nothing to train"
+                raise invalid(cause, code="nothing_to_train", fields=["validation", "test"])
         if self.cross_fit and self.time:
-            raise invalid("`cross_fit` would validate on rows that are earlier than training's: leave out it or `time`")
+            cause = "`cross_fit` would validate on rows that are earlier than training's: leave out it or `time`"
+            raise invalid(cause, code="cross_fit_in_time", fields=["cross_fit", "time"])
         total = self.train + self.validation + self.test
         if not math.isclose(total, 1, abs_tol=1e-6):
-            raise invalid(f"train, validation and test must sum to 1, not {total:g}")
+            cause = f"train, validation and test must sum to 1, not {total:g}"
+            raise invalid(cause, code="sum_of_shares", fields=["train", "validation", "test"])
         return self
 
 
@@ -107,8 +110,8 @@ class TableSpec(UploadSpec):
     encoders: dict[Name, ModelName | None] = Field(
         default={},
         max_length=limits.ENCODERS,
-        description="The pretrained model that reads a column, or null for the default. Text is an input only if it is "
-        "named here.",
+        description="The pretrained model that reads a column, or null for the default. Text is an input if it is "
+        "named here, or if there is no other input.",
     )
     group_use: GroupUse = Field(
         "estimated",
@@ -144,21 +147,32 @@ class TableSpec(UploadSpec):
 
     @model_validator(mode="after")
     def _require_something_to_adjust(self) -> Self:
+        scores = [
+            f"objectives.{index}.score_column"
+            for index, objective in enumerate(self.objectives)
+            if isinstance(objective, TaskSpec) and objective.score_column
+        ]
         if self.group_use == "none" and self.score_columns:
             raise invalid(
                 "with `group_use` none, a `score_column` leaves nothing to adjust: its ranking is kept, and no group "
                 "may move it. To measure its gaps as it stands, train with another `group_use`, and audit the most "
-                "accurate model (`gmooar audit`)"
+                "accurate model (`gmooar audit`)",
+                code="nothing_to_adjust",
+                fields=["group_use", *scores],
             )
         if self.score_columns and not self.has_decision_layer:
             raise invalid(
                 "a `score_column` is adjusted to narrow gaps between groups. So it needs a fairness objective, and "
-                "goes with none of `recall`, `worst_class`, `error_parity` and `fine_tune`"
+                "goes with none of `recall`, `worst_class`, `error_parity` and `fine_tune`",
+                code="needs_gaps_alone",
+                fields=scores,
             )
         if self.group_use == "known" and not self.has_decision_layer:
             raise invalid(
                 "`group_use` known moves decisions by group. So it needs a fairness objective, and goes with none of "
-                "`recall`, `worst_class`, `error_parity` and `fine_tune`"
+                "`recall`, `worst_class`, `error_parity` and `fine_tune`",
+                code="needs_gaps_alone",
+                fields=["group_use"],
             )
         return self
 

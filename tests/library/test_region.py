@@ -64,7 +64,7 @@ def test_an_empty_region_is_refused_with_angles_that_work(objectives, low, high)
         method = {"kind": "gmooar-u", "region": {"min_angle": low, "max_angle": high}}
         return RunSpec(problem={"kind": "dtlz2", "objectives": objectives}, method=method).fill_defaults()
 
-    with pytest.raises(InputError, match=r"method\.region: it is empty") as refusal:
+    with pytest.raises(InputError, match=r"method\.region: the region is empty") as refusal:
         checked(low, high)
     bounds = re.search(r"at most (\S+) .* at least (\S+), such as (\d+) and (\d+)", str(refusal.value)).groups()
     for pair in (bounds[:2], bounds[2:]):

@@ -8,7 +8,7 @@ from gmooar import limits
 from gmooar.errors import InputError
 from gmooar.schema.comparison import Comparison
 from gmooar.schema.results import Split
-from gmooar.schema.service import SubmittedSweep
+from gmooar.schema.service import Checked, Page, SubmittedSweep
 from gmooar.schema.sweep import Sweep
 from gmooar_backend.concurrency import COMPUTE_LIMIT
 from gmooar_backend.routes.parameters import Backend, IdempotencyKey, IdQuery
@@ -22,6 +22,13 @@ router = APIRouter(tags=["comparing"])
 def submit_sweep(backend: Backend, sweep: Sweep, idempotency_key: IdempotencyKey = None) -> SubmittedSweep:
     """Queue all of the grid's runs, or none."""
     return backend.submit_sweep(sweep, idempotency_key)
+
+
+@router.post("/sweeps/check", dependencies=COMPUTE_LIMIT)
+def check_sweep(backend: Backend, sweep: Sweep) -> Page[Checked]:
+    """Return the spec and the warnings of each of the grid's runs. Nothing is queued."""
+    runs = backend.check_sweep(sweep)
+    return Page[Checked](items=runs, total=len(runs))
 
 
 @router.post("/sweeps/{sweep_id}/cancel")

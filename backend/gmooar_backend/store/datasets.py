@@ -111,7 +111,7 @@ class Datasets:
     def _store_table(self, table: Table, table_path: str, description_path: str) -> dict[str, object]:
         """Write a table and its description to the file store, and return the values that its row then holds."""
         self._files.write(table_path, table.to_parquet())
-        profile = table.profile.model_dump(mode="json")
+        profile = table.profile.model_dump(mode="json") | {"sheets": table.sheets and table.sheets.model_dump()}
         preview = table.to_records(slice(_PREVIEW_ROWS))
         description_values = self._store_description(description_path, profile, preview)
         return {"rows": len(table.frame), "table_path": table_path, **description_values}

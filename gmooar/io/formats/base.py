@@ -7,7 +7,7 @@ import pandas as pd
 
 from gmooar import limits
 from gmooar.errors import InputError
-from gmooar.io.datasets import Kind
+from gmooar.io.datasets import Kind, Sheets
 
 FORMATS = "save it as CSV, TSV, xlsx, JSONL, ARFF or Parquet, or as a Stata, SPSS or SAS file"
 CELLS_A_CHUNK = 500_000
@@ -25,12 +25,14 @@ class Rows:
         delimiter: The character between cells, or None for a sheet.
         ends_mid_line: Whether the file lacks a final line break, and so may be cut off.
         warnings: On how the file was read.
+        sheets: The file's sheets, if it is a workbook.
     """
 
     numbered: Iterator[NumberedRow]
     delimiter: str | None = None
     ends_mid_line: bool = False
     warnings: list[str] = field(default_factory=list)
+    sheets: Sheets | None = None
 
 
 @dataclass

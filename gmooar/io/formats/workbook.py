@@ -12,6 +12,7 @@ import python_calamine
 from gmooar import limits
 from gmooar.errors import InputError
 from gmooar.io.cells import as_text
+from gmooar.io.datasets import Sheets
 from gmooar.io.formats.base import FORMATS, NumberedRow, Rows, check_count, check_size, file_error
 from gmooar.io.formats.zips import DAMAGED_ZIP, ZIP_ERRORS
 
@@ -65,7 +66,8 @@ def read_workbook(data: bytes, requested: str | None, training_sheet: str | None
     texts = ([as_text(cell) for cell in row] for row in sheet.iter_rows())
     numbered = map(_split_off_row_number, texts) if compacted else enumerate(texts, 1)
     warnings = [f"Read {sheet.name!r}, the largest of {len(filled)} sheets; `sheet` chooses another."]
-    return Rows(numbered, warnings=warnings if len(filled) > 1 else [])
+    found = Sheets(names=book.sheet_names, read=sheet.name)
+    return Rows(numbered, warnings=warnings if len(filled) > 1 else [], sheets=found)
 
 
 def _split_off_row_number(cells: list[str]) -> NumberedRow:

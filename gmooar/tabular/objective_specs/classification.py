@@ -61,7 +61,8 @@ class Classification(TaskSpec):
     @model_validator(mode="after")
     def _refuse_two_cut_offs(self) -> Self:
         if self.threshold is not None and self.selection_rate is not None:
-            raise invalid("give `threshold` or `selection_rate`, not both: each sets the cut-off")
+            cause = "give `threshold` or `selection_rate`, not both: each sets the cut-off"
+            raise invalid(cause, code="two_cut_offs", fields=["threshold", "selection_rate"])
         return self
 
     def describe(self, suffix: str) -> ObjectiveDescription:

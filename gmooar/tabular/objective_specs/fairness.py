@@ -66,7 +66,7 @@ class Fairness(ObjectiveSpec):
     def _require_rising_cuts(cls, bands: dict[str, list[float]]) -> dict[str, list[float]]:
         for column, cuts in bands.items():
             if cuts != sorted(set(cuts)):
-                raise invalid(f"the cuts for {column!r} must rise")
+                raise invalid(f"the cuts for {column!r} must rise", code="cuts_fall", fields=[column])
         return bands
 
     def describe(self, suffix: str) -> ObjectiveDescription:

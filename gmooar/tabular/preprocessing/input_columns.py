@@ -52,7 +52,8 @@ def choose_inputs(spec: TableSpec, table: Table) -> tuple[list[str], list[str]]:
     notes = [_NOTES[reason].format(format_list(names, _MOST_LISTED)) for reason, names in left_out.items() if names]
     if not inputs:
         cause = "no input is left: every column is a label, a group, ignored, or left out"
-        raise InputError(("problem", "ignore"), ". ".join([cause, *(note.rstrip(".") for note in notes)]))
+        loc = ("problem", "ignore" if spec.ignore else "dataset")
+        raise InputError(loc, ". ".join([cause, *(note.rstrip(".") for note in notes)]), code="no_input")
     _require_ordered_inputs(spec, table, inputs)
     if spec.group_use == "estimated" and spec.has_decision_layer and {*inputs} <= {*spec.score_columns, *spec.monotone}:
         notes.append(
@@ -75,15 +76,17 @@ def _require_ordered_inputs(spec: TableSpec, table: Table, inputs: list[str]) ->
     for name, sign in spec.monotone.items():
         if name not in inputs or name in spec.roles:
             use = f", since it has another use ({spec.roles[name]})" if name in spec.roles else ""
-            raise InputError(_MONOTONE, f"{name!r} is not an input{use}")
+            raise InputError(_MONOTONE, f"{name!r} is not an input{use}", fields=[name])
         if table.columns[name].kind not in ("number", "date"):
             cause = f"only numbers and dates have an order, and {name!r} is of kind {table.columns[name].kind}"
-            raise InputError(_MONOTONE, cause)
+            raise InputError(_MONOTONE, cause, fields=[name])
         if name in spec.score_columns and sign < 0:
-            raise InputError(_MONOTONE, f"{name!r} is a `score_column`, in which higher is always more favourable")
+            cause = f"{name!r} is a `score_column`, in which higher is always more favourable"
+            raise InputError(_MONOTONE, cause, fields=[name])
     for task in spec.tasks:
         if spec.monotone and task.column_of_classes and not dict(task.named_values).get("favourable"):
-            raise InputError(_MONOTONE, f"{task.name!r} needs `favourable`, the outcome that the order is about")
+            cause = f"{task.name!r} needs `favourable`, the outcome that the order is about"
+            raise InputError(_MONOTONE, cause, fields=list(spec.monotone))
 
 
 def _find_reason_to_leave_out(spec: TableSpec, table: Table, column: Column) -> str | None:
