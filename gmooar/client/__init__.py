@@ -1,0 +1,23 @@
+"""A Python client for the REST API. It needs no torch."""
+
+from gmooar.client.connection import ApiError
+from gmooar.client.datasets import DatasetRoutes
+from gmooar.client.publishing import PublishingRoutes
+from gmooar.client.queries import QueryRoutes
+from gmooar.client.runs import SubmittedRun
+from gmooar.client.shipping import ShippingRoutes
+
+__all__ = ["ApiError", "Client", "SubmittedRun"]
+
+
+class Client(DatasetRoutes, PublishingRoutes, QueryRoutes, ShippingRoutes):
+    """A connection to a gmooar server, with a typed method for each of its routes.
+
+    Runs, datasets, sweeps and pins are named by their ids. A preference is a list or a dict, as `Model` takes it.
+    Every method that makes a request raises `ApiError` if the server refuses it or cannot be reached.
+    When a busy server answers with `Retry-After`, the request is repeated for up to ten minutes.
+
+    Args:
+        address: The server's address.
+        token: The server's token, if it asks for one. The default is the environment variable `GMOOAR_TOKEN`.
+    """
