@@ -5,9 +5,10 @@ import io
 import itertools
 import linecache
 import logging
+import math
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,16 +17,15 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from gmooar.core.output_checks import TOLERANCE, describe_difference, find_differing_rows
-from gmooar.core.weights import weights_lock
+from gmooar.core.onnx_sigmoids import expand_sigmoids
+from gmooar.core.output_checks import describe_difference
+from gmooar.core.weights import swap_weights, weights_lock
 from gmooar.runtime.cancellation import stop_if_caller_left
 
 Tensors = Mapping[str, Tensor]
 
-_NUDGES = 2
-_NUDGE_SIZE = 1e-3
-_MOST_DIFFERING_ROWS = 0.02
-_LOOSE_TOLERANCE = 0.01  # for those few rows, as a share of the largest output
+_NUDGES = 24
+_NUDGE_SIZE = 2e-6  # relative: about what a long sum in float32 is off by
 
 _export_lock = threading.Lock()
 """Torch's exporters keep their state in globals."""
@@ -54,13 +54,11 @@ class CapturedGraph(NamedTuple):
         graph: The graph.
         flexible: Whether it takes other shapes than those of the first check.
         frozen_lines: If it was traced, the lines where a tensor or its size became a constant.
-        imprecision: How a few rows differ slightly from torch's, or None if none does.
     """
 
     graph: onnx.ModelProto
     flexible: bool
     frozen_lines: set[SourceLine]
-    imprecision: str | None
 
 
 @dataclass(frozen=True)
@@ -73,8 +71,6 @@ class Capture:
         outputs: Each output's name in the checks, by its name in the graph.
         opset: The ONNX opset version, or None for the exporter's default.
         is_isolated: Whether the module is a copy that draws no random numbers, so that other threads need not wait.
-        compute_outputs: Gives the outputs that other inputs must have. With it, a few rows that lie on a step of the
-            function, such as a codec's rounding, or that are off by under 1%, do not fail a check.
     """
 
     module: nn.Module
@@ -82,7 +78,6 @@ class Capture:
     outputs: Mapping[str, str]
     opset: int | None = None
     is_isolated: bool = False
-    compute_outputs: Callable[[Tensors], Tensors] | None = None
 
     @property
     def _example_inputs(self) -> Tensors:
@@ -124,58 +119,62 @@ class Capture:
         )
         return onnx.load_from_string(file.getvalue())
 
-    def _run_checks(self, graph: onnx.ModelProto, flexible: bool) -> tuple[str | None, str | None]:
-        """Run the checks in ONNX Runtime.
+    @property
+    def _lock(self) -> contextlib.AbstractContextManager[object]:
+        return contextlib.nullcontext() if self.is_isolated else weights_lock
 
-        Returns:
-            The first difference that fails the graph, and the first that is put down to a loss of precision. Each is
-            None if there is none.
-        """
+    def _run_checks(self, graph: onnx.ModelProto, flexible: bool) -> str | None:
+        """Run the checks in ONNX Runtime, and describe the first difference, or return None if there is none."""
         options = onnxruntime.SessionOptions()
         options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
         session = onnxruntime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
-
-        def run_graph(inputs: Tensors) -> Tensors:
-            feeds = {entry.name: inputs[entry.name].detach().numpy() for entry in session.get_inputs()}
-            return dict(zip(self.outputs.values(), map(torch.tensor, session.run(None, feeds)), strict=True))
-
-        imprecision = None
         for inputs, wanted in self.checks:
             if flexible or all(tensor.shape == self._example_inputs[name].shape for name, tensor in inputs.items()):
-                found = run_graph(inputs)
+                feeds = {entry.name: inputs[entry.name].detach().numpy() for entry in session.get_inputs()}
+                found = dict(zip(self.outputs.values(), map(torch.tensor, session.run(None, feeds)), strict=True))
                 difference = describe_difference(found, wanted)
-                if difference is None or self._differs_only_on_steps(run_graph, inputs, found, wanted, TOLERANCE):
-                    continue
-                if not self._differs_only_on_steps(run_graph, inputs, found, wanted, _LOOSE_TOLERANCE):
-                    return difference, None
-                imprecision = imprecision or difference
-        return None, imprecision
+                if difference and not self._is_rounding_error(inputs, found, wanted):
+                    return difference
+        return None
 
-    def _differs_only_on_steps(
-        self,
-        run_graph: Callable[[Tensors], Tensors],
-        inputs: Tensors,
-        found: Tensors,
-        wanted: Tensors,
-        tolerance: float,
-    ) -> bool:
-        """Return whether only a few rows differ, and each of them is within `tolerance` once the inputs are nudged.
+    def _is_rounding_error(self, inputs: Tensors, found: Tensors, wanted: Tensors) -> bool:
+        """Return whether torch's own outputs reach every number `found` once the last bits of its numbers change.
 
-        The last bit of a sum can tip a rounding or an argmax either way. A fault of the graph would outlast the nudge.
+        The last bit of a sum can tip a quantizer or an argmax either way, and both answers are then right.
         """
-        suspects = _find_few_rows(found, wanted, tolerance)
-        if suspects is None or self.compute_outputs is None:
+        if any(found[name].shape != expected.shape for name, expected in wanted.items()):
             return False
         generator = torch.Generator().manual_seed(0)
+        unchanged = self._run_module(inputs, 0, generator)
+        lowest = {name: expected.double() for name, expected in wanted.items()}
+        highest = dict(lowest)
         for _ in range(_NUDGES):
-            if not any(each.any() for each in suspects.values()):
-                break
-            nudged = {name: _nudge(tensor, generator) for name, tensor in inputs.items()}
-            rows = _find_few_rows(run_graph(nudged), self.compute_outputs(nudged), tolerance)
-            if rows is None or any(rows[name].shape != each.shape for name, each in suspects.items()):
-                return False
-            suspects = {name: each & rows[name] for name, each in suspects.items()}
-        return not any(each.any() for each in suspects.values())
+            nudged, nearest = self._run_module(inputs, _NUDGE_SIZE, generator), {}
+            for name, expected in wanted.items():
+                if nudged[name].shape == expected.shape:
+                    moved = expected.double() + (nudged[name].double() - unchanged[name].double())
+                    lowest[name], highest[name] = lowest[name].fmin(moved), highest[name].fmax(moved)
+                within = found[name].double().nan_to_num(0, math.inf, -math.inf).clamp(lowest[name], highest[name])
+                nearest[name] = within.to(expected.dtype)
+            if describe_difference(found, nearest) is None:
+                return True
+        return False
+
+    @torch.no_grad()
+    def _run_module(self, inputs: Tensors, nudge_size: float, generator: torch.Generator) -> Tensors:
+        """Run the module with each input and parameter multiplied by a random factor within `nudge_size` of 1."""
+
+        def nudge(tensor: Tensor) -> Tensor:
+            if not tensor.is_floating_point():
+                return tensor.clone()
+            factors = torch.empty(tensor.shape).uniform_(1 - nudge_size, 1 + nudge_size, generator=generator)
+            return (tensor * factors).to(tensor.dtype)
+
+        with self._lock:
+            parameters = {name: nudge(weight) for name, weight in self.module.named_parameters()}
+            with swap_weights(self.module, parameters):
+                outputs = self.module(*map(nudge, inputs.values()))
+        return dict(zip(self.outputs.values(), outputs, strict=True))
 
     def export_verified_graph(self, shapes_may_be_fixed: bool, tracing_first: bool = False) -> CapturedGraph:
         """Try torch's exporters in turn, and return the first graph that passes the checks.
@@ -194,44 +193,25 @@ class Capture:
             else [self._export_with_dynamo, self._export_by_tracing]
         )
         flexibilities = [True, False] if shapes_may_be_fixed else [True]
-        lock: contextlib.AbstractContextManager[object] = contextlib.nullcontext() if self.is_isolated else weights_lock
         faults = []
         for flexible, export in itertools.product(flexibilities, exporters):
             stop_if_caller_left()
             try:
-                with _export_lock, lock, _capture_warnings() as caught:
+                with _export_lock, self._lock, _capture_warnings() as caught:
                     graph = export(flexible)
-                fault, imprecision = self._run_checks(graph, flexible)
+                expand_sigmoids(graph)
+                fault = self._run_checks(graph, flexible)
                 if fault is None:
                     for node in graph.graph.node:
                         del node.metadata_props[:]  # they hold stack traces, with the paths of this machine's files
                     frozen = [each for each in caught if each.category.__name__ == "TracerWarning"]
                     lines = {SourceLine(each.filename, each.lineno) for each in frozen}
-                    return CapturedGraph(graph, flexible, lines, imprecision)
+                    return CapturedGraph(graph, flexible, lines)
                 faults.append(f"in ONNX Runtime {fault}")
             except Exception as error:  # the exporters and the runtime have no class of error in common
                 cause = error.__cause__ or error
                 faults.append(f"{type(cause).__name__}: {str(cause).strip().splitlines()[0][:300]}")
         raise NoGraphError(faults[0])
-
-
-def _find_few_rows(found: Tensors, wanted: Tensors, tolerance: float) -> dict[str, Tensor] | None:
-    """Mark each output's rows that are off by more than `tolerance`, or return None unless few differ at all."""
-    for name, expected in wanted.items():
-        if name not in found or found[name].shape != expected.shape:
-            return None
-        differing = find_differing_rows(found[name], expected)
-        if differing.sum() > max(1, _MOST_DIFFERING_ROWS * len(differing)):
-            return None
-    return {name: find_differing_rows(found[name], expected, tolerance) for name, expected in wanted.items()}
-
-
-def _nudge(tensor: Tensor, generator: torch.Generator) -> Tensor:
-    """Scale each number of a floating-point `tensor` by a random factor near 1."""
-    if not tensor.is_floating_point():
-        return tensor
-    factors = 1 + _NUDGE_SIZE * torch.rand(tensor.shape, generator=generator)
-    return (tensor.detach() * factors).to(tensor.dtype).requires_grad_(tensor.requires_grad)
 
 
 @contextlib.contextmanager

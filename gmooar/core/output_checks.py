@@ -5,19 +5,13 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-TOLERANCE = 1e-4  # of an output's largest number
+_TOLERANCE = 1e-4  # of an output's largest number
 
 
-def find_differing_rows(actual: Tensor, expected: Tensor, tolerance: float = TOLERANCE) -> Tensor:
-    """Return whether each row of `actual` differs from that of `expected`, which has the same shape.
-
-    `tolerance` is a share of the largest expected number. A tensor with no axes counts as one row. One that is not
-    floating point must match exactly.
-    """
+def _is_close(actual: Tensor, expected: Tensor) -> bool:
     largest = expected.double().nan_to_num(0, 0, 0).abs().max().item() if expected.numel() else 0
-    allowed = tolerance * largest + 1e-7 if expected.is_floating_point() else 0
-    differs = ~torch.isclose(actual.double(), expected.double(), rtol=0, atol=allowed, equal_nan=True)
-    return differs.flatten(1).any(dim=1) if differs.ndim > 1 else differs.reshape(-1)
+    allowed = _TOLERANCE * largest + 1e-7 if expected.is_floating_point() else 0
+    return torch.allclose(actual.double(), expected.double(), rtol=0, atol=allowed, equal_nan=True)
 
 
 def describe_difference(found: Mapping[str, Tensor], wanted: Mapping[str, Tensor]) -> str | None:
@@ -33,7 +27,7 @@ def describe_difference(found: Mapping[str, Tensor], wanted: Mapping[str, Tensor
     for name, expected in wanted.items():
         if name not in found or found[name].shape != expected.shape:
             return f"its {name!r} is missing, or has another shape"
-        if find_differing_rows(found[name], expected).any():
+        if not _is_close(found[name], expected):
             error = (found[name].double() - expected.double()).abs().nan_to_num(0).max().item()
             return f"its {name!r} is off by {error:.2g}"
     return None

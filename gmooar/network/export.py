@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from gmooar.core.conditioner import Conditioner
-from gmooar.core.onnx_capture import Capture, NoGraphError, SourceLine, Tensors
+from gmooar.core.onnx_capture import Capture, NoGraphError, SourceLine
 from gmooar.core.output_checks import describe_difference
 from gmooar.core.weights import copy_modules
 from gmooar.errors import InputError, warn_caller
@@ -79,10 +79,6 @@ def _prepare_capture(problem: NetworkProblem, network: nn.Module, calls: Sequenc
         inputs = dict(named_tensors(problem.call_builder.name_arguments(call)))
         return inputs, compute_outputs(problem, network, call)
 
-    def compute_from_tensors(inputs: Tensors) -> Tensors:
-        tensors = iter(inputs.values())
-        return compute_outputs(problem, network, example.map_tensors(lambda _: next(tensors)))
-
     checks = [build_check(call) for call in calls[:-1]]
     with contextlib.suppress(RuntimeError, ValueError, IndexError):  # as where rows are not on the first axis
         checks.append(build_check(calls[-1]))
@@ -91,7 +87,7 @@ def _prepare_capture(problem: NetworkProblem, network: nn.Module, calls: Sequenc
         cause = "the network draws random numbers in eval mode, so no export could be checked against it"
         raise InputError("export", f"{cause}. Draw them only while `self.training`, or use `freeze`")
     output_names = {f"{name} output" if name in inputs else name: name for name in expected}
-    return Capture(_Flat(network, example).eval(), checks, output_names, compute_outputs=compute_from_tensors)
+    return Capture(_Flat(network, example).eval(), checks, output_names)
 
 
 def _require_no_frozen_value(capture: Capture, frozen_lines: set[SourceLine]) -> None:
@@ -156,18 +152,13 @@ def export_slider(problem: NetworkProblem, conditioner: Conditioner, summary: Su
 def _write_graph(capture: Capture, metadata: Mapping[str, Any], other_way: str) -> bytes:
     """Export and check a graph, and serialize it with `metadata` as JSON. A refusal suggests the method `other_way`."""
     try:
-        graph, flexible, frozen_lines, imprecision = capture.export_verified_graph(shapes_may_be_fixed=True)
+        graph, flexible, frozen_lines = capture.export_verified_graph(shapes_may_be_fixed=True)
     except NoGraphError as fault:
         raise InputError("export", f"torch cannot write this network as ONNX ({fault}): use `{other_way}`") from None
     limits = [] if flexible else [_FIXED_SHAPE_WARNING]
     if frozen_lines:
         _require_no_frozen_value(capture, frozen_lines)
         limits.append(_TRACED_WARNING)
-    if imprecision:
-        limits.append(
-            f"In ONNX Runtime, on a few rows {imprecision}. Code that loses precision in float32 does that, such as "
-            "the logarithm of a difference between near numbers."
-        )
     properties = {**metadata, "limits": limits}
     onnx.helper.set_model_props(graph, {key: json.dumps(value) for key, value in properties.items()})
     for limit in limits:

@@ -114,23 +114,56 @@ def test_other_architectures_leave_with_their_slider(name):
         torch.testing.assert_close(slider(inputs, preference=preference), called(net, inputs))
 
 
-class Rounds(nn.Module):
+class ExportsOtherwise(nn.Module):
+    """It rounds, but its graph is that of `exported`."""
+
+    def __init__(self, exported):
+        super().__init__()
+        self.exported = exported
+
     def forward(self, x):
-        return (x.round(),)
+        return (self.exported(x) if torch.jit.is_tracing() else x.round(),)
 
 
-def test_a_row_on_a_step_passes_the_check_an_imprecise_one_is_noted_and_a_wrong_one_fails():
-    """The expected values round 2.5 up, as a difference in the last bit would. The graph rounds it to even."""
+def capture_graph(module, x):
+    capture = Capture(module, [({"x": x}, {"y": module(x)[0]})], {"y": "y"})
+    return capture.export_verified_graph(shapes_may_be_fixed=False, tracing_first=True).graph
 
-    def export(compute):
-        inputs = {"x": torch.tensor([[0.2], [2.5], [7.1]])}
-        outputs = lambda given: {"y": compute(given["x"])}  # noqa: E731
-        capture = Capture(Rounds(), [(inputs, outputs(inputs))], {"y": "y"}, compute_outputs=outputs)
-        return capture.export_verified_graph(shapes_may_be_fixed=False, tracing_first=True)
 
-    assert export(lambda x: (x + 0.5).floor()).imprecision is None
-    assert export(lambda x: x.round() + 0.002 * (x > 7)).imprecision == "its 'y' is off by 0.002"
-    with pytest.raises(NoGraphError, match=r"off by 0\.002"):
-        export(lambda x: x.round() + 0.002)
-    with pytest.raises(NoGraphError, match="off by 1"):
-        export(lambda x: x.round() + (x > 7))
+@pytest.fixture
+def tracing_alone(monkeypatch):
+    monkeypatch.setattr(Capture, "_export_with_dynamo", Capture._export_by_tracing)
+
+
+ROUNDED = torch.tensor([[0.2], [2.5], [3.4995], [7.1]])
+
+
+def test_a_tie_that_the_graph_rounds_the_other_way_passes_the_check(tracing_alone):
+    graph = capture_graph(ExportsOtherwise(lambda x: (x + 0.5).floor()), ROUNDED)
+    found = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"x": ROUNDED.numpy()})[0]
+    assert found[1] == 3 and ROUNDED.round()[1] == 2
+
+
+@pytest.mark.parametrize(
+    ("exported", "error"),
+    [
+        (lambda x: x.round() + 0.002 * (x > 7), "0.002"),
+        (lambda x: (x + 0.501).floor(), "1"),  # near a step, and not on it
+        (lambda x: x.round() + 2 * (x == 2.5), "2"),  # on a step, and beyond its other side
+    ],
+)
+def test_one_wrong_row_fails_the_check(tracing_alone, exported, error):
+    with pytest.raises(NoGraphError, match=f"off by {error}$"):
+        capture_graph(ExportsOtherwise(exported), ROUNDED)
+
+
+def test_a_likelihood_far_in_the_tail_is_exported_exactly(tracing_alone):
+    class Bits(nn.Module):
+        def forward(self, x):
+            return (-(torch.sigmoid(x + 0.5) - torch.sigmoid(x - 0.5)).clamp(min=1e-9).log2(),)
+
+    graph = capture_graph(Bits(), torch.zeros(2, 1))
+    unseen = torch.linspace(-19, 5, 97)[:, None]
+    session = onnxruntime.InferenceSession(graph.SerializeToString())
+    found = np.concatenate([session.run(None, {"x": row.expand(2, 1).numpy()})[0][:1] for row in unseen])
+    np.testing.assert_allclose(found, Bits()(unseen.double())[0], rtol=0, atol=1e-4)
