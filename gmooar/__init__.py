@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from gmooar.errors import FitWarning, InputError, LimitNotMetError, TrainingError
     from gmooar.estimator import ParetoClassifier
     from gmooar.function.problem import FunctionProblem
-    from gmooar.network.conditioned import condition
+    from gmooar.network.conditioning import condition
     from gmooar.network.objective import Objective
     from gmooar.network.problem import Problem
     from gmooar.schema.base import MethodSpec
@@ -59,7 +59,7 @@ _MODULES = {
     "Problem": "network.problem",
     "TableProblem": "tabular.user_table",
     "TrainingError": "errors",
-    "condition": "network.conditioned",
+    "condition": "network.conditioning",
     "fit": "api",
     "load": "api",
     "watch": "watching",

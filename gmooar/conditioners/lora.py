@@ -6,16 +6,14 @@ from functools import partial
 from typing import Any
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from gmooar import limits
 from gmooar.conditioners.lora_layer import LoraLayer
 from gmooar.conditioners.settings import LowRankSettings
-from gmooar.core.conditioner import Conditioner, ConditionerConfig, NetworkFactory, Solution
+from gmooar.core.conditioner import Conditioner, NetworkFactory, Solution, TargetWeightsConfig
 from gmooar.core.weights import (
     copy_modules,
     find_owner,
@@ -26,12 +24,8 @@ from gmooar.core.weights import (
 )
 
 
-class LowRankConfig(LowRankSettings, ConditionerConfig):
+class LowRankConfig(LowRankSettings, TargetWeightsConfig):
     """The updates' settings, with their rank and the weights that they change."""
-
-    weights: list[str] = Field(min_length=1)
-    """As in the network's `named_parameters()`."""
-    rank: int = Field(ge=1, le=limits.RANK)
 
 
 class _Offsets(nn.Module):

@@ -11,14 +11,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _NormBase
 
-from gmooar import limits
 from gmooar.conditioners.lora_layer import LoraLayer
 from gmooar.conditioners.settings import OffsetsSettings
-from gmooar.core.conditioner import Conditioner, ConditionerConfig, NetworkFactory, Solution
+from gmooar.core.conditioner import Conditioner, NetworkFactory, Solution, TargetWeightsConfig
 from gmooar.core.weights import (
     copy_modules,
     find_frozen_norms,
@@ -30,12 +28,9 @@ from gmooar.core.weights import (
 from gmooar.pareto.slider import Slider, interpolate_knots
 
 
-class OffsetsConfig(OffsetsSettings, ConditionerConfig):
-    """The offsets' settings, with the weights that they change and the rank of those that are not held in full."""
+class OffsetsConfig(OffsetsSettings, TargetWeightsConfig):
+    """The offsets' settings. The rank is that of the offsets that are not held in full."""
 
-    weights: list[str] = Field(min_length=1)
-    """As in the network's `named_parameters()`."""
-    rank: int = Field(ge=1, le=limits.RANK)
     full: list[str] | None = None
     """The weights whose offsets are held in full. By default they follow from `full_budget`."""
 
@@ -133,22 +128,31 @@ AnyOffsets = VectorOffsets | FullOffsets | LowRankOffsets
 
 
 class NormStatistics(nn.Module):
-    """Offsets of a norm's running mean and log variance at each knot, since every solution has its own statistics."""
+    """Offsets of a norm's running mean and log variance at each knot, since every solution has its own statistics.
+
+    A layer's weights and its inputs both change between two knots, so its statistics bend there. Each pair of
+    neighbouring knots has one more offset for that, whose coefficient is the product of theirs.
+    """
 
     mean: Tensor
     log_variance: Tensor
 
     def __init__(self, running_mean: Tensor, knots: int, config: OffsetsConfig) -> None:
         super().__init__()
-        self._scale = config.scale
+        self._scale, self._knots = config.scale, knots
         for name in ("mean", "log_variance"):
-            self.register_buffer(name, torch.zeros(knots, len(running_mean), **_choose_dtype(running_mean)))
+            self.register_buffer(name, torch.zeros(2 * knots - 1, len(running_mean), **_choose_dtype(running_mean)))
+
+    def _expand(self, coefficients: Tensor) -> Tensor:
+        """Turn the knots' `coefficients`, shape (positions, knots), into those of all the offsets."""
+        shares = coefficients.detach().to(self.mean) / self._scale
+        return torch.cat([shares, shares[:, :-1] * shares[:, 1:]], dim=1)
 
     def compute(self, norm: nn.Module, mix: Mix) -> dict[str, Tensor]:
         """Compute the running statistics of `norm`, by name, under `mix`."""
         buffers: dict[str, Any] = norm._buffers
         mean, variance = buffers["running_mean"], buffers["running_var"]
-        column = mix.row.detach().to(self.mean).T / self._scale
+        column = self._expand(mix.row).T
         return {
             "running_mean": mean + (column * self.mean).sum(dim=0).to(mean.dtype),
             "running_var": variance * (column * self.log_variance).sum(dim=0).exp().to(variance.dtype),
@@ -168,13 +172,30 @@ class NormStatistics(nn.Module):
         if norm.training:
             self._learn(norm, mix, before, updated)
 
+    @torch.no_grad()
+    def fit(self, norm: Any, coefficients: Tensor, means: Tensor, variances: Tensor) -> None:
+        """Fit the statistics of `norm` by least squares to some that were measured.
+
+        Args:
+            norm: The norm, whose shared statistics become the average.
+            coefficients: Those of the positions that were measured, shape (positions, knots).
+            means: The means there, shape (positions, channels).
+            variances: The variances there, in the same shape.
+        """
+        solver = torch.linalg.pinv(self._expand(coefficients).cpu().double(), rtol=0.01).to(self.mean)
+        means, logs = means.to(self.mean), variances.to(self.mean).clamp(min=1e-3 * norm.eps or 1e-20).log()
+        norm.running_mean.copy_(means.mean(dim=0))
+        norm.running_var.copy_(logs.mean(dim=0).exp())
+        self.mean.copy_(solver @ (means - means.mean(dim=0)))
+        self.log_variance.copy_(solver @ (logs - logs.mean(dim=0)))
+
     def _learn(self, norm: Any, mix: Mix, before: dict[str, Tensor], after: dict[str, Tensor]) -> None:
         """Make the smallest change to the shared statistics and the offsets that gives `after` at `mix`."""
-        column = mix.row.detach().to(self.mean).T / self._scale
+        column = self._expand(mix.row).T
         share = 1 / (1 + column.square().sum())
         if norm.momentum:
             # A knot sees only its share of the batches. At the norm's own momentum it would lag behind the weights.
-            speed_up = (1 - (1 - norm.momentum) ** len(self.mean)) / norm.momentum
+            speed_up = (1 - (1 - norm.momentum) ** self._knots) / norm.momentum
             after = {name: before[name].lerp(after[name], speed_up) for name in after}
         mean_step = share * (after["running_mean"] - before["running_mean"])
         ratio = after["running_var"].clamp(min=1e-20) / before["running_var"].clamp(min=1e-20)
@@ -287,11 +308,15 @@ class Offsets(Conditioner):
         """Prepare one position's `coefficients`, of shape (knots,), for merging."""
         return Mix(coefficients, coefficients.view(1, -1), (self._row_factor * coefficients).view(-1, 1))
 
-    def _merge(self, mix: Mix) -> dict[str, Tensor]:
-        merged: dict[str, Tensor] = {}
+    def iterate_targets(self) -> Iterator[tuple[AnyOffsets, list[str], Any]]:
+        """Yield each target's offsets, its names, and the shared parameter that its layer holds now."""
         for offsets, names in self.targets:
             layer, key = find_owner(self.base_model, names[0])
-            weight: Any = layer._parameters[key]
+            yield offsets, names, layer._parameters[key]
+
+    def _merge(self, mix: Mix) -> dict[str, Tensor]:
+        merged: dict[str, Tensor] = {}
+        for offsets, names, weight in self.iterate_targets():
             merged |= dict.fromkeys(names, offsets.merge(weight, mix))
         return merged
 

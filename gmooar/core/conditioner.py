@@ -29,6 +29,14 @@ class ConditionerConfig(Spec):
     objectives: int = Field(ge=2, le=limits.OBJECTIVES)
 
 
+class TargetWeightsConfig(ConditionerConfig):
+    """The configuration of a conditioner that changes some weights, by updates of low rank where they are large."""
+
+    weights: list[str] = Field(min_length=1)
+    """As in the network's `named_parameters()`."""
+    rank: int = Field(ge=1, le=limits.RANK)
+
+
 class Conditioner(nn.Module, ABC):
     """A base model made to depend on a reference vector, so that each vector gives one solution.
 

@@ -9,7 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from gmooar.core.conditioner import Conditioner, build_conditioner
-from gmooar.core.optimizers import GradientAccumulator, OwnParts, OwnSchedule, build_optimizers, build_own_optimizer
+from gmooar.core.optimizers import (
+    GradientAccumulator,
+    OwnParts,
+    OwnSchedule,
+    build_optimizers,
+    build_own_optimizer,
+    clip_gradients,
+)
 from gmooar.core.problem import BaseProblem
 from gmooar.core.weights import get_trainable_weights, match_layout
 from gmooar.pareto.simplex import build_fixed_vectors
@@ -31,17 +38,6 @@ class BatchLosses(NamedTuple):
 
     vectors: Tensor
     losses: Tensor
-
-
-def _clip_gradients(weights: list[nn.Parameter], max_norm: float) -> None:
-    """Do what `clip_grad_norm_` does, which on the CPU takes a tenth of a small network's step."""
-    if not weights[0].is_cpu:
-        nn.utils.clip_grad_norm_(weights, max_norm, foreach=not weights[0].is_mps)
-        return
-    gradients = [weight.grad for weight in weights if weight.grad is not None]
-    norm = float(torch.stack(torch._foreach_norm(gradients)).norm()) if gradients else 0
-    if norm > max_norm:
-        torch._foreach_mul_(gradients, max_norm / (norm + 1e-6))
 
 
 class Method(ABC):
@@ -124,14 +120,26 @@ class Method(ABC):
         """Whether the model is the last state, whatever validation says. If not, the best validated state is kept."""
         return False
 
-    def prefers(self, objectives: Tensor, earlier: Tensor) -> bool:
-        """Say whether the present solutions beat an earlier state's by the method's own measure, whatever their volume.
+    def measure_gain(self, objectives: Tensor, earlier: Tensor) -> float | None:
+        """Measure how much better the present solutions are than an earlier state's, to choose the one that is kept.
 
         Args:
             objectives: The present solutions' objectives, shape (solutions, objectives).
-            earlier: Those of the state with the largest hypervolume so far, in the same shape.
+            earlier: Those of the best state so far, in the same shape.
+
+        Returns:
+            The gain as a share, which is negative for a loss, or None to have hypervolume decide.
         """
-        return False
+        return None
+
+    def finish_network(self, network: Conditioner, problem: BaseProblem, steps: int) -> None:  # noqa: B027 (optional)
+        """Complete the network that a model will get, in place. The default does nothing.
+
+        Args:
+            network: A copy of the kept state, on the training device.
+            problem: The whole problem, which no other process shares.
+            steps: The number of steps that the state was trained for.
+        """
 
     def rays(self) -> Rays | None:
         """Compute the rays or arrows that draw the vectors among the solutions, or return None if there are none."""
@@ -210,7 +218,7 @@ class Method(ABC):
             return
         max_grad_norm = self._recipe.optimiser.max_grad_norm
         if max_grad_norm:
-            _clip_gradients(self.weights, max_grad_norm)
+            clip_gradients(self.weights, max_grad_norm)
         if self._own_schedule is None:
             rates, factor = self._group_rates, self.schedule(step)
         else:

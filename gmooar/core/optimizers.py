@@ -57,6 +57,17 @@ def build_optimizers(
     return optimizer_class(groups, betas=settings.betas, fused=True), muon
 
 
+def clip_gradients(weights: list[nn.Parameter], max_norm: float) -> None:
+    """Clip the gradients of `weights` to `max_norm`. On the CPU, torch's own takes a tenth of a small step."""
+    if not weights[0].is_cpu:
+        nn.utils.clip_grad_norm_(weights, max_norm, foreach=not weights[0].is_mps)
+        return
+    gradients = [weight.grad for weight in weights if weight.grad is not None]
+    norm = float(torch.stack(torch._foreach_norm(gradients)).norm()) if gradients else 0
+    if norm > max_norm:
+        torch._foreach_mul_(gradients, max_norm / (norm + 1e-6))
+
+
 def build_own_optimizer(make: OptimizerFactory, weights: list[nn.Parameter]) -> Optimizer:
     """Build a caller's own optimizer.
 

@@ -94,10 +94,7 @@ class LiveWeights:
 
     def name_solution_weights(self, module: nn.Module, *args: Any, **kwargs: Any) -> Iterator[tuple[str, Tensor]]:
         """Yield what `named_parameters(*args, **kwargs)` would for a part `module` of the solution."""
-        by_weight = {}
-        for offsets, names in self.conditioner.targets:
-            layer, key = find_owner(self.conditioner.base_model, names[0])
-            by_weight[layer._parameters[key]] = offsets
+        by_weight = {weight: offsets for offsets, _, weight in self.conditioner.iterate_targets()}
         for name, weight in nn.Module.named_parameters(module, *args, **kwargs):
             yield name, self.merge(by_weight[weight], weight) if weight in by_weight else weight
 
@@ -120,10 +117,7 @@ class LiveWeights:
                 if the step wrote to a weight in place.
         """
         self._require_no_writes()
-        shared = {}
-        for _, names in self.conditioner.targets:
-            layer, key = find_owner(self.conditioner.base_model, names[0])
-            shared[layer._parameters[key]] = names[0]
+        shared = {weight: names[0] for _, names, weight in self.conditioner.iterate_targets()}
         pending: list[Any] = [loss.grad_fn] if loss.grad_fn else []
         visited = set(pending)
         while pending:

@@ -1,16 +1,21 @@
 """GMOOAR on a user's network: the loop that a user would write around `ConditionedModule`."""
 
+import itertools
 from typing import Any
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 from gmooar.conditioners.offsets import Offsets
+from gmooar.core.conditioner import Conditioner
 from gmooar.core.method import BuiltInMethod, State
 from gmooar.core.problem import BaseProblem
 from gmooar.core.weights import find_unfrozen_batch_norms
 from gmooar.methods.preference_sampler import PreferenceSampler
 from gmooar.methods.spec import GmooarSpec
 from gmooar.network.conditioned import ConditionedModule
+from gmooar.network.norm_statistics import count_batches, recompute_statistics
+from gmooar.network.one_solution import OneSolution
 from gmooar.network.settings import LoopSettings
 from gmooar.pareto.slider import Slider
 from gmooar.schema.results import Rays
@@ -71,14 +76,31 @@ class NetworkMethod(BuiltInMethod):
         """Return the common state, and the sampler."""
         return super().named_state() | {"sampler": self._sampler}
 
-    def prefers(self, objectives: Tensor, earlier: Tensor) -> bool:
-        """Say whether the weighted losses are lower on average. A half-trained front can enclose more volume."""
+    def measure_gain(self, objectives: Tensor, earlier: Tensor) -> float | None:
+        """Return the mean fall of the weighted losses, if it trains on those.
+
+        Hypervolume would mislead: a half-trained front can enclose more of it.
+        """
         slider = self._sampler.slider
         if not slider.has_weights:
-            return False
+            return None
         weights = slider.compute_weights(self._sampler.vectors)
         now, then = ((weights @ points.cpu().double().T).amin(dim=1) for points in (objectives, earlier))
-        return bool(((now - then) / (now.abs() + then.abs())).nanmean() < 0)
+        return float((2 * (then - now) / (now.abs() + then.abs())).nan_to_num().mean())
+
+    def finish_network(self, network: Conditioner, problem: BaseProblem, steps: int) -> None:
+        """Measure anew the statistics of the batch norms that have trained."""
+        if not isinstance(network, Offsets):
+            return
+        names = [name for name, statistics in network.norms.items() if statistics.mean.any()]
+
+        @torch.no_grad()
+        def run(solution: nn.Module) -> None:
+            batches = problem.iterate_batches(None, self.spec.seed, self.device, 0)
+            for batch in itertools.islice(batches, count_batches(steps)):
+                problem.compute_losses(OneSolution(solution), self.vectors[:1], batch)
+
+        recompute_statistics(network, names, run)
 
     def rays(self) -> Rays:
         """Compute the reference vectors' arrows under a weighted sum, or their rays under Tchebycheff."""

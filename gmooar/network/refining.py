@@ -1,21 +1,18 @@
 """Trains one frozen solution a little further on its own weighted loss, and measures what that changed."""
 
-from contextlib import nullcontext
-
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from gmooar.core.conditioned_model import ConditionedModel
-from gmooar.core.conditioner import Conditioner, Solution
-from gmooar.core.optimizers import GradientAccumulator
+from gmooar.core.optimizers import GradientAccumulator, clip_gradients
 from gmooar.core.weights import (
     build_parameter_groups,
     copy_modules,
-    get_trainable_matrices,
     get_trainable_weights,
 )
 from gmooar.errors import InputError, TrainingError
 from gmooar.network.base_problem import NetworkProblem
+from gmooar.network.one_solution import OneSolution
 from gmooar.runtime.devices import fork_seeded_rng
 from gmooar.runtime.progress import Bar
 from gmooar.schema.base import Training
@@ -30,23 +27,6 @@ _SMALL_NETWORK_RATE = 0.008
 _BETAS = (0.9, 0.99)
 _LARGE_GAIN = 0.1
 _CLEAR_LOSS = 0.01
-
-
-class _OneSolution(Conditioner):
-    """A plain module as a conditioner that ignores its vector, so that a problem can train it and score it."""
-
-    def __init__(self, base_model: nn.Module) -> None:
-        super().__init__()
-        self.base_model = base_model
-
-    def solution(self, vector: Tensor) -> Solution:
-        return nullcontext
-
-    def frozen(self, vector: Tensor) -> nn.Module:
-        return copy_modules(self.base_model)
-
-    def list_decaying_weights(self) -> list[nn.Parameter]:
-        return get_trainable_matrices(self.base_model)
 
 
 def choose_training(
@@ -111,7 +91,7 @@ class Refiner:
             TrainingError: If the loss becomes NaN or infinite.
         """
         assert training.steps is not None
-        network = _OneSolution(copy_modules(frozen)).to(self._device)
+        network = OneSolution(copy_modules(frozen)).to(self._device)
         if not get_trainable_weights(network):
             raise InputError("refine", "nothing can train, since no parameter has `requires_grad=True`")
         before = self._score(network)
@@ -121,12 +101,12 @@ class Refiner:
         network.zero_grad()
         return network.base_model.cpu() if refinement.gain >= 0 else frozen, refinement
 
-    def _score(self, network: _OneSolution) -> Point:
+    def _score(self, network: OneSolution) -> Point:
         model = ConditionedModel(self._problem, network, self._recipe, self._device)
         (point,) = model.points([self._start], "validation")
         return point.model_copy(update={"weights": self._weights})
 
-    def _train(self, network: _OneSolution, training: Training, seed: int, bar: Bar) -> None:
+    def _train(self, network: OneSolution, training: Training, seed: int, bar: Bar) -> None:
         assert training.steps is not None and training.learning_rate is not None
         device, parameters = self._device, get_trainable_weights(network)
         groups = build_parameter_groups(parameters, network.list_decaying_weights(), training.weight_decay or 0)
@@ -145,7 +125,7 @@ class Refiner:
                 accumulator.batch = index
                 accumulator.add(parameters)
             if training.max_grad_norm:
-                nn.utils.clip_grad_norm_(parameters, training.max_grad_norm)
+                clip_gradients(parameters, training.max_grad_norm)
             for group in optimizer.param_groups:
                 group["lr"] = training.learning_rate * SCHEDULES["cosine"].compute_factor(step / training.steps)
             optimizer.step()

@@ -10,14 +10,18 @@ from pydantic import ValidationError
 from torch import Tensor, nn
 
 from gmooar import limits
+from gmooar.conditioners.offsets import Offsets
 from gmooar.core.conditioned_model import ConditionedModel, stack_objectives
+from gmooar.core.conditioner import Conditioner
 from gmooar.core.model_files import ProblemBuilder
 from gmooar.core.weights import copy_modules
 from gmooar.errors import FitWarning, InputError, format_error, warn_caller
+from gmooar.network.batches import move_to_device
 from gmooar.network.conditioned import ConditionedModule
 from gmooar.network.live_weights import release_layers
 from gmooar.network.loop_problem import Evaluate, LoopProblem, get_module_device, try_evaluate
 from gmooar.network.model import NetworkModel
+from gmooar.network.norm_statistics import count_batches, recompute_statistics
 from gmooar.network.settings import NetworkSettings
 from gmooar.pareto.hypervolume import compute_hypervolume
 from gmooar.pareto.simplex import to_preferences
@@ -128,6 +132,7 @@ def to_model(
     assert isinstance(spec.problem, OwnSpec)
     problem = LoopProblem(conditioner.base_model, spec.problem.outline, evaluators, example, trial)
 
+    _recompute_statistics(net, conditioner, problem)
     scored = ConditionedModel(problem, conditioner, recipe, device)
     preferences = to_preferences(net.reference_vectors)
     solutions = scored.points(preferences, "validation")
@@ -159,6 +164,20 @@ def to_model(
     if net in model_listeners:
         model_listeners[net](model)
     return model
+
+
+def _recompute_statistics(net: ConditionedModule, conditioner: Conditioner, problem: LoopProblem) -> None:
+    """Measure batch norm's statistics in `conditioner`, a copy of that of `net`, on the last training steps' inputs."""
+    recent = net._recent_calls
+    if recent is None or not isinstance(conditioner, Offsets):
+        return
+    calls = list(recent.calls)[-count_batches(net.steps_taken) :]
+
+    def run(solution: nn.Module) -> None:
+        for call in calls:
+            problem.call_network(solution, move_to_device(call.clone(), problem.scoring_device))
+
+    recompute_statistics(conditioner, recent.training_norms, run)
 
 
 def _collect_notes(curve: Sequence[Point]) -> list[str]:

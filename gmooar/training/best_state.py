@@ -1,4 +1,4 @@
-"""Tracks the best state of a run by hypervolume, and the reference point that measures it."""
+"""Tracks the best state of a run, by its method's measure or by hypervolume, and the latter's reference point."""
 
 import copy
 import math
@@ -12,7 +12,7 @@ from gmooar.pareto.hypervolume import compute_hypervolume
 from gmooar.storage.checkpoint import Position
 from gmooar.training.collapse import has_collapsed
 
-_CLEAR_GAIN = 1.1  # in hypervolume: a state that is this much better has not collapsed, whatever one objective lost
+_CLEAR_GAIN = 0.1  # a state that is this much better has not collapsed, whatever one objective lost
 
 
 class BestState:
@@ -53,24 +53,34 @@ class BestState:
 
         Args:
             objectives: The present solutions' objectives, shape (solutions, objectives).
-            near_tie: The relative difference in hypervolume that chance could explain.
+            near_tie: The relative difference that chance could explain.
         """
         position, volume = self._position, self.compute_hypervolume(objectives)
+        if position.step == 0:
+            return
         keeps_last = self._method.keeps_last_state or self._keeps_last
+        gain = self._measure_gain(objectives, volume)
         position.collapsed = (
             not keeps_last
             and self._reference_grows
-            and volume <= _CLEAR_GAIN * position.best_volume
+            and gain <= _CLEAR_GAIN
             and has_collapsed(position.untrained_objectives, position.best_objectives, objectives.tolist(), near_tie)
         )
-        is_no_worse = volume >= (1 - near_tie) * position.best_volume
-        if not is_no_worse and position.best_objectives:
-            is_no_worse = self._method.prefers(objectives, torch.tensor(position.best_objectives))
-        is_good = keeps_last or (is_no_worse and not position.collapsed)
-        if position.step > 0 and is_good:
-            if volume >= position.best_volume:
+        if keeps_last or (gain >= -near_tie and not position.collapsed):
+            if gain >= 0:
                 position.best_volume, position.best_objectives = volume, objectives.tolist()
             self.keep()
+
+    def _measure_gain(self, objectives: Tensor, volume: float) -> float:
+        """Return by what share the present state, whose hypervolume is `volume`, is better than the best so far."""
+        position = self._position
+        if position.best_objectives:
+            gain = self._method.measure_gain(objectives, torch.tensor(position.best_objectives))
+            if gain is not None:
+                return gain
+        if position.best_volume == 0:
+            return math.inf if volume > 0 else 0
+        return volume / position.best_volume - 1
 
     def grow_reference_point(self, objectives: Tensor) -> None:
         """Move a growing reference point beyond the solutions' `objectives`, in place, since the method shares it."""

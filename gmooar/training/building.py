@@ -31,7 +31,8 @@ def build_model(trainer: Trainer) -> Model:
 
     network = _build_untrained(trainer)
     network.load_state_dict(trainer.best.weights)
-    problem = finalize_problem(run.problem, network.to(run.device))
+    trainer.method.finish_network(network.to(run.device), run.problem, position.best_step)
+    problem = finalize_problem(run.problem, network)
     conditioned = ConditionedModel(problem, network, run.recipe, run.device, run.training_problem.processes)
 
     preferences = to_preferences(trainer.best.vectors)

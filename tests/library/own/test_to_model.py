@@ -212,3 +212,53 @@ def test_refining_outside_the_range_says_that_it_trains_at_the_given_weights(mod
 def test_a_preference_in_neither_form_is_told_both(model, preference):
     with pytest.raises(gmooar.InputError, match=r"a list of 2 numbers \(error, size\), or a dict of loss weights"):
         model.freeze(preference)
+
+
+def deep_with_norms():
+    torch.manual_seed(0)
+    blocks = [layer for _ in range(3) for layer in (nn.Linear(8, 8), nn.BatchNorm1d(8, momentum=0.02), nn.ReLU())]
+    return nn.Sequential(*blocks, nn.Linear(8, 1))
+
+
+NORMED_ROWS = 3 + 5 * torch.randn(256, 8, generator=torch.Generator().manual_seed(0))
+NORMED_LOSSES = {
+    "first": lambda out, rows: (5 * out[:, 0] - rows[:, 0]).square().mean(),
+    "second": lambda out, rows: (5 * out[:, 0] - rows[:, 1]).square().mean(),
+}
+
+
+def train_with_norms(module, steps=30):
+    def compute_losses(module):
+        inputs = NORMED_ROWS.clone()
+        output = module(inputs)
+        return {name: loss(output, NORMED_ROWS) for name, loss in NORMED_LOSSES.items()}, inputs
+
+    net = gmooar.condition(module, {"first": 1, "second": (0.1, 10)}, solutions=2)
+    optimizer = torch.optim.Adam(net.parameters(), 0.01)
+    for _ in range(steps):
+        net.sample_preference()
+        losses, inputs = compute_losses(net)
+        optimizer.zero_grad()
+        net.scalarize(losses).backward()
+        optimizer.step()
+        inputs.zero_()  # as in a loop that reuses its buffer
+    return net, net.to_model(lambda module: compute_losses(module)[0])
+
+
+@pytest.mark.parametrize("loop", ["own", "fit"])
+def test_batch_norm_has_the_statistics_of_the_final_weights_after_a_short_run(loop):
+    if loop == "own":
+        _, model = train_with_norms(deep_with_norms())
+    else:
+        model = gmooar.fit(gmooar.Problem(deep_with_norms, NORMED_LOSSES, [NORMED_ROWS], [NORMED_ROWS]), steps=30)
+    for position in ([1, 0], [0.8, 0.2], [0.5, 0.5], [0.1, 0.9], [0, 1]):
+        frozen = model.freeze(position)
+        torch.testing.assert_close(frozen(NORMED_ROWS), frozen.train()(NORMED_ROWS), rtol=0, atol=0.05)
+
+
+def test_a_norm_in_eval_mode_keeps_its_statistics_and_no_copy_holds_the_training_inputs():
+    module = deep_with_norms()
+    module[1].eval()
+    net, model = train_with_norms(module, steps=3)
+    assert not model.freeze([1, 0])[1].running_mean.any()
+    assert NORMED_ROWS[0].numpy().tobytes() not in pickle.dumps(net)
