@@ -40,7 +40,7 @@ class Registry(Mapping[str, type[Any]]):
         classes = {}
         for entry in entry_points(group=self._group):
             try:
-                if entry.name in self.built_in or entry.name == OWN_KIND:
+                if entry.name in (*self.built_in, *SCRIPT_KINDS, OWN_KIND):
                     raise ValueError("the name is taken")
                 classes[entry.name] = adapt(entry.name, entry.load())
             except Exception as error:  # one broken package must not take the others with it
@@ -86,6 +86,9 @@ USER_CODE_KINDS = Registry(
     {"network": "gmooar.network.spec:NetworkSpec", "function": "gmooar.function.spec:FunctionSpec"}
 )
 """The `ProblemSpec` of each form that a user's code can take. No spec names these: the code's signature does."""
+
+SCRIPT_KINDS = Registry({"rewards": "gmooar.language.reward_spec:RewardsSpec"})
+"""The `ProblemSpec` of each kind that another library trains, in a user's script. Only a stored spec may name one."""
 
 USER_CODE_PROBLEM = "gmooar.core.user_problem:OwnProblem"
 """The base class of problems that are made of a user's code."""

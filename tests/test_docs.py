@@ -77,6 +77,13 @@ def test_a_language_model(tiny_models, tmp_path):
     assert float(weight) > 0.5
 
 
+@pytest.mark.long
+def test_rewards_in_trl(tiny_models, tmp_path):
+    code = block("docs/rewards.md", "python").replace("HuggingFaceTB/SmolLM2-135M-Instruct", tiny_models["llama"])
+    assert "11 solutions after 3 steps" in run([sys.executable], code.replace("max_steps=100", "max_steps=3"), tmp_path)
+    assert "| brief | reward |" in (tmp_path / "adapter" / "README.md").read_text()
+
+
 def test_a_policy_fits_a_table(loans):
     rows = loans.rename(columns={"approved": "repaid"}).assign(race=["Black", "White", "Other"] * (len(loans) // 3))
     spec = RunSpec(problem=json.loads(block("docs/tables.md", "json"))).fill_defaults(tables.table_of(rows))
@@ -121,6 +128,7 @@ RUN_ABOVE = {
     "docs/paper.md": {"json"},
     "docs/reference.md": {"json", "python"},
     "docs/review.md": {"python"},
+    "docs/rewards.md": {"python"},
     "docs/tables.md": {"bash", "json", "python"},
 }
 

@@ -39,6 +39,21 @@ class AdaptersConfig(AdaptersSettings, ConditionerConfig):
         return self
 
 
+def compute_coefficients(vectors: Tensor, changes: Tensor, shared_gain: float) -> Tensor:
+    """Compute the weight of each objective's update, and then of the shared one.
+
+    Args:
+        vectors: Preferences, shape (..., objectives).
+        changes: Whether each objective has an update, shape (objectives,). One that the base model is best at has none.
+        shared_gain: The shared update's weight, as a multiple of the others' sum.
+
+    Returns:
+        The weights, shape (..., objectives + 1).
+    """
+    per_objective = vectors * changes
+    return torch.cat([per_objective, shared_gain * per_objective.sum(dim=-1, keepdim=True)], dim=-1)
+
+
 class Adapters(Conditioner):
     """A LoRA update of each of the base model's matrices for each objective, and one more that they share.
 
@@ -59,9 +74,7 @@ class Adapters(Conditioner):
         self._shared_gain = min(config.tunable.at_base.count(False), config.most_shared_gain)
 
     def _compute_coefficients(self, vectors: Tensor) -> Tensor:
-        """Return the weight of each objective's update and then of the shared one, shape (..., objectives + 1)."""
-        per_objective = vectors * self._changes
-        return torch.cat([per_objective, self._shared_gain * per_objective.sum(dim=-1, keepdim=True)], dim=-1)
+        return compute_coefficients(vectors, self._changes, self._shared_gain)
 
     def is_base(self, vector: Tensor) -> bool:
         """Return whether the solution at `vector` is the base model itself, as every solution is before training."""
@@ -74,6 +87,25 @@ class Adapters(Conditioner):
             name: partial(update, coefficients=coefficients)
             for name, update in zip(self._layers, self.updates, strict=True)
         }
+
+    @torch.no_grad()
+    def set_update(self, layer: str, index: int, lora_b: Tensor, lora_a: Tensor) -> None:
+        """Make one update of one layer equal to `lora_b @ lora_a`.
+
+        Args:
+            layer: The layer's name.
+            index: An objective's index, or the number of objectives for the shared update.
+            lora_b: Shape (outputs, rank), where the rank is at most the config's.
+            lora_a: Shape (rank, inputs).
+        """
+        update = self.updates[self._layers.index(layer)]
+        if len(lora_a) > update.rank:  # the matrix is narrower than the rank, so one factor can be the identity
+            whole, identity = lora_b @ lora_a, torch.eye(update.rank)
+            lora_b, lora_a = (identity, whole) if len(whole) == update.rank else (whole, identity)
+        start = index * update.rank
+        update.lora_B[:, start : start + update.rank] = 0
+        update.lora_B[:, start : start + len(lora_a)] = lora_b / update.scaling
+        update.lora_A[start : start + len(lora_a)] = lora_a
 
     @torch.no_grad()
     def adapter(self, vector: Tensor) -> dict[str, tuple[Tensor, Tensor]]:

@@ -15,7 +15,6 @@ from torch.nn import functional
 from gmooar.core.report import load_template
 from gmooar.language.adapters import Adapters
 from gmooar.language.problem import LanguageProblem
-from gmooar.language.tokens import PLAIN_TEMPLATE
 from gmooar.runtime.folders import replace_files
 from gmooar.runtime.version import find_version
 from gmooar.schema.goal import Selection
@@ -75,7 +74,7 @@ def write_adapter(folder: Path, files: Mapping[str, bytes]) -> None:
 
 def _list_adapter_files(folder: Path) -> list[str]:
     """List the files of an adapter that gmooar wrote to a folder, or none unless its model card shows that it did."""
-    card, template = folder / _CARD, folder / _TEMPLATE
+    card = folder / _CARD
     if not card.is_file():
         return []
     text = card.read_text("utf-8", errors="replace")
@@ -85,7 +84,7 @@ def _list_adapter_files(folder: Path) -> list[str]:
     names = [_CARD]
     for subfolder in subfolders:
         names += [posixpath.join(subfolder, _CONFIG), posixpath.join(subfolder, _WEIGHTS)]
-    if template.is_file() and template.read_bytes() == PLAIN_TEMPLATE.encode():
+    if f'open("{_TEMPLATE}")' in text:
         names.append(_TEMPLATE)
     return [name for name in names if (folder / name).is_file()]
 
@@ -120,9 +119,9 @@ def build_adapter_files(
     corners = conditioned.vectors(torch.eye(len(names)).tolist())
     for folder, corner in zip(folders, corners, strict=True):
         files |= {f"{folder}/{name}": data for name, data in build_lora_files(problem, adapters, corner).items()}
-    own_template = problem.stored.chat and not problem.base.tokenizer.chat_template
+    own_template = problem.own_template
     if own_template:
-        files[_TEMPLATE] = PLAIN_TEMPLATE.encode()
+        files[_TEMPLATE] = own_template.encode()
     card = load_template("gmooar.language", "model_card.md").render(
         summary=summary,
         selection=selection,

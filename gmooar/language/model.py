@@ -106,7 +106,8 @@ class TunedLanguageModel(ExportableModel):
         shown_spec = self.spec.model_dump(mode="json", exclude_none=True)
         shown_spec["problem"]["dataset"] = "texts.jsonl"
         template = load_template("gmooar.language", "report.html")
-        return render_page(template, self.spec, self.summary, self.selection_at(preference, goal), shown_spec)
+        negated = [key for key in self.summary.description.metrics if key.endswith(".negated")]
+        return render_page(template, self.spec, self.summary, self.selection_at(preference, goal), shown_spec, negated)
 
     def describe_saved_data(self) -> str:
         """Say in words which texts the files hold with `include_data`."""

@@ -27,7 +27,7 @@ from gmooar.language.losses import Texts
 from gmooar.language.scoring import score_examples
 from gmooar.language.settings import LanguageSettings
 from gmooar.language.spec import LanguageModelSpec, StaySpec
-from gmooar.language.tokens import Format, Tokens
+from gmooar.language.tokens import PLAIN_TEMPLATE, Format, Tokens
 from gmooar.runtime.caching import shared_property
 from gmooar.runtime.devices import CPU
 from gmooar.schema.pretrained import UsedModel
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from gmooar.core.conditioner import Conditioner
     from gmooar.language.adapters import Adapters
 
-_METADATA_FILE, _HELD_OUT_FILE = "language.json", "held-out.json"
+METADATA_FILE, _HELD_OUT_FILE = "language.json", "held-out.json"
 
 
 class Stored(BaseModel):
@@ -95,14 +95,14 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
         tokens = {}
         for split, by_objective in json.loads(files.get(_HELD_OUT_FILE, "{}")).items():
             tokens[split] = {int(index): _read_tokens(rows) for index, rows in by_objective.items()}
-        return cls(spec, Stored.model_validate_json(files[_METADATA_FILE]), tokens)
+        return cls(spec, Stored.model_validate_json(files[METADATA_FILE]), tokens)
 
     def to_files(self, include_data: bool) -> dict[str, bytes]:
         """Write the stored facts, with the held-out tokens and example prompts, or else with only a checksum."""
         if include_data:
-            return {_METADATA_FILE: self.stored.model_dump_json().encode(), _HELD_OUT_FILE: self._dump_held_out()}
+            return {METADATA_FILE: self.stored.model_dump_json().encode(), _HELD_OUT_FILE: self._dump_held_out()}
         facts = self.stored.model_copy(update={"prompts": [], "checksum": self._checksum})
-        return {_METADATA_FILE: facts.model_dump_json().encode()}
+        return {METADATA_FILE: facts.model_dump_json().encode()}
 
     def _dump_held_out(self) -> bytes:
         held_out = {split: self._get_held_out(split) for split in get_args(Split)}
@@ -149,6 +149,11 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
     def format(self) -> Format:
         """The way in which prompts and answers become the base model's tokens."""
         return Format(self.base.tokenizer, self.stored.chat)
+
+    @property
+    def own_template(self) -> str | None:
+        """The chat template that an adapter must bring with it, or None if the base model's own will do."""
+        return PLAIN_TEMPLATE if self.stored.chat and not self.base.tokenizer.chat_template else None
 
     @property
     def scoring_device(self) -> torch.device:

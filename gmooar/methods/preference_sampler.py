@@ -80,6 +80,7 @@ class PreferenceSampler(nn.Module):
         steps: The length of the run, if it is known.
         seed: Fixes the draws.
         reference_point: The hypervolume's reference point, if there is a given one.
+        window_per_objective: The fewest draws between two adaptations, for each objective.
 
     Attributes:
         step: The number of draws so far.
@@ -96,11 +97,12 @@ class PreferenceSampler(nn.Module):
         steps: int | None,
         seed: int,
         reference_point: list[float] | None = None,
+        window_per_objective: int = _WINDOW_PER_OBJECTIVE,
     ) -> None:
         super().__init__()
         self._sliders = [slider]  # in a list, since it belongs to the conditioner's `state_dict`
         self._method, self._learning_rate, self._steps, self._seed = method, learning_rate, steps, seed
-        self._reference_point = reference_point
+        self._reference_point, self._window_per_objective = reference_point, window_per_objective
         objectives = len(slider.ranges)
         self._corners = torch.eye(objectives, dtype=torch.float64)
         self._curves = LossCurves(objectives, len(slider.varying))
@@ -146,7 +148,7 @@ class PreferenceSampler(nn.Module):
 
     @property
     def _window_length(self) -> int:
-        shortest = _WINDOW_PER_OBJECTIVE * min(len(self._corners), 8)
+        shortest = self._window_per_objective * min(len(self._corners), 8)
         return min(max(shortest, self._window_start // _WINDOWS_SO_FAR), _LONGEST_WINDOW)
 
     def advance(self) -> Draw:

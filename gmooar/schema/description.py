@@ -61,7 +61,7 @@ class ObjectiveDescription(BaseModel):
     loss: Metric
     """The minimised value in a point's `objectives`."""
     plotted: Metric
-    """The loss in terms that people read; lower is better."""
+    """The loss in terms that people read. Lower is better, unless its `better` says otherwise, as a reward's does."""
     headline: Metric
     """The figure to quote."""
     beside: Metric | None = None
@@ -144,3 +144,16 @@ class Description(BaseModel):
         """Return the value at `point` of each objective's `plotted` metric, which are its coordinates on a chart."""
         measures = self.measures(point)
         return [measures[objective.plotted.key] for objective in self.objectives]
+
+    def costs(self, point: "Point") -> list[float]:
+        """Return the coordinates of `plotted` at `point`, negated where higher is better, to compare points by."""
+        pairs = zip(self.objectives, self.plotted(point), strict=True)
+        return [-value if objective.plotted.better == "higher" else value for objective, value in pairs]
+
+    @property
+    def direction(self) -> str:
+        """A sentence, with no full stop, that says which way is better on a chart of the `plotted` metrics."""
+        lower = [objective.plotted.label for objective in self.objectives if objective.plotted.better != "higher"]
+        if len(lower) == len(self.objectives):
+            return "Lower is better on every axis"
+        return f"Higher is better on every axis{' but ' if lower else ''}{' and '.join(lower)}"

@@ -19,7 +19,7 @@ from pydantic_core import core_schema
 
 from gmooar import limits
 from gmooar.errors import InputError
-from gmooar.registry import DEFAULT_METHOD, EXAMPLES, METHODS, OWN_KIND, PROBLEMS, Registry
+from gmooar.registry import DEFAULT_METHOD, EXAMPLES, METHODS, OWN_KIND, PROBLEMS, SCRIPT_KINDS, Registry
 from gmooar.schema.base import (
     Conditioning,
     MethodSpec,
@@ -238,9 +238,12 @@ def replace_missing_plugins(spec: Any) -> Any:
     if not isinstance(spec, dict):
         return spec
     read = dict(spec)
-    if isinstance(spec.get("problem"), dict):
-        is_user_code = "outline" in spec["problem"] or spec["problem"].get("kind") == OWN_KIND
-        read["problem"] = _read_stored_part(spec["problem"], PROBLEMS, OwnSpec if is_user_code else AbsentProblemSpec)
+    problem = spec.get("problem")
+    if isinstance(problem, dict) and str(problem.get("kind")) in SCRIPT_KINDS:
+        read["problem"] = SCRIPT_KINDS[problem["kind"]].model_validate(problem)
+    elif isinstance(problem, dict):
+        is_user_code = "outline" in problem or problem.get("kind") == OWN_KIND
+        read["problem"] = _read_stored_part(problem, PROBLEMS, OwnSpec if is_user_code else AbsentProblemSpec)
     if "method" in spec:
         read["method"] = _read_stored_part(spec["method"], METHODS, AbsentMethodSpec)
     return read
