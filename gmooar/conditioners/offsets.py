@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor, nn
@@ -246,6 +246,14 @@ def _choose_full_weights(weights: dict[str, Tensor], knots: int, config: Offsets
     return full
 
 
+@runtime_checkable
+class KeepsLossWeights(Protocol):
+    """A base model that combines its own losses, and so must know which solution a frozen copy of it is."""
+
+    def keep_loss_weights(self, weights: list[float]) -> None:
+        """Remember the solution's loss `weights`, in the objectives' order."""
+
+
 class Offsets(Conditioner):
     """A conditioner that adds offsets to the target weights, and interpolates them along the slider's levels.
 
@@ -348,6 +356,8 @@ class Offsets(Conditioner):
         base_model = copy_modules(self.base_model)
         for name, values in self.compute_weights(vector).items():
             getattr(*find_owner(base_model, name)).copy_(values)
+        if isinstance(base_model, KeepsLossWeights):
+            base_model.keep_loss_weights(self.slider.compute_weights(vector.cpu().double()).tolist())
         return base_model
 
     def list_decaying_weights(self) -> list[nn.Parameter]:

@@ -79,7 +79,7 @@ def refuse_lightning(network: nn.Module) -> None:
     if any(base.__name__ == "LightningModule" for base in type(network).__mro__):
         raise InputError(
             "model",
-            "it is a LightningModule, and `fit` would ignore its `training_step`. To keep Lightning's loop, wrap its "
-            "network with `gmooar.condition`, and call `sample_preference` and `scalarize` in `training_step`. To use "
-            "`fit`, pass the plain nn.Module inside it",
+            "it is a LightningModule, and `fit` would ignore its `training_step`. To keep Lightning's loop, add "
+            "`gmooar.integrations.lightning.ConditionedMixin` to its base classes. To use `fit`, pass the plain "
+            "nn.Module inside it",
         )

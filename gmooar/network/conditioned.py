@@ -140,6 +140,10 @@ class ConditionedModule(nn.Module):
         """The number of preferences that have been sampled."""
         return self._sampler.step
 
+    def expect_steps(self, steps: int) -> None:
+        """Set `condition`'s `steps`, for a trainer that knows their number only later."""
+        self._sampler._steps = steps
+
     @property
     def _slider(self) -> Slider:
         return self._sampler.slider

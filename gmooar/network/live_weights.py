@@ -16,6 +16,8 @@ from gmooar.conditioners.offsets import Offsets
 from gmooar.core.weights import find_owner
 from gmooar.errors import InputError
 
+ATTACHMENT = "gmooar"
+"""The name of the child in which a module holds its own offsets, when another library's trainer runs it."""
 _LINK = "_gmooar_link"
 _MERGED = "gmooar"  # marks a merged weight's node with the number of steps begun
 _BYPASSED = (
@@ -95,8 +97,10 @@ class LiveWeights:
     def name_solution_weights(self, module: nn.Module, *args: Any, **kwargs: Any) -> Iterator[tuple[str, Tensor]]:
         """Yield what `named_parameters(*args, **kwargs)` would for a part `module` of the solution."""
         by_weight = {weight: offsets for offsets, _, weight in self.conditioner.iterate_targets()}
+        attached = set(self.conditioner.offsets.parameters()) if ATTACHMENT in module._modules else set()
         for name, weight in nn.Module.named_parameters(module, *args, **kwargs):
-            yield name, self.merge(by_weight[weight], weight) if weight in by_weight else weight
+            if weight not in attached:
+                yield name, self.merge(by_weight[weight], weight) if weight in by_weight else weight
 
     def _require_no_writes(self) -> None:
         names = {offsets: names[0] for offsets, names in self.conditioner.targets}
@@ -203,6 +207,8 @@ def is_live(module: nn.Module) -> bool:
 
 def release_layers(module: nn.Module) -> None:
     """Give the layers of `module` their own classes back, so that they read their parameters alone."""
+    if is_live(module):
+        module._modules.pop(ATTACHMENT, None)
     for layer in module.modules():
         if vars(layer).pop(_LINK, None) is not None:
             layer.__class__ = type(layer)._gmooar_original  # type: ignore[attr-defined]

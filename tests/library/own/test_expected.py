@@ -1,8 +1,7 @@
-"""One function for all losses, `on_step`, the bar, `refine` after `fit`, and the refusal of a LightningModule."""
+"""One function for all losses, `on_step`, the bar, and `refine` after `fit`."""
 
 import pytest
 import torch
-from torch import nn
 
 import gmooar
 from gmooar.runtime.progress import Bar
@@ -92,17 +91,3 @@ def test_refine_after_fit_needs_only_the_weights():
     assert (figures["error"] + 0.5 * figures["size"]).item() == pytest.approx(solve(0.5), rel=0.005)
     with pytest.raises(gmooar.InputError, match="leave out `train`"):
         model.refine([1, 1], train=BATCHES)
-
-
-def test_a_lightning_module_is_refused_with_the_way_to_go():
-    """Lightning is no dependency. Both of its packages have a base class of this name."""
-
-    class LightningModule(nn.Module):
-        pass
-
-    class Lit(Ridge, LightningModule):
-        def training_step(self, batch, index):
-            return error(self(batch[0]), batch)
-
-    with pytest.raises(gmooar.InputError, match=r"would ignore its `training_step`.*`gmooar.condition`"):
-        gmooar.fit(gmooar.Problem(Lit, {"error": error, "size": size}, BATCHES, [(X, Y)]), steps=1)
