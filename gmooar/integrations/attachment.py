@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
-from gmooar.core.weights import find_owner
 from gmooar.network.conditioned import ConditionedModule
 from gmooar.network.conditioning import condition
 from gmooar.network.live_weights import ATTACHMENT
@@ -48,13 +47,8 @@ class Attachment(nn.Module):
 
     def _pair_weights(self) -> list[tuple[Tensor, nn.Module]]:
         """Return each weight that the preference changes, with its offsets."""
-        pairs = []
         conditioner: Any = self.net._conditioner
-        for offsets, names in conditioner.targets:
-            layer: Any
-            layer, key = find_owner(self.net.module, names[0])
-            pairs.append((layer._parameters[key], offsets))
-        return pairs
+        return [(weight, offsets) for offsets, _, weight in conditioner.iterate_targets()]
 
     def _accept_plain_weights(self, state_dict: dict[str, Any], prefix: str, *_: Any) -> None:
         """Let an untrained module load an unconditioned checkpoint, which every solution then starts as."""
@@ -88,6 +82,12 @@ class Attachment(nn.Module):
                 group["params"].extend(missing)
                 if "param_names" in group:
                     group["param_names"].extend(names[each] for each in missing)
+
+    def begin_step(self, *inputs: Any) -> None:
+        """Sample a training step's preference, and keep its `inputs` if batch norm must be measured on them later."""
+        self.net.sample_preference()
+        if inputs and self.net._recent_calls is not None:
+            self.net._recent_calls.note_call(inputs, {})
 
     def move_to_middle(self) -> None:
         """Make the module the solution in the middle of the slider."""

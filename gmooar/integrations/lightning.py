@@ -15,10 +15,11 @@ from torch import Tensor, nn
 
 from gmooar.errors import InputError
 from gmooar.integrations.attachment import Attachment, attach, restart_plateaus
-from gmooar.integrations.lightning_validation import Validation
+from gmooar.integrations.lightning_validation import Validation, run_training_step
 from gmooar.network.conditioned import ConditionedModule
 from gmooar.network.live_weights import ATTACHMENT
 from gmooar.network.model import NetworkModel
+from gmooar.network.to_model import to_model
 from gmooar.schema.loss_weights import Weight
 
 _SHARDING_STRATEGIES = {"FSDPStrategy", "DeepSpeedStrategy", "ModelParallelStrategy", "XLAFSDPStrategy"}
@@ -128,8 +129,8 @@ class ConditionedMixin(nn.Module):
         if example is None:
             example = self.example_input_array
         evaluate_test = None if test is None else self.build_evaluate(test)
-        return self.conditioned.to_model(
-            self.build_evaluate(validation), example=example, evaluate_test=evaluate_test, name=name
+        return to_model(
+            self.conditioned, self.build_evaluate(validation), example, evaluate_test, name, run_training_step
         )
 
     def build_evaluate(self, loader: Iterable[Any]) -> Validation:
@@ -187,8 +188,10 @@ class _PreferenceHooks:
 
     def on_train_batch_start(self, trainer: Any, module: nn.Module, batch: Any, batch_idx: int) -> None:
         attachment = _get_attachment(module)
-        if attachment is not None:
-            attachment.net.sample_preference()
+        if attachment is not None and module.automatic_optimization:
+            attachment.begin_step(batch, batch_idx)
+        elif attachment is not None:
+            attachment.begin_step()  # a step that optimizes by hand cannot be repeated on a copy
 
     def on_validation_start(self, trainer: Any, module: nn.Module) -> None:
         attachment = _get_attachment(module)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from inspect import signature
-from types import ModuleType
+from types import MethodType, ModuleType
 from typing import Any
 
 from torch import Tensor
@@ -101,7 +101,9 @@ class Validation:
 
     def _isolate(self, module: Any) -> None:
         """Keep `module` from setting itself up again, which could split the data anew, and from waiting for others."""
-        module.setup = module.prepare_data = module.configure_model = module.teardown = _do_nothing
+        for hook in ("prepare_data", "setup", "configure_model", "teardown"):
+            # Lightning's own empty hook, since around any other `prepare_data` it waits for all processes.
+            setattr(module, hook, MethodType(getattr(self._package.LightningModule, hook), module))
         for layer in module.modules():
             if hasattr(layer, "distributed_available_fn"):  # a metric of torchmetrics
                 layer.distributed_available_fn = bool
@@ -116,10 +118,19 @@ def _run_step(step: Any, batch: Any, batch_idx: int) -> Any:
     return step(batch, batch_idx) if len(signature(step).parameters) > 1 else step(batch)
 
 
+def run_training_step(module: Any, batch: Any, batch_idx: int) -> None:
+    """Run the `training_step` of a frozen `module` on one batch, and drop what it logs."""
+    module.log = _do_nothing
+    try:
+        _run_step(module.training_step, batch, batch_idx)
+    finally:
+        del module.log
+
+
 def _record_losses(module: Any, names: Sequence[str], package: ModuleType) -> None:
     """Give `module` a `validation_step` that also logs the losses that are passed to `scalarize`."""
     has_own_step = package.utilities.model_helpers.is_overridden("validation_step", module)
-    own_step, scalarize, log = module.validation_step, module.scalarize, module.log
+    own_step, scalarize = module.validation_step, module.scalarize
     recorded: list[Mapping[str, Tensor]] = []
 
     def record(losses: Mapping[str, Tensor]) -> Tensor:
@@ -133,12 +144,10 @@ def _record_losses(module: Any, names: Sequence[str], package: ModuleType) -> No
             if not module.automatic_optimization:
                 cause = "it optimizes by hand, so `validation_step` must pass the losses to `self.scalarize`"
                 raise InputError("module", cause)
-            module.log = _do_nothing
-            _run_step(module.training_step, batch, batch_idx)
-            module.log = log
+            run_training_step(module, batch, batch_idx)
         for losses in recorded:
             for name in names:
-                log(_LOSS_PREFIX + name, losses[name].detach())
+                module.log(_LOSS_PREFIX + name, losses[name].detach())
         return output
 
     module.scalarize, module.validation_step = record, validation_step

@@ -16,6 +16,7 @@ from gmooar.integrations.transformers_evaluation import Evaluation
 from gmooar.network.conditioned import ConditionedModule
 from gmooar.network.live_weights import ATTACHMENT
 from gmooar.network.model import NetworkModel
+from gmooar.network.to_model import to_model
 from gmooar.schema.loss_weights import Weight
 
 FRONT_FILE = "gmooar.safetensors"
@@ -100,10 +101,10 @@ class ConditionedTrainer(Trainer):
         """
         return self.conditioned.scalarize(losses)
 
-    def training_step(self, *args: Any, **kwargs: Any) -> Tensor:
+    def training_step(self, model: nn.Module, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> Tensor:
         """Sample a preference, and then train on one batch as `Trainer` does."""
-        self.conditioned.sample_preference()
-        return super().training_step(*args, **kwargs)
+        _get_attachment(self.model).begin_step(dict(inputs))
+        return super().training_step(model, inputs, *args, **kwargs)
 
     def _evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
         if _get_attachment(self.model).begin_validation():
@@ -131,7 +132,7 @@ class ConditionedTrainer(Trainer):
         evaluate = self.build_evaluate(eval_dataset)
         evaluate_test = None if test_dataset is None else self.build_evaluate(test_dataset)
         with _without_autocast(self.model):
-            return self.conditioned.to_model(evaluate, example=example, evaluate_test=evaluate_test, name=name)
+            return to_model(self.conditioned, evaluate, example, evaluate_test, name, evaluate.compute_losses)
 
     def build_evaluate(self, dataset: Any = None) -> Evaluation:
         """Make the function that scores a solution on `dataset`, as `to_model` does. `gmooar.load` takes it too."""

@@ -39,13 +39,28 @@ class Evaluation:
         rows = shared.dataset.dataset if isinstance(shared.dataset, IterableDatasetShard) else shared.dataset
         self._loader = DataLoader(rows, trainer.args.per_device_eval_batch_size, collate_fn=shared.collate_fn)
 
-    def _copy_trainer(self, module: nn.Module) -> Any:
-        """Return a trainer whose model is `module`, since a user's `compute_loss` may read `self.model`."""
+    def _copy_trainer(self, module: nn.Module, recorded: list[Tensor]) -> Any:
+        """Return a trainer whose `self.model` is `module`, and whose `scalarize` adds the losses to `recorded`."""
+
+        def record(losses: Mapping[str, Tensor]) -> Tensor:
+            recorded.append(torch.stack([losses[name].detach().float().reshape(()) for name in self._names]))
+            return recorded[-1].sum()
+
         trainer = copy.copy(self._trainer)
-        trainer.model = trainer.model_wrapped = module
+        trainer.model = trainer.model_wrapped = module.to(trainer.args.device)
+        trainer.scalarize = record
         trainer.args = copy.copy(trainer.args)
         trainer.args.average_tokens_across_devices = False
         return trainer
+
+    def compute_losses(self, module: nn.Module, batch: Mapping[str, Any]) -> list[Tensor]:
+        """Run `compute_loss` for a frozen `module` on one batch, and return the losses of each call of `scalarize`."""
+        recorded: list[Tensor] = []
+        trainer = self._copy_trainer(module, recorded)
+        inputs = trainer._prepare_inputs(dict(batch))
+        items = trainer._get_num_items_in_batch([inputs], trainer.args.device)
+        trainer.compute_loss(module, inputs, num_items_in_batch=items)
+        return recorded
 
     def __call__(self, module: nn.Module) -> dict[str, float]:
         """Return the mean losses of a frozen `module`, and what `compute_metrics` gives for it.
@@ -53,14 +68,8 @@ class Evaluation:
         Raises:
             InputError: If there are no rows, or `compute_loss` does not call `scalarize`.
         """
-        trainer = self._copy_trainer(module.to(self._trainer.args.device))
         recorded: list[Tensor] = []
-
-        def record(losses: Mapping[str, Tensor]) -> Tensor:
-            recorded.append(torch.stack([losses[name].detach().double().reshape(()) for name in self._names]))
-            return recorded[-1].sum()
-
-        trainer.scalarize = record
+        trainer = self._copy_trainer(module, recorded)
         metrics = _Metrics(trainer)
         totals, rows = torch.zeros(len(self._names), dtype=torch.float64), 0
         for batch in self._loader:
@@ -68,7 +77,7 @@ class Evaluation:
             if metrics.is_wanted:
                 metrics.add(batch, *trainer.prediction_step(module, dict(batch), prediction_loss_only=False))
             if not recorded:  # `prediction_step` computes no loss for a batch without labels
-                _compute_loss(trainer, module, batch)
+                recorded += self.compute_losses(module, batch)
             if not recorded:
                 raise InputError("compute_loss", "it must pass its losses to `self.scalarize`, in evaluation too")
             size = find_batch_size(batch) or 1
@@ -76,12 +85,6 @@ class Evaluation:
         if not rows:
             raise InputError("eval_dataset", "it has no rows")
         return metrics.compute() | dict(zip(self._names, (totals / rows).tolist(), strict=True))
-
-
-def _compute_loss(trainer: Any, module: nn.Module, batch: Mapping[str, Any]) -> None:
-    inputs = trainer._prepare_inputs(dict(batch))
-    items = trainer._get_num_items_in_batch([inputs], trainer.args.device)
-    trainer.compute_loss(module, inputs, num_items_in_batch=items)
 
 
 class _Metrics:

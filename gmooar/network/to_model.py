@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -113,9 +114,17 @@ def _collect_evaluators(evaluate: Evaluate | None, evaluate_test: Evaluate | Non
 
 @torch.inference_mode(False)  # or a model that is made in a validation block could never be refined
 def to_model(
-    net: ConditionedModule, evaluate: Evaluate, example: Any, evaluate_test: Evaluate | None, name: str | None
+    net: ConditionedModule,
+    evaluate: Evaluate,
+    example: Any,
+    evaluate_test: Evaluate | None,
+    name: str | None,
+    run_step: Callable[..., object] | None = None,
 ) -> NetworkModel:
-    """Score a copy of a conditioned module along its front. `ConditionedModule.to_model` documents the arguments."""
+    """Score a copy of a conditioned module along its front. `ConditionedModule.to_model` documents the other arguments.
+
+    A trainer that records batches, and not the module's inputs, gives `run_step(module, *recorded)` to repeat one.
+    """
     if evaluate is None:
         raise InputError("evaluate", "it must be a function that takes the module, and returns its losses by name")
     if any(base.__name__ == "FSDPModule" for layer in net.modules() for base in type(layer).__mro__):
@@ -132,7 +141,7 @@ def to_model(
     assert isinstance(spec.problem, OwnSpec)
     problem = LoopProblem(conditioner.base_model, spec.problem.outline, evaluators, example, trial)
 
-    _recompute_statistics(net, conditioner, problem)
+    _recompute_statistics(net, conditioner, problem, run_step)
     scored = ConditionedModel(problem, conditioner, recipe, device)
     preferences = to_preferences(net.reference_vectors)
     solutions = scored.points(preferences, "validation")
@@ -166,7 +175,9 @@ def to_model(
     return model
 
 
-def _recompute_statistics(net: ConditionedModule, conditioner: Conditioner, problem: LoopProblem) -> None:
+def _recompute_statistics(
+    net: ConditionedModule, conditioner: Conditioner, problem: LoopProblem, run_step: Callable[..., object] | None
+) -> None:
     """Measure batch norm's statistics in `conditioner`, a copy of that of `net`, on the last training steps' inputs."""
     recent = net._recent_calls
     if recent is None or not isinstance(conditioner, Offsets):
@@ -174,8 +185,9 @@ def _recompute_statistics(net: ConditionedModule, conditioner: Conditioner, prob
     calls = list(recent.calls)[-count_batches(net.steps_taken) :]
 
     def run(solution: nn.Module) -> None:
+        network = solution if run_step is None else partial(run_step, solution)
         for call in calls:
-            problem.call_network(solution, move_to_device(call.clone(), problem.scoring_device))
+            problem.call_network(network, move_to_device(call.clone(), problem.scoring_device))
 
     recompute_statistics(conditioner, recent.training_norms, run)
 

@@ -158,6 +158,22 @@ def test_a_score_at_loss_weights_that_the_range_has_left_is_not_kept_as_the_best
     assert trainer.current_epoch == 4 and [path.name for path in tmp_path.iterdir()] == ["epoch=3.ckpt"]
 
 
+def test_batch_norm_is_measured_anew_though_the_step_never_calls_forward():
+    class Normed(Ridge):
+        def __init__(self):
+            lightning.LightningModule.__init__(self)
+            self.layers = nn.Sequential(nn.Linear(6, 8), nn.BatchNorm1d(8, momentum=0.001), nn.Linear(8, 1))
+            self.condition(RANGE)
+
+        def training_step(self, batch):
+            return self.scalarize(compute_losses(self.layers, (batch[0] + 5, batch[1])))
+
+    module = Normed()
+    make_trainer().fit(module, TRAIN)
+    first, norm, _ = module.to_model(VALIDATION).freeze([1, 0]).layers
+    torch.testing.assert_close(norm.running_mean, first(X[:160] + 5).mean(dim=0), atol=0.15, rtol=0)
+
+
 def test_a_layer_that_is_frozen_after_conditioning_stays_as_it_was():
     module = Ridge()
     module.configure_optimizers = lambda: torch.optim.Adagrad(module.parameters(), 0.1)
@@ -208,6 +224,6 @@ def test_the_example(tmp_path, monkeypatch):
 def test_the_example_in_two_processes(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with torchrun(tmp_path / "log", EXAMPLE) as launcher:
-        assert launcher.wait(400) == 0, (tmp_path / "log").read_text()
+        assert launcher.wait(200) == 0, (tmp_path / "log").read_text()
     assert "Starting with 2 processes" in (tmp_path / "log").read_text()
     check_example(tmp_path)

@@ -132,6 +132,18 @@ def test_the_best_model_is_chosen_among_scores_at_the_final_loss_weights(tmp_pat
     assert trainer.evaluate()["eval_loss"] == pytest.approx(scores[trainer.state.best_global_step])
 
 
+def test_batch_norm_is_measured_anew(tmp_path):
+    model = make_model()
+    model.transformer.ln_f = torch.nn.BatchNorm1d(6, momentum=0.001)  # over the six positions
+    trainer = make_trainer(tmp_path, model)
+    trainer.train()
+    frozen = trainer.to_model().freeze([1, 0])
+    inputs = []
+    frozen.transformer.ln_f.register_forward_pre_hook(lambda _, args: inputs.append(args[0]))
+    frozen(TOKENS[:80])
+    torch.testing.assert_close(frozen.transformer.ln_f.running_var, inputs[0].var(dim=(0, 2)), atol=0, rtol=0.25)
+
+
 def test_mistakes_are_refused_with_the_way_to_go(tmp_path):
     make_model().save_pretrained(tmp_path / "ordinary")
     with pytest.raises(gmooar.InputError, match="from_pretrained"):
@@ -161,6 +173,6 @@ def test_the_example(tmp_path, monkeypatch):
 def test_the_example_in_two_processes(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with torchrun(tmp_path / "log", EXAMPLE) as launcher:
-        assert launcher.wait(400) == 0, (tmp_path / "log").read_text()
+        assert launcher.wait(200) == 0, (tmp_path / "log").read_text()
     assert {path.name for path in tmp_path.glob("checkpoints/*/rng_state*")} == {"rng_state_0.pth", "rng_state_1.pth"}
     check_example(tmp_path)
