@@ -72,6 +72,8 @@ def fit(
     callback: Callable[[Snapshot], object] | None = None,
     on_step: Callable[[Step], object] | None = None,
     live: "Client | str | bool" = False,
+    samples: Any = None,
+    classes: Iterable[object] | None = None,
     progress: bool = True,
 ) -> Model:
     """Train one network for the whole Pareto front of a problem.
@@ -117,6 +119,9 @@ def fit(
             `learning_rate` and `preference`. It can end training in the same way.
         live: A server whose dashboard shows the run as it trains: a `Client`, an address, or True for the default
             local address.
+        samples: With `live` and your own network, a batch of inputs whose outputs the run's page is to draw. Nothing
+            else of your data is sent, and the server stores these until the run is deleted.
+        classes: With `live` and your own classifier, the names of its classes, in the order of its scores.
         progress: Whether to show a progress bar in a terminal or a notebook.
 
     Returns:
@@ -185,6 +190,8 @@ def fit(
         callback=callback,
         on_step=on_step,
         live=live,
+        samples=samples,
+        classes=classes,
         progress=progress,
     )
 
@@ -239,6 +246,8 @@ def fit_spec(
     callback: Callable[[Snapshot], object] | None = None,
     on_step: Callable[[Step], object] | None = None,
     live: "Client | str | bool" = False,
+    samples: Any = None,
+    classes: Iterable[object] | None = None,
     progress: bool = True,
     on_start: Callable[[], None] = lambda: None,
 ) -> Model:
@@ -253,6 +262,8 @@ def fit_spec(
         callback: As in `fit`.
         on_step: As in `fit`.
         live: As in `fit`.
+        samples: As in `fit`.
+        classes: As in `fit`.
         progress: As in `fit`.
         on_start: Called once the run has passed its checks, just before its first step.
 
@@ -290,9 +301,11 @@ def fit_spec(
             callbacks.append(CallOnStep(on_step))
         view = None
         if live:
+            from gmooar.client.sliders import SliderOptions
             from gmooar.live import LiveView
 
-            view = stack.enter_context(LiveView(live, run.spec, run.recipe, snapshots, announce=progress))
+            options = SliderOptions(samples, classes)
+            view = stack.enter_context(LiveView(live, run.spec, run.recipe, snapshots, progress, options))
             callbacks.append(view)
         on_start()
         stop_reason = _train_until_interrupted(trainer, callbacks, bar)

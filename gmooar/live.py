@@ -8,8 +8,10 @@ from typing import Self
 
 from gmooar import limits
 from gmooar.client import ApiError, Client
+from gmooar.client.sliders import SliderOptions
 from gmooar.core.model import Model
-from gmooar.errors import warn_caller
+from gmooar.errors import InputError, warn_caller
+from gmooar.network.slider_files import copy_samples
 from gmooar.schema.recipe import ModelRecipe
 from gmooar.schema.results import Snapshot
 from gmooar.schema.run import RunSpec
@@ -30,18 +32,29 @@ class LiveView(Callback):
         recipe: The run's recipe.
         snapshots: The run's growing list of snapshots. Each report sends the new ones. An empty report is a heartbeat.
         announce: Whether to print the address of the run's page.
+        options: What to publish beside a user's own network.
 
     Attributes:
         address: The address of the run's page in the dashboard.
         cancelled: Whether someone cancelled the run there.
 
     Raises:
+        InputError: If the options do not suit the run.
         ApiError: If the server refuses the run, or cannot be reached.
     """
 
     def __init__(
-        self, server: Client | str | bool, spec: RunSpec, recipe: ModelRecipe, snapshots: list[Snapshot], announce: bool
+        self,
+        server: Client | str | bool,
+        spec: RunSpec,
+        recipe: ModelRecipe,
+        snapshots: list[Snapshot],
+        announce: bool,
+        options: SliderOptions,
     ) -> None:
+        self._options = options.validate(spec.problem.describe().inputs == "tensors")
+        if options.samples is not None:
+            self._options = self._options._replace(samples=copy_samples(options.samples))
         if isinstance(server, bool):
             server = Client()
         client = Client(server) if isinstance(server, str) else server
@@ -87,7 +100,17 @@ class LiveView(Callback):
         self._is_finished = True
         try:
             if not self.cancelled:
-                self._client._publish(model, {"run": self._run})
+                self._publish(model)
         except ApiError as error:
             self._report(f"Its script finished, but its model was refused: {error}")
             warn_caller(f"The model is trained, but {self.address} does not show it: {error}", UserWarning)
+
+    def _publish(self, model: Model) -> None:
+        form = {"run": self._run}
+        try:
+            self._client._publish(model, form, self._options)
+        except InputError as error:
+            if error.loc != ("samples",):
+                raise
+            self._client._publish(model, form, self._options._replace(samples=None))
+            warn_caller(f"The model is published without its samples: {error.cause}.", UserWarning)

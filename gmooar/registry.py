@@ -66,6 +66,7 @@ PROBLEMS = Registry(
         "adult-by-age": "gmooar.paper.datasets.table_specs:AdultByAgeSpec",
         "compas": "gmooar.paper.datasets.table_specs:CompasSpec",
         "default-credit": "gmooar.paper.datasets.table_specs:DefaultCreditSpec",
+        "image-codec": "gmooar.network.codec.spec:CodecSpec",
         "dtlz2": "gmooar.function.spec:Dtlz2Spec",
         "scaled-dtlz2": "gmooar.function.spec:ScaledDtlz2Spec",
         "maf1": "gmooar.function.spec:Maf1Spec",
@@ -147,6 +148,7 @@ ALGORITHMS = Registry(
 """The methods that a recipe may name, to run in place of the class that the spec's method names."""
 
 EXAMPLES: list[dict[str, Any]] = [
+    {"problem": {"kind": "image-codec"}},
     {"problem": {"kind": "adult"}},
     {"problem": {"kind": "maf1", "objectives": 3}},
     {"problem": {"kind": "adult-by-age"}},

@@ -2,15 +2,17 @@
 
 import time
 import weakref
+from collections.abc import Iterable
 from contextlib import ExitStack
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, distributed
 
 from gmooar import limits
 from gmooar.client import Client
+from gmooar.client.sliders import SliderOptions
 from gmooar.errors import InputError
 from gmooar.live import LiveView
 from gmooar.network.conditioned import ConditionedModule
@@ -38,7 +40,9 @@ class Watch:
         address: The address of the run's page, or None in any process but the first of `torch.distributed`.
     """
 
-    def __init__(self, net: ConditionedModule, steps: int, live: Client | str | bool, name: str | None) -> None:
+    def __init__(
+        self, net: ConditionedModule, steps: int, live: Client | str | bool, name: str | None, options: SliderOptions
+    ) -> None:
         self._steps, self._name, self._started_at = steps, name, time.perf_counter()
         self._snapshots: list[Snapshot] = []
         self._reference_point = torch.full([len(net.objective_names)], -torch.inf, dtype=torch.float64)
@@ -48,7 +52,8 @@ class Watch:
         is_main = not (distributed.is_available() and distributed.is_initialized() and distributed.get_rank())
         if not (live and is_main):
             return
-        self._view = self._stack.enter_context(LiveView(live, *describe_run(net, name), self._snapshots, announce=True))
+        view = LiveView(live, *describe_run(net, name), self._snapshots, announce=True, options=options)
+        self._view = self._stack.enter_context(view)
         self.address = self._view.address
         _watches[net], model_listeners[net] = self, self._publish
         self._stack.callback(net.register_step_hook(_on_step).remove)
@@ -104,7 +109,16 @@ def _stop_following(reference: "weakref.ref[ConditionedModule]") -> None:
         del _watches[net], model_listeners[net]
 
 
-def watch(net: ConditionedModule, *, steps: int, live: Client | str | bool = True, name: str | None = None) -> Watch:
+def watch(
+    net: ConditionedModule,
+    *,
+    steps: int,
+    live: Client | str | bool = True,
+    name: str | None = None,
+    samples: Any = None,
+    classes: Iterable[object] | None = None,
+    slider: bool = True,
+) -> Watch:
     """Show your own training loop in the dashboard. The next `net.to_model(...)` publishes its model and ends the run.
 
     Snapshots are estimated from the training losses that `scalarize` sees, so they cost no forward pass. Once the run
@@ -115,12 +129,17 @@ def watch(net: ConditionedModule, *, steps: int, live: Client | str | bool = Tru
         steps: How often the loop will call `sample_preference`, for the progress.
         live: The server: a `Client`, an address, or True for the default local address. False shows nothing.
         name: The run's name.
+        samples: A batch of inputs whose outputs the run's page is to draw, once the model is published. Nothing else of
+            your data is sent, and the server stores these until the run is deleted.
+        classes: The names of a classifier's classes, in the order of its scores.
+        slider: Whether to export the slider and send it with the model, so that the server can run the network.
 
     Returns:
         The run, with its `address` and whether it was `cancelled`.
 
     Raises:
-        InputError: If `net` is no conditioned module, or `steps` is not a positive whole number.
+        InputError: If `net` is no conditioned module, `steps` is not a positive whole number, or `samples` hold no
+            tensor.
         ApiError: If the server refuses the run, or cannot be reached.
     """
     if not isinstance(net, ConditionedModule):
@@ -129,4 +148,4 @@ def watch(net: ConditionedModule, *, steps: int, live: Client | str | bool = Tru
         raise InputError("steps", f"it must be a whole number above 0, but is {steps!r}")
     if net in _watches:
         _watches[net].close()
-    return Watch(net, steps, live, name)
+    return Watch(net, steps, live, name, SliderOptions(samples, classes, slider))

@@ -12,7 +12,7 @@ from gmooar_backend import concurrency, metrics
 from gmooar_backend.body_limit import BodyLimit
 from gmooar_backend.errors import add_error_handlers
 from gmooar_backend.gate import Gate
-from gmooar_backend.routes import comparing, datasets, generation, pins, queries, runs, shipping, system
+from gmooar_backend.routes import comparing, datasets, generation, pins, preview, queries, runs, shipping, system
 from gmooar_backend.services import Services
 
 
@@ -36,6 +36,7 @@ def create_app(services: Services, pages: ASGIApp | None = None, own_hosts: Sequ
             yield
         finally:
             stop.set()
+            services.networks.close()
 
     # No /docs page: it would load its scripts from another host.
     api = FastAPI(title="gmooar", version=find_version(), openapi_url="/v1/openapi.json", docs_url=None, redoc_url=None)
@@ -49,6 +50,7 @@ def create_app(services: Services, pages: ASGIApp | None = None, own_hosts: Sequ
         datasets.router,
         runs.router,
         queries.router,
+        preview.router,
         generation.router,
         pins.router,
         shipping.router,

@@ -13,6 +13,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from gmooar.errors import InputError
+from gmooar_backend.networks.pool import BusyError
 from gmooar_backend.store.database import ConflictError, NotFoundError, QueueFullError, is_outage
 
 logger = logging.getLogger(__name__)
@@ -71,6 +72,12 @@ def add_error_handlers(app: FastAPI) -> None:
     @app.exception_handler(QueueFullError)
     def handle_full_queue(_: Request, error: QueueFullError) -> Response:
         return make_error_response(429, str(error))
+
+    @app.exception_handler(BusyError)
+    def handle_busy_network(_: Request, error: BusyError) -> Response:
+        response = make_error_response(429, str(error))
+        response.headers["Retry-After"] = "1"
+        return response
 
     @app.exception_handler(DBAPIError)
     @app.exception_handler(PoolTimeoutError)

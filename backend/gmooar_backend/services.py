@@ -22,6 +22,8 @@ from gmooar.schema.memory import StepMemory
 from gmooar.schema.run import RunSpec
 from gmooar.schema.service import Checked, Run, SubmittedSweep
 from gmooar.schema.sweep import Sweep
+from gmooar_backend.networks.process import Allowance
+from gmooar_backend.networks.service import Networks
 from gmooar_backend.queue import Queue
 from gmooar_backend.settings import Settings
 from gmooar_backend.store import workers
@@ -70,6 +72,7 @@ class Services:
         datasets: The uploads.
         pins: The named points of the runs' fronts.
         models: The trained models.
+        networks: The users' own networks, which run from their exported sliders.
         sessions: The sessions of browsers that have signed in.
     """
 
@@ -88,6 +91,8 @@ class Services:
         self.datasets = Datasets(self.database, self.files)
         self.pins = Pins(self.database)
         self.models = Models(self.runs, self.files)
+        allowance = Allowance(settings.network_seconds, settings.network_memory_mib * 2**20)
+        self.networks = Networks(self.runs, self.models, self.files, allowance)
         self.sessions = Sessions(self.database, settings.token)
         self._erase_leftovers()
 
@@ -104,10 +109,11 @@ class Services:
             logger.warning("The database may hold deleted rows until the server is started again: %s", error)
 
     def _forget_deleted_runs(self) -> None:
-        cached = self.models.list_cached_runs()
+        cached = self.models.list_cached_runs() | self.networks.list_cached_runs()
         deleted = cached - self.runs.filter_existing(cached) if cached else set()
         for run_id in deleted:
             self.models.forget(run_id)
+            self.networks.forget(run_id)
         if deleted:
             gc.collect()  # a model's parts refer to each other
 
@@ -115,6 +121,7 @@ class Services:
         """Finish the deletes that were cut short, and drop from memory what any server has deleted."""
         self._forget_deleted_runs()
         self.datasets.forget_deleted()
+        self.networks.close_idle()
         finish_due_removals(self.database, self.files)
 
     def tidy_until(self, stop: threading.Event) -> None:

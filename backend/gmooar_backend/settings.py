@@ -21,6 +21,8 @@ class Settings(BaseSettings):
         checkpoint_seconds: The time between a run's checkpoints.
         max_queued: How many runs may be queued.
         max_waiting: How many expensive requests of each kind may wait.
+        network_seconds: How long one pass of an exported network may take.
+        network_memory_mib: How much memory the process of an exported network may take.
         token: The secret that callers must give: printable ASCII with no space, so that it fits a header.
         allowed_hosts: Comma-separated names and addresses by which the server is reached, beside loopback's.
         models: Comma-separated pretrained models that a request may name.
@@ -36,6 +38,8 @@ class Settings(BaseSettings):
     checkpoint_seconds: float = Field(30, gt=0)
     max_queued: int = Field(2_000, ge=1)
     max_waiting: int = Field(200, ge=0)
+    network_seconds: float = Field(20, gt=0, le=3_600)
+    network_memory_mib: int = Field(2_048, ge=256)
     token: str = Field("", pattern="^[!-~]*$", repr=False)
     allowed_hosts: str = ""
     models: str = ",".join(USUAL_MODELS)

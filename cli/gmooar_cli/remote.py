@@ -175,7 +175,28 @@ def publish(
     as_json: AsJson = False,
     data: Data = None,
     test_data: TestData = None,
+    slider: Annotated[Path | None, typer.Option(help="Your own network's `export(slider=True)`, to run there.")] = None,
+    samples: Annotated[Path | None, typer.Option(help="Inputs for its page to draw: a .npy or .npz file.")] = None,
 ) -> None:
-    """Show a model that was trained here on a server, as a finished run. Its validation and test rows go with it."""
+    """Show a model that was trained here on a server, as a finished run. A table's held-out rows go with it."""
     with _connect(server) as client:
-        _show(client, client.publish(folder, name, data=data, test_data=test_data), as_json)
+        arrays = None if samples is None else _load_arrays(samples)
+        run = client.publish(folder, name, samples=arrays, slider=slider or True, data=data, test_data=test_data)
+        _show(client, run, as_json)
+
+
+def _load_arrays(file: Path) -> Any:
+    """Read one array from a .npy file, or several by name from a .npz file."""
+    import zipfile
+
+    import numpy as np
+
+    from gmooar.errors import InputError
+
+    try:
+        loaded = np.load(file, allow_pickle=False)
+        return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        raise InputError(
+            "--samples", f"{file} is no file of numbers that `numpy.save` or `numpy.savez` wrote"
+        ) from None

@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gmooar.client.connection import Connection, make_choice_query, make_path
+from gmooar.errors import InputError
 from gmooar.io.datasets import OptionsLike, Row
 from gmooar.io.table_data import TableData
 from gmooar.language.messages import Written
 from gmooar.paper.datasets.image_specs import Picture
 from gmooar.schema.goal import GoalLike, Selection
 from gmooar.schema.preference import Preference
+from gmooar.schema.preview import Preview, PreviewLayout, View
 from gmooar.schema.results import Front, Matrix, Point, Prediction, RowOutputs, Split, Summary
 from gmooar.schema.service import (
     Page,
@@ -18,6 +20,10 @@ from gmooar.schema.service import (
 from gmooar.tabular.results.audit import Audit
 from gmooar.tabular.results.evidence import Evidence
 from gmooar.tabular.results.explanations import Importances, RowReasons
+
+
+def _is_array(value: object) -> bool:
+    return hasattr(value, "tolist") and hasattr(value, "ndim")
 
 
 class QueryRoutes(Connection):
@@ -66,21 +72,53 @@ class QueryRoutes(Connection):
         body = {"preference": preference, "split": split, "count": count}
         return self._post(Page[Picture], make_path("runs", run, "pictures"), body).items
 
-    def predict(
-        self, run: str, preference: Preference, inputs: Sequence[Mapping[str, Any]] | None = None
-    ) -> Predictions:
+    def predict(self, run: str, preference: Preference, inputs: Any = None) -> Predictions:
         """Run the solution of a preference on some rows.
 
         Args:
             run: The id of a finished run.
             preference: A position on the slider, or loss weights by name.
-            inputs: One dict for each row: by column for a table, or by `forward`'s arguments for your own network. A
-                function takes none.
+            inputs: One dict for each row: by column for a table, or by `forward`'s arguments for your own network.
+                That also takes a batch: a tensor, an array, or a tuple or dict of them. A function takes none.
 
         Returns:
             The normalized preference, a prediction for each row, and any warnings about the columns.
         """
-        return self._post(Predictions, make_path("runs", run, "predict"), {"preference": preference, "inputs": inputs})
+        body = {"preference": preference, "inputs": self._to_rows(run, inputs)}
+        return self._post(Predictions, make_path("runs", run, "predict"), body)
+
+    def _to_rows(self, run: str, inputs: Any) -> Any:
+        """Convert a network's batch, or rows that hold arrays, to JSON rows. Leave anything else to the server."""
+        if _is_array(inputs):
+            inputs = (inputs,)
+        if isinstance(inputs, tuple) and inputs and all(map(_is_array, inputs)):
+            inputs = dict(zip(self.preview_layout(run).input_names or ["input"], inputs, strict=False))
+        if isinstance(inputs, Mapping) and inputs and all(map(_is_array, inputs.values())):
+            if len({tuple(batch.shape[:1]) for batch in inputs.values() if batch.ndim}) != 1:
+                raise InputError("inputs", "each must have the same number of rows, on its first axis")
+            count = next(len(batch) for batch in inputs.values() if batch.ndim)
+            inputs = [{name: each[row] if each.ndim else each for name, each in inputs.items()} for row in range(count)]
+        if not isinstance(inputs, list | tuple) or not all(isinstance(row, Mapping) for row in inputs):
+            return inputs
+        return [{name: cell.tolist() if _is_array(cell) else cell for name, cell in row.items()} for row in inputs]
+
+    def preview_layout(self, run: str) -> PreviewLayout:
+        """Describe the samples, inputs and outputs of the network of the run `run`, or say why it cannot run."""
+        return self._get(PreviewLayout, make_path("runs", run, "preview"))
+
+    def preview(
+        self, run: str, preference: Preference, first: int = 0, views: Mapping[str, View] | None = None
+    ) -> Preview:
+        """Return what the run's page draws of your own network's inputs and outputs, on one page of its samples.
+
+        Args:
+            run: The id of a finished run.
+            preference: A position on the slider, or loss weights by name.
+            first: The number of the page's first sample, from 0.
+            views: By a tensor's name, another of the views that `preview_layout` lists for it.
+        """
+        body = {"preference": preference, "first": first, "views": dict(views or {}), "with_inputs": True}
+        return self._post(Preview, make_path("runs", run, "preview"), body)
 
     def generate(self, run: str, preference: Preference, prompt: Any = "", **options: Any) -> str:
         """Generate text with a language model's solution, as `TunedLanguageModel.generate` does.

@@ -10,10 +10,6 @@ from torch import Tensor
 from torch.distributions import Distribution
 from torch.nn.utils.rnn import PackedSequence
 
-from gmooar.schema.results import Output
-
-_SHOWN_NUMBERS = 6
-
 
 def is_dataclass_instance(value: Any) -> bool:
     """Return whether `value` is an instance of a dataclass, and not the class itself."""
@@ -94,11 +90,3 @@ def named_tensors(value: Any, name: str = "") -> Iterator[tuple[str, Tensor]]:
 def get_batch_size(batch: Any) -> int:
     """Return the length of the first tensor in `batch` that has an axis, or 1 if there is none."""
     return next((len(tensor) for _, tensor in named_tensors(batch) if tensor.ndim), 1)
-
-
-def summarize_output(values: Tensor) -> Output:
-    """Summarize the tensor `values` for display, by its shape, its first numbers and the index of its largest."""
-    numbers = values.flatten().double()
-    # JSON has no infinity.
-    first = numbers[:_SHOWN_NUMBERS].nan_to_num(nan=torch.nan, posinf=torch.nan, neginf=torch.nan).tolist()
-    return Output(shape=list(values.shape), first=first, largest_at=int(numbers.argmax()))

@@ -201,6 +201,12 @@ class LoopProblem(NetworkProblem, ChoosesDevice):
             metrics[key] = values.where(values.isfinite(), math.nan)
         return self._make_scores(losses, metrics)
 
+    def with_example(self, example: Call) -> Self:
+        """Return a copy that takes the call `example` as its network's input."""
+        changed = copy.copy(self)
+        changed._example = example
+        return changed
+
     def with_training(self, train: Iterable[Any], losses: BatchLossFunction) -> Self:
         """Return a copy that can train, on the batches of `train` and the user's function of their `losses`."""
         trainable = copy.copy(self)

@@ -13,7 +13,6 @@ from gmooar.core.weights import copy_modules
 from gmooar.errors import FitWarning, InputError, OutOfRangeWarning, warn_caller
 from gmooar.network import freezing, refining
 from gmooar.network.base_problem import NetworkProblem
-from gmooar.network.batches import summarize_output
 from gmooar.network.loop_problem import BatchLossFunction, LoopProblem
 from gmooar.network.measures import NetworkWithLosses, unwrap_network
 from gmooar.network.problem import Problem
@@ -22,7 +21,7 @@ from gmooar.runtime.caching import shared_property
 from gmooar.runtime.progress import Bar
 from gmooar.schema.goal import GoalLike
 from gmooar.schema.preference import Preference
-from gmooar.schema.results import Refinement, RowOutputs, Summary
+from gmooar.schema.results import Output, Refinement, RowOutputs, Summary
 from gmooar.schema.run import RunSpec
 from gmooar.training.device_choice import choose_device
 
@@ -68,7 +67,7 @@ class NetworkModel(ExportableModel):
     def outputs(self, preference: Preference) -> list[RowOutputs]:
         """Summarize the network's outputs at `preference` for the first validation rows."""
         rows = self.problem.compute_row_outputs(self.conditioned.network, self._make_vector(preference))
-        return [{name: summarize_output(values) for name, values in row.items() if values.numel()} for row in rows]
+        return [{name: Output.summarize(values) for name, values in row.items() if values.numel()} for row in rows]
 
     def slider(self, preference: Preference | None = None) -> SliderModule:
         """Return the whole front as one PyTorch module in eval mode, which switches between preferences at run time.

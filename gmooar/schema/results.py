@@ -30,6 +30,7 @@ Split = Literal["validation", "test"]
 Matrix = list[list[float]]
 
 _MOST_WEIGHTS_SHOWN = 5
+_SHOWN_NUMBERS = 6
 
 Prediction = dict[str, dict[str, Any]]
 """By objective: `{"value"}`, or `{"label", "probabilities"}` with a `"score"` if a class is favourable."""
@@ -47,6 +48,14 @@ class Output(BaseModel):
     shape: list[int]
     first: list[_MaybeUndefined] = Field(description="Its first few numbers.")
     largest_at: int = Field(description="Counted through all of its numbers.")
+
+    @classmethod
+    def summarize(cls, values: Any) -> Self:
+        """Summarize `values`, which is a tensor or an array that is not empty."""
+        flat = values.reshape(-1) * 1  # as numbers, since torch finds no largest among booleans
+        # JSON has no infinity.
+        first = [float(number) if math.isfinite(number) else math.nan for number in flat[:_SHOWN_NUMBERS].tolist()]
+        return cls(shape=list(values.shape), first=first, largest_at=int(flat.argmax()))
 
 
 RowOutputs = dict[str, Output]

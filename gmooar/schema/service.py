@@ -39,7 +39,7 @@ class Run(BaseModel):
     checkpoint_step: int | None = Field(None, description="Of the checkpoint that a resume would go on from.")
     worker: str | None = Field(description="The last to take it.")
     spec: StoredSpec
-    cannot_predict: str | None = Field(description="Why not, if this server lacks its problem's or its method's code.")
+    cannot_predict: str | None = Field(description="Why not, if this server has neither its code nor its slider.")
     from_script: bool = Field(False, description="Whether it was trained elsewhere, or still is, and not by a worker.")
     sweep: str | None
     objective_names: list[str]

@@ -48,7 +48,8 @@ def dataset(services, loans):
 
 
 def published(services, model):
-    return publishing.publish(services.database, services.files, model.to_files(include_data=True), None, offered=[])
+    files = model.to_files(include_data=True)
+    return publishing.publish(services.database, services.files, files, None, [], services.networks.check_files)
 
 
 def before_first(owner, name, happening):

@@ -65,7 +65,8 @@ def submit(services, dataset):
 
 
 def publish(services, model):
-    return publishing.publish(services.database, services.files, model.to_files(include_data=True), None, offered=[])
+    files = model.to_files(include_data=True)
+    return publishing.publish(services.database, services.files, files, None, [], services.networks.check_files)
 
 
 def tidy_an_hour_later(services):

@@ -15,6 +15,7 @@ from sqlalchemy.exc import DBAPIError
 from gmooar.runtime.private_files import make_private_folder
 from gmooar.schema.results import Snapshot
 from gmooar.storage.manifest import MANIFEST_FILE, Manifest
+from gmooar.storage.slider_files import SLIDER_FILE
 from gmooar_backend.store.database import is_outage
 from gmooar_backend.store.files import Files
 from gmooar_backend.store.leases import Lease, LeaseLostError
@@ -290,7 +291,8 @@ class Supervisor:
                 self._files.write(f"{path}/{file.name}", file.read_bytes())
 
         self._call_store(copy_files)
-        self._write(self._lease.succeed, path, Manifest.read((folder / MANIFEST_FILE).read_bytes()))
+        manifest = Manifest.read((folder / MANIFEST_FILE).read_bytes())
+        self._write(self._lease.succeed, path, manifest, (folder / SLIDER_FILE).exists())
 
     def _tidy(self) -> None:
         """Remove what this attempt and earlier ones wrote, except what the run points to."""

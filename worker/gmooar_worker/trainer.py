@@ -12,6 +12,7 @@ import shutil
 import sys
 import threading
 import traceback
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -25,6 +26,8 @@ from gmooar.errors import InputError, TrainingError
 from gmooar.io.datasets import ReadOptions
 from gmooar.io.reading import open_images, read_verbatim
 from gmooar.io.table import Table, TableFile
+from gmooar.network.model import NetworkModel
+from gmooar.network.slider_files import export_slider_files, take_validation_samples
 from gmooar.runtime import devices, launching
 from gmooar.runtime.processes import SINGLE_PROCESS, LostProcessError, Processes
 from gmooar.schema.memory import explain_out_of_memory
@@ -89,6 +92,18 @@ def _write_checkpoint(folder: Path, emit: Emit, trainer: Trainer) -> None:
     emit("checkpoint", {"file": str(file), "snapshots": position.snapshots})
 
 
+def _save_slider(model: NetworkModel, folder: Path) -> None:
+    """Write a network's exported slider beside its model, with its first validation rows as samples."""
+    try:
+        samples = take_validation_samples(model)
+    except (InputError, TypeError):  # too large, or of a type that NumPy lacks
+        samples = None
+    with warnings.catch_warnings(action="ignore"):  # the file's metadata hold its limits
+        files = export_slider_files(model, samples)
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+
+
 def _discard_event(kind: str, content: Any) -> None:
     """Stand in for `emit` in the processes that report no progress."""
 
@@ -126,6 +141,9 @@ def _train(job: dict[str, Any], spec: RunSpec, emit: Emit, stop: threading.Event
     model = build_model(trainer)
     if processes.is_main:
         model.save(folder / "model", include_data=True)
+        if isinstance(model, NetworkModel):
+            emit("activity", "Exporting the slider.")
+            _save_slider(model, folder / "model")
     emit("saved", str(folder / "model"))
 
 

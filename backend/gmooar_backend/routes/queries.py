@@ -11,7 +11,7 @@ from gmooar.io.datasets import Cell, Row
 from gmooar.paper.datasets.image_specs import Picture
 from gmooar.schema.goal import Goal, Selection
 from gmooar.schema.preference import parse_preference
-from gmooar.schema.results import Front, Point, Prediction, RowOutputs, RowPredictions, Split, Summary
+from gmooar.schema.results import Front, Output, Point, Prediction, RowOutputs, RowPredictions, Split, Summary
 from gmooar.schema.service import Page, Predictions
 from gmooar.tabular.results.audit import Audit
 from gmooar.tabular.results.evidence import Evidence
@@ -113,7 +113,9 @@ def pictures(backend: Backend, run_id: str, body: PicturesBody) -> Page[Picture]
 
 @router.post("/predict", dependencies=COMPUTE_LIMIT)
 def predict(backend: Backend, run_id: str, thresholds: QueryThresholds, body: PredictBody) -> Predictions:
-    """Predict rows at one preference."""
+    """Predict rows at one preference. A network whose code this server lacks runs from its exported slider."""
+    if not thresholds and backend.networks.needs_slider(run_id):
+        return backend.networks.predict(run_id, body.preference, body.inputs)
     model = backend.models.get(run_id, thresholds)
     answer = model.predict(body.inputs, preference=body.preference)
     preference = model.summary.to_preference(body.preference)
@@ -123,9 +125,13 @@ def predict(backend: Backend, run_id: str, thresholds: QueryThresholds, body: Pr
 
 @router.post("/outputs", dependencies=EXPLORE_LIMIT)
 def outputs(backend: Backend, run_id: str, body: OutputsBody) -> Page[RowOutputs]:
-    """Summarize your own network's outputs on the first validation rows."""
-    model: NetworkModel = require_method(backend.models.get(run_id), "outputs")
-    rows = model.outputs(body.preference)
+    """Summarize your own network's outputs on the first validation rows or, without its code, the first samples."""
+    if backend.networks.needs_slider(run_id):
+        _, arrays = backend.networks.compute_rows(run_id, body.preference, None)
+        rows = [{name: Output.summarize(values) for name, values in row.items() if values.size} for row in arrays]
+    else:
+        model: NetworkModel = require_method(backend.models.get(run_id), "outputs")
+        rows = model.outputs(body.preference)
     return Page[RowOutputs](items=rows, total=len(rows))
 
 

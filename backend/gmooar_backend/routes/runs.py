@@ -52,10 +52,11 @@ def publish(
     name: Annotated[Name | None, Form()] = None,
     run: Annotated[str | None, Form(description="A live run, which this model ends.")] = None,
 ) -> Run:
-    """Store a saved model's files as a finished run. Only weights and JSON are read."""
+    """Store a saved model's files as a finished run. They hold weights, JSON, and any exported slider."""
     parts = {file.filename or "": file.file.read() for file in files}
     lease = live.acquire_lease(backend.database, run, backend.settings.lease_seconds) if run else None
-    run_id = publishing.publish(backend.database, backend.files, parts, name, backend.settings.offered_models, lease)
+    offered, check_slider = backend.settings.offered_models, backend.networks.check_files
+    run_id = publishing.publish(backend.database, backend.files, parts, name, offered, check_slider, lease)
     return backend.runs.get(run_id)
 
 

@@ -14,6 +14,7 @@ from sqlalchemy import Connection, MetaData, Table, inspect, select, update
 from gmooar.errors import InputError
 from gmooar.runtime.private_files import open_private
 from gmooar.storage.manifest import MANIFEST_FILE
+from gmooar.storage.slider_files import SLIDER_FILE
 from gmooar_backend.store.database import Database
 from gmooar_backend.store.datasets import get_original_path
 from gmooar_backend.store.files import Files
@@ -66,10 +67,13 @@ def _write_archive(database: Database, files: Files, archive: zipfile.ZipFile) -
                 for row in connection.execute(select(table).execution_options(yield_per=_ROWS_AT_ONCE)).mappings():
                     lines.write(json.dumps(dict(row)).encode() + b"\n")
         models = connection.scalars(select(runs.model_path).where(runs.model_path.is_not(None))).all()
+        with_slider = (
+            set(connection.scalars(select(runs.model_path).where(runs.has_slider))) if "has_slider" in runs else set()
+        )
         path_columns = [column for column in datasets if column.name in ("table_path", "description_path")]
         uploads = connection.execute(select(datasets.id, *path_columns)).all()
     for model in models:
-        for path in _list_model_files(files, model):
+        for path in _list_model_files(files, model, model in with_slider):
             copy(path)
     for dataset_id, *paths in uploads:
         for path in paths:
@@ -80,13 +84,17 @@ def _write_archive(database: Database, files: Files, archive: zipfile.ZipFile) -
     return lost
 
 
-def _list_model_files(files: Files, model: str) -> list[str]:
+def _list_model_files(files: Files, model: str, has_slider: bool) -> list[str]:
+    """List the files that a model must have, and any others in its folder, such as its slider and its samples."""
     manifest = f"{model}/{MANIFEST_FILE}"
     try:
         names = json.loads(files.read(manifest))["files"]
-        return [manifest] + [f"{model}/{name}" for name in names]
-    except (FileNotFoundError, ValueError):  # without a manifest, take whatever is left of the model
-        return list(dict.fromkeys([manifest, *files.list_files(model)]))
+        listed = [manifest] + [f"{model}/{name}" for name in names]
+    except (FileNotFoundError, ValueError):
+        listed = [manifest]
+    if has_slider:
+        listed.append(f"{model}/{SLIDER_FILE}")
+    return list(dict.fromkeys([*listed, *files.list_files(model)]))
 
 
 def back_up(database: Database, files: Files, target: Path) -> list[str]:

@@ -244,15 +244,21 @@ class Lease:
         values = {"checkpoint_path": path, "checkpoint_snapshots": snapshots, "due_at": Now(), "log": line}
         self._write_with_snapshots(unstored, values, "cancelled")
 
-    def succeed(self, model_path: str, manifest: Manifest) -> None:
-        """Finish the run with the model that is stored at `model_path` and described by `manifest`."""
+    def succeed(self, model_path: str, manifest: Manifest, has_slider: bool) -> None:
+        """Finish the run with a model.
+
+        Args:
+            model_path: The model's folder in the file store.
+            manifest: Its manifest.
+            has_slider: Whether that folder also holds its exported slider.
+        """
         spec = manifest.spec.model_dump(mode="json")
         summary = manifest.summary
         line = (
             f"Finished {summary.steps:,} steps on {summary.hardware}, and kept the state of step {summary.best_step:,}."
         )
         values = make_result_values(summary) | {"spec": spec, "model_path": model_path, "checkpoint_path": None}
-        self._write(**_make_ended_values("succeeded", line, **values))
+        self._write(**_make_ended_values("succeeded", line, has_slider=has_slider, **values))
 
     def fail(self, error: str) -> None:
         """End the run as failed, with the message `error`."""

@@ -47,8 +47,8 @@ def open_model(read: Callable[[str], bytes]) -> "Model":
     return model
 
 
-def _parse_run_id(path: str) -> str:
-    """Return the run's id in a model's path, which is `runs/ID/...`."""
+def parse_run_id(path: str) -> str:
+    """Return the run's id in a model's `path`, which is `runs/ID/...`."""
     return path.split("/")[1]
 
 
@@ -84,12 +84,12 @@ class Models:
 
     def list_cached_runs(self) -> set[str]:
         """Return the ids of the runs that have anything in memory."""
-        return {_parse_run_id(key[0]) for cache in self._caches for key in cache.cached_keys()}
+        return {parse_run_id(key[0]) for cache in self._caches for key in cache.cached_keys()}
 
     def forget(self, run_id: str) -> None:
         """Drop everything that is cached for the run `run_id`."""
         for cache in self._caches:
-            cache.discard(lambda key: _parse_run_id(key[0]) == run_id)
+            cache.discard(lambda key: parse_run_id(key[0]) == run_id)
 
     def _get_manifest(self, path: str) -> Manifest:
         return self._manifests.get((path,), lambda: Manifest.read(self._files.read(f"{path}/{MANIFEST_FILE}")))
@@ -136,6 +136,13 @@ class Models:
         if threshold_texts:
             return self.get(run_id, threshold_texts).summary
         return self._read_at_model_path(run_id, self._get_manifest).summary
+
+    def get_manifest(self, run_id: str, path: str | None = None) -> Manifest:
+        """Return the manifest of the model of the run `run_id`. Giving its `path` saves asking the database."""
+        if path is not None:
+            with suppress(FileNotFoundError):  # the run may just have been deleted, which the database tells
+                return self._get_manifest(path)
+        return self._read_at_model_path(run_id, self._get_manifest)
 
     def make_archive(self, run_id: str) -> bytes:
         """Return the stored files of the model of the run `run_id`, as a zip file."""

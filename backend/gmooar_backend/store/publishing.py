@@ -1,6 +1,6 @@
 """Stores a model that was trained elsewhere as a finished run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from gmooar.errors import InputError
 from gmooar.runtime.hub import fetch_model_files
@@ -9,6 +9,7 @@ from gmooar.schema.results import Snapshot, Summary
 from gmooar.schema.run import RunSpec, replace_missing_plugins
 from gmooar.storage.manifest import MANIFEST_FILE, Manifest
 from gmooar.storage.pretrained import match_files
+from gmooar.storage.slider_files import SLIDER_FILE
 from gmooar_backend.store.database import ConflictError, Database, Now
 from gmooar_backend.store.files import Files
 from gmooar_backend.store.leases import Lease, LeaseLostError, make_result_values
@@ -25,6 +26,7 @@ def publish(
     parts: Mapping[str, bytes],
     name: str | None,
     offered: Sequence[str],
+    check_slider: Callable[[Mapping[str, bytes], Summary], Mapping[str, bytes]],
     live: Lease | None = None,
 ) -> str:
     """Validate a saved model, and store it as a finished run.
@@ -35,6 +37,7 @@ def publish(
         parts: The contents of the model's files, by name.
         name: A name for a new run, in place of the spec's.
         offered: The pretrained models that this server will load.
+        check_slider: Tries any exported slider among the parts, and returns its files to store.
         live: The lease of the live run that showed the model's training. If given, the model finishes that run.
 
     Returns:
@@ -42,7 +45,7 @@ def publish(
 
     Raises:
         InputError: If the files are incomplete or inconsistent, lack the model's rows, need a pretrained model that
-            this server does not offer, or have other objectives than the live run.
+            this server does not offer, have a slider that is refused, or have other objectives than the live run.
         ConflictError: If the live run has already ended.
     """
     model = open_model(parts.__getitem__)
@@ -69,13 +72,15 @@ def publish(
         is_valid = False
     if not is_valid:
         raise InputError("files", "its spec, fronts and snapshots do not fit together: send what `Model.save` wrote")
+    slider_files = check_slider(parts, summary)
+    stored = {file: parts[file] for file in (MANIFEST_FILE, *manifest.files)} | dict(slider_files)
     if live is not None:
-        return _finish_live_run(live, files, parts, manifest, snapshots)
+        return _finish_live_run(live, files, stored, manifest, snapshots)
     with database.read() as session:
         (run_id,) = make_run_ids(session, 1, 1)
     path = f"runs/{run_id}/published/model"
     with remove_unless_kept(database, files, f"runs/{run_id}") as keep:
-        _write_model(files, path, parts, manifest)
+        _write_model(files, path, stored)
         with database.write() as session:
             row = RunRow(
                 id=run_id,
@@ -85,6 +90,7 @@ def publish(
                 status="succeeded",
                 device=spec.device,
                 model_path=path,
+                has_slider=SLIDER_FILE in stored,
                 recipe=manifest.recipe,
                 log="Published from elsewhere.\n",
                 due_at=Now(),
@@ -114,9 +120,9 @@ def _has_objectives(summary: Summary, names: list[str]) -> bool:
     return names == summary.description.objective_names and widths == {len(names)}
 
 
-def _write_model(files: Files, path: str, parts: Mapping[str, bytes], manifest: Manifest) -> None:
-    for file in (MANIFEST_FILE, *manifest.files):
-        files.write(f"{path}/{file}", parts[file])
+def _write_model(files: Files, path: str, parts: Mapping[str, bytes]) -> None:
+    for file, content in parts.items():
+        files.write(f"{path}/{file}", content)
 
 
 def _finish_live_run(
@@ -129,9 +135,9 @@ def _finish_live_run(
     folder = f"runs/{live.run_id}/published-{new_id()}"
     try:
         with files.remove_on_failure(folder):
-            _write_model(files, f"{folder}/model", parts, manifest)
+            _write_model(files, f"{folder}/model", parts)
             live.add(snapshots)
-            live.succeed(f"{folder}/model", manifest)
+            live.succeed(f"{folder}/model", manifest, SLIDER_FILE in parts)
     except LeaseLostError:
         raise ConflictError("the run has ended: publish the model as a new one") from None
     return live.run_id

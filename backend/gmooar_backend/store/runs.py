@@ -40,6 +40,18 @@ _STROKES = str.maketrans("øłđħ\u0131", "oldhi")
 """Maps to plain letters those that Unicode does not decompose into a letter and an accent."""
 
 
+class StoredModel(NamedTuple):
+    """A run's model in the file store.
+
+    Attributes:
+        path: Its folder.
+        has_slider: Whether that folder also holds its exported slider.
+    """
+
+    path: str
+    has_slider: bool
+
+
 class Idempotency(NamedTuple):
     """What identifies a repeated request.
 
@@ -72,7 +84,7 @@ def _to_runs(session: Session, rows: Sequence[RunRow]) -> list[Run]:
         run = Run(
             **{field: getattr(row, field) for field in stored},
             spec=spec,
-            cannot_predict=spec.cannot_predict,
+            cannot_predict=None if row.has_slider else spec.cannot_predict,
             checkpoint_step=parse_checkpoint_step(row.checkpoint_path),
             waiting=_explain_wait(row, connected),
         )
@@ -398,7 +410,11 @@ class Runs:
             return bool(session.scalar(select(RunRow.id).where(RunRow.status.in_(("running", "succeeded"))).limit(1)))
 
     def model_path(self, run_id: str) -> str:
-        """Return the folder in the file store with the model of the run `run_id`.
+        """Return the folder with the model of the run `run_id`. The errors are those of `find_model`."""
+        return self.find_model(run_id).path
+
+    def find_model(self, run_id: str) -> StoredModel:
+        """Return where the model of the run `run_id` is in the file store.
 
         Raises:
             ConflictError: If the run has not succeeded.
@@ -407,4 +423,4 @@ class Runs:
             row = fetch(session, RunRow, run_id)
         if row.model_path is None:
             raise ConflictError(f"the run has no model: its status is {row.status}, and only `succeeded` has one")
-        return row.model_path
+        return StoredModel(row.model_path, row.has_slider)

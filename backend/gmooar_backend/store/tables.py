@@ -4,7 +4,7 @@ import re
 import secrets
 from typing import Any, ClassVar, TypeVar
 
-from sqlalchemy import JSON, Dialect, Double, ForeignKey, MetaData, Text, TypeDecorator, UniqueConstraint
+from sqlalchemy import JSON, Dialect, Double, ForeignKey, MetaData, Text, TypeDecorator, UniqueConstraint, false
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
 from gmooar.storage.upgrade import upgrade_outcome, upgrade_spec
@@ -100,6 +100,8 @@ class RunRow(Identified):
     error: Mapped[str | None]
     log: Mapped[str] = mapped_column(default="", deferred=True)
     model_path: Mapped[str | None]
+    has_slider: Mapped[bool] = mapped_column(server_default=false())
+    """Whether the model's folder also holds its exported slider, from which the server can predict."""
     outcome: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
     started_at: Mapped[float | None]
     finished_at: Mapped[float | None]

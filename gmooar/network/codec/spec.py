@@ -1,0 +1,63 @@
+"""The spec of the demo's image codec. It needs no torch, so a server can queue the run at once."""
+
+from typing import TYPE_CHECKING, Literal, Self
+
+from gmooar.schema.description import Description, Metric
+from gmooar.schema.user_code import ObjectiveSignature, Signature, SignatureSpec
+
+if TYPE_CHECKING:
+    from gmooar.io.table import Table
+    from gmooar.network.problem import Problem
+
+TRAINING_BATCHES = 400
+HELD_OUT_PICTURES = 4
+
+_SIZE = Metric(
+    key="size",
+    label="Size (bits a pixel)",
+    explanation="What an ideal arithmetic coder would need. Uncompressed, a pixel takes 24 bits.",
+)
+_ERROR = Metric(
+    key="error", label="Error", explanation="The mean squared error of the pixels, which run from 0 to 255."
+)
+_QUALITY = Metric(
+    key="error.psnr",
+    label="Quality (PSNR, dB)",
+    better="higher",
+    explanation="The same error on a log scale. Under 25 looks blurred, and over 35 is hard to tell from the original.",
+)
+
+
+class CodecSpec(SignatureSpec):
+    """Compress photographs: a smaller file against a sharper picture. It needs no download."""
+
+    title = "Image codec"
+    kind: Literal["image-codec"] = "image-codec"
+
+    def fill_defaults(self, table: "Table | None") -> Self:
+        """Return a copy that holds the codec's signature."""
+        return self.model_copy(update={"outline": _SIGNATURE})
+
+    def describe(self) -> Description:
+        """Describe the two objectives in a photographer's words."""
+        description = _SIGNATURE.describe()
+        size, error = description.objectives
+        size.goal, error.goal = "Smallest file", "Sharpest picture"
+        size.loss = size.plotted = size.headline = _SIZE
+        error.loss = error.plotted = error.headline = _ERROR
+        error.beside = _QUALITY
+        return description
+
+    def build_problem(self) -> "Problem":
+        """Build the network, its losses and its batches."""
+        from gmooar.network.codec.problem import build_problem  # which needs torch
+
+        return build_problem()
+
+
+_SIGNATURE = Signature(
+    title=CodecSpec.title,
+    objectives=[ObjectiveSignature(name="size"), ObjectiveSignature(name="error", metrics=["psnr"])],
+    validation_rows=HELD_OUT_PICTURES,
+    training_batches=TRAINING_BATCHES,
+)

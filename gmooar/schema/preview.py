@@ -1,0 +1,49 @@
+"""The records with which a page draws a network's outputs on its sample inputs."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+View = Literal["image", "segments", "classes", "curve", "numbers"]
+
+
+class TensorLayout(BaseModel):
+    """One of a network's inputs or outputs, and the ways in which it can be drawn."""
+
+    name: str
+    shape: list[int] = Field(description="Of one sample's part, or of the whole if it is not `per_sample`.")
+    per_sample: bool = Field(description="If not, it is one value for all the samples of a page, such as their mean.")
+    views: dict[View, str] = Field(description="The views that fit it, best first, each with how to read it.")
+    range: tuple[float, float] = Field(description="The least and greatest value seen along the slider, for an axis.")
+
+
+class PreviewLayout(BaseModel):
+    """What a server can show of a network."""
+
+    fault: str | None = Field(None, description="Why it cannot run the network. All else is then empty.")
+    has_slider: bool = Field(False, description="Whether it holds the exported slider.")
+    input_names: list[str] = Field([], description="What each row of `predict` must hold.")
+    samples: int = Field(0, description="How many sample inputs it has. Without any, nothing can be drawn.")
+    page_size: int = Field(0, description="How many of them one preview draws.")
+    inputs: list[TensorLayout] = []
+    outputs: list[TensorLayout] = []
+
+
+class Drawing(BaseModel):
+    """One tensor of one sample, ready to draw. Only the fields of its `view` are set. Null is a NaN or an infinity."""
+
+    view: View
+    image: str | None = Field(None, description="For `image` and `segments`: a PNG, as a data URL.")
+    classes: list[tuple[str, float | None]] | None = Field(None, description="The likeliest, with their probabilities.")
+    series: list[list[float | None]] | None = Field(None, description="For `curve`: the values of each line.")
+    x: list[float | None] | None = Field(None, description="The lines' inputs, if the samples together are one curve.")
+    numbers: list[float | None] | None = Field(None, description="For `numbers`: the first few.")
+    spread: list[float | None] | None = Field(None, description="The least, mean and greatest, if there are more.")
+
+
+class Preview(BaseModel):
+    """A network's outputs on one page of its samples, at one preference."""
+
+    preference: list[float]
+    inputs: dict[str, list[Drawing]] = Field(description="By name, one for each sample. Empty unless asked for.")
+    outputs: dict[str, list[Drawing]] = Field(description="By name, one for each sample, or one for them all.")
