@@ -148,8 +148,8 @@ ALGORITHMS = Registry(
 """The methods that a recipe may name, to run in place of the class that the spec's method names."""
 
 EXAMPLES: list[dict[str, Any]] = [
-    {"problem": {"kind": "image-codec"}},
     {"problem": {"kind": "adult"}},
+    {"problem": {"kind": "image-codec"}},
     {"problem": {"kind": "maf1", "objectives": 3}},
     {"problem": {"kind": "adult-by-age"}},
 ]

@@ -26,7 +26,7 @@ from gmooar.network.norm_statistics import count_batches, recompute_statistics
 from gmooar.network.settings import NetworkSettings
 from gmooar.pareto.hypervolume import compute_hypervolume
 from gmooar.pareto.simplex import to_preferences
-from gmooar.pareto.slider import get_slider
+from gmooar.pareto.slider import get_slider, list_loss_weights
 from gmooar.pareto.uniformity import compute_spread
 from gmooar.runtime.devices import get_device_name
 from gmooar.schema.recipe import ModelRecipe
@@ -101,6 +101,7 @@ def make_snapshot(
         hypervolume=compute_hypervolume(objectives, reference_point),
         spread=float(compute_spread(objectives)),
         reference_point=reference_point.tolist(),
+        weights=list_loss_weights(net.conditioner, to_preferences(net.reference_vectors)),
     )
 
 

@@ -95,6 +95,15 @@ def get_slider(conditioner: nn.Module) -> Slider | None:
     return slider if isinstance(slider, Slider) and slider.has_weights else None
 
 
+def list_loss_weights(conditioner: nn.Module, positions: list[list[float]]) -> list[list[float]] | None:
+    """Return the present loss weights of `conditioner` at each of `positions`, or None if it has no such weights."""
+    slider = get_slider(conditioner)
+    if slider is None:
+        return None
+    ranges = slider.describe()
+    return [ranges.to_weights(position) for position in positions]
+
+
 def interpolate_knots(levels: Tensor, knots: int) -> Tensor:
     """Compute the coefficients that interpolate linearly between evenly spaced knots, for each level on its own.
 

@@ -90,6 +90,7 @@ class Snapshot(BaseModel):
     hypervolume: float
     spread: float = Field(description="How unevenly the solutions lie: 0 when all nearest neighbours are equally far.")
     reference_point: list[float] | None = Field(None, description="Of its hypervolume, if the run's is still growing.")
+    weights: Matrix | None = Field(None, description="The vectors' loss weights, if it trains on those in your units.")
     rays: Rays | None = None
     region: Values | None = Field(None, description="Of the vectors on the boundary of the region of interest.")
 

@@ -11,6 +11,7 @@ from gmooar.core.method import Method
 from gmooar.core.problem import Scores
 from gmooar.errors import TrainingError
 from gmooar.pareto.simplex import to_preferences
+from gmooar.pareto.slider import list_loss_weights
 from gmooar.pareto.uniformity import compute_spread
 from gmooar.runtime import devices
 from gmooar.schema.results import Matrix, Snapshot, Values
@@ -73,6 +74,7 @@ class Validator:
             hypervolume=self._best.compute_hypervolume(scores.objectives),
             spread=float(compute_spread(devices.to_float64(scores.objectives))),
             reference_point=None if self._run.spec.reference_point else self._best.reference_point.tolist(),
+            weights=list_loss_weights(method.scored_network, to_preferences(method.vectors)),
             rays=method.rays(),
             region=region,
         )

@@ -1,18 +1,38 @@
 """Starting and stopping `gmooar serve`."""
 
+import numpy as np
 import pytest
 
 from gmooar import ApiError
+from gmooar.network.codec.pictures import cut_held_out, load_photographs
 from tests.support.commands import gmooar_command
 from tests.support.server import QUICK, Server, alive, until
+
+
+def check_codec(client, run):
+    """It has found a wide range by itself, along which the picture sharpens as its size grows."""
+    snapshots = client.snapshots(run).items
+    first, last = ([weights[1] for weights in snapshot.weights] for snapshot in (snapshots[0], snapshots[-1]))
+    assert max(last) / min(last) > 20 and not np.allclose(first, last, rtol=0.5)
+    originals = cut_held_out(load_photographs(), "test").numpy()
+    sizes, errors = [], []
+    for share in (0, 0.5, 1):
+        rows = client.predict(run, [1 - share, share], originals).predictions
+        sizes.append(np.mean([row["bits a pixel"]["value"] for row in rows]))
+        errors.append(np.square([row["restored"]["value"] for row in rows] - originals).mean())
+    assert sizes == sorted(sizes) and errors == sorted(errors, reverse=True)
+    assert sizes[2] > 4 * sizes[0] and errors[2] < errors[0] / 4
+    layout = client.preview_layout(run)
+    assert layout.has_slider and [next(iter(each.views)) for each in layout.outputs] == ["image", "numbers"]
 
 
 @pytest.mark.long
 def test_the_demo_trains_survives_ctrl_c_and_answers_after_a_restart(tmp_path):
     with Server(tmp_path, "--demo") as server:
-        adult, synthetic, by_age = server.client.runs(order="oldest").items
-        assert [run.spec.problem.kind for run in (adult, synthetic, by_age)] == ["adult", "maf1", "adult-by-age"]
-        until(lambda: server.client.snapshots(synthetic.id).items, 180)
+        adult, codec, synthetic, by_age = server.client.runs(order="oldest").items
+        kinds = [run.spec.problem.kind for run in (adult, codec, synthetic, by_age)]
+        assert kinds == ["adult", "image-codec", "maf1", "adult-by-age"]
+        until(lambda: server.client.snapshots(codec.id).items, 180)
         processes = server.descendants()
         server.interrupt()
         assert (server.process.returncode, len(processes), alive(processes)) == (0, 4, [])
@@ -20,12 +40,13 @@ def test_the_demo_trains_survives_ctrl_c_and_answers_after_a_restart(tmp_path):
     with Server(tmp_path, "--demo") as server:
         rows = [example.cells for example in server.client.evidence(adult.id, [1, 1], examples=200).examples]
         before = server.client.predict(adult.id, [1, 1], rows)
-        until(lambda: server.client.runs("succeeded").total == 3, 180)
-        assert "The worker shut down" in server.client.log(synthetic.id)
+        until(lambda: server.client.runs("succeeded").total == 4, 900)
+        assert "The worker shut down" in server.client.log(codec.id)
 
     with Server(tmp_path, "--demo", "--workers", "0") as server:
-        assert [run.status for run in server.client.runs().items] == ["succeeded"] * 3
+        assert [run.status for run in server.client.runs().items] == ["succeeded"] * 4
         assert server.client.predict(adult.id, [1, 1], rows) == before
+        check_codec(server.client, codec.id)
 
 
 def test_a_full_queue_refuses_more(tmp_path):

@@ -40,7 +40,7 @@ def are_valid_snapshots(snapshots: Sequence[Snapshot], objectives: int, first: i
     for expected_seq, snapshot in enumerate(snapshots, first):
         if snapshot.seq != expected_seq or expected_seq >= limits.SNAPSHOTS:
             return False
-        rows = (*snapshot.vectors, *snapshot.objectives, *snapshot.plotted)
+        rows = (*snapshot.vectors, *snapshot.objectives, *snapshot.plotted, *(snapshot.weights or ()))
         if any(len(row) != objectives for row in rows):
             return False
     return is_storable([snapshot.model_dump() for snapshot in snapshots])

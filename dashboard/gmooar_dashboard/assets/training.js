@@ -18,12 +18,14 @@
       if (snapshots.length) {
         this.fitAxes();
         this.drawHistory();
+        gmooar.drawLossWeights(snapshots, this.setup.weights, this.steps);
         if (this.setup.names.length <= 3) this.vectors.show("start", snapshots[0].vectors);
       } else if (this.extent) {
         // It has started over.
         this.front.show(this.setup.views[view]);
         this.history.show(this.setup.history);
         this.vectors.show("vectors", []);
+        gmooar.drawLossWeights([]);
       }
       this.clock.extend(Math.max(snapshots.length - 1, 0), this.live);
     }

@@ -1,6 +1,8 @@
-"""Hypervolume and spread over the steps of a run."""
+"""Hypervolume, spread and loss weights over the steps of a run."""
 
-from gmooar_dashboard.figures.style import FRONT, Figure, make_axis, make_figure
+from collections.abc import Sequence
+
+from gmooar_dashboard.figures.style import FRONT, SERIES, Figure, escape, make_axis, make_figure
 
 
 def make_history_figure() -> Figure:
@@ -22,4 +24,24 @@ def make_history_figure() -> Figure:
         xaxis=make_axis("Step", fixedrange=True),
         yaxis=make_axis("Spread", domain=[0, 0.44], fixedrange=True, rangemode="tozero", nticks=4),
         yaxis2=make_axis("Hypervolume", domain=[0.54, 1], fixedrange=True, tickformat=".3~r", nticks=4),
+    )
+
+
+def make_weights_figure(names: Sequence[str]) -> Figure:
+    """Make the empty figure of loss weights, with a trace for each objective in `names`, for assets/loss-weights.js."""
+    traces = [
+        {
+            "name": f"Weight of {escape(name)}",
+            "mode": "lines",
+            "line": {"color": FRONT if len(names) == 2 else SERIES[index % len(SERIES)], "width": 1.2},
+            "hovertemplate": "%{y:.3~g} at step %{x}<extra></extra>",
+        }
+        for index, name in enumerate(names)
+    ]
+    return make_figure(
+        traces,
+        showlegend=True,
+        margin={"l": 64, "r": 12, "t": 28, "b": 40, "autoexpand": False},
+        xaxis=make_axis("Step", fixedrange=True),
+        yaxis=make_axis("Loss weight", type="log", fixedrange=True, dtick=1, tickformat="~g"),
     )

@@ -1,16 +1,20 @@
 """The spec of the demo's image codec. It needs no torch, so a server can queue the run at once."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, Self
 
+from gmooar.schema.defaults import DataFacts, Defaults, with_changes
 from gmooar.schema.description import Description, Metric
 from gmooar.schema.user_code import ObjectiveSignature, Signature, SignatureSpec
 
 if TYPE_CHECKING:
     from gmooar.io.table import Table
     from gmooar.network.problem import Problem
+    from gmooar.schema.run import RunSpec
 
 TRAINING_BATCHES = 400
-HELD_OUT_PICTURES = 4
+_VALIDATION_PICTURES = 4
+_SNAPSHOTS = (60, 80)
 
 _SIZE = Metric(
     key="size",
@@ -38,6 +42,11 @@ class CodecSpec(SignatureSpec):
         """Return a copy that holds the codec's signature."""
         return self.model_copy(update={"outline": _SIGNATURE})
 
+    def choose_defaults(self, run: "RunSpec", facts: DataFacts) -> Defaults:
+        """Choose any network's defaults, but with more snapshots, since this run is there to be watched."""
+        defaults = super().choose_defaults(run, facts)
+        return replace(defaults, scoring=with_changes(defaults.scoring, snapshots=_SNAPSHOTS))
+
     def describe(self) -> Description:
         """Describe the two objectives in a photographer's words."""
         description = _SIGNATURE.describe()
@@ -58,6 +67,6 @@ class CodecSpec(SignatureSpec):
 _SIGNATURE = Signature(
     title=CodecSpec.title,
     objectives=[ObjectiveSignature(name="size"), ObjectiveSignature(name="error", metrics=["psnr"])],
-    validation_rows=HELD_OUT_PICTURES,
+    validation_rows=_VALIDATION_PICTURES,
     training_batches=TRAINING_BATCHES,
 )

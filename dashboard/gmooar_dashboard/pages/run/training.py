@@ -7,7 +7,7 @@ from gmooar.schema.description import Description
 from gmooar.schema.run import RunSpec
 from gmooar_dashboard.components import card, hint
 from gmooar_dashboard.figures.front import make_views
-from gmooar_dashboard.figures.history import make_history_figure
+from gmooar_dashboard.figures.history import make_history_figure, make_weights_figure
 
 
 def build_losses_switch(component_id: str, description: Description, checked: bool = False) -> dmc.Switch:
@@ -30,6 +30,7 @@ def layout(spec: RunSpec) -> html.Div:
         "views": make_views(description, ["rays", "trails", "solutions"], region is not None),
         "region": region.compute_boundary(len(description.objectives)) if region else None,
         "history": make_history_figure(),
+        "weights": make_weights_figure(description.objective_names),
         "names": description.objective_names,
         "truth": description.true_front,
     }
@@ -52,6 +53,14 @@ def layout(spec: RunSpec) -> html.Div:
         "Reference vectors",
         html.Div(id="training-vectors"),
         hint(f"Each is a mix of weights that asks for one solution. {motion}"),
+        html.Div(
+            [
+                html.Div(id="training-weights", className="plot"),
+                hint("Each line is one vector's loss weight. Where you gave no range, training finds the useful one."),
+            ],
+            id="training-weights-part",
+            hidden=True,
+        ),
     )
     quality = card(
         "Quality",
