@@ -112,6 +112,13 @@ def test_a_loop_a_function_and_a_dataframe(loans, tmp_path):
     assert (json.loads(function), frame in ("yes", "no")) == (pytest.approx([0.5, 0.5], abs=0.05), True)
 
 
+@pytest.mark.long
+def test_a_published_autoencoders_images(server):
+    address, length = run([sys.executable], block("docs/outputs.md", "python", server)).splitlines()
+    layout = server.client.preview_layout(address.rpartition("/")[2])
+    assert [next(iter(each.views)) for each in layout.outputs] == ["image", "numbers"] and "'value'" in length
+
+
 def test_the_papers_sweep(server):
     assert len(server.client.sweep(json.loads(block("docs/paper.md", "json"))).runs) == 9
     for run in server.client.runs(order="newest", limit=9).items:

@@ -12,7 +12,7 @@ import torch
 from benchmarks.common import print_head, print_row
 from tests.support.packages import list_missing
 
-USUAL = ["fairlearn_grid", "steps", "service", "frames", "growth", "processes"]
+USUAL = ["fairlearn_grid", "steps", "service", "slides", "frames", "growth", "processes"]
 ON_REQUEST = ["conditioning", "multi_mnist", "kinds", "gpu"]
 
 

@@ -101,7 +101,7 @@ def make_snapshot(
         hypervolume=compute_hypervolume(objectives, reference_point),
         spread=float(compute_spread(objectives)),
         reference_point=reference_point.tolist(),
-        weights=list_loss_weights(net.conditioner, to_preferences(net.reference_vectors)),
+        weights=list_loss_weights(net._conditioner, to_preferences(net.reference_vectors)),
     )
 
 
