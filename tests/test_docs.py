@@ -131,6 +131,7 @@ RUN_ABOVE = {
     "README.md": {"bash", "python"},
     "docs/images-and-text.md": {"python"},
     "docs/language-models.md": {"python"},
+    "docs/outputs.md": {"python"},
     "docs/own-model.md": {"python"},
     "docs/paper.md": {"json"},
     "docs/reference.md": {"json", "python"},
