@@ -119,6 +119,7 @@ def test_an_encoder_learns_in_mixed_precision(files):
     assert 0 < (fast - plain).norm() < 0.1 * plain.norm()
 
 
+@pytest.mark.long
 def test_a_worker_trains_on_the_device(request):
     require(*packages.SERVICE)
     server = request.getfixturevalue("server")

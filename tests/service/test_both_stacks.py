@@ -155,6 +155,7 @@ def test_metrics_count_runs_workers_and_requests(server, run):
     assert samples["gmooar_request_seconds_count", "submit", "202"] >= 1
 
 
+@pytest.mark.long
 def test_a_sweep_is_cancelled_and_deleted_whole(server):
     sweep = server.client.sweep({"spec": QUICK, "seeds": [0, 1]})
     until(lambda: not server.client.compare(sweep=sweep.id).unfinished)

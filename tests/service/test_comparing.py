@@ -60,6 +60,7 @@ def test_a_sweep_with_one_wrong_run_queues_none(server, grid, cause):
     assert server.client.runs().total == before
 
 
+@pytest.mark.long
 def test_a_shown_image_gets_the_same_answer_when_it_is_sent_back(server, digits_run):
     shown = server.client.pictures(digits_run.id, [1, 2], count=3)
     answers = server.client.predict(digits_run.id, [1, 2], [{"image": image.image} for image in shown]).predictions

@@ -43,6 +43,7 @@ def test_only_listed_models_may_be_named_and_never_a_path(listed, spec):
     assert listed.client.runs().total == 0
 
 
+@pytest.mark.long
 def test_a_model_that_cannot_be_fetched_fails_the_run_with_what_to_do(listed, spec):
     run = listed.client.submit(spec(encoders={"image": ABSENT})).wait(120)
     assert (run.status, run.attempt) == ("failed", 1)

@@ -56,6 +56,7 @@ def new_worker(api, settings, tmp_path):
         yield start
 
 
+@pytest.mark.long
 def test_a_killed_worker(api, new_worker):
     worker, run = new_worker(), api.checkpointed(LONG)
     family = worker.family()
@@ -209,6 +210,7 @@ class TestFaultsThatAWorkerOutlives:
         api.client.submit(QUICK).wait(120)
         assert (api.client.run(run.id).attempt, api.client.log(run.id).count("Finished")) == (1, 1)
 
+    @pytest.mark.long
     def test_postgresql_down_for_longer_than_a_lease(self, api, worker, postgres):
         run = api.started(LONG)
         postgres.stop()

@@ -26,6 +26,11 @@ def dataset(server):
 
 
 @pytest.fixture(scope="module")
+def finished(server, dataset):
+    return server.client.submit({"problem": language.problem("tiny", dataset), "training": {"steps": 5}}).wait(180)
+
+
+@pytest.fixture(scope="module")
 def killed(server, dataset):
     run = server.checkpointed({"problem": language.problem("tiny", dataset), "training": TRAINING})
     (trainer,) = server.trainers()
@@ -46,6 +51,7 @@ def test_a_killed_run_resumes_and_ends_as_an_unbroken_one(server, killed, unbrok
         assert ours.objectives == pytest.approx(theirs.objectives, abs=1e-5)
 
 
+@pytest.mark.long
 def test_the_text_is_the_librarys_whole_or_streamed(server, killed, unbroken):
     asked = {"prompt": "Tell me 3:", "preference": [1, 3], "seed": 4}
     expected = unbroken.generate(**asked)
@@ -56,22 +62,25 @@ def test_the_text_is_the_librarys_whole_or_streamed(server, killed, unbroken):
     assert ({each["ended"] for each in pieces}, last["ended"]) == ({None}, "finished")
 
 
-def test_requests_past_the_limits_are_refused(server, killed):
+def test_requests_past_the_limits_are_refused(server, finished):
     unfit = [{"max_tokens": 1025}, {"prompt": "a" * 32_769}, {"prompt": "猫" * 60}, {"preference": [1]}]
     for fault in unfit:
-        answer = server.http.post(f"/runs/{killed.id}/generate", json={"preference": [1, 1], "stream": True} | fault)
+        answer = server.http.post(f"/runs/{finished.id}/generate", json={"preference": [1, 1], "stream": True} | fault)
         assert (answer.status_code, answer.json()["detail"][0]["loc"][1]) == (422, *fault)
-    assert server.http.get(f"/runs/{killed.id}/export?preference=1,1&format=onnx").status_code == 422
+    assert server.http.get(f"/runs/{finished.id}/export?preference=1,1&format=onnx").status_code == 422
     with pytest.raises(ApiError, match="only a language model"):
         server.client.generate(server.client.submit(QUICK).wait(120).id, [1, 1])
 
 
-def test_only_a_listed_model_may_be_named_or_published(server, dataset, killed, unbroken, tiny_models, tmp_path):
+def test_only_a_listed_model_may_be_named_or_published(
+    server, dataset, finished, tiny_models, tmp_path, tmp_path_factory
+):
     with pytest.raises(ApiError, match=r"problem\.model: .* is not offered"):
         server.client.submit({"problem": language.problem(tiny_models["gpt2"], dataset)})
+    (file := tmp_path_factory.mktemp("texts") / "texts.jsonl").write_bytes(language.jsonl(language.rows()))
     with pytest.raises(ApiError, match="is not offered"):
-        server.client.publish(unbroken)
-    server.client.download(killed.id, tmp_path, include_data=True)
+        server.client.publish(gmooar.fit(language.problem(tiny_models["gpt2"], file), progress=False, steps=2))
+    server.client.download(finished.id, tmp_path, include_data=True)
     assert server.client.generate(server.publish_as_it_is(tmp_path).id, [1, 0], "Tell me 1:")
     (tmp_path / "language.json").write_text((tmp_path / "language.json").read_text().replace('"tiny"', '"/a/folder"'))
     with pytest.raises(ApiError, match="base models"):

@@ -68,6 +68,7 @@ def test_an_old_driver_leaves_a_cpu_worker_and_a_closed_terminal_hands_its_run_b
             psutil.Process(server.process.pid).wait(1)
 
 
+@pytest.mark.long
 def test_a_full_disk_is_reported_and_room_can_be_made(tmp_path, fair_model, loans):
     mounting = f'mount -t tmpfs -o size=12m tmpfs "{tmp_path}" && exec "$@"'
     launcher = [program(["unshare"], "util-linux"), "--map-root-user", "--mount", "sh", "-c", mounting, "sh"]

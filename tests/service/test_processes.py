@@ -58,6 +58,7 @@ def test_a_run_waits_for_its_devices_outlives_either_process_and_ends_on_fewer(t
         assert client.front(run.id).hypervolume == pytest.approx(model.front().hypervolume, rel=0.01)
 
 
+@pytest.mark.long
 def test_a_script_saves_shows_and_publishes_once(shared_server, tmp_path):
     command = [sys.executable, "-m", "tests.support.shared_script", tmp_path, shared_server.address]
     scripts = [psutil.Popen(command, env=os.environ | {"RANK": str(rank)}) for rank in (0, 1)]

@@ -55,6 +55,7 @@ def test_a_problem_that_does_not_fit_its_table_is_refused_before_it_is_queued(se
     assert server.client.runs().total == before
 
 
+@pytest.mark.long
 def test_ten_thousand_rows_in_one_prediction(server, loans_run):
     rows = tables.rows_of(tables.loans(10_000, seed=2))
     assert len(server.client.predict(loans_run.id, [1, 1], rows).predictions) == 10_000

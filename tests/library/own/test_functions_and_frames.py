@@ -75,6 +75,7 @@ def test_an_unfit_function_is_refused(function, upper, cause):
         gmooar.FunctionProblem(function, [0, 0], upper, ["a", "b"])
 
 
+@pytest.mark.long
 def test_a_dataframe_gives_what_its_file_gives(loans, tmp_path):
     (tmp_path / "loans.csv").write_bytes(tables.csv(loans))
     options = {name: tables.problem()[name] for name in ("objectives", "ignore")}

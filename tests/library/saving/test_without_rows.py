@@ -203,6 +203,7 @@ def test_a_language_model_writes_selects_and_exports_without_its_texts(tiny_mode
         gmooar.load(tmp_path / "model", data=language.jsonl(language.rows(seed=1)))
 
 
+@pytest.mark.long
 def test_the_commands_find_the_file_that_train_read(tmp_path, monkeypatch):
     (tmp_path / "loans.csv").write_bytes(tables.csv(tables.loans(500)))
     (tmp_path / "later.csv").write_bytes(tables.csv(LATER))
