@@ -35,6 +35,7 @@ class LiveView(Callback):
         options: What to publish beside a user's own network.
 
     Attributes:
+        client: The connection to the server.
         address: The address of the run's page in the dashboard.
         cancelled: Whether someone cancelled the run there.
 
@@ -58,7 +59,7 @@ class LiveView(Callback):
         if isinstance(server, bool):
             server = Client()
         client = Client(server) if isinstance(server, str) else server
-        self._client, self._snapshots, self._sent = client, snapshots, 0
+        self.client, self._snapshots, self._sent = client, snapshots, 0
         self._run = client._start_live(spec, recipe.to_json()).id
         self.address = f"{client.address}/runs/{self._run}"
         if announce:
@@ -90,7 +91,7 @@ class LiveView(Callback):
         if error is not None:
             error = error[: limits.ERROR_LENGTH]
         with suppress(ApiError):  # the snapshots are then sent with the next report
-            run = self._client._report_live(self._run, unsent, error)
+            run = self.client._report_live(self._run, unsent, error)
             self.cancelled = run.status == "cancelled"
             if unsent:
                 self._sent = unsent[-1].seq + 1
@@ -108,9 +109,9 @@ class LiveView(Callback):
     def _publish(self, model: Model) -> None:
         form = {"run": self._run}
         try:
-            self._client._publish(model, form, self._options)
+            self.client._publish(model, form, self._options)
         except InputError as error:
             if error.loc != ("samples",):
                 raise
-            self._client._publish(model, form, self._options._replace(samples=None))
+            self.client._publish(model, form, self._options._replace(samples=None))
             warn_caller(f"The model is published without its samples: {error.cause}.", UserWarning)

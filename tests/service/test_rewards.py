@@ -6,6 +6,7 @@ import zipfile
 import pytest
 from transformers import TrainerCallback
 
+from gmooar.errors import FitWarning
 from tests.support import rewards
 from tests.support.server import Server
 
@@ -62,6 +63,7 @@ def test_cancelling_stops_with_a_checkpoint_and_an_error_fails_the_run(server, t
 
     trainer = start(server, tiny_models, tmp_path, "broken", 2)
     trainer.reward_funcs[0] = lambda **_: 1 / 0
-    with pytest.raises(ZeroDivisionError):
+    trainer.problem = trainer.problem.model_copy(update={"model": "unlisted"})
+    with pytest.raises(ZeroDivisionError), pytest.warns(FitWarning, match="its list lacks unlisted"):
         trainer.train()
     assert "ZeroDivisionError" in find(server, "broken").error

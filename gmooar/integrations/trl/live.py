@@ -8,6 +8,7 @@ import torch
 from transformers import TrainerCallback, TrainerControl, TrainerState
 
 from gmooar.client import Client
+from gmooar.errors import FitWarning, warn_caller
 from gmooar.integrations.trl.to_model import describe_run, make_snapshot
 from gmooar.language.reward_model import RewardTunedModel
 from gmooar.live import LiveView
@@ -44,6 +45,10 @@ class LiveRun(TrainerCallback):  # type: ignore[misc]
         if self._server and state.is_world_process_zero:
             view = LiveView(self._server, *describe_run(self._trainer), self._snapshots, announce=True)
             self._view = self._stack.enter_context(view)
+            base = self._trainer.problem.model
+            if base not in view.client.catalog().models:
+                message = f"The server will show the training, and then refuse the model: its list lacks {base}."
+                warn_caller(f"{message} Add that to GMOOAR_MODELS, and publish the model afterwards.", FitWarning)
 
     def on_step_end(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
         """Take a snapshot if one is due, and stop with a checkpoint if the run was cancelled in the dashboard."""

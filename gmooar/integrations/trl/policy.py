@@ -43,6 +43,9 @@ def _find_lora_layers(model: PeftModel) -> dict[str, Any]:
         for name, layer in model.get_base_model().named_modules()
         if isinstance(layer, LoraLayer) and _ADAPTER in layer.lora_A and isinstance(layer.lora_A[_ADAPTER], nn.Linear)
     }
+    hooks = [hook for layer in layers.values() for hook in layer.lora_A[_ADAPTER]._forward_hooks.values()]
+    if any(isinstance(getattr(hook, "__self__", None), ConditionedPolicy) for hook in hooks):
+        raise InputError("model", "another trainer has given it a slider: load it again, or go on with that trainer")
     factors = {factor[_ADAPTER].weight for layer in layers.values() for factor in (layer.lora_A, layer.lora_B)}
     others = [name for name, weight in model.named_parameters() if weight.requires_grad and weight not in factors]
     others += [name for name, layer in layers.items() if layer.lora_variant or layer.merged]

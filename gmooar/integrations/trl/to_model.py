@@ -224,7 +224,7 @@ def build_model(
         rows=problem.rows,
         parameters=sum(weight.numel() for weight in trainer.model.parameters() if weight.requires_grad),
         steps=trainer.state.global_step,
-        best_step=trainer.state.global_step,
+        best_step=(trainer.args.load_best_model_at_end and trainer.state.best_global_step) or trainer.state.global_step,
         seconds=trainer.training_seconds,
         training_seconds=trainer.training_seconds,
         device=get_device_name(trainer.accelerator.device),

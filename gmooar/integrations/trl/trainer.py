@@ -274,10 +274,11 @@ class GRPOTrainer(trl.GRPOTrainer):  # type: ignore[misc]
             This process's batch as TRL's loss takes it, and all processes' rewards, shape (completions, rewards),
             which are NaN where a function returned None.
         """
-        borrowed = ("_metrics", "_logs", "num_generations_eval", "beta", "_last_rewards")
+        borrowed = ("_metrics", "_logs", "num_generations_eval", "beta", "mask_truncated_completions")
         before, was_training = {name: getattr(self, name) for name in borrowed}, self.model.training
         self._metrics, self._logs = copy.deepcopy(self._metrics), copy.deepcopy(self._logs)
         self.num_generations_eval, self.beta = generations, 0.0  # which spares the reference model's pass
+        self.mask_truncated_completions = False
         try:
             self.model.eval()
             batch = self._generate_and_score_completions(

@@ -194,7 +194,9 @@ def test_the_distance_from_the_base_is_an_objective(tiny_models, tmp_path):
     trainer.train()
     assert all(entry["grad_norm"] > 0 for entry in trainer.state.log_history[:-1])  # no step is spent on the base
     assert trainer.sampler.estimate_losses(trainer.reference_vectors) is not None
+    trainer.mask_truncated_completions = True  # which is for the loss, and would hide nearly every completion
     model = trainer.to_model(preferences=[[1, 0], [1, 1], [0, 1]])
+    assert model.front().points[0].objectives[1] > 0.3
     table = model.front().to_pandas()
     assert table.kl[0] > table.kl[1] > table.kl[2] == 0 and table.letters[0] > table.letters[2]
     assert model.select(maximize="letters", at_most={"kl": 0}).point.preference == [0, 1]
@@ -259,6 +261,8 @@ def test_a_trained_adapter_is_where_every_solution_starts(tiny_models, tmp_path)
     assert model.summary.base_model.model == tiny_models["llama"]
     trainer.train()
     assert trainer.state.log_history[-1]["kl"] == pytest.approx(0, abs=1e-6)  # from that adapter, as in TRL
+    with pytest.raises(InputError, match="another trainer"):
+        rewards.trainer(given, tmp_path, peft_config=None)
 
 
 def test_a_base_that_was_changed_in_memory_is_saved(tiny_models, tmp_path):
