@@ -25,12 +25,15 @@ THINGS = (
     "movie hotel pizza phone book concert laptop coffee flight restaurant game camera album jacket museum train "
     "lecture sofa software wine bike party app show salad beach printer novel car soup dress apartment"
 )
-FAULTS = "terrible, boring, too expensive, a disappointment, awful, a mess, a waste of money, much too slow"
+FAULTS = "terrible boring expensive disappointing awful horrible useless slow"
 
 
 def make_prompts() -> tuple[Dataset, Dataset]:
-    """Return complaints to train on, and 64 about other things to score on."""
-    prompts = [f"The {thing} was {fault}." for thing, fault in itertools.product(THINGS.split(), FAULTS.split(", "))]
+    """Return complaints to train on, and 64 about other things to score on.
+
+    All have six tokens. TRL gives a padded prompt other positions in training than in generation, and GPT-2's matter.
+    """
+    prompts = [f"The {thing} was {fault}, and" for thing, fault in itertools.product(THINGS.split(), FAULTS.split())]
     train, held_out = prompts[:-64], prompts[-64:]
     random.Random(0).shuffle(held_out)
     return Dataset.from_dict({"prompt": train}), Dataset.from_dict({"prompt": held_out})
@@ -59,9 +62,8 @@ def on_topic(prompts: list[str], completions: list[str], **kwargs: Any) -> list[
 
 def make_config(folder: str, **changes: Any) -> GRPOConfig:
     settings = {
-        "max_steps": 60,
+        "max_steps": 50,
         "learning_rate": 1e-3,
-        "lr_scheduler_type": "constant",
         "per_device_train_batch_size": 16,
         "per_device_eval_batch_size": 64,
         "num_generations": 8,

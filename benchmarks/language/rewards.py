@@ -29,13 +29,17 @@ RATES = {"ours": 1e-3, "soup": 1e-3}
 
 
 class Budget(TrainerCallback):
-    """Stops a run at the first step that ends after so many CPU seconds."""
+    """Lowers the learning rate linearly to 0 over so many CPU seconds, and stops at the first step that ends later."""
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
 
     def on_train_begin(self, *_: Any, **__: Any) -> None:
         self.started = time.process_time()
+
+    def on_step_begin(self, args: Any, *_: Any, optimizer: Any, **__: Any) -> None:
+        for group in optimizer.param_groups:
+            group["lr"] = args.learning_rate * max(1 - (time.process_time() - self.started) / self.seconds, 0)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         control.should_training_stop = time.process_time() - self.started >= self.seconds
@@ -128,7 +132,7 @@ class StepTimer(TrainerCallback):
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--first-seed", type=int, default=100)
-    options.add_argument("--steps", type=int, default=60)
+    options.add_argument("--steps", type=int, default=50)
     options.add_argument("--prompts", type=int, default=64, help="to score on")
     options.add_argument("--rates", type=json.loads, default={}, help="changes to the learning rates, as JSON")
     options.add_argument("--step-cost", type=int, metavar="PAIRS", help="only time so many pairs of steps")

@@ -81,6 +81,7 @@ class PreferenceSampler(nn.Module):
         seed: Fixes the draws.
         reference_point: The hypervolume's reference point, if there is a given one.
         window_per_objective: The fewest draws between two adaptations, for each objective.
+        corner_share: The share of the draws that are corners, under 0.75. By default it is highest at the start.
 
     Attributes:
         step: The number of draws so far.
@@ -98,11 +99,13 @@ class PreferenceSampler(nn.Module):
         seed: int,
         reference_point: list[float] | None = None,
         window_per_objective: int = _WINDOW_PER_OBJECTIVE,
+        corner_share: float | None = None,
     ) -> None:
         super().__init__()
         self._sliders = [slider]  # in a list, since it belongs to the conditioner's `state_dict`
         self._method, self._learning_rate, self._steps, self._seed = method, learning_rate, steps, seed
         self._reference_point, self._window_per_objective = reference_point, window_per_objective
+        self._corner_share = corner_share
         objectives = len(slider.ranges)
         self._corners = torch.eye(objectives, dtype=torch.float64)
         self._curves = LossCurves(objectives, len(slider.varying))
@@ -171,6 +174,7 @@ class PreferenceSampler(nn.Module):
         corner_share = _SEARCHED_CORNER_SHARE if self.slider.searched else _CORNER_SHARE
         if self._windows == 0:
             corner_share = _OPENING_CORNER_SHARE
+        corner_share = self._corner_share or corner_share
         along_corners = turns / corner_share
         along_vectors = (turns - corner_share) / _REFERENCE_SHARE
         along_rest = (turns - corner_share - _REFERENCE_SHARE) / (1 - corner_share - _REFERENCE_SHARE)

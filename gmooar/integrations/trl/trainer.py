@@ -31,6 +31,10 @@ _STATE_FILE = "gmooar_state.json"
 _VECTOR_LEARNING_RATE = 0.03
 _WINDOW_PER_OBJECTIVE = 8
 """Half of a network's, since a batch of rollouts is dear, and runs are short."""
+_CORNER_SHARE = 0.3
+"""Less than a network's. A policy soon settles at an end, and must find the middle's texts while it still explores."""
+_LEAST_REWARDS_SHARE = 0.02
+"""Nearer to the base model than this, a batch would teach nothing."""
 
 
 class GRPOTrainer(trl.GRPOTrainer):  # type: ignore[misc]
@@ -134,6 +138,7 @@ class GRPOTrainer(trl.GRPOTrainer):  # type: ignore[misc]
             steps=None,
             seed=args.seed,
             window_per_objective=_WINDOW_PER_OBJECTIVE,
+            corner_share=_CORNER_SHARE,
         )
         self._given_weights, self._kl_objective = self.reward_weights.clone(), kl_objective
         scales = self._given_weights.tolist() + [1.0] * (count - len(self._given_weights))
@@ -204,7 +209,7 @@ class GRPOTrainer(trl.GRPOTrainer):  # type: ignore[misc]
     def _draw_preference(self) -> Tensor:
         while True:
             preference: Tensor = self.sampler.advance().position
-            if preference[: len(self._given_weights)].any():  # the base model has nothing to learn
+            if preference[: len(self._given_weights)].sum() >= _LEAST_REWARDS_SHARE:
                 return preference
 
     # TRL's steps
