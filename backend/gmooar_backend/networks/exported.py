@@ -1,5 +1,6 @@
 """Feeds an exported slider: fits inputs to its graph, and splits them into the batches that it takes."""
 
+import json
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -111,3 +112,22 @@ def run_slider(process: NetworkProcess, preference: Sequence[float], inputs: Arr
         return {name: np.concatenate([part[name] for part in parts])[:rows] for name in parts[0]}
     except (KeyError, ValueError):
         raise NetworkError(f"its outputs differ in shape between batches: give {batch:,} rows at a time") from None
+
+
+def fix_preference(slider: bytes, position: Sequence[float], weights: Mapping[str, float]) -> bytes:
+    """Turn a slider's file into that of one solution, by making its preference a constant.
+
+    Args:
+        slider: A file that has passed the checks of its process.
+        position: The solution's position on the slider.
+        weights: Its loss weights, for the file's metadata.
+    """
+    import onnx  # only a download needs it in this process
+
+    model = onnx.load_from_string(slider)
+    (entry,) = [entry for entry in model.graph.input if entry.name == _PREFERENCE]
+    model.graph.input.remove(entry)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(position, np.float32), _PREFERENCE))
+    kept = {entry.key: entry.value for entry in model.metadata_props if entry.key == "limits"}
+    onnx.helper.set_model_props(model, kept | {"preference": json.dumps(position), "weights": json.dumps(weights)})
+    return model.SerializeToString()

@@ -191,9 +191,25 @@ class Networks:
         predictions = [{name: {"value": array.tolist()} for name, array in row.items()} for row in outputs]
         return Predictions(preference=position, predictions=predictions)
 
-    def read_slider(self, run_id: str) -> bytes | None:
-        """Return the stored slider of the run `run_id`, or None if it has none."""
-        return self._read(run_id, SLIDER_FILE) if self._runs.find_model(run_id).has_slider else None
+    def export(self, run_id: str, preference: Preference | None) -> bytes | None:
+        """Make a download from a stored slider.
+
+        Args:
+            run_id: The run's id.
+            preference: The solution to export, or None for the whole slider.
+
+        Returns:
+            The ONNX file. It is None if there is no slider, or the network's code can give a smaller file.
+        """
+        stored = self._runs.find_model(run_id)
+        if not stored.has_slider or (preference is not None and not self.needs_slider(run_id)):
+            return None
+        slider = self._read(run_id, SLIDER_FILE)
+        if preference is None:
+            return slider
+        summary = self._get_summary(run_id, stored)
+        position = _to_position(summary, preference)
+        return exported.fix_preference(slider, position, summary.to_weights(position))
 
     def list_cached_runs(self) -> set[str]:
         """Return the ids of the runs that have samples in memory, or a process."""

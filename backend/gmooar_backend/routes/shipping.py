@@ -39,10 +39,10 @@ def export(
     """Export one preference or the slider: as ONNX or, for a language model, as a zip file with a PEFT adapter."""
     if slider == (preference is not None):
         raise InputError("preference", "give either a preference, or `slider=true` for a file that takes any")
-    stored = backend.networks.read_slider(run_id) if slider and not thresholds and format != "peft" else None
-    if stored is not None:
-        return make_download(stored, f"gmooar-{run_id}-slider.onnx")
     chosen = None if preference is None else parse_preference(preference)
+    stored = None if thresholds or format == "peft" else backend.networks.export(run_id, chosen)
+    if stored is not None:
+        return make_download(stored, f"gmooar-{run_id}-slider.onnx" if slider else f"gmooar-{run_id}.onnx")
     model: ExportableModel = require_method(backend.models.get(run_id, thresholds), "export")
     if format not in (None, model.export_format):
         raise InputError("format", f"this run's export has the format {model.export_format}")
