@@ -34,9 +34,12 @@ def main(runs: int, seed: int) -> None:
         until(lambda: len(client.health().workers) == 4)
         ids, started = [client.submit(SPEC).id for _ in range(runs)], time.monotonic()
         until(lambda: client.runs("queued").total < runs)
-        while (
-            client.runs("queued").total + client.runs("running").total and time.monotonic() - started < 60 + 10 * runs
-        ):
+        while time.monotonic() - started < 60 + 10 * runs:
+            if not client.runs("queued").total + client.runs("running").total:
+                if kills["training processes"]:
+                    break
+                # A few short runs can all end during one slow answer, as while the server imports torch.
+                ids.append(client.submit(SPEC).id)
             # A run on its last try is spared, so that a failure is a fault of ours and not of the dice.
             spared = {run.worker for run in client.runs("running").items if run.attempt >= MAX_DEATHS}
             index, whole = chance.randrange(4), chance.random() < 0.3
@@ -51,11 +54,11 @@ def main(runs: int, seed: int) -> None:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     training[index % len(training)].kill()
                     kills["training processes"] += 1
-            time.sleep(chance.uniform(2, 5) if kills else 0.05)
+            time.sleep(chance.uniform(2, 5) if kills.total() else 0.05)
         seconds, ended = time.monotonic() - started, [client.run(run_id) for run_id in ids]
         done = [run.id for run in ended if run.status == "succeeded"]
         faults = {
-            "Not succeeded": runs - len(done),
+            "Not succeeded": len(ids) - len(done),
             "Finished twice": sum(client.log(run_id).count("Finished") != 1 for run_id in done),
             "With a gap": sum([s.step for s in client.snapshots(i).items] != [s.step for s in snapshots] for i in done),
             "On another front": sum(client.front(run_id) != model.front() for run_id in done),
@@ -65,7 +68,7 @@ def main(runs: int, seed: int) -> None:
     faults["Processes left"] = len(alive(processes))
     print_head("Runs", "Seconds", *(f"Killed {what}" for what in kills), "Resumed from a checkpoint", *faults)
     print_row(
-        [runs, f"{seconds:.0f}", *kills.values(), sum(bool(r.resumed_from_step) for r in ended), *faults.values()]
+        [len(ids), f"{seconds:.0f}", *kills.values(), sum(bool(r.resumed_from_step) for r in ended), *faults.values()]
     )
     raise SystemExit(any(faults.values()))
 

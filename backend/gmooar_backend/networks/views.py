@@ -19,6 +19,7 @@ Values = NDArray[np.float64]
 """A tensor's values, with the samples on the first axis."""
 
 MOST_LINES = 8
+_MOST_EXAMINED = 2_000_000  # numbers; of a larger tensor, only some samples are examined
 _LEAST_SIDE = 4
 _LEAST_FLAT_SIDE = 8
 _LEAST_POINTS = 8
@@ -208,7 +209,8 @@ def list_styles(name: str, tensor: NDArray[Any], clues: Clues) -> list[Style]:
     """
     if not tensor.size:
         return [NUMBERS]
-    values = np.nan_to_num(tensor.astype(np.float64), posinf=0, neginf=0)
+    step = math.ceil(tensor.size / _MOST_EXAMINED)
+    values = np.nan_to_num(tensor[::step].astype(np.float64), posinf=0, neginf=0)
     with np.errstate(all="ignore"):
         image = _rate_image(values, clues)
         rated = [image, _rate_segments(values, clues), _rate_classes(name, values, clues), _rate_curve(values)]
