@@ -45,8 +45,8 @@ def measure(tries: int) -> Iterator[Ratio]:
     model = gmooar.fit(build_problem(), steps=20, progress=False)
     slider, pictures = model.export(slider=True), cut_held_out(load_photographs(), "validation").numpy()
     with tempfile.TemporaryDirectory() as home, Server(home, "--workers", "0") as server:
-        for side in (32, 128):
-            samples = np.ascontiguousarray(pictures[:, :, :side, :side])
+        for side in (32, 128, 512):
+            samples = np.ascontiguousarray(np.tile(pictures, (1, 1, 4, 4))[:, :, :side, :side])
             run = server.client.publish(model, samples=samples, slider=slider)
             shown = samples[: server.client.preview_layout(run.id).page_size]
             # This is the page's only request for a slide, as tests/dashboard/test_network_outputs.py checks.
@@ -66,5 +66,5 @@ def measure(tries: int) -> Iterator[Ratio]:
                 )
                 for _ in range(tries)
             ]
-            work = f"A slide over {len(shown)} images of {side} x {side}, less the network's own time"
+            work = f"A slide over a page of {side} x {side} images, less the network's own time"
             yield at_most(5, work, "`GET /runs/{id}`, both in the server's processor time", *np.median(rounds, axis=0))

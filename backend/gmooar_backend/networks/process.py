@@ -9,11 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import psutil
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from gmooar import limits
-from gmooar.storage.slider_files import Arrays, parse_arrays, serialize_arrays
+from gmooar.storage.slider_files import Arrays
 from gmooar_backend.networks.messages import receive_message, send_message
 
 _WATCH_SECONDS = 0.1
@@ -57,6 +59,10 @@ class GraphInput(BaseModel):
     shape: list[int | None]
 
 
+def _are_same(array: NDArray[Any], other: NDArray[Any] | None) -> bool:
+    return other is not None and array.dtype == other.dtype and np.array_equal(array, other)
+
+
 class NetworkProcess:
     """A process that has checked and opened an ONNX file. One thread at a time may call `run`.
 
@@ -74,6 +80,7 @@ class NetworkProcess:
     def __init__(self, content: bytes, allowance: Allowance) -> None:
         self._allowance = allowance
         self._deadline: float | None = None
+        self._sent: Arrays = {}
         self._cause = "its process ended before it answered"
         environment = {name: value for name, value in os.environ.items() if name.upper().startswith(_INHERITED)}
         threads = os.environ.get("OMP_NUM_THREADS", "")
@@ -87,7 +94,7 @@ class NetworkProcess:
         )
         threading.Thread(target=self._watch, daemon=True).start()
         try:
-            reply, _ = self._ask(content, allowance.seconds + _STARTING_SECONDS)
+            reply, _ = self._ask({"file": np.frombuffer(content, np.uint8)}, allowance.seconds + _STARTING_SECONDS)
         except NetworkError:
             self.close()
             raise
@@ -102,19 +109,20 @@ class NetworkProcess:
         """Run the graph once, and return its outputs.
 
         Args:
-            inputs: The graph's inputs.
+            inputs: All the graph's inputs, which must not be changed in place afterwards.
             started: The monotonic time from which the limit counts, if several passes share it.
 
         Raises:
             NetworkError: If it cannot take them, passes a limit, or dies.
         """
         started = time.monotonic() if started is None else started
-        request = serialize_arrays(inputs)
+        # While a slider moves, only the preference changes.
+        changed = {name: each for name, each in inputs.items() if not _are_same(each, self._sent.get(name))}
         seconds = started + self._allowance.seconds - time.monotonic()
         if seconds <= 0:
             raise NetworkError(self._allowance.explain_time())
-        _, payload = self._ask(request, seconds)
-        return parse_arrays(payload)
+        self._sent |= changed
+        return self._ask(changed, seconds)[1]
 
     def kill(self) -> None:
         """End the process. Any thread may call this, and a `run` in another then fails."""
@@ -129,20 +137,20 @@ class NetworkProcess:
             with suppress(OSError):  # what was not written yet
                 pipe.close()
 
-    def _ask(self, payload: bytes, seconds: float) -> tuple[dict[str, Any], bytes]:
+    def _ask(self, arrays: Arrays, seconds: float) -> tuple[dict[str, Any], Arrays]:
         assert self._process.stdin is not None and self._process.stdout is not None
         self._deadline = time.monotonic() + seconds
         try:
-            send_message(self._process.stdin, {"seconds": seconds}, payload)
-            reply, payload = receive_message(self._process.stdout, 2 * limits.NETWORK_OUTPUT_BYTES)
-        except (EOFError, OSError, ValueError):
+            send_message(self._process.stdin, {"seconds": seconds}, arrays)
+            reply, outputs = receive_message(self._process.stdout, limits.NETWORK_OUTPUT_BYTES)
+        except (EOFError, OSError, ValueError, TypeError):
             self.close()
             raise NetworkError(self._cause) from None
         finally:
             self._deadline = None
         if "error" in reply:
             raise NetworkError(reply["error"] or self._allowance.explain_memory())
-        return reply, payload
+        return reply, outputs
 
     def _watch(self) -> None:
         """Kill the process if it passes a limit, which also ends a read or a write that waits for it."""

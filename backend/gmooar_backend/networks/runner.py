@@ -1,8 +1,9 @@
 """The program of a network's process. It checks one ONNX file, and then runs it on each message that it is sent.
 
 Its argument is its limit on memory, in bytes. Each request's header has the `seconds` that it may take. The first
-request holds the file, and its reply lists the `inputs`. Later ones hold inputs, and their replies the outputs. A reply
-with an `error` holds nothing else, and a null one means that memory ran out. The process ends when its input closes.
+request holds the `file`, and its reply lists the `inputs`. Later ones hold the inputs that have changed, and their
+replies the outputs. A reply with an `error` holds nothing else, and a null one means that memory ran out. The process
+ends when its input closes.
 """
 
 import faulthandler
@@ -13,11 +14,13 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
+from numpy.typing import NDArray
 
 from gmooar import limits
-from gmooar.storage.slider_files import parse_arrays, serialize_arrays
 from gmooar_backend.networks.graph_check import RefusedError, check_graph
 from gmooar_backend.networks.messages import receive_message, send_message
+
+Arrays = dict[str, NDArray[Any]]
 
 _GRACE_SECONDS = 2
 _NUMPY_NAMES = {"float": "float32", "double": "float64"}
@@ -88,11 +91,11 @@ def _describe_inputs(session: onnxruntime.InferenceSession) -> list[dict[str, An
     ]
 
 
-def _run(session: onnxruntime.InferenceSession, payload: bytes) -> bytes:
-    outputs = [np.asarray(output) for output in session.run(None, parse_arrays(payload))]
+def _run(session: onnxruntime.InferenceSession, inputs: Arrays) -> Arrays:
+    outputs = [np.asarray(output) for output in session.run(None, inputs)]
     if sum(output.nbytes for output in outputs) > limits.NETWORK_OUTPUT_BYTES:
         raise RefusedError(f"its outputs are larger than {limits.NETWORK_OUTPUT_BYTES // 2**20} MiB, the limit")
-    return serialize_arrays({entry.name: output for entry, output in zip(session.get_outputs(), outputs, strict=True)})
+    return {entry.name: output for entry, output in zip(session.get_outputs(), outputs, strict=True)}
 
 
 def _explain(error: Exception) -> str | None:
@@ -111,22 +114,24 @@ def main(memory_bytes: int) -> None:
     onnxruntime.disable_telemetry_events()
     _restrict(memory_bytes)
     session = None
+    inputs: Arrays = {}
     reply: dict[str, Any]
     with suppress(EOFError):
         while True:
-            request, payload = receive_message(requests, limits.FILE_BYTES)
+            request, arrays = receive_message(requests, limits.FILE_BYTES)
             # The server enforces the limit. This ends a hung process whose server was killed, and needs no GIL.
             faulthandler.dump_traceback_later(request["seconds"] + _GRACE_SECONDS, exit=True)
             try:
                 if session is None:
-                    session = _open_session(payload)
-                    reply, payload = {"inputs": _describe_inputs(session)}, b""
+                    session = _open_session(arrays["file"].tobytes())
+                    reply, arrays = {"inputs": _describe_inputs(session)}, {}
                 else:
-                    reply, payload = {}, _run(session, payload)
+                    inputs |= arrays
+                    reply, arrays = {}, _run(session, inputs)
             except Exception as error:  # ONNX Runtime's errors have no class in common
-                reply, payload = {"error": _explain(error)}, b""
+                reply, arrays = {"error": _explain(error)}, {}
             faulthandler.cancel_dump_traceback_later()
-            send_message(replies, reply, payload)
+            send_message(replies, reply, arrays)
 
 
 if __name__ == "__main__":
