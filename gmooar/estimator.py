@@ -252,8 +252,6 @@ class ParetoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         task = {"name": _TASK, "type": "classification", "column": _TASK, "favourable": favourable_code}
         task |= {"threshold": self.threshold, "selection_rate": self.selection_rate, "costs": self.costs}
         task["score_column"] = self.score_column
-        if not has_groups and self.threshold is None and self.selection_rate is None and self.costs is None:
-            task["threshold"] = 0.5  # an ordinary classifier predicts the likeliest class, however rare the others are
         groups = [name for columns in gaps.values() for name in columns]
         fairness: dict[str, Any] = {"type": "fairness", "of": _TASK, "criterion": self.criterion}
         fairness |= {"reference": as_text(self.reference) or None, "min_group_size": self.min_group_size}
@@ -262,7 +260,7 @@ class ParetoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if self.validation_fraction is not None or not has_groups:
             split["validation"] = _PLAIN_VALIDATION if self.validation_fraction is None else self.validation_fraction
         numbers = rows.drop(columns=groups).select_dtypes("number")
-        return TableProblem(
+        problem = TableProblem(
             rows,
             [task, *(fairness | {"name": name, "groups": columns} for name, columns in gaps.items())],
             ignore=[_WEIGHT],
@@ -273,6 +271,9 @@ class ParetoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             read={"kinds": dict.fromkeys(numbers, "number") | dict.fromkeys(groups, "category")},
             weights=_WEIGHT if rows[_WEIGHT].nunique() > 1 else None,
         )
+        if not has_groups:  # an ordinary classifier predicts the likeliest class, however rare the others are
+            problem.spec = problem.spec.with_plain_decisions()
+        return problem
 
     def _predict_rows(self, X: Any, sensitive_features: Any, decides: bool = True) -> list[dict[str, Any]]:
         """Predict for each row. Known groups are needed only if the caller `decides`, and wants no mere probability."""

@@ -9,8 +9,10 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
+from fairlearn.metrics import demographic_parity_ratio
 from PIL import Image
 from pymoo.indicators.hv import HV
 
@@ -30,6 +32,7 @@ from benchmarks import (
 )
 from benchmarks.fairness import __main__ as fairness
 from benchmarks.fairness import limits as fair_limits
+from benchmarks.fairness import policies
 from benchmarks.fairness.populations import Draw, Population
 from benchmarks.loss_weights import __main__ as loss_weights
 from benchmarks.speed import __main__ as speed
@@ -325,6 +328,67 @@ def test_fair_limits(monkeypatch, capsys):
     gap = np.ptp(others.assign(selected=selected).groupby("sex")["selected"].mean())
     assert sure.feasible and [found["Answered"], found["Of which broken"]] == ["1", str(int(gap > 0.05))]
     assert float(found["Accuracy"]) == pytest.approx(100 * (selected == others["good"]).mean(), abs=0.01)
+
+
+@pytest.fixture
+def policy_models(monkeypatch):
+    """The models that `policies` trains."""
+    models, fit = [], policies._fit
+    monkeypatch.setattr(policies, "_fit", lambda *given, **more: models.append(fit(*given, **more)) or models[-1])
+    return models
+
+
+def predict_with(model, rows, preference, part):
+    return pd.Series([row["y"][part] for row in model.predict(rows, preference=preference)], rows.index)
+
+
+def test_policy_of_a_mortgage_lender(policy_models, monkeypatch, tmp_path, capsys):
+    random = np.random.default_rng(0)
+    flags = ["black", "hispanic", "female", "term_360", "conforming", "debt_to_income_ratio_missing"]
+    raw = pd.DataFrame(random.random((6000, len(flags))) < 0.3, columns=flags).astype(int)
+    raw = raw.assign(white=1 - raw["black"], area_std=random.normal(2 * raw["black"]))
+    raw["debt_std"] = random.normal(raw["black"])
+    raw["high_priced"] = (random.normal(raw["debt_std"]) > 1.8).astype(int)
+    (tmp_path / "hmda").mkdir()
+    raw.to_csv(tmp_path / "hmda/hmda_train_preprocessed.zip", index=False)
+    monkeypatch.setattr(policies, "MORTGAGE_ROWS", 2000)
+    policies.measure_mortgages(tmp_path, range(1))
+    (found,), (model,) = rows(capsys.readouterr().out), policy_models
+    others = raw.iloc[np.random.default_rng(0).permutation(6000)[2000:]]
+    at_least = {f"{name}.ratio": 0.9 for name in ("race", "hispanic", "female")}
+    chosen = model.select(maximize="y.accuracy", at_least=at_least, confidence=0)
+    approved = predict_with(model, others, chosen.point.preference, "label") == "0"
+    ratios = [demographic_parity_ratio(approved, approved, sensitive_features=others[name]) for name in flags[:3]]
+    assert numbers(found["Their lowest ratio"])[0] == pytest.approx(min(ratios), abs=1e-3)
+    assert numbers(found["Their high-priced share"])[0] == pytest.approx(
+        100 * others["high_priced"][approved].mean(), abs=0.01
+    )
+
+
+def test_policy_on_regressions(policy_models, monkeypatch, tmp_path, capsys):
+    people = tables.loans(4000)[["income", "age", "city", "sex"]]
+    case = policies._Regression(people, "income", policies._make_gap("sex"), 1000)
+    monkeypatch.setattr(policies, "_list_regressions", lambda data: {"income": case})
+    policies.measure_regressions(tmp_path, range(1))
+    (found,), (model,) = rows(capsys.readouterr().out), policy_models
+    others = people.iloc[np.random.default_rng(0).permutation(4000)[1000:]]
+    for column, preference in (("First gap", [1, 0]), ("Last gap", [0, 1])):
+        means = predict_with(model, others, preference, "value").groupby(others["sex"]).mean()
+        assert float(found[column]) == pytest.approx(np.ptp(means), abs=0.01)
+
+
+def test_policy_on_an_existing_score(monkeypatch, tmp_path, capsys):
+    pytest.importorskip("oxonfair")
+    pytest.importorskip("lightgbm")
+    adult = policies._load_adult()[:9000]
+    monkeypatch.setattr(policies, "_load_adult", lambda: adult)
+    monkeypatch.setattr(policies, "SCORE_ROWS", 2000)
+    policies.measure_score(tmp_path, range(1))
+    table = rows(capsys.readouterr().out)
+    at_any_gap = [float(row["At any"]) for row in table]
+    # All sides cut the same score, whose accuracy is about 85%.
+    assert len(table) == 5 and min(at_any_gap) > 83 and np.ptp(at_any_gap) < 1
+    assert all(float(row["Accuracy at 0.05"]) < float(row["At any"]) for row in table)
 
 
 def test_fair_vectors(made_up_population, shortened, capsys):

@@ -3,7 +3,7 @@
 import argparse
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from gmooar.io.reading import read_table
 from gmooar.io.writing import to_parquet
 from gmooar.paper.datasets.table_specs import AdultSpec
 from gmooar.paper.datasets.tables import load_built_in_design
+from gmooar.tabular.spec import GroupUse
 
 _JUDGED_ROWS = 40_000
 
@@ -24,6 +25,7 @@ class Case(NamedTuple):
 
     people: pd.DataFrame
     limits: dict[str, float]
+    group_use: str = "estimated"
 
 
 class Outcome(NamedTuple):
@@ -55,7 +57,7 @@ def run_draw(case: Case, rows: int, seed: int) -> list[Outcome]:
     uploaded, others = case.people.iloc[order[:rows]], case.people.iloc[order[rows:][:_JUDGED_ROWS]]
     objectives = [{"name": "y", "type": "classification", "column": "good", "favourable": 1}]
     objectives += [{"name": name, "type": "fairness", "of": "y", "groups": [name]} for name in case.limits]
-    problem = {"kind": "table", "dataset": "upload", "objectives": objectives}
+    problem = {"kind": "table", "dataset": "upload", "objectives": objectives, "group_use": case.group_use}
     model, _ = train({"problem": problem, "seed": seed}, read_table(to_parquet(uploaded), ReadOptions()))
 
     at_most = {f"{name}.gap": limit for name, limit in case.limits.items()}
@@ -105,11 +107,12 @@ def main() -> None:
     options.add_argument("part", choices=parts)
     options.add_argument("data", type=Path, help="holds acs/public-coverage.parquet")
     options.add_argument("--tables", nargs="+", choices=names, default=names)
+    options.add_argument("--group-use", choices=get_args(GroupUse), default="estimated")
     options.add_argument("--rows", type=int, default=2_000)
     options.add_argument("--draws", type=int, default=40)
     options.add_argument("--first-seed", type=int, default=0, help="the defaults were tuned on seeds from 100")
     given = options.parse_args()
-    cases = {name: load_case(name, given.data) for name in given.tables}
+    cases = {name: load_case(name, given.data)._replace(group_use=given.group_use) for name in given.tables}
     with threadpool_limits(1):
         parts[given.part](cases, given.rows, range(given.first_seed, given.first_seed + given.draws))
 

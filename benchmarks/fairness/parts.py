@@ -19,12 +19,16 @@ Draws = dict[str, Sequence[Draw]]
 
 
 def _truth(decisions: np.ndarray, draw: Draw, criterion: str) -> list[float]:
-    """The smallest gap, and the best accuracy within each of `GAPS` or else NaN. Constant models do not count."""
+    """The smallest gap, its selection rate over the first model's, and the best accuracy within each of `GAPS` or NaN.
+
+    Constant models do not count.
+    """
     population, rows = draw.population, draw.others
     rates, share = decisions.mean(axis=1), population.good.mean()
     decisions = decisions[np.minimum(rates, 1 - rates) > 0.15 * min(share, 1 - share)]
     accuracies, gaps = population.accuracies(decisions, rows), population.gaps(decisions, rows, criterion)
-    return [gaps.min(), *(accuracies[gaps <= gap].max() if gaps.min() <= gap else np.nan for gap in GAPS)]
+    kept = decisions[gaps.argmin()].mean() / decisions[0].mean()
+    return [gaps.min(), kept, *(accuracies[gaps <= gap].max() if gaps.min() <= gap else np.nan for gap in GAPS)]
 
 
 def _side_by_side(draw: Draw, criterion: str) -> tuple[list[float], list[float], float]:
@@ -47,15 +51,15 @@ def _accuracies(ours: np.ndarray, theirs: np.ndarray) -> str:
 
 
 def fronts(draws: Draws, criteria: Sequence[str]) -> None:
-    print_head("Ours, the rival's", "Smallest gap", *(f"Accuracy at {gap}" for gap in GAPS[:-1]), "At any", "Our time")
+    by_gap = [f"Accuracy at {gap}" for gap in GAPS[:-1]]
+    print_head("Ours, the rival's", "Smallest gap", "Volume there", *by_gap, "At any", "Our time")
     for criterion in criteria:
         for name, own in draws.items():
             ours, theirs, ratios = map(np.array, zip(*(_side_by_side(draw, criterion) for draw in own), strict=True))
             smallest = f"{ours[:, 0].mean():.4f}, {theirs[:, 0].mean():.4f}"
-            accuracies = map(_accuracies, ours.T[1:], theirs.T[1:])
-            print_row(
-                [f"{name}, {criterion.replace('_', ' ')}", smallest, *accuracies, f"{np.median(ratios):.1f} times"]
-            )
+            volume = f"{ours[:, 1].mean():.2f}, {theirs[:, 1].mean():.2f}"
+            cells = [smallest, volume, *map(_accuracies, ours.T[2:], theirs.T[2:]), f"{np.median(ratios):.1f} times"]
+            print_row([f"{name}, {criterion.replace('_', ' ')}", *cells])
 
 
 def _spread(shown: np.ndarray) -> float:

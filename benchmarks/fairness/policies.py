@@ -29,6 +29,7 @@ from gmooar.paper.datasets.tables import load_built_in_design
 from gmooar.tabular.preprocessing.design import build_design
 
 GAPS = (0.01, 0.03, 0.05, 0.1, 1)
+MORTGAGE_ROWS, SCORE_ROWS = 30_000, 12_000
 _LOAN_INPUTS = ["term_360", "conforming", "debt_to_income_ratio_missing"]
 
 
@@ -80,7 +81,7 @@ def measure_mortgages(data: Path, seeds: range, use: str = "estimated") -> None:
     print_head("`group_use`", *columns, "Most accurate's", "Seconds")
     volumes, best, answers, accurate, seconds = [], [], [], [], []
     for seed in seeds:
-        uploaded, others = _draw(loans, 30_000, seed)
+        uploaded, others = _draw(loans, MORTGAGE_ROWS, seed)
         model, spent = measure_cpu(partial(_fit, uploaded, [task, *map(_make_gap, groups)], seed, group_use=use))
         at_least = {f"{name}.ratio": 0.9 for name in groups}
         chosen = model.select(maximize="y.accuracy", at_least=at_least, confidence=0)
@@ -164,11 +165,11 @@ def measure_score(data: Path, seeds: range) -> None:
     for use in ("estimated", "known"):
         results: dict[str, list[list[float]]] = {}
         for seed in seeds:
-            earlier, later = _draw(people, 12_000, seed)
+            earlier, later = _draw(people, SCORE_ROWS, seed)
             inputs = people.columns.drop(["good", "sex"])
             trees = lightgbm.LGBMClassifier(verbose=-1, n_jobs=1).fit(earlier[inputs], earlier["good"])
             later = later.assign(score=trees.predict_proba(later[inputs])[:, 1])
-            uploaded, others = later[:12_000], later[12_000:]
+            uploaded, others = later[:SCORE_ROWS], later[SCORE_ROWS:]
             model, seconds = measure_cpu(partial(_fit, uploaded, [task, _make_gap("sex")], seed, group_use=use))
             selected = _run(model, _list_curve(model), others)
             results.setdefault("gmooar", []).append([*_find_best_accuracies(selected, others), seconds])

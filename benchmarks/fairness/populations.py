@@ -40,7 +40,9 @@ class Population:
     threshold: float = 0.5
 
     def spec(self, criterion: str, **split: Any) -> TableSpec:
-        task = {"name": "y", "type": "classification", "column": "good", "favourable": 1, "threshold": self.threshold}
+        task: dict[str, Any] = {"name": "y", "type": "classification", "column": "good", "favourable": 1}
+        if self.threshold != 0.5:  # which, if it were given, would free the volume
+            task["threshold"] = self.threshold
         fairness = {"name": "fair", "type": "fairness", "of": "y", "groups": ["group"], "criterion": criterion}
         return TableSpec.model_validate({"dataset": "upload", "objectives": [task, fairness], "split": split})
 

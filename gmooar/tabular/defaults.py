@@ -32,7 +32,8 @@ LARGE_TABLE_ROWS = 10_000
 WEAK_DECAY_ROWS = 2_000
 STRONG_TREES_ROWS = 5_000
 FREQUENT_SEARCH_ROWS = 25_000
-CROSS_FITTING_ROWS = 5_000  # below which
+SMALL_TABLE_ROWS = 5_000  # below which
+SEVERAL_GAPS_ROWS = 25_000  # below which several gaps are cross-fitted
 
 _MOST_FORESTS = 12  # for one member of a scorer
 
@@ -48,8 +49,11 @@ def choose_defaults(run: RunSpec, facts: DataFacts) -> Defaults:
     table = run.problem
     assert isinstance(table, TableSpec)
     if table.fine_tune:
-        return _choose_for_fine_tuning(run, facts)
-    return choose_table_defaults(run, facts, table, table.has_decision_layer)
+        return _choose_for_fine_tuning(run, facts, table)
+    defaults = choose_table_defaults(run, facts, table, table.has_decision_layer)
+    if table.has_plain_decisions:
+        return replace(defaults, problem=with_changes(defaults.problem, holds_labels_shares=False))
+    return defaults
 
 
 def choose_table_defaults(run: RunSpec, facts: DataFacts, table: TableSpec, fair_decision: bool) -> Defaults:
@@ -68,6 +72,9 @@ def choose_table_defaults(run: RunSpec, facts: DataFacts, table: TableSpec, fair
     if fair_decision and isinstance(run.method, GmooarSpec):
         return _choose_for_fair_decision(run, facts, table)
     defaults = _choose_for_any_objectives(run, facts, encoding)
+    is_blind = table.group_use == "none" and any(each.grouping for each in table.secondary)
+    if is_blind and facts.rows < SMALL_TABLE_ROWS and isinstance(run.method, GmooarSpec) and not table.encoders:
+        defaults = _narrow_for_few_rows(defaults, facts)
     if facts.rows < LARGE_TABLE_ROWS and any(each.grouping for each in table.secondary):
         # Strong decay leaves a shared first layer only the task's score, and no function of that can reorder rows.
         defaults = replace(defaults, conditioned_layers=(0, None))
@@ -133,13 +140,39 @@ def _choose_for_any_objectives(run: RunSpec, facts: DataFacts, encoding: Encodin
     )
 
 
-def _choose_joint_strategy(facts: ObjectiveFacts) -> JointSettings:
+def _narrow_for_few_rows(defaults: Defaults, facts: DataFacts) -> Defaults:
+    """Change the `defaults` for a small table under `group_use: none`, whose gap a larger network would memorise."""
+    training = choose_training(
+        facts.rows,
+        steps=250,
+        batches_an_epoch=4,
+        batch_size=(128, 512),
+        epochs=(4, 200),
+        learning_rate=0.01,
+        vector_learning_rate=0.03,
+    )
+    settings = defaults.problem
+    assert isinstance(settings, TableSettings)
+    objectives = _OBJECTIVES | {"fairness": _OBJECTIVES["fairness"] | {"temperature": 1}}
+    return replace(
+        defaults.with_spec(training=training),
+        problem=with_changes(settings, network=with_changes(settings.network, widths=[32]), objectives=objectives),
+        method=partial(_choose_joint_strategy, smallest_task_range=0.2, task_floor=0.03),
+        # The few rows that could choose a state would often keep an early one, for a gap that is small by chance.
+        scoring=with_changes(defaults.scoring, snapshots=(20, 20), validations=1),
+        pilot=PilotSettings(weight_decays=[0.1, 2, 6], steps=250, learning_rate=0.01, batch_size=256, judged_share=0.2),
+    )
+
+
+def _choose_joint_strategy(
+    facts: ObjectiveFacts, smallest_task_range: float = 0.05, task_floor: float = 0.1
+) -> JointSettings:
     return JointSettings(
         vectors=VECTORS,
         per_objective=scale_per_objective(
             facts,
-            smallest_range=[0.01 if is_zero else 0.05 for is_zero in facts.ideal_is_zero],
-            weight_floor=[0 if is_zero else 0.1 for is_zero in facts.ideal_is_zero],
+            smallest_range=[0.01 if is_zero else smallest_task_range for is_zero in facts.ideal_is_zero],
+            weight_floor=[0 if is_zero else task_floor for is_zero in facts.ideal_is_zero],
         ),
         random_vectors=3,
         learned_every=4,
@@ -150,7 +183,7 @@ def _choose_joint_strategy(facts: ObjectiveFacts) -> JointSettings:
     )
 
 
-def _choose_for_fine_tuning(run: RunSpec, facts: DataFacts) -> Defaults:
+def _choose_for_fine_tuning(run: RunSpec, facts: DataFacts, table: TableSpec) -> Defaults:
     frozen = _choose_for_any_objectives(run, facts, with_changes(_ENCODING, embedding_length=10))
     training = choose_training(
         facts.rows,
@@ -164,7 +197,7 @@ def _choose_for_fine_tuning(run: RunSpec, facts: DataFacts) -> Defaults:
     warm_start = WarmStart(steps=300, learning_rate=0.008, batch_size=128, weight_decay=1)
     return replace(
         frozen.with_spec(training=training),
-        problem=with_changes(frozen.problem, warm_start=warm_start),
+        problem=with_changes(frozen.problem, warm_start=warm_start, reports_accurate_end=bool(table.secondary)),
         conditioner=TunedEncodersSettings(**dict(FILM), encoder_rank=8, gain=4),
         optimiser=with_changes(frozen.optimiser, muon_rate=0),
         scoring=with_changes(
@@ -175,8 +208,8 @@ def _choose_for_fine_tuning(run: RunSpec, facts: DataFacts) -> Defaults:
 
 
 def _choose_for_fair_decision(run: RunSpec, facts: DataFacts, table: TableSpec) -> Defaults:
-    is_small = facts.rows < CROSS_FITTING_ROWS
-    if is_small and table.allows_cross_fitting:  # the validation rows train too
+    folds = count_folds(table, facts.rows)
+    if folds > 1 and table.allows_cross_fitting:  # the validation rows train too
         facts = replace(facts, rows=facts.rows * (1 + table.split.validation / table.split.train))
     training = choose_training(
         facts.rows,
@@ -190,7 +223,7 @@ def _choose_for_fair_decision(run: RunSpec, facts: DataFacts, table: TableSpec) 
     gaps, options = len(table.secondary), _count_options(table, facts)
     # A run on a small table is over too soon to be watched, and its snapshots would be much of its time.
     snapshots, searches = (4, 2) if table.score_columns else (8, 4)
-    if facts.rows >= FREQUENT_SEARCH_ROWS:
+    if facts.rows >= FREQUENT_SEARCH_ROWS and folds == 1:
         snapshots, searches = 80, 80 if gaps == 1 else 8
     curve: Literal["plotted", "objectives"] = "objectives" if isinstance(run.method, GmooarHvSpec) else "plotted"
     path = PathSettings(
@@ -204,13 +237,23 @@ def _choose_for_fair_decision(run: RunSpec, facts: DataFacts, table: TableSpec) 
     shared = _choose_shared(run, facts, training)
     return replace(
         shared,
-        problem=_choose_scorer(table, facts, is_small),
+        problem=_choose_scorer(table, facts, folds),
         conditioner=MultipliersSettings(knots=_count_knots(gaps, max(options))),
         method=partial(_choose_fair_decision_method, path=path),
         optimiser=with_changes(shared.optimiser, weight_decay=0.1 if facts.rows >= WEAK_DECAY_ROWS else 3),
         scoring=with_changes(shared.scoring, snapshots=(snapshots, snapshots), sample_rows=(2048, 2048), validations=1),
         vectors_share_a_batch=False,
     )
+
+
+def count_folds(table: TableSpec, rows: float) -> int:
+    """Return how many members the scorer of a `table` has, given its number of training `rows`.
+
+    Limits on several gaps are all steered to their edges, so they need more rows than a validation split has.
+    """
+    if rows < SMALL_TABLE_ROWS:
+        return 5
+    return 3 if len(table.secondary) > 1 and rows < SEVERAL_GAPS_ROWS and table.allows_cross_fitting else 1
 
 
 def _count_scorer_steps(table: TableSpec) -> int:
@@ -238,13 +281,13 @@ def _count_knots(gaps: int, options: int) -> int:
     return 289 if gaps == 2 else 729
 
 
-def _choose_scorer(table: TableSpec, facts: DataFacts, is_small: bool) -> TableSettings:
+def _choose_scorer(table: TableSpec, facts: DataFacts, folds: int) -> TableSettings:
     encoding = with_changes(_ENCODING, bins=Bins(root_divisor=10, fewest=4, most=32))
     if table.encoders:
         encoding = with_changes(encoding, embedding_length=4)
     settings = with_changes(_make_settings([64, 32], encoding), shifted=True)
-    if is_small:
-        settings = with_changes(settings, folds=5, cross_fitted=table.allows_cross_fitting)
+    if folds > 1:
+        settings = with_changes(settings, folds=folds, cross_fitted=table.allows_cross_fitting)
     if all(task.score_column for task in table.tasks):  # the user's model is not up for replacement
         return with_changes(settings, challengers=None)
     if table.encoders or sum(_count_options(table, facts)) > _MOST_FORESTS:  # trees are slow and weak on embeddings

@@ -155,6 +155,11 @@ class FittedTable(BaseModel):
         return [(objective, target) for objective, target in self.pair_targets(stacked) if isinstance(objective, Task)]
 
     @property
+    def constant_outputs(self) -> Tensor:
+        """The outputs of the best model that ignores its inputs."""
+        return torch.tensor([each for head in self.heads if isinstance(head, Task) for each in head.constant_outputs])
+
+    @property
     def columns_in_use(self) -> set[str]:
         """The names of the input, label and group columns."""
         return {

@@ -5,13 +5,16 @@ not tell the two apart, but the loss on held-back rows does.
 """
 
 import math
+from typing import cast
 
 import torch
 
 from gmooar.core.problem import BaseProblem
 from gmooar.runtime.devices import CPU, fork_seeded_rng
 from gmooar.tabular.base_training import iterate_base_batches, train_base_model
-from gmooar.tabular.postprocessing.volume import choose_shares, describe_held_shares
+from gmooar.tabular.objectives.classification import ClassificationObjective
+from gmooar.tabular.objectives.fairness import FairnessObjective
+from gmooar.tabular.postprocessing.volume import choose_volume, describe_held_shares
 from gmooar.tabular.problem import TabularProblem
 from gmooar.tabular.settings import PilotSettings, WarmStart
 
@@ -42,14 +45,16 @@ def choose_weight_decay(problem: BaseProblem, settings: PilotSettings) -> float:
 
 
 def decide_volumes(problem: TabularProblem, settings: WarmStart) -> TabularProblem:
-    """Hold the labels' shares of each task that may hold them, if a pilot's decisions are nearly constant.
+    """Hold or bound the volume of each task whose spec leaves it open, by a pilot's decisions.
 
     Args:
         problem: A table problem that holds its training rows, and whose network is penalized.
-        settings: How the pilot trains. Most tasks are cleared by a far shorter run, which comes first.
+        settings: How the pilot trains. Most tasks without a gap are cleared by a far shorter run, which comes first.
     """
     tasks, rows = problem.list_undecided_tasks(), problem.train.take(slice(_JUDGED_ROWS))
     targets = {task.name: target for task, target in problem.fitted.pair_task_targets(rows.targets)}
+    with_gaps = {head.of.name for head in problem.fitted.heads if isinstance(head, FairnessObjective)}
+    held: list[ClassificationObjective] = []
     for steps in (round(_FIRST_RUN_SHARE * settings.steps), settings.steps):
         if not tasks:
             break
@@ -59,7 +64,9 @@ def decide_volumes(problem: TabularProblem, settings: WarmStart) -> TabularProbl
         train_base_model(settings.model_copy(update={"steps": steps}), problem, network, batches, settings.weight_decay)
         with torch.no_grad():
             outputs = network(rows.inputs)
-        tasks = [task for task in tasks if choose_shares(task, outputs, targets[task.name])]
-    fitted = problem.fitted.with_tasks(task.with_labels_shares() for task in tasks)
-    fitted.notes = [*fitted.notes, *map(describe_held_shares, tasks)]
+        chosen = [choose_volume(task, outputs, targets[task.name], task.name in with_gaps) for task in tasks]
+        held = [cast(ClassificationObjective, task) for task in chosen if task.held_shares]
+        tasks = [task.with_free_volume() for task in held]
+    fitted = problem.fitted.with_tasks(held)
+    fitted.notes = [*fitted.notes, *(describe_held_shares(task) for task in held if not task.share_slack)]
     return problem.with_fitted(fitted)

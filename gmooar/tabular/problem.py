@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 
 from gmooar.core.capabilities import DependsOnWeights, ReservesValidationRows, SavesData
-from gmooar.core.conditioned_model import ConditionedModel, mark_dominated
 from gmooar.core.mlp import Mlp, build_mlp
 from gmooar.core.problem import Scores
 from gmooar.core.tensor_problem import Batch, TensorProblem, iterate_shuffled_rows
@@ -24,9 +23,9 @@ from gmooar.schema.base import ProblemSpec
 from gmooar.schema.pretrained import UsedEncoder
 from gmooar.schema.results import Challenger, Front, Point, Prediction, RowPredictions, Split
 from gmooar.tabular.analysis.bounds import RateCounts
-from gmooar.tabular.analysis.challengers import name_challengers, predict_with_challengers
 from gmooar.tabular.analysis.drift import Histogram, compute_histogram
-from gmooar.tabular.cross_fitting import append_folds, iterate_folds
+from gmooar.tabular.challenging import compare_challengers, fit_challengers
+from gmooar.tabular.cross_fitting import append_folds
 from gmooar.tabular.encoders.embedder import Embedder
 from gmooar.tabular.fitted import FittedTable
 from gmooar.tabular.held_out import HeldOut
@@ -36,16 +35,14 @@ from gmooar.tabular.objectives.base import Task
 from gmooar.tabular.objectives.classification import ClassificationObjective
 from gmooar.tabular.postprocessing.fitting import build_scorer
 from gmooar.tabular.postprocessing.settling import (
-    find_all_offsets,
+    describe_unlearned_tasks,
     hold_on_rows,
-    list_held_tasks,
     settle,
     settle_decision_layer,
 )
-from gmooar.tabular.postprocessing.volume import hold_volume_in_batch, penalize_squeezing
+from gmooar.tabular.postprocessing.volume import compute_held_losses
 from gmooar.tabular.preprocessing.design import build_design
 from gmooar.tabular.preprocessing.row_reader import RowReader
-from gmooar.tabular.preprocessing.score_columns import require_scores
 from gmooar.tabular.preprocessing.unusual_inputs import UnusualInputs, UsualInputs
 from gmooar.tabular.provided_tables import ProvidesTable, get_objective_overrides
 from gmooar.tabular.settings import TableSettings
@@ -58,7 +55,6 @@ if TYPE_CHECKING:
 
 _ROWS_COUNTED_AT_ONCE = 2_048
 _VOLUME_ROWS = 16_384
-_LEAST_LOG_LIKELIHOOD_RATIO = 3  # against a constant: a model that knows nothing reaches it about once in e**3 at most
 _FITTED_FILE, _STATISTICS_FILE = "table.json", "statistics.json"
 
 
@@ -159,16 +155,12 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
 
     def finalize(self, network: "Conditioner") -> "TabularProblem":
         """Return a problem that has the cut-offs of the trained `network`, and embeds rows with its encoders."""
-        other = self.with_fitted(self.fitted if self._train is None else self._settle(network))
+        other = self.with_fitted(self.fitted if self._train is None else settle(self, network))
         if self.fitted.spec.fine_tune:
             other._tuned = network
         return other
 
-    def _settle(self, network: "Conditioner") -> FittedTable:
-        """Return the fitted table with what only the trained `network` can say of its volume and its outputs."""
-        return settle(self, network, partial(self._take_volume_rows, network))
-
-    def _take_volume_rows(self, network: "Conditioner") -> Batch:
+    def take_volume_rows(self, network: "Conditioner") -> Batch:
         """Return the training rows on which a penalized `network`'s volume is measured."""
         return self.train.take(slice(_VOLUME_ROWS))
 
@@ -207,12 +199,14 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
     def embedder(self) -> Embedder:
         """The pretrained encoders, ready to embed new images and texts."""
         inputs = self.held.batch.inputs if self.has_rows else torch.zeros(0, 0)
-        return Embedder(self.fitted.encoding, self.held_rows.frame, inputs, self._tuned)
+        return Embedder(
+            self.fitted.encoding, self.held_rows.frame, inputs, self._tuned, self.fitted.accurate_preference
+        )
 
     @shared_property
     def reader(self) -> RowReader:
         """The parser and encoder of a caller's rows."""
-        return RowReader(self.fitted.encoding, self.held_rows.profile, self.embedder)
+        return RowReader(self.fitted.encoding, self.held_rows.profile, self.embedder, self.fitted.spec.score_columns)
 
     @property
     def held_rows(self) -> Table:
@@ -239,18 +233,7 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
 
     def describe_unlearned_tasks(self, points: Sequence[Point]) -> list[str]:
         """Return a note for each task whose held volume hides that no point beats the model that ignores its inputs."""
-        notes, targets = [], self.held_out("validation").targets.double()
-        outputs = self._get_constant_outputs().double().expand(1, len(targets), -1)
-        for task, target in list_held_tasks(self.fitted.pair_targets(targets)):
-            constant_loss = target.mean(task.per_sample_nll(outputs, target)).item()
-            margin = _LEAST_LOG_LIKELIHOOD_RATIO / max(int(target.mask.sum()), 1)
-            losses = [point.metrics.get(f"{task.name}.log_loss") for point in points]
-            if all(loss is not None and loss > constant_loss - margin for loss in losses):
-                notes.append(
-                    f"No model on this front predicts {task.name!r} clearly better, on validation, than one that "
-                    "ignores its inputs. So its answers may be chance. Add more telling columns, or more rows."
-                )
-        return notes
+        return describe_unlearned_tasks(self.fitted, self.held_out("validation").targets, points)
 
     def with_fitted(self, fitted: FittedTable) -> Self:
         """Return a copy with the same rows, measured by the objectives of `fitted`."""
@@ -287,10 +270,6 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
         """Return the scales that the objectives learned from the training labels. No network is needed."""
         return [objective.loss_scale for objective in self.fitted.heads]
 
-    def _get_constant_outputs(self) -> Tensor:
-        """Return the outputs of the best model that ignores its inputs."""
-        return torch.tensor([output for task in self.tasks for output in task.constant_outputs])
-
     @property
     def early_stopping_rows(self) -> int | None:
         """How many of the first validation rows choose the best state, or None if all do."""
@@ -326,7 +305,7 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
     def _build_mlp(self, further_outputs: int) -> Mlp:
         """Build an MLP with the tasks' outputs, and this many `further_outputs`."""
         encoding, shape, spec = self.fitted.encoding, self.settings.network, self.fitted.spec
-        encoder, bias = encoding.build_encoder(), nn.functional.pad(self._get_constant_outputs(), (0, further_outputs))
+        encoder, bias = encoding.build_encoder(), nn.functional.pad(self.fitted.constant_outputs, (0, further_outputs))
         network = build_mlp(shape.widen_for(len(bias)), encoder, encoder.width, len(bias))
         if shape.starts_constant:
             network.head.bias.data = bias
@@ -343,7 +322,7 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
     def compute_reference_point(self) -> list[float]:
         """Return a point just beyond the validation losses of the best model that ignores its inputs."""
         inputs, targets = self.held_out("validation")
-        losses = self.losses(self._get_constant_outputs().expand(1, len(inputs), -1), targets)[0].tolist()
+        losses = self.losses(self.fitted.constant_outputs.expand(1, len(inputs), -1), targets)[0].tolist()
         return [objective.compute_reference(loss) for objective, loss in zip(self.fitted.heads, losses, strict=True)]
 
     def iterate_batches(self, batch_size: int | None, seed: int, device: torch.device, start: int) -> Iterator[Batch]:
@@ -358,7 +337,7 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
         assert self._train is not None
         return self._train
 
-    @property
+    @shared_property
     def train_with_folds(self) -> Batch:
         """The training rows. If the scorer has several members, each row's fold is its last input."""
         return append_folds(self.train, self.fitted.fold_sizes)
@@ -379,16 +358,7 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
 
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """Return the differentiable losses of `outputs` against `targets`, shape (vectors, objectives)."""
-        pairs = self.fitted.pair_targets(targets.to(outputs.dtype))
-        held, squeezing = outputs, outputs.new_zeros(len(outputs))
-        for task, target in list_held_tasks(pairs):
-            held = hold_volume_in_batch(task, held, target)
-            squeezing = squeezing + penalize_squeezing(task, held)
-        losses = [
-            objective.loss(outputs, target) if isinstance(objective, Task) else objective.loss(held, target) + squeezing
-            for objective, target in pairs
-        ]
-        return torch.stack(losses, dim=1)
+        return compute_held_losses(self.fitted.pair_targets(targets.to(outputs.dtype)), outputs)
 
     def compute_metrics(self, network: "Conditioner", vectors: Tensor, split: Split, rows: int | None = None) -> Scores:
         """Score solutions as `evaluate` does, and add slow metrics such as AUC."""
@@ -403,47 +373,11 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
             return self._refit_challengers()
         if self._train is None or self.settings.challengers is None:
             return self.held.challengers
-        return self.fit_challengers(self._train, self.held.batch.inputs)
-
-    def fit_challengers(self, train: Batch, held: Tensor) -> Tensor | None:
-        """Fit the challengers on the `train` rows, and return their outputs on the `held` inputs, if there are any.
-
-        They are cross-fitted where the model is.
-        """
-        assert self.settings.challengers is not None
-        fitted, by_fold = self.fitted, []
-        folds = list(iterate_folds(len(train.inputs), fitted.fold_sizes if self.is_cross_fitted else []))
-        for rows, _ in folds:
-            tasks = fitted.pair_task_targets(train.targets[rows])
-            outputs = predict_with_challengers(
-                self.settings.challengers, fitted.encoding, train.inputs[rows], tasks, held
-            )
-            if outputs is None:
-                return None
-            by_fold.append(outputs)
-        outputs = torch.stack(by_fold).mean(dim=0)
-        for own_outputs, (_, own_rows) in zip(by_fold, folds, strict=True):
-            outputs[:, own_rows] = own_outputs[:, own_rows]
-        return outputs
+        return fit_challengers(self.fitted, self.settings, self._train, self.held.batch.inputs)
 
     def compare_challengers(self, validation: Front, test: Front) -> list[Challenger]:
         """Score the challengers at the model's volume, and mark each that the `validation` or `test` front beats."""
-        if self._challengers is None:
-            return []
-        on_validation = self._challengers[:, self.held_positions("validation")]
-        as_trained = self.fitted.with_thresholds(self.fitted.trained_thresholds)
-        offsets = find_all_offsets(as_trained, on_validation, self.held_out("validation").targets)
-        challengers = self._challengers + offsets[:, None]
-
-        def score(outputs: Tensor, front: Front) -> Point:
-            split_outputs = outputs[:, self.held_positions(front.split)].double()
-            scores = self.scores(split_outputs, self.held_out(front.split).targets, with_slow_metrics=True)
-            return mark_dominated(ConditionedModel.make_points([[]], scores), front.points)[0]
-
-        return [
-            Challenger(name=name, validation=score(outputs, validation), test=score(outputs, test))
-            for name, outputs in zip(name_challengers(self.tasks), challengers.split(1), strict=False)
-        ]
+        return [] if self._challengers is None else compare_challengers(self, self._challengers, validation, test)
 
     def scores(self, outputs: Tensor, targets: Tensor, with_slow_metrics: bool = False) -> Scores:
         """Compute each solution's objectives and metrics, and whether it is nearly constant.
@@ -489,56 +423,6 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
                     totals[key] = totals[key] + counts if key in totals else counts
         return totals
 
-    def find_warnings(self, network: "Conditioner", vector: Tensor, curve: Sequence[Point], split: Split) -> list[str]:
-        """Return warnings if a solution looks fairer than it is.
-
-        Args:
-            network: The conditioned network.
-            vector: The solution's preference, shape (objectives,).
-            curve: The stored points, whose best at each task the solution is compared with.
-            split: The rows to measure on.
-        """
-        if not any(objective.met_by_constant for objective in self.fitted.heads):
-            return []
-        inputs = self.held_out(split).inputs
-        best = self.run_best_at_tasks(network, vector, curve, inputs)
-        return self.find_warnings_in_outputs(self.outputs(network, vector[None], inputs), best, split)
-
-    def run_best_at_tasks(
-        self, network: "Conditioner", like: Tensor, curve: Sequence[Point], inputs: Tensor
-    ) -> dict[str, Tensor]:
-        """Run the curve's best point at each task whose constant answer could pass for fair.
-
-        Args:
-            network: The conditioned network.
-            like: A tensor with the device and precision to run in.
-            curve: The stored points.
-            inputs: Encoded rows.
-
-        Returns:
-            By task, outputs of shape (1, rows, outputs).
-        """
-        outputs = {}
-        for task in {task for objective in self.fitted.heads for task in objective.met_by_constant}:
-            index = self.description.objective_names.index(task)
-            best = min(curve, key=lambda point: point.objectives[index])
-            outputs[task] = self.outputs(network, like.new_tensor([best.preference]), inputs)
-        return outputs
-
-    def find_warnings_in_outputs(self, outputs: Tensor, best: Mapping[str, Tensor], split: Split) -> list[str]:
-        """Return what `find_warnings` does, from outputs that are already computed.
-
-        Args:
-            outputs: One solution's outputs on the split, shape (1, rows, outputs).
-            best: What `run_best_at_tasks` returned for the same rows.
-            split: The split's name.
-        """
-        warnings = []
-        for objective, target in self.fitted.pair_targets(self.held_out(split).targets.double()):
-            for task in objective.met_by_constant:
-                warnings += objective.find_warnings(torch.cat([outputs, best[task]]), target, split)
-        return warnings
-
     def compute_scores(self, outputs: Tensor) -> dict[str, pd.Series]:
         """Return each task's score for each row, from one solution's `outputs`."""
         return {task.name: pd.Series(task.scores(outputs)[0].amax(dim=1).double().numpy()) for task in self.tasks}
@@ -562,14 +446,11 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
 
     def encode(self, inputs: Any) -> Tensor:
         """Parse and encode a caller's `inputs`, which are rows of the table."""
-        rows = self.reader.read(inputs).encoded
-        require_scores(self.fitted.spec, self.fitted.encoding, rows, "inputs")
-        return rows
+        return self.reader.read(inputs).encoded
 
     def predict(self, network: "Conditioner", vector: Tensor, inputs: Any) -> RowPredictions:
         """Return one solution's prediction for each row, with warnings about unusual cells."""
         rows, warnings = self.reader.read(inputs, vector)
-        require_scores(self.fitted.spec, self.fitted.encoding, rows, "inputs")
         predictions = RowPredictions(self.decode(self.outputs(network, vector[None], rows)[0]))
         predictions.warnings = self.unusual_inputs.list_warnings(rows) + warnings
         return predictions

@@ -15,6 +15,7 @@ from gmooar.io.reading import name_key, parse_table
 from gmooar.io.table import Table, TableFile
 from gmooar.io.table_data import TableData, to_file_bytes
 from gmooar.schema.base import ProblemSpec
+from gmooar.tabular.challenging import fit_challengers
 from gmooar.tabular.cross_fitting import deal_folds
 from gmooar.tabular.encoders.column_encoder import Cells
 from gmooar.tabular.encoders.embedder import Embedder
@@ -134,4 +135,4 @@ def _refit_challengers(problem: TabularProblem, design: Design, training_targets
     frozen = Embedder(fitted.encoding, problem.held_rows.frame, torch.zeros(0, 0), None)
     inputs = _encode(frozen, fitted, design.table.frame.iloc[list_used_rows(design)], design)
     train = Batch(inputs[: len(training_targets)], training_targets)
-    return problem.fit_challengers(train, inputs[find_held_start(design) :])
+    return fit_challengers(fitted, problem.settings, train, inputs[find_held_start(design) :])

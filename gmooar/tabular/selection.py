@@ -11,6 +11,7 @@ from gmooar.core.selection import Selector
 from gmooar.schema.goal import Goal, Selection
 from gmooar.schema.preference import format_preference
 from gmooar.schema.results import Point, Split, Summary
+from gmooar.tabular.analysis.false_fairness import find_warnings
 from gmooar.tabular.analysis.guarantee import CertifyingChooser, Guarantor, compute_slack
 from gmooar.tabular.analysis.stored_figures import StoredFigures
 from gmooar.tabular.problem import TabularProblem
@@ -147,5 +148,5 @@ class TableSelector(Selector):
         return [
             warning
             for split in get_args(Split)
-            for warning in table.find_warnings(conditioned.network, vector, self._summary.curve, split)
+            for warning in find_warnings(table, conditioned.network, vector, self._summary.curve, split)
         ]

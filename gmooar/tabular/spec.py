@@ -131,6 +131,7 @@ class TableSpec(UploadSpec):
     )
     _design_version: int = PrivateAttr(DESIGN_VERSION)
     _training_rows: int | None = PrivateAttr(None)
+    _has_plain_decisions: bool = PrivateAttr(False)
 
     @field_validator("objectives")
     @classmethod
@@ -199,6 +200,17 @@ class TableSpec(UploadSpec):
         """Return a copy that knows its number of training `rows`, for when the shares do not determine it."""
         other = self.model_copy()
         other._training_rows = rows
+        return other
+
+    @property
+    def has_plain_decisions(self) -> bool:
+        """Whether no volume is held but a `selection_rate`, so that the accurate end predicts the likeliest class."""
+        return self._has_plain_decisions
+
+    def with_plain_decisions(self) -> Self:
+        """Return a copy that `has_plain_decisions`, for a caller that wants the accurate end alone."""
+        other = self.model_copy()
+        other._has_plain_decisions = True
         return other
 
     def get_definition(self) -> dict[str, Any]:
@@ -345,14 +357,14 @@ class TableSpec(UploadSpec):
         """Validate the spec against `table`, and return it with its warnings and the sizes of its groups."""
         import numpy as np
 
-        from gmooar.tabular.defaults import CROSS_FITTING_ROWS
+        from gmooar.tabular.defaults import count_folds
         from gmooar.tabular.preprocessing.design import build_design
         from gmooar.tabular.preprocessing.design_warnings import list_design_warnings
 
         assert table is not None
         design = build_design(self, table)
         train, validation = design.splits["train"], design.splits["validation"]
-        if design.spec.allows_cross_fitting and self.has_decision_layer and len(train) < CROSS_FITTING_ROWS:
+        if design.spec.allows_cross_fitting and self.has_decision_layer and count_folds(design.spec, len(train)) > 1:
             design = replace(design, splits=design.splits | {"validation": np.concatenate([train, validation])})
         group_sizes = {
             objective.name: design.targets[objective.name].value_counts(sort=False).to_dict()

@@ -11,6 +11,7 @@ from gmooar.core.tensor_problem import Batch
 from gmooar.io.images.decoding import to_data_url
 from gmooar.io.table import Table
 from gmooar.schema.results import Point, Split
+from gmooar.tabular.analysis.false_fairness import find_warnings
 from gmooar.tabular.objectives.base import Task
 from gmooar.tabular.problem import TabularProblem
 from gmooar.tabular.results.evidence import Evidence, Example, RowsEvidence
@@ -60,7 +61,7 @@ def collect_evidence(
     evidence, _ = collect_evidence_on(rows, problem, conditioned, point.preference, baselines, examples)
     vector = conditioned.vectors([point.preference])[0]
     position = 1 if point.constant else 0  # the warning about a constant answer stays first
-    evidence.warnings[position:position] = problem.find_warnings(conditioned.network, vector, curve, split)
+    evidence.warnings[position:position] = find_warnings(problem, conditioned.network, vector, curve, split)
     return Evidence(**dict(evidence), split=split, point=point)
 
 

@@ -22,7 +22,15 @@ def compute_auc(scores: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
         negative: Each row's weight if it is negative, and else 0, shape (rows,).
     """
     ordered, order = scores.contiguous().sort(dim=1)
-    return (_compute_share_below(ordered, negative[order]) * positive[order]).sum(dim=1) / positive.sum()
+    starts = functional.pad(ordered[:, 1:] != ordered[:, :-1], (1, 0), value=True)
+    first_of_tie = (starts * torch.arange(scores.shape[1], device=scores.device)).cummax(dim=1).values
+    positives, negatives = (positive / positive.sum())[order], (negative / negative.sum())[order]
+
+    def sum_below(weights: Tensor) -> Tensor:
+        return (weights.cumsum(dim=1) - weights).gather(1, first_of_tie)
+
+    # The pairs in the right order, less those in the wrong one.
+    return (1 + (positives * sum_below(negatives) - negatives * sum_below(positives)).sum(dim=1)) / 2
 
 
 def compute_auc_influences(scores: Tensor, positive: Tensor, negative: Tensor) -> Tensor:

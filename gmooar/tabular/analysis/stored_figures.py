@@ -11,6 +11,7 @@ from gmooar.core.conditioned_model import ConditionedModel, mark_dominated
 from gmooar.schema.results import Point, Split, Summary
 from gmooar.tabular.analysis import bounds
 from gmooar.tabular.analysis.drift import Histogram
+from gmooar.tabular.analysis.false_fairness import find_warnings_in_outputs, run_best_at_tasks
 from gmooar.tabular.problem import TabularProblem
 
 _OUTPUTS_AT_ONCE = 1_000_000
@@ -124,10 +125,7 @@ def _score_curve(problem: TabularProblem, conditioned: ConditionedModel, summary
     preferences = [point.preference for point in summary.curve]
     splits = {split: problem.held_positions(split) for split in get_args(Split)}
     like = conditioned.vectors(preferences[:1])
-    best = {
-        split: problem.run_best_at_tasks(conditioned.network, like, summary.curve, problem.held_out(split).inputs)
-        for split in splits
-    }
+    best = {split: run_best_at_tasks(problem, conditioned.network, like, summary.curve, split) for split in splits}
     at_once = max(_OUTPUTS_AT_ONCE // len(inputs), 1)
     stored = []
     for start in range(0, len(preferences), at_once):
@@ -142,7 +140,7 @@ def _score_curve(problem: TabularProblem, conditioned: ConditionedModel, summary
         for index, point in enumerate(on_test):
             warnings = []
             for split, split_outputs in by_split.items():
-                warnings += problem.find_warnings_in_outputs(split_outputs[index, None], best[split], split)
+                warnings += find_warnings_in_outputs(problem, split_outputs[index, None], best[split], split)
             histograms = problem.compute_score_histograms(outputs[index, None])
             stored.append(StoredPoint(test=point, warnings=warnings, scores=histograms))
     return stored

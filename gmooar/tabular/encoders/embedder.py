@@ -98,7 +98,7 @@ class Embedder:
         held_rows: The validation and test rows. A model that was loaded without them has none.
         held: The same rows, encoded.
         tuned: The conditioner with the encoders' updates, if they were fine-tuned.
-        blank_shares: By column, the share of blank cells in the training table. The default is that of `held_rows`.
+        scorer_preference: The solution that gives the probabilities at every preference, if one does.
     """
 
     def __init__(
@@ -107,13 +107,14 @@ class Embedder:
         held_rows: pd.DataFrame,
         held: Tensor,
         tuned: "Tuned | None",
-        blank_shares: Mapping[str, float] | None = None,
+        scorer_preference: list[float] | None = None,
     ) -> None:
-        self._blank_shares = held_rows.isna().mean() if blank_shares is None else blank_shares
+        self._blank_shares = held_rows.isna().mean()
         self._encoding = encoding
         self._held_rows = held_rows
         self._held = held
         self._tuned = tuned
+        self._scorer_preference = scorer_preference
         self._last_embedded: dict[str, tuple[bytes, Tensor]] = {}
 
     def embed(self, columns: Mapping[str, Cells], vector: Tensor | None) -> Tensor:
@@ -136,7 +137,7 @@ class Embedder:
 
     def _embed_column(self, column: EmbeddedInput, cells: Cells, vector: Tensor | None) -> Tensor:
         """Embed one column, reusing the stored embeddings of held-out images: shape (rows, knots, width)."""
-        knots = 1 if self._tuned is None else len(self._tuned.knots)
+        knots = self._knot_count
         embeddings = torch.empty(len(cells.values), knots, column.encoder.width)
         new_rows = []
         for row, cell in enumerate(cells.values):
@@ -173,26 +174,42 @@ class Embedder:
 
     def _run_encoder(self, column: EmbeddedInput, cells: Cells, vector: Tensor | None) -> Tensor:
         codes, distinct = pd.factorize(pd.Series(cells.values, dtype=object))
-        tunings = self.compute_tuned_weights(column.name, vector)
-        return get_shared_encoder(column.encoder).embed(cells._replace(values=list(distinct)), tunings)[codes]
+        knots = self._list_needed_knots(vector)
+        tunings = [self.compute_tuned_weights(column.name, knot) for knot in knots]
+        embeddings = get_shared_encoder(column.encoder).embed(cells._replace(values=list(distinct)), tunings)
+        places = [knots.index(knot) if knot in knots else 0 for knot in range(self._knot_count)]
+        return embeddings[:, places][codes]
+
+    @property
+    def _knot_count(self) -> int:
+        return 1 if self._tuned is None else len(self._tuned.knots)
+
+    def _list_needed_knots(self, vector: Tensor | None) -> list[int]:
+        """List the knot of `vector` and then the scorer's, if that is another. Without a vector, list all."""
+        if vector is None:
+            return list(range(self._knot_count))
+        scorer = vector if self._scorer_preference is None else vector.new_tensor(self._scorer_preference)
+        return list(dict.fromkeys(map(self.find_knot, (vector, scorer))))
+
+    def find_knot(self, vector: Tensor) -> int:
+        """Return the index of the knot whose embeddings a reference `vector` uses. Without fine-tuning it is 0."""
+        return 0 if self._tuned is None else int(self._tuned.find_nearest_knots(vector[None]))
 
     @torch.no_grad()
-    def compute_tuned_weights(self, name: str, vector: Tensor | None) -> list[dict[str, Tensor]]:
+    def compute_tuned_weights(self, name: str, knot: int) -> dict[str, Tensor]:
         """Return the fine-tuned weights that replace an encoder's pretrained ones.
 
         Args:
             name: The column that the encoder reads.
-            vector: A reference vector, shape (objectives,), or None for all knots.
+            knot: The knot's index.
 
         Returns:
-            The weights by parameter name, for the vector's knot or for each knot. Without fine-tuning, one empty set.
+            The weights by parameter name, which are none without fine-tuning.
         """
         if self._tuned is None:
-            return [{}]
+            return {}
         used = next(column.encoder for column in self._encoding.embedded if column.name == name)
-        network = get_shared_encoder(used).network
-        knots = self._tuned.list_needed_knots(None if vector is None else vector[None])
-        return [self._tuned.merge_weights(name, network, knot) for knot in knots]
+        return self._tuned.merge_weights(name, get_shared_encoder(used).network, knot)
 
     def list_warnings(self, columns: Mapping[str, Cells]) -> list[str]:
         """Warn about the text `columns` that have texts which are cut off, or are blank in every row."""

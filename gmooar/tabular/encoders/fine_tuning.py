@@ -13,6 +13,7 @@ from gmooar.core.tensor_problem import Batch
 from gmooar.core.weights import copy_modules
 from gmooar.tabular.base_training import iterate_base_batches, train_base_model
 from gmooar.tabular.encoders.column_encoder import Cells, ColumnEncoder
+from gmooar.tabular.postprocessing.settling import settle
 from gmooar.tabular.problem import TabularProblem
 
 if TYPE_CHECKING:
@@ -123,9 +124,10 @@ class FineTuning(TabularProblem, TunesPretrainedModels):
         inputs, targets = self.held.batch
         batch = Batch(self._embed_at_knots(network, inputs), targets)
         held = replace(self.held, batch=batch, challengers=self._frozen._challengers)
-        problem = TabularProblem(self.fitted.spec, self._settle(network), held).configure(dict(self.settings))
+        problem = TabularProblem(self.fitted.spec, settle(self, network), held).configure(dict(self.settings))
         return problem.finalize(network)
 
-    def _take_volume_rows(self, network: "Conditioner") -> Batch:
+    def take_volume_rows(self, network: "Conditioner") -> Batch:
+        """Return fewer training rows, with their embeddings at all of the `network`'s knots."""
         inputs, targets = self.train.take(slice(_VOLUME_ROWS))
         return Batch(self._embed_at_knots(network, inputs), targets)

@@ -131,18 +131,22 @@ def _write_graph(
 
     `about` goes into the metadata. With `takes_embeddings`, the encoders are left out.
     """
-    vector = None if preference is None else torch.tensor(preference, dtype=torch.float64)
     kinds = problem.fitted.encoding.kinds
 
     graph = Graph()
     numbers = [_add_number(graph, number) for number in problem.fitted.encoding.numbers]
     codes = [_add_category_code(graph, category) for category in problem.fitted.encoding.categories]
-    encoders = {
-        name: add_encoder(graph, name, get_shared_encoder(used), *problem.embedder.compute_tuned_weights(name, vector))
-        if not takes_embeddings
-        else EncoderPart(graph.declare(name, ["N", used.width]), name, {})
-        for name, used in problem.encoders.items()
-    }
+
+    @functools.cache  # fine-tuned encoders are added once for the decision's knot, and once for the probabilities'
+    def add_encoders(knot: int) -> dict[str, EncoderPart]:
+        return {
+            name: EncoderPart(graph.declare(name, ["N", used.width]), name, {})
+            if takes_embeddings
+            else add_encoder(graph, name, get_shared_encoder(used), problem.embedder.compute_tuned_weights(name, knot))
+            for name, used in problem.encoders.items()
+        }
+
+    encoders = add_encoders(0 if preference is None else problem.embedder.find_knot(_to_vector(preference)))
     embeddings = [part.embeddings for part in encoders.values()]
 
     def add_mlp(mlp: Mlp) -> str:
@@ -153,9 +157,10 @@ def _write_graph(
             assert isinstance(network, Film) and isinstance(network.base_model, Mlp)
             conditions = add_film_conditions(graph, network, weights, problem.objectives)
             return _add_mlp(graph, problem, network.base_model, numbers, codes, embeddings, conditions)
-        solution = network.frozen(torch.tensor(weights, dtype=torch.float64))
+        vector = _to_vector(weights)
+        solution, parts = network.frozen(vector), add_encoders(problem.embedder.find_knot(vector))
         assert isinstance(solution, Mlp)
-        return add_mlp(solution)
+        return _add_mlp(graph, problem, solution, numbers, codes, [part.embeddings for part in parts.values()])
 
     position = add_preference(graph) if preference is None else preference
     features = add_table_outputs(graph, problem, network, position, Inputs(numbers, codes, add_mlp, add_solution))
@@ -188,6 +193,10 @@ def _write_graph(
     metadata |= {f"{task.name}.{key}": value for task in problem.tasks for key, value in task.metadata.items()}
     helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
     return model.SerializeToString()
+
+
+def _to_vector(preference: Sequence[float]) -> Tensor:
+    return torch.tensor(preference, dtype=torch.float64)
 
 
 def _blank_unscored_rows(graph: Graph, score_columns: Sequence[str], outputs: Sequence[onnx.ValueInfoProto]) -> None:

@@ -14,7 +14,6 @@ from gmooar.io.layout import Grid
 from gmooar.io.parsing import Parser
 from gmooar.io.table import TableFile
 from gmooar.io.writing import to_safe_csv
-from gmooar.tabular.preprocessing.score_columns import require_scores
 from gmooar.tabular.problem import TabularProblem
 
 if TYPE_CHECKING:
@@ -50,7 +49,6 @@ def score_file(
     texts = {name: scorable.frame[inputs.sources[name]] for name, kind in encoding.kinds.items() if kind == "text"}
     rows, vectors = pd.DataFrame({**inputs.rows, **texts}), conditioned.vectors([preference])
     encoded, warnings = problem.reader.encode_parsed(rows, grid.images or {}, vectors[0])
-    require_scores(problem.fitted.spec, encoding, encoded, "file", scorable.frame.index.tolist())
     outputs = problem.outputs(conditioned.network, vectors, encoded)[0]
 
     unread = dict.fromkeys(grid.frame.columns.difference(list(inputs.sources.values())))

@@ -196,7 +196,9 @@ class Task(TableObjective):
         scorer_start: Where the scorer's own outputs start, if a decision layer adjusts them.
         held_shares: If a classification's volume is held, the share of rows that gets the good outcome or, with over
             two classes, the share that gets each class.
-        may_hold_shares: Whether it is to hold its labels' shares if its plain decision would be nearly constant.
+        share_slack: How far a two-class task's share may lie from `held_shares`, either way. With any, the volume is
+            only bounded: it is free at the accurate end, and no gap can close by giving nearly all the same answer.
+        may_hold_shares: Whether nothing sets its cut-off, so that its plain decision settles what is held.
     """
 
     decides: ClassVar[bool] = False
@@ -204,6 +206,7 @@ class Task(TableObjective):
     start: int
     scorer_start: int | None = None
     held_shares: list[float] | None = None
+    share_slack: float = 0
     may_hold_shares: bool = False
 
     @property

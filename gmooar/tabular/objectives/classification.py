@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from gmooar.tabular.export.onnx_graph import Graph
 
 _RARE_SHARE = 0.05
+_KEPT_SHARE = 0.9  # of how often the accurate end gives each of two outcomes, where the volume is only bounded
 
 
 class ClassificationObjective(Task):
@@ -82,12 +83,27 @@ class ClassificationObjective(Task):
         assert self.favourable is not None
         shares = [share * (1 - rate) / (1 - self.shares[self.favourable]) for share in self.shares]
         shares[self.favourable] = rate
-        return self.model_copy(update={"held_shares": [rate] if len(self.classes) == 2 else shares})
+        return self.model_copy(update={"held_shares": [rate] if len(self.classes) == 2 else shares, "share_slack": 0})
 
     def with_labels_shares(self) -> Self:
         """Return a copy that holds each class's share of the labels."""
         assert self.favourable is not None
         return self.with_selection_rate(self.shares[self.favourable])
+
+    def with_bounded_volume(self, accurate: Tensor, target: Target) -> Self:
+        """Return a copy that gives each of two outcomes at least nine tenths as often as the accurate end does.
+
+        Args:
+            accurate: That end's outputs, shape (rows, outputs).
+            target: The task's target for those rows.
+        """
+        rate = target.all_rows.mean((self.decisions(accurate) == self.favourable).to(accurate.dtype)).item()
+        least, most = _KEPT_SHARE * rate, 1 - _KEPT_SHARE * (1 - rate)
+        return self.model_copy(update={"held_shares": [(least + most) / 2], "share_slack": (most - least) / 2})
+
+    def with_free_volume(self) -> Self:
+        """Return a copy that holds no share."""
+        return self.model_copy(update={"held_shares": None, "share_slack": 0})
 
     def plan_volume(self, spec: Classification, has_gap: bool) -> Self:
         """Hold the labels' shares of over two classes with a gap. Else allow that, if nothing sets the cut-off."""

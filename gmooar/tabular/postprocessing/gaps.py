@@ -36,6 +36,13 @@ class Overshoot(NamedTuple):
     share: float
 
 
+class Volume(NamedTuple):
+    """The share of the rows that each option must get, and how far a single option's may stray either way."""
+
+    shares: list[float]
+    slack: float
+
+
 class GapCloser:
     """The solver for one task's multipliers on some rows.
 
@@ -44,7 +51,7 @@ class GapCloser:
         outputs: The scorer's outputs, shape (rows, outputs).
         groups: The estimates of the groups of the task's gaps, shape (rows, 2, groups).
         gaps: Those gaps, each with its target.
-        shares: The share of the rows that each option must get, if a classification's volume is held.
+        volume: A classification's volume, if that is held or bounded.
     """
 
     def __init__(
@@ -53,16 +60,17 @@ class GapCloser:
         outputs: Tensor,
         groups: Tensor,
         gaps: Sequence[tuple[Gap, Target]],
-        shares: list[float] | None,
+        volume: Volume | None,
     ) -> None:
-        self._rule, self._outputs, self._groups, self._shares = rule, outputs, groups, shares
+        self._rule, self._outputs, self._groups, self._volume = rule, outputs, groups, volume
         self._is_regression = isinstance(rule, RegressionRule)
         labels = gaps[0][1].tasks[rule.task.name]
         self._weights = None if labels.all_weights is None else labels.all_weights.numpy()
         # One gap's groups have probabilities that sum to 1, so a cost for all of them is a cost for everyone.
         self._everyone = torch.zeros(2, groups.shape[2], 1)
         self._everyone[: 1 if self._is_regression else 2, : len(gaps[0][0].objective.groups)] = 1
-        self._start = self.hold_shares(torch.zeros(1, 2, groups.shape[2], rule.options))
+        no_cost = torch.zeros(1, 2, groups.shape[2], rule.options)
+        self._start = no_cost if volume and volume.slack else self.hold_shares(no_cost)
         self._benefits = rule.compute_margins(outputs, groups, self._start).numpy()
         self._state_rates(gaps, labels)
         responses = rule.response.respond(self._benefits)
@@ -70,6 +78,8 @@ class GapCloser:
         deviation = responses.std() if self._is_regression else _RATE_DEVIATION
         self._noise = deviation * np.sqrt((self._rates.members**2).sum(axis=1), dtype=float)
         self._slack = self._allow_for_noise()
+        if volume:
+            self._slack[:, -1] = volume.slack
 
     def _state_rates(self, gaps: Sequence[tuple[Gap, Target]], labels: Target) -> None:
         """List the rates. Each has its rows, its gap, and the cells' multipliers that its own stands for."""
@@ -97,7 +107,7 @@ class GapCloser:
                 blocks += [len(cells)] * count
                 gap_of_rate += [index] * count
             first_group += count
-        if self._shares is not None or self._is_regression:  # which keeps its mean
+        if self._volume or self._is_regression:  # which keeps its mean
             members.append(weights.expand(rule.options, -1)[..., None])
             cells.append(self._everyone[..., 0].expand(rule.options, 1, -1, -1))
             blocks.append(FIXED)
@@ -168,7 +178,7 @@ class GapCloser:
         """Aim at `gaps`, shape (solutions, gaps), where a negative one is reversed. Return the multipliers and gaps."""
         is_fixed = self._rates.blocks == FIXED
         by_rate = np.where(is_fixed, 0, gaps[:, self._gap_of_rate])[:, None]
-        volume = self._first_rates if self._shares is None else np.array(self._shares)[:, None]
+        volume = np.array(self._volume.shares)[:, None] if self._volume else self._first_rates
         targets = np.where(is_fixed, volume, by_rate.clip(max=0) * leads)
         radii = by_rate.clip(min=0) / 2 + self._slack
         response = self._rule.response
@@ -208,6 +218,25 @@ class GapCloser:
     def _spread_over_cells(self, by_rate: np.ndarray) -> Tensor:
         return torch.einsum("sor,orc->sco", torch.from_numpy(by_rate).float(), self._cells).unflatten(1, (2, -1))
 
+    def carry_volume(self, members: Sequence[tuple[Tensor, Tensor]]) -> Volume | None:
+        """Return the volume that the members' mean must have on these rows, for new rows to get this one.
+
+        A scorer is surer of the rows that it learned from, so one cut-off selects another share of those.
+
+        Args:
+            members: The outputs and groups of the members that learned from each row. This scorer's did not.
+        """
+        if not self._volume:
+            return None
+        change = (self._measure_members(members, self._start)[0] - self._first_rates)[:, -1]
+        shares = self._volume.shares + change * len(members) / (len(members) + 1)
+        return self._volume._replace(shares=shares.clip(0, 1).tolist())
+
+    def _measure_members(self, members: Sequence[tuple[Tensor, Tensor]], multipliers: Tensor) -> np.ndarray:
+        """Return the rates that other scorers have on average, shape (solutions, options, rates)."""
+        margins = (self._rule.compute_margins(*each, multipliers).numpy() for each in members)
+        return self._rates.measure(np.mean([self._rule.response.respond(each) for each in margins], axis=0))
+
     def match(self, multipliers: Tensor, members: Sequence[tuple[Tensor, Tensor]], steps: int) -> Tensor:
         """Change some multipliers so that this scorer has the rates that others have with them, on average.
 
@@ -219,11 +248,10 @@ class GapCloser:
         rule, rates, parts = self._rule, self._rates, [self._start]
         is_fixed = rates.blocks == FIXED
         for some in multipliers[1:].split(max(_MARGINS_AT_ONCE // self._benefits.size, 1)):
-            theirs = [rule.response.respond(rule.compute_margins(*each, some).numpy()) for each in members]
-            targets = rates.measure(np.mean(theirs, axis=0))
-            if self._shares is not None:
-                targets[..., -1] = self._shares
-            radii = np.broadcast_to(np.where(is_fixed, 0, _MATCHED_ERRORS * self._noise + self._slack), targets.shape)
+            targets = self._measure_members(members, some)
+            if self._volume:
+                targets[..., -1] = self._volume.shares
+            radii = np.broadcast_to(np.where(is_fixed, 0, _MATCHED_ERRORS * self._noise) + self._slack, targets.shape)
             margins = rule.compute_margins(self._outputs, self._groups, some).numpy()
             changes = solve_multipliers(rule.response, margins, rates, targets, radii, steps)
             parts.append(some + self._spread_over_cells(changes))
@@ -231,12 +259,13 @@ class GapCloser:
 
     def hold_shares(self, multipliers: Tensor) -> Tensor:
         """Add to `multipliers`, shape (solutions, 2, groups, options), the cost for everyone that holds the volume."""
-        if self._shares is None:
+        if not self._volume:
             return multipliers
+        shares, slack = self._volume
         at_once = max(_MARGINS_AT_ONCE // (len(self._outputs) * self._rule.options), 1)
         costs = [
             find_share_costs(
-                self._rule.compute_margins(self._outputs, self._groups, some).numpy(), self._shares, self._weights
+                self._rule.compute_margins(self._outputs, self._groups, some).numpy(), shares, self._weights, slack
             )
             for some in multipliers.split(at_once)
         ]

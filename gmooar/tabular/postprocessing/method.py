@@ -52,6 +52,7 @@ class FairDecisionMethod(BuiltInMethod):
         # With a bandwidth, for hypervolume, or on a surface, the vectors follow GMOOAR's gradient instead.
         wants_uniformity = isinstance(spec.method, GmooarUSpec) and spec.method.bandwidth is None
         self._spaces_evenly = wants_uniformity and problem.objectives == 2
+        self._even_places: Tensor | None = None  # on the last solved curve
 
     def step(self, batch: Batch, step: int) -> Tensor:
         """Train the scorer on one `batch`. When this `step` calls for it, move the vectors and solve the path."""
@@ -93,6 +94,7 @@ class FairDecisionMethod(BuiltInMethod):
         )
         solve_path(network, rows.inputs, self.problem.fitted.pair_targets(rows.targets), search)
         self.normalizer.observe(network.curve, weight=1)
+        self._even_places = None
 
     def _compute_points(self, vectors: Tensor) -> Tensor:
         """Compute where the vectors' solutions lie on the last solved curve, in normalized units."""
@@ -109,11 +111,12 @@ class FairDecisionMethod(BuiltInMethod):
 
     def _find_even_places(self) -> Tensor:
         """Find each vector's place at even steps along the curve. Repulsion would take thousands of steps."""
-        first, last = self.references.shrink_to_region(self.references.corners)
-        line = first.lerp(last, torch.linspace(0, 1, _LINE_POINTS, device=self.device)[:, None])
-        places = space_evenly(line, self._compute_points(line), len(self.vectors))
+        if self._even_places is None:
+            first, last = self.references.shrink_to_region(self.references.corners)
+            line = first.lerp(last, torch.linspace(0, 1, _LINE_POINTS, device=self.device)[:, None])
+            self._even_places = space_evenly(line, self._compute_points(line), len(self.vectors))
         ranks = self.vectors[:, 1].argsort(stable=True).argsort()
-        return places[ranks]
+        return self._even_places[ranks]
 
     def named_state(self) -> State:
         """Return the state to checkpoint, which adds the reference vectors, the normalizer and the EMA weights."""

@@ -9,12 +9,12 @@ from torch import Tensor
 from gmooar.tabular.objectives.base import TableObjective, Task
 from gmooar.tabular.objectives.classification import ClassificationObjective
 from gmooar.tabular.objectives.target import Target
-from gmooar.tabular.postprocessing.gaps import GapCloser, Overshoot
+from gmooar.tabular.postprocessing.gaps import GapCloser, Overshoot, Volume
 from gmooar.tabular.postprocessing.knots import place_knots
 from gmooar.tabular.postprocessing.multipliers import Multipliers
 from gmooar.tabular.postprocessing.rules import RegressionRule
 from gmooar.tabular.postprocessing.scorer import Estimates
-from gmooar.tabular.postprocessing.volume import choose_shares
+from gmooar.tabular.postprocessing.volume import choose_volume
 
 _ROWS_AT_ONCE = 2_048
 _CURVE_ROWS = 4_096
@@ -64,9 +64,9 @@ def solve_path(
     for name, rule in scorer.rules.items():
         indices = network.list_gaps_of(name)
         gaps = [(scorer.gaps[index], targets[scorer.gaps[index].position][1]) for index in indices]
-        task = rule.task
-        shares = choose_shares(task, estimates.outputs, gaps[0][1].tasks[name])
-        closer = GapCloser(rule, estimates.outputs, network.join_groups(estimates, name), gaps, shares)
+        task = choose_volume(rule.task, estimates.outputs, gaps[0][1].tasks[name], has_gap=True)
+        volume = Volume(task.held_shares, task.share_slack) if task.held_shares else None
+        closer = GapCloser(rule, estimates.outputs, network.join_groups(estimates, name), gaps, volume)
         is_regression = isinstance(rule, RegressionRule)
         most_share = _MOST_REGRESSION_OVERSHOOT if is_regression else _MOST_OVERSHOOT
         overshoot = Overshoot(search.errors_past, search.most_past, most_share)
@@ -77,7 +77,7 @@ def solve_path(
         if in_sample and not is_regression:
             # The members' mean is less noisy than one member, so the same multipliers would move more of its decisions.
             mean, *members = [(each.outputs, network.join_groups(each, name)) for each in in_sample]
-            closer = GapCloser(rule, *mean, gaps, shares)
+            closer = GapCloser(rule, *mean, gaps, closer.carry_volume(members))
             stored.append(fill_knots(closer, closer.match(multipliers, members, search.steps)))
         else:
             stored.append(out_of_fold[-1])

@@ -1,6 +1,6 @@
 """Completes a fitted table with what only its trained network can say: cut-offs, offsets, and where its scorer is."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast
 
 import torch
@@ -9,12 +9,12 @@ from torch import Tensor
 from gmooar.core.conditioner import Conditioner
 from gmooar.core.tensor_problem import Batch
 from gmooar.pareto.simplex import build_even_vectors
+from gmooar.schema.results import Point
 from gmooar.tabular.fitted import FittedTable
-from gmooar.tabular.objectives.base import TableObjective, Task
+from gmooar.tabular.objectives.base import Task
 from gmooar.tabular.objectives.classification import ClassificationObjective
-from gmooar.tabular.objectives.target import Target
 from gmooar.tabular.postprocessing.multipliers import Multipliers
-from gmooar.tabular.postprocessing.volume import VolumeOffsets, find_offsets, move_offsets_to_cut_offs
+from gmooar.tabular.postprocessing.volume import VolumeOffsets, find_offsets, list_held_tasks, move_offsets_to_cut_offs
 
 if TYPE_CHECKING:
     from gmooar.tabular.problem import TabularProblem
@@ -22,12 +22,7 @@ if TYPE_CHECKING:
 _KNOTS_ON_A_LINE, _KNOTS_ON_A_SURFACE = 33, 231
 _KNOTS_AT_ONCE = 32
 _LEAST_KNOT_DISTANCE = 0.005
-
-
-def list_held_tasks(pairs: Sequence[tuple[TableObjective, Target]]) -> list[tuple[ClassificationObjective, Target]]:
-    """Pick the classifications whose volume is held from `pairs` of an objective and its target."""
-    held = [(head, target) for head, target in pairs if isinstance(head, Task) and head.held_shares]
-    return cast(list[tuple[ClassificationObjective, Target]], held)
+_LEAST_LOG_LIKELIHOOD_RATIO = 3  # against a constant: a model that knows nothing reaches it about once in e**3 at most
 
 
 def find_all_offsets(fitted: FittedTable, outputs: Tensor, targets: Tensor) -> Tensor:
@@ -79,13 +74,12 @@ def settle_decision_layer(fitted: FittedTable, network: Conditioner) -> FittedTa
     return fitted.with_tasks(chosen).with_learned_thresholds(cut_offs)
 
 
-def settle(problem: "TabularProblem", network: Conditioner, take_rows: Callable[[], Batch]) -> FittedTable:
+def settle(problem: "TabularProblem", network: Conditioner) -> FittedTable:
     """Return a problem's fitted table as its trained model keeps it.
 
     Args:
         problem: The problem as it was trained.
         network: The trained network.
-        take_rows: Returns training rows, on which a penalized network's volume is measured.
     """
     fitted = problem.fitted
     weights = [float(isinstance(head, Task)) for head in fitted.heads]
@@ -93,7 +87,7 @@ def settle(problem: "TabularProblem", network: Conditioner, take_rows: Callable[
     if isinstance(network, Multipliers):
         return _mark_scorer_outputs(settle_decision_layer(fitted, network))
     if any(task.held_shares for task in problem.tasks):
-        fitted = _measure_offsets(problem, network, take_rows(), accurate)
+        fitted = _measure_offsets(problem, network, problem.take_volume_rows(network), accurate)
     if problem.settings.reports_accurate_end and any(task.decides for task in problem.tasks):
         return _mark_scorer_outputs(fitted).model_copy(update={"accurate_preference": accurate})
     return fitted
@@ -122,6 +116,14 @@ def _measure_offsets(
     else:
         knots = own_vectors
     network.eval()
+    # A pilot's bounds served in training. Those that stay are set by the accurate end itself.
+    at_accurate_end = problem.outputs(network, like.new_tensor([accurate]), rows.inputs)[0]
+    bounded = [
+        task.with_bounded_volume(at_accurate_end, target)
+        for task, target in list_held_tasks(fitted.pair_targets(rows.targets))
+        if task.share_slack
+    ]
+    fitted = fitted.with_tasks(bounded)
     offsets = torch.cat(
         [
             find_all_offsets(fitted, problem.outputs(network, vectors, rows.inputs), rows.targets)
@@ -131,4 +133,26 @@ def _measure_offsets(
     tasks = [task for task, _ in list_held_tasks(fitted.pair_targets(rows.targets))]
     offsets, cut_offs = move_offsets_to_cut_offs(tasks, offsets[:-1], offsets[-1])
     volume = VolumeOffsets(preferences=knots.tolist(), offsets=offsets.tolist(), continuous=own_vectors is None)
+    fitted = fitted.with_tasks(task.with_free_volume() for task in bounded)  # the offsets now keep the bounds
     return fitted.with_learned_thresholds(cut_offs).model_copy(update={"volume_offsets": volume})
+
+
+def describe_unlearned_tasks(fitted: FittedTable, targets: Tensor, points: Sequence[Point]) -> list[str]:
+    """Return a note for each task whose held volume hides that no point beats the model that ignores its inputs.
+
+    Args:
+        fitted: The table's objectives.
+        targets: The validation rows' stacked targets.
+        points: The solutions, scored on those rows.
+    """
+    notes, outputs = [], fitted.constant_outputs.double().expand(1, len(targets), -1)
+    for task, target in list_held_tasks(fitted.pair_targets(targets.double())):
+        constant_loss = target.mean(task.per_sample_nll(outputs, target)).item()
+        margin = _LEAST_LOG_LIKELIHOOD_RATIO / max(int(target.mask.sum()), 1)
+        losses = [point.metrics.get(f"{task.name}.log_loss") for point in points]
+        if all(loss is not None and loss > constant_loss - margin for loss in losses):
+            notes.append(
+                f"No model on this front predicts {task.name!r} clearly better, on validation, than one that "
+                "ignores its inputs. So its answers may be chance. Add more telling columns, or more rows."
+            )
+    return notes

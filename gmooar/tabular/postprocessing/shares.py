@@ -8,7 +8,9 @@ from gmooar.tabular.postprocessing.solver import FIXED, Rates, solve_multipliers
 _STEPS = 16
 
 
-def find_share_costs(margins: np.ndarray, shares: list[float], weights: np.ndarray | None) -> np.ndarray:
+def find_share_costs(
+    margins: np.ndarray, shares: list[float], weights: np.ndarray | None, slack: float = 0
+) -> np.ndarray:
     """Find what to subtract from each option's margins so that it gets its share of the rows.
 
     Args:
@@ -16,11 +18,17 @@ def find_share_costs(margins: np.ndarray, shares: list[float], weights: np.ndarr
             several the one with the largest.
         shares: Each option's share.
         weights: The rows' sample weights, if they have any.
+        slack: How far a single option's share may stray either way. Its cost is the one nearest to 0 that does.
 
     Returns:
         Shape (solutions, options). Tied rows stay together, so the shares are the nearest that the ties allow.
     """
     solutions, options, rows = margins.shape
+    if slack:
+        chosen = np.average(margins[:, 0] > 0, axis=1, weights=weights)
+        allowed = chosen.clip(shares[0] - slack, shares[0] + slack)
+        triples = zip(margins[:, 0], chosen, allowed, strict=True)
+        return np.array([[0.0 if share == now else _find_cut(own, share, weights)] for own, now, share in triples])
     if options == 1:
         return np.array([[_find_cut(own, shares[0], weights)] for own in margins[:, 0]])
     weights = (np.full(rows, 1 / rows) if weights is None else weights / weights.sum()).astype(margins.dtype)

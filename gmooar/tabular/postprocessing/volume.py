@@ -9,7 +9,7 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor
 
-from gmooar.tabular.objectives.base import Task
+from gmooar.tabular.objectives.base import TableObjective, Task
 from gmooar.tabular.objectives.classification import ClassificationObjective
 from gmooar.tabular.objectives.target import Target
 from gmooar.tabular.postprocessing.knots import Knots
@@ -23,21 +23,31 @@ _NEAR_SHARE, _NEAR_MARGIN = 0.3, 0.12
 _SQUEEZE_WEIGHT = 0.2
 
 
-def choose_shares(task: Task, accurate: Tensor, target: Target) -> list[float] | None:
-    """Choose the shares to hold.
+def choose_volume(task: Task, accurate: Tensor, target: Target, has_gap: bool) -> Task:
+    """Choose what a task holds, if its spec leaves that open.
 
     Args:
         task: Any task.
         accurate: The outputs of the most accurate model on training rows, shape (rows, outputs).
         target: The task's target for those rows.
+        has_gap: Whether a fairness objective judges the task.
 
     Returns:
-        The task's `held_shares`. Else, the labels' shares if the task may hold them and its plain decision would be
-        nearly constant. Else None.
+        The task, with its labels' shares held if its plain decision would be nearly constant. Else a task with a gap
+        has its volume bounded.
     """
-    if task.held_shares is None and task.may_hold_shares and task.is_constant(accurate[None], target).item():
-        return cast(ClassificationObjective, task).with_labels_shares().held_shares
-    return task.held_shares
+    if task.held_shares is not None or not task.may_hold_shares:
+        return task
+    assert isinstance(task, ClassificationObjective)
+    if task.is_constant(accurate[None], target).item():
+        return task.with_labels_shares()
+    return task.with_bounded_volume(accurate, target) if has_gap else task
+
+
+def list_held_tasks(pairs: Sequence[tuple[TableObjective, Target]]) -> list[tuple[ClassificationObjective, Target]]:
+    """Pick the classifications whose volume is held or bounded from `pairs` of an objective and its target."""
+    held = [(head, target) for head, target in pairs if isinstance(head, Task) and head.held_shares]
+    return cast(list[tuple[ClassificationObjective, Target]], held)
 
 
 def describe_held_shares(task: ClassificationObjective) -> str:
@@ -65,9 +75,30 @@ def find_offsets(task: ClassificationObjective, outputs: Tensor, target: Target)
     is_binary = len(task.classes) == 2
     margins = task.margin(outputs, task.favourable)[:, None] if is_binary else task.logits(outputs).mT
     weights = None if target.all_weights is None else target.all_weights.cpu().numpy()
-    costs = torch.from_numpy(find_share_costs(margins.cpu().numpy(), task.held_shares, weights))
+    costs = torch.from_numpy(find_share_costs(margins.cpu().numpy(), task.held_shares, weights, task.share_slack))
     offsets = (1 - 2 * task.favourable) * costs if is_binary else costs[:, :1] - costs[:, 1:]
     return offsets.to(outputs.dtype).to(outputs.device)
+
+
+def compute_held_losses(pairs: Sequence[tuple[TableObjective, Target]], outputs: Tensor) -> Tensor:
+    """Compute a penalized network's losses. All but the tasks' own are taken at the volumes that are held.
+
+    Args:
+        pairs: Each objective with its target for a batch.
+        outputs: Shape (vectors, rows, outputs).
+
+    Returns:
+        Shape (vectors, objectives).
+    """
+    held, squeezing = outputs, outputs.new_zeros(len(outputs))
+    for task, target in list_held_tasks(pairs):
+        held = hold_volume_in_batch(task, held, target)
+        squeezing = squeezing + penalize_squeezing(task, held)
+    losses = [
+        objective.loss(outputs, target) if isinstance(objective, Task) else objective.loss(held, target) + squeezing
+        for objective, target in pairs
+    ]
+    return torch.stack(losses, dim=1)
 
 
 def hold_volume_in_batch(task: ClassificationObjective, outputs: Tensor, target: Target) -> Tensor:
@@ -86,12 +117,16 @@ def hold_volume_in_batch(task: ClassificationObjective, outputs: Tensor, target:
         margins = task.margin(outputs, task.favourable)
         ranked, order = margins.detach().sort(dim=1, descending=True)
         weights = rows.apply_weights(torch.ones_like(margins[0]))
-        selected = (weights[order].cumsum(dim=1) < task.held_shares[0] * weights.sum()).sum(dim=1, keepdim=True)
+        chosen = rows.mean((margins > 0).to(margins.dtype))[:, None]
+        allowed = chosen.clamp(task.held_shares[0] - task.share_slack, task.held_shares[0] + task.share_slack)
+        selected = (weights[order].cumsum(dim=1) < allowed * weights.sum()).sum(dim=1, keepdim=True)
         cut = ranked.gather(1, selected.clamp(max=ranked.shape[1] - 1))
         # A quantile moves with the rows that lie near it.
         nearness = (weights.log() - (margins.detach() - cut).abs() / _TEMPERATURE).softmax(dim=1)
         near_mean = (nearness * margins).sum(dim=1, keepdim=True)
         centred = margins - (cut + near_mean - near_mean.detach())
+        if task.share_slack:
+            centred = margins.where(chosen == allowed, centred)
         changes = (2 * task.favourable - 1) * (centred - margins)[..., None]
     else:
         logits, log_shares = task.logits(outputs).mT / _TEMPERATURE, outputs.new_tensor(task.held_shares).log()
@@ -157,7 +192,7 @@ def move_offsets_to_cut_offs(
     """
     offsets, cut_offs = offsets.clone(), {}
     for task in tasks:
-        if len(task.classes) == 2:
+        if len(task.classes) == 2 and not task.share_slack:
             sign, old_logit = (1 if task.favourable == 1 else -1), math.log(task.threshold / (1 - task.threshold))
             cut_off = clamp_cut_off((old_logit - sign * usual[task.start].cpu().double()).sigmoid())
             offsets[:, task.start] += sign * (cut_off.logit().item() - old_logit)

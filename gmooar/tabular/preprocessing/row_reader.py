@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from gmooar.errors import InputError
+from gmooar.formatting import format_list
 from gmooar.io.datasets import ReadOptions, Row
 from gmooar.io.inputs import ParsedInputs, array_to_frame, frame_to_grids, read_inputs, rows_to_grid
 from gmooar.io.layout import Grid
@@ -17,6 +18,8 @@ from gmooar.tabular.encoders.column_encoder import Cells
 from gmooar.tabular.encoders.embedder import Embedder, extract_cells
 from gmooar.tabular.preprocessing.encoding import Encoding
 from gmooar.tabular.preprocessing.typed_rows import TypedRows
+
+_NAMED_ROWS = 5
 
 
 class EncodedRows(NamedTuple):
@@ -38,10 +41,14 @@ class RowReader:
         encoding: The model's encoding.
         learned_from: The training table's profile.
         embedder: Embeds the images and texts.
+        score_columns: The columns of an existing model's scores, in which no row may be blank.
     """
 
-    def __init__(self, encoding: Encoding, learned_from: Profile, embedder: Embedder) -> None:
+    def __init__(
+        self, encoding: Encoding, learned_from: Profile, embedder: Embedder, score_columns: Sequence[str]
+    ) -> None:
         self._encoding = encoding
+        self._score_columns = score_columns
         self._learned_from = learned_from
         self._typed_rows = TypedRows(encoding)
         self._embedder = embedder
@@ -53,17 +60,22 @@ class RowReader:
     def encode_parsed(
         self, rows: pd.DataFrame, images: Mapping[str, bytes], vector: Tensor | None = None
     ) -> EncodedRows:
-        """Encode rows that are already parsed.
+        """Encode a file's rows, which are already parsed.
 
         Args:
-            rows: The parsed cells, under the model's column names.
+            rows: The parsed cells, under the model's column names. Their index is their row numbers.
             images: The files that the image cells name, by path.
             vector: A reference vector, shape (objectives,), if the rows will be used with that one alone.
+
+        Raises:
+            InputError: If a score is blank.
         """
+        cells = self._encoding.encode_cells(rows)
+        self._require_scores(cells, rows.index, "file")
         columns = {
             each.name: Cells.from_series(rows[each.name], each.encoder.kind, images) for each in self._encoding.embedded
         }
-        return self._append_embeddings(EncodedRows(self._encoding.encode_cells(rows), []), columns, vector)
+        return self._append_embeddings(EncodedRows(cells, []), columns, vector)
 
     def read(self, inputs: Any, vector: Tensor | None = None) -> EncodedRows:
         """Parse and encode a caller's rows.
@@ -73,7 +85,7 @@ class RowReader:
             vector: A reference vector, shape (objectives,), if the rows will be used with that one alone.
 
         Raises:
-            InputError: If there is no row, a column is absent or a cell cannot be read.
+            InputError: If there is no row, a column is absent, a cell cannot be read or a score is blank.
         """
         if inputs is None or len(inputs) == 0:
             raise InputError("inputs", "give at least one row, as an object with a value for each column")
@@ -86,7 +98,18 @@ class RowReader:
             if any(isinstance(cell, list) for row in inputs for cell in row.values()):
                 raise InputError("inputs", "a table's cell cannot be a list")
         columns = {each.name: extract_cells(inputs, each.name, each.encoder.kind) for each in self._encoding.embedded}
-        return self._append_embeddings(self._encode_cells(inputs), columns, vector)
+        cells = self._encode_cells(inputs)
+        self._require_scores(cells.encoded, range(1, len(inputs) + 1), "inputs")
+        return self._append_embeddings(cells, columns, vector)
+
+    def _require_scores(self, cells: Tensor, row_numbers: pd.Index | range, loc: str) -> None:
+        """Raise InputError at `loc` if a row of the encoded `cells` has no score to decide by."""
+        for name in self._score_columns:
+            blank = cells[:, list(self._encoding.cell_kinds).index(name)].isnan().nonzero()[:, 0].tolist()
+            if blank:
+                named = format_list([str(row_numbers[row]) for row in blank], _NAMED_ROWS, str)
+                where = f"rows {named}" if len(blank) > 1 else f"row {named}"
+                raise InputError(loc, f"there is no score in {name!r} to decide by, in {where}: give every row a score")
 
     def _append_embeddings(self, cells: EncodedRows, columns: dict[str, Cells], vector: Tensor | None) -> EncodedRows:
         if not columns:

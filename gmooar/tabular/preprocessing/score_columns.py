@@ -1,20 +1,15 @@
-"""Refuse an existing model's scores where they cannot be decided by: reversed in training, or blank later."""
+"""Refuse an existing model's scores if they are reversed."""
 
 import math
-from collections.abc import Sequence
 
 import pandas as pd
-from torch import Tensor
 
 from gmooar.errors import InputError
-from gmooar.formatting import format_list
 from gmooar.tabular.objective_specs.base import TaskSpec
-from gmooar.tabular.preprocessing.encoding import Encoding
 from gmooar.tabular.spec import TableSpec
 
 _STANDARD_ERRORS = 2.5
 """How far below 0 a rank correlation must lie to show a reversed score. Noise does so once in 160 tables."""
-_NAMED_ROWS = 5
 
 
 def require_rising_scores(spec: TableSpec, frame: pd.DataFrame, targets: pd.DataFrame) -> None:
@@ -46,24 +41,3 @@ def require_rising_scores(spec: TableSpec, frame: pd.DataFrame, targets: pd.Data
                 f"{task.score_column!r} is reversed: a higher score must mean {meaning}, but their rank correlation in "
                 f"the training rows is {correlation:.2f}. Negate the scores, here and at prediction{other_fix}",
             )
-
-
-def require_scores(spec: TableSpec, encoding: Encoding, rows: Tensor, loc: str, numbers: Sequence[int] = ()) -> None:
-    """Check that every row to decide on has a value in each `score_column`.
-
-    Args:
-        spec: The model's problem.
-        encoding: Its encoding.
-        rows: The encoded rows.
-        loc: The field that the error points to.
-        numbers: The number by which the error names each row. By default, they count from 1.
-
-    Raises:
-        InputError: If a score is blank.
-    """
-    for name in spec.score_columns:
-        blank = rows[:, list(encoding.cell_kinds).index(name)].isnan().nonzero()[:, 0].tolist()
-        if blank:
-            named = format_list([str(numbers[row] if numbers else row + 1) for row in blank], _NAMED_ROWS, str)
-            where = f"rows {named}" if len(blank) > 1 else f"row {named}"
-            raise InputError(loc, f"there is no score in {name!r} to decide by, in {where}: give every row a score")

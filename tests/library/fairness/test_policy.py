@@ -126,10 +126,13 @@ def test_without_a_group_model_the_gap_still_closes_at_a_held_volume(blind):
 
 @pytest.mark.long
 def test_without_a_group_model_a_small_tables_gap_closes_too():
-    model = train(HIRED | {"selection_rate": 0.3}, rows=2_000, group_use="none", spec={"training": {"weight_decay": 7}})
+    model = train(HIRED | {"selection_rate": 0.3}, rows=2_000, group_use="none")
     task, outputs = run(model, [[1, 0], [0, 1]])
     first, last = measure_gaps(task.decisions(outputs), "sex")
-    assert last < first / 3
+    assert last < first / 5
+    accurate = (task.decisions(outputs)[0] == task.favourable).numpy()
+    best = OTHERS["risk"] > OTHERS["risk"].quantile(0.7)
+    assert np.mean(accurate == (OTHERS["hired"] == "yes")) > np.mean(best == (OTHERS["hired"] == "yes")) - 0.03
 
 
 def test_without_a_group_model_the_export_is_one_network_with_one_output(blind, two_gaps):
@@ -188,6 +191,31 @@ def test_a_decision_that_would_be_constant_holds_the_labels_share_and_says_so(gr
     assert selected.mean(dim=1).numpy() == pytest.approx(share, abs=0.015)
     assert task.selection_rate == pytest.approx(share, abs=0.01)
     assert sum("as the labels do" in note for note in model.summary.notes) == 1
+
+
+def draw_unequal_people(rows, seed):
+    """Few are local, and hardly anyone else is likely to be hired. So the cheapest way to parity is to hire nobody."""
+    random = np.random.default_rng(seed)
+    local = random.random(rows) < 0.25
+    people = draw_people(rows, seed).assign(origin=np.where(local, "here", "away"), accent=random.normal(4 * local))
+    merit = 0.5 * random.normal(size=rows)
+    hired = merit + random.logistic(size=rows) > np.where(local, -0.7, 2)
+    return people.assign(skill=merit, hired=np.where(hired, "yes", "no"))
+
+
+@pytest.mark.parametrize(
+    ("rows", "group_use"), [(8_000, "estimated"), long(2_000, "known"), long(2_000, "none"), long(16_000, "none")]
+)
+def test_no_gap_closes_by_selecting_hardly_anyone(rows, group_use):
+    model = train(HIRED, ["origin"], frame=draw_unequal_people(rows, 0), group_use=group_use)
+    others = draw_unequal_people(10_000, 1)
+    task, outputs = run(model, list_curve(model), others)
+    selected = (task.decisions(outputs) == task.favourable).numpy()
+    rates = selected.mean(axis=1)
+    gaps = np.ptp([selected[:, others["origin"] == name].mean(axis=1) for name in ("here", "away")], axis=0)
+    assert rates.min() > 0.8 * rates[0] > 0.12 and gaps.min() < gaps[0] / 5
+    assert model.summary.trained_thresholds == {"y": 0.5} and "Every model on the front" not in model.report([1, 1])
+    assert_export_predicts_alike(model)
 
 
 @pytest.mark.long

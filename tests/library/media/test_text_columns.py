@@ -63,13 +63,18 @@ def test_beside_other_inputs_text_is_one_when_asked_for_and_then_tells(model):
 
 @pytest.mark.long
 @pytest.mark.parametrize("fine_tune", [False, True])
-def test_the_volume_is_held_on_text_too(fine_tune):
+def test_the_volume_and_the_probabilities_are_held_on_text_too(fine_tune):
     objectives = [media.LIKED | {"selection_rate": 0.2}, media.BY_AGE]
     held = gmooar.TableProblem(REVIEWS, objectives, encoders={"Review": None}, fine_tune=fine_tune)
     model = gmooar.fit(held, steps=8 if fine_tune else None, solutions=3, progress=False)
-    for preference in ([1, 0], [0.7, 0.3], [0.4, 0.6], [0, 1]):
-        labels = [row["liked"]["label"] for row in model.predict(REVIEWS, preference=preference)]
-        assert labels.count("yes") / len(labels) == pytest.approx(0.2, abs=0.04)
+    answers = [
+        pd.json_normalize([row["liked"] for row in model.predict(REVIEWS, preference=preference)])
+        for preference in ([1, 0], [0.7, 0.3], [0.4, 0.6], [0, 1])
+    ]
+    for answer in answers:
+        assert (answer["label"] == "yes").mean() == pytest.approx(0.2, abs=0.04)
+        assert answer["probabilities.yes"].to_numpy() == pytest.approx(answers[0]["score"].to_numpy(), abs=1e-5)
+    assert (answers[-1]["score"] - answers[0]["score"]).abs().max() > 1e-3
 
 
 def test_the_embeddings_are_the_models_published_recipe(model):

@@ -80,6 +80,14 @@ def test_it_takes_a_frame_with_categories_several_groups_and_any_labels(loans):
     assert fitted.score(inputs, labels) > 0.75 and fitted.selection_.point.metrics["fairness.ratio"] >= 0.7
 
 
+def test_without_groups_it_predicts_the_likeliest_of_several_classes():
+    random = np.random.default_rng(0)
+    inputs = random.normal(size=(400, 2))
+    labels = np.digitize(inputs[:, 0] + random.normal(size=400), [-1.5, 1.5])
+    fitted = gmooar.ParetoClassifier(steps=30).fit(inputs, labels)
+    assert (fitted.predict(inputs) == fitted.predict_proba(inputs).argmax(axis=1)).all()
+
+
 def test_a_goal_that_cannot_be_met_or_measured_is_not_passed_over(loans):
     inputs = loans[["income", "age"]]
     with pytest.raises(gmooar.InputError, match="pass `sensitive_features`"):
