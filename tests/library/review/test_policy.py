@@ -75,7 +75,7 @@ def test_a_policy_that_cannot_be_kept_is_refused(loans_table, objectives, more, 
 
 def test_the_default_split_suits_the_smallest_group_and_a_given_one_is_kept(loans_table):
     large = tables.loans(20_000)
-    table = tables.table_of(large.assign(rare=large.id % 13 == 0))
+    table = tables.table_of(large.assign(rare=large.id % 8 == 0))
     assert design_of(table).spec.split.validation == 0.1
     assert design_of(table, [APPROVED, BY_SEX | {"groups": ["rare"]}]).spec.split.validation == 0.2
     assert design_of(loans_table, [APPROVED, AMOUNT]).spec.split.validation == 0.1
