@@ -1,4 +1,4 @@
-"""One GRPO run with a slider, beside a rewarded soup that gets the same CPU time and one run at equal weights.
+"""One GRPO run with a slider, beside a rewarded soup and one run at equal weights, which each get the same CPU time.
 
 The task is that of examples/rewards.py. The rivals train with TRL alone, and PEFT generates for all sides.
 """
@@ -160,11 +160,10 @@ def main() -> None:
             ours = {"seed": seed, "learning_rate": rates["ours"], "max_steps": arguments.steps}
             front, seconds = run_ours(folder, measure, SHARES, **ours)
             report(seed, "Conditioned", seconds, arguments.steps, front)
-            rival = {"seed": seed, "learning_rate": rates["soup"]}
-            front, steps = run_soup(folder, measure, SHARES, seconds, **rival)
+            front, steps = run_soup(folder, measure, SHARES, seconds, seed=seed, learning_rate=rates["soup"])
             report(seed, "Soup", seconds, steps, front)
-            model, taken = train_plain(list(REWARDS), folder, seconds / 2, **rival)
-            report(seed, "Equal weights", seconds / 2, taken, [measure(model)])
+            model, taken = train_plain(list(REWARDS), folder, seconds, seed=seed, learning_rate=rates["ours"])
+            report(seed, "Equal weights", seconds, taken, [measure(model)])
 
 
 if __name__ == "__main__":

@@ -23,14 +23,22 @@ class RewardStored(Stored):
 
 
 class RewardProblem(LanguageProblem):
-    """A frozen language model, with no texts: its figures were measured by rewards that stayed in the script."""
+    """A frozen language model, with no texts: its figures were measured by rewards that stayed in the script.
+
+    Args:
+        spec: The problem's `RewardsSpec`.
+        stored: The facts that are saved with a model.
+    """
 
     stored: RewardStored
+
+    def __init__(self, spec: Any, stored: RewardStored) -> None:
+        super().__init__(spec, stored, tokens={})
 
     @classmethod
     def from_files(cls, spec: Any, files: Mapping[str, bytes]) -> Source:
         """Read the stored facts, without loading the base model."""
-        return cls(spec, RewardStored.model_validate_json(files[METADATA_FILE]), {})
+        return cls(spec, RewardStored.model_validate_json(files[METADATA_FILE]))
 
     def to_files(self, include_data: bool) -> dict[str, bytes]:
         """Write the stored facts, which have the example prompts only with `include_data`."""

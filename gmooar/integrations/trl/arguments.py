@@ -9,7 +9,7 @@ from typing import Any
 from peft import LoraConfig, PeftModel
 from pydantic import ValidationError
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
-from trl import GRPOConfig
+from trl.trainer.grpo_config import GRPOConfig
 
 from gmooar.errors import FitWarning, InputError, format_error, warn_caller
 from gmooar.integrations.trl.policy import require_plain_lora

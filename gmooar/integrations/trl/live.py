@@ -2,7 +2,7 @@
 
 import weakref
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from transformers import TrainerCallback, TrainerControl, TrainerState
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _SNAPSHOTS = 80
 
 
-class LiveRun(TrainerCallback):  # type: ignore[misc]
+class LiveRun(TrainerCallback):
     """A callback that records how the front forms, and reports it to a server if there is one.
 
     Snapshots are estimated from the training rewards, so they cost no rollout.
@@ -32,7 +32,7 @@ class LiveRun(TrainerCallback):  # type: ignore[misc]
     """
 
     def __init__(self, trainer: "GRPOTrainer", server: Client | str | bool) -> None:
-        self._trainer: GRPOTrainer = weakref.proxy(trainer)
+        self._trainer = cast("GRPOTrainer", weakref.proxy(trainer))
         self._server, self._stack = server, ExitStack()
         self._view: LiveView | None = None
         self._snapshots: list[Snapshot] = []

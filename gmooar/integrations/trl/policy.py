@@ -106,7 +106,8 @@ class ConditionedPolicy:
     def _widen(self, model: PeftModel, generator: torch.Generator) -> None:
         """Put a new block for each reward in front of each layer's factors, and keep PEFT's records true."""
         blocks, objectives = len(self._blocks), self.config.objectives
-        config = model.peft_config[_ADAPTER] = copy.deepcopy(model.peft_config[_ADAPTER])
+        config: Any = copy.deepcopy(model.peft_config[_ADAPTER])
+        model.peft_config[_ADAPTER] = config
         alpha_factor = (math.sqrt(blocks) if config.use_rslora else blocks) / objectives
         config.r, config.lora_alpha = config.r * blocks, config.lora_alpha * alpha_factor
         config.rank_pattern = {key: rank * blocks for key, rank in config.rank_pattern.items()}
@@ -145,7 +146,7 @@ class ConditionedPolicy:
 
     def _compute_delta(self, layer: Any, adapter: str) -> Tensor:
         if adapter != _ADAPTER:
-            return type(layer).get_delta_weight(layer, adapter)  # type: ignore[no-any-return]
+            return type(layer).get_delta_weight(layer, adapter)
         lora_b = layer.lora_B[adapter].weight
         delta: Tensor = layer.scaling[adapter] * (lora_b * self._get_gate(lora_b)) @ layer.lora_A[adapter].weight
         return delta.T if layer.fan_in_fan_out else delta

@@ -147,7 +147,7 @@ def _write_defaults(chats: Sequence[Any], options: Mapping[str, Any]) -> str:
         options: TRL's `chat_template_kwargs`, such as `enable_thinking`.
     """
     defaults = [(f"{name} is not defined", name, repr(value)) for name, value in options.items()]
-    openings = [chat[0] if chat else {} for chat in chats]
+    openings: list[dict[str, Any]] = [chat[0] if chat else {} for chat in chats]
     if openings[0].get("role") == "system" and len(openings) > 1 and openings.count(openings[0]) == len(openings):
         system = {"role": "system", "content": openings[0]["content"]}
         defaults.append(("messages[0].role != 'system'", "messages", f"[{system!r}] + messages"))
@@ -155,7 +155,7 @@ def _write_defaults(chats: Sequence[Any], options: Mapping[str, Any]) -> str:
 
 
 def _build_problem(trainer: "GRPOTrainer", rows: dict[str, Rows], notes: list[str]) -> RewardProblem:
-    tokenizer = getattr(trainer.processing_class, "tokenizer", trainer.processing_class)
+    tokenizer: Any = getattr(trainer.processing_class, "tokenizer", trainer.processing_class)
     base, base_template = find_base_model(trainer, tokenizer)
     prompts = [row.get("prompt") for row in rows["validation"]]
     is_chat, template = not isinstance(prompts[0], str), None
@@ -175,7 +175,7 @@ def _build_problem(trainer: "GRPOTrainer", rows: dict[str, Rows], notes: list[st
         template=None if template == base_template else template,
         end_tokens=trainer.eos_token_ids,
     )
-    return RewardProblem(trainer.problem.model_copy(update={"model": base.model}), stored, {})
+    return RewardProblem(trainer.problem.model_copy(update={"model": base.model}), stored)
 
 
 def build_model(

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import trl
 from peft import PeftModel
 from torch import Tensor
+from trl.trainer import grpo_trainer
+from trl.trainer.grpo_config import GRPOConfig
 
 from gmooar import limits
 from gmooar.client import Client
@@ -37,7 +38,7 @@ _LEAST_REWARDS_SHARE = 0.02
 """Nearer to the base model than this, a batch would teach nothing."""
 
 
-class GRPOTrainer(trl.GRPOTrainer):  # type: ignore[misc]
+class GRPOTrainer(grpo_trainer.GRPOTrainer):
     """A `trl.GRPOTrainer` that trains one LoRA adapter for the whole trade-off between its rewards.
 
     Each batch of rollouts is generated at one preference and scored by all rewards. Its loss is TRL's own under
@@ -81,11 +82,16 @@ class GRPOTrainer(trl.GRPOTrainer):  # type: ignore[misc]
         InputError: If there is only one objective, or the model, its adapter or `args` cannot have a slider.
     """
 
+    reward_func_names: list[str]
+    reward_weights: Tensor
+    _metrics: dict[str, Any]
+    _logs: dict[str, Any]
+
     def __init__(
         self,
         model: Any,
         reward_funcs: Any = None,
-        args: trl.GRPOConfig | None = None,
+        args: GRPOConfig | None = None,
         train_dataset: Any = None,
         eval_dataset: Any = None,
         processing_class: Any = None,
@@ -105,7 +111,7 @@ class GRPOTrainer(trl.GRPOTrainer):  # type: ignore[misc]
         if solutions is not None and not (isinstance(solutions, int) and 2 <= solutions <= limits.SOLUTIONS):
             raise InputError("solutions", f"it must be a whole number from 2 to {limits.SOLUTIONS}, not {solutions!r}")
         model_name = model if isinstance(model, str) else model.name_or_path or type(model).__name__
-        args = args or trl.GRPOConfig(f"{model_name.split('/')[-1]}-GRPO")
+        args = args or GRPOConfig(f"{model_name.split('/')[-1]}-GRPO")
         adds_lora = peft_config is None and not isinstance(model, PeftModel)
         given_names = list(reward_funcs) if isinstance(reward_funcs, Mapping) else []
         if isinstance(reward_funcs, Mapping | list | tuple):  # TRL takes only a list, and changes it in place
@@ -243,7 +249,7 @@ class GRPOTrainer(trl.GRPOTrainer):  # type: ignore[misc]
         if self.use_vllm and not torch.equal(self._vllm_preference, self.policy.preference):
             # TRL sends vLLM the weights once a step, and they now differ within one.
             self._last_loaded_step, self._vllm_preference = -1, self.policy.preference
-        return super()._generate_and_score_completions(inputs)  # type: ignore[no-any-return]
+        return super()._generate_and_score_completions(inputs)
 
     def _calculate_rewards(self, *args: Any, **kwargs: Any) -> Tensor:
         self._last_rewards = super()._calculate_rewards(*args, **kwargs)  # those of all processes
@@ -291,7 +297,8 @@ class GRPOTrainer(trl.GRPOTrainer):  # type: ignore[misc]
             )
             return batch, self._last_rewards.cpu()
         finally:
-            vars(self).update(before)
+            for name, value in before.items():
+                setattr(self, name, value)
             self.model.train(was_training)
 
     # Saving and resuming
