@@ -5,8 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from gmooar.errors import InputError
+from gmooar.pareto.dominance import find_dominated
 from gmooar.schema.description import Description, Metric
 from gmooar.schema.goal import Goal, Selection
 from gmooar.schema.results import Point
@@ -109,6 +111,12 @@ def _to_cost(value: float, higher_is_better: bool) -> float:
     return -value if higher_is_better else value
 
 
+def _drop_beaten(points: Sequence[Point], description: Description) -> list[Point]:
+    """Keep the points that no other dominates in the plotted measures, which need not order them as the losses do."""
+    costs = torch.tensor([description.costs(point) for point in points], dtype=torch.float64)
+    return [point for point, is_beaten in zip(points, find_dominated(costs).tolist(), strict=True) if not is_beaten]
+
+
 class Chooser:
     """A goal applied to one curve, which fixes each measure's best value and its range.
 
@@ -136,14 +144,14 @@ class Chooser:
                 "any `threshold`",
             )
         self._goal, self._description = goal, description
-        self._plotted_keys = [objective.plotted.key for objective in description.objectives]
-        front = [point for point in useful if not point.dominated] or useful
+        self._plotted = [objective.plotted for objective in description.objectives]
+        front = _drop_beaten(useful, description)
         front_measures = [description.measures(point) for point in front]
         useful_measures = [description.measures(point) for point in useful]
         self._best_points: dict[str, Point] = {}
         self._best: dict[str, float] = {}
         self._range: dict[str, float] = {}
-        for key in dict.fromkeys([*goal.measures, *self._plotted_keys]):
+        for key in dict.fromkeys([*goal.measures, *(metric.key for metric in self._plotted)]):
             costs = [_to_cost(measures[key], metrics[key].better == "higher") for measures in useful_measures]
             best_index = int(np.argmin(costs))
             self._best_points[key] = useful[best_index]
@@ -171,20 +179,22 @@ class Chooser:
     def choose_best(self, points: Sequence[Point]) -> Point:
         """Return the best of `points`, which is never a constant predictor.
 
-        Points are ranked by how nearly they meet the limits, then by the goal's measure, then by not being dominated,
-        and last by how balanced they are.
+        Points are ranked by how nearly they meet the limits, then by the goal's measure, and then by how balanced their
+        plotted measures are, so that no other beats the best on all of those. Dominance in the losses breaks ties.
         """
-
         return min((point for point in points if not point.constant), key=self._rank)
 
-    def _rank(self, point: Point) -> tuple[float, float, bool, list[float]]:
+    def _rank(self, point: Point) -> tuple[float, float, list[float], bool]:
         measures = self._description.measures(point)
         excess = sum(limit.compute_excess(measures) / self._range[limit.metric.key] for limit in self.limits)
         key = self._goal.minimize or self._goal.maximize
         aim = _to_cost(measures[key], bool(self._goal.maximize)) if key else 0
         # The worst shortfall decides: by Euclidean distance, a concave front's ends are as near as its middle.
-        shortfalls = [abs(measures[key] - self._best[key]) / self._range[key] for key in self._plotted_keys]
-        return excess, aim, point.dominated, sorted(shortfalls, reverse=True)
+        shortfalls = [
+            _to_cost(measures[metric.key] - self._best[metric.key], metric.better == "higher") / self._range[metric.key]
+            for metric in self._plotted
+        ]
+        return excess, aim, sorted(shortfalls, reverse=True), point.dominated
 
     def find_rivals(self, best: Point, points: Sequence[Point]) -> list[Point]:
         """Return those `points` between which and the `best` of them a better solution may lie.

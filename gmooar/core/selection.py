@@ -25,6 +25,10 @@ _STORED_POINTS_ONLY = (
     "The model does not hold its rows, so this is the best of its stored points. With them, `select` also looks "
     "between those points, and may choose another."
 )
+_NOT_TESTED = (
+    "This model has no test figures: only the front's solutions have stored ones, and the code to score others is not "
+    "here. Where the model was trained, `evaluate(preference, 'test')` gives them."
+)
 
 
 class Selector:
@@ -89,7 +93,7 @@ class Selector:
 
     def select(self, goal: Goal) -> Selection:
         """Choose the solution that best meets `goal` on validation."""
-        chooser = Chooser(goal, self._summary.description, self._get_candidates())
+        chooser = Chooser(goal, self._summary.description, self._summary.curve)
         if goal.confidence and chooser.limits and self._summary.description.has_data:
             return self._select_with_confidence(goal, chooser)
         return self._search(chooser, self._hint_after_a_miss)
@@ -105,14 +109,15 @@ class Selector:
             InputError: If `by_goal` is at another preference.
         """
         if by_goal is None:
-            point, test = self._evaluate_both_splits(preference)
+            point = self.evaluate(preference)
+            test = self._evaluate_on_test(point) if self._is_tested(point) else None
             return Selection(
                 feasible=True,
                 point=point,
                 test=test,
                 met_on_test=None if test is None else True,
                 rule="Chosen by its preference, with no rule.",
-                warnings=self._find_warnings(point),
+                warnings=self._explain_missing_test(test) + self._find_warnings(point),
             )
         if math.dist(by_goal.point.preference, preference) > 1e-9:
             selected = format_preference(by_goal.point.preference)
@@ -137,14 +142,9 @@ class Selector:
 
     # The search.
 
-    def _get_candidates(self) -> list[Point]:
-        solutions = self._summary.front("validation").points
-        only_solutions_have_test_figures = self._conditioned is None and self._summary.test is not None
-        return solutions if only_solutions_have_test_figures else self._summary.curve
-
     def _search(self, chooser: Chooser, after_a_miss: str) -> Selection:
         """Take the best stored point and, where the curve is sparse, search between it and the others."""
-        chosen, conditioned = chooser.choose_best(self._get_candidates()), self._conditioned
+        chosen, conditioned = chooser.choose_best(self._summary.curve), self._conditioned
         search: Callable[[Point, Chooser], Point] | None = None
         if conditioned is not None and self._continuous:
             if not conditioned.recipe.cheap_to_score:
@@ -183,22 +183,22 @@ class Selector:
 
     def _make_selection(self, chooser: Chooser, after_a_miss: str, chosen: Point) -> Selection:
         point = self.evaluate(chosen.preference)
-        on_test = None if self._summary.test is None else self._evaluate_on_test
-        selection = chooser.make_selection(point, on_test, after_a_miss)
-        selection.warnings += self._find_warnings(point)
+        selection = chooser.make_selection(
+            point, self._evaluate_on_test if self._is_tested(point) else None, after_a_miss
+        )
+        selection.warnings += self._explain_missing_test(selection.test) + self._find_warnings(point)
         return selection
 
+    def _is_tested(self, point: Point) -> bool:
+        """Tell whether a point's own test figures can be had. Without the code, only the stored ones exist."""
+        if self._summary.test is None:
+            return False
+        return self._conditioned is not None or self._evaluate_on_test(point).preference == point.preference
+
     def _evaluate_on_test(self, point: Point) -> Point:
+        if self._conditioned is None and not self._summary.description.has_data:
+            return point  # without data, the splits do not differ
         return self.evaluate(point.preference, "test")
 
-    def _evaluate_both_splits(self, preference: list[float]) -> tuple[Point, Point | None]:
-        point = self.evaluate(preference)
-        if self._summary.test is None:
-            return point, None
-        if self._conditioned is not None:
-            return point, self.evaluate(preference, "test")
-        if not self._summary.description.has_data:
-            return point, point  # without data, the splits do not differ
-        # Without the code, only the solutions have test figures, so the nearest of them stands for the preference.
-        test = self.evaluate(preference, "test")
-        return self.evaluate(test.preference), test
+    def _explain_missing_test(self, test: Point | None) -> list[str]:
+        return [_NOT_TESTED] if test is None and self._summary.test is not None else []

@@ -75,8 +75,8 @@ class Selection(BaseModel):
         "for the others. If none does, it is the nearest."
     )
     point: Point = Field(description="Chosen and scored on validation.")
-    test: Point | None = Field(description="The same model on test. Null if the problem has no test data.")
-    met_on_test: bool | None = Field(description="Null if the problem has no test data.")
+    test: Point | None = Field(description="The same model on test. Null if it has no test figures.")
+    met_on_test: bool | None = Field(description="Null if it has no test figures.")
     rule: str
     warnings: list[str]
     bounds: dict[str, float] = Field({}, description="The confidence bound at `point` of each limited key with one.")

@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 
 from gmooar.core.goals import Chooser
@@ -103,6 +104,18 @@ def test_an_unknown_key_is_refused_with_the_known_ones():
 def test_nothing_is_suggested_when_every_model_is_constant():
     with pytest.raises(InputError, match="same answer"):
         Chooser(Goal(), DESCRIPTION, CURVE[-1:])
+
+
+@pytest.mark.parametrize("goal", [{}, {"minimize": "fairness.gap"}, {"at_most": {"fairness.gap": 0.5}}])
+def test_no_model_beats_the_chosen_one_on_the_figures_shown_whatever_the_losses_say(goal):
+    random = np.random.default_rng(0)
+    for _ in range(50):
+        figures = random.integers(0, 8, (12, 2)) / 20
+        curve = [
+            point(1 - error, gap).model_copy(update={"dominated": random.random() < 0.6}) for error, gap in figures
+        ]
+        chosen = figures[curve.index(Chooser(Goal(**goal), DESCRIPTION, curve).choose_best(curve))]
+        assert not any((other <= chosen).all() and (other < chosen).any() for other in figures)
 
 
 def test_the_knee_of_a_concave_front_is_its_middle():
