@@ -14,10 +14,10 @@ from tests.support import pages
 from tests.support.programs import chromium
 from tests.support.server import Server
 
-SIZE = {"width": 1180, "height": 820}
+SIZE = {"width": 1280, "height": 820}
 OUT = Path(__file__).with_name("dashboard.gif")
 PROMPT = "We identified five RCTs (1330 participants) that met the inclusion criteria."
-_EXPLORER = ".columns:has(#explore-front)"
+_EXPLORER = ".explore"
 _CAPTION = """text => {
     const bar = document.getElementById('caption') ?? document.body.appendChild(document.createElement('div'));
     Object.assign(bar, {id: 'caption', textContent: text}).style.cssText = `position: fixed; inset: auto 0 0;
@@ -62,6 +62,7 @@ def a_table(film: Film, server: Server) -> None:
 
     film.caption = "Slide from the most accurate to the fairest"
     page.get_by_role("tab", name="Explore").click()
+    pages.open_section(page, "Check")
     slider = page.get_by_role("slider", name="Most accurate to Fairest")
     for step in range(7):
         slider.fill(str(round(step / 6 * int(slider.get_attribute("max") or 0))))
@@ -70,11 +71,12 @@ def a_table(film: Film, server: Server) -> None:
         film.keep(900 if step in (0, 6) else 400, _EXPLORER)
 
     film.caption = "Set a limit that holds on new people, and ship the model"
+    pages.open_section(page, "Choose")
     page.get_by_label("Limit on Parity gap").fill("5")
     page.get_by_role("button", name="Find it").click()
     pages.preference(page, after=weights)
     page.wait_for_timeout(1000)
-    film.keep(3000, ".card:has(#explore-figures)")
+    film.keep(3000, ".card:has(#explore-front)")
 
 
 def a_language_model(film: Film, server: Server, folder: Path) -> None:

@@ -27,6 +27,7 @@ from gmooar.tabular.analysis.stored_figures import StoredFigures
 from gmooar.tabular.analysis.thresholding import set_thresholds
 from gmooar.tabular.export.example_script import make_example_script
 from gmooar.tabular.export.scored_file import score_file
+from gmooar.tabular.objectives.classification import ClassificationObjective
 from gmooar.tabular.problem import TabularProblem
 from gmooar.tabular.report import Findings, render_report
 from gmooar.tabular.results.audit import Audit
@@ -82,10 +83,19 @@ class TableModel(ExportableModel):
         return predictions
 
     def trace(self, row: Any, preferences: Sequence[Preference]) -> list[Prediction]:
-        """Return the prediction for one `row`, a dict from column to cell, at each of the `preferences`."""
+        """Return the prediction for one `row`, a dict from column to cell, at each of the `preferences`.
+
+        A prediction among over two classes also has their `scores`, of which the highest decides.
+        """
         table, conditioned = self.problem, self.conditioned
         vectors = conditioned.vectors([self._normalize(preference) for preference in preferences])
-        return table.decode(table.outputs(conditioned.network, vectors, table.encode([row]))[:, 0])
+        outputs = table.outputs(conditioned.network, vectors, table.encode([row]))[:, 0]
+        predictions = table.decode(outputs)
+        for task in table.tasks:
+            if isinstance(task, ClassificationObjective) and len(task.classes) > 2:
+                for prediction, scores in zip(predictions, task.logits(outputs).softmax(dim=-1).tolist(), strict=True):
+                    prediction[task.name]["scores"] = dict(zip(task.classes, scores, strict=True))
+        return predictions
 
     def score(
         self,

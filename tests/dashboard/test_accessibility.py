@@ -35,10 +35,15 @@ def test_no_page_has_a_serious_violation(page, server, loans_run, digits_run):
         ("/compare", "h1"),
         (f"/compare?sweep={sweep.id}", "#compare-replay-0 svg"),
         (f"/runs/{loans_run.id}?tab=training", "#training-front svg"),
-        (f"/runs/{loans_run.id}", "#editor-plot svg"),
+        (f"/runs/{loans_run.id}", "#explore-front svg"),
+        (f"/runs/{loans_run.id}?section=check", "#why-plot svg"),
+        (f"/runs/{loans_run.id}?section=try", "[aria-label=Reasons]"),
+        (f"/runs/{loans_run.id}?section=ship", ".file-name"),
         (f"/runs/{loans_run.id}?tab=details", "#recipe"),
         (f"/runs/{digits_run.id}", ".image"),
-        *((f"/runs/{run.id}", ".variables") for run in (three, many)),
+        (f"/runs/{digits_run.id}?section=check", "#measures table"),
+        *((f"/runs/{run.id}", "#explore-front svg") for run in (three, many)),
+        (f"/runs/{many.id}?section=try", ".variables"),
         (f"/runs/{failed.id}", ".alert"),
         ("/nowhere", "h1"),
     ):
@@ -95,7 +100,7 @@ def test_from_a_spreadsheet_to_the_export_by_keyboard_alone(page, server, loans,
     answer(page, "Fair to whom?", "sex")
     press(page, "button", "Train")
     page.wait_for_url(re.compile(r"/runs/\w+"))
-    reach(page, page.get_by_role("tab", selected=True))  # Explore, if the run ended before its page opened
+    reach(page, page.get_by_role("tab", selected=True).first)  # Explore, if the run ended before its page opened
     page.keyboard.press("Home")
     page.keyboard.press("ArrowRight")
     # Training may outlast the time that a page gets to answer.
@@ -106,6 +111,8 @@ def test_from_a_spreadsheet_to_the_export_by_keyboard_alone(page, server, loans,
     page.keyboard.type("3")
     page.keyboard.press("Enter")
     chosen = pages.preference(page, after=knee)
+    reach(page, page.get_by_role("tab", name="Choose"))
+    page.keyboard.press("End")
     expect(page.get_by_role("link", name="Export (ONNX)")).to_have_attribute("href", re.compile(str(chosen[0])))
     exported = pages.download(page, lambda: press(page, "link", "Export (ONNX)"))
     assert onnxruntime.InferenceSession(exported).get_modelmeta().custom_metadata_map["preference"] == str(chosen)

@@ -108,11 +108,11 @@ def test_a_cancelled_run_resumes_from_where_it_was_and_the_plot_follows(page, se
 def test_every_live_page_rides_out_a_dropped_connection_a_500_and_a_restart(visit, server, finished):
     sweep = server.client.sweep({"spec": ENDLESS | {"name": "watched", "device": "cuda"}})  # so it stays queued
     (run,) = sweep.runs
-    addresses = (f"/runs/{run.id}", "/", f"/compare?sweep={sweep.id}", f"/runs/{finished.id}")
+    addresses = (f"/runs/{run.id}", "/", f"/compare?sweep={sweep.id}", f"/runs/{finished.id}?section=try")
     tabs = own, listed, compared, explored = [visit(address) for address in addresses]
     listed.get_by_label("Search by name").fill("watched")
     expect(listed.locator(".run")).to_have_count(1)
-    live = [(own, "#run-state"), (listed, ".run"), (compared, "#compare-body"), (explored, ".tiles")]
+    live = [(own, "#run-state"), (listed, ".run"), (compared, "#compare-body"), (explored, ".variables")]
 
     def expect_status(status):
         for page in (own, listed):
@@ -159,7 +159,7 @@ def test_a_failing_store_is_named_and_not_taken_for_a_missing_run(visit, server)
     expect(page.get_by_text("Reconnecting")).to_contain_text("The file store is not available")
     away.rename(folder)
     pages.expect_figures(page, server.client, run.id, pages.preference(page))
-    expect(page.get_by_text("The knee:")).to_be_visible()
+    expect(page.get_by_text("Suggested: the most balanced")).to_be_visible()
 
 
 def test_a_press_whose_answer_is_lost_acts_once_and_one_that_never_arrives_says_so(visit, server):
@@ -200,7 +200,7 @@ def test_a_refusal_greys_the_figures_and_its_notice_stays_on_its_page(visit, ser
 
 
 def test_an_ended_sign_in_leads_to_the_sign_in_page_and_back_to_what_was_there(visit, server, finished):
-    page = visit(f"/runs/{finished.id}")
+    page = visit(f"/runs/{finished.id}?section=try")
     knee = pages.preference(page)
     page.context.clear_cookies()
     slide(page, "End")

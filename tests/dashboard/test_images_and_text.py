@@ -40,7 +40,7 @@ def test_images_in_folders(page, server, tmp_path):
     expect_decision(page, server.client.predict(run_id, knee, [row]).predictions[0]["label"])
     page.get_by_role("button", name="Compare with this preference").click()
     # Of 24 validation rows, all that flip may do so on one side of the knee.
-    stops = page.evaluate("document.getElementById('explore-control').explorer.setup.curve")
+    stops = pages.stops(page)
     flips = {
         key: server.client.evidence(run_id, stop["preference"], "validation", against=knee).changed
         for key, stop in (("Home", stops[0]), ("End", stops[-1]))
@@ -57,8 +57,9 @@ def test_images_in_folders(page, server, tmp_path):
     expect_decision(page, server.client.evidence(run_id, end, "validation").examples[0].prediction["label"])
     assert serious_violations(page) == []
 
-    exported = pages.download(page, page.get_by_role("link", name="Export (ONNX)").click)
-    assert page.locator("#shipping-example").text_content() == media.example_in(exported)
+    pages.open_section(page, "Ship")
+    name, exported = pages.named_download(page, page.get_by_role("link", name="Export (ONNX)").click)
+    assert page.locator("#shipping-example").text_content() == media.example_in(exported).replace("model.onnx", name)
     assert media.largest_difference(media.run_example(exported, [{"image": "new.jpg"}], tmp_path), [prediction]) < 1e-4
 
     page.goto(f"/new?clone={run_id}")
@@ -88,6 +89,12 @@ def test_a_column_of_text(page, server, tmp_path):
     page.get_by_text("test", exact=True).click()
     first = server.client.evidence(run_id, end, "test").examples[0]
     expect(page.locator("#flips blockquote").first).to_have_text(first.cells["review"])
+    long_row = row | {"review": "Gorgeous. " * 600}
+    page.locator("#editor").get_by_label("review").fill(long_row["review"])
+    warnings = server.client.predict(run_id, end, [long_row]).warnings
+    expect(page.locator("#editor-warnings p")).to_have_text(warnings)
+    assert warnings
+    pages.open_section(page, "Ship")
     exported = pages.download(page, page.get_by_role("link", name="Export (ONNX)").click)
     assert media.largest_difference(media.run_example(exported, [row], tmp_path), [prediction]) < 1e-4
     assert json.dumps(media.MINILM).encode() in exported

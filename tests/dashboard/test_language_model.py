@@ -75,9 +75,23 @@ def test_upload_train_write_slide_and_download(new_page, server):
     pages.expect_figures(page, server.client, run_id, ships)
     assert serious_violations(page) == []
 
+    # Neither pane keeps a text of the earlier prompt or seed, and a slide writes both anew.
+    page.get_by_label("Prompt", exact=True).fill("Tell me 8:")
+    page.get_by_label("Seed").fill(str(seed + 1))
+    expect(page.locator(".written")).to_have_text(["", ""])
+    page.get_by_role("slider").press("ArrowLeft")
+    nearer = pages.preference(page, after=ships)
+    for pane, preference in (("At the slider", nearer), ("Held", cats)):
+        text = server.client.generate(run_id, preference, "Tell me 8:", seed=seed + 1)
+        expect(page.get_by_role("region", name=pane).locator(".written")).to_have_text(text)
+    page.get_by_role("button", name="Release the held one").click()
+    expect(page.get_by_role("region", name="Held")).to_have_count(0)
+    pages.expect_slider_beside(page, page.locator(".written").first)
+
     page.get_by_label("Prompt", exact=True).fill("猫" * 60)
     page.get_by_role("button", name="Write", exact=True).click()
     expect(page.get_by_text("Nothing was written. It has 180 tokens").first).to_be_visible()
+    pages.open_section(page, "Ship")
     name, exported = pages.named_download(page, page.get_by_role("link", name="Adapter (PEFT)").click)
     assert name.endswith("-adapter.zip") and exported == server.client.export(run_id, ships)
     assert "adapter_model.safetensors" in zipfile.ZipFile(io.BytesIO(exported)).namelist()
@@ -122,4 +136,4 @@ def test_the_slider_reaches_solutions_that_others_beat(page, server):
     for steps, point in enumerate(curve):
         page.get_by_role("slider").press("ArrowRight" if steps else "Home")
         assert pages.preference(page) == point.preference
-        expect(page.get_by_text("A solution on the front beats this model")).to_have_count(int(point.dominated))
+        expect(page.get_by_text("Another model beats this one")).to_have_count(int(point.dominated))

@@ -74,6 +74,7 @@ def test_a_loop_of_ones_own_is_watched_and_explored_by_its_weights(page, server)
     pages.preference(page)
     page.get_by_role("slider", name="Lowest error to Lowest size").press("End")
     expect(page.locator("#explore-weights")).to_have_text("Loss weights: error 1, size 10")
+    pages.open_section(page, "Choose")
     page.get_by_text("Type a preference").click()
     typed = page.get_by_role("textbox", name="Weights for error, size")
     for text, shown in (("size=1", "Loss weights: error 1, size 1"), ("size=99", "not trained for error 1, size 99")):

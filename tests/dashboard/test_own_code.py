@@ -60,6 +60,7 @@ def test_a_plug_ins_problem_and_method_from_the_form_to_the_slider(page, server)
     expect(page.get_by_role("region", name="Outputs").locator("td").nth(1)).to_contain_text(format_significant(first))
     assert len(server.client.predict(run.id, weights, [{"input": [0.5] * 64}]).predictions[0]["output"]["value"]) == 74
 
+    pages.open_section(page, "Ship")
     with page.expect_download() as download:
         page.get_by_role("link", name="Export (ONNX)").click()
     (exported,) = onnxruntime.InferenceSession(download.value.path()).run(None, {"input": np.full((1, 64), 0.5, "f")})
@@ -94,7 +95,6 @@ def test_a_published_front_in_pieces_whose_code_the_server_lacks(page, server):
 
     page.goto(f"/runs/{run.id}")
     weights = pages.preference(page)
-    expect(page.get_by_text("This server cannot run the model")).to_be_visible()
     pages.expect_figures(page, server.client, run.id, weights)
     line = pages.trace(page, "explore-front", "curve")["x"]
     assert line.count(None) == 4
@@ -102,6 +102,9 @@ def test_a_published_front_in_pieces_whose_code_the_server_lacks(page, server):
     assert page.get_by_role("slider", name="Lowest a to Lowest b").get_attribute("max") == str(len(line) - 5)
     pieces = [(0, 0.083), (0.182, 0.258), (0.409, 0.454), (0.618, 0.653), (0.823, 0.852)]
     assert all(any(low - 0.02 < a < high + 0.02 for low, high in pieces) for a in line if a is not None)
+
+    pages.open_section(page, "Try it")
+    expect(page.get_by_text("This server cannot run the model")).to_be_visible()
 
     page.get_by_role("tab", name="Training").click()
     page.get_by_role("slider", name="Snapshot").fill("80")

@@ -28,7 +28,7 @@ def test_from_a_dropped_file_to_the_export_and_the_report(page, server, loans):
 
     page.get_by_role("tab", name="Explore").click()
     knee = pages.preference(page)
-    expect(page.get_by_text("The knee:")).to_be_visible()
+    expect(page.get_by_text("Suggested: the most balanced")).to_be_visible()
     page.get_by_label("Limit on Parity gap").fill("15")
     page.get_by_role("button", name="Find it").click()
     selection = server.client.select(
@@ -50,17 +50,22 @@ def test_from_a_dropped_file_to_the_export_and_the_report(page, server, loans):
     page.get_by_role("button", name="to ship", exact=True).click()
     assert pages.preference(page, after=accurate) == selection.point.preference
 
-    exported = pages.download(page, page.get_by_role("link", name="Export (ONNX)").click)
+    pages.open_section(page, "Ship")
+    name, exported = pages.named_download(page, page.get_by_role("link", name="Export (ONNX)").click)
+    expect(page.locator("#shipping-example")).to_contain_text(f"InferenceSession('{name}')")
     metadata = onnxruntime.InferenceSession(exported).get_modelmeta().custom_metadata_map
     assert metadata["preference"] == str(selection.point.preference)
     assert selection.rule in html.unescape(
         pages.download(page, page.get_by_role("link", name="Report (HTML)").click).decode()
     )
     rows = tables.csv(loans.head(30).assign(income=loans.income * 1000), sep=";", decimal=",")
-    scored = pages.download(page, lambda: drop(page, "new.csv", rows))
+    scored = pages.download(page, lambda: drop(page, "new.csv", rows, "#shipping-file .drop"))
     assert scored == server.client.score(run_id, selection.point.preference, rows, keep_format=True).csv
     assert pd.read_csv(io.BytesIO(scored), sep=";", decimal=",")["P(approved: yes)"].between(0, 1).sum() == 30
     expect(page.get_by_text("'income' is typically")).to_be_visible()
+
+    pages.open_section(page, "Check")
+    pages.expect_slider_beside(page, page.locator(".group-bars").first)
 
 
 @pytest.mark.long
@@ -115,7 +120,7 @@ def test_the_form_shows_the_groups_before_training(page, loans):
 
 @pytest.mark.long
 def test_an_edited_row_is_traced_across_the_slider(page, server, loans_run):
-    page.goto(f"/runs/{loans_run.id}?preference=0,1")
+    page.goto(f"/runs/{loans_run.id}?preference=0,1&section=try")
     row = server.client.evidence(loans_run.id, pages.preference(page), "validation", 8).examples[2].cells
     page.get_by_role("button", name="Edit row 3").click()
     income = page.get_by_role("textbox", name="income")
@@ -123,9 +128,7 @@ def test_an_edited_row_is_traced_across_the_slider(page, server, loans_run):
     income.fill("lots")
     expect(page.get_by_text("is no number")).to_be_visible()
     income.fill("55")
-    ends = [
-        stop["preference"] for stop in page.evaluate("document.getElementById('explore-control').explorer.setup.curve")
-    ]
+    ends = [stop["preference"] for stop in pages.stops(page)]
     expected = [p["approved"]["score"] for p in server.client.trace(loans_run.id, row | {"income": 55}, ends)]
     drawn = (
         "expected => document.getElementById('editor-plot').data[0].y.every((y, i) => Math.abs(y - expected[i]) < 1e-9)"
@@ -168,9 +171,11 @@ def test_html_in_names_and_cells_stays_text(page, server, loans):
     page.get_by_label("Name of the pin").press("Enter")
     expect(page.get_by_role("button", name=ATTACK, exact=True)).to_be_visible()
     expect(page.get_by_role("heading", level=1)).to_have_text(ATTACK)
+    expect(page.locator("#explore-front .xtitle")).to_have_text(f"Error rate ({label}) (%)")
+    expect(page.locator("#explore-small-front .across")).to_have_text(f"Error rate ({label})")
+    pages.open_section(page, "Try it")
     expect(page.get_by_role("columnheader", name=ATTACK, exact=True)).to_be_visible()
     expect(page.get_by_role("cell", name=ATTACK, exact=True).first).to_be_visible()
-    expect(page.locator("#explore-front .xtitle")).to_have_text(f"Error rate ({label}) (%)")
     expect(page.locator("#editor-plot .ytitle")).to_have_text(f"Score for {label}")
     for path in ("/", "/datasets", f"/new?clone={run.id}"):
         page.goto(path)

@@ -9,7 +9,7 @@ from gmooar.schema.run import RunSpec
 from gmooar.schema.sweep import Sweep
 from gmooar_backend.errors import add_error_handlers
 from gmooar_dashboard.forms.errors import list_faults
-from gmooar_dashboard.panels.base import Panel
+from gmooar_dashboard.panels.generic import GenericPanel
 from gmooar_dashboard.panels.registry import get_panel
 
 SPEC = {"problem": {"kind": "dtlz2"}}
@@ -29,8 +29,8 @@ def refuse(body):
 
 def test_a_kind_that_the_dashboard_does_not_know_gets_the_generic_panel():
     description = RunSpec.model_validate(SPEC).problem.describe()
-    assert type(get_panel(description)) is not Panel
-    assert type(get_panel(description.model_copy(update={"inputs": "graphs"}))) is Panel
+    assert type(get_panel(description)) is not GenericPanel
+    assert type(get_panel(description.model_copy(update={"inputs": "graphs"}))) is GenericPanel
 
 
 @pytest.mark.parametrize(

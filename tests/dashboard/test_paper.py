@@ -95,7 +95,7 @@ def test_images_follow_the_slider_and_so_does_ones_own(page, server, digits_run)
         page.get_by_role("slider", name="Most accurate (top-left) to").press(key)
         weights = pages.preference(page, after=weights)
         seen.append(confidences(*(image.prediction for image in server.client.pictures(digits_run.id, weights))))
-        expect(page.locator("#explore-answer .confidence")).to_have_text(seen[-1])
+        expect(page.locator(".answer .confidence")).to_have_text(seen[-1])
         answer = server.client.predict(digits_run.id, weights, [{"image": own}]).predictions
         expect(page.locator("#image-answer .confidence")).to_have_text(confidences(*answer))
     assert seen[0] != seen[1]

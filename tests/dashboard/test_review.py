@@ -14,12 +14,10 @@ pytestmark = pytest.mark.long
 
 
 def move_cut_off(page, value):
-    before = page.evaluate_handle("document.getElementById('explore-control').explorer")
+    before = page.evaluate_handle("document.getElementById('explore-control').explorer.setup")
     page.get_by_label("Cut-off", exact=True).fill(value)
     page.get_by_role("button", name="Move it").click()
-    page.wait_for_function(
-        "old => ![old, undefined].includes(document.getElementById('explore-control')?.explorer)", arg=before
-    )
+    page.wait_for_function("old => document.getElementById('explore-control').explorer.setup !== old", arg=before)
 
 
 def test_from_the_teams_own_split_to_an_audit(page, server, loans):
@@ -57,15 +55,18 @@ def test_from_the_teams_own_split_to_an_audit(page, server, loans):
     assert pages.preference(page, after=knee) == chosen.point.preference
     expect(page.locator(".tiles")).to_contain_text(f"Parity ratio{chosen.point.metrics['fairness.ratio']:.3f}")
 
-    page.get_by_text("Choose the axes").click()
+    page.get_by_text("Show more").click()
     pages.choose(page, "Across", "AUC")
     expect(page.locator("#explore-front .xtitle")).to_have_text("AUC")
     assert pages.trace(page, "explore-front", "choice")["x"] == [chosen.point.metrics["approved.auc"]]
+    pages.open_section(page, "Check")
     expect(page.locator(".finding")).to_have_text(
         server.client.importances(run_id, chosen.point.preference).summary("approved")
     )
+    pages.open_section(page, "Try it")
     expect(page.get_by_role("region", name="Reasons").locator("tbody tr")).to_have_count(5)
 
+    pages.open_section(page, "Choose")
     page.get_by_role("button", name="Pin", exact=True).click()
     page.get_by_text("Move the cut-off").click()
     move_cut_off(page, "0.4")
@@ -78,6 +79,7 @@ def test_from_the_teams_own_split_to_an_audit(page, server, loans):
         expect(page.locator("#explore-front .xtitle")).to_have_text("AUC")
         page.reload()
     pages.preference(page)
+    pages.open_section(page, "Ship")
     exported = pages.download(page, page.get_by_role("link", name="Export (ONNX)").click)
     assert (
         json.loads(onnxruntime.InferenceSession(exported).get_modelmeta().custom_metadata_map["approved.threshold"])
@@ -87,9 +89,10 @@ def test_from_the_teams_own_split_to_an_audit(page, server, loans):
     assert moved.guarantee in report and "The test rows are a file of their own" in report
     page.get_by_label("Add each row's four main reasons").check()
     assert b"reason 4 (approved)" in pages.download(
-        page, lambda: pages.drop(page, "new.csv", tables.csv(later.head(9)))
+        page, lambda: pages.drop(page, "new.csv", tables.csv(later.head(9)), "#shipping-file .drop")
     )
 
+    pages.open_section(page, "Check")
     apart = later.assign(income=later.income + 25 * (later.sex == "M"))
     pages.drop(page, "march.csv", tables.csv(apart), "#audit-file .drop")
     (limit,) = client.audit(run_id, apart, moved.point.preference, goal).limits
@@ -98,6 +101,7 @@ def test_from_the_teams_own_split_to_an_audit(page, server, loans):
         "major"
     )
 
+    pages.open_section(page, "Choose")
     page.get_by_role("button", name="Pin 1", exact=True).click()
     expect(page.get_by_text(chosen.guarantee, exact=True)).to_be_visible()
     pages.expect_figures(page, server.client, run_id, chosen.point.preference)
@@ -113,5 +117,7 @@ def test_fairness_of_a_number(page, loans):
     pages.train(page)
     page.get_by_role("tab", name="Explore").click()
     expect(page.locator(".tiles")).to_contain_text("Gap in means")
-    expect(page.get_by_role("columnheader", name="Mean prediction")).to_be_visible()
     expect(page.get_by_text("Move the cut-off")).to_have_count(0)
+    pages.open_section(page, "Check")
+    expect(page.get_by_role("figure", name="Mean prediction").locator(".fill")).to_have_count(2)
+    expect(page.get_by_role("columnheader", name="Mean prediction")).to_be_visible()

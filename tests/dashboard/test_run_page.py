@@ -28,8 +28,6 @@ def test_adult_from_the_form_to_the_slider(page, server, animated):
         "() => { const at = document.querySelector('[aria-label=Snapshot]')?.value; return at > 0 && at < 80 }"
     )
     pages.preference(page)
-    page.wait_for_function("() => ['editor-plot', 'why-plot'].every(id => document.getElementById(id).plot)")
-    expect(page.get_by_role("region", name="Reasons", include_hidden=True)).to_have_count(1)
     page.wait_for_load_state("networkidle")
     requests = []
     page.on("request", lambda request: requests.append(request.url))
@@ -46,6 +44,7 @@ def test_adult_from_the_form_to_the_slider(page, server, animated):
     assert (scrubber.input_value(), requests) == (paused, [])
 
     page.get_by_role("tab", name="Explore").click()
+    pages.open_section(page, "Try it")
     slider, weights = page.get_by_role("slider", name="Most accurate to Fairest"), pages.preference(page)
     box = slider.bounding_box()
 
@@ -115,22 +114,22 @@ def test_three_objectives(page, server):
 def test_a_click_on_a_point_moves_the_slider_and_zoom_survives(page, server, loans_run):
     page.goto(f"/runs/{loans_run.id}?preference=0,1")
     weights = pages.preference(page)
-    solutions = server.client.front(loans_run.id).points
-    widest = max(range(15), key=lambda index: solutions[index].objectives[1])
+    drawn = pages.trace(page, "explore-front", "solutions")
+    widest = drawn["y"].index(max(drawn["y"]))
     dot = page.locator("#explore-front .scatterlayer .trace").nth(1).locator(".point").nth(widest).bounding_box()
     page.mouse.click(dot["x"] + dot["width"] / 2, dot["y"] + dot["height"] / 2, delay=50)
     weights = pages.preference(page, after=weights)
-    assert server.client.evaluate(loans_run.id, weights).objectives[1] == pytest.approx(
-        solutions[widest].objectives[1], abs=0.01
+    assert 100 * server.client.evaluate(loans_run.id, weights).metrics["fairness.gap"] == pytest.approx(
+        drawn["y"][widest], abs=1
     )
 
     def x_range():
         return page.evaluate("document.getElementById('explore-front')._fullLayout.xaxis.range")
 
     whole, box = x_range(), page.locator("#explore-front").bounding_box()
-    page.mouse.move(box["x"] + 200, box["y"] + 150)
+    page.mouse.move(box["x"] + 200, box["y"] + 90)
     page.mouse.down()
-    page.mouse.move(box["x"] + 400, box["y"] + 300, steps=5)
+    page.mouse.move(box["x"] + 400, box["y"] + 200, steps=5)
     page.mouse.up()
     zoomed = until(lambda: x_range() != whole and x_range())
     page.get_by_role("slider", name="Most accurate to Fairest").press("End")
@@ -183,7 +182,10 @@ def test_no_page_is_wider_than_a_phone(page, loans_run):
         ("/datasets", ".table"),
         (f"/new?dataset={dataset}", ".block"),
         (f"{run}?tab=training", "#training-front svg"),
-        (f"{run}?tab=explore", "#explore-answer table"),
+        (f"{run}?tab=explore", "#explore-front svg"),
+        (f"{run}?section=check", "#why-plot svg"),
+        (f"{run}?section=try", ".answer table"),
+        (f"{run}?section=ship", ".file-name"),
         (f"{run}?tab=details", "#recipe"),
     ):
         page.goto(path)

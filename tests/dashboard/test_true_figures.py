@@ -24,6 +24,13 @@ def comma_run(server, loans):
     return server.client.submit(spec).wait(180)
 
 
+def read_report(page):
+    pages.open_section(page, "Ship")
+    report = pages.download(page, page.get_by_role("link", name="Report (HTML)").click)
+    pages.open_section(page, "Choose")
+    return html.unescape(report.decode())
+
+
 def test_a_choice_by_a_limit_survives_a_reload_back_and_a_link(page, new_page, server, comma_run):
     def goal(limit):
         at_most = {"fairness.gap": limit / 100}
@@ -42,7 +49,7 @@ def test_a_choice_by_a_limit_survives_a_reload_back_and_a_link(page, new_page, s
         expect(page.locator("#choosing-result p")).to_have_text([selection.rule, *selection.warnings])
         expect(page.get_by_label("Limit on Parity gap")).to_have_value(str(limit))
         expect(page.get_by_role("combobox", name="Confidence")).to_have_value("Hold on the validation rows alone")
-        report = html.unescape(pages.download(page, page.get_by_role("link", name="Report (HTML)").click).decode())
+        report = read_report(page)
         assert selection.rule in report and selection.warnings[0] in report
 
     page.reload()
@@ -73,21 +80,23 @@ def test_a_limit_is_certified_by_default_with_its_band_and_guarantee(page, serve
     expect(page.locator(".guarantee")).to_have_text(selection.guarantee)
     rate = RATE.format(selection.point.metrics["approved.selection_rate"])
     expect(page.locator(".tiles > div", has_text="Selection rate").locator("strong")).to_have_text(rate)
-    expect(page.get_by_text("Its gap would be")).to_be_visible()
     page.wait_for_function("document.getElementById('explore-front').data.find(t => t.meta === 'band').y.length")
     band = pages.trace(page, "explore-front", "band")["y"]
     assert band[: len(band) // 2 - 1 : -1] == pytest.approx([100 * bound for bound in selection.band["fairness.gap"]])
-    report = html.unescape(pages.download(page, page.get_by_role("link", name="Report (HTML)").click).decode())
-    assert selection.guarantee in report
+    assert selection.guarantee in read_report(page)
 
+    pages.open_section(page, "Check")
+    expect(page.get_by_text("Its gap would be")).to_be_visible()
+
+    pages.open_section(page, "Choose")
     page.get_by_label("Limit on Parity gap").fill("2")
     page.get_by_role("button", name="Find it").click()
     expect(page.get_by_text(re.compile(r"nothing is promised.* It would take a table of about [\d,]+"))).to_be_visible()
     expect(page.locator(".guarantee")).to_have_count(0)
 
 
-def test_what_is_taken_away_is_the_sliders_point_even_while_its_figures_lag(page, server, comma_run):
-    page.goto(f"/runs/{comma_run.id}?preference=0.5,0.5")
+def test_what_is_taken_away_is_the_sliders_point_even_while_an_answer_lags(page, server, comma_run):
+    page.goto(f"/runs/{comma_run.id}?preference=0.5,0.5&section=check")
     pages.preference(page)
     held = []
     page.route(
@@ -97,24 +106,28 @@ def test_what_is_taken_away_is_the_sliders_point_even_while_its_figures_lag(page
     slider = page.get_by_role("slider", name="Most accurate to Fairest")
     slider.press("End")
     slider.press("Home")
-    weights = page.evaluate("document.getElementById('explore-control').explorer.setup.curve[0].preference")
+    weights = pages.stops(page)[0]["preference"]
+    expect(pages.stale(page, ".group-charts")).to_have_count(1)
+    pages.expect_figures(page, server.client, comma_run.id, weights)
+    page.get_by_role("tab", name="Ship").click()
     name, exported = pages.named_download(page, page.get_by_role("link", name="Export (ONNX)").click)
     assert onnxruntime.InferenceSession(exported).get_modelmeta().custom_metadata_map["preference"] == str(
         [*map(float, weights)]
     )
     point = "-".join(f"{round(weight, 3):g}" for weight in weights)
     assert name == f"kredite-märz-1-{point}.onnx"
-    scored = pages.named_download(page, lambda: pages.drop(page, "new.csv", tables.csv(tables.loans(60))))
+    rows = tables.csv(tables.loans(60))
+    scored = pages.named_download(page, lambda: pages.drop(page, "new.csv", rows, "#shipping-file .drop"))
     assert scored[0] == f"new-scored-by-kredite-märz-1-{point}.csv"
+    page.get_by_role("tab", name="Choose").click()
     page.get_by_role("button", name="Pin", exact=True).click()
     expect(page.get_by_role("button", name="Pin 1", exact=True)).to_be_visible()
     (pin,) = server.client.pins(comma_run.id)
     assert pin.point.preference == weights
-    expect(pages.stale(page, ".tiles")).to_have_count(1)
 
 
 def test_an_edited_row_follows_the_slider_and_no_comma_is_misread(page, server, comma_run):
-    page.goto(f"/runs/{comma_run.id}?preference=0.5,0.5")
+    page.goto(f"/runs/{comma_run.id}?preference=0.5,0.5&section=try")
     weights = pages.preference(page)
     row = server.client.evidence(comma_run.id, weights, "validation", 8).examples[1].cells
     page.get_by_role("button", name="Edit row 2").click()
@@ -131,7 +144,7 @@ def test_an_edited_row_follows_the_slider_and_no_comma_is_misread(page, server, 
         weights = pages.preference(page, after=weights)
         said = server.client.predict(comma_run.id, weights, [row | {"income": 52.5}]).predictions[0]["approved"]
         decision = f"approved: {said['label']} {RATE.format(said['probabilities'][said['label']])}"
-        expect(page.locator("#editor")).to_contain_text(f"{weights[0]:.2f}, {weights[1]:.2f}{decision}")
+        expect(page.locator("#editor")).to_contain_text(decision)
         until(lambda: pages.trace(page, "editor-plot", "choice")["x"] == [place])  # noqa: B023
         assert pages.trace(page, "editor-plot", "choice")["y"] == pytest.approx([said["score"]])
 
@@ -222,15 +235,16 @@ def test_a_pin_of_a_published_model_is_one_point_and_automatic_names_never_clash
     )
     run = server.client.publish(model)
     page.goto(f"/runs/{run.id}?preference=0.7,0.3")
-    weights = pages.preference(page)
+    pages.preference(page)
     pin = page.get_by_role("button", name="Pin", exact=True)
     pin.dblclick()
     expect(page.get_by_role("button", name="Pin 1", exact=True)).to_be_visible()
     (first,) = server.client.pins(run.id)
-    assert first.point.preference == first.test.preference == pages.preference(page, after=weights)
-    assert first.test.objectives == model.evaluate(first.point.preference, "test").objectives
+    pages.expect_figures(page, server.client, run.id, first.point.preference)
+    assert first.test is None  # and not a neighbour's figures
 
-    server.client.pin(run.id, "Pin 3", [1, 0])
+    solution = model.front().points[0].preference
+    assert server.client.pin(run.id, "Pin 3", solution).test.objectives == model.evaluate(solution, "test").objectives
     server.client.unpin(run.id, first.id)
     server.client.pin(run.id, "kept", [0, 1])
     pin.click()

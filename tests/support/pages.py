@@ -6,6 +6,7 @@ import re
 from playwright.sync_api import expect
 
 from gmooar.schema.preference import parse_preference
+from tests.support.server import until
 
 SHOWN_STEP = "() => Number(document.querySelector('#training-player .hint')?.textContent.replace(/\\D/g, ''))"
 
@@ -33,6 +34,58 @@ def preference(page, after=None):
         return weights && !explorer.awaited && moved && new URLSearchParams(location.search).get('preference');
     }"""
     return parse_preference(page.wait_for_function(settled, arg=after).json_value())
+
+
+def open_section(page, title):
+    """Opens a section of Explore, and waits until it has been asked about the choice."""
+    page.get_by_role("tablist", name="Steps").get_by_role("tab", name=title).click()
+    page.wait_for_function(
+        """() => {
+            const { section, awaited } = document.getElementById('explore-control').explorer;
+            return document.getElementById(`section-${section}`)?.offsetParent && !awaited;
+        }"""
+    )
+
+
+def stops(page):
+    """The points at which the slider stops."""
+    return page.evaluate("document.getElementById('explore-control').explorer.setup.stops")
+
+
+def expect_uncovered(locator):
+    """Its middle is on screen, and nothing lies over it."""
+    expect(locator).to_be_in_viewport()
+    assert locator.evaluate(
+        """node => {
+            const { x, y, width, height } = node.getBoundingClientRect();
+            const onTop = document.elementFromPoint(x + width / 2, y + height / 2);
+            return node.contains(onTop) || Boolean(node.ownerSVGElement?.closest('.plot')?.contains(onTop));
+        }"""
+    ), locator
+
+
+def expect_slider_beside(page, result, watched=None):
+    """On a laptop and on a phone, the slider is on screen with `result`, and moving it changes `watched` or that."""
+    watched, size = watched or result, page.viewport_size
+    slider = page.locator("#explore-control input[type=range]").first
+    dock = (slider, page.locator(".tiles strong").first, page.locator("#explore-small-front svg"))
+    for width in (1280, 390):
+        page.set_viewport_size({"width": width, "height": 800})
+        slider.press("Home")
+        weights = preference(page)
+        expect(page.locator("[aria-busy=true]:visible")).to_have_count(0)
+        page.evaluate("scrollTo(0, 0)")
+        before = watched.evaluate("node => node.outerHTML")
+        slider.press("End")
+        preference(page, after=weights)
+        until(lambda: watched.evaluate("node => node.outerHTML") != before)  # noqa: B023
+        assert page.evaluate("[scrollY, document.documentElement.scrollWidth]") == [0, width]
+        for part in (*dock, result):
+            expect_uncovered(part)
+        page.evaluate("scrollTo(0, document.documentElement.scrollHeight)")
+        for part in dock:
+            expect_uncovered(part)
+    page.set_viewport_size(size)
 
 
 def trace(page, plot, role):
@@ -86,7 +139,10 @@ def stale(page, selector):
 
 def slider_agrees_with_its_labels(page):
     preference(page)
-    stops = page.evaluate("document.getElementById('explore-control').explorer.setup.curve.map(stop => stop.plotted)")
-    return len(stops) > 1 and all(
-        left[0] < right[0] and left[1] > right[1] for left, right in itertools.pairwise(stops)
-    )
+    costs = [stop["costs"] for stop in stops(page)]
+    steps = list(itertools.pairwise(costs))
+    # A front of under ten models also stops at those that tie with them on one figure.
+    has_few = len({second for _, second in costs}) < 10
+    if has_few:
+        return costs[0] != costs[-1] and all(left[0] <= right[0] and left[1] >= right[1] for left, right in steps)
+    return all(left[0] < right[0] and left[1] > right[1] for left, right in steps)

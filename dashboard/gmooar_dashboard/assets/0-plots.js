@@ -80,6 +80,8 @@ gmooar.Plot = class {
     const figure = JSON.parse(JSON.stringify(this.figure), colours);
     this.fill(figure);
     this.restoreView(figure.layout);
+    // At full size, a phone would give each entry a line of its own.
+    if (this.node.clientWidth < 450) Object.assign(figure.layout.legend, { x: figure.layout.scene ? 0 : -0.15, font: { size: 10 } });
     Object.assign(figure.layout, { width: this.node.clientWidth, height: this.node.clientHeight });
     return figure;
   }

@@ -10,27 +10,24 @@
 
   // Two objectives: one slider, whose steps are equal steps along the front.
   gmooar.Slider = class {
-    constructor({ curve, stops = curve, goals }, onMove) {
+    constructor({ stops, slider: { labels } }, onMove) {
       this.stops = stops;
-      this.input = element("input", { type: "range", min: 0, max: stops.length - 1, "aria-label": `${goals[0]} to ${goals[1]}` });
+      this.input = element("input", { type: "range", min: 0, max: stops.length - 1, "aria-label": `${labels[0]} to ${labels[1]}` });
       this.input.oninput = () => onMove(stops[this.input.value].preference);
       // A typed preference can leave the thumb at an end that it is only near to.
       this.input.onkeyup = ({ key }) => ["Home", "End"].includes(key) && this.input.oninput();
-      this.readout = element("span", { class: "hint" });
-      const ends = element("div", { class: "ends" }, element("span", {}, goals[0]), this.readout, element("span", {}, goals[1]));
-      this.node = element("div", {}, this.input, ends);
+      const ends = element("div", { class: "ends" }, element("span", {}, labels[0]), element("span", {}, labels[1]));
+      this.node = element("div", { class: "slider" }, this.input, ends);
     }
 
     show(weights) {
       this.input.value = gmooar.findNearest(this.stops, weights);
-      this.readout.textContent = gmooar.formatWeights(weights);
-      this.input.setAttribute("aria-valuetext", `weights ${this.readout.textContent}`);
     }
   };
 
   // More: a slider each, kept at a sum of 1 by those that are not locked, and for three a triangle to drag in.
   gmooar.LinkedSliders = class {
-    constructor({ names, goals, ends, solutions, region }, onMove) {
+    constructor({ slider: { names, labels }, ends, solutions, region }, onMove) {
       this.rows = names.map((name, k) => {
         const input = element("input", { type: "range", min: 0, max: 1, step: 0.01, "aria-label": `Weight on ${name}` });
         const lock = element("input", { type: "checkbox", "aria-label": `Lock ${name}` });
@@ -40,10 +37,10 @@
           onMove(weights[k] === 1 ? (ends[k] ?? weights) : weights); // the end is the model that the label names
         };
         lock.onchange = () => (input.disabled = lock.checked);
-        const parts = [element("span", {}, goals[k]), input, readout, element("label", { class: "hint" }, lock, "lock")];
+        const parts = [element("span", {}, labels[k]), input, readout, element("label", { class: "hint" }, lock, "lock")];
         return { input, lock, readout, node: element("div", { class: "weight" }, ...parts) };
       });
-      this.node = element("div", { class: "weights" }, ...this.rows.map((row) => row.node));
+      this.node = element("div", {}, element("div", { class: "weights" }, ...this.rows.map((row) => row.node)));
       if (names.length > 3) return;
       this.triangle = new gmooar.Simplex(names, region.length ? region.map((point) => point.preference) : null);
       this.triangle.show("start", solutions.map((solution) => solution.preference), 2);

@@ -1,205 +1,230 @@
-// The Explore tab's preference. The marker moves at once along the stored curve, and exact figures follow.
+// The Explore tab's choice. What is stored follows the slider at once, and the server is asked only for the rest: the
+// figures of another preference, and the answer of the visible section.
 (() => {
-  const TIMEOUT = 5000; // ms before a request for figures counts as lost
+  const TIMEOUT = 5000; // ms before a request counts as lost
   const MOVING_WINDOW = 100; // ms after a move in which the slider counts as still moving
   const DRAG_PAUSE = 250; // ms between an answer and the next request in a drag, since showing one takes several frames
-  const SETTLED = 200; // ms of rest before what is slow to work out is asked for
+  const RESTED = 200; // ms of rest before what is slow to work out is asked for
   const NAMED_WEIGHTS = 8; // in a file's name
 
-  // Owns the choice, its control and the plot of the front. `setup` comes from pages/run/explore.py. Each choice has a
-  // `number`, and `awaited` is that of the one whose figures are on their way, or 0.
+  const setStore = (name, data) => dash_clientside.set_props(`explore-${name}`, { data });
+
+  // Tells whether a point is at this very preference.
+  gmooar.isAt = (point, preference) => point.preference.every((weight, k) => Math.abs(weight - preference[k]) < 1e-9);
+
+  // Tells whether one of `rivals` is no higher than `values` anywhere, and lower somewhere.
+  gmooar.isBeaten = (values, rivals) =>
+    rivals.some((rival) => rival.every((value, k) => value <= values[k]) && rival.some((value, k) => value < values[k]));
+
+  // Each thing to show has a `number`, and `awaited` is that of the one whose reply is on its way, or 0. `shown` has, by
+  // section and way of following, what that was last told about.
   class Explorer {
-    constructor(node, setup) {
-      Object.assign(this, { node, setup, number: 0, pins: [], view: "plotted" });
-      const Control = setup.names.length === 2 ? gmooar.Slider : gmooar.LinkedSliders;
-      this.control = new Control(setup, (preference) => this.moveByHand(preference));
-      node.append(this.control.node);
-      if (setup.weights) node.append((this.weights = gmooar.element("p", { id: "explore-weights" })));
+    constructor(node) {
+      Object.assign(this, { node, number: 0, awaited: 0, shown: {}, watchers: {}, pins: [] });
+      const pick = (preference) => this.moveByHand(preference);
+      this.figures = new gmooar.Figures(document.getElementById("explore-figures"));
+      this.smallFront = new gmooar.SmallFront(document.getElementById("explore-small-front"), pick);
+      this.front = new gmooar.LargeFront(document.getElementById("explore-front"), pick, () => this.drawSoon());
       for (const type of ["pointerdown", "click", "keydown", "drop", "change"]) {
-        node.closest("#explore-tab").addEventListener(type, () => node.explorer === this && node.isConnected && this.publishChoice(), true);
+        node.closest(".explore").addEventListener(type, () => this.choice && this.publishChoice(), true);
       }
-      const front = document.getElementById("explore-front");
-      this.plot = gmooar.getPlot(front);
-      if (setup.names.length > 3) {
-        this.axes = new gmooar.ParallelAxes(front, setup.names.length, () => this.drawSoon(), ({ preference }) => this.moveByHand(preference));
-      } else {
-        // After the event: redrawing a 3-D plot from within its own click sets the click off again.
-        this.plot.onClick = ({ points: [{ customdata }] }) => customdata && setTimeout(() => this.moveByHand(customdata));
-      }
+    }
+
+    // Takes the setup of pages/run/setup.py, and builds the control from it.
+    load(setup) {
+      const pickOut = (indices) => indices.map((index) => setup.points[index]);
+      this.setup = { ...setup, curve: pickOut(setup.curve), stops: pickOut(setup.stops), solutions: pickOut(setup.solutions) };
+      const Control = setup.slider.names.length === 2 ? gmooar.Slider : gmooar.LinkedSliders;
+      this.control = new Control(this.setup, (preference) => this.moveByHand(preference));
+      this.weights = gmooar.element("p", { id: "explore-weights", class: "hint" });
+      this.node.replaceChildren(this.control.node, this.weights);
+      this.point = null;
     }
 
     // Moves to a preference that the user slid to or clicked, and removes the explanation of the previous choice.
     moveByHand(preference) {
       if (String(preference) === String(this.choice.preference)) return this.control.show(preference);
-      if (this.choice.explained) dash_clientside.set_props("choosing-result", { children: null });
+      if (this.explained) dash_clientside.set_props("choosing-result", { children: null });
       this.move({ preference }, false);
     }
 
-    // Makes a new choice, moves the control and the marker, and asks for its figures.
-    move({ preference, goal, band = [] }, explained = true) {
-      this.band = band;
-      this.movedAt = performance.now();
-      const label = preference.slice(0, NAMED_WEIGHTS).map((weight) => Number(weight.toFixed(3))).join("-");
-      this.choice = { preference, goal, label, explained, number: ++this.number };
-      const stops = this.setup.stops ?? this.setup.curve;
-      this.marker = stops[gmooar.findNearest(stops, preference)];
+    // Makes a new choice, from a move of pages/run/moves.py.
+    move({ preference, goal = null, band = [], setup }, explained = true) {
+      if (setup && setup !== this.given) this.load((this.given = setup));
+      const { thresholds, points, scores } = this.setup;
+      const weights = preference.slice(0, NAMED_WEIGHTS).map((weight) => Number(weight.toFixed(3)));
+      const label = [...weights, ...Object.values(thresholds).map((value) => `cut-${Number(value.toPrecision(6))}`)].join("-");
+      this.choice = { preference, goal, thresholds, label, key: JSON.stringify([preference, thresholds, goal]) };
+      Object.assign(this, { band, explained, movedAt: performance.now() });
+      this.nearest = points[gmooar.findNearest(points, preference)];
+      this.stored = !scores || gmooar.isAt(this.nearest, preference) ? this.nearest : null;
+      // Until a preference is scored, the figures of the last one stay, greyed out.
+      this.point = this.stored ?? this.point ?? this.nearest;
       this.control.show(preference);
-      if (this.weights) this.showWeights(this.setup.weights[gmooar.findNearest(this.setup.weights, preference)]);
-      document.getElementById("writing")?.writer?.move(preference);
-      gmooar.markStale("explore", gmooar.findFollowers("explore-choice"));
-      gmooar.markStale("settling", gmooar.findFollowers("explore-settled"));
-      clearTimeout(this.settleTimer);
+      this.update();
+    }
+
+    // Takes note of the visible section, which is null while Explore is hidden, and of the split whose rows it shows.
+    showSection(section, split) {
+      const bar = document.querySelector(".explore .work");
+      if (this.section && section && section !== this.section && bar.getBoundingClientRect().top < 0) bar.scrollIntoView();
+      Object.assign(this, { section, split });
+      this.node.closest(".explore").dataset.section = section ?? "";
+      if (this.choice) this.update();
+    }
+
+    // Sets the large front's view, and the pins.
+    setView(views, chosen, losses, beaten, pins) {
+      this.front.setView(views, chosen, losses, beaten);
+      this.pins = pins;
       this.drawSoon();
-      if (!this.awaited) this.requestFigures();
     }
 
-    // Shows the loss weights of a point. They are faint while that point is only the nearest to the choice.
-    showWeights({ preference, text }) {
-      const exact = preference.every((weight, k) => Math.abs(weight - this.choice.preference[k]) < 1e-9);
-      Object.assign(this.weights, { textContent: text, className: exact ? "" : "hint" });
-      this.control.input?.setAttribute("aria-valuetext", text);
+    watch(section, watcher) {
+      this.watchers[section] = watcher;
+      if (this.choice && this.section === section) watcher(this.choice);
     }
 
-    // Writes the choice to the store `explore-choice` and into the download links, so that what is pinned, scored or
-    // downloaded is the choice of this moment, however far behind the figures are. This runs before any press, since
-    // doing so at every step of a drag would cost frames.
+    // What a section shows depends on this, and on nothing else.
+    describeState() {
+      return JSON.stringify([this.choice.preference, this.choice.thresholds, this.split]);
+    }
+
+    // Tells whether the figures at hand are the choice's own, or the stored ones that stand for it.
+    hasFigures() {
+      return Boolean(this.stored) || gmooar.isAt(this.point, this.choice.preference);
+    }
+
+    // Brings everything that is visible up to date with the choice.
+    update() {
+      this.number++;
+      const state = this.describeState();
+      const greyOut = (way, id) => gmooar.markStale(id, this.shown[`${way}-${this.section}`] === state ? [] : gmooar.findFollowers(id));
+      greyOut("answered", "explore-choice");
+      greyOut("rested", "explore-rested");
+      clearTimeout(this.restTimer);
+      this.watchers[this.section]?.(this.choice);
+      this.showFigures();
+      if (!this.awaited) this.ask();
+    }
+
+    showFigures() {
+      const { setup, point, choice } = this;
+      this.figures.show(setup, point, choice);
+      gmooar.markStale("figures", this.hasFigures() ? [] : [this.figures.node]);
+      const inWeights = setup.hasWeights && point.weights;
+      const isOne = setup.slider.names.length === 2;
+      const text = inWeights ? (this.hasFigures() ? point : this.nearest).weights.text : `Weights: ${gmooar.formatWeights(choice.preference)}`;
+      Object.assign(this.weights, { textContent: text, hidden: !inWeights && !isOne });
+      this.control.input?.setAttribute("aria-valuetext", `${this.figures.summary}. ${text}`);
+      this.drawSoon();
+    }
+
+    // Writes the choice to the store `explore-choice` and into the downloads' links and names, so that what is pinned,
+    // scored or downloaded is the choice of this moment. This runs before any press, since doing so at every step of a
+    // drag would cost frames.
     publishChoice() {
       if (this.published === this.choice) return;
       this.published = this.choice;
-      const { preference, goal, label } = this.choice;
-      dash_clientside.set_props("explore-choice", { data: this.choice });
-      for (const link of document.querySelectorAll("a[data-route]")) {
-        const { pathname, searchParams: query } = new URL(link.dataset.route, location);
+      const { preference, goal, thresholds, label } = this.choice;
+      setStore("choice", this.choice);
+      for (const node of document.querySelectorAll("[data-name]")) {
+        const name = node.dataset.name.replace("{point}", label);
+        if (!node.dataset.route) {
+          node.textContent = name;
+          continue;
+        }
+        const { pathname, searchParams: query } = new URL(node.dataset.route, location);
         query.set("preference", preference);
+        for (const [task, value] of Object.entries(thresholds)) query.append("threshold", `${task}=${value}`);
         if (goal && pathname.endsWith("report")) query.set("goal", JSON.stringify(goal));
-        Object.assign(link, { href: `${pathname}?${query}`, download: link.dataset.name.replace("{point}", label) });
+        Object.assign(node, { href: `${pathname}?${query}`, download: name });
       }
     }
 
-    // Asks for the newest choice's figures. There is one request at a time, so that answers keep coming during a drag
+    makeQuery() {
+      const { choice, section, split, stored, setup } = this;
+      return { ...choice, section, split, stored: stored?.preference ?? null, slider: setup.slider };
+    }
+
+    // Gives the visible section's callbacks the choice, unless they have it. `way` is "moved" or "rested".
+    tellSection(way) {
+      const name = `${way}-${this.section}`;
+      if (!this.section || this.shown[name] === this.describeState()) return;
+      this.shown[name] = this.describeState();
+      setStore(name, this.makeQuery());
+    }
+
+    // Asks for what the newest choice lacks. There is one request at a time, so that answers keep coming during a drag
     // and never out of order.
-    requestFigures() {
+    ask() {
       clearTimeout(this.timer);
-      this.awaited = this.choice.number;
-      this.timer = setTimeout(() => {
-        if (!this.node.isConnected) return;
-        if (this.choice.number > this.awaited) this.requestFigures();
-        else this.awaited = 0;
-      }, TIMEOUT);
+      if (!this.node.isConnected) return;
+      const { preference, goal, thresholds } = this.choice;
+      this.awaited = this.number;
       this.publishChoice();
-      gmooar.remember({ preference: String(this.choice.preference), goal: this.choice.goal });
-      dash_clientside.set_props("explore-asked", { data: this.choice });
+      gmooar.remember({ preference: String(preference), goal, threshold: Object.keys(thresholds).length ? thresholds : null });
+      this.tellSection("moved");
+      const state = this.describeState();
+      const hasAnswer = Boolean(document.querySelector(`#section-${this.section} .answer`));
+      const fills = hasAnswer && this.shown[`answered-${this.section}`] !== state;
+      const asked = { number: this.number, state, fills, scores: !this.hasFigures(), query: this.makeQuery() };
+      if (asked.fills || asked.scores) {
+        if (fills) delete this.shown[`answered-${this.section}`];
+        this.timer = setTimeout(() => (this.number > this.awaited ? this.ask() : (this.awaited = 0)), TIMEOUT);
+        setStore("asked", asked);
+      } else {
+        this.timer = setTimeout(() => this.receive({ asked }), MOVING_WINDOW);
+      }
     }
 
     // Takes the reply to a request, and asks again if the choice has moved on since.
-    receive({ number, point, weights }) {
-      if (number === this.choice.number) {
-        if (this.weights) this.showWeights(weights);
-        Object.assign(this, { marker: point ?? this.marker, awaited: 0 });
+    receive({ asked: { number, state, query }, point }) {
+      this.shown[`answered-${query.section}`] = state;
+      if (point && !this.stored && JSON.stringify(query.thresholds) === JSON.stringify(this.choice.thresholds)) {
+        // The server scales a preference to a sum of 1, which may change its last digits.
+        this.point = { ...point, preference: query.preference };
+        this.showFigures();
+      }
+      if (number === this.number) {
         clearTimeout(this.timer);
-        gmooar.markStale("explore", []);
-        if (this.settled !== this.choice) this.settleTimer = setTimeout(() => this.settle(), SETTLED);
-        this.drawSoon();
+        this.awaited = 0;
+        gmooar.markStale("explore-choice", []);
+        this.restTimer = setTimeout(() => this.rest(), RESTED);
       } else if (number === this.awaited) {
         clearTimeout(this.timer);
-        const dragging = performance.now() - this.movedAt < MOVING_WINDOW;
-        this.timer = setTimeout(() => this.node.isConnected && this.requestFigures(), dragging ? DRAG_PAUSE : 0);
+        this.timer = setTimeout(() => this.ask(), this.isMoving() ? DRAG_PAUSE : 0);
       }
     }
 
-    // Tells the slow callbacks that the choice has come to rest.
-    settle() {
-      this.settled = this.choice;
-      gmooar.markStale("settling", []);
-      if (this.node.isConnected) dash_clientside.set_props("explore-settled", { data: this.choice });
+    rest() {
+      gmooar.markStale("explore-rested", []);
+      if (this.node.isConnected) this.tellSection("rested");
     }
 
-    // Sets the axes and the pins. `chosen` has the `keys` of the metrics on the axes and their `figure`, unless they
-    // are the usual ones.
-    setView(losses, pins, chosen) {
-      this.pins = pins.filter((pin) => !pin.atOtherThresholds);
-      this.chosen = chosen;
-      if (losses) this.view = "objectives";
-      else this.view = chosen ? "chosen" : "plotted";
-      document.getElementById("explore-direction").hidden = this.view === "chosen";
-      this.drawSoon();
+    isMoving() {
+      return performance.now() - this.movedAt < MOVING_WINDOW;
     }
 
-    // Draws at the next frame, once however often this is called before.
+    // Draws the fronts at the next frame, once however often this is called before.
     drawSoon() {
       this.frame ||= requestAnimationFrame(() => {
         this.frame = 0;
-        if (this.choice) this.draw();
+        if (!this.choice) return;
+        const { preference, thresholds } = this.choice;
+        // The figures of a sample lie off the front.
+        const marker = this.hasFigures() && !this.point.sample ? this.point : this.nearest;
+        const isInForce = (pin) => JSON.stringify(Object.entries(pin.thresholds).sort()) === JSON.stringify(Object.entries(thresholds).sort());
+        const scene = { marker, exact: gmooar.isAt(marker, preference), pins: this.pins.filter(isInForce), band: this.band };
+        this.smallFront.draw(this.setup, scene);
+        if (this.section === "choose") this.front.draw(this.setup, scene, this.isMoving());
       });
-    }
-
-    // Gives points their coordinates in the axes that the user chose, and leaves out those that lack one.
-    place(points) {
-      if (this.view !== "chosen") return points;
-      for (const point of points) point.chosen = this.chosen.keys.map((key) => point.measures[key]);
-      return points.filter((point) => !point.chosen.includes(undefined));
-    }
-
-    // Names a point by its loss weights if those are stored, and otherwise by its preference.
-    describe(preference) {
-      const stored = this.setup.weights?.find((point) => String(point.preference) === String(preference));
-      return stored?.label ?? `Preference: ${gmooar.formatWeights(preference)}`;
-    }
-
-    // Converts placed points to a layer for `gmooar.fillFront`.
-    toLayer(points) {
-      return {
-        points: points.map((point) => point[this.view]),
-        labels: points.map((point) => point.name ?? this.describe(point.preference)),
-        keys: points.map((point) => point.preference),
-      };
-    }
-
-    // Draws the front, with the pins and the marker of the choice.
-    draw() {
-      const { truth, challengers, views, names } = this.setup;
-      const curve = this.place(this.setup.curve);
-      const solutions = this.place(this.setup.solutions);
-      const layers = {
-        truth: { points: truth ?? [] },
-        region: this.toLayer(this.place(this.setup.region)),
-        band: { points: this.view === "plotted" ? this.band : [] },
-        curve: this.toLayer(curve),
-        solutions: this.toLayer(solutions),
-        pins: this.toLayer(this.place(this.pins)),
-        choice: this.toLayer(this.place([this.marker])),
-      };
-      for (const [role, challenger] of Object.entries(challengers)) {
-        layers[role] = { ...this.toLayer(this.place([challenger])), keys: [null] };
-      }
-      const everything = Object.values(layers).flatMap(({ points }) => points);
-      const extent = gmooar.computeExtent(everything.length ? everything : [names.map(() => 0)]);
-
-      // A null breaks the curve's line at each gap.
-      const followsGap = (i) => i > 0 && curve[i].piece !== curve[i - 1].piece;
-      for (const [part, items] of Object.entries(layers.curve)) {
-        layers.curve[part] = items.flatMap((item, i) => (followsGap(i) ? [null, item] : [item]));
-      }
-      const kept = this.axes?.keep(solutions, this.view, extent) ?? solutions;
-      layers.solutions = this.toLayer(kept);
-      layers.faded = this.toLayer(solutions.filter((solution) => !kept.includes(solution)));
-
-      const fill = (figure) => {
-        gmooar.fillFront(figure, layers, extent);
-        this.axes?.draw(figure);
-        // Until the exact figures come, the marker is only at the nearest stored point.
-        const exact = this.marker.preference.every((weight, k) => Math.abs(weight - this.choice.preference[k]) < 1e-9);
-        if (!exact) figure.data.find(({ meta }) => meta === "choice").opacity = 0.4;
-      };
-      const moving = performance.now() - this.movedAt < MOVING_WINDOW;
-      this.plot.show(views[this.view] ?? this.chosen.figure, fill, moving);
     }
   }
 
   // Calls `act` with the tab's explorer, which is created at the first call.
-  gmooar.withExplorer = (setup, act) =>
-    gmooar.whenPresent("explore-control", (node) => {
-      node.explorer ??= new Explorer(node, setup);
-      act(node.explorer);
-    });
+  gmooar.withExplorer = (act) => gmooar.whenPresent("explore-control", (node) => act((node.explorer ??= new Explorer(node))));
+
+  // Calls `watcher(choice)` when a section becomes visible, and at every move while it is. A section has one watcher.
+  gmooar.watchChoice = (section, watcher) => gmooar.withExplorer((explorer) => explorer.watch(section, watcher));
 })();

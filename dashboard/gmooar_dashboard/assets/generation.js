@@ -2,6 +2,7 @@
 (() => {
   const { element } = gmooar;
   const DEBOUNCE = 150; // ms after a move before its text is asked for
+  const HOLD = "Hold this preference";
   const ENDINGS = { finished: "It ended the text itself.", "at the limit": "Cut off at the most tokens." };
 
   // Yields each line of a streamed response as JSON, as soon as the line is complete.
@@ -25,25 +26,25 @@
       this.node = element("section", { "aria-label": name }, this.title, this.text, this.state);
     }
 
-    // Cancels the request and empties the pane at once, so that no text stands under another preference's weights.
-    clear(preference) {
+    // Cancels the request and empties the pane at once, so that no text stands under another's weights or prompt.
+    clear(state = "") {
       this.request?.abort();
       clearTimeout(this.timer);
-      this.preference = preference;
-      this.title.textContent = `${this.name}: ${gmooar.formatWeights(preference)}`;
+      this.body = null;
+      this.title.textContent = `${this.name}: ${gmooar.formatWeights(this.preference)}`;
       this.text.replaceChildren();
-      this.state.textContent = "";
+      this.state.textContent = state;
     }
 
-    // Generates the text at a preference. Without `settings`, which hold the prompt, the pane only takes the
-    // preference.
-    write(preference, settings) {
-      this.clear(preference);
-      if (!settings) return;
-      this.state.textContent = "Writing…";
+    // Generates the text at the pane's preference with `settings`, which hold the prompt, unless it already has.
+    write(settings) {
+      const body = JSON.stringify({ ...settings, preference: this.preference, stream: true });
+      if (body === this.body) return;
+      this.clear("Writing…");
+      this.body = body;
       this.timer = setTimeout(async () => {
         const request = (this.request = new AbortController());
-        const outcome = await this.stream({ ...settings, preference, stream: true }, request.signal).catch(() => null);
+        const outcome = await this.stream(body, request.signal).catch(() => null);
         if (!request.signal.aborted) this.state.textContent = outcome ?? "The connection was lost, so this is not all. Press Write again.";
       }, DEBOUNCE);
     }
@@ -51,7 +52,7 @@
     // Appends the text as it arrives. Returns the status to show, or null if the response ended too soon.
     async stream(body, signal) {
       const headers = { "Content-Type": "application/json" };
-      const response = await fetch(this.address, { method: "POST", headers, body: JSON.stringify(body), signal });
+      const response = await fetch(this.address, { method: "POST", headers, body, signal });
       if (response.status === 401) location.reload(); // into the sign-in page
       if (!response.ok) return `Nothing was written. ${await gmooar.readErrorMessage(response)}`;
       // Read to the end of the response: one that is left open counts as cancelled at the next move.
@@ -66,44 +67,68 @@
     }
   }
 
-  // The prompt's form and the two panes. The explorer calls `move(preference)`.
+  // The form and the two panes. A pane holds a text only for what the form says now.
   class Writer {
     constructor(node, { address, prompts, settings }) {
-      const here = new Pane(address, "At the slider");
-      const held = new Pane(address, "Held");
-      const prompt = Object.assign(element("textarea", { rows: 3 }), { value: prompts[0] ?? "" });
+      Object.assign(this, { here: new Pane(address, "At the slider"), held: new Pane(address, "Held") });
+      this.held.node.hidden = true;
+      this.prompt = Object.assign(element("textarea", { rows: 2 }), { value: prompts[0] ?? "" });
       const button = (label, onclick) => Object.assign(element("button", { type: "button", class: "button-link" }, label), { onclick });
+      this.holdButton = button(HOLD, () => this.toggleHold());
+      let example = 0;
+      const another = button("Another prompt", () => {
+        this.prompt.value = prompts[++example % prompts.length];
+        this.write();
+      });
+      another.hidden = prompts.length < 2;
       const fields = Object.entries(settings).map(([name, { label, ...rest }]) =>
         element("label", {}, label, element("input", { type: "number", required: "", name, ...rest })),
       );
-      let example = 0;
-      const buttons = [
-        element("button", { class: "button-link main" }, "Write"),
-        button("Hold this preference", () => {
-          if (!this.settings) form.requestSubmit();
-          held.node.hidden = false;
-          held.write(here.preference, this.settings);
-        }),
-        button("Another held-out prompt", () => {
-          prompt.value = prompts[++example % prompts.length];
-          form.requestSubmit();
-        }),
-      ].slice(0, prompts.length > 1 ? 3 : 2);
-      const form = element("form", { class: "stack" }, element("label", {}, "Prompt", prompt), element("div", { class: "asking" }, ...buttons, ...fields));
-      form.onsubmit = (event) => {
+      this.form = element(
+        "form",
+        { class: "stack" },
+        element("div", { class: "prompting" }, element("label", {}, "Prompt", this.prompt), element("button", { class: "button-link main" }, "Write")),
+        element("div", { class: "panes" }, this.here.node, this.held.node),
+        element("div", { class: "asking" }, this.holdButton, another, ...fields),
+      );
+      this.form.oninput = () => this.clear("Press Write, or move the slider.");
+      this.form.onsubmit = (event) => {
         event.preventDefault();
-        const numbers = [...new FormData(form)].map(([name, value]) => [name, Number(value)]);
-        this.settings = { prompt: prompt.value, ...Object.fromEntries(numbers) };
-        for (const pane of [here, held]) if (!pane.node.hidden) pane.write(pane.preference, this.settings);
+        this.clear();
+        this.write();
       };
-      prompt.onkeydown = ({ key, ctrlKey, metaKey }) => {
-        if (key === "Enter" && (ctrlKey || metaKey)) form.requestSubmit();
+      this.prompt.onkeydown = ({ key, ctrlKey, metaKey }) => {
+        if (key === "Enter" && (ctrlKey || metaKey)) this.form.requestSubmit();
       };
-      held.node.hidden = true;
-      node.append(form, element("div", { class: "panes" }, here.node, held.node));
-      this.move = (preference) => {
-        if (String(preference) !== String(here.preference)) here.write(preference, this.settings);
-      };
+      node.append(this.form);
+    }
+
+    listPanes() {
+      return [this.here, this.held].filter((pane) => pane.preference);
+    }
+
+    clear(state) {
+      for (const pane of this.listPanes()) pane.clear(state);
+    }
+
+    // Brings both panes up to date with their preferences and the form.
+    write() {
+      if (!this.form.checkValidity()) return this.clear("Correct the numbers below, and press Write.");
+      const numbers = [...new FormData(this.form)].map(([name, value]) => [name, Number(value)]);
+      for (const pane of this.listPanes()) pane.write({ prompt: this.prompt.value, ...Object.fromEntries(numbers) });
+    }
+
+    move(preference) {
+      this.here.preference = preference;
+      this.write();
+    }
+
+    toggleHold() {
+      if (this.held.preference) this.held.clear();
+      this.held.preference = this.held.preference ? null : this.here.preference;
+      this.held.node.hidden = !this.held.preference;
+      this.holdButton.textContent = this.held.preference ? "Release the held one" : HOLD;
+      this.write();
     }
   }
 
@@ -111,7 +136,6 @@
   gmooar.startGeneration = (setup) =>
     gmooar.whenPresent("writing", (node) => {
       node.writer ??= new Writer(node, setup);
-      const choice = document.getElementById("explore-control").explorer?.choice;
-      if (choice) node.writer.move(choice.preference);
+      gmooar.watchChoice("try", ({ preference }) => node.writer.move(preference));
     });
 })();

@@ -29,6 +29,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "trails": {"colour": FRONT, "width": 2, "opacity": 0.45},
     "curve": {"name": "Best trade-offs", "colour": FRONT, "width": 2, "size": 4, "opacity": 0.6, "hover": True},
     "faded": {"colour": FAINT, "width": 1, "opacity": 0.3},
+    "beaten": {"name": "Beaten by another", "colour": FAINT, "size": 7, "opacity": 0.6, "hover": True},
     "solutions": {"name": "Solutions", "colour": FRONT, "size": 9, "hover": True},
     "linear": {"colour": INK, "size": 11, "symbol": "square-open", "dash": "dot", "hover": True},
     "trees": {"colour": INK, "size": 12, "symbol": "cross", "dash": "dash", "hover": True},
@@ -82,6 +83,12 @@ def make_front_figure(
     return figure
 
 
+def point_to_better(metrics: Sequence[Metric]) -> str:
+    """Return the label of the corner of a plane that is best in its two `metrics`, such as "↙ better"."""
+    right, up = (metric.better == "higher" for metric in metrics[:2])
+    return f"{_ARROWS[right, up]} better"
+
+
 def _make_trace(role: str, metrics: Sequence[Metric], legend: Mapping[str, str]) -> dict[str, Any]:
     style = _STYLES[role]
     name = legend.get(role, style.get("name"))
@@ -125,7 +132,7 @@ def _make_plane(traces: list[dict[str, Any]], metrics: Sequence[Metric]) -> Figu
     if all(metric.better for metric in metrics):
         right, up = (metric.better == "higher" for metric in metrics)
         corner = {"x": 0.99 if right else 0.01, "y": 0.99 if up else 0.01, "xref": "paper", "yref": "paper"}
-        annotations.append({"text": f"{_ARROWS[right, up]} better", "showarrow": False, **corner})
+        annotations.append({"text": point_to_better(metrics), "showarrow": False, **corner})
     xaxis, yaxis = (make_axis(format_axis_title(metric)) for metric in metrics)
     return make_figure(traces, annotations=annotations, xaxis=xaxis, yaxis=yaxis)
 

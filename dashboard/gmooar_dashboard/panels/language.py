@@ -1,14 +1,15 @@
 """The panel for a language model. assets/generation.js streams the generated texts into it."""
 
-import math
-
 from dash import Input, Output, clientside_callback, dcc, html
 
 from gmooar import limits
 from gmooar.language.messages import Request
-from gmooar_dashboard.api import get_client, make_run_url
-from gmooar_dashboard.components import Node, card, hint, side_by_side
-from gmooar_dashboard.panels.base import Context, Evaluation, Layout, Panel, Query
+from gmooar.schema.results import Summary
+from gmooar.schema.service import Run
+from gmooar_dashboard.api import make_run_url
+from gmooar_dashboard.components import Node, card, hint
+from gmooar_dashboard.panels import measures
+from gmooar_dashboard.panels.base import Panel, Sections
 from gmooar_dashboard.panels.downloads import build_download_links
 
 _SETTINGS: dict[str, dict[str, object]] = {
@@ -21,32 +22,23 @@ _SETTINGS: dict[str, dict[str, object]] = {
 class LanguagePanel(Panel):
     """Generates text from a prompt at the preference, and offers the LoRA adapter."""
 
-    limits_any_metric = True
-    warns_if_dominated = True
-    slides_over_dominated = True  # the text goes on changing where the losses no longer do
+    scores_any_preference = False  # scoring one takes as long as writing many texts
+    slides_over_beaten = True  # the text goes on changing where the losses no longer do
 
-    def build(self, context: Context) -> Layout:
-        """Build the generation card above the front, and the adapter's card below it."""
+    def build(self, run: Run, summary: Summary) -> Sections:
+        """Build the cards of the metrics, the generated texts and the adapter."""
         export = card(
-            "Ship this model",
-            build_download_links(context.run, "Adapter (PEFT)", "-adapter.zip"),
+            "Take this model with you",
+            build_download_links(run, "Adapter (PEFT)", "-adapter.zip"),
             hint("An ordinary LoRA adapter for this preference, with a model card, and one for each objective."),
         )
-        below = [side_by_side(export, context.pins), context.hide_predictions()]
-        return Layout(below, above_front=_build_generation_card(context))
-
-    def evaluate(self, query: Query) -> Evaluation:
-        """Fetch the nearest solution's stored figures, since scoring a preference takes as long as many texts."""
-        client = get_client()
-        stored = [point.preference for point in client.front(query.run_id).points]
-        nearest = min(stored, key=lambda preference: math.dist(preference, query.preference))
-        return Evaluation(client.evaluate(query.run_id, nearest), client.evaluate(query.run_id, nearest, "test"))
+        return Sections([measures.layout(summary)], [_build_generation_card(run, summary)], [export], opens_at="try")
 
 
-def _build_generation_card(context: Context) -> Node:
+def _build_generation_card(run: Run, summary: Summary) -> Node:
     setup = {
-        "address": make_run_url(context.run.id, "generate"),
-        "prompts": context.summary.prompts,
+        "address": make_run_url(run.id, "generate"),
+        "prompts": summary.prompts,
         "settings": {
             name: {"value": Request.model_fields[name].default, **attributes} for name, attributes in _SETTINGS.items()
         },
@@ -54,7 +46,7 @@ def _build_generation_card(context: Context) -> Node:
     return card(
         "What it writes",
         html.Div(id="writing", className="stack"),
-        hint("Both texts have one seed, so they part only where the preferences disagree. Either may be false."),
+        hint("Both texts have one prompt and seed, so they part only where the models differ. Either may be false."),
         dcc.Store(id="writing-setup", data=setup),
     )
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 from gmooar.io.datasets import Kind
 
+EXAMPLE_FILE = "model.onnx"
+"""The name under which the script opens the export."""
 _PLACEHOLDERS: dict[Kind, object] = {"image": "photo.jpg", "text": "A sentence.", "category": ""}
 _PREPARING = {
     "image": "np.asarray(eight_bit(ImageOps.exif_transpose(Image.open(cell))).convert('RGBA').resize(about[name + '.size'], Image.BICUBIC))",  # noqa: E501
@@ -40,7 +42,7 @@ def make_example_script(kinds: Mapping[str, Kind], slider_weights: int | None = 
         f"import json, numpy as np, onnxruntime  # pip install {' '.join(packages)}",
         *imports,
         f"row = {row!r}",
-        "session = onnxruntime.InferenceSession('model.onnx')",
+        f"session = onnxruntime.InferenceSession('{EXAMPLE_FILE}')",
         "about = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}",
         *helpers,
         "prepare = {" + ", ".join(preparers) + "}",

@@ -171,8 +171,10 @@ class Classification(TaskSpec):
         return any(value is not None for value in (self.threshold, self.selection_rate, self.costs))
 
     def trace(self, predictions: Sequence[Mapping[str, Any]]) -> Trace:
-        """Trace the favourable class's score or, without one, the probability of the class at the path's start."""
+        """Trace the score of the favourable one of two classes, and otherwise of the predicted class."""
+        label = predictions[0]["label"]
+        if "scores" in predictions[0]:
+            return Trace([each["scores"][label] for each in predictions], f"Score for {label}", is_share=True)
         if self.favourable:
             return Trace([each["score"] for each in predictions], f"Score for {self.favourable}", is_share=True)
-        label = predictions[1]["label"]
         return Trace([each["probabilities"][label] for each in predictions], f"Probability of {label}", is_share=True)

@@ -25,11 +25,16 @@ def layout(run: Run) -> html.Div:
     left = [
         card("Facts", html.Dl(facts), *warning_notes(run.warnings)),
         _build_downloads(run, summary),
-        None if run.cannot_predict else _build_command(run),
+        _build_command(run) if can_repeat(run) else None,
         card("Log", html.Pre(get_client().log(run.id) or "Nothing yet.")),
     ]
     right = [card("Spec", html.Pre(run.spec.model_dump_json(indent=2, exclude_none=True))), _build_recipe(run)]
     return html.Div([html.Div(left, className="stack"), html.Div(right, className="stack")], className="columns")
+
+
+def can_repeat(run: Run) -> bool:
+    """Tell whether this server could train a run again: it has the code, and no loop of the user's trained it."""
+    return not run.spec.cannot_predict and not run.spec.problem.describe().own_loop
 
 
 def _collect_facts(run: Run, summary: Summary | None) -> dict[str, Node]:

@@ -44,14 +44,14 @@ def layout(run_id: str = "", tab: str = "", **query: str) -> html.Div:
         "explore": html.Div(spinner("Loading the model…"), id="explore-tab"),
         "details": html.Div(id="details-tab"),
     }
+    actions = dmc.Group(_build_actions(run), gap="xs", className="actions")
     tabs = [
         dmc.TabsList([dmc.TabsTab(name.capitalize(), value=name) for name in _TABS]),
-        *(dmc.TabsPanel(content, value=name, pt="md") for name, content in contents.items()),
+        *(dmc.TabsPanel(content, value=name, pt="sm") for name, content in contents.items()),
     ]
     return html.Div(
         [
-            html.Div([html.H1(run.name), dmc.Group(_build_actions(run), gap="xs")], className="title"),
-            html.Div(id="run-state"),
+            html.Div([html.H1(run.name), html.Div(id="run-state"), actions], className="run-heading"),
             dmc.Tabs(tabs, id="run-tabs", value=tab, keepMountedMode="display-none"),
             dcc.Store(id="run-id", data=run.id),
             dcc.Store(id="run-status"),
@@ -73,7 +73,7 @@ def _build_actions(run: Run) -> list[Node]:
         dmc.Button("Cancel", id="run-cancel", variant="default", display="none"),
         dmc.Button("Resume", id="run-resume", display="none"),
     ]
-    if not run.cannot_predict:
+    if details.can_repeat(run):
         actions.append(dmc.Anchor("Clone", href=f"/new?clone={run.id}", className="button-link"))
     if run.sweep:
         actions.append(dmc.Anchor("Compare its sweep", href=f"/compare?sweep={run.sweep}", className="button-link"))
@@ -114,7 +114,7 @@ def _build_state(run: Run, resumed_at: float) -> Node:
     elif run.status == "queued":
         parts.append(hint(run.waiting))
     elif run.status == "succeeded":
-        parts.append(hint("Choose a model under Explore."))
+        parts.append(html.P("Choose a model under Explore.", className="hint next-step"))
     elif run.from_script:
         parts.append(hint("To go on, run its script again. With a checkpoint, it starts where it stopped."))
     else:
@@ -195,7 +195,7 @@ def _poll(
 @callback(
     Output("explore-tab", "children"),
     Input("run-status", "data"),
-    Input("run-query", "data"),
+    State("run-query", "data"),
     State("run-id", "data"),
     prevent_initial_call=True,
 )

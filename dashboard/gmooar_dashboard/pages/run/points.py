@@ -6,21 +6,42 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gmooar.schema.description import Description, Metric
+from gmooar.schema.preference import format_weights
 from gmooar.schema.results import Matrix, Point, Summary
+from gmooar_dashboard.figures.style import escape
 from gmooar_dashboard.panels.registry import get_panel
 
 _SLIDER_STEPS = 40
+_FEW_STOPS = 10
 _MAX_OBJECTIVES_FOR_AXES = 8  # each point carries every metric to the browser
 _NEGLIGIBLE_SHARE = 0.01
 
 
 def serialize_point(description: Description, point: Point) -> dict[str, Any]:
-    """Convert a point to the JSON that assets/explore.js plots, with its coordinates in every view."""
+    """Convert a point to the JSON of assets/explore.js, with its coordinates in every view and its figures as text."""
     measures = description.measures(point)
     keys = [metric.key for metric in list_axis_metrics(description)]
-    defined = {key: measures[key] for key in keys if not math.isnan(measures.get(key, math.nan))}
-    fields = point.model_dump(include={"preference", "objectives", "piece"})
-    return fields | {"plotted": description.plotted(point), "measures": defined}
+    is_small = len(description.objectives) <= _MAX_OBJECTIVES_FOR_AXES
+    figures = description.reported if is_small else description.headline_metrics
+    weights = f"Loss weights: {format_weights(point.weights)}"
+    return point.model_dump(include={"preference", "objectives", "piece", "constant"}) | {
+        "plotted": description.plotted(point),
+        "costs": description.costs(point),
+        "measures": {key: measures[key] for key in keys if not math.isnan(measures.get(key, math.nan))},
+        "figures": {metric.key: metric.format(measures.get(metric.key, math.nan)) for metric in figures},
+        "intervals": {
+            metric.key: _format_interval(metric, point) for metric in figures if _has_interval(metric, point)
+        },
+        "weights": {"text": weights, "label": escape(weights)} if is_small else None,
+    }
+
+
+def _has_interval(metric: Metric, point: Point) -> bool:
+    return len(set(point.intervals.get(metric.key, ()))) == 2
+
+
+def _format_interval(metric: Metric, point: Point) -> str:
+    return " to ".join(map(metric.format, point.intervals[metric.key]))
 
 
 def list_axis_metrics(description: Description) -> list[Metric]:
@@ -41,10 +62,10 @@ def _find_non_dominated(summary: Summary) -> list[Point]:
 
     Dominance is by the plotted metrics and not the losses: the lowest cross-entropy is often not the best accuracy.
     """
-    plotted = summary.description.plotted
+    costs = summary.description.costs
     best: list[Point] = []
-    for point in sorted(_drop_constant(summary.curve), key=plotted):
-        if not best or plotted(point)[1] < plotted(best[-1])[1]:
+    for point in sorted(_drop_constant(summary.curve), key=costs):
+        if not best or costs(point)[1] < costs(best[-1])[1]:
             best.append(point)
     return best
 
@@ -75,6 +96,8 @@ def find_slider_stops(summary: Summary) -> list[Point]:
     if not has_trade_off(summary):  # the front is nearly a point, and the slider still has to show that
         return _drop_constant(summary.curve)
     points = _find_non_dominated(summary)
+    if len(points) < _FEW_STOPS and summary.description.has_data:
+        return _add_ties(summary, points)
     plotted = [summary.description.plotted(point) for point in points]
     spans = [abs(last - first) or 1 for first, last in zip(plotted[0], plotted[-1], strict=True)]
     scaled = [[value / span for value, span in zip(values, spans, strict=True)] for values in plotted]
@@ -87,6 +110,29 @@ def find_slider_stops(summary: Summary) -> list[Point]:
     nearest = {min(range(len(points)), key=lambda index: abs(arc_lengths[index] - target)) for target in targets}
     before_gap = {index - 1 for index in after_gap}
     return [points[index] for index in sorted(nearest | before_gap | after_gap)]
+
+
+def _add_ties(summary: Summary, best: list[Point]) -> list[Point]:
+    """Add to a few non-dominated points the models between and after them that none beats on both figures.
+
+    A figure that counts few rows, such as a rare class's recall, moves in a few steps while the model changes all along
+    the curve. As before, no step of the slider loses on the figure that it moves towards.
+    """
+    costs = summary.description.costs
+    curve = _drop_constant(summary.curve)
+    stops = []
+    for start, end in itertools.zip_longest(best, best[1:]):
+        stops.append(start)
+        stretch = curve[curve.index(start) + 1 : curve.index(end) if end else None]
+        most_first = costs(end)[0] if end else math.inf
+        ties = []
+        for point in stretch:
+            (first, second), (last_first, last_second) = costs(point), costs(ties[-1] if ties else start)
+            is_tie = second == costs(start)[1] or first == most_first
+            if is_tie and last_first <= first <= most_first and second <= last_second:
+                ties.append(point)
+        stops += ties[:: math.ceil(len(curve) / _SLIDER_STEPS)]
+    return stops
 
 
 def place_ends(summary: Summary, stops: list[Point], ends: Mapping[int, Point]) -> tuple[list[Point], list[str]]:
@@ -106,8 +152,10 @@ def place_ends(summary: Summary, stops: list[Point], ends: Mapping[int, Point]) 
         return stops, labels
     for index, end in ends.items():
         position = -index  # the first stop or the last
-        if summary.description.plotted(stops[position])[index] > summary.description.plotted(end)[index]:
+        if summary.description.costs(stops[position])[index] > summary.description.costs(end)[index]:
             labels[index] = f"Most weight on {objectives[index].name}"
+        elif index and end in stops:
+            stops = stops[: stops.index(end) + 1]  # those after it only tie
         else:
             stops[position] = end  # the same of several that tie
     return stops, labels

@@ -1,30 +1,30 @@
 """The fields that move a decision's threshold after training, which the page calls its cut-off.
 
-Every figure changes with a threshold, so the whole Explore tab is built again, from a new query in `run-query`.
+Every figure changes with a threshold, so the move brings a new setup. Nothing is built again, so what was typed stays.
 """
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
 import dash_mantine_components as dmc
-from dash import ALL, Input, Output, State, callback, clientside_callback, html, no_update
+from dash import ALL, Input, Output, State, callback, html, no_update, set_props
 from pydantic import TypeAdapter
 
 from gmooar.client import ApiError
-from gmooar.schema import preference as preferences
 from gmooar.schema.results import Summary
 from gmooar.schema.service import Run
 from gmooar_dashboard.api import get_client
-from gmooar_dashboard.components import Node, collapsible, error_alert, hint, require_click, warning_notes
+from gmooar_dashboard.components import Node, collapsible, error_alert, hint, require_click
 from gmooar_dashboard.forms import numbers
 from gmooar_dashboard.forms.errors import format_error
-from gmooar_dashboard.panels.base import Thresholds
+from gmooar_dashboard.pages.run import moves
+from gmooar_dashboard.pages.run.setup import build_notes, make_setup
+from gmooar_dashboard.panels.base import CHOICE, Choice, Thresholds
 
 _THRESHOLDS_ADAPTER = TypeAdapter(Thresholds)
 
 
-def fetch_summary(run: Run, query: Mapping[str, str]) -> tuple[Summary, list[Node]]:
+def fetch_summary(run: Run, query: Mapping[str, str]) -> tuple[Summary, list[str]]:
     """Fetch a run's summary at the thresholds in the query's `threshold`.
 
     Returns:
@@ -34,8 +34,7 @@ def fetch_summary(run: Run, query: Mapping[str, str]) -> tuple[Summary, list[Nod
         thresholds = _THRESHOLDS_ADAPTER.validate_json(query.get("threshold", "{}"))
         return get_client(thresholds).summary(run.id), []
     except (ValueError, ApiError):
-        warnings = warning_notes(["The cut-off in this link does not fit this run, so it is left out."])
-        return get_client().summary(run.id), warnings
+        return get_client().summary(run.id), ["The cut-off in this link does not fit this run, so it is left out."]
 
 
 def layout(summary: Summary) -> Node:
@@ -46,7 +45,7 @@ def layout(summary: Summary) -> Node:
         dmc.TextInput(
             id={"cut-off": name},
             label=f"Cut-off of {name}" if len(summary.trained_thresholds) > 1 else "Cut-off",
-            value=str(summary.thresholds.get(name, trained)),  # in full, so that a field left alone moves nothing
+            value=_format_threshold(summary, name),
             placeholder=f"{trained:g}",
             description=f"It was trained for {trained:g}.",
             inputWrapperOrder=["label", "input", "description"],
@@ -59,59 +58,52 @@ def layout(summary: Summary) -> Node:
         hint("The good outcome is given above this score. The figures, bounds, export and report all follow."),
         dmc.Group(dmc.Button("Move it", id="cut-offs-apply", variant="default", size="xs")),
         html.Div(id="cut-offs-refusal", role="status"),
+        id="cut-offs",
         open=bool(summary.thresholds),
     )
 
 
-def make_query(thresholds: Thresholds, choice: Mapping[str, Any], axes: Mapping[str, Any] | None) -> dict[str, str]:
-    """Make the query that shows Explore at other thresholds.
+def switch_to(run_id: str, summary: Summary) -> dict[str, Any]:
+    """From a callback, set the fields and the run's notes to a summary's thresholds, and return the move's `setup`."""
+    setup = make_setup(get_client().run(run_id), summary)
+    set_props("explore-notes", {"children": build_notes(summary)})
+    set_props("cut-offs", {"open": True})
+    for name in summary.trained_thresholds:
+        set_props({"cut-off": name}, {"value": _format_threshold(summary, name)})
+    return setup
 
-    Args:
-        thresholds: The new thresholds.
-        choice: The `preference`, which stays, unless there is a `goal`, which then chooses again.
-        axes: The data of the store `axes-view`.
-    """
-    query = {"threshold": json.dumps(thresholds), "axes": json.dumps(axes["keys"] if axes else None)}
-    if choice.get("goal") is None:
-        return query | {"preference": preferences.format_preference(choice["preference"])}
-    return query | {"goal": json.dumps(choice["goal"])}
+
+def _format_threshold(summary: Summary, name: str) -> str:
+    """Format a threshold in full, so that a field that is left alone moves nothing."""
+    return str((summary.trained_thresholds | summary.thresholds)[name])
 
 
 @callback(
-    Output("run-query", "data", allow_duplicate=True),
+    *moves.output_move(),
     Output("cut-offs-refusal", "children"),
     Input("cut-offs-apply", "n_clicks"),
     Input({"cut-off": ALL}, "n_submit"),
     State({"cut-off": ALL}, "value"),
     State({"cut-off": ALL}, "id"),
-    State("explore-choice", "data"),
-    State("axes-view", "data"),
+    CHOICE,
     State("run-id", "data"),
+    running=[(Output("cut-offs-apply", "loading"), True, False)],
     prevent_initial_call=True,
 )
 def _apply_thresholds(
-    _clicks: int,
-    _submits: list[int],
-    texts: list[str],
-    ids: list[dict[str, str]],
-    choice: dict[str, Any],
-    axes: dict[str, Any] | None,
-    run_id: str,
-) -> tuple[Any, Node]:
+    _clicks: int, _submits: list[int], texts: list[str], ids: list[dict[str, str]], choice: Choice, run_id: str
+) -> tuple[Any, ...]:
+    """Move the thresholds. The preference stays, unless a goal chose it, which then chooses again."""
     require_click()
     typed = {field["cut-off"]: text for field, text in zip(ids, texts, strict=True) if text.strip()}
+    move: moves.Move = {"preference": choice["preference"]}
+    explanation = None
     try:
-        thresholds = {name: numbers.parse_decimal(text) for name, text in typed.items()}
-        summary = get_client(thresholds).summary(run_id)
+        summary = get_client({name: numbers.parse_decimal(text) for name, text in typed.items()}).summary(run_id)
+        if choice["goal"] is not None:
+            move, explanation = moves.select(run_id, choice["goal"], summary.thresholds)
     except numbers.ParseError as error:
-        return no_update, error_alert(str(error))
+        return no_update, no_update, error_alert(str(error))
     except ApiError as error:
-        return no_update, error_alert(format_error(error))
-    return make_query(summary.thresholds, choice, axes), None
-
-
-clientside_callback(
-    "moved => { gmooar.remember({ threshold: Object.keys(moved).length ? moved : null }); return true; }",
-    Output("explore-front", "data-cut"),  # without an output, Dash makes no first call
-    Input("explore-cut-offs", "data"),
-)
+        return no_update, no_update, error_alert(format_error(error))
+    return move | {"setup": switch_to(run_id, summary)}, explanation, None

@@ -22,7 +22,7 @@ from gmooar_dashboard.components import (
 )
 from gmooar_dashboard.forms import read_options
 from gmooar_dashboard.forms.errors import format_error
-from gmooar_dashboard.panels.base import THRESHOLDS, Thresholds
+from gmooar_dashboard.panels.base import CHOICE, Choice, tie_to_choice
 from gmooar_dashboard.panels.table import evidence
 
 
@@ -88,10 +88,9 @@ def _build_result(name: str, audit: Audit, description: Description) -> list[Nod
     Input("audit-file", "contents"),
     Input({"audit-option": ALL}, "value"),
     State("audit-file", "filename"),
-    State("explore-choice", "data"),
+    CHOICE,
     State("explore-description", "data"),
     State("run-id", "data"),
-    THRESHOLDS,
     running=[(Output("audit-busy", "hidden"), False, True)],
     prevent_initial_call=True,
 )
@@ -99,17 +98,18 @@ def _audit_file(
     contents: str | None,
     option_values: list[Any],
     name: str,
-    choice: dict[str, Any],
+    choice: Choice,
     description_json: dict[str, Any],
     run_id: str,
-    thresholds: Thresholds,
 ) -> tuple[Any, ...]:
     if contents is None:
         raise PreventUpdate
     data = decode_upload(contents)
     options = read_options.parse(option_values)
     try:
-        audit = get_client(thresholds).audit(run_id, data, choice["preference"], choice.get("goal"), options)
+        audit = get_client(choice["thresholds"]).audit(run_id, data, choice["preference"], choice["goal"], options)
     except ApiError as error:
         return error_alert(format_error(error)), read_options.can_fix(error), no_update
-    return _build_result(name, audit, Description.model_validate(description_json)), no_update, None
+    result = _build_result(name, audit, Description.model_validate(description_json))
+    otherwise = f"{name} was audited for another model. Drop it again to audit this one."
+    return tie_to_choice("audit", choice, result, otherwise), no_update, None

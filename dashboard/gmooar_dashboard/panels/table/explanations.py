@@ -1,16 +1,14 @@
 """Which columns matter: for the model at the chosen preference, along the slider, and for one row."""
 
-from typing import Any
-
 import dash_mantine_components as dmc
 from dash import Input, Output, State, callback, clientside_callback, dcc, html
 
 from gmooar.tabular.results.evidence import AMOUNT, GAP, RATE
 from gmooar.tabular.results.explanations import Importances, Reasons
 from gmooar_dashboard.api import get_client
-from gmooar_dashboard.components import Node, card, follows, hint, side_by_side, table
+from gmooar_dashboard.components import Node, card, hint, table
 from gmooar_dashboard.figures.style import Figure
-from gmooar_dashboard.panels.base import THRESHOLDS, Thresholds
+from gmooar_dashboard.panels.base import Query, follows_rests, on_rest
 from gmooar_dashboard.panels.table.figures import plot_importances
 
 _MAX_COLUMNS = 10
@@ -25,11 +23,12 @@ def layout(tasks: list[str]) -> Node:
     )
     return card(
         "What the model relies on",
-        side_by_side(html.Div(id="why-columns", className="stack"), html.Div(id="why-plot", className="plot filling")),
+        html.Div(id="why-columns", className="stack"),
+        html.Div(id="why-plot", className="plot filling"),
         hint("How far the score moves, on average, when a column's cell is swapped for another row's."),
         dcc.Store(id="why-figure"),
         aside=switch,
-        **follows("explore-settled"),
+        **follows_rests(),
     )
 
 
@@ -75,23 +74,19 @@ def _build_importances(importances: Importances, task: str) -> list[Node]:
 @callback(
     Output("why-columns", "children"),
     Output("why-figure", "data"),
-    Input("explore-settled", "data"),
+    on_rest("check"),
     Input("why-task", "value"),
-    State("explore-setup", "data"),
     State("run-id", "data"),
-    THRESHOLDS,
     prevent_initial_call=True,
 )
-def _show_importances(
-    settled: dict[str, Any] | None, task: str, setup: dict[str, Any], run_id: str, thresholds: Thresholds
-) -> tuple[list[Node], Figure | None]:
-    if settled is None:
+def _show_importances(query: Query | None, task: str, run_id: str) -> tuple[list[Node], Figure | None]:
+    if query is None:
         return [], None
-    importances = get_client(thresholds).importances(run_id, settled["preference"])
-    stops = [stop["preference"][1] for stop in setup["curve"]]
+    importances = get_client(query["thresholds"]).importances(run_id, query["preference"])
+    stops = [preference[1] for preference in query["slider"]["stops"]]
     figure = None
     if importances.path and len(stops) > 1:
-        figure = plot_importances(importances, task, _MAX_LINES, stops, setup["goals"])
+        figure = plot_importances(importances, task, _MAX_LINES, stops, query["slider"]["labels"])
     return _build_importances(importances, task), figure
 
 

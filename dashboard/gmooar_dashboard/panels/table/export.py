@@ -1,4 +1,4 @@
-"""The card that exports the chosen model, and scores a file with it."""
+"""The cards that export the chosen model, and score a file with it."""
 
 from pathlib import PurePath
 from typing import Any
@@ -11,8 +11,7 @@ from dash.exceptions import PreventUpdate
 from gmooar.client import ApiError
 from gmooar.io.datasets import Column
 from gmooar.schema.service import Run
-from gmooar.tabular.export.example_script import make_example_script
-from gmooar.tabular.thresholds import format_thresholds
+from gmooar.tabular.export.example_script import EXAMPLE_FILE, make_example_script
 from gmooar_dashboard.api import decode_upload, get_client
 from gmooar_dashboard.components import (
     Node,
@@ -28,29 +27,27 @@ from gmooar_dashboard.components import (
 )
 from gmooar_dashboard.forms import read_options
 from gmooar_dashboard.forms.errors import format_error
-from gmooar_dashboard.panels.base import THRESHOLDS, Thresholds
-from gmooar_dashboard.panels.downloads import build_download_links
+from gmooar_dashboard.panels.base import CHOICE, Choice, tie_to_choice
+from gmooar_dashboard.panels.downloads import build_download_links, build_file_name
 
 _REASONS = 4
 
 
-def layout(run: Run, thresholds: Thresholds, inputs: list[Column]) -> Node:
-    """Build the card.
-
-    Args:
-        run: The run.
-        thresholds: The moved thresholds, which the export and the report apply.
-        inputs: The columns that the model reads.
-    """
+def layout(run: Run, inputs: list[Column]) -> list[Node]:
+    """Build the two cards, for a run whose model reads the columns `inputs`."""
     kinds = {column.name: column.kind for column in inputs}
     export = "on raw cells" if {"image", "text"}.isdisjoint(kinds.values()) else "with its encoders inside"
     rows = "a zip with images" if "image" in kinds.values() else "rows"
-    query = {"threshold": format_thresholds(thresholds)} if thresholds else None
-    return card(
-        "Ship this model",
-        build_download_links(run, suffix=_make_file_suffix(thresholds), query=query),
+    before, _, after = make_example_script(kinds).rpartition(EXAMPLE_FILE)
+    example = html.Pre([before, build_file_name(run), after], id="shipping-example")
+    exporting = card(
+        "Take this model with you",
+        build_download_links(run),
         hint(f"The export runs anywhere that ONNX does, {export}. The report holds the choice and its evidence."),
-        collapsible("Run the export from Python", html.Pre(make_example_script(kinds), id="shipping-example")),
+        collapsible("Run the export from Python", example),
+    )
+    scoring = card(
+        "Or use it here",
         drop_zone("shipping-file", "Score a file", f"Drop {rows} here, and get them back with predictions."),
         dmc.Checkbox(id="shipping-reasons", label="Add each row's four main reasons", checked=False, size="xs"),
         html.Div(spinner("Scoring…"), id="shipping-busy", hidden=True),
@@ -58,10 +55,7 @@ def layout(run: Run, thresholds: Thresholds, inputs: list[Column]) -> Node:
         read_options.layout("shipping"),
         dcc.Download(id="shipping-scored"),
     )
-
-
-def _make_file_suffix(thresholds: Thresholds) -> str:
-    return "".join(f"-cut-{value:g}" for value in thresholds.values())
+    return [exporting, scoring]
 
 
 @callback(
@@ -72,10 +66,9 @@ def _make_file_suffix(thresholds: Thresholds) -> str:
     Input("shipping-file", "contents"),
     Input({"shipping-option": ALL}, "value"),
     State("shipping-file", "filename"),
-    State("explore-choice", "data"),
+    CHOICE,
     State("shipping-reasons", "checked"),
     State("run-id", "data"),
-    THRESHOLDS,
     running=[(Output("shipping-busy", "hidden"), False, True)],
     prevent_initial_call=True,
 )
@@ -83,10 +76,9 @@ def _score_file(
     contents: str | None,
     option_values: list[Any],
     name: str,
-    choice: dict[str, Any],
+    choice: Choice,
     add_reasons: bool,
     run_id: str,
-    thresholds: Thresholds,
 ) -> tuple[Any, ...]:
     if contents is None:
         raise PreventUpdate
@@ -94,11 +86,13 @@ def _score_file(
     data = decode_upload(contents)
     options = read_options.parse(option_values)
     reasons = _REASONS if add_reasons else 0
+    client = get_client(choice["thresholds"])
     try:
-        scored = get_client(thresholds).score(run_id, preference, data, options, keep_format=True, reasons=reasons)
+        scored = client.score(run_id, preference, data, options, keep_format=True, reasons=reasons)
     except ApiError as error:
         return no_update, error_alert(format_error(error)), read_options.can_fix(error), no_update
     notes = [hint(f"Scored {name} at the weights {format_preference(preference)}."), *warning_notes(scored.warnings)]
-    model = f"{slugify(get_client().run(run_id).name)}-{choice['label']}{_make_file_suffix(thresholds)}"
+    model = f"{slugify(get_client().run(run_id).name)}-{choice['label']}"
+    message = tie_to_choice("scored", choice, notes, f"{name} was scored by another model.")
     # The drop zone is emptied, so that the same file can be scored again at another preference.
-    return send_bytes(scored.csv, f"{PurePath(name).stem}-scored-by-{model}.csv"), notes, no_update, None
+    return send_bytes(scored.csv, f"{PurePath(name).stem}-scored-by-{model}.csv"), message, no_update, None

@@ -1,6 +1,7 @@
-"""Figures whose horizontal axis is the slider: one row's prediction, and the columns' importances."""
+"""Figures whose horizontal axis is the slider, and the one of the columns' importances."""
 
-from collections.abc import Mapping, Sequence
+import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,7 @@ import numpy as np
 from gmooar.tabular.results.explanations import Importances
 from gmooar_dashboard.figures.colours import COLOURS
 from gmooar_dashboard.figures.style import (
-    CARD,
     CHOICE,
-    FAINT,
-    FRONT,
-    SERIES,
     Figure,
     escape,
     format_axis_title,
@@ -21,74 +18,23 @@ from gmooar_dashboard.figures.style import (
     make_figure,
 )
 
-_MARGIN = {"l": 60, "r": 40, "t": 8, "b": 30}
+_LABEL_WIDTH = 20  # characters
 
 
-def _make_slider_axis(end_labels: Sequence[str]) -> dict[str, Any]:
-    return make_axis(
-        "",
-        range=[-0.02, 1.02],
-        tickvals=[0, 1],
-        ticktext=[escape(label) for label in end_labels],
-        fixedrange=True,
-        ticklabelstandoff=8,
-        automargin=True,
-    )
+def make_slider_figure(traces: list[dict[str, Any]], end_labels: Sequence[str], **layout: Any) -> Figure:
+    """Make a figure whose horizontal axis runs from 0 to 1, with a label under each end.
 
-
-def plot_row(
-    lines: Mapping[str, Sequence[float]],
-    positions: Sequence[float],
-    value: float,
-    end_labels: tuple[str, str],
-    measure: str,
-    is_share: bool,
-    threshold: float | None,
-) -> Figure:
-    """Plot one row's prediction from one end of each slider to the other.
-
-    Args:
-        lines: By slider, the predictions at its equally spaced stops.
-        positions: Where the chosen preference lies on each slider, from 0 to 1.
-        value: The prediction at the chosen preference.
-        end_labels: The names of the sliders' two ends.
-        measure: The title of the vertical axis.
-        is_share: Whether the predictions lie between 0 and 1.
-        threshold: The decision threshold, if there is one.
+    The labels are annotations that run inwards, since Plotly drops a tick's label that would pass the plot's edge.
     """
-    hover = "%{y}<extra></extra>"
-    traces: list[dict[str, Any]] = [
-        {
-            "name": escape(name),
-            "x": [index / max(len(values) - 1, 1) for index in range(len(values))],
-            "y": list(values),
-            "mode": "lines" if len(values) > 1 else "markers",
-            "line": {"color": SERIES[number % len(SERIES)] if len(lines) > 1 else FRONT, "width": 2.5},
-            "hovertemplate": hover,
-        }
-        for number, (name, values) in enumerate(lines.items())
+    lines = [textwrap.wrap(label, _LABEL_WIDTH, max_lines=3, placeholder="…") for label in end_labels]
+    place = {"xref": "paper", "yref": "paper", "y": 0, "yanchor": "top", "yshift": -6, "showarrow": False}
+    annotations = [
+        {"text": "<br>".join(map(escape, label)), "x": x, "xanchor": side, "align": side, **place}
+        for label, x, side in zip(lines, (0, 1), ("left", "right"), strict=True)
     ]
-    traces.append(
-        {
-            "meta": "choice",
-            "x": list(positions),
-            "y": [value] * len(positions),
-            "mode": "markers",
-            "marker": {"color": CHOICE, "size": 14, "line": {"color": CARD, "width": 1.5}},
-            "showlegend": False,
-            "cliponaxis": False,
-            "hovertemplate": hover,
-        }
-    )
-    yaxis = make_axis(escape(measure), hoverformat=".3~r", fixedrange=True)
-    shapes = []
-    if is_share:
-        yaxis |= {"range": [0, 1], "tickformat": ".0%", "hoverformat": ".1%"}
-    if threshold is not None:
-        dotted = {"color": FAINT, "dash": "dot", "width": 1}
-        shapes.append({"type": "line", "x0": 0, "x1": 1, "y0": threshold, "y1": threshold, "line": dotted})
-    xaxis = _make_slider_axis(end_labels)
-    return make_figure(traces, showlegend=len(lines) > 1, xaxis=xaxis, yaxis=yaxis, shapes=shapes, margin=_MARGIN)
+    xaxis = make_axis("", range=[-0.02, 1.02], tickvals=[0, 1], showticklabels=False, fixedrange=True)
+    margin = {"l": 60, "r": 12, "t": 8, "b": 14 + 16 * max(map(len, lines))}
+    return make_figure(traces, xaxis=xaxis, annotations=annotations, margin=margin, **layout)
 
 
 def plot_importances(
@@ -124,5 +70,4 @@ def plot_importances(
     cursor = {"type": "line", "x0": chosen, "x1": chosen, "yref": "paper", "y0": 0, "y1": 1, "line": dotted}
     title = format_axis_title(unit.model_copy(update={"label": "Importance"}))
     yaxis = make_axis(title, rangemode="tozero", fixedrange=True)
-    xaxis = _make_slider_axis(end_labels)
-    return make_figure(traces, showlegend=True, xaxis=xaxis, yaxis=yaxis, shapes=[cursor], margin=_MARGIN)
+    return make_slider_figure(traces, end_labels, showlegend=True, yaxis=yaxis, shapes=[cursor])

@@ -1,17 +1,14 @@
 """The card of held-out images and texts whose decision flips between two preferences."""
 
-from typing import Any
-
 import dash_mantine_components as dmc
 from dash import Input, Output, State, callback, dcc, html
 
-from gmooar.schema.results import Split
 from gmooar.tabular.objective_specs.base import TaskSpec
 from gmooar.tabular.results.evidence import Example
 from gmooar_dashboard.api import get_client
-from gmooar_dashboard.components import Node, card, follows, format_preference, require_click
-from gmooar_dashboard.panels.base import THRESHOLDS, Thresholds
-from gmooar_dashboard.panels.table.evidence import format_cell, format_prediction
+from gmooar_dashboard.components import Node, card, format_preference, require_click
+from gmooar_dashboard.panels.base import CHOICE, Choice, Query, follows_rests, on_rest
+from gmooar_dashboard.panels.table.examples import format_cell, format_prediction
 from gmooar_dashboard.panels.table.row_editor import get_tasks
 
 _MAX_EXAMPLES = 12
@@ -30,7 +27,7 @@ def layout() -> Node:
         dmc.Group(buttons, gap="xs"),
         dcc.Store(id="flips-against"),
         id="flips",
-        **follows("explore-settled"),
+        **follows_rests(),
     )
 
 
@@ -58,35 +55,32 @@ def _build_figure(example: Example, columns: list[str], tasks: list[TaskSpec]) -
     Output("flips-against", "data"),
     Input("flips-hold", "n_clicks"),
     Input("flips-release", "n_clicks"),
-    State("explore-choice", "data"),
+    CHOICE,
     prevent_initial_call=True,
 )
-def _set_baseline(_holds: int, _releases: int, choice: dict[str, Any]) -> list[float] | None:
+def _set_baseline(_holds: int, _releases: int, choice: Choice) -> list[float] | None:
     return choice["preference"] if require_click() == "flips-hold" else None
 
 
 @callback(
     Output("flips-shown", "children"),
-    Input("explore-settled", "data"),
+    on_rest("try"),
     Input("flips-against", "data"),
-    Input("explore-split", "value"),
     State("run-id", "data"),
-    THRESHOLDS,
     prevent_initial_call=True,
 )
-def _show_flips(
-    settled: dict[str, Any] | None, against: list[float] | None, split: Split, run_id: str, thresholds: Thresholds
-) -> Node:
-    if settled is None:
+def _show_flips(query: Query | None, against: list[float] | None, run_id: str) -> Node:
+    if query is None:
         return None
-    evidence = get_client(thresholds).evidence(run_id, settled["preference"], split, _MAX_EXAMPLES, against=against)
+    client, split = get_client(query["thresholds"]), query["split"]
+    evidence = client.evidence(run_id, query["preference"], split, _MAX_EXAMPLES, against=against)
     columns = [column.name for column in evidence.inputs if column.kind in ("image", "text")]
     tasks = get_tasks(get_client().run(run_id))
     figures = [_build_figure(example, columns, tasks) for example in evidence.examples if example.changed]
     baseline = "the most accurate model" if against is None else f"the weights {format_preference(against)}"
     finding = (
         f"{evidence.changed:,} of {evidence.rows:,} {split} decisions differ between the weights "
-        f"{format_preference(settled['preference'])} (here) and {baseline} (there)."
+        f"{format_preference(query['preference'])} (here) and {baseline} (there)."
     )
     if not figures:
         finding += " Move the slider to see some."

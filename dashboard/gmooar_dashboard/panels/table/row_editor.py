@@ -1,52 +1,40 @@
 """The card that edits one row, and shows its prediction at the chosen preference and across the whole slider."""
 
-import itertools
-import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import dash_mantine_components as dmc
 from dash import ALL, MATCH, Input, Output, State, callback, clientside_callback, dcc, html, no_update
+from dash.exceptions import PreventUpdate
 
 from gmooar.client import ApiError
-from gmooar.io.datasets import Cell, Column, Kind
+from gmooar.io.datasets import Cell, Column, Kind, Row
 from gmooar.paper.datasets.table_specs import BuiltInTableSpec
-from gmooar.schema.pretrained import HELD_OUT
-from gmooar.schema.results import Matrix, Prediction
+from gmooar.schema.results import Prediction
 from gmooar.schema.service import Run
 from gmooar.tabular.objective_specs.base import TaskSpec
-from gmooar.tabular.results.evidence import Evidence, Example
+from gmooar.tabular.results.evidence import Evidence
 from gmooar.tabular.spec import TableSpec
 from gmooar_dashboard.api import get_client
-from gmooar_dashboard.components import (
-    Node,
-    card,
-    drop_zone,
-    error_alert,
-    follows,
-    format_preference,
-    hint,
-    require_click,
-    side_by_side,
-)
+from gmooar_dashboard.components import Node, card, drop_zone, error_alert, hint, side_by_side, warning_notes
 from gmooar_dashboard.forms import numbers
 from gmooar_dashboard.forms.errors import format_error
-from gmooar_dashboard.panels.base import THRESHOLDS, Thresholds
-from gmooar_dashboard.panels.table.evidence import format_prediction
+from gmooar_dashboard.panels.base import (
+    CHOICE,
+    Choice,
+    Query,
+    Thresholds,
+    follows_moves,
+    follows_rests,
+    on_move,
+    on_rest,
+)
+from gmooar_dashboard.panels.table import row_plot
+from gmooar_dashboard.panels.table.examples import format_prediction, to_editable
 from gmooar_dashboard.panels.table.explanations import build_reasons
-from gmooar_dashboard.panels.table.figures import plot_row
 
-_STEPS = 20
-_MAX_SLIDERS = 5
 _MISSING = {"value": "?", "label": "(missing)"}
+_PROBABILITY_STAYS = "Beside a label is its probability, which stays as it is. The slider moves the score that decides."
 _AMBIGUOUS_DATE = "A date could have its day or its month first. Type it as year, month and day, such as 2024-02-01."
-
-
-class _Sliders(NamedTuple):
-    """The preferences along each slider, where the chosen one lies on each, and the names of their two ends."""
-
-    paths: dict[str, Matrix]
-    positions: list[float]
-    end_labels: tuple[str, str]
 
 
 def get_tasks(run: Run) -> list[TaskSpec]:
@@ -56,52 +44,46 @@ def get_tasks(run: Run) -> list[TaskSpec]:
     return spec.tasks
 
 
-def to_editable(example: Example) -> dict[str, Any]:
-    """Convert a held-out row to the editor's JSON.
-
-    An image is referred to by its name, since its thumbnail would get another prediction.
-    """
-    cells = example.cells | {name: f"{HELD_OUT}{example.cells[name]}" for name in example.thumbnails}
-    return {"cells": cells, "thumbnails": example.thumbnails}
-
-
 def fetch_first_row(run: Run, thresholds: Thresholds) -> Evidence:
     """Fetch the row that the editor starts with: the first example when the last objective has all the weight."""
     preference = [0.0] * (len(run.objective_names) - 1) + [1.0]
     return get_client(thresholds).evidence(run.id, preference, "validation", examples=1)
 
 
-def layout(run: Run, first: Evidence) -> Node:
-    """Build the card, with a field for each input, filled in from the result of `fetch_first_row`."""
+def layout(run: Run, first: Evidence, only_decides: bool) -> Node:
+    """Build the card.
+
+    Args:
+        run: The run.
+        first: The result of `fetch_first_row`, which gives the fields and their first values.
+        only_decides: Whether the slider moves the decisions on top of one scorer, and not the probabilities.
+    """
     columns = sorted(first.inputs, key=lambda column: column.kind not in ("image", "text"))
     row = to_editable(first.examples[0])
     fields = html.Div(
         [_build_field(index, column, row) for index, column in enumerate(columns)], className="fields cells"
     )
-    reasons = html.Div(id="editor-reasons", className="stack", **follows("explore-settled"))
-    result = [html.Div(id="editor-decision", role="status"), html.Div(id="editor-plot", className="plot")]
     tasks = [task.name for task in get_tasks(run)]
     switch = dmc.SegmentedControl(
         id="editor-task", data=tasks, value=tasks[0], size="xs", display=None if len(tasks) > 1 else "none"
     )
     return card(
         "One row across the whole slider",
-        hint("Change a cell, or press Edit on a held-out row."),
-        side_by_side(html.Div([fields, reasons], className="stack"), html.Div(result, className="stack")),
+        html.Div(id="editor-decision", role="status"),
+        html.Div(id="editor-warnings", className="stack", role="status"),
+        side_by_side(fields, html.Div(id="editor-plot", className="plot")),
+        hint(f"Change a cell, or press Edit on one of the rows below. {_PROBABILITY_STAYS if only_decides else ''}"),
+        html.Div(id="editor-reasons", className="stack", **follows_rests()),
         dcc.Store(id="editor-columns", data=[(column.name, column.kind) for column in columns]),
         dcc.Store(id="editor-figure"),
         aside=switch,
         id="editor",
-        **follows("explore-choice"),
+        **follows_moves(),
     )
 
 
-def _to_text(cell: Cell) -> str:
-    return "" if cell is None else str(cell)
-
-
-def _build_field(index: int, column: Column, row: dict[str, Any]) -> Node:
-    value = _to_text(row["cells"][column.name])
+def _build_field(index: int, column: Column, row: dict[str, dict[str, str]]) -> Node:
+    value = row["texts"][column.name]
     props = {"id": {"cell": index}, "label": column.name, "value": value, "size": "xs", "debounce": 300}
     if column.kind == "image":
         image = html.Img(
@@ -125,20 +107,6 @@ def _build_field(index: int, column: Column, row: dict[str, Any]) -> Node:
     return dmc.TextInput(placeholder="missing", **props)
 
 
-@callback(
-    Output({"cell": ALL}, "value"),
-    Output({"cell": ALL, "part": "shown"}, "src"),
-    Input({"edit-row": ALL}, "n_clicks"),
-    State("explore-reply", "data"),
-    State("editor-columns", "data"),
-    prevent_initial_call=True,
-)
-def _load_row(_clicks: list[int], reply: dict[str, Any], columns: list[tuple[str, Kind]]) -> tuple[list[str], ...]:
-    row = reply["rows"][require_click()["edit-row"]]
-    thumbnails = [row["thumbnails"][name] for name, kind in columns if kind == "image"]
-    return [_to_text(row["cells"][name]) for name, _ in columns], thumbnails
-
-
 def _parse_cell(text: str | None, kind: Kind) -> Cell:
     """Parse a typed cell. What is no plain number, such as $12 or a mark of a missing cell, is left to the server."""
     try:
@@ -149,28 +117,13 @@ def _parse_cell(text: str | None, kind: Kind) -> Cell:
         return text
 
 
-def _set_weight(preference: list[float], objective: int, weight: float) -> list[float]:
-    """Set one weight as its slider would: the other weights keep their proportions."""
-    others = [0 if index == objective else value + 1e-12 for index, value in enumerate(preference)]
-    return [weight if index == objective else (1 - weight) * value / sum(others) for index, value in enumerate(others)]
+def _parse_row(columns: list[tuple[str, Kind]], cells: list[str | None]) -> Row:
+    return {column: _parse_cell(text, kind) for (column, kind), text in zip(columns, cells, strict=True)}
 
 
-def _trace_sliders(setup: dict[str, Any], preference: list[float]) -> _Sliders:
-    names = setup["names"]
-    if len(names) == 2:
-        stops = [stop["preference"] for stop in setup["curve"]]
-        nearest = min(range(len(stops)), key=lambda index: math.dist(stops[index], preference))
-        return _Sliders({"": stops}, [nearest / max(len(stops) - 1, 1)], (setup["goals"][0], setup["goals"][1]))
-    paths = {
-        f"Weight on {name}": [_set_weight(preference, index, step / _STEPS) for step in range(_STEPS + 1)]
-        for index, name in enumerate(names[:_MAX_SLIDERS])
-    }
-    return _Sliders(paths, preference[:_MAX_SLIDERS], ("No weight", "All of it"))
-
-
-def _build_decision(prediction: Prediction, preference: list[float]) -> Node:
+def _build_decision(prediction: Prediction) -> Node:
     tasks = [html.Span([f"{task}: ", html.Strong(format_prediction(result))]) for task, result in prediction.items()]
-    return html.P([html.Span(f"At the weights {format_preference(preference)}"), *tasks], className="rule decision")
+    return html.P([html.Span("This model says"), *tasks], className="rule decision")
 
 
 @callback(
@@ -179,24 +132,22 @@ def _build_decision(prediction: Prediction, preference: list[float]) -> Node:
     Output({"cell": ALL}, "error"),
     Input({"cell": ALL}, "value"),
     Input("editor-task", "value"),
-    Input("explore-asked", "data"),
+    on_move("try"),
     State({"cell": ALL}, "error"),
     State("editor-columns", "data"),
-    State("explore-setup", "data"),
     State("run-id", "data"),
-    THRESHOLDS,
     prevent_initial_call=True,
 )
 def _show_prediction(
     cells: list[str | None],
     task_name: str,
-    asked: dict[str, Any],
+    query: Query | None,
     shown_errors: list[str | None],
     columns: list[tuple[str, Kind]],
-    setup: dict[str, Any],
     run_id: str,
-    thresholds: Thresholds,
 ) -> tuple[Any, ...]:
+    if query is None:
+        raise PreventUpdate
     task = next(task for task in get_tasks(get_client().run(run_id)) if task.name == task_name)
     row = {}
     errors = {}
@@ -210,45 +161,49 @@ def _show_prediction(
     if errors:
         return None, hint("Correct the marked cell to see this row's prediction."), updates
 
-    preference = asked["preference"]
-    sliders = _trace_sliders(setup, preference)
-    preferences = [preference, *itertools.chain(*sliders.paths.values())]
+    paths = row_plot.trace_sliders(query)
     try:
-        predictions = get_client(thresholds).trace(run_id, row, preferences)
+        predictions = get_client(query["thresholds"]).trace(run_id, row, paths.preferences)
     except ApiError as error:
         return None, error_alert(_AMBIGUOUS_DATE if "day_first" in error.faults else format_error(error)), updates
-    values, measure, is_share = task.trace([prediction[task_name] for prediction in predictions])
-    along_paths = iter(values[1:])
-    lines = {name: list(itertools.islice(along_paths, len(path))) for name, path in sliders.paths.items()}
-    threshold = setup["thresholds"].get(task_name)
-    figure = plot_row(lines, sliders.positions, values[0], sliders.end_labels, measure, is_share, threshold)
-    return figure, _build_decision(predictions[0], preference), updates
+    threshold = query["slider"]["thresholds"].get(task_name)
+    figure = row_plot.plot(task, paths, [prediction[task_name] for prediction in predictions], threshold)
+    return figure, _build_decision(predictions[0]), updates
+
+
+@callback(
+    Output("editor-warnings", "children"),
+    Input({"cell": ALL}, "value"),
+    State("editor-columns", "data"),
+    CHOICE,
+    State("run-id", "data"),
+    prevent_initial_call=True,
+)
+def _show_warnings(cells: list[str | None], columns: list[tuple[str, Kind]], choice: Choice, run_id: str) -> Node:
+    """Say what is odd about the edited row, which no move of the slider changes."""
+    try:
+        return warning_notes(get_client().predict(run_id, choice["preference"], [_parse_row(columns, cells)]).warnings)
+    except (numbers.AmbiguousError, ApiError):  # the prediction above it says what is wrong
+        return None
 
 
 @callback(
     Output("editor-reasons", "children"),
     Input({"cell": ALL}, "value"),
     Input("editor-task", "value"),
-    Input("explore-settled", "data"),
+    on_rest("try"),
     State("editor-columns", "data"),
     State("run-id", "data"),
-    THRESHOLDS,
     prevent_initial_call=True,
 )
 def _show_reasons(
-    cells: list[str | None],
-    task_name: str,
-    settled: dict[str, Any] | None,
-    columns: list[tuple[str, Kind]],
-    run_id: str,
-    thresholds: Thresholds,
+    cells: list[str | None], task_name: str, query: Query | None, columns: list[tuple[str, Kind]], run_id: str
 ) -> Node:
-    if settled is None:
+    if query is None:
         return None
     try:
-        row = {column: _parse_cell(text, kind) for (column, kind), text in zip(columns, cells, strict=True)}
-        (reasons,) = get_client(thresholds).reasons(run_id, settled["preference"], [row])
-    except (numbers.AmbiguousError, ApiError):  # the prediction beside it says what is wrong
+        (reasons,) = get_client(query["thresholds"]).reasons(run_id, query["preference"], [_parse_row(columns, cells)])
+    except (numbers.AmbiguousError, ApiError):  # the prediction above it says what is wrong
         return None
     return build_reasons(reasons[task_name])
 
@@ -260,8 +215,13 @@ clientside_callback(
     prevent_initial_call=True,
 )
 clientside_callback(
-    "clicks => { if (clicks.some(Boolean)) document.getElementById('editor').scrollIntoView({block: 'nearest'}); }",
+    "(...inputs) => gmooar.loadRow(...inputs)",
+    Output({"cell": ALL}, "value"),
+    Output({"cell": ALL, "part": "shown"}, "src"),
     Input({"edit-row": ALL}, "n_clicks"),
+    State("editor-rows", "data", allow_optional=True),
+    State("editor-columns", "data"),
+    prevent_initial_call=True,
 )
 # A dropped image becomes the cell and its thumbnail. The drop zone is emptied, to take the same file again.
 clientside_callback(
