@@ -3,7 +3,9 @@
 The task is that of examples/rewards.py. The rivals train with TRL alone, and PEFT generates for all sides.
 """
 
+import itertools
 import json
+import math
 import statistics
 import tempfile
 import time
@@ -24,12 +26,20 @@ from gmooar.integrations.trl import GRPOTrainer
 REWARDS = [task.cheerful, task.on_topic]
 SHARES = np.linspace(0, 1, 11).tolist()
 """On the second reward."""
-RATES = {"ours": 1e-3, "soup": 1e-3}
-"""Chosen on seed 0."""
+SETTINGS = {
+    "ours": {"learning_rate": 1e-3, "lr_scheduler_type": "linear"},
+    "soup": {"learning_rate": 1e-3, "lr_scheduler_type": "constant"},
+}
+"""Chosen on seed 0, and on training prompts. The run at equal weights has ours."""
+FINER = 5
+"""How many more preferences the soup gets in a row of its own, each in the widest gap of its front."""
+
+Front = list[list[float]]
+Measure = Callable[[Any], list[float]]
 
 
 class Budget(TrainerCallback):
-    """Lowers the learning rate linearly to 0 over so many CPU seconds, and stops at the first step that ends later."""
+    """Stops at the first step that ends after so many CPU seconds. A linear schedule falls over that time."""
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
@@ -38,8 +48,9 @@ class Budget(TrainerCallback):
         self.started = time.process_time()
 
     def on_step_begin(self, args: Any, *_: Any, optimizer: Any, **__: Any) -> None:
-        for group in optimizer.param_groups:
-            group["lr"] = args.learning_rate * max(1 - (time.process_time() - self.started) / self.seconds, 0)
+        if args.lr_scheduler_type == "linear":
+            for group in optimizer.param_groups:
+                group["lr"] = args.learning_rate * max(1 - (time.process_time() - self.started) / self.seconds, 0)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         control.should_training_stop = time.process_time() - self.started >= self.seconds
@@ -64,40 +75,45 @@ def train_plain(rewards: list[Any], folder: str, seconds: float, **settings: Any
 @torch.no_grad()
 def score(model: Any, prompts: list[str]) -> list[float]:
     """Return both rewards' means, under the same random numbers each time."""
-    tokenizer = AutoTokenizer.from_pretrained(task.MODEL, padding_side="left", pad_token="<|endoftext|>")
+    tokenizer = AutoTokenizer.from_pretrained(task.MODEL, padding_side="left")
+    tokenizer.pad_token = tokenizer.eos_token
     inputs = tokenizer(prompts, padding=True, return_tensors="pt")
     torch.manual_seed(0)
-    tokens = model.eval().generate(**inputs, do_sample=True, top_k=0, max_new_tokens=6, pad_token_id=50256)
+    sampling = {"do_sample": True, "top_k": 0, "max_new_tokens": 6, "pad_token_id": tokenizer.pad_token_id}
+    tokens = model.eval().generate(**inputs, **sampling)
     completions = tokenizer.batch_decode(tokens[:, inputs.input_ids.shape[1] :], skip_special_tokens=True)
     return [statistics.fmean(reward(prompts=prompts, completions=completions)) for reward in REWARDS]
 
 
-def run_ours(folder: str, measure: Callable[[Any], list[float]], shares: list[float], **settings: Any) -> Any:
+def run_ours(folder: str, measure: Measure, **settings: Any) -> tuple[Front, float]:
     """Return the front, and the seconds of training."""
     trainer = build(GRPOTrainer, list(REWARDS), folder, **settings)
     _, seconds = measure_cpu(trainer.train)
     front = []
-    for share in shares:
+    for share in SHARES:
         trainer.set_preference([1 - share, share])
         trainer.save_model(folder)
         front.append(measure(PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(task.MODEL), folder)))
     return front, seconds
 
 
-def run_soup(
-    folder: str, measure: Callable[[Any], list[float]], shares: list[float], seconds: float, **settings: Any
-) -> Any:
-    """Return the front, and each run's steps. The factors are averaged, from one start, as Ramé et al. (2023) do."""
+def run_soup(folder: str, measure: Measure, seconds: float, **settings: Any) -> tuple[Front, Front, list[int]]:
+    """Return the front, that with more preferences, and each run's steps. The factors are averaged, from one start."""
     ends, steps = [], []
     for reward in REWARDS:
         model, taken = train_plain([reward], folder, seconds / len(REWARDS), **settings)
         ends.append({name: weight.clone() for name, weight in model.state_dict().items() if "lora_" in name})
         steps.append(taken)
-    front = []
-    for share in shares:
+
+    def measure_mix(share: float) -> list[float]:
         model.load_state_dict({name: weight.lerp(ends[1][name], share) for name, weight in ends[0].items()}, False)
-        front.append(measure(model))
-    return front, steps
+        return measure(model)
+
+    points = {share: measure_mix(share) for share in SHARES}
+    for _ in range(FINER):
+        gap = max(itertools.pairwise(sorted(points)), key=lambda pair: math.dist(points[pair[0]], points[pair[1]]))
+        points[sum(gap) / 2] = measure_mix(sum(gap) / 2)
+    return [points[share] for share in SHARES], [points[share] for share in sorted(points)], steps
 
 
 def compare_steps(folder: str, pairs: int) -> None:
@@ -134,11 +150,11 @@ def main() -> None:
     options.add_argument("--first-seed", type=int, default=100)
     options.add_argument("--steps", type=int, default=50)
     options.add_argument("--prompts", type=int, default=64, help="to score on")
-    options.add_argument("--rates", type=json.loads, default={}, help="changes to the learning rates, as JSON")
+    options.add_argument("--rival", type=json.loads, default={}, help="changes to the soup's settings, as JSON")
     options.add_argument("--step-cost", type=int, metavar="PAIRS", help="only time so many pairs of steps")
     options.set_defaults(seeds=3)
     arguments = options.parse_args()
-    rates, prompts = RATES | arguments.rates, list(task.make_prompts()[1]["prompt"])[: arguments.prompts]
+    prompts = list(task.make_prompts()[1]["prompt"])[: arguments.prompts]
     torch.set_num_threads(1)
     base = score(AutoModelForCausalLM.from_pretrained(task.MODEL), prompts)  # which also loads the reward models
 
@@ -157,12 +173,12 @@ def main() -> None:
         print_head("Seed", "Side", "Seconds", "Steps", "Hypervolume from 0", "From the base model", "Rewards")
         report(0, "Base model", 0, 0, [base])
         for seed in range(arguments.first_seed, arguments.first_seed + arguments.seeds):
-            ours = {"seed": seed, "learning_rate": rates["ours"], "max_steps": arguments.steps}
-            front, seconds = run_ours(folder, measure, SHARES, **ours)
+            front, seconds = run_ours(folder, measure, seed=seed, max_steps=arguments.steps, **SETTINGS["ours"])
             report(seed, "Conditioned", seconds, arguments.steps, front)
-            front, steps = run_soup(folder, measure, SHARES, seconds, seed=seed, learning_rate=rates["soup"])
+            front, finer, steps = run_soup(folder, measure, seconds, seed=seed, **SETTINGS["soup"] | arguments.rival)
             report(seed, "Soup", seconds, steps, front)
-            model, taken = train_plain(list(REWARDS), folder, seconds, seed=seed, learning_rate=rates["ours"])
+            report(seed, "Soup, finer", seconds, steps, finer)
+            model, taken = train_plain(list(REWARDS), folder, seconds, seed=seed, **SETTINGS["ours"])
             report(seed, "Equal weights", seconds, taken, [measure(model)])
 
 
