@@ -8,7 +8,7 @@ RUN apt-get update \
 
 # PyPI's torch brings its own CUDA libraries, so one image serves the API and both kinds of worker.
 COPY . /source
-RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[encoders,scaled]" \
+RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[scaled,trl]" \
     && rm -r /source \
     && useradd --create-home --uid 1000 gmooar \
     && install --directory --owner gmooar /data

@@ -73,7 +73,7 @@ $(ENVIRONMENTS)/python%/bin/python: | $(UV)
 	else $(UV) venv --quiet --python $* $(ENVIRONMENTS)/python$*; fi
 
 .venv/product: pyproject.toml constraints.txt | $(BIN)/pip
-	$(PIP) --editable ".[encoders]"
+	$(PIP) --editable ".[trl]"
 	touch $@
 
 .venv/tools: pyproject.toml constraints.txt | $(BIN)/pip

@@ -14,7 +14,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForCausalLM
 
-from gmooar.language.tokens import Tokens
+from gmooar.language.cutting import Tokens
 
 BETA = 0.1
 

@@ -19,8 +19,8 @@ from transformers import AutoModelForCausalLM
 
 from benchmarks.common import parser, print_head, print_row
 from benchmarks.language import lora, summaries
+from gmooar.language.cutting import Tokens
 from gmooar.language.export import build_lora_files
-from gmooar.language.tokens import Tokens
 from gmooar.schema.run import RunSpec
 from gmooar.training.prepare import prepare_run
 from gmooar.training.trainer import Trainer

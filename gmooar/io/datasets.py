@@ -18,6 +18,7 @@ class ReadOptions(StrictRecord):
     """Corrections to how a file is read. Whatever is left out is worked out from the file."""
 
     header: bool | None = Field(None, description="Whether the table's first row names the columns.")
+    lines: bool | None = Field(None, description="Whether each line is one text, in a column named `text`.")
     kinds: dict[Name, Kind] = Field(default={}, max_length=limits.COLUMNS, description="A kind for a column's name.")
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark, where 1.234 could mean either.")
     day_first: bool | None = Field(None, description="Whether 01/02/2024 is the first of February.")

@@ -37,6 +37,7 @@ class Grid:
         kinds: The kinds that are known without parsing, by column.
         labelled: For each column with value labels, its codes under "number" and its labels under "category".
         sheets: The file's sheets, if it is a workbook.
+        is_lines: Whether the file has one text on each line.
     """
 
     frame: pd.DataFrame
@@ -46,6 +47,7 @@ class Grid:
     kinds: dict[str, Kind] = field(default_factory=dict)
     labelled: dict[str, dict[Kind, pd.Series]] = field(default_factory=dict)
     sheets: Sheets | None = None
+    is_lines: bool = False
 
     def cells(self, name: str, kind: Kind | None) -> pd.Series:
         """Return the cells of the column `name`. One with value labels gives codes or labels, whichever suit `kind`."""
@@ -66,13 +68,14 @@ class Grid:
         return replace(self, frame=self.frame[rows], labelled=labelled)
 
 
-def read_grid(data: bytes, options: ReadOptions, training: ReadOptions | None = None) -> Grid:
+def read_grid(data: bytes, options: ReadOptions, training: ReadOptions | None = None, name: str = "") -> Grid:
     """Unpack a file and find its table. A zip file with images and no table gives a table of its folders.
 
     Args:
         data: The file.
         options: The user's corrections.
         training: The training file's options, if this is a later file.
+        name: The file's name, if it is known. It tells a `.txt` file of short texts from a malformed table.
 
     Raises:
         InputError: If the file cannot be read, holds no table or is past a limit.
@@ -80,7 +83,9 @@ def read_grid(data: bytes, options: ReadOptions, training: ReadOptions | None = 
     table, warnings, images, catalog = unpack(data)
     grid = None
     if table is not None:
-        grid = _read_unless_note(table, images, options, training or ReadOptions(), catalog)
+        grid = _read_unless_note(
+            table, images, options, training or ReadOptions(), catalog, None if training or images else name
+        )
         if grid is None:
             warnings = ["Read the folders of images, as the table beside them names none."]
     if grid is None:
@@ -90,7 +95,12 @@ def read_grid(data: bytes, options: ReadOptions, training: ReadOptions | None = 
 
 
 def _read_unless_note(
-    table: bytes, images: ZippedImages | None, options: ReadOptions, training: ReadOptions, catalog: bytes | None
+    table: bytes,
+    images: ZippedImages | None,
+    options: ReadOptions,
+    training: ReadOptions,
+    catalog: bytes | None,
+    name: str | None,
 ) -> Grid | None:
     """Read a table, or return None if it is only a note, such as a list of the classes.
 
@@ -98,7 +108,7 @@ def _read_unless_note(
     """
     many_images = images if images and len(images) >= limits.MIN_ROWS else None
     try:
-        content = open_file(table, options, training, catalog)
+        content = open_file(table, options, training, catalog, name)
         header = options.with_defaults(header=training.header).header
         grid = _build_typed_grid(content) if isinstance(content, Columns) else _build_text_grid(content, header)
         if grid.frame.empty:
@@ -119,7 +129,8 @@ def _build_typed_grid(columns: Columns) -> Grid:
     frame = columns.frame.set_axis(tidy_names(list(columns.frame.columns)), axis=1)
     tidied = dict(zip(columns.frame.columns, frame.columns, strict=True))
     labelled = {tidied[name]: views for name, views in columns.labelled.items()}
-    return Grid(frame.set_axis(range(1, len(frame) + 1)), None, columns.warnings, None, columns.kinds, labelled)
+    numbered = frame.set_axis(range(1, len(frame) + 1))
+    return Grid(numbered, None, columns.warnings, None, columns.kinds, labelled, is_lines=columns.is_lines)
 
 
 def _count_filled(cells: list[str]) -> int:

@@ -2,6 +2,7 @@
 
 import difflib
 import hashlib
+import os
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import replace
 
@@ -50,13 +51,27 @@ def find_column(name: str, names: Iterable[str], loc: str | tuple[str | int, ...
     raise InputError(loc, f"there is no column {name!r}; there are {format_list(list(by_key.values()))}")
 
 
-def read_table(data: bytes, options: ReadOptions) -> Table:
-    """Read and parse the file `data` as a training table, with the user's corrections in `options`.
+def to_table_file(data: TableData, options: ReadOptions | None) -> TableFile:
+    """Return a caller's `data` as a file that is read with `options`, under its name if it is a path."""
+    name = os.fspath(data) if isinstance(data, str | os.PathLike) else ""
+    return TableFile(to_file_bytes(data), options or ReadOptions(), name)
+
+
+def read_table(data: bytes, options: ReadOptions, name: str = "") -> Table:
+    """Read and parse a file as a training table.
+
+    Args:
+        data: The file.
+        options: The user's corrections.
+        name: The file's name, if it is known.
 
     Raises:
         InputError: If the file cannot be read. The message says what to fix.
     """
-    return parse_table(read_grid(data, options), options, hashlib.sha256(data).hexdigest())
+    grid = read_grid(data, options, name=name)
+    if grid.is_lines:  # recorded, since the file is read again without its name
+        options = options.with_defaults(lines=True)
+    return parse_table(grid, options, hashlib.sha256(data).hexdigest())
 
 
 def read_tables(data: TableData, test_data: "TableData | None", options: ReadOptions | None) -> Table:
@@ -67,7 +82,7 @@ def read_tables(data: TableData, test_data: "TableData | None", options: ReadOpt
         test_data: The test rows, if they are given separately.
         options: Corrections to how both are read.
     """
-    table = read_table(to_file_bytes(data), options or ReadOptions())
+    table = read_table(*to_table_file(data, options))
     if test_data is None:
         return table
     return replace(table, test_file=TableFile(to_file_bytes(test_data), table.profile.options))
@@ -75,7 +90,7 @@ def read_tables(data: TableData, test_data: "TableData | None", options: ReadOpt
 
 def read_verbatim(file: TableFile) -> Table:
     """Read every cell of `file` as text, keeping its spaces and letter case. The profile describes no column."""
-    grid = read_grid(file.data, file.options)
+    grid = read_grid(file.data, file.options, name=file.name)
     cells = {name: column.astype(object).map(as_text) for name, column in grid.frame.items()}
     profile = Profile(columns=[], warnings=grid.warnings, conventions=Conventions(), options=file.options, sha256=None)
     return Table(pd.DataFrame(cells, dtype=TEXT), profile)

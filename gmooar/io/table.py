@@ -84,10 +84,12 @@ class TableFile(NamedTuple):
     Attributes:
         data: The file's bytes.
         options: How to read it.
+        name: The file's name, if it is known.
     """
 
     data: bytes
     options: ReadOptions
+    name: str = ""
 
 
 @dataclass(frozen=True)

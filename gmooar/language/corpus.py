@@ -13,11 +13,13 @@ from gmooar import limits
 from gmooar.errors import InputError
 from gmooar.io.reading import find_column, name_key
 from gmooar.io.table import Table
-from gmooar.language.chats import Example, InvalidCellError, as_chat, parse_example
+from gmooar.language.chats import Example, InvalidCellError, as_chat, is_chat, parse_example
 from gmooar.language.spec import LanguageModelSpec, LanguageObjective, PreferSpec, StaySpec
 
-_DEFAULT_COLUMNS = ("completion", "messages", "text")
-_HELD_OUT_SHARE, _HELD_OUT_ROWS = 0.04, (4, 256)
+_DEFAULT_COLUMNS = ("completion", "messages", "text", "conversations")
+_SYSTEM_COLUMNS = ("system", "system_prompt")
+_HELD_OUT_SHARE, _HELD_OUT_ROWS, _MAX_HELD_OUT_SHARE = 0.04, (100, 256), 0.2
+_FEWEST_HELD_OUT, _FEWEST_HELD_OUT_OF_FIRST_DESIGN = 5, 4
 _MAX_GROUP_SHARE = 0.1
 """A prompt that over this share of the rows have is an instruction, and no reason to keep them in one split."""
 
@@ -33,11 +35,13 @@ class Corpus:
         spec: The problem's spec, with its columns filled in as the table spells them.
         splits: The examples of each split, in random order.
         notes: Warnings about the rows that are left out or have no prompt.
+        groups: By row, a number that rows share if they had to stay in one split. The first design has none.
     """
 
     spec: LanguageModelSpec
     splits: dict[str, Examples]
     notes: list[str]
+    groups: dict[int, int]
 
 
 def build_corpus(spec: LanguageModelSpec, table: Table) -> Corpus:
@@ -52,8 +56,12 @@ def build_corpus(spec: LanguageModelSpec, table: Table) -> Corpus:
     with_texts = {index: objective for index, objective in enumerate(objectives) if _get_answer_columns(objective)}
     if len(with_texts) * len(table.frame) > limits.TEXTS:
         raise InputError(("problem", "dataset"), f"the limit is {limits.TEXTS:,} rows times objectives: use a sample")
-    examples = {index: _read_examples(objective, index, table.frame, notes) for index, objective in with_texts.items()}
-    return Corpus(spec.model_copy(update={"objectives": objectives}), _split(spec, examples), notes)
+    system = _resolve_system(spec, list(with_texts.values()), table.frame)
+    spec = spec.model_copy(update={"objectives": objectives, "system": system})
+    examples = {index: _read_examples(spec, index, table.frame, notes) for index in with_texts}
+    groups = _group_rows(examples, spec.has_first_design)
+    numbers = {} if spec.has_first_design else {row: number for number, rows in enumerate(groups) for row in rows}
+    return Corpus(spec, _split(spec, examples, groups), notes, numbers)
 
 
 class TextSample(NamedTuple):
@@ -81,12 +89,12 @@ def sample_texts(spec: LanguageModelSpec, table: Table, rows: int) -> list[TextS
         if not columns:
             continue
         examples = []
-        for _, prompt, cells in _iterate_rows(objective, frame):
+        for _, system, prompt, cells in _iterate_rows(spec, objective, frame):
             with suppress(InvalidCellError):
                 if all(_is_filled(cell) for cell in cells):
-                    examples.append(parse_example(prompt, cells))
+                    examples.append(parse_example(prompt, cells, system, spec.has_first_design))
         usable = len(table.frame) * len(examples) // len(frame)
-        held_out = 2 * (spec.held_out_rows or _count_default_held_out(usable))
+        held_out = 2 * _count_held_out(spec, usable)
         prompts, answers = list[str](), list[str]()
         for example in examples:
             prompt = "\n".join(message["content"] for message in as_chat(example.prompt))
@@ -96,21 +104,47 @@ def sample_texts(spec: LanguageModelSpec, table: Table, rows: int) -> list[TextS
     return samples
 
 
-def _iterate_rows(objective: LanguageObjective, frame: pd.DataFrame) -> Iterator[tuple[int, str, list[str]]]:
-    """Yield each row's number, its prompt cell, which is empty if there is no such column, and its answer cells."""
-    prompts = frame[objective.prompt] if objective.prompt else [""] * len(frame)
+def _iterate_rows(
+    spec: LanguageModelSpec, objective: LanguageObjective, frame: pd.DataFrame
+) -> Iterator[tuple[int, str, str, list[str]]]:
+    """Yield each row's number, its system and prompt cells, which are empty without a column, and its answer cells."""
+    blanks = [""] * len(frame)
+    systems = frame[spec.system] if spec.system and spec.system != objective.prompt else blanks
+    prompts = frame[objective.prompt] if objective.prompt else blanks
     answer_columns = [frame[name] for name in _get_answer_columns(objective).values()]
-    for row, prompt, *cells in zip(frame.index, prompts, *answer_columns, strict=True):
-        yield row, prompt, cells
+    for row, system, prompt, *cells in zip(frame.index, systems, prompts, *answer_columns, strict=True):
+        yield row, system, prompt, cells
 
 
 def _is_filled(cell: str) -> bool:
     return cell.strip() not in ("", "[]")
 
 
-def _count_default_held_out(rows: int) -> int:
-    fewest, most = _HELD_OUT_ROWS
-    return min(max(round(_HELD_OUT_SHARE * rows), fewest), most)
+def _count_held_out(spec: LanguageModelSpec, rows: int) -> int:
+    """Return how many of an objective's `rows` go to validation, and as many to test."""
+    enough, most = _HELD_OUT_ROWS
+    fewest = max(min(enough, round(_MAX_HELD_OUT_SHARE * rows)), _FEWEST_HELD_OUT)
+    if spec.has_first_design:
+        fewest = _FEWEST_HELD_OUT_OF_FIRST_DESIGN
+    return spec.held_out_rows or min(max(round(_HELD_OUT_SHARE * rows), fewest), most)
+
+
+def _resolve_system(
+    spec: LanguageModelSpec, objectives: list[LanguageObjective], frame: pd.DataFrame
+) -> str | bool | None:
+    """Return the spec's `system` as the table spells it. By default it is so named, if there are prompts or chats."""
+    answer_columns = [name for objective in objectives for name in _get_answer_columns(objective).values()]
+    if spec.system:
+        name = find_column(spec.system, frame.columns, ("problem", "system"))
+        if name in answer_columns:
+            raise InputError(("problem", "system"), "an objective learns this column: choose another")
+        return name
+    candidates = [name for name in frame if name_key(name) in _SYSTEM_COLUMNS and name not in answer_columns]
+    if spec.system is False or spec.has_first_design or not candidates:
+        return spec.system
+    first_cells = (next(filter(_is_filled, frame[name]), "") for name in answer_columns)
+    has_prompts = any(objective.prompt for objective in objectives) or any(map(is_chat, first_cells))
+    return candidates[0] if has_prompts else None
 
 
 def _get_answer_columns(objective: LanguageObjective) -> dict[str, str]:
@@ -141,22 +175,23 @@ def _resolve_columns(objective: LanguageObjective, index: int, names: list[str])
     return objective.model_copy(update={"prompt": default_prompt if uses_default else False} | found)
 
 
-def _read_examples(
-    objective: LanguageObjective, index: int, frame: pd.DataFrame, notes: list[str]
-) -> dict[int, Example]:
-    """Return an objective's usable examples by row, and add warnings about the other rows to `notes`."""
+def _read_examples(spec: LanguageModelSpec, index: int, frame: pd.DataFrame, notes: list[str]) -> dict[int, Example]:
+    """Return the usable examples of the objective at `index` by row, and add warnings about the others to `notes`."""
+    objective = spec.objectives[index]
     first_field = next(iter(_get_answer_columns(objective)))
     loc = ("problem", "objectives", index, first_field)
     examples, unprompted = {}, 0
     left_out: Counter[str] = Counter()
-    for row, prompt, cells in _iterate_rows(objective, frame):
+    for row, system, prompt, cells in _iterate_rows(spec, objective, frame):
         try:
-            example = parse_example(prompt, cells) if all(_is_filled(cell) for cell in cells) else None
+            example = (
+                parse_example(prompt, cells, system, spec.has_first_design) if all(map(_is_filled, cells)) else None
+            )
         except InvalidCellError as error:
             raise InputError(loc, f"row {row} {error}") from None
         if example is None or not all(answer.strip() for answer in example.answers):
             left_out["have no text for it, or half a pair"] += 1
-        elif len(set(example.answers)) < len(cells):
+        elif len(set(example.answers)) < len(cells) and example.fields[:1] == example.fields[1:]:
             left_out["have the same text twice"] += 1
         else:
             examples[row] = example
@@ -171,8 +206,15 @@ def _read_examples(
     return examples
 
 
-def _group_rows(examples: Examples) -> list[list[int]]:
-    """Group the rows that must stay in one split, since they share a prompt or else an answer."""
+def _list_prompt_keys(example: Example, first_design: bool) -> set[tuple[str, ...]]:
+    """List the texts by which rows are related: the whole prompt, and the user's first message."""
+    chat = as_chat(example.prompt)
+    questions = [] if first_design else [message for message in chat if message["role"] == "user"]
+    return {tuple(message["content"].strip() for message in messages) for messages in (chat, questions[:1])}
+
+
+def _group_rows(examples: Examples, first_design: bool) -> list[list[int]]:
+    """Group the rows that must stay in one split, since they share a prompt or its opening, or else an answer."""
     from scipy.sparse import coo_array, csgraph
 
     rows = sorted({row for by_row in examples.values() for row in by_row})
@@ -180,7 +222,8 @@ def _group_rows(examples: Examples) -> list[list[int]]:
     rows_by_prompt: dict[object, set[int]] = defaultdict(set)
     for by_row in examples.values():
         for row, example in by_row.items():
-            rows_by_prompt[tuple(message["content"].strip() for message in as_chat(example.prompt))].add(row)
+            for key in _list_prompt_keys(example, first_design):
+                rows_by_prompt[key].add(row)
     rows_by_text = {prompt: group for prompt, group in rows_by_prompt.items() if prompt and len(group) <= max_group}
     # A row with no prompt, or with a common one, is grouped by its first answer instead.
     grouped_by_prompt = set().union(*rows_by_text.values())
@@ -204,9 +247,9 @@ def _group_rows(examples: Examples) -> list[list[int]]:
     return list(groups.values())
 
 
-def _split(spec: LanguageModelSpec, examples: Examples) -> dict[str, Examples]:
+def _split(spec: LanguageModelSpec, examples: Examples, groups: list[list[int]]) -> dict[str, Examples]:
     """Deal out whole groups in random order: to test and validation until every objective has its rows, then train."""
-    wanted = {index: spec.held_out_rows or _count_default_held_out(len(by_row)) for index, by_row in examples.items()}
+    wanted = {index: _count_held_out(spec, len(by_row)) for index, by_row in examples.items()}
     splits: dict[str, Examples] = {name: {index: {} for index in examples} for name in ("train", "validation", "test")}
 
     def choose_split(group: Examples) -> str:
@@ -215,7 +258,6 @@ def _split(spec: LanguageModelSpec, examples: Examples) -> dict[str, Examples]:
                 return name
         return "train"
 
-    groups = _group_rows(examples)
     for number in np.random.default_rng(spec.split_seed).permutation(len(groups)):
         group: Examples = {}
         for index, by_row in examples.items():

@@ -13,7 +13,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from gmooar.core.report import load_template
+from gmooar.errors import InputError
 from gmooar.language.adapters import Adapters
+from gmooar.language.chat_template import PLAIN_TEMPLATE
 from gmooar.language.problem import LanguageProblem
 from gmooar.runtime.folders import replace_files
 from gmooar.runtime.version import find_version
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 
 _CONFIG, _WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 _CARD, _TEMPLATE = "README.md", "chat_template.jinja"
+_VLLM_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+"""The values that vLLM's `--max-lora-rank` takes."""
 _OUR_CARD_PATTERN = re.compile(r"^gmooar \S+ trained it for ", re.MULTILINE)
 
 
@@ -38,8 +42,14 @@ def build_lora_files(problem: LanguageProblem, adapters: Adapters, vector: Tenso
 
     Returns:
         The files' contents by name.
+
+    Raises:
+        InputError: If the adapters update a layer that PEFT refuses, as those of an earlier release may.
     """
     factors, tensors = adapters.adapter(vector), {}
+    refused = [name for name in factors if not problem.base.can_export(name)]
+    if refused:
+        raise InputError("model", f"it adapts {refused[0]}, which PEFT refuses to load: train it again to ship it")
     rank = max(len(lora_a) for _, lora_a in factors.values())
     for name, (lora_b, lora_a) in factors.items():
         missing_rank = rank - len(lora_a)  # a narrow layer has a lower rank, and is padded with zeros
@@ -119,6 +129,7 @@ def build_adapter_files(
     corners = conditioned.vectors(torch.eye(len(names)).tolist())
     for folder, corner in zip(folders, corners, strict=True):
         files |= {f"{folder}/{name}": data for name, data in build_lora_files(problem, adapters, corner).items()}
+    rank = max(json.loads(data)["r"] for name, data in files.items() if name.endswith(_CONFIG))
     own_template = problem.own_template
     if own_template:
         files[_TEMPLATE] = own_template.encode()
@@ -130,6 +141,11 @@ def build_adapter_files(
         preference=preference,
         chat=problem.stored.chat,
         own_template=own_template,
+        plain_template=PLAIN_TEMPLATE,
+        dropped_prefill=problem.stored.dropped_prefill,
+        end_tokens=sorted(problem.base.end_tokens | problem.format.find_end_tokens()),
+        rank=rank,
+        vllm_rank=next((allowed for allowed in _VLLM_RANKS if allowed >= rank), None),
         text=_escape_markdown,
         base=problem.base_model,
     )

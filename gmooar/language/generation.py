@@ -37,7 +37,7 @@ def generate_pieces(base: LanguageModel, text_format: Format, updates: Updates, 
     if len(prompt) >= base.context:
         raise InputError("prompt", f"it has {len(prompt):,} tokens, and the model reads fewer than {base.context:,}")
     opening = base.tokenizer.eos_token_id if base.tokenizer.bos_token_id is None else base.tokenizer.bos_token_id
-    return _generate(base, updates, request, prompt or [opening])
+    return _generate(base, updates, request, prompt or [opening], base.end_tokens | text_format.find_end_tokens())
 
 
 def _sample_token(logits: Tensor, temperature: float, generator: torch.Generator) -> int:
@@ -51,7 +51,9 @@ def _sample_token(logits: Tensor, temperature: float, generator: torch.Generator
     return int(likeliest[scores[likeliest].argmax()])
 
 
-def _generate(base: LanguageModel, updates: Updates, request: Request, prompt: list[int]) -> Iterator[Written]:
+def _generate(
+    base: LanguageModel, updates: Updates, request: Request, prompt: list[int], end_tokens: set[int]
+) -> Iterator[Written]:
     def decode(tokens: list[int]) -> str:
         return base.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
 
@@ -67,9 +69,9 @@ def _generate(base: LanguageModel, updates: Updates, request: Request, prompt: l
             output = base.run(torch.tensor([uncached]), updates, is_last, cache=cache, use_cache=True)
         logits = output.logits[0, -1].float().cpu()
         if count == 1:  # no training text was empty, but a prompt can look like a whole one
-            logits[list(base.end_tokens)] = -torch.inf
+            logits[list(end_tokens)] = -torch.inf
         token = _sample_token(logits, request.temperature, generator)
-        is_finished = token in base.end_tokens
+        is_finished = token in end_tokens
         if not is_finished:
             tokens.append(token)
         cache = getattr(output, "cache", None)

@@ -2,7 +2,9 @@
 
 import re
 import threading
+import weakref
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -10,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from gmooar import limits
+from gmooar.language.precision import Float32Mode, InFloat32
 from gmooar.runtime.hub import ModelFiles, make_problem_error
 from gmooar.runtime.pretrained_loading import guard_loading, load_pretrained, load_tokenizer
 
@@ -18,6 +21,9 @@ Updates = Mapping[str, Callable[[Tensor], Tensor]]
 
 # The routed layers of a mixture of experts take no update, since they do not see a row's tokens in order.
 _ROUTED_LAYERS = re.compile(r"\bexperts\.|\brouter\b|\.gate$")
+# Mamba's fused kernels read the weights of these layers without calling them, so PEFT refuses to adapt them.
+_MAMBA_TYPES = ("mamba", "mamba2", "falcon_mamba", "falcon_h1", "nemotron_h")
+_FUSED_LAYER = "out_proj"
 
 
 class _PassState(threading.local):
@@ -26,6 +32,24 @@ class _PassState(threading.local):
     updates: Updates = {}
     rows = 0
     logits_mask: Tensor | None = None
+    widens_head = False
+
+
+def require_causal_model(name: str, files: ModelFiles) -> None:
+    """Raise InputError unless the config among the `files` of the model `name` is that of a model that writes text.
+
+    One that also takes images, such as Gemma 3, will do if `AutoModelForCausalLM` loads it.
+    """
+    from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+
+    config = files.settings("config.json")
+    (architecture, *_) = config.get("architectures") or ["ForCausalLM"]
+    is_decoder = architecture.endswith(("ForCausalLM", "LMHeadModel")) and not architecture.startswith("Bert")
+    holds_decoder = "text_config" in config and config.get("model_type") in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    if not is_decoder and not (holds_decoder and architecture.endswith("ForConditionalGeneration")):
+        raise make_problem_error(
+            f"{name} is a {architecture}, and no causal language model: choose one that writes text"
+        )
 
 
 class LanguageModel:
@@ -50,17 +74,14 @@ class LanguageModel:
         with guard_loading(name):
             from transformers.pytorch_utils import Conv1D
 
-            architectures = files.settings("config.json").get("architectures") or ["ForCausalLM"]
-            if not architectures[0].endswith(("ForCausalLM", "LMHeadModel")) or architectures[0].startswith("Bert"):
-                raise make_problem_error(
-                    f"{name} is a {architectures[0]}, and no causal language model: choose one that writes text"
-                )
+            require_causal_model(name, files)
             model, _ = load_pretrained(files, "AutoModelForCausalLM", torch.bfloat16 if use_bfloat16 else torch.float32)
             self.tokenizer = load_tokenizer(files)
             if self.tokenizer.eos_token_id is None or len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
                 raise ValueError("it has no tokenizer with a token that ends a text")
         self.model, self.device, self._pass = model.eval().requires_grad_(False).to(device), device, _PassState()
-        self.context: int = min(getattr(model.config, "max_position_embeddings", 0) or limits.TOKENS, limits.TOKENS)
+        positions = getattr(model.config.get_text_config(), "max_position_embeddings", 0)
+        self.context: int = min(positions or limits.TOKENS, limits.TOKENS)
         configured = model.generation_config.eos_token_id
         configured_ends = configured if isinstance(configured, list) else [configured]
         self.end_tokens = {self.tokenizer.eos_token_id, *configured_ends} - {None}
@@ -72,26 +93,60 @@ class LanguageModel:
         }
         self.transposed = any(isinstance(layer, Conv1D) for layer in layers.values())
         shapes = {name: tuple(layer.weight.shape) for name, layer in layers.items()}
-        self.matrices = {name: shape[::-1] if self.transposed else shape for name, shape in shapes.items()}
+
         for name, layer in layers.items():
             layer.register_forward_hook(partial(_add_update, self._pass, name))
-        head.register_forward_pre_hook(partial(_select_positions, self._pass))
+        head.forward = partial(_run_head, self._pass, weakref.proxy(head))  # a cycle would delay freeing its weight
+        with guard_loading(name):
+            called = self._list_called_layers(shapes)
+        self.matrices = {
+            name: shape[::-1] if self.transposed else shape
+            for name, shape in shapes.items()
+            if name in called and self.can_export(name)
+        }
 
-    def run(self, tokens: Tensor, updates: Updates, logits_mask: Tensor | None = None, **options: Any) -> Any:
+    @torch.no_grad()
+    def _list_called_layers(self, shapes: Mapping[str, tuple[int, ...]]) -> set[str]:
+        """List the layers that a text passes through. An image's do not count, nor one whose weight is only read."""
+        called = set()
+
+        def record(name: str, inputs: Tensor) -> Tensor:
+            called.add(name)
+            return inputs.new_zeros(*inputs.shape[:-1], shapes[name][int(self.transposed)])
+
+        self.run(torch.full((1, 2), self.tokenizer.eos_token_id), {name: partial(record, name) for name in shapes})
+        return called
+
+    def can_export(self, layer: str) -> bool:
+        """Tell whether PEFT loads an adapter that updates the `layer` of this name."""
+        return self.model.config.model_type not in _MAMBA_TYPES or layer.rpartition(".")[2] != _FUSED_LAYER
+
+    def run(
+        self,
+        tokens: Tensor,
+        updates: Updates,
+        logits_mask: Tensor | None = None,
+        in_float32: InFloat32 = "nothing",
+        **options: Any,
+    ) -> Any:
         """Run the model once, with one set of updates.
 
         Args:
             tokens: Token ids, shape (rows, tokens). Padding must be at the rows' ends, where no earlier token sees it.
             updates: What to add to the layers' outputs.
             logits_mask: Marks the positions that need logits, shape (rows, tokens). By default, all do.
+            in_float32: What to compute in float32, if the model is in bfloat16.
             **options: Further arguments of the model's `forward`.
 
         Returns:
             The model's output. With a mask, its logits have the shape (1, marked positions, vocabulary).
         """
         self._pass.updates, self._pass.rows, self._pass.logits_mask = updates, len(tokens), logits_mask
+        is_narrow = in_float32 != "nothing" and self.model.dtype == torch.bfloat16
+        self._pass.widens_head = is_narrow and in_float32 == "logits"
         try:
-            return self.model(input_ids=tokens.to(self.device), **{"use_cache": False} | options)
+            with Float32Mode() if is_narrow and in_float32 == "everything" else nullcontext():
+                return self.model(input_ids=tokens.to(self.device), **{"use_cache": False} | options)
         finally:
             vars(self._pass).clear()
 
@@ -103,9 +158,10 @@ def _add_update(state: _PassState, name: str, _: nn.Module, args: tuple[Tensor, 
     return output + state.updates[name](inputs).view(output.shape).to(output.dtype)
 
 
-def _select_positions(state: _PassState, _: nn.Module, args: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+def _run_head(state: _PassState, head: nn.Module, hidden: Tensor) -> Tensor:
     """Pass only the masked positions to the head, which is half of a small model's cost.
 
     The logits of a prompt or of padding are not needed.
     """
-    return args if state.logits_mask is None else (args[0][state.logits_mask][None],)
+    with Float32Mode() if state.widens_head else nullcontext():
+        return head.__class__.forward(head, hidden if state.logits_mask is None else hidden[state.logits_mask][None])

@@ -11,9 +11,10 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
+from gmooar.language.cutting import Tokens
 from gmooar.language.language_model import LanguageModel
+from gmooar.language.precision import InFloat32
 from gmooar.language.spec import ImitateSpec, LanguageObjective, PreferSpec, StaySpec
-from gmooar.language.tokens import Tokens
 
 if TYPE_CHECKING:
     from gmooar.language.adapters import Adapters
@@ -60,6 +61,8 @@ class Texts:
         base: The base model, on whose device the batch lies.
         objectives: The problem's objectives.
         examples: Pairs of an objective's index and one of its examples.
+        in_float32: What a model in bfloat16 computes in float32. By default that is the logits, if an objective
+            compares them with the base model's.
 
     Attributes:
         counts: What each example counts for each objective, shape (examples, objectives): its predicted tokens, or 1
@@ -67,8 +70,14 @@ class Texts:
     """
 
     def __init__(
-        self, base: LanguageModel, objectives: Sequence[LanguageObjective], examples: Sequence[tuple[int, Tokens]]
+        self,
+        base: LanguageModel,
+        objectives: Sequence[LanguageObjective],
+        examples: Sequence[tuple[int, Tokens]],
+        in_float32: InFloat32 | None = None,
     ) -> None:
+        self._only_imitates = all(isinstance(objective, ImitateSpec) for objective in objectives)
+        self._in_float32: InFloat32 = in_float32 or ("nothing" if self._only_imitates else "logits")
         self._base, self._objectives, self._examples = base, objectives, examples
         # The model gets a row for each text, so a pair takes two.
         texts = [
@@ -78,6 +87,9 @@ class Texts:
         example_of_text, lengths, starts = torch.tensor([(number, len(text), start) for number, text, start in texts]).T
         positions = torch.arange(1, tokens.shape[1])
         is_predicted = (starts[:, None] <= positions) & (positions < lengths[:, None])
+        for row, number in enumerate(example_of_text.tolist()):
+            for start, end in examples[number][1].gaps:
+                is_predicted[row, start - 1 : end - 1] = False
         is_first_text = torch.from_numpy(np.diff(example_of_text.numpy(), prepend=-1) > 0)
         self._inputs = tokens[:, :-1].to(base.device)
         self._next_tokens = tokens[:, 1:][is_predicted].to(base.device)
@@ -100,18 +112,18 @@ class Texts:
         if taken == everything:
             return self
         if taken not in self._slices:
-            self._slices[taken] = Texts(self._base, self._objectives, self._examples[rows])
+            self._slices[taken] = Texts(self._base, self._objectives, self._examples[rows], self._in_float32)
         return self._slices[taken]
 
     def take_one_per_objective(self) -> "Texts":
         """Return a batch of each objective's last example."""
-        return Texts(self._base, self._objectives, list(dict(self._examples).items()))
+        return Texts(self._base, self._objectives, list(dict(self._examples).items()), self._in_float32)
 
     @cached_property
     @torch.no_grad()
     def _base_logits(self) -> Tensor:
         """The base model's logits at the predicted tokens. They are cached, as many vectors may share one batch."""
-        return self._base.run(self._inputs, {}, self._logits_mask).logits[0]
+        return self._base.run(self._inputs, {}, self._logits_mask, self._in_float32).logits[0]
 
     def compute_sums(self, adapters: "Adapters", vectors: Tensor) -> Sums:
         """Run the adapted model on the batch, and compute each example's sums for every objective that it serves.
@@ -141,13 +153,12 @@ class Texts:
 
     def _score_texts(self, adapters: "Adapters", vectors: Tensor) -> Tensor:
         """Return the columns of `_score_tokens` summed over each text, shape (texts, 4)."""
-        only_imitates = all(isinstance(objective, ImitateSpec) for objective in self._objectives)
-        base_logits = None if only_imitates else self._base_logits
+        base_logits = None if self._only_imitates else self._base_logits
         if not torch.is_grad_enabled() and adapters.is_base(vectors):
             logits = self._base_logits
         else:
             updates = adapters.by_row(vectors[self._example_of_text] if len(vectors) > 1 else vectors)
-            logits = self._base.run(self._inputs, updates, self._logits_mask).logits[0]
+            logits = self._base.run(self._inputs, updates, self._logits_mask, self._in_float32).logits[0]
         # The tokens are scored in checkpointed chunks, so that little more than the logits is held in memory.
         size = max(_LOGITS_AT_ONCE // logits.shape[1], 1)
         logit_chunks = logits.split(size)

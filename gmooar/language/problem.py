@@ -16,18 +16,19 @@ from gmooar.core.problem import BaseProblem, Scores, Source
 from gmooar.core.tensor_problem import iterate_shuffled_rows
 from gmooar.errors import InputError, MissingDataError, WrongDataError
 from gmooar.formatting import summarize_reading
-from gmooar.io.datasets import ReadOptions
-from gmooar.io.reading import read_verbatim
-from gmooar.io.table import Table, TableFile
-from gmooar.io.table_data import TableData, to_file_bytes
+from gmooar.io.reading import read_verbatim, to_table_file
+from gmooar.io.table import Table
+from gmooar.io.table_data import TableData
 from gmooar.language.base_model import load_base_model
+from gmooar.language.chat_template import PLAIN_TEMPLATE
 from gmooar.language.corpus import build_corpus
+from gmooar.language.cutting import Tokens
 from gmooar.language.language_model import LanguageModel, Updates
 from gmooar.language.losses import Texts
 from gmooar.language.scoring import score_examples
 from gmooar.language.settings import LanguageSettings
-from gmooar.language.spec import LanguageModelSpec, StaySpec
-from gmooar.language.tokens import PLAIN_TEMPLATE, Format, Tokens
+from gmooar.language.spec import DESIGN_VERSION, LanguageModelSpec, StaySpec
+from gmooar.language.tokens import Format
 from gmooar.runtime.caching import shared_property
 from gmooar.runtime.devices import CPU
 from gmooar.schema.pretrained import UsedModel
@@ -52,10 +53,21 @@ class Stored(BaseModel):
     """A few validation prompts, to show as examples."""
     checksum: str | None = None
     """The checksum of the held-out tokens, in a model that is saved without them."""
+    design_version: int = DESIGN_VERSION
+    """The version of the rules that split and tokenized the rows."""
+    dropped_prefill: str = ""
+    """Text that the chat template ends a prompt with, but that the training examples lacked."""
+    end_token: int | None = None
+    """The token that ended the assistant's turn in training."""
 
 
 def _read_tokens(rows: list[Any]) -> list[Tokens]:
-    return [Tokens([np.array(text, np.int32) for text in texts], start) for texts, start in rows]
+    return [Tokens([np.array(text, np.int32) for text in texts], *others) for texts, *others in rows]
+
+
+def _write_tokens(examples: list[Tokens]) -> list[Any]:
+    """Return `examples` as lists. Those of the first design have no group, and its checksums know only two fields."""
+    return [each[:2] if each.group is None else each for each in examples]
 
 
 class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrainedModels, SavesData):
@@ -105,7 +117,10 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
         return {METADATA_FILE: facts.model_dump_json().encode()}
 
     def _dump_held_out(self) -> bytes:
-        held_out = {split: self._get_held_out(split) for split in get_args(Split)}
+        held_out = {
+            split: {index: _write_tokens(examples) for index, examples in self._get_held_out(split).items()}
+            for split in get_args(Split)
+        }
         return json.dumps(held_out, default=np.ndarray.tolist, separators=(",", ":")).encode()
 
     def _get_held_out(self, split: Split) -> Mapping[int, list[Tokens]]:
@@ -131,11 +146,12 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
     ) -> "LanguageProblem":
         """Split and tokenize `data` again, and raise WrongDataError unless it gives the same held-out tokens."""
         assert data is not None
+        spec = spec.with_resume_state({"design_version": self.stored.design_version})
         try:
-            source = self.from_spec(spec, read_verbatim(TableFile(to_file_bytes(data), spec.read or ReadOptions())))
+            source = self.from_spec(spec, read_verbatim(to_table_file(data, spec.read)))
         except InputError as error:
             raise WrongDataError(error.cause) from None
-        problem = source.configure({"base": self.stored.base})
+        problem = source.configure(dict(self.settings) | {"base": self.stored.base})
         if not isinstance(problem, LanguageProblem) or problem._checksum != self._checksum:
             raise WrongDataError("its texts differ, or its rows are in another order")
         return problem
@@ -148,7 +164,10 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
     @property
     def format(self) -> Format:
         """The way in which prompts and answers become the base model's tokens."""
-        return Format(self.base.tokenizer, self.stored.chat)
+        stored, date = self.stored, self.settings.date
+        return Format(
+            self.base.tokenizer, stored.chat, date, dropped_prefill=stored.dropped_prefill, end_token=stored.end_token
+        )
 
     @property
     def own_template(self) -> str | None:
@@ -259,7 +278,9 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
         """Score solutions on the first `rows` examples of each objective, with accuracy, perplexity and margin."""
         held_out = self._get_held_out(split)
         examples = [(index, example) for index in held_out for example in held_out[index][:rows]]
-        return score_examples(self.base, self.spec.objectives, examples, cast("Adapters", network), vectors)
+        # A checkpoint is recognized by its scores, so one of the first design keeps the rounding that they had.
+        exact = self.stored.design_version > 1
+        return score_examples(self.base, self.spec.objectives, examples, cast("Adapters", network), vectors, exact)
 
     def build_updates(self, network: "Conditioner", vector: Tensor) -> Updates:
         """Build each layer's update for the solution of the adapters `network` at `vector`, on the model's device."""
@@ -278,4 +299,4 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
             raise InputError(
                 "inputs", "for a language model's text, use `generate`; for logits, give a tensor of tokens"
             )
-        return self.base.run(inputs, self.build_updates(network, vector)).logits.float().cpu()
+        return self.base.run(inputs, self.build_updates(network, vector), in_float32="logits").logits.float().cpu()

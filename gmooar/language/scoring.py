@@ -9,10 +9,11 @@ from torch import Tensor
 
 from gmooar.core.intervals import Mean, estimate_mean, estimate_rate
 from gmooar.core.problem import Scores
+from gmooar.language.cutting import Tokens
 from gmooar.language.language_model import LanguageModel
 from gmooar.language.losses import Sums, Texts
+from gmooar.language.precision import InFloat32
 from gmooar.language.spec import ImitateSpec, LanguageObjective, PreferSpec
-from gmooar.language.tokens import Tokens
 from gmooar.runtime.cancellation import stop_if_caller_left
 from gmooar.runtime.devices import CPU
 
@@ -30,6 +31,7 @@ def score_examples(
     examples: Sequence[tuple[int, Tokens]],
     adapters: "Adapters",
     vectors: Tensor,
+    exact: bool = True,
 ) -> Scores:
     """Compute each solution's losses, accuracies, perplexities and margins, with their intervals.
 
@@ -39,17 +41,22 @@ def score_examples(
         examples: Pairs of an objective's index and one of its examples.
         adapters: The updates of the base model.
         vectors: One preference for each solution, shape (solutions, objectives).
+        exact: Whether a model in bfloat16 computes its logits in float32, and all else too if an objective compares it
+            with the base model.
     """
+    only_imitates = all(isinstance(objective, ImitateSpec) for objective in objectives)
+    in_float32: InFloat32 = "logits" if only_imitates else "everything"
     ordered = sorted(examples, key=lambda example: -example[1].longest)  # so that little is padding
     sums = torch.zeros(len(Sums._fields), len(vectors), len(ordered), len(objectives))
     counts, done = torch.zeros(len(ordered), len(objectives)), 0
-    for batch in _iterate_batches(base, objectives, ordered):
+    for batch in _iterate_batches(base, objectives, ordered, in_float32 if exact else "nothing"):
         rows = slice(done, done + len(batch.counts))
         counts[rows], done = batch.counts.cpu(), rows.stop
         for solution, vector in enumerate(vectors[:, None]):
             stop_if_caller_left()
             sums[:, solution, rows] = torch.stack(batch.compute_sums(adapters, vector)).cpu()
-    groups = torch.arange(len(ordered))
+    labels = [tokens.group for _, tokens in ordered]
+    groups = torch.arange(len(labels)) if None in labels else torch.tensor(labels)
     means: dict[str, Mean] = {}
     for index, objective in enumerate(objectives):
         means |= _estimate_measures(objective, Sums(*sums[..., index]), counts[:, index], groups)
@@ -73,7 +80,10 @@ def _estimate_measures(objective: LanguageObjective, sums: Sums, counts: Tensor,
 
 
 def _iterate_batches(
-    base: LanguageModel, objectives: Sequence[LanguageObjective], examples: Sequence[tuple[int, Tokens]]
+    base: LanguageModel,
+    objectives: Sequence[LanguageObjective],
+    examples: Sequence[tuple[int, Tokens]],
+    in_float32: InFloat32,
 ) -> Iterator[Texts]:
     """Yield `examples`, whose longest come first, in batches of a bounded number of tokens."""
     remaining = iter(examples)
@@ -81,4 +91,4 @@ def _iterate_batches(
     for index, tokens in remaining:
         fitting = max_tokens // (tokens.longest * len(tokens.texts))
         others = itertools.islice(remaining, max(fitting - 1, 0))
-        yield Texts(base, objectives, [(index, tokens), *others])
+        yield Texts(base, objectives, [(index, tokens), *others], in_float32)

@@ -1,5 +1,6 @@
 """What a language model and its adapters take from the recipe. This module imports no torch."""
 
+import datetime
 from typing import ClassVar
 
 from pydantic import Field
@@ -10,10 +11,14 @@ from gmooar.schema.recipe import ConditionerSettings
 
 
 class LanguageSettings(Spec):
-    """Which base model a run tunes."""
+    """What a run records as it finds it, so that it resumes with the same tokens. Each is None until then."""
 
     base: UsedModel | None = None
-    """None until a run records the revision that it found, so that it resumes with the same one."""
+    """The base model and its revision."""
+    date: datetime.date | None = None
+    """The day that a chat template prints as today."""
+    from_trl: bool | None = None
+    """Whether chats are written by TRL's training copy of the model's template, if it has one."""
 
 
 class AdaptersSettings(ConditionerSettings):

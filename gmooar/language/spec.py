@@ -1,8 +1,9 @@
 """The spec of a language model that is tuned for several objectives."""
 
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, PrivateAttr, field_validator
 
 from gmooar import limits
 from gmooar.errors import InputError
@@ -12,7 +13,11 @@ from gmooar.schema.pretrained import ModelName, PretrainedBytes
 
 if TYPE_CHECKING:
     from gmooar.io.table import Table
+    from gmooar.runtime.hub import ModelFiles
     from gmooar.schema.run import RunSpec
+
+DESIGN_VERSION = 2
+"""The version of the rules that read, split and tokenize the rows. A run keeps those that it began with."""
 
 
 class _ObjectiveSpec(Spec):
@@ -34,7 +39,7 @@ class ImitateSpec(_ObjectiveSpec):
     """Makes a column's texts likely."""
 
     type: Literal["imitate"]
-    column: Name | None = Field(None, description="By default `completion`, `messages` or `text`.")
+    column: Name | None = Field(None, description="By default `completion`, `messages`, `text` or `conversations`.")
 
     def describe(self) -> ObjectiveDescription:
         """Describe the negative log-likelihood, with perplexity as the headline and token accuracy beside it."""
@@ -111,6 +116,9 @@ class LanguageModelSpec(UploadSpec):
     objectives: list[Annotated[LanguageObjective, Field(discriminator="type")]] = Field(
         min_length=2, max_length=limits.OBJECTIVES
     )
+    system: Name | Literal[False] | None = Field(
+        None, description="The column of system messages: by default `system`, if there is one. False for none."
+    )
     max_length: int = Field(
         256, ge=8, le=limits.TOKENS, description="A prompt and its text are cut to so many tokens together."
     )
@@ -118,9 +126,10 @@ class LanguageModelSpec(UploadSpec):
         None,
         ge=2,
         le=limits.TEXTS,
-        description="Of each objective, for validation and as many for test. By default 4%, from 4 to 256.",
+        description="Of each objective, for validation and as many for test. By default 100 to 256, or a fifth of few.",
     )
     split_seed: Seed = Field(0, description="Apart from the run's seed, so that runs with other seeds share a split.")
+    _design_version: int = PrivateAttr(DESIGN_VERSION)
 
     @field_validator("objectives")
     @classmethod
@@ -136,6 +145,32 @@ class LanguageModelSpec(UploadSpec):
         """Describe the objectives, under a title that is made of their names."""
         title = " against ".join(objective.name for objective in self.objectives)
         return Description(title=title, objectives=[each.describe() for each in self.objectives], inputs="prompts")
+
+    @property
+    def design_version(self) -> int:
+        """The version of the rules that read, split and tokenize the rows."""
+        return self._design_version
+
+    @property
+    def has_first_design(self) -> bool:
+        """Whether a run began when fewer rows were held out, and only a chat's last message was learned."""
+        return self._design_version == 1
+
+    def get_resume_state(self) -> dict[str, Any]:
+        """Return the version of the rules that read, split and tokenize the rows."""
+        return {"design_version": self._design_version}
+
+    def with_resume_state(self, state: Mapping[str, Any]) -> Self:
+        """Return the spec under the rules in a run's `state`. Another split would hold out rows that it has seen."""
+        other = self.model_copy()
+        other._design_version = state["design_version"]
+        return other
+
+    def check_pretrained_model(self, name: str, files: "ModelFiles") -> None:
+        """Raise InputError unless the config in `files` is that of a causal language model."""
+        from gmooar.language.language_model import require_causal_model
+
+        require_causal_model(name, files)
 
     def estimate_training_rows(self, table: "Table | None") -> float:
         """Return the number of rows in `table`, as a rough count of the training rows."""

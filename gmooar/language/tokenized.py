@@ -1,33 +1,54 @@
 """Turns a corpus into a problem, by loading its base model and tokenizing its examples."""
 
+import datetime
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
 from gmooar.errors import InputError
 from gmooar.language.base_model import find_current_revision, load_base_model
+from gmooar.language.chat_template import has_trl
 from gmooar.language.chats import Example, InvalidCellError, as_chat
 from gmooar.language.corpus import Corpus, Examples
+from gmooar.language.cutting import Tokens
 from gmooar.language.problem import LanguageProblem, Stored
 from gmooar.language.settings import LanguageSettings
-from gmooar.language.tokens import Format, Tokens
+from gmooar.language.tokens import Format
 from gmooar.runtime.devices import choose_encoder_device
 from gmooar.runtime.downloads import ProgressCallback, ignore_progress
 
 _SHOWN_PROMPTS = 8
 _SHOWN_LENGTH = 2_000
 _OPENING_WORDS = 6
-_MIN_ROWS_TO_QUOTE = 100
+_FEW_ROWS = 30
+
+_SplitTokens = dict[str, dict[int, list[Tokens]]]
+"""Tokens by split, and then by the objective's index."""
 
 
 def _get_example_prompt(example: Example) -> str:
-    """Return a prompt to show: the last message of the example's prompt, or else the first words of its answer."""
+    """Return a prompt to show: the message before the example's first answer, or else the first words of that."""
     messages = as_chat(example.prompt)
-    return messages[-1]["content"] if messages else " ".join(example.answers[0].split()[:_OPENING_WORDS])
+    asked = messages[: min(example.learned_turns, default=None)] or messages
+    return asked[-1]["content"] if asked else " ".join(example.answers[0].split()[:_OPENING_WORDS])
 
 
 def _list_examples(examples: Examples) -> list[Example]:
     return [example for by_row in examples.values() for example in by_row.values()]
+
+
+def _find_unlearned_prefill(text_format: Format, train: Mapping[int, list[Tokens]]) -> str:
+    """Return the text that the template ends a prompt with, such as `<think>`, if most of an objective's rows lack it.
+
+    After that text, the model would write as its base does, and not as it was taught.
+    """
+    prefill = text_format.training_template.find_prefill()
+    wanted = np.array(prefill, np.int32).tobytes()
+    shares = [np.mean([wanted in each.texts[0].tobytes() for each in examples]) for examples in train.values()]
+    return "" if min(shares) > 0.5 else text_format.tokenizer.decode(prefill[1:], clean_up_tokenization_spaces=False)
 
 
 @dataclass(frozen=True)
@@ -59,59 +80,69 @@ class CorpusSource:
         """Load the base model, and build the problem from the tokenized examples.
 
         Args:
-            settings: The recipe's `problem` part. If it pins no base model, the present revision is used and recorded.
+            settings: The recipe's `problem` part. What it does not pin yet, such as the base model's revision and the
+                date, is as it is now, and is recorded.
 
         Raises:
             InputError: If a row does not fit the model's chat template, or has no token to predict.
         """
         spec, splits, device = self.corpus.spec, self.corpus.splits, choose_encoder_device(self.device)
-        used, files = LanguageSettings.model_validate(settings).base, None
-        if used is None:
-            used, files = find_current_revision(spec.model, self.report)
+        pinned = LanguageSettings.model_validate(settings)
+        used, files = (pinned.base, None) if pinned.base else find_current_revision(spec.model, self.report)
         base = load_base_model(used, device, self.report, files)
         prompts = [example.prompt for examples in splits.values() for example in _list_examples(examples)]
         has_chats = any(isinstance(prompt, list) for prompt in prompts)
         has_template = bool(base.tokenizer.chat_template)
-        text_format = Format(base.tokenizer, chat=has_chats or (has_template and any(prompts)))
+        chat = has_chats or (has_template and any(prompts))
+        finds_turns = chat and not spec.has_first_design
+        if pinned.from_trl and not has_trl():
+            raise InputError("problem", 'this run used TRL\'s chat templates: run `pip install "gmooar[trl]"`')
+        from_trl = finds_turns and has_template and has_trl() if pinned.from_trl is None else pinned.from_trl
+        date = pinned.date or datetime.date.today()
+        text_format = Format(base.tokenizer, chat, date, from_trl, first_design=spec.has_first_design)
         tokens, notes = self._tokenize(text_format, min(spec.max_length, base.context))
         if has_chats and not has_template:
             notes.append(f"{spec.model} has no chat template, so messages are written as `User: …` and `Assistant: …`.")
+        if finds_turns and has_template and not from_trl:
+            notes.append("TRL was not installed, so the assistant's tokens may differ from those that it would learn.")
         distinct = dict.fromkeys(_get_example_prompt(example) for example in _list_examples(splits["validation"]))
         stored = Stored(
             base=used,
-            chat=text_format.chat,
+            chat=chat,
             rows=self.rows,
             notes=self.corpus.notes + notes,
             prompts=[prompt for prompt in distinct if len(prompt) <= _SHOWN_LENGTH][:_SHOWN_PROMPTS],
+            design_version=spec.design_version,
+            dropped_prefill=_find_unlearned_prefill(text_format, tokens["train"]) if finds_turns else "",
+            end_token=text_format.training_template.find_end_token() if finds_turns else None,
         )
-        return LanguageProblem(spec, stored, tokens, base).configure({**settings, "base": used})
+        recorded = {**settings, "base": used, "date": date, "from_trl": from_trl}
+        return LanguageProblem(spec, stored, tokens, base).configure(recorded)
 
-    def _tokenize(self, text_format: Format, max_tokens: int) -> tuple[dict[str, dict[int, list[Tokens]]], list[str]]:
-        """Return the tokens by split and by the objective's index, and warnings about truncated or too few rows."""
+    def _tokenize(self, text_format: Format, max_tokens: int) -> tuple[_SplitTokens, list[str]]:
+        """Return the tokens, and warnings about the rows that are cut, left out or too few."""
         splits, notes = self.corpus.splits, []
-        tokens: dict[str, dict[int, list[Tokens]]] = {
-            split: {index: [] for index in examples} for split, examples in splits.items()
-        }
+        tokens: _SplitTokens = {split: {index: [] for index in examples} for split, examples in splits.items()}
         for index in splits["train"]:
-            name, truncated = self.corpus.spec.objectives[index].name, 0
+            name, loc = self.corpus.spec.objectives[index].name, ("problem", "objectives", index)
             rows = [(split, row, example) for split in splits for row, example in splits[split][index].items()]
+            remarks: Counter[str] = Counter()
             for done, (split, row, example) in enumerate(rows):
                 self.report(f"Tokenising {name}", done / len(rows))
                 try:
-                    encoded, was_truncated = text_format.encode_example(example, max_tokens)
+                    encoded = text_format.encode_example(example, max_tokens)
                 except InvalidCellError as error:
-                    raise InputError(("problem", "objectives", index), f"row {row} {error}") from None
-                if min(map(len, encoded.texts)) <= encoded.start:
-                    raise InputError(("problem", "objectives", index), f"row {row} has no token to predict")
-                tokens[split][index].append(encoded)
-                if was_truncated:
-                    truncated += 1
-            if truncated:
-                notes.append(f"{name}: {truncated:,} of {len(rows):,} rows were cut to {max_tokens:,} tokens.")
+                    raise InputError(loc, f"row {row} {error}") from None
+                tokens[split][index] += [each._replace(group=self.corpus.groups.get(row)) for each in encoded.windows]
+                remarks[f"were cut to {max_tokens:,} tokens"] += encoded.is_cut
+                remarks["are pairs that the model reads as one text, and are left out"] += not encoded.windows
+                remarks["have reasoning that the model's chat template keeps it from learning"] += (
+                    encoded.lacks_reasoning
+                )
+            if not all(tokens[split][index] for split in splits):
+                raise InputError(loc, "the model reads the two texts of nearly every pair as the same tokens")
+            notes += [f"{name}: {count:,} of {len(rows):,} rows {what}." for what, count in remarks.items() if count]
         fewest = min(len(by_row) for split in ("validation", "test") for by_row in splits[split].values())
-        if fewest < _MIN_ROWS_TO_QUOTE:
-            notes.append(
-                f"Some figures are means over only {fewest:,} rows. That is enough to rank preferences, but raise "
-                "`held_out_rows` before you quote one."
-            )
+        if fewest < _FEW_ROWS:
+            notes.append(f"Some figures are means over only {fewest:,} rows, so read them with their intervals.")
         return tokens, notes

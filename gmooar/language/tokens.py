@@ -1,69 +1,73 @@
 """Turns prompts and answers into a model's tokens."""
 
-from collections.abc import Sequence
-from itertools import takewhile
+import datetime
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
-import jinja2
 import numpy as np
 
+from gmooar.language.chat_template import ChatTemplate, count_common_prefix, find_reasoning
 from gmooar.language.chats import Chat, Example, InvalidCellError, as_chat
-from gmooar.runtime.long_texts import shorten
+from gmooar.language.cutting import Span, Tokens, cut_chat, cut_texts, find_spans, shorten_example
 
-PLAIN_TEMPLATE = (
-    "{% for message in messages %}{{ message.role | capitalize }}: {{ message.content }}"
-    "{{ eos_token if loop.last and message.role == 'assistant' else '\\n\\n' }}{% endfor %}"
-    "{{ 'Assistant:' if add_generation_prompt }}"
-)
-"""The chat template for a model that has none of its own."""
+_REASONING_SAMPLE = 40
+"""So many characters of an answer's reasoning are looked for in the tokens that are learned."""
 
 
-class Tokens(NamedTuple):
-    """One tokenized example.
+class Encoded(NamedTuple):
+    """One row's tokens for one objective.
 
     Attributes:
-        texts: For each answer, the token ids of the prompt followed by that answer.
-        start: How many tokens at the start of each text are given, and not predicted.
+        windows: What the model learns from. A long chat has several, and a pair whose tokens are equal has none.
+        is_cut: Whether the row is too long for one window.
+        lacks_reasoning: Whether the chat template keeps some reasoning from being learned.
     """
 
-    texts: list[np.ndarray]
-    start: int
-
-    @property
-    def longest(self) -> int:
-        """The number of tokens in the longest text."""
-        return max(len(text) for text in self.texts)
+    windows: list[Tokens]
+    is_cut: bool
+    lacks_reasoning: bool = False
 
 
-def _count_common_prefix(sequences: Sequence[Sequence[Any]]) -> int:
-    """Count the items that all the sequences start with."""
-    common = takewhile(lambda items: len(set(items)) == 1, zip(*sequences, strict=False))
-    return sum(1 for _ in common)
-
-
-class Format(NamedTuple):
+@dataclass(frozen=True)
+class Format:
     """The way in which a problem's texts become tokens.
 
     Attributes:
         tokenizer: The base model's tokenizer.
         chat: Whether a prompt that is text is formatted as a user's message.
+        date: The day that the chat template prints as today. The default is the real one.
+        from_trl: Whether examples are written by TRL's training copy of the chat template, if it has one.
+        dropped_prefill: Text that the chat template ends a prompt with, but that the training examples lacked.
+        end_token: The token that ends the assistant's turn in training. By default, it is the template's own.
+        first_design: Whether to learn a chat's last message alone, as the model's own template writes it, and to cut a
+            pair wherever it differs. A run that began under those rules keeps them.
     """
 
     tokenizer: Any
     chat: bool
+    date: datetime.date | None = None
+    from_trl: bool = False
+    dropped_prefill: str = ""
+    end_token: int | None = None
+    first_design: bool = False
 
-    def _encode_chat(self, messages: Chat, add_generation_prompt: bool) -> list[int]:
-        template = None if self.tokenizer.chat_template else PLAIN_TEMPLATE
-        try:
-            text = self.tokenizer.apply_chat_template(
-                messages, chat_template=template, add_generation_prompt=add_generation_prompt, tokenize=False
-            )
-        except jinja2.TemplateError as error:
-            raise InvalidCellError(f"does not fit the model's chat template: {str(error)[:200]}") from None
-        return self.tokenizer.encode(text, add_special_tokens=template is not None, verbose=False)
+    @cached_property
+    def _prompt_template(self) -> ChatTemplate:
+        return ChatTemplate(self.tokenizer, self.date)
+
+    @cached_property
+    def training_template(self) -> ChatTemplate:
+        """The chat template that writes the examples."""
+        return ChatTemplate(self.tokenizer, self.date, self.from_trl)
 
     def _is_chat(self, prompt: str | Chat) -> bool:
         return bool(prompt) and (self.chat or isinstance(prompt, list))
+
+    def find_end_tokens(self) -> set[int]:
+        """Return the token that ends the assistant's turn, if there is one. It need not be the model's end of text."""
+        token = self._prompt_template.find_end_token() if self.end_token is None else self.end_token
+        return set() if token is None else {token}
 
     def encode_prompt(self, prompt: str | Chat) -> list[int]:
         """Return the token ids of `prompt`, up to where the answer starts.
@@ -72,78 +76,94 @@ class Format(NamedTuple):
             InvalidCellError: If the model's chat template refuses the messages.
         """
         if self._is_chat(prompt):
-            return self._encode_chat(as_chat(prompt), add_generation_prompt=True)
+            return self._prompt_template.encode(as_chat(prompt), as_prompt=True, without_suffix=self.dropped_prefill)
         return self.tokenizer.encode(prompt, verbose=False)
 
-    def _encode_with_answer(self, prompt: str | Chat, answer: str) -> list[int]:
-        if self._is_chat(prompt):
-            return self._encode_chat(
-                [*as_chat(prompt), {"role": "assistant", "content": answer}], add_generation_prompt=False
-            )
-        assert isinstance(prompt, str)
+    def encode_example(self, example: Example, max_tokens: int) -> Encoded:
+        """Tokenize an example, and cut it if it is too long.
+
+        A long prompt first loses its start, down to half of `max_tokens`, but a chat keeps its system message. Then an
+        answer loses its end. What a pair's answers have in common is cut as a prompt is.
+
+        Args:
+            example: A prompt with its answers.
+            max_tokens: The most tokens for the prompt and one answer together.
+
+        Raises:
+            InvalidCellError: If the model's chat template refuses the messages, or there is no token to predict.
+        """
+        example = shorten_example(example, max_tokens, self._count_tokens)
+        if self._is_chat(example.prompt) and not self.first_design:
+            return self._encode_chats(example, max_tokens)
+        if self._is_chat(example.prompt):
+            texts = [self._prompt_template.encode(chat) for chat in example.to_chats()]
+        else:
+            texts = [self._encode_text(str(example.prompt), answer) for answer in example.answers]
+        # Tokens can merge across the prompt's end, so only those that the texts still start with count as given.
+        # For a pair with no prompt, the given tokens are the common prefix of its texts.
+        prompts = [self.encode_prompt(example.prompt)] if example.prompt or len(texts) == 1 else []
+        head = int(texts[0][0] == self.tokenizer.bos_token_id)
+        return self._cut([np.array(text) for text in texts], count_common_prefix([*prompts, *texts]), head, max_tokens)
+
+    def _count_tokens(self, text: str) -> int:
+        return len(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
+    def _encode_text(self, prompt: str, answer: str) -> list[int]:
         # A CSV file cannot be trusted to keep the space between the two.
         needs_space = prompt and not prompt[-1].isspace() and not answer[0].isspace()
         text = f"{prompt} {answer}" if needs_space else prompt + answer
         tokens, end = self.tokenizer.encode(text, verbose=False), self.tokenizer.eos_token_id
         return tokens if tokens[-1] == end else [*tokens, end]
 
-    def _count_tokens(self, text: str) -> int:
-        return len(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+    def _cut(self, texts: list[np.ndarray], given: int, head: int, max_tokens: int) -> Encoded:
+        """Cut one answer or a pair, of which all is learned after the `given` tokens."""
+        shortest, is_cut = min(map(len, texts)), max(map(len, texts)) > max_tokens
+        if shortest < 2:
+            raise InvalidCellError("has no token to predict")
+        anchor = start = max(min(given, shortest - 1), 1)
+        if len(texts) > 1 and not self.first_design:
+            if np.array_equal(*texts):
+                return Encoded([], is_cut=False)
+            anchor = max(min(count_common_prefix(texts), shortest - 1), start)
+        return Encoded([cut_texts(texts, start, anchor, head, max_tokens)], is_cut)
 
-    def _shorten_chat(self, chat: Chat, max_tokens: int) -> Chat:
-        """Keep the end of each message, and leave out the turns that lie well before the last `max_tokens` tokens."""
-        kept: Chat = []
-        tokens = 0
-        for message in reversed(chat):
-            content = shorten(message["content"], max_tokens, self._count_tokens, keep_end=True)
-            kept.append({**message, "content": content})
-            tokens += self._count_tokens(content)
-            if tokens > 2 * max_tokens and message["role"] == "user":  # templates want a chat to start with the user
-                break
-        return kept[::-1]
-
-    def _shorten(self, example: Example, max_tokens: int) -> Example:
-        """Drop text that would be truncated anyway, so that a huge cell is not tokenized whole."""
-        if isinstance(example.prompt, str):
-            prompt: str | Chat = shorten(example.prompt, max_tokens, self._count_tokens, keep_end=True)
+    def _encode_chats(self, example: Example, max_tokens: int) -> Encoded:
+        template, chats = self.training_template, example.to_chats()
+        texts, masks = zip(*map(template.encode_with_mask, chats), strict=True)
+        learned = [_select_turns(find_spans(mask), chats[0], example.learned_turns) for mask in masks]
+        is_cut = max(map(len, texts)) > max_tokens
+        head = min(template.count_opening_tokens(chats[0], texts[0]), max_tokens // 4) if is_cut else 0
+        if len(texts) == 1:
+            encoded = Encoded(cut_chat(texts[0], learned[0], head, max_tokens), is_cut)
         else:
-            prompt = self._shorten_chat(example.prompt, max_tokens)
-        prefix = ""
-        if not prompt and len(example.answers) > 1:  # such a pair's prompt is the common prefix of its texts
-            prefix = example.answers[0][: _count_common_prefix(example.answers)]
-        short_prefix = shorten(prefix, max_tokens, self._count_tokens, keep_end=True)
-        endings = [shorten(answer[len(prefix) :], max_tokens, self._count_tokens) for answer in example.answers]
-        return Example(prompt, tuple(short_prefix + ending for ending in endings))
+            given = min(count_common_prefix(texts), *(turns[0][0] for turns in learned))
+            ended = [text[: turns[0][1]] for text, turns in zip(texts, learned, strict=True)]
+            encoded = self._cut(ended, given, head, max_tokens)
+        lacks_reasoning = any(
+            self._lacks_reasoning([chat[index] for index in (*example.learned_turns, -1)], text, turns)
+            for chat, text, turns in zip(chats, texts, learned, strict=True)
+        )
+        return encoded._replace(lacks_reasoning=lacks_reasoning)
 
-    def encode_example(self, example: Example, max_tokens: int) -> tuple[Tokens, bool]:
-        """Tokenize an example, and truncate it if it is too long.
+    def _lacks_reasoning(self, answers: Chat, text: np.ndarray, turns: list[Span]) -> bool:
+        samples = [sample for sample in (find_reasoning(answer)[:_REASONING_SAMPLE] for answer in answers) if sample]
+        if not samples:
+            return False
+        tokens = [token for start, end in turns for token in text[start:end].tolist()]
+        learned = self.tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
+        return not all(sample in learned for sample in samples)
 
-        A long prompt first loses its start, down to half of `max_tokens`. Then an answer loses its end.
 
-        Args:
-            example: A prompt with its answers.
-            max_tokens: The most tokens for the prompt and one answer together.
-
-        Returns:
-            The tokens, and whether they were truncated.
-
-        Raises:
-            InvalidCellError: If the model's chat template refuses the messages.
-        """
-        example = self._shorten(example, max_tokens)
-        texts = [self._encode_with_answer(example.prompt, answer) for answer in example.answers]
-        # Tokens can merge across the prompt's end, so only those that the texts still start with count as given.
-        # For a pair with no prompt, the given tokens are the common prefix of its texts.
-        if example.prompt or len(texts) == 1:
-            given = _count_common_prefix([self.encode_prompt(example.prompt), *texts])
-        else:
-            given = _count_common_prefix(texts)
-        lengths = [len(text) for text in texts]
-        start = max(min(given, min(lengths) - 1), 1)
-        excess = max(lengths) - max_tokens
-        dropped = max(min(excess, start - max_tokens // 2), 0)
-        if dropped > 0 and texts[0][0] == self.tokenizer.bos_token_id:  # it replaces the first token that is kept
-            kept = [[texts[0][0], *text[dropped + 1 :]] for text in texts]
-        else:
-            kept = [text[dropped:] for text in texts]
-        return Tokens([np.array(text[:max_tokens], np.int32) for text in kept], start - dropped), excess > 0
+def _select_turns(turns: list[Span], chat: Chat, learned_turns: tuple[int, ...]) -> list[Span]:
+    """Return those of the assistant's `turns` that are learned: the last one, and those of `learned_turns`."""
+    earlier = [index for index, message in enumerate(chat[:-1]) if message["role"] == "assistant"]
+    if not learned_turns:
+        turns = turns[-1:]
+    elif len(learned_turns) < len(earlier):
+        if len(turns) != len(earlier) + 1:
+            raise InvalidCellError("has turns to leave out, which the model's chat template does not tell apart")
+        turns = [*(turn for turn, index in zip(turns, earlier, strict=False) if index in learned_turns), turns[-1]]
+    turns = [(max(start, 1), end) for start, end in turns if end > 1]  # nothing predicts the first token
+    if not turns:
+        raise InvalidCellError("has no token to predict")
+    return turns

@@ -8,7 +8,7 @@ import importlib.util
 import io
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
@@ -71,6 +71,12 @@ class ModelFiles(NamedTuple):
         """Whether the model takes images, and not text."""
         return self.is_timm or bool(self.settings("preprocessor_config.json"))
 
+    @property
+    def reads_text(self) -> bool:
+        """Whether the model takes text. One that writes text may take images too, as Gemma 3 does."""
+        architectures = self.settings("config.json").get("architectures") or [""]
+        return not self.reads_images or architectures[0].endswith(("ForCausalLM", "ForConditionalGeneration"))
+
     def _list_weight_names(self) -> list[str]:
         """List the files that transformers loads the weights from: one, or an index and the shards that it names."""
         usual = _SHARD_INDEX if self.has(_SHARD_INDEX) and not self.has(WEIGHTS) else WEIGHTS
@@ -98,7 +104,7 @@ class ModelFiles(NamedTuple):
         if self.is_timm:
             return ["config.json", WEIGHTS]
         names = ["config.json", "preprocessor_config.json"]
-        if not self.reads_images:
+        if self.reads_text:
             names += [*_TOKENIZER_FILES, "generation_config.json", "modules.json"]
             if not self.has("tokenizer.json"):
                 names += _SENTENCEPIECE_FILES
@@ -140,13 +146,19 @@ def require_libraries(*names: str) -> None:
         raise make_problem_error(f'pretrained models need {" and ".join(absent)}: run `pip install "gmooar[encoders]"`')
 
 
-def fetch_model_files(name: str, revision: str | None = None, report: ProgressCallback = ignore_progress) -> ModelFiles:
+def fetch_model_files(
+    name: str,
+    revision: str | None = None,
+    report: ProgressCallback = ignore_progress,
+    check_config: Callable[[ModelFiles], None] | None = None,
+) -> ModelFiles:
     """Find all of a model's files, and download those that the cache lacks.
 
     Args:
         name: A folder, or a model of the hub, which the data folder's `models` may hold under that name.
         revision: A commit on the hub. By default, the one in the cache or else the latest.
         report: A callback for a download's progress.
+        check_config: May refuse a model by its config, before the rest of it is downloaded.
 
     Raises:
         InputError: If the model cannot be had whole, or its weights are not safetensors.
@@ -157,7 +169,7 @@ def fetch_model_files(name: str, revision: str | None = None, report: ProgressCa
     files = find_in_cache(name, revision)
     if files and _is_complete(name, files):
         return files
-    return download(name, revision, report)
+    return download(name, revision, report, check_config=check_config)
 
 
 def find_local_files(name: str) -> ModelFiles | None:
@@ -240,7 +252,13 @@ def _is_complete(name: str, files: ModelFiles) -> bool:
         return all(hub.try_to_load_from_cache(name, file, revision=files.revision) is not None for file in lacking)
 
 
-def download(name: str, revision: str | None, report: ProgressCallback, also: Sequence[str] = ()) -> ModelFiles:
+def download(
+    name: str,
+    revision: str | None,
+    report: ProgressCallback,
+    also: Sequence[str] = (),
+    check_config: Callable[[ModelFiles], None] | None = None,
+) -> ModelFiles:
     """Download those of a model's `list_relevant_files` that Hugging Face's cache lacks.
 
     Args:
@@ -248,6 +266,7 @@ def download(name: str, revision: str | None, report: ProgressCallback, also: Se
         revision: A commit on the hub, or None for the latest.
         report: A callback for the progress.
         also: Glob patterns for further files to download.
+        check_config: May refuse a model by its config, before the rest of it is downloaded.
 
     Raises:
         InputError: If the download fails, or the model has no config or no safetensors weights.
@@ -269,6 +288,8 @@ def download(name: str, revision: str | None, report: ProgressCallback, also: Se
         bar = _make_progress_bar(name, report)
         folder = Path(hub.snapshot_download(name, revision=revision, allow_patterns="config.json", tqdm_class=bar))
         files = ModelFiles(folder, folder.name)
+        if check_config:
+            check_config(files)
         further = [file for file in listed if any(fnmatchcase(file, pattern) for pattern in also)]
         if WEIGHTS not in listed:
             further.append(_SHARD_INDEX)

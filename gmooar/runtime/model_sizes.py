@@ -105,5 +105,5 @@ def find_size(name: str) -> ModelSize | None:
                 weights += sum(math.prod(file.get_slice(key).get_shape()) for key in file.keys())  # noqa: SIM118
     except (OSError, ValueError, safetensors.SafetensorError):
         return None
-    part = "vision_config" if files.reads_images else "text_config"
+    part = "text_config" if files.reads_text else "vision_config"
     return ModelSize(files, config | (config.get(part) or {}), weights)

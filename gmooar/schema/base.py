@@ -21,6 +21,7 @@ from gmooar.schema.pretrained import PretrainedBytes, require_offered
 
 if TYPE_CHECKING:
     from gmooar.io.table import Table
+    from gmooar.runtime.hub import ModelFiles
     from gmooar.schema.defaults import DataFacts, Defaults
     from gmooar.schema.region import Region
     from gmooar.schema.run import RunSpec
@@ -271,6 +272,9 @@ class ProblemSpec(Spec):
         """
         return PretrainedBytes()
 
+    def check_pretrained_model(self, name: str, files: "ModelFiles") -> None:
+        """Raise InputError if the model `name` is of no use, by the config in `files`. Its weights may be missing."""
+
     def advise_on_memory(self) -> str:
         """Say what to change so that a run takes less memory, as the end of a sentence."""
         return "lower `batch_size` or `solutions`, or on a GPU set `mixed_precision`"
@@ -293,12 +297,10 @@ class UploadSpec(ProblemSpec):
         Raises:
             InputError: If a file is missing, or is not a table.
         """
-        from gmooar.io.reading import read_tables, read_verbatim
-        from gmooar.io.table import TableFile
-        from gmooar.io.table_data import to_file_bytes
+        from gmooar.io.reading import read_tables, read_verbatim, to_table_file
 
         if self.verbatim:
-            return read_verbatim(TableFile(to_file_bytes(self.dataset), self.read or ReadOptions()))
+            return read_verbatim(to_table_file(self.dataset, self.read))
         return read_tables(self.dataset, self.test_dataset_name, self.read)
 
 

@@ -239,7 +239,7 @@ def require_memory_for_pretrained(
     if models:
         require_libraries("transformers")
         for model in models:
-            fetch_model_files(model, None, report)
+            fetch_model_files(model, None, report, partial(spec.problem.check_pretrained_model, model))
         require_memory(spec, table, devices.choose_encoder_device(device), processes)
 
 

@@ -85,3 +85,12 @@ def test_only_a_listed_model_may_be_named_or_published(
     (tmp_path / "language.json").write_text((tmp_path / "language.json").read_text().replace('"tiny"', '"/a/folder"'))
     with pytest.raises(ApiError, match="base models"):
         server.publish_as_it_is(tmp_path)
+
+
+def test_a_txt_file_trains_as_one_text_a_line(server):
+    names = [f"cat{'s' * number}" for number in range(30)]
+    dataset = server.client.upload("names.txt", "\n".join(names).encode())
+    assert [row["text"] for row in dataset.preview] == names[: len(dataset.preview)] and dataset.rows == 30
+    problem = language.problem("tiny", dataset.id, [{"name": "names", "type": "imitate"}, language.STAY])
+    run = server.client.submit({"problem": problem, "training": {"steps": 2}}).wait(120)
+    assert run.status == "succeeded" and server.client.front(run.id).points[0].intervals["names"]

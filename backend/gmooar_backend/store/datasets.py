@@ -127,7 +127,7 @@ class Datasets:
         Raises:
             InputError: If the file cannot be read as a table.
         """
-        table = read_table(data, options)
+        table = read_table(data, options, name)
         dataset_id = new_id()
         with remove_unless_kept(self._database, self._files, *_list_folders(dataset_id)) as keep:
             table_path, description_path = _make_paths(dataset_id)
@@ -157,7 +157,9 @@ class Datasets:
                 _fetch_unused(session, dataset_id, remedy)
             return get_original_path(dataset_id)
 
-        table = read_table(read_with_retry(locate_original, self._files.read), options)
+        table = read_table(
+            read_with_retry(locate_original, self._files.read), options, self._fetch_row(dataset_id).name
+        )
         paths = _make_paths(dataset_id)
         with self._guard_new_files(dataset_id, *paths) as keep:
             values = self._store_table(table, *paths)

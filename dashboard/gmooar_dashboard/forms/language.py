@@ -54,7 +54,7 @@ class LanguageForm(DatasetForm):
 
         A column `completion` with a few values, such as yes and no, is a label and does not count.
         """
-        if {column.kind for column in dataset.columns} == {"text"}:
+        if {column.kind for column in dataset.columns} == {"text"} or dataset.options.lines:
             return True
         return any(
             column.name.casefold() in _TRL_COLUMNS
@@ -128,7 +128,12 @@ def _suggest_blocks(dataset: Dataset) -> Answers:
         blocks = [{"aim": "prefer", "chosen": names["chosen"], "rejected": names["rejected"]}]
     else:
         trl_columns = [names[name] for name in ("completion", "messages") if name in names]
-        texts = [each.name for each in dataset.columns if each.kind == "text" and each.name != names.get("prompt")]
+        texts = [
+            each.name
+            for each in dataset.columns
+            if (each.kind == "text" or dataset.options.lines)
+            and each.name not in (names.get("prompt"), names.get("system"))
+        ]
         imitated = trl_columns[:1] or texts[:2]
         blocks = [{"aim": "imitate", "column": name} for name in imitated] or [{"aim": "imitate"}]
     if "prompt" in names:

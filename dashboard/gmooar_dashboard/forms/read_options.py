@@ -12,6 +12,7 @@ from gmooar_dashboard.components import Node, collapsible, make_options
 
 _SELECTS = {
     "header": ("The first row", {"true": "names the columns", "false": "is data: there is no header"}),
+    "lines": ("Each line", {"true": "is one text", "false": "is a row of cells"}),
     "decimal": ("The decimal mark", {".": "is a point: 1,234.5", ",": "is a comma: 1.234,5"}),
     "day_first": ("01/02/2024", {"true": "is 1 February", "false": "is January 2"}),
     "first_year": ("Two-digit years", {str(year): f"are {year} to {year + 99}" for year in range(1900, 2010, 10)}),

@@ -44,12 +44,14 @@ class Columns:
         warnings: On how the file was read.
         kinds: The kinds that are known without parsing, by column.
         labelled: For each column with value labels, its codes under "number" and its labels under "category".
+        is_lines: Whether the file has one text on each line.
     """
 
     frame: pd.DataFrame
     warnings: list[str] = field(default_factory=list)
     kinds: dict[str, Kind] = field(default_factory=dict)
     labelled: dict[str, dict[Kind, pd.Series]] = field(default_factory=dict)
+    is_lines: bool = False
 
 
 def file_error(cause: str) -> InputError:

@@ -11,6 +11,9 @@ import pandas as pd
 from gmooar.io.cells import TEXT
 from gmooar.io.formats.base import Columns, check_shape, file_error
 
+ROLE_KEYS = ("role", "from", "speaker", "author")
+"""The keys under which a chat's message says whose it is."""
+
 _COMMENT_PREFIXES = ("#", "//", "```")
 _START = re.compile(r'\s*((#|//|```).*+\s*+){0,100}+(\[\s*)?\{\s*"')
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")

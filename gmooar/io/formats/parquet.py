@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from gmooar.errors import InputError
 from gmooar.io.formats.base import Columns, check_shape, check_size, file_error
-from gmooar.io.formats.json_lines import as_cell
+from gmooar.io.formats.json_lines import ROLE_KEYS, as_cell
 
 
 def read_parquet(data: bytes) -> Columns:
@@ -41,9 +41,9 @@ def read_parquet(data: bytes) -> Columns:
 
 
 def _holds_messages(kind: pa.DataType) -> bool:
-    if not (pa.types.is_list(kind) or pa.types.is_large_list(kind)) or not pa.types.is_struct(kind.value_type):
-        return False
-    return not {"role", "from"}.isdisjoint(field.name for field in kind.value_type)
+    """Tell whether a column of this `kind` holds messages, or lists of them."""
+    item = kind.value_type if pa.types.is_list(kind) or pa.types.is_large_list(kind) else kind
+    return pa.types.is_struct(item) and any(field.name.lower() in ROLE_KEYS for field in item)
 
 
 def _remove_nuls(cells: pd.Series) -> pd.Series:

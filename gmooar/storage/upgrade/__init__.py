@@ -7,7 +7,8 @@ training code.
 - Format 1 has no recipe, which `format_1` supplies as format 2 would have held it. Its specs have no `conditioning`,
   and a checkpoint's record is only its position.
 - Format 2 lays out GMOOAR's recipe and names tensors otherwise, which `format_2` converts. `pretrained` knows its
-  checksums. Its tables have no `design_version`, and without test data it repeats validation's figures as the test's.
+  checksums. Its tables and language models have no `design_version`, and without test data it repeats validation's
+  figures as the test's.
 """
 
 import json
@@ -26,6 +27,7 @@ FORMAT_VERSION = 3
 Json = dict[str, Any]
 
 _TABLE_FILE = "table.json"
+_LANGUAGE_FILE = "language.json"
 _WEIGHTS_FILE = "weights.safetensors"
 _NO_TEST_NOTE = "There is no test loader"
 
@@ -83,6 +85,8 @@ def upgrade_model_files(files: Mapping[str, bytes], version: int) -> dict[str, b
     if _TABLE_FILE in files:
         table = format_2.upgrade_table(json.loads(files[_TABLE_FILE]))
         upgraded[_TABLE_FILE] = json.dumps({"design_version": 1} | table).encode()
+    if _LANGUAGE_FILE in files:
+        upgraded[_LANGUAGE_FILE] = json.dumps({"design_version": 1} | json.loads(files[_LANGUAGE_FILE])).encode()
     return upgraded
 
 

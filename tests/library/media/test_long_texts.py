@@ -26,6 +26,10 @@ class Counting:
         self.characters += len(text)
         return self._tokenizer.encode(text, **options)
 
+    def __call__(self, text, **options):
+        self.characters += len(text)
+        return self._tokenizer(text, **options)
+
     def encode_batch(self, texts):
         self.characters += sum(map(len, texts))
         return self._tokenizer.encode_batch(texts)
@@ -67,8 +71,8 @@ def test_a_language_model_tokenises_only_what_it_keeps(tiny_models, monkeypatch,
     from transformers import AutoTokenizer
 
     form = Format(Counting(AutoTokenizer.from_pretrained(tiny_models[kind])), chat=False)
-    found, was_cut = form.encode_example(EXAMPLES[name], 64)
+    (found,), was_cut, _ = form.encode_example(EXAMPLES[name], 64)
     assert was_cut and form.tokenizer.characters < LITTLE
-    monkeypatch.setattr(Format, "_shorten", lambda _, example, most: example)
-    wanted, _ = form.encode_example(EXAMPLES[name], 64)
+    monkeypatch.setattr("gmooar.language.tokens.shorten_example", lambda example, *_: example)
+    (wanted,) = form.encode_example(EXAMPLES[name], 64).windows
     assert ([text.tolist() for text in found.texts], found.start) == ([t.tolist() for t in wanted.texts], wanted.start)
