@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import clevercsv
@@ -19,7 +20,8 @@ def read_delimited(text: str) -> Rows:
     Raises:
         InputError: If the text is empty or looks like XML, HTML or JSON. Reading the rows raises it at an open quote.
     """
-    sample = [line for line in text[:200_000].splitlines() if line.strip()][:_SNIFFED_LINES]
+    start = text[:200_000]
+    sample = [line for line in start.splitlines() if line.strip()][:_SNIFFED_LINES]
     if not sample:
         raise file_error("it is empty")
     if sample[0].lstrip().startswith(("{", "[{", "<?xml", "<!")) or sample[0].strip() == "[":
@@ -29,6 +31,9 @@ def read_delimited(text: str) -> Rows:
     delimiter = (dialect and dialect.delimiter) or ","
     escape = "\\" if dialect and dialect.escapechar == "\\" else None
     quote = "'" if dialect and dialect.quotechar == "'" else '"'
+    if quote == '"' and not escape and not _splits_evenly(start, delimiter):
+        # Cells of sentences mislead the detector with their commas and spaces, which the header lacks.
+        delimiter = next((other for other in "\t;|," if _splits_evenly(start, other)), delimiter)
     lines = _iterate_lines(text)
     reader = csv.reader(
         (line.strip() + "\n" for line in lines) if delimiter == " " else lines,
@@ -38,6 +43,21 @@ def read_delimited(text: str) -> Rows:
         skipinitialspace=True,
     )
     return Rows(enumerate(_iterate_rows(reader), 1), delimiter, ends_mid_line=not text.endswith(("\n", "\r")))
+
+
+def sample_rows(text: str, delimiter: str) -> list[list[str]]:
+    """Return the first rows of `text` that are not empty, as `delimiter` and double quotes split them."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=delimiter == " ")
+    rows: list[list[str]] = []
+    with suppress(csv.Error):
+        rows.extend(itertools.islice(filter(any, reader), _SNIFFED_LINES))
+    return rows
+
+
+def _splits_evenly(text: str, delimiter: str) -> bool:
+    """Tell whether the first rows have equally many cells, and more than one. The last may be cut, and is ignored."""
+    widths = {len(cells) for cells in sample_rows(text, delimiter)[:-1]}
+    return len(widths) == 1 and widths != {1}
 
 
 def _iterate_lines(text: str) -> Iterator[str]:

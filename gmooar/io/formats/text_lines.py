@@ -13,6 +13,7 @@ import pandas as pd
 from gmooar import limits
 from gmooar.io.cells import TEXT
 from gmooar.io.formats.base import Columns, check_shape, file_error
+from gmooar.io.formats.delimited import sample_rows
 
 _COLUMN = "text"
 _USUAL_HEADERS = ("text", "completion", "messages", "conversations")
@@ -27,17 +28,9 @@ _NUMBER = re.compile(r"\s*[-+]?[\d.,]+\s*")
 
 
 def _split_lines(text: str) -> list[str]:
-    """Return the lines that are not blank, to just past the limit. A Unicode line separator does not end one."""
-    lines = (match[0] for match in re.finditer("[^\r\n]+", text))
+    """Return the lines that are not blank, without their last spaces, to just past the limit on rows."""
+    lines = (match[0].rstrip(" \t") for match in re.finditer("[^\r\n]+", text))
     return list(itertools.islice(filter(str.strip, lines), limits.ROWS + 2))
-
-
-def _sample_rows(text: str, delimiter: str) -> list[list[str]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=delimiter == " ")
-    rows: list[list[str]] = []
-    with suppress(csv.Error):
-        rows.extend(itertools.islice(filter(any, reader), _SNIFFED_ROWS))
-    return rows
 
 
 def _is_name(cell: str) -> bool:
@@ -55,7 +48,7 @@ def _is_punctuation(rows: list[list[str]]) -> bool:
 
 
 def _has_delimiter(text: str, delimiter: str) -> bool:
-    rows = _sample_rows(text, delimiter)
+    rows = sample_rows(text, delimiter)
     if not rows or fmean(len(cells) > 1 for cells in rows[len(rows) // 3 :]) < _MOST_ROWS:
         return False
     return delimiter not in ",;" or not _is_punctuation(rows)
@@ -63,7 +56,7 @@ def _has_delimiter(text: str, delimiter: str) -> bool:
 
 def _has_spaced_columns(text: str) -> bool:
     """Tell whether the lines have equally many cells between spaces, which are mostly no words or have a header."""
-    rows = [[cell for cell in cells if cell] for cells in _sample_rows(text, " ")]
+    rows = [[cell for cell in cells if cell] for cells in sample_rows(text, " ")]
     body = rows[len(rows) // 3 :]
     if not body:
         return False

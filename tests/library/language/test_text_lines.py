@@ -34,7 +34,7 @@ def cells(data, name="", **options):
 @pytest.mark.parametrize("case", SENTENCES | SHORT)
 def test_each_line_is_one_text(case):
     lines = (SENTENCES | SHORT)[case]
-    saved = [as_file(lines), as_file(lines, "\r\n\r\n"), as_file(lines).decode().encode("utf-16")]
+    saved = [as_file(lines), as_file(lines, " \r\n\r\n"), as_file(lines).decode().encode("utf-16")]
     assert all(cells(data, "Texts.TXT") == {"text": lines} for data in saved)
     assert cells(gzip.compress(saved[0]), "texts.txt.gz") == {"text": lines}
     assert cells(saved[0], **({} if case in SENTENCES else {"lines": True})) == {"text": lines}
@@ -58,6 +58,13 @@ def test_a_csv_file_of_one_column_keeps_its_header_and_its_quoted_lines():
 def test_a_table_in_a_txt_file_stays_a_table(header, row):
     data = as_file([header, *(row.replace("#", str(n)) for n in range(30))])
     assert len(cells(data, "table.txt")) > 1 and cells(data, "table.txt") == cells(data, lines=False)
+
+
+@pytest.mark.parametrize("delimiter", [",", ";", "\t", "|"])
+def test_commas_and_spaces_in_sentences_are_not_taken_for_the_delimiter(delimiter):
+    rows = [("Be brief.", f"Where is parcel {n}, please?", f"It left the depot, on day {n}.") for n in range(30)]
+    frame = pd.DataFrame(rows, columns=["system", "prompt", "completion"])
+    assert cells(frame.to_csv(index=False, sep=delimiter).encode()) == frame.to_dict("list")
 
 
 def test_a_run_on_a_txt_file_is_loaded_with_it(tiny_models, tmp_path):
