@@ -82,6 +82,7 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
     """
 
     Settings = LanguageSettings
+    settings: LanguageSettings = LanguageSettings()
 
     def __init__(
         self,
