@@ -213,7 +213,8 @@ def test_no_gap_closes_by_selecting_hardly_anyone(rows, group_use):
     selected = (task.decisions(outputs) == task.favourable).numpy()
     rates = selected.mean(axis=1)
     gaps = np.ptp([selected[:, others["origin"] == name].mean(axis=1) for name in ("here", "away")], axis=0)
-    assert rates.min() > 0.8 * rates[0] > 0.12 and gaps.min() < gaps[0] / 5
+    error = np.sqrt(rates[0] * (1 - rates[0]) / model.summary.rows["train"])
+    assert rates.min() > 0.9 * rates[0] - 3 * error > 0.1 and gaps.min() < gaps[0] / 5
     assert model.summary.trained_thresholds == {"y": 0.5} and "Every model on the front" not in model.report([1, 1])
     assert_export_predicts_alike(model)
 

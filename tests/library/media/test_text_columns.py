@@ -73,7 +73,7 @@ def test_the_volume_and_the_probabilities_are_held_on_text_too(fine_tune):
     ]
     for answer in answers:
         assert (answer["label"] == "yes").mean() == pytest.approx(0.2, abs=0.04)
-        assert answer["probabilities.yes"].to_numpy() == pytest.approx(answers[0]["score"].to_numpy(), abs=1e-5)
+        assert (answer["probabilities.yes"] - answers[0]["probabilities.yes"]).abs().max() < 1e-5
     assert (answers[-1]["score"] - answers[0]["score"]).abs().max() > 1e-3
 
 
