@@ -61,7 +61,7 @@ def published_run(server):
         return own_loop.evaluate(module) | {"bias": (module(own_loop.X) - own_loop.Y).mean().item(), "rows": 256}
 
     model = own_loop.train(own_loop.make_net(), 300).to_model(evaluate, evaluate_test=evaluate)
-    return server.client.publish(model)
+    return server.client.publish(model, slider=False)
 
 
 # A language model's is in its own module, since it needs a server that offers one.
@@ -151,7 +151,7 @@ def test_beaten_models_are_neither_suggested_nor_drawn_and_the_slider_still_has_
 
     assert set(drawn("solutions")) <= {(round(x, 6), round(y, 6)) for x, y in unbeaten} and drawn("beaten") == []
     page.get_by_text("Show more").click()
-    page.get_by_text("Models that another beats").click()
+    page.get_by_label("Models that another beats").check()
     assert len(until(lambda: drawn("beaten"))) + len(drawn("solutions")) == len(summary.validation.points)
 
 
