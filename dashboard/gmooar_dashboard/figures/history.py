@@ -23,7 +23,7 @@ def make_history_figure() -> Figure:
         margin={"l": 64, "r": 12, "t": 8, "b": 40, "autoexpand": False},
         xaxis=make_axis("Step", fixedrange=True),
         yaxis=make_axis("Spread", domain=[0, 0.44], fixedrange=True, rangemode="tozero", nticks=4),
-        yaxis2=make_axis("Hypervolume", domain=[0.54, 1], fixedrange=True, tickformat=".3~r", nticks=4),
+        yaxis2=make_axis("Hypervolume", domain=[0.54, 1], fixedrange=True, exponentformat="SI", nticks=4),
     )
 
 

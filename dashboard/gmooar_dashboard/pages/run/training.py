@@ -41,7 +41,7 @@ def layout(spec: RunSpec) -> html.Div:
         "The front, as it forms",
         html.Div(id="training-front", className="plot tall"),
         html.Div(id="training-player", className="player"),
-        hint(f"Each point is a solution: one model that the network can be. Lower is better on every axis.{scored_on}"),
+        hint(f"Each point is a solution: one model that the network can be. {description.direction}.{scored_on}"),
         aside=build_losses_switch("training-losses", description),
     )
     motion = "They move to cover the front; rings mark their start."

@@ -30,7 +30,7 @@ class TablePanel(Panel):
             try_it.append(flips.layout())
         return Sections(
             check=[*check, audit.layout()],
-            try_it=[*try_it, card("Rows that it has not learned from", place_answer("try"))],
+            try_it=[*try_it, card("More rows to try", place_answer("try"))],
             ship=export.layout(run, first.inputs),
             opens_at="try" if summary.encoders else "choose",
             with_split=("check", "try"),

@@ -199,7 +199,7 @@ def _show_warnings(cells: list[str | None], columns: list[tuple[str, Kind]], cho
 def _show_reasons(
     cells: list[str | None], task_name: str, query: Query | None, columns: list[tuple[str, Kind]], run_id: str
 ) -> Node:
-    if query is None:
+    if query is None or len(columns) == 1:  # the only input is the only reason
         return None
     try:
         (reasons,) = get_client(query["thresholds"]).reasons(run_id, query["preference"], [_parse_row(columns, cells)])
