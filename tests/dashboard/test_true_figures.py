@@ -233,8 +233,8 @@ def test_a_pin_of_a_published_model_is_one_point_and_automatic_names_never_clash
         learning_rate=0.05,
         solutions=3,
     )
-    run = server.client.publish(model)
-    page.goto(f"/runs/{run.id}?preference=0.7,0.3")
+    run = server.client.publish(model, slider=False)
+    page.goto(f"/runs/{run.id}?preference=0.7,0.3&section=choose")
     pages.preference(page)
     pin = page.get_by_role("button", name="Pin", exact=True)
     pin.dblclick()
