@@ -186,7 +186,7 @@ class ConditionedTrainer(Trainer):
         super()._issue_warnings_after_load(load_result._replace(missing_keys=missing))
 
     def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
-        _get_attachment(self.model).follow_weights([self.optimizer])
+        _get_attachment(self.model).follow_weights([self.optimizer] if self.optimizer else [])
         super()._load_optimizer_and_scheduler(checkpoint)
 
 

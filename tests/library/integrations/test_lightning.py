@@ -21,7 +21,7 @@ from tests.support.launching import torchrun
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(does not have many workers|LeafSpec|but have no `validation_step)")
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "with_lightning.py"
+EXAMPLE = Path(__file__).parents[3] / "examples" / "with_lightning.py"
 RANGE = {"error": 1, "size": (0.01, 1)}
 GENERATOR = torch.Generator().manual_seed(0)
 X = torch.randn(210, 6, generator=GENERATOR)

@@ -12,7 +12,7 @@ import gmooar
 from gmooar.integrations.transformers import ConditionedTrainer
 from tests.support.launching import torchrun
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "with_trainer.py"
+EXAMPLE = Path(__file__).parents[3] / "examples" / "with_trainer.py"
 RANGE = {"text": 1, "confidence": (0.01, 10)}
 TOKENS = (torch.randint(8, (90, 1), generator=torch.Generator().manual_seed(0)) + torch.arange(6)) % 8
 ROWS = [{"input_ids": row, "labels": row} for row in TOKENS]
