@@ -20,7 +20,7 @@ Updates = Mapping[str, Callable[[Tensor], Tensor]]
 """By layer name, a function from its inputs to what is added to its outputs, both of shape (rows, tokens, features)."""
 
 # The routed layers of a mixture of experts take no update, since they do not see a row's tokens in order.
-_ROUTED_LAYERS = re.compile(r"\bexperts\.|\brouter\b|\.gate$")
+ROUTED_LAYERS = re.compile(r"\bexperts\.|\brouter\b|\.gate$")
 # Mamba's fused kernels read the weights of these layers without calling them, so PEFT refuses to adapt them.
 _MAMBA_TYPES = ("mamba", "mamba2", "falcon_mamba", "falcon_h1", "nemotron_h")
 _FUSED_LAYER = "out_proj"
@@ -89,7 +89,7 @@ class LanguageModel:
         layers = {
             name: layer
             for name, layer in model.named_modules()
-            if isinstance(layer, nn.Linear | Conv1D) and layer is not head and not _ROUTED_LAYERS.search(name)
+            if isinstance(layer, nn.Linear | Conv1D) and layer is not head and not ROUTED_LAYERS.search(name)
         }
         self.transposed = any(isinstance(layer, Conv1D) for layer in layers.values())
         shapes = {name: tuple(layer.weight.shape) for name, layer in layers.items()}

@@ -43,7 +43,7 @@ def test_a_live_run_ends_with_a_model_that_generates_and_selects(server, tiny_mo
     export = server.http.get(f"/runs/{run.id}/export?preference=1,3")
     assert "adapter_config.json" in zipfile.ZipFile(io.BytesIO(export.content)).namelist()
     assert server.http.get(f"/runs/{run.id}/report?preference=1,3").status_code == 200
-    assert client.pin(run.id, "mine", [1, 3]).preference
+    assert client.pin(run.id, "mine", [1, 0]).point.metrics == model.front().points[0].metrics
 
     model.save(tmp_path / "model")
     assert client.generate(client.publish(tmp_path / "model").id, **asked) == model.generate(**asked)

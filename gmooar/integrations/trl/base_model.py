@@ -25,19 +25,24 @@ def _get_base_weights(model: Any) -> dict[str, Tensor]:
 
 
 def _has_same_weights(model: Any, files: ModelFiles) -> bool:
-    """Say whether the weights in memory are those of the files, as far as their names and types allow comparing."""
-    weights, matches = _get_base_weights(model), 0
-    is_quantized = getattr(model, "is_quantized", False)
+    """Say whether the weights in memory are those of the files. Most must be there under names that can be matched."""
+    wrappers = ("model", "language_model", model.base_model_prefix)  # which differ between a file and a class
+
+    def shorten(name: str) -> str:
+        return ".".join(part for part in name.split(".") if part not in wrappers)
+
+    weights = {shorten(name): weight for name, weight in _get_base_weights(model).items()}
+    if getattr(model, "is_quantized", False):  # its matrices are rounded, so only the norms can be compared
+        weights = {name: weight for name, weight in weights.items() if "norm" in name or "ln_" in name}
+    matches = 0
     for path in files.weight_files:
         with safe_open(path, "pt") as opened:
             for name in opened.keys():  # noqa: SIM118
-                weight = weights.get(name, weights.get(f"{model.base_model_prefix}.{name}"))
-                if weight is None or (is_quantized and weight.ndim > 1):
-                    continue
-                if not torch.equal(opened.get_tensor(name).to(weight.dtype), weight.cpu()):
+                weight = weights.get(shorten(name))
+                if weight is not None and not torch.equal(opened.get_tensor(name).to(weight.dtype), weight.cpu()):
                     return False
-                matches += 1
-    return matches > 0
+                matches += weight is not None
+    return 2 * matches >= len(weights)
 
 
 def _find_unchanged_files(name: str, revision: str | None, model: Any, tokenizer: Any) -> tuple[ModelFiles, Any] | None:

@@ -8,6 +8,7 @@ import torch
 from transformers import TrainerCallback, TrainerControl, TrainerState
 
 from gmooar.client import Client
+from gmooar.client.sliders import SliderOptions
 from gmooar.errors import FitWarning, warn_caller
 from gmooar.integrations.trl.to_model import describe_run, make_snapshot
 from gmooar.language.reward_model import RewardTunedModel
@@ -43,7 +44,8 @@ class LiveRun(TrainerCallback):
         self.close()
         self._snapshots = []
         if self._server and state.is_world_process_zero:
-            view = LiveView(self._server, *describe_run(self._trainer), self._snapshots, announce=True)
+            spec, recipe = describe_run(self._trainer)
+            view = LiveView(self._server, spec, recipe, self._snapshots, announce=True, options=SliderOptions())
             self._view = self._stack.enter_context(view)
             base = self._trainer.problem.model
             if base not in view.client.catalog().models:

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 
 from gmooar.errors import InputError, format_error
 from gmooar.language.adapters import Adaptable, Adapters, AdaptersConfig, compute_coefficients
+from gmooar.language.language_model import ROUTED_LAYERS
 
 _ADAPTER = "default"
 
@@ -48,9 +49,12 @@ def _find_lora_layers(model: PeftModel) -> dict[str, Any]:
         raise InputError("model", "another trainer has given it a slider: load it again, or go on with that trainer")
     factors = {factor[_ADAPTER].weight for layer in layers.values() for factor in (layer.lora_A, layer.lora_B)}
     others = [name for name, weight in model.named_parameters() if weight.requires_grad and weight not in factors]
-    others += [name for name, layer in layers.items() if layer.lora_variant or layer.merged]
+    others += [
+        name for name, layer in layers.items() if layer.lora_variant or layer.merged or ROUTED_LAYERS.search(name)
+    ]
     if others:
-        raise InputError("peft_config", f"only plain, unmerged LoRA on linear layers may train, and not {others[0]}")
+        rule = "only plain, unmerged LoRA on linear layers may train, and none on routed experts or their router"
+        raise InputError("peft_config", f"{rule}, but {others[0]} would: name other layers in `target_modules`")
     if not all(weight.requires_grad for weight in factors):
         raise InputError("model", "its adapter is frozen: load it with `is_trainable=True`")
     return layers

@@ -8,7 +8,13 @@ import pytest
 import torch
 import trl
 from peft import IA3Config, PeftModel, get_peft_model
-from transformers import AutoModelForCausalLM, AutoTokenizer, TrainerCallback
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+    TrainerCallback,
+)
 from trl.generation.vllm_generation import VLLMGeneration
 
 import gmooar
@@ -277,6 +283,35 @@ def test_a_base_that_was_changed_in_memory_is_saved(tiny_models, tmp_path):
     assert torch.allclose(model.predict(TOKENS, preference=[1, 1]), logits(trainer.model), atol=1e-4)
 
 
+def test_a_mixture_of_experts_trains_its_other_layers(tiny_models, tmp_path):
+    """It is made in memory, and its file has each expert's weights apart."""
+    tokenizer = AutoTokenizer.from_pretrained(tiny_models["llama"], padding_side="left")
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "vocab_size": len(tokenizer)}
+    config = AutoConfig.for_model("mixtral", num_attention_heads=2, num_key_value_heads=2, **sizes)
+
+    def build(base, **adapter):
+        return rewards.trainer(base, tmp_path, processing_class=tokenizer, peft_config=rewards.lora(**adapter))
+
+    with pytest.raises(InputError, match="name other layers"):
+        build(AutoModelForCausalLM.from_config(config))
+    trainer = build(AutoModelForCausalLM.from_config(config), target_modules=["q_proj", "v_proj"])
+    randomize(trainer.model)
+    model = quick_model(trainer)
+    assert torch.allclose(model.predict(TOKENS, preference=[1, 1]), logits(trainer.model), atol=1e-4)
+    saved = model.summary.base_model
+    assert quick_model(build(saved.model, target_modules=["q_proj"])).summary.notes[0].startswith("No preference")
+
+
+def test_a_reward_model_is_named_after_its_folder(tiny_models, tmp_path):
+    judge = AutoModelForSequenceClassification.from_pretrained(tiny_models["gpt2"], num_labels=1)
+    judge.save_pretrained(tmp_path / "judge")
+    AutoTokenizer.from_pretrained(tiny_models["gpt2"]).save_pretrained(tmp_path / "judge")
+    trainer = rewards.trainer(tiny_models["gpt2"], tmp_path, [str(tmp_path / "judge"), letters])
+    trainer.train()
+    low, high = quick_model(trainer).front().points[0].intervals["judge"]
+    assert low < high
+
+
 def test_vllm_gets_the_weights_of_each_preference(tiny_models, tmp_path, monkeypatch):
     """TRL's own code sends the weights, to a stand-in for the engine. Two preferences share each optimizer step."""
     engine, errors = AutoModelForCausalLM.from_pretrained(tiny_models["llama"]), []
@@ -321,6 +356,7 @@ def test_what_cannot_have_a_slider_is_refused(tiny_models, tmp_path, changes, me
         rewards.trainer(tiny_models["gpt2"], tmp_path, **changes)
 
 
+@pytest.mark.long
 def test_scoring_in_the_middle_leaves_training_as_it_was(tiny_models, tmp_path):
     class Score(TrainerCallback):
         def on_step_end(self, *_, **__):

@@ -115,7 +115,8 @@ def _build_plots(comparison: Comparison, losses: bool, all_seeds: bool) -> tuple
     """Return the plots' cards, and the figures that the browser draws in them, by element id."""
     figures = {"compare-fronts": plot_fronts(comparison, losses, all_seeds)}
     title = f"Fronts, on {comparison.split}" if comparison.description.has_data else "Fronts"
-    note = "Of the seed whose hypervolume is the median. Lower is better."
+    direction = "Lower is better on every axis" if losses else comparison.description.direction
+    note = f"Of the seed whose hypervolume is the median. {direction}."
     cards = [_build_plot_card(title, "compare-fronts", note)]
     for index, setting in enumerate(comparison.swept):
         plot_id = f"compare-swept-{index}"
