@@ -1,0 +1,191 @@
+// A network's outputs on its samples: at the slider, and beside that at another preference. It asks the API directly,
+// since going through a Dash callback would add to the server's work for each slide.
+(() => {
+  const { element } = gmooar;
+  const RETRY = 1000; // ms before a busy or absent server is asked again
+  const VIEWS = { image: "an image", segments: "a map of classes", classes: "class probabilities", curve: "a curve", numbers: "numbers" };
+  const NO_SAMPLES =
+    "It came with no sample inputs, and none of your data is sent unless you ask. To see its outputs here, publish it with `samples=batch`: `publish`, `watch` and `fit` all take that.";
+
+  // Returns the API's `answer` or its `refusal`. It asks again for as long as the server is busy or away and `isWanted`.
+  const ask = async (address, body, isWanted) => {
+    const options = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+    do {
+      const response = await fetch(address, options).catch(() => null);
+      if (response?.status === 401) location.reload(); // into the sign-in page
+      if (response?.ok) {
+        const answer = await response.json().catch(() => null);
+        if (answer) return { answer };
+      } else if (response && response.status !== 429 && response.status < 500) {
+        return { refusal: await gmooar.readErrorMessage(response) };
+      }
+      await new Promise((resume) => setTimeout(resume, RETRY));
+    } while (isWanted());
+    return {};
+  };
+
+  // Builds a paragraph in which text between backticks is code.
+  const buildNote = (text, kind) =>
+    element("p", { class: kind }, ...text.split("`").map((part, index) => (index % 2 ? element("code", {}, part) : part)));
+
+  const buildButton = (label, onclick) => Object.assign(element("button", { type: "button", class: "button-link" }, label), { onclick });
+
+  // The outputs at one preference. It has one request at a time, and then goes on to the newest that is wanted.
+  class Column {
+    constructor(gallery, name) {
+      Object.assign(this, { gallery, name, caption: element("small", { class: "outputs-figures" }) });
+      this.cells = gallery.rows.map(() => element("div", { role: "cell", "data-column": name }));
+    }
+
+    async show(preference = this.preference) {
+      if (!preference) return;
+      const { gallery } = this;
+      this.preference = preference;
+      this.wanted = JSON.stringify([preference, gallery.first, gallery.views]);
+      if (this.isAsking) return;
+      this.isAsking = true;
+      while (this.shown !== this.wanted && gallery.node.isConnected) {
+        gmooar.markStale(this, this.cells);
+        await this.fetchAndDraw(this.wanted);
+      }
+      gmooar.markStale(this, []);
+      this.isAsking = false;
+    }
+
+    async fetchAndDraw(request) {
+      const { gallery } = this;
+      const [preference, first, views] = JSON.parse(request);
+      const page = JSON.stringify([first, views]);
+      const body = { preference, first, views, with_inputs: gallery.inputsShown !== page };
+      const { answer, refusal } = await ask(gallery.address, body, () => gallery.node.isConnected && this.wanted === request);
+      if (!answer && !refusal) return;
+      const outputs = answer ? await gallery.draw(answer.outputs, gallery.layout.outputs, first, this.name) : [];
+      const inputs = answer && body.with_inputs && (await gallery.draw(answer.inputs, gallery.layout.inputs, first, "input"));
+      if (page !== JSON.stringify([gallery.first, gallery.views])) return; // they would stand beside other samples
+      if (refusal) outputs[0] = [buildNote(`The network gave no answer. ${refusal}`, "caution")];
+      if (inputs) gallery.showInputs(inputs, page);
+      this.cells.forEach((cell, row) => cell.replaceChildren(...(outputs[row] ?? [])));
+      this.cells[0].dataset.preference = preference;
+      this.caption.textContent = gallery.describe(preference);
+      this.shown = request;
+    }
+  }
+
+  // The table of samples, with its controls. Its last row has the outputs that are of all the page's samples together.
+  class Gallery {
+    constructor(node, { address, points, ends }, layout) {
+      Object.assign(this, { node, address, points, layout, first: 0, views: {} });
+      this.rows = Array.from({ length: layout.page_size + 1 }, () => element("div", { role: "row" }));
+      this.inputCells = this.rows.map(() => element("div", { role: "cell", "data-column": "input" }));
+      this.here = new Column(this, "at the slider");
+      this.other = new Column(this, "compared");
+      const hasInputs = layout.inputs.length > 0;
+      this.rows.forEach((row, index) => row.append(...(hasInputs ? [this.inputCells[index]] : []), this.here.cells[index], this.other.cells[index]));
+      const heading = (...children) => element("div", { role: "columnheader" }, ...children);
+      const head = element(
+        "div",
+        { role: "row", class: "outputs-head" },
+        ...(hasInputs ? [heading(element("strong", {}, "Input"))] : []),
+        heading(element("strong", {}, "At the slider"), this.here.caption),
+        heading(this.buildComparison(ends), this.other.caption),
+      );
+      const style = `--columns: ${hasInputs ? 3 : 2}`;
+      const table = element("div", { role: "table", "aria-label": "Outputs", class: "outputs", style }, head, ...this.rows);
+      node.replaceChildren(table, this.buildControls());
+      this.other.show(ends[0].preference);
+    }
+
+    // The menu of what the second column shows: an end of the slider, or wherever the slider is held.
+    buildComparison(ends) {
+      const choices = [...ends];
+      const menu = element("select", { "aria-label": "Compare with" }, ...ends.map(({ label }) => element("option", {}, label)));
+      menu.onchange = () => this.other.show(choices[menu.selectedIndex].preference);
+      this.hold = () => {
+        if (!this.here.preference) return;
+        if (choices.length === ends.length) menu.append(element("option", {}, "Held"));
+        choices[ends.length] = { preference: this.here.preference };
+        menu.selectedIndex = ends.length;
+        menu.onchange();
+      };
+      return menu;
+    }
+
+    buildControls() {
+      const { samples, page_size: size, inputs, outputs } = this.layout;
+      const count = element("span", { class: "hint", role: "status" });
+      const turn = (first) => {
+        this.first = first;
+        const last = Math.min(first + size, samples);
+        count.textContent = `${last > first + 1 ? `Samples ${first + 1} to ${last}` : `Sample ${last}`} of ${samples}`;
+        this.refresh();
+      };
+      const more = buildButton("Other samples", () => turn(this.first + size < samples ? this.first + size : 0));
+      const buttons = [buildButton("Hold the slider's outputs to compare", () => this.hold()), ...(samples > size ? [more, count] : [])];
+      turn(0);
+      const menus = [...inputs, ...outputs].filter(({ views }) => Object.keys(views).length > 1 || Object.values(views)[0]);
+      return element("div", { class: "stack" }, element("div", { class: "outputs-buttons" }, ...buttons), element("div", { class: "outputs-views" }, ...menus.map((tensor) => this.buildViewMenu(tensor))));
+    }
+
+    // Lets people choose another view of a tensor, and says how to read the present one.
+    buildViewMenu({ name, views }) {
+      const options = Object.keys(views).map((view) => element("option", { value: view }, VIEWS[view]));
+      const menu = element("select", {}, ...options);
+      const caption = element("small", {}, Object.values(views)[0]);
+      menu.onchange = () => {
+        this.views = { ...this.views, [name]: menu.value };
+        caption.textContent = views[menu.value];
+        this.refresh();
+      };
+      return element("div", {}, element("label", {}, `Show “${name}” as `, menu), caption);
+    }
+
+    refresh() {
+      this.here.show();
+      this.other.show();
+    }
+
+    // Returns the figures for each row, once their images can be shown without a flicker.
+    async draw(drawings, tensors, first, column) {
+      const rows = this.rows.map(() => []);
+      for (const tensor of tensors) {
+        drawings[tensor.name]?.forEach((drawing, index) => {
+          const label = `${tensor.name} of ${tensor.per_sample ? `sample ${first + index + 1}` : "these samples"}, ${column}`;
+          const shown = tensor.per_sample ? tensor : { ...tensor, name: `${tensor.name}, of these samples together` };
+          rows.at(tensor.per_sample ? index : -1).push(gmooar.drawTensor(drawing, shown, label));
+        });
+      }
+      const images = rows.flat().flatMap((figure) => [...figure.querySelectorAll("img")]);
+      await Promise.allSettled(images.map((image) => image.decode()));
+      return rows;
+    }
+
+    showInputs(figures, page) {
+      this.inputCells.forEach((cell, row) => cell.replaceChildren(...figures[row]));
+      this.inputsShown = page;
+    }
+
+    // Says which model a column shows: by its figures if it is a stored one, and otherwise by its place.
+    describe(preference) {
+      const isHere = (point) => point.preference.every((share, index) => Math.abs(share - preference[index]) < 1e-6);
+      return this.points.find(isHere)?.figures ?? `At ${gmooar.formatWeights(preference)}`;
+    }
+  }
+
+  // Fills the section from the setup of panels/network.py. The server does nothing until the section is visible.
+  gmooar.startOutputs = (setup) =>
+    gmooar.whenPresent("outputs", (node) => {
+      let newest;
+      const open = async () => {
+        const { answer: layout, refusal } = await ask(setup.address, undefined, () => node.isConnected);
+        const fault = refusal ?? layout?.fault;
+        if (fault) node.replaceChildren(buildNote(`This server cannot run the network, so it shows no outputs. ${fault}`, "caution"));
+        else if (layout?.samples) (node.gallery = new Gallery(node, setup, layout)).here.show(newest);
+        else node.replaceChildren(buildNote(NO_SAMPLES, ""));
+      };
+      gmooar.watchChoice("try", ({ preference }) => {
+        newest = preference;
+        node.opening ??= open();
+        node.gallery?.here.show(preference);
+      });
+    });
+})();
