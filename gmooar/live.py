@@ -51,8 +51,9 @@ class LiveView(Callback):
         recipe: ModelRecipe,
         snapshots: list[Snapshot],
         announce: bool,
-        options: SliderOptions,
+        options: SliderOptions | None = None,
     ) -> None:
+        options = options or SliderOptions()
         self._options = options.validate(spec.problem.describe().inputs == "tensors")
         if options.samples is not None:
             self._options = self._options._replace(samples=copy_samples(options.samples))

@@ -4,6 +4,7 @@ import base64
 import io
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -112,7 +113,8 @@ def test_the_images_on_the_page_equal_predicts(page, server, run_id):
 @pytest.mark.long
 def test_a_page_without_outputs_says_why(page, server, run_id, folder):
     for options, reason in (({}, "published from a folder"), ({"slider": networks.make_scaling()}, "no sample inputs")):
-        page.goto(f"/runs/{server.client.publish(folder, **options).id}")
+        with warnings.catch_warnings(action="ignore"):
+            page.goto(f"/runs/{server.client.publish(folder, **options).id}")
         expect(page.locator("#outputs")).to_contain_text(reason)
         pages.preference(page)
 

@@ -57,7 +57,9 @@ def test_a_plug_ins_problem_and_method_from_the_form_to_the_slider(page, server)
     weights = pages.preference(page, after=weights)
     pages.expect_figures(page, server.client, run.id, weights)
     first = server.client.predict(run.id, weights).predictions[0]["output"]["value"][0]
-    expect(page.get_by_role("region", name="Outputs").locator("td").nth(1)).to_contain_text(format_significant(first))
+    page.get_by_label("Show “output” as").select_option("numbers")
+    expect(page.locator("[data-column='at the slider'] .numbers").first).to_contain_text(format_significant(first))
+    assert server.client.preview_layout(run.id).has_slider
     assert len(server.client.predict(run.id, weights, [{"input": [0.5] * 64}]).predictions[0]["output"]["value"]) == 74
 
     pages.open_section(page, "Ship")
@@ -83,6 +85,9 @@ def test_a_published_model_of_a_plug_in_predicts(server, tmp_path):
     local = json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).replace("'", '"'))
     run = server.client.publish(tmp_path / "m")
     assert (run.cannot_predict, server.client.predict(run.id, [1, 2]).predictions) == (None, local)
+    assert not server.client.preview_layout(run.id).has_slider  # so it is drawn from the plug-in's code
+    (drawn, *_) = server.client.preview(run.id, [1, 2], views={"output": "numbers"}).outputs["output"]
+    assert drawn.numbers == pytest.approx(local[0]["output"]["value"][:12], abs=1e-5)
 
 
 def test_a_published_front_in_pieces_whose_code_the_server_lacks(page, server):

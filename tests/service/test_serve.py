@@ -12,7 +12,7 @@ from tests.support.server import QUICK, Server, alive, until
 def check_codec(client, run):
     """It has found a wide range by itself, along which the picture sharpens as its size grows."""
     snapshots = client.snapshots(run).items
-    first, last = ([weights[1] for weights in snapshot.weights] for snapshot in (snapshots[0], snapshots[-1]))
+    first, last = ([weights[1] for weights in snapshot.weights] for snapshot in (snapshots[1], snapshots[-1]))
     assert max(last) / min(last) > 20 and not np.allclose(first, last, rtol=0.5)
     originals = cut_held_out(load_photographs(), "test").numpy()
     sizes, errors = [], []

@@ -119,12 +119,17 @@ def _find_image_layout(shape: tuple[int, ...], images: Sequence[Style]) -> Style
     return None
 
 
+def _is_on_scale(values: Values, image: Style) -> bool:
+    """Return whether nearly all values are near an image's range from black to white, and cover some of it."""
+    low, high = np.percentile(values, [1, 99])
+    margin = (image.white - image.black) / 2
+    return bool(image.black - margin <= low and high <= image.white + margin and high - low > margin / 10)
+
+
 def _choose_shades(values: Values, images: Sequence[Style]) -> tuple[float, float]:
     """Choose the values of black and white. An output near an input's scale shares it, so that the two compare."""
-    low, high = np.percentile(values, [1, 99])
     for image in images:
-        margin = (image.white - image.black) / 2
-        if image.black - margin <= low and high <= image.white + margin and high - low > margin / 10:
+        if _is_on_scale(values, image):
             return image.black, image.white
     least, greatest = find_range(values)
     for black, white in _USUAL_PIXEL_RANGES:
@@ -153,7 +158,8 @@ def _rate_segments(values: Values, clues: Clues) -> tuple[float, Style] | None:
     if len(shape) != 3 or shape[0] < 2 or min(shape[1:]) < _LEAST_SIDE or not clues.outputs:
         return None
     covers_input = any(image.shape[1:] == shape[1:] for image in clues.images)
-    is_stated = clues.classes == shape[0] or np.allclose(values.sum(axis=1), 1, atol=1e-3)
+    could_be_colours = shape[0] == 3 and any(_is_on_scale(values, image) for image in clues.images)
+    is_stated = (clues.classes == shape[0] and not could_be_colours) or np.allclose(values.sum(axis=1), 1, atol=1e-3)
     style = Style("segments", "Each colour is the channel that scores highest there.", shape)
     if covers_input:
         return (5 if is_stated else 3), style

@@ -11,7 +11,8 @@
   // Draws the snapshots in `figure`, from figures/history.py, up to the run's last step. The plot stays hidden if the
   // run is not trained on loss weights in the user's units.
   gmooar.drawLossWeights = (allSnapshots, figure, steps) => {
-    const snapshots = allSnapshots.filter((snapshot) => snapshot.weights?.length);
+    // Before the first step, a range that is to be found is only a placeholder.
+    const snapshots = allSnapshots.filter((snapshot) => snapshot.step && snapshot.weights?.length);
     const varying = snapshots.length > 1 ? findVarying(snapshots).slice(0, MOST_OBJECTIVES) : [];
     document.getElementById("training-weights-part").hidden = !varying.length;
     if (!varying.length) return;

@@ -81,13 +81,14 @@
       this.other = new Column(this, "compared");
       const hasInputs = layout.inputs.length > 0;
       this.rows.forEach((row, index) => row.append(...(hasInputs ? [this.inputCells[index]] : []), this.here.cells[index], this.other.cells[index]));
-      const heading = (...children) => element("div", { role: "columnheader" }, ...children);
+      const heading = (title, ...more) => element("div", { role: "columnheader" }, element("strong", {}, title), ...more);
+      const hold = Object.assign(buildButton("Hold", () => this.hold()), { title: "Keep these outputs in the next column, to compare" });
       const head = element(
         "div",
         { role: "row", class: "outputs-head" },
-        ...(hasInputs ? [heading(element("strong", {}, "Input"))] : []),
-        heading(element("strong", {}, "At the slider"), this.here.caption),
-        heading(this.buildComparison(ends), this.other.caption),
+        ...(hasInputs ? [heading("Input")] : []),
+        heading("At the slider", hold, this.here.caption),
+        heading("Compared", this.buildComparison(ends), this.other.caption),
       );
       const style = `--columns: ${hasInputs ? 3 : 2}`;
       const table = element("div", { role: "table", "aria-label": "Outputs", class: "outputs", style }, head, ...this.rows);
@@ -120,10 +121,11 @@
         this.refresh();
       };
       const more = buildButton("Other samples", () => turn(this.first + size < samples ? this.first + size : 0));
-      const buttons = [buildButton("Hold the slider's outputs to compare", () => this.hold()), ...(samples > size ? [more, count] : [])];
+      const paging = samples > size ? [element("div", { class: "outputs-buttons" }, more, count)] : [];
       turn(0);
       const menus = [...inputs, ...outputs].filter(({ views }) => Object.keys(views).length > 1 || Object.values(views)[0]);
-      return element("div", { class: "stack" }, element("div", { class: "outputs-buttons" }, ...buttons), element("div", { class: "outputs-views" }, ...menus.map((tensor) => this.buildViewMenu(tensor))));
+      const views = element("div", { class: "outputs-views" }, ...menus.map((tensor) => this.buildViewMenu(tensor)));
+      return element("div", { class: "stack" }, ...paging, views);
     }
 
     // Lets people choose another view of a tensor, and says how to read the present one.
@@ -147,11 +149,14 @@
     // Returns the figures for each row, once their images can be shown without a flicker.
     async draw(drawings, tensors, first, column) {
       const rows = this.rows.map(() => []);
+      const needsNames = this.layout.inputs.length > 1 || this.layout.outputs.length > 1;
       for (const tensor of tensors) {
         drawings[tensor.name]?.forEach((drawing, index) => {
           const label = `${tensor.name} of ${tensor.per_sample ? `sample ${first + index + 1}` : "these samples"}, ${column}`;
-          const shown = tensor.per_sample ? tensor : { ...tensor, name: `${tensor.name}, of these samples together` };
-          rows.at(tensor.per_sample ? index : -1).push(gmooar.drawTensor(drawing, shown, label));
+          const shown = tensor.per_sample ? tensor : { ...tensor, name: `${tensor.name} (all these samples)` };
+          const figure = gmooar.drawTensor(drawing, shown, label);
+          figure.classList.toggle("unnamed", !needsNames && tensor.per_sample);
+          rows.at(tensor.per_sample ? index : -1).push(figure);
         });
       }
       const images = rows.flat().flatMap((figure) => [...figure.querySelectorAll("img")]);

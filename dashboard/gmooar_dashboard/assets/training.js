@@ -70,7 +70,8 @@
       this.vectors.show("vectors", vectors);
       const step = at((snapshot) => snapshot.step);
       const { l, r } = this.setup.history.layout.margin;
-      document.getElementById("training-cursor").style.left = `calc(${l}px + (100% - ${l + r}px) * ${step / this.steps})`;
+      const left = `calc(${l}px + (100% - ${l + r}px) * ${step / this.steps})`;
+      for (const id of ["training-cursor", "training-weights-cursor"]) document.getElementById(id).style.left = left;
       return step;
     }
 

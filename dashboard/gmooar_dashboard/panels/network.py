@@ -53,7 +53,7 @@ def _make_setup(run: Run, summary: Summary) -> dict[str, Any]:
 def _format_figures(description: Description, point: Point) -> str:
     values = description.measures(point)
     headlines = [objective.headline for objective in description.objectives[:_MOST_FIGURES]]
-    return " · ".join(f"{metric.label} {metric.format(values[metric.key])}" for metric in headlines)
+    return " · ".join(f"{metric.label}:\u00a0{metric.format(values[metric.key])}" for metric in headlines)
 
 
 def _build_export_card(run: Run) -> Node:

@@ -55,7 +55,10 @@ def layout(spec: RunSpec) -> html.Div:
         hint(f"Each is a mix of weights that asks for one solution. {motion}"),
         html.Div(
             [
-                html.Div(id="training-weights", className="plot"),
+                html.Div(
+                    [html.Div(id="training-weights", className="plot"), html.Div(id="training-weights-cursor")],
+                    className="layered",
+                ),
                 hint("Each line is one vector's loss weight. Where you gave no range, training finds the useful one."),
             ],
             id="training-weights-part",
