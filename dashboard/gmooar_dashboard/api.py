@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
@@ -13,7 +13,7 @@ import httpx
 from dash import set_props
 
 from gmooar.client import ApiError, Client
-from gmooar.schema.service import Page
+from gmooar.schema.service import Page, Run
 
 CLIENT_KEY = "GMOOAR_CLIENT"
 """The key of the client in Flask's config."""
@@ -85,6 +85,18 @@ def fetch_page(pagination_id: str, number: int, fetch: Callable[[int, int], Page
         set_props(pagination_id, {"value": pages})
         return fetch_page(pagination_id, pages, fetch)
     return page.items, pages
+
+
+def fetch_remaining_runs(run_ids: Iterable[str]) -> list[Run]:
+    """Fetch the runs with these ids, without those that have been deleted since the ids were noted in an address."""
+    runs: list[Run] = []
+    for run_id in dict.fromkeys(run_ids):
+        try:
+            runs.append(get_client().run(run_id))
+        except ApiError as error:
+            if error.status != 404:
+                raise
+    return runs
 
 
 def make_run_url(run_id: str, route: str, **query: Any) -> str:

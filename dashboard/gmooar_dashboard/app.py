@@ -12,8 +12,9 @@ from dash import Input, dcc, html
 
 from gmooar.client import ApiError, Client
 from gmooar_dashboard import api, components
-from gmooar_dashboard.pages import datasets, new_run, not_found, runs
+from gmooar_dashboard.pages import datasets, not_found, runs
 from gmooar_dashboard.pages.compare import page as compare
+from gmooar_dashboard.pages.new_run import page as new_run
 from gmooar_dashboard.pages.run import page as run
 
 _THEME = {

@@ -99,6 +99,17 @@ class RunRoutes(Connection):
         """
         return self._post(SubmittedSweep, "/sweeps", sweep, idempotency_key)
 
+    def check_sweep(self, sweep: Mapping[str, Any]) -> list[Checked]:
+        """Validate a grid of runs without queuing it.
+
+        Args:
+            sweep: The grid, as `sweep` takes it.
+
+        Returns:
+            For each of its runs, what `check` returns.
+        """
+        return self._post(Page[Checked], "/sweeps/check", sweep).items
+
     def cancel_sweep(self, sweep: str) -> SubmittedSweep:
         """Cancel the queued and running runs of the sweep whose id is `sweep`."""
         return self._post(SubmittedSweep, make_path("sweeps", sweep, "cancel"), {})

@@ -1,15 +1,11 @@
-"""The server's errors, as messages beside the fields at fault. An error's `type` picks the message."""
+"""The server's refusals, in the words of a form. An error's code picks the message."""
 
 import re
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from gmooar.client import ApiError
 from gmooar.errors import format_loc
-from gmooar_dashboard.forms.answers import Path
-
-FieldErrors = dict[Path, str]
-"""A message for each field at fault. The empty path stands for the whole form."""
 
 _MESSAGES = {
     "greater_than_equal": "Type a number of at least {ge}",
@@ -29,78 +25,91 @@ _MESSAGES = {
     "missing": "Fill this in",
     "extra_forbidden": "This does not apply here: leave it out",
     "value_error": "{error}",
+    "cuts_fall": "Type the cuts from the lowest to the highest",
+    "needs_gaps_alone": (
+        "This needs an answer to `groups`, and does not go with favouring a class, error parity or fine-tuning"
+    ),
+    "nothing_to_adjust": (
+        "Keeping your score while never using the group leaves nothing to adjust: change one of these two answers. To "
+        "measure the score's gaps as it stands, allow the group, and audit the most accurate model"
+    ),
+    "nothing_to_train": "This leaves no rows to train on: type a smaller share",
+    "sum_of_shares": "The three shares must add up to 100%. Leave `train` empty, and it takes the rest",
+    "two_cut_offs": "A fixed share and a probability each set the cut-off: give only one of them",
 }
-"""By pydantic's error type, a template that the error's `ctx` fills in."""
+"""By an error's code, a template that its `ctx` fills in."""
 
 
-def _describe(detail: Mapping[str, Any]) -> str:
-    """Word one entry of a 422 response. The server's `msg` stands where there is no template, or no value for it."""
+class Fault(NamedTuple):
+    """One entry of a refusal.
+
+    Attributes:
+        locations: The dotted locations at fault. "" stands for the whole request.
+        code: The name of the rule that is broken.
+        message: What is wrong. The names of fields are in backticks.
+    """
+
+    locations: list[str]
+    code: str
+    message: str
+
+
+def _read_fault(detail: Mapping[str, Any], loc: list[str | int]) -> Fault:
+    """Read one entry of a 422 response. The server's `msg` stands where there is no template, or no value for it."""
     values = {
         name: int(value) if isinstance(value, float) and value.is_integer() else value
         for name, value in detail.get("ctx", {}).items()
     }
     try:
-        return _MESSAGES[detail["type"]].format_map(values)
+        message = _MESSAGES[detail["type"]].format_map(values)
     except KeyError:
-        return detail["msg"]
+        message = detail["msg"]
+    locations = [format_loc([*loc, field]) for field in detail.get("fields", [])]
+    return Fault(locations or [format_loc(loc)], detail["type"], message)
 
 
-def list_faults(error: ApiError) -> dict[str, str]:
-    """List a refusal's messages by the dotted location of each field at fault, which is "" for the whole request.
+def list_faults(error: ApiError) -> list[Fault]:
+    """List the faults in a refusal.
 
     An entry about a spec that the server derived from the request, as for a sweep, is replaced by that spec's errors.
     """
     if not error.details:
-        return dict(error.faults)
-    faults: dict[str, str] = {}
+        return [Fault([""], "refused", str(error))]
+    faults = []
     for detail in error.details:
         if "errors" in detail:
-            faults |= {format_loc(inner["loc"]) or "spec": _describe(inner) for inner in detail["errors"]}
+            faults += [_read_fault(inner, inner["loc"]) for inner in detail["errors"]]
         else:
-            faults[format_loc(detail["loc"][1:])] = _describe(detail)
+            faults.append(_read_fault(detail, detail["loc"][1:]))
     return faults
 
 
-def format_error(error: ApiError) -> str:
-    """Format a refusal as sentences, for a place where it is clear which field they are about."""
-    return " ".join(map(_to_sentence, list_faults(error).values()))
-
-
-def assign_to_fields(faults: Mapping[str, str], locations: Mapping[Path, str], filled: Collection[Path]) -> FieldErrors:
-    """Assign each of the server's messages to the fields that it is about, or else to the whole form.
+def use_labels(text: str, labels: Mapping[str, str]) -> str:
+    """Replace each field's name in a message from the server by the label that the field has on the page.
 
     Args:
-        faults: The messages, by dotted location in the request.
-        locations: By field, the dotted location that it fills.
-        filled: The fields that are not blank.
+        text: The message, with names in backticks.
+        labels: The labels by name. Any other name is written as words.
     """
-    errors: FieldErrors = {}
-    for location, message in faults.items():
-        paths = _find_fields(location, message, locations, filled)
-        sentence = _to_sentence(message)
-        for path in paths:
-            is_column_name = path[-2:-1] == ("bands",)
-            if not is_column_name:  # name the field as its label does
-                sentence = sentence.replace(path[-1], path[-1].replace("_", " "))
-        for path in paths or [()]:
-            earlier = errors.get(path, sentence)
-            errors[path] = sentence if earlier == sentence else f"{earlier} {sentence}"
-    return errors
+
+    def replace(match: re.Match[str]) -> str:
+        name = match[1]
+        return f"“{labels[name]}”" if name in labels else name.replace("_", " ")
+
+    return re.sub("`([^`]+)`", replace, text)
 
 
-def _to_sentence(message: str) -> str:
-    text = message.replace("`", "")
-    if not text.endswith((".", "?")):
-        text += "."
-    return text[0].upper() + text[1:]
+def to_sentence(message: str) -> str:
+    """Give a message a capital and a full stop."""
+    ending = "" if message.endswith((".", "?")) else "."
+    return message[:1].upper() + message[1:] + ending
 
 
-def _find_fields(location: str, message: str, locations: Mapping[Path, str], filled: Collection[Path]) -> list[Path]:
-    exact = [path for path, own in locations.items() if f"{location}.".startswith(f"{own}.")]
-    if exact:
-        return exact
-    # The error is about several fields: those that the message names, or else those that were filled in.
-    below = {path: own.rpartition(".")[2] for path, own in locations.items() if own.startswith(f"{location}.")}
-    quoted = [path for path, name in below.items() if f"`{name}`" in message]
-    named = quoted or [path for path, name in below.items() if re.search(rf"\b{re.escape(name)}\b", message)]
-    return named or [path for path in below if path in filled] or list(below)
+def format_error(error: ApiError, labels: Mapping[str, str] | None = None) -> str:
+    """Format a refusal as sentences, for a place where it is clear which field they are about.
+
+    Args:
+        error: The refusal.
+        labels: By name, the labels of the fields that it may mention.
+    """
+    return " ".join(to_sentence(use_labels(fault.message, labels or {})) for fault in list_faults(error))

@@ -4,23 +4,26 @@ A field's id is `{"at": its parent's key, "field": its name, "holds": its value 
 """
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal
 from urllib.parse import unquote
 
 import dash_mantine_components as dmc
-from dash import Patch, html
+from dash import ALL, html
 
-from gmooar_dashboard.components import Node, collapsible, make_options
+from gmooar_dashboard.components import Node, collapsible, hint, make_options
 from gmooar_dashboard.forms import numbers
 from gmooar_dashboard.forms.answers import Answers, Path, make_key
 
 Schema = dict[str, Any]
-ValueType = Literal["text", "texts", "number", "numbers", "integer", "integers", "tick"]
+ValueType = Literal["text", "texts", "number", "numbers", "integer", "integers", "share", "tick"]
 LIST_TYPES: dict[ValueType, ValueType] = {"number": "numbers", "integer": "integers"}
 """By numeric type, the type of a list of such numbers."""
-DESCRIPTION_BELOW = ["label", "input", "error", "description"]
-"""An `inputWrapperOrder` that keeps the inputs of one row level, however long their descriptions are."""
+ALL_FIELDS = {"at": ALL, "field": ALL, "holds": ALL}
+"""The pattern that matches every field's id."""
+
+# This order keeps the inputs of one row level, however long their descriptions are.
+_DESCRIPTION_BELOW = {"inputWrapperOrder": ["label", "input", "error", "description"]}
 
 _PARSERS: dict[ValueType, Callable[[str], Any]] = {
     "text": lambda value: value,
@@ -28,6 +31,7 @@ _PARSERS: dict[ValueType, Callable[[str], Any]] = {
     "texts": lambda text: [item.strip() for item in re.split("[,;]", text) if item.strip()],
     "number": numbers.parse_decimal,
     "numbers": numbers.parse_decimals,
+    "share": numbers.parse_share,
     "integer": numbers.parse_integer,
     "integers": lambda text: [numbers.parse_integer(item) for item in numbers.split_list(text)],
 }
@@ -69,11 +73,11 @@ def text_field(answers: Answers, *path: str | int, holds: ValueType = "text", **
     """
     items = answers.get_list(*path) if holds in ("texts", "numbers", "integers") else None
     value = answers.get_text(*path) if items is None else ", ".join(items)
-    return dmc.TextInput(id=field_id(*path, holds=holds), value=value, **props)
+    return dmc.TextInput(id=field_id(*path, holds=holds), value=value, **_DESCRIPTION_BELOW, **props)
 
 
 def select(
-    answers: Answers, path: Path, labels: Mapping[str, str], default: str | None = None, **props: Any
+    answers: Answers, path: Path, labels: Mapping[Any, str], default: str | None = None, **props: Any
 ) -> dmc.Select:
     """Build a select.
 
@@ -86,8 +90,45 @@ def select(
     """
     value = answers.get_choice(list(labels), *path, default=default)
     return dmc.Select(
-        id=field_id(*path), data=make_options(labels), value=value, allowDeselect=default is None, **props
+        id=field_id(*path),
+        data=make_options(labels),
+        value=value,
+        allowDeselect=False,
+        clearable=default is None,
+        clearButtonProps={"aria-label": "Clear"},
+        **_DESCRIPTION_BELOW,
+        **props,
     )
+
+
+def multi_select(answers: Answers, path: Path, options: Sequence[str], **props: Any) -> dmc.MultiSelect:
+    """Build a select of any number of `options`. The other arguments are those of `select`."""
+    value = answers.get_choices(options, *path)
+    return dmc.MultiSelect(
+        id=field_id(*path), data=options, value=value, searchable=True, **_DESCRIPTION_BELOW, **props
+    )
+
+
+def radio_cards(
+    path: Path, options: Mapping[str, tuple[str, str]], value: str, label: str, **props: Any
+) -> dmc.RadioGroup:
+    """Build a choice among a few options that each need a sentence.
+
+    Args:
+        path: The field's path.
+        options: Each option's title and sentence, by value.
+        value: The chosen one.
+        label: The question.
+        **props: Passed to `dmc.RadioGroup`.
+    """
+    cards = [
+        dmc.RadioCard(
+            [dmc.RadioIndicator(size="xs"), html.Strong(title), hint(sentence)], value=each, className="option"
+        )
+        for each, (title, sentence) in options.items()
+    ]
+    content = html.Div(cards, className="options")
+    return dmc.RadioGroup(content, id=field_id(*path), value=value, label=label, **_DESCRIPTION_BELOW, **props)
 
 
 def checkbox(answers: Answers, *path: str, label: str, default: bool = False) -> dmc.CheckboxGroup:
@@ -105,22 +146,9 @@ def checkbox(answers: Answers, *path: str, label: str, default: bool = False) ->
     return dmc.CheckboxGroup(box, id=field_id(*path, holds="tick"), value=["true"] if is_checked else [])
 
 
-def more_fields(fields: list[Node], is_open: bool) -> Node:
-    """Build a collapsible section of rarely needed `fields`, which starts open if `is_open`."""
-    return collapsible("More", html.Div(fields, className="fields"), open=is_open)
-
-
-def append_block(slots: list[dict[str, str]], build_block: Callable[[int], Node]) -> Patch:
-    """Make the update that adds a block of fields to a list of blocks.
-
-    Args:
-        slots: An id from each present block, whose "at" ends in the block's number.
-        build_block: Builds a block from its number, which is the next free one.
-    """
-    highest = max(int(slot["at"].rpartition("/")[2]) for slot in slots)
-    blocks = Patch()
-    blocks.append(build_block(highest + 1))
-    return blocks
+def more_fields(title: str, fields: list[Node], is_open: bool) -> Node:
+    """Build a collapsible section of rarely needed `fields` under a `title`. It starts open if `is_open`."""
+    return collapsible(title, html.Div(fields, className="fields"), open=is_open)
 
 
 def get_value_type(schema: Schema) -> ValueType:
@@ -132,7 +160,13 @@ def get_value_type(schema: Schema) -> ValueType:
     return json_type if json_type in ("number", "integer") else "text"
 
 
-def build_from_schema(schema: Schema, parent: Path, answers: Answers, skip: Collection[str] = ()) -> html.Div:
+def build_from_schema(
+    schema: Schema,
+    parent: Path,
+    answers: Answers,
+    skip: Collection[str] = (),
+    wording: Mapping[Path, Mapping[str, Any]] | None = None,
+) -> html.Div:
     """Build a field for each property of a JSON Schema but `kind`. Nested objects are flattened.
 
     Args:
@@ -140,42 +174,49 @@ def build_from_schema(schema: Schema, parent: Path, answers: Answers, skip: Coll
         parent: The object's path.
         answers: The answers so far.
         skip: The names of properties to leave out, at any depth.
+        wording: By path, arguments of `text_field` that replace those from the schema.
     """
-    return html.Div(_build_fields(schema, schema.get("$defs", {}), parent, answers, skip), className="fields")
+    properties = _flatten_properties(schema, schema.get("$defs", {}), parent, skip)
+    fields = [_build_field(each, path, answers, (wording or {}).get(path, {})) for path, each in properties.items()]
+    return html.Div(fields, className="fields")
+
+
+def make_label(path: Path, schema: Schema) -> str:
+    """Make the label of the field at `path`, from its name unless its `schema` gives one."""
+    name = f"{path[-2]} {path[-1]}" if len(path) > 2 else path[-1]
+    return schema.get("label") or name.replace("_", " ").strip().capitalize()
 
 
 def _drop_null(schema: Schema) -> Schema:
     return next(option for option in schema.get("anyOf", [schema]) if option.get("type") != "null")
 
 
-def _build_fields(
-    schema: Schema, definitions: Schema, parent: Path, answers: Answers, skip: Collection[str]
-) -> list[Node]:
-    fields = []
+def _flatten_properties(schema: Schema, definitions: Schema, parent: Path, skip: Collection[str]) -> dict[Path, Schema]:
+    properties = {}
     for name, declared in schema["properties"].items():
         if name == "kind" or name in skip:
             continue
         resolved = _drop_null(declared)
         resolved = definitions.get(resolved.get("$ref", "").rpartition("/")[2], resolved)
         if "properties" in resolved:
-            fields += _build_fields(resolved, definitions, (*parent, name), answers, skip)
+            properties |= _flatten_properties(resolved, definitions, (*parent, name), skip)
         else:
-            fields.append(_build_field(resolved | declared, (*parent, name), answers))
-    return fields
+            properties[(*parent, name)] = resolved | declared
+    return properties
 
 
-def _build_field(schema: Schema, path: Path, answers: Answers) -> Node:
+def _build_field(schema: Schema, path: Path, answers: Answers, wording: Mapping[str, Any]) -> Node:
     default = schema.get("default")
     if isinstance(default, list):
         default = ", ".join(map(str, default))
-    name = f"{path[-2]} {path[-1]}" if len(path) > 2 else path[-1]
     props = {
-        "label": schema.get("label") or name.replace("_", " ").strip().capitalize(),
+        "label": make_label(path, schema),
         "description": schema.get("description", "").replace("`", "") or None,
         "placeholder": "default" if default is None else str(default),
-        "inputWrapperOrder": DESCRIPTION_BELOW,
+        **wording,
     }
-    options = ["true", "false"] if schema.get("type") == "boolean" else schema.get("enum")
-    if options:
-        return dmc.Select(id=field_id(*path), data=options, value=answers.get_choice(options, *path), **props)
-    return text_field(answers, *path, holds=get_value_type(schema), **props)
+    if schema.get("type") == "boolean":
+        return select(answers, path, {"true": "yes", "false": "no"}, **props)
+    if "enum" in schema:
+        return select(answers, path, {option: str(option) for option in schema["enum"]}, **props)
+    return text_field(answers, *path, **{"holds": get_value_type(schema), **props})

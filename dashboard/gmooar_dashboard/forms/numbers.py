@@ -44,6 +44,23 @@ def parse_decimal(text: str) -> float:
     raise ParseError(f"{text[:30]!r} is no number. Type one such as 2.5.")
 
 
+def parse_share(text: str) -> float:
+    """Parse a share of a whole, such as "85%" or "0.85".
+
+    Raises:
+        ParseError: If the text is no number, or is not between none and all.
+    """
+    text = _normalize(text)
+    is_percent = text.endswith("%")
+    number = parse_decimal(text.removesuffix("%"))
+    share = float(f"{number / 100:.12g}") if is_percent else number
+    if 0 < share < 1:
+        return share
+    if not is_percent and 1 < number < 100:
+        raise ParseError(f"Type {number:g}% or {number / 100:g}.")
+    raise ParseError("Type a share above 0% and below 100%.")
+
+
 def parse_integer(text: str) -> int:
     """Parse a whole number. Here "1,000" and "1.000" can only be a thousand.
 

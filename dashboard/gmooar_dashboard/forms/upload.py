@@ -1,4 +1,4 @@
-"""Uploading a file, and its preview with corrections. The store `dataset-id` holds the current upload's id."""
+"""Uploading a file, and its card with corrections. The store `dataset-id` holds the current upload's id."""
 
 from typing import Any, get_args
 
@@ -8,38 +8,56 @@ from dash.exceptions import PreventUpdate
 
 from gmooar import limits
 from gmooar.client import ApiError
-from gmooar.io.datasets import Column, Dataset, Kind
+from gmooar.io.datasets import Column, Dataset, Kind, ReadOptions
 from gmooar.tabular.results.evidence import RATE
 from gmooar_dashboard.api import decode_upload, get_client
-from gmooar_dashboard.components import Node, aria, drop_zone, error_alert, hint, spinner, table, warning_notes
+from gmooar_dashboard.components import (
+    Node,
+    aria,
+    card,
+    collapsible,
+    drop_zone,
+    error_alert,
+    format_count,
+    hint,
+    spinner,
+    table,
+    warning_notes,
+)
 from gmooar_dashboard.forms import read_options
-from gmooar_dashboard.forms.errors import format_error
+from gmooar_dashboard.forms.errors import format_error, use_labels
 
 _EXAMPLE_CELLS = 4
+_WARNINGS_IN_VIEW = 3
+_FORMATS = (
+    "A table (CSV, Excel, JSONL, Parquet, ARFF, Stata, SPSS or SAS), a file of texts or chats, or a zip of images with "
+    f"a folder for each class. Up to {limits.FILE_BYTES >> 20} MiB."
+)
 
 
-def layout(dataset_id: str | None) -> html.Div:
-    """Build the drop zone, and the store that starts at `dataset_id`. The page also needs `build_preview_slot`."""
-    formats = (
-        "CSV, TSV, xlsx, JSONL, ARFF, Parquet, Stata, SPSS or SAS, plain or zipped, "
-        f"up to {limits.FILE_BYTES >> 20} MiB. "
-        "For images, a zip with one folder a class, or with a table that names them."
+def layout(dataset_id: str | None, *, shows_columns: bool = False, problem: str | None = None) -> html.Div:
+    """Build the drop zone, and the card that describes the upload.
+
+    Args:
+        dataset_id: The upload to start with.
+        shows_columns: Whether the table of columns starts open.
+        problem: An error to show until a file is dropped.
+    """
+    columns = collapsible(
+        "Check how its columns were read", html.Div(id="preview", className="stack"), open=shows_columns
     )
+    description = [html.Div(id="preview-head", className="stack"), html.Div(id="preview-message"), columns]
     return html.Div(
         [
-            drop_zone("upload-file", "Drop a table here, or choose a file", formats),
+            drop_zone("upload-file", "Drop a file here, or choose one", _FORMATS),
             html.Div(spinner("Reading the file…"), id="upload-busy", hidden=True),
-            html.Div(id="upload-message"),
+            html.Div(error_alert(problem) if problem else None, id="upload-message", className="stack"),
             html.Div(read_options.layout("upload"), id="upload-doubts", hidden=True),
+            card(None, *description, id="upload-card", hidden=dataset_id is None),
             dcc.Store(id="dataset-id", data=dataset_id),
         ],
-        className="stack",
+        className="stack upload",
     )
-
-
-def build_preview_slot() -> html.Div:
-    """Build the place where a callback shows the current upload's columns."""
-    return html.Div([html.Div(id="preview-message"), html.Div(id="preview", className="stack")], className="stack")
 
 
 def _warn_of_lost_kinds(previous_id: str | None, dataset: Dataset) -> list[str]:
@@ -58,28 +76,32 @@ def _warn_of_lost_kinds(previous_id: str | None, dataset: Dataset) -> list[str]:
 @callback(
     Output("dataset-id", "data", allow_duplicate=True),
     Output("upload-message", "children"),
+    Output("preview-message", "children", allow_duplicate=True),
     Output("upload-doubts", "hidden"),
     Output("upload-options", "open"),
     Output("upload-file", "contents"),
     Output({"upload-option": ALL}, "value"),
     Input("upload-file", "contents"),
     Input({"upload-option": ALL}, "value"),
+    State({"upload-option": ALL}, "id"),
     State("upload-file", "filename"),
     State("dataset-id", "data"),
     running=[(Output("upload-busy", "hidden"), False, True)],
     prevent_initial_call=True,
 )
-def _upload(contents: str | None, option_values: list[Any], name: str, previous_id: str | None) -> tuple[Any, ...]:
+def _upload(
+    contents: str | None, values: list[Any], ids: list[dict[str, str]], name: str, previous_id: str | None
+) -> tuple[Any, ...]:
     if contents is None:
         raise PreventUpdate
     if ctx.triggered_id == "upload-file":  # one file's options must not carry over to the next
-        option_values = [""] * len(option_values)
+        values = [""] * len(values)
     try:
-        dataset = get_client().upload(name, decode_upload(contents), read_options.parse(option_values))
+        dataset = get_client().upload(name, decode_upload(contents), read_options.parse(ids, values))
     except ApiError as error:
-        message = error_alert(f"{name}: {' '.join(error.faults.values())}.")
-        return no_update, message, False, read_options.can_fix(error), no_update, option_values
-    return dataset.id, warning_notes(_warn_of_lost_kinds(previous_id, dataset)), True, False, None, option_values
+        message = error_alert(format_error(error, read_options.LABELS), title=f"{name} could not be read")
+        return no_update, message, no_update, False, read_options.can_fix(error), no_update, values
+    return dataset.id, None, warning_notes(_warn_of_lost_kinds(previous_id, dataset)), True, False, None, values
 
 
 def _build_thumbnails(dataset: Dataset) -> Node:
@@ -88,6 +110,22 @@ def _build_thumbnails(dataset: Dataset) -> Node:
         for each in dataset.thumbnails
     ]
     return html.Div(figures, className="thumbnails") if figures else None
+
+
+def _build_head(dataset: Dataset) -> list[Node]:
+    """Name the file, and show what cannot wait: its sheets, some of its images, and the first warnings."""
+    size = f"{format_count(dataset.rows, 'row')}, {format_count(len(dataset.columns), 'column')}"
+    sheets = dataset.sheets
+    can_choose_sheet = sheets is not None and len(sheets.names) > 1 and not dataset.runs
+    notes = warning_notes(use_labels(warning, read_options.LABELS) for warning in dataset.warnings)
+    others = notes[_WARNINGS_IN_VIEW:]
+    return [
+        html.Div([html.H2(dataset.name), hint(size)], className="file-name"),
+        read_options.build_sheet_list("preview", sheets) if sheets and can_choose_sheet else None,
+        _build_thumbnails(dataset),
+        *notes[:_WARNINGS_IN_VIEW],
+        collapsible(format_count(len(others), "more warning"), *others) if others else None,
+    ]
 
 
 def _build_column_row(dataset: Dataset, index: int, column: Column) -> list[Node]:
@@ -107,21 +145,34 @@ def _build_column_row(dataset: Dataset, index: int, column: Column) -> list[Node
     return [column.name, kind, RATE.format(column.missing), f"{column.distinct:,}", examples]
 
 
-def _build_preview(dataset: Dataset) -> list[Node]:
+def _build_columns(dataset: Dataset) -> list[Node]:
     rows = [_build_column_row(dataset, index, column) for index, column in enumerate(dataset.columns)]
     locked = "Runs use this table, so it can no longer be read another way. For that, upload the file again."
     return [
-        html.P([html.Strong(dataset.name), f": {dataset.rows:,} rows, {len(dataset.columns):,} columns"]),
-        *warning_notes(dataset.warnings),
-        _build_thumbnails(dataset),
         html.Div(table("Columns", ["Column", "Kind", "Missing", "Values", "First cells"], rows), className="capped"),
         hint(locked) if dataset.runs else read_options.layout("preview", dataset.options),
     ]
 
 
-@callback(Output("preview", "children"), Input("dataset-id", "data"))
-def _show_preview(dataset_id: str | None) -> list[Node]:
-    return _build_preview(get_client().dataset(dataset_id)) if dataset_id else []
+@callback(
+    Output("preview-head", "children"),
+    Output("preview", "children"),
+    Output("upload-card", "hidden"),
+    Input("dataset-id", "data"),
+)
+def _show_dataset(dataset_id: str | None) -> tuple[list[Node], list[Node], bool]:
+    if dataset_id is None:
+        return [], [], True
+    dataset = get_client().dataset(dataset_id)
+    return _build_head(dataset), _build_columns(dataset), False
+
+
+def _read_other_table(dataset: Dataset, options: ReadOptions) -> None:
+    """Read another sheet or header, and then correct the kinds of those columns that are still there."""
+    other = get_client().reread(dataset.id, options.model_copy(update={"kinds": {}}))
+    kinds = {column.name: options.kinds[column.name] for column in other.columns if column.name in options.kinds}
+    if kinds:
+        get_client().reread(dataset.id, options.model_copy(update={"kinds": kinds}))
 
 
 @callback(
@@ -129,22 +180,27 @@ def _show_preview(dataset_id: str | None) -> list[Node]:
     Output("preview-message", "children"),
     Input({"column-kind": ALL}, "value"),
     Input({"preview-option": ALL}, "value"),
+    State({"preview-option": ALL}, "id"),
     State("dataset-id", "data"),
     prevent_initial_call=True,
 )
-def _reread(kinds: list[Kind], option_values: list[Any], dataset_id: str) -> tuple[Any, Node]:
+def _reread(kinds: list[Kind], values: list[Any], ids: list[dict[str, str]], dataset_id: str) -> tuple[Any, Node]:
     """Have the server reread the upload after a correction. Setting `dataset-id` anew rebuilds what shows it."""
-    if not option_values or len(ctx.triggered) != 1:  # the fields have just been built
+    if not values or len(ctx.triggered) != 1:  # the fields have just been built
         raise PreventUpdate
     dataset = get_client().dataset(dataset_id)
+    given = read_options.parse(ids, values)
+    if dataset.sheets and given.get("sheet") == dataset.sheets.read:
+        del given["sheet"]
     changed = {column.name: kind for column, kind in zip(dataset.columns, kinds, strict=True) if kind != column.kind}
-    options = read_options.parse(option_values, kinds=dataset.options.kinds | changed)
-    if (options.header, options.sheet) != (dataset.options.header, dataset.options.sheet):
-        options = read_options.parse(option_values)  # the columns get other names
+    options = ReadOptions.model_validate(dict(dataset.options) | given | {"kinds": dataset.options.kinds | changed})
     if options == dataset.options:
         raise PreventUpdate
     try:
-        get_client().reread(dataset_id, options)
+        if (options.header, options.sheet) == (dataset.options.header, dataset.options.sheet):
+            get_client().reread(dataset_id, options)
+        else:
+            _read_other_table(dataset, options)
     except ApiError as error:
-        return dataset_id, error_alert(format_error(error))
+        return dataset_id, error_alert(format_error(error, read_options.LABELS))
     return dataset_id, None

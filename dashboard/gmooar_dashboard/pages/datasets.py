@@ -3,7 +3,7 @@
 from typing import Any
 
 import dash_mantine_components as dmc
-from dash import ALL, Input, Output, callback, dcc, html, no_update
+from dash import ALL, Input, Output, callback, clientside_callback, dcc, html, no_update
 
 from gmooar.client import ApiError
 from gmooar.io.datasets import Dataset
@@ -19,8 +19,7 @@ def layout(page: str = "", **_query: str) -> html.Div:
     return html.Div(
         [
             html.H1("Datasets"),
-            upload.layout(None),
-            html.Div(card("Columns", upload.build_preview_slot()), id="datasets-preview", hidden=True),
+            upload.layout(None, shows_columns=True),
             card("Uploads", *listing, pagination("datasets-page", address.parse_page_number(page))),
         ],
         className="stack",
@@ -48,15 +47,14 @@ def _build_row(dataset: Dataset) -> list[Node]:
 @callback(
     Output("datasets-list", "children"),
     Output("datasets-page", "total"),
-    Output("datasets-preview", "hidden"),
     Input("datasets-page", "value"),
     Input("dataset-id", "data"),
 )
-def _show_datasets(number: int, dataset_id: str | None) -> tuple[Node, int, bool]:
+def _show_datasets(number: int, _dataset_id: str | None) -> tuple[Node, int]:
     datasets, pages = fetch_page("datasets-page", number, get_client().datasets)
     head = ["Name", "Actions", "Rows", "Columns", "Warnings", "Runs"]
     listing = table("Datasets", head, map(_build_row, datasets)) if datasets else hint("Nothing has been uploaded yet.")
-    return listing, pages, dataset_id is None
+    return listing, pages
 
 
 @callback(
@@ -78,3 +76,5 @@ def _preview_or_delete(*_clicks: list[int]) -> tuple[Any, Node]:
 
 
 address.remember("page", "datasets-page", default=1)
+# The upload's card is above the list.
+clientside_callback("clicks => { if (clicks.some(Boolean)) scrollTo(0, 0); }", Input({"show-dataset": ALL}, "n_clicks"))

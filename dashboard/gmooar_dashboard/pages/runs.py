@@ -5,15 +5,17 @@ from functools import partial
 from typing import Any, get_args
 
 import dash_mantine_components as dmc
-from dash import ALL, Input, Output, State, callback, clientside_callback, dcc, html
+from dash import ALL, Input, Output, State, callback, clientside_callback, ctx, dcc, html, no_update
 from dash.exceptions import PreventUpdate
 
+from gmooar import limits
+from gmooar.formatting import format_list
 from gmooar.registry import EXAMPLES
 from gmooar.schema.description import format_significant
 from gmooar.schema.run import RunSpec
 from gmooar.schema.service import Health, Order, Run, Status
 from gmooar_dashboard import address
-from gmooar_dashboard.api import fetch_page, get_client, make_idempotency_key
+from gmooar_dashboard.api import fetch_page, fetch_remaining_runs, get_client, make_idempotency_key
 from gmooar_dashboard.components import (
     Node,
     aria,
@@ -31,6 +33,7 @@ from gmooar_dashboard.figures import colours
 from gmooar_dashboard.figures.thumbnail import draw_thumbnail
 
 _ORDERS = {"newest": "Newest first", "oldest": "Oldest first", "name": "By name", "hypervolume": "By hypervolume"}
+_NAMES_LISTED = 3
 
 
 def layout(
@@ -65,17 +68,18 @@ def layout(
             **aria("Order"),
         ),
     ]
-    actions = [
-        dmc.Button("Compare the ticked", id="runs-compare", variant="default", disabled=True),
-        dmc.Anchor("New run", href="/new", className="button-link main"),
+    buttons = [
+        dmc.Button("Untick all", id="runs-untick", variant="default"),
+        dmc.Button("Compare the ticked", id="runs-compare", disabled=True),
     ]
+    ticked_bar = [html.P(id="runs-ticked-names", role="status"), dmc.Group(buttons, gap="xs", wrap="nowrap")]
+    new_run = dmc.Anchor("New run", href="/new", className="button-link main")
     return html.Div(
         [
-            html.Div([html.H1("Runs"), dmc.Group(actions, gap="xs")], className="title"),
-            html.Div(filters, className="fields"),
-            dmc.CheckboxGroup(
-                html.Div(id="runs-list", className="stack"), id="runs-ticked", value=ticked.split(",") if ticked else []
-            ),
+            html.Div([html.H1("Runs"), new_run], className="title"),
+            html.Div(filters, id="runs-filters"),
+            dmc.CheckboxGroup(html.Div(id="runs-list", className="stack"), id="runs-ticked", value=_split_ids(ticked)),
+            html.Div(ticked_bar, id="runs-bar", className="action-bar", hidden=True),
             pagination("runs-page", address.parse_page_number(page)),
             html.Div(id="runs-workers"),
             dcc.Store(id="runs-shown"),
@@ -84,6 +88,10 @@ def layout(
         ],
         className="stack",
     )
+
+
+def _split_ids(text: str) -> list[str]:
+    return [run_id for run_id in text.split(",") if run_id.isalnum()][: limits.SWEEP_RUNS]
 
 
 def _build_row(run: Run) -> Node:
@@ -129,8 +137,13 @@ def _build_welcome() -> Node:
     ]
     return card(
         "No runs yet",
-        html.P("A run trains one network that holds every trade-off between your objectives. Try one now:"),
-        dmc.Group([*buttons, dmc.Anchor("or bring your own table", href="/new?kind=table")]),
+        html.P(
+            "One run learns every balance between the things that matter to you, such as accuracy and fairness. A "
+            "slider then moves from one to the other."
+        ),
+        dmc.Group(dmc.Anchor("Start from your own file", href="/new", className="button-link main")),
+        hint("Or train an example with one press:"),
+        dmc.Group(buttons, gap="xs"),
     )
 
 
@@ -165,6 +178,26 @@ def _show_runs(
 
 
 @callback(
+    Output("runs-ticked", "value"),
+    Output("runs-ticked-names", "children"),
+    Output("runs-bar", "hidden"),
+    Output("runs-compare", "disabled"),
+    Input("runs-ticked", "value"),
+    Input("runs-untick", "n_clicks"),
+    Input("runs-shown", "data"),
+    prevent_initial_call=True,
+)
+def _show_ticked(ticked: list[str], _clicks: int | None, _digest: str) -> tuple[Any, ...]:
+    """Name the ticked runs, which may be on other pages of the list, and untick those that have been deleted."""
+    is_cleared = "runs-untick" in ctx.triggered_prop_ids.values()
+    runs = [] if is_cleared else fetch_remaining_runs(ticked)
+    ids = [run.id for run in runs]
+    names = f"Ticked: {format_list([run.name for run in runs], _NAMES_LISTED, str)}." if runs else ""
+    text = f"{names} Tick another to compare it with." if len(runs) == 1 else names
+    return no_update if ids == ticked else ids, text, not runs, len(runs) < 2
+
+
+@callback(
     Output("runs-go", "href"), Input({"example": ALL}, "n_clicks"), State("visit", "data"), prevent_initial_call=True
 )
 def _start_example(_clicks: list[int], visit: str) -> str:
@@ -184,7 +217,7 @@ clientside_callback(
     [Input(f"runs-{name}", "value") for name in ("search", "status", "order")],
     prevent_initial_call=True,
 )
-clientside_callback("ticked => ticked.length < 2", Output("runs-compare", "disabled"), Input("runs-ticked", "value"))
+
 clientside_callback(
     "(_, ticked) => `/compare?runs=${ticked}`",
     Output("runs-go", "href", allow_duplicate=True),

@@ -4,10 +4,10 @@ import dash_mantine_components as dmc
 from dash import html
 
 from gmooar.io.datasets import Column, Dataset
-from gmooar.schema.pretrained import USUAL_MODELS, choose_default_model
+from gmooar.schema.pretrained import USUAL_MODELS, choose_default_model, get_encoded_kind
 from gmooar_dashboard.components import Node
 from gmooar_dashboard.forms.answers import Answers
-from gmooar_dashboard.forms.fields import DESCRIPTION_BELOW, checkbox, field_id, text_field
+from gmooar_dashboard.forms.fields import checkbox, select, text_field
 
 
 def layout(dataset: Dataset, models: list[str], answers: Answers) -> list[Node]:
@@ -18,7 +18,8 @@ def layout(dataset: Dataset, models: list[str], answers: Answers) -> list[Node]:
         models: The pretrained models that the server offers.
         answers: The answers so far.
     """
-    fields = [_build_select(column, models, answers) for column in dataset.columns if column.kind in ("image", "text")]
+    columns = [column for column in dataset.columns if column.kind in ("image", "text")]
+    fields = [_build_select(column, dataset, models, answers) for column in columns]
     if not fields:
         return []
     if dataset.thumbnails:
@@ -30,25 +31,20 @@ def layout(dataset: Dataset, models: list[str], answers: Answers) -> list[Node]:
             label="Scale images to this side, in pixels",
             description="Smaller is faster.",
             placeholder="to suit the images",
-            inputWrapperOrder=DESCRIPTION_BELOW,
         )
         fields.append(image_size)
     label = "Fine-tune the pretrained models too: often more accurate, and slow without a GPU"
     return [html.Div(fields, className="fields pairs"), checkbox(answers, "problem", "fine_tune", label=label)]
 
 
-def _build_select(column: Column, models: list[str], answers: Answers) -> dmc.Select:
+def _build_select(column: Column, dataset: Dataset, models: list[str], answers: Answers) -> dmc.Select:
+    kind = get_encoded_kind(column.kind)
+    suitable = {model: model for model in models if USUAL_MODELS.get(model) in (kind, None)}
+    placeholder = choose_default_model(kind, models) or "Choose a model"
+    description = f"A pretrained model that turns {'an image' if kind == 'image' else 'a text'} into numbers."
+    other_columns = [each for each in dataset.columns if each.kind != "text" and not each.identifier]
+    if kind == "text" and (len(other_columns) > 1 or column.identifier):  # one of them is the label
+        placeholder = "not read, unless there is no other input"
     path = ("problem", "encoders", column.name)
-    suitable = [model for model in models if USUAL_MODELS.get(model) in (column.kind, None)]
-    placeholder = "it is not an input"
-    if column.kind == "image":
-        placeholder = choose_default_model("image", models) or "choose a model"
-    return dmc.Select(
-        id=field_id(*path),
-        label=f"Read {column.name} with",
-        data=suitable,
-        value=answers.get_choice(suitable, *path),
-        placeholder=placeholder,
-        clearable=True,
-        clearButtonProps={"aria-label": "Clear"},
-    )
+    label = f"Read {column.name} with"
+    return select(answers, path, suitable, label=label, placeholder=placeholder, description=description)

@@ -5,46 +5,51 @@ from typing import Any
 
 from gmooar.io.datasets import Dataset
 from gmooar.tabular.objective_specs.fairness import CRITERIA, REGRESSION_CRITERIA
-from gmooar_dashboard.components import Node
+from gmooar_dashboard.components import Node, card, hint
 from gmooar_dashboard.forms.answers import Answers, Path, make_key
 from gmooar_dashboard.forms.base import DatasetForm, Objectives
-from gmooar_dashboard.forms.errors import FieldErrors
 from gmooar_dashboard.forms.fields import Schema
-from gmooar_dashboard.forms.table import classes, encoders, inputs, rules, split
+from gmooar_dashboard.forms.mistakes import Mistake
+from gmooar_dashboard.forms.table import classes, encoders, fairness, inputs, split, tasks
 from gmooar_dashboard.forms.table.blocks import BLOCKS, QUESTION_KEY, QUESTIONS, build_blocks
-
-_CLASSIFICATION_FIELDS = ("favourable", "threshold", "selection_rate", "costs")
-_REGRESSION_FIELDS = ("loss", "tweedie_power")
 
 
 class TableForm(DatasetForm):
     """Asks for a table's objectives, its inputs and their encoders, and its split."""
 
     kind = "table"
+    title = "Predicting a column"
+    summary = "Such as who is approved or what a text is about, and how that trades against fairness or a class."
     blocks_key = BLOCKS
 
-    def build(
-        self, schema: Schema, dataset: Dataset, models: list[str], answers: Answers, is_new_dataset: bool
-    ) -> list[Node]:
-        """Build the objectives' blocks, and the fields for the inputs, the encoders and the split."""
-        return [
+    def suits(self, dataset: Dataset) -> bool:
+        """Tell whether the upload has a column that could be a label."""
+        return len(dataset.columns) > 1 and bool(tasks.get_plain_columns(dataset))
+
+    def build(self, schema: Schema, dataset: Dataset, models: list[str], answers: Answers) -> list[Node]:
+        """Build one card for the objectives, and one for the inputs, their encoders and the split."""
+        objectives = card(
+            "What to balance",
+            hint("Choose two or more objectives. Each becomes an end of the slider."),
             *build_blocks(dataset, answers),
-            rules.build_group_use(answers),
-            *inputs.layout(dataset, answers, is_new_dataset),
-            rules.build_monotone(dataset, answers),
+            fairness.build_group_use(answers),
+        )
+        data = card(
+            "What to learn from",
+            inputs.build_ignore(dataset, answers),
             *encoders.layout(dataset, models, answers),
+            inputs.build_monotone(dataset, answers),
+            inputs.build_include(dataset, answers),
             split.layout(schema, dataset, answers),
-        ]
+        )
+        return [objectives, data]
 
     def to_objectives(self, blocks: Mapping[str, dict[str, Any]]) -> Objectives:
         """Convert blocks to tasks, fairness objectives and class objectives, filling in default names and tasks."""
         objectives = {number: dict(block) for number, block in blocks.items() if QUESTIONS.keys() & block}
         for task in objectives.values():
-            if "column" not in task:
-                continue
-            task.setdefault("name", task["column"])
-            for field in _CLASSIFICATION_FIELDS if task.get("type") == "regression" else _REGRESSION_FIELDS:
-                task.pop(field, None)
+            if "column" in task:
+                task.setdefault("name", task["column"])
         default_task = _find_default_task(objectives.values())
         fairness_count = 0
         for number, block in objectives.items():
@@ -74,28 +79,34 @@ class TableForm(DatasetForm):
             blocks[number] = {field: value for field, value in objective.items() if defaults.get(field) != value}
         return blocks
 
-    def validate(self, objectives: Objectives, paths: Sequence[Path]) -> FieldErrors:
+    def validate(self, objectives: Objectives, paths: Sequence[Path], dataset: Dataset) -> list[Mistake]:
         """Check that there is a task and a second objective, that names differ, and that each suits its task."""
+        mistakes = _find_missing_objectives(objectives, paths) + self.find_repeated_names(objectives)
         task_blocks = {objective["name"]: number for number, objective in objectives.items() if "column" in objective}
-        if len(objectives) < 2 or not task_blocks:
-            blank = [path for path in paths if QUESTION_KEY.fullmatch(make_key(*path)) and path[1] not in objectives]
-            message = (
-                "A trade-off needs two objectives: something to predict, and fairness, a class or another prediction."
-            )
-            return dict.fromkeys(blank or [()], message)
-        errors: FieldErrors = {}
-        names = set()
         for number, objective in objectives.items():
-            if objective["name"] in names:
-                errors[BLOCKS, number, "name"] = f"Another is named {objective['name']!r} too: type another name."
-            names.add(objective["name"])
-            if "of" not in objective:
+            if "of" not in objective or not task_blocks:
                 continue
             if objective["of"] in task_blocks:
-                errors |= _validate_against_task(objectives, number, task_blocks[objective["of"]])
+                mistakes += _validate_against_task(objectives, number, task_blocks[objective["of"]], dataset)
             else:
-                errors[BLOCKS, number, "of"] = f"Type {' or '.join(task_blocks)}, or leave this empty."
-        return errors
+                message = f"Type {' or '.join(task_blocks)}, or leave this empty."
+                mistakes.append(Mistake([(BLOCKS, number, "of")], message))
+        return mistakes
+
+
+def _find_missing_objectives(objectives: Objectives, paths: Sequence[Path]) -> list[Mistake]:
+    blank = [path for path in paths if QUESTION_KEY.fullmatch(make_key(*path)) and path[1] not in objectives]
+    mistakes = []
+    count = len(objectives)
+    if not any("column" in objective for objective in objectives.values()):
+        first = [path for path in blank if path[-1] == "column"][:1]
+        mistakes.append(Mistake(first, "Choose the column to predict.", is_omission=True))
+        blank = [path for path in blank if path not in first]
+        count += 1
+    if count < 2:
+        message = "A trade-off needs two objectives: answer this, or add another objective below."
+        mistakes.append(Mistake(blank[:1], message, is_omission=True))
+    return mistakes
 
 
 def _name_fairness(count: int) -> str:
@@ -104,28 +115,40 @@ def _name_fairness(count: int) -> str:
 
 def _find_default_task(objectives: Iterable[Mapping[str, Any]]) -> str | None:
     """Name the task that a fairness or class objective is of by default: the first classification, if there is one."""
-    tasks = [objective for objective in objectives if "column" in objective]
-    classifications = [task for task in tasks if task.get("type") == "classification"]
-    return next((task["name"] for task in classifications or tasks), None)
+    predictions = [objective for objective in objectives if "column" in objective]
+    classifications = [task for task in predictions if task.get("type") == "classification"]
+    return next((task["name"] for task in classifications or predictions), None)
 
 
-def _validate_against_task(objectives: Objectives, number: str, task_number: str) -> FieldErrors:
+def _validate_against_task(objectives: Objectives, number: str, task_number: str, dataset: Dataset) -> list[Mistake]:
     """Check that the fairness or class objective of one block suits the task of another."""
     objective = objectives[number]
     task = objectives[task_number]
     is_regression = task.get("type") == "regression"
-    criterion = objective.get("criterion", "demographic_parity")
-    errors: FieldErrors = {}
     if "groups" not in objective:
-        if is_regression:
-            errors[BLOCKS, number, "favour"] = "A number has no classes: predict a class, or leave this empty."
-    elif is_regression:
-        if criterion not in REGRESSION_CRITERIA:
-            errors[BLOCKS, number, "criterion"] = "For a number, choose demographic parity or error parity."
+        message = "A number has no classes: predict a class, or leave this empty."
+        return [Mistake([(BLOCKS, number, "favour")], message)] if is_regression else []
+    mistakes = []
+    if objective.get("criterion", "demographic_parity") not in (REGRESSION_CRITERIA if is_regression else CRITERIA):
+        for_number = "For a number, choose demographic parity or error parity."
+        message = for_number if is_regression else "Error parity is for a number: choose another."
+        mistakes.append(Mistake([(BLOCKS, number, "criterion")], message))
+    if is_regression:
         for field in objective.keys() & {"reference", "min_group_size"}:
-            errors[BLOCKS, number, field] = "A number has no ratio: leave this empty."
+            mistakes.append(Mistake([(BLOCKS, number, field)], "A number has no ratio: leave this empty."))
     elif "favourable" not in task:
-        errors[BLOCKS, task_number, "favourable"] = "Choose the good outcome: fairness compares who gets it."
-    elif criterion not in CRITERIA:
-        errors[BLOCKS, number, "criterion"] = "Error parity is for a number: choose another."
-    return errors
+        mistakes += _ask_for_good_outcome((BLOCKS, task_number), task["column"], dataset)
+    return mistakes
+
+
+def _ask_for_good_outcome(at: Path, name: str, dataset: Dataset) -> list[Mistake]:
+    column = tasks.get_plain_columns(dataset).get(name)
+    if column is None:  # the questions are about to be rebuilt for another file
+        return []
+    if not column.values:
+        message = f"{name} has {column.distinct:,} different values, which are too many to be classes."
+        return [Mistake([(*at, "column")], message)]
+    # A score is checked against the outcome, so it has to wait for the real one.
+    stand_ins = {(*at, "favourable"): column.values[0], (*at, "score_column"): None}
+    message = "Choose the good outcome: fairness compares who gets it."
+    return [Mistake([(*at, "favourable")], message, is_omission=True, stand_ins=stand_ins)]

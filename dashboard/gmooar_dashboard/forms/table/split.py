@@ -10,13 +10,39 @@ from gmooar import limits
 from gmooar.client import ApiError
 from gmooar.io.datasets import Dataset
 from gmooar_dashboard.api import decode_upload, get_client
-from gmooar_dashboard.components import Node, collapsible, error_alert
+from gmooar_dashboard.components import Node, collapsible, error_alert, make_options
 from gmooar_dashboard.forms.answers import Answers, Path
 from gmooar_dashboard.forms.errors import format_error
-from gmooar_dashboard.forms.fields import DESCRIPTION_BELOW, Schema, build_from_schema, checkbox, field_id
+from gmooar_dashboard.forms.fields import Schema, build_from_schema, checkbox, field_id, select
 
 COLUMN_FIELDS = ("time", "group")
 """The fields of a split that name a column of an upload."""
+WORDING: dict[Path, dict[str, Any]] = {
+    ("problem", "split", "train"): {
+        "label": "Share to train on",
+        "holds": "share",
+        "placeholder": "the rest",
+        "description": "The model learns from these rows.",
+    },
+    ("problem", "split", "validation"): {
+        "label": "Share to choose on",
+        "holds": "share",
+        "placeholder": "to suit the data",
+        "description": "Validation: the slider shows figures on these rows.",
+    },
+    ("problem", "split", "test"): {
+        "label": "Share to test on",
+        "holds": "share",
+        "placeholder": "20%",
+        "description": "Kept aside, to check the model that you chose.",
+    },
+    ("problem", "split", "seed"): {"label": "Seed of the split", "description": "Another seed deals the rows anew."},
+    ("problem", "split", "cross_fit"): {
+        "label": "Cross-fit a small table",
+        "description": "Its rows then take turns at training and at validation.",
+    },
+}
+"""The labels of a split's fields, for `build_from_schema`."""
 _TEST_FILE = ("problem", "test_dataset")
 
 
@@ -31,18 +57,8 @@ def layout(schema: Schema, dataset: Dataset, answers: Answers) -> Node:
 
     def select_column(path: Path, label: str, description: str, kinds: tuple[str, ...] = ()) -> dmc.Select:
         names = [column.name for column in dataset.columns if not kinds or column.kind in kinds]
-        return dmc.Select(
-            id=field_id(*path),
-            label=label,
-            description=description,
-            placeholder="none",
-            data=names,
-            value=answers.get_choice(names, *path),
-            searchable=True,
-            clearable=True,
-            clearButtonProps={"aria-label": "Clear"},
-            inputWrapperOrder=DESCRIPTION_BELOW,
-        )
+        options = {name: name for name in names}
+        return select(answers, path, options, label=label, description=description, placeholder="none", searchable=True)
 
     fields = [
         select_column(
@@ -61,34 +77,24 @@ def layout(schema: Schema, dataset: Dataset, answers: Answers) -> Node:
         _build_test_file(dataset, answers),
     ]
     all_but_shares = {*schema["properties"], *COLUMN_FIELDS} - {"split"}
-    shares = build_from_schema(schema, ("problem",), answers, skip=all_but_shares)
+    shares = build_from_schema(schema, ("problem",), answers, skip=all_but_shares, wording=WORDING)
     label = "A row that lacks one label still trains the other predictions"
     partial_labels = checkbox(answers, "problem", "partial_labels", label=label, default=True)
     changed = answers.has_any(("problem",), ["split", "weights", "test_dataset"]) or not partial_labels.value
-    parts = [html.Div(fields, className="fields pairs"), html.Div(id="split-message"), shares, partial_labels]
-    return collapsible("Split", *parts, open=changed)
+    parts = [shares, html.Div(fields, className="fields pairs"), html.Div(id="split-message"), partial_labels]
+    return collapsible("Rows to train and test on", *parts, open=changed)
 
 
-def _list_other_uploads(dataset_id: str) -> list[dict[str, str]]:
+def _list_other_uploads(dataset_id: str) -> dict[str, str]:
     uploads = get_client().datasets(limit=limits.SNAPSHOTS).items
-    return [
-        {"value": upload.id, "label": f"{upload.name} ({upload.rows:,} rows)"}
-        for upload in uploads
-        if upload.id != dataset_id
-    ]
+    return {upload.id: f"{upload.name} ({upload.rows:,} rows)" for upload in uploads if upload.id != dataset_id}
 
 
 def _build_test_file(dataset: Dataset, answers: Answers) -> Node:
     uploads = _list_other_uploads(dataset.id)
-    select = dmc.Select(
-        id=field_id(*_TEST_FILE),
-        label="A separate file to test on",
-        data=uploads,
-        value=answers.get_choice([upload["value"] for upload in uploads], *_TEST_FILE),
-        placeholder="none",
-    )
+    test_file = select(answers, _TEST_FILE, uploads, label="A separate file to test on", placeholder="none")
     button = dmc.Button("Upload one", variant="subtle", size="compact-xs")
-    return html.Div([select, dcc.Upload(button, id="split-file", className="attach")])
+    return html.Div([test_file, dcc.Upload(button, id="split-file", className="attach")])
 
 
 @callback(
@@ -108,4 +114,4 @@ def _upload_test_file(contents: str | None, name: str, dataset_id: str) -> tuple
         upload = get_client().upload(name, decode_upload(contents), options)
     except ApiError as error:
         return no_update, no_update, error_alert(f"{name}: {format_error(error)}")
-    return _list_other_uploads(dataset_id), upload.id, None
+    return make_options(_list_other_uploads(dataset_id)), upload.id, None

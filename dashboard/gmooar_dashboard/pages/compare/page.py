@@ -12,7 +12,7 @@ from gmooar.schema.comparison import Comparison
 from gmooar.schema.results import Split
 from gmooar.schema.service import UNFINISHED, Run
 from gmooar_dashboard import address
-from gmooar_dashboard.api import get_client
+from gmooar_dashboard.api import fetch_remaining_runs, get_client
 from gmooar_dashboard.components import (
     Node,
     aria,
@@ -20,6 +20,7 @@ from gmooar_dashboard.components import (
     download_link,
     error_alert,
     follows,
+    format_count,
     hint,
     name_downloads,
     poller,
@@ -48,8 +49,9 @@ def layout(
     """
     if not (runs or sweep):
         return _build_start_page()
+    query = {"runs": runs, "sweep": sweep}
     try:
-        description = get_client().compare(runs.split(","), sweep or None).description
+        description = get_client().compare(_list_remaining(query), sweep or None).description
     except ApiError as error:
         return _build_start_page(error_alert(f"These runs cannot be compared: {' '.join(error.faults.values())}."))
     display = None if description.has_data else "none"
@@ -71,7 +73,7 @@ def layout(
             html.Div([html.H1(title), dmc.Group(options)], className="title"),
             html.Div(id="compare-state"),
             html.Div(id="compare-body", className="stack", **follows("compare-state")),
-            dcc.Store(id="compare-asked", data={"runs": runs, "sweep": sweep}),
+            dcc.Store(id="compare-asked", data=query),
             dcc.Store(id="compare-ended"),
             dcc.Store(id="compare-drawn"),
             dcc.Location(id="compare-go", refresh="callback-nav"),
@@ -131,14 +133,26 @@ def _build_csv_link(comparison: Comparison, query: dict[str, str], split: Split)
     return download_link("CSV", f"/api/v1/compare?{urlencode(parameters)}", f"{stem}-{comparison.split}.csv")
 
 
+def _list_named(query: dict[str, str]) -> list[str]:
+    return list(dict.fromkeys(query["runs"].replace(",", " ").split()))
+
+
+def _list_remaining(query: dict[str, str]) -> list[str]:
+    """List the ids of the named runs that have not been deleted. Raise ApiError if nothing is left to compare."""
+    ids = [run.id for run in fetch_remaining_runs(_list_named(query))]
+    if not (ids or query["sweep"]):
+        raise ApiError(404, "they have been deleted")
+    return ids
+
+
 def _fetch_runs(query: dict[str, str]) -> list[Run]:
     client = get_client()
     runs: list[Run] = []
     if query["sweep"]:
         runs += client.runs(order="oldest", limit=limits.SWEEP_RUNS, sweep=query["sweep"]).items
-    runs += [client.run(run_id) for run_id in query["runs"].replace(",", " ").split()]
+    runs += fetch_remaining_runs(_list_named(query))
     if not runs:
-        raise ApiError(404, "this sweep has been deleted")
+        raise ApiError(404, "these runs have been deleted")
     return list({run.id: run for run in runs}.values())
 
 
@@ -183,15 +197,20 @@ def _poll(_polls: int, query: dict[str, str], ended_before: dict[str, str] | Non
 def _show_comparison(
     _ended: Any, split: Split, losses: bool, all_seeds: bool, query: dict[str, str]
 ) -> tuple[list[Node], Any, Any]:
-    comparison = get_client().compare(query["runs"].split(","), query["sweep"] or None, split)
+    remaining = _list_remaining(query)
+    comparison = get_client().compare(remaining, query["sweep"] or None, split)
     runs = _fetch_runs(query)
     caveats, published = paper.build_caveats(runs)
-    warnings = warning_notes([*comparison.warnings, *results.collect_warnings(runs)])
+    deleted = len(_list_named(query)) - len(remaining)
+    missing = [f"Left out, as deleted: {format_count(deleted, 'run')}."] if deleted else []
+    warnings = warning_notes([*missing, *comparison.warnings, *results.collect_warnings(runs)])
     # In one box, so that the plots below keep their places, and so their zoom, when a warning comes.
     notes = html.Div([caveats, *warnings], className="stack")
     if not comparison.variants:
         return [notes], no_update, no_update
-    table = results.layout(comparison, published, _build_csv_link(comparison, query, split))
+    table = results.layout(
+        comparison, published, _build_csv_link(comparison, query | {"runs": ",".join(remaining)}, split)
+    )
     plots, figures = _build_plots(comparison, losses, all_seeds)
     player, recording = replay.layout(comparison, "objectives" if losses else "plotted")
     # Runs without test data are compared on validation, and the switch has to say so.

@@ -15,7 +15,7 @@ _SNAPSHOT_FIELDS = {"step", "progress", "vectors", "objectives", "plotted", "reg
 
 
 def layout(comparison: Comparison, view: str) -> tuple[Node, dict[str, Any]]:
-    """Build the replay of each variant's median run.
+    """Build the replay of each variant's median run, up to the state that the run kept and whose front is compared.
 
     Args:
         comparison: The variants.
@@ -28,11 +28,15 @@ def layout(comparison: Comparison, view: str) -> tuple[Node, dict[str, Any]]:
     runs, run_colours = [], []
     markers = colours.assign_markers(comparison.variants)
     for variant, marker in zip(comparison.variants[:_MAX_RUNS], markers, strict=False):
-        snapshots = get_client().snapshots(variant.median_run.id).items
+        kept_step = get_client().summary(variant.median_run.id).best_step
+        snapshots = [each for each in get_client().snapshots(variant.median_run.id).items if each.step <= kept_step]
         if not snapshots:
             continue
         heading = html.H3([swatch(marker["color"]), variant.label])
-        plots.append(html.Div([heading, html.Div(id=f"compare-replay-{len(plots)}", className="plot")]))
+        reason = None
+        if kept_step < variant.steps:
+            reason = hint(f"Ends at step {kept_step:,} of {variant.steps:,}: that state was its best, and was kept.")
+        plots.append(html.Div([heading, html.Div(id=f"compare-replay-{len(plots)}", className="plot"), reason]))
         runs.append(snapshots)
         run_colours.append(marker["color"])
     has_region = any(snapshots[0].region for snapshots in runs)
@@ -48,6 +52,8 @@ def layout(comparison: Comparison, view: str) -> tuple[Node, dict[str, Any]]:
     if not runs:
         return None, recording
     which = f"the first {_MAX_RUNS}" if len(comparison.variants) > _MAX_RUNS else "each"
-    note = hint(f"The median seed of {which}, at the same step and on the same axes.")
+    note = f"How the median seed of {which} trained, at the same step and on the same axes."
+    if comparison.description.has_data and comparison.split != "validation":
+        note += " Training is scored on validation, so a replay ends a little off the fronts on test above."
     player = html.Div(id="compare-player", className="player")
-    return card("Replay", player, html.Div(plots, className="panels"), note), recording
+    return card("Replay", player, html.Div(plots, className="panels"), hint(note)), recording

@@ -1,0 +1,113 @@
+"""The fields of a fairness objective, and the question of how a decision may use a person's group."""
+
+import dash_mantine_components as dmc
+from dash import MATCH, Input, Output, State, callback, html
+
+from gmooar.io.datasets import Column, Dataset
+from gmooar_dashboard.api import get_client
+from gmooar_dashboard.components import Node
+from gmooar_dashboard.forms.answers import Answers, Path, make_key
+from gmooar_dashboard.forms.fields import field_id, get_path, more_fields, multi_select, radio_cards, text_field
+from gmooar_dashboard.forms.subjects import tie
+from gmooar_dashboard.forms.table.tasks import get_plain_columns
+
+_CRITERIA = {
+    "demographic_parity": (
+        "Demographic parity",
+        "The same share of each group gets the good outcome, or the same mean.",
+    ),
+    "equal_opportunity": ("Equal opportunity", "Of those who truly deserve it, the same share of each group gets it."),
+    "equalized_odds": ("Equalized odds", "Each group is wrongly refused as often, and wrongly given it as often."),
+    "error_parity": ("Error parity", "A predicted number is as accurate for each group."),
+}
+_GROUP_USES = {
+    "estimated": ("Only as an estimate", "It is not told the group, but may estimate it from the other columns."),
+    "known": ("Yes", "It is told the group, and may set each group its own cut-off."),
+    "none": ("No", "It may neither be told the group nor estimate it."),
+}
+
+
+def build_fields(at: Path, dataset: Dataset, answers: Answers) -> list[Node]:
+    """Build the choice of groups for the block at `at`, and the questions that follow from it."""
+    groups = multi_select(
+        answers,
+        (*at, "groups"),
+        list(get_plain_columns(dataset)),
+        label="Fair to whom?",
+        placeholder="Choose a column",
+        description="Such as sex or age. With several columns, each mix of their values is a group.",
+    )
+    details = _build_details(at, dataset, groups.value, answers)
+    return [groups, html.Div(details, id={"at": make_key(*at), "slot": "groups"}, className="stack fairness")]
+
+
+def build_group_use(answers: Answers) -> Node:
+    """Build the question of how a decision may use a row's group. forms.css hides it until there are groups."""
+    path = ("problem", "group_use")
+    use = answers.get_choice(list(_GROUP_USES), *path, default="estimated")
+    advice = "Check what your rules allow. The more it may use, the less accuracy fairness costs."
+    question = radio_cards(path, _GROUP_USES, use, "May a decision use a person's group?", description=advice)
+    return html.Div(question, className="group-use")
+
+
+def _build_details(at: Path, dataset: Dataset, names: list[str], answers: Answers) -> list[Node]:
+    by_name = get_plain_columns(dataset)
+    columns = [by_name[name] for name in names if name in by_name]
+    if not columns:
+        return []
+    answers, notes = tie(answers, names, (*at, "compare"), (*at, "reference"))
+    criterion = answers.get_choice(list(_CRITERIA), *at, "criterion", default="demographic_parity")
+    bands = [
+        text_field(
+            answers,
+            *at,
+            "bands",
+            column.name,
+            holds="numbers",
+            label=f"Cut {column.name} into bands at",
+            placeholder="such as 25, 60",
+        )
+        for column in columns
+        if column.kind == "number"
+    ]
+    is_open = answers.has_any(at, ["name", "of", "compare", "reference", "min_group_size"])
+    more = more_fields("Groups to compare, and name", _build_comparison(at, columns, answers), is_open)
+    return [*bands, radio_cards((*at, "criterion"), _CRITERIA, criterion, "Fair means"), more, *notes]
+
+
+def _build_comparison(at: Path, columns: list[Column], answers: Answers) -> list[Node]:
+    compare = dmc.TagsInput(
+        id=field_id(*at, "compare"),
+        label="Compare only these groups",
+        placeholder="all",
+        data=columns[0].values if len(columns) == 1 else [],
+        value=answers.get_list(*at, "compare") or [],
+        splitChars=[],  # the name of a mix of values holds commas
+    )
+    fewest = "Fewest rows of a group in the ratio"
+    return [
+        compare,
+        text_field(answers, *at, "reference", label="The ratio compares with", placeholder="the highest group"),
+        text_field(answers, *at, "min_group_size", holds="integer", label=fewest, placeholder="1"),
+        *build_name_and_task(at, answers, "fairness"),
+    ]
+
+
+def build_name_and_task(at: Path, answers: Answers, default_name: str) -> list[Node]:
+    """Build the fields for the name of the objective at `at`, and for the task whose decisions it judges."""
+    return [
+        text_field(answers, *at, "name", label="Name", placeholder=default_name),
+        text_field(answers, *at, "of", label="Of the decisions named", placeholder="the first"),
+    ]
+
+
+@callback(
+    Output({"at": MATCH, "slot": "groups"}, "children"),
+    Input({"at": MATCH, "field": "groups", "holds": "text"}, "value"),
+    State({"at": MATCH, "field": "groups", "holds": "text"}, "id"),
+    State("dataset-id", "data"),
+    State("new-answers", "data"),
+    prevent_initial_call=True,
+)
+def _show_details(names: list[str], component_id: dict[str, str], dataset_id: str, given: dict[str, str]) -> Node:
+    return _build_details(get_path(component_id)[:-1], get_client().dataset(dataset_id), names, Answers(given))
