@@ -29,7 +29,7 @@ def test_no_page_has_a_serious_violation(page, server, loans_run, digits_run):
     found = violations(page, "/", ".run") + violations(page, f"/runs/{running.id}", "[role=progressbar]")
     client.cancel(running.id)
     for address, last in (
-        ("/new", ".choice"),
+        ("/new", ".drop"),
         (f"/new?dataset={loans_run.spec.problem.dataset}", ".block"),
         ("/datasets", ".table"),
         ("/compare", "h1"),

@@ -209,7 +209,7 @@ def test_an_ended_sign_in_leads_to_the_sign_in_page_and_back_to_what_was_there(v
     pages.expect_figures(page, server.client, finished.id, weights)
 
     page.get_by_role("link", name="New run").click()
-    page.get_by_text("Method and numbers").click()
+    pages.choose_example(page, "DTLZ2")
     page.get_by_role("textbox", name="Name").fill("typed & kept / 100%")
     with offline(page.context):
         page.context.clear_cookies()

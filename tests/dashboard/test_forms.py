@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import pages, tables
+from tests.support import language, media, pages, spellings, tables
 from tests.support.server import QUICK, Server
 
 
@@ -28,7 +28,7 @@ def expect_marked(page, control, words):
     expect(control).to_be_visible()
     expect(control).to_have_attribute("aria-invalid", "true")
     expect(control).to_have_accessible_description(re.compile(words))
-    expect(page.get_by_role("alert")).not_to_contain_text(re.compile("Input should|Value error|_"))
+    expect(control).not_to_have_accessible_description(re.compile(r"Input should|Value error|[_`]|[a-z]\.[a-z]"))
 
 
 @pytest.mark.long
@@ -46,7 +46,7 @@ def test_answers_outlast_another_method_kind_of_column_or_group_and_a_reload(pag
     for method, summary in (("COSMOS", "Ruchte"), ("GMOOAR, hypervolume", "enclose the most")):
         pages.choose(page, re.compile("^Method$"), method)
         expect(page.get_by_text(summary)).to_be_visible()
-    pages.choose(page, "Kind of debt", "text")
+    pages.correct_kind(page, "debt", "text")
     expect(page.get_by_text("debt: Free text")).to_be_visible()
     expect(page.locator("#new-advice .caution").first).to_be_visible()
 
@@ -79,6 +79,7 @@ def test_answers_outlast_another_method_kind_of_column_or_group_and_a_reload(pag
     pages.choose(page, "Which outcome is the good one?", "A")
     pages.drop(page, "next.csv", tables.csv(loans))
     expect(page.get_by_text("debt is read as number here. You chose text")).to_be_visible()
+    pages.unfold(page, "Check how its columns were read")
     expect(page.get_by_role("combobox", name="Kind of debt")).to_have_value("number")
     assert server.client.run(pages.train(page)).name == "grade against fairness"
 
@@ -87,6 +88,7 @@ def test_answers_outlast_another_method_kind_of_column_or_group_and_a_reload(pag
 def test_an_identifier_that_is_chosen_as_an_input_is_no_longer_ignored(page, server, loans):
     dataset = server.client.upload("loans.csv", tables.csv(loans.head(300)))
     page.goto(f"/new?dataset={dataset.id}")
+    pages.unfold(page, "Identifiers")
     pages.choose(page, "Learn from an identifier after all?", "id")
     pages.choose(page, "What should the model predict?", "approved")
     pages.choose(page, "Which outcome is the good one?", "yes")
@@ -122,38 +124,224 @@ def test_a_double_click_queues_once(page, server, address, button, runs):
     assert server.client.runs().total == before + runs
 
 
-def test_a_mistake_opens_its_fold_marks_its_fields_and_says_what_to_type(page, server, loans):
-    dataset, before = server.client.upload("loans.csv", tables.csv(loans)), server.client.runs().total
-    page.goto(f"/new?dataset={dataset.id}")
+def answer_loans(page, server, frame):
+    page.goto(f"/new?dataset={server.client.upload('loans.csv', tables.csv(frame)).id}")
     pages.choose(page, "What should the model predict?", "approved")
-    press_train(page)
-    expect_marked(page, page.get_by_role("combobox", name="Fair to whom?"), "needs two objectives")
-    pages.choose(page, "Fair to whom?", "sex")
-    expect(page.get_by_role("combobox", name="Fair means")).to_be_visible()
-    press_train(page)
-    expect_marked(page, page.get_by_role("combobox", name="Which outcome"), "Choose the good outcome")
     pages.choose(page, "Which outcome is the good one?", "yes")
+    pages.choose(page, "Fair to whom?", "sex")
+    expect(page.get_by_text("Ready to train")).to_be_visible()
 
-    for typed, marked, words in (
-        ({"Split train": "0,9"}, ["Split train", "Split test"], "must sum to 1"),
-        ({"Epochs": "3", "Steps": "1.000"}, ["Epochs", "Steps"], "Give epochs or steps"),
-        ({"Give it above this probability": "7"}, ["Give it above this probability"], "Type a number of at most 0.999"),
-        ({"Of the decisions named": "nobody"}, ["Of the decisions named"], "Type approved"),
-        ({"Region min angle": "70"}, ["Region min angle"], "min angle must be at most 45"),
-        ({"Reference point": "2,5"}, ["Reference point"], "Type 2.5 or 2; 5"),
-        ({"Solutions": "2,5"}, ["Solutions"], "no whole number"),
+
+def set_folds(page, is_open):
+    page.evaluate("open => document.querySelectorAll('details').forEach(fold => fold.open = open)", is_open)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("width", [1280, 390])
+def test_after_a_drop_the_file_its_first_question_and_train_are_in_view(page, loans, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto("/new")
+    expect(page.get_by_role("combobox")).to_have_count(1)
+    pages.drop(page, "loans.csv", tables.csv(loans.head(300)))
+    for part in (
+        page.get_by_role("heading", name="loans.csv"),
+        page.get_by_role("combobox", name="What should the model predict?"),
+        page.get_by_role("button", name="Train", exact=True),
     ):
-        page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")
+        expect(part).to_be_in_viewport(ratio=1)
+    expect(page.get_by_text("Next: What should the model predict?")).to_be_visible()
+    expect(page.locator("[aria-invalid=true]")).to_have_count(0)
+
+
+def test_all_mistakes_show_at_once_at_their_fields_and_each_clears_when_it_is_fixed(page, server, loans):
+    dataset, before = server.client.upload("loans.csv", tables.csv(loans.head(400))), server.client.runs().total
+    # The form, pydantic's fields, its validators, the table and the method each find one of these.
+    mistakes = {
+        "What share gets it?": ("objectives/0/selection_rate=85", "Type 85% or 0.85"),
+        "Epochs": ("training/epochs=-1", "Type a number of at least 1"),
+        "Share to choose on": ("problem/split/validation=0.9", "leaves no rows to train on"),
+        "The ratio compares with": ("objectives/1/reference=X", "never holds 'X'"),
+        "Region min angle": ("method/region/min_angle=70", "“Region min angle” must be at most 45"),
+    }
+    answers = ["objectives/0/column=approved", 'objectives/1/groups=["sex"]', *(each for each, _ in mistakes.values())]
+    page.goto(f"/new?dataset={dataset.id}&{'&'.join(answers)}")
+    expect(page.get_by_role("alert")).to_contain_text("5 things to fix")
+    set_folds(page, False)
+    press_train(page)
+    outcome = page.get_by_role("combobox", name="Which outcome")
+    expect_marked(page, outcome, "Choose the good outcome")
+    expect(outcome).to_be_focused()
+    for name, (_, words) in mistakes.items():
+        expect_marked(page, field(page, name), words)
+
+    pages.choose(page, "Which outcome is the good one?", "yes")
+    for left, name in zip(range(len(mistakes), 0, -1), mistakes, strict=True):
+        expect(page.locator("input[aria-invalid=true]")).to_have_count(left)
+        field(page, name).fill("")
+    expect(page.get_by_text("Ready to train")).to_be_visible()
+    expect(page.locator("[aria-invalid=true], [role=alert]")).to_have_count(0)
+    assert server.client.runs().total == before
+
+
+@pytest.mark.long
+def test_a_mistake_marks_its_own_fields_and_no_others(page, server, loans):
+    answer_loans(page, server, loans.head(400))
+    set_folds(page, True)
+    for typed, marked, words in (
+        ({"Share to train on": "0,9"}, None, "must add up to 100%"),
+        (
+            {"Share to train on": "80%", "Share to choose on": "x", "Share to test on": "5%"},
+            ["Share to choose on"],
+            "no",
+        ),
+        ({"Epochs": "3", "Steps": "1.000"}, None, "Give epochs or steps"),
+        ({"Give it above this probability": "0.4", "What share gets it?": "30%"}, None, "give only one"),
+        ({"Cost of wrongly giving it": "-1"}, None, "Type a number of at least 0"),
+        ({"Of the decisions named": "nobody"}, None, "Type approved"),
+        ({"Reference point": "2,5"}, None, "Type 2.5 or 2; 5"),
+        ({"Reference point": "1 2 3"}, None, "Needs 2 numbers"),
+        ({"Solutions": "2,5"}, None, "no whole number"),
+    ):
         for name, text in typed.items():
             field(page, name).fill(text)
-        page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = false)")
-        press_train(page)
-        for name in marked:
+        for name in marked or typed:
             expect_marked(page, field(page, name), words)
+        expect(page.locator("input[aria-invalid=true]")).to_have_count(len(marked or typed))
         for name in typed:
             field(page, name).fill("")
-            expect(field(page, name)).not_to_have_attribute("aria-invalid", "true")
-    assert server.client.runs().total == before
+        expect(page.get_by_text("Ready to train")).to_be_visible()
+
+
+@pytest.mark.long
+def test_the_form_asks_for_a_whole_policy_and_a_clone_keeps_it(page, server, loans):
+    answer_loans(page, server, loans)
+    page.get_by_role("button", name="Predict something else too").click()
+    expect(page.get_by_role("combobox", name="What should the model predict?")).to_have_count(2)
+    pages.choose(page, "What should the model predict?", "amount")
+    pages.choose(page, "What sort of number is it?", "A count (Poisson)")
+    page.get_by_role("button", name="Add a fairness objective").click()
+    expect(page.get_by_role("combobox", name="Fair to whom?")).to_have_count(2)
+    pages.choose(page, "Fair to whom?", "city")
+    page.get_by_role("button", name="Favour a class").click()
+    pages.choose(page, "Whose recall matters most?", "no, against the other classes")
+    page.get_by_role("button", name="Remove one class").click()
+    set_folds(page, True)
+    pages.choose(page, "Compare only these groups", "Zürich", "New York")
+    for name, text in (
+        ("What share gets it?", "35%"),
+        ("Cost of wrongly giving it", "3"),
+        ("Cost of wrongly refusing it", "1"),
+    ):
+        field(page, name).fill(text)
+    pages.choose(page, "Direction of income", "more never harms")
+    page.get_by_role("radio", name="It is told the group").click()
+    run = server.client.run(pages.train(page))
+    approved, _, amount, by_city = run.spec.problem.objectives
+    assert (approved.selection_rate, approved.costs.false_positive, amount.loss) == (0.35, 3, "poisson")
+    assert by_city.compare == ["Zürich", "New York"]
+    assert (run.spec.problem.group_use, run.spec.problem.monotone) == ("known", {"income": 1})
+
+    page.goto(f"/new?clone={run.id}")
+    expect(page.get_by_text("Ready to train")).to_be_visible()
+    assert server.client.run(pages.train(page)).spec == run.spec
+
+
+def test_no_answer_outlasts_the_column_that_it_was_about(page, server, loans):
+    frame = loans.head(400).assign(late=loans.approved[::-1].to_numpy()[:400], score=loans.id % 12)
+    dataset = server.client.upload("loans.csv", tables.csv(frame), {"kinds": {"score": "category"}})
+    page.goto(f"/new?dataset={dataset.id}&objectives/0/column=approved&objectives/0/favourable=yes")
+    outcome = page.get_by_role("combobox", name="Which outcome")
+    expect(outcome).to_have_value("yes")
+    pages.choose(page, "What should the model predict?", "late")  # which has a "yes" too
+    expect(outcome).to_have_value("")
+
+    pages.choose(page, "What should the model predict?", "score")
+    pages.choose(page, "Which outcome is the good one?", "3")
+    pages.correct_kind(page, "score", "number")
+    expect(page.get_by_role("combobox", name="Predict it as")).to_have_value("a number")
+    expect(outcome).to_have_count(0)
+
+
+@pytest.mark.long
+def test_no_answer_outlasts_the_file_that_it_was_about(page, server, loans):
+    page.goto("/new")
+    pages.drop(page, "texts.jsonl", language.jsonl(language.rows()))
+    expect(page.get_by_role("combobox", name="The base model")).to_be_visible()
+    pages.drop(page, "shapes.zip", media.zipped(media.shapes(90)))
+    pages.choose(page, "Whose recall matters most?", "oval, against the other classes")
+    pages.drop(page, "loans.csv", tables.csv(loans.head(400)))
+    expect(page.get_by_text("Next: What should the model predict?")).to_be_visible()
+    expect(page.get_by_role("combobox", name="Whose recall")).to_have_count(0)
+
+    # A later file with the same label, and a column more, keeps them.
+    pages.choose(page, "What should the model predict?", "approved")
+    pages.choose(page, "Which outcome is the good one?", "yes")
+    pages.choose(page, "Fair to whom?", "sex")
+    pages.drop(page, "later.csv", tables.csv(loans.tail(400).assign(branch="north")))
+    expect(page.locator("#new-state")).to_contain_text("later.csvReady to train")
+    assert server.client.run(pages.train(page)).name == "approved against fairness"
+
+
+@pytest.mark.long
+def test_a_table_of_texts_and_labels_trains_with_defaults(page, server):
+    frame = media.reviews()[["review", "liked"]].set_axis(["text", "label"], axis=1)
+    page.goto("/new")
+    pages.drop(page, "reviews.csv", tables.csv(frame))
+    expect(page.get_by_text("Ready to train")).to_be_visible()
+    run = server.client.run(pages.train(page))
+    assert (run.name, run.spec.problem.encoders) == ("label against worst class", {"text": media.MINILM})
+
+    page.go_back()
+    page.get_by_role("radio", name="Tuning a language model").click()
+    expect(page.get_by_role("combobox", name="The texts")).to_have_value("text")
+    page.reload()
+    expect(page.get_by_role("combobox", name="The texts")).to_have_value("text")
+
+
+@pytest.mark.long
+def test_sheets_are_a_list_and_corrections_outlast_the_choice(page, server, loans):
+    older = loans.head(70).drop(columns="age")
+    page.goto("/new")
+    pages.drop(page, "book.xlsx", spellings.workbook(loans.head(100), older=older))
+    for column in ("debt", "age"):
+        pages.correct_kind(page, column, "text")
+        expect(page.get_by_text(f"{column}: Free text")).to_be_visible()
+    expect(page.get_by_role("combobox", name="Sheet")).to_have_value("data")
+    pages.choose(page, "Sheet", "older")
+    expect(page.get_by_text("70 rows, 10 columns")).to_be_visible()
+    options = server.client.datasets().items[0].options
+    assert (options.sheet, options.kinds) == ("older", {"debt": "text"})
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", [None, "mine"])
+def test_a_clone_of_a_sweeps_run_is_not_named_after_its_place_in_the_sweep(page, server, name):
+    sweep = server.client.sweep({"spec": QUICK | {"name": name}, "methods": ["cosmos", "gmooar-u"], "seeds": [1]})
+    assert sweep.runs[0].name.endswith("(cosmos, seed 1)")
+    page.goto(f"/new?clone={sweep.runs[0].id}")
+    expect(field(page, "Name of the run")).to_have_value(name or "")
+    pages.choose(page, re.compile("^Method$"), "PHN-LS")
+    expect(page.get_by_text("follows a weighted sum")).to_be_visible()
+    assert server.client.run(pages.train(page)).name == server.client.check(QUICK | {"name": name}).spec.name
+
+
+def test_a_deleted_run_is_no_longer_ticked_or_compared(page, server):
+    runs = [server.client.submit(QUICK | {"name": f"tick {name}"}) for name in ("Bravo", "alpha", "charlie")]
+    page.goto(f"/?search=tick&order=name&ticked={runs[0].id},{runs[1].id}")
+    expect(page.locator(".run strong")).to_have_text(["tick alpha", "tick Bravo", "tick charlie"])
+    expect(page.get_by_text("Ticked: tick Bravo, tick alpha.")).to_be_visible()
+    page.get_by_role("link", name="tick Bravo").click()
+    page.wait_for_url(re.compile("/runs/"))
+    server.client.delete(runs[0].id)
+    page.go_back()
+    expect(page.get_by_text("Ticked: tick alpha.")).to_be_visible()
+    page.get_by_label("Compare tick charlie").check()
+    page.get_by_role("button", name="Compare the ticked").click()
+    page.wait_for_url(f"**/compare?runs={runs[1].id},{runs[2].id}")
+
+    server.client.delete(runs[1].id)
+    page.reload()
+    expect(page.get_by_text("Left out, as deleted: 1 run.")).to_be_visible()
 
 
 @pytest.mark.long
@@ -164,7 +352,7 @@ def test_a_sweep_drops_no_value_counts_its_runs_and_is_cancelled_and_deleted_who
     values.fill("0.1 0.2")
     press_train(page)
     expect_marked(page, page.get_by_role("combobox", name="A setting to vary"), "Choose the setting")
-    pages.choose(page, "A setting to vary", "training.vector_learning_rate")
+    pages.choose(page, "A setting to vary", "Vector learning rate")
     for text, words in (
         ("0.1 fast", "'fast' is no number"),
         ("0.1 -1", "Type a number of at least 0"),

@@ -110,7 +110,7 @@ def test_pairs_are_recognised_and_a_third_objective_survives_a_clone(page, serve
     pages.choose(page, "The texts", "rejected")
     first = server.client.run(pages.train(page)).wait(300)
     found = [(each.name, each.type, each.prompt) for each in first.spec.problem.objectives]
-    assert found == [("chosen", "prefer", "prompt"), ("base", "stay", False), ("rejected", "imitate", False)]
+    assert found == [("chosen", "prefer", "prompt"), ("base", "stay", False), ("rejected", "imitate", "prompt")]
     page.goto(f"/new?clone={first.id}")
     expect(page.get_by_role("combobox", name="What should it do?")).to_have_count(3)
     second = server.client.run(pages.train(page)).wait(300)

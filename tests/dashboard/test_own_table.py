@@ -75,14 +75,13 @@ def test_a_policy_on_an_existing_score(page, server, loans):
     drop(page, "rated.csv", tables.csv(frame))
     pages.choose(page, "What should the model predict?", "approved")
     pages.choose(page, "Which outcome is the good one?", "yes")
-    page.get_by_label("What share gets it?").fill("0.3")
+    page.get_by_label("What share gets it?").fill("30%")
     pages.choose(page, "Keep a score that you already have?", "rating")
     pages.choose(page, "Fair to whom?", "sex")
-    question = "May a decision use a person's group?"
-    pages.choose(page, question, "It may neither be told the group nor estimate it")
+    page.get_by_role("radio", name="It may neither be told the group nor estimate it").click()
     page.get_by_role("button", name="Train", exact=True).click()
     expect(page.get_by_text("leaves nothing to adjust").first).to_be_visible()
-    pages.choose(page, question, "It is told the group, and may set each group its own cut-off")
+    page.get_by_role("radio", name="It is told the group").click()
     run_id = pages.train(page)
     problem = server.client.run(run_id).spec.problem
     assert (problem.group_use, problem.tasks[0].score_column, problem.tasks[0].selection_rate) == (

@@ -38,6 +38,10 @@ def test_a_kind_that_the_dashboard_does_not_know_gets_the_generic_panel():
     [
         ({"spec": SPEC | {"seed": -1}}, {"spec.seed": "Type a number of at least 0"}),
         ({"spec": SPEC | {"preset": "x"}}, {"spec.preset": "Type 'default' or 'paper'"}),
+        (
+            {"spec": {"problem": {"kind": "adult", "split": {"validation": 0.9}}}},
+            {"spec.problem.split.validation": "This leaves no rows to train on: type a smaller share"},
+        ),
         ({}, {"spec": "Fill this in"}),
         (
             {"spec": SPEC, "values": {"training.vector_learning_rate": [-1]}},
@@ -50,9 +54,9 @@ def test_an_error_is_worded_by_its_type_whatever_its_message(body, faults):
     for detail in error.details:
         for entry in (detail, *detail.get("errors", ())):
             entry["msg"] = "in other words"
-    assert list_faults(error) == faults
+    assert {fault.locations[0]: fault.message for fault in list_faults(error)} == faults
 
 
 def test_an_error_of_an_unknown_type_keeps_its_message():
     error = ApiError(422, [{"loc": ["body", "seed"], "msg": "too odd", "type": "new"}])
-    assert list_faults(error) == {"seed": "too odd"}
+    assert list_faults(error) == [(["seed"], "new", "too odd")]

@@ -24,7 +24,7 @@ def test_figure_8_from_the_form_to_its_downloads(page, server):
     page.get_by_label("Seeds of each").fill("2")
     swept = {"training.vector_learning_rate": [0.0005, 0.05], "method.bandwidth": [0.01, 1]}
     for (setting, values), second in zip(swept.items(), ("", "second "), strict=True):
-        pages.choose(page, f"A {second}setting to vary", setting)
+        pages.choose(page, f"A {second}setting to vary", setting.partition(".")[2].replace("_", " ").capitalize())
         page.get_by_role("textbox", name=f"The {second}setting's values").press_sequentially("{} {} ".format(*values))
     page.get_by_role("button", name="Train", exact=True).click()
     page.wait_for_url(re.compile(r"/compare\?sweep="))
@@ -70,7 +70,7 @@ def test_a_region_is_set_in_the_form_and_drawn_twice(page, server):
     page.get_by_role("textbox", name="Region min angle").fill("50")
     page.get_by_role("textbox", name="Region max angle").fill("70")
     page.get_by_role("button", name="Train", exact=True).click()
-    expect(page.get_by_role("alert")).to_contain_text("45")
+    expect(page.get_by_role("textbox", name="Region min angle")).to_have_accessible_description(re.compile("45"))
     page.get_by_role("textbox", name="Region min angle").fill("30")
     run_id = pages.train(page)
     expect(page.get_by_text("succeeded", exact=True)).to_be_visible()

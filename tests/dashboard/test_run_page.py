@@ -14,7 +14,7 @@ from tests.support.server import ENDLESS, QUICK, until
 @pytest.mark.long
 def test_adult_from_the_form_to_the_slider(page, server, animated):
     page.goto("/new")
-    page.get_by_role("radio", name="Adult").click()
+    pages.choose_example(page, "Adult")
     run_id = pages.train(page)
 
     scrubber = page.get_by_role("slider", name="Snapshot")

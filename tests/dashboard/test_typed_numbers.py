@@ -2,7 +2,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gmooar_dashboard.forms.numbers import AmbiguousError, ParseError, parse_decimal, parse_decimals, parse_integer
+from gmooar_dashboard.forms.numbers import (
+    AmbiguousError,
+    ParseError,
+    parse_decimal,
+    parse_decimals,
+    parse_integer,
+    parse_share,
+)
 
 
 @pytest.mark.parametrize(
@@ -16,6 +23,7 @@ from gmooar_dashboard.forms.numbers import AmbiguousError, ParseError, parse_dec
         *((parse_integer, text, 1000) for text in ("1000", "1,000", "1.000", "1\u202f000", "1e3", "1000.0")),
         *((parse_decimals, text, [0.5, 2]) for text in ("0.5,2", "0,5 2", "0,5; 2", "0,5, 2,", " 0.5 , 2")),
         (parse_decimals, "1,2,3", [1, 2, 3]),
+        *((parse_share, text, 0.575) for text in ("57.5%", "57,5 %", "0.575")),
     ],
 )
 def test_a_number_is_read_however_it_is_spelt(read, text, value):
@@ -36,6 +44,7 @@ def test_what_could_mean_two_things_is_refused(read, text):
     [
         *((parse_decimal, text) for text in ("", "-", "nan", "1e999", "1_0", "2,5,1", "2 5", "1.2.3")),
         (parse_integer, "2,5"),
+        *((parse_share, text) for text in ("85", "100%", "0", "%")),
         (parse_decimals, "1,,2"),
     ],
 )

@@ -18,6 +18,22 @@ def choose(page, label, *options):
         page.keyboard.press("Escape")
 
 
+def choose_example(page, title):
+    choose(page, "Try an example", title)
+
+
+def unfold(page, title):
+    """Opens the first section with this title, unless it is open."""
+    summary = page.locator("summary", has_text=title).first
+    if not summary.evaluate("summary => summary.parentElement.open"):
+        summary.click()
+
+
+def correct_kind(page, column, kind):
+    unfold(page, "Check how its columns were read")
+    choose(page, f"Kind of {column}", kind)
+
+
 def train(page):
     """Presses Train, and returns the run's id."""
     page.get_by_role("button", name="Train", exact=True).click()

@@ -48,7 +48,7 @@ def test_the_dashboard_offers_it_and_slides_along_its_front(server, run):
         errors = []
         page.on("pageerror", lambda error: errors.append(str(error)))
         page.goto("/new")
-        page.get_by_role("radio", name="Portfolio").click()
+        pages.choose_example(page, "Portfolio")
         page.get_by_text("Settings of Portfolio").click()
         expect(page.get_by_role("textbox", name="Assets")).to_be_visible()
 

@@ -51,6 +51,10 @@
     });
   };
 
+  addEventListener("click", ({ target }) => {
+    if (target.closest?.(".to-advice")) document.getElementById("new-advice").scrollIntoView({ block: "center" });
+  });
+
   // Draws an option of a select with a line that explains it.
   (window.dashMantineFunctions ??= {}).withSummary = ({ option }, summaries) =>
     React.createElement("div", null, option.label, React.createElement("p", { className: "hint", "aria-hidden": true }, summaries[option.value]));

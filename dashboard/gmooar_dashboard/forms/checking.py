@@ -44,7 +44,7 @@ def check_form(form: RunForm, client: Client) -> Verdict:
         if changed is None:
             break
         form = changed
-    order = list(form.fields)
+    order = form.list_in_page_order()
     found.sort(key=lambda mistake: min(map(order.index, mistake.paths), default=-1))
     return Verdict(found, [] if found else runs)
 

@@ -31,7 +31,7 @@ def build_choice(catalog: Catalog, kind: str | None) -> dmc.Select:
         data=[{"group": group, "items": items} for group, items in groups.items()],
         value=kind if any(entry.kind == kind for entry in entries) else None,
         allowDeselect=False,
-        maxDropdownHeight=360,
+        maxDropdownHeight=320,
         renderOption={"function": "withSummary", "options": {entry.kind: entry.summary for entry in entries}},
     )
 

@@ -77,6 +77,17 @@ class RunForm:
         """Tell whether the field at `path` holds a value."""
         return path in self._filled
 
+    def list_in_page_order(self) -> list[Path]:
+        """List the fields' paths from the top of the page. Dash lists them in the order in which they were built."""
+        block_keys = {form.blocks_key for form in FORMS.values()}
+
+        def find_section(path: Path) -> tuple[int, int]:
+            if path[0] in block_keys:
+                return 0, int(path[1])
+            return {"problem": 1, "method": 3, "sweep": 4}.get(path[0], 2), 0
+
+        return sorted(self.fields, key=find_section)
+
     def with_values(self, values: Mapping[Path, Any]) -> "RunForm":
         """Return the form as it would be with these `values` in its fields."""
         fields = {path: field._replace(value=values.get(path, field.value)) for path, field in self.fields.items()}

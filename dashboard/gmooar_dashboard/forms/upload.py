@@ -112,12 +112,19 @@ def _build_thumbnails(dataset: Dataset) -> Node:
     return html.Div(figures, className="thumbnails") if figures else None
 
 
+def _list_remarks(dataset: Dataset) -> list[str]:
+    """List the warnings that merely say that a column is an identifier or a text, which the forms see to."""
+    columns = [column for column in dataset.columns if column.identifier or column.kind == "text"]
+    return [f"{column.name}: {warning}" for column in columns for warning in column.warnings[:1]]
+
+
 def _build_head(dataset: Dataset) -> list[Node]:
     """Name the file, and show what cannot wait: its sheets, some of its images, and the first warnings."""
     size = f"{format_count(dataset.rows, 'row')}, {format_count(len(dataset.columns), 'column')}"
     sheets = dataset.sheets
     can_choose_sheet = sheets is not None and len(sheets.names) > 1 and not dataset.runs
-    notes = warning_notes(use_labels(warning, read_options.LABELS) for warning in dataset.warnings)
+    remarks = _list_remarks(dataset)
+    notes = warning_notes(use_labels(each, read_options.LABELS) for each in dataset.warnings if each not in remarks)
     others = notes[_WARNINGS_IN_VIEW:]
     return [
         html.Div([html.H2(dataset.name), hint(size)], className="file-name"),
@@ -150,6 +157,7 @@ def _build_columns(dataset: Dataset) -> list[Node]:
     locked = "Runs use this table, so it can no longer be read another way. For that, upload the file again."
     return [
         html.Div(table("Columns", ["Column", "Kind", "Missing", "Values", "First cells"], rows), className="capped"),
+        *map(hint, _list_remarks(dataset)),
         hint(locked) if dataset.runs else read_options.layout("preview", dataset.options),
     ]
 

@@ -32,13 +32,12 @@ def build_blocks(dataset: Dataset, answers: Answers) -> list[Node]:
     """
     answered = [key for key, text in answers.items() if text not in ("", "[]")]
     questions = {int(match[1]): match[2] for match in filter(None, map(QUESTION_KEY.fullmatch, answered))}
-    columns = tasks.get_plain_columns(dataset)
-    labels = [name for name, column in columns.items() if not column.identifier]
-    if len(labels) == 1 and len(columns) < len(dataset.columns):
+    label = tasks.find_sole_label(dataset)
+    if label:
         questions = {0: "column", 1: "favour"} | {
             number: each for number, each in questions.items() if each != "groups"
         }
-        usual = {make_key(BLOCKS, 0, "column"): labels[0], make_key(BLOCKS, 1, "favour"): classes.WORST}
+        usual = {make_key(BLOCKS, 0, "column"): label, make_key(BLOCKS, 1, "favour"): classes.WORST}
         answers = Answers(answers | {key: text for key, text in usual.items() if key not in answered})
     questions = {0: "column", 1: "groups"} | questions
     blocks = [_build_block(number, question, dataset, answers) for number, question in sorted(questions.items())]

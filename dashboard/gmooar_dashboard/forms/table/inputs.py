@@ -29,6 +29,7 @@ def build_ignore(dataset: Dataset, answers: Answers) -> Node:
         _IGNORE,
         [column.name for column in dataset.columns],
         label="Which columns should it not use?",
+        placeholder="none",
         description="It learns from all others. Leave out whatever is not known yet when the decision is made.",
     )
     if make_key(*_IGNORE) not in answers:
@@ -46,6 +47,7 @@ def build_include(dataset: Dataset, answers: Answers) -> Node:
         _INCLUDE,
         identifiers,
         label="Learn from an identifier after all?",
+        placeholder="none",
         description="A column in which every row has its own value is no input, unless it is chosen here.",
     )
     return collapsible("Identifiers", field, open=bool(field.value))

@@ -24,6 +24,13 @@ def get_plain_columns(dataset: Dataset) -> dict[str, Column]:
     return {column.name: column for column in dataset.columns if column.kind not in ("text", "image")}
 
 
+def find_sole_label(dataset: Dataset) -> str | None:
+    """Name the label of a table that has nothing else beside its images or texts, and so has no groups."""
+    columns = get_plain_columns(dataset)
+    names = [name for name, column in columns.items() if not column.identifier]
+    return names[0] if len(names) == 1 and len(columns) < len(dataset.columns) else None
+
+
 def build_fields(at: Path, dataset: Dataset, answers: Answers) -> list[Node]:
     """Build the choice of column for the block at `at`, and the questions that follow from it."""
     names = {name: name for name in get_plain_columns(dataset)}
@@ -55,6 +62,8 @@ def _build_policy(at: Path, dataset: Dataset, column: Column, task_type: str, an
     if is_regression:
         optional.append(select(answers, (*at, "loss"), _LOSSES, "squared_error", label="What sort of number is it?"))
         more.append(text_field(answers, *at, "tweedie_power", holds="number", label="Tweedie power", placeholder="1.5"))
+    elif column.values and find_sole_label(dataset):
+        more += [_build_good_outcome(at, column, answers), _build_share(at, answers)]
     elif column.values:
         first.append(_build_good_outcome(at, column, answers))
         optional.append(_build_share(at, answers))
@@ -65,8 +74,9 @@ def _build_policy(at: Path, dataset: Dataset, column: Column, task_type: str, an
         more += _build_costs(at, answers)
     more.append(text_field(answers, *at, "name", label="Name", placeholder=column.name))
     title = "Costs of mistakes, cut-off and name" if is_binary else "More"
-    is_open = answers.has_any(at, ["name", "threshold", "costs", "tweedie_power"])
-    return [*first, html.Div(optional, className="fields pairs"), more_fields(title, more, is_open)]
+    is_open = any(field.value for field in more)
+    # forms.css goes by the class to offer only the criteria of fairness that apply.
+    return [*first, html.Div(optional, className=f"fields pairs {task_type}"), more_fields(title, more, is_open)]
 
 
 def _build_good_outcome(at: Path, column: Column, answers: Answers) -> Node:

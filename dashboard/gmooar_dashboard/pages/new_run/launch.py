@@ -29,11 +29,15 @@ _FORM = {
 }
 
 
-def layout() -> list[Node]:
-    """Build the place for advice, and the bar."""
+def build_advice_slot() -> html.Div:
+    """Build the place for what to know before training."""
+    return html.Div(id="new-advice")
+
+
+def build_bar() -> list[Node]:
+    """Build the bar, with the stores of its callbacks."""
     bar = [html.Div(id="new-state", role="status"), dmc.Button("Train", id="new-submit", size="md")]
     return [
-        html.Div(id="new-advice"),
         html.Div(bar, className="action-bar"),
         dcc.Store(id="new-paused"),
         dcc.Store(id="new-refusals", data=0),
@@ -54,13 +58,17 @@ def _read_form(
     return RunForm(fields, get_client().dataset(dataset_id) if dataset_id else None)
 
 
+def _list_warnings(runs: Sequence[Checked]) -> list[str]:
+    return list(dict.fromkeys(warning for run in runs for warning in run.warnings))
+
+
 def _build_advice(form: RunForm, runs: Sequence[Checked]) -> Node:
     """Build the card with the groups that will be compared, and the warnings."""
     parts: list[Node] = []
     for objective, sizes in (runs[0].groups if runs else {}).items():
         items = [html.Li([html.Strong(group), f": {format_count(rows, 'row')}"]) for group, rows in sizes.items()]
         parts += [html.H3(f"The {len(sizes)} groups of {objective}"), html.Ul(items, className="groups")]
-    parts += warning_notes(dict.fromkeys(form.reword(warning) for run in runs for warning in run.warnings))
+    parts += warning_notes(map(form.reword, _list_warnings(runs)))
     return card("Before you train", *parts) if parts else None
 
 
@@ -77,10 +85,11 @@ def _build_state(form: RunForm, verdict: Verdict, shown: Sequence[Mistake]) -> l
         state = html.P(text.strip(), role="alert")
     elif verdict.mistakes:
         state = html.P(f"Next: {_list_labels(form, verdict.mistakes[:1])}")
-    elif form.sweep:
-        state = html.P(f"This queues {format_count(len(verdict.runs), 'run')}.")
     else:
-        state = html.P(f"Ready: {verdict.runs[0].spec.name}")
+        text = f"This queues {format_count(len(verdict.runs), 'run')}. " if form.sweep else "Ready to train. "
+        warnings = len(_list_warnings(verdict.runs))
+        link = html.Button(f"See {format_count(warnings, 'warning')}", className="to-advice") if warnings else None
+        state = html.P([text, link])
     return [html.Strong(form.dataset.name) if form.dataset else None, state]
 
 

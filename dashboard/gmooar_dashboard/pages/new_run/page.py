@@ -47,13 +47,14 @@ def layout(clone: str = "", dataset: str = "", kind: str = "", sweep: str = "", 
     questions = [
         html.Div(card(None, radio_cards(_KIND, purposes, kind, "What is the file for?")), id="new-purpose"),
         html.Div(id="new-problem", className="stack"),
+        launch.build_advice_slot(),
         card(
             "Optional",
             text_field(answers, "name", label="Name of the run", placeholder="after its objectives"),
             settings.layout(catalog, answers),
             sweep_form.layout(answers, is_open=bool(sweep)),
         ),
-        *launch.layout(),
+        *launch.build_bar(),
     ]
     return html.Div(
         [
