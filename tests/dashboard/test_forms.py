@@ -291,6 +291,7 @@ def test_a_table_of_texts_and_labels_trains_with_defaults(page, server):
     run = server.client.run(pages.train(page))
     assert (run.name, run.spec.problem.encoders) == ("label against worst class", {"text": media.MINILM})
 
+    expect(page.get_by_role("tab", name="Training")).to_be_visible()
     page.go_back()
     page.get_by_role("radio", name="Tuning a language model").click()
     expect(page.get_by_role("combobox", name="The texts")).to_have_value("text")

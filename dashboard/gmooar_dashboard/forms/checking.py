@@ -38,9 +38,9 @@ def check_form(form: RunForm, client: Client) -> Verdict:
             mistakes = mistakes + refusals
             changed = _set_aside(form, refusals)
         for mistake in mistakes:
-            if set_aside.isdisjoint(mistake.paths) and mistake not in found:
+            if set_aside.isdisjoint(mistake.replacements) and mistake not in found:
                 found.append(mistake)
-                set_aside.update(mistake.paths, mistake.stand_ins)
+                set_aside.update(mistake.replacements)
         if changed is None:
             break
         form = changed
@@ -51,9 +51,7 @@ def check_form(form: RunForm, client: Client) -> Verdict:
 
 def _set_aside(form: RunForm, mistakes: list[Mistake]) -> RunForm | None:
     """Return the form without the answers at fault, or None if that changes nothing."""
-    values = {}
-    for mistake in mistakes:
-        values |= dict.fromkeys(mistake.paths) | dict(mistake.stand_ins)
+    values = {path: value for mistake in mistakes for path, value in mistake.replacements.items()}
     differs = any((field.value or None) != values[path] for path, field in form.fields.items() if path in values)
     return form.with_values(values) if differs else None
 

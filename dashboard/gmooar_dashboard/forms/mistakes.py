@@ -15,11 +15,16 @@ class Mistake:
         paths: The fields at fault. There are none if it is about the whole form.
         message: What to do about it.
         is_omission: Whether a question is merely unanswered, which is no fault until Train is pressed.
-        stand_ins: Values, by field, with which the rest of the form can be checked. Any other field at fault is
-            emptied for that.
+        stand_ins: By field, values with which the rest of the form can be checked. A field at fault that has none
+            is emptied for that.
     """
 
     paths: Sequence[Path]
     message: str
     is_omission: bool = False
     stand_ins: Mapping[Path, Any] = field(default_factory=dict)
+
+    @property
+    def replacements(self) -> dict[Path, Any]:
+        """The values that take the mistake out of the form, for every field that it involves."""
+        return dict.fromkeys(self.paths) | dict(self.stand_ins)

@@ -114,7 +114,8 @@ class RunForm:
         if fault.code == "missing" and paths:  # half of a pair, such as the two costs
             others = [path for path in self.fields if len(path) > 2 and path[:-1] == paths[0][:-1]]
             return Mistake(paths, message, is_omission=True, stand_ins=dict.fromkeys(others))
-        return Mistake([path for path in paths if self.is_filled(path)] or paths, message)
+        filled = [path for path in paths if self.is_filled(path)]
+        return Mistake(filled or paths, message, stand_ins=dict.fromkeys(paths))
 
     def _normalize(self, location: str) -> str:
         """Make a location relative to the spec, without the type that pydantic puts after an objective's index."""

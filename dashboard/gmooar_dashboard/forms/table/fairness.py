@@ -76,14 +76,14 @@ def _build_details(at: Path, dataset: Dataset, names: list[str], answers: Answer
 
 
 def _build_comparison(at: Path, columns: list[Column], answers: Answers) -> list[Node]:
-    compare = dmc.TagsInput(
-        id=field_id(*at, "compare"),
-        label="Compare only these groups",
-        placeholder="all",
-        data=columns[0].values if len(columns) == 1 else [],
-        value=answers.get_list(*at, "compare") or [],
-        splitChars=[],  # the name of a mix of values holds commas
-    )
+    path = (*at, "compare")
+    props = {"label": "Compare only these groups", "placeholder": "all"}
+    chosen = answers.get_list(*path) or []
+    if len(columns) == 1 and columns[0].kind == "category" and columns[0].values:
+        # A group that a new file lacks stays chosen, so that it is refused and not silently dropped.
+        compare = multi_select(answers, path, list(dict.fromkeys(columns[0].values + chosen)), **props)
+    else:  # bands and mixes are typed, and their names hold commas
+        compare = dmc.TagsInput(id=field_id(*path), value=chosen, splitChars=[], **props)
     fewest = "Fewest rows of a group in the ratio"
     return [
         compare,
