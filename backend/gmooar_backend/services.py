@@ -217,7 +217,7 @@ class Services:
             variants = self._check_specs(sweep.variants())
         except InputError as error:
             if error.loc[0] == "values":
-                raise error from None
+                raise  # with its cause, from which the response lists the mistakes
             raise InputError(("spec", *error.loc), error.cause, code=error.code, fields=error.fields) from None
         return [
             checked.model_copy(update={"spec": sweep.make_run_spec(checked.spec, seed)})
