@@ -295,8 +295,26 @@ def test_a_table_of_texts_and_labels_trains_with_defaults(page, server):
     page.go_back()
     page.get_by_role("radio", name="Tuning a language model").click()
     expect(page.get_by_role("combobox", name="The texts")).to_have_value("text")
+    expect(page).to_have_url(re.compile("kind=language-model"))
     page.reload()
     expect(page.get_by_role("combobox", name="The texts")).to_have_value("text")
+
+
+@pytest.mark.long
+def test_a_file_of_lines_and_a_system_column_are_taken(page, server):
+    page.goto("/new")
+    pages.drop(page, "lines.txt", "\n".join(row["cats"] for row in language.rows()).encode())
+    expect(page.get_by_text("Ready to train")).to_be_visible()
+    assert server.client.run(pages.train(page)).name == "text against base"
+
+    chats = server.client.upload(
+        "chats.jsonl", language.jsonl([row | {"system": "Be brief."} for row in language.rows()])
+    )
+    for choice, system in (((), "system"), (("none",), False)):
+        page.goto(f"/new?dataset={chats.id}")
+        pages.choose(page, "System messages are in", *choice)
+        expect(page.get_by_text("Ready to train")).to_be_visible()
+        assert server.client.run(pages.train(page)).spec.problem.system == system
 
 
 @pytest.mark.long

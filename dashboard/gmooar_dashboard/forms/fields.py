@@ -16,7 +16,7 @@ from gmooar_dashboard.forms import numbers
 from gmooar_dashboard.forms.answers import Answers, Path, make_key
 
 Schema = dict[str, Any]
-ValueType = Literal["text", "texts", "number", "numbers", "integer", "integers", "share", "tick"]
+ValueType = Literal["text", "texts", "number", "numbers", "integer", "integers", "share", "tick", "text or false"]
 LIST_TYPES: dict[ValueType, ValueType] = {"number": "numbers", "integer": "integers"}
 """By numeric type, the type of a list of such numbers."""
 ALL_FIELDS = {"at": ALL, "field": ALL, "holds": ALL}
@@ -27,6 +27,7 @@ _DESCRIPTION_BELOW = {"inputWrapperOrder": ["label", "input", "error", "descript
 
 _PARSERS: dict[ValueType, Callable[[str], Any]] = {
     "text": lambda value: value,
+    "text or false": lambda text: False if text == "false" else text,
     "tick": bool,
     "texts": lambda text: [item.strip() for item in re.split("[,;]", text) if item.strip()],
     "number": numbers.parse_decimal,
@@ -77,7 +78,12 @@ def text_field(answers: Answers, *path: str | int, holds: ValueType = "text", **
 
 
 def select(
-    answers: Answers, path: Path, labels: Mapping[Any, str], default: str | None = None, **props: Any
+    answers: Answers,
+    path: Path,
+    labels: Mapping[Any, str],
+    default: str | None = None,
+    holds: ValueType = "text",
+    **props: Any,
 ) -> dmc.Select:
     """Build a select.
 
@@ -86,11 +92,12 @@ def select(
         path: The field's path.
         labels: The options' labels, by value.
         default: The value if the answers name no option. The select can be emptied only if this is None.
+        holds: The type as which its value is parsed.
         **props: Passed to `dmc.Select`.
     """
     value = answers.get_choice(list(labels), *path, default=default)
     return dmc.Select(
-        id=field_id(*path),
+        id=field_id(*path, holds=holds),
         data=make_options(labels),
         value=value,
         allowDeselect=False,

@@ -35,7 +35,7 @@ _COLUMN_FIELDS = {
     "stay": {"column": "On these texts"},
 }
 _TRL_COLUMNS = {"chosen", "completion", "messages"}
-_CONTEXT_COLUMNS = {"prompt", "system"}
+_CONTEXT_COLUMNS = {"prompt", "system", "system_prompt"}
 _WORDING: dict[Path, dict[str, Any]] = {
     ("problem", "max_length"): {"label": "Longest text, in tokens"},
     ("problem", "held_out_rows"): {"label": "Rows to hold out"},
@@ -80,9 +80,10 @@ class LanguageForm(DatasetForm):
             hint("Choose two or more objectives. Each becomes an end of the slider."),
             html.Div(blocks, id="aims-blocks", className="stack"),
             dmc.Group(dmc.Button("Add an objective", id="aims-add", variant="default", size="xs", className="add")),
+            _build_system(dataset, answers),
         )
         offered = {name: name for name in models if USUAL_MODELS.get(name) in ("language", None)}
-        asked = ("dataset", "read", "model", "objectives")
+        asked = ("dataset", "read", "model", "objectives", "system")
         others = build_from_schema(schema, ("problem",), answers, skip=asked, wording=_WORDING)
         is_open = answers.has_any(("problem",), schema["properties"].keys() - {"kind", *asked})
         base_model = card(
@@ -128,6 +129,21 @@ class LanguageForm(DatasetForm):
         return mistakes
 
 
+def _build_system(dataset: Dataset, answers: Answers) -> Node:
+    """Build the choice of a column of system messages, unless the file has only one column."""
+    if len(dataset.columns) < 2:
+        return None
+    return select(
+        answers,
+        ("problem", "system"),
+        {column.name: column.name for column in dataset.columns} | {"false": "none"},
+        holds="text or false",
+        label="System messages are in",
+        placeholder="a column named system, if there is one",
+        description="Instructions that come before each prompt, such as “Answer briefly”.",
+    )
+
+
 def _make_default_name(block: Mapping[str, Any]) -> str:
     if block["aim"] == "stay":
         return "base"
@@ -141,7 +157,7 @@ def _suggest_blocks(dataset: Dataset) -> Answers:
         blocks = [{"aim": "prefer", "chosen": names["chosen"], "rejected": names["rejected"]}]
     else:
         trl_columns = [names[name] for name in ("completion", "messages") if name in names]
-        texts = [each.name for each in dataset.columns if each.kind == "text"]
+        texts = [each.name for each in dataset.columns if each.kind == "text" or dataset.options.lines]
         texts = [name for name in texts if name.casefold() not in _CONTEXT_COLUMNS]
         imitated = trl_columns[:1] or texts[:2]
         blocks = [{"aim": "imitate", "column": name} for name in imitated] or [{"aim": "imitate"}]

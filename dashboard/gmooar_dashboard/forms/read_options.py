@@ -13,6 +13,7 @@ from gmooar_dashboard.components import Node, collapsible, make_options
 
 LABELS = {
     "header": "The first row",
+    "lines": "Each line",
     "decimal": "The decimal mark",
     "day_first": "01/02/2024",
     "first_year": "Two-digit years",
@@ -22,6 +23,7 @@ LABELS = {
 """By option."""
 _CHOICES = {
     "header": {"true": "names the columns", "false": "is data: there is no header"},
+    "lines": {"true": "is one text", "false": "is a row of cells"},
     "decimal": {".": "is a point: 1,234.5", ",": "is a comma: 1.234,5"},
     "day_first": {"true": "is 1 February", "false": "is January 2"},
     "first_year": {str(year): f"are {year} to {year + 99}" for year in range(1900, 2010, 10)},

@@ -176,7 +176,7 @@ def _show_dataset(dataset_id: str | None) -> tuple[list[Node], list[Node], bool]
 
 
 def _read_other_table(dataset: Dataset, options: ReadOptions) -> None:
-    """Read another sheet or header, and then correct the kinds of those columns that are still there."""
+    """Read the file with options that may give other columns, and then correct the kinds of those that remain."""
     other = get_client().reread(dataset.id, options.model_copy(update={"kinds": {}}))
     kinds = {column.name: options.kinds[column.name] for column in other.columns if column.name in options.kinds}
     if kinds:
@@ -205,7 +205,7 @@ def _reread(kinds: list[Kind], values: list[Any], ids: list[dict[str, str]], dat
     if options == dataset.options:
         raise PreventUpdate
     try:
-        if (options.header, options.sheet) == (dataset.options.header, dataset.options.sheet):
+        if all(getattr(options, name) == getattr(dataset.options, name) for name in ("header", "lines", "sheet")):
             get_client().reread(dataset_id, options)
         else:
             _read_other_table(dataset, options)
