@@ -56,11 +56,12 @@ class LanguageForm(DatasetForm):
         return self.recognizes(dataset) or any(each.kind == "text" and not each.identifier for each in dataset.columns)
 
     def recognizes(self, dataset: Dataset) -> bool:
-        """Tell whether the upload holds only texts, or has TRL's column names.
+        """Tell whether the upload holds only texts beside any prompts, or has TRL's column names.
 
         A column `completion` with a few values, such as yes and no, is a label and does not count.
         """
-        if {column.kind for column in dataset.columns} == {"text"} or dataset.options.lines:
+        kinds = {column.kind for column in dataset.columns if column.name.casefold() not in _CONTEXT_COLUMNS}
+        if kinds == {"text"} or dataset.options.lines:
             return True
         return any(
             column.name.casefold() in _TRL_COLUMNS
