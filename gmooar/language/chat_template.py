@@ -180,7 +180,8 @@ class ChatTemplate:
         """Return an answer from its header to its closing, as the template writes a last one, with its reasoning."""
         layout = self._layout
         text = self._render([_QUESTION, message])[len(layout.header) :].removesuffix(layout.tail)
-        is_dropped = REASONING_END in message["content"] and find_reasoning(message) not in text
+        is_kept = REASONING_END in text and find_reasoning(message) in text
+        is_dropped = REASONING_END in message["content"] and not is_kept
         return layout.opening + message["content"] if is_dropped else text
 
     def _split_turns(self, chat: Chat) -> list[str]:

@@ -56,9 +56,10 @@ def test_it_trains_and_writes_and_peft_loads_its_adapter(kind, tiny_models, text
     torch.testing.assert_close(peft(input_ids=TOKENS).logits, ours, atol=1e-4, rtol=0)
     with peft.disable_adapter():
         assert (peft(input_ids=TOKENS).logits - ours).abs().max() > 1e-3
-    prompt = model.problem.format.encode_prompt("Tell me")
-    written = peft.generate(input_ids=torch.tensor([prompt]), min_new_tokens=1, max_new_tokens=4, eos_token_id=0)
-    expected = model.problem.base.tokenizer.decode(written[0, len(prompt) :], skip_special_tokens=True)
+    prompt = torch.tensor([model.problem.format.encode_prompt("Tell me")])
+    given = {"input_ids": prompt, "attention_mask": torch.ones_like(prompt)}  # or the user's tag is taken for padding
+    written = peft.generate(**given, min_new_tokens=1, max_new_tokens=4, eos_token_id=0)
+    expected = model.problem.base.tokenizer.decode(written[0, prompt.shape[1] :], skip_special_tokens=True)
     assert model.generate("Tell me", preference=[0.7, 0.3], max_tokens=4, temperature=0) == expected
     assert "--max-lora-rank 32`" in (tmp_path / "adapter" / "README.md").read_text()  # for the rank 3 * 8
     if "vision_config" in CONFIGS[kind]:
