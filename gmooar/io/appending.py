@@ -46,7 +46,7 @@ def read_later_grid(file: TableFile, learned_from: Profile) -> tuple[Grid, ReadO
     Returns:
         The cells, and the options to parse them with.
     """
-    data, options = file
+    data, options = file.data, file.options
     # Only the training file itself inherits its options. In any other, the evidence of its own cells comes first.
     if hashlib.sha256(data).hexdigest() == learned_from.sha256:
         options = options.with_defaults(**dict(learned_from.options))

@@ -47,7 +47,7 @@ class Example(NamedTuple):
 
     def to_chats(self) -> list[Chat]:
         """Return the whole chat for each answer."""
-        fields = self.fields or [{}] * len(self.answers)
+        fields: Sequence[Message] = self.fields or [{}] * len(self.answers)
         return [
             [*as_chat(self.prompt), {"role": "assistant", "content": answer, **further}]
             for answer, further in zip(self.answers, fields, strict=True)
@@ -201,7 +201,7 @@ def parse_example(prompt_cell: str, cells: Sequence[str], system: str = "", firs
     join = _join_prompt_of_first_design if first_design else _join_prompt
     learns_turns = len(cells) == 1 and not first_design
     prompt = parse(prompt_cell) if prompt_cell.strip() else ""
-    prompts, answers, fields, own_messages = list[str | Chat](), [], [], 0
+    prompts, answers, fields, own_messages = list[str | Chat](), list[str](), list[Message](), 0
     for answer in map(parse, cells):
         if isinstance(answer, str):
             prompts.append(prompt)

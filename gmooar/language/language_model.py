@@ -158,7 +158,7 @@ def _add_update(state: _PassState, name: str, _: nn.Module, args: tuple[Tensor, 
     return output + state.updates[name](inputs).view(output.shape).to(output.dtype)
 
 
-def _run_head(state: _PassState, head: nn.Module, hidden: Tensor) -> Tensor:
+def _run_head(state: _PassState, head: Any, hidden: Tensor) -> Tensor:
     """Pass only the masked positions to the head, which is half of a small model's cost.
 
     The logits of a prompt or of padding are not needed.

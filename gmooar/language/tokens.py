@@ -122,7 +122,7 @@ class Format:
             raise InvalidCellError("has no token to predict")
         anchor = start = max(min(given, shortest - 1), 1)
         if len(texts) > 1 and not self.first_design:
-            if np.array_equal(*texts):
+            if np.array_equal(texts[0], texts[1]):
                 return Encoded([], is_cut=False)
             anchor = max(min(count_common_prefix(texts), shortest - 1), start)
         return Encoded([cut_texts(texts, start, anchor, head, max_tokens)], is_cut)
