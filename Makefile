@@ -30,13 +30,13 @@ test-all: .venv/tools
 test-oldest: $(ENVIRONMENTS)/python$(OLDEST_PYTHON)/bin/python | $(UV)
 	$(UV) venv --quiet --allow-existing --python $< $(ENVIRONMENTS)/oldest
 	grep -oE '"[^" ]+>=[0-9.]+"' pyproject.toml | tr -d '"' | sed 's/>=/==/' > $(ENVIRONMENTS)/oldest.txt
-	$(UV) pip install --quiet --python $(ENVIRONMENTS)/oldest --requirement $(ENVIRONMENTS)/oldest.txt \
-		--editable ".[compatibility,encoders,scaled]"
+	$(UV) pip install --quiet --python $(ENVIRONMENTS)/oldest --constraint $(ENVIRONMENTS)/oldest.txt \
+		--editable ".[compatibility,encoders,lightning,scaled]"
 	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(ENVIRONMENTS)/oldest/bin/pytest $(COMPATIBILITY)
 
 test-newest: $(ENVIRONMENTS)/python$(NEWEST_PYTHON)/bin/python | $(UV)
 	$(UV) venv --quiet --allow-existing --python $< $(ENVIRONMENTS)/newest
-	$(UV) pip install --quiet --python $(ENVIRONMENTS)/newest --upgrade --editable ".[compatibility,encoders,scaled]"
+	$(UV) pip install --quiet --python $(ENVIRONMENTS)/newest --upgrade --editable ".[compatibility,lightning,scaled,trl]"
 	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(ENVIRONMENTS)/newest/bin/pytest $(COMPATIBILITY)
 
 lint: .venv/tools

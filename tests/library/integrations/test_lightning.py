@@ -102,6 +102,7 @@ def test_it_trains_as_a_plain_loop_does(package, objectives):
     assert (predict_at(module, [1, 0]) - predict_at(module, [0, 1])).abs().max() > 0.1
 
 
+@pytest.mark.compatibility
 def test_loggers_and_checkpoints_work_and_a_resumed_run_equals_an_unbroken_one(tmp_path):
     whole, saving = Validated(["error", "size"]), ModelCheckpoint(tmp_path, "{epoch}", save_top_k=-1)
     logger = CSVLogger(tmp_path)
@@ -118,6 +119,7 @@ def test_loggers_and_checkpoints_work_and_a_resumed_run_equals_an_unbroken_one(t
         torch.testing.assert_close(predict_at(other, [0.2, 0.8]), predict_at(whole, [0.2, 0.8]))
 
 
+@pytest.mark.compatibility
 @pytest.mark.parametrize("kind", [Ridge, Validated])
 def test_the_models_figures_are_those_of_its_frozen_modules(kind, tmp_path):
     module = kind()

@@ -75,6 +75,7 @@ def test_it_trains_as_a_plain_loop_does_even_with_an_optimizer_from_before(tmp_p
     assert (predict_at(net, [1, 0]) - predict_at(net, [0, 1])).abs().max() > 0.01
 
 
+@pytest.mark.compatibility
 @pytest.mark.parametrize("adapters", [False, True])
 def test_a_checkpoint_resumes_the_front_and_loads_elsewhere_as_the_middle_solution(adapters, tmp_path):
     settings = {"save_strategy": "steps", "save_steps": 20, "gradient_accumulation_steps": 2}
@@ -91,6 +92,7 @@ def test_a_checkpoint_resumes_the_front_and_loads_elsewhere_as_the_middle_soluti
     torch.testing.assert_close(predict_at(resumed.conditioned, [0.2, 0.8]), predict_at(whole.conditioned, [0.2, 0.8]))
 
 
+@pytest.mark.compatibility
 @pytest.mark.parametrize("settings", [{}, {"bf16": True, "batch_eval_metrics": True}])
 def test_the_models_figures_are_those_of_its_frozen_modules(settings, tmp_path):
     seen = []
