@@ -97,6 +97,7 @@ class ClassificationObjective(Task):
             accurate: That end's outputs, shape (rows, outputs).
             target: The task's target for those rows.
         """
+        assert self.favourable is not None
         rate = target.all_rows.mean((self.decisions(accurate) == self.favourable).to(accurate.dtype)).item()
         least, most = _KEPT_SHARE * rate, 1 - _KEPT_SHARE * (1 - rate)
         return self.model_copy(update={"held_shares": [(least + most) / 2], "share_slack": (most - least) / 2})
