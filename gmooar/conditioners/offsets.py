@@ -1,7 +1,8 @@
 """Conditioning in weight space along the log of each loss weight: `(W + sum_k c_k D_k) exp(sum_k c_k g_k)`.
 
-Each range of weights has a few knots. Each knot has an offset `D_k` and a gain `g_k` for each row of W, and the `c_k`
-interpolate between the knots.
+Each range of weights has a few knots. Each knot has an offset `D_k` and a log gain `g_k`, and the `c_k` are a quadratic
+B-spline's coefficients. A small matrix has both for each entry.
+A large one has a low-rank offset, and a gain for each row.
 """
 
 import itertools
@@ -14,7 +15,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _NormBase
 
-from gmooar.conditioners.lora_layer import LoraLayer
 from gmooar.conditioners.settings import OffsetsSettings
 from gmooar.core.conditioner import Conditioner, NetworkFactory, Solution, TargetWeightsConfig
 from gmooar.core.weights import (
@@ -25,7 +25,9 @@ from gmooar.core.weights import (
     get_weight_names,
     swap_weights,
 )
-from gmooar.pareto.slider import Slider, interpolate_knots
+from gmooar.pareto.slider import Slider, compute_spline_basis
+
+_SHARED_STATISTICS = 0.2  # how much a batch changes the statistics that all solutions share, beside its own
 
 
 class OffsetsConfig(OffsetsSettings, TargetWeightsConfig):
@@ -46,35 +48,21 @@ class Mix(NamedTuple):
 
     Attributes:
         vector: Shape (knots,).
-        row: The same, with shape (1, knots).
-        gain_column: The coefficients of the rows' gains, shape (knots, 1).
+        pair: Those of the offsets and then those of the gains, as a block-diagonal matrix of shape (2, 2 * knots).
     """
 
     vector: Tensor
-    row: Tensor
-    gain_column: Tensor
+    pair: Tensor
 
     def match(self, like: Tensor) -> "Mix":
         """Return the mix in the dtype of `like`, and on its device."""
-        if self.row.dtype == like.dtype and self.row.device == like.device:
+        if self.vector.dtype == like.dtype and self.vector.device == like.device:
             return self
         return Mix(*(form.to(like) for form in self))
 
 
 def _cast(values: Tensor, like: Tensor) -> Tensor:
     return values if values.dtype == like.dtype else values.to(like.dtype)
-
-
-def _build_gains(weight: Tensor, knots: int) -> nn.Parameter:
-    return nn.Parameter(torch.zeros(len(weight), knots, **_choose_dtype(weight)))
-
-
-def _scale_rows(weight: Tensor, log_gains: Tensor | None, mix: Mix) -> Tensor:
-    """Multiply each row of `weight` by the exponential of its `log_gains`, of shape (rows, knots), under `mix`."""
-    if log_gains is None:
-        return weight
-    gains = _cast(log_gains.mm(mix.gain_column), weight).exp_()
-    return weight * (gains if weight.ndim == 2 else gains.view(-1, *[1] * (weight.ndim - 1)))
 
 
 class VectorOffsets(nn.Module):
@@ -93,35 +81,43 @@ class VectorOffsets(nn.Module):
 
 
 class FullOffsets(nn.Module):
-    """An offset at each knot for each entry of a matrix, and a gain for each of its rows."""
+    """An offset and a log gain at each knot for each entry of a matrix. One parameter holds both, which is faster."""
 
-    def __init__(self, weight: Tensor, knots: int, has_gains: bool) -> None:
+    def __init__(self, weight: Tensor, knots: int) -> None:
         super().__init__()
-        self.full = nn.Parameter(torch.zeros(knots, weight.numel(), **_choose_dtype(weight)))
-        self.row_gains = _build_gains(weight, knots) if has_gains else None
+        self.full = nn.Parameter(torch.zeros(2 * knots, weight.numel(), **_choose_dtype(weight)))
 
     def merge(self, weight: Tensor, mix: Mix) -> Tensor:
-        """Add the offsets to `weight` and scale its rows, under `mix`."""
+        """Add the offsets to `weight` and multiply by the gains, under `mix`."""
         full = self.full
-        mix = mix.match(full)
-        return _scale_rows(weight + _cast(mix.row.mm(full).view(weight.shape), weight), self.row_gains, mix)
+        offset, log_gain = _cast(mix.match(full).pair.mm(full), weight).view(2, *weight.shape).unbind()
+        return (weight + offset) * log_gain.exp()
 
 
 class LowRankOffsets(nn.Module):
-    """A low-rank offset of a large matrix at each knot, and a gain for each of its rows."""
+    """An offset `B_k A` of a large matrix at each knot, and a log gain for each of its rows.
+
+    All knots share `A`, so a merge costs the same however many there are. It has twice the rank for that.
+    """
 
     def __init__(self, weight: Tensor, knots: int, has_gains: bool, config: OffsetsConfig) -> None:
         super().__init__()
-        self.factors = LoraLayer(weight, knots, config.rank, config.low_rank_gain).to(weight.device)
-        self.row_gains = _build_gains(weight, knots) if has_gains else None
+        rows, inputs, like = len(weight), weight[0].numel(), _choose_dtype(weight)
+        rank = min(2 * config.rank, rows, inputs)
+        self.lora_B = nn.Parameter(torch.zeros(rows * rank, knots, **like))
+        self.lora_A = nn.Parameter((torch.randn(rank, inputs) / inputs**0.5).to(**like))
+        self.row_gains = nn.Parameter(torch.zeros(rows, knots, **like)) if has_gains else None
+        self._scaling, self._gain_factor = config.low_rank_gain / rank**0.5, config.gain_factor
 
     def merge(self, weight: Tensor, mix: Mix) -> Tensor:
         """Add the offsets to `weight` and scale its rows, under `mix`."""
-        factors = self.factors
-        mix = mix.match(factors.lora_B)
-        mixed_b = factors.lora_B.unflatten(1, (-1, factors.rank)) * (factors.scaling * mix.vector[:, None])
-        offset = _cast(mixed_b.flatten(1).mm(factors.lora_A), weight)
-        return _scale_rows(weight + offset.view(weight.shape), self.row_gains, mix)
+        column = mix.match(self.lora_B).vector[:, None]
+        mixed_b = self.lora_B.mm(self._scaling * column).view(len(weight), -1)
+        merged = weight + _cast(mixed_b.mm(self.lora_A), weight).view(weight.shape)
+        if self.row_gains is None:
+            return merged
+        gains = _cast(self.row_gains.mm(self._gain_factor * column), weight).exp()
+        return merged * gains.view(-1, *[1] * (weight.ndim - 1))
 
 
 AnyOffsets = VectorOffsets | FullOffsets | LowRankOffsets
@@ -130,29 +126,29 @@ AnyOffsets = VectorOffsets | FullOffsets | LowRankOffsets
 class NormStatistics(nn.Module):
     """Offsets of a norm's running mean and log variance at each knot, since every solution has its own statistics.
 
-    A layer's weights and its inputs both change between two knots, so its statistics bend there. Each pair of
+    A layer's weights and its inputs both change along a range, so its statistics bend more than either. Each pair of
     neighbouring knots has one more offset for that, whose coefficient is the product of theirs.
     """
 
     mean: Tensor
     log_variance: Tensor
 
-    def __init__(self, running_mean: Tensor, knots: int, config: OffsetsConfig) -> None:
+    def __init__(self, running_mean: Tensor, knots: int) -> None:
         super().__init__()
-        self._scale, self._knots = config.scale, knots
+        self._knots = knots
         for name in ("mean", "log_variance"):
             self.register_buffer(name, torch.zeros(2 * knots - 1, len(running_mean), **_choose_dtype(running_mean)))
 
     def _expand(self, coefficients: Tensor) -> Tensor:
         """Turn the knots' `coefficients`, shape (positions, knots), into those of all the offsets."""
-        shares = coefficients.detach().to(self.mean) / self._scale
+        shares = coefficients.detach().to(self.mean)
         return torch.cat([shares, shares[:, :-1] * shares[:, 1:]], dim=1)
 
     def compute(self, norm: nn.Module, mix: Mix) -> dict[str, Tensor]:
         """Compute the running statistics of `norm`, by name, under `mix`."""
         buffers: dict[str, Any] = norm._buffers
         mean, variance = buffers["running_mean"], buffers["running_var"]
-        column = self._expand(mix.row).T
+        column = self._expand(mix.vector[None]).T
         return {
             "running_mean": mean + (column * self.mean).sum(dim=0).to(mean.dtype),
             "running_var": variance * (column * self.log_variance).sum(dim=0).exp().to(variance.dtype),
@@ -190,9 +186,10 @@ class NormStatistics(nn.Module):
         self.log_variance.copy_(solver @ (logs - logs.mean(dim=0)))
 
     def _learn(self, norm: Any, mix: Mix, before: dict[str, Tensor], after: dict[str, Tensor]) -> None:
-        """Make the smallest change to the shared statistics and the offsets that gives `after` at `mix`."""
-        column = self._expand(mix.row).T
-        share = 1 / (1 + column.square().sum())
+        """Change the shared statistics and the nearest offsets so that they give `after` at `mix`."""
+        column = self._expand(mix.vector[None]).T
+        nearest = column.square() / column.square().sum()  # neighbours overlap, so `column` itself would learn slowly
+        share = 1 / (_SHARED_STATISTICS + (nearest * column).sum())
         if norm.momentum:
             # A knot sees only its share of the batches. At the norm's own momentum it would lag behind the weights.
             speed_up = (1 - (1 - norm.momentum) ** self._knots) / norm.momentum
@@ -200,10 +197,10 @@ class NormStatistics(nn.Module):
         mean_step = share * (after["running_mean"] - before["running_mean"])
         ratio = after["running_var"].clamp(min=1e-20) / before["running_var"].clamp(min=1e-20)
         log_step = share * ratio.log()
-        norm.running_mean.add_(mean_step)
-        norm.running_var.mul_(log_step.exp())
-        self.mean.addcmul_(column, mean_step)
-        self.log_variance.addcmul_(column, log_step)
+        norm.running_mean.add_(_SHARED_STATISTICS * mean_step)
+        norm.running_var.mul_((_SHARED_STATISTICS * log_step).exp())
+        self.mean.addcmul_(nearest, mean_step)
+        self.log_variance.addcmul_(nearest, log_step)
 
 
 def _add_at_path(root: nn.Module, path: str, module: nn.Module) -> None:
@@ -239,7 +236,7 @@ def _choose_full_weights(weights: dict[str, Tensor], knots: int, config: Offsets
     """Name the weights whose offsets are held in full: all but the matrices that are frozen or beyond the budget."""
     full, spent = set(), 0
     for name, weight in sorted(weights.items(), key=lambda item: item[1].numel()):
-        spent += knots * weight.numel()
+        spent += 2 * knots * weight.numel()
         is_thin = weight.ndim < 2 or min(len(weight), weight.numel() // len(weight)) <= config.rank
         if is_thin or (weight.requires_grad and spent <= config.full_budget):
             full.add(name)
@@ -277,8 +274,7 @@ class Offsets(Conditioner):
         self.base_model = network()
         self.offsets = nn.Module()
         self.slider = Slider(config.weight_ranges or [None] * config.objectives, config.weight_ranges is not None)
-        self._knots, self._scale = config.knots, config.scale
-        self._row_factor = config.row_factor
+        self._knots, self._gain_factor = config.knots, config.gain_factor
         knots = config.knots * len(self.slider.varying)
 
         names = get_weight_names(self.base_model)
@@ -291,7 +287,7 @@ class Offsets(Conditioner):
             if weight.ndim < 2:
                 offsets = VectorOffsets(weight, knots)
             elif name in full:
-                offsets = FullOffsets(weight, knots, weight not in normalized)
+                offsets = FullOffsets(weight, knots)
             else:
                 offsets = LowRankOffsets(weight, knots, weight not in normalized, config)
             _add_at_path(self.offsets, name, offsets)
@@ -301,7 +297,7 @@ class Offsets(Conditioner):
         self.norms: dict[str, NormStatistics] = {}
         for name, layer in self.base_model.named_modules():
             if isinstance(layer, _NormBase) and layer.running_mean is not None and layer not in frozen:
-                self.norms[name] = NormStatistics(layer.running_mean, knots, config)
+                self.norms[name] = NormStatistics(layer.running_mean, knots)
                 _add_at_path(self.offsets, f"{name}.running".lstrip("."), self.norms[name])
             elif isinstance(layer, nn.Embedding | nn.EmbeddingBag):
                 layer.sparse = False  # an offset's gradient is dense
@@ -310,11 +306,12 @@ class Offsets(Conditioner):
         """Compute the offsets' coefficients, shape (..., knots), from `vectors` of shape (..., objectives)."""
         levels = self.slider.compute_levels(vectors)
         # Otherwise, the more ranges there are, the further one step of the optimizer would move a solution.
-        return interpolate_knots(levels, self._knots) * (self._scale / len(self.slider.varying) ** 0.5)
+        return compute_spline_basis(levels, self._knots) / len(self.slider.varying) ** 0.5
 
     def build_mix(self, coefficients: Tensor) -> Mix:
         """Prepare one position's `coefficients`, of shape (knots,), for merging."""
-        return Mix(coefficients, coefficients.view(1, -1), (self._row_factor * coefficients).view(-1, 1))
+        zeros = torch.zeros_like(coefficients)
+        return Mix(coefficients, torch.cat([coefficients, zeros, zeros, self._gain_factor * coefficients]).view(2, -1))
 
     def iterate_targets(self) -> Iterator[tuple[AnyOffsets, list[str], Any]]:
         """Yield each target's offsets, its names, and the shared parameter that its layer holds now."""

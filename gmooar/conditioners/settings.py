@@ -1,11 +1,14 @@
 """The settings of the conditioners that several kinds of problem use. This module imports no torch."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 from pydantic import Field
 
 from gmooar.schema.loss_weights import Range
 from gmooar.schema.recipe import ConditionerSettings
+
+_WIDE_RANGE = 2_000
 
 
 class SliderSettings(ConditionerSettings):
@@ -42,14 +45,21 @@ class OffsetsSettings(SliderSettings):
     """The settings of conditioning by offsets of the weights, which are interpolated along each loss weight's range."""
 
     kind: ClassVar[str] = "offsets"
-    knots: int = Field(3, ge=2, le=16)
-    """The number of offsets along each range."""
+    knots: int = Field(4, ge=3, le=16)
+    """The number of the spline's control points along each range."""
     full_budget: int = Field(500_000, ge=0, le=250_000_000)
-    """Matrices get an offset for each entry, the smallest first, until these hold so many numbers. The others get
-    low-rank offsets."""
-    scale: float = Field(0.6, gt=0)
-    """The factor on all offsets. Under Adam, it is how fast they learn beside the shared weights."""
-    row_factor: float = Field(2.5, gt=0)
-    """A further factor on the rows' gains."""
-    low_rank_gain: float = Field(6, gt=0)
-    """A low-rank offset is further multiplied by `low_rank_gain / sqrt(rank)`."""
+    """Matrices get an offset and a gain for each entry, the smallest first, until these hold so many numbers.
+    The others get low-rank offsets."""
+    gain_factor: float = Field(2, gt=0)
+    """The factor on the log gains. Under Adam, it is how fast they learn beside the weights."""
+    low_rank_gain: float = Field(4, gt=0)
+    """A low-rank offset is multiplied by `low_rank_gain / sqrt(rank)`."""
+
+
+def choose_knots(ranges: Sequence[Range | None] | None) -> int:
+    """Choose the number of knots for the loss weights' `ranges`: more if one is wide, or is left for training to find.
+
+    Such a range may end in a collapse, which spoils the solutions that share its knots.
+    """
+    is_wide = any(each is None or each[1] > _WIDE_RANGE * each[0] for each in ranges or [])
+    return 5 if is_wide else 4

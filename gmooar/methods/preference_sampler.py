@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from gmooar.methods.coverage import compute_coverage_loss
 from gmooar.methods.loss_curves import LossCurves
-from gmooar.methods.range_search import centre_ranges, escape_collapse, move_ranges
+from gmooar.methods.range_search import History, centre_ranges, escape_collapse, move_ranges
 from gmooar.methods.spec import GmooarSpec, GmooarUSpec
 from gmooar.pareto.scalarization import smooth_tchebycheff
 from gmooar.pareto.simplex import build_even_vectors, draw_random_vectors, project_to_region, project_to_simplex
@@ -30,11 +30,11 @@ _OPENING_WINDOWS = 4
 """For these the front is still opening, so the curves forget faster, and no range narrows."""
 _ESCAPE_WINDOWS = 6
 _CORNER_SHARE = 0.35
-_SEARCHED_CORNER_SHARE = 0.5
-"""A range that is found reaches further out, where the solutions have less in common."""
 _OPENING_CORNER_SHARE = 0.7
 """In the first window, since the ends must draw apart before the losses can show anything."""
 _REFERENCE_SHARE = 0.25
+_LEAST_SIZE = 0.3
+"""In scaling gradients, a loss counts as at least this share of its middle value, or a collapsed end would dominate."""
 _CENTRING_BATCHES = 8
 _STRIDE = 0.7
 """The furthest that an end of a range moves after one window, in log-weight space."""
@@ -121,6 +121,7 @@ class PreferenceSampler(nn.Module):
         self._seen_positions: list[Tensor] = []
         self._seen_losses: list[Tensor] = []
         self._plan: list[Draw] | None = None
+        self._normalizers: tuple[Tensor, Tensor] | None = None
 
     @property
     def slider(self) -> Slider:
@@ -158,12 +159,16 @@ class PreferenceSampler(nn.Module):
         """Begin the next step, after adapting if a window has ended, and return what it trains."""
         if self.step - self._window_start >= self._window_length:
             self._adapt()
-            self._window_start, self._windows, self._plan = self.step, self._windows + 1, None
+            self._window_start, self._windows = self.step, self._windows + 1
+            self._forget_plan()
         if self._plan is None:
             self._plan = self.plan(self._draw_positions())
         row = self.step - self._window_start
         self.step += 1
         return self._plan[row]
+
+    def _forget_plan(self) -> None:
+        self._plan = self._normalizers = None
 
     def _draw_positions(self) -> Tensor:
         """Draw a window's positions: corners, reference vectors, and positions from all over the simplex."""
@@ -171,10 +176,7 @@ class PreferenceSampler(nn.Module):
         generator = torch.Generator().manual_seed(self._seed * 1_000_003 + self._windows)
         # Steps of the golden ratio leave no part out for long, and fall into no rhythm with the batches.
         turns = (self._window_start + torch.arange(count, dtype=torch.float64)) * _GOLDEN_RATIO % 1
-        corner_share = _SEARCHED_CORNER_SHARE if self.slider.searched else _CORNER_SHARE
-        if self._windows == 0:
-            corner_share = _OPENING_CORNER_SHARE
-        corner_share = self._corner_share or corner_share
+        corner_share = self._corner_share or (_CORNER_SHARE if self._windows else _OPENING_CORNER_SHARE)
         along_corners = turns / corner_share
         along_vectors = (turns - corner_share) / _REFERENCE_SHARE
         along_rest = (turns - corner_share - _REFERENCE_SHARE) / (1 - corner_share - _REFERENCE_SHARE)
@@ -200,7 +202,7 @@ class PreferenceSampler(nn.Module):
         weights = self.slider.weigh_levels(levels)
         if self._curves.is_fitted:
             estimates = self._curves.estimate(levels).abs()
-            sizes = torch.maximum(estimates, self._curves.knot_error)
+            sizes = torch.maximum(estimates, torch.maximum(self._curves.knot_error, _LEAST_SIZE * estimates[-1]))
         else:
             sizes = self._state["largest"]
         totals = (weights * sizes).sum(dim=1)
@@ -233,7 +235,7 @@ class PreferenceSampler(nn.Module):
             # A loss that starts at exactly 0 has shown nothing of its scale, and would get an enormous weight.
             largest = self._state["largest"]
             centre_ranges(self.slider, torch.where(self._state["lowest"] == 0, largest.max(), largest))
-        self._plan = None
+        self._forget_plan()
         return True
 
     def _extend_bounds(self, losses: Tensor) -> None:
@@ -261,13 +263,11 @@ class PreferenceSampler(nn.Module):
             self._move_vectors()
         is_settling = self._steps is not None and self.step > _SEARCH_UNTIL * self._steps
         if self.slider.has_weights and not is_settling:
+            history = History(self._state["largest"], self._state["lowest"], self._state["highest"])
             if self._windows < _ESCAPE_WINDOWS:
-                is_bounded = self._state["lowest"] >= 0
-                escape_collapse(self.slider, self._curves, self._state["largest"], is_bounded, self._windows == 0)
+                escape_collapse(self.slider, self._curves, history, self._windows)
             stride = _STRIDE * min(_FULL_STRIDE_WINDOWS / (self._windows + 1), 1)
-            move_ranges(
-                self.slider, self._curves, self._state["lowest"] >= 0, stride, self._windows >= _OPENING_WINDOWS
-            )
+            move_ranges(self.slider, self._curves, history, stride, self._windows >= _OPENING_WINDOWS)
 
     def estimate_losses(self, positions: Tensor) -> Tensor | None:
         """Estimate the training losses at `positions`, shape (..., objectives), or return None in the first window."""
@@ -318,17 +318,22 @@ class PreferenceSampler(nn.Module):
         rate = self._learning_rate * min(_FULL_STRIDE_WINDOWS / 2 / (self._windows + 1), 1)
         self.place_vectors(self.vectors - rate * self._state["momentum"])
 
-    def _compute_tchebycheff_scales(self, positions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return Tchebycheff's weights at `positions`, and the ideal and the extent that normalize its losses."""
+    def _weigh_for_tchebycheff(self, positions: Tensor) -> Tensor:
+        objectives = len(self._corners)
+        return (positions + 0.02 / objectives) * max(objectives / 3, 1)
+
+    def _estimate_normalizers(self) -> tuple[Tensor, Tensor]:
+        """Return the ideal and the extent that normalize Tchebycheff's losses."""
         ideal, extent = self.estimate_bounds()
         # A front that has not opened has no extent, so it is at least a tenth of all that a loss has spanned.
         spanned = (self._state["highest"] - self._state["lowest"]).nan_to_num(neginf=0)
-        objectives = len(ideal)
-        return (positions + 0.02 / objectives) * max(objectives / 3, 1), ideal, torch.maximum(extent, 0.1 * spanned)
+        return ideal, torch.maximum(extent, 0.1 * spanned)
 
     def compute_tchebycheff(self, position: Tensor, losses: Tensor) -> Tensor:
         """Scalarize `losses` at `position` by smooth Tchebycheff. Both have shape (objectives,)."""
-        weights, ideal, extent = (each.to(losses) for each in self._compute_tchebycheff_scales(position[None].double()))
+        ideal, extent = (each.to(losses) for each in self._normalizers or self._estimate_normalizers())
+        self._normalizers = ideal, extent  # they stay on the device until the window ends
+        weights = self._weigh_for_tchebycheff(position[None]).to(losses, non_blocking=True)
         smoothing = 0.1 * 0.3 ** min(self.step / (self._steps or self.step or 1), 1)
         return smooth_tchebycheff((losses[None] - ideal) / extent, weights, smoothing, _UTOPIA, augmentation=0.01)[0]
 
@@ -338,7 +343,7 @@ class PreferenceSampler(nn.Module):
             _, extent = self.estimate_bounds()
             pulls = self.slider.compute_weights(self.vectors) * extent
             return Rays(origin=None, directions=(-pulls / pulls.sum(dim=1, keepdim=True) * extent).tolist())
-        weights, ideal, extent = self._compute_tchebycheff_scales(self.vectors)
+        weights, (ideal, extent) = self._weigh_for_tchebycheff(self.vectors), self._estimate_normalizers()
         directions = extent * nn.functional.normalize(1 / weights, dim=1)
         return Rays(origin=(ideal - _UTOPIA * extent).tolist(), directions=directions.tolist())
 
@@ -363,7 +368,8 @@ class PreferenceSampler(nn.Module):
         if (solutions, objectives) != self.vectors.shape:
             raise RuntimeError(f"The state_dict has {solutions} solutions of {objectives} objectives.")
         self.step, self._windows, self._window_start = counters
-        self._plan, rest = None, state[5:].cpu().double().clone()
+        self._forget_plan()
+        rest = state[5:].cpu().double().clone()
         for holder in (self._state, self._curves.state):
             for name, present in holder.items():
                 if not len(rest):

@@ -7,6 +7,7 @@ from torch import nn
 
 from gmooar import limits
 from gmooar.conditioners.offsets import LowRankOffsets, Offsets, OffsetsConfig
+from gmooar.conditioners.settings import choose_knots
 from gmooar.core.weights import find_target_weights
 from gmooar.errors import InputError
 from gmooar.methods.preference_sampler import PreferenceSampler
@@ -79,7 +80,7 @@ def condition(
             in log space, or None for a range that training finds.
         layers: The modules that the preference may change, named as in `named_modules()`, frozen or not. By default,
             all that train.
-        rank: The rank of the offsets of large or frozen matrices.
+        rank: The offsets of large or frozen matrices have twice this rank, which all solutions share.
         solutions: The number of reference vectors.
         steps: How often you will call `sample_preference`, if you know. Ranges that training finds then stay fixed for
             the second half. Otherwise they move ever more slowly.
@@ -102,8 +103,9 @@ def condition(
     _require_count("seed", seed, 0, limits.SEED)
     if steps is not None:
         _require_count("steps", steps, 1, 2**53)
+    ranges, targets = read_weights(weights), _choose_weights(module, layers)
     config = OffsetsConfig(
-        objectives=len(weights), weight_ranges=read_weights(weights), weights=_choose_weights(module, layers), rank=rank
+        objectives=len(weights), weight_ranges=ranges, knots=choose_knots(ranges), weights=targets, rank=rank
     )
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(seed)

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from functools import partial
 
-from gmooar.conditioners.settings import LowRankSettings, OffsetsSettings
+from gmooar.conditioners.settings import LowRankSettings, OffsetsSettings, choose_knots
 from gmooar.methods.defaults import choose_round_robin_strategy
 from gmooar.methods.spec import GmooarSpec
 from gmooar.network.settings import LoopSettings, NetworkSettings
@@ -39,11 +39,12 @@ def choose_defaults(run: RunSpec, facts: DataFacts, signature: Signature) -> Def
 
     ranges = None if run.method.scalariser == "tchebycheff" else [each.weight for each in signature.objectives]
     training = with_changes(_TRAINING, epochs=_choose_epochs(signature.training_batches), learning_rate=None)
+    conditioner = OffsetsSettings(knots=choose_knots(ranges)) if run.conditioning == "low-rank" else _FILM
     return replace(
         defaults.with_spec(conditioning="low-rank", training=training),
         problem=with_changes(defaults.problem, uses_weights=ranges is not None),
-        conditioner=with_changes(OffsetsSettings() if run.conditioning == "low-rank" else _FILM, weight_ranges=ranges),
-        learning_rate_by_size=RateBySize(most=0.008, up_to_weights=20_000, least=0.003),
+        conditioner=with_changes(conditioner, weight_ranges=ranges),
+        learning_rate_by_size=RateBySize(most=0.008, up_to_weights=10_000, least=0.003),
         method=partial(_choose_loop, ranges=ranges),
         optimiser=with_changes(defaults.optimiser, max_grad_norm=1),
         scoring=with_changes(defaults.scoring, snapshots=(12, 80)),

@@ -53,7 +53,7 @@ class _UpdateCount:
 
     def is_too_many(self) -> bool:
         """Look at the offsets again. The device is waited for only once there are enough looks to be too many."""
-        self._sizes.append(_measure(weight for offsets in self._ends for weight in offsets.parameters(recurse=False)))
+        self._sizes.append(_measure(weight for offsets in self._ends for weight in offsets.parameters()))
         if len(self._sizes) <= _MOST_UPDATES + 1:
             return False
         sizes = torch.stack([size.to(self._sizes[-1].device) for size in self._sizes])
@@ -132,8 +132,8 @@ class LoopGuard:
         Warns:
             FitWarning: If a loss has always been a constant 0.
         """
-        # The low-rank factors do not start at 0, but the gains that train beside them do.
-        offsets = [weight for each, _ in self._conditioner.targets for weight in each.parameters(recurse=False)]
+        # Every offset starts at 0, except the second of two low-rank factors.
+        offsets = [weight for name, weight in self._conditioner.offsets.named_parameters() if "lora_A" not in name]
         if not any(weight.any() for weight in offsets):
             if steps and self._first_size != self._measure_shared_weights():
                 raise InputError("optimizer", _OFFSETS_NOT_TRAINED)

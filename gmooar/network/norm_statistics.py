@@ -98,7 +98,7 @@ def recompute_statistics(conditioner: Offsets, names: Sequence[str], run: Callab
     if not names:
         return
     device = conditioner.norms[names[0]].mean.device
-    count = min(2 * len(conditioner.norms[names[0]].mean) - 1, _MOST_POSITIONS)
+    count = min(len(conditioner.norms[names[0]].mean) + 2, _MOST_POSITIONS)
     positions = build_even_vectors(count, len(slider.ranges)).to(device)
     measured = []
     for position in positions:

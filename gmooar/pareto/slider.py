@@ -116,3 +116,19 @@ def interpolate_knots(levels: Tensor, knots: int) -> Tensor:
     """
     places = torch.arange(knots, device=levels.device, dtype=levels.dtype)
     return (1 - (levels[..., None] * (knots - 1) - places).abs()).clamp(min=0).flatten(-2)
+
+
+def compute_spline_basis(levels: Tensor, knots: int) -> Tensor:
+    """Compute the coefficients of a uniform quadratic B-spline, for each level on its own.
+
+    Args:
+        levels: From 0 to 1, shape (..., levels).
+        knots: The number of control points, at least 3. Each end is the mean of the two outermost.
+
+    Returns:
+        Shape (..., levels * knots). Each level's coefficients sum to 1, and at most three are not 0.
+    """
+    places = torch.arange(knots, device=levels.device, dtype=levels.dtype)
+    distances = (levels[..., None] * (knots - 2) + 0.5 - places).abs()
+    wide, narrow = (1.5 - distances).clamp(min=0), (0.5 - distances).clamp(min=0)
+    return ((wide * wide - 3 * narrow * narrow) / 2).flatten(-2)

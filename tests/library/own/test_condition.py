@@ -324,7 +324,7 @@ def test_it_pickles():
 def test_each_solution_has_its_own_batch_norm_statistics():
     net = gmooar.condition(nn.Sequential(nn.Linear(8, 2), nn.BatchNorm1d(2)), RANGE)
     with torch.no_grad():
-        net.get_parameter("offsets.0.bias.full").copy_(torch.tensor([-5.0, 0, 8]))
+        net.get_parameter("offsets.0.bias.full").copy_(torch.tensor([-6.0, -3, 3, 9]))
     rows = torch.randn(512, 8)
     for _ in range(400):
         net.sample_preference()
