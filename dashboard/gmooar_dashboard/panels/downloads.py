@@ -18,8 +18,9 @@ def build_download_links(run: Run, export_label: str = "Export (ONNX)", export_e
         export_label: The text of the export's link.
         export_ending: The end of the export's file name.
     """
-    export = download_link(export_label, None, "", **_make_templates(run, "export", export_ending))
-    export.className = "button-link main"
+    export = html.A(
+        export_label, className="button-link main", download="", **_make_templates(run, "export", export_ending)
+    )
     report = download_link("Report (HTML)", None, "", **_make_templates(run, "report", "-report.html"))
     name = hint(["The model at the slider is saved as ", build_file_name(run, export_ending), "."])
     return html.Div([dmc.Group([export, report], gap="xs"), name], className="stack")
@@ -35,5 +36,5 @@ def _make_name(run: Run, ending: str) -> str:
     return f"{slugify(run.name)}-{{point}}{ending}"
 
 
-def _make_templates(run: Run, route: str, ending: str) -> dict[str, str]:
+def _make_templates(run: Run, route: str, ending: str) -> dict[str, Any]:
     return {"data-route": make_run_url(run.id, route), "data-name": _make_name(run, ending)}

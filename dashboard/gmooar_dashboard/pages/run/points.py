@@ -125,7 +125,7 @@ def _add_ties(summary: Summary, best: list[Point]) -> list[Point]:
         stops.append(start)
         stretch = curve[curve.index(start) + 1 : curve.index(end) if end else None]
         most_first = costs(end)[0] if end else math.inf
-        ties = []
+        ties: list[Point] = []
         for point in stretch:
             (first, second), (last_first, last_second) = costs(point), costs(ties[-1] if ties else start)
             is_tie = second == costs(start)[1] or first == most_first
