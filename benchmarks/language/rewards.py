@@ -178,8 +178,9 @@ def main() -> None:
             front, finer, steps = run_soup(folder, measure, seconds, seed=seed, **SETTINGS["soup"] | arguments.rival)
             report(seed, "Soup", seconds, steps, front)
             report(seed, "Soup, finer", seconds, steps, finer)
-            model, taken = train_plain(list(REWARDS), folder, seconds, seed=seed, **SETTINGS["ours"])
-            report(seed, "Equal weights", seconds, taken, [measure(model)])
+            if seed == arguments.first_seed:
+                model, taken = train_plain(list(REWARDS), folder, seconds, seed=seed, **SETTINGS["ours"])
+                report(seed, "Equal weights", seconds, taken, [measure(model)])
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from gmooar.errors import InputError
 from gmooar.integrations.trl import arguments
 from gmooar.integrations.trl.live import LiveRun
 from gmooar.integrations.trl.policy import ConditionedPolicy
+from gmooar.integrations.trl.reward_scales import RewardScales
 from gmooar.integrations.trl.to_model import build_model
 from gmooar.language.reward_model import RewardTunedModel
 from gmooar.methods.preference_sampler import PreferenceSampler
@@ -149,6 +150,7 @@ class GRPOTrainer(grpo_trainer.GRPOTrainer):
         self._given_weights, self._kl_objective = self.reward_weights.clone(), kl_objective
         scales = self._given_weights.tolist() + [1.0] * (count - len(self._given_weights))
         self.weight_map = EstimatedWeights(scales=scales, power=1)
+        self._scales = RewardScales(len(names))
         self.training_seconds = 0.0
         self._started_at = time.perf_counter()
         self._even = self.policy.preference
@@ -198,7 +200,7 @@ class GRPOTrainer(grpo_trainer.GRPOTrainer):
         # The adapter's size is in proportion to the rewards' share. The best policy's logits go with 1 / beta, so at
         # this beta one adapter can be right for every share.
         rewards_share = float(shares.sum()) or 1
-        self.reward_weights = self._given_weights * shares / rewards_share
+        self.reward_weights = self._given_weights * self._scales.factors * shares / rewards_share
         if self._kl_objective:
             self.beta = self.args.beta / rewards_share
 
@@ -253,6 +255,9 @@ class GRPOTrainer(grpo_trainer.GRPOTrainer):
 
     def _calculate_rewards(self, *args: Any, **kwargs: Any) -> Tensor:
         self._last_rewards = super()._calculate_rewards(*args, **kwargs)  # those of all processes
+        if self._is_observing and self.model.training:
+            self._scales.observe(self._last_rewards.unflatten(0, (-1, self.num_generations)))
+            self._move_to(self._rollouts_preference)  # TRL reads the weights next
         return self._last_rewards
 
     def _compute_loss(self, model: Any, inputs: dict[str, Any]) -> Any:
@@ -313,6 +318,7 @@ class GRPOTrainer(grpo_trainer.GRPOTrainer):
             state = {
                 "objectives": self.objective_names,
                 "seconds": self.training_seconds,
+                "spreads": self._scales.spreads.tolist(),
                 "sampler": self.sampler.get_extra_state().tolist(),
             }
             Path(output_dir or self.args.output_dir, _STATE_FILE).write_text(json.dumps(state))
@@ -348,6 +354,7 @@ class GRPOTrainer(grpo_trainer.GRPOTrainer):
         except RuntimeError:
             raise InputError(argument, "it has another number of `solutions`") from None
         self.training_seconds = state["seconds"]
+        self._scales.spreads = torch.tensor(state["spreads"], dtype=torch.float64)
         self._buffered_inputs = None  # rollouts from before are another policy's
 
     # After training

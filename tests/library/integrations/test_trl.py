@@ -162,6 +162,21 @@ def test_at_a_fixed_preference_the_loss_is_trls_own(tiny_models, tmp_path, prefe
     assert torch.allclose(our_advantages, their_advantages, atol=1e-5)
 
 
+def test_a_rewards_units_do_not_matter(tiny_models, tmp_path):
+    def compute_advantages(unit):
+        def scaled(completions, **_):
+            return [unit * value for value in digits(completions)]
+
+        trainer = rewards.trainer(tiny_models["gpt2"], tmp_path, [letters, scaled], {"num_generations": 8})
+        trainer._draw_preference = lambda: torch.tensor([0.5, 0.5])
+        trainer.model.train()
+        return trainer._generate_and_score_completions([trainer.train_dataset[0]] * 8)["advantages"]
+
+    ordinary, ignored = compute_advantages(1), compute_advantages(0)
+    assert all(torch.allclose(compute_advantages(unit), ordinary, atol=0.01) for unit in (1e-7, 1e4))
+    assert not torch.allclose(ignored, ordinary, atol=0.1)
+
+
 def test_reused_rollouts_train_the_preference_that_generated_them(tiny_models, tmp_path):
     """With a rate of 0, the ratio to the generating policy is 1 only at its own preference. Evaluation interrupts."""
     settings = {"max_steps": 6, "learning_rate": 0.0, "num_iterations": 2, "steps_per_generation": 3}
