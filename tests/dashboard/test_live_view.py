@@ -51,7 +51,7 @@ def test_the_page_follows_a_script_and_ends_on_its_model(page, server):
 
 def test_a_loop_of_ones_own_is_watched_and_explored_by_its_weights(page, server):
     net = own_loop.make_net()
-    view = gmooar.watch(net, steps=400, live=server.client, name="my loop")
+    view = gmooar.watch(net, steps=400, live=server.client, name="my loop", slider=False)
     own_loop.train(pickle.loads(pickle.dumps(net)), 100)  # a copy is not followed
     own_loop.train(net, 200)
     until(lambda: newest(server).progress > 0.45)
@@ -63,6 +63,9 @@ def test_a_loop_of_ones_own_is_watched_and_explored_by_its_weights(page, server)
     run = newest(server)
     assert (run.status, server.client.front(run.id)) == ("succeeded", model.front())
     assert server.client.snapshots(run.id).items == model.snapshots
+    lines = "() => document.getElementById('training-weights').data?.map(({ name, y }) => [name, y.at(-2)])"
+    last_weight = pytest.approx(model.front().points[-1].weights["size"], rel=1e-6)
+    until(lambda: page.evaluate(lines) == [["Weight of size", last_weight]])
     for estimate, point in zip(model.snapshots[-2].objectives, model.front().points, strict=True):
         assert estimate == pytest.approx(point.objectives, abs=0.5)
     assert server.client.evaluate(run.id, {"size": 1}) == model.evaluate([1, 1])
