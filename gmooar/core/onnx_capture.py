@@ -217,12 +217,15 @@ class Capture:
 @contextlib.contextmanager
 def _capture_warnings() -> Iterator[list[warnings.WarningMessage]]:
     """Record an exporter's warnings and mute its log. They would mislead if a later attempt succeeds."""
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
+    loggers = [logging.getLogger(name) for name in ("torch.onnx", "torch.fx.experimental.symbolic_shapes")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.ERROR)
     try:
-        with warnings.catch_warnings(record=True) as caught:
+        # On a failure, `torch.export` prints the whole graph so far.
+        with warnings.catch_warnings(record=True) as caught, contextlib.redirect_stderr(io.StringIO()):
             warnings.simplefilter("always")
             yield caught
     finally:
-        logger.setLevel(level)
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)

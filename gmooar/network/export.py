@@ -90,10 +90,15 @@ def _prepare_capture(problem: NetworkProblem, network: nn.Module, calls: Sequenc
     return Capture(_Flat(network, example).eval(), checks, output_names)
 
 
-def _require_no_frozen_value(capture: Capture, frozen_lines: set[SourceLine]) -> None:
-    """Refuse a trace that is right on the checked batches, but would be wrong on inputs that take another branch."""
+def _require_no_frozen_value(capture: Capture, frozen_lines: set[SourceLine] | None) -> None:
+    """Refuse a trace that is right on the checked batches, but would be wrong on inputs that take another branch.
+
+    Where there is no trace, `frozen_lines` is None, and any line that reads such a value is named.
+    """
     inputs = [tensor.clone() for tensor in capture.checks[0][0].values()]
-    reads = frozen_lines & find_value_reads(capture.module, inputs)
+    reads = find_value_reads(capture.module, inputs)
+    if frozen_lines is not None:
+        reads &= frozen_lines
     if reads:
         line = min(reads)
         cause = f"line {line.number} of {Path(line.file).name} reads a value that depends on the input"
@@ -154,6 +159,8 @@ def _write_graph(capture: Capture, metadata: Mapping[str, Any], other_way: str) 
     try:
         graph, flexible, frozen_lines = capture.export_verified_graph(shapes_may_be_fixed=True)
     except NoGraphError as fault:
+        if "DataDependent" in str(fault):  # torch's own message names no line
+            _require_no_frozen_value(capture, None)
         raise InputError("export", f"torch cannot write this network as ONNX ({fault}): use `{other_way}`") from None
     limits = [] if flexible else [_FIXED_SHAPE_WARNING]
     if frozen_lines:

@@ -12,12 +12,19 @@ from gmooar import limits
 from gmooar.core.weights import weights_lock
 from gmooar.errors import InputError
 from gmooar.network.base_problem import NetworkProblem
-from gmooar.network.batches import named_tensors
+from gmooar.network.batches import get_batch_size, named_tensors
 from gmooar.network.calls import Call
 from gmooar.network.loop_problem import LoopProblem
 from gmooar.network.model import NetworkModel
 from gmooar.runtime.devices import CPU, fork_seeded_rng
-from gmooar.storage.slider_files import Arrays, limit_samples, make_fault_files, make_slider_files, take_rows
+from gmooar.storage.slider_files import (
+    Arrays,
+    count_rows,
+    limit_samples,
+    make_fault_files,
+    make_slider_files,
+    take_rows,
+)
 
 _VALIDATION_SAMPLES = 24
 _TRIED_ROWS = 4
@@ -100,13 +107,16 @@ def read_samples(model: NetworkModel, samples: Any) -> tuple[Arrays, Call]:
                 continue
             tensors = {name: tensors[name].to(like.dtype) for name, like in wanted.items()}
         arrays = limit_samples(_to_arrays(tensors))
-        trial = _fill_call(problem, example or call, take_rows(arrays, slice(_TRIED_ROWS)))
-        try:
-            _run_call(model, [1.0] * problem.objectives, trial)
-        except InputError as error:
-            fault = error.cause
-            continue
-        return arrays, trial
+        # The network may take only batches of one size, or rows that refer to each other, as a graph's nodes do.
+        usual_rows = np.arange(get_batch_size(example or call)) % count_rows(arrays)
+        usual = take_rows(arrays, usual_rows)
+        for kept, tried in ((arrays, take_rows(arrays, slice(_TRIED_ROWS))), (arrays, arrays), (usual, usual)):
+            trial = _fill_call(problem, example or call, tried)
+            try:
+                _run_call(model, [1.0] * problem.objectives, trial)
+                return limit_samples(kept), trial
+            except InputError as error:
+                fault = error.cause
     raise InputError("samples", fault)
 
 
@@ -184,6 +194,7 @@ def export_slider_files(
         return make_fault_files(_NO_PACKAGES)
     except Exception as error:  # the exporters run the user's code, which may raise anything
         cause = error.cause if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        cause = cause.removesuffix(": use `slider`").removesuffix(", or `freeze`")  # neither helps a server
         return make_fault_files(f"It could not be exported: {cause.rstrip('.')}.")
     if len(slider) > limits.SLIDER_BYTES:
         return make_fault_files(too_large)

@@ -21,16 +21,18 @@ WAVES = np.sin(np.linspace(0, 6, 64) + RANDOM.random((7, 1)))
 SCORES = 3 * RANDOM.normal(size=(7, 10))
 
 
+def describe(metrics=()):
+    return Signature(title="net", objectives=[{"name": "a"}, {"name": "b"}], metrics=list(metrics)).describe()
+
+
 def make_gallery(inputs, outputs, metrics=(), classes=()):
     """A gallery of a network that looks up its outputs by the row."""
-    objectives = [{"name": "a"}, {"name": "b"}]
-    description = Signature(title="net", objectives=objectives, metrics=list(metrics)).describe()
 
     def run(preference, page):
         rows = [next(index for index, row in enumerate(inputs) if (row == wanted).all()) for wanted in page["x"]]
         return {name: each(preference) if callable(each) else each[rows] for name, each in outputs.items()}
 
-    return Gallery(run, {"x": inputs}, description, classes)
+    return Gallery(run, {"x": inputs}, describe(metrics), classes)
 
 
 def decode(drawing):
@@ -108,3 +110,14 @@ def test_a_long_curve_keeps_its_peaks():
     sound[0, 7_001] = 9
     drawing = make_gallery(sound, {"y": sound}).draw_page([1, 0], 0, {}, with_inputs=False).outputs["y"][0]
     assert (len(drawing.series[0]), max(drawing.series[0])) == (512, 9)
+
+
+def test_rows_that_refer_to_each_other_are_run_together():
+    def run(preference, page):
+        if len(page["x"]) < 7:
+            raise InputError("inputs", "an edge leads to a missing node")
+        return {"y": page["x"][::-1]}
+
+    gallery = Gallery(run, {"x": SCORES[:, :2]}, describe(), ())
+    (drawing,) = gallery.draw_page([1, 0], 6, {}, with_inputs=False).outputs["y"]
+    assert drawing.numbers == SCORES[0, :2].tolist()

@@ -48,6 +48,7 @@ def run_id(server, folder):
 
 def read_images(page, column):
     urls = page.locator(f"[data-column='{column}'] img").evaluate_all(READ_PIXELS)
+    assert urls, page.locator("#outputs").inner_text()
     images = [Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))).convert("RGB") for url in urls]
     return np.stack(images).transpose(0, 3, 1, 2)
 
@@ -95,7 +96,7 @@ def test_the_images_on_the_page_equal_predicts(page, server, run_id):
     cell = page.locator("[data-column='at the slider']").first
     expect(cell.get_by_role("listitem")).to_have_text(wanted)
     page.get_by_label("Show “logits” as").select_option("numbers")
-    expect(cell.locator("[data-name=logits] .numbers")).to_be_visible()
+    expect(cell.locator("[data-tensor=logits] .numbers")).to_be_visible()
 
     page.get_by_role("button", name="Other samples").click()
     expect(page.locator("#outputs img")).to_have_count(6)

@@ -13,6 +13,7 @@ from gmooar.schema.description import Description
 from gmooar.schema.preview import Drawing, Preview, PreviewLayout, TensorLayout, View
 from gmooar.storage.slider_files import Arrays, count_rows, take_rows
 from gmooar_backend.networks.drawing import draw, to_numbers
+from gmooar_backend.networks.process import NetworkError
 from gmooar_backend.networks.views import MOST_LINES, NUMBERS, Clues, Style, find_range, list_styles
 
 RunNetwork = Callable[[Sequence[float], Arrays], Arrays]
@@ -71,7 +72,14 @@ class Gallery:
         objectives = len(description.objectives)
         middle = [1 / objectives] * objectives
         few = take_rows(samples, slice(2))
-        trial = run(middle, few)
+        self._needs_all_rows = False
+        try:
+            trial = run(middle, few)
+        except (NetworkError, InputError):  # its rows may refer to each other, as a graph's nodes do
+            if self._count <= 2:
+                raise
+            self._needs_all_rows = True
+            trial = self._run_rows(middle, slice(2))
         self._is_one_curve = self._could_be_one_curve(trial)
         numbers = sum(array.size for array in trial.values()) / count_rows(few)
         self._page_size = min(max(int(_PAGE_NUMBERS / max(numbers, 1)), 1), _PAGE_SIZE, self._count)
@@ -79,9 +87,8 @@ class Gallery:
             self._page_size = self._count
             self.samples = take_rows(samples, np.argsort(next(iter(samples.values())).ravel()))
 
-        page = take_rows(self.samples, slice(self._page_size))
         corners = np.eye(objectives)[:_MOST_PROBED_CORNERS].tolist()
-        probes = [run(preference, page) for preference in (middle, *corners)]
+        probes = [self._run_rows(preference, slice(self._page_size)) for preference in (middle, *corners)]
         self._inputs = {} if self._is_one_curve else self._describe_inputs()
         input_styles = [next(iter(tensor.styles.values())) for tensor in self._inputs.values()]
         clues = Clues(
@@ -94,7 +101,16 @@ class Gallery:
         self._outputs = {}
         for name in [name for name in probes[0] if name in trial][:_MOST_TENSORS]:
             per_sample = _has_rows(trial[name], count_rows(few)) and _has_rows(probes[0][name], self._page_size)
-            self._outputs[name] = self._describe_output(name, [probe[name] for probe in probes], per_sample, clues)
+            if per_sample or trial[name].shape == probes[0][name].shape:
+                self._outputs[name] = self._describe_output(name, [probe[name] for probe in probes], per_sample, clues)
+            else:  # the samples are on another axis, as in a recurrent layer's state
+                self._outputs[name] = _describe_tensor(name, probes[0][name][None], per_sample, [NUMBERS])
+
+    def _run_rows(self, preference: Sequence[float], rows: slice) -> Arrays:
+        if not self._needs_all_rows:
+            return self._run(preference, take_rows(self.samples, rows))
+        outputs = self._run(preference, self.samples)
+        return {name: array[rows] if _has_rows(array, self._count) else array for name, array in outputs.items()}
 
     def _could_be_one_curve(self, outputs: Arrays) -> bool:
         """Return whether the network maps one number to a few, so that the samples together trace a function."""
@@ -150,11 +166,11 @@ class Gallery:
             tensor = self._outputs.get(name) or self._inputs.get(name)
             if tensor is None or view not in tensor.styles:
                 raise InputError(("views", name), f"the network has no such tensor that can be drawn as {view}")
-        page = take_rows(self.samples, slice(first, first + self._page_size))
+        rows = slice(first, first + self._page_size)
         return Preview(
             preference=list(preference),
-            inputs=self._draw_tensors(page, self._inputs, views) if with_inputs else {},
-            outputs=self._draw_tensors(self._run(preference, page), self._outputs, views),
+            inputs=self._draw_tensors(take_rows(self.samples, rows), self._inputs, views) if with_inputs else {},
+            outputs=self._draw_tensors(self._run_rows(preference, rows), self._outputs, views),
         )
 
     def _draw_tensors(

@@ -8,6 +8,7 @@ ends when its input closes.
 
 import faulthandler
 import os
+import re
 import sys
 from contextlib import suppress
 from typing import Any
@@ -41,6 +42,8 @@ _TYPES = {
         "uint64",
     ]
 }
+_INTERNALS = re.compile(r"^\[ONNXRuntimeError\] : \d+ : \w+ : |\S*onnxruntime_src\S* .*? was false\. ")
+"""The parts of an error of ONNX Runtime that are about its own source code."""
 _SIGNS_OF_NO_MEMORY = ("bad_alloc", "bad allocation", "Failed to allocate", "MemoryError")
 
 
@@ -104,7 +107,8 @@ def _explain(error: Exception) -> str | None:
         return str(error)
     if any(sign in repr(error) for sign in _SIGNS_OF_NO_MEMORY):
         return None
-    return f"ONNX Runtime cannot run it: {' '.join(str(error).split())[:500]}"
+    message = _INTERNALS.sub("", " ".join(str(error).split()))
+    return f"ONNX Runtime cannot run it: {message[:500]}"
 
 
 def main(memory_bytes: int) -> None:

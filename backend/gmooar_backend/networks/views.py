@@ -220,6 +220,6 @@ def list_styles(name: str, tensor: NDArray[Any], clues: Clues) -> list[Style]:
     with np.errstate(all="ignore"):
         image = _rate_image(values, clues)
         rated = [image, _rate_segments(values, clues), _rate_classes(name, values, clues), _rate_curve(values)]
-    are_tokens = tensor.dtype.kind in "biu" and tensor.dtype != np.uint8 and tensor.ndim == 2
-    ranked = [(6 if are_tokens else 1, NUMBERS), *(each for each in rated if each is not None)]
+    are_indices = tensor.dtype.kind in "biu" and tensor.dtype != np.uint8 and (tensor.ndim == 2 or image is None)
+    ranked = [(6 if are_indices else 1, NUMBERS), *(each for each in rated if each is not None)]
     return [style for _, style in sorted(ranked, key=lambda each: -each[0])]

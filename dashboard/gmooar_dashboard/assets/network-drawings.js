@@ -62,6 +62,6 @@
   // Returns a figure with the tensor's name. `label` describes it to a screen reader.
   gmooar.drawTensor = (drawing, { name, range }, label) => {
     const content = DRAW[drawing.view](drawing, { label, range });
-    return element("figure", { class: `tensor ${drawing.view}-view`, "data-name": name }, element("figcaption", {}, name), content);
+    return element("figure", { class: `tensor ${drawing.view}-view`, "data-tensor": name }, element("figcaption", {}, name), content);
   };
 })();
