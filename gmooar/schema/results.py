@@ -119,7 +119,9 @@ class Point(BaseModel):
         {}, description="The low and high end of the 95% interval of each measure that has one, by its key."
     )
     dominated: bool = Field(description="Whether a solution of the front is at least as good on all and better on one.")
-    constant: bool = Field(False, description="Whether the model gives (nearly) every row the same answer.")
+    constant: bool = Field(
+        False, description="Whether the model gives nearly all rows one answer, or is like a lottery."
+    )
     piece: int = Field(0, description="On a curve with gaps, which of its pieces the point lies on.")
 
 

@@ -30,7 +30,7 @@
       const source = [describeSource(setup, point, goal)];
       if (!setup.scores && !gmooar.isAt(point, preference)) source.push(`These are the figures of the nearest stored point, at ${gmooar.formatWeights(point.preference)}.`);
       const warnings = [];
-      if (point.constant) warnings.push("This model gives nearly everyone the same answer.");
+      if (point.constant) warnings.push("This model gives nearly everyone the same answer, or does hardly better than a lottery.");
       // A function's figures are exact, so nearly any preference would be beaten in some late digit.
       const beats = (rival) => rival.costs.every((cost, k) => cost < point.costs[k]);
       if (setup.hasData && !point.sample && [...setup.curve, ...setup.solutions].some((rival) => !rival.constant && beats(rival))) {

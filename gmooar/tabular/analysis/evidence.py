@@ -19,6 +19,8 @@ from gmooar.tabular.results.evidence import Evidence, Example, RowsEvidence
 if TYPE_CHECKING:
     from gmooar.core.conditioned_model import ConditionedModel
 
+_CONSTANT = "This model gives nearly everyone the same answer, or does hardly better than a lottery."
+
 
 class Rows(NamedTuple):
     """The rows that evidence is collected on.
@@ -93,7 +95,7 @@ def collect_evidence_on(
     metrics = {key: value for key, value in point.metrics.items() if not math.isnan(value)}
 
     sections: dict[str, dict[str, Any]] = {"headline": {}, "groups": {}, "regression_groups": {}, "cut_offs": {}}
-    warnings = ["This model gives nearly everyone the same answer."] if point.constant else []
+    warnings = [_CONSTANT] if point.constant else []
     for objective, target in problem.fitted.pair_targets(targets.double()):
         if not (isinstance(objective, Task) or target.mask.any()):  # a later file may lack its columns
             continue

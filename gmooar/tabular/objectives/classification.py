@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from gmooar.tabular.export.onnx_graph import Graph
 
 _RARE_SHARE = 0.05
+# Of the selected rows' mean probability over the others', in standard deviations. A plain cut gives about 1.6.
+_LEAST_LEAD = 1.6 * NEARLY_CONSTANT
 _KEPT_SHARE = 0.9  # of how often the accurate end gives each of two outcomes, where the volume is only bounded
 
 
@@ -303,11 +305,21 @@ class ClassificationObjective(Task):
         return {f"{self.name}.{metric}": MeanRate(*arrays) for metric, arrays in sums.items()}
 
     def is_constant(self, outputs: Tensor, target: Target) -> Tensor:
-        """Return whether far fewer decisions than labels lie outside the commonest class."""
+        """Return whether far fewer decisions than labels lie outside the commonest class, or they are as if drawn."""
         decisions, weights = self.decisions(outputs), target.all_rows.apply_weights(torch.ones_like(outputs[..., 0]))
         totals = weights.new_zeros(len(outputs), len(self.classes)).scatter_add_(1, decisions, weights)
         minority_share = 1 - totals.amax(dim=1) / totals.sum(dim=1)
-        return minority_share <= NEARLY_CONSTANT * (1 - max(self.shares))
+        is_one_sided = minority_share <= NEARLY_CONSTANT * (1 - max(self.shares))
+        if self.favourable is None or self.scorer_start is None:
+            return is_one_sided
+        return is_one_sided | self._is_like_lottery(outputs, decisions == self.favourable, target.all_rows)
+
+    def _is_like_lottery(self, outputs: Tensor, is_selected: Tensor, rows: Target) -> Tensor:
+        """Return whether the scorer thinks the selected rows hardly likelier than the others. A lottery has no gap."""
+        probability, selected = self.probabilities(outputs)[..., self.favourable], is_selected.to(outputs.dtype)
+        centred, rate = probability - rows.mean(probability)[:, None], rows.mean(selected)
+        lead = rows.mean(centred * selected) / (rate * (1 - rate))
+        return lead < _LEAST_LEAD * rows.mean(centred.square()).sqrt() - 1e-6
 
     @property
     def _explained_classes(self) -> list[int]:

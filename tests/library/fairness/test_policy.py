@@ -219,6 +219,19 @@ def test_no_gap_closes_by_selecting_hardly_anyone(rows, group_use):
     assert_export_predicts_alike(model)
 
 
+def test_a_lottery_is_never_the_answer():
+    """Skill alone tells the sexes apart, so only decisions that ignore it have no gap."""
+    people = draw_people(3_000, 0)
+    people["hired"] = np.where(2 * people["skill"] + np.random.default_rng(1).logistic(size=3_000) > 1, "yes", "no")
+    people = people.assign(merit=people["skill"])[["skill", "merit", "sex", "hired"]]
+    objectives = [HIRED | {"score_column": "merit"}, {"name": "sex", "type": "fairness", "of": "y", "groups": ["sex"]}]
+    model = gmooar.fit(gmooar.TableProblem(people, objectives))
+    lotteries = [point for point in model.summary.curve if point.metrics["y.balanced_accuracy"] < 0.52]
+    assert lotteries and all(point.constant for point in lotteries)
+    assert not any(point.constant for point in model.summary.curve if point.metrics["y.balanced_accuracy"] > 0.58)
+    assert model.select(minimize="sex.gap").point.metrics["y.balanced_accuracy"] > 0.52
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("method", ["gmooar-u", "cosmos", "epo"])
 def test_the_volume_is_a_weighted_share_under_any_method(method):
