@@ -129,6 +129,8 @@ class ConditionedTrainer(Trainer):
         Raises:
             InputError: If there is not exactly one evaluation set, or `compute_loss` does not call `scalarize`.
         """
+        if not self.conditioned.steps_taken:
+            raise InputError("to_model", "nothing has trained: call `train`, or `load_front` with a checkpoint")
         evaluate = self.build_evaluate(eval_dataset)
         evaluate_test = None if test_dataset is None else self.build_evaluate(test_dataset)
         with _without_autocast(self.model):
@@ -139,6 +141,14 @@ class ConditionedTrainer(Trainer):
         return Evaluation(self, self.eval_dataset if dataset is None else dataset, self.conditioned.objective_names)
 
     # Checkpoints
+
+    def load_front(self, folder: str | Path) -> None:
+        """Load all the solutions from a checkpoint's `folder`, or from one that `save_model` wrote, without training.
+
+        Raises:
+            InputError: If the folder holds an ordinary model, or one that was conditioned otherwise.
+        """
+        self._load_from_checkpoint(str(folder))
 
     def _collect_front_state(self) -> dict[str, Tensor]:
         """Return what the usual files cannot give back: the attachment, and the shared part of all that it changes."""
@@ -162,24 +172,24 @@ class ConditionedTrainer(Trainer):
             front = {key: value.cpu().contiguous().clone() for key, value in self._collect_front_state().items()}
             save_file(front, Path(output_dir or self.args.output_dir or ".") / FRONT_FILE)
 
-    def _load_front(self, checkpoint: str | None) -> None:
+    def _load_front_file(self, checkpoint: str | None) -> None:
         """Load the offsets and shared weights of a `checkpoint`, whose usual files have been loaded."""
         path = Path(checkpoint or ".") / FRONT_FILE
         if not path.exists():
             remedy = "to start from an ordinary checkpoint, load the model with `from_pretrained`"
-            raise InputError("resume_from_checkpoint", f"{checkpoint} has no {FRONT_FILE}: {remedy}")
+            raise InputError("checkpoint", f"{checkpoint} has no {FRONT_FILE}: {remedy}")
         front = load_file(path)
         if front.keys() != self._collect_front_state().keys():
-            raise InputError("resume_from_checkpoint", f"{checkpoint} was trained with other `layers` or another model")
+            raise InputError("checkpoint", f"{checkpoint} was trained with other `layers` or another model")
         self.conditioned.module.load_state_dict(front, strict=False)
 
     def _load_from_checkpoint(self, resume_from_checkpoint: str, model: nn.Module | None = None) -> None:
         super()._load_from_checkpoint(resume_from_checkpoint, model)
-        self._load_front(resume_from_checkpoint)
+        self._load_front_file(resume_from_checkpoint)
 
     def _load_best_model(self) -> None:
         super()._load_best_model()
-        self._load_front(self.state.best_model_checkpoint)
+        self._load_front_file(self.state.best_model_checkpoint)
 
     def _issue_warnings_after_load(self, load_result: Any) -> None:
         missing = [key for key in load_result.missing_keys if not key.startswith(f"{ATTACHMENT}.")]

@@ -174,6 +174,8 @@ class Front(BaseModel):
             heading = "preference"
             places = [", ".join(f"{share:.2f}" for share in point.preference) for point in self.points]
         columns = {heading: places, **figures} if len(self.objective_names) <= _MOST_WEIGHTS_SHOWN else figures
+        if any(point.dominated for point in self.points):
+            columns = {**columns, "dominated": ["yes" if point.dominated else "no" for point in self.points]}
         order = sorted(range(len(self.points)), key=lambda index: self.points[index].preference, reverse=True)
         return ShortTable(title, {name: [cells[index] for index in order] for name, cells in columns.items()})
 

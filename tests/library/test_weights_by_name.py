@@ -86,5 +86,8 @@ def test_a_model_and_a_front_print_as_short_tables(model):
     assert shown == pytest.approx(sorted(point.objectives[0] for point in model.front().points), rel=0.01)
     long_front = model.front().model_copy(update={"points": model.summary.curve})
     assert len(str(long_front).splitlines()) < 20 < len(long_front.points)
+    first, *others = model.front().points
+    beaten = model.front().model_copy(update={"points": [first.model_copy(update={"dominated": True}), *others]})
+    assert sorted(row.split()[-1] for row in str(beaten).splitlines()[1:]) == ["dominated", *["no"] * 5, "yes"]
     for each in (model, model.front()):
         assert "<th>&lt;far&gt;</th>" in each._repr_html_() and "<far>" not in each._repr_html_()

@@ -150,14 +150,20 @@ def test_the_models_figures_are_those_of_its_frozen_modules(kind, tmp_path):
 
 
 def test_a_score_at_loss_weights_that_the_range_has_left_is_not_kept_as_the_best(tmp_path):
+    scores = {}
+
     class Drifting(Validated):
+        def on_validation_end(self):
+            scores[self.current_epoch] = self.trainer.callback_metrics["val_loss"].item()
         def on_train_epoch_start(self):
             self.conditioned._slider.ranges[1] = (0.01, 1) if self.current_epoch < 2 else (10, 1000)
 
     saving, stopping = ModelCheckpoint(tmp_path, "{epoch}", monitor="val_loss"), EarlyStopping("val_loss", patience=1)
     trainer = make_trainer(callbacks=[saving, stopping], max_epochs=4)
     trainer.fit(Drifting(), TRAIN, VALIDATION)
-    assert trainer.current_epoch == 4 and [path.name for path in tmp_path.iterdir()] == ["epoch=3.ckpt"]
+    best = min(2, 3, key=scores.get)
+    assert scores[1] < scores[best]
+    assert trainer.current_epoch == 4 and [path.name for path in tmp_path.iterdir()] == [f"epoch={best}.ckpt"]
 
 
 def test_batch_norm_is_measured_anew_though_the_step_never_calls_forward():

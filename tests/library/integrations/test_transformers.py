@@ -87,6 +87,8 @@ def test_a_checkpoint_resumes_the_front_and_loads_elsewhere_as_the_middle_soluti
         plain = GPT2LMHeadModel.from_pretrained(tmp_path / "checkpoint-40")
     torch.testing.assert_close(plain(TOKENS[:8]).logits.detach(), predict_at(whole.conditioned, [1, 1]))
 
+    resumed.load_front(tmp_path / "checkpoint-40")
+    torch.testing.assert_close(predict_at(resumed.conditioned, [0.2, 0.8]), predict_at(whole.conditioned, [0.2, 0.8]))
     resumed.train(str(tmp_path / "checkpoint-20"))
     assert resumed.conditioned.weight_ranges == whole.conditioned.weight_ranges
     torch.testing.assert_close(predict_at(resumed.conditioned, [0.2, 0.8]), predict_at(whole.conditioned, [0.2, 0.8]))
@@ -150,8 +152,10 @@ def test_mistakes_are_refused_with_the_way_to_go(tmp_path):
     make_model().save_pretrained(tmp_path / "ordinary")
     with pytest.raises(gmooar.InputError, match="from_pretrained"):
         make_trainer(tmp_path, make_model()).train(str(tmp_path / "ordinary"))
+    with pytest.raises(gmooar.InputError, match="`load_front`"):
+        make_trainer(tmp_path, make_model()).to_model()
     with pytest.raises(gmooar.InputError, match="one held-out data set"):
-        make_trainer(tmp_path, make_model()).to_model({"a": VALIDATION, "b": VALIDATION})
+        make_trainer(tmp_path, make_model()).build_evaluate({"a": VALIDATION, "b": VALIDATION})
     args = make_trainer(tmp_path, make_model()).args
     with pytest.raises(gmooar.InputError, match="without `scalarize`"):
         ConditionedTrainer(make_model(), args, train_dataset=TRAIN, objectives=RANGE).train()
