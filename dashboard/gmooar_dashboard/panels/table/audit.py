@@ -87,6 +87,7 @@ def _build_result(name: str, audit: Audit, description: Description) -> list[Nod
     Output("audit-file", "contents"),
     Input("audit-file", "contents"),
     Input({"audit-option": ALL}, "value"),
+    State({"audit-option": ALL}, "id"),
     State("audit-file", "filename"),
     CHOICE,
     State("explore-description", "data"),
@@ -97,6 +98,7 @@ def _build_result(name: str, audit: Audit, description: Description) -> list[Nod
 def _audit_file(
     contents: str | None,
     option_values: list[Any],
+    option_ids: list[dict[str, str]],
     name: str,
     choice: Choice,
     description_json: dict[str, Any],
@@ -105,7 +107,7 @@ def _audit_file(
     if contents is None:
         raise PreventUpdate
     data = decode_upload(contents)
-    options = read_options.parse(option_values)
+    options = read_options.parse(option_ids, option_values)
     try:
         audit = get_client(choice["thresholds"]).audit(run_id, data, choice["preference"], choice["goal"], options)
     except ApiError as error:

@@ -65,6 +65,7 @@ def layout(run: Run, inputs: list[Column]) -> list[Node]:
     Output("shipping-file", "contents"),
     Input("shipping-file", "contents"),
     Input({"shipping-option": ALL}, "value"),
+    State({"shipping-option": ALL}, "id"),
     State("shipping-file", "filename"),
     CHOICE,
     State("shipping-reasons", "checked"),
@@ -75,6 +76,7 @@ def layout(run: Run, inputs: list[Column]) -> list[Node]:
 def _score_file(
     contents: str | None,
     option_values: list[Any],
+    option_ids: list[dict[str, str]],
     name: str,
     choice: Choice,
     add_reasons: bool,
@@ -84,7 +86,7 @@ def _score_file(
         raise PreventUpdate
     preference = choice["preference"]
     data = decode_upload(contents)
-    options = read_options.parse(option_values)
+    options = read_options.parse(option_ids, option_values)
     reasons = _REASONS if add_reasons else 0
     client = get_client(choice["thresholds"])
     try:
