@@ -1,6 +1,6 @@
 """A slider from cheerful to on topic: distilgpt2 continues a complaint, and two small models reward it.
 
-Run `python examples/rewards.py`, which takes about four minutes on one CPU thread. With `--live`, the run appears in
+Run `python examples/rewards.py`, which takes about three minutes on one CPU thread. With `--live`, the run appears in
 the dashboard that `make run` started.
 """
 
