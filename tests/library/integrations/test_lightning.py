@@ -155,6 +155,7 @@ def test_a_score_at_loss_weights_that_the_range_has_left_is_not_kept_as_the_best
     class Drifting(Validated):
         def on_validation_end(self):
             scores[self.current_epoch] = self.trainer.callback_metrics["val_loss"].item()
+
         def on_train_epoch_start(self):
             self.conditioned._slider.ranges[1] = (0.01, 1) if self.current_epoch < 2 else (10, 1000)
 

@@ -317,14 +317,18 @@ def test_a_mixture_of_experts_trains_its_other_layers(tiny_models, tmp_path):
     assert quick_model(build(saved.model, target_modules=["q_proj"])).summary.notes[0].startswith("No preference")
 
 
-def test_a_reward_model_is_named_after_its_folder(tiny_models, tmp_path):
+def test_a_reward_model_is_named_after_its_folder_and_has_its_weight(tiny_models, tmp_path):
     judge = AutoModelForSequenceClassification.from_pretrained(tiny_models["gpt2"], num_labels=1)
     judge.save_pretrained(tmp_path / "judge")
     AutoTokenizer.from_pretrained(tiny_models["gpt2"]).save_pretrained(tmp_path / "judge")
-    trainer = rewards.trainer(tiny_models["gpt2"], tmp_path, [str(tmp_path / "judge"), letters])
+    settings = {"reward_weights": [1, 4]}
+    trainer = rewards.trainer(tiny_models["gpt2"], tmp_path, [str(tmp_path / "judge"), letters], settings)
     trainer.train()
-    low, high = quick_model(trainer).front().points[0].intervals["judge"]
-    assert low < high
+    model = quick_model(trainer)
+    low, high = model.front().points[0].intervals["judge"]
+    assert low < high and model.summary.to_preference({"judge": 1, "letters": 4}) == pytest.approx([0.5, 0.5])
+    model.save_adapter(tmp_path / "adapter", [1, 1])
+    assert "these weights: judge 0.2, letters 0.8." in (tmp_path / "adapter" / "README.md").read_text()
 
 
 def test_vllm_gets_the_weights_of_each_preference(tiny_models, tmp_path, monkeypatch):

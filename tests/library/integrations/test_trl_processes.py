@@ -19,6 +19,7 @@ def number(number, **_):
 def train(base, folder):
     settings = {"max_steps": 28, "save_strategy": "steps", "save_steps": 26, "ddp_backend": "gloo"}
     options = {"rewards": [rewards.letters, number], "settings": settings, "kl_objective": True, "solutions": 4}
+    options["train_dataset"] = rewards.prompts(120)  # one epoch, since TRL shuffles a later one anew when it resumes
     trainer = rewards.trainer(base, folder, eval_dataset=rewards.prompts(5, first=40), **options)
     trainer.train()
     model = trainer.to_model()
