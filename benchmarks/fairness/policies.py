@@ -236,11 +236,12 @@ def _judge_regression(case: _Regression, seed: int) -> list[float]:
     groups = others[column] if cuts is None else pd.Series(np.digitize(others[column], cuts))
     means = _average_by_group(predictions, groups)
     # Both the rows that the gap was closed on and those that judge it are samples.
-    by_group = pd.Series(predictions[1], groups.index).groupby(groups, observed=True)
-    furthest = [by_group.mean().idxmin(), by_group.mean().idxmax()]
-    variance = (by_group.var() / by_group.size())[furthest].sum() * (1 + len(others) / len(rows))
+    shares = groups.value_counts(normalize=True)[groups.unique()].to_numpy()[
+        [means[:, 1].argmin(), means[:, 1].argmax()]
+    ]
     errors = stats.norm.isf(0.025 / math.comb(len(means), 2))  # 95%, over all pairs of groups
-    return [*(np.array(ours) / theirs), *np.ptp(means, axis=0), errors * math.sqrt(variance)]
+    error = errors * predictions[1].std() * np.sqrt((1 / shares).sum() * (1 / len(rows) + 1 / len(others)))
+    return [*(np.array(ours) / theirs), *np.ptp(means, axis=0), error]
 
 
 def measure_regressions(data: Path, seeds: range) -> None:
