@@ -100,11 +100,17 @@ def test_the_images_on_the_page_equal_predicts(page, server, run_id):
 
     page.get_by_role("button", name="Other samples").click()
     expect(page.locator("#outputs img")).to_have_count(6)
+    page.reload()
+    wait_for_outputs(page, "compared", first)
+    expect(page.locator("#outputs img")).to_have_count(6)
     np.testing.assert_array_equal(read_images(page, "input"), to_pixels(SAMPLES[6:]))
     np.testing.assert_array_equal(read_images(page, "compared"), to_pixels(predict(first, "restored", slice(6, 8))))
     pages.expect_slider_beside(page, cell.locator("img"))
 
     pages.open_section(page, "Ship")
+    expect(page.locator("#section-ship pre").first).to_contain_text(
+        '"images": ...,  # a NumPy array of shape [rows, 3, 16, 16]'
+    )
     export = pages.download(page, page.get_by_role("link", name="Export (ONNX)").click)
     (restored,) = onnxruntime.InferenceSession(export).run(["restored"], {"images": SAMPLES[:6]})
     np.testing.assert_allclose(restored, predict(last, "restored"), atol=1e-5)

@@ -70,10 +70,10 @@ def test_predict_equals_the_networks_own(server, model, run):
 def test_rows_that_do_not_fit_are_refused_by_name(server, run):
     image = SAMPLES[0].tolist()
     for rows in ([{}], [{"images": "text"}], [{"images": image[0]}], [{"images": image}, {"images": [[[1]]] * 3}]):
-        with pytest.raises(gmooar.ApiError, match="each row needs 'images'") as refusal:
+        with pytest.raises(gmooar.ApiError, match=r"each row needs 'images'.*such as \[3, 16, 16\]") as refusal:
             server.client.predict(run.id, [1, 1], rows)
         assert refusal.value.status == 422
-    with pytest.raises(gmooar.ApiError, match="ONNX Runtime cannot run it"):
+    with pytest.raises(gmooar.ApiError, match=r"shape \[2, 16, 16\], and the samples' \[3, 16, 16\]"):
         server.client.predict(run.id, [1, 1], SAMPLES[:, :2])
     with pytest.raises(gmooar.ApiError, match="preference"):
         server.client.predict(run.id, {"contrast": 1e6})

@@ -55,8 +55,32 @@ def fit_samples(samples: Arrays, inputs: Sequence[GraphInput]) -> Arrays:
     return {entry.name: samples[entry.name].astype(entry.dtype) for entry in inputs}
 
 
-def read_rows(rows: Sequence[Mapping[str, Any]], inputs: Sequence[GraphInput]) -> Arrays:
-    """Stack JSON `rows` into the arrays of a graph's `inputs`. An input with no axis is taken from the first row.
+def _describe_row(row: Mapping[str, Any], name: str) -> str:
+    if name not in row:
+        return f"The first row has {', '.join(map(repr, row))[:200] or 'nothing'}"
+    shape, part = [], row[name]
+    while isinstance(part, list):
+        shape.append(len(part))
+        part = part[0] if part else None
+    return f"The first row's is {shape}"
+
+
+def explain_other_shapes(inputs: Arrays, samples: Arrays) -> str:
+    """Say where the rows of `inputs` have another shape than those of `samples`, or return "" if nowhere."""
+    for name, sample in samples.items():
+        given, usual = list(inputs[name].shape[1:]), list(sample.shape[1:])
+        if given != usual:
+            return f"the rows' {name!r} has the shape {given}, and the samples' {usual}"
+    return ""
+
+
+def read_rows(rows: Sequence[Mapping[str, Any]], inputs: Sequence[GraphInput], samples: Arrays) -> Arrays:
+    """Stack JSON rows into a graph's inputs. An input with no axis is taken from the first row.
+
+    Args:
+        rows: For each row, its values by the inputs' names.
+        inputs: The graph's inputs.
+        samples: Any samples, whose shapes an error quotes. A graph often states less than it needs.
 
     Raises:
         InputError: If a row lacks an input, or does not have finite numbers of its shape and type.
@@ -73,8 +97,9 @@ def read_rows(rows: Sequence[Mapping[str, Any]], inputs: Sequence[GraphInput]) -
                 raise ValueError
         except (KeyError, ValueError):
             numbers = "finite numbers" if entry.dtype.startswith("float") else f"values of the type {entry.dtype}"
-            cause = f"each row needs {entry.name!r}: {numbers}, in the shape {_format_row_shape(entry)}"
-            raise InputError("inputs", cause) from None
+            shape = list(samples[entry.name].shape[1:]) if entry.name in samples else _format_row_shape(entry)
+            cause = f"each row needs {entry.name!r}: {numbers}, in a shape such as {shape}"
+            raise InputError("inputs", f"{cause}. {_describe_row(rows[0], entry.name)}") from None
         arrays[entry.name] = array
     return arrays
 

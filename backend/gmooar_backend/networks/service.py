@@ -173,11 +173,21 @@ class Networks:
         if not stored.has_slider:
             raise InputError("model", f"it cannot run here. {self.describe(run_id).fault}")
         with _report_as("network"):
-            inputs = None if rows else self._take_first_samples(run_id, stored)
+            shown = self._get_shown(run_id, stored)
+            samples = {} if shown.gallery is None else take_rows(shown.gallery.samples, slice(_PREDICTED_SAMPLES))
+            if not rows and shown.gallery is None:
+                names = ", ".join(map(repr, shown.layout.input_names))
+                raise InputError("inputs", f"the network was published without samples, so give rows that hold {names}")
             with self._borrow(run_id, stored) as process:
-                if inputs is None:
-                    inputs = exported.read_rows(rows or [], exported.list_inputs(process, len(position)))
-                outputs = exported.run_slider(process, position, inputs)
+                graph_inputs = exported.list_inputs(process, len(position))
+                inputs = exported.read_rows(rows, graph_inputs, samples) if rows else samples
+                try:
+                    outputs = exported.run_slider(process, position, inputs)
+                except NetworkError as error:
+                    difference = exported.explain_other_shapes(inputs, samples)
+                    if difference:
+                        raise InputError("inputs", f"{difference}. On that shape, {error}") from None
+                    raise
         count = len(rows) if rows else count_rows(inputs)
         by_row = {name: array for name, array in outputs.items() if array.ndim and len(array) == count}
         return position, [{name: array[row] for name, array in by_row.items()} for row in range(count)]
@@ -231,13 +241,6 @@ class Networks:
 
     def _get_summary(self, run_id: str, stored: StoredModel) -> Summary:
         return self._models.get_manifest(run_id, stored.path).summary
-
-    def _take_first_samples(self, run_id: str, stored: StoredModel) -> Arrays:
-        shown = self._get_shown(run_id, stored)
-        if shown.gallery is None:
-            names = ", ".join(map(repr, shown.layout.input_names))
-            raise InputError("inputs", f"the network was published without samples, so give rows that hold {names}")
-        return take_rows(shown.gallery.samples, slice(_PREDICTED_SAMPLES))
 
     def _read(self, run_id: str, name: str) -> bytes:
         return read_with_retry(lambda: self._runs.model_path(run_id), lambda path: self._files.read(f"{path}/{name}"))

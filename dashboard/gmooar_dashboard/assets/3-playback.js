@@ -38,6 +38,7 @@
       this.position = this.playing || this.paused ? Math.min(this.position, last) : last;
       Object.assign(this, { last, live });
       this.scrubber.max = last;
+      for (const control of [this.button, this.scrubber, this.speed]) control.hidden = !live && !last; // nothing to play
       this.render();
     }
 

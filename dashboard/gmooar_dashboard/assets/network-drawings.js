@@ -23,7 +23,7 @@
       element(
         "li",
         { class: share === best ? "likeliest" : "", style: `--share: ${100 * share}%` },
-        element("span", { title: name }, name),
+        element("span", {}, name),
         element("span", {}, share === null ? "no value" : `${(100 * share).toFixed(1)}%`),
       ),
     );

@@ -30,10 +30,19 @@
 
   const buildButton = (label, onclick) => Object.assign(element("button", { type: "button", class: "button-link" }, label), { onclick });
 
+  const areAlike = (one, other) => one.every((share, index) => Math.abs(share - other[index]) < 1e-6);
+
+  // Returns the compared preference that the address holds, if it is one, or else `otherwise`.
+  const readComparison = (otherwise) => {
+    const shares = (new URLSearchParams(location.search).get("beside") ?? "").split(",").map(Number);
+    const isValid = shares.length === otherwise.length && shares.every((share) => share >= 0 && share <= 1) && shares.some(Boolean);
+    return isValid ? shares : otherwise;
+  };
+
   // The outputs at one preference. It has one request at a time, and then goes on to the newest that is wanted.
   class Column {
     constructor(gallery, name) {
-      Object.assign(this, { gallery, name, caption: element("small", { class: "outputs-figures" }) });
+      Object.assign(this, { gallery, name, caption: element("small") });
       this.cells = gallery.rows.map(() => element("div", { role: "cell", "data-column": name }));
     }
 
@@ -74,7 +83,9 @@
   // The table of samples, with its controls. Its last row has the outputs that are of all the page's samples together.
   class Gallery {
     constructor(node, { address, points, ends }, layout) {
-      Object.assign(this, { node, address, points, layout, first: 0, views: {} });
+      const sample = Number(new URLSearchParams(location.search).get("sample"));
+      const first = Number.isInteger(sample) && sample > 0 && sample <= layout.samples ? sample - 1 : 0;
+      Object.assign(this, { node, address, points, layout, first, views: {} });
       this.rows = Array.from({ length: layout.page_size + 1 }, () => element("div", { role: "row" }));
       this.inputCells = this.rows.map(() => element("div", { role: "cell", "data-column": "input" }));
       this.here = new Column(this, "at the slider");
@@ -82,31 +93,37 @@
       const hasInputs = layout.inputs.length > 0;
       this.rows.forEach((row, index) => row.append(...(hasInputs ? [this.inputCells[index]] : []), this.here.cells[index], this.other.cells[index]));
       const heading = (title, ...more) => element("div", { role: "columnheader" }, element("strong", {}, title), ...more);
-      const hold = Object.assign(buildButton("Hold", () => this.hold()), { title: "Keep these outputs in the next column, to compare" });
+      const hold = Object.assign(buildButton("Hold", () => this.here.preference && this.compare(this.here.preference)), { title: "Keep these outputs in the next column, to compare" });
       const head = element(
         "div",
         { role: "row", class: "outputs-head" },
         ...(hasInputs ? [heading("Input")] : []),
-        heading("At the slider", hold, this.here.caption),
-        heading("Compared", this.buildComparison(ends), this.other.caption),
+        heading("At the slider", hold),
+        heading("Compared", this.buildComparison(ends)),
       );
+      const captions = [...(hasInputs ? [""] : []), this.here.caption, this.other.caption];
+      const figures = element("div", { role: "row", class: "outputs-figures" }, ...captions.map((each) => element("div", { role: "cell" }, each)));
       const style = `--columns: ${hasInputs ? 3 : 2}`;
-      const table = element("div", { role: "table", "aria-label": "Outputs", class: "outputs", style }, head, ...this.rows);
+      const table = element("div", { role: "table", "aria-label": "Outputs", class: "outputs", style }, head, figures, ...this.rows);
       node.replaceChildren(table, this.buildControls());
-      this.other.show(ends[0].preference);
+      this.compare(readComparison(ends[0].preference));
     }
 
     // The menu of what the second column shows: an end of the slider, or wherever the slider is held.
     buildComparison(ends) {
-      const choices = [...ends];
+      const choices = ends.map(({ preference }) => preference);
       const menu = element("select", { "aria-label": "Compare with" }, ...ends.map(({ label }) => element("option", {}, label)));
-      menu.onchange = () => this.other.show(choices[menu.selectedIndex].preference);
-      this.hold = () => {
-        if (!this.here.preference) return;
-        if (choices.length === ends.length) menu.append(element("option", {}, "Held"));
-        choices[ends.length] = { preference: this.here.preference };
-        menu.selectedIndex = ends.length;
-        menu.onchange();
+      menu.onchange = () => this.compare(choices[menu.selectedIndex]);
+      this.compare = (preference) => {
+        let index = choices.findIndex((choice) => areAlike(choice, preference));
+        if (index < 0) {
+          if (choices.length === ends.length) menu.append(element("option", {}, "Held"));
+          index = ends.length;
+          choices[index] = preference;
+        }
+        menu.selectedIndex = index;
+        gmooar.remember({ beside: index ? String(preference) : null });
+        this.other.show(preference);
       };
       return menu;
     }
@@ -116,13 +133,14 @@
       const count = element("span", { class: "hint", role: "status" });
       const turn = (first) => {
         this.first = first;
+        gmooar.remember({ sample: first ? first + 1 : null });
         const last = Math.min(first + size, samples);
         count.textContent = `${last > first + 1 ? `Samples ${first + 1} to ${last}` : `Sample ${last}`} of ${samples}`;
         this.refresh();
       };
       const more = buildButton("Other samples", () => turn(this.first + size < samples ? this.first + size : 0));
       const paging = samples > size ? [element("div", { class: "outputs-buttons" }, more, count)] : [];
-      turn(0);
+      turn(this.first);
       const menus = [...inputs, ...outputs].filter(({ views }) => Object.keys(views).length > 1 || Object.values(views)[0]);
       const views = element("div", { class: "outputs-views" }, ...menus.map((tensor) => this.buildViewMenu(tensor)));
       return element("div", { class: "stack" }, ...paging, views);
@@ -171,8 +189,7 @@
 
     // Says which model a column shows: by its figures if it is a stored one, and otherwise by its place.
     describe(preference) {
-      const isHere = (point) => point.preference.every((share, index) => Math.abs(share - preference[index]) < 1e-6);
-      return this.points.find(isHere)?.figures ?? `At ${gmooar.formatWeights(preference)}`;
+      return this.points.find((point) => areAlike(point.preference, preference))?.figures ?? `At ${gmooar.formatWeights(preference)}`;
     }
   }
 
