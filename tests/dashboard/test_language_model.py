@@ -119,6 +119,16 @@ def test_pairs_are_recognised_and_a_third_objective_survives_a_clone(page, serve
 
 
 @pytest.mark.long
+def test_a_txt_file_is_one_text_a_line(page, server):
+    page.goto("/new?training/steps=2")
+    pages.drop(page, "cats.txt", "\n".join(f"Dear cat {number}, it naps" for number in range(30)).encode())
+    expect(page.get_by_role("combobox", name="What should it do?")).to_have_count(2)
+    run = server.client.run(pages.train(page)).wait(300)
+    assert (run.status, run.spec.problem.objectives[0].column) == ("succeeded", "text")
+    assert sum(server.client.summary(run.id).rows.values()) == 30
+
+
+@pytest.mark.long
 def test_a_label_named_as_in_trl_is_still_a_tables(page, loans):
     page.goto("/new")
     pages.drop(page, "courses.csv", tables.csv(loans.head(100).rename(columns={"approved": "completion"})))

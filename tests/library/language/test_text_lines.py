@@ -1,6 +1,7 @@
 """A file with one text on each line, and tables that must not be taken for one."""
 
 import gzip
+import json
 
 import pandas as pd
 import pytest
@@ -10,6 +11,7 @@ from gmooar.io.datasets import ReadOptions
 from gmooar.io.reading import read_table, read_verbatim
 from gmooar.io.table import TableFile
 from tests.support import language
+from tests.support.commands import gmooar_command
 
 SENTENCES = {
     "as many words in each": [f"Parcel {n} left the depot today." for n in range(30)],
@@ -75,3 +77,14 @@ def test_a_run_on_a_txt_file_is_loaded_with_it(tiny_models, tmp_path):
     )
     model = gmooar.load(tmp_path / "model", data=file)
     assert model.has_data and model.summary.rows == {"train": 18, "validation": 6, "test": 6}
+
+
+def test_the_command_trains_on_a_txt_file(tiny_models, tmp_path):
+    (tmp_path / "names.txt").write_bytes(as_file(SHORT["names"]))
+    problem = language.problem(
+        tiny_models["gpt2"], tmp_path / "names.txt", [{"name": "a", "type": "imitate"}, language.STAY]
+    )
+    (tmp_path / "spec.json").write_text(json.dumps({"problem": problem, "training": {"steps": 1}}))
+    assert gmooar_command("train", tmp_path / "spec.json", "--out", tmp_path / "model").exit_code == 0
+    shipped = gmooar_command("ship", tmp_path / "model", "--preference", "0.3,0.7", "--out", tmp_path / "out")
+    assert shipped.exit_code == 0 and " to " in shipped.stdout  # it found the file again, and gives intervals
