@@ -40,11 +40,12 @@ def _is_name(cell: str) -> bool:
 def _is_punctuation(rows: list[list[str]]) -> bool:
     """Tell whether the commas or semicolons that split these rows stand in sentences."""
     header, body = rows[0], rows[len(rows) // 3 :]
-    has_header = len(header) > 1 and all(map(_is_name, header)) and median(map(len, body)) == len(header)
+    words = fmean(len(cell.split()) for cells in body for cell in cells)
+    is_terse = all(map(_is_name, header)) and fmean(len(cell.split()) for cell in header) <= words / 2
+    has_header = is_terse and median(map(len, body)) == len(header)
     boundaries = [pair for cells in body for pair in itertools.pairwise(cells)]
     spaced = [bool(_PUNCTUATION.match(f"{before[-1:] or ' '},{after}")) for before, after in boundaries]
-    has_phrases = fmean(len(cell.split()) for cells in body for cell in cells) >= 2
-    return fmean(spaced) >= _MOST_ROWS and has_phrases and not has_header
+    return fmean(spaced) >= _MOST_ROWS and words >= 2 and not has_header
 
 
 def _has_delimiter(text: str, delimiter: str) -> bool:

@@ -21,7 +21,11 @@ SENTENCES = {
     "no spaces": [f"第{n}个包裹今天已经离开仓库了\uff0c请您耐心等待它的到来\u3002" for n in range(30)],
     "a total at the end": [*(f"The ship sails at {n} and  # waits\u2028there." for n in range(30)), "Total"],
 }
-SHORT = {"names": [f"Ann{'a' * n}" for n in range(30)], "a title": ["Chapter One", *SENTENCES["thousands"]]}
+SHORT = {
+    "short clauses": [f"Dear cat {n}, it naps" for n in range(30)],
+    "names": [f"Ann{'a' * n}" for n in range(30)],
+    "a title": ["Chapter One", *SENTENCES["thousands"]],
+}
 
 
 def as_file(lines, ending="\n"):
