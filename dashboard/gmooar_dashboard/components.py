@@ -94,6 +94,11 @@ def drop_zone(component_id: str | dict[str, Any], title: str, detail: str) -> dc
     return dcc.Upload(content, id=component_id, className="drop", className_active="drop over", style_active={})
 
 
+def submitted_input(component_id: str | dict[str, Any], **props: Any) -> dmc.TextInput:
+    """Build a text field that Enter submits. Its value is sent with that key: otherwise a fast one overtakes it."""
+    return dmc.TextInput(id=component_id, debounce=True, **props)
+
+
 def collapsible(title: str, *children: Node, **props: Any) -> html.Details:
     """Build a section that is closed until its title is pressed, unless it is given `open=True`."""
     return html.Details([html.Summary(title), *children], **props)

@@ -25,6 +25,7 @@ _STORED_POINTS_ONLY = (
     "The model does not hold its rows, so this is the best of its stored points. With them, `select` also looks "
     "between those points, and may choose another."
 )
+_NEAREST = "This is the nearest stored point, and not the preference {asked}: the code to score that is not here."
 _NOT_TESTED = (
     "This model has no test figures: only the front's solutions have stored ones, and the code to score others is not "
     "here. Where the model was trained, `evaluate(preference, 'test')` gives them."
@@ -111,13 +112,16 @@ class Selector:
         if by_goal is None:
             point = self.evaluate(preference)
             test = self._evaluate_on_test(point) if self._is_tested(point) else None
+            warnings = self._explain_missing_test(test) + self._find_warnings(point)
+            if math.dist(point.preference, preference) > 1e-9:
+                warnings.insert(0, _NEAREST.format(asked=format_preference(preference)))
             return Selection(
                 feasible=True,
                 point=point,
                 test=test,
                 met_on_test=None if test is None else True,
                 rule="Chosen by its preference, with no rule.",
-                warnings=self._explain_missing_test(test) + self._find_warnings(point),
+                warnings=warnings,
             )
         if math.dist(by_goal.point.preference, preference) > 1e-9:
             selected = format_preference(by_goal.point.preference)

@@ -265,6 +265,35 @@ def test_a_limit_on_a_published_model_finds_the_best_that_the_slider_has(page, s
     expect(page.get_by_role("region", name="Measures").locator("th")).to_have_text(["Measure", "Validation"])
 
 
+def test_a_limit_that_no_model_meets_is_said_beside_the_slider(page, published_run):
+    page.goto(f"/runs/{published_run.id}?section=choose")
+    pages.preference(page)
+    # In one task, as on a busy machine, where Enter comes before the field has reported its text.
+    page.get_by_label("Limit on size").evaluate("""field => {
+        Object.getOwnPropertyDescriptor(HTMLInputElement.prototype, 'value').set.call(field, '-1');
+        field.dispatchEvent(new Event('input', { bubbles: true }));
+        field.dispatchEvent(new KeyboardEvent('keydown', { key: 'Enter', bubbles: true }));
+    }""")
+    warning = page.locator("#explore-figures").get_by_text("No model is shown to meet your limit")
+    expect(warning).to_be_visible()
+    page.get_by_role("slider", name="Lowest error to").press("Home")
+    expect(warning).to_have_count(0)
+
+
+def test_the_nearest_stored_point_never_passes_for_a_typed_one(page, server, published_run):
+    page.goto(f"/runs/{published_run.id}?section=choose")
+    pages.preference(page)
+    page.get_by_text("Type a preference").click()
+    page.get_by_label("Weights for error, size").fill("size=0.777")
+    page.get_by_role("button", name="Apply").click()
+    expect(page.locator("#explore-weights")).to_have_text("Loss weights: error 1, size 0.777")
+    expect(page.get_by_text("the figures of the nearest stored point")).to_be_visible()
+    typed = pages.preference(page)
+    assert "This is the nearest stored point" in server.client.report(published_run.id, typed)
+    page.get_by_role("button", name="Pin", exact=True).click()
+    assert pages.preference(page, after=typed) == server.client.pins(published_run.id)[-1].point.preference
+
+
 def test_every_metric_of_a_network_is_shown(page, server, published_run):
     summary = server.client.summary(published_run.id)
     solution = summary.validation.points[0]

@@ -17,7 +17,7 @@
       this.node = node;
     }
 
-    show(setup, point, { preference, goal }) {
+    show(setup, point, { preference, goal }, met) {
       const { maximize, minimize, at_most, at_least, within } = goal ?? {};
       const named = [maximize, minimize, ...Object.keys({ ...at_most, ...at_least, ...within })];
       const figures = setup.figures.filter(({ key, always }) => (always || named.includes(key)) && key in point.figures);
@@ -29,7 +29,7 @@
 
       const source = [describeSource(setup, point, goal)];
       if (!setup.scores && !gmooar.isAt(point, preference)) source.push(`These are the figures of the nearest stored point, at ${gmooar.formatWeights(point.preference)}.`);
-      const warnings = [];
+      const warnings = met ? [] : ["No model is shown to meet your limit. This one is the nearest."];
       if (point.constant) warnings.push("This model gives nearly everyone the same answer, or does hardly better than a lottery.");
       // A function's figures are exact, so nearly any preference would be beaten in some late digit.
       const beats = (rival) => rival.costs.every((cost, k) => cost < point.costs[k]);

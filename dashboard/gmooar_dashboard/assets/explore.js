@@ -49,13 +49,13 @@
     }
 
     // Makes a new choice, from a move of pages/run/moves.py.
-    move({ preference, goal = null, band = [], setup }, explained = true) {
+    move({ preference, weights: weightsText, goal = null, met = true, band = [], setup }, explained = true) {
       if (setup && setup !== this.given) this.load((this.given = setup));
       const { thresholds, points, scores } = this.setup;
       const weights = preference.slice(0, NAMED_WEIGHTS).map((weight) => Number(weight.toFixed(3)));
       const label = [...weights, ...Object.values(thresholds).map((value) => `cut-${Number(value.toPrecision(6))}`)].join("-");
       this.choice = { preference, goal, thresholds, label, key: JSON.stringify([preference, thresholds, goal]) };
-      Object.assign(this, { band, explained, movedAt: performance.now() });
+      Object.assign(this, { weightsText, met, band, explained, movedAt: performance.now() });
       this.nearest = points[gmooar.findNearest(points, preference)];
       this.stored = !scores || gmooar.isAt(this.nearest, preference) ? this.nearest : null;
       // Until a preference is scored, the figures of the last one stay, greyed out.
@@ -110,14 +110,20 @@
 
     showFigures() {
       const { setup, point, choice } = this;
-      this.figures.show(setup, point, choice);
+      this.figures.show(setup, point, choice, this.met);
       gmooar.markStale("figures", this.hasFigures() ? [] : [this.figures.node]);
-      const inWeights = setup.hasWeights && point.weights;
-      const isOne = setup.slider.names.length === 2;
-      const text = inWeights ? (this.hasFigures() ? point : this.nearest).weights.text : `Weights: ${gmooar.formatWeights(choice.preference)}`;
-      Object.assign(this.weights, { textContent: text, hidden: !inWeights && !isOne });
+      const text = this.describeWeights();
+      Object.assign(this.weights, { textContent: text, hidden: !setup.hasWeights && setup.slider.names.length > 2 });
       this.control.input?.setAttribute("aria-valuetext", `${this.figures.summary}. ${text}`);
       this.drawSoon();
+    }
+
+    // Names the choice by its loss weights where those are known, and otherwise by its position.
+    describeWeights() {
+      const { setup, point, choice, weightsText } = this;
+      const own = gmooar.isAt(point, choice.preference) ? point.weights?.text : weightsText;
+      if (!setup.hasWeights) return `Weights: ${gmooar.formatWeights(choice.preference)}`;
+      return own ?? `Position: ${gmooar.formatWeights(choice.preference)}`;
     }
 
     // Writes the choice to the store `explore-choice` and into the downloads' links and names, so that what is pinned,

@@ -11,7 +11,7 @@ from gmooar.schema.description import Description, Metric
 from gmooar.schema.goal import DEFAULT_CONFIDENCE, format_percent
 from gmooar.schema.results import Summary
 from gmooar_dashboard.api import get_client
-from gmooar_dashboard.components import Node, aria, card, collapsible, error_alert, require_click
+from gmooar_dashboard.components import Node, aria, card, collapsible, error_alert, require_click, submitted_input
 from gmooar_dashboard.figures.style import get_scale
 from gmooar_dashboard.forms import numbers
 from gmooar_dashboard.forms.errors import format_error
@@ -122,8 +122,8 @@ def _build_limit(index: int, metric: Metric, goal: Mapping[str, Any]) -> html.Di
                 allowDeselect=False,
                 **aria(f"Rule for {metric.label}"),
             ),
-            dmc.TextInput(
-                id={"bound": index},
+            submitted_input(
+                {"bound": index},
                 value=bound,
                 placeholder="any",
                 rightSection=dmc.Text(unit, size="xs"),

@@ -1,7 +1,7 @@
 """How the server changes Explore's choice. A move and its explanation always replace the earlier ones together."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -14,11 +14,12 @@ from gmooar.schema.results import Summary
 from gmooar.schema.service import Run
 from gmooar_dashboard.api import get_client
 from gmooar_dashboard.components import Node, warning_notes
-from gmooar_dashboard.pages.run.points import outline_band
+from gmooar_dashboard.pages.run.points import describe_weights, outline_band
 from gmooar_dashboard.panels.base import Thresholds
 
 Move = dict[str, Any]
-"""A `preference`, and optionally the `goal` that chose it, that goal's `band`, and a new `setup` of `setup.py`."""
+"""A `preference`, and optionally a new `setup` of `setup.py`. It has the text of its loss `weights` if it need not be a
+stored point. If a `goal` chose it, it has that, whether the goal is `met`, and its `band`."""
 
 _SUGGESTED = "Suggested: the most balanced model, which gives up the least on its weakest figure."
 
@@ -27,6 +28,11 @@ def output_move() -> tuple[Output, Output]:
     """Return the outputs to which a callback gives a move and its explanation."""
     move = Output("explore-move", "data", allow_duplicate=True)
     return move, Output("choosing-result", "children", allow_duplicate=True)
+
+
+def make_move(summary: Summary, preference: list[float]) -> Move:
+    """Make the move to a preference that no goal chose."""
+    return {"preference": preference, "weights": describe_weights(summary.to_weights(preference))}
 
 
 def select(run_id: str, goal: Mapping[str, Any], thresholds: Thresholds) -> tuple[Move, list[Node]]:
@@ -45,7 +51,11 @@ def select(run_id: str, goal: Mapping[str, Any], thresholds: Thresholds) -> tupl
     """
     client = get_client(thresholds)
     selection = client.select(run_id, **goal)
-    move = {"preference": selection.point.preference, "goal": Goal(**goal).model_dump(exclude_defaults=True)}
+    move = {
+        "preference": selection.point.preference,
+        "goal": Goal(**goal).model_dump(exclude_defaults=True),
+        "met": selection.feasible,
+    }
     if selection.band:
         move["band"] = outline_band(client.summary(run_id), selection.band)
     explanation = [html.P(selection.rule if goal else _SUGGESTED, className="rule")]
@@ -54,20 +64,24 @@ def select(run_id: str, goal: Mapping[str, Any], thresholds: Thresholds) -> tupl
     return move, explanation + warning_notes(selection.warnings)
 
 
-def restore(
-    run_id: str, preference: Sequence[float], goal: Goal | None, thresholds: Thresholds
-) -> tuple[Move, list[Node]]:
+def restore(run_id: str, summary: Summary, preference: list[float], goal: Goal | None) -> tuple[Move, list[Node]]:
     """Make the move to a choice that was kept, in a pin or a link. Its goal is left out if it now chooses another.
+
+    Args:
+        run_id: The run's id.
+        summary: Its summary, at the choice's thresholds.
+        preference: The choice's preference.
+        goal: The goal that chose it, if one did.
 
     Raises:
         ApiError: If no model meets the goal.
     """
     if goal is None:
-        return {"preference": preference}, []
-    move, explanation = select(run_id, goal.model_dump(exclude_defaults=True), thresholds)
+        return make_move(summary, preference), []
+    move, explanation = select(run_id, goal.model_dump(exclude_defaults=True), summary.thresholds)
     if math.dist(move["preference"], preference) > 1e-9:
         warning = "The rule that was kept with this model now chooses another, so it is left out."
-        return {"preference": preference}, warning_notes([warning])
+        return make_move(summary, preference), warning_notes([warning])
     return move, explanation
 
 
@@ -99,4 +113,4 @@ def _parse_move(query: Mapping[str, str], run: Run, summary: Summary) -> tuple[M
     if goal is not None and "preference" not in query:
         return select(run.id, goal.model_dump(exclude_defaults=True), summary.thresholds)
     preference = summary.to_preference(preferences.parse_preference(query["preference"]))
-    return restore(run.id, preference, goal, summary.thresholds)
+    return restore(run.id, summary, preference, goal)

@@ -1,27 +1,30 @@
 """The card that pins a model under a name, and compares the pins."""
 
 import itertools
+import math
 from typing import Any
 
 import dash_mantine_components as dmc
-from dash import ALL, Input, Output, State, callback, ctx, dcc, html, no_update
+from dash import ALL, Input, Output, State, callback, ctx, dcc, html, no_update, set_props
 
 from gmooar.client import ApiError
 from gmooar.schema.description import Description
 from gmooar.schema.goal import Goal
 from gmooar.schema.service import Pin
 from gmooar_dashboard.api import get_client
-from gmooar_dashboard.components import Node, aria, card, hint, require_click, table
+from gmooar_dashboard.components import Node, aria, card, hint, require_click, submitted_input, table
 from gmooar_dashboard.figures.style import escape
 from gmooar_dashboard.forms.errors import format_error
 from gmooar_dashboard.pages.run import choosing, moves, thresholds
 from gmooar_dashboard.pages.run.points import serialize_point
 from gmooar_dashboard.panels.base import CHOICE, Choice
 
+_PINNED_NEAREST = "The slider has moved to the pin, which is at the nearest point that has figures."
+
 
 def layout() -> Node:
     """Build the card."""
-    name = dmc.TextInput(id="pins-name", placeholder="A name for this model", flex=1, **aria("Name of the pin"))
+    name = submitted_input("pins-name", placeholder="A name for this model", flex=1, **aria("Name of the pin"))
     return card(
         "Pins",
         dmc.Group([name, dmc.Button("Pin", id="pins-add", variant="default")], gap="xs", align="start"),
@@ -68,7 +71,10 @@ def _add_pin(run_id: str, name: str, choice: Choice, shown_ids: list[str]) -> No
     if unseen and client.evaluate(run_id, choice["preference"]).preference in unseen:
         return
     goal = None if choice["goal"] is None else Goal(**choice["goal"])
-    client.pin(run_id, name or _make_free_name(pins), choice["preference"], goal)
+    pinned = client.pin(run_id, name or _make_free_name(pins), choice["preference"], goal).point.preference
+    if math.dist(pinned, choice["preference"]) > 1e-9:  # so that the page shows the model that was pinned
+        set_props("explore-move", {"data": {"preference": pinned}})
+        set_props("choosing-result", {"children": hint(_PINNED_NEAREST)})
 
 
 @callback(
@@ -127,7 +133,7 @@ def _go_to_pin(_clicks: list[int], choice: Choice, run_id: str) -> tuple[moves.M
     if pin is None:
         raise ApiError(404, "that pin has been removed")
     summary = get_client(pin.thresholds).summary(run_id)
-    move, explanation = moves.restore(run_id, pin.point.preference, pin.goal, pin.thresholds)
+    move, explanation = moves.restore(run_id, summary, pin.point.preference, pin.goal)
     if pin.thresholds != choice["thresholds"]:
         move["setup"] = thresholds.switch_to(run_id, summary)
     choosing.show_goal(summary, move.get("goal") or {})

@@ -23,7 +23,7 @@ def serialize_point(description: Description, point: Point) -> dict[str, Any]:
     keys = [metric.key for metric in list_axis_metrics(description)]
     is_small = len(description.objectives) <= _MAX_OBJECTIVES_FOR_AXES
     figures = description.reported if is_small else description.headline_metrics
-    weights = f"Loss weights: {format_weights(point.weights)}"
+    weights = describe_weights(point.weights)
     return point.model_dump(include={"preference", "objectives", "piece", "constant"}) | {
         "plotted": description.plotted(point),
         "costs": description.costs(point),
@@ -34,6 +34,11 @@ def serialize_point(description: Description, point: Point) -> dict[str, Any]:
         },
         "weights": {"text": weights, "label": escape(weights)} if is_small else None,
     }
+
+
+def describe_weights(weights: Mapping[str, float]) -> str:
+    """Format loss `weights` for the line under the slider."""
+    return f"Loss weights: {format_weights(weights)}"
 
 
 def _has_interval(metric: Metric, point: Point) -> bool:

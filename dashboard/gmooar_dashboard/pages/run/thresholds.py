@@ -14,7 +14,7 @@ from gmooar.client import ApiError
 from gmooar.schema.results import Summary
 from gmooar.schema.service import Run
 from gmooar_dashboard.api import get_client
-from gmooar_dashboard.components import Node, collapsible, error_alert, hint, require_click
+from gmooar_dashboard.components import Node, collapsible, error_alert, hint, require_click, submitted_input
 from gmooar_dashboard.forms import numbers
 from gmooar_dashboard.forms.errors import format_error
 from gmooar_dashboard.pages.run import moves
@@ -42,8 +42,8 @@ def layout(summary: Summary) -> Node:
     if not summary.trained_thresholds:
         return None
     fields = [
-        dmc.TextInput(
-            id={"cut-off": name},
+        submitted_input(
+            {"cut-off": name},
             label=f"Cut-off of {name}" if len(summary.trained_thresholds) > 1 else "Cut-off",
             value=_format_threshold(summary, name),
             placeholder=f"{trained:g}",

@@ -7,18 +7,17 @@ from dash import Input, Output, State, callback, no_update
 
 from gmooar.errors import InputError
 from gmooar.schema import preference as preferences
-from gmooar.schema.description import Description
 from gmooar.schema.results import Summary
 from gmooar_dashboard.api import get_client
-from gmooar_dashboard.components import Node, collapsible, require_click
+from gmooar_dashboard.components import Node, collapsible, require_click, submitted_input
 from gmooar_dashboard.forms import numbers
 from gmooar_dashboard.pages.run import moves
 
 
 def layout(summary: Summary) -> Node:
     """Build the field, in a collapsed section."""
-    field = dmc.TextInput(
-        id="explore-typed",
+    field = submitted_input(
+        "explore-typed",
         label=f"Weights for {', '.join(summary.description.objective_names)}",
         description=_explain(summary),
         rightSection=dmc.Button("Apply", id="explore-apply", variant="subtle", size="compact-sm"),
@@ -42,21 +41,18 @@ def _explain(summary: Summary) -> str:
     Input("explore-typed", "n_submit"),
     Input("explore-apply", "n_clicks"),
     State("explore-typed", "value"),
-    State("explore-description", "data"),
     State("run-id", "data"),
     prevent_initial_call=True,
 )
-def _apply(
-    _submits: int, _clicks: int, text: str | None, description_json: dict[str, Any], run_id: str
-) -> tuple[Any, ...]:
+def _apply(_submits: int, _clicks: int, text: str | None, run_id: str) -> tuple[Any, ...]:
     require_click()
-    names = Description.model_validate(description_json).objective_names
+    summary = get_client().summary(run_id)
     try:
         if text and "=" in text:
-            preference, fault = get_client().summary(run_id).find_preference(preferences.parse_preference(text))
-            return (no_update, no_update, fault) if fault else ({"preference": preference}, None, None)
+            preference, fault = summary.find_preference(preferences.parse_preference(text))
+            return (no_update, no_update, fault) if fault else (moves.make_move(summary, preference), None, None)
         weights = numbers.parse_decimals(text or "", min_count=2)  # one weight is no preference, so 1,2 is two
-        return {"preference": preferences.normalize_preference(weights, names)}, None, None
+        return moves.make_move(summary, summary.to_preference(weights)), None, None
     except numbers.ParseError as error:
         return no_update, no_update, str(error)
     except InputError as error:
