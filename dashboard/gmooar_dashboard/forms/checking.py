@@ -32,7 +32,8 @@ def check_form(form: RunForm, client: Client) -> Verdict:
     set_aside: set[Path] = set()
     for _ in range(_MOST_ROUNDS):
         changed = _set_aside(form, form.mistakes)
-        mistakes, runs = form.mistakes, []
+        mistakes = form.mistakes
+        runs: list[Checked] = []
         if changed is None:  # the form itself has nothing more to find
             refusals, runs = _ask_server(form, client)
             mistakes = mistakes + refusals

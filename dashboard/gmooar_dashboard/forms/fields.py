@@ -199,7 +199,7 @@ def _drop_null(schema: Schema) -> Schema:
 
 
 def _flatten_properties(schema: Schema, definitions: Schema, parent: Path, skip: Collection[str]) -> dict[Path, Schema]:
-    properties = {}
+    properties: dict[Path, Schema] = {}
     for name, declared in schema["properties"].items():
         if name == "kind" or name in skip:
             continue

@@ -100,7 +100,7 @@ def parse_grid(given: Mapping[str, Any], first_seed: int) -> tuple[dict[str, Any
             continue
         setting, text = given[row].get("setting"), given[row].get("values", "")
         setting_path, values_path = ("sweep", row, "setting"), ("sweep", row, "values")
-        no_row = dict.fromkeys([setting_path, values_path])
+        no_row: dict[Path, None] = dict.fromkeys([setting_path, values_path])
         if setting is None:
             message = "Choose the setting that these values are for, or remove them."
             mistakes.append(Mistake([setting_path], message, is_omission=True, stand_ins=no_row))

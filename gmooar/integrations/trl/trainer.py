@@ -39,7 +39,7 @@ _LEAST_REWARDS_SHARE = 0.02
 """Nearer to the base model than this, a batch would teach nothing."""
 
 
-class GRPOTrainer(grpo_trainer.GRPOTrainer):
+class GRPOTrainer(grpo_trainer.GRPOTrainer):  # type: ignore[misc]
     """A `trl.GRPOTrainer` that trains one LoRA adapter for the whole trade-off between its rewards.
 
     Each batch of rollouts is generated at one preference and scored by all rewards. Its loss is TRL's own under

@@ -312,11 +312,12 @@ class ClassificationObjective(Task):
         is_one_sided = minority_share <= NEARLY_CONSTANT * (1 - max(self.shares))
         if self.cut_off is None or self.scorer_start is None:
             return is_one_sided
-        return is_one_sided | self._is_like_lottery(outputs, decisions == self.favourable, target.all_rows)
+        return is_one_sided | self._is_like_lottery(outputs, decisions, target.all_rows)
 
-    def _is_like_lottery(self, outputs: Tensor, is_selected: Tensor, rows: Target) -> Tensor:
+    def _is_like_lottery(self, outputs: Tensor, decisions: Tensor, rows: Target) -> Tensor:
         """Return whether the scorer thinks the selected rows hardly likelier than the others. A lottery has no gap."""
         assert self.favourable is not None
+        is_selected = decisions == self.favourable
         probability, selected = self.probabilities(outputs)[..., self.favourable], is_selected.to(outputs.dtype)
         centred, rate = probability - rows.mean(probability)[:, None], rows.mean(selected)
         lead = rows.mean(centred * selected) / (rate * (1 - rate))
