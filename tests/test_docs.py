@@ -125,6 +125,14 @@ def test_the_papers_sweep(server):
         server.client.delete(run.id)
 
 
+def test_the_trainers_five_lines_are_those_of_the_examples():
+    """The examples themselves run in tests/library/integrations."""
+    diffs = [code for _, code in list_blocks("docs/trainers.md")]
+    for diff, name in zip(diffs, ("with_lightning.py", "with_trainer.py"), strict=True):
+        numbered = re.findall(r"^ *(.*)  # \d", (ROOT / "examples" / name).read_text(), re.MULTILINE)
+        assert re.findall(r"^\+ *(.*)", diff, re.MULTILINE) == numbered and len(numbered) == 5
+
+
 PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))]
 RUN_ABOVE = {
     "docs/deployment.md": {"nginx"},  # in test_connection.py
@@ -138,6 +146,7 @@ RUN_ABOVE = {
     "docs/review.md": {"python"},
     "docs/rewards.md": {"python"},
     "docs/tables.md": {"bash", "json", "python"},
+    "docs/trainers.md": {"diff"},
 }
 
 

@@ -31,6 +31,7 @@ from gmooar.language.spec import DESIGN_VERSION, LanguageModelSpec, StaySpec
 from gmooar.language.tokens import Format
 from gmooar.runtime.caching import shared_property
 from gmooar.runtime.devices import CPU
+from gmooar.schema.estimated_weights import EstimatedWeights
 from gmooar.schema.pretrained import UsedModel
 from gmooar.schema.results import Front, Split
 
@@ -218,8 +219,9 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
         return {"matrices": self.base.matrices, "at_base": self.ideal_is_zero}
 
     def get_summary_fields(self, fronts: Sequence[Front] = ()) -> dict[str, Any]:
-        """Return the base model and the example prompts."""
-        return {"base_model": self.base_model, "prompts": self.prompts}
+        """Return the base model, the example prompts, and the loss weights, which are the preference itself."""
+        weight_map = EstimatedWeights(scales=[1.0] * len(self.description.objectives), power=1)
+        return {"base_model": self.base_model, "prompts": self.prompts, "weight_map": weight_map}
 
     def _count_rows_per_objective(self, batch_size: int | None) -> int:
         """Return each objective's share of a batch's rows."""

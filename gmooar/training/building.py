@@ -44,6 +44,9 @@ def build_model(trainer: Trainer) -> Model:
     test = conditioned.front(preferences, "test", spec.reference_point) if has_test else None
     notes = [*run.notes, *trainer.method.notes(), *_describe_front(trainer, conditioned, spec, curve)]
     slider = get_slider(network)
+    own_fields = problem.get_summary_fields([validation] if test is None else [validation, test])
+    if slider is not None:
+        own_fields["weight_map"] = slider.describe()
     results = Summary(
         description=run.problem.description,
         algorithm=trainer.method.describe_algorithm(),
@@ -60,8 +63,7 @@ def build_model(trainer: Trainer) -> Model:
         training_seconds=position.training_seconds,
         device=devices.get_device_name(run.device),
         processes=run.processes.count,
-        weight_map=None if slider is None else slider.describe(),
-        **problem.get_summary_fields([validation] if test is None else [validation, test]),
+        **own_fields,
     )
     return get_model_class(spec)(spec, results, ConditionedModel(problem, network, run.recipe))
 

@@ -19,6 +19,9 @@ def test_a_released_model_says_the_same_and_its_checkpoint_goes_on(stored, kind,
     expected = json.loads((tmp_path / "expected.json").read_text())[kind]
     with kinds.inside(tmp_path):
         assert answers(gmooar.load(kind)) == pytest.approx(expected, rel=1e-4, abs=1e-5)
+        summary = gmooar.load(kind).summary
+        if summary.base_model:
+            assert all(list(point.weights.values()) == pytest.approx(point.preference) for point in summary.curve)
         checkpoint = (tmp_path / f"{kind}.safetensors").read_bytes()
         trainer = kinds.trainer_for(kind, checkpoint, **RUN)
         assert trainer.position.step == 4

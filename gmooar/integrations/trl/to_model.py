@@ -229,8 +229,7 @@ def build_model(
         training_seconds=trainer.training_seconds,
         device=get_device_name(trainer.accelerator.device),
         processes=trainer.accelerator.num_processes,
-        weight_map=trainer.weight_map,
-        **problem.get_summary_fields(),
+        **problem.get_summary_fields() | {"weight_map": trainer.weight_map},
     )
     spec = spec.model_copy(update={"problem": problem.spec, "reference_point": corner.tolist()})
     model = RewardTunedModel(spec, summary, conditioned)

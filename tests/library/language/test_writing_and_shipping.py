@@ -51,6 +51,13 @@ def test_at_temperature_0_it_writes_what_transformers_does(model, tmp_path):
     assert model.generate("Tell me 5:", preference=PREFERENCE, max_tokens=20, temperature=0) == expected != ""
 
 
+def test_weights_by_name_are_the_preference_that_it_trained_on(imitating):
+    first, second = imitating.summary.description.objective_names
+    assert imitating.evaluate({first: 3, second: 1}).preference == pytest.approx([0.75, 0.25])
+    for point in imitating.front().points:
+        assert list(point.weights.values()) == pytest.approx(point.preference)
+
+
 def test_a_draw_follows_the_models_chances():
     from gmooar.language.generation import _sample_token
 
