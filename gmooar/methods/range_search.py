@@ -23,8 +23,8 @@ _NEAR_ZERO = 0.15
 """A favoured loss that is never negative may have collapsed, if it is under this share of its value at the far end."""
 _SATURATED = 0.35
 """It has, if the neglected loss then rises at under this share of its steepest slope."""
-_SPENT, _PAST_STEEPEST = 0.06, 0.8
-"""It has too, if it is under the first share a quarter of the range further in, and the slope is under the second."""
+_SPENT = 0.08
+"""It has too, if it is under this share a quarter of the range further in, and is still the larger term at the end."""
 _LAGGING = 0.1
 """If a solution further in beats an end by this share at the end's own weights, the network has yet to follow its last
 retreat, and the end waits."""
@@ -151,9 +151,11 @@ def _choose_move(favoured: _Term, neglected: _Term, spacing: float, may_narrow: 
     room_by_gain = slopes[-1] / max(_USEFUL_GAIN * weighted_loss, 1e-300)
     room_by_size = abs(neglected.curve[-1]) / max(_SMALL_TERM * min(abs(end), favoured.spanned), 1e-300)
     if is_near_zero:
+        room_to_collapse = slopes[-1] / max(_SATURATED * max(slopes), 1e-300)
         is_spent = favoured.curve[-1 - KNOTS // 4] < _SPENT * far
-        room_to_collapse = slopes[-1] / max((_PAST_STEEPEST if is_spent else _SATURATED) * max(slopes), 1e-300)
-        totals = [max(own, 0) + other for own, other in zip(favoured.curve, neglected.curve, strict=True)]
+        if is_spent and end > abs(neglected.curve[-1]):  # the sum is mostly the favoured losses' floor
+            room_to_collapse = 0
+        totals = [max(own, end, 0) + other for own, other in zip(favoured.curve, neglected.curve, strict=True)]
         is_lagging = totals[-1] - min(totals) > _LAGGING * abs(totals[-1])
         least_room = 0 if may_narrow and not is_lagging else 1
         room = max(min(max(room_by_gain, room_by_size), room_to_collapse), least_room)
