@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from gmooar.methods.coverage import compute_coverage_loss
 from gmooar.methods.loss_curves import LossCurves
-from gmooar.methods.range_search import History, centre_ranges, escape_collapse, move_ranges
+from gmooar.methods.range_search import History, centre_ranges, escape_collapse, find_spent_corners, move_ranges
 from gmooar.methods.spec import GmooarSpec, GmooarUSpec
 from gmooar.pareto.scalarization import smooth_tchebycheff
 from gmooar.pareto.simplex import build_even_vectors, draw_random_vectors, project_to_region, project_to_simplex
@@ -30,8 +30,8 @@ _OPENING_WINDOWS = 4
 """For these the front is still opening, so the curves forget faster, and no range narrows."""
 _ESCAPE_WINDOWS = 6
 _CORNER_SHARE = 0.35
-_OPENING_CORNER_SHARE = 0.7
-"""In the first window, since the ends must draw apart before the losses can show anything."""
+_OPEN_CORNER_SHARE = 0.7
+"""For the first window, in which the ends must draw apart, and for the ends of a searched range that can still gain."""
 _REFERENCE_SHARE = 0.25
 _LEAST_SIZE = 0.3
 """In scaling gradients, a loss counts as at least this share of its middle value, or a collapsed end would dominate."""
@@ -170,14 +170,25 @@ class PreferenceSampler(nn.Module):
     def _forget_plan(self) -> None:
         self._plan = self._normalizers = None
 
+    def _share_corners(self) -> Tensor:
+        """Choose each corner's share of the next window's draws, shape (objectives,)."""
+        shares = torch.full_like(self._corners[0], self._corner_share or _OPEN_CORNER_SHARE)
+        if self._corner_share is None and self._windows > 0:
+            losses = self.estimate_losses(self._corners)
+            if losses is None or not self.slider.searched:
+                shares[:] = _CORNER_SHARE
+            else:
+                shares[find_spent_corners(losses, self._state["lowest"])] = _CORNER_SHARE
+        return shares / len(shares)
+
     def _draw_positions(self) -> Tensor:
         """Draw a window's positions: corners, reference vectors, and positions from all over the simplex."""
         count, objectives = self._window_length, len(self._corners)
         generator = torch.Generator().manual_seed(self._seed * 1_000_003 + self._windows)
         # Steps of the golden ratio leave no part out for long, and fall into no rhythm with the batches.
         turns = (self._window_start + torch.arange(count, dtype=torch.float64)) * _GOLDEN_RATIO % 1
-        corner_share = self._corner_share or (_CORNER_SHARE if self._windows else _OPENING_CORNER_SHARE)
-        along_corners = turns / corner_share
+        corner_limits = self._share_corners().cumsum(dim=0)
+        corner_share = corner_limits[-1]
         along_vectors = (turns - corner_share) / _REFERENCE_SHARE
         along_rest = (turns - corner_share - _REFERENCE_SHARE) / (1 - corner_share - _REFERENCE_SHARE)
 
@@ -189,7 +200,8 @@ class PreferenceSampler(nn.Module):
         else:
             anywhere = draw_random_vectors(count, objectives, generator).double()
         positions = torch.where(along_rest[:, None] < 0, pick(self.vectors, along_vectors), anywhere)
-        return torch.where(along_vectors[:, None] < 0, pick(self._corners, along_corners), positions)
+        corners = self._corners[torch.searchsorted(corner_limits, turns, right=True).clamp(max=objectives - 1)]
+        return torch.where(along_vectors[:, None] < 0, corners, positions)
 
     def plan(self, positions: Tensor) -> list[Draw]:
         """Work out the loss weights and the gradient's factor for `positions`, of shape (steps, objectives).

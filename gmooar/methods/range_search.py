@@ -28,7 +28,7 @@ _SPENT = 0.08
 _LAGGING = 0.1
 """If a solution further in beats an end by this share at the end's own weights, the network has yet to follow its last
 retreat, and the end waits."""
-_SMALL_TERM = 0.04
+_SMALL_TERM = 0.02
 """Short of a collapse, an end is worth covering while its neglected term is this share of the favoured one."""
 _HELD_DOWN = 0.05
 """A term that has fallen under this share of its first size may be crushed by its own weight."""
@@ -76,6 +76,16 @@ def centre_ranges(slider: Slider, sizes: Tensor) -> None:
             low, high = slider.ranges[index]
             centre, factor = max(terms) / float(sizes[index]), math.sqrt(high / low)
             slider.ranges[index] = (centre / factor, centre * factor)
+
+
+def find_spent_corners(corner_losses: Tensor, lowest: Tensor) -> Tensor:
+    """Say for each corner whether the loss that it favours is near 0, so that it has little left to gain.
+
+    Args:
+        corner_losses: The losses at each corner, shape (objectives, objectives).
+        lowest: The lowest value that each loss has had, shape (objectives,).
+    """
+    return (lowest >= 0) & (corner_losses.diagonal() < _NEAR_ZERO * corner_losses.amax(dim=0))
 
 
 def escape_collapse(slider: Slider, curves: LossCurves, history: History, window: int) -> None:

@@ -23,7 +23,7 @@ def search(compute_losses, steps):
 
 def test_a_front_that_never_opens_keeps_the_weights_at_which_both_terms_count():
     low, high = search(lambda weight, step: [1 + 2 * math.exp(-step / 9), 0.1 + 0.2 * math.exp(-step / 9)], 600)
-    assert (low, high) == pytest.approx((0.4, 250), rel=0.3)  # where one term is 4% of the other
+    assert (low, high) == pytest.approx((0.2, 500), rel=0.3)  # where one term is 2% of the other
 
 
 def test_a_penalty_that_its_weight_squeezes_is_set_free_in_the_first_windows():
