@@ -227,6 +227,7 @@ def test_moving_the_cut_off_keeps_the_edited_row_and_the_typed_limit(page, serve
 
     moved = server.client.with_threshold(0.2)
     pages.expect_figures(page, moved, loans_run.id, weights)
+    expect(page.locator("#explore-figures")).to_contain_text("The cut-off is moved to 0.2.")
     expect(page.get_by_label("Limit on Parity gap")).to_have_value("7")
     pages.open_section(page, "Try it")
     expect(page.get_by_role("textbox", name="income")).to_have_value("61.5")

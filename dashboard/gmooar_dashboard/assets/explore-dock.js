@@ -17,7 +17,7 @@
       this.node = node;
     }
 
-    show(setup, point, { preference, goal }, met) {
+    show(setup, point, { preference, goal, thresholds }, met) {
       const { maximize, minimize, at_most, at_least, within } = goal ?? {};
       const named = [maximize, minimize, ...Object.keys({ ...at_most, ...at_least, ...within })];
       const figures = setup.figures.filter(({ key, always }) => (always || named.includes(key)) && key in point.figures);
@@ -28,6 +28,8 @@
       this.summary = figures.map(({ key, label }) => `${label} ${point.figures[key]}`).join(", ");
 
       const source = [describeSource(setup, point, goal)];
+      const cutOffs = Object.values(thresholds);
+      if (cutOffs.length) source.push(`The cut-off is moved to ${cutOffs.join(" and ")}.`);
       if (!setup.scores && !gmooar.isAt(point, preference)) source.push(`These are the figures of the nearest stored point, at ${gmooar.formatWeights(point.preference)}.`);
       const warnings = met ? [] : ["No model is shown to meet your limit. This one is the nearest."];
       if (point.constant) warnings.push("This model gives nearly everyone the same answer, or does hardly better than a lottery.");

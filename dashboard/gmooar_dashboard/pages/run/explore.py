@@ -76,12 +76,8 @@ def _build_choosing(
 ) -> list[Node]:
     cut_offs = None if run.spec.cannot_predict else thresholds.layout(summary)
     by_hand = card("Fine-tune", typed_preference.layout(summary), cut_offs)
-    return [
-        front.layout(summary, query),
-        side_by_side(
-            choosing.layout(summary, goal, explanation), html.Div([pins.layout(), by_hand], className="stack")
-        ),
-    ]
+    limits = choosing.layout(summary, goal, explanation)
+    return [front.layout(summary, query), side_by_side(limits, by_hand), pins.layout()]
 
 
 def _build_sections(

@@ -53,7 +53,7 @@ def build_cards(description: Description, evidence: Evidence) -> list[Node]:
         )
     )
     tables = build_group_tables(evidence, evidence.split)
-    return [*cards, card("The groups in numbers", *tables)] if tables else cards
+    return [*cards, card("The groups in numbers", *tables, id="groups")] if tables else cards
 
 
 def build_group_tables(evidence: RowsEvidence, source: str) -> list[Node]:
