@@ -230,6 +230,7 @@ def _choose_for_fair_decision(run: RunSpec, facts: DataFacts, table: TableSpec) 
         searches=searches,
         rows=(2048, 65_536),
         levels=(6, 24) if gaps == 1 else (26, 124),
+        matches_members=facts.rows < 2 * SMALL_TABLE_ROWS,  # with more, members hardly differ from their mean
         errors_past=2.5,
         most_past=0.05 if facts.rows >= STRONG_TREES_ROWS and gaps == 1 else 0.03,
         curve=curve,

@@ -52,6 +52,9 @@ class GapCloser:
         groups: The estimates of the groups of the task's gaps, shape (rows, 2, groups).
         gaps: Those gaps, each with its target.
         volume: A classification's volume, if that is held or bounded.
+
+    Attributes:
+        start: The multipliers of the accurate end, shape (1, 2, groups, options).
     """
 
     def __init__(
@@ -70,8 +73,8 @@ class GapCloser:
         self._everyone = torch.zeros(2, groups.shape[2], 1)
         self._everyone[: 1 if self._is_regression else 2, : len(gaps[0][0].objective.groups)] = 1
         no_cost = torch.zeros(1, 2, groups.shape[2], rule.options)
-        self._start = no_cost if volume and volume.slack else self.hold_shares(no_cost)
-        self._benefits = rule.compute_margins(outputs, groups, self._start).numpy()
+        self.start = no_cost if volume and volume.slack else self.hold_shares(no_cost)
+        self._benefits = rule.compute_margins(outputs, groups, self.start).numpy()
         self._state_rates(gaps, labels)
         responses = rule.response.respond(self._benefits)
         self._first_rates = self._rates.measure(responses)[0]
@@ -213,7 +216,7 @@ class GapCloser:
         multipliers, gaps = self._solve_for_gaps(widest - tightness * (widest + past), leads, steps)
         is_accurate = ~tightness.any(axis=1)
         multipliers[is_accurate], gaps[is_accurate] = 0, first_gaps
-        return self._start + self._spread_over_cells(multipliers), gaps
+        return self.start + self._spread_over_cells(multipliers), gaps
 
     def _spread_over_cells(self, by_rate: np.ndarray) -> Tensor:
         return torch.einsum("sor,orc->sco", torch.from_numpy(by_rate).float(), self._cells).unflatten(1, (2, -1))
@@ -228,7 +231,7 @@ class GapCloser:
         """
         if not self._volume:
             return None
-        change = (self._measure_members(members, self._start)[0] - self._first_rates)[:, -1]
+        change = (self._measure_members(members, self.start)[0] - self._first_rates)[:, -1]
         shares = self._volume.shares + change * len(members) / (len(members) + 1)
         return self._volume._replace(shares=shares.clip(0, 1).tolist())
 
@@ -245,7 +248,7 @@ class GapCloser:
             members: The other scorers' outputs and groups, on the same rows.
             steps: The solver's steps.
         """
-        rule, rates, parts = self._rule, self._rates, [self._start]
+        rule, rates, parts = self._rule, self._rates, [self.start]
         is_fixed = rates.blocks == FIXED
         for some in multipliers[1:].split(max(_MARGINS_AT_ONCE // self._benefits.size, 1)):
             targets = self._measure_members(members, some)

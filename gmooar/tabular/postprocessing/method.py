@@ -89,6 +89,7 @@ class FairDecisionMethod(BuiltInMethod):
             errors_past=settings.errors_past * math.sqrt(len(rows.inputs) / rows_at_end),
             most_past=settings.most_past,
             curve=settings.curve,
+            matches_members=settings.matches_members,
             steps=settings.steps[stage],
             is_last=ends_run,
         )

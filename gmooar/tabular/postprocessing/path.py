@@ -29,6 +29,7 @@ class PathSearch(NamedTuple):
     errors_past: float
     most_past: float
     curve: Literal["plotted", "objectives"]
+    matches_members: bool
     steps: int
     """The solver's steps."""
     is_last: bool
@@ -78,7 +79,11 @@ def solve_path(
             # The members' mean is less noisy than one member, so the same multipliers would move more of its decisions.
             mean, *members = [(each.outputs, network.join_groups(each, name)) for each in in_sample]
             closer = GapCloser(rule, *mean, gaps, closer.carry_volume(members))
-            stored.append(fill_knots(closer, closer.match(multipliers, members, search.steps)))
+            if search.matches_members:
+                multipliers = closer.match(multipliers, members, search.steps)
+            else:
+                multipliers = torch.cat([closer.start, multipliers[1:]])
+            stored.append(fill_knots(closer, multipliers))
         else:
             stored.append(out_of_fold[-1])
     network.path.copy_(torch.cat(stored, dim=2))

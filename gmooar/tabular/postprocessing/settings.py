@@ -17,6 +17,8 @@ class PathSettings(Spec):
     """About how many solutions it solves for, beside the accurate end."""
     steps: tuple[int, int] = (4, 12)
     """How many steps the solver takes."""
+    matches_members: bool = True
+    """Whether the members' mean gets multipliers that give it their rates. If not, only its volume is set anew."""
     errors_past: float
     """How many standard errors the path goes on after the gap has closed."""
     most_past: float
