@@ -94,7 +94,8 @@ def _estimate_objective(objective: RewardObjective, values: Tensor, prompts: Ten
     if values.isinf().any():
         raise TrainingError(f"The reward {objective.name!r} is infinite for a completion of {argument}.")
     values = values.nan_to_num(0)
-    is_share = values.min() >= 0 and 0.5 < values.max() <= 1  # a success, or the probability of one
+    # A success or its probability, even if it never happens, but not a reward in tiny units.
+    is_share = values.min() >= 0 and (0.5 < values.max() <= 1 or not values.any())
     if objective.type == "reward" and is_share:
         return estimate_rate(values, is_scored, prompts)
     return estimate_mean(values, is_scored, prompts, lowest=0 if objective.type == "kl" else -math.inf)

@@ -139,6 +139,18 @@ def _describe_flat_front(points: Sequence[Point], description: Description) -> l
     ]
 
 
+def _describe_silent_rewards(trainer: "GRPOTrainer") -> list[str]:
+    """Return a note for the rewards that gave training no signal."""
+    spreads = zip(trainer.reward_func_names, trainer.reward_scales.spreads.tolist(), strict=True)
+    silent = [name for name, spread in spreads if spread == 0]
+    if not silent or trainer.sampler.step == 0:
+        return []
+    return [
+        f"Nothing was learned from {', '.join(silent)}: in training, a prompt's completions never differed in that. "
+        "Check the function, and whether `max_completion_length` leaves room to earn it."
+    ]
+
+
 def _write_defaults(chats: Sequence[Any], options: Mapping[str, Any]) -> str:
     """Write the Jinja statements that make a chat template prompt as the trainer did, with nothing else to pass.
 
@@ -220,7 +232,7 @@ def build_model(
         test=test,
         curve=points,
         region=[],
-        notes=notes + _describe_flat_front(points, problem.description),
+        notes=notes + _describe_silent_rewards(trainer) + _describe_flat_front(points, problem.description),
         rows=problem.rows,
         parameters=sum(weight.numel() for weight in trainer.model.parameters() if weight.requires_grad),
         steps=trainer.state.global_step,

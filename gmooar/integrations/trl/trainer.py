@@ -76,6 +76,7 @@ class GRPOTrainer(grpo_trainer.GRPOTrainer):  # type: ignore[misc]
         problem: The spec, with the objectives.
         policy: The gates that make the model follow a preference.
         sampler: Holds the reference vectors, and chooses the preference of each batch of rollouts.
+        reward_scales: How much each reward has differed among a prompt's completions.
         weight_map: Turns a preference into the weights of the normalized rewards, and back.
         training_seconds: The time that `train` has taken, with that before the checkpoint that it resumed from.
 
@@ -150,7 +151,7 @@ class GRPOTrainer(grpo_trainer.GRPOTrainer):  # type: ignore[misc]
         self._given_weights, self._kl_objective = self.reward_weights.clone(), kl_objective
         scales = self._given_weights.tolist() + [1.0] * (count - len(self._given_weights))
         self.weight_map = EstimatedWeights(scales=scales, power=1)
-        self._scales = RewardScales(len(names))
+        self.reward_scales = RewardScales(len(names))
         self.training_seconds = 0.0
         self._started_at = time.perf_counter()
         self._even = self.policy.preference
@@ -200,7 +201,7 @@ class GRPOTrainer(grpo_trainer.GRPOTrainer):  # type: ignore[misc]
         # The adapter's size is in proportion to the rewards' share. The best policy's logits go with 1 / beta, so at
         # this beta one adapter can be right for every share.
         rewards_share = float(shares.sum()) or 1
-        self.reward_weights = self._given_weights * self._scales.factors * shares / rewards_share
+        self.reward_weights = self._given_weights * self.reward_scales.factors * shares / rewards_share
         if self._kl_objective:
             self.beta = self.args.beta / rewards_share
 
@@ -256,7 +257,7 @@ class GRPOTrainer(grpo_trainer.GRPOTrainer):  # type: ignore[misc]
     def _calculate_rewards(self, *args: Any, **kwargs: Any) -> Tensor:
         self._last_rewards = super()._calculate_rewards(*args, **kwargs)  # those of all processes
         if self._is_observing and self.model.training:
-            self._scales.observe(self._last_rewards.unflatten(0, (-1, self.num_generations)))
+            self.reward_scales.observe(self._last_rewards.unflatten(0, (-1, self.num_generations)))
             self._move_to(self._rollouts_preference)  # TRL reads the weights next
         return self._last_rewards
 
@@ -318,7 +319,7 @@ class GRPOTrainer(grpo_trainer.GRPOTrainer):  # type: ignore[misc]
             state = {
                 "objectives": self.objective_names,
                 "seconds": self.training_seconds,
-                "spreads": self._scales.spreads.tolist(),
+                "spreads": self.reward_scales.spreads.tolist(),
                 "sampler": self.sampler.get_extra_state().tolist(),
             }
             Path(output_dir or self.args.output_dir, _STATE_FILE).write_text(json.dumps(state))
@@ -354,7 +355,7 @@ class GRPOTrainer(grpo_trainer.GRPOTrainer):  # type: ignore[misc]
         except RuntimeError:
             raise InputError(argument, "it has another number of `solutions`") from None
         self.training_seconds = state["seconds"]
-        self._scales.spreads = torch.tensor(state["spreads"], dtype=torch.float64)
+        self.reward_scales.spreads = torch.tensor(state["spreads"], dtype=torch.float64)
         self._buffered_inputs = None  # rollouts from before are another policy's
 
     # After training

@@ -239,7 +239,9 @@ def test_every_form_of_reward_is_an_objective_with_a_name(tiny_models, tmp_path)
     trainer = rewards.trainer(tiny_models["gpt2"], tmp_path, [*functions, lambda **given: letters(**given)])
     trainer.train()
     with pytest.warns(FitWarning, match="clear difference to .*constant_3"):
-        point = quick_model(trainer).front().points[0]
+        model = quick_model(trainer)
+    assert model.summary.notes[0].startswith("Nothing was learned from on_even_rows, constant_3, constant_4:")
+    point = model.front().points[0]
     assert list(point.metrics) == ["waits", "on_even_rows", "constant_3", "constant_4", "reward"]
     assert (point.metrics["on_even_rows"], point.metrics["constant_3"]) == (43, -3)
     assert point.intervals["constant_4"][0] < 0.7  # eight successes of eight are no certainty
