@@ -60,7 +60,7 @@ def separate(train: Shuffled, beta: float, seed: int, scheduled: bool) -> Autoen
     return network
 
 
-def main(seeds: int, epochs: int) -> None:
+def main(seeds: int, epochs: int | None) -> None:
     torch.set_num_threads(1)
     images, test = mnist("train"), mnist("t10k")
     train, validation = Shuffled(images[:57_000]), images[57_000:].split(250)
@@ -97,5 +97,5 @@ def main(seeds: int, epochs: int) -> None:
 if __name__ == "__main__":
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--seeds", type=int, default=3)
-    options.add_argument("--epochs", type=int, default=7)
+    options.add_argument("--epochs", type=int, help="Ours. By default, those of `fit`.")
     main(**vars(options.parse_args()))

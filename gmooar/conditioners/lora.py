@@ -39,7 +39,7 @@ class _Offsets(nn.Module):
     def merge(self, weight: Tensor, vector: Tensor) -> Tensor:
         """Compute `weight` plus the offsets, mixed by `vector`."""
         offsets = self.offsets
-        if weight.ndim == 1 and weight.dtype == offsets.dtype:
+        if weight.ndim == 1 and weight.dtype == offsets.dtype and not torch.jit.is_tracing():
             return torch.addmv(weight, offsets, vector.to(offsets.dtype))
         return (weight + (offsets @ vector.to(offsets.dtype)).view(weight.shape)).to(weight.dtype)
 

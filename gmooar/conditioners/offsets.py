@@ -75,7 +75,8 @@ class VectorOffsets(nn.Module):
     def merge(self, weight: Tensor, mix: Mix) -> Tensor:
         """Add the offsets to `weight`, under `mix`."""
         full = self.full
-        if weight.ndim == 1 and weight.dtype == full.dtype and not torch.is_autocast_enabled():
+        may_fuse = not (torch.is_autocast_enabled() or torch.jit.is_tracing())  # a traced `addmv` has no ONNX form
+        if weight.ndim == 1 and weight.dtype == full.dtype and may_fuse:
             return torch.addmv(weight, full, mix.match(full).vector)
         return weight + _cast(full.mv(mix.match(full).vector).view(weight.shape), weight)
 

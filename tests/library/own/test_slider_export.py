@@ -135,6 +135,20 @@ def tracing_alone(monkeypatch):
     monkeypatch.setattr(Capture, "_export_with_dynamo", Capture._export_by_tracing)
 
 
+@pytest.mark.filterwarnings("ignore:The export was traced")
+def test_a_slider_that_only_tracing_can_export_follows_the_preference(tracing_alone):
+    module = nn.Sequential(nn.Linear(8, 300), nn.BatchNorm1d(300), nn.Linear(300, 300), nn.Linear(300, 2))
+    net, rows = gmooar.condition(module, {"up": 1, "down": (0.1, 10)}, solutions=2), torch.randn(4, 8)
+    for weight in net.offsets.parameters():
+        nn.init.normal_(weight, std=0.05)
+    net.set_preference([0.3, 0.7])
+    net.scalarize({key: loss(net(rows), None) for key, loss in APART.items()})
+    model = net.to_model(lambda module: {key: loss(module(rows), None) for key, loss in APART.items()})
+    session = onnxruntime.InferenceSession(model.export(slider=True))
+    found = session.run(None, {"input": rows.numpy(), "preference": np.array([0.3, 0.7], np.float32)})[0]
+    np.testing.assert_allclose(found, called(net.eval(), rows), rtol=0, atol=1e-4)
+
+
 ROUNDED = torch.tensor([[0.2], [2.5], [3.4995], [7.1]])
 
 
