@@ -43,8 +43,11 @@ class CodecSpec(SignatureSpec):
         return self.model_copy(update={"outline": _SIGNATURE})
 
     def choose_defaults(self, run: "RunSpec", facts: DataFacts) -> Defaults:
-        """Choose any network's defaults, but with more snapshots, since this run is there to be watched."""
-        defaults = super().choose_defaults(run, facts)
+        """Choose any network's defaults, but for a run that is there to be watched.
+
+        It takes more snapshots, and its reference point is fixed, so that their hypervolumes compare.
+        """
+        defaults = super().choose_defaults(run, facts).with_spec(reference_point=[12, 1_000])
         return replace(defaults, scoring=with_changes(defaults.scoring, snapshots=_SNAPSHOTS))
 
     def describe(self) -> Description:
