@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dash_mantine_components as dmc
-from dash import ALL, MATCH, Input, Output, Patch, State, callback, html
+from dash import ALL, Input, Output, Patch, State, callback, html
 
 from gmooar.io.datasets import Dataset
 from gmooar.limits import FEWEST_TEXTS
@@ -17,8 +17,8 @@ from gmooar_dashboard.api import get_client
 from gmooar_dashboard.components import Node, card, collapsible, hint, require_click
 from gmooar_dashboard.forms.answers import Answers, Path, make_key
 from gmooar_dashboard.forms.base import DatasetForm, Objectives
-from gmooar_dashboard.forms.blocks import append_block, build_frame
-from gmooar_dashboard.forms.fields import Schema, build_from_schema, get_path, more_fields, select, text_field
+from gmooar_dashboard.forms.blocks import FollowUp, append_block, build_frame
+from gmooar_dashboard.forms.fields import Schema, build_from_schema, more_fields, select, text_field
 from gmooar_dashboard.forms.mistakes import Mistake
 from gmooar_dashboard.forms.subjects import tie
 
@@ -167,7 +167,7 @@ def _suggest_blocks(dataset: Dataset) -> Answers:
     return Answers.from_nested({_BLOCKS: dict(enumerate(blocks))})
 
 
-def _build_details(at: Path, aim: str | None, dataset: Dataset, answers: Answers) -> list[Node]:
+def _build_details(at: Path, dataset: Dataset, aim: str | None, answers: Answers) -> list[Node]:
     if aim is None:
         return []
     columns = {column.name: column.name for column in dataset.columns}
@@ -196,21 +196,11 @@ def _build_details(at: Path, aim: str | None, dataset: Dataset, answers: Answers
 def _build_block(number: int, dataset: Dataset, answers: Answers) -> html.Div:
     at = (_BLOCKS, str(number))
     aim = select(answers, (*at, "aim"), _AIMS, label="What should it do?")
-    details = _build_details(at, aim.value, dataset, answers)
-    slot = html.Div(details, id={"at": make_key(*at), "part": "aim"}, className="stack")
-    return build_frame(at, "aim", f"Objective {number + 1}", aim, slot)
+    details = _AFTER_AIM.build_slot(at, dataset, aim.value, answers)
+    return build_frame(at, "aim", f"Objective {number + 1}", aim, details)
 
 
-@callback(
-    Output({"at": MATCH, "part": "aim"}, "children"),
-    Input({"at": MATCH, "field": "aim", "holds": "text"}, "value"),
-    State({"at": MATCH, "field": "aim", "holds": "text"}, "id"),
-    State("dataset-id", "data"),
-    State("new-answers", "data"),
-    prevent_initial_call=True,
-)
-def _show_details(aim: str | None, component_id: dict[str, str], dataset_id: str, given: dict[str, str]) -> Node:
-    return _build_details(get_path(component_id)[:-1], aim, get_client().dataset(dataset_id), Answers(given))
+_AFTER_AIM = FollowUp("aim", _build_details)
 
 
 @callback(

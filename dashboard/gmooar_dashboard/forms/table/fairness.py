@@ -1,13 +1,13 @@
 """The fields of a fairness objective, and the question of how a decision may use a person's group."""
 
 import dash_mantine_components as dmc
-from dash import MATCH, Input, Output, State, callback, html
+from dash import html
 
 from gmooar.io.datasets import Column, Dataset
-from gmooar_dashboard.api import get_client
 from gmooar_dashboard.components import Node
-from gmooar_dashboard.forms.answers import Answers, Path, make_key
-from gmooar_dashboard.forms.fields import field_id, get_path, more_fields, multi_select, radio_cards, text_field
+from gmooar_dashboard.forms.answers import Answers, Path
+from gmooar_dashboard.forms.blocks import FollowUp
+from gmooar_dashboard.forms.fields import field_id, more_fields, multi_select, radio_cards, text_field
 from gmooar_dashboard.forms.subjects import tie
 from gmooar_dashboard.forms.table.tasks import get_plain_columns
 
@@ -37,8 +37,7 @@ def build_fields(at: Path, dataset: Dataset, answers: Answers) -> list[Node]:
         placeholder="Choose a column",
         description="Such as sex or age. With several columns, each mix of their values is a group.",
     )
-    details = _build_details(at, dataset, groups.value, answers)
-    return [groups, html.Div(details, id={"at": make_key(*at), "slot": "groups"}, className="stack fairness")]
+    return [groups, _AFTER_GROUPS.build_slot(at, dataset, groups.value, answers)]
 
 
 def build_group_use(answers: Answers) -> Node:
@@ -101,13 +100,4 @@ def build_name_and_task(at: Path, answers: Answers, default_name: str) -> list[N
     ]
 
 
-@callback(
-    Output({"at": MATCH, "slot": "groups"}, "children"),
-    Input({"at": MATCH, "field": "groups", "holds": "text"}, "value"),
-    State({"at": MATCH, "field": "groups", "holds": "text"}, "id"),
-    State("dataset-id", "data"),
-    State("new-answers", "data"),
-    prevent_initial_call=True,
-)
-def _show_details(names: list[str], component_id: dict[str, str], dataset_id: str, given: dict[str, str]) -> Node:
-    return _build_details(get_path(component_id)[:-1], get_client().dataset(dataset_id), names, Answers(given))
+_AFTER_GROUPS = FollowUp("groups", _build_details)

@@ -1,14 +1,12 @@
 """The fields of an objective that predicts a column, with the policy that turns predictions into decisions."""
 
-from typing import Any
-
-from dash import MATCH, Input, Output, State, callback, html
+from dash import html
 
 from gmooar.io.datasets import Column, Dataset
-from gmooar_dashboard.api import get_client
 from gmooar_dashboard.components import Node
 from gmooar_dashboard.forms.answers import Answers, Path, make_key
-from gmooar_dashboard.forms.fields import get_path, more_fields, select, text_field
+from gmooar_dashboard.forms.blocks import FollowUp
+from gmooar_dashboard.forms.fields import more_fields, select, text_field
 from gmooar_dashboard.forms.subjects import tie
 
 _MAX_NUMERIC_CLASSES = 10  # a numeric column with more values is taken for a regression
@@ -36,8 +34,7 @@ def build_fields(at: Path, dataset: Dataset, answers: Answers) -> list[Node]:
     names = {name: name for name in get_plain_columns(dataset)}
     label = "What should the model predict?"
     column = select(answers, (*at, "column"), names, label=label, placeholder="Choose a column", searchable=True)
-    details = _build_details(at, dataset, column.value, answers)
-    return [column, html.Div(details, id={"at": make_key(*at), "slot": "column"}, className="stack")]
+    return [column, _AFTER_COLUMN.build_slot(at, dataset, column.value, answers)]
 
 
 def _build_details(at: Path, dataset: Dataset, name: str | None, answers: Answers) -> list[Node]:
@@ -49,13 +46,16 @@ def _build_details(at: Path, dataset: Dataset, name: str | None, answers: Answer
     is_number = column.kind == "number"
     usual = "regression" if is_number and column.distinct > _MAX_NUMERIC_CLASSES else "classification"
     task_type = select(answers if is_number else Answers(), (*at, "type"), types, usual, label="Predict it as")
-    policy = _build_policy(at, dataset, column, task_type.value, answers)
-    slot = html.Div(policy, id={"at": make_key(*at), "slot": "type"}, className="stack")
-    return [html.Div(task_type, hidden=not is_number), slot, *notes]
+    answers[make_key(*at, "column")] = column.name
+    policy = _AFTER_TYPE.build_slot(at, dataset, task_type.value, answers)
+    return [html.Div(task_type, hidden=not is_number), policy, *notes]
 
 
-def _build_policy(at: Path, dataset: Dataset, column: Column, task_type: str, answers: Answers) -> list[Node]:
+def _build_policy(at: Path, dataset: Dataset, task_type: str, answers: Answers) -> list[Node]:
     """Build the fields that apply to this type of task."""
+    column = get_plain_columns(dataset).get(answers.get_text(*at, "column"))
+    if column is None:
+        return []
     is_regression = task_type == "regression"
     is_binary = not is_regression and column.distinct == 2
     first, optional, more = [], [], []
@@ -124,29 +124,5 @@ def _build_costs(at: Path, answers: Answers) -> list[Node]:
     return [*fields, text_field(answers, *at, "threshold", holds="share", label=label, placeholder="usually 50%")]
 
 
-@callback(
-    Output({"at": MATCH, "slot": "column"}, "children"),
-    Input({"at": MATCH, "field": "column", "holds": "text"}, "value"),
-    State({"at": MATCH, "field": "column", "holds": "text"}, "id"),
-    State("dataset-id", "data"),
-    State("new-answers", "data"),
-    prevent_initial_call=True,
-)
-def _show_details(name: str | None, component_id: dict[str, str], dataset_id: str, given: dict[str, str]) -> Node:
-    return _build_details(get_path(component_id)[:-1], get_client().dataset(dataset_id), name, Answers(given))
-
-
-@callback(
-    Output({"at": MATCH, "slot": "type"}, "children"),
-    Input({"at": MATCH, "field": "type", "holds": "text"}, "value"),
-    State({"at": MATCH, "field": "type", "holds": "text"}, "id"),
-    State("dataset-id", "data"),
-    State("new-answers", "data"),
-    prevent_initial_call=True,
-)
-def _show_policy(task_type: str, component_id: dict[str, Any], dataset_id: str, given: dict[str, str]) -> Node:
-    at = get_path(component_id)[:-1]
-    answers = Answers(given)
-    dataset = get_client().dataset(dataset_id)
-    column = get_plain_columns(dataset).get(answers.get_text(*at, "column"))
-    return _build_policy(at, dataset, column, task_type, answers) if column else []
+_AFTER_COLUMN = FollowUp("column", _build_details)
+_AFTER_TYPE = FollowUp("type", _build_policy)
