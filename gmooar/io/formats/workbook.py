@@ -65,9 +65,13 @@ def read_workbook(data: bytes, requested: str | None, training_sheet: str | None
     sheet = max(filled, key=lambda sheet: sheet.height * (sheet.width - added_columns))
     texts = ([as_text(cell) for cell in row] for row in sheet.iter_rows())
     numbered = map(_split_off_row_number, texts) if compacted else enumerate(texts, 1)
-    warnings = [f"Read {sheet.name!r}, the largest of {len(filled)} sheets; `sheet` chooses another."]
+    warnings = []
+    if len(filled) > 1:
+        warnings.append(f"Read {sheet.name!r}, the largest of {len(filled)} sheets; `sheet` chooses another.")
+    elif requested is None and len(names) < len(book.sheet_names):
+        warnings.append(f"Read {sheet.name!r}, which is named as the sheet of training; `sheet` chooses another.")
     found = Sheets(names=book.sheet_names, read=sheet.name)
-    return Rows(numbered, warnings=warnings if len(filled) > 1 else [], sheets=found)
+    return Rows(numbered, warnings=warnings, sheets=found)
 
 
 def _split_off_row_number(cells: list[str]) -> NumberedRow:
