@@ -47,6 +47,9 @@ def test_published_models_and_named_runs_each_have_a_line_and_a_colour_of_their_
     pages.preference(page)
     assert lines(page, "explore-front") == {"Solutions": colours["new"]}
     page.goto("/?search=new")
+    low, high = (f(point[0] for point in runs[1].thumbnail) for f in (min, max))
+    first = runs[1].spec.problem.describe().objectives[0].plotted
+    expect(page.locator(".run")).to_contain_text(f"{first.label}: {first.format(low)} to {first.format(high)}")
     assert colours["new"] in unquote(page.locator(".run img").get_attribute("src"))
 
     page.goto(f"/compare?runs={models[0].id},{runs[0].id}")

@@ -112,6 +112,12 @@ def _build_thumbnails(dataset: Dataset) -> Node:
     return html.Div(figures, className="thumbnails") if figures else None
 
 
+def format_name(dataset: Dataset) -> str:
+    """Name an upload by its file, and by its sheet if the file has several."""
+    sheets = dataset.sheets
+    return f"{dataset.name}, sheet {sheets.read}" if sheets and len(sheets.names) > 1 else dataset.name
+
+
 def _list_remarks(dataset: Dataset) -> list[str]:
     """List the warnings that merely say that a column is an identifier or a text, which the forms see to."""
     columns = [column for column in dataset.columns if column.identifier or column.kind == "text"]
@@ -127,7 +133,7 @@ def _build_head(dataset: Dataset) -> list[Node]:
     notes = warning_notes(use_labels(each, read_options.LABELS) for each in dataset.warnings if each not in remarks)
     others = notes[_WARNINGS_IN_VIEW:]
     return [
-        html.Div([html.H2(dataset.name), hint(size)], className="file-name"),
+        html.Div([html.H2(format_name(dataset)), hint(size)], className="file-name"),
         read_options.build_sheet_list("preview", sheets) if sheets and can_choose_sheet else None,
         _build_thumbnails(dataset),
         *notes[:_WARNINGS_IN_VIEW],

@@ -35,7 +35,7 @@ def _build_row(dataset: Dataset) -> list[Node]:
     actions = [dmc.Anchor("Train on it", href=f"/new?dataset={dataset.id}", size="sm"), delete]
     runs = [dmc.Anchor(run.name, href=f"/runs/{run.id}", size="sm", display="block") for run in dataset.runs]
     return [
-        dmc.Button(dataset.name, id={"show-dataset": dataset.id}, size="compact-sm", variant="light"),
+        dmc.Button(upload.format_name(dataset), id={"show-dataset": dataset.id}, size="compact-sm", variant="light"),
         dmc.Group(actions, wrap="nowrap"),
         f"{dataset.rows:,}",
         f"{len(dataset.columns):,}",

@@ -10,7 +10,7 @@ from dash.exceptions import PreventUpdate
 
 from gmooar import limits
 from gmooar.formatting import format_list
-from gmooar.registry import EXAMPLES
+from gmooar.registry import DEFAULT_METHOD, EXAMPLES
 from gmooar.schema.description import format_significant
 from gmooar.schema.run import RunSpec
 from gmooar.schema.service import Health, Order, Run, Status
@@ -34,6 +34,7 @@ from gmooar_dashboard.figures.thumbnail import draw_thumbnail
 
 _ORDERS = {"newest": "Newest first", "oldest": "Oldest first", "name": "By name", "hypervolume": "By hypervolume"}
 _NAMES_LISTED = 3
+_RANGES_LISTED = 3
 
 
 def layout(
@@ -94,15 +95,29 @@ def _split_ids(text: str) -> list[str]:
     return [run_id for run_id in text.split(",") if run_id.isalnum()][: limits.SWEEP_RUNS]
 
 
-def _build_row(run: Run) -> Node:
-    facts = f"{run.spec.problem.title} · {run.spec.method.title} · {run.created_at:%d %b %Y, %H:%M} UTC"
+def _describe_front(run: Run, order: Order) -> list[Node]:
+    """Say what range each objective spans. Many objectives, and a list that is sorted by it, get the hypervolume."""
+    objectives = run.spec.problem.describe().objectives
+    if order == "hypervolume" or not run.thumbnail or len(objectives) > _RANGES_LISTED:
+        return [hint(f"Hypervolume {format_significant(run.hypervolume or 0)} on validation")]
+    lines = []
+    for objective, values in zip(objectives, zip(*run.thumbnail, strict=True), strict=False):
+        metric = objective.plotted
+        lines.append(hint(f"{metric.label}: {metric.format(min(values))} to {metric.format(max(values))}"))
+    return lines
+
+
+def _build_row(run: Run, order: Order) -> Node:
+    # The default goes unnamed, since another algorithm may run in its place. Details names that.
+    method = [] if run.spec.method.kind == DEFAULT_METHOD else [run.spec.method.title]
+    facts = " · ".join([run.spec.problem.title, *method, f"{run.created_at:%d %b %Y, %H:%M} UTC"])
     state: Node = hint(run.waiting or run.error or "")
     if run.status == "running":
         state = dmc.Progress(value=100 * run.progress, w=160, **aria("Progress"))
     elif run.status == "succeeded" and run.hypervolume == 0:
         state = hint("Hypervolume 0: no solution beats the reference point on every objective")
     elif run.status == "succeeded" and run.hypervolume is not None:
-        state = hint(f"Hypervolume {format_significant(run.hypervolume)} on validation")
+        state = html.Div(_describe_front(run, order))
     parts = [
         html.Img(src=draw_thumbnail(run.thumbnail or [], colours.get_run_colour(run.id)), alt=""),
         html.Div([html.Strong(run.name), hint(facts)]),
@@ -168,10 +183,10 @@ def _show_runs(
     runs, pages = fetch_page("runs-page", number, partial(client.runs, status, search or None, order))
     health = client.health()
     is_filtered = bool(search or status)
-    digest = hashlib.sha256(f"{is_filtered}{runs}{pages}{health}".encode()).hexdigest()
+    digest = hashlib.sha256(f"{is_filtered}{order}{runs}{pages}{health}".encode()).hexdigest()
     if digest == shown_digest:
         raise PreventUpdate  # redrawing would take the keyboard's focus
-    listing: Node = [_build_row(run) for run in runs]
+    listing: Node = [_build_row(run, order) for run in runs]
     if not runs:
         listing = hint("No run matches.") if is_filtered else _build_welcome()
     return listing, pages, _build_workers(health), digest

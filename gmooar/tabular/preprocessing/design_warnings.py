@@ -172,4 +172,5 @@ def _check_tiny_groups(design: Design, validation: pd.DataFrame) -> list[str]:
     if not found:
         return []
     gaps = "its gap is" if len(found) == 1 else "their gaps are"
-    return [f"{format_list(found, 3, str)}, so {gaps} mostly chance. Merge groups, or give validation a larger share."]
+    remedy = "Merge groups in the file, name the larger ones in `compare`, or give validation a larger share."
+    return [f"{format_list(found, 3, str)}, so {gaps} mostly chance. {remedy}"]

@@ -20,6 +20,7 @@ from gmooar_dashboard.forms.checking import Verdict, check_form
 from gmooar_dashboard.forms.fields import ALL_FIELDS, get_path
 from gmooar_dashboard.forms.mistakes import Mistake
 from gmooar_dashboard.forms.run_form import Field, RunForm
+from gmooar_dashboard.forms.upload import format_name
 
 _FORM = {
     "ids": State(ALL_FIELDS, "id"),
@@ -90,7 +91,7 @@ def _build_state(form: RunForm, verdict: Verdict, shown: Sequence[Mistake]) -> l
         warnings = len(_list_warnings(verdict.runs))
         link = html.Button(f"See {format_count(warnings, 'warning')}", className="to-advice") if warnings else None
         state = html.P([text, link])
-    return [html.Strong(form.dataset.name) if form.dataset else None, state]
+    return [html.Strong(format_name(form.dataset)) if form.dataset else None, state]
 
 
 @callback(
