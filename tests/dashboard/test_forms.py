@@ -243,6 +243,7 @@ def test_the_form_asks_for_a_whole_policy_and_a_clone_keeps_it(page, server, loa
 
     page.goto(f"/new?clone={run.id}")
     expect(page.get_by_text("Ready to train")).to_be_visible()
+    expect(field(page, "Epochs")).to_be_hidden()  # none of those was changed
     assert server.client.run(pages.train(page)).spec == run.spec
 
 

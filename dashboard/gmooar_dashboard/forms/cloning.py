@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gmooar.schema.run import RunSpec
 from gmooar.schema.sweep import remove_sweep_suffix
 from gmooar_dashboard.api import get_client
 from gmooar_dashboard.forms.answers import Answers
@@ -30,5 +31,6 @@ def _fetch_choices(run_id: str) -> dict[str, Any]:
         }
     if defaults["reference_point"] is None:  # it was derived in training, and belongs to the old objectives
         spec.pop("reference_point", None)
+    defaults["preset"] = RunSpec.model_fields["preset"].default
     spec["name"] = remove_sweep_suffix(run.name)
-    return {name: value for name, value in spec.items() if name in minimal or value != defaults[name]}
+    return {name: value for name, value in spec.items() if name in ("problem", "method") or value != defaults[name]}
