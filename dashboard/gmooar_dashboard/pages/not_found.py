@@ -3,12 +3,10 @@
 import dash_mantine_components as dmc
 from dash import html
 
-from gmooar_dashboard.components import hint
-
 
 def build_message(cause: str) -> html.Div:
     """Build a Not found page that gives a cause."""
-    return html.Div([html.H1("Not found"), hint(cause), dmc.Anchor("Back to the runs", href="/")], className="stack")
+    return html.Div([html.H1("Not found"), html.P(cause), dmc.Anchor("Back to the runs", href="/")], className="stack")
 
 
 def layout(**_query: str) -> html.Div:

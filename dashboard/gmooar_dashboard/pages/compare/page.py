@@ -91,7 +91,7 @@ def _build_start_page(*messages: Node) -> html.Div:
             dmc.Anchor("Runs", href="/", underline="always"),
             ", or ",
             dmc.Anchor("start a sweep", href="/new?sweep=1", underline="always"),
-            " over methods, seeds and settings. Their fronts are overlaid and measured from one reference point.",
+            " over methods, seeds and settings. Their trade-offs are then drawn in one plot, and scored alike.",
         ]
     )
     return html.Div(
@@ -118,7 +118,9 @@ def _build_plots(comparison: Comparison, losses: bool, all_seeds: bool) -> tuple
     figures = {"compare-fronts": plot_fronts(comparison, losses, all_seeds)}
     title = f"Fronts, on {comparison.split}" if comparison.description.has_data else "Fronts"
     direction = "Lower is better on every axis" if losses else comparison.description.direction
-    note = f"Of the seed whose hypervolume is the median. {direction}."
+    note = (
+        f"Each mark is one model, and a run's marks are its front. {direction}. Of several seeds, the median is drawn."
+    )
     cards = [_build_plot_card(title, "compare-fronts", note)]
     for index, setting in enumerate(comparison.swept):
         plot_id = f"compare-swept-{index}"
