@@ -11,6 +11,7 @@ import python_calamine
 
 from gmooar import limits
 from gmooar.errors import InputError
+from gmooar.formatting import format_list
 from gmooar.io.cells import as_text
 from gmooar.io.datasets import Sheets
 from gmooar.io.formats.base import FORMATS, NumberedRow, Rows, check_count, check_size, file_error
@@ -65,11 +66,12 @@ def read_workbook(data: bytes, requested: str | None, training_sheet: str | None
     sheet = max(filled, key=lambda sheet: sheet.height * (sheet.width - added_columns))
     texts = ([as_text(cell) for cell in row] for row in sheet.iter_rows())
     numbered = map(_split_off_row_number, texts) if compacted else enumerate(texts, 1)
+    others = format_list([name for name in book.sheet_names if name != sheet.name], 10)
     warnings = []
     if len(filled) > 1:
-        warnings.append(f"Read {sheet.name!r}, the largest of {len(filled)} sheets; `sheet` chooses another.")
+        warnings.append(f"Read {sheet.name!r}, the largest of {len(filled)} sheets; `sheet` chooses another: {others}.")
     elif requested is None and len(names) < len(book.sheet_names):
-        warnings.append(f"Read {sheet.name!r}, which is named as the sheet of training; `sheet` chooses another.")
+        warnings.append(f"Read {sheet.name!r}, named like the sheet of training; `sheet` chooses another: {others}.")
     found = Sheets(names=book.sheet_names, read=sheet.name)
     return Rows(numbered, warnings=warnings, sheets=found)
 

@@ -101,7 +101,7 @@ def test_the_training_file_and_one_like_it_are_scored_under_its_options(data, re
     model = fitted(tmp_path / "table", ignore=["id"], read=read)
     expected, scored = as_in_training(model), model.score(data, **EVEN)
     found = table_in(scored).set_index("id")["P(approved: yes)"]
-    on_sheet = "Read 'chosen', which is named as the sheet of training; `sheet` chooses another."
+    on_sheet = "Read 'chosen', named like the sheet of training; `sheet` chooses another: 'data'."
     assert found[expected.index].tolist() == pytest.approx(expected.tolist())
     assert scored.warnings == ([on_sheet] if "sheet" in read else [])
     if later:
