@@ -211,6 +211,7 @@ def test_an_ended_sign_in_leads_to_the_sign_in_page_and_back_to_what_was_there(v
     page.get_by_role("link", name="New run").click()
     pages.choose_example(page, "DTLZ2")
     page.get_by_role("textbox", name="Name").fill("typed & kept / 100%")
+    pages.unfold(page, "Method and numbers")
     with offline(page.context):
         page.context.clear_cookies()
         page.get_by_role("textbox", name="Solutions").fill("7")
