@@ -158,7 +158,7 @@ def test_beaten_models_are_neither_suggested_nor_drawn_and_the_slider_still_has_
 def test_a_row_of_four_classes_is_plotted_with_its_predicted_class_on_top_and_no_cut_off(page, server, recall_run):
     page.set_viewport_size({"width": 390, "height": 800})
     page.goto(f"/runs/{recall_run.id}?section=try&preference=0.5,0.5")
-    row = server.client.evidence(recall_run.id, pages.preference(page), "validation", 8).examples[1].cells
+    row = pages.list_rows_to_try(server.client, recall_run.id, pages.preference(page))[1]
     page.get_by_role("button", name="Edit row 2").click()
     labels = [
         server.client.predict(recall_run.id, stop["preference"], [row]).predictions[0]["grade"]["label"]
@@ -181,7 +181,7 @@ def test_a_row_of_four_classes_is_plotted_with_its_predicted_class_on_top_and_no
 def test_an_edited_row_shows_the_apis_warnings(page, server, loans_run):
     page.goto(f"/runs/{loans_run.id}?section=try")
     weights = pages.preference(page)
-    row = server.client.evidence(loans_run.id, weights, "validation", 8).examples[0].cells
+    row = pages.list_rows_to_try(server.client, loans_run.id, weights)[0]
     page.get_by_role("button", name="Edit row 1").click()
     income = page.get_by_role("textbox", name="income")
     expect(income).to_have_value(str(row["income"]))
@@ -210,12 +210,26 @@ def test_an_audit_is_shown_only_with_the_model_that_it_is_of(page, loans_run):
     page.get_by_role("region", name="Pins").get_by_role("button").first.click()
     pages.open_section(page, "Check")
     expect(holds).to_be_visible()
+    page.locator("#audit-options summary").click()
+    page.locator("#audit-options").get_by_label("Encoding").fill("cp1250")
+    page.keyboard.press("Enter")
+    expect(page.locator("#audit-result")).to_have_text("Drop march.csv again, to audit it as it is now read.")
+
+
+def test_a_listed_row_gets_the_same_answer_in_the_editor_when_validation_is_cross_fitted(page, server, loans_run):
+    assert server.client.summary(loans_run.id).cross_fitted
+    page.goto(f"/runs/{loans_run.id}?section=try")
+    pages.preference(page)
+    for number in (1, 2, 3):
+        page.get_by_role("button", name=f"Edit row {number}").click()
+        listed = page.get_by_role("region", name="Rows").locator("td:nth-child(2)").nth(number - 1)
+        expect(page.locator("#editor-decision strong")).to_have_text(listed.text_content())
 
 
 def test_moving_the_cut_off_keeps_the_edited_row_and_the_typed_limit(page, server, loans_run):
     page.goto(f"/runs/{loans_run.id}?section=try&preference=0.5,0.5")
     weights = pages.preference(page)
-    row = server.client.evidence(loans_run.id, weights, "validation", 8).examples[3].cells | {"income": 61.5}
+    row = pages.list_rows_to_try(server.client, loans_run.id, weights)[3] | {"income": 61.5}
     page.get_by_role("button", name="Edit row 4").click()
     expect(page.get_by_role("textbox", name="age", exact=True)).to_have_value(str(row["age"]))
     page.get_by_role("textbox", name="income").fill("61.5")

@@ -6,7 +6,6 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from gmooar.tabular.results.evidence import RATE
 from tests.support import media, pages, tables
 from tests.support.axe import serious_violations
 
@@ -20,8 +19,7 @@ def explored(page, server):
 
 
 def expect_decision(page, answer):
-    chance = RATE.format(answer["probabilities"][answer["label"]])
-    expect(page.locator("#editor-decision strong")).to_have_text(f"{answer['label']} {chance}")
+    expect(page.locator("#editor-decision strong")).to_have_text(pages.format_answer(answer))
 
 
 def test_images_in_folders(page, server, tmp_path):
@@ -86,7 +84,8 @@ def test_a_column_of_text(page, server, tmp_path):
     end = pages.preference(page, after=knee)
     (prediction,) = server.client.predict(run_id, end, [row]).predictions
     expect_decision(page, prediction["liked"])
-    page.get_by_text("test", exact=True).click()
+    if not server.client.summary(run_id).cross_fitted:
+        page.get_by_text("test", exact=True).click()
     first = server.client.evidence(run_id, end, "test").examples[0]
     expect(page.locator("#flips blockquote").first).to_have_text(first.cells["review"])
     long_row = row | {"review": "Gorgeous. " * 600}

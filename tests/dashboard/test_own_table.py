@@ -120,7 +120,7 @@ def test_the_form_shows_the_groups_before_training(page, loans):
 @pytest.mark.long
 def test_an_edited_row_is_traced_across_the_slider(page, server, loans_run):
     page.goto(f"/runs/{loans_run.id}?preference=0,1&section=try")
-    row = server.client.evidence(loans_run.id, pages.preference(page), "validation", 8).examples[2].cells
+    row = pages.list_rows_to_try(server.client, loans_run.id, pages.preference(page))[2]
     page.get_by_role("button", name="Edit row 3").click()
     income = page.get_by_role("textbox", name="income")
     expect(income).to_have_value(str(row["income"]))

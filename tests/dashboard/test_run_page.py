@@ -6,7 +6,6 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from gmooar.tabular.results.evidence import RATE
 from tests.support import pages
 from tests.support.server import ENDLESS, QUICK, until
 
@@ -59,9 +58,9 @@ def test_adult_from_the_form_to_the_slider(page, server, animated):
         move() if callable(move) else slider.press(move)
         weights = pages.preference(page, after=weights)
         gaps.append(pages.expect_figures(page, server.client, run_id, weights).metrics["fairness.gap"])
-        rows = [example.cells for example in server.client.evidence(run_id, weights, "validation", 8).examples]
+        rows = pages.list_rows_to_try(server.client, run_id, weights)
         said = [prediction["income"] for prediction in server.client.predict(run_id, weights, rows).predictions]
-        texts = [f"{answer['label']} {RATE.format(answer['probabilities'][answer['label']])}" for answer in said]
+        texts = [pages.format_answer(answer) for answer in said]
         expect(page.get_by_role("region", name="Rows").locator("td:nth-child(2)")).to_have_text(texts)
         shown.add(tuple(texts))
     assert gaps[0] > gaps[1] > gaps[2] > gaps[4] > gaps[3]

@@ -129,7 +129,7 @@ def test_what_is_taken_away_is_the_sliders_point_even_while_an_answer_lags(page,
 def test_an_edited_row_follows_the_slider_and_no_comma_is_misread(page, server, comma_run):
     page.goto(f"/runs/{comma_run.id}?preference=0.5,0.5&section=try")
     weights = pages.preference(page)
-    row = server.client.evidence(comma_run.id, weights, "validation", 8).examples[1].cells
+    row = pages.list_rows_to_try(server.client, comma_run.id, weights)[1]
     page.get_by_role("button", name="Edit row 2").click()
     income = page.get_by_role("textbox", name="income")
     expect(income).to_have_value(str(row["income"]))
@@ -143,7 +143,7 @@ def test_an_edited_row_follows_the_slider_and_no_comma_is_misread(page, server, 
         page.get_by_role("slider", name="Most accurate to Fairest").press(key)
         weights = pages.preference(page, after=weights)
         said = server.client.predict(comma_run.id, weights, [row | {"income": 52.5}]).predictions[0]["approved"]
-        decision = f"approved: {said['label']} {RATE.format(said['probabilities'][said['label']])}"
+        decision = f"approved: {pages.format_answer(said)}"
         expect(page.locator("#editor")).to_contain_text(decision)
         until(lambda: pages.trace(page, "editor-plot", "choice")["x"] == [place])  # noqa: B023
         assert pages.trace(page, "editor-plot", "choice")["y"] == pytest.approx([said["score"]])

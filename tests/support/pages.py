@@ -6,6 +6,7 @@ import re
 from playwright.sync_api import expect
 
 from gmooar.schema.preference import parse_preference
+from gmooar.tabular.results.evidence import RATE
 from tests.support.server import until
 
 SHOWN_STEP = "() => Number(document.querySelector('#training-player .hint')?.textContent.replace(/\\D/g, ''))"
@@ -61,6 +62,16 @@ def open_section(page, title):
             return document.getElementById(`section-${section}`)?.offsetParent && !awaited;
         }"""
     )
+
+
+def list_rows_to_try(client, run_id, weights):
+    """The cells of the rows that Try it lists, unless the split is switched."""
+    split = "test" if client.summary(run_id).cross_fitted else "validation"
+    return [example.cells for example in client.evidence(run_id, weights, split, 8).examples]
+
+
+def format_answer(answer):
+    return f"{answer['label']} (probability {RATE.format(answer['probabilities'][answer['label']])})"
 
 
 def stops(page):

@@ -54,7 +54,7 @@
       const { thresholds, points, scores } = this.setup;
       const weights = preference.slice(0, NAMED_WEIGHTS).map((weight) => Number(weight.toFixed(3)));
       const label = [...weights, ...Object.values(thresholds).map((value) => `cut-${Number(value.toPrecision(6))}`)].join("-");
-      this.choice = { preference, goal, thresholds, label, key: JSON.stringify([preference, thresholds, goal]) };
+      this.choice = { preference, goal, thresholds, label, key: JSON.stringify([preference, thresholds]) };
       Object.assign(this, { weightsText, met, band, explained, movedAt: performance.now() });
       this.nearest = points[gmooar.findNearest(points, preference)];
       this.stored = !scores || gmooar.isAt(this.nearest, preference) ? this.nearest : null;
@@ -87,7 +87,7 @@
 
     // What a section shows depends on this, and on nothing else.
     describeState() {
-      return JSON.stringify([this.choice.preference, this.choice.thresholds, this.split]);
+      return `${this.choice.key} ${this.split}`;
     }
 
     // Tells whether the figures at hand are the choice's own, or the stored ones that stand for it.

@@ -158,4 +158,6 @@ def _make_parallel_axes(traces: list[dict[str, Any]], metrics: Sequence[Metric])
     )
     all_minimized = all(metric.better == "lower" for metric in metrics)
     title = "From best (0) to worst (1)" if all_minimized else "From lowest (0) to highest (1)"
-    return make_figure(traces, xaxis=xaxis, yaxis=make_axis(title, range=[-0.05, 1.05], showgrid=False))
+    yaxis = make_axis(title, range=[-0.05, 1.05], showgrid=False)
+    margin = {"l": 56, "r": 34, "t": 8, "b": 46}  # so that the plot's buttons do not cover the last axis
+    return make_figure(traces, xaxis=xaxis, yaxis=yaxis, margin=margin)

@@ -16,7 +16,7 @@ from dash import ALL, Input, Output, State, clientside_callback, html
 from gmooar.schema.description import Description, Metric
 from gmooar.schema.results import Matrix, Point, Split, Summary
 from gmooar.schema.service import Run
-from gmooar_dashboard.components import Node, follows
+from gmooar_dashboard.components import Node, follows, format_preference
 
 Section = Literal["choose", "check", "try", "ship"]
 Thresholds = dict[str, float]
@@ -33,7 +33,7 @@ class Choice(TypedDict):
         goal: The goal that selected it, as JSON, if one did.
         thresholds: The moved thresholds, to give to `get_client`.
         label: Stands for it in a file's name.
-        key: Differs between any two choices.
+        key: Differs between any two models, however they were chosen.
     """
 
     preference: list[float]
@@ -104,6 +104,12 @@ def place_answer(section: Section) -> html.Div:
     return html.Div(id={"answer": section}, className="stack answer", **follows_moves())
 
 
+def describe_choice(choice: Choice) -> str:
+    """Name a choice in a sentence, as in "the weights 0.25, 0.75 and the cut-off 0.4"."""
+    cut_offs = "".join(f" and the cut-off {value:g}" for value in choice["thresholds"].values())
+    return f"the weights {format_preference(choice['preference'])}{cut_offs}"
+
+
 def tie_to_choice(name: str, choice: Choice, content: list[Node], otherwise: str) -> html.Div:
     """Wrap the result of a press, so that it is shown only while the model that it is about is the chosen one.
 
@@ -134,7 +140,7 @@ class Sections:
         try_it: What it does with some inputs. The result comes first, since a phone shows little else at once.
         ship: Its downloads.
         opens_at: The section that is visible at first.
-        with_split: The sections that offer the switch between validation and test.
+        with_split: The sections that offer the switch between validation and test. The others show test rows.
     """
 
     check: list[Node] = field(default_factory=list)

@@ -22,7 +22,7 @@ def build_download_links(run: Run, export_label: str = "Export (ONNX)", export_e
         export_label, className="button-link main", download="", **_make_templates(run, "export", export_ending)
     )
     report = download_link("Report (HTML)", None, "", **_make_templates(run, "report", "-report.html"))
-    name = hint(["The model at the slider is saved as ", build_file_name(run, export_ending), "."])
+    name = hint(["The model at the slider is saved as ", build_file_name(run, export_ending)])
     return html.Div([dmc.Group([export, report], gap="xs"), name], className="stack")
 
 

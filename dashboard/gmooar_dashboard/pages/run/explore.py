@@ -139,7 +139,8 @@ clientside_callback(
 )
 clientside_callback(
     """(tab, section, split, withSplit) => {
-        gmooar.withExplorer(explorer => explorer.showSection(tab === 'explore' ? section : null, split));
+        const shown = withSplit.includes(section) ? split : 'test';
+        gmooar.withExplorer(explorer => explorer.showSection(tab === 'explore' ? section : null, shown));
         return !withSplit.includes(section);
     }""",
     Output("explore-splits", "hidden"),

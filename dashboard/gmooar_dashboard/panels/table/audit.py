@@ -14,7 +14,6 @@ from gmooar_dashboard.components import (
     card,
     drop_zone,
     error_alert,
-    format_preference,
     hint,
     spinner,
     table,
@@ -22,7 +21,7 @@ from gmooar_dashboard.components import (
 )
 from gmooar_dashboard.forms import read_options
 from gmooar_dashboard.forms.errors import format_error
-from gmooar_dashboard.panels.base import CHOICE, Choice, tie_to_choice
+from gmooar_dashboard.panels.base import CHOICE, Choice, describe_choice, tie_to_choice
 from gmooar_dashboard.panels.table import evidence
 
 
@@ -68,9 +67,9 @@ def _build_drift(audit: Audit) -> Node:
     return html.Div(table("Drift", ["Column", "PSI", "Level", "Largest change"], rows), className="capped")
 
 
-def _build_result(name: str, audit: Audit, description: Description) -> list[Node]:
+def _build_result(name: str, choice: Choice, audit: Audit, description: Description) -> list[Node]:
     return [
-        html.P([html.Strong(name), f": {audit.rows:,} rows, at the weights {format_preference(audit.preference)}."]),
+        html.P([html.Strong(name), f": {audit.rows:,} rows, at {describe_choice(choice)}."]),
         *_build_verdicts(audit),
         *warning_notes(audit.warnings),
         _build_measures(audit, description),
@@ -99,19 +98,21 @@ def _audit_file(
     contents: str | None,
     option_values: list[Any],
     option_ids: list[dict[str, str]],
-    name: str,
+    name: str | None,
     choice: Choice,
     description_json: dict[str, Any],
     run_id: str,
 ) -> tuple[Any, ...]:
-    if contents is None:
+    if name is None:
         raise PreventUpdate
+    if contents is None:  # an option has changed, and the file is no longer here
+        return hint(f"Drop {name} again, to audit it as it is now read."), no_update, no_update
     data = decode_upload(contents)
     options = read_options.parse(option_ids, option_values)
     try:
         audit = get_client(choice["thresholds"]).audit(run_id, data, choice["preference"], choice["goal"], options)
     except ApiError as error:
         return error_alert(format_error(error)), read_options.can_fix(error), no_update
-    result = _build_result(name, audit, Description.model_validate(description_json))
+    result = _build_result(name, choice, audit, Description.model_validate(description_json))
     otherwise = f"{name} was audited for another model. Drop it again to audit this one."
     return tie_to_choice("audit", choice, result, otherwise), no_update, None

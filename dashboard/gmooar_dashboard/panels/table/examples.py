@@ -46,7 +46,7 @@ def format_prediction(prediction: dict[str, Any]) -> Node:
     if "value" in prediction:
         return format_significant(prediction["value"])
     label = prediction["label"]
-    return [label, html.Small(f" {RATE.format(prediction['probabilities'][label])}")]
+    return [label, html.Small(f" (probability {RATE.format(prediction['probabilities'][label])})")]
 
 
 def format_cell(example: Example, column: str, max_length: int = 60) -> Node:

@@ -19,7 +19,6 @@ from gmooar_dashboard.components import (
     collapsible,
     drop_zone,
     error_alert,
-    format_preference,
     hint,
     slugify,
     spinner,
@@ -27,7 +26,7 @@ from gmooar_dashboard.components import (
 )
 from gmooar_dashboard.forms import read_options
 from gmooar_dashboard.forms.errors import format_error
-from gmooar_dashboard.panels.base import CHOICE, Choice, tie_to_choice
+from gmooar_dashboard.panels.base import CHOICE, Choice, describe_choice, tie_to_choice
 from gmooar_dashboard.panels.downloads import build_download_links, build_file_name
 
 _REASONS = 4
@@ -77,13 +76,15 @@ def _score_file(
     contents: str | None,
     option_values: list[Any],
     option_ids: list[dict[str, str]],
-    name: str,
+    name: str | None,
     choice: Choice,
     add_reasons: bool,
     run_id: str,
 ) -> tuple[Any, ...]:
-    if contents is None:
+    if name is None:
         raise PreventUpdate
+    if contents is None:  # an option has changed, and the file is no longer here
+        return no_update, hint(f"Drop {name} again, to score it as it is now read."), no_update, no_update
     preference = choice["preference"]
     data = decode_upload(contents)
     options = read_options.parse(option_ids, option_values)
@@ -93,7 +94,7 @@ def _score_file(
         scored = client.score(run_id, preference, data, options, keep_format=True, reasons=reasons)
     except ApiError as error:
         return no_update, error_alert(format_error(error)), read_options.can_fix(error), no_update
-    notes = [hint(f"Scored {name} at the weights {format_preference(preference)}."), *warning_notes(scored.warnings)]
+    notes = [hint(f"Scored {name} at {describe_choice(choice)}."), *warning_notes(scored.warnings)]
     model = f"{slugify(get_client().run(run_id).name)}-{choice['label']}"
     message = tie_to_choice("scored", choice, notes, f"{name} was scored by another model.")
     # The drop zone is emptied, so that the same file can be scored again at another preference.

@@ -21,7 +21,9 @@ class TablePanel(Panel):
     def build(self, run: Run, summary: Summary) -> Sections:
         """Build a table's cards. With encoders, the user came to try an image or a text, so it opens there."""
         tasks = row_editor.get_tasks(run)
-        first = row_editor.fetch_first_row(run, summary.thresholds)
+        # Cross-fitted validation rows are predicted out of fold, so the model that ships may decide one otherwise.
+        tries_test_rows = summary.cross_fitted
+        first = row_editor.fetch_first_row(run, "test" if tries_test_rows else "validation", summary.thresholds)
         check: list[Node] = [place_answer("check")]
         if len(first.inputs) > 1:
             check.append(explanations.layout([task.name for task in tasks]))
@@ -33,7 +35,7 @@ class TablePanel(Panel):
             try_it=[*try_it, card("More rows to try", place_answer("try"))],
             ship=export.layout(run, first.inputs),
             opens_at="try" if summary.encoders else "choose",
-            with_split=("check", "try"),
+            with_split=("check",) if tries_test_rows else ("check", "try"),
         )
 
     def answer(self, run_id: str, description: Description, query: Query) -> list[Node]:

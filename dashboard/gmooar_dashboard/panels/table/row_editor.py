@@ -9,7 +9,7 @@ from dash.exceptions import PreventUpdate
 from gmooar.client import ApiError
 from gmooar.io.datasets import Cell, Column, Kind, Row
 from gmooar.paper.datasets.table_specs import BuiltInTableSpec
-from gmooar.schema.results import Prediction
+from gmooar.schema.results import Prediction, Split
 from gmooar.schema.service import Run
 from gmooar.tabular.objective_specs.base import TaskSpec
 from gmooar.tabular.results.evidence import Evidence
@@ -33,7 +33,9 @@ from gmooar_dashboard.panels.table.examples import format_prediction, to_editabl
 from gmooar_dashboard.panels.table.explanations import build_reasons
 
 _MISSING = {"value": "?", "label": "(missing)"}
-_PROBABILITY_STAYS = "Beside a label is its probability, which stays as it is. The slider moves the score that decides."
+_PROBABILITY_STAYS = (
+    "The slider moves the score that decides, and not the probability, so a label can be the less likely one."
+)
 _AMBIGUOUS_DATE = "A date could have its day or its month first. Type it as year, month and day, such as 2024-02-01."
 
 
@@ -44,10 +46,10 @@ def get_tasks(run: Run) -> list[TaskSpec]:
     return spec.tasks
 
 
-def fetch_first_row(run: Run, thresholds: Thresholds) -> Evidence:
+def fetch_first_row(run: Run, split: Split, thresholds: Thresholds) -> Evidence:
     """Fetch the row that the editor starts with: the first example when the last objective has all the weight."""
     preference = [0.0] * (len(run.objective_names) - 1) + [1.0]
-    return get_client(thresholds).evidence(run.id, preference, "validation", examples=1)
+    return get_client(thresholds).evidence(run.id, preference, split, examples=1)
 
 
 def layout(run: Run, first: Evidence, only_decides: bool) -> Node:
