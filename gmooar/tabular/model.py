@@ -27,7 +27,6 @@ from gmooar.tabular.analysis.stored_figures import StoredFigures
 from gmooar.tabular.analysis.thresholding import set_thresholds
 from gmooar.tabular.export.example_script import make_example_script
 from gmooar.tabular.export.scored_file import score_file
-from gmooar.tabular.objectives.classification import ClassificationObjective
 from gmooar.tabular.problem import TabularProblem
 from gmooar.tabular.report import Findings, render_report
 from gmooar.tabular.results.audit import Audit
@@ -92,9 +91,8 @@ class TableModel(ExportableModel):
         outputs = table.outputs(conditioned.network, vectors, table.encode([row]))[:, 0]
         predictions = table.decode(outputs)
         for task in table.tasks:
-            if isinstance(task, ClassificationObjective) and len(task.classes) > 2:
-                for prediction, scores in zip(predictions, task.logits(outputs).softmax(dim=-1).tolist(), strict=True):
-                    prediction[task.name]["scores"] = dict(zip(task.classes, scores, strict=True))
+            for prediction, details in zip(predictions, task.decode_details(outputs), strict=True):
+                prediction[task.name] |= details
         return predictions
 
     def score(

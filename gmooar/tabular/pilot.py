@@ -13,8 +13,7 @@ from gmooar.core.problem import BaseProblem
 from gmooar.runtime.devices import CPU, fork_seeded_rng
 from gmooar.tabular.base_training import iterate_base_batches, train_base_model
 from gmooar.tabular.objectives.classification import ClassificationObjective
-from gmooar.tabular.objectives.fairness import FairnessObjective
-from gmooar.tabular.postprocessing.volume import choose_volume, describe_held_shares
+from gmooar.tabular.postprocessing.volume import describe_held_shares
 from gmooar.tabular.problem import TabularProblem
 from gmooar.tabular.settings import PilotSettings, WarmStart
 
@@ -53,7 +52,7 @@ def decide_volumes(problem: TabularProblem, settings: WarmStart) -> TabularProbl
     """
     tasks, rows = problem.list_undecided_tasks(), problem.train.take(slice(_JUDGED_ROWS))
     targets = {task.name: target for task, target in problem.fitted.pair_task_targets(rows.targets)}
-    with_gaps = {head.of.name for head in problem.fitted.heads if isinstance(head, FairnessObjective)}
+    with_gaps = {name for head in problem.fitted.heads for name in head.met_by_constant}
     held: list[ClassificationObjective] = []
     for steps in (round(_FIRST_RUN_SHARE * settings.steps), settings.steps):
         if not tasks:
@@ -64,7 +63,7 @@ def decide_volumes(problem: TabularProblem, settings: WarmStart) -> TabularProbl
         train_base_model(settings.model_copy(update={"steps": steps}), problem, network, batches, settings.weight_decay)
         with torch.no_grad():
             outputs = network(rows.inputs)
-        chosen = [choose_volume(task, outputs, targets[task.name], task.name in with_gaps) for task in tasks]
+        chosen = [task.choose_volume(outputs, targets[task.name], task.name in with_gaps) for task in tasks]
         held = [cast(ClassificationObjective, task) for task in chosen if task.held_shares]
         tasks = [task.with_free_volume() for task in held]
     fitted = problem.fitted.with_tasks(held)

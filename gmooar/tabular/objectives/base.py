@@ -244,6 +244,16 @@ class Task(TableObjective):
         """Return a copy that holds its labels' shares, or may do so, if its `spec` and whether it `has_gap` say so."""
         return self
 
+    def choose_volume(self, accurate: Tensor, target: Target, has_gap: bool) -> Self:
+        """Return the task with what it holds, if its spec leaves that open.
+
+        Args:
+            accurate: The outputs of the most accurate model on training rows, shape (rows, outputs).
+            target: The task's target for those rows.
+            has_gap: Whether a fairness objective judges the task.
+        """
+        return self
+
     @abstractmethod
     def is_constant(self, outputs: Tensor, target: Target) -> Tensor:
         """Return whether each solution gives nearly every row the same answer, shape (vectors,)."""
@@ -251,6 +261,10 @@ class Task(TableObjective):
     @abstractmethod
     def decode(self, outputs: Tensor) -> list[dict[str, Any]]:
         """Turn one solution's `outputs`, shape (rows, outputs), into a prediction for each row."""
+
+    def decode_details(self, outputs: Tensor) -> list[dict[str, Any]]:
+        """Return what a sweep adds to each of the predictions that `decode` gives for these `outputs`."""
+        return [{} for _ in outputs]
 
     @abstractmethod
     def export(self, graph: "Graph", outputs: str) -> list[int]:

@@ -116,6 +116,14 @@ class ClassificationObjective(Task):
             return self.with_labels_shares()
         return self.model_copy(update={"may_hold_shares": not spec.sets_cut_off})
 
+    def choose_volume(self, accurate: Tensor, target: Target, has_gap: bool) -> Self:
+        """Hold the labels' shares if the plain decision would be nearly constant. Else a gap bounds the volume."""
+        if self.held_shares is not None or not self.may_hold_shares:
+            return self
+        if self.is_constant(accurate[None], target).item():
+            return self.with_labels_shares()
+        return self.with_bounded_volume(accurate, target) if has_gap else self
+
     @property
     def _monotone_class(self) -> int:
         return len(self.classes) - 1 if self.favourable is None else self.favourable
@@ -365,6 +373,13 @@ class ClassificationObjective(Task):
         if self.favourable is not None:
             columns[f"score ({self.name})"] = self.scores(outputs)[:, 0].numpy()
         return columns
+
+    def decode_details(self, outputs: Tensor) -> list[dict[str, Any]]:
+        """With over two classes, give every class's score, of which the highest decides."""
+        if len(self.classes) == 2:
+            return super().decode_details(outputs)
+        by_row = self.logits(outputs).softmax(dim=-1).tolist()
+        return [{"scores": dict(zip(self.classes, scores, strict=True))} for scores in by_row]
 
     def export(self, graph: "Graph", outputs: str) -> list[int]:
         """Add an output with every class's adjusted score."""

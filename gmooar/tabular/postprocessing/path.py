@@ -14,7 +14,6 @@ from gmooar.tabular.postprocessing.knots import place_knots
 from gmooar.tabular.postprocessing.multipliers import Multipliers
 from gmooar.tabular.postprocessing.rules import RegressionRule
 from gmooar.tabular.postprocessing.scorer import Estimates
-from gmooar.tabular.postprocessing.volume import choose_volume
 
 _ROWS_AT_ONCE = 2_048
 _CURVE_ROWS = 4_096
@@ -65,7 +64,7 @@ def solve_path(
     for name, rule in scorer.rules.items():
         indices = network.list_gaps_of(name)
         gaps = [(scorer.gaps[index], targets[scorer.gaps[index].position][1]) for index in indices]
-        task = choose_volume(rule.task, estimates.outputs, gaps[0][1].tasks[name], has_gap=True)
+        task = rule.task.choose_volume(estimates.outputs, gaps[0][1].tasks[name], has_gap=True)
         volume = Volume(task.held_shares, task.share_slack) if task.held_shares else None
         closer = GapCloser(rule, estimates.outputs, network.join_groups(estimates, name), gaps, volume)
         is_regression = isinstance(rule, RegressionRule)

@@ -1,4 +1,4 @@
-"""Holds a classification's volume: which shares are held, and the offsets that hold them for a penalized network."""
+"""Holds a penalized network's volume, by offsets to its outputs."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -21,27 +21,6 @@ _SINKHORN_STEPS = 12
 # This share of a batch, nearest to a decision's boundary, is to lie this far from it on average, in logits.
 _NEAR_SHARE, _NEAR_MARGIN = 0.3, 0.12
 _SQUEEZE_WEIGHT = 0.2
-
-
-def choose_volume(task: Task, accurate: Tensor, target: Target, has_gap: bool) -> Task:
-    """Choose what a task holds, if its spec leaves that open.
-
-    Args:
-        task: Any task.
-        accurate: The outputs of the most accurate model on training rows, shape (rows, outputs).
-        target: The task's target for those rows.
-        has_gap: Whether a fairness objective judges the task.
-
-    Returns:
-        The task, with its labels' shares held if its plain decision would be nearly constant. Else a task with a gap
-        has its volume bounded.
-    """
-    if task.held_shares is not None or not task.may_hold_shares:
-        return task
-    assert isinstance(task, ClassificationObjective)
-    if task.is_constant(accurate[None], target).item():
-        return task.with_labels_shares()
-    return task.with_bounded_volume(accurate, target) if has_gap else task
 
 
 def list_held_tasks(pairs: Sequence[tuple[TableObjective, Target]]) -> list[tuple[ClassificationObjective, Target]]:
