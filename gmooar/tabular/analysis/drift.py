@@ -72,8 +72,9 @@ def measure_drift(name: str, before: Histogram, cells: pd.Series, weights: np.nd
     """
     from scipy.special import chdtri
 
+    ceilings: dict[int, float] = {}
     if cells.dtype == "category":
-        before = _keep_commonest(before, cells)
+        before, ceilings = _keep_commonest(before, cells, weights)
         labels = [*map(repr, before.categories), "other categories", "blank"]
     else:
         labels = [*_label_bands(before), "blank"]
@@ -86,12 +87,13 @@ def measure_drift(name: str, before: Histogram, cells: pd.Series, weights: np.nd
     # By chance alone it is a chi-squared variable times this sum.
     is_significant = psi > (1 / rows).sum() * chdtri(max(len(earlier) - 1, 1), _SIGNIFICANCE)
     moves = shares[1] - shares[0]
-    most = (np.abs(moves) + 1e-9 * (moves > 0)).argmax()  # of two alike, the one that grew
+    most = int((np.abs(moves) + 1e-9 * (moves > 0)).argmax())  # of two alike, the one that grew
+    share_before = f"at most {ceilings[most]:.1%}" if ceilings.get(most) else f"{shares[0, most]:.1%}"
     return Drift(
         column=name,
         psi=psi,
         level=_grade_drift(psi) if is_significant else "stable",
-        change=f"{labels[most]}: {shares[0, most]:.1%} of rows before, {shares[1, most]:.1%} now",
+        change=f"{labels[most]}: {share_before} of rows before, {shares[1, most]:.1%} now",
     )
 
 
@@ -134,17 +136,29 @@ def _compute_shares(histogram: Histogram, cells: pd.Series, weights: np.ndarray)
     return np.bincount(np.where(cells.isna(), blank, bins), weights, blank + 1) / weights.sum()
 
 
-def _keep_commonest(before: Histogram, later: pd.Series) -> Histogram:
-    """Narrow a histogram to the commonest categories on each side, so that a new one is named too."""
-    counts = later.value_counts()
-    named: dict[str, str] = {}
-    for label in [*before.categories[:_CATEGORIES], *counts.index[counts > 0][:_CATEGORIES]]:
-        named.setdefault(category_key(label), label)
-    *by_category, other, blank = before.shares
+def _keep_commonest(before: Histogram, later: pd.Series, weights: np.ndarray) -> tuple[Histogram, dict[int, float]]:
+    """Narrow a histogram to the commonest categories on each side.
+
+    A category that the histogram does not name may be new, or one of those that it pooled. So it gets a bin only if it
+    outgrows the whole pool, and then the same part of the pool as it has of the later unnamed rows. That adds no drift.
+
+    Returns:
+        The histogram and, by bin, the most that each such category can have held before.
+    """
+    *by_category, pool, blank = before.shares
     known = dict(zip(map(category_key, before.categories), by_category, strict=True))
-    other += sum(share for key, share in known.items() if key not in named)
-    shares = [*(known.get(key, 0) for key in named), other, blank]
-    return before.model_copy(update={"categories": list(named.values()), "shares": shares})
+    later_shares = pd.Series(weights / weights.sum(), later.index).groupby(later, observed=True).sum()
+    unnamed = {label: share for label, share in later_shares.items() if category_key(label) not in known}
+    named: dict[str, str] = {}
+    for label in [*before.categories[:_CATEGORIES], *later_shares.nlargest(_CATEGORIES).index]:
+        if category_key(label) in known or unnamed[label] > pool:
+            named.setdefault(category_key(label), label)
+    unnamed_total = sum(unnamed.values())
+    parts = {key: unnamed[label] / unnamed_total for key, label in named.items() if key not in known}
+    other = pool * max(1 - sum(parts.values()), 0) + sum(share for key, share in known.items() if key not in named)
+    shares = [*(known[key] if key in known else pool * parts[key] for key in named), other, blank]
+    ceilings = {place: pool for place, key in enumerate(named) if key in parts}
+    return before.model_copy(update={"categories": list(named.values()), "shares": shares}), ceilings
 
 
 def _label_bands(histogram: Histogram) -> list[str]:

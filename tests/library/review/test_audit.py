@@ -115,6 +115,34 @@ def test_a_model_that_stored_no_auc_is_selected_by_it_all_the_same(fair_model):
     assert older.select(**GOAL) == fair_model.select(**GOAL)
 
 
+def test_groups_that_are_not_compared_do_not_drift():
+    def with_races(rows, names, shares):
+        return rows.assign(race=np.random.default_rng(len(rows)).choice(names, len(rows), p=shares))
+
+    races, shares = ["a", "b", "c", "d"], [0.5, 0.35, 0.09, 0.06]
+    objectives = [tables.APPROVED, tables.BY_SEX | {"groups": ["race"], "compare": ["a", "b"]}]
+    problem = gmooar.TableProblem(with_races(tables.loans(1000), races, shares), objectives, ignore=["id", "grade"])
+    model, rows = gmooar.fit(problem, steps=4, solutions=3, progress=False), tables.loans(900, seed=7)
+    alike, with_new = (
+        next(each for each in model.audit(later, EVEN).drift if each.column == "race")
+        for later in (with_races(rows, races, shares), with_races(rows, [*races, "e"], [0.3, 0.2, 0.06, 0.04, 0.4]))
+    )
+    assert alike.level == "stable" and alike.psi < 0.02
+    assert with_new.level == "major" and with_new.change.startswith("'e': at most 1")
+
+
+@pytest.mark.parametrize("unnamed", [1, 3, 40])
+def test_categories_without_a_stored_name_count_as_one(unnamed):
+    def make_cells(each_unnamed):
+        others = [f"other {number}" for number in range(unnamed)] * (each_unnamed // unnamed)
+        return pd.Series(["a"] * 300 + ["b"] * (500 - each_unnamed) + others, dtype="category")
+
+    before, after = make_cells(120), make_cells(240)
+    found = measure_drift("x", compute_histogram("category", before, np.ones(800), {"a", "b"}), after, np.ones(800))
+    old, new = np.array([380, 120]) / 800, np.array([260, 240]) / 800
+    assert found.psi == pytest.approx(((new - old) * np.log(new / old)).sum())
+
+
 def test_one_row_can_be_audited(fair_model, later):
     assert {each.level for each in fair_model.audit(later.head(1), EVEN).drift} == {"stable"}
 
