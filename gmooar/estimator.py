@@ -22,7 +22,7 @@ from gmooar.errors import FitWarning, InputError, LimitNotMetError, LimitNotMetW
 from gmooar.io.cells import as_text
 from gmooar.io.reading import name_key
 from gmooar.schema.goal import Goal, Selection
-from gmooar.tabular.objective_specs.base import OTHER
+from gmooar.tabular.objective_specs.base import POOLED
 from gmooar.tabular.spec import GroupUse, TableSpec
 from gmooar.tabular.user_table import TableProblem
 
@@ -308,7 +308,7 @@ class ParetoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             InputError: If `sensitive_features` are needed and not given.
         """
         rows = self._predict_rows(X, sensitive_features)
-        codes = [self._find_pooled_classes(row)[0] if row["label"] == OTHER else int(row["label"]) for row in rows]
+        codes = [self._find_pooled_classes(row)[0] if row["label"] == POOLED else int(row["label"]) for row in rows]
         return self.classes_[codes]
 
     @available_if(lambda self: not hasattr(self, "classes_") or len(self.classes_) == 2)
@@ -354,7 +354,7 @@ class ParetoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         pooled = self._find_pooled_classes(rows[0])
         probabilities = by_label.reindex(columns=map(str, range(len(self.classes_)))).to_numpy(copy=True)
         if pooled:
-            probabilities[:, pooled] = by_label[[OTHER]] / len(pooled) if OTHER in by_label else 0
+            probabilities[:, pooled] = by_label[[POOLED]] / len(pooled) if POOLED in by_label else 0
         return probabilities
 
     def _find_pooled_classes(self, prediction: Mapping[str, Any]) -> list[int]:

@@ -23,7 +23,7 @@ from gmooar.schema.results import Point
 from gmooar.tabular.analysis.drift import Histogram, compute_histogram, measure_drift
 from gmooar.tabular.analysis.evidence import Rows, collect_evidence_on
 from gmooar.tabular.fitted import compute_row_weights
-from gmooar.tabular.objective_specs.base import OTHER
+from gmooar.tabular.objective_specs.base import POOLED
 from gmooar.tabular.objectives.base import TableObjective
 from gmooar.tabular.objectives.grouped import GroupedObjective
 from gmooar.tabular.preprocessing.rare_values import find_strays
@@ -209,7 +209,7 @@ def _read_targets(problem: TabularProblem, later: AppendedTable) -> tuple[pd.Dat
                 f"They are too few to measure, and count in no figure of {objective.name!r}."
             )
             values = values.cat.remove_categories(strays)
-        if isinstance(head, GroupedObjective) and OTHER in head.groups:
+        if isinstance(head, GroupedObjective) and POOLED in head.groups:
             values = _pool_rare_groups(values, head.groups)
         targets[objective.name] = values
     return pd.DataFrame(targets, all_rows.index), warnings
@@ -225,7 +225,7 @@ def _pool_rare_groups(groups: pd.Series, known: Sequence[str]) -> pd.Series:
     """Put the new groups that hardly any rows hold into the model's pooled one, as training did."""
     sizes = groups.value_counts(sort=False)
     rare = sizes.index[(sizes < FEWEST_ROWS_NAMED) & ~sizes.index.isin(known)]
-    return groups.mask(groups.isin(rare), OTHER).cat.remove_categories(rare)
+    return groups.mask(groups.isin(rare), POOLED).cat.remove_categories(rare)
 
 
 def _order_known_first(groups: pd.Series, known: Sequence[str]) -> pd.Series:

@@ -135,7 +135,8 @@ class Guarantor:
         factor = find_rows_factor(passes, 1 - confidence)
         if factor is None:
             if any((self._counts[1][limit.metric.key].sizes == 0).any() for limit in limits):
-                return f"{start} A group or a class has no row to certify on: merge it with another, or add rows."
+                remedy = "add rows, leave the group out of `compare`, or give it another's name in the file"
+                return f"{start} A group or a class has no row to certify on: {remedy}."
             return f"{start} They do so too narrowly for more rows to be likely to help: loosen the limits."
         if self._problem.is_cross_fitted:
             table_rows = rows + self._summary.rows["test"]

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 FEW_ROWS = 30
 """Below this many rows, a rate is uncertain by more than 15 points either way."""
-OTHER = "(other)"
+POOLED = "(rare)"
 """The one class or group that stands for all those with too few training rows to be named."""
 
 

@@ -19,7 +19,7 @@ from gmooar.io.matching import CategoryMatcher
 from gmooar.tabular.analysis.bounds import MeanRate, RateCounts
 from gmooar.tabular.analysis.intervals import compute_accuracy_interval
 from gmooar.tabular.analysis.ranking import compute_auc, compute_auc_influences
-from gmooar.tabular.objective_specs.base import OTHER
+from gmooar.tabular.objective_specs.base import POOLED
 from gmooar.tabular.objective_specs.classification import Classification, Costs
 from gmooar.tabular.objectives.base import NEARLY_CONSTANT, Findings, Fitting, Task, TreeTarget
 from gmooar.tabular.objectives.target import Target, as_divisor
@@ -165,7 +165,7 @@ class ClassificationObjective(Task):
 
     def list_known_labels(self, labels: pd.Series) -> list[str] | None:
         """Return those of `labels` that are a class in any spelling, or None if rare ones go to the pooled class."""
-        if OTHER in self.classes:
+        if POOLED in self.classes:
             return None
         matcher = CategoryMatcher([category_key(name) for name in self.classes])
         return [label for label in labels.cat.categories if matcher.find(category_key(label)) is not None]
@@ -181,10 +181,10 @@ class ClassificationObjective(Task):
         matches = {key: matcher.find(key) for key in map(category_key, labels.categories)}
         indices = {key: index for key, index in matches.items() if index is not None}
         unknown = [label for label in labels.categories if category_key(label) not in indices]
-        if OTHER in self.classes:  # a rare label belongs to the pooled class, but a common one is misspelt
+        if POOLED in self.classes:  # a rare label belongs to the pooled class, but a common one is misspelt
             sizes = targets[self.name].value_counts()
             rare = sizes.index[(sizes < limits.FEWEST_ROWS_NAMED) | (sizes <= _RARE_SHARE * sizes.sum())]
-            indices |= {category_key(label): self.classes.index(OTHER) for label in unknown if label in rare}
+            indices |= {category_key(label): self.classes.index(POOLED) for label in unknown if label in rare}
             unknown = [label for label in unknown if label not in rare]
         if unknown:
             cause = (

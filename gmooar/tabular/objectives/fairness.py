@@ -18,7 +18,7 @@ from gmooar.schema.base import Spec
 from gmooar.schema.results import Split
 from gmooar.tabular.analysis.bounds import RateCounts, RateGap, RateRatio
 from gmooar.tabular.analysis.intervals import compute_gap_interval, compute_ratio_interval, compute_widest_gap
-from gmooar.tabular.objective_specs.base import OTHER
+from gmooar.tabular.objective_specs.base import POOLED
 from gmooar.tabular.objective_specs.fairness import Criterion, Fairness
 from gmooar.tabular.objectives.base import Findings, Fitting
 from gmooar.tabular.objectives.classification import ClassificationObjective
@@ -155,7 +155,7 @@ class FairnessObjective(GroupedObjective):
                 self.of.margin(outputs, label), replace(target, values=first_cells + (labels == label))
             )
             for label, name in enumerate(self.of.classes)
-            if name != OTHER
+            if name != POOLED
         ]
         # The value is the widest gap. Every class gives a gradient, since the widest in a batch is mostly chance.
         losses = torch.stack(by_class)
@@ -217,7 +217,7 @@ class FairnessObjective(GroupedObjective):
             return
         first_cells, labels = target.values - target.values % 2, target.tasks[self.of.name].values
         for label, name in enumerate(self.of.classes):
-            if name != OTHER:  # too few rows have that label for a rate among them
+            if name != POOLED:  # too few rows have that label for a rate among them
                 yield (decisions == label).to(outputs.dtype), replace(target, values=first_cells + (labels == label))
 
     def _sum_hits(self, selected: Tensor, target: Target) -> list[np.ndarray]:

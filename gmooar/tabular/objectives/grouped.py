@@ -8,7 +8,7 @@ import pandas as pd
 from torch import Tensor
 
 from gmooar.tabular.analysis.intervals import FAR
-from gmooar.tabular.objective_specs.base import OTHER
+from gmooar.tabular.objective_specs.base import POOLED
 from gmooar.tabular.objectives.base import TableObjective
 from gmooar.tabular.objectives.target import Target
 
@@ -33,7 +33,7 @@ class GroupedObjective(TableObjective):
         """Return each row's index in `groups`, or NaN. An unknown group in `targets` counts as the pooled one."""
         groups = targets[self.name]
         indices = {name: index for index, name in enumerate(self.groups)}
-        index_by_code = [indices.get(name, indices.get(OTHER, np.nan)) for name in groups.cat.categories]
+        index_by_code = [indices.get(name, indices.get(POOLED, np.nan)) for name in groups.cat.categories]
         # A blank has the code -1, and so picks the NaN at the end.
         return pd.Series(np.array([*index_by_code, np.nan])[groups.cat.codes], groups.index)
 

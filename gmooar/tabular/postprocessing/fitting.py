@@ -94,7 +94,7 @@ def _require_few_multipliers(rules: dict[str, Rule], gaps: list[Gap]) -> None:
         groups = sum(len(gap.objective.groups) for gap in gaps if gap.objective.of.name == name)
         if groups * rule.options > _MOST_MULTIPLIERS:
             cause = f"the gaps of {name!r} compare {groups * rule.options:,} rates, and the limit is"
-            remedy = "merge groups or classes, or name some groups in `compare`"
+            remedy = "name some groups in `compare`, or give some groups or classes one name in the file"
             raise InputError(("problem", "objectives"), f"{cause} {_MOST_MULTIPLIERS:,}: {remedy}")
 
 

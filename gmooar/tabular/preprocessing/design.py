@@ -39,8 +39,8 @@ class Design:
         targets: A column for each objective, with its classes, numbers or groups. It has only the rows that are used.
         splits: Row positions in the table, in random order, for "train", "validation" and "test".
         notes: On the rows, columns and rare values that are left out. A model stores them, so they quote no cell.
-        private_warnings: On stray values, and on how a test file was read. They quote cells and file names, so no
-            model stores them.
+        private_warnings: On stray and pooled values, and on how a test file was read. They quote cells and file names,
+            so no model stores them.
         encodes_all_rows: Whether the encoding is fitted on the held-out rows too. That leaks, so it only serves to
             reproduce a result.
         fixed_notes: If given, the notes that a model stores, in place of those derived from the design.
@@ -73,8 +73,10 @@ def build_design(spec: TableSpec, table: Table) -> Design:
         return design
     design = _drop_stray_rows(design)
     require_rising_scores(design.spec, design.table.frame, design.targets.loc[design.splits["train"]])
-    targets, notes = pool_rare_values(design.spec, design.targets, design.splits["train"])
-    return replace(design, targets=targets, notes=design.notes + notes)
+    targets, notes, warnings = pool_rare_values(design.spec, design.targets, design.splits["train"])
+    return replace(
+        design, targets=targets, notes=design.notes + notes, private_warnings=design.private_warnings + warnings
+    )
 
 
 def _drop_stray_rows(design: Design) -> Design:

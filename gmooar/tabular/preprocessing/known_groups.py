@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import BaseModel
 from torch import Tensor
 
-from gmooar.tabular.objective_specs.base import OTHER
+from gmooar.tabular.objective_specs.base import POOLED
 
 _LARGEST = np.finfo(np.float32).max
 
@@ -39,7 +39,7 @@ class KnownGroups(BaseModel):
         for name in groups.cat.categories:
             members = np.flatnonzero(groups == name)
             ranges = [(0.0, 0.0)] * len(cuts)
-            if name != OTHER and len(members):
+            if name != POOLED and len(members):
                 # A band's middle row is safe from the rounding that may move a row at its edge over a cut.
                 cells = encoded[members].median(dim=0).values.numpy()
                 ranges = [_find_range(cells[index], column_cuts) for index, column_cuts in cuts.items()]

@@ -8,7 +8,7 @@ import pandas as pd
 from gmooar.errors import InputError
 from gmooar.formatting import format_list
 from gmooar.limits import FEWEST_ROWS_NAMED
-from gmooar.tabular.objective_specs.base import OTHER, ObjectiveSpec
+from gmooar.tabular.objective_specs.base import POOLED, ObjectiveSpec
 from gmooar.tabular.spec import TableSpec
 
 _MOST_ROWS_OF_A_STRAY = 5
@@ -61,8 +61,10 @@ def _list_common(values: pd.Series, train: np.ndarray) -> list[str]:
     return [value for value in values.cat.categories if sizes[value] >= FEWEST_ROWS_NAMED]
 
 
-def pool_rare_values(spec: TableSpec, targets: pd.DataFrame, train: np.ndarray) -> tuple[pd.DataFrame, list[str]]:
-    """Give all rare classes of a task, and all rare groups of an objective, the one name OTHER.
+def pool_rare_values(
+    spec: TableSpec, targets: pd.DataFrame, train: np.ndarray
+) -> tuple[pd.DataFrame, list[str], list[str]]:
+    """Give all rare classes of a task, and all rare groups of an objective, the one name POOLED.
 
     Their rows stay, so a held-out row of a class that the model cannot give still counts against it.
 
@@ -72,12 +74,12 @@ def pool_rare_values(spec: TableSpec, targets: pd.DataFrame, train: np.ndarray) 
         train: The training rows' positions.
 
     Returns:
-        The targets, and a note if any value was pooled.
+        The targets, a note that counts the pooled values if there are any, and warnings that quote them.
 
     Raises:
         InputError: If an objective names a rare value, or is left with too few values to tell apart.
     """
-    pooled, counts = targets.copy(), []
+    pooled, counts, warnings = targets.copy(), [], []
     for index, objective in enumerate(spec.objectives):
         values = targets[objective.name]
         if values.dtype != "category":
@@ -85,22 +87,23 @@ def pool_rare_values(spec: TableSpec, targets: pd.DataFrame, train: np.ndarray) 
         common = _list_common(values, train)
         pooled[objective.name] = _pool_others(values, common)
         _require_common_values(objective, common, pooled[objective.name].nunique(), ("problem", "objectives", index))
-        rare_count = values.nunique() - len(common)
-        if rare_count and (objective.grouping or objective in spec.tasks):
+        rare = sorted(set(values.dropna().unique()) - set(common))
+        if rare and (objective.grouping or objective in spec.tasks):
             one, several = ("group", "groups") if objective.grouping else ("class", "classes")
-            counts.append(f"{rare_count:,} {one if rare_count == 1 else several} of {objective.name!r}")
+            counts.append(f"{len(rare):,} {one if len(rare) == 1 else several} of {objective.name!r}")
+            warnings.append(f"{', '.join(objective.reserved_columns)}: {POOLED!r} stands for {format_list(rare, 5)}.")
     if not counts:
-        return pooled, []
+        return pooled, [], []
     rule = f"with fewer than {FEWEST_ROWS_NAMED} training rows, too few for a model to name"
-    return pooled, [f"Pooled as {OTHER!r}, {rule}: {format_list(counts, 5, str)}."]
+    return pooled, [f"Pooled as {POOLED!r}, {rule}: {format_list(counts, 5, str)}."], list(dict.fromkeys(warnings))
 
 
 def _pool_others(values: pd.Series, named: list[str]) -> pd.Series:
-    """Replace each value outside `named` by OTHER."""
+    """Replace each value outside `named` by POOLED."""
     rare = values.notna() & ~values.isin(named)
     if not rare.any():
         return values.cat.set_categories(named)
-    return values.cat.set_categories(list(dict.fromkeys([*named, OTHER]))).mask(rare, OTHER)
+    return values.cat.set_categories(list(dict.fromkeys([*named, POOLED]))).mask(rare, POOLED)
 
 
 def _require_common_values(
@@ -119,4 +122,4 @@ def _require_common_values(
     if usable_count < 2:
         field, values = ("groups", "groups") if objective.grouping else ("column", "classes")
         cause = f"fewer than two {values} of {objective.name!r} have {FEWEST_ROWS_NAMED} training rows"
-        raise InputError((*loc, field), f"{cause}: add rows, or merge rare {values}")
+        raise InputError((*loc, field), f"{cause}: add rows, or give rare {values} one name in the file")

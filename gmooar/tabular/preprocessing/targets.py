@@ -128,7 +128,9 @@ class TargetColumns:
         grouped = pd.DataFrame(parts).groupby(names, observed=True)
         if grouped.ngroups > limits.GROUPS:
             cause = f"{format_list(names)} make {grouped.ngroups:,} groups, and the limit is {limits.GROUPS}"
-            raise self.build_error("groups", f"{cause}: merge some values, or cut numbers into `bands`")
+            raise self.build_error(
+                "groups", f"{cause}: give some values one name in the file, or cut numbers into `bands`"
+            )
         combinations = grouped.size().index.to_frame(index=False)
         labels = [", ".join(combination) for combination in combinations.itertuples(index=False)]
         if len(set(labels)) < len(labels):

@@ -80,14 +80,14 @@ def test_no_model_or_export_names_a_rare_class_or_group(with_rare, tmp_path):
     assert model.summary.rows == {"train": 480, "validation": 480, "test": 120}  # cross-fitted
     assert "2 classes of 'grade', 2 groups of 'fairness'" in " ".join(model.summary.notes)
     (row,) = model.predict(tables.rows_of(with_rare.head(1)), preference=[1, 1])
-    assert list(row["grade"]["probabilities"]) == ["A", "B", "C", "(other)"]
+    assert list(row["grade"]["probabilities"]) == ["A", "B", "C", "(rare)"]
     model.save(tmp_path / "model")
     for artefact in (tmp_path / "model", model.export([1, 1]), model.report([1, 1]).encode()):
         assert find_planted(artefact, RARE) == set()
 
     labels = [row["grade"]["label"] for row in model.predict(tables.rows_of(with_rare), preference=[1, 1])]
     accuracy = model.audit(with_rare, [1, 1]).measures["grade.accuracy"]
-    assert accuracy == pytest.approx((with_rare.grade.replace(RARE, "(other)") == labels).mean())
+    assert accuracy == pytest.approx((with_rare.grade.replace(RARE, "(rare)") == labels).mean())
     with pytest.raises(InputError, match=r"has the label 'B\.'"):
         model.audit(with_rare.replace({"grade": {"B": "B."}}), [1, 1])
 
@@ -109,10 +109,17 @@ def test_one_typo_makes_no_group_or_class(loans, column, typo):
     assert any(typo in warning for warning in audited.warnings)
 
 
+def test_the_owner_of_the_table_is_told_what_was_pooled(with_rare):
+    found = design(with_rare.replace({"sex": {"F": "Other"}}))
+    assert set(found.targets.fairness) == {"Other", "M", "(rare)"}
+    assert found.private_warnings == [f"sex: '(rare)' stands for '{RARE[3]}', '{RARE[2]}'."]
+    assert not any(name in warning for name in RARE for warning in list_design_warnings(found))
+
+
 def test_an_audit_pools_rare_groups_as_training_did(with_rare):
     model = gmooar.fit(gmooar.TableProblem(with_rare, [APPROVED, BY_SEX], ignore=["id", "grade"]), steps=10)
     audited = model.audit(with_rare, [1, 1])
-    wanted = with_rare.sex.replace(RARE, "(other)").value_counts().to_dict()
+    wanted = with_rare.sex.replace(RARE, "(rare)").value_counts().to_dict()
     assert {group.name: group.rows for group in audited.groups["fairness"]} == wanted
 
 
@@ -130,8 +137,8 @@ def test_it_is_training_rows_that_count(loans):
     frame = loans.assign(grade=loans.grade.mask(late, "new"), sex=loans.sex.mask(late, "X"))
     frame.loc[early, "grade"] = ["three"] * 3 + ["two"] * 2
     targets = design(frame, [GRADE, BY_SEX | {"of": "grade"}], ignore=[], split={"time": "joined"}).targets
-    assert targets.grade.tolist() == frame.grade.replace(["new", "two"], "(other)").tolist()
-    assert list(targets.fairness.cat.categories) == ["F", "M", "(other)"]
+    assert targets.grade.tolist() == frame.grade.replace(["new", "two"], "(rare)").tolist()
+    assert list(targets.fairness.cat.categories) == ["F", "M", "(rare)"]
 
 
 @pytest.mark.parametrize(
