@@ -49,7 +49,8 @@ def read_later_grid(file: TableFile, learned_from: Profile) -> tuple[Grid, ReadO
     data, options = file.data, file.options
     # Only the training file itself inherits its options. In any other, the evidence of its own cells comes first.
     if hashlib.sha256(data).hexdigest() == learned_from.sha256:
-        options = options.with_defaults(**dict(learned_from.options))
+        # The reader finds the sheet of training by itself, and then says so: the later rows may be on another.
+        options = options.with_defaults(**dict(learned_from.options) | {"sheet": None})
     return read_grid(data, options, learned_from.options), options
 
 

@@ -30,7 +30,7 @@ def test_no_page_has_a_serious_violation(page, server, loans_run, digits_run):
     client.cancel(running.id)
     for address, last in (
         ("/new", ".drop"),
-        (f"/new?dataset={loans_run.spec.problem.dataset}", ".block"),
+        (f"/new?dataset={loans_run.spec.problem.dataset}", "#new-state:not([aria-busy]) p"),
         ("/datasets", ".table"),
         ("/compare", "h1"),
         (f"/compare?sweep={sweep.id}", "#compare-replay-0 svg"),

@@ -28,7 +28,9 @@ def test_images_in_folders(page, server, tmp_path):
     expect(page.locator(".thumbnails img")).to_have_count(8)
     expect(page.get_by_text("'shapes/oval/<b>cut.png'")).to_be_visible()
     pages.choose(page, "Whose recall matters most?", "oval, against the other classes")
-    page.get_by_label("Scale images to").fill("32")
+    with page.expect_response(lambda r: all(part in (r.request.post_data or "") for part in ("new-mistakes", '"32"'))):
+        page.get_by_label("Scale images to").fill("32")
+    pages.await_ready(page)
     assert serious_violations(page) == []
     run_id, knee = explored(page, server)
 

@@ -29,6 +29,7 @@ def test_upload_train_write_slide_and_download(new_page, server):
     page.goto("/new?training/learning_rate=0.01")
     pages.drop(page, "texts.jsonl", language.jsonl(language.rows()))
     expect(page.get_by_role("combobox", name="The texts").last).to_have_value("ships")
+    pages.await_ready(page)
     assert serious_violations(page) == []
     run_id = pages.train(page)
     run = server.client.run(run_id).wait(300)

@@ -35,6 +35,12 @@ def correct_kind(page, column, kind):
     choose(page, f"Kind of {column}", kind)
 
 
+def await_ready(page):
+    """Waits until the form has been found ready to train, and nothing is greyed out."""
+    expect(page.get_by_text("Ready to train")).to_be_visible()
+    expect(page.locator("[aria-busy=true]")).to_have_count(0)
+
+
 def train(page):
     """Presses Train, and returns the run's id."""
     page.get_by_role("button", name="Train", exact=True).click()
