@@ -28,6 +28,7 @@ def find(server, name):
     return server.client.runs(search=name).items[0]
 
 
+@pytest.mark.long
 def test_a_live_run_ends_with_a_model_that_generates_and_selects(server, tiny_models, tmp_path):
     trainer = start(server, tiny_models, tmp_path, "watched", 20)
     trainer.train()
