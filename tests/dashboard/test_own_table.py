@@ -176,6 +176,8 @@ def test_html_in_names_and_cells_stays_text(page, server, loans):
     expect(page.get_by_role("columnheader", name=ATTACK, exact=True)).to_be_visible()
     expect(page.get_by_role("cell", name=ATTACK, exact=True).first).to_be_visible()
     expect(page.locator("#editor-plot .ytitle")).to_have_text(f"Score for {label}")
+    page.get_by_role("tab", name="Details").click()
+    expect(page.locator("dt:text-is('File') + dd")).to_have_text(dataset.name)
     for path in ("/", "/datasets", f"/new?clone={run.id}"):
         page.goto(path)
         expect(page.get_by_text(ATTACK).first).to_be_visible()

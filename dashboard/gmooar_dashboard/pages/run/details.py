@@ -3,17 +3,21 @@
 import json
 import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import dash_mantine_components as dmc
 import flask
 from dash import html
 
+from gmooar.client import ApiError
+from gmooar.schema.base import UploadSpec
 from gmooar.schema.description import format_significant
 from gmooar.schema.results import Front, Summary, explain_zero_hypervolume
 from gmooar.schema.service import Run
 from gmooar_dashboard.api import get_client, make_run_url
 from gmooar_dashboard.components import Node, card, download_link, hint, slugify, warning_notes
+from gmooar_dashboard.forms.upload import format_name
 
 
 def layout(run: Run) -> html.Div:
@@ -39,6 +43,9 @@ def can_repeat(run: Run) -> bool:
 
 def _collect_facts(run: Run, summary: Summary | None) -> dict[str, Node]:
     facts = {"Id": run.id, "Submitted": f"{run.created_at:%d %b %Y, %H:%M:%S} UTC", "Attempts": str(run.attempt)}
+    if isinstance(run.spec.problem, UploadSpec):
+        with suppress(ApiError):  # a published run's file was never uploaded
+            facts["File"] = format_name(get_client().dataset(run.spec.problem.dataset))
     if run.worker:
         facts["Worker"] = run.worker
     if summary is None:
