@@ -33,7 +33,7 @@ class Drawing(BaseModel):
     """One tensor of one sample, ready to draw. Only the fields of its `view` are set. Null is a NaN or an infinity."""
 
     view: View
-    image: str | None = Field(None, description="For `image` and `segments`: a PNG, as a data URL.")
+    image: str | None = Field(None, description="For `image` and `segments`: a BMP, as a data URL.")
     classes: list[tuple[str, float | None]] | None = Field(None, description="The likeliest, with their probabilities.")
     series: list[list[float | None]] | None = Field(None, description="For `curve`: the values of each line.")
     x: list[float | None] | None = Field(None, description="The lines' inputs, if the samples together are one curve.")

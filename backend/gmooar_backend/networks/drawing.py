@@ -1,15 +1,15 @@
-"""Turns a tensor's values into what a page draws: a PNG, the likeliest classes, lines, or a few numbers."""
+"""Turns a tensor's values into what a page draws: an image, the likeliest classes, lines, or a few numbers."""
 
 import base64
 import colorsys
+import io
 import math
-import struct
-import zlib
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from gmooar.schema.preview import Drawing
 from gmooar_backend.networks.views import Style, arrange
@@ -33,20 +33,14 @@ def to_numbers(values: NDArray[Any]) -> list[float | None]:
     return numbers
 
 
-def encode_png(pixels: NDArray[np.uint8]) -> str:
-    """Encode `pixels` of the shape (1 or 3, height, width) as a PNG's data URL.
+def _encode_image(pixels: NDArray[np.uint8]) -> str:
+    """Encode pixels of the shape (1 or 3, height, width) as a data URL.
 
-    The file is not compressed. Pillow's filters and compression would take longer than all the rest of a slide.
+    It is a BMP, since even an uncompressed PNG takes six times as long, which is more than all the rest of a slide.
     """
-    channels, height, width = pixels.shape
-    lines = np.zeros((height, 1 + width * channels), np.uint8)  # each starts with its filter, and 0 is none
-    for channel in range(channels):
-        lines[:, 1 + channel :: channels] = pixels[channel]
-    header = struct.pack(">IIBBBBB", width, height, 8, 2 if channels == 3 else 0, 0, 0, 0)
-    parts = [b"\x89PNG\r\n\x1a\n"]
-    for kind, content in ((b"IHDR", header), (b"IDAT", zlib.compress(lines.tobytes(), 0)), (b"IEND", b"")):
-        parts += [struct.pack(">I", len(content)), kind, content, struct.pack(">I", zlib.crc32(kind + content))]
-    return "data:image/png;base64," + base64.b64encode(b"".join(parts)).decode()
+    file = io.BytesIO()
+    Image.merge("RGB" if len(pixels) == 3 else "L", [Image.fromarray(plane) for plane in pixels]).save(file, "BMP")
+    return "data:image/bmp;base64," + base64.b64encode(file.getvalue()).decode()
 
 
 def _shrink(images: NDArray[Any]) -> NDArray[Any]:
@@ -58,13 +52,13 @@ def _draw_images(values: NDArray[Any], style: Style) -> list[Drawing]:
     shades = np.subtract(_shrink(arrange(values, style)), style.black, dtype=np.float32)
     shades *= 255 / (style.white - style.black)
     pixels = np.fmin(np.fmax(shades, 0, out=shades), 255, out=shades).round(out=shades).astype(np.uint8)  # NaN is black
-    return [Drawing(view="image", image=encode_png(image)) for image in pixels]
+    return [Drawing(view="image", image=_encode_image(image)) for image in pixels]
 
 
 def _draw_segments(values: NDArray[Any], style: Style) -> list[Drawing]:
     winners = _shrink(arrange(values, style)).argmax(axis=1) % len(_PALETTE)
     colours = (255 * _PALETTE.T).astype(np.uint8)
-    return [Drawing(view="segments", image=encode_png(colours[:, image])) for image in winners]
+    return [Drawing(view="segments", image=_encode_image(colours[:, image])) for image in winners]
 
 
 def _draw_classes(values: NDArray[Any], style: Style, names: Sequence[str]) -> list[Drawing]:
