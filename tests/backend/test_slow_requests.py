@@ -74,6 +74,7 @@ def site(stored, tmp_path_factory):
         app = create_app(services)
     services.models.get = lambda run, moved=(): stored[run]
     services.networks.needs_slider = lambda run: False
+    services.networks.export = lambda run, preference: None
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="off"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         (thread := threading.Thread(target=server.run, args=[[listener]])).start()
