@@ -10,7 +10,7 @@ from torch import Tensor
 from gmooar.tabular.objectives.target import Target
 from gmooar.tabular.postprocessing.rules import RegressionRule, Rule
 from gmooar.tabular.postprocessing.scorer import Gap
-from gmooar.tabular.postprocessing.shares import find_share_costs
+from gmooar.tabular.postprocessing.shares import find_quantile_cuts, find_share_costs
 from gmooar.tabular.postprocessing.solver import FIXED, Rates, solve_multipliers
 
 _UNBOUNDED = 1e6
@@ -18,6 +18,7 @@ _RATE_DEVIATION = 0.5  # the most that a decision can have
 _MARGINS_AT_ONCE = 500_000
 _REGRESSION_RIDGE = 1e-6
 _MATCHED_ERRORS = 0.25  # how near a rate is matched, in standard errors
+_VOLUME_STEP = 0.005
 
 
 class Overshoot(NamedTuple):
@@ -259,6 +260,27 @@ class GapCloser:
             changes = solve_multipliers(rule.response, margins, rates, targets, radii, steps)
             parts.append(some + self._spread_over_cells(changes))
         return torch.cat(parts)
+
+    @property
+    def has_exact_cut(self) -> bool:
+        """Whether a single option must get one exact share of the rows."""
+        return self._volume is not None and not self._volume.slack and self._rule.options == 1
+
+    def measure_cuts(self, multipliers: Tensor) -> tuple[Tensor, Tensor]:
+        """Measure what holds the volume at some `multipliers`, for a task that `has_exact_cut`.
+
+        Returns:
+            Each solution's cost for everyone, and the change in that cost that moves the volume by one point.
+        """
+        assert self._volume is not None
+        shares = self._volume.shares[0] + np.array([_VOLUME_STEP, 0, -_VOLUME_STEP])
+        parts = []
+        for some in multipliers.split(max(_MARGINS_AT_ONCE // len(self._outputs), 1)):
+            margins = self._rule.compute_margins(self._outputs, self._groups, some)[:, 0]
+            parts.append(find_quantile_cuts(margins.numpy(), shares, self._weights))
+        low, cuts, high = torch.from_numpy(np.concatenate(parts)).double().T
+        widths = high - low
+        return cuts, widths.clamp(min=0.1 * widths.median() + 1e-9)  # tied margins have no width
 
     def hold_shares(self, multipliers: Tensor) -> Tensor:
         """Add to `multipliers`, shape (solutions, 2, groups, options), the cost for everyone that holds the volume."""

@@ -3,6 +3,7 @@
 import copy
 import functools
 import itertools
+import math
 
 import torch
 from torch import Tensor
@@ -10,6 +11,10 @@ from torch import Tensor
 _FEWEST_LEVELS = 3
 _DIAGONAL_KNOTS = 9
 _SOBOL_STRETCH = 1.3  # which puts some of the points on the cube's faces, where many preferences lie
+_CANDIDATE_STRETCH = 1.15
+_REFITS = 8
+_KNOT_REACH = 0.2  # how far a new knot is taken to lessen the error, until the spline is fitted again
+_LEAST_KNOT_DISTANCE = 0.01
 
 
 class Knots:
@@ -87,6 +92,42 @@ def place_knots(dimensions: int, most: int) -> Knots:
         axis = torch.linspace(0, 1, levels, dtype=torch.float64).tolist()
         return Knots(torch.tensor(list(itertools.product(axis, repeat=dimensions)), dtype=torch.float64))
     diagonal = torch.linspace(0, 1, _DIAGONAL_KNOTS, dtype=torch.float64)[:, None].expand(-1, dimensions)
-    sobol = torch.quasirandom.SobolEngine(dimensions).draw(max(most - _DIAGONAL_KNOTS, 1), dtype=torch.float64)
-    stretched = (0.5 + _SOBOL_STRETCH * (sobol - 0.5)).clamp(0, 1)
+    stretched = _sample_cube(dimensions, max(most - _DIAGONAL_KNOTS, 1), _SOBOL_STRETCH)
     return Knots(torch.cat([diagonal, torch.eye(dimensions, dtype=torch.float64), stretched]).unique(dim=0))
+
+
+def _sample_cube(dimensions: int, count: int, stretch: float) -> Tensor:
+    sobol = torch.quasirandom.SobolEngine(dimensions).draw(count, dtype=torch.float64)
+    return (0.5 + stretch * (sobol - 0.5)).clamp(0, 1)
+
+
+def list_candidates(knots: Knots, count: int) -> Tensor:
+    """Return the points of some `knots`, followed by `count` more that are spread over the unit cube."""
+    return torch.cat([knots.points, _sample_cube(knots.points.shape[1], count, _CANDIDATE_STRETCH)])
+
+
+def choose_knots(candidates: Tensor, values: Tensor, tolerances: Tensor, kept: int, count: int) -> Tensor:
+    """Choose knots for some functions, by adding them where the spline is furthest off.
+
+    Args:
+        candidates: Shape (candidates, dimensions).
+        values: The functions' values there, shape (candidates, functions).
+        tolerances: The unit of each value's error, in the same shape.
+        kept: How many of the first candidates are knots in any case.
+        count: How many knots to choose in all.
+
+    Returns:
+        Shape (count, dimensions), starting with those that are kept.
+    """
+    chosen = list(range(kept))
+    is_near_knot = torch.cdist(candidates, candidates[:kept]).amin(dim=1) < _LEAST_KNOT_DISTANCE
+    at_once = math.ceil((count - kept) / _REFITS)
+    while len(chosen) < count:
+        fitted = Knots(candidates[chosen]).interpolate(values[chosen], candidates)
+        errors = ((fitted - values) / tolerances).abs().amax(dim=1)
+        for _ in range(min(at_once, count - len(chosen))):
+            chosen.append(int(errors.masked_fill(is_near_knot, -1).argmax()))
+            distances = (candidates - candidates[chosen[-1]]).norm(dim=1)
+            errors = errors * (distances / _KNOT_REACH).clamp(max=1)
+            is_near_knot |= distances < _LEAST_KNOT_DISTANCE
+    return candidates[chosen]

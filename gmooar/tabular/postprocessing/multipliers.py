@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from gmooar.core.conditioner import Conditioner, ConditionerConfig, NetworkFactory, Solution
 from gmooar.core.weights import get_trainable_matrices
 from gmooar.pareto.slider import take_columns
-from gmooar.tabular.postprocessing.knots import place_knots
+from gmooar.tabular.postprocessing.knots import Knots, place_knots
 from gmooar.tabular.postprocessing.rules import BinaryRule
 from gmooar.tabular.postprocessing.scorer import Estimates, Scorer
 from gmooar.tabular.settings import MultipliersSettings
@@ -28,6 +28,7 @@ class Multipliers(Conditioner):
 
     Attributes:
         knots: The points of tightness at which the multipliers are stored. The first is the accurate end.
+        knot_points: With several gaps, where the knots lie, since solving the path may move them.
         path: The multipliers at each knot, shape (knots, 2, columns). Each task has a column for each of its groups and
             options.
         fold_path: If the scorer has several members, the multipliers for a row that is scored by one of them alone.
@@ -38,6 +39,7 @@ class Multipliers(Conditioner):
 
     Config: ClassVar[type[ConditionerConfig]] = MultipliersConfig
     base_model: Scorer
+    knot_points: Tensor | None
     path: Tensor
     fold_path: Tensor | None
     curve: Tensor
@@ -49,6 +51,7 @@ class Multipliers(Conditioner):
         self.base_model = scorer
         self.positions = [gap.position for gap in scorer.gaps]
         self.knots = place_knots(len(scorer.gaps), config.knots)
+        self.register_buffer("knot_points", self.knots.points.float() if len(scorer.gaps) > 1 else None)
         self._widths = [
             rule.options * sum(len(scorer.gaps[index].objective.groups) for index in self.list_gaps_of(name))
             for name, rule in scorer.rules.items()
@@ -59,6 +62,21 @@ class Multipliers(Conditioner):
         curve = tightness.mean(dim=1, keepdim=True).repeat(1, config.objectives)
         curve[:, self.positions] = 1 - tightness
         self.register_buffer("curve", curve)
+
+    def move_knots(self, points: Tensor) -> None:
+        """Move the knots of several gaps to as many `points`. The paths and the curve must then be filled anew."""
+        assert self.knot_points is not None
+        self.knot_points.copy_(points.float())
+        self._follow_knot_points()
+
+    def _follow_knot_points(self) -> None:
+        if self.knot_points is not None and not self.knot_points.cpu().float().equal(self.knots.points.float()):
+            with torch.inference_mode(False):  # training may use the spline later
+                self.knots = Knots(self.knot_points.to("cpu", copy=True))
+
+    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        super()._load_from_state_dict(*args, **kwargs)
+        self._follow_knot_points()
 
     def list_gaps_of(self, task: str) -> list[int]:
         """List the indices, among the scorer's gaps, of those that judge the `task` with this name."""

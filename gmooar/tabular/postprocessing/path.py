@@ -10,13 +10,14 @@ from gmooar.tabular.objectives.base import TableObjective, Task
 from gmooar.tabular.objectives.classification import ClassificationObjective
 from gmooar.tabular.objectives.target import Target
 from gmooar.tabular.postprocessing.gaps import GapCloser, Overshoot, Volume
-from gmooar.tabular.postprocessing.knots import place_knots
+from gmooar.tabular.postprocessing.knots import Knots, choose_knots, list_candidates, place_knots
 from gmooar.tabular.postprocessing.multipliers import Multipliers
 from gmooar.tabular.postprocessing.rules import RegressionRule
 from gmooar.tabular.postprocessing.scorer import Estimates
 
 _ROWS_AT_ONCE = 2_048
 _CURVE_ROWS = 4_096
+_CANDIDATES_PER_KNOT = 7
 _MOST_OVERSHOOT = 2  # as a share of the gap at the accurate end
 _MOST_REGRESSION_OVERSHOOT = 0.04
 
@@ -33,6 +34,13 @@ class PathSearch(NamedTuple):
     """The solver's steps."""
     is_last: bool
     """Whether the path is kept, so that the volume must be exact at every stored knot."""
+
+
+class _Solved(NamedTuple):
+    """One task's multipliers at the knots that were solved for, with their solver."""
+
+    closer: GapCloser
+    multipliers: Tensor
 
 
 @torch.no_grad()
@@ -53,14 +61,9 @@ def solve_path(
         return  # the training loop reports this
     knots = place_knots(len(scorer.gaps), search.levels + 1)
 
-    def fill_knots(closer: GapCloser, multipliers: Tensor) -> Tensor:
-        filled = knots.interpolate(multipliers, network.knots.points)
-        if search.is_last:
-            filled[1:] = closer.hold_shares(filled[1:])
-        return filled.flatten(2)
-
     curve = torch.zeros(len(knots.points), len(targets))
-    solved, out_of_fold, stored = [], [], []
+    out_of_fold: list[_Solved] = []
+    stored: list[_Solved] = []
     for name, rule in scorer.rules.items():
         indices = network.list_gaps_of(name)
         gaps = [(scorer.gaps[index], targets[scorer.gaps[index].position][1]) for index in indices]
@@ -72,8 +75,7 @@ def solve_path(
         overshoot = Overshoot(search.errors_past, search.most_past, most_share)
         multipliers, left = closer.solve(knots.points[:, indices].numpy(), overshoot, search.steps)
         curve[:, [gap.position for gap, _ in gaps]] = rule.unit * torch.from_numpy(left).float()
-        solved.append(multipliers.flatten(2))
-        out_of_fold.append(fill_knots(closer, multipliers))
+        out_of_fold.append(_Solved(closer, multipliers))
         if in_sample and not is_regression:
             # The members' mean is less noisy than one member, so the same multipliers would move more of its decisions.
             mean, *members = [(each.outputs, network.join_groups(each, name)) for each in in_sample]
@@ -82,19 +84,45 @@ def solve_path(
                 multipliers = closer.match(multipliers, members, search.steps)
             else:
                 multipliers = torch.cat([closer.start, multipliers[1:]])
-            stored.append(fill_knots(closer, multipliers))
-        else:
-            stored.append(out_of_fold[-1])
-    network.path.copy_(torch.cat(stored, dim=2))
+        stored.append(_Solved(closer, multipliers))
+    if search.is_last:
+        _move_knots(network, knots, stored)
+    network.path.copy_(_fill_knots(network, knots, stored, search.is_last))
     if network.fold_path is not None:
-        network.fold_path.copy_(torch.cat(out_of_fold, dim=2))
+        network.fold_path.copy_(_fill_knots(network, knots, out_of_fold, search.is_last))
 
     sample = Estimates(estimates.outputs[:_CURVE_ROWS], [groups[:_CURVE_ROWS] for groups in estimates.groups])
-    outputs = network.decide(sample, torch.cat(solved, dim=2))
+    outputs = network.decide(sample, torch.cat([each.multipliers.flatten(2) for each in out_of_fold], dim=2))
     for position, (head, target) in enumerate(targets):
         if isinstance(head, Task):
             curve[:, position] = _measure_error(network, head, outputs, target.take(slice(_CURVE_ROWS)), search)
     network.curve.copy_(knots.interpolate(curve, network.knots.points))
+
+
+def _move_knots(network: Multipliers, knots: Knots, tasks: list[_Solved]) -> None:
+    """Keep the solved `knots`, and move a network's others to where its volume would stray most.
+
+    The cost that holds a volume bends sharply where a gap's multipliers pass through 0, which a grid of several
+    dimensions is too coarse to follow.
+    """
+    held, count = [task for task in tasks if task.closer.has_exact_cut], len(network.path)
+    if not held or network.knot_points is None or count <= len(knots.points):
+        return
+    candidates = list_candidates(knots, _CANDIDATES_PER_KNOT * count)
+    measured = [task.closer.measure_cuts(knots.interpolate(task.multipliers, candidates)) for task in held]
+    cuts, widths = (torch.stack(columns, dim=1) for columns in zip(*measured, strict=True))
+    network.move_knots(choose_knots(candidates, cuts, widths, len(knots.points), count))
+
+
+def _fill_knots(network: Multipliers, knots: Knots, tasks: list[_Solved], holds_volume: bool) -> Tensor:
+    """Interpolate the tasks' multipliers from the solved `knots` to a network's own, in the shape of its path."""
+    parts = []
+    for closer, multipliers in tasks:
+        filled = knots.interpolate(multipliers, network.knots.points)
+        if holds_volume:
+            filled[1:] = closer.hold_shares(filled[1:])
+        parts.append(filled.flatten(2))
+    return torch.cat(parts, dim=2)
 
 
 def _estimate(network: Multipliers, inputs: Tensor) -> Estimates:

@@ -42,6 +42,27 @@ def find_share_costs(
     return costs - costs.mean(axis=1, keepdims=True)
 
 
+def find_quantile_cuts(margins: np.ndarray, shares: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Find the margins that have about each of some `shares` of the rows above them.
+
+    Args:
+        margins: A single option's, shape (solutions, rows).
+        shares: Shape (shares,).
+        weights: The rows' sample weights, if they have any.
+
+    Returns:
+        Shape (solutions, shares).
+    """
+    rows = margins.shape[1]
+    if weights is None:
+        return np.sort(margins, axis=1)[:, ((1 - shares) * rows).astype(int).clip(0, rows - 1)]
+    cuts = []
+    for own, order in zip(margins, margins.argsort(axis=1), strict=True):
+        places = weights[order].cumsum().searchsorted((1 - shares) * weights.sum())
+        cuts.append(own[order[places.clip(max=rows - 1)]])
+    return np.stack(cuts)
+
+
 def _find_cut(margins: np.ndarray, share: float, weights: np.ndarray | None) -> float:
     """Return the value, halfway between two margins, that has the nearest to a `share` of the rows above it."""
     if weights is None:

@@ -103,6 +103,14 @@ def test_two_gaps_close_together_while_the_volume_holds(two_gaps):
     assert_export_predicts_alike(two_gaps)
 
 
+def test_knots_that_moved_to_hold_the_volume_are_saved_and_exported(two_gaps, tmp_path):
+    assert len(two_gaps.conditioned.network.knots.points[:, 0].unique()) > 100  # a grid has 17 levels
+    two_gaps.save(tmp_path / "model")
+    loaded, preferences = gmooar.load(tmp_path / "model"), draw_preferences(two_gaps)
+    assert run(loaded, preferences, OTHERS[:300])[1].equal(run(two_gaps, preferences, OTHERS[:300])[1])
+    assert_export_predicts_alike(loaded)
+
+
 def test_probabilities_stay_calibrated_in_each_group_while_the_score_moves(two_gaps, blind):
     for model in (two_gaps, blind):
         preferences = draw_preferences(model)

@@ -5,9 +5,9 @@ import pytest
 import torch
 from scipy import optimize, sparse, special
 
-from gmooar.tabular.postprocessing.knots import place_knots
+from gmooar.tabular.postprocessing.knots import Knots, choose_knots, list_candidates, place_knots
 from gmooar.tabular.postprocessing.responses import Argmax, Prediction, Threshold
-from gmooar.tabular.postprocessing.shares import find_share_costs
+from gmooar.tabular.postprocessing.shares import find_quantile_cuts, find_share_costs
 from gmooar.tabular.postprocessing.solver import FIXED, Rates, solve_multipliers
 
 ROWS = 2_000
@@ -110,10 +110,31 @@ def test_share_costs_give_each_outcome_its_share(shares, weighted):
     assert np.average(decisions, axis=2, weights=weights) == pytest.approx(np.tile(shares, (4, 1)), abs=0.004)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_quantile_cuts_have_their_shares_above_them(weighted):
+    random = np.random.default_rng(0)
+    margins, shares = random.normal(size=(3, ROWS)), np.array([1.004, 0.85, 0.1, -0.004])
+    weights = np.exp(margins[0] / 4) if weighted else None
+    above = margins[:, None] > find_quantile_cuts(margins, shares, weights)[..., None]
+    assert np.average(above, axis=2, weights=weights) == pytest.approx(np.tile(shares.clip(0, 1), (3, 1)), abs=0.002)
+
+
 def test_tied_rows_stay_together_on_the_nearer_side():
     margins = np.repeat([1.0, 2.0, 3.0], [50, 30, 20])[None, None]
     cuts = [find_share_costs(margins, [share], None).item() for share in (0.01, 0.3, 0.4, 0.99)]
     assert cuts == [2.5, 2.5, 1.5, 1.5]
+
+
+def test_chosen_knots_follow_a_bend_better_than_a_grid_of_as_many():
+    def bend(places):
+        return (places[:, :1] - 0.6 * places[:, 1:] - 0.23).abs()
+
+    solved, grid = place_knots(2, 25), place_knots(2, 121)
+    candidates, places = list_candidates(solved, 900), torch.rand(3000, 2, generator=torch.manual_seed(0)).double()
+    chosen = Knots(choose_knots(candidates, bend(candidates), torch.ones(925, 1), 25, 121))
+    assert chosen.points[:25].equal(solved.points) and len(chosen.points.unique(dim=0)) == 121
+    ours, grids = ((each.interpolate(bend(each.points), places) - bend(places)).abs().max() for each in (chosen, grid))
+    assert ours < 0.6 * grids
 
 
 def test_knots_on_a_line_interpolate_linearly():
