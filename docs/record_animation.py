@@ -76,7 +76,7 @@ def a_table(film: Film, server: Server) -> None:
     page.get_by_role("button", name="Find it").click()
     pages.preference(page, after=weights)
     page.wait_for_timeout(1000)
-    film.keep(3000, ".card:has(#explore-front)")
+    film.keep(3000, "#explore-front")
 
 
 def a_language_model(film: Film, server: Server, folder: Path) -> None:

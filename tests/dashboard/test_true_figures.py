@@ -82,7 +82,12 @@ def test_a_limit_is_certified_by_default_with_its_band_and_guarantee(page, serve
     expect(page.locator(".tiles > div", has_text="Selection rate").locator("strong")).to_have_text(rate)
     page.wait_for_function("document.getElementById('explore-front').data.find(t => t.meta === 'band').y.length")
     band = pages.trace(page, "explore-front", "band")["y"]
-    assert band[: len(band) // 2 - 1 : -1] == pytest.approx([100 * bound for bound in selection.band["fairness.gap"]])
+    # Its lower edge runs along the unbeaten models, and its upper edge back along their bounds.
+    gaps, bounds = band[: len(band) // 2], band[: len(band) // 2 - 1 : -1]
+    curve = zip(server.client.summary(comma_run.id).curve, selection.band["fairness.gap"], strict=True)
+    pairs = {(100 * point.metrics["fairness.gap"], 100 * bound) for point, bound in curve}
+    assert set(zip(gaps, bounds, strict=True)) <= pairs and gaps == sorted(set(gaps), reverse=True)
+    assert [gaps[0], gaps[-1]] == [100 * pages.stops(page)[end]["plotted"][1] for end in (0, -1)]
     assert selection.guarantee in read_report(page)
 
     pages.open_section(page, "Check")

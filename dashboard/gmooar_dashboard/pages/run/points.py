@@ -167,7 +167,7 @@ def place_ends(summary: Summary, stops: list[Point], ends: Mapping[int, Point]) 
 
 
 def outline_band(summary: Summary, bounds: Mapping[str, Sequence[float]]) -> Matrix:
-    """Outline the area between a two-objective curve and its confidence bounds.
+    """Outline the area between a two-objective curve's non-dominated points and their confidence bounds.
 
     Args:
         summary: Has the curve.
@@ -179,7 +179,7 @@ def outline_band(summary: Summary, bounds: Mapping[str, Sequence[float]]) -> Mat
     objectives = summary.description.objectives
     if len(objectives) > 2:
         return []
-    kept = [index for index, point in enumerate(summary.curve) if not point.constant]
+    kept = [summary.curve.index(point) for point in _find_non_dominated(summary)]
     measured = [summary.description.plotted(summary.curve[index]) for index in kept]
     bounded = [list(values) for values in measured]
     for axis, objective in enumerate(objectives):
