@@ -136,7 +136,6 @@ def test_a_hung_or_dead_network_is_replaced_and_holds_up_no_other(make_pool, mon
     assert run(pool, make_looping, 3).tolist() == [[3, 0]]
 
     other.kill()
-    until(lambda: not alive([other]))
     assert run(pool, make_scaling).tolist() == [[0.25, 0]]
 
 
@@ -161,9 +160,10 @@ def test_the_idlest_process_makes_room_and_a_stopped_one_is_killed(make_pool):
     run(pool, make_looping)
     run(pool, make_scaling)
     (child,) = runners()
-    child.send_signal(signal.SIGSTOP)  # so that even the request cannot be written
-    with pytest.raises(NetworkError, match="takes over"), pool.borrow("make_scaling", make_scaling) as process:
-        process.run(feed(1) | {"x": np.zeros((2**20, 2), np.float32)})
+    with pool.borrow("make_scaling", make_scaling) as process:
+        child.send_signal(signal.SIGSTOP)  # so that even the request cannot be written
+        with pytest.raises(NetworkError, match="takes over"):
+            process.run(feed(1) | {"x": np.zeros((2**20, 2), np.float32)})
 
 
 @pytest.mark.long

@@ -54,7 +54,7 @@ class ProcessPool:
         if place is None:
             raise BusyError("the network is busy with another request")
         try:
-            if place.process is not None and not place.process.is_alive:
+            if place.process is not None and not place.process.ping():
                 place.process.close()
                 place.process = None
             if place.process is None:

@@ -105,6 +105,14 @@ class NetworkProcess:
         """Whether the process still runs."""
         return self._process.poll() is None
 
+    def ping(self) -> bool:
+        """Return whether the process answers. One that was just killed can still seem alive to the system."""
+        try:
+            self._ask({}, self._allowance.seconds, is_ping=True)
+        except NetworkError:
+            return False
+        return True
+
     def run(self, inputs: Arrays, started: float | None = None) -> Arrays:
         """Run the graph once, and return its outputs.
 
@@ -137,11 +145,11 @@ class NetworkProcess:
             with suppress(OSError):  # what was not written yet
                 pipe.close()
 
-    def _ask(self, arrays: Arrays, seconds: float) -> tuple[dict[str, Any], Arrays]:
+    def _ask(self, arrays: Arrays, seconds: float, is_ping: bool = False) -> tuple[dict[str, Any], Arrays]:
         assert self._process.stdin is not None and self._process.stdout is not None
         self._deadline = time.monotonic() + seconds
         try:
-            send_message(self._process.stdin, {"seconds": seconds}, arrays)
+            send_message(self._process.stdin, {"seconds": seconds, "is_ping": is_ping}, arrays)
             reply, outputs = receive_message(self._process.stdout, limits.NETWORK_OUTPUT_BYTES)
         except (EOFError, OSError, ValueError, TypeError):
             self.close()

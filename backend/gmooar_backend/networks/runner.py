@@ -3,7 +3,7 @@
 Its argument is its limit on memory, in bytes. Each request's header has the `seconds` that it may take. The first
 request holds the `file`, and its reply lists the `inputs`. Later ones hold the inputs that have changed, and their
 replies the outputs. A reply with an `error` holds nothing else, and a null one means that memory ran out. The process
-ends when its input closes.
+ends when its input closes. A request that `is_ping` gets an empty reply.
 """
 
 import faulthandler
@@ -126,7 +126,9 @@ def main(memory_bytes: int) -> None:
             # The server enforces the limit. This ends a hung process whose server was killed, and needs no GIL.
             faulthandler.dump_traceback_later(request["seconds"] + _GRACE_SECONDS, exit=True)
             try:
-                if session is None:
+                if request["is_ping"]:
+                    reply = {}
+                elif session is None:
                     session = _open_session(arrays["file"].tobytes())
                     reply, arrays = {"inputs": _describe_inputs(session)}, {}
                 else:
