@@ -39,7 +39,8 @@ class _Offsets(nn.Module):
     def merge(self, weight: Tensor, vector: Tensor) -> Tensor:
         """Compute `weight` plus the offsets, mixed by `vector`."""
         offsets = self.offsets
-        if weight.ndim == 1 and weight.dtype == offsets.dtype and not torch.jit.is_tracing():
+        is_traced = torch.jit.is_tracing()  # type: ignore[attr-defined]
+        if weight.ndim == 1 and weight.dtype == offsets.dtype and not is_traced:
             return torch.addmv(weight, offsets, vector.to(offsets.dtype))
         return (weight + (offsets @ vector.to(offsets.dtype)).view(weight.shape)).to(weight.dtype)
 

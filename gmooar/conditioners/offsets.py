@@ -75,7 +75,8 @@ class VectorOffsets(nn.Module):
     def merge(self, weight: Tensor, mix: Mix) -> Tensor:
         """Add the offsets to `weight`, under `mix`."""
         full = self.full
-        may_fuse = not (torch.is_autocast_enabled() or torch.jit.is_tracing())  # a traced `addmv` has no ONNX form
+        # A traced `addmv` has no ONNX form.
+        may_fuse = not (torch.is_autocast_enabled() or torch.jit.is_tracing())  # type: ignore[attr-defined]
         if weight.ndim == 1 and weight.dtype == full.dtype and may_fuse:
             return torch.addmv(weight, full, mix.match(full).vector)
         return weight + _cast(full.mv(mix.match(full).vector).view(weight.shape), weight)

@@ -5,7 +5,6 @@ not tell the two apart, but the loss on held-back rows does.
 """
 
 import math
-from typing import cast
 
 import torch
 
@@ -64,7 +63,7 @@ def decide_volumes(problem: TabularProblem, settings: WarmStart) -> TabularProbl
         with torch.no_grad():
             outputs = network(rows.inputs)
         chosen = [task.choose_volume(outputs, targets[task.name], task.name in with_gaps) for task in tasks]
-        held = [cast(ClassificationObjective, task) for task in chosen if task.held_shares]
+        held = [task for task in chosen if task.held_shares]
         tasks = [task.with_free_volume() for task in held]
     fitted = problem.fitted.with_tasks(held)
     fitted.notes = [*fitted.notes, *(describe_held_shares(task) for task in held if not task.share_slack)]
