@@ -33,7 +33,8 @@ def make_setup(run: Run, summary: Summary) -> dict[str, Any]:
     }
     # Where no other preference is scored, every stored point is needed, since the nearest stands for the choice.
     scores = panel.scores_any_preference and not run.spec.cannot_predict
-    stored = [*(curve if scores else summary.curve), *summary.validation.points, *ends.values()]
+    # The curve comes last, since only its copy of a solution knows which piece that lies on.
+    stored = [*summary.validation.points, *ends.values(), *(curve if scores else summary.curve)]
     points = {tuple(point.preference): point for point in stored}
     index = {preference: number for number, preference in enumerate(points)}
     return {
