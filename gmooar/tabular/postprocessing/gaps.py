@@ -253,9 +253,9 @@ class GapCloser:
         is_fixed = rates.blocks == FIXED
         for some in multipliers[1:].split(max(_MARGINS_AT_ONCE // self._benefits.size, 1)):
             targets = self._measure_members(members, some)
-            if self._volume:
+            if self._volume and not self._volume.slack:  # a bounded volume is matched like any other rate
                 targets[..., -1] = self._volume.shares
-            radii = np.broadcast_to(np.where(is_fixed, 0, _MATCHED_ERRORS * self._noise) + self._slack, targets.shape)
+            radii = np.broadcast_to(np.where(is_fixed, 0, _MATCHED_ERRORS * self._noise + self._slack), targets.shape)
             margins = rule.compute_margins(self._outputs, self._groups, some).numpy()
             changes = solve_multipliers(rule.response, margins, rates, targets, radii, steps)
             parts.append(some + self._spread_over_cells(changes))

@@ -82,6 +82,8 @@ def solve_path(
             closer = GapCloser(rule, *mean, gaps, closer.carry_volume(members))
             if search.matches_members:
                 multipliers = closer.match(multipliers, members, search.steps)
+                if task.share_slack:  # the members keep the bounds on new rows, which on these rows lie elsewhere
+                    closer = GapCloser(rule, *mean, gaps, None)
             else:
                 multipliers = torch.cat([closer.start, multipliers[1:]])
         stored.append(_Solved(closer, multipliers))
