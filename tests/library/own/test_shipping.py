@@ -144,7 +144,7 @@ def test_a_branch_on_the_data_is_never_fixed_in_silence():
     with pytest.raises(gmooar.InputError, match=r"line \d+ of test_shipping\.py reads a value .* `torch\.where`"):
         fitted(make, ROWS).export(PREFERENCE)
     model = gmooar.fit(gmooar.Problem(make, APART, [ROWS], [ROWS, 1000 * ROWS]), solutions=2, steps=2)
-    with pytest.raises(gmooar.InputError, match="cannot write this network"):
+    with pytest.raises(gmooar.InputError, match=r"line \d+ of test_shipping.py reads a value that depends"):
         model.export(PREFERENCE)
 
 
