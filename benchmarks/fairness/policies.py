@@ -89,7 +89,7 @@ def measure_mortgages(data: Path, seeds: range, use: str = "estimated") -> None:
         rates = [_average_by_group(approved, others[name]) for name in groups]
         lowest = np.min([own.min(axis=0) / own.max(axis=0) for own in rates], axis=0)
         priced = [100 * others["high_priced"][approved[index]].mean() for index in (0, -1)]
-        volumes.append(100 * approved.mean(axis=1))
+        volumes.extend(100 * approved.mean(axis=1))
         best.append(lowest.max())
         accurate.append(priced[0])
         seconds.append(spent)
