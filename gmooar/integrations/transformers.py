@@ -150,11 +150,17 @@ class ConditionedTrainer(Trainer):
         """
         self._load_from_checkpoint(str(folder))
 
-    def _collect_front_state(self) -> dict[str, Tensor]:
-        """Return what the usual files cannot give back: the attachment, and the shared part of all that it changes."""
-        changed = self._compute_solution()
-        state = self.conditioned.module.state_dict()
-        return {key: value for key, value in state.items() if key in changed or key.startswith(f"{ATTACHMENT}.")}
+    def _split_state(self) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        """Divide the model's `state_dict` between a checkpoint's files.
+
+        Returns:
+            The state of one ordinary solution, for the usual files. Then what that cannot give back: the offsets, and
+            the shared part of each tensor that they change.
+        """
+        state, solution = self.conditioned.module.state_dict(), self._compute_solution()
+        ordinary = {key: value for key, value in state.items() if not _is_attached(key)} | solution
+        front = {key: value for key, value in state.items() if _is_attached(key) or key in solution}
+        return ordinary, front
 
     @torch.no_grad()
     def _compute_solution(self) -> dict[str, Tensor]:
@@ -165,11 +171,11 @@ class ConditionedTrainer(Trainer):
 
     def _save(self, output_dir: str | None = None, state_dict: dict[str, Any] | None = None) -> None:
         # The shared weights alone never trained as a network, so `from_pretrained` must not get them.
-        state = self.conditioned.module.state_dict() | self._compute_solution()
-        super()._save(output_dir, {key: value for key, value in state.items() if not key.startswith(f"{ATTACHMENT}.")})
+        ordinary, front = self._split_state()
+        super()._save(output_dir, ordinary)
         if self.args.should_save:
             # Copies, since safetensors refuses tied weights.
-            front = {key: value.cpu().contiguous().clone() for key, value in self._collect_front_state().items()}
+            front = {key: value.cpu().contiguous().clone() for key, value in front.items()}
             save_file(front, Path(output_dir or self.args.output_dir or ".") / FRONT_FILE)
 
     def _load_front_file(self, checkpoint: str | None) -> None:
@@ -179,7 +185,8 @@ class ConditionedTrainer(Trainer):
             remedy = "to start from an ordinary checkpoint, load the model with `from_pretrained`"
             raise InputError("checkpoint", f"{checkpoint} has no {FRONT_FILE}: {remedy}")
         front = load_file(path)
-        if front.keys() != self._collect_front_state().keys():
+        _, expected = self._split_state()
+        if front.keys() != expected.keys():
             raise InputError("checkpoint", f"{checkpoint} was trained with other `layers` or another model")
         self.conditioned.module.load_state_dict(front, strict=False)
 
@@ -192,12 +199,17 @@ class ConditionedTrainer(Trainer):
         self._load_front_file(self.state.best_model_checkpoint)
 
     def _issue_warnings_after_load(self, load_result: Any) -> None:
-        missing = [key for key in load_result.missing_keys if not key.startswith(f"{ATTACHMENT}.")]
+        missing = [key for key in load_result.missing_keys if not _is_attached(key)]
         super()._issue_warnings_after_load(load_result._replace(missing_keys=missing))
 
     def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
         _get_attachment(self.model).follow_weights([self.optimizer] if self.optimizer else [])
         super()._load_optimizer_and_scheduler(checkpoint)
+
+
+def _is_attached(key: str) -> bool:
+    """Tell whether a `state_dict`'s key is one that conditioning added."""
+    return key.startswith(f"{ATTACHMENT}.")
 
 
 def _get_attachment(model: Any) -> Attachment:
