@@ -37,7 +37,7 @@ def show_rows(page, server):
 def sign_out_and_go_back(page):
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_role("button", name="Sign in")).to_be_visible()
-    page.evaluate("history.back()")
+    page.evaluate("setTimeout(() => history.back())")  # after the call has answered, or leaving would break it off
 
 
 def expect_signed_out(page):

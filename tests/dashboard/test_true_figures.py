@@ -306,7 +306,7 @@ def test_going_from_one_run_straight_to_another_keeps_nothing_of_the_first(page,
     page.get_by_role("link", name="Runs", exact=True).click()
     page.get_by_role("link", name=comma_run.name).click()
     pages.preference(page)
-    page.evaluate("history.go(-2)")
+    page.evaluate("setTimeout(() => history.go(-2))")
     expect(page.get_by_role("slider", name="Lowest f1 to Lowest f2")).to_be_visible()
     pages.expect_figures(page, server.client, other.id, [1, 3])
     last = server.client.snapshots(other.id).items[-1]
