@@ -1,4 +1,4 @@
-# See docs/deployment.md. Put GMOOAR_TOKEN and POSTGRES_PASSWORD in a file named .env beside this one.
+# See docs/how-to/deployment.md. Put GMOOAR_TOKEN and POSTGRES_PASSWORD in a file named .env beside this one.
 name: gmooar
 
 x-gmooar: &gmooar

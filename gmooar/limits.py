@@ -1,4 +1,4 @@
-"""Every bound on input, as stated in docs/limits.md."""
+"""Every bound on input, as stated in docs/reference/limits.md."""
 
 NAME_LENGTH = 200
 OBJECTIVES = 40

@@ -222,7 +222,7 @@ def test_an_ended_sign_in_leads_to_the_sign_in_page_and_back_to_what_was_there(v
 
 
 def test_the_pages_behind_a_tls_proxy(new_page, server, tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/deployment.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/how-to/deployment.md").read_text()
     location = re.search(r"```nginx\n(.*?)```", manual, re.DOTALL)[1].replace("http://127.0.0.1:8050", server.address)
     run = server.client.submit(QUICK | {"name": "Über TLS", "device": "cuda"})  # so it stays queued
     with TlsProxy(tmp_path, location) as proxy:

@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 pytestmark = pytest.mark.compatibility
-MANUAL = Path(__file__).parents[3] / "docs" / "own-model.md"
+MANUAL = Path(__file__).parents[3] / "docs/reference/networks.md"
 PROGRAM = """
 import sys
 
