@@ -8,6 +8,7 @@ from typing import Self
 
 from gmooar import limits
 from gmooar.client import ApiError, Client
+from gmooar.client.connection import LOCAL_ADDRESS
 from gmooar.client.sliders import SliderOptions
 from gmooar.core.model import Model
 from gmooar.errors import InputError, warn_caller
@@ -58,7 +59,7 @@ class LiveView(Callback):
         if options.samples is not None:
             self._options = self._options._replace(samples=copy_samples(options.samples))
         if isinstance(server, bool):
-            server = Client()
+            server = LOCAL_ADDRESS
         client = Client(server) if isinstance(server, str) else server
         self.client, self._snapshots, self._sent = client, snapshots, 0
         self._run = client._start_live(spec, recipe.to_json()).id

@@ -131,7 +131,7 @@ def train(
 @app.command()
 def predict(
     folder: ModelFolder,
-    preference: Annotated[str, typer.Option(help="One weight an objective, such as 0.7,0.3.")],
+    preference: Annotated[str, typer.Option(help="Such as 0.7,0.3, or weights: rate=1,mse=100.")],
     file: Annotated[Path | None, typer.Argument(help="A table, an image, a prompt, or JSON rows.")] = None,
     read: Read = "{}",
     keep_format: Annotated[

@@ -15,11 +15,13 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_LOCAL = "http://127.0.0.1:8050"
-Server = Annotated[str, typer.Option(envvar="GMOOAR_SERVER", help="Its address. Its token is $GMOOAR_TOKEN.")]
+Server = Annotated[
+    str | None,
+    typer.Option(help="Its address. Its token is $GMOOAR_TOKEN. [default: $GMOOAR_SERVER, or http://127.0.0.1:8050]"),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Threshold = Annotated[
-    list[str] | None, typer.Option(metavar="[NAME=]VALUE", help="Move a classification's cut-off; may be repeated.")
+    list[str] | None, typer.Option(metavar="[NAME=]VALUE", help="Move a classification's threshold; may be repeated.")
 ]
 Data = Annotated[
     Path | None,
@@ -33,7 +35,7 @@ RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")]
 
 
 @contextmanager
-def _connect(address: str) -> Iterator["Client"]:
+def _connect(address: str | None) -> Iterator["Client"]:
     from gmooar.client import Client
 
     with report_errors():
@@ -79,7 +81,7 @@ def _upload_files(client: "Client", problem: dict[str, Any]) -> None:
 def submit(
     spec: Annotated[Path, typer.Argument(help="A run's spec, as a JSON file. A dataset that is a file is uploaded.")],
     wait: Annotated[bool, typer.Option("--wait", help="Follow it to its end; exit with 4 unless it succeeds.")] = False,
-    server: Server = _LOCAL,
+    server: Server = None,
     as_json: AsJson = False,
 ) -> None:
     """Queue a run on a server."""
@@ -104,8 +106,9 @@ def submit(
 @app.command()
 def runs(
     status: Annotated[Literal["queued", "running", "succeeded", "failed", "cancelled"] | None, typer.Option()] = None,
+    search: Annotated[str | None, typer.Option(help="Text to look for in the runs' names.")] = None,
     limit: Annotated[int, typer.Option(min=1, help="How many of the newest.")] = 50,
-    server: Server = _LOCAL,
+    server: Server = None,
     as_json: AsJson = False,
 ) -> None:
     """List a server's runs."""
@@ -114,7 +117,7 @@ def runs(
     from gmooar_cli.console import out
 
     with _connect(server) as client:
-        page = client.runs(status, limit=limit)
+        page = client.runs(status, search, limit=limit)
     if as_json:
         print(page.model_dump_json())
         return
@@ -129,23 +132,31 @@ def runs(
 
 
 @app.command()
-def cancel(run: RunId, server: Server = _LOCAL, as_json: AsJson = False) -> None:
+def cancel(run: RunId, server: Server = None, as_json: AsJson = False) -> None:
     """Stop a queued or running run."""
     with _connect(server) as client:
         _show(client, client.cancel(run), as_json)
 
 
 @app.command()
+def resume(run: RunId, server: Server = None, as_json: AsJson = False) -> None:
+    """Queue a cancelled or failed run, to continue from its last checkpoint."""
+    with _connect(server) as client:
+        _show(client, client.resume(run), as_json)
+
+
+@app.command()
 def export(
     run: RunId,
-    out: Annotated[Path, typer.Option(help="A new file (ONNX, or an adapter's zip); without --preference, a folder.")],
-    preference: Annotated[str | None, typer.Option(help="One weight an objective, such as 0.7,0.3.")] = None,
-    server: Server = _LOCAL,
+    out: Annotated[Path, typer.Option(help="A new file (ONNX, or an adapter's zip), or a whole model's folder.")],
+    preference: Annotated[str | None, typer.Option(help="Such as 0.7,0.3, or weights: rate=1,mse=100.")] = None,
+    slider: Annotated[bool, typer.Option("--slider", help="Export one file that takes any preference.")] = False,
+    server: Server = None,
     as_json: AsJson = False,
     threshold: Threshold = None,
     include_data: IncludeData = False,
 ) -> None:
-    """Download a run's model: a table's frozen at one preference, or any as a whole."""
+    """Download a run's export, at one preference or with its slider. With neither, download the whole saved model."""
     import json
 
     from gmooar.errors import InputError
@@ -155,15 +166,17 @@ def export(
     with _connect(server) as client:
         if out.exists():
             raise InputError("--out", f"{out} exists: name a new one")
-        if preference is None and threshold:
-            raise InputError("--threshold", "it moves the cut-off of one export: give a --preference too")
-        if preference is not None and include_data:
-            raise InputError("--include-data", "an export at one preference holds no rows: leave out --preference")
-        if preference is None:
+        is_whole_model = preference is None and not slider
+        if is_whole_model and threshold:
+            raise InputError("--threshold", "only an export's threshold can be moved: give --preference or --slider")
+        if include_data and not is_whole_model:
+            raise InputError("--include-data", "an export holds no rows: leave out --preference and --slider")
+        if is_whole_model:
             client.download(run, out, include_data=include_data)
         else:
             with_thresholds = client.with_threshold(thresholds.parse_thresholds(threshold or []))
-            out.write_bytes(with_thresholds.export(run, parse_preference(preference)))
+            chosen = None if preference is None else parse_preference(preference)
+            out.write_bytes(with_thresholds.export(run, chosen, slider=slider))
     print(json.dumps({"run": run, "path": str(out)}) if as_json else f"Wrote {out}")
 
 
@@ -171,7 +184,7 @@ def export(
 def publish(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A saved model.")],
     name: Annotated[str | None, typer.Option(help="Of the run.")] = None,
-    server: Server = _LOCAL,
+    server: Server = None,
     as_json: AsJson = False,
     data: Data = None,
     test_data: TestData = None,

@@ -14,17 +14,16 @@ from pydantic import BaseModel
 
 from gmooar.errors import format_loc
 from gmooar.io.datasets import OptionsLike, ReadOptions
-from gmooar.io.table_data import TableData, to_file_bytes
 from gmooar.schema.catalog import Catalog
 from gmooar.schema.goal import GoalLike
 from gmooar.schema.preference import Preference, format_preference
-from gmooar.schema.service import (
-    Health,
-)
+from gmooar.schema.service import Health
 from gmooar.tabular import thresholds
 
 M = TypeVar("M", bound=BaseModel)
 
+LOCAL_ADDRESS = "http://127.0.0.1:8050"
+"""Where `gmooar serve` listens by default."""
 _TIMEOUT_SECONDS = 600
 
 
@@ -74,8 +73,8 @@ def make_choice_query(preference: Preference | None, goal: GoalLike | None) -> d
 class Connection:
     """The HTTP connection that all routes share. `Client` documents its arguments."""
 
-    def __init__(self, address: str = "http://127.0.0.1:8050", token: str | None = None) -> None:
-        self.address = address.rstrip("/")
+    def __init__(self, address: str | None = None, token: str | None = None) -> None:
+        self.address = (address or os.environ.get("GMOOAR_SERVER") or LOCAL_ADDRESS).rstrip("/")
         self.token = token = token or os.environ.get("GMOOAR_TOKEN")
         # No proxy from the environment: it would come between the dashboard and its own server.
         self._http = httpx.Client(
@@ -87,7 +86,7 @@ class Connection:
         self._thresholds: list[str] = []
 
     def with_threshold(self, threshold: thresholds.Thresholds) -> Self:
-        """Return a client whose requests use another cut-off for a table's model, as `TableModel.with_threshold` does.
+        """Return a client that moves the decision threshold of a table's model, as `TableModel.with_threshold` does.
 
         Args:
             threshold: A probability, or one for each classification objective's name.
@@ -128,11 +127,11 @@ class Connection:
         headers = {"Idempotency-Key": idempotency_key} if idempotency_key else None
         return record.model_validate_json(self._send("POST", path, json=body, headers=headers).content)
 
-    def _send_rows(
-        self, path: str, query: dict[str, Any], data: TableData, options: OptionsLike | None
+    def _send_file(
+        self, path: str, content: bytes, options: OptionsLike | None, query: dict[str, Any]
     ) -> httpx.Response:
         return self._send(
-            "POST", path, params=query, files={"file": ("rows", to_file_bytes(data))}, data=make_options_form(options)
+            "POST", path, params=query, files={"file": ("rows", content)}, data=make_options_form(options)
         )
 
     def health(self) -> Health:

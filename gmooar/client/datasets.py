@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING
 from gmooar.client.connection import Connection, make_options_form, make_path
 from gmooar.io.datasets import Dataset, OptionsLike, ReadOptions
 from gmooar.io.table_data import to_file_bytes
-from gmooar.schema.service import (
-    Page,
-)
+from gmooar.schema.service import Page
 
 if TYPE_CHECKING:
     import pandas as pd

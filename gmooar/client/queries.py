@@ -4,26 +4,24 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gmooar.client.connection import Connection, make_choice_query, make_path
-from gmooar.errors import InputError
-from gmooar.io.datasets import OptionsLike, Row
-from gmooar.io.table_data import TableData
+from gmooar.client.rows import to_json_row, to_json_rows
+from gmooar.io.datasets import OptionsLike
+from gmooar.io.table_data import TableData, to_file_bytes
 from gmooar.language.messages import Written
 from gmooar.paper.datasets.image_specs import Picture
 from gmooar.schema.goal import GoalLike, Selection
 from gmooar.schema.preference import Preference
 from gmooar.schema.preview import Preview, PreviewLayout, View
-from gmooar.schema.results import Front, Matrix, Point, Prediction, RowOutputs, Split, Summary
-from gmooar.schema.service import (
-    Page,
-    Predictions,
-)
+from gmooar.schema.results import Front, Point, Prediction, RowOutputs, Split, Summary
+from gmooar.schema.service import Page, Predictions
 from gmooar.tabular.results.audit import Audit
 from gmooar.tabular.results.evidence import Evidence
 from gmooar.tabular.results.explanations import Importances, RowReasons
 
 
-def _is_array(value: object) -> bool:
-    return hasattr(value, "tolist") and hasattr(value, "ndim")
+def _drop_none(**fields: Any) -> dict[str, Any]:
+    """Leave out the fields that are None, so that they get the server's defaults."""
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 class QueryRoutes(Connection):
@@ -72,14 +70,15 @@ class QueryRoutes(Connection):
         body = {"preference": preference, "split": split, "count": count}
         return self._post(Page[Picture], make_path("runs", run, "pictures"), body).items
 
-    def predict(self, run: str, preference: Preference, inputs: Any = None) -> Predictions:
-        """Run the solution of a preference on some rows.
+    def predict(self, run: str, inputs: Any = None, *, preference: Preference) -> Predictions:
+        """Run the solution of a preference on some rows, as `Model.predict` does.
 
         Args:
             run: The id of a finished run.
+            inputs: For a table, a DataFrame or one dict for each row, in which an image is a `Path`, a file's bytes or
+                base64. For your own network, a batch (a tensor, an array, or a tuple or dict of them), or one dict for
+                each row by the names of `forward`'s arguments. A function takes none.
             preference: A position on the slider, or loss weights by name.
-            inputs: One dict for each row: by column for a table, or by `forward`'s arguments for your own network.
-                That also takes a batch: a tensor, an array, or a tuple or dict of them. A function takes none.
 
         Returns:
             The normalized preference, a prediction for each row, and any warnings about the columns.
@@ -88,19 +87,7 @@ class QueryRoutes(Connection):
         return self._post(Predictions, make_path("runs", run, "predict"), body)
 
     def _to_rows(self, run: str, inputs: Any) -> Any:
-        """Convert a network's batch, or rows that hold arrays, to JSON rows. Leave anything else to the server."""
-        if _is_array(inputs):
-            inputs = (inputs,)
-        if isinstance(inputs, tuple) and inputs and all(map(_is_array, inputs)):
-            inputs = dict(zip(self.preview_layout(run).input_names or ["input"], inputs, strict=False))
-        if isinstance(inputs, Mapping) and inputs and all(map(_is_array, inputs.values())):
-            if len({tuple(batch.shape[:1]) for batch in inputs.values() if batch.ndim}) != 1:
-                raise InputError("inputs", "each must have the same number of rows, on its first axis")
-            count = next(len(batch) for batch in inputs.values() if batch.ndim)
-            inputs = [{name: each[row] if each.ndim else each for name, each in inputs.items()} for row in range(count)]
-        if not isinstance(inputs, list | tuple) or not all(isinstance(row, Mapping) for row in inputs):
-            return inputs
-        return [{name: cell.tolist() if _is_array(cell) else cell for name, cell in row.items()} for row in inputs]
+        return to_json_rows(inputs, lambda: self.preview_layout(run).input_names or ["input"])
 
     def preview_layout(self, run: str) -> PreviewLayout:
         """Describe the samples, inputs and outputs of the network of the run `run`, or say why it cannot run."""
@@ -120,20 +107,31 @@ class QueryRoutes(Connection):
         body = {"preference": preference, "first": first, "views": dict(views or {}), "with_inputs": True}
         return self._post(Preview, make_path("runs", run, "preview"), body)
 
-    def generate(self, run: str, preference: Preference, prompt: Any = "", **options: Any) -> str:
+    def generate(
+        self,
+        run: str,
+        prompt: str | Sequence[Mapping[str, str]] = "",
+        *,
+        preference: Preference,
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        seed: int | None = None,
+    ) -> str:
         """Generate text with a language model's solution, as `TunedLanguageModel.generate` does.
 
         Args:
             run: The id of a finished run.
-            preference: A position on the slider, or loss weights by name.
             prompt: Some text, or a chat's messages.
-            **options: `max_tokens`, `temperature` and `seed`. One that is None keeps its default.
+            preference: A position on the slider, or loss weights by name.
+            max_tokens: The most tokens to write. The default is 100.
+            temperature: The sampling temperature. The default is 0.8. With 0, the likeliest token is taken each time.
+            seed: The seed of the sampling. The default is 0.
 
         Returns:
             The text that follows the prompt.
         """
-        given = {name: value for name, value in options.items() if value is not None}
-        body = {"preference": preference, "prompt": prompt} | given
+        sampling = _drop_none(max_tokens=max_tokens, temperature=temperature, seed=seed)
+        body = {"preference": preference, "prompt": prompt} | sampling
         return self._post(Written, make_path("runs", run, "generate"), body).text
 
     def outputs(self, run: str, preference: Preference) -> list[RowOutputs]:
@@ -145,28 +143,51 @@ class QueryRoutes(Connection):
         """
         return self._post(Page[RowOutputs], make_path("runs", run, "outputs"), {"preference": preference}).items
 
-    def trace(self, run: str, row: Row, preferences: Matrix) -> list[Prediction]:
-        """Return one row's prediction at each of many preferences, for a table's model.
+    def trace(self, run: str, input: Mapping[str, Any], preferences: Sequence[Preference]) -> list[Prediction]:
+        """Return one row's prediction at each of many preferences, as `TableModel.trace` does.
 
         Args:
-            run: The id of a finished run.
-            row: The row's cells, by column.
-            preferences: The preferences, each with one weight for each objective.
+            run: The id of a finished run on a table.
+            input: The row's cells, by column.
+            preferences: The positions on the slider.
         """
-        body = {"input": row, "preferences": preferences}
+        body = {"input": to_json_row(input), "preferences": preferences}
         return self._post(Page[Prediction], make_path("runs", run, "trace"), body).items
 
-    def select(self, run: str, **goal: Any) -> Selection:
-        """Choose a solution by a goal, as `Model.select` does.
+    def select(
+        self,
+        run: str,
+        *,
+        maximize: str | None = None,
+        minimize: str | None = None,
+        at_most: Mapping[str, float] | None = None,
+        at_least: Mapping[str, float] | None = None,
+        within: Mapping[str, float] | None = None,
+        confidence: float | None = None,
+    ) -> Selection:
+        """Choose the best solution by one measure, under limits on others, as `Model.select` does.
 
         Args:
             run: The id of a finished run.
-            **goal: The arguments of `Model.select`: `maximize` or `minimize`, `at_most`, `at_least`, `within` and
-                `confidence`. With none, the knee is chosen.
+            maximize: The measure to make as high as the limits allow.
+            minimize: The measure to make as low as the limits allow. With neither of the two, the knee is chosen.
+            at_most: Upper limits, by measure.
+            at_least: Lower limits, by measure.
+            within: How far a measure may fall short of the best that any solution reaches, by measure.
+            confidence: The probability with which the limits must hold on new rows: 0.9 by default. With 0, they are
+                judged as measured on validation.
 
         Returns:
             The chosen solution or, if none meets the limits, the nearest, with `feasible` false.
         """
+        goal = _drop_none(
+            maximize=maximize,
+            minimize=minimize,
+            at_most=at_most,
+            at_least=at_least,
+            within=within,
+            confidence=confidence,
+        )
         return self._post(Selection, make_path("runs", run, "select"), goal)
 
     def evidence(
@@ -199,15 +220,15 @@ class QueryRoutes(Connection):
         """
         return self._post(Importances, make_path("runs", run, "importances"), {"preference": preference})
 
-    def reasons(self, run: str, preference: Preference, inputs: Sequence[Row]) -> list[RowReasons]:
+    def reasons(self, run: str, inputs: Any, *, preference: Preference) -> list[RowReasons]:
         """Measure how far each column moves each row's score from the baseline, for a table's model.
 
         Args:
             run: The id of a finished run.
+            inputs: A table's rows, as `predict` takes them.
             preference: A position on the slider, or loss weights by name.
-            inputs: One dict of cells for each row, by column.
         """
-        body = {"preference": preference, "inputs": inputs}
+        body = {"preference": preference, "inputs": self._to_rows(run, inputs)}
         return self._post(Page[RowReasons], make_path("runs", run, "reasons"), body).items
 
     def audit(
@@ -230,5 +251,6 @@ class QueryRoutes(Connection):
         Returns:
             The evidence and the drift in the file, and whether the limits of `goal` hold there.
         """
-        response = self._send_rows(make_path("runs", run, "audit"), make_choice_query(preference, goal), data, options)
+        content, query = to_file_bytes(data), make_choice_query(preference, goal)
+        response = self._send_file(make_path("runs", run, "audit"), content, options, query)
         return Audit.model_validate_json(response.content)

@@ -7,13 +7,10 @@ from pathlib import Path
 
 from gmooar.client.connection import Connection, make_choice_query, make_path
 from gmooar.io.datasets import WARNINGS_HEADER, OptionsLike, ScoredFile
-from gmooar.io.table_data import TableData
+from gmooar.io.table_data import TableData, to_file_bytes
 from gmooar.schema.goal import GoalLike
 from gmooar.schema.preference import Preference, format_preference
-from gmooar.schema.service import (
-    Page,
-    Pin,
-)
+from gmooar.schema.service import Page, Pin
 from gmooar.storage.manifest import MANIFEST_FILE, Manifest
 from gmooar.storage.model_folder import write_model
 
@@ -24,8 +21,8 @@ class ShippingRoutes(Connection):
     def score(
         self,
         run: str,
-        preference: Preference,
         data: TableData,
+        preference: Preference,
         options: OptionsLike | None = None,
         *,
         keep_format: bool = False,
@@ -35,8 +32,8 @@ class ShippingRoutes(Connection):
 
         Args:
             run: The id of a finished run on a table.
-            preference: A position on the slider, or loss weights by name.
             data: A DataFrame, a path or a file's bytes.
+            preference: A position on the slider, or loss weights by name.
             options: How to read the file.
             keep_format: Whether to keep a text file's cells as they are, with its separator and decimal mark.
             reasons: The number of main reasons to add to each row.
@@ -44,8 +41,9 @@ class ShippingRoutes(Connection):
         Returns:
             The scored file as CSV, with any warnings about its columns.
         """
+        content = to_file_bytes(data)
         query = {"preference": format_preference(preference), "keep_format": keep_format, "reasons": reasons}
-        response = self._send_rows(make_path("runs", run, "score"), query, data, options)
+        response = self._send_file(make_path("runs", run, "score"), content, options, query)
         return ScoredFile(response.content, json.loads(response.headers[WARNINGS_HEADER]))
 
     def export(self, run: str, preference: Preference | None = None, *, slider: bool = False) -> bytes:

@@ -94,7 +94,7 @@ class Selector:
 
     def select(self, goal: Goal) -> Selection:
         """Choose the solution that best meets `goal` on validation."""
-        self._summary.front("validation")  # which raises if the figures were dropped with a moved cut-off
+        self._summary.front("validation")  # which raises if the figures were dropped with a moved threshold
         chooser = Chooser(goal, self._summary.description, self._summary.curve)
         if goal.confidence and chooser.limits and self._summary.description.has_data:
             return self._select_with_confidence(goal, chooser)

@@ -1,6 +1,7 @@
 """Convert a caller's table, however it is given, to the bytes of a file."""
 
 import io
+import reprlib
 import zipfile
 from collections.abc import Iterable
 from os import PathLike
@@ -20,12 +21,15 @@ def to_file_bytes(data: TableData) -> bytes:
     """Return `data` as the bytes of a file: a folder is zipped, and a DataFrame is written as Parquet.
 
     Raises:
-        InputError: If a folder is past a zip file's limits, or a DataFrame has two columns of one name.
+        InputError: If `data` is of another type, a folder is past a zip file's limits, or a DataFrame has two
+            columns of one name.
     """
     if isinstance(data, bytes | bytearray):
         return bytes(data)
     if isinstance(data, str | PathLike):
         return _zip_folder(Path(data)) if Path(data).is_dir() else Path(data).read_bytes()
+    if not hasattr(data, "columns"):
+        raise InputError("data", f"must be a DataFrame, a path or a file's bytes, but is {reprlib.repr(data)}")
     from gmooar.io.writing import to_parquet
 
     return to_parquet(data)

@@ -265,8 +265,8 @@ class Summary(BaseModel):
     encoders: dict[str, UsedEncoder] = Field({}, description="By column, the pretrained model that reads it.")
     base_model: UsedModel | None = Field(None, description="The language model that its adapters change.")
     prompts: list[str] = Field([], description="A few of a language model's held-out prompts, to try it on.")
-    trained_thresholds: dict[str, float] = Field({}, description="Of the objectives whose cut-off can be moved.")
-    thresholds: dict[str, float] = Field({}, description="The cut-offs that were moved after training, by objective.")
+    trained_thresholds: dict[str, float] = Field({}, description="Of the objectives whose threshold can be moved.")
+    thresholds: dict[str, float] = Field({}, description="The thresholds that were moved after training, by objective.")
     weight_map: WeightRanges | EstimatedWeights | None = Field(
         None,
         description="The loss weights along the slider: those of training, or else estimated from the curve.",
@@ -356,7 +356,7 @@ class Summary(BaseModel):
         if front is None:
             raise InputError("split", "the model has no test figures, since it was fitted without a `test` loader")
         if not front.points:
-            raise MissingDataError("a figure at a moved cut-off")
+            raise MissingDataError("a figure at a moved threshold")
         return front
 
 

@@ -88,7 +88,7 @@ class Pin(BaseModel):
     goal: Goal | None
     point: Point
     test: Point | None
-    thresholds: dict[str, float] = Field({}, description="The cut-offs that were moved, by objective.")
+    thresholds: dict[str, float] = Field({}, description="The thresholds that were moved, by objective.")
 
 
 class Worker(BaseModel):

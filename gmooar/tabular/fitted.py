@@ -50,7 +50,7 @@ class FittedTable(BaseModel):
         notes: Warnings about the data.
         scorer: The trees and calibrations of a scorer, if the network is one.
         fold_sizes: How many training rows each of the scorer's members left out, if it has several.
-        learned_thresholds: By task, the cut-off at which a held volume is selected.
+        learned_thresholds: By task, the threshold at which a held volume is selected.
         volume_offsets: What holds a penalized network's volume, if that is held.
         accurate_preference: The solution that gives a penalized network's probabilities, if not each its own.
         periods: Each split's first and last time, if the spec has `split.time`.

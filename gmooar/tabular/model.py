@@ -81,14 +81,14 @@ class TableModel(ExportableModel):
             warnings.warn(warning, UnusualInputWarning, stacklevel=2)
         return predictions
 
-    def trace(self, row: Any, preferences: Sequence[Preference]) -> list[Prediction]:
-        """Return the prediction for one `row`, a dict from column to cell, at each of the `preferences`.
+    def trace(self, input: Any, preferences: Sequence[Preference]) -> list[Prediction]:
+        """Return the prediction for one row, `input`, a dict from column to cell, at each of the `preferences`.
 
         A prediction among over two classes also has their `scores`, of which the highest decides.
         """
         table, conditioned = self.problem, self.conditioned
         vectors = conditioned.vectors([self._normalize(preference) for preference in preferences])
-        outputs = table.outputs(conditioned.network, vectors, table.encode([row]))[:, 0]
+        outputs = table.outputs(conditioned.network, vectors, table.encode([input]))[:, 0]
         predictions = table.decode(outputs)
         for task in table.tasks:
             for prediction, details in zip(predictions, task.decode_details(outputs), strict=True):

@@ -154,7 +154,7 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
         return problem
 
     def finalize(self, network: "Conditioner") -> "TabularProblem":
-        """Return a problem that has the cut-offs of the trained `network`, and embeds rows with its encoders."""
+        """Return a problem that has the thresholds of the trained `network`, and embeds rows with its encoders."""
         other = self.with_fitted(self.fitted if self._train is None else settle(self, network))
         if self.fitted.spec.fine_tune:
             other._tuned = network

@@ -26,6 +26,8 @@ def test_from_a_spec_to_an_export_with_exit_codes(server, loans, tmp_path, monke
     assert gmooar_command("export", run["id"], "--preference", "1,1", "--out", "a.onnx").exit_code == 0
     outputs = [output.name for output in onnx.load("a.onnx").graph.output]
     assert outputs == ["approved", "approved.label", "approved.probabilities"]
+    assert gmooar_command("export", run["id"], "--slider", "--out", "slider.onnx").exit_code == 0
+    assert "preference" in [each.name for each in onnx.load("slider.onnx").graph.input]
     assert gmooar_command("export", run["id"], "--out", "whole", "--include-data").exit_code == 0
     assert gmooar.load("whole").front() == server.client.front(run["id"])
     published = json.loads(gmooar_command("publish", "whole", "--name", "[bold]again", "--json").stdout)
@@ -34,6 +36,9 @@ def test_from_a_spec_to_an_export_with_exit_codes(server, loans, tmp_path, monke
 
     endless = json.loads(submit(ENDLESS).stdout)
     assert json.loads(gmooar_command("cancel", endless["id"], "--json").stdout)["status"] == "cancelled"
+    assert json.loads(gmooar_command("resume", endless["id"], "--json").stdout)["status"] in ("queued", "running")
+    server.client.cancel(endless["id"])
+    assert json.loads(gmooar_command("runs", "--json", "--search", "BOLD").stdout)["total"] == 1
     assert json.loads(gmooar_command("runs", "--json", "--status", "succeeded").stdout)["total"] == 2
     assert "[bold]again" in gmooar_command("runs").stdout
     results = [

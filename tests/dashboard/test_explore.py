@@ -155,13 +155,13 @@ def test_beaten_models_are_neither_suggested_nor_drawn_and_the_slider_still_has_
     assert len(until(lambda: drawn("beaten"))) + len(drawn("solutions")) == len(summary.validation.points)
 
 
-def test_a_row_of_four_classes_is_plotted_with_its_predicted_class_on_top_and_no_cut_off(page, server, recall_run):
+def test_a_row_of_four_classes_is_plotted_with_its_predicted_class_on_top_and_no_threshold(page, server, recall_run):
     page.set_viewport_size({"width": 390, "height": 800})
     page.goto(f"/runs/{recall_run.id}?section=try&preference=0.5,0.5")
     row = pages.list_rows_to_try(server.client, recall_run.id, pages.preference(page))[1]
     page.get_by_role("button", name="Edit row 2").click()
     labels = [
-        server.client.predict(recall_run.id, stop["preference"], [row]).predictions[0]["grade"]["label"]
+        server.client.predict(recall_run.id, [row], preference=stop["preference"]).predictions[0]["grade"]["label"]
         for stop in pages.stops(page)
     ]
     on_top = """() => {
@@ -186,7 +186,7 @@ def test_an_edited_row_shows_the_apis_warnings(page, server, loans_run):
     income = page.get_by_role("textbox", name="income")
     expect(income).to_have_value(str(row["income"]))
     income.fill("52000")
-    (warning,) = server.client.predict(loans_run.id, weights, [row | {"income": 52000}]).warnings
+    (warning,) = server.client.predict(loans_run.id, [row | {"income": 52000}], preference=weights).warnings
     expect(page.get_by_text(warning)).to_be_visible()
     income.fill("52")
     expect(page.get_by_text(warning)).to_have_count(0)
@@ -226,7 +226,7 @@ def test_a_listed_row_gets_the_same_answer_in_the_editor_when_validation_is_cros
         expect(page.locator("#editor-decision strong")).to_have_text(listed.text_content())
 
 
-def test_moving_the_cut_off_keeps_the_edited_row_and_the_typed_limit(page, server, loans_run):
+def test_moving_the_threshold_keeps_the_edited_row_and_the_typed_limit(page, server, loans_run):
     page.goto(f"/runs/{loans_run.id}?section=try&preference=0.5,0.5")
     weights = pages.preference(page)
     row = pages.list_rows_to_try(server.client, loans_run.id, weights)[3] | {"income": 61.5}
@@ -235,13 +235,13 @@ def test_moving_the_cut_off_keeps_the_edited_row_and_the_typed_limit(page, serve
     page.get_by_role("textbox", name="income").fill("61.5")
     pages.open_section(page, "Choose")
     page.get_by_label("Limit on Parity gap").fill("7")
-    page.get_by_text("Move the cut-off").click()
-    page.get_by_label("Cut-off", exact=True).fill("0.2")
+    page.get_by_text("Move the threshold").click()
+    page.get_by_label("Threshold", exact=True).fill("0.2")
     page.get_by_role("button", name="Move it").click()
 
     moved = server.client.with_threshold(0.2)
     pages.expect_figures(page, moved, loans_run.id, weights)
-    expect(page.locator("#explore-figures")).to_contain_text("The cut-off is moved to 0.2.")
+    expect(page.locator("#explore-figures")).to_contain_text("The threshold is moved to 0.2.")
     expect(page.get_by_label("Limit on Parity gap")).to_have_value("7")
     pages.open_section(page, "Try it")
     expect(page.get_by_role("textbox", name="income")).to_have_value("61.5")

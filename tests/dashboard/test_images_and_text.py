@@ -37,7 +37,7 @@ def test_images_in_folders(page, server, tmp_path):
     (tmp_path / "new.jpg").write_bytes(photo := media.on_its_side(media.drawn("square", 999, side=200)))
     row = {"image": base64.b64encode(photo).decode()}
     pages.drop(page, "new.jpg", photo, "#editor .drop")
-    expect_decision(page, server.client.predict(run_id, knee, [row]).predictions[0]["label"])
+    expect_decision(page, server.client.predict(run_id, [row], preference=knee).predictions[0]["label"])
     page.get_by_role("button", name="Compare with this preference").click()
     # Of 24 validation rows, all that flip may do so on one side of the knee.
     stops = pages.stops(page)
@@ -47,7 +47,7 @@ def test_images_in_folders(page, server, tmp_path):
     }
     page.get_by_role("slider").press(max(flips, key=flips.get))
     end = pages.preference(page, after=knee)
-    (prediction,) = server.client.predict(run_id, end, [row]).predictions
+    (prediction,) = server.client.predict(run_id, [row], preference=end).predictions
     expect_decision(page, prediction["label"])
     found = server.client.evidence(run_id, end, "validation", 12, against=knee)
     expect(page.locator("#flips .finding")).to_contain_text(f"{found.changed} of {found.rows} validation decisions")
@@ -84,7 +84,7 @@ def test_a_column_of_text(page, server, tmp_path):
     pages.choose(page, "shop", "web")
     page.get_by_role("slider").press("End")
     end = pages.preference(page, after=knee)
-    (prediction,) = server.client.predict(run_id, end, [row]).predictions
+    (prediction,) = server.client.predict(run_id, [row], preference=end).predictions
     expect_decision(page, prediction["liked"])
     if not server.client.summary(run_id).cross_fitted:
         page.get_by_text("test", exact=True).click()
@@ -92,7 +92,7 @@ def test_a_column_of_text(page, server, tmp_path):
     expect(page.locator("#flips blockquote").first).to_have_text(first.cells["review"])
     long_row = row | {"review": "Gorgeous. " * 600}
     page.locator("#editor").get_by_label("review").fill(long_row["review"])
-    warnings = server.client.predict(run_id, end, [long_row]).warnings
+    warnings = server.client.predict(run_id, [long_row], preference=end).warnings
     expect(page.locator("#editor-warnings p")).to_have_text(warnings)
     assert warnings
     pages.open_section(page, "Ship")

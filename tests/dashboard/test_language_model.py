@@ -42,10 +42,14 @@ def test_upload_train_write_slide_and_download(new_page, server):
     pages.preference(page)
 
     # So briefly trained a model does not spell the ships' markup in every sample.
-    seed = next(seed for seed in range(40) if "</b>" in server.client.generate(run_id, [0, 1], "Tell me 7:", seed=seed))
+    seed = next(
+        seed
+        for seed in range(40)
+        if "</b>" in server.client.generate(run_id, "Tell me 7:", preference=[0, 1], seed=seed)
+    )
 
     def written(preference):
-        return server.client.generate(run_id, preference, "Tell me 7:", seed=seed)
+        return server.client.generate(run_id, "Tell me 7:", preference=preference, seed=seed)
 
     page.get_by_label("Prompt", exact=True).fill("Tell me 7:")
     page.get_by_label("Seed").fill(str(seed))
@@ -83,7 +87,7 @@ def test_upload_train_write_slide_and_download(new_page, server):
     page.get_by_role("slider").press("ArrowLeft")
     nearer = pages.preference(page, after=ships)
     for pane, preference in (("At the slider", nearer), ("Held", cats)):
-        text = server.client.generate(run_id, preference, "Tell me 8:", seed=seed + 1)
+        text = server.client.generate(run_id, "Tell me 8:", preference=preference, seed=seed + 1)
         expect(page.get_by_role("region", name=pane).locator(".written")).to_have_text(text)
     page.get_by_role("button", name="Release the held one").click()
     expect(page.get_by_role("region", name="Held")).to_have_count(0)

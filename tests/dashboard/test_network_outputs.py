@@ -68,7 +68,7 @@ def wait_for_outputs(page, column, preference):
 
 def test_the_images_on_the_page_equal_predicts(page, server, run_id):
     def predict(preference, name, rows=slice(6)):
-        answer = server.client.predict(run_id, preference, SAMPLES[rows])
+        answer = server.client.predict(run_id, SAMPLES[rows], preference=preference)
         return np.array([row[name]["value"] for row in answer.predictions])
 
     page.goto(f"/runs/{run_id}")

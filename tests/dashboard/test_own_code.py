@@ -56,17 +56,22 @@ def test_a_plug_ins_problem_and_method_from_the_form_to_the_slider(page, server)
     page.get_by_role("slider", name="Lowest naming to Lowest cleaning").press("End")
     weights = pages.preference(page, after=weights)
     pages.expect_figures(page, server.client, run.id, weights)
-    first = server.client.predict(run.id, weights).predictions[0]["output"]["value"][0]
+    first = server.client.predict(run.id, preference=weights).predictions[0]["output"]["value"][0]
     page.get_by_label("Show “output” as").select_option("numbers")
     expect(page.locator("[data-column='at the slider'] .numbers").first).to_contain_text(format_significant(first))
     assert server.client.preview_layout(run.id).has_slider
-    assert len(server.client.predict(run.id, weights, [{"input": [0.5] * 64}]).predictions[0]["output"]["value"]) == 74
+    assert (
+        len(
+            server.client.predict(run.id, [{"input": [0.5] * 64}], preference=weights).predictions[0]["output"]["value"]
+        )
+        == 74
+    )
 
     pages.open_section(page, "Ship")
     with page.expect_download() as download:
         page.get_by_role("link", name="Export (ONNX)").click()
     (exported,) = onnxruntime.InferenceSession(download.value.path()).run(None, {"input": np.full((1, 64), 0.5, "f")})
-    (predicted,) = server.client.predict(run.id, weights, [{"input": [0.5] * 64}]).predictions
+    (predicted,) = server.client.predict(run.id, [{"input": [0.5] * 64}], preference=weights).predictions
     np.testing.assert_allclose(exported[0], predicted["output"]["value"], atol=1e-4)
     with page.expect_download() as download:
         page.get_by_role("link", name="Report (HTML)").click()
@@ -84,7 +89,7 @@ def test_a_published_model_of_a_plug_in_predicts(server, tmp_path):
     code = "import gmooar; m = gmooar.fit('noisy-digits', epochs=1); m.save('m'); print(m.predict(preference=[1, 2]))"
     local = json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).replace("'", '"'))
     run = server.client.publish(tmp_path / "m")
-    assert (run.cannot_predict, server.client.predict(run.id, [1, 2]).predictions) == (None, local)
+    assert (run.cannot_predict, server.client.predict(run.id, preference=[1, 2]).predictions) == (None, local)
     assert not server.client.preview_layout(run.id).has_slider  # so it is drawn from the plug-in's code
     (drawn, *_) = server.client.preview(run.id, [1, 2], views={"output": "numbers"}).outputs["output"]
     assert drawn.numbers == pytest.approx(local[0]["output"]["value"][:12], abs=1e-5)
@@ -96,7 +101,7 @@ def test_a_published_front_in_pieces_whose_code_the_server_lacks(page, server):
     run = server.client.publish(model, "in pieces")
     assert (server.client.front(run.id), server.client.snapshots(run.id).items) == (model.front(), model.snapshots)
     with pytest.raises(gmooar.ApiError, match="only weights travel"):
-        server.client.predict(run.id, [1, 1])
+        server.client.predict(run.id, preference=[1, 1])
 
     page.goto(f"/runs/{run.id}")
     weights = pages.preference(page)

@@ -60,7 +60,7 @@ def test_from_a_dropped_file_to_the_export_and_the_report(page, server, loans):
     )
     rows = tables.csv(loans.head(30).assign(income=loans.income * 1000), sep=";", decimal=",")
     scored = pages.download(page, lambda: drop(page, "new.csv", rows, "#shipping-file .drop"))
-    assert scored == server.client.score(run_id, selection.point.preference, rows, keep_format=True).csv
+    assert scored == server.client.score(run_id, rows, selection.point.preference, keep_format=True).csv
     assert pd.read_csv(io.BytesIO(scored), sep=";", decimal=",")["P(approved: yes)"].between(0, 1).sum() == 30
     expect(page.get_by_text("'income' is typically")).to_be_visible()
 

@@ -96,7 +96,7 @@ def test_images_follow_the_slider_and_so_does_ones_own(page, server, digits_run)
         weights = pages.preference(page, after=weights)
         seen.append(confidences(*(image.prediction for image in server.client.pictures(digits_run.id, weights))))
         expect(page.locator(".answer .confidence")).to_have_text(seen[-1])
-        answer = server.client.predict(digits_run.id, weights, [{"image": own}]).predictions
+        answer = server.client.predict(digits_run.id, [{"image": own}], preference=weights).predictions
         expect(page.locator("#image-answer .confidence")).to_have_text(confidences(*answer))
     assert seen[0] != seen[1]
 

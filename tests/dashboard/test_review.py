@@ -13,9 +13,9 @@ from tests.support import pages, tables
 pytestmark = pytest.mark.long
 
 
-def move_cut_off(page, value):
+def move_threshold(page, value):
     before = page.evaluate_handle("document.getElementById('explore-control').explorer.setup")
-    page.get_by_label("Cut-off", exact=True).fill(value)
+    page.get_by_label("Threshold", exact=True).fill(value)
     page.get_by_role("button", name="Move it").click()
     page.wait_for_function("old => document.getElementById('explore-control').explorer.setup !== old", arg=before)
 
@@ -68,8 +68,8 @@ def test_from_the_teams_own_split_to_an_audit(page, server, loans):
 
     pages.open_section(page, "Choose")
     page.get_by_role("button", name="Pin", exact=True).click()
-    page.get_by_text("Move the cut-off").click()
-    move_cut_off(page, "0.4")
+    page.get_by_text("Move the threshold").click()
+    move_threshold(page, "0.4")
     client = server.client.with_threshold(0.4)
     moved = client.select(run_id, **goal)
     for _ in range(2):  # the address holds it all
@@ -117,7 +117,7 @@ def test_fairness_of_a_number(page, loans):
     pages.train(page)
     page.get_by_role("tab", name="Explore").click()
     expect(page.locator(".tiles")).to_contain_text("Gap in means")
-    expect(page.get_by_text("Move the cut-off")).to_have_count(0)
+    expect(page.get_by_text("Move the threshold")).to_have_count(0)
     pages.open_section(page, "Check")
     expect(page.get_by_role("figure", name="Mean prediction").locator(".fill")).to_have_count(2)
     expect(page.get_by_role("columnheader", name="Mean prediction")).to_be_visible()

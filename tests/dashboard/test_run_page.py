@@ -59,7 +59,9 @@ def test_adult_from_the_form_to_the_slider(page, server, animated):
         weights = pages.preference(page, after=weights)
         gaps.append(pages.expect_figures(page, server.client, run_id, weights).metrics["fairness.gap"])
         rows = pages.list_rows_to_try(server.client, run_id, weights)
-        said = [prediction["income"] for prediction in server.client.predict(run_id, weights, rows).predictions]
+        said = [
+            prediction["income"] for prediction in server.client.predict(run_id, rows, preference=weights).predictions
+        ]
         texts = [pages.format_answer(answer) for answer in said]
         expect(page.get_by_role("region", name="Rows").locator("td:nth-child(2)")).to_have_text(texts)
         shown.append(tuple(texts))

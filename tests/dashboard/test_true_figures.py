@@ -147,7 +147,9 @@ def test_an_edited_row_follows_the_slider_and_no_comma_is_misread(page, server, 
     for key, place in (("End", 1), ("Home", 0)):
         page.get_by_role("slider", name="Most accurate to Fairest").press(key)
         weights = pages.preference(page, after=weights)
-        said = server.client.predict(comma_run.id, weights, [row | {"income": 52.5}]).predictions[0]["approved"]
+        said = server.client.predict(comma_run.id, [row | {"income": 52.5}], preference=weights).predictions[0][
+            "approved"
+        ]
         decision = f"approved: {pages.format_answer(said)}"
         expect(page.locator("#editor")).to_contain_text(decision)
         until(lambda: pages.trace(page, "editor-plot", "choice")["x"] == [place])  # noqa: B023

@@ -42,7 +42,7 @@ def answers(client, folder):
             found[run.name] = client.evaluate(run.id, PREFERENCE).objectives
     (table,) = client.runs(search="table").items
     rows = tables.rows_of(tables.loans(5, seed=1))
-    said = client.predict(table.id, PREFERENCE, rows).predictions
+    said = client.predict(table.id, rows, preference=PREFERENCE).predictions
     return found | {"predictions": [row["approved"]["probabilities"]["yes"] for row in said]}
 
 

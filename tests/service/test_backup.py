@@ -24,7 +24,7 @@ def test_from_sqlite_to_postgresql_and_back(tmp_path, monkeypatch, postgres, s3,
     rows = tables.rows_of(loans.head(5))
 
     def state(client):
-        answers = client.predict(run.id, [1, 2], rows)
+        answers = client.predict(run.id, rows, preference=[1, 2])
         return (
             client.run(run.id).model_dump(),
             client.snapshots(run.id),

@@ -91,7 +91,7 @@ def test_the_downloaded_model_answers_as_the_server_does(server, loans_run, loan
     rows = tables.rows_of(loans.head(20))
     assert (
         gmooar.load(tmp_path).predict(rows, preference=[1, 1])
-        == server.client.predict(loans_run.id, [1, 1], rows).predictions
+        == server.client.predict(loans_run.id, rows, preference=[1, 1]).predictions
     )
 
 
@@ -128,7 +128,7 @@ def test_a_killed_training_process_is_tried_again(server):
 
 def test_deleting_a_run_frees_its_files(server):
     run = server.client.submit(QUICK).wait(120)
-    server.client.predict(run.id, [1, 1])
+    server.client.predict(run.id, preference=[1, 1])
     assert server.files(f"runs/{run.id}")
     server.client.delete(run.id)
     assert not server.files(f"runs/{run.id}")
@@ -222,7 +222,7 @@ def test_nuls_in_parquet_and_half_a_character_in_json(server, loans, loans_run):
     }
     row = tables.rows_of(loans.head(1))[0] | {"income": "50", "city": "\U0001f600\0"}
     predicting = f"/runs/{loans_run.id}/predict"
-    assert "'city' is blank, or" in server.client.predict(loans_run.id, [1, 1], [row] * 3).warnings[0]
+    assert "'city' is blank, or" in server.client.predict(loans_run.id, [row] * 3, preference=[1, 1]).warnings[0]
     for path, body in (
         (predicting, {"preference": [1, 1], "inputs": [row | {"city": "\ud83d"}]}),
         (predicting, {"preference": [1, 1], "inputs": [row | {"\udc00": 1}]}),

@@ -63,9 +63,11 @@ def test_a_sweep_with_one_wrong_run_queues_none(server, grid, cause):
 @pytest.mark.long
 def test_a_shown_image_gets_the_same_answer_when_it_is_sent_back(server, digits_run):
     shown = server.client.pictures(digits_run.id, [1, 2], count=3)
-    answers = server.client.predict(digits_run.id, [1, 2], [{"image": image.image} for image in shown]).predictions
+    answers = server.client.predict(
+        digits_run.id, [{"image": image.image} for image in shown], preference=[1, 2]
+    ).predictions
     for image, answer in zip(shown, answers, strict=True):
         for task, said in image.prediction.items():
             assert answer[task]["probabilities"] == pytest.approx(said["probabilities"], abs=0.02)
     with pytest.raises(ApiError, match=r"inputs\.0"):
-        server.client.predict(digits_run.id, [1, 2], [{"image": "bm90IGEgcGljdHVyZQ=="}])
+        server.client.predict(digits_run.id, [{"image": "bm90IGEgcGljdHVyZQ=="}], preference=[1, 2])

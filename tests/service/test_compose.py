@@ -79,4 +79,4 @@ def test_its_commands_train_a_run(services, postgres, tmp_path):
         client = Client(f"http://127.0.0.1:{web}", "a-token")
         until(lambda: len(client.health().workers) == 2)
         run = client.submit(QUICK).wait(120)
-        assert len(client.predict(run.id, [1, 1]).predictions[0]["x"]["value"]) == 30
+        assert len(client.predict(run.id, preference=[1, 1]).predictions[0]["x"]["value"]) == 30

@@ -119,7 +119,9 @@ def test_nothing_is_left_after_a_delete(server, disk, capfd):
         succeeded(server, {"problem": language.problem("tiny-gpt", chats.id), "training": {"steps": 4}})
         client.pin(run.id, "even", [1, 1])
         client.predict(
-            run.id, [1, 1], [CELLS | {"photo": base64.b64encode(media.file_of(media.drawn("oval", 0))).decode()}]
+            run.id,
+            [CELLS | {"photo": base64.b64encode(media.file_of(media.drawn("oval", 0))).decode()}],
+            preference=[1, 1],
         )
         assert find_planted(folder, planted) == planted
         kept = [folder / "server", *(folder / "server").rglob("*")]

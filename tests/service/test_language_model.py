@@ -69,7 +69,7 @@ def test_requests_past_the_limits_are_refused(server, finished):
         assert (answer.status_code, answer.json()["detail"][0]["loc"][1]) == (422, *fault)
     assert server.http.get(f"/runs/{finished.id}/export?preference=1,1&format=onnx").status_code == 422
     with pytest.raises(ApiError, match="only a language model"):
-        server.client.generate(server.client.submit(QUICK).wait(120).id, [1, 1])
+        server.client.generate(server.client.submit(QUICK).wait(120).id, preference=[1, 1])
 
 
 def test_only_a_listed_model_may_be_named_or_published(
@@ -81,7 +81,7 @@ def test_only_a_listed_model_may_be_named_or_published(
     with pytest.raises(ApiError, match="is not offered"):
         server.client.publish(gmooar.fit(language.problem(tiny_models["gpt2"], file), progress=False, steps=2))
     server.client.download(finished.id, tmp_path, include_data=True)
-    assert server.client.generate(server.publish_as_it_is(tmp_path).id, [1, 0], "Tell me 1:")
+    assert server.client.generate(server.publish_as_it_is(tmp_path).id, "Tell me 1:", preference=[1, 0])
     (tmp_path / "language.json").write_text((tmp_path / "language.json").read_text().replace('"tiny"', '"/a/folder"'))
     with pytest.raises(ApiError, match="base models"):
         server.publish_as_it_is(tmp_path)

@@ -58,11 +58,13 @@ def test_predict_equals_the_networks_own(server, model, run):
     for preference in ([1, 0], [0.3, 0.7], {"contrast": 2}):
         wanted = model.predict(images, preference=preference)
         for inputs in (images, images.numpy(), {"images": images}, [{"images": each.tolist()} for each in images]):
-            answer = server.client.predict(run.id, preference, inputs)
+            answer = server.client.predict(run.id, inputs, preference=preference)
             for name in ("restored", "contrast", "logits"):
                 torch.testing.assert_close(stack(answer, name), wanted[name], atol=1e-5, rtol=0)
     wanted = model.predict(SAMPLES, preference=[1, 1])["logits"]
-    torch.testing.assert_close(stack(server.client.predict(run.id, [1, 1]), "logits"), wanted, atol=1e-5, rtol=0)
+    torch.testing.assert_close(
+        stack(server.client.predict(run.id, preference=[1, 1]), "logits"), wanted, atol=1e-5, rtol=0
+    )
     assert [row["logits"].largest_at for row in server.client.outputs(run.id, [1, 1])] == wanted.argmax(1).tolist()
     assert [name for name, _ in server.client.preview(run.id, [1, 1]).outputs["logits"][0].classes] == CLASSES
 
@@ -71,12 +73,12 @@ def test_rows_that_do_not_fit_are_refused_by_name(server, run):
     image = SAMPLES[0].tolist()
     for rows in ([{}], [{"images": "text"}], [{"images": image[0]}], [{"images": image}, {"images": [[[1]]] * 3}]):
         with pytest.raises(gmooar.ApiError, match=r"each row needs 'images'.*such as \[3, 16, 16\]") as refusal:
-            server.client.predict(run.id, [1, 1], rows)
+            server.client.predict(run.id, rows, preference=[1, 1])
         assert refusal.value.status == 422
     with pytest.raises(gmooar.ApiError, match=r"shape \[2, 16, 16\], and the samples' \[3, 16, 16\]"):
-        server.client.predict(run.id, [1, 1], SAMPLES[:, :2])
+        server.client.predict(run.id, SAMPLES[:, :2], preference=[1, 1])
     with pytest.raises(gmooar.ApiError, match="preference"):
-        server.client.predict(run.id, {"contrast": 1e6})
+        server.client.predict(run.id, preference={"contrast": 1e6})
 
 
 def test_of_the_users_data_only_the_samples_leave(server, run):
@@ -106,7 +108,9 @@ def test_deleting_the_run_erases_its_samples_and_ends_its_process(server, folder
     before = runners(server)
     samples = np.arange(10, dtype=np.float64).reshape(5, 2)
     run = server.client.publish(folder, slider=networks.make_scaling(shape=(3, 2)), samples=samples)
-    assert stack(server.client.predict(run.id, [1, 3]), "y").tolist() == (samples * [0.25, 0.75]).tolist()  # in threes
+    assert (
+        stack(server.client.predict(run.id, preference=[1, 3]), "y").tolist() == (samples * [0.25, 0.75]).tolist()
+    )  # in threes
     (process,) = set(runners(server)) - set(before)
     server.client.delete(run.id)
     assert (server.files(f"runs/{run.id}"), alive([process])) == ([], [])
@@ -151,7 +155,7 @@ def test_a_network_that_cannot_be_exported_is_published_with_the_reason_and_no_s
     assert "samples.safetensors" not in read_stored(server, run)
     assert "draws random numbers" in server.client.preview_layout(run.id).fault
     with pytest.raises(gmooar.ApiError, match="draws random numbers"):
-        server.client.predict(run.id, [1, 1])
+        server.client.predict(run.id, preference=[1, 1])
 
 
 @pytest.mark.long
@@ -159,9 +163,9 @@ def test_without_samples_none_are_sent_and_it_still_predicts(server, model):
     run = server.client.publish(model)
     assert set(read_stored(server, run)) == {*model.to_files(), "slider.onnx", "slider.json"}
     assert server.client.preview_layout(run.id).samples == 0
-    assert stack(server.client.predict(run.id, [1, 1], SAMPLES), "restored").shape == SAMPLES.shape
+    assert stack(server.client.predict(run.id, SAMPLES, preference=[1, 1]), "restored").shape == SAMPLES.shape
     with pytest.raises(gmooar.ApiError, match="give rows that hold 'images'"):
-        server.client.predict(run.id, [1, 1])
+        server.client.predict(run.id, preference=[1, 1])
 
 
 @pytest.mark.long
@@ -192,7 +196,7 @@ def test_the_command_publishes_a_folder_with_its_slider(server, folder, tmp_path
     assert gmooar_command(*command, tmp_path / "slider.onnx").exit_code == 2
     assert gmooar_command(*command, tmp_path / "samples.npz").exit_code == 0
     run = server.client.runs().items[0]
-    assert stack(server.client.predict(run.id, [1, 1]), "y").tolist() == [[0.5, 0.5]] * 2
+    assert stack(server.client.predict(run.id, preference=[1, 1]), "y").tolist() == [[0.5, 0.5]] * 2
 
 
 @pytest.mark.long

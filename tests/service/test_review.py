@@ -1,4 +1,4 @@
-"""A model-risk review over REST: a moved cut-off, reasons and an audit."""
+"""A model-risk review over REST: a moved threshold, reasons and an audit."""
 
 import json
 
@@ -37,10 +37,10 @@ def test_every_answer_at_a_moved_cut_off_is_the_librarys(server, loans_run, loan
     assert client.evidence(run, preference).headline == model.evidence(preference).headline
     assert client.importances(run, preference).summary("approved") == model.importances(preference).summary("approved")
     for over_rest, here in zip(
-        client.reasons(run, preference, rows), model.reasons(rows, preference=preference), strict=True
+        client.reasons(run, rows, preference=preference), model.reasons(rows, preference=preference), strict=True
     ):
         assert over_rest["approved"].effects == pytest.approx(here["approved"].effects)
-    assert client.score(run, preference, later, reasons=2).csv.split(b"\n")[0].endswith(b"other effects (approved)\r")
+    assert client.score(run, later, preference, reasons=2).csv.split(b"\n")[0].endswith(b"other effects (approved)\r")
     assert client.export(run, preference) == model.export(preference) != server.client.export(run, preference)
     assert "moved after training" in client.report(run, preference, GOAL)
     assert client.audit(run, later, goal=GOAL).limits == model.audit(later, goal=GOAL).limits

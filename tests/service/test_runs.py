@@ -23,8 +23,8 @@ def test_a_vector_of_the_front_gives_its_solution_back_exactly(server, run, loan
 
 
 def test_a_preference_is_scaled_for_the_caller(server, run):
-    answer = server.client.predict(run.id, [3, 1])
-    assert answer == server.client.predict(run.id, [0.75, 0.25])
+    answer = server.client.predict(run.id, preference=[3, 1])
+    assert answer == server.client.predict(run.id, preference=[0.75, 0.25])
     assert (answer.preference, len(answer.predictions[0]["x"]["value"])) == ([0.75, 0.25], 30)
 
 

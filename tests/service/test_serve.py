@@ -17,7 +17,7 @@ def check_codec(client, run):
     originals = cut_held_out(load_photographs(), "test").numpy()
     sizes, errors = [], []
     for share in (0, 0.5, 1):
-        rows = client.predict(run, [1 - share, share], originals).predictions
+        rows = client.predict(run, originals, preference=[1 - share, share]).predictions
         sizes.append(np.mean([row["bits a pixel"]["value"] for row in rows]))
         errors.append(np.square([row["restored"]["value"] for row in rows] - originals).mean())
     assert sizes == sorted(sizes) and errors == sorted(errors, reverse=True)
@@ -39,13 +39,13 @@ def test_the_demo_trains_survives_ctrl_c_and_answers_after_a_restart(tmp_path):
 
     with Server(tmp_path, "--demo") as server:
         rows = [example.cells for example in server.client.evidence(adult.id, [1, 1], examples=200).examples]
-        before = server.client.predict(adult.id, [1, 1], rows)
+        before = server.client.predict(adult.id, rows, preference=[1, 1])
         until(lambda: server.client.runs("succeeded").total == 4, 900)
         assert "The worker shut down" in server.client.log(codec.id)
 
     with Server(tmp_path, "--demo", "--workers", "0") as server:
         assert [run.status for run in server.client.runs().items] == ["succeeded"] * 4
-        assert server.client.predict(adult.id, [1, 1], rows) == before
+        assert server.client.predict(adult.id, rows, preference=[1, 1]) == before
         check_codec(server.client, codec.id)
 
 

@@ -58,21 +58,24 @@ def test_a_problem_that_does_not_fit_its_table_is_refused_before_it_is_queued(se
 @pytest.mark.long
 def test_ten_thousand_rows_in_one_prediction(server, loans_run):
     rows = tables.rows_of(tables.loans(10_000, seed=2))
-    assert len(server.client.predict(loans_run.id, [1, 1], rows).predictions) == 10_000
+    assert len(server.client.predict(loans_run.id, rows, preference=[1, 1]).predictions) == 10_000
     with pytest.raises(ApiError, match="inputs: give at least one row"):
-        server.client.predict(loans_run.id, [1, 1])
+        server.client.predict(loans_run.id, preference=[1, 1])
 
 
 def test_a_trace_is_one_rows_predictions(server, loans_run, loans):
     (row,), preferences = tables.rows_of(loans.head(1)), [[1, 0], [1, 1], [0, 1]]
-    expected = [server.client.predict(loans_run.id, p, [row]).predictions[0]["approved"]["score"] for p in preferences]
+    expected = [
+        server.client.predict(loans_run.id, [row], preference=p).predictions[0]["approved"]["score"]
+        for p in preferences
+    ]
     traced = [prediction["approved"]["score"] for prediction in server.client.trace(loans_run.id, row, preferences)]
     assert traced == pytest.approx(expected)
 
 
 def test_scoring_says_which_rows_it_skipped(server, loans_run, loans):
     data = tables.csv(loans.head(9)) + '"Källa:\r\nX-Evil: 1"\n'.encode()
-    (warning,) = server.client.score(loans_run.id, [1, 1], data).warnings
+    (warning,) = server.client.score(loans_run.id, data, [1, 1]).warnings
     assert warning == "Skipped row 11 and what follows, as a footer: 'Källa:\\r\\nX-Evil: 1'."
 
 
@@ -90,7 +93,7 @@ def test_adult_as_a_plain_csv_from_upload_to_export(server):
     assert selection.feasible
     preference = selection.point.preference
 
-    scored = pd.read_csv(io.BytesIO(server.client.score(run.id, preference, tables.csv(withheld)).csv))
+    scored = pd.read_csv(io.BytesIO(server.client.score(run.id, tables.csv(withheld), preference).csv))
     assert (scored["predicted income"] == scored.income).mean() >= 0.845
     assert np.ptp((scored["predicted income"] == ">50K").groupby(scored.sex).mean()) <= 0.05
 

@@ -32,7 +32,7 @@ def run(server):
 
 def test_it_trains_over_rest_to_the_known_ends_of_its_front(server, run):
     def predict_shares(preference):
-        return server.client.predict(run.id, preference).predictions[0]["shares"]["value"]
+        return server.client.predict(run.id, preference=preference).predictions[0]["shares"]["value"]
 
     assert predict_shares([1, 0])[-1] > 0.9  # the best paying asset
     assert predict_shares([0, 1])[0] > 0.8  # the one without risk

@@ -57,7 +57,7 @@ async def _get_thresholds(
     threshold: Annotated[
         list[str] | None,
         Query(
-            max_length=limits.OBJECTIVES, description="Moves a cut-off: 0.7 or, with several, approved=0.7 for each."
+            max_length=limits.OBJECTIVES, description="Moves a threshold: 0.7 or, with several, approved=0.7 for each."
         ),
     ] = None,
 ) -> tuple[str, ...]:

@@ -28,8 +28,8 @@
       this.summary = figures.map(({ key, label }) => `${label} ${point.figures[key]}`).join(", ");
 
       const source = [describeSource(setup, point, goal)];
-      const cutOffs = Object.values(thresholds);
-      if (cutOffs.length) source.push(`The cut-off is moved to ${cutOffs.join(" and ")}.`);
+      const moved = Object.values(thresholds);
+      if (moved.length) source.push(`The threshold is moved to ${moved.join(" and ")}.`);
       if (!setup.scores && !gmooar.isAt(point, preference)) source.push(`These are the figures of the nearest stored point, at ${gmooar.formatWeights(point.preference)}.`);
       const warnings = met ? [] : ["No model is shown to meet your limit. This one is the nearest."];
       if (point.constant) warnings.push("This model gives nearly everyone the same answer, or does hardly better than a lottery.");

@@ -35,7 +35,7 @@ _MESSAGES = {
     ),
     "nothing_to_train": "This leaves no rows to train on: type a smaller share",
     "sum_of_shares": "The three shares must add up to 100%. Leave `train` empty, and it takes the rest",
-    "two_cut_offs": "A fixed share and a probability each set the cut-off: give only one of them",
+    "two_cut_offs": "A fixed share and a probability each set the threshold: give only one of them",
 }
 """By an error's code, a template that its `ctx` fills in."""
 

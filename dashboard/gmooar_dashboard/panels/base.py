@@ -105,9 +105,9 @@ def place_answer(section: Section) -> html.Div:
 
 
 def describe_choice(choice: Choice) -> str:
-    """Name a choice in a sentence, as in "the weights 0.25, 0.75 and the cut-off 0.4"."""
-    cut_offs = "".join(f" and the cut-off {value:g}" for value in choice["thresholds"].values())
-    return f"the weights {format_preference(choice['preference'])}{cut_offs}"
+    """Name a choice in a sentence, as in "the weights 0.25, 0.75 and the threshold 0.4"."""
+    moved = "".join(f" and the threshold {value:g}" for value in choice["thresholds"].values())
+    return f"the weights {format_preference(choice['preference'])}{moved}"
 
 
 def tie_to_choice(name: str, choice: Choice, content: list[Node], otherwise: str) -> html.Div:

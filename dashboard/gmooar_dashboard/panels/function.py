@@ -23,7 +23,7 @@ class FunctionPanel(Panel):
 
     def answer(self, run_id: str, description: Description, query: Query) -> list[Node]:
         """Fetch the decision vector at the preference."""
-        prediction = get_client().predict(run_id, query["preference"]).predictions[0]
+        prediction = get_client().predict(run_id, preference=query["preference"]).predictions[0]
         if "x" not in prediction:  # a plug-in's kind may take no inputs either, and predict something else
             return [html.Pre(json.dumps(prediction, indent=2))]
         return _build_decision_vector(description, prediction["x"]["value"])

@@ -67,7 +67,7 @@ def _classify_upload(contents: str | None, query: Query | None, run_id: str) -> 
     if not contents or not query:
         return None
     try:
-        (prediction,) = get_client().predict(run_id, query["preference"], [{"image": contents}]).predictions
+        (prediction,) = get_client().predict(run_id, [{"image": contents}], preference=query["preference"]).predictions
     except ApiError as error:
         return error_alert(format_error(error))
     return _build_figure(contents, "Your image", prediction, {})

@@ -44,7 +44,7 @@ class Baseline(NamedTuple):
 
     Attributes:
         preference: The audited preference or, without the rows, the nearest that was stored.
-        on_test: Its test figures. None if the cut-off was moved without the rows.
+        on_test: Its test figures. None if the threshold was moved without the rows.
         scores: By task, the histogram of its scores.
     """
 
@@ -162,7 +162,7 @@ def _list_what_needs_rows(problem: TabularProblem, preference: list[float], base
         return []
     warnings = []
     if baseline.on_test is None:
-        warnings.append("The test figures are left out: at a moved cut-off, they need the model's rows.")
+        warnings.append("The test figures are left out: at a moved threshold, they need the model's rows.")
     if baseline.preference != preference:
         nearest = ", ".join(f"{weight:.4g}" for weight in baseline.preference)
         warnings.append(

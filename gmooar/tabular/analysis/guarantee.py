@@ -106,7 +106,7 @@ class Guarantor:
             "population."
         )
         if self._summary.thresholds:
-            text += " It also assumes that the cut-off was not moved to suit these rows."
+            text += " It also assumes that the threshold was not moved to suit these rows."
         return text
 
     def describe_shortfall(

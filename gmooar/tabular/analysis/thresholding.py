@@ -26,7 +26,7 @@ def _validate_thresholds(problem: TabularProblem, thresholds: Thresholds) -> dic
         thresholds = {(names or problem.description.objective_names)[0]: thresholds}
     others = [name for name in thresholds if name not in names]
     if others:
-        cause = "only a classification with two classes, one of them `favourable`, has a cut-off"
+        cause = "only a classification with two classes, one of them `favourable`, has a threshold"
         raise InputError("threshold", f"{cause}, and {format_list(others)} is none")
     try:
         return _BY_NAME.validate_python(thresholds)

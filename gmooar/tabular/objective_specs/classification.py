@@ -55,20 +55,20 @@ class Classification(TaskSpec):
         None, ge=0.001, le=0.999, description="The share of rows that gets the good outcome, along the whole front."
     )
     costs: Costs | None = Field(
-        None, description="With two classes: adds the measure `cost`, and sets the cut-off unless another field does."
+        None, description="With two classes: adds the measure `cost`, and sets the threshold unless another field does."
     )
 
     @model_validator(mode="after")
     def _refuse_two_cut_offs(self) -> Self:
         if self.threshold is not None and self.selection_rate is not None:
-            cause = "give `threshold` or `selection_rate`, not both: each sets the cut-off"
+            cause = "give `threshold` or `selection_rate`, not both: each sets the threshold"
             raise invalid(cause, code="two_cut_offs", fields=["threshold", "selection_rate"])
         return self
 
     def describe(self, suffix: str) -> ObjectiveDescription:
         """Describe the cross-entropy as the loss, with the error rate to plot and accuracy as the headline.
 
-        Where `costs` set the cut-off, the decisions aim at the lowest cost, which then takes the place of both.
+        Where `costs` set the threshold, the decisions aim at the lowest cost, which then takes the place of both.
         """
         description = ObjectiveDescription(
             name=self.name,

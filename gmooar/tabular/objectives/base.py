@@ -198,7 +198,7 @@ class Task(TableObjective):
             two classes, the share that gets each class.
         share_slack: How far a two-class task's share may lie from `held_shares`, either way. With any, the volume is
             only bounded: it is free at the accurate end, and no gap can close by giving nearly all the same answer.
-        may_hold_shares: Whether nothing sets its cut-off, so that its plain decision settles what is held.
+        may_hold_shares: Whether nothing sets its threshold, so that its plain decision settles what is held.
     """
 
     decides: ClassVar[bool] = False

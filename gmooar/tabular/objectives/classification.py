@@ -109,7 +109,7 @@ class ClassificationObjective(Task):
         return self.model_copy(update={"held_shares": None, "share_slack": 0})
 
     def plan_volume(self, spec: Classification, has_gap: bool) -> Self:
-        """Hold the labels' shares of over two classes with a gap. Else allow that, if nothing sets the cut-off."""
+        """Hold the labels' shares of over two classes with a gap. Else allow that, if nothing sets the threshold."""
         if self.favourable is None or self.held_shares is not None:
             return self
         if has_gap and len(self.classes) > 2:

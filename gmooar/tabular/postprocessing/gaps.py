@@ -225,7 +225,7 @@ class GapCloser:
     def carry_volume(self, members: Sequence[tuple[Tensor, Tensor]]) -> Volume | None:
         """Return the volume that the members' mean must have on these rows, for new rows to get this one.
 
-        A scorer is surer of the rows that it learned from, so one cut-off selects another share of those.
+        A scorer is surer of the rows that it learned from, so one threshold selects another share of those.
 
         Args:
             members: The outputs and groups of the members that learned from each row. This scorer's did not.

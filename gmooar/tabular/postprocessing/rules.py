@@ -112,7 +112,7 @@ class BinaryRule(Rule):
         return clamp_cut_off(self.threshold + start[0, 0, 0])
 
     def adjust(self, outputs: Tensor, groups: Tensor, multipliers: Tensor, start: Tensor) -> Tensor:
-        """Return a logit that lies above the cut-off's by the logarithm of the expected gain over the expected loss."""
+        """Return a logit that lies above the threshold's by the log of the expected gain over the expected loss."""
         logit, cut_off_logit = self.sign * outputs[:, self.task.start], self.find_cut_off(start).logit()
         miss, hit = self.compute_costs(groups, multipliers)
         gain = logit.sigmoid() * (1 - self.threshold - hit[:, 0])
@@ -172,5 +172,5 @@ class RegressionRule(Rule):
 
 
 def clamp_cut_off(probability: Tensor) -> Tensor:
-    """Keep a learned cut-off, which is a `probability`, in the range that a spec's `threshold` may have."""
+    """Keep a learned threshold, which is a `probability`, in the range that a spec's `threshold` may have."""
     return probability.clamp(_LEAST_CUT_OFF, 1 - _LEAST_CUT_OFF)

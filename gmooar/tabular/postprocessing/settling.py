@@ -1,4 +1,4 @@
-"""Completes a fitted table with what only its trained network can say: cut-offs, offsets, and where its scorer is."""
+"""Completes a fitted table with what only its trained network can say: thresholds, offsets, and where its scorer is."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast
@@ -51,7 +51,7 @@ def hold_on_rows(fitted: FittedTable, outputs: Tensor, targets: Tensor) -> tuple
         targets: The rows' stacked targets.
 
     Returns:
-        The objectives at the cut-offs that do so, and the shifted outputs.
+        The objectives at the thresholds that do so, and the shifted outputs.
     """
     tasks = [task for task, _ in list_held_tasks(fitted.pair_targets(targets))]
     if not tasks or not outputs.isfinite().all():
@@ -62,7 +62,7 @@ def hold_on_rows(fitted: FittedTable, outputs: Tensor, targets: Tensor) -> tuple
 
 
 def settle_decision_layer(fitted: FittedTable, network: Conditioner) -> FittedTable:
-    """Return `fitted` with the cut-offs and the held shares of a `network` that has a decision layer."""
+    """Return `fitted` with the thresholds and the held shares of a `network` that has a decision layer."""
     assert isinstance(network, Multipliers)
     held = network.list_held_tasks()
     chosen = [
@@ -103,7 +103,7 @@ def _mark_scorer_outputs(fitted: FittedTable) -> FittedTable:
 def _measure_offsets(
     problem: "TabularProblem", network: Conditioner, rows: Batch, accurate: list[float]
 ) -> FittedTable:
-    """Find a penalized network's offsets all over the simplex, and the cut-offs of its `accurate` preference."""
+    """Find a penalized network's offsets all over the simplex, and the thresholds of its `accurate` preference."""
     fitted, like = problem.fitted, next(network.parameters())
     # A conditioner with vectors of its own has separate networks, and answers a preference with the nearest.
     own_vectors = getattr(network, "vectors", None)

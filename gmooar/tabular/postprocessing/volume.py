@@ -33,7 +33,7 @@ def describe_held_shares(task: ClassificationObjective) -> str:
     """Return the note that a `task` holds its labels' shares, though its spec did not ask for that."""
     assert task.favourable is not None
     return (
-        f"At the usual cut-off, nearly every row would get the same answer to {task.name!r}. So every model gives "
+        f"At the usual threshold, nearly every row would get the same answer to {task.name!r}. So every model gives "
         f"{task.classes[task.favourable]!r} to {task.shares[task.favourable]:.1%} of rows, as the labels do. "
         "Give `selection_rate` to choose another share."
     )
@@ -119,7 +119,7 @@ def hold_volume_in_batch(task: ClassificationObjective, outputs: Tensor, target:
 
 
 def penalize_squeezing(task: ClassificationObjective, held: Tensor) -> Tensor:
-    """Return a term of value 0, shape (vectors,), whose gradient keeps a task's `held` outputs apart at the cut-off.
+    """Return a term of value 0, shape (vectors,), whose gradient keeps a task's `held` outputs apart at the threshold.
 
     Squeezing them together narrows a soft gap, and would leave the volume at the mercy of the least error in an offset.
     """
@@ -159,7 +159,7 @@ class VolumeOffsets(BaseModel):
 def move_offsets_to_cut_offs(
     tasks: Sequence[ClassificationObjective], offsets: Tensor, usual: Tensor
 ) -> tuple[Tensor, Mapping[str, float]]:
-    """Move the two-class tasks' cut-offs so that the usual offsets are not needed, and a score stays a probability.
+    """Move the two-class tasks' thresholds so that the usual offsets are not needed, and a score stays a probability.
 
     Args:
         tasks: The classifications whose volume is held.
@@ -167,7 +167,7 @@ def move_offsets_to_cut_offs(
         usual: The offsets to take out, shape (outputs,).
 
     Returns:
-        The offsets that are left, and the new cut-offs by task.
+        The offsets that are left, and the new thresholds by task.
     """
     offsets, cut_offs = offsets.clone(), {}
     for task in tasks:

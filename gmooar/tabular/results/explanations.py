@@ -1,4 +1,4 @@
-"""Why a table's model answers as it does. A score is the value that the cut-off applies to, or a predicted number."""
+"""Why a table's model answers as it does. A score is the value that the threshold applies to, or a predicted number."""
 
 from pydantic import BaseModel, Field
 

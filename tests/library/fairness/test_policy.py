@@ -296,7 +296,7 @@ def test_an_existing_score_keeps_its_ranking_and_gets_calibrated(group_use, favo
     assert np.abs(task.probabilities(outputs)[0, :, 1].numpy() - others["risk"]).mean() < 0.02
     selected = (task.decisions(outputs) == task.favourable).numpy()
     assert measure_gaps(selected, "sex").min() < 0.01 and selected.mean(axis=1) == pytest.approx(0.4, abs=0.015)
-    if group_use == "known":  # each group has one cut-off
+    if group_use == "known":  # each group has one threshold
         for own, sex in itertools.product(selected, "FM"):
             members = (others["sex"] == sex).to_numpy()
             assert others["score"][members & own].min() > others["score"][members & ~own].max()

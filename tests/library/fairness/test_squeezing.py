@@ -1,4 +1,4 @@
-"""A gap that is closed by favouring nearly all or none, and the gap at other cut-offs."""
+"""A gap that is closed by favouring nearly all or none, and the gap at other thresholds."""
 
 import numpy as np
 import pytest

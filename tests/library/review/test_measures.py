@@ -184,7 +184,7 @@ def test_a_bound_is_worked_out_again_at_a_moved_cut_off(fair_model):
     goal = {"maximize": "approved.accuracy", "at_least": {"approved.selection_rate": 0.3}, "confidence": 0.9}
     usual, near, far = (fair_model.with_threshold(cut).select(**goal) for cut in (0.5, 0.45, 0.9))
     assert usual.feasible and near.feasible and near.band != usual.band
-    assert "cut-off was not moved to suit" in near.guarantee and "cut-off" not in usual.guarantee
+    assert "threshold was not moved to suit" in near.guarantee and "threshold" not in usual.guarantee
     assert (far.feasible, far.guarantee) == (False, None)
 
 

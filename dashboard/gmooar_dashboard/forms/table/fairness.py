@@ -22,7 +22,7 @@ _CRITERIA = {
 }
 _GROUP_USES = {
     "estimated": ("Only as an estimate", "It is not told the group, but may estimate it from the other columns."),
-    "known": ("Yes", "It is told the group, and may set each group its own cut-off."),
+    "known": ("Yes", "It is told the group, and may set each group its own threshold."),
     "none": ("No", "It may neither be told the group nor estimate it."),
 }
 

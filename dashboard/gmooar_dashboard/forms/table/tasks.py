@@ -73,7 +73,7 @@ def _build_policy(at: Path, dataset: Dataset, task_type: str, answers: Answers) 
     if is_binary:
         more += _build_costs(at, answers)
     more.append(text_field(answers, *at, "name", label="Name", placeholder=column.name))
-    title = "Costs of mistakes, cut-off and name" if is_binary else "More"
+    title = "Costs of mistakes, threshold and name" if is_binary else "More"
     is_open = any(field.value for field in more)
     # forms.css goes by the class to offer only the criteria of fairness that apply.
     return [*first, html.Div(optional, className=f"fields pairs {task_type}"), more_fields(title, more, is_open)]

@@ -74,8 +74,8 @@ def _build_dock(description: Description) -> Node:
 def _build_choosing(
     run: Run, summary: Summary, query: Mapping[str, str], goal: Mapping[str, Any], explanation: Node
 ) -> list[Node]:
-    cut_offs = None if run.spec.cannot_predict else thresholds.layout(summary)
-    by_hand = card("Fine-tune", typed_preference.layout(summary), cut_offs)
+    threshold_fields = None if run.spec.cannot_predict else thresholds.layout(summary)
+    by_hand = card("Fine-tune", typed_preference.layout(summary), threshold_fields)
     limits = choosing.layout(summary, goal, explanation)
     return [front.layout(summary, query), side_by_side(limits, by_hand), pins.layout()]
 

@@ -35,8 +35,8 @@ def layout() -> Node:
 
 def _build_row(description: Description, pin: Pin) -> list[Node]:
     name = dmc.Button(pin.name, id={"go-to-pin": pin.id}, size="compact-sm", variant="light")
-    cut_offs = ", ".join(f"{value:g}" for value in pin.thresholds.values())
-    row: list[Node] = [[name, html.Small(f" cut at {cut_offs}") if cut_offs else None]]
+    moved = ", ".join(f"{value:g}" for value in pin.thresholds.values())
+    row: list[Node] = [[name, html.Small(f" at the threshold {moved}") if moved else None]]
     for metric in description.headline_metrics:
         cell: list[Node] = [metric.format(description.measures(pin.point)[metric.key])]
         # A stored pin of a published model may hold the test figures of a neighbour.

@@ -1,4 +1,4 @@
-"""What assets/explore.js draws the slider, the figures and the fronts from. It changes when a cut-off is moved."""
+"""What assets/explore.js draws the slider, the figures and the fronts from. It changes when a threshold is moved."""
 
 from collections.abc import Sequence
 from typing import Any

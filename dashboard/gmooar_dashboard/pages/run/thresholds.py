@@ -1,4 +1,4 @@
-"""The fields that move a decision's threshold after training, which the page calls its cut-off.
+"""The fields that move a decision's threshold after training, which the page calls its threshold.
 
 Every figure changes with a threshold, so the move brings a new setup. Nothing is built again, so what was typed stays.
 """
@@ -34,7 +34,7 @@ def fetch_summary(run: Run, query: Mapping[str, str]) -> tuple[Summary, list[str
         thresholds = _THRESHOLDS_ADAPTER.validate_json(query.get("threshold", "{}"))
         return get_client(thresholds).summary(run.id), []
     except (ValueError, ApiError):
-        return get_client().summary(run.id), ["The cut-off in this link does not fit this run, so it is left out."]
+        return get_client().summary(run.id), ["The threshold in this link does not fit this run, so it is left out."]
 
 
 def layout(summary: Summary) -> Node:
@@ -43,8 +43,8 @@ def layout(summary: Summary) -> Node:
         return None
     fields = [
         submitted_input(
-            {"cut-off": name},
-            label=f"Cut-off of {name}" if len(summary.trained_thresholds) > 1 else "Cut-off",
+            {"threshold": name},
+            label=f"Threshold of {name}" if len(summary.trained_thresholds) > 1 else "Threshold",
             value=_format_threshold(summary, name),
             placeholder=f"{trained:g}",
             description=f"It was trained for {trained:g}.",
@@ -53,12 +53,12 @@ def layout(summary: Summary) -> Node:
         for name, trained in summary.trained_thresholds.items()
     ]
     return collapsible(
-        "Move the cut-off",
+        "Move the threshold",
         html.Div(fields, className="fields"),
         hint("The good outcome is given above this score. The figures, bounds, export and report all follow."),
-        dmc.Group(dmc.Button("Move it", id="cut-offs-apply", variant="default", size="xs")),
-        html.Div(id="cut-offs-refusal", role="status"),
-        id="cut-offs",
+        dmc.Group(dmc.Button("Move it", id="thresholds-apply", variant="default", size="xs")),
+        html.Div(id="thresholds-refusal", role="status"),
+        id="thresholds",
         open=bool(summary.thresholds),
     )
 
@@ -67,9 +67,9 @@ def switch_to(run_id: str, summary: Summary) -> dict[str, Any]:
     """From a callback, set the fields and the run's notes to a summary's thresholds, and return the move's `setup`."""
     setup = make_setup(get_client().run(run_id), summary)
     set_props("explore-notes", {"children": build_notes(summary)})
-    set_props("cut-offs", {"open": True})
+    set_props("thresholds", {"open": True})
     for name in summary.trained_thresholds:
-        set_props({"cut-off": name}, {"value": _format_threshold(summary, name)})
+        set_props({"threshold": name}, {"value": _format_threshold(summary, name)})
     return setup
 
 
@@ -80,14 +80,14 @@ def _format_threshold(summary: Summary, name: str) -> str:
 
 @callback(
     *moves.output_move(),
-    Output("cut-offs-refusal", "children"),
-    Input("cut-offs-apply", "n_clicks"),
-    Input({"cut-off": ALL}, "n_submit"),
-    State({"cut-off": ALL}, "value"),
-    State({"cut-off": ALL}, "id"),
+    Output("thresholds-refusal", "children"),
+    Input("thresholds-apply", "n_clicks"),
+    Input({"threshold": ALL}, "n_submit"),
+    State({"threshold": ALL}, "value"),
+    State({"threshold": ALL}, "id"),
     CHOICE,
     State("run-id", "data"),
-    running=[(Output("cut-offs-apply", "loading"), True, False)],
+    running=[(Output("thresholds-apply", "loading"), True, False)],
     prevent_initial_call=True,
 )
 def _apply_thresholds(
@@ -95,7 +95,7 @@ def _apply_thresholds(
 ) -> tuple[Any, ...]:
     """Move the thresholds. The preference stays, unless a goal chose it, which then chooses again."""
     require_click()
-    typed = {field["cut-off"]: text for field, text in zip(ids, texts, strict=True) if text.strip()}
+    typed = {field["threshold"]: text for field, text in zip(ids, texts, strict=True) if text.strip()}
     move: moves.Move = {"preference": choice["preference"]}
     explanation = None
     try:

@@ -120,6 +120,8 @@ def _build_regression_row(group: RegressionGroup) -> list[Node]:
 def _build_gaps_by_threshold(name: str, cuts: list[CutOff]) -> list[Node]:
     head = ["If it selected", *(RATE.format(cut.selection_rate) for cut in cuts)]
     return [
-        table(f"{name} at other cut-offs", head, [["Its gap would be", *(GAP.format(cut.gap) for cut in cuts)]]),
-        hint("The same ranking of the rows, cut elsewhere. A gap that is small at one cut-off need not be at another."),
+        table(f"{name} at other thresholds", head, [["Its gap would be", *(GAP.format(cut.gap) for cut in cuts)]]),
+        hint(
+            "The same ranking of the rows, cut elsewhere. A gap that is small at one threshold need not be at another."
+        ),
     ]

@@ -91,7 +91,7 @@ def _score_file(
     reasons = _REASONS if add_reasons else 0
     client = get_client(choice["thresholds"])
     try:
-        scored = client.score(run_id, preference, data, options, keep_format=True, reasons=reasons)
+        scored = client.score(run_id, data, preference, options, keep_format=True, reasons=reasons)
     except ApiError as error:
         return no_update, error_alert(format_error(error)), read_options.can_fix(error), no_update
     notes = [hint(f"Scored {name} at {describe_choice(choice)}."), *warning_notes(scored.warnings)]

@@ -184,7 +184,9 @@ def _show_prediction(
 def _show_warnings(cells: list[str | None], columns: list[tuple[str, Kind]], choice: Choice, run_id: str) -> Node:
     """Say what is odd about the edited row, which no move of the slider changes."""
     try:
-        return warning_notes(get_client().predict(run_id, choice["preference"], [_parse_row(columns, cells)]).warnings)
+        return warning_notes(
+            get_client().predict(run_id, [_parse_row(columns, cells)], preference=choice["preference"]).warnings
+        )
     except (numbers.AmbiguousError, ApiError):  # the prediction above it says what is wrong
         return None
 
@@ -204,7 +206,9 @@ def _show_reasons(
     if query is None or len(columns) == 1:  # the only input is the only reason
         return None
     try:
-        (reasons,) = get_client(query["thresholds"]).reasons(run_id, query["preference"], [_parse_row(columns, cells)])
+        (reasons,) = get_client(query["thresholds"]).reasons(
+            run_id, [_parse_row(columns, cells)], preference=query["preference"]
+        )
     except (numbers.AmbiguousError, ApiError):  # the prediction above it says what is wrong
         return None
     return build_reasons(reasons[task_name])

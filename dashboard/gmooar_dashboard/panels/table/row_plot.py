@@ -85,7 +85,7 @@ def plot(task: TaskSpec, paths: Paths, predictions: Sequence[Mapping[str, Any]],
     yaxis = make_axis(escape(measure), hoverformat=".3~r", fixedrange=True)
     if is_share:
         yaxis |= {"range": [0, 1], "tickformat": ".0%", "hoverformat": ".1%"}
-    shapes = [_make_cut_off(threshold)] if threshold is not None and not has_many_classes else []
+    shapes = [_make_threshold_line(threshold)] if threshold is not None and not has_many_classes else []
     layout = {"showlegend": len(traces) > 1, "yaxis": yaxis, "shapes": shapes}
     return make_slider_figure([*traces, marker], paths.end_labels, **layout)
 
@@ -116,7 +116,7 @@ def _make_class_lines(predictions: Sequence[Mapping[str, Any]]) -> list[dict[str
     return [_make_line(label, lines[label], colour) for label, colour in zip(sorted(leading), SERIES, strict=False)]
 
 
-def _make_cut_off(threshold: float) -> dict[str, Any]:
+def _make_threshold_line(threshold: float) -> dict[str, Any]:
     line = {"color": FAINT, "dash": "dot", "width": 1}
-    label = {"text": "cut-off", "textposition": "start", "font": {"size": 11}}
+    label = {"text": "threshold", "textposition": "start", "font": {"size": 11}}
     return {"type": "line", "x0": 0, "x1": 1, "y0": threshold, "y1": threshold, "line": line, "label": label}
