@@ -35,13 +35,13 @@ OptionsLike = ReadOptions | Mapping[str, Any]
 class Column(BaseModel):
     """A summary of one column of a table."""
 
-    name: str
-    kind: Kind
+    name: str = Field(description="The column's name.")
+    kind: Kind = Field(description="How its cells are read.")
     missing: float = Field(description="The share of cells that are missing, from 0 to 1.")
-    distinct: int
+    distinct: int = Field(description="The number of different values.")
     values: list[str] = Field(description="The values, most common first, if they are few enough to be classes.")
     identifier: bool = Field(description="Whether the column seems to name rows rather than describe them.")
-    warnings: list[str]
+    warnings: list[str] = Field(description="What was doubtful in reading it.")
 
 
 class ScoredFile(NamedTuple):
@@ -62,36 +62,36 @@ WARNINGS_HEADER = "Gmooar-Warnings"
 class RunLink(BaseModel):
     """A run that uses a dataset."""
 
-    id: str
-    name: str
+    id: str = Field(description="The run's id.")
+    name: str = Field(description="The run's name.")
 
 
 class Thumbnail(BaseModel):
     """A small preview of one image in a table."""
 
-    column: str
-    file: str
+    column: str = Field(description="The column that the image is in.")
+    file: str = Field(description="The image's file name.")
     image: str = Field(description="A data URL.")
 
 
 class Sheets(BaseModel):
     """A workbook's sheets."""
 
-    names: list[str]
-    read: str = Field(description="The one that the table is from.")
+    names: list[str] = Field(description="The names of all sheets.")
+    read: str = Field(description="The sheet that the table is from.")
 
 
 class Dataset(BaseModel):
     """An uploaded table, with a summary of its columns and a preview of its rows."""
 
-    id: str
-    name: str
-    rows: int
-    columns: list[Column]
-    warnings: list[str]
-    preview: list[Row]
+    id: str = Field(description="The id that a spec gives as its `dataset`.")
+    name: str = Field(description="The name of the uploaded file.")
+    rows: int = Field(description="The number of rows.")
+    columns: list[Column] = Field(description="A summary of each column.")
+    warnings: list[str] = Field(description="What was doubtful in reading the file.")
+    preview: list[Row] = Field(description="The first few rows.")
     thumbnails: list[Thumbnail] = Field([], description="A few of its images, from all over the table.")
     sheets: Sheets | None = Field(None, description="Null unless the file is a workbook.")
-    options: ReadOptions
-    created_at: datetime
+    options: ReadOptions = Field(description="The options with which the file is read.")
+    created_at: datetime = Field(description="When it was uploaded.")
     runs: list[RunLink] = Field(description="The newest runs that use it.")

@@ -22,6 +22,7 @@ DESIGN_VERSION = 2
 
 class _ObjectiveSpec(Spec):
     name: Name
+    """The objective's name, which a preference or a goal refers to."""
     prompt: Name | Literal[False] | None = Field(
         None, description="The column of prompts: by default `prompt`, if there is one. False for none."
     )
@@ -60,7 +61,9 @@ class PreferSpec(_ObjectiveSpec):
 
     type: Literal["prefer"]
     chosen: Name = "chosen"
+    """The column of the better texts."""
     rejected: Name = "rejected"
+    """The column of the worse texts."""
     beta: float = Field(0.1, gt=0, le=10, description="The higher, the smaller the change that satisfies it.")
 
     def describe(self) -> ObjectiveDescription:
@@ -116,6 +119,7 @@ class LanguageModelSpec(UploadSpec):
     objectives: list[Annotated[LanguageObjective, Field(discriminator="type")]] = Field(
         min_length=2, max_length=limits.OBJECTIVES
     )
+    """What to tune for. Each one's `type` decides its other fields."""
     system: Name | Literal[False] | None = Field(
         None, description="The column of system messages: by default `system`, if there is one. False for none."
     )

@@ -22,6 +22,7 @@ class GmooarSpec(MethodSpec):
         None, ge=0, description="Paper preset only: how hard a solution is pulled onto its vector (gamma)."
     )
     region: Region | None = None
+    """A region of interest, which confines the reference vectors to a part of the front."""
     scalariser: Literal["weighted-sum", "tchebycheff"] | None = Field(
         None, description="Your own network only: `tchebycheff` also reaches the concave parts of a front."
     )

@@ -7,7 +7,7 @@ class Algorithm(BaseModel):
     """The algorithm that trained a model, where that was not the method that its spec names."""
 
     model_config = ConfigDict(frozen=True)
-    title: str
+    title: str = Field(description="Its name on a page.")
     description: str = Field(description="One sentence on what it is.")
     advantage: str | None = Field(
         None, description="What it has that other methods lack, such as boosted trees. A comparison warns of it."

@@ -316,7 +316,9 @@ class MethodSpec(Spec):
 
     model_config = ConfigDict(json_schema_extra=_mark_kind_required)
     implementations: ClassVar[dict[Preset, str]]
+    """Names its `Method` for each preset, as "module:Name"."""
     title: ClassVar[str]
+    """Its name on a page."""
     adapts_vectors: ClassVar[bool] = False
     """Whether it learns its reference vectors."""
     has_own_conditioner: ClassVar[bool] = False

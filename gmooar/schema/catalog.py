@@ -12,10 +12,10 @@ from gmooar.schema.base import MethodSpec, ProblemSpec, UploadSpec
 class Entry(BaseModel):
     """One kind of problem or method, with the JSON Schema of its spec."""
 
-    kind: str
-    title: str
-    summary: str
-    json_schema: dict[str, Any]
+    kind: str = Field(description="The `kind` that a spec gives.")
+    title: str = Field(description="Its name on a page.")
+    summary: str = Field(description="What it is, in brief.")
+    json_schema: dict[str, Any] = Field(description="The fields that its spec may have.")
 
 
 class ProblemEntry(Entry):
@@ -28,16 +28,18 @@ class ProblemEntry(Entry):
 class MethodEntry(Entry):
     """A method, and the kinds of problem that it cannot train."""
 
-    adapts_vectors: bool
-    continuous: bool = Field(description="If not, a preference is answered by the solution of the nearest vector.")
-    cannot_run: dict[str, str] = Field(description="The reason, by kind of problem.")
+    adapts_vectors: bool = Field(description="Whether it learns its reference vectors.")
+    continuous: bool = Field(
+        description="Whether it has solutions between its vectors. If not, the nearest vector's solution answers."
+    )
+    cannot_run: dict[str, str] = Field(description="The kinds of problem that it cannot train, each with the reason.")
 
 
 class Catalog(BaseModel):
     """The problems, methods and pretrained models that a run's spec may name."""
 
-    problems: list[ProblemEntry]
-    methods: list[MethodEntry]
+    problems: list[ProblemEntry] = Field(description="The kinds of problem, those of plug-ins included.")
+    methods: list[MethodEntry] = Field(description="The methods, those of plug-ins included.")
     models: list[str] = Field([], description="The pretrained models that a request may name.")
 
 

@@ -35,8 +35,8 @@ class Outcome(BaseModel):
 class Mean(BaseModel):
     """A mean over seeds. With one seed it has no deviation and no interval."""
 
-    mean: float
-    deviation: float | None
+    mean: float = Field(description="The mean over the seeds.")
+    deviation: float | None = Field(description="The standard deviation over the seeds.")
     margin: float | None = Field(description="Half the width of the 95% interval, by Student's t.")
 
     def format_with_margin(self, digits: int = 3) -> str:
@@ -48,30 +48,30 @@ class Mean(BaseModel):
 class ComparedRun(BaseModel):
     """One run's front and scores in a comparison."""
 
-    id: str
-    name: str = ""
-    seed: int
-    hypervolume: float
-    spread: float
-    seconds: float
-    objectives: Matrix
-    plotted: Matrix
+    id: str = Field(description="The run's id.")
+    name: str = Field(default="", description="The run's name.")
+    seed: int = Field(description="The run's seed.")
+    hypervolume: float = Field(description="Its hypervolume under the comparison's reference point.")
+    spread: float = Field(description="How unevenly its solutions lie, where 0 is even.")
+    seconds: float = Field(description="How long it took.")
+    objectives: Matrix = Field(description="A row of objectives for each solution.")
+    plotted: Matrix = Field(description="The same as they are plotted, such as an error rate in place of a loss.")
 
 
 class Variant(BaseModel):
     """Runs of one name that differ only in their seeds, or one published model."""
 
-    label: str
-    name: str = Field("", description="Its runs', without the seed or what a sweep added.")
-    method: str
+    label: str = Field(description="A name that tells it from the other variants.")
+    name: str = Field("", description="The name of its runs, without the seed or what a sweep added.")
+    method: str = Field(description="The kind of its method.")
     algorithm: Algorithm | None = Field(None, description="What ran. Null if that was the method itself.")
-    settings: dict[str, Any] = Field(description="Those that tell it from other variants of its method.")
-    hypervolume: Mean
-    spread: Mean
-    seconds: Mean
-    parameters: int
-    steps: int
-    runs: list[ComparedRun]
+    settings: dict[str, Any] = Field(description="The settings that tell it from other variants of its method.")
+    hypervolume: Mean = Field(description="The mean hypervolume of its runs.")
+    spread: Mean = Field(description="The mean spread of its runs.")
+    seconds: Mean = Field(description="The mean time of its runs.")
+    parameters: int = Field(description="The number of parameters of its conditioned network.")
+    steps: int = Field(description="The number of updates in a run.")
+    runs: list[ComparedRun] = Field(description="Its runs.")
 
     @property
     def median_run(self) -> ComparedRun:
@@ -82,10 +82,10 @@ class Variant(BaseModel):
 class Comparison(BaseModel):
     """Runs on one problem, grouped into variants and scored against one reference point."""
 
-    description: Description
-    split: Split
+    description: Description = Field(description="The problem's title, objectives and metrics.")
+    split: Split = Field(description="The rows on which the fronts were scored.")
     reference_point: list[float] = Field(description="Shared: the worst of the runs' own in each objective.")
-    variants: list[Variant]
+    variants: list[Variant] = Field(description="The runs, grouped by all that differs between them but the seed.")
     swept: list[str] = Field(description="The settings whose values are numbers and vary.")
     unfinished: int = Field(description="Runs that are queued or running, and so left out for now.")
-    warnings: list[str]
+    warnings: list[str] = Field(description="What makes the comparison less than fair.")

@@ -24,11 +24,15 @@ class Metric(BaseModel):
     """A figure that people read. Its `key` indexes a point's `metrics` and can be used in `select`."""
 
     key: str
+    """Its name in `metrics` and in a goal."""
     label: str
+    """Its name on a page or an axis."""
     unit: Literal["percent", "points", "number"] = "number"
+    """How it is shown. The value itself is never multiplied by 100."""
     better: Literal["lower", "higher"] | None = "lower"
     """None if neither direction is better, or the direction is not known."""
     explanation: str = ""
+    """What it means, in a sentence."""
 
     @property
     def prose_label(self) -> str:
@@ -55,7 +59,9 @@ class ObjectiveDescription(BaseModel):
     """One objective, with the metrics that are shown for it."""
 
     name: str
+    """The objective's name."""
     type: Literal["function", "loss", "classification", "regression", "fairness"] | str
+    """What sort of objective it is."""
     goal: str
     """What more weight buys, for the end of a slider: "Most accurate"."""
     loss: Metric
@@ -67,6 +73,7 @@ class ObjectiveDescription(BaseModel):
     beside: Metric | None = None
     """A figure that the headline would mislead without."""
     others: list[Metric] = []
+    """Its further metrics."""
 
     @property
     def metrics(self) -> list[Metric]:
@@ -78,7 +85,9 @@ class Description(BaseModel):
     """A problem as it is presented: its objectives, its inputs, and its true front if that is known."""
 
     title: str
+    """The problem's name on a page."""
     objectives: list[ObjectiveDescription]
+    """The objectives, in the order of a preference's numbers."""
     inputs: str
     """A word for what a solution takes, such as "rows" or "prompts". It is "none" if the problem has no data."""
     bounds: list[tuple[float, float]] | None = None
@@ -86,6 +95,7 @@ class Description(BaseModel):
     quick_rows: int | None = None
     """How many rows to score while a slider moves, if a whole split would take too long."""
     true_front: list[list[float]] | None = None
+    """Points of the true front, for a test function whose front is known."""
     own_loop: bool = False
     """Whether a user's own loop trains it. Its settings are then unknown, and its snapshots are of training losses."""
 

@@ -20,8 +20,8 @@ class EstimatedWeights(BaseModel):
     """
 
     kind: Literal["estimated"] = "estimated"
-    scales: list[Annotated[float, Field(ge=1e-100, le=1e100)]]
-    power: float = Field(ge=min(_POWERS), le=max(_POWERS))
+    scales: list[Annotated[float, Field(ge=1e-100, le=1e100)]] = Field(description="One factor for each objective.")
+    power: float = Field(ge=min(_POWERS), le=max(_POWERS), description="The exponent of the preference.")
 
     def to_weights(self, preference: Sequence[float]) -> list[float]:
         """Return the loss weights of a `preference`, in the objectives' order."""

@@ -21,9 +21,13 @@ class Goal(Spec):
     """
 
     maximize: Key | None = None
+    """The key of the measure to make as high as possible."""
     minimize: Key | None = None
+    """The key of the measure to make as low as possible. Give this or `maximize`, and not both."""
     at_most: dict[Key, Bound] = {}
+    """Upper limits, by key."""
     at_least: dict[Key, Bound] = {}
+    """Lower limits, by key."""
     within: dict[Key, Annotated[Bound, Field(ge=0)]] = Field(
         default={}, description="How far a measure may fall short of the best that any preference reaches."
     )
@@ -76,11 +80,15 @@ class Selection(BaseModel):
     )
     point: Point = Field(description="Chosen and scored on validation.")
     test: Point | None = Field(description="The same model on test. Null if it has no test figures.")
-    met_on_test: bool | None = Field(description="Null if it has no test figures.")
-    rule: str
-    warnings: list[str]
+    met_on_test: bool | None = Field(
+        description="Whether the limits are met on the test rows too. Null if there are no test figures."
+    )
+    rule: str = Field(description="The goal in words.")
+    warnings: list[str] = Field(description="What to know before relying on the choice.")
     bounds: dict[str, float] = Field({}, description="The confidence bound at `point` of each limited key with one.")
-    band: dict[str, list[float]] = Field({}, description="The same at each point of the model's curve.")
+    band: dict[str, list[float]] = Field(
+        {}, description="For each key of `bounds`, the bound at each point of the model's curve."
+    )
     guarantee: str | None = Field(None, description="What is promised, and on what assumption, if anything is.")
 
 

@@ -59,6 +59,7 @@ class WeightRanges(Spec):
     """The range of each objective's weight, which turns a position on the slider into loss weights and back."""
 
     ranges: list[Range] = Field(min_length=2, max_length=limits.OBJECTIVES)
+    """Each objective's lowest and highest weight."""
 
     @property
     def fixed(self) -> list[int]:

@@ -80,9 +80,9 @@ def get_encoded_kind(column_kind: str) -> EncodedKind:
 class UsedModel(BaseModel):
     """The exact pretrained model that a run used."""
 
-    model: ModelName
+    model: ModelName = Field(description="Its name on the hub, or its folder.")
     revision: str | None = Field(pattern="^[0-9a-f]{40}$", description="Its commit on the hub; null for a folder.")
-    checksum: str = Field(pattern="^[0-9a-f]{64}$", description="Of its weights and settings, wherever they lie.")
+    checksum: str = Field(pattern="^[0-9a-f]{64}$", description="A SHA-256 checksum of its weights and settings.")
 
 
 class UsedEncoder(UsedModel):

@@ -45,9 +45,9 @@ _MaybeUndefined = Annotated[
 class Output(BaseModel):
     """A short summary of one of a network's output tensors, for one row."""
 
-    shape: list[int]
+    shape: list[int] = Field(description="The shape of the row's part of the tensor.")
     first: list[_MaybeUndefined] = Field(description="Its first few numbers.")
-    largest_at: int = Field(description="Counted through all of its numbers.")
+    largest_at: int = Field(description="The index of its largest number, in the flattened tensor.")
 
     @classmethod
     def summarize(cls, values: Any) -> Self:
@@ -65,34 +65,40 @@ class Rays(BaseModel):
     """The reference vectors as they act in the space of objectives."""
 
     origin: list[float] | None = Field(
-        description="Null for a weighted sum, whose vectors are drawn at their solutions."
+        description="Where the rays start. Null for a weighted sum, whose vectors are drawn at their solutions."
     )
-    directions: Matrix
+    directions: Matrix = Field(description="Each vector's direction from the origin.")
 
 
 class Values(BaseModel):
     """Some solutions' objectives, and the same in terms that people read."""
 
-    objectives: Matrix
-    plotted: Matrix
+    objectives: Matrix = Field(description="A row of objectives for each solution.")
+    plotted: Matrix = Field(description="The same as they are plotted, such as an error rate in place of a loss.")
 
 
 class Snapshot(BaseModel):
     """The solutions at one step, scored on a fixed sample of the validation split. Matrices are n x m."""
 
-    seq: int
-    step: int
-    attempt: int = 1
-    progress: float
-    vectors: Matrix
-    objectives: Matrix
+    seq: int = Field(description="Its position among the run's snapshots.")
+    step: int = Field(description="The number of updates so far.")
+    attempt: int = Field(
+        default=1, description="Which attempt at the run made it. A server's run gets a new one when it resumes."
+    )
+    progress: float = Field(description="The share of the run that is done, from 0 to 1.")
+    vectors: Matrix = Field(description="The reference vectors, one for each solution.")
+    objectives: Matrix = Field(description="Each solution's objectives, of which lower is better.")
     plotted: Matrix = Field(description="The objectives in terms that people read, such as the error rate.")
-    hypervolume: float
+    hypervolume: float = Field(description="The volume that the solutions dominate.")
     spread: float = Field(description="How unevenly the solutions lie: 0 when all nearest neighbours are equally far.")
-    reference_point: list[float] | None = Field(None, description="Of its hypervolume, if the run's is still growing.")
+    reference_point: list[float] | None = Field(
+        None, description="The reference point of `hypervolume`, if the run's is still growing."
+    )
     weights: Matrix | None = Field(None, description="The vectors' loss weights, if it trains on those in your units.")
-    rays: Rays | None = None
-    region: Values | None = Field(None, description="Of the vectors on the boundary of the region of interest.")
+    rays: Rays | None = Field(default=None, description="The vectors in the space of objectives, for drawing.")
+    region: Values | None = Field(
+        None, description="The solutions on the boundary of the region of interest, if there is one."
+    )
 
 
 class Step(BaseModel):
@@ -104,8 +110,10 @@ class Step(BaseModel):
         description="By objective, with the user's signs: the mean over the preferences that the batch trained. "
         "It is empty for a method that does not train on the objectives themselves."
     )
-    learning_rate: float
-    preference: list[float] | None = Field(description="What the batch trained, if that was one preference.")
+    learning_rate: float = Field(description="The rate of this update.")
+    preference: list[float] | None = Field(
+        description="The preference that the batch trained. Null if it trained several."
+    )
 
 
 class Point(BaseModel):
@@ -113,8 +121,12 @@ class Point(BaseModel):
 
     preference: list[float] = Field(description="Its position on the slider, which sums to 1.")
     weights: dict[str, float] = Field({}, description="Its loss weights, by objective, in the losses' own units.")
-    objectives: list[float]
-    metrics: dict[str, _MaybeUndefined] = Field(description="Null, or NaN in Python, where one is not defined.")
+    objectives: list[float] = Field(
+        description="The objectives' values in their order. Lower is better, so a maximised one is negated."
+    )
+    metrics: dict[str, _MaybeUndefined] = Field(
+        description="The metrics by key. One that is not defined is NaN in Python, and null in JSON."
+    )
     intervals: dict[str, tuple[float, float]] = Field(
         {}, description="The low and high end of the 95% interval of each measure that has one, by its key."
     )
@@ -128,13 +140,13 @@ class Point(BaseModel):
 class Front(BaseModel):
     """The solutions of the reference vectors, scored on one split."""
 
-    split: Split
-    objective_names: list[str]
-    reference_point: list[float]
-    hypervolume: float
-    hypervolume_estimated: bool
-    spread: float
-    points: list[Point]
+    split: Split = Field(description="The rows on which the solutions were scored.")
+    objective_names: list[str] = Field(description="The names, in the order of each point's `objectives`.")
+    reference_point: list[float] = Field(description="The worst corner, from which the hypervolume is measured.")
+    hypervolume: float = Field(description="The volume that the points dominate. Higher is better.")
+    hypervolume_estimated: bool = Field(description="Whether the hypervolume is an estimate, as with many objectives.")
+    spread: float = Field(description="How unevenly the points lie: 0 when all nearest neighbours are equally far.")
+    points: list[Point] = Field(description="One point for each reference vector, dominated ones included.")
 
     def to_pandas(self) -> "pd.DataFrame":
         """Return a table with a row for each point.
@@ -198,9 +210,9 @@ class Front(BaseModel):
 class Refinement(BaseModel):
     """One solution's figures on validation, before and after it was trained further at its own loss weights."""
 
-    before: Point
-    after: Point
-    steps: int
+    before: Point = Field(description="The solution as it was frozen.")
+    after: Point = Field(description="The solution after the further training.")
+    steps: int = Field(description="The number of further updates.")
 
     @property
     def losses(self) -> tuple[float, float]:
@@ -227,9 +239,9 @@ class Refinement(BaseModel):
 class Challenger(BaseModel):
     """A conventional model that learned only the tasks, from the same rows. Its points have no preference."""
 
-    name: str
-    validation: Point
-    test: Point
+    name: str = Field(description="The kind of model.")
+    validation: Point = Field(description="Its figures on the validation rows.")
+    test: Point = Field(description="Its figures on the test rows.")
 
 
 ALL_CONSTANT = (
@@ -241,9 +253,9 @@ ALL_CONSTANT = (
 class Summary(BaseModel):
     """All that is known about a trained model without running it."""
 
-    description: Description
-    validation: Front
-    test: Front | None = Field(description="Null if the problem has no test data.")
+    description: Description = Field(description="The problem's title, objectives and metrics.")
+    validation: Front = Field(description="The front on the validation rows.")
+    test: Front | None = Field(description="The front on the test rows. Null if the problem has no test data.")
     curve: list[Point] = Field(
         description="Many preferences on validation, `dominated` among themselves. With two objectives they are in "
         "order and about equally far apart."
@@ -254,18 +266,22 @@ class Summary(BaseModel):
     certifying_rows: int = Field(0, description="The validation rows that had no part in training, for `confidence`.")
     cross_fitted: bool = Field(False, description="Whether the validation rows are the training rows, out of fold.")
     algorithm: Algorithm | None = Field(None, description="What trained it. Null if that was the spec's method.")
-    parameters: int
-    steps: int
-    best_step: int
-    seconds: float
+    parameters: int = Field(description="The number of parameters of the conditioned network.")
+    steps: int = Field(description="The number of updates that the run took.")
+    best_step: int = Field(description="The step whose state the model holds.")
+    seconds: float = Field(description="How long the run took.")
     training_seconds: float = Field(description="Of `seconds`, those spent on steps and not on loading or scoring.")
-    device: str
+    device: str = Field(description="The device that it trained on.")
     processes: int = Field(1, description="How many trained it at its end, each on such a device.")
-    challengers: list[Challenger] = []
+    challengers: list[Challenger] = Field(
+        default=[], description="Conventional models of the same rows, for comparison."
+    )
     encoders: dict[str, UsedEncoder] = Field({}, description="By column, the pretrained model that reads it.")
     base_model: UsedModel | None = Field(None, description="The language model that its adapters change.")
     prompts: list[str] = Field([], description="A few of a language model's held-out prompts, to try it on.")
-    trained_thresholds: dict[str, float] = Field({}, description="Of the objectives whose threshold can be moved.")
+    trained_thresholds: dict[str, float] = Field(
+        {}, description="The cut-offs that it was trained for, by objective, where they can be moved."
+    )
     thresholds: dict[str, float] = Field({}, description="The thresholds that were moved after training, by objective.")
     weight_map: WeightRanges | EstimatedWeights | None = Field(
         None,

@@ -77,10 +77,13 @@ class RunSpec(Spec):
 
     model_config = ConfigDict(json_schema_extra={"examples": [EXAMPLES[0]]})
     name: Name | None = None
+    """The run's name in lists and reports."""
     problem: Annotated[ProblemSpec, _OneOf(PROBLEMS, ProblemSpec)]
+    """What to train. Its `kind` decides which other fields it has."""
     method: Annotated[MethodSpec, _OneOf(METHODS, MethodSpec)] = Field(
         default_factory=lambda: METHODS[DEFAULT_METHOD]()
     )
+    """How to train. Its `kind` decides which other fields it has, and the default is `gmooar-u`."""
     preset: Preset = Field("default", description="The training recipe: ours, or the paper's.")
     solutions: int | None = Field(None, ge=2, le=limits.SOLUTIONS, description="How many reference vectors to learn.")
     seed: Seed = Field(0, description="The same seed gives the same run.")
@@ -93,6 +96,7 @@ class RunSpec(Spec):
     )
     rank: int | None = Field(None, ge=1, le=limits.RANK, description="Of each objective's `low-rank` update.")
     training: Training = Training()
+    """The length of training, the optimizer and the like."""
 
     @property
     def cannot_predict(self) -> str | None:

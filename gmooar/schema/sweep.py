@@ -57,6 +57,7 @@ class Sweep(Spec):
     """Every mix of `methods`, `values` and `seeds`, each laid over `spec`. A method skips settings that it lacks."""
 
     spec: RunSpec
+    """The run that all others are variants of."""
     methods: list[str] = Field(default=[], max_length=limits.SWEEP_RUNS, description="Kinds. Default: the spec's.")
     seeds: list[Seed] = Field(default=[], max_length=limits.SWEEP_RUNS, description="Default: the spec's.")
     values: dict[Setting, Annotated[list[Value], Field(min_length=1, max_length=limits.SWEEP_RUNS)]] = Field(

@@ -53,6 +53,7 @@ class SplitShares(Spec):
         0.1, gt=0, lt=1, description="If this and train are left out, it is up to 0.3 where small groups need that."
     )
     test: float = Field(0.2, gt=0, lt=1)
+    """The share of the rows that is used only for reporting."""
     seed: Seed = Field(0, description="Apart from the run's seed, so that runs with different seeds share a split.")
     time: Name | None = Field(None, description="A column of dates or numbers: train on the earliest, test the latest.")
     group: Name | None = Field(None, description="A column, such as a customer's id, whose rows stay in one split.")
@@ -97,11 +98,13 @@ class TableSpec(UploadSpec):
     pretrained_field: ClassVar[str] = "encoders"
     kind: Literal["table"] = "table"
     objectives: list[AnyObjective] = Field(min_length=2, max_length=limits.OBJECTIVES)
+    """What to predict, and what to trade against it. Each one's `type` decides its other fields."""
     ignore: list[Name] = Field(default=[], max_length=limits.COLUMNS, description="Columns that are not inputs.")
     include: list[Name] = Field(
         default=[], max_length=limits.COLUMNS, description="Columns that are inputs though they look like identifiers."
     )
     split: SplitShares = SplitShares()
+    """How the rows are divided among training, validation and test."""
     test_dataset: str | None = Field(
         None, min_length=1, max_length=4096, description="As `dataset`. Its rows are the test split, and no others are."
     )

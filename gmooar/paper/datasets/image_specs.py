@@ -20,8 +20,8 @@ class Picture(BaseModel):
     """A held-out image, with its true labels and one solution's prediction."""
 
     image: str = Field(description="A PNG, as a data URL.")
-    labels: dict[str, str] = Field(description="The true ones, by task.")
-    prediction: Prediction
+    labels: dict[str, str] = Field(description="The true labels, by task.")
+    prediction: Prediction = Field(description="The solution's prediction, by task.")
 
 
 def _describe(title: str, tasks: list[str], quick_rows: int | None = None) -> Description:

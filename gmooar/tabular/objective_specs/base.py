@@ -27,6 +27,7 @@ class ObjectiveSpec(Spec):
     compares_rates: ClassVar[bool] = False
     """Whether it is a gap between groups' rates of one decision."""
     name: Name
+    """The objective's name, which a preference or a goal refers to."""
     type: str
 
     @abstractmethod

@@ -14,21 +14,23 @@ _SHARE_OF_OWN_IMPORTANCE = 0.15
 class Importance(BaseModel):
     """How far the score moves, on average, when a column's cell is swapped for another row's."""
 
-    column: str
-    chosen: float
-    most_accurate: float
-    along: list[float] = Field(description="At each preference of the path.")
+    column: str = Field(description="The column's name.")
+    chosen: float = Field(description="Its importance at the given preference.")
+    most_accurate: float = Field(description="Its importance in the task's most accurate model.")
+    along: list[float] = Field(description="Its importance at each preference of the path.")
 
 
 class Importances(BaseModel):
     """The permutation importance of each column for each task, at one preference and along the curve."""
 
-    preference: list[float]
+    preference: list[float] = Field(description="The position of the slider that was explained.")
     path: list[list[float]] = Field(
         description="With two objectives, preferences from one end of the curve to the other."
     )
-    tasks: dict[str, list[Importance]] = Field(description="The most important column first.")
-    probabilities: list[str] = Field(description="The tasks whose score is one.")
+    tasks: dict[str, list[Importance]] = Field(
+        description="The columns' importances by task, the most important first."
+    )
+    probabilities: list[str] = Field(description="The tasks whose score is a probability.")
 
     def unit(self, task: str) -> Metric:
         """Return the metric that formats the importances of a `task`."""
@@ -60,11 +62,11 @@ class Importances(BaseModel):
 class Reasons(BaseModel):
     """Each column's effect on one row's score. The effects add up to `score` less `baseline`."""
 
-    measure: str
-    is_probability: bool
-    score: float
+    measure: str = Field(description="What the score is, in words.")
+    is_probability: bool = Field(description="Whether the score is a probability.")
+    score: float = Field(description="The row's score.")
     baseline: float = Field(description="The mean score of some typical rows.")
-    effects: dict[str, float] = Field(description="By column, the largest in size first.")
+    effects: dict[str, float] = Field(description="Each column's effect, the largest in size first.")
 
 
 RowReasons = dict[str, Reasons]
