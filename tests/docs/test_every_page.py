@@ -11,10 +11,11 @@ def test_every_block_is_run_or_says_what_it_needs():
     tested = set(re.findall(r'block\(\s*"([^"]+)",\s*"(\w+)"', tests))
     # These are run by test_connection and by the test of the trainers' five lines.
     tested |= {("docs/how-to/deployment.md", "nginx"), ("docs/how-to/trainers.md", "diff")}
-    elsewhere = ("make run", "gmooar backup", "pip install torch")  # test_serve, test_backup and test_few_packages
+    elsewhere = ("make run", "gmooar backup", "pip install")  # test_serve, test_backup and the tests of packaging
     to_run = {
         (page, syntax)
         for page in PAGES
+        if not page.startswith("docs/reference/python/")  # its blocks are signatures
         for syntax, code in list_blocks(page)
         if syntax != "text" and not code.startswith((*elsewhere, "# Needs Docker", "# Needs a GPU"))
     }

@@ -123,6 +123,7 @@ class TaskSpec(ObjectiveSpec):
     """An objective that predicts a column."""
 
     column: Name
+    """The column to predict."""
     score_column: Name | None = Field(
         None, description="An existing model's score, to decide by in place of a new model. Higher is more favourable."
     )
