@@ -88,16 +88,20 @@ def fit(
             "gmooar-u" spreads the solutions evenly, and "gmooar-hv" maximizes their hypervolume.
         name: The run's name, which the report and the dashboard show. The default is the problem's title.
         solutions: The number of reference vectors to learn, and so of solutions on the front.
-        seed: The random seed. The same seed gives the same run.
-        epochs: The number of passes over the training rows. Give this or `steps`, not both.
+        seed: The random seed. The same seed gives the same run. It covers the layers that a `Problem` makes during
+            this call. For random weights that you made earlier, call `torch.manual_seed` before you make them.
+        epochs: The number of passes over the training rows. Give this or `steps`, not both. For your own network, the
+            default is 300 divided by the square root of the batches in a pass, but from 10 to 100.
         steps: The number of weight updates.
         batch_size: The number of rows in a batch, for a problem that has no data loaders of its own.
         learning_rate: The learning rate of the weights.
         vector_learning_rate: The learning rate of the reference vectors. 0 freezes them.
         reference_point: The worst corner from which hypervolume is measured, with one value for each objective. For a
-            problem of your own code, the default grows during training to stay beyond every solution seen.
+            problem of your own code, the default grows during training to stay beyond every solution seen, so give
+            one if you want to compare the hypervolumes of two runs.
         preset: The set of defaults: "default" for the library's, or "paper" for the published ones.
-        device: Where to train. "auto" takes a GPU if there is one and the problem runs well on it.
+        device: Where to train. "auto" takes a GPU if there is one and the problem runs well on it. If your own
+            network's first batch fails there, it warns and takes the CPU. `predict` and `freeze` stay on the CPU.
         mixed_precision: Whether to train in bfloat16, which suits large networks on a GPU.
         compile: Whether to train through `torch.compile`, which suits small networks on a GPU.
         conditioning: How the preference changes your own network: "low-rank" updates of its weights, or "film", which
@@ -108,7 +112,8 @@ def fit(
         weight_decay: The weight decay on the base model's matrices. It cannot be combined with an `optimizer` function.
         scheduler: "cosine", "linear" or "constant", or a function from the optimizer to a scheduler, which is stepped
             after each update.
-        max_grad_norm: The norm to which the weights' gradient is clipped.
+        max_grad_norm: The norm to which the weights' gradient is clipped. For your own network, GMOOAR first scales
+            the loss so that this norm starts at about 1, and the default is 1.
         gradient_accumulation_steps: The number of batches whose mean gradient makes one update.
         processes: The number of processes that share each batch. Under `torchrun`, the default is all that it started.
             With 1, each trains alone.
@@ -116,7 +121,8 @@ def fit(
         callback: A function that is called with each snapshot, which has the `step`, `progress`, `objectives` and
             `hypervolume`. If it returns True, training ends with the best state so far.
         on_step: A function that is called after each update, with a record of its `step`, `loss`, `losses` by name,
-            `learning_rate` and `preference`. It can end training in the same way.
+            `learning_rate` and `preference`. It can end training in the same way. To log to TensorBoard, pass
+            `lambda s: writer.add_scalars("loss", s.losses, s.step)`. For a table's fair decision, `losses` is empty.
         live: A server whose dashboard shows the run as it trains: a `Client`, an address, or True for the default
             local address.
         samples: With `live` and your own network, a batch of inputs whose outputs the run's page is to draw. Nothing

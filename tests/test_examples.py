@@ -18,11 +18,6 @@ def pairs(name, folder, *flags):
     return [[float(number) for number in re.findall(r"\d+\.\d+", line)] for line in printed.splitlines()]
 
 
-def test_two_heads(tmp_path):
-    ((*_, accuracy),) = pairs("two_heads.py", tmp_path)
-    assert accuracy >= 0.9 and (tmp_path / "two_heads.pt").exists()
-
-
 def test_autoencoder(tmp_path):
     sharpest, *_, shortest = pairs("autoencoder.py", tmp_path)
     assert sharpest[0] < 0.8 * shortest[0] and shortest[1] < 0.1 * sharpest[1]

@@ -32,7 +32,9 @@ _NO_CALLBACK = (
 class ConditionedMixin(nn.Module):
     """A base class, put before `LightningModule`, with which one `Trainer.fit` trains the whole front.
 
-    Each training batch gets a sampled preference. Validation during training scores the middle of the slider.
+    Each training batch gets a sampled preference. Validation during training scores the middle of the slider. It works
+    with both `lightning` and `pytorch_lightning`. The parameters that conditioning adds join the optimizer's groups of
+    the weights that they change, and are frozen whenever those are.
 
     Example:
         class Codec(ConditionedMixin, lightning.LightningModule):
@@ -117,7 +119,8 @@ class ConditionedMixin(nn.Module):
         Under DDP, one process may call this alone.
 
         Args:
-            validation: One DataLoader, which is run for each of about 25 preferences.
+            validation: One DataLoader, which is run for each of about 25 preferences. With a data module, pass its
+                `val_dataloader()`.
             test: The same for your test data, which is used only for reporting.
             example: An input for the checks of `freeze` and `export`. By default it is `example_input_array`, or else
                 the first inputs that the steps give `forward`.

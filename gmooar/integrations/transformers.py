@@ -118,7 +118,7 @@ class ConditionedTrainer(Trainer):
         """Measure the front, and return it as a model that selects, freezes, exports, saves and publishes.
 
         A solution's losses are those that `compute_loss` passes to `scalarize`, and its metrics are those of
-        `compute_metrics`. Under DDP, one process may call this alone.
+        `compute_metrics`. Scoring uses no mixed precision. Under DDP, one process may call this alone.
 
         Args:
             eval_dataset: The data that is scored for each of about 25 preferences. By default, the trainer's own.

@@ -102,8 +102,9 @@ class NetworkModel(ExportableModel):
             preference: A position on the slider, or loss weights by name. Those are used as given, even if they are
                 outside the range that the model was trained for.
             steps: The number of updates. The default is an eighth of the model's own.
-            learning_rate: The peak rate of AdamW. The default is that of `fit`. After your own loop it is 0.008 up to
-                20,000 parameters, and falls with the square root of their number.
+            learning_rate: The peak rate of AdamW, which warms up and then decays along a cosine. The default is that
+                of `fit`. After your own loop it is 0.008 up to 20,000 parameters, and falls with the square root of
+                their number. Your loop's own peak rate is a good one to pass.
             train: After your own loop, the training batches: a DataLoader or a list.
             losses: After your own loop, a function `losses(module, batch)` that returns the losses by name.
             progress: Whether to show a progress bar, and to print the change.
@@ -150,6 +151,9 @@ class NetworkModel(ExportableModel):
 
     def export(self, preference: Preference | None = None, *, slider: bool = False) -> bytes:
         """Return one solution as ONNX or, with `slider`, all of them in one graph. Both are checked against `predict`.
+
+        The graph's inputs are named as the arguments of `forward`. It is run in ONNX Runtime on up to four validation
+        batches and on one row. A slider is also checked at every corner and at ten points along the front.
 
         Args:
             preference: The solution's position on the slider, or its loss weights by name.

@@ -55,20 +55,26 @@ class _locked_cached_property(cached_property[T]):
 
 
 class Problem(NetworkProblem, Distributable, ChoosesDevice, HasOwnLoaders, ChoosesTargetModules):
-    """A network of your own with competing losses.
+    """A network of your own with competing losses, for `gmooar.fit` to train.
+
+    Before training, `fit` tries each loss and metric, and refuses a loss that is not one finite number with a gradient.
 
     Args:
-        model: Makes the `nn.Module`, which is not edited. Parameters that it freezes do not change.
-        objectives: By name, `loss(output, batch)`, `loss(output, batch, network)` or an `Objective`. Or one such
-            function that returns all the losses in a dict. Objectives that share such a function get their own entries
-            of it, from one call.
-        train: The training batches, as a DataLoader or a list.
+        model: A function or class that makes the `nn.Module`. The module is copied and never edited, and parameters
+            that it freezes do not change. A `LightningModule` is refused, because its `training_step` would be
+            ignored: use `gmooar.integrations.lightning` for one.
+        objectives: A dict that maps each name to `loss(output, batch)`, `loss(output, batch, network)` or an
+            `Objective`. It may also be one such function that returns all the losses in a dict. A loss that takes the
+            network runs with gradients on, even in scoring.
+        train: The training batches, as a DataLoader or a list. A loss gets each batch in its own class.
         validation: The batches on which the checkpoint and the solutions are chosen, in the same form.
-        test: The batches that are used only for reporting, if any.
-        layers: The modules that the preference may change, named as in `named_modules()`, frozen or not. By default,
-            all that train.
-        inputs: Picks the network's input from a batch: a tensor, a tuple of arguments, or a dict of keywords. By
-            default a tuple's first item, and a dict's entries that `forward` names.
+        test: The batches that are used only for reporting. Without them, `summary.test` and a selection's `test` and
+            `met_on_test` are None.
+        layers: The modules that the preference may change, named as in `named_modules()`, frozen or not. The default
+            is all that train. A module with no weights, such as an activation, needs `conditioning="film"`.
+        inputs: A function that picks the network's input from a batch: a tensor, a tuple of arguments, or a dict of
+            keywords. By default, a tuple gives its first item, which is unpacked if `forward` cannot take it whole.
+            A dict gives the entries that `forward` names and, if it takes `**kwargs`, those that its submodels name.
         title: The name that the dashboard shows.
     """
 
