@@ -52,6 +52,13 @@ def test_obeying_a_rough_equation_costs_fit_to_the_data(tmp_path):
 
 
 @pytest.mark.long
+def test_fit_comes_near_the_least_error_that_a_limit_on_size_allows(tmp_path):
+    """The target's mean size is 1.38 and its variance 3, so shrinking it to a size of 1 leaves an error of 0.23."""
+    ((error, size),) = run_for_numbers(block("docs/reference/fit.md", "python"), tmp_path)
+    assert size <= 1 and 0.15 < error < 0.35
+
+
+@pytest.mark.long
 def test_a_functions_chosen_design_is_the_known_optimum(tmp_path):
     (design,) = run_for_numbers(block("docs/reference/functions.md", "python"), tmp_path)
     assert design == pytest.approx([0.5, 0.5], abs=0.05)
