@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gmooar.network.conditioning import condition
     from gmooar.network.objective import Objective
     from gmooar.network.problem import Problem
+    from gmooar.paper.datasets.adult import load_adult
     from gmooar.schema.base import MethodSpec
     from gmooar.tabular.user_table import TableProblem
     from gmooar.watching import watch
@@ -41,6 +42,7 @@ __all__ = [
     "condition",
     "fit",
     "load",
+    "load_adult",
     "watch",
 ]
 
@@ -62,6 +64,7 @@ _MODULES = {
     "condition": "network.conditioning",
     "fit": "api",
     "load": "api",
+    "load_adult": "paper.datasets.adult",
     "watch": "watching",
 }
 

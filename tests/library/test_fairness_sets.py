@@ -59,7 +59,7 @@ def test_another_file_under_the_name_is_refused(data_folder):
 def test_a_damaged_copy_of_the_bundled_adult_is_named(tmp_path, monkeypatch):
     (tmp_path / "data").mkdir()
     (tmp_path / "data" / "adult.data.gz").write_bytes(gzip.compress(b"39, State-gov\n" * 100)[:-10])
-    monkeypatch.setattr("gmooar.paper.datasets.tables.files", lambda package: tmp_path)
+    monkeypatch.setattr("gmooar.paper.datasets.adult.files", lambda package: tmp_path)
     with pytest.raises(InputError, match=r"ships with gmooar is damaged.*install gmooar again"):
         problem_of("adult", "default")
 

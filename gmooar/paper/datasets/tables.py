@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable
-from importlib.resources import files
 
 import numpy as np
 import pandas as pd
@@ -11,27 +10,11 @@ from gmooar.errors import InputError
 from gmooar.io.datasets import Kind, ReadOptions
 from gmooar.io.layout import Grid
 from gmooar.io.reading import parse_table
+from gmooar.paper.datasets.adult import ADULT_FILES, load_adult, read_adult_files
 from gmooar.paper.datasets.table_specs import BuiltInTableSpec
 from gmooar.runtime.downloads import fetch_file
 from gmooar.tabular.preprocessing.design import Design, build_design
 
-_ADULT_COLUMNS = [
-    "age",
-    "workclass",
-    "fnlwgt",
-    "education",
-    "education-num",
-    "marital-status",
-    "occupation",
-    "relationship",
-    "race",
-    "sex",
-    "capital-gain",
-    "capital-loss",
-    "hours-per-week",
-    "native-country",
-    "income",
-]
 _CREDIT_STATUSES = [f"PAY_{month}" for month in (0, 2, 3, 4, 5, 6)]
 _CREDIT_AMOUNTS = [f"{amount}{month}" for amount in ("BILL_AMT", "PAY_AMT") for month in range(1, 7)]
 _CREDIT_COLUMNS = [
@@ -49,18 +32,10 @@ _YES_NO = {0: "no", 1: "yes"}
 
 
 def _read_adult(spec: BuiltInTableSpec) -> pd.DataFrame:
-    """Read UCI's two files as one. The test file opens with a comment, and ends each label with a full stop."""
-    names = ["adult.data.gz", "adult.test.gz"]
-    parts = []
-    for name in reversed(names) if spec.protocol == "paper" else names:
-        with (files("gmooar") / "data" / name).open("rb") as file:
-            parts.append(
-                pd.read_csv(file, names=_ADULT_COLUMNS, comment="|", compression="gzip", skipinitialspace=True)
-            )
-    frame = pd.concat(parts, ignore_index=True)
-    frame["income"] = frame["income"].str.rstrip(".")
+    """Read Adult. The paper puts the test file first, fills blanks with the commonest value, and merges categories."""
     if spec.protocol == "default":
-        return frame
+        return load_adult()
+    frame = read_adult_files(reversed(ADULT_FILES))
     commonest = {"workclass": "Private", "occupation": "Prof-specialty", "native-country": "United-States"}
     frame = frame.replace({column: {"?": value} for column, value in commonest.items()})
     further = dict.fromkeys(["Assoc-acdm", "Assoc-voc", "Prof-school", "Some-college"], "Further")
