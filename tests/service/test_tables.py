@@ -105,4 +105,6 @@ def test_adult_as_a_plain_csv_from_upload_to_export(server):
         i.name: withheld[i.name].to_numpy(object if "string" in i.type else "float32") for i in session.get_inputs()
     }
     assert set(feed) == set(withheld) - {"income", "sex"}
-    np.testing.assert_allclose(session.run(["income"], feed)[0][:, 1], scored["P(income: >50K)"], atol=1e-5, rtol=0)
+    scores, probabilities = session.run(["income", "income.probabilities"], feed)
+    np.testing.assert_allclose(scores[:, 1], scored["score (income)"], atol=1e-5, rtol=0)
+    np.testing.assert_allclose(probabilities[:, 1], scored["P(income: >50K)"], atol=1e-5, rtol=0)
