@@ -23,6 +23,7 @@ from gmooar.schema.results import Point, Prediction, RowPredictions, Split
 from gmooar.tabular.analysis.audit import Baseline, audit_file
 from gmooar.tabular.analysis.evidence import collect_evidence
 from gmooar.tabular.analysis.explanations import Explainer
+from gmooar.tabular.analysis.measuring import compute_score_histograms
 from gmooar.tabular.analysis.stored_figures import StoredFigures
 from gmooar.tabular.analysis.thresholding import set_thresholds
 from gmooar.tabular.export.example_script import make_example_script
@@ -292,7 +293,7 @@ class TableModel(ExportableModel):
         conditioned = self.conditioned
         (on_test,) = conditioned.points([preference], "test")
         outputs = table.outputs(conditioned.network, conditioned.vectors([preference]), table.held.batch.inputs)
-        return Baseline(preference, on_test, table.compute_score_histograms(outputs))
+        return Baseline(preference, on_test, compute_score_histograms(table, outputs))
 
     def _make_extra_files(self, include_data: bool) -> dict[str, bytes]:
         if include_data:

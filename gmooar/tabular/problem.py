@@ -6,12 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, cast
 
-import pandas as pd
 import torch
 from torch import Tensor, nn
 
 from gmooar.core.capabilities import DependsOnWeights, ReservesValidationRows, SavesData
-from gmooar.core.mlp import Mlp, build_mlp
 from gmooar.core.problem import Scores
 from gmooar.core.tensor_problem import Batch, TensorProblem, iterate_shuffled_rows
 from gmooar.errors import MissingDataError
@@ -22,18 +20,15 @@ from gmooar.runtime.caching import shared_property
 from gmooar.schema.base import ProblemSpec
 from gmooar.schema.pretrained import UsedEncoder
 from gmooar.schema.results import Challenger, Front, Point, Prediction, RowPredictions, Split
-from gmooar.tabular.analysis.bounds import RateCounts
-from gmooar.tabular.analysis.drift import Histogram, compute_histogram
 from gmooar.tabular.challenging import compare_challengers, fit_challengers
 from gmooar.tabular.cross_fitting import append_folds
 from gmooar.tabular.encoders.embedder import Embedder
 from gmooar.tabular.fitted import FittedTable
 from gmooar.tabular.held_out import HeldOut
-from gmooar.tabular.monotone import MonotoneMlp
+from gmooar.tabular.network import build_table_network
 from gmooar.tabular.objective_specs.base import FEW_ROWS
 from gmooar.tabular.objectives.base import Task
 from gmooar.tabular.objectives.classification import ClassificationObjective
-from gmooar.tabular.postprocessing.fitting import build_scorer
 from gmooar.tabular.postprocessing.settling import (
     describe_unlearned_tasks,
     hold_on_rows,
@@ -47,13 +42,12 @@ from gmooar.tabular.preprocessing.unusual_inputs import UnusualInputs, UsualInpu
 from gmooar.tabular.provided_tables import ProvidesTable, get_objective_overrides
 from gmooar.tabular.settings import TableSettings
 from gmooar.tabular.spec import TableSpec
-from gmooar.tabular.statistics import RowStatistics, get_weights, make_empty_table
+from gmooar.tabular.statistics import RowStatistics, make_empty_table
 
 if TYPE_CHECKING:
     from gmooar.core.conditioner import Conditioner
     from gmooar.tabular.source import TableSource
 
-_ROWS_COUNTED_AT_ONCE = 2_048
 _VOLUME_ROWS = 16_384
 _FITTED_FILE, _STATISTICS_FILE = "table.json", "statistics.json"
 
@@ -298,20 +292,7 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
 
     def build_network(self) -> nn.Module:
         """Build an MLP on the encoded rows or, for a decision layer, a `Scorer` of such MLPs."""
-        if self.settings.is_shifted:
-            return build_scorer(self.fitted, self.settings, self._build_mlp)
-        return self._build_mlp(0)
-
-    def _build_mlp(self, further_outputs: int) -> Mlp:
-        """Build an MLP with the tasks' outputs, and this many `further_outputs`."""
-        encoding, shape, spec = self.fitted.encoding, self.settings.network, self.fitted.spec
-        encoder, bias = encoding.build_encoder(), nn.functional.pad(self.fitted.constant_outputs, (0, further_outputs))
-        network = build_mlp(shape.widen_for(len(bias)), encoder, encoder.width, len(bias))
-        if shape.starts_constant:
-            network.head.bias.data = bias
-        if not spec.monotone and not spec.score_columns:
-            return network
-        return MonotoneMlp(network, encoding, spec.monotone, self.tasks, spec.score_columns)
+        return build_table_network(self.fitted, self.settings)
 
     def compute_base_loss(self, network: nn.Module, batch: Batch) -> Tensor:
         """Return the sum of the tasks' losses, each divided by its scale, for a base `network` on a `batch`."""
@@ -402,37 +383,6 @@ class TabularProblem(TensorProblem, ReservesValidationRows, DependsOnWeights, Sa
         useless = [torch.stack(list(constant.values())).all(dim=0)]
         useless += [constant[name] for objective in self.fitted.heads for name in objective.met_by_constant]
         return Scores(torch.stack(objectives, dim=1), metrics, torch.stack(useless).any(dim=0))
-
-    def count_rates(self, network: "Conditioner", vectors: Tensor, rows: slice) -> dict[str, RateCounts]:
-        """Return the counts behind each metric that can have a confidence bound, by key.
-
-        Args:
-            network: The conditioned network.
-            vectors: One preference for each solution, shape (vectors, objectives).
-            rows: The validation rows to count on.
-        """
-        inputs, targets = self.held_out("validation").take(rows)
-        whole_split = self.fitted.pair_targets(self.held_out("validation").targets.double())
-        totals: dict[str, RateCounts] = {}
-        chunks = zip(inputs.split(_ROWS_COUNTED_AT_ONCE), targets.double().split(_ROWS_COUNTED_AT_ONCE), strict=True)
-        for chunk_inputs, chunk_targets in chunks:
-            outputs = self.outputs(network, vectors, chunk_inputs)
-            pairs = self.fitted.pair_targets(chunk_targets)
-            for (objective, target), (_, whole) in zip(pairs, whole_split, strict=True):
-                for key, counts in objective.count_rates(outputs, target, whole).items():
-                    totals[key] = totals[key] + counts if key in totals else counts
-        return totals
-
-    def compute_scores(self, outputs: Tensor) -> dict[str, pd.Series]:
-        """Return each task's score for each row, from one solution's `outputs`."""
-        return {task.name: pd.Series(task.scores(outputs)[0].amax(dim=1).double().numpy()) for task in self.tasks}
-
-    def compute_score_histograms(self, outputs: Tensor) -> dict[str, Histogram]:
-        """Summarize each task's scores, from one solution's `outputs` on all the held-out rows."""
-        weights = get_weights(self.fitted, self.held)
-        return {
-            name: compute_histogram("number", scores, weights) for name, scores in self.compute_scores(outputs).items()
-        }
 
     @shared_property
     def unusual_inputs(self) -> UnusualInputs:

@@ -8,6 +8,7 @@ import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from gmooar.io.inputs import rows_to_grid
 from gmooar.tabular.analysis.intervals import compute_widest_gap
 from gmooar.tabular.objective_specs.fairness import Criterion
 from gmooar.tabular.objectives.classification import ClassificationObjective
@@ -28,7 +29,8 @@ cells = {"income": numbers, "debt": numbers, "age": numbers, "city": categories,
 def test_typed_rows_are_encoded_as_a_file_would_be(fair_model, rows):
     problem = fair_model.problem
     quick = TypedRows(problem.fitted.encoding).encode(rows)
-    torch.testing.assert_close(quick, problem.reader.parse_and_encode(rows), rtol=0, atol=0, equal_nan=True)
+    parsed = problem.reader._encode_grid(rows_to_grid(rows, problem.fitted.encoding.cell_kinds))
+    torch.testing.assert_close(quick, parsed.encoded, rtol=0, atol=0, equal_nan=True)
 
 
 @pytest.mark.parametrize(

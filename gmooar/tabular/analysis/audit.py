@@ -22,6 +22,7 @@ from gmooar.limits import FEWEST_ROWS_NAMED
 from gmooar.schema.results import Point
 from gmooar.tabular.analysis.drift import Histogram, compute_histogram, measure_drift
 from gmooar.tabular.analysis.evidence import Rows, collect_evidence_on
+from gmooar.tabular.analysis.measuring import compute_scores
 from gmooar.tabular.fitted import compute_row_weights
 from gmooar.tabular.objective_specs.base import POOLED
 from gmooar.tabular.objectives.base import TableObjective
@@ -113,7 +114,7 @@ def audit_file(
         drifts += _measure_embedding_drifts(problem, encoded, weights)
     # Both sides are scored by one solution, or a difference in preference would pass for drift.
     outputs = problem.outputs(conditioned.network, conditioned.vectors([baseline.preference]), encoded)
-    scores = problem.compute_scores(outputs)
+    scores = compute_scores(problem, outputs)
     on_test = {} if baseline.on_test is None else problem.description.measures(baseline.on_test)
     return Audit(
         **dict(evidence),

@@ -14,6 +14,7 @@ from gmooar.schema.results import Point, Summary
 from gmooar.tabular.analysis.bounds import RateCounts
 from gmooar.tabular.analysis.certifying import Certificate, Claims, certify, find_rows_factor
 from gmooar.tabular.analysis.joint_test import CountedLimit, certify_jointly
+from gmooar.tabular.analysis.measuring import count_rates
 from gmooar.tabular.analysis.stored_figures import CountsByKey, StoredFigures, count_curve_rates
 from gmooar.tabular.problem import TabularProblem
 
@@ -77,7 +78,7 @@ class Guarantor:
         """Test some `limits` at any `points`, at a `risk`. This needs the joint test, and the model's rows."""
         assert self._conditioned is not None
         vectors = self._conditioned.vectors([point.preference for point in points])
-        counts = self._problem.count_rates(self._conditioned.network, vectors, slice(None))
+        counts = count_rates(self._problem, self._conditioned.network, vectors, slice(None))
         return _certify_jointly(limits, counts, risk)
 
     def _make_claims(self, limit: Limit, along_curve: RateCounts) -> Claims:

@@ -12,6 +12,7 @@ from gmooar.schema.results import Point, Split, Summary
 from gmooar.tabular.analysis import bounds
 from gmooar.tabular.analysis.drift import Histogram
 from gmooar.tabular.analysis.false_fairness import find_warnings_in_outputs, run_best_at_tasks
+from gmooar.tabular.analysis.measuring import compute_score_histograms, count_rates
 from gmooar.tabular.problem import TabularProblem
 
 _OUTPUTS_AT_ONCE = 1_000_000
@@ -104,10 +105,10 @@ def count_curve_rates(conditioned: ConditionedModel, curve: Sequence[Point]) -> 
     problem, vectors = conditioned.problem, conditioned.vectors([point.preference for point in curve])
     assert isinstance(problem, TabularProblem)
     if problem.certifies_jointly:
-        return {}, problem.count_rates(conditioned.network, vectors, slice(None))
+        return {}, count_rates(problem, conditioned.network, vectors, slice(None))
     return (
-        problem.count_rates(conditioned.network, vectors[[0, -1]], slice(problem.early_stopping_rows)),
-        problem.count_rates(conditioned.network, vectors, slice(problem.early_stopping_rows, None)),
+        count_rates(problem, conditioned.network, vectors[[0, -1]], slice(problem.early_stopping_rows)),
+        count_rates(problem, conditioned.network, vectors, slice(problem.early_stopping_rows, None)),
     )
 
 
@@ -141,6 +142,6 @@ def _score_curve(problem: TabularProblem, conditioned: ConditionedModel, summary
             warnings = []
             for split, split_outputs in by_split.items():
                 warnings += find_warnings_in_outputs(problem, split_outputs[index, None], best[split], split)
-            histograms = problem.compute_score_histograms(outputs[index, None])
+            histograms = compute_score_histograms(problem, outputs[index, None])
             stored.append(StoredPoint(test=point, warnings=warnings, scores=histograms))
     return stored

@@ -1,8 +1,7 @@
 """The classification objective, whose loss is the cross-entropy."""
 
 import math
-from collections.abc import Iterator, Mapping
-from functools import partial
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -16,15 +15,13 @@ from gmooar.errors import InputError
 from gmooar.formatting import format_list
 from gmooar.io.cells import category_key
 from gmooar.io.matching import CategoryMatcher
-from gmooar.tabular.analysis.bounds import MeanRate, RateCounts
-from gmooar.tabular.analysis.intervals import compute_accuracy_interval
-from gmooar.tabular.analysis.ranking import compute_auc, compute_auc_influences
+from gmooar.tabular.analysis.bounds import RateCounts
 from gmooar.tabular.objective_specs.base import POOLED
 from gmooar.tabular.objective_specs.classification import Classification, Costs
-from gmooar.tabular.objectives.base import NEARLY_CONSTANT, Findings, Fitting, Task, TreeTarget
-from gmooar.tabular.objectives.target import Target, as_divisor
+from gmooar.tabular.objectives import classification_metrics
+from gmooar.tabular.objectives.base import Findings, Fitting, Task, TreeTarget
+from gmooar.tabular.objectives.target import Target
 from gmooar.tabular.postprocessing.rules import BinaryRule, MulticlassRule, Rule
-from gmooar.tabular.results.evidence import Estimate
 
 if TYPE_CHECKING:
     from onnx import ValueInfoProto
@@ -32,8 +29,6 @@ if TYPE_CHECKING:
     from gmooar.tabular.export.onnx_graph import Graph
 
 _RARE_SHARE = 0.05
-# Of the selected rows' mean probability over the others', in standard deviations. A plain cut gives about 1.6.
-_LEAST_LEAD = 1.6 * NEARLY_CONSTANT
 _KEPT_SHARE = 0.9  # of how often the accurate end gives each of two outcomes, where the volume is only bounded
 
 
@@ -134,10 +129,6 @@ class ClassificationObjective(Task):
         logits = np.arange(len(self.classes)) == self._monotone_class
         return (logits[1:].astype(float) - logits[0]).tolist()
 
-    def compute_row_losses(self, outputs: Tensor, target: Target) -> Tensor:
-        """Return each row's negative log-likelihood."""
-        return self.per_sample_nll(outputs, target)
-
     def list_tree_targets(self, target: Target) -> list[TreeTarget]:
         """List the second of two classes, or each of more against the rest."""
         if len(self.classes) == 2:
@@ -228,7 +219,7 @@ class ClassificationObjective(Task):
         """Return each row's class index: by the threshold for two classes, and else by the highest logit."""
         return (self.margin(outputs, 1) > 0).long() if len(self.classes) == 2 else self.logits(outputs).argmax(dim=-1)
 
-    def per_sample_nll(self, outputs: Tensor, target: Target) -> Tensor:
+    def compute_row_losses(self, outputs: Tensor, target: Target) -> Tensor:
         """Return each row's negative log-likelihood, shape (vectors, rows)."""
         if len(self.classes) == 2:  # several times faster than a softmax over two
             logit = outputs[..., self.start]
@@ -238,7 +229,7 @@ class ClassificationObjective(Task):
 
     def loss(self, outputs: Tensor, target: Target) -> Tensor:
         """Return the weighted mean cross-entropy."""
-        return target.mean_loss(self.per_sample_nll(outputs, target))
+        return target.mean_loss(self.compute_row_losses(outputs, target))
 
     def sum_by_class(self, labels: Tensor, cells: Tensor) -> Tensor:
         """Sum `cells`, shape (vectors, rows), by the rows' `labels`, to shape (vectors, classes)."""
@@ -246,94 +237,32 @@ class ClassificationObjective(Task):
 
     def metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
         """Compute the accuracy, the error rate, the balanced accuracy, and any selection rate or cost."""
-        labels, decisions = target.values.long(), self.decisions(outputs)
-        correct = (decisions == labels).to(outputs.dtype)
-        sizes = self.sum_by_class(labels, target.apply_weights(torch.ones_like(correct[:1])))[0]
-        accuracy = target.mean(correct)
-        balanced = target.apply_weights(correct) @ (1 / as_divisor(sizes)[labels]) / sizes.count_nonzero()
-        metrics = {"accuracy": accuracy, "error_rate": 1 - accuracy, "balanced_accuracy": balanced}
-        if self.favourable is not None:
-            metrics["selection_rate"] = target.all_rows.mean((decisions == self.favourable).to(outputs.dtype))
-        if self.costs:
-            metrics["cost"] = target.mean(self._compute_costs(outputs, target, self.costs))
-        return metrics
-
-    def _iterate_rankings(self, outputs: Tensor, target: Target) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """Yield each class against the rest: the rows' scores, and their weights as positives and as negatives."""
-        is_binary = len(self.classes) == 2
-        scores = self.logits(outputs) if is_binary else self.logits(outputs).log_softmax(dim=-1)
-        for label in self._scored_classes:
-            positive = (target.values == label).to(outputs.dtype)
-            yield scores[..., label], target.apply_weights(positive), target.apply_weights(1 - positive)
-
-    @property
-    def _scored_classes(self) -> list[int]:
-        """The classes that need a score of their own. Of two, the second's says everything."""
-        return [1] if len(self.classes) == 2 else list(range(len(self.classes)))
-
-    def _compute_costs(self, outputs: Tensor, target: Target, costs: Costs) -> Tensor:
-        """Return the cost of each row's decision, shape (vectors, rows)."""
-        selected, positive = self._mark_selected_and_positive(outputs, target)
-        error = selected - positive  # 1 for a false positive, and -1 for a false negative
-        return costs.false_positive * error.relu() + costs.false_negative * (-error).relu()
+        return classification_metrics.compute_metrics(self, outputs, target)
 
     def compute_slow_metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
-        """Compute the mean one-against-the-rest AUC, the log loss, and any precision, recall and F1."""
-        areas = torch.stack([compute_auc(*ranking) for ranking in self._iterate_rankings(outputs, target)])
-        metrics = {"auc": areas.nanmean(dim=0), "log_loss": target.mean(self.per_sample_nll(outputs, target))}
-        if self.favourable is not None:
-            selected, positive = self._mark_selected_and_positive(outputs, target)
-            hits = target.mean(selected * positive)
-            metrics["precision"] = hits / target.mean(selected)
-            metrics["recall"] = hits / target.mean(positive)
-            metrics["f1"] = 2 * hits / target.mean(selected + positive)
-        return metrics
-
-    def _mark_selected_and_positive(self, outputs: Tensor, target: Target) -> tuple[Tensor, Tensor]:
-        """Mark the rows that get the favourable outcome, shape (vectors, rows), and those that have it, (rows,)."""
-        assert self.favourable is not None
-        selected, positive = self.decisions(outputs) == self.favourable, target.values == self.favourable
-        return selected.to(outputs.dtype), positive.to(outputs.dtype)
+        """Compute the AUC, the log loss, and any precision, recall and F1."""
+        return classification_metrics.compute_slow_metrics(self, outputs, target)
 
     def count_rates(self, outputs: Tensor, target: Target, whole: Target) -> dict[str, RateCounts]:
         """Return the counts behind each metric that is a rate or a mean of rates."""
-        labels, decisions = target.values.long(), self.decisions(outputs)
-        sums = {
-            "accuracy": target.sum_hits(decisions == labels),
-            "error_rate": target.sum_hits(decisions != labels),
-            "balanced_accuracy": target.sum_hits(decisions == labels, partial(self.sum_by_class, labels)),
-        }
-        if self.favourable is not None:
-            selected, positive = self._mark_selected_and_positive(outputs, target)
-            sums["selection_rate"] = target.all_rows.sum_hits(selected)
-            sums["recall"] = target.restrict_to(positive).sum_hits(selected)
-            # Each model selects its own rows, so the sizes behind its precision are the hits of its selection rate.
-            pairs = zip(target.sum_hits(selected * positive)[::2], target.sum_hits(selected)[::2], strict=True)
-            sums["precision"] = [array for pair in pairs for array in pair]
-        return {f"{self.name}.{metric}": MeanRate(*arrays) for metric, arrays in sums.items()}
+        return classification_metrics.count_rates(self, outputs, target)
+
+    def evidence(self, outputs: Tensor, target: Target, figures: Mapping[str, float], rows: str) -> Findings:
+        """Return a 95% interval for each metric that has a value."""
+        return Findings(classification_metrics.estimate_intervals(self, outputs, target, figures))
 
     def is_constant(self, outputs: Tensor, target: Target) -> Tensor:
-        """Return whether far fewer decisions than labels lie outside the commonest class, or they are as if drawn."""
-        decisions, weights = self.decisions(outputs), target.all_rows.apply_weights(torch.ones_like(outputs[..., 0]))
-        totals = weights.new_zeros(len(outputs), len(self.classes)).scatter_add_(1, decisions, weights)
-        minority_share = 1 - totals.amax(dim=1) / totals.sum(dim=1)
-        is_one_sided = minority_share <= NEARLY_CONSTANT * (1 - max(self.shares))
-        if self.cut_off is None or self.scorer_start is None:
-            return is_one_sided
-        return is_one_sided | self._is_like_lottery(outputs, decisions, target.all_rows)
+        """Return whether each solution gives nearly all rows one class, or selects like a lottery."""
+        return classification_metrics.is_constant(self, outputs, target)
 
-    def _is_like_lottery(self, outputs: Tensor, decisions: Tensor, rows: Target) -> Tensor:
-        """Return whether the scorer thinks the selected rows hardly likelier than the others. A lottery has no gap."""
-        assert self.favourable is not None
-        is_selected = decisions == self.favourable
-        probability, selected = self.probabilities(outputs)[..., self.favourable], is_selected.to(outputs.dtype)
-        centred, rate = probability - rows.mean(probability)[:, None], rows.mean(selected)
-        lead = rows.mean(centred * selected) / (rate * (1 - rate))
-        return lead < _LEAST_LEAD * rows.mean(centred.square()).sqrt() - 1e-6
+    @property
+    def scored_classes(self) -> list[int]:
+        """The classes that need a score of their own. Of two, the second's says everything."""
+        return [1] if len(self.classes) == 2 else list(range(len(self.classes)))
 
     @property
     def _explained_classes(self) -> list[int]:
-        return self._scored_classes if self.favourable is None else [self.favourable]
+        return self.scored_classes if self.favourable is None else [self.favourable]
 
     def scores(self, outputs: Tensor) -> Tensor:
         """Return the favourable class's adjusted score. Without one, return the second of two classes', or all."""
@@ -412,41 +341,3 @@ class ClassificationObjective(Task):
         if self.favourable is None:
             return {"classes": self.classes}
         return {"classes": self.classes, "favourable": self.classes[self.favourable], "threshold": self.threshold}
-
-    def compute_balanced_hits(self, outputs: Tensor, target: Target) -> Tensor:
-        """Return one solution's balanced accuracy plus each row's influence on it, shape (rows,).
-
-        Their weighted mean is the balanced accuracy, and their spread gives its interval.
-        """
-        labels = target.values.long()
-        correct = (self.decisions(outputs) == labels).to(outputs.dtype)
-        hits, sizes = self.sum_by_class(labels, target.apply_weights(torch.cat([correct, torch.ones_like(correct)])))
-        recalls, present_classes = hits / as_divisor(sizes), sizes.count_nonzero()
-        influences = (correct[0] - recalls[labels]) * sizes.sum() / as_divisor(sizes)[labels]
-        return (recalls.sum() + influences) / present_classes
-
-    def evidence(self, outputs: Tensor, target: Target, figures: Mapping[str, float], rows: str) -> Findings:
-        """Return a 95% interval for each metric that has a value."""
-        counts = self.count_rates(outputs, target, target)
-        estimates: dict[str, Estimate] = {
-            metric: compute_accuracy_interval(figures[metric], counts[f"{self.name}.{metric}"].rows.item())
-            for metric in ("accuracy", "error_rate", "selection_rate", "precision", "recall")
-            if metric in figures
-        }
-        if "f1" in figures:
-            selected, positive = self._mark_selected_and_positive(outputs[0], target)
-            both = selected + positive
-            influences = (2 * selected * positive - figures["f1"] * both) / target.mean(both)
-            estimates["f1"] = target.estimate_mean(figures["f1"] + influences, 0, 1)
-        if "auc" in figures:  # and so there are rows of two classes
-            estimates["balanced_accuracy"] = target.estimate_mean(self.compute_balanced_hits(outputs, target), 0, 1)
-            by_class = torch.stack(
-                [compute_auc_influences(*ranking) for ranking in self._iterate_rankings(outputs, target)]
-            )
-            influences = by_class[by_class.isfinite().all(dim=1)].mean(dim=0)
-            estimates["auc"] = target.estimate_mean(figures["auc"] + influences, 0, 1)
-        if "log_loss" in figures:
-            estimates["log_loss"] = target.estimate_mean(self.per_sample_nll(outputs, target)[0], 0)
-        if self.costs and "cost" in figures:
-            estimates["cost"] = target.estimate_mean(self._compute_costs(outputs, target, self.costs)[0], 0)
-        return Findings(estimates)

@@ -15,6 +15,7 @@ from gmooar.tabular.analysis.intervals import compute_least_rate_interval, compu
 from gmooar.tabular.objective_specs.recall import Recall, WorstClass
 from gmooar.tabular.objectives.base import Findings, Fitting, TableObjective
 from gmooar.tabular.objectives.classification import ClassificationObjective
+from gmooar.tabular.objectives.classification_metrics import compute_balanced_hits
 from gmooar.tabular.objectives.target import Target, as_divisor
 from gmooar.tabular.results.evidence import Estimate
 
@@ -66,7 +67,7 @@ class RecallObjective(_OfClasses):
     def loss(self, outputs: Tensor, target: Target) -> Tensor:
         """Return the mean cross-entropy on the class's rows."""
         in_class, _ = self._split_by_class(target)
-        return in_class.mean_loss(self.of.per_sample_nll(outputs, target))
+        return in_class.mean_loss(self.of.compute_row_losses(outputs, target))
 
     def metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
         """Compute the class's recall and miss rate, and the recall of all other rows."""
@@ -129,13 +130,13 @@ class WorstClassObjective(_OfClasses):
 
     def loss(self, outputs: Tensor, target: Target) -> Tensor:
         """Return the classes' cross-entropies, weighted by their own softmax."""
-        losses, present = self._average_by_class(self.of.per_sample_nll(outputs, target), target)
+        losses, present = self._average_by_class(self.of.compute_row_losses(outputs, target), target)
         class_weights = (losses.detach() / self.temperature).masked_fill(~present, -1e9).softmax(dim=1)
         return (class_weights * losses).sum(dim=1)
 
     def value(self, outputs: Tensor, target: Target, metrics: Mapping[str, Tensor]) -> Tensor:
         """Return the highest of the classes' cross-entropies."""
-        losses, _ = self._average_by_class(self.of.per_sample_nll(outputs, target), target)
+        losses, _ = self._average_by_class(self.of.compute_row_losses(outputs, target), target)
         return losses.amax(dim=1)
 
     def metrics(self, outputs: Tensor, target: Target) -> dict[str, Tensor]:
@@ -159,5 +160,5 @@ class WorstClassObjective(_OfClasses):
             return Findings({}, warnings=(warning,))
         worst, name = compute_least_rate_interval(counts), self.of.classes[int(counts.rates.argmin())]
         warning = f"On the {rows} rows, the class with the lowest recall is {name!r}."
-        mean = target.estimate_mean(self.of.compute_balanced_hits(outputs, target), 0, 1)
+        mean = target.estimate_mean(compute_balanced_hits(self.of, outputs, target), 0, 1)
         return Findings({"recall": worst, "miss_rate": _to_miss_rate(worst), "mean_recall": mean}, warnings=(warning,))

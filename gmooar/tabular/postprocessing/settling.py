@@ -147,7 +147,7 @@ def describe_unlearned_tasks(fitted: FittedTable, targets: Tensor, points: Seque
     """
     notes, outputs = [], fitted.constant_outputs.double().expand(1, len(targets), -1)
     for task, target in list_held_tasks(fitted.pair_targets(targets.double())):
-        constant_loss = target.mean(task.per_sample_nll(outputs, target)).item()
+        constant_loss = target.mean(task.compute_row_losses(outputs, target)).item()
         margin = _LEAST_LOG_LIKELIHOOD_RATIO / max(int(target.mask.sum()), 1)
         losses = [point.metrics.get(f"{task.name}.log_loss") for point in points]
         if all(loss is not None and loss > constant_loss - margin for loss in losses):

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gmooar.errors import InputError
 from gmooar.formatting import format_list
-from gmooar.io.datasets import ReadOptions, Row
+from gmooar.io.datasets import ReadOptions
 from gmooar.io.inputs import ParsedInputs, array_to_frame, frame_to_grids, read_inputs, rows_to_grid
 from gmooar.io.layout import Grid
 from gmooar.io.table import Profile
@@ -128,10 +128,6 @@ class RowReader:
             return EncodedRows(torch.cat([part.encoded for part in parts]), warnings)
         typed = self._typed_rows.encode(inputs)
         return self._encode_grid(rows_to_grid(inputs, kinds)) if typed is None else EncodedRows(typed, [])
-
-    def parse_and_encode(self, rows: Sequence[Row]) -> Tensor:
-        """Encode the numbers and categories of JSON `rows` through the file parser, bypassing the fast path."""
-        return self._encode_grid(rows_to_grid(rows, self._encoding.cell_kinds)).encoded
 
     def _encode_grid(self, grid: Grid) -> EncodedRows:
         parsed = read_inputs(grid, self._encoding.cell_kinds, ReadOptions(), self._learned_from.conventions, "inputs")
