@@ -47,7 +47,7 @@ def audit(model: "Model", file: Path, preference: str | None, goal: Goal, read: 
 
 
 def _show(found: Audit, description: Description) -> None:
-    caption = f"{found.rows:,} rows, at the preference {preferences.format_preference(found.preference)}"
+    caption = f"{found.rows:,} rows, at the preference {preferences.describe_preference(found.preference)}"
     measures = Table("Measure", Column("Test", justify="right"), Column("This file", justify="right"), caption=caption)
     for metric in description.reported:
         if metric.key in found.measures:

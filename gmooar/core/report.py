@@ -11,7 +11,7 @@ import jinja2
 from gmooar.runtime.version import find_version
 from gmooar.schema.description import Description, Metric
 from gmooar.schema.goal import Selection
-from gmooar.schema.preference import format_weights
+from gmooar.schema.preference import describe_preference, format_weights
 from gmooar.schema.results import Point, Summary
 from gmooar.schema.run import RunSpec
 
@@ -63,6 +63,7 @@ def render_page(
         summary=summary,
         description=summary.description,
         selection=selection,
+        preference=describe_preference(selection.point.preference),
         loss_weights=format_weights(selection.point.weights),
         curve=curve,
         axes=_make_axes(summary.description, [*curve, *test_points, *challengers, *chosen]),

@@ -12,7 +12,7 @@ from gmooar.core.goals import Chooser, describe_doubtful_limits
 from gmooar.errors import InputError, MissingDataError
 from gmooar.pareto.simplex import draw_random_vectors, to_preferences
 from gmooar.schema.goal import Goal, Selection
-from gmooar.schema.preference import format_preference
+from gmooar.schema.preference import describe_preference, format_preference
 from gmooar.schema.results import Point, Split, Summary
 
 _POINTS_CACHED = 64
@@ -115,7 +115,7 @@ class Selector:
             test = self._evaluate_on_test(point) if self._is_tested(point) else None
             warnings = self._explain_missing_test(test) + self._find_warnings(point)
             if math.dist(point.preference, preference) > 1e-9:
-                warnings.insert(0, _NEAREST.format(asked=format_preference(preference)))
+                warnings.insert(0, _NEAREST.format(asked=describe_preference(preference)))
             return Selection(
                 feasible=True,
                 point=point,

@@ -112,6 +112,11 @@ def find_preference(
     return preference, None
 
 
+def describe_preference(preference: Sequence[float]) -> str:
+    """Format a `preference` for people, as in "0.257, 0.743". `format_preference` keeps every digit."""
+    return ", ".join(f"{round(share, 3):g}" for share in preference)
+
+
 def format_weights(weights: Mapping[str, float]) -> str:
     """Format loss `weights` for people, as in "rate 1, mse 316"."""
     return ", ".join(f"{name} {format_weight(weight)}" for name, weight in weights.items())

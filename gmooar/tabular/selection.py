@@ -9,7 +9,7 @@ from gmooar.core.conditioned_model import ConditionedModel
 from gmooar.core.goals import NO_MODEL_MEETS, Chooser, Limit, describe_as_measured
 from gmooar.core.selection import Selector
 from gmooar.schema.goal import Goal, Selection
-from gmooar.schema.preference import format_preference
+from gmooar.schema.preference import describe_preference
 from gmooar.schema.results import Point, Split, Summary
 from gmooar.tabular.analysis.false_fairness import find_warnings
 from gmooar.tabular.analysis.guarantee import CertifyingChooser, Guarantor, compute_slack
@@ -59,10 +59,10 @@ class TableSelector(Selector):
         if description.plotted(selection.point)[index] < description.plotted(kept.point)[index]:
             headline = description.objectives[index].headline
             best = headline.format(description.measures(selection.point)[headline.key])
-            where = format_preference(selection.point.preference)
+            where = describe_preference(selection.point.preference)
             kept.warnings.append(
-                f"On validation, the preference {where} has a better {headline.prose_label}, {best}. It changes the "
-                "score's ranking, and its lead may be chance."
+                f"On validation, the preference [{where}] has a better {headline.prose_label}, {best}. It changes "
+                "the score's ranking, and its lead may be chance."
             )
         return kept
 

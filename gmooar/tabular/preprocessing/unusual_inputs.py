@@ -16,6 +16,9 @@ _OTHER_UNIT_FACTOR = 30
 """The factor in size that suggests another unit. Percentages for shares exceed it, and most real shifts do not."""
 CHANCE_OF_BLANKS, _CHANCE_OF_SIZES = 0.01, 0.001
 _STEPS_PER_DOUBLING = 2
+_STRAY_FACTOR = 10
+"""How many times larger than every known value a single cell must be, at the least, to be taken for a mistake."""
+_TAIL_CELLS = 50  # how many of a column's largest cells say how heavy its tail is
 _NAMED_COLUMNS = 10  # the warnings must fit in an HTTP header
 
 
@@ -71,6 +74,27 @@ def _compute_sizes(encoding: Encoding, rows: Tensor) -> Tensor:
     return sizes.where((sizes > 0) & has_unit, math.nan).nanmedian(dim=0).values
 
 
+def _estimate_tail_chance(counts: Mapping[int, int], size: float) -> float:
+    """Estimate the chance that a new cell is at least as large as `size`, which is beyond all that were counted.
+
+    The largest cells are taken to follow a power law. The chance is averaged over the exponents that they allow, so it
+    stays high if the tail is heavy, or if there are few cells to judge by.
+
+    Args:
+        counts: How many held-out cells lie in each step of the logarithmic scale.
+        size: The cell's absolute value.
+    """
+    tail: dict[int, int] = {}
+    for step in sorted(counts, reverse=True):
+        tail[step] = counts[step]
+        if sum(tail.values()) >= _TAIL_CELLS:
+            break
+    start, tail_cells = min(tail), sum(tail.values())
+    total_excess = sum(count * (step + 0.5 - start) for step, count in tail.items())
+    excess = math.log2(size) * _STEPS_PER_DOUBLING - start
+    return tail_cells / sum(counts.values()) * math.pow(1 + excess / total_excess, -tail_cells)
+
+
 class UnusualInputs:
     """A comparison of new rows with the held-out ones. A few rows often look odd, so what chance explains passes.
 
@@ -87,11 +111,12 @@ class UnusualInputs:
         self._number_count = len(encoding.numbers)
         self._blank_shares = torch.tensor(usual.blank_shares)
         self._usual_sizes = torch.tensor([math.nan if size is None else size for size in usual.sizes])
+        self._stray_sizes = torch.tensor([self._compute_stray_size(column) for column in range(self._number_count)])
 
     def list_warnings(self, rows: Tensor) -> list[str]:
-        """Warn about the columns of the encoded `rows` that are blank throughout, or seem to be in another unit."""
+        """Warn about the columns of the encoded `rows` that are all blank, in another unit, or have a stray number."""
         rows = rows[:, : len(self._names)]
-        findings = self._find_rescaled_scores(rows)
+        findings = self._find_stray_numbers(rows) | self._find_rescaled_scores(rows)
         beyond_chance = self._blank_shares ** len(rows) < CHANCE_OF_BLANKS
         blank = _find_blanks(self._encoding, rows).all(dim=0) & beyond_chance
         for column in blank.nonzero().flatten().tolist():
@@ -114,6 +139,29 @@ class UnusualInputs:
                 f"Also blank throughout, or far from their usual size: {format_list(others, _NAMED_COLUMNS)}."
             )
         return warnings
+
+    def _find_stray_numbers(self, rows: Tensor) -> dict[int, str]:
+        """Describe, by column, the largest cell if no tail like the column's own would give one in as many rows."""
+        if not len(rows):
+            return {}
+        numbers = rows[:, : self._number_count].nan_to_num(nan=0)
+        sizes, places = numbers.abs().max(dim=0)
+        findings = {}
+        for column in (sizes >= self._stray_sizes).nonzero().flatten().tolist():
+            chance = _estimate_tail_chance(self._size_counts[column], float(sizes[column]))
+            if chance * numbers.numel() < _CHANCE_OF_SIZES:
+                value = format_significant(float(numbers[places[column], column]))
+                findings[column] = f"holds {value}, which is far beyond its values in training: is it a mistake?"
+        return findings
+
+    def _compute_stray_size(self, column: int) -> float:
+        """Compute the least size at which a cell may be a mistake. A column with no unit has none."""
+        if self._usual_sizes[column].isnan():
+            return math.inf
+        held_out_end = math.pow(2, (max(self._size_counts[column]) + 1) / _STEPS_PER_DOUBLING)
+        # The bins' edges come from the training rows, which may hold a rare code that no held-out row does.
+        training_end = max(map(abs, self._encoding.numbers[column].edges), default=0.0)
+        return _STRAY_FACTOR * max(held_out_end, training_end)
 
     def _find_rescaled_scores(self, rows: Tensor) -> dict[int, str]:
         """Describe, by column, the scores that lie mostly beyond their outer knots."""

@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 
 import gmooar
-from gmooar.errors import InputError
+from gmooar.errors import InputError, UnusualInputWarning
 from gmooar.io import numbers
+from gmooar.tabular.preprocessing.encoding import Encoding
+from gmooar.tabular.preprocessing.unusual_inputs import UnusualInputs, UsualInputs
 from tests.support import tables
 from tests.support.spellings import workbook
 
@@ -150,6 +152,36 @@ def test_a_column_that_is_blank_or_in_another_unit_is_named(fair_model, change, 
         fair_model.predict(NEW.assign(**change), **EVEN)
     assert fair_model.score(tables.csv(NEW.assign(**change)), **EVEN).warnings == [str(one.message) for one in caught]
     assert len(caught) == 1
+
+
+@pytest.mark.parametrize("rows", [1, 200])
+@pytest.mark.parametrize("age", [4500, -4500])
+def test_a_single_implausible_number_is_named(fair_model, rows, age):
+    new = NEW.head(rows).assign(age=[age, *NEW.age[1:rows]])
+    with pytest.warns(UnusualInputWarning, match=f"'age' (holds {age:,}, which is far|is typically)") as caught:
+        fair_model.predict(new, **EVEN)
+    assert len(caught) == 1
+    assert fair_model.score(tables.csv(new), **EVEN).warnings == [str(caught[0].message)]
+
+
+TAILS = {
+    "lognormal": lambda random, rows: random.lognormal(5, 3, rows),
+    "pareto": lambda random, rows: random.pareto(0.5, rows),
+    "cauchy": lambda random, rows: random.standard_cauchy(rows),
+    "mostly 0": lambda random, rows: random.lognormal(8, 2, rows) * (random.random(rows) < 0.02),
+}
+
+
+@pytest.mark.parametrize("draw", TAILS.values(), ids=TAILS)
+def test_a_heavy_tail_is_not_taken_for_a_mistake(draw):
+    random, far_out = np.random.default_rng(0), 0
+    for _ in range(30):
+        train, held, new = (pd.DataFrame({"amount": draw(random, rows)}) for rows in (700, 300, 20_000))
+        encoding = Encoding.fit(train, {"amount": "number"}, bins=16, features_a_kind=100)
+        detector = UnusualInputs(encoding, UsualInputs.fit(encoding, encoding.encode_cells(held)), {})
+        assert not [each for each in detector.list_warnings(encoding.encode_cells(new)) if "mistake" in each]
+        far_out += new.amount.abs().max() > 10 * pd.concat([train, held]).amount.abs().max()
+    assert far_out >= 5  # so a fixed factor would have raised false alarms
 
 
 def test_ordinary_rows_give_no_warning_alone_or_together(fair_model):
