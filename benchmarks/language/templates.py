@@ -101,15 +101,14 @@ def label_with_trl(tokenizer: Any) -> dict[str, Labelled]:
     return {name: (row["input_ids"], row["labels"]) for name, row in zip(chats, trainer.train_dataset, strict=True)}
 
 
-def compare(tokenizer: Any, expected: dict[str, Labelled], from_trl: bool) -> dict[str, str]:
+def compare(tokenizer: Any, expected: dict[str, Labelled]) -> dict[str, str]:
     """Return the outcome for each of `CHATS`: `EQUAL`, `DIFFERENT`, `TRL_REFUSES` or the cause of our refusal.
 
     Args:
         tokenizer: Holds the template.
         expected: What `label_with_trl` returned.
-        from_trl: Whether we may use TRL's training copy of the template, as we do if it is installed.
     """
-    text_format, outcomes = Format(tokenizer, chat=True, from_trl=from_trl), {}
+    text_format, outcomes = Format(tokenizer, chat=True), {}
     for name, chat in CHATS.items():
         try:
             (tokens,) = text_format.encode_example(parse_example("", [json.dumps(chat)]), 10_000).windows
@@ -123,23 +122,19 @@ def compare(tokenizer: Any, expected: dict[str, Labelled], from_trl: bool) -> di
 
 
 def main() -> None:
-    """Print the templates by outcome, with TRL installed and as if it were not."""
+    """Print the templates by outcome."""
     templates = read_templates()
     tokenizer = build_tokenizer(templates)
-    by_outcome: dict[bool, dict[str, list[str]]] = {True: defaultdict(list), False: defaultdict(list)}
+    by_outcome: dict[str, list[str]] = defaultdict(list)
     for name, template in templates.items():
         tokenizer.chat_template = template
-        expected = label_with_trl(tokenizer)
-        for from_trl, names in by_outcome.items():
-            others = {
-                chat: outcome for chat, outcome in compare(tokenizer, expected, from_trl).items() if outcome != EQUAL
-            }
-            chats = "all chats" if len(others) == len(CHATS) else ", ".join(others)
-            names[f"{'; '.join(dict.fromkeys(others.values()))} ({chats})" if others else EQUAL].append(name)
-    for from_trl, names in by_outcome.items():
-        print(f"\n{len(templates)} templates, {'with' if from_trl else 'without'} TRL's training copies")
-        for outcome, listed in sorted(names.items(), key=lambda item: -len(item[1])):
-            print(f"{len(listed):4} {outcome}: {' '.join(listed)}")
+        outcomes = compare(tokenizer, label_with_trl(tokenizer))
+        others = {chat: outcome for chat, outcome in outcomes.items() if outcome != EQUAL}
+        chats = "all chats" if len(others) == len(CHATS) else ", ".join(others)
+        by_outcome[f"{'; '.join(dict.fromkeys(others.values()))} ({chats})" if others else EQUAL].append(name)
+    print(f"{len(templates)} templates")
+    for outcome, listed in sorted(by_outcome.items(), key=lambda item: -len(item[1])):
+        print(f"{len(listed):4} {outcome}: {' '.join(listed)}")
 
 
 if __name__ == "__main__":

@@ -1,21 +1,20 @@
 """Applies a model's chat template, and finds which tokens the assistant writes.
 
 A model's own template is made for prompting. Many drop the reasoning from an answer, and few mark the assistant's
-text. TRL keeps corrected and marked copies of the usual ones, which are used if it is installed. For any other
-template, the assistant's text is found by rendering made-up messages.
+text. TRL keeps corrected and marked copies of the usual ones, so training uses those. For any other template, the
+assistant's text is found by rendering made-up messages.
 """
 
 import datetime
-import importlib.util
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 
+from gmooar.errors import InputError
 from gmooar.language.chats import REASONING_FIELDS, Chat, InvalidCellError, Message
 
 PLAIN_TEMPLATE = (
@@ -76,9 +75,22 @@ def find_reasoning(message: Message) -> str:
     return next(fields, before.rpartition("<think>")[2] if end else "").strip()
 
 
-def has_trl() -> bool:
-    """Tell whether TRL is installed."""
-    return importlib.util.find_spec("trl") is not None
+def _find_training_copy(tokenizer: Any) -> str | None:
+    """Return TRL's training copy of a tokenizer's chat template, or None if it needs none or TRL has none.
+
+    Raises:
+        InputError: If TRL is missing or too old. Without its copies, other tokens would be learned.
+    """
+    try:
+        from trl.chat_template_utils import get_training_chat_template
+
+        copy: str | None = get_training_chat_template(tokenizer, require_prefix_preservation=False)
+    except (ImportError, TypeError) as error:  # an old release lacks the function or its argument
+        cause = 'training with a model\'s chat template needs a recent TRL: run `pip install "gmooar[trl]"`'
+        raise InputError(("problem", "model"), cause) from error
+    except ValueError:  # TRL does not know the template
+        return None
+    return copy
 
 
 class ChatTemplate:
@@ -87,17 +99,17 @@ class ChatTemplate:
     Args:
         tokenizer: The base model's tokenizer.
         date: The day that a template prints as today. The default is the real one.
-        from_trl: Whether to take TRL's training copy of the template, if it has one.
+        for_training: Whether to take TRL's training copy of the template, if it has one.
+
+    Raises:
+        InputError: If the tokenizer's own template is wanted for training, and TRL is not installed.
     """
 
-    def __init__(self, tokenizer: Any, date: datetime.date | None = None, from_trl: bool = False) -> None:
+    def __init__(self, tokenizer: Any, date: datetime.date | None = None, for_training: bool = False) -> None:
         self._tokenizer = tokenizer
         source = tokenizer.get_chat_template() if tokenizer.chat_template else PLAIN_TEMPLATE
-        if from_trl and tokenizer.chat_template:
-            from trl.chat_template_utils import get_training_chat_template
-
-            with suppress(ValueError):  # TRL does not know it
-                source = get_training_chat_template(tokenizer, require_prefix_preservation=False) or source
+        if for_training and tokenizer.chat_template:
+            source = _find_training_copy(tokenizer) or source
         if date is not None:
             source = _TODAY.sub(lambda call: f"{call[1]}{date.strftime(call[2])}{call[1]}", source)
         self._source = source

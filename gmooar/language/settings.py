@@ -17,8 +17,6 @@ class LanguageSettings(Spec):
     """The base model and its revision."""
     date: datetime.date | None = None
     """The day that a chat template prints as today."""
-    from_trl: bool | None = None
-    """Whether chats are written by TRL's training copy of the model's template, if it has one."""
 
 
 class AdaptersSettings(ConditionerSettings):

@@ -10,7 +10,6 @@ import numpy as np
 
 from gmooar.errors import InputError
 from gmooar.language.base_model import find_current_revision, load_base_model
-from gmooar.language.chat_template import has_trl
 from gmooar.language.chats import Example, InvalidCellError, as_chat
 from gmooar.language.corpus import Corpus, Examples
 from gmooar.language.cutting import Tokens
@@ -84,7 +83,8 @@ class CorpusSource:
                 date, is as it is now, and is recorded.
 
         Raises:
-            InputError: If a row does not fit the model's chat template, or has no token to predict.
+            InputError: If a row does not fit the model's chat template or has no token to predict, or if the template
+                is needed and TRL is not installed.
         """
         spec, splits, device = self.corpus.spec, self.corpus.splits, choose_encoder_device(self.device)
         pinned = LanguageSettings.model_validate(settings)
@@ -95,16 +95,11 @@ class CorpusSource:
         has_template = bool(base.tokenizer.chat_template)
         chat = has_chats or (has_template and any(prompts))
         finds_turns = chat and not spec.has_first_design
-        if pinned.from_trl and not has_trl():
-            raise InputError("problem", 'this run used TRL\'s chat templates: run `pip install "gmooar[trl]"`')
-        from_trl = finds_turns and has_template and has_trl() if pinned.from_trl is None else pinned.from_trl
         date = pinned.date or datetime.date.today()
-        text_format = Format(base.tokenizer, chat, date, from_trl, first_design=spec.has_first_design)
+        text_format = Format(base.tokenizer, chat, date, first_design=spec.has_first_design)
         tokens, notes = self._tokenize(text_format, min(spec.max_length, base.context))
         if has_chats and not has_template:
             notes.append(f"{spec.model} has no chat template, so messages are written as `User: …` and `Assistant: …`.")
-        if finds_turns and has_template and not from_trl:
-            notes.append("TRL was not installed, so the assistant's tokens may differ from those that it would learn.")
         distinct = dict.fromkeys(_get_example_prompt(example) for example in _list_examples(splits["validation"]))
         stored = Stored(
             base=used,
@@ -116,7 +111,7 @@ class CorpusSource:
             dropped_prefill=_find_unlearned_prefill(text_format, tokens["train"]) if finds_turns else "",
             end_token=text_format.training_template.find_end_token() if finds_turns else None,
         )
-        recorded = {**settings, "base": used, "date": date, "from_trl": from_trl}
+        recorded = {**settings, "base": used, "date": date}
         return LanguageProblem(spec, stored, tokens, base).configure(recorded)
 
     def _tokenize(self, text_format: Format, max_tokens: int) -> tuple[_SplitTokens, list[str]]:

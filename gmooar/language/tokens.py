@@ -37,7 +37,6 @@ class Format:
         tokenizer: The base model's tokenizer.
         chat: Whether a prompt that is text is formatted as a user's message.
         date: The day that the chat template prints as today. The default is the real one.
-        from_trl: Whether examples are written by TRL's training copy of the chat template, if it has one.
         dropped_prefill: Text that the chat template ends a prompt with, but that the training examples lacked.
         end_token: The token that ends the assistant's turn in training. By default, it is the template's own.
         first_design: Whether to learn a chat's last message alone, as the model's own template writes it, and to cut a
@@ -47,7 +46,6 @@ class Format:
     tokenizer: Any
     chat: bool
     date: datetime.date | None = None
-    from_trl: bool = False
     dropped_prefill: str = ""
     end_token: int | None = None
     first_design: bool = False
@@ -59,7 +57,7 @@ class Format:
     @cached_property
     def training_template(self) -> ChatTemplate:
         """The chat template that writes the examples."""
-        return ChatTemplate(self.tokenizer, self.date, self.from_trl)
+        return ChatTemplate(self.tokenizer, self.date, for_training=True)
 
     def _is_chat(self, prompt: str | Chat) -> bool:
         return bool(prompt) and (self.chat or isinstance(prompt, list))

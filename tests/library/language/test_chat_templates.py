@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import sys
 
 import pytest
 import torch
@@ -31,13 +32,15 @@ def tokenizer():
 def test_our_tokens_and_mask_are_the_sft_trainers(tokenizer, name):
     tokenizer.chat_template = STOCK[name]
     expected = templates.label_with_trl(tokenizer)
-    outcomes = templates.compare(tokenizer, expected, from_trl=True)
+    outcomes = templates.compare(tokenizer, expected)
     if name in TEXT_PARTS_ONLY:
         assert all("does not fit the model's chat template" in outcome for outcome in outcomes.values())
     else:
         assert {chat for chat, outcome in outcomes.items() if outcome == templates.EQUAL} == expected.keys()
-    if name in FAMILIES:  # the assistant's turns are found without TRL's marked copy too
-        assert set(templates.compare(tokenizer, expected, from_trl=False).values()) == {templates.EQUAL}
+    if name in FAMILIES:  # the assistant's turns are found in a template that TRL does not know, too
+        tokenizer.chat_template += "{#- edited #}"
+        assert not templates.label_with_trl(tokenizer)
+        assert set(templates.compare(tokenizer, expected).values()) == {templates.EQUAL}
 
 
 def chats(answer="It left."):
@@ -82,6 +85,18 @@ def test_the_loss_is_that_of_every_turn_after_the_system_column(problem_for, tok
     assert all(each.evaluate([0.3, 0.7]) == model.evaluate([0.3, 0.7]) for each in loaded)
 
 
+def test_without_trl_a_template_is_refused_for_training_and_a_model_still_writes(problem_for, tmp_path, monkeypatch):
+    problem = problem_for("qwen3", chats())
+    model = gmooar.fit(problem, steps=1, progress=False)
+    model.save(tmp_path / "model")
+    asked = {"preference": [1, 0], "max_tokens": 3}
+    expected = model.generate("Where?", **asked)
+    monkeypatch.setitem(sys.modules, "trl.chat_template_utils", None)
+    with pytest.raises(gmooar.InputError, match=r"needs a recent TRL: run `pip install \"gmooar\[trl\]\"`"):
+        gmooar.fit(problem, steps=1, progress=False)
+    assert gmooar.load(tmp_path / "model").generate("Where?", **asked) == expected
+
+
 def test_it_stops_at_the_end_of_its_turn_and_so_does_the_cards_script(problem_for, tokenizer, tmp_path, monkeypatch):
     model = gmooar.fit(problem_for("qwen2_5_base", chats()), steps=1, progress=False)
     tokens = iter(tokenizer.encode("It left.<|im_end|>\nand so on"))
@@ -106,7 +121,7 @@ def test_reasoning_that_a_template_leaves_out_is_reported(tokenizer):
     example = Example("Why?", ("So.",), fields=({"reasoning_content": "It is due."},))
     for name, lacks in [("qwen3", False), ("llama3", True)]:
         tokenizer.chat_template = STOCK[name]
-        assert Format(tokenizer, True, from_trl=True).encode_example(example, 200).lacks_reasoning == lacks
+        assert Format(tokenizer, True).encode_example(example, 200).lacks_reasoning == lacks
 
 
 def test_yesterdays_checkpoint_and_model_keep_their_date(problem_for, tmp_path, monkeypatch):
