@@ -101,6 +101,7 @@ class ConditionedModel:
                     for key, ends in scores.intervals.items()
                     if ends[index].isfinite().all()
                 },
+                interval_bases=dict(scores.interval_bases),
                 dominated=False,
                 constant=bool(scores.constant[index]),
             )
@@ -157,6 +158,7 @@ def score_across_processes(processes: Processes, vectors: Tensor, score: Callabl
         metrics={key: next(remaining) for key in own.metrics},
         constant=next(remaining),
         intervals={key: torch.stack([next(remaining), next(remaining)], dim=1) for key in own.intervals},
+        interval_bases=own.interval_bases,
     )
 
 

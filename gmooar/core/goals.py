@@ -85,25 +85,6 @@ def describe_as_measured(limits: Sequence[Limit], reason: str) -> str:
     return f"Judged as measured on validation, with no promise about new rows: {listed}. The reason is that {reason}."
 
 
-def describe_doubtful_limits(limits: Sequence[Limit], point: Point, description: Description) -> list[str]:
-    """Warn of the limits that were judged as measured, and that a point's intervals do not show to hold on new rows.
-
-    Args:
-        limits: A goal's limits.
-        point: The chosen point, with its validation figures.
-        description: The model's objectives and measures.
-    """
-    unbounded = [limit for limit in limits if limit.metric.key not in point.intervals]
-    warnings = [describe_as_measured(unbounded, "this kind of model has no confidence bounds")] if unbounded else []
-    for limit in limits:
-        key = limit.metric.key
-        is_met = not limit.compute_excess(description.measures(point))
-        if is_met and any(limit.compute_excess({key: end}) for end in point.intervals.get(key, ())):
-            figure = description.format_measure(point, key)
-            warnings.append(describe_as_measured([limit], f"its 95% interval reaches past the limit: {figure}"))
-    return warnings
-
-
 def _to_cost(value: float, higher_is_better: bool) -> float:
     """Convert a measure to a number for which lower is better, with NaN the worst."""
     if math.isnan(value):
@@ -184,9 +165,13 @@ class Chooser:
         """
         return min((point for point in points if not point.constant), key=self._rank)
 
+    def compute_excess(self, limit: Limit, point: Point) -> float:
+        """Compute how far a `point` misses a `limit` in the search. Here it is judged as measured."""
+        return limit.compute_excess(self._description.measures(point))
+
     def _rank(self, point: Point) -> tuple[float, float, list[float], bool]:
         measures = self._description.measures(point)
-        excess = sum(limit.compute_excess(measures) / self._range[limit.metric.key] for limit in self.limits)
+        excess = sum(self.compute_excess(limit, point) / self._range[limit.metric.key] for limit in self.limits)
         key = self._goal.minimize or self._goal.maximize
         aim = _to_cost(measures[key], bool(self._goal.maximize)) if key else 0
         # The worst shortfall decides: by Euclidean distance, a concave front's ends are as near as its middle.
@@ -201,11 +186,10 @@ class Chooser:
 
         They meet a limit that `best` misses or, if it misses none, would beat it but for the limits.
         """
-        measures = self._description.measures
-        missed = [limit for limit in self.limits if limit.compute_excess(measures(best))]
+        missed = [limit for limit in self.limits if self.compute_excess(limit, best)]
         useful = [point for point in points if not point.constant]
         if missed:
-            return [point for point in useful if not all(limit.compute_excess(measures(point)) for limit in missed)]
+            return [point for point in useful if not all(self.compute_excess(limit, point) for limit in missed)]
         return [point for point in useful if self._rank(point)[1:] < self._rank(best)[1:]]
 
     def make_selection(

@@ -6,6 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from gmooar.schema.results import IntervalBasis
+
+_MAX_LOG = 80  # its exponential still fits in float32
 _UPPER_QUANTILE = 0.975
 
 
@@ -15,10 +18,12 @@ class Mean(NamedTuple):
     Attributes:
         value: The means, shape (solutions,).
         interval: The low and the high end of each, shape (solutions, 2). They are NaN with fewer than two groups.
+        basis: How the intervals were computed.
     """
 
     value: Tensor
     interval: Tensor
+    basis: IntervalBasis
 
 
 class _Spread(NamedTuple):
@@ -62,9 +67,16 @@ def estimate_mean(
     Returns:
         The means and their intervals, in float64 on the CPU.
     """
-    mean, variance, _, quantile = _measure_spread(values, counts, groups)
+    mean, variance, size, quantile = _measure_spread(values, counts, groups)
     margin = quantile * variance.sqrt()
-    return Mean(mean, torch.stack([(mean - margin).clamp(min=lowest).minimum(mean), mean + margin], dim=1))
+    interval = torch.stack([(mean - margin).clamp(min=lowest).minimum(mean), mean + margin], dim=1)
+    return Mean(mean, interval, IntervalBasis(method="student", groups=size))
+
+
+def exponentiate(mean: Mean) -> Mean:
+    """Turn a `mean` of logarithms, such as a token's loss, into a geometric mean, such as the perplexity."""
+    value, interval = (part.clamp(max=_MAX_LOG).exp() for part in (mean.value, mean.interval))
+    return Mean(value, interval, IntervalBasis(method="student-of-log", groups=mean.basis.groups))
 
 
 def estimate_rate(hits: Tensor, counts: Tensor | None = None, groups: Tensor | None = None) -> Mean:
@@ -83,6 +95,37 @@ def estimate_rate(hits: Tensor, counts: Tensor | None = None, groups: Tensor | N
     rate, variance, size, quantile = _measure_spread(hits, counts, groups)
     binomial = rate * (1 - rate)
     shrinkage = quantile**2 * torch.where(binomial > 0, variance / binomial, 1 / max(size, 1))
+    return Mean(rate, _compute_wilson_interval(rate, shrinkage), IntervalBasis(method="wilson", groups=size))
+
+
+def _compute_wilson_interval(rate: Tensor, shrinkage: Tensor) -> Tensor:
+    """Return the two ends, along a last axis, at which `(rate - end)^2 = shrinkage * end * (1 - end)`."""
     centre = (rate + shrinkage / 2) / (1 + shrinkage)
-    margin = (shrinkage * binomial + shrinkage.square() / 4).sqrt() / (1 + shrinkage)
-    return Mean(rate, torch.stack([centre - margin, centre + margin], dim=1).clamp(0, 1))
+    margin = (shrinkage * rate * (1 - rate) + shrinkage.square() / 4).sqrt() / (1 + shrinkage)
+    return torch.stack([centre - margin, centre + margin], dim=-1).clamp(0, 1)
+
+
+def compute_bound(value: float, interval: tuple[float, float], basis: IntervalBasis, risk: float, upper: bool) -> float:
+    """Compute a one-sided confidence bound from a stored 95% interval, as the rows themselves would give it.
+
+    Args:
+        value: The measured value.
+        interval: The low and the high end of its 95% interval.
+        basis: How that interval was computed.
+        risk: The probability that the true value lies beyond the bound, above 0 and at most 0.5.
+        upper: Whether the bound is an upper one.
+    """
+    from scipy.special import stdtrit
+
+    stretch = float(stdtrit(basis.groups - 1, 1 - risk) / stdtrit(basis.groups - 1, _UPPER_QUANTILE))
+    if basis.method == "wilson":
+        end = max(interval, key=lambda each: each * (1 - each))  # an end at 0 or 1 says nothing of the shrinkage
+        shrinkage = (value - end) ** 2 / (end * (1 - end))
+        rate, stretched = torch.tensor([value, shrinkage * stretch**2], dtype=torch.float64)
+        low, high = _compute_wilson_interval(rate, stretched).tolist()
+        return float(high if upper else low)
+    # Student's interval is symmetric, but its low end may have been cut off at the least possible value.
+    margins = stretch if upper else -stretch
+    if basis.method == "student-of-log":
+        return math.exp(min(math.log(value) + margins * math.log(interval[1] / value), _MAX_LOG))
+    return value + margins * (interval[1] - value)

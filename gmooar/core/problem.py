@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from gmooar.runtime.processes import SINGLE_PROCESS, Processes
 from gmooar.schema.base import ProblemSpec, Spec
 from gmooar.schema.description import Description
-from gmooar.schema.results import Front, Point, Split
+from gmooar.schema.results import Front, IntervalBasis, Point, Split
 
 if TYPE_CHECKING:
     from gmooar.core.conditioner import Conditioner
@@ -32,12 +32,14 @@ class Scores(NamedTuple):
         constant: Whether a solution gives nearly every row the same answer, shape (solutions,).
         intervals: The 95% intervals of the measures that have one, by their keys, each of shape (solutions, 2).
             `gmooar.core.intervals` computes them.
+        interval_bases: How each of those intervals was computed, by its key.
     """
 
     objectives: Tensor
     metrics: dict[str, Tensor]
     constant: Tensor
     intervals: Mapping[str, Tensor] = {}
+    interval_bases: Mapping[str, IntervalBasis] = {}
 
 
 class Source(Protocol):

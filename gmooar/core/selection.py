@@ -8,7 +8,7 @@ from typing import ClassVar
 import torch
 
 from gmooar.core.conditioned_model import ConditionedModel, mark_dominated
-from gmooar.core.goals import Chooser, describe_doubtful_limits
+from gmooar.core.goals import Chooser, describe_as_measured
 from gmooar.errors import InputError, MissingDataError
 from gmooar.pareto.simplex import draw_random_vectors, to_preferences
 from gmooar.schema.goal import Goal, Selection
@@ -142,7 +142,7 @@ class Selector:
     def _select_with_confidence(self, goal: Goal, chooser: Chooser) -> Selection:
         """Choose a solution for a goal whose limits must hold on new rows."""
         selection = self._search(chooser, after_a_miss="")
-        selection.warnings += describe_doubtful_limits(chooser.limits, selection.point, self._summary.description)
+        selection.warnings.append(describe_as_measured(chooser.limits, "this kind of model has no confidence bounds"))
         return selection
 
     # The search.

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _CONFIG, _WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 _CARD, _TEMPLATE = "README.md", "chat_template.jinja"
 _VLLM_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
-"""The values that vLLM's `--max-lora-rank` takes."""
+"""The values that `--max-lora-rank` takes: `MaxLoRARanks` in `vllm/config/lora.py` of vLLM 0.14, but for its 1."""
 _OUR_CARD_PATTERN = re.compile(r"^gmooar \S+ trained it for ", re.MULTILINE)
 
 

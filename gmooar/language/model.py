@@ -13,6 +13,8 @@ from gmooar.language import export
 from gmooar.language.generation import generate_pieces
 from gmooar.language.messages import Request, Written
 from gmooar.language.problem import LanguageProblem
+from gmooar.language.selection import LanguageSelector
+from gmooar.runtime.caching import shared_property
 from gmooar.schema.goal import GoalLike
 from gmooar.schema.preference import Preference
 from gmooar.schema.results import Summary
@@ -54,6 +56,9 @@ class TunedLanguageModel(ExportableModel):
             temperature: The sampling temperature. The default is 0.8. With 0, the likeliest token is taken each time.
             seed: The seed of the sampling. The default is 0.
 
+        Returns:
+            The new text alone, without the prompt.
+
         Raises:
             InputError: If the prompt does not fit the model's context or its chat template.
         """
@@ -78,6 +83,9 @@ class TunedLanguageModel(ExportableModel):
             folder: Where to write. Its subfolder `objectives` gets an adapter for each objective. An earlier adapter
                 there is replaced as one step, and no other file is touched.
             preference: A position on the slider, or loss weights by name.
+
+        Raises:
+            InputError: If the preference is invalid, or saving would overwrite a file that is not an adapter's of ours.
         """
 
         def write() -> dict[str, bytes]:
@@ -112,6 +120,10 @@ class TunedLanguageModel(ExportableModel):
     def describe_saved_data(self) -> str:
         """Say in words which texts the files hold with `include_data`."""
         return self.problem.describe_saved_rows()
+
+    @shared_property
+    def _selector(self) -> LanguageSelector:
+        return LanguageSelector(self.summary, self._conditioned, continuous=True, has_data=self.has_data)
 
     def _make_adapter_files(self, preference: Preference) -> dict[str, bytes]:
         problem, weights = self.problem, self._normalize(preference)

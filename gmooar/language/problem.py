@@ -31,9 +31,9 @@ from gmooar.language.spec import DESIGN_VERSION, LanguageModelSpec, StaySpec
 from gmooar.language.tokens import Format
 from gmooar.runtime.caching import shared_property
 from gmooar.runtime.devices import CPU
-from gmooar.schema.estimated_weights import EstimatedWeights
 from gmooar.schema.pretrained import UsedModel
 from gmooar.schema.results import Front, Split
+from gmooar.schema.scaled_weights import ScaledWeights
 
 if TYPE_CHECKING:
     from gmooar.core.conditioner import Conditioner
@@ -219,9 +219,13 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
         return {"matrices": self.base.matrices, "at_base": self.ideal_is_zero}
 
     def get_summary_fields(self, fronts: Sequence[Front] = ()) -> dict[str, Any]:
-        """Return the base model, the example prompts, and the loss weights, which are the preference itself."""
-        weight_map = EstimatedWeights(scales=[1.0] * len(self.description.objectives), power=1)
-        return {"base_model": self.base_model, "prompts": self.prompts, "weight_map": weight_map}
+        """Return the base model, the example prompts, the rows behind a confidence bound, and the loss weights."""
+        return {
+            "base_model": self.base_model,
+            "prompts": self.prompts,
+            "certifying_rows": self.rows["validation"],
+            "weight_map": ScaledWeights(kind="exact", scales=[1.0] * len(self.description.objectives)),
+        }
 
     def _count_rows_per_objective(self, batch_size: int | None) -> int:
         """Return each objective's share of a batch's rows."""

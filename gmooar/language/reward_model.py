@@ -1,7 +1,7 @@
 """The trained model of a language model that was tuned for several rewards."""
 
-from gmooar.core.selection import Selector
 from gmooar.language.model import TunedLanguageModel
+from gmooar.language.selection import LanguageSelector
 from gmooar.runtime.caching import shared_property
 
 
@@ -18,5 +18,5 @@ class RewardTunedModel(TunedLanguageModel):
         return self.can_run
 
     @shared_property
-    def _selector(self) -> Selector:
-        return Selector(self.summary, conditioned=None, continuous=True, has_data=False)
+    def _selector(self) -> LanguageSelector:
+        return LanguageSelector(self.summary, conditioned=None, continuous=True, has_data=False)

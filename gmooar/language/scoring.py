@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from gmooar.core.intervals import Mean, estimate_mean, estimate_rate
+from gmooar.core.intervals import Mean, estimate_mean, estimate_rate, exponentiate
 from gmooar.core.problem import Scores
 from gmooar.language.cutting import Tokens
 from gmooar.language.language_model import LanguageModel
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 _SCORED_TOKENS = {"cpu": 512, "gpu": 2_048}
 """The most tokens in one pass of scoring. A token's logits take 200 kB or more."""
-_MAX_LOG_PERPLEXITY = 80
 
 
 def score_examples(
@@ -63,7 +62,8 @@ def score_examples(
     values = {key: mean.value.to(vectors) for key, mean in means.items()}
     losses = torch.stack([values.pop(objective.name) for objective in objectives], dim=1)
     intervals = {key: mean.interval.to(vectors) for key, mean in means.items()}
-    return Scores(losses, values, torch.zeros(len(vectors), dtype=torch.bool), intervals)
+    bases = {key: mean.basis for key, mean in means.items()}
+    return Scores(losses, values, torch.zeros(len(vectors), dtype=torch.bool), intervals, bases)
 
 
 def _estimate_measures(objective: LanguageObjective, sums: Sums, counts: Tensor, groups: Tensor) -> dict[str, Mean]:
@@ -73,7 +73,7 @@ def _estimate_measures(objective: LanguageObjective, sums: Sums, counts: Tensor,
     if isinstance(objective, ImitateSpec | PreferSpec):
         means[f"{name}.accuracy"] = estimate_rate(sums.hits, counts, groups)
     if isinstance(objective, ImitateSpec):
-        means[f"{name}.perplexity"] = Mean(*(part.clamp(max=_MAX_LOG_PERPLEXITY).exp() for part in means[name]))
+        means[f"{name}.perplexity"] = exponentiate(means[name])
     if isinstance(objective, PreferSpec):
         means[f"{name}.margin"] = estimate_mean(sums.margins, counts, groups)
     return means

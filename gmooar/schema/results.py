@@ -11,7 +11,6 @@ from gmooar.errors import InputError, MissingDataError, OutOfRangeWarning, warn_
 from gmooar.schema.algorithms import Algorithm
 from gmooar.schema.description import Description, format_significant
 from gmooar.schema.display import ShortTable
-from gmooar.schema.estimated_weights import EstimatedWeights, estimate_weights
 from gmooar.schema.loss_weights import WeightRanges
 from gmooar.schema.preference import (
     Preference,
@@ -22,6 +21,7 @@ from gmooar.schema.preference import (
     normalize_preference,
 )
 from gmooar.schema.pretrained import UsedEncoder, UsedModel
+from gmooar.schema.scaled_weights import ScaledWeights, estimate_weights
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -116,6 +116,15 @@ class Step(BaseModel):
     )
 
 
+class IntervalBasis(BaseModel):
+    """How a measure's 95% interval was computed, from which a bound at any other confidence follows."""
+
+    method: Literal["student", "student-of-log", "wilson"] = Field(
+        description="Student's interval of a mean or of its logarithm, or Wilson's of a share."
+    )
+    groups: int = Field(description="The number of independent draws, such as prompts.")
+
+
 class Point(BaseModel):
     """One solution: its preference and loss weights, and its objectives and metrics on one split."""
 
@@ -130,6 +139,7 @@ class Point(BaseModel):
     intervals: dict[str, tuple[float, float]] = Field(
         {}, description="The low and high end of the 95% interval of each measure that has one, by its key."
     )
+    interval_bases: dict[str, IntervalBasis] = Field({}, description="How each of the `intervals` was computed.")
     dominated: bool = Field(description="Whether a solution of the front is at least as good on all and better on one.")
     constant: bool = Field(
         False, description="Whether the model gives nearly all rows one answer, or is like a lottery."
@@ -263,7 +273,7 @@ class Summary(BaseModel):
     region: list[Point] = Field(description="On validation, the boundary of the region of interest, if there is one.")
     notes: list[str] = Field(description="Warnings about the data and the front.")
     rows: dict[str, int] = Field(description="The size of each split.")
-    certifying_rows: int = Field(0, description="The validation rows that had no part in training, for `confidence`.")
+    certifying_rows: int = Field(0, description="The validation rows on which a goal's `confidence` rests.")
     cross_fitted: bool = Field(False, description="Whether the validation rows are the training rows, out of fold.")
     algorithm: Algorithm | None = Field(None, description="What trained it. Null if that was the spec's method.")
     parameters: int = Field(description="The number of parameters of the conditioned network.")
@@ -283,7 +293,7 @@ class Summary(BaseModel):
         {}, description="The cut-offs that it was trained for, by objective, where they can be moved."
     )
     thresholds: dict[str, float] = Field({}, description="The thresholds that were moved after training, by objective.")
-    weight_map: WeightRanges | EstimatedWeights | None = Field(
+    weight_map: WeightRanges | ScaledWeights | None = Field(
         None,
         description="The loss weights along the slider: those of training, or else estimated from the curve.",
     )
@@ -303,7 +313,7 @@ class Summary(BaseModel):
 
     @property
     def has_trained_weights(self) -> bool:
-        """Whether each solution was trained on the sum of the losses under its `weights`, which are then exact."""
+        """Whether it was trained over ranges of loss weights, by which its solutions are then shown."""
         return isinstance(self.weight_map, WeightRanges)
 
     def to_weights(self, preference: Preference) -> dict[str, float]:

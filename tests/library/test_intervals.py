@@ -4,12 +4,31 @@ import pytest
 import torch
 from scipy import stats
 
-from gmooar.core.intervals import estimate_mean, estimate_rate
+from gmooar.core.intervals import compute_bound, estimate_mean, estimate_rate, exponentiate
 
 
 def covered(mean, truth):
     low, high = mean.interval.T
     return ((low <= truth) & (truth <= high)).double().mean().item()
+
+
+def bound_of(mean, risk, upper):
+    return compute_bound(mean.value.item(), tuple(mean.interval[0].tolist()), mean.basis, risk, upper)
+
+
+@pytest.mark.parametrize("risk", [0.001, 0.1, 0.4])
+def test_a_stored_interval_gives_the_rows_own_bound_at_any_risk(risk):
+    values = torch.tensor([[0.01, 0.02, 0.1, 0.05, 2.0, 0.3]]).double()
+    mean = estimate_mean(values, lowest=0)
+    assert mean.interval[0, 0] == 0  # so the low end no longer shows the standard error
+    expected = stats.ttest_1samp(values[0].numpy(), 0).confidence_interval(1 - 2 * risk)
+    for upper, end in zip((False, True), expected, strict=True):
+        assert bound_of(mean, risk, upper) == pytest.approx(end)
+        assert bound_of(exponentiate(mean), risk, upper) == pytest.approx(torch.tensor(end).exp().item())
+    for hits in (0, 30, 2000):
+        rate = estimate_rate((torch.arange(2000) < hits)[None].double())
+        expected = stats.binomtest(hits, 2000).proportion_ci(1 - 2 * risk, method="wilson")
+        assert [bound_of(rate, risk, upper) for upper in (False, True)] == pytest.approx(list(expected), rel=5e-3)
 
 
 def test_plain_rows_get_students_interval():
@@ -37,5 +56,7 @@ def test_tokens_of_one_row_and_rows_of_one_group_are_not_taken_as_independent():
 
 def test_rows_that_count_nothing_are_left_out_and_one_row_has_no_interval():
     values, counts = torch.tensor([[1.0, 0, 4, 2]]), torch.tensor([1, 0, 1, 1])
-    torch.testing.assert_close(estimate_mean(values, counts), estimate_mean(values[:, [0, 2, 3]]))
+    found, expected = estimate_mean(values, counts), estimate_mean(values[:, [0, 2, 3]])
+    torch.testing.assert_close((found.value, found.interval), (expected.value, expected.interval))
+    assert found.basis == expected.basis
     assert estimate_mean(values[:, :1]).interval.isnan().all()

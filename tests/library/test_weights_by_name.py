@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import gmooar
-from gmooar.schema.estimated_weights import estimate_weights
 from gmooar.schema.preference import format_preference, parse_preference
+from gmooar.schema.scaled_weights import estimate_weights
 
 
 def near_and_far(x):

@@ -22,6 +22,7 @@ _SETTINGS: dict[str, dict[str, object]] = {
 class LanguagePanel(Panel):
     """Generates text from a prompt at the preference, and offers the LoRA adapter."""
 
+    offers_confidence = True
     scores_any_preference = False  # scoring one takes as long as writing many texts
     slides_over_beaten = True  # the text goes on changing where the losses no longer do
 

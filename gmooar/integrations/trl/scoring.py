@@ -135,5 +135,6 @@ def score_front(
         metrics={each.name: means[each.name].value for each in objectives if each.type == "reward"},
         constant=torch.zeros(len(preferences), dtype=torch.bool),
         intervals={name: mean.interval for name, mean in means.items()},
+        interval_bases={name: mean.basis for name, mean in means.items()},
     )
     return mark_dominated(ConditionedModel.make_points(preferences, scores))

@@ -206,7 +206,8 @@ def build_model(
     spec, recipe = describe_run(trainer, name)
     positions = _choose_preferences(trainer, preferences)
     dataset, notes = _choose_dataset(trainer, eval_dataset), []
-    if dataset is None:
+    is_held_out = dataset is not None
+    if not is_held_out:
         dataset, notes = trainer.train_dataset, [_ON_TRAINING_PROMPTS]
     rows = {"validation": take_rows(dataset, max_prompts, "eval_dataset")}
     if test_dataset is not None:
@@ -222,6 +223,9 @@ def build_model(
     if "test" in rows:
         on_test = score_front(trainer, positions, rows["test"], generations, "test_dataset")
         test = conditioned.make_front(on_test, "test", corner.tolist())
+    own_fields = problem.get_summary_fields() | {"weight_map": trainer.weight_map}
+    if not is_held_out:
+        own_fields["certifying_rows"] = 0
     summary = Summary(
         description=problem.description,
         algorithm=Algorithm(
@@ -241,7 +245,7 @@ def build_model(
         training_seconds=trainer.training_seconds,
         device=get_device_name(trainer.accelerator.device),
         processes=trainer.accelerator.num_processes,
-        **problem.get_summary_fields() | {"weight_map": trainer.weight_map},
+        **own_fields,
     )
     spec = spec.model_copy(update={"problem": problem.spec, "reference_point": corner.tolist()})
     model = RewardTunedModel(spec, summary, conditioned)

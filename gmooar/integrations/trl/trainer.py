@@ -1,23 +1,20 @@
 """TRL's `GRPOTrainer`, with a preference for each batch of rollouts."""
 
 import copy
-import json
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import torch
 from peft import PeftModel
 from torch import Tensor
-from trl.trainer import grpo_trainer
 from trl.trainer.grpo_config import GRPOConfig
 
 from gmooar import limits
 from gmooar.client import Client
 from gmooar.errors import InputError
 from gmooar.integrations.trl import arguments
+from gmooar.integrations.trl.checkpoints import CheckpointingTrainer
 from gmooar.integrations.trl.live import LiveRun
 from gmooar.integrations.trl.policy import ConditionedPolicy
 from gmooar.integrations.trl.reward_scales import RewardScales
@@ -26,10 +23,9 @@ from gmooar.language.reward_model import RewardTunedModel
 from gmooar.methods.preference_sampler import PreferenceSampler
 from gmooar.methods.spec import GmooarUSpec
 from gmooar.pareto.slider import Slider
-from gmooar.schema.estimated_weights import EstimatedWeights
 from gmooar.schema.preference import Preference, list_weights, normalize_preference
+from gmooar.schema.scaled_weights import ScaledWeights
 
-_STATE_FILE = "gmooar_state.json"
 _VECTOR_LEARNING_RATE = 0.03
 _WINDOW_PER_OBJECTIVE = 8
 """Half of a network's, since a batch of rollouts is dear, and runs are short."""
@@ -39,7 +35,7 @@ _LEAST_REWARDS_SHARE = 0.02
 """Nearer to the base model than this, a batch would teach nothing."""
 
 
-class GRPOTrainer(grpo_trainer.GRPOTrainer):  # type: ignore[misc]
+class GRPOTrainer(CheckpointingTrainer):
     """A `trl.GRPOTrainer` that trains one LoRA adapter for the whole trade-off between its rewards.
 
     Each batch of rollouts is generated at one preference and scored by all rewards. Its loss is TRL's own under
@@ -56,7 +52,10 @@ class GRPOTrainer(grpo_trainer.GRPOTrainer):  # type: ignore[misc]
     Args:
         model: As in TRL: a name, a model or a `PeftModel`. Without an adapter or a `peft_config`, it gets a LoRA of
             rank 8 on every linear layer.
-        reward_funcs: As in TRL, or a dict of them by name. Each is an objective, which is maximised.
+        reward_funcs: As in TRL, or a dict of them by name. Each is an objective, which is maximised. Outside a dict, a
+            function keeps its name, a reward model gets the last part of its name, and a lambda is `reward`. Rewards
+            with one name get their place in the list, as in `score_1`. A completion for which a function returns
+            None is left out of that reward's figures.
         args: As in TRL. Its `reward_weights` multiply the preference.
         train_dataset: As in TRL.
         eval_dataset: As in TRL. `to_model` scores the front on it.
@@ -66,10 +65,12 @@ class GRPOTrainer(grpo_trainer.GRPOTrainer):  # type: ignore[misc]
         optimizers: Must be left out, since the adapter's weights do not exist yet. Choose one in `args`.
         quantization_config: As in TRL.
         peft_config: A `LoraConfig`. Each reward gets an update of its rank, and they share one more.
-        kl_objective: Whether the KL divergence from the base model is a last objective, named "kl".
+        kl_objective: Whether the KL divergence from the base model is a last objective, named "kl". It is measured in
+            nats per token, on the model's own text.
         solutions: The number of reference vectors, which `to_model` scores. The default is 11 for two objectives, and
             five for each if there are more.
         live: A server on which to show the run: a `Client`, an address, or True for the default local address.
+            `to_model` ends that run with its model.
         **options: TRL's other arguments, such as `tools`.
 
     Attributes:
@@ -150,25 +151,17 @@ class GRPOTrainer(grpo_trainer.GRPOTrainer):  # type: ignore[misc]
         )
         self._given_weights, self._kl_objective = self.reward_weights.clone(), kl_objective
         scales = self._given_weights.tolist() + [1.0] * (count - len(self._given_weights))
-        self.weight_map = EstimatedWeights(scales=scales, power=1)
+        self.weight_map = ScaledWeights(kind="exact", scales=scales)
         self.reward_scales = RewardScales(len(names))
-        self.training_seconds = 0.0
-        self._started_at = time.perf_counter()
         self._even = self.policy.preference
-        self._fixed: Tensor | None = None
         self._rollouts_preference = self._vllm_preference = self._even
         self._last_rewards = torch.empty(0, len(names))
-        self._is_observing = self._is_checkpointing = False
+        self._is_observing = False
         self._live = LiveRun(self, live)
         self.add_callback(self._live)
         self._move_to(self._even)
 
     # The preference
-
-    @property
-    def objective_names(self) -> list[str]:
-        """The objectives' names, in the order of a preference's numbers."""
-        return [objective.name for objective in self.problem.objectives]
 
     @property
     def reference_vectors(self) -> Tensor:
@@ -225,19 +218,11 @@ class GRPOTrainer(grpo_trainer.GRPOTrainer):  # type: ignore[misc]
 
     def train(self, *args: Any, **kwargs: Any) -> Any:
         """Train as TRL does, with its arguments, such as `resume_from_checkpoint`."""
-        self._started_at = time.perf_counter()
         try:
             return super().train(*args, **kwargs)
         except BaseException as error:
             self._live.close(error)
             raise
-        finally:
-            self._count_seconds()
-
-    def _count_seconds(self) -> None:
-        now = time.perf_counter()
-        self.training_seconds += now - self._started_at
-        self._started_at = now
 
     def training_step(self, *args: Any, **kwargs: Any) -> Any:
         """Take TRL's step at the preference that generated its rollouts, which may serve several steps."""
@@ -307,57 +292,6 @@ class GRPOTrainer(grpo_trainer.GRPOTrainer):  # type: ignore[misc]
                 setattr(self, name, value)
             self.model.train(was_training)
 
-    # Saving and resuming
-
-    def _save(self, output_dir: str | None = None, state_dict: dict[str, Tensor] | None = None) -> None:
-        if self._fixed is not None and not self._is_checkpointing:
-            super()._save(output_dir, self.policy.fold_gates(state_dict or self.model.state_dict()))
-            return
-        super()._save(output_dir, state_dict)
-        if self._is_checkpointing and self.args.should_save:
-            self._count_seconds()
-            state = {
-                "objectives": self.objective_names,
-                "seconds": self.training_seconds,
-                "spreads": self.reward_scales.spreads.tolist(),
-                "sampler": self.sampler.get_extra_state().tolist(),
-            }
-            Path(output_dir or self.args.output_dir, _STATE_FILE).write_text(json.dumps(state))
-
-    def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
-        self._is_checkpointing = True
-        try:
-            super()._save_checkpoint(*args, **kwargs)
-        finally:
-            self._is_checkpointing = False
-
-    def _load_from_checkpoint(self, resume_from_checkpoint: str, *args: Any, **kwargs: Any) -> None:
-        self._load_slider_state(Path(resume_from_checkpoint))  # first, since its errors say more than PEFT's
-        super()._load_from_checkpoint(resume_from_checkpoint, *args, **kwargs)
-
-    def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
-        if checkpoint is not None and self.is_deepspeed_enabled:  # which loads the weights itself
-            self._load_slider_state(Path(checkpoint))
-        super()._load_optimizer_and_scheduler(checkpoint)
-
-    def _load_slider_state(self, checkpoint: Path) -> None:
-        argument = "resume_from_checkpoint"
-        if not (checkpoint / _STATE_FILE).is_file():
-            remedy = "To start from a plain adapter, pass it as a `PeftModel`"
-            raise InputError(
-                argument, f"{checkpoint} is no checkpoint of this trainer: it lacks {_STATE_FILE}. {remedy}"
-            )
-        state = json.loads((checkpoint / _STATE_FILE).read_text())
-        if state["objectives"] != self.objective_names:
-            raise InputError(argument, f"its objectives are {state['objectives']}, and not {self.objective_names}")
-        try:
-            self.sampler.set_extra_state(torch.tensor(state["sampler"], dtype=torch.float64))
-        except RuntimeError:
-            raise InputError(argument, "it has another number of `solutions`") from None
-        self.training_seconds = state["seconds"]
-        self.reward_scales.spreads = torch.tensor(state["spreads"], dtype=torch.float64)
-        self._buffered_inputs = None  # rollouts from before are another policy's
-
     # After training
 
     def to_model(
@@ -375,6 +309,9 @@ class GRPOTrainer(grpo_trainer.GRPOTrainer):  # type: ignore[misc]
         Every preference gets the same prompts and random numbers, under the sampling settings of `args`. The model
         holds a copy of the adapters and no reward's code, so training can go on. Every process must call this.
 
+        Each reward's mean has a 95% interval, which treats a prompt's completions as one draw: Wilson's for a reward
+        from 0 to 1, and otherwise Student's.
+
         Args:
             eval_dataset: The prompts to score on, or their key if the trainer has several sets. The default is the
                 trainer's or, with a warning, its training prompts.
@@ -383,14 +320,19 @@ class GRPOTrainer(grpo_trainer.GRPOTrainer):  # type: ignore[misc]
             max_prompts: The most prompts to take from a dataset.
             generations: The completions of each prompt. By default, as few as give 128 for each preference, but no
                 more than TRL's evaluation has.
-            name: The name that the report and the dashboard show. The default is the `run_name` of `args`, if any.
+            name: The name that the report and the dashboard show. The default is the `run_name` of `args`, or
+                else the objectives' names.
+
+        Returns:
+            The model, whose figures are those of the scored preferences.
 
         Raises:
             InputError: If an argument is malformed, or a reward has no value for any prompt.
             TrainingError: If a reward is infinite.
 
         Warns:
-            FitWarning: If the front is a single point, or was scored on training prompts.
+            FitWarning: If the slider does not move a reward, a reward gave training no signal, or the front was scored
+                on training prompts.
         """
         model = build_model(self, eval_dataset, test_dataset, preferences, max_prompts, generations, name)
         self._live.publish(model)

@@ -72,7 +72,7 @@ def upgrade_manifest(manifest: Json) -> Json:
     summary["algorithm"] = _name_algorithm(recipe)
     if summary.get("base_model"):  # a language model trained on its preference as the losses' weights
         scales = [1.0] * len(summary["description"]["objectives"])
-        summary["weight_map"] = {"kind": "estimated", "scales": scales, "power": 1}
+        summary["weight_map"] = {"kind": "exact", "scales": scales}
     notes = [note for note in summary["notes"] if not note.startswith(_NO_TEST_NOTE)]
     if notes != summary["notes"]:
         summary |= {"notes": notes, "test": None}

@@ -77,9 +77,11 @@ def test_a_saved_model_selects_and_generates_with_no_reward(model, tmp_path):
     limit = table.digits.median()
     model.save(tmp_path)
     loaded = gmooar.load(tmp_path)
-    choice = loaded.select(maximize="letters", at_least={"digits": limit})
+    choice = loaded.select(maximize="letters", at_least={"digits": limit}, confidence=0)
     assert choice.feasible and choice.point.metrics["letters"] == table.letters[table.digits >= limit].max()
     assert choice.test.preference == choice.point.preference
+    sure = loaded.select(maximize="letters", at_least={"digits": limit})
+    assert sure.point.metrics["digits"] > sure.bounds["digits"] >= limit and "90% confidence" in sure.guarantee
     assert not loaded.select(at_least={"digits": 1.5}).feasible
     texts = [loaded.generate("Tell me 3:", preference=end, max_tokens=4, temperature=0) for end in ENDS]
     assert letters(texts)[0] > letters(texts)[1]
@@ -263,6 +265,8 @@ def test_chats_are_prompted_as_in_training(tiny_models, tmp_path):
     with pytest.warns(FitWarning, match="prompts that it trained on"):
         quick_model(trainer).save(tmp_path / "model")
     model = gmooar.load(tmp_path / "model")
+    unsure = model.select(at_least={"digits": 0})
+    assert unsure.guarantee is None and "scored on the prompts that it trained on" in unsure.warnings[-1]
     (expected,), *_ = trainer._tokenize_prompts([chats[3]["prompt"]])
     assert model.problem.format.encode_prompt("Tell me 3:") == expected and 7 in model.problem.base.end_tokens
     assert model.problem.format.encode_prompt(chats[3]["prompt"]) == expected

@@ -127,22 +127,19 @@ def test_the_front_opens_the_vectors_move_and_select_reads_its_metrics(imitating
     assert first.objectives[0] < last.objectives[0] - 1 and last.objectives[1] < first.objectives[1] - 1
     assert not np.allclose(imitating.snapshots[0].vectors, imitating.snapshots[-1].vectors, atol=1e-3)
     most = 1.01 * imitating.summary.curve[2].metrics["ships.perplexity"]
-    chosen = imitating.select(minimize="cats", at_most={"ships.perplexity": most})
+    chosen = imitating.select(minimize="cats", at_most={"ships.perplexity": most}, confidence=0)
     allowed = [point for point in imitating.summary.curve if point.metrics["ships.perplexity"] <= most]
     assert chosen.feasible and chosen.point.metrics["ships.perplexity"] <= most
     assert chosen.point.objectives[0] <= min(point.objectives[0] for point in allowed)  # it searches between them too
 
 
-def test_intervals_reach_the_front_select_the_report_and_the_card(preferring, tmp_path):
+def test_intervals_reach_the_front_the_report_and_the_card(preferring, tmp_path):
     description, middle = preferring.summary.description, preferring.front().points[2]
     for point in (*preferring.front().points, *preferring.front("test").points):
         measures = description.measures(point)
         assert point.intervals.keys() == measures.keys()
         assert all(low - 1e-6 <= measures[key] <= high + 1e-6 for key, (low, high) in point.intervals.items())
     assert preferring.front().to_pandas()["high.base"][2] == middle.intervals["base"][1] > middle.objectives[1]
-    tight = preferring.select(minimize="cats", at_most={"base": middle.objectives[1]})
-    assert "its 95% interval reaches past the limit" in tight.warnings[-1]
-    assert preferring.select(minimize="cats", at_most={"base": 1e3}).warnings == []
     preferring.save_adapter(tmp_path, middle.preference)
     shown = description.format_measure(middle, "base")
     assert " to " in shown and shown in preferring.report(middle.preference)

@@ -53,6 +53,7 @@ def test_at_temperature_0_it_writes_what_transformers_does(model, tmp_path):
 
 def test_weights_by_name_are_the_preference_that_it_trained_on(imitating):
     first, second = imitating.summary.description.objective_names
+    assert imitating.summary.weight_map.kind == "exact"
     assert imitating.evaluate({first: 3, second: 1}).preference == pytest.approx([0.75, 0.25])
     for point in imitating.front().points:
         assert list(point.weights.values()) == pytest.approx(point.preference)

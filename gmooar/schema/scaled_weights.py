@@ -1,4 +1,4 @@
-"""Estimates the loss weights of a front that was not trained on a weighted sum of the losses in their own units."""
+"""Loss weights that follow the preference by a scale for each objective, and their estimate from a front."""
 
 import math
 from collections.abc import Sequence
@@ -13,15 +13,16 @@ _MOST_SCALES_TUNED = 6
 _PROBES = 96
 
 
-class EstimatedWeights(BaseModel):
+class ScaledWeights(BaseModel):
     """Loss weights in proportion to `scales * preference ** power`, which sum to 1.
 
-    The solution of a preference has about the least weighted sum on the front, where the front is convex.
+    Those of the kind "exact" are the weights that training used. Those of the kind "estimated" were fitted to a front
+    that was trained in another way. Where it is convex, a preference's solution has about the least weighted sum.
     """
 
-    kind: Literal["estimated"] = "estimated"
+    kind: Literal["exact", "estimated"] = Field(description="Whether training used these weights.")
     scales: list[Annotated[float, Field(ge=1e-100, le=1e100)]] = Field(description="One factor for each objective.")
-    power: float = Field(ge=min(_POWERS), le=max(_POWERS), description="The exponent of the preference.")
+    power: float = Field(1, ge=min(_POWERS), le=max(_POWERS), description="The exponent of the preference.")
 
     def to_weights(self, preference: Sequence[float]) -> list[float]:
         """Return the loss weights of a `preference`, in the objectives' order."""
@@ -38,7 +39,7 @@ class EstimatedWeights(BaseModel):
 
 def estimate_weights(
     preferences: Sequence[Sequence[float]], objectives: Sequence[Sequence[float]], count: int
-) -> EstimatedWeights:
+) -> ScaledWeights:
     """Fit the map under which loss weights lead to the stored point with the least weighted sum.
 
     Args:
@@ -50,7 +51,7 @@ def estimate_weights(
     finite = np.isfinite(shares).all(axis=1) & np.isfinite(values).all(axis=1)
     shares, values = shares[finite], values[finite]
     if len(values) < 2:
-        return EstimatedWeights(scales=[1.0] * count, power=1)
+        return ScaledWeights(kind="estimated", scales=[1.0] * count)
     ranges = np.ptp(values, axis=0)
     ranges = np.where(ranges > 0, ranges, 1).clip(1e-50, 1e50)
 
@@ -72,4 +73,5 @@ def estimate_weights(
             candidates = [scales * np.where(np.arange(count) == index, step, 1) for step in (1, factor, 1 / factor)]
             scales = candidates[int(np.argmin([measure_regret(each, power) for each in candidates]))]
     in_own_units = scales / ranges
-    return EstimatedWeights(scales=(in_own_units / math.fsum(in_own_units)).clip(1e-100).tolist(), power=power)
+    shares_of_one = (in_own_units / math.fsum(in_own_units)).clip(1e-100)
+    return ScaledWeights(kind="estimated", scales=shares_of_one.tolist(), power=power)
