@@ -1,22 +1,22 @@
-"""The pages about language models, run as printed."""
+"""The pages about language models, run as printed, on tiny base models."""
 
 import re
 import sys
 
 import pytest
 
-from tests.support import language
 from tests.support.docs import block, run
 
 
 @pytest.mark.long
-def test_a_language_model(tiny_models, tmp_path):
-    records = [{"prompt": row["prompt"], "technical": row["ships"], "plain": row["cats"]} for row in language.rows()]
-    (tmp_path / "texts.jsonl").write_bytes(language.jsonl(records))
-    code = block("docs/reference/language-models.md", "python").replace("distilbert/distilgpt2", tiny_models["llama"])
-    assert run([sys.executable], code, tmp_path).strip()
-    (weight,) = re.findall(r"\| plain \| imitate \| (\S+)", (tmp_path / "adapter" / "README.md").read_text())
-    assert float(weight) > 0.5
+def test_the_tutorial(tiny_models, tmp_path):
+    code = block("docs/tutorials/language-model.md", "python").replace("distilbert/distilgpt2", tiny_models["gpt2"])
+    output = run([sys.executable], code, tmp_path)
+    assert "5 solutions after 40 steps" in output and len(re.findall("of 8 casual", output)) == 5
+    first, *_, last = re.findall(r"^[01]\.\d\d, [01]\.\d\d +([\d.,]+) \(.*?\) +([\d.,]+)", output, re.MULTILINE)
+    assert float(first[0]) < float(last[0]) and float(last[1]) < float(first[1])
+    assert output.splitlines()[-1].startswith("My guitar arrived broken.")  # from PEFT alone
+    assert "| casual | imitate |" in (tmp_path / "adapter" / "README.md").read_text()
 
 
 @pytest.mark.long
