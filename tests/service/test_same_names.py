@@ -46,7 +46,7 @@ def test_the_client_takes_a_models_arguments(model, name):
 def test_the_routes_take_the_clients_arguments(server):
     api = server.http.get("/openapi.json").json()
     for name in ROUTES:
-        (route,) = api["paths"][f"/runs/{{run_id}}/{name}"].values()
+        (route,) = api["paths"][f"/v1/runs/{{run_id}}/{name}"].values()
         fields = {each["name"]: each["schema"] for each in route["parameters"]}
         for body in route.get("requestBody", {}).get("content", {}).values():
             fields |= api["components"]["schemas"][body["schema"]["$ref"].rpartition("/")[2]]["properties"]

@@ -2,27 +2,14 @@
 
 from typing import Any
 
-from dash import ALL, Input, Output, State, callback, html, no_update
-from dash.exceptions import PreventUpdate
+from dash import State, html
 
-from gmooar.client import ApiError
 from gmooar.schema.description import Description
 from gmooar.tabular.results.audit import Audit
-from gmooar_dashboard.api import decode_upload, get_client
-from gmooar_dashboard.components import (
-    Node,
-    card,
-    drop_zone,
-    error_alert,
-    hint,
-    spinner,
-    table,
-    warning_notes,
-)
-from gmooar_dashboard.forms import read_options
-from gmooar_dashboard.forms.errors import format_error
-from gmooar_dashboard.panels.base import CHOICE, Choice, describe_choice, tie_to_choice
-from gmooar_dashboard.panels.table import evidence
+from gmooar_dashboard.api import get_client
+from gmooar_dashboard.components import Node, card, drop_zone, error_alert, hint, table, warning_notes
+from gmooar_dashboard.panels.base import Choice, describe_choice, tie_to_choice
+from gmooar_dashboard.panels.table import evidence, file_drop
 
 
 def layout() -> Node:
@@ -32,9 +19,7 @@ def layout() -> Node:
         drop_zone(
             "audit-file", "Audit a file", "With or without labels: its figures, its limits and what has drifted."
         ),
-        html.Div(spinner("Auditing…"), id="audit-busy", hidden=True),
-        read_options.layout("audit"),
-        html.Div(id="audit-result", className="stack", role="status"),
+        *file_drop.build_results("audit", "Auditing…"),
     )
 
 
@@ -80,39 +65,13 @@ def _build_result(name: str, choice: Choice, audit: Audit, description: Descript
     ]
 
 
-@callback(
-    Output("audit-result", "children"),
-    Output("audit-options", "open"),
-    Output("audit-file", "contents"),
-    Input("audit-file", "contents"),
-    Input({"audit-option": ALL}, "value"),
-    State({"audit-option": ALL}, "id"),
-    State("audit-file", "filename"),
-    CHOICE,
-    State("explore-description", "data"),
-    State("run-id", "data"),
-    running=[(Output("audit-busy", "hidden"), False, True)],
-    prevent_initial_call=True,
-)
-def _audit_file(
-    contents: str | None,
-    option_values: list[Any],
-    option_ids: list[dict[str, str]],
-    name: str | None,
-    choice: Choice,
-    description_json: dict[str, Any],
-    run_id: str,
-) -> tuple[Any, ...]:
-    if name is None:
-        raise PreventUpdate
-    if contents is None:  # an option has changed, and the file is no longer here
-        return hint(f"Drop {name} again, to audit it as it is now read."), no_update, no_update
-    data = decode_upload(contents)
-    options = read_options.parse(option_ids, option_values)
-    try:
-        audit = get_client(choice["thresholds"]).audit(run_id, data, choice["preference"], choice["goal"], options)
-    except ApiError as error:
-        return error_alert(format_error(error)), read_options.can_fix(error), no_update
-    result = _build_result(name, choice, audit, Description.model_validate(description_json))
-    otherwise = f"{name} was audited for another model. Drop it again to audit this one."
-    return tie_to_choice("audit", choice, result, otherwise), no_update, None
+def _audit_file(file: file_drop.DroppedFile, description: dict[str, Any]) -> Node:
+    choice = file.choice
+    client = get_client(choice["thresholds"])
+    audit = client.audit(file.run_id, file.data, choice["preference"], choice["goal"], file.options)
+    result = _build_result(file.name, choice, audit, Description.model_validate(description))
+    otherwise = f"{file.name} was audited for another model. Drop it again to audit this one."
+    return tie_to_choice("audit", choice, result, otherwise)
+
+
+file_drop.register("audit", "audit", _audit_file, State("explore-description", "data"))
