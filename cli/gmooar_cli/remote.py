@@ -190,11 +190,15 @@ def publish(
     test_data: TestData = None,
     slider: Annotated[Path | None, typer.Option(help="Your own network's `export(slider=True)`, to run there.")] = None,
     samples: Annotated[Path | None, typer.Option(help="Inputs for its page to draw: a .npy or .npz file.")] = None,
+    classes: Annotated[Path | None, typer.Option(help="Its classes' names: a text file with one on each line.")] = None,
 ) -> None:
     """Show a model that was trained here on a server, as a finished run. A table's held-out rows go with it."""
     with _connect(server) as client:
         arrays = None if samples is None else _load_arrays(samples)
-        run = client.publish(folder, name, samples=arrays, slider=slider or True, data=data, test_data=test_data)
+        names = None if classes is None else classes.read_text("utf-8-sig", errors="replace").strip().splitlines()
+        run = client.publish(
+            folder, name, samples=arrays, classes=names, slider=slider or True, data=data, test_data=test_data
+        )
         _show(client, run, as_json)
 
 

@@ -194,8 +194,10 @@ def test_the_command_publishes_a_folder_with_its_slider(server, folder, tmp_path
     np.savez(tmp_path / "samples.npz", x=np.ones((2, 2)))
     command = ["publish", folder, "--server", server.address, "--slider", tmp_path / "slider.onnx", "--samples"]
     assert gmooar_command(*command, tmp_path / "slider.onnx").exit_code == 2
-    assert gmooar_command(*command, tmp_path / "samples.npz").exit_code == 0
+    (tmp_path / "classes.txt").write_text("cat\ndog, large\n")
+    assert gmooar_command(*command, tmp_path / "samples.npz", "--classes", tmp_path / "classes.txt").exit_code == 0
     run = server.client.runs().items[0]
+    assert server.client.preview(run.id, [1, 3]).outputs["y"][0].classes == [("cat", 0.25), ("dog, large", 0.75)]
     assert stack(server.client.predict(run.id, preference=[1, 1]), "y").tolist() == [[0.5, 0.5]] * 2
 
 

@@ -65,7 +65,7 @@ def test_the_routes_take_the_clients_arguments(server):
         ("export", gmooar.Client.download, ["folder"]),
         ("train", gmooar.Model.save, ["folder"]),
         ("predict", TableModel.score, ["data", "options"]),
-        ("publish", gmooar.Client.publish, ["model", "classes", "slider"]),
+        ("publish", gmooar.Client.publish, ["model", "slider"]),
     ],
 )
 def test_the_commands_flags_are_the_calls_arguments(command, function, without_flag):
