@@ -48,7 +48,7 @@ class ParetoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         threshold: With two classes, the score above which the favourable one is predicted. It is usually 0.5.
         selection_rate: The share of the rows that gets the favourable class, in place of a `threshold`.
         costs: With two classes, the costs of a `false_positive` and of a `false_negative`. They add the measure "cost",
-            and set the cut-off unless `threshold` or `selection_rate` does.
+            and set the threshold unless `threshold` or `selection_rate` does.
         score_column: A column of `X` with an existing model's score, to decide by in place of a new model. An array's
             columns are named "x0", "x1" and so on.
         group_use: How a decision uses a row's group: "estimated" from `X`, "known" as it is given, or "none".
@@ -313,7 +313,7 @@ class ParetoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @available_if(lambda self: not hasattr(self, "classes_") or len(self.classes_) == 2)
     def decision_function(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
-        """Return how far each row's adjusted score lies past the cut-off. It needs two classes.
+        """Return how far each row's adjusted score lies past the threshold. It needs two classes.
 
         Args:
             X: The inputs, with the columns that `fit` was given.

@@ -290,7 +290,7 @@ class Summary(BaseModel):
     base_model: UsedModel | None = Field(None, description="The language model that its adapters change.")
     prompts: list[str] = Field([], description="A few of a language model's held-out prompts, to try it on.")
     trained_thresholds: dict[str, float] = Field(
-        {}, description="The cut-offs that it was trained for, by objective, where they can be moved."
+        {}, description="The thresholds that it was trained for, by objective, where they can be moved."
     )
     thresholds: dict[str, float] = Field({}, description="The thresholds that were moved after training, by objective.")
     weight_map: WeightRanges | ScaledWeights | None = Field(

@@ -40,7 +40,7 @@ _FIGURES_FILE = "figures.json"
 
 
 class TableModel(ExportableModel):
-    """A model of a table, which also explains, audits and moves its cut-offs.
+    """A model of a table, which also explains, audits and moves its thresholds.
 
     `evidence`, `importances`, `reasons` and `report` need the validation and test rows, and raise MissingDataError
     if the model was loaded without them.
@@ -124,7 +124,7 @@ class TableModel(ExportableModel):
         return score_file(table, self.conditioned, _open_file(data, options), weights, keep_format, explain)
 
     def with_threshold(self, threshold: Thresholds) -> Self:
-        """Return a model with the same network, and a classification's cut-off moved.
+        """Return a model with the same network, and a classification's threshold moved.
 
         Its predictions and export follow, and so do its figures, bounds and report if it holds its rows.
 
@@ -132,7 +132,7 @@ class TableModel(ExportableModel):
             threshold: A probability, or one for each objective's name.
 
         Raises:
-            InputError: If an objective has no cut-off.
+            InputError: If an objective has no threshold.
         """
         summary, conditioned = set_thresholds(self.problem, self.conditioned, self.summary, threshold)
         model = self._derive(summary, conditioned)
@@ -282,7 +282,7 @@ class TableModel(ExportableModel):
         if not goal.within:
             return build_fixed_limits(goal, self.summary.description.metrics)
         if not self.summary.curve:
-            raise MissingDataError("`within` at a moved cut-off")
+            raise MissingDataError("`within` at a moved threshold")
         return Chooser(goal, self.summary.description, self.summary.curve).limits
 
     def _compute_baseline(self, table: TabularProblem, preference: list[float]) -> Baseline:
@@ -299,7 +299,7 @@ class TableModel(ExportableModel):
         if include_data:
             return {}
         if not self.summary.curve:
-            raise MissingDataError("saving it with a moved cut-off")
+            raise MissingDataError("saving it with a moved threshold")
         figures = self._figures or StoredFigures.compute(self.problem, self.conditioned, self.summary)
         return {_FIGURES_FILE: figures.model_dump_json().encode()}
 
@@ -324,7 +324,7 @@ class TableModel(ExportableModel):
     def _rescore_if_outdated(self) -> Self:
         """Score the stored points again if they lack a metric that was added after the model was saved."""
         if self.has_data and self.problem.description.metrics.keys() - self.summary.description.metrics.keys():
-            return self.with_threshold({})  # moves no cut-off, but scores every stored point anew
+            return self.with_threshold({})  # moves no threshold, but scores every stored point anew
         return self
 
 
