@@ -13,7 +13,7 @@ NEWEST_PYTHON := 3.14
 # Only these files are collected, since the others import tools that those environments lack.
 COMPATIBILITY = -m compatibility $(shell grep -rl --include='test_*.py' mark.compatibility tests)
 
-.PHONY: run install test test-all test-oldest test-newest lint bench gpu-check
+.PHONY: run install test test-all test-oldest test-newest lint docs bench gpu-check
 
 run: .venv/product
 	exec $(BIN)/gmooar serve --demo
@@ -45,6 +45,10 @@ lint: .venv/tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	[ "$$(uname)" != Linux ] || $(BIN)/hadolint Dockerfile
+
+docs: .venv/docs
+	$(BIN)/python -m docs.python_reference
+	$(BIN)/python -m docs.build_site
 
 bench: .venv/tools
 	$(BIN)/python -m benchmarks.speed $(if $(PARTS),--parts $(PARTS))
@@ -78,4 +82,9 @@ $(ENVIRONMENTS)/python%/bin/python: | $(UV)
 
 .venv/tools: pyproject.toml constraints.txt | $(BIN)/pip
 	$(PIP) --editable ".[test]"
-	touch .venv/product $@
+	touch .venv/product .venv/docs $@
+
+# The manual is built from the source's text, so this needs only the packages of the extra `docs`, and no torch.
+.venv/docs: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP) $$(sed -n 's/^docs = \[\(.*\)\]/\1/p' pyproject.toml | tr -d '",')
+	touch $@

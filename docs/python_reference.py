@@ -47,7 +47,7 @@ PAGES = {
     "tables": Page(
         "Tables",
         "A table as a problem, its model, and the scikit-learn estimator.",
-        "TableProblem tabular.model.TableModel ParetoClassifier",
+        "TableProblem tabular.model.TableModel ParetoClassifier load_adult",
     ),
     "language-models": Page(
         "Language models",
@@ -72,11 +72,18 @@ PAGES = {
     "plugins": Page("Plug-in methods", "The base classes of a training method of your own.", "MethodSpec Method"),
     "errors": Page(
         "Errors and warnings",
-        "What the library and the client raise. All but `ApiError` can be imported from `gmooar.errors`.",
+        "What the library and the client raise. All but `ApiError` can be imported from `gmooar.errors`. A wrong field "
+        "of a spec raises pydantic's `ValidationError`, which like `InputError` is a `ValueError`.",
         "InputError errors.MissingDataError errors.WrongDataError TrainingError LimitNotMetError ApiError FitWarning "
         "errors.LimitNotMetWarning errors.OutOfRangeWarning errors.UnusualInputWarning errors.NotInStateDictWarning",
     ),
 }
+
+INTRODUCTION = """\
+These pages describe each call and the records that it returns. Import the names that are written with `gmooar.` in
+their signatures. You get objects of the other classes from calls, and can give a spec, a goal or a file's options as a
+dict. What is described here keeps working in later releases. The other modules below `gmooar`, and the `gmooar_*`
+packages, are internal."""
 
 # These classes serve the library's own machinery too. Users call only the members that are named here.
 ONLY_MEMBERS = {
@@ -94,7 +101,7 @@ ONLY_MEMBERS = {
 INTERNAL_MEMBERS = {
     *("model_config", "conditioned", "problem", "fingerprint", "from_files", "to_files", "predict_file"),
     *("write_export", "copy_conditioner", "estimate_losses", "named_parameters", "zero_grad", "conditioner_config"),
-    *("register_step_hook", "expect_steps"),
+    *("register_step_hook", "expect_steps", "describe_saved_data"),
 }
 # Records are listed by their fields. Only these have methods for users as well.
 RECORD_METHODS = {"Front": "to_pandas", "Refinement": "losses gain", "SubmittedRun": "wait"}
@@ -178,10 +185,7 @@ class Reference:
         self.pages["README.md"] = self._write_overview()
 
     def _write_overview(self) -> str:
-        blocks = [NOTICE, "# Python reference"]
-        blocks.append(wrap("""These pages describe each call and the records that it returns. Names that start with
-            `gmooar.` are imported that way. You get objects of the other classes from calls, and need not import
-            them."""))  # fmt: skip
+        blocks = [NOTICE, "# Python reference", INTRODUCTION]
         for page, (title, about, names) in PAGES.items():
             links = [self._link(entry, "README") for entry in self._entries[page][: len(names.split())]]
             blocks += [f"## [{title}]({page}.md)", wrap(about), wrap(", ".join(links))]
@@ -192,10 +196,11 @@ class Reference:
         blocks = [NOTICE, f"# {PAGES[page].title}", wrap(PAGES[page].about)]
 
         for entry in self._entries[page]:  # the list grows as signatures lead to further records
+            blocks.append(f"## {self._write_heading(entry)}")
             if isinstance(entry, griffe.Function):
-                blocks += [f"## `{entry.name}`", *self._describe_call(self._name_import(entry), entry, entry)]
+                blocks += self._describe_call(self._name_import(entry), entry, entry)
             else:
-                blocks += [f"## `{entry.name}`", *self._describe_class(entry)]
+                blocks += self._describe_class(entry)
         return "\n\n".join(blocks) + "\n"
 
     def _name_import(self, entry: griffe.Object) -> str:
@@ -203,9 +208,15 @@ class Reference:
         names = [name for page in PAGES.values() for name in page.names.split()]
         return next(f"gmooar.{name}" for name in names if name.split(".")[-1] == entry.name)
 
+    def _write_heading(self, entry: griffe.Object) -> str:
+        """Anchors ignore case, so a class that is named like a function needs a longer heading."""
+        names = [other.name for other in self._entries[self._homes[entry.path]]]
+        return f"The class `{entry.name}`" if entry.is_class and entry.name.lower() in names else f"`{entry.name}`"
+
     def _link(self, entry: griffe.Object, page: str) -> str:
         home = self._homes[entry.path]
-        return f"[`{entry.name}`]({'' if home == page else f'{home}.md'}#{entry.name.lower()})"
+        anchor = self._write_heading(entry).replace("`", "").replace(" ", "-").lower()
+        return f"[`{entry.name}`]({'' if home == page else f'{home}.md'}#{anchor})"
 
     def _find(self, name: griffe.ExprName) -> griffe.Object | None:
         """Find the object of our package that a name in an annotation stands for."""
@@ -219,13 +230,13 @@ class Reference:
     def _expand(self, annotation: griffe.Expr | str | None) -> tuple[str, list[griffe.Object]]:
         """Write out the type aliases in an annotation, and list the classes of our package that it then names."""
         if not isinstance(annotation, griffe.Expr):
-            return str(annotation), []
+            return str(annotation).strip("'"), []  # an alias may be a string, to put off its imports
         source, classes = "", []
         for part in annotation.iterate(flat=True):
             found = self._find(part) if isinstance(part, griffe.ExprName) else None
             if isinstance(found, griffe.Attribute) and is_type_alias(found):
                 text, inner = self._expand(found.value)
-                source += text
+                source = re.sub(r"(\w+\.)+$", "", source) + text  # without the name of the alias's module
                 classes += inner
                 continue
             source += part.name if isinstance(part, griffe.ExprName) else part
@@ -309,7 +320,7 @@ class Reference:
         constructor = entry.all_members.get("__init__")
         has_arguments = entry.docstring and "Args:" in entry.docstring.value
         is_constructed = entry.path in self._exported or entry.path.startswith("gmooar.integrations.")
-        if constructor and has_arguments and is_constructed:
+        if constructor and has_arguments and is_constructed and entry.name != "Model":
             yield from self._describe_call(self._name_import(entry), resolve(constructor), entry)
         else:
             yield from self._describe_docstring(entry)

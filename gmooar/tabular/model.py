@@ -71,6 +71,10 @@ class TableModel(ExportableModel):
                 a file's bytes or base64, a `Path` or a Pillow image.
             preference: One weight for each objective.
 
+        Returns:
+            A list with a dict for each row, by objective. A regression's entry has a `value`. A classification's has
+            the `label`, the `probabilities` by class and, if a class is favourable, the `score`.
+
         Raises:
             InputError: If the rows cannot be read as the model's inputs, or one has a blank in a `score_column`.
 
