@@ -38,6 +38,9 @@ class ParetoClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     `fit` trains the whole front, with the groups given as `sensitive_features`, and selects one solution by `goal`.
     `predict` uses that solution, and needs the groups only if `group_use` is "known".
 
+    It takes no sparse matrices. It passes scikit-learn's estimator checks except the one that compares sample weights
+    with repeated rows, since repeated rows are dealt into other splits than one heavy row is.
+
     Args:
         goal: The arguments of `Model.select`, with measures by their short names, such as
             `{"maximize": "auc", "at_least": {"ratio": 0.8}}`. "gap" and "ratio" measure fairness, and the other names

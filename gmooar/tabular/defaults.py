@@ -1,4 +1,7 @@
-"""The default settings of a run on a table. Times are fractions of the run, and docs/method.md gives the reasons."""
+"""The default settings of a run on a table. Times are fractions of the run.
+
+docs/method.md gives the reasons for a network that learns by a penalty, and docs/fair-decisions.md explains the rest.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -66,6 +69,7 @@ def choose_table_defaults(run: RunSpec, facts: DataFacts, table: TableSpec, fair
         fair_decision: Whether a scorer with a decision layer can serve them. If so, and the spec names GMOOAR with the
             default preset, the fair decision's own method runs.
     """
+    # With longer embeddings, the network memorises the rows.
     encoding = with_changes(_ENCODING, embedding_length=10) if table.encoders else _ENCODING
     if run.preset == "paper":
         return _choose_for_paper(run, facts, encoding)
@@ -194,6 +198,7 @@ def _choose_for_fine_tuning(run: RunSpec, facts: DataFacts, table: TableSpec) ->
         learning_rate=0.004,
         vector_learning_rate=0.02,
     )
+    # A random network's gradients would spoil the encoder, so the network first learns on the frozen embeddings.
     warm_start = WarmStart(steps=300, learning_rate=0.008, batch_size=128, weight_decay=1)
     return replace(
         frozen.with_spec(training=training),
@@ -231,7 +236,7 @@ def _choose_for_fair_decision(run: RunSpec, facts: DataFacts, table: TableSpec) 
         rows=(2048, 65_536),
         levels=(6, 24) if gaps == 1 else (26, 124),
         matches_members=facts.rows < 2 * SMALL_TABLE_ROWS,  # with more, members hardly differ from their mean
-        errors_past=2.5,
+        errors_past=2.5,  # the population's gap does not close where the training rows' does
         most_past=0.05 if facts.rows >= STRONG_TREES_ROWS and gaps == 1 else 0.03,
         curve=curve,
     )
@@ -258,7 +263,10 @@ def count_folds(table: TableSpec, rows: float) -> int:
 
 
 def _count_scorer_steps(table: TableSpec) -> int:
-    """Return about how many steps the scorer's network trains. With the user's score, it learns only the groups."""
+    """Return about how many steps the scorer's network trains. With the user's score, it learns only the groups.
+
+    If it trained longer, it would memorise the rows' groups, and their gap would close too early.
+    """
     if not all(task.score_column for task in table.tasks):
         return 200
     return 1 if table.group_use == "known" else 90
@@ -314,6 +322,7 @@ def _choose_trees(rows: float) -> Boosting:
     )
     if rows >= STRONG_TREES_ROWS:
         return strong
+    # Larger or more trees would memorise a small table.
     return with_changes(strong, share=0.5, trees=60, leaves=8, learning_rate=0.08, rows_a_leaf=8, l2=5)
 
 

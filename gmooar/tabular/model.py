@@ -67,8 +67,8 @@ class TableModel(ExportableModel):
         """Predict with the solution of a preference, and return a dict for each row.
 
         Args:
-            inputs: A DataFrame, an array in the table's column order, or dicts from column to cell. An image cell holds
-                a file's bytes or base64, a `Path` or a Pillow image.
+            inputs: A DataFrame, an array in the table's column order, or dicts from column to cell. No label is needed.
+                An image cell holds a file's bytes or base64, a `Path` or a Pillow image.
             preference: One weight for each objective.
 
         Returns:
@@ -79,7 +79,9 @@ class TableModel(ExportableModel):
             InputError: If the rows cannot be read as the model's inputs, or one has a blank in a `score_column`.
 
         Warns:
-            UnusualInputWarning: For each column whose cells are unlike those seen in training.
+            UnusualInputWarning: If a column is blank or unseen in every row, or typically 30 times larger or smaller
+                than in training; if a number is over ten times as large as any that the column is known to hold; or if
+                a `score_column` lies mostly outside its range in training. What chance explains gives no warning.
         """
         predictions: RowPredictions = super().predict(inputs, preference=preference)
         for warning in predictions.warnings:
@@ -109,14 +111,21 @@ class TableModel(ExportableModel):
         keep_format: bool = False,
         reasons: int = 0,
     ) -> ScoredFile:
-        """Return a file's rows with their predictions, as comma-separated UTF-8.
+        """Return a file's rows with their predictions, as comma-separated UTF-8 with decimal points.
+
+        A cell that a spreadsheet would run as a formula gets a leading apostrophe.
 
         Args:
             data: A DataFrame, a path or a file's bytes.
             preference: One weight for each objective.
             options: How to read the file.
             keep_format: Whether a text file's cells stay as they are, and its separator and decimal mark are used.
-            reasons: How many of each row's main reasons to add.
+            reasons: How many of each row's main reasons to add, each with its effect, between the `baseline` and the
+                `other effects`. A declined row gets only those that counted against it. If none did beside the typical
+                rows, it is compared with selected rows instead.
+
+        Returns:
+            The file's bytes as `csv`, and the `warnings` that `predict` would raise.
 
         Raises:
             InputError: If `reasons` is out of range, or the file cannot be read as the model's inputs.
@@ -130,7 +139,8 @@ class TableModel(ExportableModel):
     def with_threshold(self, threshold: Thresholds) -> Self:
         """Return a model with the same network, and a classification's threshold moved.
 
-        Its predictions and export follow, and so do its figures, bounds and report if it holds its rows.
+        Its predictions, export and audits follow. So do its figures, bounds and report if it holds its rows. If it
+        does not, the new model has no figures and cannot be saved.
 
         Args:
             threshold: A probability, or one for each objective's name.
@@ -154,6 +164,9 @@ class TableModel(ExportableModel):
     ) -> Evidence:
         """Return a solution's rates by group, with 95% intervals, and some example rows.
 
+        A group's rates have Wilson intervals, which stay wide when a small group's rate is 0 or 1. Means have bootstrap
+        intervals, or normal ones from 2,000 rows. A gap's interval covers every pair of groups, so it can include 0.
+
         Args:
             preference: One weight for each objective.
             split: The rows to measure on.
@@ -168,12 +181,25 @@ class TableModel(ExportableModel):
         return collect_evidence(table, self.conditioned, baselines, point, self.summary.curve, split, examples)
 
     def importances(self, preference: Preference) -> Importances:
-        """Measure each column's importance at a `preference`, in the most accurate solution, and along the curve."""
+        """Measure how far each task's score moves when a column's cell is swapped for another row's.
+
+        The mean is over up to 1,024 validation rows. An image or a text counts as one column.
+
+        Args:
+            preference: One weight for each objective.
+
+        Returns:
+            The importances at that preference, in the most accurate solution and, with two objectives, along the curve.
+        """
         self._require_rows("importances")
         return self._explainer.compute_importances(self._normalize(preference), self._find_most_accurate())
 
     def reasons(self, inputs: Any, *, preference: Preference) -> list[RowReasons]:
         """Return how far each column moves each task's score from the baseline, for each row.
+
+        The effects are Shapley values, estimated from 64 orders of the columns. They add up exactly to the score less
+        the baseline, which is the mean score of 32 typical validation rows. The score is that of the favourable class.
+        Without one, it is that of the second of two classes, or of the likeliest of more.
 
         Args:
             inputs: Rows, as `predict` takes them.
@@ -190,6 +216,12 @@ class TableModel(ExportableModel):
         options: OptionsLike | None = None,
     ) -> Audit:
         """Measure a solution on a later file: its evidence, its drift, and whether the limits of `goal` hold.
+
+        A new group is compared like any other. A `within` stands for the limit that it came to on validation.
+
+        Drift is measured on the held-out rows' tenths or commonest categories, with all unnamed categories as one. For
+        images and text, it is measured along the line between the old and the new embeddings' means. A model without
+        its rows leaves that out, and takes its test figures and score drift from the nearest stored preference.
 
         Args:
             data: A DataFrame, a path or a file's bytes. Without labels, the audit gives what needs none.
@@ -226,7 +258,7 @@ class TableModel(ExportableModel):
         Args:
             preference: One weight for each objective.
             slider: Whether the graph takes the preference as one more input, `preference`: float32, with one number
-                for each objective. It is checked against `predict` along the front.
+                for each objective. It is checked against `predict` at ten preferences and the corners, to 1e-4.
 
         Raises:
             InputError: If both arguments or neither are given, or the model cannot be written so.

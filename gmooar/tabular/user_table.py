@@ -21,8 +21,10 @@ class TableProblem:
         include: Columns that are inputs though they look like identifiers, which are otherwise left out.
         split: The shares of `train`, `validation` and `test`, their `seed`, and any `time` or `group` column.
         read: How to read the file.
-        test_dataset: A DataFrame or a file, whose rows are the test split.
-        weights: A column of sample weights, for training, figures and bounds.
+        test_dataset: A DataFrame or a file, whose rows are the test split. It needs every column that is used, and is
+            read with the kinds of `data`. Training and validation then share `data` in their usual proportion.
+        weights: A column of sample weights, for training, figures and bounds. None may be negative or blank, and a
+            row of weight 0 is left out. Counts of rows stay unweighted.
         partial_labels: Whether a row that lacks one task's label trains the others.
         group_use: How a decision uses a row's group: "estimated" from the inputs, "known" as an input, or "none".
         monotone: By input column, 1 if a rise must never make the outcome less favourable, or -1 if never more.

@@ -98,6 +98,12 @@ def test_the_report_states_the_rule_and_its_spec_repeats_the_run(fair_model, loa
     assert tables.trained(spec)[0].front("test") == fair_model.front("test")
 
 
+def test_the_report_rounds_a_preference_for_people_and_not_in_its_commands(fair_model):
+    report = fair_model.report([1, 2])
+    assert "At the preference 0.333, 0.667, for" in report
+    assert "gmooar ship model --preference 0.3333333333333333,0.6666666666666666 " in report
+
+
 def test_the_report_refuses_a_rule_that_did_not_choose_the_point(fair_model):
     with pytest.raises(InputError, match="goal: it selects"):
         fair_model.report([0.123, 0.877], Goal())
