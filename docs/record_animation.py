@@ -1,24 +1,22 @@
-"""Records docs/dashboard.gif from the real dashboard. Its argument is what examples/plain_language.py saved."""
+"""Records docs/dashboard.gif from the example runs of a server, which `make run` starts.
+
+python -m docs.record_animation [ADDRESS]
+"""
 
 import io
 import sys
-import tempfile
 from pathlib import Path
 
 from PIL import Image
-from playwright.sync_api import Page, expect
+from playwright.sync_api import Locator, Page, expect
 
-from gmooar.paper.datasets.table_specs import AdultSpec
-from gmooar.paper.datasets.tables import load_built_in_design
+import gmooar
 from tests.support import pages
 from tests.support.programs import chromium
-from tests.support.server import Server
 
-SIZE = {"width": 1280, "height": 820}
-OUT = Path(__file__).with_name("dashboard.gif")
-PROMPT = "We identified five RCTs (1330 participants) that met the inclusion criteria."
-_EXPLORER = ".explore"
-_CAPTION = """text => {
+SIZE = {"width": 1180, "height": 720}
+GIF = Path(__file__).with_name("dashboard.gif")
+_SHOW_CAPTION = """text => {
     const bar = document.getElementById('caption') ?? document.body.appendChild(document.createElement('div'));
     Object.assign(bar, {id: 'caption', textContent: text}).style.cssText = `position: fixed; inset: auto 0 0;
         z-index: 999; padding: 14px; background: #1b1f27; color: white; font: 600 22px sans-serif; text-align: center`;
@@ -27,82 +25,87 @@ _CAPTION = """text => {
 
 class Film:
     def __init__(self, page: Page) -> None:
-        self.page, self.caption, self._frames = page, "", []
+        self.page, self.caption = page, ""
+        self._frames: list[Image.Image] = []
+        self._durations: list[int] = []
 
-    def keep(self, milliseconds: int, top: str | None = None) -> None:
-        if top:
-            self.page.locator(top).first.evaluate("node => scrollBy(0, node.getBoundingClientRect().top - 12)")
-        self.page.evaluate(_CAPTION, self.caption)
-        self._frames.append((Image.open(io.BytesIO(self.page.screenshot())).convert("RGB"), milliseconds))
+    def end_scene(self) -> None:
+        """Give the scene's frames one palette, so that the file stores only what changes between them."""
+        palette = self._frames[-1].quantize(255)  # the 256th colour marks what is unchanged
+        self._frames = [
+            frame.quantize(palette=palette, dither=Image.Dither.NONE) if frame.mode == "RGB" else frame
+            for frame in self._frames
+        ]
 
-    def save(self) -> None:
-        pictures, durations = zip(*self._frames, strict=True)
-        palette = pictures[len(pictures) // 2].quantize(128)
-        first, *others = (picture.quantize(palette=palette, dither=Image.Dither.NONE) for picture in pictures)
-        first.save(OUT, save_all=True, append_images=others, duration=durations, loop=0)
+    def take_frame(self, milliseconds: int) -> None:
+        expect(self.page.locator("[aria-busy=true]:visible")).to_have_count(0, timeout=60_000)
+        self.page.evaluate(_SHOW_CAPTION, self.caption)
+        self._frames.append(Image.open(io.BytesIO(self.page.screenshot())).convert("RGB"))
+        self._durations.append(milliseconds)
 
-
-def a_table(film: Film, server: Server) -> None:
-    page, film.caption = film.page, "Drop a table, images or texts, and say what matters"
-    people = load_built_in_design(AdultSpec()).table.frame.to_csv(index=False).encode()
-    page.goto(f"{server.address}/new?dataset={server.client.upload('adult.csv', people).id}")
-    pages.choose(page, "What should the model predict?", "income")
-    pages.choose(page, "Which outcome is the good one?", ">50K")
-    pages.choose(page, "Fair to whom?", "sex")
-    page.locator(".groups li").first.wait_for()
-    film.keep(2500)
-    run = server.client.run(pages.train(page)).wait()
-
-    film.caption = "One run learns every trade-off"
-    page.goto(f"{server.address}/runs/{run.id}?tab=training")
-    weights = pages.preference(page)
-    for seq in range(8, 81, 4):
-        page.get_by_role("slider", name="Snapshot").fill(str(seq))
-        film.keep(900 if seq == 80 else 130)
-
-    film.caption = "Slide from the most accurate to the fairest"
-    page.get_by_role("tab", name="Explore").click()
-    pages.open_section(page, "Check")
-    slider = page.get_by_role("slider", name="Most accurate to Fairest")
-    for step in range(7):
-        slider.fill(str(round(step / 6 * int(slider.get_attribute("max") or 0))))
-        weights = pages.preference(page, after=weights)
-        page.wait_for_timeout(400)
-        film.keep(900 if step in (0, 6) else 400, _EXPLORER)
-
-    film.caption = "Set a limit that holds on new people, and ship the model"
-    pages.open_section(page, "Choose")
-    page.get_by_label("Limit on Parity gap").fill("5")
-    page.get_by_role("button", name="Find it").click()
-    pages.preference(page, after=weights)
-    page.wait_for_timeout(1000)
-    film.keep(3000, "#explore-front")
+    def save(self, path: Path) -> None:
+        first, *others = self._frames
+        first.save(path, save_all=True, append_images=others, duration=self._durations, loop=0)
 
 
-def a_language_model(film: Film, server: Server, folder: Path) -> None:
-    page, film.caption = film.page, "Or slide between what a language model writes"
-    page.goto(f"{server.address}/runs/{server.client.publish(folder).id}?tab=explore")
-    weights = pages.preference(page)
-    page.get_by_label("Prompt", exact=True).fill(PROMPT)
-    for key, pane in (("Home", "Held"), ("End", "At the slider")):
-        page.get_by_role("slider").press(key)
-        weights = pages.preference(page, after=weights)
-        if pane == "Held":
-            page.get_by_role("button", name="Hold this preference").click()
-        for shown in (pane, "At the slider"):
-            status = page.get_by_role("region", name=shown).get_by_role("status")
-            expect(status).not_to_contain_text("Writing", timeout=120_000)
-        film.keep(2000 if pane == "Held" else 4000, _EXPLORER)
+def list_positions(slider: Locator, count: int, power: float = 1) -> list[str]:
+    """List positions from one end of a slider to the other. A power above 1 crowds them at the start."""
+    end = int(slider.get_attribute("max"))
+    return list(dict.fromkeys(str(round(end * (step / (count - 1)) ** power)) for step in range(count)))
 
 
-def main(language_model: Path | None = None) -> None:
-    with tempfile.TemporaryDirectory() as home, Server(home) as server, chromium() as browser:
-        film = Film(browser.new_page(viewport=SIZE))
-        a_table(film, server)
-        if language_model:
-            a_language_model(film, server, language_model)
-    film.save()
+def film_training(film: Film, address: str) -> None:
+    film.caption = "One run covers a whole range of loss weights"
+    film.page.goto(f"{address}?tab=training")
+    pages.preference(film.page)
+    slider = film.page.get_by_role("slider", name="Snapshot")
+    *positions, last = list_positions(slider, 19, power=2)
+    for position in positions:
+        slider.fill(position)
+        film.take_frame(220)
+    slider.fill(last)
+    film.take_frame(1500)
+
+
+def film_sliding(film: Film, address: str) -> None:
+    film.caption = "Choose the weight afterwards: a smaller file, or a sharper picture"
+    film.page.goto(f"{address}?tab=explore")
+    preference = pages.preference(film.page)
+    slider = film.page.get_by_role("slider", name="Smallest file to Sharpest picture")
+    film.page.locator("[data-column='at the slider'] img").first.wait_for(timeout=120_000)
+    positions = list_positions(slider, 6)
+    for position in positions:
+        if slider.input_value() != position:
+            slider.fill(position)
+            preference = pages.preference(film.page, after=preference)
+        film.take_frame(1500 if position in (positions[0], positions[-1]) else 700)
+
+
+def film_limit(film: Film, address: str) -> None:
+    film.caption = "Or set a limit: the most accurate model with a gap of at most 5 points"
+    film.page.goto(f"{address}?tab=explore")
+    preference = pages.preference(film.page)
+    pages.open_section(film.page, "Choose")
+    film.page.get_by_label("Limit on Parity gap").fill("5")
+    button = film.page.get_by_role("button", name="Find it")
+    button.evaluate("node => node.scrollIntoView({block: 'center'})")
+    film.take_frame(1500)
+    button.click()
+    pages.preference(film.page, after=preference)
+    film.take_frame(3500)
+
+
+def record(address: str = "http://127.0.0.1:8050", path: Path = GIF) -> None:
+    client = gmooar.Client(address)
+    oldest = {run.spec.problem.kind: run.id for run in reversed(client.runs(order="oldest").items)}
+    codec, adult = (f"{address}/runs/{client.run(oldest[kind]).wait().id}" for kind in ("image-codec", "adult"))
+    with chromium() as browser:
+        film = Film(browser.new_page(viewport=SIZE, reduced_motion="reduce"))
+        for film_scene, run in ((film_training, codec), (film_sliding, codec), (film_limit, adult)):
+            film_scene(film, run)
+            film.end_scene()
+    film.save(path)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    record(*sys.argv[1:])

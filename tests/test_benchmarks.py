@@ -37,7 +37,6 @@ from benchmarks.fairness.populations import Draw, Population
 from benchmarks.loss_weights import __main__ as loss_weights
 from benchmarks.speed import __main__ as speed
 from benchmarks.speed import fairlearn_grid, frames, kinds, processes, service, steps
-from docs import record_animation
 from gmooar.io.datasets import ReadOptions
 from gmooar.io.reading import read_table
 from gmooar.training import building, prepare
@@ -276,13 +275,6 @@ def test_speed_in_two_processes():
     assert numbers(sent.measured)[0] > numbers(sent.beside)[0] == 422
     assert [each.work.split()[:2] for each in estimates] == [["**Estimate:**", "8"], ["**Estimate:**", "64"]]
     assert processes.ring_seconds(8, 100e9, 0) == pytest.approx(2 * 7 / 8)
-
-
-def test_the_readmes_animation(monkeypatch, tmp_path):
-    monkeypatch.setattr(record_animation, "OUT", tmp_path / "dashboard.gif")
-    record_animation.main()
-    with Image.open(record_animation.OUT) as animation:
-        assert animation.n_frames > 20
 
 
 @pytest.fixture
