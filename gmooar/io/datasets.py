@@ -91,7 +91,7 @@ class Dataset(BaseModel):
     warnings: list[str] = Field(description="What was doubtful in reading the file.")
     preview: list[Row] = Field(description="The first few rows.")
     thumbnails: list[Thumbnail] = Field([], description="A few of its images, from all over the table.")
-    sheets: Sheets | None = Field(None, description="Null unless the file is a workbook.")
+    sheets: Sheets | None = Field(None, description="The sheets, if the file is a workbook.")
     options: ReadOptions = Field(description="The options with which the file is read.")
     created_at: datetime = Field(description="When it was uploaded.")
     runs: list[RunLink] = Field(description="The newest runs that use it.")

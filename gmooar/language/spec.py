@@ -40,7 +40,9 @@ class ImitateSpec(_ObjectiveSpec):
     """Makes a column's texts likely."""
 
     type: Literal["imitate"]
-    column: Name | None = Field(None, description="By default `completion`, `messages`, `text` or `conversations`.")
+    column: Name | None = Field(
+        None, description="The column of texts. By default `completion`, `messages`, `text` or `conversations`."
+    )
 
     def describe(self) -> ObjectiveDescription:
         """Describe the negative log-likelihood, with perplexity as the headline and token accuracy beside it."""
@@ -130,7 +132,8 @@ class LanguageModelSpec(UploadSpec):
         None,
         ge=2,
         le=limits.TEXTS,
-        description="Of each objective, for validation and as many for test. By default 100 to 256, or a fifth of few.",
+        description="The rows of each objective for validation, and as many again for test. By default 100 to 256, or"
+        " a fifth of a small file.",
     )
     split_seed: Seed = Field(0, description="Apart from the run's seed, so that runs with other seeds share a split.")
     _design_version: int = PrivateAttr(DESIGN_VERSION)

@@ -48,8 +48,10 @@ class Training(Spec):
     )
     mixed_precision: bool | None = Field(None, description="Learn in bfloat16: for large networks on a GPU.")
     compile: bool | None = Field(None, description="Learn through `torch.compile`: for small networks on a GPU.")
-    optimizer: Literal["adamw", "adam", "sgd"] | None = Field(None, description="`sgd` has a momentum of 0.9.")
-    weight_decay: float | None = Field(None, ge=0, description="On the plain network's matrices.")
+    optimizer: Literal["adamw", "adam", "sgd"] | None = Field(
+        None, description="The weights' optimizer. `sgd` has a momentum of 0.9."
+    )
+    weight_decay: float | None = Field(None, ge=0, description="The weight decay on the base model's matrices.")
     scheduler: Literal["cosine", "linear", "constant"] | None = Field(
         None, description="How the learning rate falls. `cosine` and `linear` warm up for a tenth of the run."
     )

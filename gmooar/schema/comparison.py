@@ -84,7 +84,9 @@ class Comparison(BaseModel):
 
     description: Description = Field(description="The problem's title, objectives and metrics.")
     split: Split = Field(description="The rows on which the fronts were scored.")
-    reference_point: list[float] = Field(description="Shared: the worst of the runs' own in each objective.")
+    reference_point: list[float] = Field(
+        description="The point that all share, which is the worst of the runs' own in each objective."
+    )
     variants: list[Variant] = Field(description="The runs, grouped by all that differs between them but the seed.")
     swept: list[str] = Field(description="The settings whose values are numbers and vary.")
     unfinished: int = Field(description="Runs that are queued or running, and so left out for now.")

@@ -47,5 +47,9 @@ class Preview(BaseModel):
     """A network's outputs on one page of its samples, at one preference."""
 
     preference: list[float] = Field(description="The position of the slider that was drawn.")
-    inputs: dict[str, list[Drawing]] = Field(description="By name, one for each sample. Empty unless asked for.")
-    outputs: dict[str, list[Drawing]] = Field(description="By name, one for each sample, or one for them all.")
+    inputs: dict[str, list[Drawing]] = Field(
+        description="The drawings of each input by name, one for each sample. Empty unless asked for."
+    )
+    outputs: dict[str, list[Drawing]] = Field(
+        description="The drawings of each output by name: one for each sample, or one for them all."
+    )

@@ -280,7 +280,9 @@ class Summary(BaseModel):
     steps: int = Field(description="The number of updates that the run took.")
     best_step: int = Field(description="The step whose state the model holds.")
     seconds: float = Field(description="How long the run took.")
-    training_seconds: float = Field(description="Of `seconds`, those spent on steps and not on loading or scoring.")
+    training_seconds: float = Field(
+        description="The part of `seconds` that was spent on steps, and not on loading or scoring."
+    )
     device: str = Field(description="The device that it trained on.")
     processes: int = Field(1, description="How many trained it at its end, each on such a device.")
     challengers: list[Challenger] = Field(

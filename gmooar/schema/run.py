@@ -94,7 +94,7 @@ class RunSpec(Spec):
     conditioning: Conditioning | None = Field(
         None, description="Your own network only: how the preference changes it. `film` scales and shifts channels."
     )
-    rank: int | None = Field(None, ge=1, le=limits.RANK, description="Of each objective's `low-rank` update.")
+    rank: int | None = Field(None, ge=1, le=limits.RANK, description="The rank of each objective's `low-rank` update.")
     training: Training = Training()
     """The length of training, the optimizer and the like."""
 

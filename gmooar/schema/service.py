@@ -45,8 +45,12 @@ class Run(BaseModel):
     from_script: bool = Field(False, description="Whether it was trained elsewhere, or still is, and not by a worker.")
     sweep: str | None = Field(description="The id of the sweep that it belongs to, if any.")
     objective_names: list[str] = Field(description="The names, in the order of a preference's numbers.")
-    hypervolume: float | None = Field(description="On validation: of the newest snapshot, and then of the front.")
-    thumbnail: Matrix | None = Field(description="The same solutions' `plotted` values.")
+    hypervolume: float | None = Field(
+        description="Its hypervolume on validation: that of the newest snapshot, and at the end that of the front."
+    )
+    thumbnail: Matrix | None = Field(
+        description="The plotted objectives of those solutions, for a small picture of the front."
+    )
     created_at: datetime = Field(description="When it was submitted.")
     started_at: datetime | None = Field(description="When it began to train.")
     finished_at: datetime | None = Field(description="When it ended.")

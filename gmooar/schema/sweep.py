@@ -58,10 +58,16 @@ class Sweep(Spec):
 
     spec: RunSpec
     """The run that all others are variants of."""
-    methods: list[str] = Field(default=[], max_length=limits.SWEEP_RUNS, description="Kinds. Default: the spec's.")
-    seeds: list[Seed] = Field(default=[], max_length=limits.SWEEP_RUNS, description="Default: the spec's.")
+    methods: list[str] = Field(
+        default=[], max_length=limits.SWEEP_RUNS, description="The kinds of method to run. By default, the spec's."
+    )
+    seeds: list[Seed] = Field(
+        default=[], max_length=limits.SWEEP_RUNS, description="The seeds to run. By default, the spec's."
+    )
     values: dict[Setting, Annotated[list[Value], Field(min_length=1, max_length=limits.SWEEP_RUNS)]] = Field(
-        default={}, max_length=8, description='By a path in the spec: {"method.bandwidth": [0.01, 0.1]}.'
+        default={},
+        max_length=8,
+        description='The values to try, by a path in the spec, such as {"method.bandwidth": [0.01, 0.1]}.',
     )
 
     @field_validator("methods")

@@ -44,7 +44,10 @@ class Fairness(ObjectiveSpec):
     compares_rates = True
     type: Literal["fairness"]
     of: Name = Field(description="The name of the classification or regression that is compared between groups.")
-    criterion: AnyCriterion = Field("demographic_parity", description="A regression's is this or `error_parity`.")
+    criterion: AnyCriterion = Field(
+        "demographic_parity",
+        description="The rate that is compared. A regression takes `demographic_parity` or `error_parity`.",
+    )
     groups: list[Name] = Field(min_length=1, max_length=8, description="Each mix of these columns' values is a group.")
     bands: dict[Name, Annotated[list[float], Field(min_length=1, max_length=limits.GROUPS)]] = Field(
         default={},

@@ -34,7 +34,7 @@ class Audit(RowsEvidence):
     preference: list[float] = Field(description="The position of the slider that was audited.")
     labelled: bool = Field(description="Whether the file has labels.")
     measures: dict[str, float] = Field(description="The measures that the file can tell, by key.")
-    on_test: dict[str, float] = Field(description="The same on the test split.")
+    on_test: dict[str, float] = Field(description="The same measures on the test split.")
     limits: list[LimitCheck] = Field(description="A check of each limit of the goal.")
     holds: bool | None = Field(
         description="False if a limit is broken. Else null if one cannot be told, or none is set."
