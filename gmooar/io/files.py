@@ -4,7 +4,7 @@ from gmooar.io.datasets import ReadOptions
 from gmooar.io.formats.arff import is_arff, read_arff
 from gmooar.io.formats.base import Columns, Rows
 from gmooar.io.formats.decoding import decode_text
-from gmooar.io.formats.delimited import read_delimited
+from gmooar.io.formats.delimited import read_delimited, sample_rows
 from gmooar.io.formats.json_lines import is_json, read_json
 from gmooar.io.formats.parquet import read_parquet
 from gmooar.io.formats.statistical import detect_statistical_format, read_statistical
@@ -42,9 +42,11 @@ def open_file(
         content = read_arff(text)
     elif is_json(text):
         content = read_json(text)
-    elif options.lines is None and name is not None and holds_lines(text, name):
-        content = read_lines(text, options.header)
     else:
-        content = read_delimited(text)
+        sample = sample_rows(text)
+        if options.lines is None and name is not None and holds_lines(sample, name):
+            content = read_lines(text, options.header)
+        else:
+            content = read_delimited(text, sample.delimiter)
     content.warnings = encoding_warnings + content.warnings
     return content

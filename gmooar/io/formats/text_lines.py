@@ -4,20 +4,18 @@ import csv
 import io
 import itertools
 import re
-from collections import Counter
 from contextlib import suppress
-from statistics import fmean, median
+from statistics import fmean, median, mode
 
 import pandas as pd
 
 from gmooar import limits
 from gmooar.io.cells import TEXT
 from gmooar.io.formats.base import Columns, check_shape, file_error
-from gmooar.io.formats.delimited import sample_rows
+from gmooar.io.formats.delimited import Sample
 
 _COLUMN = "text"
 _USUAL_HEADERS = ("text", "completion", "messages", "conversations")
-_SNIFFED_CHARACTERS, _SNIFFED_ROWS = 200_000, 100
 _MOST_ROWS = 0.8
 """The share of the rows that must show a thing, for it to hold of the file."""
 _WORDS_IN_A_NAME = 3
@@ -37,60 +35,44 @@ def _is_name(cell: str) -> bool:
     return len(cell.split()) <= _WORDS_IN_A_NAME and not cell.rstrip().endswith(_SENTENCE_ENDS)
 
 
-def _is_punctuation(rows: list[list[str]]) -> bool:
-    """Tell whether the commas or semicolons that split these rows stand in sentences."""
-    header, body = rows[0], rows[len(rows) // 3 :]
-    words = fmean(len(cell.split()) for cells in body for cell in cells)
-    is_terse = all(map(_is_name, header)) and fmean(len(cell.split()) for cell in header) <= words / 2
-    has_header = is_terse and median(map(len, body)) == len(header)
-    boundaries = [pair for cells in body for pair in itertools.pairwise(cells)]
-    spaced = [bool(_PUNCTUATION.match(f"{before[-1:] or ' '},{after}")) for before, after in boundaries]
-    return fmean(spaced) >= _MOST_ROWS and words >= 2 and not has_header
-
-
-def _has_delimiter(text: str, delimiter: str) -> bool:
-    rows = sample_rows(text, delimiter)
-    if not rows or fmean(len(cells) > 1 for cells in rows[len(rows) // 3 :]) < _MOST_ROWS:
+def _is_table(sample: Sample) -> bool:
+    """Tell whether a sample's delimiter separates cells, and not the words or clauses of sentences."""
+    if not sample.is_split:
         return False
-    return delimiter not in ",;" or not _is_punctuation(rows)
-
-
-def _has_spaced_columns(text: str) -> bool:
-    """Tell whether the lines have equally many cells between spaces, which are mostly no words or have a header."""
-    rows = [[cell for cell in cells if cell] for cells in sample_rows(text, " ")]
-    body = rows[len(rows) // 3 :]
-    if not body:
-        return False
-    ((width, count),) = Counter(map(len, body)).most_common(1)
-    if width < 2 or count < _MOST_ROWS * len(body):
-        return False
-    if fmean(not any(map(str.isdigit, cell)) for cells in body for cell in cells) < _PROSE_LETTERS:
-        return True
-    header, *others = [cells for cells in rows if len(cells) == width]
+    width = mode(map(len, sample.body))
+    header, *others = [cells for cells in sample.rows if len(cells) == width]
+    is_even = sample.evenness >= _MOST_ROWS
     columns = list(zip(*others, strict=True))
-    is_regular = any(len(set(column)) <= len(column) / 2 or all(map(_NUMBER.fullmatch, column)) for column in columns)
-    return is_regular and not any(name in column for name, column in zip(header, columns, strict=True))
+    is_header = all(_is_name(name) and name not in column for name, column in zip(header, columns, strict=False))
+    cells = [cell for row in sample.body for cell in row]
+    if sample.delimiter == " ":
+        has_values = fmean(not any(map(str.isdigit, cell)) for cell in cells) < _PROSE_LETTERS
+        is_regular = any(len(set(each)) <= len(each) / 2 or all(map(_NUMBER.fullmatch, each)) for each in columns)
+        return is_even and (has_values or (is_header and is_regular))
+    boundaries = [f"{before[-1:] or ' '},{after}" for row in sample.body for before, after in itertools.pairwise(row)]
+    is_punctuation = fmean(bool(_PUNCTUATION.match(boundary)) for boundary in boundaries) >= _MOST_ROWS
+    has_clauses = sample.delimiter in ",;" and is_punctuation and fmean(len(cell.split()) for cell in cells) >= 2
+    return not has_clauses or (is_even and is_header)
 
 
-def holds_lines(text: str, name: str) -> bool:
+def holds_lines(sample: Sample, name: str) -> bool:
     """Tell whether a file holds one text on each line, or a single column of texts.
 
     Args:
-        text: The file's content.
+        sample: The file's first rows.
         name: The file's name, which may be empty. If it ends in `.txt`, whatever is no table will do, and otherwise
             only sentences.
     """
-    start = text[:_SNIFFED_CHARACTERS]
-    lines = _split_lines(start)[:_SNIFFED_ROWS]
-    if not lines or lines[0].lstrip().startswith(("{", "[{", "<?xml", "<!")):
-        return False
-    if lines[0].strip('" ').casefold() in _USUAL_HEADERS:
+    lines = [sample.delimiter.join(cells) for cells in sample.rows]
+    if lines and lines[0].strip().casefold() in _USUAL_HEADERS:
         return True
-    if any(_has_delimiter(start, delimiter) for delimiter in ",;\t|") or _has_spaced_columns(start):
+    if _is_table(sample):
         return False
     if name.lower().removesuffix(".gz").endswith(".txt"):
         return True
     characters = "".join("".join(lines).split())
+    if not characters:
+        return False
     is_prose = fmean(map(str.isalpha, characters)) >= _PROSE_LETTERS and median(map(len, lines)) >= _PROSE_LENGTH
     return is_prose and not _is_name(lines[0])
 
@@ -106,7 +88,6 @@ def read_lines(text: str, header: bool | None) -> Columns:
     Raises:
         InputError: If the file is empty or past a limit.
     """
-
     name, cells = _COLUMN, _split_lines(text)
     if not cells:
         raise file_error("it is empty")
