@@ -15,21 +15,30 @@ class InputError(ValueError):
         cause: What is wrong with the field.
         code: A name for the rule that is broken, by which a program can tell the mistake without reading `cause`.
         fields: If the mistake lies in some parts of the field, their dotted paths below `loc`.
+        choices: The values that the field may take, if only the input shows them, such as a workbook's sheets.
 
     Attributes:
         loc: The path to the field, always as a tuple.
         cause: The message without the path.
         code: As given.
         fields: As given.
+        choices: As given.
     """
 
     def __init__(
-        self, loc: str | tuple[str | int, ...], cause: str, *, code: str = "value_error", fields: Sequence[str] = ()
+        self,
+        loc: str | tuple[str | int, ...],
+        cause: str,
+        *,
+        code: str = "value_error",
+        fields: Sequence[str] = (),
+        choices: Sequence[str] = (),
     ) -> None:
         self.loc = (loc,) if isinstance(loc, str) else loc
         self.cause = cause
         self.code = code
         self.fields = list(fields)
+        self.choices = list(choices)
         super().__init__(f"{format_loc(self.loc)}: {cause}")
 
 

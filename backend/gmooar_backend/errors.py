@@ -57,6 +57,8 @@ def add_error_handlers(app: FastAPI) -> None:
         entry: dict[str, Any] = {"loc": [place, *error.loc], "msg": error.cause, "type": error.code}
         if error.fields:
             entry["fields"] = error.fields
+        if error.choices:
+            entry["choices"] = error.choices
         if isinstance(error.__cause__, ValidationError):  # of a spec that was derived from the request
             entry["errors"] = [_serialize_fault(fault) for fault in error.__cause__.errors()[:_FAULTS_SHOWN]]
         return make_error_response(422, [entry])

@@ -72,7 +72,8 @@ def _upload_files(client: "Client", problem: dict[str, Any]) -> None:
         return
     options = ReadOptions.model_validate(problem.pop("read", None) or {})
     for field in files:
-        dataset = client.upload(str(problem[field]), options=options)
+        own_options = options.for_test_file() if field == "test_dataset" else options
+        dataset = client.upload(str(problem[field]), options=own_options)
         _print_warnings(summarize_reading(dataset.warnings))
         problem[field] = dataset.id
 

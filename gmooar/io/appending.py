@@ -46,12 +46,12 @@ def read_later_grid(file: TableFile, learned_from: Profile) -> tuple[Grid, ReadO
     Returns:
         The cells, and the options to parse them with.
     """
-    data, options = file.data, file.options
+    options = file.options
     # Only the training file itself inherits its options. In any other, the evidence of its own cells comes first.
-    if hashlib.sha256(data).hexdigest() == learned_from.sha256:
-        # The reader finds the sheet of training by itself, and then says so: the later rows may be on another.
+    if hashlib.sha256(file.data).hexdigest() == learned_from.sha256:
+        # Not its sheet, since the later rows may be on another.
         options = options.with_defaults(**dict(learned_from.options) | {"sheet": None})
-    return read_grid(data, options, learned_from.options), options
+    return read_grid(file._replace(options=options), learned_from.options), options
 
 
 def append_file(
@@ -76,7 +76,7 @@ def append_file(
         kinds = {name: column.kind for name, column in table.columns.items() if name in wanted}
         rows, _, _, warnings = read_inputs(grid, kinds, options, table.profile.conventions, "file")
     except InputError as error:
-        raise InputError(loc, error.cause) from None
+        raise InputError(loc, error.cause, code=error.code, choices=error.choices) from None
     columns = {}
     for name, cells in table.frame.items():
         if kinds.get(name) == "image":

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, Field
 
@@ -26,7 +26,12 @@ class ReadOptions(StrictRecord):
         None, ge=1000, le=9900, description="The earliest year that two digits stand for: with 1930, 29 is 2029."
     )
     encoding: Name | None = Field(None, description="A text file's encoding, such as cp1250.")
-    sheet: Name | None = Field(None, description="A workbook's sheet. The default is the largest.")
+    sheet: Name | None = Field(None, description="A workbook's sheet. It is needed if several could be the table.")
+    test_sheet: Name | None = Field(None, description="The same for a problem's test file, where that is a path.")
+
+    def for_test_file(self) -> Self:
+        """Return the options for the test file that goes with this training file. A sheet's name is not shared."""
+        return self.model_copy(update={"sheet": self.test_sheet, "test_sheet": None})
 
 
 OptionsLike = ReadOptions | Mapping[str, Any]
@@ -72,6 +77,10 @@ class Thumbnail(BaseModel):
     column: str = Field(description="The column that the image is in.")
     file: str = Field(description="The image's file name.")
     image: str = Field(description="A data URL.")
+
+
+SEVERAL_SHEETS = "several_sheets"
+"""The code of the error that asks for a workbook's sheet. Its `choices` are those that could be the table."""
 
 
 class Sheets(BaseModel):

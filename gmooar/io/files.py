@@ -11,27 +11,26 @@ from gmooar.io.formats.statistical import detect_statistical_format, read_statis
 from gmooar.io.formats.text_lines import holds_lines, read_lines
 from gmooar.io.formats.workbook import read_workbook
 from gmooar.io.formats.zips import ZIP
+from gmooar.io.table import TableFile
 
 
-def open_file(
-    data: bytes, options: ReadOptions, training: ReadOptions, catalog: bytes | None = None, name: str | None = None
-) -> Rows | Columns:
+def open_file(file: TableFile, training: ReadOptions, catalog: bytes | None, may_hold_lines: bool) -> Rows | Columns:
     """Read a file's cells.
 
     Args:
-        data: The file.
-        options: How to read it.
+        file: The unpacked file, and how to read it.
         training: The training file's options. They count only where they fit this file.
         catalog: A SAS file's value labels.
-        name: The file's name, which may be empty, if it may hold one text on each line. None means that it is a table.
+        may_hold_lines: Whether it may hold one text on each line, although its options do not say so.
 
     Raises:
         InputError: If the file is damaged, is in no known format or is past a limit.
     """
+    data, options = file.data, file.options
     if data.startswith(b"PAR1"):
         return read_parquet(data)
     if data.startswith(ZIP):
-        return read_workbook(data, options.sheet, training.sheet)
+        return read_workbook(data, options.sheet, file.was_accepted)
     if detect_statistical_format(data):
         return read_statistical(data, options.encoding, catalog)
     text, encoding_warnings = decode_text(data, options.encoding, training.encoding)
@@ -44,7 +43,7 @@ def open_file(
         content = read_json(text)
     else:
         sample = sample_rows(text)
-        if options.lines is None and name is not None and holds_lines(sample, name):
+        if options.lines is None and may_hold_lines and holds_lines(sample, file.name):
             content = read_lines(text, options.header)
         else:
             content = read_delimited(text, sample.delimiter)

@@ -16,7 +16,7 @@ from gmooar.io.images.columns import fingerprint_images, format_paths, require_f
 from gmooar.io.layout import Grid, read_grid, tidy_names
 from gmooar.io.parsing import LARGEST_NUMBER, ParsedColumn, Parser
 from gmooar.io.reading import name_key
-from gmooar.io.table import ColumnConventions, Conventions
+from gmooar.io.table import ColumnConventions, Conventions, TableFile
 from gmooar.io.writing import to_parquet
 
 _CELLS_PER_CHUNK = 5_000_000
@@ -84,7 +84,7 @@ def frame_to_grids(frame: pd.DataFrame, kinds: Mapping[str, Kind]) -> Iterator[G
     frame = frame[list(match_columns(list(frame.columns), kinds, "inputs").values())]
     chunk_rows = min(_CELLS_PER_CHUNK // len(kinds), limits.ROWS)
     for start in range(0, len(frame), chunk_rows):
-        grid = read_grid(to_parquet(frame.iloc[start : start + chunk_rows]), ReadOptions())
+        grid = read_grid(TableFile(to_parquet(frame.iloc[start : start + chunk_rows]), ReadOptions()))
         grid.frame.index += start
         yield grid
 

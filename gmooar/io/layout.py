@@ -20,6 +20,7 @@ from gmooar.io.formats.base import CELLS_A_CHUNK, Columns, NumberedRow, Rows, ch
 from gmooar.io.formats.zips import ZIP
 from gmooar.io.images.columns import build_folder_table, find_image_columns
 from gmooar.io.images.zipped import ZippedImages, is_image
+from gmooar.io.table import TableFile
 
 _EXAMINED_ROWS = 100
 _FOOTER_ROWS = 5
@@ -68,24 +69,21 @@ class Grid:
         return replace(self, frame=self.frame[rows], labelled=labelled)
 
 
-def read_grid(data: bytes, options: ReadOptions, training: ReadOptions | None = None, name: str = "") -> Grid:
+def read_grid(file: TableFile, training: ReadOptions | None = None) -> Grid:
     """Unpack a file and find its table. A zip file with images and no table gives a table of its folders.
 
     Args:
-        data: The file.
-        options: The user's corrections.
+        file: The file, and the user's corrections.
         training: The training file's options, if this is a later file.
-        name: The file's name, if it is known. It tells a `.txt` file of short texts from a malformed table.
+
 
     Raises:
         InputError: If the file cannot be read, holds no table or is past a limit.
     """
-    table, warnings, images, catalog = unpack(data)
+    table, warnings, images, catalog = unpack(file.data)
     grid = None
     if table is not None:
-        grid = _read_unless_note(
-            table, images, options, training or ReadOptions(), catalog, None if training or images else name
-        )
+        grid = _read_unless_note(file._replace(data=table), images, training, catalog)
         if grid is None:
             warnings = ["Read the folders of images, as the table beside them names none."]
     if grid is None:
@@ -95,26 +93,23 @@ def read_grid(data: bytes, options: ReadOptions, training: ReadOptions | None = 
 
 
 def _read_unless_note(
-    table: bytes,
-    images: ZippedImages | None,
-    options: ReadOptions,
-    training: ReadOptions,
-    catalog: bytes | None,
-    name: str | None,
+    file: TableFile, images: ZippedImages | None, training: ReadOptions | None, catalog: bytes | None
 ) -> Grid | None:
     """Read a table, or return None if it is only a note, such as a list of the classes.
 
     A note lies beside many images, has few rows, and names none of the images.
     """
     many_images = images if images and len(images) >= limits.MIN_ROWS else None
+    may_hold_lines = training is None and not images
+    training = training or ReadOptions()
     try:
-        content = open_file(table, options, training, catalog, name)
-        header = options.with_defaults(header=training.header).header
+        content = open_file(file, training, catalog, may_hold_lines)
+        header = file.options.with_defaults(header=training.header).header
         grid = _build_typed_grid(content) if isinstance(content, Columns) else _build_text_grid(content, header)
         if grid.frame.empty:
             raise file_error("it has a header but no rows")
     except InputError:
-        if many_images and table.count(b"\n") < limits.MIN_ROWS and not table.startswith((ZIP, b"PAR1")):
+        if many_images and file.data.count(b"\n") < limits.MIN_ROWS and not file.data.startswith((ZIP, b"PAR1")):
             return None
         raise
     if many_images and len(grid.frame) < limits.MIN_ROWS:

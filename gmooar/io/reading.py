@@ -68,7 +68,7 @@ def read_table(data: bytes, options: ReadOptions, name: str = "") -> Table:
     Raises:
         InputError: If the file cannot be read. The message says what to fix.
     """
-    grid = read_grid(data, options, name=name)
+    grid = read_grid(TableFile(data, options, name))
     if grid.is_lines:  # recorded, since the file is read again without its name
         options = options.with_defaults(lines=True)
     return parse_table(grid, options, hashlib.sha256(data).hexdigest())
@@ -82,15 +82,16 @@ def read_tables(data: TableData, test_data: "TableData | None", options: ReadOpt
         test_data: The test rows, if they are given separately.
         options: Corrections to how both are read.
     """
-    table = read_table(*to_table_file(data, options))
+    file = to_table_file(data, options)
+    table = read_table(file.data, file.options, file.name)
     if test_data is None:
         return table
-    return replace(table, test_file=TableFile(to_file_bytes(test_data), table.profile.options))
+    return replace(table, test_file=TableFile(to_file_bytes(test_data), table.profile.options.for_test_file()))
 
 
 def read_verbatim(file: TableFile) -> Table:
     """Read every cell of `file` as text, keeping its spaces and letter case. The profile describes no column."""
-    grid = read_grid(file.data, file.options, name=file.name)
+    grid = read_grid(file)
     cells = {name: column.astype(object).map(as_text) for name, column in grid.frame.items()}
     profile = Profile(columns=[], warnings=grid.warnings, conventions=Conventions(), options=file.options, sha256=None)
     return Table(pd.DataFrame(cells, dtype=TEXT), profile)

@@ -84,12 +84,14 @@ class TableFile(NamedTuple):
     Attributes:
         data: The file's bytes.
         options: How to read it.
-        name: The file's name, if it is known.
+        name: The file's name, if it is known. It tells a `.txt` file of short texts from a malformed table.
+        was_accepted: Whether it is the file of a stored dataset or model, whose sheet is not asked for again.
     """
 
     data: bytes
     options: ReadOptions
     name: str = ""
+    was_accepted: bool = False
 
 
 @dataclass(frozen=True)

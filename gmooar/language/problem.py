@@ -150,7 +150,7 @@ class LanguageProblem(BaseProblem, Distributable, ChoosesDevice, TunesPretrained
         assert data is not None
         spec = spec.with_resume_state({"design_version": self.stored.design_version})
         try:
-            source = self.from_spec(spec, read_verbatim(to_table_file(data, spec.read)))
+            source = self.from_spec(spec, read_verbatim(to_table_file(data, spec.read)._replace(was_accepted=True)))
         except InputError as error:
             raise WrongDataError(error.cause) from None
         problem = source.configure(dict(self.settings) | {"base": self.stored.base})

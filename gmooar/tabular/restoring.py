@@ -49,11 +49,14 @@ def rebuild_design(
     assert isinstance(spec, TableSpec) and data is not None
     if spec.test_dataset and test_data is None:
         raise InputError("test_data", "the model's test rows were a file of their own: give that too")
+    fitted = problem.fitted
     try:
         table = _read_as_in_training(to_file_bytes(data), problem)
         if spec.test_dataset and test_data is not None:
-            table = replace(table, test_file=TableFile(to_file_bytes(test_data), table.profile.options))
-        fitted = problem.fitted
+            options = table.profile.options
+            if fitted.design_version > 1:  # until then, `sheet` named the test file's sheet too
+                options = options.for_test_file()
+            table = replace(table, test_file=TableFile(to_file_bytes(test_data), options, was_accepted=True))
         ignored = [name for name in fitted.spec.ignore if name in table.columns]
         training_spec = fitted.spec.model_copy(update={"ignore": ignored}).with_design_version(fitted.design_version)
         return build_design(training_spec, table)
@@ -64,7 +67,7 @@ def rebuild_design(
 def _read_as_in_training(data: bytes, problem: TabularProblem) -> Table:
     """Read a file with training's spelling of each column's name, and with each input's kind as it was then."""
     profile = problem.held_rows.profile
-    grid = read_grid(data, profile.options)
+    grid = read_grid(TableFile(data, profile.options, was_accepted=True))
     spellings = {name_key(column.name): column.name for column in profile.columns}
     grid = grid.rename_columns({name: spellings.get(name_key(name), name) for name in grid.frame})
     present = {name_key(name) for name in grid.frame}

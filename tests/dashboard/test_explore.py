@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from gmooar.tabular.results.evidence import RATE
-from tests.support import media, own_loop, pages, tables
+from tests.support import media, own_loop, pages, spellings, tables
 from tests.support.server import QUICK, until
 
 pytestmark = pytest.mark.long
@@ -214,6 +214,26 @@ def test_an_audit_is_shown_only_with_the_model_that_it_is_of(page, loans_run):
     page.locator("#audit-options").get_by_label("Encoding").fill("cp1250")
     page.keyboard.press("Enter")
     expect(page.locator("#audit-result")).to_have_text("Drop march.csv again, to audit it as it is now read.")
+
+
+@pytest.mark.long
+def test_each_workbook_to_audit_or_score_is_asked_for_its_sheet(page, loans_run):
+    book = spellings.workbook(tables.loans(120), later=tables.loans(70, seed=3))
+    question = page.get_by_text("Several sheets of this workbook could be the table")
+    page.goto(f"/runs/{loans_run.id}")
+    pages.preference(page)
+    pages.open_section(page, "Check")
+    for sheet, rows in (("later", 70), ("data", 120)):  # one file's answer is not taken for the next one's
+        pages.drop(page, "years.xlsx", book, "#audit-file .drop")
+        expect(question).to_be_visible()
+        pages.choose(page, "Sheet", sheet)
+        expect(page.locator("#audit-result")).to_contain_text(f"years.xlsx: {rows} rows")
+        expect(page.get_by_role("combobox", name="Sheet")).to_be_hidden()
+
+    pages.open_section(page, "Ship")
+    pages.drop(page, "years.xlsx", book, "#shipping-file .drop")
+    expect(question).to_be_visible()
+    assert len(pages.download(page, lambda: pages.choose(page, "Sheet", "later")).splitlines()) == 71
 
 
 def test_a_listed_row_gets_the_same_answer_in_the_editor_when_validation_is_cross_fitted(page, server, loans_run):

@@ -323,6 +323,8 @@ def test_sheets_are_a_list_and_corrections_outlast_the_choice(page, server, loan
     older = loans.head(70).drop(columns="age")
     page.goto("/new")
     pages.drop(page, "book.xlsx", spellings.workbook(loans.head(100), older=older))
+    expect(page.get_by_text("Several sheets of this workbook could be the table")).to_be_visible()
+    pages.choose(page, "Sheet", "data")
     for column in ("debt", "age"):
         pages.correct_kind(page, column, "text")
         expect(page.get_by_text(f"{column}: Free text")).to_be_visible()
@@ -331,6 +333,19 @@ def test_sheets_are_a_list_and_corrections_outlast_the_choice(page, server, loan
     expect(page.get_by_text("70 rows, 10 columns")).to_be_visible()
     options = server.client.datasets().items[0].options
     assert (options.sheet, options.kinds) == ("older", {"debt": "text"})
+
+
+@pytest.mark.long
+def test_a_test_files_sheet_is_chosen_from_a_list(page, server, loans):
+    book = spellings.workbook(loans.head(200), later=loans.tail(80))
+    page.goto(f"/new?dataset={server.client.upload('years.xlsx', book, {'sheet': 'data'}).id}")
+    pages.choose(page, "What should the model predict?", "approved")
+    pages.unfold(page, "Rows to train and test on")
+    pages.drop(page, "years.xlsx", book, ".attach")
+    expect(page.get_by_text("Several sheets of this workbook could be the table")).to_be_visible()
+    pages.choose(page, "Sheet", "later")
+    chosen = page.get_by_role("combobox", name="A separate file to test on")
+    expect(chosen).to_have_value("years.xlsx, sheet later (80 rows)")
 
 
 @pytest.mark.long

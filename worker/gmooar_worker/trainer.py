@@ -62,11 +62,11 @@ def _build_table(job: dict[str, Any], spec: RunSpec) -> Table:
     """Build the run's table from the bytes in `job`, with its images and its test file."""
     table, upload = Table.from_parquet(job.pop("table")), job.pop("upload")  # taken out, so that they can be freed
     if spec.problem.verbatim:
-        return read_verbatim(TableFile(upload, table.profile.options))
+        return read_verbatim(TableFile(upload, table.profile.options, was_accepted=True))
     if upload:
         table = replace(table, images=open_images(upload))
     if job["test"]:
-        table = replace(table, test_file=TableFile(job["test"], ReadOptions(**job["test_options"])))
+        table = replace(table, test_file=TableFile(job["test"], ReadOptions(**job["test_options"]), was_accepted=True))
     return table
 
 

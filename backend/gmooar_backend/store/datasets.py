@@ -258,7 +258,8 @@ class Datasets:
     def file(self, dataset_id: str) -> TableFile:
         """Return the original file of the dataset `dataset_id` with its options, to be read as another table was."""
         data = read_with_retry(lambda: get_original_path(self._fetch_row(dataset_id).id), self._files.read)
-        return TableFile(data, ReadOptions.model_validate(self._fetch_row(dataset_id).profile["options"]))
+        options = ReadOptions.model_validate(self._fetch_row(dataset_id).profile["options"])
+        return TableFile(data, options, was_accepted=True)
 
     def delete(self, dataset_id: str) -> None:
         """Delete the dataset `dataset_id`, its files, and the embeddings that were cached for it.

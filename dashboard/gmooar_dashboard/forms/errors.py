@@ -34,6 +34,7 @@ _MESSAGES = {
         "measure the score's gaps as it stands, allow the group, and audit the most accurate model"
     ),
     "nothing_to_train": "This leaves no rows to train on: type a smaller share",
+    "several_sheets": "Several sheets of this workbook could be the table. Choose one from the list",
     "sum_of_shares": "The three shares must add up to 100%. Leave `train` empty, and it takes the rest",
     "two_cut_offs": "A fixed share and a probability each set the threshold: give only one of them",
 }

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import dash_mantine_components as dmc
-from dash import html
+from dash import Output, html, no_update
 
 from gmooar import limits
 from gmooar.client import ApiError
-from gmooar.io.datasets import ReadOptions, Sheets
+from gmooar.io.datasets import SEVERAL_SHEETS, ReadOptions, Sheets
 from gmooar_dashboard.components import Node, collapsible, make_options
 
 LABELS = {
@@ -18,9 +18,9 @@ LABELS = {
     "day_first": "01/02/2024",
     "first_year": "Two-digit years",
     "encoding": "Encoding, such as cp1250",
-    "sheet": "Sheet",
 }
 """By option."""
+_SHEET_LABEL = "Sheet"
 _CHOICES = {
     "header": {"true": "names the columns", "false": "is data: there is no header"},
     "lines": {"true": "is one text", "false": "is a row of cells"},
@@ -35,8 +35,7 @@ def layout(prefix: str, options: ReadOptions | None = None) -> Node:
 
     Args:
         prefix: The start of the ids.
-        options: How an upload was read. Without them, the file was refused: the fields are then blank, and its sheet
-            can be typed, since there is no list of them.
+        options: How an upload was read. Without them, the file was refused: the fields are then blank.
     """
     values = {name: str(value).lower() if isinstance(value, int) else value for name, value in options or ReadOptions()}
     fields = []
@@ -44,7 +43,7 @@ def layout(prefix: str, options: ReadOptions | None = None) -> Node:
         props = {"id": {f"{prefix}-option": name}, "label": label, "placeholder": "work it out", "size": "xs"}
         if name in _CHOICES:
             fields.append(dmc.Select(data=make_options(_CHOICES[name]), value=values[name], **props))
-        elif name != "sheet" or options is None:
+        else:
             fields.append(dmc.TextInput(value=values[name] or "", debounce=True, **props))
     return collapsible("How the file is read", html.Div(fields, className="fields"), id=f"{prefix}-options")
 
@@ -53,12 +52,39 @@ def build_sheet_list(prefix: str, sheets: Sheets) -> dmc.Select:
     """Build the choice among a workbook's `sheets`, with an id that starts with `prefix`."""
     return dmc.Select(
         id={f"{prefix}-option": "sheet"},
-        label=LABELS["sheet"],
+        label=_SHEET_LABEL,
         data=sheets.names,
         value=sheets.read,
         allowDeselect=False,
         maw=320,
     )
+
+
+def build_sheet_question(prefix: str) -> dmc.Select:
+    """Build the list, `<prefix>-sheet`, that asks for a sheet. It is hidden until a workbook is refused for that."""
+    return dmc.Select(id=f"{prefix}-sheet", label=_SHEET_LABEL, data=[], allowDeselect=False, maw=320, display="none")
+
+
+def list_sheet_outputs(prefix: str) -> list[Output]:
+    """List the outputs of the callback that reads a file, for which `update_sheet_question` gives the values."""
+    return [Output(f"{prefix}-sheet", name) for name in ("data", "value", "display")]
+
+
+def update_sheet_question(error: ApiError | None, sheet: str | None) -> list[Any]:
+    """Ask for a sheet if the server does. An answer lasts until its file has been read, and no longer.
+
+    Args:
+        error: The refusal, or None if the file was read.
+        sheet: The sheet that was chosen for this attempt, if any.
+
+    Returns:
+        The values for `list_sheet_outputs`.
+    """
+    if error is not None and sheet is not None:
+        return [no_update] * 3
+    details = error.details if error is not None else []
+    names = [name for detail in details if detail["type"] == SEVERAL_SHEETS for name in detail["choices"]]
+    return [names, None, "block" if names else "none"]
 
 
 def parse(ids: Sequence[dict[str, str]], values: Sequence[str | None]) -> dict[str, Any]:

@@ -52,6 +52,7 @@ def layout(dataset_id: str | None, *, shows_columns: bool = False, problem: str 
             drop_zone("upload-file", "Drop a file here, or choose one", _FORMATS),
             html.Div(spinner("Reading the file…"), id="upload-busy", hidden=True),
             html.Div(error_alert(problem) if problem else None, id="upload-message", className="stack"),
+            read_options.build_sheet_question("upload"),
             html.Div(read_options.layout("upload"), id="upload-doubts", hidden=True),
             card(None, *description, id="upload-card", hidden=dataset_id is None),
             dcc.Store(id="dataset-id", data=dataset_id),
@@ -81,7 +82,9 @@ def _warn_of_lost_kinds(previous_id: str | None, dataset: Dataset) -> list[str]:
     Output("upload-options", "open"),
     Output("upload-file", "contents"),
     Output({"upload-option": ALL}, "value"),
+    read_options.list_sheet_outputs("upload"),
     Input("upload-file", "contents"),
+    Input("upload-sheet", "value"),
     Input({"upload-option": ALL}, "value"),
     State({"upload-option": ALL}, "id"),
     State("upload-file", "filename"),
@@ -90,18 +93,26 @@ def _warn_of_lost_kinds(previous_id: str | None, dataset: Dataset) -> list[str]:
     prevent_initial_call=True,
 )
 def _upload(
-    contents: str | None, values: list[Any], ids: list[dict[str, str]], name: str, previous_id: str | None
+    contents: str | None,
+    sheet: str | None,
+    values: list[Any],
+    ids: list[dict[str, str]],
+    name: str,
+    previous_id: str | None,
 ) -> tuple[Any, ...]:
     if contents is None:
         raise PreventUpdate
     if ctx.triggered_id == "upload-file":  # one file's options must not carry over to the next
-        values = [""] * len(values)
+        sheet, values = None, [""] * len(values)
+    options = read_options.parse(ids, values) | {"sheet": sheet}
     try:
-        dataset = get_client().upload(name, decode_upload(contents), read_options.parse(ids, values))
+        dataset = get_client().upload(name, decode_upload(contents), options)
     except ApiError as error:
         message = error_alert(format_error(error, read_options.LABELS), title=f"{name} could not be read")
-        return no_update, message, no_update, False, read_options.can_fix(error), no_update, values
-    return dataset.id, None, warning_notes(_warn_of_lost_kinds(previous_id, dataset)), True, False, None, values
+        question = read_options.update_sheet_question(error, sheet)
+        return no_update, message, no_update, False, read_options.can_fix(error), no_update, values, question
+    notes = warning_notes(_warn_of_lost_kinds(previous_id, dataset))
+    return dataset.id, None, notes, True, False, None, values, read_options.update_sheet_question(None, sheet)
 
 
 def _build_thumbnails(dataset: Dataset) -> Node:
@@ -204,8 +215,6 @@ def _reread(kinds: list[Kind], values: list[Any], ids: list[dict[str, str]], dat
         raise PreventUpdate
     dataset = get_client().dataset(dataset_id)
     given = read_options.parse(ids, values)
-    if dataset.sheets and given.get("sheet") == dataset.sheets.read:
-        del given["sheet"]
     changed = {column.name: kind for column, kind in zip(dataset.columns, kinds, strict=True) if kind != column.kind}
     options = ReadOptions.model_validate(dict(dataset.options) | given | {"kinds": dataset.options.kinds | changed})
     if options == dataset.options:

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import itertools
 import re
 import zipfile
 from collections.abc import Iterator
@@ -13,8 +14,9 @@ from gmooar import limits
 from gmooar.errors import InputError
 from gmooar.formatting import format_list
 from gmooar.io.cells import as_text
-from gmooar.io.datasets import Sheets
+from gmooar.io.datasets import SEVERAL_SHEETS, Sheets
 from gmooar.io.formats.base import FORMATS, NumberedRow, Rows, check_count, check_size, file_error
+from gmooar.io.formats.sheets import EXAMINED_ROWS, SheetOutline, list_tables
 from gmooar.io.formats.zips import DAMAGED_ZIP, ZIP_ERRORS
 
 _TAG = re.compile(rb"<(?:\w+:)?(row|c)(?=[\s>/])([^<>]*)>")
@@ -35,45 +37,58 @@ class _Extent(NamedTuple):
         return whole > 2 * len(self.rows) * len(self.columns) + _SPARE_CELLS
 
 
-def read_workbook(data: bytes, requested: str | None, training_sheet: str | None) -> Rows:
+def read_workbook(data: bytes, requested: str | None, was_accepted: bool) -> Rows:
     """Read one sheet of a workbook.
 
     Args:
         data: The file.
-        requested: The sheet to read. If None, it is `training_sheet` if the workbook has that, and else the largest.
-        training_sheet: The sheet that was named for the training file.
+        requested: The sheet to read. If None, it is the only one that could be the table.
+        was_accepted: Whether the file is that of a stored dataset or model. If it was accepted with several tables and
+            no sheet named, then the largest was read.
 
     Raises:
-        InputError: If the workbook is damaged, empty or past a limit, or lacks the requested sheet.
+        InputError: If the workbook is damaged, empty or past a limit, lacks the requested sheet, or has several tables.
     """
     try:
         compacted = _compact_workbook(zipfile.ZipFile(io.BytesIO(data)))
         book = python_calamine.load_workbook(io.BytesIO(compacted or data))
         if requested is not None and requested not in book.sheet_names:
-            raise InputError("sheet", f"the workbook has no {requested!r}, only {', '.join(book.sheet_names)}")
-        names = [name for name in book.sheet_names if name == (requested or training_sheet)] or book.sheet_names
-        sheets = [book.get_sheet_by_name(name) for name in names]
+            raise InputError("sheet", f"the workbook has no sheet {requested!r}, only {format_list(book.sheet_names)}")
+        sheets = {name: book.get_sheet_by_name(name) for name in ([requested] if requested else book.sheet_names)}
     except InputError:
         raise
     except ZIP_ERRORS:
         raise file_error(DAMAGED_ZIP) from None
     except python_calamine.CalamineError:
         raise file_error(f"it is a damaged workbook, or a zip file within a zip file: {FORMATS}") from None
-    filled = [sheet for sheet in sheets if sheet.height]
+    outlines = [_outline(sheet, bool(compacted)) for sheet in sheets.values() if sheet.height]
+    filled = [outline for outline in outlines if outline.rows]
     if not filled:
-        raise file_error("the workbook is empty")
-    added_columns = 1 if compacted else 0  # a compacted sheet starts with a column of row numbers
-    sheet = max(filled, key=lambda sheet: sheet.height * (sheet.width - added_columns))
+        raise file_error(f"its sheet {requested!r} is empty" if requested else "the workbook is empty")
+    tables = list_tables(filled)
+    if len(tables) > 1 and not was_accepted:
+        names = [table.name for table in tables]
+        cause = (
+            f"several sheets could be the table ({format_list(names)}). Name one as `sheet` in the options for reading "
+            '(`read`, `options` or `--read`), as in {"sheet": "NAME"}, or as `test_sheet` for a test file'
+        )
+        raise InputError("sheet", cause, code=SEVERAL_SHEETS, choices=names)
+    name = max(tables, key=lambda table: table.size).name
+    others = format_list([outline.name for outline in filled if outline.name != name], 10)
+    warnings = [f"Read the sheet {name!r}, and not {others}."] if others else []
+    rows = _iterate_rows(sheets[name], bool(compacted))
+    return Rows(rows, warnings=warnings, sheets=Sheets(names=book.sheet_names, read=name))
+
+
+def _iterate_rows(sheet: python_calamine.CalamineSheet, is_compacted: bool) -> Iterator[NumberedRow]:
     texts = ([as_text(cell) for cell in row] for row in sheet.iter_rows())
-    numbered = map(_split_off_row_number, texts) if compacted else enumerate(texts, 1)
-    others = format_list([name for name in book.sheet_names if name != sheet.name], 10)
-    warnings = []
-    if len(filled) > 1:
-        warnings.append(f"Read {sheet.name!r}, the largest of {len(filled)} sheets; `sheet` chooses another: {others}.")
-    elif requested is None and len(names) < len(book.sheet_names):
-        warnings.append(f"Read {sheet.name!r}, named like the sheet of training; `sheet` chooses another: {others}.")
-    found = Sheets(names=book.sheet_names, read=sheet.name)
-    return Rows(numbered, warnings=warnings, sheets=found)
+    return map(_split_off_row_number, texts) if is_compacted else enumerate(texts, 1)
+
+
+def _outline(sheet: python_calamine.CalamineSheet, is_compacted: bool) -> SheetOutline:
+    rows = ([cell.strip().casefold() for cell in cells] for _, cells in _iterate_rows(sheet, is_compacted))
+    width = sheet.width - 1 if is_compacted else sheet.width  # a compacted sheet starts with a column of row numbers
+    return SheetOutline(sheet.name, sheet.height * width, list(itertools.islice(filter(any, rows), EXAMINED_ROWS)))
 
 
 def _split_off_row_number(cells: list[str]) -> NumberedRow:

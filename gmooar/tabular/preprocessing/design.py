@@ -104,8 +104,13 @@ def _append_test_file(training: Design) -> Design:
     table, spec, own_rows = training.table, training.spec, len(training.table.frame)
     assert table.test_file is not None
     sha256 = hashlib.sha256(table.test_file.data).hexdigest()
-    if sha256 == table.profile.sha256:
-        raise InputError(_TEST_FILE, "it is the training file itself: give rows that the model does not learn from")
+    sheet, test_sheet = table.profile.options.sheet, table.test_file.options.sheet
+    is_other_sheet = sheet and test_sheet and sheet != test_sheet
+    if sha256 == table.profile.sha256 and not is_other_sheet:
+        remedy = "give rows that the model does not learn from"
+        if sheet:
+            remedy += ", or name another of its sheets as `test_sheet` in `read`"
+        raise InputError(_TEST_FILE, f"it is the training file itself: {remedy}")
     combined = append_file(table, table.test_file, {*training.inputs, *spec.metric_columns}, spec.roles, _TEST_FILE)
     image_columns = [name for name in combined.columns if table.columns[name].kind == "image"]
     paths = [path for name in image_columns for path in combined.table.frame[name].iloc[own_rows:].dropna().unique()]

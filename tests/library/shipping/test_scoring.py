@@ -90,22 +90,20 @@ def in_cp1250(frame):
     [
         (in_cp1250(POLISH), {"encoding": "cp1250"}, in_cp1250(POLISH[:60])),
         (in_cp1250(POLISH), {"encoding": "cp1250"}, tables.csv(POLISH[:60])),
-        (workbook(tables.loans(300), chosen=NEW), {"sheet": "chosen"}, workbook(NEW, chosen=NEW[:60])),
-        (workbook(tables.loans(300), chosen=NEW), {"sheet": "chosen"}, workbook(NEW[:60])),
+        (workbook(NEW), {"sheet": "data"}, workbook(NEW[:0], later=NEW[:60])),
         (tables.csv(THOUSANDS.assign(rate=0.5), sep="\t"), {"decimal": ","}, None),
         (tables.csv(THOUSANDS, sep="\t"), {"decimal": ","}, tables.csv(THOUSANDS[:60], sep="\t")),
         (tables.csv(DOUBTFUL_DAYS), {"day_first": True}, tables.csv(DOUBTFUL_DAYS[:60])),
     ],
-    ids=["encoding", "then UTF-8", "sheet", "then no such sheet", "mixed marks", "decimal", "day_first"],
+    ids=["encoding", "then UTF-8", "then another sheet", "mixed marks", "decimal", "day_first"],
 )
 def test_the_training_file_and_one_like_it_are_scored_under_its_options(data, read, later, tmp_path):
     (tmp_path / "table").write_bytes(data)
     model = fitted(tmp_path / "table", ignore=["id"], read=read)
     expected, scored = as_in_training(model), model.score(data, **EVEN)
     found = table_in(scored).set_index("id")["P(approved: yes)"]
-    on_sheet = "Read 'chosen', named like the sheet of training; `sheet` chooses another: 'data'."
     assert found[expected.index].tolist() == pytest.approx(expected.tolist())
-    assert scored.warnings == ([on_sheet] if "sheet" in read else [])
+    assert scored.warnings == []
     if later:
         assert table_in(model.score(later, **EVEN)).iloc[:, -1].tolist() == pytest.approx(found[:60].tolist())
 

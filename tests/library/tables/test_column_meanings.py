@@ -14,7 +14,7 @@ from gmooar.io.datasets import ReadOptions
 from gmooar.io.inputs import read_inputs
 from gmooar.io.layout import read_grid
 from gmooar.io.reading import read_table
-from gmooar.io.table import Conventions
+from gmooar.io.table import Conventions, TableFile
 from tests.support.spellings import zipped
 from tests.support.tables import csv
 from tests.support.tiers import long
@@ -36,7 +36,7 @@ def read(data, **options):
 
 def later(data, kinds, conventions, **options):
     options = ReadOptions(**options)
-    return read_inputs(read_grid(data, options), kinds, options, conventions, "file").rows
+    return read_inputs(read_grid(TableFile(data, options)), kinds, options, conventions, "file").rows
 
 
 def iso(days):

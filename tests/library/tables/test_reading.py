@@ -118,10 +118,29 @@ def test_a_kind_can_be_corrected():
         read(csv(FRAME), kinds={"sex": "number"})
 
 
-def test_another_encoding_or_sheet_can_be_named():
+def test_another_encoding_can_be_named():
     assert read("city,n\nŁódź,1\n".encode("cp1250"), encoding="cp1250").columns["city"].values == ["Łódź"]
-    book = workbook(FRAME, notes=FRAME.head(3))
-    assert (len(read(book).frame), len(read(book, sheet="notes").frame)) == (120, 3)
+
+
+@pytest.mark.parametrize("title", ["", "Parcels, first quarter\n\n"])
+@pytest.mark.parametrize("delimiter", [",", ";", "\t", "|"])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"seen": "2024-01-02 10:00:00", "who": "Ann Lee Ray"},
+        {"asked": "Well, where is it, please?", "said": "It left,\nand it's on its way; wait."},
+        {"genre": "Crime|Drama", "tags": "a;b"},
+    ],
+    ids=["spaces", "sentences", "lists"],
+)
+def test_what_every_row_has_inside_its_cells_is_not_the_delimiter(cells, delimiter, title):
+    table = read(title + pd.DataFrame([cells] * 4).to_csv(index=False, sep=delimiter), header=True)
+    assert table.to_records(slice(None)) == [cells] * 4
+
+
+@pytest.mark.parametrize("row", ["'Lee, \"A\"',1", '"Lee, \\"A\\"",1'], ids=["single quotes", "backslashes"])
+def test_other_ways_of_quoting(row):
+    assert read("who,n\n" + f"{row}\n" * 9).to_records([0]) == [{"who": 'Lee, "A"', "n": 1}]
 
 
 def test_warnings():

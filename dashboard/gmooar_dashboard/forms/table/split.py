@@ -3,7 +3,7 @@
 from typing import Any
 
 import dash_mantine_components as dmc
-from dash import Input, Output, State, callback, dcc, html, no_update
+from dash import Input, Output, State, callback, ctx, dcc, html, no_update
 from dash.exceptions import PreventUpdate
 
 from gmooar import limits
@@ -11,9 +11,11 @@ from gmooar.client import ApiError
 from gmooar.io.datasets import Dataset
 from gmooar_dashboard.api import decode_upload, get_client
 from gmooar_dashboard.components import Node, collapsible, error_alert, make_options
+from gmooar_dashboard.forms import read_options
 from gmooar_dashboard.forms.answers import Answers, Path
 from gmooar_dashboard.forms.errors import format_error
 from gmooar_dashboard.forms.fields import Schema, build_from_schema, checkbox, field_id, select
+from gmooar_dashboard.forms.upload import format_name
 
 COLUMN_FIELDS = ("time", "group")
 """The fields of a split that name a column of an upload."""
@@ -81,13 +83,14 @@ def layout(schema: Schema, dataset: Dataset, answers: Answers) -> Node:
     label = "A row that lacks one label still trains the other predictions"
     partial_labels = checkbox(answers, "problem", "partial_labels", label=label, default=True)
     changed = answers.has_any(("problem",), ["split", "weights", "test_dataset"]) or not partial_labels.value
-    parts = [shares, html.Div(fields, className="fields pairs"), html.Div(id="split-message"), partial_labels]
+    test_file_questions = [html.Div(id="split-message"), read_options.build_sheet_question("split")]
+    parts = [shares, html.Div(fields, className="fields pairs"), *test_file_questions, partial_labels]
     return collapsible("Rows to train and test on", *parts, open=changed)
 
 
 def _list_other_uploads(dataset_id: str) -> dict[str, str]:
     uploads = get_client().datasets(limit=limits.SNAPSHOTS).items
-    return {upload.id: f"{upload.name} ({upload.rows:,} rows)" for upload in uploads if upload.id != dataset_id}
+    return {upload.id: f"{format_name(upload)} ({upload.rows:,} rows)" for upload in uploads if upload.id != dataset_id}
 
 
 def _build_test_file(dataset: Dataset, answers: Answers) -> Node:
@@ -101,17 +104,23 @@ def _build_test_file(dataset: Dataset, answers: Answers) -> Node:
     Output(field_id(*_TEST_FILE), "data"),
     Output(field_id(*_TEST_FILE), "value"),
     Output("split-message", "children"),
+    read_options.list_sheet_outputs("split"),
     Input("split-file", "contents"),
+    Input("split-sheet", "value"),
     State("split-file", "filename"),
     State("dataset-id", "data"),
     prevent_initial_call=True,
 )
-def _upload_test_file(contents: str | None, name: str, dataset_id: str) -> tuple[Any, ...]:
+def _upload_test_file(contents: str | None, sheet: str | None, name: str, dataset_id: str) -> tuple[Any, ...]:
     if contents is None:
         raise PreventUpdate
-    options = get_client().dataset(dataset_id).options.model_copy(update={"kinds": {}, "sheet": None})
+    if ctx.triggered_id == "split-file":
+        sheet = None
+    options = get_client().dataset(dataset_id).options.model_copy(update={"kinds": {}, "sheet": sheet})
     try:
         upload = get_client().upload(name, decode_upload(contents), options)
     except ApiError as error:
-        return no_update, no_update, error_alert(f"{name}: {format_error(error)}")
-    return make_options(_list_other_uploads(dataset_id)), upload.id, None
+        message = error_alert(f"{name}: {format_error(error)}")
+        return no_update, no_update, message, read_options.update_sheet_question(error, sheet)
+    uploads = make_options(_list_other_uploads(dataset_id))
+    return uploads, upload.id, None, read_options.update_sheet_question(None, sheet)
