@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 SURROGATE = re.compile("[\ud800-\udfff]")
 """Matches a lone surrogate, which JSON can represent but UTF-8 cannot."""
 
+_WARNINGS_QUOTED = 6
+
 
 def _quote(value: str) -> str:
     return repr(value[:60])
@@ -23,17 +25,10 @@ def format_list(values: Sequence[str], most: int = 20, format_value: Callable[[s
     return ", ".join(map(format_value, values[:most])) + more
 
 
-def summarize_reading(warnings: Sequence[str], most: int = 6) -> list[str]:
-    """Join a file reader's warnings into one message.
-
-    Args:
-        warnings: The reader's warnings.
-        most: The most warnings to quote. The rest are counted.
-
-    Returns:
-        A list of that one message, or an empty list if there are no warnings.
-    """
+def summarize_reading(warnings: Sequence[str]) -> list[str]:
+    """Join the first few of a file reader's `warnings` into a list of one message, which is empty if they are."""
     if not warnings:
         return []
-    more = f" There are {len(warnings) - most:,} more such warnings." if len(warnings) > most else ""
-    return [f"In reading the data: {' '.join(warnings[:most])}{more}"]
+    quoted, others = warnings[:_WARNINGS_QUOTED], warnings[_WARNINGS_QUOTED:]
+    more = f" There are {len(others):,} more such warnings." if others else ""
+    return [f"In reading the data: {' '.join(quoted)}{more}"]

@@ -13,7 +13,7 @@ from gmooar.errors import InputError, MissingDataError
 from gmooar.pareto.simplex import draw_random_vectors, to_preferences
 from gmooar.schema.goal import Goal, Selection
 from gmooar.schema.preference import describe_preference, format_preference
-from gmooar.schema.results import Point, Split, Summary
+from gmooar.schema.results import Point, Split, Summary, require_points
 
 _POINTS_CACHED = 64
 _HALVINGS = 7
@@ -94,7 +94,7 @@ class Selector:
 
     def select(self, goal: Goal) -> Selection:
         """Choose the solution that best meets `goal` on validation."""
-        self._summary.front("validation")  # which raises if the figures were dropped with a moved threshold
+        require_points(self._summary.validation)
         chooser = Chooser(goal, self._summary.description, self._summary.curve)
         if goal.confidence and chooser.limits and self._summary.description.has_data:
             return self._select_with_confidence(goal, chooser)

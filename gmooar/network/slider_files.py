@@ -120,11 +120,6 @@ def read_samples(model: NetworkModel, samples: Any) -> tuple[Arrays, Call]:
     raise InputError("samples", fault)
 
 
-def list_input_names(model: NetworkModel) -> list[str]:
-    """Return the names of the tensors that the network of `model` takes."""
-    return list(_name_tensors(model.problem, model.problem.require_example("inputs")))
-
-
 def take_validation_samples(model: NetworkModel) -> Arrays:
     """Return the first few validation rows of `model`, by the names of the network's inputs."""
     arrays = _to_arrays(_name_tensors(model.problem, model.problem.require_example("samples")))

@@ -383,9 +383,14 @@ class Summary(BaseModel):
         front = self.validation if split == "validation" else self.test
         if front is None:
             raise InputError("split", "the model has no test figures, since it was fitted without a `test` loader")
-        if not front.points:
-            raise MissingDataError("a figure at a moved threshold")
+        require_points(front)
         return front
+
+
+def require_points(front: Front) -> None:
+    """Raise MissingDataError if `front` has no points, because a threshold was moved without the data to score it."""
+    if not front.points:
+        raise MissingDataError("a figure at a moved threshold")
 
 
 def explain_zero_hypervolume(objectives: Matrix, reference_point: Sequence[float], names: Sequence[str]) -> str:

@@ -22,7 +22,7 @@ CASES = [
     ("moo-svgd", "paper", "test function"),
     ("own-optimiser", "default", "network"),
 ]
-# Half a megabyte each. Format 1's archive alone has them, since its upgrade passes through every later format's.
+# Half a megabyte each, in `1-large.zip`. Format 1 alone has them, since its upgrade passes through every later one's.
 LARGE_CASES = [("gmooar-u", "default", "images"), ("gmooar-u", "default", "function")]
 
 

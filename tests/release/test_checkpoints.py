@@ -10,8 +10,8 @@ from tests.release.checkpoint import CASES, CHECKPOINTS, LARGE_CASES, assert_hol
 from tests.support.cases import INTERRUPTED_AT, SOLUTIONS, STEPS, Case, few_rows, outcome
 from tests.support.rules import every_default_changed
 
-STORED = [(archive.stem, case) for archive in sorted(CHECKPOINTS.iterdir()) for case in CASES]
-STORED += [("1", case) for case in LARGE_CASES]
+STORED = [(archive.stem, case) for archive in sorted(CHECKPOINTS.glob("?.zip")) for case in CASES]
+STORED += [("1-large", case) for case in LARGE_CASES]
 
 
 def as_format_1_stored_it(case):
@@ -36,7 +36,7 @@ def test_a_released_checkpoint_goes_on_from_its_step_and_weights(version, named)
     case = Case(*named)
     with zipfile.ZipFile(CHECKPOINTS / f"{version}.zip") as archive:
         checkpoint, released = archive.read(f"{case.name}.safetensors"), json.loads(archive.read(f"{case.name}.json"))
-    if version == "1":
+    if version.startswith("1"):
         case.spec = as_format_1_stored_it(case)
     with every_default_changed():
         trainer = case.trainer(checkpoint)

@@ -6,7 +6,6 @@ from contextlib import closing
 import pytest
 from sqlalchemy import select, text
 
-import gmooar
 from gmooar.schema.algorithms import FAIR_DECISION
 from gmooar.storage.manifest import FORMAT_VERSION
 from gmooar_backend.store.backup import back_up, restore
@@ -14,8 +13,8 @@ from gmooar_backend.store.database import Database
 from gmooar_backend.store.files import Files
 from gmooar_backend.store.tables import RunRow
 from gmooar_migrations import revision_of, revisions
-from tests.release.home import HOMES, PREFERENCE, answers, own_problems
-from tests.support import tables
+from tests.release.home import BASE_MODEL, HOMES, IMAGES, PREFERENCE, WEIGHTS, answers, load
+from tests.support import kinds, tables
 from tests.support.rules import every_default_changed
 from tests.support.server import Server
 
@@ -29,13 +28,16 @@ def test_its_models_say_the_same_under_other_defaults_and_once_saved_again(store
     expected = json.loads((tmp_path / "expected.json").read_text())
     with closing(sqlite3.connect(tmp_path / "gmooar.db")) as database:
         folders = dict(database.execute("SELECT name, model_path FROM runs WHERE status = 'succeeded'"))
-    assert folders.keys() == expected.keys() - {"predictions"}
-    for name, folder in folders.items():
-        problem = own_problems().get(name)
-        gmooar.load(tmp_path / "files" / folder, problem).save(tmp_path / name, include_data=True)
-        assert json.loads((tmp_path / name / "model.json").read_text())["format_version"] == FORMAT_VERSION
-        for each in (tmp_path / "files" / folder, tmp_path / name):
-            assert gmooar.load(each, problem).evaluate(PREFERENCE).objectives == pytest.approx(expected[name], rel=1e-5)
+    assert folders.keys() == {name for name in expected if not name.startswith("predictions")}
+    with kinds.inside(tmp_path):
+        for name, folder in folders.items():
+            load(name, tmp_path / "files" / folder).save(tmp_path / name, include_data=True)
+            assert json.loads((tmp_path / name / "model.json").read_text())["format_version"] == FORMAT_VERSION
+            for each in (tmp_path / "files" / folder, tmp_path / name):
+                assert load(name, each).evaluate(PREFERENCE).objectives == pytest.approx(expected[name], rel=1e-5)
+    if "own loop" in folders:  # its weights say what its stored slider did, at loss weights from its stored range
+        frozen = load("own loop", tmp_path / "own loop").freeze(WEIGHTS)
+        assert frozen(IMAGES)["contrast"].tolist() == pytest.approx(expected["predictions of the slider"], rel=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -48,7 +50,7 @@ def test_its_models_say_the_same_under_other_defaults_and_once_saved_again(store
 def test_a_released_home_opens_whole(stored, tmp_path):
     shutil.unpack_archive(stored, tmp_path / "home")
     expected = json.loads((tmp_path / "home" / "expected.json").read_text())
-    with Server(tmp_path / "home") as server:
+    with Server(tmp_path / "home", models=BASE_MODEL) as server:
         client = server.client
         found = answers(client, tmp_path)
         assert found == {name: pytest.approx(values, rel=1e-5) for name, values in expected.items()}
