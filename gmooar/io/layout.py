@@ -268,11 +268,11 @@ def _iterate_data_rows(
 
 
 def _may_be_footer(cells: list[str], span: int) -> bool:
-    """Tell whether a row is a remark in the first column, a stray cell beside the table, or totals."""
+    """Tell whether a row is a remark in the first column, a stray cell beside the table, totals or a code fence."""
     if not cells[0]:
         return not any(cells[:span])
     alone = span > 2 and not any(itertools.islice(cells, 1, None))
-    return alone or cells[0].strip(SPACES).lower() in {"total", "totals", "total:", "grand total", "sum"}
+    return alone or cells[0].strip(SPACES).lower() in {"total", "totals", "total:", "grand total", "sum", "```"}
 
 
 def _drop_empty_columns(rows: Iterator[NumberedRow], places: list[int]) -> Iterator[NumberedRow]:

@@ -106,6 +106,10 @@ def test_a_file_with_spaces_and_no_header_keeps_its_first_row():
     assert len(read(csv(FRAME), header=False).frame) == 121
 
 
+def test_a_code_fence_is_no_row_even_of_two_columns():
+    assert read("```csv\na,b\nx,1\ny,2\n```\n").to_records(slice(None)) == [{"a": "x", "b": 1}, {"a": "y", "b": 2}]
+
+
 def test_a_header_of_years_is_a_header():
     assert list(read("sex,2020,2021\n" + "F,1,2\nM,3,4\n" * 9).frame) == ["sex", "2020", "2021"]
 
@@ -134,8 +138,8 @@ def test_another_encoding_can_be_named():
     ids=["spaces", "sentences", "lists"],
 )
 def test_what_every_row_has_inside_its_cells_is_not_the_delimiter(cells, delimiter, title):
-    table = read(title + pd.DataFrame([cells] * 4).to_csv(index=False, sep=delimiter), header=True)
-    assert table.to_records(slice(None)) == [cells] * 4
+    rows = [cells | {"n": n} for n in range(4)]
+    assert read(title + pd.DataFrame(rows).to_csv(index=False, sep=delimiter)).to_records(slice(None)) == rows
 
 
 @pytest.mark.parametrize("row", ["'Lee, \"A\"',1", '"Lee, \\"A\\"",1'], ids=["single quotes", "backslashes"])
