@@ -81,10 +81,6 @@ class SharedCache(Generic[K, V]):
             for key in list(filter(is_unwanted, self._values)):
                 del self._values[key]
 
-    def cache_clear(self) -> None:
-        """Drop all values."""
-        self.discard(lambda _: True)
-
 
 _properties = KeyedLock()
 

@@ -22,7 +22,7 @@ ROWS = [{"image": media.file_of(media.drawn(shape, 9))} for shape in media.SHAPE
 
 @pytest.fixture
 def vit(tmp_path):
-    column_encoder._loaded.cache_clear()
+    column_encoder._loaded.discard(lambda _: True)
     return media.tiny_vit(tmp_path / "vit")
 
 
@@ -42,7 +42,7 @@ def test_a_folder_of_transformers_serves_until_its_files_change(shapes_problem, 
     model.save(tmp_path / "model", include_data=True)
     weights = safetensors.torch.load_file(vit / "model.safetensors")
     safetensors.torch.save_file({name: 2 * weight for name, weight in weights.items()}, vit / "model.safetensors")
-    column_encoder._loaded.cache_clear()
+    column_encoder._loaded.discard(lambda _: True)
     loaded = gmooar.load(tmp_path / "model")
     assert loaded.evaluate([2, 1]) == model.evaluate([2, 1])  # figures need no encoder
     with pytest.raises(InputError, match="has changed since this model learned from it"):
