@@ -20,6 +20,8 @@ LABELS = {
     "encoding": "Encoding, such as cp1250",
 }
 """By option."""
+SAME_QUESTION = (no_update, no_update, no_update)
+"""The values for `list_sheet_outputs` that change nothing."""
 _SHEET_LABEL = "Sheet"
 _CHOICES = {
     "header": {"true": "names the columns", "false": "is data: there is no header"},
@@ -70,7 +72,7 @@ def list_sheet_outputs(prefix: str) -> list[Output]:
     return [Output(f"{prefix}-sheet", name) for name in ("data", "value", "display")]
 
 
-def update_sheet_question(error: ApiError | None, sheet: str | None) -> list[Any]:
+def update_sheet_question(error: ApiError | None, sheet: str | None) -> tuple[Any, ...]:
     """Ask for a sheet if the server does. An answer lasts until its file has been read, and no longer.
 
     Args:
@@ -81,10 +83,10 @@ def update_sheet_question(error: ApiError | None, sheet: str | None) -> list[Any
         The values for `list_sheet_outputs`.
     """
     if error is not None and sheet is not None:
-        return [no_update] * 3
+        return SAME_QUESTION
     details = error.details if error is not None else []
     names = [name for detail in details if detail["type"] == SEVERAL_SHEETS for name in detail["choices"]]
-    return [names, None, "block" if names else "none"]
+    return names, None, "block" if names else "none"
 
 
 def parse(ids: Sequence[dict[str, str]], values: Sequence[str | None]) -> dict[str, Any]:

@@ -82,7 +82,7 @@ def _warn_of_lost_kinds(previous_id: str | None, dataset: Dataset) -> list[str]:
     Output("upload-options", "open"),
     Output("upload-file", "contents"),
     Output({"upload-option": ALL}, "value"),
-    read_options.list_sheet_outputs("upload"),
+    *read_options.list_sheet_outputs("upload"),
     Input("upload-file", "contents"),
     Input("upload-sheet", "value"),
     Input({"upload-option": ALL}, "value"),
@@ -110,9 +110,9 @@ def _upload(
     except ApiError as error:
         message = error_alert(format_error(error, read_options.LABELS), title=f"{name} could not be read")
         question = read_options.update_sheet_question(error, sheet)
-        return no_update, message, no_update, False, read_options.can_fix(error), no_update, values, question
+        return no_update, message, no_update, False, read_options.can_fix(error), no_update, values, *question
     notes = warning_notes(_warn_of_lost_kinds(previous_id, dataset))
-    return dataset.id, None, notes, True, False, None, values, read_options.update_sheet_question(None, sheet)
+    return dataset.id, None, notes, True, False, None, values, *read_options.update_sheet_question(None, sheet)
 
 
 def _build_thumbnails(dataset: Dataset) -> Node:

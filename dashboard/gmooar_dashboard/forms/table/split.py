@@ -104,7 +104,7 @@ def _build_test_file(dataset: Dataset, answers: Answers) -> Node:
     Output(field_id(*_TEST_FILE), "data"),
     Output(field_id(*_TEST_FILE), "value"),
     Output("split-message", "children"),
-    read_options.list_sheet_outputs("split"),
+    *read_options.list_sheet_outputs("split"),
     Input("split-file", "contents"),
     Input("split-sheet", "value"),
     State("split-file", "filename"),
@@ -121,6 +121,6 @@ def _upload_test_file(contents: str | None, sheet: str | None, name: str, datase
         upload = get_client().upload(name, decode_upload(contents), options)
     except ApiError as error:
         message = error_alert(f"{name}: {format_error(error)}")
-        return no_update, no_update, message, read_options.update_sheet_question(error, sheet)
+        return no_update, no_update, message, *read_options.update_sheet_question(error, sheet)
     uploads = make_options(_list_other_uploads(dataset_id))
-    return uploads, upload.id, None, read_options.update_sheet_question(None, sheet)
+    return uploads, upload.id, None, *read_options.update_sheet_question(None, sheet)
