@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from dash import ALL, Input, Output, State, callback, html, no_update
+from dash import ALL, Input, Output, State, callback, ctx, html, no_update
 from dash.exceptions import PreventUpdate
 
 from gmooar.client import ApiError
@@ -38,6 +38,7 @@ def build_results(prefix: str, busy_text: str) -> list[Node]:
         html.Div(spinner(busy_text), id=f"{prefix}-busy", hidden=True),
         read_options.layout(prefix),
         html.Div(id=f"{prefix}-result", className="stack", role="status"),
+        read_options.build_sheet_question(prefix),
     ]
 
 
@@ -56,7 +57,9 @@ def register(prefix: str, verb: str, handle: Callable[[DroppedFile, Any], Node],
         Output(f"{prefix}-result", "children"),
         Output(f"{prefix}-options", "open"),
         Output(f"{prefix}-file", "contents"),
+        *read_options.list_sheet_outputs(prefix),
         Input(f"{prefix}-file", "contents"),
+        Input(f"{prefix}-sheet", "value"),
         Input({f"{prefix}-option": ALL}, "value"),
         State({f"{prefix}-option": ALL}, "id"),
         State(f"{prefix}-file", "filename"),
@@ -68,6 +71,7 @@ def register(prefix: str, verb: str, handle: Callable[[DroppedFile, Any], Node],
     )
     def answer(
         contents: str | None,
+        sheet: str | None,
         option_values: list[Any],
         option_ids: list[dict[str, str]],
         name: str | None,
@@ -78,11 +82,15 @@ def register(prefix: str, verb: str, handle: Callable[[DroppedFile, Any], Node],
         if name is None:
             raise PreventUpdate
         if contents is None:  # an option has changed, and the file is no longer here
-            return hint(f"Drop {name} again, to {verb} it as it is now read."), no_update, no_update
-        options = read_options.parse(option_ids, option_values)
+            message = hint(f"Drop {name} again, to {verb} it as it is now read.")
+            return message, no_update, no_update, *read_options.SAME_QUESTION
+        if ctx.triggered_id == f"{prefix}-file":
+            sheet = None
+        options = read_options.parse(option_ids, option_values) | {"sheet": sheet}
         try:
             result = handle(DroppedFile(name, decode_upload(contents), options, run_id, choice), value)
         except ApiError as error:
-            return error_alert(format_error(error)), read_options.can_fix(error), no_update
+            question = read_options.update_sheet_question(error, sheet)
+            return error_alert(format_error(error)), read_options.can_fix(error), no_update, *question
         # The drop zone is emptied, so that the same file can be dropped again at another preference.
-        return result, no_update, None
+        return result, no_update, None, *read_options.update_sheet_question(None, sheet)
