@@ -1,8 +1,8 @@
-"""Conditioning in weight space along the log of each loss weight: `(W + sum_k c_k D_k) exp(sum_k c_k g_k)`.
+"""Conditioning in weight space along the log of each loss weight: `(W + sum_k c_k D_k) * gain(sum_k c_k g_k)`.
 
-Each range of weights has a few knots. Each knot has an offset `D_k` and a log gain `g_k`, and the `c_k` are a quadratic
-B-spline's coefficients. A small matrix has both for each entry.
-A large one has a low-rank offset, and a gain for each row.
+Each range of weights has a few knots. Each knot has an offset `D_k` and a gain's parameter `g_k`, and the `c_k` are a
+quadratic B-spline's coefficients. A small matrix has both for each entry. A large one has a low-rank offset, and a gain
+for each row.
 """
 
 import itertools
@@ -83,7 +83,10 @@ class VectorOffsets(nn.Module):
 
 
 class FullOffsets(nn.Module):
-    """An offset and a log gain at each knot for each entry of a matrix. One parameter holds both, which is faster."""
+    """An offset and a gain at each knot for each entry of a matrix. One parameter holds both, which is faster.
+
+    The gain is `1 + tanh(g)`. It can turn an entry off, but no more than double it, since gains that grow overfit.
+    """
 
     def __init__(self, weight: Tensor, knots: int) -> None:
         super().__init__()
@@ -92,8 +95,9 @@ class FullOffsets(nn.Module):
     def merge(self, weight: Tensor, mix: Mix) -> Tensor:
         """Add the offsets to `weight` and multiply by the gains, under `mix`."""
         full = self.full
-        offset, log_gain = _cast(mix.match(full).pair.mm(full), weight).view(2, *weight.shape).unbind()
-        return (weight + offset) * log_gain.exp()
+        offset, gain = _cast(mix.match(full).pair.mm(full), full).view(2, *weight.shape).unbind()
+        shifted = weight + offset
+        return _cast(torch.addcmul(shifted, shifted, gain.tanh()), weight)
 
 
 class LowRankOffsets(nn.Module):
@@ -180,7 +184,7 @@ class NormStatistics(nn.Module):
             means: The means there, shape (positions, channels).
             variances: The variances there, in the same shape.
         """
-        solver = torch.linalg.pinv(self._expand(coefficients).cpu().double(), rtol=0.01).to(self.mean)
+        solver = torch.linalg.pinv(self._expand(coefficients).cpu().double(), rtol=0.002).to(self.mean)
         means, logs = means.to(self.mean), variances.to(self.mean).clamp(min=1e-3 * norm.eps or 1e-20).log()
         norm.running_mean.copy_(means.mean(dim=0))
         norm.running_var.copy_(logs.mean(dim=0).exp())
@@ -362,3 +366,8 @@ class Offsets(Conditioner):
     def list_decaying_weights(self) -> list[nn.Parameter]:
         """Return the base model's trainable matrices."""
         return get_trainable_matrices(self.base_model)
+
+    def list_decaying_offsets(self) -> list[nn.Parameter]:
+        """Return the offsets and gains of the matrices."""
+        matrices = [offsets for offsets, _ in self.targets if not isinstance(offsets, VectorOffsets)]
+        return [weight for offsets in matrices for weight in offsets.parameters()]

@@ -95,6 +95,10 @@ class Conditioner(nn.Module, ABC):
         Those that read the vector are left out, since decay on them would pull all solutions towards one.
         """
 
+    def list_decaying_offsets(self) -> list[nn.Parameter]:
+        """Return the weights that read the vector and get the optimizer's `offset_decay`. By default there are none."""
+        return []
+
     def forward_per_row(self, inputs: Tensor, vectors: Tensor) -> Tensor:
         """Run each row under its own vector.
 

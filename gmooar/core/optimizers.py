@@ -49,8 +49,11 @@ def build_optimizers(
         return torch.optim.Adam(weights, betas=settings.betas, fused=True), None
     hidden = dict.fromkeys(network.list_hidden_matrices() if settings.muon_rate else [])
     muon = Muon(list(hidden), settings.weight_decay, settings.muon_momentum) if hidden else None
-    other_weights = [weight for weight in weights if weight not in hidden]
+    offsets = dict.fromkeys(network.list_decaying_offsets() if settings.offset_decay else [])
+    other_weights = [weight for weight in weights if weight not in hidden and weight not in offsets]
     groups = build_parameter_groups(other_weights, network.list_decaying_weights(), settings.weight_decay)
+    if offsets:
+        groups.append({"params": list(offsets), "weight_decay": settings.offset_decay})
     if settings.kind == "sgd":
         return torch.optim.SGD(groups, momentum=settings.betas[0]), muon
     optimizer_class = torch.optim.Adam if settings.kind == "adam" else torch.optim.AdamW

@@ -35,6 +35,8 @@ _OPEN_CORNER_SHARE = 0.7
 _REFERENCE_SHARE = 0.25
 _LEAST_SIZE = 0.3
 """In scaling gradients, a loss counts as at least this share of its middle value, or a collapsed end would dominate."""
+_MOST_IMBALANCE = 3
+"""After scaling, a position's loss is at most this many times larger or smaller than the middle's."""
 _CENTRING_BATCHES = 8
 _STRIDE = 0.7
 """The furthest that an end of a range moves after one window, in log-weight space."""
@@ -207,7 +209,8 @@ class PreferenceSampler(nn.Module):
         """Work out the loss weights and the gradient's factor for `positions`, of shape (steps, objectives).
 
         The weighted loss may be a thousand times larger at one end than at the other, and the large end would then set
-        the optimizer's scale and drown the rest. The factor brings each position's loss to the size of the middle's.
+        the optimizer's scale and drown the rest. The factor brings each position's loss towards the size of the
+        middle's. It goes only part of the way, since a gradient often shrinks more slowly than its loss.
         """
         middle = torch.full_like(positions[:1], 1 / positions.shape[1])
         levels = self.slider.compute_levels(torch.cat([positions, middle]))
@@ -218,7 +221,8 @@ class PreferenceSampler(nn.Module):
         else:
             sizes = self._state["largest"]
         totals = (weights * sizes).sum(dim=1)
-        factors = torch.where(totals[:-1] > 0, totals[-1] / totals[:-1], 1)
+        ratios = torch.where(totals[:-1] > 0, totals[-1] / totals[:-1], 1)
+        factors = ratios / ratios.sqrt().clamp(1 / _MOST_IMBALANCE, _MOST_IMBALANCE)
         scaled, positions = (weights[:-1] * factors[:, None]).float(), positions.float()
         coefficients = self.encode(positions) if self.encode else positions
         columns = positions, weights[:-1].tolist(), factors.tolist(), scaled, coefficients

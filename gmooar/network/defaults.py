@@ -18,6 +18,7 @@ from gmooar.schema.user_code import Signature
 _TRAINING = Training(epochs=10, learning_rate=0.003, vector_learning_rate=0.03)
 _FILM = with_changes(FILM, generator_width=32, layers_at_full_gain=4)
 _LOW_RANK = LowRankSettings(gain=4)
+_OFFSET_DECAY = 0.2
 _EPOCHS = (10, 100)
 _EPOCHS_OF_ONE_BATCH = 300
 
@@ -46,7 +47,7 @@ def choose_defaults(run: RunSpec, facts: DataFacts, signature: Signature) -> Def
         conditioner=with_changes(conditioner, weight_ranges=ranges),
         learning_rate_by_size=RateBySize(most=0.008, up_to_weights=10_000, least=0.003),
         method=partial(_choose_loop, ranges=ranges),
-        optimiser=with_changes(defaults.optimiser, max_grad_norm=1),
+        optimiser=with_changes(defaults.optimiser, max_grad_norm=1, offset_decay=_OFFSET_DECAY),
         scoring=with_changes(defaults.scoring, snapshots=(12, 80)),
     )
 

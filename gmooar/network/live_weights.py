@@ -1,8 +1,8 @@
 """Makes a user's layers give the present solution's weights whenever their code reads them.
 
-As under `torch.nn.utils.parametrize`, each such layer gets a subclass in which the weight is a property. Nothing is
-cached, so a weight is never stale, whether it is read in `forward`, in a loss, or again by gradient checkpointing.
-The parameters themselves stay where they were, under their own names.
+As under `torch.nn.utils.parametrize`, each such layer gets a subclass in which the weight is a property, so it is
+right whether it is read in `forward`, in a loss, or again by gradient checkpointing. The parameters themselves stay
+where they were, under their own names.
 """
 
 from collections.abc import Iterator
@@ -27,6 +27,21 @@ _BYPASSED = (
 _SAMPLED_LATE = "the losses are those of an earlier preference. Call it before the forward pass"
 
 
+def _can_share_graph() -> bool:
+    """Say whether a tensor that is computed here may stand for one that is computed elsewhere in the step.
+
+    Gradient checkpointing must find the same operations when it runs its part again, and a tensor from within a
+    transform of `torch.func` must not outlive it.
+    """
+    if torch._C._are_functorch_transforms_active():
+        return False
+    try:  # checkpointing is built on these hooks, and they cannot be disabled while in use
+        with torch.autograd.graph.disable_saved_tensors_hooks(""):
+            return True
+    except RuntimeError:
+        return False
+
+
 class LiveWeights:
     """The present solution of a conditioner, which its base model's layers follow from now on.
 
@@ -48,6 +63,8 @@ class LiveWeights:
         self.in_losses = self.is_checked = self._in_step = False
         self._steps = self._first_node = 0
         self._first_reads: list[tuple[Any, Tensor, Tensor]] = []
+        # A recurrent cell or a penalty reads a matrix many times in a step, which should cost one merge.
+        self._merged: dict[tuple[Any, ...], Tensor] = {}
         base_model = conditioner.base_model
         links = {layer: _Link(self) for layer in base_model.modules() if next(layer.parameters(), None) is not None}
         for offsets, names in conditioner.targets:
@@ -62,10 +79,14 @@ class LiveWeights:
                 layer_class: Any = type(layer)
                 layer.__class__ = _subclass(layer_class, tuple(link.offsets), link.statistics is not None)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_merged": {}}  # a tensor with a graph cannot be copied
+
     def move_to(self, coefficients: Tensor) -> None:
         """Make the solution that of `coefficients`, which are on the CPU."""
         offsets: Any = next(iter(self.conditioner.targets[0][0]._parameters.values()))
         self.mix = self.conditioner.build_mix(coefficients.to(offsets.device, non_blocking=True))
+        self._merged = {}
 
     def begin_step(self) -> None:
         """Note that a training step has begun."""
@@ -77,13 +98,20 @@ class LiveWeights:
     def end_losses(self, *_: object) -> None:
         """Note that the step's losses are complete."""
         self._in_step = self.in_losses = False
-        self._first_reads = []
+        self._first_reads, self._merged = [], {}
+
+    def _forget_merged(self, *_: object) -> None:
+        self._merged = {}
 
     def merge(self, offsets: Any, weight: Tensor) -> Tensor:
         """Return `weight` with its `offsets` at the present position."""
-        merged = offsets.merge(weight, self.mix)
         if torch.compiler.is_compiling():
-            return merged
+            return offsets.merge(weight, self.mix)
+        may_share = self._in_step and weight.ndim > 1 and torch.is_grad_enabled() and _can_share_graph()
+        sources = (weight, weight._version, *offsets._parameters.values())  # `functional_call` puts others in place
+        if may_share and sources in self._merged:
+            return self._merged[sources]
+        merged = offsets.merge(weight, self.mix)
         if not self.is_checked and self._in_step:
             self._first_reads.append((offsets, merged.detach(), merged.detach().sum()))
         if merged.requires_grad:
@@ -92,6 +120,9 @@ class LiveWeights:
             if self._in_step and not self.in_losses:
                 self.in_losses = True
                 merged.register_hook(self.end_losses)  # for a loop that never calls `scalarize`
+            if may_share:
+                self._merged[sources] = merged
+                merged.register_hook(self._forget_merged)  # a backward pass frees its graph, and an update may follow
         return merged
 
     def name_solution_weights(self, module: nn.Module, *args: Any, **kwargs: Any) -> Iterator[tuple[str, Tensor]]:

@@ -121,7 +121,7 @@ class Defaults:
         """Return a copy that follows the optimizer, scheduler, weight decay and clipping in a spec's `training`."""
         defaults, optimiser = self, self.optimiser
         if training.optimizer:
-            optimiser = with_changes(optimiser, kind=training.optimizer, muon_rate=0)
+            optimiser = with_changes(optimiser, kind=training.optimizer, muon_rate=0, offset_decay=0)
         if training.optimizer == "sgd":
             defaults = defaults.with_learning_rate(_SGD_LEARNING_RATE)
         if training.max_grad_norm:

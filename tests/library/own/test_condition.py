@@ -264,6 +264,56 @@ def test_gradient_checkpointing_changes_no_gradient(reentrant):
     torch.testing.assert_close(found, wanted)
 
 
+def twice(net):
+    return net(ROWS) + net(ROWS.flip(0)) ** 2
+
+
+def around_a_checkpoint(net):
+    return net(ROWS) + checkpoint(net, ROWS.flip(0), use_reentrant=False) ** 2 + net(2 * ROWS)
+
+
+def around_an_update(net):
+    """As a GAN updates its critic, and then runs it again for the generator's loss."""
+    hidden, last = net[1](net[0](ROWS)), net[2]
+    shared = last._parameters["weight"]
+    (gradient,) = torch.autograd.grad(last(hidden.detach()).square().mean(), shared)
+    shared.data -= gradient
+    return last(hidden)
+
+
+def with_other_weights(net):
+    """As meta-learning runs the network with adapted weights."""
+    adapted = {"2.weight": 2 * net[2]._parameters["weight"].detach()}
+    return net(ROWS) + torch.func.functional_call(net.module, adapted, ROWS) ** 2
+
+
+def after_a_transform(net):
+    return torch.func.vmap(torch.func.jacrev(net))(ROWS).sum(dim=2) + net(ROWS)
+
+
+@pytest.mark.parametrize("run", [twice, around_a_checkpoint, around_an_update, with_other_weights, after_a_transform])
+def test_a_weight_that_a_step_reads_again_is_as_if_merged_anew(run):
+    """Outside a training step, every read merges anew."""
+    sampled, placed = perturbed(mlp()), perturbed(mlp())
+    sampled.sample_preference()
+    placed.set_preference(sampled.preference.tolist())
+    outputs = [run(net) for net in (sampled, placed)]
+    for output in outputs:
+        output.square().mean().backward()
+    torch.testing.assert_close(*outputs)
+    torch.testing.assert_close(*([weight.grad for weight in net.parameters()] for net in (sampled, placed)))
+
+
+def test_a_step_merges_each_matrix_once_and_can_be_copied_meanwhile():
+    net = train(perturbed(mlp()), 1)
+    net.sample_preference()
+    first = net[0].weight
+    assert net[0].weight is first
+    torch.testing.assert_close(copy.deepcopy(net)(ROWS), net(ROWS))
+    net.sample_preference()
+    assert not torch.equal(net[0].weight, first)
+
+
 def test_autocast_and_a_cast_module_keep_the_sampler_exact():
     def compute(net):
         with torch.autocast("cpu", torch.bfloat16):
