@@ -76,15 +76,13 @@ def main(seeds: int, epochs: int | None) -> None:
             networks = [separate(train, beta, seed, scheduled) for beta in BETAS]
             seconds = time.process_time() - started
             record(name, [losses(network, test) for network in networks], seconds)
-        for conditioning in ("low-rank", "film"):
-            started = time.process_time()
-            problem = gmooar.Problem(make, OBJECTIVES, train, validation)
-            options = {"epochs": epochs, "seed": seed, "reference_point": REFERENCE, "conditioning": conditioning}
-            model = gmooar.fit(problem, "gmooar-hv", **options)
-            seconds = time.process_time() - started
-            chosen = [min(model.summary.curve, key=lambda p, b=b: p.objectives[0] + b * p.objectives[1]) for b in BETAS]
-            for name, points in (("15 solutions", model.front().points), ("at their five weights", chosen)):
-                record(f"{conditioning}, {name}", [losses(model.freeze(p.preference), test) for p in points], seconds)
+        started = time.process_time()
+        problem = gmooar.Problem(make, OBJECTIVES, train, validation)
+        model = gmooar.fit(problem, "gmooar-hv", epochs=epochs, seed=seed, reference_point=REFERENCE)
+        seconds = time.process_time() - started
+        chosen = [min(model.summary.curve, key=lambda p, b=b: p.objectives[0] + b * p.objectives[1]) for b in BETAS]
+        for name, points in (("15 solutions", model.front().points), ("at their five weights", chosen)):
+            record(f"ours, {name}", [losses(model.freeze(point.preference), test) for point in points], seconds)
     print_head("MNIST, test", f"Hypervolume at {REFERENCE}", "Share of the first", "CPU seconds", "Share of the first")
     medians = {name: [statistics.median(part) for part in zip(*own, strict=True)] for name, own in results.items()}
     first_volume, first_seconds = next(iter(medians.values()))
