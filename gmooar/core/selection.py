@@ -8,7 +8,7 @@ from typing import ClassVar
 import torch
 
 from gmooar.core.conditioned_model import ConditionedModel, mark_dominated
-from gmooar.core.goals import Chooser, describe_as_measured
+from gmooar.core.goals import Chooser, Limit, describe_as_measured
 from gmooar.errors import InputError, MissingDataError
 from gmooar.pareto.simplex import draw_random_vectors, to_preferences
 from gmooar.schema.goal import Goal, Selection
@@ -21,6 +21,9 @@ _NARROWEST_GAP = 0.002  # between two preferences
 _MOST_RIVALS = 3
 _SEARCH_RADII = (0.3, 0.1, 0.03, 0.01)
 _CANDIDATES_PER_RADIUS = 24
+BY_CHANCE = " The test rows are a sample too, so their figure varies by chance."
+"""What follows the warning about a limit that has a confidence bound, and is missed on test."""
+_WITHIN_HAS_NO_BOUND = "`within` is measured from a best value that is itself an estimate"
 _STORED_POINTS_ONLY = (
     "The model does not hold its rows, so this is the best of its stored points. With them, `select` also looks "
     "between those points, and may choose another."
@@ -139,13 +142,29 @@ class Selector:
         """Return warnings about ways in which a solution's figures look better than it is."""
         return []
 
-    def _select_with_confidence(self, goal: Goal, chooser: Chooser) -> Selection:
-        """Choose a solution for a goal whose limits must hold on new rows."""
-        selection = self._search(chooser, after_a_miss="")
-        selection.warnings.append(describe_as_measured(chooser.limits, "this kind of model has no confidence bounds"))
-        return selection
+    def _find_obstacle(self, limit: Limit) -> str | None:
+        """Say why a limit can have no confidence bound, or return None if it can. `_certify` then gets it."""
+        return "this kind of model has no confidence bounds"
+
+    def _certify(self, goal: Goal, as_measured: Chooser, limits: list[Limit]) -> Selection:
+        """Select the best point that is shown to meet the bounded `limits` or, if there is none, the nearest."""
+        raise NotImplementedError
 
     # The search.
+
+    def _select_with_confidence(self, goal: Goal, chooser: Chooser) -> Selection:
+        """Certify the limits that have bounds, and judge the others as measured."""
+        fixed_count = len(goal.at_most) + len(goal.at_least)  # those of `within` come last
+        by_obstacle: dict[str | None, list[Limit]] = {}
+        for index, limit in enumerate(chooser.limits):
+            obstacle = self._find_obstacle(limit) if index < fixed_count else _WITHIN_HAS_NO_BOUND
+            by_obstacle.setdefault(obstacle, []).append(limit)
+        if None in by_obstacle:
+            selection = self._certify(goal, chooser, by_obstacle[None])
+        else:
+            selection = self._search(chooser, after_a_miss="")
+        selection.warnings += [describe_as_measured(limits, cause) for cause, limits in by_obstacle.items() if cause]
+        return selection
 
     def _search(self, chooser: Chooser, after_a_miss: str) -> Selection:
         """Take the best stored point and, where the curve is sparse, search between it and the others."""

@@ -3,13 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from gmooar.core.goals import Chooser, Limit, describe_as_measured
+from gmooar.core.goals import Chooser, Limit
 from gmooar.core.intervals import compute_bound
-from gmooar.core.selection import Selector
+from gmooar.core.selection import BY_CHANCE, Selector
 from gmooar.schema.goal import Goal, Selection, format_percent
 from gmooar.schema.results import Point, Summary
-
-_BY_CHANCE = " The test rows are a sample too, so their figure varies by chance."
 
 
 class _BoundedChooser(Chooser):
@@ -46,31 +44,18 @@ class _BoundedChooser(Chooser):
 class LanguageSelector(Selector):
     """A `Selector` for a language model, whose points have an interval for every measure."""
 
-    def _select_with_confidence(self, goal: Goal, chooser: Chooser) -> Selection:
-        """Hold the limits that have bounds to those, and judge the others as measured."""
-        fixed_count = len(goal.at_most) + len(goal.at_least)  # those of `within` come last
-        by_obstacle: dict[str | None, list[Limit]] = {}
-        for index, limit in enumerate(chooser.limits):
-            by_obstacle.setdefault(self._find_obstacle(limit, index >= fixed_count), []).append(limit)
-        bounded = by_obstacle.get(None)
-        selection = self._certify(goal, chooser, bounded) if bounded else self._search(chooser, after_a_miss="")
-        selection.warnings += [describe_as_measured(limits, cause) for cause, limits in by_obstacle.items() if cause]
-        return selection
-
-    def _find_obstacle(self, limit: Limit, is_within: bool) -> str | None:
+    def _find_obstacle(self, limit: Limit) -> str | None:
         """Say why a limit can have no valid bound, or return None if it can."""
         if not any(limit.metric.key in point.intervals for point in self._summary.curve):
             return f"this model's stored points have no interval for {limit.metric.key}"
         if not self._summary.certifying_rows:
             return "this model was scored on the prompts that it trained on"
-        if is_within:
-            return "`within` is measured from a best value that is itself an estimate"
         return None
 
     def _certify(self, goal: Goal, as_measured: Chooser, limits: list[Limit]) -> Selection:
         """Select the best point whose bounds meet the `limits` or, if there is none, the nearest."""
         chooser, level = _BoundedChooser(goal, self._summary, limits), format_percent(goal.confidence)
-        selection = self._search(chooser, _BY_CHANCE)
+        selection = self._search(chooser, BY_CHANCE)
         bounds = [(limit, chooser.compute_bound(limit, selection.point)) for limit in limits]
         # A key with two limits shows the bound that is nearer to its own.
         for limit, bound in sorted(bounds, key=lambda pair: -abs(pair[0].bound - pair[1])):

@@ -6,8 +6,8 @@ from typing import cast, get_args
 import numpy as np
 
 from gmooar.core.conditioned_model import ConditionedModel
-from gmooar.core.goals import NO_MODEL_MEETS, Chooser, Limit, describe_as_measured
-from gmooar.core.selection import Selector
+from gmooar.core.goals import NO_MODEL_MEETS, Chooser, Limit
+from gmooar.core.selection import BY_CHANCE, Selector
 from gmooar.schema.goal import Goal, Selection
 from gmooar.schema.preference import describe_preference
 from gmooar.schema.results import Point, Split, Summary
@@ -17,7 +17,6 @@ from gmooar.tabular.analysis.stored_figures import StoredFigures
 from gmooar.tabular.problem import TabularProblem
 
 _MOST_TASKS_REFINED = 4
-_BY_CHANCE = " The test rows are a sample too, so their figure varies by chance."
 
 
 class TableSelector(Selector):
@@ -98,26 +97,17 @@ class TableSelector(Selector):
     def _get_stored_curve(self, split: Split) -> list[Point]:
         return self._summary.curve if split == "validation" else [each.test for each in self._stored.values()]
 
-    def _select_with_confidence(self, goal: Goal, chooser: Chooser) -> Selection:
-        """Certify the limits that have bounds, and judge the others as measured."""
-        by_obstacle: dict[str | None, list[Limit]] = {}
-        for limit, obstacle in zip(chooser.limits, self._guarantor.find_obstacles(goal, chooser.limits), strict=True):
-            by_obstacle.setdefault(obstacle, []).append(limit)
-        if None in by_obstacle:
-            selection = self._certify(goal, chooser, by_obstacle[None])
-        else:
-            selection = self._search(chooser, after_a_miss="")
-        selection.warnings += [describe_as_measured(limits, cause) for cause, limits in by_obstacle.items() if cause]
-        return selection
+    def _find_obstacle(self, limit: Limit) -> str | None:
+        return self._guarantor.find_obstacle(limit)
 
     def _certify(self, goal: Goal, as_measured: Chooser, limits: list[Limit]) -> Selection:
         """Select the best point that is shown to meet the bounded `limits` or, if there is none, the nearest."""
         guarantor, curve = self._guarantor, self._summary.curve
         chooser = CertifyingChooser(goal, self._summary, guarantor, limits)
         if guarantor.is_joint:
-            selection = self._search(chooser, _BY_CHANCE)
+            selection = self._search(chooser, BY_CHANCE)
         else:  # the test holds only for the stored points
-            selection = self._make_selection(chooser, _BY_CHANCE, chooser.choose_best(curve))
+            selection = self._make_selection(chooser, BY_CHANCE, chooser.choose_best(curve))
         met_as_measured = selection.feasible or self._search(as_measured, after_a_miss="").feasible
         if met_as_measured:
             selection.warnings = [each.replace(NO_MODEL_MEETS, "Missed on validation") for each in selection.warnings]

@@ -49,18 +49,12 @@ class Guarantor:
         assert self._conditioned is not None
         return self._stored.get_counts() if self._stored else count_curve_rates(self._conditioned, self._summary.curve)
 
-    def find_obstacles(self, goal: Goal, limits: Sequence[Limit]) -> list[str | None]:
-        """Say for each of a `goal`'s `limits` why it can have no valid bound, or None if it can."""
-        fixed_count = len(goal.at_most) + len(goal.at_least)  # those of `within` come last
-        return [self._find_obstacle(limit, index >= fixed_count) for index, limit in enumerate(limits)]
-
-    def _find_obstacle(self, limit: Limit, is_within: bool) -> str | None:
+    def find_obstacle(self, limit: Limit) -> str | None:
+        """Say why a `limit` can have no valid bound, or return None if it can."""
         if self._conditioned is None:
             return "the code of this model's method is not here"
         if not self._summary.certifying_rows:
             return "all of this model's validation rows steered its training. Train it again with the default preset"
-        if is_within:
-            return "`within` is measured from a best value that is itself an estimate"
         counts = self._counts[1].get(limit.metric.key)
         if counts is None or counts.compute_bounds(_ANY_RISK, limit.upper) is None:
             return f"{limit.metric.key} has no {'upper' if limit.upper else 'lower'} bound"
