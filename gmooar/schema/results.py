@@ -189,13 +189,9 @@ class Front(BaseModel):
             figures: By heading, a cell for each of `points`.
             with_weights: Whether the first column has the loss weights, and not the preference.
         """
-        if with_weights:
-            heading = f"weights ({', '.join(self.objective_names)})"
-            places = [", ".join(map(format_weight, point.weights.values())) for point in self.points]
-        else:
-            heading = "preference"
-            places = [", ".join(f"{share:.2f}" for share in point.preference) for point in self.points]
-        columns = {heading: places, **figures} if len(self.objective_names) <= _MOST_WEIGHTS_SHOWN else figures
+        shares = [", ".join(f"{share:.2f}" for share in point.preference) for point in self.points]
+        places = self._format_weights() if with_weights else {"preference": shares}
+        columns = {**places, **figures} if len(self.objective_names) <= _MOST_WEIGHTS_SHOWN else figures
         if any(point.dominated for point in self.points):
             columns = {**columns, "dominated": ["yes" if point.dominated else "no" for point in self.points]}
         order = sorted(range(len(self.points)), key=lambda index: self.points[index].preference, reverse=True)
@@ -206,7 +202,13 @@ class Front(BaseModel):
         keys = list(rows[0]) if rows else self.objective_names
         figures = {key: [format_significant(row.get(key, math.nan)) for row in rows] for key in keys}
         title = f"{len(rows)} solutions on {self.split}, with a hypervolume of {format_significant(self.hypervolume)}"
-        return self.tabulate(title, figures, with_weights=all(point.weights for point in self.points))
+        if all(point.weights for point in self.points) and len(self.objective_names) <= _MOST_WEIGHTS_SHOWN:
+            figures = self._format_weights() | figures
+        return self.tabulate(title, figures, with_weights=False)
+
+    def _format_weights(self) -> dict[str, list[str]]:
+        cells = [", ".join(map(format_weight, point.weights.values())) for point in self.points]
+        return {f"weights ({', '.join(self.objective_names)})": cells}
 
     def __repr__(self) -> str:
         return self._tabulate_figures().to_text()
