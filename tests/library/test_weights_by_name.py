@@ -84,6 +84,8 @@ def test_a_model_and_a_front_print_as_short_tables(model):
     assert head.split() == ["preference", "near", "<far>"]
     shown = [float(row.split()[2]) for row in rows]
     assert shown == pytest.approx(sorted(point.objectives[0] for point in model.front().points), rel=0.01)
+    # A reader who copies the first column must get the same solution, and a list of numbers is a preference.
+    assert [row[:10] for row in str(model.front()).splitlines()[2:]] == [row[:10] for row in rows]
     long_front = model.front().model_copy(update={"points": model.summary.curve})
     assert len(str(long_front).splitlines()) < 20 < len(long_front.points)
     first, *others = model.front().points
