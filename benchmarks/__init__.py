@@ -1,1 +1,1 @@
-"""Commands that print the figures in docs/results.md: `python -m benchmarks.NAME`, from the repository's root."""
+"""Commands that print the figures in docs/results.md. Run `python -m benchmarks.NAME` from the repository's root."""

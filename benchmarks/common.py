@@ -2,9 +2,10 @@
 
 import argparse
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
 import torch
 
 from gmooar.core.model import Model
@@ -38,6 +39,11 @@ def train(spec: dict[str, Any], table: "Table | None" = None) -> tuple[Model, li
     trainer = Trainer(prepare_run(RunSpec.model_validate(spec), table))
     snapshots = list(trainer)
     return build_model(trainer), snapshots
+
+
+def list_training_rows(model: Any, splits: Mapping[Any, np.ndarray]) -> np.ndarray:
+    """Return the rows that a table's model learned from, which a rival gets too."""
+    return np.append(splits["train"], splits["validation"]) if model.problem.is_cross_fitted else splits["train"]
 
 
 def print_head(*cells: str) -> None:

@@ -1,1 +1,1 @@
-"""Fair tables beside the strongest rival, judged on people that neither has seen."""
+"""How accurate is a fair model within a given gap, and do its certified limits hold on new rows?"""

@@ -1,7 +1,5 @@
 """How often a limit that is certified with default settings holds on the rows that were not uploaded."""
 
-import argparse
-import re
 from pathlib import Path
 from typing import NamedTuple, get_args
 
@@ -10,11 +8,10 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import print_head, print_row, train
+from benchmarks.fairness.draws import build_parser, list_seeds, load_adult, predict_all
 from gmooar.io.datasets import ReadOptions
 from gmooar.io.reading import read_table
 from gmooar.io.writing import to_parquet
-from gmooar.paper.datasets.table_specs import AdultSpec
-from gmooar.paper.datasets.tables import load_built_in_design
 from gmooar.tabular.spec import GroupUse
 
 _JUDGED_ROWS = 40_000
@@ -34,12 +31,11 @@ class Outcome(NamedTuple):
     answered: bool
     broken: bool
     accuracy: float
-    rows_needed: int | None
 
 
 def load_case(name: str, data: Path) -> Case:
     if name.startswith("Adult"):
-        frame = load_built_in_design(AdultSpec()).table.frame
+        frame = load_adult()
         people = frame.drop(columns="income").assign(good=(frame["income"] == ">50K").astype(int))
         if name == "Adult":
             return Case(people, {"sex": 0.05})
@@ -62,17 +58,13 @@ def run_draw(case: Case, rows: int, seed: int) -> list[Outcome]:
 
     at_most = {f"{name}.gap": limit for name, limit in case.limits.items()}
     selections = [model.select(maximize="y.accuracy", at_most=at_most, confidence=level) for level in (None, 0)]
-    table, conditioned = model.problem, model.conditioned
-    vectors = conditioned.vectors([selection.point.preference for selection in selections])
-    decisions = table.tasks[0].decisions(table.outputs(conditioned.network, vectors, table.encode(others))).numpy()
+    decisions = predict_all(model, [selection.point.preference for selection in selections], others)
     outcomes = []
     for selection, decided in zip(selections, decisions, strict=True):
         selected = pd.Series(decided, others.index)
         gaps = {name: np.ptp(selected.groupby(others[name], observed=True).mean()) for name in case.limits}
         broken = any(gaps[name] > limit for name, limit in case.limits.items())
-        needed = re.search(r"a table of about ([\d,]+) rows", " ".join(selection.warnings))
-        rows_needed = int(needed[1].replace(",", "")) if needed else None
-        outcomes.append(Outcome(selection.feasible, broken, (selected == others["good"]).mean(), rows_needed))
+        outcomes.append(Outcome(selection.feasible, broken, (selected == others["good"]).mean()))
     return outcomes
 
 
@@ -82,7 +74,7 @@ def _summarize(outcomes: list[Outcome]) -> list[object]:
     return [len(answers), sum(answer.broken for answer in answers), accuracy]
 
 
-def measure_coverage(cases: dict[str, Case], rows: int, seeds: range) -> None:
+def main(cases: dict[str, Case], rows: int, seeds: range) -> None:
     columns = ["Answered", "Of which broken", "Accuracy"]
     print_head("Table", "Draws", *columns, *(f"{column}, as measured" for column in columns))
     for name, case in cases.items():
@@ -90,32 +82,13 @@ def measure_coverage(cases: dict[str, Case], rows: int, seeds: range) -> None:
         print_row([name, len(seeds), *_summarize(by_default), *_summarize(as_measured)])
 
 
-def measure_rows_needed(cases: dict[str, Case], rows: int, seeds: range) -> None:
-    """Where a draw gives no answer, draw again with as many rows as its warning asks for."""
-    print_head("Table", "Estimates", "Median estimate", "Answered with that many new rows")
-    for name, case in cases.items():
-        estimates = {seed: run_draw(case, rows, seed)[0].rows_needed for seed in seeds}
-        usable = {seed: count for seed, count in estimates.items() if count and count < len(case.people) / 2}
-        answered = sum(run_draw(case, count, seed + 1_000)[0].answered for seed, count in usable.items())
-        print_row([name, len(usable), f"{np.median(list(usable.values())):,.0f}" if usable else "none", answered])
-
-
-def main() -> None:
+if __name__ == "__main__":
     names = ("Adult", "census", "Adult, three gaps")
-    parts = {"coverage": measure_coverage, "rows-needed": measure_rows_needed}
-    options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("part", choices=parts)
-    options.add_argument("data", type=Path, help="holds acs/public-coverage.parquet")
+    options = build_parser(__doc__, 40, "acs/public-coverage.parquet")
     options.add_argument("--tables", nargs="+", choices=names, default=names)
     options.add_argument("--group-use", choices=get_args(GroupUse), default="estimated")
     options.add_argument("--rows", type=int, default=2_000)
-    options.add_argument("--draws", type=int, default=40)
-    options.add_argument("--first-seed", type=int, default=0, help="the defaults were tuned on seeds from 100")
     given = options.parse_args()
-    cases = {name: load_case(name, given.data)._replace(group_use=given.group_use) for name in given.tables}
+    loaded = {name: load_case(name, given.data)._replace(group_use=given.group_use) for name in given.tables}
     with threadpool_limits(1):
-        parts[given.part](cases, given.rows, range(given.first_seed, given.first_seed + given.draws))
-
-
-if __name__ == "__main__":
-    main()
+        main(loaded, given.rows, list_seeds(given))

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from benchmarks.fairness.draws import load_adult
 from gmooar.io.datasets import ReadOptions
 from gmooar.io.reading import read_table
 from gmooar.io.table import Table
 from gmooar.io.writing import to_parquet
-from gmooar.paper.datasets.table_specs import AdultSpec
-from gmooar.paper.datasets.tables import load_built_in_design
 from gmooar.tabular.spec import TableSpec
 
 _DEMOGRAPHICS = [
@@ -100,7 +99,7 @@ def _population(frame: pd.DataFrame, label: str, good: object, group: str, thres
 
 def population(name: str, data: Path) -> Population:
     if name == "Adult":
-        return _population(load_built_in_design(AdultSpec()).table.frame, "income", ">50K", "sex")
+        return _population(load_adult(), "income", ">50K", "sex")
     if name == "mortgages":
         loans = pd.read_csv(data / "hmda/hmda_train_preprocessed.zip").dropna(subset="black")
         return _population(loans.drop(columns=["row_id", *_DEMOGRAPHICS]), "high_priced", 0, "black", threshold=0.9)

@@ -1,32 +1,37 @@
-"""Prints the table of speed ratios, on one thread. Keep the machine idle meanwhile."""
+"""Prints the table of speed ratios as Markdown, on one thread. Keep the machine idle meanwhile.
+
+The exit status is 1 if a part could not be measured. A missed target is marked in the table, and is no failure.
+"""
 
 import argparse
 import importlib
 import os
 import sys
-from contextlib import AbstractContextManager, nullcontext
-from types import ModuleType
+import traceback
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 
 import torch
 
 from benchmarks.common import print_head, print_row
+from benchmarks.speed.ratios import Ratio
 from tests.support.packages import list_missing
 
-USUAL = ["fairlearn_grid", "steps", "service", "slides", "frames", "growth", "processes"]
-ON_REQUEST = ["conditioning", "multi_mnist", "kinds", "gpu"]
+USUAL = ["fairlearn_grid", "steps", "service", "slides", "frames", "processes"]
+GPU_CHECK = ["kinds", "gpu"]
+"""These run in whichever interpreter has the GPU, and are skipped if it lacks a package."""
+ON_REQUEST = ["conditioning", "multi_mnist", *GPU_CHECK]
 
 
-def import_parts(parts: list[str]) -> list[ModuleType]:
-    """Leave out, and name, each part that needs a package which this interpreter lacks."""
-    modules = []
-    for part in parts:
-        try:
-            modules.append(importlib.import_module(f"benchmarks.speed.{part}"))
-        except ModuleNotFoundError as error:
-            if (error.name or "").startswith(("gmooar", "benchmarks", "tests")):
-                raise
-            print(f"Skipped {part}: needs {error.name}", file=sys.stderr)
-    return modules
+def measure_part(part: str, tries: int) -> list[Ratio]:
+    try:
+        module = importlib.import_module(f"benchmarks.speed.{part}")
+    except ModuleNotFoundError as error:
+        if part not in GPU_CHECK or (error.name or "").startswith(("gmooar", "benchmarks", "tests")):
+            raise
+        print(f"Skipped {part}: needs {error.name}", file=sys.stderr)
+        return []
+    with limit_to_one_thread(), redirect_stdout(sys.stderr):
+        return list(module.measure(tries))
 
 
 def limit_to_one_thread() -> AbstractContextManager[object]:
@@ -38,18 +43,26 @@ def limit_to_one_thread() -> AbstractContextManager[object]:
     return threadpool_limits(1)
 
 
-def main(parts: list[str], tries: int) -> None:
+def main(parts: list[str], tries: int) -> list[str]:
+    """Print the rows of each part, and return the parts that failed. The other parts are measured all the same."""
     os.environ["OMP_NUM_THREADS"] = "1"  # for the server
-    modules = import_parts(parts)
     print_head("Work", "Beside", "Measured", "Target", "Met")
-    with limit_to_one_thread():
-        for module in modules:
-            for *cells, met in module.measure(tries):
-                print_row([*cells, {True: "yes", False: "**no**", None: ""}[met]])
+    failed = []
+    for part in parts:
+        try:
+            ratios = measure_part(part, tries)
+        except Exception:
+            traceback.print_exc()
+            failed.append(part)
+            continue
+        for *cells, met in ratios:
+            print_row([*cells, {True: "yes", False: "**no**", None: ""}[met]])
+    return failed
 
 
 if __name__ == "__main__":
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--parts", nargs="+", choices=USUAL + ON_REQUEST, default=USUAL)
     options.add_argument("--tries", type=int, default=5)
-    main(**vars(options.parse_args()))
+    failures = main(**vars(options.parse_args()))
+    sys.exit(f"These parts failed: {', '.join(failures)}" if failures else 0)

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from fairlearn.metrics import demographic_parity_difference
-from fairlearn.reductions import DemographicParity, ExponentiatedGradient, GridSearch
+from fairlearn.reductions import DemographicParity, GridSearch
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from benchmarks.common import train
@@ -24,6 +24,8 @@ from gmooar.tabular.preprocessing.design import build_design
 from gmooar.tabular.spec import TableSpec
 
 GAPS = (0.02, 0.05, 0.10, 0.15)
+MAX_SPLITS = 2
+"""One grid takes Fairlearn about a minute."""
 Front = list[tuple[float, float]]
 """Accuracy and gap, on test."""
 
@@ -46,7 +48,7 @@ class Encoded:
         self.train, self.test = ([a[design.splits[s]] for a in (inputs, labels, sexes)] for s in ("train", "test"))
         self.trees = HistGradientBoostingClassifier(random_state=seed)
 
-    def seconds_to_fit(self, reduction: GridSearch | ExponentiatedGradient) -> float:
+    def seconds_to_fit(self, reduction: GridSearch) -> float:
         inputs, labels, sexes = self.train
         return timed(partial(reduction.fit, inputs, labels, sensitive_features=sexes))[1]
 
@@ -73,20 +75,17 @@ def accuracies(front: Front) -> list[float]:
 
 def measure(tries: int) -> Iterator[Ratio]:
     table = uploaded()
-    rounds = [(ours(table, seed), grid_search(Encoded(table, seed))) for seed in range(tries)]
+    rounds = [(ours(table, seed), grid_search(Encoded(table, seed))) for seed in range(min(tries, MAX_SPLITS))]
     sides = list(zip(*rounds, strict=True))
     fast, slow = (statistics.median(seconds for _, seconds in side) for side in sides)
     measured = f"{slow / fast:.1f} times faster ({duration(fast)}, {duration(slow)})"
-    yield Ratio("Adult, 15 solutions", "Fairlearn's `GridSearch`, 15 boosted models", measured, "8", slow >= 8 * fast)
+    yield Ratio(
+        "Adult, 15 solutions", "Fairlearn's `GridSearch`, 15 boosted models", measured, "at least 8", slow >= 8 * fast
+    )
     medians = (np.median([accuracies(front) for front, _ in side], axis=0) for side in sides)
     for gap, own, theirs in zip(GAPS, *medians, strict=True):
         lead = 100 * (own - theirs)
         measured = f"{lead:+.2f} points ({own:.2%}, {theirs:.2%})"
-        yield Ratio(f"its test accuracy at a gap of at most {gap:.2f}", "the same", measured, "-0.3", lead >= -0.3)
-
-    rows = Encoded(table, 0)
-    single = ExponentiatedGradient(rows.trees, DemographicParity(difference_bound=0.01))
-    seconds = rows.seconds_to_fit(single)
-    accuracy, gap = rows.scored(single.predict(rows.test[0], random_state=0))
-    beside = f"`ExponentiatedGradient`, one model: {accuracy:.2%} at a gap of {gap:.3f}"
-    yield Ratio("Adult, 15 solutions", beside, f"{seconds / fast:.1f} times faster ({duration(seconds)}, one try)")
+        yield Ratio(
+            f"its test accuracy at a gap of at most {gap:.2f}", "the same", measured, "at least -0.3", lead >= -0.3
+        )

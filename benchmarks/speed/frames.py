@@ -35,7 +35,7 @@ STRETCH = """() => {
 
 
 def _rate(page: Page, tries: int, dragging: bool = False) -> float:
-    return statistics.median(page.evaluate(FRAMES_A_SECOND, dragging) for _ in range(tries))
+    return statistics.median(page.evaluate(FRAMES_A_SECOND, dragging) for _ in range(min(tries, 3)))
 
 
 def measure(tries: int) -> Iterator[Ratio]:

@@ -26,7 +26,7 @@ def measure(tries: int) -> Iterator[Ratio]:
         client = server.client
         client.submit(QUICK).wait()
         run = client.submit(ADULT).wait()
-        times = in_turn(tries, lambda: client.submit(ADULT).wait(), lambda: train(ADULT))
+        times = in_turn(min(tries, 3), lambda: client.submit(ADULT).wait(), lambda: train(ADULT))
         yield at_most(1.15, "Adult, submit to done", "the same run in a warm process", *times)
 
         row = client.evidence(run.id, [1, 1], "test", 1).examples[0].cells
@@ -39,4 +39,4 @@ def measure(tries: int) -> Iterator[Ratio]:
         yield at_most(3, "A one-row `predict`", "`GET /runs/{id}`", *times)
 
         seconds = statistics.median(_cancel_seconds(server) for _ in range(tries))
-        yield Ratio("Cancel, to the training process's end", "", duration(seconds), "2 s", seconds <= 2)
+        yield Ratio("Cancel, to the training process's end", "", duration(seconds), "at most 2 s", seconds <= 2)

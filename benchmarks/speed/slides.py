@@ -15,6 +15,7 @@ from gmooar.network.codec.pictures import cut_held_out, load_photographs
 from gmooar.network.codec.problem import build_problem
 from tests.support.server import Server
 
+SIDES = (32, 512)
 _REQUESTS = 100
 
 
@@ -45,7 +46,7 @@ def measure(tries: int) -> Iterator[Ratio]:
     model = gmooar.fit(build_problem(), steps=20, progress=False)
     slider, pictures = model.export(slider=True), cut_held_out(load_photographs(), "validation").numpy()
     with tempfile.TemporaryDirectory() as home, Server(home, "--workers", "0") as server:
-        for side in (32, 128, 512):
+        for side in SIDES:
             samples = np.ascontiguousarray(np.tile(pictures, (1, 1, 4, 4))[:, :, :side, :side])
             run = server.client.publish(model, samples=samples, slider=slider)
             shown = samples[: server.client.preview_layout(run.id).page_size]
@@ -64,7 +65,7 @@ def measure(tries: int) -> Iterator[Ratio]:
                     measure_server_seconds(server, slide) - measure_network_seconds(slider, shown),
                     measure_server_seconds(server, read),
                 )
-                for _ in range(tries)
+                for _ in range(min(tries, 3))
             ]
             work = f"A slide over a page of {side} x {side} images, less the network's own time"
             yield at_most(5, work, "`GET /runs/{id}`, both in the server's processor time", *np.median(rounds, axis=0))

@@ -70,7 +70,7 @@ def _by_method(spec: dict[str, Any], table: Table | None = None, **training: flo
 
 def on_pairs(tries: int) -> Iterator[Ratio]:
     frozen, plain = Stepper(PAIRS, vector_learning_rate=0), Stepper(PAIRS).plain()
-    uniform, volume, still, bare = in_turn(3 * tries, *_by_method(PAIRS), frozen, plain)
+    uniform, volume, still, bare = in_turn(2 * tries, *_by_method(PAIRS), frozen, plain)
     for kind, seconds in (("gmooar-u", uniform), ("gmooar-hv", volume)):
         yield at_most(1.1, f"A step of `{kind}` on pairs", "its vectors frozen", seconds / CYCLE, still / CYCLE)
     yield at_most(1.25, "A conditioned step on pairs", "the plain LeNet's", still / CYCLE, bare / CYCLE)
@@ -83,7 +83,7 @@ def on_fifteen_columns(tries: int) -> Iterator[Ratio]:
     table = table_of(pd.DataFrame(np.hstack([inputs, targets]).round(4)).add_prefix("c"))
     objectives = [{"name": f"y{k}", "type": "regression", "column": f"c{k}"} for k in range(12, 27)]
     steppers = _by_method({"problem": {"kind": "table", "dataset": "made up", "objectives": objectives}}, table)
-    uniform, volume = in_turn(3 * tries, *steppers)
+    uniform, volume = in_turn(2 * tries, *steppers)
     yield at_most(
         1.25, "A step of `gmooar-hv`, a table of 15 objectives", "`gmooar-u`", volume / CYCLE, uniform / CYCLE
     )

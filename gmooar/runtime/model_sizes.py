@@ -1,6 +1,6 @@
 """How large a pretrained model is, and what a backward pass through it keeps, from its files' headers and settings.
 
-Sizes count elements, not bytes. They are lower bounds, which `benchmarks/step_memory.py` compares with real peaks.
+Sizes count elements, not bytes. They are lower bounds, which `benchmarks.scaling.step_memory` sets beside real peaks.
 """
 
 import math

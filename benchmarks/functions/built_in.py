@@ -36,12 +36,10 @@ def quality(models: Sequence[Model], best_known: float) -> list[str]:
     return [f"{np.median(shares):.2%} ({min(shares):.2%})", f"{np.median(spreads):.3f} ({max(spreads):.3f})"]
 
 
-def main() -> None:
-    seeds = range(parser(__doc__).parse_args().seeds)
-
+def main(seeds: int) -> None:
     def models(kind: str, objectives: int, method: dict[str, Any], **training: float) -> list[Model]:
         spec = {"problem": {"kind": kind, "objectives": objectives}, "method": method, "training": training}
-        return [train(spec | {"seed": seed})[0] for seed in seeds]
+        return [train(spec | {"seed": seed})[0] for seed in range(seeds)]
 
     print_head("Problem", "`gmooar-u` hypervolume", "spread", "`gmooar-hv` hypervolume", "spread")
     uniform = {}
@@ -69,4 +67,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(parser(__doc__).parse_args().seeds)

@@ -1,0 +1,1 @@
+"""How close does a front come to the best one, on functions whose fronts are known?"""

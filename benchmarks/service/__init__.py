@@ -1,0 +1,1 @@
+"""Does the service stay right and responsive under faults and under load?"""
